@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint sandbox bench
+
+demo: $(READY) ## Plan the example cluster
+	$(BIN)/lahar plan examples/two-teams
+
+test: lint ## Everything that CI runs
+	$(BIN)/pytest
+
+lint: $(READY) ## Style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+sandbox: $(READY) ## A local control plane with simulated nodes and Lahar
+	$(BIN)/python -m testbed.sandbox
+
+bench: $(READY) ## The figures of docs/performance.md
+	$(BIN)/python -m benchmarks
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

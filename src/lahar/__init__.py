@@ -1,0 +1,1 @@
+"""Lahar, a batch scheduler for Kubernetes. The public Python interface is `lahar.plugin`."""

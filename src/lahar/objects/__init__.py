@@ -1,0 +1,26 @@
+"""Kubernetes and Volcano objects, as structs that hold only the fields Lahar reads."""
+
+from lahar.objects.codec import convert, decode
+from lahar.objects.core import Namespace, Node, PriorityClass
+from lahar.objects.meta import Api, Metadata, Object, Unreadable
+from lahar.objects.pod import Pod
+from lahar.objects.volcano import PodGroup, Queue
+
+KINDS: tuple[type[Object], ...] = (Namespace, PriorityClass, Node, Queue, PodGroup, Pod)
+"""Everything that a scheduling decision depends on."""
+
+__all__ = [
+    "KINDS",
+    "Api",
+    "Metadata",
+    "Namespace",
+    "Node",
+    "Object",
+    "Pod",
+    "PodGroup",
+    "PriorityClass",
+    "Queue",
+    "Unreadable",
+    "convert",
+    "decode",
+]

@@ -1,0 +1,52 @@
+"""Nodes, namespaces and priority classes."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from lahar.objects.meta import Api, Int32, Object, Struct
+from lahar.objects.placement import Taint
+from lahar.objects.resources import NOTHING, Resources
+
+
+class NodeSpec(Struct, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeCondition(Struct, frozen=True):
+    """Without its times, so that a heartbeat is no change."""
+
+    type: str = ""
+    status: str = ""
+
+
+class Image(Struct, frozen=True):
+    names: tuple[str, ...] | None = None
+    size_bytes: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+
+
+class NodeStatus(Struct, frozen=True):
+    allocatable: Resources = NOTHING
+    capacity: Resources = NOTHING
+    conditions: tuple[NodeCondition, ...] = ()
+    images: tuple[Image, ...] = ()
+
+
+class Node(Object, frozen=True):
+    api = Api("v1", "Node", "nodes")
+
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+
+class Namespace(Object, frozen=True):
+    api = Api("v1", "Namespace", "namespaces")
+
+
+class PriorityClass(Object, frozen=True):
+    api = Api("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
+
+    value: Int32 = 0
+    global_default: bool = False
+    preemption_policy: Literal["", "PreemptLowerPriority", "Never"] = ""

@@ -1,0 +1,87 @@
+"""What every Kubernetes object has, and where its kind lives in the API."""
+
+from datetime import datetime
+from typing import Annotated, ClassVar, NamedTuple
+
+import msgspec
+
+Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
+Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)]
+
+
+class Api(NamedTuple):
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool = False
+
+
+# Objects form no cycles, so the garbage collector need not follow the millions of them in a large cluster.
+class Struct(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True, gc=False):
+    """Part of an object. It holds only the fields that Lahar reads."""
+
+
+class OwnerReference(Struct, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Metadata(Struct, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: Timestamp | None = None
+    deletion_timestamp: Timestamp | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """`namespace/name`, or the name alone outside namespaces."""
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def created(self) -> float:
+        """Unix time of creation. What has not been submitted yet is younger than everything that has."""
+        return self.creation_timestamp.timestamp() if self.creation_timestamp else float("inf")
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+    def setting(self, key: str) -> str | None:
+        """The annotation of this key, else the label: Volcano takes many settings from either."""
+        return self.annotations.get(key, self.labels.get(key))
+
+
+class Condition(Struct, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: Timestamp | None = None
+
+
+class Object(Struct, frozen=True):
+    """A whole object, of the kind that `api` names."""
+
+    api: ClassVar[Api]
+    metadata: Metadata
+
+
+class Unreadable(msgspec.Struct, frozen=True):
+    """An object that the API server holds and that makes no sense, such as a queue with a negative limit."""
+
+    kind: type[Object]
+    metadata: Metadata
+    problem: str
+
+
+def find_condition(conditions: tuple[Condition, ...], kind: str) -> Condition | None:
+    return next((condition for condition in conditions if condition.type == kind), None)

@@ -1,0 +1,91 @@
+"""Pods."""
+
+from typing import Literal
+
+from msgspec import field
+
+from lahar.objects.meta import Api, Condition, Count, Int32, Object, Struct, Timestamp
+from lahar.objects.placement import Affinity, SpreadConstraint, Toleration
+from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.selectors import NO_LABELS, Labels
+
+
+class ResourceRequirements(Struct, frozen=True):
+    requests: Resources = NOTHING
+    limits: Resources = NOTHING
+
+
+class ContainerPort(Struct, frozen=True):
+    container_port: Count = 0
+    host_port: Count = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Struct, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: ResourceRequirements = ResourceRequirements()
+    ports: tuple[ContainerPort, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def keeps_running(self) -> bool:
+        """Whether, as an init container, it is a sidecar."""
+        return self.restart_policy == "Always"
+
+
+class Named(Struct, frozen=True):
+    name: str = ""
+
+
+class ClaimSource(Struct, frozen=True):
+    claim_name: str = ""
+
+
+class Volume(Struct, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Struct | None = None
+
+
+class PodSpec(Struct, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: ResourceRequirements = ResourceRequirements()
+    overhead: Resources = NOTHING
+    scheduler_name: str = "default-scheduler"
+    node_name: str = ""
+    priority: Int32 | None = None
+    priority_class_name: str = ""
+    preemption_policy: Literal["", "PreemptLowerPriority", "Never"] = ""
+    node_selector: Labels = NO_LABELS
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    host_network: bool = False
+    scheduling_gates: tuple[Named, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+
+
+class ContainerStatus(Struct, frozen=True):
+    name: str = ""
+    resources: ResourceRequirements | None = None
+    allocated_resources: Resources = NOTHING
+
+
+class PodStatus(Struct, frozen=True):
+    phase: str = "Pending"
+    conditions: tuple[Condition, ...] = ()
+    nominated_node_name: str = ""
+    start_time: Timestamp | None = None
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(Object, frozen=True):
+    api = Api("v1", "Pod", "pods", namespaced=True)
+
+    spec: PodSpec
+    status: PodStatus = PodStatus()

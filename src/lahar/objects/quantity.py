@@ -1,0 +1,73 @@
+"""Kubernetes quantities (`100m`, `1.5Gi`, `1e3`) as integers, and back.
+
+CPU is counted in thousandths of a core, and everything else in whole units: bytes, devices, pods.
+Like Kubernetes, we round a fraction up.
+"""
+
+import re
+from fractions import Fraction
+from functools import lru_cache
+from math import ceil
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+
+UNLIMITED = 2**63 - 1
+"""Where amounts saturate. A limit of this size is no limit."""
+
+_BINARY = {"Ei": 2**60, "Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
+_DECIMAL = {"E": 10**18, "P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "k": 10**3}
+_SMALL = {"": Fraction(1), "m": Fraction(1, 10**3), "u": Fraction(1, 10**6), "n": Fraction(1, 10**9)}
+_SUFFIXES: dict[str, int | Fraction] = {**_BINARY, **_DECIMAL, **_SMALL}
+_FORM = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d+)|([A-Za-z]*))", re.ASCII)
+_LONGEST = 100
+# With at most _LONGEST digits, an exponent beyond this one saturates either way.
+_WIDEST_EXPONENT = 200
+
+
+def parse_amount(resource: str, quantity: object) -> int:
+    """The amount of `resource` that `quantity` stands for. Raises ValueError if it is none, or negative."""
+    if isinstance(quantity, bool) or not isinstance(quantity, str | int | float):
+        raise ValueError(f"{resource}: a quantity such as 500m, 2 or 16Gi is needed")
+    return _parse(resource, str(quantity))
+
+
+@lru_cache(maxsize=4096)
+def _parse(resource: str, text: str) -> int:
+    if len(text) > _LONGEST:
+        raise ValueError(f"{resource}: a quantity may have at most {_LONGEST} characters")
+    form = _FORM.fullmatch(text.strip())
+    if form is None or (form[3] or "") not in _SUFFIXES:
+        raise ValueError(f"{resource}: {text!r} is not a quantity such as 500m, 2 or 16Gi")
+    number, exponent, suffix = form.groups()
+    value = Fraction(number) * _SUFFIXES[suffix or ""]
+    value *= Fraction(10) ** max(-_WIDEST_EXPONENT, min(int(exponent or 0), _WIDEST_EXPONENT))
+    if value < 0:
+        raise ValueError(f"{resource}: {text} is negative")
+    return min(ceil(value * 1000 if resource == CPU else value), UNLIMITED)
+
+
+def format_quantity(resource: str, amount: int) -> str:
+    """The exact quantity for an amount, as the API takes it."""
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and _is_bytes(resource):
+        exact = [f"{amount // unit}{suffix}" for suffix, unit in (_BINARY | _DECIMAL).items() if amount % unit == 0]
+        return min(exact, key=len, default=str(amount))
+    return str(amount)
+
+
+def describe_amount(resource: str, amount: int) -> str:
+    """An amount for people to read: exact where that is short, else to four figures."""
+    if resource == CPU:
+        return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
+    exact = format_quantity(resource, amount)
+    if len(exact) <= len("1000Mi") or not _is_bytes(resource):
+        return exact
+    suffix, unit = next((suffix, unit) for suffix, unit in _BINARY.items() if amount >= unit)
+    return f"{amount / unit:.4g}{suffix}"
+
+
+def _is_bytes(resource: str) -> bool:
+    return resource in (MEMORY, "ephemeral-storage") or resource.startswith("hugepages-")

@@ -1,0 +1,50 @@
+"""What a pod asks of its node, counted as the kubelet counts it."""
+
+from collections.abc import Callable
+
+from lahar.objects.meta import find_condition
+from lahar.objects.pod import Container, Pod
+from lahar.objects.quantity import CPU, MEMORY
+from lahar.objects.resources import NOTHING, Resources
+
+
+def pod_request(pod: Pod, missing: Resources = NOTHING) -> Resources:
+    """The pod's request. A container that names no amount of a resource counts the one in `missing`."""
+    current = _after_resize(pod)
+
+    def request_of(container: Container) -> Resources:
+        return Resources(missing | current(container)) if missing else current(container)
+
+    sidecars = start_up = NOTHING
+    for container in pod.spec.init_containers:
+        if container.keeps_running:
+            sidecars += request_of(container)
+        else:
+            start_up = start_up.at_least(sidecars + request_of(container))
+    steady = sum(map(request_of, pod.spec.containers), sidecars)
+
+    request = steady.at_least(start_up)
+    if pod_level := pod.spec.resources.requests:
+        request = Resources(request | {name: pod_level[name] for name in pod_level if is_pod_level(name)})
+    return (request + pod.spec.overhead).beyond(NOTHING)
+
+
+def is_pod_level(resource: str) -> bool:
+    """Whether a pod may ask for this resource as a whole, in `spec.resources`."""
+    return resource in (CPU, MEMORY) or resource.startswith("hugepages-")
+
+
+def _after_resize(pod: Pod) -> Callable[[Container], Resources]:
+    """While a resize is under way a container holds the larger of its old and new sizes."""
+    statuses = pod.status.container_statuses + pod.status.init_container_statuses
+    held = {s.name: s.resources.requests.at_least(s.allocated_resources) for s in statuses if s.resources is not None}
+    pending = find_condition(pod.status.conditions, "PodResizePending")
+    infeasible = pending is not None and pending.reason == "Infeasible"
+
+    def current(container: Container) -> Resources:
+        wanted = container.resources.requests
+        if container.name not in held:
+            return wanted
+        return held[container.name] if infeasible else wanted.at_least(held[container.name])
+
+    return current

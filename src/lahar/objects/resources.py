@@ -1,0 +1,60 @@
+"""Amounts of several resources at once. They are Python integers, so no sum overflows."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from lahar.objects.quantity import PODS, describe_amount, parse_amount
+
+
+class Resources(dict[str, int]):
+    """Amounts by resource name, 0 for any other. A value: hashable, and never changed once made."""
+
+    __slots__ = ()
+
+    @classmethod
+    def parse(cls, quantities: object) -> Self:
+        if not isinstance(quantities, dict):
+            raise ValueError("a map of resource names to quantities is needed")
+        return cls({str(name): parse_amount(str(name), quantity) for name, quantity in quantities.items()})
+
+    def __missing__(self, resource: str) -> int:
+        return 0
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __add__(self, other: Mapping[str, int]) -> "Resources":
+        return Resources(self | {name: self[name] + amount for name, amount in other.items()})
+
+    def __mul__(self, times: int) -> "Resources":
+        return self if times == 1 else Resources({name: amount * times for name, amount in self.items()})
+
+    def __str__(self) -> str:
+        return ", ".join(f"{describe_amount(name, self[name])} {name}" for name in sorted(self) if name != PODS)
+
+    def at_least(self, other: Mapping[str, int]) -> "Resources":
+        """The greater amount of each resource."""
+        return Resources(self | {name: max(self[name], amount) for name, amount in other.items()})
+
+    def beyond(self, other: Mapping[str, int]) -> "Resources":
+        """What is left of these amounts once `other` is taken away."""
+        return Resources({name: left for name, amount in self.items() if (left := amount - other.get(name, 0)) > 0})
+
+
+NOTHING = Resources()
+
+
+class Tally(dict[str, int]):
+    """A running total by resource name. It holds no zeros, so equal totals compare equal."""
+
+    __slots__ = ()
+
+    def __missing__(self, resource: str) -> int:
+        return 0
+
+    def add(self, amounts: Mapping[str, int], times: int = 1) -> None:
+        for name, amount in amounts.items():
+            if total := self.get(name, 0) + amount * times:
+                self[name] = total
+            else:
+                self.pop(name, None)

@@ -1,0 +1,84 @@
+"""Label selectors and node selectors, reduced to one form: requirements that must all hold."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal, Self
+
+from lahar.objects.meta import Struct
+
+_INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
+
+
+class Labels(dict[str, str]):
+    """Label values by key. A value: hashable, and never changed once made."""
+
+    __slots__ = ()
+
+    @classmethod
+    def parse(cls, labels: object) -> Self:
+        if not isinstance(labels, dict):
+            raise ValueError("a map of label keys to values is needed")
+        for key, value in labels.items():
+            if not isinstance(value, str):
+                raise ValueError(f"{key}: a label's value must be text, so put it in quotes")
+        return cls(labels)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+NO_LABELS = Labels()
+
+
+class Requirement(Struct, frozen=True):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether the label's value will do. None stands for a missing label."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        if value is None or len(self.values) != 1 or not all(map(_INTEGER.fullmatch, (value, *self.values))):
+            return False
+        return int(value) > int(self.values[0]) if self.operator == "Gt" else int(value) < int(self.values[0])
+
+
+Requirements = tuple[Requirement, ...]
+
+
+def equal_to(labels: Mapping[str, str]) -> Requirements:
+    return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))
+
+
+def all_accept(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
+    return all(requirement.accepts(labels.get(requirement.key)) for requirement in requirements)
+
+
+class LabelSelector(Struct, frozen=True):
+    match_labels: Labels = NO_LABELS
+    match_expressions: Requirements = ()
+
+    @property
+    def requirements(self) -> Requirements:
+        return equal_to(self.match_labels) + self.match_expressions
+
+
+class NodeSelectorTerm(Struct, frozen=True):
+    """Unlike an empty label selector, an empty term matches nothing."""
+
+    match_expressions: Requirements = ()
+    match_fields: Requirements = ()
+
+
+class NodeSelector(Struct, frozen=True):
+    """Matches the nodes that match any of its terms."""
+
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()

@@ -1,0 +1,83 @@
+"""Volcano's PodGroup and Queue, and the annotations that tie pods to them."""
+
+from enum import StrEnum
+
+from lahar.objects.meta import Api, Condition, Count, Int32, Object, Struct
+from lahar.objects.resources import NOTHING, Resources
+
+GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
+ROLE_KEY = "volcano.sh/task-spec"
+DEFAULT_QUEUE = "default"
+ROOT_QUEUE = "root"
+SCHEDULER_NAME = "volcano"
+
+_API_VERSION = "scheduling.volcano.sh/v1beta1"
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    INQUEUE = "Inqueue"
+    RUNNING = "Running"
+    UNKNOWN = "Unknown"
+    COMPLETED = "Completed"
+
+
+class NetworkTopology(Struct, frozen=True):
+    mode: str = "hard"
+    highest_tier_allowed: Int32 | None = None
+    highest_tier_name: str = ""
+
+
+class SubGroupPolicy(Struct, frozen=True):
+    name: str = ""
+
+
+class PodGroupSpec(Struct, frozen=True):
+    min_member: Count = 0
+    min_task_member: dict[str, Count] = {}
+    min_resources: Resources | None = None
+    queue: str = ""
+    priority_class_name: str = ""
+    network_topology: NetworkTopology | None = None
+    sub_group_policy: tuple[SubGroupPolicy, ...] = ()
+
+
+class PodGroupStatus(Struct, frozen=True):
+    phase: str = ""
+    running: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    conditions: tuple[Condition, ...] = ()
+
+
+class PodGroup(Object, frozen=True):
+    api = Api(_API_VERSION, "PodGroup", "podgroups", namespaced=True)
+
+    spec: PodGroupSpec = PodGroupSpec()
+    status: PodGroupStatus = PodGroupStatus()
+
+
+class Guarantee(Struct, frozen=True):
+    resource: Resources = NOTHING
+
+
+class QueueSpec(Struct, frozen=True):
+    weight: Count = 1
+    capability: Resources = NOTHING
+    guarantee: Guarantee = Guarantee()
+    deserved: Resources = NOTHING
+    reclaimable: bool = True
+    priority: Int32 = 0
+    parent: str = ""
+
+
+class QueueStatus(Struct, frozen=True):
+    state: str = ""
+    allocated: Resources = NOTHING
+
+
+class Queue(Object, frozen=True):
+    api = Api(_API_VERSION, "Queue", "queues")
+
+    spec: QueueSpec = QueueSpec()
+    status: QueueStatus = QueueStatus()

@@ -1,0 +1,80 @@
+"""Finds Volcano's scheduler configuration, bare or inside its ConfigMap. What it says is not judged here."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from lahar.manifests.documents import Document, Header, documents_in, header_of, unlisted
+from lahar.manifests.errors import InputError, blaming
+from lahar.manifests.sources import files_of
+from lahar.manifests.yaml_loader import load_yaml
+
+_USUAL_KEY = "volcano-scheduler.conf"
+_TELLTALE = re.compile(r"""^(tiers:|actions: *["'a-z])""", re.MULTILINE)
+
+
+class Configurations:
+    """Those seen in the input. A broken or second one matters only if the input is asked for its configuration."""
+
+    def __init__(self) -> None:
+        self._bare: list[Document] = []
+        self._under_usual_key: list[Document] = []
+        self._under_other_keys: list[Document] = []
+
+    def add_bare(self, document: Document) -> None:
+        self._bare.append(document)
+
+    def add_config_map(self, document: Document) -> None:
+        match document.parsed().content:
+            case {"metadata": {"name": name}, "data": dict(data)}:
+                for key, text in data.items():
+                    if isinstance(text, str) and (key == _USUAL_KEY or _TELLTALE.search(text)):
+                        found = self._under_usual_key if key == _USUAL_KEY else self._under_other_keys
+                        found.append(Document(f"{document.origin}: ConfigMap {name}, {key}", text))
+
+    def only(self) -> Document | None:
+        found = [*self._bare, *map(_unwrap, self._under_usual_key)] or [*map(_unwrap, self._under_other_keys)]
+        for other in found[1:]:
+            if other.content != found[0].content:
+                raise InputError(f"{found[0].origin} and {other.origin} are different scheduler configurations")
+        return found[0] if found else None
+
+
+def is_config_map(header: Header[Any]) -> bool:
+    return header.kind == "ConfigMap" and header.api_version in ("v1", None)
+
+
+def is_bare_configuration(content: object) -> bool:
+    return isinstance(content, dict) and ("actions" in content or "tiers" in content)
+
+
+def read_configuration(source: str) -> Document:
+    """The configuration in a file, a pipe or `-`. Its content is None if the file is empty."""
+    file = files_of(source)[0]
+    if file.in_folder:
+        raise InputError(f"{source}: is a folder, and the configuration is one file")
+    with blaming(file.name):
+        documents = enumerate(documents_in(file.name, file.read()))
+        filled = ((position, document) for position, document in documents if document.content is not None)
+        position, first = next(filled, (0, Document(file.name, None)))
+        if header_of(first).kind:
+            return _from_manifests(file.name, chain([first], (document for _, document in filled)))
+        if position > 0:
+            raise InputError(f"{first.origin}: Volcano reads only the first YAML document, and that one is empty")
+        return Document(file.name, first.parsed().content)
+
+
+def _from_manifests(name: str, documents: Iterator[Document]) -> Document:
+    configurations = Configurations()
+    for header, document in chain.from_iterable(map(unlisted, documents)):
+        if is_config_map(header):
+            configurations.add_config_map(document)
+    if found := configurations.only():
+        return found
+    raise InputError(f"{name}: holds Kubernetes objects, but no ConfigMap with a scheduler configuration")
+
+
+def _unwrap(embedded: Document) -> Document:
+    _, content = next(load_yaml(embedded.origin, str(embedded.content)), (0, None))
+    return Document(embedded.origin, content)

@@ -1,0 +1,115 @@
+"""The controllers' part: pods for the workloads that have none, then groups for the pods that have none."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from lahar.manifests.defaults import Priorities
+from lahar.manifests.errors import InputError
+from lahar.manifests.groups import group_for, group_name_for, min_member
+from lahar.manifests.names import some_of, title
+from lahar.manifests.reader import Manifests
+from lahar.manifests.store import Store
+from lahar.manifests.volcano_job import VolcanoJob
+from lahar.manifests.workloads import StatefulSet, Workload, owner_of
+from lahar.objects import Metadata, Pod, PodGroup
+from lahar.objects.volcano import GROUP_ANNOTATION
+
+MAX_CREATED_PODS = 500_000
+
+
+class Controllers:
+    def __init__(self, store: Store, manifests: Manifests, scheduler_names: Collection[str]) -> None:
+        self._store = store
+        self._manifests = manifests
+        self._ours = frozenset(scheduler_names)
+        self._warn = manifests.warnings.append
+        written = (manifest.object for manifest in manifests.objects.values())
+        self._workloads = {each.as_owner: each for each in written if isinstance(each, Workload)}
+
+    def new_pods(self, priorities: Priorities) -> Iterator[Pod]:
+        """The pods to submit. The group of a Volcano Job is stored on the way."""
+        workloads = self._for_our_scheduler(self._without_pods())
+        self._check_size(workloads)
+        groups = {owner_of(group.metadata): group.metadata.name for group in self._store.all(PodGroup)}
+        for workload in workloads:
+            if isinstance(workload, StatefulSet):
+                self._warn_of_deadlock(workload)
+            if not isinstance(workload, VolcanoJob):
+                yield from workload.pods()
+            elif name := groups.get(workload.as_owner) or self._namesake_group(workload):
+                yield from (_in_group(pod, name) for pod in workload.pods())
+            else:
+                self._store.create(workload.group(priorities.value_of))
+                yield from workload.pods()
+
+    def create_groups(self, default_queue: str) -> None:
+        ungrouped = [
+            pod
+            for pod in self._store.readable(Pod)
+            if pod.spec.scheduler_name in self._ours and not pod.metadata.annotations.get(GROUP_ANNOTATION)
+        ]
+        # Of the pods that share a group, the oldest shapes it.
+        for pod in sorted(ungrouped, key=lambda pod: (pod.metadata.created, pod.metadata.name)):
+            name = group_name_for(pod)
+            if self._store.get(PodGroup, f"{pod.metadata.namespace}/{name}") is None:
+                owner = owner_of(pod.metadata)
+                workload = self._workloads.get(owner) if owner else None
+                self._store.create(group_for(pod, workload.metadata if workload else Metadata(), default_queue))
+            self._store.put(_in_group(pod, name))
+
+    def _without_pods(self) -> list[Workload]:
+        """The workloads that want pods and have none."""
+        wanting = [each for _, each in sorted(self._workloads.items()) if each.size]
+        if not wanting:
+            return []
+        served = {owner_of(pod.metadata) for pod in self._store.all(Pod)}
+        if restated := [each for each in wanting if each.as_owner in served and not each.metadata.resource_version]:
+            self._warn(f"{_titles(restated)}: pods exist already, and are planned as they are")
+        return [each for each in wanting if each.as_owner not in served and not each.metadata.deletion_timestamp]
+
+    def _for_our_scheduler(self, workloads: list[Workload]) -> list[Workload]:
+        ours, foreign = [], defaultdict(list)
+        for workload in workloads:
+            if workload.scheduler_names & self._ours:
+                ours.append(workload)
+            else:
+                foreign[min(workload.scheduler_names)].append(workload)
+        for scheduler, theirs in sorted(foreign.items()):
+            self._warn(f"{_titles(theirs)}: {left_to(scheduler, self._ours)} in the pod template")
+        return ours
+
+    def _check_size(self, workloads: list[Workload]) -> None:
+        total = sum(workload.size for workload in workloads)
+        if total > MAX_CREATED_PODS:
+            largest = max(workloads, key=lambda workload: workload.size)
+            origin = self._manifests.objects[type(largest), largest.metadata.key].origin
+            raise InputError(
+                f"{origin}: {title(largest)}: with its {largest.size:,} replicas the workloads want {total:,} pods,"
+                f" and the limit is {MAX_CREATED_PODS:,}"
+            )
+
+    def _namesake_group(self, job: VolcanoJob) -> str | None:
+        """Volcano's controller also takes a group that bears the job's bare name."""
+        return job.metadata.name if self._store.get(PodGroup, job.metadata.key) else None
+
+    def _warn_of_deadlock(self, workload: StatefulSet) -> None:
+        if workload.spec.pod_management_policy == "OrderedReady" and min_member(workload.metadata) > 1:
+            self._warn(
+                f"{title(workload)}: on a cluster its gang would never form, as each pod is created only once"
+                " the last is ready: set podManagementPolicy: Parallel"
+            )
+
+
+def left_to(scheduler: str, ours: Collection[str]) -> str:
+    return f"not planned, as the scheduler is {scheduler}: set schedulerName: {' or '.join(sorted(ours))}"
+
+
+def _titles(workloads: list[Workload]) -> str:
+    return some_of([title(workload) for workload in workloads])
+
+
+def _in_group(pod: Pod, name: str) -> Pod:
+    annotations = pod.metadata.annotations | {GROUP_ANNOTATION: name}
+    return replace(pod, metadata=replace(pod.metadata, annotations=annotations))

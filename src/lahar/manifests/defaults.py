@@ -1,0 +1,78 @@
+"""What the API server, its admission plugins and the kubelet fill in."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from lahar.objects import Metadata, Node, Pod, PriorityClass
+from lahar.objects.placement import Toleration
+from lahar.objects.pod import Container, PodSpec, ResourceRequirements
+from lahar.objects.quantity import CPU, MEMORY, PODS
+from lahar.objects.requests import is_pod_level, pod_request
+from lahar.objects.resources import Resources
+
+SYSTEM_CLASSES = (
+    PriorityClass(Metadata("system-cluster-critical"), 2_000_000_000),
+    PriorityClass(Metadata("system-node-critical"), 2_000_001_000),
+)
+_KUBELET_MAX_PODS = 110
+_TOLERATED_AT_FIRST = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
+
+class Priorities:
+    def __init__(self, classes: Iterable[PriorityClass]) -> None:
+        self.by_name = {each.metadata.name: each for each in classes}
+        defaults = (each for each in self.by_name.values() if each.global_default)
+        # Should there be several, the API server takes the lowest.
+        self.default = min(
+            defaults, key=lambda each: (each.value, each.metadata.name), default=PriorityClass(Metadata())
+        )
+
+    def value_of(self, name: str) -> int:
+        return self.by_name[name].value if name in self.by_name else 0
+
+
+def default_node(node: Node) -> Node:
+    """Without the kubelet's part, a hand-written node would hold no pod, and be no host to a pod's affinity."""
+    allocatable = Resources({PODS: _KUBELET_MAX_PODS} | (node.status.allocatable or node.status.capacity))
+    labels = {"kubernetes.io/hostname": node.metadata.name} | node.metadata.labels
+    return Node(replace(node.metadata, labels=labels), node.spec, replace(node.status, allocatable=allocatable))
+
+
+def default_pod_spec(spec: PodSpec, priorities: Priorities) -> PodSpec:
+    priority_class = priorities.by_name.get(spec.priority_class_name, priorities.default)
+    spec = replace(
+        spec,
+        containers=tuple(_default_container(each, spec.host_network) for each in spec.containers),
+        init_containers=tuple(_default_container(each, spec.host_network) for each in spec.init_containers),
+        tolerations=spec.tolerations + _default_tolerations(spec.tolerations),
+        priority_class_name=spec.priority_class_name or priority_class.metadata.name,
+        priority=priority_class.value if spec.priority is None else spec.priority,
+        preemption_policy=spec.preemption_policy or priority_class.preemption_policy or "PreemptLowerPriority",
+    )
+    return replace(spec, resources=_default_pod_level(spec)) if spec.resources.limits else spec
+
+
+def _default_container(container: Container, host_network: bool) -> Container:
+    if limits := container.resources.limits:
+        requests = Resources(limits | container.resources.requests)
+        container = replace(container, resources=ResourceRequirements(requests, limits))
+    if host_network:
+        ports = tuple(replace(port, host_port=port.host_port or port.container_port) for port in container.ports)
+        container = replace(container, ports=ports)
+    return container
+
+
+def _default_pod_level(spec: PodSpec) -> ResourceRequirements:
+    """A missing pod-level request is the containers' total if any of them states one, else the pod's limit."""
+    total = pod_request(Pod(Metadata(), PodSpec(spec.containers, spec.init_containers)))
+    stated = {name for each in spec.containers + spec.init_containers for name in each.resources.requests}
+    requests = {name: limit for name, limit in spec.resources.limits.items() if is_pod_level(name)}
+    requests |= {name: total[name] for name in (CPU, MEMORY) if name in stated}
+    return ResourceRequirements(Resources(requests | spec.resources.requests), spec.resources.limits)
+
+
+def _default_tolerations(stated: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
+    covered = {toleration.key for toleration in stated if toleration.effect in ("", "NoExecute")}
+    missing = (key for key in _TOLERATED_AT_FIRST if covered.isdisjoint((key, "")))
+    return tuple(Toleration(key, "Exists", effect="NoExecute") for key in missing)

@@ -1,0 +1,95 @@
+"""Bytes to documents, and lists to their items. JSON stays unparsed until it is known what to decode it as."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from lahar.manifests.errors import InputError
+from lahar.manifests.yaml_loader import load_yaml
+
+SLOW_YAML_BYTES = 10 * 2**20
+
+T = TypeVar("T")
+
+
+class Document(NamedTuple):
+    origin: str
+    """Where it stands, for messages."""
+    content: object
+
+    def parsed(self) -> "Document":
+        """The same with plain values for content, in place of unparsed JSON."""
+        if not isinstance(self.content, msgspec.Raw):
+            return self
+        try:
+            return Document(self.origin, msgspec.json.decode(self.content))
+        except msgspec.DecodeError as error:
+            raise InputError(f"{self.origin}: {error}") from error
+
+
+class Header(msgspec.Struct, Generic[T], rename="camel", gc=False):
+    """What a document says that it is. It has no kind if it is no Kubernetes object."""
+
+    api_version: str | None = None
+    kind: str | None = None
+    items: list[T] | None = None
+
+
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
+_JSON_VALUES = msgspec.json.Decoder(msgspec.Raw)
+_JSON_HEADER = msgspec.json.Decoder(Header[msgspec.Raw])
+
+
+def is_json(data: bytes) -> bool:
+    return _JSON_START.match(data) is not None
+
+
+def documents_in(name: str, data: bytes) -> Iterator[Document]:
+    if not is_json(data):
+        return _yaml_documents(name, data)
+    text = data.removeprefix(codecs.BOM_UTF8)
+    try:
+        values = _JSON_VALUES.decode_lines(text)
+    except msgspec.DecodeError as error:
+        # YAML may begin as JSON does. A dump that was cut short is not worth minutes to rule that out.
+        if len(data) < SLOW_YAML_BYTES:
+            with suppress(InputError):
+                return iter(list(_yaml_documents(name, data)))
+        raise _bad_json(name, text, error) from error
+    return (Document(name if len(values) == 1 else f"{name}, value {n}", raw) for n, raw in enumerate(values, 1))
+
+
+def header_of(document: Document) -> Header[Any]:
+    try:
+        if isinstance(document.content, msgspec.Raw):
+            return _JSON_HEADER.decode(document.content)
+        return msgspec.convert(document.content, Header[Any])
+    except msgspec.ValidationError:
+        return Header()
+
+
+def unlisted(document: Document, implied: Header[Any] | None = None) -> Iterator[tuple[Header[Any], Document]]:
+    """The document itself or, if it is a list, its items. Those of a `PodList` need not say that they are pods."""
+    header = header_of(document)
+    if implied and not header.kind:
+        header = implied
+    if not header.kind or not header.kind.endswith("List"):
+        yield header, document
+        return
+    each: Header[Any] = Header(header.api_version, header.kind.removesuffix("List"))
+    for number, item in enumerate(header.items or (), 1):
+        yield from unlisted(Document(f"{document.origin}, item {number}", item), each)
+
+
+def _yaml_documents(name: str, data: bytes) -> Iterator[Document]:
+    return (Document(f"{name}:{line}", content) for line, content in load_yaml(name, data))
+
+
+def _bad_json(name: str, text: bytes, error: msgspec.DecodeError) -> InputError:
+    problem, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
+    line = text.count(b"\n", 0, int(offset.rstrip(")") or len(text))) + 1
+    return InputError(f"{name}:{line}: bad JSON: {problem}")

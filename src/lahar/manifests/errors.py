@@ -1,0 +1,23 @@
+"""The one way in which reading fails."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(Exception):
+    """Input that cannot be used. The message names the file, the place in it and the cause."""
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Turns what can go wrong at any point in a file into an InputError that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}") from error
+    except UnicodeError as error:
+        raise InputError(f"{name}: is not UTF-8 text") from error
+    except RecursionError as error:
+        raise InputError(f"{name}: is nested too deeply") from error
+    except MemoryError as error:
+        raise InputError(f"{name}: does not fit in memory") from error

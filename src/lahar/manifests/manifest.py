@@ -1,0 +1,82 @@
+"""One document as one object, with its name and namespace settled."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from lahar.manifests.decoding import FieldError, typed
+from lahar.manifests.documents import Document
+from lahar.manifests.errors import InputError
+from lahar.manifests.names import NameGenerator
+from lahar.objects import Metadata, Node, Object, Pod, PodGroup, Queue, Unreadable
+from lahar.objects.meta import Struct
+
+
+class Manifest(NamedTuple):
+    object: Object | Unreadable
+    origin: str
+    stated: tuple[str, ...] = ()
+    """The fields that a Node's spec names: over a live node, `unschedulable: false` differs from silence."""
+
+
+class _Names(Struct, frozen=True):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+
+
+class _Named(Struct, frozen=True):
+    metadata: _Names = _Names()
+
+
+class _AnySpec(Struct, frozen=True):
+    spec: dict[str, Any] = {}
+
+
+def decode_manifest(kind: type[Object], document: Document, names: NameGenerator) -> Manifest:
+    try:
+        found = _decode(kind, document, names)
+    except FieldError as error:
+        if unreadable := _as_unreadable(kind, document, str(error)):
+            return Manifest(unreadable, document.origin)
+        raise InputError(f"{document.origin}: {_title(kind, document)}: {error}") from error
+    stated = tuple(typed(document, _AnySpec).spec) if kind is Node else ()
+    return Manifest(found, document.origin, stated)
+
+
+def _decode(kind: type[Object], document: Document, names: NameGenerator) -> Object:
+    found = typed(document, kind)
+    if isinstance(found, Pod) and not found.spec.containers:
+        raise FieldError("spec.containers: at least one is needed")
+    metadata = _scoped(kind, found.metadata)
+    if not metadata.name:
+        prefix = typed(document, _Named).metadata.generate_name
+        if not prefix:
+            raise FieldError("metadata: name or generateName is needed")
+        metadata = replace(metadata, name=names.name(prefix, found))
+    return found if metadata is found.metadata else replace(found, metadata=metadata)
+
+
+def _scoped(kind: type[Object], metadata: Metadata) -> Metadata:
+    namespace = (metadata.namespace or "default") if kind.api.namespaced else ""
+    return metadata if namespace == metadata.namespace else replace(metadata, namespace=namespace)
+
+
+def _as_unreadable(kind: type[Object], document: Document, problem: str) -> Unreadable | None:
+    """A CRD's schema lets through values that make no sense. One of them must not spoil a whole dump."""
+    if kind in (PodGroup, Queue):
+        with suppress(FieldError):
+            metadata = typed(document, Object).metadata
+            if metadata.name and metadata.resource_version:
+                return Unreadable(kind, _scoped(kind, metadata), problem)
+    return None
+
+
+def _title(kind: type[Object], document: Document) -> str:
+    """As much as can be told of an object that does not decode."""
+    with suppress(FieldError):
+        names = typed(document, _Named).metadata
+        if name := names.name or names.generate_name:
+            return f"{kind.api.kind} {_scoped(kind, Metadata(name, names.namespace)).key}"
+    return kind.api.kind

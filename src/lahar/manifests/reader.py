@@ -1,0 +1,107 @@
+"""Sorts the documents of the input into objects, configurations and what is of no use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lahar.manifests.configuration import Configurations, is_bare_configuration, is_config_map
+from lahar.manifests.documents import SLOW_YAML_BYTES, Document, Header, documents_in, is_json, unlisted
+from lahar.manifests.errors import InputError, blaming
+from lahar.manifests.manifest import Manifest, decode_manifest
+from lahar.manifests.names import NameGenerator, some_of, title
+from lahar.manifests.sources import File, files_of
+from lahar.manifests.volcano_job import VolcanoJob
+from lahar.manifests.workloads import Deployment, Job, StatefulSet, api_group
+from lahar.objects import KINDS, Object
+
+_READ: tuple[type[Object], ...] = (*KINDS, VolcanoJob, Job, Deployment, StatefulSet)
+_KIND_BY_NAME = {(api_group(kind.api.api_version), kind.api.kind): kind for kind in _READ}
+_LOWER_CASE_KINDS = {kind.api.kind.lower() for kind in _READ}
+
+
+@dataclass
+class Manifests:
+    """The input as written."""
+
+    objects: dict[tuple[type[Object], str], Manifest] = field(default_factory=dict)
+    configurations: Configurations = field(default_factory=Configurations)
+    names: NameGenerator = field(default_factory=NameGenerator)
+    warnings: list[str] = field(default_factory=list)
+
+    def configuration(self) -> Document | None:
+        """The scheduler configuration among the inputs. Raises InputError if it is no YAML, or if two differ."""
+        return self.configurations.only()
+
+
+def read(sources: Sequence[str]) -> Manifests:
+    """Reads files, pipes, folders, and `-` for standard input."""
+    manifests = Manifests()
+    for source in sources:
+        for file in files_of(source):
+            with blaming(file.name):
+                _FileReader(file, manifests).read()
+    return manifests
+
+
+class _FileReader:
+    def __init__(self, file: File, manifests: Manifests) -> None:
+        self._file = file
+        self._manifests = manifests
+        self._warn = manifests.warnings.append
+        self._redefined: list[str] = []
+        self._has_configuration = False
+
+    def read(self) -> None:
+        name, data = self._file.name, self._file.read()
+        if len(data) >= SLOW_YAML_BYTES and not is_json(data):
+            self._warn(f"{name}: YAML of this size is slow to read; `kubectl get -o json` is many times faster")
+        empty = True
+        for document in documents_in(name, data):
+            if document.content is not None:
+                empty = False
+                for header, item in unlisted(document):
+                    self._take(header, item)
+        if empty and not self._file.in_folder:
+            self._warn(f"{name}: is empty")
+        if self._redefined:
+            self._warn(f"{name}: replaces an earlier, different {some_of(self._redefined)}")
+
+    def _take(self, header: Header[Any], document: Document) -> None:
+        if not header.kind:
+            self._take_kindless(document.parsed())
+        elif is_config_map(header):
+            self._manifests.configurations.add_config_map(document)
+        elif header.api_version and (kind := _KIND_BY_NAME.get((api_group(header.api_version), header.kind))):
+            self._take_object(kind, document)
+        elif header.kind.lower() in _LOWER_CASE_KINDS:
+            if not header.api_version:
+                raise InputError(f"{document.origin}: this {header.kind} has no apiVersion")
+            # Another project's Queue or Job has a group of its own. Anything else is a slip.
+            group = api_group(header.api_version)
+            if "." not in group or group.endswith("volcano.sh"):
+                self._warn(f"{document.origin}: skipped, as {header.api_version} has no kind {header.kind}")
+
+    def _take_kindless(self, document: Document) -> None:
+        match document.content:
+            case None:
+                pass
+            case {"apiVersion": _, "metadata": _}:
+                raise InputError(f"{document.origin}: this object needs a kind and an apiVersion, both as text")
+            case content if is_bare_configuration(content):
+                if self._has_configuration:
+                    self._warn(f"{document.origin}: skipped, as only a file's first configuration counts")
+                else:
+                    self._manifests.configurations.add_bare(document)
+                self._has_configuration = True
+            case _ if self._file.in_folder:
+                self._warn(f"{document.origin}: skipped, as it is no Kubernetes object")
+            case _:
+                raise InputError(f"{document.origin}: is no Kubernetes object: it has no kind")
+
+    def _take_object(self, kind: type[Object], document: Document) -> None:
+        manifest = decode_manifest(kind, document, self._manifests.names)
+        key = (kind, manifest.object.metadata.key)
+        earlier = self._manifests.objects.get(key)
+        if earlier and earlier.object != manifest.object:
+            self._redefined.append(f"{title(earlier.object)} ({earlier.origin})")
+        self._manifests.objects[key] = manifest

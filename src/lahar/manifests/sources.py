@@ -1,0 +1,67 @@
+"""Files, folders and standard input, as bytes."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from lahar.manifests.errors import InputError, blaming
+
+MAX_BYTES = 4 * 2**30
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class File(NamedTuple):
+    path: str
+    in_folder: bool = False
+    """Whether we came upon it, and the user did not name it."""
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.path == "-" else self.path
+
+    def read(self) -> bytes:
+        if self.path == "-":
+            return self._drain(sys.stdin.buffer)
+        path = Path(self.path)
+        self._check_size(path.stat().st_size)
+        with path.open("rb") as stream:
+            return stream.read() if path.is_file() else self._drain(stream)
+
+    def _drain(self, pipe: BinaryIO) -> bytes:
+        """A pipe does not tell its size, and may have no end."""
+        data = bytearray()
+        while chunk := pipe.read(2**20):
+            data += chunk
+            self._check_size(len(data))
+        return bytes(data)
+
+    def _check_size(self, size: int) -> None:
+        if size > MAX_BYTES:
+            raise InputError(f"{self.name}: is larger than the limit of {MAX_BYTES // 2**30} GiB")
+
+
+def files_of(source: str) -> list[File]:
+    # An unset shell variable must not stand for the current folder.
+    if not source or "\0" in source:
+        raise InputError(f"{source!r} is not a file name")
+    with blaming(source):
+        if source == "-" or not Path(source).is_dir():
+            return [File(source)]
+        files = [File(str(path), in_folder=True) for path in _walk(Path(source), seen=set())]
+    if not files:
+        raise InputError(f"{source}: holds no {', '.join(_SUFFIXES)} file")
+    return files
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Follows links, of which a mounted ConfigMap is made, but enters no folder twice."""
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if not path.is_dir():
+            if path.suffix.lower() in _SUFFIXES:
+                yield path
+        elif path.resolve() not in seen:
+            yield from _walk(path, seen)

@@ -1,0 +1,183 @@
+"""Volcano's Job, and the group and pods that its webhook and controller would make of it."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from lahar.manifests.groups import group_request, passed_annotations, passed_labels
+from lahar.manifests.names import suffix_for
+from lahar.manifests.workloads import Template, Workload, named
+from lahar.objects import Api, Pod, PodGroup
+from lahar.objects.meta import Count, Struct
+from lahar.objects.pod import ClaimSource, PodSpec, Volume
+from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.volcano import (
+    DEFAULT_QUEUE,
+    GROUP_ANNOTATION,
+    ROLE_KEY,
+    SCHEDULER_NAME,
+    NetworkTopology,
+    Phase,
+    PodGroupSpec,
+    PodGroupStatus,
+    SubGroupPolicy,
+)
+
+_ENDINGS = ("Aborting", "Aborted", "Completing", "Completed", "Terminating", "Terminated", "Failed")
+
+
+class PartitionPolicy(Struct, frozen=True):
+    partition_size: Count = 0
+    min_partitions: Count = 0
+
+
+class Dependencies(Struct, frozen=True):
+    name: tuple[str, ...] = ()
+
+
+class Task(Struct, frozen=True):
+    template: Template
+    name: str = ""
+    replicas: Count = 0
+    min_available: Count | None = None
+    partition_policy: PartitionPolicy | None = None
+    depends_on: Dependencies = Dependencies()
+    topology_policy: str = ""
+
+    def __post_init__(self) -> None:
+        if self.minimum > self.replicas:
+            raise ValueError(f"a minimum of {self.minimum} is more than its {self.replicas} replicas")
+
+    @property
+    def minimum(self) -> int:
+        if self.min_available is not None:
+            return self.min_available
+        partitions = self.partition_policy or PartitionPolicy()
+        return partitions.min_partitions * partitions.partition_size or self.replicas
+
+    @property
+    def size(self) -> int:
+        """A task that depends on others has no pods until theirs run."""
+        return 0 if self.depends_on.name else self.replicas
+
+
+class JobVolume(Struct, frozen=True):
+    volume_claim_name: str = ""
+
+
+class VolcanoJobSpec(Struct, frozen=True):
+    tasks: tuple[Task, ...]
+    min_available: Count = 0
+    scheduler_name: str = ""
+    queue: str = ""
+    priority_class_name: str = ""
+    volumes: tuple[JobVolume, ...] = ()
+    network_topology: NetworkTopology | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.roles) < len(self.tasks):
+            raise ValueError("two tasks have the same name")
+        if self.min_available > (replicas := sum(task.replicas for task in self.tasks)):
+            raise ValueError(f"minAvailable {self.min_available} is more than the tasks' {replicas} replicas")
+
+    @property
+    def roles(self) -> dict[str, Task]:
+        return {task.name or f"default{index}": task for index, task in enumerate(self.tasks)}
+
+    @property
+    def minimum(self) -> int:
+        return self.min_available or sum(task.minimum for task in self.tasks)
+
+
+class State(Struct, frozen=True):
+    phase: str = ""
+
+
+class VolcanoJobStatus(Struct, frozen=True):
+    state: State = State()
+
+
+class VolcanoJob(Workload, frozen=True):
+    api = Api("batch.volcano.sh/v1alpha1", "Job", "jobs", namespaced=True)
+
+    spec: VolcanoJobSpec
+    status: VolcanoJobStatus = VolcanoJobStatus()
+
+    @property
+    def size(self) -> int:
+        return 0 if self.status.state.phase in _ENDINGS else sum(task.size for task in self.spec.tasks)
+
+    @property
+    def scheduler_names(self) -> set[str]:
+        return {self._pod_spec(task).scheduler_name for task in self.spec.tasks}
+
+    @property
+    def group_name(self) -> str:
+        return f"{self.metadata.name}-{self.metadata.uid}" if self.metadata.uid else self.metadata.name
+
+    def group(self, priority_of: Callable[[str], int]) -> PodGroup:
+        roles = self.spec.roles
+        spec = PodGroupSpec(
+            min_member=self.spec.minimum,
+            min_task_member={role: task.minimum for role, task in roles.items()},
+            min_resources=self._min_resources(priority_of),
+            queue=self.spec.queue or DEFAULT_QUEUE,
+            priority_class_name=self.spec.priority_class_name,
+            network_topology=self.spec.network_topology,
+            sub_group_policy=tuple(SubGroupPolicy(role) for role, task in roles.items() if task.partition_policy),
+        )
+        return PodGroup(replace(self.child(self.metadata), name=self.group_name), spec, PodGroupStatus(Phase.PENDING))
+
+    def pods(self) -> Iterator[Pod]:
+        for role, task in self.spec.roles.items():
+            yield from self._pods_of(role, task)
+
+    def _pods_of(self, role: str, task: Task) -> Iterator[Pod]:
+        job, child, spec = self.metadata, self.child(task.template.metadata), self._pod_spec(task)
+        identity = {
+            "volcano.sh/job-name": job.name,
+            "volcano.sh/queue-name": self.spec.queue or DEFAULT_QUEUE,
+            ROLE_KEY: role,
+        }
+        labels = identity | passed_labels(job) | {"volcano.sh/job-namespace": job.namespace}
+        annotations = identity | passed_annotations(job)
+        annotations |= {GROUP_ANNOTATION: self.group_name, "volcano.sh/template-uid": f"{job.name}-{role}"}
+        if task.topology_policy:
+            annotations["volcano.sh/numa-topology-policy"] = task.topology_policy
+        for index in range(task.size):
+            position = {"volcano.sh/task-index": str(index)}
+            if task.partition_policy:
+                size = task.partition_policy.partition_size
+                labels["volcano.sh/partition-id"] = str(index // size if size else 0)
+            yield Pod(named(child, f"{job.name}-{role}-{index}", labels | position, annotations | position), spec)
+
+    def _pod_spec(self, task: Task) -> PodSpec:
+        spec = task.template.pod_spec(self.spec.scheduler_name or SCHEDULER_NAME)
+        claims = dict.fromkeys(
+            volume.volume_claim_name or f"{self.metadata.name}-pvc-{suffix_for(index)}"
+            for index, volume in enumerate(self.spec.volumes)
+        )
+        return replace(
+            spec,
+            priority_class_name=spec.priority_class_name or self.spec.priority_class_name,
+            volumes=spec.volumes + tuple(Volume(claim, ClaimSource(claim)) for claim in claims),
+        )
+
+    def _min_resources(self, priority_of: Callable[[str], int]) -> Resources:
+        """What the job's minimum asks for, the tasks of highest priority first.
+
+        The controller reads templates as written, so here a limit does not stand in for a missing request.
+        """
+        tasks = sorted(self.spec.tasks, key=lambda task: -priority_of(task.template.spec.priority_class_name))
+        left = self.spec.minimum
+        if left < sum(task.minimum for task in tasks):
+            portions = [(task, task.replicas) for task in tasks]
+        else:
+            portions = [(task, task.minimum) for task in tasks]
+            portions += [(task, task.replicas - task.minimum) for task in tasks]
+        total = NOTHING
+        for task, size in portions:
+            if taken := min(size, left):
+                total += group_request(task.template.spec, taken)
+                left -= taken
+        return total

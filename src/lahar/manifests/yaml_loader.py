@@ -1,0 +1,123 @@
+"""YAML as kubectl reads it.
+
+Values are built straight from libyaml's events. PyYAML's own way, through a tree of nodes, takes several times the
+time and memory, refuses an anchor's name used twice, and merges in another order than kubectl.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NoReturn
+
+import yaml
+from yaml.reader import ReaderError
+
+from lahar.manifests.errors import InputError
+from lahar.manifests.scalars import resolve
+
+MAX_DEPTH = 200
+MAX_ALIASED_VALUES = 5_000_000
+
+_TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
+
+
+def load_yaml(name: str, data: bytes | str) -> Iterator[tuple[int, object]]:
+    """Each document's first line and content. A document is not parsed until it is asked for."""
+    try:
+        yield from _Loader(data).documents()
+    except yaml.MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        raise InputError(f"{name}{line}: bad YAML: {error.problem}{start}") from error
+    except ReaderError as error:
+        raise InputError(f"{name}: is not UTF-8 text: {error.reason} at byte {error.position}") from error
+
+
+class _Loader(yaml.CSafeLoader):
+    def __init__(self, data: bytes | str) -> None:
+        super().__init__(data)
+        self._next: Any = self.get_event
+        self._anchors: dict[str, object] = {}
+        self._aliased_values = 0
+
+    def documents(self) -> Iterator[tuple[int, object]]:
+        while event := self._next():
+            if type(event) is yaml.DocumentStartEvent:
+                self._anchors.clear()
+                root = self._next()
+                yield root.start_mark.line + 1, self._value(root, depth=0)
+
+    def _value(self, event: Any, depth: int) -> object:
+        value: object
+        if type(event) is yaml.ScalarEvent:
+            value = resolve(event.value) if event.implicit[0] or event.tag in _TYPED_TAGS else event.value
+        elif type(event) is yaml.AliasEvent:
+            return self._alias(event, depth)
+        elif depth >= MAX_DEPTH:
+            _refuse(event, f"nested more than {MAX_DEPTH} deep")
+        elif type(event) is yaml.MappingStartEvent:
+            value = self._mapping(depth + 1)
+        else:
+            value = self._sequence(depth + 1)
+        # An anchor is known only from its end on, so no value can contain itself.
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _sequence(self, depth: int) -> list[object]:
+        items = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            items.append(self._value(event, depth))
+        return items
+
+    def _mapping(self, depth: int) -> dict[str, object]:
+        mapping: dict[str, object] = {}
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key = self._key(event, depth)
+            value = self._value(self._next(), depth)
+            if key == "<<":
+                mapping |= _merged(event, value)
+            else:
+                mapping[key] = value
+        return mapping
+
+    def _key(self, event: Any, depth: int) -> str:
+        """Keys are text, as in JSON."""
+        key = self._value(event, depth)
+        if isinstance(key, str):
+            return key
+        if type(event) is not yaml.ScalarEvent:
+            _refuse(event, "a key must be text (a {{ template }} must be rendered first)")
+        return str(event.value)
+
+    def _alias(self, event: Any, depth: int) -> object:
+        """The value is shared, but later steps walk every copy: so each copy counts against the limits."""
+        if event.anchor not in self._anchors:
+            _refuse(event, f"*{event.anchor} names no anchor that ends before it")
+        level = [self._anchors[event.anchor]]
+        while level := [child for parent in level for child in _children(parent)]:
+            depth += 1
+            self._aliased_values += len(level)
+            if depth > MAX_DEPTH:
+                _refuse(event, f"nested more than {MAX_DEPTH} deep")
+            if self._aliased_values > MAX_ALIASED_VALUES:
+                _refuse(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+        return self._anchors[event.anchor]
+
+
+def _children(value: object) -> Iterable[object]:
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list) else ()
+
+
+def _merged(event: Any, value: object) -> dict[str, object]:
+    """What a merge key brings in. Of several maps, the first wins."""
+    merged: dict[str, object] = {}
+    for source in reversed(value) if isinstance(value, list) else [value]:
+        if not isinstance(source, dict):
+            _refuse(event, "<< needs a map, or a list of maps")
+        merged |= source
+    return merged
+
+
+def _refuse(event: Any, problem: str) -> NoReturn:
+    raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)

@@ -1,0 +1,35 @@
+"""The API client: credentials, lists and watches, writes. Whatever goes wrong in it is a `KubeError`."""
+
+from lahar.kube.binding import BindFailed, BindOutcome, Bound, Superseded, bind
+from lahar.kube.client import Client, connect
+from lahar.kube.errors import ApiError, CredentialsError, KubeError, NoAnswerError
+from lahar.kube.listing import Listing, list_all, snapshot
+from lahar.kube.patience import Patience
+from lahar.kube.verbs import PatchType, create, get, patch
+from lahar.kube.watching import Changed, Deleted, Update, follow
+
+__all__ = [
+    "ApiError",
+    "BindFailed",
+    "BindOutcome",
+    "Bound",
+    "Changed",
+    "Client",
+    "CredentialsError",
+    "Deleted",
+    "KubeError",
+    "Listing",
+    "NoAnswerError",
+    "PatchType",
+    "Patience",
+    "Superseded",
+    "Update",
+    "bind",
+    "connect",
+    "create",
+    "follow",
+    "get",
+    "list_all",
+    "patch",
+    "snapshot",
+]

@@ -1,0 +1,80 @@
+"""Binding a pod to a node, and finding out what became of it."""
+
+from http import HTTPStatus
+
+import msgspec
+
+from lahar.kube.client import Client
+from lahar.kube.errors import ApiError, KubeError, NoAnswerError
+from lahar.kube.paths import object_path
+from lahar.kube.verbs import get
+from lahar.objects import Metadata, Pod
+
+
+class Bound(msgspec.Struct, frozen=True):
+    """The pod is on the node that we asked for."""
+
+
+class Superseded(msgspec.Struct, frozen=True):
+    """There is nothing left to bind: the pod has gone, been replaced, or been bound elsewhere."""
+
+    why: str
+
+
+class BindFailed(msgspec.Struct, frozen=True):
+    message: str
+    in_doubt: bool = False
+    """We could not find out: the pod may be on the node, or get there yet. Binding it again is safe, and tells."""
+
+
+BindOutcome = Bound | Superseded | BindFailed
+
+
+class _Spec(msgspec.Struct, rename="camel"):
+    node_name: str = ""
+
+
+class _Whereabouts(msgspec.Struct):
+    """So little of a pod that even an unreadable one has it."""
+
+    metadata: Metadata
+    spec: _Spec
+
+
+async def bind(client: Client, pod: Metadata, node: str) -> BindOutcome:
+    """Binds the pod with this UID, never a later one of the same name. Raises no `KubeError`."""
+    binding = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": pod.name, "uid": pod.uid},
+        "target": {"kind": "Node", "name": node},
+    }
+    try:
+        await client.request("POST", f"{object_path(Pod.api, pod)}/binding", binding)
+    except KubeError as failure:
+        return await _find_out(client, pod, node, failure)
+    return Bound()
+
+
+async def _find_out(client: Client, pod: Metadata, node: str, failure: KubeError) -> BindOutcome:
+    """Only the pod can tell: a retry after a lost answer gets the same 409 as a bind that came too late."""
+    try:
+        found = await get(client, Pod.api, pod, _Whereabouts)
+    except KubeError:
+        return BindFailed(str(failure), in_doubt=True)
+    if found is None:
+        return Superseded("the pod is gone")
+    if found.metadata.uid != pod.uid:
+        return Superseded("the pod was replaced")
+    if found.spec.node_name == node:
+        return Bound()
+    if found.spec.node_name:
+        return Superseded(f"the pod was bound to {found.spec.node_name}")
+    if found.metadata.deletion_timestamp:
+        return Superseded("the pod is being deleted")
+    return BindFailed(str(failure), in_doubt=_may_land_yet(failure))
+
+
+def _may_land_yet(failure: KubeError) -> bool:
+    timed_out = isinstance(failure, ApiError) and failure.status == HTTPStatus.GATEWAY_TIMEOUT
+    return timed_out or isinstance(failure, NoAnswerError)

@@ -1,0 +1,145 @@
+"""HTTP to the API server: one request or one stream of lines, authenticated and retried."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+from typing import TypeVar
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from lahar.kube.credentials import Credentials, load_credentials
+from lahar.kube.errors import ApiError, KubeError, NoAnswerError, one_line, read_refusal
+from lahar.kube.login import Login, log_in
+from lahar.kube.patience import Patience
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+MOST_IN_FLIGHT = 64
+"""Requests beyond these wait their turn. Watches do not count, so a backlog of writes cannot hold them up."""
+
+_JSON = "application/json"
+_BROKEN_CONNECTION = (aiohttp.ClientError, OSError)
+_USUAL_PATIENCE = Patience()
+
+
+class Client:
+    def __init__(self, http: aiohttp.ClientSession, login: Login, patience: Patience) -> None:
+        self.patience = patience
+        self._http = http
+        self._login = login
+        self._slots = asyncio.Semaphore(MOST_IN_FLIGHT)
+        self._request_timeout = self._timeout(silence=patience.answer_timeout)
+        self._watch_timeout = self._timeout(silence=patience.watch_length * 1.5)
+
+    async def request(self, method: str, path: str, document: object = None, content_type: str = _JSON) -> bytes:
+        """The answer's body. A write whose answer was lost is sent again, and so may conflict with itself."""
+        body = None if document is None else msgspec.json.encode(document)
+
+        async def exchange() -> bytes:
+            async with self._slots, await self._open(method, path, self._request_timeout, body, content_type) as answer:
+                return await answer.read()
+
+        return await self._retry(method, path, exchange)
+
+    async def lines(self, path: str) -> AsyncGenerator[bytes, None]:
+        """The lines of a watch, of any length: aiohttp's own reader gives up long before the largest object."""
+        async with await self._retry("GET", path, partial(self._open, "GET", path, self._watch_timeout)) as answer:
+            unfinished: list[bytes] = []
+            try:
+                async for chunk in answer.content.iter_any():
+                    *endings, rest = chunk.split(b"\n")
+                    for ending in endings:
+                        yield b"".join((*unfinished, ending))
+                        unfinished.clear()
+                    unfinished.append(rest)
+            except _BROKEN_CONNECTION as cause:
+                raise self._no_answer(cause) from cause
+
+    async def _retry(self, method: str, path: str, attempt: Callable[[], Awaitable[T]]) -> T:
+        failures = 0
+        while True:
+            try:
+                try:
+                    return await attempt()
+                except _BROKEN_CONNECTION as cause:
+                    raise self._no_answer(cause) from cause
+            except KubeError as error:
+                failures += 1
+                if not error.transient or failures >= self.patience.attempts:
+                    raise
+                pause = self.patience.pause(failures, error.retry_after if isinstance(error, ApiError) else 0)
+                log.info("%s %s: %s; trying again in %.1f s", method, path, error, pause)
+            await asyncio.sleep(pause)
+
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        timeout: aiohttp.ClientTimeout,
+        body: bytes | None = None,
+        content_type: str = _JSON,
+    ) -> aiohttp.ClientResponse:
+        """A successful answer, with its body yet to be read."""
+
+        async def send(credentials: Credentials) -> aiohttp.ClientResponse:
+            headers = {"Content-Type": content_type}
+            if credentials.authorization:
+                headers["Authorization"] = credentials.authorization
+            return await self._http.request(
+                method,
+                URL(credentials.server + path, encoded=True),
+                data=body,
+                headers=headers,
+                timeout=timeout,
+                allow_redirects=False,
+                ssl=credentials.tls,
+                server_hostname=credentials.tls_server_name,
+                proxy=credentials.proxy,
+            )
+
+        credentials = self._login.credentials
+        answer = await send(credentials)
+        if answer.status == HTTPStatus.UNAUTHORIZED:
+            answer.release()
+            answer = await send(await self._login.replace(credentials))
+        if answer.status < HTTPStatus.MULTIPLE_CHOICES and answer.headers.get("Content-Type", "").startswith(_JSON):
+            return answer
+        async with answer:
+            raise await self._failure(answer)
+
+    async def _failure(self, answer: aiohttp.ClientResponse) -> KubeError:
+        if answer.status < HTTPStatus.MULTIPLE_CHOICES:
+            return KubeError(f"{self._login.credentials.server} is no API server: it sends {answer.content_type}")
+        body = await answer.read()
+        return read_refusal(answer.status, answer.reason or "", body, answer.headers.get("Retry-After", ""))
+
+    def _no_answer(self, cause: Exception) -> NoAnswerError:
+        why = one_line(str(cause)) or type(cause).__name__
+        return NoAnswerError(f"no answer from {self._login.credentials.server}: {why}")
+
+    def _timeout(self, silence: float) -> aiohttp.ClientTimeout:
+        return aiohttp.ClientTimeout(total=None, sock_connect=self.patience.connect_timeout, sock_read=silence)
+
+
+@asynccontextmanager
+async def connect(
+    kubeconfig: Path | None = None, master: str | None = None, patience: Patience = _USUAL_PATIENCE
+) -> AsyncIterator[Client]:
+    """A client for the cluster that `load_credentials` finds. Nothing is sent until it is used."""
+    async with (
+        log_in(partial(load_credentials, kubeconfig, master)) as login,
+        aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Accept": _JSON, "User-Agent": "lahar"},  # The server records the agent as each field's manager.
+        ) as http,
+    ):
+        yield Client(http, login, patience)

@@ -1,0 +1,148 @@
+"""Where the API server is and who we are, as the official `kubernetes` package reads it.
+
+Everything here blocks, and may run a credential plugin: `login` calls it in a thread.
+"""
+
+import logging
+import os
+import re
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from kubernetes import config
+from kubernetes.client import Configuration
+from kubernetes.client.rest import should_bypass_proxies
+from yarl import URL
+
+from lahar.kube.errors import CredentialsError, one_line
+
+_HOME_KUBECONFIG = "~/.kube/config"
+# The package names a faulty entry by quoting all of it, secrets included.
+_QUOTED_ENTRY = re.compile(r"/\{.*\}")
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    origin: str
+    server: str
+    tls: ssl.SSLContext
+    tls_server_name: str | None
+    proxy: str | None
+    authorization: str | None = field(repr=False)
+    configuration: Configuration = field(repr=False)
+
+    def refreshed(self) -> Self:
+        """With a new token, if the old one is about to expire or the pod has been given another."""
+        with _failures_of(self.origin):
+            authorization = _authorization(self.configuration)
+        return self if authorization == self.authorization else replace(self, authorization=authorization)
+
+
+def load_credentials(kubeconfig: Path | None, master: str | None) -> Credentials:
+    """From the first of: `kubeconfig`, $KUBECONFIG, the pod's service account, ~/.kube/config.
+
+    `master` replaces the server's address. It is enough by itself for one that asks for no credentials.
+    """
+    files = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
+    if not files and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return _from_service_account(master)
+    if not files and master and not _any_exists(_HOME_KUBECONFIG):
+        with _failures_of("master"):
+            return _assemble("master", Configuration(), master)
+    return _from_kubeconfig(files or _HOME_KUBECONFIG, master)
+
+
+def _from_service_account(master: str | None) -> Credentials:
+    origin = "the pod's service account"
+    with _failures_of(origin):
+        configuration = Configuration()
+        config.load_incluster_config(client_configuration=configuration)  # type: ignore[no-untyped-call]
+        return _assemble(origin, configuration, master)
+
+
+def _from_kubeconfig(files: str, master: str | None) -> Credentials:
+    origin = f"kubeconfig {files}"
+    if not _any_exists(files):
+        raise CredentialsError(f"{origin}: no such file")
+    with _failures_of(origin):
+        configuration = Configuration(host="")  # Left alone, a cluster without a `server` would mean localhost.
+        config.load_kube_config(files, client_configuration=configuration, persist_config=False)  # type: ignore[no-untyped-call]
+        credentials = _assemble(origin, configuration, master)
+    if credentials.server.startswith("https:") and not (credentials.authorization or configuration.cert_file):
+        raise CredentialsError(f"{origin}: its user has neither a token nor a client certificate")
+    return credentials
+
+
+def _any_exists(files: str) -> bool:
+    return any(Path(file).expanduser().exists() for file in files.split(os.pathsep) if file)
+
+
+def _assemble(origin: str, configuration: Configuration, master: str | None) -> Credentials:
+    authorization = _authorization(configuration)
+    if master:
+        configuration.host = master
+    server = URL(configuration.host)
+    if server.scheme not in ("https", "http") or not server.host:
+        raise ValueError(f"the server's address must be like https://host:6443, not {configuration.host!r}")
+    direct = should_bypass_proxies(configuration.host, configuration.no_proxy or "")
+    return Credentials(
+        origin=origin,
+        server=str(server).rstrip("/"),
+        tls=_tls_context(configuration),
+        tls_server_name=configuration.tls_server_name,
+        proxy=None if direct else configuration.proxy,
+        authorization=authorization,
+        configuration=configuration,
+    )
+
+
+def _authorization(configuration: Configuration) -> str | None:
+    header: str = (configuration.get_api_key_with_prefix("BearerToken") or "").strip()  # Token files end in a newline.
+    if not header.isprintable():
+        raise ValueError("the token must be one line of text")
+    return header or None
+
+
+def _tls_context(configuration: Configuration) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+    # As kubectl does: trust an intermediate authority, and do without extensions that older clusters' ones lack.
+    context.verify_flags = (context.verify_flags | ssl.VERIFY_X509_PARTIAL_CHAIN) & ~ssl.VERIFY_X509_STRICT
+    if not configuration.verify_ssl:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    if configuration.cert_file:
+        context.load_cert_chain(configuration.cert_file, configuration.key_file)
+    return context
+
+
+@contextmanager
+def _failures_of(origin: str) -> Iterator[None]:
+    """Makes one kind of error of the package's many.
+
+    A malformed file raises whatever Python happens to. A credential plugin that fails raises nothing: the package
+    logs it to the root logger and goes on as anonymous.
+    """
+    thread = threading.get_ident()
+    complaints: list[str] = []
+
+    def intercept(record: logging.LogRecord) -> bool:
+        if record.thread == thread:
+            complaints.append(record.getMessage())
+        return record.thread != thread
+
+    logging.root.addFilter(intercept)
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError) as error:
+        raise CredentialsError(f"{origin}: not laid out as a kubeconfig") from error
+    except Exception as error:
+        raise CredentialsError(f"{origin}: {_QUOTED_ENTRY.sub('', one_line(str(error)))}") from error
+    finally:
+        logging.root.removeFilter(intercept)
+    if complaints:
+        raise CredentialsError(f"{origin}: the credential plugin failed: {one_line(complaints[0])}")

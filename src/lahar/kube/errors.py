@@ -1,0 +1,60 @@
+"""What can go wrong between us and the API server. Each error reads as one line, fit to show to a user."""
+
+from http import HTTPStatus
+
+import msgspec
+
+_LONGEST_FOREIGN_MESSAGE = 200
+
+
+class KubeError(Exception):
+    @property
+    def transient(self) -> bool:
+        """Whether the same request may well succeed a little later."""
+        return False
+
+
+class CredentialsError(KubeError):
+    """We do not know where the API server is, or how to prove who we are."""
+
+
+class NoAnswerError(KubeError):
+    """The connection failed or fell silent. The request may have been carried out all the same."""
+
+    @property
+    def transient(self) -> bool:
+        return True
+
+
+class ApiError(KubeError):
+    """The server answered, and said no."""
+
+    def __init__(self, status: int, reason: str, message: str, retry_after: int = 0) -> None:
+        super().__init__(f"{one_line(message)} ({status} {reason})".lstrip())
+        self.status = status
+        self.reason = reason
+        self.message = message
+        self.retry_after = retry_after
+
+    @property
+    def transient(self) -> bool:
+        return self.status == HTTPStatus.TOO_MANY_REQUESTS or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+
+
+class Status(msgspec.Struct):
+    """How the API server words a failure, in an answer or in a watch."""
+
+    message: str
+    reason: str = ""
+
+
+def read_refusal(status: int, phrase: str, body: bytes, retry_after: str) -> ApiError:
+    try:
+        said = msgspec.json.decode(body, type=Status)
+    except (msgspec.DecodeError, UnicodeDecodeError):  # Load balancers, and the server's own throttle, send plain text.
+        said = Status(body[:_LONGEST_FOREIGN_MESSAGE].decode(errors="replace").strip())
+    return ApiError(status, said.reason or phrase, said.message, int(retry_after) if retry_after.isdecimal() else 0)
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -1,0 +1,73 @@
+"""All objects of a kind, page by page."""
+
+import logging
+from http import HTTPStatus
+from urllib.parse import urlencode
+
+import msgspec
+
+from lahar.kube.client import Client
+from lahar.kube.errors import ApiError
+from lahar.kube.paths import collection_path
+from lahar.objects import KINDS, Object, PodGroup, Queue, Unreadable, decode
+
+log = logging.getLogger(__name__)
+
+PAGE_SIZE = 500
+
+
+class Listing(msgspec.Struct, frozen=True):
+    """Every object of a kind at one moment. Whatever is not among them has gone."""
+
+    kind: type[Object]
+    objects: list[Object | Unreadable]
+    resource_version: str
+
+
+class _Position(msgspec.Struct, rename="camel"):
+    resource_version: str
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct):
+    metadata: _Position
+    items: list[msgspec.Raw]
+
+
+async def snapshot(client: Client) -> list[Object | Unreadable]:
+    """Everything that a scheduling decision depends on. It needs only the right to list."""
+    return [found for kind in KINDS for found in (await list_all(client, kind)).objects]
+
+
+async def list_all(client: Client, kind: type[Object]) -> Listing:
+    restarts = 0
+    while True:
+        try:
+            return await _read_pages(client, kind)
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND and kind in (PodGroup, Queue):
+                advice = f"the cluster lacks the {kind.api.kind} CRD: install it with `lahar crds | kubectl apply -f -`"
+                raise ApiError(error.status, error.reason, advice) from error
+            restarts += 1
+            if error.status != HTTPStatus.GONE or restarts >= client.patience.attempts:
+                raise
+            log.info("the list of %s expired before its last page: starting again", kind.api.plural)
+
+
+def read_object(raw: msgspec.Raw, kind: type[Object]) -> Object | Unreadable:
+    """An object that makes no sense harms only itself. Its metadata is sound: the server checks that for every kind."""
+    try:
+        return decode(raw, kind)
+    except msgspec.ValidationError as error:
+        return Unreadable(kind, decode(raw, Object).metadata, str(error))
+
+
+async def _read_pages(client: Client, kind: type[Object]) -> Listing:
+    objects: list[Object | Unreadable] = []
+    query: dict[str, int | str] = {"limit": PAGE_SIZE}
+    while True:
+        page = decode(await client.request("GET", f"{collection_path(kind.api)}?{urlencode(query)}"), _Page)
+        objects += (read_object(item, kind) for item in page.items)
+        if not page.metadata.next_page:
+            return Listing(kind, objects, page.metadata.resource_version)
+        query["continue"] = page.metadata.next_page

@@ -1,0 +1,16 @@
+"""Where objects live in the API."""
+
+from urllib.parse import quote
+
+from lahar.objects import Api, Metadata
+
+
+def collection_path(api: Api, namespace: str = "") -> str:
+    """Without a namespace, the collection spans them all."""
+    root = "apis" if "/" in api.api_version else "api"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and api.namespaced else ""
+    return f"/{root}/{api.api_version}{scope}/{api.plural}"
+
+
+def object_path(api: Api, metadata: Metadata) -> str:
+    return f"{collection_path(api, metadata.namespace)}/{quote(metadata.name, safe='')}"

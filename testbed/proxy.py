@@ -1,0 +1,168 @@
+"""A loopback proxy in front of the API server, which fails as networks and servers do when a test tells it to.
+
+Patterns are regular expressions, searched in a request's method and target: `POST /api/v1/namespaces/a/pods/b/binding`.
+"""
+
+import asyncio
+import math
+import re
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass
+from http import HTTPStatus
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from testbed.background import in_background
+from testbed.control_plane import LOOPBACK, ControlPlane
+
+ALWAYS = math.inf
+
+_REQUEST_HEADERS = ("Accept", "Authorization", "Content-Type", "User-Agent")
+_ANSWER_HEADERS = ("Content-Type", "Retry-After")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The proxy answers in the server's place."""
+
+    status: int
+    retry_after: int | None = None
+
+
+@dataclass(frozen=True)
+class Delay:
+    """The request reaches the server late, even if the client has given up by then."""
+
+    seconds: float
+
+
+class Drop:
+    """The connection breaks before the request reaches the server."""
+
+
+class LoseAnswer:
+    """The server carries the request out, and then the connection breaks."""
+
+
+Fault = Answer | Delay | Drop | LoseAnswer
+
+
+@dataclass
+class _Rule:
+    fault: Fault
+    pattern: str
+    times: float
+
+
+def proxy(plane: ControlPlane) -> AbstractContextManager["Proxy"]:
+    return in_background(_serving(plane))
+
+
+class Proxy:
+    url: str
+    """To be given as `master`, or as a kubeconfig's server. Tokens pass through; client certificates cannot."""
+
+    def __init__(self, server: str, upstream: aiohttp.ClientSession) -> None:
+        self.requests: list[str] = []
+        self._server = server
+        self._upstream = upstream
+        self._loop = asyncio.get_running_loop()
+        self._rules: list[_Rule] = []
+        self._answering: set[asyncio.Transport] = set()
+        self._silenced: set[asyncio.Transport] = set()
+
+    def inject(self, fault: Fault, pattern: str = "", times: float = 1) -> None:
+        """The next `times` requests that match meet this fault. Earlier injections are used up first."""
+        self._rules.append(_Rule(fault, pattern, times))
+
+    def heal(self) -> None:
+        self._rules = []
+
+    def count(self, pattern: str = "") -> int:
+        return sum(1 for request in self.requests if re.search(pattern, request))
+
+    def drop_watches(self) -> None:
+        """Breaks every connection on which a request is under way."""
+        for connection in self._answering.copy():
+            self._loop.call_soon_threadsafe(connection.abort)
+
+    def silence_watches(self) -> None:
+        """Those connections stay open, and never carry another byte."""
+        self._silenced |= self._answering
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        connection = request.transport
+        body = await request.content.read()
+        self._answering.add(connection)
+        try:
+            match fault := self._record(f"{request.method} {request.raw_path}"):
+                case Answer():
+                    return _refusal(fault)
+                case Delay(seconds):
+                    await asyncio.sleep(seconds)
+            if not isinstance(fault, Drop):
+                with suppress(aiohttp.ClientError, ConnectionError):  # A break on one side is passed on to the other.
+                    async with self._forward(request, body) as answer:
+                        if not isinstance(fault, LoseAnswer):
+                            return await self._relay(answer, request)
+            connection.abort()
+            return web.Response()
+        finally:
+            self._answering.discard(connection)
+
+    def _record(self, request: str) -> Fault | None:
+        rule = next((rule for rule in self._rules if rule.times and re.search(rule.pattern, request)), None)
+        self.requests.append(request)
+        if rule is None:
+            return None
+        rule.times -= 1
+        return rule.fault
+
+    def _forward(self, request: web.BaseRequest, body: bytes):
+        url = URL(self._server + request.raw_path, encoded=True)
+        return self._upstream.request(request.method, url, data=body, headers=_only(_REQUEST_HEADERS, request.headers))
+
+    async def _relay(self, answer: aiohttp.ClientResponse, request: web.BaseRequest) -> web.StreamResponse:
+        relayed = web.StreamResponse(status=answer.status, headers=_only(_ANSWER_HEADERS, answer.headers))
+        await relayed.prepare(request)
+        async for chunk in answer.content.iter_any():
+            await self._hang_if_silenced(request)
+            await relayed.write(chunk)
+        await self._hang_if_silenced(request)
+        return relayed
+
+    async def _hang_if_silenced(self, request: web.BaseRequest) -> None:
+        if request.transport in self._silenced:
+            await asyncio.Event().wait()
+
+
+@asynccontextmanager
+async def _serving(plane: ControlPlane) -> AsyncIterator[Proxy]:
+    identity = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    identity.load_cert_chain(plane.certificate, plane.key)
+    connector = aiohttp.TCPConnector(limit=0, ssl=ssl.create_default_context(cafile=plane.certificate))
+    async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as upstream:
+        front = Proxy(plane.url, upstream)
+        runner = web.ServerRunner(web.Server(front.handle, access_log=None), shutdown_timeout=0.01)
+        await runner.setup()
+        await web.TCPSite(runner, LOOPBACK, 0, ssl_context=identity).start()
+        front.url = f"https://{LOOPBACK}:{runner.addresses[0][1]}"
+        try:
+            yield front
+        finally:
+            await runner.cleanup()
+
+
+def _refusal(fault: Answer) -> web.Response:
+    reason = HTTPStatus(fault.status).phrase.replace(" ", "")
+    status = {"kind": "Status", "code": fault.status, "reason": reason, "message": "injected by the proxy"}
+    headers = {} if fault.retry_after is None else {"Retry-After": str(fault.retry_after)}
+    return web.json_response(status, status=fault.status, headers=headers)
+
+
+def _only(names: tuple[str, ...], headers) -> dict[str, str]:
+    return {name: headers[name] for name in names if name in headers}

@@ -1,0 +1,35 @@
+"""Wiping the cluster in etcd itself: one step, whatever the kinds, with no finalizer or grace period in the way."""
+
+from base64 import b64decode, b64encode
+
+import urllib3
+
+# etcd takes keys in base64. "0" is the character after "/".
+_EVERYTHING = {"key": b64encode(b"/registry/").decode(), "range_end": b64encode(b"/registry0").decode()}
+_API_SERVERS_OWN = (b"/leases/kube-system/apiserver-", b"/configmaps/kube-system/extension-", b"/kube-apiserver-")
+_MOST_IN_A_TRANSACTION = 128
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self._pool = urllib3.connection_from_url(url, timeout=60, retries=False)
+
+    def revision(self) -> int:
+        return int(self._call("range", _EVERYTHING | {"count_only": True})["header"]["revision"])
+
+    def delete_created_after(self, revision: int) -> None:
+        found = self._call("range", _EVERYTHING | {"keys_only": True, "min_create_revision": revision + 1})
+        keys = [entry["key"] for entry in found.get("kvs", ())]
+        deletions = [{"request_delete_range": {"key": key}} for key in keys if not _is_api_servers_own(key)]
+        for start in range(0, len(deletions), _MOST_IN_A_TRANSACTION):
+            self._call("txn", {"success": deletions[start : start + _MOST_IN_A_TRANSACTION]})
+
+    def _call(self, verb: str, request: dict) -> dict:
+        answer = self._pool.request("POST", f"/v3/kv/{verb}", json=request)
+        if answer.status != 200:
+            raise RuntimeError(f"etcd refused {verb}: {answer.data.decode()}")
+        return answer.json()
+
+
+def _is_api_servers_own(key: str) -> bool:
+    return any(part in b64decode(key) for part in _API_SERVERS_OWN)

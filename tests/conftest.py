@@ -1,0 +1,57 @@
+"""Fixtures for tests against a real API server. One control plane serves the whole run, wiped after each test."""
+
+import asyncio
+import inspect
+
+import pytest
+
+import testbed.control_plane
+import testbed.kubelet
+import testbed.proxy
+from testbed.binaries import UnsupportedPlatformError, find_binaries
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Runs each `async def` test on an event loop of its own."""
+    if not inspect.iscoroutinefunction(test := pyfuncitem.obj):
+        return None
+    asyncio.run(test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}))
+    return True
+
+
+@pytest.fixture(scope="session")
+def binaries():
+    try:
+        return find_binaries()
+    except UnsupportedPlatformError as reason:
+        pytest.skip(str(reason))
+
+
+@pytest.fixture(scope="session")
+def shared_control_plane(binaries, tmp_path_factory):
+    with testbed.control_plane.control_plane(tmp_path_factory.mktemp("control-plane")) as plane:
+        yield plane
+
+
+@pytest.fixture
+def control_plane(shared_control_plane):
+    yield shared_control_plane
+    shared_control_plane.wipe()
+
+
+@pytest.fixture
+def admin(control_plane):
+    return control_plane.admin
+
+
+@pytest.fixture
+def kubelet(control_plane):
+    with testbed.kubelet.kubelet(control_plane.kubeconfig) as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def proxy(control_plane):
+    with testbed.proxy.proxy(control_plane) as front:
+        yield front

@@ -32,7 +32,7 @@ class FieldError(Exception):
 
 def typed(document: Document, kind: type[T]) -> T:
     # Nearly every document decodes as it stands, without a walk in Python.
-    with suppress(msgspec.ValidationError):
+    with suppress(msgspec.DecodeError):
         content = document.content
         return decode(content, kind) if isinstance(content, msgspec.Raw) else convert(content, kind)
     content = _as_submitted(document.parsed().content)

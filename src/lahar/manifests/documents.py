@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -38,8 +38,13 @@ class Header(msgspec.Struct, Generic[T], rename="camel", gc=False):
     kind: str | None = None
     items: list[T] | None = None
 
+    @property
+    def is_list(self) -> bool:
+        return self.kind is not None and self.kind.endswith("List")
+
 
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
+_KUBECTL_START = re.compile(rb'\{\s*"apiVersion":\s*"([\w./-]+)",\s*"kind":\s*"(\w+)(?<!List)"')
 _JSON_VALUES = msgspec.json.Decoder(msgspec.Raw)
 _JSON_HEADER = msgspec.json.Decoder(Header[msgspec.Raw])
 
@@ -53,22 +58,28 @@ def documents_in(name: str, data: bytes) -> Iterator[Document]:
         return _yaml_documents(name, data)
     text = data.removeprefix(codecs.BOM_UTF8)
     try:
-        values = _JSON_VALUES.decode_lines(text)
+        values = _json_values(text)
     except msgspec.DecodeError as error:
         # YAML may begin as JSON does. A dump that was cut short is not worth minutes to rule that out.
         if len(data) < SLOW_YAML_BYTES:
             with suppress(InputError):
                 return iter(list(_yaml_documents(name, data)))
         raise _bad_json(name, text, error) from error
-    return (Document(name if len(values) == 1 else f"{name}, value {n}", raw) for n, raw in enumerate(values, 1))
+    return (Document(name if len(values) == 1 else f"{name}, value {n}", value) for n, value in enumerate(values, 1))
 
 
 def header_of(document: Document) -> Header[Any]:
+    content = document.content
+    if isinstance(content, Header):
+        return content
     try:
-        if isinstance(document.content, msgspec.Raw):
-            return _JSON_HEADER.decode(document.content)
-        return msgspec.convert(document.content, Header[Any])
-    except msgspec.ValidationError:
+        if not isinstance(content, msgspec.Raw):
+            return msgspec.convert(content, Header[Any])
+        # The decoder would read on to the object's end.
+        if start := _KUBECTL_START.match(memoryview(content)):
+            return Header(start[1].decode(), start[2].decode())
+        return _JSON_HEADER.decode(content)
+    except msgspec.DecodeError:
         return Header()
 
 
@@ -77,12 +88,21 @@ def unlisted(document: Document, implied: Header[Any] | None = None) -> Iterator
     header = header_of(document)
     if implied and not header.kind:
         header = implied
-    if not header.kind or not header.kind.endswith("List"):
+    if not header.kind or not header.is_list:
         yield header, document
         return
     each: Header[Any] = Header(header.api_version, header.kind.removesuffix("List"))
     for number, item in enumerate(header.items or (), 1):
         yield from unlisted(Document(f"{document.origin}, item {number}", item), each)
+
+
+def _json_values(text: bytes) -> Sequence[Header[msgspec.Raw] | msgspec.Raw]:
+    """A dump consists of lists, whose items one pass over the text can find."""
+    with suppress(msgspec.ValidationError):
+        headers = _JSON_HEADER.decode_lines(text)
+        if all(header.is_list for header in headers):
+            return headers
+    return _JSON_VALUES.decode_lines(text)
 
 
 def _yaml_documents(name: str, data: bytes) -> Iterator[Document]:
@@ -91,5 +111,7 @@ def _yaml_documents(name: str, data: bytes) -> Iterator[Document]:
 
 def _bad_json(name: str, text: bytes, error: msgspec.DecodeError) -> InputError:
     problem, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
-    line = text.count(b"\n", 0, int(offset.rstrip(")") or len(text))) + 1
+    if not offset:
+        return InputError(f"{name}: bad JSON: {problem}")
+    line = text.count(b"\n", 0, int(offset.removesuffix(")"))) + 1
     return InputError(f"{name}:{line}: bad JSON: {problem}")

@@ -1,19 +1,17 @@
 """The PodGroup that Volcano's controller would make for pods that name none."""
 
-import re
-
 from lahar.manifests.names import uid_of
 from lahar.objects import Metadata, Pod, PodGroup
 from lahar.objects.pod import PodSpec
 from lahar.objects.quantity import PODS
 from lahar.objects.requests import pod_request
 from lahar.objects.resources import Resources
+from lahar.objects.selectors import as_integer
 from lahar.objects.volcano import NetworkTopology, Phase, PodGroupSpec, PodGroupStatus
 
 _PASSED_LABELS = ("volcano.sh/preemptable", "volcano.sh/cooldown-time")
 _PASSED_ANNOTATIONS = (*_PASSED_LABELS, "volcano.sh/revocable-zone")
 _BUDGETS = ("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable")
-_COUNT = re.compile(r"\+?[0-9]{1,9}")
 
 
 def group_name_for(pod: Pod) -> str:
@@ -74,4 +72,5 @@ def _topology(annotations: dict[str, str]) -> NetworkTopology | None:
 
 
 def _count(text: str | None) -> int | None:
-    return int(text) if text and _COUNT.fullmatch(text) else None
+    number = as_integer(text)
+    return number if number is not None and 0 <= number < 2**31 else None

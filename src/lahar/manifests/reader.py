@@ -11,10 +11,10 @@ from lahar.manifests.manifest import Manifest, decode_manifest
 from lahar.manifests.names import NameGenerator, some_of, title
 from lahar.manifests.sources import File, files_of
 from lahar.manifests.volcano_job import VolcanoJob
-from lahar.manifests.workloads import Deployment, Job, StatefulSet, api_group
+from lahar.manifests.workloads import Deployment, Job, ReplicaSet, StatefulSet, api_group
 from lahar.objects import KINDS, Object
 
-_READ: tuple[type[Object], ...] = (*KINDS, VolcanoJob, Job, Deployment, StatefulSet)
+_READ: tuple[type[Object], ...] = (*KINDS, VolcanoJob, Job, Deployment, ReplicaSet, StatefulSet)
 _KIND_BY_NAME = {(api_group(kind.api.api_version), kind.api.kind): kind for kind in _READ}
 _LOWER_CASE_KINDS = {kind.api.kind.lower() for kind in _READ}
 

@@ -1,4 +1,4 @@
-"""Kubernetes' Job, Deployment and StatefulSet, and the pods that their controllers would create."""
+"""Kubernetes' Job, ReplicaSet, Deployment and StatefulSet, and the pods that their controllers would create."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -149,8 +149,27 @@ class Job(_Uniform, frozen=True):
             yield Pod(named(child, f"{name}-{index}-{suffix}", selector | position, position), spec)
 
 
-class DeploymentSpec(_Templated, frozen=True):
+class ReplicaSetSpec(_Templated, frozen=True):
     replicas: Count = 1
+
+
+class ReplicaSet(_Uniform, frozen=True):
+    api = Api("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
+
+    spec: ReplicaSetSpec
+
+    @property
+    def size(self) -> int:
+        """One that belongs to a Deployment leaves the pods to it."""
+        return 0 if self.metadata.controller else self.spec.replicas
+
+    def pods(self) -> Iterator[Pod]:
+        prefix = f"{self.metadata.name}-{suffix_for(self.as_owner)}"
+        child, spec = self.child(self.spec.template.metadata), self.spec.template.pod_spec()
+        return (Pod(replace(child, name=f"{prefix}-{index}"), spec) for index in range(self.size))
+
+
+class DeploymentSpec(ReplicaSetSpec, frozen=True):
     paused: bool = False
 
 
@@ -180,8 +199,7 @@ class Ordinals(Struct, frozen=True):
     start: Count = 0
 
 
-class StatefulSetSpec(_Templated, frozen=True):
-    replicas: Count = 1
+class StatefulSetSpec(ReplicaSetSpec, frozen=True):
     ordinals: Ordinals = Ordinals()
     pod_management_policy: Literal["OrderedReady", "Parallel"] = "OrderedReady"
     volume_claim_templates: tuple[Object, ...] = ()

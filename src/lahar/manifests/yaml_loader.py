@@ -48,7 +48,8 @@ class _Loader(yaml.CSafeLoader):
     def _value(self, event: Any, depth: int) -> object:
         value: object
         if type(event) is yaml.ScalarEvent:
-            value = resolve(event.value) if event.implicit[0] or event.tag in _TYPED_TAGS else event.value
+            is_text = event.tag not in _TYPED_TAGS if event.tag else event.style
+            value = event.value if is_text else resolve(event.value)
         elif type(event) is yaml.AliasEvent:
             return self._alias(event, depth)
         elif depth >= MAX_DEPTH:
@@ -93,19 +94,25 @@ class _Loader(yaml.CSafeLoader):
         if event.anchor not in self._anchors:
             _refuse(event, f"*{event.anchor} names no anchor that ends before it")
         level = [self._anchors[event.anchor]]
-        while level := [child for parent in level for child in _children(parent)]:
-            depth += 1
-            self._aliased_values += len(level)
+        while level:
+            self._aliased_values += sum(map(_weight, level))
             if depth > MAX_DEPTH:
                 _refuse(event, f"nested more than {MAX_DEPTH} deep")
             if self._aliased_values > MAX_ALIASED_VALUES:
                 _refuse(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+            level = [child for parent in level for child in _children(parent)]
+            depth += 1
         return self._anchors[event.anchor]
+
+
+def _weight(value: object) -> int:
+    """Long text counts as many values."""
+    return 1 + len(value) // 64 if isinstance(value, str) else 1
 
 
 def _children(value: object) -> Iterable[object]:
     if isinstance(value, dict):
-        return value.values()
+        return [*value, *value.values()]
     return value if isinstance(value, list) else ()
 
 

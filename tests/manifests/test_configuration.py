@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+from lahar.manifests import InputError, read, read_configuration
+from testbed.builders import manifest, node
+
+TEXT = "actions: allocate\ntiers:\n- plugins: [{name: gang}]\n"
+CONTENT = {"actions": "allocate", "tiers": [{"plugins": [{"name": "gang"}]}]}
+USUAL = "volcano-scheduler.conf"
+
+
+def config_map(data, name="settings"):
+    return manifest("v1", "ConfigMap", name, data=data)
+
+
+PLACES = {
+    "bare": TEXT,
+    "bare, as JSON": json.dumps(CONTENT),
+    "bare, before a second one": f"{TEXT}---\nactions: backfill",
+    "in its ConfigMap": [config_map({USUAL: TEXT})],
+    "in the one key that holds one": [config_map({"readme": "hello", "custom.yaml": TEXT})],
+    "under the usual key before any other": [config_map({"old.conf": "actions: backfill", USUAL: TEXT})],
+    "in a JSON list": json.dumps({"kind": "List", "items": [node("n1"), config_map({USUAL: TEXT})]}),
+    "in an install file": [None, node("n1"), config_map({"port": 80}, "other"), config_map({USUAL: TEXT})],
+    "twice the same": [config_map({USUAL: TEXT}), config_map({USUAL: f"# a copy\n{TEXT}"}, "copy")],
+}
+
+
+@pytest.mark.parametrize("content", PLACES.values(), ids=PLACES)
+def test_a_configuration_is_found(write, content):
+    name = write(content)
+    assert read_configuration(name).content == CONTENT
+    assert read([name]).configuration().content == CONTENT
+
+
+def test_the_origin_names_the_config_map_and_its_key(write):
+    assert read_configuration(write([config_map({USUAL: TEXT})])).origin == f"in.yaml:1: ConfigMap settings, {USUAL}"
+
+
+@pytest.mark.parametrize(
+    ("text", "content"),
+    [
+        pytest.param("", None, id="an empty file"),
+        pytest.param("teirs: []", {"teirs": []}, id="a misspelt key"),
+        pytest.param("actions: a\n---\n[", {"actions": "a"}, id="a broken second document"),
+    ],
+)
+def test_the_content_is_not_judged(write, text, content):
+    assert read_configuration(write(text)).content == content
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ([node("n1")], "no ConfigMap with a scheduler configuration"),
+        (f"---\n---\n{TEXT}", "in.yaml:3: Volcano reads only the first YAML document"),
+        ([config_map({USUAL: "actions: a\n tiers: b"})], f"ConfigMap settings, {USUAL}:2: bad YAML"),
+    ],
+)
+def test_refusals(write, content, message):
+    with pytest.raises(InputError, match=message):
+        read_configuration(write(content))
+
+
+def test_two_different_configurations_are_an_error_only_when_one_is_asked_for(write):
+    manifests = read([write(TEXT, "a.yaml"), write("actions: backfill", "b.yaml")])
+    with pytest.raises(InputError, match=r"a\.yaml:1 and b\.yaml:1 are different"):
+        manifests.configuration()
+
+
+def test_another_programs_actions_are_no_configuration(write):
+    assert read([write([config_map({"curator.yml": "actions:\n  1: delete"})])]).configuration() is None

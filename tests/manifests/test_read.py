@@ -1,0 +1,221 @@
+import codecs
+import io
+import json
+import os
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lahar.manifests import InputError, read, reader, sources
+from lahar.objects import Queue, Unreadable
+from testbed.builders import SCHEDULING, group, manifest, node, pod, queue
+from tests.manifests.workloads import SUBMITTED, task, template, volcano_job, workload
+
+CLEAN = """\
+apiVersion: v1
+kind: Pod
+metadata:
+  name: p
+  creationTimestamp: "2026-01-01T00:00:00Z"
+  labels: {app: web}
+spec:
+  priority: 1000
+  containers:
+  - resources:
+      requests: {cpu: "0.5", memory: "1000"}
+"""
+POD = yaml.safe_load(CLEAN)
+AS_JSON = json.dumps(POD, indent=4)
+KINDLESS = {key: POD[key] for key in ("metadata", "spec")}
+
+
+def objects_in(*names):
+    return [manifest.object for manifest in read(names).objects.values()]
+
+
+def keys_in(*names):
+    return [each.metadata.key for each in objects_in(*names)]
+
+
+SPELLINGS = {
+    "clean YAML": CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "a byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16, as PowerShell writes it": CLEAN.encode("utf-16"),
+    "empty documents and comments": f"---\n# nothing\n---\n{CLEAN}# end\n---\n",
+    "unquoted numbers and times": CLEAN.replace('"', ""),
+    "a whole number with an exponent": CLEAN.replace("priority: 1000", "priority: 1e3"),
+    "null fields": CLEAN + "    ports:\n  tolerations: null\nstatus: ~\n",
+    "a merge key": "x: &base {app: web}\n" + CLEAN.replace("labels: {app: web}", "labels: {<<: *base}"),
+    "a YAML list": yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [POD]}),
+    "JSON": AS_JSON,
+    "JSON with a byte-order mark": codecs.BOM_UTF8 + AS_JSON.encode(),
+    "JSON in UTF-16": AS_JSON.encode("utf-16"),
+    "JSON with its keys in another order": json.dumps(dict(reversed(POD.items()))),
+    "JSON with null fields": json.dumps(POD | {"status": {"conditions": None}}),
+    "JSON between YAML's separators": f"{AS_JSON}\n---\n",
+    "a JSON list": json.dumps({"apiVersion": "v1", "items": [POD], "kind": "List"}),
+    "a PodList, whose items have no kind": json.dumps({"apiVersion": "v1", "kind": "PodList", "items": [KINDLESS]}),
+    "a list in a list": json.dumps({"kind": "List", "items": [{"apiVersion": "v1", "kind": "List", "items": [POD]}]}),
+    "JSON values in a row": '{"kind": "List", "items": null}' + AS_JSON + '\n{"apiVersion": "v1", "kind": "Secret"}',
+    "the same object twice": f"{CLEAN}---\n{CLEAN}",
+}
+
+
+@pytest.mark.parametrize("content", SPELLINGS.values(), ids=SPELLINGS)
+def test_every_spelling_gives_the_same_pod(write, content):
+    [found] = objects_in(write(content))
+    assert (found.metadata.key, found.metadata.labels) == ("default/p", {"app": "web"})
+    assert found.metadata.creation_timestamp == datetime(2026, 1, 1, tzinfo=UTC)
+    assert found.spec.priority == 1000
+    assert found.spec.containers[0].resources.requests == {"cpu": 500, "memory": 1000}
+    assert read(["in.yaml"]).warnings == []
+
+
+def test_a_folder_is_read_in_order_without_hidden_entries_or_other_files(write):
+    for name in ("d/b.yml", "d/a/z.yaml", "d/..data/x.yaml", "d/.hidden.yaml", "d/notes.txt"):
+        write([node(Path(name).stem)], name)
+    write(json.dumps(node("c")), "d/c.json")
+    Path("d/loop").symlink_to(".")
+    Path("d/linked.yaml").symlink_to("..data/x.yaml")
+    assert keys_in("d") == ["z", "b", "c", "x"]
+
+
+def test_a_dash_is_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
+    assert keys_in("-") == ["default/p"]
+
+
+def test_a_pipe_is_read_like_a_file():
+    reading, writing = os.pipe()
+    os.write(writing, AS_JSON.encode())
+    os.close(writing)
+    assert keys_in(f"/dev/fd/{reading}") == ["default/p"]
+    os.close(reading)
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind"),
+    [("v1", "Service"), ("scheduling.x-k8s.io/v1alpha1", "PodGroup"), ("rabbitmq.com/v1beta1", "Queue")],
+)
+def test_kinds_of_no_use_are_skipped_quietly(write, api_version, kind):
+    manifests = read([write([manifest(api_version, kind, "x", spec=3)])])
+    assert (manifests.objects, manifests.warnings) == ({}, [])
+
+
+def test_only_namespaced_kinds_keep_a_namespace(write):
+    written = [queue("q", meta={"namespace": "a"}), group("g", namespace="a"), pod("p", namespace="")]
+    assert keys_in(write(written)) == ["q", "a/g", "default/p"]
+
+
+def test_generated_names_differ_and_do_not_depend_on_order(write):
+    small, large = (pod("", meta={"generateName": "run-"}, cpu=cpu) for cpu in (1, 2))
+    forward, backward = objects_in(write([small, small, large])), objects_in(write([large, small, small]))
+    assert len(forward) == 3
+    assert all(each.metadata.name.startswith("run-") and each in backward for each in forward)
+
+
+def test_the_later_of_two_different_objects_wins_with_a_warning(write):
+    manifests = read([write([queue("q", weight=1)], "a.yaml"), write([queue("q", weight=2)], "b.yaml")])
+    assert manifests.objects[Queue, "q"].object.spec.weight == 2
+    assert manifests.warnings == ["b.yaml: replaces an earlier, different Queue q (a.yaml:1)"]
+
+
+@pytest.mark.parametrize(
+    ("content", "source", "warning"),
+    [
+        ("replicas: 3", "d", "d/in.yaml:1: skipped, as it is no Kubernetes object"),
+        ("apiVersion: v2\nname: chart", "d", "d/in.yaml:1: skipped, as it is no Kubernetes object"),
+        ("# nothing", "d/in.yaml", "d/in.yaml: is empty"),
+        ("apiVersion: v1\nkind: Deployment", "d", "d/in.yaml:1: skipped, as v1 has no kind Deployment"),
+        (f"apiVersion: {SCHEDULING}\nkind: queue", "d", f"d/in.yaml:1: skipped, as {SCHEDULING} has no kind queue"),
+    ],
+)
+def test_what_may_be_a_mistake_is_not_dropped_in_silence(write, content, source, warning):
+    write(content, "d/in.yaml")
+    assert read([source]).warnings == [warning]
+
+
+def test_large_yaml_comes_with_advice_and_large_json_does_not(write, monkeypatch):
+    monkeypatch.setattr(reader, "SLOW_YAML_BYTES", 100)
+    assert "-o json" in read([write(CLEAN)]).warnings[0]
+    assert read([write(AS_JSON)]).warnings == []
+
+
+QUOTE = "text is needed, but this reads as a {}: put it in quotes"
+REFUSALS = {
+    "a number for a label": (
+        CLEAN.replace("app: web", "app: web, rack: 7"),
+        "in.yaml:1: Pod default/p: metadata.labels[rack]: " + QUOTE.format("number"),
+    ),
+    "a boolean for a name": (CLEAN.replace("name: p", "name: no"), "Pod: metadata.name: " + QUOTE.format("boolean")),
+    "a boolean in a selector": (CLEAN + "  nodeSelector: {gpu: yes}", "spec.nodeSelector: gpu: a label's value must"),
+    "a bad quantity in a JSON list": (
+        json.dumps({"kind": "List", "items": [node("n1"), pod("p", memory="1GB")]}),
+        "in.yaml, item 2: Pod default/p: spec.containers[0].resources.requests: memory: '1GB' is not a quantity",
+    ),
+    "a bad count under a key": (
+        [group("g", minTaskMember={"a": 1, "b": -1})],
+        "PodGroup default/g: spec.minTaskMember[b]: Expected a whole number >= 0",
+    ),
+    "text for a number": ([group("g", "2")], "spec.minMember: a whole number is needed, not text"),
+    "a pod without a spec": ([manifest("v1", "Pod", "p")], "Pod default/p: lacks the field `spec`"),
+    "a pod without containers": ([pod("p", spec={"containers": []})], "spec.containers: at least one is needed"),
+    "a template without containers": (
+        [workload("Job", template=template(spec={"containers": None}))],
+        "Job default/web: spec.template.spec: at least one container is needed",
+    ),
+    "a submitted pod that is wrong": ([pod("p", meta=SUBMITTED, cpu=-1)], "cpu: -1 is negative"),
+    "a job's minimum above its replicas": ([volcano_job(task("a", 2), minAvailable=3)], "spec: minAvailable 3 is more"),
+    "a task's minimum above its replicas": ([volcano_job(task("a", 2, minAvailable=3))], "spec.tasks[0]: a minimum"),
+    "two tasks of one name": ([volcano_job(task("a", 1), task("a", 1))], "two tasks have the same name"),
+    "no name": ([node("")], "Node: metadata: name or generateName is needed"),
+    "no apiVersion": (CLEAN.replace("apiVersion: v1", ""), "in.yaml:2: this Pod has no apiVersion"),
+    "no kind": (CLEAN.replace("kind: Pod", ""), "in.yaml:1: this object needs a kind"),
+    "a named file that is no manifest": (f"{CLEAN}---\nreplicas: 3", "in.yaml:13: is no Kubernetes object"),
+    "JSON that was cut short": (AS_JSON[:-20], "in.yaml: bad JSON: Input data was truncated"),
+    "JSON without a comma": (AS_JSON.replace('"Pod",', '"Pod"'), "in.yaml:4: bad JSON"),
+    "JSON in another encoding": (AS_JSON.replace("web", "caf\xe9").encode("latin-1"), "UTF-8"),
+    "JSON nested without end": ('{"a":' * 100_000, "in.yaml: is nested too deeply"),
+}
+
+
+@pytest.mark.parametrize(("content", "message"), REFUSALS.values(), ids=REFUSALS)
+def test_a_refusal_names_the_place_and_the_cause(write, content, message):
+    with pytest.raises(InputError) as refusal:
+        read([write(content)])
+    assert str(refusal.value).startswith("in.yaml")
+    assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("gone.yaml", "gone.yaml: No such file"),
+        ("d", "d: holds no .yaml"),
+        ("", "'' is not a file name"),
+        ("d/notes.txt", "d/notes.txt: is larger than the limit"),
+        ("/dev/zero", "/dev/zero: is larger than the limit"),
+    ],
+)
+def test_a_source_that_cannot_be_read_is_refused(write, monkeypatch, source, message):
+    monkeypatch.setattr(sources, "MAX_BYTES", 100)
+    write(CLEAN, "d/notes.txt")
+    with pytest.raises(InputError, match=message):
+        read([source])
+
+
+def test_a_bad_queue_that_a_server_accepted_harms_only_itself(write):
+    bad, good = objects_in(write([queue("bad", meta=SUBMITTED, capability={"cpu": "-1"}), queue("good")]))
+    assert isinstance(bad, Unreadable)
+    assert (bad.kind, bad.metadata.name, bad.problem) == (Queue, "bad", "spec.capability: cpu: -1 is negative")
+    assert isinstance(good, Queue)
+
+
+def test_reading_files_imports_nothing_heavy():
+    check = "import sys, lahar.manifests; sys.exit(bool({'kubernetes', 'aiohttp', 'numpy'} & set(sys.modules)))"
+    subprocess.run([sys.executable, "-c", check], check=True)

@@ -1,0 +1,71 @@
+import pytest
+
+from lahar.manifests import InputError
+from lahar.manifests.yaml_loader import load_yaml
+
+
+def load(text):
+    return [content for _, content in load_yaml("f", text)]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        *[(word, True) for word in ("y", "Y", "yes", "On", "TRUE")],
+        *[(word, False) for word in ("n", "No", "off", "false")],
+        *[(word, None) for word in ("", "~", "Null")],
+        *[(number, 8) for number in ("8", "+8", "010", "0o10", "0x8", "0b1000", '!!int "8"')],
+        ("1_000", 1000),
+        ("08", 8.0),
+        ("1e3", 1000.0),
+        ("-.5", -0.5),
+        *[(text, text) for text in ("oN", "22:00", "=", "2026-01-01", "2026-01-01T00:00:00Z", "_1", "12e345", "1Gi")],
+        *[(quoted, "1") for quoted in ("'1'", '"1"', "!!str 1", "!other 1", "! 1", "|-\n  1")],
+        pytest.param("9" * 5000, "9" * 5000, id="5000 digits"),
+    ],
+)
+def test_a_scalar_means_what_it_does_to_kubectl(text, value):
+    [document] = load(f"key: {text}")
+    assert (document["key"], type(document["key"])) == (value, type(value))
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        pytest.param("{<<: *a, q: 3}", {"q": 3, "r": 1}, id="a later key overrides a merge"),
+        pytest.param("{q: 3, <<: *a}", {"q": 1, "r": 1}, id="a later merge overrides a key"),
+        pytest.param("{<<: [{q: 2}, *a]}", {"q": 2, "r": 1}, id="the first of several merged maps wins"),
+        pytest.param("[&a 2, *a]", [2, 2], id="an anchor's name may be used again"),
+        pytest.param("{k: 1, k: 2}", {"k": 2}, id="the last of equal keys wins"),
+        pytest.param("{1: a, on: b}", {"1": "a", "on": "b"}, id="keys are text"),
+    ],
+)
+def test_maps_and_anchors(text, value):
+    assert load(f"a: &a {{q: 1, r: 1}}\nb: {text}")[0]["b"] == value
+
+
+def doubling(first, step):
+    return "\n".join([f"a0: &a0 {first}", *(f"a{n + 1}: &a{n + 1} {step.replace('@', f'*a{n}')}" for n in range(300))])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        pytest.param("a: 1\nb: [1,\nc: }", "f:3: bad YAML", id="bad syntax names its line"),
+        pytest.param("a: {{ .Values.a }}", "must be rendered first", id="an unrendered template is named as one"),
+        pytest.param("a: &a [*a]", r"\*a names no anchor", id="a value cannot hold itself"),
+        pytest.param("a: &a 1\n---\nb: *a", r"f:3: .*\*a names no anchor", id="an anchor ends with its document"),
+        pytest.param("<<: 1", "<< needs a map", id="only maps merge"),
+        pytest.param("[" * 50_000, "nest", id="deep nesting"),
+        pytest.param(doubling("1", "[@]"), "nested more than 200 deep", id="deep nesting through aliases"),
+        pytest.param(doubling("x" * 640, "[@, @]"), "aliases expand to more than", id="an alias bomb"),
+        pytest.param(b"a: caf\xe9 noir", "f: is not UTF-8 text", id="another encoding"),
+    ],
+)
+def test_refusals(text, message):
+    with pytest.raises(InputError, match=message):
+        load(text)
+
+
+def test_merging_the_same_map_over_and_over_stays_small():
+    assert load(doubling("{k: 1}", "{<<: [@, @]}"))[0]["a300"] == {"k": 1}

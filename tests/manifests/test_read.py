@@ -131,8 +131,9 @@ def test_the_later_of_two_different_objects_wins_with_a_warning(write):
         ("replicas: 3", "d", "d/in.yaml:1: skipped, as it is no Kubernetes object"),
         ("apiVersion: v2\nname: chart", "d", "d/in.yaml:1: skipped, as it is no Kubernetes object"),
         ("# nothing", "d/in.yaml", "d/in.yaml: is empty"),
-        ("apiVersion: v1\nkind: Deployment", "d", "d/in.yaml:1: skipped, as v1 has no kind Deployment"),
-        (f"apiVersion: {SCHEDULING}\nkind: queue", "d", f"d/in.yaml:1: skipped, as {SCHEDULING} has no kind queue"),
+        ("apiVersion: v1\nkind: Deployment", "d", "d/in.yaml:1: skipped, as v1 has no kind 'Deployment'"),
+        ("apiVersion: v1\nkind: Node.", "d", "d/in.yaml:1: skipped, as v1 has no kind 'Node.'"),
+        (f"apiVersion: {SCHEDULING}\nkind: queue", "d", f"d/in.yaml:1: skipped, as {SCHEDULING} has no kind 'queue'"),
     ],
 )
 def test_what_may_be_a_mistake_is_not_dropped_in_silence(write, content, source, warning):

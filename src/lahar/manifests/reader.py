@@ -16,7 +16,7 @@ from lahar.objects import KINDS, Object
 
 _READ: tuple[type[Object], ...] = (*KINDS, VolcanoJob, Job, Deployment, ReplicaSet, StatefulSet)
 _KIND_BY_NAME = {(api_group(kind.api.api_version), kind.api.kind): kind for kind in _READ}
-_LOWER_CASE_KINDS = {kind.api.kind.lower() for kind in _READ}
+_LOWER_CASE_KINDS = {"list", *(kind.api.kind.lower() for kind in _READ)}
 
 
 @dataclass
@@ -73,13 +73,10 @@ class _FileReader:
             self._manifests.configurations.add_config_map(document)
         elif header.api_version and (kind := _KIND_BY_NAME.get((api_group(header.api_version), header.kind))):
             self._take_object(kind, document)
-        elif header.kind.lower() in _LOWER_CASE_KINDS:
-            if not header.api_version:
-                raise InputError(f"{document.origin}: this {header.kind} has no apiVersion")
-            # Another project's Queue or Job has a group of its own. Anything else is a slip.
-            group = api_group(header.api_version)
-            if "." not in group or group.endswith("volcano.sh"):
-                self._warn(f"{document.origin}: skipped, as {header.api_version} has no kind {header.kind}")
+        elif not header.api_version and header.kind.lower() in _LOWER_CASE_KINDS:
+            raise InputError(f"{document.origin}: this {header.kind} has no apiVersion")
+        elif _is_slip(api_group(header.api_version or ""), header.kind):
+            self._warn(f"{document.origin}: skipped, as {header.api_version} has no kind {header.kind!r}")
 
     def _take_kindless(self, document: Document) -> None:
         match document.content:
@@ -105,3 +102,10 @@ class _FileReader:
         if earlier and earlier.object != manifest.object:
             self._redefined.append(f"{title(earlier.object)} ({earlier.origin})")
         self._manifests.objects[key] = manifest
+
+
+def _is_slip(group: str, kind: str) -> bool:
+    """Whether an unknown kind is a mistake. Another project's Queue or Job is not: it has a domain of its own."""
+    if not (kind.isascii() and kind.isalnum()):
+        return True
+    return kind.lower() in _LOWER_CASE_KINDS and ("." not in group or group.endswith("volcano.sh"))

@@ -21,6 +21,7 @@ _DECIMAL = {"E": 10**18, "P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "k": 
 _SMALL = {"": Fraction(1), "m": Fraction(1, 10**3), "u": Fraction(1, 10**6), "n": Fraction(1, 10**9)}
 _SUFFIXES: dict[str, int | Fraction] = {**_BINARY, **_DECIMAL, **_SMALL}
 _FORM = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d+)|([A-Za-z]*))", re.ASCII)
+_IN_THOUSANDTHS = (CPU, f"requests.{CPU}", f"limits.{CPU}")
 _LONGEST = 100
 # With at most _LONGEST digits, an exponent beyond this one saturates either way.
 _WIDEST_EXPONENT = 200
@@ -28,7 +29,7 @@ _WIDEST_EXPONENT = 200
 
 def parse_amount(resource: str, quantity: object) -> int:
     """The amount of `resource` that `quantity` stands for. Raises ValueError if it is none, or negative."""
-    if isinstance(quantity, bool) or not isinstance(quantity, str | int | float):
+    if type(quantity) not in (str, int, float):
         raise ValueError(f"{resource}: a quantity such as 500m, 2 or 16Gi is needed")
     return _parse(resource, str(quantity))
 
@@ -45,7 +46,7 @@ def _parse(resource: str, text: str) -> int:
     value *= Fraction(10) ** max(-_WIDEST_EXPONENT, min(int(exponent or 0), _WIDEST_EXPONENT))
     if value < 0:
         raise ValueError(f"{resource}: {text} is negative")
-    return min(ceil(value * 1000 if resource == CPU else value), UNLIMITED)
+    return min(ceil(value * 1000 if resource in _IN_THOUSANDTHS else value), UNLIMITED)
 
 
 def format_quantity(resource: str, amount: int) -> str:

@@ -1,9 +1,10 @@
 """Amounts of several resources at once. They are Python integers, so no sum overflows."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Self
 
-from lahar.objects.quantity import PODS, describe_amount, parse_amount
+from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount, parse_amount
 
 
 class Resources(dict[str, int]):
@@ -30,11 +31,21 @@ class Resources(dict[str, int]):
         return self if times == 1 else Resources({name: amount * times for name, amount in self.items()})
 
     def __str__(self) -> str:
-        return ", ".join(f"{describe_amount(name, self[name])} {name}" for name in sorted(self) if name != PODS)
+        return ", ".join(
+            f"{describe_amount(name, amount)} {name}" for name, amount in self.scarce_first() if name != PODS
+        )
+
+    def scarce_first(self) -> list[tuple[str, int]]:
+        """Devices before CPU and memory: when several are short, those are what people want to hear of."""
+        return [(name, self[name]) for name in _scarce_first(tuple(self))]
 
     def at_least(self, other: Mapping[str, int]) -> "Resources":
         """The greater amount of each resource."""
         return Resources(self | {name: max(self[name], amount) for name, amount in other.items()})
+
+    def at_most(self, other: Mapping[str, int]) -> "Resources":
+        """The lesser amount of each resource."""
+        return Resources({name: min(amount, other[name]) for name, amount in self.items() if name in other})
 
     def beyond(self, other: Mapping[str, int]) -> "Resources":
         """What is left of these amounts once `other` is taken away."""
@@ -58,3 +69,13 @@ class Tally(dict[str, int]):
                 self[name] = total
             else:
                 self.pop(name, None)
+
+
+def dominant_share(held: Mapping[str, int], of: Mapping[str, int]) -> float:
+    """The largest fraction held of any resource. Holding what there is none of counts as holding it all."""
+    return max([amount / whole if (whole := of.get(name)) else 1 for name, amount in held.items()], default=0)
+
+
+@lru_cache(maxsize=1024)
+def _scarce_first(names: tuple[str, ...]) -> list[str]:
+    return sorted(names, key=lambda name: (name in (CPU, MEMORY, PODS), name))

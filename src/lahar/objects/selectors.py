@@ -9,6 +9,11 @@ from lahar.objects.meta import Struct
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 
 
+def as_integer(text: str | None) -> int | None:
+    """The whole number in a label or an annotation, if it is one."""
+    return int(text) if text and _INTEGER.fullmatch(text) else None
+
+
 class Labels(dict[str, str]):
     """Label values by key. A value: hashable, and never changed once made."""
 
@@ -46,9 +51,10 @@ class Requirement(Struct, frozen=True):
                 return value is not None
             case "DoesNotExist":
                 return value is None
-        if value is None or len(self.values) != 1 or not all(map(_INTEGER.fullmatch, (value, *self.values))):
+        number, bound = as_integer(value), as_integer(self.values[0]) if len(self.values) == 1 else None
+        if number is None or bound is None:
             return False
-        return int(value) > int(self.values[0]) if self.operator == "Gt" else int(value) < int(self.values[0])
+        return number > bound if self.operator == "Gt" else number < bound
 
 
 Requirements = tuple[Requirement, ...]

@@ -1,0 +1,51 @@
+"""The list of commands, and the one place where bad input becomes an exit status."""
+
+import sys
+from io import TextIOWrapper
+from typing import Annotated
+
+import typer
+
+from lahar.cli.config import check
+from lahar.cli.plan import plan
+from lahar.cli.terminal import BAD_INPUT, tell
+from lahar.crds import crd_text
+from lahar.manifests import InputError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+config = typer.Typer(no_args_is_help=True, help="Work with a scheduler configuration.")
+
+app.command()(plan)
+app.add_typer(config, name="config")
+config.command()(check)
+
+
+@app.command()
+def crds() -> None:
+    """Print the PodGroup and Queue CRDs, for a cluster that does not have Volcano's."""
+    sys.stdout.write(crd_text())
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"lahar {version('lahar')}")
+        raise typer.Exit
+
+
+@app.callback()
+def lahar(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """A batch scheduler for Kubernetes that reads Volcano's objects and configuration."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="lahar")
+    except InputError as error:
+        tell("error", str(error))
+        sys.exit(BAD_INPUT)

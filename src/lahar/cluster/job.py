@@ -1,0 +1,115 @@
+"""A job: a PodGroup and its pods."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from lahar import objects
+from lahar.cluster.node import Node
+from lahar.cluster.pod import Pod
+from lahar.cluster.queue import Queue
+from lahar.cluster.states import CHARGED, DEMANDING, READY, State
+from lahar.objects.quantity import CPU, MEMORY, PODS
+from lahar.objects.resources import Resources, Tally
+from lahar.objects.volcano import Phase, PodGroupSpec
+
+_NO_SPEC = PodGroupSpec()
+_PHASES = {phase.value: phase for phase in Phase}
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Job:
+    namespace: str
+    name: str
+    """Empty in the one job of each namespace that gathers the pending pods which name no group."""
+    group: objects.PodGroup | None = None
+    problem: str | None = None
+    """Why its PodGroup could not be read."""
+    queue: Queue | None = None
+    priority: int = 0
+    created: float = 0
+    min_resources: Resources | None = None
+    decided_phase: Phase | None = None
+    """A phase that we chose and the PodGroup does not show yet."""
+    pods: dict[Pod, None] = field(default_factory=dict)
+    allocated: Tally = field(default_factory=Tally)
+    demand: Tally = field(default_factory=Tally)
+    vacated: tuple[Node, ...] = ()
+    """Where it has lost pods since the scheduler last looked."""
+    _by_state: list[int] = field(default_factory=lambda: [0] * (len(State) + 1))
+    _ready_by_role: Tally = field(default_factory=Tally)
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def spec(self) -> PodGroupSpec:
+        return self.group.spec if self.group else _NO_SPEC
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.group.metadata.annotations if self.group else {}
+
+    @property
+    def phase(self) -> Phase:
+        return self.decided_phase or _PHASES.get(self.group.status.phase if self.group else "", Phase.PENDING)
+
+    def count(self, *states: State) -> int:
+        return sum(map(self._by_state.__getitem__, states))
+
+    def ready(self, role: str | None = None) -> int:
+        """How many of its pods, or of those with this role, are placed or have succeeded."""
+        return sum(self._ready_by_role.values()) if role is None else self._ready_by_role[role]
+
+    def read(self, group: objects.PodGroup | None) -> None:
+        is_same_object = group and self.group and group.metadata.uid == self.group.metadata.uid
+        if not is_same_object or (group and group.status.phase == self.decided_phase):
+            self.decided_phase = None
+        self.group, self.problem = group, None
+        self.created = group.metadata.created if group else 0
+        stated = self.spec.min_resources
+        self.min_resources = None if stated is None else _node_resources(stated)
+
+    def move_to(self, queue: Queue | None) -> None:
+        for books, sign in ((self.queue, -1), (queue, 1)):
+            if books:
+                books.allocated.add(self.allocated, sign)
+                books.demand.add(self.demand, sign)
+                books.job_count += sign
+        self.queue = queue
+
+    def recount(self, like: Pod, old: State | None, new: State | None, pods: int = 1) -> None:
+        """Books the move of so many pods, all of one shape and role. None is the state of not being in the job."""
+        if old:
+            self._by_state[old] -= pods
+        if new:
+            self._by_state[new] += pods
+        if change := _change(READY, old, new):
+            self._ready_by_role.add({like.role: pods}, change)
+        if change := _change(CHARGED, old, new):
+            self.allocated.add(like.shape.request, change * pods)
+            if self.queue:
+                self.queue.allocated.add(like.shape.request, change * pods)
+        if change := _change(DEMANDING, old, new):
+            self.demand.add(like.shape.request, change * pods)
+            if self.queue:
+                self.queue.demand.add(like.shape.request, change * pods)
+
+    def __repr__(self) -> str:
+        return f"<Job {self.key}>"
+
+
+def _change(states: Collection[State], old: State | None, new: State | None) -> int:
+    return (new in states) - (old in states)
+
+
+def _node_resources(stated: Resources) -> Resources:
+    """Controllers write `minResources` with quota keys: `cpu` beside `requests.cpu`, `limits.cpu`, `count/pods`."""
+    amounts = {name.removeprefix("requests."): amount for name, amount in stated.items()} | stated
+    return Resources((name, amount) for name, amount in amounts.items() if amount and _is_node_resource(name))
+
+
+def _is_node_resource(name: str) -> bool:
+    if name.startswith(("requests.", "limits.", "count/")) or ".storageclass.storage.k8s.io/" in name:
+        return False
+    return name in (CPU, MEMORY, PODS, "ephemeral-storage") or name.startswith("hugepages-") or "/" in name

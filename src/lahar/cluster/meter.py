@@ -1,0 +1,57 @@
+"""How much of one thing each node holds: a resource, a host port, the pods that some selector matches."""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lahar.cluster.node import Node
+from lahar.cluster.states import Seat
+
+LARGEST = 2**56
+"""Amounts in columns stop here (64 PiB), far enough below the end of int64 that a few can be added."""
+
+
+class Horizon(IntEnum):
+    NOW = 0
+    """Room that a pod can be bound to. Terminating pods hold theirs, and promises are kept."""
+    LATER = 1
+    """Room once the terminating pods have gone and the promised ones have come."""
+
+
+_STAYING, _LEAVING, _PROMISED = range(3)
+_SLOTS = {Seat.USING: _STAYING, Seat.STRANDED: _STAYING, Seat.LEAVING: _LEAVING, Seat.PROMISED: _PROMISED}
+
+
+class Meter:
+    """Exact amounts for the nodes that have any, mirrored in a column for each horizon while those are in use."""
+
+    __slots__ = ("by_node", "columns")
+
+    def __init__(self) -> None:
+        self.by_node: dict[Node, list[int]] = {}
+        self.columns: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None
+
+    def add(self, node: Node, seat: Seat, amount: int) -> None:
+        amounts = self.by_node.get(node)
+        if amounts is None:
+            amounts = self.by_node[node] = [0, 0, 0]
+        amounts[_SLOTS[seat]] += amount
+        if amount < 0 and not any(amounts):
+            del self.by_node[node]
+        self._mirror(node, amounts)
+
+    def build_columns(self, size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        self.columns = (np.zeros(size, np.int64), np.zeros(size, np.int64))
+        for node, amounts in self.by_node.items():
+            self._mirror(node, amounts)
+        return self.columns
+
+    def _mirror(self, node: Node, amounts: list[int]) -> None:
+        if self.columns is None or node.index < 0:
+            return
+        staying, leaving, promised = amounts
+        later = staying + promised
+        now = later if promised >= leaving else staying + leaving
+        self.columns[0][node.index] = now if now < LARGEST else LARGEST
+        self.columns[1][node.index] = later if later < LARGEST else LARGEST

@@ -1,0 +1,163 @@
+"""The nodes as columns, in order of name so that the first of several equal nodes is the same everywhere."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lahar.cluster.meter import Horizon, Meter
+from lahar.cluster.node import Node, NodeFacts
+from lahar.cluster.pod import Pod
+from lahar.cluster.shape import Shape
+from lahar.cluster.states import SEATS, Seat
+from lahar.objects.resources import Tally
+
+T = TypeVar("T")
+
+_COLUMNS_KEPT = 256
+_CHANGES_KEPT = 4096
+
+Change = tuple[int, Shape | None]
+"""A node's index, and the shape of the pod that began to use it, if that is all that happened."""
+
+
+class NodeTable:
+    def __init__(self) -> None:
+        self.total = Tally()
+        """What shares are cut from: all of each open node, and what runs on a cordoned or NotReady one."""
+        self.used = Tally()
+        self.leaving = 0
+        """How many pods are freeing room."""
+        self.version = 0
+        """Changes with any node's object."""
+        self.meters: dict[Hashable, Meter] = {}
+        self.holders: dict[str, dict[Node, int]] = {}
+        """The nodes that have each image, with its size there."""
+        self._by_name: dict[str, Node] = {}
+        self._ordered: list[Node] | None = []
+        self._mirrored: OrderedDict[Hashable, Meter] = OrderedDict()
+        self._derived: OrderedDict[Hashable, Any] = OrderedDict()
+        self._changes: list[Change] = []
+        self._changes_dropped = 0
+
+    def __iter__(self) -> Iterator[Node]:
+        """Every node that exists or that a pod names."""
+        return iter(self._by_name.values())
+
+    def get(self, name: str) -> Node | None:
+        return self._by_name.get(name)
+
+    def named(self, name: str) -> Node:
+        return self._by_name.get(name) or self._by_name.setdefault(name, Node(name))
+
+    def forget_if_unused(self, node: Node) -> None:
+        if node.facts is None and not node.pods:
+            self._by_name.pop(node.name, None)
+
+    def update(self, node: Node, facts: NodeFacts | None) -> None:
+        if (node.facts is None) != (facts is None):
+            node.index, self._ordered = -1, None
+            while self._mirrored:
+                self._drop_oldest_columns()
+        self._count_node(node, -1)
+        node.facts = facts
+        self._count_node(node, 1)
+        self._derived.clear()
+        self.version += 1
+
+    def seat(self, pod: Pod, node: Node, seat: Seat, sign: int) -> None:
+        """Puts a pod in the node's books (sign 1), or takes it out (-1)."""
+        if sign > 0:
+            node.pods[pod] = None
+        else:
+            del node.pods[pod]
+        for key, amount in pod.shape.footprint.items():
+            self.count(key, node, seat, amount * sign)
+        self._count_pod(pod, node, seat, sign)
+        if node.index >= 0:
+            self._log((node.index, pod.shape if sign > 0 and seat is Seat.USING else None))
+
+    def count(self, key: Hashable, node: Node, seat: Seat, amount: int) -> None:
+        meter = self.meters.get(key) or self.meters.setdefault(key, Meter())
+        meter.add(node, seat, amount)
+        if not meter.by_node and meter.columns is None:
+            del self.meters[key]
+
+    def drop_meter(self, key: Hashable) -> None:
+        self.meters.pop(key, None)
+        self._mirrored.pop(key, None)
+
+    @property
+    def ordered(self) -> list[Node]:
+        """The nodes that exist, each at its `index`."""
+        if self._ordered is None:
+            self._ordered = [node for _, node in sorted(self._by_name.items()) if node.facts]
+            for index, node in enumerate(self._ordered):
+                node.index = index
+        return self._ordered
+
+    def column(self, key: Hashable, horizon: Horizon) -> NDArray[np.int64]:
+        meter = self.meters.get(key) or self.meters.setdefault(key, Meter())
+        columns = meter.columns or meter.build_columns(len(self.ordered))
+        self._mirrored[key] = meter
+        self._mirrored.move_to_end(key)
+        if len(self._mirrored) > _COLUMNS_KEPT:
+            self._drop_oldest_columns()
+        return columns[horizon]
+
+    def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Something that follows from the nodes' objects alone, kept until one of them changes."""
+        if key not in self._derived:
+            self._derived[key] = compute()
+        self._derived.move_to_end(key)
+        if len(self._derived) > _COLUMNS_KEPT:
+            self._derived.popitem(last=False)
+        value: T = self._derived[key]
+        return value
+
+    @property
+    def position(self) -> int:
+        """How many times the load of a node has changed."""
+        return self._changes_dropped + len(self._changes)
+
+    def changes_since(self, position: int) -> list[Change] | None:
+        """None if they are too many to have been kept."""
+        return self._changes[position - self._changes_dropped :] if position >= self._changes_dropped else None
+
+    def _log(self, change: Change) -> None:
+        self._changes.append(change)
+        if len(self._changes) >= 2 * _CHANGES_KEPT:
+            del self._changes[:_CHANGES_KEPT]
+            self._changes_dropped += _CHANGES_KEPT
+
+    def _drop_oldest_columns(self) -> None:
+        key, meter = self._mirrored.popitem(last=False)
+        meter.columns = None
+        if not meter.by_node:
+            del self.meters[key]
+
+    def _count_node(self, node: Node, sign: int) -> None:
+        if node.facts is None:
+            return
+        if node.facts.is_open:
+            self.total.add(node.facts.allocatable, sign)
+        for pod in node.pods:
+            self._count_pod(pod, node, SEATS[pod.state], sign)
+        for image, size in node.facts.images.items():
+            if sign > 0:
+                self.holders.setdefault(image, {})[node] = size
+            elif len(self.holders[image]) > 1:
+                del self.holders[image][node]
+            else:
+                del self.holders[image]
+
+    def _count_pod(self, pod: Pod, node: Node, seat: Seat, sign: int) -> None:
+        if node.facts is None or seat is Seat.PROMISED:
+            return
+        self.used.add(pod.shape.request, sign)
+        if not node.facts.is_open:
+            self.total.add(pod.shape.request, sign)
+        if seat is Seat.LEAVING:
+            self.leaving += sign

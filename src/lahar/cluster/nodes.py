@@ -1,0 +1,209 @@
+"""`Nodes`: some nodes seen as arrays. This is all that filters and scores know of the cluster."""
+
+from collections.abc import Callable, Hashable, Sequence
+from math import isfinite
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lahar.cluster.meter import LARGEST, Horizon
+from lahar.cluster.neighbours import Neighbours
+from lahar.cluster.node import NodeFacts
+from lahar.cluster.node_table import NodeTable
+from lahar.cluster.shape import Shape
+from lahar.cluster.terms import PodSelector, Term
+from lahar.objects.selectors import NodeSelectorTerm, Requirement, Requirements
+
+T = TypeVar("T")
+Element = TypeVar("Element", bound=np.generic)
+
+Mask = NDArray[np.bool_]
+Amounts = NDArray[np.int64]
+Scores = NDArray[np.float64]
+Index = NDArray[np.intp] | slice
+
+_EVERY_NODE = slice(None)
+
+
+class Classes(NamedTuple):
+    """Every node of the cluster, sorted into classes by some value: a label's, say."""
+
+    codes: NDArray[np.intp]
+    """Each node's class. Class 0 is for None."""
+    values: dict[Any, int]
+
+    def totals(self, per_node: NDArray[Any]) -> Scores:
+        """The sum over each class, and 0 for class 0."""
+        totals = np.bincount(self.codes, per_node, len(self.values)).astype(np.float64, copy=False)
+        totals[0] = 0
+        return totals
+
+
+class Nodes:
+    """Every array has one element for each node in the view. Treat them as read-only: they are shared."""
+
+    def __init__(self, table: NodeTable, neighbours: Neighbours, horizon: Horizon) -> None:
+        self._table = table
+        self._neighbours = neighbours
+        self._horizon = horizon
+
+    @property
+    def index(self) -> Index:
+        return _EVERY_NODE
+
+    @property
+    def everywhere(self) -> "Nodes":
+        """Every node of the cluster."""
+        return Nodes(self._table, self._neighbours, self._horizon)
+
+    def __len__(self) -> int:
+        return len(self._table.ordered) if isinstance(self.index, slice) else len(self.index)
+
+    def pick(self, per_node: NDArray[Element]) -> NDArray[Element]:
+        """This view's part of an array over `everywhere`."""
+        return per_node[self.index]
+
+    def allocatable(self, resource: str) -> Amounts:
+        def read() -> Amounts:
+            # One less, so that a request too large for a column fits no node.
+            return np.array([min(node.allocatable[resource], LARGEST - 1) for node in self._facts()], np.int64)
+
+        return self.pick(self.remember(("allocatable", resource), read))
+
+    def used(self, key: Hashable) -> Amounts:
+        """How much of a resource, or of anything else in a shape's footprint, the nodes' pods hold."""
+        return self.pick(self._table.column(key, self._horizon))
+
+    def free(self, resource: str) -> Amounts:
+        return self.allocatable(resource) - self.used(resource)
+
+    def fraction_used(self, resource: str, more: int = 0) -> Scores:
+        """The part of each node that its pods and so much `more` would hold, at most 1."""
+        fraction: Scores = (self.used(resource) + float(more)) / np.maximum(self.allocatable(resource), 1)
+        return np.minimum(fraction, 1)
+
+    def map(self, read: Callable[[NodeFacts], Hashable], answer: Callable[[Any], float]) -> NDArray[Any]:
+        """`answer(read(node))` for each node, asked once for each distinct value. `read` must not be a new lambda."""
+        return self._answers(self.classes(read), answer)
+
+    def classes(self, read: Callable[[NodeFacts], Hashable]) -> Classes:
+        return self.remember(read, lambda: self._classify(read))
+
+    def domains(self, key: str) -> Classes:
+        """The topology domains that the values of a label make."""
+        return self.remember(("label", key), lambda: self._classify(lambda node: node.labels.get(key)))
+
+    def is_open(self) -> Mask:
+        """Which nodes are Ready and not cordoned."""
+        return self.map(_is_open, bool)
+
+    def has_label(self, key: str) -> Mask:
+        return self.pick(self.domains(key).codes) > 0
+
+    def label_number(self, key: str, default: float) -> Scores:
+        """The label's value as a number, and `default` where it is missing or is none."""
+
+        def number(text: str | None) -> float:
+            try:
+                return value if text is not None and isfinite(value := float(text)) else float(default)
+            except ValueError:
+                return float(default)
+
+        return self.pick(self.remember((key, default), lambda: self.everywhere._answers(self.domains(key), number)))
+
+    def matching(self, requirements: Requirements) -> Mask:
+        mask = np.ones(len(self), np.bool_)
+        for requirement in requirements:
+            mask &= self._accepted(self.domains(requirement.key), requirement)
+        return mask
+
+    def matching_term(self, term: NodeSelectorTerm) -> Mask:
+        mask = self.matching(term.match_expressions) & bool(term.match_expressions or term.match_fields)
+        for requirement in term.match_fields:
+            mask &= self._accepted(self.classes(_name), requirement) & (requirement.key == "metadata.name")
+        return mask
+
+    def image_size(self, image: str) -> Scores:
+        """The image's size in bytes on the nodes that have it, else 0."""
+
+        def read() -> Scores:
+            sizes = np.zeros(len(self._table.ordered))
+            holders = self._table.holders.get(image, {})
+            sizes[[node.index for node in holders]] = list(holders.values())
+            return sizes
+
+        return self.pick(self.remember(("image", image), read))
+
+    def pods_matching(self, selector: PodSelector) -> Amounts:
+        self._neighbours.start_counting(selector)
+        return self.used(selector)
+
+    def terms_about(self, shape: Shape) -> Sequence[Term]:
+        """Other pods' anti-affinity and preferences that select the shape. `used(term)` counts who states one."""
+        return [term for selector in shape.selected_by for term in self._neighbours.symmetric_terms[selector]]
+
+    def sum_by_domain(self, key: str, per_node: NDArray[Any]) -> Scores:
+        """For each node, the sum of an array over `everywhere` across its domain; 0 if it lacks the label."""
+        domains = self.domains(key)
+        return domains.totals(per_node)[self.pick(domains.codes)]
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Keeps something worked out from the objects of all nodes, until one of them changes."""
+        return self._table.derived(key, compute)
+
+    def _facts(self) -> list[NodeFacts]:
+        return [node.facts for node in self._table.ordered if node.facts]
+
+    def _classify(self, read: Callable[[NodeFacts], Hashable]) -> Classes:
+        values: dict[Hashable, int] = {None: 0}
+        codes = [values.setdefault(read(node), len(values)) for node in self._facts()]
+        return Classes(np.array(codes, np.intp), values)
+
+    def _answers(self, classes: Classes, answer: Callable[[Any], float]) -> NDArray[Any]:
+        return np.array([answer(value) for value in classes.values])[self.pick(classes.codes)]
+
+    def _accepted(self, classes: Classes, requirement: Requirement) -> Mask:
+        if requirement.operator in ("Gt", "Lt"):
+            return self._answers(classes, requirement.accepts)
+        # A label such as the host name has thousands of values, and all that are not listed fare alike.
+        accepted = np.full(len(classes.values), requirement.operator in ("NotIn", "Exists"))
+        for value in (None, *requirement.values):
+            if value in classes.values:
+                accepted[classes.values[value]] = requirement.accepts(value)
+        return accepted[self.pick(classes.codes)]
+
+
+class Subset(Nodes):
+    """Some of the nodes, which are worked out only if a rule looks at them."""
+
+    def __init__(self, nodes: Nodes, choose: Callable[[], NDArray[np.intp]]) -> None:
+        super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
+        self._choose = choose
+        self._chosen: NDArray[np.intp] | None = None
+
+    @property
+    def index(self) -> NDArray[np.intp]:
+        if self._chosen is None:
+            self._chosen = self._choose()
+        return self._chosen
+
+
+class Supposed(Subset):
+    """Nodes as they would be with so many `more` pods of a shape on each. A node may appear several times."""
+
+    def __init__(self, nodes: Nodes, index: NDArray[np.intp], shape: Shape, more: Amounts) -> None:
+        super().__init__(nodes, lambda: index)
+        self._footprint = shape.footprint
+        self._more = more
+
+    def used(self, key: Hashable) -> Amounts:
+        return super().used(key) + self._more * min(self._footprint.get(key, 0), LARGEST)
+
+
+def _name(node: NodeFacts) -> str:
+    return node.name
+
+
+def _is_open(node: NodeFacts) -> bool:
+    return node.is_open

@@ -1,0 +1,109 @@
+"""The small record that is kept of a pod, and how one is read from the API's object."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from lahar import objects
+from lahar.cluster.reason import Gated, Reason, Unsupported
+from lahar.cluster.shape import Shape, ShapeTable
+from lahar.cluster.states import State
+from lahar.cluster.terms import OWNER_LABEL
+from lahar.objects.selectors import as_integer
+from lahar.objects.volcano import ROLE_KEY
+
+if TYPE_CHECKING:
+    from lahar.cluster.job import Job
+    from lahar.cluster.node import Node
+
+_REPLICA_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
+_SHARED_DEVICES = ("volcano.sh/gpu-", "volcano.sh/vgpu-")
+_PRIORITY_WHEN_UNSTATED = 1
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Pod:
+    namespace: str
+    name: str
+    uid: str
+    created: float
+    labels: dict[str, str]
+    role: str
+    priority: int
+    priority_class: str
+    shape: Shape
+    obstacle: Reason | None
+    """Keeps a pending pod from being tried at all."""
+    deletion_deadline: float | None
+    state: State = State.PENDING
+    node: "Node | None" = None
+    job: "Job | None" = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def __repr__(self) -> str:
+        return f"<Pod {self.key} {self.state.name}>"
+
+
+def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
+    """A record that is not yet part of a job or on a node."""
+    meta = pod.metadata
+    owner = meta.controller
+    labels = (
+        meta.labels | {OWNER_LABEL: owner.uid or owner.name} if owner and owner.kind in _REPLICA_OWNERS else meta.labels
+    )
+    shape = shapes.of(pod, labels)
+    return Pod(
+        namespace=meta.namespace,
+        name=meta.name,
+        uid=meta.uid,
+        created=meta.created,
+        labels=labels,
+        role=meta.setting(ROLE_KEY) or "",
+        priority=_priority(pod),
+        priority_class=pod.spec.priority_class_name,
+        shape=shape,
+        obstacle=None if pod.spec.node_name else _obstacle(pod, shape),
+        deletion_deadline=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
+    )
+
+
+def observed_state(pod: objects.Pod) -> State:
+    match pod.status.phase:
+        case "Succeeded":
+            return State.SUCCEEDED
+        case "Failed":
+            return State.FAILED
+        case _ if not pod.spec.node_name:
+            return State.PENDING
+        case _ if pod.metadata.deletion_timestamp:
+            return State.RELEASING
+        case "Pending" | "":
+            return State.BOUND
+        case "Running":
+            return State.RUNNING
+    return State.STRANDED
+
+
+def _priority(pod: objects.Pod) -> int:
+    stated = as_integer(pod.metadata.annotations.get("volcano.sh/task-priority"))
+    if stated is not None and -(2**31) <= stated < 2**31:
+        return stated
+    return _PRIORITY_WHEN_UNSTATED if pod.spec.priority is None else pod.spec.priority
+
+
+def _obstacle(pod: objects.Pod, shape: Shape) -> Reason | None:
+    if pod.spec.scheduling_gates:
+        return Gated(tuple(gate.name for gate in pod.spec.scheduling_gates))
+    if pod.spec.resource_claims:
+        return Unsupported(f"the resource claim {pod.spec.resource_claims[0].name}")
+    for volume in pod.spec.volumes:
+        if volume.persistent_volume_claim is not None or volume.ephemeral is not None:
+            return Unsupported(f"a persistent volume for {volume.name}")
+    for resource in shape.request:
+        if resource.startswith(_SHARED_DEVICES):
+            return Unsupported(f"a share of one device ({resource})")
+    if (policy := pod.metadata.annotations.get("volcano.sh/numa-topology-policy", "")) not in ("", "none"):
+        return Unsupported(f"the NUMA policy {policy}")
+    return None

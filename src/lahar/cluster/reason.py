@@ -1,0 +1,46 @@
+"""Why something waits: a code and numbers, recorded while deciding and worded only when shown."""
+
+from typing import ClassVar
+
+import msgspec
+
+
+class Reason(msgspec.Struct, frozen=True):
+    """A refusal. Its fields hold the numbers, `code` names its kind, and `str()` words it."""
+
+    code: ClassVar[str]
+
+    def __str__(self) -> str:
+        raise NotImplementedError
+
+
+class Gated(Reason, frozen=True):
+    code = "SchedulingGated"
+
+    gates: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"held by {counted(len(self.gates), 'scheduling gate')}: {', '.join(self.gates)}"
+
+
+class Unsupported(Reason, frozen=True):
+    code = "Unsupported"
+
+    need: str
+
+    def __str__(self) -> str:
+        return f"needs {self.need}, which Lahar cannot check"
+
+
+class BindFailed(Reason, frozen=True):
+    code = "BindFailed"
+
+    node: str
+    error: str
+
+    def __str__(self) -> str:
+        return f"could not be bound to {self.node}, and will be tried again: {self.error}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,0 +1,133 @@
+"""Shapes: all that the choice of a node depends on. Equal pods share one, and so share the work done for it."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import msgspec
+
+from lahar import objects
+from lahar.cluster.terms import NO_TERMS, PodSelector, Terms, compile_terms
+from lahar.objects.placement import NodeAffinity, Taint, Toleration
+from lahar.objects.quantity import CPU, MEMORY, PODS
+from lahar.objects.requests import pod_request
+from lahar.objects.resources import Resources
+from lahar.objects.selectors import Requirements, equal_to
+
+_ONE_POD = {PODS: 1}
+_ASSUMED_WHEN_UNSTATED = Resources({CPU: 100, MEMORY: 200 * 2**20})
+_RESIDENT_OWNERS = ("DaemonSet", "Node")
+_EVERY_ADDRESS = "0.0.0.0"
+
+
+class Assumed(msgspec.Struct, frozen=True):
+    """Counts `resource` as if every container asked for a little of it, so that pods which state nothing spread."""
+
+    resource: str
+
+
+class Resident(msgspec.Struct, frozen=True):
+    """Counts `resource` for the pods that come with the node and never leave it."""
+
+    resource: str
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    number: int
+    address: str
+    """Empty in the count of this port's users on any address."""
+
+    @property
+    def on_any_address(self) -> "HostPort":
+        return self._replace(address="")
+
+    @property
+    def rivals(self) -> tuple["HostPort", ...]:
+        """The counts that must be zero for this port to be free."""
+        if self.address == _EVERY_ADDRESS:
+            return (self.on_any_address,)
+        return (self, self._replace(address=_EVERY_ADDRESS))
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """What a pod asks of a node. Shapes are interned, so they compare by identity."""
+
+    request: Resources
+    """Always includes one of `pods`."""
+    assumed_request: Resources
+    node_selector: Requirements = ()
+    node_affinity: NodeAffinity = field(default_factory=NodeAffinity)
+    tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
+    terms: Terms = NO_TERMS
+    is_resident: bool = False
+    selected_by: frozenset[PodSelector] = frozenset()
+    """The selectors in use that match the pod. This is the only way in which its labels can split a shape."""
+    unselected: "Shape | None" = None
+
+    @property
+    def base(self) -> "Shape":
+        """The same shape without `selected_by`."""
+        return self.unselected or self
+
+    @property
+    def is_best_effort(self) -> bool:
+        return len(self.request) == len(_ONE_POD)
+
+    @cached_property
+    def footprint(self) -> Mapping[Hashable, int]:
+        """What a pod of this shape adds to its node's counts."""
+        counts: Counter[Hashable] = Counter(self.terms.symmetric)
+        counts.update(self.request)
+        counts.update({Assumed(name): self.assumed_request[name] for name in _ASSUMED_WHEN_UNSTATED})
+        counts.update(key for port in self.host_ports for key in (port, port.on_any_address))
+        if self.is_resident:
+            counts.update({Resident(name): amount for name, amount in self.request.items()})
+        return dict(+counts)
+
+    def tolerates(self, taint: Taint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
+
+class ShapeTable:
+    """Interns shapes. One is forgotten with the last pod that has it."""
+
+    def __init__(self) -> None:
+        self._shapes: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
+
+    def of(self, pod: objects.Pod, labels: Mapping[str, str]) -> Shape:
+        spec, owner = pod.spec, pod.metadata.controller
+        fields = (
+            pod_request(pod) + _ONE_POD,
+            pod_request(pod, missing=_ASSUMED_WHEN_UNSTATED),
+            equal_to(spec.node_selector) if spec.node_selector else (),
+            spec.affinity.node_affinity,
+            spec.tolerations,
+            _host_ports(pod),
+            tuple(container.image for container in spec.init_containers + spec.containers),
+            compile_terms(pod, labels),
+            owner is not None and owner.kind in _RESIDENT_OWNERS,
+        )
+        return self._shapes.get(fields) or self._shapes.setdefault(fields, Shape(*fields))
+
+    def selected(self, base: Shape, selectors: frozenset[PodSelector]) -> Shape:
+        key = (base, selectors)
+        return self._shapes.get(key) or self._shapes.setdefault(
+            key, replace(base, selected_by=selectors, unselected=base)
+        )
+
+
+def _host_ports(pod: objects.Pod) -> tuple[HostPort, ...]:
+    sidecars = [container for container in pod.spec.init_containers if container.keeps_running]
+    return tuple(
+        HostPort(port.protocol or "TCP", port.host_port, port.host_ip or _EVERY_ADDRESS)
+        for container in (*sidecars, *pod.spec.containers)
+        for port in container.ports
+        if port.host_port
+    )

@@ -1,0 +1,101 @@
+"""Checks every index and running total against the records it was built from. Tests call it after each step."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+
+from lahar.cluster.cluster import Cluster
+from lahar.cluster.meter import Meter
+from lahar.cluster.states import CHARGED, DEMANDING, READY, SEATS, Seat, State
+from lahar.objects.resources import Tally
+
+
+class InconsistentStateError(Exception):
+    pass
+
+
+def validate(cluster: Cluster) -> None:
+    _check_jobs(cluster)
+    _check_queues(cluster)
+    _check_nodes(cluster)
+    _check_meters(cluster)
+    _check_selectors(cluster)
+
+
+def _expect(what: str, kept: object, actual: object) -> None:
+    if kept != actual:
+        raise InconsistentStateError(f"{what}: kept {kept!r}, but the records give {actual!r}")
+
+
+def _check_jobs(cluster: Cluster) -> None:
+    members = {(job, pod) for job in cluster.jobs.values() for pod in job.pods}
+    _expect("job members", members, {(pod.job, pod) for pod in cluster.pods.values() if pod.job})
+    for job in cluster.jobs.values():
+        allocated, demand = Tally(), Tally()
+        for pod in job.pods:
+            allocated.add(pod.shape.request, pod.state in CHARGED)
+            demand.add(pod.shape.request, pod.state in DEMANDING)
+        _expect(f"{job} is in use", True, bool(job.group or job.problem or job.pods))
+        _expect(f"{job} allocated and demand", (job.allocated, job.demand), (allocated, demand))
+        _expect(f"{job} states", +Counter({s: job.count(s) for s in State}), Counter(pod.state for pod in job.pods))
+        ready = Counter(pod.role for pod in job.pods if pod.state in READY)
+        _expect(f"{job} ready", ({role: job.ready(role) for role in ready}, job.ready()), (ready, ready.total()))
+
+
+def _check_queues(cluster: Cluster) -> None:
+    for queue in cluster.queues.values():
+        jobs = [job for job in cluster.jobs.values() if job.queue is queue]
+        allocated, demand = Tally(), Tally()
+        for job in jobs:
+            allocated.add(job.allocated)
+            demand.add(job.demand)
+        _expect(f"{queue} is in use", True, queue.exists or bool(jobs))
+        _expect(f"{queue} books", (queue.allocated, queue.demand, queue.job_count), (allocated, demand, len(jobs)))
+
+
+def _check_nodes(cluster: Cluster) -> None:
+    table = cluster.nodes
+    seated = {(pod.node, pod) for pod in cluster.pods.values() if pod.state in SEATS}
+    _expect("seats", {(node, pod) for node in table for pod in node.pods}, seated)
+    _expect("order", [node.name for node in table.ordered], sorted(node.name for node in table if node.facts))
+    total, used, leaving = Tally(), Tally(), 0
+    for node in table:
+        _expect(f"{node} is in use", True, bool(node.facts or node.pods))
+        if node.facts:
+            total.add(node.facts.allocatable, node.facts.is_open)
+            for pod in node.pods:
+                used.add(pod.shape.request, pod.state is not State.PROMISED)
+                total.add(pod.shape.request, pod.state is not State.PROMISED and not node.facts.is_open)
+                leaving += pod.state is State.RELEASING
+    _expect("totals", (table.total, table.used, table.leaving), (total, used, leaving))
+    images = {(image, node, size) for node in table if node.facts for image, size in node.facts.images.items()}
+    _expect("images", {(image, *held) for image in table.holders for held in table.holders[image].items()}, images)
+
+
+def _check_meters(cluster: Cluster) -> None:
+    fresh: defaultdict[Hashable, Meter] = defaultdict(Meter)
+    for node in cluster.nodes:
+        for pod in node.pods:
+            seat = SEATS[pod.state]
+            for key, amount in pod.shape.footprint.items():
+                fresh[key].add(node, seat, amount)
+            for selector in cluster.neighbours.counted:
+                is_terminating = seat in (Seat.LEAVING, Seat.STRANDED)
+                if cluster.neighbours.matches(selector, pod) and (selector.counts_terminating or not is_terminating):
+                    fresh[selector].add(node, seat, 1)
+    for key in {*fresh, *cluster.nodes.meters}:
+        kept = cluster.nodes.meters.get(key, Meter())
+        _expect(f"meter {key}", kept.by_node, fresh[key].by_node)
+        if kept.columns:
+            columns = fresh[key].build_columns(len(cluster.nodes.ordered))
+            _expect(f"columns {key}", [each.tolist() for each in kept.columns], [each.tolist() for each in columns])
+
+
+def _check_selectors(cluster: Cluster) -> None:
+    neighbours, pods = cluster.neighbours, cluster.pods.values()
+    users = Counter(selector for pod in pods for selector in pod.shape.terms.selectors)
+    _expect("selectors in use", dict(neighbours.users), dict(users))
+    terms = sum(neighbours.symmetric_terms.values(), Counter())
+    _expect("terms in use", terms, Counter(term for pod in pods for term in pod.shape.terms.symmetric))
+    matches = {(selector, pod) for selector in users for pod in pods if neighbours.matches(selector, pod)}
+    _expect("selector index", {(each, pod) for pod in pods for each in neighbours.selectors_matching(pod)}, matches)
+    _expect("label index", {(each, pod) for each in users for pod in neighbours.pods_near(each)} & matches, matches)

@@ -1,0 +1,56 @@
+"""`gang`: a job's minimum starts together, or not at all."""
+
+from enum import IntEnum, auto
+
+from lahar.plugin import Job, Minimum, Plugin, Reason, State, counted
+
+_USABLE = (State.PENDING, State.PROMISED, State.BINDING, State.BOUND, State.RUNNING, State.SUCCEEDED)
+
+
+class NotEnoughPods(Reason, frozen=True):
+    code = "NotEnoughPods"
+
+    role: str | None
+    usable: int
+    needed: int
+
+    def __str__(self) -> str:
+        of_role = "" if self.role is None else f" of role {self.role}"
+        return (
+            f"needs {counted(self.needed, 'pod')}{of_role} and has {self.usable:,}, not counting failed or deleted ones"
+        )
+
+
+class _Standing(IntEnum):
+    BROKEN = auto()
+    """Its other members hold their nodes and can do no work."""
+    WAITING = auto()
+    WHOLE = auto()
+
+
+class Gang(Plugin):
+    """Holds jobs to `minMember` and `minTaskMember`, and serves those under them first."""
+
+    name = "gang"
+
+    def minimums(self, job: Job) -> list[Minimum]:
+        spec = job.spec
+        # As in Volcano, roles count only if the whole minimum has room for them.
+        roles = spec.min_task_member if sum(spec.min_task_member.values()) <= spec.min_member else {}
+        return [Minimum(None, spec.min_member), *(Minimum(*each) for each in sorted(roles.items()))]
+
+    def flaw(self, job: Job) -> Reason | None:
+        for role, needed in self.minimums(job):
+            if role is None:
+                usable = job.count(*_USABLE)
+            else:
+                usable = sum(pod.role == role and pod.state in _USABLE for pod in job.pods)
+            if usable < needed:
+                return NotEnoughPods(role, usable, needed)
+        return None
+
+    def job_order(self, job: Job) -> _Standing:
+        if not job.allocated:
+            return _Standing.WHOLE if job.ready() >= job.spec.min_member else _Standing.WAITING
+        is_whole = all(job.ready(role) >= needed for role, needed in self.minimums(job))
+        return _Standing.WHOLE if is_whole else _Standing.BROKEN

@@ -1,0 +1,43 @@
+"""`nodeorder`: Kubernetes' own scores, each from 0 to 100 before its weight."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta
+
+from lahar.plugin import Depends, Key, Plugin, Scorer
+from lahar.plugins.rules import images, load, node_affinity, pod_affinity, spread, taints
+
+Weight = Annotated[float, Meta(ge=-1e9, le=1e9)]
+
+
+class NodeOrder(Plugin):
+    """Adds eight weighted scores. A weight of 0 turns one off."""
+
+    name = "nodeorder"
+    least_requested: Annotated[Weight, Key("leastrequested.weight")] = 1
+    """Prefers nodes with more CPU and memory free."""
+    most_requested: Annotated[Weight, Key("mostrequested.weight")] = 0
+    """Prefers nodes with less free."""
+    balance: Annotated[Weight, Key("balancedresource.weight")] = 1
+    """Prefers nodes whose CPU, memory and GPUs would be equally full."""
+    node_affinity: Annotated[Weight, Key("nodeaffinity.weight")] = 2
+    """Preferred node affinity."""
+    pod_affinity: Annotated[Weight, Key("podaffinity.weight")] = 2
+    """Preferred affinity and anti-affinity between pods."""
+    taints: Annotated[Weight, Key("tainttoleration.weight")] = 3
+    """Avoids `PreferNoSchedule` taints."""
+    images: Annotated[Weight, Key("imagelocality.weight")] = 1
+    """Prefers nodes that have the pod's images."""
+    spread: Annotated[Weight, Key("podtopologyspread.weight")] = 2
+    """`ScheduleAnyway` spread constraints."""
+
+    def scorers(self) -> Iterator[Scorer]:
+        yield Scorer(images.score_images, Depends.NODE, self.images)
+        yield Scorer(load.score_least_requested, Depends.LOAD, self.least_requested)
+        yield Scorer(load.score_most_requested, Depends.LOAD, self.most_requested)
+        yield Scorer(load.score_balance, Depends.LOAD, self.balance)
+        yield Scorer(node_affinity.score_node_affinity, Depends.CLUSTER, self.node_affinity)
+        yield Scorer(pod_affinity.score_pod_affinity, Depends.CLUSTER, self.pod_affinity)
+        yield Scorer(taints.score_taints, Depends.CLUSTER, self.taints)
+        yield Scorer(spread.score_spread, Depends.CLUSTER, self.spread)

@@ -1,0 +1,51 @@
+"""`overcommit`: admits a little more than the cluster holds, so that pods stand ready when room comes free."""
+
+from fractions import Fraction
+from typing import Annotated
+
+from msgspec import Meta
+
+from lahar.plugin import PODS, Job, Key, Overview, Plugin, Reason, Reservations, Resources, Vote, describe_amount
+
+
+class ClusterFull(Reason, frozen=True):
+    code = "ClusterFull"
+
+    resource: str
+    needed: int
+    used: int
+    reserved: int
+    total: int
+    factor: float
+
+    def __str__(self) -> str:
+        needed, used, reserved, total = (
+            describe_amount(self.resource, amount) for amount in (self.needed, self.used, self.reserved, self.total)
+        )
+        return (
+            f"needs {needed} {self.resource}; of the cluster's {total}, {used} in use and {reserved} reserved"
+            f" for admitted jobs, which leaves too little at an overcommit of {self.factor:g}"
+        )
+
+
+class Overcommit(Plugin):
+    """Admits a job while what is used and reserved stays within a multiple of the cluster."""
+
+    name = "overcommit"
+    factor: Annotated[float, Key("overcommit-factor"), Meta(ge=1, le=1e18)] = 1.2
+    """The multiple."""
+
+    def begin(self, cluster: Overview) -> None:
+        self._cluster = cluster
+        # As it was written: in binary 1.2 is a little less, and 5 GPUs would not stretch to 6.
+        self._numerator, self._denominator = Fraction(str(self.factor)).as_integer_ratio()
+
+    def twin_key(self, job: Job) -> None:
+        return None
+
+    def admit(self, job: Job, asked: Resources, reserved: Reservations) -> Vote | Reason:
+        for resource, needed in asked.scarce_first():
+            total, used, unmet = self._cluster.total[resource], self._cluster.used[resource], reserved.unmet(resource)
+            if resource != PODS and (needed + used + unmet) * self._denominator > total * self._numerator:
+                return ClusterFull(resource, needed, used, unmet, total, self.factor)
+        return Vote.PERMIT

@@ -1,0 +1,61 @@
+"""Affinity and anti-affinity between pods, in both directions."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import reduce
+
+import numpy as np
+
+from lahar.plugin import Amounts, Mask, Nodes, Scores, Shape, scale
+
+
+def passes_affinity(shape: Shape, nodes: Nodes) -> Mask | None:
+    if not (terms := shape.terms.affinity):
+        return None
+    neighbours = [nodes.sum_by_domain(term.topology_key, nodes.pods_matching(term.selector)) for term in terms]
+    # Pods that want each other's company could never start if the first could not go anywhere.
+    if terms[0].selector in shape.selected_by and not np.any(neighbours):
+        return _all(nodes.has_label(term.topology_key) for term in terms)
+    return _all(count > 0 for count in neighbours)
+
+
+def passes_anti_affinity(shape: Shape, nodes: Nodes) -> Mask | None:
+    if not (terms := shape.terms.anti_affinity):
+        return None
+    return _sum_by_domain(nodes, ((term.topology_key, nodes.pods_matching(term.selector)) for term in terms)) <= 0
+
+
+def passes_others_anti_affinity(shape: Shape, nodes: Nodes) -> Mask | None:
+    if not shape.selected_by or not (terms := [term for term in nodes.terms_about(shape) if term.weight is None]):
+        return None
+    return _sum_by_domain(nodes, ((term.topology_key, nodes.used(term)) for term in terms)) <= 0
+
+
+def score_pod_affinity(shape: Shape, nodes: Nodes) -> Scores | None:
+    """The weights of the preferences that the node would meet, less those it would offend: the pod's, and others'."""
+    if not (shape.terms.preferences or shape.selected_by):
+        return None
+    everywhere = nodes.everywhere
+    pulls = [
+        (term.topology_key, term.weight * everywhere.pods_matching(term.selector))
+        for term in shape.terms.preferences
+        if term.weight
+    ]
+    pulls += [
+        (term.topology_key, term.weight * everywhere.used(term)) for term in nodes.terms_about(shape) if term.weight
+    ]
+    if not pulls:
+        return None
+    pull = _sum_by_domain(nodes, pulls)
+    return scale(pull - pull.min())
+
+
+def _sum_by_domain(nodes: Nodes, per_node: Iterable[tuple[str, Amounts]]) -> Scores:
+    by_key: defaultdict[str, list[Amounts]] = defaultdict(list)
+    for key, amounts in per_node:
+        by_key[key].append(amounts)
+    return reduce(np.add, (nodes.sum_by_domain(key, reduce(np.add, amounts)) for key, amounts in by_key.items()))
+
+
+def _all(masks: Iterable[Mask]) -> Mask:
+    return reduce(np.logical_and, masks)

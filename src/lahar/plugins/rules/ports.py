@@ -1,0 +1,12 @@
+"""Host ports."""
+
+import numpy as np
+
+from lahar.plugin import Mask, Nodes, Shape
+
+
+def passes_ports(shape: Shape, nodes: Nodes) -> Mask | None:
+    if not shape.host_ports:
+        return None
+    free: Mask = np.logical_and.reduce([nodes.used(rival) == 0 for port in shape.host_ports for rival in port.rivals])
+    return free

@@ -1,0 +1,75 @@
+"""Topology spread constraints."""
+
+from collections.abc import Sequence
+from functools import reduce
+from math import log
+
+import numpy as np
+
+from lahar.plugin import HOSTNAME_LABEL, Mask, Nodes, Scores, Shape, Spread
+from lahar.plugins.rules.node_affinity import passes_node_affinity
+from lahar.plugins.rules.taints import passes_taints
+
+
+def passes_spread(shape: Shape, nodes: Nodes) -> Mask | None:
+    if not shape.terms.spread or not (rules := _rules(shape, "DoNotSchedule")):
+        return None
+    mask = _labelled(nodes, rules)
+    for rule in rules:
+        constraint, counted = rule.constraint, _counted_nodes(shape, nodes, rule, rules)
+        domains = nodes.domains(constraint.topology_key)
+        eligible = domains.totals(counted) > 0
+        pods = domains.totals(nodes.pods_matching(rule.selector) * counted) if rule.selector.labels else 0.0 * eligible
+        fewest = pods[eligible].min() if eligible.sum() >= max(constraint.min_domains, 1) else 0
+        mask = mask & (pods + (rule.selector in shape.selected_by) - fewest <= constraint.max_skew)[domains.codes]
+    return mask
+
+
+def score_spread(shape: Shape, nodes: Nodes) -> Scores | None:
+    """Fewer matching pods in the node's domains are better, and count for more where there are many domains."""
+    if not shape.terms.spread or not (rules := _rules(shape, "ScheduleAnyway")):
+        return None
+    everywhere = nodes.everywhere
+    # Under the default constraints, a node with no zone is still scored by its host.
+    required = () if rules[0].is_default else rules
+    scored = nodes.pick(_labelled(everywhere, required))
+    if not scored.any():
+        return None
+    crowding = np.zeros(len(nodes))
+    for rule in rules:
+        key = rule.constraint.topology_key
+        pods = everywhere.pods_matching(rule.selector) * bool(rule.selector.labels)
+        if key == HOSTNAME_LABEL:
+            beside, domains = nodes.pick(pods).astype(np.float64), int(scored.sum())
+        else:
+            beside = nodes.sum_by_domain(key, pods * _counted_nodes(shape, everywhere, rule, required))
+            domains = int(np.count_nonzero(np.bincount(nodes.pick(nodes.domains(key).codes)[scored])))
+        crowding += (beside * log(domains + 2) + (rule.constraint.max_skew - 1)) * nodes.has_label(key)
+    crowding = np.floor(crowding + 0.5)
+    most, least = crowding[scored].max(), crowding[scored].min()
+    scores: Scores = scored * (np.floor(100 * (most + least - crowding) / most) if most else 100.0)
+    return scores
+
+
+def _rules(shape: Shape, when_unsatisfiable: str) -> tuple[Spread, ...]:
+    return tuple([rule for rule in shape.terms.spread if rule.constraint.when_unsatisfiable == when_unsatisfiable])
+
+
+def _labelled(everywhere: Nodes, rules: Sequence[Spread]) -> Mask:
+    keys = tuple([rule.constraint.topology_key for rule in rules])
+
+    def compute() -> Mask:
+        return reduce(np.logical_and, map(everywhere.has_label, keys), np.ones(len(everywhere), np.bool_))
+
+    return everywhere.remember(("labelled", keys), compute)
+
+
+def _counted_nodes(shape: Shape, everywhere: Nodes, rule: Spread, required: Sequence[Spread]) -> Mask:
+    """The nodes whose pods and domains the constraint takes into account."""
+    mask = _labelled(everywhere, required)
+    if rule.constraint.node_affinity_policy == "Honor":
+        key = ("selected", shape.node_selector, shape.node_affinity.required)
+        mask = mask & everywhere.remember(key, lambda: passes_node_affinity(shape, everywhere))
+    if rule.constraint.node_taints_policy == "Honor":
+        mask = mask & everywhere.remember(("tolerated", shape.tolerations), lambda: passes_taints(shape, everywhere))
+    return mask

@@ -1,0 +1,1 @@
+"""Decisions and reasons as words, tables and JSON."""

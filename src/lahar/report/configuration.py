@@ -1,0 +1,48 @@
+"""A configuration in words."""
+
+from collections.abc import Iterator
+
+from lahar.scheduler import Configuration
+from lahar.scheduler.config.arguments import arguments_of
+from lahar.scheduler.config.entries import ActionEntry, PluginEntry
+from lahar.scheduler.config.switches import ON_BY_DEFAULT
+
+
+def describe_configuration(configuration: Configuration) -> Iterator[str]:
+    yield "Each cycle runs:"
+    for action in configuration.actions:
+        yield from _entry(action, [])
+    if not configuration.actions:
+        yield "  nothing"
+    for number, tier in enumerate(configuration.tiers, 1):
+        if tier:
+            yield f"Tier {number}:"
+        for plugin in tier:
+            changed = sorted(plugin.switches ^ ON_BY_DEFAULT)
+            yield from _entry(plugin, [f"{switch}: {_value(switch in plugin.switches)}" for switch in changed])
+    yield "Evictions:"
+    yield "  None of these actions evicts, so no job can displace another."
+
+
+def _entry(entry: ActionEntry | PluginEntry, switches: list[str]) -> Iterator[str]:
+    summary = (entry.kind.__doc__ or "").partition("\n")[0]
+    yield f"  {entry.kind.name:<12} {summary}"
+    settings = list(switches)
+    for argument in arguments_of(entry.kind):
+        value = entry.arguments.get(argument.attribute)
+        if isinstance(value, dict):
+            settings += [f"{argument.key}{key}: {_value(each)}" for key, each in value.items()]
+        elif value is not None:
+            settings.append(f"{argument.key}: {_value(value)}")
+    yield from (f"{'':<15}  {setting}" for setting in settings)
+
+
+def _value(value: object) -> str:
+    match value:
+        case bool():
+            return str(value).lower()
+        case float():
+            return f"{value:g}"
+        case list():
+            return ", ".join(map(str, value))
+    return str(value)

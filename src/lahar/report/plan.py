@@ -1,0 +1,53 @@
+"""One cycle's decisions, gathered."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from lahar.cluster import Reason
+from lahar.scheduler.decisions import Decision, JobStatus, Placement, QueueStatus, Start
+
+
+@dataclass
+class Plan:
+    starts: dict[str, list[Placement]] = field(default_factory=dict)
+    """By job, in the order in which they were first served."""
+    jobs: dict[str, JobStatus] = field(default_factory=dict)
+    queues: list[QueueStatus] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, decisions: Iterable[Decision]) -> "Plan":
+        plan = cls()
+        for decision in decisions:
+            match decision:
+                case Start():
+                    plan.starts.setdefault(decision.job, []).extend(decision.placements)
+                case JobStatus():
+                    plan.jobs[decision.key] = decision
+                case QueueStatus():
+                    plan.queues.append(decision)
+        return plan
+
+    @property
+    def waiting(self) -> list[tuple[JobStatus, Reason]]:
+        return [(job, job.reason) for job in self.jobs.values() if job.reason]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"queue {queue.name}: {queue.warning}" for queue in self.queues if queue.warning]
+
+
+def plan_as_json(plan: Plan, seconds: dict[str, float]) -> bytes:
+    def rows(placements: Iterable[Placement]) -> list[dict[str, str]]:
+        return [{"pod": each.pod.key, "node": each.node} for each in placements]
+
+    document = {
+        "binds": rows(each for placements in plan.starts.values() for each in placements),
+        "evictions": [],
+        "nominations": rows(each for job in plan.jobs.values() for each in job.promised),
+        "podGroups": [{"name": job.key, "phase": job.phase} for job in plan.jobs.values() if job.uid is not None],
+        "pending": [{"podGroup": job.key, "reason": why.code, "message": str(why)} for job, why in plan.waiting],
+        "seconds": {step: round(taken, 4) for step, taken in seconds.items()},
+    }
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"

@@ -1,0 +1,1 @@
+"""The steps of a cycle, one to a module."""

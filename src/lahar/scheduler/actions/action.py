@@ -1,0 +1,19 @@
+"""What an action is."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from lahar.scheduler.config.arguments import Configurable
+from lahar.scheduler.decisions import Decision
+
+if TYPE_CHECKING:
+    from lahar.scheduler.context import Context
+
+NO_ERROR_CACHE = {"predicateErrorCacheEnable": "filters' answers are always kept, for each shape of pod"}
+
+
+class Action(Configurable):
+    """One step of the cycle, named in the configuration's `actions`."""
+
+    def run(self, context: "Context") -> Iterator[Decision]:
+        raise NotImplementedError

@@ -1,0 +1,120 @@
+"""`enqueue` admits jobs. Many controllers create a job's pods only once it is admitted."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+
+from lahar.cluster import Horizon, Job, Reason, State
+from lahar.objects.resources import Resources
+from lahar.scheduler.actions.action import Action
+from lahar.scheduler.actions.turns import in_fixed_order
+from lahar.scheduler.backlog import Lane, Twins
+from lahar.scheduler.config.arguments import Key
+from lahar.scheduler.context import Context
+from lahar.scheduler.contracts import Reservations
+from lahar.scheduler.decisions import Decision, Pause
+from lahar.scheduler.reservations import Owed
+from lahar.scheduler.search import Found
+
+_JOBS_BETWEEN_PAUSES = 200
+
+
+class Enqueue(Action):
+    """Admits the jobs that the plugins vote for, and those that only a stuck job's reservation keeps from idle room."""
+
+    name = "enqueue"
+    ignored_resources: Annotated[list[str], Key("ignoredResources")] = []
+    """Device resources that admission leaves out of `minResources`, such as those no node lists."""
+
+    def run(self, context: Context) -> Iterator[Decision]:
+        admission = _Admission(context, self.ignored_resources)
+        open_cases = {twins for twins in context.backlog.awake(Lane.ADMISSION) if not admission.is_hopeless(twins)}
+        for position, (job, twins) in enumerate(in_fixed_order(context, open_cases), 1):
+            if twins not in open_cases:
+                continue
+            if reason := admission.refusal(job, twins):
+                context.backlog.refuse(twins, reason)
+                open_cases.remove(twins)
+            else:
+                admission.admit(job, twins)
+            if reason or position % _JOBS_BETWEEN_PAUSES == 0:
+                yield Pause()
+
+
+class _Admission:
+    def __init__(self, context: Context, ignored: list[str]) -> None:
+        self._context = context
+        self._books = context.reservations
+        self._ignored = ignored
+        self._unstuck: Owed | None = None
+        self._admitted_since: list[Job] = []
+        self._can_start: dict[Twins, bool] = {}
+
+    def is_hopeless(self, twins: Twins) -> bool:
+        """Puts to sleep twins that were refused before, and will be until room or a reservation is freed."""
+        job = twins.any_job
+        if twins.reason is None or twins in self._context.audited or not (reason := self._vote(job, self._books.all)):
+            return False
+        if not (self._vote(job, self._books.none) or self._lacks_room(job, twins)):
+            return False
+        self._context.backlog.refuse(twins, reason)
+        self._context.sleep(twins)
+        return True
+
+    def refusal(self, job: Job, twins: Twins) -> Reason | None:
+        reason = self._vote(job, self._books.all)
+        if reason is None or self._vote(job, self._books.none) or self._lacks_room(job, twins):
+            return reason
+        if self._vote(job, self._without_stuck_jobs()) or (twins.need and not self._could_start(twins)):
+            return reason
+        return None
+
+    def admit(self, job: Job, twins: Twins) -> None:
+        self._context.admit(job, twins)
+        self._books.refresh()
+        self._admitted_since.append(job)
+
+    def _asked(self, job: Job) -> Resources:
+        stated = job.min_resources or Resources()
+        return stated.beyond({name: stated[name] for name in self._ignored}) if self._ignored else stated
+
+    def _vote(self, job: Job, reserved: Reservations) -> Reason | None:
+        if job.min_resources is None:
+            return None
+        return self._context.policy.admission_refusal(job, self._asked(job), reserved)
+
+    def _without_stuck_jobs(self) -> Owed:
+        jobs = self._admitted_since if self._unstuck else self._books.owed_jobs()
+        self._unstuck, self._admitted_since = self._unstuck or self._books.none, []
+        self._books.owe(self._unstuck, [job for job in jobs if not self._is_stuck(job)])
+        return self._unstuck
+
+    def _is_stuck(self, job: Job) -> bool:
+        """Whether it has pods, and cannot place them."""
+        if not job.count(State.PENDING) or job.count(State.PROMISED):
+            return False
+        twins = self._context.backlog.twins_of(job, Lane.ORDINARY)
+        return twins is None or self._context.backlog.is_asleep(twins) or not self._could_start(twins)
+
+    def _could_start(self, twins: Twins) -> bool:
+        if twins not in self._can_start:
+            context = self._context
+            assert twins.need
+            refuse = partial(context.policy.over_limit, twins.queue)
+            found = context.search.run(context.backlog.lineup(twins.any_job), twins.need, refuse)
+            if isinstance(found, Found):
+                found.trial.undo()
+            self._can_start[twins] = isinstance(found, Found)
+        return self._can_start[twins]
+
+    def _lacks_room(self, job: Job, twins: Twins) -> bool:
+        if twins.need:
+            return self._context.search.lacks_room(twins.need)
+        # Without pods to go by, the job is taken to be `minMember` equal parts that any open node would accept.
+        nodes, parts = self._context.cluster.view(Horizon.LATER), max(job.spec.min_member, 1)
+        room = np.where(nodes.is_open(), float(parts), 0)
+        for resource, amount in self._asked(job).items():
+            room = np.minimum(room, np.floor(nodes.free(resource).clip(0) * float(parts) / float(amount)))
+        return bool(room.sum() < parts)

@@ -1,0 +1,50 @@
+"""Which nodes are not lent: those that a waiting job could fit, if it is within its own queue's share."""
+
+import numpy as np
+
+from lahar.cluster import Horizon
+from lahar.cluster.nodes import Mask
+from lahar.scheduler.backlog import Lane, Twins
+from lahar.scheduler.context import Context
+from lahar.scheduler.need import Need
+from lahar.scheduler.placer import Fence
+from lahar.scheduler.reasons import NoNodeFits
+
+_CAUSE = "kept for a job within its queue's share"
+
+
+class KeptRoom:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._wanted: list[tuple[tuple[float, str], Mask]] = []
+        """The oldest of each set of twins that waits, and the nodes it could fit."""
+        backlog = context.backlog
+        by_need: dict[Need, Mask | None] = {}
+        for twins in backlog.awake(Lane.ORDINARY) + backlog.asleep(Lane.ORDINARY):
+            if twins.need and self._is_within_share(twins, twins.need):
+                if twins.need not in by_need:
+                    by_need[twins.need] = self._nodes_wanted(twins.need)
+                if (nodes := by_need[twins.need]) is not None:
+                    self._wanted.append((min((job.created, job.key) for job in twins.jobs), nodes))
+        masks = [nodes for nodes in by_need.values() if nodes is not None]
+        self.fences = [Fence(_CAUSE, ~np.logical_or.reduce(masks))] if masks else []
+
+    def stood_in_the_way(self, failure: NoNodeFits) -> bool:
+        return any(obstacle.cause == _CAUSE for obstacle in failure.obstacles)
+
+    def waiter_for(self, need: Need) -> str:
+        """The oldest job for which room that would serve this need is kept."""
+        useful = np.logical_or.reduce([self._context.placer.room(run.shape, Horizon.LATER) > 0 for run in need.runs])
+        return min((oldest for oldest, nodes in self._wanted if (nodes & useful).any()), default=(0, ""))[1]
+
+    def _is_within_share(self, twins: Twins, need: Need) -> bool:
+        policy, request = self._context.policy, need.first_choice()
+        return not (policy.over_limit(twins.queue, request) or policy.over_share(twins.queue, request))
+
+    def _nodes_wanted(self, need: Need) -> Mask | None:
+        """None for a job that even an empty cluster could not hold: nothing is kept idle for that."""
+        room = {run.shape: self._context.placer.room_when_empty(run.shape) for run in need.runs}
+        if not need.could_be_met({shape: int(counts.sum()) for shape, counts in room.items()}):
+            return None
+        wanted: Mask = np.logical_or.reduce([counts > 0 for counts in room.values()])
+        return wanted

@@ -1,0 +1,201 @@
+"""The jobs that wait, filed with their twins.
+
+Twins are in one queue, have one priority and need the same, so one answer serves them all. Twins that are
+proved unable to go on fall asleep, and cost nothing until something happens that could help them.
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+
+from lahar.cluster import Cluster, Job, Queue, Reason, State
+from lahar.cluster.reason import Unsupported
+from lahar.objects.volcano import Phase
+from lahar.scheduler.need import Lineup, Need
+from lahar.scheduler.policy import Policy
+from lahar.scheduler.reasons import Invalid, Missing, NotTried, PodsBlocked
+
+
+class Lane(Enum):
+    """What a job waits for, by the action that gives it."""
+
+    ADMISSION = "enqueue"
+    ORDINARY = "allocate"
+    BEST_EFFORT = "backfill"
+
+
+@dataclass(slots=True, eq=False)
+class Twins:
+    key: Hashable
+    lane: Lane
+    queue: Queue
+    priority: int
+    need: Need | None
+    """None only for unadmitted jobs that do not have their pods yet."""
+    jobs: dict[Job, None] = field(default_factory=dict)
+    reason: Reason | None = None
+
+    @property
+    def any_job(self) -> Job:
+        return next(iter(self.jobs))
+
+
+@dataclass(slots=True)
+class _Entry:
+    lineup: Lineup
+    needs: list[Need]
+    twins: list[Twins] = field(default_factory=list)
+    reason: Reason | None = None
+    """Why the job cannot even be tried."""
+
+
+class Backlog:
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self.reworded: set[Job] = set()
+        """Jobs whose reason has new numbers. The reporter empties this set, and the next."""
+        self.recoded: set[Job] = set()
+        """Jobs whose reason is of a new kind."""
+        self._cluster = cluster
+        self._policy = policy
+        self._entries: dict[Job, _Entry] = {}
+        self._twins: dict[Hashable, Twins] = {}
+        self._awake: dict[Lane, dict[Twins, None]] = {lane: {} for lane in Lane}
+        self._asleep: dict[Lane, dict[Twins, None]] = {lane: {} for lane in Lane}
+
+    def __bool__(self) -> bool:
+        return bool(self._twins)
+
+    def awake(self, lane: Lane) -> list[Twins]:
+        return list(self._awake[lane])
+
+    def asleep(self, lane: Lane) -> list[Twins]:
+        return list(self._asleep[lane])
+
+    def is_asleep(self, twins: Twins) -> bool:
+        return twins in self._asleep[twins.lane]
+
+    def sleep(self, twins: Twins) -> None:
+        self._asleep[twins.lane][twins] = self._awake[twins.lane].pop(twins)
+
+    def wake(self, lanes: Iterable[Lane]) -> None:
+        for lane in lanes:
+            self._awake[lane] |= self._asleep[lane]
+            self._asleep[lane].clear()
+
+    def refuse(self, twins: Twins, reason: Reason) -> None:
+        if reason != twins.reason:
+            is_same_kind = twins.reason is not None and twins.reason.code == reason.code
+            (self.reworded if is_same_kind else self.recoded).update(twins.jobs)
+            twins.reason = reason
+
+    def lineup(self, job: Job) -> Lineup:
+        return self._entries[job].lineup
+
+    def twins_of(self, job: Job, lane: Lane) -> Twins | None:
+        entry = self._entries.get(job)
+        return next((twins for twins in entry.twins if twins.lane is lane), None) if entry else None
+
+    def lacks_minimum(self, job: Job) -> bool:
+        return job in self._entries and bool(self._entries[job].lineup.missing())
+
+    def lacks_pods(self, job: Job) -> bool:
+        """Whether it is under its minimums, and has no pods with which to make them up."""
+        return self.lacks_minimum(job) and not self._entries[job].needs
+
+    def reason(self, job: Job) -> Reason | None:
+        if (entry := self._entries.get(job)) is None:
+            return None
+        return entry.reason or entry.twins[0].reason or NotTried(entry.twins[0].lane.value)
+
+    def refile(self, job: Job) -> None:
+        """Reads the job afresh."""
+        if self._cluster.jobs.get(job.key) is job:
+            lineup = Lineup(job, self._cluster, self._policy)
+            self._file(job, lineup, lineup.needs())
+        else:
+            self.withdraw(job)
+
+    def admit(self, job: Job) -> None:
+        job.decided_phase = Phase.INQUEUE
+        entry = self._entries[job]
+        self._file(job, entry.lineup, entry.needs)
+
+    def advance(self, job: Job) -> None:
+        """Files a job again after some of its pods were placed."""
+        if job.count(State.PENDING):
+            lineup = self.lineup(job)
+            lineup.drop_placed()
+            self._file(job, lineup, lineup.needs())
+        else:
+            self.withdraw(job)
+
+    def withdraw(self, job: Job) -> None:
+        if entry := self._entries.pop(job, None):
+            self._leave(job, entry.twins)
+
+    def _file(self, job: Job, lineup: Lineup, needs: list[Need]) -> None:
+        old = self._entries.pop(job, None)
+        entry = _Entry(lineup, needs, reason=_defect(job))
+        if job.phase is Phase.PENDING and job.group:
+            if not entry.reason:
+                minimum = needs[0] if needs else None
+                ticket = (job.min_resources, job.spec.min_member, self._policy.twin_key(job))
+                entry.twins.append(self._join(job, Lane.ADMISSION, minimum, ticket))
+        elif not job.count(State.PENDING) and (job.phase is Phase.COMPLETED or not lineup.missing()):
+            entry.reason = None
+        else:
+            entry.reason = entry.reason or self._policy.flaw(job) or (None if needs else _blockage(lineup))
+            if not entry.reason:
+                entry.twins += [self._join(job, _lane_for(need), need) for need in needs]
+        if entry.reason or entry.twins:
+            self._entries[job] = entry
+        # Only now, so that twins which the job is still one of keep what is known of them.
+        if old:
+            self._leave(job, [twins for twins in old.twins if twins not in entry.twins])
+
+    def _join(self, job: Job, lane: Lane, need: Need | None, ticket: Hashable = None) -> Twins:
+        assert job.queue
+        key = (job.queue, job.priority, need, ticket)
+        if (twins := self._twins.get(key)) is None:
+            twins = self._twins[key] = Twins(key, lane, job.queue, job.priority, need)
+            self._awake[lane][twins] = None
+        twins.jobs[job] = None
+        return twins
+
+    def _leave(self, job: Job, groups: Iterable[Twins]) -> None:
+        for twins in groups:
+            del twins.jobs[job]
+            if not twins.jobs:
+                del self._twins[twins.key]
+                self._awake[twins.lane].pop(twins, None)
+                self._asleep[twins.lane].pop(twins, None)
+
+
+def _lane_for(need: Need) -> Lane:
+    return Lane.BEST_EFFORT if need.is_best_effort else Lane.ORDINARY
+
+
+def _defect(job: Job) -> Reason | None:
+    if job.problem:
+        return Invalid("PodGroup", job.name, job.problem)
+    if job.queue is None:
+        return Missing("PodGroup", job.name)
+    if job.queue.problem:
+        return Invalid("Queue", job.queue.name, job.queue.problem)
+    if not job.queue.exists:
+        return Missing("Queue", job.queue.name)
+    topology = job.spec.network_topology
+    if (
+        topology
+        and topology.mode != "soft"
+        and (topology.highest_tier_allowed is not None or topology.highest_tier_name)
+    ):
+        return Unsupported("a limit on its network topology")
+    return Unsupported("subgroups") if job.spec.sub_group_policy else None
+
+
+def _blockage(lineup: Lineup) -> Reason | None:
+    for pod in lineup.blocked:
+        if pod.obstacle:
+            return PodsBlocked(len(lineup.blocked), pod.name, pod.obstacle)
+    return None

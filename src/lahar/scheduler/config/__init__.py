@@ -1,0 +1,1 @@
+"""Volcano's scheduler configuration: its switches and arguments, and how a file is checked."""

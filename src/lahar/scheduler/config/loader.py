@@ -1,0 +1,165 @@
+"""Checks Volcano's scheduler configuration.
+
+What Volcano refuses is refused. What it accepts loads, with a warning for each part that would have no effect.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from lahar.scheduler.actions.action import Action
+from lahar.scheduler.actions.allocate import Allocate
+from lahar.scheduler.actions.backfill import Backfill
+from lahar.scheduler.actions.enqueue import Enqueue
+from lahar.scheduler.config.arguments import Configurable
+from lahar.scheduler.config.entries import ActionEntry, Configuration, PluginEntry
+from lahar.scheduler.config.findings import ConfigurationError, Findings, nearest
+from lahar.scheduler.config.switches import ON_BY_DEFAULT, Switch
+from lahar.scheduler.config.values import read_arguments
+from lahar.scheduler.contracts import Plugin
+
+DEFAULT = {
+    "actions": "enqueue, allocate, backfill",
+    "tiers": [
+        {"plugins": [{"name": name} for name in ("priority", "gang", "conformance")]},
+        {"plugins": [{"name": name} for name in ("overcommit", "drf", "predicates", "proportion", "nodeorder")]},
+    ],
+}
+"""What Volcano uses when it is given no file."""
+
+ACTIONS: dict[str, type[Action]] = {action.name: action for action in (Enqueue, Allocate, Backfill)}
+UNSUPPORTED_ACTIONS = ("preempt", "reclaim", "shuffle", "gangpreempt", "gangreclaim")
+UNSUPPORTED_PLUGINS = (
+    *("capacity", "cdp", "deviceshare", "extender", "network-topology-aware", "nodegroup", "numa-aware", "pdb"),
+    *("rescheduling", "resource-strategy-fit", "resourcequota", "sla", "task-topology", "tdm", "usage"),
+)
+_SWITCHES = {switch.value: switch for switch in Switch}
+_UNUSED_SWITCHES = (Switch.TARGET_JOB, Switch.RESERVED_NODES, Switch.CLUSTER_ORDER)
+
+
+class Loaded(NamedTuple):
+    configuration: Configuration
+    warnings: list[str]
+    hazards: list[str]
+    """Those warnings that look like a slip which could bind gangs in part: no plugins, or a near miss."""
+
+
+def load_configuration(document: object, plugins: Iterable[type[Plugin]]) -> Loaded:
+    """`document` is the parsed file. Raises ConfigurationError."""
+    loader = _Loader({plugin.name: plugin for plugin in plugins})
+    return Loaded(loader.load(document), loader.findings.warnings, loader.findings.hazards)
+
+
+class _Loader:
+    def __init__(self, registry: Mapping[str, type[Plugin]]) -> None:
+        self.findings = Findings()
+        self._registry = registry
+
+    def load(self, document: object) -> Configuration:
+        top = self._fields(document, "", ("actions", "tiers", "configurations", "metrics"))
+        actions = self._actions(_text(top.get("actions"), "actions"), top.get("configurations"))
+        tiers = [self._tier(tier, f"tiers[{i}]") for i, tier in enumerate(_list(top.get("tiers"), "tiers"))]
+        if not any(tiers):
+            self.findings.warn("tiers", "no plugin is in effect, so gangs, queues and taints are ignored", hazard=True)
+        metrics = _mapping(top.get("metrics"), "metrics")
+        if [_text(value, f"metrics.{key}") for key, value in metrics.items()]:
+            self.findings.warn("metrics", "Lahar reads no node load, so this has no effect")
+        return Configuration(actions, tuple(tiers))
+
+    def _actions(self, listed: str, configurations: object) -> tuple[ActionEntry, ...]:
+        known = [*ACTIONS, *UNSUPPORTED_ACTIONS]
+        names = [name.strip() for name in listed.split(",")]
+        for name in names:
+            if not name:
+                cause = f"an empty name in {listed!r}" if listed.strip() else "missing"
+                raise ConfigurationError("actions", f"{cause}; write it like `actions: {DEFAULT['actions']}`")
+            if name not in known:
+                raise ConfigurationError("actions", f"unknown action {name!r}; the nearest is {nearest(name, known)!r}")
+        for name in dict.fromkeys(names):
+            if name not in ACTIONS:
+                self.findings.warn("actions", f"Lahar does not support {name!r}, so it is skipped")
+
+        arguments: dict[str, Mapping[str, object]] = {}
+        for i, item in enumerate(_list(configurations, "configurations")):
+            where = f"configurations[{i}]"
+            entry = self._fields(item, where, ("name", "arguments"))
+            name, given = (
+                _text(entry.get("name"), f"{where}.name"),
+                _mapping(entry.get("arguments"), f"{where}.arguments"),
+            )
+            if name not in known:
+                self.findings.unknown(where, "action", name, known)
+            elif name not in names:
+                self.findings.warn(where, f"{name!r} is not among the actions, so its arguments have no effect")
+            elif name in arguments:
+                self.findings.warn(where, f"only the first entry for {name!r} has an effect")
+            elif name in ACTIONS:
+                arguments[name] = self._arguments(ACTIONS[name], given, where)
+        return tuple(ActionEntry(ACTIONS[name], arguments.get(name, {})) for name in names if name in ACTIONS)
+
+    def _tier(self, tier: object, where: str) -> tuple[PluginEntry, ...]:
+        items = _list(self._fields(tier, where, ("plugins",)).get("plugins"), f"{where}.plugins")
+        entries = [entry for i, item in enumerate(items) if (entry := self._plugin(item, f"{where}.plugins[{i}]"))]
+        has_tree = any(entry.kind.name == "drf" and Switch.HIERARCHY in entry.switches for entry in entries)
+        if has_tree and any(entry.kind.name == "proportion" for entry in entries):
+            raise ConfigurationError(where, "proportion and drf with enableHierarchy cannot share a tier")
+        return tuple(entries)
+
+    def _plugin(self, item: object, where: str) -> PluginEntry | None:
+        entry = self._fields(item, where, ("name", "arguments", *_SWITCHES))
+        name, given = _text(entry.get("name"), f"{where}.name"), _mapping(entry.get("arguments"), f"{where}.arguments")
+        stated = {
+            switch: _boolean(entry[key], f"{where}.{key}")
+            for key, switch in _SWITCHES.items()
+            if entry.get(key) is not None
+        }
+        if name not in self._registry:
+            if name in UNSUPPORTED_PLUGINS:
+                self.findings.warn(where, f"Lahar does not support the plugin {name!r}, so it is skipped")
+            else:
+                self.findings.unknown(where, "plugin", name, [*self._registry, *UNSUPPORTED_PLUGINS])
+            return None
+        for switch in _UNUSED_SWITCHES:
+            if stated.get(switch):
+                self.findings.warn(f"{where}.{switch}", "no plugin uses this switch")
+        if stated.get(Switch.HIERARCHY):
+            self.findings.warn(f"{where}.{Switch.HIERARCHY}", f"{name!r} does not follow a queue tree in Lahar")
+        switches = frozenset(switch for switch in Switch if stated.get(switch, switch in ON_BY_DEFAULT))
+        return PluginEntry(self._registry[name], self._arguments(self._registry[name], given, where), switches)
+
+    def _arguments(self, kind: type[Configurable], given: Mapping[str, object], where: str) -> dict[str, object]:
+        return read_arguments(kind, given, f"{where}.arguments", self.findings)
+
+    def _fields(self, value: object, where: str, known: Collection[str]) -> dict[str, Any]:
+        fields = _mapping(value, where)
+        for key in fields:
+            if key not in known:
+                self.findings.unknown(where, "key", key, known)
+        return fields
+
+
+def _mapping(value: object, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise ConfigurationError(where, f"a map is needed, not {_sketch(value)}")
+    return {str(key): item for key, item in (value or {}).items()}
+
+
+def _list(value: object, where: str) -> list[object]:
+    if not isinstance(value, list | None):
+        raise ConfigurationError(where, f"a list is needed, not {_sketch(value)}")
+    return value or []
+
+
+def _text(value: object, where: str) -> str:
+    if isinstance(value, list | dict):
+        raise ConfigurationError(where, f"text is needed, not {_sketch(value)}")
+    return "" if value is None else str(value)
+
+
+def _boolean(value: object, where: str) -> bool:
+    if not isinstance(value, bool):
+        raise ConfigurationError(where, f"true or false, without quotes, is needed, not {_sketch(value)}")
+    return value
+
+
+def _sketch(value: object) -> str:
+    return "a list" if isinstance(value, list) else "a map" if isinstance(value, dict) else f"{value!r:.60}"

@@ -1,0 +1,55 @@
+"""Reads the `arguments` of a plugin or an action as the types that it declares."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, get_args, get_origin
+
+import msgspec
+
+from lahar.scheduler.config.arguments import Argument, Configurable, arguments_of
+from lahar.scheduler.config.findings import Findings
+
+_GO_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
+_GO_BOOLEANS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
+
+
+def read_arguments(
+    kind: type[Configurable], given: Mapping[str, object], where: str, findings: Findings
+) -> dict[str, object]:
+    """As in Volcano, a value that will not do leaves the default. Unlike there, it says so."""
+    declared = {argument.key: argument for argument in arguments_of(kind)}
+    values: dict[str, Any] = {}
+    for key, value in given.items():
+        argument = declared.get(key) or next(
+            (a for a in declared.values() if _gathers(a) and key.startswith(a.key)), None
+        )
+        if key in kind.inert_arguments:
+            findings.warn(f"{where}.{key}", f"has no effect: {kind.inert_arguments[key]}")
+        elif argument is None:
+            findings.unknown(where, "argument", key, [*declared, *kind.inert_arguments], can_harm=False)
+        elif value is not None:
+            try:
+                if _gathers(argument):
+                    gathered = _convert({key.removeprefix(argument.key): value}, argument.type)
+                    values[argument.attribute] = values.get(argument.attribute, {}) | gathered
+                else:
+                    values[argument.attribute] = _convert(value, argument.type)
+            except msgspec.ValidationError as error:
+                problem = str(error).partition(" - at `$")[0]
+                findings.warn(f"{where}.{key}", f"{value!r:.60} has no effect, so the default stands: {problem}")
+    for problem in kind(**values).argument_warnings():
+        findings.warn(where, problem)
+    return values
+
+
+def _gathers(argument: Argument) -> bool:
+    return argument.key.endswith(".")
+
+
+def _convert(value: object, hint: Any) -> Any:
+    plain = get_args(hint)[0] if get_origin(hint) is Annotated else hint
+    if isinstance(value, str):
+        if plain is bool:
+            value = _GO_BOOLEANS.get(value, value)
+        elif plain == list[str]:
+            value = [item.strip() for item in value.split(",") if item.strip()]
+    return msgspec.convert(value, hint, strict=False)

@@ -1,0 +1,147 @@
+"""The questions that a plugin may answer. Users import all this from `lahar.plugin`."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
+from lahar.cluster.nodes import Mask, Scores
+from lahar.objects.resources import Resources
+from lahar.scheduler.config.arguments import Configurable
+
+SortKey = Any
+"""Anything that `sorted` can order. Lower goes first."""
+
+
+class Vote(Enum):
+    PERMIT = auto()
+    ABSTAIN = auto()
+    REJECT = auto()
+
+
+class Depends(Enum):
+    """What a filter or a score reads beside the shape. The less it reads, the longer its answers are kept."""
+
+    NODE = auto()
+    """The nodes' objects: labels, taints, allocatable."""
+    LOAD = auto()
+    """The node's object, and what the pods on that same node hold."""
+    CLUSTER = auto()
+    """Other nodes and their pods. It is asked again for every pod, so it should say None quickly where it can."""
+
+
+class Filter(NamedTuple):
+    cause: str
+    """Ends the phrase "12 nodes ...", for those that it turns down."""
+    passes: Callable[[Shape, Nodes], Mask | None]
+    depends: Depends
+
+
+class Scorer(NamedTuple):
+    score: Callable[[Shape, Nodes], Scores | None]
+    depends: Depends
+    weight: float = 1
+
+
+class Minimum(NamedTuple):
+    """So many of a job's pods must run together: of those with this role, or of all if it is None."""
+
+    role: str | None
+    pods: int
+
+
+class Overview(NamedTuple):
+    """The cluster as a whole. Its totals are live: they follow each placement."""
+
+    now: float
+    total: Mapping[str, int]
+    """All of the open nodes, and what runs on cordoned and NotReady ones."""
+    used: Mapping[str, int]
+    queues: Sequence[Queue]
+
+
+class Reservations(Protocol):
+    """What admitted jobs have been told they can have: their `minResources`."""
+
+    def unmet(self, resource: str) -> int:
+        """The part that jobs in all queues do not hold yet."""
+
+    def committed(self, queue: Queue, resource: str) -> int:
+        """The part that this queue's jobs hold, and the part they do not hold yet."""
+
+
+class Plugin(Configurable):
+    """Override the hooks that your policy needs. Each must give the same answer to the same state."""
+
+    depends: ClassVar[Depends] = Depends.LOAD
+    """What `filter` and `score` read."""
+
+    def begin(self, cluster: Overview) -> None:
+        """Called at the start of each cycle."""
+
+    def queue_order(self, queue: Queue) -> SortKey:
+        """Which queue is served next."""
+
+    def job_order(self, job: Job) -> SortKey:
+        """Which of a queue's jobs is served next."""
+
+    def pod_order(self, pod: Pod) -> SortKey:
+        """Which of a job's pods is placed next."""
+
+    def admit(self, job: Job, asked: Resources, reserved: Reservations) -> Vote | Reason:
+        """Whether a job whose `minResources` are `asked` may be admitted. A Reason is a rejection that says why."""
+        return Vote.ABSTAIN
+
+    def twin_key(self, job: Job) -> Hashable:
+        """All that `admit` reads of a job beside its queue and priority. Jobs that are equal in it share one vote."""
+        return job.key
+
+    def flaw(self, job: Job) -> Reason | None:
+        """Why the job should not be tried as it stands."""
+        return None
+
+    def minimums(self, job: Job) -> Iterable[Minimum]:
+        """What must be placed in one step, or not at all."""
+        return ()
+
+    def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
+        """Why the queue may not have this much more, whatever is idle."""
+        return None
+
+    def over_share(self, queue: Queue, request: Resources) -> Reason | None:
+        """Why the queue may have this much more only on loan."""
+        return None
+
+    def overused(self, queue: Queue) -> Reason | None:
+        """Why the queue may have anything more only on loan."""
+        return None
+
+    def queue_warning(self, queue: Queue) -> Reason | None:
+        """What the queue's owner should be told about it."""
+        return None
+
+    def filter(self, shape: Shape, nodes: Nodes) -> Mask | None:
+        """Which nodes may take the pod. None passes all."""
+        return None
+
+    def score(self, shape: Shape, nodes: Nodes) -> Scores | None:
+        """How much the pod should prefer each node. All plugins' scores are added as they are given."""
+        return None
+
+    def filters(self) -> Iterable[Filter]:
+        """Override this instead of `filter` to have several, each with its own cause."""
+        if overrides(self, "filter"):
+            yield Filter(f"refused by {self.name}", self.filter, self.depends)
+
+    def scorers(self) -> Iterable[Scorer]:
+        """Override this instead of `score` to have several."""
+        if overrides(self, "score"):
+            yield Scorer(self.score, self.depends)
+
+    def guard(self, pod: Pod) -> Reason | None:
+        """Why the pod must not be evicted, on any ground."""
+        return None
+
+
+def overrides(plugin: Plugin, hook: str) -> bool:
+    return getattr(type(plugin), hook) is not getattr(Plugin, hook)

@@ -1,0 +1,153 @@
+"""What a job must be given for its next step, said without naming the job, so that twins can share the answer."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+
+from lahar.cluster import Cluster, Job, Pod, Shape, State
+from lahar.objects.resources import NOTHING, Resources
+from lahar.scheduler.contracts import Minimum
+from lahar.scheduler.policy import Policy
+
+
+class Run(NamedTuple):
+    """Equal pods that stand next to each other in the job's order."""
+
+    shape: Shape
+    role: str
+    pods: int
+
+
+class Shortfall:
+    """How many more pods a job's minimums call for, as pods are found for it."""
+
+    def __init__(self, missing: Iterable[Minimum]) -> None:
+        most: dict[str | None, int] = {}
+        for role, pods in missing:
+            most[role] = max(pods, most.get(role, 0))
+        self._of_any_role = max(0, most.pop(None, 0) - sum(most.values()))
+        self._by_role = most
+        self.pods = self._of_any_role + sum(most.values())
+
+    def wants(self, role: str) -> int:
+        return self._by_role.get(role, 0) + self._of_any_role
+
+    def fill(self, role: str, pods: int) -> int:
+        """Counts up to so many pods of this role, and says how many of them were of use."""
+        pods = min(pods, self.wants(role))
+        if own := min(pods, self._by_role.get(role, 0)):
+            self._by_role[role] -= own
+        self._of_any_role -= pods - own
+        self.pods -= pods
+        return pods
+
+
+class Need(msgspec.Struct, frozen=True, cache_hash=True):
+    """Pods must be taken from `runs` until nothing is `missing`."""
+
+    runs: tuple[Run, ...]
+    missing: tuple[Minimum, ...]
+
+    @property
+    def is_best_effort(self) -> bool:
+        return all(run.shape.is_best_effort for run in self.runs)
+
+    @property
+    def size(self) -> int:
+        return Shortfall(self.missing).pods
+
+    @property
+    def leaves_choice(self) -> bool:
+        return len(self.runs) > 1 and sum(run.pods for run in self.runs) > self.size
+
+    def first_choice(self) -> Resources:
+        """The request of the pods that are tried first."""
+        shortfall = Shortfall(self.missing)
+        return sum((run.shape.request * shortfall.fill(run.role, run.pods) for run in self.runs), NOTHING)
+
+    def least(self) -> Resources:
+        """No choice of pods asks for less than this."""
+        if not self.leaves_choice:
+            return self.first_choice()
+        return reduce(Resources.at_most, (run.shape.request for run in self.runs)) * self.size
+
+    def could_be_met(self, room: Mapping[Shape, int] | None = None) -> bool:
+        """False proves that it cannot be, given `room` for so many pods of each shape (or for all of them)."""
+        shortfall, taken = Shortfall(self.missing), Counter[Shape]()
+        for run in self.runs:
+            pods = run.pods if room is None else min(run.pods, room[run.shape])
+            shortfall.fill(run.role, pods)
+            taken[run.shape] += run.pods
+        most = sum(pods if room is None else min(pods, room[shape]) for shape, pods in taken.items())
+        return not shortfall.pods and most >= self.size
+
+
+_ONE_MORE = (Minimum(None, 1),)
+
+
+class Lineup:
+    """A job's pending pods, in the order in which they are to be placed."""
+
+    def __init__(self, job: Job, cluster: Cluster, policy: Policy) -> None:
+        self.job = job
+        self._minimums = policy.minimums(job)
+        pending = [pod for pod in job.pods if pod.state is State.PENDING] if job.count(State.PENDING) else []
+        if len(pending) > 1:
+            pending.sort(key=policy.pod_order)
+        self.blocked = [pod for pod in pending if pod.obstacle]
+        self._pods: dict[tuple[Shape, str], list[Pod]] = {}
+        self._order: list[tuple[tuple[Shape, str], int]] = []
+        """Whose turn it is, and for how many pods."""
+        free = (pod for pod in pending if not pod.obstacle)
+        for kind, run in groupby(free, lambda pod: (cluster.shape_of(pod), pod.role)):
+            pods = list(run)
+            self._pods.setdefault(kind, []).extend(pods)
+            self._order.append((kind, len(pods)))
+
+    def missing(self) -> tuple[Minimum, ...]:
+        """What the job's minimums still call for."""
+        return tuple(
+            [Minimum(role, short) for role, pods in self._minimums if (short := pods - self.job.ready(role)) > 0]
+        )
+
+    def needs(self) -> list[Need]:
+        """The next step for `allocate` and the next for `backfill`, where the job has the pods for them."""
+        missing = self.missing()
+        ordinary, best_effort = self._runs(missing or _ONE_MORE)
+        # Best-effort pods that make up a minimum are placed along with the others, or the gang would start in part.
+        choices = (ordinary and ordinary + (best_effort if missing else []), best_effort)
+        needs = [Need(tuple(runs), missing or _ONE_MORE) for runs in choices if runs]
+        return [need for need in needs if need.could_be_met()]
+
+    def next_pods(self, run: Run, skip: int, count: int) -> Sequence[Pod]:
+        return self._pods[run.shape, run.role][skip : skip + count]
+
+    def drop_placed(self) -> None:
+        """Pods of one kind are always taken from the front."""
+        placed: dict[tuple[Shape, str], int] = {}
+        for kind, pods in self._pods.items():
+            placed[kind] = next((i for i, pod in enumerate(pods) if pod.state is State.PENDING), len(pods))
+            del pods[: placed[kind]]
+        order = []
+        for kind, count in self._order:
+            gone = min(count, placed[kind])
+            placed[kind] -= gone
+            if count > gone:
+                order.append((kind, count - gone))
+        self._order = order
+
+    def _runs(self, missing: Sequence[Minimum]) -> tuple[list[Run], list[Run]]:
+        """Ordinary and best-effort runs, without the pods that this step could not use."""
+        shortfall = Shortfall(missing)
+        listed: dict[tuple[Shape, str], int] = {}
+        runs: tuple[list[Run], list[Run]] = ([], [])
+        for kind, count in self._order:
+            shape, role = kind
+            if count := min(count, shortfall.wants(role) - listed.get(kind, 0)):
+                listed[kind] = listed.get(kind, 0) + count
+                runs[shape.is_best_effort].append(Run(shape, role, count))
+        return runs

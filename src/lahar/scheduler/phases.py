@@ -1,0 +1,26 @@
+"""A PodGroup's phase, as its pods give it."""
+
+from lahar.cluster import Job, State
+from lahar.objects.volcano import Phase
+
+
+def next_phase(job: Job, has_minimum: bool) -> Phase:
+    """Binds that the API server has not confirmed do not count yet."""
+    finished = job.count(State.SUCCEEDED, State.FAILED)
+    started = job.count(State.BOUND, State.RUNNING) + finished
+    binding = job.count(State.BINDING)
+    is_idle = started == finished and not binding and not job.count(State.PENDING)
+    phase, min_member = job.phase, job.spec.min_member
+
+    if phase is Phase.PENDING and not started:
+        return Phase.PENDING
+    if job.count(State.RUNNING) and not has_minimum:
+        return Phase.UNKNOWN
+    # A completed group stays so when its pods are cleaned up, or it would be admitted again and reserve for ever.
+    if is_idle and (finished >= min_member or phase is Phase.COMPLETED):
+        return Phase.COMPLETED
+    if started >= max(min_member, 1):
+        return Phase.RUNNING
+    if binding and phase in (Phase.RUNNING, Phase.UNKNOWN):
+        return phase
+    return Phase.INQUEUE if phase is Phase.INQUEUE or binding or not min_member else Phase.PENDING

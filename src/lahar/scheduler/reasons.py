@@ -1,0 +1,120 @@
+"""The reasons that the scheduler itself gives. Plugins define their own."""
+
+from typing import NamedTuple
+
+from lahar.cluster.reason import Reason, counted
+from lahar.objects.quantity import describe_amount
+from lahar.objects.resources import Resources
+
+
+class Obstacle(NamedTuple):
+    """So many nodes that one filter, or the lack of one resource, ruled out."""
+
+    nodes: int
+    cause: str
+    most_free: int | None = None
+    """If given, `cause` is a resource, and this is the most that any of those nodes has free."""
+
+    def __str__(self) -> str:
+        if self.most_free is None:
+            return f"{self.nodes:,} {self.cause}"
+        free = f"at most {describe_amount(self.cause, self.most_free)}" if self.most_free > 0 else "none"
+        return f"{self.nodes:,} short of {self.cause} ({free} free)"
+
+
+class NoNodeFits(Reason, frozen=True):
+    code = "NoNodeFits"
+
+    placed: int
+    needed: int
+    request: Resources
+    obstacles: tuple[Obstacle, ...]
+    """Each node is counted once, under the first thing that ruled it out."""
+
+    def __str__(self) -> str:
+        pod = f"{'the next' if self.placed else 'a pod'} ({self.request})" if str(self.request) else "a pod"
+        progress = f"{self.placed:,} of {self.needed:,} pods fit; " if self.needed > 1 else ""
+        if not self.obstacles:
+            return f"{progress}there is no node for {pod}"
+        nodes = counted(sum(obstacle.nodes for obstacle in self.obstacles), "node")
+        return f"{progress}{pod} fits 0 of {nodes}: {', '.join(map(str, self.obstacles))}"
+
+
+class OverShare(Reason, frozen=True):
+    code = "QueueShare"
+
+    why: Reason
+    kept_for: str = ""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.why}; idle room is not lent while {self.kept_for} waits for it" if self.kept_for else str(self.why)
+        )
+
+
+class WaitingForRoom(Reason, frozen=True):
+    code = "WaitingForRoom"
+
+    promised: int
+    terminating: int
+
+    def __str__(self) -> str:
+        promised, terminating = counted(self.promised, "pod"), counted(self.terminating, "terminating pod")
+        return f"room for {promised} is being freed by {terminating}"
+
+
+class PodsBlocked(Reason, frozen=True):
+    """The job cannot reach its minimum without pods that cannot be tried."""
+
+    blocked: int
+    pod: str
+    why: Reason
+
+    @property
+    def code(self) -> str:  # type: ignore[override]
+        return self.why.code
+
+    def __str__(self) -> str:
+        others = f" (and {counted(self.blocked - 1, 'other pod')} cannot be tried)" if self.blocked > 1 else ""
+        return f"pod {self.pod}: {self.why}{others}"
+
+
+class Rejected(Reason, frozen=True):
+    code = "Rejected"
+
+    plugin: str
+
+    def __str__(self) -> str:
+        return f"plugin {self.plugin} does not admit it"
+
+
+class Missing(Reason, frozen=True):
+    kind: str
+    name: str
+
+    @property
+    def code(self) -> str:  # type: ignore[override]
+        return f"No{self.kind}"
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name} does not exist" if self.name else f"it names no {self.kind}"
+
+
+class Invalid(Reason, frozen=True):
+    code = "Invalid"
+
+    kind: str
+    name: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name} cannot be read: {self.problem}"
+
+
+class NotTried(Reason, frozen=True):
+    code = "NotTried"
+
+    action: str
+
+    def __str__(self) -> str:
+        return f"no `{self.action}` action has come to it; see `actions` in the configuration"

@@ -1,0 +1,126 @@
+"""Turns what a cycle left behind into statuses, and yields only those that have changed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from math import inf
+from operator import attrgetter
+from typing import NamedTuple
+
+from lahar.cluster import Cluster, Job, Queue, Reason, State
+from lahar.objects.resources import Resources, Tally
+from lahar.objects.volcano import Phase
+from lahar.scheduler.backlog import Backlog
+from lahar.scheduler.decisions import JobStatus, Placement, PodRef, QueueStatus
+from lahar.scheduler.phases import next_phase
+from lahar.scheduler.policy import Policy
+
+REWORD_AFTER = 60.0
+"""Seconds for which a reason's numbers may go stale. Each rewrite costs the API server as much as a bind."""
+
+
+class Promise(NamedTuple):
+    placements: tuple[Placement, ...]
+    reason: Reason
+
+
+class Reporter:
+    def __init__(self, cluster: Cluster, policy: Policy, backlog: Backlog) -> None:
+        self.stale: set[Job] = set()
+        self.next_deadline = inf
+        self._cluster = cluster
+        self._policy = policy
+        self._backlog = backlog
+        self._promises: Mapping[Job, Promise] = {}
+        self._told: dict[Job, tuple[JobStatus, float]] = {}
+        self._told_queues: dict[str, QueueStatus] = {}
+
+    def note_promises(self, promises: Mapping[Job, Promise]) -> None:
+        self.stale.update(self._promises, promises)
+        self._promises = promises
+
+    def settle_phases(self) -> list[Job]:
+        """Returns the jobs whose phase has changed."""
+        changed = []
+        for job in self.stale:
+            if job.group and (phase := next_phase(job, self._has_minimum(job))) is not job.phase:
+                job.decided_phase = phase
+                changed.append(job)
+        return changed
+
+    def job_statuses(self, now: float) -> Iterator[JobStatus]:
+        jobs, self.stale = self.stale | self._backlog.recoded, set()
+        self._backlog.recoded.clear()
+        if self.next_deadline <= now:
+            jobs |= self._backlog.reworded
+            self._backlog.reworded.clear()
+            self.next_deadline = inf
+        for job in sorted(jobs, key=attrgetter("namespace", "name")):
+            if status := self._news_of(job, now):
+                yield status
+        if self._backlog.reworded:
+            self.next_deadline = min(self.next_deadline, now + REWORD_AFTER)
+
+    def queue_statuses(self) -> Iterator[QueueStatus]:
+        queues = {name: queue for name, queue in sorted(self._cluster.queues.items()) if queue.exists}
+        allocated: defaultdict[str, Tally] = defaultdict(Tally)
+        for queue in queues.values():
+            for name in _lineage(queue, queues):
+                allocated[name].add(queue.allocated)
+        told, self._told_queues = self._told_queues, {}
+        for name, queue in queues.items():
+            status = QueueStatus(name, Resources(allocated[name]), self._policy.queue_warning(queue))
+            self._told_queues[name] = status
+            if status != told.get(name):
+                yield status
+
+    def _news_of(self, job: Job, now: float) -> JobStatus | None:
+        if self._cluster.jobs.get(job.key) is not job:
+            self._told.pop(job, None)
+            return None
+        status = self._status(job)
+        told, told_at = self._told.get(job, (None, -inf))
+        if status == told:
+            return None
+        if told and now < told_at + REWORD_AFTER and _without_numbers(status) == _without_numbers(told):
+            self._backlog.reworded.add(job)
+            return None
+        self._told[job] = (status, now)
+        return status
+
+    def _status(self, job: Job) -> JobStatus:
+        promise = self._promises.get(job)
+        reason = promise.reason if promise else self._backlog.reason(job)
+        waiting = []
+        if reason and job.count(State.PENDING):
+            waiting = [(PodRef.of(pod), pod.obstacle or reason) for pod in job.pods if pod.state is State.PENDING]
+            waiting.sort(key=lambda pair: pair[0])
+        return JobStatus(
+            namespace=job.namespace,
+            name=job.name,
+            uid=job.group.metadata.uid if job.group else None,
+            queue=job.queue.name if job.queue else None,
+            phase=job.phase if job.group else Phase.PENDING,
+            running=job.count(State.RUNNING),
+            succeeded=job.count(State.SUCCEEDED),
+            failed=job.count(State.FAILED),
+            has_minimum=self._has_minimum(job),
+            reason=reason,
+            waiting=tuple(waiting),
+            promised=promise.placements if promise else (),
+        )
+
+    def _has_minimum(self, job: Job) -> bool:
+        return job.ready() >= job.spec.min_member and not self._backlog.lacks_minimum(job)
+
+
+def _without_numbers(status: JobStatus) -> object:
+    codes = (status.reason and status.reason.code, [(pod, reason.code) for pod, reason in status.waiting])
+    return (status._replace(reason=None, waiting=()), codes)
+
+
+def _lineage(queue: Queue, queues: Mapping[str, Queue]) -> list[str]:
+    """The queue and its ancestors, up to a missing parent or a loop."""
+    names = [queue.name]
+    while (parent := queues[names[-1]].parent_name) and parent in queues and parent not in names:
+        names.append(parent)
+    return names

@@ -1,0 +1,94 @@
+"""The books of admission: how much of their `minResources` admitted jobs hold, and how much they are still owed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from lahar.cluster import Job, Queue, State
+from lahar.cluster.reason import Gated
+from lahar.cluster.states import PLACED
+from lahar.objects.resources import NOTHING, Resources, Tally
+from lahar.objects.volcano import Phase
+
+
+class _Line(NamedTuple):
+    queue: str
+    held: Resources
+    unmet: Resources
+
+
+class ReservationBooks:
+    def __init__(self) -> None:
+        self._stale: set[Job] = set()
+        self._lines: dict[Job, _Line] = {}
+        self._held: defaultdict[str, Tally] = defaultdict(Tally)
+        self.all = Owed(self._held)
+
+    @property
+    def none(self) -> "Owed":
+        """The books as if nothing were owed to anybody."""
+        return Owed(self._held)
+
+    def note(self, job: Job) -> None:
+        """The job has changed."""
+        if job.min_resources or job in self._lines:
+            self._stale.add(job)
+
+    def owed_jobs(self) -> list[Job]:
+        return [job for job, line in self._lines.items() if line.unmet]
+
+    def owe(self, books: "Owed", jobs: Iterable[Job]) -> None:
+        """Enters in other books what these jobs are owed."""
+        for job in jobs:
+            if line := self._lines.get(job):
+                books.add(line, 1)
+
+    def refresh(self) -> bool:
+        """Brings the stale jobs up to date, and says whether any now reserves less."""
+        shrank = False
+        while self._stale:
+            job = self._stale.pop()
+            old, new = self._lines.pop(job, None), _line(job)
+            for line, sign in ((old, -1), (new, 1)):
+                if line:
+                    self._held[line.queue].add(line.held, sign)
+                    self.all.add(line, sign)
+            if new:
+                self._lines[job] = new
+            if old and not shrank:
+                shrank = not new or new.queue != old.queue or bool((old.held + old.unmet).beyond(new.held + new.unmet))
+        return shrank
+
+
+class Owed:
+    """The `Reservations` that plugins are shown."""
+
+    def __init__(self, held: defaultdict[str, Tally]) -> None:
+        self._held = held
+        self._unmet = Tally()
+        self._unmet_by_queue: defaultdict[str, Tally] = defaultdict(Tally)
+
+    def add(self, line: _Line, sign: int) -> None:
+        self._unmet.add(line.unmet, sign)
+        self._unmet_by_queue[line.queue].add(line.unmet, sign)
+
+    def unmet(self, resource: str) -> int:
+        return self._unmet[resource]
+
+    def committed(self, queue: Queue, resource: str) -> int:
+        return self._held[queue.name][resource] + self._unmet_by_queue[queue.name][resource]
+
+
+def _line(job: Job) -> _Line | None:
+    if not job.min_resources or job.queue is None:
+        return None
+    placed, gated = Resources(job.allocated), NOTHING
+    for pod in job.pods if job.count(State.PENDING, State.PROMISED) else ():
+        if pod.state is State.PROMISED:
+            placed = placed.beyond(pod.shape.request)
+        elif pod.state is State.PENDING and isinstance(pod.obstacle, Gated):
+            gated += pod.shape.request
+    # A running job whose pods have begun to finish will not ask for their room again.
+    is_owed = job.phase is Phase.INQUEUE or (job.phase is Phase.RUNNING and job.count(*PLACED) >= job.spec.min_member)
+    unmet = job.min_resources.beyond(placed + gated) if is_owed else NOTHING
+    return _Line(job.queue.name, job.min_resources.at_most(placed), unmet)

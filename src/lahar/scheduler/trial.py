@@ -1,0 +1,29 @@
+"""Tentative changes to the cluster: visible at once, then kept or undone."""
+
+from collections.abc import Callable, Sequence
+
+from lahar.cluster import Cluster, Node, Pod, State
+
+
+class Trial:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._log: list[tuple[Pod, State, Node | None]] = []
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [pod for pod, _, _ in self._log]
+
+    def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
+        placed = self._cluster.place(pods, state, choose)
+        self._log += [(pod, State.PENDING, None) for pod in pods[:placed]]
+        return placed
+
+    def absorb(self, inner: "Trial") -> None:
+        """Keeps an inner trial for as long as this one is kept."""
+        self._log += inner._log
+        inner._log = []
+
+    def undo(self) -> None:
+        while self._log:
+            self._cluster.move(*self._log.pop())

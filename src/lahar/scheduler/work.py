@@ -1,0 +1,11 @@
+"""Counts of the work that a scheduler has done. Tests hold its growth with these, where a clock would be flaky."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Work:
+    nodes_scored: int = 0
+    searches: int = 0
+    audit_mismatches: int = 0
+    """Jobs that an audit started although their failure was still remembered. Each one is a bug in Lahar."""

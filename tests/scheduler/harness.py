@@ -1,0 +1,94 @@
+"""Drives the core the way a driver does, and checks its books after every cycle."""
+
+from lahar import objects
+from lahar.cluster import Cluster, validate
+from lahar.plugins import BUILT_IN
+from lahar.report.plan import Plan
+from lahar.scheduler import Scheduler, load_configuration
+from lahar.scheduler.config.loader import DEFAULT
+
+NOW = 1_767_268_800.0  # 2026-01-01T12:00:00Z
+_KINDS = {kind.api.kind: kind for kind in objects.KINDS}
+
+
+def config(*tiers, actions="enqueue, allocate, backfill", **rest):
+    """Each tier is a list of plugin names, or of whole entries."""
+    entries = [[{"name": each} if isinstance(each, str) else each for each in tier] for tier in tiers]
+    return {"actions": actions, "tiers": [{"plugins": tier} for tier in entries]} | rest
+
+
+def flatten(manifests):
+    for each in manifests:
+        yield from flatten(each) if isinstance(each, list | tuple) else [each]
+
+
+def as_object(manifest):
+    return objects.convert(manifest, _KINDS[manifest["kind"]])
+
+
+class Outcome(Plan):
+    """A cycle's decisions, with `default/` left out of names."""
+
+    sleep_until: float
+
+    @property
+    def binds(self):
+        return {_short(each.pod.key): each.node for placements in self.starts.values() for each in placements}
+
+    @property
+    def started(self):
+        return [_short(job) for job in self.starts]
+
+    @property
+    def promised(self):
+        return {_short(each.pod.key): each.node for job in self.jobs.values() for each in job.promised}
+
+    @property
+    def phases(self):
+        return {_short(key): job.phase.value for key, job in self.jobs.items()}
+
+    @property
+    def reasons(self):
+        return {_short(job.key): f"{reason.code}: {reason}" for job, reason in self.waiting}
+
+
+class World:
+    """A cluster and its scheduler. The queue `default` exists from the start."""
+
+    def __init__(self, *manifests, config=DEFAULT, plugins=(), **options):
+        self.cluster = Cluster()
+        self.scheduler = Scheduler(load_configuration(config, (*BUILT_IN, *plugins)).configuration, **options)
+        self.now = NOW
+        self.cluster.apply(objects.Queue(objects.Metadata("default")))
+        self.apply(*manifests)
+
+    def apply(self, *manifests):
+        for manifest in flatten(manifests):
+            self.cluster.apply(as_object(manifest))
+
+    def delete(self, *manifests):
+        for item in map(as_object, flatten(manifests)):
+            self.cluster.remove(type(item), item.metadata.key)
+
+    def cycle(self, after=0.0):
+        self.now += after
+        decisions = list(self.scheduler.cycle(self.cluster, self.now))
+        validate(self.cluster)
+        outcome = Outcome.of(decisions)
+        outcome.sleep_until = decisions[-1].until
+        return outcome
+
+    def settle(self):
+        """Cycles until the scheduler wants no more for now."""
+        for _ in range(10):
+            if self.cycle().sleep_until > self.now:
+                return
+        raise AssertionError("the scheduler does not come to rest")
+
+
+def plan(*manifests, **options):
+    return World(*manifests, **options).cycle()
+
+
+def _short(key):
+    return key.removeprefix("default/")

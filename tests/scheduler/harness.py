@@ -59,6 +59,7 @@ class World:
         self.cluster = Cluster()
         self.scheduler = Scheduler(load_configuration(config, (*BUILT_IN, *plugins)).configuration, **options)
         self.now = NOW
+        self._statuses = {}
         self.cluster.apply(objects.Queue(objects.Metadata("default")))
         self.apply(*manifests)
 
@@ -76,14 +77,20 @@ class World:
         validate(self.cluster)
         outcome = Outcome.of(decisions)
         outcome.sleep_until = decisions[-1].until
+        self._statuses |= outcome.jobs
         return outcome
 
     def settle(self):
         """Cycles until the scheduler wants no more for now."""
-        for _ in range(10):
-            if self.cycle().sleep_until > self.now:
-                return
-        raise AssertionError("the scheduler does not come to rest")
+        outcomes = [self.cycle()]
+        while outcomes[-1].sleep_until <= self.now:
+            assert len(outcomes) < 20, "the scheduler does not come to rest"
+            outcomes.append(self.cycle())
+        return outcomes
+
+    def shown(self, part):
+        """Some part of the latest status of each job."""
+        return {_short(key): part(status) for key, status in self._statuses.items() if key in self.cluster.jobs}
 
 
 def plan(*manifests, **options):

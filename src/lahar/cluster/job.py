@@ -61,11 +61,11 @@ class Job:
         """How many of its pods, or of those with this role, are placed or have succeeded."""
         return sum(self._ready_by_role.values()) if role is None else self._ready_by_role[role]
 
-    def read(self, group: objects.PodGroup | None) -> None:
+    def read(self, group: objects.PodGroup | None, problem: str | None) -> None:
         is_same_object = group and self.group and group.metadata.uid == self.group.metadata.uid
         if not is_same_object or (group and group.status.phase == self.decided_phase):
             self.decided_phase = None
-        self.group, self.problem = group, None
+        self.group, self.problem = group, problem
         self.created = group.metadata.created if group else 0
         stated = self.spec.min_resources
         self.min_resources = None if stated is None else _node_resources(stated)

@@ -38,6 +38,10 @@ class Node:
     """Its place in the node table's columns, if it exists."""
     pods: dict[Pod, None] = field(default_factory=dict)
 
+    @property
+    def is_open(self) -> bool:
+        return self.facts is not None and self.facts.is_open
+
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
 

@@ -1,6 +1,7 @@
 """The small record that is kept of a pod, and how one is read from the API's object."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from lahar import objects
@@ -42,8 +43,15 @@ class Pod:
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    def is_like(self, other: "Pod") -> bool:
+        """Whether two readings of a pod agree on all that its job and its node keep books by."""
+        return _identity(self) == _identity(other)
+
     def __repr__(self) -> str:
         return f"<Pod {self.key} {self.state.name}>"
+
+
+_identity = attrgetter("uid", "shape", "created", "role", "priority", "labels")
 
 
 def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:

@@ -37,6 +37,7 @@ class BindFailed(Reason, frozen=True):
 
     node: str
     error: str
+    retry_at: float
 
     def __str__(self) -> str:
         return f"could not be bound to {self.node}, and will be tried again: {self.error}"

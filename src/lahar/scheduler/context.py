@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lahar.cluster import Cluster, Horizon, Job, Pod, State
+from lahar.cluster import Cluster, Horizon, Job, Pod, Reason, State
 from lahar.scheduler.backlog import Backlog, Lane, Twins
 from lahar.scheduler.decisions import Placement, PodRef, Start
 from lahar.scheduler.placer import Placer
@@ -29,29 +29,35 @@ class Context:
         self.vacancies = Vacancies(cluster)
         self.reporter = Reporter(cluster, policy, self.backlog)
         self.commits = 0
-        self.audited: set[Twins] = set()
-        """Twins that are awake in this cycle only because of the audit."""
         self._work = work
         self._remembers = remembers
+        self._audited: set[Twins] | None = None
+        """During an audit, the twins that nothing else would have woken."""
         self._eased = cluster.eased
         self._promises = Trial(cluster)
         self._promised: dict[Job, list[Pod]] = {}
 
     def wake_if_eased(self) -> None:
+        lanes = {Lane.ADMISSION} if self.reservations.refresh() else set()
         if self._eased != self.cluster.eased:
-            self._eased = self.cluster.eased
-            self.backlog.wake(Lane)
-        if self.reservations.refresh():
-            self.backlog.wake([Lane.ADMISSION])
+            self._eased, lanes = self.cluster.eased, set(Lane)
+        self.backlog.wake(lanes)
+        if self._audited and lanes:
+            self._audited = {twins for twins in self._audited if twins.lane not in lanes}
 
-    def begin_audit(self) -> None:
-        """Forgets every failure, so that each is found again by a search, with fresh numbers."""
-        self.audited = {twins for lane in Lane for twins in self.backlog.asleep(lane)}
-        self.backlog.wake(Lane)
+    def set_audit(self, is_due: bool) -> None:
+        """In an audit every failure is found again by a search, with fresh numbers."""
+        self._audited = {twins for lane in Lane for twins in self.backlog.asleep(lane)} if is_due else None
+        if is_due:
+            self.backlog.wake(Lane)
+
+    def last_refusal(self, twins: Twins) -> Reason | None:
+        """What is remembered of these twins, if it may be relied on."""
+        return twins.reason if self._remembers and self._audited is None else None
 
     def still_lacks_room(self, twins: Twins) -> bool:
         """Whether the twins were short of room before, and a count shows that they still are."""
-        was_short = isinstance(twins.reason, NoNodeFits) and twins not in self.audited
+        was_short = isinstance(self.last_refusal(twins), NoNodeFits)
         return was_short and twins.need is not None and self.search.lacks_room(twins.need)
 
     def sleep(self, twins: Twins) -> None:
@@ -68,6 +74,9 @@ class Context:
         if found.horizon is Horizon.NOW:
             self.backlog.advance(job)
             self._note_commit(job, twins)
+            # What runs on a closed node adds to the cluster's total, and so to every limit cut from it.
+            if any(pod.node and not pod.node.is_open for pod in pods):
+                self.cluster.ease()
             yield Start(job.key, _placements(pods))
             return
         self._promises.absorb(found.trial)
@@ -89,7 +98,7 @@ class Context:
 
     def _note_commit(self, job: Job, twins: Twins) -> None:
         self.commits += 1
-        self._work.audit_mismatches += twins in self.audited
+        self._work.audit_mismatches += twins in (self._audited or ())
         self.reservations.note(job)
         self.reporter.stale.add(job)
 

@@ -26,13 +26,17 @@ class Promise(NamedTuple):
 class Reporter:
     def __init__(self, cluster: Cluster, policy: Policy, backlog: Backlog) -> None:
         self.stale: set[Job] = set()
-        self.next_deadline = inf
         self._cluster = cluster
         self._policy = policy
         self._backlog = backlog
+        self._next_rewording = -inf
         self._promises: Mapping[Job, Promise] = {}
         self._told: dict[Job, tuple[JobStatus, float]] = {}
         self._told_queues: dict[str, QueueStatus] = {}
+
+    @property
+    def next_deadline(self) -> float:
+        return self._next_rewording if self._backlog.reworded else inf
 
     def note_promises(self, promises: Mapping[Job, Promise]) -> None:
         self.stale.update(self._promises, promises)
@@ -53,12 +57,10 @@ class Reporter:
         if self.next_deadline <= now:
             jobs |= self._backlog.reworded
             self._backlog.reworded.clear()
-            self.next_deadline = inf
+            self._next_rewording = now + REWORD_AFTER
         for job in sorted(jobs, key=attrgetter("namespace", "name")):
             if status := self._news_of(job, now):
                 yield status
-        if self._backlog.reworded:
-            self.next_deadline = min(self.next_deadline, now + REWORD_AFTER)
 
     def queue_statuses(self) -> Iterator[QueueStatus]:
         queues = {name: queue for name, queue in sorted(self._cluster.queues.items()) if queue.exists}
@@ -83,6 +85,8 @@ class Reporter:
             return None
         if told and now < told_at + REWORD_AFTER and _without_numbers(status) == _without_numbers(told):
             self._backlog.reworded.add(job)
+            if self._next_rewording <= now:
+                self._next_rewording = told_at + REWORD_AFTER
             return None
         self._told[job] = (status, now)
         return status

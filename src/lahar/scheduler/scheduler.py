@@ -78,11 +78,10 @@ class Scheduler:
     def _wake(self, context: Context, now: float) -> bool:
         """Wakes the jobs that are due another look, and says whether the actions have anything to do."""
         context.wake_if_eased()
-        context.audited.clear()
         is_due = min(self._next_audit, context.vacancies.next_deadline) <= now
+        context.set_audit(self._next_audit <= now)
         if self._next_audit <= now:
             self._next_audit = inf
-            context.begin_audit()
         context.vacancies.expire(now)
         return is_due or not self._remembers or self._settled_at != context.cluster.version
 

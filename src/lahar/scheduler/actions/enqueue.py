@@ -55,7 +55,7 @@ class _Admission:
     def is_hopeless(self, twins: Twins) -> bool:
         """Puts to sleep twins that were refused before, and will be until room or a reservation is freed."""
         job = twins.any_job
-        if twins.reason is None or twins in self._context.audited or not (reason := self._vote(job, self._books.all)):
+        if not self._context.last_refusal(twins) or not (reason := self._vote(job, self._books.all)):
             return False
         if not (self._vote(job, self._books.none) or self._lacks_room(job, twins)):
             return False

@@ -4,8 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
-_NEAR_MISS = 0.74
-"""Two swapped letters in a name of four are this alike."""
 _LONGEST_NAME = 100
 
 
@@ -28,23 +26,25 @@ class Findings:
         problem = f"unknown {what} {name[:_LONGEST_NAME]!r} has no effect"
         if not known:
             self.warn(where, f"{problem}; there are none here")
-        elif is_slip(name, best := nearest(name, known)):
+        elif _is_slip(name, best := nearest(name, known)):
             self.warn(where, f"{problem}; did you mean {best!r}?", hazard=can_harm)
         else:
             self.warn(where, f"{problem}; the nearest known one is {best!r}")
 
 
 def nearest(name: str, known: Collection[str]) -> str:
-    return max(known, key=lambda each: _likeness(name, each))
+    return max(known, key=lambda each: _letters_in_common(name, each) / (len(name) + len(each)))
 
 
-def is_slip(name: str, meant: str) -> bool:
-    """A vendor's `kmpredicates` or `proportionpf` is a name of its own, and no slip."""
-    return abs(len(name) - len(meant)) <= 1 and _likeness(name, meant) >= _NEAR_MISS
+def _is_slip(name: str, meant: str) -> bool:
+    """A letter missed, added, changed or swapped; in a long name, two. A vendor's `proportionpf` is no slip."""
+    wrong = max(len(name), len(meant)) - _letters_in_common(name, meant)
+    return abs(len(name) - len(meant)) <= 1 and wrong <= (2 if len(meant) >= 8 else 1)
 
 
-def _likeness(name: str, known: str) -> float:
-    return SequenceMatcher(None, name[:_LONGEST_NAME].lower(), known.lower()).ratio()
+def _letters_in_common(name: str, known: str) -> int:
+    matcher = SequenceMatcher(None, name[:_LONGEST_NAME].strip().lower(), known.lower())
+    return sum(block.size for block in matcher.get_matching_blocks())
 
 
 def _located(where: str, problem: str) -> str:

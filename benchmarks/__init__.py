@@ -1,0 +1,1 @@
+"""Measures Lahar. Run `make bench` on a machine that is doing nothing else."""

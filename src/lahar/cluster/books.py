@@ -1,0 +1,104 @@
+"""The records and running totals, and the one way in which a pod moves among them."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from lahar.cluster.job import Job
+from lahar.cluster.meter import Horizon
+from lahar.cluster.neighbours import Neighbours
+from lahar.cluster.node import Node
+from lahar.cluster.node_table import NodeTable
+from lahar.cluster.nodes import Nodes
+from lahar.cluster.pod import Pod
+from lahar.cluster.queue import Queue
+from lahar.cluster.shape import Shape, ShapeTable
+from lahar.cluster.states import SEATS, Seat, State
+from lahar.cluster.terms import PodSelector
+
+
+class Books:
+    def __init__(self) -> None:
+        self.pods: dict[str, Pod] = {}
+        self.jobs: dict[str, Job] = {}
+        self.queues: dict[str, Queue] = {}
+        self.shapes = ShapeTable()
+        self.nodes = NodeTable()
+        self.neighbours = Neighbours(self.pods, self.nodes)
+        self.changed_jobs: set[Job] = set()
+        """Jobs whose needs may have changed. The scheduler empties this set, and the next."""
+        self.progressed_jobs: set[Job] = set()
+        """Jobs of which only the status has changed."""
+        self.version = 0
+        """Counts the events that could alter a decision. A placed pod starting to run is not one."""
+        self.eased = 0
+        """Counts the events that could let a waiting job start: room freed, a node or a limit changed."""
+
+    def view(self, horizon: Horizon) -> Nodes:
+        return Nodes(self.nodes, self.neighbours, horizon)
+
+    def shape_of(self, pod: Pod) -> Shape:
+        """The pod's shape, split further if selectors in use match the pod."""
+        if self.neighbours.users and (selectors := frozenset(self.neighbours.selectors_matching(pod))):
+            return self.shapes.selected(pod.shape, selectors)
+        return pod.shape
+
+    def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
+        """Puts equal pending pods of one job on the nodes that `choose` gives, until it gives none."""
+        placed, seat = 0, SEATS[state]
+        for pod in pods:
+            if (node := choose()) is None:
+                break
+            pod.state, pod.node = state, node
+            self._seat(pod, node, seat, 1)
+            placed += 1
+        if placed and pods[0].job:
+            pods[0].job.recount(pods[0], State.PENDING, state, placed)
+        return placed
+
+    def move(self, pod: Pod, state: State, node: Node | None) -> None:
+        """Changes a pod's state and node in every book."""
+        old, new = SEATS.get(pod.state), SEATS.get(state)
+        if old is not new or pod.node is not node:
+            if old and pod.node:
+                self._seat(pod, pod.node, old, -1)
+            if new and node:
+                self._seat(pod, node, new, 1)
+        if pod.job:
+            pod.job.recount(pod, pod.state, state)
+        pod.state, pod.node = state, node
+
+    def touch(self, job: Job | None) -> None:
+        self.version += 1
+        if job:
+            self.changed_jobs.add(job)
+
+    def ease(self) -> None:
+        self.version += 1
+        self.eased += 1
+
+    def reselect(self, selectors: Iterable[PodSelector]) -> None:
+        """The pending pods that these selectors may match can have other shapes now."""
+        for selector in selectors:
+            self.version += 1
+            pods = self.neighbours.pods_near(selector)
+            self.changed_jobs.update(pod.job for pod in pods if pod.job and pod.state is State.PENDING)
+
+    def job(self, key: str) -> Job:
+        if key not in self.jobs:
+            namespace, _, name = key.partition("/")
+            self.jobs[key] = Job(namespace, name)
+        return self.jobs[key]
+
+    def queue(self, name: str) -> Queue:
+        return self.queues.get(name) or self.queues.setdefault(name, Queue(name))
+
+    def forget_job_if_unused(self, job: Job) -> None:
+        if not (job.group or job.problem or job.pods):
+            del self.jobs[job.key]
+
+    def forget_queue_if_unused(self, queue: Queue) -> None:
+        if not (queue.exists or queue.job_count):
+            del self.queues[queue.name]
+
+    def _seat(self, pod: Pod, node: Node, seat: Seat, sign: int) -> None:
+        self.nodes.seat(pod, node, seat, sign)
+        self.neighbours.seat(pod, node, seat, sign)

@@ -1,0 +1,72 @@
+"""A cycle costs what changed. These count work, since a clock would make them flaky."""
+
+from dataclasses import replace
+from math import inf
+
+import pytest
+
+from testbed.builders import gang, node, pod
+from tests.scheduler.harness import World, plan
+
+
+@pytest.fixture
+def world():
+    """300 nodes, and 50 gangs of 10 sizes that are too large for any of them."""
+    world = World([node(f"n{i:03}", gpu=8) for i in range(300)], [gang(f"g{i}", 2, gpu=9 + i % 10) for i in range(50)])
+    world.settle()
+    return world
+
+
+def test_twins_share_one_search():
+    world = World(
+        node("n1", gpu=8),
+        [gang(f"g{i}", 2, gpu=8) for i in range(50)],
+        config={"actions": "allocate", "tiers": [{"plugins": [{"name": "gang"}]}]},
+    )
+    assert len(world.cycle().reasons) == 50
+    assert world.scheduler.work.searches == 1
+
+
+def test_a_cycle_in_which_nothing_happened_does_no_work(world):
+    before = replace(world.scheduler.work)
+    world.apply(node("n007", gpu=8))
+    assert not world.cycle(after=1).jobs
+    assert world.scheduler.work == before
+
+
+def test_a_new_gang_is_the_only_one_searched_and_only_touched_nodes_are_scored_again(world):
+    world.apply(gang("first", 1, gpu=1))
+    world.settle()
+    before = replace(world.scheduler.work)
+    world.apply(pod("foreign", on="n200", cpu=1), gang("second", 1, gpu=1))
+    assert world.cycle().started == ["second"]
+    assert world.scheduler.work.searches - before.searches == 1
+    assert world.scheduler.work.nodes_scored - before.nodes_scored == 2
+
+
+def test_room_that_cannot_help_leads_to_no_search_and_room_that_can_does(world):
+    before = world.scheduler.work.searches
+    world.apply(node("small", gpu=4))
+    world.cycle()
+    assert world.scheduler.work.searches == before
+    world.apply(node("large", gpu=18))
+    assert world.cycle().started == ["g0"]
+
+
+def test_the_audit_starts_a_job_whose_wake_up_was_missed_and_counts_it(world):
+    eased = world.cluster.eased
+    world.apply(node("large", gpu=18))
+    world.cluster.eased = eased
+    missed = world.cycle()
+    assert missed.started == []
+    assert world.cycle(after=missed.sleep_until - world.now).started == ["g0"]
+    assert world.scheduler.work.audit_mismatches == 1
+
+
+def test_with_nothing_waiting_no_further_cycle_is_asked_for():
+    assert plan(node("n1"), gang("g", 2, cpu=1)).sleep_until == inf
+
+
+def test_labels_that_no_selector_reads_do_not_split_a_shape():
+    world = World([pod(f"p{i}", "g", cpu=1, labels={"index": str(i)}) for i in range(3)])
+    assert len({world.cluster.shape_of(each) for each in world.cluster.pods.values()}) == 1

@@ -1,0 +1,95 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from testbed.builders import gang, node
+from tests.scheduler.harness import config, flatten
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "two-teams"
+
+
+def lahar(*arguments, given=""):
+    return subprocess.run([sys.executable, "-m", "lahar", *arguments], input=given, capture_output=True, text=True)
+
+
+def dump(*manifests):
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": list(flatten(manifests))})
+
+
+def test_the_example_has_a_gang_that_fits_and_one_that_waits():
+    done = lahar("plan", EXAMPLE, "-o", "json")
+    plan = json.loads(done.stdout)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert plan["binds"] == [{"pod": f"vision/detector-worker-{i}", "node": f"gpu-{i + 1}"} for i in range(2)]
+    assert plan["podGroups"] == [
+        {"name": name, "phase": "Inqueue"} for name in ("speech/transcriber", "vision/detector")
+    ]
+    assert [(each["podGroup"], each["reason"]) for each in plan["pending"]] == [("speech/transcriber", "NoNodeFits")]
+    assert (plan["evictions"], plan["nominations"], set(plan["seconds"])) == ([], [], {"load", "cycle"})
+
+
+def test_the_readme_shows_what_the_example_prints():
+    shown = (EXAMPLE.parents[1] / "README.md").read_text().split()
+    printed = lahar("plan", EXAMPLE).stdout.partition("Planned")[0].split()
+    assert " ".join(printed) in " ".join(shown)
+
+
+def test_the_table_stays_short_however_many_jobs_there_are():
+    jobs = [gang(f"job{i}", 2, gpu=1 + i) for i in range(200)]
+    lines = lahar("plan", "-", given=dump([node(f"n{i}", gpu=40) for i in range(40)], jobs)).stdout.splitlines()
+    assert len(lines) < 60
+    assert sum("more jobs" in line for line in lines) == 2
+
+
+def test_names_in_the_table_are_only_text():
+    shown = lahar("plan", "-", given=dump(node("[red]n\x1b[2J\n"), gang("g", 1, cpu=1))).stdout
+    assert r"[red]n\x1b[2J\n" in shown
+
+
+def test_a_configuration_among_the_inputs_is_used():
+    documents = [node("n1", gpu=1), *gang("g", 2, gpu=1), config(["predicates"])]
+    assert len(json.loads(lahar("plan", "-", "-o", "json", given=yaml.safe_dump_all(documents)).stdout)["binds"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "given", "message"),
+    [
+        (["plan"], "", "name a file"),
+        (["plan", "no-such-file.yaml"], "", "no-such-file.yaml"),
+        (["plan", "-"], dump(node("n1", cpu="lots")), "'lots' is not a quantity"),
+        (["plan", EXAMPLE, "--now", "2026-01-01T12:00"], "", "2026-01-01T12:00"),
+        (["plan", EXAMPLE, "--config", "-"], "actions: alocate", "unknown action 'alocate'"),
+        (["plan", "--cluster", "--kubeconfig", "no-such-file"], "", "no-such-file"),
+        (["config", "check", "-"], "tiers: [", "line"),
+    ],
+)
+def test_bad_input_exits_2_with_a_message_and_no_result(arguments, given, message):
+    done = lahar(*arguments, given=given)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(("plugin", "status"), [("gang", 0), ("gnag", 1)])
+def test_config_check_exits_0_only_without_warnings(plugin, status):
+    done = lahar("config", "check", "-", given=yaml.safe_dump(config(["drf", plugin])))
+    assert (done.returncode, bool(done.stderr)) == (status, bool(status))
+    assert "no job can displace another" in done.stdout
+
+
+def test_crds_prints_both_kinds():
+    assert {each["spec"]["names"]["kind"] for each in yaml.safe_load_all(lahar("crds").stdout)} == {"PodGroup", "Queue"}
+
+
+def test_planning_files_does_not_import_the_api_client():
+    command = [sys.executable, "-X", "importtime", "-m", "lahar", "plan", EXAMPLE]
+    imported = {
+        line.rpartition("|")[2].strip()
+        for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    }
+    assert "numpy" in imported
+    assert not imported & {"kubernetes", "aiohttp"}

@@ -29,12 +29,8 @@ class Kubelet:
 
     async def observe(self) -> None:
         async for update in kube.follow(self._client, Pod):
-            match update:
-                case kube.Listing(objects=pods):
-                    for pod in pods:
-                        self._notice(pod)
-                case kube.Changed(pod):
-                    self._notice(pod)
+            if isinstance(update, kube.Changed):
+                self._notice(update.object)
 
     async def act(self) -> None:
         while True:

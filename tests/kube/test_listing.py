@@ -12,8 +12,8 @@ def five_nodes_in_three_pages(admin, monkeypatch):
     admin.create_many(builders.node(name) for name in "abcde")
 
 
-def names(listing):
-    return "".join(found.metadata.name for found in listing.objects)
+def names(objects):
+    return "".join(found.metadata.name for found in objects)
 
 
 async def test_a_list_is_read_page_by_page(connect, proxy, five_nodes_in_three_pages):
@@ -39,7 +39,7 @@ async def test_a_list_that_always_expires_is_an_error(connect, proxy, five_nodes
 async def test_an_object_that_makes_no_sense_harms_only_itself(connect, admin):
     admin.create(builders.queue("bad", capability={"cpu": "-1"}), builders.queue("good"))
     async with connect() as client:
-        bad, good = (await kube.list_all(client, Queue)).objects
+        bad, good = await kube.list_all(client, Queue)
     assert isinstance(good, Queue)
     assert isinstance(bad, Unreadable)
     assert (bad.kind, bad.metadata.name) == (Queue, "bad")

@@ -20,7 +20,7 @@ def following(connect):
     @asynccontextmanager
     async def following(kind, **patience):
         async with connect(**patience) as client, aclosing(kube.follow(client, kind)) as updates:
-            await anext(updates)
+            await listing(updates)
             yield updates
 
     return following
@@ -28,18 +28,24 @@ def following(connect):
 
 def told(update):
     match update:
-        case kube.Listing(objects=objects):
-            return f"listed {' '.join(found.metadata.name for found in objects)}"
         case kube.Changed(found):
             return f"changed {found.metadata.name}"
-        case kube.Deleted(kind, metadata):
-            return f"deleted {kind.api.kind} {metadata.name}"
+        case kube.Deleted(kind, key):
+            return f"deleted {kind.api.kind} {key}"
+
+
+async def listing(updates):
+    """All that is told until a listing is complete."""
+    so_far = []
+    while not isinstance(update := await anext(updates), kube.Listed):
+        so_far.append(told(update))
+    return so_far
 
 
 async def test_a_stream_is_a_listing_and_then_each_change(connect, admin):
     admin.create(builders.node("a"))
     async with connect() as client, aclosing(kube.follow(client, Node)) as updates:
-        assert told(await anext(updates)) == "listed a"
+        assert await listing(updates) == ["changed a"]
         admin.create(builders.node("b"))
         admin.patch("Node", "a", {"spec": {"unschedulable": True}})
         admin.delete("Node", "b")
@@ -82,7 +88,7 @@ async def test_a_version_that_a_restarted_server_has_forgotten_brings_a_new_list
         admin.delete("Node", "old")
         admin.create(builders.node("new"))
         control_plane.restart_api_server()
-        assert told(await anext(updates)) == "listed new"
+        assert await listing(updates) == ["changed new", "deleted Node old"]
         admin.create(builders.node("newer"))
         assert told(await anext(updates)) == "changed newer"
 
@@ -92,7 +98,7 @@ async def test_a_new_listing_is_tried_until_it_succeeds(following, admin, proxy)
         admin.create(builders.node("a"))
         proxy.inject(Answer(410), WATCHES)
         proxy.inject(Answer(403), LISTS, times=5)
-        assert told(await anext(updates)) == "listed a"
+        assert await listing(updates) == ["changed a"]
 
 
 async def test_a_first_listing_that_fails_is_an_error(connect, proxy):
@@ -100,6 +106,22 @@ async def test_a_first_listing_that_fails_is_an_error(connect, proxy):
     async with connect() as client:
         with pytest.raises(kube.ApiError, match="403"):
             await anext(kube.follow(client, Node))
+
+
+async def test_a_watch_that_is_forbidden_from_the_start_is_an_error(following, proxy):
+    proxy.inject(Answer(403), WATCHES)
+    async with following(Node) as updates:
+        with pytest.raises(kube.ApiError, match="403"):
+            await anext(updates)
+
+
+async def test_a_watch_that_is_forbidden_later_is_outlasted(following, admin, proxy):
+    async with following(Node) as updates:
+        admin.create(builders.node("a"))
+        assert told(await anext(updates)) == "changed a"
+        proxy.inject(Answer(403), WATCHES)
+        proxy.drop_watches()
+        assert await listing(updates) == ["changed a"]
 
 
 async def test_a_line_of_several_megabytes_arrives_whole(following, admin):

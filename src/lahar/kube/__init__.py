@@ -2,11 +2,11 @@
 
 from lahar.kube.binding import BindFailed, BindOutcome, Bound, Superseded, bind
 from lahar.kube.client import Client, connect
-from lahar.kube.errors import ApiError, CredentialsError, KubeError, NoAnswerError
-from lahar.kube.listing import Listing, list_all, snapshot
+from lahar.kube.errors import ApiError, CredentialsError, KubeError, NoAnswerError, has_status
+from lahar.kube.listing import list_all, snapshot
 from lahar.kube.patience import Patience
 from lahar.kube.verbs import PatchType, create, get, patch
-from lahar.kube.watching import Changed, Deleted, Update, follow
+from lahar.kube.watching import Changed, Deleted, Listed, Update, follow
 
 __all__ = [
     "ApiError",
@@ -18,7 +18,7 @@ __all__ = [
     "CredentialsError",
     "Deleted",
     "KubeError",
-    "Listing",
+    "Listed",
     "NoAnswerError",
     "PatchType",
     "Patience",
@@ -29,6 +29,7 @@ __all__ = [
     "create",
     "follow",
     "get",
+    "has_status",
     "list_all",
     "patch",
     "snapshot",

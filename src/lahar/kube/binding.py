@@ -5,7 +5,7 @@ from http import HTTPStatus
 import msgspec
 
 from lahar.kube.client import Client
-from lahar.kube.errors import ApiError, KubeError, NoAnswerError
+from lahar.kube.errors import KubeError, NoAnswerError, has_status
 from lahar.kube.paths import object_path
 from lahar.kube.verbs import get
 from lahar.objects import Metadata, Pod
@@ -76,5 +76,4 @@ async def _find_out(client: Client, pod: Metadata, node: str, failure: KubeError
 
 
 def _may_land_yet(failure: KubeError) -> bool:
-    timed_out = isinstance(failure, ApiError) and failure.status == HTTPStatus.GATEWAY_TIMEOUT
-    return timed_out or isinstance(failure, NoAnswerError)
+    return isinstance(failure, NoAnswerError) or has_status(failure, HTTPStatus.GATEWAY_TIMEOUT)

@@ -56,5 +56,9 @@ def read_refusal(status: int, phrase: str, body: bytes, retry_after: str) -> Api
     return ApiError(status, said.reason or phrase, said.message, int(retry_after) if retry_after.isdecimal() else 0)
 
 
+def has_status(error: KubeError, *statuses: HTTPStatus) -> bool:
+    return isinstance(error, ApiError) and error.status in statuses
+
+
 def one_line(text: str) -> str:
     return " ".join(text.split())

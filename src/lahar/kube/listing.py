@@ -1,6 +1,7 @@
 """All objects of a kind, page by page."""
 
 import logging
+from collections.abc import AsyncIterator
 from http import HTTPStatus
 from urllib.parse import urlencode
 
@@ -16,12 +17,11 @@ log = logging.getLogger(__name__)
 PAGE_SIZE = 500
 
 
-class Listing(msgspec.Struct, frozen=True):
-    """Every object of a kind at one moment. Whatever is not among them has gone."""
-
-    kind: type[Object]
+class Page(msgspec.Struct, frozen=True):
     objects: list[Object | Unreadable]
     resource_version: str
+    is_first: bool
+    """A list that expires starts again, and then the pages so far no longer count."""
 
 
 class _Position(msgspec.Struct, rename="camel"):
@@ -29,21 +29,32 @@ class _Position(msgspec.Struct, rename="camel"):
     next_page: str = msgspec.field(default="", name="continue")
 
 
-class _Page(msgspec.Struct):
+class _List(msgspec.Struct):
     metadata: _Position
     items: list[msgspec.Raw]
 
 
 async def snapshot(client: Client) -> list[Object | Unreadable]:
     """Everything that a scheduling decision depends on. It needs only the right to list."""
-    return [found for kind in KINDS for found in (await list_all(client, kind)).objects]
+    return [found for kind in KINDS for found in await list_all(client, kind)]
 
 
-async def list_all(client: Client, kind: type[Object]) -> Listing:
+async def list_all(client: Client, kind: type[Object]) -> list[Object | Unreadable]:
+    objects: list[Object | Unreadable] = []
+    async for page in pages(client, kind):
+        if page.is_first:
+            objects.clear()
+        objects += page.objects
+    return objects
+
+
+async def pages(client: Client, kind: type[Object]) -> AsyncIterator[Page]:
     restarts = 0
     while True:
         try:
-            return await _read_pages(client, kind)
+            async for page in _read_pages(client, kind):
+                yield page
+            return
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND and kind in (PodGroup, Queue):
                 advice = f"the cluster lacks the {kind.api.kind} CRD: install it with `lahar crds | kubectl apply -f -`"
@@ -62,12 +73,12 @@ def read_object(raw: msgspec.Raw, kind: type[Object]) -> Object | Unreadable:
         return Unreadable(kind, decode(raw, Object).metadata, str(error))
 
 
-async def _read_pages(client: Client, kind: type[Object]) -> Listing:
-    objects: list[Object | Unreadable] = []
+async def _read_pages(client: Client, kind: type[Object]) -> AsyncIterator[Page]:
     query: dict[str, int | str] = {"limit": PAGE_SIZE}
     while True:
-        page = decode(await client.request("GET", f"{collection_path(kind.api)}?{urlencode(query)}"), _Page)
-        objects += (read_object(item, kind) for item in page.items)
-        if not page.metadata.next_page:
-            return Listing(kind, objects, page.metadata.resource_version)
-        query["continue"] = page.metadata.next_page
+        listed = decode(await client.request("GET", f"{collection_path(kind.api)}?{urlencode(query)}"), _List)
+        objects = [read_object(item, kind) for item in listed.items]
+        yield Page(objects, listed.metadata.resource_version, is_first="continue" not in query)
+        if not listed.metadata.next_page:
+            return
+        query["continue"] = listed.metadata.next_page

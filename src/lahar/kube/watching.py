@@ -1,20 +1,21 @@
-"""A kind as one endless stream: a listing, then each change, through dropped connections and server restarts."""
+"""A kind as one endless stream: each object, then each change, through dropped connections and server restarts."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
+from http import HTTPStatus
 from urllib.parse import urlencode
 
 import msgspec
 
 from lahar.kube.client import Client
-from lahar.kube.errors import KubeError, Status
-from lahar.kube.listing import Listing, list_all, read_object
+from lahar.kube.errors import KubeError, Status, has_status
+from lahar.kube.listing import pages, read_object
 from lahar.kube.paths import collection_path
 from lahar.kube.patience import Patience
-from lahar.objects import Metadata, Object, Unreadable, decode
+from lahar.objects import Object, Unreadable, decode
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +28,16 @@ class Changed(msgspec.Struct, frozen=True):
 
 class Deleted(msgspec.Struct, frozen=True):
     kind: type[Object]
-    metadata: Metadata
+    key: str
 
 
-Update = Listing | Changed | Deleted
+class Listed(msgspec.Struct, frozen=True):
+    """The updates so far add up to every object of the kind."""
+
+    kind: type[Object]
+
+
+Update = Changed | Deleted | Listed
 
 
 class _Event(msgspec.Struct):
@@ -39,23 +46,25 @@ class _Event(msgspec.Struct):
 
 
 async def follow(client: Client, kind: type[Object]) -> AsyncGenerator[Update, None]:
-    """Yields a `Listing`, then each change, and a new `Listing` whenever changes may have been missed.
+    """Lists the kind and then watches it, and does both again whenever changes may have been missed.
 
-    If the first listing fails, its error is raised: the set-up is wrong. Later failures are logged and outlasted.
+    If the first listing fails or the first watch is forbidden, that is raised: the set-up is wrong.
+    Later failures are logged and outlasted.
     """
-    listing = await list_all(client, kind)
+    stream = _Stream(client, kind)
     pace = _Pace(client.patience)
     while True:
-        watch = _Watch(client, kind, listing.resource_version)
-        yield listing
-        del listing  # Not to keep a second copy of the cluster alive for as long as the watch lasts.
         try:
-            async with aclosing(watch.changes()) as changes:
+            async for update in stream.listing():
+                yield update
+            async with aclosing(stream.changes()) as changes:
                 async for change in changes:
                     yield change
         except KubeError as error:
-            log.warning("lost the watch of %s, and will list them again: %s", kind.api.plural, error)
-        listing = await _list_again(client, kind, pace)
+            if not stream.is_set_up:
+                raise
+            log.warning("lost track of %s, and will list them again: %s", kind.api.plural, error)
+        await pace.next_round()
 
 
 class _Pace:
@@ -75,22 +84,27 @@ class _Pace:
         self._began = time.monotonic()
 
 
-async def _list_again(client: Client, kind: type[Object], pace: _Pace) -> Listing:
-    while True:
-        await pace.next_round()
-        try:
-            return await list_all(client, kind)
-        except KubeError as error:
-            log.warning("cannot list %s: %s", kind.api.plural, error)
-
-
-class _Watch:
-    """The changes since one listing, over as many connections as it takes."""
-
-    def __init__(self, client: Client, kind: type[Object], version: str) -> None:
+class _Stream:
+    def __init__(self, client: Client, kind: type[Object]) -> None:
+        self.is_set_up = False
         self._client = client
         self._kind = kind
-        self._version = version
+        self._version = ""
+        self._keys: set[str] = set()
+
+    async def listing(self) -> AsyncIterator[Update]:
+        """Each object as its page arrives, so that no copy of the cluster piles up here; then what has vanished."""
+        vanished: set[str] = set()
+        async for page in pages(self._client, self._kind):
+            if page.is_first:
+                vanished = self._keys.copy()
+            self._version = page.resource_version
+            for found in page.objects:
+                vanished.discard(found.metadata.key)
+                yield self._changed(found)
+        for key in sorted(vanished):
+            yield self._deleted(key)
+        yield Listed(self._kind)
 
     async def changes(self) -> AsyncGenerator[Changed | Deleted, None]:
         """Ends only by raising, when the server will not go on from here: most often it has forgotten our version."""
@@ -102,9 +116,11 @@ class _Watch:
                         if change := self._read(decode(line, _Event)):
                             yield change
             except KubeError as error:
+                self.is_set_up |= not has_status(error, HTTPStatus.FORBIDDEN)
                 if not error.transient:
                     raise
                 log.warning("the watch of %s broke, and will be resumed: %s", self._kind.api.plural, error)
+            self.is_set_up = True
             await pace.next_round()
 
     def _path(self) -> str:
@@ -122,7 +138,15 @@ class _Watch:
         if event.type in ("ADDED", "MODIFIED"):
             changed = read_object(event.object, self._kind)
             self._version = changed.metadata.resource_version
-            return Changed(changed)
+            return self._changed(changed)
         metadata = decode(event.object, Object).metadata
         self._version = metadata.resource_version
-        return Deleted(self._kind, metadata) if event.type == "DELETED" else None  # A bookmark only moves us on.
+        return self._deleted(metadata.key) if event.type == "DELETED" else None  # A bookmark only moves us on.
+
+    def _changed(self, found: Object | Unreadable) -> Changed:
+        self._keys.add(found.metadata.key)
+        return Changed(found)
+
+    def _deleted(self, key: str) -> Deleted:
+        self._keys.discard(key)
+        return Deleted(self._kind, key)

@@ -8,6 +8,7 @@ import typer
 
 from lahar.cli.config import check
 from lahar.cli.plan import plan
+from lahar.cli.run import run
 from lahar.cli.terminal import BAD_INPUT, tell
 from lahar.crds import crd_text
 from lahar.manifests import InputError
@@ -16,6 +17,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 config = typer.Typer(no_args_is_help=True, help="Work with a scheduler configuration.")
 
 app.command()(plan)
+app.command()(run)
 app.add_typer(config, name="config")
 config.command()(check)
 

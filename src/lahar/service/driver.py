@@ -1,0 +1,98 @@
+"""The loop around the core: take in what has changed, run a cycle, hand each decision to its writer."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import aclosing
+from functools import partial
+from math import inf
+from typing import Any
+
+from lahar import kube
+from lahar.cluster import Cluster
+from lahar.objects import KINDS, Object, Pod, Unreadable
+from lahar.scheduler import Scheduler
+from lahar.scheduler.decisions import Decision, JobStatus, QueueStatus, Sleep, Start
+from lahar.service.binder import Binder
+from lahar.service.events import Events
+from lahar.service.inbox import Inbox
+from lahar.service.outboxes import Outboxes
+from lahar.service.status import Board, GroupBoard, PodBoard, QueueBoard
+from lahar.service.tasks import in_turns
+
+log = logging.getLogger(__name__)
+
+
+class Driver:
+    def __init__(self, scheduler: Scheduler, cluster: Cluster, client: kube.Client, outboxes: Outboxes) -> None:
+        self._scheduler = scheduler
+        self._cluster = cluster
+        self._client = client
+        self._inbox = Inbox()
+        self._unlisted = set(KINDS)
+        self._next_cycle = inf
+        events = Events(client, outboxes.events)
+        self._binder = Binder(client, outboxes.binds, events, self._inbox, cluster)
+        self._pods = PodBoard(client, outboxes, events)
+        self._groups = GroupBoard(client, outboxes, events)
+        self._queues = QueueBoard(client, outboxes, events)
+        boards: list[Board[Any, Any]] = [self._groups, self._queues, self._pods]
+        self._boards = {board.kind: board for board in boards}
+
+    async def follow(self, kind: type[Object]) -> None:
+        async with aclosing(kube.follow(self._client, kind)) as updates:
+            async for update in updates:
+                self._inbox.post(partial(self._take_in, update))
+
+    async def run(self) -> None:
+        while True:
+            await self._inbox.wait(until=self._next_cycle)
+            await in_turns(self._inbox.apply())
+            if not self._unlisted:
+                await in_turns(self._cycle())
+
+    def _take_in(self, update: kube.Update) -> None:
+        match update:
+            case kube.Changed(item):
+                self._apply(item)
+            case kube.Deleted(kind, key):
+                self._remove(kind, key)
+            case kube.Listed(kind) if kind in self._unlisted:
+                self._unlisted.remove(kind)
+                if not self._unlisted:
+                    log.info("read the cluster: scheduling")
+
+    def _apply(self, item: Object | Unreadable) -> None:
+        kind = item.kind if isinstance(item, Unreadable) else type(item)
+        if isinstance(item, Unreadable):
+            log.warning("%s %s cannot be read: %s", kind.api.kind, item.metadata.key, item.problem)
+        self._cluster.apply(item)
+        if board := self._boards.get(kind):
+            board.observe(item)
+
+    def _remove(self, kind: type[Object], key: str) -> None:
+        self._cluster.remove(kind, key)
+        if board := self._boards.get(kind):
+            board.forget(key)
+        if kind is Pod:
+            self._binder.forget(key)
+
+    def _cycle(self) -> Iterator[None]:
+        for decision in self._scheduler.cycle(self._cluster, time.time()):
+            self._hand_over(decision)
+            yield
+        for board in self._boards.values():
+            yield from board.reconcile()
+
+    def _hand_over(self, decision: Decision) -> None:
+        match decision:
+            case Start():
+                self._binder.start(decision)
+                self._pods.stop_explaining(decision)
+            case JobStatus():
+                self._groups.show(decision)
+                self._pods.explain(decision)
+            case QueueStatus():
+                self._queues.show(decision)
+            case Sleep(until):
+                self._next_cycle = until

@@ -1,0 +1,73 @@
+"""Kubernetes Events. They are a courtesy: one that is refused, or finds no room in the outbox, is dropped."""
+
+import hashlib
+import logging
+import socket
+from datetime import UTC, datetime
+from functools import partial
+from http import HTTPStatus
+
+from lahar import kube
+from lahar.objects import Api, Metadata
+from lahar.service.notice import Notice
+from lahar.service.outbox import Outbox
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 50_000
+
+_EVENT = Api("events.k8s.io/v1", "Event", "events", namespaced=True)
+_LONGEST_NAME = 253
+
+
+class Events:
+    def __init__(self, client: kube.Client, outbox: Outbox) -> None:
+        self._client = client
+        self._outbox = outbox
+        self._host = socket.gethostname()
+        self._is_dropping = False
+
+    def tell(self, api: Api, about: Metadata, notice: Notice) -> None:
+        self._record("Normal", api, about, notice)
+
+    def warn(self, api: Api, about: Metadata, notice: Notice) -> None:
+        self._record("Warning", api, about, notice)
+
+    def _record(self, level: str, api: Api, about: Metadata, notice: Notice) -> None:
+        if not self._outbox:
+            self._is_dropping = False
+        if len(self._outbox) < MOST_WAITING:
+            name = _event_name(about, notice)
+            write = partial(self._send, name, level, api, about, notice, datetime.now(UTC))
+            self._outbox.put(f"the Event {name}", write)
+        elif not self._is_dropping:
+            self._is_dropping = True
+            log.warning("dropping Events: %d are waiting already", MOST_WAITING)
+
+    async def _send(self, name: str, level: str, api: Api, about: Metadata, notice: Notice, when: datetime) -> None:
+        subject = {"name": about.name, "namespace": about.namespace, "uid": about.uid}
+        event = {
+            "metadata": {"name": name, "namespace": about.namespace or "default"},
+            "regarding": {"apiVersion": api.api_version, "kind": api.kind, **subject},
+            "type": level,
+            "action": "Scheduling",
+            "reason": notice.reason,
+            "note": notice.message,
+            "eventTime": when.isoformat(timespec="microseconds"),
+            "reportingController": "lahar",
+            "reportingInstance": self._host,
+        }
+        try:
+            await kube.create(self._client, _EVENT, event)
+        except kube.KubeError as error:
+            if error.transient:
+                raise
+            if not kube.has_status(error, HTTPStatus.CONFLICT):
+                log.warning("dropped an Event about %s %s: %s", api.kind, about.key, error)
+
+
+def _event_name(about: Metadata, notice: Notice) -> str:
+    """The same news of the same version has the same name, so neither a retry nor a restart records it twice."""
+    news = "\n".join((about.uid, about.resource_version, *notice))
+    suffix = "." + hashlib.blake2b(news.encode(), digest_size=8).hexdigest()
+    return about.name[: _LONGEST_NAME - len(suffix)].rstrip(".-") + suffix

@@ -1,0 +1,31 @@
+"""What has happened in the world, kept from the cluster's state until no cycle is under way."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from math import inf
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self._changes: deque[Callable[[], None]] = deque()
+        self._has_changes = asyncio.Event()
+
+    def post(self, change: Callable[[], None]) -> None:
+        self._changes.append(change)
+        self._has_changes.set()
+
+    async def wait(self, until: float) -> None:
+        """Returns when there is a change or the time has come, and never without letting other tasks run."""
+        await asyncio.sleep(0)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if until == inf else until - time.time()):
+                await self._has_changes.wait()
+
+    def apply(self) -> Iterator[None]:
+        """Makes the changes posted so far, one a step. Later ones wait, or a busy cluster would never get its cycle."""
+        self._has_changes.clear()
+        for _ in range(len(self._changes)):
+            yield self._changes.popleft()()

@@ -1,0 +1,18 @@
+"""Which writes go first."""
+
+from lahar.service.outbox import Outbox
+from lahar.service.tasks import race
+
+
+class Outboxes:
+    def __init__(self) -> None:
+        # More workers than the client has connections, so that binds which pause between attempts hold up no others.
+        self.binds = Outbox(workers=128)
+        self.urgent = Outbox(workers=8)
+        """Status that something else waits for."""
+        # Each of these costs the API server about as much as a bind.
+        self.status = Outbox(workers=16, yields_to=self.binds)
+        self.events = Outbox(workers=8, yields_to=self.binds)
+
+    async def run(self) -> None:
+        await race(self.binds.run(), self.urgent.run(), self.status.run(), self.events.run())

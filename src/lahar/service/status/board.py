@@ -1,0 +1,113 @@
+"""What the objects of one kind should show, set against what they do show.
+
+The two are compared when a cycle has ended, and a write names the version that the cycle saw. So it can undo nothing
+newer: it fails instead, and the newer version is compared in its turn. Our own writes come back the same way.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from enum import Enum, auto
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+from lahar import kube
+from lahar.objects import Metadata, Object, Unreadable
+from lahar.service.events import Events
+from lahar.service.outbox import Write
+from lahar.service.outboxes import Outboxes
+
+Shown = TypeVar("Shown")
+Wanted = TypeVar("Wanted")
+
+SOON_SECONDS = 0.5
+STILL_SECONDS = 2.0
+
+_BEING_CREATED = ("NotEnoughPods", "NoPodGroup")
+
+
+class When(Enum):
+    AT_ONCE = auto()
+    SOON = auto()
+    """After a moment, in which several changes become one write, or none."""
+    ONCE_STILL = auto()
+    """When there has been no further change for a while."""
+
+    @classmethod
+    def to_explain(cls, code: str) -> "When":
+        """Every gang lacks pods or its group while it is being created. That is news only if it stays so."""
+        return cls.ONCE_STILL if code in _BEING_CREATED else cls.SOON
+
+
+class Correction(NamedTuple):
+    write: Write
+    when: When
+
+
+class Board(ABC, Generic[Shown, Wanted]):
+    kind: ClassVar[type[Object]]
+
+    def __init__(self, client: kube.Client, outboxes: Outboxes, events: Events) -> None:
+        self._client = client
+        self._outboxes = outboxes
+        self._events = events
+        self._shown: dict[str, Shown] = {}
+        self._wanted: dict[str, Wanted] = {}
+        self._to_compare: dict[str, None] = {}
+
+    @abstractmethod
+    def observe(self, item: Object | Unreadable) -> None:
+        """Takes in an object of this kind, new or changed."""
+
+    @abstractmethod
+    def _correction(self, shown: Shown, wanted: Wanted | None) -> Correction | None: ...
+
+    def forget(self, key: str) -> None:
+        if self._shown.pop(key, None):
+            self._to_compare[key] = None
+
+    def reconcile(self) -> Iterator[None]:
+        """Compares one object a step."""
+        keys, self._to_compare = self._to_compare, {}
+        for key in keys:
+            if shown := self._shown.get(key):
+                self._post(key, self._correction(shown, self._wanted.get(key)))
+            else:
+                # Only now: of an object that was made again before the cycle, the core may have nothing new to say.
+                self._wanted.pop(key, None)
+                self._post(key, None)
+            yield
+
+    def _see(self, key: str, shown: Shown) -> None:
+        self._shown[key] = shown
+        self._to_compare[key] = None
+
+    def _want(self, key: str, wanted: Wanted | None) -> None:
+        if wanted != self._wanted.pop(key, None):
+            self._to_compare[key] = None
+        if wanted is not None:
+            self._wanted[key] = wanted
+
+    def _post(self, key: str, correction: Correction | None) -> None:
+        what = f"the status of {self.kind.api.kind} {key}"
+        urgent, usual = self._outboxes.urgent, self._outboxes.status
+        match correction:
+            case Correction(write, When.AT_ONCE):
+                usual.withdraw(what)
+                urgent.put(what, write)
+            case Correction(write, When.SOON):
+                urgent.withdraw(what)
+                usual.put(what, write, SOON_SECONDS)
+            case _:
+                urgent.withdraw(what)
+                usual.withdraw(what)
+                if correction:
+                    usual.put(what, correction.write, STILL_SECONDS)
+
+
+def status_patch(seen: Metadata, status: Mapping[str, object]) -> dict[str, object]:
+    """A patch that applies only to the version that was seen."""
+    return {"metadata": {"resourceVersion": seen.resource_version}, "status": status}
+
+
+def transition_time() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

@@ -1,0 +1,73 @@
+"""Each waiting pod says why, in its `PodScheduled` condition."""
+
+from functools import partial
+from typing import NamedTuple
+
+from lahar import kube
+from lahar.cluster.reason import BindFailed
+from lahar.objects import Metadata, Object, Pod, Unreadable
+from lahar.objects.meta import find_condition
+from lahar.scheduler.decisions import JobStatus, Start
+from lahar.scheduler.reasons import NoNodeFits
+from lahar.service.notice import Notice
+from lahar.service.status.board import Board, Correction, When, status_patch, transition_time
+
+_POD_SCHEDULED = "PodScheduled"
+# Cluster Autoscaler adds nodes for an `Unschedulable` pod, which would not help one that its queue holds back.
+_IN_KUBERNETES_WORDS = {NoNodeFits.code: "Unschedulable", BindFailed.code: "SchedulerError"}
+
+
+class _Unbound(NamedTuple):
+    """The little that is kept of a pod, and only while it has no node."""
+
+    metadata: Metadata
+    notice: Notice | None
+
+
+class PodBoard(Board[_Unbound, Notice]):
+    kind = Pod
+
+    def observe(self, item: Object | Unreadable) -> None:
+        if isinstance(item, Pod) and _can_be_explained(item):
+            self._see(item.metadata.key, _unbound(item))
+        else:
+            self.forget(item.metadata.key)
+
+    def explain(self, job: JobStatus) -> None:
+        worded: dict[int, Notice] = {}  # Most of a job's pods share one reason, which need not be hashable.
+        for pod, reason in job.waiting:
+            if id(reason) not in worded:
+                worded[id(reason)] = Notice.of(reason)
+            self._want(pod.key, worded[id(reason)])
+
+    def stop_explaining(self, start: Start) -> None:
+        for pod, _ in start.placements:
+            self._want(pod.key, None)
+
+    def _correction(self, shown: _Unbound, wanted: Notice | None) -> Correction | None:
+        if wanted is None:
+            return None
+        notice = Notice(_IN_KUBERNETES_WORDS.get(wanted.reason, wanted.reason), wanted.message)
+        if notice == shown.notice:
+            return None
+        return Correction(partial(self._write, shown, notice), When.to_explain(wanted.reason))
+
+    async def _write(self, pod: _Unbound, notice: Notice) -> None:
+        condition: dict[str, object] = {"type": _POD_SCHEDULED, "status": "False", **notice._asdict()}
+        if pod.notice is None:
+            condition["lastTransitionTime"] = transition_time()
+        changes = status_patch(pod.metadata, {"conditions": [condition]})
+        await kube.patch(self._client, Pod.api, pod.metadata, changes, how=kube.PatchType.STRATEGIC, status=True)
+        self._events.warn(Pod.api, pod.metadata, Notice("FailedScheduling", notice.message))
+
+
+def _can_be_explained(pod: Pod) -> bool:
+    """The API server itself explains a gated pod."""
+    return not (pod.spec.node_name or pod.spec.scheduling_gates or pod.metadata.deletion_timestamp)
+
+
+def _unbound(pod: Pod) -> _Unbound:
+    meta = pod.metadata
+    condition = find_condition(pod.status.conditions, _POD_SCHEDULED)
+    notice = Notice(condition.reason, condition.message) if condition and condition.status == "False" else None
+    return _Unbound(Metadata(meta.name, meta.namespace, meta.uid, meta.resource_version), notice)

@@ -1,0 +1,48 @@
+"""Each Queue shows what its pods hold. It has no conditions, so a warning is an Event."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from lahar import kube
+from lahar.objects import Object, Queue, Unreadable
+from lahar.objects.quantity import format_quantity
+from lahar.objects.resources import Resources
+from lahar.scheduler.decisions import QueueStatus
+from lahar.service.notice import Notice
+from lahar.service.status.board import Board, Correction, When, status_patch
+
+
+class QueueBoard(Board[Queue | Unreadable, QueueStatus]):
+    kind = Queue
+
+    def observe(self, item: Object | Unreadable) -> None:
+        assert isinstance(item, Queue | Unreadable)
+        before = self._shown.get(item.metadata.name)
+        self._see(item.metadata.name, item)
+        if isinstance(item, Unreadable) and not (isinstance(before, Unreadable) and before.problem == item.problem):
+            self._warn(item.metadata.name, Notice.of_unreadable(item))
+
+    def show(self, queue: QueueStatus) -> None:
+        before = self._wanted.get(queue.name)
+        self._want(queue.name, queue)
+        if queue.warning and not (before and before.warning == queue.warning):
+            self._warn(queue.name, Notice.of(queue.warning))
+
+    def _correction(self, shown: Queue | Unreadable, wanted: QueueStatus | None) -> Correction | None:
+        if isinstance(shown, Unreadable) or wanted is None:
+            return None
+        held = {resource: amount for resource, amount in shown.status.allocated.items() if amount}
+        return (
+            None if held == wanted.allocated else Correction(partial(self._write, shown, wanted.allocated), When.SOON)
+        )
+
+    async def _write(self, queue: Queue, allocated: Resources) -> None:
+        gone = dict.fromkeys(queue.status.allocated)  # A merge patch keeps every key that is not null in it.
+        amounts = {resource: format_quantity(resource, amount) for resource, amount in allocated.items()}
+        changes = status_patch(queue.metadata, {"allocated": gone | amounts})
+        await kube.patch(self._client, Queue.api, queue.metadata, changes, status=True)
+
+    def _warn(self, name: str, notice: Notice) -> None:
+        # Nothing on the queue tells a restarted scheduler that it has warned, so the Event must not vary by version.
+        self._events.warn(Queue.api, replace(self._shown[name].metadata, resource_version=""), notice)

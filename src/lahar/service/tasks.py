@@ -1,0 +1,29 @@
+"""Sharing one event loop."""
+
+import asyncio
+import time
+from collections.abc import Coroutine, Iterable
+
+TURN_SECONDS = 0.005
+
+
+async def race(*jobs: Coroutine[None, None, object]) -> None:
+    """Runs the jobs until one ends, and raises its error if it has one. None outlives the others."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in ended:
+            task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def in_turns(steps: Iterable[None]) -> None:
+    """Goes through long work, and lets binds and watches have the event loop every few milliseconds."""
+    turn_ends = time.monotonic() + TURN_SECONDS
+    for _ in steps:
+        if time.monotonic() > turn_ends:
+            await asyncio.sleep(0)
+            turn_ends = time.monotonic() + TURN_SECONDS

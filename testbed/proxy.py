@@ -18,6 +18,7 @@ from yarl import URL
 
 from testbed.background import in_background
 from testbed.control_plane import LOOPBACK, ControlPlane
+from testbed.waiting import eventually
 
 ALWAYS = math.inf
 
@@ -72,7 +73,7 @@ class Proxy:
         self._upstream = upstream
         self._loop = asyncio.get_running_loop()
         self._rules: list[_Rule] = []
-        self._answering: set[asyncio.Transport] = set()
+        self._answering: dict[asyncio.Transport, str] = {}
         self._silenced: set[asyncio.Transport] = set()
 
     def inject(self, fault: Fault, pattern: str = "", times: float = 1) -> None:
@@ -85,6 +86,10 @@ class Proxy:
     def count(self, pattern: str = "") -> int:
         return sum(1 for request in self.requests if re.search(pattern, request))
 
+    def wait_until_answered(self, pattern: str) -> None:
+        """Returns when no request that matches is under way."""
+        eventually(lambda: not any(re.search(pattern, request) for request in self._answering.copy().values()))
+
     def drop_watches(self) -> None:
         """Breaks every connection on which a request is under way."""
         for connection in self._answering.copy():
@@ -92,14 +97,14 @@ class Proxy:
 
     def silence_watches(self) -> None:
         """Those connections stay open, and never carry another byte."""
-        self._silenced |= self._answering
+        self._silenced.update(self._answering.copy())
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         connection = request.transport
         body = await request.content.read()
-        self._answering.add(connection)
+        self._answering[connection] = f"{request.method} {request.raw_path}"
         try:
-            match fault := self._record(f"{request.method} {request.raw_path}"):
+            match fault := self._record(self._answering[connection]):
                 case Answer():
                     return _refusal(fault)
                 case Delay(seconds):
@@ -112,7 +117,7 @@ class Proxy:
             connection.abort()
             return web.Response()
         finally:
-            self._answering.discard(connection)
+            self._answering.pop(connection, None)
 
     def _record(self, request: str) -> Fault | None:
         rule = next((rule for rule in self._rules if rule.times and re.search(rule.pattern, request)), None)

@@ -1,0 +1,109 @@
+"""`lahar run` as a process, and the cluster as a user sees it."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from testbed import builders
+from testbed.waiting import eventually
+
+ROOT = Path(__file__).resolve().parents[2]
+LAHAR = (sys.executable, "-m", "lahar")
+WRITES = "^(POST|PATCH|PUT|DELETE) "
+
+
+def documented_rules():
+    [role] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/running.md").read_text(), re.DOTALL)
+    return yaml.safe_load(role)["rules"]
+
+
+def bare_environment(home):
+    """No test may find the cluster of whoever runs it."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("KUBE")} | {"HOME": str(home)}
+
+
+class Process:
+    def __init__(self, command, environment, log):
+        self._log = log
+        with log.open("w") as output:
+            self._process = subprocess.Popen(command, env=environment, cwd=ROOT, stdout=output, stderr=output)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for(self, text):
+        eventually(lambda: self._process.poll() is not None or text in self.log, f"{text!r} in the log")
+        assert text in self.log
+
+    def send(self, number):
+        self._process.send_signal(number)
+
+    def exit_status(self):
+        return self._process.wait(timeout=60)
+
+    def stop(self):
+        self.send(signal.SIGTERM)
+        return self.exit_status()
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+
+class View:
+    """Methods named `wait_...` return once it is so, and fail the test if it never is."""
+
+    def __init__(self, admin):
+        self._admin = admin
+        self._markers = 0
+
+    def nodes(self):
+        """The node of each bound pod."""
+        pods = self._admin.list("Pod")
+        return {pod["metadata"]["name"]: pod["spec"]["nodeName"] for pod in pods if "nodeName" in pod["spec"]}
+
+    def status(self, kind, name):
+        return self._admin.get(kind, name).get("status", {})
+
+    def conditions(self, kind, name):
+        return {each["type"]: each for each in self.status(kind, name).get("conditions", ())}
+
+    def events(self, name):
+        """The reason and the message of each, oldest first."""
+        found = [event for event in self._admin.list("v1/Event") if event["involvedObject"].get("name") == name]
+        return [(event["reason"], event["message"]) for event in sorted(found, key=lambda event: event["eventTime"])]
+
+    def wait_bound(self, *pods):
+        eventually(lambda: self.nodes().keys() >= set(pods), f"the binds of {pods}")
+
+    def wait_status(self, kind, name, **fields):
+        def shown():
+            status = self.status(kind, name)
+            return all(status.get(field) == value for field, value in fields.items())
+
+        eventually(shown, f"{kind} {name} to show {fields}")
+
+    def wait_reason(self, kind, name, reason):
+        """Returns the condition that has it."""
+
+        def with_reason():
+            return next((each for each in self.conditions(kind, name).values() if each.get("reason") == reason), None)
+
+        return eventually(with_reason, f"{kind} {name} to say {reason}")
+
+    def wait_event(self, name, reason):
+        """Returns its message."""
+        return eventually(lambda: dict(self.events(name)).get(reason), f"a {reason} Event on {name}")
+
+    def wait_caught_up(self):
+        """Status and Events are sent in order, so when a new marker has both, whatever was due before has been sent."""
+        self._markers += 1
+        name = f"marker-{self._markers}"
+        self._admin.create(builders.group(name, queue="nowhere"))
+        self.wait_event(name, "Unschedulable")

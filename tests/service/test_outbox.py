@@ -1,0 +1,93 @@
+import asyncio
+
+import pytest
+
+from lahar import kube
+from lahar.objects import Metadata, Pod
+from lahar.service.events import Events
+from lahar.service.notice import Notice
+from lahar.service.outbox import Outbox
+from lahar.service.tasks import in_turns, race
+
+
+class Sent(list):
+    def write(self, name):
+        async def write():
+            self.append(name)
+
+        return write
+
+
+async def test_only_the_newest_write_for_a_key_is_sent_and_a_withdrawn_one_is_not():
+    outbox, sent = Outbox(workers=2), Sent()
+    for key, name in [("a", "old"), ("b", "withdrawn"), ("c", "other"), ("a", "new")]:
+        outbox.put(key, sent.write(name))
+    outbox.withdraw("b")
+    await race(outbox.run(), outbox.emptied())
+    assert sent == ["new", "other"]
+
+
+async def test_a_write_that_fails_after_it_was_withdrawn_is_not_tried_again():
+    outbox, failed = Outbox(workers=1), asyncio.Event()
+
+    async def write():
+        outbox.withdraw("a")
+        failed.set()
+        raise kube.NoAnswerError("lost")
+
+    outbox.put("a", write)
+    await race(outbox.run(), failed.wait())
+    assert len(outbox) == 0
+
+
+async def test_status_gives_way_to_binds():
+    binds, sent = Outbox(workers=1), Sent()
+    status = Outbox(workers=1, yields_to=binds)
+    status.put("status", sent.write("status"))
+    for name in "ab":
+        binds.put(name, sent.write(name))
+    await race(status.run(), binds.run(), status.emptied())
+    assert sent == ["a", "b", "status"]
+
+
+async def test_status_does_not_give_way_for_ever(monkeypatch):
+    monkeypatch.setattr("lahar.service.outbox.LONGEST_YIELD", 0.01)
+    binds, sent = Outbox(workers=1), Sent()
+    status = Outbox(workers=1, yields_to=binds)
+    binds.put("endless", asyncio.Event().wait)
+    status.put("status", sent.write("status"))
+    await race(binds.run(), status.run(), status.emptied())
+    assert sent == ["status"]
+
+
+async def test_a_bug_in_one_write_ends_everything_that_runs_beside_it():
+    outbox = Outbox(workers=2)
+
+    async def write():
+        raise ZeroDivisionError
+
+    outbox.put("a", write)
+    with pytest.raises(ZeroDivisionError):
+        await race(outbox.run(), asyncio.Event().wait())
+    assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+async def test_events_beyond_the_limit_are_dropped_with_one_warning(monkeypatch, caplog):
+    monkeypatch.setattr("lahar.service.events.MOST_WAITING", 2)
+    outbox = Outbox(workers=1)
+    events = Events(None, outbox)
+    for name in "abcde":
+        events.tell(Pod.api, Metadata(name), Notice("Scheduled", ""))
+    assert len(outbox) == 2
+    assert caplog.text.count("dropping Events") == 1
+
+
+async def test_long_work_lets_other_tasks_run():
+    other = asyncio.create_task(asyncio.sleep(0))
+
+    def until_the_other_is_done():
+        while not other.done():
+            yield
+
+    await in_turns(until_the_other_is_done())
+    assert other.done()

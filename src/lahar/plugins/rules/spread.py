@@ -8,7 +8,7 @@ import numpy as np
 
 from lahar.plugin import HOSTNAME_LABEL, Mask, Nodes, Scores, Shape, Spread
 from lahar.plugins.rules.node_affinity import passes_node_affinity
-from lahar.plugins.rules.taints import passes_taints
+from lahar.plugins.rules.taints import passes_readiness, passes_taints
 
 
 def passes_spread(shape: Shape, nodes: Nodes) -> Mask | None:
@@ -71,5 +71,11 @@ def _counted_nodes(shape: Shape, everywhere: Nodes, rule: Spread, required: Sequ
         key = ("selected", shape.node_selector, shape.node_affinity.required)
         mask = mask & everywhere.remember(key, lambda: passes_node_affinity(shape, everywhere))
     if rule.constraint.node_taints_policy == "Honor":
-        mask = mask & everywhere.remember(("tolerated", shape.tolerations), lambda: passes_taints(shape, everywhere))
+        mask = mask & everywhere.remember(("tolerated", shape.tolerations), lambda: _tolerated(shape, everywhere))
     return mask
+
+
+def _tolerated(shape: Shape, nodes: Nodes) -> Mask:
+    """A node that is not Ready is as good as tainted: left in, its empty domain would hold back all the others."""
+    mask, ready = passes_taints(shape, nodes), passes_readiness(shape, nodes)
+    return mask if ready is None else mask & ready

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lahar.plugin import CPU, MEMORY, Assumed, Nodes, Scores, Shape
+from lahar.plugin import CPU, MEMORY, Assumed, Mask, Nodes, Scores, Shape
 
 _BALANCED = (CPU, MEMORY, "nvidia.com/gpu")
 
@@ -22,10 +22,19 @@ def score_balance(shape: Shape, nodes: Nodes) -> Scores | None:
     names = _BALANCED if shape.request[_BALANCED[-1]] else _BALANCED[:-1]
     has = np.array([nodes.allocatable(name) for name in names]) > 0
     fractions = np.array([nodes.fraction_used(name, shape.request[name]) for name in names]) * has
-    count = np.maximum(has.sum(axis=0), 1)
-    deviations = (fractions - fractions.sum(axis=0) / count) * has
-    scores: Scores = np.floor(100 * (1 - np.sqrt((deviations * deviations).sum(axis=0) / count)))
-    return scores
+    return np.floor(100 * (1 - _standard_deviation(fractions, has)))
+
+
+def _standard_deviation(fractions: Scores, has: Mask) -> Scores:
+    """For each node, over the resources that it has."""
+    if len(fractions) == 2:
+        # Kubernetes takes this short cut too, and the long way can round to another score.
+        deviation = np.abs(fractions[0] - fractions[1]) / 2 * (has[0] & has[1])
+    else:
+        count = np.maximum(has.sum(axis=0), 1)
+        offsets = (fractions - fractions.sum(axis=0) / count) * has
+        deviation = np.sqrt((offsets * offsets).sum(axis=0) / count)
+    return np.asarray(deviation)
 
 
 def _mean_percentage(shape: Shape, nodes: Nodes, *, of_free: bool) -> Scores:

@@ -107,7 +107,7 @@ def test_an_argument_that_will_not_do_leaves_the_default_and_says_so(value):
     read, [warning] = with_arguments("overcommit", {"overcommit-factor": value})
     assert read == {}
     assert warning.startswith(
-        f"tiers[0].plugins[0].arguments.overcommit-factor: {value!r} has no effect, so the default"
+        f"tiers[0].plugins[0].arguments.overcommit-factor: {value!r} cannot be used"
     )
 
 

@@ -1,7 +1,9 @@
 """Kubernetes and Volcano objects, as structs that hold only the fields Lahar reads."""
 
+from lahar.objects.budget import PodDisruptionBudget
 from lahar.objects.codec import convert, decode
 from lahar.objects.core import Namespace, Node, PriorityClass
+from lahar.objects.load import NodeMetrics
 from lahar.objects.meta import Api, Metadata, Object, Unreadable
 from lahar.objects.pod import Pod
 from lahar.objects.volcano import PodGroup, Queue
@@ -15,8 +17,10 @@ __all__ = [
     "Metadata",
     "Namespace",
     "Node",
+    "NodeMetrics",
     "Object",
     "Pod",
+    "PodDisruptionBudget",
     "PodGroup",
     "PriorityClass",
     "Queue",

@@ -11,8 +11,9 @@ def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T:
     return msgspec.json.decode(data, type=kind, dec_hook=_parse)
 
 
-def convert(document: object, kind: type[T]) -> T:
-    return msgspec.convert(document, kind, dec_hook=_parse)
+def convert(document: object, kind: type[T], *, strict: bool = True) -> T:
+    """Unless `strict`, a quoted number is a number."""
+    return msgspec.convert(document, kind, strict=strict, dec_hook=_parse)
 
 
 def _parse(kind: Any, value: object) -> object:

@@ -7,6 +7,9 @@ from lahar.objects.resources import NOTHING, Resources
 
 GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
 ROLE_KEY = "volcano.sh/task-spec"
+PREEMPTABLE_KEY = "volcano.sh/preemptable"
+EVICTING_ANNOTATION = "lahar.sh/evicting-pods-created-by"
+"""On a PodGroup while it goes whole, so that a restart can finish: the Unix time of its youngest victim's creation."""
 DEFAULT_QUEUE = "default"
 ROOT_QUEUE = "root"
 SCHEDULER_NAME = "volcano"

@@ -33,6 +33,49 @@ class Start(NamedTuple):
     placements: tuple[Placement, ...]
 
 
+class Victim(NamedTuple):
+    pod: PodRef
+    node: str
+    job: str
+    mark: str | None
+    """Given if its job goes whole: the value of `EVICTING_ANNOTATION` for the PodGroup while the job's pods leave."""
+    ground: str
+    grace_seconds: int
+    """The pod's own."""
+
+
+class Evict(NamedTuple):
+    """Evict these pods, which belong together. The cluster already counts them as leaving."""
+
+    action: str
+    """An action's name, or `release` for a gang that cannot be completed."""
+    claimant: str | None
+    """The job that gets the room."""
+    nominations: tuple[Placement, ...]
+    """The claimant's. They must be written before the first victim goes."""
+    victims: tuple[Victim, ...]
+    is_under_way: bool = False
+    """The rest of a job that has begun to go whole. Nothing may hold it back."""
+
+
+class WouldEvict(NamedTuple):
+    """What an action under the `report` brake would have done. Nothing has changed in the cluster."""
+
+    eviction: Evict
+
+
+class Withdraw(NamedTuple):
+    """The reason to evict these pods has gone. The cluster already counts them as staying."""
+
+    pods: tuple[PodRef, ...]
+
+
+class Nominate(NamedTuple):
+    """Write `nominatedNodeName`, or clear it where the node is empty. The latest decision for a pod stands."""
+
+    placements: tuple[Placement, ...]
+
+
 class JobStatus(NamedTuple):
     """Where a job stands. It is yielded when it changes."""
 
@@ -78,4 +121,4 @@ class Sleep(NamedTuple):
     until: float
 
 
-Decision = Start | JobStatus | QueueStatus | Pause | Sleep
+Decision = Start | Evict | WouldEvict | Withdraw | Nominate | JobStatus | QueueStatus | Pause | Sleep

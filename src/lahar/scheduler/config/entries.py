@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from lahar.scheduler.config.settings import Evictions, Metrics
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.contracts import Plugin
 
@@ -26,3 +27,5 @@ class ActionEntry(NamedTuple):
 class Configuration(NamedTuple):
     actions: tuple[ActionEntry, ...]
     tiers: tuple[tuple[PluginEntry, ...], ...]
+    evictions: Evictions
+    metrics: Metrics

@@ -32,6 +32,13 @@ class Findings:
             self.warn(where, f"{problem}; the nearest known one is {best!r}")
 
 
+class Refusals(Findings):
+    """For a section in which nothing may go unheeded."""
+
+    def warn(self, where: str, problem: str, *, hazard: bool = False) -> None:
+        raise ConfigurationError(where, problem)
+
+
 def nearest(name: str, known: Collection[str]) -> str:
     return max(known, key=lambda each: _letters_in_common(name, each) / (len(name) + len(each)))
 

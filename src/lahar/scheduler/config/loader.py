@@ -12,7 +12,8 @@ from lahar.scheduler.actions.backfill import Backfill
 from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.config.arguments import Configurable
 from lahar.scheduler.config.entries import ActionEntry, Configuration, PluginEntry
-from lahar.scheduler.config.findings import ConfigurationError, Findings, nearest
+from lahar.scheduler.config.findings import ConfigurationError, Findings, Refusals, nearest
+from lahar.scheduler.config.settings import Brake, Evictions, Metrics, Source
 from lahar.scheduler.config.switches import ON_BY_DEFAULT, Switch
 from lahar.scheduler.config.values import read_arguments
 from lahar.scheduler.contracts import Plugin
@@ -33,6 +34,7 @@ UNSUPPORTED_PLUGINS = (
     *("rescheduling", "resource-strategy-fit", "resourcequota", "sla", "task-topology", "tdm", "usage"),
 )
 _SWITCHES = {switch.value: switch for switch in Switch}
+_ON_OFF = {True: Brake.ON, False: Brake.OFF}
 _UNUSED_SWITCHES = (Switch.TARGET_JOB, Switch.RESERVED_NODES, Switch.CLUSTER_ORDER)
 
 
@@ -55,15 +57,34 @@ class _Loader:
         self._registry = registry
 
     def load(self, document: object) -> Configuration:
-        top = self._fields(document, "", ("actions", "tiers", "configurations", "metrics"))
+        top = self._fields(document, "", ("actions", "tiers", "configurations", "metrics", "evictions"))
         actions = self._actions(_text(top.get("actions"), "actions"), top.get("configurations"))
         tiers = [self._tier(tier, f"tiers[{i}]") for i, tier in enumerate(_list(top.get("tiers"), "tiers"))]
         if not any(tiers):
             self.findings.warn("tiers", "no plugin is in effect, so gangs, queues and taints are ignored", hazard=True)
-        metrics = _mapping(top.get("metrics"), "metrics")
-        if [_text(value, f"metrics.{key}") for key, value in metrics.items()]:
-            self.findings.warn("metrics", "Lahar reads no node load, so this has no effect")
-        return Configuration(actions, tuple(tiers))
+        return Configuration(
+            actions, tuple(tiers), self._evictions(top.get("evictions")), self._metrics(top.get("metrics"))
+        )
+
+    def _evictions(self, section: object) -> Evictions:
+        """A brake that was meant and is not in effect would be worse than a refusal."""
+        # YAML reads a bare `on` or `off` as a boolean.
+        given = {
+            key: _ON_OFF[value] if isinstance(value, bool) else value
+            for key, value in _mapping(section, "evictions").items()
+        }
+        return Evictions(**read_arguments(Evictions, given, "evictions", Refusals()))
+
+    def _metrics(self, section: object) -> Metrics:
+        given = {key: _text(value, f"metrics.{key}") for key, value in _mapping(section, "metrics").items()}
+        if (source := given.get("type", "")) not in ("", *Source):
+            self.findings.warn(
+                "metrics.type", f"Lahar reads {' or '.join(Source)}, not {source!r:.60}, so node load is unknown"
+            )
+            del given["type"]
+        return Metrics(
+            **read_arguments(Metrics, {key: value for key, value in given.items() if value}, "metrics", self.findings)
+        )
 
     def _actions(self, listed: str, configurations: object) -> tuple[ActionEntry, ...]:
         known = [*ACTIONS, *UNSUPPORTED_ACTIONS]

@@ -5,6 +5,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 
+from lahar.objects import convert
 from lahar.scheduler.config.arguments import Argument, Configurable, arguments_of
 from lahar.scheduler.config.findings import Findings
 
@@ -35,7 +36,7 @@ def read_arguments(
                     values[argument.attribute] = _convert(value, argument.type)
             except msgspec.ValidationError as error:
                 problem = str(error).partition(" - at `$")[0]
-                findings.warn(f"{where}.{key}", f"{value!r:.60} has no effect, so the default stands: {problem}")
+                findings.warn(f"{where}.{key}", f"{value!r:.60} cannot be used: {problem}")
     for problem in kind(**values).argument_warnings():
         findings.warn(where, problem)
     return values
@@ -52,4 +53,4 @@ def _convert(value: object, hint: Any) -> Any:
             value = _GO_BOOLEANS.get(value, value)
         elif plain == list[str]:
             value = [item.strip() for item in value.split(",") if item.strip()]
-    return msgspec.convert(value, hint, strict=False)
+    return convert(value, hint, strict=False)

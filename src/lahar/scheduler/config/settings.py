@@ -1,0 +1,70 @@
+"""The configuration's `evictions` section, which is Lahar's own, and its `metrics` section, which is Volcano's."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta
+
+from lahar.objects.duration import Duration, Period
+from lahar.scheduler.config.arguments import Configurable, Key
+
+Rate = Annotated[float, Meta(gt=0, le=1e6)]
+
+
+class Brake(StrEnum):
+    ON = "on"
+    REPORT = "report"
+    OFF = "off"
+
+
+class Evictions(Configurable):
+    name = "evictions"
+    preempt: Brake = Brake.ON
+    """`on` evicts, `report` only says what it would evict, and `off` does neither. So do the next five."""
+    reclaim: Brake = Brake.ON
+    gangpreempt: Brake = Brake.ON
+    gangreclaim: Brake = Brake.ON
+    shuffle: Brake = Brake.ON
+    release: Brake = Brake.ON
+    hourly_budget: Annotated[Annotated[int, Meta(ge=0)] | None, Key("hourlyBudget")] = None
+    """The most pods evicted in any hour."""
+    claim_rate: Annotated[Rate, Key("claimRate")] = 200
+    """Pods a second, for preempt and reclaim."""
+    shuffle_rate: Annotated[Rate, Key("shuffleRate")] = 0.2
+    """Pods a second, for shuffle and release."""
+    max_grace: Annotated[Duration | None, Key("maxGracePeriod")] = None
+    """Caps a victim's own grace period."""
+    stuck_after: Annotated[Duration, Key("stuckAfter")] = Duration(120)
+    """How long past its deletion deadline a pod still counts as room being freed."""
+    release_after: Annotated[Period | None, Key("releaseBrokenGangsAfter")] = None
+    """How long a gang may stay under its minimum before its other pods are evicted."""
+
+    def brake(self, action: str) -> Brake:
+        brake: Brake = getattr(self, action)
+        return brake
+
+
+class Source(StrEnum):
+    PROMETHEUS = "prometheus"
+    METRICS_API = "metrics_server"
+
+
+class Metrics(Configurable):
+    name = "metrics"
+    source: Annotated[Source | None, Key("type")] = None
+    """`prometheus`, or `metrics_server` for the metrics.k8s.io API."""
+    address: str = ""
+    """Prometheus' URL."""
+    interval: Period = Period(30)
+    """Between readings."""
+    skips_tls_verify: Annotated[bool, Key("tls.insecureSkipVerify")] = False
+    """Accepts any certificate from Prometheus."""
+
+    inert_arguments = {
+        f"elasticsearch.{key}": "Lahar does not read Elasticsearch"
+        for key in ("index", "hostnameFieldName", "username", "password")
+    }
+
+    def argument_warnings(self) -> list[str]:
+        lacks_address = self.source is Source.PROMETHEUS and not self.address
+        return ["prometheus needs an address, so node load is unknown"] if lacks_address else []

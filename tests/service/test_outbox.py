@@ -27,6 +27,15 @@ async def test_only_the_newest_write_for_a_key_is_sent_and_a_withdrawn_one_is_no
     assert sent == ["new", "other"]
 
 
+@pytest.mark.parametrize("holds", [(0.01, 3600), (3600, 0.01)])
+async def test_a_write_that_replaces_another_goes_at_the_earlier_of_their_times(holds):
+    outbox, sent = Outbox(workers=1), Sent()
+    outbox.put("a", sent.write("old"), holds[0])
+    outbox.put("a", sent.write("new"), holds[1])
+    await race(outbox.run(), outbox.emptied())
+    assert sent == ["new"]
+
+
 async def test_a_write_that_fails_after_it_was_withdrawn_is_not_tried_again():
     outbox, failed = Outbox(workers=1), asyncio.Event()
 

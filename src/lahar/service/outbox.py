@@ -29,6 +29,10 @@ class _Entry:
     attempts: int = 0
     timer: asyncio.TimerHandle | None = None
 
+    def will_start_within(self, seconds: float) -> bool:
+        is_soon = self.timer is None or self.timer.when() <= asyncio.get_running_loop().time() + seconds
+        return is_soon and not self.attempts
+
 
 class Outbox:
     """A key says what is written, in words that complete "cannot write ..."."""
@@ -48,8 +52,8 @@ class Outbox:
         return len(self._entries)
 
     def put(self, key: str, write: Write, hold: float = 0) -> None:
-        """Sends `write` in `hold` seconds, or in place of an earlier one that has not been tried yet."""
-        if (waiting := self._entries.get(key)) and not waiting.attempts:
+        """Sends `write` in `hold` seconds, or sooner if the write that it replaces was to go sooner."""
+        if (waiting := self._entries.get(key)) and waiting.will_start_within(hold):
             waiting.write = write
             return
         self.withdraw(key)

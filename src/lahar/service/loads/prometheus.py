@@ -1,0 +1,95 @@
+"""Node load from node_exporter's series in Prometheus: three queries, however large the cluster."""
+
+import math
+import re
+from contextlib import suppress
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from lahar.objects.load import Load
+from lahar.service.loads.errors import LoadError
+
+_IDLE = 'node_cpu_seconds_total{mode="idle"}'
+_AVAILABLE = "node_memory_MemAvailable_bytes"
+_TOTAL = "node_memory_MemTotal_bytes"
+
+# `rate` would count the part of its window before a node booted as busy.
+_CPU = f"avg_over_time(clamp_min(100 - 100 * avg by (instance) (irate({_IDLE}[5m])), 0)[10m:30s])"
+_MEMORY = f"avg_over_time(avg by (instance) (100 - 100 * {_AVAILABLE} / {_TOTAL})[10m:30s])"
+# An average outlives its exporter by many minutes, and bears the time of the query. This is the time of the samples.
+_SAMPLED_AT = (
+    f"min by (instance) (timestamp({_IDLE}) or timestamp({_AVAILABLE}))"
+    f" and on (instance) {_IDLE} and on (instance) {_AVAILABLE}"
+)
+
+_PORT = re.compile(r":\d+$")
+
+
+class _Labels(msgspec.Struct):
+    instance: str = ""
+
+
+class _Sample(msgspec.Struct):
+    metric: _Labels
+    value: tuple[float, str]
+    """The query's time, and the figure."""
+
+
+class _Vector(msgspec.Struct):
+    result: list[_Sample]
+
+
+class _Answer(msgspec.Struct):
+    data: _Vector
+
+
+class _Refusal(msgspec.Struct):
+    error: str
+
+
+async def read_prometheus(address: str, *, verify_tls: bool) -> dict[str, Load]:
+    url = _parse(address)
+    name = f"Prometheus at {url.with_user(None).with_query(None)}"
+    try:
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=verify_tls)) as http:
+            cpu, memory, sampled_at = [await _ask(http, url, query) for query in (_CPU, _MEMORY, _SAMPLED_AT)]
+    except msgspec.DecodeError as error:
+        raise LoadError(f"{name}: its answer is no query result") from error
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise LoadError(f"{name}: {error}") from error
+
+    # Of two instances that name one node, the one sampled last wins.
+    whole = sorted(cpu.keys() & memory.keys() & sampled_at.keys(), key=lambda each: (sampled_at[each], each))
+    if not whole:
+        raise LoadError(f"{name}: it has no current series of node_exporter")
+    return {_PORT.sub("", each): Load(cpu[each], memory[each], sampled_at[each]) for each in whole}
+
+
+def _parse(address: str) -> URL:
+    """A bad address is not quoted, as there is no telling which part of it is the password."""
+    with suppress(ValueError):
+        url = URL(address)
+        password_spilled = "@" in url.path_qs + url.fragment
+        if url.scheme in ("http", "https") and url.host and not password_spilled:
+            return url
+    raise LoadError("Prometheus' address must be like http://prometheus:9090, with any password percent-encoded")
+
+
+async def _ask(http: aiohttp.ClientSession, url: URL, query: str) -> dict[str, float]:
+    """The query's figures by instance, without those that are no number."""
+    async with http.get(url / "api/v1/query", params={"query": query}) as response:
+        body = await response.read()
+    if not response.ok:
+        raise aiohttp.ClientError(f"{_explanation(body)} ({response.status} {response.reason})")
+    samples = msgspec.json.decode(body, type=_Answer).data.result
+    figures = {sample.metric.instance: float(sample.value[1]) for sample in samples}
+    return {instance: figure for instance, figure in figures.items() if instance and math.isfinite(figure)}
+
+
+def _explanation(body: bytes) -> str:
+    try:
+        return msgspec.json.decode(body, type=_Refusal).error
+    except msgspec.DecodeError:  # It comes from a proxy in between.
+        return "refused"

@@ -2,7 +2,8 @@
 
 from lahar.kube.binding import BindFailed, BindOutcome, Bound, Superseded, bind
 from lahar.kube.client import Client, connect
-from lahar.kube.errors import ApiError, CredentialsError, KubeError, NoAnswerError, has_status
+from lahar.kube.errors import ApiError, BudgetError, CredentialsError, KubeError, NoAnswerError, has_status
+from lahar.kube.evicting import announce_preemption, delete_pod, evict_pod, is_leaving
 from lahar.kube.listing import list_all, snapshot
 from lahar.kube.patience import Patience
 from lahar.kube.verbs import PatchType, create, get, patch
@@ -13,6 +14,7 @@ __all__ = [
     "BindFailed",
     "BindOutcome",
     "Bound",
+    "BudgetError",
     "Changed",
     "Client",
     "CredentialsError",
@@ -24,12 +26,16 @@ __all__ = [
     "Patience",
     "Superseded",
     "Update",
+    "announce_preemption",
     "bind",
     "connect",
     "create",
+    "delete_pod",
+    "evict_pod",
     "follow",
     "get",
     "has_status",
+    "is_leaving",
     "list_all",
     "patch",
     "snapshot",

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
@@ -14,7 +14,7 @@ import msgspec
 from yarl import URL
 
 from lahar.kube.credentials import Credentials, load_credentials
-from lahar.kube.errors import ApiError, KubeError, NoAnswerError, one_line, read_refusal
+from lahar.kube.errors import KubeError, NoAnswerError, one_line, read_refusal
 from lahar.kube.login import Login, log_in
 from lahar.kube.patience import Patience
 
@@ -26,7 +26,6 @@ MOST_IN_FLIGHT = 64
 """Requests beyond these wait their turn. Watches do not count, so a backlog of writes cannot hold them up."""
 
 _JSON = "application/json"
-_BROKEN_CONNECTION = (aiohttp.ClientError, OSError)
 _USUAL_PATIENCE = Patience()
 
 
@@ -41,41 +40,39 @@ class Client:
 
     async def request(self, method: str, path: str, document: object = None, content_type: str = _JSON) -> bytes:
         """The answer's body. A write whose answer was lost is sent again, and so may conflict with itself."""
+        return await self._retry(method, path, partial(self.request_once, method, path, document, content_type))
+
+    async def request_once(self, method: str, path: str, document: object = None, content_type: str = _JSON) -> bytes:
+        """For a caller who may change its mind between attempts."""
         body = None if document is None else msgspec.json.encode(document)
-
-        async def exchange() -> bytes:
-            async with self._slots, await self._open(method, path, self._request_timeout, body, content_type) as answer:
-                return await answer.read()
-
-        return await self._retry(method, path, exchange)
+        async with self._slots:
+            with self._unbroken():
+                async with await self._open(method, path, self._request_timeout, body, content_type) as answer:
+                    return await answer.read()
 
     async def lines(self, path: str) -> AsyncGenerator[bytes, None]:
         """The lines of a watch, of any length: aiohttp's own reader gives up long before the largest object."""
         async with await self._retry("GET", path, partial(self._open, "GET", path, self._watch_timeout)) as answer:
             unfinished: list[bytes] = []
-            try:
+            with self._unbroken():
                 async for chunk in answer.content.iter_any():
                     *endings, rest = chunk.split(b"\n")
                     for ending in endings:
                         yield b"".join((*unfinished, ending))
                         unfinished.clear()
                     unfinished.append(rest)
-            except _BROKEN_CONNECTION as cause:
-                raise self._no_answer(cause) from cause
 
     async def _retry(self, method: str, path: str, attempt: Callable[[], Awaitable[T]]) -> T:
         failures = 0
         while True:
             try:
-                try:
+                with self._unbroken():
                     return await attempt()
-                except _BROKEN_CONNECTION as cause:
-                    raise self._no_answer(cause) from cause
             except KubeError as error:
                 failures += 1
                 if not error.transient or failures >= self.patience.attempts:
                     raise
-                pause = self.patience.pause(failures, error.retry_after if isinstance(error, ApiError) else 0)
+                pause = self.patience.pause(failures, error.retry_after)
                 log.info("%s %s: %s; trying again in %.1f s", method, path, error, pause)
             await asyncio.sleep(pause)
 
@@ -121,9 +118,13 @@ class Client:
         body = await answer.read()
         return read_refusal(answer.status, answer.reason or "", body, answer.headers.get("Retry-After", ""))
 
-    def _no_answer(self, cause: Exception) -> NoAnswerError:
-        why = one_line(str(cause)) or type(cause).__name__
-        return NoAnswerError(f"no answer from {self._login.credentials.server}: {why}")
+    @contextmanager
+    def _unbroken(self) -> Iterator[None]:
+        try:
+            yield
+        except (aiohttp.ClientError, OSError) as cause:
+            why = one_line(str(cause)) or type(cause).__name__
+            raise NoAnswerError(f"no answer from {self._login.credentials.server}: {why}") from cause
 
     def _timeout(self, silence: float) -> aiohttp.ClientTimeout:
         return aiohttp.ClientTimeout(total=None, sock_connect=self.patience.connect_timeout, sock_read=silence)

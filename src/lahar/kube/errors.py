@@ -8,6 +8,9 @@ _LONGEST_FOREIGN_MESSAGE = 200
 
 
 class KubeError(Exception):
+    retry_after = 0
+    """Seconds for which the server asked to be left alone."""
+
     @property
     def transient(self) -> bool:
         """Whether the same request may well succeed a little later."""
@@ -41,18 +44,37 @@ class ApiError(KubeError):
         return self.status == HTTPStatus.TOO_MANY_REQUESTS or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
+class BudgetError(KubeError):
+    """A disruption budget forbids an eviction, and may do so for ever."""
+
+
+class _Cause(msgspec.Struct):
+    reason: str = ""
+    message: str = ""
+
+
+class _Details(msgspec.Struct, frozen=True):
+    causes: tuple[_Cause, ...] = ()
+
+
 class Status(msgspec.Struct):
     """How the API server words a failure, in an answer or in a watch."""
 
     message: str
     reason: str = ""
+    details: _Details = _Details()
 
 
-def read_refusal(status: int, phrase: str, body: bytes, retry_after: str) -> ApiError:
+def read_refusal(status: int, phrase: str, body: bytes, retry_after: str) -> KubeError:
     try:
         said = msgspec.json.decode(body, type=Status)
     except (msgspec.DecodeError, UnicodeDecodeError):  # Load balancers, and the server's own throttle, send plain text.
         said = Status(body[:_LONGEST_FOREIGN_MESSAGE].decode(errors="replace").strip())
+    # These two come as a 429 and a 500, which would pass for throttling and a passing fault.
+    if budget := next((cause for cause in said.details.causes if cause.reason == "DisruptionBudget"), None):
+        return BudgetError(one_line(budget.message))
+    if status == HTTPStatus.INTERNAL_SERVER_ERROR and "more than one PodDisruptionBudget" in said.message:
+        return BudgetError(one_line(said.message))
     return ApiError(status, said.reason or phrase, said.message, int(retry_after) if retry_after.isdecimal() else 0)
 
 

@@ -39,20 +39,20 @@ async def snapshot(client: Client) -> list[Object | Unreadable]:
     return [found for kind in KINDS for found in await list_all(client, kind)]
 
 
-async def list_all(client: Client, kind: type[Object]) -> list[Object | Unreadable]:
+async def list_all(client: Client, kind: type[Object], namespace: str = "") -> list[Object | Unreadable]:
     objects: list[Object | Unreadable] = []
-    async for page in pages(client, kind):
+    async for page in pages(client, kind, namespace):
         if page.is_first:
             objects.clear()
         objects += page.objects
     return objects
 
 
-async def pages(client: Client, kind: type[Object]) -> AsyncIterator[Page]:
+async def pages(client: Client, kind: type[Object], namespace: str = "") -> AsyncIterator[Page]:
     restarts = 0
     while True:
         try:
-            async for page in _read_pages(client, kind):
+            async for page in _read_pages(client, kind, namespace):
                 yield page
             return
         except ApiError as error:
@@ -73,10 +73,11 @@ def read_object(raw: msgspec.Raw, kind: type[Object]) -> Object | Unreadable:
         return Unreadable(kind, decode(raw, Object).metadata, str(error))
 
 
-async def _read_pages(client: Client, kind: type[Object]) -> AsyncIterator[Page]:
+async def _read_pages(client: Client, kind: type[Object], namespace: str) -> AsyncIterator[Page]:
+    path = collection_path(kind.api, namespace)
     query: dict[str, int | str] = {"limit": PAGE_SIZE}
     while True:
-        listed = decode(await client.request("GET", f"{collection_path(kind.api)}?{urlencode(query)}"), _List)
+        listed = decode(await client.request("GET", f"{path}?{urlencode(query)}"), _List)
         objects = [read_object(item, kind) for item in listed.items]
         yield Page(objects, listed.metadata.resource_version, is_first="continue" not in query)
         if not listed.metadata.next_page:

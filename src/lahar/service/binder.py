@@ -9,11 +9,11 @@ from lahar import kube
 from lahar.cluster import Cluster
 from lahar.cluster.reason import counted
 from lahar.objects import Metadata, Pod
+from lahar.runtime.events import Events
+from lahar.runtime.notice import Notice
+from lahar.runtime.outbox import Outbox
 from lahar.scheduler.decisions import PodRef, Start
-from lahar.service.events import Events
 from lahar.service.inbox import Inbox
-from lahar.service.notice import Notice
-from lahar.service.outbox import Outbox
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from typing import Any
 from lahar import kube
 from lahar.cluster import Cluster
 from lahar.objects import KINDS, Object, Pod, Unreadable
+from lahar.runtime.events import Events
+from lahar.runtime.tasks import in_turns
 from lahar.scheduler import Scheduler
 from lahar.scheduler.decisions import Decision, JobStatus, QueueStatus, Sleep, Start
 from lahar.service.binder import Binder
-from lahar.service.events import Events
 from lahar.service.inbox import Inbox
 from lahar.service.outboxes import Outboxes
 from lahar.service.status import Board, GroupBoard, PodBoard, QueueBoard
-from lahar.service.tasks import in_turns
 
 log = logging.getLogger(__name__)
 

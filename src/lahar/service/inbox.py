@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from math import inf
+
+from lahar.runtime.tasks import wait_at_most
 
 
 class Inbox:
@@ -20,9 +20,7 @@ class Inbox:
     async def wait(self, until: float) -> None:
         """Returns when there is a change or the time has come, and never without letting other tasks run."""
         await asyncio.sleep(0)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(None if until == inf else until - time.time()):
-                await self._has_changes.wait()
+        await wait_at_most(until - time.time(), self._has_changes)
 
     def apply(self) -> Iterator[None]:
         """Makes the changes posted so far, one a step. Later ones wait, or a busy cluster would never get its cycle."""

@@ -1,7 +1,7 @@
 """Which writes go first."""
 
-from lahar.service.outbox import Outbox
-from lahar.service.tasks import race
+from lahar.runtime.outbox import Outbox
+from lahar.runtime.tasks import race
 
 
 class Outboxes:

@@ -9,12 +9,12 @@ from pathlib import Path
 from lahar import kube
 from lahar.cluster import Cluster
 from lahar.objects import KINDS
+from lahar.runtime.outbox import Outbox
+from lahar.runtime.tasks import race
 from lahar.scheduler import Scheduler
 from lahar.service.default_queue import ensure_queue
 from lahar.service.driver import Driver
-from lahar.service.outbox import Outbox
 from lahar.service.outboxes import Outboxes
-from lahar.service.tasks import race
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from lahar import kube
 from lahar.objects import Metadata, Object, Unreadable
-from lahar.service.events import Events
-from lahar.service.outbox import Write
+from lahar.runtime.events import Events
+from lahar.runtime.outbox import Write
 from lahar.service.outboxes import Outboxes
 
 Shown = TypeVar("Shown")

@@ -9,8 +9,8 @@ import msgspec
 from lahar import kube
 from lahar.objects import Metadata, Object, PodGroup, Unreadable
 from lahar.objects.volcano import Phase
+from lahar.runtime.notice import Notice
 from lahar.scheduler.decisions import JobStatus
-from lahar.service.notice import Notice
 from lahar.service.status.board import Board, Correction, When, status_patch
 from lahar.service.status.verdict import (
     SCHEDULED,
@@ -23,6 +23,7 @@ from lahar.service.status.verdict import (
     verdict_on,
     with_verdict,
 )
+from lahar.service.status.wording import problem_of
 
 
 class GroupBoard(Board[PodGroup | Unreadable, JobStatus]):
@@ -64,7 +65,7 @@ class GroupBoard(Board[PodGroup | Unreadable, JobStatus]):
             self._announce(group.metadata, verdict)
 
     async def _write_problem(self, group: Unreadable) -> None:
-        verdict = Verdict(UNSCHEDULABLE, Notice.of_unreadable(group))
+        verdict = Verdict(UNSCHEDULABLE, problem_of(group))
         conditions = await self._read_conditions(group.metadata)
         if (wanted := with_verdict(conditions, verdict)) != conditions:
             await self._patch(group.metadata, {"conditions": wanted})

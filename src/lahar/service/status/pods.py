@@ -7,10 +7,11 @@ from lahar import kube
 from lahar.cluster.reason import BindFailed
 from lahar.objects import Metadata, Object, Pod, Unreadable
 from lahar.objects.meta import find_condition
+from lahar.runtime.notice import Notice
 from lahar.scheduler.decisions import JobStatus, Start
 from lahar.scheduler.reasons import NoNodeFits
-from lahar.service.notice import Notice
 from lahar.service.status.board import Board, Correction, When, status_patch, transition_time
+from lahar.service.status.wording import notice_of
 
 _POD_SCHEDULED = "PodScheduled"
 # Cluster Autoscaler adds nodes for an `Unschedulable` pod, which would not help one that its queue holds back.
@@ -37,7 +38,7 @@ class PodBoard(Board[_Unbound, Notice]):
         worded: dict[int, Notice] = {}  # Most of a job's pods share one reason, which need not be hashable.
         for pod, reason in job.waiting:
             if id(reason) not in worded:
-                worded[id(reason)] = Notice.of(reason)
+                worded[id(reason)] = notice_of(reason)
             self._want(pod.key, worded[id(reason)])
 
     def stop_explaining(self, start: Start) -> None:

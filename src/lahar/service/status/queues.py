@@ -8,9 +8,10 @@ from lahar import kube
 from lahar.objects import Object, Queue, Unreadable
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import Resources
+from lahar.runtime.notice import Notice
 from lahar.scheduler.decisions import QueueStatus
-from lahar.service.notice import Notice
 from lahar.service.status.board import Board, Correction, When, status_patch
+from lahar.service.status.wording import notice_of, problem_of
 
 
 class QueueBoard(Board[Queue | Unreadable, QueueStatus]):
@@ -21,13 +22,13 @@ class QueueBoard(Board[Queue | Unreadable, QueueStatus]):
         before = self._shown.get(item.metadata.name)
         self._see(item.metadata.name, item)
         if isinstance(item, Unreadable) and not (isinstance(before, Unreadable) and before.problem == item.problem):
-            self._warn(item.metadata.name, Notice.of_unreadable(item))
+            self._warn(item.metadata.name, problem_of(item))
 
     def show(self, queue: QueueStatus) -> None:
         before = self._wanted.get(queue.name)
         self._want(queue.name, queue)
         if queue.warning and not (before and before.warning == queue.warning):
-            self._warn(queue.name, Notice.of(queue.warning))
+            self._warn(queue.name, notice_of(queue.warning))
 
     def _correction(self, shown: Queue | Unreadable, wanted: QueueStatus | None) -> Correction | None:
         if isinstance(shown, Unreadable) or wanted is None:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 from lahar.objects import PodGroup
 from lahar.objects.meta import Condition
 from lahar.objects.volcano import Phase
+from lahar.runtime.notice import Notice
 from lahar.scheduler.decisions import JobStatus
-from lahar.service.notice import Notice
 from lahar.service.status.board import transition_time
+from lahar.service.status.wording import notice_of
 
 SCHEDULED = "Scheduled"
 UNSCHEDULABLE = "Unschedulable"
@@ -26,7 +27,7 @@ def verdict_on(job: JobStatus, group: PodGroup) -> Verdict | None:
         return Verdict(SCHEDULED, Notice("MinimumBound", "the pods that it needs have been bound"))
     if job.reason is None or is_being_bound(job, group):
         return None
-    return Verdict(UNSCHEDULABLE, Notice.of(job.reason))
+    return Verdict(UNSCHEDULABLE, notice_of(job.reason))
 
 
 def is_being_bound(job: JobStatus, group: PodGroup) -> bool:

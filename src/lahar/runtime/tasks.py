@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections.abc import Coroutine, Iterable
+from contextlib import suppress
+from math import inf
 
 TURN_SECONDS = 0.005
 
@@ -27,3 +29,9 @@ async def in_turns(steps: Iterable[None]) -> None:
         if time.monotonic() > turn_ends:
             await asyncio.sleep(0)
             turn_ends = time.monotonic() + TURN_SECONDS
+
+
+async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(None if seconds == inf else seconds):
+            await event.wait()

@@ -9,8 +9,8 @@ from http import HTTPStatus
 
 from lahar import kube
 from lahar.objects import Api, Metadata
-from lahar.service.notice import Notice
-from lahar.service.outbox import Outbox
+from lahar.runtime.notice import Notice
+from lahar.runtime.outbox import Outbox
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,11 @@ import logging
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 
 from lahar import kube
-from lahar.service.tasks import race
+from lahar.runtime.tasks import race, wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -91,9 +90,7 @@ class Outbox:
     async def _give_way(self) -> None:
         if self._yields_to is not None and self._due_since:
             longest_due = next(iter(self._due_since.values()))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(longest_due + LONGEST_YIELD - time.monotonic()):
-                    await self._yields_to._is_idle.wait()
+            await wait_at_most(longest_due + LONGEST_YIELD - time.monotonic(), self._yields_to._is_idle)
 
     async def _send(self, key: str) -> None:
         entry = self._entries[key]

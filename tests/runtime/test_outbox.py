@@ -4,10 +4,10 @@ import pytest
 
 from lahar import kube
 from lahar.objects import Metadata, Pod
-from lahar.service.events import Events
-from lahar.service.notice import Notice
-from lahar.service.outbox import Outbox
-from lahar.service.tasks import in_turns, race
+from lahar.runtime.events import Events
+from lahar.runtime.notice import Notice
+from lahar.runtime.outbox import Outbox
+from lahar.runtime.tasks import in_turns, race
 
 
 class Sent(list):
@@ -60,7 +60,7 @@ async def test_status_gives_way_to_binds():
 
 
 async def test_status_does_not_give_way_for_ever(monkeypatch):
-    monkeypatch.setattr("lahar.service.outbox.LONGEST_YIELD", 0.01)
+    monkeypatch.setattr("lahar.runtime.outbox.LONGEST_YIELD", 0.01)
     binds, sent = Outbox(workers=1), Sent()
     status = Outbox(workers=1, yields_to=binds)
     binds.put("endless", asyncio.Event().wait)
@@ -82,7 +82,7 @@ async def test_a_bug_in_one_write_ends_everything_that_runs_beside_it():
 
 
 async def test_events_beyond_the_limit_are_dropped_with_one_warning(monkeypatch, caplog):
-    monkeypatch.setattr("lahar.service.events.MOST_WAITING", 2)
+    monkeypatch.setattr("lahar.runtime.events.MOST_WAITING", 2)
     outbox = Outbox(workers=1)
     events = Events(None, outbox)
     for name in "abcde":

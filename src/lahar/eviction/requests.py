@@ -1,0 +1,47 @@
+"""What a producer asks of the eviction queue."""
+
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from lahar.objects import Metadata
+
+
+class Lane(IntEnum):
+    """In the order in which they are served."""
+
+    PRESSURE = auto()
+    """A node is about to run out."""
+    CLAIM = auto()
+    """A job waits for the room."""
+    SLOW = auto()
+    """Nobody waits."""
+
+
+class WholeJob(NamedTuple):
+    """A job that loses all of its pods or none."""
+
+    key: str
+    mark: str
+    """What its PodGroup says meanwhile, so that another process could finish."""
+
+
+class Request(NamedTuple):
+    pod: Metadata
+    node: str
+    why: str
+    grace_seconds: int
+    whole_job: WholeJob | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Unit:
+    """Requests that enter the queue together and leave it together."""
+
+    producer: str
+    lane: Lane
+    requests: tuple[Request, ...]
+    claimants: tuple[Metadata, ...] = ()
+    """The pods that get the room."""
+    is_under_way: bool = False
+    """The rest of a job that has begun to go whole."""

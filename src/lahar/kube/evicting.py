@@ -1,0 +1,48 @@
+"""Making a pod leave. Each write names the pod's UID, and is sent once: only the caller knows if it is still wanted."""
+
+from datetime import UTC, datetime
+
+from lahar.kube.client import Client
+from lahar.kube.paths import object_path
+from lahar.kube.verbs import PatchType, get
+from lahar.objects import Metadata, Object, Pod
+
+
+async def announce_preemption(client: Client, pod: Metadata, message: str) -> None:
+    """Sets `DisruptionTarget`, by which a controller tells a preemption from a failure. A delete alone does not."""
+    condition = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "PreemptionByScheduler",
+        "message": message,
+        "lastTransitionTime": datetime.now(UTC).replace(microsecond=0),
+    }
+    changes = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
+    await client.request_once("PATCH", f"{object_path(Pod.api, pod)}/status", changes, PatchType.STRATEGIC.value)
+
+
+async def delete_pod(client: Client, pod: Metadata, grace_seconds: int) -> None:
+    """Ignores disruption budgets."""
+    await client.request_once("DELETE", object_path(Pod.api, pod), _options(pod, grace_seconds))
+
+
+async def evict_pod(client: Client, pod: Metadata, grace_seconds: int, *, dry_run: bool = False) -> None:
+    """Through the Eviction API, so it may raise a `BudgetError`."""
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name},
+        "deleteOptions": _options(pod, grace_seconds),
+    }
+    query = "?dryRun=All" if dry_run else ""
+    await client.request_once("POST", f"{object_path(Pod.api, pod)}/eviction{query}", eviction)
+
+
+async def is_leaving(client: Client, pod: Metadata) -> bool:
+    """Whether the pod with this UID is terminating or gone."""
+    found = await get(client, Pod.api, pod, Object)
+    return found is None or found.metadata.uid != pod.uid or found.metadata.deletion_timestamp is not None
+
+
+def _options(pod: Metadata, grace_seconds: int) -> dict[str, object]:
+    return {"gracePeriodSeconds": grace_seconds, "preconditions": {"uid": pod.uid}}

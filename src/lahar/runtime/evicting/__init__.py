@@ -1,0 +1,7 @@
+"""Carries out what the eviction queue gives. Start reading at `executor.py`."""
+
+from lahar.runtime.evicting.executor import Executor, Producer
+from lahar.runtime.evicting.journal import Journal
+from lahar.runtime.evicting.results import Outcome, Result
+
+__all__ = ["Executor", "Journal", "Outcome", "Producer", "Result"]

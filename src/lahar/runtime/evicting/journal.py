@@ -1,0 +1,36 @@
+"""Tells how each request ended: in the log, in a metric, and in an Event on the pod."""
+
+import logging
+
+from prometheus_client import CollectorRegistry, Counter
+
+from lahar.eviction import Request
+from lahar.objects import Pod
+from lahar.runtime.events import Events
+from lahar.runtime.evicting.results import Outcome, Result
+from lahar.runtime.notice import Notice
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, events: Events, registry: CollectorRegistry) -> None:
+        self._events = events
+        self._count = Counter(
+            "lahar_evictions", "Pods asked to leave, by what came of it.", ["action", "outcome"], registry=registry
+        )
+
+    def record(self, action: str, request: Request, result: Result) -> None:
+        self._count.labels(action, result.outcome).inc()
+        pod, why = request.pod, request.why
+        match result.outcome:
+            case Outcome.ACCEPTED:
+                log.info("evicted %s from %s: %s", pod.key, request.node, why)
+                self._events.warn(Pod.api, pod, Notice.cut_to_fit("Evict", why))
+            case Outcome.REFUSED | Outcome.FAILED:
+                log.warning("cannot evict %s from %s (%s): %s", pod.key, request.node, why, result.why)
+                self._events.warn(Pod.api, pod, Notice.cut_to_fit("EvictFailed", f"{why}; but: {result.why}"))
+            case Outcome.WITHDRAWN:
+                log.info("will not evict %s: %s", pod.key, result.why)
+            case Outcome.REPORTED:
+                log.info("would evict %s from %s: %s", pod.key, request.node, why)

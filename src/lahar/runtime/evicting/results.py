@@ -1,0 +1,35 @@
+"""How a request ends."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple, Self
+
+from lahar import kube
+
+
+class Outcome(StrEnum):
+    ACCEPTED = auto()
+    REFUSED = auto()
+    """By a disruption budget."""
+    FAILED = auto()
+    WITHDRAWN = auto()
+    """It is no longer needed: the producer said so, or the pod left by itself."""
+    REPORTED = auto()
+    """It was never meant to be sent."""
+
+
+class Result(NamedTuple):
+    outcome: Outcome
+    why: str = ""
+
+    @classmethod
+    def of(cls, error: kube.KubeError) -> Self:
+        return cls(Outcome.REFUSED if isinstance(error, kube.BudgetError) else Outcome.FAILED, str(error))
+
+    @property
+    def is_setback(self) -> bool:
+        return self.outcome in (Outcome.REFUSED, Outcome.FAILED)
+
+
+ACCEPTED = Result(Outcome.ACCEPTED)
+WITHDRAWN = Result(Outcome.WITHDRAWN, "it is no longer needed")
+LEFT_BY_ITSELF = Result(Outcome.WITHDRAWN, "it has left by itself")

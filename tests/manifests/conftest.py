@@ -26,6 +26,7 @@ class Completed:
         self.objects = objects
         self.warnings = warnings
         self.pods, self.groups, self.queues, self.nodes = map(self._by_name, ("Pod", "PodGroup", "Queue", "Node"))
+        self.budgets = self._by_name("PodDisruptionBudget")
 
     def _by_name(self, kind):
         readable = (each for each in self.objects if not isinstance(each, Unreadable))

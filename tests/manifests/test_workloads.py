@@ -3,7 +3,7 @@ import pytest
 from lahar.manifests import InputError
 from lahar.objects.volcano import GROUP_ANNOTATION, NetworkTopology
 from testbed.builders import group, pod
-from tests.manifests.workloads import SUBMITTED, owned_by, template, workload
+from tests.manifests.workloads import SUBMITTED, owned_by, task, template, volcano_job, workload
 
 MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 KINDS = ["Job", "Deployment", "ReplicaSet", "StatefulSet"]
@@ -146,3 +146,10 @@ def test_a_group_that_the_controller_has_made_already_is_kept(completed):
 def test_too_many_replicas_are_refused_before_any_is_made(completed):
     with pytest.raises(InputError, match=r"in.yaml:1: Deployment default/web: .* 2,000,000,000 replicas .* 500,000"):
         completed(workload("Deployment", replicas=2_000_000_000))
+
+
+def test_pods_keep_their_templates_preemption_policy_and_grace_period(completed):
+    pods = template(spec={"preemptionPolicy": "Never", "terminationGracePeriodSeconds": 0})
+    result = completed(*(workload(kind, template=pods) for kind in KINDS), volcano_job(task("worker", 1, pods)))
+    kept = [(each.spec.preemption_policy, each.spec.termination_grace_period_seconds) for each in result.pods.values()]
+    assert kept == [("Never", 0)] * 5

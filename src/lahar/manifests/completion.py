@@ -6,13 +6,14 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
+from lahar.manifests.budgets import DisruptionController
 from lahar.manifests.controllers import Controllers, left_to
 from lahar.manifests.defaults import SYSTEM_CLASSES, Priorities, default_node, default_pod_spec
 from lahar.manifests.names import some_of, title
 from lahar.manifests.overlay import laid_over
 from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store
-from lahar.objects import Metadata, Node, Object, Pod, PodGroup, PriorityClass, Queue, Unreadable
+from lahar.objects import Metadata, Node, Object, Pod, PodDisruptionBudget, PodGroup, PriorityClass, Queue, Unreadable
 
 
 def complete(
@@ -22,7 +23,7 @@ def complete(
     scheduler_names: Collection[str],
     default_queue: str,
 ) -> list[Object | Unreadable]:
-    """The objects by kind, in the order of `KINDS`, and then by name. Warnings join the manifests' own."""
+    """The objects by kind, in the order of `STORED_KINDS`, and then by name. Warnings join the manifests' own."""
     store = Store(live)
     unsubmitted = _apply(manifests, store)
     for assumed in (*SYSTEM_CLASSES, Queue(Metadata(default_queue))):
@@ -43,6 +44,10 @@ def complete(
         if isinstance(node, Node):
             store.put(default_node(node))
     controllers.create_groups(default_queue)
+    disruptions = DisruptionController(store, manifests)
+    for budget in unsubmitted:
+        if isinstance(budget, PodDisruptionBudget):
+            store.put(disruptions.with_status(budget))
 
     manifests.warnings += _foreign_pods(pods, scheduler_names)
     manifests.warnings += _unknown_classes([*pods, *store.readable(PodGroup)], priorities)

@@ -25,8 +25,7 @@ class Controllers:
         self._manifests = manifests
         self._ours = frozenset(scheduler_names)
         self._warn = manifests.warnings.append
-        written = (manifest.object for manifest in manifests.objects.values())
-        self._workloads = {each.as_owner: each for each in written if isinstance(each, Workload)}
+        self._workloads = manifests.workloads()
 
     def new_pods(self, priorities: Priorities) -> Iterator[Pod]:
         """The pods to submit. The group of a Volcano Job is stored on the way."""

@@ -10,11 +10,12 @@ from lahar.manifests.errors import InputError, blaming
 from lahar.manifests.manifest import Manifest, decode_manifest
 from lahar.manifests.names import NameGenerator, some_of, title
 from lahar.manifests.sources import File, files_of
+from lahar.manifests.store import STORED_KINDS
 from lahar.manifests.volcano_job import VolcanoJob
-from lahar.manifests.workloads import Deployment, Job, ReplicaSet, StatefulSet, api_group
-from lahar.objects import KINDS, Object
+from lahar.manifests.workloads import Deployment, Job, Owner, ReplicaSet, StatefulSet, Workload, api_group
+from lahar.objects import Object
 
-_READ: tuple[type[Object], ...] = (*KINDS, VolcanoJob, Job, Deployment, ReplicaSet, StatefulSet)
+_READ: tuple[type[Object], ...] = (*STORED_KINDS, VolcanoJob, Job, Deployment, ReplicaSet, StatefulSet)
 _KIND_BY_NAME = {(api_group(kind.api.api_version), kind.api.kind): kind for kind in _READ}
 _LOWER_CASE_KINDS = {"list", *(kind.api.kind.lower() for kind in _READ)}
 
@@ -27,6 +28,10 @@ class Manifests:
     configurations: Configurations = field(default_factory=Configurations)
     names: NameGenerator = field(default_factory=NameGenerator)
     warnings: list[str] = field(default_factory=list)
+
+    def workloads(self) -> dict[Owner, Workload]:
+        written = (manifest.object for manifest in self.objects.values())
+        return {each.as_owner: each for each in written if isinstance(each, Workload)}
 
     def configuration(self) -> Document | None:
         """The scheduler configuration among the inputs. Raises InputError if it is no YAML, or if two differ."""

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeVar
 
-from lahar.objects import KINDS, Object, Unreadable
+from lahar.objects import KINDS, NodeMetrics, Object, Unreadable
 
 T = TypeVar("T", bound=Object)
+
+STORED_KINDS: tuple[type[Object], ...] = (*KINDS, NodeMetrics)
 
 
 class Store:
@@ -32,4 +34,4 @@ class Store:
         return [each for each in self.all(kind) if isinstance(each, kind)]
 
     def in_order(self) -> list[Object | Unreadable]:
-        return [self._by_kind[kind][key] for kind in KINDS for key in sorted(self._by_kind[kind])]
+        return [self._by_kind[kind][key] for kind in STORED_KINDS for key in sorted(self._by_kind[kind])]

@@ -1,11 +1,24 @@
 """PodDisruptionBudgets."""
 
-from lahar.objects.meta import Api, Object, Struct
+import re
+
+from lahar.objects.meta import Api, Count, Object, Struct
 from lahar.objects.selectors import LabelSelector
+
+_PERCENTAGE = re.compile(r"0*(100|[0-9]{1,2})%")
 
 
 class BudgetSpec(Struct, frozen=True):
     selector: LabelSelector | None = None
+    min_available: Count | str | None = None
+    max_unavailable: Count | str | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_available is not None and self.max_unavailable is not None:
+            raise ValueError("minAvailable and maxUnavailable cannot both be set")
+        for field, limit in (("minAvailable", self.min_available), ("maxUnavailable", self.max_unavailable)):
+            if isinstance(limit, str) and not _PERCENTAGE.fullmatch(limit):
+                raise ValueError(f"{field} must be a number without quotes, or a whole percentage up to 100%")
 
 
 class BudgetStatus(Struct, frozen=True):

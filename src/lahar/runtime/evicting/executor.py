@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -111,16 +111,16 @@ class Executor:
 
     async def _lead(self, entries: list[Entry]) -> list[Entry]:
         """Sends one pod ahead, so that a job which cannot begin to go stays whole. Returns those that follow it."""
-        rest = entries[::-1]
-        while rest and not rest[-1].must_follow:
-            result = await self._courier.send(first := rest.pop())
+        rest = deque(entries)
+        while rest and not rest[0].must_follow:
+            result = await self._courier.send(first := rest.popleft())
             self._settle([first], result)
             if result.is_setback:
                 self._settle(rest, result._replace(why=f"{first.request.pod.key}, of its job, stays: {result.why}"))
                 return []
-        return rest[::-1]
+        return [*rest]
 
-    def _settle(self, entries: list[Entry], result: Result) -> None:
+    def _settle(self, entries: Iterable[Entry], result: Result) -> None:
         for entry in entries:
             self._unsettled.remove(entry)
             told = WITHDRAWN if result.is_setback and not self._queue.wants(entry) else result

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from lahar.scheduler.config.loader import DEFAULT
-from testbed.builders import apart, gang, node, pod_term, queue, spread
+from testbed.builders import gang, node, priority_class, queue
 
-ZONE = "topology.kubernetes.io/zone"
 ONE_GPU = {"cpu": 4, "memory": "32Gi", "gpu": 1}
 
 
@@ -19,7 +18,7 @@ class Workload(NamedTuple):
 
 
 def machines(count):
-    return [node(f"node-{i:05}", labels={ZONE: f"zone-{i % 5}"}, gpu=8) for i in range(count)]
+    return [node(f"node-{i:05}", gpu=8) for i in range(count)]
 
 
 def filling(size, fields=lambda i: {}, queues=0):
@@ -38,20 +37,42 @@ def _own_shape(i):
     return {"memory": f"{32_000 + i % 1000}Mi", "queue": f"queue-{i % 100}"}
 
 
-def _one_to_a_host(i):
-    return {"labels": {"job": f"job-{i}"}, "spec": apart(pod_term(job=f"job-{i}"))}
+def _running(name, machine, second, **fields):
+    started = {"startTime": f"2026-01-01T{second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}Z"}
+    return gang(name, 1, on=f"node-{machine:05}", status=started, **ONE_GPU | fields)
 
 
-def _across_zones(i):
-    return {"labels": {"job": f"job-{i}"}, "spec": spread(ZONE, 2, job=f"job-{i}")}
+def _two_equal_queues():
+    yield from (*machines(500), queue("early"), queue("late"))
+    for i in range(4000):
+        yield from _running(f"early-{i}", i % 500, i, queue="early")
+        yield from gang(f"late-{i}", 1, queue="late", **ONE_GPU)
 
 
+def _urgent_gang():
+    yield from (*machines(5000), priority_class("urgent", 1000))
+    for i in range(40_000):
+        yield from _running(f"job-{i}", i % 5000, i)
+    yield from gang("urgent", 256, cpu=32, memory="256Gi", gpu=8, group_fields={"priorityClassName": "urgent"})
+
+
+_EVICTING = DEFAULT | {"actions": "enqueue, allocate, preempt, reclaim, backfill"}
 _ALL_BOUND = {"binds": 40_000}
 
 WORKLOADS = {
     "gangs": Workload("5,000 nodes, 40,000 pods in gangs of 8", filling(8), _ALL_BOUND),
     "singles": Workload("The same as single pods", filling(1), _ALL_BOUND),
     "shapes": Workload("Gangs of 8, with 1,000 shapes in 100 queues", filling(8, _own_shape, 100), _ALL_BOUND),
-    "anti-affinity": Workload("Gangs of 8 with host anti-affinity", filling(8, _one_to_a_host), {}),
-    "spread": Workload("Gangs of 8 with zone spread", filling(8, _across_zones), {}),
+    "reclaim": Workload(
+        "Reclaim: 500 nodes, 4,000 running and 4,000 pending one-GPU jobs in two equal queues",
+        _two_equal_queues,
+        {"evictions": 2000, "nominations": 2000},
+        _EVICTING,
+    ),
+    "preempt": Workload(
+        "Preempt: a gang of 256 whole nodes, on 5,000 nodes full of one-GPU jobs",
+        _urgent_gang,
+        {"evictions": 2048, "nominations": 256},
+        _EVICTING,
+    ),
 }

@@ -57,7 +57,7 @@ def test_unlike_in_go_space_around_is_ignored_and_nothing_is_negative():
 
 @pytest.mark.parametrize("text", ["0", "0s", "0h0.0m"])
 def test_a_period_is_above_zero(text):
-    with pytest.raises(msgspec.ValidationError, match="above zero"):
+    with pytest.raises(msgspec.ValidationError, match="10ms or more"):
         convert(text, Period)
 
 

@@ -106,9 +106,7 @@ def test_arguments_are_read_as_their_types_quoted_or_not(name, given, read):
 def test_an_argument_that_will_not_do_leaves_the_default_and_says_so(value):
     read, [warning] = with_arguments("overcommit", {"overcommit-factor": value})
     assert read == {}
-    assert warning.startswith(
-        f"tiers[0].plugins[0].arguments.overcommit-factor: {value!r} cannot be used"
-    )
+    assert warning.startswith(f"tiers[0].plugins[0].arguments.overcommit-factor: {value!r} cannot be used")
 
 
 words = st.sampled_from(["actions", "allocate", "tiers", "plugins", "name", "binpack", "arguments", "binpack.cpu", ""])

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from lahar.objects.quantity import parse_amount
+from lahar.scheduler.config.settings import Evictions
 from tests.scheduler.churn import Churn, group_of, holds_node, is_live, request_of
 
 STEPS = 25
@@ -73,7 +74,7 @@ def test_the_state_kept_through_events_equals_one_built_afresh_and_decides_the_s
     for _ in range(STEPS):
         afresh = churn.world()
         for world in (kept, afresh):
-            world.cluster.advance(churn.now)
+            world.cluster.advance(churn.now, Evictions.stuck_after)
         assert books(kept.cluster) == books(afresh.cluster)
         # A lost member's node is the one thing that a scheduler knows from history alone.
         for job in kept.cluster.jobs.values():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lahar.plugins.proportion import Claim, divide
+from lahar.plugins.proportion import Bid, divide
 from testbed.builders import gang, node, pod, priority_class, quantities, queue
 from tests.scheduler.harness import plan
 
@@ -69,7 +69,7 @@ def test_a_guarantee_larger_than_the_cluster_withholds_only_what_is_asked_for_an
     outcome = plan(node("n1", gpu=10), queues, elastic("a"), elastic("vip", 3))
     assert pods_by_job(outcome) == {"a": 7, "vip": 3}
     assert outcome.warnings == [
-        "queue vip: its guarantee of 64 nvidia.com/gpu is more than the cluster's 10,"
+        "queue vip: its guarantee of 64 nvidia.com/gpu is more than the 10 there are,"
         " so only what its jobs ask for is withheld from other queues"
     ]
 
@@ -118,20 +118,18 @@ def test_a_queue_reports_what_it_and_its_descendants_hold_even_beside_a_loop():
     assert held == {"root": 2, "lab": 2, "a": 2, "x": 1, "y": 1, "default": 0}
 
 
-claims = st.builds(
-    lambda w, least, more: Claim(w, least, least + more), st.integers(1, 9), st.integers(0, 20), st.integers(0, 50)
+bids = st.builds(
+    lambda w, least, more: Bid(w, least, least + more), st.integers(1, 9), st.integers(0, 20), st.integers(0, 50)
 )
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.integers(0, 150), st.lists(claims, max_size=5))
-def test_shares_are_fair_by_weight_and_spend_the_total(total, claims):
-    shares = list(divide(total, dict(enumerate(claims))).values())
-    pairs = list(zip(shares, claims, strict=True))
-    assert all(claim.least <= share <= claim.most for share, claim in pairs)
-    spendable = max(min(total, sum(claim.most for claim in claims)), sum(claim.least for claim in claims))
-    assert spendable - len(claims) <= sum(shares) <= spendable
+@given(st.integers(0, 150), st.lists(bids, max_size=5))
+def test_shares_are_fair_by_weight_and_spend_the_total(total, bids):
+    shares = list(divide(total, dict(enumerate(bids))).values())
+    pairs = list(zip(shares, bids, strict=True))
+    assert all(bid.least <= share <= bid.most for share, bid in pairs)
+    spendable = max(min(total, sum(bid.most for bid in bids)), sum(bid.least for bid in bids))
+    assert spendable - len(bids) <= sum(shares) <= spendable
     for short, of_short in (pair for pair in pairs if pair[0] < pair[1].most):
-        assert all(
-            share / claim.weight < (short + 1) / of_short.weight for share, claim in pairs if share > claim.least
-        )
+        assert all(share / bid.weight < (short + 1) / of_short.weight for share, bid in pairs if share > bid.least)

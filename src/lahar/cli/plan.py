@@ -16,10 +16,14 @@ from lahar.cli.options import DefaultQueue, Kubeconfig, SchedulerNames
 from lahar.cli.terminal import warn
 from lahar.cluster import Cluster
 from lahar.cluster.reason import counted
-from lahar.objects import Object, Unreadable
+from lahar.objects import NodeMetrics, Object, Unreadable
+from lahar.objects.load import Load
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 from lahar.report.plan import Plan, plan_as_json
 from lahar.scheduler import Scheduler
+from lahar.scheduler.config.settings import Metrics
+
+_Snapshot = tuple[list[Object | Unreadable], dict[str, Load | NodeMetrics]]
 
 
 class Output(StrEnum):
@@ -58,15 +62,16 @@ def plan(
     gc.disable()
     started = time.perf_counter()
     given = manifests.read(files)
-    scheduler = Scheduler(load(manifests.read_configuration(config) if config else given.configuration()).configuration)
-    live = _snapshot(kubeconfig) if cluster else []
+    configuration = load(manifests.read_configuration(config) if config else given.configuration()).configuration
+    live, loads = _snapshot(kubeconfig, configuration.metrics) if cluster else ([], {})
     state = Cluster(scheduler_names, default_queue)
+    state.report_loads(loads)
     for item in manifests.complete(given, live, scheduler_names=scheduler_names, default_queue=default_queue):
         state.apply(item)
     warn(given.warnings)
 
     loaded = time.perf_counter()
-    decided = Plan.of(scheduler.cycle(state, time.time() if now is None else now))
+    decided = Plan.of(Scheduler(configuration, zone=None).cycle(state, time.time() if now is None else now))
     seconds = {"load": loaded - started, "cycle": time.perf_counter() - loaded}
 
     warn(decided.warnings)
@@ -89,15 +94,21 @@ def _print_table(decided: Plan, state: Cluster, seconds: float) -> None:
     console.print(f"Planned for {size} in {seconds:.2f} s. Nothing was changed.", style="dim")
 
 
-def _snapshot(kubeconfig: Path | None) -> list[Object | Unreadable]:
+def _snapshot(kubeconfig: Path | None, metrics: Metrics) -> _Snapshot:
     # These take longer to import than a small plan takes to make.
     import asyncio
 
     from lahar import kube
+    from lahar.service.loads import LoadError, read_loads
 
-    async def read() -> list[Object | Unreadable]:
+    async def read() -> _Snapshot:
         async with kube.connect(kubeconfig) as client:
-            return await kube.snapshot(client)
+            objects = await kube.snapshot(client)
+            try:
+                return objects, await read_loads(metrics, client)
+            except LoadError as error:
+                warn([str(error)])
+                return objects, {}
 
     try:
         return asyncio.run(read())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from lahar.cluster.evictions import Evictions
 from lahar.cluster.job import Job
 from lahar.cluster.meter import Horizon
 from lahar.cluster.neighbours import Neighbours
@@ -12,6 +13,7 @@ from lahar.cluster.pod import Pod
 from lahar.cluster.queue import Queue
 from lahar.cluster.shape import Shape, ShapeTable
 from lahar.cluster.states import SEATS, Seat, State
+from lahar.cluster.strata import Strata
 from lahar.cluster.terms import PodSelector
 
 
@@ -23,6 +25,10 @@ class Books:
         self.shapes = ShapeTable()
         self.nodes = NodeTable()
         self.neighbours = Neighbours(self.pods, self.nodes)
+        self.strata = Strata(self.nodes)
+        self.evictions = Evictions()
+        self.nominations: dict[Pod, str] = {}
+        """The node that is held for a pending pod. An empty name is one that we have cleared."""
         self.changed_jobs: set[Job] = set()
         """Jobs whose needs may have changed. The scheduler empties this set, and the next."""
         self.progressed_jobs: set[Job] = set()
@@ -66,6 +72,10 @@ class Books:
             pod.job.recount(pod, pod.state, state)
         pod.state, pod.node = state, node
 
+    def send_off(self, pod: Pod) -> None:
+        """Books a victim as leaving. On a node that is not Ready it frees nothing."""
+        self.move(pod, State.RELEASING if pod.node and pod.node.is_ready else State.STRANDED, pod.node)
+
     def touch(self, job: Job | None) -> None:
         self.version += 1
         if job:
@@ -96,9 +106,12 @@ class Books:
             del self.jobs[job.key]
 
     def forget_queue_if_unused(self, queue: Queue) -> None:
-        if not (queue.exists or queue.job_count):
+        if not (queue.exists or queue.jobs):
+            self.strata.forget(queue)
             del self.queues[queue.name]
 
     def _seat(self, pod: Pod, node: Node, seat: Seat, sign: int) -> None:
         self.nodes.seat(pod, node, seat, sign)
         self.neighbours.seat(pod, node, seat, sign)
+        if self.strata.counted and seat is Seat.USING and pod.job:
+            self.strata.count_pod(pod.job, node, pod.shape, sign)

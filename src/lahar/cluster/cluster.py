@@ -1,13 +1,19 @@
 """The cluster's state, kept up to date one object at a time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from operator import attrgetter
 
 from lahar import objects
 from lahar.cluster.books import Books
 from lahar.cluster.job import Job
 from lahar.cluster.node import NodeFacts, read_node
 from lahar.cluster.pod_events import PodEvents
+from lahar.cluster.queue import Queue, link_queues
+from lahar.objects.load import Load
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
+
+_usability = attrgetter("exists", "problem")
+_settings = attrgetter("exists", "problem", "spec", "state", "created", "annotations")
 
 
 class Cluster(Books):
@@ -17,9 +23,11 @@ class Cluster(Books):
         self, scheduler_names: Collection[str] = (SCHEDULER_NAME,), default_queue: str = DEFAULT_QUEUE
     ) -> None:
         super().__init__()
+        self.budgets: dict[str, objects.PodDisruptionBudget] = {}
         self._pod_events = PodEvents(self, scheduler_names)
         self._priority_classes: dict[str, objects.PriorityClass] = {}
-        self._default_priority = 0
+        self._default_class: objects.PriorityClass | None = None
+        self._queues_are_linked = True
         self._default_queue = default_queue
 
     def apply(self, item: objects.Object | objects.Unreadable) -> None:
@@ -37,6 +45,11 @@ class Cluster(Books):
                 self._apply_priority_class(item.metadata.name, item)
             case objects.Namespace():
                 self.reselect(self.neighbours.relabel_namespace(item.metadata.name, item.metadata.labels))
+            case objects.PodDisruptionBudget():
+                self._apply_budget(item.metadata.key, item)
+            case objects.NodeMetrics():
+                self.nodes.loads[item.metadata.name] = item
+                self.reconsider_nodes()
             case objects.Unreadable(objects.PodGroup):
                 self._apply_group(item.metadata.key, None, item.problem)
             case objects.Unreadable(objects.Queue):
@@ -54,6 +67,8 @@ class Cluster(Books):
                 self._apply_queue(key, None)
             case objects.PriorityClass:
                 self._apply_priority_class(key, None)
+            case objects.PodDisruptionBudget:
+                self._apply_budget(key, None)
             case objects.Namespace:
                 self.reselect(self.neighbours.relabel_namespace(key, {}))
 
@@ -61,9 +76,27 @@ class Cluster(Books):
         """Undoes a bind that failed. The pod is not tried again before `retry_at`."""
         self._pod_events.take_back(key, uid, error, retry_at)
 
-    def advance(self, now: float) -> None:
-        """Lets time pass: failed binds may be tried again, and overdue deletions stop counting as room."""
-        self._pod_events.advance(now)
+    def spare(self, key: str, uid: str, why: str, until: float) -> None:
+        """Undoes an eviction that was refused or failed. The pod is not chosen again before `until`."""
+        self._pod_events.spare(key, uid, why, until)
+
+    def report_loads(self, readings: Mapping[str, Load | objects.NodeMetrics]) -> None:
+        """Replaces all that is known of how busy the nodes are."""
+        if readings or self.nodes.loads:
+            self.nodes.loads = dict(readings)
+            self.reconsider_nodes()
+
+    def reconsider_nodes(self) -> None:
+        """Filters and scores may have other answers now, although no node's object has changed."""
+        self.nodes.forget_answers()
+        self.ease()
+
+    def advance(self, now: float, stuck_after: float) -> None:
+        """Lets time pass: what failed may be tried again, and overdue deletions stop counting as room."""
+        self._pod_events.advance(now, stuck_after)
+        if not self._queues_are_linked:
+            link_queues(self.queues)
+            self._queues_are_linked = True
 
     @property
     def next_deadline(self) -> float:
@@ -76,8 +109,7 @@ class Cluster(Books):
         self.progressed_jobs.add(job)
         if before != (_essence(group), job.phase, problem):
             left = job.queue
-            job.move_to(self.queue(group.spec.queue or self._default_queue) if group else None)
-            job.priority = self._priority_of(job)
+            self._rank(job, self.queue(group.spec.queue or self._default_queue) if group else None)
             self.touch(job)
             if left:
                 self.ease()
@@ -94,15 +126,15 @@ class Cluster(Books):
 
     def _apply_queue(self, name: str, item: objects.Queue | None, problem: str | None = None) -> None:
         queue = self.queue(name)
-        was_usable, before = (queue.exists, queue.problem), (queue.spec, queue.state, queue.created)
+        was_usable, before = _usability(queue), _settings(queue)
         if item:
             queue.read(item)
         else:
             queue.clear(problem)
-        if was_usable != (queue.exists, queue.problem):
-            self.changed_jobs.update(job for job in self.jobs.values() if job.queue is queue)
-            self.ease()
-        if before != (queue.spec, queue.state, queue.created):
+        if was_usable != _usability(queue):
+            self.changed_jobs.update(queue.jobs)
+        if before != _settings(queue):
+            self._queues_are_linked = False
             self.ease()
         self.forget_queue_if_unused(queue)
 
@@ -111,16 +143,29 @@ class Cluster(Books):
         if item:
             self._priority_classes[name] = item
         # Two defaults can exist through a race, and then Kubernetes takes the lower.
-        defaults = [each.value for each in self._priority_classes.values() if each.global_default]
-        self._default_priority = min(defaults, default=0)
+        defaults = [each for each in self._priority_classes.values() if each.global_default]
+        self._default_class = min(defaults, key=attrgetter("value", "metadata.name"), default=None)
         for job in self.jobs.values():
-            if job.priority != (priority := self._priority_of(job)):
-                job.priority = priority
+            if self._rank(job, job.queue):
                 self.touch(job)
 
-    def _priority_of(self, job: Job) -> int:
-        named = self._priority_classes.get(job.spec.priority_class_name)
-        return named.value if named else self._default_priority if job.group else 0
+    def _rank(self, job: Job, queue: Queue | None) -> bool:
+        """Gives the job its queue and what its priority class says, and tells whether that changed anything."""
+        of = self._priority_classes.get(job.spec.priority_class_name, self._default_class) if job.group else None
+        priority, may_preempt = (of.value, of.preemption_policy != "Never") if of else (0, True)
+        if (queue, priority, may_preempt) == (job.queue, job.priority, job.may_preempt):
+            return False
+        self.strata.count_job(job, -1)
+        job.move_to(queue, priority)
+        job.may_preempt = may_preempt
+        self.strata.count_job(job, 1)
+        return True
+
+    def _apply_budget(self, key: str, budget: objects.PodDisruptionBudget | None) -> None:
+        self.budgets.pop(key, None)
+        if budget:
+            self.budgets[key] = budget
+        self.touch(None)
 
 
 def _essence(group: objects.PodGroup | None) -> object:

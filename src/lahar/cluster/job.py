@@ -7,10 +7,10 @@ from lahar import objects
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod
 from lahar.cluster.queue import Queue
-from lahar.cluster.states import CHARGED, DEMANDING, READY, State
+from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.resources import Resources, Tally
-from lahar.objects.volcano import Phase, PodGroupSpec
+from lahar.objects.volcano import PREEMPTABLE_KEY, Phase, PodGroupSpec, is_true
 
 _NO_SPEC = PodGroupSpec()
 _PHASES = {phase.value: phase for phase in Phase}
@@ -26,6 +26,7 @@ class Job:
     """Why its PodGroup could not be read."""
     queue: Queue | None = None
     priority: int = 0
+    may_preempt: bool = True
     created: float = 0
     min_resources: Resources | None = None
     decided_phase: Phase | None = None
@@ -51,6 +52,12 @@ class Job:
         return self.group.metadata.annotations if self.group else {}
 
     @property
+    def preemptable(self) -> bool | None:
+        """None if its PodGroup does not say."""
+        stated = self.group.metadata.setting(PREEMPTABLE_KEY) if self.group else None
+        return None if stated is None else is_true(stated)
+
+    @property
     def phase(self) -> Phase:
         return self.decided_phase or _PHASES.get(self.group.status.phase if self.group else "", Phase.PENDING)
 
@@ -70,13 +77,20 @@ class Job:
         stated = self.spec.min_resources
         self.min_resources = None if stated is None else _node_resources(stated)
 
-    def move_to(self, queue: Queue | None) -> None:
-        for books, sign in ((self.queue, -1), (queue, 1)):
-            if books:
-                books.allocated.add(self.allocated, sign)
-                books.demand.add(self.demand, sign)
-                books.job_count += sign
-        self.queue = queue
+    def move_to(self, queue: Queue | None, priority: int) -> None:
+        if self.queue:
+            del self.queue.jobs[self]
+            self._book_in(self.queue, -1)
+        self.queue, self.priority = queue, priority
+        if queue:
+            queue.jobs[self] = None
+            self._book_in(queue, 1)
+
+    def _book_in(self, queue: Queue, sign: int) -> None:
+        queue.charge(self.allocated, sign)
+        queue.demand.add(self.demand, sign)
+        queue.placed[self.priority] += sign * self.count(*PLACED)
+        queue.changes += 1
 
     def recount(self, like: Pod, old: State | None, new: State | None, pods: int = 1) -> None:
         """Books the move of so many pods, all of one shape and role. None is the state of not being in the job."""
@@ -84,12 +98,15 @@ class Job:
             self._by_state[old] -= pods
         if new:
             self._by_state[new] += pods
+        if self.queue:
+            self.queue.placed[self.priority] += _change(PLACED, old, new) * pods
+            self.queue.changes += 1
         if change := _change(READY, old, new):
             self._ready_by_role.add({like.role: pods}, change)
         if change := _change(CHARGED, old, new):
             self.allocated.add(like.shape.request, change * pods)
             if self.queue:
-                self.queue.allocated.add(like.shape.request, change * pods)
+                self.queue.charge(like.shape.request, change * pods)
         if change := _change(DEMANDING, old, new):
             self.demand.add(like.shape.request, change * pods)
             if self.queue:

@@ -41,6 +41,10 @@ class Meter:
             del self.by_node[node]
         self._mirror(node, amounts)
 
+    def held(self, node: Node, horizon: Horizon) -> int:
+        staying, leaving, promised = self.by_node.get(node, (0, 0, 0))
+        return staying + (promised if horizon is Horizon.LATER else max(promised, leaving))
+
     def build_columns(self, size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         self.columns = (np.zeros(size, np.int64), np.zeros(size, np.int64))
         for node, amounts in self.by_node.items():

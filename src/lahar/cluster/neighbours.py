@@ -8,8 +8,8 @@ from lahar.cluster.node import Node
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.pod import Pod
 from lahar.cluster.states import SEATS, Seat
-from lahar.cluster.terms import NO_TERMS, PodSelector, Term
-from lahar.objects.selectors import Requirement, all_accept
+from lahar.cluster.terms import NO_TERMS, PodSelector, Scope, Term
+from lahar.objects.selectors import Requirement, Requirements, all_accept
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -98,6 +98,12 @@ class Neighbours:
         by_value = self._pods_by_label[requirement.key]
         return [pod for value in set(requirement.values) for pod in by_value.get(value, ())]
 
+    def pods_with(self, namespace: str, labels: Requirements) -> list[Pod]:
+        selector = PodSelector((Scope((namespace,)),), labels)
+        return [
+            pod for pod in self.pods_near(selector) if pod.namespace == namespace and all_accept(labels, pod.labels)
+        ]
+
     def matches(self, selector: PodSelector, pod: Pod) -> bool:
         if not all_accept(selector.labels, pod.labels):
             return False
@@ -113,7 +119,7 @@ class Neighbours:
                 self._count(selector, pod.node, SEATS[pod.state], 1)
 
     def seat(self, pod: Pod, node: Node, seat: Seat, sign: int) -> None:
-        if self.counted:
+        if self.counted and pod.name:
             for selector in self.selectors_matching(pod):
                 if selector in self.counted:
                     self._count(selector, node, seat, sign)

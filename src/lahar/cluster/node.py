@@ -42,6 +42,10 @@ class Node:
     def is_open(self) -> bool:
         return self.facts is not None and self.facts.is_open
 
+    @property
+    def is_ready(self) -> bool:
+        return self.facts is not None and self.facts.is_ready
+
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
 

@@ -12,6 +12,7 @@ from lahar.cluster.node import Node, NodeFacts
 from lahar.cluster.pod import Pod
 from lahar.cluster.shape import Shape
 from lahar.cluster.states import SEATS, Seat
+from lahar.objects.load import Load, NodeMetrics
 from lahar.objects.resources import Tally
 
 T = TypeVar("T")
@@ -30,6 +31,8 @@ class NodeTable:
         self.used = Tally()
         self.leaving = 0
         """How many pods are freeing room."""
+        self.stranded: set[Pod] = set()
+        self.loads: dict[str, Load | NodeMetrics] = {}
         self.version = 0
         """Changes with any node's object."""
         self.meters: dict[Hashable, Meter] = {}
@@ -64,6 +67,9 @@ class NodeTable:
         self._count_node(node, -1)
         node.facts = facts
         self._count_node(node, 1)
+        self.forget_answers()
+
+    def forget_answers(self) -> None:
         self._derived.clear()
         self.version += 1
 
@@ -106,6 +112,10 @@ class NodeTable:
         if len(self._mirrored) > _COLUMNS_KEPT:
             self._drop_oldest_columns()
         return columns[horizon]
+
+    def held(self, key: Hashable, node: Node, horizon: Horizon) -> int:
+        meter = self.meters.get(key)
+        return meter.held(node, horizon) if meter else 0
 
     def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Something that follows from the nodes' objects alone, kept until one of them changes."""
@@ -161,3 +171,5 @@ class NodeTable:
             self.total.add(pod.shape.request, sign)
         if seat is Seat.LEAVING:
             self.leaving += sign
+        elif seat is Seat.STRANDED:
+            (self.stranded.add if sign > 0 else self.stranded.remove)(pod)

@@ -1,7 +1,7 @@
 """`Nodes`: some nodes seen as arrays. This is all that filters and scores know of the cluster."""
 
-from collections.abc import Callable, Hashable, Sequence
-from math import isfinite
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from math import isfinite, nan
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from lahar.cluster.meter import LARGEST, Horizon
 from lahar.cluster.neighbours import Neighbours
-from lahar.cluster.node import NodeFacts
+from lahar.cluster.node import Node, NodeFacts
 from lahar.cluster.node_table import NodeTable
+from lahar.cluster.pod import Pod
 from lahar.cluster.shape import Shape
 from lahar.cluster.terms import PodSelector, Term
+from lahar.objects.load import NodeMetrics
 from lahar.objects.selectors import NodeSelectorTerm, Requirement, Requirements
 
 T = TypeVar("T")
@@ -38,6 +40,14 @@ class Classes(NamedTuple):
         totals = np.bincount(self.codes, per_node, len(self.values)).astype(np.float64, copy=False)
         totals[0] = 0
         return totals
+
+
+class Loads(NamedTuple):
+    cpu: Scores
+    """In percent."""
+    memory: Scores
+    at: Scores
+    """Unix time of the reading."""
 
 
 class Nodes:
@@ -98,8 +108,14 @@ class Nodes:
         """Which nodes are Ready and not cordoned."""
         return self.map(_is_open, bool)
 
+    def is_ready(self) -> Mask:
+        return self.pick(self.remember("ready", lambda: np.array([node.is_ready for node in self._facts()], np.bool_)))
+
     def has_label(self, key: str) -> Mask:
         return self.pick(self.domains(key).codes) > 0
+
+    def label_in(self, key: str, values: Iterable[str]) -> Mask:
+        return self.matching((Requirement(key, "In", tuple(values)),))
 
     def label_number(self, key: str, default: float) -> Scores:
         """The label's value as a number, and `default` where it is missing or is none."""
@@ -135,6 +151,33 @@ class Nodes:
 
         return self.pick(self.remember(("image", image), read))
 
+    def load(self) -> Loads:
+        """The latest reading, as arrays: NaN where there is none."""
+
+        def read() -> NDArray[np.float64]:
+            readings = [self._table.loads.get(node.name) for node in self._facts()]
+            loads = [
+                each.load(node.allocatable) if isinstance(each, NodeMetrics) else each
+                for each, node in zip(readings, self._facts(), strict=True)
+            ]
+            return np.array([load or (nan, nan, nan) for load in loads], np.float64).reshape(-1, 3)
+
+        return Loads(*self.pick(self.remember("load", read)).T)
+
+    def pods_on(self, position: int) -> list[Pod]:
+        """The pods that hold room on one node of this view."""
+        return list(self._node(position).pods)
+
+    def pods_around(self, position: int, key: str, counts: Amounts) -> list[Pod]:
+        """The pods on those nodes of one node's domain where `counts`, an array over `everywhere`, is above 0."""
+        codes = self.domains(key).codes
+        domain = codes[self._node(position).index]
+        holders = np.flatnonzero((codes == domain) & (counts > 0)) if domain else ()
+        return [pod for index in holders for pod in self._table.ordered[index].pods]
+
+    def selects(self, selector: PodSelector, pod: Pod) -> bool:
+        return self._neighbours.matches(selector, pod)
+
     def pods_matching(self, selector: PodSelector) -> Amounts:
         self._neighbours.start_counting(selector)
         return self.used(selector)
@@ -151,6 +194,9 @@ class Nodes:
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Keeps something worked out from the objects of all nodes, until one of them changes."""
         return self._table.derived(key, compute)
+
+    def _node(self, position: int) -> Node:
+        return self._table.ordered[position if isinstance(self.index, slice) else self.index[position]]
 
     def _facts(self) -> list[NodeFacts]:
         return [node.facts for node in self._table.ordered if node.facts]

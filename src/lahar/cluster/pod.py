@@ -1,16 +1,20 @@
 """The small record that is kept of a pod, and how one is read from the API's object."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from lahar import objects
-from lahar.cluster.reason import Gated, Reason, Unsupported
+from lahar.cluster.reason import EvictionRefused, Gated, Reason, Unsupported
 from lahar.cluster.shape import Shape, ShapeTable
 from lahar.cluster.states import State
 from lahar.cluster.terms import OWNER_LABEL
+from lahar.objects.meta import find_condition
+from lahar.objects.resources import Resources
 from lahar.objects.selectors import as_integer
-from lahar.objects.volcano import ROLE_KEY
+from lahar.objects.volcano import PREEMPTABLE_KEY, ROLE_KEY, is_true
 
 if TYPE_CHECKING:
     from lahar.cluster.job import Job
@@ -33,8 +37,13 @@ class Pod:
     priority_class: str
     shape: Shape
     obstacle: Reason | None
-    """Keeps a pending pod from being tried at all."""
-    deletion_deadline: float | None
+    """Keeps the pod, or one made like it, from being tried at all."""
+    deletion_deadline: float | None = None
+    started: float | None = None
+    scheduled: float | None = None
+    """When it was bound."""
+    grace_seconds: int = 30
+    refusal: EvictionRefused | None = None
     state: State = State.PENDING
     node: "Node | None" = None
     job: "Job | None" = None
@@ -42,6 +51,14 @@ class Pod:
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def is_preemptable(self) -> bool:
+        return is_true(self.shape.annotations.get(PREEMPTABLE_KEY, self.labels.get(PREEMPTABLE_KEY, "true")))
+
+    def stand_in(self) -> "Pod":
+        """A nameless copy that can hold room for a pod which does not exist yet. No selector counts it."""
+        return Pod(self.namespace, "", "", self.created, {}, self.role, self.priority, "", self.shape, None)
 
     def is_like(self, other: "Pod") -> bool:
         """Whether two readings of a pod agree on all that its job and its node keep books by."""
@@ -54,6 +71,10 @@ class Pod:
 _identity = attrgetter("uid", "shape", "created", "role", "priority", "labels")
 
 
+def request_of(pods: Sequence[Pod]) -> Resources:
+    return sum((pod.shape.request for pod in pods[1:]), pods[0].shape.request)
+
+
 def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
     """A record that is not yet part of a job or on a node."""
     meta = pod.metadata
@@ -61,7 +82,7 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
     labels = (
         meta.labels | {OWNER_LABEL: owner.uid or owner.name} if owner and owner.kind in _REPLICA_OWNERS else meta.labels
     )
-    shape = shapes.of(pod, labels)
+    shape, bound = shapes.of(pod, labels), find_condition(pod.status.conditions, "PodScheduled")
     return Pod(
         namespace=meta.namespace,
         name=meta.name,
@@ -72,8 +93,11 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
         priority=_priority(pod),
         priority_class=pod.spec.priority_class_name,
         shape=shape,
-        obstacle=None if pod.spec.node_name else _obstacle(pod, shape),
-        deletion_deadline=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
+        obstacle=_obstacle(pod, shape),
+        deletion_deadline=_seconds(meta.deletion_timestamp),
+        started=_seconds(pod.status.start_time),
+        scheduled=_seconds(bound.last_transition_time) if bound and bound.status == "True" else None,
+        grace_seconds=pod.spec.termination_grace_period_seconds,
     )
 
 
@@ -92,6 +116,10 @@ def observed_state(pod: objects.Pod) -> State:
         case "Running":
             return State.RUNNING
     return State.STRANDED
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None
 
 
 def _priority(pod: objects.Pod) -> int:

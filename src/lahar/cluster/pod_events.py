@@ -8,53 +8,56 @@ from lahar import objects
 from lahar.cluster.books import Books
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod, observed_state, read_pod
-from lahar.cluster.reason import BindFailed
-from lahar.cluster.states import PLACED, SEATS, State
+from lahar.cluster.reason import BindFailed, EvictionRefused
+from lahar.cluster.states import EVICTABLE, PLACED, SEATS, State
 from lahar.objects.volcano import GROUP_ANNOTATION
-
-STRANDED_AFTER = 120.0
-"""Seconds past its deletion deadline after which a pod's room is no longer expected to come free."""
 
 
 class PodEvents:
     def __init__(self, books: Books, scheduler_names: Collection[str]) -> None:
         self._books = books
         self._scheduler_names = frozenset(scheduler_names)
-        self._now = -inf
-        self._deadlines: list[tuple[float, str]] = []
+        self._overdue_before = -inf
+        self._stuck_after = 0.0
+        self._deletions: list[tuple[float, str]] = []
+        self._retries: list[tuple[float, str]] = []
 
     @property
     def next_deadline(self) -> float:
-        return self._deadlines[0][0] if self._deadlines else inf
+        while self._deletions and self._deletions[0][1] not in self._books.pods:
+            heappop(self._deletions)
+        deletion = self._deletions[0][0] + self._stuck_after if self._deletions else inf
+        return min(deletion, self._retries[0][0] if self._retries else inf)
 
     def apply(self, item: objects.Pod) -> None:
-        key, node_name, state = item.metadata.key, item.spec.node_name, observed_state(item)
+        books, key, node_name, state = self._books, item.metadata.key, item.spec.node_name, observed_state(item)
         if not node_name and (
             item.spec.scheduler_name not in self._scheduler_names or item.metadata.deletion_timestamp
         ):
             self.remove(key)
             return
-        old, pod = self._books.pods.get(key), read_pod(item, self._books.shapes)
-        if old and old.uid == pod.uid and state is State.PENDING:
-            # The object does not show yet what we have done about it.
-            if old.state is State.BINDING and old.node:
-                state, node_name = State.BINDING, old.node.name
-            elif isinstance(old.obstacle, BindFailed):
-                pod.obstacle = old.obstacle
+        old, pod = books.pods.get(key), read_pod(item, books.shapes)
         if pod.deletion_deadline is not None and not (old and old.deletion_deadline == pod.deletion_deadline):
-            heappush(self._deadlines, (pod.deletion_deadline + STRANDED_AFTER, key))
+            heappush(self._deletions, (pod.deletion_deadline, key))
+
+        # The object may not show yet what we have done about it.
+        nominated, eviction = item.status.nominated_node_name or None, None
+        if old and old.uid == pod.uid:
+            nominated, pod.refusal = books.nominations.get(old, nominated), old.refusal
+            if state is State.PENDING and old.state is State.BINDING and old.node:
+                state, node_name = State.BINDING, old.node.name
+            elif state is State.PENDING and isinstance(old.obstacle, BindFailed):
+                pod.obstacle = old.obstacle
+            elif state in EVICTABLE and (eviction := books.evictions.queued.pop(old, None)):
+                eviction.was, state = state, State.RELEASING
+            books.evictions.confirm(old)
 
         group = item.metadata.annotations.get(GROUP_ANNOTATION, "")
-        job_key = f"{pod.namespace}/{group}" if group or state is State.PENDING else None
-        if old and job_key == (old.job and old.job.key) and old.is_like(pod):
-            if old.obstacle != pod.obstacle:
-                self._books.touch(old.job)
-            old.obstacle, old.deletion_deadline = pod.obstacle, pod.deletion_deadline
-            pod = old
-        else:
-            self.remove(key)
-            self._add(pod, job_key)
-        self._observe(pod, state, self._books.nodes.named(node_name) if state in SEATS else None)
+        pod = self._record(old, pod, f"{pod.namespace}/{group}" if group or state is State.PENDING else None)
+        if eviction:
+            books.evictions.queued[pod] = eviction
+        self._nominate(pod, nominated if state is State.PENDING else None)
+        self._observe(pod, state, books.nodes.named(node_name) if state in SEATS else None)
 
     def remove(self, key: str) -> None:
         books = self._books
@@ -63,6 +66,8 @@ class PodEvents:
         if pod.state is not State.SUCCEEDED:
             self._observe(pod, State.FAILED, None)
         del books.pods[key]
+        books.evictions.confirm(pod)
+        books.nominations.pop(pod, None)
         books.reselect(books.neighbours.remove(pod))
         if job := pod.job:
             del job.pods[pod]
@@ -74,23 +79,59 @@ class PodEvents:
         pod = self._books.pods.get(key)
         if pod and pod.uid == uid and pod.state is State.BINDING and pod.node:
             pod.obstacle = BindFailed(pod.node.name, error, retry_at)
-            heappush(self._deadlines, (retry_at, key))
+            heappush(self._retries, (retry_at, key))
             self._observe(pod, State.PENDING, None)
 
-    def advance(self, now: float) -> None:
-        self._now = now
-        while self._deadlines and self._deadlines[0][0] <= now:
-            pod = self._books.pods.get(heappop(self._deadlines)[1])
-            if pod and isinstance(pod.obstacle, BindFailed) and pod.obstacle.retry_at <= now:
-                pod.obstacle = None
+    def spare(self, key: str, uid: str, error: str, retry_at: float) -> None:
+        pod = self._books.pods.get(key)
+        if pod and pod.uid == uid and (eviction := self._books.evictions.queued.pop(pod, None)):
+            pod.refusal = EvictionRefused(error, retry_at)
+            heappush(self._retries, (retry_at, key))
+            self._books.evictions.refusals += 1
+            self._observe(pod, eviction.was, pod.node)
+
+    def advance(self, now: float, stuck_after: float) -> None:
+        self._overdue_before, self._stuck_after = now - stuck_after, stuck_after
+        while self._deletions and self._deletions[0][0] + stuck_after <= now:
+            deadline, key = heappop(self._deletions)
+            if (
+                (pod := self._books.pods.get(key))
+                and pod.state is State.RELEASING
+                and pod.deletion_deadline == deadline
+            ):
+                self._observe(pod, State.STRANDED, pod.node)
+        while self._retries and self._retries[0][0] <= now:
+            if pod := self._books.pods.get(heappop(self._retries)[1]):
+                if isinstance(pod.obstacle, BindFailed) and pod.obstacle.retry_at <= now:
+                    pod.obstacle = None
+                if pod.refusal and pod.refusal.retry_at <= now:
+                    pod.refusal = None
                 self._books.touch(pod.job)
-            if pod and pod.state is State.RELEASING:
-                self._observe(pod, State.RELEASING, pod.node)
 
     def node_changed(self, node: Node) -> None:
         """Only a node that is Ready lets its terminating pods go."""
-        for pod in [pod for pod in node.pods if pod.deletion_deadline is not None]:
-            self._observe(pod, State.RELEASING, node)
+        for pod in list(node.pods):
+            if pod.deletion_deadline is not None or pod in self._books.evictions.queued:
+                self._observe(pod, State.RELEASING, node)
+
+    def _record(self, old: Pod | None, pod: Pod, job_key: str | None) -> Pod:
+        """Keeps the old record if it can, so that a change of status alone frees no room and wakes nobody."""
+        if not (old and job_key == (old.job and old.job.key) and old.is_like(pod)):
+            self.remove(pod.key)
+            self._add(pod, job_key)
+            return pod
+        if old.obstacle != pod.obstacle:
+            self._books.touch(old.job)
+        old.obstacle, old.deletion_deadline = pod.obstacle, pod.deletion_deadline
+        old.started, old.scheduled = pod.started, pod.scheduled
+        return old
+
+    def _nominate(self, pod: Pod, node_name: str | None) -> None:
+        if node_name is None:
+            self._books.nominations.pop(pod, None)
+        elif pod not in self._books.nominations:
+            self._books.nominations[pod] = node_name
+            self._books.touch(pod.job)
 
     def _add(self, pod: Pod, job_key: str | None) -> None:
         books = self._books
@@ -124,5 +165,5 @@ class PodEvents:
                 pod.job.vacated += (left,)
 
     def _will_leave(self, pod: Pod, node: Node | None) -> bool:
-        is_overdue = pod.deletion_deadline is not None and pod.deletion_deadline + STRANDED_AFTER <= self._now
-        return not is_overdue and node is not None and node.facts is not None and node.facts.is_ready
+        is_overdue = pod.deletion_deadline is not None and pod.deletion_deadline <= self._overdue_before
+        return not is_overdue and node is not None and node.is_ready

@@ -1,11 +1,17 @@
 """The record that is kept of a queue."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from lahar import objects
 from lahar.objects.quantity import CPU, MEMORY, UNLIMITED
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.volcano import ROOT_QUEUE, QueueSpec
+
+if TYPE_CHECKING:
+    from lahar.cluster.job import Job
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -24,7 +30,16 @@ class Queue:
     allocated: Tally = field(default_factory=Tally)
     demand: Tally = field(default_factory=Tally)
     """What is allocated, and what its pending pods ask for."""
-    job_count: int = 0
+    jobs: "dict[Job, None]" = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    ancestors: tuple["Queue", ...] = ()
+    """Nearest first, up to the root, a missing parent or a loop."""
+    below: Tally = field(default_factory=Tally)
+    """What its descendants are allocated."""
+    placed: Counter[int] = field(default_factory=Counter)
+    """How many placed pods it has at each job priority."""
+    changes: int = 0
+    """Goes up whenever one of its jobs' books do."""
 
     @property
     def is_open(self) -> bool:
@@ -34,8 +49,17 @@ class Queue:
     def parent_name(self) -> str | None:
         return None if self.name == ROOT_QUEUE else self.spec.parent or ROOT_QUEUE
 
+    def branch(self, resource: str) -> int:
+        """What it and its descendants are allocated."""
+        return self.allocated[resource] + self.below[resource]
+
+    def charge(self, amounts: Mapping[str, int], times: int) -> None:
+        self.allocated.add(amounts, times)
+        for ancestor in self.ancestors:
+            ancestor.below.add(amounts, times)
+
     def read(self, queue: objects.Queue) -> None:
-        self.exists, self.problem = True, None
+        self.exists, self.problem, self.annotations = True, None, queue.metadata.annotations
         self.created, self.state, self.spec = queue.metadata.created, queue.status.state or "Open", queue.spec
         # To Volcano a zero forbids a device, but for CPU and memory it is the same as no entry.
         self.capability = Resources(
@@ -45,8 +69,22 @@ class Queue:
         )
 
     def clear(self, problem: str | None = None) -> None:
-        self.exists, self.problem = problem is not None, problem
+        self.exists, self.problem, self.annotations = problem is not None, problem, {}
         self.created, self.state, self.spec, self.capability = 0, "Open", QueueSpec(), NOTHING
 
     def __repr__(self) -> str:
         return f"<Queue {self.name}>"
+
+
+def link_queues(queues: Mapping[str, Queue]) -> None:
+    """Sets every queue's `ancestors` and `below`."""
+    for queue in queues.values():
+        queue.below.clear()
+    for queue in queues.values():
+        path = [queue]
+        while (
+            queue.exists and (parent := queues.get(path[-1].parent_name or "")) and parent.exists and parent not in path
+        ):
+            path.append(parent)
+            parent.below.add(queue.allocated)
+        queue.ancestors = tuple(path[1:])

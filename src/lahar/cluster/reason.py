@@ -43,5 +43,15 @@ class BindFailed(Reason, frozen=True):
         return f"could not be bound to {self.node}, and will be tried again: {self.error}"
 
 
+class EvictionRefused(Reason, frozen=True):
+    code = "EvictionRefused"
+
+    error: str
+    retry_at: float
+
+    def __str__(self) -> str:
+        return f"its eviction was refused: {self.error}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -15,11 +15,13 @@ from lahar.objects.placement import NodeAffinity, Taint, Toleration
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.requests import pod_request
 from lahar.objects.resources import Resources
-from lahar.objects.selectors import Requirements, equal_to
+from lahar.objects.selectors import NO_LABELS, Labels, Requirements, equal_to
+from lahar.objects.volcano import PREEMPTABLE_KEY
 
 _ONE_POD = {PODS: 1}
 _ASSUMED_WHEN_UNSTATED = Resources({CPU: 100, MEMORY: 200 * 2**20})
 _RESIDENT_OWNERS = ("DaemonSet", "Node")
+_ANNOTATIONS_KEPT = (PREEMPTABLE_KEY, "volcano.sh/cooldown-time", "volcano.sh/revocable-zone")
 _EVERY_ADDRESS = "0.0.0.0"
 
 
@@ -67,6 +69,9 @@ class Shape:
     images: tuple[str, ...] = ()
     terms: Terms = NO_TERMS
     is_resident: bool = False
+    may_preempt: bool = True
+    annotations: Labels = NO_LABELS
+    """Only those that bear on eviction."""
     selected_by: frozenset[PodSelector] = frozenset()
     """The selectors in use that match the pod. This is the only way in which its labels can split a shape."""
     unselected: "Shape | None" = None
@@ -102,7 +107,7 @@ class ShapeTable:
         self._shapes: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
 
     def of(self, pod: objects.Pod, labels: Mapping[str, str]) -> Shape:
-        spec, owner = pod.spec, pod.metadata.controller
+        spec, owner, annotations = pod.spec, pod.metadata.controller, pod.metadata.annotations
         fields = (
             pod_request(pod) + _ONE_POD,
             pod_request(pod, missing=_ASSUMED_WHEN_UNSTATED),
@@ -113,8 +118,16 @@ class ShapeTable:
             tuple(container.image for container in spec.init_containers + spec.containers),
             compile_terms(pod, labels),
             owner is not None and owner.kind in _RESIDENT_OWNERS,
+            spec.preemption_policy != "Never",
+            Labels({key: annotations[key] for key in _ANNOTATIONS_KEPT if key in annotations}) or NO_LABELS,
         )
         return self._shapes.get(fields) or self._shapes.setdefault(fields, Shape(*fields))
+
+    def tolerating_all(self, request: Resources) -> Shape:
+        """For a pod of which only the size is known."""
+        return self._shapes.get(request) or self._shapes.setdefault(
+            request, Shape(request, request, tolerations=(Toleration(operator="Exists"),))
+        )
 
     def selected(self, base: Shape, selectors: frozenset[PodSelector]) -> Shape:
         key = (base, selectors)

@@ -5,6 +5,8 @@ from enum import IntEnum, auto
 
 class State(IntEnum):
     PENDING = auto()
+    SKETCHED = auto()
+    """Holds room during a search for victims, and is charged to nobody yet."""
     PROMISED = auto()
     """Given room that is still being freed."""
     BINDING = auto()
@@ -28,6 +30,7 @@ class Seat(IntEnum):
 
 
 SEATS = {
+    State.SKETCHED: Seat.PROMISED,
     State.PROMISED: Seat.PROMISED,
     State.BINDING: Seat.USING,
     State.BOUND: Seat.USING,
@@ -41,4 +44,5 @@ READY = PLACED | {State.SUCCEEDED}
 """Counts towards a job's minimums."""
 CHARGED = PLACED | {State.PROMISED}
 """Counts against a job's and a queue's share."""
-DEMANDING = CHARGED | {State.PENDING}
+DEMANDING = CHARGED | {State.PENDING, State.SKETCHED}
+EVICTABLE = frozenset({State.BOUND, State.RUNNING})

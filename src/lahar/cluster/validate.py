@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from lahar.cluster.cluster import Cluster
 from lahar.cluster.meter import Meter
-from lahar.cluster.states import CHARGED, DEMANDING, READY, SEATS, Seat, State
+from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, SEATS, Seat, State
 from lahar.objects.resources import Tally
 
 
@@ -19,6 +19,7 @@ def validate(cluster: Cluster) -> None:
     _check_nodes(cluster)
     _check_meters(cluster)
     _check_selectors(cluster)
+    _check_evictions(cluster)
 
 
 def _expect(what: str, kept: object, actual: object) -> None:
@@ -49,7 +50,13 @@ def _check_queues(cluster: Cluster) -> None:
             allocated.add(job.allocated)
             demand.add(job.demand)
         _expect(f"{queue} is in use", True, queue.exists or bool(jobs))
-        _expect(f"{queue} books", (queue.allocated, queue.demand, queue.job_count), (allocated, demand, len(jobs)))
+        _expect(f"{queue} books", (queue.allocated, queue.demand, set(queue.jobs)), (allocated, demand, set(jobs)))
+        placed = Counter(job.priority for job in jobs for pod in job.pods if pod.state in PLACED)
+        _expect(f"{queue} placed", queue.placed, placed)
+        below = Tally()
+        for other in cluster.queues.values():
+            below.add(other.allocated, queue in other.ancestors)
+        _expect(f"{queue} below", queue.below, below)
 
 
 def _check_nodes(cluster: Cluster) -> None:
@@ -78,6 +85,9 @@ def _check_meters(cluster: Cluster) -> None:
             seat = SEATS[pod.state]
             for key, amount in pod.shape.footprint.items():
                 fresh[key].add(node, seat, amount)
+            if pod.state in PLACED and pod.job and (pod.job.queue, pod.job.priority) in cluster.strata.counted:
+                for resource, amount in pod.shape.request.items():
+                    fresh[(pod.job.queue, pod.job.priority), resource].add(node, seat, amount)
             for selector in cluster.neighbours.counted:
                 is_terminating = seat in (Seat.LEAVING, Seat.STRANDED)
                 if cluster.neighbours.matches(selector, pod) and (selector.counts_terminating or not is_terminating):
@@ -99,3 +109,14 @@ def _check_selectors(cluster: Cluster) -> None:
     matches = {(selector, pod) for selector in users for pod in pods if neighbours.matches(selector, pod)}
     _expect("selector index", {(each, pod) for pod in pods for each in neighbours.selectors_matching(pod)}, matches)
     _expect("label index", {(each, pod) for each in users for pod in neighbours.pods_near(each)} & matches, matches)
+    indexed = {pod for each in users for pod in neighbours.pods_near(each)}
+    _expect("pods in the label index", indexed - set(pods), set())
+
+
+def _check_evictions(cluster: Cluster) -> None:
+    pods = cluster.pods.values()
+    leaving = {pod for pod in pods if pod.state is State.RELEASING and pod.deletion_deadline is None}
+    stranded = {pod for pod in pods if pod.state is State.STRANDED}
+    _expect("queued victims", cluster.evictions.queued.keys() - stranded, leaving)
+    _expect("stranded pods", cluster.nodes.stranded, {pod for pod in stranded if pod.node and pod.node.facts})
+    _expect("nominated pods", cluster.nominations.keys() - {pod for pod in pods if pod.state is State.PENDING}, set())

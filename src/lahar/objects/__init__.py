@@ -8,7 +8,7 @@ from lahar.objects.meta import Api, Metadata, Object, Unreadable
 from lahar.objects.pod import Pod
 from lahar.objects.volcano import PodGroup, Queue
 
-KINDS: tuple[type[Object], ...] = (Namespace, PriorityClass, Node, Queue, PodGroup, Pod)
+KINDS: tuple[type[Object], ...] = (Namespace, PriorityClass, Node, Queue, PodGroup, PodDisruptionBudget, Pod)
 """Everything that a scheduling decision depends on."""
 
 __all__ = [

@@ -71,7 +71,7 @@ class Tally(dict[str, int]):
                 self.pop(name, None)
 
 
-def dominant_share(held: Mapping[str, int], of: Mapping[str, int]) -> float:
+def dominant_share(held: Mapping[str, float], of: Mapping[str, int]) -> float:
     """The largest fraction held of any resource. Holding what there is none of counts as holding it all."""
     return max([amount / whole if (whole := of.get(name)) else 1 for name, amount in held.items()], default=0)
 

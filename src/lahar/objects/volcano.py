@@ -17,6 +17,11 @@ SCHEDULER_NAME = "volcano"
 _API_VERSION = "scheduling.volcano.sh/v1beta1"
 
 
+def is_true(setting: str) -> bool:
+    """As Go reads a boolean. What is none counts as false."""
+    return setting in ("1", "t", "T", "true", "True", "TRUE")
+
+
 class Phase(StrEnum):
     PENDING = "Pending"
     INQUEUE = "Inqueue"

@@ -2,14 +2,20 @@
 
 from lahar.plugin import Plugin
 from lahar.plugins.binpack import Binpack
+from lahar.plugins.capacity import Capacity
+from lahar.plugins.cdp import Cdp
 from lahar.plugins.conformance import Conformance
 from lahar.plugins.drf import Drf
 from lahar.plugins.gang import Gang
 from lahar.plugins.nodeorder import NodeOrder
 from lahar.plugins.overcommit import Overcommit
+from lahar.plugins.pdb import Pdb
 from lahar.plugins.predicates import Predicates
 from lahar.plugins.priority import Priority
 from lahar.plugins.proportion import Proportion
+from lahar.plugins.rescheduling import Rescheduling
+from lahar.plugins.tdm import Tdm
+from lahar.plugins.usage import Usage
 
 BUILT_IN: tuple[type[Plugin], ...] = (
     Priority,
@@ -21,4 +27,10 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     Proportion,
     NodeOrder,
     Binpack,
+    Capacity,
+    Pdb,
+    Cdp,
+    Tdm,
+    Usage,
+    Rescheduling,
 )

@@ -1,6 +1,8 @@
 """`conformance`: the cluster's own pods are never evicted."""
 
-from lahar.plugin import Plugin, Pod, Reason
+from collections.abc import Sequence
+
+from lahar.plugin import Plugin, Pod, Queue, Reason
 
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 
@@ -9,7 +11,7 @@ class Critical(Reason, frozen=True):
     code = "Critical"
 
     def __str__(self) -> str:
-        return "critical to the cluster"
+        return "conformance: it is critical to the cluster"
 
 
 class Conformance(Plugin):
@@ -17,5 +19,7 @@ class Conformance(Plugin):
 
     name = "conformance"
 
-    def guard(self, pod: Pod) -> Reason | None:
-        return Critical() if pod.namespace == "kube-system" or pod.priority_class in _CRITICAL_CLASSES else None
+    def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
+        """Pods in kube-system or of a system priority class."""
+        is_critical = any(pod.namespace == "kube-system" or pod.priority_class in _CRITICAL_CLASSES for pod in victims)
+        return Critical() if is_critical else None

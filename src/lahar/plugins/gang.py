@@ -49,6 +49,10 @@ class Gang(Plugin):
                 return NotEnoughPods(role, usable, needed)
         return None
 
+    def starving(self, job: Job) -> bool:
+        """It is under its minimum."""
+        return any(job.ready(role) < needed for role, needed in self.minimums(job))
+
     def job_order(self, job: Job) -> _Standing:
         if not job.allocated:
             return _Standing.WHOLE if job.ready() >= job.spec.min_member else _Standing.WAITING

@@ -44,10 +44,20 @@ class Predicates(Plugin):
             yield Filter("not Ready", taints.passes_readiness, Depends.NODE)
             yield Filter("with a taint it does not tolerate", taints.passes_taints, Depends.NODE)
         if self.ports:
-            yield Filter("with its host port taken", ports.passes_ports, Depends.LOAD)
+            yield Filter("with its host port taken", ports.passes_ports, Depends.LOAD, ports.port_clashes)
         if self.pod_affinity:
             yield Filter("away from the pods it must be near", pod_affinity.passes_affinity, Depends.CLUSTER)
-            yield Filter("near pods it must avoid", pod_affinity.passes_anti_affinity, Depends.CLUSTER)
-            yield Filter("near pods that must avoid it", pod_affinity.passes_others_anti_affinity, Depends.CLUSTER)
+            yield Filter(
+                "near pods it must avoid",
+                pod_affinity.passes_anti_affinity,
+                Depends.CLUSTER,
+                pod_affinity.pods_to_avoid,
+            )
+            yield Filter(
+                "near pods that must avoid it",
+                pod_affinity.passes_others_anti_affinity,
+                Depends.CLUSTER,
+                pod_affinity.pods_that_avoid,
+            )
         if self.spread:
             yield Filter("against its spread constraints", spread.passes_spread, Depends.CLUSTER)

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from lahar.plugin import PODS, Job, Overview, Plugin, Queue, Reason, Reservations, Resources, Vote, dominant_share
+from lahar.plugin import PODS, Overview, Queue, Reason, Resources, dominant_share
 from lahar.plugins.queue_limits import QueueLimit, QueueLimits
+from lahar.plugins.shares import SharePlugin
 
 _SHARE = "its share {}"
 
@@ -19,53 +20,44 @@ class Overused(Reason, frozen=True):
         return f"queue {self.queue} has all of its share"
 
 
-class Claim(NamedTuple):
+class Bid(NamedTuple):
     weight: int
     least: int
     most: int
 
 
-def divide(total: int, claims: Mapping[Queue, Claim]) -> dict[Queue, int]:
-    """Gives each claim its weight times one common level, kept between its least and most, until `total` is spent."""
-    if sum(claim.most for claim in claims.values()) <= total:
-        return {queue: claim.most for queue, claim in claims.items()}
-    # As the level rises, a claim begins to grow at least / weight and stops at most / weight.
-    bends = [(Fraction(claim.least, claim.weight), claim.weight) for claim in claims.values()]
-    bends += [(Fraction(claim.most, claim.weight), -claim.weight) for claim in claims.values()]
-    level, growth, left = Fraction(0), 0, Fraction(total - sum(claim.least for claim in claims.values()))
+def divide(total: int, bids: Mapping[Queue, Bid]) -> dict[Queue, int]:
+    """Gives each bid its weight times one common level, kept between its least and most, until `total` is spent."""
+    if sum(bid.most for bid in bids.values()) <= total:
+        return {queue: bid.most for queue, bid in bids.items()}
+    # As the level rises, a bid begins to grow at least / weight and stops at most / weight.
+    bends = [(Fraction(bid.least, bid.weight), bid.weight) for bid in bids.values()]
+    bends += [(Fraction(bid.most, bid.weight), -bid.weight) for bid in bids.values()]
+    level, growth, left = Fraction(0), 0, Fraction(total - sum(bid.least for bid in bids.values()))
     for bend, change in sorted(bends) if left > 0 else ():
         if (cost := (bend - level) * growth) >= left:
             level += left / growth
             break
         level, growth, left = bend, growth + change, left - cost
-    return {queue: min(max(int(level * weight), least), most) for queue, (weight, least, most) in claims.items()}
+    return {queue: min(max(int(level * weight), least), most) for queue, (weight, least, most) in bids.items()}
 
 
-class Proportion(Plugin):
+class Proportion(SharePlugin):
     """Gives each queue a share by weight, up to what it asks for, between its guarantee and its capability."""
 
     name = "proportion"
 
     def begin(self, cluster: Overview) -> None:
-        self._limits = QueueLimits(cluster)
-        self._deserved: dict[Queue, dict[str, int]] = {queue: {} for queue in cluster.queues}
-        for resource in {resource for queue in cluster.queues for resource in queue.demand}:
-            claims = {queue: self._claim(queue, resource) for queue in cluster.queues}
-            for queue, amount in divide(cluster.total[resource], claims).items():
-                self._deserved[queue][resource] = amount
+        self._limits = QueueLimits(cluster.queues, cluster.total.__getitem__)
+        deserved: dict[Queue, dict[str, int]] = {queue: {} for queue in cluster.queues}
+        for resource in {*cluster.total, *(resource for queue in cluster.queues for resource in queue.demand)}:
+            bids = {queue: self._bid(queue, resource, cluster.awaited(queue, resource)) for queue in cluster.queues}
+            for queue, amount in divide(cluster.total[resource], bids).items():
+                deserved[queue][resource] = amount
+        self._deserved = deserved
 
     def queue_order(self, queue: Queue) -> tuple[int, float]:
-        return (-queue.spec.priority, dominant_share(queue.allocated, self._deserved[queue]))
-
-    def twin_key(self, job: Job) -> None:
-        return None
-
-    def admit(self, job: Job, asked: Resources, reserved: Reservations) -> Vote | Reason:
-        assert job.queue
-        return self._limits.refuse_admission(job.queue, asked, reserved) or Vote.PERMIT
-
-    def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
-        return self._limits.refuse_placement(queue, request)
+        return (-queue.spec.priority, dominant_share(queue.allocated, self._deserved.get(queue, {})))
 
     def over_share(self, queue: Queue, request: Resources) -> Reason | None:
         deserved = self._deserved[queue]
@@ -79,10 +71,7 @@ class Proportion(Plugin):
             return Overused(queue.name)
         return None
 
-    def queue_warning(self, queue: Queue) -> Reason | None:
-        return self._limits.warning(queue)
-
-    def _claim(self, queue: Queue, resource: str) -> Claim:
+    def _bid(self, queue: Queue, resource: str, awaited: int) -> Bid:
         least = self._limits.guarantee(queue, resource)
-        most = min(queue.demand[resource], self._limits.ceiling(queue, resource))
-        return Claim(max(queue.spec.weight, 1), least, max(least, most))
+        most = min(queue.demand[resource] + awaited, self._limits.ceiling(queue, resource))
+        return Bid(max(queue.spec.weight, 1), least, max(least, most))

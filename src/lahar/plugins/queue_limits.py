@@ -1,6 +1,8 @@
 """The hard limits that every queue plugin keeps: a queue's state, its capability, and other queues' guarantees."""
 
-from lahar.plugin import PODS, Overview, Queue, Reason, Reservations, Resources, describe_amount
+from collections.abc import Callable, Sequence
+
+from lahar.plugin import PODS, Pod, Queue, Reason, Resources, describe_amount, request_of
 
 
 class QueueClosed(Reason, frozen=True):
@@ -39,26 +41,45 @@ class GuaranteeTooLarge(Reason, frozen=True):
     def __str__(self) -> str:
         guarantee, total = (describe_amount(self.resource, amount) for amount in (self.guarantee, self.total))
         return (
-            f"its guarantee of {guarantee} {self.resource} is more than the cluster's {total},"
+            f"its guarantee of {guarantee} {self.resource} is more than the {total} there are,"
             " so only what its jobs ask for is withheld from other queues"
         )
 
 
 _CAPABILITY = "its capability {}"
-_CLUSTER = "the cluster's {}"
+_CLUSTER = "the {} there are in all"
 _UNGUARANTEED = "the {} that other queues' guarantees leave"
 _UNCLAIMED = "the {} that other queues neither hold nor are guaranteed"
 
 
-class QueueLimits:
-    """Made afresh for each cycle."""
+class Guaranteed(Reason, frozen=True):
+    code = "Guaranteed"
 
-    def __init__(self, cluster: Overview) -> None:
-        self._cluster = cluster
+    queue: str
+    resource: str
+    guarantee: int
+
+    def __str__(self) -> str:
+        guarantee = describe_amount(self.resource, self.guarantee)
+        return f"queue {self.queue} would fall below its guarantee of {guarantee} {self.resource}"
+
+
+Held = Callable[[Queue, str], int]
+
+
+def _allocated(queue: Queue, resource: str) -> int:
+    return queue.allocated[resource]
+
+
+class QueueLimits:
+    """For queues that draw on one `total`: the cluster, or in a tree their parent's ceiling. Made afresh each cycle."""
+
+    def __init__(self, queues: Sequence[Queue], total: Callable[[str], int], held: Held = _allocated) -> None:
+        self._queues, self._total, self._held = queues, total, held
         self._guarantees: dict[str, dict[Queue, int]] = {}
-        for queue in cluster.queues:
+        for queue in queues:
             for resource, stated in queue.spec.guarantee.resource.items():
-                amount = stated if stated <= cluster.total[resource] else min(stated, queue.demand[resource])
+                amount = stated if stated <= self._total(resource) else min(stated, queue.demand[resource])
                 if amount:
                     self._guarantees.setdefault(resource, {})[queue] = amount
         self._guaranteed = {resource: sum(amounts.values()) for resource, amounts in self._guarantees.items()}
@@ -68,17 +89,17 @@ class QueueLimits:
 
     def ceiling(self, queue: Queue, resource: str) -> int:
         """The most that the queue could hold if all others held only their guarantees."""
-        unguaranteed = max(self._cluster.total[resource] - self._guaranteed.get(resource, 0), 0)
+        unguaranteed = max(self._total(resource) - self._guaranteed.get(resource, 0), 0)
         most = unguaranteed + self.guarantee(queue, resource)
         return min(most, queue.capability.get(resource, most))
 
-    def refuse_admission(self, queue: Queue, asked: Resources, reserved: Reservations) -> Reason | None:
+    def refuse_admission(self, queue: Queue, asked: Resources, committed: Held) -> Reason | None:
         if not queue.is_open:
             return QueueClosed(queue.name, queue.state)
         for resource, needed in asked.scarce_first():
             ceiling = self.ceiling(queue, resource)
-            if resource != PODS and needed > (left := ceiling - reserved.committed(queue, resource)):
-                is_whole_cluster = ceiling == self._cluster.total[resource]
+            if resource != PODS and needed > (left := ceiling - committed(queue, resource)):
+                is_whole_cluster = ceiling == self._total(resource)
                 source = _CLUSTER if is_whole_cluster else _UNGUARANTEED
                 source = _CAPABILITY if ceiling == queue.capability.get(resource) else source
                 return QueueLimit(queue.name, resource, needed, left, ceiling, source)
@@ -92,14 +113,20 @@ class QueueLimits:
         for resource, needed in request.scarce_first():
             limits = ((queue.capability.get(resource), _CAPABILITY), (self._unclaimed(queue, resource), _UNCLAIMED))
             for limit, source in limits if resource != PODS else ():
-                if limit is not None and needed > (left := limit - queue.allocated[resource]):
+                if limit is not None and needed > (left := limit - self._held(queue, resource)):
                     return QueueLimit(queue.name, resource, needed, left, limit, source)
+        return None
+
+    def guard(self, queue: Queue, victims: Sequence[Pod]) -> Reason | None:
+        for resource, amount in request_of(victims).scarce_first() if queue.spec.guarantee.resource else ():
+            if self._held(queue, resource) - amount < (guarantee := self.guarantee(queue, resource)):
+                return Guaranteed(queue.name, resource, guarantee)
         return None
 
     def warning(self, queue: Queue) -> Reason | None:
         for resource, stated in queue.spec.guarantee.resource.scarce_first():
-            if stated > self._cluster.total[resource]:
-                return GuaranteeTooLarge(resource, stated, self._cluster.total[resource])
+            if stated > self._total(resource):
+                return GuaranteeTooLarge(resource, stated, self._total(resource))
         return None
 
     def _unclaimed(self, queue: Queue, resource: str) -> int | None:
@@ -109,9 +136,9 @@ class QueueLimits:
         """
         guarantees = self._guarantees.get(resource, {})
         unused = sum(
-            max(amount - other.allocated[resource], 0) for other, amount in guarantees.items() if other is not queue
+            max(amount - self._held(other, resource), 0) for other, amount in guarantees.items() if other is not queue
         )
         if not unused:
             return None
-        held = sum(other.allocated[resource] for other in self._cluster.queues if other is not queue)
-        return max(self._cluster.total[resource] - held - unused, guarantees.get(queue, 0))
+        held = sum(self._held(other, resource) for other in self._queues if other is not queue)
+        return max(self._total(resource) - held - unused, guarantees.get(queue, 0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from lahar.report.evictions import describe_evictions
 from lahar.scheduler import Configuration
 from lahar.scheduler.config.arguments import arguments_of
 from lahar.scheduler.config.entries import ActionEntry, PluginEntry
@@ -21,7 +22,7 @@ def describe_configuration(configuration: Configuration) -> Iterator[str]:
             changed = sorted(plugin.switches ^ ON_BY_DEFAULT)
             yield from _entry(plugin, [f"{switch}: {_value(switch in plugin.switches)}" for switch in changed])
     yield "Evictions:"
-    yield "  None of these actions evicts, so no job can displace another."
+    yield from (f"  {line}" for line in describe_evictions(configuration))
 
 
 def _entry(entry: ActionEntry | PluginEntry, switches: list[str]) -> Iterator[str]:

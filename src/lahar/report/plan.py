@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 import msgspec
 
 from lahar.cluster import Reason
-from lahar.scheduler.decisions import Decision, JobStatus, Placement, QueueStatus, Start
+from lahar.scheduler.decisions import Decision, Evict, JobStatus, Placement, QueueStatus, Start, WouldEvict
 
 
 @dataclass
 class Plan:
     starts: dict[str, list[Placement]] = field(default_factory=dict)
     """By job, in the order in which they were first served."""
+    evictions: list[Evict] = field(default_factory=list)
+    reported: list[Evict] = field(default_factory=list)
+    """Those that the `report` brake holds back."""
     jobs: dict[str, JobStatus] = field(default_factory=dict)
     queues: list[QueueStatus] = field(default_factory=list)
 
@@ -23,6 +26,10 @@ class Plan:
             match decision:
                 case Start():
                     plan.starts.setdefault(decision.job, []).extend(decision.placements)
+                case Evict():
+                    plan.evictions.append(decision)
+                case WouldEvict(eviction):
+                    plan.reported.append(eviction)
                 case JobStatus():
                     plan.jobs[decision.key] = decision
                 case QueueStatus():
@@ -42,9 +49,23 @@ def plan_as_json(plan: Plan, seconds: dict[str, float]) -> bytes:
     def rows(placements: Iterable[Placement]) -> list[dict[str, str]]:
         return [{"pod": each.pod.key, "node": each.node} for each in placements]
 
+    def victims(evictions: Iterable[Evict]) -> list[dict[str, str | None]]:
+        return [
+            {
+                "pod": victim.pod.key,
+                "node": victim.node,
+                "action": each.action,
+                "for": each.claimant,
+                "reason": victim.ground,
+            }
+            for each in evictions
+            for victim in each.victims
+        ]
+
     document = {
         "binds": rows(each for placements in plan.starts.values() for each in placements),
-        "evictions": [],
+        "evictions": victims(plan.evictions),
+        "reportedEvictions": victims(plan.reported),
         "nominations": rows(each for job in plan.jobs.values() for each in job.promised),
         "podGroups": [{"name": job.key, "phase": job.phase} for job in plan.jobs.values() if job.uid is not None],
         "pending": [{"podGroup": job.key, "reason": why.code, "message": str(why)} for job, why in plan.waiting],

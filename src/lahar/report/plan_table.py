@@ -1,7 +1,8 @@
 """A plan for people: what starts, what waits and why, on one screen however large the cluster is."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from rich.console import RenderableType
 from rich.padding import Padding
@@ -12,7 +13,7 @@ from lahar.cluster import Reason
 from lahar.cluster.reason import counted
 from lahar.report.plan import Plan
 from lahar.report.text import abridged, printable
-from lahar.scheduler.decisions import JobStatus, Placement
+from lahar.scheduler.decisions import Evict, JobStatus, Placement, Victim
 
 _MOST_ROWS = 15
 _MOST_NAMES = 4
@@ -21,24 +22,44 @@ _MOST_NAMES = 4
 def plan_as_table(plan: Plan) -> Iterator[RenderableType]:
     if plan.starts:
         yield from _starts(plan)
+    if plan.evictions:
+        yield from _evictions("Evicts", plan.evictions)
+    if plan.reported:
+        yield from _evictions("Would evict, but only reports", plan.reported)
     if plan.waiting:
         yield from _waits(plan.waiting)
-    if not (plan.starts or plan.waiting):
+    if not (plan.starts or plan.evictions or plan.reported or plan.waiting):
         yield Text(f"Nothing to do: none of {counted(len(plan.jobs), 'job')} has a pod that waits.")
 
 
 def _starts(plan: Plan) -> Iterator[RenderableType]:
     pods = sum(map(len, plan.starts.values()))
     yield _heading("Starts", "green", len(plan.starts), pods)
+    rows = ((key, plan.jobs[key].queue or "", f"{len(each):,}", _nodes(each)) for key, each in plan.starts.items())
+    yield from _table(("JOB", "QUEUE", "PODS", "NODES"), rows, len(plan.starts))
+
+
+def _evictions(title: str, evictions: Sequence[Evict]) -> Iterator[RenderableType]:
+    by_job: dict[tuple[str, str], list[Victim]] = {}
+    for each in evictions:
+        for victim in each.victims:
+            by_job.setdefault(
+                (victim.job, f"{each.action} for {each.claimant}" if each.claimant else each.action), []
+            ).append(victim)
+    yield _heading(title, "red", len({job for job, _ in by_job}), sum(map(len, by_job.values())))
+    rows = ((job, f"{len(each):,}", _nodes(each), by, each[0].ground) for (job, by), each in by_job.items())
+    yield from _table(("JOB", "PODS", "NODES", "BY", "BECAUSE"), rows, len(by_job))
+
+
+def _table(titles: Sequence[str], rows: Iterable[Sequence[str]], count: int) -> Iterator[RenderableType]:
     table = Table(box=None, header_style="dim", pad_edge=False)
-    for title in ("JOB", "QUEUE", "PODS", "NODES"):
+    for title in titles:
         table.add_column(title, justify="right" if title == "PODS" else "left", overflow="fold")
-    for key, placements in list(plan.starts.items())[:_MOST_ROWS]:
-        cells = (key, plan.jobs[key].queue or "", f"{len(placements):,}", _nodes(placements))
+    for cells in islice(rows, _MOST_ROWS):
         table.add_row(*(Text(printable(cell)) for cell in cells))
     yield _indented(table, 2)
-    if len(plan.starts) > _MOST_ROWS:
-        yield _footnote(f"and {counted(len(plan.starts) - _MOST_ROWS, 'more job')}")
+    if count > _MOST_ROWS:
+        yield _footnote(f"and {counted(count - _MOST_ROWS, 'more job')}")
     yield Text()
 
 
@@ -60,7 +81,7 @@ def _waits(waiting: Sequence[tuple[JobStatus, Reason]]) -> Iterator[RenderableTy
     yield Text()
 
 
-def _nodes(placements: Sequence[Placement]) -> str:
+def _nodes(placements: Sequence[Placement | Victim]) -> str:
     pods_on = Counter(each.node for each in placements)
     return abridged([node if pods == 1 else f"{node} ({pods})" for node, pods in sorted(pods_on.items())], _MOST_NAMES)
 

@@ -7,13 +7,15 @@ proved unable to go on fall asleep, and cost nothing until something happens tha
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import NamedTuple
 
 from lahar.cluster import Cluster, Job, Queue, Reason, State
 from lahar.cluster.reason import Unsupported
+from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
-from lahar.scheduler.need import Lineup, Need
+from lahar.scheduler.need import Lineup, Need, missing_of
 from lahar.scheduler.policy import Policy
-from lahar.scheduler.reasons import Invalid, Missing, NotTried, PodsBlocked
+from lahar.scheduler.reasons import Invalid, Missing, NotTried, PodsBlocked, Unhelped
 
 
 class Lane(Enum):
@@ -32,12 +34,27 @@ class Twins:
     priority: int
     need: Need | None
     """None only for unadmitted jobs that do not have their pods yet."""
+    is_starving: bool = False
+    """Whether others may be evicted for them."""
+    claim: Need | None = None
+    """What evictions would have to make room for: always a whole minimum, whatever the switches say."""
     jobs: dict[Job, None] = field(default_factory=dict)
     reason: Reason | None = None
+    notes: dict[str, Reason] = field(default_factory=dict)
+    """Why each action that evicts cannot help."""
+    claims_again_at: dict[str, float] = field(default_factory=dict)
 
     @property
     def any_job(self) -> Job:
         return next(iter(self.jobs))
+
+
+class _Claim(NamedTuple):
+    """All that a ground may read of a claimant beside its queue and priority."""
+
+    need: Need | None
+    allocated: Resources
+    may_preempt: bool
 
 
 @dataclass(slots=True)
@@ -50,7 +67,8 @@ class _Entry:
 
 
 class Backlog:
-    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+    def __init__(self, cluster: Cluster, policy: Policy, *, files_claims: bool) -> None:
+        self.files_claims = files_claims
         self.reworded: set[Job] = set()
         """Jobs whose reason has new numbers. The reporter empties this set, and the next."""
         self.recoded: set[Job] = set()
@@ -59,11 +77,27 @@ class Backlog:
         self._policy = policy
         self._entries: dict[Job, _Entry] = {}
         self._twins: dict[Hashable, Twins] = {}
+        self._claimants: dict[Twins, None] = {}
         self._awake: dict[Lane, dict[Twins, None]] = {lane: {} for lane in Lane}
         self._asleep: dict[Lane, dict[Twins, None]] = {lane: {} for lane in Lane}
 
     def __bool__(self) -> bool:
         return bool(self._twins)
+
+    @property
+    def has_claimants(self) -> bool:
+        return self.files_claims and bool(self._twins)
+
+    def claimants(self) -> list[Twins]:
+        """The admitted twins for which others may be evicted."""
+        return list(self._claimants)
+
+    def claim_of(self, job: Job) -> Twins | None:
+        entry = self._entries.get(job)
+        return entry.twins[0] if entry and entry.twins and entry.twins[0] in self._claimants else None
+
+    def can_be_tried(self, job: Job) -> bool:
+        return job in self._entries and bool(self._entries[job].twins)
 
     def awake(self, lane: Lane) -> list[Twins]:
         return list(self._awake[lane])
@@ -88,6 +122,11 @@ class Backlog:
             (self.reworded if is_same_kind else self.recoded).update(twins.jobs)
             twins.reason = reason
 
+    def note(self, twins: Twins, action: str, why: Reason | None) -> None:
+        if why != twins.notes.get(action):
+            (self.reworded if action in twins.notes else self.recoded).update(twins.jobs)
+            twins.notes = {name: note for name, note in (twins.notes | {action: why}).items() if note}
+
     def lineup(self, job: Job) -> Lineup:
         return self._entries[job].lineup
 
@@ -105,12 +144,16 @@ class Backlog:
     def reason(self, job: Job) -> Reason | None:
         if (entry := self._entries.get(job)) is None:
             return None
-        return entry.reason or entry.twins[0].reason or NotTried(entry.twins[0].lane.value)
+        if entry.reason:
+            return entry.reason
+        twins = entry.twins[0]
+        reason = twins.reason or NotTried(twins.lane.value)
+        return Unhelped(reason, tuple(sorted(twins.notes.items()))) if twins.notes else reason
 
     def refile(self, job: Job) -> None:
         """Reads the job afresh."""
         if self._cluster.jobs.get(job.key) is job:
-            lineup = Lineup(job, self._cluster, self._policy)
+            lineup = Lineup.of(job, self._cluster, self._policy)
             self._file(job, lineup, lineup.needs())
         else:
             self.withdraw(job)
@@ -140,25 +183,41 @@ class Backlog:
             if not entry.reason:
                 minimum = needs[0] if needs else None
                 ticket = (job.min_resources, job.spec.min_member, self._policy.twin_key(job))
-                entry.twins.append(self._join(job, Lane.ADMISSION, minimum, ticket))
+                entry.twins.append(self._join(job, Lane.ADMISSION, minimum, self._claim(lineup, needs), ticket))
         elif not job.count(State.PENDING) and (job.phase is Phase.COMPLETED or not lineup.missing()):
             entry.reason = None
         else:
             entry.reason = entry.reason or self._policy.flaw(job) or (None if needs else _blockage(lineup))
             if not entry.reason:
-                entry.twins += [self._join(job, _lane_for(need), need) for need in needs]
+                claim = self._claim(lineup, needs)
+                entry.twins += [
+                    self._join(job, _lane_for(need), need, None if i else claim) for i, need in enumerate(needs)
+                ]
         if entry.reason or entry.twins:
             self._entries[job] = entry
         # Only now, so that twins which the job is still one of keep what is known of them.
         if old:
             self._leave(job, [twins for twins in old.twins if twins not in entry.twins])
 
-    def _join(self, job: Job, lane: Lane, need: Need | None, ticket: Hashable = None) -> Twins:
+    def _claim(self, lineup: Lineup, needs: list[Need]) -> _Claim | None:
+        job = lineup.job
+        if not (self.files_claims and self._policy.starving(job)):
+            return None
+        minimums = self._policy.claim_minimums(job)
+        if missing_of(job, minimums) != lineup.missing():
+            needs = lineup.needs(minimums)
+        return _Claim(needs[0] if needs else None, Resources(job.allocated), job.may_preempt)
+
+    def _join(self, job: Job, lane: Lane, need: Need | None, claim: _Claim | None, ticket: Hashable = None) -> Twins:
         assert job.queue
-        key = (job.queue, job.priority, need, ticket)
+        key = (job.queue, job.priority, need, claim, ticket)
         if (twins := self._twins.get(key)) is None:
-            twins = self._twins[key] = Twins(key, lane, job.queue, job.priority, need)
+            twins = self._twins[key] = Twins(
+                key, lane, job.queue, job.priority, need, bool(claim), claim.need if claim else None
+            )
             self._awake[lane][twins] = None
+            if twins.claim and lane is not Lane.ADMISSION:
+                self._claimants[twins] = None
         twins.jobs[job] = None
         return twins
 
@@ -167,6 +226,7 @@ class Backlog:
             del twins.jobs[job]
             if not twins.jobs:
                 del self._twins[twins.key]
+                self._claimants.pop(twins, None)
                 self._awake[twins.lane].pop(twins, None)
                 self._asleep[twins.lane].pop(twins, None)
 

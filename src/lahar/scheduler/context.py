@@ -1,113 +1,136 @@
 """What actions work with. It lives as long as its scheduler and its cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from math import inf
+from typing import TYPE_CHECKING
 
-from lahar.cluster import Cluster, Horizon, Job, Pod, Reason, State
+from lahar.cluster import Cluster, Horizon, Job, Reason
+from lahar.objects.resources import Resources
 from lahar.scheduler.backlog import Backlog, Lane, Twins
-from lahar.scheduler.decisions import Placement, PodRef, Start
+from lahar.scheduler.broken_gangs import BrokenGangs
+from lahar.scheduler.config.settings import Evictions
+from lahar.scheduler.decisions import Start
+from lahar.scheduler.holds import Holds
+from lahar.scheduler.lending import KeptRoom
+from lahar.scheduler.memory import Memory
+from lahar.scheduler.need import Need
 from lahar.scheduler.placer import Placer
 from lahar.scheduler.policy import Policy
-from lahar.scheduler.reasons import NoNodeFits, WaitingForRoom
-from lahar.scheduler.reporter import Promise, Reporter
+from lahar.scheduler.promises import Promises, placements_of
+from lahar.scheduler.reasons import OverShare
+from lahar.scheduler.reporter import Reporter
 from lahar.scheduler.reservations import ReservationBooks
 from lahar.scheduler.search import Found, Search
 from lahar.scheduler.trial import Trial
 from lahar.scheduler.vacancies import Vacancies
+from lahar.scheduler.victims.evictor import Evictor
 from lahar.scheduler.work import Work
+
+if TYPE_CHECKING:
+    from lahar.scheduler.actions.action import Action
 
 
 class Context:
-    def __init__(self, cluster: Cluster, policy: Policy, work: Work, *, remembers: bool, admits_all: bool) -> None:
-        self.cluster = cluster
-        self.policy = policy
-        self.admits_all = admits_all
-        """Without `enqueue` among the actions there is no vote."""
+    def __init__(
+        self,
+        cluster: Cluster,
+        policy: Policy,
+        actions: Sequence["Action"],
+        evictions: Evictions,
+        work: Work,
+        *,
+        remembers: bool,
+    ) -> None:
+        self.cluster, self.policy, self.actions, self.work = cluster, policy, actions, work
+        self.now = -inf
+        self.commits = 0
+        self.call_again_at = inf
+        """Actions lower this to be run again at some time, even if nothing happens."""
         self.placer = Placer(cluster, policy, work)
         self.search = Search(cluster, self.placer, work)
-        self.backlog = Backlog(cluster, policy)
+        self.backlog = Backlog(cluster, policy, files_claims=any(action.claims for action in actions))
         self.reservations = ReservationBooks()
+        self.promises = Promises(cluster, self.placer, self.backlog)
+        self.memory = Memory(
+            cluster, self.backlog, self.search, self.reservations, self.promises, work, is_on=remembers
+        )
         self.vacancies = Vacancies(cluster)
+        self.evictor = Evictor(cluster, policy, evictions)
+        self.holds = Holds(self)
+        self.broken_gangs = BrokenGangs(self)
         self.reporter = Reporter(cluster, policy, self.backlog)
-        self.commits = 0
-        self._work = work
-        self._remembers = remembers
-        self._audited: set[Twins] | None = None
-        """During an audit, the twins that nothing else would have woken."""
-        self._eased = cluster.eased
-        self._promises = Trial(cluster)
-        self._promised: dict[Job, list[Pod]] = {}
+        self._kept_room: KeptRoom | None = None
 
-    def wake_if_eased(self) -> None:
-        lanes = {Lane.ADMISSION} if self.reservations.refresh() else set()
-        if self._eased != self.cluster.eased:
-            self._eased, lanes = self.cluster.eased, set(Lane)
-        self.backlog.wake(lanes)
-        if self._audited and lanes:
-            self._audited = {twins for twins in self._audited if twins.lane not in lanes}
+    def runs(self, action: str) -> bool:
+        return any(each.name == action for each in self.actions)
 
-    def set_audit(self, is_due: bool) -> None:
-        """In an audit every failure is found again by a search, with fresh numbers."""
-        self._audited = {twins for lane in Lane for twins in self.backlog.asleep(lane)} if is_due else None
-        if is_due:
-            self.backlog.wake(Lane)
+    def call_again(self, at: float) -> None:
+        self.call_again_at = min(self.call_again_at, at)
 
-    def last_refusal(self, twins: Twins) -> Reason | None:
-        """What is remembered of these twins, if it may be relied on."""
-        return twins.reason if self._remembers and self._audited is None else None
+    def prepare_action(self) -> None:
+        self.refile_changed()
+        self.memory.wake_if_eased()
+        self._kept_room = None
 
-    def still_lacks_room(self, twins: Twins) -> bool:
-        """Whether the twins were short of room before, and a count shows that they still are."""
-        was_short = isinstance(self.last_refusal(twins), NoNodeFits)
-        return was_short and twins.need is not None and self.search.lacks_room(twins.need)
+    @property
+    def kept_room(self) -> KeptRoom:
+        """Worked out once in an action, before anything is lent."""
+        self._kept_room = self._kept_room or KeptRoom(self.backlog, self.placer, self.policy)
+        return self._kept_room
 
-    def sleep(self, twins: Twins) -> None:
-        """Remembers that these jobs cannot go on. Not if that may be due to a promise, which ends with the cycle."""
-        if self._remembers and not self._promised:
-            self.backlog.sleep(twins)
-
-    def admit(self, job: Job, twins: Twins) -> None:
-        self.backlog.admit(job)
-        self._note_commit(job, twins)
-
-    def commit(self, job: Job, twins: Twins, found: Found) -> Iterator[Start]:
-        pods = found.trial.pods
-        if found.horizon is Horizon.NOW:
-            self.backlog.advance(job)
-            self._note_commit(job, twins)
-            # What runs on a closed node adds to the cluster's total, and so to every limit cut from it.
-            if any(pod.node and not pod.node.is_open for pod in pods):
-                self.cluster.ease()
-            yield Start(job.key, _placements(pods))
-            return
-        self._promises.absorb(found.trial)
-        self._promised.setdefault(job, []).extend(pods)
-        # Spare pods must not be bound ahead of a minimum that is only promised.
-        if self.backlog.lacks_minimum(job):
-            self.backlog.withdraw(job)
-        else:
-            self.backlog.advance(job)
-
-    def end_promises(self) -> dict[Job, Promise]:
-        """A promise keeps later jobs off its room for one cycle. The next weighs the job against the others anew."""
-        promises = {job: _promise(pods) for job, pods in self._promised.items()}
-        self._promises.undo()
-        self._promised.clear()
-        for job in promises:
+    def refile(self, job: Job) -> None:
+        if job not in self.promises:
             self.backlog.refile(job)
-        return promises
-
-    def _note_commit(self, job: Job, twins: Twins) -> None:
-        self.commits += 1
-        self._work.audit_mismatches += twins in (self._audited or ())
+            self.vacancies.note(job, self.backlog.lacks_pods(job), self.now)
+            self.broken_gangs.note(job)
+            self.cluster.changed_jobs.discard(job)
         self.reservations.note(job)
         self.reporter.stale.add(job)
 
+    def refile_changed(self) -> None:
+        for job in list(self.cluster.changed_jobs):
+            self.refile(job)
 
-def _placements(pods: list[Pod]) -> tuple[Placement, ...]:
-    return tuple([Placement(PodRef.of(pod), pod.node.name) for pod in pods if pod.node])
+    def over_share_or_limit(self, twins: Twins, request: Resources) -> Reason | None:
+        if twins.lane is Lane.BEST_EFFORT:
+            return None
+        if reason := self.policy.over_limit(twins.queue, request):
+            return reason
+        why = self.policy.over_share(twins.queue, request)
+        return OverShare(why) if why else None
 
+    def search_within_share(self, job: Job, twins: Twins, need: Need | None = None) -> Found | Reason:
+        need = need or twins.need
+        assert need
+        refuse = partial(self.over_share_or_limit, twins)
+        return self.search.run(self.backlog.lineup(job), need, refuse, self.vacancies.fences(twins))
 
-def _promise(pods: list[Pod]) -> Promise:
-    nodes = {pod.node for pod in pods if pod.node}
-    terminating = sum(pod.state is State.RELEASING for node in nodes for pod in node.pods)
-    return Promise(_placements(pods), WaitingForRoom(len(pods), terminating))
+    def admit(self, job: Job, twins: Twins) -> None:
+        self.memory.note_success(twins)
+        self.backlog.admit(job)
+        self.note_commit(job)
+
+    def commit(self, job: Job, twins: Twins, found: Found) -> Iterator[Start]:
+        if found.horizon is Horizon.NOW:
+            self.memory.note_success(twins)
+            self.backlog.advance(job)
+            yield from self.start(job, found.trial)
+        else:
+            self.promises.make(job, found.trial, is_minimum=self.backlog.lacks_minimum(job))
+
+    def start(self, job: Job, trial: Trial) -> Iterator[Start]:
+        pods = trial.pods
+        self.note_commit(job)
+        self.broken_gangs.note_start(job)
+        for pod in pods if self.cluster.nominations else ():
+            self.cluster.nominations.pop(pod, None)
+        # What runs on a closed node adds to the cluster's total, and so to every limit cut from it.
+        if any(pod.node and not pod.node.is_open for pod in pods):
+            self.cluster.ease()
+        yield Start(job.key, placements_of(pods))
+
+    def note_commit(self, job: Job) -> None:
+        self.commits += 1
+        self.reservations.note(job)
+        self.reporter.stale.add(job)

@@ -1,12 +1,16 @@
 """The questions that a plugin may answer. Users import all this from `lahar.plugin`."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from datetime import datetime
 from enum import Enum, auto
+from math import inf
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
 from lahar.cluster.nodes import Mask, Scores
+from lahar.objects import PodDisruptionBudget
 from lahar.objects.resources import Resources
+from lahar.objects.selectors import Requirements
 from lahar.scheduler.config.arguments import Configurable
 
 SortKey = Any
@@ -35,6 +39,8 @@ class Filter(NamedTuple):
     """Ends the phrase "12 nodes ...", for those that it turns down."""
     passes: Callable[[Shape, Nodes], Mask | None]
     depends: Depends
+    clashes: Callable[[Shape, Nodes], Iterable[Pod]] | None = None
+    """Given if eviction can cure a refusal: the pods that would all have to go, for a view of one node."""
 
 
 class Scorer(NamedTuple):
@@ -50,14 +56,49 @@ class Minimum(NamedTuple):
     pods: int
 
 
+class Ground(Reason, frozen=True):
+    """A vote for an eviction that says why."""
+
+
 class Overview(NamedTuple):
     """The cluster as a whole. Its totals are live: they follow each placement."""
 
     now: float
+    local_time: datetime
     total: Mapping[str, int]
     """All of the open nodes, and what runs on cordoned and NotReady ones."""
     used: Mapping[str, int]
+    nodes: Nodes
     queues: Sequence[Queue]
+    awaited: Callable[[Queue, str], int]
+    """The `minResources` of a queue's jobs whose pods do not exist yet."""
+    budgets: Collection[PodDisruptionBudget]
+    pods: Callable[[str, Requirements], list[Pod]]
+    """The pods of a namespace whose labels match."""
+
+
+class Claim(NamedTuple):
+    """What a job wants others evicted for. While victims are judged, its pods are charged to nobody."""
+
+    job: Job
+    queue: Queue
+    pods: Sequence[Pod]
+    request: Resources
+    short: Collection[str] = ()
+    """The resources for lack of which the victims in question would go."""
+
+
+class Sweep(Protocol):
+    """What `shuffle` offers a plugin. A pod that a guard protects is refused, and the plugin may name another."""
+
+    def running_on(self, node: int) -> list[Pod]:
+        """The running pods of known jobs, on the node at this place in `Overview.nodes`."""
+
+    def evict(self, pod: Pod, why: Reason, *, with_gang: bool = False) -> bool:
+        """A pod that its gang cannot spare is refused, unless the gang may go with it."""
+
+    def move(self, pod: Pod, why: Reason, to: Mask) -> int | None:
+        """Evicts the pod only if one of these nodes could take its replacement, and says which."""
 
 
 class Reservations(Protocol):
@@ -71,10 +112,25 @@ class Reservations(Protocol):
 
 
 class Plugin(Configurable):
-    """Override the hooks that your policy needs. Each must give the same answer to the same state."""
+    """Override the hooks that your policy needs. Each must give the same answer to the same state.
+
+    `lahar config check` prints the first line of the docstring of the class, and of each hook that bears on eviction.
+    """
 
     depends: ClassVar[Depends] = Depends.LOAD
     """What `filter` and `score` read."""
+
+    queues_interact: ClassVar[bool] = False
+    """Whether serving one queue can change another's `queue_order`."""
+
+    @classmethod
+    def with_hierarchy(cls) -> "type[Plugin] | None":
+        """The plugin to use instead under `enableHierarchy`."""
+        return None
+
+    def next_change(self) -> float:
+        """When the clock alone may next change one of its answers. Asked at the end of each cycle."""
+        return inf
 
     def begin(self, cluster: Overview) -> None:
         """Called at the start of each cycle."""
@@ -138,9 +194,39 @@ class Plugin(Configurable):
         if overrides(self, "score"):
             yield Scorer(self.score, self.depends)
 
-    def guard(self, pod: Pod) -> Reason | None:
-        """Why the pod must not be evicted, on any ground."""
+    def starving(self, job: Job) -> bool:
+        """Whether others may be evicted for the job's next step."""
+        return False
+
+    def may_reclaim(self, claim: Claim) -> bool:
+        """Whether the claimant's queue may take from others at all."""
+        return True
+
+    def preempt_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
+        """Whether these pods of one job may go for a claimant of their own queue. Earlier victims are off the books."""
+        return Vote.ABSTAIN
+
+    def reclaim_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
+        """The same, for a claimant of another queue."""
+        return Vote.ABSTAIN
+
+    def shields(self, claim: Claim, queue: Queue, priority: int) -> bool:
+        """A short cut: True if it would reject every job of this queue and priority as a victim."""
+        return False
+
+    def victim_order(self, claim: Claim, queue: Queue) -> SortKey:
+        """Which queue pays first. Ties go by the reverse of `queue_order`."""
+
+    def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
+        """Why these pods of one job must not be evicted, on any ground. In a shuffle no queue gains."""
         return None
+
+    def shuffle_period(self) -> float:
+        """Seconds between calls of `shuffle`."""
+        return 60
+
+    def shuffle(self, sweep: Sweep) -> None:
+        """Names the running pods that should leave. One that is still queued and is not named again is spared."""
 
 
 def overrides(plugin: Plugin, hook: str) -> bool:

@@ -1,7 +1,7 @@
 """What a job must be given for its next step, said without naming the job, so that twins can share the answer."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import groupby
 from typing import NamedTuple
@@ -69,6 +69,12 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True):
         shortfall = Shortfall(self.missing)
         return sum((run.shape.request * shortfall.fill(run.role, run.pods) for run in self.runs), NOTHING)
 
+    def pinned(self, order: Sequence[Run]) -> "Need":
+        """The same need, with only the pods that this order tries first."""
+        shortfall = Shortfall(self.missing)
+        runs = [run._replace(pods=shortfall.fill(run.role, run.pods)) for run in order]
+        return Need(tuple([run for run in runs if run.pods]), self.missing)
+
     def least(self) -> Resources:
         """No choice of pods asks for less than this."""
         if not self.leaves_choice:
@@ -89,34 +95,40 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True):
 _ONE_MORE = (Minimum(None, 1),)
 
 
+def missing_of(job: Job, minimums: Iterable[Minimum]) -> tuple[Minimum, ...]:
+    """What these minimums still call for."""
+    return tuple([Minimum(role, short) for role, pods in minimums if (short := pods - job.ready(role)) > 0])
+
+
 class Lineup:
     """A job's pending pods, in the order in which they are to be placed."""
 
-    def __init__(self, job: Job, cluster: Cluster, policy: Policy) -> None:
-        self.job = job
-        self._minimums = policy.minimums(job)
+    @classmethod
+    def of(cls, job: Job, cluster: Cluster, policy: Policy) -> "Lineup":
         pending = [pod for pod in job.pods if pod.state is State.PENDING] if job.count(State.PENDING) else []
         if len(pending) > 1:
             pending.sort(key=policy.pod_order)
+        return cls(job, pending, policy.minimums(job), cluster.shape_of)
+
+    def __init__(self, job: Job, pending: list[Pod], minimums: list[Minimum], shape_of: Callable[[Pod], Shape]) -> None:
+        self.job = job
+        self._minimums = minimums
         self.blocked = [pod for pod in pending if pod.obstacle]
         self._pods: dict[tuple[Shape, str], list[Pod]] = {}
         self._order: list[tuple[tuple[Shape, str], int]] = []
         """Whose turn it is, and for how many pods."""
         free = (pod for pod in pending if not pod.obstacle)
-        for kind, run in groupby(free, lambda pod: (cluster.shape_of(pod), pod.role)):
+        for kind, run in groupby(free, lambda pod: (shape_of(pod), pod.role)):
             pods = list(run)
             self._pods.setdefault(kind, []).extend(pods)
             self._order.append((kind, len(pods)))
 
     def missing(self) -> tuple[Minimum, ...]:
-        """What the job's minimums still call for."""
-        return tuple(
-            [Minimum(role, short) for role, pods in self._minimums if (short := pods - self.job.ready(role)) > 0]
-        )
+        return missing_of(self.job, self._minimums)
 
-    def needs(self) -> list[Need]:
+    def needs(self, minimums: Iterable[Minimum] | None = None) -> list[Need]:
         """The next step for `allocate` and the next for `backfill`, where the job has the pods for them."""
-        missing = self.missing()
+        missing = self.missing() if minimums is None else missing_of(self.job, minimums)
         ordinary, best_effort = self._runs(missing or _ONE_MORE)
         # Best-effort pods that make up a minimum are placed along with the others, or the gang would start in part.
         choices = (ordinary and ordinary + (best_effort if missing else []), best_effort)
@@ -125,6 +137,14 @@ class Lineup:
 
     def next_pods(self, run: Run, skip: int, count: int) -> Sequence[Pod]:
         return self._pods[run.shape, run.role][skip : skip + count]
+
+    def pods_for(self, need: Need) -> list[tuple[Pod, Shape]]:
+        """The pods of a need that leaves no choice, in its order."""
+        taken, pods = Counter[tuple[Shape, str]](), []
+        for run in need.runs:
+            pods += [(pod, run.shape) for pod in self.next_pods(run, taken[run.shape, run.role], run.pods)]
+            taken[run.shape, run.role] += run.pods
+        return pods
 
     def drop_placed(self) -> None:
         """Pods of one kind are always taken from the front."""

@@ -1,15 +1,16 @@
 """Chooses the node for a pod, and says why there is none."""
 
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from lahar.cluster import Cluster, Horizon, Node, Nodes, Shape
+from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Shape, State
 from lahar.cluster.meter import LARGEST
 from lahar.cluster.nodes import Amounts, Mask, Subset
 from lahar.cluster.shape import Resident
+from lahar.cluster.strata import Stratum
 from lahar.scheduler.contracts import Depends
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.ranking import UNFIT, Ranking, Rules, has_room
@@ -19,6 +20,7 @@ from lahar.scheduler.work import Work
 _SCORES_KEPT = 4_000_000
 """Over all rankings, at 16 bytes each."""
 _RANKINGS_KEPT = 2000
+_STUCK_PODS_NAMED = 3
 
 
 class Fence(NamedTuple):
@@ -54,10 +56,54 @@ class Placer:
             best = candidates.index[(candidates.pick(scores) + added).argmax()]
         return self._cluster.nodes.ordered[best]
 
+    def accepts(self, shape: Shape, node: Node, horizon: Horizon) -> bool:
+        nodes, allowed = self._views[horizon], self._ranking(shape, Horizon.NOW).allowed
+        if node.facts is None or not allowed[node.index] or self.shortfall(shape, node, horizon):
+            return False
+        by_load = self._by_load.mask(shape.base, self._only(node, horizon))
+        by_cluster = self._by_cluster.mask(shape, nodes)
+        return bool((by_load is None or by_load[0]) and (by_cluster is None or by_cluster[node.index]))
+
+    def shortfall(self, shape: Shape, node: Node, horizon: Horizon) -> dict[str, int]:
+        """How much more of each resource the node would need for one more such pod."""
+        assert node.facts
+        table, room = self._cluster.nodes, node.facts.allocatable
+        over = {name: table.held(name, node, horizon) + amount - room[name] for name, amount in shape.request.items()}
+        return {name: amount for name, amount in over.items() if amount > 0}
+
+    def looks_around(self, shape: Shape) -> bool:
+        """Whether pods on other nodes can have a say in where this shape may go."""
+        return self._by_cluster.mask(shape, self._views[Horizon.LATER]) is not None
+
+    def curable(self, shape: Shape) -> tuple[Mask, Mask]:
+        """The Ready nodes on which only room and clashing pods can be in the way, and those where pods do clash."""
+        nodes = self._views[Horizon.LATER]
+        curable = self._ranking(shape, Horizon.NOW).allowed & nodes.is_ready()
+        clashing = np.zeros(len(nodes), np.bool_)
+        for rule in self._by_load.filters + self._by_cluster.filters:
+            if (passes := rule.passes(shape, nodes)) is not None:
+                curable, clashing = (curable, clashing | ~passes) if rule.clashes else (curable & passes, clashing)
+        return curable, clashing
+
+    def clashes(self, shape: Shape, node: Node) -> set[Pod]:
+        nodes, rules = self._only(node, Horizon.LATER), self._by_load.filters + self._by_cluster.filters
+        found = (pod for rule in rules if rule.clashes for pod in rule.clashes(shape, nodes))
+        return {pod for pod in found if pod.state is not State.RELEASING}
+
     def room(self, shape: Shape, horizon: Horizon) -> Amounts:
         """The most pods of this shape that each node could take, going by its object and its free resources alone."""
         nodes = self._views[horizon]
         return self._how_many(shape, [nodes.free(resource) for resource in shape.request])
+
+    def room_without(self, shape: Shape, strata: Iterable[Stratum]) -> Iterator[Amounts]:
+        """The same, later on: as things stand, and then once the pods of each stratum in turn have left too."""
+        nodes = self._views[Horizon.LATER]
+        free = [nodes.free(resource) for resource in shape.request]
+        yield self._how_many(shape, free)
+        for stratum in strata:
+            self._cluster.strata.start_counting(stratum)
+            free = [amounts + nodes.used((stratum, name)) for amounts, name in zip(free, shape.request, strict=True)]
+            yield self._how_many(shape, free)
 
     def room_when_empty(self, shape: Shape) -> Amounts:
         """The same, if every pod that can leave had left."""
@@ -73,6 +119,19 @@ class Placer:
                 found.append(Obstacle(int(refused.sum()), cause, None if free is None else int(free[refused].max())))
                 left &= passes
         return tuple(sorted(found, key=lambda obstacle: -obstacle.nodes))
+
+    def stuck_pods(self, shape: Shape) -> tuple[str, ...]:
+        """A few of the pods that should have left and hold what this shape lacks, on nodes large enough for it."""
+        stuck = [
+            pod.key
+            for pod in self._cluster.nodes.stranded
+            if pod.node and pod.node.facts and not shape.request.beyond(pod.node.facts.allocatable)
+            if self.shortfall(shape, pod.node, Horizon.LATER).keys() & pod.shape.request.keys()
+        ]
+        return tuple(sorted(stuck)[:_STUCK_PODS_NAMED])
+
+    def _only(self, node: Node, horizon: Horizon) -> Nodes:
+        return Subset(self._views[horizon], lambda: np.array([node.index]))
 
     def _checks(
         self, shape: Shape, nodes: Nodes, fences: Sequence[Fence]

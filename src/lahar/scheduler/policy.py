@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from math import inf
 from typing import Any
 
 from lahar.cluster import Job, Pod, Queue, Reason
@@ -20,24 +21,28 @@ class Policy:
         self.filters = [rule for plugin in self._switched_on(Switch.PREDICATE) for rule in plugin.filters()]
         scorers = [rule for plugin in self._switched_on(Switch.NODE_ORDER) for rule in plugin.scorers()]
         self.scorers = [rule for rule in scorers if rule.weight]
-        self._begin = self._hooks("begin")
-        self._queue_order = self._hooks("queue_order", Switch.QUEUE_ORDER)
-        self._job_order = self._hooks("job_order", Switch.JOB_ORDER)
-        self._pod_order = self._hooks("pod_order", Switch.TASK_ORDER)
-        self._flaw = self._hooks("flaw")
-        self._minimums = self._hooks("minimums", Switch.JOB_READY)
-        self._over_limit = self._hooks("over_limit", Switch.ALLOCATABLE)
-        self._over_share = self._hooks("over_share", Switch.ALLOCATABLE)
-        self._overused = self._hooks("overused", Switch.OVERUSED)
-        self._queue_warning = self._hooks("queue_warning")
-        self._admitters = [
-            [plugin for plugin, switches in tier if Switch.JOB_ENQUEUED in switches and overrides(plugin, "admit")]
-            for tier in self._tiers
-        ]
+        self._begin = self.hooks("begin")
+        self._queue_order = self.hooks("queue_order", Switch.QUEUE_ORDER)
+        self._job_order = self.hooks("job_order", Switch.JOB_ORDER)
+        self._pod_order = self.hooks("pod_order", Switch.TASK_ORDER)
+        self._flaw = self.hooks("flaw")
+        self._minimums = self.hooks("minimums", Switch.JOB_READY)
+        self._over_limit = self.hooks("over_limit", Switch.ALLOCATABLE)
+        self._over_share = self.hooks("over_share", Switch.ALLOCATABLE)
+        self._overused = self.hooks("overused", Switch.OVERUSED)
+        self._queue_warning = self.hooks("queue_warning")
+        self._next_change = self.hooks("next_change")
+        self._admitters = self.by_tier("admit", Switch.JOB_ENQUEUED)
+        self.judges_of_starving = next(filter(None, self.by_tier("starving", Switch.JOB_STARVING)), [])
+        self._gangs = self.hooks("minimums")
+        self.queues_interact = any(plugin.queues_interact for plugin in self._switched_on(Switch.QUEUE_ORDER))
 
     def begin(self, cluster: Overview) -> None:
         for hook in self._begin:
             hook(cluster)
+
+    def next_change(self) -> float:
+        return min((hook() for hook in self._next_change), default=inf)
 
     # In an order the first plugin that sees a difference decides, which is how tuples compare.
 
@@ -72,26 +77,45 @@ class Policy:
     def minimums(self, job: Job) -> list[Minimum]:
         return [minimum for hook in self._minimums for minimum in hook(job)]
 
+    def floors(self, job: Job) -> list[Minimum]:
+        """The minimums that evictions respect, whatever the switches say."""
+        return [minimum for hook in self._gangs for minimum in hook(job)]
+
+    def claim_minimums(self, job: Job) -> list[Minimum]:
+        """Nothing is evicted for less than this, even where no plugin holds the job to it."""
+        return self.floors(job) or [Minimum(None, job.spec.min_member)]
+
+    def starving(self, job: Job) -> bool:
+        """The first tier with anything to say decides, and must agree. With no such tier nothing is evicted."""
+        return bool(self.judges_of_starving) and all(plugin.starving(job) for plugin in self.judges_of_starving)
+
     def flaw(self, job: Job) -> Reason | None:
-        return _first_objection(self._flaw, job)
+        return first_objection(self._flaw, job)
 
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
-        return _first_objection(self._over_limit, queue, request)
+        return first_objection(self._over_limit, queue, request)
 
     def over_share(self, queue: Queue, request: Resources) -> Reason | None:
-        return _first_objection(self._over_share, queue, request) or _first_objection(self._overused, queue)
+        return first_objection(self._over_share, queue, request) or first_objection(self._overused, queue)
 
     def queue_warning(self, queue: Queue) -> Reason | None:
-        return _first_objection(self._queue_warning, queue)
+        return first_objection(self._queue_warning, queue)
 
-    def _switched_on(self, switch: Switch | None) -> list[Plugin]:
-        return [plugin for tier in self._tiers for plugin, switches in tier if switch is None or switch in switches]
+    def by_tier(self, hook: str, switch: Switch | None = None) -> list[list[Plugin]]:
+        """The plugins that have this hook, and this switch on."""
+        return [
+            [plugin for plugin, switches in tier if overrides(plugin, hook) and (switch is None or switch in switches)]
+            for tier in self._tiers
+        ]
 
-    def _hooks(self, name: str, switch: Switch | None = None) -> list[Callable[..., Any]]:
-        return [getattr(plugin, name) for plugin in self._switched_on(switch) if overrides(plugin, name)]
+    def hooks(self, name: str, switch: Switch | None = None) -> list[Callable[..., Any]]:
+        return [getattr(plugin, name) for tier in self.by_tier(name, switch) for plugin in tier]
+
+    def _switched_on(self, switch: Switch) -> list[Plugin]:
+        return [plugin for tier in self._tiers for plugin, switches in tier if switch in switches]
 
 
-def _first_objection(hooks: Iterable[Callable[..., Reason | None]], *about: object) -> Reason | None:
+def first_objection(hooks: Iterable[Callable[..., Reason | None]], *about: object) -> Reason | None:
     for hook in hooks:
         if reason := hook(*about):
             return reason

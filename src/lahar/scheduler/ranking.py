@@ -65,15 +65,12 @@ class Ranking:
         self._shape = shape
         self._by_load = by_load
         self._fixed = by_node.apply(shape, self._nodes, np.zeros(len(self._nodes)))
+        self.allowed: Mask = self._fixed > UNFIT
+        """The nodes that would do if they had room."""
         self._scores = self._fixed
         self._ahead: dict[int, list[float]] = {}
         """A node's scores after each further pod of this shape, the soonest last."""
         self._position = -1
-
-    @property
-    def allowed(self) -> Mask:
-        """The nodes that would do if they had room."""
-        return self._fixed > UNFIT
 
     def scores(self) -> Scores:
         """Every node's score, or UNFIT."""

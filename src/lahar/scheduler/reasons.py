@@ -30,6 +30,7 @@ class NoNodeFits(Reason, frozen=True):
     request: Resources
     obstacles: tuple[Obstacle, ...]
     """Each node is counted once, under the first thing that ruled it out."""
+    stuck: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         pod = f"{'the next' if self.placed else 'a pod'} ({self.request})" if str(self.request) else "a pod"
@@ -37,7 +38,7 @@ class NoNodeFits(Reason, frozen=True):
         if not self.obstacles:
             return f"{progress}there is no node for {pod}"
         nodes = counted(sum(obstacle.nodes for obstacle in self.obstacles), "node")
-        return f"{progress}{pod} fits 0 of {nodes}: {', '.join(map(str, self.obstacles))}"
+        return f"{progress}{pod} fits 0 of {nodes}: {', '.join(map(str, self.obstacles))}{_of_stuck(self.stuck)}"
 
 
 class OverShare(Reason, frozen=True):
@@ -57,10 +58,26 @@ class WaitingForRoom(Reason, frozen=True):
 
     promised: int
     terminating: int
+    stuck: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         promised, terminating = counted(self.promised, "pod"), counted(self.terminating, "terminating pod")
-        return f"room for {promised} is being freed by {terminating}"
+        return f"room for {promised} is being freed by {terminating}{_of_stuck(self.stuck)}"
+
+
+class Unhelped(Reason, frozen=True):
+    """A reason, and why each action that evicts can do nothing about it."""
+
+    why: Reason
+    notes: tuple[tuple[str, Reason], ...]
+
+    @property
+    def code(self) -> str:  # type: ignore[override]
+        return self.notes[0][1].code if isinstance(self.why, NotTried) else self.why.code
+
+    def __str__(self) -> str:
+        notes = [f"{action} {note}" for action, note in self.notes]
+        return "; ".join(notes if isinstance(self.why, NotTried) else [str(self.why), *notes])
 
 
 class PodsBlocked(Reason, frozen=True):
@@ -118,3 +135,7 @@ class NotTried(Reason, frozen=True):
 
     def __str__(self) -> str:
         return f"no `{self.action}` action has come to it; see `actions` in the configuration"
+
+
+def _of_stuck(pods: tuple[str, ...]) -> str:
+    return f"; stuck, and not counted on to leave: {', '.join(pods)}" if pods else ""

@@ -1,26 +1,20 @@
 """Turns what a cycle left behind into statuses, and yields only those that have changed."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import inf
 from operator import attrgetter
-from typing import NamedTuple
 
-from lahar.cluster import Cluster, Job, Queue, Reason, State
-from lahar.objects.resources import Resources, Tally
+from lahar.cluster import Cluster, Job, State
+from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
 from lahar.scheduler.backlog import Backlog
-from lahar.scheduler.decisions import JobStatus, Placement, PodRef, QueueStatus
+from lahar.scheduler.decisions import JobStatus, PodRef, QueueStatus
 from lahar.scheduler.phases import next_phase
 from lahar.scheduler.policy import Policy
+from lahar.scheduler.promises import Promise
 
 REWORD_AFTER = 60.0
 """Seconds for which a reason's numbers may go stale. Each rewrite costs the API server as much as a bind."""
-
-
-class Promise(NamedTuple):
-    placements: tuple[Placement, ...]
-    reason: Reason
 
 
 class Reporter:
@@ -64,13 +58,9 @@ class Reporter:
 
     def queue_statuses(self) -> Iterator[QueueStatus]:
         queues = {name: queue for name, queue in sorted(self._cluster.queues.items()) if queue.exists}
-        allocated: defaultdict[str, Tally] = defaultdict(Tally)
-        for queue in queues.values():
-            for name in _lineage(queue, queues):
-                allocated[name].add(queue.allocated)
         told, self._told_queues = self._told_queues, {}
         for name, queue in queues.items():
-            status = QueueStatus(name, Resources(allocated[name]), self._policy.queue_warning(queue))
+            status = QueueStatus(name, Resources(queue.allocated) + queue.below, self._policy.queue_warning(queue))
             self._told_queues[name] = status
             if status != told.get(name):
                 yield status
@@ -120,11 +110,3 @@ class Reporter:
 def _without_numbers(status: JobStatus) -> object:
     codes = (status.reason and status.reason.code, [(pod, reason.code) for pod, reason in status.waiting])
     return (status._replace(reason=None, waiting=()), codes)
-
-
-def _lineage(queue: Queue, queues: Mapping[str, Queue]) -> list[str]:
-    """The queue and its ancestors, up to a missing parent or a loop."""
-    names = [queue.name]
-    while (parent := queues[names[-1]].parent_name) and parent in queues and parent not in names:
-        names.append(parent)
-    return names

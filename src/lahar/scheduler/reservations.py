@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from lahar.cluster import Job, Queue, State
+from lahar.cluster import Job, Pod, Queue, State
 from lahar.cluster.reason import Gated
 from lahar.cluster.states import PLACED
 from lahar.objects.resources import NOTHING, Resources, Tally
@@ -15,6 +15,7 @@ class _Line(NamedTuple):
     queue: str
     held: Resources
     unmet: Resources
+    awaited: Resources = NOTHING
 
 
 class ReservationBooks:
@@ -22,6 +23,7 @@ class ReservationBooks:
         self._stale: set[Job] = set()
         self._lines: dict[Job, _Line] = {}
         self._held: defaultdict[str, Tally] = defaultdict(Tally)
+        self._awaited: defaultdict[str, Tally] = defaultdict(Tally)
         self.all = Owed(self._held)
 
     @property
@@ -33,6 +35,25 @@ class ReservationBooks:
         """The job has changed."""
         if job.min_resources or job in self._lines:
             self._stale.add(job)
+
+    def awaited(self, queue: Queue, resource: str) -> int:
+        """The `minResources` of the queue's jobs whose pods do not exist yet."""
+        return self._awaited[queue.name][resource]
+
+    def supposing(self, books: "Owed", victims: Iterable[Pod], admitted: Iterable[Job]) -> "Owed":
+        """`books` as they would be with these victims gone, and these jobs admitted."""
+        supposed, freed = books.copy(), dict[Job, Resources]()
+        for pod in victims:
+            if pod.job:
+                freed[pod.job] = freed.get(pod.job, NOTHING) + pod.shape.request
+        for job, amounts in freed.items():
+            if job.queue:
+                line = self._lines.get(job)
+                supposed.release(job.queue.name, amounts, line.held.beyond(job.allocated) if line else NOTHING)
+        for job in admitted:
+            if job.queue and job.min_resources:
+                supposed.add(_Line(job.queue.name, NOTHING, job.min_resources), 1)
+        return supposed
 
     def owed_jobs(self) -> list[Job]:
         return [job for job, line in self._lines.items() if line.unmet]
@@ -52,6 +73,7 @@ class ReservationBooks:
             for line, sign in ((old, -1), (new, 1)):
                 if line:
                     self._held[line.queue].add(line.held, sign)
+                    self._awaited[line.queue].add(line.awaited, sign)
                     self.all.add(line, sign)
             if new:
                 self._lines[job] = new
@@ -72,6 +94,16 @@ class Owed:
         self._unmet.add(line.unmet, sign)
         self._unmet_by_queue[line.queue].add(line.unmet, sign)
 
+    def release(self, queue: str, used: Resources, committed: Resources) -> None:
+        self._unmet.add(used, -1)
+        self._unmet_by_queue[queue].add(committed, -1)
+
+    def copy(self) -> "Owed":
+        copy = Owed(self._held)
+        copy._unmet = Tally(self._unmet)
+        copy._unmet_by_queue.update((queue, Tally(amounts)) for queue, amounts in self._unmet_by_queue.items())
+        return copy
+
     def unmet(self, resource: str) -> int:
         return self._unmet[resource]
 
@@ -91,4 +123,5 @@ def _line(job: Job) -> _Line | None:
     # A running job whose pods have begun to finish will not ask for their room again.
     is_owed = job.phase is Phase.INQUEUE or (job.phase is Phase.RUNNING and job.count(*PLACED) >= job.spec.min_member)
     unmet = job.min_resources.beyond(placed + gated) if is_owed else NOTHING
-    return _Line(job.queue.name, job.min_resources.at_most(placed), unmet)
+    awaited = job.min_resources if not job.pods and job.phase in (Phase.PENDING, Phase.INQUEUE) else NOTHING
+    return _Line(job.queue.name, job.min_resources.at_most(placed), unmet, awaited)

@@ -1,10 +1,11 @@
 """The cycle. Live runs, plans and tests all come through here."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, tzinfo
 from math import inf
 
-from lahar.cluster import Cluster, Job
-from lahar.scheduler.actions.enqueue import Enqueue
+from lahar.cluster import Cluster, Horizon
+from lahar.scheduler.actions.claiming import challenged, plan_again
 from lahar.scheduler.config.entries import Configuration
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts import Overview
@@ -21,85 +22,131 @@ _JOBS_BETWEEN_PAUSES = 200
 class Scheduler:
     """Owns the caches and timers. It does no I/O and reads no clock: the same input gives the same decisions."""
 
-    def __init__(self, configuration: Configuration, *, remember_failures: bool = True) -> None:
+    def __init__(
+        self, configuration: Configuration, *, zone: tzinfo | None = UTC, remember_failures: bool = True
+    ) -> None:
+        """Daily windows are in `zone`. None is the process's own."""
         self.work = Work()
-        self._policy = Policy(configuration.tiers)
-        self._actions = [entry.kind(**entry.arguments) for entry in configuration.actions]
+        self._configuration = configuration
+        self._zone = zone
         self._remembers = remember_failures
         self._context: Context | None = None
         self._settled_at: int | None = None
         """The cluster's version, if acting on it again would change nothing."""
         self._next_audit = inf
+        self._plugins_change_at = inf
 
     def cycle(self, cluster: Cluster, now: float) -> Iterator[Decision]:
         """Yields decisions as they commit, and `Sleep` last. Apply no event to the cluster until then."""
         context = self._context_for(cluster)
-        cluster.advance(now)
-        yield from self._take_in_changes(context, now)
+        context.now, commits = now, context.commits
+        cluster.advance(now, self._configuration.evictions.stuck_after)
+        yield from self._take_in_changes(context)
 
-        commits = context.commits
-        if self._wake(context, now):
-            yield from self._act(context, now)
+        if self._wake(context):
+            yield from self._act(context)
         moved_on = context.reporter.settle_phases()
         for job in moved_on:
-            self._refile(context, job, now)
+            context.refile(job)
         yield from context.reporter.job_statuses(now)
 
         # What this cycle did may clear the way for a job that it tried earlier.
         has_changed = bool(moved_on) or context.commits > commits
         if has_changed:
             self._settled_at = None
-        deadline = self._next_deadline(context, now)
+        deadline = self._next_deadline(context)
         yield Sleep(now if has_changed and context.backlog else deadline)
 
     def _context_for(self, cluster: Cluster) -> Context:
         if self._context is None or self._context.cluster is not cluster:
-            admits_all = not any(isinstance(action, Enqueue) for action in self._actions)
-            self._context = Context(cluster, self._policy, self.work, remembers=self._remembers, admits_all=admits_all)
+            actions = [entry.kind(**entry.arguments) for entry in self._configuration.actions]
+            policy, evictions = Policy(self._configuration.tiers), self._configuration.evictions
+            self._context = Context(cluster, policy, actions, evictions, self.work, remembers=self._remembers)
             self._settled_at = None
             cluster.changed_jobs.update(cluster.jobs.values())
         return self._context
 
-    def _take_in_changes(self, context: Context, now: float) -> Iterator[Pause]:
+    def _take_in_changes(self, context: Context) -> Iterator[Pause]:
         cluster = context.cluster
+        # A pod cannot be a victim until its bind is confirmed.
+        if cluster.progressed_jobs and context.backlog.has_claimants:
+            self._settled_at = None
         context.reporter.stale |= cluster.progressed_jobs
         cluster.progressed_jobs.clear()
-        while cluster.changed_jobs:
-            self._refile(context, cluster.changed_jobs.pop(), now)
-            if len(cluster.changed_jobs) % _JOBS_BETWEEN_PAUSES == _JOBS_BETWEEN_PAUSES - 1:
+        for position, job in enumerate(list(cluster.changed_jobs), 1):
+            context.refile(job)
+            if position % _JOBS_BETWEEN_PAUSES == 0:
                 yield Pause()
 
-    def _refile(self, context: Context, job: Job, now: float) -> None:
-        context.backlog.refile(job)
-        context.vacancies.note(job, context.backlog.lacks_pods(job), now)
-        context.reservations.note(job)
-        context.reporter.stale.add(job)
-
-    def _wake(self, context: Context, now: float) -> bool:
+    def _wake(self, context: Context) -> bool:
         """Wakes the jobs that are due another look, and says whether the actions have anything to do."""
-        context.wake_if_eased()
-        is_due = min(self._next_audit, context.vacancies.next_deadline) <= now
-        context.set_audit(self._next_audit <= now)
+        now = context.now
+        if self._plugins_change_at <= now:
+            context.cluster.reconsider_nodes()
+        context.memory.wake_if_eased()
+        is_due = min(self._next_audit, context.vacancies.next_deadline, context.call_again_at) <= now
+        context.memory.set_audit(self._next_audit <= now)
         if self._next_audit <= now:
             self._next_audit = inf
         context.vacancies.expire(now)
         return is_due or not self._remembers or self._settled_at != context.cluster.version
 
-    def _act(self, context: Context, now: float) -> Iterator[Decision]:
-        cluster = context.cluster
-        queues = [queue for _, queue in sorted(cluster.queues.items()) if queue.exists]
-        self._policy.begin(Overview(now, cluster.nodes.total, cluster.nodes.used, queues))
+    def _act(self, context: Context) -> Iterator[Decision]:
+        context.call_again_at = inf
+        context.policy.begin(self._overview(context))
+        context.evictor.begin()
         try:
-            for action in self._actions:
-                context.wake_if_eased()
-                yield from action.run(context)
+            yield from self._decide(context)
         finally:
-            promises = context.end_promises()
+            promises = context.promises.end()
+        context.refile_changed()
         context.reporter.note_promises(promises)
-        self._settled_at = cluster.version
+        self._settled_at = context.cluster.version
+        self._plugins_change_at = context.policy.next_change()
         yield from context.reporter.queue_statuses()
 
-    def _next_deadline(self, context: Context, now: float) -> float:
-        self._next_audit = min(self._next_audit, now + AUDIT_EVERY) if context.backlog else inf
+    def _decide(self, context: Context) -> Iterator[Decision]:
+        # 1. Settle what earlier cycles, or an earlier process, left under way.
+        yield from context.evictor.withdraw_braked()
+        yield from context.broken_gangs.finish_evictions()
+        yield from context.broken_gangs.spare_the_mended()
+        context.refile_changed()
+
+        # 2. Give claimants their room back before anybody else sees it, and bind those whose victims have gone.
+        yield from context.holds.restore()
+        yield from plan_again(context)
+        held = set(context.promises) if context.runs("allocate") else set()
+        contested = challenged(context, held)
+        yield from context.holds.start(held - contested)
+
+        # 3. The configured actions.
+        for action in context.actions:
+            context.prepare_action()
+            yield from action.run(context)
+
+        # 4. What had to wait for their outcome.
+        context.refile_changed()
+        yield from context.holds.start(contested)
+        yield from context.holds.clear_the_rest()
+        yield from context.broken_gangs.release_overdue()
+
+    def _overview(self, context: Context) -> Overview:
+        cluster = context.cluster
+        return Overview(
+            now=context.now,
+            local_time=datetime.fromtimestamp(context.now, self._zone),
+            total=cluster.nodes.total,
+            used=cluster.nodes.used,
+            nodes=cluster.view(Horizon.NOW),
+            queues=[queue for _, queue in sorted(cluster.queues.items()) if queue.exists],
+            awaited=context.reservations.awaited,
+            budgets=cluster.budgets.values(),
+            pods=cluster.neighbours.pods_with,
+        )
+
+    def _next_deadline(self, context: Context) -> float:
+        self._next_audit = min(self._next_audit, context.now + AUDIT_EVERY) if context.backlog else inf
         parts = (context.cluster, context.vacancies, context.reporter)
-        return min(self._next_audit, *(part.next_deadline for part in parts))
+        return min(
+            self._next_audit, self._plugins_change_at, context.call_again_at, *(part.next_deadline for part in parts)
+        )

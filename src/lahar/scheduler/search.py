@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Search:
             return reason
         self._work.searches += 1
         for horizon in Horizon if self._cluster.nodes.leaving else (Horizon.NOW,):
-            for runs in self._orders(need):
+            for runs in self.orders(need):
                 attempt = _Attempt(self._cluster, self._placer, lineup, need, horizon, refuse, fences)
                 if attempt.complete(runs):
                     return Found(attempt.trial, horizon)
@@ -57,7 +58,7 @@ class Search:
             room[shape] = int(counts.sum())
         return not need.could_be_met(room)
 
-    def _orders(self, need: Need) -> Iterator[Sequence[Run]]:
+    def orders(self, need: Need) -> Iterator[Sequence[Run]]:
         yield need.runs
         shapes = {run.shape for run in need.runs}
         if len(shapes) > 1:
@@ -69,10 +70,11 @@ class Search:
     def _ease(self, shape: Shape) -> tuple[int, float]:
         """The hardest pod has the fewest nodes that fit, and then takes the largest share of one."""
         fitting = self._placer.room(shape, Horizon.LATER) > 0
-        if not fitting.any():
-            return (0, 0)
+        large_enough = fitting if fitting.any() else self._placer.room_when_empty(shape) > 0
+        if not large_enough.any():
+            return (0, -inf)
         nodes = self._cluster.view(Horizon.LATER)
-        share = max(amount / np.mean(nodes.allocatable(name)[fitting]) for name, amount in shape.request.items())
+        share = max(amount / np.mean(nodes.allocatable(name)[large_enough]) for name, amount in shape.request.items())
         return (int(fitting.sum()), -float(share))
 
 
@@ -121,7 +123,9 @@ class _Attempt:
         if refusal := next((each for each in refusals if isinstance(each, OverShare)), refusals[0]):
             return refusal
         obstacles = self._placer.obstacles(wanted[0], self._horizon, self._fences)
-        return NoNodeFits(self._taken.total(), self._need.size, wanted[0].request, obstacles)
+        return NoNodeFits(
+            self._taken.total(), self._need.size, wanted[0].request, obstacles, self._placer.stuck_pods(wanted[0])
+        )
 
     def _place(self, run: Run, count: int) -> int:
         while count and self._refuse and self._refuse(run.shape.request * count):

@@ -12,12 +12,21 @@ class Trial:
 
     @property
     def pods(self) -> list[Pod]:
-        return [pod for pod, _, _ in self._log]
+        return list({pod: None for pod, _, _ in self._log})
 
     def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
         placed = self._cluster.place(pods, state, choose)
         self._log += [(pod, State.PENDING, None) for pod in pods[:placed]]
         return placed
+
+    def move(self, pod: Pod, state: State, node: Node | None) -> None:
+        self._log.append((pod, pod.state, pod.node))
+        self._cluster.move(pod, state, node)
+
+    def adopt(self, pod: Pod, state: State) -> None:
+        """Takes over a pod that was sketched on a node."""
+        self._log.append((pod, State.PENDING, None))
+        self._cluster.move(pod, state, pod.node)
 
     def absorb(self, inner: "Trial") -> None:
         """Keeps an inner trial for as long as this one is kept."""

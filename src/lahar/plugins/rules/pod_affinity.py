@@ -1,12 +1,12 @@
 """Affinity and anti-affinity between pods, in both directions."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import reduce
 
 import numpy as np
 
-from lahar.plugin import Amounts, Mask, Nodes, Scores, Shape, scale
+from lahar.plugin import Amounts, Mask, Nodes, Pod, Scores, Shape, scale
 
 
 def passes_affinity(shape: Shape, nodes: Nodes) -> Mask | None:
@@ -29,6 +29,19 @@ def passes_others_anti_affinity(shape: Shape, nodes: Nodes) -> Mask | None:
     if not shape.selected_by or not (terms := [term for term in nodes.terms_about(shape) if term.weight is None]):
         return None
     return _sum_by_domain(nodes, ((term.topology_key, nodes.used(term)) for term in terms)) <= 0
+
+
+def pods_to_avoid(shape: Shape, node: Nodes) -> Iterator[Pod]:
+    for term in shape.terms.anti_affinity:
+        around = node.pods_around(0, term.topology_key, node.everywhere.pods_matching(term.selector))
+        yield from (pod for pod in around if node.selects(term.selector, pod))
+
+
+def pods_that_avoid(shape: Shape, node: Nodes) -> Iterator[Pod]:
+    for term in node.terms_about(shape):
+        if term.weight is None:
+            around = node.pods_around(0, term.topology_key, node.everywhere.used(term))
+            yield from (pod for pod in around if term in pod.shape.footprint)
 
 
 def score_pod_affinity(shape: Shape, nodes: Nodes) -> Scores | None:

@@ -12,7 +12,7 @@ def passes_cordon(shape: Shape, nodes: Nodes) -> Mask | None:
 
 def passes_readiness(shape: Shape, nodes: Nodes) -> Mask | None:
     """The taint comes some seconds after the condition, and a gang bound meanwhile would never start."""
-    return None if shape.tolerates(_NOT_READY) else nodes.map(_is_ready, bool)
+    return None if shape.tolerates(_NOT_READY) else nodes.is_ready()
 
 
 def passes_taints(shape: Shape, nodes: Nodes) -> Mask:
@@ -29,10 +29,6 @@ def score_taints(shape: Shape, nodes: Nodes) -> Scores | None:
 
 def _is_cordoned(node: NodeFacts) -> bool:
     return node.is_cordoned
-
-
-def _is_ready(node: NodeFacts) -> bool:
-    return node.is_ready
 
 
 def _hard_taints(node: NodeFacts) -> tuple[Taint, ...] | None:

@@ -1,7 +1,7 @@
 """What an action is."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from lahar.scheduler.config.arguments import Configurable
 from lahar.scheduler.decisions import Decision
@@ -14,6 +14,9 @@ NO_ERROR_CACHE = {"predicateErrorCacheEnable": "filters' answers are always kept
 
 class Action(Configurable):
     """One step of the cycle, named in the configuration's `actions`."""
+
+    claims: ClassVar[bool] = False
+    """Whether it evicts on behalf of waiting jobs."""
 
     def run(self, context: "Context") -> Iterator[Decision]:
         raise NotImplementedError

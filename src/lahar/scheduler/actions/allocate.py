@@ -1,19 +1,16 @@
 """`allocate` places jobs: first within their queues' shares, then on loan in the room that nobody else waits for."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from lahar.cluster import Job, Reason
-from lahar.objects.resources import Resources
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, Action
-from lahar.scheduler.actions.lending import KeptRoom
-from lahar.scheduler.actions.turns import take_turns
+from lahar.scheduler.actions.turns import in_turns
 from lahar.scheduler.backlog import Lane, Twins
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision, Pause
-from lahar.scheduler.placer import Fence
 from lahar.scheduler.reasons import NoNodeFits, OverShare
-from lahar.scheduler.search import Found, QueueCheck
+from lahar.scheduler.search import Found
 
 
 class Allocate(Action):
@@ -23,10 +20,10 @@ class Allocate(Action):
     inert_arguments = NO_ERROR_CACHE
 
     def run(self, context: Context) -> Iterator[Decision]:
-        if context.admits_all:
-            for twins in context.backlog.awake(Lane.ADMISSION):
-                for job in list(twins.jobs):
-                    context.admit(job, twins)
+        # Without `enqueue` there is no vote.
+        for twins in [] if context.runs("enqueue") else context.backlog.awake(Lane.ADMISSION):
+            for job in list(twins.jobs):
+                context.admit(job, twins)
         allocation = _Allocation(context)
         yield from allocation.serve_shares()
         yield from allocation.lend()
@@ -48,7 +45,7 @@ class _Allocation:
                 yield Pause()
             else:
                 served.append(twins)
-        yield from take_turns(self._context, served, self._within_share, self.refused)
+        yield from self._serve(served, self._context.search_within_share)
 
     def lend(self) -> Iterator[Decision]:
         served = []
@@ -61,48 +58,45 @@ class _Allocation:
             else:
                 self.refused[twins] = outcome
             yield Pause()
-        yield from take_turns(self._context, served, self._on_loan, self.refused)
+        yield from self._serve(served, self._on_loan)
+
+    def _serve(self, served: list[Twins], search: Callable[[Job, Twins], Found | Reason]) -> Iterator[Decision]:
+        for job, twins in in_turns(self._context.policy, served, self.refused, self._next_step):
+            outcome = search(job, twins)
+            if isinstance(outcome, Found):
+                yield from self._context.commit(job, twins, outcome)
+            else:
+                self.refused[twins] = outcome
+                yield Pause()
+
+    def _next_step(self, job: Job) -> Twins | None:
+        twins = self._context.backlog.twins_of(job, Lane.ORDINARY)
+        return None if twins is None or self._context.backlog.is_asleep(twins) else twins
 
     def _refusal_without_search(self, twins: Twins) -> Reason | None:
-        context = self._context
+        memory = self._context.memory
         assert twins.need
-        reason = self._over_share_or_limit(twins, twins.need.least())
+        reason = self._context.over_share_or_limit(twins, twins.need.least())
         if reason is None or isinstance(reason, OverShare):
-            if not context.still_lacks_room(twins):
+            if not memory.still_lacks_room(twins):
                 return reason
             reason = twins.reason
-        context.sleep(twins)
+        memory.sleep(twins)
         return reason
 
-    def _within_share(self, job: Job, twins: Twins) -> Found | Reason:
-        return self._search(job, twins, partial(self._over_share_or_limit, twins))
-
     def _on_loan(self, job: Job, twins: Twins) -> Found | Reason:
-        kept = self._kept_room
-        refusal = self._within_share(job, twins)
+        context, kept = self._context, self._context.kept_room
+        refusal = context.search_within_share(job, twins)
         if not isinstance(refusal, OverShare):
             return refusal
-        outcome = self._search(job, twins, partial(self._context.policy.over_limit, twins.queue), kept.fences)
-        if isinstance(outcome, NoNodeFits) and kept.stood_in_the_way(outcome):
-            assert twins.need
-            if not self._context.search.lacks_room(twins.need):
-                return OverShare(refusal.why, kept.waiter_for(twins.need))
-        return outcome
-
-    @cached_property
-    def _kept_room(self) -> KeptRoom:
-        """Worked out once, before anything is lent."""
-        return KeptRoom(self._context)
-
-    def _search(self, job: Job, twins: Twins, refuse: QueueCheck, fences: Sequence[Fence] = ()) -> Found | Reason:
-        context = self._context
         assert twins.need
-        return context.search.run(
-            context.backlog.lineup(job), twins.need, refuse, [*context.vacancies.fences(twins), *fences]
-        )
-
-    def _over_share_or_limit(self, twins: Twins, request: Resources) -> Reason | None:
-        if reason := self._context.policy.over_limit(twins.queue, request):
-            return reason
-        why = self._context.policy.over_share(twins.queue, request)
-        return OverShare(why) if why else None
+        fences = [*context.vacancies.fences(twins), *kept.fences]
+        over_limit = partial(context.policy.over_limit, twins.queue)
+        outcome = context.search.run(context.backlog.lineup(job), twins.need, over_limit, fences)
+        if (
+            isinstance(outcome, NoNodeFits)
+            and kept.stood_in_the_way(outcome)
+            and not context.search.lacks_room(twins.need)
+        ):
+            return OverShare(refusal.why, kept.waiter_for(twins.need))
+        return outcome

@@ -19,12 +19,12 @@ class Backfill(Action):
     def run(self, context: Context) -> Iterator[Decision]:
         served = []
         for twins in context.backlog.awake(Lane.BEST_EFFORT):
-            if context.still_lacks_room(twins):
-                context.sleep(twins)
+            if context.memory.still_lacks_room(twins):
+                context.memory.sleep(twins)
             else:
                 served.append(twins)
         refused: set[Twins] = set()
-        for job, _ in in_fixed_order(context, served):
+        for job, _ in in_fixed_order(context.policy, served):
             yield from self._serve(context, job, refused)
 
     def _serve(self, context: Context, job: Job, refused: set[Twins]) -> Iterator[Decision]:
@@ -32,9 +32,7 @@ class Backfill(Action):
         while (twins := backlog.twins_of(job, Lane.BEST_EFFORT)) and twins.need:
             if twins in refused or backlog.is_asleep(twins):
                 return
-            outcome = context.search.run(
-                backlog.lineup(job), twins.need, lambda _: None, context.vacancies.fences(twins)
-            )
+            outcome = context.search_within_share(job, twins)
             if isinstance(outcome, Reason):
                 backlog.refuse(twins, outcome)
                 refused.add(twins)

@@ -9,6 +9,7 @@ import numpy as np
 from lahar.cluster import Horizon, Job, Reason, State
 from lahar.objects.resources import Resources
 from lahar.scheduler.actions.action import Action
+from lahar.scheduler.actions.forecast import forecasting
 from lahar.scheduler.actions.turns import in_fixed_order
 from lahar.scheduler.backlog import Lane, Twins
 from lahar.scheduler.config.arguments import Key
@@ -22,7 +23,7 @@ _JOBS_BETWEEN_PAUSES = 200
 
 
 class Enqueue(Action):
-    """Admits the jobs that the plugins vote for, and those that only a stuck job's reservation keeps from idle room."""
+    """Admits the jobs that the plugins vote for, that fit idle room, or that preempt or reclaim could start."""
 
     name = "enqueue"
     ignored_resources: Annotated[list[str], Key("ignoredResources")] = []
@@ -31,7 +32,7 @@ class Enqueue(Action):
     def run(self, context: Context) -> Iterator[Decision]:
         admission = _Admission(context, self.ignored_resources)
         open_cases = {twins for twins in context.backlog.awake(Lane.ADMISSION) if not admission.is_hopeless(twins)}
-        for position, (job, twins) in enumerate(in_fixed_order(context, open_cases), 1):
+        for position, (job, twins) in enumerate(in_fixed_order(context.policy, open_cases), 1):
             if twins not in open_cases:
                 continue
             if reason := admission.refusal(job, twins):
@@ -41,6 +42,7 @@ class Enqueue(Action):
                 admission.admit(job, twins)
             if reason or position % _JOBS_BETWEEN_PAUSES == 0:
                 yield Pause()
+        yield from admission.admit_claimants()
 
 
 class _Admission:
@@ -55,12 +57,12 @@ class _Admission:
     def is_hopeless(self, twins: Twins) -> bool:
         """Puts to sleep twins that were refused before, and will be until room or a reservation is freed."""
         job = twins.any_job
-        if not self._context.last_refusal(twins) or not (reason := self._vote(job, self._books.all)):
+        if not self._context.memory.last_refusal(twins) or not (reason := self._vote(job, self._books.all)):
             return False
         if not (self._vote(job, self._books.none) or self._lacks_room(job, twins)):
             return False
         self._context.backlog.refuse(twins, reason)
-        self._context.sleep(twins)
+        self._context.memory.sleep(twins)
         return True
 
     def refusal(self, job: Job, twins: Twins) -> Reason | None:
@@ -70,6 +72,32 @@ class _Admission:
         if self._vote(job, self._without_stuck_jobs()) or (twins.need and not self._could_start(twins)):
             return reason
         return None
+
+    def admit_claimants(self) -> Iterator[Pause]:
+        """Admits the refused jobs that evictions could start, if the vote passes with the victims gone."""
+        context, backlog = self._context, self._context.backlog
+        if not backlog.files_claims:
+            return
+        with forecasting(context) as forecast:
+            refused = backlog.awake(Lane.ADMISSION) + backlog.asleep(Lane.ADMISSION)
+            open_cases = {twins for twins in refused if forecast.is_possible(twins, self._asked(twins.any_job))}
+            books = self._without_stuck_jobs() if open_cases else self._books.all
+            admitted: list[Job] = []
+            for job, twins in in_fixed_order(context.policy, open_cases):
+                if twins not in open_cases:
+                    continue
+                plan = forecast.plan(job, twins, self._asked(job))
+                victims = [pod for each in forecast.plans for pod in each.victims.was]
+                if plan and not self._vote(job, self._books.supposing(books, victims, admitted)):
+                    admitted.append(job)
+                else:
+                    open_cases.remove(twins)
+                    if plan:
+                        forecast.plans.pop().undo()
+                yield Pause()
+        for job in admitted:
+            backlog.admit(job)
+            context.note_commit(job)
 
     def admit(self, job: Job, twins: Twins) -> None:
         self._context.admit(job, twins)

@@ -1,40 +1,39 @@
 """The orders in which jobs are served."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from heapq import heapify, heappop, heappush, heapreplace
 
-from lahar.cluster import Job, Queue, Reason
-from lahar.scheduler.backlog import Lane, Twins
-from lahar.scheduler.context import Context
+from lahar.cluster import Job, Queue
+from lahar.scheduler.backlog import Twins
 from lahar.scheduler.contracts import SortKey
-from lahar.scheduler.decisions import Decision, Pause
-from lahar.scheduler.search import Found
-
-Turn = Callable[[Job, Twins], Found | Reason]
+from lahar.scheduler.policy import Policy
 
 
-def in_fixed_order(context: Context, served: Collection[Twins]) -> list[tuple[Job, Twins]]:
+def in_fixed_order(policy: Policy, served: Collection[Twins]) -> list[tuple[Job, Twins]]:
     """For actions that change no share as they go."""
-    queue_order = {queue: context.policy.queue_order(queue) for queue in {twins.queue for twins in served}}
+    queue_order = {queue: policy.queue_order(queue) for queue in {twins.queue for twins in served}}
     line = [(job, twins) for twins in served for job in twins.jobs]
-    return sorted(line, key=lambda each: (queue_order[each[1].queue], context.policy.job_order(each[0])))
+    return sorted(line, key=lambda each: (queue_order[each[1].queue], policy.job_order(each[0])))
 
 
-def take_turns(
-    context: Context, served: Iterable[Twins], turn: Turn, refused: dict[Twins, Reason]
-) -> Iterator[Decision]:
+def in_turns(
+    policy: Policy,
+    served: Iterable[Twins],
+    refused: Container[Twins],
+    next_step: Callable[[Job], Twins | None],
+    *,
+    queues_interact: bool = False,
+) -> Iterator[tuple[Job, Twins]]:
     """The first queue's first job takes a turn, and then both are ranked anew.
 
-    A gang gets its minimum in one turn, then one pod a turn. When a job is `refused`, so are its twins.
+    So a gang gets its minimum in one turn, and then one pod a turn. When a job is `refused`, so are its twins.
     """
-    policy, backlog = context.policy, context.backlog
     lines: dict[Queue, list[tuple[SortKey, Job, Twins]]] = {}
     for twins in served:
         lines.setdefault(twins.queue, []).extend([(policy.job_order(job), job, twins) for job in twins.jobs])
     for line in lines.values():
         heapify(line)
-    queues = [(policy.queue_order(queue), queue) for queue in lines]
-    heapify(queues)
+    queues = sorted((policy.queue_order(queue), queue) for queue in lines)
 
     while queues:
         queue = queues[0][1]
@@ -42,14 +41,14 @@ def take_turns(
             heappop(queues)
             continue
         _, job, twins = heappop(lines[queue])
+        if twins in refused or job not in twins.jobs:
+            continue
+        yield job, twins
         if twins in refused:
             continue
-        outcome = turn(job, twins)
-        if isinstance(outcome, Reason):
-            refused[twins] = outcome
-            yield Pause()
-            continue
-        yield from context.commit(job, twins, outcome)
-        if (next_twins := backlog.twins_of(job, Lane.ORDINARY)) and not backlog.is_asleep(next_twins):
-            heappush(lines[queue], (policy.job_order(job), job, next_twins))
-        heapreplace(queues, (policy.queue_order(queue), queue))
+        if following := next_step(job):
+            heappush(lines[queue], (policy.job_order(job), job, following))
+        if queues_interact or policy.queues_interact:
+            queues = sorted((policy.queue_order(each), each) for _, each in queues)
+        else:
+            heapreplace(queues, (policy.queue_order(queue), queue))

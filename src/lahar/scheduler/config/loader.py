@@ -10,6 +10,9 @@ from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.backfill import Backfill
 from lahar.scheduler.actions.enqueue import Enqueue
+from lahar.scheduler.actions.preempt import GangPreempt, Preempt
+from lahar.scheduler.actions.reclaim import GangReclaim, Reclaim
+from lahar.scheduler.actions.shuffle import Shuffle
 from lahar.scheduler.config.arguments import Configurable
 from lahar.scheduler.config.entries import ActionEntry, Configuration, PluginEntry
 from lahar.scheduler.config.findings import ConfigurationError, Findings, Refusals, nearest
@@ -27,11 +30,12 @@ DEFAULT = {
 }
 """What Volcano uses when it is given no file."""
 
-ACTIONS: dict[str, type[Action]] = {action.name: action for action in (Enqueue, Allocate, Backfill)}
-UNSUPPORTED_ACTIONS = ("preempt", "reclaim", "shuffle", "gangpreempt", "gangreclaim")
+ACTIONS: dict[str, type[Action]] = {
+    action.name: action for action in (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim, Shuffle)
+}
 UNSUPPORTED_PLUGINS = (
-    *("capacity", "cdp", "deviceshare", "extender", "network-topology-aware", "nodegroup", "numa-aware", "pdb"),
-    *("rescheduling", "resource-strategy-fit", "resourcequota", "sla", "task-topology", "tdm", "usage"),
+    *("deviceshare", "extender", "network-topology-aware", "nodegroup", "numa-aware"),
+    *("resource-strategy-fit", "resourcequota", "sla", "task-topology"),
 )
 _SWITCHES = {switch.value: switch for switch in Switch}
 _ON_OFF = {True: Brake.ON, False: Brake.OFF}
@@ -87,17 +91,15 @@ class _Loader:
         )
 
     def _actions(self, listed: str, configurations: object) -> tuple[ActionEntry, ...]:
-        known = [*ACTIONS, *UNSUPPORTED_ACTIONS]
         names = [name.strip() for name in listed.split(",")]
         for name in names:
             if not name:
                 cause = f"an empty name in {listed!r}" if listed.strip() else "missing"
                 raise ConfigurationError("actions", f"{cause}; write it like `actions: {DEFAULT['actions']}`")
-            if name not in known:
-                raise ConfigurationError("actions", f"unknown action {name!r}; the nearest is {nearest(name, known)!r}")
-        for name in dict.fromkeys(names):
             if name not in ACTIONS:
-                self.findings.warn("actions", f"Lahar does not support {name!r}, so it is skipped")
+                raise ConfigurationError(
+                    "actions", f"unknown action {name!r:.60}; the nearest is {nearest(name, ACTIONS)!r}"
+                )
 
         arguments: dict[str, Mapping[str, object]] = {}
         for i, item in enumerate(_list(configurations, "configurations")):
@@ -107,15 +109,15 @@ class _Loader:
                 _text(entry.get("name"), f"{where}.name"),
                 _mapping(entry.get("arguments"), f"{where}.arguments"),
             )
-            if name not in known:
-                self.findings.unknown(where, "action", name, known)
+            if name not in ACTIONS:
+                self.findings.unknown(where, "action", name, ACTIONS)
             elif name not in names:
                 self.findings.warn(where, f"{name!r} is not among the actions, so its arguments have no effect")
             elif name in arguments:
                 self.findings.warn(where, f"only the first entry for {name!r} has an effect")
-            elif name in ACTIONS:
+            else:
                 arguments[name] = self._arguments(ACTIONS[name], given, where)
-        return tuple(ActionEntry(ACTIONS[name], arguments.get(name, {})) for name in names if name in ACTIONS)
+        return tuple(ActionEntry(ACTIONS[name], arguments.get(name, {})) for name in names)
 
     def _tier(self, tier: object, where: str) -> tuple[PluginEntry, ...]:
         items = _list(self._fields(tier, where, ("plugins",)).get("plugins"), f"{where}.plugins")
@@ -142,10 +144,13 @@ class _Loader:
         for switch in _UNUSED_SWITCHES:
             if stated.get(switch):
                 self.findings.warn(f"{where}.{switch}", "no plugin uses this switch")
-        if stated.get(Switch.HIERARCHY):
-            self.findings.warn(f"{where}.{Switch.HIERARCHY}", f"{name!r} does not follow a queue tree in Lahar")
+        kind = self._registry[name]
+        if stated.get(Switch.HIERARCHY) and not kind.with_hierarchy():
+            self.findings.warn(f"{where}.{Switch.HIERARCHY}", f"{name!r} does not follow a queue tree")
+        elif stated.get(Switch.HIERARCHY):
+            kind = kind.with_hierarchy() or kind
         switches = frozenset(switch for switch in Switch if stated.get(switch, switch in ON_BY_DEFAULT))
-        return PluginEntry(self._registry[name], self._arguments(self._registry[name], given, where), switches)
+        return PluginEntry(kind, self._arguments(kind, given, where), switches)
 
     def _arguments(self, kind: type[Configurable], given: Mapping[str, object], where: str) -> dict[str, object]:
         return read_arguments(kind, given, f"{where}.arguments", self.findings)

@@ -1,24 +1,25 @@
 """Which nodes are not lent: those that a waiting job could fit, if it is within its own queue's share."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from lahar.cluster import Horizon
+from lahar.cluster import Horizon, Shape
 from lahar.cluster.nodes import Mask
-from lahar.scheduler.backlog import Lane, Twins
-from lahar.scheduler.context import Context
+from lahar.scheduler.backlog import Backlog, Lane, Twins
 from lahar.scheduler.need import Need
-from lahar.scheduler.placer import Fence
+from lahar.scheduler.placer import Fence, Placer
+from lahar.scheduler.policy import Policy
 from lahar.scheduler.reasons import NoNodeFits
 
 _CAUSE = "kept for a job within its queue's share"
 
 
 class KeptRoom:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, backlog: Backlog, placer: Placer, policy: Policy) -> None:
+        self._placer, self._policy = placer, policy
         self._wanted: list[tuple[tuple[float, str], Mask]] = []
         """The oldest of each set of twins that waits, and the nodes it could fit."""
-        backlog = context.backlog
         by_need: dict[Need, Mask | None] = {}
         for twins in backlog.awake(Lane.ORDINARY) + backlog.asleep(Lane.ORDINARY):
             if twins.need and self._is_within_share(twins, twins.need):
@@ -32,18 +33,26 @@ class KeptRoom:
     def stood_in_the_way(self, failure: NoNodeFits) -> bool:
         return any(obstacle.cause == _CAUSE for obstacle in failure.obstacles)
 
+    def bars(self, shapes: Iterable[Shape]) -> bool:
+        """Whether any node that such pods could use is kept."""
+        return any(
+            (self._placer.room_when_empty(shape)[~fence.allowed]).any()
+            for fence in self.fences
+            for shape in set(shapes)
+        )
+
     def waiter_for(self, need: Need) -> str:
         """The oldest job for which room that would serve this need is kept."""
-        useful = np.logical_or.reduce([self._context.placer.room(run.shape, Horizon.LATER) > 0 for run in need.runs])
+        useful = np.logical_or.reduce([self._placer.room(run.shape, Horizon.LATER) > 0 for run in need.runs])
         return min((oldest for oldest, nodes in self._wanted if (nodes & useful).any()), default=(0, ""))[1]
 
     def _is_within_share(self, twins: Twins, need: Need) -> bool:
-        policy, request = self._context.policy, need.first_choice()
+        policy, request = self._policy, need.first_choice()
         return not (policy.over_limit(twins.queue, request) or policy.over_share(twins.queue, request))
 
     def _nodes_wanted(self, need: Need) -> Mask | None:
         """None for a job that even an empty cluster could not hold: nothing is kept idle for that."""
-        room = {run.shape: self._context.placer.room_when_empty(run.shape) for run in need.runs}
+        room = {run.shape: self._placer.room_when_empty(run.shape) for run in need.runs}
         if not need.could_be_met({shape: int(counts.sum()) for shape, counts in room.items()}):
             return None
         wanted: Mask = np.logical_or.reduce([counts > 0 for counts in room.values()])

@@ -1,0 +1,50 @@
+"""What the placed pods of each queue and job priority hold on each node: the most that evicting them could free."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from lahar.cluster.job import Job
+from lahar.cluster.node import Node
+from lahar.cluster.node_table import NodeTable
+from lahar.cluster.queue import Queue
+from lahar.cluster.shape import Shape
+from lahar.cluster.states import PLACED, Seat
+
+
+class Stratum(NamedTuple):
+    queue: Queue
+    priority: int
+
+
+class Strata:
+    """A stratum gets its meters, keyed `(stratum, resource)`, when a victim search first asks about it."""
+
+    def __init__(self, nodes: NodeTable) -> None:
+        self.counted: set[Stratum] = set()
+        self._nodes = nodes
+
+    def start_counting(self, stratum: Stratum) -> None:
+        if stratum not in self.counted:
+            self.counted.add(stratum)
+            jobs = (job for job in stratum.queue.jobs if job.priority == stratum.priority)
+            held = Counter(
+                (pod.node, pod.shape) for job in jobs for pod in job.pods if pod.node and pod.state in PLACED
+            )
+            for (node, shape), pods in held.items():
+                self._count(stratum, node, shape, pods)
+
+    def count_pod(self, job: Job, node: Node, shape: Shape, sign: int) -> None:
+        if job.queue and (stratum := Stratum(job.queue, job.priority)) in self.counted:
+            self._count(stratum, node, shape, sign)
+
+    def count_job(self, job: Job, sign: int) -> None:
+        for pod in job.pods if self.counted else ():
+            if pod.node and pod.state in PLACED:
+                self.count_pod(job, pod.node, pod.shape, sign)
+
+    def forget(self, queue: Queue) -> None:
+        self.counted = {stratum for stratum in self.counted if stratum.queue is not queue}
+
+    def _count(self, stratum: Stratum, node: Node, shape: Shape, pods: int) -> None:
+        for resource, amount in shape.request.items():
+            self._nodes.count((stratum, resource), node, Seat.USING, amount * pods)

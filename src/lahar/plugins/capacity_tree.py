@@ -1,0 +1,103 @@
+"""`capacity` under `enableHierarchy`: queues form a tree by `spec.parent`, and limits hold at every level."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from lahar.plugin import ROOT_QUEUE, Claim, Job, Overview, Pod, Queue, Reason, Reservations, Resources, Vote
+from lahar.plugins.capacity import Capacity
+from lahar.plugins.queue_limits import QueueLimits
+
+_NO_LIMIT = 2**100
+
+
+class MisplacedQueue(Reason, frozen=True):
+    code = "QueueTree"
+
+    queue: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"queue {self.queue} {self.problem}"
+
+
+class CapacityTree(Capacity):
+    """Serves branches by how much of their `deserved` they hold. Limits hold at every level of the queue tree."""
+
+    queues_interact = True
+
+    def begin(self, cluster: Overview) -> None:
+        self._children: dict[Queue | None, list[Queue]] = {}
+        for queue in cluster.queues:
+            self._children.setdefault(queue.ancestors[0] if queue.ancestors else None, []).append(queue)
+        self._limits_of: dict[Queue, QueueLimits] = {}
+        self._add_family(None)
+        self._deserved = {
+            queue: queue.spec.deserved.at_least(queue.spec.guarantee.resource) for queue in cluster.queues
+        }
+
+    def queue_order(self, queue: Queue) -> tuple[int, object]:
+        """Two queues compare where their branches part."""
+        path = [each for each in (*reversed(queue.ancestors), queue) if each.name != ROOT_QUEUE]
+        return (-queue.spec.priority, [(self._share(each), each.created, each.name) for each in path])
+
+    def victim_order(self, claim: Claim, queue: Queue) -> int:
+        """Closer relatives pay first."""
+        return -len(set(queue.ancestors) & set(claim.queue.ancestors))
+
+    def admit(self, job: Job, asked: Resources, reserved: Reservations) -> Vote | Reason:
+        assert job.queue
+        committed = partial(self._committed, reserved)
+        refusals = (limits.refuse_admission(queue, asked, committed) for queue, limits in self._lineage(job.queue))
+        return self._misplaced(job.queue) or next(filter(None, refusals), Vote.PERMIT)
+
+    def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
+        refusals = (limits.refuse_placement(each, request) for each, limits in self._lineage(queue))
+        return self._misplaced(queue) or next(filter(None, refusals), None)
+
+    def queue_warning(self, queue: Queue) -> Reason | None:
+        return self._unrooted(queue) or self._limits_of[queue].warning(queue)
+
+    def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
+        """Pods without which a branch would fall below its guarantee, unless its own job gains."""
+        payer = victims[0].job and victims[0].job.queue
+        gaining = (for_queue, *for_queue.ancestors) if for_queue else ()
+        lineage = self._lineage(payer) if payer else []
+        return next(
+            filter(None, (limits.guard(queue, victims) for queue, limits in lineage if queue not in gaining)), None
+        )
+
+    def _levels(self, queue: Queue) -> Sequence[Queue]:
+        return (queue, *[each for each in queue.ancestors if each.name != ROOT_QUEUE][: self.ancestor_level])
+
+    def _held(self, queue: Queue, resource: str) -> int:
+        return queue.branch(resource)
+
+    def _add_family(self, parent: Queue | None) -> None:
+        """The children of a queue share its ceiling as queues at the top share the cluster. The root has none."""
+        family = self._children.get(parent, [])
+        total = partial(self._limits_of[parent].ceiling, parent) if parent else lambda _: _NO_LIMIT
+        self._limits_of |= dict.fromkeys(family, QueueLimits(family, total, Queue.branch))
+        for child in family:
+            if child in self._children:
+                self._add_family(child)
+
+    def _lineage(self, queue: Queue) -> list[tuple[Queue, QueueLimits]]:
+        return [(each, self._limits_of[each]) for each in (queue, *queue.ancestors) if each in self._limits_of]
+
+    def _committed(self, reserved: Reservations, queue: Queue, resource: str) -> int:
+        below = sum(self._committed(reserved, child, resource) for child in self._children.get(queue, ()))
+        return reserved.committed(queue, resource) + below
+
+    def _misplaced(self, queue: Queue) -> Reason | None:
+        if queue in self._children and queue in self._limits_of:
+            return MisplacedQueue(queue.name, "has child queues, and only a queue without any runs jobs")
+        return self._unrooted(queue)
+
+    def _unrooted(self, queue: Queue) -> Reason | None:
+        parent = (queue.ancestors[-1] if queue.ancestors else queue).parent_name
+        if parent in (None, ROOT_QUEUE):
+            return None
+        problem = (
+            f"is under {parent}, which does not exist" if queue in self._limits_of else "is under a loop of parents"
+        )
+        return MisplacedQueue(queue.name, problem)

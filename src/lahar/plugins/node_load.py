@@ -1,0 +1,22 @@
+"""Node load as plugins should see it: a reading that is missing or stale is unknown, never idle."""
+
+from math import inf
+
+import numpy as np
+
+from lahar.plugin import Nodes, Scores
+
+STALE_AFTER = 300.0
+"""Seconds."""
+
+
+def fresh_load(nodes: Nodes, now: float) -> tuple[Scores, Scores]:
+    """CPU and memory in percent. NaN, for unknown, compares false with everything."""
+    cpu, memory, at = nodes.load()
+    is_fresh = at + STALE_AFTER > now
+    return np.where(is_fresh, cpu, np.nan), np.where(is_fresh, memory, np.nan)
+
+
+def next_expiry(nodes: Nodes, now: float) -> float:
+    expiries = nodes.load().at + STALE_AFTER
+    return float(expiries[expiries > now].min(initial=inf))

@@ -1,0 +1,115 @@
+"""What `proportion` and `capacity` have in common: limits, and reclaim between queues that have shares."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from lahar.plugin import (
+    PODS,
+    Claim,
+    Ground,
+    Job,
+    Plugin,
+    Pod,
+    Queue,
+    Reason,
+    Reservations,
+    Resources,
+    Vote,
+    describe_amount,
+    request_of,
+)
+from lahar.plugins.queue_limits import QueueLimits
+
+
+class OverItsShare(Ground, frozen=True):
+    code = "OverShare"
+
+    queue: str
+    resource: str
+    held: int
+    share: int
+
+    def __str__(self) -> str:
+        held, share = (describe_amount(self.resource, amount) for amount in (self.held, self.share))
+        return f"queue {self.queue} holds {held} {self.resource}, and its share is {share}"
+
+
+class SharePlugin(Plugin):
+    """A subclass sets `_limits` and `_deserved` as each cycle begins."""
+
+    _limits: QueueLimits
+    _deserved: Mapping[Queue, Mapping[str, int]]
+
+    def twin_key(self, job: Job) -> None:
+        return None
+
+    def admit(self, job: Job, asked: Resources, reserved: Reservations) -> Vote | Reason:
+        assert job.queue
+        return self._limits.refuse_admission(job.queue, asked, reserved.committed) or Vote.PERMIT
+
+    def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
+        return self._limits.refuse_placement(queue, request)
+
+    def queue_warning(self, queue: Queue) -> Reason | None:
+        return self._limits.warning(queue)
+
+    def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
+        """Pods without which a queue would fall below its guarantee, unless its own job gains."""
+        queue = victims[0].job and victims[0].job.queue
+        return self._limits.guard(queue, victims) if queue and queue is not for_queue else None
+
+    def may_reclaim(self, claim: Claim) -> bool:
+        asked = _contested(claim.request, claim.request, self._deserved[claim.queue])
+        return claim.queue.is_open and any(self._within(queue, claim, asked) for queue in self._levels(claim.queue))
+
+    def shields(self, claim: Claim, queue: Queue, priority: int) -> bool:
+        # A queue that does not exist has no share, and its jobs have been told so.
+        deserved = self._deserved.get(queue, {})
+        named = any(self._held(queue, resource) > amount for resource, amount in deserved.items())
+        return not (
+            named or any(name != PODS and name not in deserved and queue.allocated[name] for name in claim.request)
+        )
+
+    def reclaim_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
+        """Pods of a queue over its share of something short, for a claimant that stays within its own.
+
+        The claimant may pass its share of another short resource only if the payer is over in that one too.
+        """
+        payer = victims[0].job and victims[0].job.queue
+        assert payer
+        ours, theirs, taken = self._levels(claim.queue), self._levels(payer), request_of(victims)
+        payers = [payer, *(queue for queue in theirs[1:] if queue not in claim.queue.ancestors)]
+        short = _contested(claim.short, claim.request, self._deserved[claim.queue])
+        freed = [resource for resource in short if taken[resource]] or short
+        over = [resource for resource in freed if all(self._is_over(queue, resource, taken) for queue in payers)]
+        # A share that both draw on is no claim of one against the other.
+        for backer in [ours[0], *(queue for queue in ours[1:] if queue not in payer.ancestors)]:
+            within = self._within(backer, claim, short)
+            regained = [resource for resource in freed if resource in within]
+            is_fair = all(resource in over for resource in freed if resource not in within)
+            if within and is_fair and (cited := [resource for resource in regained or freed if resource in over]):
+                share = self._deserved.get(payer, {}).get(cited[0], 0)
+                return OverItsShare(payer.name, cited[0], self._held(payer, cited[0]), share)
+        return Vote.REJECT
+
+    def _levels(self, queue: Queue) -> Sequence[Queue]:
+        """The queue, and the ancestors whose shares count in reclaim."""
+        return (queue,)
+
+    def _held(self, queue: Queue, resource: str) -> int:
+        return queue.allocated[resource]
+
+    def _within(self, queue: Queue, claim: Claim, resources: Iterable[str]) -> list[str]:
+        deserved = self._deserved[queue]
+        return [name for name in resources if self._held(queue, name) + claim.request[name] <= deserved.get(name, 0)]
+
+    def _is_over(self, queue: Queue, resource: str, taken: Resources) -> bool:
+        """A resource that the share does not name comes with those that it does: a GPU pod may keep its CPUs."""
+        deserved = self._deserved.get(queue, {})
+        named = [resource] if resource in deserved else [name for name in taken if name != PODS and name in deserved]
+        return not named or any(self._held(queue, name) > deserved[name] for name in named)
+
+
+def _contested(short: Iterable[str], request: Resources, deserved: Mapping[str, int]) -> list[str]:
+    """If only a pod slot or a clash is in the way, the claim is for all that the job asks."""
+    resources = sorted(name for name in short if name != PODS)
+    return resources or ([PODS] if request.keys() == {PODS} and PODS in deserved else [n for n in request if n != PODS])

@@ -1,0 +1,177 @@
+"""`tdm`: nodes that are lent to batch work during a daily window."""
+
+import re
+from collections.abc import Sequence
+from math import ceil, inf
+from typing import Annotated, Self
+
+import numpy as np
+
+from lahar.plugin import (
+    Claim,
+    Depends,
+    Filter,
+    Ground,
+    Job,
+    Key,
+    Mask,
+    Nodes,
+    Overview,
+    Period,
+    Plugin,
+    Pod,
+    Queue,
+    Reason,
+    Scores,
+    Shape,
+    State,
+    Sweep,
+    Vote,
+    is_true,
+)
+
+_ZONE_KEY = "volcano.sh/revocable-zone"
+_DAY = 86_400
+_CLOCKS_CHANGE_ON = 900
+"""Daylight saving begins and ends on some quarter of an hour."""
+_WINDOW = re.compile(r"\s*([01]?\d|2[0-3]):([0-5]\d)\s*-\s*([01]?\d|2[0-3]):([0-5]\d)\s*", re.ASCII)
+_BUDGET = re.compile(r"(\d{1,9})(%?)", re.ASCII)
+
+
+class Window:
+    """Includes both its ends. An end that is not after the start is on the next day."""
+
+    def __init__(self, text: str, start: int, end: int) -> None:
+        self._text, self._start, self._length = text, start, (end - start) % _DAY or _DAY
+
+    @classmethod
+    def parse(cls, text: object) -> Self:
+        if not (found := _WINDOW.fullmatch(str(text))):
+            raise ValueError("a window such as 21:00-06:00 is needed")
+        hour, minute, end_hour, end_minute = map(int, found.groups())
+        return cls(found[0], hour * 3600 + minute * 60, end_hour * 3600 + end_minute * 60)
+
+    def is_open(self, second: float) -> bool:
+        return (second - self._start) % _DAY <= self._length
+
+    def until_change(self, second: float) -> float:
+        into = (second - self._start) % _DAY
+        return self._length - into + 1 if into <= self._length else _DAY - into
+
+    def __str__(self) -> str:
+        return self._text
+
+
+class ZoneClosed(Reason, frozen=True):
+    code = "ZoneClosed"
+
+    zone: str
+    window: str
+
+    def __str__(self) -> str:
+        return f"its node is lent only {self.window}, as part of zone {self.zone}"
+
+
+class Preemptable(Ground, frozen=True):
+    code = "Preemptable"
+
+    def __str__(self) -> str:
+        return "it is preemptable, and the claimant is not"
+
+
+class Tdm(Plugin):
+    """Lets revocable pods use a zone's nodes during its window, and evicts them when it closes."""
+
+    name = "tdm"
+    depends = Depends.NODE
+    windows: Annotated[dict[str, Window], Key("tdm.revocable-zone.")] = {}
+    """Each zone's window, as `HH:MM-HH:MM` in the scheduler's local time."""
+    period: Annotated[Period, Key("tdm.evict.period")] = Period(60)
+    """Between sweeps of the closed zones."""
+
+    def begin(self, cluster: Overview) -> None:
+        clock, self._cluster = cluster.local_time, cluster
+        self._second = clock.hour * 3600 + clock.minute * 60 + clock.second + clock.microsecond / 1e6
+        self._open = {zone for zone, window in self.windows.items() if window.is_open(self._second)}
+
+    def next_change(self) -> float:
+        now, waits = self._cluster.now, [window.until_change(self._second) for window in self.windows.values()]
+        return now + min(*waits, _CLOCKS_CHANGE_ON - now % _CLOCKS_CHANGE_ON) if waits else inf
+
+    def filters(self) -> list[Filter]:
+        return [Filter("in a revocable zone that is closed to it", self._passes, Depends.NODE)]
+
+    def score(self, shape: Shape, nodes: Nodes) -> Scores | None:
+        return np.where(nodes.label_in(_ZONE_KEY, self._open), 100.0, 0) if _is_revocable(shape) else None
+
+    def job_order(self, job: Job) -> bool:
+        return bool(job.preemptable)
+
+    def starving(self, job: Job) -> bool:
+        """It has a pending pod and is not preemptable."""
+        return not job.preemptable and (bool(job.count(State.PENDING)) or not job.pods)
+
+    def shields(self, claim: Claim, queue: Queue, priority: int) -> bool:
+        return any(pod.is_preemptable or _is_revocable(pod.shape) for pod in claim.pods)
+
+    def preempt_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
+        """Preemptable pods on ordinary nodes, for a claimant that is not preemptable itself."""
+        job = victims[0].job
+        assert job
+        is_lent = any(pod.node and pod.node.facts and _ZONE_KEY in pod.node.facts.labels for pod in victims)
+        if (
+            is_lent
+            or self.shields(claim, claim.queue, job.priority)
+            or any(pod.state is not State.RUNNING for pod in victims)
+        ):
+            return Vote.REJECT
+        budget = _stated_budget(job)
+        left = len(claim.pods) - job.count(State.RELEASING) if budget is None else budget
+        return Preemptable() if len(victims) <= left else Vote.REJECT
+
+    def shuffle_period(self) -> float:
+        return self.period
+
+    def shuffle(self, sweep: Sweep) -> None:
+        """Pods on the nodes of a revocable zone that is closed."""
+        for zone in sorted(self.windows.keys() - self._open):
+            why = ZoneClosed(zone, str(self.windows[zone]))
+            for node in np.flatnonzero(self._cluster.nodes.label_in(_ZONE_KEY, {zone})).tolist():
+                for pod in sweep.running_on(node):
+                    _evict_within_budget(sweep, pod, why)
+
+    def _passes(self, shape: Shape, nodes: Nodes) -> Mask:
+        ordinary = ~nodes.has_label(_ZONE_KEY)
+        return ordinary | nodes.label_in(_ZONE_KEY, self._open) if _is_revocable(shape) else ordinary
+
+
+def _evict_within_budget(sweep: Sweep, pod: Pod, why: Reason) -> None:
+    """A job that states no budget loses one pod at a time, and a gang that can spare none has to leave as one."""
+    assert pod.job
+    budget = _stated_budget(pod.job)
+    if budget is None and not pod.job.count(State.RELEASING):
+        sweep.evict(pod, why, with_gang=True)
+    elif budget is not None and budget > 0:
+        sweep.evict(pod, why, with_gang=budget >= pod.job.count(State.RUNNING))
+
+
+def _is_revocable(shape: Shape) -> bool:
+    zone = shape.annotations.get(_ZONE_KEY)
+    return zone == "*" if zone is not None else is_true(shape.annotations.get("volcano.sh/preemptable", ""))
+
+
+def _stated_budget(job: Job) -> int | None:
+    """How many more pods the job's own annotations let go."""
+    running = job.count(State.RUNNING)
+    if (least := _pods(job, "volcano.sh/jdb-min-available")) is not None:
+        # A job that is under its budget already would otherwise stay in a closed zone for ever.
+        return running - least if running + job.count(State.RELEASING) >= least else 1 - job.count(State.RELEASING)
+    if (most := _pods(job, "volcano.sh/jdb-max-unavailable")) is not None:
+        return most - (len(job.pods) - running - job.count(State.SUCCEEDED, State.FAILED))
+    return None
+
+
+def _pods(job: Job, key: str) -> int | None:
+    if not (found := _BUDGET.fullmatch(job.annotations.get(key, ""))):
+        return None
+    return ceil(int(found[1]) * len(job.pods) / 100) if found[2] else int(found[1])

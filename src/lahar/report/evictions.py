@@ -1,0 +1,79 @@
+"""Who can evict whom under a configuration, in words. It asks the same rules that the scheduler does."""
+
+from collections.abc import Iterable, Iterator
+
+from lahar.scheduler import Configuration
+from lahar.scheduler.actions.claiming import ClaimAction
+from lahar.scheduler.actions.shuffle import Shuffle
+from lahar.scheduler.config.settings import Brake
+from lahar.scheduler.config.switches import Switch
+from lahar.scheduler.contracts import Plugin
+from lahar.scheduler.policy import Policy
+from lahar.scheduler.victims.rules import ClaimRules, Guards
+
+_BRAKES = {Brake.ON: "", Brake.REPORT: " (only reported)", Brake.OFF: " (switched off)"}
+
+
+def describe_evictions(configuration: Configuration) -> Iterator[str]:
+    policy, settings = Policy(configuration.tiers), configuration.evictions
+    sections: dict[str, Iterable[str]] = {}
+    for entry in configuration.actions:
+        action = entry.kind(**entry.arguments)
+        if isinstance(action, ClaimAction):
+            sections[action.name] = _claims(action.rules(policy), policy)
+        elif isinstance(action, Shuffle):
+            sections[action.name] = _shuffle(policy)
+    if settings.release_after:
+        sections["release"] = [
+            f"takes a gang that is under its minimum for {settings.release_after}",
+            *_spared(Guards(policy)),
+        ]
+    if not sections:
+        yield "None of these actions evicts, so no job can displace another."
+    for name, lines in sections.items():
+        yield name + _BRAKES[settings.brake(name)]
+        yield from (f"  {line}" for line in lines)
+    if sections and settings.hourly_budget is not None:
+        yield f"In all, at most {settings.hourly_budget:,} pods an hour."
+
+
+def _claims(rules: ClaimRules, policy: Policy) -> Iterator[str]:
+    if not policy.judges_of_starving:
+        yield "evicts nobody: no plugin says which jobs may claim (gang and priority can)"
+        return
+    if not any(rules.tiers):
+        yield f"evicts nobody: no plugin gives a ground ({'a queue plugin' if rules.is_reclaim else 'priority'} can)"
+        return
+    yield f"for a job if {' and '.join(_words(policy.judges_of_starving, 'starving'))}"
+    yield "from other queues that are reclaimable" if rules.is_reclaim else "from its own queue"
+    for position, tier in enumerate(filter(None, rules.tiers)):
+        first, *others = _words(tier, rules.hook)
+        yield f"{'if those plugins abstain, ' if position else ''}takes {first}"
+        yield from (f"  if they are also {words}" for words in others)
+    if not any(policy.by_tier("minimums")):
+        yield "takes any part of a job, as no plugin keeps gangs"
+    elif rules.against_whole_gangs:
+        yield f"never takes a pod if {rules.against_whole_gangs}"
+    else:
+        yield "takes a gang's spare pods, or else all of it"
+    yield from _spared(rules.guards)
+
+
+def _shuffle(policy: Policy) -> Iterator[str]:
+    plugins = [plugin for tier in policy.by_tier("shuffle", Switch.VICTIM) for plugin in tier]
+    if not plugins:
+        yield "evicts nobody: no plugin names any pod (tdm and rescheduling can)"
+        return
+    yield from (f"takes {words}" for words in _words(plugins, "shuffle"))
+    yield from _spared(Guards(policy))
+
+
+def _spared(guards: Guards) -> Iterator[str]:
+    yield "spares pods and PodGroups whose volcano.sh/preemptable is false"
+    yield from (f"spares {words}" for words in _words(guards.plugins, "guard"))
+
+
+def _words(plugins: Iterable[Plugin], hook: str) -> Iterator[str]:
+    for plugin in plugins:
+        line = (getattr(plugin, hook).__doc__ or "What the plugin says.").partition("\n")[0].rstrip(".")
+        yield f"{line[:1].lower()}{line[1:]} ({plugin.name})"

@@ -1,0 +1,65 @@
+"""`preempt` and `gangpreempt` evict for a job within its own queue."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from lahar.cluster import Job
+from lahar.cluster.states import EVICTABLE
+from lahar.scheduler.actions.action import NO_ERROR_CACHE
+from lahar.scheduler.actions.claiming import ClaimAction, Claiming
+from lahar.scheduler.actions.turns import in_fixed_order
+from lahar.scheduler.config.arguments import Key
+from lahar.scheduler.context import Context
+from lahar.scheduler.decisions import Decision
+from lahar.scheduler.policy import Policy
+from lahar.scheduler.victims.rules import ClaimRules
+
+_SAMPLING_ARGUMENTS = (
+    "enableTopologyAwarePreemption",
+    "topologyAwarePreemptWorkerNum",
+    "minCandidateNodesPercentage",
+    "minCandidateNodesAbsolute",
+    "maxCandidateNodesAbsolute",
+)
+NO_DOMAINS = {"maxDomains": "Lahar does not read network topology"}
+
+
+class Preempt(ClaimAction):
+    """Evicts pods of a waiting job's own queue, and then lets a job's pods displace its lesser ones."""
+
+    name = "preempt"
+    inert_arguments = NO_ERROR_CACHE | dict.fromkeys(
+        _SAMPLING_ARGUMENTS, "the search always covers every node and filter"
+    )
+
+    def rules(self, policy: Policy) -> ClaimRules:
+        return ClaimRules(policy, "preempt")
+
+    def run(self, context: Context) -> Iterator[Decision]:
+        yield from super().run(context)
+        claiming = Claiming(context, self)
+        running = [twins for twins in context.backlog.claimants() if twins.any_job.allocated]
+        for job, _ in in_fixed_order(context.policy, running):
+            yield from _within(job, context, claiming)
+
+
+def _within(job: Job, context: Context, claiming: Claiming) -> Iterator[Decision]:
+    while (twins := context.backlog.claim_of(job)) and twins.claim and twins.claim.size == 1:
+        need, commits = twins.claim.pinned(twins.claim.runs), context.commits
+        [(next_pod, _)] = context.backlog.lineup(job).pods_for(need)
+        if any(pod.state in EVICTABLE and pod.priority < next_pod.priority for pod in job.pods):
+            yield from claiming.serve_inside(job, twins, need)
+        if context.commits == commits:
+            return
+
+
+class GangPreempt(ClaimAction):
+    """Evicts jobs of lower priority in a waiting job's own queue. No plugin's switch applies to it."""
+
+    name = "gangpreempt"
+    whole_bundles: Annotated[bool, Key("allowWholeBundle")] = True
+    """Whether a gang may be taken whole."""
+    inert_arguments = NO_DOMAINS
+
+    def rules(self, policy: Policy) -> ClaimRules:
+        return ClaimRules(policy, "preempt", whole_bundles=self.whole_bundles)

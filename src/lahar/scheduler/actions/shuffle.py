@@ -1,0 +1,112 @@
+"""`shuffle` offers the running pods to the plugins, and evicts what they name."""
+
+from collections.abc import Iterator
+from math import inf
+
+from lahar.cluster import Horizon, Pod, Reason, State
+from lahar.cluster.nodes import Mask
+from lahar.scheduler.actions.action import Action
+from lahar.scheduler.config.settings import Brake
+from lahar.scheduler.config.switches import Switch
+from lahar.scheduler.context import Context
+from lahar.scheduler.contracts import Plugin
+from lahar.scheduler.decisions import Decision
+from lahar.scheduler.placer import Fence
+from lahar.scheduler.trial import Trial
+from lahar.scheduler.victims.rules import Guards
+from lahar.scheduler.victims.taken import Taken
+from lahar.scheduler.victims.units import Units
+
+
+class Shuffle(Action):
+    """Evicts the running pods that a plugin names, with no claimant."""
+
+    name = "shuffle"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._due: dict[Plugin, float] = {}
+        self._refusals = 0
+
+    def run(self, context: Context) -> Iterator[Decision]:
+        if context.evictor.settings.shuffle is Brake.OFF:
+            return
+        # After a refusal the plugins pick again at once.
+        if self._refusals != context.cluster.evictions.refusals:
+            self._refusals, self._due = context.cluster.evictions.refusals, {}
+        commits = context.commits
+        for tier in context.policy.by_tier("shuffle", Switch.VICTIM):
+            # As in Volcano, the first tier that names anybody decides. The next has its turn in the next cycle.
+            has_turn = context.commits == commits
+            for plugin in tier:
+                if has_turn and self._due.get(plugin, -inf) <= context.now:
+                    self._due[plugin] = context.now + plugin.shuffle_period()
+                    yield from self._sweep(context, plugin)
+                context.call_again(self._due.get(plugin, context.now))
+
+    def _sweep(self, context: Context, plugin: Plugin) -> Iterator[Decision]:
+        cluster, evictor = context.cluster, context.evictor
+        earlier = set(cluster.evictions.withdrawable().get(plugin.name, ()))
+        for pod in earlier:
+            cluster.move(pod, cluster.evictions.queued[pod].was, pod.node)
+        sweep = _Sweep(context, earlier)
+        try:
+            plugin.shuffle(sweep)
+        finally:
+            sweep.replacements.undo()
+
+        # A unit that is named again just as before keeps its place in the queue.
+        new = [victims for victims in sweep.named if not earlier.issuperset(victims.was)]
+        kept = {pod for victims in sweep.named if victims not in new for pod in victims.was}
+        yield from evictor.withdraw_returned(earlier - kept)
+        for victims in new:
+            if evictor.settings.shuffle is Brake.REPORT:
+                yield from evictor.report(self.name, None, victims)
+            else:
+                evictor.commit(self.name, plugin.name, victims, context.now)
+                context.commits += 1
+                yield evictor.describe(self.name, None, victims)
+        for victims in new if evictor.settings.shuffle is Brake.REPORT else ():
+            victims.undo()
+
+
+class _Sweep:
+    def __init__(self, context: Context, queued: set[Pod]) -> None:
+        self.named: list[Taken] = []
+        self.replacements = Trial(context.cluster)
+        self._context = context
+        self._guards = Guards(context.policy)
+        self._units = Units(context.policy, context.cluster.nodes.total, context.now)
+        self._budget_left = context.evictor.budget_left(context.now) + len(queued)
+
+    def running_on(self, node: int) -> list[Pod]:
+        pods = self._context.cluster.nodes.ordered[node].pods
+        return sorted(
+            (pod for pod in pods if pod.state is State.RUNNING and pod.job and pod.job.group), key=lambda pod: pod.key
+        )
+
+    def evict(self, pod: Pod, why: Reason, *, with_gang: bool = False) -> bool:
+        if pod.state is not State.RUNNING or pod.job is None:
+            return False
+        unit = self._units.holding(pod)
+        if len(unit.pods) > (self._budget_left if with_gang else min(self._budget_left, 1)):
+            return False
+        if self._guards.against(unit.pods, None):
+            return False
+        self.named.append(Taken(self._context.cluster))
+        self.named[-1].take(unit, why)
+        self._budget_left -= len(unit.pods)
+        return True
+
+    def move(self, pod: Pod, why: Reason, to: Mask) -> int | None:
+        cluster = self._context.cluster
+        if pod.obstacle or not self.evict(pod, why):
+            return None
+        # The replacement is made once the pod has gone, so it is judged by how things will be then.
+        shape, fences = cluster.shape_of(pod), [Fence("not wanted", to)]
+        if node := self._context.placer.choose(shape, Horizon.LATER, fences):
+            self.replacements.move(pod.stand_in(), State.SKETCHED, node)
+            return node.index
+        self.named.pop().undo()
+        self._budget_left += 1
+        return None

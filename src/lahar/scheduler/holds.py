@@ -1,0 +1,166 @@
+"""Keeps a claimant's room for it, from its victims' eviction until it is bound.
+
+A hold is nothing but the nominated nodes of a job's pods, so it outlives a restart.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from lahar.cluster import Horizon, Job, Pod, State
+from lahar.objects.resources import NOTHING
+from lahar.objects.volcano import Phase
+from lahar.scheduler.backlog import Lane
+from lahar.scheduler.decisions import Decision, Nominate, Pause, Placement, PodRef
+from lahar.scheduler.need import Shortfall, missing_of
+from lahar.scheduler.promises import placements_of
+from lahar.scheduler.search import Found
+from lahar.scheduler.seating import Seat, seat_all
+from lahar.scheduler.trial import Trial
+
+if TYPE_CHECKING:
+    from lahar.scheduler.context import Context
+
+
+class Lifted(NamedTuple):
+    """Promises that are out of the books for a moment, with their queued victims back in."""
+
+    seats: dict[Job, list[Seat]]
+    victims: dict[Job, list[Pod]]
+    returned: Trial
+
+
+class Holds:
+    def __init__(self, context: "Context") -> None:
+        self._context = context
+        self._cluster = context.cluster
+
+    def restore(self) -> Iterator[Decision]:
+        """Promises every hold that is still good its room, and spares the queued victims of any other."""
+        context, pods_by_job = self._context, dict[Job, list[Pod]]()
+        for pod, node in self._cluster.nominations.items():
+            if node and pod.job:
+                pods_by_job.setdefault(pod.job, []).append(pod)
+        while True:
+            for job in _most_important_first(pods_by_job):
+                self._promise(job, self._nominated_seats(pods_by_job[job]))
+                yield Pause()
+            orphans = [
+                pod for job, pods in self._queued_victims().items() if job not in context.promises for pod in pods
+            ]
+            if not orphans:
+                return
+            # Another hold may have counted on what these victims would have left over.
+            for job in list(context.promises):
+                context.promises.take_back(job)
+            yield from context.evictor.withdraw(orphans)
+            context.refile_changed()
+
+    def lost(self) -> set[Job]:
+        """The jobs that have nominated pods and no promise."""
+        nominated = {pod.job for pod, node in self._cluster.nominations.items() if node and pod.job}
+        return {job for job in nominated if job not in self._context.promises}
+
+    def hold(self, job: Job) -> tuple[Placement, ...]:
+        """Turns the job's promise into a hold."""
+        pods = self._context.promises.pods(job)
+        self._cluster.nominations.update((pod, pod.node.name) for pod in pods if pod.node)
+        return placements_of(pods)
+
+    def start(self, jobs: Iterable[Job]) -> Iterator[Decision]:
+        """Binds those of the held jobs that need no more evictions: where they were promised, or else anywhere."""
+        context, queued = self._context, self._queued_victims()
+        for job in _most_important_first(job for job in jobs if job in context.promises):
+            lifted = self.lift([job], queued)
+            trial = self._seat(job, lifted.seats[job], State.BINDING) or self._fit_elsewhere(job)
+            if trial:
+                yield from context.evictor.withdraw_returned(lifted.victims[job])
+                yield from context.start(job, trial)
+                context.backlog.refile(job)
+            else:
+                self.put_down(lifted)
+                yield Pause()
+
+    def lift(self, jobs: Sequence[Job], queued: dict[Job, list[Pod]] | None = None) -> Lifted:
+        cluster, promises = self._cluster, self._context.promises
+        queued = self._queued_victims() if queued is None else queued
+        lifted = Lifted({}, {job: queued.get(job, []) for job in jobs}, Trial(cluster))
+        for job in jobs:
+            lifted.seats[job] = [Seat(pod, cluster.shape_of(pod), pod.node) for pod in promises.pods(job) if pod.node]
+            promises.take_back(job)
+            for pod in lifted.victims[job]:
+                lifted.returned.move(pod, cluster.evictions.queued[pod].was, pod.node)
+        return lifted
+
+    def put_down(self, lifted: Lifted) -> None:
+        """Nothing has changed since they were lifted."""
+        lifted.returned.undo()
+        for job, seats in lifted.seats.items():
+            trial = Trial(self._cluster)
+            for seat in seats:
+                trial.move(seat.pod, State.PROMISED, seat.node)
+            self._keep(job, trial)
+
+    def put_down_what_fits(self, lifted: Lifted) -> None:
+        """Another job has taken room since. A claimant whose victims were spared for that must plan again."""
+        for job in _most_important_first(lifted.seats):
+            if not lifted.victims[job]:
+                self._promise(job, lifted.seats[job])
+
+    def clear_the_rest(self) -> Iterator[Nominate]:
+        nominations = self._cluster.nominations
+        stale = sorted(
+            (pod for pod, node in nominations.items() if node and pod.state is State.PENDING), key=lambda pod: pod.key
+        )
+        if stale:
+            nominations.update(dict.fromkeys(stale, ""))
+            yield Nominate(tuple(Placement(PodRef.of(pod), "") for pod in stale))
+
+    def _queued_victims(self) -> dict[Job, list[Pod]]:
+        return {asker: pods for asker, pods in self._cluster.evictions.withdrawable().items() if isinstance(asker, Job)}
+
+    def _nominated_seats(self, pods: Iterable[Pod]) -> list[Seat]:
+        cluster = self._cluster
+        nodes = {
+            pod: cluster.nodes.get(cluster.nominations[pod]) for pod in sorted(pods, key=self._context.policy.pod_order)
+        }
+        return [Seat(pod, cluster.shape_of(pod), node) for pod, node in nodes.items() if node and not pod.obstacle]
+
+    def _promise(self, job: Job, seats: Sequence[Seat]) -> None:
+        if trial := self._seat(job, seats, State.PROMISED):
+            self._keep(job, trial)
+
+    def _keep(self, job: Job, trial: Trial) -> None:
+        context = self._context
+        is_minimum = bool(missing_of(job, context.policy.claim_minimums(job)))
+        if not is_minimum:
+            context.backlog.refile(job)
+        context.promises.make(job, trial, is_minimum=is_minimum)
+
+    def _seat(self, job: Job, seats: Sequence[Seat], state: State) -> Trial | None:
+        """If the pods make up the job's minimums, its queue's limits allow them, and each node takes its own."""
+        context = self._context
+        if not (seats and job.queue and job.phase is not Phase.PENDING and context.backlog.can_be_tried(job)):
+            return None
+        shortfall = Shortfall(missing_of(job, context.policy.claim_minimums(job)))
+        for seat in seats:
+            shortfall.fill(seat.pod.role, 1)
+        request = sum((seat.shape.request for seat in seats if not seat.shape.is_best_effort), NOTHING)
+        if shortfall.pods or (request and context.policy.over_limit(job.queue, request)):
+            return None
+        return seat_all(self._cluster, context.placer, seats, state)
+
+    def _fit_elsewhere(self, job: Job) -> Trial | None:
+        context = self._context
+        twins = context.backlog.twins_of(job, Lane.ORDINARY) or context.backlog.twins_of(job, Lane.BEST_EFFORT)
+        need = twins and (twins.claim or twins.need)
+        if not (twins and need and any(context.placer.room(run.shape, Horizon.NOW).any() for run in need.runs)):
+            return None
+        found = context.search_within_share(job, twins, need)
+        if isinstance(found, Found) and found.horizon is Horizon.LATER:
+            found.trial.undo()
+            return None
+        return found.trial if isinstance(found, Found) else None
+
+
+def _most_important_first(jobs: Iterable[Job]) -> list[Job]:
+    return sorted(jobs, key=lambda job: (-job.priority, job.created, job.key))

@@ -1,0 +1,69 @@
+"""Room that is being freed, set aside for the jobs that are to get it.
+
+Every promise ends with its cycle. One for which victims went is made again at the start of the next, from the pods'
+nominated nodes: see `holds.py`. Any other job is weighed against the rest anew.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from lahar.cluster import Cluster, Job, Pod, Reason, State
+from lahar.scheduler.backlog import Backlog
+from lahar.scheduler.decisions import Placement, PodRef
+from lahar.scheduler.placer import Placer
+from lahar.scheduler.reasons import WaitingForRoom
+from lahar.scheduler.trial import Trial
+
+
+class Promise(NamedTuple):
+    placements: tuple[Placement, ...]
+    reason: Reason
+
+
+class Promises:
+    def __init__(self, cluster: Cluster, placer: Placer, backlog: Backlog) -> None:
+        self._cluster = cluster
+        self._placer = placer
+        self._backlog = backlog
+        self._trials: dict[Job, Trial] = {}
+
+    def __len__(self) -> int:
+        return len(self._trials)
+
+    def __iter__(self) -> Iterator[Job]:
+        return iter(self._trials)
+
+    def __contains__(self, job: Job) -> bool:
+        return job in self._trials
+
+    def pods(self, job: Job) -> list[Pod]:
+        return self._trials[job].pods
+
+    def make(self, job: Job, trial: Trial, *, is_minimum: bool) -> None:
+        self._trials.setdefault(job, Trial(self._cluster)).absorb(trial)
+        # Spare pods must not be bound ahead of a minimum that is only promised.
+        if is_minimum:
+            self._backlog.withdraw(job)
+        else:
+            self._backlog.advance(job)
+
+    def take_back(self, job: Job) -> None:
+        self._trials.pop(job).undo()
+        self._backlog.refile(job)
+
+    def end(self) -> dict[Job, Promise]:
+        promises = {job: self._describe(trial.pods) for job, trial in self._trials.items()}
+        for job in promises:
+            self.take_back(job)
+        return promises
+
+    def _describe(self, pods: list[Pod]) -> Promise:
+        nodes = {pod.node for pod in pods if pod.node}
+        terminating = sum(pod.state is State.RELEASING for node in nodes for pod in node.pods)
+        return Promise(
+            placements_of(pods), WaitingForRoom(len(pods), terminating, self._placer.stuck_pods(pods[0].shape))
+        )
+
+
+def placements_of(pods: Iterable[Pod]) -> tuple[Placement, ...]:
+    return tuple([Placement(PodRef.of(pod), pod.node.name) for pod in pods if pod.node])

@@ -1,0 +1,1 @@
+"""Choosing whom to evict. `search.py` leads; `rules.py` says who may go, and `units.py` at what cost."""

@@ -1,0 +1,83 @@
+"""Which of a node's units together free what it lacks, at little harm. Arithmetic only: no books are touched."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from lahar.scheduler.victims.units import Harm, Unit
+
+Lack = Mapping[Hashable, int]
+"""Amounts of resources, and a 1 for each pod that clashes with the newcomer."""
+
+
+class Option(NamedTuple):
+    harm: Harm
+    unit: Unit
+    frees: Lack
+
+
+def coverage(frees: Mapping[Any, int], lack: Mapping[Any, int]) -> float:
+    return sum([min(frees.get(key, 0) / amount, 1) for key, amount in lack.items()])
+
+
+def cover(lack: Lack, spares: Sequence[Option], wholes: Sequence[Option]) -> list[Option] | None:
+    """Whole jobs are taken only for what all the spare pods together cannot free, and as few as will do."""
+    stopped: list[Option] = []
+    beyond_spares = _left(lack, spares)
+    for whole in sorted(wholes, key=lambda option: (-coverage(option.frees, beyond_spares), option.harm)):
+        if not beyond_spares:
+            break
+        own = [spare for spare in spares if spare.unit.job is whole.unit.job]
+        stopped.append(whole)
+        if own:
+            spares = [spare for spare in spares if spare.unit.job is not whole.unit.job]
+            beyond_spares = _left(lack, [*stopped, *spares])
+        else:
+            beyond_spares = _left(beyond_spares, [whole])
+    if beyond_spares:
+        return None
+    stopped = _without_needless(stopped, _left(lack, spares))
+    rest = _left(lack, stopped)
+    if not rest:
+        return stopped
+    # Several small pods that each cost little can cost more than one large one.
+    cheapest = _enough(rest, sorted(spares, key=attrgetter("harm")))
+    if len(cheapest) > 1:
+        largest = _enough(rest, sorted(spares, key=lambda option: (-coverage(option.frees, rest), option.harm)))
+        cheapest = min(cheapest, largest, key=harm_of)
+    return stopped + cheapest
+
+
+def harm_of(options: Sequence[Option]) -> Harm:
+    return Harm.of([option.harm for option in options])
+
+
+def _enough(lack: Lack, options: Sequence[Option]) -> list[Option]:
+    chosen, left = [], lack
+    for option in options:
+        if left.keys() & option.frees.keys():
+            chosen.append(option)
+            left = _left(left, [option])
+    return _without_needless(chosen, lack)
+
+
+def _without_needless(chosen: list[Option], lack: Lack) -> list[Option]:
+    if len(chosen) < 2:
+        return chosen
+    surplus = {key: sum([option.frees.get(key, 0) for option in chosen]) - amount for key, amount in lack.items()}
+    kept = []
+    for option in sorted(chosen, key=attrgetter("harm"), reverse=True):
+        if all(option.frees.get(key, 0) <= extra for key, extra in surplus.items()):
+            surplus = {key: extra - option.frees.get(key, 0) for key, extra in surplus.items()}
+        else:
+            kept.append(option)
+    return kept
+
+
+def _left(lack: Lack, options: Sequence[Option]) -> Lack:
+    left = dict(lack)
+    for option in options:
+        for key, amount in option.frees.items():
+            if key in left:
+                left[key] -= amount
+    return {key: amount for key, amount in left.items() if amount > 0}

@@ -1,0 +1,133 @@
+"""The cheapest way, within a pool, to clear a node for a pod or to make room under a queue's limit."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Shape
+from lahar.cluster.states import EVICTABLE
+from lahar.scheduler.contracts import Claim
+from lahar.scheduler.placer import Fence, Placer
+from lahar.scheduler.victims.bids import Bids, Offer
+from lahar.scheduler.victims.cover import Lack, Option, cover, coverage, harm_of
+from lahar.scheduler.victims.pool import Pool
+from lahar.scheduler.victims.units import Unit
+from lahar.scheduler.work import Work
+
+
+class Market:
+    """Twins share one, so that the nodes are priced once for all of them."""
+
+    def __init__(self, cluster: Cluster, placer: Placer, pool: Pool, work: Work) -> None:
+        self.pool = pool
+        self.banned: set[Pod] = set()
+        """Pods that had a ground alone, and lost it once others were taken."""
+        self._cluster = cluster
+        self._placer = placer
+        self._work = work
+        self._nodes: dict[Shape, tuple[Bids[Node], int]] = {}
+        self._holders: dict[frozenset[str], Bids[Pod]] = {}
+
+    def forget_prices(self) -> None:
+        """Victims have been put back, so prices anywhere may have fallen."""
+        self.banned.clear()
+        self._nodes.clear()
+        self._holders.clear()
+
+    def cheapest_node(self, claim: Claim, shape: Shape, fences: Sequence[Fence]) -> tuple[Node, Offer] | None:
+        curable, clashing = self._placer.curable(shape)
+        for fence in fences:
+            curable = curable & fence.allowed
+
+        def price(node: Node, *, trusting: bool = False) -> Offer | None:
+            if not curable[node.index]:
+                return None
+            self._work.victims_priced += len(node.pods)
+            clashes = self._placer.clashes(shape, node) if clashing[node.index] else set()
+            short = self._placer.shortfall(shape, node, Horizon.LATER)
+            asking = None if trusting else claim._replace(short=short.keys())
+            chosen = _Clearing(self, node, shape, short, clashes, asking).cheapest()
+            return Offer(harm_of(chosen), [option.unit for option in chosen], short.keys()) if chosen else None
+
+        table = self._cluster.nodes
+        bids, position = self._nodes.get(shape, (None, -1))
+        changes = table.changes_since(position)
+        if bids is None or changes is None:
+            *_, room = self._placer.room_without(shape, self.pool.strata)
+            nodes = [table.ordered[index] for index in np.flatnonzero(curable & (room > 0))]
+            bids = Bids((offer.harm, node.name, node) for node in nodes if (offer := price(node, trusting=True)))
+        else:
+            for index, _ in changes:
+                bids.reconsider(table.ordered[index].name, table.ordered[index])
+        self._nodes[shape] = (bids, table.position)
+        if found := bids.pop(price):
+            bids.reconsider(found[0].name, found[0])
+        return found
+
+    def cheapest_holder(self, claim: Claim, shape: Shape) -> Offer | None:
+        """A unit, on any node, that holds some of what the claim is `short` of."""
+        pool, short = self.pool, frozenset(claim.short)
+
+        def price(pod: Pod) -> Offer | None:
+            if pod.state not in EVICTABLE or not pool.judge(unit := pool.units.holding(pod), claim, shape):
+                return None
+            return Offer(pool.harm(unit), [unit], short)
+
+        if short not in self._holders:
+            alone = [Unit(job, [pod], False) for job in pool.jobs() for pod in job.pods if pod.state in EVICTABLE]
+            self._work.victims_priced += len(alone)
+            holders = (unit for unit in alone if not short.isdisjoint(unit.pods[0].shape.request))
+            self._holders[short] = Bids((pool.harm(unit), unit.pods[0].key, unit.pods[0]) for unit in holders)
+        found = self._holders[short].pop(price)
+        return found[1] if found else None
+
+
+class _Clearing:
+    """What one node has to offer. Without a claim no plugin is asked, and the price is a lower bound."""
+
+    def __init__(
+        self, market: Market, node: Node, shape: Shape, short: dict[str, int], clashes: set[Pod], claim: Claim | None
+    ) -> None:
+        self._pool, self._banned = market.pool, market.banned
+        self._node, self._shape, self._short, self._clashes, self._claim = node, shape, short, clashes, claim
+        self._lack: dict[Hashable, int] = dict.fromkeys(clashes, 1)
+        self._lack.update(short.items())
+
+    def cheapest(self) -> list[Option] | None:
+        useful: dict[Job, list[Pod]] = {}
+        for pod in (*self._node.pods, *(pod for pod in self._clashes if pod.node is not self._node)):
+            is_in_the_way = pod in self._clashes or not self._short.keys().isdisjoint(pod.shape.request)
+            if is_in_the_way and pod.job and pod.state in EVICTABLE:
+                useful.setdefault(pod.job, []).append(pod)
+        spares, wholes = [], []
+        for job, pods in useful.items():
+            if (rank := self._pool.rank(job)) is not None:
+                own = self._spare_options(job, pods, rank) if len(job.pods) > 1 else []
+                spares += own
+                if len(own) < len(pods) and (whole := self._option(self._pool.units.whole(job), pods, rank)):
+                    wholes.append(whole)
+        return cover(self._lack, spares, wholes)
+
+    def _spare_options(self, job: Job, pods: list[Pod], rank: int) -> list[Option]:
+        """If the job cannot spare them all, it offers those that free the most."""
+        if not self._pool.units.spare(job, pods):
+            return []
+        options = {pod: option for pod in pods if (option := self._option(Unit(job, [pod], False), [pod], rank))}
+        order = sorted(options, key=lambda pod: (-coverage(options[pod].frees, self._lack), options[pod].harm))
+        return [options[pod] for pod in self._pool.units.spare(job, order)]
+
+    def _option(self, unit: Unit, here: Sequence[Pod], rank: int) -> Option | None:
+        if self._claim and not (
+            self._banned.isdisjoint(unit.pods) and self._pool.judge(unit, self._claim, self._shape)
+        ):
+            return None
+        return Option(self._pool.units.harm(unit, rank), unit, self._freed_by(here))
+
+    def _freed_by(self, pods: Sequence[Pod]) -> Lack:
+        freed: dict[Hashable, int] = dict.fromkeys(self._clashes.intersection(pods), 1) if self._clashes else {}
+        for pod in pods:
+            if pod.node is self._node:
+                for resource in self._short:
+                    if amount := pod.shape.request[resource]:
+                        freed[resource] = freed.get(resource, 0) + amount
+        return freed

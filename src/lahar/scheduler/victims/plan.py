@@ -1,0 +1,126 @@
+"""One plan for a claimant: a node for each of its pods, and the victims that must go for them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape, State
+from lahar.cluster.states import PLACED
+from lahar.objects.resources import Resources
+from lahar.scheduler.contracts import Claim
+from lahar.scheduler.placer import Fence, Placer
+from lahar.scheduler.policy import Policy
+from lahar.scheduler.search import QueueCheck
+from lahar.scheduler.seating import Seat, in_passes
+from lahar.scheduler.victims.bids import Offer
+from lahar.scheduler.victims.market import Market
+from lahar.scheduler.victims.sparing import Sparing
+from lahar.scheduler.victims.taken import Taken
+from lahar.scheduler.victims.units import Harm, Unit
+
+
+class Plan:
+    """While it stands, the books show its victims as leaving and its pods as sketched."""
+
+    def __init__(
+        self, cluster: Cluster, placer: Placer, policy: Policy, market: Market, claim: Claim, refuse: QueueCheck
+    ) -> None:
+        self.seats: list[Seat] = []
+        self.victims = Taken(cluster)
+        self.has_taken = False
+        self._cluster, self._placer, self._policy, self._market = cluster, placer, policy, market
+        self._claim, self._refuse = claim, refuse
+        self._set_aside: list[Pod] = []
+        self._stuck: tuple[Shape, int] | None = None
+        """The shape that last found no node, and how many pods were seated then."""
+
+    def make(self, pods: Sequence[tuple[Pod, Shape]], fences: Sequence[Fence], first: Offer | None = None) -> bool:
+        """Takes `first`, and then what is cheapest for each pod in turn. Undo it if this fails."""
+        preempting = next(shape for _, shape in pods if shape.may_preempt)
+        if first and not self._take(first, preempting):
+            return False
+        if not in_passes(pods, lambda each: self._seat(*each, fences)) or not self._make_queue_room(preempting):
+            return False
+        sparing = Sparing(
+            self._cluster,
+            self._placer,
+            self._policy,
+            self.seats,
+            self.victims,
+            lambda: not self._refuse(self._claim.request),
+        )
+        if not sparing.claimant_fits():
+            return False
+        sparing.put_back(self._dearness)
+        return True
+
+    def harm(self) -> tuple[int, int, Harm]:
+        """For comparing plans: the last queue to pay, the highest job priority, and then the rest."""
+        parts = [self._dearness(job, pods) for job, pods in self.victims.by_job().items()]
+        harm = Harm.of([harm for _, _, harm in parts])
+        return (harm.queue_rank, max((priority for _, priority, _ in parts), default=-(2**31)), harm)
+
+    def undo(self) -> None:
+        for seat in self.seats:
+            self._cluster.move(seat.pod, State.PENDING, None)
+        self._set_aside = list(self.victims.was)
+        self.victims.undo()
+
+    def redo(self) -> None:
+        self.victims.take_again(self._set_aside)
+        for seat in self.seats:
+            self._cluster.move(seat.pod, State.SKETCHED, seat.node)
+
+    def _seat(self, pod: Pod, shape: Shape, fences: Sequence[Fence]) -> bool:
+        if self._stuck == (shape, len(self.seats)):
+            return False
+        has_room = self._placer.room(shape, Horizon.LATER).any()
+        node = self._placer.choose(shape, Horizon.LATER, fences) if has_room else None
+        if node is None and shape.may_preempt:
+            node = self._clear_a_node(shape, fences)
+        if node:
+            self.seats.append(Seat(pod, shape, node))
+            self._cluster.move(pod, State.SKETCHED, node)
+        else:
+            self._stuck = (shape, len(self.seats))
+        return node is not None
+
+    def _clear_a_node(self, shape: Shape, fences: Sequence[Fence]) -> Node | None:
+        while found := self._market.cheapest_node(self._claim, shape, fences):
+            node, offer = found
+            if self._take(offer, shape, partial(self._placer.accepts, shape, node, Horizon.LATER)):
+                return node
+        return None
+
+    def _make_queue_room(self, shape: Shape) -> bool:
+        request = self._claim.request
+        while refusal := self._refuse(request):
+            short = [name for name, amount in request.items() if self._refuse(Resources({name: amount}))]
+            offer = self._market.cheapest_holder(self._claim._replace(short=short), shape)
+            if offer is None:
+                return False
+            self._take(offer, shape, partial(self._is_eased, refusal))
+        return True
+
+    def _is_eased(self, refusal: Reason) -> bool:
+        return self._refuse(self._claim.request) != refusal
+
+    def _take(self, offer: Offer, shape: Shape, helps: Callable[[], bool] = lambda: True) -> bool:
+        """Each unit is judged with the earlier ones gone. If one has no ground then, or they do not help, all stay."""
+        claim = self._claim._replace(short=offer.short)
+        taken: list[Pod] = []
+        for unit in offer.units:
+            if not (ground := self._market.pool.judge(unit, claim, shape)):
+                break
+            self.has_taken = True
+            self.victims.take(unit, ground)
+            taken += unit.pods
+        else:
+            if helps():
+                return True
+        self._market.banned.update(unit.pods)
+        self.victims.put_back(taken)
+        return False
+
+    def _dearness(self, job: Job, pods: Sequence[Pod]) -> tuple[int, int, Harm]:
+        harm = self._market.pool.harm(Unit(job, pods, not job.count(*PLACED)))
+        return (harm.queue_rank, job.priority, harm)

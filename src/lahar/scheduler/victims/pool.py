@@ -1,0 +1,49 @@
+"""The jobs that a claim may take from, and the verdict on taking a part of one."""
+
+from collections.abc import Sequence
+
+from lahar.cluster import Job, Pod, Reason, Shape
+from lahar.cluster.strata import Stratum
+from lahar.scheduler.contracts import Claim, Ground
+from lahar.scheduler.victims import reasons
+from lahar.scheduler.victims.rules import ClaimRules
+from lahar.scheduler.victims.units import Harm, Unit, Units
+
+
+class Pool:
+    def __init__(self, rules: ClaimRules, units: Units, strata: Sequence[Stratum], only: Job | None) -> None:
+        self.units = units
+        self.strata = strata
+        self.spared: dict[Pod, Reason] = {}
+        self._rules = rules
+        self._only = only
+        self._queues = list(dict.fromkeys(stratum.queue for stratum in strata))
+        self._ranks = {(queue, priority): self._queues.index(queue) for queue, priority in strata}
+
+    def rank(self, job: Job) -> int | None:
+        """Its queue's place in the order of paying, or None for a job that is not in the pool."""
+        return self._ranks.get((job.queue, job.priority)) if job.queue and self._only in (None, job) else None
+
+    def jobs(self) -> list[Job]:
+        return [job for queue in self._queues for job in queue.jobs if job.allocated and self.rank(job) is not None]
+
+    def harm(self, unit: Unit) -> Harm:
+        return self.units.harm(unit, self.rank(unit.job) or 0)
+
+    def judge(self, unit: Unit, claim: Claim, shape: Shape) -> Ground | None:
+        """The ground for taking the unit now, for a pod of this shape. If there is none, notes why."""
+        ground = self._rules.ground(claim, unit.pods)
+        objection = self._objection(unit, claim, shape) if ground else reasons.NO_GROUND
+        if objection is None:
+            return ground
+        for pod in unit.pods:
+            self.spared.setdefault(pod, objection)
+        return None
+
+    def _objection(self, unit: Unit, claim: Claim, shape: Shape) -> Reason | None:
+        if shape.is_best_effort and not all(pod.shape.is_best_effort for pod in unit.pods):
+            return reasons.NOT_BEST_EFFORT
+        if guard := self._rules.guards.against(unit.pods, claim.queue):
+            return guard
+        against_whole = reasons.OWN_GANG if unit.job is claim.job else self._rules.against_whole_gangs
+        return against_whole if against_whole and self.units.breaks_gang(unit) else None

@@ -1,0 +1,103 @@
+"""Who may be evicted by one action: an eviction needs a ground, and no guard against it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from lahar.cluster import Pod, Queue, Reason
+from lahar.cluster.states import EVICTABLE
+from lahar.cluster.strata import Stratum
+from lahar.scheduler.config.switches import Switch
+from lahar.scheduler.contracts import Claim, Ground, Vote
+from lahar.scheduler.policy import Policy, first_objection
+from lahar.scheduler.victims import reasons
+
+
+class Guards:
+    """They hold in whichever tier they stand."""
+
+    def __init__(self, policy: Policy, switch: Switch | None = None) -> None:
+        self.plugins = [plugin for tier in policy.by_tier("guard", switch) for plugin in tier]
+        self._hooks = [plugin.guard for plugin in self.plugins]
+
+    def against(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
+        """`victims` are of one job."""
+        for pod in victims:
+            if not pod.is_preemptable:
+                return reasons.NOT_PREEMPTABLE
+            if pod.state not in EVICTABLE:
+                return reasons.STILL_STARTING
+            if pod.refusal:
+                return pod.refusal
+        if victims[0].job and victims[0].job.preemptable is False:
+            return reasons.NOT_PREEMPTABLE
+        return self.of_plugins(victims, for_queue)
+
+    def of_plugins(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
+        return first_objection(self._hooks, victims, for_queue)
+
+
+class ClaimRules:
+    def __init__(
+        self, policy: Policy, kind: Literal["preempt", "reclaim"], *, whole_bundles: bool | None = None
+    ) -> None:
+        """`whole_bundles` is given by the gang actions, which no switch governs."""
+        self.is_reclaim = kind == "reclaim"
+        self.is_gang_action = whole_bundles is not None
+        switch = None if self.is_gang_action else Switch.RECLAIMABLE if self.is_reclaim else Switch.PREEMPTABLE
+        self._policy = policy
+        self.hook = f"{kind}_ground"
+        self.tiers = policy.by_tier(self.hook, switch)
+        self._first_judges = next(filter(None, self.tiers), [])
+        self._may_reclaim = policy.hooks("may_reclaim", Switch.PREEMPTIVE) if self.is_reclaim else []
+        self._victim_order = policy.hooks("victim_order")
+        self.guards = Guards(policy, switch)
+        self.against_whole_gangs = reasons.NO_WHOLE_BUNDLE if whole_bundles is False else None
+        # This is the one layout in which Volcano never takes a gang, so operators rely on it.
+        for position, gang_plugins in enumerate(policy.by_tier("minimums", switch) if switch else ()):
+            if gang_plugins and not any(self.tiers[position + 1 :]):
+                self.against_whole_gangs = reasons.GANG_SWITCH
+
+    def may_claim(self, claim: Claim) -> bool:
+        return all(hook(claim) for hook in self._may_reclaim)
+
+    def ground(self, claim: Claim, victims: Sequence[Pod]) -> Ground | None:
+        """In each tier any rejection refuses, and otherwise any permit is the ground. With no vote there is none."""
+        for tier in self.tiers:
+            ground = None
+            for plugin in tier:
+                vote = getattr(plugin, self.hook)(claim, victims)
+                if vote is Vote.REJECT:
+                    return None
+                if vote is not Vote.ABSTAIN:
+                    ground = ground or (reasons.Permitted(plugin.name) if vote is Vote.PERMIT else vote)
+            if ground:
+                return ground
+        return None
+
+    def may_take_promise(self, claim: Claim, promised: Sequence[Pod]) -> bool:
+        """Whether the claimant could evict these pods, had they started."""
+        job = promised[0].job
+        is_preemptable = all(pod.is_preemptable for pod in promised) and not (job and job.preemptable is False)
+        return (
+            is_preemptable
+            and self.ground(claim, promised) is not None
+            and not self.guards.of_plugins(promised, claim.queue)
+        )
+
+    def strata(self, claim: Claim, queues: Iterable[Queue]) -> list[Stratum]:
+        """Where victims may be found, in the order in which they are to pay."""
+        payers = [queue for queue in queues if queue is not claim.queue] if self.is_reclaim else [claim.queue]
+        found = {queue: priorities for queue in payers if (priorities := self._exposed_priorities(claim, queue))}
+        order = list(found)
+        if len(order) > 1:
+            order.sort(key=self._policy.queue_order, reverse=True)
+            order.sort(key=lambda queue: [hook(claim, queue) for hook in self._victim_order])
+        return [Stratum(queue, priority) for queue in order for priority in found[queue]]
+
+    def _exposed_priorities(self, claim: Claim, queue: Queue) -> list[int]:
+        priorities = sorted(priority for priority, pods in queue.placed.items() if pods) if self._first_judges else []
+        if self.is_gang_action and not self.is_reclaim:
+            priorities = [priority for priority in priorities if priority < claim.job.priority]
+        return [
+            each for each in priorities if not any(judge.shields(claim, queue, each) for judge in self._first_judges)
+        ]

@@ -1,0 +1,189 @@
+"""The one victim search, behind `preempt`, `reclaim` and their gang variants.
+
+Victims are sought in as few strata (a queue at one job priority) as will do. Arrays say how many that must at least be,
+and which nodes could then hold the pod; only the pods on those nodes are looked at.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from lahar.cluster import Horizon, Job, Pod, Reason, Shape
+from lahar.cluster.strata import Stratum
+from lahar.objects.quantity import PODS
+from lahar.objects.resources import Resources
+from lahar.scheduler.contracts import Claim
+from lahar.scheduler.need import Lineup, Need
+from lahar.scheduler.placer import Fence
+from lahar.scheduler.search import QueueCheck
+from lahar.scheduler.victims import reasons
+from lahar.scheduler.victims.bids import Offer
+from lahar.scheduler.victims.cover import coverage
+from lahar.scheduler.victims.market import Market
+from lahar.scheduler.victims.plan import Plan
+from lahar.scheduler.victims.pool import Pool
+from lahar.scheduler.victims.rules import ClaimRules
+from lahar.scheduler.victims.units import Units
+
+if TYPE_CHECKING:
+    from lahar.scheduler.context import Context
+
+_MOST_DEPTHS = 8
+_LARGE_JOBS_TRIED = 2
+_GUARDS_NAMED = 3
+
+
+def claim_of(lineup: Lineup, need: Need) -> Claim:
+    """For the pods that are tried first."""
+    need = need.pinned(need.runs)
+    assert lineup.job.queue
+    return Claim(lineup.job, lineup.job.queue, [pod for pod, _ in lineup.pods_for(need)], need.first_choice())
+
+
+class VictimSearch:
+    """For one set of twins, for the length of one action."""
+
+    def __init__(
+        self, context: "Context", rules: ClaimRules, fences: Sequence[Fence], inside: Job | None = None
+    ) -> None:
+        """With `inside`, victims are sought among that job's own pods."""
+        self._context, self._rules, self._fences, self._inside = context, rules, fences, inside
+        self._units = Units(context.policy, context.cluster.nodes.total, context.now)
+        self._markets: dict[tuple[Stratum, ...], Market] = {}
+        self._spared: dict[Pod, Reason] = {}
+
+    def run(self, lineup: Lineup, need: Need) -> Plan | Reason:
+        """On success the plan stands in the books. It may have no victims."""
+        refusal = None
+        for pinned in dict.fromkeys(map(need.pinned, self._context.search.orders(need))):
+            outcome = self._run_in_order(lineup, pinned)
+            if isinstance(outcome, Plan):
+                return outcome
+            refusal = refusal or outcome
+        assert refusal
+        return refusal
+
+    def rule_out(self, lineup: Lineup, need: Need) -> Reason | None:
+        """Why no plan can exist, if that shows without looking at any pod."""
+        if need.leaves_choice:
+            return None
+        claim = claim_of(lineup, need)
+        if objection := self._objection(claim, need):
+            return objection
+        strata = self._strata(claim)
+        return self._no_victims(strata) if next(self._depths(need, strata), None) is None else None
+
+    def _objection(self, claim: Claim, need: Need) -> Reason | None:
+        if not (claim.job.may_preempt and any(run.shape.may_preempt for run in need.runs)):
+            return reasons.NEVER_PREEMPTS
+        return None if self._rules.may_claim(claim) else reasons.NO_SHARE_LEFT
+
+    def _run_in_order(self, lineup: Lineup, need: Need) -> Plan | Reason:
+        claim, pods = claim_of(lineup, need), lineup.pods_for(need)
+        if objection := self._objection(claim, need):
+            return objection
+        strata = self._strata(claim)
+        for depth in self._depths(need, strata):
+            market = self._market(tuple(strata[:depth]))
+            if plan := self._plan(market, claim, pods):
+                return self._improved(plan, market, claim, pods)
+            self._spared |= market.pool.spared
+        return self._no_victims(strata)
+
+    def _strata(self, claim: Claim) -> list[Stratum]:
+        if self._inside:
+            return [Stratum(claim.queue, claim.job.priority)]
+        strata = self._rules.strata(claim, self._context.cluster.queues.values())
+        if not self._rules.is_reclaim:
+            return strata
+        for queue in {queue for queue, _ in strata if not queue.spec.reclaimable}:
+            held = (pod for job in queue.jobs for pod in job.pods if pod.node)
+            self._spared |= dict.fromkeys(held, reasons.NOT_RECLAIMABLE)
+        return [stratum for stratum in strata if stratum.queue.spec.reclaimable]
+
+    def _depths(self, need: Need, strata: Sequence[Stratum]) -> Iterator[int]:
+        """How many strata to search: first the fewest whose pods hold enough, if all of them went."""
+        shapes = list({run.shape: None for run in need.runs})
+        rooms = zip(*(self._context.placer.room_without(shape, strata) for shape in shapes), strict=True)
+        counts = ({shape: int(room.sum()) for shape, room in zip(shapes, each, strict=True)} for each in rooms)
+        least = next((depth for depth, room in enumerate(counts) if need.could_be_met(room)), None)
+        if least is not None:
+            least = min(max(least, 1), len(strata))
+            yield from range(least, len(strata), 1 + (len(strata) - least) // _MOST_DEPTHS)
+            yield len(strata)
+
+    def _market(self, strata: tuple[Stratum, ...]) -> Market:
+        if strata not in self._markets:
+            context = self._context
+            pool = Pool(self._rules, self._units, strata, self._inside)
+            self._markets[strata] = Market(context.cluster, context.placer, pool, context.work)
+        return self._markets[strata]
+
+    def _plan(
+        self, market: Market, claim: Claim, pods: Sequence[tuple[Pod, Shape]], first: Offer | None = None
+    ) -> Plan | None:
+        context = self._context
+        plan = Plan(context.cluster, context.placer, context.policy, market, claim, self._queue_check(claim))
+        if plan.make(pods, self._fences, first):
+            return plan
+        plan.undo()
+        if plan.has_taken:
+            market.forget_prices()
+        return None
+
+    def _improved(self, plan: Plan, market: Market, claim: Claim, pods: Sequence[tuple[Pod, Shape]]) -> Plan:
+        """Pod by pod, many small jobs look cheaper than the one large job that would make room for all of them."""
+        if len(pods) < 2 or len(plan.victims) < 2 or (least := plan.harm())[-1].jobs_stopped < 2:
+            return plan
+        large = [job for job in market.pool.jobs() if len(job.pods) > 1]
+        if not large:
+            return plan
+        plan.undo()
+        for first in islice(self._largest(large, market, claim, pods[0][1]), _LARGE_JOBS_TRIED):
+            market.forget_prices()
+            if other := self._plan(market, claim, pods, first):
+                least, plan = min((least, plan), (other.harm(), other), key=lambda each: each[0])
+                other.undo()
+        market.forget_prices()
+        plan.redo()
+        return plan
+
+    def _largest(self, jobs: Sequence[Job], market: Market, claim: Claim, shape: Shape) -> Iterator[Offer]:
+        """The jobs that hold the most of what is claimed, and of those the cheapest."""
+        placer, pool = self._context.placer, market.pool
+        asked = claim.request.beyond({PODS: claim.request[PODS]}) or claim.request
+        ranked = [(-coverage(job.allocated, asked), pool.harm(unit := self._units.whole(job)), unit) for job in jobs]
+        for _, harm, unit in sorted(ranked, key=lambda each: each[:2]):
+            nodes = {pod.node for pod in unit.pods if pod.node and pod.node.facts}
+            short = {resource for node in nodes for resource in placer.shortfall(shape, node, Horizon.LATER)}
+            if len(nodes) > 1 and short and pool.judge(unit, claim._replace(short=short), shape):
+                yield Offer(harm, [unit], short)
+
+    def _queue_check(self, claim: Claim) -> QueueCheck:
+        """Limits hold as they will be after the evictions. Preempting must not be a way to borrow kept room."""
+        context, queue = self._context, claim.queue
+        before = Resources(queue.allocated)
+
+        def refuse(request: Resources) -> Reason | None:
+            if request.keys() == {PODS}:
+                return None
+            if (limit := context.policy.over_limit(queue, request)) or self._rules.is_reclaim:
+                return limit
+            growth = Resources(
+                {name: n for name, n in request.items() if name != PODS and queue.allocated[name] + n > before[name]}
+            )
+            share = context.policy.over_share(queue, growth) if growth else None
+            return share if share and context.kept_room.bars([pod.shape for pod in claim.pods]) else None
+
+        return refuse
+
+    def _no_victims(self, strata: Sequence[Stratum]) -> Reason:
+        # That most pods give no ground is no news, so guards come first.
+        counts = Counter(self._spared.values())
+        named = sorted(counts, key=lambda why: (why is reasons.NO_GROUND, -counts[why], str(why)))[:_GUARDS_NAMED]
+        spared = [
+            reasons.Spared(counts[why], min(pod.key for pod, its in self._spared.items() if its == why), why)
+            for why in named
+        ]
+        return reasons.NoVictims(sum(queue.placed[priority] for queue, priority in strata), tuple(spared))

@@ -1,0 +1,86 @@
+"""No needless victim: with the claimant's nodes fixed, puts back every job and every pod that can stay."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from lahar.cluster import Cluster, Horizon, Job, Node, Pod, State
+from lahar.objects.resources import Tally
+from lahar.scheduler.contracts import SortKey
+from lahar.scheduler.need import missing_of
+from lahar.scheduler.placer import Placer
+from lahar.scheduler.policy import Policy
+from lahar.scheduler.seating import Seat, in_passes, seat_all
+from lahar.scheduler.victims.taken import Taken
+
+
+class Sparing:
+    def __init__(
+        self,
+        cluster: Cluster,
+        placer: Placer,
+        policy: Policy,
+        seats: Sequence[Seat],
+        victims: Taken,
+        has_queue_room: Callable[[], bool],
+    ) -> None:
+        self._cluster, self._placer, self._policy = cluster, placer, policy
+        self._seats, self._victims, self._has_queue_room = seats, victims, has_queue_room
+        self._looks_around = any(map(placer.looks_around, {seat.shape for seat in seats}))
+        self._seats_on: dict[Node | None, list[Seat]] = {}
+        for seat in seats:
+            self._seats_on.setdefault(seat.node, []).append(seat)
+
+    def claimant_fits(self) -> bool:
+        """A victim may have been the very neighbour that one of its pods was placed for."""
+        return not self._looks_around or self._fit(self._seats)
+
+    def put_back(self, dearness: Callable[[Job, Sequence[Pod]], SortKey]) -> None:
+        jobs = self._victims.by_job()
+        for job in sorted(jobs, key=lambda job: dearness(job, jobs[job]), reverse=True):
+            if not self._try(job, jobs[job]) and len(jobs[job]) > 1:
+                alone = sorted(([pod] for pod in jobs[job]), key=partial(dearness, job), reverse=True)
+                in_passes(alone, partial(self._try, job))
+
+    def _try(self, job: Job, pods: Sequence[Pod]) -> bool:
+        if not self._have_room(pods):
+            return False
+        self._victims.put_back(pods)
+        if self._may_stay(job, pods):
+            return True
+        self._victims.take_again(pods)
+        return False
+
+    def _may_stay(self, job: Job, pods: Sequence[Pod]) -> bool:
+        if missing_of(job, self._policy.floors(job)) and not self._victims.was.keys().isdisjoint(job.pods):
+            return False
+        beside = [seat for node in {pod.node for pod in pods} for seat in self._seats_on.get(node, ())]
+        if not self._has_queue_room():
+            return False
+        if not self._looks_around:
+            return self._fit(beside)
+        # A clash on the same node is the usual case, and is found without seating the whole gang again.
+        is_clash = any(not self._placer.clashes(seat.shape, seat.node).isdisjoint(pods) for seat in beside)
+        return not is_clash and self._fit(self._seats)
+
+    def _have_room(self, returning: Sequence[Pod]) -> bool:
+        """Most victims are needed for their resources, which shows without touching the books."""
+        more: defaultdict[Node, Tally] = defaultdict(Tally)
+        for pod in returning:
+            if pod.node and pod.node in self._seats_on:
+                more[pod.node].add(pod.shape.request)
+        return all(
+            self._cluster.nodes.held(resource, node, Horizon.LATER) + amount <= node.facts.allocatable[resource]
+            for node, amounts in more.items()
+            for resource, amount in amounts.items()
+            if node.facts and any(resource in seat.shape.request for seat in self._seats_on[node])
+        )
+
+    def _fit(self, seats: Sequence[Seat]) -> bool:
+        for seat in seats:
+            self._cluster.move(seat.pod, State.PENDING, None)
+        if seat_all(self._cluster, self._placer, seats, State.SKETCHED):
+            return True
+        for seat in seats:
+            self._cluster.move(seat.pod, State.SKETCHED, seat.node)
+        return False

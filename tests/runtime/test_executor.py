@@ -35,8 +35,8 @@ class Notes:
         self.marked.append(job)
         yield
 
-    def give_back(self, request, result):
-        self.given_back[request.pod.name] = result.why
+    def give_back(self, entry, result):
+        self.given_back[entry.request.pod.name] = result.why
 
     def record(self, action, request, result):
         assert request.pod.name not in self.outcomes

@@ -7,8 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import urllib3
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
+from lahar.objects.volcano import EVICTING_ANNOTATION
 from testbed import builders
 from testbed.waiting import eventually
 
@@ -41,6 +44,18 @@ class Process:
         eventually(lambda: self._process.poll() is not None or text in self.log, f"{text!r} in the log")
         assert text in self.log
 
+    def metric(self, name, **labels):
+        """Needs `--enable-metrics`. A count that has not begun is 0."""
+        self.wait_for("/metrics")
+        page = urllib3.request("GET", re.search(r"serving (\S+)", self.log)[1]).data.decode()
+        samples = (sample for family in text_string_to_metric_families(page) for sample in family.samples)
+        return sum(
+            sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+    def wait_metric(self, name, value, **labels):
+        eventually(lambda: self.metric(name, **labels) == value, f"{name} {labels} to be {value}")
+
     def send(self, number):
         self._process.send_signal(number)
 
@@ -68,6 +83,17 @@ class View:
         pods = self._admin.list("Pod")
         return {pod["metadata"]["name"]: pod["spec"]["nodeName"] for pod in pods if "nodeName" in pod["spec"]}
 
+    def terminating(self):
+        return {pod["metadata"]["name"] for pod in self._admin.list("Pod") if "deletionTimestamp" in pod["metadata"]}
+
+    def nominations(self):
+        """The node that is held for each pod that waits."""
+        waiting = (pod for pod in self._admin.list("Pod") if "nodeName" not in pod["spec"])
+        return {pod["metadata"]["name"]: node for pod in waiting if (node := pod["status"].get("nominatedNodeName"))}
+
+    def is_marked(self, group):
+        return EVICTING_ANNOTATION in self._admin.get("PodGroup", group)["metadata"].get("annotations", ())
+
     def status(self, kind, name):
         return self._admin.get(kind, name).get("status", {})
 
@@ -81,6 +107,9 @@ class View:
 
     def wait_bound(self, *pods):
         eventually(lambda: self.nodes().keys() >= set(pods), f"the binds of {pods}")
+
+    def wait_terminating(self, *pods):
+        eventually(lambda: self.terminating() >= set(pods), f"the deletion of {pods}")
 
     def wait_status(self, kind, name, **fields):
         def shown():

@@ -2,6 +2,7 @@ import os
 import re
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -78,6 +79,17 @@ def test_a_cluster_that_is_not_ready_for_it_is_one_line(lahar, admin, proxy, fau
 
 def test_a_missing_permission_is_one_line(lahar, admin):
     assert 'cannot list resource "queues"' in refusal(lahar(token=admin.service_account_token("nobody")))
+
+
+@pytest.mark.parametrize("address", ["8080", "127.0.0.1:99999"])
+def test_a_senseless_listen_address_is_one_line(lahar, address):
+    assert "is no address to listen on" in refusal(lahar("--enable-metrics", f"--listen-address={address}"))
+
+
+def test_a_port_that_is_taken_is_one_line(lahar):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        assert "cannot serve metrics" in refusal(lahar("--enable-metrics", f"--listen-address={address}"))
 
 
 def test_a_missing_kubeconfig_is_one_line(spawn, tmp_path):

@@ -1,6 +1,8 @@
 """`lahar run`."""
 
 import logging
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,41 +13,49 @@ from lahar.cluster import Cluster
 from lahar.manifests import InputError, read_configuration
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 from lahar.report.text import printable
-from lahar.scheduler import Scheduler
+from lahar.scheduler import Configuration
 
 
 def run(
     kubeconfig: Kubeconfig = None,
     master: Annotated[str | None, typer.Option(metavar="URL", help="The API server, if not the kubeconfig's.")] = None,
     scheduler_conf: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The scheduler configuration. Else Volcano's default.")
+        str | None, typer.Option(metavar="FILE", help="The configuration, reloaded live. Else Volcano's default.")
     ] = None,
     scheduler_names: SchedulerNames = [SCHEDULER_NAME],
     default_queue: DefaultQueue = DEFAULT_QUEUE,
     lenient_config: Annotated[
         bool, typer.Option("--lenient-config", help="Accept a configuration that looks mistyped.")
     ] = False,
+    enable_metrics: Annotated[bool, typer.Option("--enable-metrics", help="Serve `/metrics`.")] = False,
+    listen_address: Annotated[str, typer.Option(metavar="[HOST]:PORT", help="Where to serve them.")] = ":8080",
 ) -> None:
     """Schedule a live cluster, until SIGTERM or Ctrl-C."""
-    loaded = load(None if scheduler_conf is None else read_configuration(scheduler_conf))
-    if loaded.hazards and not lenient_config:
-        raise InputError(
-            f"{scheduler_conf}: this could bind gangs in part, so correct it or pass --lenient-config: "
-            + loaded.hazards[0]
-        )
-
     # These take longer to import than the other commands take to run.
     import asyncio
 
     from lahar.kube import KubeError
-    from lahar.service import serve
+    from lahar.runtime.endpoint import Address, ListenError
+    from lahar.service import ConfigurationSource, serve
 
+    file = Path(scheduler_conf) if scheduler_conf else None
+    source = ConfigurationSource(file, partial(_read, scheduler_conf, is_lenient=lenient_config))
+    cluster = Cluster(scheduler_names, default_queue)
     _log_to_standard_error()
-    scheduler, cluster = Scheduler(loaded.configuration), Cluster(scheduler_names, default_queue)
     try:
-        asyncio.run(serve(scheduler, cluster, default_queue, kubeconfig, master))
-    except KubeError as error:
+        address = Address.parse(listen_address) if enable_metrics else None
+        asyncio.run(serve(source, cluster, default_queue, kubeconfig, master, address))
+    except (KubeError, ListenError) as error:
         raise InputError(str(error)) from error
+
+
+def _read(file: str | None, *, is_lenient: bool) -> Configuration:
+    loaded = load(None if file is None else read_configuration(file))
+    if loaded.hazards and not is_lenient:
+        raise InputError(
+            f"{file}: this could bind gangs in part, so correct it or pass --lenient-config: {loaded.hazards[0]}"
+        )
+    return loaded.configuration
 
 
 class _OneLine(logging.Formatter):

@@ -15,6 +15,9 @@ class Inbox:
 
     def post(self, change: Callable[[], None]) -> None:
         self._changes.append(change)
+        self.wake()
+
+    def wake(self) -> None:
         self._has_changes.set()
 
     async def wait(self, until: float) -> None:

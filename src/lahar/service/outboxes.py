@@ -10,9 +10,11 @@ class Outboxes:
         self.binds = Outbox(workers=128)
         self.urgent = Outbox(workers=8)
         """Status that something else waits for."""
+        self.claims = Outbox(workers=16)
+        """Nominations and marks, which hold room and finish jobs across a restart."""
         # Each of these costs the API server about as much as a bind.
         self.status = Outbox(workers=16, yields_to=self.binds)
         self.events = Outbox(workers=8, yields_to=self.binds)
 
     async def run(self) -> None:
-        await race(self.binds.run(), self.urgent.run(), self.status.run(), self.events.run())
+        await race(self.binds.run(), self.urgent.run(), self.claims.run(), self.status.run(), self.events.run())

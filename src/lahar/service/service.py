@@ -3,17 +3,19 @@
 import asyncio
 import logging
 import signal
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from lahar import kube
 from lahar.cluster import Cluster
-from lahar.objects import KINDS
+from lahar.runtime.endpoint import Address, serving_metrics
 from lahar.runtime.outbox import Outbox
 from lahar.runtime.tasks import race
-from lahar.scheduler import Scheduler
+from lahar.service.configuration import ConfigurationSource
 from lahar.service.default_queue import ensure_queue
 from lahar.service.driver import Driver
+from lahar.service.loads import poll_loads
+from lahar.service.metrics import Meters
 from lahar.service.outboxes import Outboxes
 
 log = logging.getLogger(__name__)
@@ -23,26 +25,49 @@ LAST_BINDS_SECONDS = 20
 
 
 async def serve(
-    scheduler: Scheduler, cluster: Cluster, default_queue: str, kubeconfig: Path | None, master: str | None
+    source: ConfigurationSource,
+    cluster: Cluster,
+    default_queue: str,
+    kubeconfig: Path | None,
+    master: str | None,
+    metrics_address: Address | None,
 ) -> None:
-    """Schedules until SIGTERM or SIGINT. A `KubeError` means that the set-up is wrong."""
+    """Schedules until SIGTERM or SIGINT. A `KubeError` or a `ListenError` means that the set-up is wrong."""
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
-    async with kube.connect(kubeconfig, master) as client:
+    meters = Meters(cluster)
+    endpoint = serving_metrics(meters.registry, metrics_address) if metrics_address else nullcontext()
+    async with kube.connect(kubeconfig, master) as client, endpoint:
         outboxes = Outboxes()
-        driver = Driver(scheduler, cluster, client, outboxes)
+        driver = Driver(source.current, cluster, client, outboxes, meters)
 
         async def decide() -> None:
             await ensure_queue(client, default_queue)
-            await race(driver.run(), *map(driver.follow, KINDS))
+            await race(driver.run(), _follow_configuration(source, driver, client, meters))
 
         async def decide_until_stopped() -> None:
             await race(decide(), stop.wait())
             await _finish(outboxes.binds)
 
         await race(decide_until_stopped(), outboxes.run())
+
+
+async def _follow_configuration(
+    source: ConfigurationSource, driver: Driver, client: kube.Client, meters: Meters
+) -> None:
+    """And the source of node load that it names."""
+    metrics = source.current.metrics
+    async with asyncio.TaskGroup() as tasks:
+        polling = tasks.create_task(poll_loads(metrics, client, driver.report_loads))
+        async for configuration in source.changes(on_failure=meters.reload_failures.inc):
+            driver.reconfigure(configuration)
+            if vars(configuration.metrics) != vars(metrics):
+                metrics = configuration.metrics
+                polling.cancel()
+                driver.report_loads({})
+                polling = tasks.create_task(poll_loads(metrics, client, driver.report_loads))
 
 
 async def _finish(binds: Outbox) -> None:

@@ -11,7 +11,7 @@ from typing import Protocol
 from prometheus_client import CollectorRegistry, Gauge
 
 from lahar import kube
-from lahar.eviction import Entry, EvictionQueue, Lane, Request, Unit, WholeJob
+from lahar.eviction import Entry, EvictionQueue, Lane, Unit, WholeJob
 from lahar.runtime.evicting.budgets import check_budgets
 from lahar.runtime.evicting.courier import Courier, meets_budgets
 from lahar.runtime.evicting.journal import Journal
@@ -28,7 +28,7 @@ class Producer(Protocol):
     def marking(self, job: WholeJob, unit: Unit) -> AbstractAsyncContextManager[None]:
         """Open from before the job's first pod goes until after its last."""
 
-    def give_back(self, request: Request, result: Result) -> None:
+    def give_back(self, entry: Entry, result: Result) -> None:
         """The pod stays, although it is still wanted gone."""
 
 
@@ -130,7 +130,7 @@ class Executor:
                 self._queue.drop(entry)
             self._journal.record(entry.unit.producer, entry.request, told)
             if told.is_setback:
-                self._producer.give_back(entry.request, told)
+                self._producer.give_back(entry, told)
 
     def _length_of(self, lane: Lane) -> int:
         return sum(entry.unit.lane is lane for entry in self._queue.entries())

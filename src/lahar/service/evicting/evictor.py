@@ -1,0 +1,109 @@
+"""Carries out the core's evictions. The cluster already counts the victims as leaving, so only a setback goes back."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from prometheus_client import CollectorRegistry
+
+from lahar import kube
+from lahar.cluster import Cluster
+from lahar.cluster.reason import counted
+from lahar.eviction import Entry, Lane, Unit, WholeJob
+from lahar.objects import Metadata, Object, Pod, PodGroup, Unreadable
+from lahar.runtime.events import Events
+from lahar.runtime.evicting import Executor, Journal, Outcome, Result
+from lahar.runtime.notice import Notice
+from lahar.runtime.outbox import Outbox
+from lahar.scheduler.config.settings import Evictions
+from lahar.scheduler.decisions import Evict, Nominate, Withdraw, WouldEvict
+from lahar.service.evicting.marks import Marks
+from lahar.service.evicting.nominations import Nominations
+from lahar.service.evicting.units import unit_of
+from lahar.service.inbox import Inbox
+
+# A refusal outlasts the usual time between two shuffles, so that the next one tries another pod.
+SPARED_SECONDS = {Outcome.REFUSED: 360, Outcome.FAILED: 30}
+
+
+class Evictor:
+    def __init__(
+        self,
+        client: kube.Client,
+        outbox: Outbox,
+        events: Events,
+        inbox: Inbox,
+        cluster: Cluster,
+        registry: CollectorRegistry,
+    ) -> None:
+        self._events = events
+        self._inbox = inbox
+        self._cluster = cluster
+        self._nominations = Nominations(client, outbox)
+        self._marks = Marks(client, outbox)
+        self._journal = Journal(events, registry)
+        self._executor = Executor(client, self, self._journal, registry)
+
+    async def run(self) -> None:
+        await self._executor.run()
+
+    def configure(self, settings: Evictions) -> None:
+        rates = {Lane.CLAIM: settings.claim_rate, Lane.SLOW: settings.shuffle_rate}
+        self._executor.configure(rates, settings.max_grace)
+
+    def observe(self, item: Object | Unreadable) -> None:
+        match item:
+            case PodGroup():
+                self._marks.observe(item.metadata)
+            case Pod() if item.status.phase in ("Succeeded", "Failed"):
+                # Its room is free already, and deleting it would take its logs and its result.
+                self._executor.withdraw([item.metadata.uid])
+
+    def forget_pod(self, key: str) -> None:
+        self._nominations.forget(key)
+
+    def take(self, decision: Evict | WouldEvict | Withdraw | Nominate) -> None:
+        match decision:
+            case Evict():
+                self._nominations.decide(decision.nominations)
+                self._executor.add(unit_of(decision))
+            case WouldEvict(eviction):
+                self._report(eviction)
+            case Withdraw(pods):
+                self._executor.withdraw(pod.uid for pod in pods)
+            case Nominate(placements):
+                self._nominations.decide(placements)
+
+    def end_cycle(self, began: float) -> None:
+        self._marks.remove_unheld(began, self._executor.jobs_under_way)
+
+    def _report(self, eviction: Evict) -> None:
+        requests = unit_of(eviction).requests
+        for request in requests:
+            self._journal.record(eviction.action, request, Result(Outcome.REPORTED))
+        if (job := self._cluster.jobs.get(eviction.claimant or "")) and job.group:
+            names = ", ".join(request.pod.key for request in requests)
+            text = f"{eviction.action} is set to report, and would evict {counted(len(requests), 'pod')}: {names}"
+            # Without a version, the same report is the same Event.
+            group = Metadata(job.name, job.namespace, job.group.metadata.uid)
+            self._events.tell(PodGroup.api, group, Notice.cut_to_fit("WouldEvict", text))
+
+    # What the executor asks of a producer.
+
+    async def prepare(self, unit: Unit) -> None:
+        await self._nominations.confirm(unit.claimants)
+
+    @asynccontextmanager
+    async def marking(self, job: WholeJob, unit: Unit) -> AsyncIterator[None]:
+        try:
+            async with self._marks.holding(job, is_written=unit.is_under_way):
+                yield
+        finally:
+            self._inbox.wake()  # The mark is removed at the end of a cycle.
+
+    def give_back(self, entry: Entry, result: Result) -> None:
+        request, until = entry.request, time.time() + SPARED_SECONDS[result.outcome]
+        if entry.must_follow and request.whole_job:
+            self._marks.keep(request.whole_job, until)  # By the mark, the core knows to ask for this pod again.
+        self._inbox.post(partial(self._cluster.spare, request.pod.key, request.pod.uid, result.why, until))

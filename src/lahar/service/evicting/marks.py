@@ -1,0 +1,72 @@
+"""The annotation that a PodGroup bears while its job goes whole, so that the next process can finish."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from http import HTTPStatus
+from weakref import WeakValueDictionary
+
+from lahar import kube
+from lahar.eviction import WholeJob
+from lahar.objects import Metadata, PodGroup
+from lahar.objects.volcano import EVICTING_ANNOTATION
+from lahar.runtime.outbox import Outbox
+
+
+class Marks:
+    def __init__(self, client: kube.Client, outbox: Outbox) -> None:
+        self._client = client
+        self._outbox = outbox
+        self._marked: set[str] = set()
+        self._holders: Counter[str] = Counter()
+        self._kept_until: dict[str, float] = {}
+        # One write at a time, or a removal could land after the mark that follows it.
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def observe(self, group: Metadata) -> None:
+        if EVICTING_ANNOTATION in group.annotations:
+            self._marked.add(group.key)
+
+    @asynccontextmanager
+    async def holding(self, job: WholeJob, *, is_written: bool) -> AsyncIterator[None]:
+        self._outbox.withdraw(_removal(job.key))
+        self._marked.add(job.key)
+        self._holders[job.key] += 1
+        try:
+            if not is_written:
+                await self._write(job.key, job.mark)
+            yield
+        finally:
+            self._holders[job.key] -= 1
+            if not self._holders[job.key]:
+                del self._holders[job.key]
+
+    def keep(self, job: WholeJob, until: float) -> None:
+        self._kept_until[job.key] = until
+
+    def remove_unheld(self, cycle_began: float, jobs_under_way: Callable[[], set[str]]) -> None:
+        """For the end of a cycle: by then the core has asked for the rest of any job that a crash cut short."""
+        self._kept_until = {key: until for key, until in self._kept_until.items() if until > cycle_began}
+        if unheld := self._marked - self._holders.keys() - self._kept_until.keys():
+            for key in unheld - jobs_under_way():
+                self._marked.remove(key)
+                self._outbox.put(_removal(key), partial(self._remove, key))
+
+    async def _remove(self, key: str) -> None:
+        try:
+            await self._write(key, None)
+        except kube.KubeError as error:
+            if not kube.has_status(error, HTTPStatus.NOT_FOUND):
+                raise
+
+    async def _write(self, key: str, mark: str | None) -> None:
+        namespace, _, name = key.partition("/")
+        changes = {"metadata": {"annotations": {EVICTING_ANNOTATION: mark}}}
+        async with self._locks.setdefault(key, asyncio.Lock()):
+            await kube.patch(self._client, PodGroup.api, Metadata(name, namespace), changes)
+
+
+def _removal(key: str) -> str:
+    return f"the end of the eviction of {key}"

@@ -1,0 +1,52 @@
+import asyncio
+import os
+
+import pytest
+
+from lahar.manifests import InputError
+from lahar.service import ConfigurationSource
+
+
+@pytest.fixture(autouse=True)
+def quick_polls(monkeypatch):
+    monkeypatch.setattr("lahar.service.configuration.POLL_SECONDS", 0.001)
+
+
+def source_of(file):
+    def read():
+        if not file.exists() or (text := file.read_text()) == "bad":
+            raise InputError("no good")
+        return text
+
+    return ConfigurationSource(file, read)
+
+
+def mount(folder, version, text):
+    """As the kubelet updates a ConfigMap's volume."""
+    (folder / version).mkdir()
+    (folder / version / "conf").write_text(text)
+    (folder / "..data_tmp").symlink_to(version)
+    (folder / "..data_tmp").rename(folder / "..data")
+
+
+async def test_the_swap_of_a_config_map_s_link_is_a_change(tmp_path):
+    mount(tmp_path, "..first", "old")
+    (tmp_path / "conf").symlink_to("..data/conf")
+    source = source_of(tmp_path / "conf")
+    mount(tmp_path, "..second", "new")
+    assert await anext(source.changes(pytest.fail)) == "new"
+
+
+@pytest.mark.parametrize("spoil", [lambda file: file.write_text("bad"), os.remove], ids=["bad", "missing"])
+async def test_a_spoilt_file_fails_once_and_leaves_the_last_good_one(tmp_path, spoil):
+    (file := tmp_path / "conf").write_text("good")
+    source, in_force = source_of(file), []
+
+    def on_failure():
+        in_force.append(source.current)
+        asyncio.get_running_loop().call_later(0.05, (tmp_path / "next").rename, file)
+
+    (tmp_path / "next").write_text("better")
+    spoil(file)
+    assert await anext(source.changes(on_failure)) == "better"
+    assert in_force == ["good"]

@@ -1,9 +1,12 @@
 """A random cluster in which things keep happening, stored as manifests that owe nothing to Lahar's books."""
 
 import copy
+import os
 import random
 from collections import Counter
 from datetime import UTC, datetime
+
+import pytest
 
 from lahar.objects.quantity import parse_amount
 from testbed import builders as b
@@ -15,6 +18,8 @@ CONFIGS = (
     config(["priority", "gang"], ["drf", "predicates", "proportion", "binpack"], actions="allocate, backfill"),
     config(["gang"], ["overcommit", "predicates", "nodeorder"], actions="backfill, allocate, enqueue"),
 )
+
+seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("LAHAR_TEST_SEEDS", "30"))))
 
 
 def stamp(moment):
@@ -101,6 +106,12 @@ class Churn:
                 group["status"]["phase"] = status.phase.value
                 self.put(group)
 
+    def assert_binds_fit(self, outcome):
+        for pod, node in (each for placements in outcome.starts.values() for each in placements):
+            there = [each for each in self.all("Pod") if holds_node(each) and each["spec"]["nodeName"] == node]
+            held, room = sum(map(request_of, there), Counter()), self.store["Node", node]["status"]["allocatable"]
+            assert all(held[name] <= parse_amount(name, room[name]) for name in request_of(self.store["Pod", pod.key]))
+
     def stir(self):
         events = (self.submit, self.submit, self.change_pod, self.change_pod, self.change_pod, self.change_node)
         events += (self.change_queue, self.change_group, self.change_the_rest, self.run_pods)
@@ -158,7 +169,8 @@ class Churn:
 
     def run_pods(self):
         for pod in filter(holds_node, self.all("Pod")):
-            self.put(pod | {"status": {"phase": "Running"}})
+            if pod["status"]["phase"] == "Pending":
+                self.put(pod | {"status": {"phase": "Running", "startTime": stamp(self.now)}})
 
     def change_node(self):
         choose, name = self.random.choice, f"n{self.random.randint(1, 7)}"
@@ -206,6 +218,7 @@ class Churn:
         choose = self.random.choice
         limits = [{}, {}, {"capability": b.quantities(gpu=choose([4, 8]))}, {"capability": b.quantities(cpu=10)}]
         limits.append({"guarantee": {"resource": b.quantities(gpu=choose([2, 4, 100]))}})
+        limits.append({"deserved": b.quantities(gpu=choose([2, 6]), cpu=choose([4, 16]))})
         return b.queue(name, state=choose(["Open"] * 9 + ["Closed"]), weight=choose([1, 1, 3]), **choose(limits))
 
     def _pod_fields(self, job):

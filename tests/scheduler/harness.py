@@ -6,6 +6,7 @@ from lahar.plugins import BUILT_IN
 from lahar.report.plan import Plan
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
+from lahar.scheduler.decisions import Nominate, Withdraw
 
 NOW = 1_767_268_800.0  # 2026-01-01T12:00:00Z
 _KINDS = {kind.api.kind: kind for kind in objects.KINDS}
@@ -29,7 +30,25 @@ def as_object(manifest):
 class Outcome(Plan):
     """A cycle's decisions, with `default/` left out of names."""
 
-    sleep_until: float
+    decisions: list
+
+    @property
+    def sleep_until(self):
+        return self.decisions[-1].until
+
+    @property
+    def victims(self):
+        return sorted(_short(victim.pod.key) for each in self.evictions for victim in each.victims)
+
+    @property
+    def withdrawn(self):
+        return [_short(pod.key) for each in self.decisions if isinstance(each, Withdraw) for pod in each.pods]
+
+    @property
+    def cleared(self):
+        """The pods whose nominated node is cleared."""
+        nominations = [each.placements for each in self.decisions if isinstance(each, Nominate)]
+        return [_short(pod.key) for placements in nominations for pod, node in placements if not node]
 
     @property
     def binds(self):
@@ -76,7 +95,7 @@ class World:
         decisions = list(self.scheduler.cycle(self.cluster, self.now))
         validate(self.cluster)
         outcome = Outcome.of(decisions)
-        outcome.sleep_until = decisions[-1].until
+        outcome.decisions = decisions
         self._statuses |= outcome.jobs
         return outcome
 

@@ -1,16 +1,11 @@
 """What must hold of any cluster after any sequence of events."""
 
-import os
 from collections import Counter
 
-import pytest
-
-from lahar.objects.quantity import parse_amount
 from lahar.scheduler.config.settings import Evictions
-from tests.scheduler.churn import Churn, group_of, holds_node, is_live, request_of
+from tests.scheduler.churn import Churn, group_of, is_live, seeds
 
 STEPS = 25
-seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("LAHAR_TEST_SEEDS", "30"))))
 
 
 def books(cluster):
@@ -32,17 +27,8 @@ def test_no_node_is_overfilled_and_no_gang_is_bound_in_part(seed):
         outcome = world.cycle()
         churn.carry_out(outcome)
         pods = churn.all("Pod")
-        for job, placements in outcome.starts.items():
-            for pod, node in placements:
-                held = sum(
-                    (request_of(each) for each in pods if holds_node(each) and each["spec"]["nodeName"] == node),
-                    Counter(),
-                )
-                room = churn.store["Node", node]["status"]["allocatable"]
-                assert all(
-                    held[name] <= parse_amount(name, room[name]) for name in request_of(churn.store["Pod", pod.key])
-                )
-
+        churn.assert_binds_fit(outcome)
+        for job in outcome.starts:
             spec = churn.store["PodGroup", job]["spec"]
             ready = [
                 pod for pod in pods if group_of(pod) == job and (is_live(pod) or pod["status"]["phase"] == "Succeeded")

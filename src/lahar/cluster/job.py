@@ -62,7 +62,10 @@ class Job:
         return self.decided_phase or _PHASES.get(self.group.status.phase if self.group else "", Phase.PENDING)
 
     def count(self, *states: State) -> int:
-        return sum(map(self._by_state.__getitem__, states))
+        pods = 0
+        for state in states:
+            pods += self._by_state[state]
+        return pods
 
     def ready(self, role: str | None = None) -> int:
         """How many of its pods, or of those with this role, are placed or have succeeded."""

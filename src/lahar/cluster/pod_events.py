@@ -50,7 +50,9 @@ class PodEvents:
                 pod.obstacle = old.obstacle
             elif state in EVICTABLE and (eviction := books.evictions.queued.pop(old, None)):
                 eviction.was, state = state, State.RELEASING
-            books.evictions.confirm(old)
+            if old in books.evictions.queued:
+                books.evictions.confirm(old)
+                books.touch(old.job)
 
         group = item.metadata.annotations.get(GROUP_ANNOTATION, "")
         pod = self._record(old, pod, f"{pod.namespace}/{group}" if group or state is State.PENDING else None)

@@ -35,9 +35,11 @@ class Gang(Plugin):
 
     def minimums(self, job: Job) -> list[Minimum]:
         spec = job.spec
+        minimums = [Minimum(None, spec.min_member)]
         # As in Volcano, roles count only if the whole minimum has room for them.
-        roles = spec.min_task_member if sum(spec.min_task_member.values()) <= spec.min_member else {}
-        return [Minimum(None, spec.min_member), *(Minimum(*each) for each in sorted(roles.items()))]
+        if spec.min_task_member and sum(spec.min_task_member.values()) <= spec.min_member:
+            minimums += [Minimum(*each) for each in sorted(spec.min_task_member.items())]
+        return minimums
 
     def flaw(self, job: Job) -> Reason | None:
         for role, needed in self.minimums(job):
@@ -51,7 +53,7 @@ class Gang(Plugin):
 
     def starving(self, job: Job) -> bool:
         """It is under its minimum."""
-        return any(job.ready(role) < needed for role, needed in self.minimums(job))
+        return not job.count(State.PROMISED) and any(job.ready(role) < needed for role, needed in self.minimums(job))
 
     def job_order(self, job: Job) -> _Standing:
         if not job.allocated:

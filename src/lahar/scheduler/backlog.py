@@ -24,6 +24,8 @@ class Lane(Enum):
     ADMISSION = "enqueue"
     ORDINARY = "allocate"
     BEST_EFFORT = "backfill"
+    BEHIND_PROMISE = "preempt"
+    """Spare pods of a job whose minimum is only promised. They may join the promise, but not be bound before it."""
 
 
 @dataclass(slots=True, eq=False)
@@ -152,7 +154,8 @@ class Backlog:
 
     def refile(self, job: Job) -> None:
         """Reads the job afresh."""
-        if self._cluster.jobs.get(job.key) is job:
+        is_at_work = job.phase is Phase.RUNNING and not job.count(State.PENDING)
+        if self._cluster.jobs.get(job.key) is job and (not is_at_work or missing_of(job, self._policy.minimums(job))):
             lineup = Lineup.of(job, self._cluster, self._policy)
             self._file(job, lineup, lineup.needs())
         else:
@@ -171,6 +174,14 @@ class Backlog:
             self._file(job, lineup, lineup.needs())
         else:
             self.withdraw(job)
+
+    def file_behind_promise(self, job: Job) -> None:
+        self.withdraw(job)
+        if self.files_claims and job.count(State.PENDING) and self._policy.starving(job):
+            lineup = Lineup.of(job, self._cluster, self._policy)
+            for need in lineup.needs(minimums=())[:1]:
+                claim = _Claim(need, Resources(job.allocated), job.may_preempt)
+                self._entries[job] = _Entry(lineup, [need], [self._join(job, Lane.BEHIND_PROMISE, need, claim, job)])
 
     def withdraw(self, job: Job) -> None:
         if entry := self._entries.pop(job, None):

@@ -18,7 +18,7 @@ from lahar.scheduler.need import Need
 from lahar.scheduler.placer import Placer
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.promises import Promises, placements_of
-from lahar.scheduler.reasons import OverShare
+from lahar.scheduler.reasons import NoNodeFits, OverShare
 from lahar.scheduler.reporter import Reporter
 from lahar.scheduler.reservations import ReservationBooks
 from lahar.scheduler.search import Found, Search
@@ -105,6 +105,18 @@ class Context:
         assert need
         refuse = partial(self.over_share_or_limit, twins)
         return self.search.run(self.backlog.lineup(job), need, refuse, self.vacancies.fences(twins))
+
+    def search_or_borrow(self, job: Job, twins: Twins, need: Need | None = None) -> Found | Reason:
+        """Beyond its share, a job may use only the nodes that are not kept for others."""
+        need, kept = need or twins.need, self.kept_room
+        refusal = self.search_within_share(job, twins, need)
+        if not (need and isinstance(refusal, OverShare)):
+            return refusal
+        fences = [*self.vacancies.fences(twins), *kept.fences]
+        outcome = self.search.run(self.backlog.lineup(job), need, partial(self.policy.over_limit, twins.queue), fences)
+        if isinstance(outcome, NoNodeFits) and kept.stood_in_the_way(outcome) and not self.search.lacks_room(need):
+            return OverShare(refusal.why, kept.waiter_for(need))
+        return outcome
 
     def admit(self, job: Job, twins: Twins) -> None:
         self.memory.note_success(twins)

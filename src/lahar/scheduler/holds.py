@@ -155,7 +155,7 @@ class Holds:
         need = twins and (twins.claim or twins.need)
         if not (twins and need and any(context.placer.room(run.shape, Horizon.NOW).any() for run in need.runs)):
             return None
-        found = context.search_within_share(job, twins, need)
+        found = context.search_or_borrow(job, twins, need)
         if isinstance(found, Found) and found.horizon is Horizon.LATER:
             found.trial.undo()
             return None

@@ -41,9 +41,8 @@ class Promises:
 
     def make(self, job: Job, trial: Trial, *, is_minimum: bool) -> None:
         self._trials.setdefault(job, Trial(self._cluster)).absorb(trial)
-        # Spare pods must not be bound ahead of a minimum that is only promised.
         if is_minimum:
-            self._backlog.withdraw(job)
+            self._backlog.file_behind_promise(job)
         else:
             self._backlog.advance(job)
 

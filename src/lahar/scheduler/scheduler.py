@@ -110,7 +110,7 @@ class Scheduler:
         yield from context.evictor.withdraw_braked()
         yield from context.broken_gangs.finish_evictions()
         yield from context.broken_gangs.spare_the_mended()
-        context.refile_changed()
+        context.prepare_action()
 
         # 2. Give claimants their room back before anybody else sees it, and bind those whose victims have gone.
         yield from context.holds.restore()
@@ -125,7 +125,7 @@ class Scheduler:
             yield from action.run(context)
 
         # 4. What had to wait for their outcome.
-        context.refile_changed()
+        context.prepare_action()
         yield from context.holds.start(contested)
         yield from context.holds.clear_the_rest()
         yield from context.broken_gangs.release_overdue()

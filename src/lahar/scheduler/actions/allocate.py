@@ -1,7 +1,6 @@
 """`allocate` places jobs: first within their queues' shares, then on loan in the room that nobody else waits for."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from lahar.cluster import Job, Reason
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, Action
@@ -9,7 +8,7 @@ from lahar.scheduler.actions.turns import in_turns
 from lahar.scheduler.backlog import Lane, Twins
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision, Pause
-from lahar.scheduler.reasons import NoNodeFits, OverShare
+from lahar.scheduler.reasons import OverShare
 from lahar.scheduler.search import Found
 
 
@@ -50,7 +49,7 @@ class _Allocation:
     def lend(self) -> Iterator[Decision]:
         served = []
         for twins in [twins for twins, reason in self.refused.items() if isinstance(reason, OverShare)]:
-            outcome = self._on_loan(twins.any_job, twins)
+            outcome = self._context.search_or_borrow(twins.any_job, twins)
             if isinstance(outcome, Found):
                 outcome.trial.undo()
                 served.append(twins)
@@ -58,7 +57,7 @@ class _Allocation:
             else:
                 self.refused[twins] = outcome
             yield Pause()
-        yield from self._serve(served, self._on_loan)
+        yield from self._serve(served, self._context.search_or_borrow)
 
     def _serve(self, served: list[Twins], search: Callable[[Job, Twins], Found | Reason]) -> Iterator[Decision]:
         for job, twins in in_turns(self._context.policy, served, self.refused, self._next_step):
@@ -83,20 +82,3 @@ class _Allocation:
             reason = twins.reason
         memory.sleep(twins)
         return reason
-
-    def _on_loan(self, job: Job, twins: Twins) -> Found | Reason:
-        context, kept = self._context, self._context.kept_room
-        refusal = context.search_within_share(job, twins)
-        if not isinstance(refusal, OverShare):
-            return refusal
-        assert twins.need
-        fences = [*context.vacancies.fences(twins), *kept.fences]
-        over_limit = partial(context.policy.over_limit, twins.queue)
-        outcome = context.search.run(context.backlog.lineup(job), twins.need, over_limit, fences)
-        if (
-            isinstance(outcome, NoNodeFits)
-            and kept.stood_in_the_way(outcome)
-            and not context.search.lacks_room(twins.need)
-        ):
-            return OverShare(refusal.why, kept.waiter_for(twins.need))
-        return outcome

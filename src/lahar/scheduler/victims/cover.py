@@ -1,12 +1,12 @@
 """Which of a node's units together free what it lacks, at little harm. Arithmetic only: no books are touched."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from lahar.scheduler.victims.units import Harm, Unit
 
-Lack = Mapping[Hashable, int]
+Lack = Mapping[Any, int]
 """Amounts of resources, and a 1 for each pod that clashes with the newcomer."""
 
 
@@ -16,7 +16,7 @@ class Option(NamedTuple):
     frees: Lack
 
 
-def coverage(frees: Mapping[Any, int], lack: Mapping[Any, int]) -> float:
+def coverage(frees: Lack, lack: Lack) -> float:
     return sum([min(frees.get(key, 0) / amount, 1) for key, amount in lack.items()])
 
 
@@ -24,16 +24,15 @@ def cover(lack: Lack, spares: Sequence[Option], wholes: Sequence[Option]) -> lis
     """Whole jobs are taken only for what all the spare pods together cannot free, and as few as will do."""
     stopped: list[Option] = []
     beyond_spares = _left(lack, spares)
+    if not spares and _is_exactly_met(lack, wholes):
+        return list(wholes)
     for whole in sorted(wholes, key=lambda option: (-coverage(option.frees, beyond_spares), option.harm)):
         if not beyond_spares:
             break
-        own = [spare for spare in spares if spare.unit.job is whole.unit.job]
         stopped.append(whole)
-        if own:
-            spares = [spare for spare in spares if spare.unit.job is not whole.unit.job]
-            beyond_spares = _left(lack, [*stopped, *spares])
-        else:
-            beyond_spares = _left(beyond_spares, [whole])
+        others = [spare for spare in spares if spare.unit.job is not whole.unit.job]
+        beyond_spares = _left(beyond_spares, [whole]) if len(others) == len(spares) else _left(lack, stopped + others)
+        spares = others
     if beyond_spares:
         return None
     stopped = _without_needless(stopped, _left(lack, spares))
@@ -50,6 +49,13 @@ def cover(lack: Lack, spares: Sequence[Option], wholes: Sequence[Option]) -> lis
 
 def harm_of(options: Sequence[Option]) -> Harm:
     return Harm.of([option.harm for option in options])
+
+
+def _is_exactly_met(lack: Lack, options: Sequence[Option]) -> bool:
+    """Whether every option is needed and all are enough, as when a pod wants a whole node."""
+    freed = {key: [option.frees.get(key, 0) for option in options] for key in lack}
+    surplus = {key: sum(freed[key]) - amount for key, amount in lack.items()}
+    return min(surplus.values(), default=-1) >= 0 and any(min(freed[key]) > surplus[key] for key in lack)
 
 
 def _enough(lack: Lack, options: Sequence[Option]) -> list[Option]:

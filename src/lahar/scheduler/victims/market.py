@@ -34,6 +34,9 @@ class Market:
         self._nodes.clear()
         self._holders.clear()
 
+    def may_take(self, unit: Unit, claim: Claim, shape: Shape) -> bool:
+        return self.banned.isdisjoint(unit.pods) and self.pool.judge(unit, claim, shape) is not None
+
     def cheapest_node(self, claim: Claim, shape: Shape, fences: Sequence[Fence]) -> tuple[Node, Offer] | None:
         curable, clashing = self._placer.curable(shape)
         for fence in fences:
@@ -45,8 +48,12 @@ class Market:
             self._work.victims_priced += len(node.pods)
             clashes = self._placer.clashes(shape, node) if clashing[node.index] else set()
             short = self._placer.shortfall(shape, node, Horizon.LATER)
-            asking = None if trusting else claim._replace(short=short.keys())
-            chosen = _Clearing(self, node, shape, short, clashes, asking).cheapest()
+            chosen = _Clearing(self, node, shape, short, clashes, None).cheapest()
+            # Most pods that are cheap may also go, so the plugins are asked about the others only if these may not.
+            if chosen and not trusting:
+                asking = claim._replace(short=short.keys())
+                if not all(self.may_take(option.unit, asking, shape) for option in chosen):
+                    chosen = _Clearing(self, node, shape, short, clashes, asking).cheapest()
             return Offer(harm_of(chosen), [option.unit for option in chosen], short.keys()) if chosen else None
 
         table = self._cluster.nodes
@@ -88,7 +95,7 @@ class _Clearing:
     def __init__(
         self, market: Market, node: Node, shape: Shape, short: dict[str, int], clashes: set[Pod], claim: Claim | None
     ) -> None:
-        self._pool, self._banned = market.pool, market.banned
+        self._market, self._pool = market, market.pool
         self._node, self._shape, self._short, self._clashes, self._claim = node, shape, short, clashes, claim
         self._lack: dict[Hashable, int] = dict.fromkeys(clashes, 1)
         self._lack.update(short.items())
@@ -117,14 +124,14 @@ class _Clearing:
         return [options[pod] for pod in self._pool.units.spare(job, order)]
 
     def _option(self, unit: Unit, here: Sequence[Pod], rank: int) -> Option | None:
-        if self._claim and not (
-            self._banned.isdisjoint(unit.pods) and self._pool.judge(unit, self._claim, self._shape)
-        ):
+        if self._claim and not self._market.may_take(unit, self._claim, self._shape):
             return None
         return Option(self._pool.units.harm(unit, rank), unit, self._freed_by(here))
 
     def _freed_by(self, pods: Sequence[Pod]) -> Lack:
-        freed: dict[Hashable, int] = dict.fromkeys(self._clashes.intersection(pods), 1) if self._clashes else {}
+        if len(pods) == 1 and not self._clashes:
+            return pods[0].shape.request
+        freed: dict[Hashable, int] = dict.fromkeys(self._clashes.intersection(pods), 1)
         for pod in pods:
             if pod.node is self._node:
                 for resource in self._short:

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from lahar.cluster import Horizon, Job, Pod, Reason, Shape
+from lahar.cluster.states import PLACED
 from lahar.cluster.strata import Stratum
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
@@ -104,6 +105,9 @@ class VictimSearch:
 
     def _depths(self, need: Need, strata: Sequence[Stratum]) -> Iterator[int]:
         """How many strata to search: first the fewest whose pods hold enough, if all of them went."""
+        if len(strata) == 1 and tuple(strata) in self._markets:
+            yield 1
+            return
         shapes = list({run.shape: None for run in need.runs})
         rooms = zip(*(self._context.placer.room_without(shape, strata) for shape in shapes), strict=True)
         counts = ({shape: int(room.sum()) for shape, room in zip(shapes, each, strict=True)} for each in rooms)
@@ -134,13 +138,17 @@ class VictimSearch:
 
     def _improved(self, plan: Plan, market: Market, claim: Claim, pods: Sequence[tuple[Pod, Shape]]) -> Plan:
         """Pod by pod, many small jobs look cheaper than the one large job that would make room for all of them."""
-        if len(pods) < 2 or len(plan.victims) < 2 or (least := plan.harm())[-1].jobs_stopped < 2:
+        losers = plan.victims.by_job()
+        if len(pods) < 2 or len(losers) < 2:
             return plan
-        large = [job for job in market.pool.jobs() if len(job.pods) > 1]
+        stopped = [job for job in losers if not job.count(*PLACED)]
+        large = [job for job in (market.pool.jobs() if len(stopped) > 1 else ()) if len(job.pods) > 1]
+        large += [job for job in stopped if len(job.pods) > 1]
         if not large:
             return plan
+        least = plan.harm()
         plan.undo()
-        for first in islice(self._largest(large, market, claim, pods[0][1]), _LARGE_JOBS_TRIED):
+        for first in list(islice(self._largest(large, market, claim, pods[0][1]), _LARGE_JOBS_TRIED)):
             market.forget_prices()
             if other := self._plan(market, claim, pods, first):
                 least, plan = min((least, plan), (other.harm(), other), key=lambda each: each[0])

@@ -1,0 +1,34 @@
+"""Compares the greedy victim search with an exhaustive one, on small random clusters."""
+
+from collections import Counter
+
+from tests.scheduler.contests import Contest
+
+CONTESTS = 4000
+_OUTCOMES = ("the best victims", "more work lost", "more jobs stopped", "a higher job priority", "a missed start")
+
+
+def verdict(contest: Contest) -> str | None:
+    """None if the claimant needs no victim, or cannot start with any."""
+    best, outcome = contest.least_harm(), contest.decide()
+    if best is None or outcome.binds:
+        assert not outcome.victims
+        return None
+    if not outcome.victims:
+        return "a missed start"
+    harm = contest.harm(set(outcome.victims))
+    assert harm >= best
+    worse_in = [what for what, ours, least in zip(_OUTCOMES[3:0:-1], harm, best, strict=True) if ours != least]
+    return worse_in[0] if worse_in else "the best victims"
+
+
+def main() -> None:
+    verdicts = Counter(filter(None, map(verdict, map(Contest, range(CONTESTS)))))
+    print(f"Of {CONTESTS:,} clusters, evictions could start the claimant in {verdicts.total():,}.\n")
+    print("| Lahar's choice | Clusters | Share |\n|---|--:|--:|")
+    for outcome in _OUTCOMES:
+        print(f"| {outcome} | {verdicts[outcome]:,} | {verdicts[outcome] / verdicts.total():.1%} |")
+
+
+if __name__ == "__main__":
+    main()

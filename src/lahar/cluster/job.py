@@ -21,7 +21,9 @@ class Job:
     namespace: str
     name: str
     """Empty in the one job of each namespace that gathers the pending pods which name no group."""
+    key: str = field(init=False)
     group: objects.PodGroup | None = None
+    spec: PodGroupSpec = field(default_factory=lambda: _NO_SPEC)
     problem: str | None = None
     """Why its PodGroup could not be read."""
     queue: Queue | None = None
@@ -36,16 +38,13 @@ class Job:
     demand: Tally = field(default_factory=Tally)
     vacated: tuple[Node, ...] = ()
     """Where it has lost pods since the scheduler last looked."""
+    _shown_phase: Phase = Phase.PENDING
+    _ready: int = 0
     _by_state: list[int] = field(default_factory=lambda: [0] * (len(State) + 1))
     _ready_by_role: Tally = field(default_factory=Tally)
 
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
-
-    @property
-    def spec(self) -> PodGroupSpec:
-        return self.group.spec if self.group else _NO_SPEC
+    def __post_init__(self) -> None:
+        self.key = f"{self.namespace}/{self.name}"
 
     @property
     def annotations(self) -> Mapping[str, str]:
@@ -59,7 +58,7 @@ class Job:
 
     @property
     def phase(self) -> Phase:
-        return self.decided_phase or _PHASES.get(self.group.status.phase if self.group else "", Phase.PENDING)
+        return self.decided_phase or self._shown_phase
 
     def count(self, *states: State) -> int:
         pods = 0
@@ -69,13 +68,15 @@ class Job:
 
     def ready(self, role: str | None = None) -> int:
         """How many of its pods, or of those with this role, are placed or have succeeded."""
-        return sum(self._ready_by_role.values()) if role is None else self._ready_by_role[role]
+        return self._ready if role is None else self._ready_by_role[role]
 
     def read(self, group: objects.PodGroup | None, problem: str | None) -> None:
         is_same_object = group and self.group and group.metadata.uid == self.group.metadata.uid
         if not is_same_object or (group and group.status.phase == self.decided_phase):
             self.decided_phase = None
         self.group, self.problem = group, problem
+        self.spec = group.spec if group else _NO_SPEC
+        self._shown_phase = _PHASES.get(group.status.phase if group else "", Phase.PENDING)
         self.created = group.metadata.created if group else 0
         stated = self.spec.min_resources
         self.min_resources = None if stated is None else _node_resources(stated)
@@ -105,6 +106,7 @@ class Job:
             self.queue.placed[self.priority] += _change(PLACED, old, new) * pods
             self.queue.changes += 1
         if change := _change(READY, old, new):
+            self._ready += change * pods
             self._ready_by_role.add({like.role: pods}, change)
         if change := _change(CHARGED, old, new):
             self.allocated.add(like.shape.request, change * pods)

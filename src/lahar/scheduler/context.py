@@ -55,7 +55,7 @@ class Context:
         self.memory = Memory(
             cluster, self.backlog, self.search, self.reservations, self.promises, work, is_on=remembers
         )
-        self.vacancies = Vacancies(cluster)
+        self.vacancies = Vacancies(cluster, self.backlog)
         self.evictor = Evictor(cluster, policy, evictions)
         self.holds = Holds(self)
         self.broken_gangs = BrokenGangs(self)
@@ -80,16 +80,18 @@ class Context:
         return self._kept_room
 
     def refile(self, job: Job) -> None:
+        self.cluster.changed_jobs.discard(job)
+        # A job with a promise is filed again when that ends.
         if job not in self.promises:
             self.backlog.refile(job)
-            self.vacancies.note(job, self.backlog.lacks_pods(job), self.now)
-            self.broken_gangs.note(job)
-            self.cluster.changed_jobs.discard(job)
+        self.vacancies.note(job, self.now)
+        self.broken_gangs.note(job)
         self.reservations.note(job)
         self.reporter.stale.add(job)
 
     def refile_changed(self) -> None:
-        for job in list(self.cluster.changed_jobs):
+        changed, self.cluster.changed_jobs = self.cluster.changed_jobs, set()
+        for job in changed:
             self.refile(job)
 
     def over_share_or_limit(self, twins: Twins, request: Resources) -> Reason | None:

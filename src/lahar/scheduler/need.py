@@ -58,7 +58,7 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True):
 
     @property
     def size(self) -> int:
-        return Shortfall(self.missing).pods
+        return self.missing[0].pods if len(self.missing) == 1 else Shortfall(self.missing).pods
 
     @property
     def leaves_choice(self) -> bool:
@@ -71,6 +71,8 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True):
 
     def pinned(self, order: Sequence[Run]) -> "Need":
         """The same need, with only the pods that this order tries first."""
+        if order is self.runs and not self.leaves_choice:
+            return self
         shortfall = Shortfall(self.missing)
         runs = [run._replace(pods=shortfall.fill(run.role, run.pods)) for run in order]
         return Need(tuple([run for run in runs if run.pods]), self.missing)
@@ -83,6 +85,8 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True):
 
     def could_be_met(self, room: Mapping[Shape, int] | None = None) -> bool:
         """False proves that it cannot be, given `room` for so many pods of each shape (or for all of them)."""
+        if room is None and len(self.runs) == 1 and self.missing[0].role is None and len(self.missing) == 1:
+            return self.runs[0].pods >= self.size
         shortfall, taken = Shortfall(self.missing), Counter[Shape]()
         for run in self.runs:
             pods = run.pods if room is None else min(run.pods, room[run.shape])

@@ -6,7 +6,6 @@ from operator import attrgetter
 
 from lahar.cluster import Cluster, Job, State
 from lahar.objects.resources import Resources
-from lahar.objects.volcano import Phase
 from lahar.scheduler.backlog import Backlog
 from lahar.scheduler.decisions import JobStatus, PodRef, QueueStatus
 from lahar.scheduler.phases import next_phase
@@ -52,7 +51,7 @@ class Reporter:
             jobs |= self._backlog.reworded
             self._backlog.reworded.clear()
             self._next_rewording = now + REWORD_AFTER
-        for job in sorted(jobs, key=attrgetter("namespace", "name")):
+        for job in sorted(jobs, key=attrgetter("key")):
             if status := self._news_of(job, now):
                 yield status
 
@@ -89,18 +88,18 @@ class Reporter:
             waiting = [(PodRef.of(pod), pod.obstacle or reason) for pod in job.pods if pod.state is State.PENDING]
             waiting.sort(key=lambda pair: pair[0])
         return JobStatus(
-            namespace=job.namespace,
-            name=job.name,
-            uid=job.group.metadata.uid if job.group else None,
-            queue=job.queue.name if job.queue else None,
-            phase=job.phase if job.group else Phase.PENDING,
-            running=job.count(State.RUNNING),
-            succeeded=job.count(State.SUCCEEDED),
-            failed=job.count(State.FAILED),
-            has_minimum=self._has_minimum(job),
-            reason=reason,
-            waiting=tuple(waiting),
-            promised=promise.placements if promise else (),
+            job.namespace,
+            job.name,
+            job.group.metadata.uid if job.group else None,
+            job.queue.name if job.queue else None,
+            job.phase,
+            job.count(State.RUNNING),
+            job.count(State.SUCCEEDED),
+            job.count(State.FAILED),
+            self._has_minimum(job),
+            reason,
+            tuple(waiting),
+            promise.placements if promise else (),
         )
 
     def _has_minimum(self, job: Job) -> bool:

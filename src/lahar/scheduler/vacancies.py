@@ -11,7 +11,7 @@ import numpy as np
 
 from lahar.cluster import Cluster, Job, Node
 from lahar.cluster.states import PLACED
-from lahar.scheduler.backlog import Twins
+from lahar.scheduler.backlog import Backlog, Twins
 from lahar.scheduler.placer import Fence
 
 KEPT_FOR = 10.0
@@ -24,7 +24,8 @@ class _Vacancy(NamedTuple):
 
 
 class Vacancies:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, backlog: Backlog) -> None:
+        self._backlog = backlog
         self._cluster = cluster
         self._by_job: dict[Job, _Vacancy] = {}
 
@@ -32,9 +33,11 @@ class Vacancies:
     def next_deadline(self) -> float:
         return min((vacancy.until for vacancy in self._by_job.values()), default=inf)
 
-    def note(self, job: Job, lacks_pods: bool, now: float) -> None:
+    def note(self, job: Job, now: float) -> None:
+        if not (job.vacated or job in self._by_job):
+            return
         vacated, job.vacated = frozenset(job.vacated), ()
-        if not (lacks_pods and job.count(*PLACED)):
+        if not (self._backlog.lacks_pods(job) and job.count(*PLACED)):
             self._by_job.pop(job, None)
         elif vacated:
             earlier = self._by_job.get(job)

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from lahar.scheduler.victims.units import Harm, Unit
 
@@ -10,7 +12,7 @@ Lack = Mapping[Any, int]
 """Amounts of resources, and a 1 for each pod that clashes with the newcomer."""
 
 
-class Option(NamedTuple):
+class Option(Struct, frozen=True):
     harm: Harm
     unit: Unit
     frees: Lack

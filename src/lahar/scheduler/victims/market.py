@@ -102,16 +102,20 @@ class _Clearing:
 
     def cheapest(self) -> list[Option] | None:
         useful: dict[Job, list[Pod]] = {}
+        short = self._short.keys()
         for pod in (*self._node.pods, *(pod for pod in self._clashes if pod.node is not self._node)):
-            is_in_the_way = pod in self._clashes or not self._short.keys().isdisjoint(pod.shape.request)
-            if is_in_the_way and pod.job and pod.state in EVICTABLE:
+            if pod.job and pod.state in EVICTABLE and (not short.isdisjoint(pod.shape.request) or pod in self._clashes):
                 useful.setdefault(pod.job, []).append(pod)
         spares, wholes = [], []
         for job, pods in useful.items():
-            if (rank := self._pool.rank(job)) is not None:
-                own = self._spare_options(job, pods, rank) if len(job.pods) > 1 else []
-                spares += own
-                if len(own) < len(pods) and (whole := self._option(self._pool.units.whole(job), pods, rank)):
+            if (rank := self._pool.rank(job)) is None:
+                continue
+            is_alone = len(job.pods) == 1
+            own = [] if is_alone else self._spare_options(job, pods, rank)
+            spares += own
+            if len(own) < len(pods):
+                unit = Unit(job, pods, True) if is_alone else self._pool.units.whole(job)
+                if whole := self._option(unit, pods, rank):
                     wholes.append(whole)
         return cover(self._lack, spares, wholes)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape, State
+from lahar.cluster.pod import request_of
 from lahar.cluster.states import PLACED
 from lahar.objects.resources import Resources
 from lahar.scheduler.contracts import Claim
@@ -27,6 +28,7 @@ class Plan:
         self.seats: list[Seat] = []
         self.victims = Taken(cluster)
         self.has_taken = False
+        self.short: set[str] = set()
         self._cluster, self._placer, self._policy, self._market = cluster, placer, policy, market
         self._claim, self._refuse = claim, refuse
         self._set_aside: list[Pod] = []
@@ -108,7 +110,10 @@ class Plan:
         """Each unit is judged with the earlier ones gone. If one has no ground then, or they do not help, all stay."""
         claim = self._claim._replace(short=offer.short)
         taken: list[Pod] = []
-        for unit in offer.units:
+        self.short.update(offer.short)
+        # A queue's last victim may take it under its share, so the largest goes last.
+        short = sorted(offer.short)
+        for unit in sorted(offer.units, key=lambda unit: [request_of(unit.pods)[name] for name in short]):
             if not (ground := self._market.pool.judge(unit, claim, shape)):
                 break
             self.has_taken = True

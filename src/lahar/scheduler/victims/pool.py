@@ -22,10 +22,14 @@ class Pool:
 
     def rank(self, job: Job) -> int | None:
         """Its queue's place in the order of paying, or None for a job that is not in the pool."""
-        return self._ranks.get((job.queue, job.priority)) if job.queue and self._only in (None, job) else None
+        return self._ranks.get((job.queue, job.priority)) if job.queue and (self._only or job) is job else None
 
     def jobs(self) -> list[Job]:
         return [job for queue in self._queues for job in queue.jobs if job.allocated and self.rank(job) is not None]
+
+    def jobs_holding(self, resource: str, amount: int) -> list[Job]:
+        jobs = (job for queue in self._queues for job in queue.jobs if job.allocated[resource] >= amount)
+        return [job for job in jobs if self.rank(job) is not None]
 
     def harm(self, unit: Unit) -> Harm:
         return self.units.harm(unit, self.rank(unit.job) or 0)

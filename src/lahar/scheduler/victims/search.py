@@ -5,7 +5,7 @@ and which nodes could then hold the pod; only the pods on those nodes are looked
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -141,14 +141,16 @@ class VictimSearch:
         losers = plan.victims.by_job()
         if len(pods) < 2 or len(losers) < 2:
             return plan
-        stopped = [job for job in losers if not job.count(*PLACED)]
-        large = [job for job in (market.pool.jobs() if len(stopped) > 1 else ()) if len(job.pods) > 1]
-        large += [job for job in stopped if len(job.pods) > 1]
+        stopped, shape = [job for job in losers if not job.count(*PLACED)], pods[0][1]
+        large = [job for job in stopped if len(job.pods) > 1 or _holds_two(losers[job][0], shape, plan.short)]
+        if len(stopped) > 1:
+            for resource in plan.short & shape.request.keys():
+                large += market.pool.jobs_holding(resource, 2 * shape.request[resource])
         if not large:
             return plan
         least = plan.harm()
         plan.undo()
-        for first in list(islice(self._largest(large, market, claim, pods[0][1]), _LARGE_JOBS_TRIED)):
+        for first in list(islice(self._largest(dict.fromkeys(large), market, claim, shape), _LARGE_JOBS_TRIED)):
             market.forget_prices()
             if other := self._plan(market, claim, pods, first):
                 least, plan = min((least, plan), (other.harm(), other), key=lambda each: each[0])
@@ -157,7 +159,7 @@ class VictimSearch:
         plan.redo()
         return plan
 
-    def _largest(self, jobs: Sequence[Job], market: Market, claim: Claim, shape: Shape) -> Iterator[Offer]:
+    def _largest(self, jobs: Iterable[Job], market: Market, claim: Claim, shape: Shape) -> Iterator[Offer]:
         """The jobs that hold the most of what is claimed, and of those the cheapest."""
         placer, pool = self._context.placer, market.pool
         asked = claim.request.beyond({PODS: claim.request[PODS]}) or claim.request
@@ -165,7 +167,7 @@ class VictimSearch:
         for _, harm, unit in sorted(ranked, key=lambda each: each[:2]):
             nodes = {pod.node for pod in unit.pods if pod.node and pod.node.facts}
             short = {resource for node in nodes for resource in placer.shortfall(shape, node, Horizon.LATER)}
-            if len(nodes) > 1 and short and pool.judge(unit, claim._replace(short=short), shape):
+            if short and pool.judge(unit, claim._replace(short=short), shape):
                 yield Offer(harm, [unit], short)
 
     def _queue_check(self, claim: Claim) -> QueueCheck:
@@ -195,3 +197,7 @@ class VictimSearch:
             for why in named
         ]
         return reasons.NoVictims(sum(queue.placed[priority] for queue, priority in strata), tuple(spared))
+
+
+def _holds_two(pod: Pod, shape: Shape, resources: Iterable[str]) -> bool:
+    return any(pod.shape.request[name] >= 2 * shape.request[name] > 0 for name in resources)

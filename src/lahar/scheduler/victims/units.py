@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from math import fsum
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from lahar.cluster import Job, Pod, Shape
 from lahar.cluster.states import PLACED, State
@@ -10,7 +12,7 @@ from lahar.objects.resources import dominant_share
 from lahar.scheduler.policy import Policy
 
 
-class Harm(NamedTuple):
+class Harm(Struct, frozen=True, order=True, gc=False):
     """Less is better, field by field. Job priority is settled earlier, by how many strata are searched."""
 
     queue_rank: int
@@ -26,14 +28,14 @@ class Harm(NamedTuple):
     def of(cls, parts: Sequence["Harm"]) -> "Harm":
         if len(parts) < 2:
             return parts[0] if parts else NO_HARM
-        ranks, stopped, priorities, work, pods, names = zip(*parts, strict=True)
+        ranks, stopped, priorities, work, pods, names = zip(*map(astuple, parts), strict=True)
         return cls(max(ranks), sum(stopped), max(priorities), fsum(work), sum(pods), min(names))
 
 
 NO_HARM = Harm(0, 0, float("-inf"), 0, 0, "")
 
 
-class Unit(NamedTuple):
+class Unit(Struct, frozen=True):
     job: Job
     pods: Sequence[Pod]
     is_whole: bool

@@ -2,7 +2,7 @@
 
 import re
 
-from lahar.objects.meta import Api, Count, Object, Struct
+from lahar.objects.meta import Api, Count, Object, Struct, Timestamp
 from lahar.objects.selectors import LabelSelector
 
 _PERCENTAGE = re.compile(r"0*(100|[0-9]{1,2})%")
@@ -24,7 +24,7 @@ class BudgetSpec(Struct, frozen=True):
 class BudgetStatus(Struct, frozen=True):
     disruptions_allowed: int = 0
     current_healthy: int = 0
-    disrupted_pods: dict[str, object] = {}
+    disrupted_pods: dict[str, Timestamp | None] = {}
 
 
 class PodDisruptionBudget(Object, frozen=True):

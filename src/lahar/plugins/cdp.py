@@ -22,23 +22,25 @@ class Cdp(Plugin):
 
     name = "cdp"
 
+    def __init__(self) -> None:
+        super().__init__()
+        # They outlast the cycle, because a claimant that failed does not ask again until it is woken.
+        self._awaited_ends: set[float] = set()
+
     def begin(self, cluster: Overview) -> None:
-        self._now, self._next_end = cluster.now, inf
+        self._now = cluster.now
+        self._awaited_ends = {end for end in self._awaited_ends if end > cluster.now}
 
     def next_change(self) -> float:
-        return self._next_end
+        return min(self._awaited_ends, default=inf)
 
     def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
         """Pods within their cooldown time."""
         for pod in victims:
-            seconds = _cooldown(pod)
-            if (
-                seconds
-                and pod.state is State.RUNNING
-                and pod.scheduled is not None
-                and self._now < pod.scheduled + seconds
-            ):
-                self._next_end = min(self._next_end, pod.scheduled + seconds)
+            if pod.state is not State.RUNNING or pod.scheduled is None or not (seconds := _cooldown(pod)):
+                continue
+            if (end := pod.scheduled + seconds) > self._now:
+                self._awaited_ends.add(end)
                 return CoolingDown(seconds)
         return None
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from lahar.plugin import Overview, Plugin, Pod, PodDisruptionBudget, Queue, Reason, State, all_accept
 
+_LEAVING = (State.RELEASING, State.STRANDED)
+
 
 class BudgetSpent(Reason, frozen=True):
     code = "DisruptionBudget"
@@ -29,28 +31,25 @@ class Pdb(Plugin):
     def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
         """Pods whose disruption budget is spent."""
         for budget in self._budgets.get(victims[0].namespace, ()):
-            if budget.spec.selector is not None:
-                wanted = budget.spec.selector.requirements
-                covered = [
-                    pod
-                    for pod in victims
-                    if all_accept(wanted, pod.labels) and pod.name not in budget.status.disrupted_pods
-                ]
-                if covered and len(covered) > self._left(budget):
-                    return BudgetSpent(budget.metadata.key)
+            # As in the API, an empty selector covers the whole namespace and a missing one nothing.
+            if budget.spec.selector is None:
+                continue
+            wanted, counted = budget.spec.selector.requirements, budget.status.disrupted_pods
+            covered = sum(all_accept(wanted, pod.labels) and pod.name not in counted for pod in victims)
+            if not covered:
+                continue
+            if (key := budget.metadata.key) not in self._members:
+                self._members[key] = self._cluster.pods(budget.metadata.namespace, wanted)
+            if covered > _left(budget, self._members[key]):
+                return BudgetSpent(key)
         return None
 
-    def _left(self, budget: PodDisruptionBudget) -> int:
-        """Its status lags: it knows nothing of queued victims, and may still count terminating pods as healthy."""
-        meta, status = budget.metadata, budget.status
-        if meta.key not in self._members and budget.spec.selector:
-            self._members[meta.key] = self._cluster.pods(meta.namespace, budget.spec.selector.requirements)
-        members = self._members[meta.key]
-        leaving = [pod for pod in members if pod.state in (State.RELEASING, State.STRANDED)]
-        queued = sum(pod.deletion_deadline is None for pod in leaving)
-        if queued == len(leaving):
-            return status.disruptions_allowed - queued
-        healthy = sum(pod.state is State.RUNNING for pod in members) + queued
-        return (
-            status.disruptions_allowed - queued - min(len(leaving) - queued, max(status.current_healthy - healthy, 0))
-        )
+
+def _left(budget: PodDisruptionBudget, members: Sequence[Pod]) -> int:
+    """Its status lags: it knows nothing of queued victims, and may still count terminating pods as healthy."""
+    status = budget.status
+    leaving = [pod for pod in members if pod.state in _LEAVING and pod.name not in status.disrupted_pods]
+    queued = sum(pod.deletion_deadline is None for pod in leaving)
+    healthy = sum(pod.state is State.RUNNING for pod in members) + queued
+    unnoticed = min(len(leaving) - queued, max(status.current_healthy - healthy, 0))
+    return status.disruptions_allowed - queued - unnoticed

@@ -37,7 +37,7 @@ class CapacityTree(Capacity):
 
     def queue_order(self, queue: Queue) -> tuple[int, object]:
         """Two queues compare where their branches part."""
-        path = [each for each in (*reversed(queue.ancestors), queue) if each.name != ROOT_QUEUE]
+        path = [each for each in _from_the_top(queue) if each.name != ROOT_QUEUE]
         return (-queue.spec.priority, [(self._share(each), each.created, each.name) for each in path])
 
     def victim_order(self, claim: Claim, queue: Queue) -> int:
@@ -55,16 +55,14 @@ class CapacityTree(Capacity):
         return self._misplaced(queue) or next(filter(None, refusals), None)
 
     def queue_warning(self, queue: Queue) -> Reason | None:
-        return self._unrooted(queue) or self._limits_of[queue].warning(queue)
+        return _unrooted(queue) or self._limits_of[queue].warning(queue)
 
     def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
         """Pods without which a branch would fall below its guarantee, unless its own job gains."""
         payer = victims[0].job and victims[0].job.queue
         gaining = (for_queue, *for_queue.ancestors) if for_queue else ()
-        lineage = self._lineage(payer) if payer else []
-        return next(
-            filter(None, (limits.guard(queue, victims) for queue, limits in lineage if queue not in gaining)), None
-        )
+        losing = [(queue, limits) for queue, limits in self._lineage(payer) if queue not in gaining] if payer else []
+        return next(filter(None, (limits.guard(queue, victims) for queue, limits in losing)), None)
 
     def _levels(self, queue: Queue) -> Sequence[Queue]:
         return (queue, *[each for each in queue.ancestors if each.name != ROOT_QUEUE][: self.ancestor_level])
@@ -82,22 +80,30 @@ class CapacityTree(Capacity):
                 self._add_family(child)
 
     def _lineage(self, queue: Queue) -> list[tuple[Queue, QueueLimits]]:
-        return [(each, self._limits_of[each]) for each in (queue, *queue.ancestors) if each in self._limits_of]
+        """From the top, so that a limit which a queue inherits is named where it is set."""
+        return [(each, self._limits_of[each]) for each in _from_the_top(queue) if each in self._limits_of]
 
     def _committed(self, reserved: Reservations, queue: Queue, resource: str) -> int:
         below = sum(self._committed(reserved, child, resource) for child in self._children.get(queue, ()))
         return reserved.committed(queue, resource) + below
 
     def _misplaced(self, queue: Queue) -> Reason | None:
-        if queue in self._children and queue in self._limits_of:
+        if reason := _unrooted(queue):
+            return reason
+        if queue in self._children:
             return MisplacedQueue(queue.name, "has child queues, and only a queue without any runs jobs")
-        return self._unrooted(queue)
+        return None
 
-    def _unrooted(self, queue: Queue) -> Reason | None:
-        parent = (queue.ancestors[-1] if queue.ancestors else queue).parent_name
-        if parent in (None, ROOT_QUEUE):
-            return None
-        problem = (
-            f"is under {parent}, which does not exist" if queue in self._limits_of else "is under a loop of parents"
-        )
-        return MisplacedQueue(queue.name, problem)
+
+def _from_the_top(queue: Queue) -> list[Queue]:
+    return [*reversed(queue.ancestors), queue]
+
+
+def _unrooted(queue: Queue) -> Reason | None:
+    path = _from_the_top(queue)
+    parent = path[0].parent_name
+    if parent in (None, ROOT_QUEUE):
+        return None
+    if any(each.name == parent for each in path):
+        return MisplacedQueue(queue.name, "is under a loop of parents")
+    return MisplacedQueue(queue.name, f"is under {parent}, which does not exist")

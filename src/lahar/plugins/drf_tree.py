@@ -1,13 +1,40 @@
 """`drf` under `enableHierarchy`: dominant resource fairness over a weighted tree that the queues' annotations draw."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from math import isfinite
 from typing import NamedTuple
 
 from lahar.plugin import Claim, Ground, Job, Overview, Pod, Queue, Resources, Vote, dominant_share, request_of
-from lahar.plugins.drf import Drf, LargerShare
+from lahar.plugins.drf import Drf
 
 Path = tuple[str, ...]
+
+_MAX_DEPTH = 64
+"""A path costs the square of its length, and one annotation must not slow every queue."""
+
+
+class BranchShare(NamedTuple):
+    path: Path
+    share: float
+    weight: float
+
+    @property
+    def weighted(self) -> float:
+        return self.share / self.weight
+
+    def __str__(self) -> str:
+        return f"{self.share:.1%} for branch {'/'.join(self.path)} of weight {self.weight:g}"
+
+
+class LargerBranch(Ground, frozen=True):
+    code = "LargerShare"
+
+    victim: BranchShare
+    claimant: BranchShare
+
+    def __str__(self) -> str:
+        return f"the shares come to {self.victim}, and {self.claimant}"
 
 
 class _Usage(NamedTuple):
@@ -27,11 +54,10 @@ class DrfTree(Drf):
         self._weights: dict[Path, float] = {}
         self._queues_in: dict[Path, list[Queue]] = {}
         for queue in cluster.queues:
-            names = tuple(queue.annotations.get("volcano.sh/hierarchy", queue.name).removeprefix("root/").split("/"))
-            weights = queue.annotations.get("volcano.sh/hierarchy-weights", "").split("/")[::-1]
-            self._paths[queue] = [names[:depth] for depth in range(1, len(names) + 1)]
-            for path, weight in zip(reversed(self._paths[queue]), [*weights, *[""] * len(names)], strict=False):
-                self._weights.setdefault(path, _weight(weight))
+            weights = _weights_along_path(queue)
+            self._paths[queue] = list(weights)
+            for path, weight in weights.items():
+                self._weights.setdefault(path, weight)
                 self._queues_in.setdefault(path, []).append(queue)
         self._queue_usage: dict[Queue, tuple[object, _Usage]] = {}
         self._ranks: dict[Path, tuple[bool, float]] = {}
@@ -48,11 +74,13 @@ class DrfTree(Drf):
         paths = zip(self._paths[claim.queue], self._paths.get(payer, ()) if payer else (), strict=False)
         for our_path, their_path in paths:
             if our_path != their_path:
-                ours = dominant_share(self._held(our_path) + claim.request, self._total)
-                theirs = dominant_share(self._held(their_path).beyond(request_of(victims)), self._total)
-                is_fairer = ours / self._weights[our_path] < theirs / self._weights[their_path]
-                return LargerShare(f"branch {'/'.join(their_path)}", theirs, ours) if is_fairer else Vote.REJECT
+                ours = self._share(our_path, self._held(our_path) + claim.request)
+                theirs = self._share(their_path, self._held(their_path).beyond(request_of(victims)))
+                return LargerBranch(theirs, ours) if ours.weighted < theirs.weighted else Vote.REJECT
         return Vote.REJECT
+
+    def _share(self, path: Path, held: Mapping[str, float]) -> BranchShare:
+        return BranchShare(path, dominant_share(held, self._total), self._weights[path])
 
     def _held(self, path: Path) -> Resources:
         return sum((Resources(queue.allocated) for queue in self._queues_in[path]), Resources())
@@ -66,7 +94,7 @@ class DrfTree(Drf):
         ranks = {}
         for path in sorted(children, key=len, reverse=True):
             usage = self._combine(children[path])
-            ranks[path] = (usage.is_saturated, dominant_share(usage.held, self._total) / self._weights[path])
+            ranks[path] = (usage.is_saturated, self._share(path, usage.held).weighted)
             children.get(path[:-1], []).append(usage)
         return ranks
 
@@ -93,6 +121,17 @@ class DrfTree(Drf):
 def _usage_of_job(job: Job, exhausted: frozenset[str]) -> _Usage:
     is_saturated = any(name in exhausted or amount >= job.demand[name] for name, amount in job.allocated.items())
     return _Usage(job.allocated, is_saturated)
+
+
+def _weights_along_path(queue: Queue) -> dict[Path, float]:
+    """From the top. A queue that names no place stands under the root by itself."""
+    names = queue.annotations.get("volcano.sh/hierarchy", "").split("/")[:_MAX_DEPTH]
+    weights = queue.annotations.get("volcano.sh/hierarchy-weights", "").split("/")[: len(names)]
+    steps = [(name, _weight(weight)) for name, weight in zip_longest(names, weights, fillvalue="") if name]
+    if steps and steps[0][0] == "root":
+        del steps[0]
+    path = tuple(name for name, _ in steps)
+    return {path[:depth]: weight for depth, (_, weight) in enumerate(steps, 1)} or {(queue.name,): 1}
 
 
 def _weight(text: str) -> float:

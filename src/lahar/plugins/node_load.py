@@ -1,10 +1,14 @@
 """Node load as plugins should see it: a reading that is missing or stale is unknown, never idle."""
 
 from math import inf
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from lahar.plugin import Nodes, Scores
+
+Percent = Annotated[float, Meta(ge=0, le=100)]
 
 STALE_AFTER = 300.0
 """Seconds."""

@@ -1,26 +1,20 @@
 """`rescheduling`: moves pods from hot nodes to cool ones."""
 
 from collections.abc import Iterator
-from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from lahar.plugin import CPU, MEMORY, Overview, Period, Plugin, Pod, Reason, Scores, State, Sweep
-from lahar.plugins.node_load import fresh_load
+from lahar.plugins.node_load import Percent, fresh_load
 
 _STRATEGY = "lowNodeUtilization"
-Percent = Annotated[float, Meta(ge=0, le=100)]
-
-
-class Marks(Struct, frozen=True):
-    cpu: Percent = 100
-    memory: Percent = 100
+_MEASURED = (CPU, MEMORY)
 
 
 class Params(Struct, frozen=True, rename="camel"):
-    thresholds: Marks = Marks()
-    target_thresholds: Marks = Marks()
+    thresholds: dict[str, Percent] = {}
+    target_thresholds: dict[str, Percent] = {}
 
 
 class Strategy(Struct, frozen=True):
@@ -50,12 +44,19 @@ class Rescheduling(Plugin):
     strategies: list[Strategy] = [Strategy(_STRATEGY)]
     """`lowNodeUtilization`, with `params.thresholds` and `params.targetThresholds` in percent of `cpu` and `memory`."""
 
-    inert_arguments = {"metricsPeriod": "the source in `metrics` sets the period of a reading"}
+    inert_arguments = {
+        "metricsPeriod": "the source in `metrics` sets the period of a reading",
+        "queueSelector": "as in Volcano, pods of any queue may be moved",
+        "labelSelector": "as in Volcano, pods with any labels may be moved",
+    }
 
     def argument_warnings(self) -> Iterator[str]:
         for strategy in self.strategies:
             if strategy.name != _STRATEGY:
                 yield f"the strategy {strategy.name!r:.60} has no effect; the only one is {_STRATEGY!r}"
+            elif params := strategy.params:
+                for name in sorted({*params.thresholds, *params.target_thresholds}.difference(_MEASURED)):
+                    yield f"a threshold for {name!r:.60} has no effect; only cpu and memory are measured"
 
     def begin(self, cluster: Overview) -> None:
         self._cluster = cluster
@@ -77,35 +78,38 @@ class _Rebalancing:
         self._nodes = nodes = cluster.nodes
         self._measured = np.column_stack(fresh_load(nodes, cluster.now))
         self._load = self._measured.copy()
-        self._size = np.maximum(np.column_stack([nodes.allocatable(CPU), nodes.allocatable(MEMORY)]), 1)
-        self._target = np.array([params.target_thresholds.cpu, params.target_thresholds.memory])
-        self._is_cool = (self._load < [params.thresholds.cpu, params.thresholds.memory]).all(axis=1) & nodes.is_open()
+        self._size = np.maximum(np.column_stack([nodes.allocatable(name) for name in _MEASURED]), 1)
+        self._target = _as_row(params.target_thresholds)
+        self._is_cool = (self._load < _as_row(params.thresholds)).all(axis=1) & nodes.is_open()
 
     def run(self, sweep: Sweep) -> None:
-        hot = (
-            np.flatnonzero((self._load > self._target).any(axis=1) & ~self._is_cool).tolist()
-            if self._is_cool.any()
-            else ()
-        )
+        if not self._is_cool.any():
+            return
+        hot = np.flatnonzero((self._load > self._target).any(axis=1) & ~self._is_cool).tolist()
         for node in sorted(hot, key=lambda node: -self._load[node].sum()):
             for pod in self._nodes.pods_on(node):
                 if pod.state is State.RELEASING:
                     self._load[node] -= self._percent(pod)[node]
+            # The youngest has the least work to lose.
             for pod in sorted(sweep.running_on(node), key=lambda pod: (pod.priority, -(pod.started or 0))):
-                percent = self._percent(pod)
-                # A pod that asks for none of what is too high would be moved with no known gain.
-                if ((self._load[node] > self._target) & (percent[node] > 0)).any():
-                    able = self._is_cool & (self._load + percent <= self._target).all(axis=1)
-                    if (
-                        able.any()
-                        and (to := sweep.move(pod, HotNode(*self._measured[node].tolist()), able)) is not None
-                    ):
-                        self._load[node] -= percent[node]
-                        self._load[to] += percent[to]
+                self._move_if_it_helps(sweep, pod, node)
+
+    def _move_if_it_helps(self, sweep: Sweep, pod: Pod, node: int) -> None:
+        percent = self._percent(pod)
+        if not ((self._load[node] > self._target) & (percent[node] > 0)).any():
+            return
+        able = self._is_cool & (self._load + percent <= self._target).all(axis=1)
+        why = HotNode(*self._measured[node].tolist())
+        if able.any() and (to := sweep.move(pod, why, able)) is not None:
+            self._load[node] -= percent[node]
+            self._load[to] += percent[to]
 
     def _percent(self, pod: Pod) -> Scores:
         """Of each node."""
-        percent: Scores = (
-            100 * np.array([pod.shape.assumed_request[CPU], pod.shape.assumed_request[MEMORY]], np.float64) / self._size
-        )
+        request = np.array([pod.shape.assumed_request[name] for name in _MEASURED], np.float64)
+        percent: Scores = 100 * request / self._size
         return percent
+
+
+def _as_row(thresholds: dict[str, float]) -> Scores:
+    return np.array([thresholds.get(name, 100) for name in _MEASURED], np.float64)

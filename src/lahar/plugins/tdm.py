@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from math import ceil, inf
+from math import ceil, floor, inf
 from typing import Annotated, Self
 
 import numpy as np
@@ -39,7 +39,7 @@ _BUDGET = re.compile(r"(\d{1,9})(%?)", re.ASCII)
 
 
 class Window:
-    """Includes both its ends. An end that is not after the start is on the next day."""
+    """Includes both its ends, each for a whole second. An end that is not after the start is on the next day."""
 
     def __init__(self, text: str, start: int, end: int) -> None:
         self._text, self._start, self._length = text, start, (end - start) % _DAY or _DAY
@@ -51,10 +51,10 @@ class Window:
         hour, minute, end_hour, end_minute = map(int, found.groups())
         return cls(found[0], hour * 3600 + minute * 60, end_hour * 3600 + end_minute * 60)
 
-    def is_open(self, second: float) -> bool:
+    def is_open(self, second: int) -> bool:
         return (second - self._start) % _DAY <= self._length
 
-    def until_change(self, second: float) -> float:
+    def until_change(self, second: int) -> int:
         into = (second - self._start) % _DAY
         return self._length - into + 1 if into <= self._length else _DAY - into
 
@@ -69,7 +69,7 @@ class ZoneClosed(Reason, frozen=True):
     window: str
 
     def __str__(self) -> str:
-        return f"its node is lent only {self.window}, as part of zone {self.zone}"
+        return f"its job runs in zone {self.zone}, which is lent only {self.window}"
 
 
 class Preemptable(Ground, frozen=True):
@@ -91,11 +91,12 @@ class Tdm(Plugin):
 
     def begin(self, cluster: Overview) -> None:
         clock, self._cluster = cluster.local_time, cluster
-        self._second = clock.hour * 3600 + clock.minute * 60 + clock.second + clock.microsecond / 1e6
+        self._second = clock.hour * 3600 + clock.minute * 60 + clock.second
         self._open = {zone for zone, window in self.windows.items() if window.is_open(self._second)}
 
     def next_change(self) -> float:
-        now, waits = self._cluster.now, [window.until_change(self._second) for window in self.windows.values()]
+        now = floor(self._cluster.now)
+        waits = [window.until_change(self._second) for window in self.windows.values()]
         return now + min(*waits, _CLOCKS_CHANGE_ON - now % _CLOCKS_CHANGE_ON) if waits else inf
 
     def filters(self) -> list[Filter]:
@@ -118,14 +119,10 @@ class Tdm(Plugin):
         """Preemptable pods on ordinary nodes, for a claimant that is not preemptable itself."""
         job = victims[0].job
         assert job
-        is_lent = any(pod.node and pod.node.facts and _ZONE_KEY in pod.node.facts.labels for pod in victims)
-        if (
-            is_lent
-            or self.shields(claim, claim.queue, job.priority)
-            or any(pod.state is not State.RUNNING for pod in victims)
-        ):
+        if self.shields(claim, claim.queue, job.priority) or not all(map(_runs_on_ordinary_node, victims)):
             return Vote.REJECT
         budget = _stated_budget(job)
+        # With no stated budget, a job loses one pod for each of the claimant's.
         left = len(claim.pods) - job.count(State.RELEASING) if budget is None else budget
         return Preemptable() if len(victims) <= left else Vote.REJECT
 
@@ -141,7 +138,7 @@ class Tdm(Plugin):
                     _evict_within_budget(sweep, pod, why)
 
     def _passes(self, shape: Shape, nodes: Nodes) -> Mask:
-        ordinary = ~nodes.has_label(_ZONE_KEY)
+        ordinary = ~nodes.has_label(_ZONE_KEY) | nodes.label_in(_ZONE_KEY, {""})
         return ordinary | nodes.label_in(_ZONE_KEY, self._open) if _is_revocable(shape) else ordinary
 
 
@@ -153,6 +150,10 @@ def _evict_within_budget(sweep: Sweep, pod: Pod, why: Reason) -> None:
         sweep.evict(pod, why, with_gang=True)
     elif budget is not None and budget > 0:
         sweep.evict(pod, why, with_gang=budget >= pod.job.count(State.RUNNING))
+
+
+def _runs_on_ordinary_node(pod: Pod) -> bool:
+    return pod.state is State.RUNNING and not (pod.node and pod.node.facts and pod.node.facts.labels.get(_ZONE_KEY))
 
 
 def _is_revocable(shape: Shape) -> bool:

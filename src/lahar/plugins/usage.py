@@ -6,9 +6,8 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from lahar.plugin import Depends, Filter, Key, Mask, Nodes, Overview, Plugin, Scores, Shape
-from lahar.plugins.node_load import fresh_load, next_expiry
+from lahar.plugins.node_load import Percent, fresh_load, next_expiry
 
-Percent = Annotated[float, Meta(ge=0, le=100)]
 Weight = Annotated[float, Meta(ge=0, le=1e9)]
 
 

@@ -26,6 +26,7 @@ class Shuffle(Action):
     def __init__(self) -> None:
         super().__init__()
         self._due: dict[Plugin, float] = {}
+        self._changes_at: dict[Plugin, float] = {}
         self._refusals = 0
 
     def run(self, context: Context) -> Iterator[Decision]:
@@ -39,10 +40,17 @@ class Shuffle(Action):
             # As in Volcano, the first tier that names anybody decides. The next has its turn in the next cycle.
             has_turn = context.commits == commits
             for plugin in tier:
-                if has_turn and self._due.get(plugin, -inf) <= context.now:
+                if has_turn and self._is_due(context, plugin):
                     self._due[plugin] = context.now + plugin.shuffle_period()
                     yield from self._sweep(context, plugin)
+                    self._changes_at[plugin] = plugin.next_change()
                 context.call_again(self._due.get(plugin, context.now))
+
+    def _is_due(self, context: Context, plugin: Plugin) -> bool:
+        """Queued victims do not wait for the period if the clock may have taken their ground away."""
+        if self._due.get(plugin, -inf) <= context.now:
+            return True
+        return self._changes_at[plugin] <= context.now and plugin.name in context.cluster.evictions.withdrawable()
 
     def _sweep(self, context: Context, plugin: Plugin) -> Iterator[Decision]:
         cluster, evictor = context.cluster, context.evictor
@@ -57,17 +65,18 @@ class Shuffle(Action):
 
         # A unit that is named again just as before keeps its place in the queue.
         new = [victims for victims in sweep.named if not earlier.issuperset(victims.was)]
-        kept = {pod for victims in sweep.named if victims not in new for pod in victims.was}
+        kept = {pod for victims in sweep.named if earlier.issuperset(victims.was) for pod in victims.was}
         yield from evictor.withdraw_returned(earlier - kept)
-        for victims in new:
-            if evictor.settings.shuffle is Brake.REPORT:
+        if evictor.settings.shuffle is Brake.REPORT:
+            for victims in new:
                 yield from evictor.report(self.name, None, victims)
-            else:
-                evictor.commit(self.name, plugin.name, victims, context.now)
-                context.commits += 1
-                yield evictor.describe(self.name, None, victims)
-        for victims in new if evictor.settings.shuffle is Brake.REPORT else ():
-            victims.undo()
+            for victims in new:
+                victims.undo()
+            return
+        for victims in new:
+            evictor.commit(self.name, plugin.name, victims, context.now)
+            context.commits += 1
+            yield evictor.describe(self.name, None, victims)
 
 
 class _Sweep:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from lahar.objects.duration import Period
 from lahar.scheduler import Configuration
 from lahar.scheduler.actions.claiming import ClaimAction
 from lahar.scheduler.actions.shuffle import Shuffle
@@ -24,10 +25,7 @@ def describe_evictions(configuration: Configuration) -> Iterator[str]:
         elif isinstance(action, Shuffle):
             sections[action.name] = _shuffle(policy)
     if settings.release_after:
-        sections["release"] = [
-            f"takes a gang that is under its minimum for {settings.release_after}",
-            *_spared(Guards(policy)),
-        ]
+        sections["release"] = _release(policy, settings.release_after)
     if not sections:
         yield "None of these actions evicts, so no job can displace another."
     for name, lines in sections.items():
@@ -48,12 +46,14 @@ def _claims(rules: ClaimRules, policy: Policy) -> Iterator[str]:
     yield "from other queues that are reclaimable" if rules.is_reclaim else "from its own queue"
     for position, tier in enumerate(filter(None, rules.tiers)):
         first, *others = _words(tier, rules.hook)
-        yield f"{'if those plugins abstain, ' if position else ''}takes {first}"
+        yield f"if those plugins abstain (built-in ones never do), takes {first}" if position else f"takes {first}"
         yield from (f"  if they are also {words}" for words in others)
     if not any(policy.by_tier("minimums")):
         yield "takes any part of a job, as no plugin keeps gangs"
+    elif rules.against_whole_gangs and rules.is_gang_action:
+        yield "takes only a gang's spare pods, as allowWholeBundle is false"
     elif rules.against_whole_gangs:
-        yield f"never takes a pod if {rules.against_whole_gangs}"
+        yield "takes only a gang's spare pods, as gang's switch is on and no later tier gives a ground"
     else:
         yield "takes a gang's spare pods, or else all of it"
     yield from _spared(rules.guards)
@@ -65,6 +65,14 @@ def _shuffle(policy: Policy) -> Iterator[str]:
         yield "evicts nobody: no plugin names any pod (tdm and rescheduling can)"
         return
     yield from (f"takes {words}" for words in _words(plugins, "shuffle"))
+    yield from _spared(Guards(policy))
+
+
+def _release(policy: Policy, after: Period) -> Iterator[str]:
+    if not any(policy.by_tier("minimums")):
+        yield "evicts nobody: no plugin keeps gangs (gang can)"
+        return
+    yield f"takes a gang that is under its minimum for {after}"
     yield from _spared(Guards(policy))
 
 

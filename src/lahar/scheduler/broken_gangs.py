@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from lahar.scheduler.context import Context
 
 RELEASE = "release"
+_BUDGET_RETRY = 60.0
+"""Seconds. The hourly budget comes back without any event."""
 
 
 class CannotBeCompleted(Reason, frozen=True):
@@ -98,15 +100,16 @@ class BrokenGangs:
                 context.call_again(since + settings.release_after)
             elif pods and job not in context.promises and not self._guards.against(pods, job.queue):
                 role, needed = next(each for each in context.policy.floors(job) if job.ready(each.role) < each.pods)
-                yield from self._release(
-                    job, self._take(job, pods, CannotBeCompleted(job.ready(role), needed, context.now - since))
-                )
+                why = CannotBeCompleted(job.ready(role), needed, context.now - since)
+                yield from self._release(job, self._take(job, pods, why))
 
     def _release(self, job: Job, victims: Taken) -> Iterator[Decision]:
         context, evictor = self._context, self._context.evictor
         if evictor.settings.release is Brake.REPORT:
             yield from evictor.report(RELEASE, None, victims)
-        elif not evictor.over_budget(victims, context.now):
+        elif evictor.over_budget(victims, context.now):
+            context.call_again(context.now + _BUDGET_RETRY)
+        else:
             evictor.commit(RELEASE, RELEASE, victims, context.now)
             context.commits += 1
             # It stays admitted, so that its controller makes new pods and it keeps its place in line.

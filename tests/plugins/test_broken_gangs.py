@@ -1,0 +1,135 @@
+from math import inf
+
+import pytest
+
+from lahar.objects.volcano import EVICTING_ANNOTATION
+from testbed.builders import gang, group, node, pod
+from tests.plugins.stage import Stage, budget, grounds, stamp
+from tests.scheduler.harness import NOW, config
+
+SURVIVORS = ["job-0", "job-1"]
+
+
+def releasing(after="10m", **evictions):
+    evictions |= {"releaseBrokenGangsAfter": after} if after else {}
+    return config(["priority", "gang"], ["predicates", "pdb"], evictions=evictions)
+
+
+def broken(*others, config=None, conditions=(), annotations=None):
+    """Two pods of a gang of three fill the only node."""
+    status = {"phase": "Unknown", "conditions": list(conditions)}
+    job = group("job", 3, annotations=annotations, meta=created(-3600)) | {"status": status}
+    pods = [pod(name, "job", on="n1", gpu=1, meta=created(-3600)) for name in SURVIVORS]
+    return Stage(node("n1", gpu=2), job, pods, others, config=config or releasing())
+
+
+def created(offset):
+    return {"creationTimestamp": stamp(NOW + offset)}
+
+
+def condition(kind, seconds_ago):
+    return {"type": kind, "status": "True", "lastTransitionTime": stamp(NOW - seconds_ago)}
+
+
+def overdue(*others, **options):
+    return broken(*others, conditions=[condition("Unschedulable", 600)], **options)
+
+
+def test_nothing_is_released_unless_that_is_asked_for():
+    outcome = overdue(config=releasing(after=None)).cycle()
+    assert (outcome.victims, outcome.sleep_until) == ([], inf)
+
+
+def test_a_gang_is_released_whole_when_its_time_is_up():
+    stage = broken()
+    assert stage.settle()[-1].sleep_until == NOW + 600
+    assert stage.cycle(after=599).victims == []
+    outcome = stage.cycle(after=1)
+    assert [(each.action, each.claimant) for each in outcome.evictions] == [("release", None)]
+    assert grounds(outcome) == dict.fromkeys(SURVIVORS, "its gang has had 2 of the 3 pods it needs for 10m")
+
+
+def test_a_released_gang_keeps_its_place_in_line():
+    stage = overdue(gang("younger", 3, gpu=1, group_fields={"meta": created(-60)}))
+    assert stage.cycle().phases["job"] == "Inqueue"
+    stage.remove(*SURVIVORS)
+    stage.apply(node("n2", gpu=1), [pod(f"again-{i}", "job", gpu=1) for i in range(3)])
+    assert stage.cycle().started == ["job"]
+
+
+@pytest.mark.parametrize(
+    ("conditions", "wait"),
+    [
+        pytest.param([condition("Unschedulable", 400)], 200, id="from its condition"),
+        pytest.param([condition("Unschedulable", -400)], 600, id="never from the future"),
+        pytest.param([condition("Unschedulable", 400), condition("Scheduled", 300)], 600, id="not from a stale one"),
+    ],
+)
+def test_after_a_restart_the_time_runs(conditions, wait):
+    assert broken(conditions=conditions).settle()[-1].sleep_until == NOW + wait
+
+
+def test_the_time_starts_again_when_a_mended_gang_breaks():
+    stage = broken(node("n2", gpu=1))
+    stage.cycle()
+    stage.apply(pod("job-2", "job", on="n2", gpu=1))
+    stage.cycle(after=300)
+    stage.remove("job-2")
+    assert stage.cycle(after=300).victims == []
+    assert stage.cycle(after=600).victims == SURVIVORS
+
+
+@pytest.mark.parametrize(
+    ("others", "annotations"), [([budget(1, {})], None), ([], {"volcano.sh/preemptable": "false"})]
+)
+def test_a_guard_keeps_all_of_it(others, annotations):
+    assert overdue(*others, annotations=annotations).cycle().victims == []
+
+
+@pytest.mark.parametrize(("brake", "reported"), [("report", 1), ("off", 0)])
+def test_the_brake_holds_it_back(brake, reported):
+    outcomes = overdue(config=releasing(release=brake)).settle()
+    assert [each for outcome in outcomes for each in outcome.evictions] == []
+    assert sum(len(outcome.reported) for outcome in outcomes) == reported
+
+
+def test_a_release_that_the_hourly_budget_stops_is_tried_again():
+    outcome = overdue(config=releasing(hourlyBudget=1)).settle()[-1]
+    assert (outcome.victims, outcome.sleep_until) == ([], NOW + 60)
+
+
+def test_a_queued_gang_is_spared_if_it_can_be_mended():
+    stage = overdue(pod("job-2", "job", gpu=1))
+    assert stage.cycle().victims == SURVIVORS
+    assert stage.cycle().withdrawn == []
+    stage.apply(node("n2", gpu=1))
+    outcome = stage.cycle()
+    assert (outcome.withdrawn, outcome.binds, outcome.victims) == (SURVIVORS, {"job-2": "n2"}, [])
+
+
+def test_a_gang_that_has_begun_to_leave_is_not_spared():
+    stage = overdue(pod("job-2", "job", gpu=1))
+    stage.cycle()
+    stage.terminate("job-0")
+    stage.apply(node("n2", gpu=8))
+    outcome = stage.cycle()
+    assert (outcome.withdrawn, outcome.binds) == ([], {})
+
+
+def test_after_a_restart_the_rest_of_a_marked_job_follows_whatever_the_brake():
+    mark = {EVICTING_ANNOTATION: f"{NOW - 3600:.0f}"}
+    outcome = broken(annotations=mark, config=releasing(after=None, release="off", hourlyBudget=0)).cycle()
+    assert grounds(outcome) == dict.fromkeys(SURVIVORS, "its job had begun to be evicted whole")
+    assert [each.is_under_way for each in outcome.evictions] == [True]
+
+
+@pytest.mark.parametrize(
+    ("mark", "others"),
+    [
+        pytest.param(f"{NOW - 3601:.0f}", [], id="pods made since"),
+        pytest.param("yes", [], id="an unreadable mark"),
+        pytest.param(f"{NOW:.0f}", [pod("job-2", "job", on="n1")], id="a gang that lost nothing"),
+    ],
+)
+def test_a_mark_does_not_take(mark, others):
+    assert broken(*others, annotations={EVICTING_ANNOTATION: mark}).cycle().victims == []

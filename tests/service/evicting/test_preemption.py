@@ -150,4 +150,5 @@ def test_one_failing_delete_stops_no_other_and_another_victim_is_chosen(start, a
     view.wait_bound("claimant-0")
     [survivor] = view.nodes().keys() - {"claimant-0"}
     assert "injected by the proxy" in view.wait_event(survivor, "EvictFailed")
-    assert (process.metric(EVICTIONS, outcome="accepted"), process.metric(EVICTIONS, outcome="failed")) == (3, 1)
+    process.wait_metric(EVICTIONS, 3, outcome="accepted")
+    assert process.metric(EVICTIONS, outcome="failed") == 1

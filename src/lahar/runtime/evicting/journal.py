@@ -1,6 +1,7 @@
 """Tells how each request ended: in the log, in a metric, and in an Event on the pod."""
 
 import logging
+from collections import OrderedDict
 
 from prometheus_client import CollectorRegistry, Counter
 
@@ -12,19 +13,25 @@ from lahar.runtime.notice import Notice
 
 log = logging.getLogger(__name__)
 
+_REMEMBERED = 10_000
+
 
 class Journal:
     def __init__(self, events: Events, registry: CollectorRegistry) -> None:
         self._events = events
+        self._evicted: OrderedDict[str, None] = OrderedDict()
         self._count = Counter(
             "lahar_evictions", "Pods asked to leave, by what came of it.", ["action", "outcome"], registry=registry
         )
 
     def record(self, action: str, request: Request, result: Result) -> None:
-        self._count.labels(action, result.outcome).inc()
         pod, why = request.pod, request.why
+        if pod.uid in self._evicted:  # It was withdrawn and asked for again while its first request was in flight.
+            return
+        self._count.labels(action, result.outcome).inc()
         match result.outcome:
             case Outcome.ACCEPTED:
+                self._remember(pod.uid)
                 log.info("evicted %s from %s: %s", pod.key, request.node, why)
                 self._events.warn(Pod.api, pod, Notice.cut_to_fit("Evict", why))
             case Outcome.REFUSED | Outcome.FAILED:
@@ -34,3 +41,8 @@ class Journal:
                 log.info("will not evict %s: %s", pod.key, result.why)
             case Outcome.REPORTED:
                 log.info("would evict %s from %s: %s", pod.key, request.node, why)
+
+    def _remember(self, uid: str) -> None:
+        self._evicted[uid] = None
+        if len(self._evicted) > _REMEMBERED:
+            self._evicted.popitem(last=False)

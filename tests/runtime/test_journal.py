@@ -1,0 +1,16 @@
+from prometheus_client import CollectorRegistry
+
+from lahar.eviction import Request
+from lahar.objects import Metadata
+from lahar.runtime.events import Events
+from lahar.runtime.evicting import Journal, Outcome, Result
+from lahar.runtime.outbox import Outbox
+
+
+def test_a_pod_that_two_requests_evicted_is_told_of_once():
+    outbox, registry = Outbox(workers=1), CollectorRegistry()
+    journal = Journal(Events(None, outbox), registry)
+    for why in ("for one", "for another"):
+        journal.record("preempt", Request(Metadata("p", uid="u"), "n", why, 30), Result(Outcome.ACCEPTED))
+    count = registry.get_sample_value("lahar_evictions_total", {"action": "preempt", "outcome": "accepted"})
+    assert (count, len(outbox)) == (1, 1)

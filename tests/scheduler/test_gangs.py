@@ -93,7 +93,7 @@ def test_a_best_effort_member_starts_with_its_gang_or_keeps_it_waiting(slots, bo
 
 def test_best_effort_pods_are_left_to_backfill():
     outcome = plan(node("n1"), gang("g", 2), config=config(["gang"], actions="enqueue, allocate"))
-    assert outcome.reasons == {"g": "NotTried: no `backfill` action has come to it; see `actions` in the configuration"}
+    assert outcome.reasons == {"g": "NotTried: it needs the `backfill` action, which is not in the configuration"}
     assert len(plan(node("n1"), gang("g", 2)).binds) == 2
 
 
@@ -154,3 +154,12 @@ class TestRoomThatIsBeingFreed:
     def test_is_not_counted_on_where_the_node_is_not_ready(self, world):
         world.apply(node("n2", gpu=8, ready=False))
         assert world.cycle().started == ["b-small"]
+
+
+def test_a_gang_that_must_share_a_zone_is_not_led_into_one_that_is_too_small():
+    nodes = (
+        node("big", gpu=8, cpu=96, labels={"zone": "a"}),
+        [node(f"n{i}", gpu=8, labels={"zone": "b"}) for i in range(2)],
+    )
+    together = gang("g", 2, cpu=8, gpu=8, labels={"app": "g"}, spec=near(pod_term("zone", app="g")))
+    assert plan(nodes, together).binds == {"g-0": "n0", "g-1": "n1"}

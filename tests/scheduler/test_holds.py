@@ -122,6 +122,12 @@ def test_once_one_pod_of_a_whole_job_has_gone_the_rest_are_not_withdrawn():
     assert world.cycle().withdrawn == []
 
 
+def test_a_victim_that_finishes_by_itself_spends_no_budget(world):
+    world.apply(OLD[1] | {"status": {"phase": "Succeeded"}})
+    assert world.cycle().started == ["new"]
+    assert world.cluster.evictions.spent(NOW) == 0
+
+
 class TestTheBrake:
     def test_switched_off_it_withdraws_what_is_queued_and_leaves_binding_alone(self, world):
         reconfigure(world, preempt=False)
@@ -129,6 +135,10 @@ class TestTheBrake:
         outcome = world.cycle()
         assert (outcome.withdrawn, outcome.victims, outcome.started) == (["old-0"], [], ["small"])
         assert outcome.reasons["new"].endswith("; preempt does not apply: its evictions are off")
+
+    def test_an_action_that_is_dropped_from_the_configuration_has_its_victims_withdrawn(self, world):
+        world.scheduler = Scheduler(load_configuration(evicting(actions="allocate"), BUILT_IN).configuration)
+        assert world.cycle().withdrawn == ["old-0"]
 
     def test_on_report_it_says_once_what_would_go_and_holds_nothing(self):
         world = World(CLASSES, NODES, OLD, NEW, config=evicting(evictions={"preempt": "report"}))

@@ -1,9 +1,9 @@
 import pytest
 
 from lahar.plugin import Plugin, Vote
-from testbed.builders import apart, gang, group, near, node, pod, pod_term, quantities, queue
+from testbed.builders import apart, gang, group, near, node, pod, pod_term, quantities, queue, spread
 from tests.scheduler.evicting import CLASSES, FULL_TIERS, evicting, job, since
-from tests.scheduler.harness import config, plan
+from tests.scheduler.harness import World, config, plan
 
 
 def preempt(*manifests, **options):
@@ -75,6 +75,54 @@ def test_a_victim_that_a_later_one_made_needless_is_put_back():
     assert preempt(nodes, jobs, job("new", "high", 2, gpu=4)).victims == ["pair-0", "pair-1"]
 
 
+def test_a_lesser_job_does_not_take_the_idle_room_that_the_claimant_counts_on():
+    jobs = job("old", "low", on="n1", gpu=4), job("dear", "mid", on="n2", gpu=8), job("small", "low", gpu=1)
+    outcome = preempt(node("n1", gpu=8), node("n2", gpu=8), jobs, job("new", "high", gpu=8))
+    assert (outcome.binds, outcome.victims) == ({}, ["old-0"])
+
+
+def test_a_dearer_job_does_not_pay_for_a_pod_whose_bind_is_still_unconfirmed():
+    world = World(
+        CLASSES,
+        node("n1", gpu=8),
+        node("n2", gpu=8),
+        job("dear", "mid", on="n2", gpu=8),
+        job("old", "low", gpu=8),
+        config=evicting(),
+    )
+    world.settle()
+    world.apply(job("new", "high", gpu=8))
+    assert "default/old-0 (its bind is not confirmed yet)" in world.cycle().reasons["new"]
+    world.apply(pod("old-0", "old", on="n1", gpu=8))
+    assert world.cycle().victims == ["old-0"]
+
+
+def test_what_one_claimant_leaves_over_goes_to_the_next_and_the_victim_is_not_shown_as_waiting():
+    outcome = preempt(node("n1", gpu=4), job("old", "low", on="n1", gpu=4), [job(name, "high", gpu=2) for name in "ab"])
+    assert (outcome.victims, outcome.promised) == (["old-0"], {"a-0": "n1", "b-0": "n1"})
+    assert outcome.reasons.keys() == {"a", "b"}
+
+
+def test_a_gang_that_must_share_a_zone_clears_one_that_holds_it():
+    nodes = node("lone", gpu=8, labels={"zone": "a"}), [node(f"n{i}", gpu=8, labels={"zone": "b"}) for i in range(2)]
+    held = (
+        job("young", "low", on="lone", gpu=8),
+        [job(f"old{i}", "low", on=f"n{i}", gpu=8, status=since(9)) for i in range(2)],
+    )
+    together = job("new", "high", 2, gpu=8, labels={"app": "new"}, spec=near(pod_term("zone", app="new")))
+    assert preempt(nodes, held, together).victims == ["old0-0", "old1-0"]
+
+
+def test_one_large_job_makes_queue_room_rather_than_several_small_ones():
+    held = (
+        [job(f"small{i}", "low", on="n1", gpu=1) for i in range(4)],
+        job("large", "low", on="n1", gpu=4, status=since(9)),
+    )
+    assert preempt(
+        node("n1", gpu=16), queue(capability=quantities(gpu=8)), held, job("new", "high", gpu=4)
+    ).victims == ["large-0"]
+
+
 class TestGangsAsVictims:
     CLUSTER = (node("n1", gpu=4), node("n2", gpu=4), job("new", "high", gpu=4))
     PAIR = job("old", "low", 2, on=["n1", "n2"], gpu=4)
@@ -139,6 +187,13 @@ class TestClashes:
             nodes, job("rival", "low", on="n2", cpu=1, **fields("rival")), job("new", "high", gpu=8, **fields("new"))
         )
         assert (outcome.victims, outcome.promised) == (["rival-0"], {"new-0": "n1"})
+
+    def test_a_pod_that_would_skew_the_spread_goes(self):
+        nodes = node("n1", gpu=8, labels={"zone": "a"}), node("n2", labels={"zone": "b"})
+        web = {"labels": {"app": "web"}, "gpu": 1}
+        assert preempt(
+            nodes, job("old", "low", on="n1", **web), job("new", "high", spec=spread("zone", app="web"), **web)
+        ).victims == ["old-0"]
 
     def test_the_neighbour_that_the_claimant_needs_is_not_its_victim(self):
         cache = job("cache", "low", on="n1", gpu=4, labels={"app": "cache"}, status=since(1))

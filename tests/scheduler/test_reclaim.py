@@ -25,7 +25,7 @@ def test_a_queue_takes_back_its_share_and_no_more():
     outcome = reclaim(node("n1", gpu=8), queue("a"), queue("b"), elastic("a", 8, on="n1"), waiting)
     assert (len(outcome.victims), sorted(outcome.promised)) == (4, [f"b{i}-0" for i in range(4)])
     assert outcome.evictions[0].victims[0].ground == "queue a holds 8 nvidia.com/gpu, and its share is 4"
-    assert outcome.reasons["b7"].endswith("; reclaim does not apply: its queue is closed, or would pass its share")
+    assert outcome.reasons["b7"].endswith("; reclaim does not apply: its queue is not owed what it asks for")
 
 
 def test_claimants_of_two_queues_take_turns():
@@ -72,6 +72,11 @@ def test_a_share_of_a_second_short_resource_is_passed_only_against_a_queue_that_
     queues = deserving("a", gpu=1, cpu=their_cpu_share), deserving("b", gpu=1, cpu=1)
     jobs = elastic("a", 2, on="n1", cpu=4), elastic("b", 1, cpu=4)
     assert len(reclaim(node("n1", gpu=2, cpu=8), queues, jobs, config=CAPACITY).victims) == victims
+
+
+def test_a_share_is_not_passed_if_the_payer_could_then_claim_straight_back():
+    held = elastic("a", 2, on="n1", gpu=4, cpu=8), gang("cores", 1, queue="a", on="n1", cpu=48)
+    assert reclaim(node("n1", gpu=8, cpu=64), queue("a"), queue("b"), held, elastic("b", 1, gpu=8, cpu=8)).victims == []
 
 
 def test_a_queue_that_is_over_only_in_what_is_not_short_keeps_its_pods():

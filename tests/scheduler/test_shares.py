@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lahar.plugins.proportion import Bid, divide
-from testbed.builders import gang, node, pod, priority_class, quantities, queue
+from testbed.builders import apart, gang, near, node, pod, pod_term, priority_class, quantities, queue
 from tests.scheduler.harness import plan
 
 
@@ -60,8 +60,13 @@ def test_two_borrowers_together_cannot_take_an_unused_guarantee():
     outcome = plan(node("n1", gpu=10), queues, elastic("a"), elastic("b"))
     assert pods_by_job(outcome) == {"a": 1, "b": 1}
     assert outcome.reasons["a"] == (
-        "QueueLimit: queue a: needs 1 nvidia.com/gpu, 0 left of the 1 that other queues neither hold nor are guaranteed"
+        "QueueLimit: queue a: needs 1 nvidia.com/gpu, 0 left of the 1 that others neither hold nor are guaranteed"
     )
+
+
+def test_room_that_daemon_sets_hold_is_not_counted_towards_a_guarantee():
+    queues = queue("a"), queue("vip", guarantee={"resource": quantities(gpu=4)})
+    assert pods_by_job(plan(node("n1", gpu=10), pod("daemon", on="n1", gpu=2), queues, elastic("a"))) == {"a": 4}
 
 
 def test_a_guarantee_larger_than_the_cluster_withholds_only_what_is_asked_for_and_says_so():
@@ -96,6 +101,12 @@ class TestLending:
         assert plan(nodes, queue("a"), queue("b"), jobs, gang("whole", 1, queue="b", gpu=8)).binds == {
             "more-0": "small"
         }
+
+    @pytest.mark.parametrize("rule", [apart(pod_term(app="b")), near(pod_term(app="nobody"))])
+    def test_nothing_is_kept_for_a_job_whose_affinity_no_room_could_satisfy(self, rule):
+        waiter = gang("b", 3, queue="b", gpu=1, labels={"app": "b"}, spec=rule)
+        outcome = plan(node("n1", gpu=4), node("n2", gpu=4), queue("a"), queue("b"), elastic("a"), waiter)
+        assert pods_by_job(outcome) == {"a": 8}
 
     def test_nothing_is_kept_for_a_job_that_a_daemon_set_will_always_keep_out(self):
         owner = {"ownerReferences": [{"kind": "DaemonSet", "name": "agent", "controller": True}]}

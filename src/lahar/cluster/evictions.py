@@ -36,8 +36,9 @@ class Evictions:
         self.refusals = 0
         self._carried_out: deque[float] = deque()
 
-    def confirm(self, pod: Pod) -> None:
-        if eviction := self.queued.pop(pod, None):
+    def settle(self, pod: Pod, *, is_evicted: bool) -> None:
+        """The watch shows the pod leaving. One that has finished by itself is not evicted."""
+        if (eviction := self.queued.pop(pod, None)) and is_evicted:
             if eviction.whole:
                 eviction.whole.has_begun = True
             self._carried_out.append(eviction.at)

@@ -29,6 +29,7 @@ class NodeTable:
         self.total = Tally()
         """What shares are cut from: all of each open node, and what runs on a cordoned or NotReady one."""
         self.used = Tally()
+        self.unqueued = Tally()
         self.leaving = 0
         """How many pods are freeing room."""
         self.stranded: set[Pod] = set()
@@ -167,6 +168,8 @@ class NodeTable:
         if node.facts is None or seat is Seat.PROMISED:
             return
         self.used.add(pod.shape.request, sign)
+        if pod.job is None and seat is not Seat.LEAVING:
+            self.unqueued.add(pod.shape.request, sign)
         if not node.facts.is_open:
             self.total.add(pod.shape.request, sign)
         if seat is Seat.LEAVING:

@@ -51,7 +51,7 @@ class PodEvents:
             elif state in EVICTABLE and (eviction := books.evictions.queued.pop(old, None)):
                 eviction.was, state = state, State.RELEASING
             if old in books.evictions.queued:
-                books.evictions.confirm(old)
+                books.evictions.settle(old, is_evicted=pod.deletion_deadline is not None)
                 books.touch(old.job)
 
         group = item.metadata.annotations.get(GROUP_ANNOTATION, "")
@@ -68,7 +68,7 @@ class PodEvents:
         if pod.state is not State.SUCCEEDED:
             self._observe(pod, State.FAILED, None)
         del books.pods[key]
-        books.evictions.confirm(pod)
+        books.evictions.settle(pod, is_evicted=True)
         books.nominations.pop(pod, None)
         books.reselect(books.neighbours.remove(pod))
         if job := pod.job:

@@ -64,7 +64,7 @@ def _check_nodes(cluster: Cluster) -> None:
     seated = {(pod.node, pod) for pod in cluster.pods.values() if pod.state in SEATS}
     _expect("seats", {(node, pod) for node in table for pod in node.pods}, seated)
     _expect("order", [node.name for node in table.ordered], sorted(node.name for node in table if node.facts))
-    total, used, leaving = Tally(), Tally(), 0
+    total, used, unqueued, leaving = Tally(), Tally(), Tally(), 0
     for node in table:
         _expect(f"{node} is in use", True, bool(node.facts or node.pods))
         if node.facts:
@@ -72,8 +72,9 @@ def _check_nodes(cluster: Cluster) -> None:
             for pod in node.pods:
                 used.add(pod.shape.request, pod.state is not State.PROMISED)
                 total.add(pod.shape.request, pod.state is not State.PROMISED and not node.facts.is_open)
+                unqueued.add(pod.shape.request, pod.job is None and pod.state is not State.RELEASING)
                 leaving += pod.state is State.RELEASING
-    _expect("totals", (table.total, table.used, table.leaving), (total, used, leaving))
+    _expect("totals", (table.total, table.used, table.unqueued, table.leaving), (total, used, unqueued, leaving))
     images = {(image, node, size) for node in table if node.facts for image, size in node.facts.images.items()}
     _expect("images", {(image, *held) for image in table.holders for held in table.holders[image].items()}, images)
 

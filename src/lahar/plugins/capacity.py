@@ -35,7 +35,7 @@ class Capacity(SharePlugin):
             yield "ancestorReclaimLevel has no effect without enableHierarchy"
 
     def begin(self, cluster: Overview) -> None:
-        self._limits = limits = QueueLimits(cluster.queues, cluster.total.__getitem__)
+        self._limits = limits = QueueLimits(cluster.queues, cluster.total.__getitem__, unqueued=cluster.unqueued)
         self._deserved = {queue: _deserved(queue, limits) for queue in cluster.queues}
 
     def queue_order(self, queue: Queue) -> tuple[int, object]:

@@ -60,4 +60,4 @@ class Predicates(Plugin):
                 pod_affinity.pods_that_avoid,
             )
         if self.spread:
-            yield Filter("against its spread constraints", spread.passes_spread, Depends.CLUSTER)
+            yield Filter("against its spread constraints", spread.passes_spread, Depends.CLUSTER, spread.pods_in_excess)

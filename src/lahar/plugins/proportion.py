@@ -48,7 +48,7 @@ class Proportion(SharePlugin):
     name = "proportion"
 
     def begin(self, cluster: Overview) -> None:
-        self._limits = QueueLimits(cluster.queues, cluster.total.__getitem__)
+        self._limits = QueueLimits(cluster.queues, cluster.total.__getitem__, unqueued=cluster.unqueued)
         deserved: dict[Queue, dict[str, int]] = {queue: {} for queue in cluster.queues}
         for resource in {*cluster.total, *(resource for queue in cluster.queues for resource in queue.demand)}:
             bids = {queue: self._bid(queue, resource, cluster.awaited(queue, resource)) for queue in cluster.queues}

@@ -1,6 +1,6 @@
 """The hard limits that every queue plugin keeps: a queue's state, its capability, and other queues' guarantees."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from lahar.plugin import PODS, Pod, Queue, Reason, Resources, describe_amount, request_of
 
@@ -49,7 +49,7 @@ class GuaranteeTooLarge(Reason, frozen=True):
 _CAPABILITY = "its capability {}"
 _CLUSTER = "the {} there are in all"
 _UNGUARANTEED = "the {} that other queues' guarantees leave"
-_UNCLAIMED = "the {} that other queues neither hold nor are guaranteed"
+_UNCLAIMED = "the {} that others neither hold nor are guaranteed"
 
 
 class Guaranteed(Reason, frozen=True):
@@ -74,8 +74,19 @@ def _allocated(queue: Queue, resource: str) -> int:
 class QueueLimits:
     """For queues that draw on one `total`: the cluster, or in a tree their parent's ceiling. Made afresh each cycle."""
 
-    def __init__(self, queues: Sequence[Queue], total: Callable[[str], int], held: Held = _allocated) -> None:
-        self._queues, self._total, self._held = queues, total, held
+    def __init__(
+        self,
+        queues: Sequence[Queue],
+        total: Callable[[str], int],
+        held: Held = _allocated,
+        unqueued: Mapping[str, int] | None = None,
+    ) -> None:
+        self._queues, self._total, self._held, self._unqueued = (
+            queues,
+            total,
+            held,
+            Resources() if unqueued is None else unqueued,
+        )
         self._guarantees: dict[str, dict[Queue, int]] = {}
         for queue in queues:
             for resource, stated in queue.spec.guarantee.resource.items():
@@ -141,4 +152,4 @@ class QueueLimits:
         if not unused:
             return None
         held = sum(self._held(other, resource) for other in self._queues if other is not queue)
-        return max(self._total(resource) - held - unused, guarantees.get(queue, 0))
+        return max(self._total(resource) - self._unqueued[resource] - held - unused, guarantees.get(queue, 0))

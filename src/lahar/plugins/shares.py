@@ -85,7 +85,8 @@ class SharePlugin(Plugin):
         for backer in [ours[0], *(queue for queue in ours[1:] if queue not in payer.ancestors)]:
             within = self._within(backer, claim, short)
             regained = [resource for resource in freed if resource in within]
-            is_fair = all(resource in over for resource in freed if resource not in within)
+            passed = [resource for resource in freed if resource not in within]
+            is_fair = all(each in over and not self._would_claim_back(payer, each, taken) for each in passed)
             if within and is_fair and (cited := [resource for resource in regained or freed if resource in over]):
                 share = self._deserved.get(payer, {}).get(cited[0], 0)
                 return OverItsShare(payer.name, cited[0], self._held(payer, cited[0]), share)
@@ -101,6 +102,11 @@ class SharePlugin(Plugin):
     def _within(self, queue: Queue, claim: Claim, resources: Iterable[str]) -> list[str]:
         deserved = self._deserved[queue]
         return [name for name in resources if self._held(queue, name) + claim.request[name] <= deserved.get(name, 0)]
+
+    def _would_claim_back(self, payer: Queue, resource: str, taken: Resources) -> bool:
+        """With the claimant over its share, any pod of the payer that fitted its own would undo the eviction."""
+        left = self._deserved.get(payer, {}).get(resource, 0) - self._held(payer, resource) + taken[resource]
+        return left > 0 and any(0 < pod.shape.request[resource] <= left for job in payer.jobs for pod in job.pods)
 
     def _is_over(self, queue: Queue, resource: str, taken: Resources) -> bool:
         """A resource that the share does not name comes with those that it does: a GPU pod may keep its CPUs."""

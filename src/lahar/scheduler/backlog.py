@@ -4,7 +4,7 @@ Twins are in one queue, have one priority and need the same, so one answer serve
 proved unable to go on fall asleep, and cost nothing until something happens that could help them.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -69,7 +69,8 @@ class _Entry:
 
 
 class Backlog:
-    def __init__(self, cluster: Cluster, policy: Policy, *, files_claims: bool) -> None:
+    def __init__(self, cluster: Cluster, policy: Policy, actions: Collection[str], *, files_claims: bool) -> None:
+        self._actions = actions
         self.files_claims = files_claims
         self.reworded: set[Job] = set()
         """Jobs whose reason has new numbers. The reporter empties this set, and the next."""
@@ -149,7 +150,10 @@ class Backlog:
         if entry.reason:
             return entry.reason
         twins = entry.twins[0]
-        reason = twins.reason or NotTried(twins.lane.value)
+        # A job that has just lost all its pods comes up for admission next. Until then nothing of it waits.
+        if not (twins.reason or job.count(State.PENDING) or not job.pods):
+            return None
+        reason = twins.reason or NotTried(twins.lane.value, twins.lane.value in self._actions)
         return Unhelped(reason, tuple(sorted(twins.notes.items()))) if twins.notes else reason
 
     def refile(self, job: Job) -> None:

@@ -49,7 +49,9 @@ class Context:
         """Actions lower this to be run again at some time, even if nothing happens."""
         self.placer = Placer(cluster, policy, work)
         self.search = Search(cluster, self.placer, work)
-        self.backlog = Backlog(cluster, policy, files_claims=any(action.claims for action in actions))
+        self.backlog = Backlog(
+            cluster, policy, {each.name for each in actions}, files_claims=any(action.claims for action in actions)
+        )
         self.reservations = ReservationBooks()
         self.promises = Promises(cluster, self.placer, self.backlog)
         self.memory = Memory(

@@ -68,6 +68,8 @@ class Overview(NamedTuple):
     total: Mapping[str, int]
     """All of the open nodes, and what runs on cordoned and NotReady ones."""
     used: Mapping[str, int]
+    unqueued: Mapping[str, int]
+    """The part of `used` that belongs to no job: DaemonSets, and other schedulers' pods."""
     nodes: Nodes
     queues: Sequence[Queue]
     awaited: Callable[[Queue, str], int]

@@ -53,7 +53,10 @@ class KeptRoom:
     def _nodes_wanted(self, need: Need) -> Mask | None:
         """None for a job that even an empty cluster could not hold: nothing is kept idle for that."""
         room = {run.shape: self._placer.room_when_empty(run.shape) for run in need.runs}
-        if not need.could_be_met({shape: int(counts.sum()) for shape, counts in room.items()}):
+        if len(room) == 1:
+            # Pods of one shape cannot be the neighbours that each other lack.
+            room = {shape: counts * self._placer.curable(shape)[0] for shape, counts in room.items()}
+        if not need.could_be_met({shape: self._placer.most_pods(shape, counts) for shape, counts in room.items()}):
             return None
         wanted: Mask = np.logical_or.reduce([counts > 0 for counts in room.values()])
         return wanted

@@ -28,6 +28,11 @@ class Fence(NamedTuple):
 
     cause: str
     allowed: Mask
+    shapes: frozenset[Shape] | None = None
+    """The shapes that it holds for, if not all."""
+
+    def holds_for(self, shape: Shape) -> bool:
+        return self.shapes is None or shape in self.shapes
 
 
 class Placer:
@@ -48,7 +53,7 @@ class Placer:
         if (mask := self._by_cluster.mask(shape, nodes)) is not None:
             scores = np.where(mask, scores, UNFIT)
         for fence in fences:
-            scores = np.where(fence.allowed, scores, UNFIT)
+            scores = np.where(fence.allowed, scores, UNFIT) if fence.holds_for(shape) else scores
         if not len(scores) or scores[best := scores.argmax()] == UNFIT:
             return None
         candidates = Subset(nodes, lambda: np.flatnonzero(scores != UNFIT))
@@ -109,6 +114,15 @@ class Placer:
         """The same, if every pod that can leave had left."""
         nodes = self._views[Horizon.LATER]
         return self._how_many(shape, [nodes.allocatable(name) - nodes.used(Resident(name)) for name in shape.request])
+
+    def most_pods(self, shape: Shape, room: Amounts) -> int:
+        """How many pods of the shape that room holds, given that some must keep apart from each other."""
+        most = int(room.sum())
+        for term in shape.terms.anti_affinity:
+            if term.selector in shape.selected_by and self.looks_around(shape):
+                domains = self._views[Horizon.LATER].domains(term.topology_key)
+                most = min(most, int(np.count_nonzero(domains.totals(room)) + room[domains.codes == 0].sum()))
+        return most
 
     def obstacles(self, shape: Shape, horizon: Horizon, fences: Sequence[Fence]) -> tuple[Obstacle, ...]:
         nodes = self._views[horizon]

@@ -132,9 +132,12 @@ class NotTried(Reason, frozen=True):
     code = "NotTried"
 
     action: str
+    is_configured: bool
 
     def __str__(self) -> str:
-        return f"no `{self.action}` action has come to it; see `actions` in the configuration"
+        if self.is_configured:
+            return f"`{self.action}` comes to it in the next cycle"
+        return f"it needs the `{self.action}` action, which is not in the configuration"
 
 
 def _of_stuck(pods: tuple[str, ...]) -> str:

@@ -107,7 +107,7 @@ class Scheduler:
 
     def _decide(self, context: Context) -> Iterator[Decision]:
         # 1. Settle what earlier cycles, or an earlier process, left under way.
-        yield from context.evictor.withdraw_braked()
+        yield from context.evictor.withdraw_disowned([action.name for action in context.actions])
         yield from context.broken_gangs.finish_evictions()
         yield from context.broken_gangs.spare_the_mended()
         context.prepare_action()
@@ -137,6 +137,7 @@ class Scheduler:
             local_time=datetime.fromtimestamp(context.now, self._zone),
             total=cluster.nodes.total,
             used=cluster.nodes.used,
+            unqueued=cluster.nodes.unqueued,
             nodes=cluster.view(Horizon.NOW),
             queues=[queue for _, queue in sorted(cluster.queues.items()) if queue.exists],
             awaited=context.reservations.awaited,

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Node, Reason, Shape, State
 from lahar.objects.resources import Resources
+from lahar.scheduler.company import roomy_domains
 from lahar.scheduler.need import Lineup, Need, Run, Shortfall
 from lahar.scheduler.placer import Fence, Placer
 from lahar.scheduler.reasons import NoNodeFits, OverShare
@@ -36,8 +38,8 @@ class Search:
             return reason
         self._work.searches += 1
         for horizon in Horizon if self._cluster.nodes.leaving else (Horizon.NOW,):
-            for runs in self.orders(need):
-                attempt = _Attempt(self._cluster, self._placer, lineup, need, horizon, refuse, fences)
+            for runs, domain in self._ways(need, horizon):
+                attempt = _Attempt(self._cluster, self._placer, lineup, need, horizon, refuse, [*fences, *domain])
                 if attempt.complete(runs):
                     return Found(attempt.trial, horizon)
                 is_first = reason is None
@@ -57,6 +59,14 @@ class Search:
                 counts *= fence.allowed
             room[shape] = int(counts.sum())
         return not need.could_be_met(room)
+
+    def _ways(self, need: Need, horizon: Horizon) -> Iterator[tuple[Sequence[Run], Sequence[Fence]]]:
+        orders = []
+        for runs in self.orders(need):
+            orders.append(runs)
+            yield runs, ()
+        for domain in roomy_domains(need, self._cluster.view(horizon), partial(self._placer.room, horizon=horizon)):
+            yield from ((runs, [domain]) for runs in orders)
 
     def orders(self, need: Need) -> Iterator[Sequence[Run]]:
         yield need.runs

@@ -1,14 +1,16 @@
 """Topology spread constraints."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
-from math import log
+from math import inf, log
 
 import numpy as np
 
-from lahar.plugin import HOSTNAME_LABEL, Mask, Nodes, Scores, Shape, Spread
+from lahar.plugin import HOSTNAME_LABEL, Mask, Nodes, Pod, Scores, Shape, Spread, State
 from lahar.plugins.rules.node_affinity import passes_node_affinity
 from lahar.plugins.rules.taints import passes_readiness, passes_taints
+
+_SETTLED = (State.BOUND, State.RUNNING)
 
 
 def passes_spread(shape: Shape, nodes: Nodes) -> Mask | None:
@@ -16,13 +18,23 @@ def passes_spread(shape: Shape, nodes: Nodes) -> Mask | None:
         return None
     mask = _labelled(nodes, rules)
     for rule in rules:
-        constraint, counted = rule.constraint, _counted_nodes(shape, nodes, rule, rules)
-        domains = nodes.domains(constraint.topology_key)
-        eligible = domains.totals(counted) > 0
-        pods = domains.totals(nodes.pods_matching(rule.selector) * counted) if rule.selector.labels else 0.0 * eligible
-        fewest = pods[eligible].min() if eligible.sum() >= max(constraint.min_domains, 1) else 0
-        mask = mask & (pods + (rule.selector in shape.selected_by) - fewest <= constraint.max_skew)[domains.codes]
+        mask = mask & (_excess(shape, nodes, rule, rules) <= 0)[nodes.domains(rule.constraint.topology_key).codes]
     return mask
+
+
+def pods_in_excess(shape: Shape, node: Nodes) -> Iterator[Pod]:
+    """As many matching pods as put the node's domain over the skew: those on the node first, then the least."""
+    everywhere, rules = node.everywhere, _rules(shape, "DoNotSchedule")
+    for rule in rules:
+        key = rule.constraint.topology_key
+        excess = int(_excess(shape, everywhere, rule, rules)[node.pick(node.domains(key).codes)[0]])
+        if excess > 0:
+            here, around = set(node.pods_on(0)), node.pods_around(0, key, everywhere.pods_matching(rule.selector))
+            matching = [pod for pod in around if pod.state in _SETTLED and node.selects(rule.selector, pod)]
+            matching.sort(
+                key=lambda pod: (pod.job.priority if pod.job else inf, pod not in here, pod.priority, pod.key)
+            )
+            yield from matching[:excess]
 
 
 def score_spread(shape: Shape, nodes: Nodes) -> Scores | None:
@@ -49,6 +61,16 @@ def score_spread(shape: Shape, nodes: Nodes) -> Scores | None:
     most, least = crowding[scored].max(), crowding[scored].min()
     scores: Scores = scored * (np.floor(100 * (most + least - crowding) / most) if most else 100.0)
     return scores
+
+
+def _excess(shape: Shape, everywhere: Nodes, rule: Spread, rules: Sequence[Spread]) -> Scores:
+    """For each domain, by how many pods the skew would be too large with this one in it."""
+    constraint, counted = rule.constraint, _counted_nodes(shape, everywhere, rule, rules)
+    domains = everywhere.domains(constraint.topology_key)
+    eligible = domains.totals(counted) > 0
+    pods = domains.totals(everywhere.pods_matching(rule.selector) * counted * bool(rule.selector.labels))
+    fewest = float(pods[eligible].min()) if eligible.sum() >= max(constraint.min_domains, 1) else 0
+    return pods + ((rule.selector in shape.selected_by) - fewest - constraint.max_skew)
 
 
 def _rules(shape: Shape, when_unsatisfiable: str) -> tuple[Spread, ...]:

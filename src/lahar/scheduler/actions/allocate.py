@@ -1,9 +1,10 @@
 """`allocate` places jobs: first within their queues' shares, then on loan in the room that nobody else waits for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from lahar.cluster import Job, Reason
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, Action
+from lahar.scheduler.actions.claiming import EarlyClaims
 from lahar.scheduler.actions.turns import in_turns
 from lahar.scheduler.backlog import Lane, Twins
 from lahar.scheduler.context import Context
@@ -24,7 +25,7 @@ class Allocate(Action):
             for job in list(twins.jobs):
                 context.admit(job, twins)
         allocation = _Allocation(context)
-        yield from allocation.serve_shares()
+        yield from allocation.serve_shares(self)
         yield from allocation.lend()
         for twins, reason in allocation.refused.items():
             context.backlog.refuse(twins, reason)
@@ -35,7 +36,7 @@ class _Allocation:
         self.refused: dict[Twins, Reason] = {}
         self._context = context
 
-    def serve_shares(self) -> Iterator[Decision]:
+    def serve_shares(self, action: Action) -> Iterator[Decision]:
         # Twins that are sure to be refused are set aside before their jobs are sorted: there can be thousands.
         served = []
         for twins in self._context.backlog.awake(Lane.ORDINARY):
@@ -44,11 +45,19 @@ class _Allocation:
                 yield Pause()
             else:
                 served.append(twins)
-        yield from self._serve(served, self._context.search_within_share)
+        context = self._context
+        early = EarlyClaims(context, action, served + self._borrowers())
+        done = set(self.refused) - early.claimants.keys()
+        for job, twins in in_turns(context.policy, {*served, *early.claimants}, done, self._next_step):
+            is_open = twins.lane is Lane.ORDINARY and twins not in self.refused and not context.backlog.is_asleep(twins)
+            if not (is_open and (yield from self._turn(job, twins, context.search_within_share))):
+                yield from early.claim(job, twins)
+                if job in twins.jobs:
+                    done.add(twins)
 
     def lend(self) -> Iterator[Decision]:
         served = []
-        for twins in [twins for twins, reason in self.refused.items() if isinstance(reason, OverShare)]:
+        for twins in [twins for twins in self._borrowers() if twins.jobs]:
             outcome = self._context.search_or_borrow(twins.any_job, twins)
             if isinstance(outcome, Found):
                 outcome.trial.undo()
@@ -57,16 +66,22 @@ class _Allocation:
             else:
                 self.refused[twins] = outcome
             yield Pause()
-        yield from self._serve(served, self._context.search_or_borrow)
-
-    def _serve(self, served: list[Twins], search: Callable[[Job, Twins], Found | Reason]) -> Iterator[Decision]:
         for job, twins in in_turns(self._context.policy, served, self.refused, self._next_step):
-            outcome = search(job, twins)
-            if isinstance(outcome, Found):
-                yield from self._context.commit(job, twins, outcome)
-            else:
-                self.refused[twins] = outcome
-                yield Pause()
+            yield from self._turn(job, twins, self._context.search_or_borrow)
+
+    def _turn(
+        self, job: Job, twins: Twins, search: Callable[[Job, Twins], Found | Reason]
+    ) -> Generator[Decision, None, bool]:
+        outcome = search(job, twins)
+        if isinstance(outcome, Found):
+            yield from self._context.commit(job, twins, outcome)
+        else:
+            self.refused[twins] = outcome
+            yield Pause()
+        return isinstance(outcome, Found)
+
+    def _borrowers(self) -> list[Twins]:
+        return [twins for twins, reason in self.refused.items() if isinstance(reason, OverShare)]
 
     def _next_step(self, job: Job) -> Twins | None:
         twins = self._context.backlog.twins_of(job, Lane.ORDINARY)

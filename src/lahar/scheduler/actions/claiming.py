@@ -1,9 +1,9 @@
 """What `preempt`, `reclaim` and their gang variants share: who claims, in what order, and what comes of a plan."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from math import inf
 
-from lahar.cluster import Horizon, Job, Reason, State
+from lahar.cluster import Horizon, Job, Queue, Reason, State
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.turns import in_turns
 from lahar.scheduler.backlog import Twins
@@ -48,14 +48,39 @@ def plan_again(context: Context) -> Iterator[Decision]:
             yield from Claiming(context, action, only=lost).serve(context.backlog.claimants())
 
 
+class EarlyClaims:
+    """Lets a claimant claim in its turn of `allocate`, if a job that it could evict might else take its idle room."""
+
+    def __init__(self, context: Context, after: Action, rivals: Collection[Twins]) -> None:
+        later = context.actions[context.actions.index(after) :]
+        claimings = [Claiming(context, action) for action in actions_that_evict(context) if action in later]
+        lowest: dict[Queue, int] = {}
+        for twins in rivals if claimings else ():
+            if (
+                twins.need
+                and twins.priority < lowest.get(twins.queue, inf)
+                and not context.search.lacks_room(twins.need)
+            ):
+                lowest[twins.queue] = twins.priority
+        self.claimants: dict[Twins, list[Claiming]] = {}
+        for twins in context.backlog.claimants() if lowest else ():
+            if urgent := [each for each in claimings if each.has_rival(twins, lowest) and each.is_worth_trying(twins)]:
+                self.claimants[twins] = urgent
+
+    def claim(self, job: Job, twins: Twins) -> Iterator[Decision]:
+        for claiming in self.claimants.get(twins, ()):
+            if job in twins.jobs and twins not in claiming.refused:
+                yield from claiming.turn(job, twins)
+
+
 def challenged(context: Context, held: Collection[Job]) -> set[Job]:
     """The held jobs whose room a waiting job of higher priority may yet take in this cycle."""
     if not held or all(action.rules(context.policy).is_reclaim for action in actions_that_evict(context)):
         return set()
-    highest: dict[object, float] = {}
+    highest: dict[Queue, float] = {}
     for twins in context.backlog.claimants():
         highest[twins.queue] = max(twins.priority, highest.get(twins.queue, -inf))
-    return {job for job in held if job.priority < highest.get(job.queue, -inf)}
+    return {job for job in held if job.queue and job.priority < highest.get(job.queue, -inf)}
 
 
 class Claiming:
@@ -66,19 +91,19 @@ class Claiming:
         self.rules = action.rules(context.policy)
         self._brake = context.evictor.settings.brake(action.name)
         self._searches: dict[Twins, VictimSearch] = {}
-        self._refused: set[Twins] = set()
+        self.refused: set[Twins] = set()
         self._reported: dict[Job, Plan] = {}
 
     def serve(self, claimants: Iterable[Twins]) -> Iterator[Decision]:
         context, served = self._context, []
         for twins in claimants:
             if self._only is None or not twins.jobs.keys().isdisjoint(self._only):
-                served += [twins] if self._is_worth_trying(twins) else []
+                served += [twins] if self.is_worth_trying(twins) else []
                 yield Pause()
         try:
-            for job, twins in in_turns(context.policy, served, self._refused, self._next_step, queues_interact=True):
+            for job, twins in in_turns(context.policy, served, self.refused, self._next_step, queues_interact=True):
                 if self._only is None or job in self._only:
-                    yield from self._turn(job, twins)
+                    yield from self.turn(job, twins)
         finally:
             for plan in reversed(self._reported.values()):
                 plan.undo()
@@ -99,25 +124,35 @@ class Claiming:
             else:
                 plan.undo()
 
-    def _is_worth_trying(self, twins: Twins) -> bool:
+    def has_rival(self, twins: Twins, lowest: Mapping[Queue, int]) -> bool:
+        """Whether jobs that these twins might evict are about to start, given the lowest priority of each queue's."""
+        if not self.rules.is_reclaim:
+            return lowest.get(twins.queue, inf) < twins.priority
+        assert twins.claim
+        others = [queue for queue in lowest if queue is not twins.queue]
+        return bool(
+            others and self.rules.strata(claim_of(self._context.backlog.lineup(twins.any_job), twins.claim), others)
+        )
+
+    def is_worth_trying(self, twins: Twins) -> bool:
         """Sets aside, before their jobs are sorted, twins for which a count shows that no eviction could be enough."""
         context = self._context
         assert twins.claim
         if self._brake is Brake.OFF:
             self._refuse(twins, reasons.BRAKE_IS_OFF)
         elif (later := twins.claims_again_at.get(self._action, -inf)) > context.now and self._only is None:
-            self._refused.add(twins)
+            self.refused.add(twins)
             context.call_again(later)
         elif not context.promises and (
             reason := self._search(twins).rule_out(context.backlog.lineup(twins.any_job), twins.claim)
         ):
             self._refuse(twins, reason)
-        return twins not in self._refused
+        return twins not in self.refused
 
     def _next_step(self, job: Job) -> Twins | None:
         return None if job in self._reported or self._only is not None else self._context.backlog.claim_of(job)
 
-    def _turn(self, job: Job, twins: Twins) -> Iterator[Decision]:
+    def turn(self, job: Job, twins: Twins) -> Iterator[Decision]:
         context = self._context
         assert twins.claim
         rivals = self._rivals(job, twins)
@@ -149,13 +184,13 @@ class Claiming:
             context.holds.put_down(lifted)
         if (seconds := (context.work.victims_priced - priced) / _PODS_PRICED_A_SECOND) > 1:
             twins.claims_again_at[self._action] = context.now + seconds
-        if objection or not self._promise_without_allocate(job, twins):
+        if objection or not self._promise_leftovers(job, twins):
             self._refuse(twins, objection)
         yield Pause()
 
-    def _promise_without_allocate(self, job: Job, twins: Twins) -> bool:
-        """A job that needs no victim is `allocate`'s business. Where that does not run, it gets its promise here."""
-        found = None if self._context.runs("allocate") else self._context.search_within_share(job, twins, twins.claim)
+    def _promise_leftovers(self, job: Job, twins: Twins) -> bool:
+        """A job that fits what earlier victims leave over needs none of its own. One that fits now is `allocate`'s."""
+        found = self._context.search_or_borrow(job, twins, twins.claim)
         if not isinstance(found, Found):
             return False
         if found.horizon is Horizon.NOW:
@@ -202,6 +237,6 @@ class Claiming:
         return self._searches[twins]
 
     def _refuse(self, twins: Twins, why: Reason | None) -> None:
-        self._refused.add(twins)
+        self.refused.add(twins)
         self._searches.pop(twins, None)
         self._context.backlog.note(twins, self._action, why)

@@ -1,11 +1,12 @@
 """Makes picked victims final, within the operator's brake and budget, and takes back those no longer needed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from math import inf
 
 from lahar.cluster import Cluster, Job, Pod, Reason
 from lahar.cluster.evictions import Eviction, WholeJob
 from lahar.scheduler.config.settings import Brake, Evictions
+from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.decisions import Evict, Placement, PodRef, Victim, Withdraw, WouldEvict
 from lahar.scheduler.need import missing_of
 from lahar.scheduler.policy import Policy
@@ -81,10 +82,21 @@ class Evictor:
             self._cluster.ease()
             yield Withdraw(tuple(map(PodRef.of, pods)))
 
-    def withdraw_braked(self) -> Iterator[Withdraw]:
-        evictions = self._cluster.evictions
+    def withdraw_disowned(self, actions: Collection[str]) -> Iterator[Withdraw]:
+        """Spares the queued victims of whatever a new configuration has braked or dropped."""
+        evictions, settings = self._cluster.evictions, self.settings
+        askers = {plugin.name for tier in self._policy.by_tier("shuffle", Switch.VICTIM) for plugin in tier}
+
+        def is_disowned(eviction: Eviction) -> bool:
+            if eviction.action == "release":
+                return settings.release_after is None or settings.release is not Brake.ON
+            is_dropped = eviction.action not in actions or not (
+                isinstance(eviction.asked_by, Job) or eviction.asked_by in askers
+            )
+            return is_dropped or settings.brake(eviction.action) is not Brake.ON
+
         queued = [pod for pods in evictions.withdrawable().values() for pod in pods]
-        return self.withdraw(pod for pod in queued if self.settings.brake(evictions.queued[pod].action) is not Brake.ON)
+        return self.withdraw(pod for pod in queued if is_disowned(evictions.queued[pod]))
 
     def _goes_whole(self, job: Job) -> bool:
         return len(job.pods) > 1 and bool(missing_of(job, self._policy.floors(job)))

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Shape
-from lahar.cluster.states import EVICTABLE
+from lahar.cluster.states import EVICTABLE, PLACED
 from lahar.scheduler.contracts import Claim
 from lahar.scheduler.placer import Fence, Placer
 from lahar.scheduler.victims.bids import Bids, Offer
@@ -40,13 +40,15 @@ class Market:
     def cheapest_node(self, claim: Claim, shape: Shape, fences: Sequence[Fence]) -> tuple[Node, Offer] | None:
         curable, clashing = self._placer.curable(shape)
         for fence in fences:
-            curable = curable & fence.allowed
+            curable = curable & fence.allowed if fence.holds_for(shape) else curable
 
         def price(node: Node, *, trusting: bool = False) -> Offer | None:
             if not curable[node.index]:
                 return None
             self._work.victims_priced += len(node.pods)
             clashes = self._placer.clashes(shape, node) if clashing[node.index] else set()
+            if clashing[node.index] and not clashes:
+                return None
             short = self._placer.shortfall(shape, node, Horizon.LATER)
             chosen = _Clearing(self, node, shape, short, clashes, None).cheapest()
             # Most pods that are cheap may also go, so the plugins are asked about the others only if these may not.
@@ -104,7 +106,7 @@ class _Clearing:
         useful: dict[Job, list[Pod]] = {}
         short = self._short.keys()
         for pod in (*self._node.pods, *(pod for pod in self._clashes if pod.node is not self._node)):
-            if pod.job and pod.state in EVICTABLE and (not short.isdisjoint(pod.shape.request) or pod in self._clashes):
+            if pod.job and pod.state in PLACED and (not short.isdisjoint(pod.shape.request) or pod in self._clashes):
                 useful.setdefault(pod.job, []).append(pod)
         spares, wholes = [], []
         for job, pods in useful.items():

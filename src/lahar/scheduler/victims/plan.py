@@ -28,6 +28,7 @@ class Plan:
         self.seats: list[Seat] = []
         self.victims = Taken(cluster)
         self.has_taken = False
+        self.has_made_queue_room = False
         self.short: set[str] = set()
         self._cluster, self._placer, self._policy, self._market = cluster, placer, policy, market
         self._claim, self._refuse = claim, refuse
@@ -100,6 +101,7 @@ class Plan:
             offer = self._market.cheapest_holder(self._claim._replace(short=short), shape)
             if offer is None:
                 return False
+            self.has_made_queue_room = True
             self._take(offer, shape, partial(self._is_eased, refusal))
         return True
 

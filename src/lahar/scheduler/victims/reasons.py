@@ -28,6 +28,7 @@ class Guard(Reason, frozen=True):
 
 NOT_PREEMPTABLE = Guard("volcano.sh/preemptable is false")
 NOT_RECLAIMABLE = Guard("its queue is not reclaimable")
+JUST_BOUND = Guard("its bind is not confirmed yet")
 STILL_STARTING = Guard("its job is still being placed")
 NOT_BEST_EFFORT = Guard("a best-effort pod displaces only best-effort pods")
 GANG_SWITCH = Guard("its gang cannot spare it, and the gang plugin's switch forbids taking a whole gang")
@@ -71,7 +72,7 @@ class NoClaim(Reason, frozen=True):
 
 
 NEVER_PREEMPTS = NoClaim("its preemptionPolicy is Never")
-NO_SHARE_LEFT = NoClaim("its queue is closed, or would pass its share")
+NO_SHARE_LEFT = NoClaim("its queue is not owed what it asks for")
 BRAKE_IS_OFF = NoClaim("its evictions are off")
 
 

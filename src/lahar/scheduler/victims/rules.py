@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from lahar.cluster import Pod, Queue, Reason
+from lahar.cluster import Pod, Queue, Reason, State
 from lahar.cluster.states import EVICTABLE
 from lahar.cluster.strata import Stratum
 from lahar.scheduler.config.switches import Switch
@@ -25,7 +25,7 @@ class Guards:
             if not pod.is_preemptable:
                 return reasons.NOT_PREEMPTABLE
             if pod.state not in EVICTABLE:
-                return reasons.STILL_STARTING
+                return reasons.JUST_BOUND if pod.state is State.BINDING else reasons.STILL_STARTING
             if pod.refusal:
                 return pod.refusal
         if victims[0].job and victims[0].job.preemptable is False:

@@ -5,15 +5,17 @@ and which nodes could then hold the pod; only the pods on those nodes are looked
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from lahar.cluster import Horizon, Job, Pod, Reason, Shape
+from lahar.cluster.nodes import Amounts
 from lahar.cluster.states import PLACED
 from lahar.cluster.strata import Stratum
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
+from lahar.scheduler.company import roomy_domains
 from lahar.scheduler.contracts import Claim
 from lahar.scheduler.need import Lineup, Need
 from lahar.scheduler.placer import Fence
@@ -29,6 +31,8 @@ from lahar.scheduler.victims.units import Units
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context
+
+_Pods = Sequence[tuple[Pod, Shape]]
 
 _MOST_DEPTHS = 8
 _LARGE_JOBS_TRIED = 2
@@ -87,10 +91,26 @@ class VictimSearch:
         strata = self._strata(claim)
         for depth in self._depths(need, strata):
             market = self._market(tuple(strata[:depth]))
-            if plan := self._plan(market, claim, pods):
-                return self._improved(plan, market, claim, pods)
+            for fences in self._ways(need, market):
+                if plan := self._plan(market, claim, pods, fences):
+                    return self._improved(plan, market, claim, pods, fences)
             self._spared |= market.pool.spared
+            # In a moment these pods can go, and the next stratum need not pay for them.
+            if reasons.JUST_BOUND in market.pool.spared.values():
+                break
         return self._no_victims(strata)
+
+    def _ways(self, need: Need, market: Market) -> Iterator[Sequence[Fence]]:
+        def room(shape: Shape) -> Amounts:
+            *_, without_all = self._context.placer.room_without(shape, market.pool.strata)
+            return without_all
+
+        yield self._fences
+        for domain in roomy_domains(need, self._context.cluster.view(Horizon.LATER), room):
+            # Prices hold for one set of fences.
+            market.forget_prices()
+            self._markets.clear()
+            yield [*self._fences, domain]
 
     def _strata(self, claim: Claim) -> list[Stratum]:
         if self._inside:
@@ -125,34 +145,38 @@ class VictimSearch:
         return self._markets[strata]
 
     def _plan(
-        self, market: Market, claim: Claim, pods: Sequence[tuple[Pod, Shape]], first: Offer | None = None
+        self, market: Market, claim: Claim, pods: _Pods, fences: Sequence[Fence], first: Offer | None = None
     ) -> Plan | None:
         context = self._context
         plan = Plan(context.cluster, context.placer, context.policy, market, claim, self._queue_check(claim))
-        if plan.make(pods, self._fences, first):
+        if plan.make(pods, fences, first):
             return plan
         plan.undo()
         if plan.has_taken:
             market.forget_prices()
         return None
 
-    def _improved(self, plan: Plan, market: Market, claim: Claim, pods: Sequence[tuple[Pod, Shape]]) -> Plan:
+    def _improved(self, plan: Plan, market: Market, claim: Claim, pods: _Pods, fences: Sequence[Fence]) -> Plan:
         """Pod by pod, many small jobs look cheaper than the one large job that would make room for all of them."""
-        losers = plan.victims.by_job()
-        if len(pods) < 2 or len(losers) < 2:
+        losers, shape = plan.victims.by_job(), pods[0][1]
+        if len(losers) < 2 or (len(pods) < 2 and not plan.has_made_queue_room):
             return plan
-        stopped, shape = [job for job in losers if not job.count(*PLACED)], pods[0][1]
-        large = [job for job in stopped if len(job.pods) > 1 or _holds_two(losers[job][0], shape, plan.short)]
+        stopped = [job for job in losers if not job.count(*PLACED)]
+        enough = {name: shape.request[name] * min(len(pods), 2) for name in plan.short & shape.request.keys()}
+        large = [job for job in stopped if len(job.pods) > 1 or _holds(losers[job][0].shape.request, enough)]
         if len(stopped) > 1:
-            for resource in plan.short & shape.request.keys():
-                large += market.pool.jobs_holding(resource, 2 * shape.request[resource])
+            large += [job for name, amount in enough.items() for job in market.pool.jobs_holding(name, amount)]
         if not large:
             return plan
         least = plan.harm()
         plan.undo()
-        for first in list(islice(self._largest(dict.fromkeys(large), market, claim, shape), _LARGE_JOBS_TRIED)):
+        for first in list(
+            islice(
+                self._largest(dict.fromkeys(large), market, claim._replace(short=plan.short), shape), _LARGE_JOBS_TRIED
+            )
+        ):
             market.forget_prices()
-            if other := self._plan(market, claim, pods, first):
+            if other := self._plan(market, claim, pods, fences, first):
                 least, plan = min((least, plan), (other.harm(), other), key=lambda each: each[0])
                 other.undo()
         market.forget_prices()
@@ -167,8 +191,8 @@ class VictimSearch:
         for _, harm, unit in sorted(ranked, key=lambda each: each[:2]):
             nodes = {pod.node for pod in unit.pods if pod.node and pod.node.facts}
             short = {resource for node in nodes for resource in placer.shortfall(shape, node, Horizon.LATER)}
-            if short and pool.judge(unit, claim._replace(short=short), shape):
-                yield Offer(harm, [unit], short)
+            if pool.judge(unit, claim._replace(short=short or claim.short), shape):
+                yield Offer(harm, [unit], short or claim.short)
 
     def _queue_check(self, claim: Claim) -> QueueCheck:
         """Limits hold as they will be after the evictions. Preempting must not be a way to borrow kept room."""
@@ -199,5 +223,5 @@ class VictimSearch:
         return reasons.NoVictims(sum(queue.placed[priority] for queue, priority in strata), tuple(spared))
 
 
-def _holds_two(pod: Pod, shape: Shape, resources: Iterable[str]) -> bool:
-    return any(pod.shape.request[name] >= 2 * shape.request[name] > 0 for name in resources)
+def _holds(request: Resources, enough: Mapping[str, int]) -> bool:
+    return any(request[name] >= amount for name, amount in enough.items())

@@ -55,13 +55,7 @@ class Sparing:
         if missing_of(job, self._policy.floors(job)) and not self._victims.was.keys().isdisjoint(job.pods):
             return False
         beside = [seat for node in {pod.node for pod in pods} for seat in self._seats_on.get(node, ())]
-        if not self._has_queue_room():
-            return False
-        if not self._looks_around:
-            return self._fit(beside)
-        # A clash on the same node is the usual case, and is found without seating the whole gang again.
-        is_clash = any(not self._placer.clashes(seat.shape, seat.node).isdisjoint(pods) for seat in beside)
-        return not is_clash and self._fit(self._seats)
+        return self._has_queue_room() and self._fit(beside) and self.claimant_fits()
 
     def _have_room(self, returning: Sequence[Pod]) -> bool:
         """Most victims are needed for their resources, which shows without touching the books."""

@@ -21,6 +21,7 @@ sandbox: $(READY) ## A local control plane with simulated nodes and Lahar
 
 bench: $(READY) ## The figures of docs/performance.md
 	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.victims
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,19 +1,22 @@
-"""All that a plugin needs, and all that the built-in plugins import. See docs/plugins.md."""
+"""All that a plugin needs, and all that the built-in plugins import. See docs/plugins.md.
+
+The names in `__all__` are public. Those imported `as` themselves are there for the built-in plugins, and may change.
+"""
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape, State
-from lahar.cluster.node import NodeFacts
+from lahar.cluster.node import NodeFacts as NodeFacts
 from lahar.cluster.nodes import Amounts, Mask, Scores
-from lahar.cluster.pod import request_of
-from lahar.cluster.reason import counted
-from lahar.cluster.shape import Assumed
-from lahar.cluster.terms import HOSTNAME_LABEL, Spread
-from lahar.objects import PodDisruptionBudget
+from lahar.cluster.pod import request_of as request_of
+from lahar.cluster.reason import counted as counted
+from lahar.cluster.shape import Assumed as Assumed
+from lahar.cluster.terms import HOSTNAME_LABEL as HOSTNAME_LABEL, Spread as Spread
+from lahar.objects import PodDisruptionBudget as PodDisruptionBudget
 from lahar.objects.duration import Duration, Period
-from lahar.objects.placement import Taint
-from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount
-from lahar.objects.resources import Resources, dominant_share
-from lahar.objects.selectors import all_accept
-from lahar.objects.volcano import ROOT_QUEUE, is_true
+from lahar.objects.placement import Taint as Taint
+from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount as describe_amount
+from lahar.objects.resources import Resources, dominant_share as dominant_share
+from lahar.objects.selectors import all_accept as all_accept
+from lahar.objects.volcano import ROOT_QUEUE as ROOT_QUEUE, is_true as is_true
 from lahar.scheduler.config.arguments import Key
 from lahar.scheduler.contracts import (
     Claim,
@@ -33,12 +36,9 @@ from lahar.scheduler.scaling import scale
 
 __all__ = [
     "CPU",
-    "HOSTNAME_LABEL",
     "MEMORY",
     "PODS",
-    "ROOT_QUEUE",
     "Amounts",
-    "Assumed",
     "Claim",
     "Depends",
     "Duration",
@@ -48,13 +48,11 @@ __all__ = [
     "Key",
     "Mask",
     "Minimum",
-    "NodeFacts",
     "Nodes",
     "Overview",
     "Period",
     "Plugin",
     "Pod",
-    "PodDisruptionBudget",
     "Queue",
     "Reason",
     "Reservations",
@@ -63,16 +61,8 @@ __all__ = [
     "Scores",
     "Shape",
     "SortKey",
-    "Spread",
     "State",
     "Sweep",
-    "Taint",
     "Vote",
-    "all_accept",
-    "counted",
-    "describe_amount",
-    "dominant_share",
-    "is_true",
-    "request_of",
     "scale",
 ]

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from itertools import groupby
 
-from hypothesis import settings
-from hypothesis import strategies as st
+from hypothesis import settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from lahar.eviction import EvictionQueue, Lane, Request, Unit, WholeJob

@@ -3,8 +3,7 @@ import json
 from contextlib import suppress
 
 import yaml
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from lahar.manifests import InputError, complete, read, read_configuration
 from testbed.builders import apart, gang, manifest, node, pod, pod_term, priority_class, queue

@@ -2,8 +2,7 @@ from contextlib import suppress
 
 import msgspec
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from lahar.objects import convert
 from lahar.objects.duration import Duration, Period

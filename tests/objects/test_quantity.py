@@ -1,8 +1,7 @@
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from lahar.objects.quantity import UNLIMITED, describe_amount, format_quantity, parse_amount
 

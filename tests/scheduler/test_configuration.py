@@ -1,6 +1,5 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import ConfigurationError, load_configuration

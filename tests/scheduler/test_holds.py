@@ -58,6 +58,13 @@ def test_a_claimant_whose_victims_were_not_evicted_before_a_restart_plans_again_
     assert (outcome.binds, outcome.victims) == ({}, ["old-0"])
 
 
+def test_a_claimant_that_had_lost_all_its_pods_stays_admitted_while_its_room_is_held():
+    again = NEW[0] | {"status": {"phase": "Running"}}, NEW[1:]
+    outcomes = World(CLASSES, NODES, OLD, again, config=evicting()).settle()
+    assert (outcomes[0].victims, outcomes[0].phases["new"]) == (["old-0"], "Inqueue")
+    assert not any(each.withdrawn for each in outcomes)
+
+
 def test_deleting_the_claimant_withdraws_its_victims_and_frees_its_room(world):
     world.delete(NEW)
     world.apply(SMALL)
@@ -146,6 +153,11 @@ class TestTheBrake:
         assert [each.pod.name for each in first.reported[0].victims] == ["old-0"]
         assert (first.victims, first.promised, [each.reported for each in rest]) == ([], {}, [[]])
         assert first.reasons["new"].endswith("; preempt would evict 1 pod, but its evictions are only reported")
+
+    def test_on_report_nobody_is_promised_what_the_reported_victims_would_leave_over(self):
+        claimants = [job(name, "mid", gpu=4) for name in "ab"]
+        outcome = World(CLASSES, NODES[0], OLD, claimants, config=evicting(evictions={"preempt": "report"})).cycle()
+        assert (len(outcome.reported), outcome.promised) == (1, {})
 
     def test_a_spent_budget_stops_evictions_for_an_hour_even_across_a_reload(self, world):
         world.delete(OLD, NEW)

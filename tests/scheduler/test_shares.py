@@ -1,8 +1,7 @@
 from collections import Counter
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from lahar.plugins.proportion import Bid, divide
 from testbed.builders import apart, gang, near, node, pod, pod_term, priority_class, quantities, queue

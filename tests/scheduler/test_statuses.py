@@ -59,6 +59,15 @@ def test_new_numbers_are_told_after_a_minute_and_a_new_kind_of_reason_at_once():
     assert "at most 5 free" in world.cycle(after=130).reasons["g"]
 
 
+def test_the_pods_that_still_wait_are_not_reworded_each_time_one_of_them_starts():
+    world = World(node("n1", gpu=1), gang("g", 5, min_member=1, gpu=1))
+    before = world.settle()[0].reasons["g"]
+    world.apply(node("n2", gpu=1))
+    outcome = world.cycle(after=1)
+    assert (outcome.binds, outcome.reasons["g"]) == ({"g-1": "n2"}, before)
+    assert "fits 0 of 2 nodes" in world.cycle(after=60).reasons["g"]
+
+
 class TestABindThatFailed:
     @pytest.fixture
     def world(self):

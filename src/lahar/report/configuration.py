@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from lahar.objects.duration import Duration
 from lahar.report.evictions import describe_evictions
 from lahar.scheduler import Configuration
 from lahar.scheduler.config.arguments import arguments_of
@@ -42,7 +43,7 @@ def _value(value: object) -> str:
     match value:
         case bool():
             return str(value).lower()
-        case float():
+        case float() if not isinstance(value, Duration):
             return f"{value:g}"
         case list():
             return ", ".join(map(str, value))

@@ -1,4 +1,4 @@
-"""Small helpers for showing users' words on a terminal."""
+"""Shows users' words on a terminal."""
 
 from collections.abc import Sequence
 

@@ -1,54 +1,20 @@
 """The jobs that wait, filed with their twins.
 
-Twins are in one queue, have one priority and need the same, so one answer serves them all. Twins that are
-proved unable to go on fall asleep, and cost nothing until something happens that could help them.
+Twins that are proved unable to go on fall asleep, and cost nothing until something happens that could help them.
 """
 
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import NamedTuple
 
-from lahar.cluster import Cluster, Job, Queue, Reason, State
-from lahar.cluster.reason import Unsupported
+from lahar.cluster import Cluster, Job, Reason, State
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
+from lahar.scheduler.defects import blockage_of, defect_of
 from lahar.scheduler.need import Lineup, Need, missing_of
 from lahar.scheduler.policy import Policy
-from lahar.scheduler.reasons import Invalid, Missing, NotTried, PodsBlocked, Unhelped
-
-
-class Lane(Enum):
-    """What a job waits for, by the action that gives it."""
-
-    ADMISSION = "enqueue"
-    ORDINARY = "allocate"
-    BEST_EFFORT = "backfill"
-    BEHIND_PROMISE = "preempt"
-    """Spare pods of a job whose minimum is only promised. They may join the promise, but not be bound before it."""
-
-
-@dataclass(slots=True, eq=False)
-class Twins:
-    key: Hashable
-    lane: Lane
-    queue: Queue
-    priority: int
-    need: Need | None
-    """None only for unadmitted jobs that do not have their pods yet."""
-    is_starving: bool = False
-    """Whether others may be evicted for them."""
-    claim: Need | None = None
-    """What evictions would have to make room for: always a whole minimum, whatever the switches say."""
-    jobs: dict[Job, None] = field(default_factory=dict)
-    reason: Reason | None = None
-    notes: dict[str, Reason] = field(default_factory=dict)
-    """Why each action that evicts cannot help."""
-    claims_again_at: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def any_job(self) -> Job:
-        return next(iter(self.jobs))
+from lahar.scheduler.reasons import NotTried, Unhelped
+from lahar.scheduler.twins import Lane, Twins
 
 
 class _Claim(NamedTuple):
@@ -193,7 +159,7 @@ class Backlog:
 
     def _file(self, job: Job, lineup: Lineup, needs: list[Need]) -> None:
         old = self._entries.pop(job, None)
-        entry = _Entry(lineup, needs, reason=_defect(job))
+        entry = _Entry(lineup, needs, reason=defect_of(job))
         if job.phase is Phase.PENDING and job.group:
             if not entry.reason:
                 minimum = needs[0] if needs else None
@@ -202,7 +168,7 @@ class Backlog:
         elif not job.count(State.PENDING) and (job.phase is Phase.COMPLETED or not lineup.missing()):
             entry.reason = None
         else:
-            entry.reason = entry.reason or self._policy.flaw(job) or (None if needs else _blockage(lineup))
+            entry.reason = entry.reason or self._policy.flaw(job) or (None if needs else blockage_of(lineup))
             if not entry.reason:
                 claim = self._claim(lineup, needs)
                 entry.twins += [
@@ -248,29 +214,3 @@ class Backlog:
 
 def _lane_for(need: Need) -> Lane:
     return Lane.BEST_EFFORT if need.is_best_effort else Lane.ORDINARY
-
-
-def _defect(job: Job) -> Reason | None:
-    if job.problem:
-        return Invalid("PodGroup", job.name, job.problem)
-    if job.queue is None:
-        return Missing("PodGroup", job.name)
-    if job.queue.problem:
-        return Invalid("Queue", job.queue.name, job.queue.problem)
-    if not job.queue.exists:
-        return Missing("Queue", job.queue.name)
-    topology = job.spec.network_topology
-    if (
-        topology
-        and topology.mode != "soft"
-        and (topology.highest_tier_allowed is not None or topology.highest_tier_name)
-    ):
-        return Unsupported("a limit on its network topology")
-    return Unsupported("subgroups") if job.spec.sub_group_policy else None
-
-
-def _blockage(lineup: Lineup) -> Reason | None:
-    for pod in lineup.blocked:
-        if pod.obstacle:
-            return PodsBlocked(len(lineup.blocked), pod.name, pod.obstacle)
-    return None

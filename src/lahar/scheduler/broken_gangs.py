@@ -9,12 +9,12 @@ from lahar.objects.duration import Duration
 from lahar.objects.meta import find_condition
 from lahar.objects.selectors import as_integer
 from lahar.objects.volcano import EVICTING_ANNOTATION, Phase
-from lahar.scheduler.backlog import Lane
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.decisions import Decision
 from lahar.scheduler.need import missing_of
 from lahar.scheduler.search import Found
 from lahar.scheduler.trial import Trial
+from lahar.scheduler.twins import Lane
 from lahar.scheduler.victims.rules import Guards
 from lahar.scheduler.victims.taken import Taken
 from lahar.scheduler.victims.units import Unit

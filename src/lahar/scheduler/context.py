@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lahar.cluster import Cluster, Horizon, Job, Reason
 from lahar.objects.resources import Resources
-from lahar.scheduler.backlog import Backlog, Lane, Twins
+from lahar.scheduler.backlog import Backlog
 from lahar.scheduler.broken_gangs import BrokenGangs
 from lahar.scheduler.config.settings import Evictions
 from lahar.scheduler.decisions import Start
@@ -23,6 +23,7 @@ from lahar.scheduler.reporter import Reporter
 from lahar.scheduler.reservations import ReservationBooks
 from lahar.scheduler.search import Found, Search
 from lahar.scheduler.trial import Trial
+from lahar.scheduler.twins import Lane, Twins
 from lahar.scheduler.vacancies import Vacancies
 from lahar.scheduler.victims.evictor import Evictor
 from lahar.scheduler.work import Work

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from lahar.cluster import Horizon, Job, Pod, State
 from lahar.objects.resources import NOTHING
 from lahar.objects.volcano import Phase
-from lahar.scheduler.backlog import Lane
 from lahar.scheduler.decisions import Decision, Nominate, Pause, Placement, PodRef
 from lahar.scheduler.need import Shortfall, missing_of
 from lahar.scheduler.promises import placements_of
 from lahar.scheduler.search import Found
 from lahar.scheduler.seating import Seat, seat_all
 from lahar.scheduler.trial import Trial
+from lahar.scheduler.twins import Lane
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context

@@ -6,11 +6,12 @@ import numpy as np
 
 from lahar.cluster import Horizon, Shape
 from lahar.cluster.nodes import Mask
-from lahar.scheduler.backlog import Backlog, Lane, Twins
+from lahar.scheduler.backlog import Backlog
 from lahar.scheduler.need import Need
 from lahar.scheduler.placer import Fence, Placer
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.reasons import NoNodeFits
+from lahar.scheduler.twins import Lane, Twins
 
 _CAUSE = "kept for a job within its queue's share"
 

@@ -3,10 +3,11 @@
 from collections.abc import Sized
 
 from lahar.cluster import Cluster, Reason
-from lahar.scheduler.backlog import Backlog, Lane, Twins
+from lahar.scheduler.backlog import Backlog
 from lahar.scheduler.reasons import NoNodeFits
 from lahar.scheduler.reservations import ReservationBooks
 from lahar.scheduler.search import Search
+from lahar.scheduler.twins import Lane, Twins
 from lahar.scheduler.work import Work
 
 

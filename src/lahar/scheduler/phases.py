@@ -4,14 +4,14 @@ from lahar.cluster import Job, State
 from lahar.objects.volcano import Phase
 
 
-def next_phase(job: Job, has_minimum: bool) -> Phase:
+def next_phase(job: Job, has_minimum: bool, is_promised: bool) -> Phase:
     """Binds that the API server has not confirmed do not count yet."""
     if has_minimum and job.count(State.RUNNING) == len(job.pods) > 0:
         return Phase.RUNNING
     finished = job.count(State.SUCCEEDED, State.FAILED)
     started = job.count(State.BOUND, State.RUNNING) + finished
-    binding = job.count(State.BINDING)
-    is_idle = started == finished and not binding and not job.count(State.PENDING)
+    is_starting = is_promised or bool(job.count(State.BINDING))
+    is_idle = started == finished and not is_starting and not job.count(State.PENDING)
     phase, min_member = job.phase, job.spec.min_member
 
     if phase is Phase.PENDING and not started:
@@ -23,6 +23,6 @@ def next_phase(job: Job, has_minimum: bool) -> Phase:
         return Phase.COMPLETED
     if started >= max(min_member, 1):
         return Phase.RUNNING
-    if binding and phase in (Phase.RUNNING, Phase.UNKNOWN):
+    if job.count(State.BINDING) and phase in (Phase.RUNNING, Phase.UNKNOWN):
         return phase
-    return Phase.INQUEUE if phase is Phase.INQUEUE or binding or not min_member else Phase.PENDING
+    return Phase.INQUEUE if phase is Phase.INQUEUE or is_starting or not min_member else Phase.PENDING

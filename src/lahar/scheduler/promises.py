@@ -7,7 +7,7 @@ nominated nodes: see `holds.py`. Any other job is weighed against the rest anew.
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from lahar.cluster import Cluster, Job, Pod, Reason, State
+from lahar.cluster import Cluster, Job, Pod, Queue, Reason, State
 from lahar.scheduler.backlog import Backlog
 from lahar.scheduler.decisions import Placement, PodRef
 from lahar.scheduler.placer import Placer
@@ -26,6 +26,7 @@ class Promises:
         self._placer = placer
         self._backlog = backlog
         self._trials: dict[Job, Trial] = {}
+        self._by_rank: dict[Queue | None, dict[int, dict[Job, None]]] = {}
 
     def __len__(self) -> int:
         return len(self._trials)
@@ -39,8 +40,13 @@ class Promises:
     def pods(self, job: Job) -> list[Pod]:
         return self._trials[job].pods
 
+    def below(self, queue: Queue, priority: int) -> list[Job]:
+        """The queue's jobs of lower priority that have a promise."""
+        return [job for theirs, jobs in self._by_rank.get(queue, {}).items() if theirs < priority for job in jobs]
+
     def make(self, job: Job, trial: Trial, *, is_minimum: bool) -> None:
         self._trials.setdefault(job, Trial(self._cluster)).absorb(trial)
+        self._by_rank.setdefault(job.queue, {}).setdefault(job.priority, {})[job] = None
         if is_minimum:
             self._backlog.file_behind_promise(job)
         else:
@@ -48,12 +54,14 @@ class Promises:
 
     def take_back(self, job: Job) -> None:
         self._trials.pop(job).undo()
+        del self._by_rank[job.queue][job.priority][job]
         self._backlog.refile(job)
 
     def end(self) -> dict[Job, Promise]:
         promises = {job: self._describe(trial.pods) for job, trial in self._trials.items()}
         for job in promises:
             self.take_back(job)
+        self._by_rank.clear()
         return promises
 
     def _describe(self, pods: list[Pod]) -> Promise:

@@ -39,7 +39,7 @@ class Reporter:
         """Returns the jobs whose phase has changed."""
         changed = []
         for job in self.stale:
-            if job.group and (phase := next_phase(job, self._has_minimum(job))) is not job.phase:
+            if job.group and (phase := next_phase(job, self._has_minimum(job), job in self._promises)) is not job.phase:
                 job.decided_phase = phase
                 changed.append(job)
         return changed
@@ -72,11 +72,12 @@ class Reporter:
         told, told_at = self._told.get(job, (None, -inf))
         if status == told:
             return None
-        if told and now < told_at + REWORD_AFTER and _without_numbers(status) == _without_numbers(told):
+        if told and now < told_at + REWORD_AFTER and (unworded := _with_earlier_numbers(status, told)) != status:
             self._backlog.reworded.add(job)
             if self._next_rewording <= now:
                 self._next_rewording = told_at + REWORD_AFTER
-            return None
+            self._told[job] = (unworded, told_at)
+            return None if unworded == told else unworded
         self._told[job] = (status, now)
         return status
 
@@ -106,6 +107,10 @@ class Reporter:
         return job.ready() >= job.spec.min_member and not self._backlog.lacks_minimum(job)
 
 
-def _without_numbers(status: JobStatus) -> object:
-    codes = (status.reason and status.reason.code, [(pod, reason.code) for pod, reason in status.waiting])
-    return (status._replace(reason=None, waiting=()), codes)
+def _with_earlier_numbers(status: JobStatus, told: JobStatus) -> JobStatus:
+    """Keeps the words that were told, if the same pods, or fewer of them, wait for the same kinds of reason."""
+    earlier = dict(told.waiting)
+    is_same_kind = (status.reason and status.reason.code) == (told.reason and told.reason.code)
+    if not (is_same_kind and all(pod in earlier and earlier[pod].code == why.code for pod, why in status.waiting)):
+        return status
+    return status._replace(reason=told.reason, waiting=tuple([(pod, earlier[pod]) for pod, _ in status.waiting]))

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, tzinfo
 from math import inf
 
 from lahar.cluster import Cluster, Horizon
-from lahar.scheduler.actions.claiming import challenged, plan_again
+from lahar.scheduler.actions.claims_ahead import challenged, plan_again
 from lahar.scheduler.config.entries import Configuration
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts import Overview

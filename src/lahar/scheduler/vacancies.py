@@ -11,8 +11,9 @@ import numpy as np
 
 from lahar.cluster import Cluster, Job, Node
 from lahar.cluster.states import PLACED
-from lahar.scheduler.backlog import Backlog, Twins
+from lahar.scheduler.backlog import Backlog
 from lahar.scheduler.placer import Fence
+from lahar.scheduler.twins import Twins
 
 KEPT_FOR = 10.0
 """Seconds."""

@@ -4,13 +4,13 @@ from collections.abc import Callable, Generator, Iterator
 
 from lahar.cluster import Job, Reason
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, Action
-from lahar.scheduler.actions.claiming import EarlyClaims
+from lahar.scheduler.actions.claims_ahead import EarlyClaims
 from lahar.scheduler.actions.turns import in_turns
-from lahar.scheduler.backlog import Lane, Twins
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision, Pause
 from lahar.scheduler.reasons import OverShare
 from lahar.scheduler.search import Found
+from lahar.scheduler.twins import Lane, Twins
 
 
 class Allocate(Action):

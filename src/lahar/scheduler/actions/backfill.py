@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from lahar.cluster import Job, Reason
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, Action
 from lahar.scheduler.actions.turns import in_fixed_order
-from lahar.scheduler.backlog import Lane, Twins
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision, Pause
+from lahar.scheduler.twins import Lane, Twins
 
 
 class Backfill(Action):

@@ -11,13 +11,13 @@ from lahar.objects.resources import Resources
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.forecast import forecasting
 from lahar.scheduler.actions.turns import in_fixed_order
-from lahar.scheduler.backlog import Lane, Twins
 from lahar.scheduler.config.arguments import Key
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts import Reservations
 from lahar.scheduler.decisions import Decision, Pause
 from lahar.scheduler.reservations import Owed
 from lahar.scheduler.search import Found
+from lahar.scheduler.twins import Lane, Twins
 
 _JOBS_BETWEEN_PAUSES = 200
 

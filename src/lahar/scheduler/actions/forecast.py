@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from lahar.cluster import Horizon, Job, Pod
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
-from lahar.scheduler.actions.claiming import actions_that_evict
-from lahar.scheduler.backlog import Twins
+from lahar.scheduler.actions.claims_ahead import actions_that_evict
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts import Minimum
 from lahar.scheduler.need import Lineup
 from lahar.scheduler.placer import Fence
+from lahar.scheduler.twins import Twins
 from lahar.scheduler.victims.plan import Plan
 from lahar.scheduler.victims.search import VictimSearch
 

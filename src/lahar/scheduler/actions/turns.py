@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from heapq import heapify, heappop, heappush, heapreplace
 
 from lahar.cluster import Job, Queue
-from lahar.scheduler.backlog import Twins
 from lahar.scheduler.contracts import SortKey
 from lahar.scheduler.policy import Policy
+from lahar.scheduler.twins import Twins
 
 
 def in_fixed_order(policy: Policy, served: Collection[Twins]) -> list[tuple[Job, Twins]]:

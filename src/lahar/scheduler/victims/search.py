@@ -5,13 +5,12 @@ and which nodes could then hold the pod; only the pods on those nodes are looked
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from lahar.cluster import Horizon, Job, Pod, Reason, Shape
 from lahar.cluster.nodes import Amounts
-from lahar.cluster.states import PLACED
 from lahar.cluster.strata import Stratum
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
@@ -22,7 +21,7 @@ from lahar.scheduler.placer import Fence
 from lahar.scheduler.search import QueueCheck
 from lahar.scheduler.victims import reasons
 from lahar.scheduler.victims.bids import Offer
-from lahar.scheduler.victims.cover import coverage
+from lahar.scheduler.victims.large_jobs import large_jobs, offers_of
 from lahar.scheduler.victims.market import Market
 from lahar.scheduler.victims.plan import Plan
 from lahar.scheduler.victims.pool import Pool
@@ -157,24 +156,13 @@ class VictimSearch:
         return None
 
     def _improved(self, plan: Plan, market: Market, claim: Claim, pods: _Pods, fences: Sequence[Fence]) -> Plan:
-        """Pod by pod, many small jobs look cheaper than the one large job that would make room for all of them."""
-        losers, shape = plan.victims.by_job(), pods[0][1]
-        if len(losers) < 2 or (len(pods) < 2 and not plan.has_made_queue_room):
-            return plan
-        stopped = [job for job in losers if not job.count(*PLACED)]
-        enough = {name: shape.request[name] * min(len(pods), 2) for name in plan.short & shape.request.keys()}
-        large = [job for job in stopped if len(job.pods) > 1 or _holds(losers[job][0].shape.request, enough)]
-        if len(stopped) > 1:
-            large += [job for name, amount in enough.items() for job in market.pool.jobs_holding(name, amount)]
-        if not large:
+        shape = pods[0][1]
+        if not (large := large_jobs(plan, market.pool, shape)):
             return plan
         least = plan.harm()
         plan.undo()
-        for first in list(
-            islice(
-                self._largest(dict.fromkeys(large), market, claim._replace(short=plan.short), shape), _LARGE_JOBS_TRIED
-            )
-        ):
+        offers = offers_of(large, market.pool, self._context.placer, claim._replace(short=plan.short), shape)
+        for first in list(islice(offers, _LARGE_JOBS_TRIED)):
             market.forget_prices()
             if other := self._plan(market, claim, pods, fences, first):
                 least, plan = min((least, plan), (other.harm(), other), key=lambda each: each[0])
@@ -182,17 +170,6 @@ class VictimSearch:
         market.forget_prices()
         plan.redo()
         return plan
-
-    def _largest(self, jobs: Iterable[Job], market: Market, claim: Claim, shape: Shape) -> Iterator[Offer]:
-        """The jobs that hold the most of what is claimed, and of those the cheapest."""
-        placer, pool = self._context.placer, market.pool
-        asked = claim.request.beyond({PODS: claim.request[PODS]}) or claim.request
-        ranked = [(-coverage(job.allocated, asked), pool.harm(unit := self._units.whole(job)), unit) for job in jobs]
-        for _, harm, unit in sorted(ranked, key=lambda each: each[:2]):
-            nodes = {pod.node for pod in unit.pods if pod.node and pod.node.facts}
-            short = {resource for node in nodes for resource in placer.shortfall(shape, node, Horizon.LATER)}
-            if pool.judge(unit, claim._replace(short=short or claim.short), shape):
-                yield Offer(harm, [unit], short or claim.short)
 
     def _queue_check(self, claim: Claim) -> QueueCheck:
         """Limits hold as they will be after the evictions. Preempting must not be a way to borrow kept room."""
@@ -204,10 +181,10 @@ class VictimSearch:
                 return None
             if (limit := context.policy.over_limit(queue, request)) or self._rules.is_reclaim:
                 return limit
-            growth = Resources(
-                {name: n for name, n in request.items() if name != PODS and queue.allocated[name] + n > before[name]}
-            )
-            share = context.policy.over_share(queue, growth) if growth else None
+            growing = [
+                name for name in request if name != PODS and queue.allocated[name] + request[name] > before[name]
+            ]
+            share = growing and context.policy.over_share(queue, Resources({name: request[name] for name in growing}))
             return share if share and context.kept_room.bars([pod.shape for pod in claim.pods]) else None
 
         return refuse
@@ -221,7 +198,3 @@ class VictimSearch:
             for why in named
         ]
         return reasons.NoVictims(sum(queue.placed[priority] for queue, priority in strata), tuple(spared))
-
-
-def _holds(request: Resources, enough: Mapping[str, int]) -> bool:
-    return any(request[name] >= amount for name, amount in enough.items())

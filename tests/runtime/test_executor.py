@@ -179,3 +179,20 @@ async def test_no_budget_holds_back_a_job_that_is_under_way(execute, victims, ad
     create_budget(admin, "x", allowed=0, app="any")
     await execute(Lane.SLOW, victims("ab", GANG), is_under_way=True)
     assert leaving(admin) == "ab"
+
+
+async def test_if_a_pod_that_resisted_before_resists_a_dry_run_none_of_its_unit_goes(
+    execute, victims, notes, proxy, admin
+):
+    doubtful, other = victims("ab")
+    proxy.inject(Answer(403), "DELETE .*/a$", ALWAYS)
+    await execute(Lane.CLAIM, (doubtful._replace(is_doubtful=True), other))
+    assert (notes.outcomes, notes.given_back.keys()) == ({"a": "failed", "b": "withdrawn"}, {"a", "b"})
+    assert leaving(admin) == ""
+
+
+async def test_a_dry_run_of_a_delete_leaves_the_pod_alone(victims, control_plane, admin):
+    [request] = victims("a")
+    async with kube.connect(control_plane.kubeconfig) as client:
+        await kube.delete_pod(client, request.pod, 30, dry_run=True)
+    assert (len(admin.list("Pod")), leaving(admin)) == (1, "")

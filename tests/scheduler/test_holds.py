@@ -111,6 +111,33 @@ def test_a_refused_victim_is_left_alone_for_a_while(world):
     assert world.cycle(after=30).victims == ["old-0"]
 
 
+def test_a_victim_that_has_resisted_once_is_flagged_when_it_is_picked_again(world):
+    world.cluster.spare("default/old-0", "", "denied", until=NOW)
+    assert [each.has_resisted for each in world.cycle().evictions[0].victims] == [True]
+
+
+def test_a_claimant_whose_bind_was_refused_does_not_evict_again_at_every_retry(world):
+    world.delete(OLD)
+    world.settle()
+    for name in ("new-0", "new-1"):
+        world.cluster.take_back(f"default/{name}", "", "denied", retry_at=NOW + 2)
+    world.apply(OLD)
+    outcome = world.cycle(after=2)
+    assert outcome.victims == []
+    assert outcome.reasons["new"].endswith("a bind of its was refused lately, and might be again")
+    assert world.cycle(after=600).victims == ["old-0"]
+
+
+def test_a_budgets_refusal_of_a_release_does_not_shield_from_preemption():
+    broken = job("old", "low", min_member=2, on="n1", gpu=8)
+    world = World(CLASSES, NODES[0], broken, config=evicting(evictions={"releaseBrokenGangsAfter": "1s"}))
+    world.settle()
+    assert world.cycle(after=1).victims == ["old-0"]
+    world.cluster.spare("default/old-0", "", "over budget", until=NOW + 360)
+    world.apply(job("new", "mid", gpu=8))
+    assert [each.action for each in world.cycle().evictions] == ["preempt"]
+
+
 def test_a_claimant_does_not_pass_its_queues_limit_while_its_victim_is_only_queued():
     world = World(CLASSES, NODES, queue(capability=quantities(gpu=8)), OLD, job("new", "mid", gpu=8), config=evicting())
     outcomes = world.settle()

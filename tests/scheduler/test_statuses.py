@@ -25,6 +25,12 @@ def test_the_phase_of_a_gang_of_two_follows_its_pods(before, pods, after):
     assert plan(node("n1"), group("g", 2, phase=before), pods).phases == {"g": after}
 
 
+@pytest.mark.parametrize("ending", ["Failed", "Succeeded"])
+def test_a_gang_whose_pods_end_because_they_were_deleted_has_not_completed(ending):
+    deleted = {"deletionTimestamp": "2026-01-01T12:00:30Z"}
+    assert plan(node("n1"), gang("g", 2, on="n1", meta=deleted, status={"phase": ending})).phases == {"g": "Pending"}
+
+
 def test_a_stale_phase_from_the_watch_does_not_undo_admission():
     world = World(node("n1", gpu=8), group("g", minResources={"nvidia.com/gpu": "8"}))
     world.settle()
@@ -83,6 +89,11 @@ class TestABindThatFailed:
         }
         assert outcome.sleep_until == world.now + 5
         assert world.cycle(after=5).binds == {"g-1": "n1"}
+
+    def test_is_tried_on_another_node_first(self, world):
+        world.apply(node("n2", gpu=4, cpu=1))
+        world.cluster.take_back("default/g-1", "uid", "denied", retry_at=world.now)
+        assert world.cycle().binds == {"g-1": "n2"}
 
     def test_is_not_taken_back_from_a_newer_pod_of_that_name(self, world):
         world.cluster.take_back("default/g-1", "older", "denied", retry_at=0)

@@ -103,7 +103,9 @@ class View:
     def events(self, name):
         """The reason and the message of each, oldest first."""
         found = [event for event in self._admin.list("v1/Event") if event["involvedObject"].get("name") == name]
-        return [(event["reason"], event["message"]) for event in sorted(found, key=lambda event: event["eventTime"])]
+        return [
+            (event["reason"], event["message"]) for event in sorted(found, key=lambda event: event["eventTime"] or "")
+        ]
 
     def wait_bound(self, *pods):
         eventually(lambda: self.nodes().keys() >= set(pods), f"the binds of {pods}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lahar import objects
 from lahar.cluster.reason import EvictionRefused, Gated, Reason, Unsupported
+from lahar.cluster.setbacks import Setbacks
 from lahar.cluster.shape import Shape, ShapeTable
 from lahar.cluster.states import State
 from lahar.cluster.terms import OWNER_LABEL
@@ -43,7 +44,7 @@ class Pod:
     scheduled: float | None = None
     """When it was bound."""
     grace_seconds: int = 30
-    refusal: EvictionRefused | None = None
+    setbacks: Setbacks | None = None
     state: State = State.PENDING
     node: "Node | None" = None
     job: "Job | None" = None
@@ -55,6 +56,14 @@ class Pod:
     @property
     def is_preemptable(self) -> bool:
         return is_true(self.shape.annotations.get(PREEMPTABLE_KEY, self.labels.get(PREEMPTABLE_KEY, "true")))
+
+    @property
+    def refusal(self) -> EvictionRefused | None:
+        return self.setbacks.eviction if self.setbacks else None
+
+    @property
+    def may_claim(self) -> bool:
+        return self.setbacks is None or self.setbacks.claims_again_at is None
 
     def stand_in(self) -> "Pod":
         """A nameless copy that can hold room for a pod which does not exist yet. No selector counts it."""

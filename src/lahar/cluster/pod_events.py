@@ -6,9 +6,11 @@ from math import inf
 
 from lahar import objects
 from lahar.cluster.books import Books
+from lahar.cluster.job import Job
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod, observed_state, read_pod
 from lahar.cluster.reason import BindFailed, EvictionRefused
+from lahar.cluster.setbacks import Setbacks
 from lahar.cluster.states import EVICTABLE, PLACED, SEATS, State
 from lahar.objects.volcano import GROUP_ANNOTATION
 
@@ -24,16 +26,17 @@ class PodEvents:
 
     @property
     def next_deadline(self) -> float:
-        while self._deletions and self._deletions[0][1] not in self._books.pods:
-            heappop(self._deletions)
+        for deadlines in (self._deletions, self._retries):
+            while deadlines and deadlines[0][1] not in self._books.pods:
+                heappop(deadlines)
         deletion = self._deletions[0][0] + self._stuck_after if self._deletions else inf
         return min(deletion, self._retries[0][0] if self._retries else inf)
 
     def apply(self, item: objects.Pod) -> None:
         books, key, node_name, state = self._books, item.metadata.key, item.spec.node_name, observed_state(item)
-        if not node_name and (
-            item.spec.scheduler_name not in self._scheduler_names or item.metadata.deletion_timestamp
-        ):
+        is_unseen = not node_name and item.spec.scheduler_name not in self._scheduler_names
+        # The kubelet marks a deleted pod Failed or Succeeded on its way out, which says nothing of its job.
+        if is_unseen or (item.metadata.deletion_timestamp and state is not State.RELEASING):
             self.remove(key)
             return
         old, pod = books.pods.get(key), read_pod(item, books.shapes)
@@ -43,7 +46,7 @@ class PodEvents:
         # The object may not show yet what we have done about it.
         nominated, eviction = item.status.nominated_node_name or None, None
         if old and old.uid == pod.uid:
-            nominated, pod.refusal = books.nominations.get(old, nominated), old.refusal
+            nominated, pod.setbacks = books.nominations.get(old, nominated), old.setbacks
             if state is State.PENDING and old.state is State.BINDING and old.node:
                 state, node_name = State.BINDING, old.node.name
             elif state is State.PENDING and isinstance(old.obstacle, BindFailed):
@@ -81,13 +84,16 @@ class PodEvents:
         pod = self._books.pods.get(key)
         if pod and pod.uid == uid and pod.state is State.BINDING and pod.node:
             pod.obstacle = BindFailed(pod.node.name, error, retry_at)
-            heappush(self._retries, (retry_at, key))
+            pod.setbacks = pod.setbacks or Setbacks()
+            for moment in (retry_at, pod.setbacks.note_refused_bind(pod.node.name, retry_at)):
+                heappush(self._retries, (moment, key))
             self._observe(pod, State.PENDING, None)
 
     def spare(self, key: str, uid: str, error: str, retry_at: float) -> None:
         pod = self._books.pods.get(key)
         if pod and pod.uid == uid and (eviction := self._books.evictions.queued.pop(pod, None)):
-            pod.refusal = EvictionRefused(error, retry_at)
+            pod.setbacks = pod.setbacks or Setbacks()
+            pod.setbacks.note_refused_eviction(EvictionRefused(error, retry_at, isinstance(eviction.asked_by, Job)))
             heappush(self._retries, (retry_at, key))
             self._books.evictions.refusals += 1
             self._observe(pod, eviction.was, pod.node)
@@ -96,18 +102,15 @@ class PodEvents:
         self._overdue_before, self._stuck_after = now - stuck_after, stuck_after
         while self._deletions and self._deletions[0][0] + stuck_after <= now:
             deadline, key = heappop(self._deletions)
-            if (
-                (pod := self._books.pods.get(key))
-                and pod.state is State.RELEASING
-                and pod.deletion_deadline == deadline
-            ):
+            pod = self._books.pods.get(key)
+            if pod and pod.state is State.RELEASING and pod.deletion_deadline == deadline:
                 self._observe(pod, State.STRANDED, pod.node)
         while self._retries and self._retries[0][0] <= now:
             if pod := self._books.pods.get(heappop(self._retries)[1]):
                 if isinstance(pod.obstacle, BindFailed) and pod.obstacle.retry_at <= now:
                     pod.obstacle = None
-                if pod.refusal and pod.refusal.retry_at <= now:
-                    pod.refusal = None
+                if pod.setbacks:
+                    pod.setbacks.expire(now)
                 self._books.touch(pod.job)
 
     def node_changed(self, node: Node) -> None:

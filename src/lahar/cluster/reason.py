@@ -48,6 +48,8 @@ class EvictionRefused(Reason, frozen=True):
 
     error: str
     retry_at: float
+    was_for_claimant: bool
+    """A claimant's victims are deleted. Other evictions can be refused by a budget that says nothing to those."""
 
     def __str__(self) -> str:
         return f"its eviction was refused: {self.error}"

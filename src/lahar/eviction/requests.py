@@ -32,6 +32,8 @@ class Request(NamedTuple):
     why: str
     grace_seconds: int
     whole_job: WholeJob | None = None
+    is_doubtful: bool = False
+    """It could not be evicted before, so none of its unit goes unless it can now."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -21,9 +21,11 @@ async def announce_preemption(client: Client, pod: Metadata, message: str) -> No
     await client.request_once("PATCH", f"{object_path(Pod.api, pod)}/status", changes, PatchType.STRATEGIC.value)
 
 
-async def delete_pod(client: Client, pod: Metadata, grace_seconds: int) -> None:
+async def delete_pod(client: Client, pod: Metadata, grace_seconds: int, *, dry_run: bool = False) -> None:
     """Ignores disruption budgets."""
-    await client.request_once("DELETE", object_path(Pod.api, pod), _options(pod, grace_seconds))
+    # A delete that has a body takes no option from its query.
+    options = _options(pod, grace_seconds) | ({"dryRun": ["All"]} if dry_run else {})
+    await client.request_once("DELETE", object_path(Pod.api, pod), options)
 
 
 async def evict_pod(client: Client, pod: Metadata, grace_seconds: int, *, dry_run: bool = False) -> None:

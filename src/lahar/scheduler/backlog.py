@@ -23,6 +23,8 @@ class _Claim(NamedTuple):
     need: Need | None
     allocated: Resources
     may_preempt: bool
+    only: Job | None
+    """A job with a history of its own has no twins."""
 
 
 @dataclass(slots=True)
@@ -150,7 +152,7 @@ class Backlog:
         if self.files_claims and job.count(State.PENDING) and self._policy.starving(job):
             lineup = Lineup.of(job, self._cluster, self._policy)
             for need in lineup.needs(minimums=())[:1]:
-                claim = _Claim(need, Resources(job.allocated), job.may_preempt)
+                claim = _Claim(need, Resources(job.allocated), job.may_preempt, job if lineup.refused_nodes else None)
                 self._entries[job] = _Entry(lineup, [need], [self._join(job, Lane.BEHIND_PROMISE, need, claim, job)])
 
     def withdraw(self, job: Job) -> None:
@@ -187,7 +189,12 @@ class Backlog:
         minimums = self._policy.claim_minimums(job)
         if missing_of(job, minimums) != lineup.missing():
             needs = lineup.needs(minimums)
-        return _Claim(needs[0] if needs else None, Resources(job.allocated), job.may_preempt)
+        return _Claim(
+            needs[0] if needs else None,
+            Resources(job.allocated),
+            job.may_preempt,
+            job if lineup.refused_nodes else None,
+        )
 
     def _join(self, job: Job, lane: Lane, need: Need | None, claim: _Claim | None, ticket: Hashable = None) -> Twins:
         assert job.queue

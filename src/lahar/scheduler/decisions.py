@@ -42,6 +42,8 @@ class Victim(NamedTuple):
     ground: str
     grace_seconds: int
     """The pod's own."""
+    has_resisted: bool = False
+    """An earlier eviction of it was refused or failed."""
 
 
 class Evict(NamedTuple):

@@ -118,6 +118,7 @@ class Lineup:
         self.job = job
         self._minimums = minimums
         self.blocked = [pod for pod in pending if pod.obstacle]
+        self.refused_nodes = {node for pod in pending if pod.setbacks for node in pod.setbacks.refused_nodes}
         self._pods: dict[tuple[Shape, str], list[Pod]] = {}
         self._order: list[tuple[tuple[Shape, str], int]] = []
         """Whose turn it is, and for how many pods."""

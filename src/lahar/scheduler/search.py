@@ -36,7 +36,18 @@ class Search:
         """On success the pods stand placed, in the trial. The reason for a failure is that of the listed order."""
         if reason := refuse(need.least()):
             return reason
+        if lineup.refused_nodes:
+            untried = np.array(
+                [node.name not in lineup.refused_nodes for node in self._cluster.nodes.ordered], np.bool_
+            )
+            found = self._search(lineup, need, refuse, [*fences, Fence("that refused it", untried)])
+            if isinstance(found, Found):
+                return found
+        return self._search(lineup, need, refuse, fences)
+
+    def _search(self, lineup: Lineup, need: Need, refuse: QueueCheck, fences: Sequence[Fence]) -> Found | Reason:
         self._work.searches += 1
+        reason = None
         for horizon in Horizon if self._cluster.nodes.leaving else (Horizon.NOW,):
             for runs, domain in self._ways(need, horizon):
                 attempt = _Attempt(self._cluster, self._placer, lineup, need, horizon, refuse, [*fences, *domain])

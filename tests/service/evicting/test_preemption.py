@@ -58,7 +58,15 @@ def test_small_jobs_cannot_take_the_freed_room_even_across_a_restart(start, admi
     assert proxy.count("/binding") == 1
 
 
+def test_a_victim_that_has_ended_frees_its_room_although_a_finalizer_keeps_its_object(start, admin, view, kubelet):
+    admin.create(*occupied("a", meta={"finalizers": ["example.com/never"]}), *urgent("claimant"))
+    start()
+    view.wait_bound("claimant-0")
+    assert view.nodes() == {"on-a-0": "a", "claimant-0": "a"}
+
+
 def test_a_victim_stuck_on_a_finalizer_is_named_and_does_not_pin_the_claimant(start, admin, view, kubelet):
+    kubelet.stops_pods = False
     admin.create(*occupied("a", meta={"finalizers": ["example.com/never"]}), *urgent("claimant"))
     start(stuckAfter="1s", maxGracePeriod="1s")
     view.wait_terminating("on-a-0")

@@ -31,8 +31,8 @@ class Courier:
         return result
 
     async def rehearse(self, entry: Entry) -> Result:
-        """What the Eviction API would answer. Nothing changes."""
-        result, _ = await self._persist(entry, self._evict_dry)
+        """What the API server would answer. Nothing changes."""
+        result, _ = await self._persist(entry, self._dry_run)
         return LEFT_BY_ITSELF if result.is_setback and await self._is_leaving(entry) else result
 
     async def _persist(self, entry: Entry, attempt: Callable[[Entry], Awaitable[Result]]) -> tuple[Result, bool]:
@@ -68,8 +68,9 @@ class Courier:
             raise
         return ACCEPTED
 
-    async def _evict_dry(self, entry: Entry) -> Result:
-        await kube.evict_pod(self._client, entry.request.pod, self._grace(entry), dry_run=True)
+    async def _dry_run(self, entry: Entry) -> Result:
+        remove = kube.evict_pod if meets_budgets(entry) else kube.delete_pod
+        await remove(self._client, entry.request.pod, self._grace(entry), dry_run=True)
         return ACCEPTED
 
     async def _is_leaving(self, entry: Entry) -> bool:

@@ -15,7 +15,7 @@ from lahar.eviction import Entry, EvictionQueue, Lane, Unit, WholeJob
 from lahar.runtime.evicting.budgets import check_budgets
 from lahar.runtime.evicting.courier import Courier, meets_budgets
 from lahar.runtime.evicting.journal import Journal
-from lahar.runtime.evicting.results import WITHDRAWN, Outcome, Result
+from lahar.runtime.evicting.results import HELD_BACK, WITHDRAWN, Outcome, Result
 from lahar.runtime.tasks import wait_at_most
 
 
@@ -79,6 +79,8 @@ class Executor:
         except kube.KubeError as error:
             self._settle(entries, Result.of(error))
             return
+        if len(entries) > 1 and not entries[0].must_follow and await self._is_held_back(entries):
+            return
         jobs: defaultdict[WholeJob, list[Entry]] = defaultdict(list)
         async with asyncio.TaskGroup() as tasks:
             for entry in entries:
@@ -88,6 +90,22 @@ class Executor:
                     tasks.create_task(self._send(entry))
             for job, members in jobs.items():
                 tasks.create_task(self._send_whole(job, members))
+
+    async def _is_held_back(self, entries: list[Entry]) -> bool:
+        """If a pod resists again, the others would go for nothing, time after time."""
+        doubtful = [entry for entry in entries if entry.request.is_doubtful]
+        results = dict(zip(doubtful, await asyncio.gather(*map(self._courier.rehearse, doubtful)), strict=True))
+        if not any(result.is_setback for result in results.values()):
+            return False
+        for entry in entries:
+            if entry in results and results[entry].is_setback:
+                self._settle([entry], results[entry])
+            else:
+                is_wanted = self._queue.wants(entry)
+                self._settle([entry], HELD_BACK)
+                if is_wanted:
+                    self._producer.give_back(entry, HELD_BACK)
+        return True
 
     async def _send(self, entry: Entry) -> None:
         self._settle([entry], await self._courier.send(entry))

@@ -33,3 +33,4 @@ class Result(NamedTuple):
 ACCEPTED = Result(Outcome.ACCEPTED)
 WITHDRAWN = Result(Outcome.WITHDRAWN, "it is no longer needed")
 LEFT_BY_ITSELF = Result(Outcome.WITHDRAWN, "it has left by itself")
+HELD_BACK = Result(Outcome.WITHDRAWN, "another pod that had to go with it stays")

@@ -52,11 +52,15 @@ class Evictor:
         described = []
         for job, pods in victims.by_job().items():
             mark = f"{max(pod.created for pod in pods):.0f}" if self._goes_whole(job) else None
-            described += [
-                Victim(PodRef.of(pod), pod.node.name, job.key, mark, str(victims.grounds[pod]), pod.grace_seconds)
-                for pod in pods
-                if pod.node
-            ]
+            for pod in pods:
+                assert pod.node
+                ground, has_resisted = (
+                    str(victims.grounds[pod]),
+                    bool(pod.setbacks and pod.setbacks.has_resisted_eviction),
+                )
+                described.append(
+                    Victim(PodRef.of(pod), pod.node.name, job.key, mark, ground, pod.grace_seconds, has_resisted)
+                )
         return Evict(action, claimant.key if claimant else None, tuple(nominations), tuple(described))
 
     def report(self, action: str, claimant: Job | None, victims: Taken) -> Iterator[WouldEvict]:

@@ -72,6 +72,7 @@ class NoClaim(Reason, frozen=True):
 
 
 NEVER_PREEMPTS = NoClaim("its preemptionPolicy is Never")
+BIND_WAS_REFUSED = NoClaim("a bind of its was refused lately, and might be again")
 NO_SHARE_LEFT = NoClaim("its queue is not owed what it asks for")
 BRAKE_IS_OFF = NoClaim("its evictions are off")
 

@@ -15,7 +15,8 @@ from lahar.scheduler.victims import reasons
 class Guards:
     """They hold in whichever tier they stand."""
 
-    def __init__(self, policy: Policy, switch: Switch | None = None) -> None:
+    def __init__(self, policy: Policy, switch: Switch | None = None, *, for_claimant: bool = False) -> None:
+        self._for_claimant = for_claimant
         self.plugins = [plugin for tier in policy.by_tier("guard", switch) for plugin in tier]
         self._hooks = [plugin.guard for plugin in self.plugins]
 
@@ -26,7 +27,7 @@ class Guards:
                 return reasons.NOT_PREEMPTABLE
             if pod.state not in EVICTABLE:
                 return reasons.JUST_BOUND if pod.state is State.BINDING else reasons.STILL_STARTING
-            if pod.refusal:
+            if pod.refusal and (pod.refusal.was_for_claimant or not self._for_claimant):
                 return pod.refusal
         if victims[0].job and victims[0].job.preemptable is False:
             return reasons.NOT_PREEMPTABLE
@@ -50,7 +51,7 @@ class ClaimRules:
         self._first_judges = next(filter(None, self.tiers), [])
         self._may_reclaim = policy.hooks("may_reclaim", Switch.PREEMPTIVE) if self.is_reclaim else []
         self._victim_order = policy.hooks("victim_order")
-        self.guards = Guards(policy, switch)
+        self.guards = Guards(policy, switch, for_claimant=True)
         self.against_whole_gangs = reasons.NO_WHOLE_BUNDLE if whole_bundles is False else None
         # This is the one layout in which Volcano never takes a gang, so operators rely on it.
         for position, gang_plugins in enumerate(policy.by_tier("minimums", switch) if switch else ()):

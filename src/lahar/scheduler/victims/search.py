@@ -81,6 +81,8 @@ class VictimSearch:
     def _objection(self, claim: Claim, need: Need) -> Reason | None:
         if not (claim.job.may_preempt and any(run.shape.may_preempt for run in need.runs)):
             return reasons.NEVER_PREEMPTS
+        if not all(pod.may_claim for pod in claim.pods):
+            return reasons.BIND_WAS_REFUSED
         return None if self._rules.may_claim(claim) else reasons.NO_SHARE_LEFT
 
     def _run_in_order(self, lineup: Lineup, need: Need) -> Plan | Reason:

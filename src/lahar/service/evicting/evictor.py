@@ -24,7 +24,7 @@ from lahar.service.evicting.units import unit_of
 from lahar.service.inbox import Inbox
 
 # A refusal outlasts the usual time between two shuffles, so that the next one tries another pod.
-SPARED_SECONDS = {Outcome.REFUSED: 360, Outcome.FAILED: 30}
+SPARED_SECONDS = {Outcome.REFUSED: 360, Outcome.FAILED: 30, Outcome.WITHDRAWN: 0}
 
 
 class Evictor:
@@ -41,7 +41,7 @@ class Evictor:
         self._inbox = inbox
         self._cluster = cluster
         self._nominations = Nominations(client, outbox)
-        self._marks = Marks(client, outbox)
+        self._marks = Marks(client, outbox, inbox.wake)
         self._journal = Journal(events, registry)
         self._executor = Executor(client, self, self._journal, registry)
 

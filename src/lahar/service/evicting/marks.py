@@ -1,6 +1,7 @@
 """The annotation that a PodGroup bears while its job goes whole, so that the next process can finish."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -14,9 +15,13 @@ from lahar.objects import Metadata, PodGroup
 from lahar.objects.volcano import EVICTING_ANNOTATION
 from lahar.runtime.outbox import Outbox
 
+INHERITED_SECONDS = 6.0
+"""How long another process's mark stands: its first delete may still be on the way."""
+
 
 class Marks:
-    def __init__(self, client: kube.Client, outbox: Outbox) -> None:
+    def __init__(self, client: kube.Client, outbox: Outbox, ask_for_cycle: Callable[[], None]) -> None:
+        self._ask_for_cycle = ask_for_cycle
         self._client = client
         self._outbox = outbox
         self._marked: set[str] = set()
@@ -26,8 +31,10 @@ class Marks:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def observe(self, group: Metadata) -> None:
-        if EVICTING_ANNOTATION in group.annotations:
+        if EVICTING_ANNOTATION in group.annotations and group.key not in self._marked:
             self._marked.add(group.key)
+            self._kept_until[group.key] = time.time() + INHERITED_SECONDS
+            asyncio.get_running_loop().call_later(INHERITED_SECONDS + 0.1, self._ask_for_cycle)
 
     @asynccontextmanager
     async def holding(self, job: WholeJob, *, is_written: bool) -> AsyncIterator[None]:

@@ -15,7 +15,14 @@ def unit_of(evict: Evict) -> Unit:
         # A job of one pod cannot be left half evicted, so its PodGroup is spared two writes.
         has_a_rest = sizes[victim.job] > 1 or evict.is_under_way
         job = WholeJob(victim.job, victim.mark) if victim.mark is not None and has_a_rest else None
-        return Request(_metadata(victim.pod), victim.node, f"{purpose}: {victim.ground}", victim.grace_seconds, job)
+        return Request(
+            _metadata(victim.pod),
+            victim.node,
+            f"{purpose}: {victim.ground}",
+            victim.grace_seconds,
+            job,
+            victim.has_resisted,
+        )
 
     return Unit(
         producer=evict.action,

@@ -1,6 +1,6 @@
 """A job: a PodGroup and its pods."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 
 from lahar import objects
@@ -59,6 +59,13 @@ class Job:
     @property
     def phase(self) -> Phase:
         return self.decided_phase or self._shown_phase
+
+    @property
+    def is_at_work(self) -> bool:
+        """Whether it and all its pods are running, as most of a cluster's jobs are."""
+        return self.phase is Phase.RUNNING and self._by_state[State.RUNNING] == len(self.pods) >= max(
+            self.spec.min_member, 1
+        )
 
     def count(self, *states: State) -> int:
         pods = 0
@@ -119,6 +126,14 @@ class Job:
 
     def __repr__(self) -> str:
         return f"<Job {self.key}>"
+
+
+def in_order(jobs: Set[Job], every: Mapping[str, Job]) -> list[Job]:
+    """Many jobs are listed as they lie in memory, since a pass over them in a set's order misses the cache."""
+    if len(jobs) < len(every) // 2:
+        return list(jobs)
+    known = [job for job in every.values() if job in jobs]
+    return known if len(known) == len(jobs) else [*known, *(jobs - set(known))]
 
 
 def _change(states: Collection[State], old: State | None, new: State | None) -> int:

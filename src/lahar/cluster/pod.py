@@ -1,7 +1,7 @@
 """The small record that is kept of a pod, and how one is read from the API's object."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -48,10 +48,10 @@ class Pod:
     state: State = State.PENDING
     node: "Node | None" = None
     job: "Job | None" = None
+    key: str = field(init=False)
 
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
+    def __post_init__(self) -> None:
+        self.key = f"{self.namespace}/{self.name}"
 
     @property
     def is_preemptable(self) -> bool:

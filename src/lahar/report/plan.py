@@ -24,14 +24,14 @@ class Plan:
         plan = cls()
         for decision in decisions:
             match decision:
+                case JobStatus():
+                    plan.jobs[decision.key] = decision
                 case Start():
                     plan.starts.setdefault(decision.job, []).extend(decision.placements)
                 case Evict():
                     plan.evictions.append(decision)
                 case WouldEvict(eviction):
                     plan.reported.append(eviction)
-                case JobStatus():
-                    plan.jobs[decision.key] = decision
                 case QueueStatus():
                     plan.queues.append(decision)
         return plan

@@ -55,6 +55,9 @@ class Backlog:
     def __bool__(self) -> bool:
         return bool(self._twins)
 
+    def __contains__(self, job: Job) -> bool:
+        return job in self._entries
+
     @property
     def has_claimants(self) -> bool:
         return self.files_claims and bool(self._twins)
@@ -126,8 +129,7 @@ class Backlog:
 
     def refile(self, job: Job) -> None:
         """Reads the job afresh."""
-        is_at_work = job.phase is Phase.RUNNING and not job.count(State.PENDING)
-        if self._cluster.jobs.get(job.key) is job and (not is_at_work or missing_of(job, self._policy.minimums(job))):
+        if self._cluster.jobs.get(job.key) is job:
             lineup = Lineup.of(job, self._cluster, self._policy)
             self._file(job, lineup, lineup.needs())
         else:

@@ -53,15 +53,15 @@ class BrokenGangs:
         self._guards = Guards(context.policy)
         self._since: dict[Job, float] = {}
 
-    def note(self, job: Job) -> None:
-        if job.group and job.count(*PLACED) and missing_of(job, self._context.policy.floors(job)):
+    def note(self, job: Job, *, is_whole: bool) -> None:
+        if not is_whole and job.group and job.count(*PLACED):
             self._since.setdefault(job, _broken_since(job, self._context.now))
         else:
             self._since.pop(job, None)
 
     def note_start(self, job: Job) -> None:
         if job in self._since:
-            self.note(job)
+            self.note(job, is_whole=not missing_of(job, self._context.policy.floors(job)))
 
     def finish_evictions(self) -> Iterator[Decision]:
         """A PodGroup that is marked and broken was being evicted whole when an earlier process ended."""

@@ -6,8 +6,6 @@ from lahar.objects.volcano import Phase
 
 def next_phase(job: Job, has_minimum: bool, is_promised: bool) -> Phase:
     """Binds that the API server has not confirmed do not count yet."""
-    if has_minimum and job.count(State.RUNNING) == len(job.pods) > 0:
-        return Phase.RUNNING
     finished = job.count(State.SUCCEEDED, State.FAILED)
     started = job.count(State.BOUND, State.RUNNING) + finished
     is_starting = is_promised or bool(job.count(State.BINDING))

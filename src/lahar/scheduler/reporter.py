@@ -5,6 +5,7 @@ from math import inf
 from operator import attrgetter
 
 from lahar.cluster import Cluster, Job, State
+from lahar.cluster.job import in_order
 from lahar.objects.resources import Resources
 from lahar.scheduler.backlog import Backlog
 from lahar.scheduler.decisions import JobStatus, PodRef, QueueStatus
@@ -38,7 +39,9 @@ class Reporter:
     def settle_phases(self) -> list[Job]:
         """Returns the jobs whose phase has changed."""
         changed = []
-        for job in self.stale:
+        for job in in_order(self.stale, self._cluster.jobs):
+            if job.is_at_work and job not in self._backlog:
+                continue
             if job.group and (phase := next_phase(job, self._has_minimum(job), job in self._promises)) is not job.phase:
                 job.decided_phase = phase
                 changed.append(job)
@@ -51,7 +54,7 @@ class Reporter:
             jobs |= self._backlog.reworded
             self._backlog.reworded.clear()
             self._next_rewording = now + REWORD_AFTER
-        for job in sorted(jobs, key=attrgetter("key")):
+        for job in sorted(in_order(jobs, self._cluster.jobs), key=attrgetter("key")):
             if status := self._news_of(job, now):
                 yield status
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, tzinfo
 from math import inf
 
 from lahar.cluster import Cluster, Horizon
+from lahar.cluster.job import in_order
 from lahar.scheduler.actions.claims_ahead import challenged, plan_again
 from lahar.scheduler.config.entries import Configuration
 from lahar.scheduler.context import Context
@@ -73,7 +74,7 @@ class Scheduler:
             self._settled_at = None
         context.reporter.stale |= cluster.progressed_jobs
         cluster.progressed_jobs.clear()
-        for position, job in enumerate(list(cluster.changed_jobs), 1):
+        for position, job in enumerate(in_order(cluster.changed_jobs, cluster.jobs), 1):
             context.refile(job)
             if position % _JOBS_BETWEEN_PAUSES == 0:
                 yield Pause()

@@ -176,6 +176,7 @@ REFUSALS = {
     "two tasks of one name": ([volcano_job(task("a", 1), task("a", 1))], "two tasks have the same name"),
     "no name": ([node("")], "Node: metadata: name or generateName is needed"),
     "no apiVersion": (CLEAN.replace("apiVersion: v1", ""), "in.yaml:2: this Pod has no apiVersion"),
+    "text copied from a web page": ("apiVersion:\u00a0v1\nkind:\u00a0Pod", "in.yaml:1: a colon is followed by a non-b"),
     "no kind": (CLEAN.replace("kind: Pod", ""), "in.yaml:1: this object needs a kind"),
     "a named file that is no manifest": (f"{CLEAN}---\nreplicas: 3", "in.yaml:13: is no Kubernetes object"),
     "JSON that was cut short": (AS_JSON[:-20], "in.yaml: bad JSON: Input data was truncated"),

@@ -30,6 +30,12 @@ def test_the_default_is_clean():
         ({"actions": "allocate,"}, "actions: an empty name in 'allocate,'"),
         ({"actions": "alocate"}, "actions: unknown action 'alocate'; the nearest is 'allocate'"),
         ({"actions": ["allocate"]}, "actions: text is needed, not a list"),
+        (config(evictions={"preempt": None}), "evictions.preempt: has no value"),
+        (
+            config(evictions={"preempt": "of"}),
+            "evictions.preempt: 'of' cannot be used: one of on, report, off is needed",
+        ),
+        (config(evictions={"prempt": False}), "evictions: unknown argument 'prempt' has no effect; did you mean"),
         (["allocate"], "a map is needed, not a list"),
         ({"actions": "allocate", "tiers": {"plugins": []}}, "tiers: a list is needed, not a map"),
         ({"actions": "allocate", "tiers": [{"plugins": ["gang"]}]}, "tiers[0].plugins[0]: a map is needed, not 'gang'"),

@@ -17,6 +17,7 @@ from lahar.objects import Object
 
 _READ: tuple[type[Object], ...] = (*STORED_KINDS, VolcanoJob, Job, Deployment, ReplicaSet, StatefulSet)
 _KIND_BY_NAME = {(api_group(kind.api.api_version), kind.api.kind): kind for kind in _READ}
+_NO_BREAK_SPACE = "\u00a0"
 _LOWER_CASE_KINDS = {"list", *(kind.api.kind.lower() for kind in _READ)}
 
 
@@ -95,6 +96,8 @@ class _FileReader:
                 else:
                     self._manifests.configurations.add_bare(document)
                 self._has_configuration = True
+            case str(text) if f":{_NO_BREAK_SPACE}" in text:
+                raise InputError(f"{document.origin}: a colon is followed by a non-breaking space; use a plain one")
             case _ if self._file.in_folder:
                 self._warn(f"{document.origin}: skipped, as it is no Kubernetes object")
             case _:

@@ -29,7 +29,7 @@ def plan_as_table(plan: Plan) -> Iterator[RenderableType]:
     if plan.waiting:
         yield from _waits(plan.waiting)
     if not (plan.starts or plan.evictions or plan.reported or plan.waiting):
-        yield Text(f"Nothing to do: none of {counted(len(plan.jobs), 'job')} has a pod that waits.")
+        yield Text("Nothing to do: no job waits.")
 
 
 def _starts(plan: Plan) -> Iterator[RenderableType]:

@@ -72,11 +72,13 @@ class _Loader:
 
     def _evictions(self, section: object) -> Evictions:
         """A brake that was meant and is not in effect would be worse than a refusal."""
-        # YAML reads a bare `on` or `off` as a boolean.
-        given = {
-            key: _ON_OFF[value] if isinstance(value, bool) else value
-            for key, value in _mapping(section, "evictions").items()
-        }
+        given = _mapping(section, "evictions")
+        for key, value in given.items():
+            if value is None:
+                raise ConfigurationError(f"evictions.{key}", "has no value")
+            # YAML reads a bare `on` or `off` as a boolean.
+            if isinstance(value, bool):
+                given[key] = _ON_OFF[value]
         return Evictions(**read_arguments(Evictions, given, "evictions", Refusals()))
 
     def _metrics(self, section: object) -> Metrics:

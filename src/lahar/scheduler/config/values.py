@@ -1,6 +1,7 @@
 """Reads the `arguments` of a plugin or an action as the types that it declares."""
 
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
@@ -48,6 +49,8 @@ def _gathers(argument: Argument) -> bool:
 
 def _convert(value: object, hint: Any) -> Any:
     plain = get_args(hint)[0] if get_origin(hint) is Annotated else hint
+    if isinstance(plain, type) and issubclass(plain, StrEnum) and value not in list(plain):
+        raise msgspec.ValidationError(f"one of {', '.join(plain)} is needed")
     if isinstance(value, str):
         if plain is bool:
             value = _GO_BOOLEANS.get(value, value)

@@ -26,6 +26,11 @@ class _Claim(NamedTuple):
     only: Job | None
     """A job with a history of its own has no twins."""
 
+    @classmethod
+    def of(cls, lineup: Lineup, need: Need | None) -> "_Claim":
+        job = lineup.job
+        return cls(need, Resources(job.allocated), job.may_preempt, job if lineup.refused_nodes else None)
+
 
 @dataclass(slots=True)
 class _Entry:
@@ -108,6 +113,9 @@ class Backlog:
         entry = self._entries.get(job)
         return next((twins for twins in entry.twins if twins.lane is lane), None) if entry else None
 
+    def twins_to_place(self, job: Job) -> Twins | None:
+        return self.twins_of(job, Lane.ORDINARY) or self.twins_of(job, Lane.BEST_EFFORT)
+
     def lacks_minimum(self, job: Job) -> bool:
         return job in self._entries and bool(self._entries[job].lineup.missing())
 
@@ -154,7 +162,7 @@ class Backlog:
         if self.files_claims and job.count(State.PENDING) and self._policy.starving(job):
             lineup = Lineup.of(job, self._cluster, self._policy)
             for need in lineup.needs(minimums=())[:1]:
-                claim = _Claim(need, Resources(job.allocated), job.may_preempt, job if lineup.refused_nodes else None)
+                claim = _Claim.of(lineup, need)
                 self._entries[job] = _Entry(lineup, [need], [self._join(job, Lane.BEHIND_PROMISE, need, claim, job)])
 
     def withdraw(self, job: Job) -> None:
@@ -191,12 +199,7 @@ class Backlog:
         minimums = self._policy.claim_minimums(job)
         if missing_of(job, minimums) != lineup.missing():
             needs = lineup.needs(minimums)
-        return _Claim(
-            needs[0] if needs else None,
-            Resources(job.allocated),
-            job.may_preempt,
-            job if lineup.refused_nodes else None,
-        )
+        return _Claim.of(lineup, needs[0] if needs else None)
 
     def _join(self, job: Job, lane: Lane, need: Need | None, claim: _Claim | None, ticket: Hashable = None) -> Twins:
         assert job.queue

@@ -11,10 +11,8 @@ from lahar.objects.selectors import as_integer
 from lahar.objects.volcano import EVICTING_ANNOTATION, Phase
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.decisions import Decision
-from lahar.scheduler.need import missing_of
-from lahar.scheduler.search import Found
+from lahar.scheduler.search import would_fit
 from lahar.scheduler.trial import Trial
-from lahar.scheduler.twins import Lane
 from lahar.scheduler.victims.rules import Guards
 from lahar.scheduler.victims.taken import Taken
 from lahar.scheduler.victims.units import Unit
@@ -61,7 +59,7 @@ class BrokenGangs:
 
     def note_start(self, job: Job) -> None:
         if job in self._since:
-            self.note(job, is_whole=not missing_of(job, self._context.policy.floors(job)))
+            self.note(job, is_whole=self._context.policy.is_whole(job))
 
     def finish_evictions(self) -> Iterator[Decision]:
         """A PodGroup that is marked and broken was being evicted whole when an earlier process ended."""
@@ -84,7 +82,7 @@ class BrokenGangs:
             for pod in pods:
                 returned.move(pod, context.cluster.evictions.queued[pod].was, pod.node)
             context.backlog.refile(job)
-            is_mended = not missing_of(job, context.policy.floors(job)) or self._could_start(job)
+            is_mended = context.policy.is_whole(job) or self._could_start(job)
             returned.undo()
             context.backlog.refile(job)
             if is_mended:
@@ -125,11 +123,8 @@ class BrokenGangs:
 
     def _could_start(self, job: Job) -> bool:
         context = self._context
-        twins = context.backlog.twins_of(job, Lane.ORDINARY) or context.backlog.twins_of(job, Lane.BEST_EFFORT)
-        found = context.search_within_share(job, twins) if twins else None
-        if isinstance(found, Found):
-            found.trial.undo()
-        return isinstance(found, Found)
+        twins = context.backlog.twins_to_place(job)
+        return twins is not None and would_fit(context.search_within_share(job, twins))
 
     def _in_order(self) -> list[Job]:
         return sorted(self._since, key=lambda job: job.key)

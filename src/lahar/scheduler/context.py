@@ -14,7 +14,7 @@ from lahar.scheduler.decisions import Start
 from lahar.scheduler.holds import Holds
 from lahar.scheduler.lending import KeptRoom
 from lahar.scheduler.memory import Memory
-from lahar.scheduler.need import Need, missing_of
+from lahar.scheduler.need import Need
 from lahar.scheduler.placer import Placer
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.promises import Promises, placements_of
@@ -84,7 +84,7 @@ class Context:
 
     def refile(self, job: Job) -> None:
         self.cluster.changed_jobs.discard(job)
-        is_whole = not missing_of(job, self.policy.floors(job))
+        is_whole = self.policy.is_whole(job)
         if is_whole and job.is_at_work:
             self.backlog.withdraw(job)
         elif job not in self.promises:  # One with a promise is filed again when that ends.

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lahar.cluster import Pod, Reason
+from lahar.objects import Metadata
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
 
@@ -19,6 +20,10 @@ class PodRef(NamedTuple):
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def metadata(self) -> Metadata:
+        return Metadata(self.name, self.namespace, self.uid)
 
 
 class Placement(NamedTuple):

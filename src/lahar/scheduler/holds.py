@@ -15,7 +15,6 @@ from lahar.scheduler.promises import placements_of
 from lahar.scheduler.search import Found
 from lahar.scheduler.seating import Seat, seat_all
 from lahar.scheduler.trial import Trial
-from lahar.scheduler.twins import Lane
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context
@@ -131,7 +130,7 @@ class Holds:
 
     def _keep(self, job: Job, trial: Trial) -> None:
         context = self._context
-        is_minimum = bool(missing_of(job, context.policy.claim_minimums(job)))
+        is_minimum = context.policy.lacks_claim_minimum(job)
         if not is_minimum:
             context.backlog.refile(job)
         context.promises.make(job, trial, is_minimum=is_minimum)
@@ -151,7 +150,7 @@ class Holds:
 
     def _fit_elsewhere(self, job: Job) -> Trial | None:
         context = self._context
-        twins = context.backlog.twins_of(job, Lane.ORDINARY) or context.backlog.twins_of(job, Lane.BEST_EFFORT)
+        twins = context.backlog.twins_to_place(job)
         need = twins and (twins.claim or twins.need)
         if not (twins and need and any(context.placer.room(run.shape, Horizon.NOW).any() for run in need.runs)):
             return None

@@ -26,6 +26,13 @@ class Found(NamedTuple):
     """NOW if the pods can be bound. LATER if they are only promised room."""
 
 
+def would_fit(outcome: Found | Reason) -> bool:
+    """For a search that only asks: whatever it placed is taken back."""
+    if isinstance(outcome, Found):
+        outcome.trial.undo()
+    return isinstance(outcome, Found)
+
+
 class Search:
     def __init__(self, cluster: Cluster, placer: Placer, work: Work) -> None:
         self._cluster = cluster

@@ -8,7 +8,7 @@ from functools import partial
 from lahar import kube
 from lahar.cluster import Cluster
 from lahar.cluster.reason import counted
-from lahar.objects import Metadata, Pod
+from lahar.objects import Pod
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
@@ -39,7 +39,7 @@ class Binder:
         self._failures.pop(key, None)
 
     async def _bind(self, pod: PodRef, node: str) -> None:
-        metadata = Metadata(pod.name, pod.namespace, pod.uid)
+        metadata = pod.metadata
         match await kube.bind(self._client, metadata, node):
             case kube.Bound():
                 self.forget(pod.key)

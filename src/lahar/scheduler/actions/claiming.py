@@ -10,9 +10,9 @@ from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision, Nominate, Pause
 from lahar.scheduler.holds import Lifted
-from lahar.scheduler.need import Need, missing_of
+from lahar.scheduler.need import Need
 from lahar.scheduler.policy import Policy
-from lahar.scheduler.search import Found
+from lahar.scheduler.search import Found, would_fit
 from lahar.scheduler.trial import Trial
 from lahar.scheduler.twins import Twins
 from lahar.scheduler.victims import reasons
@@ -149,7 +149,7 @@ class Claiming:
         if found.horizon is Horizon.NOW:
             found.trial.undo()
         else:
-            self._context.promises.make(job, found.trial, is_minimum=self._is_under_minimum(job))
+            self._context.promises.make(job, found.trial, is_minimum=self._context.policy.lacks_claim_minimum(job))
         return found.horizon is Horizon.LATER
 
     def _rivals(self, job: Job, twins: Twins) -> list[Job]:
@@ -158,9 +158,7 @@ class Claiming:
         lower = self._lesser_promises(twins)
         if not lower or not twins.claim:
             return []
-        found = context.search_within_share(job, twins, twins.claim)
-        if isinstance(found, Found):
-            found.trial.undo()
+        if would_fit(context.search_within_share(job, twins, twins.claim)):
             return []
         claim = claim_of(context.backlog.lineup(job), twins.claim)
         return [other for other in lower if self.rules.may_take_promise(claim, context.promises.pods(other))]
@@ -174,7 +172,7 @@ class Claiming:
         context, trial = self._context, Trial(self._context.cluster)
         for seat in plan.seats:
             trial.adopt(seat.pod, State.PROMISED)
-        context.promises.make(job, trial, is_minimum=self._is_under_minimum(job))
+        context.promises.make(job, trial, is_minimum=context.policy.lacks_claim_minimum(job))
         nominations = context.holds.hold(job)
         context.commits += 1
         if plan.victims:
@@ -183,9 +181,6 @@ class Claiming:
             context.refile_changed()
         else:
             yield Nominate(nominations)
-
-    def _is_under_minimum(self, job: Job) -> bool:
-        return bool(missing_of(job, self._context.policy.claim_minimums(job)))
 
     def _search(self, twins: Twins) -> VictimSearch:
         if twins not in self._searches:

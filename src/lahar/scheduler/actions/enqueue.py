@@ -16,7 +16,7 @@ from lahar.scheduler.context import Context
 from lahar.scheduler.contracts import Reservations
 from lahar.scheduler.decisions import Decision, Pause
 from lahar.scheduler.reservations import Owed
-from lahar.scheduler.search import Found
+from lahar.scheduler.search import would_fit
 from lahar.scheduler.twins import Lane, Twins
 
 _JOBS_BETWEEN_PAUSES = 200
@@ -132,9 +132,7 @@ class _Admission:
             assert twins.need
             refuse = partial(context.policy.over_limit, twins.queue)
             found = context.search.run(context.backlog.lineup(twins.any_job), twins.need, refuse)
-            if isinstance(found, Found):
-                found.trial.undo()
-            self._can_start[twins] = isinstance(found, Found)
+            self._can_start[twins] = would_fit(found)
         return self._can_start[twins]
 
     def _lacks_room(self, job: Job, twins: Twins) -> bool:

@@ -8,7 +8,6 @@ from lahar.cluster.evictions import Eviction, WholeJob
 from lahar.scheduler.config.settings import Brake, Evictions
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.decisions import Evict, Placement, PodRef, Victim, Withdraw, WouldEvict
-from lahar.scheduler.need import missing_of
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.victims.reasons import BudgetSpent
 from lahar.scheduler.victims.taken import Taken
@@ -103,4 +102,4 @@ class Evictor:
         return self.withdraw(pod for pod in queued if is_disowned(evictions.queued[pod]))
 
     def _goes_whole(self, job: Job) -> bool:
-        return len(job.pods) > 1 and bool(missing_of(job, self._policy.floors(job)))
+        return len(job.pods) > 1 and not self._policy.is_whole(job)

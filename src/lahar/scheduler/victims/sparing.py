@@ -7,7 +7,6 @@ from functools import partial
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, State
 from lahar.objects.resources import Tally
 from lahar.scheduler.contracts import SortKey
-from lahar.scheduler.need import missing_of
 from lahar.scheduler.placer import Placer
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.seating import Seat, in_passes, seat_all
@@ -52,7 +51,7 @@ class Sparing:
         return False
 
     def _may_stay(self, job: Job, pods: Sequence[Pod]) -> bool:
-        if missing_of(job, self._policy.floors(job)) and not self._victims.was.keys().isdisjoint(job.pods):
+        if not self._policy.is_whole(job) and not self._victims.was.keys().isdisjoint(job.pods):
             return False
         beside = [seat for node in {pod.node for pod in pods} for seat in self._seats_on.get(node, ())]
         return self._has_queue_room() and self._fit(beside) and self.claimant_fits()

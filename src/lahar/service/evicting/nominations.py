@@ -33,7 +33,7 @@ class Nominations:
         for pod, node in placements:
             nomination = self._by_pod.get(pod.key)
             if nomination is None or nomination.pod.uid != pod.uid:
-                nomination = self._by_pod[pod.key] = _Nomination(Metadata(pod.name, pod.namespace, pod.uid))
+                nomination = self._by_pod[pod.key] = _Nomination(pod.metadata)
             # Someone else may have changed the field, so even a repeated decision is written.
             nomination.wanted, nomination.written = node, None
             self._outbox.put(f"the nomination of {pod.key}", partial(self._write_unless_gone, nomination))

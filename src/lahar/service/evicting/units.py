@@ -3,8 +3,7 @@
 from collections import Counter
 
 from lahar.eviction import Lane, Request, Unit, WholeJob
-from lahar.objects import Metadata
-from lahar.scheduler.decisions import Evict, PodRef, Victim
+from lahar.scheduler.decisions import Evict, Victim
 
 
 def unit_of(evict: Evict) -> Unit:
@@ -16,7 +15,7 @@ def unit_of(evict: Evict) -> Unit:
         has_a_rest = sizes[victim.job] > 1 or evict.is_under_way
         job = WholeJob(victim.job, victim.mark) if victim.mark is not None and has_a_rest else None
         return Request(
-            _metadata(victim.pod),
+            victim.pod.metadata,
             victim.node,
             f"{purpose}: {victim.ground}",
             victim.grace_seconds,
@@ -28,10 +27,6 @@ def unit_of(evict: Evict) -> Unit:
         producer=evict.action,
         lane=Lane.SLOW if evict.action in ("shuffle", "release") else Lane.CLAIM,
         requests=tuple(map(request_for, evict.victims)),
-        claimants=tuple(_metadata(pod) for pod, _ in evict.nominations),
+        claimants=tuple(pod.metadata for pod, _ in evict.nominations),
         is_under_way=evict.is_under_way,
     )
-
-
-def _metadata(pod: PodRef) -> Metadata:
-    return Metadata(pod.name, pod.namespace, pod.uid)

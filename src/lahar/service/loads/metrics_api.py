@@ -1,7 +1,5 @@
 """Node usage from the metrics.k8s.io API, as `kubectl top nodes` shows it."""
 
-import copy
-import dataclasses
 from http import HTTPStatus
 
 import msgspec
@@ -21,17 +19,11 @@ class _List(msgspec.Struct):
 
 async def read_metrics_api(client: kube.Client) -> dict[str, NodeMetrics]:
     try:
-        answer = await _without_retries(client).request("GET", collection_path(NodeMetrics.api))
+        # The next poll is the retry. The client's own would fill the log for as long as metrics-server is down.
+        answer = await client.request_once("GET", collection_path(NodeMetrics.api))
         listed = [read_object(item, NodeMetrics) for item in decode(answer, _List).items or ()]
     except (kube.KubeError, msgspec.DecodeError) as error:
         if isinstance(error, kube.ApiError) and error.status == HTTPStatus.NOT_FOUND:
             raise LoadError("the cluster lacks the metrics.k8s.io API: install metrics-server") from error
         raise LoadError(f"metrics.k8s.io: {error}") from error
     return {each.metadata.name: each for each in listed if isinstance(each, NodeMetrics)}
-
-
-def _without_retries(client: kube.Client) -> kube.Client:
-    """The next poll is the retry. The client's own would fill the log for as long as metrics-server is down."""
-    impatient = copy.copy(client)
-    impatient.patience = dataclasses.replace(client.patience, attempts=1)
-    return impatient

@@ -8,7 +8,7 @@ demo: $(READY) ## Plan the example cluster
 	$(BIN)/lahar plan examples/two-teams
 
 test: lint ## Everything that CI runs
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=3
 
 lint: $(READY) ## Style, types and layers
 	$(BIN)/ruff check

@@ -35,6 +35,7 @@ def lahar(control_plane, proxy, token, tmp_path, spawn):
 
     def lahar(*arguments, token=token):
         kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", user={"token": token})
-        return spawn(*LAHAR, "run", f"--kubeconfig={kubeconfig}", f"--master={proxy.url}", *arguments)
+        usual = (f"--kubeconfig={kubeconfig}", f"--master={proxy.url}", "--controllers=none", "--leader-elect=false")
+        return spawn(*LAHAR, "run", *usual, *arguments)
 
     return lahar

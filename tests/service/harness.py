@@ -27,7 +27,10 @@ def documented_rules():
 
 def bare_environment(home):
     """No test may find the cluster of whoever runs it."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("KUBE")} | {"HOME": str(home)}
+    return {name: value for name, value in os.environ.items() if not name.startswith("KUBE")} | {
+        "HOME": str(home),
+        "DEBUG_SOCKET_DIR": str(home),
+    }
 
 
 class Process:

@@ -78,7 +78,7 @@ def test_a_cluster_that_is_not_ready_for_it_is_one_line(lahar, admin, proxy, fau
 
 
 def test_a_missing_permission_is_one_line(lahar, admin):
-    assert 'cannot list resource "queues"' in refusal(lahar(token=admin.service_account_token("nobody")))
+    assert "cannot list resource" in refusal(lahar(token=admin.service_account_token("nobody")))
 
 
 @pytest.mark.parametrize("address", ["8080", "127.0.0.1:99999"])

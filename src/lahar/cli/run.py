@@ -29,6 +29,8 @@ def run(
     ] = False,
     enable_metrics: Annotated[bool, typer.Option("--enable-metrics", help="Serve `/metrics`.")] = False,
     listen_address: Annotated[str, typer.Option(metavar="[HOST]:PORT", help="Where to serve them.")] = ":8080",
+    leader_elect: str = "true",
+    controllers: str = "podgroup,queue",
 ) -> None:
     """Schedule a live cluster, until SIGTERM or Ctrl-C."""
     # These take longer to import than the other commands take to run.
@@ -37,6 +39,7 @@ def run(
     from lahar.kube import KubeError
     from lahar.runtime.endpoint import Address, ListenError
     from lahar.service import ConfigurationSource, serve
+    from lahar.service.settings import Controller, Settings
 
     file = Path(scheduler_conf) if scheduler_conf else None
     source = ConfigurationSource(file, partial(_read, scheduler_conf, is_lenient=lenient_config))
@@ -44,7 +47,15 @@ def run(
     _log_to_standard_error()
     try:
         address = Address.parse(listen_address) if enable_metrics else None
-        asyncio.run(serve(source, cluster, default_queue, kubeconfig, master, address))
+        settings = Settings(
+            kubeconfig=kubeconfig,
+            master=master,
+            scheduler_names=frozenset(scheduler_names),
+            default_queue=default_queue,
+            controllers=frozenset(Controller(name) for name in controllers.split(",") if name != "none"),
+            metrics_address=address,
+        )
+        asyncio.run(serve(source, cluster, settings))
     except (KubeError, ListenError) as error:
         raise InputError(str(error)) from error
 

@@ -12,7 +12,7 @@ from lahar.cluster.queue import Queue, link_queues
 from lahar.objects.load import Load
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 
-_usability = attrgetter("exists", "problem")
+_usability = attrgetter("exists", "problem", "annotations")
 _settings = attrgetter("exists", "problem", "spec", "state", "created", "annotations")
 
 
@@ -20,8 +20,12 @@ class Cluster(Books):
     """Drivers report what happens through these methods. The scheduler decides through those of `Books`."""
 
     def __init__(
-        self, scheduler_names: Collection[str] = (SCHEDULER_NAME,), default_queue: str = DEFAULT_QUEUE
+        self,
+        scheduler_names: Collection[str] = (SCHEDULER_NAME,),
+        default_queue: str = DEFAULT_QUEUE,
+        node_labels: Collection[tuple[str, str]] = (),
     ) -> None:
+        """If `node_labels` are given, a node that has none of them is as good as absent."""
         super().__init__()
         self.budgets: dict[str, objects.PodDisruptionBudget] = {}
         self._pod_events = PodEvents(self, scheduler_names)
@@ -29,6 +33,7 @@ class Cluster(Books):
         self._default_class: objects.PriorityClass | None = None
         self._queues_are_linked = True
         self._default_queue = default_queue
+        self._node_labels = node_labels
 
     def apply(self, item: objects.Object | objects.Unreadable) -> None:
         """Takes in an object, new or changed."""
@@ -38,7 +43,8 @@ class Cluster(Books):
             case objects.PodGroup():
                 self._apply_group(item.metadata.key, item)
             case objects.Node():
-                self._apply_node(item.metadata.name, read_node(item))
+                is_ours = not self._node_labels or not item.metadata.labels.items().isdisjoint(self._node_labels)
+                self._apply_node(item.metadata.name, read_node(item) if is_ours else None)
             case objects.Queue():
                 self._apply_queue(item.metadata.name, item)
             case objects.PriorityClass():

@@ -18,9 +18,13 @@ class Meters:
         self.audit_mismatches = Counter(
             "lahar_audit_mismatches", "Jobs that only an audit started. Each is a bug in Lahar.", registry=registry
         )
+        self._binds = Counter("lahar_binds", "Binds, by what came of them.", ["outcome"], registry=registry)
         self._budget = Gauge("lahar_eviction_budget_limit", "The most pods evicted in any hour.", registry=registry)
         used = Gauge("lahar_eviction_budget_used", "Pods counted against the hourly budget.", registry=registry)
         used.set_function(lambda: cluster.evictions.spent(time.time()))
+
+    def note_bind(self, pod: str, outcome: str) -> None:
+        self._binds.labels(outcome).inc()
 
     def configure(self, settings: Evictions) -> None:
         self._budget.set(inf if settings.hourly_budget is None else settings.hourly_budget)

@@ -4,19 +4,19 @@ import asyncio
 import logging
 import signal
 from contextlib import nullcontext, suppress
-from pathlib import Path
 
 from lahar import kube
 from lahar.cluster import Cluster
-from lahar.runtime.endpoint import Address, serving_metrics
+from lahar.runtime.endpoint import serving_metrics
 from lahar.runtime.outbox import Outbox
 from lahar.runtime.tasks import race
+from lahar.service.actor import Actor
 from lahar.service.configuration import ConfigurationSource
-from lahar.service.default_queue import ensure_queue
 from lahar.service.driver import Driver
 from lahar.service.loads import poll_loads
 from lahar.service.metrics import Meters
 from lahar.service.outboxes import Outboxes
+from lahar.service.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -24,27 +24,19 @@ LAST_BINDS_SECONDS = 20
 """Well within the 30 that Kubernetes gives a pod to stop."""
 
 
-async def serve(
-    source: ConfigurationSource,
-    cluster: Cluster,
-    default_queue: str,
-    kubeconfig: Path | None,
-    master: str | None,
-    metrics_address: Address | None,
-) -> None:
+async def serve(source: ConfigurationSource, cluster: Cluster, settings: Settings) -> None:
     """Schedules until SIGTERM or SIGINT. A `KubeError` or a `ListenError` means that the set-up is wrong."""
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     meters = Meters(cluster)
-    endpoint = serving_metrics(meters.registry, metrics_address) if metrics_address else nullcontext()
-    async with kube.connect(kubeconfig, master) as client, endpoint:
+    endpoint = serving_metrics(meters.registry, settings.metrics_address) if settings.metrics_address else nullcontext()
+    async with kube.connect(settings.kubeconfig, settings.master) as client, endpoint:
         outboxes = Outboxes()
-        driver = Driver(source.current, cluster, client, outboxes, meters)
+        driver = Actor(source.current, cluster, client, meters, outboxes, settings)
 
         async def decide() -> None:
-            await ensure_queue(client, default_queue)
             await race(driver.run(), _follow_configuration(source, driver, client, meters))
 
         async def decide_until_stopped() -> None:

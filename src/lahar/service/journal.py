@@ -1,0 +1,58 @@
+"""One line in the log for each admission and each start. Evictions get theirs when the API server has answered."""
+
+import logging
+import time
+
+from lahar.cluster import Cluster, Job
+from lahar.cluster.pod import request_of
+from lahar.cluster.reason import counted
+from lahar.objects import Object, PodGroup
+from lahar.objects.volcano import Phase
+from lahar.scheduler.decisions import Decision, JobStatus, Start
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._admitted: set[str] = set()
+
+    def record(self, decision: Decision) -> None:
+        match decision:
+            case Start():
+                job = self._cluster.jobs[decision.job]
+                self._note_admission(job)
+                self._note_start(job, decision)
+            case JobStatus(phase=Phase.INQUEUE):
+                self._note_admission(self._cluster.jobs[decision.key])
+            case JobStatus():
+                self._admitted.discard(decision.key)
+
+    def forget(self, kind: type[Object], key: str) -> None:
+        if kind is PodGroup:
+            self._admitted.discard(key)
+
+    def _note_admission(self, job: Job) -> None:
+        """The core tells of one only at the end of the cycle, by when the job may have started too."""
+        if job.group and job.group.status.phase in ("", Phase.PENDING) and job.key not in self._admitted:
+            self._admitted.add(job.key)
+            facts = _facts_of(job, "admit") | {"minMember": job.spec.min_member}
+            log.info("admitted %s to the queue %s", job.key, facts["queue"], extra={"facts": facts})
+
+    def _note_start(self, job: Job, start: Start) -> None:
+        placed = {pod.name: node for pod, node in start.placements}
+        request = request_of([self._cluster.pods[pod.key] for pod, _ in start.placements])
+        facts = _facts_of(job, "start") | {"request": str(request), "pods": placed}
+        pods, nodes = counted(len(placed), "pod"), counted(len(set(placed.values())), "node")
+        log.info("starting %s: %s on %s", job.key, pods, nodes, extra={"facts": facts})
+
+
+def _facts_of(job: Job, event: str) -> dict[str, object]:
+    return {
+        "event": event,
+        "job": job.key,
+        "queue": job.queue and job.queue.name,
+        "priority": job.priority,
+        "jobAgeSeconds": round(max(time.time() - job.created, 0), 1),
+    }

@@ -86,7 +86,11 @@ class Admin:
             named | {"kind": "ClusterRoleBinding"} | grant,
             named | {"apiVersion": "v1", "kind": "ServiceAccount"},
         )
-        return self.request("POST", f"/api/v1/namespaces/default/serviceaccounts/{name}/token", {})["status"]["token"]
+        return self.token_of(name)
+
+    def token_of(self, account: str, namespace: str = "default") -> str:
+        path = self._resource("ServiceAccount").path(namespace, account)
+        return self.request("POST", f"{path}/token", {})["status"]["token"]
 
     def request(self, method: str, path: str, document: object = None, headers: dict | None = None) -> dict | str:
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": _JSON} | (headers or {})

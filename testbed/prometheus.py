@@ -31,9 +31,11 @@ class Series(NamedTuple):
 
 
 @contextmanager
-def prometheus(folder: Path, prefix: str = "", tls: tuple[Path, Path] | None = None) -> Iterator["Prometheus"]:
+def prometheus(
+    folder: Path, prefix: str = "", tls: tuple[Path, Path] | None = None, rules: dict | None = None
+) -> Iterator["Prometheus"]:
     """Serves under the path `prefix`. With `tls`, a certificate and its key, it also asks for `USER` and `PASSWORD`."""
-    server = Prometheus(folder, prefix, tls)
+    server = Prometheus(folder, prefix, tls, rules or {})
     try:
         server.start()
         yield server
@@ -42,7 +44,7 @@ def prometheus(folder: Path, prefix: str = "", tls: tuple[Path, Path] | None = N
 
 
 class Prometheus:
-    def __init__(self, folder: Path, prefix: str, tls: tuple[Path, Path] | None) -> None:
+    def __init__(self, folder: Path, prefix: str, tls: tuple[Path, Path] | None, rules: dict) -> None:
         with socket.create_server((LOOPBACK, 0)) as free:
             address = f"{LOOPBACK}:{free.getsockname()[1]}"
         self.url = f"{'https' if tls else 'http'}://{address}{prefix}"
@@ -61,7 +63,8 @@ class Prometheus:
             "--web.enable-remote-write-receiver",
         ]
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "prometheus.yml").touch()
+        (folder / "prometheus.yml").write_text("rule_files: [rules.yml]")
+        (folder / "rules.yml").write_text(yaml.safe_dump(rules))
         (folder / "web.yml").write_text(yaml.safe_dump(_guarded(*tls) if tls else {}))
 
     def start(self) -> None:
@@ -78,6 +81,18 @@ class Prometheus:
         answer = self._http.request("POST", f"{self.url}/api/v1/write", body=_snappy(_write_request(series)))
         if answer.status >= 300:
             raise RuntimeError(f"Prometheus refused the series: {answer.data.decode()}")
+
+    def query(self, expression: str, at: int) -> list[dict]:
+        return self._get("query", query=expression, time=at)["result"]
+
+    def rules(self) -> list[dict]:
+        return [rule for group in self._get("rules")["groups"] for rule in group["rules"]]
+
+    def _get(self, path: str, **fields: object) -> dict:
+        answer = self._http.request("GET", f"{self.url}/api/v1/{path}", fields=fields).json()
+        if answer["status"] != "success":
+            raise RuntimeError(f"Prometheus refused {fields}: {answer['error']}")
+        return answer["data"]
 
     def _is_ready(self) -> bool:
         if self._process.poll() is not None:

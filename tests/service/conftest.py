@@ -1,6 +1,9 @@
+from itertools import chain, count
+
 import pytest
 
-from tests.service.harness import LAHAR, Process, View, bare_environment, documented_rules
+from testbed import builders, helm
+from tests.service.harness import LAHAR, Process, View, bare_environment
 
 
 @pytest.fixture
@@ -25,13 +28,29 @@ def spawn(tmp_path):
 
 
 @pytest.fixture
-def token(admin):
-    return admin.service_account_token("lahar", documented_rules())
+def account(admin):
+    """Applies the chart's service account and roles for these values, and returns the account's token."""
+    names = chain([helm.RELEASE], (f"{helm.RELEASE}-{number}" for number in count(2)))
+
+    def account(**values):
+        name = next(names)
+        release = helm.render(name, **values)
+        if admin.get("Namespace", helm.NAMESPACE) is None:
+            admin.create(builders.namespace(helm.NAMESPACE))
+        admin.create(*(release[kind] for kind in helm.ACCESS_KINDS if kind in release))
+        return admin.token_of(name, helm.NAMESPACE)
+
+    return account
+
+
+@pytest.fixture
+def token(account):
+    return account()
 
 
 @pytest.fixture
 def lahar(control_plane, proxy, token, tmp_path, spawn):
-    """Starts `lahar run` with the documented permissions, behind the proxy."""
+    """Starts `lahar run` under the chart's service account, behind the proxy."""
 
     def lahar(*arguments, token=token):
         kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", user={"token": token})

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import urllib3
-import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from lahar.objects.volcano import EVICTING_ANNOTATION
@@ -18,11 +17,6 @@ from testbed.waiting import eventually
 ROOT = Path(__file__).resolve().parents[2]
 LAHAR = (sys.executable, "-m", "lahar")
 WRITES = "^(POST|PATCH|PUT|DELETE) "
-
-
-def documented_rules():
-    [role] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/running.md").read_text(), re.DOTALL)
-    return yaml.safe_load(role)["rules"]
 
 
 def bare_environment(home):

@@ -1,0 +1,74 @@
+{{- if .Values.monitoring.enabled -}}
+{{- /* The labels that the ServiceMonitor gives each series. */ -}}
+{{- $ours := printf "job=%q, namespace=%q" (include "lahar.name" .) .Release.Namespace -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "lahar.metadata" . | nindent 2 }}
+    {{- with .Values.monitoring.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  groups:
+    - name: lahar
+      rules:
+        - alert: LaharReplicaIsDown
+          expr: up{ {{- $ours -}} } == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A replica of Lahar does not answer.
+        - alert: LaharConfigurationIsRefused
+          expr: lahar_configuration_stale{ {{- $ours -}} } == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: Lahar runs on its last good configuration, and would not start again. Its log says what is wrong.
+        - alert: LaharPluginFails
+          expr: {{ include "lahar.risen" (printf "lahar_plugin_failures_total{%s}" $ours) }}
+          labels: {severity: warning}
+          annotations:
+            summary: The plugin {{ "{{ $labels.plugin }}" }} has raised an error. Lahar's log has it.
+        - alert: LaharMissedAJob
+          expr: {{ include "lahar.risen" (printf "lahar_audit_mismatches_total{%s}" $ours) }}
+          labels: {severity: info}
+          annotations:
+            summary: A job that could start was found only by the audit, which is a bug in Lahar.
+        {{- if not .Values.dryRun }}
+        - alert: LaharHasNoLeader
+          expr: absent(lahar_leader{ {{- $ours -}} } == 1)
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: No replica of Lahar holds the Lease, so it schedules nothing.
+        - alert: LaharIsNotAlone
+          expr: {{ include "lahar.risen" (printf "lahar_foreign_binds_total{%s}" $ours) }}
+          labels: {severity: critical}
+          annotations:
+            summary: Another scheduler binds Lahar's pods, so nodes can be overfilled. Stop one of the two.
+        - alert: LaharBindsAreRefused
+          expr: {{ include "lahar.risen" (printf "lahar_binds_total{%s, outcome=\"refused\"}" $ours) }}
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The API server keeps refusing binds. The pods' conditions say why.
+        - alert: LaharEvictionsFail
+          expr: {{ include "lahar.risen" (printf "lahar_evictions_total{%s, outcome=\"failed\"}" $ours) }}
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Evictions for {{ "{{ $labels.action }}" }} keep failing. The pods' EvictFailed Events say why.
+        - alert: LaharEvictionBudgetIsSpent
+          expr: lahar_eviction_budget_used{ {{- $ours -}} } >= (lahar_eviction_budget_limit{ {{- $ours -}} } > 0)
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The hourly budget is spent, so nothing more is evicted.
+        - alert: LaharQueueWaitsLong
+          expr: max by (namespace, queue_name) (lahar_queue_oldest_wait_seconds{ {{- $ours -}} }) > {{ int64 .Values.monitoring.longestWaitSeconds }}
+          for: 5m
+          labels: {severity: info}
+          annotations:
+            summary: A job in the queue {{ "{{ $labels.queue_name }}" }} has waited {{ "{{ humanizeDuration $value }}" }}. Its PodGroup says why.
+        {{- end }}
+{{- end }}

@@ -1,0 +1,57 @@
+# docs/installing.md explains each value.
+
+image:
+  repository: lahar
+  tag: "" # The chart's appVersion.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Only report what would be done: one replica, a read-only role, no Lease and no controllers.
+dryRun: false
+replicas: 2
+schedulerNames: [volcano]
+controllers: [podgroup, queue]
+extraArgs: []
+
+# Takes effect without a restart. This is what Volcano's chart installs.
+configuration: |
+  actions: enqueue, allocate, backfill
+  tiers:
+    - plugins:
+        - name: priority
+        - name: gang
+          enablePreemptable: false
+        - name: conformance
+    - plugins:
+        - name: overcommit
+        - name: drf
+          enablePreemptable: false
+        - name: predicates
+        - name: proportion
+        - name: nodeorder
+        - name: binpack
+
+# In place of `configuration`. It must be in the release's namespace.
+existingConfigMap:
+  name: ""
+  key: volcano-scheduler.conf
+
+lease:
+  name: volcano
+  namespace: "" # The release's.
+
+# A ServiceMonitor and a PrometheusRule, for the Prometheus Operator.
+monitoring:
+  enabled: false
+  labels: {}
+  longestWaitSeconds: 21600
+
+resources:
+  requests:
+    cpu: 500m
+    memory: 512Mi
+priorityClassName: system-cluster-critical
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,72 @@
+"""Every right that `lahar run` needs. `lahar preflight` checks them, and the chart's roles grant no others."""
+
+from collections.abc import Collection
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Feature(StrEnum):
+    ALWAYS = "always"
+    NODE_LOAD = "node load"
+    """With `metrics.type: metrics_server`."""
+    ACTING = "acting"
+    """Unless `--dry-run`. So are those below."""
+    PODGROUP = "podgroup"
+    QUEUE = "queue"
+    ELECTION = "election"
+    """In the Lease's namespace only."""
+
+
+class Right(NamedTuple):
+    feature: Feature
+    group: str
+    resource: str
+    verbs: tuple[str, ...]
+    purpose: str
+
+
+_VOLCANO = "scheduling.volcano.sh"
+_STORAGE = "storage.k8s.io"
+_FOLLOW = ("list", "watch")
+_PLACE_BY_VOLUMES = "place pods where their volumes can be"
+
+RIGHTS = (
+    Right(Feature.ALWAYS, "", "nodes", _FOLLOW, "know the room"),
+    Right(Feature.ALWAYS, "", "pods", _FOLLOW, "know what runs and what waits"),
+    Right(Feature.ALWAYS, "", "namespaces", _FOLLOW, "match the namespace selectors of pod affinity"),
+    Right(Feature.ALWAYS, _VOLCANO, "podgroups", _FOLLOW, "know the jobs"),
+    Right(Feature.ALWAYS, _VOLCANO, "queues", _FOLLOW, "know the queues"),
+    Right(Feature.ALWAYS, "scheduling.k8s.io", "priorityclasses", _FOLLOW, "rank jobs"),
+    Right(Feature.ALWAYS, "policy", "poddisruptionbudgets", _FOLLOW, "spare what a budget guards"),
+    Right(Feature.ALWAYS, "", "persistentvolumes", _FOLLOW, _PLACE_BY_VOLUMES),
+    Right(Feature.ALWAYS, "", "persistentvolumeclaims", _FOLLOW, _PLACE_BY_VOLUMES),
+    Right(Feature.ALWAYS, _STORAGE, "storageclasses", _FOLLOW, _PLACE_BY_VOLUMES),
+    Right(Feature.ALWAYS, _STORAGE, "csinodes", _FOLLOW, _PLACE_BY_VOLUMES),
+    Right(Feature.ALWAYS, _STORAGE, "csidrivers", _FOLLOW, _PLACE_BY_VOLUMES),
+    Right(Feature.ALWAYS, _STORAGE, "csistoragecapacities", _FOLLOW, _PLACE_BY_VOLUMES),
+    Right(Feature.NODE_LOAD, "metrics.k8s.io", "nodes", ("list",), "read node load"),
+    Right(Feature.ACTING, "", "pods/binding", ("create",), "bind pods"),
+    Right(Feature.ACTING, "", "pods", ("get",), "learn whether a write whose answer was lost took effect"),
+    Right(Feature.ACTING, "", "pods", ("delete",), "preempt and reclaim"),
+    Right(Feature.ACTING, "", "pods/eviction", ("create",), "shuffle, and release broken gangs"),
+    Right(Feature.ACTING, "", "pods/status", ("patch",), "say why a pod waits or goes, and nominate its node"),
+    Right(Feature.ACTING, "", "persistentvolumes", ("patch",), "reserve a volume for a claim"),
+    Right(Feature.ACTING, "", "persistentvolumeclaims", ("patch",), "tell a provisioner the node"),
+    Right(Feature.ACTING, "events.k8s.io", "events", ("create",), "record what was done"),
+    Right(Feature.ACTING, _VOLCANO, "podgroups", ("get", "patch"), "write a group's status"),
+    Right(Feature.ACTING, _VOLCANO, "queues", ("create",), "create the default queue"),
+    Right(Feature.ACTING, _VOLCANO, "queues/status", ("patch",), "write a queue's status"),
+    Right(Feature.PODGROUP, "", "pods", ("patch",), "tie a pod to its group"),
+    Right(Feature.PODGROUP, _VOLCANO, "podgroups", ("create", "delete"), "keep a group for each workload"),
+    Right(Feature.PODGROUP, "apps", "replicasets", ("get", *_FOLLOW), "follow a workload's annotations and size"),
+    Right(Feature.PODGROUP, "apps", "statefulsets", ("get", *_FOLLOW), "follow a workload's annotations and size"),
+    Right(Feature.PODGROUP, "apps", "daemonsets", ("get",), "read a workload's annotations"),
+    Right(Feature.PODGROUP, "batch", "jobs", ("get",), "read a workload's annotations"),
+    Right(Feature.QUEUE, _VOLCANO, "queues", ("get", "patch"), "give a queue its parent, and close it with its parent"),
+    Right(Feature.QUEUE, "bus.volcano.sh", "commands", (*_FOLLOW, "delete"), "open and close queues on request"),
+    Right(Feature.ELECTION, "coordination.k8s.io", "leases", ("get", "create", "update"), "elect a leader"),
+)
+
+
+def rights_for(features: Collection[Feature]) -> list[Right]:
+    return [right for right in RIGHTS if right.feature in features]

@@ -1,0 +1,41 @@
+"""The chart, as the real helm renders it."""
+
+import json
+import subprocess
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import yaml
+
+from testbed.binaries import Suite, find_binaries
+
+HELM = Suite("helm-4.2.0", ("kubernetes-helm==4.2.0",), ("helm",))
+CHART = Path(__file__).resolve().parents[1] / "deploy" / "chart"
+RELEASE, NAMESPACE = "lahar", "volcano-system"
+
+ACCESS_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
+
+
+class HelmError(Exception):
+    pass
+
+
+def helm(*arguments: object, stdin: str = "") -> str:
+    command = [find_binaries(HELM) / "helm", f"--namespace={NAMESPACE}", *arguments]
+    with TemporaryDirectory() as home:  # Away from the cluster and the caches of whoever runs the tests.
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, env={"HOME": home})
+    if done.returncode:
+        raise HelmError(done.stderr)
+    return done.stdout
+
+
+def render(release: str = RELEASE, **values: object) -> dict[str, dict]:
+    """The release's manifests by kind. Each set of values is rendered once."""
+    return {each["kind"]: each for each in json.loads(_rendered(release, json.dumps(values)))}
+
+
+@cache
+def _rendered(release: str, values: str) -> str:
+    manifests = yaml.safe_load_all(helm("template", release, CHART, "--values=-", stdin=values))
+    return json.dumps([each for each in manifests if each])

@@ -1,0 +1,70 @@
+"""The chart's rules in a real Prometheus. Each story is twenty minutes of one replica's series."""
+
+import time
+from math import inf
+
+from testbed.helm import NAMESPACE, RELEASE, render
+from testbed.prometheus import Series, prometheus
+
+MINUTES = 20
+HEALTHY = {
+    "up": 1,
+    "lahar_leader": 1,
+    "lahar_configuration_stale": 0,
+    "lahar_audit_mismatches_total": 1,  # Long ago, as are the next.
+    "lahar_foreign_binds_total": 5,
+    "lahar_binds_total outcome=refused": 5,
+    "lahar_binds_total outcome=bound": range(MINUTES),
+    "lahar_evictions_total outcome=accepted action=preempt": range(MINUTES),
+    "lahar_eviction_budget_used": 7,
+    "lahar_eviction_budget_limit": inf,
+    "lahar_queue_oldest_wait_seconds queue_name=default": 3600,
+}
+STORIES = [
+    ({}, []),
+    ({"lahar_eviction_budget_used": 0, "lahar_eviction_budget_limit": 0}, []),
+    ({"up": 0}, ["LaharReplicaIsDown"]),
+    ({"lahar_leader": 0}, ["LaharHasNoLeader"]),
+    ({"lahar_leader": []}, ["LaharHasNoLeader"]),
+    ({"lahar_configuration_stale": 1}, ["LaharConfigurationIsRefused"]),
+    ({"lahar_plugin_failures_total plugin=drf": [1, 1]}, ["LaharPluginFails"]),
+    ({"lahar_audit_mismatches_total": [0] * 18 + [1, 1]}, ["LaharMissedAJob"]),
+    ({"lahar_foreign_binds_total": range(MINUTES)}, ["LaharIsNotAlone"]),
+    ({"lahar_binds_total outcome=refused": range(MINUTES)}, ["LaharBindsAreRefused"]),
+    ({"lahar_evictions_total outcome=failed action=preempt": range(MINUTES)}, ["LaharEvictionsFail"]),
+    ({"lahar_eviction_budget_limit": 7}, ["LaharEvictionBudgetIsSpent"]),
+    ({"lahar_queue_oldest_wait_seconds queue_name=default": 7 * 3600}, ["LaharQueueWaitsLong"]),
+]
+
+
+def series_of(story, job, now):
+    """A number holds throughout. Other values are those of the last minutes."""
+    for title, values in (HEALTHY | story).items():
+        name, *labels = title.split()
+        values = [values] * MINUTES if isinstance(values, int | float) else values
+        if samples := {now - 60 * (len(values) - i): value for i, value in enumerate(values)}:
+            own = dict(label.split("=") for label in labels)
+            yield Series({"__name__": name, "job": job, "namespace": NAMESPACE} | own, samples)
+
+
+def test_each_alert_tells_of_its_own_trouble_and_of_no_other(binaries, tmp_path):
+    rules = render(monitoring={"enabled": True})["PrometheusRule"]["spec"]
+    now = int(time.time())
+    with prometheus(tmp_path, rules=rules) as server:
+        loaded = {rule["name"]: rule["query"] for rule in server.rules()}
+        assert loaded.keys() == {alert for _, alerts in STORIES for alert in alerts}
+        for number, (story, expected) in enumerate(STORIES):
+            job = f"story-{number}"
+            server.write(series_of(story, job, now))
+            queries = {name: query.replace(f'job="{RELEASE}"', f'job="{job}"') for name, query in loaded.items()}
+            assert [name for name, query in queries.items() if server.query(query, now)] == expected
+
+
+def test_the_monitor_finds_the_service_whose_name_the_rules_take_for_the_job(binaries):
+    release = render(monitoring={"enabled": True})
+    service, monitor = release["Service"], release["ServiceMonitor"]["spec"]
+    assert service["metadata"]["name"] == RELEASE
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert [each["port"] for each in monitor["endpoints"]] == [each["name"] for each in service["spec"]["ports"]]
+    pod = release["Deployment"]["spec"]["template"]
+    assert service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()

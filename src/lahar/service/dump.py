@@ -1,0 +1,67 @@
+"""The cluster and the configuration in one file, from which `lahar plan` comes to the same decisions."""
+
+import asyncio
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from types import MappingProxyType
+
+import msgspec
+
+from lahar import kube
+from lahar.cluster.node import read_node
+from lahar.objects import Metadata, Node, NodeMetrics, Object, Unreadable
+from lahar.objects.load import Load
+from lahar.objects.quantity import CPU, MEMORY
+from lahar.objects.resources import Resources
+from lahar.service.redaction import redacted_configuration, redacted_object
+
+_BATCH = 100
+"""Objects encoded between two turns of the event loop."""
+
+
+async def dump_state(
+    client: kube.Client,
+    folder: Path,
+    configuration_text: str | None,
+    loads: Mapping[str, Load | NodeMetrics] = MappingProxyType({}),
+) -> Path:
+    """The configuration is the one in force, as YAML or JSON. Raises KubeError or OSError, and then leaves nothing."""
+    target = folder / f"snapshot-{int(time.time())}.json"
+    configuration = [] if configuration_text is None else [redacted_configuration(configuration_text)]
+    objects = await kube.snapshot(client)
+    await write_list(target, chain(configuration, map(redacted_object, chain(objects, _metrics(objects, loads)))))
+    return target
+
+
+async def write_list(target: Path, items: Iterator[object]) -> None:
+    """One item to a line. Only its owner can read the file, and it has its name only once it is whole."""
+    with NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.") as draft:
+        draft.write(b'{"apiVersion": "v1", "kind": "List", "items": [')
+        separator = b"\n"
+        while batch := list(islice(items, _BATCH)):
+            await asyncio.to_thread(draft.write, separator + b",\n".join(map(msgspec.json.encode, batch)))
+            separator = b",\n"
+        draft.write(b"\n]}\n")
+        draft.flush()
+        await asyncio.to_thread(os.fsync, draft.fileno())
+        # Unlike a rename, this fails if anything has the name, be it a link that someone has planted in /tmp.
+        target.hardlink_to(draft.name)
+
+
+def _metrics(objects: Iterable[Object | Unreadable], loads: Mapping[str, Load | NodeMetrics]) -> Iterator[NodeMetrics]:
+    """A file can hold a node's load only as the metrics API gives it: in amounts, not in percent."""
+    for node in objects:
+        if isinstance(node, Node) and (reading := loads.get(node.metadata.name)):
+            yield reading if isinstance(reading, NodeMetrics) else _as_amounts(reading, node)
+
+
+def _as_amounts(load: Load, node: Node) -> NodeMetrics:
+    whole = read_node(node).allocatable
+    percents = {CPU: load.cpu, MEMORY: load.memory}
+    usage = Resources({name: max(0, round(whole[name] * percent / 100)) for name, percent in percents.items()})
+    return NodeMetrics(Metadata(node.metadata.name), datetime.fromtimestamp(load.at, UTC), usage)

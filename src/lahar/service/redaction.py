@@ -1,0 +1,105 @@
+"""Objects and the configuration as manifests that are safe to pass on: only what a decision depends on is kept."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec.structs import fields, replace
+
+from lahar.manifests.yaml_loader import load_yaml
+from lahar.objects import Metadata, Object, Unreadable
+from lahar.objects.meta import Condition
+from lahar.objects.quantity import format_quantity
+from lahar.objects.resources import Resources
+from lahar.objects.volcano import EVICTING_ANNOTATION, GROUP_ANNOTATION, PREEMPTABLE_KEY, ROLE_KEY
+from lahar.plugins import BUILT_IN
+from lahar.scheduler.config.arguments import Configurable, arguments_of
+from lahar.scheduler.config.loader import ACTIONS
+from lahar.scheduler.config.switches import Switch
+
+ANNOTATIONS_READ = frozenset(
+    {
+        EVICTING_ANNOTATION,
+        GROUP_ANNOTATION,
+        PREEMPTABLE_KEY,
+        ROLE_KEY,
+        "lahar.sh/namespaces",
+        "scheduling.volcano.sh/queue-name",
+        "volcano.sh/cooldown-time",
+        "volcano.sh/hierarchy",
+        "volcano.sh/hierarchy-weights",
+        "volcano.sh/jdb-max-unavailable",
+        "volcano.sh/jdb-min-available",
+        "volcano.sh/network-topology-highest-tier",
+        "volcano.sh/network-topology-mode",
+        "volcano.sh/numa-topology-policy",
+        "volcano.sh/oversubscription-cpu",
+        "volcano.sh/oversubscription-memory",
+        "volcano.sh/revocable-zone",
+        "volcano.sh/task-priority",
+    }
+)
+"""Any other may hold a secret: kubectl, for one, copies the whole manifest into an annotation."""
+
+_PLUGINS = {plugin.name: plugin for plugin in BUILT_IN}
+
+
+def redacted_object(item: Object | Unreadable) -> dict[str, Any]:
+    """Our structs hold no environment, command or Secret to begin with."""
+    if isinstance(item, Unreadable):
+        api, content = item.kind.api, {"metadata": _plain(item.metadata), "spec": item.problem}
+    else:
+        api, content = item.api, _plain(item)
+    return {"apiVersion": api.api_version, "kind": api.kind} | content
+
+
+def redacted_configuration(text: str) -> dict[str, Any]:
+    """The ConfigMap for a text that loads, without what has no effect: comments, `metrics`, and what is skipped."""
+    given: Any = next(load_yaml("the configuration", text))[1]
+    kept = {
+        "actions": given["actions"],
+        "configurations": _known(given.get("configurations"), ACTIONS),
+        "tiers": [{"plugins": _known((tier or {}).get("plugins"), _PLUGINS)} for tier in given.get("tiers") or ()],
+        "evictions": given.get("evictions"),
+    }
+    data = {"volcano-scheduler.conf": yaml.safe_dump(kept, sort_keys=False)}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "lahar"}, "data": data}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Resources):
+        return {name: format_quantity(name, amount) for name, amount in value.items()}
+    if not isinstance(value, msgspec.Struct):
+        return value
+    if isinstance(value, Metadata):
+        value = replace(value, annotations={k: v for k, v in value.annotations.items() if k in ANNOTATIONS_READ})
+    elif isinstance(value, Condition):
+        value = replace(value, message="")  # It may quote a container's output, or a webhook's.
+    kind: type = type(value)
+    stated = ((key, getattr(value, name), default) for name, key, default in _layout(kind))
+    return {key: _plain(item) for key, item, default in stated if item != default}
+
+
+@cache
+def _layout(kind: type[msgspec.Struct]) -> list[tuple[str, str, object]]:
+    """Each field's name, its key in a manifest, and its default."""
+    return [
+        (each.name, each.encode_name, each.default_factory() if callable(each.default_factory) else each.default)
+        for each in fields(kind)
+    ]
+
+
+def _known(entries: list[Any] | None, kinds: Mapping[str, type[Configurable]]) -> list[dict[str, Any]]:
+    return [_entry(each, kinds[each["name"]]) for each in entries or () if each and each.get("name") in kinds]
+
+
+def _entry(entry: dict[str, Any], kind: type[Configurable]) -> dict[str, Any]:
+    keys = [argument.key for argument in arguments_of(kind)]
+    prefixes = tuple(key for key in keys if key.endswith("."))
+    given = entry.get("arguments") or {}
+    arguments = {key: value for key, value in given.items() if key in keys or str(key).startswith(prefixes)}
+    return {"name": kind.name, "arguments": arguments} | {each.value: entry[each] for each in Switch if each in entry}

@@ -34,6 +34,12 @@ class _AnySpec(Struct, frozen=True):
     spec: dict[str, Any] = {}
 
 
+class _Dumped(Object, frozen=True):
+    """How a state dump holds an object that made no sense: with the problem in place of its spec."""
+
+    spec: str
+
+
 def decode_manifest(kind: type[Object], document: Document, names: NameGenerator) -> Manifest:
     try:
         found = _decode(kind, document, names)
@@ -65,6 +71,10 @@ def _scoped(kind: type[Object], metadata: Metadata) -> Metadata:
 
 def _as_unreadable(kind: type[Object], document: Document, problem: str) -> Unreadable | None:
     """A CRD's schema lets through values that make no sense. One of them must not spoil a whole dump."""
+    with suppress(FieldError):
+        dumped = typed(document, _Dumped)
+        if dumped.metadata.name and dumped.metadata.resource_version:
+            return Unreadable(kind, _scoped(kind, dumped.metadata), dumped.spec)
     if kind in (PodGroup, Queue):
         with suppress(FieldError):
             metadata = typed(document, Object).metadata

@@ -51,7 +51,7 @@ def _parse(resource: str, text: str) -> int:
 
 def format_quantity(resource: str, amount: int) -> str:
     """The exact quantity for an amount, as the API takes it."""
-    if resource == CPU:
+    if resource in _IN_THOUSANDTHS:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and _is_bytes(resource):
         exact = [f"{amount // unit}{suffix}" for suffix, unit in (_BINARY | _DECIMAL).items() if amount % unit == 0]

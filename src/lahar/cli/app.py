@@ -8,6 +8,7 @@ import typer
 
 from lahar.cli.config import check
 from lahar.cli.plan import plan
+from lahar.cli.preflight import preflight
 from lahar.cli.run import run
 from lahar.cli.terminal import BAD_INPUT, tell
 from lahar.crds import crd_text
@@ -18,6 +19,7 @@ config = typer.Typer(no_args_is_help=True, help="Work with a scheduler configura
 
 app.command()(plan)
 app.command()(run)
+app.command()(preflight)
 app.add_typer(config, name="config")
 config.command()(check)
 

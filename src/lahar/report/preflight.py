@@ -1,0 +1,68 @@
+"""What would stop working under Lahar, as text and as JSON."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+
+from lahar.cluster.reason import counted
+from lahar.report.text import printable
+
+
+class Area(StrEnum):
+    CRD = "crd"
+    CONFIGURATION = "configuration"
+    WORKLOAD = "workload"
+    UNREADABLE = "unreadable"
+    PERMISSION = "permission"
+    UNCHECKED = "unchecked"
+
+
+class Finding(NamedTuple):
+    area: Area
+    subject: str
+    problem: str
+
+
+_HEADINGS = {
+    Area.CRD: "Missing CRDs",
+    Area.CONFIGURATION: "Configuration",
+    Area.WORKLOAD: "Workloads whose pods would stay pending",
+    Area.UNREADABLE: "Objects that Lahar cannot read",
+    Area.PERMISSION: "Missing permissions",
+    Area.UNCHECKED: "Not checked",
+}
+
+
+@dataclass
+class Report:
+    notes: list[str] = field(default_factory=list)
+    """Worth knowing, but nothing would stop working."""
+    _found: set[Finding] = field(default_factory=set)
+
+    def add(self, area: Area, subject: str, problem: str) -> None:
+        self._found.add(Finding(area, subject, problem))
+
+    @property
+    def findings(self) -> list[Finding]:
+        areas = list(Area)
+        return sorted(self._found, key=lambda finding: (areas.index(finding.area), finding))
+
+
+def report_as_json(report: Report) -> bytes:
+    document = {"findings": [finding._asdict() for finding in report.findings], "notes": report.notes}
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+
+
+def report_as_table(report: Report) -> Iterator[str]:
+    findings = report.findings
+    for area, alike in groupby(findings, key=lambda finding: finding.area):
+        rows = [(printable(finding.subject), printable(finding.problem)) for finding in alike]
+        width = max(len(subject) for subject, _ in rows)
+        yield from (_HEADINGS[area], *(f"  {subject:<{width}}  {problem}" for subject, problem in rows), "")
+    if report.notes:
+        yield from ("Notes", *(f"  {printable(note)}" for note in report.notes), "")
+    yield f"{counted(len(findings), 'finding')}." if findings else "Nothing would stop working under Lahar."

@@ -1,0 +1,116 @@
+"""Volcano's scheduler as it is deployed: its flags and its configuration."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from lahar.manifests import Document, InputError
+from lahar.manifests.yaml_loader import load_yaml
+from lahar.objects import Api, Metadata, Object
+from lahar.objects.meta import Struct
+from lahar.objects.pod import Named
+from lahar.objects.volcano import SCHEDULER_NAME, is_true
+from lahar.report.preflight import Area
+from lahar.service.preflight.survey import Survey
+
+_USUAL_KEY = "volcano-scheduler.conf"
+_FLAGS_TO_CARRY = ("scheduler-name", "default-queue", "node-selector")
+
+
+class _ConfigMap(Object, frozen=True):
+    api = Api("v1", "ConfigMap", "configmaps", namespaced=True)
+
+    data: dict[str, str] = {}
+
+
+class _Container(Struct, frozen=True):
+    image: str = ""
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+
+
+class _Volume(Struct, frozen=True):
+    config_map: Named | None = None
+
+
+class _PodSpec(Struct, frozen=True):
+    containers: tuple[_Container, ...]
+    volumes: tuple[_Volume, ...] = ()
+
+
+class _Template(Struct, frozen=True):
+    spec: _PodSpec
+
+
+class _Spec(Struct, frozen=True):
+    template: _Template
+    replicas: int = 1
+
+
+class Incumbent(Object, frozen=True):
+    api = Api("apps/v1", "Deployment", "deployments", namespaced=True)
+
+    spec: _Spec
+
+    @property
+    def is_volcano(self) -> bool:
+        images = (container.image for container in self.spec.template.spec.containers)
+        return self.metadata.labels.get("app") == "volcano-scheduler" or any("vc-scheduler" in each for each in images)
+
+    @property
+    def scheduler_names(self) -> list[str]:
+        return self.flag("scheduler-name") or [SCHEDULER_NAME]
+
+    @property
+    def config_maps(self) -> list[Metadata]:
+        mounted = (volume.config_map for volume in self.spec.template.spec.volumes)
+        return [Metadata(each.name, self.metadata.namespace) for each in mounted if each]
+
+    def flag(self, name: str) -> list[str]:
+        """Each value that it is given."""
+        line = " ".join(word for each in self.spec.template.spec.containers for word in each.command + each.args)
+        return re.findall(rf"--{name}(?:=| +(?!-))(\S+)", line)
+
+    def notes(self) -> Iterator[str]:
+        title = f"Volcano's scheduler, the Deployment {self.metadata.key},"
+        if self.spec.replicas and all(map(is_true, self.flag("leader-elect"))):
+            yield f"{title} is running, and elects a leader: given the same Lease, Lahar stands by until it stops"
+        elif self.spec.replicas:
+            yield f"{title} is running and holds no Lease: stop it before Lahar acts, or both will bind pods"
+        if flags := [f"--{name}={value}" for name in _FLAGS_TO_CARRY for value in self.flag(name)]:
+            yield f"{title} has flags that Lahar needs too: {' '.join(flags)}"
+
+
+async def find_incumbents(survey: Survey) -> list[Incumbent]:
+    return await survey.list(Incumbent, only=lambda deployment: deployment.is_volcano)
+
+
+async def find_configurations(survey: Survey, incumbents: list[Incumbent]) -> list[Document]:
+    """Those that they read. If none is deployed, any that a ConfigMap holds under Volcano's key."""
+    if incumbents:
+        places = [place for each in incumbents for place in await _places_read_by(each, survey)]
+    else:
+        places = [(each, _USUAL_KEY) for each in await survey.list(_ConfigMap, only=lambda it: _USUAL_KEY in it.data)]
+    if not places:
+        survey.report.notes.append("found no configuration of Volcano's: name Lahar's with --config to check it")
+
+    documents = []
+    for config_map, key in places:
+        origin = f"ConfigMap {config_map.metadata.key}"
+        try:
+            documents.append(Document(origin, next(load_yaml(key, config_map.data[key]), (0, None))[1]))
+        except InputError as error:
+            survey.report.add(Area.CONFIGURATION, origin, f"`lahar run` would refuse it: {error}")
+    return documents
+
+
+async def _places_read_by(incumbent: Incumbent, survey: Survey) -> list[tuple[_ConfigMap, str]]:
+    if not (files := incumbent.flag("scheduler-conf")):
+        return []
+    key = PurePosixPath(files[-1]).name
+    for mounted in incumbent.config_maps:
+        if (config_map := await survey.get(_ConfigMap, mounted)) and key in config_map.data:
+            return [(config_map, key)]
+    problem = f"found no ConfigMap for {files[-1]} in the Deployment {incumbent.metadata.key}: pass it with --config"
+    survey.report.add(Area.UNCHECKED, "configuration", problem)
+    return []

@@ -1,0 +1,79 @@
+"""The workloads that need what Lahar cannot check. The core says which: it is shown each pod as if it were new."""
+
+from collections.abc import Iterator, Sequence, Set
+
+from msgspec.structs import replace
+
+from lahar.cluster import Cluster, Reason
+from lahar.cluster.reason import Unsupported
+from lahar.manifests.groups import group_for
+from lahar.manifests.workloads import Owner, api_group, owner_of
+from lahar.objects import Metadata, Object, Pod, PodGroup, Queue
+from lahar.objects.volcano import DEFAULT_QUEUE, GROUP_ANNOTATION, Phase
+from lahar.report.preflight import Area, Report
+from lahar.scheduler.defects import defect_of
+from lahar.service.preflight.templates import next_pods
+
+
+def check_workloads(objects: Sequence[Object], workloads: Sequence[Object], names: Set[str], report: Report) -> None:
+    judge = _Judge(objects, names)
+    groups = {each.metadata.key: each for each in objects if isinstance(each, PodGroup)}
+    parents = {_as_owner(each): owner_of(each.metadata) for each in workloads}
+
+    def blame(culprit: Object, reasons: Iterator[Reason | None]) -> None:
+        for reason in reasons:
+            if isinstance(reason, Unsupported):
+                owner = owner_of(culprit.metadata) or _as_owner(culprit)
+                report.add(Area.WORKLOAD, _title(parents.get(owner) or owner), str(reason))
+
+    pods = [each for each in objects if isinstance(each, Pod) and _is_live(each)]
+    ours = [pod for pod in pods if pod.spec.scheduler_name in names]
+    for pod in ours:
+        blame(pod if pod.metadata.controller else groups.get(_group_key(pod), pod), judge.of_pod(pod))
+    anothers = set(map(_group_key, pods)) - set(map(_group_key, ours))
+    for key, group in groups.items():
+        if group.status.phase != Phase.COMPLETED and key not in anothers:
+            blame(group, judge.of_group(group))
+    for workload in workloads:
+        for pod, own_group in next_pods(workload):
+            if pod.spec.scheduler_name in names and not pod.spec.node_name:
+                blame(workload, judge.of_pod(pod, own_group))
+
+
+class _Judge:
+    """A cluster in which no queue, gate or node hides what else stands in a pod's way."""
+
+    def __init__(self, objects: Sequence[Object], names: Set[str]) -> None:
+        self._cluster = Cluster(names)
+        self._cluster.apply(Queue(Metadata(DEFAULT_QUEUE)))
+        for each in objects:
+            if not isinstance(each, Pod | PodGroup | Queue):
+                self._cluster.apply(each)
+
+    def of_pod(self, pod: Pod, group: PodGroup | None = None) -> Iterator[Reason | None]:
+        self._cluster.apply(Pod(pod.metadata, replace(pod.spec, node_name="", scheduling_gates=())))
+        yield self._cluster.pods[pod.metadata.key].obstacle
+        self._cluster.remove(Pod, pod.metadata.key)
+        if group or not pod.metadata.annotations.get(GROUP_ANNOTATION):
+            yield from self.of_group(group or group_for(pod, Metadata(), DEFAULT_QUEUE))
+
+    def of_group(self, group: PodGroup) -> Iterator[Reason | None]:
+        self._cluster.apply(replace(group, spec=replace(group.spec, queue=DEFAULT_QUEUE)))
+        yield defect_of(self._cluster.jobs[group.metadata.key])
+        self._cluster.remove(PodGroup, group.metadata.key)
+
+
+def _is_live(pod: Pod) -> bool:
+    return pod.status.phase not in ("Succeeded", "Failed") and not pod.metadata.deletion_timestamp
+
+
+def _group_key(pod: Pod) -> str:
+    return f"{pod.metadata.namespace}/{pod.metadata.annotations.get(GROUP_ANNOTATION, '')}"
+
+
+def _as_owner(item: Object) -> Owner:
+    return Owner(api_group(item.api.api_version), item.api.kind, item.metadata.key)
+
+
+def _title(owner: Owner) -> str:
+    return f"{'Volcano ' if owner.group == 'batch.volcano.sh' else ''}{owner.kind} {owner.key}"

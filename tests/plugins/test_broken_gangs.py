@@ -3,8 +3,9 @@ from math import inf
 import pytest
 
 from lahar.objects.volcano import EVICTING_ANNOTATION
-from testbed.builders import gang, group, node, pod
-from tests.plugins.stage import Stage, budget, grounds, stamp
+from lahar.scheduler.config.loader import DEFAULT
+from testbed.builders import gang, group, node, pod, quantities, queue
+from tests.plugins.stage import HIGH, Stage, bound_ago, budget, grounds, stamp
 from tests.scheduler.harness import NOW, config
 
 SURVIVORS = ["job-0", "job-1"]
@@ -133,3 +134,70 @@ def test_after_a_restart_the_rest_of_a_marked_job_follows_whatever_the_brake():
 )
 def test_a_mark_does_not_take(mark, others):
     assert broken(*others, annotations={EVICTING_ANNOTATION: mark}).cycle().victims == []
+
+
+def cut_short(*others, bound=5, rest_created=-3600, phase="Pending", gpus=2, config=DEFAULT, **spec):
+    """Two pods of a gang of three were bound so many seconds ago, and the third waits."""
+    pods = [pod(name, "job", on="n1", gpu=1, status=bound_ago(bound), meta=created(-3600)) for name in SURVIVORS]
+    job, rest = group("job", 3, phase=phase, **spec), pod("job-2", "job", gpu=1, meta=created(rest_created))
+    return Stage(node("n1", gpu=gpus), job, pods, rest, others, config=config)
+
+
+def seconds_until_released(stage, is_refused=lambda: True):
+    """Each bind is refused, with a long pause, or else lands."""
+    while stage.now < NOW + 1000:
+        outcome = stage.cycle()
+        if outcome.victims:
+            assert outcome.victims == SURVIVORS
+            return stage.now - NOW
+        for name, on in outcome.binds.items():
+            if is_refused():
+                stage.cluster.take_back(f"default/{name}", "", "denied", retry_at=stage.now + 25)
+            else:
+                stage.apply(pod(name, "job", on=on, gpu=1, meta=created(-3600)))
+        stage.now = stage.now if outcome.binds else outcome.sleep_until
+    return inf
+
+
+@pytest.mark.parametrize(
+    ("scene", "seconds"),
+    [
+        pytest.param({}, 30, id="its room has gone"),
+        pytest.param({"bound": 3000}, 30, id="and no scheduler ran for long"),
+        pytest.param({"phase": "Running", "rest_created": 0}, 30, id="a pod was lost at the start"),
+        pytest.param({"gpus": 3}, 30, id="the rest is refused"),
+        pytest.param({"gpus": 3, "bound": 3000, "phase": "Running"}, 600, id="refused after it has worked"),
+        pytest.param({"bound": 3000, "phase": "Running"}, inf, id="it has worked, and has an old spare pod"),
+        pytest.param({"bound": 3000, "rest_created": 0}, inf, id="it has worked, though Volcano calls it Pending"),
+        pytest.param({"gpus": 3, "config": releasing(after="10s")}, 10, id="a shorter setting"),
+        pytest.param({"gpus": 3, "config": releasing(after=None, release="off")}, inf, id="the brake"),
+    ],
+)
+def test_a_gang_that_cannot_get_its_other_binds_is_released_by_default(scene, seconds):
+    assert seconds_until_released(cut_short(**scene)) == seconds
+
+
+def test_a_refusal_that_was_lifted_during_the_pause_releases_nobody():
+    stage = cut_short(gpus=3)
+    assert seconds_until_released(stage, is_refused=lambda: stage.now < NOW + 30) == inf
+
+
+def test_a_default_release_stays_queued_and_names_its_cause():
+    stage = cut_short()
+    stage.settle()
+    assert "of the 3 pods it needs for 30s: " in grounds(stage.cycle(after=30))["job-0"]
+    stage.apply(node("useless"))
+    assert stage.cycle().withdrawn == []
+
+
+def test_a_gang_that_was_mended_by_us_gets_its_whole_time_when_it_breaks_again():
+    stage = cut_short(gpus=3, config=releasing())
+    assert seconds_until_released(stage, is_refused=lambda: False) == inf
+    stage.now = NOW + 5000
+    stage.remove("job-2")
+    assert [stage.cycle(after).victims for after in (0, 599, 1)] == [[], [], SURVIVORS]
+
+
+def test_a_gang_that_was_cut_short_is_completed_before_anybody_else():
+    rivals = [queue("other", weight=100, priority=1), gang("rival", 1, gpu=1, queue="other", group_fields=HIGH)]
+    assert cut_short(*rivals, gpus=3, minResources=quantities(gpu=3)).cycle().started == ["job"]

@@ -9,6 +9,7 @@ from lahar.cluster.job import Job
 from lahar.cluster.node import NodeFacts, read_node
 from lahar.cluster.pod_events import PodEvents
 from lahar.cluster.queue import Queue, link_queues
+from lahar.cluster.reason import BindFailed
 from lahar.objects.load import Load
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 
@@ -56,10 +57,8 @@ class Cluster(Books):
             case objects.NodeMetrics():
                 self.nodes.loads[item.metadata.name] = item
                 self.reconsider_nodes()
-            case objects.Unreadable(objects.PodGroup):
-                self._apply_group(item.metadata.key, None, item.problem)
-            case objects.Unreadable(objects.Queue):
-                self._apply_queue(item.metadata.name, None, item.problem)
+            case objects.Unreadable():
+                self._apply_unreadable(item)
 
     def remove(self, kind: type[objects.Object], key: str) -> None:
         match kind:
@@ -81,6 +80,14 @@ class Cluster(Books):
     def take_back(self, key: str, uid: str, error: str, retry_at: float) -> None:
         """Undoes a bind that failed. The pod is not tried again before `retry_at`."""
         self._pod_events.take_back(key, uid, error, retry_at)
+
+    def call_off(self, key: str, uid: str) -> None:
+        """Undoes a bind that was never sent. The pod may be placed again at once."""
+        self._pod_events.call_off(key, uid)
+
+    def hold_back(self, key: str, uid: str, refusal: BindFailed) -> None:
+        """A dry run shows that this pending pod's bind would be refused."""
+        self._pod_events.hold_back(key, uid, refusal)
 
     def spare(self, key: str, uid: str, why: str, until: float) -> None:
         """Undoes an eviction that was refused or failed. The pod is not chosen again before `until`."""
@@ -107,6 +114,17 @@ class Cluster(Books):
     @property
     def next_deadline(self) -> float:
         return self._pod_events.next_deadline
+
+    def _apply_unreadable(self, item: objects.Unreadable) -> None:
+        match item:
+            case objects.Unreadable(objects.PodGroup):
+                self._apply_group(item.metadata.key, None, item.problem)
+            case objects.Unreadable(objects.Queue):
+                self._apply_queue(item.metadata.name, None, item.problem)
+            case objects.Unreadable(remains=objects.Pod() as remains):
+                self._pod_events.apply(remains)
+            case objects.Unreadable(objects.Pod | objects.Node):
+                self.remove(item.kind, item.metadata.key)
 
     def _apply_group(self, key: str, group: objects.PodGroup | None, problem: str | None = None) -> None:
         job = self.job(key)

@@ -89,6 +89,19 @@ class PodEvents:
                 heappush(self._retries, (moment, key))
             self._observe(pod, State.PENDING, None)
 
+    def call_off(self, key: str, uid: str) -> None:
+        pod = self._books.pods.get(key)
+        if pod and pod.uid == uid and pod.state is State.BINDING:
+            self._observe(pod, State.PENDING, None)
+
+    def hold_back(self, key: str, uid: str, refusal: BindFailed) -> None:
+        pod = self._books.pods.get(key)
+        if pod and pod.uid == uid and pod.state is State.PENDING:
+            pod.obstacle, pod.setbacks = refusal, pod.setbacks or Setbacks()
+            pod.setbacks.note_refused_rehearsal(refusal.node)
+            heappush(self._retries, (refusal.retry_at, key))
+            self._books.touch(pod.job)
+
     def spare(self, key: str, uid: str, error: str, retry_at: float) -> None:
         pod = self._books.pods.get(key)
         if pod and pod.uid == uid and (eviction := self._books.evictions.queued.pop(pod, None)):

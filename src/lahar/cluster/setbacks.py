@@ -13,17 +13,26 @@ _NO_CLAIMS_FOR = 600.0
 class Setbacks:
     refused_nodes: set[str] = field(default_factory=set)
     """Its bind to these was refused, so others are tried first."""
+    refused_binds: int = 0
+    """Rehearsed ones too."""
+    last_try: float | None = None
+    """The deadline of its gang at which its pause was cut short."""
     claims_again_at: float | None = None
     """Until then nothing is evicted for it, as it might well not be bound afterwards."""
     eviction: EvictionRefused | None = None
     """Stands until its `retry_at`."""
     has_resisted_eviction: bool = False
-    _refused_binds: int = 0
+    _bans: int = 0
+
+    def note_refused_rehearsal(self, node: str) -> None:
+        """It may still claim, since each claim is rehearsed before anybody is evicted."""
+        self.refused_nodes.add(node)
+        self.refused_binds += 1
 
     def note_refused_bind(self, node: str, retry_at: float) -> float:
-        self.refused_nodes.add(node)
-        self.claims_again_at = again = retry_at + _NO_CLAIMS_FOR * 2.0 ** min(self._refused_binds, 20)
-        self._refused_binds += 1
+        self.note_refused_rehearsal(node)
+        self.claims_again_at = again = retry_at + _NO_CLAIMS_FOR * 2.0 ** min(self._bans, 20)
+        self._bans += 1
         return again
 
     def note_refused_eviction(self, refusal: EvictionRefused) -> None:

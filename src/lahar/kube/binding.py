@@ -1,5 +1,8 @@
 """Binding a pod to a node, and finding out what became of it."""
 
+import asyncio
+import logging
+from collections.abc import Callable
 from http import HTTPStatus
 
 import msgspec
@@ -10,9 +13,11 @@ from lahar.kube.paths import object_path
 from lahar.kube.verbs import get
 from lahar.objects import Metadata, Pod
 
+log = logging.getLogger(__name__)
+
 
 class Bound(msgspec.Struct, frozen=True):
-    """The pod is on the node that we asked for."""
+    """The pod is on the node that we asked for, or would be but for a dry run."""
 
 
 class Superseded(msgspec.Struct, frozen=True):
@@ -25,6 +30,8 @@ class BindFailed(msgspec.Struct, frozen=True):
     message: str
     in_doubt: bool = False
     """We could not find out: the pod may be on the node, or get there yet. Binding it again is safe, and tells."""
+    is_abandoned: bool = False
+    """It was no longer wanted, and might have passed at the next attempt."""
 
 
 BindOutcome = Bound | Superseded | BindFailed
@@ -41,27 +48,42 @@ class _Whereabouts(msgspec.Struct):
     spec: _Spec
 
 
-async def bind(client: Client, pod: Metadata, node: str) -> BindOutcome:
-    """Binds the pod with this UID, never a later one of the same name. Raises no `KubeError`."""
+async def bind(
+    client: Client, pod: Metadata, node: str, *, dry_run: bool = False, is_wanted: Callable[[], bool] = lambda: True
+) -> BindOutcome:
+    """Binds the pod with this UID, never a later one of the same name. Raises no `KubeError`.
+
+    A dry run meets the same admission control. A passing failure is tried again only while the bind `is_wanted`.
+    """
     binding = {
         "apiVersion": "v1",
         "kind": "Binding",
         "metadata": {"name": pod.name, "uid": pod.uid},
         "target": {"kind": "Node", "name": node},
     }
-    try:
-        await client.request("POST", f"{object_path(Pod.api, pod)}/binding", binding)
-    except KubeError as failure:
-        return await _find_out(client, pod, node, failure)
-    return Bound()
+    path = f"{object_path(Pod.api, pod)}/binding" + ("?dryRun=All" if dry_run else "")
+    failures, may_land = 0, False
+    while True:
+        try:
+            await client.request_once("POST", path, binding)
+            return Bound()
+        except KubeError as error:
+            failures, may_land = failures + 1, may_land or _may_land_yet(error)
+            if not error.transient or failures >= client.patience.attempts:
+                return await _find_out(client, pod, node, BindFailed(str(error), may_land))
+            pause = client.patience.pause(failures, error.retry_after)
+            log.info("POST %s: %s; trying again in %.1f s", path, error, pause)
+            await asyncio.sleep(pause)
+            if not is_wanted():
+                return await _find_out(client, pod, node, BindFailed(str(error), may_land, is_abandoned=True))
 
 
-async def _find_out(client: Client, pod: Metadata, node: str, failure: KubeError) -> BindOutcome:
+async def _find_out(client: Client, pod: Metadata, node: str, failure: BindFailed) -> BindOutcome:
     """Only the pod can tell: a retry after a lost answer gets the same 409 as a bind that came too late."""
     try:
         found = await get(client, Pod.api, pod, _Whereabouts)
     except KubeError:
-        return BindFailed(str(failure), in_doubt=True)
+        return BindFailed(failure.message, in_doubt=True)
     if found is None:
         return Superseded("the pod is gone")
     if found.metadata.uid != pod.uid:
@@ -72,7 +94,7 @@ async def _find_out(client: Client, pod: Metadata, node: str, failure: KubeError
         return Superseded(f"the pod was bound to {found.spec.node_name}")
     if found.metadata.deletion_timestamp:
         return Superseded("the pod is being deleted")
-    return BindFailed(str(failure), in_doubt=_may_land_yet(failure))
+    return failure
 
 
 def _may_land_yet(failure: KubeError) -> bool:

@@ -10,7 +10,8 @@ import msgspec
 from lahar.kube.client import Client
 from lahar.kube.errors import ApiError
 from lahar.kube.paths import collection_path
-from lahar.objects import KINDS, Object, PodGroup, Queue, Unreadable, decode
+from lahar.kube.remains import remains_of
+from lahar.objects import KINDS, Object, Pod, PodGroup, Queue, Unreadable, decode
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ def read_object(raw: msgspec.Raw, kind: type[Object]) -> Object | Unreadable:
     try:
         return decode(raw, kind)
     except msgspec.ValidationError as error:
-        return Unreadable(kind, decode(raw, Object).metadata, str(error))
+        return Unreadable(kind, decode(raw, Object).metadata, str(error), remains_of(raw) if kind is Pod else None)
 
 
 async def _read_pages(client: Client, kind: type[Object], namespace: str) -> AsyncIterator[Page]:

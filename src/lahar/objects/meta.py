@@ -81,6 +81,8 @@ class Unreadable(msgspec.Struct, frozen=True):
     kind: type[Object]
     metadata: Metadata
     problem: str
+    remains: Object | None = None
+    """Of a bound pod, enough to keep its room taken."""
 
 
 def find_condition(conditions: tuple[Condition, ...], kind: str) -> Condition | None:

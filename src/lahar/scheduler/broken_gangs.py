@@ -1,18 +1,21 @@
 """Gangs under their minimums whose other members still hold nodes: these go whole, or not at all."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from math import inf
 from typing import TYPE_CHECKING
 
-from lahar.cluster import Job, Pod, Reason
+from lahar.cluster import Job, Pod, Reason, State
 from lahar.cluster.states import EVICTABLE, PLACED
 from lahar.objects.duration import Duration
-from lahar.objects.meta import find_condition
 from lahar.objects.selectors import as_integer
 from lahar.objects.volcano import EVICTING_ANNOTATION, Phase
+from lahar.scheduler.breaks import Break, give_last_try
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.decisions import Decision
-from lahar.scheduler.search import would_fit
+from lahar.scheduler.search import Found, would_fit
 from lahar.scheduler.trial import Trial
+from lahar.scheduler.twins import Lane
 from lahar.scheduler.victims.rules import Guards
 from lahar.scheduler.victims.taken import Taken
 from lahar.scheduler.victims.units import Unit
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
     from lahar.scheduler.context import Context
 
 RELEASE = "release"
+_UNBOUND_REST = "unbound rest"
+"""Asks for the releases that need no `releaseBrokenGangsAfter`."""
 _BUDGET_RETRY = 60.0
 """Seconds. The hourly budget comes back without any event."""
 
@@ -31,11 +36,11 @@ class CannotBeCompleted(Reason, frozen=True):
     ready: int
     needed: int
     seconds: float
+    cause: Reason | None = None
 
     def __str__(self) -> str:
-        return (
-            f"its gang has had {self.ready:,} of the {self.needed:,} pods it needs for {Duration(round(self.seconds))}"
-        )
+        had = f"its gang has had {self.ready:,} of the {self.needed:,} pods it needs"
+        return f"{had} for {Duration(round(self.seconds))}" + (f": {self.cause}" if self.cause else "")
 
 
 class GoingWhole(Reason, frozen=True):
@@ -49,16 +54,20 @@ class BrokenGangs:
     def __init__(self, context: "Context") -> None:
         self._context = context
         self._guards = Guards(context.policy)
-        self._since: dict[Job, float] = {}
+        self._breaks: dict[Job, Break] = {}
+        self._paused: dict[Job, Break] = {}
+        """Kept while binds are unconfirmed, or each refused try would set the clock back."""
 
     def note(self, job: Job, *, is_whole: bool) -> None:
+        earlier = self._breaks.pop(job, None) or self._paused.pop(job, None)
         if not is_whole and job.group and job.count(*PLACED):
-            self._since.setdefault(job, _broken_since(job, self._context.now))
-        else:
-            self._since.pop(job, None)
+            self._breaks[job] = earlier if earlier and earlier.resume() else Break(job, self._context.now)
+        elif earlier and job.group and job.count(State.BINDING):
+            earlier.pause()
+            self._paused[job] = earlier
 
     def note_start(self, job: Job) -> None:
-        if job in self._since:
+        if job in self._breaks:
             self.note(job, is_whole=self._context.policy.is_whole(job))
 
     def finish_evictions(self) -> Iterator[Decision]:
@@ -76,7 +85,8 @@ class BrokenGangs:
 
     def spare_the_mended(self) -> Iterator[Decision]:
         """A gang that is queued for release stays after all, if it can now be made whole."""
-        context, queued = self._context, self._context.cluster.evictions.withdrawable().get(RELEASE, [])
+        context, by_asker = self._context, self._context.cluster.evictions.withdrawable()
+        queued = by_asker.get(RELEASE, []) + by_asker.get(_UNBOUND_REST, [])
         for job in sorted({pod.job for pod in queued if pod.job}, key=lambda job: job.key):
             pods, returned = [pod for pod in queued if pod.job is job], Trial(context.cluster)
             for pod in pods:
@@ -88,27 +98,46 @@ class BrokenGangs:
             if is_mended:
                 yield from context.evictor.withdraw(pods)
 
+    def complete_the_cut_short(self) -> Iterator[Decision]:
+        """They were admitted and given room once, so they go before all others, whatever their queues' shares."""
+        context, backlog = self._context, self._context.backlog
+        cut_short = [job for job, broken in self._breaks.items() if broken.is_cut_short]
+        for job in sorted(cut_short, key=context.policy.job_order) if context.runs("allocate") else ():
+            if twins := backlog.twins_of(job, Lane.ADMISSION):
+                context.admit(job, twins)
+            twins = backlog.twins_of(job, Lane.ORDINARY)
+            if twins and twins.need and not backlog.is_asleep(twins) and job not in context.promises:
+                refuse = partial(context.policy.over_limit, twins.queue)
+                if isinstance(found := context.search.run(backlog.lineup(job), twins.need, refuse), Found):
+                    yield from context.commit(job, twins, found)
+
     def release_overdue(self) -> Iterator[Decision]:
         context, settings = self._context, self._context.evictor.settings
-        if settings.release_after is None or settings.release is Brake.OFF:
-            return
-        for job in self._in_order():
-            since, pods = self._since[job], [pod for pod in job.pods if pod.state in PLACED]
-            if context.now < since + settings.release_after:
-                context.call_again(since + settings.release_after)
+        for job in self._in_order() if settings.release is not Brake.OFF else ():
+            broken, pods = self._breaks[job], [pod for pod in job.pods if pod.state in PLACED]
+            deadline = broken.since + min(broken.patience, settings.release_after or inf)
+            if context.now < deadline:
+                context.call_again(deadline)
+            elif give_last_try(job, deadline):
+                context.cluster.touch(job)
+                context.commits += 1
+                context.call_again(context.now)
             elif pods and job not in context.promises and not self._guards.against(pods, job.queue):
                 role, needed = next(each for each in context.policy.floors(job) if job.ready(each.role) < each.pods)
-                why = CannotBeCompleted(job.ready(role), needed, context.now - since)
-                yield from self._release(job, self._take(job, pods, why))
+                asker, cause = (
+                    (RELEASE, None) if broken.patience == inf else (_UNBOUND_REST, context.backlog.reason(job))
+                )
+                why = CannotBeCompleted(job.ready(role), needed, context.now - broken.since, cause)
+                yield from self._release(job, self._take(job, pods, why), asker)
 
-    def _release(self, job: Job, victims: Taken) -> Iterator[Decision]:
+    def _release(self, job: Job, victims: Taken, asker: str) -> Iterator[Decision]:
         context, evictor = self._context, self._context.evictor
         if evictor.settings.release is Brake.REPORT:
             yield from evictor.report(RELEASE, None, victims)
         elif evictor.over_budget(victims, context.now):
             context.call_again(context.now + _BUDGET_RETRY)
         else:
-            evictor.commit(RELEASE, RELEASE, victims, context.now)
+            evictor.commit(RELEASE, asker, victims, context.now)
             context.commits += 1
             # It stays admitted, so that its controller makes new pods and it keeps its place in line.
             job.decided_phase = Phase.INQUEUE
@@ -127,18 +156,4 @@ class BrokenGangs:
         return twins is not None and would_fit(context.search_within_share(job, twins))
 
     def _in_order(self) -> list[Job]:
-        return sorted(self._since, key=lambda job: job.key)
-
-
-def _broken_since(job: Job, now: float) -> float:
-    """After a restart, its condition remembers. Volcano leaves stale ones, but then `Scheduled` stands beside them."""
-    conditions = job.group.status.conditions if job.group and job.group.status.phase == Phase.UNKNOWN else ()
-    waiting, scheduled = (find_condition(conditions, kind) for kind in ("Unschedulable", "Scheduled"))
-    if (
-        waiting
-        and waiting.status == "True"
-        and waiting.last_transition_time
-        and not (scheduled and scheduled.status == "True")
-    ):
-        return min(waiting.last_transition_time.timestamp(), now)
-    return now
+        return sorted(self._breaks, key=lambda job: job.key)

@@ -119,6 +119,7 @@ class Scheduler:
         held = set(context.promises) if context.runs("allocate") else set()
         contested = challenged(context, held)
         yield from context.holds.start(held - contested)
+        yield from context.broken_gangs.complete_the_cut_short()
 
         # 3. The configured actions.
         for action in context.actions:

@@ -1,23 +1,46 @@
-"""Carries out `Start`. The cluster already counts the pods as bound, so only a failure goes back to it."""
+"""Carries out `Start`. The cluster already counts the pods as bound, so only a failure goes back to it.
+
+A gang's binds go side by side. Once one of them fails or loses its place, those not yet sent are called off.
+"""
 
 import logging
-import time
-from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from lahar import kube
-from lahar.cluster import Cluster
-from lahar.objects import Object, Pod, Unreadable
+from lahar.cluster import Cluster, Horizon
+from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
-from lahar.scheduler.decisions import PodRef, Start
+from lahar.scheduler.decisions import Placement, PodRef, Start
 from lahar.service.inbox import Inbox
 from lahar.service.metrics import Meters
+from lahar.service.rehearsals import Wariness, refusals_of, refuse
 
 log = logging.getLogger(__name__)
 
-_BACK_OFF = kube.Patience(first_pause=2, longest_pause=120)
+
+class _Step(NamedTuple):
+    placements: Sequence[Placement]
+    is_rehearsal: bool = False
+
+
+@dataclass(slots=True)
+class _Gang:
+    """A `Start` under way. Each step begins when all of the one before has been answered."""
+
+    start: Start
+    steps: list[_Step]
+    unanswered: int = 0
+    is_called_off: bool = False
+    sent: set[PodRef] = field(default_factory=set)
+    """The pods that are on their nodes, or may be."""
+    refusals: dict[Placement, str] = field(default_factory=dict)
+    followers: list[Start] = field(default_factory=list)
+    """Further pods of a rehearsed job, which must not be bound without its minimum."""
 
 
 class Binder:
@@ -30,40 +53,111 @@ class Binder:
         self._events = events
         self._inbox = inbox
         self._cluster = cluster
-        self._failures: Counter[str] = Counter()
+        self._wariness = Wariness()
+        self._rehearsed: dict[str, _Gang] = {}
 
     def start(self, start: Start) -> None:
-        for pod, node in start.placements:
-            self._outbox.put(f"the binding of {pod.key}", partial(self._bind, pod, node))
+        job = self._cluster.jobs.get(start.job)
+        if leader := self._rehearsed.get(start.job):
+            leader.followers.append(start)
+        elif job and len(start.placements) > 1 and self._wariness.has_cause(job):
+            # A webhook may pass a dry run and refuse the real thing, so the likeliest to be refused goes alone.
+            order = sorted(start.placements, key=lambda each: -refusals_of(self._cluster, each.pod.key))
+            self._rehearsed[start.job] = gang = _Gang(start, [_Step(order, True), _Step(order[:1]), _Step(order[1:])])
+            self._begin_step(gang)
+        else:
+            self._begin_step(_Gang(start, [_Step(start.placements)]))
 
     def observe(self, item: Object | Unreadable) -> None:
         """Called once the cluster has taken the object in."""
 
     def forget(self, kind: type[Object], key: str) -> None:
-        if kind is Pod:
-            self._failures.pop(key, None)
+        if kind is PodGroup:
+            self._wariness.forget(key)
 
-    async def _bind(self, pod: PodRef, node: str) -> None:
-        metadata = pod.metadata
-        match await kube.bind(self._client, metadata, node):
-            case kube.Bound():
+    def _begin_step(self, gang: _Gang) -> None:
+        gang.unanswered = len(gang.steps[0].placements)
+        for placement in gang.steps[0].placements:
+            pod = placement.pod
+            self._outbox.put(f"the binding of {pod.key} ({pod.uid})", partial(self._write, gang, placement))
+
+    async def _write(self, gang: _Gang, placement: Placement) -> None:
+        if self._is_wanted(gang, placement):
+            await self._bind(gang, placement)
+        gang.unanswered -= 1
+        if not gang.unanswered:
+            self._end_step(gang)
+
+    async def _bind(self, gang: _Gang, placement: Placement) -> None:
+        (pod, node), is_rehearsal = placement, gang.steps[0].is_rehearsal
+        is_wanted = partial(self._is_wanted, gang, placement)
+        match await kube.bind(self._client, pod.metadata, node, dry_run=is_rehearsal, is_wanted=is_wanted):
+            case kube.Bound() if not is_rehearsal:
+                gang.sent.add(pod)
                 self._meters.note_bind(pod.key, "bound")
-                self.forget(Pod, pod.key)
                 notice = Notice("Scheduled", f"Successfully assigned {pod.key} to {node}")
-                self._events.tell(Pod.api, metadata, notice)
+                self._events.tell(Pod.api, pod.metadata, notice)
             case kube.Superseded(why):
-                self._meters.note_bind(pod.key, "superseded")
                 # The watch brings the same news, and that frees the room.
+                gang.sent.add(pod)
+                gang.is_called_off = True
+                self._meters.note_bind(pod.key, "superseded")
                 log.info("did not bind %s: %s", pod.key, why)
             case kube.BindFailed(message, in_doubt=True):
                 # The pod may be on the node, so it keeps its room until another attempt tells.
+                gang.sent.update(() if is_rehearsal else [pod])
                 raise kube.NoAnswerError(message)
-            case kube.BindFailed(message):
+            case kube.BindFailed(message, is_abandoned=False):
+                gang.refusals[placement], gang.is_called_off = message, True
                 self._meters.note_bind(pod.key, "refused")
-                self._take_back(pod, node, message)
 
-    def _take_back(self, pod: PodRef, node: str, error: str) -> None:
-        self._failures[pod.key] += 1
-        pause = _BACK_OFF.pause(self._failures[pod.key])
-        log.warning("cannot bind %s to %s, and will place it again in %.0f s: %s", pod.key, node, pause, error)
-        self._inbox.post(partial(self._cluster.take_back, pod.key, pod.uid, error, time.time() + pause))
+    def _is_wanted(self, gang: _Gang, placement: Placement) -> bool:
+        if placement.pod in gang.sent:
+            return True
+        if not gang.is_called_off and (why := _lost_place(self._cluster, placement)):
+            log.info("did not bind %s: %s", placement.pod.key, why)
+            gang.is_called_off = True
+        return not gang.is_called_off
+
+    def _end_step(self, gang: _Gang) -> None:
+        if gang.is_called_off:
+            self._inbox.post(partial(self._take_back, gang))
+        elif len(gang.steps) > 1:
+            del gang.steps[0]
+            self._begin_step(gang)
+        else:
+            self._dismiss(gang)
+            for follower in gang.followers:
+                self.start(follower)
+
+    def _take_back(self, gang: _Gang) -> None:
+        """All at once and between cycles, so that none builds on a part of the gang."""
+        self._dismiss(gang)
+        cluster, is_rehearsal = self._cluster, gang.steps[0].is_rehearsal
+        for placement in (each for start in (gang.start, *gang.followers) for each in start.placements):
+            (pod, node), error = placement, gang.refusals.get(placement)
+            if is_rehearsal if error else pod not in gang.sent:
+                cluster.call_off(pod.key, pod.uid)
+            if error:
+                refuse(cluster, pod.metadata, node, error, was_rehearsal=is_rehearsal)
+        if gang.refusals and (job := cluster.jobs.get(gang.start.job)):
+            self._wariness.note_refusal(job)
+
+    def _dismiss(self, gang: _Gang) -> None:
+        if self._rehearsed.get(gang.start.job) is gang:
+            del self._rehearsed[gang.start.job]
+
+
+def _lost_place(cluster: Cluster, placement: Placement) -> str | None:
+    """What has happened since the decision. The API server would check none of it but the first."""
+    pod, node = cluster.pods.get(placement.pod.key), cluster.nodes.get(placement.node)
+    if pod is None or pod.uid != placement.pod.uid:
+        return "the pod is gone"
+    if pod.job is None or pod.job.group is None:
+        return "its PodGroup is gone"
+    if node is None or node.facts is None:
+        return f"{placement.node} is gone"
+    for resource in pod.shape.request:
+        if cluster.nodes.held(resource, node, Horizon.NOW) > node.facts.allocatable[resource]:
+            return f"{node.name} has run out of {resource}"
+    return None

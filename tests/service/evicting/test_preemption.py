@@ -55,7 +55,7 @@ def test_small_jobs_cannot_take_the_freed_room_even_across_a_restart(start, admi
     view.wait_event("after", "Unschedulable")
     admin.delete("Pod", "on-a-1", force=True)
     view.wait_bound("claimant-0")
-    assert proxy.count("/binding") == 1
+    assert proxy.count("/binding$") == 1
 
 
 def test_a_victim_that_has_ended_frees_its_room_although_a_finalizer_keeps_its_object(start, admin, view, kubelet):

@@ -37,7 +37,7 @@ class Evictions(Configurable):
     stuck_after: Annotated[Duration, Key("stuckAfter")] = Duration(120)
     """How long past its deletion deadline a pod still counts as room being freed."""
     release_after: Annotated[Period | None, Key("releaseBrokenGangsAfter")] = None
-    """How long a gang may stay under its minimum before its other pods are evicted."""
+    """How long a gang that has lost a member may stay under its minimum before its other pods are evicted."""
 
     def brake(self, action: str) -> Brake:
         brake: Brake = getattr(self, action)

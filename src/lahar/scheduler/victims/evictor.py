@@ -92,7 +92,8 @@ class Evictor:
 
         def is_disowned(eviction: Eviction) -> bool:
             if eviction.action == "release":
-                return settings.release_after is None or settings.release is not Brake.ON
+                is_unasked = settings.release_after is None and eviction.asked_by == "release"
+                return is_unasked or settings.release is not Brake.ON
             is_dropped = eviction.action not in actions or not (
                 isinstance(eviction.asked_by, Job) or eviction.asked_by in askers
             )

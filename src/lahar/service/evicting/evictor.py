@@ -22,6 +22,7 @@ from lahar.service.evicting.marks import Marks
 from lahar.service.evicting.nominations import Nominations
 from lahar.service.evicting.units import unit_of
 from lahar.service.inbox import Inbox
+from lahar.service.rehearsals import rehearse_claim
 
 # A refusal outlasts the usual time between two shuffles, so that the next one tries another pod.
 SPARED_SECONDS = {Outcome.REFUSED: 360, Outcome.FAILED: 30, Outcome.WITHDRAWN: 0}
@@ -37,6 +38,7 @@ class Evictor:
         cluster: Cluster,
         registry: CollectorRegistry,
     ) -> None:
+        self._client = client
         self._events = events
         self._inbox = inbox
         self._cluster = cluster
@@ -93,6 +95,7 @@ class Evictor:
 
     async def prepare(self, unit: Unit) -> None:
         await self._nominations.confirm(unit.claimants)
+        await rehearse_claim(self._client, self._cluster, self._inbox, unit.claimants)
 
     @asynccontextmanager
     async def marking(self, job: WholeJob, unit: Unit) -> AsyncIterator[None]:

@@ -1,8 +1,9 @@
 PYTHON ?= python3
+MINUTES ?= 15
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint sandbox bench
+.PHONY: demo test lint sandbox soak bench
 
 demo: $(READY) ## Plan the example cluster
 	$(BIN)/lahar plan examples/two-teams
@@ -18,6 +19,9 @@ lint: $(READY) ## Style, types and layers
 
 sandbox: $(READY) ## A local control plane with simulated nodes and Lahar
 	$(BIN)/python -m testbed.sandbox
+
+soak: $(READY) ## Churn and faults for MINUTES, and whether memory stays flat
+	$(BIN)/python -m testbed.soak --minutes $(MINUTES)
 
 bench: $(READY) ## The figures of docs/performance.md
 	$(BIN)/python -m benchmarks

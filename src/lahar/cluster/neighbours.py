@@ -16,6 +16,8 @@ V = TypeVar("V")
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _TERMINATING = (Seat.LEAVING, Seat.STRANDED)
+_LABELS_KEPT = 256
+"""With this many indexed, those that no pod has are dropped."""
 
 
 class Neighbours:
@@ -91,6 +93,8 @@ class Neighbours:
         if requirement is None:
             return self._pods.values()
         if requirement.key not in self._pods_by_label:
+            if len(self._pods_by_label) >= _LABELS_KEPT:
+                self._pods_by_label = {key: by_value for key, by_value in self._pods_by_label.items() if by_value}
             by_value = self._pods_by_label[requirement.key] = {}
             for pod in self._pods.values():
                 if requirement.key in pod.labels:

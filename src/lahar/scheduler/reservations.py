@@ -1,7 +1,6 @@
 """The books of admission: how much of their `minResources` admitted jobs hold, and how much they are still owed."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from lahar.cluster import Job, Pod, Queue, State
@@ -18,12 +17,24 @@ class _Line(NamedTuple):
     awaited: Resources = NOTHING
 
 
+class _ByQueue(dict[str, Tally]):
+    """A queue is listed only while it has something, so deleted ones leave no trace."""
+
+    def __missing__(self, queue: str) -> Tally:
+        return Tally()
+
+    def add(self, queue: str, amounts: Mapping[str, int], sign: int) -> None:
+        self.setdefault(queue, Tally()).add(amounts, sign)
+        if not self[queue]:
+            del self[queue]
+
+
 class ReservationBooks:
     def __init__(self) -> None:
         self._stale: set[Job] = set()
         self._lines: dict[Job, _Line] = {}
-        self._held: defaultdict[str, Tally] = defaultdict(Tally)
-        self._awaited: defaultdict[str, Tally] = defaultdict(Tally)
+        self._held = _ByQueue()
+        self._awaited = _ByQueue()
         self.all = Owed(self._held)
 
     @property
@@ -72,8 +83,8 @@ class ReservationBooks:
             old, new = self._lines.pop(job, None), _line(job)
             for line, sign in ((old, -1), (new, 1)):
                 if line:
-                    self._held[line.queue].add(line.held, sign)
-                    self._awaited[line.queue].add(line.awaited, sign)
+                    self._held.add(line.queue, line.held, sign)
+                    self._awaited.add(line.queue, line.awaited, sign)
                     self.all.add(line, sign)
             if new:
                 self._lines[job] = new
@@ -85,18 +96,18 @@ class ReservationBooks:
 class Owed:
     """The `Reservations` that plugins are shown."""
 
-    def __init__(self, held: defaultdict[str, Tally]) -> None:
+    def __init__(self, held: _ByQueue) -> None:
         self._held = held
         self._unmet = Tally()
-        self._unmet_by_queue: defaultdict[str, Tally] = defaultdict(Tally)
+        self._unmet_by_queue = _ByQueue()
 
     def add(self, line: _Line, sign: int) -> None:
         self._unmet.add(line.unmet, sign)
-        self._unmet_by_queue[line.queue].add(line.unmet, sign)
+        self._unmet_by_queue.add(line.queue, line.unmet, sign)
 
     def release(self, queue: str, used: Resources, committed: Resources) -> None:
         self._unmet.add(used, -1)
-        self._unmet_by_queue[queue].add(committed, -1)
+        self._unmet_by_queue.add(queue, committed, -1)
 
     def copy(self) -> "Owed":
         copy = Owed(self._held)

@@ -1,0 +1,62 @@
+"""Plays some scenes on a live cluster, through a proxy that fails at random, and clears them away."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from testbed.admin import Admin
+from testbed.audit import Auditor
+from testbed.builders import SCHEDULING
+from testbed.proxy import Answer, Delay, Drop, LoseAnswer, Proxy
+from testbed.soak.scene import Scene
+from testbed.waiting import eventually
+
+_FAULTS = (Answer(429), Answer(500), Drop(), LoseAnswer(), Delay(0.2))
+_REQUESTS = ("/binding", "PATCH .*/pods/", "PATCH .*/podgroups/", "DELETE", "/events", "watch=true")
+_SCENES_IN_A_ROUND = 3
+_FAULTS_IN_A_ROUND = 8
+_ROUNDS_BETWEEN_DROPPED_WATCHES = 10
+
+
+def play(number: int, admin: Admin, proxy: Proxy, audit: Auditor) -> int:
+    """Returns how many pods it made. An audit that fails raises an `AssertionError`."""
+    scenes, dice = [Scene(number * _SCENES_IN_A_ROUND + i) for i in range(_SCENES_IN_A_ROUND)], random.Random(number)
+    proxy.heal()
+    proxy.requests.clear()
+    proxy.inject(Answer(422), "/refused-0/binding")
+    for _ in range(_FAULTS_IN_A_ROUND):
+        proxy.inject(dice.choice(_FAULTS), dice.choice(_REQUESTS))
+    if number % _ROUNDS_BETWEEN_DROPPED_WATCHES == 0:
+        proxy.drop_watches()
+
+    with ThreadPoolExecutor(len(scenes)) as threads:
+        list(threads.map(partial(_act_out, admin), scenes))
+        audit.check(held={"refused"})
+        list(threads.map(partial(_clear, admin), scenes))
+    return sum(each["kind"] == "Pod" for scene in scenes for each in scene.residents + scene.claimant + scene.others)
+
+
+def _act_out(admin: Admin, scene: Scene) -> None:
+    admin.create(*scene.setting, *scene.residents)
+    eventually(lambda: _all_bound(admin, scene, scene.residents), f"the residents of {scene.name} to start")
+    admin.create(*scene.claimant, *scene.others)
+    for each in random.Random(scene.name).sample(scene.shaken, len(scene.shaken)):
+        admin.delete(each["kind"], each["metadata"]["name"], scene.name, force=True)
+        admin.create(each)
+    eventually(lambda: _all_bound(admin, scene, scene.claimant), f"the claimant of {scene.name} to start")
+
+
+def _all_bound(admin: Admin, scene: Scene, manifests: list[dict]) -> bool:
+    bound = {pod["metadata"]["name"] for pod in admin.list("Pod", scene.name) if "nodeName" in pod["spec"]}
+    return bound >= {each["metadata"]["name"] for each in manifests if each["kind"] == "Pod"}
+
+
+def _clear(admin: Admin, scene: Scene) -> None:
+    """There is no controller manager to empty the namespace, or to let it go."""
+    namespace, *rest = scene.setting
+    for root, plural in (("api/v1", "pods"), (f"apis/{SCHEDULING}", "podgroups")):
+        admin.request("DELETE", f"/{root}/namespaces/{scene.name}/{plural}", {"gracePeriodSeconds": 0})
+    for each in rest:
+        admin.delete(each["kind"], each["metadata"]["name"], scene.name)
+    admin.delete("Namespace", scene.name)
+    admin.request("PUT", f"/api/v1/namespaces/{scene.name}/finalize", namespace)

@@ -5,6 +5,7 @@ import inspect
 
 import pytest
 
+import testbed.audit
 import testbed.control_plane
 import testbed.kubelet
 import testbed.proxy
@@ -55,3 +56,9 @@ def kubelet(control_plane):
 def proxy(control_plane):
     with testbed.proxy.proxy(control_plane) as front:
         yield front
+
+
+@pytest.fixture
+def audit(control_plane):
+    with testbed.audit.auditor(control_plane) as auditor:
+        yield auditor

@@ -3,10 +3,12 @@ import re
 import stat
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 import yaml
 
 from lahar import kube, manifests
+from lahar.kube.listing import read_object
 from lahar.objects import Metadata, Node, NodeMetrics, Pod, PodGroup, Queue, Unreadable, convert
 from lahar.objects.load import Load
 from lahar.plugins import BUILT_IN
@@ -98,6 +100,13 @@ async def test_varied_objects_come_back_as_they_were(dumped):
         for kind in (Node, Pod, PodGroup, Queue)
     ]
     assert read_back(await dumped(objects)) == objects
+
+
+async def test_a_bound_pod_that_cannot_be_read_still_takes_room(dumped):
+    odd = read_object(msgspec.json.encode(b.pod("odd", on="a", cpu="-1")), Pod)
+    file = await dumped([odd, *map(as_object, [b.node("a"), *b.gang("g", 1, cpu=1)])])
+    [waiting] = json.loads(command("plan", file, "-o", "json").stdout)["pending"]
+    assert "short of pods" in waiting["message"]
 
 
 @pytest.mark.parametrize("text", [CONFIGURATION, json.dumps(yaml.safe_load(CONFIGURATION))], ids=["YAML", "JSON"])

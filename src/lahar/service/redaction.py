@@ -9,8 +9,9 @@ import yaml
 from msgspec.structs import fields, replace
 
 from lahar.manifests.yaml_loader import load_yaml
-from lahar.objects import Metadata, Object, Unreadable
+from lahar.objects import Metadata, Object, Pod, Unreadable
 from lahar.objects.meta import Condition
+from lahar.objects.pod import Container
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import EVICTING_ANNOTATION, GROUP_ANNOTATION, PREEMPTABLE_KEY, ROLE_KEY
@@ -48,6 +49,8 @@ _PLUGINS = {plugin.name: plugin for plugin in BUILT_IN}
 
 def redacted_object(item: Object | Unreadable) -> dict[str, Any]:
     """Our structs hold no environment, command or Secret to begin with."""
+    if isinstance(item, Unreadable) and isinstance(pod := item.remains, Pod):  # So that its room stays taken.
+        item = replace(pod, spec=replace(pod.spec, containers=pod.spec.containers or (Container(),)))
     if isinstance(item, Unreadable):
         api, content = item.kind.api, {"metadata": _plain(item.metadata), "spec": item.problem}
     else:

@@ -1,8 +1,17 @@
-"""The PodGroup and Queue CRDs, for clusters that do not have Volcano's. Either set takes the other's objects."""
+"""The PodGroup, Queue and Command CRDs, for clusters without Volcano's. Their rules stand in for its webhooks."""
 
 from importlib.resources import files
 
 
 def crd_text() -> str:
-    """Both definitions as YAML, ready for `kubectl apply`."""
-    return "---\n".join(files(__name__).joinpath(name).read_text("utf-8") for name in ("podgroup.yaml", "queue.yaml"))
+    """The definitions as YAML, ready for `kubectl apply`."""
+    return "---\n".join(map(_read, ("podgroup.yaml", "queue.yaml", "command.yaml")))
+
+
+def policy_text() -> str:
+    """The admission policy as YAML. Its file has another ending, or Helm would install it among the CRDs."""
+    return _read("queue.policy")
+
+
+def _read(name: str) -> str:
+    return files(__name__).joinpath(name).read_text("utf-8")

@@ -54,7 +54,7 @@ spec:
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                     anyOf: [{type: integer}, {type: string}]
-                    pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?$'
+                    pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$'
                 queue:
                   description: The Queue that the group waits in and is charged to.
                   type: string
@@ -68,6 +68,9 @@ spec:
                 networkTopology: &networkTopology
                   description: How close to each other in the network the pods must be.
                   type: object
+                  x-kubernetes-validations:
+                    - rule: "!has(self.highestTierAllowed) || !has(self.highestTierName) || self.highestTierName == ''"
+                      message: give highestTierAllowed or highestTierName, not both
                   properties:
                     mode:
                       description: Whether closeness is a condition (hard) or a wish (soft).

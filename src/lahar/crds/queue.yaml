@@ -29,6 +29,20 @@ spec:
         openAPIV3Schema:
           description: A team's part of the cluster, and the line in which its PodGroups wait for it.
           type: object
+          x-kubernetes-validations:
+            - fieldPath: .spec.parent
+              message: a queue cannot be its own parent
+              rule: self.metadata.name == 'root' || self.?spec.?parent.orValue('') != self.metadata.name
+            - fieldPath: .spec
+              message: the capability, deserved and guarantee of root cannot be changed
+              rule: >-
+                self.metadata.name != 'root' ||
+                has(self.spec.capability) == has(oldSelf.spec.capability) &&
+                (!has(self.spec.capability) || self.spec.capability == oldSelf.spec.capability) &&
+                has(self.spec.deserved) == has(oldSelf.spec.deserved) &&
+                (!has(self.spec.deserved) || self.spec.deserved == oldSelf.spec.deserved) &&
+                has(self.spec.?guarantee.resource) == has(oldSelf.spec.?guarantee.resource) &&
+                (!has(self.spec.?guarantee.resource) || self.spec.guarantee.resource == oldSelf.spec.guarantee.resource)
           properties:
             apiVersion: {type: string}
             kind: {type: string}
@@ -36,6 +50,30 @@ spec:
             spec:
               description: What the queue is entitled to, and what it may not exceed.
               type: object
+              default: {}
+              # An amount is a string or an integer, and quantity() takes only the first. Rules run even where a pattern
+              # fails, so each keeps away from an exponent such as that of 1e999999999, which would hang the server.
+              x-kubernetes-validations:
+                - fieldPath: .deserved
+                  message: must name each resource of the guarantee, with at least that amount
+                  rule: >-
+                    !has(self.guarantee) || !has(self.guarantee.resource) || self.guarantee.resource.all(name,
+                      has(self.deserved) && name in self.deserved &&
+                      !(type(self.deserved[name]) == string && !self.deserved[name].matches('[eE].{5}')
+                        ? quantity(self.deserved[name]) : quantity('0').add(int(self.deserved[name])))
+                      .isLessThan(type(self.guarantee.resource[name]) == string &&
+                        !self.guarantee.resource[name].matches('[eE].{5}')
+                        ? quantity(self.guarantee.resource[name])
+                        : quantity('0').add(int(self.guarantee.resource[name]))))
+                - fieldPath: .deserved
+                  message: must not be more than the capability, in any resource
+                  rule: >-
+                    !has(self.deserved) || !has(self.capability) || self.deserved.all(name,
+                      !(name in self.capability) ||
+                      !(type(self.capability[name]) == string && !self.capability[name].matches('[eE].{5}')
+                        ? quantity(self.capability[name]) : quantity('0').add(int(self.capability[name])))
+                      .isLessThan(type(self.deserved[name]) == string && !self.deserved[name].matches('[eE].{5}')
+                        ? quantity(self.deserved[name]) : quantity('0').add(int(self.deserved[name]))))
               properties:
                 weight:
                   description: Under the proportion plugin, contested room is divided in the ratio of the weights.
@@ -46,23 +84,38 @@ spec:
                   default: 1
                 capability:
                   description: The most that the queue's pods may hold together. A resource left out has no limit.
-                  type: object
-                  additionalProperties: &quantity
-                    x-kubernetes-int-or-string: true
-                    anyOf: [{type: integer}, {type: string}]
-                    pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?$'
+                  <<: &amounts
+                    type: object
+                    # The API server takes a rule only if these two limits bound its cost.
+                    maxProperties: 256
+                    additionalProperties:
+                      <<: &quantity
+                        x-kubernetes-int-or-string: true
+                        anyOf: [{type: integer}, {type: string}]
+                        pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$'
+                      maxLength: 64
+                      x-kubernetes-validations:
+                        - rule: "type(self) == string ? !self.matches('^-[0.]*[1-9]') : self >= 0"
+                          message: must not be negative
+                    x-kubernetes-validations:
+                      - rule: >-
+                          self.all(name, type(self[name]) == int || self[name].matches('[eE].{5}') ||
+                            !(name == 'pods' || name.contains('/') && !name.contains('kubernetes.io/')) ||
+                            [quantity(self[name]).asApproximateFloat()].all(amount,
+                              amount > 1e12 || int(amount * 1000.0 + 0.5) % 1000 == 0))
+                        message: pods and devices, such as nvidia.com/gpu, are counted in whole numbers
                 deserved:
                   description: Under the capacity plugin, the queue's share. What it holds beyond this is borrowed.
-                  type: object
-                  additionalProperties: *quantity
+                  <<: *amounts
                 guarantee:
                   description: Room that other queues may not use, even while it is idle.
                   type: object
                   properties:
-                    resource: {type: object, additionalProperties: *quantity}
+                    resource: *amounts
                 reclaimable:
                   description: Whether other queues may take back what this one has borrowed. They may unless it is false.
                   type: boolean
+                  default: true
                 priority:
                   description: Queues with a higher one are served first.
                   type: integer

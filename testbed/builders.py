@@ -38,6 +38,11 @@ def queue(name="default", *, state="Open", annotations=None, meta=None, **spec):
     return manifest(SCHEDULING, "Queue", name, None, annotations, meta, spec=spec, status={"state": state})
 
 
+def unreadable_queue(name):
+    """The CRD lets a negative amount into the status alone."""
+    return queue(name) | {"status": {"allocated": {"cpu": "-1"}}}
+
+
 def group(name, min_member=1, *, namespace="default", phase="Pending", annotations=None, meta=None, **spec):
     meta = {"namespace": namespace} | (meta or {})
     spec = {"minMember": min_member, "queue": "default"} | spec

@@ -37,7 +37,7 @@ async def test_a_list_that_always_expires_is_an_error(connect, proxy, five_nodes
 
 
 async def test_an_object_that_makes_no_sense_harms_only_itself(connect, admin):
-    admin.create(builders.queue("bad", capability={"cpu": "-1"}), builders.queue("good"))
+    admin.create(builders.unreadable_queue("bad"), builders.queue("good"))
     async with connect() as client:
         bad, good = await kube.list_all(client, Queue)
     assert isinstance(good, Queue)

@@ -136,7 +136,8 @@ async def test_a_line_of_several_megabytes_arrives_whole(following, admin):
 
 async def test_an_object_that_makes_no_sense_does_not_break_the_stream(following, admin):
     async with following(Queue) as updates:
-        admin.create(builders.manifest(builders.SCHEDULING, "Queue", "q", spec={"capability": {"cpu": "-1"}}))
+        admin.create(builders.unreadable_queue("q"))
         admin.delete("Queue", "q")
+        assert told(await anext(updates)) == "changed q"
         assert isinstance((await anext(updates)).object, Unreadable)
         assert told(await anext(updates)) == "deleted Queue q"

@@ -1,4 +1,4 @@
-from testbed.builders import gang, group, node, pod, quantities, queue
+from testbed.builders import gang, group, node, pod, quantities, queue, unreadable_queue
 from testbed.proxy import ALWAYS, Answer, Delay
 from testbed.waiting import eventually
 from tests.service.harness import WRITES
@@ -49,7 +49,7 @@ def test_what_others_wrote_survives_and_what_they_overwrite_is_put_right(lahar, 
 
 def test_neither_a_quiet_cluster_nor_a_restart_is_written_to(lahar, admin, view, proxy):
     admin.create(node("a", gpu=8), *gang("fits", 2, gpu=1, memory="1500M"), *gang("waits", 2, gpu=7, cpu=1))
-    admin.create(group("odd", minResources={"cpu": "-1"}), queue("odd", capability={"cpu": "-1"}))
+    admin.create(group("odd", minResources={"cpu": "-1"}), unreadable_queue("odd"))
     first = lahar()
     for name, reason in [("fits", "Scheduled"), ("waits", "Unschedulable"), ("odd", "Unschedulable")]:
         view.wait_event(name, reason)
@@ -75,9 +75,8 @@ def test_neither_a_quiet_cluster_nor_a_restart_is_written_to(lahar, admin, view,
 
 
 def test_a_queue_or_group_that_makes_no_sense_says_so_and_harms_only_itself(lahar, admin, view):
-    admin.create(
-        node("a"), queue("bad", capability={"cpu": "-1"}), queue("greedy", guarantee={"resource": {"cpu": 999}})
-    )
+    greedy = queue("greedy", guarantee={"resource": {"cpu": 999}}, deserved={"cpu": 999})
+    admin.create(node("a"), unreadable_queue("bad"), greedy)
     admin.create(*gang("queued", 1, queue="bad", cpu=1), group("empty", minResources={"cpu": "-2"}))
     admin.create(*gang("odd", 1, cpu=1, group_fields={"minResources": {"cpu": "-3"}}), *gang("good", 1, cpu=1))
     lahar()

@@ -53,27 +53,26 @@ spec:
               default: {}
               # An amount is a string or an integer, and quantity() takes only the first. Rules run even where a pattern
               # fails, so each keeps away from an exponent such as that of 1e999999999, which would hang the server.
+              # `[x].all(name, ...)` names a value. Servers before 1.34 find these rules too costly without it.
               x-kubernetes-validations:
                 - fieldPath: .deserved
                   message: must name each resource of the guarantee, with at least that amount
                   rule: >-
                     !has(self.guarantee) || !has(self.guarantee.resource) || self.guarantee.resource.all(name,
                       has(self.deserved) && name in self.deserved &&
-                      !(type(self.deserved[name]) == string && !self.deserved[name].matches('[eE].{5}')
-                        ? quantity(self.deserved[name]) : quantity('0').add(int(self.deserved[name])))
-                      .isLessThan(type(self.guarantee.resource[name]) == string &&
-                        !self.guarantee.resource[name].matches('[eE].{5}')
-                        ? quantity(self.guarantee.resource[name])
-                        : quantity('0').add(int(self.guarantee.resource[name]))))
+                      [self.guarantee.resource[name]].all(low, [self.deserved[name]].all(high,
+                        !(type(high) == string && !high.matches('[eE].{5}') ? quantity(high) : quantity('0').add(int(high)))
+                        .isLessThan(
+                          type(low) == string && !low.matches('[eE].{5}') ? quantity(low) : quantity('0').add(int(low))))))
                 - fieldPath: .deserved
                   message: must not be more than the capability, in any resource
                   rule: >-
                     !has(self.deserved) || !has(self.capability) || self.deserved.all(name,
                       !(name in self.capability) ||
-                      !(type(self.capability[name]) == string && !self.capability[name].matches('[eE].{5}')
-                        ? quantity(self.capability[name]) : quantity('0').add(int(self.capability[name])))
-                      .isLessThan(type(self.deserved[name]) == string && !self.deserved[name].matches('[eE].{5}')
-                        ? quantity(self.deserved[name]) : quantity('0').add(int(self.deserved[name]))))
+                      [self.deserved[name]].all(low, [self.capability[name]].all(high,
+                        !(type(high) == string && !high.matches('[eE].{5}') ? quantity(high) : quantity('0').add(int(high)))
+                        .isLessThan(
+                          type(low) == string && !low.matches('[eE].{5}') ? quantity(low) : quantity('0').add(int(low))))))
               properties:
                 weight:
                   description: Under the proportion plugin, contested room is divided in the ratio of the weights.
@@ -94,16 +93,18 @@ spec:
                         anyOf: [{type: integer}, {type: string}]
                         pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$'
                       maxLength: 64
-                      x-kubernetes-validations:
-                        - rule: "type(self) == string ? !self.matches('^-[0.]*[1-9]') : self >= 0"
-                          message: must not be negative
                     x-kubernetes-validations:
-                      - rule: >-
-                          self.all(name, type(self[name]) == int || self[name].matches('[eE].{5}') ||
+                      - message: an amount must not be negative
+                        rule: >-
+                          self.all(name, [self[name]].all(amount,
+                            type(amount) == string ? !amount.matches('^-[0.]*[1-9]') : amount >= 0))
+                      - message: pods and devices, such as nvidia.com/gpu, are counted in whole numbers
+                        rule: >-
+                          self.all(name, [self[name]].all(amount,
                             !(name == 'pods' || name.contains('/') && !name.contains('kubernetes.io/')) ||
-                            [quantity(self[name]).asApproximateFloat()].all(amount,
-                              amount > 1e12 || int(amount * 1000.0 + 0.5) % 1000 == 0))
-                        message: pods and devices, such as nvidia.com/gpu, are counted in whole numbers
+                            type(amount) == int || amount.matches('[eE].{5}') ||
+                            [quantity(amount).asApproximateFloat()].all(number,
+                              number > 1e12 || int(number * 1000.0 + 0.5) % 1000 == 0)))
                 deserved:
                   description: Under the capacity plugin, the queue's share. What it holds beyond this is borrowed.
                   <<: *amounts

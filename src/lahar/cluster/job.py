@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from lahar import objects
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod
-from lahar.cluster.queue import Queue
+from lahar.cluster.queue import GuestList, Queue
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.resources import Resources, Tally
@@ -55,6 +55,14 @@ class Job:
         """None if its PodGroup does not say."""
         stated = self.group.metadata.setting(PREEMPTABLE_KEY) if self.group else None
         return None if stated is None else is_true(stated)
+
+    @property
+    def barred_by(self) -> GuestList | None:
+        """The list, of its queue or one above, that leaves its namespace out."""
+        for guests in self.queue.guest_lists if self.queue else ():
+            if self.namespace not in guests.namespaces:
+                return guests
+        return None
 
     @property
     def phase(self) -> Phase:

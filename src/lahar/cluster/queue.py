@@ -3,15 +3,20 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from lahar import objects
 from lahar.objects.quantity import CPU, MEMORY, UNLIMITED
 from lahar.objects.resources import NOTHING, Resources, Tally
-from lahar.objects.volcano import ROOT_QUEUE, QueueSpec
+from lahar.objects.volcano import ROOT_QUEUE, QueueSpec, allowed_namespaces
 
 if TYPE_CHECKING:
     from lahar.cluster.job import Job
+
+
+class GuestList(NamedTuple):
+    queue: str
+    namespaces: frozenset[str]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -34,6 +39,9 @@ class Queue:
     annotations: Mapping[str, str] = field(default_factory=dict)
     ancestors: tuple["Queue", ...] = ()
     """Nearest first, up to the root, a missing parent or a loop."""
+    guest_list: GuestList | None = None
+    guest_lists: tuple[GuestList, ...] = ()
+    """Its own and its ancestors'. A job's namespace must be on each."""
     below: Tally = field(default_factory=Tally)
     """What its descendants are allocated."""
     placed: Counter[int] = field(default_factory=Counter)
@@ -61,6 +69,8 @@ class Queue:
     def read(self, queue: objects.Queue) -> None:
         self.exists, self.problem, self.annotations = True, None, queue.metadata.annotations
         self.created, self.state, self.spec = queue.metadata.created, queue.status.state or "Open", queue.spec
+        namespaces = allowed_namespaces(queue.metadata)
+        self.guest_list = None if namespaces is None else GuestList(self.name, namespaces)
         # To Volcano a zero forbids a device, but for CPU and memory it is the same as no entry.
         self.capability = Resources(
             (name, amount)
@@ -71,13 +81,15 @@ class Queue:
     def clear(self, problem: str | None = None) -> None:
         self.exists, self.problem, self.annotations = problem is not None, problem, {}
         self.created, self.state, self.spec, self.capability = 0, "Open", QueueSpec(), NOTHING
+        self.guest_list = None
 
     def __repr__(self) -> str:
         return f"<Queue {self.name}>"
 
 
-def link_queues(queues: Mapping[str, Queue]) -> None:
-    """Sets every queue's `ancestors` and `below`."""
+def link_queues(queues: Mapping[str, Queue]) -> list[Queue]:
+    """Sets every queue's `ancestors`, `below` and `guest_lists`. Returns the queues whose lists have changed."""
+    changed = []
     for queue in queues.values():
         queue.below.clear()
     for queue in queues.values():
@@ -88,3 +100,7 @@ def link_queues(queues: Mapping[str, Queue]) -> None:
             path.append(parent)
             parent.below.add(queue.allocated)
         queue.ancestors = tuple(path[1:])
+        if (lists := tuple(each.guest_list for each in path if each.guest_list)) != queue.guest_lists:
+            queue.guest_lists = lists
+            changed.append(queue)
+    return changed

@@ -1,8 +1,9 @@
 """Volcano's PodGroup and Queue, and the annotations that tie pods to them."""
 
+import re
 from enum import StrEnum
 
-from lahar.objects.meta import Api, Condition, Count, Int32, Object, Struct
+from lahar.objects.meta import Api, Condition, Count, Int32, Metadata, Object, Struct
 from lahar.objects.resources import NOTHING, Resources
 
 GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
@@ -10,6 +11,8 @@ ROLE_KEY = "volcano.sh/task-spec"
 PREEMPTABLE_KEY = "volcano.sh/preemptable"
 EVICTING_ANNOTATION = "lahar.sh/evicting-pods-created-by"
 """On a PodGroup while it goes whole, so that a restart can finish: the Unix time of its youngest victim's creation."""
+NAMESPACES_ANNOTATION = "lahar.sh/namespaces"
+"""On a Queue: the only namespaces whose jobs may use it, or any queue below it."""
 DEFAULT_QUEUE = "default"
 ROOT_QUEUE = "root"
 SCHEDULER_NAME = "volcano"
@@ -20,6 +23,13 @@ _API_VERSION = "scheduling.volcano.sh/v1beta1"
 def is_true(setting: str) -> bool:
     """As Go reads a boolean. What is none counts as false."""
     return setting in ("1", "t", "T", "true", "True", "TRUE")
+
+
+def allowed_namespaces(queue: Metadata) -> frozenset[str] | None:
+    """None if it lets in all. A slip in the list can only keep a namespace out."""
+    text = re.sub(r"#.*", "", queue.annotations.get(NAMESPACES_ANNOTATION, "*"))
+    names = frozenset(re.findall(r"""[^\s,;"'\[\]]+""", text)) - {"-"}
+    return None if names == {"*"} else names
 
 
 class Phase(StrEnum):

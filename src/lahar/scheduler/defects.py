@@ -3,7 +3,7 @@
 from lahar.cluster import Job, Reason
 from lahar.cluster.reason import Unsupported
 from lahar.scheduler.need import Lineup
-from lahar.scheduler.reasons import Invalid, Missing, PodsBlocked
+from lahar.scheduler.reasons import Invalid, Missing, NamespaceNotAllowed, PodsBlocked
 
 
 def defect_of(job: Job) -> Reason | None:
@@ -15,6 +15,8 @@ def defect_of(job: Job) -> Reason | None:
         return Invalid("Queue", job.queue.name, job.queue.problem)
     if not job.queue.exists:
         return Missing("Queue", job.queue.name)
+    if guests := job.barred_by:
+        return NamespaceNotAllowed(job.namespace, guests.queue, guests.namespaces)
     topology = job.spec.network_topology
     if (
         topology

@@ -1,10 +1,16 @@
 """The reasons that the scheduler itself gives. Plugins define their own."""
 
+import re
+from heapq import nsmallest
 from typing import NamedTuple
 
 from lahar.cluster.reason import Reason, counted
 from lahar.objects.quantity import describe_amount
 from lahar.objects.resources import Resources
+from lahar.objects.volcano import NAMESPACES_ANNOTATION
+
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_MOST_NAMED = 5
 
 
 class Obstacle(NamedTuple):
@@ -126,6 +132,23 @@ class Invalid(Reason, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name} cannot be read: {self.problem}"
+
+
+class NamespaceNotAllowed(Reason, frozen=True):
+    code = "NamespaceNotAllowed"
+
+    namespace: str
+    queue: str
+    allowed: frozenset[str]
+
+    def __str__(self) -> str:
+        names = nsmallest(_MOST_NAMED, self.allowed)
+        listed = ", ".join(name if _NAMESPACE.fullmatch(name) else f"{name!r:.70} (not a name)" for name in names)
+        more = f" and {len(self.allowed) - len(names):,} more" if len(self.allowed) > len(names) else ""
+        return (
+            f"namespace {self.namespace} may not use queue {self.queue}, "
+            f"whose {NAMESPACES_ANNOTATION} lists {listed or 'none'}{more}"
+        )
 
 
 class NotTried(Reason, frozen=True):

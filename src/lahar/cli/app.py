@@ -11,7 +11,7 @@ from lahar.cli.plan import plan
 from lahar.cli.preflight import preflight
 from lahar.cli.run import run
 from lahar.cli.terminal import BAD_INPUT, tell
-from lahar.crds import crd_text
+from lahar.crds import crd_text, policy_text
 from lahar.manifests import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
@@ -25,9 +25,11 @@ config.command()(check)
 
 
 @app.command()
-def crds() -> None:
-    """Print the PodGroup and Queue CRDs, for a cluster that does not have Volcano's."""
-    sys.stdout.write(crd_text())
+def crds(
+    policy: Annotated[bool, typer.Option("--policy", help="Add a policy for the rules that no CRD can hold.")] = False,
+) -> None:
+    """Print the PodGroup, Queue and Command CRDs, for a cluster that does not have Volcano's."""
+    sys.stdout.write(f"{crd_text()}---\n{policy_text()}" if policy else crd_text())
 
 
 def _print_version(asked: bool) -> None:

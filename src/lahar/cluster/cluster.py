@@ -13,7 +13,7 @@ from lahar.cluster.reason import BindFailed
 from lahar.objects.load import Load
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 
-_usability = attrgetter("exists", "problem", "annotations")
+_usability = attrgetter("exists", "problem")
 _settings = attrgetter("exists", "problem", "spec", "state", "created", "annotations")
 
 
@@ -108,7 +108,8 @@ class Cluster(Books):
         """Lets time pass: what failed may be tried again, and overdue deletions stop counting as room."""
         self._pod_events.advance(now, stuck_after)
         if not self._queues_are_linked:
-            link_queues(self.queues)
+            for queue in link_queues(self.queues):
+                self.changed_jobs.update(queue.jobs)
             self._queues_are_linked = True
 
     @property

@@ -126,6 +126,8 @@ def _line(job: Job) -> _Line | None:
     if not job.min_resources or job.queue is None:
         return None
     placed, gated = Resources(job.allocated), NOTHING
+    if job.barred_by:
+        return _Line(job.queue.name, job.min_resources.at_most(placed), NOTHING)
     for pod in job.pods if job.count(State.PENDING, State.PROMISED) else ():
         if pod.state is State.PROMISED:
             placed = placed.beyond(pod.shape.request)

@@ -81,8 +81,11 @@ def test_config_check_exits_0_only_without_warnings(plugin, status):
     assert "no job can displace another" in done.stdout
 
 
-def test_crds_prints_both_kinds():
-    assert {each["spec"]["names"]["kind"] for each in yaml.safe_load_all(lahar("crds").stdout)} == {"PodGroup", "Queue"}
+def test_crds_prints_each_kind_and_on_request_the_policy():
+    crds, with_policy = (list(yaml.safe_load_all(lahar("crds", *flag).stdout)) for flag in ((), ("--policy",)))
+    assert [each["spec"]["names"]["kind"] for each in crds] == ["PodGroup", "Queue", "Command"]
+    added = [each["kind"] for each in with_policy if each not in crds]
+    assert added == ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"]
 
 
 def test_planning_files_does_not_import_the_api_client():

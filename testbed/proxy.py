@@ -88,16 +88,19 @@ class Proxy:
 
     def wait_until_answered(self, pattern: str) -> None:
         """Returns when no request that matches is under way."""
-        eventually(lambda: not any(re.search(pattern, request) for request in self._answering.copy().values()))
+        eventually(lambda: not self._connections(pattern))
 
-    def drop_watches(self) -> None:
-        """Breaks every connection on which a request is under way."""
-        for connection in self._answering.copy():
+    def drop_watches(self, pattern: str = "") -> None:
+        """Breaks every connection on which a request that matches is under way."""
+        for connection in self._connections(pattern):
             self._loop.call_soon_threadsafe(connection.abort)
 
-    def silence_watches(self) -> None:
+    def silence_watches(self, pattern: str = "") -> None:
         """Those connections stay open, and never carry another byte."""
-        self._silenced.update(self._answering.copy())
+        self._silenced.update(self._connections(pattern))
+
+    def _connections(self, pattern: str) -> list[asyncio.Transport]:
+        return [connection for connection, request in self._answering.copy().items() if re.search(pattern, request)]
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         connection = request.transport

@@ -52,9 +52,9 @@ def token(account):
 def lahar(control_plane, proxy, token, tmp_path, spawn):
     """Starts `lahar run` under the chart's service account, behind the proxy."""
 
-    def lahar(*arguments, token=token):
+    def lahar(*arguments, token=token, **environment):
         kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", user={"token": token})
         usual = (f"--kubeconfig={kubeconfig}", f"--master={proxy.url}", "--controllers=none", "--leader-elect=false")
-        return spawn(*LAHAR, "run", *usual, *arguments)
+        return spawn(*LAHAR, "run", *usual, *arguments, **environment)
 
     return lahar

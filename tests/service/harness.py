@@ -41,10 +41,19 @@ class Process:
         eventually(lambda: self._process.poll() is not None or text in self.log, f"{text!r} in the log")
         assert text in self.log
 
-    def metric(self, name, **labels):
-        """Needs `--enable-metrics`. A count that has not begun is 0."""
+    def forget_log(self):
+        """For a test that means to leave a traceback in it."""
+        self.kill()
+        self._log.write_text("")
+
+    def page(self):
+        """Needs `--enable-metrics`."""
         self.wait_for("/metrics")
-        page = urllib3.request("GET", re.search(r"serving (\S+)", self.log)[1]).data.decode()
+        return urllib3.request("GET", re.search(r"serving (\S+/metrics)", self.log)[1]).data.decode()
+
+    def metric(self, name, **labels):
+        """A count that has not begun is 0."""
+        page = self.page()
         samples = (sample for family in text_string_to_metric_families(page) for sample in family.samples)
         return sum(
             sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items()

@@ -5,6 +5,7 @@ import pytest
 
 from lahar.manifests import InputError
 from lahar.service import ConfigurationSource
+from lahar.service.configuration import Reading
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +17,7 @@ def source_of(file):
     def read():
         if not file.exists() or (text := file.read_text()) == "bad":
             raise InputError("no good")
-        return text
+        return Reading(text, text)
 
     return ConfigurationSource(file, read)
 
@@ -34,19 +35,20 @@ async def test_the_swap_of_a_config_map_s_link_is_a_change(tmp_path):
     (tmp_path / "conf").symlink_to("..data/conf")
     source = source_of(tmp_path / "conf")
     mount(tmp_path, "..second", "new")
-    assert await anext(source.changes(pytest.fail)) == "new"
+    assert await anext(source.changes()) == "new"
 
 
 @pytest.mark.parametrize("spoil", [lambda file: file.write_text("bad"), os.remove], ids=["bad", "missing"])
 async def test_a_spoilt_file_fails_once_and_leaves_the_last_good_one(tmp_path, spoil):
     (file := tmp_path / "conf").write_text("good")
-    source, in_force = source_of(file), []
-
-    def on_failure():
-        in_force.append(source.current)
-        asyncio.get_running_loop().call_later(0.05, (tmp_path / "next").rename, file)
-
-    (tmp_path / "next").write_text("better")
+    source = source_of(file)
+    change = asyncio.ensure_future(anext(source.changes()))
     spoil(file)
-    assert await anext(source.changes(on_failure)) == "better"
-    assert in_force == ["good"]
+    while not source.is_stale:
+        await asyncio.sleep(0.001)
+    await asyncio.sleep(0.05)
+    assert source.current.configuration == "good"
+    (tmp_path / "next").write_text("better")
+    (tmp_path / "next").rename(file)
+    assert await change == "better"
+    assert (source.refusals, source.is_stale) == (1, False)

@@ -20,14 +20,14 @@ from kubernetes.config import incluster_config
 from lahar.cli import main
 
 incluster_config.SERVICE_TOKEN_FILENAME, incluster_config.SERVICE_CERT_FILENAME = sys.argv[1:]
-sys.argv[1:] = ["run"]
+sys.argv[1:] = ["run", "--leader-elect=false", "--controllers=none"]
 main()
 """
 
 
 def refusal(process):
     assert process.exit_status() == 2
-    [line] = (line for line in process.log.splitlines() if not line.startswith("warning: "))
+    [line] = (line for line in process.log.splitlines() if not re.match(r"\S+ (INFO|WARNING) ", line))
     return line
 
 

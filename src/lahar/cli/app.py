@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from lahar.cli.config import check
+from lahar.cli.go_flags import GoCommand
+from lahar.cli.options import Version
 from lahar.cli.plan import plan
 from lahar.cli.preflight import preflight
 from lahar.cli.run import run
@@ -18,7 +20,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 config = typer.Typer(no_args_is_help=True, help="Work with a scheduler configuration.")
 
 app.command()(plan)
-app.command()(run)
+app.command(cls=GoCommand)(run)
 app.command()(preflight)
 app.add_typer(config, name="config")
 config.command()(check)
@@ -32,18 +34,8 @@ def crds(
     sys.stdout.write(f"{crd_text()}---\n{policy_text()}" if policy else crd_text())
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"lahar {version('lahar')}")
-        raise typer.Exit
-
-
 @app.callback()
-def lahar(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
+def lahar(version: Version = False) -> None:
     """A batch scheduler for Kubernetes that reads Volcano's objects and configuration."""
 
 

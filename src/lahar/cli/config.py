@@ -1,5 +1,6 @@
 """`lahar config check`, and the loading of a configuration for every command."""
 
+from collections.abc import Callable, Iterable
 from typing import Annotated
 
 import typer
@@ -22,8 +23,8 @@ def check(file: Annotated[str, typer.Argument(help="The configuration, bare or i
         raise typer.Exit(1)
 
 
-def load(document: Document | None) -> Loaded:
-    """Prints the warnings. No document means Volcano's built-in configuration."""
+def load(document: Document | None, warn: Callable[[Iterable[str]], None] = warn) -> Loaded:
+    """No document means Volcano's built-in configuration."""
     if document is None:
         return load_configuration(DEFAULT, BUILT_IN)
     try:

@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from lahar.manifests import InputError
 
 Kubeconfig = Annotated[
     Path | None, typer.Option(help="Else `$KUBECONFIG`, the pod's service account, or `~/.kube/config`.")
@@ -12,3 +15,29 @@ SchedulerNames = Annotated[
     list[str], typer.Option("--scheduler-name", help="The `schedulerName` of the pods to place. Repeatable.")
 ]
 DefaultQueue = Annotated[str, typer.Option(help="The queue of PodGroups that name none.")]
+NodeSelector = Annotated[
+    list[str],
+    typer.Option(metavar="KEY:VALUE", help="Use only nodes with one of these labels. Repeatable.", show_default=False),
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"lahar {version('lahar')}")
+        raise typer.Exit
+
+
+Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")]
+
+
+def node_labels(selectors: Iterable[str]) -> set[tuple[str, str]]:
+    """Volcano skips an item that it cannot read, and may then use every node. That is too dear a typing error."""
+    labels = set()
+    for item in filter(str.strip, ",".join(selectors).split(",")):
+        key, _, value = map(str.strip, item.partition(":"))
+        if not (key and value):
+            raise InputError(f"--node-selector: write key:value, with a colon, not {item!r}")
+        labels.add((key, value))
+    return labels

@@ -12,7 +12,7 @@ import typer
 
 from lahar import manifests
 from lahar.cli.config import load
-from lahar.cli.options import DefaultQueue, Kubeconfig, SchedulerNames
+from lahar.cli.options import DefaultQueue, Kubeconfig, NodeSelector, SchedulerNames, node_labels
 from lahar.cli.terminal import warn
 from lahar.cluster import Cluster
 from lahar.cluster.reason import counted
@@ -52,6 +52,7 @@ def plan(
     kubeconfig: Kubeconfig = None,
     scheduler_names: SchedulerNames = [SCHEDULER_NAME],
     default_queue: DefaultQueue = DEFAULT_QUEUE,
+    node_selector: NodeSelector = [],
 ) -> None:
     """Show what one scheduling cycle would do, and change nothing."""
     if not (files or cluster):
@@ -64,17 +65,19 @@ def plan(
     given = manifests.read(files)
     configuration = load(manifests.read_configuration(config) if config else given.configuration()).configuration
     live, loads = _snapshot(kubeconfig, configuration.metrics) if cluster else ([], {})
-    state = Cluster(scheduler_names, default_queue)
+    state = Cluster(scheduler_names, default_queue, node_labels(node_selector))
     state.report_loads(loads)
     for item in manifests.complete(given, live, scheduler_names=scheduler_names, default_queue=default_queue):
         state.apply(item)
     warn(given.warnings)
 
     loaded = time.perf_counter()
-    decided = Plan.of(Scheduler(configuration, zone=None).cycle(state, time.time() if now is None else now))
+    failures: dict[str, None] = {}
+    scheduler = Scheduler(configuration, zone=None, on_plugin_failure=lambda why, _: failures.setdefault(str(why)))
+    decided = Plan.of(scheduler.cycle(state, time.time() if now is None else now))
     seconds = {"load": loaded - started, "cycle": time.perf_counter() - loaded}
 
-    warn(decided.warnings)
+    warn([*failures, *decided.warnings])
     if output is Output.JSON:
         sys.stdout.buffer.write(plan_as_json(decided, seconds))
     else:

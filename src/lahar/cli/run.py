@@ -1,80 +1,188 @@
-"""`lahar run`."""
+"""`lahar run`. Its flags are vc-scheduler's, with the same defaults, and a few of its own."""
 
+import json
 import logging
+import os
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from lahar.cli.config import load
-from lahar.cli.options import DefaultQueue, Kubeconfig, SchedulerNames
+from lahar.cli.go_flags import NOTES
+from lahar.cli.options import DefaultQueue, Kubeconfig, NodeSelector, SchedulerNames, Version, node_labels
 from lahar.cluster import Cluster
 from lahar.manifests import InputError, read_configuration
+from lahar.objects import KINDS, Metadata, PriorityClass
+from lahar.objects.duration import Period
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
-from lahar.report.text import printable
-from lahar.scheduler import Configuration
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from lahar.service.configuration import Reading
+    from lahar.service.settings import Controller
+
+log = logging.getLogger(__name__)
+
+LEAD_LOST = 1
+
+_API, _ELECTION, _WATCHING = "The API server", "Leader election", "Metrics, health and logs"
+
+
+def _option(panel: str | None, meaning: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=meaning, metavar=metavar, rich_help_panel=panel, **more)
 
 
 def run(
-    kubeconfig: Kubeconfig = None,
-    master: Annotated[str | None, typer.Option(metavar="URL", help="The API server, if not the kubeconfig's.")] = None,
+    context: typer.Context,
     scheduler_conf: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The configuration, reloaded live. Else Volcano's default.")
+        str | None, _option(None, "The configuration, reloaded live. Else Volcano's default.", "FILE")
     ] = None,
+    disable_default_scheduler_config: Annotated[bool, _option(None, "Refuse to run without one.")] = False,
+    lenient_config: Annotated[bool, _option(None, "Accept a configuration that looks mistyped.")] = False,
+    dry_run: Annotated[bool, _option(None, "Write nothing, and log where the acting scheduler differs.")] = False,
     scheduler_names: SchedulerNames = [SCHEDULER_NAME],
+    node_selector: NodeSelector = [],
     default_queue: DefaultQueue = DEFAULT_QUEUE,
-    lenient_config: Annotated[
-        bool, typer.Option("--lenient-config", help="Accept a configuration that looks mistyped.")
-    ] = False,
-    enable_metrics: Annotated[bool, typer.Option("--enable-metrics", help="Serve `/metrics`.")] = False,
-    listen_address: Annotated[str, typer.Option(metavar="[HOST]:PORT", help="Where to serve them.")] = ":8080",
-    leader_elect: str = "true",
-    controllers: str = "podgroup,queue",
+    priority_class: Annotated[bool, _option(None, "Give jobs the priority of their class.")] = True,
+    controllers: Annotated[str, _option(None, "The controllers to run, or `none`.", "NAMES")] = "podgroup,queue",
+    kubeconfig: Kubeconfig = None,
+    master: Annotated[str | None, _option(_API, "The API server, if not the kubeconfig's.", "URL")] = None,
+    kube_api_qps: Annotated[float, _option(_API, "The most requests a second. 0 or less is no limit.")] = 2000,
+    kube_api_burst: Annotated[int, _option(_API, "How many may go at once before that holds.", min=0)] = 2000,
+    leader_elect: Annotated[bool, _option(_ELECTION, "Schedule only while holding a Lease.")] = True,
+    leader_elect_resource_name: Annotated[str, _option(_ELECTION, "The Lease.", "NAME")] = "volcano",
+    leader_elect_resource_namespace: Annotated[str, _option(_ELECTION, "Its namespace.", "NAME")] = "volcano-system",
+    lock_object_namespace: Annotated[str | None, typer.Option(hidden=True)] = None,
+    leader_elect_resource_lock: Annotated[Literal["leases"], typer.Option(hidden=True)] = "leases",
+    leader_elect_lease_duration: Annotated[str, _option(_ELECTION, "A standby waits this long.", "TIME")] = "15s",
+    leader_elect_renew_deadline: Annotated[
+        str, _option(_ELECTION, "A leader that cannot renew stops.", "TIME")
+    ] = "10s",
+    leader_elect_retry_period: Annotated[str, _option(_ELECTION, "Between attempts.", "TIME")] = "2s",
+    enable_metrics: Annotated[bool, _option(_WATCHING, "Serve `/metrics`.")] = False,
+    listen_address: Annotated[str, _option(_WATCHING, "Where to serve them.", "[HOST]:PORT")] = ":8080",
+    enable_healthz: Annotated[bool, _option(_WATCHING, "Serve `/healthz` and `/readyz`.")] = False,
+    healthz_address: Annotated[str, _option(_WATCHING, "Where to serve them.", "[HOST]:PORT")] = ":11251",
+    healthz_timeout: Annotated[str, _option(_WATCHING, "A loop this slow counts as stuck.", "TIME")] = "2m",
+    tls_cert_file: Annotated[Path | None, _option(_WATCHING, "Serve those two over TLS.", "FILE")] = None,
+    tls_private_key_file: Annotated[Path | None, _option(_WATCHING, "The certificate's key.", "FILE")] = None,
+    log_format: Annotated[Literal["text", "json"], _option(_WATCHING, "Of each line of the log.")] = "text",
+    verbosity: Annotated[int, _option(_WATCHING, "4 adds reasons and cycles, 6 requests.", "N", "--v", "-v")] = 0,
+    cache_dumper: Annotated[bool, _option(_WATCHING, "Dump the state on SIGUSR1, for `lahar plan`.")] = True,
+    cache_dump_dir: Annotated[Path, _option(_WATCHING, "Where to.", "FOLDER")] = Path("/tmp"),
+    version: Version = False,
 ) -> None:
-    """Schedule a live cluster, until SIGTERM or Ctrl-C."""
+    """Schedule a live cluster, until SIGTERM or Ctrl-C.
+
+    It takes all of vc-scheduler's flags, as in `--leader-elect=false`. Those not listed here have no effect.
+    """
     # These take longer to import than the other commands take to run.
     import asyncio
 
     from lahar.kube import KubeError
-    from lahar.runtime.endpoint import Address, ListenError
+    from lahar.kube.election import LeadLostError, Terms
+    from lahar.runtime.address import Address, ListenError
+    from lahar.runtime.logs import Format, log_to_standard_error
     from lahar.service import ConfigurationSource, serve
-    from lahar.service.settings import Controller, Settings
+    from lahar.service.settings import Endpoints, Settings
 
-    file = Path(scheduler_conf) if scheduler_conf else None
-    source = ConfigurationSource(file, partial(_read, scheduler_conf, is_lenient=lenient_config))
-    cluster = Cluster(scheduler_names, default_queue)
-    _log_to_standard_error()
+    if disable_default_scheduler_config and not scheduler_conf:
+        raise InputError("--disable-default-scheduler-config needs --scheduler-conf")
+    if os.environ.get("MULTI_SCHEDULER_ENABLE") == "true" and not (leader_elect or dry_run):
+        raise InputError("MULTI_SCHEDULER_ENABLE is set, but replicas cannot share the work: pass --leader-elect=true")
+    terms = Terms(
+        lease=Metadata(leader_elect_resource_name, lock_object_namespace or leader_elect_resource_namespace),
+        duration=_seconds("--leader-elect-lease-duration", leader_elect_lease_duration),
+        renew_deadline=_seconds("--leader-elect-renew-deadline", leader_elect_renew_deadline),
+        retry_period=_seconds("--leader-elect-retry-period", leader_elect_retry_period),
+    )
+    if leader_elect and not (terms.lease.name and terms.lease.namespace):
+        raise InputError("the Lease needs a name and a namespace")
+    if leader_elect and not terms.duration > terms.renew_deadline > terms.retry_period:
+        raise InputError("the lease duration must be longer than the renew deadline, and that than the retry period")
+    cluster = Cluster(scheduler_names, default_queue, node_labels(node_selector))
+    log_to_standard_error(Format(log_format), verbosity)
     try:
-        address = Address.parse(listen_address) if enable_metrics else None
         settings = Settings(
             kubeconfig=kubeconfig,
-            master=master,
+            master=master or None,
+            request_rate=kube_api_qps if kube_api_qps > 0 else float("inf"),
+            request_burst=kube_api_burst,
+            kinds=tuple(kind for kind in KINDS if priority_class or kind is not PriorityClass),
             scheduler_names=frozenset(scheduler_names),
             default_queue=default_queue,
-            controllers=frozenset(Controller(name) for name in controllers.split(",") if name != "none"),
-            metrics_address=address,
+            controllers=_controllers(controllers),
+            election=terms if leader_elect else None,
+            is_dry_run=dry_run,
+            endpoints=Endpoints(
+                metrics=Address.parse(listen_address) if enable_metrics else None,
+                health=Address.parse(healthz_address) if enable_healthz else None,
+                health_tls=_tls(tls_cert_file, tls_private_key_file),
+                health_timeout=_seconds("--healthz-timeout", healthz_timeout),
+                log_socket_folder=Path(os.environ.get("DEBUG_SOCKET_DIR") or "/tmp/klog-socks"),
+                verbosity=verbosity,
+                dump_folder=cache_dump_dir if cache_dumper else None,
+            ),
         )
+        file = Path(scheduler_conf) if scheduler_conf else None
+        source = ConfigurationSource(file, partial(_read, scheduler_conf or None, is_lenient=lenient_config))
+        for note in context.meta[NOTES]:
+            log.info("%s", note)
         asyncio.run(serve(source, cluster, settings))
     except (KubeError, ListenError) as error:
         raise InputError(str(error)) from error
+    except LeadLostError as error:
+        log.error("no longer leading: %s", error)
+        raise typer.Exit(LEAD_LOST) from error
 
 
-def _read(file: str | None, *, is_lenient: bool) -> Configuration:
-    loaded = load(None if file is None else read_configuration(file))
+def _read(file: str | None, *, is_lenient: bool) -> "Reading":
+    from lahar.service.configuration import Reading
+
+    document = None if file is None else read_configuration(file)
+    loaded = load(document, warn=_log_warnings)
     if loaded.hazards and not is_lenient:
         raise InputError(
             f"{file}: this could bind gangs in part, so correct it or pass --lenient-config: {loaded.hazards[0]}"
         )
-    return loaded.configuration
+    return Reading(loaded.configuration, document and json.dumps(document.content, default=str, skipkeys=True))
 
 
-class _OneLine(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
-        return printable(super().formatMessage(record))
+def _log_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        log.warning("%s", warning)
 
 
-def _log_to_standard_error() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
+def _seconds(flag: str, text: str) -> float:
+    try:
+        return Period.parse(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from error
+
+
+def _controllers(text: str) -> frozenset["Controller"]:
+    from lahar.service.settings import Controller
+
+    names = {name.strip().lower() for name in text.split(",")} - {""}
+    if names != {"none"} and (unknown := names - set(Controller)):
+        raise InputError(f"--controllers: there is no {min(unknown)!r}; name {', '.join(Controller)}, or `none` alone")
+    return frozenset(controller for controller in Controller if controller in names)
+
+
+def _tls(certificate: Path | None, key: Path | None) -> "SSLContext | None":
+    import ssl
+
+    if not (certificate or key):
+        return None
+    if not (certificate and key):
+        raise InputError("--tls-cert-file and --tls-private-key-file go together")
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        tls.load_cert_chain(certificate, key)
+    except OSError as error:
+        raise InputError(f"cannot use the certificate {certificate} with the key {key}: {error}") from error
+    return tls

@@ -1,5 +1,6 @@
 """What a producer asks of the eviction queue."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -34,6 +35,8 @@ class Request(NamedTuple):
     whole_job: WholeJob | None = None
     is_doubtful: bool = False
     """It could not be evicted before, so none of its unit goes unless it can now."""
+    facts: Mapping[str, object] = {}
+    """For the log."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -13,6 +13,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from lahar.kube.brakes import Fence, FencedBody, Throttle
 from lahar.kube.credentials import Credentials, load_credentials
 from lahar.kube.errors import KubeError, NoAnswerError, one_line, read_refusal
 from lahar.kube.login import Login, log_in
@@ -25,6 +26,9 @@ T = TypeVar("T")
 MOST_IN_FLIGHT = 64
 """Requests beyond these wait their turn. Watches do not count, so a backlog of writes cannot hold them up."""
 
+REQUEST_LEVEL = logging.DEBUG - 5
+"""Each request is logged at this level."""
+
 _JSON = "application/json"
 _USUAL_PATIENCE = Patience()
 
@@ -32,11 +36,17 @@ _USUAL_PATIENCE = Patience()
 class Client:
     def __init__(self, http: aiohttp.ClientSession, login: Login, patience: Patience) -> None:
         self.patience = patience
+        self.fence = Fence()
+        self.throttle = Throttle()
         self._http = http
         self._login = login
         self._slots = asyncio.Semaphore(MOST_IN_FLIGHT)
         self._request_timeout = self._timeout(silence=patience.answer_timeout)
         self._watch_timeout = self._timeout(silence=patience.watch_length * 1.5)
+
+    def unhindered(self) -> "Client":
+        """One with the same credentials, that neither waits behind this one nor has its fence or its throttle."""
+        return Client(self._http, self._login, self.patience)
 
     async def request(self, method: str, path: str, document: object = None, content_type: str = _JSON) -> bytes:
         """The answer's body. A write whose answer was lost is sent again, and so may conflict with itself."""
@@ -46,6 +56,9 @@ class Client:
         """For a caller who may change its mind between attempts."""
         body = None if document is None else msgspec.json.encode(document)
         async with self._slots:
+            await self.throttle.wait()
+            if method != "GET":
+                self.fence.check()
             with self._unbroken():
                 async with await self._open(method, path, self._request_timeout, body, content_type) as answer:
                     return await answer.read()
@@ -93,7 +106,7 @@ class Client:
             return await self._http.request(
                 method,
                 URL(credentials.server + path, encoded=True),
-                data=body,
+                data=body and FencedBody(body, self.fence),
                 headers=headers,
                 timeout=timeout,
                 allow_redirects=False,
@@ -107,6 +120,7 @@ class Client:
         if answer.status == HTTPStatus.UNAUTHORIZED:
             answer.release()
             answer = await send(await self._login.replace(credentials))
+        log.log(REQUEST_LEVEL, "%s %s: %d", method, path, answer.status)
         if answer.status < HTTPStatus.MULTIPLE_CHOICES and answer.headers.get("Content-Type", "").startswith(_JSON):
             return answer
         async with answer:

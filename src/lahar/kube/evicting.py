@@ -6,19 +6,29 @@ from lahar.kube.client import Client
 from lahar.kube.paths import object_path
 from lahar.kube.verbs import PatchType, get
 from lahar.objects import Metadata, Object, Pod
+from lahar.objects.meta import find_condition
+
+_DISRUPTION_TARGET = "DisruptionTarget"
+_PREEMPTION = "PreemptionByScheduler"
 
 
 async def announce_preemption(client: Client, pod: Metadata, message: str) -> None:
     """Sets `DisruptionTarget`, by which a controller tells a preemption from a failure. A delete alone does not."""
     condition = {
-        "type": "DisruptionTarget",
+        "type": _DISRUPTION_TARGET,
         "status": "True",
-        "reason": "PreemptionByScheduler",
+        "reason": _PREEMPTION,
         "message": message,
         "lastTransitionTime": datetime.now(UTC).replace(microsecond=0),
     }
     changes = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
     await client.request_once("PATCH", f"{object_path(Pod.api, pod)}/status", changes, PatchType.STRATEGIC.value)
+
+
+def preemption_message(pod: Pod) -> str | None:
+    """What a scheduler has announced, ours or another. None if none has."""
+    condition = find_condition(pod.status.conditions, _DISRUPTION_TARGET)
+    return condition.message if condition and (condition.status, condition.reason) == ("True", _PREEMPTION) else None
 
 
 async def delete_pod(client: Client, pod: Metadata, grace_seconds: int, *, dry_run: bool = False) -> None:

@@ -19,6 +19,8 @@ from lahar.objects import Object, Unreadable, decode
 
 log = logging.getLogger(__name__)
 
+_POLL_SECONDS = 0.02
+
 
 class Changed(msgspec.Struct, frozen=True):
     """An object was added or modified."""
@@ -45,28 +47,6 @@ class _Event(msgspec.Struct):
     object: msgspec.Raw  # What it holds depends on the type.
 
 
-async def follow(client: Client, kind: type[Object]) -> AsyncGenerator[Update, None]:
-    """Lists the kind and then watches it, and does both again whenever changes may have been missed.
-
-    If the first listing fails or the first watch is forbidden, that is raised: the set-up is wrong.
-    Later failures are logged and outlasted.
-    """
-    stream = _Stream(client, kind)
-    pace = _Pace(client.patience)
-    while True:
-        try:
-            async for update in stream.listing():
-                yield update
-            async with aclosing(stream.changes()) as changes:
-                async for change in changes:
-                    yield change
-        except KubeError as error:
-            if not stream.is_set_up:
-                raise
-            log.warning("lost track of %s, and will list them again: %s", kind.api.plural, error)
-        await pace.next_round()
-
-
 class _Pace:
     """Slows a loop whose rounds end soon after they begin, so that we never hammer a server in trouble."""
 
@@ -84,17 +64,61 @@ class _Pace:
         self._began = time.monotonic()
 
 
-class _Stream:
+class Watch:
     def __init__(self, client: Client, kind: type[Object]) -> None:
-        self.is_set_up = False
+        self._is_set_up = False
+        self._is_listing = True
         self._client = client
         self._kind = kind
         self._version = ""
         self._keys: set[str] = set()
 
-    async def listing(self) -> AsyncIterator[Update]:
+    async def updates(self) -> AsyncGenerator[Update, None]:
+        """Lists the kind and then watches it, and does both again whenever changes may have been missed.
+
+        If the first listing fails or the first watch is forbidden, that is raised: the set-up is wrong.
+        Later failures are logged and outlasted.
+        """
+        pace = _Pace(self._client.patience)
+        while True:
+            try:
+                async for update in self._listing():
+                    yield update
+                async with aclosing(self._changes()) as changes:
+                    async for change in changes:
+                        yield change
+            except KubeError as error:
+                if not self._is_set_up:
+                    raise
+                log.warning("lost track of %s, and will list them again: %s", self._kind.api.plural, error)
+            await pace.next_round()
+
+    async def catch_up(self) -> None:
+        """Returns once `updates` has yielded all that had happened by the call, even if its connection is dead."""
+        pace = _Pace(self._client.patience)
+        while True:
+            try:
+                latest = await self._latest_version()
+                break
+            except KubeError as error:
+                log.warning("cannot tell whether the watch of %s lags: %s", self._kind.api.plural, error)
+                await pace.next_round()
+        while self._is_listing or int(self._version) < latest:
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _latest_version(self) -> int:
+        """By a brief second watch. A list's version will not do: it is the whole store's, and no event may bear it."""
+        latest = 0
+        async with aclosing(self._client.lines(self._path(seconds=1))) as lines:
+            async for line in lines:
+                if (event := _event_in(line)).type != "BOOKMARK":
+                    latest = int(decode(event.object, Object).metadata.resource_version)
+        return latest
+
+    async def _listing(self) -> AsyncIterator[Update]:
         """Each object as its page arrives, so that no copy of the cluster piles up here; then what has vanished."""
         vanished: set[str] = set()
+        self._is_listing = True
         async for page in pages(self._client, self._kind):
             if page.is_first:
                 vanished = self._keys.copy()
@@ -105,36 +129,35 @@ class _Stream:
         for key in sorted(vanished):
             yield self._deleted(key)
         yield Listed(self._kind)
+        self._is_listing = False
 
-    async def changes(self) -> AsyncGenerator[Changed | Deleted, None]:
+    async def _changes(self) -> AsyncGenerator[Changed | Deleted, None]:
         """Ends only by raising, when the server will not go on from here: most often it has forgotten our version."""
         pace = _Pace(self._client.patience)
         while True:
             try:
-                async with aclosing(self._client.lines(self._path())) as lines:
+                async with aclosing(self._client.lines(self._path(self._client.patience.watch_length))) as lines:
                     async for line in lines:
-                        if change := self._read(decode(line, _Event)):
+                        if change := self._read(_event_in(line)):
                             yield change
             except KubeError as error:
-                self.is_set_up |= not has_status(error, HTTPStatus.FORBIDDEN)
+                self._is_set_up |= not has_status(error, HTTPStatus.FORBIDDEN)
                 if not error.transient:
                     raise
                 log.warning("the watch of %s broke, and will be resumed: %s", self._kind.api.plural, error)
-            self.is_set_up = True
+            self._is_set_up = True
             await pace.next_round()
 
-    def _path(self) -> str:
+    def _path(self, seconds: int) -> str:
         query = {
             "watch": "true",
             "resourceVersion": self._version,
             "allowWatchBookmarks": "true",
-            "timeoutSeconds": self._client.patience.watch_length,
+            "timeoutSeconds": seconds,
         }
         return f"{collection_path(self._kind.api)}?{urlencode(query)}"
 
     def _read(self, event: _Event) -> Changed | Deleted | None:
-        if event.type == "ERROR":  # This is how a 410 arrives: inside an answer that began with 200.
-            raise KubeError(decode(event.object, Status).message)
         if event.type in ("ADDED", "MODIFIED"):
             changed = read_object(event.object, self._kind)
             self._version = changed.metadata.resource_version
@@ -150,3 +173,14 @@ class _Stream:
     def _deleted(self, key: str) -> Deleted:
         self._keys.discard(key)
         return Deleted(self._kind, key)
+
+
+def follow(client: Client, kind: type[Object]) -> AsyncGenerator[Update, None]:
+    return Watch(client, kind).updates()
+
+
+def _event_in(line: bytes) -> _Event:
+    event = decode(line, _Event)
+    if event.type == "ERROR":  # This is how a 410 arrives: inside an answer that began with 200.
+        raise KubeError(decode(event.object, Status).message)
+    return event

@@ -54,6 +54,9 @@ class CapacityTree(Capacity):
         refusals = (limits.refuse_placement(each, request) for each, limits in self._lineage(queue))
         return self._misplaced(queue) or next(filter(None, refusals), None)
 
+    def ceiling(self, queue: Queue, resource: str) -> int:
+        return self._limits_of[queue].ceiling(queue, resource) if queue in self._limits_of else 0
+
     def queue_warning(self, queue: Queue) -> Reason | None:
         return _unrooted(queue) or self._limits_of[queue].warning(queue)
 

@@ -49,6 +49,12 @@ class SharePlugin(Plugin):
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
         return self._limits.refuse_placement(queue, request)
 
+    def deserved(self, queue: Queue) -> Mapping[str, int] | None:
+        return self._deserved.get(queue)
+
+    def ceiling(self, queue: Queue, resource: str) -> int:
+        return self._limits.ceiling(queue, resource)
+
     def queue_warning(self, queue: Queue) -> Reason | None:
         return self._limits.warning(queue)
 

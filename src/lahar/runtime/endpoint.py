@@ -1,49 +1,58 @@
-"""`/metrics` over plain HTTP. It is served on the event loop, so a gauge may read any state without a lock."""
+"""Small HTTP servers, and `/metrics` as one of them."""
 
+import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import NamedTuple, Self
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from ssl import SSLContext
+from typing import NamedTuple
 
 from aiohttp import web
-from prometheus_client import CollectorRegistry
-from prometheus_client.aiohttp import make_aiohttp_handler
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metric, generate_latest
+
+from lahar.runtime.address import Address, ListenError
 
 log = logging.getLogger(__name__)
 
-_HIGHEST_PORT = 65535
 
-
-class ListenError(Exception):
-    """The address makes no sense, or cannot be had."""
-
-
-class Address(NamedTuple):
-    host: str | None
-    """None for every interface."""
-    port: int
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        host, colon, port = text.rpartition(":")
-        if not (colon and port.isdecimal() and int(port) <= _HIGHEST_PORT):
-            raise ListenError(f"{text!r} is no address to listen on: write host:port, or :port for every interface")
-        return cls(host.strip("[]") or None, int(port))
+@asynccontextmanager
+async def running(routes: Iterable[web.RouteDef]) -> AsyncIterator[web.AppRunner]:
+    application = web.Application()
+    application.add_routes(routes)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        yield runner
+    finally:
+        await runner.cleanup()
 
 
 @asynccontextmanager
-async def serving_metrics(registry: CollectorRegistry, address: Address) -> AsyncIterator[None]:
-    application = web.Application()
-    application.router.add_get("/metrics", make_aiohttp_handler(registry))
-    runner = web.AppRunner(application, access_log=None)
-    await runner.setup()
-    try:
-        site = web.TCPSite(runner, *address)
+async def serving(
+    routes: Sequence[web.RouteDef], address: Address, tls: SSLContext | None = None
+) -> AsyncIterator[None]:
+    """It goes by the path of the first route."""
+    async with running(routes) as runner:
+        site = web.TCPSite(runner, *address, ssl_context=tls)
         try:
             await site.start()
         except (OSError, UnicodeError) as error:
-            raise ListenError(f"cannot serve metrics on {site.name}: {error}") from error
-        log.info("serving %s/metrics", site.name)
+            raise ListenError(f"cannot serve {routes[0].path[1:]} on {site.name}: {error}") from error
+        log.info("serving %s%s", site.name, routes[0].path)
         yield
-    finally:
-        await runner.cleanup()
+
+
+class _Readings(NamedTuple):
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
+
+
+def serving_metrics(registry: CollectorRegistry, address: Address) -> AbstractAsyncContextManager[None]:
+    async def answer(request: web.Request) -> web.Response:
+        # Read on the event loop, so that no state needs a lock, and worded off it, since that takes far longer.
+        page = await asyncio.to_thread(generate_latest, _Readings(list(registry.collect())))
+        return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    return serving([web.get("/metrics", answer)], address)

@@ -174,6 +174,14 @@ class Plugin(Configurable):
         """Why the queue may have anything more only on loan."""
         return None
 
+    def deserved(self, queue: Queue) -> Mapping[str, int] | None:
+        """The queue's share, for metrics and reports."""
+        return None
+
+    def ceiling(self, queue: Queue, resource: str) -> int | None:
+        """The most that the queue could ever hold, for the same."""
+        return None
+
     def queue_warning(self, queue: Queue) -> Reason | None:
         """What the queue's owner should be told about it."""
         return None

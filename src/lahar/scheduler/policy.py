@@ -1,23 +1,33 @@
 """How the answers of all the plugins, tier by tier, become one."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from lahar.cluster import Job, Pod, Queue, Reason
 from lahar.objects.resources import Resources
 from lahar.scheduler.config.entries import PluginEntry
 from lahar.scheduler.config.switches import Switch
+from lahar.scheduler.containment import Containment, OnFailure
 from lahar.scheduler.contracts import Minimum, Overview, Plugin, Reservations, SortKey, Vote, overrides
 from lahar.scheduler.reasons import Rejected
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
 
 
+class Share(NamedTuple):
+    deserved: Mapping[str, int]
+    ceiling: Mapping[str, int]
+    is_used_up: bool
+
+
 class Policy:
-    def __init__(self, tiers: Sequence[Sequence[PluginEntry]]) -> None:
+    def __init__(self, tiers: Sequence[Sequence[PluginEntry]], on_failure: OnFailure | None = None) -> None:
         self._tiers = [[(entry.kind(**entry.arguments), entry.switches) for entry in tier] for tier in tiers]
+        self._containments = (
+            [Containment(plugin, on_failure) for tier in self._tiers for plugin, _ in tier] if on_failure else []
+        )
         self.filters = [rule for plugin in self._switched_on(Switch.PREDICATE) for rule in plugin.filters()]
         scorers = [rule for plugin in self._switched_on(Switch.NODE_ORDER) for rule in plugin.scorers()]
         self.scorers = [rule for rule in scorers if rule.weight]
@@ -40,6 +50,11 @@ class Policy:
     def begin(self, cluster: Overview) -> None:
         for hook in self._begin:
             hook(cluster)
+
+    @property
+    def has_recovered(self) -> bool:
+        """Whether a plugin that had failed to `begin` has just succeeded."""
+        return any(each.has_recovered for each in self._containments)
 
     def next_change(self) -> float:
         return min((hook() for hook in self._next_change), default=inf)
@@ -103,6 +118,15 @@ class Policy:
 
     def over_share(self, queue: Queue, request: Resources) -> Reason | None:
         return first_objection(self._over_share, queue, request) or first_objection(self._overused, queue)
+
+    def share_of(self, queue: Queue, total: Mapping[str, int]) -> Share | None:
+        """According to the first plugin that gives it one."""
+        for plugin in (plugin for tier in self.by_tier("deserved") for plugin in tier):
+            if (deserved := plugin.deserved(queue)) is not None:
+                limits = {resource: plugin.ceiling(queue, resource) for resource in total}
+                ceiling = {name: min(most, total[name]) for name, most in limits.items() if most is not None}
+                return Share(deserved, ceiling, plugin.overused(queue) is not None)
+        return None
 
     def queue_warning(self, queue: Queue) -> Reason | None:
         return first_objection(self._queue_warning, queue)

@@ -4,18 +4,22 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
 from math import inf
 
-from lahar.cluster import Cluster, Horizon
+from lahar.cluster import Cluster, Horizon, Queue
 from lahar.cluster.job import in_order
 from lahar.scheduler.actions.claims_ahead import challenged, plan_again
 from lahar.scheduler.config.entries import Configuration
+from lahar.scheduler.containment import OnFailure
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts import Overview
 from lahar.scheduler.decisions import Decision, Pause, Sleep
-from lahar.scheduler.policy import Policy
+from lahar.scheduler.policy import Policy, Share
 from lahar.scheduler.work import Work
 
 AUDIT_EVERY = 60.0
 """Seconds between second looks at remembered failures, so that a missed wake-up cannot starve a job."""
+
+OPENING = "opening"
+"""The step of a cycle that comes before its actions."""
 
 _JOBS_BETWEEN_PAUSES = 200
 
@@ -24,10 +28,22 @@ class Scheduler:
     """Owns the caches and timers. It does no I/O and reads no clock: the same input gives the same decisions."""
 
     def __init__(
-        self, configuration: Configuration, *, zone: tzinfo | None = UTC, remember_failures: bool = True
+        self,
+        configuration: Configuration,
+        *,
+        zone: tzinfo | None = UTC,
+        remember_failures: bool = True,
+        on_plugin_failure: OnFailure | None = None,
     ) -> None:
-        """Daily windows are in `zone`. None is the process's own."""
+        """Daily windows are in `zone`. None is the process's own.
+
+        Without `on_plugin_failure`, a plugin's exception ends the cycle and leaves the cluster unfit for another.
+        """
         self.work = Work()
+        self.step: str | None = None
+        """`OPENING` or an action's name, while the cycle is in it. By this a driver with a clock can time them."""
+        self._on_plugin_failure = on_plugin_failure
+        self._has_shares = False
         self._configuration = configuration
         self._zone = zone
         self._remembers = remember_failures
@@ -39,6 +55,7 @@ class Scheduler:
 
     def cycle(self, cluster: Cluster, now: float) -> Iterator[Decision]:
         """Yields decisions as they commit, and `Sleep` last. Apply no event to the cluster until then."""
+        self.step = OPENING
         context = self._context_for(cluster)
         context.now, commits = now, context.commits
         cluster.advance(now, self._configuration.evictions.stuck_after)
@@ -58,12 +75,29 @@ class Scheduler:
         deadline = self._next_deadline(context)
         yield Sleep(now if has_changed and context.backlog else deadline)
 
+    def stand_by(self, cluster: Cluster, now: float) -> None:
+        """In place of a cycle, while another process decides: drops the news that a first cycle does not need."""
+        self._context = None
+        cluster.advance(now, self._configuration.evictions.stuck_after)
+        for job in cluster.changed_jobs:
+            job.vacated = ()
+        cluster.changed_jobs.clear()
+        cluster.progressed_jobs.clear()
+
+    def share_of(self, queue: Queue) -> Share | None:
+        """As of the latest cycle."""
+        context = self._context
+        return context.policy.share_of(queue, context.cluster.nodes.total) if context and self._has_shares else None
+
     def _context_for(self, cluster: Cluster) -> Context:
         if self._context is None or self._context.cluster is not cluster:
             actions = [entry.kind(**entry.arguments) for entry in self._configuration.actions]
-            policy, evictions = Policy(self._configuration.tiers), self._configuration.evictions
+            policy, evictions = (
+                Policy(self._configuration.tiers, self._on_plugin_failure),
+                self._configuration.evictions,
+            )
             self._context = Context(cluster, policy, actions, evictions, self.work, remembers=self._remembers)
-            self._settled_at = None
+            self._settled_at, self._has_shares = None, False
             cluster.changed_jobs.update(cluster.jobs.values())
         return self._context
 
@@ -95,6 +129,10 @@ class Scheduler:
     def _act(self, context: Context) -> Iterator[Decision]:
         context.call_again_at = inf
         context.policy.begin(self._overview(context))
+        self._has_shares = True
+        if context.policy.has_recovered:
+            context.cluster.reconsider_nodes()
+            context.cluster.changed_jobs.update(context.cluster.jobs.values())
         context.evictor.begin()
         try:
             yield from self._decide(context)
@@ -123,14 +161,20 @@ class Scheduler:
 
         # 3. The configured actions.
         for action in context.actions:
+            yield from self._move_on_to(action.name)
             context.prepare_action()
             yield from action.run(context)
+        yield from self._move_on_to(None)
 
         # 4. What had to wait for their outcome.
         context.prepare_action()
         yield from context.holds.start(contested)
         yield from context.holds.clear_the_rest()
         yield from context.broken_gangs.release_overdue()
+
+    def _move_on_to(self, step: str | None) -> Iterator[Pause]:
+        yield Pause()
+        self.step = step
 
     def _overview(self, context: Context) -> Overview:
         cluster = context.cluster

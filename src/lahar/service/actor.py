@@ -1,43 +1,55 @@
-"""The driver that acts: it hands each decision to its writer."""
+"""The driver that acts: it hands each decision to its writer. Until it leads it only keeps the books."""
 
 import asyncio
+import logging
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from math import inf
 from typing import Any
 
-from lahar import kube
-from lahar.cluster import Cluster
+from lahar.cluster import Queue
 from lahar.objects import Object, Pod, Unreadable
 from lahar.runtime.events import Events
 from lahar.runtime.tasks import race
 from lahar.scheduler import Configuration
-from lahar.scheduler.decisions import Decision, Evict, JobStatus, Nominate, QueueStatus, Start, Withdraw, WouldEvict
+from lahar.scheduler.decisions import (
+    Decision,
+    Evict,
+    JobStatus,
+    Nominate,
+    Pause,
+    QueueStatus,
+    Sleep,
+    Start,
+    Withdraw,
+    WouldEvict,
+)
+from lahar.scheduler.policy import Share
 from lahar.service.binder import Binder
 from lahar.service.controllers import Controllers
-from lahar.service.driver import Driver
+from lahar.service.driver import Driver, Surroundings
 from lahar.service.evicting import Evictor
 from lahar.service.journal import Journal
-from lahar.service.metrics import Meters
+from lahar.service.metrics import ScheduleMeters
 from lahar.service.outboxes import Outboxes
-from lahar.service.settings import Settings
+from lahar.service.settings import Controller
 from lahar.service.status import Board, GroupBoard, PodBoard, QueueBoard
+from lahar.service.trespass import Trespass
 from lahar.service.volumes import Volumes
+
+log = logging.getLogger(__name__)
 
 
 class Actor(Driver):
-    def __init__(
-        self,
-        configuration: Configuration,
-        cluster: Cluster,
-        client: kube.Client,
-        meters: Meters,
-        outboxes: Outboxes,
-        settings: Settings,
-    ) -> None:
-        super().__init__(configuration, cluster, client, meters)
+    def __init__(self, surroundings: Surroundings, outboxes: Outboxes) -> None:
+        super().__init__(surroundings)
+        settings, _, cluster, client, meters, _ = surroundings
         events = Events(client, outboxes.events)
-        self._is_ready = asyncio.Event()
+        self._is_leading = asyncio.Event()
         self._journal = Journal(cluster)
+        self._figures = ScheduleMeters(cluster, self._share_of, counts_groups=Controller.QUEUE in settings.controllers)
+        self._trespass = Trespass(cluster, events, meters.registry)
         self._binder = Binder(client, outboxes.binds, events, self._inbox, cluster, meters)
         self._volumes = Volumes(client, events, self._inbox, cluster, bind=self._binder.start)
         self._evictor = Evictor(client, outboxes.claims, events, self._inbox, cluster, meters.registry)
@@ -48,31 +60,53 @@ class Actor(Driver):
         boards: list[Board[Any, Any]] = [self._groups, self._queues, self._pods]
         self._boards = {board.kind: board for board in boards}
 
-    async def run(self) -> None:
-        await race(super().run(), self._act())
-
-    async def _act(self) -> None:
-        await self._is_ready.wait()
+    async def lead(self, *, may_lag: bool) -> None:
+        """`may_lag` says that another leader has written since the cluster was listed."""
+        if may_lag:
+            await asyncio.gather(*(watch.catch_up() for watch in self._watches.values()))
+        self._inbox.post(self._take_over)  # Behind all that the watches have brought.
+        await self._is_leading.wait()
         await race(self._evictor.run(), self._volumes.run(), self._controllers.run())
 
-    def _has_read_cluster(self) -> None:
-        self._is_ready.set()
+    def _take_over(self) -> None:
+        log.info("scheduling")
+        self._is_leading.set()
+        for job in self._cluster.jobs.values():
+            if job.group:
+                self._evictor.observe(job.group)
+        # Only the leader has Volcano's series, so that a sum over all replicas counts nothing twice.
+        self._meters.registry.register(self._figures)
+        self._meters.registry.register(self._meters.latencies)
+        self._meters.leader.set(1)
+
+    def _share_of(self, queue: Queue) -> Share | None:
+        return self._scheduler.share_of(queue)
 
     def _configure(self, configuration: Configuration) -> None:
-        super()._configure(configuration)
+        self._scheduler = self._new_scheduler(configuration)
         self._evictor.configure(configuration.evictions)
 
     def _apply(self, item: Object | Unreadable) -> None:
+        if self._is_leading.is_set():
+            if isinstance(item, Pod):
+                self._inspect(item)
+            self._evictor.observe(item)
         super()._apply(item)
-        for writer in (self._binder, self._volumes, self._evictor, self._controllers):
+        for writer in (self._binder, self._volumes, self._controllers):
             writer.observe(item)
         if board := self._boards.get(item.kind if isinstance(item, Unreadable) else type(item)):
             board.observe(item)
 
+    def _inspect(self, pod: Pod) -> None:
+        if pod.spec.node_name:
+            self._trespass.inspect(pod)
+        elif pod.spec.scheduler_name in self._settings.scheduler_names and pod.metadata.key not in self._cluster.pods:
+            self._meters.latencies.note_watched(pod.metadata)
+
     def _remove(self, kind: type[Object], key: str) -> None:
         super()._remove(kind, key)
-        for writer in (self._binder, self._volumes, self._controllers, self._journal):
-            writer.forget(kind, key)
+        for keeper in (self._binder, self._volumes, self._controllers, self._journal, self._figures):
+            keeper.forget(kind, key)
         if board := self._boards.get(kind):
             board.forget(key)
         if kind is Pod:
@@ -80,15 +114,36 @@ class Actor(Driver):
 
     def _cycle(self) -> Iterator[None]:
         began = time.time()
-        yield from super()._cycle()
-        self._evictor.end_cycle(began)
+        if self._is_leading.is_set():
+            yield from self._decide_and_hand_over(began)
+            self._evictor.end_cycle(began)
+        else:
+            self._scheduler.stand_by(self._cluster, began)
+            self._next_cycle = inf
         for board in self._boards.values():
             yield from board.reconcile()
 
-    def _take(self, decision: Decision) -> None:
+    def _decide_and_hand_over(self, now: float) -> Iterator[None]:
+        scheduler, mismatches = self._scheduler, self._scheduler.work.audit_mismatches
+        seconds: defaultdict[str | None, float] = defaultdict(float)
+        resumed = time.perf_counter()
+        for decision in scheduler.cycle(self._cluster, now):
+            seconds[scheduler.step] += time.perf_counter() - resumed
+            if not isinstance(decision, Pause):
+                self._hand_over(decision)
+            yield
+            resumed = time.perf_counter()
+        self._meters.audit_mismatches.inc(scheduler.work.audit_mismatches - mismatches)
+        if len(seconds) > 1:  # Otherwise no action had anything to do.
+            self._meters.latencies.note_cycle(seconds)
+            log.debug("a cycle took %.1f ms", 1000 * sum(seconds.values()))
+
+    def _hand_over(self, decision: Decision) -> None:
         self._journal.record(decision)
+        self._figures.record(decision)
         match decision:
             case Start():
+                self._meters.latencies.note_start(decision)
                 self._pods.stop_explaining(decision)
                 self._volumes.start(decision)
             case Evict() | WouldEvict() | Withdraw() | Nominate():
@@ -98,3 +153,5 @@ class Actor(Driver):
                 self._pods.explain(decision)
             case QueueStatus():
                 self._queues.show(decision)
+            case Sleep(until):
+                self._next_cycle = until

@@ -8,6 +8,7 @@ import logging
 import stat
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from lahar.manifests import InputError
 from lahar.scheduler import Configuration
@@ -17,24 +18,34 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.5
 
 
+class Reading(NamedTuple):
+    configuration: Configuration
+    text: str | None
+    """None for the default."""
+
+
 class ConfigurationSource:
-    def __init__(self, file: Path | None, read: Callable[[], Configuration]) -> None:
+    def __init__(self, file: Path | None, read: Callable[[], Reading]) -> None:
         """`read` raises an `InputError` for a configuration that must not be used."""
         self._version = _version_of(file) if file else None
         self._file = file if self._version else None  # A pipe can be read only once.
         self._read = read
         self.current = read()
+        self.refusals = 0
+        self.is_stale = False
+        """The file as it stands was refused."""
 
-    async def changes(self, on_failure: Callable[[], None]) -> AsyncIterator[Configuration]:
+    async def changes(self) -> AsyncIterator[Configuration]:
         while True:
             await self._wait_for_new_version()
             try:
                 self.current = self._read()
             except InputError as error:
                 log.error("keeping the last good configuration: %s", error)
-                on_failure()
+                self.refusals, self.is_stale = self.refusals + 1, True
             else:
-                yield self.current
+                self.is_stale = False
+                yield self.current.configuration
 
     async def _wait_for_new_version(self) -> None:
         """And until it is seen twice: half of a file that is being written may be valid, and lack the brake."""

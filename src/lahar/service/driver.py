@@ -1,5 +1,6 @@
 """The loop around the core: take in what has changed, and run a cycle. A subclass says what becomes of decisions."""
 
+import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
@@ -7,58 +8,79 @@ from collections.abc import Iterator
 from contextlib import aclosing
 from functools import partial
 from math import inf
+from typing import NamedTuple
 
 from lahar import kube
 from lahar.cluster import Cluster
-from lahar.objects import KINDS, Object, Unreadable
+from lahar.kube.watching import Watch
+from lahar.objects import Object, Unreadable
+from lahar.runtime.health import Pulse
 from lahar.runtime.tasks import in_turns, race
 from lahar.scheduler import Configuration, Scheduler
-from lahar.scheduler.decisions import Decision, Sleep
+from lahar.service.configuration import ConfigurationSource
 from lahar.service.inbox import Inbox
-from lahar.service.loads import Loads
+from lahar.service.loads import Loads, poll_loads
 from lahar.service.metrics import Meters
+from lahar.service.plugin_failures import PluginFailures
+from lahar.service.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
+class Surroundings(NamedTuple):
+    settings: Settings
+    source: ConfigurationSource
+    cluster: Cluster
+    client: kube.Client
+    meters: Meters
+    pulse: Pulse
+
+
 class Driver(ABC):
-    def __init__(self, configuration: Configuration, cluster: Cluster, client: kube.Client, meters: Meters) -> None:
-        self._cluster = cluster
-        self._client = client
-        self._meters = meters
+    def __init__(self, surroundings: Surroundings) -> None:
+        self.has_read_cluster = asyncio.Event()
+        self._settings, self._source, self._cluster, self._client, self._meters, self._pulse = surroundings
         self._inbox = Inbox()
-        self._unlisted = set(KINDS)
+        self._watches = {kind: Watch(self._client, kind) for kind in self._settings.kinds}
+        self._unlisted = set(self._watches)
+        self._plugin_failures = PluginFailures(self._meters.registry)
         self._next_cycle = inf
-        self._inbox.post(partial(self._configure, configuration))
 
     async def run(self) -> None:
-        await race(self._decide(), *map(self._follow, KINDS))
-
-    def reconfigure(self, configuration: Configuration) -> None:
-        self._inbox.post(partial(self._configure, configuration))
-        self._inbox.post(partial(log.info, "reloaded the configuration"))
-
-    def report_loads(self, loads: Loads) -> None:
-        self._inbox.post(partial(self._cluster.report_loads, loads))
+        self._pulse.unready = "reading the cluster"
+        self._configure(self._source.current.configuration)
+        await race(self._decide(), self._follow_configuration(), *map(self._follow, self._watches.values()))
 
     @abstractmethod
-    def _take(self, decision: Decision) -> None: ...
+    def _configure(self, configuration: Configuration) -> None: ...
 
-    def _configure(self, configuration: Configuration) -> None:
-        self._scheduler = Scheduler(configuration, zone=None)
-        self._meters.configure(configuration.evictions)
+    @abstractmethod
+    def _cycle(self) -> Iterator[None]:
+        """Runs after each batch of changes and at `_next_cycle`, which it sets. Other tasks run between its steps."""
 
-    async def _follow(self, kind: type[Object]) -> None:
-        async with aclosing(kube.follow(self._client, kind)) as updates:
-            async for update in updates:
-                self._inbox.post(partial(self._take_in, update))
+    def _apply(self, item: Object | Unreadable) -> None:
+        if isinstance(item, Unreadable):
+            log.warning("%s %s cannot be read: %s", item.kind.api.kind, item.metadata.key, item.problem)
+        self._cluster.apply(item)
+
+    def _remove(self, kind: type[Object], key: str) -> None:
+        self._cluster.remove(kind, key)
+
+    def _new_scheduler(self, configuration: Configuration) -> Scheduler:
+        return Scheduler(configuration, zone=None, on_plugin_failure=self._plugin_failures.note)
 
     async def _decide(self) -> None:
         while True:
-            await self._inbox.wait(until=self._next_cycle)
+            self._pulse.beat()
+            has_news = await self._inbox.wait(until=min(self._next_cycle, time.time() + self._pulse.period))
             await in_turns(self._inbox.apply())
-            if not self._unlisted:
+            if not self._unlisted and (has_news or self._next_cycle <= time.time()):
                 await in_turns(self._cycle())
+
+    async def _follow(self, watch: Watch) -> None:
+        async with aclosing(watch.updates()) as updates:
+            async for update in updates:
+                self._inbox.post(partial(self._take_in, update))
 
     def _take_in(self, update: kube.Update) -> None:
         match update:
@@ -69,26 +91,23 @@ class Driver(ABC):
             case kube.Listed(kind) if kind in self._unlisted:
                 self._unlisted.remove(kind)
                 if not self._unlisted:
-                    log.info("read the cluster: scheduling")
-                    self._has_read_cluster()
+                    log.info("read the cluster")
+                    self._pulse.unready = None
+                    self.has_read_cluster.set()
 
-    def _has_read_cluster(self) -> None:  # noqa: B027
-        pass
+    async def _follow_configuration(self) -> None:
+        """And the source of node load that it names."""
+        metrics = self._source.current.configuration.metrics
+        async with asyncio.TaskGroup() as tasks:
+            polling = tasks.create_task(poll_loads(metrics, self._client, self._report_loads))
+            async for configuration in self._source.changes():
+                self._inbox.post(partial(self._configure, configuration))
+                self._inbox.post(partial(log.info, "reloaded the configuration"))
+                if vars(configuration.metrics) != vars(metrics):
+                    metrics = configuration.metrics
+                    polling.cancel()
+                    self._report_loads({})
+                    polling = tasks.create_task(poll_loads(metrics, self._client, self._report_loads))
 
-    def _apply(self, item: Object | Unreadable) -> None:
-        if isinstance(item, Unreadable):
-            log.warning("%s %s cannot be read: %s", item.kind.api.kind, item.metadata.key, item.problem)
-        self._cluster.apply(item)
-
-    def _remove(self, kind: type[Object], key: str) -> None:
-        self._cluster.remove(kind, key)
-
-    def _cycle(self) -> Iterator[None]:
-        mismatches = self._scheduler.work.audit_mismatches
-        for decision in self._scheduler.cycle(self._cluster, time.time()):
-            if isinstance(decision, Sleep):
-                self._next_cycle = decision.until
-            else:
-                self._take(decision)
-            yield
-        self._meters.audit_mismatches.inc(self._scheduler.work.audit_mismatches - mismatches)
+    def _report_loads(self, loads: Loads) -> None:
+        self._inbox.post(partial(self._cluster.report_loads, loads))

@@ -20,10 +20,11 @@ class Inbox:
     def wake(self) -> None:
         self._has_changes.set()
 
-    async def wait(self, until: float) -> None:
-        """Returns when there is a change or the time has come, and never without letting other tasks run."""
+    async def wait(self, until: float) -> bool:
+        """Says whether a change came before the time did. It never returns without letting other tasks run."""
         await asyncio.sleep(0)
         await wait_at_most(until - time.time(), self._has_changes)
+        return self._has_changes.is_set()
 
     def apply(self) -> Iterator[None]:
         """Makes the changes posted so far, one a step. Later ones wait, or a busy cluster would never get its cycle."""

@@ -19,6 +19,8 @@ class Journal:
         self._admitted: set[str] = set()
 
     def record(self, decision: Decision) -> None:
+        if isinstance(decision, JobStatus) and decision.reason:
+            log.debug("%s waits: %s", decision.key, decision.reason)
         match decision:
             case Start():
                 job = self._cluster.jobs[decision.job]
@@ -35,7 +37,7 @@ class Journal:
 
     def _note_admission(self, job: Job) -> None:
         """The core tells of one only at the end of the cycle, by when the job may have started too."""
-        if job.group and job.group.status.phase in ("", Phase.PENDING) and job.key not in self._admitted:
+        if awaits_admission(job) and job.key not in self._admitted:
             self._admitted.add(job.key)
             facts = _facts_of(job, "admit") | {"minMember": job.spec.min_member}
             log.info("admitted %s to the queue %s", job.key, facts["queue"], extra={"facts": facts})
@@ -46,6 +48,11 @@ class Journal:
         facts = _facts_of(job, "start") | {"request": str(request), "pods": placed}
         pods, nodes = counted(len(placed), "pod"), counted(len(set(placed.values())), "node")
         log.info("starting %s: %s on %s", job.key, pods, nodes, extra={"facts": facts})
+
+
+def awaits_admission(job: Job) -> bool:
+    """As far as its PodGroup shows."""
+    return job.group is not None and job.group.status.phase in ("", Phase.PENDING)
 
 
 def _facts_of(job: Job, event: str) -> dict[str, object]:

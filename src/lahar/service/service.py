@@ -3,20 +3,27 @@
 import asyncio
 import logging
 import signal
-from contextlib import nullcontext, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from math import inf
 
 from lahar import kube
 from lahar.cluster import Cluster
+from lahar.kube.brakes import Throttle
+from lahar.kube.election import Election
 from lahar.runtime.endpoint import serving_metrics
+from lahar.runtime.health import Pulse, serving_health
+from lahar.runtime.log_socket import serving_log_socket
 from lahar.runtime.outbox import Outbox
 from lahar.runtime.tasks import race
 from lahar.service.actor import Actor
 from lahar.service.configuration import ConfigurationSource
-from lahar.service.driver import Driver
-from lahar.service.loads import poll_loads
+from lahar.service.driver import Surroundings
+from lahar.service.inspection import Inspection
 from lahar.service.metrics import Meters
 from lahar.service.outboxes import Outboxes
 from lahar.service.settings import Settings
+from lahar.service.shadow import Shadow
 
 log = logging.getLogger(__name__)
 
@@ -25,41 +32,68 @@ LAST_BINDS_SECONDS = 20
 
 
 async def serve(source: ConfigurationSource, cluster: Cluster, settings: Settings) -> None:
-    """Schedules until SIGTERM or SIGINT. A `KubeError` or a `ListenError` means that the set-up is wrong."""
+    """Schedules until SIGTERM or SIGINT, or until a `LeadLostError`.
+
+    A `KubeError` or a `ListenError` means that the set-up is wrong.
+    """
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-
-    meters = Meters(cluster)
-    endpoint = serving_metrics(meters.registry, settings.metrics_address) if settings.metrics_address else nullcontext()
-    async with kube.connect(settings.kubeconfig, settings.master) as client, endpoint:
-        outboxes = Outboxes()
-        driver = Actor(source.current, cluster, client, meters, outboxes, settings)
-
-        async def decide() -> None:
-            await race(driver.run(), _follow_configuration(source, driver, client, meters))
-
-        async def decide_until_stopped() -> None:
-            await race(decide(), stop.wait())
-            await _finish(outboxes.binds)
-
-        await race(decide_until_stopped(), outboxes.run())
+    async with _surroundings(source, cluster, settings) as surroundings:
+        await (_shadow if settings.is_dry_run else _act)(surroundings, stop)
 
 
-async def _follow_configuration(
-    source: ConfigurationSource, driver: Driver, client: kube.Client, meters: Meters
-) -> None:
-    """And the source of node load that it names."""
-    metrics = source.current.metrics
-    async with asyncio.TaskGroup() as tasks:
-        polling = tasks.create_task(poll_loads(metrics, client, driver.report_loads))
-        async for configuration in source.changes(on_failure=meters.reload_failures.inc):
-            driver.reconfigure(configuration)
-            if vars(configuration.metrics) != vars(metrics):
-                metrics = configuration.metrics
-                polling.cancel()
-                driver.report_loads({})
-                polling = tasks.create_task(poll_loads(metrics, client, driver.report_loads))
+@asynccontextmanager
+async def _surroundings(
+    source: ConfigurationSource, cluster: Cluster, settings: Settings
+) -> AsyncIterator[Surroundings]:
+    offered = settings.endpoints
+    meters, pulse = Meters(cluster, source), Pulse(offered.health_timeout)
+    async with AsyncExitStack() as stack:
+        client = await stack.enter_async_context(kube.connect(settings.kubeconfig, settings.master))
+        client.throttle = Throttle(settings.request_rate, settings.request_burst)
+        Inspection(client, cluster, source, offered.dump_folder).answer_signals()
+        if offered.metrics:
+            await stack.enter_async_context(serving_metrics(meters.registry, offered.metrics))
+        if offered.health:
+            await stack.enter_async_context(serving_health(pulse, offered.health, offered.health_tls))
+        await stack.enter_async_context(serving_log_socket(offered.log_socket_folder, offered.verbosity))
+        yield Surroundings(settings, source, cluster, client, meters, pulse)
+
+
+async def _shadow(surroundings: Surroundings, stop: asyncio.Event) -> None:
+    surroundings.client.fence.open_until = -inf
+    shadow = Shadow(surroundings)
+    await race(shadow.run(), stop.wait())
+    shadow.sum_up()
+
+
+async def _act(surroundings: Surroundings, stop: asyncio.Event) -> None:
+    terms = surroundings.settings.election
+    election = Election(surroundings.client, terms) if terms else None
+    outboxes, is_elected = Outboxes(), asyncio.Event()
+    actor = Actor(surroundings, outboxes)
+
+    async def write() -> None:
+        await actor.has_read_cluster.wait()  # So that whoever wins can act at once.
+        if election:
+            await election.win()
+        is_elected.set()
+        await race(outboxes.run(), *([election.hold()] if election else []))
+
+    async def lead() -> None:
+        await is_elected.wait()
+        await actor.lead(may_lag=election is not None and election.has_stood_by)
+
+    async def decide_until_stopped() -> None:
+        await race(actor.run(), lead(), stop.wait())
+        surroundings.pulse.unready = "stopping"
+        await _finish(outboxes.binds)
+
+    await race(decide_until_stopped(), write())
+    # A bind that is unconfirmed may land yet, and the next leader should see it first.
+    if election and is_elected.is_set() and not outboxes.binds:
+        await election.resign()
 
 
 async def _finish(binds: Outbox) -> None:

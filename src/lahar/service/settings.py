@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from ssl import SSLContext
 
-from lahar.runtime.endpoint import Address
+from lahar.kube.election import Terms
+from lahar.objects import Object
+from lahar.runtime.address import Address
 
 
 class Controller(StrEnum):
@@ -13,10 +16,29 @@ class Controller(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Endpoints:
+    """What the process offers its operator. None is off."""
+
+    metrics: Address | None
+    health: Address | None
+    health_tls: SSLContext | None
+    health_timeout: float
+    log_socket_folder: Path
+    verbosity: int
+    dump_folder: Path | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     kubeconfig: Path | None
     master: str | None
+    request_rate: float
+    request_burst: int
+    kinds: tuple[type[Object], ...]
+    """Those to watch."""
     scheduler_names: frozenset[str]
     default_queue: str
     controllers: frozenset[Controller]
-    metrics_address: Address | None
+    election: Terms | None
+    is_dry_run: bool
+    endpoints: Endpoints

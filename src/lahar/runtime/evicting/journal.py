@@ -29,18 +29,20 @@ class Journal:
         if pod.uid in self._evicted:  # It was withdrawn and asked for again while its first request was in flight.
             return
         self._count.labels(action, result.outcome).inc()
+        facts = {"event": "evict", "outcome": result.outcome, "action": action, "pod": pod.key, "uid": pod.uid}
+        extra = {"facts": facts | {"node": request.node, **request.facts}}
         match result.outcome:
             case Outcome.ACCEPTED:
                 self._remember(pod.uid)
-                log.info("evicted %s from %s: %s", pod.key, request.node, why)
+                log.info("evicted %s from %s: %s", pod.key, request.node, why, extra=extra)
                 self._events.warn(Pod.api, pod, Notice.cut_to_fit("Evict", why))
             case Outcome.REFUSED | Outcome.FAILED:
-                log.warning("cannot evict %s from %s (%s): %s", pod.key, request.node, why, result.why)
+                log.warning("cannot evict %s from %s (%s): %s", pod.key, request.node, why, result.why, extra=extra)
                 self._events.warn(Pod.api, pod, Notice.cut_to_fit("EvictFailed", f"{why}; but: {result.why}"))
             case Outcome.WITHDRAWN:
-                log.info("will not evict %s: %s", pod.key, result.why)
+                log.info("will not evict %s: %s", pod.key, result.why, extra=extra)
             case Outcome.REPORTED:
-                log.info("would evict %s from %s: %s", pod.key, request.node, why)
+                log.info("would evict %s from %s: %s", pod.key, request.node, why, extra=extra)
 
     def _remember(self, uid: str) -> None:
         self._evicted[uid] = None

@@ -10,8 +10,8 @@ from lahar.objects import convert
 from lahar.scheduler.config.arguments import Argument, Configurable, arguments_of
 from lahar.scheduler.config.findings import Findings
 
-_GO_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
-_GO_BOOLEANS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
+GO_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
+GO_BOOLEANS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
 
 
 def read_arguments(
@@ -53,7 +53,7 @@ def _convert(value: object, hint: Any) -> Any:
         raise msgspec.ValidationError(f"one of {', '.join(plain)} is needed")
     if isinstance(value, str):
         if plain is bool:
-            value = _GO_BOOLEANS.get(value, value)
+            value = GO_BOOLEANS.get(value, value)
         elif plain == list[str]:
             value = [item.strip() for item in value.split(",") if item.strip()]
     return convert(value, hint, strict=False)

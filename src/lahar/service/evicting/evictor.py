@@ -69,7 +69,7 @@ class Evictor:
         match decision:
             case Evict():
                 self._nominations.decide(decision.nominations)
-                self._executor.add(unit_of(decision))
+                self._executor.add(unit_of(decision, self._cluster))
             case WouldEvict(eviction):
                 self._report(eviction)
             case Withdraw(pods):
@@ -81,7 +81,7 @@ class Evictor:
         self._marks.remove_unheld(began, self._executor.jobs_under_way)
 
     def _report(self, eviction: Evict) -> None:
-        requests = unit_of(eviction).requests
+        requests = unit_of(eviction, self._cluster).requests
         for request in requests:
             self._journal.record(eviction.action, request, Result(Outcome.REPORTED))
         if (job := self._cluster.jobs.get(eviction.claimant or "")) and job.group:

@@ -1,13 +1,19 @@
 """The core's decision in the eviction queue's terms."""
 
+import time
 from collections import Counter
 
+from lahar.cluster import Cluster
 from lahar.eviction import Lane, Request, Unit, WholeJob
 from lahar.scheduler.decisions import Evict, Victim
 
 
-def unit_of(evict: Evict) -> Unit:
-    purpose = f"{evict.action} for {evict.claimant}" if evict.claimant else evict.action
+def purpose_of(evict: Evict) -> str:
+    return f"{evict.action} for {evict.claimant}" if evict.claimant else evict.action
+
+
+def unit_of(evict: Evict, cluster: Cluster) -> Unit:
+    purpose = purpose_of(evict)
     sizes = Counter(victim.job for victim in evict.victims)
 
     def request_for(victim: Victim) -> Request:
@@ -21,6 +27,7 @@ def unit_of(evict: Evict) -> Unit:
             victim.grace_seconds,
             job,
             victim.has_resisted,
+            _facts_of(victim, evict, cluster),
         )
 
     return Unit(
@@ -30,3 +37,21 @@ def unit_of(evict: Evict) -> Unit:
         claimants=tuple(pod.metadata for pod, _ in evict.nominations),
         is_under_way=evict.is_under_way,
     )
+
+
+def _facts_of(victim: Victim, evict: Evict, cluster: Cluster) -> dict[str, object]:
+    """All that its owner may ask in a week, when neither job exists any more."""
+    pod, claimant = cluster.pods[victim.pod.key], cluster.jobs.get(evict.claimant or "")
+    assert pod.job
+    return {
+        "job": victim.job,
+        "queue": pod.job.queue and pod.job.queue.name,
+        "priority": pod.job.priority,
+        "request": str(pod.shape.request),
+        "ranSeconds": pod.started and max(round(time.time() - pod.started), 0),
+        "wholeJob": victim.mark is not None,
+        "ground": victim.ground,
+        "claimant": evict.claimant,
+        "claimantQueue": claimant and claimant.queue and claimant.queue.name,
+        "claimantPriority": claimant and claimant.priority,
+    }

@@ -1,0 +1,179 @@
+"""Leader election on a Lease, in the way of client-go, so that Lahar and Volcano can contend for the same one.
+
+No two clocks are compared. A holder may write for `renew_deadline` from the moment it sent its last good renewal. A
+rival takes over once it has itself seen the Lease unchanged for the duration that the Lease states, which is longer.
+"""
+
+import asyncio
+import logging
+import socket
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from http import HTTPStatus
+from math import ceil, inf
+from typing import Any
+
+from lahar.kube.client import Client
+from lahar.kube.errors import KubeError, NoAnswerError, has_status
+from lahar.kube.paths import collection_path, object_path
+from lahar.kube.verbs import create, get
+from lahar.objects import Api, Metadata, Namespace, decode
+
+log = logging.getLogger(__name__)
+
+LEASE = Api("coordination.k8s.io/v1", "Lease", "leases", namespaced=True)
+
+_Lease = dict[str, Any]
+"""Whole, so that a renewal drops nobody's fields."""
+
+
+class LeadLostError(Exception):
+    """Another process may be leading by now."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """All times are in seconds."""
+
+    lease: Metadata
+    duration: float
+    renew_deadline: float
+    retry_period: float
+
+
+class Election:
+    def __init__(self, client: Client, terms: Terms) -> None:
+        """From now on `client` writes only while this process leads."""
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self.has_stood_by = False
+        """Whether another process may have led since this one started."""
+        self._fence = client.fence
+        self._fence.open_until = -inf
+        self._client = client.unhindered()  # A renewal must not wait behind a thousand binds.
+        self._terms = terms
+        self._lease: _Lease | None = None
+        self._unchanged_since = inf
+
+    async def win(self) -> None:
+        """Returns once this process leads. If the first attempt is refused, that is raised: the set-up is wrong."""
+        is_set_up, leader = False, None
+        while True:
+            try:
+                if await self._contend():
+                    log.info("leading: took the Lease %s as %s", self._terms.lease.key, self.identity)
+                    return
+            except KubeError as error:
+                if not (is_set_up or error.transient):
+                    advice = "choose another with --leader-elect-resource-namespace, or pass --leader-elect=false"
+                    raise KubeError(f"cannot take the Lease {self._terms.lease.key} ({advice}): {error}") from error
+                log.warning("cannot contend for the Lease %s: %s", self._terms.lease.key, error)
+            else:
+                is_set_up = True
+                if leader != (leader := self._holder):
+                    log.info("standing by: %s holds the Lease %s", leader, self._terms.lease.key)
+            await asyncio.sleep(self._terms.retry_period)
+
+    async def hold(self) -> None:
+        """Renews the Lease for as long as it can, and then raises `LeadLostError`."""
+        why = "the process stood still"
+        while (left := self._fence.open_until - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(left):
+                    await asyncio.sleep(self._terms.retry_period)
+                    try:
+                        await self._renew()
+                    except KubeError as error:
+                        why = str(error)
+                        log.warning("cannot renew the Lease %s: %s", self._terms.lease.key, why)
+                    else:
+                        why = "the process stood still, or the API server was silent"
+        raise LeadLostError(f"could not renew the Lease {self._terms.lease.key} in time: {why}")
+
+    async def resign(self) -> None:
+        """Lets a standby take over at once. Call it when nothing else is being written."""
+        self._fence.open_until = -inf
+        try:
+            async with asyncio.timeout(self._terms.retry_period):
+                await self._read()
+                if self._holder == self.identity:
+                    await self._write({"holderIdentity": "", "leaseDurationSeconds": 1})
+                    log.info("gave up the Lease %s", self._terms.lease.key)
+        except (KubeError, TimeoutError) as error:
+            log.warning("cannot give up the Lease %s, so it will run out: %r", self._terms.lease.key, error)
+
+    @property
+    def _spec(self) -> dict[str, Any]:
+        return self._lease.get("spec", {}) if self._lease else {}
+
+    @property
+    def _holder(self) -> str:
+        return self._spec.get("holderIdentity") or ""
+
+    async def _contend(self) -> bool:
+        try:
+            async with asyncio.timeout(self._terms.renew_deadline):
+                await self._read()
+                self.has_stood_by |= self._lease is not None
+                lasts = self._spec.get("leaseDurationSeconds", self._terms.duration)
+                if self._holder not in ("", self.identity) and time.monotonic() < self._unchanged_since + lasts:
+                    return False
+                transitions = self._spec.get("leaseTransitions", -1) + (self._holder != self.identity)
+                await self._claim({"acquireTime": _now(), "leaseTransitions": transitions})
+        except TimeoutError:
+            raise NoAnswerError("the API server is silent") from None
+        except KubeError as error:
+            if has_status(error, HTTPStatus.NOT_FOUND):  # A cluster that never had Volcano lacks its namespace.
+                await self._create_namespace()
+                return await self._contend()
+            if has_status(error, HTTPStatus.CONFLICT):
+                return False
+            raise
+        return True
+
+    async def _renew(self) -> None:
+        try:
+            await self._claim({})
+        except KubeError as error:
+            if not has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                raise
+            await self._read()  # The newer version may be our own, whose answer was lost.
+            if self._lease and self._holder != self.identity:
+                self._fence.open_until = -inf
+                raise LeadLostError(f"{self._holder or 'nobody'} now holds the Lease {self._terms.lease.key}") from None
+            await self._claim({})
+
+    async def _read(self) -> None:
+        before, self._lease = self._spec, await get(self._client, LEASE, self._terms.lease, _Lease)
+        if self._spec != before:
+            self._unchanged_since = time.monotonic()
+
+    async def _claim(self, spec: dict[str, object]) -> None:
+        sent = time.monotonic()
+        await self._write({"holderIdentity": self.identity, "leaseDurationSeconds": ceil(self._terms.duration)} | spec)
+        self._fence.open_until = sent + self._terms.renew_deadline
+
+    async def _write(self, changes: dict[str, object]) -> None:
+        """Fails with 409 unless the Lease is as it was last seen."""
+        place, spec = self._terms.lease, self._spec | changes | {"renewTime": _now()}
+        if self._lease:
+            answer = await self._client.request_once("PUT", object_path(LEASE, place), self._lease | {"spec": spec})
+        else:
+            lease = {"apiVersion": LEASE.api_version, "kind": LEASE.kind, "metadata": place, "spec": spec}
+            answer = await self._client.request_once("POST", collection_path(LEASE, place.namespace), lease)
+        self._lease = decode(answer, _Lease)
+
+    async def _create_namespace(self) -> None:
+        try:
+            await create(self._client, Namespace.api, {"metadata": {"name": self._terms.lease.namespace}})
+            log.info("created the namespace %s for the Lease", self._terms.lease.namespace)
+        except KubeError as error:
+            if not has_status(error, HTTPStatus.CONFLICT):
+                raise KubeError(f"its namespace does not exist, and cannot be created: {error}") from error
+            await asyncio.sleep(self._terms.retry_period)
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -1,0 +1,54 @@
+"""How long things take, in Volcano's histograms and with its buckets."""
+
+import time
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, Histogram, Metric
+
+from lahar.cluster import Cluster
+from lahar.objects import Metadata
+from lahar.scheduler.decisions import Start
+from lahar.scheduler.scheduler import OPENING
+
+
+class Latencies:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._registry = CollectorRegistry()
+        self._cycle = self._histogram("e2e_scheduling_latency", "A whole cycle.", 1, 5000, 20)
+        self._opening = self._histogram("open_session_duration", "A cycle, before its first action.", 1, 5000, 20)
+        self._action = self._histogram("action_scheduling_latency", "One action.", 1, 2000, 20, "action")
+        self._job = self._histogram("e2e_job_scheduling_latency", "A group's age at each placement.", 100, 120000, 30)
+        pods = self._histogram("task_scheduling_latency", "A pod's age at each stage.", 50, 60000, 30, "stage")
+        self._watched, self._assumed, self._bound = map(pods.labels, ("Watched", "Assumed", "Bound"))
+
+    def note_cycle(self, seconds_by_step: Mapping[str | None, float]) -> None:
+        self._cycle.observe(1000 * sum(seconds_by_step.values()))
+        for step, seconds in seconds_by_step.items():
+            if step:
+                (self._opening if step == OPENING else self._action.labels(step)).observe(1000 * seconds)
+
+    def note_watched(self, pod: Metadata) -> None:
+        self._watched.observe(_age(pod.created))
+
+    def note_start(self, start: Start) -> None:
+        job_age = _age(self._cluster.jobs[start.job].created)
+        for pod, _ in start.placements:
+            self._job.observe(job_age)
+            self._assumed.observe(_age(self._cluster.pods[pod.key].created))
+
+    def note_bound(self, key: str) -> None:
+        if pod := self._cluster.pods.get(key):
+            self._bound.observe(_age(pod.created))
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._registry.collect()
+
+    def _histogram(self, name: str, meaning: str, first: float, last: float, count: int, *labels: str) -> Histogram:
+        growth, buckets = (last / first) ** (1 / (count - 1)), [first]
+        buckets += [first * growth**position for position in range(1, count)]
+        return Histogram(f"volcano_{name}_milliseconds", meaning, labels, registry=self._registry, buckets=buckets)
+
+
+def _age(created: float) -> float:
+    return 1000 * max(time.time() - created, 0)

@@ -1,0 +1,141 @@
+"""The metrics of jobs and queues. They are read when they are asked for, so what is deleted has no series."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, UnknownMetricFamily
+
+from lahar.cluster import Cluster, Queue
+from lahar.objects import Object, PodGroup, Queue as QueueObject
+from lahar.objects.quantity import CPU
+from lahar.objects.resources import NOTHING, Resources, dominant_share
+from lahar.objects.volcano import Phase
+from lahar.scheduler.decisions import Decision, Evict, JobStatus, QueueStatus, Start
+from lahar.scheduler.policy import Share
+from lahar.service.metrics.queues import group_counts, queue_metrics
+
+
+class _Wait(NamedTuple):
+    since: float
+    missing_pods: int
+
+
+class _Usage:
+    """What a queue has held, summed over time."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self._held = NOTHING
+        self._until = time.monotonic()
+
+    def advance(self, held: Resources | None = None) -> None:
+        elapsed, self._until = time.monotonic() - self._until, time.monotonic()
+        for resource, amount in self._held.items():
+            self.seconds[resource] = self.seconds.get(resource, 0) + elapsed * amount / (1000 if resource == CPU else 1)
+        self._held = self._held if held is None else held
+
+
+class ScheduleMeters:
+    def __init__(self, cluster: Cluster, share_of: Callable[[Queue], Share | None], *, counts_groups: bool) -> None:
+        self._cluster = cluster
+        self._share_of = share_of
+        self._counts_groups = counts_groups
+        self._waits: dict[str, _Wait] = {}
+        self._placed_at: dict[str, float] = {}
+        self._usage: dict[str, _Usage] = {}
+        self._preemptions = self._latest_victims = 0
+
+    def record(self, decision: Decision) -> None:
+        match decision:
+            case Start(job):
+                self._placed_at[job] = time.time()
+            case JobStatus():
+                self._note_status(decision)
+            case QueueStatus(name, allocated):
+                self._usage.setdefault(name, _Usage()).advance(allocated)
+            case Evict(action="preempt" | "gangpreempt"):
+                self._preemptions += 1
+                self._latest_victims = len(decision.victims)
+
+    def forget(self, kind: type[Object], key: str) -> None:
+        if kind is PodGroup:
+            self._waits.pop(key, None)
+            self._placed_at.pop(key, None)
+        elif kind is QueueObject:
+            self._usage.pop(key, None)
+
+    def collect(self) -> Iterator[Metric]:
+        queues = [queue for queue in self._cluster.queues.values() if queue.exists]
+        yield from queue_metrics({queue: self._share_of(queue) for queue in queues})
+        yield from group_counts(queues) if self._counts_groups else ()
+        yield self._resource_seconds()
+        yield from self._waiting(queues)
+        yield from self._placements()
+        yield self._job_shares()
+        # As a counter it would be given the ending `_total`, which Volcano's lacks.
+        yield UnknownMetricFamily("volcano_total_preemption_attempts", "Preemptions decided.", self._preemptions)
+        yield GaugeMetricFamily("volcano_pod_preemption_victims", "Victims of the latest.", self._latest_victims)
+
+    def _note_status(self, status: JobStatus) -> None:
+        self._waits.pop(status.key, None)
+        job = self._cluster.jobs[status.key]
+        if job.group and status.reason and (status.waiting or status.phase is Phase.PENDING):
+            missing = max(job.spec.min_member - job.ready(), 0)
+            if missing or not status.has_minimum or not job.ready():
+                # A job that has run and was evicted waits only since its new pods were made.
+                since = min((self._cluster.pods[pod.key].created for pod, _ in status.waiting), default=job.created)
+                self._waits[status.key] = _Wait(since, missing)
+
+    def _resource_seconds(self) -> Metric:
+        meaning = "What a queue and its descendants have held, times how long. CPU is in cores."
+        family = CounterMetricFamily("lahar_queue_resource_seconds", meaning, labels=["queue_name", "resource"])
+        for name, usage in self._usage.items():
+            usage.advance()
+            for resource, seconds in usage.seconds.items():
+                family.add_metric([name, resource], seconds)
+        return family
+
+    def _waiting(self, queues: list[Queue]) -> Iterator[Metric]:
+        now, oldest, missing = time.time(), dict.fromkeys(queues, 0.0), Counter[str]()
+        for key, wait in self._waits.items():
+            job = self._cluster.jobs[key]
+            missing[job.name] += wait.missing_pods
+            if job.queue in oldest:
+                oldest[job.queue] = max(oldest[job.queue], now - wait.since)
+        ages = GaugeMetricFamily("lahar_queue_oldest_wait_seconds", "Of its waiting jobs.", labels=["queue_name"])
+        for queue, seconds in oldest.items():
+            ages.add_metric([queue.name], seconds)
+        pods = GaugeMetricFamily("volcano_unschedule_task_count", "Pods that a waiting job lacks.", labels=["job_id"])
+        for name, count in missing.items():
+            pods.add_metric([name], count)
+        yield from (ages, pods, GaugeMetricFamily("volcano_unschedule_job_count", "Waiting jobs.", len(self._waits)))
+
+    def _placements(self) -> Iterator[Metric]:
+        created, placed, took = families = [
+            GaugeMetricFamily(
+                f"volcano_e2e_job_scheduling_{name}", meaning, labels=["job_name", "queue", "job_namespace"]
+            )
+            for name, meaning in (
+                ("start_time", "When the group was created."),
+                ("last_time", "When a pod of it was last placed."),
+                ("duration", "Milliseconds between the two."),
+            )
+        ]
+        for job in self._cluster.jobs.values():
+            if job.queue and (job.key in self._placed_at or job.key in self._waits):
+                labels = [job.name, job.queue.name, job.namespace]
+                created.add_metric(labels, job.created)
+                if at := self._placed_at.get(job.key):
+                    placed.add_metric(labels, at)
+                    took.add_metric(labels, 1000 * max(at - job.created, 0))
+        yield from families
+
+    def _job_shares(self) -> Metric:
+        family = GaugeMetricFamily("volcano_job_share", "Its dominant share.", labels=["job_ns", "job_id"])
+        for job in self._cluster.jobs.values():
+            if job.group and job.allocated:
+                family.add_metric([job.namespace, job.name], dominant_share(job.allocated, self._cluster.nodes.total))
+        return family

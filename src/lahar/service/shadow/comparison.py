@@ -1,0 +1,82 @@
+"""Sets what Lahar would do against what the acting scheduler is seen to do."""
+
+import logging
+from collections import Counter as Tally
+from math import inf
+
+from prometheus_client import CollectorRegistry, Counter
+
+from lahar.service.shadow.look import Act, Intent, Look
+
+log = logging.getLogger(__name__)
+
+HEAD_START = 5.0
+"""Seconds that the acting scheduler gets to do the same. Volcano comes round once a second."""
+
+REMEMBERED = 60.0
+"""Seconds for which an intent is kept after it lapses, since the first eviction of several changes the plan."""
+
+_DONE = {Act.ADMIT: "admitted", Act.START: "started", Act.EVICT: "evicted", Act.HOLD: "held", Act.SPARE: "spared"}
+
+
+class Comparison:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self.latest = Look()
+        self._since: dict[Intent, float] = {}
+        """The standing intents that have not been reported as differences."""
+        self._last_meant: dict[Intent, float] = {}
+        self._reported: dict[Intent, None] = {}
+        self._totals = Tally[Act]()
+        self._count = Counter(
+            "lahar_dry_run_differences", "Where the acting scheduler did otherwise.", ["would"], registry=registry
+        )
+        for act in Act:
+            self._count.labels(act)
+
+    @property
+    def next_deadline(self) -> float:
+        return min(self._since.values(), default=inf) + HEAD_START
+
+    def update(self, look: Look, now: float) -> None:
+        self.latest = look
+        for intent, particulars in look.intents.items():
+            if intent not in self._last_meant:
+                facts = {"event": "would", "would": intent.act, "subject": intent.subject}
+                log.info("would %s %s: %s", *intent, particulars, extra={"facts": facts})
+        self._since = {intent: self._since.get(intent, now) for intent in look.intents if intent not in self._reported}
+        self._last_meant = {intent: at for intent, at in self._last_meant.items() if now < at + REMEMBERED}
+        self._last_meant |= dict.fromkeys(look.intents, now)
+        for intent in [intent for intent, since in self._since.items() if now >= since + HEAD_START]:
+            del self._since[intent]
+            self._differ(intent, look.intents[intent])
+
+    def would_evict(self, pod: str) -> bool:
+        return Intent(Act.EVICT, pod) in self._last_meant
+
+    def saw_eviction(self, pod: str, message: str) -> None:
+        if not self.would_evict(pod):
+            instead = sum(intent.act is Act.EVICT for intent in self.latest.intents)
+            self._differ(
+                Intent(Act.SPARE, pod), f"it was evicted ({message}); Lahar would evict {instead or 'no'} others"
+            )
+
+    def saw_start(self, job: str) -> None:
+        if (reason := self.latest.waiting.get(job)) and Intent(Act.START, job) not in self._last_meant:
+            self._differ(Intent(Act.HOLD, job), str(reason))
+
+    def forget(self, subject: str, *acts: Act) -> None:
+        for act in acts:
+            self._reported.pop(Intent(act, subject), None)
+            self._last_meant.pop(Intent(act, subject), None)
+
+    def sum_up(self) -> None:
+        totals = ", ".join(f"{_DONE[act]} {self._totals[act]:,}" for act in Act)
+        log.info("unlike the acting scheduler, Lahar would have %s", totals, extra={"facts": {"event": "summary"}})
+
+    def _differ(self, intent: Intent, particulars: str) -> None:
+        if intent not in self._reported:
+            self._reported[intent] = None
+            self._totals[intent.act] += 1
+            self._count.labels(intent.act).inc()
+            facts = {"event": "difference", "would": intent.act, "subject": intent.subject}
+            log.warning("would have %s %s: %s", _DONE[intent.act], intent.subject, particulars, extra={"facts": facts})

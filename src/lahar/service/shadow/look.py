@@ -1,0 +1,76 @@
+"""What Lahar would do if it took over now. The cluster's books are left as they were found."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from lahar.cluster import Cluster, Reason, State
+from lahar.cluster.reason import counted
+from lahar.objects.volcano import Phase
+from lahar.scheduler import Scheduler
+from lahar.scheduler.decisions import Decision, Evict, JobStatus, Sleep, Start, WouldEvict
+from lahar.service.evicting.units import purpose_of
+from lahar.service.journal import awaits_admission
+
+_MOST_CYCLES = 5
+
+
+class Act(StrEnum):
+    ADMIT = auto()
+    START = auto()
+    EVICT = auto()
+    HOLD = auto()
+    SPARE = auto()
+
+
+class Intent(NamedTuple):
+    act: Act
+    subject: str
+    """A job, or for `EVICT` and `SPARE` a pod."""
+
+
+@dataclass
+class Look:
+    intents: dict[Intent, str] = field(default_factory=dict)
+    """Each with its particulars."""
+    waiting: dict[str, Reason] = field(default_factory=dict)
+    _placed: list[str] = field(default_factory=list)
+
+    def take(self, cluster: Cluster, scheduler: Scheduler, now: float) -> Iterator[None]:
+        nominations = cluster.nominations.copy()
+        for _ in range(_MOST_CYCLES):
+            for decision in scheduler.cycle(cluster, now):
+                self._note(cluster, decision)
+                yield
+            if isinstance(decision, Sleep) and decision.until > now:
+                break
+        self._rewind(cluster)
+        cluster.nominations.clear()
+        cluster.nominations.update(nominations)
+
+    def _note(self, cluster: Cluster, decision: Decision) -> None:
+        match decision:
+            case Start(job, placements):
+                self._placed += [pod.key for pod, _ in placements]
+                nodes = counted(len({node for _, node in placements}), "node")
+                self.intents.setdefault(Intent(Act.START, job), f"{counted(len(placements), 'pod')} on {nodes}")
+            case WouldEvict(eviction):
+                self._note(cluster, eviction)
+            case Evict():
+                for victim in decision.victims:
+                    self.intents[Intent(Act.EVICT, victim.pod.key)] = f"{purpose_of(decision)}: {victim.ground}"
+            case JobStatus() if Intent(Act.START, decision.key) not in self.intents:
+                if decision.phase is Phase.INQUEUE and awaits_admission(cluster.jobs[decision.key]):
+                    self.intents[Intent(Act.ADMIT, decision.key)] = f"in the queue {decision.queue}"
+                if decision.reason and decision.waiting and not decision.promised:
+                    self.waiting[decision.key] = decision.reason
+
+    def _rewind(self, cluster: Cluster) -> None:
+        for key in self._placed:
+            cluster.move(cluster.pods[key], State.PENDING, None)
+        while cluster.evictions.queued:
+            pod, eviction = cluster.evictions.queued.popitem()
+            cluster.move(pod, eviction.was, pod.node)
+        for job in cluster.jobs.values():
+            job.decided_phase = None

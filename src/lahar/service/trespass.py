@@ -1,0 +1,48 @@
+"""Notices when another process binds our pods. No Lease can prevent that: Volcano's stock chart holds none."""
+
+import logging
+import time
+from collections.abc import Collection
+from math import inf
+
+from prometheus_client import CollectorRegistry, Counter
+
+from lahar.cluster import Cluster, State
+from lahar.cluster.reason import counted
+from lahar.objects import Pod
+from lahar.runtime.events import Events
+from lahar.runtime.notice import Notice
+
+log = logging.getLogger(__name__)
+
+_QUIET_SECONDS = 10
+_ADVICE = "Two schedulers for the same pods overfill nodes and split gangs: stop one, or run Lahar with --dry-run"
+
+
+class Trespass:
+    def __init__(self, cluster: Cluster, events: Events, registry: CollectorRegistry) -> None:
+        self._cluster = cluster
+        self._events = events
+        self._count = Counter("lahar_foreign_binds", "Our pods that another process bound.", registry=registry)
+        self._seen = 0
+        self._told_at = -inf
+
+    def inspect(self, pod: Pod) -> None:
+        """Call it before the cluster takes the pod in. A bind to the very node that we chose passes for ours."""
+        node, known = pod.spec.node_name, self._cluster.pods.get(pod.metadata.key)
+        if not (node and known and known.state in (State.PENDING, State.BINDING) and known.uid == pod.metadata.uid):
+            return
+        asked_for: Collection[str] = known.setbacks.refused_nodes if known.setbacks else ()
+        if node not in asked_for and not (known.node and known.node.name == node):
+            self._report(pod, node)
+
+    def _report(self, pod: Pod, node: str) -> None:
+        self._count.inc()
+        self._seen += 1
+        if time.monotonic() >= self._told_at + _QUIET_SECONDS:
+            self._told_at = time.monotonic()
+            text = (
+                f"another process bound {pod.metadata.key} to {node} ({counted(self._seen, 'pod')} so far). {_ADVICE}"
+            )
+            log.error("%s", text, extra={"facts": {"event": "foreign-bind", "pod": pod.metadata.key, "node": node}})
+            self._events.warn(Pod.api, pod.metadata, Notice.cut_to_fit("ForeignBind", text))

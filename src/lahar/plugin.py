@@ -10,6 +10,7 @@ from lahar.cluster.pod import request_of as request_of
 from lahar.cluster.reason import counted as counted
 from lahar.cluster.shape import Assumed as Assumed
 from lahar.cluster.terms import HOSTNAME_LABEL as HOSTNAME_LABEL, Spread as Spread
+from lahar.cluster.volumes.mounts import VolumeChecks as VolumeChecks
 from lahar.objects import PodDisruptionBudget as PodDisruptionBudget
 from lahar.objects.duration import Duration, Period
 from lahar.objects.placement import Taint as Taint
@@ -33,6 +34,7 @@ from lahar.scheduler.contracts import (
     Vote,
 )
 from lahar.scheduler.scaling import scale
+from lahar.scheduler.volume_checks import ChecksVolumes as ChecksVolumes
 
 __all__ = [
     "CPU",

@@ -23,7 +23,7 @@ RACK = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
         ),
         (
             gang("g", 1, spec={"volumes": [CLAIM]}),
-            "Unsupported: pod g-0: needs a persistent volume for data, which Lahar cannot check",
+            "ClaimNotReady: pod g-0: its claim data does not exist",
         ),
         (
             gang("g", 1, **{"volcano.sh/vgpu-number": 1}),

@@ -15,6 +15,7 @@ from lahar.cluster.shape import Shape, ShapeTable
 from lahar.cluster.states import SEATS, Seat, State
 from lahar.cluster.strata import Strata
 from lahar.cluster.terms import PodSelector
+from lahar.cluster.volumes.ledger import Volumes
 
 
 class Books:
@@ -26,6 +27,7 @@ class Books:
         self.nodes = NodeTable()
         self.neighbours = Neighbours(self.pods, self.nodes)
         self.strata = Strata(self.nodes)
+        self.volumes = Volumes(self.nodes)
         self.evictions = Evictions()
         self.nominations: dict[Pod, str] = {}
         """The node that is held for a pending pod. An empty name is one that we have cleared."""
@@ -42,10 +44,12 @@ class Books:
         return Nodes(self.nodes, self.neighbours, horizon)
 
     def shape_of(self, pod: Pod) -> Shape:
-        """The pod's shape, split further if selectors in use match the pod."""
-        if self.neighbours.users and (selectors := frozenset(self.neighbours.selectors_matching(pod))):
-            return self.shapes.selected(pod.shape, selectors)
-        return pod.shape
+        """The pod's shape, split further if selectors in use match the pod, or if it has volume claims."""
+        if not (self.neighbours.users or pod.claims):
+            return pod.shape
+        selectors = frozenset(self.neighbours.selectors_matching(pod))
+        mounts = self.volumes.mounts_of(pod) if pod.claims else ()
+        return self.shapes.split(pod.shape, selectors, mounts) if selectors or mounts else pod.shape
 
     def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
         """Puts equal pending pods of one job on the nodes that `choose` gives, until it gives none."""
@@ -53,6 +57,8 @@ class Books:
         for pod in pods:
             if (node := choose()) is None:
                 break
+            if pod.claims:
+                self.volumes.move(pod, state, node)
             pod.state, pod.node = state, node
             self._seat(pod, node, seat, 1)
             placed += 1
@@ -62,6 +68,8 @@ class Books:
 
     def move(self, pod: Pod, state: State, node: Node | None) -> None:
         """Changes a pod's state and node in every book."""
+        if pod.claims:
+            self.volumes.move(pod, state, node)
         old, new = SEATS.get(pod.state), SEATS.get(state)
         if old is not new or pod.node is not node:
             if old and pod.node:
@@ -91,6 +99,11 @@ class Books:
             self.version += 1
             pods = self.neighbours.pods_near(selector)
             self.changed_jobs.update(pod.job for pod in pods if pod.job and pod.state is State.PENDING)
+
+    def reshape(self, pods: Iterable[Pod]) -> None:
+        """These pending pods' claims read otherwise now."""
+        for pod in pods:
+            self.touch(pod.job)
 
     def job(self, key: str) -> Job:
         if key not in self.jobs:

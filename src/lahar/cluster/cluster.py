@@ -11,6 +11,7 @@ from lahar.cluster.pod_events import PodEvents
 from lahar.cluster.queue import Queue, link_queues
 from lahar.cluster.reason import BindFailed
 from lahar.objects.load import Load
+from lahar.objects.storage import STORAGE_KINDS
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 
 _usability = attrgetter("exists", "problem")
@@ -59,6 +60,8 @@ class Cluster(Books):
                 self.reconsider_nodes()
             case objects.Unreadable():
                 self._apply_unreadable(item)
+            case _ if isinstance(item, STORAGE_KINDS):
+                self._apply_storage(type(item), item.metadata.key, item)
 
     def remove(self, kind: type[objects.Object], key: str) -> None:
         match kind:
@@ -76,6 +79,8 @@ class Cluster(Books):
                 self._apply_budget(key, None)
             case objects.Namespace:
                 self.reselect(self.neighbours.relabel_namespace(key, {}))
+            case _ if kind in STORAGE_KINDS:
+                self._apply_storage(kind, key, None)
 
     def take_back(self, key: str, uid: str, error: str, retry_at: float) -> None:
         """Undoes a bind that failed. The pod is not tried again before `retry_at`."""
@@ -88,6 +93,10 @@ class Cluster(Books):
     def hold_back(self, key: str, uid: str, refusal: BindFailed) -> None:
         """A dry run shows that this pending pod's bind would be refused."""
         self._pod_events.hold_back(key, uid, refusal)
+
+    def give_up_on_volumes(self, key: str, uid: str, error: str, retry_at: float, *, blames_node: bool) -> None:
+        """Takes back a pod that waited for claims. If its node is to blame, others are tried first."""
+        self._pod_events.give_up_on_volumes(key, uid, error, retry_at, blames_node=blames_node)
 
     def spare(self, key: str, uid: str, why: str, until: float) -> None:
         """Undoes an eviction that was refused or failed. The pod is not chosen again before `until`."""
@@ -126,6 +135,8 @@ class Cluster(Books):
                 self._pod_events.apply(remains)
             case objects.Unreadable(objects.Pod | objects.Node):
                 self.remove(item.kind, item.metadata.key)
+            case objects.Unreadable(kind) if kind in STORAGE_KINDS:
+                self._apply_storage(kind, item.metadata.key, item)
 
     def _apply_group(self, key: str, group: objects.PodGroup | None, problem: str | None = None) -> None:
         job = self.job(key)
@@ -185,6 +196,13 @@ class Cluster(Books):
         job.may_preempt = may_preempt
         self.strata.count_job(job, 1)
         return True
+
+    def _apply_storage(
+        self, kind: type[objects.Object], key: str, item: objects.Object | objects.Unreadable | None
+    ) -> None:
+        self.reshape(self.volumes.apply(kind, key, item))
+        if self.volumes.pending:
+            self.ease()
 
     def _apply_budget(self, key: str, budget: objects.PodDisruptionBudget | None) -> None:
         self.budgets.pop(key, None)

@@ -12,6 +12,7 @@ from lahar.cluster.setbacks import Setbacks
 from lahar.cluster.shape import Shape, ShapeTable
 from lahar.cluster.states import State
 from lahar.cluster.terms import OWNER_LABEL
+from lahar.cluster.volumes.mounts import ClaimUse, claims_of
 from lahar.objects.meta import find_condition
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import as_integer
@@ -44,6 +45,8 @@ class Pod:
     scheduled: float | None = None
     """When it was bound."""
     grace_seconds: int = 30
+    claims: tuple[ClaimUse, ...] = ()
+    """Its persistent volume claims."""
     setbacks: Setbacks | None = None
     state: State = State.PENDING
     node: "Node | None" = None
@@ -77,7 +80,7 @@ class Pod:
         return f"<Pod {self.key} {self.state.name}>"
 
 
-_identity = attrgetter("uid", "shape", "created", "role", "priority", "labels")
+_identity = attrgetter("uid", "shape", "created", "role", "priority", "labels", "claims")
 
 
 def request_of(pods: Sequence[Pod]) -> Resources:
@@ -107,6 +110,7 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
         started=_seconds(pod.status.start_time),
         scheduled=_seconds(bound.last_transition_time) if bound and bound.status == "True" else None,
         grace_seconds=pod.spec.termination_grace_period_seconds,
+        claims=claims_of(pod) if pod.spec.volumes else (),
     )
 
 
@@ -143,9 +147,6 @@ def _obstacle(pod: objects.Pod, shape: Shape) -> Reason | None:
         return Gated(tuple(gate.name for gate in pod.spec.scheduling_gates))
     if pod.spec.resource_claims:
         return Unsupported(f"the resource claim {pod.spec.resource_claims[0].name}")
-    for volume in pod.spec.volumes:
-        if volume.persistent_volume_claim is not None or volume.ephemeral is not None:
-            return Unsupported(f"a persistent volume for {volume.name}")
     for resource in shape.request:
         if resource.startswith(_SHARED_DEVICES):
             return Unsupported(f"a share of one device ({resource})")

@@ -9,7 +9,7 @@ from lahar.cluster.books import Books
 from lahar.cluster.job import Job
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod, observed_state, read_pod
-from lahar.cluster.reason import BindFailed, EvictionRefused
+from lahar.cluster.reason import BindFailed, ClaimNotReady, EvictionRefused, VolumeFailed
 from lahar.cluster.setbacks import Setbacks
 from lahar.cluster.states import EVICTABLE, PLACED, SEATS, State
 from lahar.objects.volcano import GROUP_ANNOTATION
@@ -49,8 +49,8 @@ class PodEvents:
             nominated, pod.setbacks = books.nominations.get(old, nominated), old.setbacks
             if state is State.PENDING and old.state is State.BINDING and old.node:
                 state, node_name = State.BINDING, old.node.name
-            elif state is State.PENDING and isinstance(old.obstacle, BindFailed):
-                pod.obstacle = old.obstacle
+            elif state is State.PENDING and isinstance(old.obstacle, BindFailed | ClaimNotReady):
+                pod.obstacle = pod.obstacle or old.obstacle
             elif state in EVICTABLE and (eviction := books.evictions.queued.pop(old, None)):
                 eviction.was, state = state, State.RELEASING
             if old in books.evictions.queued:
@@ -74,6 +74,8 @@ class PodEvents:
         books.evictions.settle(pod, is_evicted=True)
         books.nominations.pop(pod, None)
         books.reselect(books.neighbours.remove(pod))
+        if pod.claims:
+            books.reshape(books.volumes.remove(pod))
         if job := pod.job:
             del job.pods[pod]
             job.recount(pod, pod.state, None)
@@ -101,6 +103,25 @@ class PodEvents:
             pod.setbacks.note_refused_rehearsal(refusal.node)
             heappush(self._retries, (refusal.retry_at, key))
             self._books.touch(pod.job)
+
+    def give_up_on_volumes(self, key: str, uid: str, error: str, retry_at: float, *, blames_node: bool) -> None:
+        books, pod = self._books, self._books.pods.get(key)
+        if not (pod and pod.uid == uid and (node := pod.node)):
+            return
+        # A broken gang's release may have picked it meanwhile. Were that withdrawn, nobody would bind it.
+        if (eviction := books.evictions.queued.get(pod)) and eviction.was is State.BINDING:
+            books.evictions.settle(pod, is_evicted=False)
+            books.move(pod, State.BINDING, node)
+        if pod.state is not State.BINDING:
+            return
+        if blames_node:
+            self.take_back(key, uid, error, retry_at)
+        else:
+            heappush(self._retries, (retry_at, key))
+            self._observe(pod, State.PENDING, None)
+        pod.obstacle = VolumeFailed(node.name, error, retry_at)
+        # It was nominated while it waited. The next cycle clears that.
+        self._nominate(pod, node.name)
 
     def spare(self, key: str, uid: str, error: str, retry_at: float) -> None:
         pod = self._books.pods.get(key)
@@ -160,6 +181,8 @@ class PodEvents:
             pod.job.recount(pod, None, pod.state)
         books.touch(pod.job)
         books.reselect(books.neighbours.add(pod))
+        if pod.claims:
+            books.reshape(books.volumes.add(pod))
 
     def _observe(self, pod: Pod, state: State, node: Node | None) -> None:
         """A move that comes from outside, and so is news to the scheduler."""

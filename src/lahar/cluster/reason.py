@@ -32,6 +32,16 @@ class Unsupported(Reason, frozen=True):
         return f"needs {self.need}, which Lahar cannot check"
 
 
+class ClaimNotReady(Reason, frozen=True):
+    code = "ClaimNotReady"
+
+    claim: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"its claim {self.claim} {self.problem}"
+
+
 class BindFailed(Reason, frozen=True):
     code = "BindFailed"
 
@@ -41,6 +51,13 @@ class BindFailed(Reason, frozen=True):
 
     def __str__(self) -> str:
         return f"could not be bound to {self.node}, and will be tried again: {self.error}"
+
+
+class VolumeFailed(BindFailed, frozen=True):
+    code = "VolumeFailed"
+
+    def __str__(self) -> str:
+        return f"gave up waiting for volumes, and will be tried again: {self.error}"
 
 
 class EvictionRefused(Reason, frozen=True):

@@ -11,6 +11,7 @@ import msgspec
 
 from lahar import objects
 from lahar.cluster.terms import NO_TERMS, PodSelector, Terms, compile_terms
+from lahar.cluster.volumes.mounts import Mount
 from lahar.objects.placement import NodeAffinity, Taint, Toleration
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.requests import pod_request
@@ -74,12 +75,14 @@ class Shape:
     """Only those that bear on eviction."""
     selected_by: frozenset[PodSelector] = frozenset()
     """The selectors in use that match the pod. This is the only way in which its labels can split a shape."""
-    unselected: "Shape | None" = None
+    mounts: tuple[Mount, ...] = ()
+    """What its volume claims ask of a node."""
+    unsplit: "Shape | None" = None
 
     @property
     def base(self) -> "Shape":
-        """The same shape without `selected_by`."""
-        return self.unselected or self
+        """The same shape without `selected_by` and `mounts`."""
+        return self.unsplit or self
 
     @property
     def is_best_effort(self) -> bool:
@@ -129,10 +132,10 @@ class ShapeTable:
             request, Shape(request, request, tolerations=(Toleration(operator="Exists"),))
         )
 
-    def selected(self, base: Shape, selectors: frozenset[PodSelector]) -> Shape:
-        key = (base, selectors)
+    def split(self, base: Shape, selectors: frozenset[PodSelector], mounts: tuple[Mount, ...]) -> Shape:
+        key = (base, selectors, mounts)
         return self._shapes.get(key) or self._shapes.setdefault(
-            key, replace(base, selected_by=selectors, unselected=base)
+            key, replace(base, selected_by=selectors, mounts=mounts, unsplit=base)
         )
 
 

@@ -6,6 +6,8 @@ from collections.abc import Hashable
 from lahar.cluster.cluster import Cluster
 from lahar.cluster.meter import Meter
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, SEATS, Seat, State
+from lahar.cluster.volumes.ledger import slots_of
+from lahar.cluster.volumes.mounts import Attached
 from lahar.objects.resources import Tally
 
 
@@ -20,6 +22,7 @@ def validate(cluster: Cluster) -> None:
     _check_meters(cluster)
     _check_selectors(cluster)
     _check_evictions(cluster)
+    _check_volumes(cluster)
 
 
 def _expect(what: str, kept: object, actual: object) -> None:
@@ -79,8 +82,17 @@ def _check_nodes(cluster: Cluster) -> None:
     _expect("images", {(image, *held) for image in table.holders for held in table.holders[image].items()}, images)
 
 
+def _attachments(cluster: Cluster) -> defaultdict[Hashable, Meter]:
+    meters: defaultdict[Hashable, Meter] = defaultdict(Meter)
+    for usage in cluster.volumes.usages.values():
+        for node, seats in usage.seats.items() if usage.driver else ():
+            for slot in slots_of(seats):
+                meters[Attached(usage.driver)].add(node, slot, 1)
+    return meters
+
+
 def _check_meters(cluster: Cluster) -> None:
-    fresh: defaultdict[Hashable, Meter] = defaultdict(Meter)
+    fresh = _attachments(cluster)
     for node in cluster.nodes:
         for pod in node.pods:
             seat = SEATS[pod.state]
@@ -121,3 +133,20 @@ def _check_evictions(cluster: Cluster) -> None:
     _expect("queued victims", cluster.evictions.queued.keys() - stranded, leaving)
     _expect("stranded pods", cluster.nodes.stranded, {pod for pod in stranded if pod.node and pod.node.facts})
     _expect("nominated pods", cluster.nominations.keys() - {pod for pod in pods if pod.state is State.PENDING}, set())
+
+
+def _check_volumes(cluster: Cluster) -> None:
+    volumes, pods = cluster.volumes, [pod for pod in cluster.pods.values() if pod.claims]
+    users = {(key, pod) for key, usage in volumes.usages.items() for pod in usage.pods}
+    _expect("users of claims", users, {(key, pod) for pod in pods for key, _ in pod.claims})
+    _expect("pending pods with claims", volumes.pending, {pod for pod in pods if pod.state is State.PENDING})
+    for key, usage in volumes.usages.items():
+        seated = [(pod.node, SEATS[pod.state]) for pod in usage.pods if pod.state in SEATS]
+        seats = Counter((node, Seat.USING if seat is Seat.STRANDED else seat) for node, seat in seated)
+        kept = Counter((node, seat) for node, each in usage.seats.items() for seat in each.elements())
+        _expect(f"claim {key}", (kept, usage.driver), (seats, volumes.catalog.driver_of(key)))
+        _expect(f"claim {key} is in use", True, bool(usage.pods and (seats or not usage.choice)))
+    chosen = [usage.choice.volume for usage in volumes.usages.values() if usage.choice and usage.choice.volume]
+    _expect("chosen volumes", sorted(volumes.chosen), sorted(chosen))
+    free = {name for name, each in volumes.catalog.volumes.items() if each.is_free and volumes.checks.binding}
+    _expect("stock", {name for stock in volumes.stocks.values() for name in stock.names()}, free - volumes.chosen)

@@ -7,6 +7,7 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from lahar.manifests.budgets import DisruptionController
+from lahar.manifests.claims import complete_claims
 from lahar.manifests.controllers import Controllers, left_to
 from lahar.manifests.defaults import SYSTEM_CLASSES, Priorities, default_node, default_pod_spec
 from lahar.manifests.names import some_of, title
@@ -43,6 +44,7 @@ def complete(
     for node in unsubmitted:
         if isinstance(node, Node):
             store.put(default_node(node))
+    complete_claims(store, unsubmitted, created, manifests.workloads().values())
     controllers.create_groups(default_queue)
     disruptions = DisruptionController(store, manifests)
     for budget in unsubmitted:

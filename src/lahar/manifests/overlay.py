@@ -7,6 +7,7 @@ from msgspec.structs import fields, replace
 from lahar.manifests.manifest import Manifest
 from lahar.objects import Metadata, Node, Object, Pod, PodGroup, Queue, Unreadable
 from lahar.objects.meta import Struct
+from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
 
 S = TypeVar("S", bound=Struct)
 
@@ -18,6 +19,11 @@ def laid_over(manifest: Manifest, live: Object | Unreadable) -> Object | Unreada
     written = replace(written, metadata=_merged_metadata(written.metadata, live.metadata))
     match written, live:
         case Pod(), Pod():
+            return replace(written, spec=_filled(written.spec, live.spec), status=_filled(written.status, live.status))
+        # A manifest does not say what a claim and its volume have been bound to.
+        case PersistentVolumeClaim(), PersistentVolumeClaim():
+            return replace(written, spec=_filled(written.spec, live.spec), status=_filled(written.status, live.status))
+        case PersistentVolume(), PersistentVolume():
             return replace(written, spec=_filled(written.spec, live.spec), status=_filled(written.status, live.status))
         case Node(), Node():
             stated = [field.name for field in fields(written.spec) if field.encode_name in manifest.stated]

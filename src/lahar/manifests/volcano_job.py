@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from lahar.manifests.groups import group_request, passed_annotations, passed_labels
 from lahar.manifests.names import suffix_for
 from lahar.manifests.workloads import Template, Workload, named
-from lahar.objects import Api, Pod, PodGroup
+from lahar.objects import Api, Metadata, Pod, PodGroup
 from lahar.objects.meta import Count, Struct
 from lahar.objects.pod import ClaimSource, PodSpec, Volume
 from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.storage import ClaimSpec, PersistentVolumeClaim
 from lahar.objects.volcano import (
     DEFAULT_QUEUE,
     GROUP_ANNOTATION,
@@ -63,6 +64,7 @@ class Task(Struct, frozen=True):
 
 class JobVolume(Struct, frozen=True):
     volume_claim_name: str = ""
+    volume_claim: ClaimSpec | None = None
 
 
 class VolcanoJobSpec(Struct, frozen=True):
@@ -132,6 +134,18 @@ class VolcanoJob(Workload, frozen=True):
         for role, task in self.spec.roles.items():
             yield from self._pods_of(role, task)
 
+    def claims(self) -> Iterator[PersistentVolumeClaim]:
+        for name, volume in self._volumes().items():
+            if volume.volume_claim and not volume.volume_claim_name:
+                yield PersistentVolumeClaim(replace(self.child(Metadata()), name=name), volume.volume_claim)
+
+    def _volumes(self) -> dict[str, JobVolume]:
+        """By the names of their claims, which all its pods share."""
+        return {
+            volume.volume_claim_name or f"{self.metadata.name}-pvc-{suffix_for(index)}": volume
+            for index, volume in enumerate(self.spec.volumes)
+        }
+
     def _pods_of(self, role: str, task: Task) -> Iterator[Pod]:
         job, child, spec = self.metadata, self.child(task.template.metadata), self._pod_spec(task)
         identity = {
@@ -153,14 +167,10 @@ class VolcanoJob(Workload, frozen=True):
 
     def _pod_spec(self, task: Task) -> PodSpec:
         spec = task.template.pod_spec(self.spec.scheduler_name or SCHEDULER_NAME)
-        claims = dict.fromkeys(
-            volume.volume_claim_name or f"{self.metadata.name}-pvc-{suffix_for(index)}"
-            for index, volume in enumerate(self.spec.volumes)
-        )
         return replace(
             spec,
             priority_class_name=spec.priority_class_name or self.spec.priority_class_name,
-            volumes=spec.volumes + tuple(Volume(claim, ClaimSource(claim)) for claim in claims),
+            volumes=spec.volumes + tuple(Volume(claim, ClaimSource(claim)) for claim in self._volumes()),
         )
 
     def _min_resources(self, priority_of: Callable[[str], int]) -> Resources:

@@ -9,6 +9,7 @@ from lahar.manifests.names import suffix_for, uid_of
 from lahar.objects import Api, Metadata, Object, Pod
 from lahar.objects.meta import Condition, Count, OwnerReference, Struct
 from lahar.objects.pod import ClaimSource, PodSpec, Volume
+from lahar.objects.storage import PersistentVolumeClaim
 
 _TEMPLATE_HASH = "pod-template-hash"
 
@@ -67,6 +68,10 @@ class Workload(Object, frozen=True):
 
     def pods(self) -> Iterator[Pod]:
         raise NotImplementedError
+
+    def claims(self) -> Iterator[PersistentVolumeClaim]:
+        """Those that its controller creates for the pods."""
+        return iter(())
 
     @property
     def as_owner(self) -> Owner:
@@ -202,7 +207,7 @@ class Ordinals(Struct, frozen=True):
 class StatefulSetSpec(ReplicaSetSpec, frozen=True):
     ordinals: Ordinals = Ordinals()
     pod_management_policy: Literal["OrderedReady", "Parallel"] = "OrderedReady"
-    volume_claim_templates: tuple[Object, ...] = ()
+    volume_claim_templates: tuple[PersistentVolumeClaim, ...] = ()
 
 
 class StatefulSet(_Uniform, frozen=True):
@@ -219,7 +224,7 @@ class StatefulSet(_Uniform, frozen=True):
         child, spec = self.child(self.spec.template.metadata), self.spec.template.pod_spec()
         claims = [claim.metadata.name for claim in self.spec.volume_claim_templates]
         shared = tuple(volume for volume in spec.volumes if volume.name not in claims)
-        for index in range(self.spec.ordinals.start, self.spec.ordinals.start + self.size):
+        for index in self._ordinals:
             name = f"{self.metadata.name}-{index}"
             labels = {
                 "statefulset.kubernetes.io/pod-name": name,
@@ -228,3 +233,14 @@ class StatefulSet(_Uniform, frozen=True):
             }
             own = tuple(Volume(claim, ClaimSource(f"{claim}-{name}")) for claim in claims)
             yield Pod(named(child, name, labels, {}), replace(spec, volumes=own + shared))
+
+    def claims(self) -> Iterator[PersistentVolumeClaim]:
+        for template in self.spec.volume_claim_templates:
+            child = self.child(template.metadata)
+            for index in self._ordinals:
+                name = f"{template.metadata.name}-{self.metadata.name}-{index}"
+                yield PersistentVolumeClaim(replace(child, name=name), template.spec)
+
+    @property
+    def _ordinals(self) -> range:
+        return range(self.spec.ordinals.start, self.spec.ordinals.start + self.size)

@@ -6,9 +6,19 @@ from lahar.objects.core import Namespace, Node, PriorityClass
 from lahar.objects.load import NodeMetrics
 from lahar.objects.meta import Api, Metadata, Object, Unreadable
 from lahar.objects.pod import Pod
+from lahar.objects.storage import STORAGE_KINDS
 from lahar.objects.volcano import PodGroup, Queue
 
-KINDS: tuple[type[Object], ...] = (Namespace, PriorityClass, Node, Queue, PodGroup, PodDisruptionBudget, Pod)
+KINDS: tuple[type[Object], ...] = (
+    Namespace,
+    PriorityClass,
+    Node,
+    Queue,
+    PodGroup,
+    PodDisruptionBudget,
+    *STORAGE_KINDS,
+    Pod,
+)
 """Everything that a scheduling decision depends on."""
 
 __all__ = [

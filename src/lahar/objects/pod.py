@@ -8,6 +8,7 @@ from lahar.objects.meta import Api, Condition, Count, Int32, Object, Struct, Tim
 from lahar.objects.placement import Affinity, SpreadConstraint, Toleration
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.selectors import NO_LABELS, Labels
+from lahar.objects.storage import ClaimSpec
 
 
 class ResourceRequirements(Struct, frozen=True):
@@ -43,10 +44,18 @@ class ClaimSource(Struct, frozen=True):
     claim_name: str = ""
 
 
+class ClaimTemplate(Struct, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+
+
+class EphemeralSource(Struct, frozen=True):
+    volume_claim_template: ClaimTemplate | None = None
+
+
 class Volume(Struct, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Struct | None = None
+    ephemeral: EphemeralSource | None = None
 
 
 class PodSpec(Struct, frozen=True):

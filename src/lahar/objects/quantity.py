@@ -12,6 +12,7 @@ from math import ceil
 CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
+STORAGE = "storage"
 
 UNLIMITED = 2**63 - 1
 """Where amounts saturate. A limit of this size is no limit."""
@@ -71,4 +72,4 @@ def describe_amount(resource: str, amount: int) -> str:
 
 
 def _is_bytes(resource: str) -> bool:
-    return resource in (MEMORY, "ephemeral-storage") or resource.startswith("hugepages-")
+    return resource in (MEMORY, STORAGE, "ephemeral-storage") or resource.startswith("hugepages-")

@@ -83,6 +83,14 @@ class NodeSelectorTerm(Struct, frozen=True):
     match_expressions: Requirements = ()
     match_fields: Requirements = ()
 
+    def matches(self, name: str, labels: Mapping[str, str]) -> bool:
+        is_named = all(each.key == "metadata.name" and each.accepts(name) for each in self.match_fields)
+        return (
+            bool(self.match_expressions or self.match_fields)
+            and is_named
+            and all_accept(self.match_expressions, labels)
+        )
+
 
 class NodeSelector(Struct, frozen=True):
     """Matches the nodes that match any of its terms."""

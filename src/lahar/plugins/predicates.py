@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from lahar.plugin import Depends, Filter, Key, Plugin
+from msgspec import Meta
+
+from lahar.plugin import ChecksVolumes, Depends, Filter, Key, Plugin, VolumeChecks
 from lahar.plugins.rules import node_affinity, pod_affinity, ports, spread, taints
 
-_NO_CLAIMS = "pods with volume or resource claims stay pending"
+_NO_CLAIMS = "pods with resource claims stay pending"
+_NO_SCORE = "nodes are not scored by their storage"
 
 
-class Predicates(Plugin):
-    """Filters by cordon, readiness, selectors and node affinity, taints, host ports, pod affinity and spread."""
+class Predicates(Plugin, ChecksVolumes):
+    """Filters by cordon, readiness, selectors and node affinity, taints, host ports, pod affinity, spread, volumes."""
 
     name = "predicates"
     node_affinity: Annotated[bool, Key("predicate.NodeAffinityEnable")] = True
@@ -23,18 +26,25 @@ class Predicates(Plugin):
     """Required affinity and anti-affinity between pods."""
     spread: Annotated[bool, Key("predicate.PodTopologySpreadEnable")] = True
     """`DoNotSchedule` spread constraints."""
+    volume_binding: Annotated[bool, Key("predicate.VolumeBindingEnable")] = True
+    """Claims are bound before their pods, which go where the volumes can be."""
+    volume_zones: Annotated[bool, Key("predicate.VolumeZoneEnable")] = True
+    """The zone and region labels of volumes."""
+    attach_limits: Annotated[bool, Key("predicate.NodeVolumeLimitsEnable")] = True
+    """CSI drivers' limits on volumes for a node."""
+    bind_timeout: Annotated[int, Meta(ge=1, le=2**31), Key("volumebinding.bindTimeoutSeconds")] = 600
+    """How long a gang holds its nodes while its claims are bound."""
 
     inert_arguments = {
         "predicate.CacheEnable": "filters' answers are always kept, for each shape of pod",
-        "predicate.NodeVolumeLimitsEnable": _NO_CLAIMS,
-        "predicate.VolumeZoneEnable": _NO_CLAIMS,
-        "predicate.VolumeBindingEnable": _NO_CLAIMS,
         "predicate.DynamicResourceAllocationEnable": _NO_CLAIMS,
-        "volumebinding.bindTimeoutSeconds": _NO_CLAIMS,
-        "volumebinding.weight": _NO_CLAIMS,
-        "volumebinding.shape": _NO_CLAIMS,
+        "volumebinding.weight": _NO_SCORE,
+        "volumebinding.shape": _NO_SCORE,
         "dynamicresources.filterTimeoutSeconds": _NO_CLAIMS,
     }
+
+    def volume_checks(self) -> VolumeChecks:
+        return VolumeChecks(self.volume_binding, self.volume_zones, self.attach_limits, self.bind_timeout)
 
     def filters(self) -> Iterator[Filter]:
         yield Filter("cordoned", taints.passes_cordon, Depends.NODE)

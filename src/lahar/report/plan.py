@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from lahar.cluster import Reason
+from lahar.cluster.volumes.ledger import ClaimBinding
 from lahar.scheduler.decisions import Decision, Evict, JobStatus, Placement, QueueStatus, Start, WouldEvict
 
 
@@ -13,6 +14,8 @@ from lahar.scheduler.decisions import Decision, Evict, JobStatus, Placement, Que
 class Plan:
     starts: dict[str, list[Placement]] = field(default_factory=dict)
     """By job, in the order in which they were first served."""
+    claims: dict[str, ClaimBinding] = field(default_factory=dict)
+    """Those that would be bound first."""
     evictions: list[Evict] = field(default_factory=list)
     reported: list[Evict] = field(default_factory=list)
     """Those that the `report` brake holds back."""
@@ -28,6 +31,8 @@ class Plan:
                     plan.jobs[decision.key] = decision
                 case Start():
                     plan.starts.setdefault(decision.job, []).extend(decision.placements)
+                    for binding in decision.claims.bindings if decision.claims else ():
+                        plan.claims[binding.claim] = binding
                 case Evict():
                     plan.evictions.append(decision)
                 case WouldEvict(eviction):
@@ -64,6 +69,9 @@ def plan_as_json(plan: Plan, seconds: dict[str, float]) -> bytes:
 
     document = {
         "binds": rows(each for placements in plan.starts.values() for each in placements),
+        "claims": [
+            {"claim": key, "node": node, "volume": volume or None} for key, node, volume in plan.claims.values()
+        ],
         "evictions": victims(plan.evictions),
         "reportedEvictions": victims(plan.reported),
         "nominations": rows(each for job in plan.jobs.values() for each in job.promised),

@@ -22,6 +22,8 @@ _MOST_NAMES = 4
 def plan_as_table(plan: Plan) -> Iterator[RenderableType]:
     if plan.starts:
         yield from _starts(plan)
+    if plan.claims:
+        yield from _claims(plan)
     if plan.evictions:
         yield from _evictions("Evicts", plan.evictions)
     if plan.reported:
@@ -39,6 +41,12 @@ def _starts(plan: Plan) -> Iterator[RenderableType]:
     yield from _table(("JOB", "QUEUE", "PODS", "NODES"), rows, len(plan.starts))
 
 
+def _claims(plan: Plan) -> Iterator[RenderableType]:
+    yield Text.assemble(("Binds first", "bold green"), f"  {counted(len(plan.claims), 'claim')}")
+    rows = ((claim, volume or "(provisioned)", node) for claim, node, volume in plan.claims.values())
+    yield from _table(("CLAIM", "VOLUME", "NODE"), rows, len(plan.claims), "claim")
+
+
 def _evictions(title: str, evictions: Sequence[Evict]) -> Iterator[RenderableType]:
     by_job: dict[tuple[str, str], list[Victim]] = {}
     for each in evictions:
@@ -51,7 +59,9 @@ def _evictions(title: str, evictions: Sequence[Evict]) -> Iterator[RenderableTyp
     yield from _table(("JOB", "PODS", "NODES", "BY", "BECAUSE"), rows, len(by_job))
 
 
-def _table(titles: Sequence[str], rows: Iterable[Sequence[str]], count: int) -> Iterator[RenderableType]:
+def _table(
+    titles: Sequence[str], rows: Iterable[Sequence[str]], count: int, noun: str = "job"
+) -> Iterator[RenderableType]:
     table = Table(box=None, header_style="dim", pad_edge=False)
     for title in titles:
         table.add_column(title, justify="right" if title == "PODS" else "left", overflow="fold")
@@ -59,7 +69,7 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[str]], count: int) -> 
         table.add_row(*(Text(printable(cell)) for cell in cells))
     yield _indented(table, 2)
     if count > _MOST_ROWS:
-        yield _footnote(f"and {counted(count - _MOST_ROWS, 'more job')}")
+        yield _footnote(f"and {counted(count - _MOST_ROWS, f'more {noun}')}")
     yield Text()
 
 

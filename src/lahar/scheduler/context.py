@@ -5,12 +5,12 @@ from functools import partial
 from math import inf
 from typing import TYPE_CHECKING
 
-from lahar.cluster import Cluster, Horizon, Job, Reason
+from lahar.cluster import Cluster, Horizon, Job, Pod, Reason
 from lahar.objects.resources import Resources
 from lahar.scheduler.backlog import Backlog
 from lahar.scheduler.broken_gangs import BrokenGangs
 from lahar.scheduler.config.settings import Evictions
-from lahar.scheduler.decisions import Start
+from lahar.scheduler.decisions import ClaimWait, Nominate, Start
 from lahar.scheduler.holds import Holds
 from lahar.scheduler.lending import KeptRoom
 from lahar.scheduler.memory import Memory
@@ -26,6 +26,7 @@ from lahar.scheduler.trial import Trial
 from lahar.scheduler.twins import Lane, Twins
 from lahar.scheduler.vacancies import Vacancies
 from lahar.scheduler.victims.evictor import Evictor
+from lahar.scheduler.volume_checks import volume_checks
 from lahar.scheduler.work import Work
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class Context:
         self.commits = 0
         self.call_again_at = inf
         """Actions lower this to be run again at some time, even if nothing happens."""
+        cluster.volumes.configure(volume_checks(policy))
         self.placer = Placer(cluster, policy, work)
         self.search = Search(cluster, self.placer, work)
         self.backlog = Backlog(
@@ -130,7 +132,7 @@ class Context:
         self.backlog.admit(job)
         self.note_commit(job)
 
-    def commit(self, job: Job, twins: Twins, found: Found) -> Iterator[Start]:
+    def commit(self, job: Job, twins: Twins, found: Found) -> Iterator[Start | Nominate]:
         if found.horizon is Horizon.NOW:
             self.memory.note_success(twins)
             self.backlog.advance(job)
@@ -138,7 +140,7 @@ class Context:
         else:
             self.promises.make(job, found.trial, is_minimum=self.backlog.lacks_minimum(job))
 
-    def start(self, job: Job, trial: Trial) -> Iterator[Start]:
+    def start(self, job: Job, trial: Trial) -> Iterator[Start | Nominate]:
         pods = trial.pods
         self.note_commit(job)
         self.broken_gangs.note_start(job)
@@ -147,7 +149,21 @@ class Context:
         # What runs on a closed node adds to the cluster's total, and so to every limit cut from it.
         if any(pod.node and not pod.node.is_open for pod in pods):
             self.cluster.ease()
-        yield Start(job.key, placements_of(pods))
+        start = Start(job.key, placements_of(pods), self._claim_wait(job, pods))
+        if start.claims:
+            # The wait can be long. Should this process end, the next finds a hold.
+            yield Nominate(start.placements)
+        yield start
+
+    def _claim_wait(self, job: Job, pods: Sequence[Pod]) -> ClaimWait | None:
+        volumes = self.cluster.volumes
+        if not (bindings := volumes.bindings_for(pods)):
+            return None
+        is_minimum = any(
+            (role is not None or least > 1) and job.ready(role) - sum(role in (None, pod.role) for pod in pods) < least
+            for role, least in self.policy.minimums(job)
+        )
+        return ClaimWait(bindings, volumes.checks.bind_timeout, is_minimum)
 
     def note_commit(self, job: Job) -> None:
         self.commits += 1

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lahar.cluster import Pod, Reason
+from lahar.cluster.volumes.ledger import ClaimBinding
 from lahar.objects import Metadata
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
@@ -31,11 +32,21 @@ class Placement(NamedTuple):
     node: str
 
 
+class ClaimWait(NamedTuple):
+    """The claims that must be bound before any pod of a `Start` is."""
+
+    bindings: tuple[ClaimBinding, ...]
+    timeout: float
+    is_minimum: bool
+    """Whether the job's later pods would be a partial gang without these."""
+
+
 class Start(NamedTuple):
     """Bind these pods, which belong together. The cluster already counts them as bound."""
 
     job: str
     placements: tuple[Placement, ...]
+    claims: ClaimWait | None = None
 
 
 class Victim(NamedTuple):

@@ -110,6 +110,9 @@ class Lineup:
     @classmethod
     def of(cls, job: Job, cluster: Cluster, policy: Policy) -> "Lineup":
         pending = [pod for pod in job.pods if pod.state is State.PENDING] if job.count(State.PENDING) else []
+        for pod in pending if cluster.volumes.pending else ():
+            if pod.claims:
+                cluster.volumes.review(pod)
         if len(pending) > 1:
             pending.sort(key=policy.pod_order)
         return cls(job, pending, policy.minimums(job), cluster.shape_of)

@@ -15,6 +15,7 @@ from lahar.scheduler.contracts import Depends
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.ranking import UNFIT, Ranking, Rules, has_room
 from lahar.scheduler.reasons import Obstacle
+from lahar.scheduler.volume_fit import VolumeFit
 from lahar.scheduler.work import Work
 
 _SCORES_KEPT = 4_000_000
@@ -37,6 +38,7 @@ class Fence(NamedTuple):
 
 class Placer:
     def __init__(self, cluster: Cluster, policy: Policy, work: Work) -> None:
+        self.volumes = VolumeFit(cluster)
         self._cluster = cluster
         self._work = work
         self._by_node, self._by_load, self._by_cluster = (
@@ -52,6 +54,8 @@ class Placer:
         scores = self._ranking(shape, horizon).scores()
         if (mask := self._by_cluster.mask(shape, nodes)) is not None:
             scores = np.where(mask, scores, UNFIT)
+        if shape.mounts:
+            scores = np.where(self.volumes.mask(shape, horizon), scores, UNFIT)
         for fence in fences:
             scores = np.where(fence.allowed, scores, UNFIT) if fence.holds_for(shape) else scores
         if not len(scores) or scores[best := scores.argmax()] == UNFIT:
@@ -64,6 +68,8 @@ class Placer:
     def accepts(self, shape: Shape, node: Node, horizon: Horizon) -> bool:
         nodes, allowed = self._views[horizon], self._ranking(shape, Horizon.NOW).allowed
         if node.facts is None or not allowed[node.index] or self.shortfall(shape, node, horizon):
+            return False
+        if shape.mounts and not self.volumes.mask(shape, horizon)[node.index]:
             return False
         by_load = self._by_load.mask(shape.base, self._only(node, horizon))
         by_cluster = self._by_cluster.mask(shape, nodes)
@@ -78,7 +84,8 @@ class Placer:
 
     def looks_around(self, shape: Shape) -> bool:
         """Whether pods on other nodes can have a say in where this shape may go."""
-        return self._by_cluster.mask(shape, self._views[Horizon.LATER]) is not None
+        is_exclusive = any(mount.is_exclusive for mount in shape.mounts)
+        return is_exclusive or self._by_cluster.mask(shape, self._views[Horizon.LATER]) is not None
 
     def curable(self, shape: Shape) -> tuple[Mask, Mask]:
         """The Ready nodes on which only room and clashing pods can be in the way, and those where pods do clash."""
@@ -88,12 +95,14 @@ class Placer:
         for rule in self._by_load.filters + self._by_cluster.filters:
             if (passes := rule.passes(shape, nodes)) is not None:
                 curable, clashing = (curable, clashing | ~passes) if rule.clashes else (curable & passes, clashing)
+        if shape.mounts:
+            return curable & self.volumes.reachable(shape), clashing | bool(self.volumes.rivals(shape))
         return curable, clashing
 
     def clashes(self, shape: Shape, node: Node) -> set[Pod]:
         nodes, rules = self._only(node, Horizon.LATER), self._by_load.filters + self._by_cluster.filters
         found = (pod for rule in rules if rule.clashes for pod in rule.clashes(shape, nodes))
-        return {pod for pod in found if pod.state is not State.RELEASING}
+        return {pod for pod in found if pod.state is not State.RELEASING} | self.volumes.rivals(shape)
 
     def room(self, shape: Shape, horizon: Horizon) -> Amounts:
         """The most pods of this shape that each node could take, going by its object and its free resources alone."""
@@ -128,7 +137,7 @@ class Placer:
         nodes = self._views[horizon]
         left = np.ones(len(nodes), np.bool_)
         found = []
-        for cause, passes, free in self._checks(shape, nodes, fences):
+        for cause, passes, free in self._checks(shape, horizon, fences):
             if (refused := left & ~passes).any():
                 found.append(Obstacle(int(refused.sum()), cause, None if free is None else int(free[refused].max())))
                 left &= passes
@@ -148,9 +157,10 @@ class Placer:
         return Subset(self._views[horizon], lambda: np.array([node.index]))
 
     def _checks(
-        self, shape: Shape, nodes: Nodes, fences: Sequence[Fence]
+        self, shape: Shape, horizon: Horizon, fences: Sequence[Fence]
     ) -> Iterator[tuple[str, Mask, Amounts | None]]:
         """What waiting cannot cure comes first."""
+        nodes = self._views[horizon]
 
         def filters(rules: Rules, about: Shape) -> Iterator[tuple[str, Mask, None]]:
             return (
@@ -158,8 +168,10 @@ class Placer:
             )
 
         yield from filters(self._by_node, shape.base)
+        yield from ((cause, mask, None) for cause, mask in self.volumes.places(shape))
         for resource, _ in shape.request.scarce_first():
             yield resource, has_room(shape, nodes, resource), nodes.free(resource)
+        yield from ((cause, mask, None) for cause, mask in self.volumes.contention(shape, horizon))
         yield from filters(self._by_load, shape.base)
         yield from filters(self._by_cluster, shape)
         yield from ((fence.cause, fence.allowed, None) for fence in fences)
@@ -167,7 +179,7 @@ class Placer:
     def _how_many(self, shape: Shape, free: list[Amounts]) -> Amounts:
         each = [amounts // min(asked, LARGEST) for amounts, asked in zip(free, shape.request.values(), strict=True)]
         counts: Amounts = np.minimum.reduce(each).clip(0, 2**31) * self._ranking(shape, Horizon.NOW).allowed
-        return counts
+        return np.minimum(counts, self.volumes.most_pods(shape)) if shape.mounts else counts
 
     def _ranking(self, shape: Shape, horizon: Horizon) -> Ranking:
         if self._nodes_version != self._cluster.nodes.version:

@@ -83,7 +83,8 @@ class Search:
         for runs in self.orders(need):
             orders.append(runs)
             yield runs, ()
-        for domain in roomy_domains(need, self._cluster.view(horizon), partial(self._placer.room, horizon=horizon)):
+        room = partial(self._placer.room, horizon=horizon)
+        for domain in roomy_domains(need, self._cluster.view(horizon), self._placer.volumes, room):
             yield from ((runs, [domain]) for runs in orders)
 
     def orders(self, need: Need) -> Iterator[Sequence[Run]]:

@@ -14,6 +14,7 @@ from lahar.objects.meta import Condition
 from lahar.objects.pod import Container
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import Resources
+from lahar.objects.storage import STORAGE_ANNOTATIONS
 from lahar.objects.volcano import EVICTING_ANNOTATION, GROUP_ANNOTATION, PREEMPTABLE_KEY, ROLE_KEY
 from lahar.plugins import BUILT_IN
 from lahar.scheduler.config.arguments import Configurable, arguments_of
@@ -26,6 +27,7 @@ ANNOTATIONS_READ = frozenset(
         GROUP_ANNOTATION,
         PREEMPTABLE_KEY,
         ROLE_KEY,
+        *STORAGE_ANNOTATIONS,
         "lahar.sh/namespaces",
         "scheduling.volcano.sh/queue-name",
         "volcano.sh/cooldown-time",

@@ -9,7 +9,7 @@ from msgspec import Struct
 from lahar.scheduler.victims.units import Harm, Unit
 
 Lack = Mapping[Any, int]
-"""Amounts of resources, and a 1 for each pod that clashes with the newcomer."""
+"""Amounts of resources and attach slots, and a 1 for each pod that clashes with the newcomer."""
 
 
 class Option(Struct, frozen=True):

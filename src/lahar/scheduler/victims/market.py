@@ -6,6 +6,7 @@ import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Shape
 from lahar.cluster.states import EVICTABLE, PLACED
+from lahar.cluster.volumes.mounts import Attached
 from lahar.scheduler.contracts import Claim
 from lahar.scheduler.placer import Fence, Placer
 from lahar.scheduler.victims.bids import Bids, Offer
@@ -22,6 +23,7 @@ class Market:
         self.pool = pool
         self.banned: set[Pod] = set()
         """Pods that had a ground alone, and lost it once others were taken."""
+        self.volumes = placer.volumes
         self._cluster = cluster
         self._placer = placer
         self._work = work
@@ -101,12 +103,15 @@ class _Clearing:
         self._node, self._shape, self._short, self._clashes, self._claim = node, shape, short, clashes, claim
         self._lack: dict[Hashable, int] = dict.fromkeys(clashes, 1)
         self._lack.update(short.items())
+        self._slots: dict[Attached, int] = market.volumes.slots_short(shape, node) if shape.mounts else {}
+        self._lack.update(self._slots.items())
 
     def cheapest(self) -> list[Option] | None:
         useful: dict[Job, list[Pod]] = {}
         short = self._short.keys()
         for pod in (*self._node.pods, *(pod for pod in self._clashes if pod.node is not self._node)):
-            if pod.job and pod.state in PLACED and (not short.isdisjoint(pod.shape.request) or pod in self._clashes):
+            is_useful = not short.isdisjoint(pod.shape.request) or pod in self._clashes or (self._slots and pod.claims)
+            if pod.job and pod.state in PLACED and is_useful:
                 useful.setdefault(pod.job, []).append(pod)
         spares, wholes = [], []
         for job, pods in useful.items():
@@ -135,7 +140,7 @@ class _Clearing:
         return Option(self._pool.units.harm(unit, rank), unit, self._freed_by(here))
 
     def _freed_by(self, pods: Sequence[Pod]) -> Lack:
-        if len(pods) == 1 and not self._clashes:
+        if len(pods) == 1 and not (self._clashes or self._slots):
             return pods[0].shape.request
         freed: dict[Hashable, int] = dict.fromkeys(self._clashes.intersection(pods), 1)
         for pod in pods:
@@ -143,4 +148,6 @@ class _Clearing:
                 for resource in self._short:
                     if amount := pod.shape.request[resource]:
                         freed[resource] = freed.get(resource, 0) + amount
+        if self._slots:
+            freed.update(self._market.volumes.slots_freed(self._shape, self._node, pods).items())
         return freed

@@ -107,7 +107,8 @@ class VictimSearch:
             return without_all
 
         yield self._fences
-        for domain in roomy_domains(need, self._context.cluster.view(Horizon.LATER), room):
+        nodes = self._context.cluster.view(Horizon.LATER)
+        for domain in roomy_domains(need, nodes, self._context.placer.volumes, room):
             # Prices hold for one set of fences.
             market.forget_prices()
             self._markets.clear()

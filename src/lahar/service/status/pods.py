@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from lahar import kube
-from lahar.cluster.reason import BindFailed
+from lahar.cluster.reason import BindFailed, VolumeFailed
 from lahar.objects import Metadata, Object, Pod, Unreadable
 from lahar.objects.meta import find_condition
 from lahar.runtime.notice import Notice
@@ -15,7 +15,11 @@ from lahar.service.status.wording import notice_of
 
 _POD_SCHEDULED = "PodScheduled"
 # Cluster Autoscaler adds nodes for an `Unschedulable` pod, which would not help one that its queue holds back.
-_IN_KUBERNETES_WORDS = {NoNodeFits.code: "Unschedulable", BindFailed.code: "SchedulerError"}
+_IN_KUBERNETES_WORDS = {
+    NoNodeFits.code: "Unschedulable",
+    BindFailed.code: "SchedulerError",
+    VolumeFailed.code: "SchedulerError",
+}
 
 
 class _Unbound(NamedTuple):

@@ -1,0 +1,118 @@
+"""The storage objects, and what they say of each claim."""
+
+from typing import Any, TypeVar
+
+from lahar.cluster.pod import Pod
+from lahar.cluster.reason import ClaimNotReady
+from lahar.cluster.volumes.mounts import ANYWHERE, ClaimUse, Ordered, Place, Reach, VolumeChecks, Wish
+from lahar.objects import Object
+from lahar.objects.storage import (
+    STORAGE_KINDS,
+    CSINode,
+    NodeDriver,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
+
+T = TypeVar("T", bound=Object)
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self.unreadable: dict[str, str] = {}
+        """The problem of each claim that makes no sense."""
+        self.versions = dict.fromkeys(STORAGE_KINDS, 0)
+        self._by_kind: dict[type[Object], dict[str, Any]] = {kind: {} for kind in STORAGE_KINDS}
+        self._kept_for: dict[str, dict[str, PersistentVolume]] = {}
+        self.claims = self.every(PersistentVolumeClaim)
+        self.volumes = self.every(PersistentVolume)
+        self.classes = self.every(StorageClass)
+
+    def every(self, kind: type[T]) -> dict[str, T]:
+        return self._by_kind[kind]
+
+    def put(self, kind: type[Object], key: str, item: Object | None) -> Object | None:
+        """Returns what it replaces."""
+        old: Object | None = self._by_kind[kind].pop(key, None)
+        self.versions[kind] += 1
+        if isinstance(old, PersistentVolume) and (claim := old.spec.claim_ref):
+            del self._kept_for[claim.key][key]
+            if not self._kept_for[claim.key]:
+                del self._kept_for[claim.key]
+        if isinstance(item, PersistentVolume) and (claim := item.spec.claim_ref):
+            self._kept_for.setdefault(claim.key, {})[key] = item
+        if item:
+            self._by_kind[kind][key] = item
+        return old
+
+    def node_driver(self, node: str, driver: str) -> NodeDriver | None:
+        published = self.every(CSINode).get(node)
+        return next((each for each in published.spec.drivers or () if each.name == driver), None) if published else None
+
+    def driver_of(self, key: str) -> str:
+        if (claim := self.claims.get(key)) is None:
+            return ""
+        source = self.volumes.get(claim.spec.volume_name) or self.classes.get(claim.class_name)
+        return source.driver if source else ""
+
+    def waits_for_node(self, claim: PersistentVolumeClaim) -> bool:
+        of = self.classes.get(claim.class_name)
+        return of is not None and of.volume_binding_mode == "WaitForFirstConsumer" and not claim.spec.volume_name
+
+    def kept_for(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
+        """The volume whose `claimRef` names this unbound claim."""
+        for _, volume in sorted(self._kept_for.get(claim.metadata.key, {}).items()):
+            if (
+                volume.is_kept_for(claim)
+                and Wish.of(claim).could_use(volume)
+                and not volume.metadata.deletion_timestamp
+            ):
+                return volume
+        return None
+
+    def place_of(self, key: str, checks: VolumeChecks, *, is_shared: bool) -> Place:
+        if (claim := self.claims.get(key)) is None:
+            return ANYWHERE
+        if volume := self.volumes.get(claim.spec.volume_name):
+            return Reach.of(volume, checks)
+        if not (checks.binding and self.waits_for_node(claim)):
+            return ANYWHERE
+        wish = Wish.of(claim)
+        if claim.selected_node:
+            return Ordered(claim.selected_node, wish.class_name, is_shared and wish.spans_nodes)
+        return Reach.of(volume, checks) if (volume := self.kept_for(claim)) else wish
+
+    def obstacle(self, pod: Pod) -> ClaimNotReady | None:
+        for use in pod.claims:
+            if problem := self.problem(pod, use):
+                return ClaimNotReady(use.key.partition("/")[2], problem)
+        return None
+
+    def problem(self, pod: Pod, use: ClaimUse) -> str | None:
+        """Why no node will do. It ends the phrase "its claim data ..."."""
+        claim = self.claims.get(use.key)
+        if claim is None:
+            if use.key in self.unreadable:
+                return f"cannot be read: {self.unreadable[use.key]}"
+            return "is yet to be made by the ephemeral volume controller" if use.is_ephemeral else "does not exist"
+        if claim.status.phase == "Lost":
+            return f"has lost its volume {claim.spec.volume_name}"
+        if claim.metadata.deletion_timestamp:
+            return "is being deleted"
+        owner = claim.metadata.controller
+        if use.is_ephemeral and not (owner and (owner.name, owner.uid) == (pod.name, pod.uid)):
+            return "was not made for this pod, and stands in the way of its ephemeral volume"
+        return self._binding_problem(claim)
+
+    def _binding_problem(self, claim: PersistentVolumeClaim) -> str | None:
+        volume, class_name = claim.spec.volume_name, claim.class_name
+        if claim.is_bound:
+            return None if volume in self.volumes else f"is bound to the volume {volume}, which does not exist"
+        if volume:
+            return f"is not yet bound to the volume {volume} that it names"
+        if not class_name:
+            return "is not bound, and has no storage class"
+        if class_name not in self.classes:
+            return f"is not bound, and its storage class {class_name} does not exist"
+        return None if self.waits_for_node(claim) else f"is not bound yet, and its class {class_name} binds at once"

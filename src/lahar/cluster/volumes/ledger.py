@@ -1,0 +1,231 @@
+"""Which pods use each claim, and what they have been given with their nodes: volumes, provisioners, attach slots.
+
+All that is given follows from the pods' seats, so whatever takes a pod off its node gives it back.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lahar.cluster.node import Node
+from lahar.cluster.node_table import NodeTable
+from lahar.cluster.pod import Pod
+from lahar.cluster.reason import ClaimNotReady
+from lahar.cluster.states import SEATS, Seat, State
+from lahar.cluster.volumes.catalog import Catalog
+from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Place, Reach, VolumeChecks, Wish
+from lahar.cluster.volumes.stock import Stock
+from lahar.objects import Object, Unreadable
+from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+
+_PLACED_BY_US = (State.SKETCHED, State.PROMISED, State.BINDING)
+
+
+class ClaimBinding(NamedTuple):
+    """How an unbound claim is to get its volume."""
+
+    claim: str
+    node: str
+    volume: str = ""
+    """One that exists. Without it, the provisioner is to make one for the node."""
+
+
+@dataclass(slots=True, eq=False)
+class Usage:
+    driver: str = ""
+    pods: dict[Pod, None] = field(default_factory=dict)
+    seats: dict[Node, Counter[Seat]] = field(default_factory=dict)
+    choice: ClaimBinding | None = None
+    """Made for the first pod that was seated, and kept until the last has gone or the claim is bound."""
+
+
+class Volumes:
+    def __init__(self, nodes: NodeTable) -> None:
+        self.catalog = Catalog()
+        self.checks = VolumeChecks()
+        self.usages: dict[str, Usage] = {}
+        self.pending: set[Pod] = set()
+        self.chosen: set[str] = set()
+        """The volumes that are out of stock because of a choice."""
+        self.stocks: dict[str, Stock] = {}
+        self._nodes = nodes
+
+    def configure(self, checks: VolumeChecks) -> None:
+        if checks != self.checks:
+            self.checks, self.stocks = checks, {}
+            for name in self.catalog.volumes:
+                self._shelve(name)
+
+    def apply(self, kind: type[Object], key: str, item: Object | Unreadable | None) -> Iterable[Pod]:
+        """Takes in a storage object, or its removal. Returns the pending pods whose claims may read otherwise now."""
+        old = self.catalog.put(kind, key, item if isinstance(item, Object) else None)
+        claims: Iterable[str] = ()
+        if kind is PersistentVolumeClaim:
+            claims = [key]
+            self.catalog.unreadable.pop(key, None)
+            if isinstance(item, Unreadable):
+                self.catalog.unreadable[key] = item.problem
+        elif kind is PersistentVolume:
+            if isinstance(old, PersistentVolume) and old.class_name in self.stocks:
+                self.stocks[old.class_name].discard(key)
+            self._shelve(key)
+            claims = {
+                ref.key for each in (old, item) if isinstance(each, PersistentVolume) and (ref := each.spec.claim_ref)
+            }
+        elif kind is StorageClass:
+            claims = self.usages
+        return [pod for claim in claims if claim in self.usages for pod in self._reread(claim)]
+
+    def add(self, pod: Pod) -> list[Pod]:
+        """Takes in a pod that has no seat yet. Returns the pending pods whose claims have become shared."""
+        self.pending.add(pod)
+        affected = []
+        for key, _ in pod.claims:
+            usage = self.usages.get(key) or self.usages.setdefault(key, Usage(self.catalog.driver_of(key)))
+            affected += self._sole_user(usage)
+            usage.pods[pod] = None
+        return affected
+
+    def remove(self, pod: Pod) -> list[Pod]:
+        """Forgets a pod that has no seat. Returns the pending pods whose claims are no longer shared."""
+        affected = []
+        for key, _ in pod.claims:
+            usage = self.usages[key]
+            del usage.pods[pod]
+            affected += self._sole_user(usage)
+            if not usage.pods:
+                del self.usages[key]
+        return affected
+
+    def move(self, pod: Pod, state: State, node: Node | None) -> None:
+        """Called before the pod's record changes. A pod that stays on its node keeps what it was given."""
+        (self.pending.add if state is State.PENDING else self.pending.discard)(pod)
+        stays = pod.node is node and state in SEATS
+        for key, _ in pod.claims:
+            usage = self.usages[key]
+            if pod.node and pod.state in SEATS:
+                self._seat(usage, pod.node, SEATS[pod.state], -1)
+                if not (stays or usage.seats):
+                    self._release(usage)
+            if node and state in SEATS:
+                self._seat(usage, node, SEATS[state], 1)
+        if node and state in _PLACED_BY_US:
+            self._choose(pod, node)
+
+    def review(self, pod: Pod) -> None:
+        """Gives a pending pod the obstacle that its claims put in its way, unless it has another."""
+        if pod.obstacle is None or isinstance(pod.obstacle, ClaimNotReady):
+            pod.obstacle = self.catalog.obstacle(pod) if self.checks.binding else None
+
+    def mounts_of(self, pod: Pod) -> tuple[Mount, ...]:
+        """Those of its claims that have a say in where it goes."""
+        mounts, checks = [], self.checks
+        for key, _ in pod.claims:
+            usage, claim = self.usages[key], self.catalog.claims.get(key)
+            is_shared = len(usage.pods) > 1
+            place = self.catalog.place_of(key, checks, is_shared=is_shared)
+            driver = usage.driver if checks.attach_limits else ""
+            is_exclusive = bool(
+                is_shared and checks.binding and claim and "ReadWriteOncePod" in claim.spec.access_modes
+            )
+            is_named = is_shared and (is_exclusive or bool(driver) or isinstance(place, Wish))
+            if is_named or driver or place != ANYWHERE:
+                mounts.append(Mount(place, driver, key if is_named else "", is_exclusive))
+        return tuple(mounts)
+
+    def place_of(self, mount: Mount) -> Place:
+        """Another pod may have settled where a shared claim's volume is."""
+        wish, usage = mount.place, self.usages.get(mount.shared)
+        if not (isinstance(wish, Wish) and usage and (choice := usage.choice)):
+            return wish
+        if volume := self.catalog.volumes.get(choice.volume):
+            return Reach.of(volume, self.checks)
+        return Ordered(choice.node, wish.class_name, wish.spans_nodes)
+
+    def bindings_for(self, pods: Iterable[Pod]) -> tuple[ClaimBinding, ...]:
+        """What must be bound before these seated pods can be."""
+        bindings: dict[str, ClaimBinding] = {}
+        for pod in pods if self.usages and self.checks.binding else ():
+            for key, _ in pod.claims:
+                claim = self.catalog.claims[key]
+                if claim.is_bound or key in bindings or pod.node is None:
+                    continue
+                if claim.selected_node:
+                    bindings[key] = ClaimBinding(key, claim.selected_node)
+                elif kept := self.catalog.kept_for(claim):
+                    bindings[key] = ClaimBinding(key, pod.node.name, kept.metadata.name)
+                else:
+                    bindings[key] = self.usages[key].choice or ClaimBinding(key, pod.node.name)
+        return tuple(bindings.values())
+
+    def stock(self, class_name: str) -> Stock:
+        return self.stocks.get(class_name) or self.stocks.setdefault(class_name, Stock(self._nodes))
+
+    def _choose(self, pod: Pod, node: Node) -> None:
+        by_class: dict[str, dict[str, Wish]] = {}
+        for key, _ in pod.claims:
+            if not self.usages[key].choice and isinstance(wish := self._own_place(key), Wish):
+                by_class.setdefault(wish.class_name, {})[key] = wish
+        for class_name, wishes in by_class.items():
+            stock = self.stock(class_name)
+            for key, volume in zip(wishes, stock.match(list(wishes.values()), node), strict=True):
+                name = volume.metadata.name if volume else ""
+                self.usages[key].choice = ClaimBinding(key, node.name, name)
+                if name:
+                    self.chosen.add(name)
+                    stock.discard(name)
+
+    def _own_place(self, key: str) -> Place:
+        return self.catalog.place_of(key, self.checks, is_shared=False)
+
+    def _release(self, usage: Usage) -> None:
+        choice, usage.choice = usage.choice, None
+        if choice and choice.volume:
+            self.chosen.remove(choice.volume)
+            self._shelve(choice.volume)
+
+    def _shelve(self, name: str) -> None:
+        volume = self.catalog.volumes.get(name)
+        if volume and volume.is_free and name not in self.chosen and self.checks.binding:
+            self.stock(volume.class_name).add(volume, Reach.of(volume, self.checks))
+
+    def _reread(self, key: str) -> list[Pod]:
+        usage, claim = self.usages[key], self.catalog.claims.get(key)
+        # The claim can show that it is bound before its volume does, and that must not go back in stock meanwhile.
+        if usage.choice and claim and claim.is_bound and not self._looks_free(claim.spec.volume_name):
+            self._release(usage)
+        if (driver := self.catalog.driver_of(key)) != usage.driver:
+            for node in usage.seats:
+                self._attach(usage, node, -1)
+            usage.driver = driver
+            for node in usage.seats:
+                self._attach(usage, node, 1)
+        return [pod for pod in usage.pods if pod in self.pending]
+
+    def _looks_free(self, name: str) -> bool:
+        return name in self.catalog.volumes and self.catalog.volumes[name].is_free
+
+    def _sole_user(self, usage: Usage) -> list[Pod]:
+        return [pod for pod in usage.pods if pod in self.pending] if len(usage.pods) == 1 else []
+
+    def _seat(self, usage: Usage, node: Node, seat: Seat, sign: int) -> None:
+        self._attach(usage, node, -1)
+        seats = usage.seats.setdefault(node, Counter())
+        seats[Seat.USING if seat is Seat.STRANDED else seat] += sign
+        self._attach(usage, node, 1)
+        if not seats.total():
+            del usage.seats[node]
+
+    def _attach(self, usage: Usage, node: Node, sign: int) -> None:
+        if usage.driver and node in usage.seats:
+            for seat in slots_of(usage.seats[node]):
+                self._nodes.count(Attached(usage.driver), node, seat, sign)
+
+
+def slots_of(seats: Counter[Seat]) -> Iterator[Seat]:
+    """How one volume holds an attach slot, given how the node's pods that use it hold theirs."""
+    if seats[Seat.USING]:
+        yield Seat.USING
+    else:
+        yield from (seat for seat in (Seat.LEAVING, Seat.PROMISED) if seats[seat])

@@ -1,0 +1,209 @@
+"""Volumes, claims, storage classes and what CSI drivers publish, without the parameters that may hold secrets."""
+
+from typing import Literal
+
+from lahar.objects.meta import Api, Count, Object, Struct
+from lahar.objects.quantity import STORAGE, parse_amount
+from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.selectors import LabelSelector, NodeSelector
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+_MIGRATED_TO = "pv.kubernetes.io/migrated-to"
+_OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
+_DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+STORAGE_ANNOTATIONS = (SELECTED_NODE, _BIND_COMPLETED, _MIGRATED_TO, _OLD_CLASS, *_DEFAULT_CLASS)
+
+_STORAGE_API = "storage.k8s.io/v1"
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_MIGRATED_DRIVERS = {
+    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+    "kubernetes.io/portworx-volume": "pxd.portworx.com",
+}
+
+AccessMode = Literal["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"]
+VolumeMode = Literal["Filesystem", "Block"]
+
+
+class ClaimResources(Struct, frozen=True):
+    requests: Resources = NOTHING
+
+
+class ClaimSpec(Struct, frozen=True):
+    access_modes: tuple[AccessMode, ...] = ()
+    resources: ClaimResources = ClaimResources()
+    selector: LabelSelector | None = None
+    storage_class_name: str | None = None
+    """None asks for the default class, and an empty name for none."""
+    volume_mode: VolumeMode = "Filesystem"
+    volume_name: str = ""
+    volume_attributes_class_name: str | None = None
+
+
+class PhaseStatus(Struct, frozen=True):
+    phase: str = ""
+
+
+class PersistentVolumeClaim(Object, frozen=True):
+    api = Api("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
+
+    spec: ClaimSpec = ClaimSpec()
+    status: PhaseStatus = PhaseStatus()
+
+    @property
+    def class_name(self) -> str:
+        return self.metadata.annotations.get(_OLD_CLASS, self.spec.storage_class_name or "")
+
+    @property
+    def selected_node(self) -> str:
+        return self.metadata.annotations.get(SELECTED_NODE, "")
+
+    @property
+    def is_bound(self) -> bool:
+        """A user may name the volume. Only the controller's word makes it the claim's."""
+        is_confirmed = self.status.phase == "Bound" or _BIND_COMPLETED in self.metadata.annotations
+        return is_confirmed and bool(self.spec.volume_name)
+
+
+class ClaimReference(Struct, frozen=True):
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class VolumeAffinity(Struct, frozen=True):
+    required: NodeSelector | None = None
+
+
+class CsiSource(Struct, frozen=True):
+    driver: str = ""
+
+
+class VolumeSpec(Struct, frozen=True):
+    access_modes: tuple[AccessMode, ...] = ()
+    capacity: Resources = NOTHING
+    claim_ref: ClaimReference | None = None
+    csi: CsiSource | None = None
+    node_affinity: VolumeAffinity = VolumeAffinity()
+    storage_class_name: str = ""
+    volume_mode: VolumeMode = "Filesystem"
+    volume_attributes_class_name: str | None = None
+
+
+class PersistentVolume(Object, frozen=True):
+    api = Api("v1", "PersistentVolume", "persistentvolumes")
+
+    spec: VolumeSpec = VolumeSpec()
+    status: PhaseStatus = PhaseStatus()
+
+    @property
+    def class_name(self) -> str:
+        return self.metadata.annotations.get(_OLD_CLASS, self.spec.storage_class_name)
+
+    @property
+    def size(self) -> int:
+        return self.spec.capacity[STORAGE]
+
+    @property
+    def driver(self) -> str:
+        return self.spec.csi.driver if self.spec.csi else self.metadata.annotations.get(_MIGRATED_TO, "")
+
+    @property
+    def is_free(self) -> bool:
+        return self.status.phase == "Available" and not (self.spec.claim_ref or self.metadata.deletion_timestamp)
+
+    def is_kept_for(self, claim: PersistentVolumeClaim) -> bool:
+        kept = self.spec.claim_ref
+        return kept is not None and kept.key == claim.metadata.key and kept.uid in ("", claim.metadata.uid)
+
+
+class TopologyRequirement(Struct, frozen=True):
+    key: str
+    values: tuple[str, ...] = ()
+
+
+class TopologyTerm(Struct, frozen=True):
+    match_label_expressions: tuple[TopologyRequirement, ...] = ()
+
+
+class StorageClass(Object, frozen=True):
+    api = Api(_STORAGE_API, "StorageClass", "storageclasses")
+
+    provisioner: str = ""
+    volume_binding_mode: Literal["Immediate", "WaitForFirstConsumer"] = "Immediate"
+    allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+    @property
+    def driver(self) -> str:
+        """Empty if the class makes no volumes."""
+        return "" if self.provisioner == _NO_PROVISIONER else _MIGRATED_DRIVERS.get(self.provisioner, self.provisioner)
+
+    @property
+    def is_default(self) -> bool:
+        return any(self.metadata.annotations.get(key) == "true" for key in _DEFAULT_CLASS)
+
+
+class AttachLimit(Struct, frozen=True):
+    count: Count | None = None
+
+
+class NodeDriver(Struct, frozen=True):
+    name: str
+    allocatable: AttachLimit = AttachLimit()
+    topology_keys: tuple[str, ...] | None = None
+
+
+class CSINodeSpec(Struct, frozen=True):
+    drivers: tuple[NodeDriver, ...] | None = None
+
+
+class CSINode(Object, frozen=True):
+    api = Api(_STORAGE_API, "CSINode", "csinodes")
+
+    spec: CSINodeSpec = CSINodeSpec()
+
+
+class CSIDriverSpec(Struct, frozen=True):
+    storage_capacity: bool = False
+
+
+class CSIDriver(Object, frozen=True):
+    api = Api(_STORAGE_API, "CSIDriver", "csidrivers")
+
+    spec: CSIDriverSpec = CSIDriverSpec()
+
+
+class CSIStorageCapacity(Object, frozen=True):
+    api = Api(_STORAGE_API, "CSIStorageCapacity", "csistoragecapacities", namespaced=True)
+
+    storage_class_name: str = ""
+    node_topology: LabelSelector | None = None
+    capacity: str | int | float | None = None
+    maximum_volume_size: str | int | float | None = None
+
+    def __post_init__(self) -> None:
+        _ = self.largest_volume
+
+    @property
+    def largest_volume(self) -> int:
+        if self.maximum_volume_size is not None:
+            return parse_amount("maximumVolumeSize", self.maximum_volume_size)
+        return parse_amount("capacity", self.capacity or 0)
+
+
+STORAGE_KINDS: tuple[type[Object], ...] = (
+    StorageClass,
+    CSIDriver,
+    CSINode,
+    CSIStorageCapacity,
+    PersistentVolume,
+    PersistentVolumeClaim,
+)

@@ -1,0 +1,199 @@
+"""Holds a gang's binds back until all its claims are bound, or takes the whole gang back."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import partial
+
+from lahar import kube
+from lahar.cluster import Cluster
+from lahar.cluster.reason import counted
+from lahar.cluster.volumes.ledger import ClaimBinding
+from lahar.objects import Node, Object, Pod, PodGroup, Unreadable
+from lahar.objects.duration import Duration
+from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
+from lahar.runtime.events import Events
+from lahar.runtime.notice import Notice
+from lahar.runtime.outbox import Outbox
+from lahar.scheduler.decisions import Start
+from lahar.service.inbox import Inbox
+from lahar.service.volumes.claims import ClaimRequest
+from lahar.service.volumes.misfits import departure, misfit
+
+log = logging.getLogger(__name__)
+
+_BACK_OFF = kube.Patience(first_pause=2, longest_pause=120)
+
+
+@dataclass(slots=True, eq=False)
+class _Waiter:
+    start: Start
+    ahead: "_Waiter | None"
+    """The job's minimum, if that waits too. These pods are bound after it, or taken back with it."""
+    behind: list["_Waiter"] = field(default_factory=list)
+    unbound: set[str] = field(default_factory=set)
+    timer: asyncio.TimerHandle | None = None
+    is_over: bool = False
+
+
+@dataclass(slots=True)
+class _Awaited:
+    request: ClaimRequest
+    waiters: list[_Waiter] = field(default_factory=list)
+
+
+class Volumes:
+    """It touches the cluster only from the inbox, and so between cycles."""
+
+    def __init__(
+        self, client: kube.Client, events: Events, inbox: Inbox, cluster: Cluster, bind: Callable[[Start], None]
+    ) -> None:
+        self._client, self._events, self._inbox, self._cluster, self._bind = client, events, inbox, cluster, bind
+        self._outbox = Outbox(workers=16)
+        self._by_claim: dict[str, _Awaited] = {}
+        self._claim_by_volume: dict[str, str] = {}
+        self._by_pod: dict[str, _Waiter] = {}
+        self._minimums: dict[str, _Waiter] = {}
+        self._failures = Counter[str]()
+
+    def start(self, start: Start) -> None:
+        ahead = self._minimums.get(start.job)
+        if not (start.claims or ahead):
+            self._failures.pop(start.job, None)
+            self._bind(start)
+            return
+        waiter = _Waiter(start, ahead)
+        self._by_pod.update((pod.key, waiter) for pod, _ in start.placements)
+        if ahead:
+            ahead.behind.append(waiter)
+        if claims := start.claims:
+            if claims.is_minimum:
+                self._minimums[start.job] = waiter
+            for binding in claims.bindings:
+                self._await(binding, waiter)
+            time_out = partial(self._time_out, waiter, claims.timeout)
+            waiter.timer = asyncio.get_running_loop().call_later(claims.timeout, self._inbox.post, time_out)
+            self._announce(start, len(claims.bindings))
+
+    def observe(self, item: Object | Unreadable) -> None:
+        """Called once the cluster has taken the object in."""
+        if not self._by_pod:
+            return
+        if isinstance(item, PersistentVolume) and item.spec.claim_ref:
+            self._check_claim(item.spec.claim_ref.key)
+        self._check(item.kind if isinstance(item, Unreadable) else type(item), item.metadata.key)
+
+    def forget(self, kind: type[Object], key: str) -> None:
+        if kind is PodGroup:
+            self._failures.pop(key, None)
+        self._check(kind, key)
+        if kind is Node:
+            for pod in list(node.pods) if (node := self._cluster.nodes.get(key)) else ():
+                self._check(Pod, pod.key)
+
+    async def run(self) -> None:
+        await self._outbox.run()
+
+    def _announce(self, start: Start, claims: int) -> None:
+        log.info("%s waits for %s to be bound", start.job, counted(claims, "claim"))
+        for pod, node in start.placements:
+            notice = Notice("WaitingForVolumes", f"Holds {node} while its job waits for {counted(claims, 'claim')}")
+            self._events.tell(Pod.api, pod.metadata, notice)
+
+    def _await(self, binding: ClaimBinding, waiter: _Waiter) -> None:
+        key = binding.claim
+        if key not in self._by_claim:
+            request = ClaimRequest(binding, self._cluster.volumes.catalog, self._client, self._check_claim_soon)
+            self._by_claim[key] = _Awaited(request)
+            if binding.volume:
+                self._claim_by_volume[binding.volume] = key
+            self._outbox.put(_write_for(key), request.write)
+        self._by_claim[key].waiters.append(waiter)
+        waiter.unbound.add(key)
+
+    def _stop_awaiting(self, key: str, waiter: _Waiter) -> None:
+        waiter.unbound.remove(key)
+        awaited = self._by_claim[key]
+        awaited.waiters.remove(waiter)
+        if not awaited.waiters:
+            del self._by_claim[key]
+            self._claim_by_volume.pop(awaited.request.binding.volume, None)
+            self._outbox.withdraw(_write_for(key))
+
+    def _check(self, kind: type[Object], key: str) -> None:
+        if kind is PersistentVolumeClaim:
+            self._check_claim(key)
+        elif kind is PersistentVolume and key in self._claim_by_volume:
+            self._check_claim(self._claim_by_volume[key])
+        elif kind is Pod and (waiter := self._by_pod.get(key)):
+            placement = next(each for each in waiter.start.placements if each.pod.key == key)
+            if gone := departure(self._cluster, placement):
+                self._take_back(waiter, gone)
+
+    def _check_claim_soon(self, key: str) -> None:
+        self._inbox.post(partial(self._check_claim, key))
+
+    def _check_claim(self, key: str) -> None:
+        if (awaited := self._by_claim.get(key)) is None:
+            return
+        request, failure = awaited.request, awaited.request.failure()
+        while awaited.waiters and (failure or request.is_bound):
+            waiter = awaited.waiters[0]
+            if failure:
+                self._take_back(waiter, f"claim {_name(key)} {failure}", blamed=[request.binding])
+            else:
+                self._stop_awaiting(key, waiter)
+                self._bind_if_ready(waiter)
+
+    def _time_out(self, waiter: _Waiter, seconds: float) -> None:
+        if late := [self._by_claim[key].request.binding for key in sorted(waiter.unbound)]:
+            others = f" (and {counted(len(late) - 1, 'other')})" if len(late) > 1 else ""
+            self._take_back(waiter, f"claim {_name(late[0].claim)}{others} was not bound in {Duration(seconds)}", late)
+
+    def _bind_if_ready(self, waiter: _Waiter) -> None:
+        if waiter.is_over or waiter.unbound or (waiter.ahead and not waiter.ahead.is_over):
+            return
+        if problem := next(filter(None, (misfit(self._cluster, each) for each in waiter.start.placements)), None):
+            self._take_back(waiter, problem)
+            return
+        self._end(waiter)
+        self._failures.pop(waiter.start.job, None)
+        self._bind(waiter.start)
+        for follower in waiter.behind:
+            self._bind_if_ready(follower)
+
+    def _take_back(self, waiter: _Waiter, why: str, blamed: Collection[ClaimBinding] = ()) -> None:
+        job = waiter.start.job
+        self._failures[job] += 1
+        pause = _BACK_OFF.pause(self._failures[job])
+        log.warning("took %s back, and will place it again in %.0f s: %s", job, pause, why)
+        retry_at, nodes, waiters = time.time() + pause, {each.node for each in blamed}, [waiter]
+        for each in waiters:
+            waiters += [follower for follower in each.behind if not follower.is_over]
+            self._end(each)
+            for pod, node in each.start.placements:
+                self._cluster.give_up_on_volumes(pod.key, pod.uid, why, retry_at, blames_node=node in nodes)
+
+    def _end(self, waiter: _Waiter) -> None:
+        waiter.is_over = True
+        if waiter.timer:
+            waiter.timer.cancel()
+        for key in list(waiter.unbound):
+            self._stop_awaiting(key, waiter)
+        for pod, _ in waiter.start.placements:
+            self._by_pod.pop(pod.key, None)
+        if self._minimums.get(waiter.start.job) is waiter:
+            del self._minimums[waiter.start.job]
+            if waiter.ahead and not waiter.ahead.is_over:
+                self._minimums[waiter.start.job] = waiter.ahead
+
+
+def _name(claim: str) -> str:
+    return claim.partition("/")[2]
+
+
+def _write_for(claim: str) -> str:
+    return f"the request for the volume of {claim}"

@@ -1,0 +1,236 @@
+"""Where pods with claims go, and which volumes they are given."""
+
+import pytest
+
+from lahar import objects
+from lahar.objects.storage import PersistentVolumeClaim
+from testbed.builders import HOSTNAME, gang, group, node, pod
+from testbed.storage import (
+    DRIVER,
+    MANY,
+    ONE_POD,
+    ZONE,
+    bound,
+    claim,
+    csi_node,
+    ephemeral,
+    gang_with_claims,
+    local_class,
+    storage_class,
+    using,
+    volume,
+)
+from tests.scheduler.harness import World, config, plan
+from tests.volumes.cases import CASES, EVERY, LOCAL, NODES
+
+MADE = storage_class("made")
+GONE = {"deletionTimestamp": "2026-01-01T11:59:59Z"}
+
+
+def open_nodes(case, **options):
+    def fits(name):
+        spec = using(*case.claims) | {"nodeSelector": {HOSTNAME: name}}
+        return plan(NODES, case.objects, gang("g", 1, cpu=1, spec=spec), **options).binds
+
+    return " ".join(filter(fits, EVERY.split()))
+
+
+def given(outcome):
+    return {key.removeprefix("default/"): (each.node, each.volume) for key, each in outcome.claims.items()}
+
+
+def zoned(**gpus):
+    return [node(name, gpu=count, labels={ZONE: name[0]}) for name, count in gpus.items()]
+
+
+@pytest.mark.parametrize("rule", CASES)
+def test_where_a_pod_may_go(rule):
+    assert open_nodes(CASES[rule]) == CASES[rule].nodes
+
+
+@pytest.mark.parametrize(
+    ("switch", "rule", "nodes"),
+    [
+        ("VolumeBindingEnable", "a bound volume's node affinity holds", EVERY),
+        ("VolumeBindingEnable", "a missing claim waits", EVERY),
+        ("VolumeBindingEnable", "a region label holds", "a1 a2 bare"),
+        ("VolumeZoneEnable", "a region label holds", EVERY),
+        ("VolumeZoneEnable", "a bound volume's node affinity holds", "a1 a2"),
+        ("NodeVolumeLimitsEnable", "a node at its attach limit takes no more", "a1 a2"),
+    ],
+)
+def test_each_switch_turns_off_its_own_rule(switch, rule, nodes):
+    layout = config(["gang", {"name": "predicates", "arguments": {f"predicate.{switch}": False}}])
+    assert open_nodes(CASES[rule], config=layout) == nodes
+
+
+@pytest.mark.parametrize(
+    ("storage", "problem"),
+    [
+        ([], "does not exist"),
+        ([claim("c", volumeName="v", phase="Lost")], "has lost its volume v"),
+        ([LOCAL, volume("v"), claim("c", meta=GONE)], "is being deleted"),
+        ([claim("c", volumeName="v", phase="Bound")], "is bound to the volume v, which does not exist"),
+        ([LOCAL, volume("v"), claim("c", volumeName="v")], "is not yet bound to the volume v that it names"),
+        ([claim("c", of="")], "is not bound, and has no storage class"),
+        ([claim("c", of="gone")], "is not bound, and its storage class gone does not exist"),
+        (
+            [storage_class("now", mode="Immediate"), claim("c", of="now")],
+            "is not bound yet, and its class now binds at once",
+        ),
+    ],
+)
+def test_a_claim_that_is_not_ready_is_named_and_the_pod_starts_once_it_is(storage, problem):
+    world = World(NODES, storage, gang("g", 1, cpu=1, spec=using("c")))
+    assert world.settle()[0].reasons == {"g": f"ClaimNotReady: pod g-0: its claim c {problem}"}
+    world.apply(bound("c", on="b1"))
+    assert world.cycle().binds == {"g-0": "b1"}
+
+
+def test_a_claim_that_cannot_be_read_harms_only_its_pods():
+    world = World(NODES, bound("c"), gang("g", 1, cpu=1, spec=using("c")), gang("other", 1, cpu=1))
+    world.cluster.apply(objects.Unreadable(PersistentVolumeClaim, objects.Metadata("c", "default"), "odd"))
+    outcome = world.cycle()
+    assert (outcome.started, outcome.reasons) == (
+        ["other"],
+        {"g": "ClaimNotReady: pod g-0: its claim c cannot be read: odd"},
+    )
+
+
+def test_an_ephemeral_volume_needs_the_pods_own_claim():
+    def owned_by(uid):
+        owner = {"kind": "Pod", "name": "g-0", "uid": uid, "controller": True}
+        return claim("g-0-tmp", of="made", meta={"ownerReferences": [owner]})
+
+    world = World(NODES, MADE, gang("g", 1, cpu=1, meta={"uid": "new"}, spec=ephemeral("tmp")))
+    assert "g-0-tmp is yet to be made" in world.cycle().reasons["g"]
+    world.apply(owned_by("old"))
+    assert "g-0-tmp was not made for this pod" in world.cycle(after=61).reasons["g"]
+    world.apply(owned_by("new"))
+    assert given(world.cycle()) == {"g-0-tmp": ("a1", "")}
+
+
+@pytest.mark.parametrize(
+    ("rule", "obstacles"),
+    [
+        ("a bound volume's node affinity holds", "1 out of reach of its volume"),
+        ("a selected node stands", "1 away from a2, where its volume is to be made"),
+        ("a free volume must be large enough", "1 with no volume of class local for its claim"),
+        ("a ReadWriteOncePod claim serves one pod", "1 barred while another pod uses its ReadWriteOncePod claim c"),
+    ],
+)
+def test_the_reason_says_what_the_volumes_rule_out(rule, obstacles):
+    outcome = plan(NODES[2], CASES[rule].objects, gang("g", 1, cpu=1, spec=using("c")))
+    assert outcome.reasons["g"] == f"NoNodeFits: a pod (1 cpu) fits 0 of 1 node: {obstacles}"
+
+
+def test_each_claim_takes_the_smallest_volume_that_will_do_before_one_is_made():
+    volumes = [volume(name, size, of="made") for name, size in {"huge": 9, "large": 6, "small": 3, "tiny": 1}.items()]
+    claims = [claim(name, size, of="made") for name, size in {"c": 3, "d": 2, "e": 10}.items()]
+    outcome = plan(node("n"), MADE, volumes, claims, gang("g", 1, cpu=1, spec=using("c", "d", "e")))
+    assert given(outcome) == {"c": ("n", "large"), "d": ("n", "small"), "e": ("n", "")}
+
+
+def test_no_volume_is_given_twice_and_a_gang_that_fails_keeps_none():
+    jobs = [gang_with_claims(name, size, cpu=1) for name, size in {"a": 2, "b": 3, "c": 2, "d": 1}.items()]
+    world = World(NODES, LOCAL, [volume(f"v{i}", zone="a") for i in range(4)], jobs)
+    outcome = world.settle()[0]
+    assert {name: each for name, (_, each) in given(outcome).items()} == {
+        "a-0": "v0",
+        "a-1": "v1",
+        "c-0": "v2",
+        "c-1": "v3",
+    }
+    world.apply(volume("late", on="b1"))
+    assert given(world.cycle()) == {"d-0": ("b1", "late")}
+
+
+def test_a_gang_that_is_taken_back_frees_its_volumes_and_slots_and_loses_its_nominations():
+    world = World(node("n"), csi_node("n", 1), storage_class("local"), volume("v"))
+    world.apply(gang_with_claims("a", 1, cpu=1), gang_with_claims("b", 1, cpu=1))
+    first = world.settle()[0]
+    assert given(first) == {"a-0": ("n", "v")}
+    assert first.reasons["b"].endswith(f"1 at the attach limit of {DRIVER}")
+    world.cluster.give_up_on_volumes("default/a-0", "", "it broke", world.now + 5, blames_node=False)
+    second = world.cycle()
+    assert (given(second), second.cleared) == ({"b-0": ("n", "v")}, ["a-0"])
+    assert (
+        second.reasons["a"] == "VolumeFailed: pod a-0: gave up waiting for volumes, and will be tried again: it broke"
+    )
+
+
+def test_a_volume_stays_taken_while_the_watch_shows_only_its_claim_as_bound():
+    world = World(node("n"), LOCAL, volume("v"), gang_with_claims("a", 1, cpu=1), gang_with_claims("b", 1, cpu=1))
+    assert world.settle()[0].started == ["a"]
+    world.apply(claim("a-0", volumeName="v", phase="Bound"))
+    assert world.cycle().started == []
+
+
+def test_a_gang_spreads_to_keep_within_attach_limits():
+    limits = [csi_node("a1", 1), csi_node("a2", 3)]
+    outcome = plan(NODES[:2], limits, MADE, gang_with_claims("g", 4, of="made", cpu=1))
+    assert sorted(outcome.binds.values()) == ["a1", "a2", "a2", "a2"]
+    assert plan(NODES[:2], limits, MADE, gang_with_claims("g", 5, of="made", cpu=1)).binds == {}
+
+
+def test_the_pod_that_its_volume_pins_is_placed_first():
+    pods = [pod("g-0", "g", gpu=1), pod("g-1", "g", gpu=1, spec=using("c"))]
+    assert plan(zoned(a1=1, b1=1), bound("c", on="a1"), group("g", 2), pods).binds == {"g-0": "b1", "g-1": "a1"}
+
+
+@pytest.mark.parametrize(
+    ("storage", "nodes", "made"),
+    [
+        ([MADE, claim("c", of="made")], ["c1", "c1"], ""),
+        ([MADE, claim("c", of="made", modes=[MANY])], ["a1", "b1"], ""),
+        ([MADE, claim("c", of="made", modes=[MANY]), *map(csi_node, ("a1", "b1", "b2", "c1"))], ["b1", "b2"], ""),
+        ([MADE, claim("c", of="made", modes=[MANY], selected="b2"), *map(csi_node, ("b1", "b2"))], ["b1", "b2"], ""),
+        ([LOCAL, claim("c"), volume("va", zone="a"), volume("vb", zone="b")], ["b1", "b2"], "vb"),
+    ],
+    ids=["one node", "anywhere", "one storage topology", "around the selected node", "around one free volume"],
+)
+def test_pods_that_share_an_unbound_claim_gather_where_one_volume_can_serve_all(storage, nodes, made):
+    roomy = node("c1", gpu=2, cpu=2, labels={ZONE: "c"})
+    outcome = plan(zoned(a1=1, b1=1, b2=1), roomy, storage, gang("g", 2, gpu=1, cpu=1, spec=using("c")))
+    assert sorted(outcome.binds.values()) == nodes
+    assert given(outcome)["c"] in [(each, made) for each in nodes]
+
+
+def test_a_second_job_follows_the_choice_made_for_a_shared_claim():
+    jobs = [gang(name, 1, cpu=1, spec=using("c")) for name in "ab"]
+    assert plan(NODES, MADE, claim("c", of="made"), jobs).binds == {"a-0": "a1", "b-0": "a1"}
+
+
+def test_a_read_write_once_pod_claim_passes_on_only_when_its_pod_has_gone():
+    first, second = (gang(name, 1, cpu=1, spec=using("c")) for name in "ab")
+    world = World(NODES, bound("c", modes=[ONE_POD]), first, second)
+    assert world.cycle().started == ["a"]
+    world.apply(pod("a-0", "a", on="a1", cpu=1, spec=using("c"), meta=GONE))
+    assert list(world.cycle().promised) == ["b-0"]
+    world.delete(first)
+    assert world.cycle().started == ["b"]
+
+
+@pytest.mark.parametrize(("min_member", "flags"), [(1, [False, False, False]), (2, [True, False])])
+def test_only_a_gangs_minimum_holds_its_later_pods_back(min_member, flags):
+    outcome = plan(NODES, MADE, gang_with_claims("g", 3, of="made", min_member=min_member, cpu=1))
+    assert [each.claims.is_minimum for each in outcome.decisions if getattr(each, "claims", None)] == flags
+
+
+@pytest.mark.parametrize("of", ["made", "local"])
+def test_pods_with_claims_of_their_own_cost_no_more_scoring_than_pods_without(of):
+    nodes = [node(f"n{i:03}", gpu=1) for i in range(300)]
+    volumes = [volume(f"v{i}", on=f"n{i:03}") for i in range(300)]
+    plain = World(nodes, gang("g", 256, gpu=1))
+    claiming = World(nodes, MADE, local_class(), volumes, gang_with_claims("g", 256, of=of, gpu=1))
+    assert claiming.cycle().binds == plain.cycle().binds != {}
+    assert claiming.scheduler.work == plain.scheduler.work
+    assert len({claiming.cluster.shape_of(each) for each in claiming.cluster.pods.values()}) == 1
+
+
+def test_storage_events_wake_nobody_while_no_pod_with_claims_waits():
+    world = World(node("n", gpu=1), gang("large", 1, gpu=2), bound("c"), gang("g", 1, on="n", spec=using("c")))
+    world.settle()
+    version = world.cluster.version
+    world.apply(MADE, volume("v"), bound("c", on="n"), csi_node("n", 3))
+    assert world.cluster.version == version

@@ -1,0 +1,85 @@
+"""`lahar plan` on files that hold volumes and claims."""
+
+import gc
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from lahar.cli.app import app
+from lahar.manifests import complete, read
+from lahar.service.redaction import redacted_object
+from testbed.builders import gang, node, pod
+from testbed.storage import MANY, bound, claim, claim_spec, ephemeral, local_class, storage_class, using, volume
+from tests.manifests.workloads import task, volcano_job, workload
+from tests.scheduler.harness import as_object
+from tests.volumes.cases import CASES
+
+NODES = [node("n1"), node("n2")]
+FREE = [local_class(), volume("v1", on="n1", phase=None), volume("v2", on="n2", phase=None)]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(*manifests):
+        (path := tmp_path / "in.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
+def plan(write):
+    def plan(*manifests, output="json"):
+        result = CliRunner().invoke(app, ["plan", write(*NODES, *manifests), f"--output={output}"])
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout) if output == "json" else result.stdout
+
+    yield plan
+    gc.enable()  # `plan` turns it off for the rest of the process.
+
+
+def test_a_stateful_set_gets_the_claims_that_it_lacks(plan):
+    templates = [{"metadata": {"name": "data"}, "spec": claim_spec()}]
+    stateful = workload("StatefulSet", "db", replicas=2, volumeClaimTemplates=templates)
+    planned = plan(*FREE, *bound("data-db-0", on="n2"), stateful)
+    assert planned["binds"] == [{"pod": "default/db-0", "node": "n2"}, {"pod": "default/db-1", "node": "n1"}]
+    assert planned["claims"] == [{"claim": "default/data-db-1", "node": "n1", "volume": "v1"}]
+
+
+def test_a_volcano_jobs_pods_share_its_claim_of_the_default_class(plan):
+    default = storage_class("made", annotations={"storageclass.kubernetes.io/is-default-class": "true"})
+    job = volcano_job(task("a", 2), volumes=[{"mountPath": "/data", "volumeClaim": claim_spec(of=None, modes=[MANY])}])
+    planned = plan(default, job)
+    assert len(planned["binds"]) == 2
+    assert [each["volume"] for each in planned["claims"]] == [None]
+
+
+def test_an_ephemeral_volume_gets_its_claim_and_the_table_shows_it(plan):
+    table = plan(*FREE, pod("p", cpu=1, spec=ephemeral("tmp")), output="table")
+    assert ["default/p-tmp", "v1", "n1"] in map(str.split, table.splitlines())
+
+
+def test_a_written_claim_is_bound_to_the_volume_that_it_names(plan):
+    named = claim("c", volumeName="v2", phase=None)
+    planned = plan(*FREE, named, claim("d"), *gang("g", 1, cpu=1, spec=using("c")), pod("p", cpu=1, spec=using("d")))
+    assert {each["pod"]: each["node"] for each in planned["binds"]} == {"default/g-0": "n2", "default/p": "n1"}
+
+
+def test_a_manifest_over_a_live_claim_or_volume_keeps_its_binding(write):
+    live = [as_object(each) for each in bound("c", on="n2")]
+    given = read([write(claim("c", phase=None), volume("pv-c", phase=None))])
+    completed = complete(given, live, scheduler_names=["volcano"], default_queue="default")
+    assert all(each in completed for each in live)
+
+
+def test_a_dump_keeps_all_that_is_read_of_storage_and_no_secret():
+    secrets = [
+        storage_class("made") | {"parameters": {"password": "hunter2"}},
+        volume("v", csi={"driver": "d", "volumeHandle": "hunter2", "volumeAttributes": {"key": "hunter2"}}),
+        pod("p", spec=ephemeral("tmp", 3)),
+    ]
+    for item in map(as_object, [*secrets, *(each for case in CASES.values() for each in case.objects)]):
+        dumped = json.dumps(redacted_object(item))
+        assert as_object(json.loads(dumped)) == item
+        assert "hunter2" not in dumped

@@ -141,7 +141,11 @@ def test_without_volcano_it_finds_a_config_map_and_checks_the_callers_own_rights
 
 
 def test_a_bad_set_up_is_one_line(preflight):
-    for status, printed in (preflight(token="expired"), preflight("--service-account=lahar")):
+    for status, printed in (
+        preflight(token="expired"),
+        preflight("--service-account=lahar"),
+        preflight("--controllers=job"),
+    ):
         assert (status, printed.count("\n"), printed[:7]) == (2, 1, "error: ")
 
 

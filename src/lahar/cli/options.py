@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lahar.manifests import InputError
+
+if TYPE_CHECKING:
+    from lahar.service.settings import Controller
 
 Kubeconfig = Annotated[
     Path | None, typer.Option(help="Else `$KUBECONFIG`, the pod's service account, or `~/.kube/config`.")
@@ -41,3 +44,12 @@ def node_labels(selectors: Iterable[str]) -> set[tuple[str, str]]:
             raise InputError(f"--node-selector: write key:value, with a colon, not {item!r}")
         labels.add((key, value))
     return labels
+
+
+def controllers_named(text: str) -> frozenset["Controller"]:
+    from lahar.service.settings import Controller
+
+    names = {name.strip().lower() for name in text.split(",")} - {""}
+    if names != {"none"} and (unknown := names - set(Controller)):
+        raise InputError(f"--controllers: there is no {min(unknown)!r}; name {', '.join(Controller)}, or `none` alone")
+    return frozenset(controller for controller in Controller if controller in names)

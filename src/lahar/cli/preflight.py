@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Kubeconfig
+from lahar.cli.options import Kubeconfig, controllers_named
 from lahar.cli.plan import Output
 from lahar.manifests import InputError, read_configuration
 from lahar.objects import Metadata
@@ -45,7 +45,7 @@ def preflight(
 
     account = None if service_account is None else _place("--service-account", service_account)
     usual_lease = Metadata("volcano", account.namespace if account else "volcano-system")
-    acting = {Feature.ACTING, Feature.ELECTION, *map(Feature, set(controllers.split(",")) - {"none"})}
+    acting = {Feature.ACTING, Feature.ELECTION, *map(Feature, controllers_named(controllers))}
     features = {Feature.ALWAYS} if dry_run else {Feature.ALWAYS, *acting}
     applicant = checks.Applicant(account, features, usual_lease if lease is None else _place("--lease", lease))
     configuration = read_configuration(config) if config else None

@@ -12,7 +12,15 @@ import typer
 
 from lahar.cli.config import load
 from lahar.cli.go_flags import NOTES
-from lahar.cli.options import DefaultQueue, Kubeconfig, NodeSelector, SchedulerNames, Version, node_labels
+from lahar.cli.options import (
+    DefaultQueue,
+    Kubeconfig,
+    NodeSelector,
+    SchedulerNames,
+    Version,
+    controllers_named,
+    node_labels,
+)
 from lahar.cluster import Cluster
 from lahar.manifests import InputError, read_configuration
 from lahar.objects import KINDS, Metadata, PriorityClass
@@ -23,7 +31,6 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
     from lahar.service.configuration import Reading
-    from lahar.service.settings import Controller
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +122,7 @@ def run(
             kinds=tuple(kind for kind in KINDS if priority_class or kind is not PriorityClass),
             scheduler_names=frozenset(scheduler_names),
             default_queue=default_queue,
-            controllers=_controllers(controllers),
+            controllers=controllers_named(controllers),
             election=terms if leader_elect else None,
             is_dry_run=dry_run,
             endpoints=Endpoints(
@@ -162,15 +169,6 @@ def _seconds(flag: str, text: str) -> float:
         return Period.parse(text)
     except ValueError as error:
         raise InputError(f"{flag}: {error}") from error
-
-
-def _controllers(text: str) -> frozenset["Controller"]:
-    from lahar.service.settings import Controller
-
-    names = {name.strip().lower() for name in text.split(",")} - {""}
-    if names != {"none"} and (unknown := names - set(Controller)):
-        raise InputError(f"--controllers: there is no {min(unknown)!r}; name {', '.join(Controller)}, or `none` alone")
-    return frozenset(controller for controller in Controller if controller in names)
 
 
 def _tls(certificate: Path | None, key: Path | None) -> "SSLContext | None":

@@ -9,14 +9,14 @@ import yaml
 
 from lahar import kube, manifests
 from lahar.kube.listing import read_object
-from lahar.objects import Metadata, Node, NodeMetrics, Pod, PodGroup, Queue, Unreadable, convert
+from lahar.objects import KINDS, Metadata, NodeMetrics, Pod, Unreadable, convert
 from lahar.objects.load import Load
 from lahar.plugins import BUILT_IN
 from lahar.report.configuration import describe_configuration
 from lahar.scheduler import load_configuration
 from lahar.service import dump
 from lahar.service.redaction import ANNOTATIONS_READ, redacted_object
-from testbed import builders as b
+from testbed import builders as b, storage
 from tests.placement.dice import NAMESPACES, Dice
 from tests.scheduler.churn import Churn
 from tests.scheduler.harness import NOW, as_object, config
@@ -26,7 +26,7 @@ from tests.test_cli import lahar as command
 SECRET = "hunter2"
 CONFIGURATION = f"""
 # The password is {SECRET}.
-actions: enqueue, allocate, preempt
+actions: enqueue, allocate, preempt, backfill
 configurations: [{{name: preempt, arguments: {{token: {SECRET}}}}}]
 tiers:
   - plugins: [{{name: priority}}, {{name: gang, enablePreemptable: false, note: {SECRET}}}]
@@ -71,6 +71,8 @@ async def test_plan_decides_from_the_dump_as_from_the_cluster_and_sees_no_secret
     admin.create(b.priority_class("high", 100), b.queue(), b.node("a", gpu=4, annotations={"note": SECRET}), *victims)
     admin.create(*b.gang("high", 1, gpu=4, group_fields=high), *b.gang("small", 2, cpu="250m", memory="1.5Gi"))
     admin.create(*b.gang("odd", 1, group_fields={"minResources": {"cpu": "-1"}}))
+    disk = storage.volume("disk", on="a", csi={"driver": "d", "volumeHandle": "h", "volumeAttributes": {"key": SECRET}})
+    admin.create(storage.local_class() | {"parameters": {"key": SECRET}}, disk, *storage.gang_with_claims("data", 1))
     (configuration := tmp_path / "scheduler.conf").write_text(CONFIGURATION)
 
     async with kube.connect(control_plane.kubeconfig) as client:
@@ -79,7 +81,7 @@ async def test_plan_decides_from_the_dump_as_from_the_cluster_and_sees_no_secret
     live = ("--cluster", f"--kubeconfig={control_plane.kubeconfig}", f"--config={configuration}")
     expected, found = (json.loads(command("plan", *given, "-o", "json").stdout) for given in (live, [file]))
     assert found | {"seconds": 0} == expected | {"seconds": 0}
-    assert [len(found[part]) for part in ("binds", "evictions", "nominations")] == [2, 2, 1]
+    assert [len(found[part]) for part in ("binds", "evictions", "nominations")] == [3, 2, 1]
     assert "cpu: -1 is negative" in str(found["pending"])
     assert SECRET not in file.read_text()
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
@@ -94,10 +96,15 @@ async def test_varied_objects_come_back_as_they_were(dumped):
         churn.stir()
     extremes = {"requests.cpu": "1m", "limits.cpu": "1e30", "memory": "1025", "hugepages-2Mi": "0", "count/pods": "3"}
     written += [*churn.store.values(), b.group("extremes", minResources=extremes), b.group("none", minResources={})]
+    written += [storage.storage_class("fast", zones=["east"]), storage.csi_driver(storageCapacity=True)]
+    written += [storage.csi_node("node-0", 0), storage.capacity("fast", "east", 5), storage.claim("any", of="")]
+    written += [*storage.bound("data", on="node-0"), b.pod("scratch", spec=storage.ephemeral("tmp", 3))]
+    written += [b.manifest("policy/v1", "PodDisruptionBudget", "all", meta={"namespace": "red"}, spec={"selector": {}})]
     objects = list(map(as_object, written))
+    assert set(map(type, objects)) == set(KINDS)
     objects += [
         Unreadable(kind, Metadata("odd", "default" if kind.api.namespaced else "", resource_version="1"), "no sense")
-        for kind in (Node, Pod, PodGroup, Queue)
+        for kind in KINDS
     ]
     assert read_back(await dumped(objects)) == objects
 

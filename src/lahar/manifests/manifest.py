@@ -41,10 +41,13 @@ class _Dumped(Object, frozen=True):
 
 
 def decode_manifest(kind: type[Object], document: Document, names: NameGenerator) -> Manifest:
+    # Without a spec of its own, a kind would not trip over the one that a dump gave it.
+    if "spec" not in kind.__struct_fields__ and (unreadable := _as_dumped(kind, document)):
+        return Manifest(unreadable, document.origin)
     try:
         found = _decode(kind, document, names)
     except FieldError as error:
-        if unreadable := _as_unreadable(kind, document, str(error)):
+        if unreadable := _as_dumped(kind, document) or _as_unreadable(kind, document, str(error)):
             return Manifest(unreadable, document.origin)
         raise InputError(f"{document.origin}: {_title(kind, document)}: {error}") from error
     stated = tuple(typed(document, _AnySpec).spec) if kind is Node else ()
@@ -69,12 +72,16 @@ def _scoped(kind: type[Object], metadata: Metadata) -> Metadata:
     return metadata if namespace == metadata.namespace else replace(metadata, namespace=namespace)
 
 
-def _as_unreadable(kind: type[Object], document: Document, problem: str) -> Unreadable | None:
-    """A CRD's schema lets through values that make no sense. One of them must not spoil a whole dump."""
+def _as_dumped(kind: type[Object], document: Document) -> Unreadable | None:
     with suppress(FieldError):
         dumped = typed(document, _Dumped)
         if dumped.metadata.name and dumped.metadata.resource_version:
             return Unreadable(kind, _scoped(kind, dumped.metadata), dumped.spec)
+    return None
+
+
+def _as_unreadable(kind: type[Object], document: Document, problem: str) -> Unreadable | None:
+    """A CRD's schema lets through values that make no sense. One of them must not spoil a whole dump."""
     if kind in (PodGroup, Queue):
         with suppress(FieldError):
             metadata = typed(document, Object).metadata

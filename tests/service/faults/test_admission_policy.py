@@ -1,0 +1,72 @@
+"""A bind that the cluster refuses for good."""
+
+from testbed.builders import gang, group, node, priority_class
+from testbed.proxy import ALWAYS, Answer
+from testbed.waiting import eventually
+from tests.service.evicting.scenes import occupied, urgent
+from tests.service.faults.scenes import BINDS, REHEARSALS, allow_binds, forbid_binds, preempting, stateful_set
+
+
+def test_by_default_the_others_are_released_once_and_the_gang_starts_when_it_may(
+    lahar, admin, view, proxy, kubelet, audit, control_plane
+):
+    admin.create(node("a", gpu=8), *gang("before", 2, gpu=1))
+    process = lahar()
+    view.wait_bound("before-0", "before-1")
+    assert proxy.count(REHEARSALS) == 0
+
+    forbid_binds(admin, "g-2")
+    admin.create(group("g", 3), stateful_set("g", 3, gpu=1))
+    with control_plane.component("kube-controller-manager", "--controllers=statefulset-controller"):
+        view.wait_bound("g-0", "g-1")
+        assert "not on these nodes" in view.wait_event("g-0", "Evict")
+        eventually(lambda: len(audit.victims) == 2 and not view.nodes().keys() & {"g-0", "g-1"}, "the release")
+        admin.delete("Pod", "g-2")  # Now no pod of the gang has a past, or a pause to sit out.
+        eventually(lambda: proxy.count(f"/g-0{REHEARSALS}"), "a rehearsal")
+        view.wait_caught_up()
+        view.wait_reason("PodGroup", "g", "BindFailed")
+        audit.check(held={"g"})
+
+        process.kill()
+        rehearsals = proxy.count(f"/g-0{REHEARSALS}")
+        lahar()
+        eventually(lambda: proxy.count(f"/g-0{REHEARSALS}") > rehearsals, "a rehearsal by the next process")
+        assert proxy.count(f"/g-0{BINDS}") == 1
+
+        allow_binds(admin)
+        view.wait_bound("g-0", "g-1", "g-2")
+    audit.check()
+    assert sorted(audit.victims) == ["g-0", "g-1"]
+
+
+def test_nobody_is_evicted_for_a_gang_that_would_be_refused(lahar, admin, view, kubelet, audit, tmp_path):
+    forbid_binds(admin, "claimant-1")
+    admin.create(priority_class("high", 1000), *occupied("a"), *urgent("claimant", 2, gpu=4))
+    lahar(preempting(tmp_path))
+    assert "not on these nodes" in view.wait_reason("Pod", "claimant-1", "SchedulerError")["message"]
+    audit.check()
+    assert audit.victims == []
+
+    allow_binds(admin)
+    view.wait_bound("claimant-0", "claimant-1")
+    audit.check()
+    assert audit.victims == ["on-a-0"]
+
+
+def test_after_one_refusal_no_gang_is_bound_in_part(lahar, admin, view, proxy, audit):
+    forbid_binds(admin, "first-0", "elastic-0", "elastic-1", "elastic-2")
+    admin.create(node("a"), *gang("first", 1, cpu=1))
+    process = lahar()
+    process.wait_for("cannot bind default/first-0")
+
+    # Its last pod is allowed, and must not go alone.
+    *elastic_pods, elastic_group = reversed(gang("elastic", 4, min_member=2, cpu=1))
+    admin.create(*elastic_pods, elastic_group)
+    # As a webhook may, this passes a dry run.
+    proxy.inject(Answer(403), f"/two-faced-0{BINDS}", times=ALWAYS)
+    admin.create(*gang("two-faced", 2, cpu=1), *gang("allowed", 2, cpu=1))
+    process.wait_for("cannot bind default/elastic-2")
+    eventually(lambda: proxy.count(f"/two-faced-0{BINDS}") > 1)
+    audit.check(held={"first", "elastic", "two-faced"})
+    assert view.nodes().keys() == {"allowed-0", "allowed-1"}
+    allow_binds(admin)

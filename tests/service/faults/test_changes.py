@@ -1,0 +1,68 @@
+"""The cluster changes between a decision and its binds."""
+
+from testbed.builders import HOSTNAME, gang, group, node, pod, queue
+from testbed.waiting import eventually
+from tests.service.faults.scenes import BINDS, preempting, stall_binds
+
+
+def only_in(pool):
+    return {"nodeSelector": {"pool": pool}}
+
+
+def test_objects_deleted_or_made_again_under_waiting_binds(lahar, admin, view, proxy, audit, tmp_path):
+    cases = ("gone", "shrunk", "pod", "group", "regroup", "queue")
+    for name in cases:
+        admin.create(queue(name), node(name, labels={"pool": name}, gpu=8))
+        admin.create(*gang(name, 2, gpu=4, queue=name, spec=only_in(name)))
+    stall_binds(proxy)
+    process = lahar(preempting(tmp_path))
+    eventually(lambda: all(proxy.count(f"/{name}-1{BINDS}") for name in cases))
+
+    for kind, name in (("Node", "gone"), ("Node", "shrunk"), ("Pod", "pod-1"), ("Queue", "queue")):
+        admin.delete(kind, name)
+    admin.delete("PodGroup", "group")
+    admin.delete("PodGroup", "regroup")
+    admin.create(node("instead", labels={"pool": "gone"}, gpu=8), node("shrunk", labels={"pool": "shrunk"}, gpu=4))
+    admin.create(pod("pod-1", "pod", gpu=8, spec=only_in("pod")), group("regroup", 2, queue="queue"), queue("queue"))
+    view.wait_reason("PodGroup", "shrunk", "NoNodeFits")
+    view.wait_reason("PodGroup", "pod", "NoNodeFits")
+    process.wait_for("its PodGroup is gone")
+    proxy.heal()
+    audit.check()
+    started = {"gone": "instead", "regroup": "regroup", "queue": "queue"}
+    assert view.nodes() == {f"{name}-{i}": on for name, on in started.items() for i in range(2)}
+
+
+def test_a_gang_is_mended_when_a_pod_of_its_is_lost_with_a_node(lahar, admin, view, audit, tmp_path):
+    admin.create(node("a", gpu=8), node("b", gpu=8), *gang("g", 2, gpu=8))
+    lahar(preempting(tmp_path))
+    view.wait_bound("g-0", "g-1")
+    admin.delete("Node", view.nodes()["g-1"])
+    admin.delete("Pod", "g-1", force=True)  # As Kubernetes does, about a minute later.
+    admin.create(pod("g-1", "g", gpu=8), node("c", gpu=8))
+    audit.check()
+    assert view.nodes()["g-1"] == "c"
+
+
+def test_kube_scheduler_takes_the_same_node(lahar, admin, view, proxy, audit, control_plane, tmp_path):
+    theirs = {"schedulerName": "default-scheduler", "nodeSelector": {HOSTNAME: "a"}}
+    admin.create(node("a", gpu=8), *gang("g", 2, gpu=4))
+    with control_plane.component("kube-scheduler"):
+        admin.create(pod("sign-of-life", spec=theirs))
+        view.wait_bound("sign-of-life")
+        stall_binds(proxy)
+        process = lahar(preempting(tmp_path))
+        eventually(lambda: proxy.count(f"/g-1{BINDS}"))
+        admin.create(pod("theirs", gpu=4, spec=theirs))
+        process.wait_for("a has run out of nvidia.com/gpu")
+    view.wait_reason("PodGroup", "g", "NoNodeFits")
+    proxy.heal()
+    admin.create(node("b", gpu=4))
+    view.wait_bound("g-0", "g-1")
+
+    # A scheduler that is too late overfills the node. That is for the kubelet to settle, and Lahar evicts nobody.
+    admin.create(pod("late", on="a", gpu=4, spec=theirs))
+    view.wait_caught_up()
+    admin.patch("Pod", "late", {"status": {"phase": "Failed", "reason": "OutOfnvidia.com/gpu"}}, status=True)
+    audit.check()
+    assert audit.victims == []

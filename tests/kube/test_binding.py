@@ -85,3 +85,8 @@ async def test_a_bind_is_in_doubt_if_the_pod_cannot_be_read_and_another_settles_
 async def test_a_bind_that_is_still_on_its_way_is_in_doubt(bind, pod, proxy):
     proxy.inject(Delay(60), "/binding")
     assert (await bind(pod, "n1", attempts=1, answer_timeout=0.5)).in_doubt
+
+
+async def test_throttling_is_no_refusal(bind, pod, proxy):
+    proxy.inject(Answer(429), "/binding", ALWAYS)
+    assert not (await bind(pod, "n1")).is_refusal

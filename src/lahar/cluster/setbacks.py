@@ -25,12 +25,12 @@ class Setbacks:
     _bans: int = 0
 
     def note_refused_rehearsal(self, node: str) -> None:
-        """It may still claim, since each claim is rehearsed before anybody is evicted."""
-        self.refused_nodes.add(node)
-        self.refused_binds += 1
+        """Now it may claim: each claim is rehearsed before anybody is evicted, and that shows this refusal."""
+        self._note_refusal(node)
+        self.claims_again_at, self._bans = None, 0
 
     def note_refused_bind(self, node: str, retry_at: float) -> float:
-        self.note_refused_rehearsal(node)
+        self._note_refusal(node)
         self.claims_again_at = again = retry_at + _NO_CLAIMS_FOR * 2.0 ** min(self._bans, 20)
         self._bans += 1
         return again
@@ -43,3 +43,7 @@ class Setbacks:
             self.claims_again_at = None
         if self.eviction and self.eviction.retry_at <= now:
             self.eviction = None
+
+    def _note_refusal(self, node: str) -> None:
+        self.refused_nodes.add(node)
+        self.refused_binds += 1

@@ -30,8 +30,8 @@ class BindFailed(msgspec.Struct, frozen=True):
     message: str
     in_doubt: bool = False
     """We could not find out: the pod may be on the node, or get there yet. Binding it again is safe, and tells."""
-    is_abandoned: bool = False
-    """It was no longer wanted, and might have passed at the next attempt."""
+    is_refusal: bool = True
+    """Not if the server only throttles us, or if the bind was no longer wanted when its next attempt was due."""
 
 
 BindOutcome = Bound | Superseded | BindFailed
@@ -70,12 +70,13 @@ async def bind(
         except KubeError as error:
             failures, may_land = failures + 1, may_land or _may_land_yet(error)
             if not error.transient or failures >= client.patience.attempts:
-                return await _find_out(client, pod, node, BindFailed(str(error), may_land))
+                is_refusal = not has_status(error, HTTPStatus.TOO_MANY_REQUESTS)
+                return await _find_out(client, pod, node, BindFailed(str(error), may_land, is_refusal))
             pause = client.patience.pause(failures, error.retry_after)
             log.info("POST %s: %s; trying again in %.1f s", path, error, pause)
             await asyncio.sleep(pause)
             if not is_wanted():
-                return await _find_out(client, pod, node, BindFailed(str(error), may_land, is_abandoned=True))
+                return await _find_out(client, pod, node, BindFailed(str(error), may_land, is_refusal=False))
 
 
 async def _find_out(client: Client, pod: Metadata, node: str, failure: BindFailed) -> BindOutcome:

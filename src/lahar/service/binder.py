@@ -53,17 +53,17 @@ class Binder:
         self._events = events
         self._inbox = inbox
         self._cluster = cluster
-        self._wariness = Wariness()
+        self._wariness = Wariness(cluster)
         self._rehearsed: dict[str, _Gang] = {}
 
     def start(self, start: Start) -> None:
-        job = self._cluster.jobs.get(start.job)
         if leader := self._rehearsed.get(start.job):
             leader.followers.append(start)
-        elif job and len(start.placements) > 1 and self._wariness.has_cause(job):
+        elif self._wariness.has_cause(start):
             # A webhook may pass a dry run and refuse the real thing, so the likeliest to be refused goes alone.
             order = sorted(start.placements, key=lambda each: -refusals_of(self._cluster, each.pod.key))
-            self._rehearsed[start.job] = gang = _Gang(start, [_Step(order, True), _Step(order[:1]), _Step(order[1:])])
+            steps = [_Step(order, is_rehearsal=True), *(_Step(part) for part in (order[:1], order[1:]) if part)]
+            self._rehearsed[start.job] = gang = _Gang(start, steps)
             self._begin_step(gang)
         else:
             self._begin_step(_Gang(start, [_Step(start.placements)]))
@@ -107,7 +107,10 @@ class Binder:
                 # The pod may be on the node, so it keeps its room until another attempt tells.
                 gang.sent.update(() if is_rehearsal else [pod])
                 raise kube.NoAnswerError(message)
-            case kube.BindFailed(message, is_abandoned=False):
+            case kube.BindFailed(message, is_refusal=False):
+                if is_wanted():
+                    raise kube.KubeError(message)
+            case kube.BindFailed(message):
                 gang.refusals[placement], gang.is_called_off = message, True
                 self._meters.note_bind(pod.key, "refused")
 
@@ -136,12 +139,12 @@ class Binder:
         cluster, is_rehearsal = self._cluster, gang.steps[0].is_rehearsal
         for placement in (each for start in (gang.start, *gang.followers) for each in start.placements):
             (pod, node), error = placement, gang.refusals.get(placement)
-            if is_rehearsal if error else pod not in gang.sent:
-                cluster.call_off(pod.key, pod.uid)
-            if error:
+            if error is not None:
                 refuse(cluster, pod.metadata, node, error, was_rehearsal=is_rehearsal)
-        if gang.refusals and (job := cluster.jobs.get(gang.start.job)):
-            self._wariness.note_refusal(job)
+            elif pod not in gang.sent:
+                cluster.call_off(pod.key, pod.uid)
+        if gang.refusals:
+            self._wariness.note_refusal(gang.start.job)
 
     def _dismiss(self, gang: _Gang) -> None:
         if self._rehearsed.get(gang.start.job) is gang:

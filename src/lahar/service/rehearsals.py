@@ -8,9 +8,10 @@ from functools import partial
 from math import inf
 
 from lahar import kube
-from lahar.cluster import Cluster, Job
+from lahar.cluster import Cluster
 from lahar.cluster.reason import BindFailed
-from lahar.objects import Metadata
+from lahar.objects import Metadata, PodGroup
+from lahar.scheduler.decisions import Start
 from lahar.service.inbox import Inbox
 
 log = logging.getLogger(__name__)
@@ -24,24 +25,33 @@ _BACK_OFF = kube.Patience(first_pause=2, longest_pause=120)
 class Wariness:
     """To rehearse a gang doubles its requests, so that is done only for a cause."""
 
-    def __init__(self) -> None:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._refused_jobs: set[str] = set()
         self._until = -inf
 
-    def note_refusal(self, job: Job) -> None:
+    def note_refusal(self, job_key: str) -> None:
         """A job that is refused again and again does not slow the others for ever."""
-        if job.group and job.key not in self._refused_jobs:
-            self._refused_jobs.add(job.key)
+        if job_key not in self._refused_jobs and self._group(job_key):
+            self._refused_jobs.add(job_key)
             self._until = time.monotonic() + WARY_SECONDS
 
     def forget(self, job_key: str) -> None:
         self._refused_jobs.discard(job_key)
 
-    def has_cause(self, job: Job) -> bool:
-        if job.key in self._refused_jobs or time.monotonic() < self._until:
+    def has_cause(self, start: Start) -> bool:
+        if len(start.placements) == 1:
+            # It cannot be bound in part. But if dry runs show its refusal, it need not be kept from claiming.
+            return refusals_of(self._cluster, start.placements[0].pod.key) > 0
+        if start.job in self._refused_jobs or time.monotonic() < self._until:
             return True
         # An earlier process may have met the refusal.
-        return job.group is not None and any(each.reason == BindFailed.code for each in job.group.status.conditions)
+        group = self._group(start.job)
+        return group is not None and any(each.reason == BindFailed.code for each in group.status.conditions)
+
+    def _group(self, job_key: str) -> PodGroup | None:
+        job = self._cluster.jobs.get(job_key)
+        return job.group if job else None
 
 
 async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, pods: Iterable[Metadata]) -> None:
@@ -52,7 +62,8 @@ async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, po
         if record and (node := cluster.nominations.get(record)):
             outcome = await kube.bind(client, pod, node, dry_run=True)
             if isinstance(outcome, kube.BindFailed):
-                inbox.post(partial(refuse, cluster, pod, node, outcome.message, was_rehearsal=True))
+                if outcome.is_refusal and not outcome.in_doubt:
+                    inbox.post(partial(refuse, cluster, pod, node, outcome.message, was_rehearsal=True))
                 return f"its claimant {pod.key} could not be bound to {node}: {outcome.message}"
         return None
 
@@ -65,6 +76,7 @@ def refuse(cluster: Cluster, pod: Metadata, node: str, error: str, *, was_rehear
     pause = _BACK_OFF.pause(refusals_of(cluster, pod.key) + 1)
     log.warning("cannot bind %s to %s, and will place it again in %.0f s: %s", pod.key, node, pause, error)
     if was_rehearsal:
+        cluster.call_off(pod.key, pod.uid)
         cluster.hold_back(pod.key, pod.uid, BindFailed(node, error, time.time() + pause))
     else:
         cluster.take_back(pod.key, pod.uid, error, time.time() + pause)

@@ -53,6 +53,21 @@ def test_nobody_is_evicted_for_a_gang_that_would_be_refused(lahar, admin, view, 
     assert audit.victims == ["on-a-0"]
 
 
+def test_a_pod_that_was_refused_and_has_lost_its_room_claims_it_once_it_may(
+    lahar, admin, view, proxy, kubelet, audit, tmp_path
+):
+    forbid_binds(admin, "claimant-0")
+    admin.create(priority_class("high", 1000), node("a", gpu=8), *urgent("claimant"))
+    lahar(preempting(tmp_path)).wait_for("cannot bind")
+    eventually(lambda: proxy.count(REHEARSALS), "a rehearsal")
+    admin.create(*gang("meanwhile", 1, gpu=8))
+    view.wait_bound("meanwhile-0")
+    assert audit.victims == []
+    allow_binds(admin)
+    view.wait_bound("claimant-0")
+    audit.check()
+
+
 def test_after_one_refusal_no_gang_is_bound_in_part(lahar, admin, view, proxy, audit):
     forbid_binds(admin, "first-0", "elastic-0", "elastic-1", "elastic-2")
     admin.create(node("a"), *gang("first", 1, cpu=1))

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from math import inf
 from typing import Any
 
+from msgspec.structs import replace
+
 from lahar.cluster import Queue
-from lahar.objects import Object, Pod, Unreadable
+from lahar.objects import Node, Object, Pod, Unreadable
 from lahar.runtime.events import Events
 from lahar.runtime.tasks import race
 from lahar.scheduler import Configuration
@@ -35,6 +37,7 @@ from lahar.service.metrics import ScheduleMeters
 from lahar.service.outboxes import Outboxes
 from lahar.service.settings import Controller
 from lahar.service.status import Board, GroupBoard, PodBoard, QueueBoard
+from lahar.service.status.wording import problem_of
 from lahar.service.trespass import Trespass
 from lahar.service.volumes import Volumes
 
@@ -45,7 +48,7 @@ class Actor(Driver):
     def __init__(self, surroundings: Surroundings, outboxes: Outboxes) -> None:
         super().__init__(surroundings)
         settings, _, cluster, client, meters, _ = surroundings
-        events = Events(client, outboxes.events)
+        self._events = events = Events(client, outboxes.events)
         self._is_leading = asyncio.Event()
         self._journal = Journal(cluster)
         self._figures = ScheduleMeters(cluster, self._share_of, counts_groups=Controller.QUEUE in settings.controllers)
@@ -92,6 +95,9 @@ class Actor(Driver):
                 self._inspect(item)
             self._evictor.observe(item)
         super()._apply(item)
+        if isinstance(item, Unreadable) and item.kind in (Pod, Node):
+            # Without a version, the same problem is the same Event.
+            self._events.warn(item.kind.api, replace(item.metadata, resource_version=""), problem_of(item))
         for writer in (self._binder, self._volumes, self._controllers):
             writer.observe(item)
         if board := self._boards.get(item.kind if isinstance(item, Unreadable) else type(item)):

@@ -11,6 +11,7 @@ from lahar import kube
 from lahar.cluster import Cluster
 from lahar.cluster.reason import BindFailed
 from lahar.objects import Metadata, PodGroup
+from lahar.runtime.evicting import NoUseError
 from lahar.scheduler.decisions import Start
 from lahar.service.inbox import Inbox
 
@@ -57,18 +58,21 @@ class Wariness:
 async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, pods: Iterable[Metadata]) -> None:
     """Raises a `KubeError` unless the pods could be bound where room is held for them. Nobody is evicted before."""
 
-    async def rehearse(pod: Metadata) -> str | None:
+    async def rehearse(pod: Metadata) -> kube.KubeError | None:
         record = cluster.pods.get(pod.key)
-        if record and (node := cluster.nominations.get(record)):
-            outcome = await kube.bind(client, pod, node, dry_run=True)
-            if isinstance(outcome, kube.BindFailed):
-                if outcome.is_refusal and not outcome.in_doubt:
-                    inbox.post(partial(refuse, cluster, pod, node, outcome.message, was_rehearsal=True))
-                return f"its claimant {pod.key} could not be bound to {node}: {outcome.message}"
-        return None
+        if not (record and (node := cluster.nominations.get(record))):
+            return None
+        outcome = await kube.bind(client, pod, node, dry_run=True)
+        if not isinstance(outcome, kube.BindFailed):
+            return None
+        why = f"its claimant {pod.key} could not be bound to {node}: {outcome.message}"
+        if outcome.in_doubt or not outcome.is_refusal:
+            return kube.KubeError(why)
+        inbox.post(partial(refuse, cluster, pod, node, outcome.message, was_rehearsal=True))
+        return NoUseError(why)
 
-    if refusal := next(filter(None, await asyncio.gather(*map(rehearse, pods))), None):
-        raise kube.KubeError(refusal)
+    if failure := next(filter(None, await asyncio.gather(*map(rehearse, pods))), None):
+        raise failure
 
 
 def refuse(cluster: Cluster, pod: Metadata, node: str, error: str, *, was_rehearsal: bool) -> None:

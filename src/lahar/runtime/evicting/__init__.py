@@ -2,6 +2,6 @@
 
 from lahar.runtime.evicting.executor import Executor, Producer
 from lahar.runtime.evicting.journal import Journal
-from lahar.runtime.evicting.results import Outcome, Result
+from lahar.runtime.evicting.results import NoUseError, Outcome, Result
 
-__all__ = ["Executor", "Journal", "Outcome", "Producer", "Result"]
+__all__ = ["Executor", "Journal", "NoUseError", "Outcome", "Producer", "Result"]

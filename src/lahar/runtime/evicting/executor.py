@@ -15,7 +15,7 @@ from lahar.eviction import Entry, EvictionQueue, Lane, Unit, WholeJob
 from lahar.runtime.evicting.budgets import check_budgets
 from lahar.runtime.evicting.courier import Courier, meets_budgets
 from lahar.runtime.evicting.journal import Journal
-from lahar.runtime.evicting.results import HELD_BACK, WITHDRAWN, Outcome, Result
+from lahar.runtime.evicting.results import HELD_BACK, WITHDRAWN, NoUseError, Outcome, Result
 from lahar.runtime.tasks import wait_at_most
 
 
@@ -76,6 +76,10 @@ class Executor:
     async def _carry_out(self, entries: list[Entry]) -> None:
         try:
             await self._producer.prepare(entries[0].unit)
+        except NoUseError as error:
+            for entry in entries:
+                self._hold_back(entry, Result(Outcome.WITHDRAWN, str(error)))
+            return
         except kube.KubeError as error:
             self._settle(entries, Result.of(error))
             return
@@ -101,11 +105,14 @@ class Executor:
             if entry in results and results[entry].is_setback:
                 self._settle([entry], results[entry])
             else:
-                is_wanted = self._queue.wants(entry)
-                self._settle([entry], HELD_BACK)
-                if is_wanted:
-                    self._producer.give_back(entry, HELD_BACK)
+                self._hold_back(entry, HELD_BACK)
         return True
+
+    def _hold_back(self, entry: Entry, result: Result) -> None:
+        is_wanted = self._queue.wants(entry)
+        self._settle([entry], result)
+        if is_wanted:
+            self._producer.give_back(entry, result)
 
     async def _send(self, entry: Entry) -> None:
         self._settle([entry], await self._courier.send(entry))

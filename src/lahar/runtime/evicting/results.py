@@ -17,6 +17,10 @@ class Outcome(StrEnum):
     """It was never meant to be sent."""
 
 
+class NoUseError(kube.KubeError):
+    """Evicting a unit would be of no use, through no fault of its pods."""
+
+
 class Result(NamedTuple):
     outcome: Outcome
     why: str = ""

@@ -8,9 +8,11 @@ from testbed.builders import gang, group, node, pod
 from testbed.provisioner import CONTROLLERS, Provisioner
 from testbed.proxy import Answer
 from testbed.storage import (
+    DRIVER,
     MANY,
     ZONE,
     claim,
+    csi_node,
     ephemeral,
     gang_with_claims,
     local_class,
@@ -64,7 +66,8 @@ def test_a_gang_is_taken_back_whole_when_a_volume_fails_and_is_tried_again(admin
     provisioner.provision("train-0")
     assert provisioner.asked("train-1") == "b1"
     provisioner.give_up("train-1")
-    process.wait_for("claim train-1 could not be provisioned for b1")
+    said = view.wait_event("train-0", "VolumeFailed")
+    assert said == "Gave up a1: claim train-1 could not be provisioned for b1: see its Events"
     assert provisioner.asked("train-1") == "c1"
     assert view.nodes() == {}
 
@@ -82,6 +85,12 @@ def test_a_gang_is_taken_back_whole_when_a_volume_fails_and_is_tried_again(admin
     provisioner.provision("shared")
     view.wait_caught_up()
     assert "pair-1" not in view.nodes()
+
+    # A class without a provisioner names no driver, so only the bound volume shows what it counts against.
+    admin.create(csi_node("a1", 1), volume("spare", phase=None), claim("late"))
+    admin.create(*gang("late", 1, cpu=1, spec=using("late") | {"nodeSelector": {ZONE: "a"}}))
+    process.wait_for(f"claim late got a volume beyond the attach limit of {DRIVER} on a1")
+    assert "late-0" not in view.nodes()
 
 
 def test_a_wait_that_times_out_or_a_refused_write_frees_the_nodes(admin, view, lahar, proxy, provisioner, tmp_path):

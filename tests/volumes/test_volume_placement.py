@@ -234,3 +234,18 @@ def test_storage_events_wake_nobody_while_no_pod_with_claims_waits():
     version = world.cluster.version
     world.apply(MADE, volume("v"), bound("c", on="n"), csi_node("n", 3))
     assert world.cluster.version == version
+
+
+def test_other_pods_claims_and_their_volumes_wake_no_waiting_pod():
+    world = World(node("n"), LOCAL, gang_with_claims("g", 1, cpu=1))
+    world.settle()
+    version = world.cluster.version
+    world.apply(claim("other"), bound("other"))
+    assert world.cluster.version == version
+
+
+def test_unlike_pods_that_share_a_new_volume_find_the_one_node_that_holds_both():
+    tight = [node(f"n{i}", gpu=1) for i in range(9)]
+    pods = [pod(f"g-{i}", "g", gpu=1, cpu=1 + i, spec=using("c")) for i in range(2)]
+    outcome = plan(tight, node("z", gpu=2, cpu=3), MADE, claim("c", of="made"), group("g", 2), pods)
+    assert outcome.binds == {"g-0": "z", "g-1": "z"}

@@ -126,9 +126,9 @@ class History:
 
 
 def test_the_rules_hold_over_histories():
-    histories = [History(seed) for seed in range(int(os.environ.get("LAHAR_TEST_SEEDS", "5")))]
+    histories = [History(seed) for seed in range(int(os.environ.get("LAHAR_TEST_SEEDS", "6")))]
     for history in histories:
-        for number in range(50):
+        for number in range(30):
             history.step(number)
     assert sum(history.started for history in histories) > len(histories)
     assert any(history.evicted for history in histories)

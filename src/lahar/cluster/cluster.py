@@ -200,9 +200,9 @@ class Cluster(Books):
     def _apply_storage(
         self, kind: type[objects.Object], key: str, item: objects.Object | objects.Unreadable | None
     ) -> None:
-        self.reshape(self.volumes.apply(kind, key, item))
-        if self.volumes.pending:
+        if self.volumes.could_help(kind, key, item):
             self.ease()
+        self.reshape(self.volumes.apply(kind, key, item))
 
     def _apply_budget(self, key: str, budget: objects.PodDisruptionBudget | None) -> None:
         self.budgets.pop(key, None)

@@ -34,5 +34,8 @@ def roomy_domains(need: Need, nodes: Nodes, volumes: VolumeFit, room: Callable[[
 
 def _fences(together: Counter[Shape], domains: Classes, room: Callable[[Shape], Amounts]) -> Iterator[Fence]:
     spare = np.min([domains.totals(room(shape)) - pods for shape, pods in together.items()], axis=0)
-    for code in [code for code in np.argsort(spare, kind="stable") if spare[code] >= 0][:_DOMAINS_TRIED]:
+    codes = [code for code in np.argsort(spare, kind="stable") if spare[code] >= 0]
+    # Room is counted for each shape alone, so every tight domain may be too small for several together.
+    roomiest = codes[_DOMAINS_TRIED:][-1:] if len(together) > 1 else []
+    for code in codes[:_DOMAINS_TRIED] + roomiest:
         yield Fence("outside the domain that was tried", domains.codes == code, frozenset(together))

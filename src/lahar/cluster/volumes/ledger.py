@@ -57,6 +57,17 @@ class Volumes:
             for name in self.catalog.volumes:
                 self._shelve(name)
 
+    def could_help(self, kind: type[Object], key: str, item: Object | Unreadable | None) -> bool:
+        """Whether news that is about to be applied could let a pod start whose own claims it leaves as they are."""
+        if not self.pending:
+            return False
+        if kind is PersistentVolumeClaim:
+            return self._is_seated(key)
+        if kind is PersistentVolume:
+            versions = [each for each in (self.catalog.volumes.get(key), item) if isinstance(each, PersistentVolume)]
+            return any(each.is_free for each in versions) or any(map(self._is_seated, _claims_named_by(versions)))
+        return True
+
     def apply(self, kind: type[Object], key: str, item: Object | Unreadable | None) -> Iterable[Pod]:
         """Takes in a storage object, or its removal. Returns the pending pods whose claims may read otherwise now."""
         old = self.catalog.put(kind, key, item if isinstance(item, Object) else None)
@@ -70,9 +81,7 @@ class Volumes:
             if isinstance(old, PersistentVolume) and old.class_name in self.stocks:
                 self.stocks[old.class_name].discard(key)
             self._shelve(key)
-            claims = {
-                ref.key for each in (old, item) if isinstance(each, PersistentVolume) and (ref := each.spec.claim_ref)
-            }
+            claims = _claims_named_by((old, item))
         elif kind is StorageClass:
             claims = self.usages
         return [pod for claim in claims if claim in self.usages for pod in self._reread(claim)]
@@ -203,6 +212,9 @@ class Volumes:
                 self._attach(usage, node, 1)
         return [pod for pod in usage.pods if pod in self.pending]
 
+    def _is_seated(self, key: str) -> bool:
+        return key in self.usages and bool(self.usages[key].seats)
+
     def _looks_free(self, name: str) -> bool:
         return name in self.catalog.volumes and self.catalog.volumes[name].is_free
 
@@ -221,6 +233,10 @@ class Volumes:
         if usage.driver and node in usage.seats:
             for seat in slots_of(usage.seats[node]):
                 self._nodes.count(Attached(usage.driver), node, seat, sign)
+
+
+def _claims_named_by(volumes: Iterable[object]) -> set[str]:
+    return {ref.key for each in volumes if isinstance(each, PersistentVolume) and (ref := each.spec.claim_ref)}
 
 
 def slots_of(seats: Counter[Seat]) -> Iterator[Seat]:

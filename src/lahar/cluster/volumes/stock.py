@@ -47,6 +47,8 @@ class Stock:
 
     def add(self, volume: PersistentVolume, reach: Reach) -> None:
         if reach not in self._shelves:
+            if len(self._shelves) > 2 * len(self._shelved):
+                self._drop_empty_shelves()
             self._shelves[reach], self._mapped_at = _Shelf(reach), -1
         shelf = self._shelves[reach]
         insort(shelf.volumes, volume, key=_smallest_first)
@@ -92,11 +94,15 @@ class Stock:
         for _, stale in self._answers.values():
             stale.update(shelf.sites)
 
+    def _drop_empty_shelves(self) -> None:
+        """Only when the sites are worked out anyway: a trial that emptied one is about to fill it again."""
+        self._shelves = {reach: shelf for reach, shelf in self._shelves.items() if shelf.volumes}
+
     def _map_sites(self) -> None:
         if self._mapped_at == self._nodes.version:
             return
         self._mapped_at = self._nodes.version
-        self._shelves = {reach: shelf for reach, shelf in self._shelves.items() if shelf.volumes}
+        self._drop_empty_shelves()
         self._answers.clear()
         by_label: dict[tuple[str, str] | None, list[_Shelf]] = {}
         for shelf in self._shelves.values():

@@ -1,8 +1,10 @@
 """A wait can be long, and a new volume can turn up elsewhere than expected, so each node is checked again."""
 
-from lahar.cluster import Cluster
+from collections.abc import Container
+
+from lahar.cluster import Cluster, Horizon, Node
 from lahar.cluster.states import SEATS
-from lahar.cluster.volumes.mounts import Reach
+from lahar.cluster.volumes.mounts import Attached, Reach
 from lahar.scheduler.decisions import Placement
 
 
@@ -14,8 +16,8 @@ def departure(cluster: Cluster, placement: Placement) -> str | None:
     return None if pod.node and pod.node.facts else f"node {placement.node} has gone"
 
 
-def misfit(cluster: Cluster, placement: Placement) -> str | None:
-    """Why a pod whose claims are bound must not be bound to its node after all."""
+def misfit(cluster: Cluster, placement: Placement, awaited: Container[str]) -> str | None:
+    """Why a pod must not be bound to its node after all, now that the `awaited` claims are bound."""
     if gone := departure(cluster, placement):
         return gone
     pod, volumes = cluster.pods[placement.pod.key], cluster.volumes
@@ -28,4 +30,13 @@ def misfit(cluster: Cluster, placement: Placement) -> str | None:
             return f"claim {name} {problem}"
         if isinstance(reach, Reach) and not reach.includes(node.name, node.facts.labels):
             return f"claim {name} got a volume that {node.name} cannot reach"
+        # A volume that was there already may be another driver's than its class says.
+        if use.key in awaited and _is_over_limit(cluster, node, driver := volumes.usages[use.key].driver):
+            return f"claim {name} got a volume beyond the attach limit of {driver} on {node.name}"
     return None
+
+
+def _is_over_limit(cluster: Cluster, node: Node, driver: str) -> bool:
+    published = cluster.volumes.catalog.node_driver(node.name, driver) if cluster.volumes.checks.attach_limits else None
+    limit = published.allocatable.count if published else None
+    return limit is not None and cluster.nodes.held(Attached(driver), node, Horizon.NOW) > limit

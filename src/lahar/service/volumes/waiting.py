@@ -10,7 +10,7 @@ from functools import partial
 
 from lahar import kube
 from lahar.cluster import Cluster
-from lahar.cluster.reason import counted
+from lahar.cluster.reason import VolumeFailed, counted
 from lahar.cluster.volumes.ledger import ClaimBinding
 from lahar.objects import Node, Object, Pod, PodGroup, Unreadable
 from lahar.objects.duration import Duration
@@ -156,7 +156,9 @@ class Volumes:
     def _bind_if_ready(self, waiter: _Waiter) -> None:
         if waiter.is_over or waiter.unbound or (waiter.ahead and not waiter.ahead.is_over):
             return
-        if problem := next(filter(None, (misfit(self._cluster, each) for each in waiter.start.placements)), None):
+        awaited = {each.claim for each in waiter.start.claims.bindings} if waiter.start.claims else set()
+        misfits = (misfit(self._cluster, each, awaited) for each in waiter.start.placements)
+        if problem := next(filter(None, misfits), None):
             self._take_back(waiter, problem)
             return
         self._end(waiter)
@@ -176,6 +178,7 @@ class Volumes:
             self._end(each)
             for pod, node in each.start.placements:
                 self._cluster.give_up_on_volumes(pod.key, pod.uid, why, retry_at, blames_node=node in nodes)
+                self._events.warn(Pod.api, pod.metadata, Notice.cut_to_fit(VolumeFailed.code, f"Gave up {node}: {why}"))
 
     def _end(self, waiter: _Waiter) -> None:
         waiter.is_over = True

@@ -6,7 +6,7 @@ import pytest
 
 from testbed.builders import gang, group, node, pod
 from testbed.provisioner import CONTROLLERS, Provisioner
-from testbed.proxy import Answer
+from testbed.proxy import ALWAYS, Answer, LoseAnswer
 from testbed.storage import (
     DRIVER,
     MANY,
@@ -31,7 +31,7 @@ def provisioner(control_plane, admin):
         yield Provisioner(admin)
 
 
-def test_a_gang_is_bound_once_all_its_claims_are_even_across_a_restart(admin, view, lahar, provisioner):
+def test_a_gang_is_bound_once_all_its_claims_are_even_across_a_restart(admin, view, lahar, proxy, provisioner):
     admin.create(volume("small", 1, on="c1", phase=None), volume("large", 5, on="c1", phase=None), claim("data"))
     for name in ("small", "large"):
         view.wait_status("PersistentVolume", name, phase="Available")
@@ -41,6 +41,7 @@ def test_a_gang_is_bound_once_all_its_claims_are_even_across_a_restart(admin, vi
         pod("train-1", "train", gpu=1, spec=ephemeral("scratch", of="made")),
         pod("train-2", "train", cpu=1),
     )
+    proxy.inject(LoseAnswer(), "^PATCH .*/persistentvolume", times=2)
     first = lahar()
     assert provisioner.asked("train-1-scratch") == "a1"
     view.wait_status("PersistentVolumeClaim", "data", phase="Bound")
@@ -60,7 +61,7 @@ def test_a_gang_is_bound_once_all_its_claims_are_even_across_a_restart(admin, vi
     assert view.nodes().items() >= {"train-0": "c1", "train-1": "a1"}.items()
 
 
-def test_a_gang_is_taken_back_whole_when_a_volume_fails_and_is_tried_again(admin, view, lahar, provisioner):
+def test_a_gang_is_taken_back_whole_when_a_volume_fails_and_is_tried_again(admin, view, lahar, proxy, provisioner):
     admin.create(*gang_with_claims("train", 2, of="made", gpu=1))
     process = lahar()
     provisioner.provision("train-0")
@@ -85,6 +86,16 @@ def test_a_gang_is_taken_back_whole_when_a_volume_fails_and_is_tried_again(admin
     provisioner.provision("shared")
     view.wait_caught_up()
     assert "pair-1" not in view.nodes()
+
+    # A chosen volume goes to someone else before the write lands.
+    proxy.inject(Answer(409), "^PATCH .*/persistentvolumes/first", times=ALWAYS)
+    admin.create(volume("first", on="c1", phase=None), *gang_with_claims("raced", 1, cpu=1))
+    view.wait_event("raced-0", "WaitingForVolumes")
+    admin.patch("PersistentVolume", "first", {"spec": {"claimRef": {"namespace": "default", "name": "other"}}})
+    admin.create(volume("second", on="b1", phase=None))
+    process.wait_for("claim raced-0 was to have the volume first, which is no longer free")
+    view.wait_bound("raced-0")
+    assert view.nodes()["raced-0"] == "b1"
 
     # A class without a provisioner names no driver, so only the bound volume shows what it counts against.
     admin.create(csi_node("a1", 1), volume("spare", phase=None), claim("late"))

@@ -247,5 +247,7 @@ def test_other_pods_claims_and_their_volumes_wake_no_waiting_pod():
 def test_unlike_pods_that_share_a_new_volume_find_the_one_node_that_holds_both():
     tight = [node(f"n{i}", gpu=1) for i in range(9)]
     pods = [pod(f"g-{i}", "g", gpu=1, cpu=1 + i, spec=using("c")) for i in range(2)]
-    outcome = plan(tight, node("z", gpu=2, cpu=3), MADE, claim("c", of="made"), group("g", 2), pods)
+    outcome = plan(
+        tight, node("z", gpu=2), MADE, claim("c", of="made"), group("g", 2), pods, config=config(["gang", "predicates"])
+    )
     assert outcome.binds == {"g-0": "z", "g-1": "z"}

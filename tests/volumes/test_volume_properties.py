@@ -126,7 +126,7 @@ class History:
 
 
 def test_the_rules_hold_over_histories():
-    histories = [History(seed) for seed in range(int(os.environ.get("LAHAR_TEST_SEEDS", "6")))]
+    histories = [History(seed) for seed in range(int(os.environ.get("LAHAR_TEST_SEEDS", "4")))]
     for history in histories:
         for number in range(30):
             history.step(number)

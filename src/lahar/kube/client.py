@@ -144,6 +144,16 @@ class Client:
         return aiohttp.ClientTimeout(total=None, sock_connect=self.patience.connect_timeout, sock_read=silence)
 
 
+async def _delete_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """On these errors aiohttp would send a DELETE again, and its 404 would hide that the first one landed."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        if request.method == "DELETE":
+            raise aiohttp.ClientConnectionError(str(error)) from error
+        raise
+
+
 @asynccontextmanager
 async def connect(
     kubeconfig: Path | None = None, master: str | None = None, patience: Patience = _USUAL_PATIENCE
@@ -154,6 +164,7 @@ async def connect(
         aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=[_delete_once],
             headers={"Accept": _JSON, "User-Agent": "lahar"},  # The server records the agent as each field's manager.
         ) as http,
     ):

@@ -6,7 +6,7 @@ from lahar.kube.errors import ApiError, BudgetError, CredentialsError, KubeError
 from lahar.kube.evicting import announce_preemption, delete_pod, evict_pod, is_leaving
 from lahar.kube.listing import list_all, snapshot
 from lahar.kube.patience import Patience
-from lahar.kube.verbs import PatchType, create, get, patch
+from lahar.kube.verbs import PatchType, apply_status, create, delete, get, patch
 from lahar.kube.watching import Changed, Deleted, Listed, Update, follow
 
 __all__ = [
@@ -27,9 +27,11 @@ __all__ = [
     "Superseded",
     "Update",
     "announce_preemption",
+    "apply_status",
     "bind",
     "connect",
     "create",
+    "delete",
     "delete_pod",
     "evict_pod",
     "follow",

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from http import HTTPStatus
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 from lahar.kube.client import Client
 from lahar.kube.errors import ApiError
@@ -53,3 +54,27 @@ async def patch(
     """
     path = object_path(api, metadata) + ("/status" if status else "")
     return decode(await client.request("PATCH", path, changes, how.value), Object).metadata
+
+
+async def apply_status(
+    client: Client, api: Api, seen: Metadata, status: Mapping[str, Any], *, manager: str
+) -> Metadata:
+    """Sets these fields by server-side apply, as `manager`. Fails with 409 if the object has moved on."""
+    path = f"{object_path(api, seen)}/status?{urlencode({'fieldManager': manager, 'force': 'true'})}"
+    metadata = {"name": seen.name, "resourceVersion": seen.resource_version}
+    document = {"apiVersion": api.api_version, "kind": api.kind, "metadata": metadata, "status": status}
+    return decode(await client.request("PATCH", path, document, "application/apply-patch+yaml"), Object).metadata
+
+
+async def delete(client: Client, api: Api, metadata: Metadata) -> bool:
+    """Deletes the object of this UID, and says whether it was there to delete.
+
+    It is sent once, or a lost answer would pass for somebody else's deletion.
+    """
+    try:
+        await client.request_once("DELETE", object_path(api, metadata), {"preconditions": {"uid": metadata.uid}})
+    except ApiError as error:
+        if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+            return False
+        raise
+    return True

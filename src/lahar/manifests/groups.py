@@ -1,14 +1,22 @@
-"""The PodGroup that Volcano's controller would make for pods that name none."""
+"""The PodGroup for pods that name none, as Volcano makes it. `lahar run` creates it, and `lahar plan` assumes it."""
+
+from msgspec.structs import replace
 
 from lahar.manifests.names import uid_of
 from lahar.objects import Metadata, Pod, PodGroup
-from lahar.objects.pod import PodSpec
-from lahar.objects.quantity import PODS
+from lahar.objects.meta import OwnerReference
+from lahar.objects.pod import Container, PodSpec, ResourceRequirements
+from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.requests import pod_request
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import as_integer
 from lahar.objects.volcano import NetworkTopology, Phase, PodGroupSpec, PodGroupStatus
 
+NAME_PREFIX = "podgroup-"
+INHERITED_PREFIX = "volcano.sh/"
+MIN_MEMBER_ANNOTATION = "scheduling.volcano.sh/group-min-member"
+
+_LIMITED = (CPU, MEMORY, "ephemeral-storage")
 _PASSED_LABELS = ("volcano.sh/preemptable", "volcano.sh/cooldown-time")
 _PASSED_ANNOTATIONS = (*_PASSED_LABELS, "volcano.sh/revocable-zone")
 _BUDGETS = ("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable")
@@ -18,20 +26,20 @@ def group_name_for(pod: Pod) -> str:
     """Pods with the same controller share a group."""
     controller = pod.metadata.controller
     if controller is None:
-        return f"podgroup-{uid_of(pod)}"
-    return f"podgroup-{controller.uid or f'{controller.kind.lower()}-{controller.name}'}"
+        return NAME_PREFIX + uid_of(pod)
+    return NAME_PREFIX + (controller.uid or f"{controller.kind.lower()}-{controller.name}")
 
 
 def group_for(pod: Pod, owner: Metadata, default_queue: str) -> PodGroup:
     """The group for this pod and its siblings. `owner` is the metadata of their workload."""
-    inherited = {key: value for key, value in owner.annotations.items() if key.startswith("volcano.sh/")}
+    itself = OwnerReference("v1", "Pod", pod.metadata.name, uid_of(pod), controller=True, block_owner_deletion=True)
     metadata = Metadata(
         name=group_name_for(pod),
         namespace=pod.metadata.namespace,
         creation_timestamp=pod.metadata.creation_timestamp,
         labels=passed_labels(pod.metadata),
-        annotations=inherited | passed_annotations(pod.metadata),
-        owner_references=pod.metadata.owner_references,
+        annotations=inherited_annotations(owner) | passed_annotations(pod.metadata),
+        owner_references=pod.metadata.owner_references if pod.metadata.controller else (itself,),
     )
     spec = PodGroupSpec(
         min_member=min_member(owner),
@@ -44,13 +52,25 @@ def group_for(pod: Pod, owner: Metadata, default_queue: str) -> PodGroup:
 
 
 def min_member(owner: Metadata) -> int:
-    stated = _count(owner.annotations.get("scheduling.volcano.sh/group-min-member"))
+    stated = _count(owner.annotations.get(MIN_MEMBER_ANNOTATION))
     return 1 if stated is None else stated
 
 
 def group_request(spec: PodSpec, pods: int) -> Resources:
     """`minResources` for this many equal pods, without the quota-style twins that the scheduler drops."""
-    return (pod_request(Pod(Metadata(), spec)) + {PODS: 1}) * pods
+    request = pod_request(Pod(Metadata(), spec))
+    return (Resources((name, amount) for name, amount in request.items() if _has_quota(name)) + {PODS: 1}) * pods
+
+
+def quota_twins(spec: PodSpec, pods: int) -> Resources:
+    """The rest of `minResources`, under the keys of a ResourceQuota."""
+    twins = {f"requests.{name}": amount for name, amount in group_request(spec, 1).items() if name != PODS}
+    twins |= {f"limits.{name}": amount for name, amount in _pod_limits(spec).items() if name in _LIMITED}
+    return Resources(twins | {"count/pods": 1}) * pods
+
+
+def inherited_annotations(owner: Metadata) -> dict[str, str]:
+    return {key: value for key, value in owner.annotations.items() if key.startswith(INHERITED_PREFIX)}
 
 
 def passed_labels(source: Metadata) -> dict[str, str]:
@@ -61,6 +81,22 @@ def passed_labels(source: Metadata) -> dict[str, str]:
 def passed_annotations(source: Metadata) -> dict[str, str]:
     first_budget = [key for key in _BUDGETS if key in source.annotations][:1]
     return {key: source.annotations[key] for key in (*_PASSED_ANNOTATIONS, *first_budget) if key in source.annotations}
+
+
+def _has_quota(resource: str) -> bool:
+    is_extended = "/" in resource and "kubernetes.io/" not in resource
+    return is_extended or resource in _LIMITED or resource.startswith("hugepages-")
+
+
+def _pod_limits(spec: PodSpec) -> Resources:
+    """They add up as requests do, except that overhead limits nothing by itself."""
+
+    def by_limits(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(replace(each, resources=ResourceRequirements(each.resources.limits)) for each in containers)
+
+    whole = ResourceRequirements(spec.resources.limits)
+    limits = pod_request(Pod(Metadata(), PodSpec(by_limits(spec.containers), by_limits(spec.init_containers), whole)))
+    return limits + {name: spec.overhead[name] for name in limits}
 
 
 def _topology(annotations: dict[str, str]) -> NetworkTopology | None:

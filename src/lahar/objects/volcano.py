@@ -75,6 +75,14 @@ class PodGroup(Object, frozen=True):
     status: PodGroupStatus = PodGroupStatus()
 
 
+class State(StrEnum):
+    """Of a Queue."""
+
+    OPEN = "Open"
+    CLOSING = "Closing"
+    CLOSED = "Closed"
+
+
 class Guarantee(Struct, frozen=True):
     resource: Resources = NOTHING
 

@@ -1,0 +1,34 @@
+"""The workloads that have a say in their pods' PodGroup, without the templates that only `lahar plan` needs."""
+
+from lahar.objects.meta import Api, Count, Object, OwnerReference, Struct
+
+
+class Scale(Struct, frozen=True):
+    replicas: Count = 1
+
+
+class Owner(Object, frozen=True):
+    spec: Scale = Scale()
+
+
+class ReplicaSet(Owner, frozen=True):
+    api = Api("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
+
+
+class StatefulSet(Owner, frozen=True):
+    api = Api("apps/v1", "StatefulSet", "statefulsets", namespaced=True)
+
+
+class DaemonSet(Owner, frozen=True):
+    api = Api("apps/v1", "DaemonSet", "daemonsets", namespaced=True)
+
+
+class Job(Owner, frozen=True):
+    api = Api("batch/v1", "Job", "jobs", namespaced=True)
+
+
+_KINDS = {(kind.api.api_version, kind.api.kind): kind for kind in (ReplicaSet, StatefulSet, DaemonSet, Job)}
+
+
+def kind_of(reference: OwnerReference) -> type[Owner] | None:
+    return _KINDS.get((reference.api_version, reference.kind))

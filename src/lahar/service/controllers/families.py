@@ -1,0 +1,96 @@
+"""Which pods share a PodGroup that the controller makes."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from lahar.manifests.groups import NAME_PREFIX, group_name_for
+from lahar.objects import Metadata, Pod
+from lahar.objects.volcano import GROUP_ANNOTATION
+
+_REVISION_LABEL = "controller-revision-hash"
+
+
+@dataclass(slots=True, eq=False)
+class Family:
+    """The live pods of one controller, or one pod that has none."""
+
+    key: str
+    """Of their PodGroup."""
+    members: dict[str, float] = field(default_factory=dict)
+    """When each was created, by key."""
+    newcomers: dict[str, Pod] = field(default_factory=dict)
+    """The members that do not name the group yet. No other pod is kept."""
+    revision: str = ""
+    """Of the last newcomer. A StatefulSet or DaemonSet keeps its group when its template changes."""
+    is_outdated: bool = False
+    """Whether the group may no longer describe it."""
+    awaited_until: float = 0
+    """We have created the group, and until this monotonic time wait for the watch to show it."""
+    problem: str = ""
+    """The last refusal that its pods were told of."""
+
+    @property
+    def spokesman(self) -> Pod | None:
+        """The newcomer that shapes the group: the oldest of the latest revision."""
+        return min(self.newcomers.values(), key=self._seniority, default=None)
+
+    @property
+    def youngest(self) -> Metadata:
+        namespace, _, name = max(self.members, key=self.members.__getitem__).partition("/")
+        return Metadata(name, namespace)
+
+    def _seniority(self, pod: Pod) -> tuple[bool, float, str]:
+        meta = pod.metadata
+        return (meta.labels.get(_REVISION_LABEL, "") != self.revision, meta.created, meta.name)
+
+
+class Families:
+    def __init__(self, scheduler_names: Collection[str]) -> None:
+        self._scheduler_names = scheduler_names
+        self._by_group: dict[str, Family] = {}
+        self._by_pod: dict[str, Family] = {}
+
+    def __iter__(self) -> Iterator[Family]:
+        return iter(self._by_group.values())
+
+    def of_group(self, key: str) -> Family | None:
+        return self._by_group.get(key)
+
+    def of_pod(self, key: str) -> Family | None:
+        return self._by_pod.get(key)
+
+    def file(self, pod: Pod) -> Family | None:
+        """None for a pod that is not the controller's business."""
+        key, group = pod.metadata.key, self._group_of(pod)
+        if (family := self._by_pod.get(key)) and family.key != group:
+            self.remove(key)
+        if group is None:
+            return None
+        if (family := self._by_group.get(group)) is None:
+            family = self._by_group[group] = Family(group)
+        self._by_pod[key] = family
+        family.members[key] = pod.metadata.created
+        if pod.metadata.annotations.get(GROUP_ANNOTATION):
+            family.newcomers.pop(key, None)
+            return family
+        revision = pod.metadata.labels.get(_REVISION_LABEL, "")
+        if key not in family.newcomers and revision != family.revision:
+            family.revision, family.is_outdated = revision, True
+        family.newcomers[key] = pod
+        return family
+
+    def remove(self, key: str) -> None:
+        if family := self._by_pod.pop(key, None):
+            del family.members[key]
+            family.newcomers.pop(key, None)
+            if not family.members:
+                del self._by_group[family.key]
+
+    def _group_of(self, pod: Pod) -> str | None:
+        named = pod.metadata.annotations.get(GROUP_ANNOTATION)
+        if pod.spec.scheduler_name not in self._scheduler_names or (named and not named.startswith(NAME_PREFIX)):
+            return None
+        if pod.metadata.deletion_timestamp or pod.status.phase in ("Succeeded", "Failed"):
+            return None
+        name = group_name_for(pod)
+        return None if named and named != name else f"{pod.metadata.namespace}/{name}"

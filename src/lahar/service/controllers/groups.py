@@ -1,0 +1,218 @@
+"""The PodGroup controller: pods that name no group get one, which follows their workload and goes when it is idle."""
+
+import logging
+import time
+from collections.abc import Collection
+from contextlib import aclosing
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from lahar import kube
+from lahar.manifests.groups import MIN_MEMBER_ANNOTATION, NAME_PREFIX, inherited_annotations, min_member
+from lahar.objects import Object, Pod, PodGroup, Unreadable
+from lahar.objects.owners import Owner, ReplicaSet, StatefulSet, kind_of
+from lahar.runtime.events import Events
+from lahar.runtime.notice import Notice
+from lahar.runtime.tasks import race
+from lahar.service.controllers import group_requests as requests
+from lahar.service.controllers.families import Families, Family
+from lahar.service.controllers.persistence import Chores, follow_once_possible, is_refusal
+
+log = logging.getLogger(__name__)
+
+_ECHO_SECONDS = 30.0
+"""How long the watch may take to show a group that we have created."""
+_CLEAN_UP_SECONDS = 2.0
+"""A group that is deleted along with its pods may go first. It is made again only if they are still there."""
+
+
+class _Say(NamedTuple):
+    """All that a group takes from its workload."""
+
+    group: str
+    is_idle: bool
+    min_member: int | None
+    annotations: dict[str, str]
+
+    @classmethod
+    def of(cls, owner: Owner) -> "_Say":
+        meta = owner.metadata
+        stated = min_member(meta) if MIN_MEMBER_ANNOTATION in meta.annotations else None
+        group = f"{meta.namespace}/{NAME_PREFIX}{meta.uid}"
+        return cls(group, not owner.spec.replicas, stated, inherited_annotations(meta))
+
+
+class GroupController:
+    def __init__(
+        self, client: kube.Client, events: Events, scheduler_names: Collection[str], default_queue: str
+    ) -> None:
+        self._client = client
+        self._events = events
+        self._default_queue = default_queue
+        self._families = Families(scheduler_names)
+        self._groups: dict[str, PodGroup | Unreadable] = {}
+        self._says: dict[tuple[type[Object], str], _Say] = {}
+        self._group_chores = Chores("PodGroup", self._tend_group, workers=16)
+        self._pod_chores = Chores("the group of Pod", self._tend_pod, workers=16)
+
+    def observe(self, kind: type[Object], item: Object | Unreadable) -> None:
+        if isinstance(item, Pod):
+            self._see_pod(item)
+        elif kind is Pod:
+            self._families.remove(item.metadata.key)
+        elif kind is PodGroup and item.metadata.name.startswith(NAME_PREFIX):
+            assert isinstance(item, PodGroup | Unreadable)
+            self._see_group(item)
+
+    def forget(self, kind: type[Object], key: str) -> None:
+        if kind is Pod:
+            self._families.remove(key)
+        elif kind is PodGroup and key in self._groups:
+            del self._groups[key]
+            if family := self._families.of_group(key):
+                family.awaited_until = 0
+                self._check(family)
+
+    async def run(self) -> None:
+        self._says.clear()
+        await race(
+            self._pod_chores.run(),
+            self._group_chores.run(self._check_all),
+            self._follow(ReplicaSet),
+            self._follow(StatefulSet),
+        )
+
+    def _see_pod(self, pod: Pod) -> None:
+        if (family := self._families.file(pod)) and not self._check(family) and pod.metadata.key in family.newcomers:
+            self._pod_chores.add(pod.metadata.key)
+
+    def _see_group(self, group: PodGroup | Unreadable) -> None:
+        key = group.metadata.key
+        is_new = key not in self._groups
+        self._groups[key] = group
+        if not is_new:
+            return
+        if self._is_idle(group) or ((family := self._families.of_group(key)) and family.newcomers):
+            self._group_chores.add(key)
+
+    async def _follow(self, kind: type[Owner]) -> None:
+        async with aclosing(follow_once_possible(self._client, kind)) as updates:
+            async for update in updates:
+                if isinstance(update, kube.Deleted):
+                    self._says.pop((kind, update.key), None)
+                elif isinstance(update, kube.Changed) and isinstance(update.object, Owner):
+                    self._see_owner(update.object)
+
+    def _see_owner(self, owner: Owner) -> None:
+        key, say = (type(owner), owner.metadata.key), _Say.of(owner)
+        before, self._says[key] = self._says.get(key), say
+        if say == before:
+            return
+        group, family = self._groups.get(say.group), self._families.of_group(say.group)
+        if family:
+            # Of an edit made while nobody watched, all that can be told is what the workload states now.
+            was_missed = isinstance(group, PodGroup) and say.min_member not in (None, group.spec.min_member)
+            family.is_outdated |= was_missed or before is not None
+        if family or group:
+            self._group_chores.add(say.group)
+
+    def _check_all(self) -> None:
+        for family in self._families:
+            family.is_outdated &= bool(family.newcomers)  # Otherwise the last leader has seen to it.
+            if not self._check(family):
+                self._let_newcomers_join(family)
+
+    def _check(self, family: Family) -> bool:
+        """Whether its group needs work, which is then on its way."""
+        if not self._has_group(family):
+            self._group_chores.add(family.key, 0 if family.newcomers else _CLEAN_UP_SECONDS)
+        elif family.is_outdated:
+            self._group_chores.add(family.key)
+        else:
+            return False
+        return True
+
+    def _has_group(self, family: Family) -> bool:
+        return family.key in self._groups or time.monotonic() < family.awaited_until
+
+    def _is_idle(self, group: PodGroup | Unreadable) -> bool:
+        owner = group.metadata.controller
+        kind = owner and kind_of(owner)
+        say = self._says.get((kind, f"{group.metadata.namespace}/{owner.name}")) if owner and kind else None
+        return say is not None and say.is_idle and say.group == group.metadata.key
+
+    def _let_newcomers_join(self, family: Family) -> None:
+        for key in family.newcomers:
+            self._pod_chores.add(key)
+
+    async def _tend_group(self, key: str) -> None:
+        if (group := self._groups.get(key)) and self._is_idle(group):
+            owner = await requests.read_owner(self._client, group.metadata)
+            if owner and not owner.spec.replicas:
+                await kube.delete(self._client, PodGroup.api, group.metadata)
+                return
+        if (family := self._families.of_group(key)) is None:
+            return
+        if not self._has_group(family) or family.is_outdated:
+            await self._shape_group(family)
+        if self._has_group(family):
+            self._let_newcomers_join(family)
+        if key not in self._groups and (family.newcomers or self._has_group(family)):
+            self._group_chores.add(key, _ECHO_SECONDS)
+
+    async def _shape_group(self, family: Family) -> None:
+        was_outdated, family.is_outdated = family.is_outdated, False
+        try:
+            await self._write_group(family)
+        except kube.KubeError as error:
+            family.is_outdated |= was_outdated
+            self._tell_of(family, error)
+            raise
+        family.problem = ""
+
+    async def _write_group(self, family: Family) -> None:
+        pod = family.spokesman or await requests.read(self._client, Pod, family.youngest)
+        if pod is None or self._families.of_pod(pod.metadata.key) is not family:
+            family.is_outdated = True
+            self._group_chores.add(family.key, _CLEAN_UP_SECONDS)
+            return
+        owner = await requests.read_owner(self._client, pod.metadata)
+        if not _wants_group(family, pod, owner):
+            return
+        wanted = requests.whole_group(pod, owner, self._default_queue)
+        if self._has_group(family):
+            await requests.update_group(self._client, wanted)
+        else:
+            await requests.create_group(self._client, wanted)
+            family.awaited_until = time.monotonic() + _ECHO_SECONDS
+            log.debug("created PodGroup %s for Pod %s", family.key, pod.metadata.key)
+
+    async def _tend_pod(self, key: str) -> None:
+        if (family := self._families.of_pod(key)) and (pod := family.newcomers.get(key)):
+            try:
+                await requests.join_group(self._client, pod)
+            except kube.KubeError as error:
+                self._warn(pod, error)
+                raise
+            if family.newcomers.get(key) is pod:
+                del family.newcomers[key]
+
+    def _tell_of(self, family: Family, error: kube.KubeError) -> None:
+        """One pod tells for all, or a large workload would flood the API server with Events."""
+        if is_refusal(error) and family.problem != str(error) and (pod := family.spokesman):
+            family.problem = str(error)
+            self._warn(pod, error)
+
+    def _warn(self, pod: Pod, error: kube.KubeError) -> None:
+        if is_refusal(error):
+            notice = Notice.cut_to_fit("FailedPodGroup", f"cannot give it a PodGroup: {error}")
+            self._events.warn(Pod.api, replace(pod.metadata, resource_version=""), notice)
+
+
+def _wants_group(family: Family, pod: Pod, owner: Owner | None) -> bool:
+    """Not if its pods are about to be deleted. A newcomer gets one even so if its owner is nowhere to be found."""
+    if owner:
+        return bool(owner.spec.replicas) and not owner.metadata.deletion_timestamp
+    reference = pod.metadata.controller
+    return bool(family.newcomers) or reference is None or kind_of(reference) is None

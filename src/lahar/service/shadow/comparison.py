@@ -6,6 +6,8 @@ from math import inf
 
 from prometheus_client import CollectorRegistry, Counter
 
+from lahar.cluster import Pod
+from lahar.cluster.reason import counted
 from lahar.service.shadow.look import Act, Intent, Look
 
 log = logging.getLogger(__name__)
@@ -43,7 +45,8 @@ class Comparison:
             if intent not in self._last_meant:
                 facts = {"event": "would", "would": intent.act, "subject": intent.subject}
                 log.info("would %s %s: %s", *intent, particulars, extra={"facts": facts})
-        self._since = {intent: self._since.get(intent, now) for intent in look.intents if intent not in self._reported}
+        awaited = (intent for intent in look.intents if intent not in self._reported and intent not in look.swept)
+        self._since = {intent: self._since.get(intent, now) for intent in awaited}
         self._last_meant = {intent: at for intent, at in self._last_meant.items() if now < at + REMEMBERED}
         self._last_meant |= dict.fromkeys(look.intents, now)
         for intent in [intent for intent, since in self._since.items() if now >= since + HEAD_START]:
@@ -53,15 +56,19 @@ class Comparison:
     def would_evict(self, pod: str) -> bool:
         return Intent(Act.EVICT, pod) in self._last_meant
 
-    def saw_eviction(self, pod: str, message: str) -> None:
-        if not self.would_evict(pod):
-            instead = sum(intent.act is Act.EVICT for intent in self.latest.intents)
-            self._differ(
-                Intent(Act.SPARE, pod), f"it was evicted ({message}); Lahar would evict {instead or 'no'} others"
-            )
+    def saw_eviction(self, pod: Pod, message: str) -> None:
+        if meant := self.latest.victims and self.latest.victims.strike_off(pod):
+            self.forget(meant, Act.EVICT)
+        elif not self.would_evict(pod.key):
+            others = sum(intent.act is Act.EVICT for intent in self.latest.intents)
+            instead = f"{counted(others, 'other pod')} only" if others else "nobody more"
+            self._differ(Intent(Act.SPARE, pod.key), f"it was evicted ({message}); Lahar would evict {instead}")
 
-    def saw_start(self, job: str) -> None:
-        if (reason := self.latest.waiting.get(job)) and Intent(Act.START, job) not in self._last_meant:
+    def saw_bind(self, job: str, *, is_look_current: bool) -> None:
+        start = Intent(Act.START, job)
+        # A job that keeps getting new pods always has some to start, but it has not been left waiting.
+        self._since.pop(start, None)
+        if is_look_current and (reason := self.latest.waiting.get(job)) and start not in self._last_meant:
             self._differ(Intent(Act.HOLD, job), str(reason))
 
     def forget(self, subject: str, *acts: Act) -> None:

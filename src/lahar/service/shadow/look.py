@@ -12,6 +12,7 @@ from lahar.scheduler import Scheduler
 from lahar.scheduler.decisions import Decision, Evict, JobStatus, Sleep, Start, WouldEvict
 from lahar.service.evicting.units import purpose_of
 from lahar.service.journal import awaits_admission
+from lahar.service.shadow.victims import Victims
 
 _MOST_CYCLES = 5
 
@@ -35,6 +36,9 @@ class Look:
     intents: dict[Intent, str] = field(default_factory=dict)
     """Each with its particulars."""
     waiting: dict[str, Reason] = field(default_factory=dict)
+    victims: Victims | None = None
+    swept: set[Intent] = field(default_factory=set)
+    """The evictions of `shuffle`. Every look begins with a sweep, while the acting scheduler waits for its turn."""
     _placed: list[str] = field(default_factory=list)
 
     def take(self, cluster: Cluster, scheduler: Scheduler, now: float) -> Iterator[None]:
@@ -48,6 +52,7 @@ class Look:
         self._rewind(cluster)
         cluster.nominations.clear()
         cluster.nominations.update(nominations)
+        self.victims = Victims(cluster, (cluster.pods[key] for act, key in self.intents if act is Act.EVICT))
 
     def _note(self, cluster: Cluster, decision: Decision) -> None:
         match decision:
@@ -59,7 +64,10 @@ class Look:
                 self._note(cluster, eviction)
             case Evict():
                 for victim in decision.victims:
-                    self.intents[Intent(Act.EVICT, victim.pod.key)] = f"{purpose_of(decision)}: {victim.ground}"
+                    intent = Intent(Act.EVICT, victim.pod.key)
+                    self.intents[intent] = f"{purpose_of(decision)}: {victim.ground}"
+                    if decision.action == "shuffle":
+                        self.swept.add(intent)
             case JobStatus() if Intent(Act.START, decision.key) not in self.intents:
                 if decision.phase is Phase.INQUEUE and awaits_admission(cluster.jobs[decision.key]):
                     self.intents[Intent(Act.ADMIT, decision.key)] = f"in the queue {decision.queue}"

@@ -1,6 +1,7 @@
 """The driver that only looks. Nothing that it decides happens, so each look starts afresh from what has."""
 
 import logging
+import re
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 _SHORTEST_REST = 0.2
 _RESTS_PER_LOOK = 4
 """A look costs the size of the cluster, so it is followed by this many times as long a rest."""
+
+_BY_A_SCHEDULER = re.compile(r"(\S+): preempting to accommodate")
 
 
 class Shadow(Driver):
@@ -59,12 +62,12 @@ class Shadow(Driver):
         known = self._cluster.pods.get(pod.metadata.key)
         if not (known and known.job and known.uid == pod.metadata.uid):
             return
-        if known.state is State.PENDING and pod.spec.node_name and self._is_current:
-            self._comparison.saw_start(known.job.key)
-        elif known.state in EVICTABLE and (message := preemption_message(pod)) is not None:
+        if known.state is State.PENDING and pod.spec.node_name:
+            self._comparison.saw_bind(known.job.key, is_look_current=self._is_current)
+        elif known.state in EVICTABLE and (message := eviction_message(pod)) is not None:
             if self._has_missed_a_cause and not self._comparison.would_evict(known.key):
                 deque(self._look(), maxlen=0)
-            self._comparison.saw_eviction(known.key, message)
+            self._comparison.saw_eviction(known, message)
 
     @property
     def _is_current(self) -> bool:
@@ -85,3 +88,10 @@ class Shadow(Driver):
         self._looked_at_version, self._has_missed_a_cause = self._cluster.version, False
         self._rested_at = ended + max(_SHORTEST_REST, _RESTS_PER_LOOK * (ended - began))
         self._due_at = min(self._comparison.next_deadline, ended + AUDIT_EVERY)
+
+
+def eviction_message(pod: Pod) -> str | None:
+    """None unless the pod is leaving. One that kube-scheduler preempts would leave under Lahar too."""
+    message = preemption_message(pod) if pod.metadata.deletion_timestamp else None
+    by = _BY_A_SCHEDULER.match(message or "")
+    return None if by and by[1] != pod.spec.scheduler_name else message

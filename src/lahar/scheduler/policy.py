@@ -20,6 +20,8 @@ class Share(NamedTuple):
     deserved: Mapping[str, int]
     ceiling: Mapping[str, int]
     is_used_up: bool
+    is_of_branch: bool
+    """What the queue's descendants hold counts against it."""
 
 
 class Policy:
@@ -125,7 +127,7 @@ class Policy:
             if (deserved := plugin.deserved(queue)) is not None:
                 limits = {resource: plugin.ceiling(queue, resource) for resource in total}
                 ceiling = {name: min(most, total[name]) for name, most in limits.items() if most is not None}
-                return Share(deserved, ceiling, plugin.overused(queue) is not None)
+                return Share(deserved, ceiling, plugin.overused(queue) is not None, plugin.queues_interact)
         return None
 
     def queue_warning(self, queue: Queue) -> Reason | None:

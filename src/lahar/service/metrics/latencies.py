@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from math import exp, log
 
 from prometheus_client import CollectorRegistry, Histogram, Metric
 
@@ -42,12 +43,26 @@ class Latencies:
             self._bound.observe(_age(pod.created))
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._registry.collect()
+        for family in self._registry.collect():
+            for sample in family.samples:
+                if "le" in sample.labels:  # Volcano writes `1`, and to Prometheus 2 `1.0` is another series.
+                    sample.labels["le"] = sample.labels["le"].removesuffix(".0")
+            yield family
 
     def _histogram(self, name: str, meaning: str, first: float, last: float, count: int, *labels: str) -> Histogram:
-        growth, buckets = (last / first) ** (1 / (count - 1)), [first]
-        buckets += [first * growth**position for position in range(1, count)]
+        growth = exp(1 / (count - 1) * log(last / first))
+        buckets = [first * _power(growth, position) for position in range(count)]
         return Histogram(f"volcano_{name}_milliseconds", meaning, labels, registry=self._registry, buckets=buckets)
+
+
+def _power(base: float, exponent: int) -> float:
+    """By squaring, which rounds as Go does. Buckets add up only if their bounds agree in every digit."""
+    result = 1.0
+    while exponent:
+        if exponent % 2:
+            result *= base
+        base, exponent = base * base, exponent // 2
+    return result
 
 
 def _age(created: float) -> float:

@@ -1,34 +1,41 @@
 """Each queue's use, share and limits, under Volcano's names and in its units."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from lahar.cluster import Queue
 from lahar.objects.quantity import CPU, MEMORY, PODS
-from lahar.objects.resources import Resources, Tally, dominant_share
+from lahar.objects.resources import NOTHING, Resources, Tally, dominant_share
 from lahar.objects.volcano import Phase
 from lahar.scheduler.policy import Share
 
 
-def queue_metrics(queues: Mapping[Queue, Share | None]) -> Iterator[Metric]:
+def queue_metrics(queues: Mapping[Queue, Share | None], resources: Iterable[str]) -> Iterator[Metric]:
     shares = {queue: share for queue, share in queues.items() if share}
-    held = {queue: Resources(queue.allocated) + queue.below for queue in queues}
-    asked = {queue: Tally() for queue in queues}
+    deserved = {queue: _deserved(queue, shares) for queue in shares}
+    held, asked = ({queue: Tally() for queue in queues} for _ in range(2))
     for queue in queues:
-        for each in (queue, *queue.ancestors):
-            asked.setdefault(each, Tally()).add(queue.demand, 1)
+        # Every queue is a child of `root`. Without a tree, a sum over queues would then count each pod twice.
+        for each in (queue, *(each for each in queue.ancestors if each in shares and shares[each].is_of_branch)):
+            held[each].add(queue.allocated, 1)
+            asked[each].add(queue.demand, 1)
 
-    yield from _amounts("allocated", "What it and its descendants hold.", held)
-    yield from _amounts("request", "That, and what their pending pods ask for.", {each: asked[each] for each in queues})
-    yield from _amounts("deserved", "Its share.", {queue: share.deserved for queue, share in shares.items()})
+    # An idle queue holds no devices, which a dashboard should show as 0 and not as missing.
+    nothing = dict.fromkeys(resources, 0)
+    for name, meaning, amounts in (
+        ("allocated", "What it holds: in a tree, with its descendants.", held),
+        ("request", "That, and what pending pods ask for.", asked),
+    ):
+        yield from _amounts(name, meaning, {queue: nothing | dict(each) for queue, each in amounts.items()})
+    yield from _amounts("deserved", "Its share.", deserved)
     yield from _amounts("capacity", "Its capability.", {queue: queue.capability for queue in queues})
     yield from _amounts("real_capacity", "The most it could hold.", {q: share.ceiling for q, share in shares.items()})
     yield _gauge("weight", "Its weight.", {queue: queue.spec.weight for queue in queues})
     yield _gauge("overused", "1 if it has all of its share.", {q: share.is_used_up for q, share in shares.items()})
-    used = {queue: _part_used(held[queue], share.deserved) for queue, share in shares.items()}
+    used = {queue: _part_used(held[queue], amounts) for queue, amounts in deserved.items()}
     yield _gauge("share", "The largest part of its share that it holds, of any resource.", used)
 
 
@@ -39,7 +46,19 @@ def group_counts(queues: Sequence[Queue]) -> Iterator[Metric]:
         yield _gauge(f"pod_group_{phase.lower()}_count", f"Its PodGroups that are {phase}.", in_phase)
 
 
-def _part_used(held: Resources, deserved: Mapping[str, int]) -> float:
+def _deserved(queue: Queue, shares: Mapping[Queue, Share]) -> Mapping[str, int]:
+    """The root of a tree that states nothing deserves what its children do."""
+    share = shares[queue]
+    if queue.parent_name or share.deserved or not share.is_of_branch:
+        return share.deserved
+    return sum(
+        (Resources(theirs.deserved) for each, theirs in shares.items() if each.parent_name == queue.name), NOTHING
+    )
+
+
+def _part_used(held: Mapping[str, int], deserved: Mapping[str, int]) -> float:
+    if any(held.values()) and not any(deserved.values()):
+        return 1
     return dominant_share({name: amount for name, amount in held.items() if name in deserved}, deserved)
 
 

@@ -69,7 +69,7 @@ class ScheduleMeters:
 
     def collect(self) -> Iterator[Metric]:
         queues = [queue for queue in self._cluster.queues.values() if queue.exists]
-        yield from queue_metrics({queue: self._share_of(queue) for queue in queues})
+        yield from queue_metrics({queue: self._share_of(queue) for queue in queues}, self._cluster.nodes.total)
         yield from group_counts(queues) if self._counts_groups else ()
         yield self._resource_seconds()
         yield from self._waiting(queues)

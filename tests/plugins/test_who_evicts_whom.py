@@ -1,3 +1,5 @@
+from itertools import takewhile
+
 import pytest
 
 from lahar.plugins import BUILT_IN
@@ -6,10 +8,15 @@ from lahar.scheduler import load_configuration
 from tests.scheduler.harness import config
 
 SPARES_MARKED = "  spares pods and PodGroups whose volcano.sh/preemptable is false"
+UNBOUND_REST = "  takes a gang whose other pods cannot be bound for 30s at its start, or are refused for 10m"
 
 
 def words(*tiers, **rest):
     return list(describe_evictions(load_configuration(config(*tiers, **rest), BUILT_IN).configuration))
+
+
+def words_on_actions(*tiers, **rest):
+    return list(takewhile(lambda line: line != "release", words(*tiers, **rest)))
 
 
 @pytest.mark.parametrize(
@@ -23,11 +30,11 @@ def words(*tiers, **rest):
     ],
 )
 def test_it_says_why_nobody_is_evicted(plugins, action, expected):
-    assert words(plugins, actions=action)[-1] == expected
+    assert words_on_actions(plugins, actions=action)[-1] == expected
 
 
 def test_it_gives_grounds_by_tier_and_then_guards():
-    assert words(["priority", "gang"], ["drf", "pdb", "cdp"], actions="preempt") == [
+    assert words_on_actions(["priority", "gang"], ["drf", "pdb", "cdp"], actions="preempt") == [
         "preempt",
         "  for a job if it has a pending pod (priority) and it is under its minimum (gang)",
         "  from its own queue",
@@ -50,7 +57,7 @@ def test_it_gives_grounds_by_tier_and_then_guards():
     ],
 )
 def test_it_says_what_becomes_of_a_gang(gang, expected):
-    assert words(["priority", *gang], actions="preempt")[-2] == expected
+    assert words_on_actions(["priority", *gang], actions="preempt")[-2] == expected
 
 
 def test_it_shows_brakes_release_and_the_budget():
@@ -60,14 +67,19 @@ def test_it_shows_brakes_release_and_the_budget():
         "  takes pods on the nodes of a revocable zone that is closed (tdm)",
         SPARES_MARKED,
         "release (switched off)",
+        UNBOUND_REST,
         "  takes a gang that is under its minimum for 10m",
         SPARES_MARKED,
         "In all, at most 1,000 pods an hour.",
     ]
 
 
+def test_with_gang_it_names_the_release_that_needs_no_setting():
+    assert words(["gang"])[1:] == ["release", UNBOUND_REST, SPARES_MARKED]
+
+
 def test_without_gang_nothing_is_released():
-    assert words(["priority"], evictions={"releaseBrokenGangsAfter": "10m"}) == [
+    assert words(["priority"], evictions={"releaseBrokenGangsAfter": "10m"})[1:] == [
         "release",
         "  evicts nobody: no plugin keeps gangs (gang can)",
     ]

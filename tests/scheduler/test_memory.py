@@ -6,6 +6,7 @@ from functools import reduce
 from operator import and_, or_
 from types import FunctionType, ModuleType
 
+from testbed.soak.__main__ import is_flat
 from testbed.soak.scene import CONFIGURATION, Scene
 from tests.scheduler.churn import stamp
 from tests.scheduler.harness import World, flatten
@@ -69,3 +70,9 @@ def test_churn_leaves_nothing_behind(monkeypatch):
     early, late = reduce(or_, samples[:12]), reduce(and_, samples[-12:])
     assert early.total() > 100
     assert late - early == Counter()
+
+
+def test_the_soak_allows_for_warming_up_but_not_for_a_leak_or_too_few_rounds():
+    assert is_flat([80, 90, *[100] * 10])
+    assert not is_flat(list(range(100, 112)))
+    assert not is_flat([100] * 3)

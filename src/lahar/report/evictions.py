@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from lahar.objects.duration import Period
+from lahar.objects.duration import Duration, Period
 from lahar.scheduler import Configuration
 from lahar.scheduler.actions.claiming import ClaimAction
 from lahar.scheduler.actions.shuffle import Shuffle
+from lahar.scheduler.breaks import WAIT_AT_START, WAIT_AT_WORK
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.contracts import Plugin
@@ -24,10 +25,10 @@ def describe_evictions(configuration: Configuration) -> Iterator[str]:
             sections[action.name] = _claims(action.rules(policy), policy)
         elif isinstance(action, Shuffle):
             sections[action.name] = _shuffle(policy)
-    if settings.release_after:
-        sections["release"] = _release(policy, settings.release_after)
     if not sections:
         yield "None of these actions evicts, so no job can displace another."
+    if settings.release_after or any(policy.by_tier("minimums")):
+        sections["release"] = _release(policy, settings.release_after)
     for name, lines in sections.items():
         yield name + _BRAKES[settings.brake(name)]
         yield from (f"  {line}" for line in lines)
@@ -68,11 +69,14 @@ def _shuffle(policy: Policy) -> Iterator[str]:
     yield from _spared(Guards(policy))
 
 
-def _release(policy: Policy, after: Period) -> Iterator[str]:
+def _release(policy: Policy, after: Period | None) -> Iterator[str]:
     if not any(policy.by_tier("minimums")):
         yield "evicts nobody: no plugin keeps gangs (gang can)"
         return
-    yield f"takes a gang that is under its minimum for {after}"
+    at_start, at_work = Duration(round(WAIT_AT_START)), Duration(round(WAIT_AT_WORK))
+    yield f"takes a gang whose other pods cannot be bound for {at_start} at its start, or are refused for {at_work}"
+    if after:
+        yield f"takes a gang that is under its minimum for {after}"
     yield from _spared(Guards(policy))
 
 

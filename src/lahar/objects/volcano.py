@@ -75,9 +75,7 @@ class PodGroup(Object, frozen=True):
     status: PodGroupStatus = PodGroupStatus()
 
 
-class State(StrEnum):
-    """Of a Queue."""
-
+class QueueState(StrEnum):
     OPEN = "Open"
     CLOSING = "Closing"
     CLOSED = "Closed"

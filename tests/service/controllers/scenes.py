@@ -1,11 +1,12 @@
 """Workloads and Commands as manifests, and the PodGroups that come of them."""
 
-from testbed.builders import SCHEDULING, manifest, pod
+from testbed.builders import SCHEDULING, manifest, pod, queue
 from testbed.waiting import eventually
 
 GROUP = "scheduling.k8s.io/group-name"
 QUEUE = "scheduling.volcano.sh/queue-name"
 MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+MARK = "volcano.sh/closed-by-parent"
 
 
 def workload(kind, name, size=1, annotations=None, each=None):
@@ -56,3 +57,18 @@ def wait_running(admin, app, count):
         return [each["status"]["phase"] for each in pods_of(admin, app)] == ["Running"] * count
 
     eventually(running, f"{count} pods of {app} to run")
+
+
+def new_queue(name, **spec):
+    return queue(name, **spec) | {"status": {}}
+
+
+def wait_states(admin, **wanted):
+    """A state that ends in `*` has the mark of having been closed by its parent."""
+
+    def shown(name):
+        found = admin.get("Queue", name) or {"metadata": {}}
+        is_marked = found["metadata"].get("annotations", {}).get(MARK) == "true"
+        return found.get("status", {}).get("state", "") + "*" * is_marked
+
+    eventually(lambda: {name: shown(name) for name in wanted} == wanted, f"the states {wanted}")

@@ -1,25 +1,8 @@
 from testbed.builders import gang, group, namespace, node, pod, queue, unreadable_queue
 from testbed.proxy import Answer, LoseAnswer
 from testbed.waiting import eventually
-from tests.service.controllers.scenes import command
+from tests.service.controllers.scenes import command, new_queue, wait_states
 from tests.service.harness import WRITES
-
-MARK = "volcano.sh/closed-by-parent"
-
-
-def new_queue(name, **spec):
-    return queue(name, **spec) | {"status": {}}
-
-
-def wait_states(admin, **wanted):
-    """A state that ends in `*` has the mark of having been closed by its parent."""
-
-    def shown(name):
-        found = admin.get("Queue", name) or {"metadata": {}}
-        is_marked = found["metadata"].get("annotations", {}).get(MARK) == "true"
-        return found.get("status", {}).get("state", "") + "*" * is_marked
-
-    eventually(lambda: {name: shown(name) for name in wanted} == wanted, f"the states {wanted}")
 
 
 def test_queues_close_and_open_down_the_tree(standalone, admin, view, proxy):

@@ -10,7 +10,7 @@ import msgspec
 from lahar import kube
 from lahar.objects import Metadata, Queue
 from lahar.objects.command import Command
-from lahar.objects.volcano import ROOT_QUEUE, State
+from lahar.objects.volcano import ROOT_QUEUE, QueueState
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.service.controllers.persistence import follow_once_possible, outlast_faults
@@ -76,12 +76,12 @@ class Commands:
         if command.action == _OPEN:
             if is_closed(parent):
                 raise _RefusedError(f"open its parent {parent_of(queue)} first")
-            state = State.OPEN
+            state = QueueState.OPEN
         elif queue.metadata.name == ROOT_QUEUE:
             raise _RefusedError(f"{ROOT_QUEUE} cannot be closed")
         else:
             state = closed_state(
-                has_groups=queue.status.state != State.CLOSED and self._has_groups(queue.metadata.name)
+                has_groups=queue.status.state != QueueState.CLOSED and self._has_groups(queue.metadata.name)
             )
         await write_state(self._client, queue, state, marked=is_marked(queue) and is_closed(parent))
         return state
@@ -96,6 +96,7 @@ class Commands:
         """The Command is gone, so its queue tells."""
         text = f"Command {command.metadata.key} ({command.action}) {'was done' if is_done else 'failed'}: {outcome}"
         log.log(logging.INFO if is_done else logging.WARNING, "queue %s: %s", command.target.name, text)
+        # An Event is recorded once for each version, and this one is news even if it reads like the last.
         queue = Metadata(command.target.name, uid=command.target.uid, resource_version=command.metadata.uid)
         if is_done:
             self._events.tell(Queue.api, queue, Notice.cut_to_fit(command.action, text))

@@ -81,10 +81,11 @@ async def _create_unless_there(client: kube.Client, document: Document) -> None:
 def _shaped_part(group: PodGroup) -> Document:
     """The fields that follow from the pods and their owner. Whatever else a group holds is not ours to change."""
     spec: Document = {
-        "minMember": group.spec.min_member,
         "minResources": _quantities(group.spec.min_resources or NOTHING),
         "queue": group.spec.queue,
     }
+    if group.spec.min_member:
+        spec["minMember"] = group.spec.min_member
     if group.spec.priority_class_name:
         spec["priorityClassName"] = group.spec.priority_class_name
     if topology := group.spec.network_topology:

@@ -2,7 +2,7 @@
 
 from lahar import kube
 from lahar.objects import Metadata, Queue
-from lahar.objects.volcano import ROOT_QUEUE, State
+from lahar.objects.volcano import ROOT_QUEUE, QueueState
 
 _CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
 _MANAGER = "queue-controller"
@@ -14,7 +14,7 @@ def parent_of(queue: Queue) -> str | None:
 
 
 def is_closed(queue: Queue | None) -> bool:
-    return queue is not None and queue.status.state in (State.CLOSING, State.CLOSED)
+    return queue is not None and queue.status.state in (QueueState.CLOSING, QueueState.CLOSED)
 
 
 def is_marked(queue: Queue) -> bool:
@@ -22,27 +22,27 @@ def is_marked(queue: Queue) -> bool:
     return queue.metadata.annotations.get(_CLOSED_BY_PARENT) == "true"
 
 
-def closed_state(*, has_groups: bool) -> State:
-    return State.CLOSING if has_groups else State.CLOSED
+def closed_state(*, has_groups: bool) -> QueueState:
+    return QueueState.CLOSING if has_groups else QueueState.CLOSED
 
 
 def due_state(queue: Queue, parent: Queue | None, *, has_groups: bool) -> str:
     """The state that it should have, if no Command says otherwise."""
     if not is_closed(queue):
-        return closed_state(has_groups=has_groups) if is_closed(parent) else queue.status.state or State.OPEN
-    if is_marked(queue) and parent and parent.status.state == State.OPEN:
-        return State.OPEN
-    return queue.status.state if has_groups else State.CLOSED
+        return closed_state(has_groups=has_groups) if is_closed(parent) else queue.status.state or QueueState.OPEN
+    if is_marked(queue) and parent and parent.status.state == QueueState.OPEN:
+        return QueueState.OPEN
+    return queue.status.state if has_groups else QueueState.CLOSED
 
 
 async def write_state(client: kube.Client, queue: Queue, state: str, *, marked: bool) -> None:
     """Fails with 409 if the queue has moved on. The mark comes first and goes last, so a crash shuts none for good."""
     seen = queue.metadata
-    if state != State.OPEN and marked != is_marked(queue):
+    if state != QueueState.OPEN and marked != is_marked(queue):
         seen = await _mark(client, seen, marked, {"resourceVersion": seen.resource_version})
     if state != queue.status.state:
         await kube.apply_status(client, Queue.api, seen, {"state": state}, manager=_MANAGER)
-    if state == State.OPEN and is_marked(queue):
+    if state == QueueState.OPEN and is_marked(queue):
         await _mark(client, seen, False, {"uid": seen.uid})
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from lahar import kube
 from lahar.objects import Object, PodGroup, Queue, Unreadable
-from lahar.objects.volcano import ROOT_QUEUE, State
+from lahar.objects.volcano import ROOT_QUEUE, QueueState
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.tasks import race
@@ -19,6 +19,9 @@ from lahar.service.controllers.persistence import Chores, is_refusal
 from lahar.service.controllers.queue_states import due_state, is_closed, is_marked, parent_of, write_state
 
 log = logging.getLogger(__name__)
+
+_PARENT_SECONDS = 1.0
+"""Volcano may close a child just before its parent. Until then the child looks like one that is due to reopen."""
 
 
 class QueueController:
@@ -52,7 +55,8 @@ class QueueController:
     def _see(self, name: str, queue: Queue | None) -> None:
         before, self._queues[name] = self._queues.get(name), queue
         if queue and self._chores.is_running:
-            self._check(name)
+            has_just_closed = is_closed(queue) and is_marked(queue) and not is_closed(before)
+            self._check(name, _PARENT_SECONDS if has_just_closed else 0)
             if not before or before.status.state != queue.status.state:
                 for child, below in self._queues.items():
                     if below and parent_of(below) == name:
@@ -73,9 +77,9 @@ class QueueController:
         for name in self._queues:
             self._check(name)
 
-    def _check(self, name: str) -> None:
+    def _check(self, name: str, hold: float = 0) -> None:
         if self._next_write(name):
-            self._chores.add(name)
+            self._chores.add(name, hold)
 
     def _next_write(self, name: str) -> Callable[[], Awaitable[object]] | None:
         """One at a time: the watch brings its result, and with that the next."""
@@ -86,7 +90,7 @@ class QueueController:
         parent = self._queues.get(parent_of(queue) or "")
         state = due_state(queue, parent, has_groups=name in self._groups_in)
         if state != queue.status.state:
-            marked = is_marked(queue) if is_closed(queue) else state != State.OPEN
+            marked = is_marked(queue) if is_closed(queue) else state != QueueState.OPEN
             return partial(write_state, self._client, queue, state, marked=marked)
         if not queue.spec.parent and name != ROOT_QUEUE:
             changes = {"metadata": {"resourceVersion": queue.metadata.resource_version}, "spec": {"parent": ROOT_QUEUE}}

@@ -56,7 +56,7 @@ def test_only_pods_with_our_scheduler_names_are_placed_and_the_named_default_que
     view.wait_status("PodGroup", "g", phase="Running")
     view.wait_bound("first", "second")
     assert "theirs" not in view.nodes()
-    assert [each["metadata"]["name"] for each in admin.list("Queue")] == ["main"]
+    assert [each["metadata"]["name"] for each in admin.list("Queue")] == ["main", "root"]
 
 
 def test_plan_shows_the_binds_that_run_then_makes(lahar, admin, view, control_plane):

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from lahar.scheduler.config.loader import DEFAULT
-from testbed.builders import gang, node, priority_class, queue
+from testbed.builders import apart, gang, node, pod_term, priority_class, queue, spread
 
 ONE_GPU = {"cpu": 4, "memory": "32Gi", "gpu": 1}
+ZONE = "topology.kubernetes.io/zone"
 
 
 class Workload(NamedTuple):
@@ -18,16 +19,16 @@ class Workload(NamedTuple):
 
 
 def machines(count):
-    return [node(f"node-{i:05}", gpu=8) for i in range(count)]
+    return [node(f"node-{i:05}", gpu=8, labels={ZONE: f"zone-{i % 4}"}) for i in range(count)]
 
 
-def filling(size, fields=lambda i: {}, queues=0):
-    """40,000 one-GPU pods in gangs of this size, for the 40,000 GPUs of 5,000 nodes."""
+def filling(size, fields=lambda i: {}, queues=0, nodes=5000):
+    """One-GPU pods in gangs of this size, for every GPU of the nodes."""
 
     def manifests():
-        yield from machines(5000)
+        yield from machines(nodes)
         yield from (queue(f"queue-{i}") for i in range(queues))
-        for i in range(40_000 // size):
+        for i in range(8 * nodes // size):
             yield from gang(f"job-{i}", size, **ONE_GPU | fields(i))
 
     return manifests
@@ -35,6 +36,14 @@ def filling(size, fields=lambda i: {}, queues=0):
 
 def _own_shape(i):
     return {"memory": f"{32_000 + i % 1000}Mi", "queue": f"queue-{i % 100}"}
+
+
+def _on_separate_hosts(i):
+    return {"labels": {"job": f"job-{i}"}, "spec": apart(pod_term(job=f"job-{i}"))}
+
+
+def _across_zones(i):
+    return {"labels": {"job": f"job-{i}"}, "spec": spread(ZONE, job=f"job-{i}")}
 
 
 def _running(name, machine, second, **fields):
@@ -63,6 +72,9 @@ WORKLOADS = {
     "gangs": Workload("5,000 nodes, 40,000 pods in gangs of 8", filling(8), _ALL_BOUND),
     "singles": Workload("The same as single pods", filling(1), _ALL_BOUND),
     "shapes": Workload("Gangs of 8, with 1,000 shapes in 100 queues", filling(8, _own_shape, 100), _ALL_BOUND),
+    "apart": Workload("Gangs of 8 with host anti-affinity", filling(8, _on_separate_hosts), _ALL_BOUND),
+    "spread": Workload("Gangs of 8 with zone spread", filling(8, _across_zones), _ALL_BOUND),
+    "tenfold": Workload("50,000 nodes, 400,000 pods in gangs of 8", filling(8, nodes=50_000), {"binds": 400_000}),
     "reclaim": Workload(
         "Reclaim: 500 nodes, 4,000 running and 4,000 pending one-GPU jobs in two equal queues",
         _two_equal_queues,

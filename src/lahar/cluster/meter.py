@@ -39,7 +39,12 @@ class Meter:
         amounts[_SLOTS[seat]] += amount
         if amount < 0 and not any(amounts):
             del self.by_node[node]
-        self._mirror(node, amounts)
+        if self.columns and (index := node.index) >= 0:
+            staying, leaving, promised = amounts
+            later = staying + promised
+            now = later if promised >= leaving else staying + leaving
+            self.columns[0][index] = now if now < LARGEST else LARGEST
+            self.columns[1][index] = later if later < LARGEST else LARGEST
 
     def held(self, node: Node, horizon: Horizon) -> int:
         staying, leaving, promised = self.by_node.get(node, (0, 0, 0))
@@ -47,15 +52,6 @@ class Meter:
 
     def build_columns(self, size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         self.columns = (np.zeros(size, np.int64), np.zeros(size, np.int64))
-        for node, amounts in self.by_node.items():
-            self._mirror(node, amounts)
+        for node in self.by_node:
+            self.add(node, Seat.USING, 0)
         return self.columns
-
-    def _mirror(self, node: Node, amounts: list[int]) -> None:
-        if self.columns is None or node.index < 0:
-            return
-        staying, leaving, promised = amounts
-        later = staying + promised
-        now = later if promised >= leaving else staying + leaving
-        self.columns[0][node.index] = now if now < LARGEST else LARGEST
-        self.columns[1][node.index] = later if later < LARGEST else LARGEST

@@ -26,6 +26,7 @@ Scores = NDArray[np.float64]
 Index = NDArray[np.intp] | slice
 
 _EVERY_NODE = slice(None)
+_SPARSE = 8
 
 
 class Classes(NamedTuple):
@@ -37,7 +38,11 @@ class Classes(NamedTuple):
 
     def totals(self, per_node: NDArray[Any]) -> Scores:
         """The sum over each class, and 0 for class 0."""
-        totals = np.bincount(self.codes, per_node, len(self.values)).astype(np.float64, copy=False)
+        codes, held = self.codes, per_node.astype(np.bool_)
+        # A gang's pods are on few nodes, and finding those is much cheaper than adding up all the others.
+        if np.count_nonzero(held) < len(held) // _SPARSE:
+            codes, per_node = codes[where := held.nonzero()], per_node[where]
+        totals = np.bincount(codes, per_node, len(self.values)).astype(np.float64, copy=False)
         totals[0] = 0
         return totals
 
@@ -189,7 +194,7 @@ class Nodes:
     def sum_by_domain(self, key: str, per_node: NDArray[Any]) -> Scores:
         """For each node, the sum of an array over `everywhere` across its domain; 0 if it lacks the label."""
         domains = self.domains(key)
-        return domains.totals(per_node)[self.pick(domains.codes)]
+        return domains.totals(per_node).take(self.pick(domains.codes))
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Keeps something worked out from the objects of all nodes, until one of them changes."""

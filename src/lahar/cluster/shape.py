@@ -14,7 +14,7 @@ from lahar.cluster.terms import NO_TERMS, PodSelector, Terms, compile_terms
 from lahar.cluster.volumes.mounts import Mount
 from lahar.objects.placement import NodeAffinity, Taint, Toleration
 from lahar.objects.quantity import CPU, MEMORY, PODS
-from lahar.objects.requests import pod_request
+from lahar.objects.requests import pod_request, sizes_of
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import NO_LABELS, Labels, Requirements, equal_to
 from lahar.objects.volcano import PREEMPTABLE_KEY
@@ -24,10 +24,11 @@ _ASSUMED_WHEN_UNSTATED = Resources({CPU: 100, MEMORY: 200 * 2**20})
 _RESIDENT_OWNERS = ("DaemonSet", "Node")
 _ANNOTATIONS_KEPT = (PREEMPTABLE_KEY, "volcano.sh/cooldown-time", "volcano.sh/revocable-zone")
 _EVERY_ADDRESS = "0.0.0.0"
+_WRITINGS_KEPT = 4096
 
 
 class Assumed(msgspec.Struct, frozen=True):
-    """Counts `resource` as if every container asked for a little of it, so that pods which state nothing spread."""
+    """Counts the little of `resource` that a container which asks for none is taken to use, so that such pods spread."""
 
     resource: str
 
@@ -68,23 +69,23 @@ class Shape:
     tolerations: tuple[Toleration, ...] = ()
     host_ports: tuple[HostPort, ...] = ()
     images: tuple[str, ...] = ()
-    terms: Terms = NO_TERMS
     is_resident: bool = False
     may_preempt: bool = True
     annotations: Labels = NO_LABELS
     """Only those that bear on eviction."""
+    terms: Terms = NO_TERMS
     selected_by: frozenset[PodSelector] = frozenset()
     """The selectors in use that match the pod. This is the only way in which its labels can split a shape."""
     mounts: tuple[Mount, ...] = ()
     """What its volume claims ask of a node."""
-    unsplit: "Shape | None" = None
+    _base: "Shape | None" = None
 
     @property
     def base(self) -> "Shape":
-        """The same shape without `selected_by` and `mounts`."""
-        return self.unsplit or self
+        """The same shape without `terms`, `selected_by` and `mounts`: all that a node on its own is judged by."""
+        return self._base or self
 
-    @property
+    @cached_property
     def is_best_effort(self) -> bool:
         return len(self.request) == len(_ONE_POD)
 
@@ -93,7 +94,9 @@ class Shape:
         """What a pod of this shape adds to its node's counts."""
         counts: Counter[Hashable] = Counter(self.terms.symmetric)
         counts.update(self.request)
-        counts.update({Assumed(name): self.assumed_request[name] for name in _ASSUMED_WHEN_UNSTATED})
+        counts.update(
+            {Assumed(name): self.assumed_request[name] - self.request[name] for name in _ASSUMED_WHEN_UNSTATED}
+        )
         counts.update(key for port in self.host_ports for key in (port, port.on_any_address))
         if self.is_resident:
             counts.update({Resident(name): amount for name, amount in self.request.items()})
@@ -108,8 +111,30 @@ class ShapeTable:
 
     def __init__(self) -> None:
         self._shapes: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
+        self._as_written: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
 
     def of(self, pod: objects.Pod, labels: Mapping[str, str]) -> Shape:
+        spec, owner, annotations = pod.spec, pod.metadata.controller, pod.metadata.annotations
+        # Cheap to make and to hash, so that the sums are done only for the first pod that is written this way.
+        written = (
+            sizes_of(pod),
+            spec.node_selector,
+            spec.affinity.node_affinity,
+            spec.tolerations,
+            owner is not None and owner.kind in _RESIDENT_OWNERS,
+            spec.preemption_policy,
+            *map(annotations.get, _ANNOTATIONS_KEPT),
+        )
+        if (base := self._as_written.get(written)) is None:
+            if len(self._as_written) >= _WRITINGS_KEPT:
+                self._as_written.clear()
+            base = self._as_written[written] = self._base_of(pod)
+        if (terms := compile_terms(pod, labels)) is NO_TERMS:
+            return base
+        key = (base, terms)
+        return self._shapes.get(key) or self._shapes.setdefault(key, replace(base, terms=terms, _base=base))
+
+    def _base_of(self, pod: objects.Pod) -> Shape:
         spec, owner, annotations = pod.spec, pod.metadata.controller, pod.metadata.annotations
         fields = (
             pod_request(pod) + _ONE_POD,
@@ -119,7 +144,6 @@ class ShapeTable:
             spec.tolerations,
             _host_ports(pod),
             tuple(container.image for container in spec.init_containers + spec.containers),
-            compile_terms(pod, labels),
             owner is not None and owner.kind in _RESIDENT_OWNERS,
             spec.preemption_policy != "Never",
             Labels({key: annotations[key] for key in _ANNOTATIONS_KEPT if key in annotations}) or NO_LABELS,
@@ -132,10 +156,10 @@ class ShapeTable:
             request, Shape(request, request, tolerations=(Toleration(operator="Exists"),))
         )
 
-    def split(self, base: Shape, selectors: frozenset[PodSelector], mounts: tuple[Mount, ...]) -> Shape:
-        key = (base, selectors, mounts)
+    def split(self, shape: Shape, selectors: frozenset[PodSelector], mounts: tuple[Mount, ...]) -> Shape:
+        key = (shape, selectors, mounts)
         return self._shapes.get(key) or self._shapes.setdefault(
-            key, replace(base, selected_by=selectors, mounts=mounts, unsplit=base)
+            key, replace(shape, selected_by=selectors, mounts=mounts, _base=shape.base)
         )
 
 

@@ -1,6 +1,6 @@
 """What a pod asks of its node, counted as the kubelet counts it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from lahar.objects.meta import find_condition
 from lahar.objects.pod import Container, Pod
@@ -29,6 +29,20 @@ def pod_request(pod: Pod, missing: Resources = NOTHING) -> Resources:
     return (request + pod.spec.overhead).beyond(NOTHING)
 
 
+def sizes_of(pod: Pod) -> Hashable:
+    """All that `pod_request` reads, with the containers whole."""
+    spec, status = pod.spec, pod.status
+    held = (status.container_statuses, status.init_container_statuses)
+    return (
+        spec.containers,
+        spec.init_containers,
+        spec.resources,
+        spec.overhead,
+        held,
+        any(held) and _cannot_resize(pod),
+    )
+
+
 def is_pod_level(resource: str) -> bool:
     """Whether a pod may ask for this resource as a whole, in `spec.resources`."""
     return resource in (CPU, MEMORY) or resource.startswith("hugepages-")
@@ -38,8 +52,7 @@ def _after_resize(pod: Pod) -> Callable[[Container], Resources]:
     """While a resize is under way a container holds the larger of its old and new sizes."""
     statuses = pod.status.container_statuses + pod.status.init_container_statuses
     held = {s.name: s.resources.requests.at_least(s.allocated_resources) for s in statuses if s.resources is not None}
-    pending = find_condition(pod.status.conditions, "PodResizePending")
-    infeasible = pending is not None and pending.reason == "Infeasible"
+    infeasible = _cannot_resize(pod)
 
     def current(container: Container) -> Resources:
         wanted = container.resources.requests
@@ -48,3 +61,8 @@ def _after_resize(pod: Pod) -> Callable[[Container], Resources]:
         return held[container.name] if infeasible else wanted.at_least(held[container.name])
 
     return current
+
+
+def _cannot_resize(pod: Pod) -> bool:
+    pending = find_condition(pod.status.conditions, "PodResizePending")
+    return pending is not None and pending.reason == "Infeasible"

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Self
 
 from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount, parse_amount
 
@@ -10,19 +9,30 @@ from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount, parse_amo
 class Resources(dict[str, int]):
     """Amounts by resource name, 0 for any other. A value: hashable, and never changed once made."""
 
-    __slots__ = ()
+    __slots__ = ("_hash",)
+    _hash: int
 
-    @classmethod
-    def parse(cls, quantities: object) -> Self:
+    @staticmethod
+    def parse(quantities: object) -> "Resources":
+        """Equal ones are shared: a cluster's pods have few distinct requests."""
         if not isinstance(quantities, dict):
             raise ValueError("a map of resource names to quantities is needed")
-        return cls({str(name): parse_amount(str(name), quantity) for name, quantity in quantities.items()})
+        try:
+            return _parse(*quantities, *quantities.values())
+        except TypeError:
+            return _parse.__wrapped__(
+                *quantities, *quantities.values()
+            )  # It names the list or map that is no quantity.
 
     def __missing__(self, resource: str) -> int:
         return 0
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
+        try:
+            return self._hash
+        except AttributeError:
+            self._hash = hash(frozenset(self.items()))
+            return self._hash
 
     def __add__(self, other: Mapping[str, int]) -> "Resources":
         return Resources(self | {name: self[name] + amount for name, amount in other.items()})
@@ -74,6 +84,13 @@ class Tally(dict[str, int]):
 def dominant_share(held: Mapping[str, float], of: Mapping[str, int]) -> float:
     """The largest fraction held of any resource. Holding what there is none of counts as holding it all."""
     return max([amount / whole if (whole := of.get(name)) else 1 for name, amount in held.items()], default=0)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _parse(*names_then_quantities: object) -> Resources:
+    names = map(str, names_then_quantities[: (half := len(names_then_quantities) // 2)])
+    pairs = zip(names, names_then_quantities[half:], strict=True)
+    return Resources({name: parse_amount(name, quantity) for name, quantity in pairs})
 
 
 @lru_cache(maxsize=1024)

@@ -37,7 +37,9 @@ class NodeOrder(Plugin):
         yield Scorer(load.score_least_requested, Depends.LOAD, self.least_requested)
         yield Scorer(load.score_most_requested, Depends.LOAD, self.most_requested)
         yield Scorer(load.score_balance, Depends.LOAD, self.balance)
-        yield Scorer(node_affinity.score_node_affinity, Depends.CLUSTER, self.node_affinity)
-        yield Scorer(pod_affinity.score_pod_affinity, Depends.CLUSTER, self.pod_affinity)
-        yield Scorer(taints.score_taints, Depends.CLUSTER, self.taints)
-        yield Scorer(spread.score_spread, Depends.CLUSTER, self.spread)
+        yield Scorer(
+            node_affinity.score_node_affinity, Depends.CLUSTER, self.node_affinity, node_affinity.has_preferences
+        )
+        yield Scorer(pod_affinity.score_pod_affinity, Depends.CLUSTER, self.pod_affinity, pod_affinity.may_be_drawn)
+        yield Scorer(taints.score_taints, Depends.CLUSTER, self.taints, taints.any_soft_taint)
+        yield Scorer(spread.score_spread, Depends.CLUSTER, self.spread, spread.prefers_spread)

@@ -56,18 +56,31 @@ class Predicates(Plugin, ChecksVolumes):
         if self.ports:
             yield Filter("with its host port taken", ports.passes_ports, Depends.LOAD, ports.port_clashes)
         if self.pod_affinity:
-            yield Filter("away from the pods it must be near", pod_affinity.passes_affinity, Depends.CLUSTER)
+            yield Filter(
+                "away from the pods it must be near",
+                pod_affinity.passes_affinity,
+                Depends.CLUSTER,
+                applies=pod_affinity.has_affinity,
+            )
             yield Filter(
                 "near pods it must avoid",
                 pod_affinity.passes_anti_affinity,
                 Depends.CLUSTER,
                 pod_affinity.pods_to_avoid,
+                pod_affinity.has_anti_affinity,
             )
             yield Filter(
                 "near pods that must avoid it",
                 pod_affinity.passes_others_anti_affinity,
                 Depends.CLUSTER,
                 pod_affinity.pods_that_avoid,
+                pod_affinity.is_selected,
             )
         if self.spread:
-            yield Filter("against its spread constraints", spread.passes_spread, Depends.CLUSTER, spread.pods_in_excess)
+            yield Filter(
+                "against its spread constraints",
+                spread.passes_spread,
+                Depends.CLUSTER,
+                spread.pods_in_excess,
+                spread.requires_spread,
+            )

@@ -3,7 +3,7 @@
 Twins that are proved unable to go on fall asleep, and cost nothing until something happens that could help them.
 """
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class _Claim(NamedTuple):
 @dataclass(slots=True)
 class _Entry:
     lineup: Lineup
-    needs: list[Need]
+    needs: Sequence[Need]
     twins: list[Twins] = field(default_factory=list)
     reason: Reason | None = None
     """Why the job cannot even be tried."""
@@ -169,7 +169,7 @@ class Backlog:
         if entry := self._entries.pop(job, None):
             self._leave(job, entry.twins)
 
-    def _file(self, job: Job, lineup: Lineup, needs: list[Need]) -> None:
+    def _file(self, job: Job, lineup: Lineup, needs: Sequence[Need]) -> None:
         old = self._entries.pop(job, None)
         entry = _Entry(lineup, needs, reason=defect_of(job))
         if job.phase is Phase.PENDING and job.group:
@@ -192,7 +192,7 @@ class Backlog:
         if old:
             self._leave(job, [twins for twins in old.twins if twins not in entry.twins])
 
-    def _claim(self, lineup: Lineup, needs: list[Need]) -> _Claim | None:
+    def _claim(self, lineup: Lineup, needs: Sequence[Need]) -> _Claim | None:
         job = lineup.job
         if not (self.files_claims and self._policy.starving(job)):
             return None

@@ -47,7 +47,7 @@ _SAFE_ANSWERS: dict[str, Callable[..., object]] = {
     **dict.fromkeys(("preempt_ground", "reclaim_ground"), lambda *_: Vote.REJECT),
     **dict.fromkeys(("starving", "may_reclaim"), lambda *_: False),
     **dict.fromkeys(("score", "shuffle", "deserved", "ceiling"), lambda *_: None),
-    "shields": lambda *_: True,
+    **dict.fromkeys(("shields", "applies"), lambda *_: True),
     "next_change": lambda _: inf,
     "shuffle_period": lambda _: 60,
     "twin_key": lambda _, job: job.key,
@@ -56,7 +56,7 @@ _SAFE_ANSWERS: dict[str, Callable[..., object]] = {
     "clashes": lambda *_: (),
 }
 _MAY_BE_GENERATORS = ("minimums", "clashes")
-_PARTS_OF_RULES = ("filter", "score", "clashes")
+_PARTS_OF_RULES = ("filter", "score", "clashes", "applies")
 
 
 class Containment:
@@ -70,7 +70,7 @@ class Containment:
         self._unprepared: PluginFailed | None = None
         self._begin = plugin.begin
         filters = [self._contain_filter(rule) for rule in plugin.filters()]
-        scorers = [Scorer(self._contain("score", rule.score), *rule[1:]) for rule in plugin.scorers()]
+        scorers = [self._contain_scorer(rule) for rule in plugin.scorers()]
         hooks = [hook for hook in _SAFE_ANSWERS if hook not in _PARTS_OF_RULES and overrides(plugin, hook)]
         vars(plugin).update({hook: self._contain(hook, getattr(plugin, hook)) for hook in hooks})
         vars(plugin).update(begin=self._try_to_begin, filters=lambda: filters, scorers=lambda: scorers)
@@ -86,7 +86,12 @@ class Containment:
 
     def _contain_filter(self, rule: Filter) -> Filter:
         clashes = rule.clashes and self._contain("clashes", rule.clashes)
-        return rule._replace(passes=self._contain("filter", rule.passes), clashes=clashes)
+        applies = rule.applies and self._contain("applies", rule.applies)
+        return rule._replace(passes=self._contain("filter", rule.passes), clashes=clashes, applies=applies)
+
+    def _contain_scorer(self, rule: Scorer) -> Scorer:
+        applies = rule.applies and self._contain("applies", rule.applies)
+        return rule._replace(score=self._contain("score", rule.score), applies=applies)
 
     def _contain(self, hook: str, ask: Callable[..., Any]) -> Callable[..., Any]:
         safe_answer = _SAFE_ANSWERS[hook]

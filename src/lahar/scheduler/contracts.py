@@ -34,6 +34,11 @@ class Depends(Enum):
     """Other nodes and their pods. It is asked again for every pod, so it should say None quickly where it can."""
 
 
+Applies = Callable[[Shape, Nodes], object]
+"""A short cut for a rule that depends on the cluster. It reads only the shape and the nodes' objects, and is false if the
+rule would say None wherever the pods are."""
+
+
 class Filter(NamedTuple):
     cause: str
     """Ends the phrase "12 nodes ...", for those that it turns down."""
@@ -41,12 +46,14 @@ class Filter(NamedTuple):
     depends: Depends
     clashes: Callable[[Shape, Nodes], Iterable[Pod]] | None = None
     """Given if eviction can cure a refusal: the pods that would all have to go, for a view of one node."""
+    applies: Applies | None = None
 
 
 class Scorer(NamedTuple):
     score: Callable[[Shape, Nodes], Scores | None]
     depends: Depends
     weight: float = 1
+    applies: Applies | None = None
 
 
 class Minimum(NamedTuple):

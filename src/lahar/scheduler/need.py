@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import groupby
 from typing import NamedTuple
 
@@ -46,21 +46,21 @@ class Shortfall:
         return pods
 
 
-class Need(msgspec.Struct, frozen=True, cache_hash=True):
+class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
     """Pods must be taken from `runs` until nothing is `missing`."""
 
     runs: tuple[Run, ...]
     missing: tuple[Minimum, ...]
 
-    @property
+    @cached_property
     def is_best_effort(self) -> bool:
         return all(run.shape.is_best_effort for run in self.runs)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.missing[0].pods if len(self.missing) == 1 else Shortfall(self.missing).pods
 
-    @property
+    @cached_property
     def leaves_choice(self) -> bool:
         return len(self.runs) > 1 and sum(run.pods for run in self.runs) > self.size
 
@@ -77,6 +77,7 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True):
         runs = [run._replace(pods=shortfall.fill(run.role, run.pods)) for run in order]
         return Need(tuple([run for run in runs if run.pods]), self.missing)
 
+    @cached_property
     def least(self) -> Resources:
         """No choice of pods asks for less than this."""
         if not self.leaves_choice:
@@ -134,14 +135,10 @@ class Lineup:
     def missing(self) -> tuple[Minimum, ...]:
         return missing_of(self.job, self._minimums)
 
-    def needs(self, minimums: Iterable[Minimum] | None = None) -> list[Need]:
+    def needs(self, minimums: Iterable[Minimum] | None = None) -> Sequence[Need]:
         """The next step for `allocate` and the next for `backfill`, where the job has the pods for them."""
         missing = self.missing() if minimums is None else missing_of(self.job, minimums)
-        ordinary, best_effort = self._runs(missing or _ONE_MORE)
-        # Best-effort pods that make up a minimum are placed along with the others, or the gang would start in part.
-        choices = (ordinary and ordinary + (best_effort if missing else []), best_effort)
-        needs = [Need(tuple(runs), missing or _ONE_MORE) for runs in choices if runs]
-        return [need for need in needs if need.could_be_met()]
+        return _needs(tuple(self._order), missing)
 
     def next_pods(self, run: Run, skip: int, count: int) -> Sequence[Pod]:
         return self._pods[run.shape, run.role][skip : skip + count]
@@ -168,14 +165,21 @@ class Lineup:
                 order.append((kind, count - gone))
         self._order = order
 
-    def _runs(self, missing: Sequence[Minimum]) -> tuple[list[Run], list[Run]]:
-        """Ordinary and best-effort runs, without the pods that this step could not use."""
-        shortfall = Shortfall(missing)
-        listed: dict[tuple[Shape, str], int] = {}
-        runs: tuple[list[Run], list[Run]] = ([], [])
-        for kind, count in self._order:
-            shape, role = kind
-            if count := min(count, shortfall.wants(role) - listed.get(kind, 0)):
-                listed[kind] = listed.get(kind, 0) + count
-                runs[shape.is_best_effort].append(Run(shape, role, count))
-        return runs
+
+@lru_cache(maxsize=256)
+def _needs(order: tuple[tuple[tuple[Shape, str], int], ...], missing: tuple[Minimum, ...]) -> tuple[Need, ...]:
+    """Cached, as jobs come in crowds of twins."""
+    shortfall = Shortfall(missing or _ONE_MORE)
+    listed: dict[tuple[Shape, str], int] = {}
+    ordinary: list[Run] = []
+    best_effort: list[Run] = []
+    for kind, count in order:
+        shape, role = kind
+        # Pods that this step could not use are left out.
+        if count := min(count, shortfall.wants(role) - listed.get(kind, 0)):
+            listed[kind] = listed.get(kind, 0) + count
+            (best_effort if shape.is_best_effort else ordinary).append(Run(shape, role, count))
+    # Best-effort pods that make up a minimum are placed along with the others, or the gang would start in part.
+    choices = (ordinary and ordinary + (best_effort if missing else []), best_effort)
+    needs = [Need(tuple(runs), missing or _ONE_MORE) for runs in choices if runs]
+    return tuple([need for need in needs if need.could_be_met()])

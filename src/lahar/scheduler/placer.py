@@ -46,13 +46,15 @@ class Placer:
         )
         self._views = [cluster.view(horizon) for horizon in Horizon]
         self._rankings: OrderedDict[tuple[Shape, Horizon], Ranking] = OrderedDict()
+        self._around: dict[Shape, Rules] = {}
         self._nodes_version = cluster.nodes.version
 
     def choose(self, shape: Shape, horizon: Horizon, fences: Sequence[Fence] = ()) -> Node | None:
         """The best node that takes the pod. Of equals, the first by name."""
         nodes = self._views[horizon]
         scores = self._ranking(shape, horizon).scores()
-        if (mask := self._by_cluster.mask(shape, nodes)) is not None:
+        around = self._around.get(shape) or self._rules_around(shape)
+        if around.filters and (mask := around.mask(shape, nodes)) is not None:
             scores = np.where(mask, scores, UNFIT)
         if shape.mounts:
             scores = np.where(self.volumes.mask(shape, horizon), scores, UNFIT)
@@ -60,9 +62,10 @@ class Placer:
             scores = np.where(fence.allowed, scores, UNFIT) if fence.holds_for(shape) else scores
         if not len(scores) or scores[best := scores.argmax()] == UNFIT:
             return None
-        candidates = Subset(nodes, lambda: np.flatnonzero(scores != UNFIT))
-        if (added := self._by_cluster.score(shape, candidates)) is not None:
-            best = candidates.index[(candidates.pick(scores) + added).argmax()]
+        if around.scorers:
+            candidates = Subset(nodes, lambda: np.flatnonzero(scores != UNFIT))
+            if (added := around.score(shape, candidates)) is not None:
+                best = candidates.index[(candidates.pick(scores) + added).argmax()]
         return self._cluster.nodes.ordered[best]
 
     def accepts(self, shape: Shape, node: Node, horizon: Horizon) -> bool:
@@ -181,10 +184,18 @@ class Placer:
         counts: Amounts = np.minimum.reduce(each).clip(0, 2**31) * self._ranking(shape, Horizon.NOW).allowed
         return np.minimum(counts, self.volumes.most_pods(shape)) if shape.mounts else counts
 
+    def _rules_around(self, shape: Shape) -> Rules:
+        """Those that depend on the cluster and may have something to say of this shape."""
+        if len(self._around) >= _RANKINGS_KEPT:
+            self._around.clear()
+        rules = self._around[shape] = self._by_cluster.that_apply(shape, self._views[Horizon.NOW])
+        return rules
+
     def _ranking(self, shape: Shape, horizon: Horizon) -> Ranking:
         if self._nodes_version != self._cluster.nodes.version:
             self._nodes_version = self._cluster.nodes.version
             self._rankings.clear()
+            self._around.clear()
         key = (shape.base, horizon)
         if ranking := self._rankings.get(key):
             self._rankings.move_to_end(key)

@@ -25,6 +25,12 @@ class Rules:
     def __init__(self, depends: Depends, filters: Sequence[Filter], scorers: Sequence[Scorer]) -> None:
         self.filters = [rule for rule in filters if rule.depends is depends]
         self.scorers = [rule for rule in scorers if rule.depends is depends]
+        self._depends = depends
+
+    def that_apply(self, shape: Shape, nodes: Nodes) -> "Rules":
+        filters = [rule for rule in self.filters if not rule.applies or rule.applies(shape, nodes)]
+        scorers = [rule for rule in self.scorers if not rule.applies or rule.applies(shape, nodes)]
+        return Rules(self._depends, filters, scorers)
 
     def mask(self, shape: Shape, nodes: Nodes) -> Mask | None:
         """None if no filter has anything to say."""

@@ -41,7 +41,7 @@ class Search:
 
     def run(self, lineup: Lineup, need: Need, refuse: QueueCheck, fences: Sequence[Fence] = ()) -> Found | Reason:
         """On success the pods stand placed, in the trial. The reason for a failure is that of the listed order."""
-        if reason := refuse(need.least()):
+        if reason := refuse(need.least):
             return reason
         if lineup.refused_nodes:
             untried = np.array(

@@ -42,7 +42,9 @@ def _mean_percentage(shape: Shape, nodes: Nodes, *, of_free: bool) -> Scores:
     total, count = np.zeros(len(nodes)), np.zeros(len(nodes))
     for name in (CPU, MEMORY):
         allocatable = nodes.allocatable(name)
-        used = np.minimum(nodes.used(Assumed(name)) + float(shape.assumed_request[name]), allocatable)
+        used = np.minimum(
+            nodes.used(name) + nodes.used(Assumed(name)) + float(shape.assumed_request[name]), allocatable
+        )
         total += np.floor((allocatable - used if of_free else used) * 100 / np.maximum(allocatable, 1))
         count += allocatable > 0
     return np.floor(total / np.maximum(count, 1))

@@ -14,6 +14,10 @@ def passes_node_affinity(shape: Shape, nodes: Nodes) -> Mask:
     return mask
 
 
+def has_preferences(shape: Shape, nodes: Nodes) -> bool:
+    return bool(shape.node_affinity.preferred)
+
+
 def score_node_affinity(shape: Shape, nodes: Nodes) -> Scores | None:
     """The weights of the preferred terms that the node matches."""
     if not (preferred := shape.node_affinity.preferred):

@@ -9,6 +9,22 @@ import numpy as np
 from lahar.plugin import Amounts, Mask, Nodes, Pod, Scores, Shape, scale
 
 
+def has_affinity(shape: Shape, nodes: Nodes) -> bool:
+    return bool(shape.terms.affinity)
+
+
+def has_anti_affinity(shape: Shape, nodes: Nodes) -> bool:
+    return bool(shape.terms.anti_affinity)
+
+
+def is_selected(shape: Shape, nodes: Nodes) -> bool:
+    return bool(shape.selected_by)
+
+
+def may_be_drawn(shape: Shape, nodes: Nodes) -> bool:
+    return bool(shape.terms.preferences or shape.selected_by)
+
+
 def passes_affinity(shape: Shape, nodes: Nodes) -> Mask | None:
     if not (terms := shape.terms.affinity):
         return None
@@ -46,7 +62,7 @@ def pods_that_avoid(shape: Shape, node: Nodes) -> Iterator[Pod]:
 
 def score_pod_affinity(shape: Shape, nodes: Nodes) -> Scores | None:
     """The weights of the preferences that the node would meet, less those it would offend: the pod's, and others'."""
-    if not (shape.terms.preferences or shape.selected_by):
+    if not may_be_drawn(shape, nodes):
         return None
     everywhere = nodes.everywhere
     pulls = [

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from math import inf, log
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lahar.plugin import HOSTNAME_LABEL, Mask, Nodes, Pod, Scores, Shape, Spread, State
 from lahar.plugins.rules.node_affinity import passes_node_affinity
@@ -13,12 +15,20 @@ from lahar.plugins.rules.taints import passes_readiness, passes_taints
 _SETTLED = (State.BOUND, State.RUNNING)
 
 
+def requires_spread(shape: Shape, nodes: Nodes) -> bool:
+    return bool(_rules(shape, "DoNotSchedule"))
+
+
+def prefers_spread(shape: Shape, nodes: Nodes) -> bool:
+    return bool(_rules(shape, "ScheduleAnyway"))
+
+
 def passes_spread(shape: Shape, nodes: Nodes) -> Mask | None:
     if not shape.terms.spread or not (rules := _rules(shape, "DoNotSchedule")):
         return None
     mask = _labelled(nodes, rules)
     for rule in rules:
-        mask = mask & (_excess(shape, nodes, rule, rules) <= 0)[nodes.domains(rule.constraint.topology_key).codes]
+        mask = mask & (_excess(shape, nodes, rule, rules) <= 0).take(nodes.domains(rule.constraint.topology_key).codes)
     return mask
 
 
@@ -54,7 +64,7 @@ def score_spread(shape: Shape, nodes: Nodes) -> Scores | None:
         if key == HOSTNAME_LABEL:
             beside, domains = nodes.pick(pods).astype(np.float64), int(scored.sum())
         else:
-            beside = nodes.sum_by_domain(key, pods * _counted_nodes(shape, everywhere, rule, required))
+            beside = nodes.sum_by_domain(key, pods * _counted(shape, everywhere, rule, required).nodes)
             domains = int(np.count_nonzero(np.bincount(nodes.pick(nodes.domains(key).codes)[scored])))
         crowding += (beside * log(domains + 2) + (rule.constraint.max_skew - 1)) * nodes.has_label(key)
     crowding = np.floor(crowding + 0.5)
@@ -65,11 +75,10 @@ def score_spread(shape: Shape, nodes: Nodes) -> Scores | None:
 
 def _excess(shape: Shape, everywhere: Nodes, rule: Spread, rules: Sequence[Spread]) -> Scores:
     """For each domain, by how many pods the skew would be too large with this one in it."""
-    constraint, counted = rule.constraint, _counted_nodes(shape, everywhere, rule, rules)
+    constraint, (counted, eligible) = rule.constraint, _counted(shape, everywhere, rule, rules)
     domains = everywhere.domains(constraint.topology_key)
-    eligible = domains.totals(counted) > 0
-    pods = domains.totals(everywhere.pods_matching(rule.selector) * counted * bool(rule.selector.labels))
-    fewest = float(pods[eligible].min()) if eligible.sum() >= max(constraint.min_domains, 1) else 0
+    pods = domains.totals(everywhere.pods_matching(rule.selector) * counted) * bool(rule.selector.labels)
+    fewest = float(pods[eligible].min()) if len(eligible) >= max(constraint.min_domains, 1) else 0
     return pods + ((rule.selector in shape.selected_by) - fewest - constraint.max_skew)
 
 
@@ -86,15 +95,30 @@ def _labelled(everywhere: Nodes, rules: Sequence[Spread]) -> Mask:
     return everywhere.remember(("labelled", keys), compute)
 
 
-def _counted_nodes(shape: Shape, everywhere: Nodes, rule: Spread, required: Sequence[Spread]) -> Mask:
-    """The nodes whose pods and domains the constraint takes into account."""
-    mask = _labelled(everywhere, required)
-    if rule.constraint.node_affinity_policy == "Honor":
-        key = ("selected", shape.node_selector, shape.node_affinity.required)
-        mask = mask & everywhere.remember(key, lambda: passes_node_affinity(shape, everywhere))
-    if rule.constraint.node_taints_policy == "Honor":
-        mask = mask & everywhere.remember(("tolerated", shape.tolerations), lambda: _tolerated(shape, everywhere))
-    return mask
+class _Counted(NamedTuple):
+    """What a constraint takes into account."""
+
+    nodes: Mask
+    domains: NDArray[np.intp]
+
+
+def _counted(shape: Shape, everywhere: Nodes, rule: Spread, required: Sequence[Spread]) -> _Counted:
+    constraint = rule.constraint
+    selected = (
+        (shape.node_selector, shape.node_affinity.required) if constraint.node_affinity_policy == "Honor" else None
+    )
+    tolerations = shape.tolerations if constraint.node_taints_policy == "Honor" else None
+
+    def compute() -> _Counted:
+        mask = _labelled(everywhere, required)
+        if selected is not None:
+            mask = mask & passes_node_affinity(shape, everywhere)
+        if tolerations is not None:
+            mask = mask & _tolerated(shape, everywhere)
+        return _Counted(mask, np.flatnonzero(everywhere.domains(constraint.topology_key).totals(mask)))
+
+    keys = tuple([each.constraint.topology_key for each in (rule, *required)])
+    return everywhere.remember(("counted", keys, selected, tolerations), compute)
 
 
 def _tolerated(shape: Shape, nodes: Nodes) -> Mask:

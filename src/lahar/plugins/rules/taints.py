@@ -19,9 +19,13 @@ def passes_taints(shape: Shape, nodes: Nodes) -> Mask:
     return nodes.map(_hard_taints, lambda taints: all(map(shape.tolerates, taints or ())))
 
 
+def any_soft_taint(shape: Shape, nodes: Nodes) -> bool:
+    return len(nodes.classes(_soft_taints).values) > 1
+
+
 def score_taints(shape: Shape, nodes: Nodes) -> Scores | None:
     """Fewer untolerated `PreferNoSchedule` taints are better."""
-    if len(nodes.classes(_soft_taints).values) == 1:
+    if not any_soft_taint(shape, nodes):
         return None
     untolerated = nodes.map(_soft_taints, lambda taints: sum(not shape.tolerates(taint) for taint in taints or ()))
     return scale(untolerated, reverse=True)

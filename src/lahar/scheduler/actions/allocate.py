@@ -90,7 +90,7 @@ class _Allocation:
     def _refusal_without_search(self, twins: Twins) -> Reason | None:
         memory = self._context.memory
         assert twins.need
-        reason = self._context.over_share_or_limit(twins, twins.need.least())
+        reason = self._context.over_share_or_limit(twins, twins.need.least)
         if reason is None or isinstance(reason, OverShare):
             if not memory.still_lacks_room(twins):
                 return reason

@@ -83,7 +83,11 @@ class Tally(dict[str, int]):
 
 def dominant_share(held: Mapping[str, float], of: Mapping[str, int]) -> float:
     """The largest fraction held of any resource. Holding what there is none of counts as holding it all."""
-    return max([amount / whole if (whole := of.get(name)) else 1 for name, amount in held.items()], default=0)
+    largest = 0.0
+    for name, amount in held.items():
+        if (share := amount / whole if (whole := of.get(name)) else 1) > largest:
+            largest = share
+    return largest
 
 
 @lru_cache(maxsize=4096, typed=True)

@@ -1,6 +1,8 @@
 """`gang`: a job's minimum starts together, or not at all."""
 
+from collections.abc import Sequence
 from enum import IntEnum, auto
+from functools import lru_cache
 
 from lahar.plugin import Job, Minimum, Plugin, Reason, State, counted
 
@@ -33,16 +35,11 @@ class Gang(Plugin):
 
     name = "gang"
 
-    def minimums(self, job: Job) -> list[Minimum]:
-        spec = job.spec
-        minimums = [Minimum(None, spec.min_member)]
-        # As in Volcano, roles count only if the whole minimum has room for them.
-        if spec.min_task_member and sum(spec.min_task_member.values()) <= spec.min_member:
-            minimums += [Minimum(*each) for each in sorted(spec.min_task_member.items())]
-        return minimums
+    def minimums(self, job: Job) -> Sequence[Minimum]:
+        return _minimums(job)
 
     def flaw(self, job: Job) -> Reason | None:
-        for role, needed in self.minimums(job):
+        for role, needed in _minimums(job):
             if role is None:
                 usable = job.count(*_USABLE)
             else:
@@ -53,10 +50,21 @@ class Gang(Plugin):
 
     def starving(self, job: Job) -> bool:
         """It is under its minimum."""
-        return not job.count(State.PROMISED) and any(job.ready(role) < needed for role, needed in self.minimums(job))
+        return not job.count(State.PROMISED) and any(job.ready(role) < needed for role, needed in _minimums(job))
 
     def job_order(self, job: Job) -> _Standing:
         if not job.allocated:
             return _Standing.WHOLE if job.ready() >= job.spec.min_member else _Standing.WAITING
-        is_whole = all(job.ready(role) >= needed for role, needed in self.minimums(job))
+        is_whole = all(job.ready(role) >= needed for role, needed in _minimums(job))
         return _Standing.WHOLE if is_whole else _Standing.BROKEN
+
+
+def _minimums(job: Job) -> Sequence[Minimum]:
+    return _stated(job.spec.min_member, *job.spec.min_task_member.items())
+
+
+@lru_cache(maxsize=1024)
+def _stated(pods: int, *by_role: tuple[str, int]) -> Sequence[Minimum]:
+    # As in Volcano, roles count only if the whole minimum has room for them.
+    roles = sorted(by_role) if sum(count for _, count in by_role) <= pods else ()
+    return (Minimum(None, pods), *(Minimum(*each) for each in roles))

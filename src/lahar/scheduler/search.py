@@ -54,6 +54,12 @@ class Search:
 
     def _search(self, lineup: Lineup, need: Need, refuse: QueueCheck, fences: Sequence[Fence]) -> Found | Reason:
         self._work.searches += 1
+        # Most steps are of one pod, and with one pod there is no order to choose.
+        if need.size == len(need.runs) == 1:
+            trial, run = Trial(self._cluster), need.runs[0]
+            choose = partial(self._placer.choose, run.shape, Horizon.NOW, fences)
+            if trial.place(lineup.next_pods(run, 0, 1), State.BINDING, choose):
+                return Found(trial, Horizon.NOW)
         reason = None
         for horizon in Horizon if self._cluster.nodes.leaving else (Horizon.NOW,):
             for runs, domain in self._ways(need, horizon):

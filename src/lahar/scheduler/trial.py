@@ -1,6 +1,8 @@
 """Tentative changes to the cluster: visible at once, then kept or undone."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
+from operator import itemgetter
 
 from lahar.cluster import Cluster, Node, Pod, State
 
@@ -12,11 +14,11 @@ class Trial:
 
     @property
     def pods(self) -> list[Pod]:
-        return list({pod: None for pod, _, _ in self._log})
+        return list(dict.fromkeys(map(itemgetter(0), self._log)))
 
     def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
         placed = self._cluster.place(pods, state, choose)
-        self._log += [(pod, State.PENDING, None) for pod in pods[:placed]]
+        self._log += zip(pods[:placed], repeat(State.PENDING), repeat(None))
         return placed
 
     def move(self, pod: Pod, state: State, node: Node | None) -> None:

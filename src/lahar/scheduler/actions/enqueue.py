@@ -32,7 +32,11 @@ class Enqueue(Action):
     def run(self, context: Context) -> Iterator[Decision]:
         admission = _Admission(context, self.ignored_resources)
         open_cases = {twins for twins in context.backlog.awake(Lane.ADMISSION) if not admission.is_hopeless(twins)}
-        for position, (job, twins) in enumerate(in_fixed_order(context.policy, open_cases), 1):
+        # Jobs without `minResources` get no vote and reserve nothing, so their order does not matter.
+        unvoted = [twins for twins in context.backlog.awake(Lane.ADMISSION) if twins.any_job.min_resources is None]
+        line = [(job, twins) for twins in unvoted for job in twins.jobs]
+        line += in_fixed_order(context.policy, open_cases.difference(unvoted))
+        for position, (job, twins) in enumerate(line, 1):
             if twins not in open_cases:
                 continue
             if reason := admission.refusal(job, twins):

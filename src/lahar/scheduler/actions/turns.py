@@ -50,5 +50,5 @@ def in_turns(
             heappush(lines[queue], (policy.job_order(job), job, following))
         if queues_interact or policy.queues_interact:
             queues = sorted((policy.queue_order(each), each) for _, each in queues)
-        else:
+        elif len(queues) > 1:
             heapreplace(queues, (policy.queue_order(queue), queue))

@@ -1,41 +1,28 @@
-"""Runs `lahar plan` on each workload as a whole process, and prints a table of medians."""
+"""Runs the benchmarks, and prints tables of medians. Nothing else should be running."""
 
 import argparse
-import json
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
-from statistics import median
+from itertools import chain
 
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks import core, files, victims
 
-
-def measure(workload: Workload, runs: int) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        cluster, config = Path(folder, "cluster.json"), Path(folder, "config.json")
-        cluster.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": list(workload.manifests())}))
-        config.write_text(json.dumps(workload.config))
-        command = [sys.executable, "-m", "lahar", "plan", cluster, "--config", config, "-o", "json"]
-        plans = [json.loads(subprocess.run(command, check=True, capture_output=True).stdout) for _ in range(runs)]
-    outcome = {key: len(plans[0][key]) for key in workload.expected}
-    if outcome != workload.expected:
-        raise SystemExit(f"{workload.title}: expected {workload.expected}, but the plan has {outcome}")
-    load, cycle = (median(plan["seconds"][step] for plan in plans) for step in ("load", "cycle"))
-    pods = len(plans[0]["binds"]) + len(plans[0]["nominations"])
-    return f"| {workload.title} | {load:.2f} s | {cycle:.2f} s | {pods / cycle:,.0f} |"
+GROUPS = {"core": core.NAMES, "files": files.NAMES, "victims": ("victims",)}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(WORKLOADS)}")
-    parser.add_argument("--runs", type=int, default=5)
+    choices = "; ".join(f"{group} ({', '.join(names)})" for group, names in GROUPS.items())
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", default=GROUPS, help=f"all, or any of: {choices}")
+    parser.add_argument("--runs", type=int, default=3, help="of each (default: 3)")
     args = parser.parse_args()
-    if unknown := set(args.names) - WORKLOADS.keys():
-        parser.error(f"no such workload: {min(unknown)}")
-    print("| Workload | Load | Cycle | Pods/s |\n|---|--:|--:|--:|")
-    for name in args.names or WORKLOADS:
-        print(measure(WORKLOADS[name], args.runs), flush=True)
+    names = {name for asked in args.names for name in GROUPS.get(asked, [asked])}
+    if unknown := names.difference(*GROUPS.values()):
+        parser.error(f"no such benchmark: {min(unknown)}")
+    if args.runs < 1:
+        parser.error("--runs must be 1 or more")
+    for line in chain(
+        core.measure(args.runs, names), files.measure(args.runs, names), victims.measure() if "victims" in names else ()
+    ):
+        print(line, flush=True)
 
 
 main()

@@ -1,6 +1,7 @@
 """Compares the greedy victim search with an exhaustive one, on small random clusters."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from tests.scheduler.contests import Contest
 
@@ -22,13 +23,9 @@ def verdict(contest: Contest) -> str | None:
     return worse_in[0] if worse_in else "the best victims"
 
 
-def main() -> None:
+def measure() -> Iterator[str]:
     verdicts = Counter(filter(None, map(verdict, map(Contest, range(CONTESTS)))))
-    print(f"Of {CONTESTS:,} clusters, evictions could start the claimant in {verdicts.total():,}.\n")
-    print("| Lahar's choice | Clusters | Share |\n|---|--:|--:|")
+    yield f"Of {CONTESTS:,} clusters, evictions could start the claimant in {verdicts.total():,}.\n"
+    yield "| Lahar's choice | Clusters | Share |\n|---|--:|--:|"
     for outcome in _OUTCOMES:
-        print(f"| {outcome} | {verdicts[outcome]:,} | {verdicts[outcome] / verdicts.total():.1%} |")
-
-
-if __name__ == "__main__":
-    main()
+        yield f"| {outcome} | {verdicts[outcome]:,} | {verdicts[outcome] / verdicts.total():.1%} |"

@@ -1,0 +1,69 @@
+"""A long-lived scheduler in a large cluster with a backlog. Prints the seconds of the cycles after each kind of event."""
+
+import json
+import time
+from collections import defaultdict
+
+import msgspec
+
+from benchmarks.dump import running_pod
+from benchmarks.process import require
+from benchmarks.workloads import ONE_GPU, machines
+from lahar import objects
+from lahar.cluster import Cluster
+from lahar.plugins import BUILT_IN
+from lahar.scheduler import Scheduler, load_configuration
+from lahar.scheduler.config.loader import DEFAULT
+from lahar.scheduler.decisions import Sleep, Start
+from testbed.builders import gang, group, queue
+
+NODES, RUNNING, WAITING, ROUNDS = 5000, 150_000, 10_000, 30
+_KINDS = {kind.api.kind: kind for kind in objects.KINDS}
+
+
+class Standing:
+    def __init__(self) -> None:
+        self.cluster = Cluster()
+        self._scheduler = Scheduler(load_configuration(DEFAULT, BUILT_IN).configuration, on_plugin_failure=print)
+        self._now = time.time()
+
+    def apply(self, *manifests: dict) -> None:
+        """From JSON, as from a watch, so that objects share no text by accident."""
+        for manifest in manifests:
+            self.cluster.apply(objects.decode(msgspec.json.encode(manifest), _KINDS[manifest["kind"]]))
+
+    def settle(self, starts: int, after: float = 0.1) -> float:
+        """The time of all the cycles that the scheduler asks for."""
+        self._now += after
+        began, decisions = time.perf_counter(), []
+        while not decisions or decisions[-1].until <= self._now:
+            cycle = self._scheduler.cycle(self.cluster, self._now)
+            decisions += [decision for decision in cycle if isinstance(decision, Start | Sleep)]
+        require("jobs started", sum(isinstance(decision, Start) for decision in decisions), starts)
+        return time.perf_counter() - began
+
+
+def main() -> None:
+    world = Standing()
+    world.apply(queue(), *machines(NODES))
+    for i in range(RUNNING):
+        world.apply(running_pod(i, NODES), *([group(f"job-{i // 8}", 8, phase="Running")] if i % 8 == 0 else []))
+    for i in range(WAITING):  # In 100 sizes, each too large for what any node has free.
+        world.apply(*gang(f"waiting-{i}", 2, cpu=40, memory=f"{100 + i % 100}Gi", gpu=8))
+    world.settle(starts=0)
+
+    seconds = defaultdict(list)
+    for i in range(ROUNDS):
+        world.apply(*gang(f"new-{i}", 8, **ONE_GPU))
+        seconds["one new gang"].append(world.settle(starts=1))
+        seconds["nothing"].append(world.settle(starts=0))
+        for pod in range(8 * i, 8 * i + 8):
+            world.cluster.remove(objects.Pod, f"default/{running_pod(pod, NODES)['metadata']['name']}")
+        world.cluster.remove(objects.PodGroup, f"default/job-{i}")
+        seconds["one job's end"].append(world.settle(starts=0))
+    seconds["a minute, with its audit"] = [world.settle(starts=0, after=61) for _ in range(3)]
+    print(json.dumps(seconds))
+
+
+if __name__ == "__main__":
+    main()

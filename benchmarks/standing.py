@@ -1,4 +1,4 @@
-"""A long-lived scheduler in a large cluster with a backlog. Prints the seconds of the cycles after each kind of event."""
+"""A long-lived scheduler in a large cluster with a backlog. Prints how long the cycles after each event take."""
 
 import json
 import time

@@ -1,11 +1,12 @@
 """A cycle costs what changed. These count work, since a clock would make them flaky."""
 
+import cProfile
 from dataclasses import replace
 from math import inf
 
 import pytest
 
-from testbed.builders import gang, node, pod
+from testbed.builders import apart, gang, node, pod, pod_term, spread
 from tests.scheduler.harness import World, plan
 
 
@@ -70,3 +71,35 @@ def test_with_nothing_waiting_no_further_cycle_is_asked_for():
 def test_labels_that_no_selector_reads_do_not_split_a_shape():
     world = World([pod(f"p{i}", "g", cpu=1, labels={"index": str(i)}) for i in range(3)])
     assert len({world.cluster.shape_of(each) for each in world.cluster.pods.values()}) == 1
+
+
+@pytest.mark.parametrize("rule", [lambda job: apart(pod_term(job=job)), lambda job: spread("zone", job=job)])
+def test_gangs_that_differ_only_in_whom_they_keep_away_from_share_their_scores(rule):
+    def nodes_scored(spec):
+        gangs = [gang(f"g{i}", 4, gpu=1, labels={"job": f"g{i}"}, spec=spec(f"g{i}")) for i in range(30)]
+        world = World([node(f"n{i:03}", gpu=8, labels={"zone": f"z{i % 4}"}) for i in range(300)], gangs)
+        assert len(world.cycle().started) == 30
+        return world.scheduler.work.nodes_scored
+
+    assert nodes_scored(rule) == nodes_scored(lambda job: {})
+
+
+def calls_in_cycles(size):
+    """Python calls, which count whatever the work may be: in a cycle after nothing, and in one after a new gang."""
+    nodes = [node(f"n{i:04}", gpu=8) for i in range(size)]
+    running = [gang(f"runs-{i}", 2, gpu=1, on=f"n{i:04}") for i in range(size)]
+    world = World(nodes, running, [gang(f"waits-{i}", 2, gpu=9 + i % 3) for i in range(size)], gang("first", 4, gpu=1))
+    world.settle()
+    counts = []
+    for arrivals in ([], gang("new", 4, gpu=1)):
+        world.apply(arrivals)
+        with cProfile.Profile() as profile:
+            list(world.scheduler.cycle(world.cluster, world.now))
+        counts.append(sum(entry.callcount for entry in profile.getstats()))
+    assert world.cluster.jobs["default/new"].ready() == 4
+    return counts
+
+
+def test_neither_an_idle_cycle_nor_a_new_gang_costs_the_size_of_the_cluster_or_of_the_backlog():
+    for small, large in zip(calls_in_cycles(100), calls_in_cycles(600), strict=True):
+        assert large < small + 100

@@ -13,9 +13,11 @@ import typer
 from lahar import manifests
 from lahar.cli.config import load
 from lahar.cli.options import DefaultQueue, Kubeconfig, NodeSelector, SchedulerNames, node_labels
+from lahar.cli.progress import showing_progress
 from lahar.cli.terminal import warn
 from lahar.cluster import Cluster
 from lahar.cluster.reason import counted
+from lahar.manifests.progress import tracked
 from lahar.objects import NodeMetrics, Object, Unreadable
 from lahar.objects.load import Load
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
@@ -62,13 +64,16 @@ def plan(
     # Nearly all that is made here lives until the process ends, so looking for garbage is wasted time.
     gc.disable()
     started = time.perf_counter()
-    given = manifests.read(files)
+    with showing_progress() as progress:
+        given = manifests.read(files, progress)
     configuration = load(manifests.read_configuration(config) if config else given.configuration()).configuration
     live, loads = _snapshot(kubeconfig, configuration.metrics) if cluster else ([], {})
     state = Cluster(scheduler_names, default_queue, node_labels(node_selector))
     state.report_loads(loads)
-    for item in manifests.complete(given, live, scheduler_names=scheduler_names, default_queue=default_queue):
-        state.apply(item)
+    with showing_progress() as progress:
+        items = manifests.complete(given, live, scheduler_names=scheduler_names, default_queue=default_queue)
+        for item in tracked(items, "taking the objects in", progress):
+            state.apply(item)
     warn(given.warnings)
 
     loaded = time.perf_counter()

@@ -1,6 +1,6 @@
 """A job: a PodGroup and its pods."""
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 
 from lahar import objects
@@ -14,6 +14,12 @@ from lahar.objects.volcano import PREEMPTABLE_KEY, Phase, PodGroupSpec, is_true
 
 _NO_SPEC = PodGroupSpec()
 _PHASES = {phase.value: phase for phase in Phase}
+_CHANGES = {
+    (old, new): tuple([(new in states) - (old in states) for states in (PLACED, READY, CHARGED, DEMANDING)])
+    for old in (None, *State)
+    for new in (None, *State)
+}
+"""What a pod's move adds to each count."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -117,20 +123,22 @@ class Job:
             self._by_state[old] -= pods
         if new:
             self._by_state[new] += pods
-        if self.queue:
-            self.queue.placed[self.priority] += _change(PLACED, old, new) * pods
-            self.queue.changes += 1
-        if change := _change(READY, old, new):
-            self._ready += change * pods
-            self._ready_by_role.add({like.role: pods}, change)
-        if change := _change(CHARGED, old, new):
-            self.allocated.add(like.shape.request, change * pods)
-            if self.queue:
-                self.queue.charge(like.shape.request, change * pods)
-        if change := _change(DEMANDING, old, new):
-            self.demand.add(like.shape.request, change * pods)
-            if self.queue:
-                self.queue.demand.add(like.shape.request, change * pods)
+        placed, ready, charged, demanding = _CHANGES[old, new]
+        queue, request = self.queue, like.shape.request
+        if queue:
+            queue.placed[self.priority] += placed * pods
+            queue.changes += 1
+        if ready:
+            self._ready += ready * pods
+            self._ready_by_role.add({like.role: pods}, ready)
+        if charged:
+            self.allocated.add(request, charged * pods)
+            if queue:
+                queue.charge(request, charged * pods)
+        if demanding:
+            self.demand.add(request, demanding * pods)
+            if queue:
+                queue.demand.add(request, demanding * pods)
 
     def __repr__(self) -> str:
         return f"<Job {self.key}>"
@@ -142,10 +150,6 @@ def in_order(jobs: Set[Job], every: Mapping[str, Job]) -> list[Job]:
         return list(jobs)
     known = [job for job in every.values() if job in jobs]
     return known if len(known) == len(jobs) else [*known, *(jobs - set(known))]
-
-
-def _change(states: Collection[State], old: State | None, new: State | None) -> int:
-    return (new in states) - (old in states)
 
 
 def _node_resources(stated: Resources) -> Resources:

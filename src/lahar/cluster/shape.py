@@ -28,7 +28,7 @@ _WRITINGS_KEPT = 4096
 
 
 class Assumed(msgspec.Struct, frozen=True):
-    """Counts the little of `resource` that a container which asks for none is taken to use, so that such pods spread."""
+    """Counts the little that a container which asks for no `resource` is taken to use, so that such pods spread."""
 
     resource: str
 

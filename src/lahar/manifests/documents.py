@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 
 from lahar.manifests.errors import InputError
+from lahar.manifests.progress import Progress, tracked, unseen
 from lahar.manifests.yaml_loader import load_yaml
 
 SLOW_YAML_BYTES = 10 * 2**20
@@ -53,9 +54,9 @@ def is_json(data: bytes) -> bool:
     return _JSON_START.match(data) is not None
 
 
-def documents_in(name: str, data: bytes) -> Iterator[Document]:
+def documents_in(name: str, data: bytes, progress: Progress = unseen) -> Iterator[Document]:
     if not is_json(data):
-        return _yaml_documents(name, data)
+        return _yaml_documents(name, data, progress)
     text = data.removeprefix(codecs.BOM_UTF8)
     try:
         values = _json_values(text)
@@ -63,9 +64,10 @@ def documents_in(name: str, data: bytes) -> Iterator[Document]:
         # YAML may begin as JSON does. A dump that was cut short is not worth minutes to rule that out.
         if len(data) < SLOW_YAML_BYTES:
             with suppress(InputError):
-                return iter(list(_yaml_documents(name, data)))
+                return iter(list(_yaml_documents(name, data, progress)))
         raise _bad_json(name, text, error) from error
-    return (Document(name if len(values) == 1 else f"{name}, value {n}", value) for n, value in enumerate(values, 1))
+    numbered = enumerate(tracked(values, f"reading {name}", progress), 1)
+    return (Document(name if len(values) == 1 else f"{name}, value {n}", value) for n, value in numbered)
 
 
 def header_of(document: Document) -> Header[Any]:
@@ -83,7 +85,9 @@ def header_of(document: Document) -> Header[Any]:
         return Header()
 
 
-def unlisted(document: Document, implied: Header[Any] | None = None) -> Iterator[tuple[Header[Any], Document]]:
+def unlisted(
+    document: Document, progress: Progress = unseen, implied: Header[Any] | None = None
+) -> Iterator[tuple[Header[Any], Document]]:
     """The document itself or, if it is a list, its items. Those of a `PodList` need not say that they are pods."""
     header = header_of(document)
     if implied and not header.kind:
@@ -92,8 +96,8 @@ def unlisted(document: Document, implied: Header[Any] | None = None) -> Iterator
         yield header, document
         return
     each: Header[Any] = Header(header.api_version, header.kind.removesuffix("List"))
-    for number, item in enumerate(header.items or (), 1):
-        yield from unlisted(Document(f"{document.origin}, item {number}", item), each)
+    for number, item in enumerate(tracked(header.items or (), f"reading {document.origin}", progress), 1):
+        yield from unlisted(Document(f"{document.origin}, item {number}", item), implied=each)
 
 
 def _json_values(text: bytes) -> Sequence[Header[msgspec.Raw] | msgspec.Raw]:
@@ -105,8 +109,8 @@ def _json_values(text: bytes) -> Sequence[Header[msgspec.Raw] | msgspec.Raw]:
     return _JSON_VALUES.decode_lines(text)
 
 
-def _yaml_documents(name: str, data: bytes) -> Iterator[Document]:
-    return (Document(f"{name}:{line}", content) for line, content in load_yaml(name, data))
+def _yaml_documents(name: str, data: bytes, progress: Progress) -> Iterator[Document]:
+    return (Document(f"{name}:{line}", content) for line, content in load_yaml(name, data, progress))
 
 
 def _bad_json(name: str, text: bytes, error: msgspec.DecodeError) -> InputError:

@@ -9,6 +9,7 @@ from lahar.manifests.documents import SLOW_YAML_BYTES, Document, Header, documen
 from lahar.manifests.errors import InputError, blaming
 from lahar.manifests.manifest import Manifest, decode_manifest
 from lahar.manifests.names import NameGenerator, some_of, title
+from lahar.manifests.progress import Progress, unseen
 from lahar.manifests.sources import File, files_of
 from lahar.manifests.store import STORED_KINDS
 from lahar.manifests.volcano_job import VolcanoJob
@@ -39,13 +40,13 @@ class Manifests:
         return self.configurations.only()
 
 
-def read(sources: Sequence[str]) -> Manifests:
+def read(sources: Sequence[str], progress: Progress = unseen) -> Manifests:
     """Reads files, pipes, folders, and `-` for standard input."""
     manifests = Manifests()
     for source in sources:
         for file in files_of(source):
             with blaming(file.name):
-                _FileReader(file, manifests).read()
+                _FileReader(file, manifests).read(progress)
     return manifests
 
 
@@ -57,15 +58,15 @@ class _FileReader:
         self._redefined: list[str] = []
         self._has_configuration = False
 
-    def read(self) -> None:
+    def read(self, progress: Progress) -> None:
         name, data = self._file.name, self._file.read()
         if len(data) >= SLOW_YAML_BYTES and not is_json(data):
             self._warn(f"{name}: YAML of this size is slow to read; `kubectl get -o json` is many times faster")
         empty = True
-        for document in documents_in(name, data):
+        for document in documents_in(name, data, progress):
             if document.content is not None:
                 empty = False
-                for header, item in unlisted(document):
+                for header, item in unlisted(document, progress):
                     self._take(header, item)
         if empty and not self._file.in_folder:
             self._warn(f"{name}: is empty")

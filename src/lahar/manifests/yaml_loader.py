@@ -4,25 +4,29 @@ Values are built straight from libyaml's events. PyYAML's own way, through a tre
 time and memory, refuses an anchor's name used twice, and merges in another order than kubectl.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 import yaml
+from yaml import MappingEndEvent, ScalarEvent
 from yaml.reader import ReaderError
 
 from lahar.manifests.errors import InputError
+from lahar.manifests.progress import Progress, unseen
 from lahar.manifests.scalars import resolve
 
 MAX_DEPTH = 200
 MAX_ALIASED_VALUES = 5_000_000
 
+_DEPTH_OF_ITEMS = 2
+"""Of a `List`."""
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 
 
-def load_yaml(name: str, data: bytes | str) -> Iterator[tuple[int, object]]:
+def load_yaml(name: str, data: bytes | str, progress: Progress = unseen) -> Iterator[tuple[int, object]]:
     """Each document's first line and content. A document is not parsed until it is asked for."""
     try:
-        yield from _Loader(data).documents()
+        yield from _Loader(data, lambda index: progress(f"parsing {name}", index / len(data))).documents()
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
@@ -32,8 +36,9 @@ def load_yaml(name: str, data: bytes | str) -> Iterator[tuple[int, object]]:
 
 
 class _Loader(yaml.CSafeLoader):
-    def __init__(self, data: bytes | str) -> None:
+    def __init__(self, data: bytes | str, on_reaching: Callable[[int], None]) -> None:
         super().__init__(data)
+        self._on_reaching = on_reaching
         self._next: Any = self.get_event
         self._anchors: dict[str, object] = {}
         self._aliased_values = 0
@@ -43,11 +48,12 @@ class _Loader(yaml.CSafeLoader):
             if type(event) is yaml.DocumentStartEvent:
                 self._anchors.clear()
                 root = self._next()
+                self._on_reaching(root.start_mark.index)
                 yield root.start_mark.line + 1, self._value(root, depth=0)
 
     def _value(self, event: Any, depth: int) -> object:
         value: object
-        if type(event) is yaml.ScalarEvent:
+        if type(event) is ScalarEvent:
             is_text = event.tag not in _TYPED_TAGS if event.tag else event.style
             value = event.value if is_text else resolve(event.value)
         elif type(event) is yaml.AliasEvent:
@@ -66,13 +72,17 @@ class _Loader(yaml.CSafeLoader):
     def _sequence(self, depth: int) -> list[object]:
         items = []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
+            if depth <= _DEPTH_OF_ITEMS:
+                self._on_reaching(event.start_mark.index)
             items.append(self._value(event, depth))
         return items
 
     def _mapping(self, depth: int) -> dict[str, object]:
         mapping: dict[str, object] = {}
-        while type(event := self._next()) is not yaml.MappingEndEvent:
-            key = self._key(event, depth)
+        while type(event := self._next()) is not MappingEndEvent:
+            # Nearly every key is a plain word, and they are half of a file's events.
+            is_plain = type(event) is ScalarEvent and not event.anchor
+            key = event.value if is_plain else self._key(event, depth)
             value = self._value(self._next(), depth)
             if key == "<<":
                 mapping |= _merged(event, value)
@@ -85,7 +95,7 @@ class _Loader(yaml.CSafeLoader):
         key = self._value(event, depth)
         if isinstance(key, str):
             return key
-        if type(event) is not yaml.ScalarEvent:
+        if type(event) is not ScalarEvent:
             _refuse(event, "a key must be text (a {{ template }} must be rendered first)")
         return str(event.value)
 

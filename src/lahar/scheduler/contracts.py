@@ -35,8 +35,8 @@ class Depends(Enum):
 
 
 Applies = Callable[[Shape, Nodes], object]
-"""A short cut for a rule that depends on the cluster. It reads only the shape and the nodes' objects, and is false if the
-rule would say None wherever the pods are."""
+"""A short cut for a rule that depends on the cluster. It reads only the shape and the nodes' objects,
+and is false if the rule would say None wherever the pods are."""
 
 
 class Filter(NamedTuple):

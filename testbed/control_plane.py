@@ -2,10 +2,11 @@
 
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 import urllib3
@@ -43,8 +44,9 @@ class ControlPlane:
         self.url = f"https://{LOOPBACK}:{self._port}"
         self._etcd_url = f"http://{LOOPBACK}:{etcd_port}"
         self._peer_url = f"http://{LOOPBACK}:{peer_port}"
+        self._data = self.folder / "etcd"
         self._probes = ["/readyz", "/api/v1/namespaces/default"]
-        self._store = Store(self._etcd_url)
+        self.store = Store(self._etcd_url)
 
         self.folder.mkdir(parents=True, exist_ok=True)
         self._make_certificate()
@@ -60,7 +62,7 @@ class ControlPlane:
             version = next(version["name"] for version in spec["versions"] if version["storage"])
             self._probes.append(f"/apis/{spec['group']}/{version}/{spec['names']['plural']}?resourceVersion=0")
         self._wait_until_ready()
-        self._clean_revision = self._store.revision()
+        self._clean_revision = self.store.revision()
 
     def stop(self) -> None:
         while self._processes:
@@ -68,7 +70,18 @@ class ControlPlane:
 
     def wipe(self) -> None:
         """Removes every object made since the start."""
-        self._store.delete_created_after(self._clean_revision)
+        self.store.delete_created_after(self._clean_revision)
+
+    def save(self, copy: Path) -> None:
+        """Copies all that is stored to a new folder."""
+        with self._stopped():
+            shutil.copytree(self._data, copy)
+
+    def restore(self, copy: Path) -> None:
+        """Goes back to what `save` copied, with an API server that remembers nothing else."""
+        with self._stopped():
+            shutil.rmtree(self._data)
+            shutil.copytree(copy, self._data)
 
     def start_api_server(self) -> None:
         self._api_server = self._spawn(
@@ -99,11 +112,15 @@ class ControlPlane:
         self.stop_api_server()
         self.start_api_server()
 
-    @contextmanager
-    def component(self, program: str, *arguments: str) -> Iterator[subprocess.Popen]:
+    def component(self, program: str, *arguments: str) -> AbstractContextManager[subprocess.Popen]:
         """Runs kube-scheduler or kube-controller-manager against this control plane, listening on no port."""
         options = (f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false")
-        process = self._spawn(program, *options, *arguments)
+        return self.running(program, *options, *arguments)
+
+    @contextmanager
+    def running(self, program: str, *arguments: str, **environment: str) -> Iterator[subprocess.Popen]:
+        """Runs any program, with its log beside the others."""
+        process = self._spawn(program, *arguments, **environment)
         try:
             yield process
         finally:
@@ -136,10 +153,19 @@ class ControlPlane:
             *("-keyout", str(self.key), "-out", str(self.certificate)),
         )
 
+    @contextmanager
+    def _stopped(self) -> Iterator[None]:
+        self.stop_api_server()
+        self._etcd.terminate()  # So that it writes out what it holds.
+        self._etcd.wait()
+        yield
+        self._start_etcd()
+        self.start_api_server()
+
     def _start_etcd(self) -> None:
-        self._spawn(
+        self._etcd = self._spawn(
             "etcd",
-            f"--data-dir={self.folder / 'etcd'}",
+            f"--data-dir={self._data}",
             f"--listen-client-urls={self._etcd_url}",
             f"--advertise-client-urls={self._etcd_url}",
             f"--listen-peer-urls={self._peer_url}",
@@ -161,10 +187,11 @@ class ControlPlane:
 
         eventually(ready, f"kube-apiserver (the logs are in {self.folder})", timeout=120)
 
-    def _spawn(self, program: str, *arguments: str) -> subprocess.Popen:
-        with (self.folder / f"{program}.log").open("ab") as log:
+    def _spawn(self, program: str, *arguments: str, **environment: str) -> subprocess.Popen:
+        environment = self._environment | environment
+        with (self.folder / f"{Path(program).name}.log").open("ab") as log:
             process = subprocess.Popen(
-                [program, *arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._environment
+                [program, *arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment
             )
         self._processes.append(process)
         return process

@@ -1,11 +1,17 @@
-"""Wiping the cluster in etcd itself: one step, whatever the kinds, with no finalizer or grace period in the way."""
+"""The cluster as etcd itself holds it: all kinds at once, with no finalizer or grace period in the way."""
 
 from base64 import b64decode, b64encode
 
 import urllib3
 
-# etcd takes keys in base64. "0" is the character after "/".
-_EVERYTHING = {"key": b64encode(b"/registry/").decode(), "range_end": b64encode(b"/registry0").decode()}
+
+def _under(folder: bytes) -> dict[str, str]:
+    """etcd takes keys in base64. "0" is the character after "/"."""
+    return {"key": b64encode(folder + b"/").decode(), "range_end": b64encode(folder + b"0").decode()}
+
+
+_EVERYTHING = _under(b"/registry")
+_SYSTEM_LEASES = _under(b"/registry/leases/kube-system")
 _API_SERVERS_OWN = (b"/leases/kube-system/apiserver-", b"/configmaps/kube-system/extension-", b"/kube-apiserver-")
 _MOST_IN_A_TRANSACTION = 128
 
@@ -16,6 +22,11 @@ class Store:
 
     def revision(self) -> int:
         return int(self._call("range", _EVERYTHING | {"count_only": True})["header"]["revision"])
+
+    def changes(self) -> int:
+        """A count that grows with each write, but for the API server's renewals of its own Lease. It is cheap."""
+        found = self._call("range", _SYSTEM_LEASES | {"keys_only": True})
+        return int(found["header"]["revision"]) - sum(int(lease["version"]) for lease in found.get("kvs", ()))
 
     def delete_created_after(self, revision: int) -> None:
         found = self._call("range", _EVERYTHING | {"keys_only": True, "min_create_revision": revision + 1})

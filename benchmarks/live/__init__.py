@@ -1,0 +1,20 @@
+"""Lahar, its peers and a bare client, in turn and on the same objects, against a real API server."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from benchmarks.live import backlog, quiet
+from benchmarks.live.clusters import Scale
+from benchmarks.live.contenders import schedulers
+
+NAMES = ("backlog", *quiet.NAMES)
+
+_FULL_SCALE = Scale()
+
+
+def measure(runs: int, volcano: Path | None, names: Collection[str], scale: Scale = _FULL_SCALE) -> Iterator[str]:
+    """`volcano` is the path of `vc-scheduler`."""
+    if "backlog" in names:
+        yield from backlog.measure(runs, schedulers(volcano), scale)
+    if any(name in names for name in quiet.NAMES):
+        yield from quiet.measure(runs, schedulers(volcano), scale, names)

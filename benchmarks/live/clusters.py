@@ -1,0 +1,91 @@
+"""The clusters that are measured, and the check of what a scheduler has made of one."""
+
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from benchmarks.live.contenders import volcanos_other_crds
+from lahar.crds import crd_text
+from testbed.builders import GPU, gang, node, queue
+from testbed.control_plane import ControlPlane, control_plane
+
+GANG_SIZE = 8
+CPUS, GPUS = 64, 8
+"""Of each node."""
+
+
+class Scale(NamedTuple):
+    nodes: int = 2000
+    waiting_gangs: int = 500
+    running_gangs: int = 2500
+    arriving_gangs: int = 120
+    misfit_gangs: int = 1000
+    still_seconds: float = 3
+    """A scheduler that has written nothing for so long has finished."""
+    idle_seconds: float = 65
+    """More than a minute, in which Lahar searches again for each job that waits."""
+
+
+def node_name(number: int) -> str:
+    return f"node-{number:04}"
+
+
+def new_gang(name: str) -> list[dict]:
+    return gang(name, GANG_SIZE, cpu=4, memory="32Gi", gpu=1)
+
+
+def running_gang(number: int, scale: Scale) -> list[dict]:
+    """They take the nodes in turn, and no GPU."""
+    nodes = [node_name((number * GANG_SIZE + member) % scale.nodes) for member in range(GANG_SIZE)]
+    return gang(f"running-{number}", GANG_SIZE, on=nodes, cpu=4, memory="16Gi")
+
+
+def misfit_gang(name: str) -> list[dict]:
+    """Each pod would fit an empty node, and there is none."""
+    return gang(name, GANG_SIZE, cpu=CPUS - 1, memory="32Gi")
+
+
+def pods_of(manifests: Iterable[dict]) -> list[str]:
+    return [each["metadata"]["name"] for each in manifests if each["kind"] == "Pod"]
+
+
+@contextmanager
+def cluster(scale: Scale, jobs: Iterable[dict]) -> Iterator[Callable[[], ControlPlane]]:
+    """Makes the objects once. Each call then gives a control plane that has just started with them."""
+    folder = Path(tempfile.mkdtemp(prefix="lahar-"))
+    try:
+        with control_plane(folder, [*yaml.safe_load_all(crd_text()), *volcanos_other_crds()]) as plane:
+            plane.admin.create(queue("root", reclaimable=False), queue(parent="root"))
+            nodes = (node(node_name(number), cpu=CPUS, gpu=GPUS) for number in range(scale.nodes))
+            plane.admin.create_many([*nodes, *jobs])
+            plane.save(folder / "saved")
+
+            def afresh() -> ControlPlane:
+                plane.restore(folder / "saved")
+                return plane
+
+            yield afresh
+    except Exception:
+        print(f"The logs are in {folder}", file=sys.stderr)
+        raise
+    shutil.rmtree(folder)
+
+
+def check_outcome(plane: ControlPlane, bound: int) -> None:
+    """A fast run that overfills a node does not count."""
+    specs = [pod["spec"] for pod in plane.admin.list("Pod") if "nodeName" in pod["spec"]]
+    if len(specs) != bound:
+        raise RuntimeError(f"{len(specs)} pods are bound, and {bound} should be")
+    for resource, room in (("cpu", CPUS), (GPU, GPUS)):
+        used = Counter()
+        for spec in specs:
+            used[spec["nodeName"]] += int(spec["containers"][0]["resources"]["requests"].get(resource, 0))
+        if overfilled := [name for name, amount in used.items() if amount > room]:
+            raise RuntimeError(f"{overfilled[0]} has been given more {resource} than it has")

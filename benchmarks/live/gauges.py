@@ -1,0 +1,128 @@
+"""What is measured, all of it from outside the scheduler. Times are on the monotonic clock."""
+
+import os
+import re
+import ssl
+import subprocess
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Thread
+from typing import NamedTuple
+
+import msgspec
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
+
+from testbed.control_plane import ControlPlane
+
+_POLL_SECONDS = 0.05
+_LONGEST_WAIT = 600
+_LONGEST_UNREST = 60
+# No scheduler asks for pods in this form, so the server's work for our watch saves none of them anything.
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
+
+class Usage(NamedTuple):
+    cpu_seconds: float
+    peak_megabytes: float
+
+
+def usage_of(process: subprocess.Popen) -> Usage:
+    """Since it began. This needs Linux."""
+    _require_running(process)
+    folder = Path("/proc", str(process.pid))
+    user, system = (folder / "stat").read_text().rpartition(")")[2].split()[11:13]
+    peak = re.search(r"VmHWM:\s*(\d+) kB", (folder / "status").read_text())[1]
+    return Usage((int(user) + int(system)) / os.sysconf("SC_CLK_TCK"), int(peak) * 1024 / 1e6)
+
+
+class _Metadata(msgspec.Struct):
+    name: str
+
+
+class _Pod(msgspec.Struct):
+    metadata: _Metadata
+
+
+class _Event(msgspec.Struct):
+    object: _Pod
+
+
+class Binds:
+    """When a watch first showed each pod on a node."""
+
+    def __init__(self) -> None:
+        self._times: dict[str, float] = {}
+
+    def wait_for(self, pods: Collection[str], scheduler: subprocess.Popen) -> list[float]:
+        deadline = time.monotonic() + _LONGEST_WAIT
+        for pod in pods:
+            while pod not in self._times:
+                _require_running(scheduler)
+                if time.monotonic() > deadline:
+                    raise RuntimeError(f"{pod} was not bound within {_LONGEST_WAIT} s")
+                time.sleep(_POLL_SECONDS)
+        return [self._times[pod] for pod in pods]
+
+    def follow(self, watch: urllib3.BaseHTTPResponse) -> None:
+        unfinished = b""
+        with suppress(urllib3.exceptions.ProtocolError):  # That is how it is stopped.
+            for chunk in watch.stream(None):
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                for line in lines:
+                    pod = msgspec.json.decode(line, type=_Event).object
+                    self._times.setdefault(pod.metadata.name, time.monotonic())
+
+
+@contextmanager
+def watching_binds(plane: ControlPlane) -> Iterator[Binds]:
+    version = plane.admin.request("GET", "/api/v1/pods?limit=1")["metadata"]["resourceVersion"]
+    query = {"watch": "true", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
+    headers = {"Authorization": f"Bearer {plane.token}", "Accept": _METADATA_ONLY}
+    tls = ssl.create_default_context(cafile=plane.certificate)
+    with urllib3.connection_from_url(plane.url, ssl_context=tls) as pool:
+        watch = pool.request("GET", "/api/v1/pods", fields=query, headers=headers, preload_content=False)
+        binds = Binds()
+        follower = Thread(target=binds.follow, args=[watch], daemon=True)
+        follower.start()
+        try:
+            yield binds
+        finally:
+            watch.shutdown()
+            follower.join()
+
+
+class LastWrite(NamedTuple):
+    time: float
+    usage: Usage
+    """The scheduler's, by then."""
+
+
+def wait_until_still(plane: ControlPlane, scheduler: subprocess.Popen, seconds: float) -> LastWrite:
+    """Returns when nothing stored has changed for so many seconds, or after a minute."""
+    began, changes = time.monotonic(), plane.store.changes()
+    last = LastWrite(began, usage_of(scheduler))
+    while time.monotonic() < min(last.time + seconds, began + _LONGEST_UNREST):
+        time.sleep(_POLL_SECONDS)
+        if changes != (changes := plane.store.changes()):
+            last = LastWrite(time.monotonic(), usage_of(scheduler))
+    return last
+
+
+def count_writes(plane: ControlPlane) -> int:
+    """By the server's own count, which includes those that changed nothing. It renews a Lease of its own."""
+    lines = plane.admin.request("GET", "/metrics").splitlines()
+    page = "\n".join(line for line in lines if line.startswith("apiserver_request_total"))
+    return sum(
+        int(sample.value)
+        for family in text_string_to_metric_families(page)
+        for sample in family.samples
+        if sample.labels["verb"] not in ("GET", "LIST", "WATCH") and sample.labels["resource"] != "leases"
+    )
+
+
+def _require_running(scheduler: subprocess.Popen) -> None:
+    if scheduler.poll() is not None:
+        raise RuntimeError(f"{scheduler.args} has exited with the status {scheduler.returncode}")

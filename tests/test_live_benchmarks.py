@@ -1,0 +1,46 @@
+"""The live benchmarks at the size of a toy. Their figures mean nothing here: only what they count is checked."""
+
+import pytest
+
+from benchmarks.live import backlog
+from benchmarks.live.clusters import Scale, check_outcome, new_gang, node_name, pods_of, running_gang
+from benchmarks.live.contenders import bare_client, schedulers
+from benchmarks.live.gauges import count_writes, watching_binds
+from benchmarks.live.quiet import Trial
+from benchmarks.live.table import Figure, table
+from testbed.builders import node, pod, queue
+
+TOY = Scale(nodes=5, running_gangs=1, arriving_gangs=2, misfit_gangs=0, still_seconds=0, idle_seconds=0.1)
+
+
+@pytest.fixture
+def nodes(admin):
+    admin.create(queue(), *(node(node_name(number), gpu=8) for number in range(TOY.nodes)))
+
+
+def test_the_bare_client_binds_and_its_writes_are_counted(control_plane, admin, nodes):
+    admin.create(*(manifests := new_gang("waiting")))
+    pods, writes, changes = pods_of(manifests), count_writes(control_plane), control_plane.store.changes()
+
+    backlog.run(control_plane, bare_client(dict.fromkeys(pods, node_name(0))), pods, TOY)
+
+    assert count_writes(control_plane) - writes == control_plane.store.changes() - changes == len(pods)
+    admin.create(pod("ninth", on=node_name(0), gpu=1))
+    with pytest.raises(RuntimeError, match=r"more nvidia\.com/gpu"):
+        check_outcome(control_plane, bound=9)
+    with pytest.raises(RuntimeError, match="9 pods are bound, and 10 should be"):
+        check_outcome(control_plane, bound=10)
+
+
+def test_lahar_is_restarted_and_given_gangs(control_plane, admin, nodes):
+    admin.create(*running_gang(0, TOY))
+    with watching_binds(control_plane) as binds:
+        trial = Trial(control_plane, binds, schedulers(volcano=None)[0], TOY)
+        figures = [*trial.arrivals(runs=1)]
+    trial.check()
+    assert len(figures) == 4
+
+
+def test_a_cell_is_the_median_of_its_runs():
+    results = {"A": [Figure("Time", "{} s", value) for value in (9, 1, 2)], "B": [Figure("Time", "{} s", 5)]}
+    assert [*table("Work", results)] == ["| Work | A | B |", "|---|--:|--:|", "| Time | 2 s | 5 s |", ""]

@@ -3,12 +3,12 @@ MINUTES ?= 15
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint sandbox soak bench
+.PHONY: demo test lint sandbox soak bench compiled
 
 demo: $(READY) ## Plan the example cluster
 	$(BIN)/lahar plan examples/two-teams
 
-test: lint ## Everything that CI runs
+test: lint compiled ## Everything that CI runs
 	$(BIN)/pytest --numprocesses=3
 
 lint: $(READY) ## Style, types and layers
@@ -23,9 +23,12 @@ sandbox: $(READY) ## A local control plane with simulated nodes and Lahar
 soak: $(READY) ## Churn and faults for MINUTES, and whether memory stays flat
 	$(BIN)/python -m testbed.soak --minutes $(MINUTES)
 
-bench: $(READY) ## The figures of docs/performance.md
-	$(BIN)/python -m benchmarks
-	$(BIN)/python -m benchmarks.victims
+bench: compiled ## The figures of docs/performance.md. VOLCANO=path adds vc-scheduler; ONLY=names picks some
+	$(BIN)/python -m benchmarks $(if $(VOLCANO),--volcano '$(VOLCANO)') $(ONLY)
+
+# As an installed package is, even where Python is told to write no bytecode. Lahar is started hundreds of times.
+compiled: $(READY)
+	$(BIN)/python -m compileall -q src
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-"""Volcano's own scheduler and controller manager, from binaries that the user supplies."""
+"""Volcano's own scheduler and controller manager, from the two folders that the user names in the environment."""
 
 import os
 import subprocess

@@ -31,7 +31,8 @@ def finish(admin, job, size):
 @pytest.mark.parametrize("controllers", ["none", "podgroup,queue"])
 def test_a_job_goes_from_pending_to_running_to_completed(lahar_run, admin, view, audit, controllers):
     process = lahar_run(f"--controllers={controllers}")
-    eventually(lambda: admin.get("Queue", "default"), "the default queue")
+    # Volcano's Queue controller needs `root`, and leaves it to the scheduler to create.
+    eventually(lambda: admin.get("Queue", "root") and admin.get("Queue", "default"), "the first two queues")
     admin.create(volcano_job("training", 2, gpu=4), pod("plain", cpu=1))
     wait_phase(view, "training", "Pending")
     eventually(lambda: len(admin.list("PodGroup")) == 2, "a group for each")

@@ -26,6 +26,24 @@ def test_capability_refuses_with_what_is_left_of_it():
     assert outcome.reasons == {"new": "QueueLimit: queue default: needs 16 nvidia.com/gpu, 4 left of its capability 32"}
 
 
+@pytest.mark.parametrize("plugins", [["proportion"], ["capacity"], ["overcommit", "proportion"]], ids=str)
+@pytest.mark.parametrize(
+    ("limits", "code"),
+    [
+        ({}, "ClusterFull"),
+        ({"capability": quantities(gpu=16)}, "ClusterFull"),
+        ({"capability": quantities(gpu=15)}, "QueueLimit"),
+        ({"capability": quantities(cpu=1)}, "QueueLimit"),
+        ({"state": "Closed"}, "QueueClosed"),
+    ],
+    ids=str,
+)
+def test_the_cluster_is_blamed_only_if_more_nodes_would_help(plugins, limits, code):
+    full = [node("n1", gpu=8), gang("held", 1, on="n1", gpu=8, group_fields={"minResources": quantities(gpu=8)})]
+    outcome = plan(full, queue(**limits), asking("new", gpu=8, cpu=2), config=config(plugins))
+    assert outcome.reasons["new"].startswith(f"{code}: ")
+
+
 @pytest.mark.parametrize(("min_resources", "phase"), [(None, "Inqueue"), ({}, "Pending")])
 def test_only_a_group_without_min_resources_passes_a_closed_queue(min_resources, phase):
     assert plan(queue(state="Closed"), group("g", minResources=min_resources)).phases == {"g": phase}

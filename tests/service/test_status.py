@@ -9,9 +9,12 @@ def test_only_a_pod_that_lacks_a_node_asks_the_autoscaler_for_one(lahar, admin, 
     admin.create(*gang("picky", 1, cpu=1, spec={"nodeSelector": {"zone": "moon"}}))
     admin.create(*gang("capped", 1, queue="small", gpu=2), pod("stray", "absent"), group("few", 2), pod("few-0", "few"))
     admin.create(*gang("gated", 1, spec={"schedulingGates": [{"name": "example.com/later"}]}))
+    vast = {"gpu": 16, "group_fields": {"minResources": quantities(gpu=16)}}
+    admin.create(*gang("vast", 1, **vast), *gang("both", 1, queue="small", **vast))
     gated = admin.get("Pod", "gated-0")
     lahar()
     reasons = {"picky-0": "Unschedulable", "capped-0": "QueueLimit", "stray": "NoPodGroup", "few-0": "NotEnoughPods"}
+    reasons |= {"vast-0": "Unschedulable", "both-0": "QueueLimit"}
     for name, reason in reasons.items():
         assert view.wait_reason("Pod", name, reason)["status"] == "False"
     view.wait_reason("PodGroup", "gated", "SchedulingGated")

@@ -31,6 +31,10 @@ class QueueLimit(Reason, frozen=True):
         return f"queue {self.queue}: needs {needed} {self.resource}, {left} left of {self.source.format(limit)}"
 
 
+class BeyondTheCluster(QueueLimit, frozen=True):
+    code = "ClusterFull"
+
+
 class GuaranteeTooLarge(Reason, frozen=True):
     code = "GuaranteeTooLarge"
 
@@ -110,10 +114,11 @@ class QueueLimits:
         for resource, needed in asked.scarce_first():
             ceiling = self.ceiling(queue, resource)
             if resource != PODS and needed > (left := ceiling - committed(queue, resource)):
-                is_whole_cluster = ceiling == self._total(resource)
-                source = _CLUSTER if is_whole_cluster else _UNGUARANTEED
-                source = _CAPABILITY if ceiling == queue.capability.get(resource) else source
-                return QueueLimit(queue.name, resource, needed, left, ceiling, source)
+                if ceiling == queue.capability.get(resource):
+                    return QueueLimit(queue.name, resource, needed, left, ceiling, _CAPABILITY)
+                if ceiling == self._total(resource):
+                    return BeyondTheCluster(queue.name, resource, needed, left, ceiling, _CLUSTER)
+                return QueueLimit(queue.name, resource, needed, left, ceiling, _UNGUARANTEED)
         return None
 
     def refuse_placement(self, queue: Queue, request: Resources) -> Reason | None:

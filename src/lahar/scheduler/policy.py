@@ -11,7 +11,7 @@ from lahar.scheduler.config.entries import PluginEntry
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.containment import Containment, OnFailure
 from lahar.scheduler.contracts import Minimum, Overview, Plugin, Reservations, SortKey, Vote, overrides
-from lahar.scheduler.reasons import Rejected
+from lahar.scheduler.reasons import CLUSTER_FULL, Rejected
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
 
@@ -80,7 +80,9 @@ class Policy:
             for plugin in tier:
                 vote = plugin.admit(job, asked, reserved)
                 if isinstance(vote, Reason):
-                    return vote
+                    # A full cluster calls for more nodes, which are no use to a job that its queue would hold back.
+                    limit = self.over_limit(job.queue, asked) if vote.code == CLUSTER_FULL and job.queue else None
+                    return limit or vote
                 if vote is Vote.REJECT:
                     return Rejected(plugin.name)
                 permitted |= vote is Vote.PERMIT

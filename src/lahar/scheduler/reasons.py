@@ -9,6 +9,9 @@ from lahar.objects.quantity import describe_amount
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import NAMESPACES_ANNOTATION
 
+CLUSTER_FULL = "ClusterFull"
+"""The code by which a plugin says that it would admit the job to a larger cluster."""
+
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _MOST_NAMED = 5
 

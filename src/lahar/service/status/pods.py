@@ -9,7 +9,7 @@ from lahar.objects import Metadata, Object, Pod, Unreadable
 from lahar.objects.meta import find_condition
 from lahar.runtime.notice import Notice
 from lahar.scheduler.decisions import JobStatus, Start
-from lahar.scheduler.reasons import NoNodeFits
+from lahar.scheduler.reasons import CLUSTER_FULL, NoNodeFits
 from lahar.service.status.board import Board, Correction, When, status_patch, transition_time
 from lahar.service.status.wording import notice_of
 
@@ -17,6 +17,7 @@ _POD_SCHEDULED = "PodScheduled"
 # Cluster Autoscaler adds nodes for an `Unschedulable` pod, which would not help one that its queue holds back.
 _IN_KUBERNETES_WORDS = {
     NoNodeFits.code: "Unschedulable",
+    CLUSTER_FULL: "Unschedulable",
     BindFailed.code: "SchedulerError",
     VolumeFailed.code: "SchedulerError",
 }

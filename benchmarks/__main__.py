@@ -2,10 +2,11 @@
 
 import argparse
 from itertools import chain
+from pathlib import Path
 
-from benchmarks import core, files, victims
+from benchmarks import core, files, live, victims
 
-GROUPS = {"core": core.NAMES, "files": files.NAMES, "victims": ("victims",)}
+GROUPS = {"core": core.NAMES, "files": files.NAMES, "victims": ("victims",), "live": live.NAMES}
 
 
 def main() -> None:
@@ -13,15 +14,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", default=GROUPS, help=f"all, or any of: {choices}")
     parser.add_argument("--runs", type=int, default=3, help="of each (default: 3)")
+    parser.add_argument("--volcano", type=Path, metavar="PATH", help="vc-scheduler v1.15.1, for the live ones")
     args = parser.parse_args()
     names = {name for asked in args.names for name in GROUPS.get(asked, [asked])}
     if unknown := names.difference(*GROUPS.values()):
         parser.error(f"no such benchmark: {min(unknown)}")
     if args.runs < 1:
         parser.error("--runs must be 1 or more")
-    for line in chain(
-        core.measure(args.runs, names), files.measure(args.runs, names), victims.measure() if "victims" in names else ()
-    ):
+    if args.volcano and not args.volcano.is_file():
+        parser.error(f"--volcano: {args.volcano} is no file")
+    tables = (
+        core.measure(args.runs, names),
+        files.measure(args.runs, names),
+        victims.measure() if "victims" in names else (),
+        live.measure(args.runs, args.volcano, names) if names & set(live.NAMES) else (),
+    )
+    for line in chain(*tables):
         print(line, flush=True)
 
 

@@ -132,7 +132,8 @@ class Proxy:
 
     def _forward(self, request: web.BaseRequest, body: bytes):
         url = URL(self._server + request.raw_path, encoded=True)
-        return self._upstream.request(request.method, url, data=body, headers=_only(_REQUEST_HEADERS, request.headers))
+        headers = _only(_REQUEST_HEADERS, request.headers)
+        return self._upstream.request(request.method, url, data=body or None, headers=headers)
 
     async def _relay(self, answer: aiohttp.ClientResponse, request: web.BaseRequest) -> web.StreamResponse:
         relayed = web.StreamResponse(status=answer.status, headers=_only(_ANSWER_HEADERS, answer.headers))

@@ -79,7 +79,7 @@ async def test_a_bind_is_in_doubt_if_the_pod_cannot_be_read_and_another_settles_
     proxy.inject(LoseAnswer(), times=ALWAYS)
     assert (await bind(pod, "n1")).in_doubt
     proxy.heal()
-    assert await bind(pod, "n1") == kube.Bound()
+    assert await bind(pod, "n1") == kube.Bound(was_there=True)
 
 
 async def test_a_bind_that_is_still_on_its_way_is_in_doubt(bind, pod, proxy):

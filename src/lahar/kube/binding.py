@@ -19,6 +19,9 @@ log = logging.getLogger(__name__)
 class Bound(msgspec.Struct, frozen=True):
     """The pod is on the node that we asked for, or would be but for a dry run."""
 
+    was_there: bool = False
+    """Before the first attempt of this call, so somebody else may have bound it."""
+
 
 class Superseded(msgspec.Struct, frozen=True):
     """There is nothing left to bind: the pod has gone, been replaced, or been bound elsewhere."""
@@ -71,7 +74,8 @@ async def bind(
             failures, may_land = failures + 1, may_land or _may_land_yet(error)
             if not error.transient or failures >= client.patience.attempts:
                 is_refusal = not has_status(error, HTTPStatus.TOO_MANY_REQUESTS)
-                return await _find_out(client, pod, node, BindFailed(str(error), may_land, is_refusal))
+                outcome = await _find_out(client, pod, node, BindFailed(str(error), may_land, is_refusal))
+                return Bound(was_there=True) if failures == 1 and isinstance(outcome, Bound) else outcome
             pause = client.patience.pause(failures, error.retry_after)
             log.info("POST %s: %s; trying again in %.1f s", path, error, pause)
             await asyncio.sleep(pause)

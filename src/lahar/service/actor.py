@@ -53,7 +53,7 @@ class Actor(Driver):
         self._journal = Journal(cluster)
         self._figures = ScheduleMeters(cluster, self._share_of, counts_groups=Controller.QUEUE in settings.controllers)
         self._trespass = Trespass(cluster, events, meters.registry)
-        self._binder = Binder(client, outboxes.binds, events, self._inbox, cluster, meters)
+        self._binder = Binder(client, outboxes.binds, events, self._inbox, cluster, meters, self._trespass)
         self._volumes = Volumes(client, events, self._inbox, cluster, bind=self._binder.start)
         self._evictor = Evictor(client, outboxes.claims, events, self._inbox, cluster, meters.registry)
         self._controllers = Controllers(client, events, settings)

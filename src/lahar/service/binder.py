@@ -19,6 +19,7 @@ from lahar.scheduler.decisions import Placement, PodRef, Start
 from lahar.service.inbox import Inbox
 from lahar.service.metrics import Meters
 from lahar.service.rehearsals import Wariness, refusals_of, refuse
+from lahar.service.trespass import Trespass
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +46,17 @@ class _Gang:
 
 class Binder:
     def __init__(
-        self, client: kube.Client, outbox: Outbox, events: Events, inbox: Inbox, cluster: Cluster, meters: Meters
+        self,
+        client: kube.Client,
+        outbox: Outbox,
+        events: Events,
+        inbox: Inbox,
+        cluster: Cluster,
+        meters: Meters,
+        trespass: Trespass,
     ) -> None:
         self._meters = meters
+        self._trespass = trespass
         self._client = client
         self._outbox = outbox
         self._events = events
@@ -92,6 +101,10 @@ class Binder:
         (pod, node), is_rehearsal = placement, gang.steps[0].is_rehearsal
         is_wanted = partial(self._is_wanted, gang, placement)
         match await kube.bind(self._client, pod.metadata, node, dry_run=is_rehearsal, is_wanted=is_wanted):
+            case kube.Bound(was_there=True) if pod not in gang.sent and not refusals_of(self._cluster, pod.key):
+                gang.sent.add(pod)
+                self._meters.note_bind(pod.key, "superseded")
+                self._trespass.report(pod.metadata, node)
             case kube.Bound() if not is_rehearsal:
                 gang.sent.add(pod)
                 self._meters.note_bind(pod.key, "bound")

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter
 
 from lahar.cluster import Cluster, State
 from lahar.cluster.reason import counted
-from lahar.objects import Pod
+from lahar.objects import Metadata, Pod
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 
@@ -28,21 +28,19 @@ class Trespass:
         self._told_at = -inf
 
     def inspect(self, pod: Pod) -> None:
-        """Call it before the cluster takes the pod in. A bind to the very node that we chose passes for ours."""
+        """Call it before the cluster takes the pod in. Of a bind to the very node that we chose, the binder tells."""
         node, known = pod.spec.node_name, self._cluster.pods.get(pod.metadata.key)
         if not (node and known and known.state in (State.PENDING, State.BINDING) and known.uid == pod.metadata.uid):
             return
         asked_for: Collection[str] = known.setbacks.refused_nodes if known.setbacks else ()
         if node not in asked_for and not (known.node and known.node.name == node):
-            self._report(pod, node)
+            self.report(pod.metadata, node)
 
-    def _report(self, pod: Pod, node: str) -> None:
+    def report(self, pod: Metadata, node: str) -> None:
         self._count.inc()
         self._seen += 1
         if time.monotonic() >= self._told_at + _QUIET_SECONDS:
             self._told_at = time.monotonic()
-            text = (
-                f"another process bound {pod.metadata.key} to {node} ({counted(self._seen, 'pod')} so far). {_ADVICE}"
-            )
-            log.error("%s", text, extra={"facts": {"event": "foreign-bind", "pod": pod.metadata.key, "node": node}})
-            self._events.warn(Pod.api, pod.metadata, Notice.cut_to_fit("ForeignBind", text))
+            text = f"another process bound {pod.key} to {node} ({counted(self._seen, 'pod')} so far). {_ADVICE}"
+            log.error("%s", text, extra={"facts": {"event": "foreign-bind", "pod": pod.key, "node": node}})
+            self._events.warn(Pod.api, pod, Notice.cut_to_fit("ForeignBind", text))

@@ -1,3 +1,4 @@
+import re
 import signal
 
 import pytest
@@ -66,11 +67,12 @@ def test_a_leader_that_was_frozen_writes_nothing_when_it_wakes(contender, admin,
         admin.create(*gang("late", 1, gpu=8))
         view.wait_bound("g-1")
         proxy.heal()
-        writes = proxy.count(WRITES)
+        asked = len(proxy.requests)
         frozen.send(signal.SIGCONT)
         assert frozen.exit_status() == 1
         assert "no longer leading" in frozen.log
-        assert proxy.count(WRITES) == writes
+        # A renewal may have been under way. It names the version that it read, so it can do no harm.
+        assert [each for each in proxy.requests[asked:] if re.search(WRITES, each) and "/leases/" not in each] == []
         audit.check()
 
 
@@ -122,7 +124,7 @@ def test_it_elects_by_default_and_makes_the_namespace_if_it_may(spawn, control_p
     assert admin.get("Lease", "volcano", "elsewhere")["spec"]["leaseDurationSeconds"] == 15
 
 
-def test_binds_by_a_process_that_holds_no_lease_are_reported(lahar, admin, view):
+def test_binds_by_a_process_that_holds_no_lease_are_reported(lahar, admin, view, proxy):
     admin.create(node("a", gpu=8), *gang("ours", 1, gpu=4), *gang("taken", 2, gpu=4))
     process = lahar(*METRICS)
     view.wait_event("taken", "Unschedulable")
@@ -132,3 +134,12 @@ def test_binds_by_a_process_that_holds_no_lease_are_reported(lahar, admin, view)
     assert "another process bound default/taken-0 to a" in view.wait_event("taken-0", "ForeignBind")
     assert "ERROR another process bound" in process.log
     assert process.metric("lahar_foreign_binds_total") == 1
+
+    # Even to the node that Lahar chose.
+    proxy.inject(Delay(2), "/raced-0/binding")
+    admin.create(*gang("raced", 1, cpu=1))
+    eventually(lambda: proxy.count("/raced-0/binding"))
+    admin.request(
+        "POST", "/api/v1/namespaces/default/pods/raced-0/binding", binding | {"metadata": {"name": "raced-0"}}
+    )
+    process.wait_metric("lahar_foreign_binds_total", 2)

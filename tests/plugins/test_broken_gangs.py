@@ -5,6 +5,7 @@ import pytest
 from lahar.objects.volcano import EVICTING_ANNOTATION
 from lahar.scheduler.config.loader import DEFAULT
 from testbed.builders import gang, group, node, pod, quantities, queue
+from testbed.storage import using
 from tests.plugins.stage import HIGH, Stage, bound_ago, budget, grounds, stamp
 from tests.scheduler.harness import NOW, config
 
@@ -201,3 +202,77 @@ def test_a_gang_that_was_mended_by_us_gets_its_whole_time_when_it_breaks_again()
 def test_a_gang_that_was_cut_short_is_completed_before_anybody_else():
     rivals = [queue("other", weight=100, priority=1), gang("rival", 1, gpu=1, queue="other", group_fields=HIGH)]
     assert cut_short(*rivals, gpus=3, minResources=quantities(gpu=3)).cycle().started == ["job"]
+
+
+def at_start(name, **fields):
+    return pod(name, "job", gpu=1, meta=created(-10), **fields)
+
+
+def running(name, seconds, **fields):
+    return pod(name, "job", on="n1", gpu=1, status=bound_ago(seconds) | fields.pop("status", {}), **fields)
+
+
+ROOMY, FULL = node("n1", gpu=4), node("n1", gpu=2)
+YOUNG = [running(name, 5) for name in SURVIVORS]
+DONE = running("done", 3000, status={"phase": "Succeeded"})
+IN_PART = config([{"name": "gang", "enableJobReady": False}], ["predicates"])
+
+
+@pytest.mark.parametrize(
+    ("objects", "layout"),
+    [
+        pytest.param([ROOMY, group("job", 4), YOUNG, at_start("job-2")], DEFAULT, id="its controller is slow"),
+        pytest.param(
+            [ROOMY, group("job", 4), YOUNG, at_start("job-2"), at_start("job-3", spec=using("late"))],
+            DEFAULT,
+            id="one of its claims is slow",
+        ),
+        pytest.param([FULL, group("job", 3), YOUNG, at_start("job-2")], IN_PART, id="gangs may start in part"),
+        pytest.param(
+            [FULL, group("job", 4, phase="Running"), YOUNG, at_start("job-2"), DONE],
+            DEFAULT,
+            id="its pods finish one by one",
+        ),
+        pytest.param(
+            [FULL, group("job", 3), at_start("job-2")]
+            + [running(name, 5, spec={"schedulerName": "default-scheduler"}) for name in SURVIVORS],
+            DEFAULT,
+            id="another scheduler bound its launchers",
+        ),
+    ],
+)
+def test_by_default_a_gang_is_not_released_because(objects, layout):
+    assert seconds_until_released(Stage(objects, config=layout), is_refused=lambda: False) == inf
+
+
+def test_a_rolling_update_is_no_start():
+    stage = Stage(node("n1", gpu=3), group("job", 3, phase="Running"), YOUNG, running("job-2", 3000))
+    stage.settle()
+    stage.terminate("job-2")
+    stage.settle()
+    stage.remove("job-2")
+    stage.apply(pod("job-2", "job", gpu=2, meta=created(0)))
+    assert seconds_until_released(stage) == inf
+
+
+@pytest.mark.parametrize("failure", ["a volume", "a bind, once"])
+def test_a_gang_at_work_is_released_only_for_a_refusal_that_stands(failure):
+    stage = cut_short(gpus=3, bound=3000, phase="Running", rest_created=0)
+    while stage.now < NOW + 2000:
+        outcome = stage.cycle()
+        assert outcome.victims == []
+        if outcome.binds and failure == "a volume":
+            stage.cluster.give_up_on_volumes("default/job-2", "", "too slow", stage.now + 100, blames_node=True)
+        elif outcome.binds:
+            stage.cluster.take_back("default/job-2", "", "503", stage.now + 2)
+            stage.apply(pod("squatter", on="n1", gpu=1))
+        stage.now = stage.now if outcome.binds else outcome.sleep_until
+
+
+def test_the_last_try_is_for_all_that_gave_up_on_volumes():
+    stage = Stage(ROOMY, group("job", 4), YOUNG, at_start("job-2"), at_start("job-3"))
+    for name in stage.cycle().binds:
+        stage.cluster.give_up_on_volumes(f"default/{name}", "", "", NOW + 100, blames_node=name == "job-2")
+    stage.settle()
+    stage.now += 30
+    assert [name for outcome in stage.settle() for name in (*outcome.binds, *outcome.victims)] == ["job-2", "job-3"]

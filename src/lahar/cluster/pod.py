@@ -44,6 +44,8 @@ class Pod:
     started: float | None = None
     scheduled: float | None = None
     """When it was bound."""
+    is_ours: bool = True
+    """Whether it names this scheduler."""
     grace_seconds: int = 30
     claims: tuple[ClaimUse, ...] = ()
     """Its persistent volume claims."""

@@ -34,12 +34,13 @@ class PodEvents:
 
     def apply(self, item: objects.Pod) -> None:
         books, key, node_name, state = self._books, item.metadata.key, item.spec.node_name, observed_state(item)
-        is_unseen = not node_name and item.spec.scheduler_name not in self._scheduler_names
+        is_ours = item.spec.scheduler_name in self._scheduler_names
         # The kubelet marks a deleted pod Failed or Succeeded on its way out, which says nothing of its job.
-        if is_unseen or (item.metadata.deletion_timestamp and state is not State.RELEASING):
+        if not (node_name or is_ours) or (item.metadata.deletion_timestamp and state is not State.RELEASING):
             self.remove(key)
             return
         old, pod = books.pods.get(key), read_pod(item, books.shapes)
+        pod.is_ours = is_ours
         if pod.deletion_deadline is not None and not (old and old.deletion_deadline == pod.deletion_deadline):
             heappush(self._deletions, (pod.deletion_deadline, key))
 

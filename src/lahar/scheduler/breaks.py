@@ -3,11 +3,13 @@
 All of it is read from the objects, so that the next process comes to the same view.
 """
 
+from collections.abc import Container
 from math import inf
 
 from lahar.cluster import Job, Pod, State
-from lahar.cluster.reason import BindFailed
-from lahar.cluster.states import PLACED
+from lahar.cluster.reason import BindFailed, VolumeFailed
+from lahar.cluster.setbacks import Setbacks
+from lahar.cluster.states import PLACED, SEATS
 from lahar.objects.meta import find_condition
 from lahar.objects.volcano import Phase
 
@@ -25,26 +27,29 @@ class Break:
         self._job = job
         self._menders: list[Pod] = []
         self._since = _broken_since(job, now)
-        first_bind, has_been_whole = self._first_bind, job.phase in (Phase.RUNNING, Phase.UNKNOWN)
-        self._has_worked = has_been_whole and first_bind is not None and self._since > first_bind + STARTING_TAKES
+        # A pod that is leaving counts: late in a rolling update it is the only old one.
+        first_bind = _first_bind(job, SEATS)
+        has_run_long = first_bind is not None and self._since > first_bind + STARTING_TAKES
+        has_been_whole = job.phase in (Phase.RUNNING, Phase.UNKNOWN)
+        self._has_worked = has_been_whole and (has_run_long or job.count(State.SUCCEEDED) > 0)
 
     @property
     def since(self) -> float:
-        return max(self._since, self._first_bind or -inf)
+        return max(self._since, _first_bind(self._job, PLACED) or -inf)
 
     @property
     def is_cut_short(self) -> bool:
         """Whether it broke while it started, and has had pods waiting since then."""
-        if self._has_worked or (first_bind := self._first_bind) is None:
+        if self._has_worked or (first_bind := _first_bind(self._job, PLACED)) is None:
             return False
-        return any(pod.created <= first_bind + STARTING_TAKES for pod in _pending(self._job) if not pod.obstacle)
+        return any(pod.created <= first_bind + STARTING_TAKES for pod in _pending(self._job))
 
-    @property
-    def patience(self) -> float:
-        """For how many seconds it may wait for the binds that it lacks. One that only lost a member has for ever."""
-        if any(pod.setbacks and pod.setbacks.refused_binds for pod in _pending(self._job)):
-            return WAIT_AT_WORK if self._has_worked else WAIT_AT_START
-        return WAIT_AT_START if self.is_cut_short else inf
+    def patience(self, *, lacks_pods: bool) -> float:
+        """For how many seconds it may wait for the binds that it lacks. For a pod or a claim it may wait for ever."""
+        failures = [pod.obstacle for pod in _pending(self._job) if isinstance(pod.obstacle, BindFailed)]
+        if self.is_cut_short:
+            return WAIT_AT_START if failures or not lacks_pods else inf
+        return inf if all(isinstance(each, VolumeFailed) for each in failures) else WAIT_AT_WORK
 
     def pause(self) -> None:
         """Binds are under way that would end it."""
@@ -55,18 +60,21 @@ class Break:
         menders, self._menders = self._menders, []
         return not menders or any(pod.state is State.PENDING for pod in menders)
 
-    @property
-    def _first_bind(self) -> float | None:
-        return min((pod.scheduled for pod in self._job.pods if pod.scheduled and pod.state in PLACED), default=None)
-
 
 def give_last_try(job: Job, deadline: float) -> bool:
     """Ends the pauses of its refused pods, once, so that no gang is released for a refusal that has been lifted."""
     is_given = False
     for pod in _pending(job):
-        if isinstance(pod.obstacle, BindFailed) and pod.setbacks and pod.setbacks.last_try != deadline:
+        if isinstance(pod.obstacle, BindFailed) and not (pod.setbacks and pod.setbacks.last_try == deadline):
+            pod.setbacks = pod.setbacks or Setbacks()
             pod.obstacle, pod.setbacks.last_try, is_given = None, deadline, True
     return is_given
+
+
+def _first_bind(job: Job, states: Container[State]) -> float | None:
+    """What another scheduler bound is no start of ours."""
+    ours = (pod for pod in job.pods if pod.is_ours and pod.state in states)
+    return min((pod.scheduled for pod in ours if pod.scheduled), default=None)
 
 
 def _pending(job: Job) -> list[Pod]:

@@ -101,7 +101,7 @@ class BrokenGangs:
     def complete_the_cut_short(self) -> Iterator[Decision]:
         """They were admitted and given room once, so they go before all others, whatever their queues' shares."""
         context, backlog = self._context, self._context.backlog
-        cut_short = [job for job, broken in self._breaks.items() if broken.is_cut_short]
+        cut_short = [job for job, broken in self._breaks.items() if broken.is_cut_short and backlog.lacks_minimum(job)]
         for job in sorted(cut_short, key=context.policy.job_order) if context.runs("allocate") else ():
             if twins := backlog.twins_of(job, Lane.ADMISSION):
                 context.admit(job, twins)
@@ -115,7 +115,8 @@ class BrokenGangs:
         context, settings = self._context, self._context.evictor.settings
         for job in self._in_order() if settings.release is not Brake.OFF else ():
             broken, pods = self._breaks[job], [pod for pod in job.pods if pod.state in PLACED]
-            deadline = broken.since + min(broken.patience, settings.release_after or inf)
+            patience = self._patience(job)
+            deadline = broken.since + min(patience, settings.release_after or inf)
             if context.now < deadline:
                 context.call_again(deadline)
             elif give_last_try(job, deadline):
@@ -124,11 +125,14 @@ class BrokenGangs:
                 context.call_again(context.now)
             elif pods and job not in context.promises and not self._guards.against(pods, job.queue):
                 role, needed = next(each for each in context.policy.floors(job) if job.ready(each.role) < each.pods)
-                asker, cause = (
-                    (RELEASE, None) if broken.patience == inf else (_UNBOUND_REST, context.backlog.reason(job))
-                )
+                asker, cause = (RELEASE, None) if patience == inf else (_UNBOUND_REST, context.backlog.reason(job))
                 why = CannotBeCompleted(job.ready(role), needed, context.now - broken.since, cause)
                 yield from self._release(job, self._take(job, pods, why), asker)
+
+    def _patience(self, job: Job) -> float:
+        """Where the configuration lets gangs start in part, the release of one would only start it in part again."""
+        backlog = self._context.backlog
+        return self._breaks[job].patience(lacks_pods=backlog.lacks_pods(job)) if backlog.lacks_minimum(job) else inf
 
     def _release(self, job: Job, victims: Taken, asker: str) -> Iterator[Decision]:
         context, evictor = self._context, self._context.evictor

@@ -102,6 +102,11 @@ class Cluster(Books):
         """Undoes an eviction that was refused or failed. The pod is not chosen again before `until`."""
         self._pod_events.spare(key, uid, why, until)
 
+    def forget_nomination(self, key: str) -> None:
+        """The books' own outranks what a pod shows, which is wrong while another process decides."""
+        if pod := self.pods.get(key):
+            self.nominations.pop(pod, None)
+
     def report_loads(self, readings: Mapping[str, Load | objects.NodeMetrics]) -> None:
         """Replaces all that is known of how busy the nodes are."""
         if readings or self.nodes.loads:

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lahar.cluster import Queue
-from lahar.objects import Node, Object, Pod, Unreadable
+from lahar.objects import Node, Object, Pod, Queue as QueueObject, Unreadable
 from lahar.runtime.events import Events
 from lahar.runtime.tasks import race
 from lahar.scheduler import Configuration
@@ -49,7 +49,7 @@ class Actor(Driver):
         super().__init__(surroundings)
         settings, _, cluster, client, meters, _ = surroundings
         self._events = events = Events(client, outboxes.events)
-        self._is_leading = asyncio.Event()
+        self._untold: dict[tuple[type[Object], str], Unreadable] = {}
         self._journal = Journal(cluster)
         self._figures = ScheduleMeters(cluster, self._share_of, counts_groups=Controller.QUEUE in settings.controllers)
         self._trespass = Trespass(cluster, events, meters.registry)
@@ -95,12 +95,14 @@ class Actor(Driver):
                 self._inspect(item)
             self._evictor.observe(item)
         super()._apply(item)
-        if isinstance(item, Unreadable) and item.kind in (Pod, Node):
-            # Without a version, the same problem is the same Event.
-            self._events.warn(item.kind.api, replace(item.metadata, resource_version=""), problem_of(item))
+        kind = item.kind if isinstance(item, Unreadable) else type(item)
+        if isinstance(item, Unreadable) and kind in (Pod, Node, QueueObject):
+            self._untold[kind, item.metadata.key] = item
+        elif self._untold:
+            self._untold.pop((kind, item.metadata.key), None)
         for writer in (self._binder, self._volumes, self._controllers):
             writer.observe(item)
-        if board := self._boards.get(item.kind if isinstance(item, Unreadable) else type(item)):
+        if board := self._boards.get(kind):
             board.observe(item)
 
     def _inspect(self, pod: Pod) -> None:
@@ -111,6 +113,7 @@ class Actor(Driver):
 
     def _remove(self, kind: type[Object], key: str) -> None:
         super()._remove(kind, key)
+        self._untold.pop((kind, key), None)
         for keeper in (self._binder, self._volumes, self._controllers, self._journal, self._figures):
             keeper.forget(kind, key)
         if board := self._boards.get(kind):
@@ -123,11 +126,19 @@ class Actor(Driver):
         if self._is_leading.is_set():
             yield from self._decide_and_hand_over(began)
             self._evictor.end_cycle(began)
+            self._tell_the_unreadable()
         else:
             self._scheduler.stand_by(self._cluster, began)
             self._next_cycle = inf
         for board in self._boards.values():
             yield from board.reconcile()
+
+    def _tell_the_unreadable(self) -> None:
+        """Only as the leader: an Event that a standby had kept could be weeks out of date when it is sent."""
+        while self._untold:
+            _, item = self._untold.popitem()
+            # Without a version, the same problem is the same Event.
+            self._events.warn(item.kind.api, replace(item.metadata, resource_version=""), problem_of(item))
 
     def _decide_and_hand_over(self, now: float) -> Iterator[None]:
         scheduler, mismatches = self._scheduler, self._scheduler.work.audit_mismatches

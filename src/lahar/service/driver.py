@@ -13,7 +13,7 @@ from typing import NamedTuple
 from lahar import kube
 from lahar.cluster import Cluster
 from lahar.kube.watching import Watch
-from lahar.objects import Object, Unreadable
+from lahar.objects import Object, Pod, Unreadable
 from lahar.runtime.health import Pulse
 from lahar.runtime.tasks import in_turns, race
 from lahar.scheduler import Configuration, Scheduler
@@ -40,6 +40,7 @@ class Driver(ABC):
     def __init__(self, surroundings: Surroundings) -> None:
         self.has_read_cluster = asyncio.Event()
         self._settings, self._source, self._cluster, self._client, self._meters, self._pulse = surroundings
+        self._is_leading = asyncio.Event()
         self._inbox = Inbox()
         self._watches = {kind: Watch(self._client, kind) for kind in self._settings.kinds}
         self._unlisted = set(self._watches)
@@ -61,6 +62,8 @@ class Driver(ABC):
     def _apply(self, item: Object | Unreadable) -> None:
         if isinstance(item, Unreadable):
             log.warning("%s %s cannot be read: %s", item.kind.api.kind, item.metadata.key, item.problem)
+        if not self._is_leading.is_set() and isinstance(item, Pod):
+            self._cluster.forget_nomination(item.metadata.key)
         self._cluster.apply(item)
 
     def _remove(self, kind: type[Object], key: str) -> None:

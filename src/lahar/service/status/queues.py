@@ -11,7 +11,7 @@ from lahar.objects.resources import Resources
 from lahar.runtime.notice import Notice
 from lahar.scheduler.decisions import QueueStatus
 from lahar.service.status.board import Board, Correction, When, status_patch
-from lahar.service.status.wording import notice_of, problem_of
+from lahar.service.status.wording import notice_of
 
 
 class QueueBoard(Board[Queue | Unreadable, QueueStatus]):
@@ -19,10 +19,7 @@ class QueueBoard(Board[Queue | Unreadable, QueueStatus]):
 
     def observe(self, item: Object | Unreadable) -> None:
         assert isinstance(item, Queue | Unreadable)
-        before = self._shown.get(item.metadata.name)
         self._see(item.metadata.name, item)
-        if isinstance(item, Unreadable) and not (isinstance(before, Unreadable) and before.problem == item.problem):
-            self._warn(item.metadata.name, problem_of(item))
 
     def show(self, queue: QueueStatus) -> None:
         before = self._wanted.get(queue.name)

@@ -55,7 +55,10 @@ class Election:
         self._client = client.unhindered()  # A renewal must not wait behind a thousand binds.
         self._terms = terms
         self._lease: _Lease | None = None
+        self._spec: dict[str, Any] = {}
+        """As last seen. It outlasts a deletion of the Lease, as does its holder's right to write."""
         self._unchanged_since = inf
+        self._may_hold = False
 
     async def win(self) -> None:
         """Returns once this process leads. If the first attempt is refused, that is raised: the set-up is wrong."""
@@ -72,7 +75,7 @@ class Election:
                 log.warning("cannot contend for the Lease %s: %s", self._terms.lease.key, error)
             else:
                 is_set_up = True
-                if leader != (leader := self._holder):
+                if leader != (leader := self._holder) and leader:
                     log.info("standing by: %s holds the Lease %s", leader, self._terms.lease.key)
             await asyncio.sleep(self._terms.retry_period)
 
@@ -95,18 +98,16 @@ class Election:
     async def resign(self) -> None:
         """Lets a standby take over at once. Call it when nothing else is being written."""
         self._fence.open_until = -inf
+        if not self._may_hold:
+            return
         try:
             async with asyncio.timeout(self._terms.retry_period):
                 await self._read()
-                if self._holder == self.identity:
+                if self._lease and self._holder == self.identity:
                     await self._write({"holderIdentity": "", "leaseDurationSeconds": 1})
                     log.info("gave up the Lease %s", self._terms.lease.key)
         except (KubeError, TimeoutError) as error:
             log.warning("cannot give up the Lease %s, so it will run out: %r", self._terms.lease.key, error)
-
-    @property
-    def _spec(self) -> dict[str, Any]:
-        return self._lease.get("spec", {}) if self._lease else {}
 
     @property
     def _holder(self) -> str:
@@ -146,12 +147,15 @@ class Election:
             await self._claim({})
 
     async def _read(self) -> None:
-        before, self._lease = self._spec, await get(self._client, LEASE, self._terms.lease, _Lease)
-        if self._spec != before:
+        self._see(await get(self._client, LEASE, self._terms.lease, _Lease))
+
+    def _see(self, lease: _Lease | None) -> None:
+        if (lease and lease.get("spec")) != (self._lease and self._lease.get("spec")):
             self._unchanged_since = time.monotonic()
+        self._lease, self._spec = lease, lease.get("spec", {}) if lease else self._spec
 
     async def _claim(self, spec: dict[str, object]) -> None:
-        sent = time.monotonic()
+        sent, self._may_hold = time.monotonic(), True  # Also if no answer comes.
         await self._write({"holderIdentity": self.identity, "leaseDurationSeconds": ceil(self._terms.duration)} | spec)
         self._fence.open_until = sent + self._terms.renew_deadline
 
@@ -163,7 +167,7 @@ class Election:
         else:
             lease = {"apiVersion": LEASE.api_version, "kind": LEASE.kind, "metadata": place, "spec": spec}
             answer = await self._client.request_once("POST", collection_path(LEASE, place.namespace), lease)
-        self._lease = decode(answer, _Lease)
+        self._see(decode(answer, _Lease))
 
     async def _create_namespace(self) -> None:
         try:

@@ -92,7 +92,7 @@ async def _act(surroundings: Surroundings, stop: asyncio.Event) -> None:
 
     await race(decide_until_stopped(), write())
     # A bind that is unconfirmed may land yet, and the next leader should see it first.
-    if election and is_elected.is_set() and not outboxes.binds:
+    if election and not outboxes.binds:
         await election.resign()
 
 

@@ -111,8 +111,22 @@ def test_another_holder_s_own_duration_counts_and_its_clock_does_not(contender, 
     )
     standby = contender(*brief, "--leader-elect-retry-period=100ms")
     eventually(lambda: proxy.count("GET .*/leases") > 15)
-    assert standby.stop() == 0
     assert lease(admin) == spec
+
+    # Its holder has not heard of this yet, and goes on writing.
+    admin.delete("Lease", "volcano", "volcano-system")
+    looks = proxy.count("GET .*/leases")
+    eventually(lambda: proxy.count("GET .*/leases") > looks + 5)
+    assert standby.stop() == 0
+    assert proxy.count(WRITES) == 0
+
+
+def test_it_gives_up_a_lease_that_it_has_not_yet_heard_it_won(contender, admin, proxy):
+    proxy.inject(LoseAnswer(), "POST .*/leases")
+    process = contender("--leader-elect-retry-period=9s")
+    process.wait_for("cannot contend")
+    assert process.stop() == 0
+    assert lease(admin)["holderIdentity"] == ""
 
 
 def test_it_elects_by_default_and_makes_the_namespace_if_it_may(spawn, control_plane, admin, lahar):

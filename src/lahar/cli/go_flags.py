@@ -48,21 +48,30 @@ class GoCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         options = [each for each in self.params if isinstance(each, TyperOption)]
         switches = {name[2:] for each in options if each.is_flag and each.secondary_opts for name in each.opts}
+        valued = {name.lstrip("-") for each in options if not each.is_flag for name in each.opts}
+        unset = {f"{name}=" for each in options if each.default is None for name in each.opts}
         notes: list[str] = ctx.meta.setdefault(NOTES, [])
-        return super().parse_args(ctx, list(_translate(args, switches, notes)))
+        translated = _translate(args, switches, valued | INERT_OPTIONS.keys(), notes)
+        # To Go an empty file name is none, and charts pass it so.
+        return super().parse_args(ctx, [argument for argument in translated if argument not in unset])
 
 
-def _translate(arguments: Iterable[str], switches: Collection[str], notes: list[str]) -> Iterator[str]:
+def _translate(
+    arguments: Iterable[str], switches: Collection[str], valued: Collection[str], notes: list[str]
+) -> Iterator[str]:
     remaining = iter(arguments)
     for argument in remaining:
         flag, equals, value = argument.partition("=")
         name = flag.lstrip("-").replace("_", "-")  # Go's flags take either.
         if not flag.startswith("--") and flag != "-v":
             yield from [] if argument == _STRAY_REDIRECTION else [argument]
-        elif why := INERT_OPTIONS.get(name) or INERT_SWITCHES.get(name):
-            notes.append(f"--{name} has no effect: {why}")
-            if name in INERT_OPTIONS and not equals and next(remaining, None) is None:
+            continue
+        if name in valued and not equals:
+            if (following := next(remaining, None)) is None:
                 raise InputError(f"--{name} needs a value")
+            equals, value = "=", following
+        if why := INERT_OPTIONS.get(name) or INERT_SWITCHES.get(name):
+            notes.append(f"--{name} has no effect: {why}")
         elif name in switches and equals:
             if value not in GO_BOOLEANS:
                 raise InputError(f"--{name} is true or false, not {value!r}")

@@ -116,7 +116,7 @@ def run(
     try:
         settings = Settings(
             kubeconfig=kubeconfig,
-            master=master or None,
+            master=master,
             request_rate=kube_api_qps if kube_api_qps > 0 else float("inf"),
             request_burst=kube_api_burst,
             kinds=tuple(kind for kind in KINDS if priority_class or kind is not PriorityClass),
@@ -136,7 +136,7 @@ def run(
             ),
         )
         file = Path(scheduler_conf) if scheduler_conf else None
-        source = ConfigurationSource(file, partial(_read, scheduler_conf or None, is_lenient=lenient_config))
+        source = ConfigurationSource(file, partial(_read, scheduler_conf, is_lenient=lenient_config))
         for note in context.meta[NOTES]:
             log.info("%s", note)
         asyncio.run(serve(source, cluster, settings))

@@ -55,6 +55,15 @@ def test_on_sigterm_it_finishes_the_gang_being_bound_and_starts_no_other(lahar, 
     assert list(view.nodes()) == ["g-0", "g-1"]
 
 
+def test_signals_do_no_harm_while_it_starts(spawn, tmp_path):
+    os.mkfifo(pipe := tmp_path / "scheduler.conf")
+    process = spawn(*LAHAR, "run", f"--scheduler-conf={pipe}")
+    with pipe.open("w"):  # This returns once the process is reading.
+        process.send(signal.SIGUSR1)
+        process.send(signal.SIGUSR2)
+        assert process.stop() == 0
+
+
 def test_a_mistyped_plugin_is_refused_unless_the_user_insists(lahar, proxy, tmp_path):
     file = tmp_path / "scheduler.conf"
     file.write_text("actions: allocate\ntiers: [{plugins: [{name: gnag}, {name: predicates}]}]")

@@ -3,6 +3,8 @@
 import json
 import logging
 import os
+import signal
+import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -87,6 +89,7 @@ def run(
 
     It takes all of vc-scheduler's flags, as in `--leader-elect=false`. Those not listed here have no effect.
     """
+    _answer_early_signals()
     # These take longer to import than the other commands take to run.
     import asyncio
 
@@ -145,6 +148,14 @@ def run(
     except LeadLostError as error:
         log.error("no longer leading: %s", error)
         raise typer.Exit(LEAD_LOST) from error
+
+
+def _answer_early_signals() -> None:
+    """Until the service does. Else SIGUSR1 would kill the process, and in a container SIGTERM would go unheard."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
+    for number in (signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
 
 
 def _read(file: str | None, *, is_lenient: bool) -> "Reading":

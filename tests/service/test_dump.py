@@ -76,7 +76,7 @@ async def test_plan_decides_from_the_dump_as_from_the_cluster_and_sees_no_secret
     (configuration := tmp_path / "scheduler.conf").write_text(CONFIGURATION)
 
     async with kube.connect(control_plane.kubeconfig) as client:
-        file = await dump.dump_state(client, tmp_path, CONFIGURATION)
+        file = await dump.dump_state(client, tmp_path, yaml.safe_load(CONFIGURATION))
 
     live = ("--cluster", f"--kubeconfig={control_plane.kubeconfig}", f"--config={configuration}")
     expected, found = (json.loads(command("plan", *given, "-o", "json").stdout) for given in (live, [file]))
@@ -116,9 +116,8 @@ async def test_a_bound_pod_that_cannot_be_read_still_takes_room(dumped):
     assert "short of pods" in waiting["message"]
 
 
-@pytest.mark.parametrize("text", [CONFIGURATION, json.dumps(yaml.safe_load(CONFIGURATION))], ids=["YAML", "JSON"])
-async def test_the_configuration_does_the_same_without_its_secrets(dumped, text):
-    file = await dumped(configuration=text)
+async def test_the_configuration_does_the_same_without_its_secrets(dumped):
+    file = await dumped(configuration=yaml.safe_load(CONFIGURATION))
     kept = load_configuration(manifests.read([str(file)]).configuration().content, BUILT_IN)
     original = load_configuration(yaml.safe_load(CONFIGURATION), BUILT_IN)
     assert list(describe_configuration(kept.configuration)) == list(describe_configuration(original.configuration))
@@ -129,7 +128,7 @@ async def test_the_configuration_does_the_same_without_its_secrets(dumped, text)
 
 async def test_a_configuration_with_empty_entries_is_dumped(dumped):
     sparse = config(["gang"]) | {"configurations": [None], "tiers": [None, {}, {"plugins": [None, {"name": "gang"}]}]}
-    file = await dumped(configuration=yaml.safe_dump(sparse))
+    file = await dumped(configuration=sparse)
     tiers = load_configuration(manifests.read([str(file)]).configuration().content, BUILT_IN).configuration.tiers
     assert [[entry.kind.name for entry in tier] for tier in tiers] == [[], [], ["gang"]]
 

@@ -1,6 +1,5 @@
 """`lahar run`. Its flags are vc-scheduler's, with the same defaults, and a few of its own."""
 
-import json
 import logging
 import os
 import signal
@@ -167,7 +166,7 @@ def _read(file: str | None, *, is_lenient: bool) -> "Reading":
         raise InputError(
             f"{file}: this could bind gangs in part, so correct it or pass --lenient-config: {loaded.hazards[0]}"
         )
-    return Reading(loaded.configuration, document and json.dumps(document.content, default=str, skipkeys=True))
+    return Reading(loaded.configuration, document and document.content)
 
 
 def _log_warnings(warnings: Iterable[str]) -> None:

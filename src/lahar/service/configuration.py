@@ -20,8 +20,8 @@ POLL_SECONDS = 0.5
 
 class Reading(NamedTuple):
     configuration: Configuration
-    text: str | None
-    """None for the default."""
+    content: object
+    """The file, parsed. None for the default."""
 
 
 class ConfigurationSource:

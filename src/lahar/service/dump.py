@@ -27,14 +27,14 @@ _BATCH = 100
 async def dump_state(
     client: kube.Client,
     folder: Path,
-    configuration_text: str | None,
+    configuration: object,
     loads: Mapping[str, Load | NodeMetrics] = MappingProxyType({}),
 ) -> Path:
-    """The configuration is the one in force, as YAML or JSON. Raises KubeError or OSError, and then leaves nothing."""
+    """The configuration is the parsed file, or None. Raises KubeError or OSError, and then leaves nothing."""
     target = folder / f"snapshot-{int(time.time())}.json"
-    configuration = [] if configuration_text is None else [redacted_configuration(configuration_text)]
+    config_maps = [] if configuration is None else [redacted_configuration(configuration)]
     objects = await kube.snapshot(client)
-    await write_list(target, chain(configuration, map(redacted_object, chain(objects, _metrics(objects, loads)))))
+    await write_list(target, chain(config_maps, map(redacted_object, chain(objects, _metrics(objects, loads)))))
     return target
 
 

@@ -36,7 +36,7 @@ class Inspection:
 
     async def _dump(self, folder: Path) -> None:
         try:
-            path = await dump_state(self._client, folder, self._source.current.text, loads=self._cluster.nodes.loads)
+            path = await dump_state(self._client, folder, self._source.current.content, loads=self._cluster.nodes.loads)
             log.info("dumped the state to %s", path)
         except (kube.KubeError, OSError) as error:
             log.error("cannot dump the state: %s", error)

@@ -8,7 +8,6 @@ import msgspec
 import yaml
 from msgspec.structs import fields, replace
 
-from lahar.manifests.yaml_loader import load_yaml
 from lahar.objects import Metadata, Object, Pod, Unreadable
 from lahar.objects.meta import Condition
 from lahar.objects.pod import Container
@@ -60,9 +59,8 @@ def redacted_object(item: Object | Unreadable) -> dict[str, Any]:
     return {"apiVersion": api.api_version, "kind": api.kind} | content
 
 
-def redacted_configuration(text: str) -> dict[str, Any]:
-    """The ConfigMap for a text that loads, without what has no effect: comments, `metrics`, and what is skipped."""
-    given: Any = next(load_yaml("the configuration", text))[1]
+def redacted_configuration(given: Any) -> dict[str, Any]:
+    """The ConfigMap for a parsed file that loads, without `metrics` and what is skipped."""
     kept = {
         "actions": given["actions"],
         "configurations": _known(given.get("configurations"), ACTIONS),

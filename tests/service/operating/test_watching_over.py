@@ -122,6 +122,8 @@ def test_the_log_level_changes_for_a_while_through_the_socket(lahar, admin, tmp_
 def test_signals_dump_a_state_that_plan_reads_and_log_its_figures(lahar, admin, view, preempting, tmp_path):
     secret = {"containers": [{"name": "main", "image": "busybox", "env": [{"name": "KEY", "value": "hunter2"}]}]}
     admin.create(node("a", gpu=8), *gang("g", 2, gpu=8), pod("old", on="a", spec=secret))
+    with (tmp_path / "scheduler.conf").open("a") as file:
+        file.write("owner: \N{VOLCANO}\n")
     process = lahar(preempting, f"--cache-dump-dir={tmp_path}")
     reason = view.wait_reason("PodGroup", "g", "NoNodeFits")["message"]
     process.send(signal.SIGUSR1)

@@ -20,6 +20,8 @@ CLAIM = "needs the resource claim gpu, which Lahar cannot check"
 SHARED = {"containers": [{"name": "main", "image": "x", "resources": {"limits": {"volcano.sh/vgpu-number": "1"}}}]}
 SHARE = "needs a share of one device (volcano.sh/vgpu-number), which Lahar cannot check"
 TOPOLOGY = "needs a limit on its network topology, which Lahar cannot check"
+GATE = "scheduling.volcano.sh/queue-allocation-gate"
+GATED = f"asks for the scheduling gate {GATE}, which only Volcano's scheduler lifts"
 VOLCANO = "batch.volcano.sh/v1alpha1"
 
 
@@ -86,9 +88,10 @@ def test_it_lists_each_workload_plugin_and_missing_permission(preflight, admin, 
     account(controllers=["podgroup"])
     named = {"schedulerName": "batch"}
     replica = {"labels": {"pod-template-hash": "x"}, "meta": owned_by("apps/v1", "ReplicaSet", "web-x")}
+    flags = ("--scheduler-name", "batch", "--priority_class=false", "--scheduler-sharding-mode=hard", "--leader-elect")
     job = {"template": template(named | SHARED | {"restartPolicy": "Never"})}
     admin.create(
-        *volcano(config(["gang", "deviceshare"]), "--scheduler-name", "batch"),
+        *volcano(config(["gang", "deviceshare"]), *flags),
         *(b.pod(f"web-x-{i}", on="a", spec=named | CLAIMS, **replica) for i in range(3)),
         replicated("Deployment", "web", named | CLAIMS, replicas=3),
         replicated("StatefulSet", "idle", named | SHARED, replicas=0),
@@ -117,7 +120,9 @@ def test_it_lists_each_workload_plugin_and_missing_permission(preflight, admin, 
         "queues.scheduling.volcano.sh",
     }
     assert "may not get, create, update default/l," in found["permission"]["leases.coordination.k8s.io"]
-    assert "has flags that Lahar needs too: --scheduler-name=batch" in printed
+    assert "has flags that Lahar needs too: --scheduler-name=batch --priority-class=false" in printed
+    assert "and elects a leader" in printed
+    assert "reads no NodeShards" in found["configuration"]["Deployment default/volcano"]
 
 
 def test_what_it_may_not_read_is_a_finding_and_so_is_a_missing_crd(preflight, admin, proxy, account):
@@ -179,6 +184,8 @@ def test_a_workload_is_named_once_by_its_owner_if_it_can_have_more_pods():
     objects = [
         *b.gang("gated", 2, spec=CLAIMS | {"schedulingGates": [{"name": "wait"}]}),
         b.pod("bare", annotations=tier),
+        b.pod("opted", on="a", annotations={GATE: "true"}),
+        b.pod("queued", spec={"schedulingGates": [{"name": GATE}]}),
         b.pod("done", spec=CLAIMS, status={"phase": "Succeeded"}),
         b.pod("run-1", spec=CLAIMS, meta=owned_by("batch/v1", "Job", "run")),
         b.group("ray", queue="missing", meta=owned_by("ray.io/v1", "RayCluster", "ray"), **hard),
@@ -209,6 +216,8 @@ def test_a_workload_is_named_once_by_its_owner_if_it_can_have_more_pods():
         ("CronJob default/hourly", CLAIM),
         ("Job default/held", TOPOLOGY),
         ("Pod default/bare", TOPOLOGY),
+        ("Pod default/opted", GATED),
+        ("Pod default/queued", GATED),
         ("PodGroup default/gated", CLAIM),
         ("RayCluster default/ray", TOPOLOGY),
         ("Volcano CronJob default/weekly", SHARE),

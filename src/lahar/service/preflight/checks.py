@@ -6,7 +6,7 @@ from lahar import kube
 from lahar.manifests import Document
 from lahar.objects import KINDS
 from lahar.objects.volcano import SCHEDULER_NAME
-from lahar.report.preflight import Report
+from lahar.report.preflight import Area, Report
 from lahar.scheduler.config.settings import Source
 from lahar.service.permissions import Feature
 from lahar.service.preflight.access import Applicant, check_rights
@@ -25,7 +25,10 @@ async def preflight(
     survey = Survey(client, report)
 
     incumbents = await find_incumbents(survey)
-    report.notes += [note for each in incumbents for note in each.notes()]
+    for incumbent in incumbents:
+        report.notes += incumbent.notes()
+        for loss in incumbent.losses():
+            report.add(Area.CONFIGURATION, f"Deployment {incumbent.metadata.key}", loss)
 
     features = set(applicant.features)
     for document in [configuration] if configuration else await find_configurations(survey, incumbents):

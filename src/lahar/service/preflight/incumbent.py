@@ -14,7 +14,7 @@ from lahar.report.preflight import Area
 from lahar.service.preflight.survey import Survey
 
 _USUAL_KEY = "volcano-scheduler.conf"
-_FLAGS_TO_CARRY = ("scheduler-name", "default-queue", "node-selector")
+_FLAGS_TO_CARRY = ("scheduler-name", "default-queue", "node-selector", "priority-class")
 
 
 class _ConfigMap(Object, frozen=True):
@@ -69,7 +69,12 @@ class Incumbent(Object, frozen=True):
     def flag(self, name: str) -> list[str]:
         """Each value that it is given."""
         line = " ".join(word for each in self.spec.template.spec.containers for word in each.command + each.args)
-        return re.findall(rf"--{name}(?:=| +(?!-))(\S+)", line)
+        return re.findall(rf"--{name.replace('-', '[-_]')}(?:=| +(?!-|2>&1))(\S+)", line)
+
+    def losses(self) -> Iterator[str]:
+        for mode in self.flag("scheduler-sharding-mode")[-1:]:
+            if mode != "none":
+                yield f"--scheduler-sharding-mode={mode}: Lahar reads no NodeShards, so give it a --node-selector"
 
     def notes(self) -> Iterator[str]:
         title = f"Volcano's scheduler, the Deployment {self.metadata.key},"

@@ -14,6 +14,14 @@ from lahar.report.preflight import Area, Report
 from lahar.scheduler.defects import defect_of
 from lahar.service.preflight.templates import next_pods
 
+_QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+"""Both the annotation by which a pod asks for it, and the gate that Volcano's webhook then gives it."""
+
+
+class _QueueGated(Unsupported, frozen=True):
+    def __str__(self) -> str:
+        return f"asks for the scheduling gate {self.need}, which only Volcano's scheduler lifts"
+
 
 def check_workloads(objects: Sequence[Object], workloads: Sequence[Object], names: Set[str], report: Report) -> None:
     judge = _Judge(objects, names)
@@ -51,6 +59,9 @@ class _Judge:
                 self._cluster.apply(each)
 
     def of_pod(self, pod: Pod, group: PodGroup | None = None) -> Iterator[Reason | None]:
+        gates = [gate.name for gate in pod.spec.scheduling_gates]
+        if _QUEUE_GATE in gates or pod.metadata.annotations.get(_QUEUE_GATE) == "true":
+            yield _QueueGated(_QUEUE_GATE)
         self._cluster.apply(Pod(pod.metadata, replace(pod.spec, node_name="", scheduling_gates=())))
         yield self._cluster.pods[pod.metadata.key].obstacle
         self._cluster.remove(Pod, pod.metadata.key)

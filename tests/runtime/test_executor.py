@@ -120,6 +120,19 @@ async def test_a_budget_s_refusal_goes_back_and_is_not_repeated(execute, victims
     assert proxy.count("/eviction") == 1
 
 
+@pytest.mark.parametrize("job", [None, GANG])
+async def test_a_request_that_is_on_its_way_when_the_process_stops_is_told_of(
+    control_plane, proxy, victims, notes, job
+):
+    proxy.inject(Answer(429, retry_after=60), "^DELETE")
+    async with kube.connect(control_plane.kubeconfig, proxy.url, BRIEF) as client:
+        executor = Executor(client, notes, notes, CollectorRegistry())
+        executor.configure({}, None)
+        executor.add(Unit("test", Lane.CLAIM, victims("a", job)))
+        await race(executor.run(), asyncio.to_thread(eventually, lambda: proxy.count("^DELETE")))
+    assert notes.outcomes == {"a": "interrupted"}
+
+
 async def test_a_claim_ignores_budgets(execute, victims, admin):
     create_budget(admin, "x", allowed=0, app="any")
     assert await execute(Lane.CLAIM, victims("a")) == {"a": "accepted"}

@@ -115,7 +115,14 @@ class Executor:
             self._producer.give_back(entry, result)
 
     async def _send(self, entry: Entry) -> None:
-        self._settle([entry], await self._courier.send(entry))
+        self._settle([entry], await self._deliver(entry))
+
+    async def _deliver(self, entry: Entry) -> Result:
+        try:
+            return await self._courier.send(entry)
+        except asyncio.CancelledError:  # The request may land all the same, and nobody else knows why it was sent.
+            self._journal.record(entry.unit.producer, entry.request, Result(Outcome.INTERRUPTED))
+            raise
 
     async def _send_whole(self, job: WholeJob, entries: list[Entry]) -> None:
         try:
@@ -138,7 +145,7 @@ class Executor:
         """Sends one pod ahead, so that a job which cannot begin to go stays whole. Returns those that follow it."""
         rest = deque(entries)
         while rest and not rest[0].must_follow:
-            result = await self._courier.send(first := rest.popleft())
+            result = await self._deliver(first := rest.popleft())
             self._settle([first], result)
             if result.is_setback:
                 self._settle(rest, result._replace(why=f"{first.request.pod.key}, of its job, stays: {result.why}"))

@@ -41,6 +41,8 @@ class Journal:
                 self._events.warn(Pod.api, pod, Notice.cut_to_fit("EvictFailed", f"{why}; but: {result.why}"))
             case Outcome.WITHDRAWN:
                 log.info("will not evict %s: %s", pod.key, result.why, extra=extra)
+            case Outcome.INTERRUPTED:
+                log.warning("stopping, and may have evicted %s from %s: %s", pod.key, request.node, why, extra=extra)
             case Outcome.REPORTED:
                 log.info("would evict %s from %s: %s", pod.key, request.node, why, extra=extra)
 

@@ -13,6 +13,8 @@ class Outcome(StrEnum):
     FAILED = auto()
     WITHDRAWN = auto()
     """It is no longer needed: the producer said so, or the pod left by itself."""
+    INTERRUPTED = auto()
+    """The process is stopping, and will not hear whether the pod went."""
     REPORTED = auto()
     """It was never meant to be sent."""
 

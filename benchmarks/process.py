@@ -1,10 +1,9 @@
 """Runs Python as a whole process, and takes its time and its peak memory from outside."""
 
 import json
-import os
+import resource
 import subprocess
 import sys
-import tempfile
 import time
 from typing import NamedTuple
 
@@ -20,19 +19,21 @@ class Run(NamedTuple):
 
 
 def run_python(*arguments: object) -> Run:
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        began = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if process.returncode:
-            raise SystemExit(f"{arguments} failed: {errors.read().decode()}")
-        return Run(output.read(), seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    """Through a small go-between, since a process's peak memory starts at that of its parent."""
+    done = subprocess.run([sys.executable, "-S", __file__, *map(str, arguments)], capture_output=True)
+    if done.returncode:
+        raise SystemExit(f"{arguments} failed: {done.stderr.decode()}")
+    return Run(done.stdout, *map(float, done.stderr.split()[-2:]))
 
 
 def require(what: str, found: object, expected: object) -> None:
     """A fast run that decides something else does not count."""
     if found != expected:
         raise SystemExit(f"{what}: expected {expected}, but found {found}")
+
+
+if __name__ == "__main__":
+    began = time.perf_counter()
+    subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(time.perf_counter() - began, peak / 1e6, file=sys.stderr)

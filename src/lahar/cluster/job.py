@@ -89,7 +89,9 @@ class Job:
 
     def ready(self, role: str | None = None) -> int:
         """How many of its pods, or of those with this role, are placed or have succeeded."""
-        return self._ready if role is None else self._ready_by_role[role]
+        if role is None:
+            return self._ready
+        return self._ready_by_role[role] if role else self._ready - sum(self._ready_by_role.values())
 
     def read(self, group: objects.PodGroup | None, problem: str | None) -> None:
         is_same_object = group and self.group and group.metadata.uid == self.group.metadata.uid
@@ -130,7 +132,8 @@ class Job:
             queue.changes += 1
         if ready:
             self._ready += ready * pods
-            self._ready_by_role.add({like.role: pods}, ready)
+            if like.role:
+                self._ready_by_role.add({like.role: pods}, ready)
         if charged:
             self.allocated.add(request, charged * pods)
             if queue:

@@ -32,6 +32,8 @@ class NodeTable:
         self.unqueued = Tally()
         self.leaving = 0
         """How many pods are freeing room."""
+        self.closed = 0
+        """How many nodes are cordoned or NotReady."""
         self.stranded: set[Pod] = set()
         self.loads: dict[str, Load | NodeMetrics] = {}
         self.version = 0
@@ -157,6 +159,8 @@ class NodeTable:
             return
         if node.facts.is_open:
             self.total.add(node.facts.allocatable, sign)
+        else:
+            self.closed += sign
         for pod in node.pods:
             self._count_pod(pod, node, SEATS[pod.state], sign)
         for image, size in node.facts.images.items():

@@ -1,6 +1,6 @@
 """Amounts of several resources at once. They are Python integers, so no sum overflows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount, parse_amount
@@ -9,8 +9,9 @@ from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount, parse_amo
 class Resources(dict[str, int]):
     """Amounts by resource name, 0 for any other. A value: hashable, and never changed once made."""
 
-    __slots__ = ("_hash",)
+    __slots__ = ("_hash", "_scarce_first")
     _hash: int
+    _scarce_first: tuple[tuple[str, int], ...]
 
     @staticmethod
     def parse(quantities: object) -> "Resources":
@@ -45,9 +46,13 @@ class Resources(dict[str, int]):
             f"{describe_amount(name, amount)} {name}" for name, amount in self.scarce_first() if name != PODS
         )
 
-    def scarce_first(self) -> list[tuple[str, int]]:
+    def scarce_first(self) -> Sequence[tuple[str, int]]:
         """Devices before CPU and memory: when several are short, those are what people want to hear of."""
-        return [(name, self[name]) for name in _scarce_first(tuple(self))]
+        try:
+            return self._scarce_first
+        except AttributeError:
+            self._scarce_first = tuple([(name, self[name]) for name in _scarce_first(tuple(self))])
+            return self._scarce_first
 
     def at_least(self, other: Mapping[str, int]) -> "Resources":
         """The greater amount of each resource."""
@@ -74,6 +79,9 @@ class Tally(dict[str, int]):
         return 0
 
     def add(self, amounts: Mapping[str, int], times: int = 1) -> None:
+        if times == 1 and not self and all(amounts.values()):  # As for each job's first pod.
+            self.update(amounts)
+            return
         for name, amount in amounts.items():
             if total := self.get(name, 0) + amount * times:
                 self[name] = total

@@ -67,9 +67,10 @@ class Proportion(SharePlugin):
         return None
 
     def overused(self, queue: Queue) -> Reason | None:
-        if all(queue.allocated[resource] >= amount for resource, amount in self._deserved[queue].items()):
-            return Overused(queue.name)
-        return None
+        for resource, amount in self._deserved[queue].items():
+            if queue.allocated[resource] < amount:
+                return None
+        return Overused(queue.name)
 
     def _bid(self, queue: Queue, resource: str, awaited: int) -> Bid:
         least = self._limits.guarantee(queue, resource)

@@ -4,7 +4,7 @@ The question that it failed to answer gets the answer that can do no harm: nothi
 word. So only the jobs, queues or victims that make it fail are affected.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import total_ordering
 from math import inf
 from typing import Any
@@ -95,13 +95,13 @@ class Containment:
 
     def _contain(self, hook: str, ask: Callable[..., Any]) -> Callable[..., Any]:
         safe_answer = _SAFE_ANSWERS[hook]
-        ask = _exhausting(ask) if hook in _MAY_BE_GENERATORS else ask
+        is_lazy = hook in _MAY_BE_GENERATORS
 
         def contained(*about: object) -> object:
             if self._unprepared:
                 return safe_answer(self._unprepared, *about)
             try:
-                return ask(*about)
+                return tuple(ask(*about)) if is_lazy else ask(*about)
             except Exception as error:
                 return safe_answer(self._report(hook, error), *about)
 
@@ -111,7 +111,3 @@ class Containment:
         failure = PluginFailed(self._name, hook, f"{type(error).__name__}: {error}")
         self._on_failure(failure, error)
         return failure
-
-
-def _exhausting(ask: Callable[..., Iterable[object]]) -> Callable[..., list[object]]:
-    return lambda *about: list(ask(*about))

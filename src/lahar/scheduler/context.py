@@ -147,7 +147,7 @@ class Context:
         for pod in pods if self.cluster.nominations else ():
             self.cluster.nominations.pop(pod, None)
         # What runs on a closed node adds to the cluster's total, and so to every limit cut from it.
-        if any(pod.node and not pod.node.is_open for pod in pods):
+        if self.cluster.nodes.closed and any(pod.node and not pod.node.is_open for pod in pods):
             self.cluster.ease()
         start = Start(job.key, placements_of(pods), self._claim_wait(job, pods))
         if start.claims:

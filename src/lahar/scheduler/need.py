@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
-from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -98,6 +97,7 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
 
 
 _ONE_MORE = (Minimum(None, 1),)
+_NO_NODES = frozenset[str]()
 
 
 def missing_of(job: Job, minimums: Iterable[Minimum]) -> tuple[Minimum, ...]:
@@ -121,16 +121,20 @@ class Lineup:
     def __init__(self, job: Job, pending: list[Pod], minimums: list[Minimum], shape_of: Callable[[Pod], Shape]) -> None:
         self.job = job
         self._minimums = minimums
-        self.blocked = [pod for pod in pending if pod.obstacle]
-        self.refused_nodes = {node for pod in pending if pod.setbacks for node in pod.setbacks.refused_nodes}
+        self.blocked: list[Pod] = []
+        self.refused_nodes: frozenset[str] = _NO_NODES
         self._pods: dict[tuple[Shape, str], list[Pod]] = {}
         self._order: list[tuple[tuple[Shape, str], int]] = []
         """Whose turn it is, and for how many pods."""
-        free = (pod for pod in pending if not pod.obstacle)
-        for kind, run in groupby(free, lambda pod: (shape_of(pod), pod.role)):
-            pods = list(run)
-            self._pods.setdefault(kind, []).extend(pods)
-            self._order.append((kind, len(pods)))
+        for pod in pending:
+            if pod.setbacks and not pod.setbacks.refused_nodes <= self.refused_nodes:
+                self.refused_nodes |= pod.setbacks.refused_nodes
+            if pod.obstacle:
+                self.blocked.append(pod)
+                continue
+            self._pods.setdefault(kind := (shape_of(pod), pod.role), []).append(pod)
+            earlier = self._order.pop()[1] if self._order and self._order[-1][0] == kind else 0
+            self._order.append((kind, earlier + 1))
 
     def missing(self) -> tuple[Minimum, ...]:
         return missing_of(self.job, self._minimums)

@@ -1,6 +1,7 @@
 """One shape's score on every node, kept between pods and refreshed only where a node's load has changed."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -117,6 +118,6 @@ class Ranking:
         return np.concatenate((above, np.flatnonzero(self._scores == last)[: count - len(above)]))
 
     def _score(self, nodes: Nodes) -> Scores:
-        fits = np.logical_and.reduce([has_room(self._shape, nodes, resource) for resource in self._shape.request])
+        fits = reduce(np.logical_and, [has_room(self._shape, nodes, resource) for resource in self._shape.request])
         self._work.nodes_scored += len(fits)
         return np.where(fits, self._by_load.apply(self._shape, nodes, nodes.pick(self._fixed)), UNFIT)

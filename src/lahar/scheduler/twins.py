@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import StrEnum
 
 from lahar.cluster import Job, Queue, Reason
 from lahar.scheduler.need import Need
 
 
-class Lane(Enum):
+class Lane(StrEnum):
     """What a job waits for, by the action that gives it."""
 
     ADMISSION = "enqueue"

@@ -1,10 +1,24 @@
 """Scores from how much of a node is requested, with the pod added."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from lahar.plugin import CPU, MEMORY, Assumed, Mask, Nodes, Scores, Shape
+from lahar.plugin import CPU, MEMORY, Assumed, Nodes, Scores, Shape
 
 _BALANCED = (CPU, MEMORY, "nvidia.com/gpu")
+
+
+class _Room(NamedTuple):
+    """What the nodes have, with a row for each resource. All are floats: NumPy is much slower on mixed types."""
+
+    allocatable: Scores
+    divisor: Scores
+    """The same, but never 0."""
+    has: Scores
+    """1 or 0."""
+    kinds: Scores
+    """How many of the resources each node has, but never 0."""
 
 
 def score_least_requested(shape: Shape, nodes: Nodes) -> Scores:
@@ -20,31 +34,41 @@ def score_balance(shape: Shape, nodes: Nodes) -> Scores | None:
     if not any(shape.request[name] for name in _BALANCED):
         return None
     names = _BALANCED if shape.request[_BALANCED[-1]] else _BALANCED[:-1]
-    has = np.array([nodes.allocatable(name) for name in names]) > 0
-    fractions = np.array([nodes.fraction_used(name, shape.request[name]) for name in names]) * has
-    return np.floor(100 * (1 - _standard_deviation(fractions, has)))
+    room = _room(nodes, names)
+    fractions = np.array([nodes.used(name) for name in names], np.float64)
+    fractions += [[float(shape.request[name])] for name in names]
+    fractions = np.minimum(fractions / room.divisor, room.has)
+    return np.floor(100 * (1 - _standard_deviation(fractions, room)))
 
 
-def _standard_deviation(fractions: Scores, has: Mask) -> Scores:
+def _standard_deviation(fractions: Scores, room: _Room) -> Scores:
     """For each node, over the resources that it has."""
     if len(fractions) == 2:
         # Kubernetes takes this short cut too, and the long way can round to another score.
-        deviation = np.abs(fractions[0] - fractions[1]) / 2 * (has[0] & has[1])
+        deviation = np.abs(fractions[0] - fractions[1]) / 2 * room.has[0] * room.has[1]
     else:
-        count = np.maximum(has.sum(axis=0), 1)
-        offsets = (fractions - fractions.sum(axis=0) / count) * has
-        deviation = np.sqrt((offsets * offsets).sum(axis=0) / count)
+        offsets = (fractions - fractions.sum(axis=0) / room.kinds) * room.has
+        deviation = np.sqrt((offsets * offsets).sum(axis=0) / room.kinds)
     return np.asarray(deviation)
 
 
 def _mean_percentage(shape: Shape, nodes: Nodes, *, of_free: bool) -> Scores:
     """Over CPU and memory. Kubernetes rounds down at both steps, which decides between nearly equal nodes."""
-    total, count = np.zeros(len(nodes)), np.zeros(len(nodes))
-    for name in (CPU, MEMORY):
-        allocatable = nodes.allocatable(name)
-        used = np.minimum(
-            nodes.used(name) + nodes.used(Assumed(name)) + float(shape.assumed_request[name]), allocatable
-        )
-        total += np.floor((allocatable - used if of_free else used) * 100 / np.maximum(allocatable, 1))
-        count += allocatable > 0
-    return np.floor(total / np.maximum(count, 1))
+    names = (CPU, MEMORY)
+    room = _room(nodes, names)
+    used = np.array([nodes.used(name) + nodes.used(Assumed(name)) for name in names], np.float64)
+    used += [[float(shape.assumed_request[name])] for name in names]
+    used = np.minimum(used, room.allocatable)
+    percentages = np.floor((room.allocatable - used if of_free else used) * 100 / room.divisor)
+    mean: Scores = np.floor((percentages[0] + percentages[1]) / room.kinds)
+    return mean
+
+
+def _room(nodes: Nodes, names: tuple[str, ...]) -> _Room:
+    def tabulate() -> Scores:
+        allocatable = np.array([nodes.everywhere.allocatable(name) for name in names], np.float64)
+        has = np.sign(allocatable)
+        return np.vstack((allocatable, np.maximum(allocatable, 1), has, np.maximum(has.sum(axis=0), 1)))
+
+    table, rows = nodes.remember((_Room, names), tabulate)[:, nodes.index], len(names)
+    return _Room(table[:rows], table[rows : 2 * rows], table[2 * rows : -1], table[-1])

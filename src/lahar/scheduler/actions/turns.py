@@ -1,12 +1,28 @@
 """The orders in which jobs are served."""
 
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
-from heapq import heapify, heappop, heappush, heapreplace
+from heapq import heappop, heappush, heapreplace
 
 from lahar.cluster import Job, Queue
 from lahar.scheduler.contracts import SortKey
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.twins import Twins
+
+_Turn = tuple[SortKey, Job, Twins]
+
+
+class _Line:
+    """Most jobs take one turn, and sorting those once is much cheaper than keeping them all in a heap."""
+
+    def __init__(self, first_turns: list[_Turn]) -> None:
+        self.further_turns: list[_Turn] = []
+        self._first_turns = sorted(first_turns, reverse=True)
+
+    def pop(self) -> _Turn | None:
+        first, further = self._first_turns, self.further_turns
+        if further and not (first and first[-1][0] < further[0][0]):
+            return heappop(further)
+        return first.pop() if first else None
 
 
 def in_fixed_order(policy: Policy, served: Collection[Twins]) -> list[tuple[Job, Twins]]:
@@ -28,26 +44,25 @@ def in_turns(
 
     So a gang gets its minimum in one turn, and then one pod a turn. When a job is `refused`, so are its twins.
     """
-    lines: dict[Queue, list[tuple[SortKey, Job, Twins]]] = {}
+    turns: dict[Queue, list[_Turn]] = {}
     for twins in served:
-        lines.setdefault(twins.queue, []).extend([(policy.job_order(job), job, twins) for job in twins.jobs])
-    for line in lines.values():
-        heapify(line)
+        turns.setdefault(twins.queue, []).extend([(policy.job_order(job), job, twins) for job in twins.jobs])
+    lines = {queue: _Line(first) for queue, first in turns.items()}
     queues = sorted((policy.queue_order(queue), queue) for queue in lines)
 
     while queues:
         queue = queues[0][1]
-        if not lines[queue]:
+        if (turn := lines[queue].pop()) is None:
             heappop(queues)
             continue
-        _, job, twins = heappop(lines[queue])
+        _, job, twins = turn
         if twins in refused or job not in twins.jobs:
             continue
         yield job, twins
         if twins in refused:
             continue
         if following := next_step(job):
-            heappush(lines[queue], (policy.job_order(job), job, following))
+            heappush(lines[queue].further_turns, (policy.job_order(job), job, following))
         if queues_interact or policy.queues_interact:
             queues = sorted((policy.queue_order(each), each) for _, each in queues)
         elif len(queues) > 1:

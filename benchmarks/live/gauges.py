@@ -1,24 +1,25 @@
 """What is measured, all of it from outside the scheduler. Times are on the monotonic clock."""
 
+import asyncio
 import os
 import re
 import ssl
 import subprocess
 import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Collection
+from contextlib import AbstractContextManager, asynccontextmanager
 from pathlib import Path
-from threading import Thread
 from typing import NamedTuple
 
+import aiohttp
 import msgspec
-import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from testbed.background import in_background
 from testbed.control_plane import ControlPlane
 
 _POLL_SECONDS = 0.05
-_LONGEST_WAIT = 600
+_LONGEST_WAIT = 120
 _LONGEST_UNREST = 60
 # No scheduler asks for pods in this form, so the server's work for our watch saves none of them anything.
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
@@ -38,8 +39,9 @@ def usage_of(process: subprocess.Popen) -> Usage:
     return Usage((int(user) + int(system)) / os.sysconf("SC_CLK_TCK"), int(peak) * 1024 / 1e6)
 
 
-class _Metadata(msgspec.Struct):
+class _Metadata(msgspec.Struct, rename="camel"):
     name: str
+    resource_version: str
 
 
 class _Pod(msgspec.Struct):
@@ -57,41 +59,42 @@ class Binds:
         self._times: dict[str, float] = {}
 
     def wait_for(self, pods: Collection[str], scheduler: subprocess.Popen) -> list[float]:
-        deadline = time.monotonic() + _LONGEST_WAIT
         for pod in pods:
+            deadline = time.monotonic() + _LONGEST_WAIT
             while pod not in self._times:
                 _require_running(scheduler)
                 if time.monotonic() > deadline:
-                    raise RuntimeError(f"{pod} was not bound within {_LONGEST_WAIT} s")
+                    raise RuntimeError(f"{pod} was not seen bound within {_LONGEST_WAIT} s")
                 time.sleep(_POLL_SECONDS)
         return [self._times[pod] for pod in pods]
 
-    def follow(self, watch: urllib3.BaseHTTPResponse) -> None:
-        unfinished = b""
-        with suppress(urllib3.exceptions.ProtocolError):  # That is how it is stopped.
-            for chunk in watch.stream(None):
-                *lines, unfinished = (unfinished + chunk).split(b"\n")
-                for line in lines:
-                    pod = msgspec.json.decode(line, type=_Event).object
-                    self._times.setdefault(pod.metadata.name, time.monotonic())
+    async def follow(self, http: aiohttp.ClientSession, version: str) -> None:
+        while True:  # A busy server drops a watch that it cannot write to at once.
+            query = {"watch": "true", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
+            async with http.get("/api/v1/pods", params=query, timeout=aiohttp.ClientTimeout()) as watch:
+                async for line in watch.content:
+                    pod = msgspec.json.decode(line, type=_Event).object.metadata
+                    self._times.setdefault(pod.name, time.monotonic())
+                    version = pod.resource_version
 
 
-@contextmanager
-def watching_binds(plane: ControlPlane) -> Iterator[Binds]:
+def watching_binds(plane: ControlPlane) -> AbstractContextManager[Binds]:
     version = plane.admin.request("GET", "/api/v1/pods?limit=1")["metadata"]["resourceVersion"]
-    query = {"watch": "true", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
+    return in_background(_watching_binds(plane, version))
+
+
+@asynccontextmanager
+async def _watching_binds(plane: ControlPlane, version: str) -> AsyncIterator[Binds]:
     headers = {"Authorization": f"Bearer {plane.token}", "Accept": _METADATA_ONLY}
-    tls = ssl.create_default_context(cafile=plane.certificate)
-    with urllib3.connection_from_url(plane.url, ssl_context=tls) as pool:
-        watch = pool.request("GET", "/api/v1/pods", fields=query, headers=headers, preload_content=False)
+    connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.certificate))
+    async with (
+        aiohttp.ClientSession(plane.url, headers=headers, connector=connector) as http,
+        asyncio.TaskGroup() as tasks,
+    ):
         binds = Binds()
-        follower = Thread(target=binds.follow, args=[watch], daemon=True)
-        follower.start()
-        try:
-            yield binds
-        finally:
-            watch.shutdown()
-            follower.join()
+        following = tasks.create_task(binds.follow(http, version))
+        yield binds
+        following.cancel()
 
 
 class LastWrite(NamedTuple):

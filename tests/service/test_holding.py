@@ -1,15 +1,16 @@
 """When status is sent, seen at the outboxes, so that no test depends on how fast the machine is."""
 
 from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from lahar.objects import PodGroup, convert
+from lahar.objects import Pod, PodGroup, convert
 from lahar.objects.volcano import Phase
 from lahar.plugins.gang import NotEnoughPods
-from lahar.scheduler.decisions import JobStatus
+from lahar.scheduler.decisions import JobStatus, PodRef
 from lahar.scheduler.reasons import Missing
-from lahar.service.status import GroupBoard
+from lahar.service.status import GroupBoard, PodBoard
 from lahar.service.status.board import SOON_SECONDS, STILL_SECONDS
 from testbed import builders
 
@@ -21,7 +22,7 @@ class Holds(dict):
     """An outbox that notes how long it was asked to hold each write."""
 
     def put(self, key, write, hold=0):
-        self[key] = hold
+        self[key], self.latest = hold, write
 
     def withdraw(self, key):
         self.pop(key, None)
@@ -45,3 +46,27 @@ def test_status_is_sent_as_soon_as_it_matters(shown, changes, urgent, held):
     board.show(WAITING._replace(**changes))
     list(board.reconcile())
     assert (list(outboxes.urgent.values()), list(outboxes.status.values())) == (urgent, held)
+
+
+async def test_a_pod_is_not_told_that_its_gang_lacks_pods_while_more_keep_coming(monkeypatch):
+    outboxes, clock, patch = SimpleNamespace(urgent=Holds(), status=Holds()), Mock(), AsyncMock()
+    monkeypatch.setattr("lahar.service.status.pods.time", clock)
+    monkeypatch.setattr("lahar.kube.patch", patch)
+    board, waiting = PodBoard(None, outboxes, Mock()), []
+
+    def create(name, now):
+        clock.monotonic.return_value = now
+        board.observe(convert(builders.pod(name, "g"), Pod))
+        waiting.append((PodRef("default", name, ""), TOO_FEW))
+        board.explain(WAITING._replace(reason=TOO_FEW, waiting=tuple(waiting)))
+        list(board.reconcile())
+        return outboxes.status.latest
+
+    write_first = create("first", now=0)
+    create("second", now=STILL_SECONDS)
+    await write_first()
+    assert patch.await_count == 0
+
+    clock.monotonic.return_value = 2 * STILL_SECONDS
+    await outboxes.status.latest()
+    assert [call.args[2].name for call in patch.await_args_list] == ["first"]

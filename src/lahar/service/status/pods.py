@@ -1,5 +1,6 @@
 """Each waiting pod says why, in its `PodScheduled` condition."""
 
+import time
 from functools import partial
 from typing import NamedTuple
 
@@ -7,10 +8,12 @@ from lahar import kube
 from lahar.cluster.reason import BindFailed, VolumeFailed
 from lahar.objects import Metadata, Object, Pod, Unreadable
 from lahar.objects.meta import find_condition
+from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.scheduler.decisions import JobStatus, Start
 from lahar.scheduler.reasons import CLUSTER_FULL, NoNodeFits
-from lahar.service.status.board import Board, Correction, When, status_patch, transition_time
+from lahar.service.outboxes import Outboxes
+from lahar.service.status.board import STILL_SECONDS, Board, Correction, When, status_patch, transition_time
 from lahar.service.status.wording import notice_of
 
 _POD_SCHEDULED = "PodScheduled"
@@ -33,18 +36,30 @@ class _Unbound(NamedTuple):
 class PodBoard(Board[_Unbound, Notice]):
     kind = Pod
 
+    def __init__(self, client: kube.Client, outboxes: Outboxes, events: Events) -> None:
+        super().__init__(client, outboxes, events)
+        self._still_from: dict[str, float] = {}
+        """For each waiting pod, the monotonic time from which its job counts as no longer being created."""
+
     def observe(self, item: Object | Unreadable) -> None:
         if isinstance(item, Pod) and _can_be_explained(item):
             self._see(item.metadata.key, _unbound(item))
         else:
             self.forget(item.metadata.key)
 
+    def forget(self, key: str) -> None:
+        super().forget(key)
+        self._still_from.pop(key, None)
+
     def explain(self, job: JobStatus) -> None:
+        still_from = time.monotonic() + STILL_SECONDS
         worded: dict[int, Notice] = {}  # Most of a job's pods share one reason, which need not be hashable.
         for pod, reason in job.waiting:
             if id(reason) not in worded:
                 worded[id(reason)] = notice_of(reason)
             self._want(pod.key, worded[id(reason)])
+            if job.name:  # Pods without a group have nothing to do with each other.
+                self._still_from[pod.key] = still_from
 
     def stop_explaining(self, start: Start) -> None:
         for pod, _ in start.placements:
@@ -56,7 +71,17 @@ class PodBoard(Board[_Unbound, Notice]):
         notice = Notice(_IN_KUBERNETES_WORDS.get(wanted.reason, wanted.reason), wanted.message)
         if notice == shown.notice:
             return None
-        return Correction(partial(self._write, shown, notice), When.to_explain(wanted.reason))
+        when = When.to_explain(wanted.reason)
+        return Correction(
+            partial(self._write_if_still if when is When.ONCE_STILL else self._write, shown, notice), when
+        )
+
+    async def _write_if_still(self, pod: _Unbound, notice: Notice) -> None:
+        """A large gang takes long to create, in which its first pods do not change."""
+        if time.monotonic() < self._still_from.get(pod.metadata.key, 0):
+            self._post(pod.metadata.key, self._correction(pod, notice))
+        else:
+            await self._write(pod, notice)
 
     async def _write(self, pod: _Unbound, notice: Notice) -> None:
         condition: dict[str, object] = {"type": _POD_SCHEDULED, "status": "False", **notice._asdict()}

@@ -31,9 +31,18 @@ class Store:
     def delete_created_after(self, revision: int) -> None:
         found = self._call("range", _EVERYTHING | {"keys_only": True, "min_create_revision": revision + 1})
         keys = [entry["key"] for entry in found.get("kvs", ())]
-        deletions = [{"request_delete_range": {"key": key}} for key in keys if not _is_api_servers_own(key)]
-        for start in range(0, len(deletions), _MOST_IN_A_TRANSACTION):
-            self._call("txn", {"success": deletions[start : start + _MOST_IN_A_TRANSACTION]})
+        self._commit([{"request_delete_range": {"key": key}} for key in keys if not _is_api_servers_own(key)])
+
+    def read(self) -> dict[bytes, bytes]:
+        return {b64decode(each["key"]): b64decode(each["value"]) for each in self._call("range", _EVERYTHING)["kvs"]}
+
+    def write(self, entries: dict[bytes, bytes]) -> None:
+        encoded = ({"key": b64encode(key).decode(), "value": b64encode(entries[key]).decode()} for key in entries)
+        self._commit([{"request_put": each} for each in encoded])
+
+    def _commit(self, operations: list[dict]) -> None:
+        for start in range(0, len(operations), _MOST_IN_A_TRANSACTION):
+            self._call("txn", {"success": operations[start : start + _MOST_IN_A_TRANSACTION]})
 
     def _call(self, verb: str, request: dict) -> dict:
         answer = self._pool.request("POST", f"/v3/kv/{verb}", json=request)

@@ -3,14 +3,14 @@
 import pytest
 
 from benchmarks.live import backlog
-from benchmarks.live.clusters import Scale, check_outcome, new_gang, node_name, pods_of, running_gang
+from benchmarks.live.clusters import Scale, add_running_gangs, check_outcome, new_gang, node_name, pods_of
 from benchmarks.live.contenders import bare_client, schedulers
 from benchmarks.live.gauges import count_writes, watching_binds
 from benchmarks.live.quiet import Trial
 from benchmarks.live.table import Figure, table
 from testbed.builders import node, pod, queue
 
-TOY = Scale(nodes=5, running_gangs=1, arriving_gangs=2, misfit_gangs=0, still_seconds=0, idle_seconds=0.1)
+TOY = Scale(nodes=5, running_gangs=2, arriving_gangs=2, misfit_gangs=0, still_seconds=0, idle_seconds=0.1)
 
 
 @pytest.fixture
@@ -33,7 +33,10 @@ def test_the_bare_client_binds_and_its_writes_are_counted(control_plane, admin, 
 
 
 def test_lahar_is_restarted_and_given_gangs(control_plane, admin, nodes):
-    admin.create(*running_gang(0, TOY))
+    add_running_gangs(control_plane, TOY)
+    running = admin.list("Pod")
+    assert len({each["metadata"]["uid"] for each in running}) == 16
+    assert len({each["spec"]["nodeName"] for each in running}) == TOY.nodes
     with watching_binds(control_plane) as binds:
         trial = Trial(control_plane, binds, schedulers(volcano=None)[0], TOY)
         figures = [*trial.arrivals(runs=1)]

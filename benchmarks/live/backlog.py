@@ -15,7 +15,7 @@ def measure(runs: int, schedulers: list[Contender], scale: Scale) -> Iterator[st
     pods = pods_of(jobs)
     bare = bare_client({pod: node_name(number % scale.nodes) for number, pod in enumerate(pods)})
     results: dict[str, list[Figure]] = {}
-    with cluster(scale, jobs) as afresh:
+    with cluster(scale, lambda plane: plane.admin.create_many(jobs)) as afresh:
         for contender in [bare, *schedulers] * runs:
             results.setdefault(contender.name, []).extend(run(afresh(), contender, pods, scale))
     return table(f"{scale.nodes:,} nodes, {scale.waiting_gangs:,} gangs of {GANG_SIZE} waiting", results)

@@ -1,13 +1,16 @@
 """The clusters that are measured, and the check of what a scheduler has made of one."""
 
+import re
 import shutil
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import cycle, product
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
 import yaml
 
@@ -19,6 +22,8 @@ from testbed.control_plane import ControlPlane, control_plane
 GANG_SIZE = 8
 CPUS, GPUS = 64, 8
 """Of each node."""
+
+_UID = re.compile(rb"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Scale(NamedTuple):
@@ -41,10 +46,21 @@ def new_gang(name: str) -> list[dict]:
     return gang(name, GANG_SIZE, cpu=4, memory="32Gi", gpu=1)
 
 
-def running_gang(number: int, scale: Scale) -> list[dict]:
-    """They take the nodes in turn, and no GPU."""
-    nodes = [node_name((number * GANG_SIZE + member) % scale.nodes) for member in range(GANG_SIZE)]
-    return gang(f"running-{number}", GANG_SIZE, on=nodes, cpu=4, memory="16Gi")
+def add_running_gangs(plane: ControlPlane, scale: Scale) -> None:
+    """They take the nodes in turn, and no GPU.
+
+    One is created, and the rest are copies of it in etcd, which saves minutes. A name keeps its length in a copy.
+    """
+    name, machine = "running-0000", node_name(0)
+    plane.admin.create(*gang(name, GANG_SIZE, on=machine, cpu=4, memory="16Gi"))
+    original = {key: value for key, value in plane.store.read().items() if name.encode() in key}
+    machines, copies = cycle(range(scale.nodes)), {}
+    for number, (key, value) in product(range(scale.running_gangs), original.items()):
+        renaming = name.encode(), f"running-{number:04}".encode()
+        if machine.encode() in value:
+            value = value.replace(machine.encode(), node_name(next(machines)).encode())
+        copies[key.replace(*renaming)] = _UID.sub(str(uuid4()).encode(), value.replace(*renaming))
+    plane.store.write(copies)
 
 
 def misfit_gang(name: str) -> list[dict]:
@@ -57,14 +73,14 @@ def pods_of(manifests: Iterable[dict]) -> list[str]:
 
 
 @contextmanager
-def cluster(scale: Scale, jobs: Iterable[dict]) -> Iterator[Callable[[], ControlPlane]]:
+def cluster(scale: Scale, add_jobs: Callable[[ControlPlane], None]) -> Iterator[Callable[[], ControlPlane]]:
     """Makes the objects once. Each call then gives a control plane that has just started with them."""
     folder = Path(tempfile.mkdtemp(prefix="lahar-"))
     try:
         with control_plane(folder, [*yaml.safe_load_all(crd_text()), *volcanos_other_crds()]) as plane:
             plane.admin.create(queue("root", reclaimable=False), queue(parent="root"))
-            nodes = (node(node_name(number), cpu=CPUS, gpu=GPUS) for number in range(scale.nodes))
-            plane.admin.create_many([*nodes, *jobs])
+            add_jobs(plane)
+            plane.admin.create_many(node(node_name(number), cpu=CPUS, gpu=GPUS) for number in range(scale.nodes))
             plane.save(folder / "saved")
 
             def afresh() -> ControlPlane:

@@ -9,12 +9,12 @@ from statistics import median, quantiles
 from benchmarks.live.clusters import (
     GANG_SIZE,
     Scale,
+    add_running_gangs,
     check_outcome,
     cluster,
     misfit_gang,
     new_gang,
     pods_of,
-    running_gang,
 )
 from benchmarks.live.contenders import Contender
 from benchmarks.live.gauges import Binds, count_writes, usage_of, wait_until_still, watching_binds
@@ -27,9 +27,8 @@ _SECONDS_BETWEEN_GANGS = 0.25
 
 
 def measure(runs: int, schedulers: list[Contender], scale: Scale, names: Collection[str]) -> Iterator[str]:
-    jobs = (manifest for number in range(scale.running_gangs) for manifest in running_gang(number, scale))
     results: dict[str, list[Figure]] = {}
-    with cluster(scale, jobs) as afresh:
+    with cluster(scale, lambda plane: add_running_gangs(plane, scale)) as afresh:
         for contender in schedulers:
             with watching_binds(plane := afresh()) as binds:
                 trial = Trial(plane, binds, contender, scale)

@@ -29,6 +29,9 @@ MOST_IN_FLIGHT = 64
 REQUEST_LEVEL = logging.DEBUG - 5
 """Each request is logged at this level."""
 
+_KEPT_OPEN_SECONDS = 55
+"""A handshake costs as much as many binds. Load balancers commonly drop a connection that is idle for a minute."""
+
 _JSON = "application/json"
 _USUAL_PATIENCE = Patience()
 
@@ -162,7 +165,7 @@ async def connect(
     async with (
         log_in(partial(load_credentials, kubeconfig, master)) as login,
         aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEPT_OPEN_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             middlewares=[_delete_once],
             headers={"Accept": _JSON, "User-Agent": "lahar"},  # The server records the agent as each field's manager.

@@ -42,7 +42,8 @@ class Outbox:
         self._entries: dict[str, _Entry] = {}
         self._due_since: OrderedDict[str, float] = OrderedDict()
         self._in_flight = 0
-        self._has_due = asyncio.Event()
+        self._calls = asyncio.Semaphore(0)
+        """Each write that falls due calls one worker, and the others sleep on."""
         self._is_idle = asyncio.Event()
         self._is_empty = asyncio.Event()
         self._signal()
@@ -78,17 +79,18 @@ class Outbox:
             self._entries[key].timer = asyncio.get_running_loop().call_later(hold, self._schedule, key, 0)
         else:
             self._due_since[key] = time.monotonic()
+            self._calls.release()
         self._signal()
 
     async def _work(self) -> None:
         while True:
-            await self._has_due.wait()
+            await self._calls.acquire()
             await self._give_way()
-            if self._due_since:  # Another worker may have been quicker.
+            if self._due_since:  # It may have been withdrawn.
                 await self._send(self._due_since.popitem(last=False)[0])
 
     async def _give_way(self) -> None:
-        if self._yields_to is not None and self._due_since:
+        if self._yields_to is not None and self._due_since and not self._yields_to._is_idle.is_set():
             longest_due = next(iter(self._due_since.values()))
             await wait_at_most(longest_due + LONGEST_YIELD - time.monotonic(), self._yields_to._is_idle)
 
@@ -115,7 +117,6 @@ class Outbox:
         self._schedule(key, _RETRIES.pause(entry.attempts))
 
     def _signal(self) -> None:
-        _switch(self._has_due, bool(self._due_since))
         _switch(self._is_idle, not self._due_since and not self._in_flight)
         _switch(self._is_empty, not self._entries)
 

@@ -1,10 +1,16 @@
 """A dry run's look must leave no trace, or the next one would judge a cluster that does not exist."""
 
+import pytest
+from prometheus_client import CollectorRegistry
+
 from lahar.cluster import validate
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration
+from lahar.scheduler.config.loader import DEFAULT
+from lahar.service.shadow.comparison import HEAD_START, Comparison
 from lahar.service.shadow.look import Act, Look
 from testbed.builders import gang, node, priority_class
+from testbed.storage import claim, local_class, storage_class, using, volume
 from tests.scheduler.harness import NOW, World, config
 from tests.service.evicting.scenes import occupied, urgent
 
@@ -31,3 +37,17 @@ def test_a_look_leaves_the_books_as_they_were_and_the_next_sees_the_same():
         assert books(cluster) == before
     assert looks[0].intents == looks[1].intents
     assert {intent.act for intent in looks[0].intents} == {Act.ADMIT, Act.START, Act.EVICT}
+
+
+@pytest.mark.parametrize(("selected", "differences"), [(None, 1), ("a", 0)])
+def test_a_scheduler_that_waits_for_a_provisioner_has_left_no_job_waiting(selected, differences):
+    storage = [local_class(), volume("disk"), claim("data"), storage_class("made")]
+    storage.append(claim("slow", of="made", selected=selected))
+    cluster = World(node("a"), storage, gang("g", 2, cpu=1, spec=using("data", "slow"))).cluster
+    comparison = Comparison(registry := CollectorRegistry())
+    for now in (NOW, NOW + HEAD_START):
+        list((look := Look()).take(cluster, Scheduler(load_configuration(DEFAULT, BUILT_IN).configuration), now))
+        assert [intent.act for intent in look.intents if intent.act is Act.START] == [Act.START]
+        comparison.update(look, now)
+    assert registry.get_sample_value("lahar_dry_run_differences_total", {"would": "start"}) == differences
+    assert cluster.volumes.stock("local").names() == {"disk"}

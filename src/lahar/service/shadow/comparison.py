@@ -45,7 +45,7 @@ class Comparison:
             if intent not in self._last_meant:
                 facts = {"event": "would", "would": intent.act, "subject": intent.subject}
                 log.info("would %s %s: %s", *intent, particulars, extra={"facts": facts})
-        awaited = (intent for intent in look.intents if intent not in self._reported and intent not in look.swept)
+        awaited = (each for each in look.intents if each not in self._reported and each not in look.unhurried)
         self._since = {intent: self._since.get(intent, now) for intent in awaited}
         self._last_meant = {intent: at for intent, at in self._last_meant.items() if now < at + REMEMBERED}
         self._last_meant |= dict.fromkeys(look.intents, now)

@@ -37,8 +37,8 @@ class Look:
     """Each with its particulars."""
     waiting: dict[str, Reason] = field(default_factory=dict)
     victims: Victims | None = None
-    swept: set[Intent] = field(default_factory=set)
-    """The evictions of `shuffle`. Every look begins with a sweep, while the acting scheduler waits for its turn."""
+    unhurried: set[Intent] = field(default_factory=set)
+    """What the acting scheduler may take long over: a `shuffle` waits for its turn, and a start for a provisioner."""
     _placed: list[str] = field(default_factory=list)
 
     def take(self, cluster: Cluster, scheduler: Scheduler, now: float) -> Iterator[None]:
@@ -56,10 +56,13 @@ class Look:
 
     def _note(self, cluster: Cluster, decision: Decision) -> None:
         match decision:
-            case Start(job, placements):
+            case Start(job, placements, claims):
                 self._placed += [pod.key for pod, _ in placements]
                 nodes = counted(len({node for _, node in placements}), "node")
                 self.intents.setdefault(Intent(Act.START, job), f"{counted(len(placements), 'pod')} on {nodes}")
+                known = cluster.volumes.catalog.claims
+                if claims and any(known[each.claim].selected_node for each in claims.bindings):
+                    self.unhurried.add(Intent(Act.START, job))
             case WouldEvict(eviction):
                 self._note(cluster, eviction)
             case Evict():
@@ -67,7 +70,7 @@ class Look:
                     intent = Intent(Act.EVICT, victim.pod.key)
                     self.intents[intent] = f"{purpose_of(decision)}: {victim.ground}"
                     if decision.action == "shuffle":
-                        self.swept.add(intent)
+                        self.unhurried.add(intent)
             case JobStatus() if Intent(Act.START, decision.key) not in self.intents:
                 if decision.phase is Phase.INQUEUE and awaits_admission(cluster.jobs[decision.key]):
                     self.intents[Intent(Act.ADMIT, decision.key)] = f"in the queue {decision.queue}"

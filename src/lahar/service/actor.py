@@ -39,7 +39,7 @@ from lahar.service.settings import Controller
 from lahar.service.status import Board, GroupBoard, PodBoard, QueueBoard
 from lahar.service.status.wording import problem_of
 from lahar.service.trespass import Trespass
-from lahar.service.volumes import Volumes
+from lahar.service.volumes import WaitingRoom
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Actor(Driver):
         self._figures = ScheduleMeters(cluster, self._share_of, counts_groups=Controller.QUEUE in settings.controllers)
         self._trespass = Trespass(cluster, events, meters.registry)
         self._binder = Binder(client, outboxes.binds, events, self._inbox, cluster, meters, self._trespass)
-        self._volumes = Volumes(client, events, self._inbox, cluster, bind=self._binder.start)
+        self._waiting_room = WaitingRoom(client, events, self._inbox, cluster, bind=self._binder.start)
         self._evictor = Evictor(client, outboxes.claims, events, self._inbox, cluster, meters.registry)
         self._controllers = Controllers(client, events, settings)
         self._pods = PodBoard(client, outboxes, events)
@@ -69,7 +69,7 @@ class Actor(Driver):
             await asyncio.gather(*(watch.catch_up() for watch in self._watches.values()))
         self._inbox.post(self._take_over)  # Behind all that the watches have brought.
         await self._is_leading.wait()
-        await race(self._evictor.run(), self._volumes.run(), self._controllers.run())
+        await race(self._evictor.run(), self._waiting_room.run(), self._controllers.run())
 
     def _take_over(self) -> None:
         log.info("scheduling")
@@ -100,7 +100,7 @@ class Actor(Driver):
             self._untold[kind, item.metadata.key] = item
         elif self._untold:
             self._untold.pop((kind, item.metadata.key), None)
-        for writer in (self._binder, self._volumes, self._controllers):
+        for writer in (self._waiting_room, self._controllers):
             writer.observe(item)
         if board := self._boards.get(kind):
             board.observe(item)
@@ -114,7 +114,7 @@ class Actor(Driver):
     def _remove(self, kind: type[Object], key: str) -> None:
         super()._remove(kind, key)
         self._untold.pop((kind, key), None)
-        for keeper in (self._binder, self._volumes, self._controllers, self._journal, self._figures):
+        for keeper in (self._binder, self._waiting_room, self._controllers, self._journal, self._figures):
             keeper.forget(kind, key)
         if board := self._boards.get(kind):
             board.forget(key)
@@ -162,7 +162,7 @@ class Actor(Driver):
             case Start():
                 self._meters.latencies.note_start(decision)
                 self._pods.stop_explaining(decision)
-                self._volumes.start(decision)
+                self._waiting_room.start(decision)
             case Evict() | WouldEvict() | Withdraw() | Nominate():
                 self._evictor.take(decision)
             case JobStatus():

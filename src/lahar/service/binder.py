@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from lahar import kube
 from lahar.cluster import Cluster, Horizon
-from lahar.objects import Object, Pod, PodGroup, Unreadable
+from lahar.objects import Object, Pod, PodGroup
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
@@ -76,9 +76,6 @@ class Binder:
             self._begin_step(gang)
         else:
             self._begin_step(_Gang(start, [_Step(start.placements)]))
-
-    def observe(self, item: Object | Unreadable) -> None:
-        """Called once the cluster has taken the object in."""
 
     def forget(self, kind: type[Object], key: str) -> None:
         if kind is PodGroup:

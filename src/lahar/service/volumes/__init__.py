@@ -1,5 +1,5 @@
 """What stands between a `Start` and its binds: the pods' volume claims."""
 
-from lahar.service.volumes.waiting import Volumes
+from lahar.service.volumes.waiting import WaitingRoom
 
-__all__ = ["Volumes"]
+__all__ = ["WaitingRoom"]

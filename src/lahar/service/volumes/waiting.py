@@ -45,7 +45,7 @@ class _Awaited:
     waiters: list[_Waiter] = field(default_factory=list)
 
 
-class Volumes:
+class WaitingRoom:
     """It touches the cluster only from the inbox, and so between cycles."""
 
     def __init__(

@@ -31,7 +31,7 @@ def provisioner(control_plane, admin):
         yield Provisioner(admin)
 
 
-def test_a_gang_is_bound_once_all_its_claims_are_even_across_a_restart(admin, view, lahar, proxy, provisioner):
+def test_a_gang_is_bound_once_all_its_claims_are_even_across_a_restart(admin, view, lahar, proxy, provisioner, audit):
     admin.create(volume("small", 1, on="c1", phase=None), volume("large", 5, on="c1", phase=None), claim("data"))
     for name in ("small", "large"):
         view.wait_status("PersistentVolume", name, phase="Available")
@@ -59,6 +59,7 @@ def test_a_gang_is_bound_once_all_its_claims_are_even_across_a_restart(admin, vi
     provisioner.provision("train-1-scratch")
     view.wait_bound("train-0", "train-1", "train-2")
     assert view.nodes().items() >= {"train-0": "c1", "train-1": "a1"}.items()
+    audit.check()
 
 
 def test_a_gang_is_taken_back_whole_when_a_volume_fails_and_is_tried_again(admin, view, lahar, proxy, provisioner):
@@ -102,6 +103,14 @@ def test_a_gang_is_taken_back_whole_when_a_volume_fails_and_is_tried_again(admin
     admin.create(*gang("late", 1, cpu=1, spec=using("late") | {"nodeSelector": {ZONE: "a"}}))
     process.wait_for(f"claim late got a volume beyond the attach limit of {DRIVER} on a1")
     assert "late-0" not in view.nodes()
+
+    # A node is drained during the wait.
+    admin.create(*gang_with_claims("drained", 1, of="made", cpu=1))
+    admin.patch("Node", on := provisioner.asked("drained-0"), {"spec": {"unschedulable": True}})
+    view.wait_caught_up()
+    provisioner.provision("drained-0")
+    process.wait_for(f"node {on} has been cordoned")
+    assert "drained-0" not in view.nodes()
 
 
 def test_a_wait_that_times_out_or_a_refused_write_frees_the_nodes(admin, view, lahar, proxy, provisioner, tmp_path):

@@ -21,7 +21,7 @@ from lahar.runtime.outbox import Outbox
 from lahar.scheduler.decisions import Start
 from lahar.service.inbox import Inbox
 from lahar.service.volumes.claims import ClaimRequest
-from lahar.service.volumes.misfits import departure, misfit
+from lahar.service.volumes.misfits import departure, misfit, open_nodes
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,8 @@ class _Waiter:
     start: Start
     ahead: "_Waiter | None"
     """The job's minimum, if that waits too. These pods are bound after it, or taken back with it."""
+    open_nodes: set[str]
+    """When it was placed. A pod may also be meant for a closed one."""
     behind: list["_Waiter"] = field(default_factory=list)
     unbound: set[str] = field(default_factory=set)
     timer: asyncio.TimerHandle | None = None
@@ -46,7 +48,7 @@ class _Awaited:
 
 
 class WaitingRoom:
-    """It touches the cluster only from the inbox, and so between cycles."""
+    """It changes the cluster only from the inbox, and so between cycles."""
 
     def __init__(
         self, client: kube.Client, events: Events, inbox: Inbox, cluster: Cluster, bind: Callable[[Start], None]
@@ -65,7 +67,7 @@ class WaitingRoom:
             self._failures.pop(start.job, None)
             self._bind(start)
             return
-        waiter = _Waiter(start, ahead)
+        waiter = _Waiter(start, ahead, open_nodes(self._cluster, start.placements))
         self._by_pod.update((pod.key, waiter) for pod, _ in start.placements)
         if ahead:
             ahead.behind.append(waiter)
@@ -157,7 +159,7 @@ class WaitingRoom:
         if waiter.is_over or waiter.unbound or (waiter.ahead and not waiter.ahead.is_over):
             return
         awaited = {each.claim for each in waiter.start.claims.bindings} if waiter.start.claims else set()
-        misfits = (misfit(self._cluster, each, awaited) for each in waiter.start.placements)
+        misfits = (misfit(self._cluster, each, awaited, waiter.open_nodes) for each in waiter.start.placements)
         if problem := next(filter(None, misfits), None):
             self._take_back(waiter, problem)
             return

@@ -16,7 +16,12 @@ from lahar.cli.terminal import BAD_INPUT, tell
 from lahar.crds import crd_text, policy_text
 from lahar.manifests import InputError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 config = typer.Typer(no_args_is_help=True, help="Work with a scheduler configuration.")
 
 app.command()(plan)

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from lahar import plugin
+from lahar.configurable.arguments import arguments_of
 from lahar.plugins import BUILT_IN
-from lahar.scheduler.config.arguments import arguments_of
 from lahar.scheduler.config.loader import ACTIONS, DEFAULT, UNSUPPORTED_PLUGINS
 from lahar.scheduler.config.settings import Evictions, Metrics
 from lahar.scheduler.config.switches import Switch

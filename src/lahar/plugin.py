@@ -11,6 +11,7 @@ from lahar.cluster.reason import counted as counted
 from lahar.cluster.shape import Assumed as Assumed
 from lahar.cluster.terms import HOSTNAME_LABEL as HOSTNAME_LABEL, Spread as Spread
 from lahar.cluster.volumes.mounts import VolumeChecks as VolumeChecks
+from lahar.configurable.arguments import Key
 from lahar.objects import PodDisruptionBudget as PodDisruptionBudget
 from lahar.objects.duration import Duration, Period
 from lahar.objects.placement import Taint as Taint
@@ -18,7 +19,6 @@ from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount as describ
 from lahar.objects.resources import Resources, dominant_share as dominant_share
 from lahar.objects.selectors import all_accept as all_accept
 from lahar.objects.volcano import ROOT_QUEUE as ROOT_QUEUE, is_true as is_true
-from lahar.scheduler.config.arguments import Key
 from lahar.scheduler.contracts import (
     Claim,
     Depends,

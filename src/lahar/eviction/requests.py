@@ -50,3 +50,5 @@ class Unit:
     """The pods that get the room."""
     is_under_way: bool = False
     """The rest of a job that has begun to go whole."""
+    is_dry_run: bool = False
+    """It takes its turn and is prepared like any other, and is then only reported."""

@@ -14,7 +14,7 @@ import msgspec
 from yarl import URL
 
 from lahar.kube.brakes import Fence, FencedBody, Throttle
-from lahar.kube.credentials import Credentials, load_credentials
+from lahar.kube.credentials import Credentials, load_credentials, trust_anyone
 from lahar.kube.errors import KubeError, NoAnswerError, one_line, read_refusal
 from lahar.kube.login import Login, log_in
 from lahar.kube.patience import Patience
@@ -159,11 +159,22 @@ async def _delete_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandl
 
 @asynccontextmanager
 async def connect(
-    kubeconfig: Path | None = None, master: str | None = None, patience: Patience = _USUAL_PATIENCE
+    kubeconfig: Path | None = None,
+    master: str | None = None,
+    patience: Patience = _USUAL_PATIENCE,
+    *,
+    insecure: bool = False,
 ) -> AsyncIterator[Client]:
     """A client for the cluster that `load_credentials` finds. Nothing is sent until it is used."""
+
+    def load() -> Credentials:
+        credentials = load_credentials(kubeconfig, master)
+        if insecure:
+            trust_anyone(credentials.tls)
+        return credentials
+
     async with (
-        log_in(partial(load_credentials, kubeconfig, master)) as login,
+        log_in(load) as login,
         aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEPT_OPEN_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -113,11 +113,15 @@ def _tls_context(configuration: Configuration) -> ssl.SSLContext:
     # As kubectl does: trust an intermediate authority, and do without extensions that older clusters' ones lack.
     context.verify_flags = (context.verify_flags | ssl.VERIFY_X509_PARTIAL_CHAIN) & ~ssl.VERIFY_X509_STRICT
     if not configuration.verify_ssl:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
+        trust_anyone(context)
     if configuration.cert_file:
         context.load_cert_chain(configuration.cert_file, configuration.key_file)
     return context
+
+
+def trust_anyone(context: ssl.SSLContext) -> None:
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
 
 
 @contextmanager

@@ -49,11 +49,12 @@ async def list_all(client: Client, kind: type[Object], namespace: str = "") -> l
     return objects
 
 
-async def pages(client: Client, kind: type[Object], namespace: str = "") -> AsyncIterator[Page]:
+async def pages(client: Client, kind: type[Object], namespace: str = "", fields: str = "") -> AsyncIterator[Page]:
+    """`fields` is a field selector, and should leave no more than a page."""
     restarts = 0
     while True:
         try:
-            async for page in _read_pages(client, kind, namespace):
+            async for page in _read_pages(client, kind, namespace, fields):
                 yield page
             return
         except ApiError as error:
@@ -74,9 +75,10 @@ def read_object(raw: msgspec.Raw, kind: type[Object]) -> Object | Unreadable:
         return Unreadable(kind, decode(raw, Object).metadata, str(error), remains_of(raw) if kind is Pod else None)
 
 
-async def _read_pages(client: Client, kind: type[Object], namespace: str) -> AsyncIterator[Page]:
+async def _read_pages(client: Client, kind: type[Object], namespace: str, fields: str) -> AsyncIterator[Page]:
     path = collection_path(kind.api, namespace)
-    query: dict[str, int | str] = {"limit": PAGE_SIZE}
+    # Version 0 is served from the cache, which has an index. Otherwise the server may read the whole kind from etcd.
+    query: dict[str, int | str] = {"fieldSelector": fields, "resourceVersion": 0} if fields else {"limit": PAGE_SIZE}
     while True:
         listed = decode(await client.request("GET", f"{path}?{urlencode(query)}"), _List)
         objects = [read_object(item, kind) for item in listed.items]

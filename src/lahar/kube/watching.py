@@ -65,11 +65,13 @@ class _Pace:
 
 
 class Watch:
-    def __init__(self, client: Client, kind: type[Object]) -> None:
+    def __init__(self, client: Client, kind: type[Object], fields: str = "") -> None:
+        """`fields` is a field selector."""
         self._is_set_up = False
         self._is_listing = True
         self._client = client
         self._kind = kind
+        self._fields = fields
         self._version = ""
         self._keys: set[str] = set()
 
@@ -119,7 +121,7 @@ class Watch:
         """Each object as its page arrives, so that no copy of the cluster piles up here; then what has vanished."""
         vanished: set[str] = set()
         self._is_listing = True
-        async for page in pages(self._client, self._kind):
+        async for page in pages(self._client, self._kind, fields=self._fields):
             if page.is_first:
                 vanished = self._keys.copy()
             self._version = page.resource_version
@@ -154,7 +156,7 @@ class Watch:
             "resourceVersion": self._version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,
-        }
+        } | ({"fieldSelector": self._fields} if self._fields else {})
         return f"{collection_path(self._kind.api)}?{urlencode(query)}"
 
     def _read(self, event: _Event) -> Changed | Deleted | None:
@@ -175,8 +177,8 @@ class Watch:
         return Deleted(self._kind, key)
 
 
-def follow(client: Client, kind: type[Object]) -> AsyncGenerator[Update, None]:
-    return Watch(client, kind).updates()
+def follow(client: Client, kind: type[Object], fields: str = "") -> AsyncGenerator[Update, None]:
+    return Watch(client, kind, fields).updates()
 
 
 def _event_in(line: bytes) -> _Event:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from lahar.configurable.arguments import arguments_of
 from lahar.objects.duration import Duration
 from lahar.report.evictions import describe_evictions
 from lahar.scheduler import Configuration
-from lahar.scheduler.config.arguments import arguments_of
 from lahar.scheduler.config.entries import ActionEntry, PluginEntry
 from lahar.scheduler.config.switches import ON_BY_DEFAULT
 

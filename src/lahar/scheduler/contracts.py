@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
 from lahar.cluster.nodes import Mask, Scores
+from lahar.configurable.arguments import Configurable
 from lahar.objects import PodDisruptionBudget
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import Requirements
-from lahar.scheduler.config.arguments import Configurable
 
 SortKey = Any
 """Anything that `sorted` can order. Lower goes first."""

@@ -8,6 +8,7 @@ import msgspec
 import yaml
 from msgspec.structs import fields, replace
 
+from lahar.configurable.arguments import Configurable, arguments_of
 from lahar.objects import Metadata, Object, Pod, Unreadable
 from lahar.objects.meta import Condition
 from lahar.objects.pod import Container
@@ -16,7 +17,6 @@ from lahar.objects.resources import Resources
 from lahar.objects.storage import STORAGE_ANNOTATIONS
 from lahar.objects.volcano import EVICTING_ANNOTATION, GROUP_ANNOTATION, PREEMPTABLE_KEY, ROLE_KEY
 from lahar.plugins import BUILT_IN
-from lahar.scheduler.config.arguments import Configurable, arguments_of
 from lahar.scheduler.config.loader import ACTIONS
 from lahar.scheduler.config.switches import Switch
 

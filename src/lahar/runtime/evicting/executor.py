@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Protocol
@@ -56,6 +56,14 @@ class Executor:
         self._queue.add([unit])
         self._has_news.set()
 
+    def replace(self, producer: str, units: Sequence[Unit]) -> None:
+        """Withdraws whatever else the producer has asked for."""
+        earlier = {entry.uid for entry in self._queue.entries() if entry.unit.producer == producer}
+        self.withdraw(earlier - {request.pod.uid for unit in units for request in unit.requests})
+        if units:
+            self._queue.add(units, replacing=producer)
+            self._has_news.set()
+
     def withdraw(self, uids: Iterable[str]) -> None:
         for entry in self._queue.withdraw(uids):
             if entry not in self._unsettled:
@@ -82,6 +90,10 @@ class Executor:
             return
         except kube.KubeError as error:
             self._settle(entries, Result.of(error))
+            return
+        if entries[0].unit.is_dry_run:
+            for entry in entries:
+                self._settle([entry], Result(Outcome.REPORTED) if self._queue.wants(entry) else WITHDRAWN)
             return
         if len(entries) > 1 and not entries[0].must_follow and await self._is_held_back(entries):
             return

@@ -26,10 +26,14 @@ class NoUseError(kube.KubeError):
 class Result(NamedTuple):
     outcome: Outcome
     why: str = ""
+    is_transient: bool = False
+    """The fault was the server's or the network's, and says nothing about the pod."""
 
     @classmethod
     def of(cls, error: kube.KubeError) -> Self:
-        return cls(Outcome.REFUSED if isinstance(error, kube.BudgetError) else Outcome.FAILED, str(error))
+        return cls(
+            Outcome.REFUSED if isinstance(error, kube.BudgetError) else Outcome.FAILED, str(error), error.transient
+        )
 
     @property
     def is_setback(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
-from lahar.scheduler.config.arguments import Configurable
+from lahar.configurable.arguments import Configurable
 from lahar.scheduler.decisions import Decision
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ from typing import Annotated
 import numpy as np
 
 from lahar.cluster import Horizon, Job, Reason, State
+from lahar.configurable.arguments import Key
 from lahar.objects.resources import Resources
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.forecast import forecasting
 from lahar.scheduler.actions.turns import in_fixed_order
-from lahar.scheduler.config.arguments import Key
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts import Reservations
 from lahar.scheduler.decisions import Decision, Pause

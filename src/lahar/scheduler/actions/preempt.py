@@ -5,10 +5,10 @@ from typing import Annotated
 
 from lahar.cluster import Job
 from lahar.cluster.states import EVICTABLE
+from lahar.configurable.arguments import Key
 from lahar.scheduler.actions.action import NO_ERROR_CACHE
 from lahar.scheduler.actions.claiming import ClaimAction, Claiming
 from lahar.scheduler.actions.turns import in_fixed_order
-from lahar.scheduler.config.arguments import Key
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision
 from lahar.scheduler.policy import Policy

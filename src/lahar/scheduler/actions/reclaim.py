@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
+from lahar.configurable.arguments import Key
 from lahar.scheduler.actions.action import NO_ERROR_CACHE
 from lahar.scheduler.actions.claiming import ClaimAction
 from lahar.scheduler.actions.preempt import NO_DOMAINS
-from lahar.scheduler.config.arguments import Key
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.victims.rules import ClaimRules
 

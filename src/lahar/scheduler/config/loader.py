@@ -6,6 +6,9 @@ What Volcano refuses is refused. What it accepts loads, with a warning for each 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from lahar.configurable.arguments import Configurable
+from lahar.configurable.findings import ConfigurationError, Findings, Refusals, nearest
+from lahar.configurable.values import read_arguments
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.backfill import Backfill
@@ -13,12 +16,9 @@ from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.actions.preempt import GangPreempt, Preempt
 from lahar.scheduler.actions.reclaim import GangReclaim, Reclaim
 from lahar.scheduler.actions.shuffle import Shuffle
-from lahar.scheduler.config.arguments import Configurable
 from lahar.scheduler.config.entries import ActionEntry, Configuration, PluginEntry
-from lahar.scheduler.config.findings import ConfigurationError, Findings, Refusals, nearest
 from lahar.scheduler.config.settings import Brake, Evictions, Metrics, Source
 from lahar.scheduler.config.switches import ON_BY_DEFAULT, Switch
-from lahar.scheduler.config.values import read_arguments
 from lahar.scheduler.contracts import Plugin
 
 DEFAULT = {

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from lahar.configurable.arguments import Configurable, Key
 from lahar.objects.duration import Duration, Period
-from lahar.scheduler.config.arguments import Configurable, Key
 
 Rate = Annotated[float, Meta(gt=0, le=1e6)]
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 
+from lahar.configurable.arguments import Argument, Configurable, arguments_of
+from lahar.configurable.findings import Findings
 from lahar.objects import convert
-from lahar.scheduler.config.arguments import Argument, Configurable, arguments_of
-from lahar.scheduler.config.findings import Findings
 
 GO_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
 GO_BOOLEANS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from asyncio.sslproto import SSLProtocol
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
@@ -34,6 +35,9 @@ _KEPT_OPEN_SECONDS = 55
 
 _JSON = "application/json"
 _USUAL_PATIENCE = Patience()
+
+# Each connection has a buffer of this size. At the usual 256 kB those that come and go scatter the heap.
+SSLProtocol.max_size = 2**15
 
 
 class Client:

@@ -35,7 +35,7 @@ def parse_amount(resource: str, quantity: object) -> int:
     return _parse(resource, str(quantity))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _parse(resource: str, text: str) -> int:
     if len(text) > _LONGEST:
         raise ValueError(f"{resource}: a quantity may have at most {_LONGEST} characters")

@@ -98,7 +98,7 @@ def dominant_share(held: Mapping[str, float], of: Mapping[str, int]) -> float:
     return largest
 
 
-@lru_cache(maxsize=4096, typed=True)
+@lru_cache(maxsize=1024, typed=True)
 def _parse(*names_then_quantities: object) -> Resources:
     names = map(str, names_then_quantities[: (half := len(names_then_quantities) // 2)])
     pairs = zip(names, names_then_quantities[half:], strict=True)

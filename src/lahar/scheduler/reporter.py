@@ -70,6 +70,7 @@ class Reporter:
     def _news_of(self, job: Job, now: float) -> JobStatus | None:
         if self._cluster.jobs.get(job.key) is not job:
             self._told.pop(job, None)
+            self._backlog.reworded.discard(job)
             return None
         status = self._status(job)
         told, told_at = self._told.get(job, (None, -inf))

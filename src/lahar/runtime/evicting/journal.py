@@ -13,7 +13,7 @@ from lahar.runtime.notice import Notice
 
 log = logging.getLogger(__name__)
 
-_REMEMBERED = 10_000
+_REMEMBERED = 2000
 
 
 class Journal:

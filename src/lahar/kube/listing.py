@@ -1,5 +1,6 @@
 """All objects of a kind, page by page."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator
 from http import HTTPStatus
@@ -76,13 +77,25 @@ def read_object(raw: msgspec.Raw, kind: type[Object]) -> Object | Unreadable:
 
 
 async def _read_pages(client: Client, kind: type[Object], namespace: str, fields: str) -> AsyncIterator[Page]:
-    path = collection_path(kind.api, namespace)
+    """The server prepares each page while we read the one before."""
     # Version 0 is served from the cache, which has an index. Otherwise the server may read the whole kind from etcd.
     query: dict[str, int | str] = {"fieldSelector": fields, "resourceVersion": 0} if fields else {"limit": PAGE_SIZE}
-    while True:
-        listed = decode(await client.request("GET", f"{path}?{urlencode(query)}"), _List)
-        objects = [read_object(item, kind) for item in listed.items]
-        yield Page(objects, listed.metadata.resource_version, is_first="continue" not in query)
-        if not listed.metadata.next_page:
-            return
-        query["continue"] = listed.metadata.next_page
+
+    async def fetch(position: dict[str, str]) -> _List:
+        path = f"{collection_path(kind.api, namespace)}?{urlencode(query | position)}"
+        return decode(await client.request("GET", path), _List)
+
+    listed, is_first = await fetch({}), True
+    while listed.metadata.next_page:
+        fetching = asyncio.create_task(fetch({"continue": listed.metadata.next_page}))
+        try:
+            await asyncio.sleep(0)  # So that it is sent now.
+            yield _page(listed, kind, is_first=is_first)
+            listed, is_first = await fetching, False
+        finally:
+            fetching.cancel()
+    yield _page(listed, kind, is_first=is_first)
+
+
+def _page(listed: _List, kind: type[Object], *, is_first: bool) -> Page:
+    return Page([read_object(item, kind) for item in listed.items], listed.metadata.resource_version, is_first)

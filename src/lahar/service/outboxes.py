@@ -14,7 +14,7 @@ class Outboxes:
         """Nominations and marks, which hold room and finish jobs across a restart."""
         # Each of these costs the API server about as much as a bind.
         self.status = Outbox(workers=16, yields_to=self.binds)
-        self.events = Outbox(workers=8, yields_to=self.binds)
+        self.events = Outbox(workers=16, yields_to=self.binds)
 
     async def run(self) -> None:
         await race(self.binds.run(), self.urgent.run(), self.claims.run(), self.status.run(), self.events.run())

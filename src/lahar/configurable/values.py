@@ -21,11 +21,12 @@ def read_arguments(
     declared = {argument.key: argument for argument in arguments_of(kind)}
     values: dict[str, Any] = {}
     for key, value in given.items():
+        place = f"{where}.{key}" if where else key
         argument = declared.get(key) or next(
             (a for a in declared.values() if _gathers(a) and key.startswith(a.key)), None
         )
         if key in kind.inert_arguments:
-            findings.warn(f"{where}.{key}", f"has no effect: {kind.inert_arguments[key]}")
+            findings.warn(place, f"has no effect: {kind.inert_arguments[key]}")
         elif argument is None:
             findings.unknown(where, "argument", key, [*declared, *kind.inert_arguments], can_harm=False)
         elif value is not None:
@@ -37,7 +38,7 @@ def read_arguments(
                     values[argument.attribute] = _convert(value, argument.type)
             except msgspec.ValidationError as error:
                 problem = str(error).partition(" - at `$")[0]
-                findings.warn(f"{where}.{key}", f"{value!r:.60} cannot be used: {problem}")
+                findings.warn(place, f"{value!r:.60} cannot be used: {problem}")
     for problem in kind(**values).argument_warnings():
         findings.warn(where, problem)
     return values

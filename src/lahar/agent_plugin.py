@@ -1,0 +1,30 @@
+"""All that a plugin of the node agent needs, and all that the built-in ones import. See docs/agent.md."""
+
+from lahar.configurable.arguments import Key
+from lahar.objects.duration import Duration
+from lahar.objects.quantity import CPU, MEMORY, describe_amount
+from lahar.pressure.contracts import Level, Offender, Plugin, Shortage
+from lahar.pressure.pods import Pod, Use
+from lahar.pressure.samples import Cpu, Disk, Memory, Sample, Space
+from lahar.pressure.thresholds import Percent, Threshold
+
+__all__ = [
+    "CPU",
+    "MEMORY",
+    "Cpu",
+    "Disk",
+    "Duration",
+    "Key",
+    "Level",
+    "Memory",
+    "Offender",
+    "Percent",
+    "Plugin",
+    "Pod",
+    "Sample",
+    "Shortage",
+    "Space",
+    "Threshold",
+    "Use",
+    "describe_amount",
+]

@@ -1,0 +1,74 @@
+"""`watermarks`: batch pods give way when an oversubscribed node gets busy, as under Volcano's agent."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from lahar.agent_plugin import CPU, MEMORY, Duration, Key, Level, Percent, Plugin, Pod, Sample, Shortage
+
+_LABEL = "volcano.sh/oversubscription"
+_ANNOTATION = "volcano.sh/evicting-{}-{}-watermark"
+_ANNOTATIONS = frozenset(_ANNOTATION.format(resource, mark) for resource in (CPU, MEMORY) for mark in ("high", "low"))
+
+
+class Watermarks(Plugin):
+    """Evicts batch pods above a high mark, and keeps the node closed until use is under the low one."""
+
+    name = "watermarks"
+    enabled: bool = True
+    taint: str = "volcano.sh/offline-job-evicting"
+    cpu_high: Annotated[Percent, Key("cpuHigh")] = Percent(80)
+    cpu_low: Annotated[Percent, Key("cpuLow")] = Percent(30)
+    memory_high: Annotated[Percent, Key("memoryHigh")] = Percent(60)
+    memory_low: Annotated[Percent, Key("memoryLow")] = Percent(30)
+    hold: Duration = Duration(60)
+    every_node: Annotated[bool, Key("everyNode")] = False
+
+    def argument_warnings(self) -> Iterator[str]:
+        for name, high, low in ((CPU, self.cpu_high, self.cpu_low), (MEMORY, self.memory_high, self.memory_low)):
+            if high < low:
+                yield f"{name}High is under {name}Low: {high} against {low}"
+
+    def shortages(self, sample: Sample) -> Iterator[Shortage]:
+        label = sample.node.labels.get(_LABEL)
+        is_meant = label == "true" if label else not _ANNOTATIONS.isdisjoint(sample.node.annotations)
+        if not (is_meant or self.every_node):
+            return
+        if cpu := sample.cpu:
+            yield from self._judge(sample, CPU, cpu.used, cpu.total, lag=cpu.seconds)
+        if memory := sample.memory:
+            yield from self._judge(sample, MEMORY, memory.total - memory.available, memory.total, lag=1)
+
+    def _judge(self, sample: Sample, resource: str, used: int, total: int, lag: float) -> Iterator[Shortage]:
+        def relief(pod: Pod) -> int | None:
+            return (pod.use.cpu if resource == CPU else pod.use.memory) if pod.is_batch else None
+
+        high, low = (self._mark(sample, resource, which) for which in ("high", "low"))
+        has_batch = any(pod.is_batch for pod in sample.pods)
+        if used > high.of(total):
+            level, mark, hold = Level.HARD if has_batch else Level.SOFT, high, float(self.hold)
+        # Services alone may stay between the marks for ever, and must not keep the node closed.
+        elif used > low.of(total) and has_batch and self.taint in sample.taints:
+            level, mark, hold = Level.SOFT, low, 0
+        else:
+            return
+        yield Shortage(
+            scope=f"{resource} in use",
+            level=level,
+            resource=resource,
+            measured=used,
+            threshold=mark.of(total),
+            note=f"{100 * used / total:.3g}% against a watermark of {mark}",
+            hold=hold,
+            lag=lag,
+            relief=relief,
+        )
+
+    def _mark(self, sample: Sample, resource: str, which: str) -> Percent:
+        """A mistyped annotation stops the plugin: the default in its place might evict far more than was meant."""
+        key = _ANNOTATION.format(resource, which)
+        if (text := sample.node.annotations.get(key)) is None:
+            return Percent(getattr(self, f"{resource}_{which}"))
+        try:
+            return Percent.parse(text)
+        except ValueError as error:
+            raise ValueError(f"the node's annotation {key} is {text!r:.40}, but {error}") from None

@@ -1,0 +1,78 @@
+"""A pod as the agent's plugins see it."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import Self
+
+from msgspec import Struct
+
+from lahar import objects
+from lahar.objects.quantity import CPU, MEMORY
+from lahar.objects.requests import pod_request
+from lahar.objects.resources import Resources
+from lahar.objects.volcano import GROUP_ANNOTATION
+
+KATALYST_LEVEL = "katalyst.kubewharf.io/qos_level"
+
+_BATCH_LEVELS = {"volcano.sh/qos-level": "BE", KATALYST_LEVEL: "reclaimed_cores"}
+# What batch pods ask for in place of cpu and memory. Both count CPU in thousandths, as we do.
+_BATCH_RESOURCES = {
+    CPU: ("kubernetes.io/batch-cpu", "resource.katalyst.kubewharf.io/reclaimed_millicpu"),
+    MEMORY: ("kubernetes.io/batch-memory", "resource.katalyst.kubewharf.io/reclaimed_memory"),
+}
+
+
+class DiskUse(Struct, frozen=True):
+    bytes: int | None = None
+    inodes: int | None = None
+
+
+class Use(Struct, frozen=True, kw_only=True):
+    """None stands for a figure that is missing or stale."""
+
+    working_set: int | None = None
+    """Bytes, as the kubelet counts them: with hot page cache."""
+    memory: int | None = None
+    """The working set without any page cache, which is what an eviction frees."""
+    numa_memory: Mapping[int, int] = {}
+    cpu: int | None = None
+    """Thousandths of a core, over the last few seconds."""
+    disks: Mapping[str, DiskUse] = {}
+
+
+class Pod(Struct, frozen=True, kw_only=True):
+    metadata: objects.Metadata
+    priority: int
+    is_batch: bool
+    request: Resources
+    grace_seconds: int
+    use: Use = Use()
+    is_needed: bool = False
+    """Whether its gang would fall under its minimum without it. This is known only in `rank`."""
+
+    @classmethod
+    def of(cls, pod: objects.Pod) -> Self:
+        request, annotations = pod_request(pod), pod.metadata.annotations
+        batch = {name: sum(request[alias] for alias in aliases) for name, aliases in _BATCH_RESOURCES.items()}
+        return cls(
+            metadata=pod.metadata,
+            priority=pod.spec.priority or 0,
+            is_batch=any(annotations.get(key) == level for key, level in _BATCH_LEVELS.items()),
+            request=request.at_least(batch),
+            grace_seconds=pod.spec.termination_grace_period_seconds,
+        )
+
+    @property
+    def uid(self) -> str:
+        return self.metadata.uid
+
+    @property
+    def gang(self) -> str | None:
+        """The key of its PodGroup."""
+        name = self.metadata.annotations.get(GROUP_ANNOTATION)
+        return f"{self.metadata.namespace}/{name}" if name else None
+
+    @property
+    def deadline(self) -> float:
+        """When its grace period ends, if it is terminating."""
+        return self.metadata.deletion_timestamp.timestamp() if self.metadata.deletion_timestamp else inf

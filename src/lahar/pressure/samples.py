@@ -1,0 +1,58 @@
+"""What is known of the node at one time. None stands for a figure that is missing or stale."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from msgspec import Struct
+
+from lahar.objects import Metadata
+from lahar.pressure.pods import Pod
+
+
+class Memory(Struct, frozen=True):
+    """In bytes."""
+
+    total: int
+    available: int
+    """With the page cache that the kernel could drop."""
+    cold: int | None = None
+    """Free memory and cold page cache alone. To the kubelet, the rest is in use."""
+
+
+class Cpu(Struct, frozen=True):
+    """In thousandths of a core."""
+
+    total: int
+    used: int
+    seconds: float
+    """Over how long `used` is the mean."""
+
+
+class Space(Struct, frozen=True):
+    total: int
+    free: int
+
+
+class Disk(Struct, frozen=True):
+    time: float
+    """When the kubelet measured it."""
+    bytes: Space | None = None
+    inodes: Space | None = None
+
+
+class Sample(Struct, frozen=True, kw_only=True):
+    time: float
+    node: Metadata
+    memory: Memory | None = None
+    numa: Mapping[int, Memory] = {}
+    """Empty unless there are several NUMA nodes."""
+    stalls: Mapping[str, float] = {}
+    """For `cpu`, `memory` and `io`, the percentage of recent time in which some task waited. Empty without PSI."""
+    cpu: Cpu | None = None
+    disks: Mapping[str, Disk] = {}
+    """`nodefs`, and `imagefs` if that is another disk."""
+    pods: Sequence[Pod] = ()
+    """All that have not finished."""
+    is_fresh: bool = False
+    """Whether the pods' cgroups were read for this very sample."""
+    taints: Collection[str] = ()
+    """The keys of those that the agent holds, or in a dry run would."""

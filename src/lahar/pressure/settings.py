@@ -1,0 +1,74 @@
+"""The agent's configuration. Nothing in it may go unheeded, so whatever is unknown is refused."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import Meta
+
+from lahar.configurable.arguments import Configurable, Key
+from lahar.configurable.findings import ConfigurationError, Refusals
+from lahar.configurable.values import read_arguments
+from lahar.objects.duration import Duration, Period
+from lahar.pressure.contracts import Plugin
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_TAINT_KEY = re.compile(
+    rf"((?=.{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?[A-Za-z0-9]([-\w.]{{0,61}}[A-Za-z0-9])?", re.A
+)
+
+
+class Settings(Configurable):
+    name = "agent"
+    period: Period = Period(0.5)
+    quiet_period: Annotated[Period, Key("quietPeriod")] = Period(300)
+    urgent_grace: Annotated[Duration, Key("urgentGracePeriod")] = Duration(30)
+    exempt_namespaces: Annotated[list[str], Key("exemptNamespaces")] = ["kube-system"]
+    exempt_keys: Annotated[list[str], Key("exemptKeys")] = []
+    node_interval: Annotated[Period, Key("nodeInterval")] = Period(10)
+    cluster_budget: Annotated[int, Meta(ge=0, le=1000), Key("clusterBudget")] = 10
+    cluster_window: Annotated[Period, Key("clusterWindow")] = Period(600)
+    plugins: dict[str, Any] = {}
+
+
+class Configuration(NamedTuple):
+    settings: Settings
+    plugins: Sequence[Plugin]
+    """Those that are enabled."""
+
+
+def load_configuration(document: object, kinds: Mapping[str, type[Plugin]]) -> Configuration:
+    """Raises a `ConfigurationError`."""
+    settings = Settings(**_arguments(Settings, document, ""))
+    for name in settings.plugins:
+        if name not in kinds:
+            Refusals().unknown("plugins", "plugin", name, kinds)
+    plugins = [_plugin(kind, settings.plugins) for kind in kinds.values()]
+    return Configuration(settings, [plugin for plugin in plugins if plugin.enabled])
+
+
+def _plugin(kind: type[Plugin], sections: Mapping[str, object]) -> Plugin:
+    """To name a plugin is to enable it."""
+    where = f"plugins.{kind.name}"
+    try:
+        named = {"enabled": True} | _arguments(kind, sections[kind.name], where) if kind.name in sections else {}
+        plugin = kind(**named)
+        is_key = not plugin.taint or _TAINT_KEY.fullmatch(plugin.taint)
+    except ConfigurationError:
+        raise
+    except Exception as error:
+        raise ConfigurationError(where, f"the plugin cannot be set up: {error!r}") from error
+    if not is_key:  # The API server would refuse the other plugins' taints along with it.
+        raise ConfigurationError(f"{where}.taint", f"{plugin.taint!r:.60} is no key such as example.com/pressure")
+    return plugin
+
+
+def _arguments(kind: type[Configurable], section: object, where: str) -> dict[str, object]:
+    if not isinstance(section, dict | None):
+        raise ConfigurationError(where, f"keys and values are needed, not {section!r:.60}")
+    given = {str(key): value for key, value in (section or {}).items()}
+    arguments = read_arguments(kind, given, where, Refusals())
+    for key, value in given.items():
+        if value is None and key != "plugins":
+            raise ConfigurationError(where, f"{key} has no value")
+    return arguments

@@ -35,7 +35,14 @@ def render(release: str = RELEASE, **values: object) -> dict[str, dict]:
     return {each["kind"]: each for each in json.loads(_rendered(release, json.dumps(values)))}
 
 
+def render_agent(*templates: str, **agent: object) -> dict[str, dict]:
+    """The manifests of these files in `templates/agent`, by kind, with the agent switched on."""
+    only = (f"--show-only=templates/agent/{name}.yaml" for name in templates)
+    values = json.dumps({"agent": {"enabled": True} | agent})
+    return {each["kind"]: each for each in json.loads(_rendered(RELEASE, values, *only))}
+
+
 @cache
-def _rendered(release: str, values: str) -> str:
-    manifests = yaml.safe_load_all(helm("template", release, CHART, "--values=-", stdin=values))
+def _rendered(release: str, values: str, *flags: str) -> str:
+    manifests = yaml.safe_load_all(helm("template", release, CHART, "--values=-", *flags, stdin=values))
     return json.dumps([each for each in manifests if each])

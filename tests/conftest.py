@@ -10,6 +10,7 @@ import testbed.control_plane
 import testbed.kubelet
 import testbed.proxy
 from testbed.binaries import UnsupportedPlatformError, find_binaries
+from tests.service.harness import Process, View, bare_environment
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -62,3 +63,24 @@ def proxy(control_plane):
 def audit(control_plane):
     with testbed.audit.auditor(control_plane) as auditor:
         yield auditor
+
+
+@pytest.fixture
+def view(admin):
+    return View(admin)
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    started = []
+
+    def spawn(*command, **environment):
+        log = tmp_path / f"process-{len(started)}.log"
+        started.append(Process(command, bare_environment(tmp_path) | environment, log))
+        return started[-1]
+
+    yield spawn
+    for process in started:
+        process.kill()
+        print(process.log)
+    assert not any("Traceback" in process.log for process in started)

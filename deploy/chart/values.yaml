@@ -40,6 +40,22 @@ lease:
   name: volcano
   namespace: "" # The release's.
 
+# The node agent, as a DaemonSet: see docs/agent.md.
+agent:
+  enabled: false
+  dryRun: true
+  configuration: {}
+  kubelet:
+    port: 10250
+    insecureTLS: false
+  pluginsConfigMap: ""
+  resources:
+    requests:
+      cpu: 20m
+      memory: 128Mi
+  priorityClassName: system-node-critical
+  nodeSelector: {}
+
 # A ServiceMonitor and a PrometheusRule, for the Prometheus Operator.
 monitoring:
   enabled: false

@@ -3,28 +3,7 @@ from itertools import chain, count
 import pytest
 
 from testbed import builders, helm
-from tests.service.harness import LAHAR, Process, View, bare_environment
-
-
-@pytest.fixture
-def view(admin):
-    return View(admin)
-
-
-@pytest.fixture
-def spawn(tmp_path):
-    started = []
-
-    def spawn(*command, **environment):
-        log = tmp_path / f"process-{len(started)}.log"
-        started.append(Process(command, bare_environment(tmp_path) | environment, log))
-        return started[-1]
-
-    yield spawn
-    for process in started:
-        process.kill()
-        print(process.log)
-    assert not any("Traceback" in process.log for process in started)
+from tests.service.harness import LAHAR
 
 
 @pytest.fixture

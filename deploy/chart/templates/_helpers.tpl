@@ -21,6 +21,27 @@ labels:
   {{- include "lahar.labels" . | nindent 2 }}
 {{- end }}
 
+{{- define "lahar.image" -}}
+image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- /* Not the scheduler's name, or its Service and its Deployment would select the agents. */}}
+{{- define "lahar.agent.labels" -}}
+app.kubernetes.io/name: lahar-agent
+app.kubernetes.io/instance: {{ quote .Release.Name }}
+{{- end }}
+
+{{- define "lahar.agent.metadata" -}}
+name: {{ include "lahar.name" . }}-agent
+labels:
+  {{- include "lahar.agent.labels" . | nindent 2 }}
+{{- end }}
+
 {{- define "lahar.leaseNamespace" -}}
 {{- .Values.lease.namespace | default .Release.Namespace -}}
 {{- end }}

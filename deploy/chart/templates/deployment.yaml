@@ -32,8 +32,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: lahar
-          image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "lahar.image" . | nindent 10 }}
           args:
             - run
             - --scheduler-conf=/etc/lahar/volcano-scheduler.conf
@@ -72,10 +71,6 @@ spec:
             httpGet: {path: /readyz, port: health}
             timeoutSeconds: 5
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             # The whole folder: a file mounted by subPath never changes.
             - {name: configuration, mountPath: /etc/lahar, readOnly: true}

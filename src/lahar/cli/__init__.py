@@ -1,5 +1,5 @@
 """The `lahar` command. Each subcommand only parses, calls and prints."""
 
-from lahar.cli.app import main
+from lahar.cli.entry import main
 
 __all__ = ["main"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -33,6 +33,26 @@ def _print_version(asked: bool) -> None:
 
 
 Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")]
+
+
+def option(panel: str | None, meaning: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=meaning, metavar=metavar, rich_help_panel=panel, **more)
+
+
+def new_app() -> typer.Typer:
+    """`lahar`, with no command yet."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+    @app.callback()
+    def lahar(version: Version = False) -> None:
+        """A batch scheduler for Kubernetes that reads Volcano's objects and configuration."""
+
+    return app
 
 
 def node_labels(selectors: Iterable[str]) -> set[tuple[str, str]]:

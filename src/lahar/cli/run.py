@@ -3,12 +3,10 @@
 import gc
 import logging
 import os
-import signal
-import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -22,7 +20,9 @@ from lahar.cli.options import (
     Version,
     controllers_named,
     node_labels,
+    option,
 )
+from lahar.cli.terminal import answer_early_signals
 from lahar.cluster import Cluster
 from lahar.manifests import InputError, read_configuration
 from lahar.objects import KINDS, Metadata, PriorityClass
@@ -44,55 +44,49 @@ _COLLECT_AFTER = (20_000, 5, 2)
 _API, _ELECTION, _WATCHING = "The API server", "Leader election", "Metrics, health and logs"
 
 
-def _option(panel: str | None, meaning: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=meaning, metavar=metavar, rich_help_panel=panel, **more)
-
-
 def run(
     context: typer.Context,
     scheduler_conf: Annotated[
-        str | None, _option(None, "The configuration, reloaded live. Else Volcano's default.", "FILE")
+        str | None, option(None, "The configuration, reloaded live. Else Volcano's default.", "FILE")
     ] = None,
-    disable_default_scheduler_config: Annotated[bool, _option(None, "Refuse to run without one.")] = False,
-    lenient_config: Annotated[bool, _option(None, "Accept a configuration that looks mistyped.")] = False,
-    dry_run: Annotated[bool, _option(None, "Write nothing, and log where the acting scheduler differs.")] = False,
+    disable_default_scheduler_config: Annotated[bool, option(None, "Refuse to run without one.")] = False,
+    lenient_config: Annotated[bool, option(None, "Accept a configuration that looks mistyped.")] = False,
+    dry_run: Annotated[bool, option(None, "Write nothing, and log where the acting scheduler differs.")] = False,
     scheduler_names: SchedulerNames = [SCHEDULER_NAME],
     node_selector: NodeSelector = [],
     default_queue: DefaultQueue = DEFAULT_QUEUE,
-    priority_class: Annotated[bool, _option(None, "Give jobs the priority of their class.")] = True,
-    controllers: Annotated[str, _option(None, "The controllers to run, or `none`.", "NAMES")] = "podgroup,queue",
+    priority_class: Annotated[bool, option(None, "Give jobs the priority of their class.")] = True,
+    controllers: Annotated[str, option(None, "The controllers to run, or `none`.", "NAMES")] = "podgroup,queue",
     kubeconfig: Kubeconfig = None,
-    master: Annotated[str | None, _option(_API, "The API server, if not the kubeconfig's.", "URL")] = None,
-    kube_api_qps: Annotated[float, _option(_API, "The most requests a second. 0 or less is no limit.")] = 2000,
-    kube_api_burst: Annotated[int, _option(_API, "How many may go at once before that holds.", min=0)] = 2000,
-    leader_elect: Annotated[bool, _option(_ELECTION, "Schedule only while holding a Lease.")] = True,
-    leader_elect_resource_name: Annotated[str, _option(_ELECTION, "The Lease.", "NAME")] = "volcano",
-    leader_elect_resource_namespace: Annotated[str, _option(_ELECTION, "Its namespace.", "NAME")] = "volcano-system",
+    master: Annotated[str | None, option(_API, "The API server, if not the kubeconfig's.", "URL")] = None,
+    kube_api_qps: Annotated[float, option(_API, "The most requests a second. 0 or less is no limit.")] = 2000,
+    kube_api_burst: Annotated[int, option(_API, "How many may go at once before that holds.", min=0)] = 2000,
+    leader_elect: Annotated[bool, option(_ELECTION, "Schedule only while holding a Lease.")] = True,
+    leader_elect_resource_name: Annotated[str, option(_ELECTION, "The Lease.", "NAME")] = "volcano",
+    leader_elect_resource_namespace: Annotated[str, option(_ELECTION, "Its namespace.", "NAME")] = "volcano-system",
     lock_object_namespace: Annotated[str | None, typer.Option(hidden=True)] = None,
     leader_elect_resource_lock: Annotated[Literal["leases"], typer.Option(hidden=True)] = "leases",
-    leader_elect_lease_duration: Annotated[str, _option(_ELECTION, "A standby waits this long.", "TIME")] = "15s",
-    leader_elect_renew_deadline: Annotated[
-        str, _option(_ELECTION, "A leader that cannot renew stops.", "TIME")
-    ] = "10s",
-    leader_elect_retry_period: Annotated[str, _option(_ELECTION, "Between attempts.", "TIME")] = "2s",
-    enable_metrics: Annotated[bool, _option(_WATCHING, "Serve `/metrics`.")] = False,
-    listen_address: Annotated[str, _option(_WATCHING, "Where to serve them.", "[HOST]:PORT")] = ":8080",
-    enable_healthz: Annotated[bool, _option(_WATCHING, "Serve `/healthz` and `/readyz`.")] = False,
-    healthz_address: Annotated[str, _option(_WATCHING, "Where to serve them.", "[HOST]:PORT")] = ":11251",
-    healthz_timeout: Annotated[str, _option(_WATCHING, "A loop this slow counts as stuck.", "TIME")] = "2m",
-    tls_cert_file: Annotated[Path | None, _option(_WATCHING, "Serve those two over TLS.", "FILE")] = None,
-    tls_private_key_file: Annotated[Path | None, _option(_WATCHING, "The certificate's key.", "FILE")] = None,
-    log_format: Annotated[Literal["text", "json"], _option(_WATCHING, "Of each line of the log.")] = "text",
-    verbosity: Annotated[int, _option(_WATCHING, "4 adds reasons and cycles, 6 requests.", "N", "--v", "-v")] = 0,
-    cache_dumper: Annotated[bool, _option(_WATCHING, "Dump the state on SIGUSR1, for `lahar plan`.")] = True,
-    cache_dump_dir: Annotated[Path, _option(_WATCHING, "Where to.", "FOLDER")] = Path("/tmp"),
+    leader_elect_lease_duration: Annotated[str, option(_ELECTION, "A standby waits this long.", "TIME")] = "15s",
+    leader_elect_renew_deadline: Annotated[str, option(_ELECTION, "A leader that cannot renew stops.", "TIME")] = "10s",
+    leader_elect_retry_period: Annotated[str, option(_ELECTION, "Between attempts.", "TIME")] = "2s",
+    enable_metrics: Annotated[bool, option(_WATCHING, "Serve `/metrics`.")] = False,
+    listen_address: Annotated[str, option(_WATCHING, "Where to serve them.", "[HOST]:PORT")] = ":8080",
+    enable_healthz: Annotated[bool, option(_WATCHING, "Serve `/healthz` and `/readyz`.")] = False,
+    healthz_address: Annotated[str, option(_WATCHING, "Where to serve them.", "[HOST]:PORT")] = ":11251",
+    healthz_timeout: Annotated[str, option(_WATCHING, "A loop this slow counts as stuck.", "TIME")] = "2m",
+    tls_cert_file: Annotated[Path | None, option(_WATCHING, "Serve those two over TLS.", "FILE")] = None,
+    tls_private_key_file: Annotated[Path | None, option(_WATCHING, "The certificate's key.", "FILE")] = None,
+    log_format: Annotated[Literal["text", "json"], option(_WATCHING, "Of each line of the log.")] = "text",
+    verbosity: Annotated[int, option(_WATCHING, "4 adds reasons and cycles, 6 requests.", "N", "--v", "-v")] = 0,
+    cache_dumper: Annotated[bool, option(_WATCHING, "Dump the state on SIGUSR1, for `lahar plan`.")] = True,
+    cache_dump_dir: Annotated[Path, option(_WATCHING, "Where to.", "FOLDER")] = Path("/tmp"),
     version: Version = False,
 ) -> None:
     """Schedule a live cluster, until SIGTERM or Ctrl-C.
 
     It takes all of vc-scheduler's flags, as in `--leader-elect=false`. Those not listed here have no effect.
     """
-    _answer_early_signals()
+    answer_early_signals()
     gc.set_threshold(*_COLLECT_AFTER)
     # These take longer to import than the other commands take to run.
     import asyncio
@@ -152,14 +146,6 @@ def run(
     except LeadLostError as error:
         log.error("no longer leading: %s", error)
         raise typer.Exit(LEAD_LOST) from error
-
-
-def _answer_early_signals() -> None:
-    """Until the service does. Else SIGUSR1 would kill the process, and in a container SIGTERM would go unheard."""
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: sys.exit(0))
-    for number in (signal.SIGUSR1, signal.SIGUSR2):
-        signal.signal(number, signal.SIG_IGN)
 
 
 def _read(file: str | None, *, is_lenient: bool) -> "Reading":

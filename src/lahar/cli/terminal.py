@@ -1,5 +1,6 @@
-"""Standard error and exit statuses. Results alone go to standard output."""
+"""Standard error, signals and exit statuses. Results alone go to standard output."""
 
+import signal
 import sys
 from collections.abc import Iterable
 
@@ -15,3 +16,11 @@ def tell(level: str, message: str) -> None:
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         tell("warning", warning)
+
+
+def answer_early_signals() -> None:
+    """Until a daemon does. Else SIGUSR1 would kill the process, and in a container SIGTERM would go unheard."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
+    for number in (signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)

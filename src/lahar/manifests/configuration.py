@@ -7,7 +7,7 @@ from typing import Any
 
 from lahar.manifests.documents import Document, Header, documents_in, header_of, unlisted
 from lahar.manifests.errors import InputError, blaming
-from lahar.manifests.sources import files_of
+from lahar.manifests.sources import File, files_of
 from lahar.manifests.yaml_loader import load_yaml
 
 _USUAL_KEY = "volcano-scheduler.conf"
@@ -49,11 +49,19 @@ def is_bare_configuration(content: object) -> bool:
     return isinstance(content, dict) and ("actions" in content or "tiers" in content)
 
 
+def read_document(source: str) -> object:
+    """The content of a configuration of Lahar's own, which is one document. None if the file is empty."""
+    file = _one_file(source)
+    with blaming(file.name):
+        filled = [each.parsed() for each in documents_in(file.name, file.read()) if each.content is not None]
+    if len(filled) > 1:
+        raise InputError(f"{filled[1].origin}: is a second document, and the configuration is one")
+    return filled[0].content if filled else None
+
+
 def read_configuration(source: str) -> Document:
     """The configuration in a file, a pipe or `-`. Its content is None if the file is empty."""
-    file = files_of(source)[0]
-    if file.in_folder:
-        raise InputError(f"{source}: is a folder, and the configuration is one file")
+    file = _one_file(source)
     with blaming(file.name):
         documents = enumerate(documents_in(file.name, file.read()))
         filled = ((position, document) for position, document in documents if document.content is not None)
@@ -63,6 +71,13 @@ def read_configuration(source: str) -> Document:
         if position > 0:
             raise InputError(f"{first.origin}: Volcano reads only the first YAML document, and that one is empty")
         return Document(file.name, first.parsed().content)
+
+
+def _one_file(source: str) -> File:
+    file = files_of(source)[0]
+    if file.in_folder:
+        raise InputError(f"{source}: is a folder, and the configuration is one file")
+    return file
 
 
 def _from_manifests(name: str, documents: Iterator[Document]) -> Document:

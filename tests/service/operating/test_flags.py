@@ -32,7 +32,7 @@ def settings_of(monkeypatch):
         return seen.pop()
 
     monkeypatch.setattr("lahar.service.serve", serve)
-    monkeypatch.setattr("lahar.cli.run._answer_early_signals", lambda: None)
+    monkeypatch.setattr("lahar.cli.run.answer_early_signals", lambda: None)
     monkeypatch.setattr("lahar.runtime.logs.log_to_standard_error", lambda *_: None)
     return settings_of
 

@@ -11,10 +11,9 @@ from typing import Protocol
 from prometheus_client import CollectorRegistry, Gauge
 
 from lahar import kube
-from lahar.eviction import Entry, EvictionQueue, Lane, Unit, WholeJob
+from lahar.eviction import Entry, EvictionQueue, Lane, Request, Unit, WholeJob
 from lahar.runtime.evicting.budgets import check_budgets
 from lahar.runtime.evicting.courier import Courier, meets_budgets
-from lahar.runtime.evicting.journal import Journal
 from lahar.runtime.evicting.results import HELD_BACK, WITHDRAWN, NoUseError, Outcome, Result
 from lahar.runtime.tasks import wait_at_most
 
@@ -32,8 +31,14 @@ class Producer(Protocol):
         """The pod stays, although it is still wanted gone."""
 
 
+class Recorder(Protocol):
+    """A `Journal`, or what passes the news on to one."""
+
+    def record(self, action: str, request: Request, result: Result) -> None: ...
+
+
 class Executor:
-    def __init__(self, client: kube.Client, producer: Producer, journal: Journal, registry: CollectorRegistry) -> None:
+    def __init__(self, client: kube.Client, producer: Producer, journal: Recorder, registry: CollectorRegistry) -> None:
         self._client = client
         self._producer = producer
         self._journal = journal

@@ -1,0 +1,1 @@
+"""`lahar agent`: sensors feed the rules in `lahar.pressure`, whose verdicts are carried out. Start at `agent.py`."""

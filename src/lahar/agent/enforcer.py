@@ -1,0 +1,105 @@
+"""Carries out one loop's orders through the eviction queue, and tells the loop how each ended.
+
+The plugins in a dry run have a loop and an enforcer of their own, with its own queue and budget. So they meet the same
+limits as the others, and take nothing from them.
+"""
+
+import random
+import time
+from collections.abc import Callable, Collection
+from contextlib import AbstractAsyncContextManager, nullcontext
+
+from prometheus_client import CollectorRegistry
+
+from lahar import kube
+from lahar.agent.budget import ClusterBudget, SpentError
+from lahar.eviction import Entry, Lane, Request, Unit, WholeJob
+from lahar.pressure.loop import Loop
+from lahar.pressure.verdict import Order, Verdict
+from lahar.runtime.evicting import Executor, NoUseError, Outcome, Result
+from lahar.runtime.evicting.budgets import check_budgets
+from lahar.runtime.evicting.results import LEFT_BY_ITSELF, WITHDRAWN
+
+BUDGET_PAUSE = 60
+"""Agents that find the cluster's budget closed come back spread over this many seconds."""
+
+
+class Enforcer:
+    def __init__(
+        self,
+        client: kube.Client,
+        node: str,
+        loop: Loop,
+        budget: ClusterBudget,
+        record: Callable[[str, Request, Result], None],
+        registry: CollectorRegistry,
+    ) -> None:
+        self.loop = loop
+        self._client = client
+        self._node = node
+        self._budget = budget
+        self._record = record
+        self._orders: dict[tuple[str, str], Order] = {}
+        """By plugin and UID, each that the queue may yet say something of."""
+        self._producers: Collection[str] = ()
+        self._executor = Executor(client, self, self, registry)
+        self._executor.configure({Lane.SLOW: 1 / loop.settings.node_interval}, max_grace=None)
+
+    async def run(self) -> None:
+        await self._executor.run()
+
+    def carry_out(self, verdict: Verdict) -> None:
+        for order in verdict.given_up:
+            self._record(order.cause.plugin, self._request(order), WITHDRAWN)
+        earlier, self._producers = self._producers, dict.fromkeys(order.cause.plugin for order in verdict.orders)
+        self._orders |= {(order.cause.plugin, order.pod.uid): order for order in verdict.orders}
+        for plugin in dict.fromkeys((*earlier, *self._producers)):
+            self._executor.replace(plugin, [self._unit(each) for each in verdict.orders if each.cause.plugin == plugin])
+
+    def forget_all_but(self, uids: Collection[str]) -> None:
+        self._orders = {key: order for key, order in self._orders.items() if order.pod.uid in uids}
+
+    def _unit(self, order: Order) -> Unit:
+        lane = Lane.PRESSURE if order.is_urgent else Lane.SLOW
+        return Unit(order.cause.plugin, lane, (self._request(order),), is_dry_run=self.loop.is_dry_run)
+
+    def _request(self, order: Order) -> Request:
+        return Request(order.pod.metadata, self._node, order.why, order.grace_seconds, facts=order.facts)
+
+    # What the executor asks of a journal and of a producer.
+
+    def record(self, action: str, request: Request, result: Result) -> None:
+        self._record(action, request, result)
+        if (order := self._orders.get((action, request.pod.uid))) is None:
+            return
+        if result.outcome in (Outcome.ACCEPTED, Outcome.REPORTED) or result is LEFT_BY_ITSELF:
+            self.loop.evicted(order, time.time())
+        elif result.is_setback and not result.is_transient:
+            self.loop.refused(order, time.time())
+        else:  # Were an outage held against each pod in turn, the most important would be next when it ends.
+            self.loop.dropped(order)
+
+    async def prepare(self, unit: Unit) -> None:
+        [request] = unit.requests
+        # A dry run has no right to ask the Eviction API, and a pod that is bound to stay should take no budget.
+        if unit.is_dry_run or unit.lane is Lane.SLOW:
+            await check_budgets(self._client, [request.pod])
+        if unit.lane is Lane.SLOW:
+            try:
+                await self._budget.spend(request.pod.uid)
+            except SpentError as error:
+                self._pause(error.until)
+                raise NoUseError(str(error)) from error
+            except kube.KubeError as error:
+                self._pause(time.time())
+                raise NoUseError(f"the cluster's budget cannot be drawn on: {error}") from error
+
+    def marking(self, job: WholeJob, unit: Unit) -> AbstractAsyncContextManager[None]:
+        """The agent never evicts a job whole."""
+        return nullcontext()
+
+    def give_back(self, entry: Entry, result: Result) -> None:
+        """`record` has heard of it already."""
+
+    def _pause(self, until: float) -> None:
+        self.loop.paused_until = until + random.uniform(0, BUDGET_PAUSE)

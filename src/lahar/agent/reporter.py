@@ -1,0 +1,97 @@
+"""Tells what the agent finds and does: in the log, in Events and in metrics."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Metric, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+
+from lahar.agent.sensors.summary import Summaries
+from lahar.eviction import Request
+from lahar.objects import Metadata, Node, Pod
+from lahar.pressure.samples import Sample
+from lahar.pressure.verdict import Verdict
+from lahar.runtime.events import Events
+from lahar.runtime.evicting import Journal, Outcome, Result
+from lahar.runtime.notice import Notice
+
+log = logging.getLogger(__name__)
+
+
+class Reporter:
+    def __init__(self, events: Events, summaries: Summaries, registry: CollectorRegistry) -> None:
+        self._events = events
+        self._summaries = summaries
+        self._journal = Journal(events, registry)
+        self._failures = Counter("lahar_agent_plugin_failures", "Passes that raised.", ["plugin"], registry=registry)
+        self._logged_failures: dict[str, type[Exception]] = {}
+        self._sample: Sample | None = None
+        self._verdicts: dict[bool, Verdict] = {}
+        """The last of each loop, by whether that is a dry run."""
+        self._is_blind = False
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def record(self, plugin: str, request: Request, result: Result) -> None:
+        self._journal.record(plugin, request, result)
+        if result.outcome is Outcome.REPORTED:
+            self._events.tell(Pod.api, request.pod, Notice.cut_to_fit("WouldEvict", request.why))
+
+    def record_dry(self, plugin: str, request: Request, result: Result) -> None:
+        """No Event may say that an eviction failed, when none was tried."""
+        self.record(
+            plugin, request, Result(Outcome.WITHDRAWN, f"dry run: {result.why}") if result.is_setback else result
+        )
+
+    def observe(self, sample: Sample) -> None:
+        self._sample = sample
+        if sample.is_fresh:
+            is_blind = bool(sample.pods) and all(pod.use.memory is None for pod in sample.pods)
+            if is_blind and not self._is_blind:
+                log.warning(
+                    "no pod's cgroup can be read, so none can be evicted for memory or CPU: check --cgroup-root"
+                )
+            self._is_blind = is_blind
+
+    def tell(self, verdict: Verdict, node: Metadata, *, is_dry_run: bool) -> None:
+        earlier, self._verdicts[is_dry_run] = self._verdicts.get(is_dry_run, Verdict()), verdict
+        mode = "dry run: " if is_dry_run else ""
+        for plugin, reason, message in verdict.news:
+            facts = {"event": "pressure", "reason": reason, "plugin": plugin, "node": node.name}
+            log.warning("%s%s", mode, message, extra={"facts": facts})
+            self._events.warn(Node.api, node, Notice.cut_to_fit(reason, mode + message))
+        for key in sorted(verdict.taints.keys() ^ earlier.taints.keys()):
+            event, words = (
+                ("taint", "tainting the node with") if key in verdict.taints else ("untaint", "lifting the taint")
+            )
+            log.info("%s%s %s", mode, words, key, extra={"facts": {"event": event, "taint": key, "node": node.name}})
+        for plugin, error in verdict.failures.items():
+            self._failures.labels(plugin).inc()
+            if self._logged_failures.get(plugin) is not type(error):
+                self._logged_failures[plugin] = type(error)
+                log.error("the plugin %s failed, and evicts nothing while it does: %r", plugin, error, exc_info=error)
+                self._events.warn(Node.api, node, Notice.cut_to_fit("PluginFailed", f"{plugin}: {error!r}"))
+
+    def collect(self) -> Iterator[Metric]:
+        verdicts = [(str(is_dry_run).lower(), verdict) for is_dry_run, verdict in self._verdicts.items()]
+        levels = {(*cause, dry): level for dry, verdict in verdicts for cause, level in verdict.levels.items()}
+        taints = {(key, dry): 1 for dry, verdict in verdicts for key in verdict.taints}
+        yield _gauge("pressure", "1 for soft, 2 for hard.", ["plugin", "scope", "dry_run"], levels)
+        yield _gauge("taint", "1 for each that is held.", ["key", "dry_run"], taints)
+        yield _gauge("summary_timestamp_seconds", "When the kubelet last answered.", [], {(): self._summaries.read_at})
+        if sample := self._sample:
+            measured = sum(pod.use.memory is not None for pod in sample.pods)
+            pods = {("true",): measured, ("false",): len(sample.pods) - measured}
+            yield _gauge("pods", "By whether their cgroup was read.", ["measured"], pods)
+            available = {(): sample.memory.available} if sample.memory else {}
+            yield _gauge("memory_available_bytes", "With the cache that can be dropped.", [], available)
+            stalls = {(resource,): percent / 100 for resource, percent in sample.stalls.items()}
+            yield _gauge("stall_ratio", "The share of recent time in which a task waited.", ["resource"], stalls)
+
+
+def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"lahar_agent_{name}", meaning, labels=labels)
+    for label_values, value in values.items():
+        gauge.add_metric(label_values, value)
+    return gauge

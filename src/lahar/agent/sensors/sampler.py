@@ -1,0 +1,63 @@
+"""Puts samples together. The machine is read for each one; the pods, which cost far more, seldom unless asked."""
+
+from collections.abc import Mapping
+from math import inf
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from lahar.agent.sensors.cgroups import Cgroups
+from lahar.agent.sensors.machine import Machine
+from lahar.agent.sensors.summary import Summaries
+from lahar.objects import Metadata
+from lahar.pressure.pods import Pod, Use
+from lahar.pressure.samples import Sample
+
+POD_SECONDS = 10
+
+_UNKNOWN = Use()
+
+
+class Roots(NamedTuple):
+    proc: Path
+    sys: Path
+    cgroup: Path
+
+
+class Sampler:
+    def __init__(self, roots: Roots) -> None:
+        self.machine = Machine(roots.proc, roots.sys)
+        self.summaries = Summaries()
+        self._cgroups = Cgroups(roots.cgroup, has_numa=self.machine.has_numa)
+        self._uses: dict[str, Use] = {}
+        self._read_at = -inf
+        self._known: Mapping[str, Pod] = {}
+        self._pods: tuple[Pod, ...] = ()
+
+    def sample(self, now: float, node: Metadata, pods: Mapping[str, Pod], *, afresh: bool = False) -> Sample:
+        """`pods` is taken to be unchanged for as long as it is the same mapping."""
+        # Pods come first. Memory that a victim frees in between is then counted twice, which only makes us wait.
+        is_fresh = afresh or not 0 <= now - self._read_at < POD_SECONDS
+        if is_fresh:
+            self._uses, self._read_at = self._read_pods([pod.uid for pod in pods.values()], now), now
+        if is_fresh or pods is not self._known:
+            self._known = pods
+            self._pods = tuple(replace(pod, use=self._uses.get(pod.uid, _UNKNOWN)) for pod in pods.values())
+        return Sample(
+            time=now,
+            node=node,
+            memory=self.machine.memory(),
+            numa=self.machine.numa(),
+            stalls=self.machine.stalls(now),
+            cpu=self.machine.cpu(now),
+            disks=self.summaries.latest.disks(now),
+            pods=self._pods,
+            is_fresh=is_fresh,
+        )
+
+    def _read_pods(self, uids: list[str], now: float) -> dict[str, Use]:
+        uses = self._cgroups.read(uids, now)
+        for uid, disks in self.summaries.latest.uses(now).items():
+            uses[uid] = replace(uses.get(uid, _UNKNOWN), disks=disks)
+        return uses

@@ -1,0 +1,105 @@
+"""docs/agent.md and the chart say what the agent does."""
+
+import re
+
+import pytest
+import typer
+import yaml
+from prometheus_client import CollectorRegistry
+
+from lahar import agent_plugin
+from lahar.agent.reporter import Reporter
+from lahar.agent_plugins import BUILT_IN
+from lahar.cli.app import app
+from lahar.configurable.arguments import arguments_of
+from lahar.pressure.settings import Settings
+from testbed import builders, helm
+from testbed.machine import MI
+from tests.deploy.test_chart import granted
+from tests.test_docs import PAGES, block, shown
+
+PAGE = PAGES["agent.md"]
+COMMAND = typer.main.get_command(app).commands["agent"]
+
+
+def rows(heading):
+    section = re.split(r"\n#+ ", re.split(f"\n#+ {heading}\n", PAGE)[1])[0]
+    lines = [line for line in section.splitlines() if line.startswith("|")][2:]
+    return [[cell.strip() for cell in line.split("|")[1:]] for line in lines]
+
+
+def quoted(cell):
+    return re.findall(r"`(.+?)`", cell)
+
+
+def test_every_key_is_listed_with_its_default():
+    def keys(kind):
+        return {(each.key, shown(each.default)) for each in arguments_of(kind)}
+
+    common = keys(agent_plugin.Plugin)
+    sections = {"": keys(Settings), "each plugin": common}
+    sections |= {kind.name: keys(kind) - common - {("enabled", "true")} for kind in BUILT_IN}
+    listed = {(section.strip("`"), key.strip("`"), default) for section, key, default, *_ in rows("Configuration")}
+    assert listed == {(section, *key) for section, found in sections.items() for key in found}
+
+
+def test_every_flag_metric_and_public_name_is_listed(bench):
+    assert {name for cell, *_ in rows("Flags") for name in quoted(cell)} == {each.opts[0] for each in COMMAND.params}
+    reporter = Reporter(None, bench.sampler.summaries, registry := CollectorRegistry())
+    reporter.observe(bench.sampler.sample(0, bench.node, {}))
+    served = {family.name for family in registry.collect() if family.name.startswith("lahar_")}
+    listed = {name.removesuffix("_total") for cell, *_ in rows("Monitoring") for name in quoted(cell)}
+    assert listed == served | {"lahar_eviction_queue_length"}
+    public = {name: quoted(attributes) for names, attributes, *_ in rows("What is public") for name in quoted(names)}
+    assert public.keys() == set(agent_plugin.__all__)
+    for name, attributes in public.items():
+        kind = getattr(agent_plugin, name)
+        declared = {field for each in getattr(kind, "__mro__", ()) for field in getattr(each, "__annotations__", {})}
+        assert set(attributes) <= declared | set(dir(kind))
+
+
+def test_the_examples_work(bench):
+    bench.start(**yaml.safe_load(block("agent.md", "yaml")))
+    assert [*bench.loop.plugins] == ["memory", "watermarks", "overuse"]
+    exec(block("agent.md", "python"), scope := {})
+    bench.start(scope["CpuStall"], period="5s", plugins={"cpu-stall": {"hold": "20s"}})
+    (bench.machine.proc / "pressure/cpu").write_text("some avg10=55.00 avg60=0.00 avg300=0.00 total=0\n")
+    bench.pod("batch", MI, batch=True)
+    began = bench.now
+
+    def work():
+        bench.machine.work(5, busy=1)
+        bench.use("batch", MI, cpu_seconds=2 * (bench.now - began))
+
+    assert (bench.run(40, work), bench.taints) == (["batch"], {"example.com/cpu-stall"})
+
+
+@pytest.mark.usefixtures("binaries")
+def test_the_chart_grants_what_is_listed_and_a_dry_run_cannot_act():
+    def rights(**values):
+        release = helm.render_agent("rbac", **values)
+        return {(name, verb) for kind in ("ClusterRole", "Role") for _, name, verb in granted(release[kind])}
+
+    listed = {
+        (name, verb) for names, verbs, *_ in rows("Permissions") for name in quoted(names) for verb in quoted(verbs)
+    }
+    assert rights(dryRun=False) == listed
+    assert rights(dryRun=True) == listed - {("nodes", "patch"), ("pods/eviction", "create")}
+    values = yaml.safe_load((helm.CHART / "values.yaml").read_text())["agent"]
+    assert {name for cell, *_ in rows("The chart") for name in quoted(cell)} == values.keys()
+
+
+def test_the_daemon_set_is_off_then_dry_and_the_server_and_the_command_take_it(admin):
+    assert "DaemonSet" not in helm.render()
+    configuration = {"clusterBudget": 1000, "plugins": {"memory": {"hard": "5%"}, "overuse": {}}}
+    values = {"configuration": configuration, "pluginsConfigMap": "own", "kubelet": {"insecureTLS": True}}
+    release = helm.render_agent("daemonset", **values)
+    assert yaml.safe_load(release["ConfigMap"]["data"]["agent.yaml"]) == configuration
+    admin.create(
+        builders.namespace(helm.NAMESPACE), *release.values(), helm.render_agent("cleanup", dryRun=False)["Job"]
+    )
+    template = release["DaemonSet"]["spec"]["template"]
+    assert not helm.render()["Service"]["spec"]["selector"].items() <= template["metadata"]["labels"].items()
+    given = COMMAND.make_context("agent", template["spec"]["containers"][0]["args"][1:]).params
+    assert (given["dry_run"], given["kubelet_insecure_tls"]) == (True, True)
+    assert given["budget_lease"] == f"{helm.NAMESPACE}/lahar-agent"

@@ -1,0 +1,197 @@
+"""Each built-in plugin, from files to victims."""
+
+import pytest
+
+from lahar.objects import Metadata
+from testbed.machine import GI, MI, Machine
+from testbed.summary import disk, summary, written
+from tests.agent.bench import Bench, uid
+
+MEMORY_TAINT, DISK_TAINT = "lahar.sh/memory-pressure", "lahar.sh/disk-pressure"
+VOLCANO_TAINT = "volcano.sh/offline-job-evicting"
+OVERSUBSCRIBED = {"volcano.sh/oversubscription": "true"}
+
+# On 16Gi, the hard threshold is 819Mi and the soft one 1229Mi.
+MEMORY_CASES = {
+    "plenty is available": ({"available": 8 * GI}, 50, [], False),
+    "cold page cache fills the node": ({"available": 12 * GI, "cold": 12 * GI - 50 * MI}, 50, [], False),
+    "hot page cache fills the node": ({"available": 12 * GI, "hot": 12 * GI - 50 * MI}, 0, [], False),
+    "hot page cache fills a node without PSI": ({"available": 12 * GI, "hot": 12 * GI - 50 * MI}, None, [], False),
+    "tasks stall, and the kubelet is about to act": ({"available": 2 * GI, "hot": 1800 * MI}, 50, ["batch"], True),
+    "under the soft threshold": ({"available": 1000 * MI}, 50, [], True),
+    "under the hard one, but nothing stalls": ({"available": 700 * MI}, 1, [], True),
+    "under the hard one, and tasks stall": ({"available": 700 * MI}, 6, ["batch"], True),
+    "under the hard one, without PSI": ({"available": 700 * MI}, None, ["batch"], True),
+    "too low to wait for a stall": ({"available": 300 * MI}, 0, ["batch"], True),
+    "too low by the kubelet's count": ({"available": 700 * MI, "hot": 500 * MI}, 0, ["batch"], True),
+}
+
+
+@pytest.mark.parametrize(("memory", "stall", "victims", "is_tainted"), MEMORY_CASES.values(), ids=MEMORY_CASES)
+def test_memory(any_bench, memory, stall, victims, is_tainted):
+    any_bench.pod("batch", GI, batch=True)
+    any_bench.pod("cache", 0, batch=True, figures={"cold": 2 * GI, "hot": 2 * GI})
+    any_bench.pod("service", 2 * GI)
+    any_bench.machine.memory(**memory)
+    any_bench.machine.stall(stall)
+    assert (any_bench.run(15), any_bench.taints) == (victims, {MEMORY_TAINT} if is_tainted else set())
+
+
+def test_short_spikes_neither_evict_nor_taint(any_bench):
+    any_bench.pod("batch", GI, batch=True)
+    for _ in range(5):
+        any_bench.press(100 * MI)
+        any_bench.run(1)
+        any_bench.press(8 * GI)
+        any_bench.run(0.5)
+    assert (any_bench.evicted, any_bench.taints, any_bench.news) == ([], set(), [])
+
+
+@pytest.mark.parametrize("total", [GI, 4 * GI, 64 * GI, 2048 * GI])
+def test_by_default_it_acts_before_the_kubelet_and_not_on_a_node_with_room(tmp_path, total):
+    bench = Bench(Machine(tmp_path, total=total))
+    bench.pod("batch", total // 2, batch=True)
+    bench.press(min(total // 2, 20 * GI))
+    assert (bench.run(15), bench.taints) == ([], set())
+    bench.press(140 * MI, stall=0)
+    assert bench.run(1.5) == ["batch"]
+    assert bench.evicted[0].is_urgent
+
+
+@pytest.mark.parametrize("hard", ["50%", "8Gi"])
+def test_a_threshold_that_is_far_too_high_is_not_urgent(bench, hard):
+    bench.start(plugins={"memory": {"hard": hard}})
+    bench.pod("batch", 4 * GI, batch=True, grace=600)
+    bench.press(6 * GI)
+    assert bench.run(2) == ["batch"]
+    [order] = bench.evicted
+    assert (order.is_urgent, order.grace_seconds) == (False, 600)
+    assert order.why == (
+        "available memory is 6Gi, under the hard threshold of 8Gi (tasks stall for memory 20% of the time),"
+        " and has been for 1s; this pod holds 4Gi"
+    )
+
+
+@pytest.mark.parametrize(
+    ("free", "cold", "stall", "is_batch", "victims"),
+    [
+        (100 * MI, 0, 20, False, ["there"]),
+        (100 * MI, 0, 0, True, []),
+        (100 * MI, 4 * GI, 20, True, []),
+        (100 * MI, 0, None, True, ["there"]),
+        (100 * MI, 0, None, False, []),
+    ],
+)
+def test_a_numa_node_loses_only_a_pod_that_holds_memory_there(any_bench, free, cold, stall, is_batch, victims):
+    any_bench.machine.numa(0, 8 * GI, 7 * GI)
+    any_bench.machine.numa(1, 8 * GI, free, cold=cold)
+    any_bench.machine.stall(stall)
+    any_bench.start()
+    any_bench.pod("elsewhere", 2 * GI, batch=True, figures={"numa": 0})
+    any_bench.pod("there", GI, batch=is_batch, figures={"numa": 1})
+    assert any_bench.run(15) == victims
+    assert not victims or any_bench.taints == {MEMORY_TAINT}
+
+
+def test_a_busy_cpu_costs_one_batch_pod_and_the_node_opens_under_the_low_mark(any_bench):
+    bench, cores = any_bench, {"service": 2.0, "big": 1.2, "small": 0.4}
+    bench.start(period="2s", quietPeriod="10s")
+    bench.node = Metadata("n", labels=OVERSUBSCRIBED)
+    spent = dict.fromkeys(cores, 0)
+    for name in cores:
+        bench.pod(name, MI, batch=name != "service")
+
+    def work():
+        bench.machine.work(2, busy=sum(cores.values()) / 4)
+        for name, amount in cores.items():
+            spent[name] += 2 * amount
+            bench.use(name, MI, cpu_seconds=spent[name])
+
+    assert (bench.run(60, work), bench.taints) == ([], set())
+    assert (bench.run(4, work), bench.taints) == (["big"], {VOLCANO_TAINT})
+    assert "cpu in use is 3.6, over the hard threshold of 3.2 (90% against a watermark of 80%)" in bench.evicted[0].why
+    del cores["big"]
+    bench.remove("big")
+    assert (bench.run(40, work), bench.taints) == ([], {VOLCANO_TAINT})
+    cores["service"] = 0.4
+    assert (bench.run(24, work), bench.taints) == ([], set())
+
+
+@pytest.mark.parametrize(
+    ("labels", "mark", "victims"),
+    [
+        (OVERSUBSCRIBED, None, ["batch"]),
+        ({}, None, []),
+        ({}, "65", ["batch"]),
+        ({"volcano.sh/oversubscription": "false"}, "65", []),
+        (OVERSUBSCRIBED, "90", []),
+        (OVERSUBSCRIBED, "9O", []),
+    ],
+)
+def test_the_memory_watermark_follows_the_node(bench, labels, mark, victims):
+    annotations = {"volcano.sh/evicting-memory-high-watermark": mark} if mark else {}
+    bench.node = Metadata("n", labels=labels, annotations=annotations)
+    bench.pod("batch", 3 * GI, batch=True)
+    bench.pod("service", 8 * GI)
+    bench.machine.memory(4 * GI)
+    assert bench.run(62) == victims
+    assert [*bench.verdict.failures] == (["watermarks"] if mark == "9O" else [])
+
+
+def test_services_alone_do_not_keep_a_node_closed_between_the_marks(bench):
+    bench.start(quietPeriod="10s", taints={VOLCANO_TAINT: bench.now + 10})
+    bench.node = Metadata("n", labels=OVERSUBSCRIBED)
+    bench.pod("service", 8 * GI)
+    bench.machine.memory(8 * GI)
+    assert (bench.run(11), bench.taints) == ([], set())
+
+
+@pytest.mark.parametrize(
+    ("space", "age", "victims", "taints"),
+    [
+        ({}, 0, [], set()),
+        ({"free": 13 * GI}, 0, [], {DISK_TAINT}),
+        ({"free": 11 * GI}, 0, ["scratch"], {DISK_TAINT}),
+        ({"free": 2 * GI}, 0, ["scratch", "logs"], {DISK_TAINT}),
+        ({"inodes_free": 60_000}, 0, ["files"], {DISK_TAINT}),
+        ({"free": 11 * GI}, 600, [], {DISK_TAINT}),
+    ],
+)
+def test_disk(bench, space, age, victims, taints):
+    uses = {"scratch": {"empty_dir": 8 * GI}, "logs": {"logs": 4 * GI}, "files": {"layer": GI, "inodes": 50_000}}
+    for name in uses:
+        bench.pod(name, MI, batch=True)
+    pods = [written(uid(name), bench.now - age, **use) for name, use in uses.items()]
+    bench.summary(summary(disk(bench.now, **space), *pods))
+    assert (bench.run(35), bench.taints) == (victims, taints)
+
+
+def test_a_disk_figure_that_still_shows_the_last_victim_costs_no_other(bench):
+    for name in "ab":
+        bench.pod(name, MI, batch=True)
+    bench.summary(
+        summary(disk(bench.now, free=11 * GI), *(written(uid(name), bench.now, logs=2 * GI) for name in "ab"))
+    )
+    assert bench.run(32) == ["a"]
+    bench.remove("a")
+    assert bench.run(100) == []
+    bench.summary(summary(disk(bench.now, free=11 * GI), written(uid("b"), bench.now, logs=2 * GI)))
+    assert bench.run(32) == ["b"]
+
+
+def test_overuse_is_opt_in_and_must_last(any_bench):
+    bench = any_bench
+    bench.pod("greedy", 2 * GI, memory="1Gi")
+    bench.pod("brief", 2 * GI, memory="1Gi")
+    bench.pod("cached", GI, memory="1Gi", figures={"hot": 4 * GI})
+    bench.pod("unsized", 2 * GI)
+    bench.pod("reclaimed", 2 * GI, batch=True, **{"kubernetes.io/batch-memory": "2Gi"})
+    bench.start(period="10s")
+    assert bench.run(400) == []
+    bench.start(period="10s", plugins={"overuse": None})
+    assert bench.run(280) == []
+    bench.use("brief", GI)
+    assert (bench.run(100), bench.taints) == (["greedy"], set())
+    assert bench.evicted[0].why == (
+        "it uses 2Gi of memory, over the threshold of 1.2Gi for its request of 1Gi, and has for 5m"
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.live import backlog, quiet
 from benchmarks.live.clusters import Scale
-from benchmarks.live.contenders import schedulers
+from benchmarks.live.contenders import hasty_peers, schedulers
 
 NAMES = ("backlog", *quiet.NAMES)
 
@@ -15,6 +15,6 @@ _FULL_SCALE = Scale()
 def measure(runs: int, volcano: Path | None, names: Collection[str], scale: Scale = _FULL_SCALE) -> Iterator[str]:
     """`volcano` is the path of `vc-scheduler`."""
     if "backlog" in names:
-        yield from backlog.measure(runs, schedulers(volcano), scale)
+        yield from backlog.measure(runs, schedulers(volcano) + hasty_peers(volcano), scale)
     if any(name in names for name in quiet.NAMES):
         yield from quiet.measure(runs, schedulers(volcano), scale, names)

@@ -19,6 +19,9 @@ Running = AbstractContextManager[subprocess.Popen]
 NO_LIMIT = 100_000
 """Requests a second."""
 
+# Percentages of the nodes to choose among. Of 2,000 the first takes 680, and the second 100.
+_ADAPTIVE, _FEWEST = 0, 5
+
 
 class Contender(NamedTuple):
     name: str
@@ -29,11 +32,12 @@ class Contender(NamedTuple):
 
 def schedulers(volcano: Path | None) -> list[Contender]:
     compileall.compile_dir(Path(lahar.__file__).parent, quiet=1)  # As pip does, unless the install is editable.
-    found = [Contender("Lahar", _lahar, _lahar), Contender("kube-scheduler", _kube_scheduler, _kube_scheduler)]
-    if volcano:
-        # It runs a cycle in each period, whether or not anything has changed. Its default is 1 s.
-        found.append(Contender("Volcano", partial(_volcano, volcano, "10ms"), partial(_volcano, volcano, "1s")))
-    return found
+    return [Contender("Lahar", _lahar, _lahar), *_peers(volcano, _ADAPTIVE, "")]
+
+
+def hasty_peers(volcano: Path | None) -> list[Contender]:
+    """They choose among as few nodes as they will, which is faster and places worse. Lahar considers every node."""
+    return _peers(volcano, _FEWEST, f", {_FEWEST}% of nodes")
 
 
 def bare_client(nodes: dict[str, str]) -> Contender:
@@ -64,13 +68,24 @@ def volcanos_other_crds() -> list[dict]:
     ]
 
 
+def _peers(volcano: Path | None, percentage: int, suffix: str) -> list[Contender]:
+    kube_scheduler = partial(_kube_scheduler, percentage)
+    peers = [Contender(f"kube-scheduler{suffix}", kube_scheduler, kube_scheduler)]
+    if volcano:
+        # It runs a cycle in each period, whether or not anything has changed. Its default is 1 s.
+        fastest, leanest = (partial(_volcano, volcano, percentage, period) for period in ("10ms", "1s"))
+        peers.append(Contender(f"Volcano{suffix}", fastest, leanest))
+    return peers
+
+
 def _lahar(plane: ControlPlane) -> Running:
     return _with_volcanos_flags(plane, sys.executable, "-m", "lahar", "run")
 
 
-def _volcano(binary: Path, period: str, plane: ControlPlane) -> Running:
+def _volcano(binary: Path, percentage: int, period: str, plane: ControlPlane) -> Running:
     limits = (f"--kube-api-qps={NO_LIMIT}", f"--kube-api-burst={NO_LIMIT}")
-    return _with_volcanos_flags(plane, str(binary.resolve()), f"--schedule-period={period}", *limits)
+    pace = (f"--schedule-period={period}", f"--percentage-nodes-to-find={percentage}")
+    return _with_volcanos_flags(plane, str(binary.resolve()), *limits, *pace)
 
 
 def _with_volcanos_flags(plane: ControlPlane, *command: str) -> Running:
@@ -78,12 +93,13 @@ def _with_volcanos_flags(plane: ControlPlane, *command: str) -> Running:
     return plane.running(*command, *flags, DEBUG_SOCKET_DIR=str(plane.folder))
 
 
-def _kube_scheduler(plane: ControlPlane) -> Running:
+def _kube_scheduler(percentage: int, plane: ControlPlane) -> Running:
     configuration = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": str(plane.kubeconfig), "qps": NO_LIMIT, "burst": NO_LIMIT},
         "leaderElection": {"leaderElect": False},
+        "percentageOfNodesToScore": percentage,
         "profiles": [{"schedulerName": "volcano"}],
     }
     return plane.component("kube-scheduler", f"--config={_write(plane, 'kube-scheduler.json', configuration)}")

@@ -1,5 +1,7 @@
 """Where the command starts, and the one place where bad input becomes an exit status."""
 
+import gc
+import os
 import sys
 from io import TextIOWrapper
 
@@ -27,6 +29,10 @@ def _app() -> typer.Typer:
         alone = new_app()
         alone.command()(agent)
         return alone
+    # At Python's own thresholds the collector walks every module, and then the whole cluster, many times over.
+    gc.set_threshold(20_000, 5, 2)
+    # Otherwise NumPy starts a thread for each core, for large matrix products that we never ask for.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from lahar.cli.app import app
 
     return app

@@ -1,6 +1,5 @@
 """`lahar run`. Its flags are vc-scheduler's, with the same defaults, and a few of its own."""
 
-import gc
 import logging
 import os
 from collections.abc import Iterable
@@ -37,9 +36,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LEAD_LOST = 1
-
-_COLLECT_AFTER = (20_000, 5, 2)
-"""At Python's own thresholds the garbage collector walks the whole cluster many times while it is being read."""
 
 _API, _ELECTION, _WATCHING = "The API server", "Leader election", "Metrics, health and logs"
 
@@ -87,7 +83,6 @@ def run(
     It takes all of vc-scheduler's flags, as in `--leader-elect=false`. Those not listed here have no effect.
     """
     answer_early_signals()
-    gc.set_threshold(*_COLLECT_AFTER)
     # These take longer to import than the other commands take to run.
     import asyncio
 

@@ -15,6 +15,7 @@ import urllib3
 
 from lahar import kube
 from lahar.agent.budget import ANNOTATION as SPENT, ClusterBudget, SpentError
+from lahar.agent.sensors.summary import Kubelet
 from lahar.agent.taints import ANNOTATION as TAINTED_UNTIL, write_taints
 from lahar.objects import Metadata
 from testbed import builders, helm
@@ -231,6 +232,28 @@ def test_disk_pressure_evicts_beside_a_dry_plugin_and_a_faulty_one(
     assert (view.terminating(), eventually(lambda: taints(admin))) == ({"writer"}, {"lahar.sh/disk-pressure"})
     assert process.log.count("Traceback") == 1
     process.forget_log()
+
+
+def test_an_outage_is_not_held_against_the_victim(admin, view, agent, machine, proxy, node):
+    for name in ("batch", "service"):
+        machine.pod(create_pod(admin, name, batch=name == "batch"), GI)
+    machine.memory(100 * MI)
+    proxy.inject(Answer(503), "/eviction", times=kube.Patience().attempts)
+    process = agent(plugins={"memory": {"hold": "0s"}})
+    assert eventually(view.terminating) == {"batch"}
+    assert process.metric("lahar_evictions_total", outcome="failed") == 1
+
+
+async def test_the_kubelet_must_prove_who_it_is_unless_told_otherwise(control_plane, tmp_path):
+    kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", cluster={"tls-server-name": "another"})
+    with serving_summaries(lambda: summary(disk(100)), control_plane.certificate, control_plane.key) as address:
+        async with kube.connect(kubeconfig, f"https://{address}") as client:
+            with pytest.raises(kube.KubeError, match="certificate"):
+                await Kubelet(client, "n").summary()
+        async with kube.connect(kubeconfig, f"https://{address}", insecure=True) as client:
+            assert [*(await Kubelet(client, "n").summary()).disks(100)] == ["nodefs"]
+            with pytest.raises(kube.KubeError, match="that of the node n"):
+                await Kubelet(client, "other").summary()
 
 
 async def test_agents_share_one_budget_and_it_fails_closed(admin, control_plane, proxy):

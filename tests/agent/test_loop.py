@@ -187,6 +187,16 @@ def test_an_order_stands_until_its_cause_goes(bench):
     assert bench.ordered == []
 
 
+def test_an_order_that_waits_is_withdrawn_if_another_pod_leaves_in_its_place(bench):
+    bench.accepts = False
+    bench.pod("batch", GI, batch=True)
+    bench.pod("service", GI)
+    bench.press(SHORT)
+    assert (bench.run(2), bench.ordered) == ([], ["batch"])
+    bench.terminate("service", 20)
+    assert (bench.run(0.5), bench.ordered) == ([], [])
+
+
 def test_an_order_that_waits_becomes_urgent_with_its_shortage(bench):
     bench.start(plugins={"memory": {"hard": "4Gi"}})
     bench.accepts = False

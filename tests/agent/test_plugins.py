@@ -17,6 +17,7 @@ MEMORY_CASES = {
     "cold page cache fills the node": ({"available": 12 * GI, "cold": 12 * GI - 50 * MI}, 50, [], False),
     "hot page cache fills the node": ({"available": 12 * GI, "hot": 12 * GI - 50 * MI}, 0, [], False),
     "hot page cache fills a node without PSI": ({"available": 12 * GI, "hot": 12 * GI - 50 * MI}, None, [], False),
+    "tasks stall amid plenty of hot cache": ({"available": 12 * GI, "hot": 12 * GI - 500 * MI}, 50, [], False),
     "tasks stall, and the kubelet is about to act": ({"available": 2 * GI, "hot": 1800 * MI}, 50, ["batch"], True),
     "under the soft threshold": ({"available": 1000 * MI}, 50, [], True),
     "under the hard one, but nothing stalls": ({"available": 700 * MI}, 1, [], True),
@@ -54,6 +55,14 @@ def test_by_default_it_acts_before_the_kubelet_and_not_on_a_node_with_room(tmp_p
     bench.press(min(total // 2, 20 * GI))
     assert (bench.run(15), bench.taints) == ([], set())
     bench.press(140 * MI, stall=0)
+    assert bench.run(1.5) == ["batch"]
+    assert bench.evicted[0].is_urgent
+
+
+def test_it_stays_ahead_of_a_kubelet_with_a_higher_threshold(bench):
+    bench.start(plugins={"memory": {"kubelet": "10%"}})
+    bench.pod("batch", 4 * GI, batch=True)
+    bench.press(16 * GI // 10 + 20 * MI, stall=0)
     assert bench.run(1.5) == ["batch"]
     assert bench.evicted[0].is_urgent
 

@@ -7,8 +7,9 @@ from lahar.agent_plugin import MEMORY, Duration, Key, Level, Memory, Percent, Pl
 from lahar.agent_plugins.units import GI, MI, missing_units
 
 _USUAL_SHARE = Percent(5)
-# Half of the least is still more than the 100Mi at which the kubelet evicts.
-_LEAST, _MOST = 300 * MI, 8 * GI
+_MOST = 8 * GI
+_LEAD = 200 * MI
+"""Over the kubelet."""
 _LAG = 1
 
 
@@ -21,6 +22,7 @@ class MemoryPressure(Plugin):
     hard: Threshold | None = None
     soft: Threshold | None = None
     urgent: Threshold | None = None
+    kubelet: Threshold = Threshold("100Mi")
     stall: Percent = Percent(5)
     hold: Duration = Duration(1)
     soft_hold: Annotated[Duration, Key("softHold")] = Duration(10)
@@ -28,7 +30,7 @@ class MemoryPressure(Plugin):
     batch_only: Annotated[bool, Key("batchOnly")] = False
 
     def argument_warnings(self) -> Iterator[str]:
-        return missing_units(hard=self.hard, soft=self.soft, urgent=self.urgent)
+        return missing_units(hard=self.hard, soft=self.soft, urgent=self.urgent, kubelet=self.kubelet)
 
     def shortages(self, sample: Sample) -> Iterator[Shortage]:
         if sample.memory is None:
@@ -52,13 +54,14 @@ class MemoryPressure(Plugin):
         # Without swap or cache to reclaim, nothing stalls until the very end.
         if memory.available < hard and (stall is None or is_stalling or least < hard / 2):
             level, measured, threshold = Level.HARD, memory.available, hard
-        elif least < hard and is_stalling:
-            level, measured, threshold, note = Level.HARD, least, hard, f"without hot page cache; {note}"
+        # A healthy node may well have little but hot cache, so this counts only when the kubelet is about to act.
+        elif is_stalling and least < (near := min(hard, self.kubelet.of(memory.total) + _LEAD)):
+            level, measured, threshold, note = Level.HARD, least, near, f"without hot page cache; {note}"
         elif memory.available < soft:
             level, measured, threshold = Level.SOFT, memory.available, soft
         else:
             return None
-        urgent = self.urgent.of(memory.total) if self.urgent else 2 * _usual(memory)
+        urgent = self.urgent.of(memory.total) if self.urgent else 2 * self._usual(memory)
         return Shortage(
             scope="available memory",
             level=level,
@@ -91,8 +94,8 @@ class MemoryPressure(Plugin):
         )
 
     def _hard(self, memory: Memory) -> int:
-        return self.hard.of(memory.total) if self.hard else _usual(memory)
+        return self.hard.of(memory.total) if self.hard else self._usual(memory)
 
-
-def _usual(memory: Memory) -> int:
-    return min(max(_USUAL_SHARE.of(memory.total), _LEAST), _MOST)
+    def _usual(self, memory: Memory) -> int:
+        """Half of it, where no stall is waited for, is still ahead of the kubelet."""
+        return max(min(_USUAL_SHARE.of(memory.total), _MOST), 2 * self.kubelet.of(memory.total) + _LEAD // 2)

@@ -1,8 +1,8 @@
 """A threshold from when it is first met until it no longer is."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
-from math import inf
+from math import fsum, inf
 
 from lahar.pressure.contracts import Level, Shortage
 
@@ -15,7 +15,7 @@ class Alarm:
     next_look: float = -inf
     """Before this, no victim is looked for."""
     _freeing: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """By UID, the relief that a leaving pod was last seen to hold, and when."""
+    """By UID, the relief that a leaving pod was last seen to hold, and when it was first missed."""
 
     def renew(self, shortage: Shortage, now: float) -> None:
         self.shortage = shortage
@@ -27,14 +27,16 @@ class Alarm:
             return Level.HARD
         return Level.SOFT if now - self.met_since >= self.shortage.hold else None
 
-    def expect(self, leaving: Mapping[str, float], now: float) -> None:
-        self._freeing |= {uid: (relief, now) for uid, relief in leaving.items()}
+    def expect(self, uid: str, relief: float) -> None:
+        self._freeing[uid] = relief, inf
 
-    def shortfall(self, staying: Collection[str], now: float) -> float:
+    def shortfall(self, reliefs: Mapping[str, float], leaving: Set[str], staying: Set[str], now: float) -> float:
         """What will still be short once the pods that leave, or have just left, no longer show in the figure."""
         self._freeing = {
-            uid: (relief, seen)
-            for uid, (relief, seen) in self._freeing.items()
-            if uid not in staying and now - seen <= self.shortage.lag
+            uid: (relief, min(missed, now))
+            for uid, (relief, missed) in self._freeing.items()
+            if uid not in staying and now - missed < self.shortage.lag
         }
-        return self.shortage.shortfall - sum(relief for relief, _ in self._freeing.values())
+        for uid in leaving & reliefs.keys():
+            self.expect(uid, reliefs[uid])
+        return self.shortage.shortfall - fsum(relief for relief, _ in self._freeing.values())

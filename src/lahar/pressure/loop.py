@@ -26,7 +26,7 @@ from lahar.pressure.victims import Ranking, count_to_cure, reliefs_of, worth_evi
 URGENT_RETRY, SLOW_RETRY = 30, 300
 """How long a pod that could not be evicted is passed over."""
 LOOK_AGAIN = 2
-"""After evicting was found to be of no use."""
+"""After evicting was found to be of no use, or not yet needed."""
 LONGEST_GAP = 10
 """With samples this much further apart than the period, nobody knows whether a threshold stayed met."""
 REPEAT_NEWS = 300
@@ -152,36 +152,41 @@ class Loop:
 
     def _relieve(self, cause: Cause, sample: Sample, ranking: Ranking) -> None:
         alarm, now = self._alarms[cause], self._now
-        shortage, is_urgent = alarm.shortage, alarm.shortage.is_urgent
-        if cause in self._orders or now < alarm.next_look or not self._can_choose(sample, is_urgent=is_urgent):
+        is_urgent = alarm.shortage.is_urgent
+        if now < alarm.next_look or not self._can_choose(sample, is_urgent=is_urgent):
             return
-        reliefs = reliefs_of(sample.pods, shortage)
+        standing = self._orders.pop(cause, None)
         leaving = {order.pod.uid for order in self._orders.values() if order.is_urgent >= is_urgent}
         leaving |= {pod.uid for pod in sample.pods if self._departures.is_leaving(pod, now, is_urgent=is_urgent)}
-        alarm.expect({uid: reliefs[uid] for uid in leaving & reliefs.keys()}, now)
-        shortfall = alarm.shortfall({pod.uid for pod in sample.pods} - leaving, now)
+        staying = [pod for pod in sample.pods if pod.uid not in leaving]
+        reliefs = reliefs_of(sample.pods, alarm.shortage)
+        shortfall = alarm.shortfall(reliefs, leaving, {pod.uid for pod in staying}, now)
         if shortfall <= 0:
+            alarm.next_look = now if is_urgent and not self.is_dry_run else now + LOOK_AGAIN
             return
-        eligible = [
-            pod for pod in sample.pods if pod.uid not in leaving and self._is_eligible(pod, is_urgent=is_urgent)
-        ]
-        plugin, useful = self.plugins[cause.plugin], worth_evicting(eligible, reliefs, shortfall)
+        eligible = [pod for pod in staying if self._is_eligible(pod, is_urgent=is_urgent)]
+        useful = worth_evicting(eligible, reliefs, shortfall)
         if not useful:
             alarm.next_look = now + LOOK_AGAIN
-            held, needed = (
-                shortage.describe(sum(reliefs.get(pod.uid, 0) for pod in eligible)),
-                shortage.describe(shortfall),
-            )
-            self._tell(cause, "CannotRelieve", f"{shortage}; the pods that may go hold {held} of the {needed} needed")
-            return
-        ranked = ranking.order(useful, lambda pod: plugin.rank(pod, shortage))
-        if ranking.is_sure_of(ranked, count_to_cure(ranked, reliefs, shortfall)):
-            pod = ranked[0]
-            alarm.expect({pod.uid: reliefs[pod.uid]}, now)
-            lasted = Duration(round(now - alarm.hard_since, 1))
-            why = f"{shortage}, and has been for {lasted}; this pod holds {shortage.describe(reliefs[pod.uid])}"
-            facts = {"measured": float(shortage.measured), "threshold": float(shortage.threshold)}
-            self._orders[cause] = Order(cause, pod, why, self._grace(pod, is_urgent=is_urgent), is_urgent, facts)
+            held, needed = map(alarm.shortage.describe, (sum(reliefs.get(pod.uid, 0) for pod in eligible), shortfall))
+            message = f"{alarm.shortage}; the pods that may go hold {held} of the {needed} needed"
+            self._tell(cause, "CannotRelieve", message)
+        elif standing and any(pod.uid == standing.pod.uid for pod in useful):
+            self._orders[cause] = standing  # It may be in flight, so a change of mind could cost two pods.
+        else:
+            ranked = ranking.order(useful, lambda pod: self.plugins[cause.plugin].rank(pod, alarm.shortage))
+            if ranking.is_sure_of(ranked, count_to_cure(ranked, reliefs, shortfall)):
+                self._order_out(cause, ranked[0], reliefs[ranked[0].uid])
+        if order := self._orders.get(cause):
+            alarm.expect(order.pod.uid, reliefs[order.pod.uid])
+
+    def _order_out(self, cause: Cause, pod: Pod, relief: float) -> None:
+        alarm = self._alarms[cause]
+        shortage, lasted = alarm.shortage, Duration(round(self._now - alarm.hard_since, 1))
+        why = f"{shortage}, and has been for {lasted}; this pod holds {shortage.describe(relief)}"
+        facts = {"measured": float(shortage.measured), "threshold": float(shortage.threshold)}
+        grace = self._grace(pod, is_urgent=shortage.is_urgent)
+        self._orders[cause] = Order(cause, pod, why, grace, shortage.is_urgent, facts)
 
     def _order_offenders(self, sample: Sample, ranking: Ranking) -> None:
         if not self._offenders:

@@ -9,9 +9,9 @@ import testbed.control_plane
 from testbed import builders
 from testbed.volcano import BINARIES_VARIABLE, SOURCE_VARIABLE, Volcano
 from tests.beside_volcano.scenes import CONFIGURATION
-from tests.service.conftest import account, lahar, spawn, token, view
+from tests.service.conftest import account, lahar, token
 
-__all__ = ["account", "lahar", "spawn", "token", "view"]
+__all__ = ["account", "lahar", "token"]
 
 
 @pytest.fixture(scope="session")

@@ -4,9 +4,9 @@ import argparse
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import core, files, live, victims
+from benchmarks import agent, core, files, live, victims
 
-GROUPS = {"core": core.NAMES, "files": files.NAMES, "victims": ("victims",), "live": live.NAMES}
+GROUPS = {"core": core.NAMES, "files": files.NAMES, "victims": ("victims",), "agent": agent.NAMES, "live": live.NAMES}
 
 
 def main() -> None:
@@ -27,6 +27,7 @@ def main() -> None:
         core.measure(args.runs, names),
         files.measure(args.runs, names),
         victims.measure() if "victims" in names else (),
+        agent.measure(args.runs) if "agent" in names else (),
         live.measure(args.runs, args.volcano, names) if names & set(live.NAMES) else (),
     )
     for line in chain(*tables):

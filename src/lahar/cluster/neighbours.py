@@ -111,6 +111,8 @@ class Neighbours:
     def matches(self, selector: PodSelector, pod: Pod) -> bool:
         if not all_accept(selector.labels, pod.labels):
             return False
+        if len(selector.scopes) == 1 and selector.scopes[0].labels is None:
+            return pod.namespace in selector.scopes[0].names
         labels = self.namespace_labels.get(pod.namespace, {}) | {_NAME_LABEL: pod.namespace}
         return all(scope.includes(pod.namespace, labels) for scope in selector.scopes)
 

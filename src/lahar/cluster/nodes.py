@@ -194,6 +194,8 @@ class Nodes:
     def sum_by_domain(self, key: str, per_node: NDArray[Any]) -> Scores:
         """For each node, the sum of an array over `everywhere` across its domain; 0 if it lacks the label."""
         domains = self.domains(key)
+        if len(domains.values) > len(per_node):  # Each node is a domain of its own, as under the host name.
+            return self.pick(per_node).astype(np.float64)
         return domains.totals(per_node).take(self.pick(domains.codes))
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:

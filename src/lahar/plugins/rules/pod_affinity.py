@@ -1,6 +1,5 @@
 """Affinity and anti-affinity between pods, in both directions."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import reduce
 
@@ -62,7 +61,8 @@ def pods_that_avoid(shape: Shape, node: Nodes) -> Iterator[Pod]:
 
 def score_pod_affinity(shape: Shape, nodes: Nodes) -> Scores | None:
     """The weights of the preferences that the node would meet, less those it would offend: the pod's, and others'."""
-    if not may_be_drawn(shape, nodes):
+    others = [term for term in nodes.terms_about(shape) if term.weight]
+    if not (shape.terms.preferences or others):
         return None
     everywhere = nodes.everywhere
     pulls = [
@@ -70,9 +70,7 @@ def score_pod_affinity(shape: Shape, nodes: Nodes) -> Scores | None:
         for term in shape.terms.preferences
         if term.weight
     ]
-    pulls += [
-        (term.topology_key, term.weight * everywhere.used(term)) for term in nodes.terms_about(shape) if term.weight
-    ]
+    pulls += [(term.topology_key, term.weight * everywhere.used(term)) for term in others if term.weight]
     if not pulls:
         return None
     pull = _sum_by_domain(nodes, pulls)
@@ -80,10 +78,10 @@ def score_pod_affinity(shape: Shape, nodes: Nodes) -> Scores | None:
 
 
 def _sum_by_domain(nodes: Nodes, per_node: Iterable[tuple[str, Amounts]]) -> Scores:
-    by_key: defaultdict[str, list[Amounts]] = defaultdict(list)
+    by_key: dict[str, Amounts] = {}
     for key, amounts in per_node:
-        by_key[key].append(amounts)
-    return reduce(np.add, (nodes.sum_by_domain(key, reduce(np.add, amounts)) for key, amounts in by_key.items()))
+        by_key[key] = by_key[key] + amounts if key in by_key else amounts
+    return reduce(np.add, map(nodes.sum_by_domain, by_key, by_key.values()))
 
 
 def _all(masks: Iterable[Mask]) -> Mask:

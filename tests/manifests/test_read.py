@@ -221,3 +221,14 @@ def test_a_bad_queue_that_a_server_accepted_harms_only_itself(write):
 def test_reading_files_imports_nothing_heavy():
     check = "import sys, lahar.manifests; sys.exit(bool({'kubernetes', 'aiohttp', 'numpy'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+@pytest.mark.parametrize("prefix", ["", "\ufeff", "# YAML\n"])
+def test_a_file_that_is_large_enough_to_be_mapped_reads_the_same(tmp_path, monkeypatch, prefix):
+    monkeypatch.setattr("lahar.manifests.sources._MAPPED_FROM", 1)
+    text = prefix + '{"apiVersion": "v1",\n"kind": "Node", "metadata": {"name": "a"}}'
+    (file := tmp_path / "dump").write_text(text, encoding="utf-8")
+    assert [name for _, name in read([str(file)]).objects] == ["a"]
+    (broken := tmp_path / "broken").write_text(text.replace('"Node",', '"Node"]'), encoding="utf-8")
+    with pytest.raises(InputError, match=r"broken:[23]: bad"):
+        read([str(broken)])

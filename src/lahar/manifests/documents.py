@@ -15,6 +15,7 @@ from lahar.manifests.yaml_loader import load_yaml
 SLOW_YAML_BYTES = 10 * 2**20
 
 T = TypeVar("T")
+Data = bytes | memoryview
 
 
 class Document(NamedTuple):
@@ -50,14 +51,14 @@ _JSON_VALUES = msgspec.json.Decoder(msgspec.Raw)
 _JSON_HEADER = msgspec.json.Decoder(Header[msgspec.Raw])
 
 
-def is_json(data: bytes) -> bool:
+def is_json(data: Data) -> bool:
     return _JSON_START.match(data) is not None
 
 
-def documents_in(name: str, data: bytes, progress: Progress = unseen) -> Iterator[Document]:
+def documents_in(name: str, data: Data, progress: Progress = unseen) -> Iterator[Document]:
     if not is_json(data):
         return _yaml_documents(name, data, progress)
-    text = data.removeprefix(codecs.BOM_UTF8)
+    text = memoryview(data)[len(codecs.BOM_UTF8) :] if data[: len(codecs.BOM_UTF8)] == codecs.BOM_UTF8 else data
     try:
         values = _json_values(text)
     except msgspec.DecodeError as error:
@@ -100,7 +101,7 @@ def unlisted(
         yield from unlisted(Document(f"{document.origin}, item {number}", item), implied=each)
 
 
-def _json_values(text: bytes) -> Sequence[Header[msgspec.Raw] | msgspec.Raw]:
+def _json_values(text: Data) -> Sequence[Header[msgspec.Raw] | msgspec.Raw]:
     """A dump consists of lists, whose items one pass over the text can find."""
     with suppress(msgspec.ValidationError):
         headers = _JSON_HEADER.decode_lines(text)
@@ -109,13 +110,13 @@ def _json_values(text: bytes) -> Sequence[Header[msgspec.Raw] | msgspec.Raw]:
     return _JSON_VALUES.decode_lines(text)
 
 
-def _yaml_documents(name: str, data: bytes, progress: Progress) -> Iterator[Document]:
-    return (Document(f"{name}:{line}", content) for line, content in load_yaml(name, data, progress))
+def _yaml_documents(name: str, data: Data, progress: Progress) -> Iterator[Document]:
+    return (Document(f"{name}:{line}", content) for line, content in load_yaml(name, bytes(data), progress))
 
 
-def _bad_json(name: str, text: bytes, error: msgspec.DecodeError) -> InputError:
+def _bad_json(name: str, text: Data, error: msgspec.DecodeError) -> InputError:
     problem, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
     if not offset:
         return InputError(f"{name}: bad JSON: {problem}")
-    line = text.count(b"\n", 0, int(offset.removesuffix(")"))) + 1
+    line = bytes(text[: int(offset.removesuffix(")"))]).count(b"\n") + 1
     return InputError(f"{name}:{line}: bad JSON: {problem}")

@@ -1,5 +1,6 @@
 """Files, folders and standard input, as bytes."""
 
+import mmap
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import BinaryIO, NamedTuple
 from lahar.manifests.errors import InputError, blaming
 
 MAX_BYTES = 4 * 2**30
+_MAPPED_FROM = 64 * 2**20
+"""A file of this size is not copied into memory. Most of a dump is fields that we skip."""
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -20,13 +23,19 @@ class File(NamedTuple):
     def name(self) -> str:
         return "standard input" if self.path == "-" else self.path
 
-    def read(self) -> bytes:
+    def read(self) -> bytes | memoryview:
         if self.path == "-":
             return self._drain(sys.stdin.buffer)
         path = Path(self.path)
-        self._check_size(path.stat().st_size)
+        self._check_size(size := path.stat().st_size)
         with path.open("rb") as stream:
-            return stream.read() if path.is_file() else self._drain(stream)
+            if not path.is_file():
+                return self._drain(stream)
+            return (
+                memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+                if size >= _MAPPED_FROM
+                else stream.read()
+            )
 
     def _drain(self, pipe: BinaryIO) -> bytes:
         """A pipe does not tell its size, and may have no end."""

@@ -23,6 +23,7 @@ _LONGEST_WAIT = 120
 _LONGEST_UNREST = 60
 # No scheduler asks for pods in this form, so the server's work for our watch saves none of them anything.
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_BOUND = {"fieldSelector": "spec.nodeName!="}
 
 
 class Usage(NamedTuple):
@@ -40,15 +41,21 @@ def usage_of(process: subprocess.Popen) -> Usage:
 
 
 class _Metadata(msgspec.Struct, rename="camel"):
-    name: str
-    resource_version: str
+    name: str = ""
+    resource_version: str = ""
 
 
 class _Pod(msgspec.Struct):
     metadata: _Metadata
 
 
+class _Pods(msgspec.Struct):
+    metadata: _Metadata
+    items: list[_Pod]
+
+
 class _Event(msgspec.Struct):
+    type: str
     object: _Pod
 
 
@@ -70,12 +77,23 @@ class Binds:
 
     async def follow(self, http: aiohttp.ClientSession, version: str) -> None:
         while True:  # A busy server drops a watch that it cannot write to at once.
-            query = {"watch": "true", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
+            query = {"watch": "true", "resourceVersion": version, **_BOUND}
             async with http.get("/api/v1/pods", params=query, timeout=aiohttp.ClientTimeout()) as watch:
                 async for line in watch.content:
-                    pod = msgspec.json.decode(line, type=_Event).object.metadata
-                    self._times.setdefault(pod.name, time.monotonic())
-                    version = pod.resource_version
+                    event = msgspec.json.decode(line, type=_Event)
+                    if event.type == "ERROR":
+                        version = await self._list(http)
+                        break
+                    self._times.setdefault(event.object.metadata.name, time.monotonic())
+                    version = event.object.metadata.resource_version
+
+    async def _list(self, http: aiohttp.ClientSession) -> str:
+        """After thousands of writes to pods that are not bound, the server has forgotten the last bind's version."""
+        async with http.get("/api/v1/pods", params=_BOUND, headers={"Accept": "application/json"}) as answer:
+            listed = msgspec.json.decode(await answer.read(), type=_Pods)
+        for pod in listed.items:
+            self._times.setdefault(pod.metadata.name, time.monotonic())
+        return listed.metadata.resource_version
 
 
 def watching_binds(plane: ControlPlane) -> AbstractContextManager[Binds]:

@@ -1,35 +1,22 @@
-"""A node's procfs, sysfs and cgroups as files in a folder, in the kernel's own formats."""
+"""A node's procfs, sysfs and cgroups in a folder: files recorded from a kernel, with a test's figures put into them.
+
+The kernel that gave `recorded/` had its memory controller on v1. v2's memory files follow the kernel's documentation.
+"""
 
 import mmap
+import re
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 MI, GI = 2**20, 2**30
 LAYOUTS = ("v2-systemd", "v2-cgroupfs", "v1-systemd", "v1-cgroupfs")
+RECORDED = Path(__file__).with_name("recorded")
 
-_V2_STAT = """anon {anon}
-file {file}
-kernel 0
-kernel_stack 0
-pagetables 0
-sock 0
-shmem 0
-file_mapped 0
-file_dirty 0
-file_writeback 0
-anon_thp 0
-inactive_anon {anon}
-active_anon 0
-inactive_file {cold}
-active_file {hot}
-unevictable 0
-slab_reclaimable 0
-workingset_refault_file 615
-pgfault 113576
-pgmajfault 311
-"""
-# A pod's own cgroup holds no process: its containers' amounts show only in the totals.
-_V1_NAMES = ("cache", "rss", "rss_huge", "shmem", "mapped_file", "dirty", "writeback", "swap", "pgpgin", "pgpgout")
-_V1_NAMES += ("pgfault", "pgmajfault", "inactive_anon", "active_anon", "inactive_file", "active_file", "unevictable")
+_V2_NAMES = ("anon", "file", "kernel", "kernel_stack", "pagetables", "sec_pagetables", "percpu", "sock", "vmalloc")
+_V2_NAMES += ("shmem", "zswap", "zswapped", "file_mapped", "file_dirty", "file_writeback", "swapcached", "anon_thp")
+_V2_NAMES += ("file_thp", "shmem_thp", "inactive_anon", "active_anon", "inactive_file", "active_file", "unevictable")
+_V2_NAMES += ("slab_reclaimable", "slab_unreclaimable", "slab", "workingset_refault_anon", "workingset_refault_file")
 
 
 def pod_path(layout: str, uid: str, qos: str = "burstable") -> str:
@@ -47,10 +34,11 @@ class Machine:
         self.proc, self.sys, self.cgroup = (folder / name for name in ("proc", "sys", "cgroup"))
         self.layout, self.total = layout, total
         self._is_v2 = layout.startswith("v2")
-        self._cpus, self._busy, self._idle = cpus, 0, 0
+        self._cpus, self._busy, self._idle, self._reclaims = cpus, 0, 0, 0
         _write(self.cgroup / ("cgroup.controllers" if self._is_v2 else "memory/memory.stat"), "")
         self.memory(total * 3 // 4)
         self.stall(0)
+        self.reclaim(0)
         self.work(0, 0)
 
     @property
@@ -61,16 +49,12 @@ class Machine:
         """Page cache is part of what is available."""
         amounts = {"MemTotal": self.total, "MemFree": available - cold - hot, "MemAvailable": available}
         amounts |= {"Cached": cold + hot, "Active(file)": hot, "Inactive(file)": cold}
-        _write(
-            self.proc / "meminfo", "".join(f"{name + ':':16}{size // 1024:8} kB\n" for name, size in amounts.items())
-        )
+        _write(self.proc / "meminfo", _filled("proc/meminfo", amounts))
 
     def numa(self, number: int, total: int, free: int, *, cold: int = 0, cpus: str = "0-1") -> None:
         folder = self.sys / f"devices/system/node/node{number}"
         amounts = {"MemTotal": total, "MemFree": free, "Active(file)": 0, "Inactive(file)": cold, "SReclaimable": 0}
-        _write(
-            folder / "meminfo", "".join(f"Node {number} {name}: {size // 1024} kB\n" for name, size in amounts.items())
-        )
+        _write(folder / "meminfo", _filled("numa/meminfo", amounts).replace("Node 0", f"Node {number}"))
         _write(folder / "cpulist", f"{cpus}\n")
 
     def stall(self, percent: float | None, microseconds: int = 0) -> None:
@@ -79,34 +63,66 @@ class Machine:
         if percent is None:
             file.unlink()
         else:
-            rest = f"avg60=0.00 avg300=0.00 total={microseconds}\n"
-            _write(file, f"some avg10={percent:.2f} {rest}full avg10=0.00 {rest}")
+            figures = rf"some avg10={percent:.2f}\1total={microseconds}"
+            _write(file, re.sub(r"some avg10=\S+(.*)total=\d+", figures, _recorded("proc/pressure")))
+
+    def reclaim(self, times: int) -> None:
+        """So many more allocations have found no free memory where they may take it."""
+        self._reclaims += times
+        _write(self.proc / "vmstat", _filled("proc/vmstat", {"allocstall_movable": self._reclaims}))
 
     def work(self, seconds: float, busy: float) -> None:
         """Lets time pass with this share of the CPUs in use."""
         self._busy += round(100 * self._cpus * seconds * busy)
         self._idle += round(100 * self._cpus * seconds * (1 - busy))
-        each = "".join(f"cpu{number} 0 0 0 0 0 0 0 0 0 0\n" for number in range(self._cpus))
-        _write(self.proc / "stat", f"cpu  {self._busy} 0 0 {self._idle} 0 0 0 0 0 0\n{each}intr 0\n")
+        whole, first, _, *rest = _recorded("proc/stat").splitlines(keepends=True)
+        ticks = re.sub(r"\d+( \d+ \d+ )\d+", rf"{self._busy}\g<1>{self._idle}", whole, count=1)
+        each = [first.replace("cpu0", f"cpu{number}") for number in range(self._cpus)]
+        _write(self.proc / "stat", "".join([ticks, *each, *rest]))
 
-    def pod(self, uid, anon, *, cold=0, hot=0, cpu_seconds=0, numa=0, qos="burstable") -> Path:
+    def pod(self, uid, anon, *, cold=0, hot=0, dentries=0, cpu_seconds=0, numa=0, qos="burstable") -> Path:
         """Returns the folder that has its memory files."""
-        path, used = pod_path(self.layout, uid, qos), f"{anon + cold + hot}\n"
+        path, used = pod_path(self.layout, uid, qos), f"{anon + cold + hot + dentries}\n"
+        lists = {"inactive_anon": anon - anon // 4, "active_anon": anon // 4, "inactive_file": cold, "active_file": hot}
         if self._is_v2:
             folder = self.cgroup / path
+            stat = dict.fromkeys(_V2_NAMES, 0) | lists | {"anon": anon, "file": cold + hot}
+            stat |= dict.fromkeys(("kernel", "slab", "slab_reclaimable"), dentries)
             _write(folder / "memory.current", used)
-            _write(folder / "memory.stat", _V2_STAT.format(anon=anon, file=cold + hot, cold=cold, hot=hot))
-            _write(folder / "memory.numa_stat", f"anon N{numa}={anon}\nfile N{numa}={cold + hot}\nanon_thp N0=4096\n")
-            _write(folder / "cpu.stat", f"usage_usec {round(cpu_seconds * 1e6)}\nuser_usec 0\nsystem_usec 0\n")
+            _write(folder / "memory.stat", "".join(f"{name} {size}\n" for name, size in stat.items()))
+            _write(folder / "memory.numa_stat", "".join(f"{name} {_on(numa, size)}\n" for name, size in stat.items()))
+            _write(folder / "cpu.stat", _filled("v2/cpu.stat", {"usage_usec": round(cpu_seconds * 1e6)}))
             return folder
+        # A pod's own cgroup holds no process: its containers' amounts show only in the totals.
         folder, pages = self.cgroup / "memory" / path, anon // mmap.PAGESIZE
-        totals = {"cache": cold + hot, "rss": anon, "inactive_anon": anon, "inactive_file": cold, "active_file": hot}
-        lines = [f"{name} 0\n" for name in _V1_NAMES] + [f"total_{name} {totals.get(name, 0)}\n" for name in _V1_NAMES]
+        totals = {f"total_{name}": size for name, size in (lists | {"rss": anon, "cache": cold + hot}).items()}
+        by_node = re.sub(
+            r"(hierarchical_anon=).*", rf"\g<1>{pages} {_on(numa, pages)}", _recorded("v1/memory.numa_stat")
+        )
         _write(folder / "memory.usage_in_bytes", used)
-        _write(folder / "memory.stat", "".join(lines))
-        _write(folder / "memory.numa_stat", f"anon=0 N0=0\nhierarchical_anon={pages} N{numa}={pages}\n")
+        _write(folder / "memory.stat", _filled("v1/memory.stat", totals))
+        _write(folder / "memory.numa_stat", by_node)
         _write(self.cgroup / "cpu,cpuacct" / path / "cpuacct.usage", f"{round(cpu_seconds * 1e9)}\n")
         return folder
+
+
+@cache
+def _recorded(name: str) -> str:
+    return (RECORDED / name).read_text()
+
+
+def _filled(name: str, figures: Mapping[str, int]) -> str:
+    """A recorded file with other figures. It must have a line for each."""
+    text = _recorded(name)
+    for key, figure in figures.items():
+        [line] = re.finditer(rf"^(?:Node 0 )?{re.escape(key)}:? +(\d+)( kB)?$", text, re.MULTILINE)
+        text = f"{text[: line.start(1)]}{figure // 1024 if line[2] else figure}{text[line.end(1) :]}"
+    return text
+
+
+def _on(node: int, amount: int) -> str:
+    """All on the last NUMA node."""
+    return " ".join(f"N{each}={amount if each == node else 0}" for each in range(node + 1))
 
 
 def _write(file: Path, text: str) -> None:

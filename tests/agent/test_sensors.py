@@ -22,7 +22,7 @@ def test_a_pod_is_read_in_every_layout(tmp_path, layout, qos):
     for now, cpu_seconds in ((0, 100), (10, 115)):
         machine.pod(A, 64 * MI, cold=GI, hot=32 * MI, cpu_seconds=cpu_seconds, numa=1, qos=qos)
         uses = cgroups.read([A, B], now)
-    assert uses == {A: Use(working_set=96 * MI, memory=64 * MI, numa_memory={1: 64 * MI}, cpu=1500)}
+    assert uses == {A: Use(working_set=96 * MI, memory=64 * MI, numa_memory={0: 0, 1: 64 * MI}, cpu=1500)}
 
 
 def test_the_kubelet_may_have_a_cgroup_root_of_its_own(machine):

@@ -143,7 +143,7 @@ def test_a_growing_batch_pod_is_evicted_and_its_neighbour_is_not(cgroups, admin,
     view.wait_terminating("growing")
     eventually(lambda: taints(admin) == {TAINT}, "the taint")
     said = view.wait_event("growing", "Evict")
-    assert re.fullmatch(r"available memory is \S+Mi, under the hard threshold of 100Mi.*holds 13\d\S*Mi", said)
+    assert re.fullmatch(r"available memory is \S+Mi, under the hard threshold of 100Mi.*holds 1[23]\d\S*Mi", said)
     assert "under the hard threshold of 100Mi" in view.wait_event("n", "HardPressure")
     stop("growing")
     eventually(lambda: not taints(admin), "the taint to lift")

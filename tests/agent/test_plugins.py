@@ -31,7 +31,7 @@ MEMORY_CASES = {
 @pytest.mark.parametrize(("memory", "stall", "victims", "is_tainted"), MEMORY_CASES.values(), ids=MEMORY_CASES)
 def test_memory(any_bench, memory, stall, victims, is_tainted):
     any_bench.pod("batch", GI, batch=True)
-    any_bench.pod("cache", 0, batch=True, figures={"cold": 2 * GI, "hot": 2 * GI})
+    any_bench.pod("cache", 0, batch=True, figures={"cold": 2 * GI, "hot": 2 * GI, "dentries": 2 * GI})
     any_bench.pod("service", 2 * GI)
     any_bench.machine.memory(**memory)
     any_bench.machine.stall(stall)
@@ -192,7 +192,7 @@ def test_overuse_is_opt_in_and_must_last(any_bench):
     bench = any_bench
     bench.pod("greedy", 2 * GI, memory="1Gi")
     bench.pod("brief", 2 * GI, memory="1Gi")
-    bench.pod("cached", GI, memory="1Gi", figures={"hot": 4 * GI})
+    bench.pod("cached", GI, memory="1Gi", figures={"hot": 4 * GI, "dentries": GI})
     bench.pod("unsized", 2 * GI)
     bench.pod("reclaimed", 2 * GI, batch=True, **{"kubernetes.io/batch-memory": "2Gi"})
     bench.start(period="10s")

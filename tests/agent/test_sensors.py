@@ -20,9 +20,9 @@ def test_a_pod_is_read_in_every_layout(tmp_path, layout, qos):
     cgroups = Cgroups(machine.cgroup, has_numa=True)
     assert cgroups.read([A], -1) == {}
     for now, cpu_seconds in ((0, 100), (10, 115)):
-        machine.pod(A, 64 * MI, cold=GI, hot=32 * MI, cpu_seconds=cpu_seconds, numa=1, qos=qos)
+        machine.pod(A, 64 * MI, cold=GI, hot=32 * MI, dentries=MI, cpu_seconds=cpu_seconds, numa=1, qos=qos)
         uses = cgroups.read([A, B], now)
-    assert uses == {A: Use(working_set=96 * MI, memory=64 * MI, numa_memory={0: 0, 1: 64 * MI}, cpu=1500)}
+    assert uses == {A: Use(working_set=97 * MI, memory=64 * MI, numa_memory={0: 0, 1: 64 * MI}, cpu=1500)}
 
 
 def test_the_kubelet_may_have_a_cgroup_root_of_its_own(machine):
@@ -57,6 +57,14 @@ def test_the_machine_is_read(machine):
     machine.stall(3, microseconds=800_000)
     assert (sensor.cpu(2), sensor.stalls(2)) == (Cpu(4000, 1000, 2), {"memory": 40})
     assert sensor.stalls(5) == {"memory": 3}
+
+
+def test_a_file_is_read_to_its_end(tmp_path):
+    machine = Machine(tmp_path, cpus=2048)
+    sensor = Sensor(machine.proc, machine.sys)
+    sensor.cpu(0)
+    machine.work(2, busy=0.5)
+    assert sensor.cpu(2) == Cpu(2_048_000, 1_024_000, 2)
 
 
 def test_layers_count_for_the_disk_that_has_them():

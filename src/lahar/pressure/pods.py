@@ -33,7 +33,7 @@ class Use(Struct, frozen=True, kw_only=True):
     working_set: int | None = None
     """Bytes, as the kubelet counts them: with hot page cache."""
     memory: int | None = None
-    """The working set without any page cache, which is what an eviction frees."""
+    """The working set without any cache, which is what an eviction frees."""
     numa_memory: Mapping[int, int] = {}
     cpu: int | None = None
     """Thousandths of a core, over the last few seconds."""

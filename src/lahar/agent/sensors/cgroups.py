@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from lahar.agent.sensors.files import field, number, read
+from lahar.agent.sensors.files import field, number, read, sum_of
 from lahar.agent.sensors.machine import CPU_WINDOW
 from lahar.agent.sensors.rates import Rate
 from lahar.pressure.pods import Use
@@ -37,19 +37,26 @@ class Cgroups:
         return {uid: use for uid, use in uses if use}
 
     def _use(self, path: str, rate: Rate, now: float) -> Use | None:
-        folder, prefix = self._memory + path, "" if self._is_v2 else "total_"
+        folder = self._memory + path
         used = number(read(f"{folder}/memory.current" if self._is_v2 else f"{folder}/memory.usage_in_bytes"))
         stat = read(f"{folder}/memory.stat")
-        cold, hot = field(stat, f"{prefix}inactive_file"), field(stat, f"{prefix}active_file")
-        if used is None or cold is None or hot is None:
+        cold = field(stat, "inactive_file" if self._is_v2 else "total_inactive_file")
+        if used is None or cold is None or (held := self._without_caches(used, stat)) is None:
             return None
         microseconds = rate.update(now, self._cpu_microseconds(path))
         return Use(
             working_set=max(0, used - cold),
-            memory=max(0, used - cold - hot),
+            memory=held,
             numa_memory=self._numa_memory(folder) if self._has_numa else {},
             cpu=None if microseconds is None else round(microseconds / 1000),
         )
+
+    def _without_caches(self, used: int, stat: bytes) -> int | None:
+        """The kernel's cache of names and inodes is charged to pods too. v1 does not say how large it is."""
+        if not self._is_v2:
+            return sum_of(stat, "total_inactive_anon", "total_active_anon", "total_unevictable")
+        caches = sum_of(stat, "inactive_file", "active_file", "slab_reclaimable")
+        return None if caches is None else max(0, used - caches)
 
     def _cpu_microseconds(self, path: str) -> int | None:
         if self._is_v2:

@@ -12,7 +12,10 @@ def read(path: str) -> bytes:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            return os.read(descriptor, _CHUNK)
+            text = b""
+            while chunk := os.read(descriptor, _CHUNK):  # Some files give a page at a time.
+                text += chunk
+            return text
         finally:
             os.close(descriptor)
     except OSError:
@@ -29,6 +32,11 @@ def field(text: bytes, name: str) -> int | None:
         if found.start() == 0 or text[found.start() - 1] in b" \n":
             return int(found[1]) * (1024 if found[2] else 1)
     return None
+
+
+def sum_of(text: bytes, *names: str) -> int | None:
+    figures = [figure for name in names if (figure := field(text, name)) is not None]
+    return sum(figures) if len(figures) == len(names) else None
 
 
 @cache

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from lahar.agent.sensors.files import field, read
+from lahar.agent.sensors.files import field, read, sum_of
 from lahar.agent.sensors.rates import Rate
 from lahar.pressure.samples import Cpu, Memory
 
@@ -31,14 +31,14 @@ class Machine:
         total, available = field(text, "MemTotal"), field(text, "MemAvailable")
         if not total or available is None:
             return None
-        return Memory(total, available, cold=_sum(text, "MemFree", "Inactive(file)"))
+        return Memory(total, available, cold=sum_of(text, "MemFree", "Inactive(file)"))
 
     def numa(self) -> dict[int, Memory]:
         """The kernel gives no MemAvailable for these."""
         found = {}
         for number, file in self._numa.items() if self.has_numa else ():
             text = read(file)
-            total, available = field(text, "MemTotal"), _sum(text, "MemFree", "Inactive(file)", "Active(file)")
+            total, available = field(text, "MemTotal"), sum_of(text, "MemFree", "Inactive(file)", "Active(file)")
             if total and available is not None:
                 found[number] = Memory(total, available + (field(text, "SReclaimable") or 0))
         return found
@@ -63,8 +63,3 @@ class Machine:
         if busy is None or rest is None or not (busy + rest and total):
             return None
         return Cpu(total, round(total * busy / (busy + rest)), self._busy.seconds)
-
-
-def _sum(text: bytes, *names: str) -> int | None:
-    figures = [figure for name in names if (figure := field(text, name)) is not None]
-    return sum(figures) if len(figures) == len(names) else None

@@ -82,24 +82,29 @@ def test_a_threshold_that_is_far_too_high_is_not_urgent(bench, hard):
 
 
 @pytest.mark.parametrize(
-    ("free", "cold", "stall", "is_batch", "victims"),
+    ("reclaims", "cold", "stall", "is_batch", "victims", "is_tainted"),
     [
-        (100 * MI, 0, 20, False, ["there"]),
-        (100 * MI, 0, 0, True, []),
-        (100 * MI, 4 * GI, 20, True, []),
-        (100 * MI, 0, None, True, ["there"]),
-        (100 * MI, 0, None, False, []),
+        (9, 0, 20, False, ["there"], True),
+        (9, 0, 0, True, [], False),
+        (9, 4 * GI, 20, True, [], False),
+        (9, 0, None, True, ["there"], True),
+        (9, 0, None, False, [], True),
+        (0, 0, None, True, [], False),
+        (0, 0, 20, True, [], False),
     ],
 )
-def test_a_numa_node_loses_only_a_pod_that_holds_memory_there(any_bench, free, cold, stall, is_batch, victims):
+def test_a_numa_node_loses_only_a_pod_that_holds_memory_there(
+    any_bench, reclaims, cold, stall, is_batch, victims, is_tainted
+):
     any_bench.machine.numa(0, 8 * GI, 7 * GI)
-    any_bench.machine.numa(1, 8 * GI, free, cold=cold)
+    any_bench.machine.numa(1, 8 * GI, 100 * MI, cold=cold)
+    any_bench.machine.reclaim(1000)
     any_bench.machine.stall(stall)
     any_bench.start()
     any_bench.pod("elsewhere", 2 * GI, batch=True, figures={"numa": 0})
     any_bench.pod("there", GI, batch=is_batch, figures={"numa": 1})
-    assert any_bench.run(15) == victims
-    assert not victims or any_bench.taints == {MEMORY_TAINT}
+    assert any_bench.run(15, lambda: any_bench.machine.reclaim(reclaims)) == victims
+    assert any_bench.taints == ({MEMORY_TAINT} if is_tainted else set())
 
 
 def test_a_busy_cpu_costs_one_batch_pod_and_the_node_opens_under_the_low_mark(any_bench):

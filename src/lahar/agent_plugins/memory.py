@@ -38,7 +38,8 @@ class MemoryPressure(Plugin):
         stall = sample.stalls.get(MEMORY)
         if shortage := self._of_node(sample.memory, stall):
             yield shortage
-        if self.numa and (stall is None or stall >= self.stall):
+        # What may spill to another NUMA node does, and PSI also counts pods that are held to their own limits.
+        if self.numa and sample.reclaims and (stall is None or stall >= self.stall):
             share = self._hard(sample.memory) / sample.memory.total
             for number, part in sample.numa.items():
                 if part.available < (threshold := part.total * share):
@@ -76,7 +77,7 @@ class MemoryPressure(Plugin):
         )
 
     def _of_numa_node(self, number: int, memory: Memory, threshold: float, *, is_confirmed: bool) -> Shortage:
-        """A full NUMA node harms only what is pinned to it. So it is never urgent, and without PSI may be harmless."""
+        """It harms only what is pinned there. So it is never urgent, and without PSI costs only batch pods."""
 
         def relief(pod: Pod) -> int | None:
             may_go = pod.is_batch or (is_confirmed and not self.batch_only)

@@ -45,6 +45,8 @@ class Sample(Struct, frozen=True, kw_only=True):
     memory: Memory | None = None
     numa: Mapping[int, Memory] = {}
     """Empty unless there are several NUMA nodes."""
+    reclaims: float | None = None
+    """Allocations a second that found every NUMA node full that they may use. None unless there are several."""
     stalls: Mapping[str, float] = {}
     """For `cpu`, `memory` and `io`, the percentage of recent time in which some task waited. Empty without PSI."""
     cpu: Cpu | None = None

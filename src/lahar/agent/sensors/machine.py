@@ -10,6 +10,7 @@ from lahar.pressure.samples import Cpu, Memory
 CPU_WINDOW = 10
 _STALL_WINDOW = 2
 _STALL = re.compile(rb"some avg10=(\d+(?:\.\d+)?) .*total=(\d+)")
+_RECLAIMS = re.compile(rb"\nallocstall\w* (\d+)")
 _TICKS = re.compile(rb"cpu +" + rb" ".join([rb"(\d+)"] * 8))
 
 
@@ -20,6 +21,7 @@ class Machine:
         folders = (each for each in sys.glob("devices/system/node/node[0-9]*") if read(f"{each}/cpulist") != b"\n")
         self._numa = {int(folder.name.removeprefix("node")): f"{folder}/meminfo" for folder in sorted(folders)}
         self._stalls = {resource: Rate(_STALL_WINDOW) for resource in ("cpu", "memory", "io")}
+        self._reclaims = Rate(_STALL_WINDOW)
         self._busy, self._idle = Rate(CPU_WINDOW), Rate(CPU_WINDOW)
 
     @property
@@ -51,6 +53,10 @@ class Machine:
                 microseconds = rate.update(now, int(line[2])) or 0
                 found[resource] = min(100, max(float(line[1]), microseconds / 1e4))
         return found
+
+    def reclaims(self, now: float) -> float | None:
+        counts = _RECLAIMS.findall(read(f"{self._proc}/vmstat")) if self.has_numa else ()
+        return self._reclaims.update(now, sum(map(int, counts)) if counts else None)
 
     def cpu(self, now: float) -> Cpu | None:
         text = read(f"{self._proc}/stat")

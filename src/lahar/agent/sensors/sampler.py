@@ -49,6 +49,7 @@ class Sampler:
             node=node,
             memory=self.machine.memory(),
             numa=self.machine.numa(),
+            reclaims=self.machine.reclaims(now),
             stalls=self.machine.stalls(now),
             cpu=self.machine.cpu(now),
             disks=self.summaries.latest.disks(now),

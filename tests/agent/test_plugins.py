@@ -139,17 +139,20 @@ def test_a_busy_cpu_costs_one_batch_pod_and_the_node_opens_under_the_low_mark(an
         ({}, "65", ["batch"]),
         ({"volcano.sh/oversubscription": "false"}, "65", []),
         (OVERSUBSCRIBED, "90", []),
+        ({"volcano.sh/oversubscription": "True"}, None, ["batch"]),
         (OVERSUBSCRIBED, "9O", []),
+        (OVERSUBSCRIBED, "0.9", []),
     ],
 )
-def test_the_memory_watermark_follows_the_node(bench, labels, mark, victims):
-    annotations = {"volcano.sh/evicting-memory-high-watermark": mark} if mark else {}
+@pytest.mark.parametrize("prefix", ["volcano.sh/", "volcano.sh/oversubscription-"])
+def test_the_memory_watermark_follows_the_node(bench, prefix, labels, mark, victims):
+    annotations = {f"{prefix}evicting-memory-high-watermark": mark} if mark else {}
     bench.node = Metadata("n", labels=labels, annotations=annotations)
     bench.pod("batch", 3 * GI, batch=True)
     bench.pod("service", 8 * GI)
     bench.machine.memory(4 * GI)
     assert bench.run(62) == victims
-    assert [*bench.verdict.failures] == (["watermarks"] if mark == "9O" else [])
+    assert [*bench.verdict.failures] == (["watermarks"] if mark in ("9O", "0.9") else [])
 
 
 def test_services_alone_do_not_keep_a_node_closed_between_the_marks(bench):

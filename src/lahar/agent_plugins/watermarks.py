@@ -6,8 +6,10 @@ from typing import Annotated
 from lahar.agent_plugin import CPU, MEMORY, Duration, Key, Level, Percent, Plugin, Pod, Sample, Shortage
 
 _LABEL = "volcano.sh/oversubscription"
-_ANNOTATION = "volcano.sh/evicting-{}-{}-watermark"
-_ANNOTATIONS = frozenset(_ANNOTATION.format(resource, mark) for resource in (CPU, MEMORY) for mark in ("high", "low"))
+_PREFIXES = ("volcano.sh/", "volcano.sh/oversubscription-")
+"""Of the annotations. The second is the older, and yields to the first."""
+_MARKS = [f"evicting-{resource}-{which}-watermark" for resource in (CPU, MEMORY) for which in ("high", "low")]
+_ANNOTATIONS = frozenset(prefix + mark for prefix in _PREFIXES for mark in _MARKS)
 
 
 class Watermarks(Plugin):
@@ -30,7 +32,7 @@ class Watermarks(Plugin):
 
     def shortages(self, sample: Sample) -> Iterator[Shortage]:
         label = sample.node.labels.get(_LABEL)
-        is_meant = label == "true" if label else not _ANNOTATIONS.isdisjoint(sample.node.annotations)
+        is_meant = label.lower() in ("true", "t", "1") if label else not _ANNOTATIONS.isdisjoint(sample.node.annotations)
         if not (is_meant or self.every_node):
             return
         if cpu := sample.cpu:
@@ -43,6 +45,8 @@ class Watermarks(Plugin):
             return (pod.use.cpu if resource == CPU else pod.use.memory) if pod.is_batch else None
 
         high, low = (self._mark(sample, resource, which) for which in ("high", "low"))
+        if high < low:
+            raise ValueError(f"the node's high watermark of {resource} is under its low one: {high} against {low}")
         has_batch = any(pod.is_batch for pod in sample.pods)
         if used > high.of(total):
             level, mark, hold = Level.HARD if has_batch else Level.SOFT, high, float(self.hold)
@@ -65,10 +69,10 @@ class Watermarks(Plugin):
 
     def _mark(self, sample: Sample, resource: str, which: str) -> Percent:
         """A mistyped annotation stops the plugin: the default in its place might evict far more than was meant."""
-        key = _ANNOTATION.format(resource, which)
-        if (text := sample.node.annotations.get(key)) is None:
-            return Percent(getattr(self, f"{resource}_{which}"))
-        try:
-            return Percent.parse(text)
-        except ValueError as error:
-            raise ValueError(f"the node's annotation {key} is {text!r:.40}, but {error}") from None
+        for key in (f"{prefix}evicting-{resource}-{which}-watermark" for prefix in _PREFIXES):
+            if (text := sample.node.annotations.get(key)) is not None:
+                try:
+                    return Percent.parse(text)
+                except ValueError as error:
+                    raise ValueError(f"the node's annotation {key} is {text!r:.40}, but {error}") from None
+        return Percent(getattr(self, f"{resource}_{which}"))

@@ -81,6 +81,30 @@ def test_a_threshold_that_is_far_too_high_is_not_urgent(bench, hard):
     )
 
 
+def test_hot_cache_does_not_make_such_a_threshold_urgent(bench):
+    bench.start(plugins={"memory": {"hard": "50%"}})
+    bench.pod("batch", 4 * GI, batch=True)
+    bench.machine.memory(6 * GI, hot=5 * GI)
+    bench.run(2)
+    assert [order.is_urgent for order in bench.evicted] == [False]
+
+
+@pytest.mark.parametrize("plugin", ["memory", "disk"])
+@pytest.mark.parametrize("hard", ["50%", "99%"])
+def test_a_real_emergency_costs_no_more_for_such_a_threshold(bench, plugin, hard):
+    bench.start(plugins={plugin: {"hard": hard, "hold": "0s"}})
+    bench.loop.paused_until = bench.now + 600
+    for name in "abcdefgh":
+        bench.pod(name, GI, batch=True)
+    if plugin == "memory":
+        bench.press(GI)
+    else:
+        pods = (written(uid(name), bench.now, logs=8 * GI) for name in "abcdefgh")
+        bench.summary(summary(disk(bench.now, free=11 * GI), *pods))
+    assert bench.run(10) == ["a"]
+    assert "only this much of it is urgent" in bench.evicted[0].why
+
+
 @pytest.mark.parametrize(
     ("reclaims", "cold", "stall", "is_batch", "victims", "is_tainted"),
     [
@@ -181,6 +205,21 @@ def test_disk(bench, space, age, victims, taints):
     pods = [written(uid(name), bench.now - age, **use) for name, use in uses.items()]
     bench.summary(summary(disk(bench.now, **space), *pods))
     assert (bench.run(35), bench.taints) == (victims, taints)
+
+
+@pytest.mark.parametrize(
+    ("images", "is_batch", "victims"),
+    [(10 * GI, True, ["writer"]), (50 * GI, True, []), (None, True, []), (10 * GI, False, [])],
+)
+@pytest.mark.parametrize("place", ["empty_dir", "layer"])
+def test_it_is_ahead_of_the_kubelet_on_the_disk_of_images_unless_those_fill_it(bench, place, images, is_batch, victims):
+    bench.pod("writer", MI, batch=is_batch)
+    files = disk(bench.now, free=16 * GI)
+    used = images and images + (30 * GI if place == "layer" else 0)
+    pod = written(uid("writer"), bench.now, **{place: 30 * GI})
+    bench.summary(summary(files, pod, image_fs=files | {"usedBytes": used}))
+    assert (bench.run(35), bench.taints) == (victims, {DISK_TAINT} if victims else set())
+    assert not any(order.is_urgent for order in bench.evicted)
 
 
 def test_a_disk_figure_that_still_shows_the_last_victim_costs_no_other(bench):

@@ -3,8 +3,21 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from lahar.agent_plugin import MEMORY, Duration, Key, Level, Memory, Percent, Plugin, Pod, Sample, Shortage, Threshold
-from lahar.agent_plugins.units import GI, MI, missing_units
+from lahar.agent_plugin import (
+    MEMORY,
+    Duration,
+    Key,
+    Level,
+    Memory,
+    Percent,
+    Plugin,
+    Pod,
+    Sample,
+    Shortage,
+    Threshold,
+    describe_amount,
+)
+from lahar.agent_plugins.thresholds import GI, MI, missing_units, urgent_part
 
 _USUAL_SHARE = Percent(5)
 _MOST = 8 * GI
@@ -48,33 +61,41 @@ class MemoryPressure(Plugin):
     def _of_node(self, memory: Memory, stall: float | None) -> Shortage | None:
         hard = self._hard(memory)
         soft = max(hard, self.soft.of(memory.total) if self.soft else hard * 3 // 2)
-        # The kubelet counts hot cache as used, so its figure may be the lower one by far.
-        least = memory.available if memory.cold is None else min(memory.available, memory.cold)
-        is_stalling = stall is not None and stall >= self.stall
-        note = "" if stall is None else f"tasks stall for memory {stall:.3g}% of the time"
-        # Without swap or cache to reclaim, nothing stalls until the very end.
-        if memory.available < hard and (stall is None or is_stalling or least < hard / 2):
-            level, measured, threshold = Level.HARD, memory.available, hard
-        # A healthy node may well have little but hot cache, so this counts only when the kubelet is about to act.
-        elif is_stalling and least < (near := min(hard, self.kubelet.of(memory.total) + _LEAD)):
-            level, measured, threshold, note = Level.HARD, least, near, f"without hot page cache; {note}"
-        elif memory.available < soft:
-            level, measured, threshold = Level.SOFT, memory.available, soft
-        else:
+        urgent = min(hard, self.urgent.of(memory.total) if self.urgent else 2 * self._usual(memory))
+        emergency = self._under(urgent, memory, stall)
+        breach = emergency or self._under(hard, memory, stall)
+        if breach is None and memory.available >= soft:
             return None
-        urgent = self.urgent.of(memory.total) if self.urgent else 2 * self._usual(memory)
+        measured, threshold = breach or (memory.available, soft)
+        notes = (
+            "without hot page cache" if measured < memory.available else "",
+            "" if stall is None else f"tasks stall for memory {stall:.3g}% of the time",
+            urgent_part(describe_amount(MEMORY, hard)) if emergency and urgent < hard else "",
+        )
         return Shortage(
             scope="available memory",
-            level=level,
+            level=Level.HARD if breach else Level.SOFT,
             resource=MEMORY,
             measured=measured,
             threshold=threshold,
-            note=note,
-            hold=self.hold if level is Level.HARD else self.soft_hold,
+            note="; ".join(filter(None, notes)),
+            hold=self.hold if breach else self.soft_hold,
             lag=_LAG,
-            is_urgent=least < urgent,
+            is_urgent=emergency is not None,
             relief=lambda pod: pod.use.memory if pod.is_batch or not self.batch_only else None,
         )
+
+    def _under(self, limit: int, memory: Memory, stall: float | None) -> tuple[int, int] | None:
+        """The figure and the threshold, if memory is short of this limit in a way that calls for an eviction."""
+        # The kubelet counts hot cache as used, so its figure may be the lower one by far.
+        least = memory.available if memory.cold is None else min(memory.available, memory.cold)
+        is_stalling = stall is not None and stall >= self.stall
+        # Without swap or cache to reclaim, nothing stalls until the very end.
+        if memory.available < limit and (stall is None or is_stalling or least < limit / 2):
+            return memory.available, limit
+        # A healthy node may well have little but hot cache, so this counts only when the kubelet is about to act.
+        near = min(limit, self.kubelet.of(memory.total) + _LEAD)
+        return (least, near) if is_stalling and least < near else None
 
     def _of_numa_node(self, number: int, memory: Memory, threshold: float, *, is_confirmed: bool) -> Shortage:
         """It harms only what is pinned there. So it is never urgent, and without PSI costs only batch pods."""

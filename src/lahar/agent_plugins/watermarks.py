@@ -32,7 +32,9 @@ class Watermarks(Plugin):
 
     def shortages(self, sample: Sample) -> Iterator[Shortage]:
         label = sample.node.labels.get(_LABEL)
-        is_meant = label.lower() in ("true", "t", "1") if label else not _ANNOTATIONS.isdisjoint(sample.node.annotations)
+        is_meant = (
+            label.lower() in ("true", "t", "1") if label else not _ANNOTATIONS.isdisjoint(sample.node.annotations)
+        )
         if not (is_meant or self.every_node):
             return
         if cpu := sample.cpu:

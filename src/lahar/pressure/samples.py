@@ -37,6 +37,8 @@ class Disk(Struct, frozen=True):
     """When the kubelet measured it."""
     bytes: Space | None = None
     inodes: Space | None = None
+    images: int | None = None
+    """The bytes that images take, if this is their disk."""
 
 
 class Sample(Struct, frozen=True, kw_only=True):

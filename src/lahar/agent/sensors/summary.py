@@ -67,11 +67,13 @@ class Summary(Struct, frozen=True):
 
     def disks(self, now: float) -> dict[str, Disk]:
         measured = {"nodefs": self.node.fs} | ({"imagefs": self.node.runtime.image_fs} if self._has_two_disks else {})
+        images = {"imagefs" if self._has_two_disks else "nodefs": self._image_bytes}
         return {
             name: Disk(
                 files.time.timestamp(),
                 bytes=_space(files.capacity_bytes, files.available_bytes),
                 inodes=_space(files.inodes, files.inodes_free),
+                images=images.get(name),
             )
             for name, files in measured.items()
             if files.time and files.is_newer_than(now - DISK_STALE_AFTER)
@@ -90,6 +92,13 @@ class Summary(Struct, frozen=True):
         on_images = sum(each.used_bytes or 0 for each in layers), sum(each.inodes_used or 0 for each in layers)
         rest = DiskUse(size and max(0, size - on_images[0]), inodes and max(0, inodes - on_images[1]))
         return {"nodefs": rest, "imagefs": DiskUse(*on_images)}
+
+    @property
+    def _image_bytes(self) -> int | None:
+        """containerd counts the containers' writable layers among them."""
+        used = self.node.runtime.image_fs.used_bytes
+        layers = sum(each.rootfs.used_bytes or 0 for pod in self.pods or () for each in pod.containers or ())
+        return None if used is None else max(0, used - layers)
 
     @property
     def _has_two_disks(self) -> bool:

@@ -1,10 +1,15 @@
-"""A check that the plugins with thresholds in bytes share."""
+"""What the plugins with thresholds in bytes share."""
 
 from collections.abc import Iterator
 
 from lahar.agent_plugin import Threshold
 
 MI, GI = 2**20, 2**30
+
+
+def urgent_part(hard: object) -> str:
+    """Only the way back to `urgent` goes past the cluster's budget, however high `hard` is."""
+    return f"hard is {hard}, but only this much of it is urgent"
 
 
 def missing_units(**thresholds: Threshold | None) -> Iterator[str]:

@@ -4,6 +4,8 @@ import pytest
 
 from lahar.agent_plugin import Level, Offender, Plugin, Shortage
 from testbed.machine import GI, MI
+from testbed.summary import disk, summary, written
+from tests.agent.bench import uid
 
 TAINT = "lahar.sh/memory-pressure"
 KATALYST = "katalyst.kubewharf.io/qos_level"
@@ -90,6 +92,32 @@ def test_a_hold_does_not_span_a_gap_in_the_samples(bench):
     bench.run(0.5)
     bench.now += 60
     assert (bench.run(1), bench.run(0.5)) == ([], ["batch"])
+
+
+def test_a_spike_does_not_shorten_the_soft_hold(bench):
+    for available, seconds in ((1000 * MI, 2), (100 * MI, 0.5), (8 * GI, 1)):
+        bench.press(available)
+        bench.run(seconds)
+    assert bench.taints == set()
+
+
+def test_a_pod_that_left_during_the_hold_still_shows_in_the_disk_figure(bench):
+    for name in "ab":
+        bench.pod(name, MI, batch=True)
+    pods = [written(uid(name), bench.now, logs=2 * GI) for name in "ab"]
+    bench.summary(summary(disk(bench.now, free=11 * GI), *pods))
+    bench.run(25)
+    bench.remove("a")
+    assert bench.run(30) == []
+
+
+def test_a_shortage_that_becomes_urgent_is_looked_at_at_once(bench):
+    bench.start(plugins={"memory": {"hard": "12Gi"}})
+    bench.pod("batch", GI, batch=True)
+    bench.press(3 * GI)
+    assert bench.run(1.5) == []
+    bench.press(GI)
+    assert bench.run(0.5) == ["batch"]
 
 
 def test_nobody_goes_if_all_that_may_could_not_cure_it(bench):

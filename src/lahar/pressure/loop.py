@@ -20,7 +20,7 @@ from lahar.pressure.pods import Pod
 from lahar.pressure.samples import Sample
 from lahar.pressure.settings import Settings
 from lahar.pressure.verdict import Cause, News, Order, Verdict
-from lahar.pressure.victims import Ranking, count_to_cure, reliefs_of, worth_evicting
+from lahar.pressure.victims import Ranking, count_to_cure, worth_evicting
 
 # In seconds.
 URGENT_RETRY, SLOW_RETRY = 30, 300
@@ -119,7 +119,7 @@ class Loop:
         for shortage in plugin.shortages(sample):
             cause = Cause(plugin.name, shortage.scope)
             self._alarms[cause] = alarm = alarms.get(cause) or Alarm(shortage, self._now)
-            alarm.renew(shortage, self._now)
+            alarm.renew(shortage, sample.pods, self._now)
         for offender in plugin.offenders(sample):
             cause = Cause(plugin.name, offender.pod.uid)
             self._offenders[cause] = offender, offenders[cause][1] if cause in offenders else self._now
@@ -159,8 +159,7 @@ class Loop:
         leaving = {order.pod.uid for order in self._orders.values() if order.is_urgent >= is_urgent}
         leaving |= {pod.uid for pod in sample.pods if self._departures.is_leaving(pod, now, is_urgent=is_urgent)}
         staying = [pod for pod in sample.pods if pod.uid not in leaving]
-        reliefs = reliefs_of(sample.pods, alarm.shortage)
-        shortfall = alarm.shortfall(reliefs, leaving, {pod.uid for pod in staying}, now)
+        reliefs, shortfall = alarm.reliefs, alarm.shortfall({pod.uid for pod in staying})
         if shortfall <= 0:
             alarm.next_look = now if is_urgent and not self.is_dry_run else now + LOOK_AGAIN
             return
@@ -177,8 +176,6 @@ class Loop:
             ranked = ranking.order(useful, lambda pod: self.plugins[cause.plugin].rank(pod, alarm.shortage))
             if ranking.is_sure_of(ranked, count_to_cure(ranked, reliefs, shortfall)):
                 self._order_out(cause, ranked[0], reliefs[ranked[0].uid])
-        if order := self._orders.get(cause):
-            alarm.expect(order.pod.uid, reliefs[order.pod.uid])
 
     def _order_out(self, cause: Cause, pod: Pod, relief: float) -> None:
         alarm = self._alarms[cause]

@@ -3,12 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
-from math import isfinite
 from typing import Any
 
 from msgspec.structs import replace
 
-from lahar.pressure.contracts import Shortage
 from lahar.pressure.departures import Departures
 from lahar.pressure.gangs import Gang
 from lahar.pressure.pods import Pod
@@ -16,12 +14,6 @@ from lahar.pressure.pods import Pod
 _NEGLIGIBLE = 0.01
 """Of the shortfall."""
 _GANGS_AT_ONCE = 16
-
-
-def reliefs_of(pods: Iterable[Pod], shortage: Shortage) -> dict[str, float]:
-    """By UID. A pod without a figure has none, and so is never a victim."""
-    figures = ((pod.uid, shortage.relief(pod)) for pod in pods)
-    return {uid: relief for uid, relief in figures if relief is not None and isfinite(relief) and relief >= 0}
 
 
 def worth_evicting(pods: Sequence[Pod], reliefs: Mapping[str, float], shortfall: float) -> list[Pod]:

@@ -1,14 +1,12 @@
 """The kubelet's Summary API: its answers, and a server for them on loopback."""
 
-import json
-import ssl
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from threading import Thread
 
+from testbed.https import serving_json
 from testbed.machine import GI
 
 
@@ -33,30 +31,14 @@ def summary(node_fs: dict, *pods: dict, image_fs: dict | None = None) -> dict:
     return {"node": {"nodeName": "n", "fs": node_fs, "runtime": {"imageFs": image_fs or node_fs}}, "pods": list(pods)}
 
 
-@contextmanager
-def serving_summaries(answer: Callable[[], object], certificate: Path, key: Path) -> Iterator[str]:
+def serving_summaries(answer: Callable[[], object], certificate: Path, key: Path) -> AbstractContextManager[str]:
     """Yields its address. Like a kubelet, it wants a token."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            is_right = self.path == "/stats/summary" and self.headers.get("Authorization", "").startswith("Bearer ")
-            self.send_response(200 if is_right else 403)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(answer() if is_right else {}).encode())
+    def respond(request: BaseHTTPRequestHandler) -> tuple[int, object]:
+        has_token = request.headers.get("Authorization", "").startswith("Bearer ")
+        return (200, answer()) if has_token and request.path == "/stats/summary" else (403, {})
 
-        def log_message(self, *_: object) -> None:
-            pass
-
-    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    tls.load_cert_chain(certificate, key)
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.socket = tls.wrap_socket(server.socket, server_side=True)
-        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield f"127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+    return serving_json(respond, certificate, key)
 
 
 def _stamp(when: float) -> str:

@@ -24,6 +24,7 @@ from testbed.machine import GI, MI, Machine, pod_path
 from testbed.proxy import Answer, Delay
 from testbed.summary import disk, serving_summaries, summary, written
 from testbed.waiting import eventually
+from testbed.webhook import guarding
 from tests.agent.bench import BATCH
 from tests.service.harness import LAHAR, WRITES
 
@@ -242,6 +243,20 @@ def test_an_outage_is_not_held_against_the_victim(admin, view, agent, machine, p
     process = agent(plugins={"memory": {"hold": "0s"}})
     assert eventually(view.terminating) == {"batch"}
     assert process.metric("lahar_evictions_total", outcome="failed") == 1
+
+
+def test_a_pod_that_a_webhook_keeps_yields_and_takes_no_budget(admin, view, agent, machine, control_plane, node):
+    uids = {name: create_pod(admin, name) for name in ("kept", "next")}
+    machine.pod(uids["kept"], 4 * GI)
+    machine.pod(uids["next"], 2 * GI)
+    machine.memory(3 * GI)
+    machine.stall(20)
+    with guarding(admin, "kept", control_plane.certificate, control_plane.key):
+        agent(clusterBudget=1, nodeInterval="10ms", plugins={"memory": {"hard": "4Gi", "hold": "0s"}})
+        assert eventually(view.terminating) == {"next"}
+    assert "denied the request" in view.wait_event("kept", "EvictFailed")
+    lease = admin.get("Lease", "lahar-agent", helm.NAMESPACE)
+    assert [*json.loads(lease["metadata"]["annotations"][SPENT])] == [uids["next"]]
 
 
 async def test_the_kubelet_must_prove_who_it_is_unless_told_otherwise(control_plane, tmp_path):

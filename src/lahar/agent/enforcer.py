@@ -81,9 +81,10 @@ class Enforcer:
 
     async def prepare(self, unit: Unit) -> None:
         [request] = unit.requests
-        # A dry run has no right to ask the Eviction API, and a pod that is bound to stay should take no budget.
-        if unit.is_dry_run or unit.lane is Lane.SLOW:
+        if unit.is_dry_run:  # It has no right to ask the Eviction API.
             await check_budgets(self._client, [request.pod])
+        elif unit.lane is Lane.SLOW:  # A pod that is bound to stay should take none of the cluster's budget.
+            await kube.evict_pod(self._client, request.pod, request.grace_seconds, dry_run=True)
         if unit.lane is Lane.SLOW:
             try:
                 await self._budget.spend(request.pod.uid)

@@ -1,8 +1,10 @@
 """Making a pod leave. Each write names the pod's UID, and is sent once: only the caller knows if it is still wanted."""
 
+import re
 from datetime import UTC, datetime
 
 from lahar.kube.client import Client
+from lahar.kube.errors import ApiError, BudgetError
 from lahar.kube.paths import object_path
 from lahar.kube.verbs import PatchType, get
 from lahar.objects import Metadata, Object, Pod
@@ -10,6 +12,7 @@ from lahar.objects.meta import find_condition
 
 _DISRUPTION_TARGET = "DisruptionTarget"
 _PREEMPTION = "PreemptionByScheduler"
+_WEBHOOK_DENIAL = re.compile(r'admission webhook ".*" denied the request')
 
 
 async def announce_preemption(client: Client, pod: Metadata, message: str) -> None:
@@ -47,7 +50,13 @@ async def evict_pod(client: Client, pod: Metadata, grace_seconds: int, *, dry_ru
         "deleteOptions": _options(pod, grace_seconds),
     }
     query = "?dryRun=All" if dry_run else ""
-    await client.request_once("POST", f"{object_path(Pod.api, pod)}/eviction{query}", eviction)
+    try:
+        await client.request_once("POST", f"{object_path(Pod.api, pod)}/eviction{query}", eviction)
+    except ApiError as error:
+        # Webhooks that guard pods answer 429 as a budget does, so that a drain waits. That is no throttling.
+        if error.transient and _WEBHOOK_DENIAL.match(error.message):
+            raise BudgetError(str(error)) from error
+        raise
 
 
 async def is_leaving(client: Client, pod: Metadata) -> bool:

@@ -35,10 +35,10 @@ def render(release: str = RELEASE, **values: object) -> dict[str, dict]:
     return {each["kind"]: each for each in json.loads(_rendered(release, json.dumps(values)))}
 
 
-def render_agent(*templates: str, **agent: object) -> dict[str, dict]:
+def render_agent(*templates: str, is_monitored: bool = False, **agent: object) -> dict[str, dict]:
     """The manifests of these files in `templates/agent`, by kind, with the agent switched on."""
     only = (f"--show-only=templates/agent/{name}.yaml" for name in templates)
-    values = json.dumps({"agent": {"enabled": True} | agent})
+    values = json.dumps({"agent": {"enabled": True} | agent, "monitoring": {"enabled": is_monitored}})
     return {each["kind"]: each for each in json.loads(_rendered(RELEASE, values, *only))}
 
 

@@ -85,6 +85,8 @@ def test_the_chart_grants_what_is_listed_and_a_dry_run_cannot_act():
     }
     assert rights(dryRun=False) == listed
     assert rights(dryRun=True) == listed - {("nodes", "patch"), ("pods/eviction", "create")}
+    [group] = helm.render_agent("alerts", is_monitored=True)["PrometheusRule"]["spec"]["groups"]
+    assert [name.strip("`") for name, *_ in rows("Alerts")] == [rule["alert"] for rule in group["rules"]]
     values = yaml.safe_load((helm.CHART / "values.yaml").read_text())["agent"]
     assert {name for cell, *_ in rows("The chart") for name in quoted(cell)} == values.keys()
 

@@ -3,7 +3,7 @@
 import time
 from math import inf
 
-from testbed.helm import NAMESPACE, RELEASE, render
+from testbed.helm import NAMESPACE, RELEASE, render, render_agent
 from testbed.prometheus import Series, prometheus
 
 MINUTES = 20
@@ -35,11 +35,28 @@ STORIES = [
     ({"lahar_eviction_budget_limit": 7}, ["LaharEvictionBudgetIsSpent"]),
     ({"lahar_queue_oldest_wait_seconds queue_name=default": 7 * 3600}, ["LaharQueueWaitsLong"]),
 ]
+HEALTHY_AGENT = {
+    "up": 1,
+    "lahar_agent_pods measured=true": 9,
+    "lahar_agent_pods measured=false": 0,
+    "lahar_agent_pressure dry_run=false": 1,
+    "lahar_agent_pressure dry_run=true": 2,
+    "lahar_evictions_total outcome=accepted action=memory": range(MINUTES),
+}
+AGENT_STORIES = [
+    ({}, []),
+    ({"up": 0}, ["LaharAgentIsDown"]),
+    ({"lahar_agent_pods measured=true": 0}, ["LaharAgentSeesNoPod"]),
+    ({"lahar_agent_summary_timestamp_seconds": 0}, ["LaharAgentSeesNoDisk"]),
+    ({"lahar_agent_plugin_failures_total plugin=watermarks": [1, 1]}, ["LaharAgentPluginFails"]),
+    ({"lahar_evictions_total outcome=failed action=memory": range(MINUTES)}, ["LaharAgentEvictionsFail"]),
+    ({"lahar_agent_pressure dry_run=false": 2}, ["LaharNodeStaysUnderPressure"]),
+]
 
 
 def series_of(story, job, now):
     """A number holds throughout. Other values are those of the last minutes."""
-    for title, values in (HEALTHY | story).items():
+    for title, values in story.items():
         name, *labels = title.split()
         values = [values] * MINUTES if isinstance(values, int | float) else values
         if samples := {now - 60 * (len(values) - i): value for i, value in enumerate(values)}:
@@ -47,17 +64,27 @@ def series_of(story, job, now):
             yield Series({"__name__": name, "job": job, "namespace": NAMESPACE} | own, samples)
 
 
-def test_each_alert_tells_of_its_own_trouble_and_of_no_other(binaries, tmp_path):
-    rules = render(monitoring={"enabled": True})["PrometheusRule"]["spec"]
+def check_stories(folder, rule, own_job, healthy, stories):
     now = int(time.time())
-    with prometheus(tmp_path, rules=rules) as server:
+    with prometheus(folder, rules=rule["spec"]) as server:
         loaded = {rule["name"]: rule["query"] for rule in server.rules()}
-        assert loaded.keys() == {alert for _, alerts in STORIES for alert in alerts}
-        for number, (story, expected) in enumerate(STORIES):
+        assert loaded.keys() == {alert for _, alerts in stories for alert in alerts}
+        for number, (story, expected) in enumerate(stories):
             job = f"story-{number}"
-            server.write(series_of(story, job, now))
-            queries = {name: query.replace(f'job="{RELEASE}"', f'job="{job}"') for name, query in loaded.items()}
+            server.write(series_of(healthy | story, job, now))
+            queries = {name: query.replace(f'job="{own_job}"', f'job="{job}"') for name, query in loaded.items()}
             assert [name for name, query in queries.items() if server.query(query, now)] == expected
+
+
+def test_each_alert_tells_of_its_own_trouble_and_of_no_other(binaries, tmp_path):
+    check_stories(tmp_path, render(monitoring={"enabled": True})["PrometheusRule"], RELEASE, HEALTHY, STORIES)
+
+
+def test_so_does_each_of_the_agent(binaries, tmp_path):
+    release = render_agent("alerts", "daemonset", is_monitored=True)
+    job = "{namespace}/{name}".format(**release["PodMonitor"]["metadata"])
+    healthy = HEALTHY_AGENT | {"lahar_agent_summary_timestamp_seconds": time.time()}
+    check_stories(tmp_path, release["PrometheusRule"], job, healthy, AGENT_STORIES)
 
 
 def test_the_monitor_finds_the_service_whose_name_the_rules_take_for_the_job(binaries):

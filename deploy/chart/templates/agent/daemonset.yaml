@@ -108,5 +108,7 @@ spec:
       {{- include "lahar.agent.labels" . | nindent 6 }}
   podMetricsEndpoints:
     - port: metrics
+      relabelings:
+        - {sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
 {{- end }}
 {{- end }}

@@ -46,9 +46,9 @@ def taints(admin):
     return {taint["key"] for taint in admin.get("Node", "n")["spec"].get("taints", ())}
 
 
-def create_pod(admin, name, *, batch=True, **fields):
+def create_pod(admin, name, *, batch=True, app=None, **fields):
     manifest = builders.pod(
-        name, on="n", labels={"app": name}, annotations=BATCH if batch else {}, status=READY, **fields
+        name, on="n", labels={"app": app or name}, annotations=BATCH if batch else {}, status=READY, **fields
     )
     return admin.create(manifest)[0]["metadata"]["uid"]
 
@@ -206,6 +206,17 @@ def test_a_dry_run_meets_the_same_limits_and_changes_nothing(admin, view, agent,
     assert "hard threshold of 4Gi" in view.wait_event("first", "WouldEvict")
     assert (view.terminating(), taints(admin), view.events("guarded")) == (set(), set(), [])
     assert proxy.count(f"{WRITES}(?!.*/(events|leases))") == 0
+
+
+def test_a_dry_run_names_no_more_pods_than_their_disruption_budget_spares(admin, view, agent, machine, node):
+    for name, app, size in (("first", "pair", 90), ("second", "pair", 80), ("third", "lone", 70)):
+        machine.pod(create_pod(admin, name, app=app), size * MI)
+    create_budget(admin, "one", allowed=1, app="pair")
+    machine.memory(719 * MI)
+    machine.stall(20)
+    process = agent("--dry-run", plugins={"memory": {"hold": "0s"}})
+    view.wait_event("third", "WouldEvict")
+    assert re.findall(r"would evict (\S+)", process.log) == ["default/first", "default/third"]
 
 
 def test_disk_pressure_evicts_beside_a_dry_plugin_and_a_faulty_one(

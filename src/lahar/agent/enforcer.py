@@ -14,6 +14,7 @@ from prometheus_client import CollectorRegistry
 from lahar import kube
 from lahar.agent.budget import ClusterBudget, SpentError
 from lahar.eviction import Entry, Lane, Request, Unit, WholeJob
+from lahar.objects import Metadata
 from lahar.pressure.loop import Loop
 from lahar.pressure.verdict import Order, Verdict
 from lahar.runtime.evicting import Executor, NoUseError, Outcome, Result
@@ -22,6 +23,8 @@ from lahar.runtime.evicting.results import LEFT_BY_ITSELF, WITHDRAWN
 
 BUDGET_PAUSE = 60
 """Agents that find the cluster's budget closed come back spread over this many seconds."""
+REPLACED_AFTER = 60
+"""Seconds for which a dry run holds a pod that it has named against the pod's disruption budget."""
 
 
 class Enforcer:
@@ -42,6 +45,8 @@ class Enforcer:
         self._orders: dict[tuple[str, str], Order] = {}
         """By plugin and UID, each that the queue may yet say something of."""
         self._producers: Collection[str] = ()
+        self._named: list[tuple[Metadata, float]] = []
+        """By a dry run, and when."""
         self._executor = Executor(client, self, self, registry)
         self._executor.configure({Lane.SLOW: 1 / loop.settings.node_interval}, max_grace=None)
 
@@ -70,6 +75,8 @@ class Enforcer:
 
     def record(self, action: str, request: Request, result: Result) -> None:
         self._record(action, request, result)
+        if result.outcome is Outcome.REPORTED:
+            self._named.append((request.pod, time.monotonic()))
         if (order := self._orders.get((action, request.pod.uid))) is None:
             return
         if result.outcome in (Outcome.ACCEPTED, Outcome.REPORTED) or result is LEFT_BY_ITSELF:
@@ -82,7 +89,9 @@ class Enforcer:
     async def prepare(self, unit: Unit) -> None:
         [request] = unit.requests
         if unit.is_dry_run:  # It has no right to ask the Eviction API.
-            await check_budgets(self._client, [request.pod])
+            self._named = [(pod, when) for pod, when in self._named if time.monotonic() - when < REPLACED_AFTER]
+            neighbours = [pod for pod, _ in self._named if pod.namespace == request.pod.namespace]
+            await check_budgets(self._client, [request.pod, *neighbours])
         elif unit.lane is Lane.SLOW:  # A pod that is bound to stay should take none of the cluster's budget.
             await kube.evict_pod(self._client, request.pod, request.grace_seconds, dry_run=True)
         if unit.lane is Lane.SLOW:

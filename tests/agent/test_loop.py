@@ -150,6 +150,24 @@ def test_one_goes_in_a_pass_until_enough_is_leaving_and_then_it_measures_again(b
     assert [bench.run(1), bench.run(5)] == [[], ["c"]]
 
 
+def test_a_sample_from_before_an_eviction_costs_no_other(bench):
+    for name in "ab":
+        bench.pod(name, 60 * MI, batch=True)
+    bench.press(SHORT)
+    assert bench.run(1.5) == ["a"]
+    bench.now -= 0.5
+    assert [bench.run(0.5), bench.run(0.5)] == [[], ["b"]]
+
+
+def test_two_shortages_share_the_victim_of_the_urgent_one(bench):
+    bench.start(plugins={"memory": {"hard": "4Gi", "hold": "0s"}, "disk": {"hold": "0s"}})
+    bench.pod("writer", 2 * GI, batch=True)
+    bench.pod("larger", 3 * GI, batch=True)
+    bench.press(3 * GI)
+    bench.summary(summary(disk(bench.now, free=11 * GI), written(uid("writer"), bench.now, logs=2 * GI)))
+    assert bench.run(5) == ["writer"]
+
+
 def test_a_victim_that_is_stuck_is_waited_for_only_so_long(bench):
     for name in "ab":
         bench.pod(name, GI, batch=True, grace=3600)
@@ -182,6 +200,14 @@ def test_a_gang_that_is_broken_already_goes_before_a_whole_one(bench):
     assert bench.run(5) == ["a", "c"]
 
 
+def test_a_gang_spares_its_spare_only_once(bench):
+    bench.group("g", minimum=2, running=3)
+    for name, group, size in (("a", "g", 70), ("b", "g", 60), ("lone", None, 50)):
+        bench.pod(name, size * MI, group=group)
+    bench.press(SHORT)
+    assert bench.run(5) == ["a", "lone"]
+
+
 def test_groups_are_read_only_when_a_choice_hangs_on_them(bench):
     bench.pod("lone", GI, batch=True)
     bench.pod("member", GI, group="g")
@@ -200,6 +226,22 @@ def test_a_blocked_victim_yields_and_is_given_up_when_the_pressure_passes(bench)
     bench.press(8 * GI)
     bench.blocked = set()
     assert (bench.run(60), bench.given_up) == ([], ["blocked"])
+
+
+def test_a_blocked_victim_rests_longer_if_nothing_is_urgent(bench):
+    bench.start(Everybody, period="10s", plugins={"everybody": {}})
+    bench.pod("blocked", MI)
+    bench.blocked = {"blocked"}
+    bench.run(400)
+    assert bench.refused == ["blocked"] * 2
+
+
+def test_no_candidate_is_asked_for_while_another_waits(bench):
+    bench.start(Everybody, plugins={"everybody": {}})
+    bench.accepts = False
+    for name in "ab":
+        bench.pod(name, MI)
+    assert (bench.run(2), bench.ordered) == ([], ["a"])
 
 
 def test_an_order_stands_until_its_cause_goes(bench):

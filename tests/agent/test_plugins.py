@@ -179,6 +179,14 @@ def test_the_memory_watermark_follows_the_node(bench, prefix, labels, mark, vict
     assert [*bench.verdict.failures] == (["watermarks"] if mark in ("9O", "0.9") else [])
 
 
+def test_a_watermark_never_costs_a_service(bench):
+    bench.node = Metadata("n", labels=OVERSUBSCRIBED)
+    bench.pod("batch", MI, batch=True)
+    bench.pod("service", 8 * GI)
+    bench.machine.memory(4 * GI)
+    assert (bench.run(62), bench.taints) == ([], {VOLCANO_TAINT})
+
+
 def test_services_alone_do_not_keep_a_node_closed_between_the_marks(bench):
     bench.start(quietPeriod="10s", taints={VOLCANO_TAINT: bench.now + 10})
     bench.node = Metadata("n", labels=OVERSUBSCRIBED)
@@ -233,6 +241,17 @@ def test_a_disk_figure_that_still_shows_the_last_victim_costs_no_other(bench):
     assert bench.run(100) == []
     bench.summary(summary(disk(bench.now, free=11 * GI), written(uid("b"), bench.now, logs=2 * GI)))
     assert bench.run(32) == ["b"]
+
+
+@pytest.mark.parametrize("batch_only", [False, True])
+@pytest.mark.parametrize("plugin", ["memory", "disk", "overuse"])
+def test_a_plugin_can_be_kept_to_batch_pods(bench, plugin, batch_only):
+    others = {name: {"enabled": False} for name in ("memory", "disk")}
+    bench.start(plugins=others | {plugin: {"hold": "0s", "batchOnly": batch_only}})
+    bench.pod("service", 2 * GI, memory="1Gi")
+    bench.press(700 * MI)
+    bench.summary(summary(disk(bench.now, free=11 * GI), written(uid("service"), bench.now, logs=2 * GI)))
+    assert bench.run(1) == ([] if batch_only else ["service"])
 
 
 def test_overuse_is_opt_in_and_must_last(any_bench):

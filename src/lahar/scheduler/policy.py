@@ -105,14 +105,10 @@ class Policy:
         return self.floors(job) or [Minimum(None, job.spec.min_member)]
 
     def is_whole(self, job: Job) -> bool:
-        for hook in self._gangs:
-            for role, pods in hook(job):
-                if job.ready(role) < pods:
-                    return False
-        return True
+        return _meets(job, self.floors(job))
 
     def lacks_claim_minimum(self, job: Job) -> bool:
-        return any(job.ready(role) < pods for role, pods in self.claim_minimums(job))
+        return not _meets(job, self.claim_minimums(job))
 
     def starving(self, job: Job) -> bool:
         """The first tier with anything to say decides, and must agree. With no such tier nothing is evicted."""
@@ -151,6 +147,10 @@ class Policy:
 
     def _switched_on(self, switch: Switch) -> list[Plugin]:
         return [plugin for tier in self._tiers for plugin, switches in tier if switch in switches]
+
+
+def _meets(job: Job, minimums: Iterable[Minimum]) -> bool:
+    return not [role for role, pods in minimums if job.ready(role) < pods]
 
 
 def first_objection(hooks: Iterable[Callable[..., Reason | None]], *about: object) -> Reason | None:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Iterable
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,6 +23,17 @@ NodeSelector = Annotated[
     list[str],
     typer.Option(metavar="KEY:VALUE", help="Use only nodes with one of these labels. Repeatable.", show_default=False),
 ]
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+class OutputOrPage(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    HTML = "html"
 
 
 def _print_version(asked: bool) -> None:

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Kubeconfig, controllers_named
-from lahar.cli.plan import Output
+from lahar.cli.options import Kubeconfig, Output, controllers_named
 from lahar.manifests import InputError, read_configuration
 from lahar.objects import Metadata
 from lahar.report.preflight import Report, report_as_json, report_as_table

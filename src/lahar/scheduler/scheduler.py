@@ -84,6 +84,12 @@ class Scheduler:
         cluster.changed_jobs.clear()
         cluster.progressed_jobs.clear()
 
+    @property
+    def context(self) -> Context:
+        """What the latest cycle worked with, for those who look into its decisions."""
+        assert self._context
+        return self._context
+
     def share_of(self, queue: Queue) -> Share | None:
         """As of the latest cycle."""
         context = self._context

@@ -18,7 +18,7 @@ from lahar.objects.placement import Taint as Taint
 from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount as describe_amount
 from lahar.objects.resources import Resources, dominant_share as dominant_share
 from lahar.objects.selectors import all_accept as all_accept
-from lahar.objects.volcano import ROOT_QUEUE as ROOT_QUEUE, is_true as is_true
+from lahar.objects.volcano import ROOT_QUEUE as ROOT_QUEUE, QueueAffinity as QueueAffinity, is_true as is_true
 from lahar.scheduler.contracts import (
     Claim,
     Depends,

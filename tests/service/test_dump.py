@@ -170,4 +170,4 @@ def test_every_annotation_that_the_core_names_is_kept():
     source = "".join(file.read_text() for package in core for file in package.rglob("*.py"))
     named = set(re.findall(r'"((?:[a-z.]*volcano\.sh|lahar\.sh|[a-z.]*k8s\.io)/[a-zA-Z-]*[a-zA-Z])"', source))
     assert {"volcano.sh/task-priority", "lahar.sh/evicting-pods-created-by"} <= named
-    assert named <= ANNOTATIONS_READ
+    assert named - {"volcano.sh/nodegroup-name"} <= ANNOTATIONS_READ  # That one is a label.

@@ -11,11 +11,12 @@ from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Nodes
 from lahar.cluster.pod import Pod
 from lahar.cluster.queue import Queue
-from lahar.cluster.shape import Shape, ShapeTable
+from lahar.cluster.shape import Shape, ShapeTable, Traits
 from lahar.cluster.states import SEATS, Seat, State
 from lahar.cluster.strata import Strata
 from lahar.cluster.terms import PodSelector
 from lahar.cluster.volumes.ledger import Volumes
+from lahar.objects.resources import Resources
 
 
 class Books:
@@ -29,6 +30,8 @@ class Books:
         self.strata = Strata(self.nodes)
         self.volumes = Volumes(self.nodes)
         self.evictions = Evictions()
+        self.traits_of: Callable[[Pod], tuple[Traits, Traits]] | None = None
+        """Set by a scheduler whose plugins tell pods apart by more than their shapes."""
         self.nominations: dict[Pod, str] = {}
         """The node that is held for a pending pod. An empty name is one that we have cleared."""
         self.changed_jobs: set[Job] = set()
@@ -44,12 +47,23 @@ class Books:
         return Nodes(self.nodes, self.neighbours, horizon)
 
     def shape_of(self, pod: Pod) -> Shape:
-        """The pod's shape, split further if selectors in use match the pod, or if it has volume claims."""
-        if not (self.neighbours.users or pod.claims):
-            return pod.shape
-        selectors = frozenset(self.neighbours.selectors_matching(pod))
-        mounts = self.volumes.mounts_of(pod) if pod.claims else ()
-        return self.shapes.split(pod.shape, selectors, mounts) if selectors or mounts else pod.shape
+        """The pod's shape, split further by the selectors in use that match it, its volume claims and its traits."""
+        shape = pod.shape
+        if self.neighbours.users or pod.claims:
+            selectors = frozenset(self.neighbours.selectors_matching(pod))
+            mounts = self.volumes.mounts_of(pod) if pod.claims else ()
+            shape = self.shapes.split(shape, selectors, mounts) if selectors or mounts else shape
+        if self.traits_of and any(traits := self.traits_of(pod)):
+            return self.shapes.with_traits(shape, *traits)
+        return shape
+
+    def shape_of_unborn(self, job: Job, request: Resources) -> Shape:
+        """For a pod that the job does not have yet, and of which only the size is known."""
+        shape = self.shapes.tolerating_all(request)
+        if self.traits_of is None:
+            return shape
+        pod = Pod(job.namespace, "", "", job.created, {}, "", job.priority, "", shape, None, job=job)
+        return self.shapes.with_traits(shape, *traits) if any(traits := self.traits_of(pod)) else shape
 
     def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
         """Puts equal pending pods of one job on the nodes that `choose` gives, until it gives none."""
@@ -87,6 +101,7 @@ class Books:
     def touch(self, job: Job | None) -> None:
         self.version += 1
         if job:
+            job.remembered = None
             self.changed_jobs.add(job)
 
     def ease(self) -> None:

@@ -10,6 +10,7 @@ from lahar.cluster.node import NodeFacts, read_node
 from lahar.cluster.pod_events import PodEvents
 from lahar.cluster.queue import Queue, link_queues
 from lahar.cluster.reason import BindFailed
+from lahar.cluster.states import State
 from lahar.objects.load import Load
 from lahar.objects.storage import STORAGE_KINDS
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
@@ -124,6 +125,8 @@ class Cluster(Books):
         if not self._queues_are_linked:
             for queue in link_queues(self.queues):
                 self.changed_jobs.update(queue.jobs)
+            if self.traits_of:  # A trait may come from the pod's queue, or from any above it.
+                self.changed_jobs.update(job for job in self.jobs.values() if job.count(State.PENDING))
             self._queues_are_linked = True
 
     @property

@@ -1,7 +1,8 @@
 """A job: a PodGroup and its pods."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Hashable, Mapping, Set
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from lahar import objects
 from lahar.cluster.node import Node
@@ -11,6 +12,8 @@ from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.resources import Resources, Tally
 from lahar.objects.volcano import PREEMPTABLE_KEY, Phase, PodGroupSpec, is_true
+
+T = TypeVar("T")
 
 _NO_SPEC = PodGroupSpec()
 _PHASES = {phase.value: phase for phase in Phase}
@@ -44,6 +47,7 @@ class Job:
     demand: Tally = field(default_factory=Tally)
     vacated: tuple[Node, ...] = ()
     """Where it has lost pods since the scheduler last looked."""
+    remembered: dict[Hashable, Any] | None = None
     _shown_phase: Phase = Phase.PENDING
     _ready: int = 0
     _by_state: list[int] = field(default_factory=lambda: [0] * (len(State) + 1))
@@ -51,6 +55,10 @@ class Job:
 
     def __post_init__(self) -> None:
         self.key = f"{self.namespace}/{self.name}"
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self.group.metadata.labels if self.group else {}
 
     @property
     def annotations(self) -> Mapping[str, str]:
@@ -92,6 +100,12 @@ class Job:
         if role is None:
             return self._ready
         return self._ready_by_role[role] if role else self._ready - sum(self._ready_by_role.values())
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Keeps something worked out from the PodGroup and its pods, until one of them changes, comes or goes."""
+        kept = self.remembered = self.remembered or {}
+        value: T = kept[key] if key in kept else kept.setdefault(key, compute())
+        return value
 
     def read(self, group: objects.PodGroup | None, problem: str | None) -> None:
         is_same_object = group and self.group and group.metadata.uid == self.group.metadata.uid

@@ -21,7 +21,7 @@ _COLUMNS_KEPT = 256
 _CHANGES_KEPT = 4096
 
 Change = tuple[int, Shape | None]
-"""A node's index, and the base shape of the pod that began to use it, if that is all that happened."""
+"""A node's index, and the plain shape of the pod that began to use it, if that is all that happened."""
 
 
 class NodeTable:
@@ -89,7 +89,7 @@ class NodeTable:
                 self.count(key, node, seat, amount * sign)
         self._count_pod(pod, node, seat, sign)
         if node.index >= 0:
-            self._log((node.index, pod.shape.base if sign > 0 and seat is Seat.USING else None))
+            self._log((node.index, pod.shape.plain if sign > 0 and seat is Seat.USING else None))
 
     def count(self, key: Hashable, node: Node, seat: Seat, amount: int) -> None:
         meter = self.meters.get(key) or self.meters.setdefault(key, Meter())

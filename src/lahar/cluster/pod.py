@@ -1,6 +1,6 @@
 """The small record that is kept of a pod, and how one is read from the API's object."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from operator import attrgetter
@@ -15,8 +15,8 @@ from lahar.cluster.terms import OWNER_LABEL
 from lahar.cluster.volumes.mounts import ClaimUse, claims_of
 from lahar.objects.meta import find_condition
 from lahar.objects.resources import Resources
-from lahar.objects.selectors import as_integer
-from lahar.objects.volcano import PREEMPTABLE_KEY, ROLE_KEY, is_true
+from lahar.objects.selectors import NO_LABELS, as_integer
+from lahar.objects.volcano import GROUP_ANNOTATION, PREEMPTABLE_KEY, ROLE_KEY, is_true
 
 if TYPE_CHECKING:
     from lahar.cluster.job import Job
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _REPLICA_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _SHARED_DEVICES = ("volcano.sh/gpu-", "volcano.sh/vgpu-")
 _PRIORITY_WHEN_UNSTATED = 1
+_NOT_KEPT = frozenset({GROUP_ANNOTATION, ROLE_KEY, "kubectl.kubernetes.io/last-applied-configuration"})
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -49,6 +50,8 @@ class Pod:
     grace_seconds: int = 30
     claims: tuple[ClaimUse, ...] = ()
     """Its persistent volume claims."""
+    annotations: Mapping[str, str] = NO_LABELS
+    """Without its group's name, its role, and kubectl's copy of its manifest."""
     setbacks: Setbacks | None = None
     state: State = State.PENDING
     node: "Node | None" = None
@@ -113,6 +116,7 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
         scheduled=_seconds(bound.last_transition_time) if bound and bound.status == "True" else None,
         grace_seconds=pod.spec.termination_grace_period_seconds,
         claims=claims_of(pod) if pod.spec.volumes else (),
+        annotations=NO_LABELS if _NOT_KEPT.issuperset(meta.annotations) else _kept(meta.annotations),
     )
 
 
@@ -131,6 +135,10 @@ def observed_state(pod: objects.Pod) -> State:
         case "Running":
             return State.RUNNING
     return State.STRANDED
+
+
+def _kept(annotations: Mapping[str, str]) -> Mapping[str, str]:
+    return {key: value for key, value in annotations.items() if key not in _NOT_KEPT}
 
 
 def _seconds(moment: datetime | None) -> float | None:

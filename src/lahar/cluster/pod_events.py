@@ -160,10 +160,10 @@ class PodEvents:
             self.remove(pod.key)
             self._add(pod, job_key)
             return pod
-        if old.obstacle != pod.obstacle:
+        if old.obstacle != pod.obstacle or (old.state is State.PENDING and old.annotations != pod.annotations):
             self._books.touch(old.job)
         old.obstacle, old.deletion_deadline = pod.obstacle, pod.deletion_deadline
-        old.started, old.scheduled = pod.started, pod.scheduled
+        old.started, old.scheduled, old.annotations = pod.started, pod.scheduled, pod.annotations
         return old
 
     def _nominate(self, pod: Pod, node_name: str | None) -> None:

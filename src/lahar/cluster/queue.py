@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lahar import objects
 from lahar.objects.quantity import CPU, MEMORY, UNLIMITED
 from lahar.objects.resources import NOTHING, Resources, Tally
-from lahar.objects.volcano import ROOT_QUEUE, QueueSpec, allowed_namespaces
+from lahar.objects.volcano import ROOT_QUEUE, QueueAffinity, QueueSpec, allowed_namespaces
 
 if TYPE_CHECKING:
     from lahar.cluster.job import Job
@@ -52,6 +52,10 @@ class Queue:
     @property
     def is_open(self) -> bool:
         return self.state == "Open"
+
+    @property
+    def affinity(self) -> QueueAffinity | None:
+        return self.spec.affinity
 
     @property
     def parent_name(self) -> str | None:

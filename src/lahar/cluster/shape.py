@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, TypeVar, cast
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -19,12 +19,26 @@ from lahar.objects.resources import Resources
 from lahar.objects.selectors import NO_LABELS, Labels, Requirements, equal_to
 from lahar.objects.volcano import PREEMPTABLE_KEY
 
+if TYPE_CHECKING:
+    from lahar.cluster.pod import Pod
+
 _ONE_POD = {PODS: 1}
 _ASSUMED_WHEN_UNSTATED = Resources({CPU: 100, MEMORY: 200 * 2**20})
 _RESIDENT_OWNERS = ("DaemonSet", "Node")
 _ANNOTATIONS_KEPT = (PREEMPTABLE_KEY, "volcano.sh/cooldown-time", "volcano.sh/revocable-zone")
 _EVERY_ADDRESS = "0.0.0.0"
 _WRITINGS_KEPT = 4096
+
+T = TypeVar("T", covariant=True)
+
+Traits = tuple[tuple[str, Hashable], ...]
+"""What plugins have noted of a pod, each under its name."""
+
+
+class HasTrait(Protocol[T]):
+    name: ClassVar[str]
+
+    def trait(self, pod: "Pod") -> T: ...
 
 
 class Assumed(msgspec.Struct, frozen=True):
@@ -78,12 +92,19 @@ class Shape:
     """The selectors in use that match the pod. This is the only way in which its labels can split a shape."""
     mounts: tuple[Mount, ...] = ()
     """What its volume claims ask of a node."""
+    traits: Traits = ()
     _base: "Shape | None" = None
+    _plain: "Shape | None" = None
 
     @property
     def base(self) -> "Shape":
         """The same shape without `terms`, `selected_by` and `mounts`: all that a node on its own is judged by."""
         return self._base or self
+
+    @property
+    def plain(self) -> "Shape":
+        """The base without `traits`: all that a pod does to its node."""
+        return self._plain or self.base
 
     @cached_property
     def is_best_effort(self) -> bool:
@@ -104,6 +125,10 @@ class Shape:
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
+    def trait(self, plugin: HasTrait[T]) -> T:
+        """What the plugin's `trait` hook says of these pods."""
+        return cast(T, next((value for name, value in self.traits if name == plugin.name), None))
 
 
 class ShapeTable:
@@ -161,6 +186,16 @@ class ShapeTable:
         return self._shapes.get(key) or self._shapes.setdefault(
             key, replace(shape, selected_by=selectors, mounts=mounts, _base=shape.base)
         )
+
+    def with_traits(self, shape: Shape, of_base: Traits, others: Traits) -> Shape:
+        """Only the traits `of_base` are shown to the rules whose answers are kept, so the others cost no scoring."""
+        key = (shape, "traits", of_base, others)
+        if (known := self._shapes.get(key)) is None:
+            base = None
+            if others or shape is not shape.base:
+                base = self.with_traits(shape.base, of_base, ()) if of_base else shape.base
+            known = self._shapes[key] = replace(shape, traits=of_base + others, _base=base, _plain=shape.base)
+        return known
 
 
 def _host_ports(pod: objects.Pod) -> tuple[HostPort, ...]:

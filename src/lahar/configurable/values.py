@@ -30,6 +30,7 @@ def read_arguments(
         elif argument is None:
             findings.unknown(where, "argument", key, [*declared, *kind.inert_arguments], can_harm=False)
         elif value is not None:
+            _warn_of_unknown_keys(value, argument.type, place, findings)
             try:
                 if _gathers(argument):
                     gathered = _convert({key.removeprefix(argument.key): value}, argument.type)
@@ -48,8 +49,28 @@ def _gathers(argument: Argument) -> bool:
     return argument.key.endswith(".")
 
 
+def _warn_of_unknown_keys(value: object, hint: Any, where: str, findings: Findings) -> None:
+    """Inside an argument that is a struct, or a map of structs."""
+    if not isinstance(value, dict):
+        return
+    kind = _plain(hint)
+    if get_origin(kind) is dict:
+        for key, item in value.items():
+            _warn_of_unknown_keys(item, get_args(kind)[1], f"{where}.{key}", findings)
+    elif (
+        isinstance(kind, type) and issubclass(kind, msgspec.Struct) and not kind.__struct_config__.forbid_unknown_fields
+    ):
+        for key in value:
+            if key not in kind.__struct_encode_fields__:
+                findings.unknown(where, "key", str(key), kind.__struct_encode_fields__, can_harm=False)
+
+
+def _plain(hint: Any) -> Any:
+    return get_args(hint)[0] if get_origin(hint) is Annotated else hint
+
+
 def _convert(value: object, hint: Any) -> Any:
-    plain = get_args(hint)[0] if get_origin(hint) is Annotated else hint
+    plain = _plain(hint)
     if isinstance(plain, type) and issubclass(plain, StrEnum) and value not in list(plain):
         raise msgspec.ValidationError(f"one of {', '.join(plain)} is needed")
     if isinstance(value, str):

@@ -3,6 +3,8 @@
 import re
 from enum import StrEnum
 
+from msgspec import field
+
 from lahar.objects.meta import Api, Condition, Count, Int32, Metadata, Object, Struct
 from lahar.objects.resources import NOTHING, Resources
 
@@ -85,6 +87,16 @@ class Guarantee(Struct, frozen=True):
     resource: Resources = NOTHING
 
 
+class NodeGroups(Struct, frozen=True):
+    required: tuple[str, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+    preferred: tuple[str, ...] = field(default=(), name="preferredDuringSchedulingIgnoredDuringExecution")
+
+
+class QueueAffinity(Struct, frozen=True, cache_hash=True):
+    node_group_affinity: NodeGroups = NodeGroups()
+    node_group_anti_affinity: NodeGroups = NodeGroups()
+
+
 class QueueSpec(Struct, frozen=True):
     weight: Count = 1
     capability: Resources = NOTHING
@@ -93,6 +105,7 @@ class QueueSpec(Struct, frozen=True):
     reclaimable: bool = True
     priority: Int32 = 0
     parent: str = ""
+    affinity: QueueAffinity | None = None
 
 
 class QueueStatus(Struct, frozen=True):

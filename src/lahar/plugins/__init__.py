@@ -7,6 +7,7 @@ from lahar.plugins.cdp import Cdp
 from lahar.plugins.conformance import Conformance
 from lahar.plugins.drf import Drf
 from lahar.plugins.gang import Gang
+from lahar.plugins.nodegroup import NodeGroup
 from lahar.plugins.nodeorder import NodeOrder
 from lahar.plugins.overcommit import Overcommit
 from lahar.plugins.pdb import Pdb
@@ -14,6 +15,7 @@ from lahar.plugins.predicates import Predicates
 from lahar.plugins.priority import Priority
 from lahar.plugins.proportion import Proportion
 from lahar.plugins.rescheduling import Rescheduling
+from lahar.plugins.resource_strategy import ResourceStrategyFit
 from lahar.plugins.tdm import Tdm
 from lahar.plugins.usage import Usage
 
@@ -27,6 +29,8 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     Proportion,
     NodeOrder,
     Binpack,
+    ResourceStrategyFit,
+    NodeGroup,
     Capacity,
     Pdb,
     Cdp,

@@ -33,7 +33,7 @@ def _entry(entry: ActionEntry | PluginEntry, switches: list[str]) -> Iterator[st
     for argument in arguments_of(entry.kind):
         value = entry.arguments.get(argument.attribute)
         if isinstance(value, dict):
-            settings += [f"{argument.key}{key}: {_value(each)}" for key, each in value.items()]
+            settings += [f"{argument.key.removesuffix('.')}.{key}: {_value(each)}" for key, each in value.items()]
         elif value is not None:
             settings.append(f"{argument.key}: {_value(value)}")
     yield from (f"{'':<15}  {setting}" for setting in settings)

@@ -50,6 +50,7 @@ _SAFE_ANSWERS: dict[str, Callable[..., object]] = {
     **dict.fromkeys(("shields", "applies"), lambda *_: True),
     "next_change": lambda _: inf,
     "shuffle_period": lambda _: 60,
+    "trait": lambda *_: None,
     "twin_key": lambda _, job: job.key,
     "minimums": lambda _, job: [Minimum(None, job.spec.min_member)],
     "filter": lambda _, shape, nodes: np.zeros(len(nodes), np.bool_),

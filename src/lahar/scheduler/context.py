@@ -50,6 +50,7 @@ class Context:
         self.call_again_at = inf
         """Actions lower this to be run again at some time, even if nothing happens."""
         cluster.volumes.configure(volume_checks(policy))
+        cluster.traits_of = policy.traits_of
         self.placer = Placer(cluster, policy, work)
         self.search = Search(cluster, self.placer, work)
         self.backlog = Backlog(

@@ -193,6 +193,13 @@ class Plugin(Configurable):
         """What the queue's owner should be told about it."""
         return None
 
+    def trait(self, pod: Pod) -> Hashable:
+        """What your filter and score need to know of a pod, its job or its queue. They get it as `shape.trait(self)`.
+
+        Pods that differ in it share no answers, so return as little as will do. It may be asked before `begin`.
+        """
+        return None
+
     def filter(self, shape: Shape, nodes: Nodes) -> Mask | None:
         """Which nodes may take the pod. None passes all."""
         return None

@@ -6,11 +6,12 @@ from math import inf
 from typing import Any, NamedTuple
 
 from lahar.cluster import Job, Pod, Queue, Reason
+from lahar.cluster.shape import Traits
 from lahar.objects.resources import Resources
 from lahar.scheduler.config.entries import PluginEntry
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.containment import Containment, OnFailure
-from lahar.scheduler.contracts import Minimum, Overview, Plugin, Reservations, SortKey, Vote, overrides
+from lahar.scheduler.contracts import Depends, Minimum, Overview, Plugin, Reservations, SortKey, Vote, overrides
 from lahar.scheduler.reasons import CLUSTER_FULL, Rejected
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
@@ -33,6 +34,8 @@ class Policy:
         self.filters = [rule for plugin in self._switched_on(Switch.PREDICATE) for rule in plugin.filters()]
         scorers = [rule for plugin in self._switched_on(Switch.NODE_ORDER) for rule in plugin.scorers()]
         self.scorers = [rule for rule in scorers if rule.weight]
+        self._with_traits = [plugin for tier in self.by_tier("trait") for plugin in tier]
+        self.traits_of = self._traits_of if self._with_traits else None
         self._begin = self.hooks("begin")
         self._queue_order = self.hooks("queue_order", Switch.QUEUE_ORDER)
         self._job_order = self.hooks("job_order", Switch.JOB_ORDER)
@@ -144,6 +147,19 @@ class Policy:
 
     def hooks(self, name: str, switch: Switch | None = None) -> list[Callable[..., Any]]:
         return [getattr(plugin, name) for tier in self.by_tier(name, switch) for plugin in tier]
+
+    def _traits_of(self, pod: Pod) -> tuple[Traits, Traits]:
+        """Those for the rules whose answers are kept, and the others."""
+        kept: Traits = ()
+        others: Traits = ()
+        for plugin in self._with_traits:
+            if (trait := plugin.trait(pod)) is None:
+                continue
+            if plugin.depends is Depends.CLUSTER:
+                others += ((plugin.name, trait),)
+            else:
+                kept += ((plugin.name, trait),)
+        return kept, others
 
     def _switched_on(self, switch: Switch) -> list[Plugin]:
         return [plugin for tier in self._tiers for plugin, switches in tier if switch in switches]

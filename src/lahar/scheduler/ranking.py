@@ -69,7 +69,7 @@ class Ranking:
         self._work = work
         self._table = cluster.nodes
         self._nodes = cluster.view(horizon)
-        self._shape = shape
+        self._shape, self._plain = shape, shape.plain
         self._by_load = by_load
         self._fixed = by_node.apply(shape, self._nodes, np.zeros(len(self._nodes)))
         self.allowed: Mask = self._fixed > UNFIT
@@ -89,14 +89,14 @@ class Ranking:
             return self._scores
         stale = set()
         for index, added in changes:
-            if added is self._shape and (ladder := self._ahead.get(index)):
+            if added is self._plain and (ladder := self._ahead.get(index)):
                 self._scores[index] = ladder.pop()
             else:
                 self._ahead.pop(index, None)
                 stale.add(index)
         if stale:
             touched = np.fromiter(stale, np.intp, len(stale))
-            if changes[-1][1] is self._shape and len(stale) <= _NODES_AHEAD:
+            if changes[-1][1] is self._plain and len(stale) <= _NODES_AHEAD:
                 self._look_ahead(np.concatenate((touched, self._best(_NODES_AHEAD))))
             else:
                 self._scores[touched] = self._score(Subset(self._nodes, lambda: touched))

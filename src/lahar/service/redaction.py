@@ -39,6 +39,8 @@ ANNOTATIONS_READ = frozenset(
         "volcano.sh/numa-topology-policy",
         "volcano.sh/oversubscription-cpu",
         "volcano.sh/oversubscription-memory",
+        "volcano.sh/resource-strategy-scoring-type",
+        "volcano.sh/resource-strategy-weight",
         "volcano.sh/revocable-zone",
         "volcano.sh/task-priority",
     }

@@ -60,7 +60,7 @@ class Forecast:
         parts = max(job.spec.min_member, 1)
         if parts > _MOST_PARTS:
             return None
-        shapes = [self._context.cluster.shapes.tolerating_all(request) for request in _equal_parts(asked, parts)]
+        shapes = [self._context.cluster.shape_of_unborn(job, request) for request in _equal_parts(asked, parts)]
         pods = [Pod(job.namespace, "", "", job.created, {}, "", job.priority, "", shape, None) for shape in shapes]
         return Lineup(job, pods, [Minimum(None, job.ready() + parts)], lambda pod: pod.shape)
 

@@ -34,8 +34,8 @@ ACTIONS: dict[str, type[Action]] = {
     action.name: action for action in (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim, Shuffle)
 }
 UNSUPPORTED_PLUGINS = (
-    *("deviceshare", "extender", "network-topology-aware", "nodegroup", "numa-aware"),
-    *("resource-strategy-fit", "resourcequota", "sla", "task-topology"),
+    *("deviceshare", "extender", "network-topology-aware", "numa-aware"),
+    *("resourcequota", "sla", "task-topology"),
 )
 _SWITCHES = {switch.value: switch for switch in Switch}
 _ON_OFF = {True: Brake.ON, False: Brake.OFF}

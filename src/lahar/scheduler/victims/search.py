@@ -150,7 +150,7 @@ class VictimSearch:
         self, market: Market, claim: Claim, pods: _Pods, fences: Sequence[Fence], first: Offer | None = None
     ) -> Plan | None:
         context = self._context
-        plan = Plan(context.cluster, context.placer, context.policy, market, claim, self._queue_check(claim))
+        plan = Plan(context.cluster, context.placer, context.policy, market, claim, self._queue_check(claim, pods))
         if plan.make(pods, fences, first):
             return plan
         plan.undo()
@@ -174,7 +174,7 @@ class VictimSearch:
         plan.redo()
         return plan
 
-    def _queue_check(self, claim: Claim) -> QueueCheck:
+    def _queue_check(self, claim: Claim, pods: _Pods) -> QueueCheck:
         """Limits hold as they will be after the evictions. Preempting must not be a way to borrow kept room."""
         context, queue = self._context, claim.queue
         before = Resources(queue.allocated)
@@ -188,7 +188,7 @@ class VictimSearch:
                 name for name in request if name != PODS and queue.allocated[name] + request[name] > before[name]
             ]
             share = growing and context.policy.over_share(queue, Resources({name: request[name] for name in growing}))
-            return share if share and context.kept_room.bars([pod.shape for pod in claim.pods]) else None
+            return share if share and context.kept_room.bars(shape for _, shape in pods) else None
 
         return refuse
 

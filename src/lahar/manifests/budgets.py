@@ -10,8 +10,7 @@ from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store
 from lahar.manifests.workloads import Deployment, Owner, ReplicaSet, StatefulSet, owner_of
 from lahar.objects import Pod, PodDisruptionBudget
-from lahar.objects.budget import BudgetStatus
-from lahar.objects.meta import find_condition
+from lahar.objects.budget import BudgetStatus, is_active, is_healthy
 from lahar.objects.selectors import all_accept
 
 _WITHOUT_REPLICAS = {("batch", "Job"), ("batch.volcano.sh", "Job"), ("apps", "DaemonSet")}
@@ -27,10 +26,10 @@ class DisruptionController:
         if budget.status != BudgetStatus():
             return budget
         pods = self._selected(budget)
-        healthy = sum(map(_is_healthy, pods))
+        healthy = sum(map(is_healthy, pods))
         needed = self._needed(budget, pods) if pods else None
         allowed = 0 if needed is None else max(0, healthy - needed)
-        return replace(budget, status=BudgetStatus(disruptions_allowed=allowed, current_healthy=healthy))
+        return replace(budget, status=BudgetStatus(allowed, current_healthy=healthy, desired_healthy=needed or 0))
 
     def _selected(self, budget: PodDisruptionBudget) -> list[Pod]:
         if budget.spec.selector is None:
@@ -66,21 +65,8 @@ class DisruptionController:
         workload = self._workloads.get(owner)
         if isinstance(workload, Deployment | ReplicaSet | StatefulSet):
             return workload.spec.replicas
-        return sum(map(_is_active, owned))
+        return sum(map(is_active, owned))
 
 
 def _out_of(replicas: int, limit: int | str) -> int:
     return limit if isinstance(limit, int) else math.ceil(int(limit.removesuffix("%")) * replicas / 100)
-
-
-def _is_active(pod: Pod) -> bool:
-    return not pod.metadata.deletion_timestamp and pod.status.phase not in ("Succeeded", "Failed")
-
-
-def _is_healthy(pod: Pod) -> bool:
-    if not _is_active(pod):
-        return False
-    if ready := find_condition(pod.status.conditions, "Ready"):
-        return ready.status == "True"
-    # Nobody writes conditions by hand, and few write a phase.
-    return pod.status.phase == "Running" or bool(pod.spec.node_name and not pod.metadata.resource_version)

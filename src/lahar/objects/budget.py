@@ -2,7 +2,8 @@
 
 import re
 
-from lahar.objects.meta import Api, Count, Object, Struct, Timestamp
+from lahar.objects.meta import Api, Count, Object, Struct, Timestamp, find_condition
+from lahar.objects.pod import Pod
 from lahar.objects.selectors import LabelSelector
 
 _PERCENTAGE = re.compile(r"0*(100|[0-9]{1,2})%")
@@ -12,6 +13,7 @@ class BudgetSpec(Struct, frozen=True):
     selector: LabelSelector | None = None
     min_available: Count | str | None = None
     max_unavailable: Count | str | None = None
+    unhealthy_pod_eviction_policy: str = ""
 
     def __post_init__(self) -> None:
         if self.min_available is not None and self.max_unavailable is not None:
@@ -24,6 +26,7 @@ class BudgetSpec(Struct, frozen=True):
 class BudgetStatus(Struct, frozen=True):
     disruptions_allowed: int = 0
     current_healthy: int = 0
+    desired_healthy: int = 0
     disrupted_pods: dict[str, Timestamp | None] = {}
 
 
@@ -32,3 +35,16 @@ class PodDisruptionBudget(Object, frozen=True):
 
     spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus = BudgetStatus()
+
+
+def is_active(pod: Pod) -> bool:
+    return not pod.metadata.deletion_timestamp and pod.status.phase not in ("Succeeded", "Failed")
+
+
+def is_healthy(pod: Pod) -> bool:
+    if not is_active(pod):
+        return False
+    if ready := find_condition(pod.status.conditions, "Ready"):
+        return ready.status == "True"
+    # Nobody writes conditions by hand, and few write a phase.
+    return pod.status.phase == "Running" or bool(pod.spec.node_name and not pod.metadata.resource_version)

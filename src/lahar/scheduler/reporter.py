@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from math import inf
 from operator import attrgetter
 
-from lahar.cluster import Cluster, Job, State
+from lahar.cluster import Cluster, Job, Reason, State
 from lahar.cluster.job import in_order
 from lahar.objects.resources import Resources
 from lahar.scheduler.backlog import Backlog
@@ -67,6 +67,10 @@ class Reporter:
             if status != told.get(name):
                 yield status
 
+    def reason_of(self, job: Job) -> Reason | None:
+        promise = self._promises.get(job)
+        return promise.reason if promise else self._backlog.reason(job)
+
     def _news_of(self, job: Job, now: float) -> JobStatus | None:
         if self._cluster.jobs.get(job.key) is not job:
             self._told.pop(job, None)
@@ -86,8 +90,7 @@ class Reporter:
         return status
 
     def _status(self, job: Job) -> JobStatus:
-        promise = self._promises.get(job)
-        reason = promise.reason if promise else self._backlog.reason(job)
+        promise, reason = self._promises.get(job), self.reason_of(job)
         waiting = []
         if reason and job.count(State.PENDING):
             waiting = [(PodRef.of(pod), pod.obstacle or reason) for pod in job.pods if pod.state is State.PENDING]

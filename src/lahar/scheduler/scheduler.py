@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
 from math import inf
 
-from lahar.cluster import Cluster, Horizon, Queue
+from lahar.cluster import Cluster, Horizon, Job, Queue, Reason
 from lahar.cluster.job import in_order
 from lahar.scheduler.actions.claims_ahead import challenged, plan_again
 from lahar.scheduler.config.entries import Configuration
@@ -89,9 +89,22 @@ class Scheduler:
         """What the latest cycle worked with, for those who look into its decisions."""
         assert self._context
         return self._context
+    def survey(self, cluster: Cluster, now: float) -> Iterator[Pause]:
+        """In place of a cycle: lets the plugins look at the cluster as it stands, and decides nothing."""
+        context = self._context_for(cluster)
+        context.now = now
+        cluster.advance(now, self._configuration.evictions.stuck_after)
+        yield from self._take_in_changes(context)
+        context.memory.wake_if_eased()
+        context.policy.begin(self._overview(context))
+        self._has_shares = True
+
+    def reason_of(self, job: Job) -> Reason | None:
+        """Why it waits, as of the latest cycle."""
+        return self._context.reporter.reason_of(job) if self._context else None
 
     def share_of(self, queue: Queue) -> Share | None:
-        """As of the latest cycle."""
+        """As of the latest cycle or survey."""
         context = self._context
         return context.policy.share_of(queue, context.cluster.nodes.total) if context and self._has_shares else None
 

@@ -89,6 +89,7 @@ class Scheduler:
         """What the latest cycle worked with, for those who look into its decisions."""
         assert self._context
         return self._context
+
     def survey(self, cluster: Cluster, now: float) -> Iterator[Pause]:
         """In place of a cycle: lets the plugins look at the cluster as it stands, and decides nothing."""
         context = self._context_for(cluster)

@@ -9,13 +9,13 @@ def asking(name, parts=1, phase="Pending", **amounts):
     return group(name, parts, phase=phase, minResources=quantities(**amounts))
 
 
-def test_a_group_without_pods_is_admitted_and_reserves_its_min_resources():
+def test_a_group_without_pods_is_admitted_and_is_owed_its_min_resources():
     outcome = plan(
         node("n1", gpu=5), asking("a", gpu=4), asking("b", gpu=2), asking("c", gpu=1), config=config(["overcommit"])
     )
     assert outcome.phases == {"a": "Inqueue", "b": "Inqueue", "c": "Pending"}
     assert outcome.reasons["c"] == (
-        "ClusterFull: needs 1 nvidia.com/gpu; of the cluster's 5, 0 in use and 6 reserved for admitted jobs,"
+        "ClusterFull: needs 1 nvidia.com/gpu; of the cluster's 5, 0 in use and 6 owed to admitted jobs,"
         " which leaves too little at an overcommit of 1.2"
     )
 
@@ -69,13 +69,13 @@ def test_listed_device_resources_are_ignored():
 
 
 @pytest.mark.parametrize(("driver_phase", "phase"), [("Running", "Pending"), ("Succeeded", "Inqueue")])
-def test_a_running_job_reserves_the_unmet_part_of_its_min_resources(driver_phase, phase):
+def test_a_running_job_is_owed_the_unmet_part_of_its_min_resources(driver_phase, phase):
     driver = pod("driver", "spark", on="n1", cpu=1, status={"phase": driver_phase})
     outcome = plan(node("n1", cpu=8), asking("spark", phase="Running", cpu=6), driver, asking("new", cpu=4))
     assert outcome.phases["new"] == phase
 
 
-def test_gated_pods_reserve_nothing():
+def test_gated_pods_are_owed_nothing():
     gated = pod("gated", "a", cpu=6, spec={"schedulingGates": [{"name": "example.com/wait"}]})
     assert (
         plan(node("n1", cpu=8), asking("a", phase="Inqueue", cpu=6), gated, asking("b", cpu=6)).phases["b"] == "Inqueue"
@@ -138,7 +138,7 @@ def test_a_plugin_that_reads_the_job_is_asked_about_each_one():
     class Approved(Plugin):
         name = "approved"
 
-        def admit(self, job, asked, reserved):
+        def admit(self, job, asked, commitments):
             return Vote.PERMIT if "approved" in job.annotations else Vote.REJECT
 
     jobs = group("a", minResources={}), group("b", minResources={}, annotations={"approved": "yes"})

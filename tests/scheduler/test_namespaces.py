@@ -65,7 +65,7 @@ def test_a_parents_list_holds_below_it_and_edits_take_effect_at_once():
     assert started(*world.settle()) == ["team-c"]
 
 
-def test_a_job_that_is_shut_out_keeps_its_pods_and_gives_up_what_it_reserved():
+def test_a_job_that_is_shut_out_keeps_its_pods_and_gives_up_what_it_was_owed():
     limit = {"capability": {"cpu": "4"}}
     world = World(node("n"), queue("q", **limit), gang("runs", 1, namespace="b", queue="q", on="n", cpu=1))
     world.apply(group("admitted", namespace="b", queue="q", phase="Inqueue", minResources={"cpu": "3"}))

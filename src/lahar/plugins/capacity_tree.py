@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from lahar.plugin import ROOT_QUEUE, Claim, Job, Overview, Pod, Queue, Reason, Reservations, Resources, Vote
+from lahar.plugin import ROOT_QUEUE, Claim, Commitments, Job, Overview, Pod, Queue, Reason, Resources, Vote
 from lahar.plugins.capacity import Capacity
 from lahar.plugins.queue_limits import QueueLimits
 
@@ -44,9 +44,9 @@ class CapacityTree(Capacity):
         """Closer relatives pay first."""
         return -len(set(queue.ancestors) & set(claim.queue.ancestors))
 
-    def admit(self, job: Job, asked: Resources, reserved: Reservations) -> Vote | Reason:
+    def admit(self, job: Job, asked: Resources, commitments: Commitments) -> Vote | Reason:
         assert job.queue
-        committed = partial(self._committed, reserved)
+        committed = partial(self._committed, commitments)
         refusals = (limits.refuse_admission(queue, asked, committed) for queue, limits in self._lineage(job.queue))
         return self._misplaced(job.queue) or next(filter(None, refusals), Vote.PERMIT)
 
@@ -86,9 +86,9 @@ class CapacityTree(Capacity):
         """From the top, so that a limit which a queue inherits is named where it is set."""
         return [(each, self._limits_of[each]) for each in _from_the_top(queue) if each in self._limits_of]
 
-    def _committed(self, reserved: Reservations, queue: Queue, resource: str) -> int:
-        below = sum(self._committed(reserved, child, resource) for child in self._children.get(queue, ()))
-        return reserved.committed(queue, resource) + below
+    def _committed(self, commitments: Commitments, queue: Queue, resource: str) -> int:
+        below = sum(self._committed(commitments, child, resource) for child in self._children.get(queue, ()))
+        return commitments.committed(queue, resource) + below
 
     def _misplaced(self, queue: Queue) -> Reason | None:
         if reason := _unrooted(queue):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from lahar.plugin import PODS, Job, Key, Overview, Plugin, Reason, Reservations, Resources, Vote, describe_amount
+from lahar.plugin import PODS, Commitments, Job, Key, Overview, Plugin, Reason, Resources, Vote, describe_amount
 
 
 class ClusterFull(Reason, frozen=True):
@@ -14,22 +14,22 @@ class ClusterFull(Reason, frozen=True):
     resource: str
     needed: int
     used: int
-    reserved: int
+    owed: int
     total: int
     factor: float
 
     def __str__(self) -> str:
-        needed, used, reserved, total = (
-            describe_amount(self.resource, amount) for amount in (self.needed, self.used, self.reserved, self.total)
+        needed, used, owed, total = (
+            describe_amount(self.resource, amount) for amount in (self.needed, self.used, self.owed, self.total)
         )
         return (
-            f"needs {needed} {self.resource}; of the cluster's {total}, {used} in use and {reserved} reserved"
-            f" for admitted jobs, which leaves too little at an overcommit of {self.factor:g}"
+            f"needs {needed} {self.resource}; of the cluster's {total}, {used} in use and {owed} owed"
+            f" to admitted jobs, which leaves too little at an overcommit of {self.factor:g}"
         )
 
 
 class Overcommit(Plugin):
-    """Admits a job while what is used and reserved stays within a multiple of the cluster."""
+    """Admits a job while what is used and owed stays within a multiple of the cluster."""
 
     name = "overcommit"
     factor: Annotated[float, Key("overcommit-factor"), Meta(ge=1, le=1e18)] = 1.2
@@ -43,9 +43,13 @@ class Overcommit(Plugin):
     def twin_key(self, job: Job) -> None:
         return None
 
-    def admit(self, job: Job, asked: Resources, reserved: Reservations) -> Vote | Reason:
+    def admit(self, job: Job, asked: Resources, commitments: Commitments) -> Vote | Reason:
         for resource, needed in asked.scarce_first():
-            total, used, unmet = self._cluster.total[resource], self._cluster.used[resource], reserved.unmet(resource)
+            total, used, unmet = (
+                self._cluster.total[resource],
+                self._cluster.used[resource],
+                commitments.unmet(resource),
+            )
             if resource != PODS and (needed + used + unmet) * self._denominator > total * self._numerator:
                 return ClusterFull(resource, needed, used, unmet, total, self.factor)
         return Vote.PERMIT

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from lahar.plugin import (
     PODS,
     Claim,
+    Commitments,
     Ground,
     Job,
     Plugin,
     Pod,
     Queue,
     Reason,
-    Reservations,
     Resources,
     Vote,
     describe_amount,
@@ -42,9 +42,9 @@ class SharePlugin(Plugin):
     def twin_key(self, job: Job) -> None:
         return None
 
-    def admit(self, job: Job, asked: Resources, reserved: Reservations) -> Vote | Reason:
+    def admit(self, job: Job, asked: Resources, commitments: Commitments) -> Vote | Reason:
         assert job.queue
-        return self._limits.refuse_admission(job.queue, asked, reserved.committed) or Vote.PERMIT
+        return self._limits.refuse_admission(job.queue, asked, commitments.committed) or Vote.PERMIT
 
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
         return self._limits.refuse_placement(queue, request)

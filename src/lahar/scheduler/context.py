@@ -9,6 +9,7 @@ from lahar.cluster import Cluster, Horizon, Job, Pod, Reason
 from lahar.objects.resources import Resources
 from lahar.scheduler.backlog import Backlog
 from lahar.scheduler.broken_gangs import BrokenGangs
+from lahar.scheduler.commitments import CommitmentBooks
 from lahar.scheduler.config.settings import Evictions
 from lahar.scheduler.decisions import ClaimWait, Nominate, Start
 from lahar.scheduler.holds import Holds
@@ -20,7 +21,6 @@ from lahar.scheduler.policy import Policy
 from lahar.scheduler.promises import Promises, placements_of
 from lahar.scheduler.reasons import NoNodeFits, OverShare
 from lahar.scheduler.reporter import Reporter
-from lahar.scheduler.reservations import ReservationBooks
 from lahar.scheduler.search import Found, Search
 from lahar.scheduler.trial import Trial
 from lahar.scheduler.twins import Lane, Twins
@@ -56,11 +56,9 @@ class Context:
         self.backlog = Backlog(
             cluster, policy, {each.name for each in actions}, files_claims=any(action.claims for action in actions)
         )
-        self.reservations = ReservationBooks()
+        self.commitments = CommitmentBooks()
         self.promises = Promises(cluster, self.placer, self.backlog)
-        self.memory = Memory(
-            cluster, self.backlog, self.search, self.reservations, self.promises, work, is_on=remembers
-        )
+        self.memory = Memory(cluster, self.backlog, self.search, self.commitments, self.promises, work, is_on=remembers)
         self.vacancies = Vacancies(cluster, self.backlog)
         self.evictor = Evictor(cluster, policy, evictions)
         self.holds = Holds(self)
@@ -94,7 +92,7 @@ class Context:
             self.backlog.refile(job)
         self.vacancies.note(job, self.now)
         self.broken_gangs.note(job, is_whole=is_whole)
-        self.reservations.note(job)
+        self.commitments.note(job)
         self.reporter.stale.add(job)
 
     def refile_changed(self) -> None:
@@ -168,5 +166,5 @@ class Context:
 
     def note_commit(self, job: Job) -> None:
         self.commits += 1
-        self.reservations.note(job)
+        self.commitments.note(job)
         self.reporter.stale.add(job)

@@ -110,7 +110,7 @@ class Sweep(Protocol):
         """Evicts the pod only if one of these nodes could take its replacement, and says which."""
 
 
-class Reservations(Protocol):
+class Commitments(Protocol):
     """What admitted jobs have been told they can have: their `minResources`."""
 
     def unmet(self, resource: str) -> int:
@@ -153,7 +153,7 @@ class Plugin(Configurable):
     def pod_order(self, pod: Pod) -> SortKey:
         """Which of a job's pods is placed next."""
 
-    def admit(self, job: Job, asked: Resources, reserved: Reservations) -> Vote | Reason:
+    def admit(self, job: Job, asked: Resources, commitments: Commitments) -> Vote | Reason:
         """Whether a job whose `minResources` are `asked` may be admitted. A Reason is a rejection that says why."""
         return Vote.ABSTAIN
 

@@ -4,8 +4,8 @@ from collections.abc import Sized
 
 from lahar.cluster import Cluster, Reason
 from lahar.scheduler.backlog import Backlog
+from lahar.scheduler.commitments import CommitmentBooks
 from lahar.scheduler.reasons import NoNodeFits
-from lahar.scheduler.reservations import ReservationBooks
 from lahar.scheduler.search import Search
 from lahar.scheduler.twins import Lane, Twins
 from lahar.scheduler.work import Work
@@ -17,7 +17,7 @@ class Memory:
         cluster: Cluster,
         backlog: Backlog,
         search: Search,
-        reservations: ReservationBooks,
+        commitments: CommitmentBooks,
         promises: Sized,
         work: Work,
         *,
@@ -25,13 +25,13 @@ class Memory:
     ) -> None:
         self.is_on = is_on
         self._cluster, self._backlog, self._search = cluster, backlog, search
-        self._reservations, self._promises, self._work = reservations, promises, work
+        self._commitments, self._promises, self._work = commitments, promises, work
         self._eased = cluster.eased
         self._audited: set[Twins] | None = None
         """During an audit, the twins that nothing else would have woken."""
 
     def wake_if_eased(self) -> None:
-        lanes = {Lane.ADMISSION} if self._reservations.refresh() else set()
+        lanes = {Lane.ADMISSION} if self._commitments.refresh() else set()
         if self._eased != self._cluster.eased:
             self._eased, lanes = self._cluster.eased, set(Lane)
         self._backlog.wake(lanes)

@@ -16,7 +16,7 @@ def next_phase(job: Job, has_minimum: bool, is_promised: bool) -> Phase:
         return Phase.PENDING
     if job.count(State.RUNNING) and not has_minimum:
         return Phase.UNKNOWN
-    # A completed group stays so when its pods are cleaned up, or it would be admitted again and reserve for ever.
+    # A completed group stays so when its pods are cleaned up, or it would be admitted again and be owed room for ever.
     if is_idle and (finished >= min_member or phase is Phase.COMPLETED):
         return Phase.COMPLETED
     if started >= max(min_member, 1):

@@ -11,7 +11,7 @@ from lahar.objects.resources import Resources
 from lahar.scheduler.config.entries import PluginEntry
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.containment import Containment, OnFailure
-from lahar.scheduler.contracts import Depends, Minimum, Overview, Plugin, Reservations, SortKey, Vote, overrides
+from lahar.scheduler.contracts import Commitments, Depends, Minimum, Overview, Plugin, SortKey, Vote, overrides
 from lahar.scheduler.reasons import CLUSTER_FULL, Rejected
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
@@ -76,12 +76,12 @@ class Policy:
         indexed = _INDEXED_NAME.fullmatch(pod.name)
         return (*[hook(pod) for hook in self._pod_order], int(indexed[1]) if indexed else 0, pod.created, pod.name)
 
-    def admission_refusal(self, job: Job, asked: Resources, reserved: Reservations) -> Reason | None:
+    def admission_refusal(self, job: Job, asked: Resources, commitments: Commitments) -> Reason | None:
         """In each tier any rejection refuses, and otherwise any permit admits. With no vote at all, it is admitted."""
         for tier in self._admitters:
             permitted = False
             for plugin in tier:
-                vote = plugin.admit(job, asked, reserved)
+                vote = plugin.admit(job, asked, commitments)
                 if isinstance(vote, Reason):
                     # A full cluster calls for more nodes, which are no use to a job that its queue would hold back.
                     limit = self.over_limit(job.queue, asked) if vote.code == CLUSTER_FULL and job.queue else None

@@ -206,7 +206,7 @@ class Scheduler:
             unqueued=cluster.nodes.unqueued,
             nodes=cluster.view(Horizon.NOW),
             queues=[queue for _, queue in sorted(cluster.queues.items()) if queue.exists],
-            awaited=context.reservations.awaited,
+            awaited=context.commitments.awaited,
             budgets=cluster.budgets.values(),
             pods=cluster.neighbours.pods_with,
         )

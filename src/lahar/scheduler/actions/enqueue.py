@@ -12,10 +12,10 @@ from lahar.objects.resources import Resources
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.forecast import forecasting
 from lahar.scheduler.actions.turns import in_fixed_order
+from lahar.scheduler.commitments import Owed
 from lahar.scheduler.context import Context
-from lahar.scheduler.contracts import Reservations
+from lahar.scheduler.contracts import Commitments
 from lahar.scheduler.decisions import Decision, Pause
-from lahar.scheduler.reservations import Owed
 from lahar.scheduler.search import would_fit
 from lahar.scheduler.twins import Lane, Twins
 
@@ -32,7 +32,7 @@ class Enqueue(Action):
     def run(self, context: Context) -> Iterator[Decision]:
         admission = _Admission(context, self.ignored_resources)
         open_cases = {twins for twins in context.backlog.awake(Lane.ADMISSION) if not admission.is_hopeless(twins)}
-        # Jobs without `minResources` get no vote and reserve nothing, so their order does not matter.
+        # Jobs without `minResources` get no vote and are owed nothing, so their order does not matter.
         unvoted = [twins for twins in context.backlog.awake(Lane.ADMISSION) if twins.any_job.min_resources is None]
         line = [(job, twins) for twins in unvoted for job in twins.jobs]
         line += in_fixed_order(context.policy, open_cases.difference(unvoted))
@@ -52,14 +52,14 @@ class Enqueue(Action):
 class _Admission:
     def __init__(self, context: Context, ignored: list[str]) -> None:
         self._context = context
-        self._books = context.reservations
+        self._books = context.commitments
         self._ignored = ignored
         self._unstuck: Owed | None = None
         self._admitted_since: list[Job] = []
         self._can_start: dict[Twins, bool] = {}
 
     def is_hopeless(self, twins: Twins) -> bool:
-        """Puts to sleep twins that were refused before, and will be until room or a reservation is freed."""
+        """Puts to sleep twins that were refused before, and will be until room or a commitment is freed."""
         job = twins.any_job
         if not self._context.memory.last_refusal(twins) or not (reason := self._vote(job, self._books.all)):
             return False
@@ -112,10 +112,10 @@ class _Admission:
         stated = job.min_resources or Resources()
         return stated.beyond({name: stated[name] for name in self._ignored}) if self._ignored else stated
 
-    def _vote(self, job: Job, reserved: Reservations) -> Reason | None:
+    def _vote(self, job: Job, commitments: Commitments) -> Reason | None:
         if job.min_resources is None:
             return None
-        return self._context.policy.admission_refusal(job, self._asked(job), reserved)
+        return self._context.policy.admission_refusal(job, self._asked(job), commitments)
 
     def _without_stuck_jobs(self) -> Owed:
         jobs = self._admitted_since if self._unstuck else self._books.owed_jobs()

@@ -29,7 +29,7 @@ class _ByQueue(dict[str, Tally]):
             del self[queue]
 
 
-class ReservationBooks:
+class CommitmentBooks:
     def __init__(self) -> None:
         self._stale: set[Job] = set()
         self._lines: dict[Job, _Line] = {}
@@ -76,7 +76,7 @@ class ReservationBooks:
                 books.add(line, 1)
 
     def refresh(self) -> bool:
-        """Brings the stale jobs up to date, and says whether any now reserves less."""
+        """Brings the stale jobs up to date, and says whether any is now committed less."""
         shrank = False
         while self._stale:
             job = self._stale.pop()
@@ -94,7 +94,7 @@ class ReservationBooks:
 
 
 class Owed:
-    """The `Reservations` that plugins are shown."""
+    """The `Commitments` that plugins are shown."""
 
     def __init__(self, held: _ByQueue) -> None:
         self._held = held

@@ -25,6 +25,7 @@ rules:
   - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, patch]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
   {{- if has "podgroup" .Values.controllers }}

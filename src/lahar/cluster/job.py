@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Set
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, TypeVar
 
 from lahar import objects
@@ -9,9 +10,10 @@ from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod
 from lahar.cluster.queue import GuestList, Queue
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
+from lahar.objects.duration import Duration
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.resources import Resources, Tally
-from lahar.objects.volcano import PREEMPTABLE_KEY, Phase, PodGroupSpec, is_true
+from lahar.objects.volcano import PREEMPTABLE_KEY, RUNTIME_ANNOTATION, Phase, PodGroupSpec, is_true
 
 T = TypeVar("T")
 
@@ -40,6 +42,8 @@ class Job:
     may_preempt: bool = True
     created: float = 0
     min_resources: Resources | None = None
+    stated_runtime: float | None = None
+    """What its PodGroup's annotation says."""
     decided_phase: Phase | None = None
     """A phase that we chose and the PodGroup does not show yet."""
     pods: dict[Pod, None] = field(default_factory=dict)
@@ -69,6 +73,23 @@ class Job:
         """None if its PodGroup does not say."""
         stated = self.group.metadata.setting(PREEMPTABLE_KEY) if self.group else None
         return None if stated is None else is_true(stated)
+
+    @property
+    def runtime(self) -> float | None:
+        """The seconds that it expects to run: its annotation's, else the longest limit if all its pods have one."""
+        if self.stated_runtime is not None:
+            return self.stated_runtime
+        longest = 0.0
+        for pod in self.pods:
+            if pod.time_limit is None:
+                return None
+            longest = max(longest, pod.time_limit)
+        return longest or None
+
+    @property
+    def started(self) -> float:
+        """When the first of its placed or succeeded pods got its node. Infinite if none has yet."""
+        return min([pod.since for pod in self.pods if pod.state in READY], default=inf)
 
     @property
     def barred_by(self) -> GuestList | None:
@@ -115,6 +136,7 @@ class Job:
         self.spec = group.spec if group else _NO_SPEC
         self._shown_phase = _PHASES.get(group.status.phase if group else "", Phase.PENDING)
         self.created = group.metadata.created if group else 0
+        self.stated_runtime = Duration.positive(self.annotations.get(RUNTIME_ANNOTATION))
         stated = self.spec.min_resources
         self.min_resources = None if stated is None else _node_resources(stated)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from math import inf
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -45,6 +46,8 @@ class Pod:
     started: float | None = None
     scheduled: float | None = None
     """When it was bound."""
+    time_limit: float | None = None
+    """Its `activeDeadlineSeconds`."""
     is_ours: bool = True
     """Whether it names this scheduler."""
     grace_seconds: int = 30
@@ -64,6 +67,13 @@ class Pod:
     @property
     def is_preemptable(self) -> bool:
         return is_true(self.shape.annotations.get(PREEMPTABLE_KEY, self.labels.get(PREEMPTABLE_KEY, "true")))
+
+    @property
+    def since(self) -> float:
+        """When it got its node, as nearly as its object tells. Infinite until the bind is confirmed."""
+        if (moment := self.started if self.scheduled is None else self.scheduled) is not None:
+            return moment
+        return self.created if self.state > State.BINDING else inf
 
     @property
     def refusal(self) -> EvictionRefused | None:
@@ -114,6 +124,7 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
         deletion_deadline=_seconds(meta.deletion_timestamp),
         started=_seconds(pod.status.start_time),
         scheduled=_seconds(bound.last_transition_time) if bound and bound.status == "True" else None,
+        time_limit=pod.spec.active_deadline_seconds,
         grace_seconds=pod.spec.termination_grace_period_seconds,
         claims=claims_of(pod) if pod.spec.volumes else (),
         annotations=NO_LABELS if _NOT_KEPT.issuperset(meta.annotations) else _kept(meta.annotations),

@@ -162,6 +162,9 @@ class PodEvents:
             return pod
         if old.obstacle != pod.obstacle or (old.state is State.PENDING and old.annotations != pod.annotations):
             self._books.touch(old.job)
+        if old.time_limit != pod.time_limit:
+            old.time_limit = pod.time_limit
+            self._books.touch(old.job)
         old.obstacle, old.deletion_deadline = pod.obstacle, pod.deletion_deadline
         old.started, old.scheduled, old.annotations = pod.started, pod.scheduled, pod.annotations
         return old

@@ -46,6 +46,7 @@ def complete(
             store.put(default_node(node))
     complete_claims(store, unsubmitted, created, manifests.workloads().values())
     controllers.create_groups(default_queue)
+    controllers.state_runtimes()
     disruptions = DisruptionController(store, manifests)
     for budget in unsubmitted:
         if isinstance(budget, PodDisruptionBudget):

@@ -7,14 +7,15 @@ from msgspec.structs import replace
 
 from lahar.manifests.defaults import Priorities
 from lahar.manifests.errors import InputError
-from lahar.manifests.groups import group_for, group_name_for, min_member
+from lahar.manifests.groups import group_for, group_name_for, min_member, with_runtime
 from lahar.manifests.names import some_of, title
 from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store
 from lahar.manifests.volcano_job import VolcanoJob
 from lahar.manifests.workloads import StatefulSet, Workload, owner_of
 from lahar.objects import Metadata, Pod, PodGroup
-from lahar.objects.volcano import GROUP_ANNOTATION
+from lahar.objects.duration import Duration
+from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION
 
 MAX_CREATED_PODS = 500_000
 
@@ -55,8 +56,22 @@ class Controllers:
             if self._store.get(PodGroup, f"{pod.metadata.namespace}/{name}") is None:
                 owner = owner_of(pod.metadata)
                 workload = self._workloads.get(owner) if owner else None
-                self._store.create(group_for(pod, workload.metadata if workload else Metadata(), default_queue))
+                metadata, deadline = (workload.metadata, workload.deadline) if workload else (Metadata(), None)
+                self._store.create(group_for(pod, metadata, default_queue, deadline))
             self._store.put(_in_group(pod, name))
+
+    def state_runtimes(self) -> None:
+        """Gives each Volcano Job's group its estimate, and warns of run times that cannot be read."""
+        unreadable = defaultdict(list)
+        for group in self._store.readable(PodGroup):
+            owner = owner_of(group.metadata)
+            job = self._workloads.get(owner) if owner else None
+            estimated = with_runtime(group, job.spec.running_estimate) if isinstance(job, VolcanoJob) else group
+            self._store.put(estimated)
+            if (stated := estimated.metadata.annotations.get(RUNTIME_ANNOTATION)) and not Duration.positive(stated):
+                unreadable[stated].append(title(job or group))
+        for stated, titles in unreadable.items():
+            self._warn(f"{some_of(titles)}: the run time {stated!r:.40} is no duration such as 1h30m, and is ignored")
 
     def _without_pods(self) -> list[Workload]:
         """The workloads that want pods and have none."""

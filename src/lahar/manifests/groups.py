@@ -10,7 +10,7 @@ from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.requests import pod_request
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import as_integer
-from lahar.objects.volcano import NetworkTopology, Phase, PodGroupSpec, PodGroupStatus
+from lahar.objects.volcano import RUNTIME_ANNOTATION, NetworkTopology, Phase, PodGroupSpec, PodGroupStatus
 
 NAME_PREFIX = "podgroup-"
 INHERITED_PREFIX = "volcano.sh/"
@@ -30,8 +30,8 @@ def group_name_for(pod: Pod) -> str:
     return NAME_PREFIX + (controller.uid or f"{controller.kind.lower()}-{controller.name}")
 
 
-def group_for(pod: Pod, owner: Metadata, default_queue: str) -> PodGroup:
-    """The group for this pod and its siblings. `owner` is the metadata of their workload."""
+def group_for(pod: Pod, owner: Metadata, default_queue: str, deadline: int | None = None) -> PodGroup:
+    """The group for this pod and its siblings, given their workload's metadata and `activeDeadlineSeconds`."""
     itself = OwnerReference("v1", "Pod", pod.metadata.name, uid_of(pod), controller=True, block_owner_deletion=True)
     metadata = Metadata(
         name=group_name_for(pod),
@@ -48,7 +48,17 @@ def group_for(pod: Pod, owner: Metadata, default_queue: str) -> PodGroup:
         priority_class_name=pod.spec.priority_class_name,
         network_topology=_topology(pod.metadata.annotations),
     )
-    return PodGroup(metadata, spec, PodGroupStatus(Phase.PENDING))
+    stated = pod.metadata.annotations.get(RUNTIME_ANNOTATION) or owner.annotations.get(RUNTIME_ANNOTATION)
+    group = PodGroup(metadata, spec, PodGroupStatus(Phase.PENDING))
+    return with_runtime(group, stated or (f"{deadline}s" if deadline else ""))
+
+
+def with_runtime(group: PodGroup, runtime: str) -> PodGroup:
+    """A run time that the group states already stands."""
+    if not runtime:
+        return group
+    annotations = {RUNTIME_ANNOTATION: runtime} | group.metadata.annotations
+    return replace(group, metadata=replace(group.metadata, annotations=annotations))
 
 
 def min_member(owner: Metadata) -> int:

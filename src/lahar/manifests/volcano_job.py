@@ -73,6 +73,7 @@ class VolcanoJobSpec(Struct, frozen=True):
     scheduler_name: str = ""
     queue: str = ""
     priority_class_name: str = ""
+    running_estimate: str = ""
     volumes: tuple[JobVolume, ...] = ()
     network_topology: NetworkTopology | None = None
 

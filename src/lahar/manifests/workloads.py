@@ -66,6 +66,11 @@ class Workload(Object, frozen=True):
     def scheduler_names(self) -> set[str]:
         raise NotImplementedError
 
+    @property
+    def deadline(self) -> int | None:
+        """Its `activeDeadlineSeconds`."""
+        return None
+
     def pods(self) -> Iterator[Pod]:
         raise NotImplementedError
 
@@ -117,6 +122,7 @@ class JobSpec(_Templated, frozen=True):
     completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"
     manual_selector: bool = False
     suspend: bool = False
+    active_deadline_seconds: int | None = None
 
 
 class JobStatus(Struct, frozen=True):
@@ -142,6 +148,10 @@ class Job(_Uniform, frozen=True):
         if self.spec.completions is None:
             return 0 if self.status.succeeded else self.spec.parallelism
         return max(0, min(self.spec.parallelism, self.spec.completions - self.status.succeeded))
+
+    @property
+    def deadline(self) -> int | None:
+        return self.spec.active_deadline_seconds
 
     def pods(self) -> Iterator[Pod]:
         name, suffix = self.metadata.name, suffix_for(self.as_owner)

@@ -23,6 +23,14 @@ class Duration(float):
             raise ValueError("a duration may be at most 2562047h")
         return cls(seconds)
 
+    @classmethod
+    def positive(cls, text: str | None) -> Self | None:
+        """For an annotation: None if it is absent, zero or no duration."""
+        try:
+            return None if text is None else cls.parse(text) or None
+        except ValueError:
+            return None
+
     def __str__(self) -> str:
         minutes, seconds = divmod(round(self, 3), 60)
         parts = ((minutes // 60, "h"), (minutes % 60, "m"), (seconds, "s"))

@@ -3,12 +3,13 @@
 from lahar.objects.meta import Api, Count, Object, OwnerReference, Struct
 
 
-class Scale(Struct, frozen=True):
+class OwnerSpec(Struct, frozen=True):
     replicas: Count = 1
+    active_deadline_seconds: int | None = None
 
 
 class Owner(Object, frozen=True):
-    spec: Scale = Scale()
+    spec: OwnerSpec = OwnerSpec()
 
 
 class ReplicaSet(Owner, frozen=True):
@@ -25,6 +26,18 @@ class DaemonSet(Owner, frozen=True):
 
 class Job(Owner, frozen=True):
     api = Api("batch/v1", "Job", "jobs", namespaced=True)
+
+
+class Estimate(Struct, frozen=True):
+    running_estimate: str = ""
+
+
+class VolcanoJob(Object, frozen=True):
+    """Volcano's controller makes its group, and leaves its estimate out."""
+
+    api = Api("batch.volcano.sh/v1alpha1", "Job", "jobs", namespaced=True)
+
+    spec: Estimate = Estimate()
 
 
 _KINDS = {(kind.api.api_version, kind.api.kind): kind for kind in (ReplicaSet, StatefulSet, DaemonSet, Job)}

@@ -74,6 +74,7 @@ class PodSpec(Struct, frozen=True):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     host_network: bool = False
     termination_grace_period_seconds: int = 30
+    active_deadline_seconds: int | None = None
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
     volumes: tuple[Volume, ...] = ()

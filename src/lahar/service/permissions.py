@@ -54,6 +54,7 @@ RIGHTS = (
     Right(Feature.ACTING, "", "persistentvolumeclaims", ("patch",), "tell a provisioner the node"),
     Right(Feature.ACTING, "events.k8s.io", "events", ("create",), "record what was done"),
     Right(Feature.ACTING, _VOLCANO, "podgroups", ("get", "patch"), "write a group's status"),
+    Right(Feature.ACTING, "batch.volcano.sh", "jobs", ("get",), "read a Volcano Job's runningEstimate"),
     Right(Feature.ACTING, _VOLCANO, "queues", ("create",), "create the root and default queues"),
     Right(Feature.ACTING, _VOLCANO, "queues/status", ("patch",), "write a queue's status"),
     Right(Feature.PODGROUP, "", "pods", ("patch",), "tie a pod to its group"),

@@ -8,6 +8,7 @@ from lahar.objects import Object, Queue, Unreadable
 from lahar.objects.volcano import ROOT_QUEUE
 from lahar.runtime.events import Events
 from lahar.runtime.tasks import race
+from lahar.service.controllers.estimates import Estimates
 from lahar.service.controllers.groups import GroupController
 from lahar.service.controllers.persistence import outlast_faults
 from lahar.service.controllers.queues import QueueController, create_queue
@@ -19,7 +20,7 @@ class Controllers:
         self._client = client
         self._built_in = {settings.default_queue: "the default queue", ROOT_QUEUE: "the root queue"}
         self._missing = set(self._built_in)
-        self._enabled: list[GroupController | QueueController] = []
+        self._enabled: list[Estimates | GroupController | QueueController] = [Estimates(client)]
         if Controller.PODGROUP in settings.controllers:
             self._enabled.append(GroupController(client, events, settings.scheduler_names, settings.default_queue))
         if Controller.QUEUE in settings.controllers:

@@ -13,14 +13,15 @@ from lahar.objects import Metadata, Object, Pod, PodGroup
 from lahar.objects.owners import Owner, kind_of
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import NOTHING, Resources
-from lahar.objects.volcano import GROUP_ANNOTATION
+from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION
 
 T = TypeVar("T", bound=Object)
 Document = dict[str, Any]
 
 
 def whole_group(pod: Pod, owner: Owner | None, default_queue: str) -> PodGroup:
-    group = group_for(pod, owner.metadata if owner else Metadata(), default_queue)
+    owner = owner or Owner(Metadata())
+    group = group_for(pod, owner.metadata, default_queue, owner.spec.active_deadline_seconds)
     amounts = quota_twins(pod.spec, group.spec.min_member) + (group.spec.min_resources or NOTHING)
     return replace(group, spec=replace(group.spec, min_resources=amounts))
 
@@ -42,10 +43,13 @@ async def read_owner(client: kube.Client, child: Metadata) -> Owner | None:
 
 
 async def create_group(client: kube.Client, group: PodGroup) -> None:
-    document = _shaped_part(group) | {"status": {"phase": group.status.phase}}
+    document: Document = _shaped_part(group) | {"status": {"phase": group.status.phase}}
     owners = msgspec.to_builtins(group.metadata.owner_references)
     document["metadata"] |= {"name": group.metadata.name, "namespace": group.metadata.namespace}
     document["metadata"]["ownerReferences"] = owners
+    # Only now, so that a run time which is later put on the group by hand stays.
+    if runtime := group.metadata.annotations.get(RUNTIME_ANNOTATION):
+        document["metadata"]["annotations"][RUNTIME_ANNOTATION] = runtime
     try:
         await _create_unless_there(client, document)
     except kube.ApiError as error:

@@ -12,12 +12,14 @@ from lahar.cli.options import new_app
 from lahar.cli.plan import plan
 from lahar.cli.preflight import preflight
 from lahar.cli.run import run
+from lahar.cli.simulate import simulate
 from lahar.crds import crd_text, policy_text
 
 app = new_app()
 config = typer.Typer(no_args_is_help=True, help="Work with a scheduler configuration.")
 
 app.command()(plan)
+app.command()(simulate)
 app.command(cls=GoCommand)(run)
 app.command()(agent)
 app.command()(preflight)

@@ -94,6 +94,14 @@ class Books:
             pod.job.recount(pod, pod.state, state)
         pod.state, pod.node = state, node
 
+    def unseat(self, pod: Pod) -> None:
+        """Takes a pod that has ended out of every book but its job's."""
+        if pod.claims:
+            self.volumes.move(pod, State.SUCCEEDED, None)
+        if pod.node:
+            self._seat(pod, pod.node, SEATS[pod.state], -1)
+        pod.state, pod.node = State.SUCCEEDED, None
+
     def send_off(self, pod: Pod) -> None:
         """Books a victim as leaving. On a node that is not Ready it frees nothing."""
         self.move(pod, State.RELEASING if pod.node and pod.node.is_ready else State.STRANDED, pod.node)

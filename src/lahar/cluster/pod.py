@@ -87,6 +87,14 @@ class Pod:
         """A nameless copy that can hold room for a pod which does not exist yet. No selector counts it."""
         return Pod(self.namespace, "", "", self.created, {}, self.role, self.priority, "", self.shape, None)
 
+    def copy(self, name: str, created: float) -> "Pod":
+        """A pending pod from the same template, which is not part of a job yet."""
+        obstacle = self.obstacle if isinstance(self.obstacle, Gated | Unsupported) else None
+        like = (self.labels, self.role, self.priority, self.priority_class, self.shape, obstacle)
+        pod = Pod(self.namespace, name, "", created, *like)
+        pod.grace_seconds, pod.claims, pod.annotations = self.grace_seconds, self.claims, self.annotations
+        return pod
+
     def is_like(self, other: "Pod") -> bool:
         """Whether two readings of a pod agree on all that its job and its node keep books by."""
         return _identity(self) == _identity(other)

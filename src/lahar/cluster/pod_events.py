@@ -71,14 +71,9 @@ class PodEvents:
             return
         if pod.state is not State.SUCCEEDED:
             self._observe(pod, State.FAILED, None)
-        del books.pods[key]
         books.evictions.settle(pod, is_evicted=True)
-        books.nominations.pop(pod, None)
-        books.reselect(books.neighbours.remove(pod))
-        if pod.claims:
-            books.reshape(books.volumes.remove(pod))
+        self._leave(pod)
         if job := pod.job:
-            del job.pods[pod]
             job.recount(pod, pod.state, None)
             books.touch(job)
             books.forget_job_if_unused(job)
@@ -177,16 +172,33 @@ class PodEvents:
             self._books.touch(pod.job)
 
     def _add(self, pod: Pod, job_key: str | None) -> None:
+        job = self._books.job(job_key) if job_key else None
+        self._enter(pod, job)
+        if job:
+            job.recount(pod, None, pod.state)
+        self._books.touch(job)
+
+    def _enter(self, pod: Pod, job: Job | None) -> None:
+        """Into every index. The caller counts it in its job, as it does after `_leave`."""
         books = self._books
-        books.pods[pod.key] = pod
-        if job_key:
-            pod.job = books.job(job_key)
-            pod.job.pods[pod] = None
-            pod.job.recount(pod, None, pod.state)
-        books.touch(pod.job)
-        books.reselect(books.neighbours.add(pod))
+        books.pods[pod.key], pod.job = pod, job
+        if job:
+            job.pods[pod] = None
+        if selectors := books.neighbours.add(pod):
+            books.reselect(selectors)
         if pod.claims:
             books.reshape(books.volumes.add(pod))
+
+    def _leave(self, pod: Pod) -> None:
+        books = self._books
+        del books.pods[pod.key]
+        books.nominations.pop(pod, None)
+        if selectors := books.neighbours.remove(pod):
+            books.reselect(selectors)
+        if pod.claims:
+            books.reshape(books.volumes.remove(pod))
+        if pod.job:
+            del pod.job.pods[pod]
 
     def _observe(self, pod: Pod, state: State, node: Node | None) -> None:
         """A move that comes from outside, and so is news to the scheduler."""

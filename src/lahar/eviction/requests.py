@@ -18,6 +18,11 @@ class Lane(IntEnum):
     SLOW = auto()
     """Nobody waits."""
 
+    @classmethod
+    def of(cls, action: str) -> "Lane":
+        """For what the scheduler evicts."""
+        return cls.SLOW if action in ("shuffle", "release") else cls.CLAIM
+
 
 class WholeJob(NamedTuple):
     """A job that loses all of its pods or none."""

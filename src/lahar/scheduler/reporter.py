@@ -47,6 +47,11 @@ class Reporter:
                 changed.append(job)
         return changed
 
+    def drop_news(self) -> None:
+        """In place of `job_statuses`, when nobody reads them."""
+        for jobs in (self.stale, self._backlog.recoded, self._backlog.reworded):
+            jobs.clear()
+
     def job_statuses(self, now: float) -> Iterator[JobStatus]:
         jobs, self.stale = self.stale | self._backlog.recoded, set()
         self._backlog.recoded.clear()

@@ -33,10 +33,12 @@ class Scheduler:
         *,
         zone: tzinfo | None = UTC,
         remember_failures: bool = True,
+        reports: bool = True,
         on_plugin_failure: OnFailure | None = None,
     ) -> None:
         """Daily windows are in `zone`. None is the process's own.
 
+        Unless it `reports`, it yields no status and holds no audit, so a job that waits costs no cycle each minute.
         Without `on_plugin_failure`, a plugin's exception ends the cycle and leaves the cluster unfit for another.
         """
         self.work = Work()
@@ -47,6 +49,7 @@ class Scheduler:
         self._configuration = configuration
         self._zone = zone
         self._remembers = remember_failures
+        self._reports = reports
         self._context: Context | None = None
         self._settled_at: int | None = None
         """The cluster's version, if acting on it again would change nothing."""
@@ -66,7 +69,10 @@ class Scheduler:
         moved_on = context.reporter.settle_phases()
         for job in moved_on:
             context.refile(job)
-        yield from context.reporter.job_statuses(now)
+        if self._reports:
+            yield from context.reporter.job_statuses(now)
+        else:
+            context.reporter.drop_news()
 
         # What this cycle did may clear the way for a job that it tried earlier.
         has_changed = bool(moved_on) or context.commits > commits
@@ -162,7 +168,8 @@ class Scheduler:
         context.reporter.note_promises(promises)
         self._settled_at = context.cluster.version
         self._plugins_change_at = context.policy.next_change()
-        yield from context.reporter.queue_statuses()
+        if self._reports:
+            yield from context.reporter.queue_statuses()
 
     def _decide(self, context: Context) -> Iterator[Decision]:
         # 1. Settle what earlier cycles, or an earlier process, left under way.
@@ -212,7 +219,8 @@ class Scheduler:
         )
 
     def _next_deadline(self, context: Context) -> float:
-        self._next_audit = min(self._next_audit, context.now + AUDIT_EVERY) if context.backlog else inf
+        audits = self._reports and context.backlog
+        self._next_audit = min(self._next_audit, context.now + AUDIT_EVERY) if audits else inf
         parts = (context.cluster, context.vacancies, context.reporter)
         return min(
             self._next_audit, self._plugins_change_at, context.call_again_at, *(part.next_deadline for part in parts)

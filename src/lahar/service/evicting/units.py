@@ -32,7 +32,7 @@ def unit_of(evict: Evict, cluster: Cluster) -> Unit:
 
     return Unit(
         producer=evict.action,
-        lane=Lane.SLOW if evict.action in ("shuffle", "release") else Lane.CLAIM,
+        lane=Lane.of(evict.action),
         requests=tuple(map(request_for, evict.victims)),
         claimants=tuple(pod.metadata for pod, _ in evict.nominations),
         is_under_way=evict.is_under_way,

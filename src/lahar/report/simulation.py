@@ -1,0 +1,135 @@
+"""What a simulation found. Amounts are of one resource, in whole devices or cores. Times are seconds from its start."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+import msgspec
+
+SHORTEST_RUN = 10.0
+"""Seconds. A shorter job counts as this long in a slowdown, or a few of them would make up the whole mean."""
+_UNFINISHED_LISTED = 1000
+
+
+class Finished(NamedTuple):
+    job: str
+    queue: str
+    pods: int
+    size: float
+    arrival: float
+    duration: float
+    wait: float
+    """All the time for which it did not work: before its start, and after any eviction."""
+    turnaround: float
+    """From its arrival to its end."""
+
+    @property
+    def bounded_slowdown(self) -> float:
+        return max(1.0, self.turnaround / max(self.duration, SHORTEST_RUN))
+
+
+class Unfinished(NamedTuple):
+    job: str
+    queue: str
+    reason: str
+    message: str
+
+
+class Waits(NamedTuple):
+    """Over finished jobs, and 0 if there are none."""
+
+    mean: float = 0
+    median: float = 0
+    p95: float = 0
+    longest: float = 0
+    mean_bounded_slowdown: float = 0
+
+    @classmethod
+    def of(cls, jobs: Sequence[Finished]) -> "Waits":
+        if not jobs:
+            return cls()
+        waits = sorted(job.wait for job in jobs)
+        median, p95 = (waits[-(-len(waits) * percent // 100) - 1] for percent in (50, 95))
+        return cls(fmean(waits), median, p95, waits[-1], fmean([job.bounded_slowdown for job in jobs]))
+
+
+class QueueOutcome(NamedTuple):
+    name: str
+    jobs: int
+    waits: Waits
+    share_received: float
+    """The part of its fair share that it held, over the times at which it asked for one."""
+    use: list[float]
+    """For each step of the timeline, as is the next."""
+    share: list[float]
+    """Its fair share: the cluster divided by weight, with no queue given more than it asks for."""
+
+
+class Timeline(NamedTuple):
+    """Means over equal steps, of which there are 600."""
+
+    step: float
+    utilization: list[float]
+    waiting: list[float]
+    """Jobs."""
+
+
+class Run(NamedTuple):
+    config: str
+    resource: str
+    capacity: float
+    jobs: int
+    finished: list[Finished]
+    unfinished: list[Unfinished]
+    waits: Waits
+    seconds: float
+    """From the first arrival to the last end."""
+    utilization: float
+    fairness: float
+    """Jain's index of the queues' `share_received`: 1 if all fare alike."""
+    evictions: int
+    """Pods."""
+    work_lost: float
+    """Resource times seconds."""
+    queues: list[QueueOutcome]
+    timeline: Timeline
+    is_cut_off: bool
+    warnings: list[str]
+
+
+def runs_as_json(runs: Sequence[Run]) -> bytes:
+    return msgspec.json.format(msgspec.json.encode({"runs": [_described(run) for run in runs]})) + b"\n"
+
+
+def _described(run: Run) -> dict[str, object]:
+    return {
+        "config": run.config,
+        "jobs": run.jobs,
+        "finishedJobs": len(run.finished),
+        **_waits(run.waits),
+        "makespanSeconds": round(run.seconds, 3),
+        "resource": run.resource,
+        "utilization": round(run.utilization, 6),
+        "fairness": round(run.fairness, 6),
+        "evictions": run.evictions,
+        "workLostSeconds": round(run.work_lost, 3),
+        "cutOff": run.is_cut_off,
+        "queues": [
+            {"name": each.name, "jobs": each.jobs, **_waits(each.waits), "shareReceived": round(each.share_received, 6)}
+            for each in run.queues
+        ],
+        "unfinished": [
+            {"podGroup": each.job, "reason": each.reason, "message": each.message}
+            for each in run.unfinished[:_UNFINISHED_LISTED]
+        ],
+    }
+
+
+def _waits(waits: Waits) -> dict[str, float]:
+    return {
+        "meanWaitSeconds": round(waits.mean, 3),
+        "medianWaitSeconds": round(waits.median, 3),
+        "p95WaitSeconds": round(waits.p95, 3),
+        "maxWaitSeconds": round(waits.longest, 3),
+        "meanBoundedSlowdown": round(waits.mean_bounded_slowdown, 6),
+    }

@@ -1,0 +1,1 @@
+"""Files to a workload: one reader to a format, and `loading.py`, which puts them together."""

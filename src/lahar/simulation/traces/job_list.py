@@ -1,0 +1,101 @@
+"""Jobs as CSV: in Lahar's own columns, or in those of the Philly trace."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+
+from lahar.configurable.findings import nearest
+from lahar.manifests import InputError
+from lahar.objects.quantity import CPU, MEMORY, parse_amount
+from lahar.objects.resources import Resources
+from lahar.simulation.traces.rows import GPU, MOST_PODS, START, Row
+from lahar.simulation.traces.table import Line, Table, is_date, moment, seconds, whole_number
+
+COLUMNS = ("name", "arrival", "duration", "estimate", "queue", "priority", "pods", "minimum", "cpu", "memory", "gpus")
+_NEEDED = ("arrival", "duration")
+_PHILLY = ("timestamp", "duration", "num_gpus", "cluster")
+
+_LONGEST_NAME = 253
+_pods = whole_number(1, MOST_PODS)
+_gpus = whole_number(0, MOST_PODS)
+_priority = whole_number(-(10**9), 10**9)
+
+
+def read_job_list(file: str, text: str, warn: Callable[[str], None], node_gpus: int) -> Iterator[tuple[int, Row]]:
+    table = Table(file, text)
+    is_philly = "num_gpus" in table.columns and "arrival" not in table.columns
+    for column in _PHILLY if is_philly else _NEEDED:
+        if column not in table.columns:
+            found = ", ".join(table.columns) or "none"
+            raise InputError(f"{file}:{table.header}: there is no column {column}; the columns are {found:.200}")
+    if is_philly:
+        return ((line.number, _philly_row(line, place, node_gpus)) for place, line in enumerate(table, 1))
+    for column in table.columns:
+        if column and column not in COLUMNS:
+            known = nearest(column, COLUMNS)
+            warn(f"{file}:{table.header}: column {column!r:.40} has no effect; the nearest known one is {known}")
+    return _own_rows(table)
+
+
+def _own_rows(table: Table) -> Iterator[tuple[int, Row]]:
+    """The first row settles whether arrivals are dates."""
+    has_dates = False
+    for place, line in enumerate(table, 1):
+        if place == 1:
+            has_dates = is_date(line.cells["arrival"]) or bool(re.match(r"\d+[/.]\d+[/.]", line.cells["arrival"]))
+        pods = line.read("pods", _pods, 1)
+        if (minimum := line.read("minimum", _pods, pods)) > pods:
+            raise line.error("minimum", f"{minimum} is more than the job's {pods} pods")
+        request = _request(
+            line.read("cpu", partial(_amount, CPU), 0), line.read("memory", _memory, 0), line.read("gpus", _gpus, 0)
+        )
+        row = Row(
+            name=line.read("name", _name, _numbered(place)),
+            arrival=line.read("arrival", moment) if has_dates else START + line.read("arrival", seconds),
+            duration=line.read("duration", seconds),
+            pods=((request, pods),),
+            estimate=line.read("estimate", seconds, 0.0) or None,
+            minimum=minimum,
+            queue=line.read("queue", _name, ""),
+            priority=line.read("priority", _priority, 0),
+        )
+        yield line.number, row
+
+
+def _philly_row(line: Line, place: int, node_gpus: int) -> Row:
+    """How a job was split is not recorded. As is usual for this trace, it takes whole nodes and a remainder."""
+    whole, rest = divmod(line.read("num_gpus", _pods), node_gpus)
+    pods = [(_request(0, 0, node_gpus), whole), (_request(0, 0, rest), int(rest > 0))]
+    arrival, duration = line.read("timestamp", moment), line.read("duration", seconds)
+    queue = line.read("cluster", _name)
+    return Row(_numbered(place), arrival, duration, tuple(each for each in pods if each[1]), queue=queue)
+
+
+def _numbered(place: int) -> str:
+    """Of jobs that come at one instant, the first by name goes first."""
+    return f"job-{place:07}"
+
+
+@lru_cache(maxsize=4096)
+def _request(cpu: int, memory: int, gpus: int) -> Resources:
+    return Resources({CPU: cpu, MEMORY: memory, GPU: gpus}).beyond({})
+
+
+def _name(text: str) -> str:
+    if len(text) > _LONGEST_NAME:
+        raise ValueError(f"a name may have at most {_LONGEST_NAME} characters")
+    return text
+
+
+def _amount(resource: str, text: str) -> int:
+    try:
+        return parse_amount(resource, text)
+    except ValueError:
+        example = "500m or 2" if resource == CPU else "512Mi or 16Gi"
+        raise ValueError(f"a quantity such as {example} is needed") from None
+
+
+def _memory(text: str) -> int:
+    if 0 < (amount := _amount(MEMORY, text)) < 2**20:
+        raise ValueError("this is less than 1Mi; write its unit, as in 512Mi or 16Gi")
+    return amount

@@ -1,0 +1,116 @@
+"""A trace and manifests, as one workload."""
+
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from pathlib import PurePath
+from typing import NamedTuple
+
+from lahar import manifests
+from lahar.manifests import InputError, Manifests
+from lahar.manifests.defaults import default_node
+from lahar.manifests.errors import blaming
+from lahar.manifests.names import some_of
+from lahar.manifests.progress import Progress, tracked, unseen
+from lahar.manifests.sources import files_of
+from lahar.objects import Metadata, Node, Object, PriorityClass, Queue, Unreadable
+from lahar.objects.core import NodeStatus
+from lahar.objects.resources import Resources
+from lahar.simulation.options import MOST_NODES, Format, Options
+from lahar.simulation.traces.job_list import read_job_list
+from lahar.simulation.traces.rows import GPU, Row, arrival_of, priority_class, within_limits
+from lahar.simulation.traces.submissions import split_off_jobs
+from lahar.simulation.traces.swf import PROCESSOR, processors_in, read_swf
+from lahar.simulation.workload import Workload
+
+GPU_NODE = Resources.parse({"cpu": 64, "memory": "512Gi", GPU: 8})
+MOST_QUEUES = 1000
+MOST_PODS_IN_ALL = 20_000_000
+MOST_TRACE_BYTES = 256 * 2**20
+
+
+class _Trace(NamedTuple):
+    name: str
+    format: Format
+    text: str
+
+
+def read_workload(sources: Sequence[str], options: Options, progress: Progress = unseen) -> tuple[Workload, Manifests]:
+    """The manifests come back for the warnings, and for any configuration among them."""
+    formats = [(options.format if place == 0 else None) or _format_of(each) for place, each in enumerate(sources)]
+    traces = [(source, kind) for source, kind in zip(sources, formats, strict=True) if kind]
+    if len(traces) > 1:
+        raise InputError(f"{traces[1][0]}: one trace can be replayed at a time, and {traces[0][0]} is one too")
+    trace = _read_trace(*traces[0]) if traces else None
+    given = manifests.read([source for source, kind in zip(sources, formats, strict=True) if not kind], progress)
+    objects = manifests.complete(given, scheduler_names=options.scheduler_names, default_queue=options.default_queue)
+    objects += _more_nodes(objects, trace, options)
+
+    rows = _rows(trace, objects, given.warnings.append) if trace else []
+    arrivals = [arrival_of(row, options.scheduler_names[0]) for row in tracked(rows, "making the jobs", progress)]
+    objects += _named_by(rows, objects, given.warnings.append)
+    workload = split_off_jobs(objects, given, arrivals, options.scheduler_names)
+    if not workload.arrivals:
+        raise InputError(f"{trace.name if trace else some_of(list(sources))}: holds no job to replay")
+    keys = attrgetter("at", "group.metadata.key")
+    return workload._replace(arrivals=sorted(workload.arrivals, key=keys)), given
+
+
+def _format_of(source: str) -> Format | None:
+    suffix = PurePath(source.lower().removesuffix(".gz")).suffix
+    return {".swf": Format.SWF, ".csv": Format.CSV, ".tsv": Format.CSV}.get(suffix)
+
+
+def _read_trace(source: str, kind: Format) -> _Trace:
+    file = files_of(source)[0]
+    if file.in_folder:
+        raise InputError(f"{source}: is a folder")
+    with blaming(file.name):
+        return _Trace(file.name, kind, str(file.read(MOST_TRACE_BYTES), "utf-8-sig"))
+
+
+def _rows(trace: _Trace, objects: Sequence[Object | Unreadable], warn: Callable[[str], None]) -> list[Row]:
+    if trace.format is Format.SWF:
+        numbered = read_swf(trace.name, trace.text, warn)
+    else:
+        node_gpus = max(each.status.allocatable[GPU] for each in objects if isinstance(each, Node))
+        numbered = read_job_list(trace.name, trace.text, warn, node_gpus or GPU_NODE[GPU])
+    rows = list(within_limits(trace.name, numbered))
+    if (pods := sum(count for row in rows for _, count in row.pods)) > MOST_PODS_IN_ALL:
+        raise InputError(f"{trace.name}: its jobs have {pods:,} pods, and the limit is {MOST_PODS_IN_ALL:,}")
+    for what, column in (("queues", "queue"), ("priorities", "priority")):
+        if (count := len(set(map(attrgetter(column), rows)))) > MOST_QUEUES:
+            raise InputError(f"{trace.name}: names {count:,} {what}, and the limit is {MOST_QUEUES:,}")
+    return rows
+
+
+def _more_nodes(objects: Sequence[Object | Unreadable], trace: _Trace | None, options: Options) -> list[Node]:
+    taken = {each.metadata.name for each in objects if isinstance(each, Node)}
+    is_swf = trace is not None and trace.format is Format.SWF
+    count = options.nodes or 0
+    if trace and is_swf and not (count or taken or options.node_size):
+        count = processors_in(trace.text) or 0
+        if count > MOST_NODES:
+            raise InputError(
+                f"{trace.name}: its header has {count:,} processors, and the limit is {MOST_NODES:,} nodes"
+            )
+    if not (count or taken):
+        raise InputError("there are no nodes: give --nodes, or name a file of Node manifests too")
+    if options.node_size and not count:
+        raise InputError("--node-size is for the nodes that --nodes adds: give that too")
+    status = NodeStatus(options.node_size or (PROCESSOR if is_swf else GPU_NODE))
+    names = (f"node-{number:06}" for number in range(1, count + len(taken) + 1))
+    free = [name for name in names if name not in taken][:count]
+    return [default_node(Node(Metadata(name), status=status)) for name in free]
+
+
+def _named_by(rows: Sequence[Row], objects: Sequence[Object | Unreadable], warn: Callable[[str], None]) -> list[Object]:
+    """The queues and priority classes that the rows need."""
+    stated = {each.metadata.name for each in objects if isinstance(each, Queue)}
+    missing = sorted({row.queue for row in rows} - stated - {""})
+    if missing and len(stated) > 1:
+        warn(f"{some_of([f'Queue {name}' for name in missing])}: not among the manifests, so the weight is 1")
+    priorities = sorted({row.priority for row in rows} - {0})
+    return [
+        *(Queue(Metadata(name)) for name in missing),
+        *(PriorityClass(Metadata(priority_class(each)), each) for each in priorities),
+    ]

@@ -1,0 +1,31 @@
+"""What is replayed: a cluster, and the jobs that come to it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lahar import objects
+
+
+class Replicas(NamedTuple):
+    pod: objects.Pod
+    copies: int = 0
+    """How many more there are like it. They are named after their group, and numbered from `first_number`."""
+    first_number: int = 1
+
+
+class Arrival(NamedTuple):
+    at: float
+    """Unix time."""
+    duration: float
+    """For how long it really runs. The scheduler is not told."""
+    group: objects.PodGroup
+    pods: tuple[Replicas, ...]
+
+
+class Workload(NamedTuple):
+    standing: Sequence[objects.Object | objects.Unreadable]
+    """What is there from the start: nodes, queues, and any pods that are bound."""
+    arrivals: Sequence[Arrival]
+    """In order, and at least one."""
+    durations: dict[str, float]
+    """Of the standing jobs that end, by key."""

@@ -1,5 +1,6 @@
 """`lahar run`. Its flags are vc-scheduler's, with the same defaults, and a few of its own."""
 
+import gc
 import logging
 import os
 from collections.abc import Iterable
@@ -83,6 +84,7 @@ def run(
     It takes all of vc-scheduler's flags, as in `--leader-elect=false`. Those not listed here have no effect.
     """
     answer_early_signals()
+    gc.disable()
     # These take longer to import than the other commands take to run.
     import asyncio
 
@@ -92,6 +94,10 @@ def run(
     from lahar.runtime.logs import Format, log_to_standard_error
     from lahar.service import ConfigurationSource, serve
     from lahar.service.settings import Endpoints, Settings
+
+    # Modules are never garbage, so no collection need walk them.
+    gc.freeze()
+    gc.enable()
 
     if disable_default_scheduler_config and not scheduler_conf:
         raise InputError("--disable-default-scheduler-config needs --scheduler-conf")

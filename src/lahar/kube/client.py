@@ -120,6 +120,7 @@ class Client:
                 ssl=credentials.tls,
                 server_hostname=credentials.tls_server_name,
                 proxy=credentials.proxy,
+                middlewares=(_delete_once,) if method == "DELETE" else (),
             )
 
         credentials = self._login.credentials
@@ -156,9 +157,7 @@ async def _delete_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandl
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        if request.method == "DELETE":
-            raise aiohttp.ClientConnectionError(str(error)) from error
-        raise
+        raise aiohttp.ClientConnectionError(str(error)) from error
 
 
 @asynccontextmanager
@@ -182,7 +181,6 @@ async def connect(
         aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEPT_OPEN_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=[_delete_once],
             headers={"Accept": _JSON, "User-Agent": "lahar"},  # The server records the agent as each field's manager.
         ) as http,
     ):

@@ -126,7 +126,8 @@ class Watch:
                 vanished = self._keys.copy()
             self._version = page.resource_version
             for found in page.objects:
-                vanished.discard(found.metadata.key)
+                if vanished:
+                    vanished.discard(found.metadata.key)
                 yield self._changed(found)
         for key in sorted(vanished):
             yield self._deleted(key)

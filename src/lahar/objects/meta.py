@@ -54,7 +54,10 @@ class Metadata(Struct, frozen=True):
 
     @property
     def controller(self) -> OwnerReference | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
     def setting(self, key: str) -> str | None:
         """The annotation of this key, else the label: Volcano takes many settings from either."""
@@ -87,4 +90,7 @@ class Unreadable(msgspec.Struct, frozen=True):
 
 
 def find_condition(conditions: tuple[Condition, ...], kind: str) -> Condition | None:
-    return next((condition for condition in conditions if condition.type == kind), None)
+    for condition in conditions:
+        if condition.type == kind:
+            return condition
+    return None

@@ -62,7 +62,7 @@ class Driver(ABC):
     def _apply(self, item: Object | Unreadable) -> None:
         if isinstance(item, Unreadable):
             log.warning("%s %s cannot be read: %s", item.kind.api.kind, item.metadata.key, item.problem)
-        if not self._is_leading.is_set() and isinstance(item, Pod):
+        if self._cluster.nominations and not self._is_leading.is_set() and isinstance(item, Pod):
             self._cluster.forget_nomination(item.metadata.key)
         self._cluster.apply(item)
 

@@ -92,7 +92,8 @@ class Pod:
         obstacle = self.obstacle if isinstance(self.obstacle, Gated | Unsupported) else None
         like = (self.labels, self.role, self.priority, self.priority_class, self.shape, obstacle)
         pod = Pod(self.namespace, name, "", created, *like)
-        pod.grace_seconds, pod.claims, pod.annotations = self.grace_seconds, self.claims, self.annotations
+        pod.grace_seconds, pod.time_limit = self.grace_seconds, self.time_limit
+        pod.claims, pod.annotations = self.claims, self.annotations
         return pod
 
     def is_like(self, other: "Pod") -> bool:

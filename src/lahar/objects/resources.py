@@ -36,6 +36,8 @@ class Resources(dict[str, int]):
             return self._hash
 
     def __add__(self, other: Mapping[str, int]) -> "Resources":
+        if not other:
+            return self
         return Resources(self | {name: self[name] + amount for name, amount in other.items()})
 
     def __mul__(self, times: int) -> "Resources":

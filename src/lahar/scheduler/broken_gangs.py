@@ -58,6 +58,9 @@ class BrokenGangs:
         self._paused: dict[Job, Break] = {}
         """Kept while binds are unconfirmed, or each refused try would set the clock back."""
 
+    def __bool__(self) -> bool:
+        return bool(self._breaks)
+
     def note(self, job: Job, *, is_whole: bool) -> None:
         earlier = self._breaks.pop(job, None) or self._paused.pop(job, None)
         if not is_whole and job.group and job.count(*PLACED):

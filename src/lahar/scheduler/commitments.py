@@ -24,9 +24,10 @@ class _ByQueue(dict[str, Tally]):
         return Tally()
 
     def add(self, queue: str, amounts: Mapping[str, int], sign: int) -> None:
-        self.setdefault(queue, Tally()).add(amounts, sign)
-        if not self[queue]:
-            del self[queue]
+        if amounts:
+            self.setdefault(queue, Tally()).add(amounts, sign)
+            if not self[queue]:
+                del self[queue]
 
 
 class CommitmentBooks:
@@ -125,16 +126,18 @@ class Owed:
 def _line(job: Job) -> _Line | None:
     if not job.min_resources or job.queue is None:
         return None
+    if job.allocated == job.min_resources and not job.count(State.PROMISED):  # As for most jobs that run.
+        return _Line(job.queue.name, job.min_resources, NOTHING)
     placed, gated = Resources(job.allocated), NOTHING
     if job.barred_by:
         return _Line(job.queue.name, job.min_resources.at_most(placed), NOTHING)
     for pod in job.pods if job.count(State.PENDING, State.PROMISED) else ():
         if pod.state is State.PROMISED:
             placed = placed.beyond(pod.shape.request)
-        elif pod.state is State.PENDING and isinstance(pod.obstacle, Gated):
+        elif pod.obstacle and pod.state is State.PENDING and isinstance(pod.obstacle, Gated):
             gated += pod.shape.request
     # A running job whose pods have begun to finish will not ask for their room again.
     is_owed = job.phase is Phase.INQUEUE or (job.phase is Phase.RUNNING and job.count(*PLACED) >= job.spec.min_member)
     unmet = job.min_resources.beyond(placed + gated) if is_owed else NOTHING
     awaited = job.min_resources if not job.pods and job.phase in (Phase.PENDING, Phase.INQUEUE) else NOTHING
-    return _Line(job.queue.name, job.min_resources.at_most(placed), unmet, awaited)
+    return _Line(job.queue.name, job.min_resources.at_most(placed) if placed else NOTHING, unmet, awaited)

@@ -53,9 +53,8 @@ class Context:
         cluster.traits_of = policy.traits_of
         self.placer = Placer(cluster, policy, work)
         self.search = Search(cluster, self.placer, work)
-        self.backlog = Backlog(
-            cluster, policy, {each.name for each in actions}, files_claims=any(action.claims for action in actions)
-        )
+        self._action_names = {each.name for each in actions}
+        self.backlog = Backlog(cluster, policy, self._action_names, files_claims=any(each.claims for each in actions))
         self.commitments = CommitmentBooks()
         self.promises = Promises(cluster, self.placer, self.backlog)
         self.memory = Memory(cluster, self.backlog, self.search, self.commitments, self.promises, work, is_on=remembers)
@@ -67,7 +66,7 @@ class Context:
         self._kept_room: KeptRoom | None = None
 
     def runs(self, action: str) -> bool:
-        return any(each.name == action for each in self.actions)
+        return action in self._action_names
 
     def call_again(self, at: float) -> None:
         self.call_again_at = min(self.call_again_at, at)

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from lahar.scheduler.work import Work
 _SCORES_KEPT = 4_000_000
 """Over all rankings, at 16 bytes each."""
 _RANKINGS_KEPT = 2000
+_ROOMS_KEPT = 32
 _STUCK_PODS_NAMED = 3
 
 
@@ -48,6 +50,8 @@ class Placer:
         self._rankings: OrderedDict[tuple[Shape, Horizon], Ranking] = OrderedDict()
         self._around: dict[Shape, Rules] = {}
         self._nodes_version = cluster.nodes.version
+        self._rooms: dict[tuple[Shape, Horizon], Amounts] = {}
+        self._counted_at = (-1, -1)
 
     def choose(self, shape: Shape, horizon: Horizon, fences: Sequence[Fence] = ()) -> Node | None:
         """The best node that takes the pod. Of equals, the first by name."""
@@ -109,8 +113,12 @@ class Placer:
 
     def room(self, shape: Shape, horizon: Horizon) -> Amounts:
         """The most pods of this shape that each node could take, going by its object and its free resources alone."""
-        nodes = self._views[horizon]
-        return self._how_many(shape, [nodes.free(resource) for resource in shape.request])
+        nodes, table = self._views[horizon], self._cluster.nodes
+        if self._counted_at != (table.version, table.position) or len(self._rooms) >= _ROOMS_KEPT:
+            self._counted_at, self._rooms = (table.version, table.position), {}
+        if shape.mounts or (room := self._rooms.get((shape, horizon))) is None:
+            room = self._rooms[shape, horizon] = self._how_many(shape, [nodes.free(name) for name in shape.request])
+        return room.copy()
 
     def room_without(self, shape: Shape, strata: Iterable[Stratum]) -> Iterator[Amounts]:
         """The same, later on: as things stand, and then once the pods of each stratum in turn have left too."""
@@ -181,7 +189,9 @@ class Placer:
 
     def _how_many(self, shape: Shape, free: list[Amounts]) -> Amounts:
         each = [amounts // min(asked, LARGEST) for amounts, asked in zip(free, shape.request.values(), strict=True)]
-        counts: Amounts = np.minimum.reduce(each).clip(0, 2**31) * self._ranking(shape, Horizon.NOW).allowed
+        counts: Amounts = (
+            np.maximum(np.minimum(reduce(np.minimum, each), 2**31), 0) * self._ranking(shape, Horizon.NOW).allowed
+        )
         return np.minimum(counts, self.volumes.most_pods(shape)) if shape.mounts else counts
 
     def _rules_around(self, shape: Shape) -> Rules:

@@ -7,6 +7,7 @@ from operator import attrgetter
 from lahar.cluster import Cluster, Job, Reason, State
 from lahar.cluster.job import in_order
 from lahar.objects.resources import Resources
+from lahar.objects.volcano import Phase
 from lahar.scheduler.backlog import Backlog
 from lahar.scheduler.decisions import JobStatus, PodRef, QueueStatus
 from lahar.scheduler.phases import next_phase
@@ -37,14 +38,15 @@ class Reporter:
         self._promises = promises
 
     def settle_phases(self) -> list[Job]:
-        """Returns the jobs whose phase has changed."""
+        """Returns the jobs whose phase has changed, but for admitted ones that have begun to run: that is no news."""
         changed = []
         for job in in_order(self.stale, self._cluster.jobs):
             if job.is_at_work and job not in self._backlog:
                 continue
             if job.group and (phase := next_phase(job, self._has_minimum(job), job in self._promises)) is not job.phase:
+                if not (job.phase is Phase.INQUEUE and phase is Phase.RUNNING and self._runs_in_full(job)):
+                    changed.append(job)
                 job.decided_phase = phase
-                changed.append(job)
         return changed
 
     def drop_news(self) -> None:
@@ -114,6 +116,9 @@ class Reporter:
             tuple(waiting),
             promise.placements if promise else (),
         )
+
+    def _runs_in_full(self, job: Job) -> bool:
+        return job.count(State.BOUND, State.RUNNING) == len(job.pods) and job not in self._backlog
 
     def _has_minimum(self, job: Job) -> bool:
         return job.ready() >= job.spec.min_member and not self._backlog.lacks_minimum(job)

@@ -1,6 +1,6 @@
 """The cycle. Live runs, plans and tests all come through here."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from datetime import UTC, datetime, tzinfo
 from math import inf
 
@@ -75,11 +75,11 @@ class Scheduler:
             context.reporter.drop_news()
 
         # What this cycle did may clear the way for a job that it tried earlier.
-        has_changed = bool(moved_on) or context.commits > commits
-        if has_changed:
+        goes_on = bool((moved_on or context.commits > commits) and context.backlog)
+        if goes_on:
             self._settled_at = None
         deadline = self._next_deadline(context)
-        yield Sleep(now if has_changed and context.backlog else deadline)
+        yield Sleep(now if goes_on else deadline)
 
     def stand_by(self, cluster: Cluster, now: float) -> None:
         """In place of a cycle, while another process decides: drops the news that a first cycle does not need."""
@@ -172,32 +172,36 @@ class Scheduler:
             yield from context.reporter.queue_statuses()
 
     def _decide(self, context: Context) -> Iterator[Decision]:
-        # 1. Settle what earlier cycles, or an earlier process, left under way.
-        yield from context.evictor.withdraw_disowned([action.name for action in context.actions])
-        yield from context.broken_gangs.finish_evictions()
-        yield from context.broken_gangs.spare_the_mended()
-        context.prepare_action()
-
-        # 2. Give claimants their room back before anybody else sees it, and bind those whose victims have gone.
-        yield from context.holds.restore()
-        yield from plan_again(context)
-        held = set(context.promises) if context.runs("allocate") else set()
-        contested = challenged(context, held)
-        yield from context.holds.start(held - contested)
-        yield from context.broken_gangs.complete_the_cut_short()
-
-        # 3. The configured actions.
+        contested = (yield from self._resume(context)) if _has_loose_ends(context) else set()
         for action in context.actions:
             yield from self._move_on_to(action.name)
             context.prepare_action()
             yield from action.run(context)
         yield from self._move_on_to(None)
 
-        # 4. What had to wait for their outcome.
+        # What had to wait for the actions' outcome.
         context.prepare_action()
-        yield from context.holds.start(contested)
-        yield from context.holds.clear_the_rest()
-        yield from context.broken_gangs.release_overdue()
+        if contested or _has_loose_ends(context):
+            yield from context.holds.start(contested)
+            yield from context.holds.clear_the_rest()
+            yield from context.broken_gangs.release_overdue()
+
+    def _resume(self, context: Context) -> Generator[Decision, None, set[Job]]:
+        """Returns the held jobs whose room may yet be taken in this cycle."""
+        # Settle what earlier cycles, or an earlier process, left under way.
+        yield from context.evictor.withdraw_disowned([action.name for action in context.actions])
+        yield from context.broken_gangs.finish_evictions()
+        yield from context.broken_gangs.spare_the_mended()
+        context.prepare_action()
+
+        # Give claimants their room back before anybody else sees it, and bind those whose victims have gone.
+        yield from context.holds.restore()
+        yield from plan_again(context)
+        held = set(context.promises) if context.runs("allocate") else set()
+        contested = challenged(context, held)
+        yield from context.holds.start(held - contested)
+        yield from context.broken_gangs.complete_the_cut_short()
+        return contested
 
     def _move_on_to(self, step: str | None) -> Iterator[Pause]:
         yield Pause()
@@ -225,3 +229,8 @@ class Scheduler:
         return min(
             self._next_audit, self._plugins_change_at, context.call_again_at, *(part.next_deadline for part in parts)
         )
+
+
+def _has_loose_ends(context: Context) -> bool:
+    """Most cycles have no queued victim, held room or broken gang."""
+    return bool(context.cluster.evictions.queued or context.cluster.nominations or context.broken_gangs)

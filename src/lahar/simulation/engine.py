@@ -114,8 +114,9 @@ class Engine:
         for start in starts:
             self._start(start)
         # As in a live run, what the watch then shows is news, and brings on a cycle.
-        if self._victims.next_due > self.now:
-            return starts, self.now if starts else min(due, self._victims.next_due)
+        next_victim = self._victims.next_due if self._cluster.evictions.queued else inf
+        if next_victim > self.now:
+            return starts, self.now if starts else min(due, next_victim)
         for entry in [entry for unit in self._victims.pop(self.now) for entry in unit]:
             self._victims.accept(entry)
             self._delete(self._cluster.pods[entry.uid])

@@ -13,6 +13,8 @@ from lahar.scheduler.twins import Twins
 
 
 def actions_that_evict(context: Context) -> list[ClaimAction]:
+    if not context.backlog.files_claims:
+        return []
     brake = context.evictor.settings.brake
     return [each for each in context.actions if isinstance(each, ClaimAction) and brake(each.name) is Brake.ON]
 

@@ -11,7 +11,7 @@ from lahar.objects.duration import Duration
 from lahar.objects.pod import Container, PodSpec, ResourceRequirements
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import NOTHING, Resources
-from lahar.objects.volcano import GROUP_ANNOTATION, PodGroupSpec
+from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION, PodGroupSpec
 from lahar.simulation.workload import Arrival, Replicas
 
 GPU = "nvidia.com/gpu"
@@ -56,7 +56,7 @@ def priority_class(priority: int) -> str:
 
 def arrival_of(row: Row, scheduler: str) -> Arrival:
     created = datetime.fromtimestamp(at := round(row.arrival, 3), UTC)
-    stated = {"lahar.sh/runtime": str(Duration(row.estimate))} if row.estimate else {}
+    stated = {RUNTIME_ANNOTATION: str(Duration(row.estimate))} if row.estimate else {}
     spec = _group_spec(row.pods, row.minimum, row.queue, row.priority)
     group = PodGroup(Metadata(row.name, _NAMESPACE, creation_timestamp=created, annotations=stated), spec)
     pods, number, in_group = [], 0, {GROUP_ANNOTATION: row.name}

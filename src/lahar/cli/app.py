@@ -11,6 +11,7 @@ from lahar.cli.go_flags import GoCommand
 from lahar.cli.options import new_app
 from lahar.cli.plan import plan
 from lahar.cli.preflight import preflight
+from lahar.cli.queues import queues
 from lahar.cli.run import run
 from lahar.cli.simulate import simulate
 from lahar.crds import crd_text, policy_text
@@ -20,6 +21,7 @@ config = typer.Typer(no_args_is_help=True, help="Work with a scheduler configura
 
 app.command()(plan)
 app.command()(simulate)
+app.command()(queues)
 app.command(cls=GoCommand)(run)
 app.command()(agent)
 app.command()(preflight)

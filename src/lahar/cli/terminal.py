@@ -3,10 +3,30 @@
 import signal
 import sys
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from lahar.report.text import printable
 
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
 BAD_INPUT = 2
+
+
+def show(parts: Iterable["RenderableType"], footnote: str = "") -> None:
+    from rich.console import Console
+
+    # A pipe has no width, and a reason broken over lines cannot be found with grep.
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 10_000)
+    for part in parts:
+        console.print(part)
+    if footnote:
+        console.print(footnote, style="dim", markup=False)
+
+
+def write_page(pieces: Iterable[str]) -> None:
+    """In the encoding that a page declares, whatever the locale's is."""
+    sys.stdout.buffer.write("".join(pieces).encode())
 
 
 def tell(level: str, message: str) -> None:

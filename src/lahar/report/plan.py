@@ -1,13 +1,13 @@
 """One cycle's decisions, gathered."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-import msgspec
-
 from lahar.cluster import Reason
+from lahar.cluster.reason import counted
 from lahar.cluster.volumes.ledger import ClaimBinding
-from lahar.scheduler.decisions import Decision, Evict, JobStatus, Placement, QueueStatus, Start, WouldEvict
+from lahar.report.listing import Listing, spread_over
+from lahar.scheduler.decisions import Decision, Evict, JobStatus, Placement, QueueStatus, Start, Victim, WouldEvict
 
 
 @dataclass
@@ -49,8 +49,55 @@ class Plan:
     def warnings(self) -> list[str]:
         return [f"queue {queue.name}: {queue.warning}" for queue in self.queues if queue.warning]
 
+    @property
+    def totals(self) -> tuple[str, str, str]:
+        """What starts, what is evicted and what waits."""
+        return (
+            _jobs_and_pods(len(self.starts), sum(map(len, self.starts.values()))),
+            _victims_in_all(self.evictions),
+            _jobs_and_pods(len(self.waiting), sum(len(job.waiting) for job, _ in self.waiting)),
+        )
 
-def plan_as_json(plan: Plan, seconds: dict[str, float]) -> bytes:
+    def listings(self) -> Iterator[Listing]:
+        """All but the jobs that wait."""
+        if self.starts:
+            rows = ((key, self.jobs[key].queue or "", *_pods_and_nodes(each)) for key, each in self.starts.items())
+            yield Listing("Starts", self.totals[0], "good", ("Job", "Queue", "Pods", "Nodes"), rows, len(self.starts))
+        if count := len(self.claims):
+            claims = ((claim, volume or "(provisioned)", node) for claim, node, volume in self.claims.values())
+            columns = ("Claim", "Volume", "Node")
+            yield Listing("Binds first", counted(count, "claim"), "good", columns, claims, count, "claim")
+        if self.evictions:
+            yield _evictions("Evicts", self.evictions)
+        if self.reported:
+            yield _evictions("Would evict, but only reports", self.reported)
+
+
+def _evictions(title: str, evictions: Sequence[Evict]) -> Listing:
+    by_job: dict[tuple[str, str], list[Victim]] = {}
+    for each in evictions:
+        by = f"{each.action} for {each.claimant}" if each.claimant else each.action
+        for victim in each.victims:
+            by_job.setdefault((victim.job, by), []).append(victim)
+    rows = ((job, *_pods_and_nodes(each), by, each[0].ground) for (job, by), each in by_job.items())
+    columns = ("Job", "Pods", "Nodes", "By", "Because")
+    return Listing(title, _victims_in_all(evictions), "bad", columns, rows, len(by_job))
+
+
+def _victims_in_all(evictions: Sequence[Evict]) -> str:
+    jobs = [victim.job for each in evictions for victim in each.victims]
+    return _jobs_and_pods(len(set(jobs)), len(jobs))
+
+
+def _jobs_and_pods(jobs: int, pods: int) -> str:
+    return f"{counted(jobs, 'job')}, {counted(pods, 'pod')}" if jobs else "nothing"
+
+
+def _pods_and_nodes(placements: Sequence[Placement | Victim]) -> tuple[str, str]:
+    return f"{len(placements):,}", spread_over(each.node for each in placements)
+
+
+def plan_document(plan: Plan, seconds: dict[str, float]) -> dict[str, object]:
     def rows(placements: Iterable[Placement]) -> list[dict[str, str]]:
         return [{"pod": each.pod.key, "node": each.node} for each in placements]
 
@@ -67,7 +114,7 @@ def plan_as_json(plan: Plan, seconds: dict[str, float]) -> bytes:
             for victim in each.victims
         ]
 
-    document = {
+    return {
         "binds": rows(each for placements in plan.starts.values() for each in placements),
         "claims": [
             {"claim": key, "node": node, "volume": volume or None} for key, node, volume in plan.claims.values()
@@ -79,4 +126,3 @@ def plan_as_json(plan: Plan, seconds: dict[str, float]) -> bytes:
         "pending": [{"podGroup": job.key, "reason": why.code, "message": str(why)} for job, why in plan.waiting],
         "seconds": {step: round(taken, 4) for step, taken in seconds.items()},
     }
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"

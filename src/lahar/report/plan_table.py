@@ -11,76 +11,62 @@ from rich.text import Text
 
 from lahar.cluster import Reason
 from lahar.cluster.reason import counted
+from lahar.report.listing import COUNTS, MOST_NAMES, Listing, Tone
 from lahar.report.plan import Plan
+from lahar.report.preview import Preview, comparison
 from lahar.report.text import abridged, printable
-from lahar.scheduler.decisions import Evict, JobStatus, Placement, Victim
+from lahar.scheduler.decisions import JobStatus
 
 _MOST_ROWS = 15
-_MOST_NAMES = 4
+_STYLES = {"good": "bold green", "bad": "bold red", "wary": "bold yellow", "plain": "bold"}
 
 
-def plan_as_table(plan: Plan) -> Iterator[RenderableType]:
-    if plan.starts:
-        yield from _starts(plan)
-    if plan.claims:
-        yield from _claims(plan)
-    if plan.evictions:
-        yield from _evictions("Evicts", plan.evictions)
-    if plan.reported:
-        yield from _evictions("Would evict, but only reports", plan.reported)
+def previews_as_table(previews: Sequence[Preview]) -> Iterator[RenderableType]:
+    is_comparison = len(previews) > 1
+    for each in previews:
+        if each.drain:
+            yield from [Text(printable(f"Under {each.name}:"), "dim")] if is_comparison else []
+            yield from listings_as_tables(each.drain.listings())
+    yield from listings_as_tables(comparison(*previews)) if is_comparison else _plan(previews[0].plan)
+
+
+def _plan(plan: Plan) -> Iterator[RenderableType]:
+    yield from listings_as_tables(plan.listings())
     if plan.waiting:
-        yield from _waits(plan.waiting)
+        yield from _waits(plan)
     if not (plan.starts or plan.evictions or plan.reported or plan.waiting):
         yield Text("Nothing to do: no job waits.")
 
 
-def _starts(plan: Plan) -> Iterator[RenderableType]:
-    pods = sum(map(len, plan.starts.values()))
-    yield _heading("Starts", "green", len(plan.starts), pods)
-    rows = ((key, plan.jobs[key].queue or "", f"{len(each):,}", _nodes(each)) for key, each in plan.starts.items())
-    yield from _table(("JOB", "QUEUE", "PODS", "NODES"), rows, len(plan.starts))
+def listings_as_tables(listings: Iterable[Listing]) -> Iterator[RenderableType]:
+    for listing in listings:
+        yield _heading(listing.title, listing.tone, listing.summary)
+        if listing.length:
+            yield _indented(_table(listing), 2)
+        if listing.length > _MOST_ROWS:
+            yield _footnote(f"and {counted(listing.length - _MOST_ROWS, f'more {listing.noun}')}")
+        yield Text()
 
 
-def _claims(plan: Plan) -> Iterator[RenderableType]:
-    yield Text.assemble(("Binds first", "bold green"), f"  {counted(len(plan.claims), 'claim')}")
-    rows = ((claim, volume or "(provisioned)", node) for claim, node, volume in plan.claims.values())
-    yield from _table(("CLAIM", "VOLUME", "NODE"), rows, len(plan.claims), "claim")
-
-
-def _evictions(title: str, evictions: Sequence[Evict]) -> Iterator[RenderableType]:
-    by_job: dict[tuple[str, str], list[Victim]] = {}
-    for each in evictions:
-        for victim in each.victims:
-            by_job.setdefault(
-                (victim.job, f"{each.action} for {each.claimant}" if each.claimant else each.action), []
-            ).append(victim)
-    yield _heading(title, "red", len({job for job, _ in by_job}), sum(map(len, by_job.values())))
-    rows = ((job, f"{len(each):,}", _nodes(each), by, each[0].ground) for (job, by), each in by_job.items())
-    yield from _table(("JOB", "PODS", "NODES", "BY", "BECAUSE"), rows, len(by_job))
-
-
-def _table(
-    titles: Sequence[str], rows: Iterable[Sequence[str]], count: int, noun: str = "job"
-) -> Iterator[RenderableType]:
+def _table(listing: Listing) -> Table:
     table = Table(box=None, header_style="dim", pad_edge=False)
-    for title in titles:
-        table.add_column(title, justify="right" if title == "PODS" else "left", overflow="fold")
-    for cells in islice(rows, _MOST_ROWS):
+    for title in listing.columns:
+        # A file's name keeps its case.
+        header = Text(printable(title.upper() if title.isalpha() and title.istitle() else title))
+        table.add_column(header, justify="right" if title in COUNTS else "left", overflow="fold")
+    for cells in islice(listing.rows, _MOST_ROWS):
         table.add_row(*(Text(printable(cell)) for cell in cells))
-    yield _indented(table, 2)
-    if count > _MOST_ROWS:
-        yield _footnote(f"and {counted(count - _MOST_ROWS, f'more {noun}')}")
-    yield Text()
+    return table
 
 
-def _waits(waiting: Sequence[tuple[JobStatus, Reason]]) -> Iterator[RenderableType]:
-    yield _heading("Waits", "yellow", len(waiting), sum(len(job.waiting) for job, _ in waiting))
+def _waits(plan: Plan) -> Iterator[RenderableType]:
+    yield _heading("Waits", "wary", plan.totals[2])
     alike: dict[tuple[str | None, Reason], list[JobStatus]] = {}
-    for job, reason in waiting:
+    for job, reason in plan.waiting:
         alike.setdefault((job.queue, reason), []).append(job)
     groups = sorted(alike.items(), key=lambda group: -len(group[1]))
     for (queue, reason), jobs in groups[:_MOST_ROWS]:
-        names = printable(abridged([job.key for job in jobs], _MOST_NAMES))
+        names = printable(abridged([job.key for job in jobs], MOST_NAMES))
         in_queue = printable(f"  in queue {queue}") if queue else ""
         yield _indented(Text.assemble((names, "bold"), (in_queue, "dim")), 2)
         yield _indented(Text.assemble((f"{reason.code}: ", "yellow"), printable(str(reason))), 4)
@@ -91,13 +77,8 @@ def _waits(waiting: Sequence[tuple[JobStatus, Reason]]) -> Iterator[RenderableTy
     yield Text()
 
 
-def _nodes(placements: Sequence[Placement | Victim]) -> str:
-    pods_on = Counter(each.node for each in placements)
-    return abridged([node if pods == 1 else f"{node} ({pods})" for node, pods in sorted(pods_on.items())], _MOST_NAMES)
-
-
-def _heading(title: str, colour: str, jobs: int, pods: int) -> Text:
-    return Text.assemble((title, f"bold {colour}"), f"  {counted(jobs, 'job')}, {counted(pods, 'pod')}")
+def _heading(title: str, tone: Tone, summary: str) -> Text:
+    return Text.assemble((title, _STYLES[tone]), printable(f"  {summary}".rstrip()))
 
 
 def _footnote(text: str) -> Padding:

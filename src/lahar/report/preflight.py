@@ -6,10 +6,8 @@ from enum import StrEnum
 from itertools import groupby
 from typing import NamedTuple
 
-import msgspec
-
 from lahar.cluster.reason import counted
-from lahar.report.text import printable
+from lahar.report.text import as_json, printable
 
 
 class Area(StrEnum):
@@ -53,8 +51,7 @@ class Report:
 
 
 def report_as_json(report: Report) -> bytes:
-    document = {"findings": [finding._asdict() for finding in report.findings], "notes": report.notes}
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+    return as_json({"findings": [finding._asdict() for finding in report.findings], "notes": report.notes})
 
 
 def report_as_table(report: Report) -> Iterator[str]:

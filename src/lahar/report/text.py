@@ -1,6 +1,10 @@
-"""Shows users' words on a terminal."""
+"""Words and figures, as every report writes them."""
 
 from collections.abc import Sequence
+
+import msgspec
+
+_UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
 
 
 def printable(text: str) -> str:
@@ -12,3 +16,17 @@ def abridged(names: Sequence[str], most: int) -> str:
     if len(names) <= most:
         return ", ".join(names)
     return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
+
+
+def roughly(seconds: float) -> str:
+    """A time in its largest unit, and the next."""
+    left, parts = max(round(seconds), 0), list[str]()
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count:,}{unit}" if count else "")
+    return "".join(parts[:2]) or "0s"
+
+
+def as_json(document: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"

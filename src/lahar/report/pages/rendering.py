@@ -1,0 +1,63 @@
+"""The templates, and the policy under which a browser runs nothing but our own style and script."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from hashlib import sha256
+from importlib.resources import files
+from itertools import islice
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from lahar.cluster.reason import counted
+from lahar.objects.quantity import describe_amount
+from lahar.report.listing import COUNTS
+from lahar.report.text import printable, roughly
+
+MOST_ROWS = 20_000
+"""In one table. A browser is slow to open many more."""
+
+_STYLE, _SCRIPT = ((files(__package__) / "templates" / name).read_text("utf-8") for name in ("page.css", "page.js"))
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
+
+
+POLICY = (
+    f"default-src 'none'; style-src {_digest(_STYLE)}; script-src {_digest(_SCRIPT)}; img-src data:; "
+    "base-uri 'none'; form-action 'none'"
+)
+
+
+def _shown(value: object) -> object:
+    """As on a terminal: a control character or a change of direction in a name shows as its code."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_environment = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    finalize=_shown,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.globals.update(
+    POLICY=POLICY, STYLE=Markup(_STYLE), SCRIPT=Markup(_SCRIPT), COUNTS=COUNTS, MOST_ROWS=MOST_ROWS, zip=zip
+)
+_environment.filters.update(
+    counted=counted, roughly=roughly, grouped="{:,}".format, at_most=islice, of=lambda n, name: describe_amount(name, n)
+)
+
+
+def render(template: str, **values: object) -> Iterator[str]:
+    """In many small pieces, so that a server can attend to other work between them."""
+    return _environment.get_template(template).generate(values)
+
+
+def compile_templates() -> None:
+    """Else the first page does, in one long step."""
+    for name in _environment.list_templates(["html"]):
+        _environment.get_template(name)

@@ -1,0 +1,64 @@
+"""The queue tree on a terminal: a line for each resource of each queue."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from math import inf
+
+from rich.table import Table
+from rich.text import Text
+
+from lahar.cluster.reason import counted
+from lahar.objects.quantity import describe_amount
+from lahar.objects.volcano import QueueState
+from lahar.report.queues import QueueRow
+from lahar.report.text import printable, roughly
+
+_AMOUNTS = ("USED", "SHARE", "GUARANTEE", "LIMIT", "ASKED")
+
+
+def queues_as_table(rows: Sequence[QueueRow], now: float) -> Table:
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    for title in ("QUEUE", "JOBS", "RESOURCE", *_AMOUNTS):
+        table.add_column(title, justify="right" if title in _AMOUNTS else "left", overflow="fold")
+    for row, (branch, trunk) in zip(rows, _branches(rows), strict=True):
+        names = [Text.assemble((branch, "dim"), (printable(row.name), "bold"))]
+        names += [Text(trunk + printable(note), "dim") for note in _notes(row)]
+        amounts = [_amounts(row, resource) for resource in row.resources]
+        for name, jobs, cells in zip_longest(names, _jobs(row, now), amounts):
+            table.add_row(name or Text(trunk, "dim"), jobs, *(cells or ()))
+    return table
+
+
+def _branches(rows: Sequence[QueueRow]) -> Iterator[tuple[str, str]]:
+    """What is drawn before each queue's name, and before its other lines."""
+    youngest = {row.parent: row for row in rows}
+    trunks: dict[str | None, str] = {}
+    for row in rows:
+        above, is_last = trunks.get(row.parent, ""), youngest[row.parent] is row
+        trunks[row.name] = above + ("   " if is_last else "│  ") if row.parent else ""
+        branch = above + ("└─ " if is_last else "├─ ") if row.parent else ""
+        yield branch, trunks[row.name] + ("│ " if row.name in youngest else "  ")
+
+
+def _notes(row: QueueRow) -> Iterator[str]:
+    if row.state != QueueState.OPEN:
+        yield row.state
+    yield from row.ranks
+
+
+def _jobs(row: QueueRow, now: float) -> Iterator[Text]:
+    if row.running_jobs:
+        yield Text(f"{row.running_jobs:,} running")
+    if row.waiting_jobs:
+        yield Text(f"{row.waiting_jobs:,} waiting ({counted(row.waiting_pods, 'pod')})", "yellow")
+    if row.waiting_since < inf:
+        yield Text(f"for up to {roughly(now - row.waiting_since)}", "dim")
+    if not (row.running_jobs or row.waiting_jobs):
+        yield Text("none", "dim")
+
+
+def _amounts(row: QueueRow, resource: str) -> list[Text]:
+    stated = (row.share.get(resource), row.guarantee.get(resource), row.capability.get(resource))
+    amounts = (row.used[resource], *stated, row.asked.get(resource))
+    cells = (Text("-", "dim") if amount is None else Text(describe_amount(resource, amount)) for amount in amounts)
+    return [Text(printable(resource)), *cells]

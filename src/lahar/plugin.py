@@ -5,6 +5,7 @@ The names in `__all__` are public. Those imported `as` themselves are there for 
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape, State
 from lahar.cluster.node import NodeFacts as NodeFacts
+from lahar.cluster.node_view import NodeView as Node
 from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.cluster.pod import request_of as request_of
 from lahar.cluster.reason import counted as counted
@@ -19,6 +20,7 @@ from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount as describ
 from lahar.objects.resources import Resources, dominant_share as dominant_share
 from lahar.objects.selectors import all_accept as all_accept
 from lahar.objects.volcano import ROOT_QUEUE as ROOT_QUEUE, QueueAffinity as QueueAffinity, is_true as is_true
+from lahar.scheduler.action_contract import Action, Cycle
 from lahar.scheduler.contracts import (
     Claim,
     Commitments,
@@ -40,9 +42,11 @@ __all__ = [
     "CPU",
     "MEMORY",
     "PODS",
+    "Action",
     "Amounts",
     "Claim",
     "Commitments",
+    "Cycle",
     "Depends",
     "Duration",
     "Filter",
@@ -51,6 +55,7 @@ __all__ = [
     "Key",
     "Mask",
     "Minimum",
+    "Node",
     "Nodes",
     "Overview",
     "Period",

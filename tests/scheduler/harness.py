@@ -7,24 +7,15 @@ from lahar.report.plan import Plan
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
 from lahar.scheduler.decisions import Nominate, Withdraw
+from lahar.testing.planning import as_object as as_object, flatten as flatten, short
 
 NOW = 1_767_268_800.0  # 2026-01-01T12:00:00Z
-_KINDS = {kind.api.kind: kind for kind in objects.KINDS}
 
 
 def config(*tiers, actions="enqueue, allocate, backfill", **rest):
     """Each tier is a list of plugin names, or of whole entries."""
     entries = [[{"name": each} if isinstance(each, str) else each for each in tier] for tier in tiers]
     return {"actions": actions, "tiers": [{"plugins": tier} for tier in entries]} | rest
-
-
-def flatten(manifests):
-    for each in manifests:
-        yield from flatten(each) if isinstance(each, list | tuple) else [each]
-
-
-def as_object(manifest):
-    return objects.convert(manifest, _KINDS[manifest["kind"]])
 
 
 class Outcome(Plan):
@@ -38,37 +29,37 @@ class Outcome(Plan):
 
     @property
     def victims(self):
-        return sorted(_short(victim.pod.key) for each in self.evictions for victim in each.victims)
+        return sorted(short(victim.pod.key) for each in self.evictions for victim in each.victims)
 
     @property
     def withdrawn(self):
-        return [_short(pod.key) for each in self.decisions if isinstance(each, Withdraw) for pod in each.pods]
+        return [short(pod.key) for each in self.decisions if isinstance(each, Withdraw) for pod in each.pods]
 
     @property
     def cleared(self):
         """The pods whose nominated node is cleared."""
         nominations = [each.placements for each in self.decisions if isinstance(each, Nominate)]
-        return [_short(pod.key) for placements in nominations for pod, node in placements if not node]
+        return [short(pod.key) for placements in nominations for pod, node in placements if not node]
 
     @property
     def binds(self):
-        return {_short(each.pod.key): each.node for placements in self.starts.values() for each in placements}
+        return {short(each.pod.key): each.node for placements in self.starts.values() for each in placements}
 
     @property
     def started(self):
-        return [_short(job) for job in self.starts]
+        return [short(job) for job in self.starts]
 
     @property
     def promised(self):
-        return {_short(each.pod.key): each.node for job in self.jobs.values() for each in job.promised}
+        return {short(each.pod.key): each.node for job in self.jobs.values() for each in job.promised}
 
     @property
     def phases(self):
-        return {_short(key): job.phase.value for key, job in self.jobs.items()}
+        return {short(key): job.phase.value for key, job in self.jobs.items()}
 
     @property
     def reasons(self):
-        return {_short(job.key): f"{reason.code}: {reason}" for job, reason in self.waiting}
+        return {short(job.key): f"{reason.code}: {reason}" for job, reason in self.waiting}
 
 
 class World:
@@ -109,12 +100,8 @@ class World:
 
     def shown(self, part):
         """Some part of the latest status of each job."""
-        return {_short(key): part(status) for key, status in self._statuses.items() if key in self.cluster.jobs}
+        return {short(key): part(status) for key, status in self._statuses.items() if key in self.cluster.jobs}
 
 
 def plan(*manifests, **options):
     return World(*manifests, **options).cycle()
-
-
-def _short(key):
-    return key.removeprefix("default/")

@@ -28,7 +28,7 @@ def for_bad(answer):
 
 def test_every_hook_that_is_asked_in_a_cycle_has_a_safe_answer():
     hooks = {name for name, member in vars(Plugin).items() if callable(member) and not name.startswith("_")}
-    assert hooks - set(_SAFE_ANSWERS) == {"begin", "filters", "scorers"}
+    assert hooks - set(_SAFE_ANSWERS) == {"begin", "filters", "scorers", "filter_node", "score_node"}
 
 
 @pytest.mark.parametrize(("hook", "answer"), [("admit", Vote.ABSTAIN), ("flaw", None)])

@@ -10,6 +10,7 @@ from lahar.cli.config import check
 from lahar.cli.go_flags import GoCommand
 from lahar.cli.options import new_app
 from lahar.cli.plan import plan
+from lahar.cli.plugins import plugins
 from lahar.cli.preflight import preflight
 from lahar.cli.queues import queues
 from lahar.cli.run import run
@@ -25,6 +26,7 @@ app.command()(queues)
 app.command(cls=GoCommand)(run)
 app.command()(agent)
 app.command()(preflight)
+app.command()(plugins)
 app.add_typer(config, name="config")
 config.command()(check)
 

@@ -25,7 +25,6 @@ INERT_OPTIONS = {
     **dict.fromkeys(("node-worker-threads", "gate-removal-worker-num"), "there are no worker threads"),
     **dict.fromkeys(("scheduler-sharding-mode", "scheduler-sharding-name"), _NO_SHARDS),
     "ignored-provisioners": "attach limits hold only for drivers whose CSINode states one",
-    "plugins-dir": "Go plugins cannot be loaded",
     "feature-gates": "there are no feature gates",
     "ca-cert-file": "the health port asks for no client certificate",
     **dict.fromkeys(("log-flush-frequency", "log-dir", "log-file", "log-file-max-size"), _STANDARD_ERROR),

@@ -91,6 +91,7 @@ def read_inputs(
     scheduler_names: Sequence[str],
     default_queue: str,
     node_selector: Sequence[str],
+    plugins_dir: Path | None = None,
 ) -> Inputs:
     """In `configs`, None stands for the configuration among the files, or else Volcano's default."""
     if not (files or live):
@@ -103,7 +104,9 @@ def read_inputs(
     with showing_progress() as progress:
         given = manifests.read(files, progress)
     configurations = [
-        load(manifests.read_configuration(config) if config else given.configuration()).configuration
+        load(
+            manifests.read_configuration(config) if config else given.configuration(), plugins_dir=plugins_dir
+        ).configuration
         for config in configs or [None]
     ]
     stored, loads = _snapshot(kubeconfig, configurations[0].metrics) if live else ([], {})

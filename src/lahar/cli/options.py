@@ -19,6 +19,9 @@ SchedulerNames = Annotated[
     list[str], typer.Option("--scheduler-name", help="The `schedulerName` of the pods to place. Repeatable.")
 ]
 DefaultQueue = Annotated[str, typer.Option(help="The queue of PodGroups that name none.")]
+PluginsDir = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="Python files with plugins and actions of your own.")
+]
 NodeSelector = Annotated[
     list[str],
     typer.Option(metavar="KEY:VALUE", help="Use only nodes with one of these labels. Repeatable.", show_default=False),

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from lahar.cli.inputs import Files, Inputs, Live, Now, read_inputs
-from lahar.cli.options import DefaultQueue, Kubeconfig, NodeSelector, OutputOrPage, SchedulerNames
+from lahar.cli.options import DefaultQueue, Kubeconfig, NodeSelector, OutputOrPage, PluginsDir, SchedulerNames
 from lahar.cli.progress import showing_progress
 from lahar.cli.terminal import show, warn, write_page
 from lahar.cluster.drain import Drain
@@ -44,6 +44,7 @@ def plan(
     output: Annotated[
         OutputOrPage, typer.Option("--output", "-o", help="A short table, everything, or a page.")
     ] = OutputOrPage.TABLE,
+    plugins_dir: PluginsDir = None,
     kubeconfig: Kubeconfig = None,
     scheduler_names: SchedulerNames = [SCHEDULER_NAME],
     default_queue: DefaultQueue = DEFAULT_QUEUE,
@@ -58,6 +59,7 @@ def plan(
         live=live,
         configs=configs,
         now=now,
+        plugins_dir=plugins_dir,
         kubeconfig=kubeconfig,
         scheduler_names=scheduler_names,
         default_queue=default_queue,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Kubeconfig, Output, controllers_named
+from lahar.cli.options import Kubeconfig, Output, PluginsDir, controllers_named
 from lahar.manifests import InputError, read_configuration
 from lahar.objects import Metadata
 from lahar.report.preflight import Report, report_as_json, report_as_table
@@ -32,6 +32,7 @@ def preflight(
         str | None, typer.Option(metavar=_PLACE, help="Else `volcano` in the account's namespace or `volcano-system`.")
     ] = None,
     output: Annotated[Output, typer.Option("--output", "-o", help="For people, or for programs.")] = Output.TABLE,
+    plugins_dir: PluginsDir = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """List what on the live cluster would stop working under Lahar. Exit 1 if there is anything, else 0."""
@@ -51,7 +52,7 @@ def preflight(
 
     async def check() -> Report:
         async with kube.connect(kubeconfig) as client:
-            return await checks.preflight(client, applicant, configuration, scheduler_names)
+            return await checks.preflight(client, applicant, configuration, scheduler_names, plugins_dir)
 
     try:
         report = asyncio.run(check())

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from lahar.cli.inputs import Config, Files, Live, Now, read_inputs
-from lahar.cli.options import DefaultQueue, Kubeconfig, NodeSelector, Output, SchedulerNames
+from lahar.cli.options import DefaultQueue, Kubeconfig, NodeSelector, Output, PluginsDir, SchedulerNames
 from lahar.cli.progress import showing_progress
 from lahar.cli.terminal import show, warn
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
@@ -20,6 +20,7 @@ def queues(
     config: Config = None,
     now: Now = None,
     output: Annotated[Output, typer.Option("--output", "-o", help="For people, or for programs.")] = Output.TABLE,
+    plugins_dir: PluginsDir = None,
     kubeconfig: Kubeconfig = None,
     scheduler_names: SchedulerNames = [SCHEDULER_NAME],
     default_queue: DefaultQueue = DEFAULT_QUEUE,
@@ -34,6 +35,7 @@ def queues(
         live=live,
         configs=[config],
         now=now,
+        plugins_dir=plugins_dir,
         kubeconfig=kubeconfig,
         scheduler_names=scheduler_names,
         default_queue=default_queue,

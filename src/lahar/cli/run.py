@@ -16,6 +16,7 @@ from lahar.cli.options import (
     DefaultQueue,
     Kubeconfig,
     NodeSelector,
+    PluginsDir,
     SchedulerNames,
     Version,
     controllers_named,
@@ -48,6 +49,7 @@ def run(
     ] = None,
     disable_default_scheduler_config: Annotated[bool, option(None, "Refuse to run without one.")] = False,
     lenient_config: Annotated[bool, option(None, "Accept a configuration that looks mistyped.")] = False,
+    plugins_dir: PluginsDir = None,
     dry_run: Annotated[bool, option(None, "Write nothing, and log where the acting scheduler differs.")] = False,
     scheduler_names: SchedulerNames = [SCHEDULER_NAME],
     node_selector: NodeSelector = [],
@@ -138,7 +140,7 @@ def run(
             ),
         )
         file = Path(scheduler_conf) if scheduler_conf else None
-        source = ConfigurationSource(file, partial(_read, scheduler_conf, is_lenient=lenient_config))
+        source = ConfigurationSource(file, partial(_read, scheduler_conf, plugins_dir, is_lenient=lenient_config))
         for note in context.meta[NOTES]:
             log.info("%s", note)
         asyncio.run(serve(source, cluster, settings))
@@ -149,11 +151,11 @@ def run(
         raise typer.Exit(LEAD_LOST) from error
 
 
-def _read(file: str | None, *, is_lenient: bool) -> "Reading":
+def _read(file: str | None, plugins_dir: Path | None, *, is_lenient: bool) -> "Reading":
     from lahar.service.configuration import Reading
 
     document = None if file is None else read_configuration(file)
-    loaded = load(document, warn=_log_warnings)
+    loaded = load(document, warn=_log_warnings, plugins_dir=plugins_dir)
     if loaded.hazards and not is_lenient:
         raise InputError(
             f"{file}: this could bind gangs in part, so correct it or pass --lenient-config: {loaded.hazards[0]}"

@@ -4,13 +4,14 @@ import gc
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lahar import manifests
 from lahar.cli.config import load
-from lahar.cli.options import DefaultQueue, Output, SchedulerNames
+from lahar.cli.options import DefaultQueue, Output, PluginsDir, SchedulerNames
 from lahar.cli.progress import showing_progress
 from lahar.cli.terminal import tell, warn
 from lahar.cluster import Cluster
@@ -63,11 +64,12 @@ def simulate(
         Format | None, typer.Option("--format", help="Of the first file, if its name does not tell.")
     ] = None,
     output: Annotated[Output, typer.Option("--output", "-o", help="A short table, or everything.")] = Output.TABLE,
+    plugins_dir: PluginsDir = None,
     scheduler_names: SchedulerNames = [SCHEDULER_NAME],
     default_queue: DefaultQueue = DEFAULT_QUEUE,
 ) -> None:
     """Replay a workload on a virtual clock, and compare what configurations make of it."""
-    runs = _replay(files, configs, Options(trace_format, nodes, node_size, scheduler_names, default_queue))
+    runs = _replay(files, configs, Options(trace_format, nodes, node_size, scheduler_names, default_queue), plugins_dir)
     for run in runs:
         warn(f"{run.config}: {warning}" for warning in run.warnings)
     if output is Output.JSON:
@@ -76,20 +78,21 @@ def simulate(
         _print_table(runs)
 
 
-def _replay(files: Sequence[str], configs: Sequence[str], options: Options) -> list[Run]:
+def _replay(files: Sequence[str], configs: Sequence[str], options: Options, plugins_dir: Path | None) -> list[Run]:
     from lahar.simulation.replay import Replay
     from lahar.simulation.side_by_side import ReplayError, run_all
     from lahar.simulation.traces.loading import read_workload
 
     if [*files, *configs].count("-") > 1:
         raise InputError("standard input can be read only once")
-    named = [(name, load(None if name == "default" else manifests.read_configuration(name))) for name in configs]
+    checked = partial(load, plugins_dir=plugins_dir)
+    named = [(name, checked(None if name == "default" else manifests.read_configuration(name))) for name in configs]
     with showing_progress() as progress:
         workload, given = read_workload(files, options, progress)
     warn(given.warnings)
     if not named:
         document = given.configuration()
-        named = [(document.origin if document else "default", load(document))]
+        named = [(document.origin if document else "default", checked(document))]
     # The workload lives until the process ends, so the collector need not walk it again and again.
     gc.freeze()
 

@@ -1,6 +1,7 @@
 """`Nodes`: some nodes seen as arrays. This is all that filters and scores know of the cluster."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache
 from math import isfinite, nan
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,6 +12,7 @@ from lahar.cluster.meter import LARGEST, Horizon
 from lahar.cluster.neighbours import Neighbours
 from lahar.cluster.node import Node, NodeFacts
 from lahar.cluster.node_table import NodeTable
+from lahar.cluster.node_view import NodeView
 from lahar.cluster.pod import Pod
 from lahar.cluster.shape import Shape
 from lahar.cluster.terms import PodSelector, Term
@@ -56,7 +58,7 @@ class Loads(NamedTuple):
 
 
 class Nodes:
-    """Every array has one element for each node in the view. Treat them as read-only: they are shared."""
+    """Every array has one element for each node in the view. Those that are shared are read-only."""
 
     def __init__(self, table: NodeTable, neighbours: Neighbours, horizon: Horizon) -> None:
         self._table = table
@@ -75,9 +77,17 @@ class Nodes:
     def __len__(self) -> int:
         return len(self._table.ordered) if isinstance(self.index, slice) else len(self.index)
 
+    def __iter__(self) -> Iterator[NodeView]:
+        used, ordered = cache(lambda resource: self.used(resource).tolist()), self._table.ordered
+        chosen = ordered if isinstance(self.index, slice) else [ordered[index] for index in self.index.tolist()]
+        return (NodeView(node.facts, position, used) for position, node in enumerate(chosen) if node.facts)
+
     def pick(self, per_node: NDArray[Element]) -> NDArray[Element]:
         """This view's part of an array over `everywhere`."""
-        return per_node[self.index]
+        part = per_node[self.index]
+        if part.base is not None:
+            part.setflags(write=False)
+        return part
 
     def allocatable(self, resource: str) -> Amounts:
         def read() -> Amounts:
@@ -240,6 +250,16 @@ class Subset(Nodes):
         if self._chosen is None:
             self._chosen = self._choose()
         return self._chosen
+
+
+class Unloaded(Nodes):
+    """Every node, for a rule that has said that it reads only their objects."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
+
+    def used(self, key: Hashable) -> Amounts:
+        raise LookupError("what is used or free can be read only under Depends.LOAD or Depends.CLUSTER")
 
 
 class Supposed(Subset):

@@ -37,6 +37,10 @@ class Configurable:
         return ()
 
 
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("lahar.")
+
+
 def arguments_of(kind: type) -> tuple[Argument, ...]:
     found = []
     for attribute, hint in get_type_hints(kind, include_extras=True).items():

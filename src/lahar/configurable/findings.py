@@ -26,7 +26,7 @@ class Findings:
         problem = f"unknown {what} {name[:_LONGEST_NAME]!r} has no effect"
         if not known:
             self.warn(where, f"{problem}; there are none here")
-        elif _is_slip(name, best := nearest(name, known)):
+        elif is_slip(name, best := nearest(name, known)):
             self.warn(where, f"{problem}; did you mean {best!r}?", hazard=can_harm)
         else:
             self.warn(where, f"{problem}; the nearest known one is {best!r}")
@@ -43,7 +43,7 @@ def nearest(name: str, known: Collection[str]) -> str:
     return max(known, key=lambda each: _letters_in_common(name, each) / (len(name) + len(each)))
 
 
-def _is_slip(name: str, meant: str) -> bool:
+def is_slip(name: str, meant: str) -> bool:
     """A letter missed, added, changed or swapped; in a long name, two. A vendor's `proportionpf` is no slip."""
     wrong = max(len(name), len(meant)) - _letters_in_common(name, meant)
     return abs(len(name) - len(meant)) <= 1 and wrong <= (2 if len(meant) >= 8 else 1)

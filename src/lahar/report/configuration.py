@@ -21,7 +21,7 @@ def describe_configuration(configuration: Configuration) -> Iterator[str]:
             yield f"Tier {number}:"
         for plugin in tier:
             changed = sorted(plugin.switches ^ ON_BY_DEFAULT)
-            yield from _entry(plugin, [f"{switch}: {_value(switch in plugin.switches)}" for switch in changed])
+            yield from _entry(plugin, [f"{switch}: {show_value(switch in plugin.switches)}" for switch in changed])
     yield "Evictions:"
     yield from (f"  {line}" for line in describe_evictions(configuration))
 
@@ -33,13 +33,13 @@ def _entry(entry: ActionEntry | PluginEntry, switches: list[str]) -> Iterator[st
     for argument in arguments_of(entry.kind):
         value = entry.arguments.get(argument.attribute)
         if isinstance(value, dict):
-            settings += [f"{argument.key.removesuffix('.')}.{key}: {_value(each)}" for key, each in value.items()]
+            settings += [f"{argument.key.removesuffix('.')}.{key}: {show_value(each)}" for key, each in value.items()]
         elif value is not None:
-            settings.append(f"{argument.key}: {_value(value)}")
+            settings.append(f"{argument.key}: {show_value(value)}")
     yield from (f"{'':<15}  {setting}" for setting in settings)
 
 
-def _value(value: object) -> str:
+def show_value(value: object) -> str:
     match value:
         case bool():
             return str(value).lower()

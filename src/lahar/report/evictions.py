@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from lahar.objects.duration import Duration, Period
 from lahar.scheduler import Configuration
 from lahar.scheduler.actions.claiming import ClaimAction
+from lahar.scheduler.actions.hosted import Hosted, make_action
 from lahar.scheduler.actions.shuffle import Shuffle
 from lahar.scheduler.breaks import WAIT_AT_START, WAIT_AT_WORK
 from lahar.scheduler.config.settings import Brake
@@ -20,11 +21,16 @@ def describe_evictions(configuration: Configuration) -> Iterator[str]:
     policy, settings = Policy(configuration.tiers), configuration.evictions
     sections: dict[str, Iterable[str]] = {}
     for entry in configuration.actions:
-        action = entry.kind(**entry.arguments)
+        action = make_action(entry)
         if isinstance(action, ClaimAction):
             sections[action.name] = _claims(action.rules(policy), policy)
         elif isinstance(action, Shuffle):
             sections[action.name] = _shuffle(policy)
+        elif isinstance(action, Hosted):
+            sections[action.name] = (
+                "takes any pods that it names, under the brake on shuffle",
+                *_spared(Guards(policy)),
+            )
     if not sections:
         yield "None of these actions evicts, so no job can displace another."
     if settings.release_after or any(policy.by_tier("minimums")):

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from lahar.cluster import Reason
+from lahar.cluster import Nodes, Reason, Shape
+from lahar.scheduler.answers import WrongAnswerError
 from lahar.scheduler.contracts import Filter, Minimum, Overview, Plugin, Scorer, Vote, overrides
 
 
@@ -21,6 +22,12 @@ class PluginFailed(Reason, frozen=True):
     plugin: str
     hook: str
     error: str
+
+    @classmethod
+    def of(cls, plugin: str, hook: str, error: Exception) -> "PluginFailed":
+        return cls(
+            plugin, hook, str(error) if isinstance(error, WrongAnswerError) else f"{type(error).__name__}: {error}"
+        )
 
     def __str__(self) -> str:
         return f"plugin {self.plugin} failed in `{self.hook}`: {self.error}"
@@ -50,7 +57,7 @@ _SAFE_ANSWERS: dict[str, Callable[..., object]] = {
     **dict.fromkeys(("shields", "applies"), lambda *_: True),
     "next_change": lambda _: inf,
     "shuffle_period": lambda _: 60,
-    "trait": lambda *_: None,
+    "trait": lambda why, _: why,
     "twin_key": lambda _, job: job.key,
     "minimums": lambda _, job: [Minimum(None, job.spec.min_member)],
     "filter": lambda _, shape, nodes: np.zeros(len(nodes), np.bool_),
@@ -66,7 +73,7 @@ class Containment:
     def __init__(self, plugin: Plugin, on_failure: OnFailure) -> None:
         self.has_recovered = False
         """Its latest `begin` was the first to succeed after a failure, so answers that were kept are wrong."""
-        self._name = plugin.name
+        self._plugin, self._name = plugin, plugin.name
         self._on_failure = on_failure
         self._unprepared: PluginFailed | None = None
         self._begin = plugin.begin
@@ -88,11 +95,20 @@ class Containment:
     def _contain_filter(self, rule: Filter) -> Filter:
         clashes = rule.clashes and self._contain("clashes", rule.clashes)
         applies = rule.applies and self._contain("applies", rule.applies)
-        return rule._replace(passes=self._contain("filter", rule.passes), clashes=clashes, applies=applies)
+        return rule._replace(passes=self._contain_rule("filter", rule.passes), clashes=clashes, applies=applies)
 
     def _contain_scorer(self, rule: Scorer) -> Scorer:
         applies = rule.applies and self._contain("applies", rule.applies)
-        return rule._replace(score=self._contain("score", rule.score), applies=applies)
+        return rule._replace(score=self._contain_rule("score", rule.score), applies=applies)
+
+    def _contain_rule(self, hook: str, ask: Callable[..., Any]) -> Callable[..., Any]:
+        contained = self._contain(hook, ask)
+
+        def unless_trait_failed(shape: Shape, nodes: Nodes) -> object:
+            why = shape.trait(self._plugin)
+            return _SAFE_ANSWERS[hook](why, shape, nodes) if isinstance(why, PluginFailed) else contained(shape, nodes)
+
+        return unless_trait_failed if overrides(self._plugin, "trait") else contained
 
     def _contain(self, hook: str, ask: Callable[..., Any]) -> Callable[..., Any]:
         safe_answer = _SAFE_ANSWERS[hook]
@@ -109,6 +125,6 @@ class Containment:
         return contained
 
     def _report(self, hook: str, error: Exception) -> PluginFailed:
-        failure = PluginFailed(self._name, hook, f"{type(error).__name__}: {error}")
+        failure = PluginFailed.of(self._name, hook, error)
         self._on_failure(failure, error)
         return failure

@@ -16,7 +16,7 @@ from lahar.scheduler.holds import Holds
 from lahar.scheduler.lending import KeptRoom
 from lahar.scheduler.memory import Memory
 from lahar.scheduler.need import Need
-from lahar.scheduler.placer import Placer
+from lahar.scheduler.placer import Fence, Placer
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.promises import Promises, placements_of
 from lahar.scheduler.reasons import NoNodeFits, OverShare
@@ -107,11 +107,13 @@ class Context:
         why = self.policy.over_share(twins.queue, request)
         return OverShare(why) if why else None
 
-    def search_within_share(self, job: Job, twins: Twins, need: Need | None = None) -> Found | Reason:
+    def search_within_share(
+        self, job: Job, twins: Twins, need: Need | None = None, fences: Sequence[Fence] = ()
+    ) -> Found | Reason:
         need = need or twins.need
         assert need
         refuse = partial(self.over_share_or_limit, twins)
-        return self.search.run(self.backlog.lineup(job), need, refuse, self.vacancies.fences(twins))
+        return self.search.run(self.backlog.lineup(job), need, refuse, [*self.vacancies.fences(twins), *fences])
 
     def search_or_borrow(self, job: Job, twins: Twins, need: Need | None = None) -> Found | Reason:
         """Beyond its share, a job may use only the nodes that are not kept for others."""

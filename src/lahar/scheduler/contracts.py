@@ -6,7 +6,10 @@ from enum import Enum, auto
 from math import inf
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+import numpy as np
+
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
+from lahar.cluster.node_view import NodeView
 from lahar.cluster.nodes import Mask, Scores
 from lahar.configurable.arguments import Configurable
 from lahar.objects import PodDisruptionBudget
@@ -202,20 +205,28 @@ class Plugin(Configurable):
 
     def filter(self, shape: Shape, nodes: Nodes) -> Mask | None:
         """Which nodes may take the pod. None passes all."""
-        return None
+        return np.array([self.filter_node(shape, node) for node in nodes], np.bool_)
+
+    def filter_node(self, shape: Shape, node: NodeView) -> bool:
+        """Override this instead of `filter` to be asked node by node. Its answers are kept in the same way."""
+        return True
 
     def score(self, shape: Shape, nodes: Nodes) -> Scores | None:
         """How much the pod should prefer each node. All plugins' scores are added as they are given."""
-        return None
+        return np.array([self.score_node(shape, node) for node in nodes], np.float64)
+
+    def score_node(self, shape: Shape, node: NodeView) -> float:
+        """Override this instead of `score` to be asked node by node."""
+        return 0
 
     def filters(self) -> Iterable[Filter]:
         """Override this instead of `filter` to have several, each with its own cause."""
-        if overrides(self, "filter"):
+        if overrides(self, "filter") or overrides(self, "filter_node"):
             yield Filter(f"refused by {self.name}", self.filter, self.depends)
 
     def scorers(self) -> Iterable[Scorer]:
         """Override this instead of `score` to have several."""
-        if overrides(self, "score"):
+        if overrides(self, "score") or overrides(self, "score_node"):
             yield Scorer(self.score, self.depends)
 
     def starving(self, job: Job) -> bool:

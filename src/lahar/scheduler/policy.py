@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
 from lahar.cluster import Job, Pod, Queue, Reason
 from lahar.cluster.shape import Traits
+from lahar.configurable.arguments import is_built_in
 from lahar.objects.resources import Resources
+from lahar.scheduler.answers import check_answers
 from lahar.scheduler.config.entries import PluginEntry
 from lahar.scheduler.config.switches import Switch
-from lahar.scheduler.containment import Containment, OnFailure
+from lahar.scheduler.containment import Containment, OnFailure, PluginFailed
 from lahar.scheduler.contracts import Commitments, Depends, Minimum, Overview, Plugin, SortKey, Vote, overrides
 from lahar.scheduler.reasons import CLUSTER_FULL, Rejected
 
@@ -28,6 +31,9 @@ class Share(NamedTuple):
 class Policy:
     def __init__(self, tiers: Sequence[Sequence[PluginEntry]], on_failure: OnFailure | None = None) -> None:
         self._tiers = [[(entry.kind(**entry.arguments), entry.switches) for entry in tier] for tier in tiers]
+        self.on_failure = on_failure
+        for plugin in (plugin for tier in self._tiers for plugin, _ in tier if not is_built_in(type(plugin))):
+            check_answers(plugin, partial(self._note_disorder, plugin.name))
         self._containments = (
             [Containment(plugin, on_failure) for tier in self._tiers for plugin, _ in tier] if on_failure else []
         )
@@ -53,6 +59,7 @@ class Policy:
         self.queues_interact = any(plugin.queues_interact for plugin in self._switched_on(Switch.QUEUE_ORDER))
 
     def begin(self, cluster: Overview) -> None:
+        self.overview = cluster
         for hook in self._begin:
             hook(cluster)
 
@@ -147,6 +154,11 @@ class Policy:
 
     def hooks(self, name: str, switch: Switch | None = None) -> list[Callable[..., Any]]:
         return [getattr(plugin, name) for tier in self.by_tier(name, switch) for plugin in tier]
+
+    def _note_disorder(self, plugin: str, hook: str, error: Exception) -> None:
+        if self.on_failure is None:
+            raise error
+        self.on_failure(PluginFailed.of(plugin, hook, error), error)
 
     def _traits_of(self, pod: Pod) -> tuple[Traits, Traits]:
         """Those for the rules whose answers are kept, and the others."""

@@ -7,6 +7,7 @@ from math import inf
 from lahar.cluster import Cluster, Horizon, Job, Queue, Reason
 from lahar.cluster.job import in_order
 from lahar.scheduler.actions.claims_ahead import challenged, plan_again
+from lahar.scheduler.actions.hosted import make_action
 from lahar.scheduler.config.entries import Configuration
 from lahar.scheduler.containment import OnFailure
 from lahar.scheduler.context import Context
@@ -117,7 +118,7 @@ class Scheduler:
 
     def _context_for(self, cluster: Cluster) -> Context:
         if self._context is None or self._context.cluster is not cluster:
-            actions = [entry.kind(**entry.arguments) for entry in self._configuration.actions]
+            actions = [make_action(entry) for entry in self._configuration.actions]
             policy, evictions = (
                 Policy(self._configuration.tiers, self._on_plugin_failure),
                 self._configuration.evictions,

@@ -17,7 +17,7 @@ from lahar.objects.resources import Resources
 from lahar.objects.storage import STORAGE_ANNOTATIONS
 from lahar.objects.volcano import EVICTING_ANNOTATION, GROUP_ANNOTATION, PREEMPTABLE_KEY, ROLE_KEY
 from lahar.plugins import BUILT_IN
-from lahar.scheduler.config.loader import ACTIONS
+from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
 from lahar.scheduler.config.switches import Switch
 
 ANNOTATIONS_READ = frozenset(
@@ -62,7 +62,7 @@ def redacted_object(item: Object | Unreadable) -> dict[str, Any]:
 
 
 def redacted_configuration(given: Any) -> dict[str, Any]:
-    """The ConfigMap for a parsed file that loads, without `metrics` and what is skipped."""
+    """The ConfigMap for a parsed file that loads, without `metrics`, what is skipped, and users' arguments."""
     kept = {
         "actions": given["actions"],
         "configurations": _known(given.get("configurations"), ACTIONS),
@@ -99,7 +99,8 @@ def _layout(kind: type[msgspec.Struct]) -> list[tuple[str, str, object]]:
 
 
 def _known(entries: list[Any] | None, kinds: Mapping[str, type[Configurable]]) -> list[dict[str, Any]]:
-    return [_entry(each, kinds[each["name"]]) for each in entries or () if each and each.get("name") in kinds]
+    named = [each for each in entries or () if each and each.get("name") not in (None, *UNSUPPORTED_PLUGINS)]
+    return [_entry(each, kinds.get(each["name"], Configurable)) for each in named]
 
 
 def _entry(entry: dict[str, Any], kind: type[Configurable]) -> dict[str, Any]:
@@ -107,4 +108,6 @@ def _entry(entry: dict[str, Any], kind: type[Configurable]) -> dict[str, Any]:
     prefixes = tuple(key for key in keys if key.endswith("."))
     given = entry.get("arguments") or {}
     arguments = {key: value for key, value in given.items() if key in keys or str(key).startswith(prefixes)}
-    return {"name": kind.name, "arguments": arguments} | {each.value: entry[each] for each in Switch if each in entry}
+    return {"name": entry["name"], "arguments": arguments} | {
+        each.value: entry[each] for each in Switch if each in entry
+    }

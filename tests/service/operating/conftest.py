@@ -1,22 +1,7 @@
-import sys
-
 import pytest
 
 from testbed.builders import priority_class
 from tests.service.evicting.scenes import ConfigurationFile
-
-WITH_A_PLUGIN = """
-import sys
-import lahar.plugins
-from lahar.plugin import Plugin
-
-scope = {{"Plugin": Plugin}}
-exec({source!r}, scope)
-lahar.plugins.BUILT_IN += (scope["Odd"],)
-
-from lahar.cli import main
-main()
-"""
 
 
 @pytest.fixture
@@ -28,15 +13,14 @@ def preempting(admin, tmp_path):
 
 
 @pytest.fixture
-def with_plugin(spawn, control_plane, token, tmp_path):
-    """Starts `lahar run` with the class `Odd` of this source among its plugins."""
+def with_plugin(lahar, tmp_path):
+    """Starts `lahar run` with the plugin `odd` of this source."""
 
     def start(source, *arguments):
         file = ConfigurationFile(tmp_path / "scheduler.conf")
         file.plugins.append({"name": "odd"})
         file.write()
-        kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", user={"token": token})
-        usual = (f"--kubeconfig={kubeconfig}", f"--scheduler-conf={file.path}", "--leader-elect=false")
-        return spawn(sys.executable, "-c", WITH_A_PLUGIN.format(source=source), "run", *usual, *arguments)
+        (tmp_path / "odd.py").write_text(f"from lahar.plugin import Plugin\n{source}")
+        return lahar(f"--scheduler-conf={file.path}", f"--plugins-dir={tmp_path}", *arguments)
 
     return start

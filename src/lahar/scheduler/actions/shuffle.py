@@ -57,7 +57,7 @@ class Shuffle(Action):
         earlier = set(cluster.evictions.withdrawable().get(plugin.name, ()))
         for pod in earlier:
             cluster.move(pod, cluster.evictions.queued[pod].was, pod.node)
-        sweep = _Sweep(context, earlier)
+        sweep = Sweeping(context, earlier)
         try:
             plugin.shuffle(sweep)
         finally:
@@ -79,7 +79,7 @@ class Shuffle(Action):
             yield evictor.describe(self.name, None, victims)
 
 
-class _Sweep:
+class Sweeping:
     def __init__(self, context: Context, queued: set[Pod]) -> None:
         self.named: list[Taken] = []
         self.replacements = Trial(context.cluster)

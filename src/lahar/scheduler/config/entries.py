@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from lahar.scheduler import action_contract
 from lahar.scheduler.config.settings import Evictions, Metrics
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.contracts import Plugin
@@ -20,7 +21,7 @@ class PluginEntry(NamedTuple):
 
 
 class ActionEntry(NamedTuple):
-    kind: "type[Action]"
+    kind: "type[Action | action_contract.Action]"
     arguments: Mapping[str, object]
 
 

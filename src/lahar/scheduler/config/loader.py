@@ -6,9 +6,10 @@ What Volcano refuses is refused. What it accepts loads, with a warning for each 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from lahar.configurable.arguments import Configurable
+from lahar.configurable.arguments import Configurable, is_built_in
 from lahar.configurable.findings import ConfigurationError, Findings, Refusals, nearest
 from lahar.configurable.values import read_arguments
+from lahar.scheduler import action_contract
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.backfill import Backfill
@@ -19,6 +20,7 @@ from lahar.scheduler.actions.shuffle import Shuffle
 from lahar.scheduler.config.entries import ActionEntry, Configuration, PluginEntry
 from lahar.scheduler.config.settings import Brake, Evictions, Metrics, Source
 from lahar.scheduler.config.switches import ON_BY_DEFAULT, Switch
+from lahar.scheduler.config.vetting import faults_of, hooks_of, try_out
 from lahar.scheduler.contracts import Plugin
 
 DEFAULT = {
@@ -49,16 +51,30 @@ class Loaded(NamedTuple):
     """Those warnings that look like a slip which could bind gangs in part: no plugins, or a near miss."""
 
 
-def load_configuration(document: object, plugins: Iterable[type[Plugin]]) -> Loaded:
-    """`document` is the parsed file. Raises ConfigurationError."""
-    loader = _Loader({plugin.name: plugin for plugin in plugins})
+def load_configuration(document: object, kinds: Iterable[type[Configurable]]) -> Loaded:
+    """`document` is the parsed file, and `kinds` are all the plugins and users' actions. Raises ConfigurationError."""
+    loader = _Loader(list(kinds))
     return Loaded(loader.load(document), loader.findings.warnings, loader.findings.hazards)
 
 
+def names_in(document: object) -> set[str]:
+    """The actions and plugins that a parsed file names. Raises ConfigurationError."""
+    top = _mapping(document, "")
+    names = {name.strip() for name in _text(top.get("actions"), "actions").split(",")}
+    for i, tier in enumerate(_list(top.get("tiers"), "tiers")):
+        entries = _list(_mapping(tier, f"tiers[{i}]").get("plugins"), f"tiers[{i}].plugins")
+        names |= {str(entry["name"]) for entry in entries if isinstance(entry, dict) and entry.get("name")}
+    return names - {""}
+
+
 class _Loader:
-    def __init__(self, registry: Mapping[str, type[Plugin]]) -> None:
+    def __init__(self, kinds: Collection[type[Configurable]]) -> None:
         self.findings = Findings()
-        self._registry = registry
+        self._registry = {kind.name: kind for kind in kinds if issubclass(kind, Plugin)}
+        self._known_actions: dict[str, type[Action | action_contract.Action]] = {
+            **{kind.name: kind for kind in kinds if issubclass(kind, action_contract.Action)},
+            **ACTIONS,
+        }
 
     def load(self, document: object) -> Configuration:
         top = self._fields(document, "", ("actions", "tiers", "configurations", "metrics", "evictions"))
@@ -93,14 +109,14 @@ class _Loader:
         )
 
     def _actions(self, listed: str, configurations: object) -> tuple[ActionEntry, ...]:
-        names = [name.strip() for name in listed.split(",")]
+        names, known = [name.strip() for name in listed.split(",")], self._known_actions
         for name in names:
             if not name:
                 cause = f"an empty name in {listed!r}" if listed.strip() else "missing"
                 raise ConfigurationError("actions", f"{cause}; write it like `actions: {DEFAULT['actions']}`")
-            if name not in ACTIONS:
+            if name not in known:
                 raise ConfigurationError(
-                    "actions", f"unknown action {name!r:.60}; the nearest is {nearest(name, ACTIONS)!r}"
+                    "actions", f"unknown action {name!r:.60}; the nearest is {nearest(name, known)!r}"
                 )
 
         arguments: dict[str, Mapping[str, object]] = {}
@@ -111,15 +127,16 @@ class _Loader:
                 _text(entry.get("name"), f"{where}.name"),
                 _mapping(entry.get("arguments"), f"{where}.arguments"),
             )
-            if name not in ACTIONS:
-                self.findings.unknown(where, "action", name, ACTIONS)
+            if name not in known:
+                self.findings.unknown(where, "action", name, known)
             elif name not in names:
                 self.findings.warn(where, f"{name!r} is not among the actions, so its arguments have no effect")
             elif name in arguments:
                 self.findings.warn(where, f"only the first entry for {name!r} has an effect")
             else:
-                arguments[name] = self._arguments(ACTIONS[name], given, where)
-        return tuple(ActionEntry(ACTIONS[name], arguments.get(name, {})) for name in names)
+                arguments[name] = self._arguments(known[name], given, where)
+        arguments |= {name: self._arguments(known[name], {}, "actions") for name in names if name not in arguments}
+        return tuple(ActionEntry(known[name], arguments[name]) for name in names)
 
     def _tier(self, tier: object, where: str) -> tuple[PluginEntry, ...]:
         items = _list(self._fields(tier, where, ("plugins",)).get("plugins"), f"{where}.plugins")
@@ -155,7 +172,17 @@ class _Loader:
         return PluginEntry(kind, self._arguments(kind, given, where), switches)
 
     def _arguments(self, kind: type[Configurable], given: Mapping[str, object], where: str) -> dict[str, object]:
-        return read_arguments(kind, given, f"{where}.arguments", self.findings)
+        if is_built_in(kind) or not issubclass(kind, Plugin | action_contract.Action):
+            return read_arguments(kind, given, f"{where}.arguments", self.findings)
+        if fault := next(faults_of(kind), None):
+            raise ConfigurationError(where, f"{kind.name!r} cannot be used: {fault}")
+        if not hooks_of(kind):
+            self.findings.warn(where, f"{kind.name!r} has no hook, and so no effect")
+        try:
+            try_out(kind, arguments := read_arguments(kind, given, f"{where}.arguments", self.findings))
+        except Exception as error:
+            raise ConfigurationError(where, f"{kind.name!r} cannot be made: {type(error).__name__}: {error}") from error
+        return arguments
 
     def _fields(self, value: object, where: str, known: Collection[str]) -> dict[str, Any]:
         fields = _mapping(value, where)

@@ -40,8 +40,9 @@ class Evictions(Configurable):
     """How long a gang that has lost a member may stay under its minimum before its other pods are evicted."""
 
     def brake(self, action: str) -> Brake:
-        brake: Brake = getattr(self, action)
-        return brake
+        """A user's action is under that of `shuffle`."""
+        brake = getattr(self, action, None)
+        return brake if isinstance(brake, Brake) else self.shuffle
 
 
 class Source(StrEnum):

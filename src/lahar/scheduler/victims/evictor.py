@@ -97,6 +97,7 @@ class Evictor:
             is_dropped = eviction.action not in actions or not (
                 isinstance(eviction.asked_by, Job) or eviction.asked_by in askers
             )
+            is_dropped &= eviction.asked_by not in actions  # A user's action evicts as `shuffle` does.
             return is_dropped or settings.brake(eviction.action) is not Brake.ON
 
         queued = [pod for pods in evictions.withdrawable().values() for pod in pods]

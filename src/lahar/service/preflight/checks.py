@@ -1,6 +1,7 @@
 """The checks, in order."""
 
 from collections.abc import Collection
+from pathlib import Path
 
 from lahar import kube
 from lahar.manifests import Document
@@ -18,7 +19,11 @@ from lahar.service.preflight.workloads import check_workloads
 
 
 async def preflight(
-    client: kube.Client, applicant: Applicant, configuration: Document | None, scheduler_names: Collection[str]
+    client: kube.Client,
+    applicant: Applicant,
+    configuration: Document | None,
+    scheduler_names: Collection[str],
+    plugins_dir: Path | None = None,
 ) -> Report:
     """Without a configuration or names, those of Volcano's scheduler are taken. A `KubeError` means a wrong set-up."""
     report = Report()
@@ -32,7 +37,7 @@ async def preflight(
 
     features = set(applicant.features)
     for document in [configuration] if configuration else await find_configurations(survey, incumbents):
-        checked = check_configuration(document, report)
+        checked = check_configuration(document, report, plugins_dir)
         if checked and checked.metrics.source is Source.METRICS_API:
             features.add(Feature.NODE_LOAD)
 

@@ -1,19 +1,20 @@
 """What Lahar would refuse or skip in a configuration."""
 
 import re
+from pathlib import Path
 
+from lahar import catalog
 from lahar.manifests import Document
-from lahar.plugins import BUILT_IN
 from lahar.report.preflight import Area, Report
-from lahar.scheduler import Configuration, ConfigurationError, load_configuration
+from lahar.scheduler import Configuration, ConfigurationError
 
 _LOSS = re.compile(r"tiers\[\d+\]\.plugins\[\d+\]: [\w ]*plugin ['\"]|metrics\.type: ")
 """The warnings for a whole plugin or source of load. Others are of details, such as an argument that tunes Volcano."""
 
 
-def check_configuration(document: Document, report: Report) -> Configuration | None:
+def check_configuration(document: Document, report: Report, plugins_dir: Path | None = None) -> Configuration | None:
     try:
-        loaded = load_configuration(document.content, BUILT_IN)
+        loaded = catalog.load(document.content, plugins_dir)
     except ConfigurationError as error:
         report.add(Area.CONFIGURATION, document.origin, f"`lahar run` would refuse it: {error}")
         return None

@@ -1,0 +1,42 @@
+"""`lahar plugins`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from lahar.cli.options import Output, PluginsDir
+from lahar.cli.terminal import warn
+from lahar.configurable.arguments import is_built_in
+from lahar.manifests import InputError
+
+
+def plugins(
+    names: Annotated[list[str], typer.Argument(help="Show only these.", show_default=False)] = [],
+    plugins_dir: PluginsDir = None,
+    output: Annotated[Output, typer.Option("--output", "-o", help="For people, or for programs.")] = Output.TABLE,
+) -> None:
+    """List the plugins and actions that are installed, with their hooks and arguments. Exit 1 if one is broken."""
+    from lahar import catalog
+    from lahar.configurable.findings import nearest
+    from lahar.report.plugins import describe, listing_as_json, listing_as_table
+    from lahar.scheduler.config.vetting import faults_of
+
+    found, broken = catalog.survey(plugins_dir)
+    problems = [each.problem for each in broken if not names or any(map(each.may_be, names))]
+    listed = []
+    for name in names or found:
+        if name in found:
+            kind, origin = found[name]
+            faults = [] if is_built_in(kind) else [f"{origin}: {name}: {fault}" for fault in faults_of(kind)]
+            listed += [] if faults else [describe(kind, origin)]
+            problems += faults
+        elif not any(each.may_be(name) for each in broken):
+            raise InputError(f"there is no plugin or action {name!r:.60}; the nearest is {nearest(name, found)!r}")
+    if output is Output.JSON:
+        sys.stdout.buffer.write(listing_as_json(listed, problems))
+    else:
+        print(*listing_as_table(listed), sep="\n")
+    warn(problems)
+    if problems:
+        raise typer.Exit(1)

@@ -1,0 +1,81 @@
+"""Plugins and actions as `lahar plugins` lists them. The words are their docstrings'."""
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Literal
+
+import msgspec
+
+from lahar.configurable.arguments import Configurable, arguments_of
+from lahar.report.configuration import show_value
+from lahar.report.text import printable
+from lahar.scheduler.config.vetting import hooks_of
+from lahar.scheduler.contracts import Plugin
+
+_SHOWN_AS = {"filters": "filter", "scorers": "score"}
+_INDENT = 4
+
+
+class ListedArgument(msgspec.Struct):
+    name: str
+    default: str
+    meaning: str
+
+
+class Listed(msgspec.Struct):
+    name: str
+    kind: Literal["plugin", "action"]
+    origin: str
+    summary: str
+    hooks: list[str]
+    arguments: list[ListedArgument]
+
+
+def describe(kind: type[Configurable], origin: str) -> Listed:
+    is_plugin = issubclass(kind, Plugin)
+    hooks = list(dict.fromkeys(_SHOWN_AS.get(hook, hook) for hook in hooks_of(kind))) if is_plugin else []
+    summary = (kind.__doc__ or "").strip().partition("\n")[0]
+    return Listed(kind.name, "plugin" if is_plugin else "action", origin, summary, hooks, describe_arguments(kind))
+
+
+def describe_arguments(kind: type[Configurable]) -> list[ListedArgument]:
+    meanings = {name: text for each in reversed(kind.__mro__) for name, text in _attribute_docstrings(each)}
+    return [
+        ListedArgument(
+            each.key + "NAME" * each.key.endswith("."),
+            "none" if each.default in (None, "", [], {}) else show_value(each.default),
+            meanings.get(each.attribute, ""),
+        )
+        for each in arguments_of(kind)
+    ]
+
+
+def listing_as_json(listed: Sequence[Listed], problems: Sequence[str]) -> bytes:
+    return msgspec.json.format(msgspec.json.encode({"plugins": listed, "problems": problems})) + b"\n"
+
+
+def listing_as_table(listed: Sequence[Listed]) -> Iterator[str]:
+    for each in listed:
+        yield printable(f"{each.name}  ({each.kind} of {each.origin})")
+        settings = [f"{argument.name}: {argument.default}" for argument in each.arguments]
+        width = max(map(len, settings), default=0)
+        lines = [each.summary, f"hooks: {', '.join(each.hooks)}" if each.hooks else ""]
+        lines += [
+            f"  {text:<{width}}  {argument.meaning}" for text, argument in zip(settings, each.arguments, strict=True)
+        ]
+        yield from (" " * _INDENT + printable(line.rstrip()) for line in lines if line)
+
+
+def _attribute_docstrings(kind: type) -> Iterator[tuple[str, str]]:
+    """Python keeps them nowhere but in the source."""
+    try:
+        [definition] = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
+    except (OSError, TypeError, SyntaxError):
+        return
+    for pair in pairwise(getattr(definition, "body", ())):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                yield name, " ".join(text.split())

@@ -1,0 +1,50 @@
+"""The mistakes in a user's class that can be seen before a cycle."""
+
+from collections.abc import Iterator, Mapping
+from inspect import isfunction, signature
+
+from lahar.configurable.arguments import arguments_of
+from lahar.configurable.findings import is_slip, nearest
+from lahar.scheduler.action_contract import Action
+from lahar.scheduler.answers import HOOKS, check_answers
+from lahar.scheduler.contracts import Plugin
+
+_SHADOWED = {"filter_node": ("filter", "filters"), "score_node": ("score", "scorers")}
+
+
+def hooks_of(kind: type) -> list[str]:
+    base, hooks = _base_of(kind)
+    return [hook for hook in hooks if getattr(kind, hook) is not getattr(base, hook)]
+
+
+def faults_of(kind: type) -> Iterator[str]:
+    (base, hooks), own = _base_of(kind), hooks_of(kind)
+    for name in dir(kind):
+        is_helper = isfunction(getattr(kind, name)) and not (name.startswith("_") or hasattr(base, name))
+        if is_helper and is_slip(name, meant := nearest(name, hooks)) and meant not in own:
+            yield f"`{name}` is no hook; did you mean `{meant}`? If not, begin its name with an underscore"
+    for hook in own:
+        given = list(signature(getattr(base, hook)).parameters)
+        try:
+            signature(getattr(kind, hook)).bind(*given)
+        except TypeError:
+            yield f"`{hook}` must take ({', '.join(given)})"
+        if winner := next((each for each in _SHADOWED.get(hook, ()) if each in own), None):
+            yield f"`{hook}` would not be asked, as it has `{winner}` too"
+    if issubclass(kind, Action) and not own:
+        yield "an action needs the method `act`"
+    try:
+        arguments_of(kind)
+    except Exception as error:
+        yield f"the types of its arguments cannot be read: {type(error).__name__}: {error}"
+
+
+def try_out(kind: type[Plugin | Action], arguments: Mapping[str, object]) -> None:
+    """Makes one as a scheduler would, and raises what that raises."""
+    made = kind(**arguments)
+    if isinstance(made, Plugin):
+        check_answers(made, lambda *_: None)
+
+
+def _base_of(kind: type) -> tuple[type, tuple[str, ...]]:
+    return (Plugin, HOOKS) if issubclass(kind, Plugin) else (Action, ("act",))

@@ -27,6 +27,21 @@ def unreadable_queue(name):
     return queue(name) | {"status": {"allocated": {"cpu": "-1"}}}
 
 
+def hypernode(name, tier, *, nodes=(), children=(), pattern=None, labels=None, **spec):
+    selectors = [{"exactMatch": {"name": each}} for each in nodes]
+    selectors += [{"regexMatch": {"pattern": pattern}}] if pattern else []
+    selectors += [] if labels is None else [{"labelMatch": {"matchLabels": labels}}]
+    members = [{"type": "Node", "selector": selector} for selector in selectors]
+    members += [{"type": "HyperNode", "selector": {"exactMatch": {"name": each}}} for each in children]
+    return manifest("topology.volcano.sh/v1alpha1", "HyperNode", name, spec={"tier": tier, "members": members} | spec)
+
+
+def within(tier):
+    """A `networkTopology`: hard for a tier's number or name, and soft for None."""
+    limit = {"highestTierName" if isinstance(tier, str) else "highestTierAllowed": tier}
+    return {"networkTopology": {"mode": "soft"} if tier is None else {"mode": "hard"} | limit}
+
+
 def pod_term(topology_key=HOSTNAME, **labels):
     return {"topologyKey": topology_key, "labelSelector": {"matchLabels": labels}}
 

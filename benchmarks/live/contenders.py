@@ -63,7 +63,6 @@ def volcanos_other_crds() -> list[dict]:
         for group, kind, plural in [
             ("nodeinfo.volcano.sh", "Numatopology", "numatopologies"),
             ("shard.volcano.sh", "NodeShard", "nodeshards"),
-            ("topology.volcano.sh", "HyperNode", "hypernodes"),
         ]
     ]
 

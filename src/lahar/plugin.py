@@ -4,12 +4,15 @@ The names in `__all__` are public. Those imported `as` themselves are there for 
 """
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape, State
+from lahar.cluster.hypernodes import network_of_hypernodes as network_of_hypernodes
+from lahar.cluster.network import Network as Network
 from lahar.cluster.node import NodeFacts as NodeFacts
 from lahar.cluster.node_view import NodeView as Node
 from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.cluster.pod import request_of as request_of
 from lahar.cluster.reason import counted as counted
 from lahar.cluster.shape import Assumed as Assumed
+from lahar.cluster.subgroups import Division as Division
 from lahar.cluster.terms import HOSTNAME_LABEL as HOSTNAME_LABEL, Spread as Spread
 from lahar.cluster.volumes.mounts import VolumeChecks as VolumeChecks
 from lahar.configurable.arguments import Key
@@ -36,6 +39,7 @@ from lahar.scheduler.contracts import (
     Vote,
 )
 from lahar.scheduler.scaling import scale
+from lahar.scheduler.topology.contract import KnowsNetwork as KnowsNetwork
 from lahar.scheduler.volume_checks import ChecksVolumes as ChecksVolumes
 
 __all__ = [

@@ -31,7 +31,8 @@ RACK = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
         ),
         (
             gang("g", 1, group_fields=RACK),
-            "Unsupported: needs a limit on its network topology, which Lahar cannot check",
+            "Unsupported: needs a limit on its network topology,"
+            " which is checked only with the plugin network-topology-aware in the configuration",
         ),
         (
             gang("g", 1, spec={"schedulingGates": [{"name": "example.com/quota"}]}),

@@ -100,6 +100,8 @@ async def test_varied_objects_come_back_as_they_were(dumped):
     written += [storage.csi_node("node-0", 0), storage.capacity("fast", "east", 5), storage.claim("any", of="")]
     written += [*storage.bound("data", on="node-0"), b.pod("scratch", spec=storage.ephemeral("tmp", 3))]
     written += [b.manifest("policy/v1", "PodDisruptionBudget", "all", meta={"namespace": "red"}, spec={"selector": {}})]
+    written += [b.hypernode("all", 0, nodes=["node-0"], children=["rack"], pattern="^n", labels={}, tierName="top")]
+    written += [b.group("parts", subGroupPolicy=[{"matchLabelKeys": ["part"], "subGroupSize": 2} | b.within(0)])]
     objects = list(map(as_object, written))
     assert set(map(type, objects)) == set(KINDS)
     objects += [

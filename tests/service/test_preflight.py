@@ -19,7 +19,10 @@ CLAIMS = {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}
 CLAIM = "needs the resource claim gpu, which Lahar cannot check"
 SHARED = {"containers": [{"name": "main", "image": "x", "resources": {"limits": {"volcano.sh/vgpu-number": "1"}}}]}
 SHARE = "needs a share of one device (volcano.sh/vgpu-number), which Lahar cannot check"
-TOPOLOGY = "needs a limit on its network topology, which Lahar cannot check"
+TOPOLOGY = (
+    "needs a limit on its network topology,"
+    " which is checked only with the plugin network-topology-aware in the configuration"
+)
 GATE = "scheduling.volcano.sh/queue-allocation-gate"
 GATED = f"asks for the scheduling gate {GATE}, which only Volcano's scheduler lifts"
 VOLCANO = "batch.volcano.sh/v1alpha1"

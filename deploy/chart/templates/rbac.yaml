@@ -18,6 +18,7 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch]}
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
   {{- if not .Values.dryRun }}
   - {apiGroups: [""], resources: [pods], verbs: [get, delete]}

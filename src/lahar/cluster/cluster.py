@@ -11,6 +11,7 @@ from lahar.cluster.pod_events import PodEvents
 from lahar.cluster.queue import Queue, link_queues
 from lahar.cluster.reason import BindFailed
 from lahar.cluster.states import State
+from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.load import Load
 from lahar.objects.storage import STORAGE_KINDS
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
@@ -48,6 +49,8 @@ class Cluster(Books):
             case objects.Node():
                 is_ours = not self._node_labels or not item.metadata.labels.items().isdisjoint(self._node_labels)
                 self._apply_node(item.metadata.name, read_node(item) if is_ours else None)
+            case objects.HyperNode():
+                self._apply_hypernode(item.metadata.name, item.spec)
             case objects.Queue():
                 self._apply_queue(item.metadata.name, item)
             case objects.PriorityClass():
@@ -72,6 +75,8 @@ class Cluster(Books):
                 self._apply_group(key, None)
             case objects.Node:
                 self._apply_node(key, None)
+            case objects.HyperNode:
+                self._apply_hypernode(key, None)
             case objects.Queue:
                 self._apply_queue(key, None)
             case objects.PriorityClass:
@@ -139,6 +144,8 @@ class Cluster(Books):
                 self._apply_group(item.metadata.key, None, item.problem)
             case objects.Unreadable(objects.Queue):
                 self._apply_queue(item.metadata.name, None, item.problem)
+            case objects.Unreadable(objects.HyperNode):
+                self._apply_hypernode(item.metadata.name, item.problem)
             case objects.Unreadable(remains=objects.Pod() as remains):
                 self._pod_events.apply(remains)
             case objects.Unreadable(objects.Pod | objects.Node):
@@ -167,6 +174,13 @@ class Cluster(Books):
             self._pod_events.node_changed(node)
             self.ease()
         self.nodes.forget_if_unused(node)
+
+    def _apply_hypernode(self, name: str, spec: HyperNodeSpec | str | None) -> None:
+        before = self.nodes.hypernodes.pop(name, None)
+        if spec is not None:
+            self.nodes.hypernodes[name] = spec
+        if spec != before:
+            self.reconsider_nodes()
 
     def _apply_queue(self, name: str, item: objects.Queue | None, problem: str | None = None) -> None:
         queue = self.queue(name)

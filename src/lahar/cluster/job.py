@@ -1,6 +1,6 @@
 """A job: a PodGroup and its pods."""
 
-from collections.abc import Callable, Hashable, Mapping, Set
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod
 from lahar.cluster.queue import GuestList, Queue
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
+from lahar.cluster.subgroups import Division, Subgroups
 from lahar.objects.duration import Duration
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.resources import Resources, Tally
@@ -47,6 +48,8 @@ class Job:
     decided_phase: Phase | None = None
     """A phase that we chose and the PodGroup does not show yet."""
     pods: dict[Pod, None] = field(default_factory=dict)
+    subgroups: Subgroups | None = None
+    """None unless its PodGroup has a `subGroupPolicy`."""
     allocated: Tally = field(default_factory=Tally)
     demand: Tally = field(default_factory=Tally)
     vacated: tuple[Node, ...] = ()
@@ -116,11 +119,19 @@ class Job:
             pods += self._by_state[state]
         return pods
 
-    def ready(self, role: str | None = None) -> int:
-        """How many of its pods, or of those with this role, are placed or have succeeded."""
+    def ready(self, role: str | Division | None = None) -> int:
+        """How many of its pods, or of those with this role, are placed or have succeeded. Or how many subgroups."""
         if role is None:
             return self._ready
+        if isinstance(role, Division):
+            return self.subgroups.whole[role] if self.subgroups else 0
         return self._ready_by_role[role] if role else self._ready - sum(self._ready_by_role.values())
+
+    def ready_without(self, role: str | Division | None, pods: Sequence[Pod]) -> int:
+        """The same, were these of its pods not ready."""
+        if isinstance(role, Division):
+            return self.subgroups.whole_after(role, pods, -1) if self.subgroups else 0
+        return self.ready(role) - sum(role in (None, pod.role) for pod in pods)
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Keeps something worked out from the PodGroup and its pods, until one of them changes, comes or goes."""
@@ -133,7 +144,9 @@ class Job:
         if not is_same_object or (group and group.status.phase == self.decided_phase):
             self.decided_phase = None
         self.group, self.problem = group, problem
-        self.spec = group.spec if group else _NO_SPEC
+        policies, self.spec = self.spec.sub_group_policy, group.spec if group else _NO_SPEC
+        if policies != self.spec.sub_group_policy:
+            self.subgroups = Subgroups(self.spec.sub_group_policy, self.pods) if self.spec.sub_group_policy else None
         self._shown_phase = _PHASES.get(group.status.phase if group else "", Phase.PENDING)
         self.created = group.metadata.created if group else 0
         self.stated_runtime = Duration.positive(self.annotations.get(RUNTIME_ANNOTATION))
@@ -156,7 +169,7 @@ class Job:
         queue.changes += 1
 
     def recount(self, like: Pod, old: State | None, new: State | None, pods: int = 1) -> None:
-        """Books the move of so many pods, all of one shape and role. None is the state of not being in the job."""
+        """Books the move of so many pods, of one shape, role and subgroup. None stands for not being in the job."""
         if old:
             self._by_state[old] -= pods
         if new:
@@ -168,6 +181,8 @@ class Job:
             queue.changes += 1
         if ready:
             self._ready += ready * pods
+            if self.subgroups:
+                self.subgroups.count(like, ready * pods)
             if like.role:
                 self._ready_by_role.add({like.role: pods}, ready)
         if charged:

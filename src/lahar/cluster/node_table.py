@@ -12,6 +12,7 @@ from lahar.cluster.node import Node, NodeFacts
 from lahar.cluster.pod import Pod
 from lahar.cluster.shape import Shape
 from lahar.cluster.states import SEATS, Seat
+from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.load import Load, NodeMetrics
 from lahar.objects.resources import Tally
 
@@ -36,6 +37,8 @@ class NodeTable:
         """How many nodes are cordoned or NotReady."""
         self.stranded: set[Pod] = set()
         self.loads: dict[str, Load | NodeMetrics] = {}
+        self.hypernodes: dict[str, HyperNodeSpec | str] = {}
+        """Each one's spec, or why it cannot be read."""
         self.version = 0
         """Changes with any node's object."""
         self.meters: dict[Hashable, Meter] = {}

@@ -1,6 +1,6 @@
 """`Nodes`: some nodes seen as arrays. This is all that filters and scores know of the cluster."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from math import isfinite, nan
 from typing import Any, NamedTuple, TypeVar
@@ -16,6 +16,7 @@ from lahar.cluster.node_view import NodeView
 from lahar.cluster.pod import Pod
 from lahar.cluster.shape import Shape
 from lahar.cluster.terms import PodSelector, Term
+from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.load import NodeMetrics
 from lahar.objects.selectors import NodeSelectorTerm, Requirement, Requirements
 
@@ -81,6 +82,10 @@ class Nodes:
         used, ordered = cache(lambda resource: self.used(resource).tolist()), self._table.ordered
         chosen = ordered if isinstance(self.index, slice) else [ordered[index] for index in self.index.tolist()]
         return (NodeView(node.facts, position, used) for position, node in enumerate(chosen) if node.facts)
+
+    @property
+    def hypernodes(self) -> Mapping[str, HyperNodeSpec | str]:
+        return self._table.hypernodes
 
     def pick(self, per_node: NDArray[Element]) -> NDArray[Element]:
         """This view's part of an array over `everywhere`."""

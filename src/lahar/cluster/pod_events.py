@@ -184,6 +184,8 @@ class PodEvents:
         books.pods[pod.key], pod.job = pod, job
         if job:
             job.pods[pod] = None
+            if job.subgroups:
+                job.subgroups.add(pod)
         if selectors := books.neighbours.add(pod):
             books.reselect(selectors)
         if pod.claims:
@@ -199,6 +201,8 @@ class PodEvents:
             books.reshape(books.volumes.remove(pod))
         if pod.job:
             del pod.job.pods[pod]
+            if pod.job.subgroups:
+                pod.job.subgroups.remove(pod)
 
     def _observe(self, pod: Pod, state: State, node: Node | None) -> None:
         """A move that comes from outside, and so is news to the scheduler."""

@@ -10,7 +10,7 @@ from lahar.cluster.pod import Pod
 from lahar.cluster.pod_events import PodEvents
 from lahar.cluster.states import State
 
-_kind = attrgetter("shape", "role", "state")
+_kind = attrgetter("shape", "role", "labels", "state")
 
 
 class StagedEvents(PodEvents):
@@ -27,7 +27,7 @@ class StagedEvents(PodEvents):
 
     def run(self, job: Job, pods: Sequence[Pod], now: float) -> None:
         """Placed pods are bound and running."""
-        for (_, _, state), equal in [(kind, list(equal)) for kind, equal in groupby(pods, _kind)]:
+        for (*_, state), equal in [(kind, list(equal)) for kind, equal in groupby(pods, _kind)]:
             for pod in equal:
                 if pod.claims:
                     self._books.volumes.move(pod, State.RUNNING, pod.node)
@@ -44,7 +44,7 @@ class StagedEvents(PodEvents):
     def clear(self, job: Job) -> None:
         """All the job's pods end, and are cleaned up."""
         books = self._books
-        for (_, _, state), equal in [(kind, list(equal)) for kind, equal in groupby(job.pods, _kind)]:
+        for (*_, state), equal in [(kind, list(equal)) for kind, equal in groupby(job.pods, _kind)]:
             for pod in equal:
                 books.evictions.settle(pod, is_evicted=False)
                 books.unseat(pod)

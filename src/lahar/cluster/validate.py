@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from lahar.cluster.cluster import Cluster
 from lahar.cluster.meter import Meter
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, SEATS, Seat, State
+from lahar.cluster.subgroups import Subgroups
 from lahar.cluster.volumes.ledger import slots_of
 from lahar.cluster.volumes.mounts import Attached
 from lahar.objects.resources import Tally
@@ -43,6 +44,9 @@ def _check_jobs(cluster: Cluster) -> None:
         _expect(f"{job} states", +Counter({s: job.count(s) for s in State}), Counter(pod.state for pod in job.pods))
         ready = Counter(pod.role for pod in job.pods if pod.state in READY)
         _expect(f"{job} ready", ({role: job.ready(role) for role in ready}, job.ready()), (ready, ready.total()))
+        if kept := job.subgroups:
+            fresh = Subgroups(job.spec.sub_group_policy, job.pods)
+            _expect(f"{job} subgroups", vars(kept), vars(fresh))
 
 
 def _check_queues(cluster: Cluster) -> None:

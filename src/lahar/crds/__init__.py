@@ -1,11 +1,11 @@
-"""The PodGroup, Queue and Command CRDs, for clusters without Volcano's. Their rules stand in for its webhooks."""
+"""The CRDs that Lahar reads, for clusters without Volcano's. Their rules stand in for its webhooks."""
 
 from importlib.resources import files
 
 
 def crd_text() -> str:
     """The definitions as YAML, ready for `kubectl apply`."""
-    return "---\n".join(map(_read, ("podgroup.yaml", "queue.yaml", "command.yaml")))
+    return "---\n".join(map(_read, ("podgroup.yaml", "queue.yaml", "command.yaml", "hypernode.yaml")))
 
 
 def policy_text() -> str:

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from lahar.kube.client import Client
-from lahar.kube.errors import ApiError
+from lahar.kube.errors import ApiError, KubeError, has_status
 from lahar.kube.paths import collection_path
 from lahar.kube.remains import remains_of
 from lahar.objects import KINDS, Object, Pod, PodGroup, Queue, Unreadable, decode
@@ -38,7 +38,19 @@ class _List(msgspec.Struct):
 
 async def snapshot(client: Client) -> list[Object | Unreadable]:
     """Everything that a scheduling decision depends on. It needs only the right to list."""
-    return [found for kind in KINDS for found in await list_all(client, kind)]
+    objects: list[Object | Unreadable] = []
+    for kind in KINDS:
+        try:
+            objects += await list_all(client, kind)
+        except ApiError as error:
+            if not is_absent(kind, error):
+                raise
+    return objects
+
+
+def is_absent(kind: type[Object], error: KubeError) -> bool:
+    """Whether the error says only that the cluster lacks a CRD that it can do without."""
+    return kind.api.is_optional and has_status(error, HTTPStatus.NOT_FOUND)
 
 
 async def list_all(client: Client, kind: type[Object], namespace: str = "") -> list[Object | Unreadable]:

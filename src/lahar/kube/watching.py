@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
 from http import HTTPStatus
 from urllib.parse import urlencode
@@ -12,7 +12,7 @@ import msgspec
 
 from lahar.kube.client import Client
 from lahar.kube.errors import KubeError, Status, has_status
-from lahar.kube.listing import pages, read_object
+from lahar.kube.listing import is_absent, pages, read_object
 from lahar.kube.paths import collection_path
 from lahar.kube.patience import Patience
 from lahar.objects import Object, Unreadable, decode
@@ -90,9 +90,14 @@ class Watch:
                     async for change in changes:
                         yield change
             except KubeError as error:
-                if not self._is_set_up:
+                if is_absent(self._kind, error):
+                    for update in self._absence():
+                        yield update
+                    await asyncio.sleep(self._client.patience.watch_length)
+                elif self._is_set_up:
+                    log.warning("lost track of %s, and will list them again: %s", self._kind.api.plural, error)
+                else:
                     raise
-                log.warning("lost track of %s, and will list them again: %s", self._kind.api.plural, error)
             await pace.next_round()
 
     async def catch_up(self) -> None:
@@ -103,6 +108,8 @@ class Watch:
                 latest = await self._latest_version()
                 break
             except KubeError as error:
+                if is_absent(self._kind, error):
+                    return
                 log.warning("cannot tell whether the watch of %s lags: %s", self._kind.api.plural, error)
                 await pace.next_round()
         while self._is_listing or int(self._version) < latest:
@@ -133,6 +140,13 @@ class Watch:
             yield self._deleted(key)
         yield Listed(self._kind)
         self._is_listing = False
+
+    def _absence(self) -> Iterator[Update]:
+        """Without its CRD the kind has no objects. That is news only if it had some, or has never been listed."""
+        if self._keys or not self._is_set_up:
+            yield from map(self._deleted, sorted(self._keys))
+            yield Listed(self._kind)
+        self._is_set_up, self._is_listing, self._version = True, False, "0"
 
     async def _changes(self) -> AsyncGenerator[Changed | Deleted, None]:
         """Ends only by raising, when the server will not go on from here: most often it has forgotten our version."""

@@ -11,6 +11,7 @@ from lahar.objects import Api, Metadata, Pod, PodGroup
 from lahar.objects.meta import Count, Struct
 from lahar.objects.pod import ClaimSource, PodSpec, Volume
 from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.selectors import Labels, LabelSelector
 from lahar.objects.storage import ClaimSpec, PersistentVolumeClaim
 from lahar.objects.volcano import (
     DEFAULT_QUEUE,
@@ -24,12 +25,20 @@ from lahar.objects.volcano import (
     SubGroupPolicy,
 )
 
+_PARTITION_LABEL = "volcano.sh/partition-id"
 _ENDINGS = ("Aborting", "Aborted", "Completing", "Completed", "Terminating", "Terminated", "Failed")
 
 
 class PartitionPolicy(Struct, frozen=True):
     partition_size: Count = 0
     min_partitions: Count = 0
+    network_topology: NetworkTopology | None = None
+
+    def for_role(self, role: str) -> SubGroupPolicy:
+        selector = LabelSelector(Labels({ROLE_KEY: role}))
+        return SubGroupPolicy(
+            role, self.partition_size, self.min_partitions, selector, (_PARTITION_LABEL,), self.network_topology
+        )
 
 
 class Dependencies(Struct, frozen=True):
@@ -127,7 +136,9 @@ class VolcanoJob(Workload, frozen=True):
             queue=self.spec.queue or DEFAULT_QUEUE,
             priority_class_name=self.spec.priority_class_name,
             network_topology=self.spec.network_topology,
-            sub_group_policy=tuple(SubGroupPolicy(role) for role, task in roles.items() if task.partition_policy),
+            sub_group_policy=tuple(
+                task.partition_policy.for_role(role) for role, task in roles.items() if task.partition_policy
+            ),
         )
         return PodGroup(replace(self.child(self.metadata), name=self.group_name), spec, PodGroupStatus(Phase.PENDING))
 
@@ -163,7 +174,7 @@ class VolcanoJob(Workload, frozen=True):
             position = {"volcano.sh/task-index": str(index)}
             if task.partition_policy:
                 size = task.partition_policy.partition_size
-                labels["volcano.sh/partition-id"] = str(index // size if size else 0)
+                labels[_PARTITION_LABEL] = str(index // size if size else 0)
             yield Pod(named(child, f"{job.name}-{role}-{index}", labels | position, annotations | position), spec)
 
     def _pod_spec(self, task: Task) -> PodSpec:

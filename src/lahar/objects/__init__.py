@@ -3,6 +3,7 @@
 from lahar.objects.budget import PodDisruptionBudget
 from lahar.objects.codec import convert, decode
 from lahar.objects.core import Namespace, Node, PriorityClass
+from lahar.objects.hypernode import HyperNode
 from lahar.objects.load import NodeMetrics
 from lahar.objects.meta import Api, Metadata, Object, Unreadable
 from lahar.objects.pod import Pod
@@ -13,6 +14,7 @@ KINDS: tuple[type[Object], ...] = (
     Namespace,
     PriorityClass,
     Node,
+    HyperNode,
     Queue,
     PodGroup,
     PodDisruptionBudget,
@@ -24,6 +26,7 @@ KINDS: tuple[type[Object], ...] = (
 __all__ = [
     "KINDS",
     "Api",
+    "HyperNode",
     "Metadata",
     "Namespace",
     "Node",

@@ -15,6 +15,8 @@ class Api(NamedTuple):
     kind: str
     plural: str
     namespaced: bool = False
+    is_optional: bool = False
+    """A cluster without its CRD simply has none."""
 
 
 # Objects form no cycles, so the garbage collector need not follow the millions of them in a large cluster.

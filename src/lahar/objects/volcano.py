@@ -7,6 +7,7 @@ from msgspec import field
 
 from lahar.objects.meta import Api, Condition, Count, Int32, Metadata, Object, Struct
 from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.selectors import LabelSelector
 
 GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
 ROLE_KEY = "volcano.sh/task-spec"
@@ -49,9 +50,19 @@ class NetworkTopology(Struct, frozen=True):
     highest_tier_allowed: Int32 | None = None
     highest_tier_name: str = ""
 
+    @property
+    def is_limit(self) -> bool:
+        """Otherwise closeness is only a wish."""
+        return self.mode != "soft" and (self.highest_tier_allowed is not None or bool(self.highest_tier_name))
+
 
 class SubGroupPolicy(Struct, frozen=True):
     name: str = ""
+    sub_group_size: Count = 1
+    min_sub_groups: Count = 0
+    label_selector: LabelSelector = LabelSelector()
+    match_label_keys: tuple[str, ...] = ()
+    network_topology: NetworkTopology | None = None
 
 
 class PodGroupSpec(Struct, frozen=True):

@@ -7,6 +7,7 @@ from lahar.plugins.cdp import Cdp
 from lahar.plugins.conformance import Conformance
 from lahar.plugins.drf import Drf
 from lahar.plugins.gang import Gang
+from lahar.plugins.network_topology import NetworkTopologyAware
 from lahar.plugins.nodegroup import NodeGroup
 from lahar.plugins.nodeorder import NodeOrder
 from lahar.plugins.overcommit import Overcommit
@@ -32,6 +33,7 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     ResourceStrategyFit,
     NodeGroup,
     Capacity,
+    NetworkTopologyAware,
     Pdb,
     Cdp,
     Tdm,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from functools import lru_cache
 
-from lahar.plugin import Job, Minimum, Plugin, Reason, State, counted
+from lahar.plugin import Division, Job, Minimum, Plugin, Reason, State, counted
 
 _USABLE = (State.PENDING, State.PROMISED, State.BINDING, State.BOUND, State.RUNNING, State.SUCCEEDED)
 
@@ -12,11 +12,14 @@ _USABLE = (State.PENDING, State.PROMISED, State.BINDING, State.BOUND, State.RUNN
 class NotEnoughPods(Reason, frozen=True):
     code = "NotEnoughPods"
 
-    role: str | None
+    role: str | Division | None
     usable: int
     needed: int
 
     def __str__(self) -> str:
+        if isinstance(self.role, Division):
+            subgroups = f"{counted(self.needed, 'subgroup')} of {counted(self.role.size, 'pod')}"
+            return f"needs {subgroups} under its policy {self.role.name or self.role.position}, and has {self.usable:,}"
         of_role = "" if self.role is None else f" of role {self.role}"
         return (
             f"needs {counted(self.needed, 'pod')}{of_role} and has {self.usable:,}, not counting failed or deleted ones"
@@ -31,7 +34,7 @@ class _Standing(IntEnum):
 
 
 class Gang(Plugin):
-    """Holds jobs to `minMember` and `minTaskMember`, and serves those under them first."""
+    """Holds jobs to `minMember`, `minTaskMember` and whole subgroups, and serves those under them first."""
 
     name = "gang"
 
@@ -40,11 +43,7 @@ class Gang(Plugin):
 
     def flaw(self, job: Job) -> Reason | None:
         for role, needed in _minimums(job):
-            if role is None:
-                usable = job.count(*_USABLE)
-            else:
-                usable = sum(pod.role == role and pod.state in _USABLE for pod in job.pods)
-            if usable < needed:
+            if (usable := _usable(job, role)) < needed:
                 return NotEnoughPods(role, usable, needed)
         return None
 
@@ -53,14 +52,28 @@ class Gang(Plugin):
         return not job.count(State.PROMISED) and any(job.ready(role) < needed for role, needed in _minimums(job))
 
     def job_order(self, job: Job) -> _Standing:
-        if not job.allocated:
+        if not (job.allocated or job.subgroups):
             return _Standing.WHOLE if job.ready() >= job.spec.min_member else _Standing.WAITING
         is_whole = all(job.ready(role) >= needed for role, needed in _minimums(job))
-        return _Standing.WHOLE if is_whole else _Standing.BROKEN
+        return _Standing.WHOLE if is_whole else _Standing.BROKEN if job.allocated else _Standing.WAITING
 
 
 def _minimums(job: Job) -> Sequence[Minimum]:
-    return _stated(job.spec.min_member, *job.spec.min_task_member.items())
+    stated = _stated(job.spec.min_member, *job.spec.min_task_member.items())
+    if job.subgroups:
+        return [*stated, *(Minimum(each, policy.min_sub_groups) for each, policy in job.subgroups.policies.items())]
+    return stated
+
+
+def _usable(job: Job, role: str | Division | None) -> int:
+    if role is None:
+        return job.count(*_USABLE)
+    if isinstance(role, str):
+        return sum(pod.role == role and pod.state in _USABLE for pod in job.pods)
+    members = job.subgroups.members.items() if job.subgroups else ()
+    return sum(
+        sum(pod.state in _USABLE for pod in pods) >= role.size for each, pods in members if each.division == role
+    )
 
 
 @lru_cache(maxsize=1024)

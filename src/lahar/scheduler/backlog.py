@@ -11,7 +11,8 @@ from lahar.cluster import Cluster, Job, Reason, State
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
 from lahar.scheduler.defects import blockage_of, defect_of
-from lahar.scheduler.need import Lineup, Need, missing_of
+from lahar.scheduler.lineup import Lineup, missing_of
+from lahar.scheduler.need import Need
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.reasons import NotTried, Unhelped
 from lahar.scheduler.twins import Lane, Twins
@@ -171,11 +172,11 @@ class Backlog:
 
     def _file(self, job: Job, lineup: Lineup, needs: Sequence[Need]) -> None:
         old = self._entries.pop(job, None)
-        entry = _Entry(lineup, needs, reason=defect_of(job))
+        entry = _Entry(lineup, needs, reason=defect_of(job, knows_network=self._policy.network is not None))
         if job.phase is Phase.PENDING and job.group:
             if not entry.reason:
                 minimum = needs[0] if needs else None
-                ticket = (job.min_resources, job.spec.min_member, self._policy.twin_key(job))
+                ticket = (job.min_resources, job.spec.min_member, job.spec.network_topology, self._policy.twin_key(job))
                 entry.twins.append(self._join(job, Lane.ADMISSION, minimum, self._claim(lineup, needs), ticket))
         elif not job.count(State.PENDING) and (job.phase is Phase.COMPLETED or not lineup.missing()):
             entry.reason = None

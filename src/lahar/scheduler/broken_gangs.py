@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from lahar.cluster import Job, Pod, Reason, State
 from lahar.cluster.states import EVICTABLE, PLACED
+from lahar.cluster.subgroups import Division
 from lahar.objects.duration import Duration
 from lahar.objects.selectors import as_integer
 from lahar.objects.volcano import EVICTING_ANNOTATION, Phase
@@ -37,9 +38,10 @@ class CannotBeCompleted(Reason, frozen=True):
     needed: int
     seconds: float
     cause: Reason | None = None
+    of: str = "pods"
 
     def __str__(self) -> str:
-        had = f"its gang has had {self.ready:,} of the {self.needed:,} pods it needs"
+        had = f"its gang has had {self.ready:,} of the {self.needed:,} {self.of} it needs"
         return f"{had} for {Duration(round(self.seconds))}" + (f": {self.cause}" if self.cause else "")
 
 
@@ -129,7 +131,8 @@ class BrokenGangs:
             elif pods and job not in context.promises and not self._guards.against(pods, job.queue):
                 role, needed = next(each for each in context.policy.floors(job) if job.ready(each.role) < each.pods)
                 asker, cause = (RELEASE, None) if patience == inf else (_UNBOUND_REST, context.backlog.reason(job))
-                why = CannotBeCompleted(job.ready(role), needed, context.now - broken.since, cause)
+                of = "subgroups" if isinstance(role, Division) else "pods"
+                why = CannotBeCompleted(job.ready(role), needed, context.now - broken.since, cause, of)
                 yield from self._release(job, self._take(job, pods, why), asker)
 
     def _patience(self, job: Job) -> float:

@@ -159,8 +159,8 @@ class Context:
         volumes = self.cluster.volumes
         if not (bindings := volumes.bindings_for(pods)):
             return None
-        is_minimum = any(
-            (role is not None or least > 1) and job.ready(role) - sum(role in (None, pod.role) for pod in pods) < least
+        is_minimum = (bool(job.subgroups) and len(pods) > 1) or any(
+            (role is not None or least > 1) and job.ready_without(role, pods) < least
             for role, least in self.policy.minimums(job)
         )
         return ClaimWait(bindings, volumes.checks.bind_timeout, is_minimum)

@@ -11,6 +11,7 @@ import numpy as np
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
 from lahar.cluster.node_view import NodeView
 from lahar.cluster.nodes import Mask, Scores
+from lahar.cluster.subgroups import Division
 from lahar.configurable.arguments import Configurable
 from lahar.objects import PodDisruptionBudget
 from lahar.objects.resources import Resources
@@ -60,9 +61,12 @@ class Scorer(NamedTuple):
 
 
 class Minimum(NamedTuple):
-    """So many of a job's pods must run together: of those with this role, or of all if it is None."""
+    """So many of a job's pods must run together: of those with this role, or of all if it is None.
 
-    role: str | None
+    With one of its subgroup policies for a role, so many of those subgroups must, and each starts whole or not at all.
+    """
+
+    role: str | Division | None
     pods: int
 
 

@@ -1,12 +1,15 @@
 """Why a job cannot even be tried."""
 
-from lahar.cluster import Job, Reason
-from lahar.cluster.reason import Unsupported
-from lahar.scheduler.need import Lineup
+from collections.abc import Iterator
+
+from lahar.cluster import Job, Reason, State
+from lahar.cluster.subgroups import Subgroups
+from lahar.scheduler.lineup import Lineup
 from lahar.scheduler.reasons import Invalid, Missing, NamespaceNotAllowed, PodsBlocked
+from lahar.scheduler.topology.reasons import IncompleteSubgroup, NeedsNetworkPlugin
 
 
-def defect_of(job: Job) -> Reason | None:
+def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
     if job.problem:
         return Invalid("PodGroup", job.name, job.problem)
     if job.queue is None:
@@ -17,18 +20,22 @@ def defect_of(job: Job) -> Reason | None:
         return Missing("Queue", job.queue.name)
     if guests := job.barred_by:
         return NamespaceNotAllowed(job.namespace, guests.queue, guests.namespaces)
-    topology = job.spec.network_topology
-    if (
-        topology
-        and topology.mode != "soft"
-        and (topology.highest_tier_allowed is not None or topology.highest_tier_name)
-    ):
-        return Unsupported("a limit on its network topology")
-    return Unsupported("subgroups") if job.spec.sub_group_policy else None
+    if knows_network or not (job.spec.network_topology or job.subgroups):
+        return None
+    topologies = (job.spec.network_topology, *(policy.network_topology for policy in job.spec.sub_group_policy))
+    is_limited = any(each and each.is_limit for each in topologies)
+    return NeedsNetworkPlugin("a limit on its network topology") if is_limited else None
 
 
 def blockage_of(lineup: Lineup) -> Reason | None:
     for pod in lineup.blocked:
         if pod.obstacle:
             return PodsBlocked(len(lineup.blocked), pod.name, pod.obstacle)
-    return None
+    return min(_incomplete(subgroups), key=str, default=None) if (subgroups := lineup.job.subgroups) else None
+
+
+def _incomplete(subgroups: Subgroups) -> Iterator[Reason]:
+    for subgroup, members in subgroups.members.items():
+        pending = sum(pod.state in (State.PENDING, State.PROMISED) for pod in members)
+        if pending and (usable := pending + subgroups.ready[subgroup]) < subgroup.division.size:
+            yield IncompleteSubgroup(subgroup, usable)

@@ -10,10 +10,12 @@ from lahar.cluster import Horizon, Job, Pod, State
 from lahar.objects.resources import NOTHING
 from lahar.objects.volcano import Phase
 from lahar.scheduler.decisions import Decision, Nominate, Pause, Placement, PodRef
-from lahar.scheduler.need import Shortfall, missing_of
+from lahar.scheduler.lineup import missing_of
+from lahar.scheduler.need import Shortfall
 from lahar.scheduler.promises import placements_of
 from lahar.scheduler.search import Found
 from lahar.scheduler.seating import Seat, seat_all
+from lahar.scheduler.topology.layout import is_well_laid
 from lahar.scheduler.trial import Trial
 
 if TYPE_CHECKING:
@@ -136,11 +138,16 @@ class Holds:
         context.promises.make(job, trial, is_minimum=is_minimum)
 
     def _seat(self, job: Job, seats: Sequence[Seat], state: State) -> Trial | None:
-        """If the pods make up the job's minimums, its queue's limits allow them, and each node takes its own."""
+        """If the pods keep the job's minimums and topology, its queue allows them, and each node takes its own."""
         context = self._context
         if not (seats and job.queue and job.phase is not Phase.PENDING and context.backlog.can_be_tried(job)):
             return None
-        shortfall = Shortfall(missing_of(job, context.policy.claim_minimums(job)))
+        minimums, is_laid_out = context.policy.claim_minimums(job), job.spec.network_topology or job.subgroups
+        if is_laid_out and not is_well_laid(
+            job, {pod: node for pod, _, node in seats}, minimums, context.placer.network
+        ):
+            return None
+        shortfall = Shortfall(missing_of(job, minimums))
         for seat in seats:
             shortfall.fill(seat.pod.role, 1)
         request = sum((seat.shape.request for seat in seats if not seat.shape.is_best_effort), NOTHING)

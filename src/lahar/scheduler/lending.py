@@ -57,7 +57,4 @@ class KeptRoom:
         if len(room) == 1:
             # Pods of one shape cannot be the neighbours that each other lack.
             room = {shape: counts * self._placer.curable(shape)[0] for shape, counts in room.items()}
-        if not need.could_be_met({shape: self._placer.most_pods(shape, counts) for shape, counts in room.items()}):
-            return None
-        wanted: Mask = np.logical_or.reduce([counts > 0 for counts in room.values()])
-        return wanted
+        return self._placer.nodes_for(need, room)

@@ -1,16 +1,20 @@
 """What a job must be given for its next step, said without naming the job, so that twins can share the answer."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache, reduce
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import msgspec
 
-from lahar.cluster import Cluster, Job, Pod, Shape, State
+from lahar.cluster import Node, Shape
+from lahar.cluster.subgroups import Division, Subgroup
 from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.volcano import NetworkTopology
 from lahar.scheduler.contracts import Minimum
-from lahar.scheduler.policy import Policy
+
+Kind = tuple[Shape, str, Subgroup | None]
 
 
 class Run(NamedTuple):
@@ -19,6 +23,36 @@ class Run(NamedTuple):
     shape: Shape
     role: str
     pods: int
+    subgroup: Subgroup | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return (self.shape, self.role, self.subgroup)
+
+
+class Tether(NamedTuple):
+    """What keeps the pods of a job, or of a subgroup, close to each other in the network."""
+
+    topology: NetworkTopology
+    occupied: frozenset[Node]
+    """Where it has pods already."""
+    waiting: tuple[Run, ...]
+    """All its pending pods by shape, those that this step does not need too."""
+
+    @property
+    def places(self) -> list[int]:
+        return [node.index for node in self.occupied if node.facts]
+
+    @property
+    def without_limit(self) -> "Tether":
+        return self._replace(topology=NetworkTopology())
+
+
+class Part(NamedTuple):
+    subgroup: Subgroup
+    lacking: int
+    """So many of its pods must start in one step."""
+    tether: Tether | None
 
 
 class Shortfall:
@@ -27,7 +61,8 @@ class Shortfall:
     def __init__(self, missing: Iterable[Minimum]) -> None:
         most: dict[str | None, int] = {}
         for role, pods in missing:
-            most[role] = max(pods, most.get(role, 0))
+            if not isinstance(role, Division):
+                most[role] = max(pods, most.get(role, 0))
         self._of_any_role = max(0, most.pop(None, 0) - sum(most.values()))
         self._by_role = most
         self.pods = self._of_any_role + sum(most.values())
@@ -44,12 +79,32 @@ class Shortfall:
         self.pods -= pods
         return pods
 
+    def of_use(self, runs: Iterable[Run]) -> int:
+        """How many of these pods `fill` would count."""
+        supposed = copy(self)
+        supposed._by_role = dict(self._by_role)
+        return sum(supposed.fill(run.role, run.pods) for run in runs)
+
 
 class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
     """Pods must be taken from `runs` until nothing is `missing`."""
 
     runs: tuple[Run, ...]
     missing: tuple[Minimum, ...]
+    tether: Tether | None = None
+    parts: tuple[Part, ...] = ()
+    """The subgroups to which its runs belong."""
+
+    @cached_property
+    def shapes(self) -> tuple[Shape, ...]:
+        return tuple({run.shape: None for run in self.runs})
+
+    @cached_property
+    def runs_by_subgroup(self) -> Mapping[Subgroup | None, list[Run]]:
+        runs: dict[Subgroup | None, list[Run]] = {}
+        for run in self.runs:
+            runs.setdefault(run.subgroup, []).append(run)
+        return runs
 
     @cached_property
     def is_best_effort(self) -> bool:
@@ -58,6 +113,11 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
     @cached_property
     def size(self) -> int:
         return self.missing[0].pods if len(self.missing) == 1 else Shortfall(self.missing).pods
+
+    @cached_property
+    def fewest(self) -> int:
+        """No choice has fewer pods than this."""
+        return self.size
 
     @cached_property
     def leaves_choice(self) -> bool:
@@ -74,14 +134,30 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
             return self
         shortfall = Shortfall(self.missing)
         runs = [run._replace(pods=shortfall.fill(run.role, run.pods)) for run in order]
-        return Need(tuple([run for run in runs if run.pods]), self.missing)
+        return Need(tuple([run for run in runs if run.pods]), self.missing, self.tether, self.parts)
+
+    def choice(self, order: Sequence[Run]) -> "Need | None":
+        """The same for an order that may lack some of its runs. None if those that are left are not enough."""
+        return self.pinned(order) if Shortfall(self.missing).of_use(order) == self.size else None
+
+    def pieces(self) -> list["Need"]:
+        """Of a need that leaves no choice: each subgroup with a tether, the least free first, and then the rest."""
+        tethers = {part.subgroup: part.tether for part in self.parts if part.tether}
+        pieces = [Need.of_all(self.runs_by_subgroup[subgroup], tether) for subgroup, tether in tethers.items()]
+        pieces.sort(key=lambda piece: (not (piece.tether and piece.tether.occupied), -piece.size))
+        rest = [run for run in self.runs if run.subgroup not in tethers]
+        return [*pieces, Need.of_all(rest)] if rest else pieces
+
+    @staticmethod
+    def of_all(runs: Sequence[Run], tether: Tether | None = None, parts: tuple[Part, ...] = ()) -> "Need":
+        return Need(tuple(runs), (Minimum(None, sum(run.pods for run in runs)),), tether, parts)
 
     @cached_property
     def least(self) -> Resources:
         """No choice of pods asks for less than this."""
         if not self.leaves_choice:
             return self.first_choice()
-        return reduce(Resources.at_most, (run.shape.request for run in self.runs)) * self.size
+        return reduce(Resources.at_most, (run.shape.request for run in self.runs)) * self.fewest
 
     def could_be_met(self, room: Mapping[Shape, int] | None = None) -> bool:
         """False proves that it cannot be, given `room` for so many pods of each shape (or for all of them)."""
@@ -93,97 +169,4 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
             shortfall.fill(run.role, pods)
             taken[run.shape] += run.pods
         most = sum(pods if room is None else min(pods, room[shape]) for shape, pods in taken.items())
-        return not shortfall.pods and most >= self.size
-
-
-_ONE_MORE = (Minimum(None, 1),)
-_NO_NODES = frozenset[str]()
-
-
-def missing_of(job: Job, minimums: Iterable[Minimum]) -> tuple[Minimum, ...]:
-    """What these minimums still call for."""
-    return tuple([Minimum(role, short) for role, pods in minimums if (short := pods - job.ready(role)) > 0])
-
-
-class Lineup:
-    """A job's pending pods, in the order in which they are to be placed."""
-
-    @classmethod
-    def of(cls, job: Job, cluster: Cluster, policy: Policy) -> "Lineup":
-        pending = [pod for pod in job.pods if pod.state is State.PENDING] if job.count(State.PENDING) else []
-        for pod in pending if cluster.volumes.pending else ():
-            if pod.claims:
-                cluster.volumes.review(pod)
-        if len(pending) > 1:
-            pending.sort(key=policy.pod_order)
-        return cls(job, pending, policy.minimums(job), cluster.shape_of)
-
-    def __init__(self, job: Job, pending: list[Pod], minimums: list[Minimum], shape_of: Callable[[Pod], Shape]) -> None:
-        self.job = job
-        self._minimums = minimums
-        self.blocked: list[Pod] = []
-        self.refused_nodes: frozenset[str] = _NO_NODES
-        self._pods: dict[tuple[Shape, str], list[Pod]] = {}
-        self._order: list[tuple[tuple[Shape, str], int]] = []
-        """Whose turn it is, and for how many pods."""
-        for pod in pending:
-            if pod.setbacks and not pod.setbacks.refused_nodes <= self.refused_nodes:
-                self.refused_nodes |= pod.setbacks.refused_nodes
-            if pod.obstacle:
-                self.blocked.append(pod)
-                continue
-            self._pods.setdefault(kind := (shape_of(pod), pod.role), []).append(pod)
-            earlier = self._order.pop()[1] if self._order and self._order[-1][0] == kind else 0
-            self._order.append((kind, earlier + 1))
-
-    def missing(self) -> tuple[Minimum, ...]:
-        return missing_of(self.job, self._minimums)
-
-    def needs(self, minimums: Iterable[Minimum] | None = None) -> Sequence[Need]:
-        """The next step for `allocate` and the next for `backfill`, where the job has the pods for them."""
-        missing = self.missing() if minimums is None else missing_of(self.job, minimums)
-        return _needs(tuple(self._order), missing)
-
-    def next_pods(self, run: Run, skip: int, count: int) -> Sequence[Pod]:
-        return self._pods[run.shape, run.role][skip : skip + count]
-
-    def pods_for(self, need: Need) -> list[tuple[Pod, Shape]]:
-        """The pods of a need that leaves no choice, in its order."""
-        taken, pods = Counter[tuple[Shape, str]](), []
-        for run in need.runs:
-            pods += [(pod, run.shape) for pod in self.next_pods(run, taken[run.shape, run.role], run.pods)]
-            taken[run.shape, run.role] += run.pods
-        return pods
-
-    def drop_placed(self) -> None:
-        """Pods of one kind are always taken from the front."""
-        placed: dict[tuple[Shape, str], int] = {}
-        for kind, pods in self._pods.items():
-            placed[kind] = next((i for i, pod in enumerate(pods) if pod.state is State.PENDING), len(pods))
-            del pods[: placed[kind]]
-        order = []
-        for kind, count in self._order:
-            gone = min(count, placed[kind])
-            placed[kind] -= gone
-            if count > gone:
-                order.append((kind, count - gone))
-        self._order = order
-
-
-@lru_cache(maxsize=256)
-def _needs(order: tuple[tuple[tuple[Shape, str], int], ...], missing: tuple[Minimum, ...]) -> tuple[Need, ...]:
-    """Cached, as jobs come in crowds of twins."""
-    shortfall = Shortfall(missing or _ONE_MORE)
-    listed: dict[tuple[Shape, str], int] = {}
-    ordinary: list[Run] = []
-    best_effort: list[Run] = []
-    for kind, count in order:
-        shape, role = kind
-        # Pods that this step could not use are left out.
-        if count := min(count, shortfall.wants(role) - listed.get(kind, 0)):
-            listed[kind] = listed.get(kind, 0) + count
-            (best_effort if shape.is_best_effort else ordinary).append(Run(shape, role, count))
-    # Best-effort pods that make up a minimum are placed along with the others, or the gang would start in part.
-    choices = (ordinary and ordinary + (best_effort if missing else []), best_effort)
-    needs = [Need(tuple(runs), missing or _ONE_MORE) for runs in choices if runs]
-    return tuple([need for need in needs if need.could_be_met()])
+        return not shortfall.pods and most >= self.fewest

@@ -9,13 +9,17 @@ import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Shape, State
 from lahar.cluster.meter import LARGEST
-from lahar.cluster.nodes import Amounts, Mask, Subset
+from lahar.cluster.network import Network
+from lahar.cluster.nodes import Amounts, Classes, Mask, Scores, Subset
 from lahar.cluster.shape import Resident
 from lahar.cluster.strata import Stratum
+from lahar.objects.resources import Resources
 from lahar.scheduler.contracts import Depends
+from lahar.scheduler.need import Need
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.ranking import UNFIT, Ranking, Rules, has_room
 from lahar.scheduler.reasons import Obstacle
+from lahar.scheduler.topology.counting import Room, possible
 from lahar.scheduler.volume_fit import VolumeFit
 from lahar.scheduler.work import Work
 
@@ -33,6 +37,8 @@ class Fence(NamedTuple):
     allowed: Mask
     shapes: frozenset[Shape] | None = None
     """The shapes that it holds for, if not all."""
+    is_domain: bool = False
+    """Whether it stands for a network topology."""
 
     def holds_for(self, shape: Shape) -> bool:
         return self.shapes is None or shape in self.shapes
@@ -46,9 +52,11 @@ class Placer:
         self._by_node, self._by_load, self._by_cluster = (
             Rules(depends, policy.filters, policy.scorers) for depends in (Depends.NODE, Depends.LOAD, Depends.CLUSTER)
         )
+        self._policy = policy
+        self._untethered = Rules(Depends.CLUSTER, policy.filters, [*policy.scorers, *policy.untethered_scorers])
         self._views = [cluster.view(horizon) for horizon in Horizon]
         self._rankings: OrderedDict[tuple[Shape, Horizon], Ranking] = OrderedDict()
-        self._around: dict[Shape, Rules] = {}
+        self._around: dict[tuple[Shape, bool], Rules] = {}
         self._nodes_version = cluster.nodes.version
         self._rooms: dict[tuple[Shape, Horizon], Amounts] = {}
         self._counted_at = (-1, -1)
@@ -56,8 +64,9 @@ class Placer:
     def choose(self, shape: Shape, horizon: Horizon, fences: Sequence[Fence] = ()) -> Node | None:
         """The best node that takes the pod. Of equals, the first by name."""
         nodes = self._views[horizon]
-        scores = self._ranking(shape, horizon).scores()
-        around = self._around.get(shape) or self._rules_around(shape)
+        domain = next((each.allowed for each in reversed(fences) if each.is_domain), None) if fences else None
+        scores = self._ranking(shape, horizon).scores(domain)
+        around = self._around.get((shape, domain is None)) or self._rules_around(shape, is_untethered=domain is None)
         if around.filters and (mask := around.mask(shape, nodes)) is not None:
             scores = np.where(mask, scores, UNFIT)
         if shape.mounts:
@@ -120,6 +129,20 @@ class Placer:
             room = self._rooms[shape, horizon] = self._how_many(shape, [nodes.free(name) for name in shape.request])
         return room.copy()
 
+    def rooms(self, need: Need, horizon: Horizon, fences: Sequence[Fence] = ()) -> Room:
+        """The same for each of a need's shapes, within the fences."""
+        return self.within(fences, {shape: self.room(shape, horizon) for shape in need.shapes})
+
+    def within(self, fences: Sequence[Fence], room: Room) -> Room:
+        """Without the nodes that are fenced off, and with one pod a node where they must keep apart."""
+        left = {}
+        for shape, counts in room.items():
+            for fence in fences:
+                counts = counts * fence.allowed if fence.holds_for(shape) else counts
+            is_one_a_node = any(len(domains.values) > len(counts) for domains in self._kept_apart_by(shape))
+            left[shape] = np.minimum(counts, 1) if is_one_a_node else counts
+        return left
+
     def room_without(self, shape: Shape, strata: Iterable[Stratum]) -> Iterator[Amounts]:
         """The same, later on: as things stand, and then once the pods of each stratum in turn have left too."""
         nodes = self._views[Horizon.LATER]
@@ -135,14 +158,45 @@ class Placer:
         nodes = self._views[Horizon.LATER]
         return self._how_many(shape, [nodes.allocatable(name) - nodes.used(Resident(name)) for name in shape.request])
 
+    def could_hold(self, need: Need, room: Room) -> bool:
+        """False proves that the need does not fit this room, in any domain of the network that it may use."""
+        if not need.could_be_met({shape: self.most_pods(shape, counts) for shape, counts in room.items()}):
+            return False
+        return not (need.tether or need.parts) or next(possible(self.network, need, self.within((), room)), -1) >= 0
+
+    def nodes_for(self, need: Need, room: Room) -> Mask | None:
+        """The nodes of this room that could be of use to the need. None if it does not fit."""
+        if not self.could_hold(need, room):
+            return None
+        useful: Mask = np.logical_or.reduce([counts > 0 for counts in room.values()])
+        if need.tether:
+            useful &= self.network.mask(*possible(self.network, need, self.within((), room)))
+        return useful
+
     def most_pods(self, shape: Shape, room: Amounts) -> int:
         """How many pods of the shape that room holds, given that some must keep apart from each other."""
         most = int(room.sum())
-        for term in shape.terms.anti_affinity:
-            if term.selector in shape.selected_by and self.looks_around(shape):
-                domains = self._views[Horizon.LATER].domains(term.topology_key)
-                most = min(most, int(np.count_nonzero(domains.totals(room)) + room[domains.codes == 0].sum()))
+        for domains in self._kept_apart_by(shape):
+            most = min(most, int(np.count_nonzero(domains.totals(room)) + room[domains.codes == 0].sum()))
         return most
+
+    @property
+    def network(self) -> Network:
+        """Without a plugin that knows it, the only domain is the whole cluster."""
+        nodes, plugin = self._views[Horizon.NOW], self._policy.network
+        return plugin.network(nodes) if plugin else nodes.remember(Network, lambda: Network(len(nodes)))
+
+    def fence_around(self, domain: int) -> Fence:
+        network = self.network
+        return Fence(f"outside {network.domains[domain].name}", network.mask(domain), is_domain=True)
+
+    def domain_scores(self, request: Resources) -> Scores | None:
+        plugin = self._policy.domain_scorer
+        return (
+            plugin.domain_scores(request, self._views[Horizon.NOW])
+            if plugin is self._policy.network and plugin
+            else None
+        )
 
     def obstacles(self, shape: Shape, horizon: Horizon, fences: Sequence[Fence]) -> tuple[Obstacle, ...]:
         nodes = self._views[horizon]
@@ -164,6 +218,12 @@ class Placer:
         ]
         return tuple(sorted(stuck)[:_STUCK_PODS_NAMED])
 
+    def _kept_apart_by(self, shape: Shape) -> list[Classes]:
+        """The topologies in each of whose domains one pod of this shape at most may be."""
+        terms = [term for term in shape.terms.anti_affinity if term.selector in shape.selected_by]
+        nodes = self._views[Horizon.LATER]
+        return [nodes.domains(term.topology_key) for term in terms] if terms and self.looks_around(shape) else []
+
     def _only(self, node: Node, horizon: Horizon) -> Nodes:
         return Subset(self._views[horizon], lambda: np.array([node.index]))
 
@@ -178,6 +238,7 @@ class Placer:
                 (each.cause, mask, None) for each in rules.filters if (mask := each.passes(about, nodes)) is not None
             )
 
+        yield from ((fence.cause, fence.allowed, None) for fence in fences if fence.is_domain)
         yield from filters(self._by_node, shape.base)
         yield from ((cause, mask, None) for cause, mask in self.volumes.places(shape))
         for resource, _ in shape.request.scarce_first():
@@ -185,7 +246,7 @@ class Placer:
         yield from ((cause, mask, None) for cause, mask in self.volumes.contention(shape, horizon))
         yield from filters(self._by_load, shape.base)
         yield from filters(self._by_cluster, shape)
-        yield from ((fence.cause, fence.allowed, None) for fence in fences)
+        yield from ((fence.cause, fence.allowed, None) for fence in fences if not fence.is_domain)
 
     def _how_many(self, shape: Shape, free: list[Amounts]) -> Amounts:
         each = [amounts // min(asked, LARGEST) for amounts, asked in zip(free, shape.request.values(), strict=True)]
@@ -194,11 +255,12 @@ class Placer:
         )
         return np.minimum(counts, self.volumes.most_pods(shape)) if shape.mounts else counts
 
-    def _rules_around(self, shape: Shape) -> Rules:
+    def _rules_around(self, shape: Shape, *, is_untethered: bool) -> Rules:
         """Those that depend on the cluster and may have something to say of this shape."""
         if len(self._around) >= _RANKINGS_KEPT:
             self._around.clear()
-        rules = self._around[shape] = self._by_cluster.that_apply(shape, self._views[Horizon.NOW])
+        rules = (self._untethered if is_untethered else self._by_cluster).that_apply(shape, self._views[Horizon.NOW])
+        self._around[shape, is_untethered] = rules
         return rules
 
     def _ranking(self, shape: Shape, horizon: Horizon) -> Ranking:

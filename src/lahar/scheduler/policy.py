@@ -16,6 +16,7 @@ from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.containment import Containment, OnFailure, PluginFailed
 from lahar.scheduler.contracts import Commitments, Depends, Minimum, Overview, Plugin, SortKey, Vote, overrides
 from lahar.scheduler.reasons import CLUSTER_FULL, Rejected
+from lahar.scheduler.topology.contract import KnowsNetwork
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
 
@@ -42,6 +43,10 @@ class Policy:
         self.scorers = [rule for rule in scorers if rule.weight]
         self._with_traits = [plugin for tier in self.by_tier("trait") for plugin in tier]
         self.traits_of = self._traits_of if self._with_traits else None
+        self.network = self._knower_of_network(Switch.HYPER_NODE_GRADIENT)
+        self.domain_scorer = self._knower_of_network(Switch.HYPER_NODE_ORDER)
+        packer = self._knower_of_network(Switch.NODE_ORDER)
+        self.untethered_scorers = list(packer.untethered_scorers()) if packer else []
         self._begin = self.hooks("begin")
         self._queue_order = self.hooks("queue_order", Switch.QUEUE_ORDER)
         self._job_order = self.hooks("job_order", Switch.JOB_ORDER)
@@ -172,6 +177,9 @@ class Policy:
             else:
                 kept += ((plugin.name, trait),)
         return kept, others
+
+    def _knower_of_network(self, switch: Switch) -> KnowsNetwork | None:
+        return next((plugin for plugin in self._switched_on(switch) if isinstance(plugin, KnowsNetwork)), None)
 
     def _switched_on(self, switch: Switch) -> list[Plugin]:
         return [plugin for tier in self._tiers for plugin, switches in tier if switch in switches]

@@ -79,8 +79,8 @@ class Ranking:
         """A node's scores after each further pod of this shape, the soonest last."""
         self._position = -1
 
-    def scores(self) -> Scores:
-        """Every node's score, or UNFIT."""
+    def scores(self, likely: Mask | None = None) -> Scores:
+        """Every node's score, or UNFIT. The next pods are `likely` to go to some nodes, if not to any."""
         changes = self._table.changes_since(self._position)
         self._position = self._table.position
         if changes is None or len(changes) > _NODES_AHEAD + len(self._fixed) // 4:
@@ -97,7 +97,7 @@ class Ranking:
         if stale:
             touched = np.fromiter(stale, np.intp, len(stale))
             if changes[-1][1] is self._plain and len(stale) <= _NODES_AHEAD:
-                self._look_ahead(np.concatenate((touched, self._best(_NODES_AHEAD))))
+                self._look_ahead(np.concatenate((touched, self._best(_NODES_AHEAD, likely))))
             else:
                 self._scores[touched] = self._score(Subset(self._nodes, lambda: touched))
         return self._scores
@@ -109,13 +109,16 @@ class Ranking:
         self._scores[nodes] = ladders[:, -1]
         self._ahead = dict(zip(nodes.tolist(), ladders[:, :-1].tolist(), strict=True))
 
-    def _best(self, count: int) -> NDArray[np.intp]:
+    def _best(self, count: int, among: Mask | None) -> NDArray[np.intp]:
         """The top nodes, with ties going to the first, as they do when a node is chosen."""
-        if len(self._scores) <= count:
-            return np.arange(len(self._scores))
-        last = np.partition(self._scores, -count)[-count]
-        above = np.flatnonzero(self._scores > last)
-        return np.concatenate((above, np.flatnonzero(self._scores == last)[: count - len(above)]))
+        scores = self._scores if among is None else self._scores[among]
+        if len(scores) <= count:
+            best = np.arange(len(scores))
+        else:
+            last = np.partition(scores, -count)[-count]
+            above = np.flatnonzero(scores > last)
+            best = np.concatenate((above, np.flatnonzero(scores == last)[: count - len(above)]))
+        return best if among is None else np.flatnonzero(among)[best]
 
     def _score(self, nodes: Nodes) -> Scores:
         fits = reduce(np.logical_and, [has_room(self._shape, nodes, resource) for resource in self._shape.request])

@@ -1,23 +1,21 @@
 """Finds nodes for all that a job's next step needs, or for none of it."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from lahar.cluster import Cluster, Horizon, Node, Reason, Shape, State
-from lahar.objects.resources import Resources
+from lahar.cluster import Cluster, Horizon, Reason, Shape, State
+from lahar.scheduler.attempt import Attempt, QueueCheck
 from lahar.scheduler.company import roomy_domains
-from lahar.scheduler.need import Lineup, Need, Run, Shortfall
+from lahar.scheduler.lineup import Lineup
+from lahar.scheduler.need import Need, Run
 from lahar.scheduler.placer import Fence, Placer
-from lahar.scheduler.reasons import NoNodeFits, OverShare
+from lahar.scheduler.topology.siting import Siting
 from lahar.scheduler.trial import Trial
 from lahar.scheduler.work import Work
-
-QueueCheck = Callable[[Resources], Reason | None]
 
 
 class Found(NamedTuple):
@@ -54,6 +52,8 @@ class Search:
 
     def _search(self, lineup: Lineup, need: Need, refuse: QueueCheck, fences: Sequence[Fence]) -> Found | Reason:
         self._work.searches += 1
+        if need.tether or need.parts:
+            return self._site(lineup, need, refuse, fences)
         # Most steps are of one pod, and with one pod there is no order to choose.
         if need.size == len(need.runs) == 1:
             trial, run = Trial(self._cluster), need.runs[0]
@@ -61,9 +61,9 @@ class Search:
             if trial.place(lineup.next_pods(run, 0, 1), State.BINDING, choose):
                 return Found(trial, Horizon.NOW)
         reason = None
-        for horizon in Horizon if self._cluster.nodes.leaving else (Horizon.NOW,):
-            for runs, domain in self._ways(need, horizon):
-                attempt = _Attempt(self._cluster, self._placer, lineup, need, horizon, refuse, [*fences, *domain])
+        for horizon in self._horizons():
+            for runs, domain in self.ways(need, horizon):
+                attempt = Attempt(self._cluster, self._placer, lineup, need, horizon, refuse, [*fences, *domain])
                 if attempt.complete(runs):
                     return Found(attempt.trial, horizon)
                 is_first = reason is None
@@ -74,17 +74,22 @@ class Search:
         assert reason
         return reason
 
+    def _site(self, lineup: Lineup, need: Need, refuse: QueueCheck, fences: Sequence[Fence]) -> Found | Reason:
+        siting = partial(Siting, self._cluster, self._placer, self, lineup, refuse)
+        for horizon in self._horizons():
+            if trial := siting(horizon).place(need, fences):
+                return Found(trial, horizon)
+        outcome = siting(Horizon.NOW).last_try(need, fences)
+        return Found(outcome, Horizon.NOW) if isinstance(outcome, Trial) else outcome
+
+    def _horizons(self) -> Iterable[Horizon]:
+        return Horizon if self._cluster.nodes.leaving else (Horizon.NOW,)
+
     def lacks_room(self, need: Need, fences: Sequence[Fence] = ()) -> bool:
         """True proves that no order can succeed, now or later, until room is freed or a node changes."""
-        room = {}
-        for shape in {run.shape for run in need.runs}:
-            counts = self._placer.room(shape, Horizon.LATER)
-            for fence in fences:
-                counts *= fence.allowed
-            room[shape] = int(counts.sum())
-        return not need.could_be_met(room)
+        return not self._placer.could_hold(need, self._placer.rooms(need, Horizon.LATER, fences))
 
-    def _ways(self, need: Need, horizon: Horizon) -> Iterator[tuple[Sequence[Run], Sequence[Fence]]]:
+    def ways(self, need: Need, horizon: Horizon) -> Iterator[tuple[Sequence[Run], Sequence[Fence]]]:
         orders = []
         for runs in self.orders(need):
             orders.append(runs)
@@ -111,70 +116,3 @@ class Search:
         nodes = self._cluster.view(Horizon.LATER)
         share = max(amount / np.mean(nodes.allocatable(name)[large_enough]) for name, amount in shape.request.items())
         return (int(fitting.sum()), -float(share))
-
-
-class _Attempt:
-    """One greedy pass over the runs, in one order."""
-
-    def __init__(
-        self,
-        cluster: Cluster,
-        placer: Placer,
-        lineup: Lineup,
-        need: Need,
-        horizon: Horizon,
-        refuse: QueueCheck,
-        fences: Sequence[Fence],
-    ) -> None:
-        self.trial = Trial(cluster)
-        self._placer = placer
-        self._lineup = lineup
-        self._need = need
-        self._horizon = horizon
-        # Without a choice of pods, the queue has been asked about all of them already.
-        self._refuse = refuse if need.leaves_choice else None
-        self._fences = fences
-        self._shortfall = Shortfall(need.missing)
-        self._taken = Counter[tuple[Shape, str]]()
-        self._left: list[int] = []
-
-    def complete(self, runs: Sequence[Run]) -> bool:
-        self._left = [run.pods for run in runs]
-        while True:
-            before = self._shortfall.pods
-            for position, run in enumerate(runs):
-                self._left[position] -= self._place(run, min(self._left[position], self._shortfall.wants(run.role)))
-            # A pod that found no node may find one beside a pod that was placed after it.
-            if self._shortfall.pods in (0, before) or len(runs) == 1:
-                return not self._shortfall.pods
-
-    def reason(self, runs: Sequence[Run]) -> Reason:
-        """Why the pods that are still wanted stayed behind."""
-        wanted = [
-            run.shape for run, left in zip(runs, self._left, strict=True) if left and self._shortfall.wants(run.role)
-        ]
-        refusals = [self._refuse(shape.request) if self._refuse else None for shape in wanted]
-        # A job that a share alone holds back must be seen as such, since it may yet borrow.
-        if refusal := next((each for each in refusals if isinstance(each, OverShare)), refusals[0]):
-            return refusal
-        obstacles = self._placer.obstacles(wanted[0], self._horizon, self._fences)
-        return NoNodeFits(
-            self._taken.total(), self._need.size, wanted[0].request, obstacles, self._placer.stuck_pods(wanted[0])
-        )
-
-    def _place(self, run: Run, count: int) -> int:
-        while count and self._refuse and self._refuse(run.shape.request * count):
-            count -= 1
-        if not count:
-            return 0
-        pods = self._lineup.next_pods(run, self._taken[run.shape, run.role], count)
-        state = State.BINDING if self._horizon is Horizon.NOW else State.PROMISED
-        placed = self.trial.place(pods, state, lambda: self._choose(run.shape))
-        self._taken[run.shape, run.role] += placed
-        return self._shortfall.fill(run.role, placed)
-
-    def _choose(self, shape: Shape) -> Node | None:
-        node = self._placer.choose(shape, Horizon.NOW, self._fences)
-        if node is None and self._horizon is Horizon.LATER:
-            return self._placer.choose(shape, Horizon.LATER, self._fences)
-        return node

@@ -36,6 +36,7 @@ RIGHTS = (
     Right(Feature.ALWAYS, "", "namespaces", _FOLLOW, "match the namespace selectors of pod affinity"),
     Right(Feature.ALWAYS, _VOLCANO, "podgroups", _FOLLOW, "know the jobs"),
     Right(Feature.ALWAYS, _VOLCANO, "queues", _FOLLOW, "know the queues"),
+    Right(Feature.ALWAYS, "topology.volcano.sh", "hypernodes", _FOLLOW, "know the network"),
     Right(Feature.ALWAYS, "scheduling.k8s.io", "priorityclasses", _FOLLOW, "rank jobs"),
     Right(Feature.ALWAYS, "policy", "poddisruptionbudgets", _FOLLOW, "spare what a budget guards"),
     Right(Feature.ALWAYS, "", "persistentvolumes", _FOLLOW, _PLACE_BY_VOLUMES),

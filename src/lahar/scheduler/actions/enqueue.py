@@ -17,6 +17,8 @@ from lahar.scheduler.context import Context
 from lahar.scheduler.contracts import Commitments
 from lahar.scheduler.decisions import Decision, Pause
 from lahar.scheduler.search import would_fit
+from lahar.scheduler.topology.counting import allowed
+from lahar.scheduler.topology.layout import tether_of
 from lahar.scheduler.twins import Lane, Twins
 
 _JOBS_BETWEEN_PAUSES = 200
@@ -147,4 +149,7 @@ class _Admission:
         room = np.where(nodes.is_open(), float(parts), 0)
         for resource, amount in self._asked(job).items():
             room = np.minimum(room, np.floor(nodes.free(resource).clip(0) * float(parts) / float(amount)))
+        if topology := job.spec.network_topology:
+            network = self._context.placer.network
+            return not (network.totals(room)[allowed(network, tether_of(topology, job.pods, ()))] >= parts).any()
         return bool(room.sum() < parts)

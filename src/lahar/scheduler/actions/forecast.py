@@ -9,7 +9,7 @@ from lahar.objects.resources import Resources
 from lahar.scheduler.actions.claims_ahead import actions_that_evict
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts import Minimum
-from lahar.scheduler.need import Lineup
+from lahar.scheduler.lineup import Lineup
 from lahar.scheduler.placer import Fence
 from lahar.scheduler.twins import Twins
 from lahar.scheduler.victims.plan import Plan

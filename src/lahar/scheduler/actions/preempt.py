@@ -21,7 +21,7 @@ _SAMPLING_ARGUMENTS = (
     "minCandidateNodesAbsolute",
     "maxCandidateNodesAbsolute",
 )
-NO_DOMAINS = {"maxDomains": "Lahar does not read network topology"}
+NO_DOMAINS = {"maxDomains": "the search considers every domain"}
 
 
 class Preempt(ClaimAction):

@@ -36,7 +36,7 @@ ACTIONS: dict[str, type[Action]] = {
     action.name: action for action in (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim, Shuffle)
 }
 UNSUPPORTED_PLUGINS = (
-    *("deviceshare", "extender", "network-topology-aware", "numa-aware"),
+    *("deviceshare", "extender", "numa-aware"),
     *("resourcequota", "sla", "task-topology"),
 )
 _SWITCHES = {switch.value: switch for switch in Switch}

@@ -1,11 +1,13 @@
 """The cheapest way, within a pool, to clear a node for a pod or to make room under a queue's limit."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Shape
+from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.states import EVICTABLE, PLACED
+from lahar.cluster.subgroups import Subgroups
 from lahar.cluster.volumes.mounts import Attached
 from lahar.scheduler.contracts import Claim
 from lahar.scheduler.placer import Fence, Placer
@@ -29,6 +31,7 @@ class Market:
         self._work = work
         self._nodes: dict[Shape, tuple[Bids[Node], int]] = {}
         self._holders: dict[frozenset[str], Bids[Pod]] = {}
+        self._quotes: dict[Shape, tuple[dict[int, Offer | None], int]] = {}
 
     def forget_prices(self) -> None:
         """Victims have been put back, so prices anywhere may have fallen."""
@@ -47,25 +50,13 @@ class Market:
         def price(node: Node, *, trusting: bool = False) -> Offer | None:
             if not curable[node.index]:
                 return None
-            self._work.victims_priced += len(node.pods)
-            clashes = self._placer.clashes(shape, node) if clashing[node.index] else set()
-            if clashing[node.index] and not clashes:
-                return None
-            short = self._placer.shortfall(shape, node, Horizon.LATER)
-            chosen = _Clearing(self, node, shape, short, clashes, None).cheapest()
-            # Most pods that are cheap may also go, so the plugins are asked about the others only if these may not.
-            if chosen and not trusting:
-                asking = claim._replace(short=short.keys())
-                if not all(self.may_take(option.unit, asking, shape) for option in chosen):
-                    chosen = _Clearing(self, node, shape, short, clashes, asking).cheapest()
-            return Offer(harm_of(chosen), [option.unit for option in chosen], short.keys()) if chosen else None
+            return self._price(claim, shape, node, has_clashes=clashing[node.index], trusting=trusting)
 
         table = self._cluster.nodes
         bids, position = self._nodes.get(shape, (None, -1))
         changes = table.changes_since(position)
         if bids is None or changes is None:
-            *_, room = self._placer.room_without(shape, self.pool.strata)
-            nodes = [table.ordered[index] for index in np.flatnonzero(curable & (room > 0))]
+            nodes = [table.ordered[index] for index in np.flatnonzero(curable & (self.room(shape) > 0))]
             bids = Bids((offer.harm, node.name, node) for node in nodes if (offer := price(node, trusting=True)))
         else:
             for index, _ in changes:
@@ -74,6 +65,25 @@ class Market:
         if found := bids.pop(price):
             bids.reconsider(found[0].name, found[0])
         return found
+
+    def room(self, shape: Shape) -> Amounts:
+        """How many such pods each node could take, were the whole pool gone."""
+        *_, room = self._placer.room_without(shape, self.pool.strata)
+        return room
+
+    def quotes(self, claim: Claim, shape: Shape, wanted: Mask) -> Mapping[int, Offer | None]:
+        """The price of one pod's room on each wanted node. Each is kept until its node changes, so is a guide only."""
+        table = self._cluster.nodes
+        quotes, position = self._quotes.get(shape, ({}, -1))
+        changes = table.changes_since(position)
+        for index in list(quotes) if changes is None else [index for index, _ in changes]:
+            quotes.pop(index, None)
+        self._quotes[shape] = (quotes, table.position)
+        curable, clashing = self._placer.curable(shape)
+        for index in np.flatnonzero(wanted & curable).tolist():
+            if index not in quotes:
+                quotes[index] = self._price(claim, shape, table.ordered[index], has_clashes=clashing[index])
+        return quotes
 
     def cheapest_holder(self, claim: Claim, shape: Shape) -> Offer | None:
         """A unit, on any node, that holds some of what the claim is `short` of."""
@@ -91,6 +101,22 @@ class Market:
             self._holders[short] = Bids((pool.harm(unit), unit.pods[0].key, unit.pods[0]) for unit in holders)
         found = self._holders[short].pop(price)
         return found[1] if found else None
+
+    def _price(
+        self, claim: Claim, shape: Shape, node: Node, *, has_clashes: bool, trusting: bool = False
+    ) -> Offer | None:
+        self._work.victims_priced += len(node.pods)
+        clashes = self._placer.clashes(shape, node) if has_clashes else set()
+        if has_clashes and not clashes:
+            return None
+        short = self._placer.shortfall(shape, node, Horizon.LATER)
+        chosen = _Clearing(self, node, shape, short, clashes, None).cheapest()
+        # Most pods that are cheap may also go, so the plugins are asked about the others only if these may not.
+        if chosen and not trusting:
+            asking = claim._replace(short=short.keys())
+            if not all(self.may_take(option.unit, asking, shape) for option in chosen):
+                chosen = _Clearing(self, node, shape, short, clashes, asking).cheapest()
+        return Offer(harm_of(chosen), [option.unit for option in chosen], short.keys()) if chosen else None
 
 
 class _Clearing:
@@ -128,11 +154,24 @@ class _Clearing:
 
     def _spare_options(self, job: Job, pods: list[Pod], rank: int) -> list[Option]:
         """If the job cannot spare them all, it offers those that free the most."""
+        if job.subgroups:
+            return self._subgroup_options(job, job.subgroups, pods, rank)
         if not self._pool.units.spare(job, pods):
             return []
         options = {pod: option for pod in pods if (option := self._option(Unit(job, [pod], False), [pod], rank))}
         order = sorted(options, key=lambda pod: (-coverage(options[pod].frees, self._lack), options[pod].harm))
         return [options[pod] for pod in self._pool.units.spare(job, order)]
+
+    def _subgroup_options(self, job: Job, subgroups: Subgroups, pods: list[Pod], rank: int) -> list[Option]:
+        """Whole subgroups are offered only if single pods do not free enough."""
+        order = sorted(pods, key=lambda pod: (-coverage(self._freed_by([pod]), self._lack), pod.key))
+        options: list[Option] = []
+        for whole_subgroups in (False, True):
+            if cover(self._lack, options, ()) is None:
+                units = self._pool.units.spare_units(job, subgroups, order, whole_subgroups=whole_subgroups)
+                offered = (self._option(unit, [pod for pod in pods if pod in unit.pods], rank) for unit in units)
+                options = list(filter(None, offered))
+        return options
 
     def _option(self, unit: Unit, here: Sequence[Pod], rank: int) -> Option | None:
         if self._claim and not self._market.may_take(unit, self._claim, self._shape):

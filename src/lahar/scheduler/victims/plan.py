@@ -2,21 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape, State
 from lahar.cluster.pod import request_of
 from lahar.cluster.states import PLACED
 from lahar.objects.resources import Resources
+from lahar.scheduler.attempt import QueueCheck
 from lahar.scheduler.contracts import Claim
+from lahar.scheduler.need import Need
 from lahar.scheduler.placer import Fence, Placer
 from lahar.scheduler.policy import Policy
-from lahar.scheduler.search import QueueCheck
 from lahar.scheduler.seating import Seat, in_passes
 from lahar.scheduler.victims.bids import Offer
+from lahar.scheduler.victims.domains import cheapest_domains
 from lahar.scheduler.victims.market import Market
 from lahar.scheduler.victims.sparing import Sparing
 from lahar.scheduler.victims.taken import Taken
 from lahar.scheduler.victims.units import Harm, Unit
+
+
+class Piece(NamedTuple):
+    pods: Sequence[tuple[Pod, Shape]]
+    subgroup: Need | None = None
+    """Given if the pods must share a domain of their own."""
 
 
 class Plan:
@@ -36,12 +45,14 @@ class Plan:
         self._stuck: tuple[Shape, int] | None = None
         """The shape that last found no node, and how many pods were seated then."""
 
-    def make(self, pods: Sequence[tuple[Pod, Shape]], fences: Sequence[Fence], first: Offer | None = None) -> bool:
+    def make(self, pieces: Sequence[Piece], fences: Sequence[Fence], first: Offer | None = None) -> bool:
         """Takes `first`, and then what is cheapest for each pod in turn. Undo it if this fails."""
-        preempting = next(shape for _, shape in pods if shape.may_preempt)
+        preempting = next(shape for piece in pieces for _, shape in piece.pods if shape.may_preempt)
         if first and not self._take(first, preempting):
             return False
-        if not in_passes(pods, lambda each: self._seat(*each, fences)) or not self._make_queue_room(preempting):
+        if not in_passes(pieces, lambda piece: self._seat_piece(piece, fences)) or not self._make_queue_room(
+            preempting
+        ):
             return False
         sparing = Sparing(
             self._cluster,
@@ -72,6 +83,24 @@ class Plan:
         self.victims.take_again(self._set_aside)
         for seat in self.seats:
             self._cluster.move(seat.pod, State.SKETCHED, seat.node)
+
+    def _seat_piece(self, piece: Piece, fences: Sequence[Fence]) -> bool:
+        if piece.subgroup is None:
+            return in_passes(
+                [each for each in piece.pods if each[0].node is None], lambda each: self._seat(*each, fences)
+            )
+        for domain in cheapest_domains(self._placer, self._market, self._claim, piece.subgroup, fences):
+            seated, taken = len(self.seats), len(self.victims)
+            self._market.forget_prices()
+            is_seated = self._seat_piece(Piece(piece.pods), [*fences, domain])
+            self._market.forget_prices()
+            self._stuck = None
+            if is_seated:
+                return True
+            while len(self.seats) > seated:
+                self._cluster.move(self.seats.pop().pod, State.PENDING, None)
+            self.victims.put_back(list(self.victims.was)[taken:])
+        return False
 
     def _seat(self, pod: Pod, shape: Shape, fences: Sequence[Fence]) -> bool:
         if self._stuck == (shape, len(self.seats)):

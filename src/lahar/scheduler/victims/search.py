@@ -7,23 +7,26 @@ and which nodes could then hold the pod; only the pods on those nodes are looked
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
-from lahar.cluster import Horizon, Job, Pod, Reason, Shape
-from lahar.cluster.nodes import Amounts
+from lahar.cluster import Horizon, Job, Pod, Reason
 from lahar.cluster.strata import Stratum
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
+from lahar.scheduler.attempt import QueueCheck
 from lahar.scheduler.company import roomy_domains
-from lahar.scheduler.contracts import Claim
-from lahar.scheduler.need import Lineup, Need
+from lahar.scheduler.contracts import Claim, SortKey
+from lahar.scheduler.lineup import Lineup
+from lahar.scheduler.need import Need
 from lahar.scheduler.placer import Fence
-from lahar.scheduler.search import QueueCheck
+from lahar.scheduler.topology.counting import usable_runs
 from lahar.scheduler.victims import reasons
 from lahar.scheduler.victims.bids import Offer
+from lahar.scheduler.victims.domains import cheapest_domains
 from lahar.scheduler.victims.large_jobs import large_jobs, offers_of
 from lahar.scheduler.victims.market import Market
-from lahar.scheduler.victims.plan import Plan
+from lahar.scheduler.victims.plan import Piece, Plan
 from lahar.scheduler.victims.pool import Pool
 from lahar.scheduler.victims.rules import ClaimRules
 from lahar.scheduler.victims.units import Units
@@ -31,10 +34,10 @@ from lahar.scheduler.victims.units import Units
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context
 
-_Pods = Sequence[tuple[Pod, Shape]]
 
 _MOST_DEPTHS = 8
 _LARGE_JOBS_TRIED = 2
+_DOMAINS_COMPARED = 4
 _GUARDS_NAMED = 3
 
 
@@ -43,6 +46,17 @@ def claim_of(lineup: Lineup, need: Need) -> Claim:
     need = need.pinned(need.runs)
     assert lineup.job.queue
     return Claim(lineup.job, lineup.job.queue, [pod for pod, _ in lineup.pods_for(need)], need.first_choice())
+
+
+def _is_limited(need: Need) -> bool:
+    """Nobody is evicted for closeness that is only a wish."""
+    return need.tether is not None and need.tether.topology.is_limit
+
+
+def _pieces(lineup: Lineup, need: Need) -> list[Piece]:
+    if not need.parts:
+        return [Piece(lineup.pods_for(need))]
+    return [Piece(lineup.pods_for(each), each if _is_limited(each) else None) for each in need.pieces()]
 
 
 class VictimSearch:
@@ -60,7 +74,7 @@ class VictimSearch:
     def run(self, lineup: Lineup, need: Need) -> Plan | Reason:
         """On success the plan stands in the books. It may have no victims."""
         refusal = None
-        for pinned in dict.fromkeys(map(need.pinned, self._context.search.orders(need))):
+        for pinned in dict.fromkeys(self._choices(lineup, need)):
             outcome = self._run_in_order(lineup, pinned)
             if isinstance(outcome, Plan):
                 return outcome
@@ -78,6 +92,14 @@ class VictimSearch:
         strata = self._strata(claim)
         return self._no_victims(strata) if next(self._depths(need, strata), None) is None else None
 
+    def _choices(self, lineup: Lineup, need: Need) -> Iterator[Need]:
+        placer = self._context.placer
+        if need.parts and need.leaves_choice:
+            market = self._market(tuple(self._strata(claim_of(lineup, need))))
+            room = placer.within(self._fences, {shape: market.room(shape) for shape in need.shapes})
+            yield from filter(None, [need.choice(usable_runs(placer.network, need, room))])
+        yield from map(need.pinned, self._context.search.orders(need))
+
     def _objection(self, claim: Claim, need: Need) -> Reason | None:
         if not (claim.job.may_preempt and any(run.shape.may_preempt for run in need.runs)):
             return reasons.NEVER_PREEMPTS
@@ -86,33 +108,59 @@ class VictimSearch:
         return None if self._rules.may_claim(claim) else reasons.NO_SHARE_LEFT
 
     def _run_in_order(self, lineup: Lineup, need: Need) -> Plan | Reason:
-        claim, pods = claim_of(lineup, need), lineup.pods_for(need)
+        claim, pieces = claim_of(lineup, need), _pieces(lineup, need)
         if objection := self._objection(claim, need):
             return objection
         strata = self._strata(claim)
         for depth in self._depths(need, strata):
             market = self._market(tuple(strata[:depth]))
-            for fences in self._ways(need, market):
-                if plan := self._plan(market, claim, pods, fences):
-                    return self._improved(plan, market, claim, pods, fences)
+            if _is_limited(need):
+                plan = self._in_cheapest_domain(market, claim, need, pieces)
+            else:
+                plan = self._within(self._fences, market, claim, need, pieces)
+            if plan:
+                return plan
             self._spared |= market.pool.spared
             # In a moment these pods can go, and the next stratum need not pay for them.
             if reasons.JUST_BOUND in market.pool.spared.values():
                 break
         return self._no_victims(strata)
 
-    def _ways(self, need: Need, market: Market) -> Iterator[Sequence[Fence]]:
-        def room(shape: Shape) -> Amounts:
-            *_, without_all = self._context.placer.room_without(shape, market.pool.strata)
-            return without_all
+    def _in_cheapest_domain(self, market: Market, claim: Claim, need: Need, pieces: Sequence[Piece]) -> Plan | None:
+        """Plans are made in the few domains that look cheapest, and the best is kept."""
+        plans: list[tuple[SortKey, Plan]] = []
+        for domain in cheapest_domains(self._context.placer, market, claim, need, self._fences):
+            market.forget_prices()
+            if plan := self._within([*self._fences, domain], market, claim, need, pieces):
+                if not plan.victims:
+                    return plan
+                plans.append((plan.harm(), plan))
+                plan.undo()
+            if len(plans) == _DOMAINS_COMPARED:
+                break
+        market.forget_prices()
+        if not plans:
+            return None
+        _, best = min(plans, key=itemgetter(0))
+        best.redo()
+        return best
 
-        yield self._fences
+    def _within(
+        self, outer: Sequence[Fence], market: Market, claim: Claim, need: Need, pieces: Sequence[Piece]
+    ) -> Plan | None:
+        for fences in self._ways(need, market, outer):
+            if plan := self._plan(market, claim, pieces, fences):
+                return self._improved(plan, market, claim, pieces, fences)
+        return None
+
+    def _ways(self, need: Need, market: Market, outer: Sequence[Fence]) -> Iterator[Sequence[Fence]]:
+        yield outer
         nodes = self._context.cluster.view(Horizon.LATER)
-        for domain in roomy_domains(need, nodes, self._context.placer.volumes, room):
+        for domain in roomy_domains(need, nodes, self._context.placer.volumes, market.room):
             # Prices hold for one set of fences.
             market.forget_prices()
             self._markets.clear()
-            yield [*self._fences, domain]
+            yield [*outer, domain]
 
     def _strata(self, claim: Claim) -> list[Stratum]:
         if self._inside:
@@ -130,10 +178,10 @@ class VictimSearch:
         if len(strata) == 1 and tuple(strata) in self._markets:
             yield 1
             return
-        shapes = list({run.shape: None for run in need.runs})
-        rooms = zip(*(self._context.placer.room_without(shape, strata) for shape in shapes), strict=True)
-        counts = ({shape: int(room.sum()) for shape, room in zip(shapes, each, strict=True)} for each in rooms)
-        least = next((depth for depth, room in enumerate(counts) if need.could_be_met(room)), None)
+        placer = self._context.placer
+        by_depth = zip(*(placer.room_without(shape, strata) for shape in need.shapes), strict=True)
+        rooms = (dict(zip(need.shapes, each, strict=True)) for each in by_depth)
+        least = next((depth for depth, room in enumerate(rooms) if placer.could_hold(need, room)), None)
         if least is not None:
             least = min(max(least, 1), len(strata))
             yield from range(least, len(strata), 1 + (len(strata) - least) // _MOST_DEPTHS)
@@ -147,19 +195,21 @@ class VictimSearch:
         return self._markets[strata]
 
     def _plan(
-        self, market: Market, claim: Claim, pods: _Pods, fences: Sequence[Fence], first: Offer | None = None
+        self, market: Market, claim: Claim, pieces: Sequence[Piece], fences: Sequence[Fence], first: Offer | None = None
     ) -> Plan | None:
         context = self._context
-        plan = Plan(context.cluster, context.placer, context.policy, market, claim, self._queue_check(claim, pods))
-        if plan.make(pods, fences, first):
+        plan = Plan(context.cluster, context.placer, context.policy, market, claim, self._queue_check(claim, pieces))
+        if plan.make(pieces, fences, first):
             return plan
         plan.undo()
         if plan.has_taken:
             market.forget_prices()
         return None
 
-    def _improved(self, plan: Plan, market: Market, claim: Claim, pods: _Pods, fences: Sequence[Fence]) -> Plan:
-        shape = pods[0][1]
+    def _improved(
+        self, plan: Plan, market: Market, claim: Claim, pieces: Sequence[Piece], fences: Sequence[Fence]
+    ) -> Plan:
+        shape = pieces[0].pods[0][1]
         if not (large := large_jobs(plan, market.pool, shape)):
             return plan
         least = plan.harm()
@@ -167,17 +217,17 @@ class VictimSearch:
         offers = offers_of(large, market.pool, self._context.placer, claim._replace(short=plan.short), shape)
         for first in list(islice(offers, _LARGE_JOBS_TRIED)):
             market.forget_prices()
-            if other := self._plan(market, claim, pods, fences, first):
+            if other := self._plan(market, claim, pieces, fences, first):
                 least, plan = min((least, plan), (other.harm(), other), key=lambda each: each[0])
                 other.undo()
         market.forget_prices()
         plan.redo()
         return plan
 
-    def _queue_check(self, claim: Claim, pods: _Pods) -> QueueCheck:
+    def _queue_check(self, claim: Claim, pieces: Sequence[Piece]) -> QueueCheck:
         """Limits hold as they will be after the evictions. Preempting must not be a way to borrow kept room."""
         context, queue = self._context, claim.queue
-        before = Resources(queue.allocated)
+        before, shapes = Resources(queue.allocated), {shape for piece in pieces for _, shape in piece.pods}
 
         def refuse(request: Resources) -> Reason | None:
             if request.keys() == {PODS}:
@@ -188,7 +238,7 @@ class VictimSearch:
                 name for name in request if name != PODS and queue.allocated[name] + request[name] > before[name]
             ]
             share = growing and context.policy.over_share(queue, Resources({name: request[name] for name in growing}))
-            return share if share and context.kept_room.bars(shape for _, shape in pods) else None
+            return share if share and context.kept_room.bars(shapes) else None
 
         return refuse
 

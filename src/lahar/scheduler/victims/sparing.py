@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, State
+from lahar.cluster.subgroups import Subgroup, Subgroups
 from lahar.objects.resources import Tally
 from lahar.scheduler.contracts import SortKey
 from lahar.scheduler.placer import Placer
@@ -38,8 +39,16 @@ class Sparing:
         jobs = self._victims.by_job()
         for job in sorted(jobs, key=lambda job: dearness(job, jobs[job]), reverse=True):
             if not self._try(job, jobs[job]) and len(jobs[job]) > 1:
-                alone = sorted(([pod] for pod in jobs[job]), key=partial(dearness, job), reverse=True)
-                in_passes(alone, partial(self._try, job))
+                for sets in (self._by_subgroup(job, jobs[job]), [[pod] for pod in jobs[job]]):
+                    left = [pods for pods in sets if pods[0] in self._victims.was]
+                    in_passes(sorted(left, key=partial(dearness, job), reverse=True), partial(self._try, job))
+
+    def _by_subgroup(self, job: Job, pods: Sequence[Pod]) -> list[list[Pod]]:
+        sets: dict[Subgroup, list[Pod]] = {}
+        for pod in pods:
+            if job.subgroups and (subgroup := job.subgroups.of(pod)):
+                sets.setdefault(subgroup, []).append(pod)
+        return list(sets.values())
 
     def _try(self, job: Job, pods: Sequence[Pod]) -> bool:
         if not self._have_room(pods):
@@ -53,8 +62,16 @@ class Sparing:
     def _may_stay(self, job: Job, pods: Sequence[Pod]) -> bool:
         if not self._policy.is_whole(job) and not self._victims.was.keys().isdisjoint(job.pods):
             return False
+        if job.subgroups and self._is_subgroup_in_part(job, job.subgroups, pods[0]):
+            return False
         beside = [seat for node in {pod.node for pod in pods} for seat in self._seats_on.get(node, ())]
         return self._has_queue_room() and self._fit(beside) and self.claimant_fits()
+
+    def _is_subgroup_in_part(self, job: Job, subgroups: Subgroups, returned: Pod) -> bool:
+        if (subgroup := subgroups.of(returned)) is None or subgroups.ready[subgroup] >= subgroup.division.size:
+            return False
+        is_gang = any(role == subgroup.division for role, _ in self._policy.floors(job))
+        return is_gang and not self._victims.was.keys().isdisjoint(subgroups.members[subgroup])
 
     def _have_room(self, returning: Sequence[Pod]) -> bool:
         """Most victims are needed for their resources, which shows without touching the books."""

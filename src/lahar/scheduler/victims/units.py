@@ -1,15 +1,19 @@
 """What can be taken from a job (a pod that it can spare, or all of it), and the harm in taking it."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from math import fsum
+from math import fsum, inf
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from lahar.cluster import Job, Pod, Shape
 from lahar.cluster.states import PLACED, State
+from lahar.cluster.subgroups import Division, Subgroups
 from lahar.objects.resources import dominant_share
 from lahar.scheduler.policy import Policy
+
+_Subject = str | Division | None
 
 
 class Harm(Struct, frozen=True, order=True, gc=False):
@@ -50,14 +54,9 @@ class Units:
 
     def spare(self, job: Job, pods: Iterable[Pod]) -> list[Pod]:
         """Those of the pods, taken in order, that the job can lose together and still go on."""
-        if (most := job.count(*PLACED) - 1) < 1:
+        if not (left := self._surplus(job)):
             return []
-        left = {
-            role: job.ready(role) - needed for role, needed in sorted(self._policy.floors(job), key=lambda m: m.pods)
-        }
-        if min(left.values(), default=0) < 0:
-            return []
-        most = min(most, left.get(None, most))
+        most = left[None]
         spare: list[Pod] = []
         for pod in pods:
             if len(spare) < most and left.get(pod.role, 1) > 0:
@@ -65,19 +64,48 @@ class Units:
                 spare.append(pod)
         return spare
 
+    def spare_units(self, job: Job, subgroups: Subgroups, pods: Sequence[Pod], *, whole_subgroups: bool) -> list[Unit]:
+        """The same for a job with subgroups. One of these loses pods that it can spare, or else goes whole."""
+        left, units = self._surplus(job), list[Unit]()
+        beyond_size = {each: subgroups.ready[each] - each.division.size for each in map(subgroups.of, pods) if each}
+        offered = Counter(map(subgroups.of, pods))
+
+        def take(members: Sequence[Pod], *broken: Division) -> bool:
+            cost = Counter[_Subject]([*broken, *(role for pod in members for role in (None, pod.role))])
+            if is_affordable := all(left.get(role, count) >= count for role, count in cost.items()):
+                left.update({role: left[role] - cost[role] for role in cost.keys() & left.keys()})
+                units.append(Unit(job, members, False))
+            return is_affordable
+
+        for pod in pods if left else ():
+            subgroup = subgroups.of(pod)
+            if subgroup is None or subgroup.division not in left:
+                take([pod])
+                continue
+            # Whether it goes whole is settled at its first pod.
+            if whole_subgroups and beyond_size[subgroup] < offered.pop(subgroup, -inf):
+                broken = [subgroup.division] if beyond_size[subgroup] >= 0 else []
+                if take(_holding_room(subgroups.members[subgroup]), *broken):
+                    beyond_size[subgroup] = 0
+            if beyond_size[subgroup] > 0 and take([pod]):
+                beyond_size[subgroup] -= 1
+        return units
+
     def whole(self, job: Job) -> Unit:
-        return Unit(job, [pod for pod in job.pods if pod.state in PLACED or pod.state is State.PROMISED], True)
+        return Unit(job, _holding_room(job.pods), True)
 
     def holding(self, pod: Pod) -> Unit:
         """The least that can be taken so that this pod goes."""
         assert pod.job
+        if pod.job.subgroups:
+            units = self.spare_units(pod.job, pod.job.subgroups, [pod], whole_subgroups=True)
+            return units[0] if units else self.whole(pod.job)
         return Unit(pod.job, [pod], False) if self.spare(pod.job, [pod]) else self.whole(pod.job)
 
     def breaks_gang(self, unit: Unit) -> bool:
         """False for the last pods of a job that has no minimum, or whose finished pods have met it."""
         return unit.is_whole and any(
-            unit.job.ready(role) - sum(role in (None, pod.role) for pod in unit.pods) < needed
-            for role, needed in self._policy.floors(unit.job)
+            unit.job.ready_without(role, unit.pods) < needed for role, needed in self._policy.floors(unit.job)
         )
 
     def harm(self, unit: Unit, queue_rank: int) -> Harm:
@@ -87,9 +115,22 @@ class Units:
         priority, work = max(pod.priority for pod in unit.pods), fsum(map(self._work, unit.pods))
         return Harm(queue_rank, unit.is_whole, priority, work, len(unit.pods), unit.job.key)
 
+    def _surplus(self, job: Job) -> dict[_Subject, int]:
+        """What it has beyond each minimum, and beyond its last pod. Empty if it is under one."""
+        if (most := job.count(*PLACED) - 1) < 1:
+            return {}
+        floors = sorted(self._policy.floors(job), key=lambda floor: floor.pods)
+        left = {role: job.ready(role) - needed for role, needed in floors}
+        left[None] = min(most, left.get(None, most))
+        return left if min(left.values()) >= 0 else {}
+
     def _work(self, pod: Pod) -> float:
         if pod.started is None or pod.started >= self._now:
             return 0
         if (share := self._shares.get(pod.shape)) is None:
             share = self._shares[pod.shape] = dominant_share(pod.shape.request, self._total)
         return share * (self._now - pod.started)
+
+
+def _holding_room(pods: Iterable[Pod]) -> list[Pod]:
+    return [pod for pod in pods if pod.state in PLACED or pod.state is State.PROMISED]

@@ -9,6 +9,7 @@ from lahar.objects import KINDS
 from lahar.objects.volcano import SCHEDULER_NAME
 from lahar.report.preflight import Area, Report
 from lahar.scheduler.config.settings import Source
+from lahar.scheduler.policy import Policy
 from lahar.service.permissions import Feature
 from lahar.service.preflight.access import Applicant, check_rights
 from lahar.service.preflight.configuration import check_configuration
@@ -35,16 +36,17 @@ async def preflight(
         for loss in incumbent.losses():
             report.add(Area.CONFIGURATION, f"Deployment {incumbent.metadata.key}", loss)
 
-    features = set(applicant.features)
+    features, knows_network = set(applicant.features), []
     for document in [configuration] if configuration else await find_configurations(survey, incumbents):
         checked = check_configuration(document, report, plugins_dir)
+        knows_network.append(checked is not None and Policy(checked.tiers).network is not None)
         if checked and checked.metrics.source is Source.METRICS_API:
             features.add(Feature.NODE_LOAD)
 
     names = scheduler_names or [name for each in incumbents for name in each.scheduler_names] or [SCHEDULER_NAME]
-    objects = [each for kind in KINDS for each in await survey.list(kind)]
+    objects = [each for kind in KINDS for each in await survey.list(kind, is_optional=kind.api.is_optional)]
     workloads = [each for kind in WORKLOAD_KINDS for each in await survey.list(kind, is_optional=True)]
-    check_workloads(objects, workloads, frozenset(names), report)
+    check_workloads(objects, workloads, frozenset(names), report, knows_network=min(knows_network, default=False))
 
     await check_rights(client, applicant._replace(features=features), report)
     return report

@@ -23,8 +23,15 @@ class _QueueGated(Unsupported, frozen=True):
         return f"asks for the scheduling gate {self.need}, which only Volcano's scheduler lifts"
 
 
-def check_workloads(objects: Sequence[Object], workloads: Sequence[Object], names: Set[str], report: Report) -> None:
-    judge = _Judge(objects, names)
+def check_workloads(
+    objects: Sequence[Object],
+    workloads: Sequence[Object],
+    names: Set[str],
+    report: Report,
+    *,
+    knows_network: bool = False,
+) -> None:
+    judge = _Judge(objects, names, knows_network=knows_network)
     groups = {each.metadata.key: each for each in objects if isinstance(each, PodGroup)}
     parents = {_as_owner(each): owner_of(each.metadata) for each in workloads}
 
@@ -51,7 +58,8 @@ def check_workloads(objects: Sequence[Object], workloads: Sequence[Object], name
 class _Judge:
     """A cluster in which no queue, gate or node hides what else stands in a pod's way."""
 
-    def __init__(self, objects: Sequence[Object], names: Set[str]) -> None:
+    def __init__(self, objects: Sequence[Object], names: Set[str], *, knows_network: bool) -> None:
+        self._knows_network = knows_network
         self._cluster = Cluster(names)
         self._cluster.apply(Queue(Metadata(DEFAULT_QUEUE)))
         for each in objects:
@@ -70,7 +78,7 @@ class _Judge:
 
     def of_group(self, group: PodGroup) -> Iterator[Reason | None]:
         self._cluster.apply(replace(group, spec=replace(group.spec, queue=DEFAULT_QUEUE)))
-        yield defect_of(self._cluster.jobs[group.metadata.key])
+        yield defect_of(self._cluster.jobs[group.metadata.key], knows_network=self._knows_network)
         self._cluster.remove(PodGroup, group.metadata.key)
 
 

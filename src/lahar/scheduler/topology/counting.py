@@ -1,0 +1,117 @@
+"""Which domains could hold a need, for all domains at once. A no is a proof, and a yes is worth a try."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import permutations
+
+import numpy as np
+
+from lahar.cluster import Shape
+from lahar.cluster.network import ABOVE_ALL, Network
+from lahar.cluster.nodes import Amounts, Mask
+from lahar.objects.volcano import NetworkTopology
+from lahar.scheduler.need import Need, Run, Tether
+
+Room = Mapping[Shape, Amounts]
+"""How many pods of each shape each node could take."""
+
+_SHAPES_COMPARED = 8
+
+
+def limit_of(network: Network, topology: NetworkTopology) -> int | None:
+    """The highest tier that may be spanned. None if it is given by a name that no tier has."""
+    if not topology.is_limit:
+        return ABOVE_ALL
+    number = topology.highest_tier_allowed
+    return network.tiers_by_name.get(topology.highest_tier_name) if number is None else number
+
+
+def allowed(network: Network, tether: Tether | None, *, only_widest: bool = False) -> Mask:
+    """The domains within the limit that have all the nodes on which its pods are already."""
+    limit = limit_of(network, tether.topology) if tether else ABOVE_ALL
+    if limit is None:
+        return np.zeros(len(network.domains), np.bool_)
+    within: Mask = network.widest(limit) if only_widest else network.tiers <= limit
+    occupied = tether.places if tether else []
+    return within & (network.count_of(occupied) == len(occupied)) if occupied else within
+
+
+def holding(network: Network, need: Need, room: Room) -> Mask:
+    """The domains with room for enough of its pods, whatever its limits and those of its subgroups."""
+    totals = {shape: network.totals(counts) for shape, counts in room.items()}
+    holds: Mask = pods_held(need.runs, totals) >= need.fewest
+    for role, pods in need.missing:
+        if isinstance(role, str):
+            holds &= pods_held([run for run in need.runs if run.role == role], totals) >= pods
+    if len(room) > 1 and not need.leaves_choice:
+        for shape, pods in _with_the_larger(pods_by_shape(need.runs), room).items():
+            holds &= totals[shape] >= pods
+    return holds
+
+
+def roomy(network: Network, need: Need, room: Room, domains: Iterable[int]) -> Iterator[int]:
+    """Those of the domains that have room for its subgroups too, each in a domain of its own."""
+    for domain in domains:
+        mask = network.mask(domain) if need.parts else None
+        if mask is None or need.choice(usable_runs(network, need, {shape: room[shape] * mask for shape in room})):
+            yield domain
+
+
+def possible(network: Network, need: Need, room: Room) -> Iterator[int]:
+    """The widest domains that it may use and that could hold it."""
+    domains = allowed(network, need.tether, only_widest=True) & holding(network, need, room)
+    return roomy(network, need, room, np.flatnonzero(domains).tolist())
+
+
+def usable_runs(network: Network, need: Need, room: Room) -> list[Run]:
+    """Without the pods for which there is no room: of equal subgroups, as many are kept as their domains could hold."""
+    totals = {shape: network.totals(counts) for shape, counts in room.items()}
+    by_subgroup = need.runs_by_subgroup
+    usable = {run for run in by_subgroup.get(None, ()) if totals[run.shape][-1]}
+    vacant: dict[Hashable, int] = {}
+    for part in need.parts:
+        runs, tether = by_subgroup[part.subgroup], part.tether
+        domains = allowed(network, tether, only_widest=True)
+        kind = (tuple([run[:3] for run in runs]), part.lacking, tether)
+        if kind not in vacant:
+            vacant[kind] = int(_copies_held(runs, max(part.lacking, 1), totals)[domains].sum())
+        if vacant[kind]:
+            vacant[kind] -= 1
+            usable.update(run for run in runs if totals[run.shape][domains].any())
+    return [run for run in need.runs if run in usable]
+
+
+def pods_by_shape(runs: Iterable[Run]) -> Counter[Shape]:
+    pods = Counter[Shape]()
+    for run in runs:
+        pods[run.shape] += run.pods
+    return pods
+
+
+def pods_held(runs: Iterable[Run], totals: Room) -> Amounts:
+    """The most of these pods that each domain could hold."""
+    held = np.zeros_like(next(iter(totals.values())))
+    for shape, pods in pods_by_shape(runs).items():
+        held += np.minimum(totals[shape], pods)
+    return held
+
+
+def _copies_held(runs: Sequence[Run], size: int, totals: Room) -> Amounts:
+    """How many times each domain could hold `size` of these pods."""
+    wanted = pods_by_shape(runs)
+    copies: Amounts = (
+        np.minimum.reduce([totals[shape] // pods for shape, pods in wanted.items()])
+        if wanted.total() == size
+        else np.add.reduce([totals[shape] for shape in wanted]) // size * (pods_held(runs, totals) >= size)
+    )
+    return copies
+
+
+def _with_the_larger(wanted: Counter[Shape], room: Room) -> Counter[Shape]:
+    """A pod takes the place of any that is no larger, and that could be wherever it can: a worker's, say."""
+    places = wanted.copy()
+    for small, large in permutations(wanted, 2) if len(wanted) <= _SHAPES_COMPARED else ():
+        is_bound_by_size_alone = not (small.mounts or small.terms.anti_affinity)
+        if is_bound_by_size_alone and not small.request.beyond(large.request) and (room[large] <= room[small]).all():
+            places[small] += wanted[large]
+    return places

@@ -1,0 +1,90 @@
+"""Reads a job's network topology and subgroups into its needs, and checks nodes that were chosen earlier."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from lahar.cluster import Job, Node, Pod, State
+from lahar.cluster.network import Network
+from lahar.cluster.subgroups import Division, Subgroup, Subgroups
+from lahar.objects.selectors import as_integer
+from lahar.objects.volcano import NetworkTopology
+from lahar.scheduler.contracts import Minimum
+from lahar.scheduler.need import Kind, Need, Part, Run, Tether
+from lahar.scheduler.topology.counting import allowed, pods_by_shape
+from lahar.scheduler.topology.subgroup_need import SubgroupNeed
+
+
+def tether_of(topology: NetworkTopology | None, pods: Iterable[Pod], waiting: Iterable[Run]) -> Tether | None:
+    """A victim that may yet be spared still ties the job to its domain. A pod that is being deleted does not."""
+    if topology is None:
+        return None
+    staying = (pod for pod in pods if pod.deletion_deadline is None and pod.state is not State.SKETCHED)
+    by_shape = tuple([Run(shape, "", pods) for shape, pods in pods_by_shape(waiting).items()])
+    return Tether(topology, frozenset([pod.node for pod in staying if pod.node]), by_shape)
+
+
+def subgroup_needs(
+    job: Job, pending: Mapping[Kind, Sequence[Pod]], missing: tuple[Minimum, ...], *, is_growth: bool, are_gangs: bool
+) -> Iterator[Need]:
+    """The next step for `allocate` and the next for `backfill`. `is_growth` says that no minimum is missing."""
+    assert job.subgroups
+    by_subgroup: dict[Subgroup | None, list[Run]] = {}
+    priorities: dict[Subgroup | None, int] = {}
+    for (shape, role, subgroup), pods in pending.items():
+        if pods:
+            by_subgroup.setdefault(subgroup, []).append(Run(shape, role, len(pods), subgroup))
+            priorities[subgroup] = max(pods[0].priority, priorities.get(subgroup, pods[0].priority))
+    parts = [
+        part for each in by_subgroup if each and (part := _part(job.subgroups, each, by_subgroup[each], are_gangs))
+    ]
+    parts.sort(key=lambda part: _turn(part, priorities[part.subgroup]))
+
+    runs = [run for part in parts for run in by_subgroup[part.subgroup]] + by_subgroup.get(None, [])
+    # A subgroup that is not whole is placed in one step, its best-effort pods too.
+    mixed = {run.subgroup for run in runs if not run.shape.is_best_effort} & {p.subgroup for p in parts if p.lacking}
+    best_effort = [run for run in runs if run.shape.is_best_effort and run.subgroup not in mixed]
+    ordinary = [run for run in runs if not run.shape.is_best_effort or run.subgroup in mixed]
+    tether = tether_of(job.spec.network_topology, job.pods, runs)
+    for offered in (ordinary and ordinary + ([] if is_growth else best_effort), best_effort):
+        used = {run.subgroup for run in offered}
+        need = SubgroupNeed(tuple(offered), missing, tether, tuple([part for part in parts if part.subgroup in used]))
+        if choice := need.choice(need.runs):
+            if choice.size == sum(run.pods for run in offered):
+                yield choice
+            else:
+                yield need if need.parts else Need(need.runs, missing, tether)
+
+
+def is_well_laid(job: Job, seats: Mapping[Pod, Node], minimums: Iterable[Minimum], network: Network) -> bool:
+    """Whether, with these pending pods on these nodes, their subgroups would be whole and every limit kept."""
+
+    def is_close_enough(topology: NetworkTopology | None, pods: Mapping[Pod, None]) -> bool:
+        if (tether := tether_of(topology, pods, ())) is None:
+            return True
+        occupied = tether.occupied | {seats[pod] for pod in pods if pod in seats}
+        return bool(allowed(network, tether._replace(occupied=occupied)).any())
+
+    if subgroups := job.subgroups:
+        required = {role: count for role, count in minimums if isinstance(role, Division)}
+        if any(subgroups.whole_after(division, seats, 1) < count for division, count in required.items()):
+            return False
+        for subgroup in filter(None, set(map(subgroups.of, seats))):
+            members, division = subgroups.members[subgroup], subgroup.division
+            ready = subgroups.ready[subgroup] + sum(pod in seats for pod in members)
+            if (division in required and ready < division.size) or not is_close_enough(division.topology, members):
+                return False
+    return is_close_enough(job.spec.network_topology, job.pods)
+
+
+def _part(subgroups: Subgroups, subgroup: Subgroup, runs: Sequence[Run], is_gang: bool) -> Part | None:
+    """None while it cannot be made whole: it lacks pods, or waits for room that it was promised."""
+    members = subgroups.members[subgroup]
+    lacking = max(subgroup.division.size - subgroups.ready[subgroup], 0) if is_gang else 0
+    if lacking > sum(run.pods for run in runs) or (lacking and any(pod.state is State.PROMISED for pod in members)):
+        return None
+    return Part(subgroup, lacking, tether_of(subgroup.division.topology, members, runs))
+
+
+def _turn(part: Part, priority: int) -> tuple[bool, int, int, tuple[str, ...], int]:
+    division, values = part.subgroup
+    is_broken = 0 < part.lacking < division.size
+    return (not is_broken, -priority, as_integer(values[0]) or 0, values, division.position)

@@ -30,7 +30,6 @@ class Finished(NamedTuple):
 
 class Unfinished(NamedTuple):
     job: str
-    queue: str
     reason: str
     message: str
 

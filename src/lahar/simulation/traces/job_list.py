@@ -58,6 +58,7 @@ def _own_rows(table: Table) -> Iterator[tuple[int, Row]]:
             minimum=minimum,
             queue=line.read("queue", _name, ""),
             priority=line.read("priority", _priority, 0),
+            is_dated=has_dates,
         )
         yield line.number, row
 
@@ -68,7 +69,7 @@ def _philly_row(line: Line, place: int, node_gpus: int) -> Row:
     pods = [(_request(0, 0, node_gpus), whole), (_request(0, 0, rest), int(rest > 0))]
     arrival, duration = line.read("timestamp", moment), line.read("duration", seconds)
     queue = line.read("cluster", _name)
-    return Row(_numbered(place), arrival, duration, tuple(each for each in pods if each[1]), queue=queue)
+    return Row(_numbered(place), arrival, duration, tuple(each for each in pods if each[1]), queue=queue, is_dated=True)
 
 
 def _numbered(place: int) -> str:

@@ -37,6 +37,8 @@ class Row(NamedTuple):
     minimum: int | None = None
     queue: str = ""
     priority: int = 0
+    is_dated: bool = False
+    """Else it counts from `START`."""
 
 
 def within_limits(file: str, rows: Iterable[tuple[int, Row]]) -> Iterator[Row]:

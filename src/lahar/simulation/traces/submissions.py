@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
-from math import inf
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from lahar.cluster import Cluster
 from lahar.manifests import InputError, Manifests
-from lahar.manifests.names import title
+from lahar.manifests.names import some_of, title
 from lahar.manifests.workloads import owner_of
 from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.objects.volcano import GROUP_ANNOTATION, PodGroupStatus
@@ -27,9 +27,13 @@ def split_off_jobs(
     objects: Sequence[Object | Unreadable],
     given: Manifests,
     traced: Sequence[Arrival],
+    start: float | None,
     scheduler_names: Collection[str],
 ) -> Workload:
-    """A job none of whose pods is bound yet joins those of the trace. Any other is there from the start."""
+    """A job none of whose pods is bound yet joins those of the trace. Any other is there from the start.
+
+    `start` is the moment from which the trace counts, if there is one.
+    """
     pods: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in objects:
         if isinstance(pod, Pod) and pod.spec.scheduler_name in scheduler_names:
@@ -43,9 +47,13 @@ def split_off_jobs(
     ]
     _refuse_namesakes(objects, traced)
     coming = [job for job in jobs if job.is_new]
-    dates = [job.group.metadata.created for job in coming] + [each.at for each in traced]
-    start = START if (first := min(dates, default=inf)) == inf else first
+    if start is None:
+        start = min((job.date for job in coming if job.date is not None), default=START)
     arrivals = [job.arrival(start) for job in coming]
+    written = {each.metadata.key for each in objects if isinstance(each, PodGroup)}
+    orphans = [title(pod) for key, its in pods.items() if key not in written for pod in its if not pod.spec.node_name]
+    if orphans:
+        given.warnings.append(f"{some_of(orphans)}: not replayed, as the PodGroup is not in the input")
     gone = {id(each) for job in coming for each in (job.group, *job.pods)}
     durations = {job.group.metadata.key: job.duration() for job in jobs if not job.is_new}
     return Workload(
@@ -73,19 +81,20 @@ class _Written:
         self._parts: list[Object] = [*([workload] if workload else []), group, *pods]
         self._given = given
 
+    @property
+    def date(self) -> float | None:
+        """When it was submitted, if it ever was."""
+        dates = (part.metadata.creation_timestamp for part in self._parts)
+        try:
+            return next((moment(date.isoformat()) for date in dates if date), None)
+        except ValueError as error:
+            raise self._error(self._parts[0], f"creationTimestamp: {error}") from error
+
     def arrival(self, start: float) -> Arrival:
         if (duration := self.duration()) is None:
             raise self._error(self._parts[0], f"say for how long it runs, with an annotation such as {DURATION}: 90m")
-        if (after := self._annotated(ARRIVAL)) is not None:
-            at = start + after
-        elif created := self.group.metadata.creation_timestamp:
-            try:
-                at = moment(created.isoformat())
-            except ValueError as error:
-                raise self._error(self._parts[0], f"creationTimestamp: {error}") from error
-        else:
-            at = start
-        at = round(at, 3)
+        after = self._annotated(ARRIVAL)
+        at = round((self.date or start) if after is None else start + after, 3)
         group = replace(_created(self.group, at), status=PodGroupStatus())
         return Arrival(at, duration, group, tuple(Replicas(_created(pod, at)) for pod in self.pods))
 
@@ -93,7 +102,10 @@ class _Written:
         """If it does not say how long it really takes, it takes as long as it tells the scheduler."""
         if (duration := self._annotated(DURATION)) is not None:
             return duration
-        return self._annotated("lahar.sh/runtime")
+        alone = Cluster([pod.spec.scheduler_name for pod in self.pods])
+        for part in (self.group, *self.pods):
+            alone.apply(part)
+        return alone.jobs[self.group.metadata.key].runtime
 
     def _annotated(self, key: str) -> float | None:
         for part in self._parts:

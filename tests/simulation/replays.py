@@ -1,0 +1,56 @@
+"""Replays of jobs written as rows, with the cluster's books checked after every cycle."""
+
+import csv
+import json
+import tempfile
+from pathlib import Path
+
+from lahar.cluster import Cluster, validate
+from lahar.plugins import BUILT_IN
+from lahar.scheduler import load_configuration
+from lahar.scheduler.config.loader import DEFAULT
+from lahar.simulation.options import Options
+from lahar.simulation.replay import Replay
+from lahar.simulation.traces.job_list import COLUMNS
+from lahar.simulation.traces.loading import read_workload
+from tests.scheduler.harness import flatten
+
+
+def job(name, arrival, duration, **columns):
+    return {"name": name, "arrival": arrival, "duration": duration} | columns
+
+
+def workload_of(*parts, **options):
+    """Each part is a job's row or a manifest."""
+    parts = list(flatten(parts))
+    with tempfile.TemporaryDirectory() as folder:
+        rows, manifests = Path(folder, "jobs.csv"), Path(folder, "cluster.json")
+        items = [each for each in parts if "kind" in each]
+        manifests.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+        with rows.open("w") as file:
+            writer = csv.DictWriter(file, COLUMNS)
+            writer.writeheader()
+            writer.writerows(each for each in parts if "kind" not in each)
+        return read_workload([str(rows), str(manifests)], Options(**options))[0]
+
+
+def replay_of(workload, config=DEFAULT, plugins=()):
+    cluster = Cluster()
+    replay = Replay(workload, "test", load_configuration(config, (*BUILT_IN, *plugins)).configuration, cluster)
+    play = replay.engine.play
+
+    def checked(arrivals):
+        for starts in play(arrivals):
+            validate(cluster)
+            yield starts
+
+    replay.engine.play = checked
+    return replay
+
+
+def replay(*parts, config=DEFAULT, plugins=(), **options):
+    return replay_of(workload_of(*parts, **options), config, plugins).run()
+
+
+def waits(run):
+    return {each.job.removeprefix("default/"): each.wait for each in run.finished}

@@ -1,4 +1,4 @@
-"""The engine edits records and holds no audit. A driver that is given whole objects, as by a watch, decides the same."""
+"""The engine edits records and holds no audit. A driver that gets whole objects, as from a watch, does the same."""
 
 import random
 from datetime import UTC, datetime

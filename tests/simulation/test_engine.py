@@ -139,7 +139,7 @@ def test_a_queue_that_is_kept_from_its_share_lowers_fairness():
 def test_shares_go_by_weight_and_no_further_than_demand():
     demands = np.array([[10, 1, 2, 0], [10, 10, 3, 0], [10, 10, 1, 0]], float)
     shares = curves.fair_shares(12, demands, np.array([1.0, 1, 2]))
-    assert shares.T == pytest.approx(np.array([[3, 3, 6], [1, 11 / 3, 22 / 3], [2, 3, 1], [0, 0, 0]]))
+    assert pytest.approx(np.array([[3, 3, 6], [1, 11 / 3, 22 / 3], [2, 3, 1], [0, 0, 0]])) == shares.T
 
 
 def test_the_engine_goes_on_from_a_cluster_as_it_stands():

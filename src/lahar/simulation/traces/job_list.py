@@ -1,9 +1,11 @@
 """Jobs as CSV: in Lahar's own columns, or in those of the Philly trace."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
+from unicodedata import normalize
 
+from lahar.cluster.reason import counted
 from lahar.configurable.findings import nearest
 from lahar.manifests import InputError
 from lahar.objects.quantity import CPU, MEMORY, parse_amount
@@ -12,7 +14,6 @@ from lahar.simulation.traces.rows import GPU, MOST_PODS, START, Row
 from lahar.simulation.traces.table import Line, Table, is_date, moment, seconds, whole_number
 
 COLUMNS = ("name", "arrival", "duration", "estimate", "queue", "priority", "pods", "minimum", "cpu", "memory", "gpus")
-_NEEDED = ("arrival", "duration")
 _PHILLY = ("timestamp", "duration", "num_gpus", "cluster")
 
 _LONGEST_NAME = 253
@@ -22,22 +23,35 @@ _priority = whole_number(-(10**9), 10**9)
 
 
 def read_job_list(file: str, text: str, warn: Callable[[str], None], node_gpus: int) -> Iterator[tuple[int, Row]]:
-    table = Table(file, text)
+    table = Table(file, text, "duration")
     is_philly = "num_gpus" in table.columns and "arrival" not in table.columns
-    for column in _PHILLY if is_philly else _NEEDED:
+    for column in _PHILLY if is_philly else ("arrival",):
         if column not in table.columns:
-            found = ", ".join(table.columns) or "none"
+            found = ", ".join(table.columns)
             raise InputError(f"{file}:{table.header}: there is no column {column}; the columns are {found:.200}")
     if is_philly:
-        return ((line.number, _philly_row(line, place, node_gpus)) for place, line in enumerate(table, 1))
+        rows = ((line, _philly_row(line, place, node_gpus)) for place, line in enumerate(table, 1))
+        return _spelt_one_way(rows, "cluster")
     for column in table.columns:
         if column and column not in COLUMNS:
             known = nearest(column, COLUMNS)
             warn(f"{file}:{table.header}: column {column!r:.40} has no effect; the nearest known one is {known}")
-    return _own_rows(table)
+    return _spelt_one_way(_own_rows(table, warn), "queue")
 
 
-def _own_rows(table: Table) -> Iterator[tuple[int, Row]]:
+def _spelt_one_way(rows: Iterable[tuple[Line, Row]], column: str) -> Iterator[tuple[int, Row]]:
+    """`Vision` beside `vision` would be a queue of its own, with a share of its own."""
+    first: dict[str, tuple[str, int]] = {}
+    for line, row in rows:
+        spelling, number = first.setdefault(
+            normalize("NFKC", row.queue).casefold().strip("."), (row.queue, line.number)
+        )
+        if spelling != row.queue:
+            raise line.error(column, f"{row.queue!r:.40} is spelt {spelling!a:.40} on line {number}; write it one way")
+        yield line.number, row
+
+
+def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line, Row]]:
     """The first row settles whether arrivals are dates."""
     has_dates = False
     for place, line in enumerate(table, 1):
@@ -45,7 +59,7 @@ def _own_rows(table: Table) -> Iterator[tuple[int, Row]]:
             has_dates = is_date(line.cells["arrival"]) or bool(re.match(r"\d+[/.]\d+[/.]", line.cells["arrival"]))
         pods = line.read("pods", _pods, 1)
         if (minimum := line.read("minimum", _pods, pods)) > pods:
-            raise line.error("minimum", f"{minimum} is more than the job's {pods} pods")
+            raise line.error("minimum", f"{minimum} is more than the job's {counted(pods, 'pod')}")
         request = _request(
             line.read("cpu", partial(_amount, CPU), 0), line.read("memory", _memory, 0), line.read("gpus", _gpus, 0)
         )
@@ -60,7 +74,9 @@ def _own_rows(table: Table) -> Iterator[tuple[int, Row]]:
             priority=line.read("priority", _priority, 0),
             is_dated=has_dates,
         )
-        yield line.number, row
+        if row.name.lower() == "total":
+            warn(f"{table.file}:{line.number}: {row.name} is replayed as a job; if it is a sum, delete the row")
+        yield line, row
 
 
 def _philly_row(line: Line, place: int, node_gpus: int) -> Row:

@@ -17,15 +17,16 @@ from lahar.objects.core import NodeStatus
 from lahar.objects.resources import Resources
 from lahar.simulation.options import MOST_NODES, Format, Options
 from lahar.simulation.traces.job_list import read_job_list
-from lahar.simulation.traces.rows import GPU, START, Row, arrival_of, priority_class, within_limits
+from lahar.simulation.traces.rows import GPU, START, Row, arrival_of, priority_class, with_unique_names
 from lahar.simulation.traces.submissions import split_off_jobs
 from lahar.simulation.traces.swf import PROCESSOR, processors_in, read_swf
 from lahar.simulation.workload import Workload
 
 GPU_NODE = Resources.parse({"cpu": 64, "memory": "512Gi", GPU: 8})
 MOST_QUEUES = 1000
-MOST_PODS_IN_ALL = 20_000_000
-MOST_TRACE_BYTES = 256 * 2**20
+MOST_PODS_IN_ALL = 5_000_000
+MOST_TRACE_BYTES = 128 * 2**20
+MOST_LINES = 1_000_000
 
 
 class _Trace(NamedTuple):
@@ -66,7 +67,12 @@ def _read_trace(source: str, kind: Format) -> _Trace:
     if file.in_folder:
         raise InputError(f"{source}: is a folder")
     with blaming(file.name):
-        return _Trace(file.name, kind, str(file.read(MOST_TRACE_BYTES), "utf-8-sig"))
+        text = str(file.read(MOST_TRACE_BYTES), "utf-8-sig")
+    if not text or text.isspace():
+        raise InputError(f"{file.name}: is empty")
+    if text.count("\n") + text.count("\r") - text.count("\r\n") > MOST_LINES:
+        raise InputError(f"{file.name}: has more than the limit of {MOST_LINES:,} lines")
+    return _Trace(file.name, kind, text)
 
 
 def _rows(trace: _Trace, objects: Sequence[Object | Unreadable], warn: Callable[[str], None]) -> list[Row]:
@@ -75,7 +81,7 @@ def _rows(trace: _Trace, objects: Sequence[Object | Unreadable], warn: Callable[
     else:
         node_gpus = max(each.status.allocatable[GPU] for each in objects if isinstance(each, Node))
         numbered = read_job_list(trace.name, trace.text, warn, node_gpus or GPU_NODE[GPU])
-    rows = list(within_limits(trace.name, numbered))
+    rows = list(with_unique_names(trace.name, numbered))
     if (pods := sum(count for row in rows for _, count in row.pods)) > MOST_PODS_IN_ALL:
         raise InputError(f"{trace.name}: its jobs have {pods:,} pods, and the limit is {MOST_PODS_IN_ALL:,}")
     for what, column in (("queues", "queue"), ("priorities", "priority")):

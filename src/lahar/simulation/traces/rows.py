@@ -18,7 +18,6 @@ GPU = "nvidia.com/gpu"
 START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
 """When a trace that gives no dates begins."""
 
-MOST_JOBS = 1_000_000
 MOST_PODS = 100_000
 """Of one job."""
 MOST_SECONDS = 100 * 365 * 86_400
@@ -41,14 +40,12 @@ class Row(NamedTuple):
     """Else it counts from `START`."""
 
 
-def within_limits(file: str, rows: Iterable[tuple[int, Row]]) -> Iterator[Row]:
+def with_unique_names(file: str, rows: Iterable[tuple[int, Row]]) -> Iterator[Row]:
     """The rows come with their line numbers."""
     lines: dict[str, int] = {}
     for line, row in rows:
         if (earlier := lines.setdefault(row.name, line)) != line:
             raise InputError(f"{file}:{line}: line {earlier} has a job of the same name, {row.name!r:.70}")
-        if len(lines) > MOST_JOBS:
-            raise InputError(f"{file}:{line}: the limit is {MOST_JOBS:,} jobs")
         yield row
 
 

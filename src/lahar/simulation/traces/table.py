@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from io import StringIO
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from lahar.manifests import InputError
@@ -15,9 +16,11 @@ from lahar.simulation.traces.rows import MOST_SECONDS
 T = TypeVar("T")
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d", re.ASCII)
 _YEARS = range(1971, 2200)
-_SEPARATORS = ",;\t"
+_TITLE_ROWS = 20
+_HEAD = 20_000
+"""Characters in which the header is looked for."""
 
 
 class Line(NamedTuple):
@@ -34,7 +37,7 @@ class Line(NamedTuple):
         try:
             return parse(text)
         except ValueError as error:
-            if re.fullmatch(r"[\d.,]*\d,\d[\d.,]*\w*", text):
+            if re.match(r"[\d.]+,\d", text):
                 cause = "its comma could mark decimals or thousands; write 1500 or 1.5"
                 raise self.error(column, f"{text!r:.40}: {cause}") from error
             raise self.error(column, f"{text!r:.40}: {error}") from error
@@ -46,19 +49,19 @@ class Line(NamedTuple):
 class Table:
     """Columns are known by their names, in any case and order."""
 
-    def __init__(self, file: str, text: str) -> None:
+    def __init__(self, file: str, text: str, known: str) -> None:
+        """The header is the row with the `known` column. Any above it are a title."""
         self.file = file
-        # Spreadsheets in much of Europe write semicolons. No column's name holds any of these.
-        first = re.search(f"[{_SEPARATORS}]", text)
-        self._reader = csv.reader(
-            StringIO(text, newline=None), delimiter=first[0] if first else ",", skipinitialspace=True, strict=True
-        )
+        # Spreadsheets in much of Europe write semicolons.
+        beside = re.search(rf'(?i){known}[ "]*([,;\t])|([,;\t])[ "]*{known}', text[:_HEAD])
+        delimiter = (beside[1] or beside[2]) if beside else ","
+        self._reader = csv.reader(StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True)
         self._rows = self._filled_rows()
-        names = next(self._rows, [])
-        if names and names[0] == "sep=":  # Excel's hint.
-            names = next(self._rows, [])
-        self.columns = [name.lower() for name in names]
-        self.header = self._reader.line_num or 1
+        headers = ([name.lower().replace(" ", "_") for name in row] for row in islice(self._rows, _TITLE_ROWS))
+        self.columns = next((names for names in headers if known in names), [])
+        if not self.columns:
+            raise InputError(f"{file}:1: the first row must name the columns, and there is none called {known}")
+        self.header = self._reader.line_num
         if twice := [name for name, times in Counter(self.columns).items() if name and times > 1]:
             raise InputError(f"{file}:{self.header}: column {twice[0]!r:.40} is there twice")
 
@@ -104,7 +107,7 @@ def is_date(text: str) -> bool:
 def moment(text: str) -> float:
     """Without a zone it is in UTC."""
     try:
-        date = datetime.fromisoformat(text) if is_date(text) else None
+        date = datetime.fromisoformat(text.replace("/", "-")) if is_date(text) else None
     except ValueError:
         date = None
     if date is None:

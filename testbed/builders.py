@@ -22,6 +22,13 @@ def namespace(name, **labels):
     return manifest("v1", "Namespace", name, labels)
 
 
+def quota(hard, used=None, *, name="limit", namespace="default"):
+    """Without `used` it has no status, as in a file."""
+    status = {} if used is None else {"hard": quantities(**hard), "used": quantities(**used)}
+    spec, meta = {"hard": quantities(**hard)}, {"namespace": namespace}
+    return manifest("v1", "ResourceQuota", name, meta=meta, spec=spec, status=status)
+
+
 def unreadable_queue(name):
     """The CRD lets a negative amount into the status alone."""
     return queue(name) | {"status": {"allocated": {"cpu": "-1"}}}

@@ -36,6 +36,9 @@ existingConfigMap:
   name: ""
   key: volcano-scheduler.conf
 
+# A ConfigMap of Python files with plugins of your own: see docs/plugins.md.
+pluginsConfigMap: ""
+
 lease:
   name: volcano
   namespace: "" # The release's.

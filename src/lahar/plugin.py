@@ -10,6 +10,7 @@ from lahar.cluster.node import NodeFacts as NodeFacts
 from lahar.cluster.node_view import NodeView as Node
 from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.cluster.pod import request_of as request_of
+from lahar.cluster.quotas import already_counted as already_counted
 from lahar.cluster.reason import counted as counted
 from lahar.cluster.shape import Assumed as Assumed
 from lahar.cluster.subgroups import Division as Division

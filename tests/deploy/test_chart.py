@@ -52,6 +52,13 @@ def test_a_dry_run_is_one_replica_that_can_only_read():
     assert release["Deployment"]["spec"]["replicas"] == 1
 
 
+def test_plugins_are_mounted_where_the_flag_looks():
+    pod = pod_of(render(pluginsConfigMap="mine"))
+    [container], volume = pod["containers"], pod["volumes"][-1]
+    [folder] = (mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == volume["name"])
+    assert (volume["configMap"], f"--plugins-dir={folder}" in container["args"]) == ({"name": "mine"}, True)
+
+
 def test_it_can_share_the_lease_and_the_config_map_of_another():
     release = render(lease={"name": "l", "namespace": "other"}, existingConfigMap={"name": "theirs", "key": "a.conf"})
     assert "ConfigMap" not in release

@@ -102,6 +102,7 @@ async def test_varied_objects_come_back_as_they_were(dumped):
     written += [b.manifest("policy/v1", "PodDisruptionBudget", "all", meta={"namespace": "red"}, spec={"selector": {}})]
     written += [b.hypernode("all", 0, nodes=["node-0"], children=["rack"], pattern="^n", labels={}, tierName="top")]
     written += [b.group("parts", subGroupPolicy=[{"matchLabelKeys": ["part"], "subGroupSize": 2} | b.within(0)])]
+    written += [b.quota({"requests.cpu": "1500m", "count/pods": 3}, {"count/pods": 1})]
     objects = list(map(as_object, written))
     assert set(map(type, objects)) == set(KINDS)
     objects += [

@@ -39,6 +39,9 @@ spec:
             {{- range .Values.schedulerNames }}
             - --scheduler-name={{ . }}
             {{- end }}
+            {{- if .Values.pluginsConfigMap }}
+            - --plugins-dir=/etc/lahar-plugins
+            {{- end }}
             - --enable-healthz=true
             - --healthz-address=:11251
             - --enable-metrics=true
@@ -76,6 +79,9 @@ spec:
             - {name: configuration, mountPath: /etc/lahar, readOnly: true}
             # For the log level's socket and for state dumps.
             - {name: tmp, mountPath: /tmp}
+            {{- if .Values.pluginsConfigMap }}
+            - {name: plugins, mountPath: /etc/lahar-plugins, readOnly: true}
+            {{- end }}
       volumes:
         - name: configuration
           configMap:
@@ -85,3 +91,6 @@ spec:
                 path: volcano-scheduler.conf
         - name: tmp
           emptyDir: {}
+        {{- if .Values.pluginsConfigMap }}
+        - {name: plugins, configMap: {name: {{ quote .Values.pluginsConfigMap }}}}
+        {{- end }}

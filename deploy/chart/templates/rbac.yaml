@@ -12,7 +12,7 @@ metadata:
   labels:
     {{- include "lahar.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [namespaces, nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, pods, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}

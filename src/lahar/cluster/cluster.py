@@ -9,6 +9,7 @@ from lahar.cluster.job import Job
 from lahar.cluster.node import NodeFacts, read_node
 from lahar.cluster.pod_events import PodEvents
 from lahar.cluster.queue import Queue, link_queues
+from lahar.cluster.quotas import Quotas
 from lahar.cluster.reason import BindFailed
 from lahar.cluster.states import State
 from lahar.objects.hypernode import HyperNodeSpec
@@ -32,6 +33,7 @@ class Cluster(Books):
         """If `node_labels` are given, a node that has none of them is as good as absent."""
         super().__init__()
         self.budgets: dict[str, objects.PodDisruptionBudget] = {}
+        self.quotas = Quotas()
         self._pod_events = PodEvents(self, scheduler_names)
         self._priority_classes: dict[str, objects.PriorityClass] = {}
         self._default_class: objects.PriorityClass | None = None
@@ -39,7 +41,7 @@ class Cluster(Books):
         self._default_queue = default_queue
         self._node_labels = node_labels
 
-    def apply(self, item: objects.Object | objects.Unreadable) -> None:
+    def apply(self, item: objects.Object | objects.Unreadable) -> None:  # noqa: C901 (one case for each kind)
         """Takes in an object, new or changed."""
         match item:
             case objects.Pod():
@@ -59,6 +61,8 @@ class Cluster(Books):
                 self.reselect(self.neighbours.relabel_namespace(item.metadata.name, item.metadata.labels))
             case objects.PodDisruptionBudget():
                 self._apply_budget(item.metadata.key, item)
+            case objects.ResourceQuota():
+                self._apply_quota(item.metadata.key, item)
             case objects.NodeMetrics():
                 self.nodes.loads[item.metadata.name] = item
                 self.reconsider_nodes()
@@ -83,6 +87,8 @@ class Cluster(Books):
                 self._apply_priority_class(key, None)
             case objects.PodDisruptionBudget:
                 self._apply_budget(key, None)
+            case objects.ResourceQuota:
+                self._apply_quota(key, None)
             case objects.Namespace:
                 self.reselect(self.neighbours.relabel_namespace(key, {}))
             case _ if kind in STORAGE_KINDS:
@@ -148,7 +154,7 @@ class Cluster(Books):
                 self._apply_hypernode(item.metadata.name, item.problem)
             case objects.Unreadable(remains=objects.Pod() as remains):
                 self._pod_events.apply(remains)
-            case objects.Unreadable(objects.Pod | objects.Node):
+            case objects.Unreadable(objects.Pod | objects.ResourceQuota | objects.Node):
                 self.remove(item.kind, item.metadata.key)
             case objects.Unreadable(kind) if kind in STORAGE_KINDS:
                 self._apply_storage(kind, item.metadata.key, item)
@@ -225,6 +231,10 @@ class Cluster(Books):
         if self.volumes.could_help(kind, key, item):
             self.ease()
         self.reshape(self.volumes.apply(kind, key, item))
+
+    def _apply_quota(self, key: str, quota: objects.ResourceQuota | None) -> None:
+        if self.quotas.apply(key, quota):
+            self.touch(None)
 
     def _apply_budget(self, key: str, budget: objects.PodDisruptionBudget | None) -> None:
         self.budgets.pop(key, None)

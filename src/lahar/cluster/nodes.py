@@ -184,6 +184,11 @@ class Nodes:
 
         return Loads(*self.pick(self.remember("load", read)).T)
 
+    def count(self, pods: Iterable[Pod]) -> Amounts:
+        """How many of these pods stand on each node."""
+        size, places = len(self._table.ordered), [pod.node.index for pod in pods if pod.node and pod.node.facts]
+        return self.pick(np.bincount(np.array(places, np.intp), minlength=size))
+
     def pods_on(self, position: int) -> list[Pod]:
         """The pods that hold room on one node of this view."""
         return list(self._node(position).pods)

@@ -5,7 +5,7 @@ from typing import TypeVar
 from msgspec.structs import fields, replace
 
 from lahar.manifests.manifest import Manifest
-from lahar.objects import Metadata, Node, Object, Pod, PodGroup, Queue, Unreadable
+from lahar.objects import Metadata, Node, Object, Pod, PodGroup, Queue, ResourceQuota, Unreadable
 from lahar.objects.meta import Struct
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
 
@@ -35,6 +35,8 @@ def laid_over(manifest: Manifest, live: Object | Unreadable) -> Object | Unreada
             return replace(written, status=_filled(written.status, live.status))
         case PodGroup(), PodGroup():
             return replace(written, status=_filled(written.status, live.status))
+        case ResourceQuota(), ResourceQuota():
+            return replace(written, status=replace(live.status, hard=written.spec.hard))
     return written
 
 

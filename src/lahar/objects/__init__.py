@@ -2,7 +2,7 @@
 
 from lahar.objects.budget import PodDisruptionBudget
 from lahar.objects.codec import convert, decode
-from lahar.objects.core import Namespace, Node, PriorityClass
+from lahar.objects.core import Namespace, Node, PriorityClass, ResourceQuota
 from lahar.objects.hypernode import HyperNode
 from lahar.objects.load import NodeMetrics
 from lahar.objects.meta import Api, Metadata, Object, Unreadable
@@ -18,6 +18,7 @@ KINDS: tuple[type[Object], ...] = (
     Queue,
     PodGroup,
     PodDisruptionBudget,
+    ResourceQuota,
     *STORAGE_KINDS,
     Pod,
 )
@@ -37,6 +38,7 @@ __all__ = [
     "PodGroup",
     "PriorityClass",
     "Queue",
+    "ResourceQuota",
     "Unreadable",
     "convert",
     "decode",

@@ -1,4 +1,4 @@
-"""Nodes, namespaces and priority classes."""
+"""Nodes, namespaces with their quotas, and priority classes."""
 
 from typing import Annotated, Literal
 
@@ -42,6 +42,18 @@ class Node(Object, frozen=True):
 
 class Namespace(Object, frozen=True):
     api = Api("v1", "Namespace", "namespaces")
+
+
+class QuotaAmounts(Struct, frozen=True):
+    hard: Resources = NOTHING
+    used: Resources = NOTHING
+
+
+class ResourceQuota(Object, frozen=True):
+    api = Api("v1", "ResourceQuota", "resourcequotas", namespaced=True)
+
+    spec: QuotaAmounts = QuotaAmounts()
+    status: QuotaAmounts = QuotaAmounts()
 
 
 class PriorityClass(Object, frozen=True):

@@ -17,6 +17,8 @@ from lahar.plugins.priority import Priority
 from lahar.plugins.proportion import Proportion
 from lahar.plugins.rescheduling import Rescheduling
 from lahar.plugins.resource_strategy import ResourceStrategyFit
+from lahar.plugins.resourcequota import ResourceQuota
+from lahar.plugins.task_topology import TaskTopology
 from lahar.plugins.tdm import Tdm
 from lahar.plugins.usage import Usage
 
@@ -32,6 +34,8 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     Binpack,
     ResourceStrategyFit,
     NodeGroup,
+    TaskTopology,
+    ResourceQuota,
     Capacity,
     NetworkTopologyAware,
     Pdb,

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from lahar.cluster import Job, Pod, Queue, State
+from lahar.cluster import Cluster, Job, Pod, Queue, State
 from lahar.cluster.reason import Gated
 from lahar.cluster.states import PLACED
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.volcano import Phase
+from lahar.scheduler.contracts import QuotaUse
+from lahar.scheduler.quota_books import QuotaBooks
 
 
 class _Line(NamedTuple):
@@ -31,22 +33,25 @@ class _ByQueue(dict[str, Tally]):
 
 
 class CommitmentBooks:
-    def __init__(self) -> None:
+    def __init__(self, cluster: Cluster) -> None:
+        self._quotas = QuotaBooks(cluster)
         self._stale: set[Job] = set()
         self._lines: dict[Job, _Line] = {}
         self._held = _ByQueue()
         self._awaited = _ByQueue()
-        self.all = Owed(self._held)
+        self.all = Owed(self._held, self._quotas)
 
     @property
     def none(self) -> "Owed":
         """The books as if nothing were owed to anybody."""
-        return Owed(self._held)
+        return Owed(self._held, self._quotas)
 
     def note(self, job: Job) -> None:
         """The job has changed."""
         if job.min_resources or job in self._lines:
             self._stale.add(job)
+        if self._quotas.totals:
+            self._quotas.note(job)
 
     def awaited(self, queue: Queue, resource: str) -> int:
         """The `minResources` of the queue's jobs whose pods do not exist yet."""
@@ -63,6 +68,7 @@ class CommitmentBooks:
                 line = self._lines.get(job)
                 supposed.release(job.queue.name, amounts, line.held.beyond(job.allocated) if line else NOTHING)
         for job in admitted:
+            supposed.newcomers.append(job)
             if job.queue and job.min_resources:
                 supposed.add(_Line(job.queue.name, NOTHING, job.min_resources), 1)
         return supposed
@@ -78,7 +84,7 @@ class CommitmentBooks:
 
     def refresh(self) -> bool:
         """Brings the stale jobs up to date, and says whether any is now committed less."""
-        shrank = False
+        shrank = bool(self._quotas.totals) and self._quotas.refresh()
         while self._stale:
             job = self._stale.pop()
             old, new = self._lines.pop(job, None), _line(job)
@@ -97,8 +103,10 @@ class CommitmentBooks:
 class Owed:
     """The `Commitments` that plugins are shown."""
 
-    def __init__(self, held: _ByQueue) -> None:
-        self._held = held
+    def __init__(self, held: _ByQueue, quotas: QuotaBooks) -> None:
+        self.newcomers: list[Job] = []
+        """Jobs that are only supposed to be admitted."""
+        self._held, self._quotas = held, quotas
         self._unmet = Tally()
         self._unmet_by_queue = _ByQueue()
 
@@ -111,13 +119,16 @@ class Owed:
         self._unmet_by_queue.add(queue, committed, -1)
 
     def copy(self) -> "Owed":
-        copy = Owed(self._held)
+        copy = Owed(self._held, self._quotas)
         copy._unmet = Tally(self._unmet)
         copy._unmet_by_queue.update((queue, Tally(amounts)) for queue, amounts in self._unmet_by_queue.items())
         return copy
 
     def unmet(self, resource: str) -> int:
         return self._unmet[resource]
+
+    def of_quota(self, namespace: str, key: str) -> QuotaUse:
+        return self._quotas.use(namespace, key, self.newcomers)
 
     def committed(self, queue: Queue, resource: str) -> int:
         return self._held[queue.name][resource] + self._unmet_by_queue[queue.name][resource]

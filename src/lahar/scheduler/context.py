@@ -55,7 +55,7 @@ class Context:
         self.search = Search(cluster, self.placer, work)
         self._action_names = {each.name for each in actions}
         self.backlog = Backlog(cluster, policy, self._action_names, files_claims=any(each.claims for each in actions))
-        self.commitments = CommitmentBooks()
+        self.commitments = CommitmentBooks(cluster)
         self.promises = Promises(cluster, self.placer, self.backlog)
         self.memory = Memory(cluster, self.backlog, self.search, self.commitments, self.promises, work, is_on=remembers)
         self.vacancies = Vacancies(cluster, self.backlog)

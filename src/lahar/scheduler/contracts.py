@@ -13,7 +13,7 @@ from lahar.cluster.node_view import NodeView
 from lahar.cluster.nodes import Mask, Scores
 from lahar.cluster.subgroups import Division
 from lahar.configurable.arguments import Configurable
-from lahar.objects import PodDisruptionBudget
+from lahar.objects import PodDisruptionBudget, ResourceQuota
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import Requirements
 
@@ -89,6 +89,7 @@ class Overview(NamedTuple):
     awaited: Callable[[Queue, str], int]
     """The `minResources` of a queue's jobs whose pods do not exist yet."""
     budgets: Collection[PodDisruptionBudget]
+    quotas: Callable[[str], Collection[ResourceQuota]]
     pods: Callable[[str, Requirements], list[Pod]]
     """The pods of a namespace whose labels match."""
 
@@ -117,6 +118,14 @@ class Sweep(Protocol):
         """Evicts the pod only if one of these nodes could take its replacement, and says which."""
 
 
+class QuotaUse(NamedTuple):
+    """What a namespace's admitted jobs take of one key of a quota."""
+
+    whole: int
+    uncounted: int
+    """The part whose pods do not exist yet, and so is in no quota's `used`."""
+
+
 class Commitments(Protocol):
     """What admitted jobs have been told they can have: their `minResources`."""
 
@@ -125,6 +134,8 @@ class Commitments(Protocol):
 
     def committed(self, queue: Queue, resource: str) -> int:
         """The part that this queue's jobs hold, and the part they do not hold yet."""
+
+    def of_quota(self, namespace: str, key: str) -> QuotaUse: ...
 
 
 class Plugin(Configurable):

@@ -220,6 +220,7 @@ class Scheduler:
             queues=[queue for _, queue in sorted(cluster.queues.items()) if queue.exists],
             awaited=context.commitments.awaited,
             budgets=cluster.budgets.values(),
+            quotas=cluster.quotas.of,
             pods=cluster.neighbours.pods_with,
         )
 

@@ -39,6 +39,7 @@ RIGHTS = (
     Right(Feature.ALWAYS, "topology.volcano.sh", "hypernodes", _FOLLOW, "know the network"),
     Right(Feature.ALWAYS, "scheduling.k8s.io", "priorityclasses", _FOLLOW, "rank jobs"),
     Right(Feature.ALWAYS, "policy", "poddisruptionbudgets", _FOLLOW, "spare what a budget guards"),
+    Right(Feature.ALWAYS, "", "resourcequotas", _FOLLOW, "admit jobs within their quotas"),
     Right(Feature.ALWAYS, "", "persistentvolumes", _FOLLOW, _PLACE_BY_VOLUMES),
     Right(Feature.ALWAYS, "", "persistentvolumeclaims", _FOLLOW, _PLACE_BY_VOLUMES),
     Right(Feature.ALWAYS, _STORAGE, "storageclasses", _FOLLOW, _PLACE_BY_VOLUMES),

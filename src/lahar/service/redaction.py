@@ -43,6 +43,9 @@ ANNOTATIONS_READ = frozenset(
         "volcano.sh/resource-strategy-weight",
         "volcano.sh/revocable-zone",
         "volcano.sh/task-priority",
+        "volcano.sh/task-topology-affinity",
+        "volcano.sh/task-topology-anti-affinity",
+        "volcano.sh/task-topology-task-order",
     }
 )
 """Any other may hold a secret: kubectl, for one, copies the whole manifest into an annotation."""

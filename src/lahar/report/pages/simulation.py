@@ -1,0 +1,104 @@
+"""The page of a simulation. Every chart holds all the configurations."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from math import ceil, log2
+from statistics import fmean
+from typing import NamedTuple
+
+from lahar.cluster.reason import counted
+from lahar.report.listing import Listing
+from lahar.report.pages.charts import Axis, Chart, Point, highest, linear_axis, smoothed, time_axis, wait_axis
+from lahar.report.pages.rendering import render
+from lahar.report.simulation import QueueOutcome, Run
+from lahar.report.simulation_table import FIGURES, span
+
+_MOST_QUEUES = 50
+_STEPS_IN_A_POINT = 5
+_POINTS_OF_WAIT = 150
+_PERCENT = linear_axis(1, "%", 0.01)
+
+
+class SizeClass(NamedTuple):
+    title: str
+    jobs: int
+    mean_waits: list[float]
+    """Under each configuration."""
+
+
+class QueueCharts(NamedTuple):
+    name: str
+    jobs: int
+    runs: list[tuple[QueueOutcome, Chart] | None]
+    """Each chart has the fair share, and then the use."""
+
+
+def simulation_page(runs: Sequence[Run]) -> Iterator[str]:
+    time = time_axis(max(run.timeline.step * len(run.timeline.waiting) for run in runs))
+    busy = [_over_time(run, run.timeline.utilization) for run in runs]
+    backlog = [_over_time(run, run.timeline.waiting) for run in runs]
+    waits = wait_axis(max(run.waits.longest for run in runs))
+    sizes = _size_classes(runs)
+    return render(
+        "simulation.html",
+        runs=runs,
+        figures={name: [figure(run) for run in runs] for name, figure in FIGURES.items()},
+        utilization=Chart(time, _PERCENT, busy),
+        backlog=Chart(time, linear_axis(highest(backlog)), backlog),
+        distribution=Chart(waits, _PERCENT, [_distribution(run) for run in runs]),
+        sizes=sizes,
+        longest_mean=max((wait for each in sizes for wait in each.mean_waits), default=0),
+        queues=list(_queues(runs, time)),
+        unfinished=[_unfinished(run) for run in runs if run.unfinished],
+        span=span,
+    )
+
+
+def _over_time(run: Run, values: Sequence[float]) -> list[Point]:
+    return smoothed(values, run.timeline.step, _STEPS_IN_A_POINT)
+
+
+def _distribution(run: Run) -> list[Point]:
+    """The part of the finished jobs that waited no longer than each time."""
+    if not (waits := sorted(job.wait for job in run.finished)):
+        return []
+    longest = max(waits[-1], 1)
+    times = [longest ** (step / _POINTS_OF_WAIT) for step in range(_POINTS_OF_WAIT + 1)]
+    return [(time, bisect_right(waits, time) / len(waits)) for time in times]
+
+
+def _size_classes(runs: Sequence[Run]) -> list[SizeClass]:
+    """Each is up to twice as large as the last."""
+    waits: defaultdict[int, list[list[float]]] = defaultdict(lambda: [[] for _ in runs])
+    for place, run in enumerate(runs):
+        for job in run.finished:
+            waits[2 ** ceil(log2(max(job.size, 1))) if job.size else 0][place].append(job.wait)
+    return [
+        SizeClass(
+            f"up to {most:,}" if most else "none",
+            max(map(len, waits[most])),
+            [fmean(each) if each else 0 for each in waits[most]],
+        )
+        for most in sorted(waits)
+    ]
+
+
+def _queues(runs: Sequence[Run], time: Axis) -> Iterator[QueueCharts]:
+    by_name = [{queue.name: queue for queue in run.queues} for run in runs]
+    for first in sorted(runs[0].queues, key=lambda queue: -queue.jobs)[:_MOST_QUEUES]:
+        outcomes = [queues.get(first.name) for queues in by_name]
+        lines = [
+            [_over_time(run, each.share), _over_time(run, each.use)] if each else []
+            for run, each in zip(runs, outcomes, strict=True)
+        ]
+        amount = linear_axis(max(map(highest, lines)))
+        amount = amount._replace(ticks=[amount.ticks[0], amount.ticks[-1]])
+        charts = [each and (each, Chart(time, amount, pair)) for each, pair in zip(outcomes, lines, strict=True)]
+        yield QueueCharts(first.name, first.jobs, charts)
+
+
+def _unfinished(run: Run) -> Listing:
+    rows = [(each.job, each.queue, each.reason, each.message) for each in run.unfinished]
+    columns = ("Job", "Queue", "Reason", "Why")
+    return Listing(f"Under {run.config}", counted(len(rows), "job"), "wary", columns, rows, len(rows))

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from testbed import builders
 from testbed.binaries import UnsupportedPlatformError, find_binaries
-from testbed.control_plane import control_plane
+from testbed.control_plane import LOOPBACK, control_plane
 from testbed.kubelet import kubelet
 
 _NODES = 3
@@ -40,7 +40,7 @@ It starts when the first has gone:
     kubectl delete -f {example}
     kubectl get -n second podgroups,pods -o wide
 
-Lahar's log follows. Ctrl-C stops everything and removes it.
+Lahar's log follows, with the address of its page. Ctrl-C stops everything and removes it.
 """
 
 
@@ -72,7 +72,8 @@ def _serve(kubectl: Path) -> int:
         paths = {"kubeconfig": plane.kubeconfig, "kubectl": kubectl, "example": _EXAMPLE}
         quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
         print(_WELCOME.format(nodes=_NODES, gpus=_GPUS_EACH, **quoted), flush=True)
-        return subprocess.call([sys.executable, "-m", "lahar", "run", f"--kubeconfig={plane.kubeconfig}"])
+        flags = (f"--kubeconfig={plane.kubeconfig}", f"--page-address={LOOPBACK}:0")
+        return subprocess.call([sys.executable, "-m", "lahar", "run", *flags])
 
 
 if __name__ == "__main__":

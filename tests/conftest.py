@@ -6,6 +6,7 @@ import inspect
 import pytest
 
 import testbed.audit
+import testbed.browser
 import testbed.control_plane
 import testbed.kubelet
 import testbed.proxy
@@ -26,6 +27,15 @@ def pytest_pyfunc_call(pyfuncitem):
 def binaries():
     try:
         return find_binaries()
+    except UnsupportedPlatformError as reason:
+        pytest.skip(str(reason))
+
+
+@pytest.fixture(scope="session")
+def firefox(tmp_path_factory):
+    try:
+        with testbed.browser.browser(tmp_path_factory.mktemp("firefox")) as browser:
+            yield browser
     except UnsupportedPlatformError as reason:
         pytest.skip(str(reason))
 

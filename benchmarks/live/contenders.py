@@ -78,7 +78,7 @@ def _peers(volcano: Path | None, percentage: int, suffix: str) -> list[Contender
 
 
 def _lahar(plane: ControlPlane) -> Running:
-    return _with_volcanos_flags(plane, sys.executable, "-m", "lahar", "run")
+    return _with_volcanos_flags(plane, sys.executable, "-m", "lahar", "run", "--page-address=127.0.0.1:0")
 
 
 def _volcano(binary: Path, percentage: int, period: str, plane: ControlPlane) -> Running:

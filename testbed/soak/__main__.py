@@ -80,7 +80,7 @@ def _soak(plane: ControlPlane, seconds: float) -> list[float]:
 def _lahar(plane: ControlPlane, master: str) -> Iterator[subprocess.Popen]:
     (configuration := plane.folder / "scheduler.conf").write_text(yaml.safe_dump(CONFIGURATION))
     command = [sys.executable, "-m", "lahar", "run", f"--kubeconfig={plane.kubeconfig}", f"--master={master}"]
-    command += [f"--scheduler-conf={configuration}", "--leader-elect=false"]
+    command += [f"--scheduler-conf={configuration}", "--leader-elect=false", "--page-address=none"]
     command += ["--enable-metrics", f"--listen-address={LOOPBACK}:0"]
     environment = os.environ | {"DEBUG_SOCKET_DIR": str(plane.folder)}
     with (

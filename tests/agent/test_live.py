@@ -26,7 +26,7 @@ from testbed.summary import disk, serving_summaries, summary, written
 from testbed.waiting import eventually
 from testbed.webhook import guarding
 from tests.agent.bench import BATCH
-from tests.service.harness import LAHAR, WRITES
+from tests.service.harness import LAHAR, RUN, WRITES
 
 TAINT = "lahar.sh/memory-pressure"
 THEIRS = {"key": "example.com/theirs", "effect": "NoExecute", "timeAdded": "2026-01-01T00:00:00Z"}
@@ -178,7 +178,7 @@ def test_a_taint_keeps_the_scheduler_off_and_outlives_the_agent(
     second = agent()
     second.wait_metric("lahar_agent_taint", 1, key=TAINT)
     admin.create(*builders.gang("g", 1, cpu=1, spec={"tolerations": [{"key": THEIRS["key"], "operator": "Exists"}]}))
-    spawn(*LAHAR, "run", f"--kubeconfig={control_plane.kubeconfig}", "--controllers=none", "--leader-elect=false")
+    spawn(*RUN, f"--kubeconfig={control_plane.kubeconfig}", "--controllers=none", "--leader-elect=false")
     assert "taint" in view.wait_reason("Pod", "g-0", "Unschedulable")["message"]
     assert (view.nodes(), proxy.count("^PATCH")) == ({}, 1)
 

@@ -13,7 +13,7 @@ from testbed.builders import gang, node, quantities, queue
 from testbed.control_plane import LOOPBACK
 from testbed.helm import helm
 from tests.beside_volcano.scenes import names
-from tests.service.harness import LAHAR
+from tests.service.harness import RUN
 from tests.service.operating.probes import probe
 
 NO_LIMIT = 2**63
@@ -34,7 +34,7 @@ def test_lahar_takes_the_arguments_and_the_configuration_that_volcano_s_chart_re
     on_loopback = (f"--listen-address={LOOPBACK}:0", f"--healthz-address={LOOPBACK}:0")
 
     admin.create(node("a"), *gang("training", 2, cpu=1))
-    process = spawn(*LAHAR, "run", *on_loopback, *arguments, KUBECONFIG=str(control_plane.kubeconfig))
+    process = spawn(*RUN, *on_loopback, *arguments, KUBECONFIG=str(control_plane.kubeconfig))
     view.wait_bound(*names("training", 2))
     assert probe(process, "/healthz") == (200, "ok")
     assert process.metric("lahar_leader") == 1

@@ -3,7 +3,7 @@ from itertools import chain, count
 import pytest
 
 from testbed import builders, helm
-from tests.service.harness import LAHAR
+from tests.service.harness import RUN
 
 
 @pytest.fixture
@@ -34,6 +34,6 @@ def lahar(control_plane, proxy, token, tmp_path, spawn):
     def lahar(*arguments, token=token, **environment):
         kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", user={"token": token})
         usual = (f"--kubeconfig={kubeconfig}", f"--master={proxy.url}", "--controllers=none", "--leader-elect=false")
-        return spawn(*LAHAR, "run", *usual, *arguments, **environment)
+        return spawn(*RUN, *usual, *arguments, **environment)
 
     return lahar

@@ -16,6 +16,7 @@ from testbed.waiting import eventually
 
 ROOT = Path(__file__).resolve().parents[2]
 LAHAR = (sys.executable, "-m", "lahar")
+RUN = (*LAHAR, "run", "--page-address=none")
 WRITES = "^(POST|PATCH|PUT|DELETE) "
 
 

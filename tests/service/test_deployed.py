@@ -28,7 +28,7 @@ def deploy(account, control_plane, proxy, spawn, tmp_path):
         ports = {each["name"]: each["containerPort"] for each in container["ports"]}
         assert {f"--healthz-address=:{ports['health']}", f"--listen-address=:{ports['metrics']}"} <= set(line.split())
         arguments = re.sub(r"=:\d+", "=127.0.0.1:0", line).split()
-        process = spawn(*LAHAR, *arguments, KUBECONFIG=str(kubeconfig))
+        process = spawn(*LAHAR, *arguments, "--page-address=none", KUBECONFIG=str(kubeconfig))
 
         process.wait_for("/healthz")
         health = re.search(r"serving (\S+)/healthz", process.log)[1]

@@ -12,7 +12,7 @@ from yarl import URL
 
 from testbed.builders import gang, node
 from testbed.proxy import ALWAYS, Answer
-from tests.service.harness import LAHAR, ROOT
+from tests.service.harness import ROOT, RUN
 
 IN_A_POD = """
 import sys
@@ -20,7 +20,7 @@ from kubernetes.config import incluster_config
 from lahar.cli import main
 
 incluster_config.SERVICE_TOKEN_FILENAME, incluster_config.SERVICE_CERT_FILENAME = sys.argv[1:]
-sys.argv[1:] = ["run", "--leader-elect=false", "--controllers=none"]
+sys.argv[1:] = ["run", "--page-address=none", "--leader-elect=false", "--controllers=none"]
 main()
 """
 
@@ -57,7 +57,7 @@ def test_on_sigterm_it_finishes_the_gang_being_bound_and_starts_no_other(lahar, 
 
 def test_signals_do_no_harm_while_it_starts(spawn, tmp_path):
     os.mkfifo(pipe := tmp_path / "scheduler.conf")
-    process = spawn(*LAHAR, "run", f"--scheduler-conf={pipe}")
+    process = spawn(*RUN, f"--scheduler-conf={pipe}")
     with pipe.open("w"):  # This returns once the process is reading.
         process.send(signal.SIGUSR1)
         process.send(signal.SIGUSR2)
@@ -103,7 +103,7 @@ def test_a_port_that_is_taken_is_one_line(lahar):
 
 def test_a_missing_kubeconfig_is_one_line(spawn, tmp_path):
     absent = tmp_path / "absent"
-    assert refusal(spawn(*LAHAR, "run", f"--kubeconfig={absent}")) == f"error: kubeconfig {absent}: no such file"
+    assert refusal(spawn(*RUN, f"--kubeconfig={absent}")) == f"error: kubeconfig {absent}: no such file"
 
 
 def test_the_sandbox_binds_the_example_and_leaves_nothing_behind(binaries, spawn):

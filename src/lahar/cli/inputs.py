@@ -41,7 +41,7 @@ Files = Annotated[list[str], typer.Argument(help="Files, folders, or `-`.", show
 Live = Annotated[bool, typer.Option("--cluster", help="Add a read-only snapshot of the live cluster.")]
 Config = Annotated[
     str | None,
-    typer.Option(metavar="FILE", help="The scheduler configuration. Else one among the files, or Volcano's default."),
+    typer.Option(metavar="FILE", help="The configuration, or `default` for Volcano's. Else one among the files."),
 ]
 Now = Annotated[float | None, typer.Option(parser=_moment, metavar="TIME", help="As of this time.")]
 
@@ -97,22 +97,24 @@ def read_inputs(
     if not (files or live):
         raise InputError("name a file or a folder, `-` for standard input, or --cluster")
     if configs.count("-") + ("-" in files) > 1:
-        raise InputError("standard input can hold the objects or --config, not both")
+        raise InputError("standard input can hold the objects or --config, not both, and is read once")
     empty_cluster = partial(Cluster, scheduler_names, default_queue, node_labels(node_selector))
     # Nearly all that is made here lives until the process ends, so looking for garbage is wasted time.
     gc.disable()
     with showing_progress() as progress:
         given = manifests.read(files, progress)
-    configurations = [
-        load(
-            manifests.read_configuration(config) if config else given.configuration(), plugins_dir=plugins_dir
-        ).configuration
-        for config in configs or [None]
-    ]
+    documents = (_document(config, given) for config in configs or [None])
+    configurations = [load(document, plugins_dir=plugins_dir).configuration for document in documents]
     stored, loads = _snapshot(kubeconfig, configurations[0].metrics) if live else ([], {})
     objects = manifests.complete(given, stored, scheduler_names=scheduler_names, default_queue=default_queue)
     warn(given.warnings)
     return Inputs(objects, configurations, time.time() if now is None else now, empty_cluster, loads)
+
+
+def _document(config: str | None, given: manifests.Manifests) -> manifests.Document | None:
+    if not config:
+        return given.configuration()
+    return None if config == "default" else manifests.read_configuration(config)
 
 
 def _snapshot(kubeconfig: Path | None, metrics: Metrics) -> tuple[list[Object | Unreadable], _Loads]:

@@ -32,7 +32,7 @@ def plan(
         typer.Option(
             "--config",
             metavar="FILE",
-            help="The scheduler configuration. Else one among the files, or Volcano's default. Two are compared.",
+            help="The configuration, or `default` for Volcano's. Else one among the files. Two are compared.",
             show_default=False,
         ),
     ] = [],

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LEAD_LOST = 1
+PAGE_ADDRESS = "127.0.0.1:8090"
 
 _API, _ELECTION, _WATCHING = "The API server", "Leader election", "Metrics, health and logs"
 
@@ -75,6 +76,9 @@ def run(
     healthz_timeout: Annotated[str, option(_WATCHING, "A loop this slow counts as stuck.", "TIME")] = "2m",
     tls_cert_file: Annotated[Path | None, option(_WATCHING, "Serve those two over TLS.", "FILE")] = None,
     tls_private_key_file: Annotated[Path | None, option(_WATCHING, "The certificate's key.", "FILE")] = None,
+    page_address: Annotated[
+        str | None, option(_WATCHING, f"Where to serve the page, or `none`. Else {PAGE_ADDRESS}.", "[HOST]:PORT")
+    ] = None,
     log_format: Annotated[Literal["text", "json"], option(_WATCHING, "Of each line of the log.")] = "text",
     verbosity: Annotated[int, option(_WATCHING, "4 adds reasons and cycles, 6 requests.", "N", "--v", "-v")] = 0,
     cache_dumper: Annotated[bool, option(_WATCHING, "Dump the state on SIGUSR1, for `lahar plan`.")] = True,
@@ -95,7 +99,7 @@ def run(
     from lahar.runtime.address import Address, ListenError
     from lahar.runtime.logs import Format, log_to_standard_error
     from lahar.service import ConfigurationSource, serve
-    from lahar.service.settings import Endpoints, Settings
+    from lahar.service.settings import Endpoints, PageAddress, Settings
 
     # Modules are never garbage, so no collection need walk them.
     gc.freeze()
@@ -134,6 +138,9 @@ def run(
                 health=Address.parse(healthz_address) if enable_healthz else None,
                 health_tls=_tls(tls_cert_file, tls_private_key_file),
                 health_timeout=_seconds("--healthz-timeout", healthz_timeout),
+                page=None
+                if page_address == "none"
+                else PageAddress(Address.parse(page_address or PAGE_ADDRESS), bool(page_address)),
                 log_socket_folder=Path(os.environ.get("DEBUG_SOCKET_DIR") or "/tmp/klog-socks"),
                 verbosity=verbosity,
                 dump_folder=cache_dump_dir if cache_dumper else None,

@@ -11,9 +11,9 @@ import typer
 
 from lahar import manifests
 from lahar.cli.config import load
-from lahar.cli.options import DefaultQueue, Output, PluginsDir, SchedulerNames
+from lahar.cli.options import DefaultQueue, OutputOrPage, PluginsDir, SchedulerNames
 from lahar.cli.progress import showing_progress
-from lahar.cli.terminal import tell, warn
+from lahar.cli.terminal import show, tell, warn, write_page
 from lahar.cluster import Cluster
 from lahar.manifests import InputError
 from lahar.objects.resources import Resources
@@ -63,7 +63,9 @@ def simulate(
     trace_format: Annotated[
         Format | None, typer.Option("--format", help="Of the first file, if its name does not tell.")
     ] = None,
-    output: Annotated[Output, typer.Option("--output", "-o", help="A short table, or everything.")] = Output.TABLE,
+    output: Annotated[
+        OutputOrPage, typer.Option("--output", "-o", help="A short table, everything, or a page.")
+    ] = OutputOrPage.TABLE,
     plugins_dir: PluginsDir = None,
     scheduler_names: SchedulerNames = [SCHEDULER_NAME],
     default_queue: DefaultQueue = DEFAULT_QUEUE,
@@ -72,10 +74,16 @@ def simulate(
     runs = _replay(files, configs, Options(trace_format, nodes, node_size, scheduler_names, default_queue), plugins_dir)
     for run in runs:
         warn(f"{run.config}: {warning}" for warning in run.warnings)
-    if output is Output.JSON:
+    if output is OutputOrPage.JSON:
         sys.stdout.buffer.write(runs_as_json(runs))
+    elif output is OutputOrPage.HTML:
+        from lahar.report.pages.simulation import simulation_page
+
+        write_page(simulation_page(runs))
     else:
-        _print_table(runs)
+        from lahar.report.simulation_table import runs_as_table
+
+        show(runs_as_table(runs))
 
 
 def _replay(files: Sequence[str], configs: Sequence[str], options: Options, plugins_dir: Path | None) -> list[Run]:
@@ -107,13 +115,3 @@ def _replay(files: Sequence[str], configs: Sequence[str], options: Options, plug
     except ReplayError:
         tell("error", "a replay ended without a result; if memory ran out, give one --config at a time")
         raise typer.Exit(1) from None
-
-
-def _print_table(runs: Sequence[Run]) -> None:
-    from rich.console import Console
-
-    from lahar.report.simulation_table import runs_as_table
-
-    console = Console(highlight=False, width=None if sys.stdout.isatty() else 10_000)
-    for part in runs_as_table(runs):
-        console.print(part)

@@ -37,7 +37,7 @@ async def serving(
         try:
             await site.start()
         except (OSError, UnicodeError) as error:
-            raise ListenError(f"cannot serve {routes[0].path[1:]} on {site.name}: {error}") from error
+            raise ListenError(f"cannot serve {routes[0].path[1:] or 'the page'} on {site.name}: {error}") from error
         log.info("serving %s%s", site.name, routes[0].path)
         yield
 

@@ -14,7 +14,7 @@ from lahar.cluster import Queue
 from lahar.objects import Node, Object, Pod, Queue as QueueObject, Unreadable
 from lahar.runtime.events import Events
 from lahar.runtime.tasks import race
-from lahar.scheduler import Configuration
+from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.decisions import (
     Decision,
     Evict,
@@ -70,6 +70,9 @@ class Actor(Driver):
         self._inbox.post(self._take_over)  # Behind all that the watches have brought.
         await self._is_leading.wait()
         await race(self._evictor.run(), self._waiting_room.run(), self._controllers.run())
+
+    def viewpoint(self) -> Scheduler | None:
+        return self._scheduler if self._is_leading.is_set() else None
 
     def _take_over(self) -> None:
         log.info("scheduling")

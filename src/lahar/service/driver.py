@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import aclosing
 from functools import partial
 from math import inf
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lahar import kube
 from lahar.cluster import Cluster
@@ -23,6 +23,9 @@ from lahar.service.loads import Loads, poll_loads
 from lahar.service.metrics import Meters
 from lahar.service.plugin_failures import PluginFailures
 from lahar.service.settings import Settings
+
+if TYPE_CHECKING:
+    from lahar.service.shadow.look import Look
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,8 @@ class Surroundings(NamedTuple):
 class Driver(ABC):
     def __init__(self, surroundings: Surroundings) -> None:
         self.has_read_cluster = asyncio.Event()
+        self.between_cycles = asyncio.Lock()
+        """While another task holds this, no event and no cycle changes the cluster."""
         self._settings, self._source, self._cluster, self._client, self._meters, self._pulse = surroundings
         self._is_leading = asyncio.Event()
         self._inbox = Inbox()
@@ -51,6 +56,10 @@ class Driver(ABC):
         self._pulse.unready = "reading the cluster"
         self._configure(self._source.current.configuration)
         await race(self._decide(), self._follow_configuration(), *map(self._follow, self._watches.values()))
+
+    @abstractmethod
+    def viewpoint(self) -> "Scheduler | Look | None":
+        """What knows why jobs wait: the scheduler that acts, a dry run's latest look, or on a standby nothing."""
 
     @abstractmethod
     def _configure(self, configuration: Configuration) -> None: ...
@@ -75,10 +84,12 @@ class Driver(ABC):
     async def _decide(self) -> None:
         while True:
             self._pulse.beat()
-            has_news = await self._inbox.wait(until=min(self._next_cycle, time.time() + self._pulse.period))
-            await in_turns(self._inbox.apply())
-            if not self._unlisted and (has_news or self._next_cycle <= time.time()):
-                await in_turns(self._cycle())
+            await self._inbox.wait(until=min(self._next_cycle, time.time() + self._pulse.period))
+            async with self.between_cycles:
+                has_news = self._inbox.has_news
+                await in_turns(self._inbox.apply())
+                if not self._unlisted and (has_news or self._next_cycle <= time.time()):
+                    await in_turns(self._cycle())
 
     async def _follow(self, watch: Watch) -> None:
         async with aclosing(watch.updates()) as updates:

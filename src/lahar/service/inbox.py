@@ -20,11 +20,14 @@ class Inbox:
     def wake(self) -> None:
         self._has_changes.set()
 
-    async def wait(self, until: float) -> bool:
-        """Says whether a change came before the time did. It never returns without letting other tasks run."""
+    @property
+    def has_news(self) -> bool:
+        return self._has_changes.is_set()
+
+    async def wait(self, until: float) -> None:
+        """For a change, or that time. It never returns without letting other tasks run."""
         await asyncio.sleep(0)
         await wait_at_most(until - time.time(), self._has_changes)
-        return self._has_changes.is_set()
 
     def apply(self) -> Iterator[None]:
         """Makes the changes posted so far, one a step. Later ones wait, or a busy cluster would never get its cycle."""

@@ -22,6 +22,7 @@ from lahar.service.driver import Surroundings
 from lahar.service.inspection import Inspection
 from lahar.service.metrics import Meters
 from lahar.service.outboxes import Outboxes
+from lahar.service.page import serving_page
 from lahar.service.settings import Settings
 from lahar.service.shadow import Shadow
 
@@ -64,7 +65,8 @@ async def _surroundings(
 async def _shadow(surroundings: Surroundings, stop: asyncio.Event) -> None:
     surroundings.client.fence.open_until = -inf
     shadow = Shadow(surroundings)
-    await race(shadow.run(), stop.wait())
+    async with serving_page(shadow, surroundings):
+        await race(shadow.run(), stop.wait())
     shadow.sum_up()
 
 
@@ -90,7 +92,8 @@ async def _act(surroundings: Surroundings, stop: asyncio.Event) -> None:
         surroundings.pulse.unready = "stopping"
         await _finish(outboxes.binds)
 
-    await race(decide_until_stopped(), write())
+    async with serving_page(actor, surroundings):
+        await race(decide_until_stopped(), write())
     # A bind that is unconfirmed may land yet, and the next leader should see it first.
     if election and not outboxes.binds:
         await election.resign()

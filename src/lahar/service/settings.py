@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from ssl import SSLContext
+from typing import NamedTuple
 
 from lahar.kube.election import Terms
 from lahar.objects import Object
@@ -15,6 +16,12 @@ class Controller(StrEnum):
     QUEUE = "queue"
 
 
+class PageAddress(NamedTuple):
+    address: Address
+    is_asked_for: bool
+    """If not, the scheduler runs without its page where the address cannot be had."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Endpoints:
     """What the process offers its operator. None is off."""
@@ -23,6 +30,7 @@ class Endpoints:
     health: Address | None
     health_tls: SSLContext | None
     health_timeout: float
+    page: PageAddress | None
     log_socket_folder: Path
     verbosity: int
     dump_folder: Path | None

@@ -7,7 +7,7 @@ from testbed.audit import auditor
 from testbed.builders import gang, manifest, node
 from testbed.proxy import ALWAYS, Answer, Delay, Drop, LoseAnswer, proxy as another_proxy
 from testbed.waiting import eventually
-from tests.service.harness import LAHAR, WRITES
+from tests.service.harness import RUN, WRITES
 from tests.service.operating.probes import HEALTH, METRICS, probe
 
 QUICK = ("--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=100ms")
@@ -134,7 +134,7 @@ def test_it_elects_by_default_and_makes_the_namespace_if_it_may(spawn, control_p
     refused = lahar("--leader-elect=true", elsewhere)
     assert refused.exit_status() == 2
     assert "cannot take the Lease elsewhere/volcano" in refused.log.splitlines()[-1]
-    spawn(*LAHAR, "run", f"--kubeconfig={control_plane.kubeconfig}", elsewhere).wait_for("scheduling")
+    spawn(*RUN, f"--kubeconfig={control_plane.kubeconfig}", elsewhere).wait_for("scheduling")
     assert admin.get("Lease", "volcano", "elsewhere")["spec"]["leaseDurationSeconds"] == 15
 
 

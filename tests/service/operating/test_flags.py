@@ -111,6 +111,12 @@ def test_a_senseless_flag_is_named(settings_of, argument, complaint):
         settings_of(argument)
 
 
+def test_the_page_is_on_loopback_unless_it_is_moved_or_switched_off(settings_of):
+    assert settings_of().endpoints.page == (("127.0.0.1", 8090), False)
+    assert settings_of("--page-address=localhost:9").endpoints.page == (("localhost", 9), True)
+    assert settings_of("--page-address=none").endpoints.page is None
+
+
 def test_the_manual_names_every_flag():
     own = {name for each in get_command(app).commands["run"].params for name in each.opts if name.startswith("--")}
     inert = {f"--{name}" for name in (*INERT_OPTIONS, *INERT_SWITCHES)}

@@ -34,9 +34,7 @@ class Chart(NamedTuple):
     @property
     def paths(self) -> list[str]:
         """Each line's `points` in a box of 100 by 100."""
-        return [
-            " ".join(f"{self.x.place(x):.2f},{100 - self.y.place(y):.1f}" for x, y in line) for line in self.lines
-        ]
+        return [" ".join(f"{self.x.place(x):.2f},{100 - self.y.place(y):.1f}" for x, y in line) for line in self.lines]
 
 
 def linear_axis(most: float, suffix: str = "", unit: float = 1, *, ends_on_tick: bool = True) -> Axis:

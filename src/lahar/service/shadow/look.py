@@ -36,6 +36,8 @@ class Look:
     intents: dict[Intent, str] = field(default_factory=dict)
     """Each with its particulars."""
     waiting: dict[str, Reason] = field(default_factory=dict)
+    reasons: dict[str, Reason] = field(default_factory=dict)
+    """Of those, and of the jobs that have no pods or are promised room."""
     victims: Victims | None = None
     unhurried: set[Intent] = field(default_factory=set)
     """What the acting scheduler may take long over: a `shuffle` waits for its turn, and a start for a provisioner."""
@@ -74,8 +76,10 @@ class Look:
             case JobStatus() if Intent(Act.START, decision.key) not in self.intents:
                 if decision.phase is Phase.INQUEUE and awaits_admission(cluster.jobs[decision.key]):
                     self.intents[Intent(Act.ADMIT, decision.key)] = f"in the queue {decision.queue}"
-                if decision.reason and decision.waiting and not decision.promised:
-                    self.waiting[decision.key] = decision.reason
+                if decision.reason:
+                    self.reasons[decision.key] = decision.reason
+                    if decision.waiting and not decision.promised:
+                        self.waiting[decision.key] = decision.reason
 
     def _rewind(self, cluster: Cluster) -> None:
         for key in self._placed:

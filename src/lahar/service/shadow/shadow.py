@@ -39,6 +39,9 @@ class Shadow(Driver):
     def sum_up(self) -> None:
         self._comparison.sum_up()
 
+    def viewpoint(self) -> Look:
+        return self._comparison.latest
+
     def _configure(self, configuration: Configuration) -> None:
         self._configuration = configuration
         self._looked_at_version = None

@@ -1,0 +1,81 @@
+"""The page of `lahar run`. It is made only when someone asks, and then at most for a fifth of the time."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import import_module
+from ipaddress import ip_address
+from math import inf
+
+from aiohttp import web
+
+from lahar.runtime.address import ListenError
+from lahar.runtime.endpoint import serving
+from lahar.runtime.tasks import in_turns
+from lahar.service.driver import Driver, Surroundings
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_REST = 1.0
+_RESTS_PER_PAGE = 4
+
+
+@asynccontextmanager
+async def serving_page(driver: Driver, surroundings: Surroundings) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        if where := surroundings.settings.endpoints.page:
+            routes = [web.get("/", Page(driver, surroundings, where.address.host).answer)]
+            try:
+                await stack.enter_async_context(serving(routes, where.address))
+            except ListenError as error:
+                if where.is_asked_for:
+                    raise
+                log.warning("%s; going on without it, and --page-address names another place", error)
+        yield
+
+
+class Page:
+    def __init__(self, driver: Driver, surroundings: Surroundings, host: str | None) -> None:
+        self._driver = driver
+        self._surroundings = surroundings
+        self._names = {"localhost", (host or "localhost").lower()}
+        self._making = asyncio.Lock()
+        self._body = b""
+        self._headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+        self._stale_at = -inf
+
+    async def answer(self, request: web.Request) -> web.Response:
+        if not self._is_meant_for_us(request):
+            raise web.HTTPMisdirectedRequest(text="Ask for this page at localhost, or at an IP address.\n")
+        if not self._driver.has_read_cluster.is_set():
+            raise web.HTTPServiceUnavailable(text="Lahar is still reading the cluster.\n", headers={"Refresh": "2"})
+        async with self._making:
+            if self._stale_at <= time.monotonic():
+                await self._make()
+        response = web.Response(body=self._body, content_type="text/html", charset="utf-8", headers=self._headers)
+        response.enable_compression()
+        return response
+
+    def _is_meant_for_us(self, request: web.Request) -> bool:
+        """Any site can point its own name at loopback, and would then be free to read what the browser fetches."""
+        try:
+            host = request.url.host or ""
+            return host in self._names or bool(ip_address(host))
+        except ValueError:
+            return False
+
+    async def _make(self) -> None:
+        # Off the event loop, since it takes as long as many cycles. A scheduler that nobody looks at is spared it.
+        await asyncio.to_thread(import_module, "lahar.service.portrait")
+        from lahar.service.portrait import POLICY, Portrait
+
+        began = time.monotonic()
+        async with self._driver.between_cycles:
+            portrait = Portrait(self._surroundings, self._driver.viewpoint())
+            await in_turns(portrait.take())
+        await in_turns(portrait.draw())
+        self._body, ended = bytes(portrait.html), time.monotonic()
+        self._headers["Content-Security-Policy"] = f"{POLICY}; frame-ancestors 'none'"
+        self._stale_at = ended + max(_SHORTEST_REST, _RESTS_PER_PAGE * (ended - began))

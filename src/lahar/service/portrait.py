@@ -1,0 +1,67 @@
+"""The live cluster as a page. Only a leader has reasons at hand: the others borrow theirs."""
+
+import time
+from collections.abc import Iterator
+
+from lahar.cluster import Job, Reason
+from lahar.objects.meta import find_condition
+from lahar.report.pages.cluster import Heading, cluster_page
+from lahar.report.pages.rendering import POLICY
+from lahar.report.standing import Standing
+from lahar.scheduler import Scheduler
+from lahar.scheduler.reasons import NotTried
+from lahar.service.driver import Surroundings
+from lahar.service.shadow.look import Act, Intent, Look
+from lahar.service.status.verdict import UNSCHEDULABLE
+
+__all__ = ["POLICY", "Portrait"]
+
+_LEADER = Heading("Leader", "This process schedules the cluster. Reload for news.")
+_STANDBY = Heading("Standby", "Another process schedules the cluster. The reasons are those that it has written.")
+_DRY_RUN = Heading("Dry run", "Another scheduler acts. The reasons say what Lahar would do with the jobs that wait.")
+
+
+class Hearsay(Reason, frozen=True):
+    kind: str
+    message: str
+
+    @property
+    def code(self) -> str:  # type: ignore[override]
+        return self.kind
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Portrait:
+    def __init__(self, surroundings: Surroundings, viewpoint: Scheduler | Look | None) -> None:
+        self.html = bytearray()
+        self._cluster, self._configuration = surroundings.cluster, surroundings.source.current.configuration
+        self._viewpoint = viewpoint
+        self._standing = Standing(time.time())
+
+    def take(self) -> Iterator[None]:
+        """Reads the cluster, which must not change meanwhile."""
+        if not isinstance(scheduler := self._viewpoint, Scheduler):
+            scheduler = Scheduler(self._configuration, zone=None, on_plugin_failure=lambda *_: None)
+            yield from (None for _ in scheduler.survey(self._cluster, self._standing.now))
+        yield from self._standing.take(self._cluster, scheduler, self._reword)
+
+    def draw(self) -> Iterator[None]:
+        heading = {Scheduler: _LEADER, Look: _DRY_RUN, type(None): _STANDBY}[type(self._viewpoint)]
+        for piece in cluster_page(heading, self._standing):
+            self.html += piece.encode()
+            yield
+
+    def _reword(self, job: Job, reason: Reason) -> Reason:
+        match self._viewpoint:
+            case Look(intents=intents, reasons=reasons):
+                if start := intents.get(Intent(Act.START, job.key)):
+                    return Hearsay("WouldStart", f"Lahar would start {start}")
+                return reasons.get(job.key, reason)
+            case None if isinstance(reason, NotTried):
+                written = find_condition(job.group.status.conditions, UNSCHEDULABLE) if job.group else None
+                if written and written.status == "True":
+                    return Hearsay(written.reason, written.message)
+                return Hearsay("NotWritten", "its PodGroup gives no reason; the leader's page has one")
+        return reason

@@ -1,10 +1,11 @@
 """The clusters that are measured."""
 
+import random
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from lahar.scheduler.config.loader import DEFAULT
-from testbed.builders import apart, gang, node, pod_term, priority_class, queue, spread
+from testbed.builders import apart, gang, hypernode, node, pod_term, priority_class, queue, spread, within
 
 ONE_GPU = {"cpu": 4, "memory": "32Gi", "gpu": 1}
 ZONE = "topology.kubernetes.io/zone"
@@ -65,6 +66,39 @@ def _urgent_gang():
     yield from gang("urgent", 256, cpu=32, memory="256Gi", gpu=8, group_fields={"priorityClassName": "urgent"})
 
 
+def _tree():
+    """5,000 nodes: 25 to a rack, 10 racks to a row, and 5 rows to a hall."""
+    nodes = machines(5000)
+    yield from nodes
+    below = [each["metadata"]["name"] for each in nodes]
+    for tier, (name, size) in enumerate((("rack", 25), ("row", 10), ("hall", 5)), 1):
+        members = {f"{name}-{i // size:03}": below[i : i + size] for i in range(0, len(below), size)}
+        for domain, names in members.items():
+            yield hypernode(domain, tier, tierName=name, **{"nodes" if tier == 1 else "children": names})
+        below = list(members)
+
+
+_BOUND_GANGS = 25 * [*(("rack", size) for size in (16, 16, 32, 64)), *(("row", size) for size in (32, 64, 128, 256))]
+
+
+def _half_full_tree():
+    yield from _tree()
+    for i, gpu in enumerate(random.Random(0).sample(range(40_000), 20_000)):
+        yield from _running(f"old-{i}", gpu // 8, i)
+    for i, (tier, size) in enumerate(_BOUND_GANGS):
+        yield from gang(f"job-{i}", size, group_fields=within(tier), **ONE_GPU)
+
+
+def _urgent_racks():
+    yield from (*_tree(), priority_class("urgent", 1000))
+    for i in range(40_000):
+        yield from _running(f"job-{i}", i % 5000, i)
+    for i in range(16):
+        fields = within("rack") | {"priorityClassName": "urgent"}
+        yield from gang(f"urgent-{i}", 16, cpu=32, memory="256Gi", gpu=8, group_fields=fields)
+
+
+_NETWORK = {"tiers": [*DEFAULT["tiers"], {"plugins": [{"name": "network-topology-aware"}]}]}
 _EVICTING = DEFAULT | {"actions": "enqueue, allocate, preempt, reclaim, backfill"}
 _ALL_BOUND = {"binds": 40_000}
 
@@ -75,6 +109,12 @@ WORKLOADS = {
     "apart": Workload("Gangs of 8 with host anti-affinity", filling(8, _on_separate_hosts), _ALL_BOUND),
     "spread": Workload("Gangs of 8 with zone spread", filling(8, _across_zones), _ALL_BOUND),
     "tenfold": Workload("50,000 nodes, 400,000 pods in gangs of 8", filling(8, nodes=50_000), {"binds": 400_000}),
+    "topology": Workload(
+        "5,000 nodes in three tiers, half full; 200 rack- and row-bound gangs of 16 to 256",
+        _half_full_tree,
+        {"binds": sum(size for _, size in _BOUND_GANGS)},
+        DEFAULT | _NETWORK,
+    ),
     "reclaim": Workload(
         "Reclaim: 500 nodes, 4,000 running and 4,000 pending one-GPU jobs in two equal queues",
         _two_equal_queues,
@@ -86,5 +126,11 @@ WORKLOADS = {
         _urgent_gang,
         {"evictions": 2048, "nominations": 256},
         _EVICTING,
+    ),
+    "racks": Workload(
+        "The same for 16 rack-bound gangs of 16 whole nodes, in 200 racks",
+        _urgent_racks,
+        {"evictions": 2048, "nominations": 256},
+        _EVICTING | _NETWORK,
     ),
 }

@@ -111,12 +111,18 @@ def test_nonsense_is_refused_by_field(admin, kind, field, value):
 
 def refusal(admin, manifest):
     """The messages with which it is refused. Nothing is stored."""
-    plural = {"Queue": "queues", "PodGroup": "namespaces/default/podgroups"}[manifest["kind"]]
+    plural = {"Queue": "queues", "PodGroup": "namespaces/default/podgroups", "HyperNode": "hypernodes"}[
+        manifest["kind"]
+    ]
     try:
-        admin.request("POST", f"/apis/{builders.SCHEDULING}/{plural}?dryRun=All", manifest)
+        admin.request("POST", f"/apis/{manifest['apiVersion']}/{plural}?dryRun=All", manifest)
     except RefusedError as error:
         return str(error)
     return ""
+
+
+def with_member(kind, **selector):
+    return builders.hypernode("h", 1, members=[{"type": kind, "selector": selector}])
 
 
 def shares(guarantee=None, deserved=None, capability=None):
@@ -143,6 +149,11 @@ def test_what_volcanos_webhooks_refuse_is_refused_in_words(admin):
         (builders.queue("q", parent="q"), "cannot be its own parent"),
         (builders.group("g", networkTopology=BOTH_TIERS), "not both"),
         (builders.group("g", subGroupPolicy=[{}, {"networkTopology": BOTH_TIERS}]), "not both"),
+        (builders.hypernode("h", 1), "at least 1 items"),
+        (builders.hypernode("h", -1, nodes=["a"]), "greater than or equal to 0"),
+        (with_member("Node", exactMatch={"name": "a"}, regexMatch={"pattern": "a"}), "at most 1"),
+        (with_member("Node"), "at least 1 properties"),
+        (with_member("HyperNode", regexMatch={"pattern": "a"}), "exactMatch only"),
     ]
     for manifest, words in refused:
         assert words in refusal(admin, manifest), manifest["spec"]
@@ -157,6 +168,7 @@ def test_what_they_accept_is_accepted(admin):
         shares(capability={"cpu": "-0.0e1"}),
         shares(many, many, many),
         builders.queue("root", parent="root"),
+        builders.hypernode("h", 2, nodes=["a"], children=["rack"], pattern="^a", labels={"rack": "a"}, tierName="row"),
         builders.group("g", networkTopology=TOPOLOGY | {"highestTierName": ""}),
     ]
     for manifest in accepted:

@@ -4,7 +4,8 @@ from contextlib import aclosing, asynccontextmanager
 import pytest
 
 from lahar import kube
-from lahar.objects import Node, Pod, Queue, Unreadable
+from lahar.kube.watching import Watch
+from lahar.objects import HyperNode, Node, Pod, Queue, Unreadable
 from testbed import builders
 from testbed.proxy import ALWAYS, Answer
 from testbed.waiting import eventually
@@ -141,3 +142,14 @@ async def test_an_object_that_makes_no_sense_does_not_break_the_stream(following
         assert told(await anext(updates)) == "changed q"
         assert isinstance((await anext(updates)).object, Unreadable)
         assert told(await anext(updates)) == "deleted Queue q"
+
+
+async def test_an_optional_kind_is_empty_until_its_crd_comes(connect, admin, proxy):
+    admin.create(builders.hypernode("rack", 1, nodes=["a"]))
+    proxy.inject(Answer(404), "/hypernodes", times=ALWAYS)
+    async with connect(watch_length=1) as client, aclosing((watch := Watch(client, HyperNode)).updates()) as updates:
+        assert await listing(updates) == []
+        await watch.catch_up()
+        assert not [each for each in await kube.snapshot(client) if isinstance(each, HyperNode)]
+        proxy.heal()
+        assert await listing(updates) == ["changed rack"]

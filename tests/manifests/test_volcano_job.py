@@ -1,6 +1,7 @@
 import pytest
 
-from lahar.objects.volcano import GROUP_ANNOTATION, NetworkTopology
+from lahar.objects.selectors import Labels, LabelSelector
+from lahar.objects.volcano import GROUP_ANNOTATION, NetworkTopology, SubGroupPolicy
 from testbed.builders import group, pod, priority_class
 from tests.manifests.workloads import SUBMITTED, owned_by, task, template, volcano_job
 
@@ -66,9 +67,11 @@ def test_a_limit_becomes_a_pods_request_but_is_no_part_of_min_resources(complete
 
 def test_partitions_set_the_minimum_a_subgroup_and_a_label(completed):
     policy = {"totalPartitions": 2, "partitionSize": 2, "minPartitions": 1}
-    result = completed(volcano_job(task(None, 4, partitionPolicy=policy)))
+    result = completed(volcano_job(task(None, 4, partitionPolicy=policy | {"networkTopology": {"mode": "soft"}})))
     spec = result.groups["train"].spec
-    assert (spec.min_task_member, [each.name for each in spec.sub_group_policy]) == ({"default0": 2}, ["default0"])
+    assert (spec.min_task_member, len(spec.sub_group_policy)) == ({"default0": 2}, 1)
+    own_pods, by_partition = LabelSelector(Labels({"volcano.sh/task-spec": "default0"})), ("volcano.sh/partition-id",)
+    assert spec.sub_group_policy[0] == SubGroupPolicy("default0", 2, 1, own_pods, by_partition, NetworkTopology("soft"))
     assert [each.metadata.labels["volcano.sh/partition-id"] for each in result.pods.values()] == ["0", "0", "1", "1"]
 
 

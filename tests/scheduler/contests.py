@@ -34,6 +34,8 @@ class Job(NamedTuple):
 class Contest:
     """Half are preemptions in one queue, at times under a capability. Half are reclaims from a queue over its share."""
 
+    plugins = ()
+
     def __init__(self, seed):
         self.random = choose = random.Random(seed)
         self.is_reclaim = choose.random() < 0.5
@@ -50,6 +52,10 @@ class Contest:
         self.their_share = choose.randint(0, held // 2)
 
     def decide(self):
+        tiers = ["priority", "gang"], ["drf", "predicates", "capacity", *self.plugins]
+        return plan(self.manifests(), config=evicting(*tiers, actions="allocate, preempt, reclaim"))
+
+    def manifests(self):
         apart = b.apart(b.pod_term(noise="loud")) if self.avoids_loud else {}
         ours = {"capability": b.quantities(gpu=self.capability)} if self.capability else {}
         manifests = [CLASSES, [b.node(name, **NODE) for name in self.nodes]]
@@ -66,8 +72,7 @@ class Contest:
             )
         manifests.append(b.group("new", len(self.wanted), phase="Inqueue", queue="ours", priorityClassName="high"))
         manifests += [b.pod(name, "new", spec=apart, **request) for name, request in self.wanted.items()]
-        tiers = ["priority", "gang"], ["drf", "predicates", "capacity"]
-        return plan(manifests, config=evicting(*tiers, actions="allocate, preempt, reclaim"))
+        return manifests
 
     def may_evict(self, victims):
         """No guard, a ground, and no gang left in part."""
@@ -79,7 +84,7 @@ class Contest:
                 return False
             if lost and not self.is_reclaim and PRIORITIES[job.priority] >= PRIORITIES["high"]:
                 return False
-            units += [lost] if lost and not left else [[pod] for pod in lost]
+            units += [lost] if lost and not left else self.units(lost)
         if any(self.pods[name].is_guarded for name in victims):
             return False
         # The queue must still be over its share when the last unit is taken.
@@ -88,6 +93,10 @@ class Contest:
             not (self.is_reclaim and victims)
             or self._held(self.pods.keys() - victims)["gpu"] + largest > self.their_share
         )
+
+    def units(self, lost):
+        """How these pods of a job that goes on are taken."""
+        return [[pod] for pod in lost]
 
     def fits(self, places, victims):
         staying = [pod for pod in self.pods.values() if pod.name not in victims]

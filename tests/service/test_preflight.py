@@ -227,3 +227,5 @@ def test_a_workload_is_named_once_by_its_owner_if_it_can_have_more_pods():
         ("Volcano Job default/later", CLAIM),
         ("Volcano Job default/tight", TOPOLOGY),
     ]
+    check_workloads(list(map(as_object, objects)), workloads, {"volcano"}, aware := Report(), knows_network=True)
+    assert aware.findings == [each for each in report.findings if each.problem != TOPOLOGY]

@@ -1,0 +1,88 @@
+"""Subgroups start whole, each in its own domain."""
+
+from testbed.builders import apart, gang, group, node, pod, pod_term, quantities, queue, within
+from tests.scheduler.harness import World, config, plan
+from tests.topology.scenes import aware, racks, racks_of, replicated
+
+NODES = [node(f"n{i}", gpu=8) for i in range(5)]
+
+
+def test_without_hypernodes_a_job_grows_by_whole_subgroups_in_order_of_number():
+    outcome = plan(NODES, replicated("g", 11, 2, needed=1))
+    assert sorted(outcome.binds) == ["g-0-0", "g-0-1", "g-1-0", "g-1-1"]
+    assert outcome.reasons["g"].startswith("NoNodeFits: 1 of 2 pods fit")
+
+
+def test_without_gang_subgroups_are_no_gangs():
+    assert len(plan(NODES, replicated("g", 3, 2), config=config(["predicates"])).binds) == 5
+
+
+def test_min_member_is_made_up_of_whole_subgroups_and_then_of_single_pods():
+    job = [*replicated("g", 3, 2, needed=0, min_member=3), pod("launcher", "g", gpu=8)]
+    assert sorted(plan(NODES[:3], job).binds) == ["g-0-0", "g-0-1", "launcher"]
+    assert plan(NODES[:3], job[:-1]).binds == {}
+    assert len(plan(NODES[:4], job[:-1]).binds) == 4
+
+
+def test_a_subgroup_that_cannot_be_placed_is_passed_over():
+    for obstacle in ({"nodeSelector": {"no": "such"}}, apart(pod_term(app="everywhere"))):
+        job = replicated("g", 2, 2, needed=1)
+        job[2]["spec"] |= obstacle
+        others = gang("others", 5, on=[each["metadata"]["name"] for each in NODES], labels={"app": "everywhere"})
+        assert sorted(plan(NODES, others, job).binds) == ["g-1-0", "g-1-1"]
+
+
+def test_a_queue_with_room_for_part_of_a_subgroup_gets_none_of_it():
+    outcome = plan(NODES, queue(capability=quantities(gpu=24)), replicated("g", 2, 2, needed=1))
+    assert (len(outcome.binds), outcome.reasons["g"].split(":")[0]) == (2, "QueueLimit")
+
+
+def test_a_subgroup_that_lacks_pods_waits_for_them_and_says_so():
+    *required, _ = replicated("f", 2, 2)
+    *optional, last = replicated("g", 2, 2, needed=1)
+    world = World(NODES, required, optional)
+    world.settle()
+    assert world.shown(lambda job: str(job.reason)) == {
+        "f": "needs 4 pods and has 3, not counting failed or deleted ones",
+        "g": "subgroup replica/1 needs 2 pods and has 1, not counting failed or deleted ones",
+    }
+    world.apply(last, required[0] | {"spec": required[0]["spec"] | {"minMember": 1}})
+    outcome = world.cycle()
+    assert sorted(outcome.binds) == ["g-1-0", "g-1-1"]
+    assert (
+        world.cycle(60).reasons["f"] == "NotEnoughPods: needs 2 subgroups of 2 pods under its policy replica, and has 1"
+    )
+
+
+def test_each_subgroup_gets_a_rack_of_the_one_row_that_holds_them_all():
+    job = replicated("g", 2, 2, each_within="rack", **within("row"))
+    binds = plan(racks(a=3, b=1, c=3, d=2), job, config=aware()).binds
+    assert (racks_of(binds, "g-0"), racks_of(binds, "g-1")) == ("dd", "cc")
+
+
+def test_the_reason_names_the_subgroup_that_finds_no_rack():
+    job = replicated("g", 2, 2, each_within="rack", **within("row"))
+    assert plan(racks(a=3, b=1, c=2), job, config=aware("allocate")).reasons["g"].split("; ")[:2] == [
+        "NoNodeFits: the job must fit one domain of tier 2 (row): the best, row-1, holds 3 of its 4 pods,"
+        " and the whole cluster would do",
+        "subgroup replica/1 must fit one domain of tier 1 (rack): the best, a, holds 1 of its 2 pods,"
+        " and tier 2 (row) would do",
+    ]
+
+
+def test_a_subgroup_whose_rack_is_full_does_not_hold_up_the_others():
+    job = replicated("g", 3, 2, needed=1, each_within=1, on=["a1", "a2", "b1"])
+    assert racks_of(plan(racks(a=2, b=1, c=2), job, config=aware()).binds) == "cc"
+
+
+def test_a_pod_that_only_one_node_takes_goes_ahead_of_the_subgroups():
+    launcher = pod("launcher", "g", gpu=8, spec={"nodeSelector": {"kubernetes.io/hostname": "a1"}})
+    job = [*replicated("g", 1, 2, each_within=1, min_member=3), launcher]
+    assert racks_of(plan(racks(a=2, b=3), job, config=aware()).binds) == "abb"
+
+
+def test_a_changed_policy_divides_the_pods_anew():
+    world = World(NODES[:3], replicated("g", 2, 2))
+    assert world.cycle().binds == {}
+    world.apply(group("g", 1))
+    assert len(world.cycle().binds) == 3

@@ -165,7 +165,7 @@ def _read(file: str | None, plugins_dir: Path | None, *, is_lenient: bool) -> "R
     loaded = load(document, warn=_log_warnings, plugins_dir=plugins_dir)
     if loaded.hazards and not is_lenient:
         raise InputError(
-            f"{file}: this could bind gangs in part, so correct it or pass --lenient-config: {loaded.hazards[0]}"
+            f"{file}: it could bind pods that should wait; correct it or pass --lenient-config: {loaded.hazards[0]}"
         )
     return Reading(loaded.configuration, document and document.content)
 

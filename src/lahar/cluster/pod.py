@@ -1,5 +1,6 @@
 """The small record that is kept of a pod, and how one is read from the API's object."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from lahar.cluster.node import Node
 
 _REPLICA_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
-_SHARED_DEVICES = ("volcano.sh/gpu-", "volcano.sh/vgpu-")
+_SHARED_DEVICE = re.compile(r"volcano\.sh/v?gpu-|huawei\.com/(npu-core$|Ascend.*-memory$)")
 _PRIORITY_WHEN_UNSTATED = 1
 _NOT_KEPT = frozenset({GROUP_ANNOTATION, ROLE_KEY, "kubectl.kubernetes.io/last-applied-configuration"})
 
@@ -178,7 +179,7 @@ def _obstacle(pod: objects.Pod, shape: Shape) -> Reason | None:
     if pod.spec.resource_claims:
         return Unsupported(f"the resource claim {pod.spec.resource_claims[0].name}")
     for resource in shape.request:
-        if resource.startswith(_SHARED_DEVICES):
+        if "/" in resource and _SHARED_DEVICE.match(resource):
             return Unsupported(f"a share of one device ({resource})")
     if (policy := pod.metadata.annotations.get("volcano.sh/numa-topology-policy", "")) not in ("", "none"):
         return Unsupported(f"the NUMA policy {policy}")

@@ -6,7 +6,6 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from lahar.cli.app import app
-from lahar.cli.go_flags import INERT_OPTIONS, INERT_SWITCHES
 from lahar.manifests import InputError
 from testbed.builders import gang, node, queue
 from tests.service.evicting.scenes import occupied, urgent
@@ -119,5 +118,4 @@ def test_the_page_is_on_loopback_unless_it_is_moved_or_switched_off(settings_of)
 
 def test_the_manual_names_every_flag():
     own = {name for each in get_command(app).commands["run"].params for name in each.opts if name.startswith("--")}
-    inert = {f"--{name}" for name in (*INERT_OPTIONS, *INERT_SWITCHES)}
-    assert own | inert <= set(re.findall(r"--[\w-]+", (ROOT / "docs/running.md").read_text()))
+    assert own <= set(re.findall(r"--[\w-]+", (ROOT / "docs/running.md").read_text()))

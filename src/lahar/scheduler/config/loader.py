@@ -18,6 +18,7 @@ from lahar.scheduler.actions.preempt import GangPreempt, Preempt
 from lahar.scheduler.actions.reclaim import GangReclaim, Reclaim
 from lahar.scheduler.actions.shuffle import Shuffle
 from lahar.scheduler.config.entries import ActionEntry, Configuration, PluginEntry
+from lahar.scheduler.config.extender import Extender, stand_in
 from lahar.scheduler.config.settings import Brake, Evictions, Metrics, Source
 from lahar.scheduler.config.switches import ON_BY_DEFAULT, Switch
 from lahar.scheduler.config.vetting import faults_of, hooks_of, try_out
@@ -45,7 +46,7 @@ class Loaded(NamedTuple):
     configuration: Configuration
     warnings: list[str]
     hazards: list[str]
-    """Those warnings that look like a slip which could bind gangs in part: no plugins, or a near miss."""
+    """The warnings under which pods could be bound that should wait: no plugins, a near miss, an extender."""
 
 
 def load_configuration(document: object, kinds: Iterable[type[Configurable]]) -> Loaded:
@@ -151,6 +152,8 @@ class _Loader:
             for key, switch in _SWITCHES.items()
             if entry.get(key) is not None
         }
+        if name == Extender.name and name not in self._registry:
+            return stand_in(given, where, self.findings)
         if name not in self._registry:
             if name in UNSUPPORTED_PLUGINS:
                 self.findings.warn(where, f"Lahar does not support the plugin {name!r}, so it is skipped")

@@ -1,0 +1,20 @@
+"""The table of compatibility has a row for all that Volcano has."""
+
+import re
+import subprocess
+
+from tests.test_compatibility import table
+
+
+def test_every_action_plugin_and_flag_of_volcano_has_a_row(volcano):
+    def names(folder, pattern):
+        sources = (file for file in (volcano.source / folder).glob("*/*.go") if not file.stem.endswith("_test"))
+        return {name for file in sources for name in re.findall(pattern, file.read_text())}
+
+    assert names("pkg/scheduler/plugins", r'\bPluginName\s*= "(.+)"') == table("Plugins").keys()
+    assert {folder.name for folder in (volcano.source / "pkg/scheduler/actions").glob("*/")} - {"utils"} == table(
+        "Actions"
+    ).keys()
+    usage = subprocess.run([volcano.binaries / "vc-scheduler", "--help"], capture_output=True, text=True)
+    flags = set(re.findall(r"^ +(?:-\w, )?(--[\w-]+)", usage.stdout + usage.stderr, re.MULTILINE))
+    assert flags | {"--lock-object-namespace"} == table("Flags").keys()  # That one is hidden.

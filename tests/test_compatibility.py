@@ -1,0 +1,71 @@
+"""The table of compatibility says what the code does."""
+
+import re
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from lahar.cli.app import app
+from lahar.cli.go_flags import INERT_OPTIONS, INERT_SWITCHES
+from lahar.plugins import BUILT_IN
+from lahar.scheduler import load_configuration
+from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
+from testbed.builders import gang, node
+from tests.scheduler.harness import config, plan
+
+PAGE = (Path(__file__).parents[1] / "docs/compatibility.md").read_text()
+OWN_PLUGINS = {"reservation"}
+OWN_FLAGS = {"--lenient-config", "--dry-run", "--controllers", "--healthz-timeout", "--log-format"}
+
+
+def table(heading):
+    """Whether each name is supported."""
+    section = PAGE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return dict(re.findall(r"^\| `(\S+)` \| (.+?) \|", section, re.MULTILINE))
+
+
+def test_it_has_the_actions_plugins_and_flags_that_the_code_has():
+    assert table("Actions") == dict.fromkeys(ACTIONS, "Yes")
+    plugins = {kind.name for kind in BUILT_IN} - OWN_PLUGINS
+    assert table("Plugins") == dict.fromkeys(plugins, "Yes") | dict.fromkeys(UNSUPPORTED_PLUGINS, "No")
+    flags = {name for each in get_command(app).commands["run"].params for name in each.opts if name.startswith("--")}
+    inert = {f"--{name}": "No effect" for name in (*INERT_OPTIONS, *INERT_SWITCHES)}
+    assert table("Flags") == dict.fromkeys(flags - OWN_FLAGS, "Yes") | inert
+
+
+DEVICES = ("volcano.sh/gpu-memory", "volcano.sh/vgpu-number", "huawei.com/npu-core", "huawei.com/Ascend910B-memory")
+EXTENDER = {"extender.predicateVerb": "filter", "extender.managedResources": ["example.com/fpga"]}
+
+
+@pytest.mark.parametrize(
+    ("plugin", "needs"),
+    [
+        *(({"name": "deviceshare"}, {device: 1}) for device in DEVICES),
+        ({"name": "numa-aware"}, {"annotations": {"volcano.sh/numa-topology-policy": "restricted"}}),
+        ({"name": "extender", "arguments": EXTENDER}, {"example.com/fpga": 1}),
+        ({"name": "predicates"}, {"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "mine"}]}}),
+    ],
+)
+def test_a_pod_that_needs_what_is_not_supported_holds_its_gang_back_and_no_other(plugin, needs):
+    roomy = node("n", **dict.fromkeys((*DEVICES, "example.com/fpga", "huawei.com/Ascend910B"), 8))
+    needy = [*gang("needy", 2, cpu=1)[:2], gang("needy", 2, cpu=1, **needs)[2]]
+    layout = config(["gang", plugin], actions="enqueue, allocate, preempt, backfill")
+    outcome = plan(roomy, needy, gang("whole", 1, **{"huawei.com/Ascend910B": 1}), config=layout)
+    assert list(outcome.binds) == ["whole-0"]
+    assert outcome.reasons["needy"].startswith("Unsupported")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "warning", "is_hazard"),
+    [
+        (EXTENDER, "pods that ask for example.com/fpga stay pending", False),
+        (EXTENDER | {"extender.ignorable": True}, "it is skipped", False),
+        ({"extender.prioritizeVerb": "score"}, "it is skipped", False),
+        ({"extender.predicateVerb": "filter"}, "every pod would be bound without its check", True),
+    ],
+)
+def test_an_extender_s_warning_says_what_is_lost(arguments, warning, is_hazard):
+    loaded = load_configuration(config(["gang", {"name": "extender", "arguments": arguments}]), BUILT_IN)
+    assert loaded.warnings == [f"tiers[0].plugins[1]: Lahar does not support the plugin 'extender', so {warning}"]
+    assert bool(loaded.hazards) == is_hazard

@@ -16,7 +16,7 @@ from tests.scheduler.harness import config, plan
 
 PAGE = (Path(__file__).parents[1] / "docs/compatibility.md").read_text()
 OWN_PLUGINS = {"reservation"}
-OWN_FLAGS = {"--lenient-config", "--dry-run", "--controllers", "--healthz-timeout", "--log-format"}
+OWN_FLAGS = {"--lenient-config", "--dry-run", "--controllers", "--healthz-timeout", "--log-format", "--page-address"}
 
 
 def table(heading):

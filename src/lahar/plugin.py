@@ -1,29 +1,14 @@
-"""All that a plugin needs, and all that the built-in plugins import. See docs/plugins.md.
-
-The names in `__all__` are public. Those imported `as` themselves are there for the built-in plugins, and may change.
-"""
+"""All that a plugin needs. These names are public, as are the members of theirs that docs/plugins.md lists."""
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape, State
-from lahar.cluster.hypernodes import network_of_hypernodes as network_of_hypernodes
-from lahar.cluster.network import Network as Network
-from lahar.cluster.node import NodeFacts as NodeFacts
 from lahar.cluster.node_view import NodeView as Node
 from lahar.cluster.nodes import Amounts, Mask, Scores
-from lahar.cluster.pod import request_of as request_of
-from lahar.cluster.quotas import already_counted as already_counted
-from lahar.cluster.reason import counted as counted
-from lahar.cluster.shape import Assumed as Assumed
-from lahar.cluster.subgroups import Division as Division
-from lahar.cluster.terms import HOSTNAME_LABEL as HOSTNAME_LABEL, Spread as Spread
-from lahar.cluster.volumes.mounts import VolumeChecks as VolumeChecks
+from lahar.cluster.pod import request_of
 from lahar.configurable.arguments import Key
-from lahar.objects import PodDisruptionBudget as PodDisruptionBudget
 from lahar.objects.duration import Duration, Period
-from lahar.objects.placement import Taint as Taint
-from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount as describe_amount
-from lahar.objects.resources import Resources, dominant_share as dominant_share
-from lahar.objects.selectors import all_accept as all_accept
-from lahar.objects.volcano import ROOT_QUEUE as ROOT_QUEUE, QueueAffinity as QueueAffinity, is_true as is_true
+from lahar.objects.placement import Taint
+from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount
+from lahar.objects.resources import Resources, dominant_share
 from lahar.scheduler.action_contract import Action, Cycle
 from lahar.scheduler.contracts import (
     Claim,
@@ -40,8 +25,6 @@ from lahar.scheduler.contracts import (
     Vote,
 )
 from lahar.scheduler.scaling import scale
-from lahar.scheduler.topology.contract import KnowsNetwork as KnowsNetwork
-from lahar.scheduler.volume_checks import ChecksVolumes as ChecksVolumes
 
 __all__ = [
     "CPU",
@@ -75,6 +58,10 @@ __all__ = [
     "SortKey",
     "State",
     "Sweep",
+    "Taint",
     "Vote",
+    "describe_amount",
+    "dominant_share",
+    "request_of",
     "scale",
 ]

@@ -64,6 +64,10 @@ class Job:
         self.key = f"{self.namespace}/{self.name}"
 
     @property
+    def min_member(self) -> int:
+        return self.spec.min_member
+
+    @property
     def labels(self) -> Mapping[str, str]:
         return self.group.metadata.labels if self.group else {}
 

@@ -101,9 +101,9 @@ class Nodes:
 
         return self.pick(self.remember(("allocatable", resource), read))
 
-    def used(self, key: Hashable) -> Amounts:
+    def used(self, resource: Hashable) -> Amounts:
         """How much of a resource, or of anything else in a shape's footprint, the nodes' pods hold."""
-        return self.pick(self._table.column(key, self._horizon))
+        return self.pick(self._table.column(resource, self._horizon))
 
     def free(self, resource: str) -> Amounts:
         return self.allocatable(resource) - self.used(resource)
@@ -268,7 +268,7 @@ class Unloaded(Nodes):
     def __init__(self, nodes: Nodes) -> None:
         super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
 
-    def used(self, key: Hashable) -> Amounts:
+    def used(self, resource: Hashable) -> Amounts:
         raise LookupError("what is used or free can be read only under Depends.LOAD or Depends.CLUSTER")
 
 
@@ -280,8 +280,8 @@ class Supposed(Subset):
         self._footprint = shape.footprint
         self._more = more
 
-    def used(self, key: Hashable) -> Amounts:
-        return super().used(key) + self._more * min(self._footprint.get(key, 0), LARGEST)
+    def used(self, resource: Hashable) -> Amounts:
+        return super().used(resource) + self._more * min(self._footprint.get(resource, 0), LARGEST)
 
 
 def _name(node: NodeFacts) -> str:

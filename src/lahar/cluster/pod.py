@@ -66,6 +66,10 @@ class Pod:
         self.key = f"{self.namespace}/{self.name}"
 
     @property
+    def node_name(self) -> str | None:
+        return self.node.name if self.node else None
+
+    @property
     def is_preemptable(self) -> bool:
         return is_true(self.shape.annotations.get(PREEMPTABLE_KEY, self.labels.get(PREEMPTABLE_KEY, "true")))
 

@@ -1,4 +1,4 @@
-"""The built-in plugins, one policy to a module. They import nothing of Lahar but `lahar.plugin`."""
+"""The built-in plugins, one policy to a module. They import `lahar.plugin`, and a few of them `internals`."""
 
 from lahar.plugin import Plugin
 from lahar.plugins.binpack import Binpack

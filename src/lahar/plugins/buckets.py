@@ -28,7 +28,7 @@ class Bucket:
     def add(self, pod: Pod) -> None:
         self.pods.append(pod)
         self.roles[pod.role] += 1
-        if pod.node is None:
+        if not pod.node_name:
             self.unplaced += 1
             self.size += sum(amount * _SIZE_OF.get(name, 1000) for name, amount in pod.shape.request.items())
 
@@ -39,7 +39,7 @@ class Layout:
     def __init__(self, job: Job) -> None:
         self._by_role: defaultdict[str, list[Pod]] = defaultdict(list)
         for pod in job.pods:
-            if pod.role and (pod.state is State.PENDING or (pod.node and pod.state is not State.RELEASING)):
+            if pod.role and (pod.state is State.PENDING or (pod.node_name and pod.state is not State.RELEASING)):
                 self._by_role[pod.role].append(pod)
         attracting, repelling, order = _stated(job)
         self._attracts, self._repels = _partners(attracting), _partners(repelling)
@@ -73,12 +73,12 @@ class Layout:
     def _fill(self, pods: list[Pod]) -> list[Bucket]:
         by_node: defaultdict[str, Bucket] = defaultdict(Bucket)
         for pod in pods:
-            if pod.node:
-                by_node[pod.node.name].add(pod)
+            if pod.node_name:
+                by_node[pod.node_name].add(pod)
         buckets = list(by_node.values())
         # A bucket that repels a role goes on doing so while that role is dealt, so it is looked at only once.
         welcoming: dict[str, list[Bucket]] = {}
-        for pod in (pod for pod in pods if pod.node is None):
+        for pod in (pod for pod in pods if not pod.node_name):
             pulls = {bucket: self._pull(bucket, pod.role) for bucket in welcoming.get(pod.role, buckets)}
             welcoming = {pod.role: (open_ones := [bucket for bucket, pull in pulls.items() if pull >= 0])}
             if not open_ones:

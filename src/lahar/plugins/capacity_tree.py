@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from lahar.plugin import ROOT_QUEUE, Claim, Commitments, Job, Overview, Pod, Queue, Reason, Resources, Vote
+from lahar.plugin import Claim, Commitments, Job, Overview, Pod, Queue, Reason, Resources, Vote
 from lahar.plugins.capacity import Capacity
+from lahar.plugins.internals import ROOT_QUEUE
 from lahar.plugins.queue_limits import QueueLimits
 
 _NO_LIMIT = 2**100

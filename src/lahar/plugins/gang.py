@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from functools import lru_cache
 
-from lahar.plugin import Division, Job, Minimum, Plugin, Reason, State, counted
+from lahar.plugin import Job, Minimum, Plugin, Reason, State
+from lahar.plugins.internals import Division, counted
 
 _USABLE = (State.PENDING, State.PROMISED, State.BINDING, State.BOUND, State.RUNNING, State.SUCCEEDED)
 

@@ -6,21 +6,8 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from lahar.plugin import (
-    CPU,
-    MEMORY,
-    Depends,
-    Key,
-    KnowsNetwork,
-    Network,
-    Nodes,
-    Plugin,
-    Resources,
-    Scorer,
-    Scores,
-    Shape,
-    network_of_hypernodes,
-)
+from lahar.plugin import CPU, MEMORY, Depends, Key, Nodes, Plugin, Resources, Scorer, Scores, Shape
+from lahar.plugins.internals import KnowsNetwork, Network, network_of_hypernodes
 
 Weight = Annotated[float, Meta(ge=0, le=1e9)]
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import numpy as np
 
-from lahar.plugin import Depends, Filter, Key, Mask, Nodes, Plugin, Pod, Queue, QueueAffinity, Scores, Shape
+from lahar.plugin import Depends, Filter, Key, Mask, Nodes, Plugin, Pod, Queue, Scores, Shape
+from lahar.plugins.internals import QueueAffinity
 
 _GROUP_LABEL = "volcano.sh/nodegroup-name"
 _NO_RULES = QueueAffinity()

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from lahar.plugin import Overview, Plugin, Pod, PodDisruptionBudget, Queue, Reason, State, all_accept
+from lahar.plugin import Overview, Plugin, Pod, Queue, Reason, State
+from lahar.plugins.internals import PodDisruptionBudget, all_accept
 
 _LEAVING = (State.RELEASING, State.STRANDED)
 

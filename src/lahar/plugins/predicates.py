@@ -5,7 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from lahar.plugin import ChecksVolumes, Depends, Filter, Key, Plugin, VolumeChecks
+from lahar.plugin import Depends, Filter, Key, Plugin
+from lahar.plugins.internals import ChecksVolumes, VolumeChecks
 from lahar.plugins.rules import node_affinity, pod_affinity, ports, spread, taints
 
 _NO_CLAIMS = "pods with resource claims stay pending"

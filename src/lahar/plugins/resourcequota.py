@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable
 
-from lahar.plugin import Commitments, Job, Overview, Plugin, Reason, Resources, Vote, already_counted, describe_amount
+from lahar.plugin import Commitments, Job, Overview, Plugin, Reason, Resources, Vote, describe_amount
+from lahar.plugins.internals import already_counted
 
 
 class QuotaExceeded(Reason, frozen=True):

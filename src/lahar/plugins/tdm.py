@@ -27,8 +27,8 @@ from lahar.plugin import (
     State,
     Sweep,
     Vote,
-    is_true,
 )
+from lahar.plugins.internals import is_true
 
 _ZONE_KEY = "volcano.sh/revocable-zone"
 _DAY = 86_400

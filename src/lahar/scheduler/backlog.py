@@ -26,11 +26,13 @@ class _Claim(NamedTuple):
     may_preempt: bool
     only: Job | None
     """A job with a history of its own has no twins."""
+    for_plugins: Hashable
 
     @classmethod
-    def of(cls, lineup: Lineup, need: Need | None) -> "_Claim":
+    def of(cls, lineup: Lineup, need: Need | None, policy: Policy) -> "_Claim":
         job = lineup.job
-        return cls(need, Resources(job.allocated), job.may_preempt, job if lineup.refused_nodes else None)
+        only = job if lineup.refused_nodes else None
+        return cls(need, Resources(job.allocated), job.may_preempt, only, policy.claim_key(job))
 
 
 @dataclass(slots=True)
@@ -163,7 +165,7 @@ class Backlog:
         if self.files_claims and job.count(State.PENDING) and self._policy.starving(job):
             lineup = Lineup.of(job, self._cluster, self._policy)
             for need in lineup.needs(minimums=())[:1]:
-                claim = _Claim.of(lineup, need)
+                claim = _Claim.of(lineup, need, self._policy)
                 self._entries[job] = _Entry(lineup, [need], [self._join(job, Lane.BEHIND_PROMISE, need, claim, job)])
 
     def withdraw(self, job: Job) -> None:
@@ -200,7 +202,7 @@ class Backlog:
         minimums = self._policy.claim_minimums(job)
         if missing_of(job, minimums) != lineup.missing():
             needs = lineup.needs(minimums)
-        return _Claim.of(lineup, needs[0] if needs else None)
+        return _Claim.of(lineup, needs[0] if needs else None, self._policy)
 
     def _join(self, job: Job, lane: Lane, need: Need | None, claim: _Claim | None, ticket: Hashable = None) -> Twins:
         assert job.queue

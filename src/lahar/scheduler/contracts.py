@@ -176,7 +176,10 @@ class Plugin(Configurable):
         return Vote.ABSTAIN
 
     def twin_key(self, job: Job) -> Hashable:
-        """All that `admit` reads of a job beside its queue and priority. Jobs that are equal in it share one vote."""
+        """All that `admit` and the hooks that take a Claim read of a job, beside its queue, priority and pods' shapes.
+
+        Jobs that are equal in it share one answer.
+        """
         return job.key
 
     def flaw(self, job: Job) -> Reason | None:

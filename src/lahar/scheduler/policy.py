@@ -19,6 +19,7 @@ from lahar.scheduler.reasons import CLUSTER_FULL, Rejected
 from lahar.scheduler.topology.contract import KnowsNetwork
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
+_ABOUT_CLAIMS = ("may_reclaim", "preempt_ground", "reclaim_ground", "shields", "victim_order")
 
 
 class Share(NamedTuple):
@@ -60,6 +61,8 @@ class Policy:
         self._next_change = self.hooks("next_change")
         self._admitters = self.by_tier("admit", Switch.JOB_ENQUEUED)
         self.judges_of_starving = next(filter(None, self.by_tier("starving", Switch.JOB_STARVING)), [])
+        judges = (plugin for hook in _ABOUT_CLAIMS for tier in self.by_tier(hook) for plugin in tier)
+        self._own_judges = [plugin for plugin in dict.fromkeys(judges) if not is_built_in(type(plugin))]
         self._gangs = self.hooks("minimums")
         self.queues_interact = any(plugin.queues_interact for plugin in self._switched_on(Switch.QUEUE_ORDER))
 
@@ -107,6 +110,10 @@ class Policy:
 
     def twin_key(self, job: Job) -> Hashable:
         return tuple([plugin.twin_key(job) for tier in self._admitters for plugin in tier])
+
+    def claim_key(self, job: Job) -> Hashable:
+        """What users' plugins may read of a claimant. The built-in ones read only what all twins have in common."""
+        return tuple([plugin.twin_key(job) for plugin in self._own_judges]) if self._own_judges else None
 
     def minimums(self, job: Job) -> list[Minimum]:
         return [minimum for hook in self._minimums for minimum in hook(job)]

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lahar.plugin import CPU, MEMORY, Assumed, Nodes, Scores, Shape
+from lahar.plugin import CPU, MEMORY, Nodes, Scores, Shape
+from lahar.plugins.internals import Assumed
 
 _BALANCED = (CPU, MEMORY, "nvidia.com/gpu")
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lahar.plugin import HOSTNAME_LABEL, Mask, Nodes, Pod, Scores, Shape, Spread, State
+from lahar.plugin import Mask, Nodes, Pod, Scores, Shape, State
+from lahar.plugins.internals import HOSTNAME_LABEL, Spread
 from lahar.plugins.rules.node_affinity import passes_node_affinity
 from lahar.plugins.rules.taints import passes_readiness, passes_taints
 

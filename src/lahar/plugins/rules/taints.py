@@ -1,6 +1,7 @@
 """Taints, and the cordon and NotReady states that Kubernetes expresses with them."""
 
-from lahar.plugin import Mask, NodeFacts, Nodes, Scores, Shape, Taint, scale
+from lahar.plugin import Mask, Nodes, Scores, Shape, Taint, scale
+from lahar.plugins.internals import NodeFacts
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _NOT_READY = Taint("node.kubernetes.io/not-ready", "NoSchedule")

@@ -1,0 +1,36 @@
+"""The little that some built-in plugins need beyond `lahar.plugin`. None of it is public."""
+
+from lahar.cluster.hypernodes import network_of_hypernodes
+from lahar.cluster.network import Network
+from lahar.cluster.node import NodeFacts
+from lahar.cluster.quotas import already_counted
+from lahar.cluster.reason import counted
+from lahar.cluster.shape import Assumed
+from lahar.cluster.subgroups import Division
+from lahar.cluster.terms import HOSTNAME_LABEL, Spread
+from lahar.cluster.volumes.mounts import VolumeChecks
+from lahar.objects import PodDisruptionBudget
+from lahar.objects.selectors import all_accept
+from lahar.objects.volcano import ROOT_QUEUE, QueueAffinity, is_true
+from lahar.scheduler.topology.contract import KnowsNetwork
+from lahar.scheduler.volume_checks import ChecksVolumes
+
+__all__ = [
+    "HOSTNAME_LABEL",
+    "ROOT_QUEUE",
+    "Assumed",
+    "ChecksVolumes",
+    "Division",
+    "KnowsNetwork",
+    "Network",
+    "NodeFacts",
+    "PodDisruptionBudget",
+    "QueueAffinity",
+    "Spread",
+    "VolumeChecks",
+    "all_accept",
+    "already_counted",
+    "counted",
+    "is_true",
+    "network_of_hypernodes",
+]

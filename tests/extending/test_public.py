@@ -1,0 +1,84 @@
+"""What is public is what docs/plugins.md lists, down to the names of parameters. Taking from it breaks users."""
+
+import os
+import re
+import subprocess
+import sys
+from inspect import signature
+from pathlib import Path
+
+from lahar import plugin, testing
+from lahar.plugin import Plugin, Vote
+from lahar.scheduler.answers import HOOKS
+from lahar.testing import gang, node, plan, priority_class
+from tests.scheduler.harness import config
+
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "plugins.md").read_text()
+EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+
+
+def rows(heading):
+    """The names in each cell of the section's first table, with their parameters if they are called."""
+    table = re.search(rf"^## {heading}\n.*?\|---\|\n(.*?)(?:\n\n|\Z)", PAGE, re.DOTALL | re.MULTILINE)[1]
+    return [[dict(re.findall(r"`(\w+)(\(.*?\))?`", cell)) for cell in row.split(" | ")] for row in table.splitlines()]
+
+
+def assert_has(owner, members):
+    declared = {name for each in getattr(owner, "__mro__", ()) for name in getattr(each, "__annotations__", {})}
+    for name, parameters in members.items():
+        assert name in declared or hasattr(owner, name), name
+        if parameters:
+            taken = [each for each in signature(getattr(owner, name)).parameters if each != "self"]
+            assert f"({', '.join(taken)})" == parameters, name
+
+
+def test_the_module_holds_the_listed_names_and_no_other():
+    listed = {name: parameters for names, _ in rows("What is public") for name, parameters in names.items()}
+    assert listed.keys() == set(plugin.__all__) == {name for name in vars(plugin) if not name.startswith("_")}
+    assert_has(plugin, listed)
+    for names, members in rows("What is public"):
+        for name in names if len(names) == 1 else ():
+            assert_has(getattr(plugin, name), members)
+    assert {name for names, _ in rows("Testing one") for name in names} == set(testing.__all__)
+
+
+def test_every_hook_is_listed():
+    listed = {name: parameters for names, *_ in rows("Hooks") for name, parameters in names.items()}
+    assert listed.keys() == {*HOOKS, "with_hierarchy", "argument_warnings"}
+    assert_has(Plugin, listed)
+
+
+def test_the_examples_change_a_plan():
+    scope = {}
+    exec("\n".join(EXAMPLES), scope)
+    labels = [{"example.com/price": "3"}, {"example.com/price": "0.5"}, {"example.com/price": "2"}]
+    labels[2]["example.com/owner"] = "default"
+    cluster = [[node(name, labels=each) for name, each in zip("abc", labels, strict=True)], gang("g", 1, cpu=1)]
+    own = [scope["PreferCheap"](), scope["PreferCheap"](weight=-1), scope["Owned"]()]
+    assert [plan(cluster, plugins=[each]).binds["g-0"] for each in own] == ["b", "a", "c"]
+
+
+def test_the_examples_pass_strict_mypy_and_a_trait_keeps_its_type(tmp_path):
+    tutorial = re.search(r"```python\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL)[1]
+    wrong = "def wrong(shape: Shape) -> str:\n    return shape.trait(Express())\n"
+    (file := tmp_path / "mine.py").write_text("\n".join([*EXAMPLES, tutorial, wrong]))
+    command = [sys.executable, "-m", "mypy", "--strict", "--no-error-summary", f"--cache-dir={os.devnull}", file]
+    [error] = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout.splitlines()
+    assert 'Incompatible return value type (got "bool", expected "str")' in error
+
+
+def test_a_ground_is_asked_about_each_claimant_even_if_they_are_twins():
+    class Paid(Plugin):
+        name = "paid"
+
+        def preempt_ground(self, claim, victims):
+            return Vote.PERMIT if "paid" in claim.job.annotations else Vote.REJECT
+
+    claimants = [
+        gang(name, 1, cpu=1, group_fields={"priorityClassName": "high", "annotations": {name: "yes"}})
+        for name in ("free", "paid")
+    ]
+    full = [node("n", cpu=1), gang("old", 1, min_member=0, on="n", cpu=1), priority_class("high", 9)]
+    layout = config(["priority", "gang", "paid"], actions="enqueue, allocate, preempt")
+    assert plan(full, claimants, plugins=[Paid()], config=layout).victims == ["old-0"]

@@ -6,6 +6,8 @@ from testbed.builders import apart, gang, group, hypernode, node, pod, pod_term,
 from tests.scheduler.harness import World, plan
 from tests.topology.scenes import aware, racks, racks_of
 
+ON_A_PORT = {"name": "main", "ports": [{"hostPort": 80}], "resources": {"requests": {"cpu": "1"}}}
+
 
 def bound(name, size, tier, **fields):
     return gang(name, size, group_fields=within(tier), **{"gpu": 8} | fields)
@@ -102,8 +104,9 @@ def test_the_reason_has_the_numbers(job, reason):
         [pod(f"p{i}", "g", gpu=8) for i in range(3)],
         [pod(f"p{i}", "g", gpu=8, cpu=1 + (i == 0)) for i in range(3)],
         [pod(f"p{i}", "g", gpu=1, labels={"app": "x"}, spec=apart(pod_term(app="x"))) for i in range(3)],
+        [pod(f"p{i}", "g", spec={"containers": [ON_A_PORT]}) for i in range(3)],
     ],
-    ids=["equal", "with a larger leader", "one to a node"],
+    ids=["equal", "with a larger leader", "kept apart", "on one host port"],
 )
 def test_a_gang_that_no_rack_holds_sleeps_until_the_network_changes(pods):
     world = World(racks(a=2, b=2), group("g", 3, **within(1)), pods, config=aware("allocate"))

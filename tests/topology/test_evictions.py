@@ -2,10 +2,12 @@
 
 import pytest
 
-from testbed.builders import gang, group, hypernode, pod, quantities, queue, within
+from lahar.plugin import Plugin
+from lahar.scheduler.reasons import Rejected
+from testbed.builders import HOSTNAME, gang, group, hypernode, pod, quantities, queue, within
 from tests.scheduler.evicting import CLASSES, job, since
-from tests.scheduler.harness import World, plan
-from tests.topology.scenes import aware, racks, racks_of, replicated
+from tests.scheduler.harness import World, config, plan
+from tests.topology.scenes import PLUGIN, aware, racks, racks_of, replicated
 
 LOW, HIGH = {"priorityClassName": "low"}, {"priorityClassName": "high"}
 
@@ -52,6 +54,32 @@ def test_nobody_is_evicted_if_every_rack_has_a_guarded_pod():
     outcome = decide(racks(a=2, b=2), running(a1=1, b1=1), guarded, claimant(2))
     assert outcome.victims == []
     assert "may not evict default/a2-0 and 1 more (volcano.sh/preemptable is false)" in outcome.reasons["new"]
+
+
+def test_racks_that_a_guard_rules_out_do_not_hide_the_one_that_can_be_cleared():
+    names, guard = "efghijklmnopqrstuvwx", {"labels": {"volcano.sh/preemptable": "false"}}
+    guarded = [job(f"{rack}2", "low", on=f"{rack}2", gpu=8, **guard) for rack in names[:-1]]
+    cheap = running(**{f"{rack}1": 1 for rack in names})
+    outcome = decide(racks(**dict.fromkeys(names, 2)), guarded, cheap, running(x2=500), claimant(2))
+    assert outcome.victims == ["x1-0", "x2-0"]
+
+
+def test_a_pod_is_moved_only_if_its_own_rack_could_take_it_back():
+    class Mover(Plugin):
+        name = "mover"
+
+        def begin(self, cluster):
+            self.elsewhere = ~cluster.nodes.label_in(HOSTNAME, ["a1"])
+
+        def shuffle(self, sweep):
+            sweep.move(sweep.running_on(0)[0], Rejected(self.name), self.elsewhere)
+
+    def victims(rack_size):
+        elastic = gang("g", 2, min_member=1, on=["a1", "a2"], gpu=8, group_fields=within(1))
+        layout = config(["gang", "mover", PLUGIN], actions="shuffle")
+        return plan(racks(a=rack_size, b=1), elastic, config=layout, plugins=[Mover]).victims
+
+    assert (victims(2), victims(3)) == ([], ["g-0"])
 
 
 def test_reclaim_clears_one_rack():

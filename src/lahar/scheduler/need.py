@@ -95,6 +95,10 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
     parts: tuple[Part, ...] = ()
     """The subgroups to which its runs belong."""
 
+    @property
+    def is_limited(self) -> bool:
+        return self.tether is not None and self.tether.topology.is_limit
+
     @cached_property
     def shapes(self) -> tuple[Shape, ...]:
         return tuple({run.shape: None for run in self.runs})

@@ -45,7 +45,7 @@ class Policy:
         self._with_traits = [plugin for tier in self.by_tier("trait") for plugin in tier]
         self.traits_of = self._traits_of if self._with_traits else None
         self.network = self._knower_of_network(Switch.HYPER_NODE_GRADIENT)
-        self.domain_scorer = self._knower_of_network(Switch.HYPER_NODE_ORDER)
+        self.domain_scorer = self.network if self.network is self._knower_of_network(Switch.HYPER_NODE_ORDER) else None
         packer = self._knower_of_network(Switch.NODE_ORDER)
         self.untethered_scorers = list(packer.untethered_scorers()) if packer else []
         self._begin = self.hooks("begin")

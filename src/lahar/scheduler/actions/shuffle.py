@@ -12,6 +12,7 @@ from lahar.scheduler.context import Context
 from lahar.scheduler.contracts import Plugin
 from lahar.scheduler.decisions import Decision
 from lahar.scheduler.placer import Fence
+from lahar.scheduler.topology.layout import nodes_for_replacement
 from lahar.scheduler.trial import Trial
 from lahar.scheduler.victims.rules import Guards
 from lahar.scheduler.victims.taken import Taken
@@ -113,6 +114,7 @@ class Sweeping:
             return None
         # The replacement is made once the pod has gone, so it is judged by how things will be then.
         shape, fences = cluster.shape_of(pod), [Fence("not wanted", to)]
+        fences.append(Fence("beyond its job's limit", nodes_for_replacement(pod, self._context.placer.network)))
         if node := self._context.placer.choose(shape, Horizon.LATER, fences):
             self.replacements.move(pod.stand_in(), State.SKETCHED, node)
             return node.index

@@ -9,7 +9,7 @@ from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask, Scores
 from lahar.objects.resources import NOTHING, Resources
 from lahar.scheduler.need import Need, Tether
-from lahar.scheduler.topology.counting import Room, allowed, holding, pods_by_shape, pods_held
+from lahar.scheduler.topology.counting import Room, allowed, holding, pods_by_shape, pods_held, possible, roomy
 
 
 def tightest_first(
@@ -56,6 +56,21 @@ def fewest_below(network: Network, domain: int, need: Need, tether: Tether, room
             pods, held[largest] = pods - held[largest], 0
         searched &= network.mask(level[np.where(offered >= pods, offered, offered[largest] + 1).argmin()])
     return shape, taken | searched
+
+
+def roomiest(network: Network, need: Need, room: Room) -> int | None:
+    """Of the domains that it may use, if there are any."""
+    domains = allowed(network, need.tether, only_widest=True)
+    held = pods_held(need.runs, {shape: network.totals(counts) for shape, counts in room.items()})
+    return next(possible(network, need, room), int(np.where(domains, held, -1).argmax())) if domains.any() else None
+
+
+def lowest_above(network: Network, limit: int, need: Need, tether: Tether, room: Room) -> str:
+    """In words, the lowest tier beyond the limit that has room for it, if any has."""
+    above = allowed(network, tether.without_limit) & (network.tiers > limit) & holding(network, need, room)
+    for domain in roomy(network, need, room, np.flatnonzero(above).tolist()):
+        return "the whole cluster" if domain == network.whole else network.describe(network.domains[domain].tier)
+    return ""
 
 
 def _commonest(need: Need) -> Shape:

@@ -1,9 +1,12 @@
 """Reads a job's network topology and subgroups into its needs, and checks nodes that were chosen earlier."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from lahar.cluster import Job, Node, Pod, State
 from lahar.cluster.network import Network
+from lahar.cluster.nodes import Mask
 from lahar.cluster.subgroups import Division, Subgroup, Subgroups
 from lahar.objects.selectors import as_integer
 from lahar.objects.volcano import NetworkTopology
@@ -12,12 +15,14 @@ from lahar.scheduler.need import Kind, Need, Part, Run, Tether
 from lahar.scheduler.topology.counting import allowed, pods_by_shape
 from lahar.scheduler.topology.subgroup_need import SubgroupNeed
 
+_UNTIED = (State.SKETCHED, State.STRANDED)
+
 
 def tether_of(topology: NetworkTopology | None, pods: Iterable[Pod], waiting: Iterable[Run]) -> Tether | None:
     """A victim that may yet be spared still ties the job to its domain. A pod that is being deleted does not."""
     if topology is None:
         return None
-    staying = (pod for pod in pods if pod.deletion_deadline is None and pod.state is not State.SKETCHED)
+    staying = (pod for pod in pods if pod.deletion_deadline is None and pod.state not in _UNTIED)
     by_shape = tuple([Run(shape, "", pods) for shape, pods in pods_by_shape(waiting).items()])
     return Tether(topology, frozenset([pod.node for pod in staying if pod.node]), by_shape)
 
@@ -33,17 +38,17 @@ def subgroup_needs(
         if pods:
             by_subgroup.setdefault(subgroup, []).append(Run(shape, role, len(pods), subgroup))
             priorities[subgroup] = max(pods[0].priority, priorities.get(subgroup, pods[0].priority))
-    parts = [
-        part for each in by_subgroup if each and (part := _part(job.subgroups, each, by_subgroup[each], are_gangs))
-    ]
-    parts.sort(key=lambda part: _turn(part, priorities[part.subgroup]))
+    subgroups = job.subgroups
+    in_turn = sorted(filter(None, by_subgroup), key=lambda each: _turn(subgroups, each, priorities[each]))
+    offered_subgroups = _enough_of_each(subgroups, in_turn, by_subgroup, sum(pods for _, pods in missing))
+    parts = [part for each in offered_subgroups if (part := _part(subgroups, each, by_subgroup[each], are_gangs))]
 
     runs = [run for part in parts for run in by_subgroup[part.subgroup]] + by_subgroup.get(None, [])
     # A subgroup that is not whole is placed in one step, its best-effort pods too.
     mixed = {run.subgroup for run in runs if not run.shape.is_best_effort} & {p.subgroup for p in parts if p.lacking}
     best_effort = [run for run in runs if run.shape.is_best_effort and run.subgroup not in mixed]
     ordinary = [run for run in runs if not run.shape.is_best_effort or run.subgroup in mixed]
-    tether = tether_of(job.spec.network_topology, job.pods, runs)
+    tether = tether_of(job.spec.network_topology, job.pods, chain.from_iterable(by_subgroup.values()))
     for offered in (ordinary and ordinary + ([] if is_growth else best_effort), best_effort):
         used = {run.subgroup for run in offered}
         need = SubgroupNeed(tuple(offered), missing, tether, tuple([part for part in parts if part.subgroup in used]))
@@ -75,6 +80,31 @@ def is_well_laid(job: Job, seats: Mapping[Pod, Node], minimums: Iterable[Minimum
     return is_close_enough(job.spec.network_topology, job.pods)
 
 
+def nodes_for_replacement(pod: Pod, network: Network) -> Mask:
+    """Where the limits of its job and its subgroup let the successor of a running pod go."""
+    job, nodes = pod.job, network.mask(network.whole)
+    tethers = [tether_of(job.spec.network_topology, job.pods, ())] if job else []
+    if job and job.subgroups and (subgroup := job.subgroups.of(pod)):
+        tethers.append(tether_of(subgroup.division.topology, job.subgroups.members[subgroup], ()))
+    for tether in filter(None, tethers):
+        nodes &= network.mask(*allowed(network, tether, only_widest=True).nonzero()[0])
+    return nodes
+
+
+def _enough_of_each(
+    subgroups: Subgroups, in_turn: Iterable[Subgroup], pending: Mapping[Subgroup | None, list[Run]], most: int
+) -> Iterator[Subgroup]:
+    """Equal subgroups that have not begun can stand in for each other, so a step needs only the first few."""
+    seen = Counter[Hashable]()
+    for subgroup in in_turn:
+        runs = pending[subgroup]
+        has_begun = sum([run.pods for run in runs]) < len(subgroups.members[subgroup])
+        kind = subgroup if has_begun else (subgroup.division.position, *[run[:3] for run in runs])
+        seen[kind] += 1
+        if seen[kind] <= most:
+            yield subgroup
+
+
 def _part(subgroups: Subgroups, subgroup: Subgroup, runs: Sequence[Run], is_gang: bool) -> Part | None:
     """None while it cannot be made whole: it lacks pods, or waits for room that it was promised."""
     members = subgroups.members[subgroup]
@@ -84,7 +114,7 @@ def _part(subgroups: Subgroups, subgroup: Subgroup, runs: Sequence[Run], is_gang
     return Part(subgroup, lacking, tether_of(subgroup.division.topology, members, runs))
 
 
-def _turn(part: Part, priority: int) -> tuple[bool, int, int, tuple[str, ...], int]:
-    division, values = part.subgroup
-    is_broken = 0 < part.lacking < division.size
+def _turn(subgroups: Subgroups, subgroup: Subgroup, priority: int) -> tuple[bool, int, int, tuple[str, ...], int]:
+    division, values = subgroup
+    is_broken = 0 < subgroups.ready.get(subgroup, 0) < division.size
     return (not is_broken, -priority, as_integer(values[0]) or 0, values, division.position)

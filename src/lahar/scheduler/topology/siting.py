@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
 from msgspec.structs import replace
 
 from lahar.cluster import Cluster, Horizon, Reason
@@ -14,7 +13,7 @@ from lahar.scheduler.placer import Fence, Placer
 from lahar.scheduler.reasons import NoNodeFits
 from lahar.scheduler.seating import in_passes
 from lahar.scheduler.topology import counting
-from lahar.scheduler.topology.closeness import fewest_below, tightest_first
+from lahar.scheduler.topology.closeness import fewest_below, lowest_above, roomiest, tightest_first
 from lahar.scheduler.topology.reasons import Confinement, NoDomain, NoDomainFits, UnknownTier, faults_up_to
 from lahar.scheduler.trial import Trial
 
@@ -48,42 +47,26 @@ class Siting:
         return None
 
     def last_try(self, need: Need, fences: Sequence[Fence]) -> Trial | Reason:
-        """In the roomiest domain, and only to learn what stands in the way there."""
+        """In the roomiest domain, to learn what stands in the way there."""
         network, tether = self._network, need.tether
-        if tether is None or (limit := counting.limit_of(network, tether.topology)) is None:
-            if tether:
-                names = tuple(sorted(network.tiers_by_name, key=network.tiers_by_name.__getitem__))
-                return UnknownTier(tether.topology.highest_tier_name, names, faults_up_to(network, 0))
+        if tether is None:
             return self._last_try_inside(need, fences)
+        if (limit := counting.limit_of(network, tether.topology)) is None:
+            return UnknownTier(
+                tether.topology.highest_tier_name, tuple(network.tiers_by_name), faults_up_to(network, 0)
+            )
         subgroup = None if need.parts else need.runs[0].subgroup
-        domains, faults = counting.allowed(network, tether, only_widest=True), faults_up_to(network, limit)
-        if not domains.any():
-            return NoDomain(subgroup, network.describe(limit), len(tether.places), faults)
+        tier, faults = network.describe(limit), faults_up_to(network, limit)
         # Other fences are left out of the count, so that they show as obstacles if they are what keeps it out.
         room = self._placer.rooms(need, self._horizon, [fence for fence in fences if fence.is_domain])
-        held = counting.pods_held(need.runs, {shape: network.totals(counts) for shape, counts in room.items()})
-        holds = counting.holding(network, need, room)
-        best = next(counting.possible(network, need, room), int(np.where(domains, held, -1).argmax()))
+        if (best := roomiest(network, need, room)) is None:
+            return NoDomain(subgroup, tier, len(tether.places), faults)
         outcome = self._last_try_inside(need, [*fences, self._placer.fence_around(best)])
         if not isinstance(outcome, NoNodeFits) or best == network.whole:
             return outcome
-        above = counting.allowed(network, tether.without_limit) & (network.tiers > limit) & holds
-        wider = next(
-            counting.roomy(network, need, self._placer.rooms(need, self._horizon, fences), above.nonzero()[0]), 0
-        )
-        confinement = Confinement(
-            subgroup,
-            network.describe(limit),
-            network.domains[best].name,
-            bool(tether.places),
-            outcome.placed,
-            outcome.needed,
-            ""
-            if not wider
-            else "the whole cluster"
-            if wider == network.whole
-            else network.describe(network.tiers[wider]),
-        )
+        wider = lowest_above(network, limit, need, tether, self._placer.rooms(need, self._horizon, fences))
+        name, is_occupied = network.domains[best].name, bool(tether.places)
+        confinement = Confinement(subgroup, tier, name, is_occupied, outcome.placed, outcome.needed, wider)
         return NoDomainFits.around(outcome, confinement, faults)
 
     def _domains(self, need: Need, tether: Tether, fences: Sequence[Fence]) -> Iterator[Sequence[Fence]]:
@@ -96,6 +79,7 @@ class Siting:
             yield [fence]
 
     def _place_inside(self, need: Need, fences: Sequence[Fence]) -> Trial | None:
+        """Where there is a choice of subgroups, one that fails is left out of the next."""
         if not need.parts:
             return self._place_pods(need, fences)
         runs = counting.usable_runs(self._network, need, self._placer.rooms(need, self._horizon, fences))
@@ -104,9 +88,8 @@ class Siting:
             if (choice := need.choice(runs)) is None:
                 break
             self._stuck = choice.runs[-1]
-            if not (need.leaves_choice and self._refuse(choice.least)) and (
-                trial := self._place_pieces(choice, fences)
-            ):
+            is_refused = need.leaves_choice and self._refuse(choice.least)
+            if trial := None if is_refused else self._place_pieces(choice, fences):
                 return trial
             stuck = self._stuck
             runs = [

@@ -2,8 +2,6 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 
-import numpy as np
-
 from lahar.cluster import Horizon
 from lahar.scheduler.contracts import Claim
 from lahar.scheduler.need import Need
@@ -11,10 +9,12 @@ from lahar.scheduler.placer import Fence, Placer
 from lahar.scheduler.topology.counting import pods_by_shape, possible
 from lahar.scheduler.victims.bids import Offer
 from lahar.scheduler.victims.market import Market
-from lahar.scheduler.victims.units import Harm
+from lahar.scheduler.victims.units import NO_HARM, Harm
 
-_Estimate = tuple[bool, int, float, float, float]
-"""Whether no node has a price, and then the fields of a `Harm`."""
+_Estimate = tuple[int, float, float, float]
+"""The leading fields of a `Harm`."""
+
+_UNLIKELY_TRIED = 8
 
 
 def cheapest_domains(
@@ -24,33 +24,41 @@ def cheapest_domains(
     network = placer.network
     cleared = placer.within(fences, {shape: market.room(shape) for shape in need.shapes})
     domains = list(possible(network, need, cleared))
-    if len(domains) > 1:
-        # The pods that take up the most of what could be freed stand for all.
-        wanted = pods_by_shape(need.runs)
-        shape = max(wanted, key=lambda shape: wanted[shape] / max(cleared[shape].sum(), 1))
-        idle = placer.rooms(need, Horizon.LATER, fences)[shape]
-        lacking = (wanted[shape] - network.totals(idle)).tolist()
-        short = network.mask(*(domain for domain in domains if lacking[domain] > 0))
-        quotes = market.quotes(claim, shape, short & (cleared[shape] > idle))
+    if len(domains) < 2:
+        return map(placer.fence_around, domains)
 
-        def estimate(domain: int) -> tuple[_Estimate, int]:
-            offers = list(filter(None, map(quotes.get, network.domains[domain].nodes.tolist())))
-            return _estimate(offers, lacking[domain]), -lacking[domain]
+    # The pods that take up the most of what could be freed stand for all.
+    wanted = pods_by_shape(need.runs)
+    shape = max(wanted, key=lambda shape: wanted[shape] / max(cleared[shape].sum(), 1))
+    _, clashing = placer.curable(shape)
+    idle = placer.rooms(need, Horizon.LATER, fences)[shape] * ~clashing
+    lacking = (wanted[shape] - network.totals(idle)).tolist()
+    short = network.mask(*(domain for domain in domains if lacking[domain] > 0))
+    quotes = market.quotes(claim, shape, short & (cleared[shape] > idle))
 
-        domains.sort(key=estimate)
-    return map(placer.fence_around, domains)
+    def estimate(domain: int) -> tuple[_Estimate, int]:
+        offers = list(filter(None, map(quotes.get, network.domains[domain].nodes.tolist())))
+        return _estimate(offers, lacking[domain]), -lacking[domain]
+
+    # A node can lack a price for want of a neighbour that the claimant itself would bring.
+    priced = [index for index, offer in quotes.items() if offer]
+    idle[priced] = cleared[shape][priced]
+    is_likely = network.totals(idle) >= wanted[shape]
+    likely = sorted((domain for domain in domains if is_likely[domain]), key=estimate)
+    unlikely = [domain for domain in domains if not is_likely[domain]]
+    return map(placer.fence_around, likely + unlikely[:_UNLIKELY_TRIED])
 
 
 def _estimate(offers: Sequence[Offer], pods: int) -> _Estimate:
     """Each offer makes room for one pod. Those of a job that spans several nodes are paid for once."""
     if pods <= 0:
-        return (False, 0, 0, -np.inf, 0)
+        return _times(NO_HARM, 1)
     bundles: dict[Hashable, list[Offer]] = {}
     for offer in offers:
         victims = frozenset([unit.job if unit.is_whole else unit.pods[0] for unit in offer.units])
         bundles.setdefault(victims, []).append(offer)
 
-    def per_pod(bundle: list[Offer]) -> tuple[int, float, float, float]:
+    def per_pod(bundle: list[Offer]) -> _Estimate:
         return _times(bundle[0].harm, 1 / min(len(bundle), pods))
 
     taken, seated = [], 0
@@ -58,8 +66,8 @@ def _estimate(offers: Sequence[Offer], pods: int) -> _Estimate:
         if seated < pods:
             taken.append(bundle[0].harm)
             seated += len(bundle)
-    return (not taken, *_times(Harm.of(taken), max(pods / max(seated, 1), 1)))
+    return _times(Harm.of(taken), max(pods / seated, 1))
 
 
-def _times(harm: Harm, factor: float) -> tuple[int, float, float, float]:
+def _times(harm: Harm, factor: float) -> _Estimate:
     return (harm.queue_rank, harm.jobs_stopped * factor, harm.pod_priority, harm.work_lost * factor)

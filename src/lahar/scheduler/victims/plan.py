@@ -10,6 +10,7 @@ from lahar.cluster.states import PLACED
 from lahar.objects.resources import Resources
 from lahar.scheduler.attempt import QueueCheck
 from lahar.scheduler.contracts import Claim
+from lahar.scheduler.lineup import Lineup
 from lahar.scheduler.need import Need
 from lahar.scheduler.placer import Fence, Placer
 from lahar.scheduler.policy import Policy
@@ -26,6 +27,13 @@ class Piece(NamedTuple):
     pods: Sequence[tuple[Pod, Shape]]
     subgroup: Need | None = None
     """Given if the pods must share a domain of their own."""
+
+
+def pieces_of(lineup: Lineup, need: Need) -> list[Piece]:
+    """Nobody is evicted for closeness that is only a wish."""
+    if not need.parts:
+        return [Piece(lineup.pods_for(need))]
+    return [Piece(lineup.pods_for(each), each if each.is_limited else None) for each in need.pieces()]
 
 
 class Plan:

@@ -26,7 +26,7 @@ from lahar.scheduler.victims.bids import Offer
 from lahar.scheduler.victims.domains import cheapest_domains
 from lahar.scheduler.victims.large_jobs import large_jobs, offers_of
 from lahar.scheduler.victims.market import Market
-from lahar.scheduler.victims.plan import Piece, Plan
+from lahar.scheduler.victims.plan import Piece, Plan, pieces_of
 from lahar.scheduler.victims.pool import Pool
 from lahar.scheduler.victims.rules import ClaimRules
 from lahar.scheduler.victims.units import Units
@@ -46,17 +46,6 @@ def claim_of(lineup: Lineup, need: Need) -> Claim:
     need = need.pinned(need.runs)
     assert lineup.job.queue
     return Claim(lineup.job, lineup.job.queue, [pod for pod, _ in lineup.pods_for(need)], need.first_choice())
-
-
-def _is_limited(need: Need) -> bool:
-    """Nobody is evicted for closeness that is only a wish."""
-    return need.tether is not None and need.tether.topology.is_limit
-
-
-def _pieces(lineup: Lineup, need: Need) -> list[Piece]:
-    if not need.parts:
-        return [Piece(lineup.pods_for(need))]
-    return [Piece(lineup.pods_for(each), each if _is_limited(each) else None) for each in need.pieces()]
 
 
 class VictimSearch:
@@ -108,13 +97,13 @@ class VictimSearch:
         return None if self._rules.may_claim(claim) else reasons.NO_SHARE_LEFT
 
     def _run_in_order(self, lineup: Lineup, need: Need) -> Plan | Reason:
-        claim, pieces = claim_of(lineup, need), _pieces(lineup, need)
+        claim, pieces = claim_of(lineup, need), pieces_of(lineup, need)
         if objection := self._objection(claim, need):
             return objection
         strata = self._strata(claim)
         for depth in self._depths(need, strata):
             market = self._market(tuple(strata[:depth]))
-            if _is_limited(need):
+            if need.is_limited:
                 plan = self._in_cheapest_domain(market, claim, need, pieces)
             else:
                 plan = self._within(self._fences, market, claim, need, pieces)

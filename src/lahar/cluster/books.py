@@ -74,11 +74,19 @@ class Books:
             if pod.claims:
                 self.volumes.move(pod, state, node)
             pod.state, pod.node = state, node
-            self._seat(pod, node, seat, 1)
+            self._seat((pod,), (node,), seat, 1)
             placed += 1
         if placed and pods[0].job:
             pods[0].job.recount(pods[0], State.PENDING, state, placed)
         return placed
+
+    def place_on(self, pods: Sequence[Pod], state: State, nodes: Sequence[Node]) -> None:
+        """The same in one step, for pods without claims whose nodes have all been chosen."""
+        for pod, node in zip(pods, nodes, strict=True):
+            pod.state, pod.node = state, node
+        self._seat(pods, nodes, SEATS[state], 1)
+        if pods[0].job:
+            pods[0].job.recount(pods[0], State.PENDING, state, len(pods))
 
     def move(self, pod: Pod, state: State, node: Node | None) -> None:
         """Changes a pod's state and node in every book."""
@@ -87,20 +95,23 @@ class Books:
         old, new = SEATS.get(pod.state), SEATS.get(state)
         if old is not new or pod.node is not node:
             if old and pod.node:
-                self._seat(pod, pod.node, old, -1)
+                self._seat((pod,), (pod.node,), old, -1)
             if new and node:
-                self._seat(pod, node, new, 1)
+                self._seat((pod,), (node,), new, 1)
         if pod.job:
             pod.job.recount(pod, pod.state, state)
         pod.state, pod.node = state, node
 
-    def unseat(self, pod: Pod) -> None:
-        """Takes a pod that has ended out of every book but its job's."""
-        if pod.claims:
-            self.volumes.move(pod, State.SUCCEEDED, None)
-        if pod.node:
-            self._seat(pod, pod.node, SEATS[pod.state], -1)
-        pod.state, pod.node = State.SUCCEEDED, None
+    def unseat(self, pods: Sequence[Pod]) -> None:
+        """Takes equal pods that have ended out of every book but their job's."""
+        ended = State.SUCCEEDED
+        for pod in pods:
+            if pod.claims:
+                self.volumes.move(pod, ended, None)
+        if seat := SEATS.get(pods[0].state):
+            self._seat(pods, [pod.node for pod in pods if pod.node], seat, -1)
+        for pod in pods:
+            pod.state, pod.node = ended, None
 
     def send_off(self, pod: Pod) -> None:
         """Books a victim as leaving. On a node that is not Ready it frees nothing."""
@@ -146,8 +157,10 @@ class Books:
             self.strata.forget(queue)
             del self.queues[queue.name]
 
-    def _seat(self, pod: Pod, node: Node, seat: Seat, sign: int) -> None:
-        self.nodes.seat(pod, node, seat, sign)
-        self.neighbours.seat(pod, node, seat, sign)
-        if self.strata.counted and seat is Seat.USING and pod.job:
-            self.strata.count_pod(pod.job, node, pod.shape, sign)
+    def _seat(self, pods: Sequence[Pod], nodes: Sequence[Node], seat: Seat, sign: int) -> None:
+        self.nodes.seat(pods, nodes, seat, sign)
+        if self.neighbours.counted:
+            for pod, node in zip(pods, nodes, strict=True):
+                self.neighbours.seat(pod, node, seat, sign)
+        if self.strata.counted and seat is Seat.USING and (job := pods[0].job):
+            self.strata.count_pods(job, nodes, pods[0].shape, sign)

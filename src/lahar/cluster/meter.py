@@ -1,5 +1,6 @@
 """How much of one thing each node holds: a resource, a host port, the pods that some selector matches."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 
 import numpy as np
@@ -32,19 +33,22 @@ class Meter:
         self.by_node: dict[Node, list[int]] = {}
         self.columns: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None
 
-    def add(self, node: Node, seat: Seat, amount: int) -> None:
-        amounts = self.by_node.get(node)
-        if amounts is None:
-            amounts = self.by_node[node] = [0, 0, 0]
-        amounts[_SLOTS[seat]] += amount
-        if amount < 0 and not any(amounts):
-            del self.by_node[node]
-        if self.columns and (index := node.index) >= 0:
+    def add(self, nodes: Iterable[Node], seat: Seat, amount: int) -> None:
+        """To each of the nodes."""
+        by_node, columns, slot = self.by_node, self.columns, _SLOTS[seat]
+        for node in nodes:
+            amounts = by_node.get(node)
+            if amounts is None:
+                amounts = by_node[node] = [0, 0, 0]
+            amounts[slot] += amount
             staying, leaving, promised = amounts
-            later = staying + promised
-            now = later if promised >= leaving else staying + leaving
-            self.columns[0][index] = now if now < LARGEST else LARGEST
-            self.columns[1][index] = later if later < LARGEST else LARGEST
+            if amount < 0 and not (staying or leaving or promised):
+                del by_node[node]
+            if columns and (index := node.index) >= 0:
+                later = staying + promised
+                now = later if promised >= leaving else staying + leaving
+                columns[0][index] = now if now < LARGEST else LARGEST
+                columns[1][index] = later if later < LARGEST else LARGEST
 
     def held(self, node: Node, horizon: Horizon) -> int:
         staying, leaving, promised = self.by_node.get(node, (0, 0, 0))
@@ -52,6 +56,5 @@ class Meter:
 
     def build_columns(self, size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         self.columns = (np.zeros(size, np.int64), np.zeros(size, np.int64))
-        for node in self.by_node:
-            self.add(node, Seat.USING, 0)
+        self.add(self.by_node, Seat.USING, 0)
         return self.columns

@@ -125,14 +125,14 @@ class Neighbours:
                 self._count(selector, pod.node, SEATS[pod.state], 1)
 
     def seat(self, pod: Pod, node: Node, seat: Seat, sign: int) -> None:
-        if self.counted and pod.name:
+        if pod.name:
             for selector in self.selectors_matching(pod):
                 if selector in self.counted:
                     self._count(selector, node, seat, sign)
 
     def _count(self, selector: PodSelector, node: Node, seat: Seat, sign: int) -> None:
         if selector.counts_terminating or seat not in _TERMINATING:
-            self._nodes.count(selector, node, seat, sign)
+            self._nodes.count(selector, (node,), seat, sign)
 
     def _stop_counting(self, selector: PodSelector) -> None:
         self.counted.discard(selector)

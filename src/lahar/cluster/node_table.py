@@ -1,7 +1,7 @@
 """The nodes as columns, in order of name so that the first of several equal nodes is the same everywhere."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 _COLUMNS_KEPT = 256
 _CHANGES_KEPT = 4096
+_USING = Seat.USING
 
 Change = tuple[int, Shape | None]
 """A node's index, and the plain shape of the pod that began to use it, if that is all that happened."""
@@ -79,24 +80,37 @@ class NodeTable:
         self._derived.clear()
         self.version += 1
 
-    def seat(self, pod: Pod, node: Node, seat: Seat, sign: int) -> None:
-        """Puts a pod in the node's books (sign 1), or takes it out (-1)."""
-        if sign > 0:
-            node.pods[pod] = None
-        else:
-            del node.pods[pod]
-        for key, amount in pod.shape.footprint.items():
-            if (meter := self.meters.get(key)) and meter.columns:  # As for nearly every pod.
-                meter.add(node, seat, amount * sign)
+    def seat(self, pods: Sequence[Pod], nodes: Sequence[Node], seat: Seat, sign: int) -> None:
+        """Puts equal pods of one job in their nodes' books (sign 1), or takes them out (-1)."""
+        like = pods[0]
+        added = like.shape.plain if sign > 0 and seat is _USING else None
+        on_open_nodes = 0
+        for place, node in enumerate(nodes):
+            if sign > 0:
+                node.pods[pods[place]] = None
             else:
-                self.count(key, node, seat, amount * sign)
-        self._count_pod(pod, node, seat, sign)
-        if node.index >= 0:
-            self._log((node.index, pod.shape.plain if sign > 0 and seat is Seat.USING else None))
+                del node.pods[pods[place]]
+            if node.index >= 0:
+                self._changes.append((node.index, added))
+            if seat is _USING and (facts := node.facts) and facts.is_ready and not facts.is_cordoned:
+                on_open_nodes += 1
+            else:
+                self._count_pod(pods[place], node, seat, sign)
+        self.used.add(like.shape.request, sign * on_open_nodes)
+        if like.job is None:
+            self.unqueued.add(like.shape.request, sign * on_open_nodes)
+        for key, amount in like.shape.footprint.items():
+            if (meter := self.meters.get(key)) and meter.columns:  # As for nearly every pod.
+                meter.add(nodes, seat, amount * sign)
+            else:
+                self.count(key, nodes, seat, amount * sign)
+        if len(self._changes) >= 2 * _CHANGES_KEPT:
+            self._changes_dropped += len(self._changes) - _CHANGES_KEPT
+            del self._changes[:-_CHANGES_KEPT]
 
-    def count(self, key: Hashable, node: Node, seat: Seat, amount: int) -> None:
+    def count(self, key: Hashable, nodes: Iterable[Node], seat: Seat, amount: int) -> None:
         meter = self.meters.get(key) or self.meters.setdefault(key, Meter())
-        meter.add(node, seat, amount)
+        meter.add(nodes, seat, amount)
         if not meter.by_node and meter.columns is None:
             del self.meters[key]
 
@@ -144,12 +158,6 @@ class NodeTable:
     def changes_since(self, position: int) -> list[Change] | None:
         """None if they are too many to have been kept."""
         return self._changes[position - self._changes_dropped :] if position >= self._changes_dropped else None
-
-    def _log(self, change: Change) -> None:
-        self._changes.append(change)
-        if len(self._changes) >= 2 * _CHANGES_KEPT:
-            del self._changes[:_CHANGES_KEPT]
-            self._changes_dropped += _CHANGES_KEPT
 
     def _drop_oldest_columns(self) -> None:
         key, meter = self._mirrored.popitem(last=False)

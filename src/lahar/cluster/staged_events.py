@@ -45,9 +45,9 @@ class StagedEvents(PodEvents):
         """All the job's pods end, and are cleaned up."""
         books = self._books
         for (*_, state), equal in [(kind, list(equal)) for kind, equal in groupby(job.pods, _kind)]:
+            books.unseat(equal)
             for pod in equal:
-                books.evictions.settle(pod, is_evicted=False)
-                books.unseat(pod)
+                books.evictions.queued.pop(pod, None)
                 self._leave(pod)
             job.recount(equal[0], state, None, len(equal))
         books.touch(job)

@@ -1,6 +1,7 @@
 """What the placed pods of each queue and job priority hold on each node: the most that evicting them could free."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from lahar.cluster.job import Job
@@ -31,20 +32,20 @@ class Strata:
                 (pod.node, pod.shape) for job in jobs for pod in job.pods if pod.node and pod.state in PLACED
             )
             for (node, shape), pods in held.items():
-                self._count(stratum, node, shape, pods)
+                self._count(stratum, (node,), shape, pods)
 
-    def count_pod(self, job: Job, node: Node, shape: Shape, sign: int) -> None:
+    def count_pods(self, job: Job, nodes: Sequence[Node], shape: Shape, sign: int) -> None:
         if job.queue and (stratum := Stratum(job.queue, job.priority)) in self.counted:
-            self._count(stratum, node, shape, sign)
+            self._count(stratum, nodes, shape, sign)
 
     def count_job(self, job: Job, sign: int) -> None:
         for pod in job.pods if self.counted else ():
             if pod.node and pod.state in PLACED:
-                self.count_pod(job, pod.node, pod.shape, sign)
+                self.count_pods(job, (pod.node,), pod.shape, sign)
 
     def forget(self, queue: Queue) -> None:
         self.counted = {stratum for stratum in self.counted if stratum.queue is not queue}
 
-    def _count(self, stratum: Stratum, node: Node, shape: Shape, pods: int) -> None:
+    def _count(self, stratum: Stratum, nodes: Sequence[Node], shape: Shape, pods: int) -> None:
         for resource, amount in shape.request.items():
-            self._nodes.count((stratum, resource), node, Seat.USING, amount * pods)
+            self._nodes.count((stratum, resource), nodes, Seat.USING, amount * pods)

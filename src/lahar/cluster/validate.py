@@ -91,7 +91,7 @@ def _attachments(cluster: Cluster) -> defaultdict[Hashable, Meter]:
     for usage in cluster.volumes.usages.values():
         for node, seats in usage.seats.items() if usage.driver else ():
             for slot in slots_of(seats):
-                meters[Attached(usage.driver)].add(node, slot, 1)
+                meters[Attached(usage.driver)].add((node,), slot, 1)
     return meters
 
 
@@ -101,14 +101,14 @@ def _check_meters(cluster: Cluster) -> None:
         for pod in node.pods:
             seat = SEATS[pod.state]
             for key, amount in pod.shape.footprint.items():
-                fresh[key].add(node, seat, amount)
+                fresh[key].add((node,), seat, amount)
             if pod.state in PLACED and pod.job and (pod.job.queue, pod.job.priority) in cluster.strata.counted:
                 for resource, amount in pod.shape.request.items():
-                    fresh[(pod.job.queue, pod.job.priority), resource].add(node, seat, amount)
+                    fresh[(pod.job.queue, pod.job.priority), resource].add((node,), seat, amount)
             for selector in cluster.neighbours.counted:
                 is_terminating = seat in (Seat.LEAVING, Seat.STRANDED)
                 if cluster.neighbours.matches(selector, pod) and (selector.counts_terminating or not is_terminating):
-                    fresh[selector].add(node, seat, 1)
+                    fresh[selector].add((node,), seat, 1)
     for key in {*fresh, *cluster.nodes.meters}:
         kept = cluster.nodes.meters.get(key, Meter())
         _expect(f"meter {key}", kept.by_node, fresh[key].by_node)

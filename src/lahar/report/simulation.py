@@ -30,6 +30,7 @@ class Finished(NamedTuple):
 
 class Unfinished(NamedTuple):
     job: str
+    queue: str
     reason: str
     message: str
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from lahar.cluster import Cluster, Horizon, Node, Reason, Shape, State
+from lahar.cluster import Cluster, Horizon, Node, Pod, Reason, Shape, State
 from lahar.objects.resources import Resources
 from lahar.scheduler.lineup import Lineup
 from lahar.scheduler.need import Kind, Need, Run, Shortfall
@@ -69,9 +69,18 @@ class Attempt:
             return 0
         pods = self._lineup.next_pods(run, self._taken[run.kind], count)
         state = State.BINDING if self._horizon is Horizon.NOW else State.PROMISED
-        placed = self.trial.place(pods, state, lambda: self._choose(run.shape))
+        placed = self._place_in_steps(pods, run.shape) if state is State.BINDING and not self._fences else 0
+        if placed < len(pods):
+            placed += self.trial.place(pods[placed:], state, lambda: self._choose(run.shape))
         self._taken[run.kind] += placed
         return self._shortfall.fill(run.role, placed)
+
+    def _place_in_steps(self, pods: Sequence[Pod], shape: Shape) -> int:
+        placed = 0
+        while placed < len(pods) and (nodes := self._placer.choose_several(shape, len(pods) - placed)):
+            self.trial.place_on(pods[placed : placed + len(nodes)], State.BINDING, nodes)
+            placed += len(nodes)
+        return placed
 
     def _choose(self, shape: Shape) -> Node | None:
         node = self._placer.choose(shape, Horizon.NOW, self._fences)

@@ -60,6 +60,15 @@ class Placer(RoomCounter):
                 best = candidates.index[(candidates.pick(scores) + added).argmax()]
         return self._cluster.nodes.ordered[best]
 
+    def choose_several(self, shape: Shape, pods: int) -> list[Node]:
+        """What `choose` would give for some of the next pods, in turn. Empty if pods on other nodes have a say."""
+        ranking = self._ranking(shape, Horizon.NOW)
+        around = self._around.get((shape, True)) or self._rules_around(shape, is_untethered=True)
+        if around.filters or around.scorers or shape.mounts:
+            return []
+        ordered = self._cluster.nodes.ordered
+        return [ordered[index] for index in ranking.next_best(pods)]
+
     def accepts(self, shape: Shape, node: Node, horizon: Horizon) -> bool:
         nodes, allowed = self._views[horizon], self._ranking(shape, Horizon.NOW).allowed
         if node.facts is None or not allowed[node.index] or self.shortfall(shape, node, horizon):

@@ -18,6 +18,7 @@ UNFIT = -np.inf
 # we score the best nodes for the next several pods in one go, and most placements then need no scoring at all.
 _NODES_AHEAD = 64
 _PODS_AHEAD = 8
+_MORE = np.tile(np.arange(_PODS_AHEAD, -1, -1), 2 * _NODES_AHEAD)
 
 
 class Rules:
@@ -102,8 +103,21 @@ class Ranking:
                 self._scores[touched] = self._score(Subset(self._nodes, lambda: touched))
         return self._scores
 
+    def next_best(self, pods: int) -> list[int]:
+        """The best node for each of some pods in turn, as far as scores have been worked out ahead."""
+        scores, chosen, taken = self.scores().copy(), list[int](), dict[int, int]()
+        while len(chosen) < pods and len(scores) and scores[best := int(scores.argmax())] != UNFIT:
+            if not chosen and pods > 1 and not self._ahead.get(best):
+                self._look_ahead(self._best(_NODES_AHEAD, scores != UNFIT))
+            chosen.append(best)
+            depth = taken[best] = taken.get(best, 0) + 1
+            if depth > len(ladder := self._ahead.get(best, ())):
+                break
+            scores[best] = ladder[-depth]
+        return chosen
+
     def _look_ahead(self, nodes: NDArray[np.intp]) -> None:
-        more = np.tile(np.arange(_PODS_AHEAD, -1, -1), len(nodes))
+        more = _MORE[: len(nodes) * (_PODS_AHEAD + 1)]
         supposed = Supposed(self._nodes, nodes.repeat(_PODS_AHEAD + 1), self._shape, more)
         ladders = self._score(supposed).reshape(len(nodes), -1)
         self._scores[nodes] = ladders[:, -1]

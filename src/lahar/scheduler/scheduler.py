@@ -124,6 +124,7 @@ class Scheduler:
                 self._configuration.evictions,
             )
             self._context = Context(cluster, policy, actions, evictions, self.work, remembers=self._remembers)
+            self._context.search.explains = self._reports
             self._settled_at, self._has_shares = None, False
             cluster.changed_jobs.update(cluster.jobs.values())
         return self._context

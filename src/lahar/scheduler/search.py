@@ -13,6 +13,7 @@ from lahar.scheduler.company import roomy_domains
 from lahar.scheduler.lineup import Lineup
 from lahar.scheduler.need import Need, Run
 from lahar.scheduler.placer import Fence, Placer
+from lahar.scheduler.reasons import NoNodeFits
 from lahar.scheduler.topology.siting import Siting
 from lahar.scheduler.trial import Trial
 from lahar.scheduler.work import Work
@@ -33,6 +34,8 @@ def would_fit(outcome: Found | Reason) -> bool:
 
 class Search:
     def __init__(self, cluster: Cluster, placer: Placer, work: Work) -> None:
+        self.explains = True
+        """Else a need that a count rules out is not tried to learn how far it gets, as nobody will read that."""
         self._cluster = cluster
         self._placer = placer
         self._work = work
@@ -60,6 +63,8 @@ class Search:
             choose = partial(self._placer.choose, run.shape, Horizon.NOW, fences)
             if trial.place(lineup.next_pods(run, 0, 1), State.BINDING, choose):
                 return Found(trial, Horizon.NOW)
+        if not (self.explains or need.leaves_choice) and self.lacks_room(need):
+            return NoNodeFits(0, need.size, need.runs[0].shape.request, (), ())
         reason = None
         for horizon in self._horizons():
             for runs, domain in self.ways(need, horizon):

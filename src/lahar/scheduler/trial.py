@@ -21,6 +21,10 @@ class Trial:
         self._log += zip(pods[:placed], repeat(State.PENDING), repeat(None))
         return placed
 
+    def place_on(self, pods: Sequence[Pod], state: State, nodes: Sequence[Node]) -> None:
+        self._cluster.place_on(pods, state, nodes)
+        self._log += zip(pods, repeat(State.PENDING), repeat(None))
+
     def move(self, pod: Pod, state: State, node: Node | None) -> None:
         self._log.append((pod, pod.state, pod.node))
         self._cluster.move(pod, state, node)

@@ -51,9 +51,11 @@ class Replay:
 
     def _figures(self) -> Run:
         engine, everyone = self.engine, list(self.engine.lives.values())
-        keys = [arrival.group.metadata.key for arrival in self._workload.arrivals]
-        lives = [engine.lives[key] for key in keys if key in engine.lives]
-        unreached = [Unfinished(key, "Unfinished", _UNREACHED) for key in keys[len(lives) :]]
+        groups = [arrival.group for arrival in self._workload.arrivals]
+        lives = [life for group in groups if (life := engine.lives.get(group.metadata.key))]
+        unreached = [
+            Unfinished(each.metadata.key, each.spec.queue, "Unfinished", _UNREACHED) for each in groups[len(lives) :]
+        ]
         finished = [self._finished(life) for life in lives if life.is_finished]
         # Timers may have run on for days after the last thing happened.
         seconds = max((life.holdings[-1][0] for life in everyone if life.holdings), default=self._start) - self._start
@@ -67,7 +69,7 @@ class Replay:
             config=self._name,
             resource=self._resource,
             capacity=capacity / self._unit,
-            jobs=len(keys),
+            jobs=len(groups),
             finished=finished,
             unfinished=[*self._unfinished([life for life in lives if not life.is_finished]), *unreached],
             waits=Waits.of(finished),
@@ -95,10 +97,10 @@ class Replay:
         for life in lives:
             status = statuses.get(life.job.key)
             if status and status.reason and not life.attempts:
-                yield Unfinished(life.job.key, status.reason.code, str(status.reason))
+                yield Unfinished(life.job.key, life.queue, status.reason.code, str(status.reason))
             else:
                 why = f"it was evicted {counted(len(life.attempts), 'time')}, and had not finished by the end"
-                yield Unfinished(life.job.key, "Unfinished", why)
+                yield Unfinished(life.job.key, life.queue, "Unfinished", why)
 
     def _queues(self, lives: Sequence[Life], finished: Sequence[Finished], seconds: float) -> list[QueueOutcome]:
         by_queue: dict[str, tuple[list[Life], list[Finished]]] = {}

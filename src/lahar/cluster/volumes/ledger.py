@@ -232,7 +232,7 @@ class Volumes:
     def _attach(self, usage: Usage, node: Node, sign: int) -> None:
         if usage.driver and node in usage.seats:
             for seat in slots_of(usage.seats[node]):
-                self._nodes.count(Attached(usage.driver), node, seat, sign)
+                self._nodes.count(Attached(usage.driver), (node,), seat, sign)
 
 
 def _claims_named_by(volumes: Iterable[object]) -> set[str]:

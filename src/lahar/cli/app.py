@@ -7,6 +7,7 @@ import typer
 
 from lahar.cli.agent import agent
 from lahar.cli.config import check
+from lahar.cli.explain import explain
 from lahar.cli.go_flags import GoCommand
 from lahar.cli.options import new_app
 from lahar.cli.plan import plan
@@ -21,6 +22,7 @@ app = new_app()
 config = typer.Typer(no_args_is_help=True, help="Work with a scheduler configuration.")
 
 app.command()(plan)
+app.command()(explain)
 app.command()(simulate)
 app.command()(queues)
 app.command(cls=GoCommand)(run)

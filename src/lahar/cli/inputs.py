@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -19,6 +19,7 @@ from lahar.cli.terminal import warn
 from lahar.cluster import Cluster
 from lahar.manifests import InputError
 from lahar.manifests.progress import Progress, tracked, unseen
+from lahar.manifests.workloads import Workload
 from lahar.objects import NodeMetrics, Object, Unreadable
 from lahar.objects.load import Load
 from lahar.scheduler import Configuration, Scheduler
@@ -53,6 +54,9 @@ class Inputs:
     configurations: list[Configuration]
     """One for each `--config`, and at least one."""
     now: float
+    workloads: list[Workload]
+    """Those in the files, whether or not they gave any pods."""
+    scheduler_names: Collection[str]
     _empty_cluster: Callable[[], Cluster]
     _loads: _Loads
     _failures: set[str] = field(default_factory=set)
@@ -108,7 +112,8 @@ def read_inputs(
     stored, loads = _snapshot(kubeconfig, configurations[0].metrics) if live else ([], {})
     objects = manifests.complete(given, stored, scheduler_names=scheduler_names, default_queue=default_queue)
     warn(given.warnings)
-    return Inputs(objects, configurations, time.time() if now is None else now, empty_cluster, loads)
+    now, workloads = time.time() if now is None else now, list(given.workloads().values())
+    return Inputs(objects, configurations, now, workloads, scheduler_names, empty_cluster, loads)
 
 
 def _document(config: str | None, given: manifests.Manifests) -> manifests.Document | None:

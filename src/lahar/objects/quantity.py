@@ -71,5 +71,12 @@ def describe_amount(resource: str, amount: int) -> str:
     return f"{amount / unit:.4g}{suffix}"
 
 
+def whole_unit(resource: str) -> int:
+    """What people count it in: a CPU, a GiB, a device."""
+    if resource in _IN_THOUSANDTHS:
+        return 1000
+    return _BINARY["Gi"] if _is_bytes(resource.removeprefix("requests.").removeprefix("limits.")) else 1
+
+
 def _is_bytes(resource: str) -> bool:
     return resource in (MEMORY, STORAGE, "ephemeral-storage") or resource.startswith("hugepages-")

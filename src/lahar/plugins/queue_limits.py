@@ -26,6 +26,10 @@ class QueueLimit(Reason, frozen=True):
     source: str
     """Words around the limit's amount."""
 
+    @property
+    def is_capability(self) -> bool:
+        return self.source == _CAPABILITY
+
     def __str__(self) -> str:
         needed, left, limit = (describe_amount(self.resource, max(n, 0)) for n in (self.needed, self.left, self.limit))
         return f"queue {self.queue}: needs {needed} {self.resource}, {left} left of {self.source.format(limit)}"

@@ -24,11 +24,15 @@ class Obstacle(NamedTuple):
     most_free: int | None = None
     """If given, `cause` is a resource, and this is the most that any of those nodes has free."""
 
-    def __str__(self) -> str:
+    @property
+    def words(self) -> str:
         if self.most_free is None:
-            return f"{self.nodes:,} {self.cause}"
+            return self.cause
         free = f"at most {describe_amount(self.cause, self.most_free)}" if self.most_free > 0 else "none"
-        return f"{self.nodes:,} short of {self.cause} ({free} free)"
+        return f"short of {self.cause} ({free} free)"
+
+    def __str__(self) -> str:
+        return f"{self.nodes:,} {self.words}"
 
 
 class NoNodeFits(Reason, frozen=True):

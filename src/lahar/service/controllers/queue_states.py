@@ -2,9 +2,8 @@
 
 from lahar import kube
 from lahar.objects import Metadata, Queue
-from lahar.objects.volcano import ROOT_QUEUE, QueueState
+from lahar.objects.volcano import CLOSED_BY_PARENT_ANNOTATION, ROOT_QUEUE, QueueState
 
-_CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
 _MANAGER = "queue-controller"
 """Volcano's, which applies the state without force: were the field another manager's, it could never change it."""
 
@@ -19,7 +18,7 @@ def is_closed(queue: Queue | None) -> bool:
 
 def is_marked(queue: Queue) -> bool:
     """Whether it was closed only because its parent was, and so is to open with it."""
-    return queue.metadata.annotations.get(_CLOSED_BY_PARENT) == "true"
+    return queue.metadata.annotations.get(CLOSED_BY_PARENT_ANNOTATION) == "true"
 
 
 def closed_state(*, has_groups: bool) -> QueueState:
@@ -47,5 +46,5 @@ async def write_state(client: kube.Client, queue: Queue, state: str, *, marked: 
 
 
 async def _mark(client: kube.Client, queue: Metadata, marked: bool, condition: dict[str, str]) -> Metadata:
-    annotations = {_CLOSED_BY_PARENT: "true" if marked else "false"}
+    annotations = {CLOSED_BY_PARENT_ANNOTATION: "true" if marked else "false"}
     return await kube.patch(client, Queue.api, queue, {"metadata": {"annotations": annotations, **condition}})

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from lahar.objects import PodGroup
 from lahar.objects.meta import Condition
 from lahar.objects.volcano import Phase
+from lahar.report.condition import MinimumBound, condition_of
 from lahar.runtime.notice import Notice
 from lahar.scheduler.decisions import JobStatus
 from lahar.service.status.board import transition_time
@@ -23,11 +24,12 @@ class Verdict(NamedTuple):
 
 
 def verdict_on(job: JobStatus, group: PodGroup) -> Verdict | None:
-    if job.phase is Phase.COMPLETED or (job.phase is Phase.RUNNING and job.has_minimum):
-        return Verdict(SCHEDULED, Notice("MinimumBound", "the pods that it needs have been bound"))
-    if job.reason is None or is_being_bound(job, group):
+    condition = condition_of(job)
+    if isinstance(condition, MinimumBound):
+        return Verdict(SCHEDULED, notice_of(condition))
+    if condition is None or is_being_bound(job, group):
         return None
-    return Verdict(UNSCHEDULABLE, notice_of(job.reason))
+    return Verdict(UNSCHEDULABLE, notice_of(condition))
 
 
 def is_being_bound(job: JobStatus, group: PodGroup) -> bool:

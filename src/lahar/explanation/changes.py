@@ -1,0 +1,67 @@
+"""A change to one limit: as a trial applies it, and as a person would."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import fields, replace
+
+from lahar.manifests.workloads import api_group
+from lahar.objects import Api, Metadata, Object
+from lahar.objects.resources import Resources
+from lahar.scheduler import Configuration
+
+Patch = dict[str, Any]
+"""A JSON merge patch."""
+
+
+class Edit(NamedTuple):
+    target: Object
+    patch: Patch
+
+
+class Change(NamedTuple):
+    words: str
+    commands: Sequence[str] = ()
+    edits: Sequence[Edit] = ()
+    """What the scheduler sees of it, once the controllers have done their part."""
+    configuration: Configuration | None = None
+
+    @classmethod
+    def by_patch(cls, words: str, target: Object, patch: Patch) -> "Change":
+        return cls(words, [patch_command(target.api, target.metadata, patch)], [Edit(target, patch)])
+
+
+def patch_command(api: Api, target: Metadata, patch: Patch | list[Patch]) -> str:
+    """A list is a JSON patch. The kind comes before the name, so that no name can pass for a flag."""
+    kind = ".".join(filter(None, [api.kind.lower(), api_group(api.api_version)]))
+    namespace = [f"--namespace={target.namespace}"] if target.namespace else []
+    how = "--type=json" if isinstance(patch, list) else "--type=merge"
+    return shlex.join(["kubectl", "patch", f"{kind}/{target.name}", *namespace, how, "-p", _compact(patch)])
+
+
+def create_command(manifest: Patch) -> str:
+    return f"printf %s {shlex.quote(_compact(manifest))} | kubectl create -f -"
+
+
+def patched(value: Any, patch: Any) -> Any:
+    """Merges a patch into a struct. A null restores a field's default, and a number as a key stands for a position."""
+    if not isinstance(patch, dict):
+        return patch
+    if isinstance(value, Resources):
+        return Resources(value | Resources.parse(patch))
+    if isinstance(value, tuple):
+        return tuple(patched(each, patch[at]) if at in patch else each for at, each in enumerate(value))
+    if not isinstance(value, Struct):
+        return value | patch
+    stated = ((each, patch[each.encode_name]) for each in fields(value) if each.encode_name in patch)
+    return replace(
+        value,
+        **{each.name: each.default if new is None else patched(getattr(value, each.name), new) for each, new in stated},
+    )
+
+
+def _compact(document: object) -> str:
+    return json.dumps(document, separators=(",", ":"))

@@ -1,0 +1,30 @@
+"""A job's place among those that wait."""
+
+from lahar.cluster import Job, State
+from lahar.cluster.states import PLACED
+from lahar.explanation.answer import Line
+from lahar.report.plan import Plan
+from lahar.scheduler.context import Context
+
+
+def line_of(job: Job, plan: Plan, context: Context) -> Line:
+    """By the policy's own orders, among the jobs that could use a turn."""
+    assert job.queue
+    policy, jobs = context.policy, context.cluster.jobs
+    waiting = [jobs[status.key] for status, _ in plan.waiting if not status.promised]
+    waiting = [each for each in waiting if each is not job and context.backlog.can_be_tried(each)]
+    turn, queue_turn = policy.job_order(job), policy.queue_order(job.queue)
+    neighbours = sorted((policy.job_order(each), each.key) for each in waiting if each.queue is job.queue)
+    ahead = [key for theirs, key in neighbours if theirs < turn]
+    queues = sorted((policy.queue_order(queue), queue.name) for queue in {each.queue for each in waiting} if queue)
+    return Line(
+        place=len(ahead) + 1,
+        jobs=len(neighbours) + 1,
+        ahead=ahead,
+        overtaken_by=sum(each.created > job.created and _runs(each) for each in job.queue.jobs),
+        queues_ahead=[name for theirs, name in queues if theirs < queue_turn],
+    )
+
+
+def _runs(job: Job) -> bool:
+    return job.count(*PLACED) > job.count(State.BINDING)

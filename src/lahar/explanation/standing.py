@@ -1,0 +1,144 @@
+"""Where a job or a pod stands: the first line of its explanation, and what else its owner should know."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from math import isfinite
+
+from lahar import objects
+from lahar.cluster import Pod, Reason, State
+from lahar.cluster.reason import counted
+from lahar.explanation.answer import Explanation, Obstacle, Standing
+from lahar.explanation.subject import Subject, job_of
+from lahar.explanation.trials import Inputs, Outcome, Trials
+from lahar.manifests.names import title
+from lahar.objects.volcano import Phase
+from lahar.plugins.gang import NotEnoughPods
+from lahar.report.condition import condition_of
+from lahar.report.text import abridged
+from lahar.runtime.notice import Notice
+from lahar.scheduler.decisions import Placement
+from lahar.scheduler.reasons import Missing
+
+_MOST_NAMED = 5
+
+
+def needs_no_cycle(subject: Subject, inputs: Inputs) -> Explanation | None:
+    """For a workload without a job, and a pod that is not ours to place."""
+    if workload := subject.workload:
+        if theirs := sorted(workload.scheduler_names - set(inputs.scheduler_names)):
+            return Explanation(_left_to(title(workload), theirs[0], inputs), "OtherScheduler", Standing.IGNORED)
+        words = f"{title(workload)} wants no pods now: it is suspended, finished, being deleted or scaled to 0"
+        return Explanation(words, "NoPods", Standing.IGNORED)
+    if not (pod := subject.pod):
+        return None
+    if pod.status.phase in ("Succeeded", "Failed"):
+        words, code, state = f"it has {pod.status.phase.lower()}", pod.status.phase, Standing.FINISHED
+    elif pod.metadata.deletion_timestamp:
+        words, code, state = "it is being deleted", "Terminating", Standing.FINISHED
+    elif pod.spec.node_name:
+        rest = "" if pod.status.phase == "Running" else ", so the rest is up to that node's kubelet"
+        words, code, state = f"it is bound to {pod.spec.node_name}{rest}", "Bound", Standing.RUNNING
+    elif pod.spec.scheduler_name not in inputs.scheduler_names:
+        words, code, state = _left_to(title(pod), pod.spec.scheduler_name, inputs), "OtherScheduler", Standing.IGNORED
+    else:
+        return None
+    return Explanation(words, code, state, subject.job, pod.metadata.key)
+
+
+def standing_of(trials: Trials) -> Explanation:
+    job, goal, (plan, status, outcome) = trials.job, trials.goal, trials.baseline
+    pod = trials.cluster.pods[goal.pod] if goal.pod else None
+    reason = (pod and pod.obstacle) or status.reason
+    condition = reason if pod else condition_of(status)
+    if outcome is Outcome.STARTS:
+        state, starts = Standing.STARTING, f"it starts now: {_on_nodes(plan.starts[job.key], pod)}"
+        is_running = condition and condition is not reason
+        first = _notice(condition) if condition and is_running else Notice("Starting", starts)
+        notes = [starts] if is_running else []
+        reason = None if pod else reason
+    else:
+        first = _notice(condition) if condition else Notice("NoPods", "it has no pods to place")
+        notes = list(_notes(trials, reason, pod))
+        state = Standing.PROMISED if outcome is Outcome.PROMISED else Standing.WAITING
+        if not pod and condition is not reason:
+            state = Standing.FINISHED if status.phase is Phase.COMPLETED else Standing.RUNNING
+    since = min((each.created for each in job.pods if each.state is State.PENDING), default=job.created)
+    since = pod.created if pod else since if job.ready() or not job.group else job.created
+    waits = state in (Standing.WAITING, Standing.PROMISED) and isfinite(since) and since > 0
+    return Explanation(
+        first.message,
+        first.reason,
+        state,
+        job.key,
+        goal.pod,
+        status.queue,
+        waited_seconds=max(round(trials.inputs.now - since), 0) if waits else None,
+        obstacle=obstacle_of(reason) if reason else None,
+        notes=notes + list(_evictions_of(trials)),
+    )
+
+
+def obstacle_of(reason: Reason) -> Obstacle:
+    return Obstacle(reason.code, str(reason))
+
+
+def _notice(reason: Reason) -> Notice:
+    return Notice.cut_to_fit(reason.code, str(reason))
+
+
+def _notes(trials: Trials, reason: Reason | None, pod: Pod | None) -> Iterator[str]:
+    job, (plan, status, outcome) = trials.job, trials.baseline
+    if outcome is Outcome.PROMISED:
+        yield f"room is kept for {_on_nodes(status.promised, pod)}"
+        victims = Counter(victim.job for each in plan.evictions if each.claimant == job.key for victim in each.victims)
+        if victims:
+            yield f"evicted for it: {pods_by_job(victims)}"
+    if pod and pod.obstacle and status.reason and status.reason != pod.obstacle:
+        yield f"its job: {status.reason}"
+    if status.running + status.succeeded + status.failed and not pod:
+        counts = {"running": status.running, "waiting": len(status.waiting), "succeeded": status.succeeded}
+        listed = ", ".join(f"{n:,} {state}" for state, n in (counts | {"failed": status.failed}).items() if n)
+        is_broken = status.running and not status.has_minimum
+        yield f"its pods: {listed}" + (
+            f"; it is broken, under its minimum of {job.spec.min_member:,}" * bool(is_broken)
+        )
+    if isinstance(reason, Missing) and reason.kind == "Queue":
+        queues = sorted(name for name, queue in trials.cluster.queues.items() if queue.exists)
+        yield f"the queues are {abridged(queues, 2 * _MOST_NAMED)}"
+    elif isinstance(reason, NotEnoughPods) or not job.pods:
+        yield from _absent_pods(trials)
+
+
+def _absent_pods(trials: Trials) -> Iterator[str]:
+    inputs, job = trials.inputs, trials.job
+    members = (each for each in inputs.objects if isinstance(each, objects.Pod) and job_of(each.metadata) == job.key)
+    for pod in members:
+        if pod.spec.scheduler_name not in inputs.scheduler_names and not pod.spec.node_name:
+            yield _left_to(title(pod), pod.spec.scheduler_name, inputs)
+            return
+    if trials.baseline.status.phase is Phase.PENDING and not job.pods:
+        yield "it is not admitted, and most controllers create a job's pods only once it is"
+    elif trials.baseline.status.phase is not Phase.COMPLETED:
+        yield "nothing in the scheduler holds it back: the pods are for its controller to create, so see its events"
+
+
+def _evictions_of(trials: Trials) -> Iterator[str]:
+    for eviction in trials.baseline.plan.evictions:
+        if victims := [victim for victim in eviction.victims if victim.job == trials.job.key]:
+            claimant = f" for {eviction.claimant}" if eviction.claimant else ""
+            yield f"{eviction.action} evicts {len(victims):,} of its pods{claimant}: {victims[0].ground}"
+
+
+def pods_by_job(pods: Mapping[str, int]) -> str:
+    counts = Counter(pods)
+    return abridged([f"{job} ({counted(n, 'pod')})" for job, n in counts.most_common()], _MOST_NAMED)
+
+
+def _on_nodes(placements: Sequence[Placement], pod: Pod | None) -> str:
+    own = [each.node for each in placements if not pod or each.pod.key == pod.key]
+    return f"{counted(len(own), 'pod')} on {abridged(sorted(set(own)), _MOST_NAMED)}"
+
+
+def _left_to(what: str, scheduler: str, inputs: Inputs) -> str:
+    ours = " or ".join(sorted(inputs.scheduler_names))
+    return f"{what} is left to the scheduler {scheduler}: for Lahar to place it, set schedulerName: {ours}"

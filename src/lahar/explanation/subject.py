@@ -1,0 +1,141 @@
+"""Finds what a user means by a name: a PodGroup, a pod, or the workload that owns either."""
+
+from collections.abc import Collection, Iterable, Iterator
+from difflib import get_close_matches
+from heapq import nlargest
+from typing import NamedTuple
+
+from lahar.manifests import InputError
+from lahar.manifests.workloads import Workload, api_group, owner_of
+from lahar.objects import Metadata, Object, Pod, PodGroup, Unreadable
+from lahar.objects.volcano import GROUP_ANNOTATION
+from lahar.report.text import abridged
+
+_SHORT_KINDS = {
+    "pg": "podgroup",
+    "po": "pod",
+    "deploy": "deployment",
+    "rs": "replicaset",
+    "sts": "statefulset",
+    "ds": "daemonset",
+    "vcjob": "job.batch.volcano.sh",
+    "vj": "job.batch.volcano.sh",
+}
+_LONGEST_NAME = 253
+_MOST_NAMED = 8
+_MOST_COMPARED = 200
+
+
+class Subject(NamedTuple):
+    """What is explained. A workload is given only if it has no job."""
+
+    job: str | None = None
+    pod: Pod | None = None
+    workload: Workload | None = None
+
+    @property
+    def title(self) -> str:
+        """A name that means it alone."""
+        if named := self.pod or self.workload:
+            return f"{named.api.kind.lower()}/{named.metadata.key}"
+        return f"podgroup/{self.job}"
+
+
+class _Name(NamedTuple):
+    kind: str
+    group: str
+    """Of the API."""
+    namespace: str
+    name: str
+
+    def is_of_kind(self, typed: str) -> bool:
+        kind, _, group = _SHORT_KINDS.get(typed.lower(), typed.lower()).partition(".")
+        return kind in (self.kind.lower(), f"{self.kind.lower()}s") and group in ("", self.group)
+
+    def answers_to(self, qualifiers: list[str]) -> bool:
+        match qualifiers:
+            case [either]:
+                return either == self.namespace or self.is_of_kind(either)
+            case [kind, namespace]:
+                return self.is_of_kind(kind) and namespace == self.namespace
+        return not qualifiers
+
+
+def find_subject(
+    typed: str, namespace: str | None, objects: Iterable[Object | Unreadable], workloads: Collection[Workload]
+) -> Subject:
+    """`typed` is `[KIND/][NAMESPACE/]NAME`. Raises InputError unless it means exactly one."""
+    *qualifiers, name = typed.strip().split("/")
+    known = _names(objects, workloads)
+    meant = {
+        subject.title: subject
+        for each, subjects in known.items()
+        if each.name == name and namespace in (None, each.namespace) and each.answers_to(qualifiers)
+        for subject in subjects
+    }
+    # A pod may bear the name of its own group.
+    jobs = {subject.job for subject in meant.values() if subject.job and not subject.pod}
+    titles = sorted(title for title, subject in meant.items() if not (subject.pod and subject.job in jobs))
+    if len(titles) == 1:
+        return meant[titles[0]]
+    if titles:
+        raise InputError(f"{typed!r} could mean {abridged(titles, _MOST_NAMED)}: name one of these")
+    where = f" in namespace {namespace}" if namespace else ""
+    raise InputError(f"no PodGroup, pod or workload{where} is called {typed!r:.300}{_suggestion(name, known)}")
+
+
+def job_of(pod: Metadata) -> str | None:
+    group = pod.annotations.get(GROUP_ANNOTATION)
+    return f"{pod.namespace}/{group}" if group else None
+
+
+def _names(objects: Iterable[Object | Unreadable], workloads: Collection[Workload]) -> dict[_Name, list[Subject]]:
+    known: dict[_Name, list[Subject]] = {}
+    families: dict[tuple[str | None, object], Pod] = {}
+    for item in objects:
+        meta = item.metadata
+        if isinstance(item, Pod):
+            job = job_of(meta)
+            known[_Name("Pod", "", meta.namespace, meta.name)] = [Subject(job, item)]
+            family = (job or meta.namespace, meta.owner_references)
+            if family not in families or not item.spec.node_name:
+                families[family] = item
+        elif isinstance(item, PodGroup) or (isinstance(item, Unreadable) and item.kind is PodGroup):
+            for each in (_group_name(meta.key), *_owners(meta)):
+                known.setdefault(each, []).append(Subject(meta.key))
+    for pod in families.values():
+        # The pods of another scheduler have no group, so one of them stands for their workload.
+        job = job_of(pod.metadata)
+        for each in (*([_group_name(job)] if job else []), *_owners(pod.metadata)):
+            known.setdefault(each, []).append(Subject(job, None if job else pod))
+    for workload in workloads:
+        group, kind, _ = workload.as_owner
+        each = _Name(kind, group, workload.metadata.namespace, workload.metadata.name)
+        known.setdefault(each, [Subject(workload=workload)])
+    return known
+
+
+def _group_name(key: str) -> _Name:
+    namespace, _, name = key.partition("/")
+    return _Name(PodGroup.api.kind, api_group(PodGroup.api.api_version), namespace, name)
+
+
+def _owners(meta: Metadata) -> Iterator[_Name]:
+    """Its controller, and the Deployment behind that."""
+    controller, owner = meta.controller, owner_of(meta)
+    if controller and owner and controller.kind not in ("Pod", "Node"):
+        yield _Name(controller.kind, owner.group, meta.namespace, controller.name)
+        yield _Name(owner.kind, owner.group, meta.namespace, owner.key.partition("/")[2])
+
+
+def _suggestion(name: str, known: Collection[_Name]) -> str:
+    name = name[:_LONGEST_NAME].lower()
+    # Comparing names is slow, so only those that have the most in common with it are.
+    parts = list({name[at : at + 3]: None for at in range(0, len(name), 2)})[:8]
+    names = sorted({each.name for each in known})
+    likely = nlargest(_MOST_COMPARED, names, key=lambda each: (sum(part in each for part in parts), -len(each)))
+    nearest = get_close_matches(name, likely, cutoff=0.5)
+    keys = sorted({(nearest.index(each.name), each.namespace) for each in known if each.name in nearest})
+    if not keys:
+        return ""
+    return f"; the nearest: {abridged([f'{namespace}/{nearest[rank]}' for rank, namespace in keys], _MOST_NAMED)}"

@@ -1,0 +1,146 @@
+"""Tries changes by running the real cycle, and takes each cycle back so that the cluster is read only once."""
+
+from collections.abc import Collection, Sequence
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+from lahar.cluster import Cluster, Reason, State
+from lahar.explanation.changes import Change, patched
+from lahar.manifests.workloads import Workload
+from lahar.objects import Object, Unreadable
+from lahar.objects.volcano import Phase
+from lahar.report.plan import Plan
+from lahar.scheduler import Configuration, Scheduler
+from lahar.scheduler.decisions import Decision, JobStatus, Placement, Sleep
+
+_MOST_CYCLES = 4
+
+# Work is counted, not timed, so that an answer is the same on every machine. A unit is about what filing a job takes.
+_TO_READ_AN_OBJECT = 8
+_PER_CYCLE = 300
+_PER_WAITING_POD = 4
+_PER_SEARCH = 30
+_FREE_ALLOWANCE = 150_000
+_FEWEST_TRIALS = 3
+
+
+class Inputs(Protocol):
+    objects: list[Object | Unreadable]
+    workloads: list[Workload]
+    scheduler_names: Collection[str]
+    now: float
+
+    @property
+    def configuration(self) -> Configuration: ...
+
+    def cluster(self, objects: Sequence[Object | Unreadable] | None = None) -> Cluster: ...
+
+    def scheduler(self, configuration: Configuration | None = None) -> Scheduler: ...
+
+
+class Outcome(StrEnum):
+    STARTS = "starts"
+    PROMISED = "promised"
+    """It starts once the pods that hold its room have left."""
+    ADMITTED = "admitted"
+    """It has no pods yet, and its controller may now create them."""
+
+
+class Goal(NamedTuple):
+    """That a job gets nodes for more of its pods, or for this one."""
+
+    job: str
+    pod: str | None = None
+
+    def among(self, placements: Sequence[Placement]) -> Sequence[Placement]:
+        """All of them, if they reach the goal."""
+        return placements if self.pod is None or any(each.pod.key == self.pod for each in placements) else ()
+
+
+class Attempt(NamedTuple):
+    plan: Plan
+    status: JobStatus
+    outcome: Outcome | None
+
+    @classmethod
+    def of(cls, plan: Plan, goal: Goal, *, awaits_pods: bool) -> "Attempt":
+        status = plan.jobs[goal.job]
+        if goal.among(plan.starts.get(goal.job, ())):
+            return cls(plan, status, Outcome.STARTS)
+        if goal.among(status.promised):
+            return cls(plan, status, Outcome.PROMISED)
+        return cls(plan, status, Outcome.ADMITTED if awaits_pods and status.phase is Phase.INQUEUE else None)
+
+    @property
+    def reason(self) -> Reason | None:
+        return self.status.reason
+
+
+class Trials:
+    def __init__(self, inputs: Inputs, goal: Goal) -> None:
+        self.inputs, self.goal = inputs, goal
+        self.cluster = inputs.cluster()
+        self.job = self.cluster.jobs[goal.job]
+        self.awaits_pods = self.job.phase is Phase.PENDING and not self.job.count(State.PENDING)
+        self.count = 0
+        self._nominations = dict(self.cluster.nominations)
+        self._waiting = [pod for pod in self.cluster.pods.values() if pod.state is State.PENDING]
+        self._originals: dict[tuple[type[Object], str], Object] = {}
+
+        self.scheduler = inputs.scheduler()
+        self.baseline = self._settle()
+        """As things are. The cluster and the scheduler show it until the first trial."""
+        plan_cost = _TO_READ_AN_OBJECT * len(inputs.objects) + self._cost(self.scheduler)
+        self.allowance = _FREE_ALLOWANCE + plan_cost
+        """The trials may together cost about as much as `plan` does, and so may the estimate."""
+        self._spent = 0
+
+    @property
+    def are_spent(self) -> bool:
+        return self._spent >= self.allowance and self.count >= _FEWEST_TRIALS
+
+    def run(self, changes: Sequence[Change]) -> Attempt:
+        """One cycle, as `plan` would run it after these changes."""
+        self.rewind()
+        changed: dict[tuple[type[Object], str], Object] = {}
+        for target, patch in (edit for change in changes for edit in change.edits):
+            key = (type(target), target.metadata.key)
+            self._originals[key], changed[key] = target, patched(changed.get(key, target), patch)
+        for item in changed.values():
+            self.cluster.apply(item)
+        scheduler = self.inputs.scheduler(next((each.configuration for each in changes if each.configuration), None))
+        plan = Plan.of(scheduler.cycle(self.cluster, self.inputs.now))
+        self.count += 1
+        self._spent += self._cost(scheduler)
+        return Attempt.of(plan, self.goal, awaits_pods=self.awaits_pods)
+
+    def rewind(self) -> None:
+        """Puts the cluster back as it was read."""
+        cluster = self.cluster
+        for pod in self._waiting:
+            if pod.state is not State.PENDING:
+                cluster.evictions.queued.pop(pod, None)
+                cluster.move(pod, State.PENDING, None)
+        while cluster.evictions.queued:
+            pod, eviction = cluster.evictions.queued.popitem()
+            cluster.move(pod, eviction.was, pod.node)
+        cluster.nominations.clear()
+        cluster.nominations.update(self._nominations)
+        for job in cluster.jobs.values():
+            job.decided_phase = None
+        while self._originals:
+            cluster.apply(self._originals.popitem()[1])
+
+    def _settle(self) -> Attempt:
+        """What one cycle does can clear the way for a job that it tried earlier, and such a job does not wait."""
+        decisions: list[Decision] = []
+        for _ in range(_MOST_CYCLES):
+            decisions += self.scheduler.cycle(self.cluster, self.inputs.now)
+            attempt = Attempt.of(Plan.of(decisions), self.goal, awaits_pods=self.awaits_pods)
+            if attempt.outcome or not attempt.reason or decisions[-1] != Sleep(self.inputs.now):
+                break
+        return attempt
+
+    def _cost(self, scheduler: Scheduler) -> int:
+        searches = scheduler.work.searches + scheduler.work.victims_priced
+        return _PER_CYCLE + len(self.cluster.jobs) + _PER_WAITING_POD * len(self._waiting) + _PER_SEARCH * searches

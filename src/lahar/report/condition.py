@@ -1,0 +1,18 @@
+"""What a PodGroup's condition says, which is also the first line of `lahar explain`."""
+
+from lahar.cluster import Reason
+from lahar.objects.volcano import Phase
+from lahar.scheduler.decisions import JobStatus
+
+
+class MinimumBound(Reason, frozen=True):
+    code = "MinimumBound"
+
+    def __str__(self) -> str:
+        return "the pods that it needs have been bound"
+
+
+def condition_of(job: JobStatus) -> Reason | None:
+    if job.phase is Phase.COMPLETED or (job.phase is Phase.RUNNING and job.has_minimum):
+        return MinimumBound()
+    return job.reason

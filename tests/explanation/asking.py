@@ -1,0 +1,110 @@
+"""Runs the commands in this process on manifests, and does to manifests what kubectl would."""
+
+import contextlib
+import copy
+import gc
+import io
+import json
+import re
+import shlex
+from datetime import UTC, datetime
+
+from lahar.cli.explain import explain
+from lahar.cli.options import Output, OutputOrPage
+from lahar.cli.plan import plan
+from tests.scheduler.harness import NOW, flatten
+
+
+def ago(hours):
+    return datetime.fromtimestamp(NOW - hours * 3600, UTC).isoformat()
+
+
+class Desk:
+    def __init__(self, folder):
+        self._objects, self._config = folder / "objects.json", folder / "config.json"
+
+    def text(self, name, *manifests, config=None, **options):
+        return self._run(explain, [name], manifests, config, config=config and str(self._config), **options)
+
+    def rows(self, name, *manifests, **options):
+        """The text by its labels, with the first line under ``."""
+        parts = re.split(r"\n(\S.{8}) ", self.text(name, *manifests, **options))
+        labels = ["", *(label.strip() for label in parts[1::2])]
+        return {label: " ".join(part.split()) for label, part in reversed([*zip(labels, parts[::2], strict=True)])}
+
+    def json(self, name, *manifests, config=None, **options):
+        return json.loads(self.text(name, *manifests, config=config, output=Output.JSON, **options))
+
+    def plan(self, *manifests, config=None):
+        configs = [str(self._config)] if config else []
+        return json.loads(self._run(plan, [], manifests, config, configs=configs, output=OutputOrPage.JSON))
+
+    def _run(self, command, arguments, manifests, config, /, **options):
+        self._objects.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": list(flatten(manifests))}))
+        self._config.write_text(json.dumps(config))
+        printed = io.TextIOWrapper(io.BytesIO(), write_through=True)
+        try:
+            with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(io.StringIO()):
+                command(*arguments, [str(self._objects)], now=NOW, **options)
+        finally:
+            gc.enable()
+        return printed.buffer.getvalue().decode()
+
+
+def applied(steps, manifests, config):
+    """Goes by the printed words and commands alone."""
+    manifests, config = json.loads(json.dumps(list(flatten(manifests)))), copy.deepcopy(config)
+    for step in steps:
+        for command in step["commands"]:
+            _carry_out(shlex.split(command), manifests)
+        if not step["commands"]:
+            key, value = re.fullmatch(
+                r"Raise (\S+) in the scheduler's configuration .* to (\S+)", step["message"]
+            ).groups()
+            [plugin] = [each for tier in config["tiers"] for each in tier["plugins"] if key.startswith(each["name"])]
+            plugin["arguments"] = {key: float(value)}
+    return manifests, config
+
+
+def _carry_out(words, manifests):
+    def find(kind, name, namespace=""):
+        [found] = [
+            each
+            for each in manifests
+            if (each["kind"].lower(), each["metadata"]["name"]) == (kind.lower(), name)
+            if each["metadata"].get("namespace", "") == namespace
+        ]
+        return found
+
+    match words:
+        case ["printf", "%s", document, "|", "kubectl", "create", "-f", "-"]:
+            command = json.loads(document)
+            assert command["action"] == "OpenQueue"
+            find("Queue", command["target"]["name"])["status"]["state"] = "Open"
+        case ["kubectl", "patch", target, *namespace, how, "-p", patch]:
+            kind, _, name = target.partition("/")
+            found = find(kind.partition(".")[0], name, *(each.removeprefix("--namespace=") for each in namespace))
+            {"--type=merge": _merge, "--type=json": _operate}[how](found, json.loads(patch))
+            if found["kind"] == "ResourceQuota":
+                found["status"]["hard"] = found["spec"]["hard"]
+        case _:
+            raise AssertionError(words)
+
+
+def _merge(target, patch):
+    for key, value in patch.items():
+        if value is None:
+            target.pop(key, None)
+        elif isinstance(value, dict):
+            _merge(target.setdefault(key, {}), value)
+        else:
+            target[key] = value
+
+
+def _operate(document, operations):
+    for operation in operations:
+        target, (*path, last) = document, operation["path"].split("/")[1:]
+        for part in path:
+            target = target[int(part) if isinstance(target, list) else part]
+        assert operation["op"] == "replace"
+        target[last] = operation["value"]

@@ -3,7 +3,7 @@ MINUTES ?= 15
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint sandbox soak bench compiled
+.PHONY: demo test lint sandbox soak bench picture compiled
 
 demo: $(READY) ## Plan the example cluster
 	$(BIN)/lahar plan examples/two-teams
@@ -25,6 +25,9 @@ soak: $(READY) ## Churn and faults for MINUTES, and whether memory stays flat
 
 bench: compiled ## The figures of docs/performance.md. VOLCANO=path adds vc-scheduler; ONLY=names picks some
 	$(BIN)/python -m benchmarks $(if $(VOLCANO),--volcano '$(VOLCANO)') $(ONLY)
+
+picture: $(READY) ## docs/plan.png
+	$(BIN)/python -m testbed.picture
 
 # As an installed package is, even where Python is told to write no bytecode. Lahar is started hundreds of times.
 compiled: $(READY)

@@ -4,9 +4,16 @@ import argparse
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import agent, core, files, live, victims
+from benchmarks import agent, core, files, live, pages, victims
 
-GROUPS = {"core": core.NAMES, "files": files.NAMES, "victims": ("victims",), "agent": agent.NAMES, "live": live.NAMES}
+GROUPS = {
+    "core": core.NAMES,
+    "files": files.NAMES,
+    "victims": ("victims",),
+    "pages": ("pages",),
+    "agent": agent.NAMES,
+    "live": live.NAMES,
+}
 
 
 def main() -> None:
@@ -27,6 +34,7 @@ def main() -> None:
         core.measure(args.runs, names),
         files.measure(args.runs, names),
         victims.measure() if "victims" in names else (),
+        pages.measure(args.runs) if "pages" in names else (),
         agent.measure(args.runs) if "agent" in names else (),
         live.measure(args.runs, args.volcano, names) if names & set(live.NAMES) else (),
     )

@@ -72,9 +72,9 @@ class Browser:
         self.run("document.querySelector(arguments[0]).select()", selector)
         self._post(f"{self._element(selector)}/value", text=f"\ue003{text}")  # It begins with a backspace.
 
-    def picture(self, *, whole: bool = True) -> bytes:
-        """A PNG of the whole page, or of what is in the window."""
-        return base64.b64decode(_call("GET", f"{self._session}/{'moz/screenshot/full' if whole else 'screenshot'}"))
+    def picture(self) -> bytes:
+        """A PNG of the whole page."""
+        return base64.b64decode(_call("GET", f"{self._session}/moz/screenshot/full"))
 
     def _element(self, selector: str) -> str:
         [reference] = self._post("element", using="css selector", value=selector).values()

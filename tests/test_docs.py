@@ -42,7 +42,7 @@ def test_links_lead_somewhere(page):
     folder = ROOT if page == "README.md" else ROOT / "docs"
     links = re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", PAGES[page])
     for target, anchor in links:
-        text = (folder / target).read_text() if target else PAGES[page]
+        text = (folder / target).read_text(errors="ignore") if target else PAGES[page]
         headings = {
             re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"^#+ (.+)", text, re.M)
         }

@@ -77,11 +77,12 @@ class DrainReport:
 
     @classmethod
     def of(cls, drain: Drain, obstacles: dict[Reason, list[str]], cluster: Cluster, plan: Plan) -> "DrainReport":
-        landings = dict(_landings(plan))
+        fallen = _fallen(plan)
+        landings = dict(_landings(plan, fallen))
         displaced = [_displaced(pod, cluster, landings) for pod in drain.displaced]
         displaced.sort(key=lambda each: list(Fate).index(each.fate))
         broken = [
-            BrokenGang(key, cluster.jobs[key].ready(), needed, str(status.reason or ""))
+            BrokenGang(key, cluster.jobs[key].ready(), needed, fallen.get(key) or str(status.reason or ""))
             for key in sorted({each.job for each in displaced if each.job})
             if (status := plan.jobs.get(key)) and not (status.has_minimum or status.promised)
             if (needed := cluster.jobs[key].spec.min_member) > 1
@@ -130,10 +131,20 @@ class DrainReport:
         return Listing("Drains", summary, "plain", ("Job", "Pods", "From", "To"), rows, len(alike))
 
 
-def _landings(plan: Plan) -> Iterator[tuple[str, _Landing]]:
+def _fallen(plan: Plan) -> dict[str, str]:
+    """The jobs that go whole in the same cycle, which is all there is to say of their displaced pods."""
+    return {
+        victim.job: f"the rest of its job is evicted by {eviction.action}"
+        for eviction in plan.evictions
+        for victim in eviction.victims
+        if victim.mark
+    }
+
+
+def _landings(plan: Plan, fallen: dict[str, str]) -> Iterator[tuple[str, _Landing]]:
     """The last word on a pod stands."""
     for key, job in plan.jobs.items():
-        yield from ((pod.key, (Fate.PENDING, None, why)) for pod, why in job.waiting)
+        yield from ((pod.key, (Fate.PENDING, None, fallen.get(key, why))) for pod, why in job.waiting)
         yield from ((pod.key, (Fate.NOMINATED, node, "")) for pod, node in job.promised)
         yield from ((pod.key, (Fate.BOUND, node, "")) for pod, node in plan.starts.get(key, ()))
 

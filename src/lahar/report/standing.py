@@ -45,6 +45,8 @@ class Standing:
     now: float
     total: Resources = NOTHING
     used: Resources = NOTHING
+    leaving: int = 0
+    """The pods that count as `used` although they are terminating."""
     resources: list[str] = field(default_factory=list)
     """The few that tell most."""
     queues: list[QueueRow] = field(default_factory=list)
@@ -75,7 +77,7 @@ class Standing:
         self.queues = [own for own, *_ in tree.values()]
 
         table = cluster.nodes
-        self.total, self.used = Resources(table.total), Resources(table.used)
+        self.total, self.used, self.leaving = Resources(table.total), Resources(table.used), table.leaving
         self.resources = _telling(self.total, sum((Resources(row.asked) for row in self.queues), self.used))
         for node in table.ordered:
             assert node.facts

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import product
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from lahar.report.listing import Listing
 from lahar.report.pages.node_map import Changes, NodeMap
 from lahar.report.pages.rendering import render
 from lahar.report.preview import Preview, comparison
-from lahar.report.queues import QueueRow
 from lahar.report.standing import Standing, WaitingJob
 from lahar.report.text import roughly
 
@@ -54,7 +54,7 @@ def cluster_page(
         standing=standing,
         time=datetime.fromtimestamp(standing.now, UTC),
         sections={title: listings for title, listings in (sections or {}).items() if listings},
-        scales={name: _scale(standing.queues, name, standing.total[name]) for name in standing.resources},
+        scales=_scales(standing),
         node_map=NodeMap(standing, changes or Changes()),
         is_plan=changes is not None,
         closed=sum(not node.facts.is_open for node in standing.nodes),
@@ -63,10 +63,15 @@ def cluster_page(
     )
 
 
-def _scale(rows: Sequence[QueueRow], resource: str, total: int) -> int:
-    """The amount that a whole bar stands for. A backlog or a limit may be far beyond the cluster."""
-    marks = ((row.used[resource] + row.asked[resource], row.share[resource], row.capability[resource]) for row in rows)
-    return min(max(map(max, marks), default=0), total)
+def _scales(standing: Standing) -> Counter[tuple[int, str]]:
+    """What a whole bar stands for, by depth and resource. A long backlog or a lax limit must not dwarf the rest."""
+    scales = Counter[tuple[int, str]]()
+    for row, name in product(standing.queues, standing.resources):
+        used, wanted = row.used[name], row.used[name] + row.asked[name]
+        due = max(used, row.share[name])
+        reach = min(max(wanted, row.capability[name]), 2 * due or wanted, standing.total[name])
+        scales[row.depth, name] = max(scales[row.depth, name], due, reach)
+    return scales
 
 
 def _by_reason(jobs: Iterable[WaitingJob], now: float) -> Iterator[Listing]:

@@ -20,7 +20,7 @@ _MOST_LABEL_VALUES = 1000
 class Gauge(NamedTuple):
     name: str
     levels: str
-    """A character for each resource: how many eighths are held, or `-` where the node has none."""
+    """A character for each of the map's `fills`: how many eighths are held, or `-` where the node has none."""
     marks: list[str]
     lines: list[str]
 
@@ -44,6 +44,8 @@ class Changes:
 class NodeMap:
     def __init__(self, standing: Standing, changes: Changes) -> None:
         self._resources, self._changes = standing.resources, changes
+        self._has_devices = standing.resources[0] != CPU
+        self.fills = [f"device, or else {CPU}"] * self._has_devices + standing.resources
         by_kind = defaultdict(list)
         telling = [name for name in standing.resources if name != MEMORY]  # Like machines differ in it by a few pages.
         for node in standing.nodes:
@@ -67,7 +69,9 @@ class NodeMap:
             marks["evicts"] = f"{pods:,} to evict"
         lines = [amount_of(*use) for use in uses if use[1] or use[2]]
         lines.append(", ".join([counted(node.pods, "pod"), *marks.values()]))
-        return Gauge(facts.name, "".join([_level(held, whole) for _, held, whole in uses]), list(marks), lines)
+        levels = "".join([_level(held, whole) for _, held, whole in uses])
+        main = (levels.lstrip("-") or "-")[0] if self._has_devices else ""
+        return Gauge(facts.name, main + levels, list(marks), lines)
 
     def labels(self) -> Iterator[Label]:
         """Those that divide the nodes into groups, such as zones, pools and racks."""

@@ -35,6 +35,11 @@ def _shown(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _amount(amount: int, resource: str) -> str:
+    words = describe_amount(resource, amount)
+    return f"{int(words):,}" if words.isdigit() else words
+
+
 _environment = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -47,9 +52,7 @@ _environment = Environment(
 _environment.globals.update(
     POLICY=POLICY, STYLE=Markup(_STYLE), SCRIPT=Markup(_SCRIPT), COUNTS=COUNTS, MOST_ROWS=MOST_ROWS, zip=zip
 )
-_environment.filters.update(
-    counted=counted, roughly=roughly, grouped="{:,}".format, at_most=islice, of=lambda n, name: describe_amount(name, n)
-)
+_environment.filters.update(counted=counted, roughly=roughly, grouped="{:,}".format, at_most=islice, of=_amount)
 
 
 def render(template: str, **values: object) -> Iterator[str]:

@@ -64,8 +64,8 @@ def _distribution(run: Run) -> list[Point]:
     if not (waits := sorted(job.wait for job in run.finished)):
         return []
     longest = max(waits[-1], 1)
-    times = [longest ** (step / _POINTS_OF_WAIT) for step in range(_POINTS_OF_WAIT + 1)]
-    return [(time, bisect_right(waits, time) / len(waits)) for time in times]
+    times = [longest ** (step / _POINTS_OF_WAIT) for step in range(_POINTS_OF_WAIT)]
+    return [*((time, bisect_right(waits, time) / len(waits)) for time in times), (longest, 1)]
 
 
 def _size_classes(runs: Sequence[Run]) -> list[SizeClass]:
@@ -99,6 +99,6 @@ def _queues(runs: Sequence[Run], time: Axis) -> Iterator[QueueCharts]:
 
 
 def _unfinished(run: Run) -> Listing:
-    rows = [(each.job, each.queue, each.reason, each.message) for each in run.unfinished]
-    columns = ("Job", "Queue", "Reason", "Why")
+    rows = [(each.job, each.reason, each.message) for each in run.unfinished]
+    columns = ("Job", "Reason", "Why")
     return Listing(f"Under {run.config}", counted(len(rows), "job"), "wary", columns, rows, len(rows))

@@ -1,4 +1,4 @@
-// Filters, and the node map's two menus. Users' words are only ever read and written as text.
+// Filters, the node map's two menus, and the titles of stacked cells. Users' words are only ever read and written as text.
 "use strict";
 document.documentElement.classList.add("has-script");
 
@@ -76,4 +76,8 @@ function mapNodes(section) {
   });
 }
 
+// In a narrow window the style stacks a row's cells, and each then needs its column's title.
+for (const table of all(".listing table", document)) {
+  all("th", table).forEach((title, place) => table.style.setProperty(`--title-${place + 1}`, JSON.stringify(title.textContent)));
+}
 for (const section of all("section", document)) (section.id === "nodes" ? mapNodes : filterListings)(section);

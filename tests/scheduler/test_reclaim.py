@@ -2,7 +2,7 @@ import pytest
 
 from testbed.builders import gang, group, node, quantities, queue
 from tests.scheduler.evicting import CLASSES, evicting, job
-from tests.scheduler.harness import plan
+from tests.scheduler.harness import World, plan
 
 RECLAIM = "enqueue, allocate, reclaim"
 CAPACITY = evicting(["priority", "gang"], ["predicates", "capacity"], actions=RECLAIM)
@@ -100,3 +100,15 @@ def test_preempting_its_own_pods_is_no_way_for_a_queue_to_borrow_room_that_anoth
     held = job("old", "low", 2, min_member=0, queue="a", on=["n1", "n2"], gpu=4)
     waiting = job("more", "high", 2, queue="a", gpu=6), gang("whole", 1, queue="b", gpu=8)
     assert plan(CLASSES, nodes, queues, held, waiting, config=evicting()).victims == []
+
+
+def test_a_queue_within_a_share_that_names_only_gpus_is_not_searched_unless_it_has_pods_without_any():
+    def cycle(gpus, *others):
+        queues = deserving("ours", gpu=8, cpu=64), deserving("theirs", gpu=8)
+        running = gang("gpus", 1, queue="theirs", on="n1", gpu=4, cpu=8)
+        claimant = gang("new", 1, queue="ours", gpu=gpus, cpu=8)
+        world = World(node("n1", gpu=8), queues, running, others, claimant, config=CAPACITY)
+        return world.cycle().victims, world.scheduler.work.victims_priced
+
+    assert cycle(8) == ([], 0)
+    assert cycle(4, gang("cpus", 1, queue="theirs", on="n1", cpu=50))[0] == ["cpus-0"]

@@ -38,6 +38,7 @@ class SharePlugin(Plugin):
 
     _limits: QueueLimits
     _deserved: Mapping[Queue, Mapping[str, int]]
+    _outside_share: tuple[object, dict[Queue, bool]] | None = None
 
     def twin_key(self, job: Job) -> None:
         return None
@@ -70,10 +71,10 @@ class SharePlugin(Plugin):
     def shields(self, claim: Claim, queue: Queue, priority: int) -> bool:
         # A queue that does not exist has no share, and its jobs have been told so.
         deserved = self._deserved.get(queue, {})
-        named = any(self._held(queue, resource) > amount for resource, amount in deserved.items())
-        return not (
-            named or any(name != PODS and name not in deserved and queue.allocated[name] for name in claim.request)
-        )
+        if any(self._held(queue, resource) > amount for resource, amount in deserved.items()):
+            return False
+        holds_unnamed = any(name != PODS and name not in deserved and queue.allocated[name] for name in claim.request)
+        return not (holds_unnamed and self._has_pods_outside_share(queue))
 
     def reclaim_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
         """Pods of a queue over its share of something short, for a claimant that stays within its own.
@@ -108,6 +109,15 @@ class SharePlugin(Plugin):
     def _within(self, queue: Queue, claim: Claim, resources: Iterable[str]) -> list[str]:
         deserved = self._deserved[queue]
         return [name for name in resources if self._held(queue, name) + claim.request[name] <= deserved.get(name, 0)]
+
+    def _has_pods_outside_share(self, queue: Queue) -> bool:
+        """Whether any of its pods asks for nothing that its share names. It is worked out once a cycle."""
+        if self._outside_share is None or self._outside_share[0] is not self._deserved:
+            self._outside_share = (self._deserved, {})
+        if queue not in (known := self._outside_share[1]):
+            named = self._deserved.get(queue, {}).keys() - {PODS}
+            known[queue] = any(named.isdisjoint(pod.shape.request) for job in queue.jobs for pod in job.pods)
+        return known[queue]
 
     def _would_claim_back(self, payer: Queue, resource: str, taken: Resources) -> bool:
         """With the claimant over its share, any pod of the payer that fitted its own would undo the eviction."""

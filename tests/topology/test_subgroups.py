@@ -1,5 +1,7 @@
 """Subgroups start whole, each in its own domain."""
 
+import re
+
 from testbed.builders import apart, gang, group, node, pod, pod_term, quantities, queue, within
 from tests.scheduler.harness import World, config, plan
 from tests.topology.scenes import aware, racks, racks_of, replicated
@@ -68,6 +70,14 @@ def test_the_reason_names_the_subgroup_that_finds_no_rack():
         "subgroup replica/1 must fit one domain of tier 1 (rack): the best, a, holds 1 of its 2 pods,"
         " and tier 2 (row) would do",
     ]
+
+
+def test_the_best_rack_is_one_of_the_best_row_even_if_all_are_full():
+    taken = gang("taken", 5, on=["a1", "c1", "c2", "d1", "d2"], gpu=8)
+    job = replicated("g", 2, 2, each_within=1, **within(2))
+    reason = plan(racks(a=1, c=2, d=2), taken, job, config=aware("allocate")).reasons["g"]
+    assert re.findall(r"the best, (\S+),", reason) == ["row-2", "c"]
+    assert reason.endswith("fits 0 of 5 nodes: 3 outside c, 2 short of nvidia.com/gpu (none free)")
 
 
 def test_a_subgroup_whose_rack_is_full_does_not_hold_up_the_others():

@@ -158,7 +158,7 @@ class Placer(RoomCounter):
                 (each.cause, mask, None) for each in rules.filters if (mask := each.passes(about, nodes)) is not None
             )
 
-        yield from ((fence.cause, fence.allowed, None) for fence in fences if fence.is_domain)
+        yield from ((fence.cause, fence.allowed, None) for fence in reversed(fences) if fence.is_domain)
         yield from filters(self._by_node, shape.base)
         yield from ((cause, mask, None) for cause, mask in self.volumes.places(shape))
         for resource, _ in shape.request.scarce_first():

@@ -9,7 +9,16 @@ from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask, Scores
 from lahar.objects.resources import NOTHING, Resources
 from lahar.scheduler.need import Need, Tether
-from lahar.scheduler.topology.counting import Room, allowed, holding, pods_by_shape, pods_held, possible, roomy
+from lahar.scheduler.topology.counting import (
+    Room,
+    allowed,
+    holding,
+    pods_by_shape,
+    pods_held,
+    possible,
+    roomy,
+    totals_of,
+)
 
 
 def tightest_first(
@@ -58,11 +67,12 @@ def fewest_below(network: Network, domain: int, need: Need, tether: Tether, room
     return shape, taken | searched
 
 
-def roomiest(network: Network, need: Need, room: Room) -> int | None:
-    """Of the domains that it may use, if there are any."""
-    domains = allowed(network, need.tether, only_widest=True)
-    held = pods_held(need.runs, {shape: network.totals(counts) for shape, counts in room.items()})
-    return next(possible(network, need, room), int(np.where(domains, held, -1).argmax())) if domains.any() else None
+def roomiest(network: Network, need: Need, room: Room, when_empty: Room) -> int | None:
+    """Of the domains that it may use, if there are any. Of equals, one that could hold more if it were empty."""
+    domains = np.flatnonzero(allowed(network, need.tether, only_widest=True)).tolist()
+    now, ever = (pods_held(need.runs, totals_of(network, each)) for each in (room, when_empty))
+    most_held = max(domains, key=lambda domain: (now[domain], ever[domain]), default=None)
+    return next(possible(network, need, room), most_held)
 
 
 def lowest_above(network: Network, limit: int, need: Need, tether: Tether, room: Room) -> str:

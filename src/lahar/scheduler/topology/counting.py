@@ -38,7 +38,7 @@ def allowed(network: Network, tether: Tether | None, *, only_widest: bool = Fals
 
 def holding(network: Network, need: Need, room: Room) -> Mask:
     """The domains with room for enough of its pods, whatever its limits and those of its subgroups."""
-    totals = {shape: network.totals(counts) for shape, counts in room.items()}
+    totals = totals_of(network, room)
     holds: Mask = pods_held(need.runs, totals) >= need.fewest
     for role, pods in need.missing:
         if isinstance(role, str):
@@ -65,7 +65,7 @@ def possible(network: Network, need: Need, room: Room) -> Iterator[int]:
 
 def usable_runs(network: Network, need: Need, room: Room) -> list[Run]:
     """Without the pods for which there is no room: of equal subgroups, as many are kept as their domains could hold."""
-    totals = {shape: network.totals(counts) for shape, counts in room.items()}
+    totals = totals_of(network, room)
     by_subgroup = need.runs_by_subgroup
     usable = {run for run in by_subgroup.get(None, ()) if totals[run.shape][-1]}
     vacant: dict[Hashable, int] = {}
@@ -79,6 +79,10 @@ def usable_runs(network: Network, need: Need, room: Room) -> list[Run]:
             vacant[kind] -= 1
             usable.update(run for run in runs if totals[run.shape][domains].any())
     return [run for run in need.runs if run in usable]
+
+
+def totals_of(network: Network, room: Room) -> Room:
+    return {shape: network.totals(counts) for shape, counts in room.items()}
 
 
 def pods_by_shape(runs: Iterable[Run]) -> Counter[Shape]:

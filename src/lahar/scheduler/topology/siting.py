@@ -58,8 +58,9 @@ class Siting:
         subgroup = None if need.parts else need.runs[0].subgroup
         tier, faults = network.describe(limit), faults_up_to(network, limit)
         # Other fences are left out of the count, so that they show as obstacles if they are what keeps it out.
-        room = self._placer.rooms(need, self._horizon, [fence for fence in fences if fence.is_domain])
-        if (best := roomiest(network, need, room)) is None:
+        placer, outer = self._placer, [fence for fence in fences if fence.is_domain]
+        when_empty = placer.within(outer, {shape: placer.room_when_empty(shape) for shape in need.shapes})
+        if (best := roomiest(network, need, placer.rooms(need, self._horizon, outer), when_empty)) is None:
             return NoDomain(subgroup, tier, len(tether.places), faults)
         outcome = self._last_try_inside(need, [*fences, self._placer.fence_around(best)])
         if not isinstance(outcome, NoNodeFits) or best == network.whole:

@@ -1,6 +1,7 @@
 """`overcommit`: admits a little more than the cluster holds, so that pods stand ready when room comes free."""
 
 from fractions import Fraction
+from functools import cached_property
 from typing import Annotated
 
 from msgspec import Meta
@@ -37,19 +38,23 @@ class Overcommit(Plugin):
 
     def begin(self, cluster: Overview) -> None:
         self._cluster = cluster
-        # As it was written: in binary 1.2 is a little less, and 5 GPUs would not stretch to 6.
-        self._numerator, self._denominator = Fraction(str(self.factor)).as_integer_ratio()
+
+    @cached_property
+    def _ratio(self) -> tuple[int, int]:
+        """As it was written: in binary 1.2 is a little less, and 5 GPUs would not stretch to 6."""
+        return Fraction(str(self.factor)).as_integer_ratio()
 
     def twin_key(self, job: Job) -> None:
         return None
 
     def admit(self, job: Job, asked: Resources, commitments: Commitments) -> Vote | Reason:
+        numerator, denominator = self._ratio
         for resource, needed in asked.scarce_first():
             total, used, unmet = (
                 self._cluster.total[resource],
                 self._cluster.used[resource],
                 commitments.unmet(resource),
             )
-            if resource != PODS and (needed + used + unmet) * self._denominator > total * self._numerator:
+            if resource != PODS and (needed + used + unmet) * denominator > total * numerator:
                 return ClusterFull(resource, needed, used, unmet, total, self.factor)
         return Vote.PERMIT

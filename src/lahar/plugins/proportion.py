@@ -1,7 +1,7 @@
 """`proportion`: queues divide contested room by weight. Room that would stay idle is lent beyond a share."""
 
 from collections.abc import Mapping
-from fractions import Fraction
+from math import lcm
 from typing import NamedTuple
 
 from lahar.plugin import PODS, Overview, Queue, Reason, Resources, dominant_share
@@ -26,20 +26,24 @@ class Bid(NamedTuple):
     most: int
 
 
+_NO_BID = Bid(1, 0, 0)
+
+
 def divide(total: int, bids: Mapping[Queue, Bid]) -> dict[Queue, int]:
     """Gives each bid its weight times one common level, kept between its least and most, until `total` is spent."""
     if sum(bid.most for bid in bids.values()) <= total:
         return {queue: bid.most for queue, bid in bids.items()}
-    # As the level rises, a bid begins to grow at least / weight and stops at most / weight.
-    bends = [(Fraction(bid.least, bid.weight), bid.weight) for bid in bids.values()]
-    bends += [(Fraction(bid.most, bid.weight), -bid.weight) for bid in bids.values()]
-    level, growth, left = Fraction(0), 0, Fraction(total - sum(bid.least for bid in bids.values()))
+    # As the level rises, a bid begins to grow at least / weight and stops at most / weight. In `parts` those are whole.
+    parts = lcm(*[bid.weight for bid in bids.values()])
+    bends = [(bid.least * parts // bid.weight, bid.weight) for bid in bids.values()]
+    bends += [(bid.most * parts // bid.weight, -bid.weight) for bid in bids.values()]
+    level, growth, left = 0, 0, (total - sum(bid.least for bid in bids.values())) * parts
     for bend, change in sorted(bends) if left > 0 else ():
         if (cost := (bend - level) * growth) >= left:
-            level += left / growth
+            level, parts = level * growth + left, parts * growth
             break
         level, growth, left = bend, growth + change, left - cost
-    return {queue: min(max(int(level * weight), least), most) for queue, (weight, least, most) in bids.items()}
+    return {queue: min(max(level * weight // parts, least), most) for queue, (weight, least, most) in bids.items()}
 
 
 class Proportion(SharePlugin):
@@ -74,5 +78,7 @@ class Proportion(SharePlugin):
 
     def _bid(self, queue: Queue, resource: str, awaited: int) -> Bid:
         least = self._limits.guarantee(queue, resource)
-        most = min(queue.demand[resource] + awaited, self._limits.ceiling(queue, resource))
+        if not ((asked := queue.demand.get(resource, 0) + awaited) or least):
+            return _NO_BID
+        most = min(asked, self._limits.ceiling(queue, resource))
         return Bid(max(queue.spec.weight, 1), least, max(least, most))

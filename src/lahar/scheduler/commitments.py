@@ -55,7 +55,7 @@ class CommitmentBooks:
 
     def awaited(self, queue: Queue, resource: str) -> int:
         """The `minResources` of the queue's jobs whose pods do not exist yet."""
-        return self._awaited[queue.name][resource]
+        return self._awaited[queue.name][resource] if queue.name in self._awaited else 0
 
     def supposing(self, books: "Owed", victims: Iterable[Pod], admitted: Iterable[Job]) -> "Owed":
         """`books` as they would be with these victims gone, and these jobs admitted."""

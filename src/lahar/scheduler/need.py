@@ -165,8 +165,9 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
 
     def could_be_met(self, room: Mapping[Shape, int] | None = None) -> bool:
         """False proves that it cannot be, given `room` for so many pods of each shape (or for all of them)."""
-        if room is None and len(self.runs) == 1 and self.missing[0].role is None and len(self.missing) == 1:
-            return self.runs[0].pods >= self.size
+        if len(self.runs) == 1 and self.missing[0].role is None and len(self.missing) == 1:
+            run = self.runs[0]
+            return (run.pods if room is None else min(run.pods, room[run.shape])) >= self.size
         shortfall, taken = Shortfall(self.missing), Counter[Shape]()
         for run in self.runs:
             pods = run.pods if room is None else min(run.pods, room[run.shape])

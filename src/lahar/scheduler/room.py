@@ -39,7 +39,7 @@ class RoomCounter:
         self._rankings: OrderedDict[tuple[Shape, Horizon], Ranking] = OrderedDict()
         self._around: dict[tuple[Shape, bool], Rules] = {}
         self._nodes_version = cluster.nodes.version
-        self._rooms: dict[tuple[Shape, Horizon], Amounts] = {}
+        self._rooms: dict[tuple[Shape, Horizon], tuple[Amounts, int]] = {}
         self._counted_at = (-1, -1)
 
     @property
@@ -50,12 +50,20 @@ class RoomCounter:
 
     def room(self, shape: Shape, horizon: Horizon) -> Amounts:
         """The most pods of this shape that each node could take, going by its object and its free resources alone."""
+        return self._count(shape, horizon)[0].copy()
+
+    def total_room(self, shape: Shape, horizon: Horizon) -> int:
+        return self._count(shape, horizon)[1]
+
+    def _count(self, shape: Shape, horizon: Horizon) -> tuple[Amounts, int]:
+        """Kept until a node's load changes, since many waiting jobs ask about one shape."""
         nodes, table = self._views[horizon], self._cluster.nodes
         if self._counted_at != (table.version, table.position) or len(self._rooms) >= _ROOMS_KEPT:
             self._counted_at, self._rooms = (table.version, table.position), {}
-        if shape.mounts or (room := self._rooms.get((shape, horizon))) is None:
-            room = self._rooms[shape, horizon] = self._how_many(shape, [nodes.free(name) for name in shape.request])
-        return room.copy()
+        if shape.mounts or (counted := self._rooms.get((shape, horizon))) is None:
+            room = self._how_many(shape, [nodes.free(name) for name in shape.request])
+            counted = self._rooms[shape, horizon] = (room, int(room.sum()))
+        return counted
 
     def room_without(self, shape: Shape, strata: Iterable[Stratum]) -> Iterator[Amounts]:
         """The same, later on: as things stand, and then once the pods of each stratum in turn have left too."""

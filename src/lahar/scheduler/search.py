@@ -92,6 +92,8 @@ class Search:
 
     def lacks_room(self, need: Need, fences: Sequence[Fence] = ()) -> bool:
         """True proves that no order can succeed, now or later, until room is freed or a node changes."""
+        if len(need.shapes) == 1 and self._placer.total_room(need.shapes[0], Horizon.LATER) < need.fewest:
+            return True
         return not self._placer.could_hold(need, self._placer.rooms(need, Horizon.LATER, fences))
 
     def ways(self, need: Need, horizon: Horizon) -> Iterator[tuple[Sequence[Run], Sequence[Fence]]]:

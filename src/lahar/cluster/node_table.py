@@ -114,6 +114,11 @@ class NodeTable:
         if not meter.by_node and meter.columns is None:
             del self.meters[key]
 
+    def suppose(self, resource: str, index: int, amount: int) -> None:
+        """Counts so much more of a resource as used on a node, until the opposite is supposed."""
+        self.count(resource, self.ordered[index : index + 1], Seat.USING, amount)
+        self._changes.append((index, None))
+
     def drop_meter(self, key: Hashable) -> None:
         self.meters.pop(key, None)
         self._mirrored.pop(key, None)

@@ -16,8 +16,10 @@ from lahar.plugins.predicates import Predicates
 from lahar.plugins.priority import Priority
 from lahar.plugins.proportion import Proportion
 from lahar.plugins.rescheduling import Rescheduling
+from lahar.plugins.reservation import Reservation
 from lahar.plugins.resource_strategy import ResourceStrategyFit
 from lahar.plugins.resourcequota import ResourceQuota
+from lahar.plugins.sla import Sla
 from lahar.plugins.task_topology import TaskTopology
 from lahar.plugins.tdm import Tdm
 from lahar.plugins.usage import Usage
@@ -38,6 +40,8 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     ResourceQuota,
     Capacity,
     NetworkTopologyAware,
+    Reservation,
+    Sla,
     Pdb,
     Cdp,
     Tdm,

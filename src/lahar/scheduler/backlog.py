@@ -3,7 +3,7 @@
 Twins that are proved unable to go on fall asleep, and cost nothing until something happens that could help them.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -52,6 +52,8 @@ class Backlog:
         """Jobs whose reason has new numbers. The reporter empties this set, and the next."""
         self.recoded: set[Job] = set()
         """Jobs whose reason is of a new kind."""
+        self.own_reasons: Mapping[Job, Reason] = {}
+        """Of the jobs that reserve or are held back, whose twins may not be."""
         self._cluster = cluster
         self._policy = policy
         self._entries: dict[Job, _Entry] = {}
@@ -87,6 +89,9 @@ class Backlog:
     def asleep(self, lane: Lane) -> list[Twins]:
         return list(self._asleep[lane])
 
+    def waiting(self, *lanes: Lane) -> list[Twins]:
+        return [twins for lane in lanes for group in (self._awake, self._asleep) for twins in group[lane]]
+
     def is_asleep(self, twins: Twins) -> bool:
         return twins in self._asleep[twins.lane]
 
@@ -103,6 +108,14 @@ class Backlog:
             is_same_kind = twins.reason is not None and twins.reason.code == reason.code
             (self.reworded if is_same_kind else self.recoded).update(twins.jobs)
             twins.reason = reason
+
+    def single_out(self, reasons: Mapping[Job, Reason]) -> None:
+        """Replaces `own_reasons`."""
+        before, self.own_reasons = self.own_reasons, reasons
+        self.recoded.update(before.keys() ^ reasons.keys())
+        for job, reason in reasons.items():
+            if (old := before.get(job, reason)) != reason:
+                (self.reworded if old.code == reason.code else self.recoded).add(job)
 
     def note(self, twins: Twins, action: str, why: Reason | None) -> None:
         if why != twins.notes.get(action):
@@ -133,9 +146,9 @@ class Backlog:
             return entry.reason
         twins = entry.twins[0]
         # A job that has just lost all its pods comes up for admission next. Until then nothing of it waits.
-        if not (twins.reason or job.count(State.PENDING) or not job.pods):
+        if not ((reason := self.own_reasons.get(job, twins.reason)) or job.count(State.PENDING) or not job.pods):
             return None
-        reason = twins.reason or NotTried(twins.lane.value, twins.lane.value in self._actions)
+        reason = reason or NotTried(twins.lane.value, twins.lane.value in self._actions)
         return Unhelped(reason, tuple(sorted(twins.notes.items()))) if twins.notes else reason
 
     def refile(self, job: Job) -> None:

@@ -46,6 +46,12 @@ class CommitmentBooks:
         """The books as if nothing were owed to anybody."""
         return Owed(self._held, self._quotas)
 
+    def as_if_idle(self, queued: Resources) -> "Owed":
+        """The books as if no job held or were owed anything. `queued` is what jobs use."""
+        books = Owed(_ByQueue(), self._quotas)
+        books.release("", queued, NOTHING)
+        return books
+
     def note(self, job: Job) -> None:
         """The job has changed."""
         if job.min_resources or job in self._lines:

@@ -50,13 +50,14 @@ _SAFE_ANSWERS: dict[str, Callable[..., object]] = {
     **dict.fromkeys(
         ("admit", "flaw", "over_limit", "over_share", "overused", "queue_warning", "guard"), lambda why, *_: why
     ),
-    **dict.fromkeys(("queue_order", "job_order", "pod_order", "victim_order"), lambda *_: _LAST),
+    **dict.fromkeys(("queue_order", "job_order", "line_order", "pod_order", "victim_order"), lambda *_: _LAST),
     **dict.fromkeys(("preempt_ground", "reclaim_ground"), lambda *_: Vote.REJECT),
-    **dict.fromkeys(("starving", "may_reclaim"), lambda *_: False),
+    **dict.fromkeys(("starving", "may_reclaim", "reserves"), lambda *_: False),
     **dict.fromkeys(("score", "shuffle", "deserved", "ceiling"), lambda *_: None),
     **dict.fromkeys(("shields", "applies"), lambda *_: True),
     "next_change": lambda _: inf,
     "shuffle_period": lambda _: 60,
+    "reservation_depth": lambda _: 0,
     "trait": lambda why, _: why,
     "twin_key": lambda _, job: job.key,
     "minimums": lambda _, job: [Minimum(None, job.spec.min_member)],

@@ -1,6 +1,6 @@
 """What actions work with. It lives as long as its scheduler and its cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from math import inf
 from typing import TYPE_CHECKING
@@ -21,6 +21,7 @@ from lahar.scheduler.policy import Policy
 from lahar.scheduler.promises import Promises, placements_of
 from lahar.scheduler.reasons import NoNodeFits, OverShare
 from lahar.scheduler.reporter import Reporter
+from lahar.scheduler.reservations.book import Reservations
 from lahar.scheduler.search import Found, Search
 from lahar.scheduler.trial import Trial
 from lahar.scheduler.twins import Lane, Twins
@@ -63,6 +64,7 @@ class Context:
         self.holds = Holds(self)
         self.broken_gangs = BrokenGangs(self)
         self.reporter = Reporter(cluster, policy, self.backlog)
+        self.reservations = Reservations(self)
         self._kept_room: KeptRoom | None = None
 
     def runs(self, action: str) -> bool:
@@ -82,6 +84,10 @@ class Context:
         self._kept_room = self._kept_room or KeptRoom(self.backlog, self.placer, self.policy)
         return self._kept_room
 
+    def keep_room_again(self, held_back: Container[Twins | None]) -> None:
+        """Jobs that a reservation holds back keep nothing from borrowers, or each could wait for the other."""
+        self._kept_room = KeptRoom(self.backlog, self.placer, self.policy, held_back)
+
     def refile(self, job: Job) -> None:
         self.cluster.changed_jobs.discard(job)
         is_whole = self.policy.is_whole(job)
@@ -92,6 +98,7 @@ class Context:
         self.vacancies.note(job, self.now)
         self.broken_gangs.note(job, is_whole=is_whole)
         self.commitments.note(job)
+        self.reservations.note(job)
         self.reporter.stale.add(job)
 
     def refile_changed(self) -> None:
@@ -113,7 +120,7 @@ class Context:
         need = need or twins.need
         assert need
         refuse = partial(self.over_share_or_limit, twins)
-        return self.search.run(self.backlog.lineup(job), need, refuse, [*self.vacancies.fences(twins), *fences])
+        return self.reservations.search(job, twins, need, refuse, [*self.vacancies.fences(twins), *fences])
 
     def search_or_borrow(self, job: Job, twins: Twins, need: Need | None = None) -> Found | Reason:
         """Beyond its share, a job may use only the nodes that are not kept for others."""
@@ -122,7 +129,7 @@ class Context:
         if not (need and isinstance(refusal, OverShare)):
             return refusal
         fences = [*self.vacancies.fences(twins), *kept.fences]
-        outcome = self.search.run(self.backlog.lineup(job), need, partial(self.policy.over_limit, twins.queue), fences)
+        outcome = self.reservations.search(job, twins, need, partial(self.policy.over_limit, twins.queue), fences)
         if isinstance(outcome, NoNodeFits) and kept.stood_in_the_way(outcome) and not self.search.lacks_room(need):
             return OverShare(refusal.why, kept.waiter_for(need))
         return outcome
@@ -138,11 +145,13 @@ class Context:
             self.backlog.advance(job)
             yield from self.start(job, found.trial)
         else:
+            self.reservations.note_placed(job, found.trial.pods)
             self.promises.make(job, found.trial, is_minimum=self.backlog.lacks_minimum(job))
 
     def start(self, job: Job, trial: Trial) -> Iterator[Start | Nominate]:
         pods = trial.pods
         self.note_commit(job)
+        self.reservations.note_placed(job, pods)
         self.broken_gangs.note_start(job)
         for pod in pods if self.cluster.nominations else ():
             self.cluster.nominations.pop(pod, None)
@@ -168,4 +177,5 @@ class Context:
     def note_commit(self, job: Job) -> None:
         self.commits += 1
         self.commitments.note(job)
+        self.reservations.note(job)
         self.reporter.stale.add(job)

@@ -190,6 +190,17 @@ class Plugin(Configurable):
         """What must be placed in one step, or not at all."""
         return ()
 
+    def reserves(self, job: Job) -> bool:
+        """Whether the job, if it cannot start, may reserve room for the earliest time at which it will fit."""
+        return False
+
+    def reservation_depth(self) -> int:
+        """How many of the jobs that it lets reserve may do so at a time."""
+        return 1
+
+    def line_order(self, job: Job) -> SortKey:
+        """Stands in for its `job_order` in the line in which jobs start or reserve, before the rest fill the gaps."""
+
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
         """Why the queue may not have this much more, whatever is idle."""
         return None

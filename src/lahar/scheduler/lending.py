@@ -1,6 +1,6 @@
 """Which nodes are not lent: those that a waiting job could fit, if it is within its own queue's share."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 
@@ -17,13 +17,13 @@ _CAUSE = "kept for a job within its queue's share"
 
 
 class KeptRoom:
-    def __init__(self, backlog: Backlog, placer: Placer, policy: Policy) -> None:
+    def __init__(self, backlog: Backlog, placer: Placer, policy: Policy, but: Container[Twins | None] = ()) -> None:
         self._placer, self._policy = placer, policy
         self._wanted: list[tuple[tuple[float, str], Mask]] = []
         """The oldest of each set of twins that waits, and the nodes it could fit."""
         by_need: dict[Need, Mask | None] = {}
-        for twins in backlog.awake(Lane.ORDINARY) + backlog.asleep(Lane.ORDINARY):
-            if twins.need and self._is_within_share(twins, twins.need):
+        for twins in backlog.waiting(Lane.ORDINARY):
+            if twins.need and twins not in but and self._is_within_share(twins, twins.need):
                 if twins.need not in by_need:
                     by_need[twins.need] = self._nodes_wanted(twins.need)
                 if (nodes := by_need[twins.need]) is not None:

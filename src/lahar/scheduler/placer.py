@@ -1,6 +1,6 @@
 """Chooses the node for a pod, and says why there is none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,8 @@ class Fence(NamedTuple):
     """The shapes that it holds for, if not all."""
     is_domain: bool = False
     """Whether it stands for a network topology."""
+    recheck: Callable[[Shape], Mask] | None = None
+    """Given if each pod that is placed can close more nodes: those that are still allowed."""
 
     def holds_for(self, shape: Shape) -> bool:
         return self.shapes is None or shape in self.shapes
@@ -51,7 +53,8 @@ class Placer(RoomCounter):
         if shape.mounts:
             scores = np.where(self.volumes.mask(shape, horizon), scores, UNFIT)
         for fence in fences:
-            scores = np.where(fence.allowed, scores, UNFIT) if fence.holds_for(shape) else scores
+            if fence.holds_for(shape):
+                scores = np.where(fence.recheck(shape) if fence.recheck else fence.allowed, scores, UNFIT)
         if not len(scores) or scores[best := scores.argmax()] == UNFIT:
             return None
         if around.scorers:
@@ -85,6 +88,17 @@ class Placer(RoomCounter):
         table, room = self._cluster.nodes, node.facts.allocatable
         over = {name: table.held(name, node, horizon) + amount - room[name] for name, amount in shape.request.items()}
         return {name: amount for name, amount in over.items() if amount > 0}
+
+    def minds_only_room(self, shape: Shape) -> bool:
+        """Whether `room` is exact: no rule about a node's load or its neighbours has anything to say of this shape."""
+        nodes = self._views[Horizon.LATER]
+        around = self._around.get((shape, True)) or self._rules_around(shape, is_untethered=True)
+        return not shape.mounts and self._by_load.mask(shape.base, nodes) is None and around.mask(shape, nodes) is None
+
+    def eligible(self, shape: Shape) -> Mask:
+        """The nodes that could take the pod, whatever runs on them."""
+        allowed = self._ranking(shape, Horizon.NOW).allowed
+        return allowed & self.volumes.reachable(shape) if shape.mounts else allowed
 
     def curable(self, shape: Shape) -> tuple[Mask, Mask]:
         """The Ready nodes on which only room and clashing pods can be in the way, and those where pods do clash."""

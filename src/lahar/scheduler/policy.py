@@ -51,6 +51,11 @@ class Policy:
         self._begin = self.hooks("begin")
         self._queue_order = self.hooks("queue_order", Switch.QUEUE_ORDER)
         self._job_order = self.hooks("job_order", Switch.JOB_ORDER)
+        self._line_order = [
+            plugin.line_order if overrides(plugin, "line_order") else plugin.job_order
+            for plugin in self._switched_on(Switch.JOB_ORDER)
+            if overrides(plugin, "line_order") or overrides(plugin, "job_order")
+        ]
         self._pod_order = self.hooks("pod_order", Switch.TASK_ORDER)
         self._flaw = self.hooks("flaw")
         self._minimums = self.hooks("minimums", Switch.JOB_READY)
@@ -63,6 +68,8 @@ class Policy:
         self.judges_of_starving = next(filter(None, self.by_tier("starving", Switch.JOB_STARVING)), [])
         judges = (plugin for hook in _ABOUT_CLAIMS for tier in self.by_tier(hook) for plugin in tier)
         self._own_judges = [plugin for plugin in dict.fromkeys(judges) if not is_built_in(type(plugin))]
+        self.reservers = [plugin for tier in self.by_tier("reserves", Switch.JOB_PIPELINED) for plugin in tier]
+        self._deserved = self.hooks("deserved")
         self._gangs = self.hooks("minimums")
         self.queues_interact = any(plugin.queues_interact for plugin in self._switched_on(Switch.QUEUE_ORDER))
 
@@ -86,6 +93,9 @@ class Policy:
 
     def job_order(self, job: Job) -> SortKey:
         return (*[hook(job) for hook in self._job_order], job.created, job.key)
+
+    def line_order(self, job: Job) -> SortKey:
+        return (*[hook(job) for hook in self._line_order], job.created, job.key)
 
     def pod_order(self, pod: Pod) -> SortKey:
         indexed = _INDEXED_NAME.fullmatch(pod.name)
@@ -144,6 +154,10 @@ class Policy:
 
     def over_share(self, queue: Queue, request: Resources) -> Reason | None:
         return first_objection(self._over_share, queue, request) or first_objection(self._overused, queue)
+
+    def deserved(self, queue: Queue) -> Mapping[str, int] | None:
+        """According to the first plugin that gives it a share."""
+        return next((share for hook in self._deserved if (share := hook(queue)) is not None), None)
 
     def share_of(self, queue: Queue, total: Mapping[str, int]) -> Share | None:
         """According to the first plugin that gives it one."""

@@ -135,6 +135,8 @@ class Scheduler:
         if cluster.progressed_jobs and context.backlog.has_claimants:
             self._settled_at = None
         context.reporter.stale |= cluster.progressed_jobs
+        for job in cluster.progressed_jobs if context.reservations.is_on else ():
+            context.reservations.note(job)
         cluster.progressed_jobs.clear()
         for position, job in enumerate(in_order(cluster.changed_jobs, cluster.jobs), 1):
             context.refile(job)
@@ -162,6 +164,7 @@ class Scheduler:
             context.cluster.reconsider_nodes()
             context.cluster.changed_jobs.update(context.cluster.jobs.values())
         context.evictor.begin()
+        context.reservations.begin()
         try:
             yield from self._decide(context)
         finally:

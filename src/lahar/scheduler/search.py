@@ -96,6 +96,11 @@ class Search:
             return True
         return not self._placer.could_hold(need, self._placer.rooms(need, Horizon.LATER, fences))
 
+    def is_a_count(self, need: Need) -> bool:
+        """Whether the search succeeds exactly when the nodes' room adds up to the need's size."""
+        is_plain = len(need.shapes) == 1 and not (need.tether or need.parts)
+        return is_plain and self._placer.minds_only_room(need.shapes[0])
+
     def ways(self, need: Need, horizon: Horizon) -> Iterator[tuple[Sequence[Run], Sequence[Fence]]]:
         orders = []
         for runs in self.orders(need):

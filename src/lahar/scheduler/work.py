@@ -8,5 +8,6 @@ class Work:
     nodes_scored: int = 0
     searches: int = 0
     victims_priced: int = 0
+    forecasts: int = 0
     audit_mismatches: int = 0
     """Jobs that an audit started although their failure was still remembered. Each one is a bug in Lahar."""

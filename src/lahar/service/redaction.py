@@ -15,7 +15,7 @@ from lahar.objects.pod import Container
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import Resources
 from lahar.objects.storage import STORAGE_ANNOTATIONS
-from lahar.objects.volcano import EVICTING_ANNOTATION, GROUP_ANNOTATION, PREEMPTABLE_KEY, ROLE_KEY
+from lahar.objects.volcano import EVICTING_ANNOTATION, GROUP_ANNOTATION, PREEMPTABLE_KEY, ROLE_KEY, RUNTIME_ANNOTATION
 from lahar.plugins import BUILT_IN
 from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
 from lahar.scheduler.config.switches import Switch
@@ -26,6 +26,9 @@ ANNOTATIONS_READ = frozenset(
         GROUP_ANNOTATION,
         PREEMPTABLE_KEY,
         ROLE_KEY,
+        RUNTIME_ANNOTATION,
+        "sla-waiting-time",
+        "volcano.sh/sla-waiting-time",
         *STORAGE_ANNOTATIONS,
         "lahar.sh/namespaces",
         "scheduling.volcano.sh/queue-name",

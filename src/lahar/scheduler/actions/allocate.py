@@ -1,15 +1,18 @@
 """`allocate` places jobs: first within their queues' shares, then on loan in the room that nobody else waits for."""
 
 from collections.abc import Callable, Generator, Iterator
+from functools import partial
 
 from lahar.cluster import Job, Reason
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, Action
 from lahar.scheduler.actions.claims_ahead import EarlyClaims
+from lahar.scheduler.actions.line import Line
 from lahar.scheduler.actions.turns import in_turns
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision, Pause
 from lahar.scheduler.reasons import OverShare
-from lahar.scheduler.search import Found
+from lahar.scheduler.reservations.reasons import HeldBack
+from lahar.scheduler.search import Found, would_fit
 from lahar.scheduler.twins import Lane, Twins
 
 
@@ -29,11 +32,15 @@ class Allocate(Action):
         yield from allocation.lend()
         for twins, reason in allocation.refused.items():
             context.backlog.refuse(twins, reason)
+        if context.reservations.is_on:
+            context.reservations.tell(allocation.held_back)
 
 
 class _Allocation:
     def __init__(self, context: Context) -> None:
         self.refused: dict[Twins, Reason] = {}
+        self.held_back: dict[Job, HeldBack] = {}
+        """A job's twins may be shorter, so this refuses none of them."""
         self._context = context
 
     def serve_shares(self, action: Action) -> Iterator[Decision]:
@@ -47,34 +54,58 @@ class _Allocation:
                 served.append(twins)
         context = self._context
         early = EarlyClaims(context, action, served + self._borrowers())
+        if context.reservations.is_on:
+            yield from Line(context, partial(self._turn_in_line, early)).serve()
         done = set(self.refused) - early.claimants.keys()
         for job, twins in in_turns(context.policy, {*served, *early.claimants}, done, self._next_step):
             is_open = twins.lane is Lane.ORDINARY and twins not in self.refused and not context.backlog.is_asleep(twins)
             if not (is_open and (yield from self._turn(job, twins, context.search_within_share))):
                 yield from early.claim(job, twins)
-                if job in twins.jobs:
+                if job in twins.jobs and job not in self.held_back:
                     done.add(twins)
+        if context.reservations.is_on and self._borrowers():
+            # Now that all have had their shares, a job that has reserved may be able to borrow.
+            held = {context.backlog.twins_of(job, Lane.ORDINARY) for job in self.held_back}
+            context.keep_room_again(held)
+            if any(each.start <= context.now for each in context.reservations):
+                yield from Line(context, partial(self._turn_in_line, None)).serve()
 
     def lend(self) -> Iterator[Decision]:
         served = []
         for twins in [twins for twins in self._borrowers() if twins.jobs]:
             outcome = self._context.search_or_borrow(twins.any_job, twins)
-            if isinstance(outcome, Found):
-                outcome.trial.undo()
+            if would_fit(outcome) or isinstance(outcome, HeldBack):
                 served.append(twins)
                 del self.refused[twins]
-            else:
+            elif isinstance(outcome, Reason):
                 self.refused[twins] = outcome
             yield Pause()
         for job, twins in in_turns(self._context.policy, served, self.refused, self._next_step):
             yield from self._turn(job, twins, self._context.search_or_borrow)
 
+    def _turn_in_line(self, early: EarlyClaims | None, job: Job, twins: Twins) -> Generator[Decision, None, bool]:
+        context, refusal = self._context, self.refused.get(twins)
+        is_open = not context.backlog.is_asleep(twins) and (refusal is None or isinstance(refusal, OverShare))
+        if is_open and (yield from self._turn(job, twins, self._search_in_line)):
+            return True
+        if early:
+            yield from early.claim(job, twins)
+        return job not in twins.jobs
+
+    def _search_in_line(self, job: Job, twins: Twins) -> Found | Reason:
+        """Only a borrower has the room that is kept for others worked out."""
+        outcome = self._context.search_within_share(job, twins)
+        return self._context.search_or_borrow(job, twins) if isinstance(outcome, OverShare) else outcome
+
     def _turn(
         self, job: Job, twins: Twins, search: Callable[[Job, Twins], Found | Reason]
     ) -> Generator[Decision, None, bool]:
         outcome = search(job, twins)
+        self.held_back.pop(job, None)
         if isinstance(outcome, Found):
             yield from self._context.commit(job, twins, outcome)
+        elif isinstance(outcome, HeldBack):
+            self.held_back[job] = outcome
         else:
             self.refused[twins] = outcome
             yield Pause()
@@ -84,7 +115,7 @@ class _Allocation:
         return [twins for twins, reason in self.refused.items() if isinstance(reason, OverShare)]
 
     def _next_step(self, job: Job) -> Twins | None:
-        twins = self._context.backlog.twins_of(job, Lane.ORDINARY)
+        twins = None if job in self.held_back else self._context.backlog.twins_of(job, Lane.ORDINARY)
         return None if twins is None or self._context.backlog.is_asleep(twins) else twins
 
     def _refusal_without_search(self, twins: Twins) -> Reason | None:

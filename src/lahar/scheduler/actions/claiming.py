@@ -181,6 +181,7 @@ class Claiming:
             context.refile_changed()
         else:
             yield Nominate(nominations)
+        context.reservations.renew()
 
     def _search(self, twins: Twins) -> VictimSearch:
         if twins not in self._searches:
@@ -188,7 +189,10 @@ class Claiming:
         return self._searches[twins]
 
     def _new_search(self, twins: Twins, inside: Job | None = None) -> VictimSearch:
-        return VictimSearch(self._context, self.rules, self._context.vacancies.fences(twins), inside)
+        context = self._context
+        # A queue's right to its share comes before a reservation.
+        reserved = [] if self.rules.is_reclaim or inside else context.reservations.fences_for_claims(twins)
+        return VictimSearch(context, self.rules, [*context.vacancies.fences(twins), *reserved], inside)
 
     def _refuse(self, twins: Twins, why: Reason | None) -> None:
         self.refused.add(twins)

@@ -1,7 +1,8 @@
 """`enqueue` admits jobs. Many controllers create a job's pods only once it is admitted."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, partial
+from math import inf
 from typing import Annotated
 
 import numpy as np
@@ -16,6 +17,7 @@ from lahar.scheduler.commitments import Owed
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts import Commitments
 from lahar.scheduler.decisions import Decision, Pause
+from lahar.scheduler.reservations.reasons import HeldBack
 from lahar.scheduler.search import would_fit
 from lahar.scheduler.topology.counting import allowed
 from lahar.scheduler.topology.layout import tether_of
@@ -32,30 +34,41 @@ class Enqueue(Action):
     """Device resources that admission leaves out of `minResources`, such as those no node lists."""
 
     def run(self, context: Context) -> Iterator[Decision]:
-        admission = _Admission(context, self.ignored_resources)
+        admission = _Admission(context, self.asked)
         open_cases = {twins for twins in context.backlog.awake(Lane.ADMISSION) if not admission.is_hopeless(twins)}
         # Jobs without `minResources` get no vote and are owed nothing, so their order does not matter.
         unvoted = [twins for twins in context.backlog.awake(Lane.ADMISSION) if twins.any_job.min_resources is None]
         line = [(job, twins) for twins in unvoted for job in twins.jobs]
         line += in_fixed_order(context.policy, open_cases.difference(unvoted))
+        only_if_short: set[Twins] = set()
         for position, (job, twins) in enumerate(line, 1):
-            if twins not in open_cases:
+            if twins not in open_cases or (twins in only_if_short and admission.would_be_held_back(job)):
                 continue
             if reason := admission.refusal(job, twins):
                 context.backlog.refuse(twins, reason)
-                open_cases.remove(twins)
+                (only_if_short.add if admission.would_be_held_back(job) else open_cases.remove)(twins)
             else:
                 admission.admit(job, twins)
             if reason or position % _JOBS_BETWEEN_PAUSES == 0:
                 yield Pause()
         yield from admission.admit_claimants()
 
+    def asked(self, job: Job) -> Resources:
+        stated, ignored = job.min_resources or Resources(), self.ignored_resources
+        return stated.beyond({name: stated[name] for name in ignored}) if ignored else stated
+
+    def would_admit_when_idle(self, context: Context, job: Job) -> bool:
+        """Whether only other jobs stand in the way of its admission."""
+        nodes = context.cluster.nodes
+        books = context.commitments.as_if_idle(Resources(nodes.used).beyond(nodes.unqueued))
+        return job.min_resources is None or not context.policy.admission_refusal(job, self.asked(job), books)
+
 
 class _Admission:
-    def __init__(self, context: Context, ignored: list[str]) -> None:
+    def __init__(self, context: Context, asked: Callable[[Job], Resources]) -> None:
         self._context = context
         self._books = context.commitments
-        self._ignored = ignored
+        self._asked = asked
         self._unstuck: Owed | None = None
         self._admitted_since: list[Job] = []
         self._can_start: dict[Twins, bool] = {}
@@ -75,9 +88,9 @@ class _Admission:
         reason = self._vote(job, self._books.all)
         if reason is None or self._vote(job, self._books.none) or self._lacks_room(job, twins):
             return reason
-        if self._vote(job, self._without_stuck_jobs()) or (twins.need and not self._could_start(twins)):
+        if self.would_be_held_back(job) or self._vote(job, self._without_stuck_jobs()):
             return reason
-        return None
+        return reason if twins.need and not self._could_start(twins) else None
 
     def admit_claimants(self) -> Iterator[Pause]:
         """Admits the refused jobs that evictions could start, if the vote passes with the victims gone."""
@@ -110,9 +123,16 @@ class _Admission:
         self._books.refresh()
         self._admitted_since.append(job)
 
-    def _asked(self, job: Job) -> Resources:
-        stated = job.min_resources or Resources()
-        return stated.beyond({name: stated[name] for name in self._ignored}) if self._ignored else stated
+    def would_be_held_back(self, job: Job) -> bool:
+        """Room that is idle for a reservation is no ground to admit the whole backlog."""
+        until = self._held_until.get((job.queue, job.min_resources))
+        return until is not None and not self._context.now + (job.runtime or inf) <= until < inf
+
+    @cached_property
+    def _held_until(self) -> dict[Hashable, float]:
+        """By the queue and size of the jobs that the last cycle held back."""
+        reasons = self._context.backlog.own_reasons.items()
+        return {(job.queue, job.min_resources): why.until for job, why in reasons if isinstance(why, HeldBack)}
 
     def _vote(self, job: Job, commitments: Commitments) -> Reason | None:
         if job.min_resources is None:
@@ -129,6 +149,8 @@ class _Admission:
         """Whether it has pods, and cannot place them."""
         if not job.count(State.PENDING) or job.count(State.PROMISED):
             return False
+        if isinstance(self._context.backlog.own_reasons.get(job), HeldBack):
+            return True
         twins = self._context.backlog.twins_of(job, Lane.ORDINARY)
         return twins is None or self._context.backlog.is_asleep(twins) or not self._could_start(twins)
 

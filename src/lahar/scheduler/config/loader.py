@@ -36,7 +36,7 @@ DEFAULT = {
 ACTIONS: dict[str, type[Action]] = {
     action.name: action for action in (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim, Shuffle)
 }
-UNSUPPORTED_PLUGINS = ("deviceshare", "extender", "numa-aware", "sla")
+UNSUPPORTED_PLUGINS = ("deviceshare", "extender", "numa-aware")
 _SWITCHES = {switch.value: switch for switch in Switch}
 _ON_OFF = {True: Brake.ON, False: Brake.OFF}
 _UNUSED_SWITCHES = (Switch.TARGET_JOB, Switch.RESERVED_NODES, Switch.CLUSTER_ORDER)

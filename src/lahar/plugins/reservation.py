@@ -1,0 +1,58 @@
+"""`reservation`: the first job that cannot start reserves room, and others may only fill the gaps before it."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from math import inf
+from typing import Annotated
+
+from msgspec import Meta
+
+from lahar.plugin import Duration, Job, Key, Overview, Plugin
+from lahar.plugins.alarm import Alarm
+
+MOST_RESERVATIONS = 64
+
+
+class Order(StrEnum):
+    ARRIVAL = "arrival"
+    SHORTEST = "shortest"
+
+
+class Reservation(Plugin):
+    """Reserves room for the first job that cannot start. Others start only if they cannot delay it."""
+
+    name = "reservation"
+    depth: Annotated[int, Meta(ge=1, le=MOST_RESERVATIONS)] = 1
+    """How many jobs reserve at a time."""
+    order: Order = Order.ARRIVAL
+    """Among jobs of one priority: `arrival`, or the `shortest` stated run time first."""
+    max_wait: Annotated[Duration, Key("maxWait")] = Duration(24 * 3600)
+    """Under `shortest`, jobs that have waited this long are first to start or reserve, by arrival."""
+
+    def __init__(self, **arguments: object) -> None:
+        super().__init__(**arguments)
+        self._alarm = Alarm()
+
+    def argument_warnings(self) -> Iterator[str]:
+        if "max_wait" in vars(self) and self.order is Order.ARRIVAL:
+            yield "maxWait has no effect unless order is shortest"
+
+    def begin(self, cluster: Overview) -> None:
+        self._alarm.begin(cluster.now)
+
+    def next_change(self) -> float:
+        return self._alarm.next
+
+    def job_order(self, job: Job) -> tuple[int, float]:
+        return (-job.priority, 0 if self.order is Order.ARRIVAL else job.runtime or inf)
+
+    def line_order(self, job: Job) -> tuple[int, float]:
+        if self.order is Order.ARRIVAL or self._alarm.has_passed(job.created + self.max_wait):
+            return (-job.priority, 0)
+        return (-job.priority, job.runtime or inf)
+
+    def reserves(self, job: Job) -> bool:
+        return True
+
+    def reservation_depth(self) -> int:
+        return self.depth

@@ -1,0 +1,58 @@
+"""`sla`: a job that has waited too long is admitted, and keeps the room that comes free."""
+
+from functools import lru_cache
+from math import inf
+from typing import Annotated
+
+from msgspec import Meta
+
+from lahar.plugin import Commitments, Duration, Job, Key, Overview, Plugin, Resources, Vote
+from lahar.plugins.alarm import Alarm
+from lahar.plugins.reservation import MOST_RESERVATIONS
+
+_KEY = "sla-waiting-time"
+
+_parsed = lru_cache(maxsize=1024)(Duration.positive)
+
+
+class Sla(Plugin):
+    """Serves first the job whose waiting time ends soonest. Once that is past, it is admitted and reserves room."""
+
+    name = "sla"
+    waiting_time: Annotated[Duration, Key(_KEY)] = Duration(0)
+    """For jobs that state none. Zero is no limit."""
+    depth: Annotated[int, Meta(ge=1, le=MOST_RESERVATIONS)] = 8
+    """How many overdue jobs reserve at a time."""
+
+    def __init__(self, **arguments: object) -> None:
+        super().__init__(**arguments)
+        self._alarm = Alarm()
+
+    def begin(self, cluster: Overview) -> None:
+        self._alarm.begin(cluster.now)
+
+    def next_change(self) -> float:
+        return self._alarm.next
+
+    def job_order(self, job: Job) -> float:
+        return self._deadline(job)
+
+    def twin_key(self, job: Job) -> float:
+        return self._deadline(job)
+
+    def admit(self, job: Job, asked: Resources, commitments: Commitments) -> Vote:
+        return Vote.PERMIT if self._is_overdue(job) else Vote.ABSTAIN
+
+    def reserves(self, job: Job) -> bool:
+        return self._is_overdue(job)
+
+    def reservation_depth(self) -> int:
+        return self.depth
+
+    def _is_overdue(self, job: Job) -> bool:
+        return self._alarm.has_passed(self._deadline(job))
+
+    def _deadline(self, job: Job) -> float:
+        annotations = job.annotations
+        stated = _parsed(annotations.get(f"volcano.sh/{_KEY}")) or _parsed(annotations.get(_KEY))
+        return job.created + (stated or self.waiting_time or inf)

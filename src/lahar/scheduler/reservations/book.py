@@ -1,0 +1,211 @@
+"""The reservations of one cycle, and the test that every later job must pass."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import inf
+from typing import TYPE_CHECKING
+
+from lahar.cluster import Horizon, Job, Pod, Reason
+from lahar.objects.volcano import RUNTIME_ANNOTATION
+from lahar.scheduler.attempt import QueueCheck
+from lahar.scheduler.need import Need
+from lahar.scheduler.placer import Fence
+from lahar.scheduler.reservations.planner import Planner
+from lahar.scheduler.reservations.reasons import HeldBack, Reserved
+from lahar.scheduler.reservations.rehearsal import seats_of
+from lahar.scheduler.reservations.reservation import Reservation
+from lahar.scheduler.reservations.standing import standing_of
+from lahar.scheduler.reservations.timeline import Timeline
+from lahar.scheduler.reservations.unborn import Unborn
+from lahar.scheduler.search import Found
+from lahar.scheduler.twins import Lane, Twins
+
+if TYPE_CHECKING:
+    from lahar.scheduler.context import Context
+
+_MOVES_TRIED = 4
+"""In a cycle, so many rehearsals may fail to find a reserved job other seats."""
+
+
+class Reservations:
+    """Made afresh in each cycle. Unless a plugin reserves, it stays empty and keeps no books."""
+
+    def __init__(self, context: "Context") -> None:
+        self.is_on = bool(context.policy.reservers)
+        self.unborn = Unborn(knows_network=context.policy.network is not None)
+        self._context = context
+        self._timeline = Timeline(context.cluster)
+        self._planner = Planner(context, self._timeline)
+        self._made: list[Reservation] = []
+        self._moves_left = _MOVES_TRIED
+        self._ends: dict[Job, float] = {}
+        self._verdicts: dict[tuple[object, ...], tuple[Reservation, bool]] = {}
+        """Who holds back twins that outlast the same reservations, and whether by its queue's limit."""
+
+    def __iter__(self) -> Iterator[Reservation]:
+        return iter(self._made)
+
+    def __len__(self) -> int:
+        return len(self._made)
+
+    def note(self, job: Job) -> None:
+        """The job has changed."""
+        if self.is_on:
+            self._timeline.note(job)
+            self.unborn.note(job, self._context.now)
+
+    def begin(self) -> None:
+        if self.is_on:
+            self._timeline.begin(self._context.now)
+            self._moves_left = _MOVES_TRIED
+            self._ends.clear()
+            self.clear()
+
+    def clear(self) -> None:
+        self._made = []
+        self._verdicts.clear()
+
+    def plan(self, job: Job, twins: Twins, need: Need) -> Reservation | None:
+        for changed in (*self._context.promises, *self._context.cluster.changed_jobs):
+            self._timeline.note(changed)
+        planned = self._planner.plan(job, twins, need, self._made)
+        self._context.call_again(self._timeline.next_overrun if planned else inf)
+        return planned
+
+    def add(self, reservation: Reservation) -> None:
+        for earlier in self._made if reservation.nodes else ():
+            if earlier.nodes:
+                earlier.nodes.pin()
+        self._made.append(reservation)
+
+    def renew(self) -> None:
+        """Pods that were expected to leave later have been evicted."""
+        waiting = [each for each in self._made if each.job in each.twins.jobs]
+        self.clear()
+        for each in waiting:
+            if planned := self.plan(each.job, each.twins, each.need):
+                self.add(planned)
+
+    def tell(self, held_back: Mapping[Job, HeldBack]) -> None:
+        """Gives these jobs, and those that have reserved, their reasons."""
+        backlog, now = self._context.backlog, self._context.now
+        told = backlog.own_reasons
+        reasons: dict[Job, Reason] = {job: why.or_as_told(told.get(job)) for job, why in held_back.items()}
+        for each in self._made:
+            if why := reasons.get(each.job) or each.twins.reason:
+                reasons[each.job] = Reserved(why, each.start if each.start > now else -inf, bool(each.nodes))
+        backlog.single_out(reasons)
+        # Admission goes by who is held back.
+        if _held(reasons) != _held(told) and backlog.waiting(Lane.ADMISSION):
+            self._context.call_again(now)
+
+    def note_placed(self, job: Job, pods: Sequence[Pod]) -> None:
+        if self._made:
+            self._made = [each for each in self._made if each.job is not job]
+            if in_time := [each for each in self._made if self._end(job) <= each.start < inf]:
+                seats = seats_of(self._context.cluster, pods)
+                for each in in_time:
+                    each.let_pass(job, pods, seats)
+
+    def search(self, job: Job, twins: Twins, need: Need, refuse: QueueCheck, fences: Sequence[Fence]) -> Found | Reason:
+        """The ordinary search, for a job that must not delay those who have reserved."""
+        search = self._context.search
+        if not (self._made and (outlasted := self._outlasted(job, twins, need))) or refuse(need.least):
+            return search.run(self._context.backlog.lineup(job), need, refuse, fences)
+
+        def run(more: Sequence[Fence] = ()) -> Found | Reason:
+            return search.run(self._context.backlog.lineup(job), need, refuse, [*fences, *more])
+
+        key = (twins, need, *outlasted)
+        if key not in self._verdicts:
+            if search.lacks_room(need, fences):
+                return run()
+            outcome = self._count_against(need, fences, outlasted) or self._search_around(need, run, outlasted)
+            if isinstance(outcome, Found | Reason):
+                return outcome
+            self._verdicts[key] = outcome
+        return self._held_back(job, *self._verdicts[key])
+
+    def fences_for_claims(self, twins: Twins) -> list[Fence]:
+        """Evictions make room, which no count foresees. So a claimant keeps off the reserved jobs' seats."""
+        if not (self._made and twins.claim):
+            return []
+        outlasted = self._outlasted(min(twins.jobs, key=self._context.policy.job_order), twins, twins.claim)
+        return [Fence(_cause(each), ~each.nodes.seated()) for each in outlasted if each.nodes]
+
+    def _outlasted(self, job: Job, twins: Twins, need: Need) -> list[Reservation]:
+        """The reservations that bind the job, and that start before it would end."""
+        outlasted = []
+        for each in self._made:
+            if each.job is job:
+                break
+            is_in_time = self._end(job) <= each.start < inf
+            if not (is_in_time or self._is_ahead(job, twins, need, each) or each.waits_for(job)):
+                outlasted.append(each)
+        return outlasted
+
+    def _is_ahead(self, job: Job, twins: Twins, need: Need, of: Reservation) -> bool:
+        policy = self._context.policy
+        if twins.queue is of.twins.queue:
+            return job.priority > of.job.priority and bool(policy.line_order(job) < policy.line_order(of.job))
+        return standing_of(policy, twins, need.least) < standing_of(policy, of.twins, of.need.least)
+
+    def _end(self, job: Job) -> float:
+        """When pods that it is given now will have left."""
+        if job not in self._ends:
+            now = self._context.now
+            started = min(job.started, now) if job.stated_runtime and job.ready() else now
+            end = started + (job.runtime or inf)
+            self._ends[job] = end if end > now else inf
+        return self._ends[job]
+
+    def _count_against(
+        self, need: Need, fences: Sequence[Fence], outlasted: Sequence[Reservation]
+    ) -> tuple[Reservation, bool] | None:
+        """A short cut for the usual case, in which counts show both that the job fits and that it must not start."""
+        context, shape = self._context, need.runs[0].shape
+        if fences or context.cluster.nodes.leaving or not context.search.is_a_count(need):
+            return None
+        room = context.placer.room(shape, Horizon.LATER)
+        for each in outlasted:
+            if each.nodes and each.nodes.most_pods(shape, room) < need.size:
+                return each, False
+        return None
+
+    def _search_around(
+        self, need: Need, run: Callable[[Sequence[Fence]], Found | Reason], outlasted: Sequence[Reservation]
+    ) -> Found | Reason | tuple[Reservation, bool]:
+        before = [each.check() if each.start == inf else None for each in outlasted]
+        found = run([each.nodes.fence(_cause(each), need.shapes) for each in outlasted if each.nodes])
+        if not isinstance(found, Found):
+            # Without the fences we learn whether they are to blame, and the reserved job may be able to move.
+            found = run(())
+        if not isinstance(found, Found):
+            return found
+        taken = seats_of(self._context.cluster, found.trial.pods)
+        for each, check in zip(outlasted, before, strict=True):
+            is_allowed = each.is_allowed(check)
+            has_nodes = not each.nodes or each.nodes.stands(taken) or (is_allowed and self._moves(each))
+            if not (is_allowed and has_nodes):
+                found.trial.undo()
+                return each, has_nodes
+        return found
+
+    def _moves(self, reservation: Reservation) -> bool:
+        if not (self._moves_left and reservation.nodes and reservation.nodes.can_move):
+            return False
+        has_moved = reservation.nodes.move()
+        self._moves_left -= not has_moved
+        return has_moved
+
+    def _held_back(self, job: Job, by: Reservation, is_by_limit: bool) -> HeldBack:
+        now, queue = self._context.now, by.twins.queue.name if is_by_limit else ""
+        stated = (job.runtime, job.annotations.get(RUNTIME_ANNOTATION))
+        return HeldBack(by.job.key, by.start if by.start > now else -inf, queue, *stated, now)
+
+
+def _held(reasons: Mapping[Job, Reason]) -> dict[Job, float]:
+    return {job: why.until for job, why in reasons.items() if isinstance(why, HeldBack)}
+
+
+def _cause(reservation: Reservation) -> str:
+    return f"reserved for {reservation.job.key}"

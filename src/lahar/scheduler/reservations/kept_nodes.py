@@ -1,0 +1,127 @@
+"""One job's room at its start, and where a pod that will still be running then may go."""
+
+from collections.abc import Collection, Iterator, Sequence
+from math import inf
+
+import numpy as np
+
+from lahar.cluster import Job, Pod, Shape
+from lahar.cluster.nodes import Mask
+from lahar.cluster.states import PLACED
+from lahar.scheduler.placer import Fence
+from lahar.scheduler.reservations.forecast import Forecast, Prospect
+from lahar.scheduler.reservations.outlook import Matrix, Seats
+from lahar.scheduler.reservations.rehearsal import minds_other_pods
+from lahar.scheduler.reservations.timeline import is_service
+
+
+class KeptNodes:
+    """While a count is proof, no particular node is kept: others may take any, so long as enough are left.
+
+    Otherwise the job has seats, and others may take what is left beside those.
+    """
+
+    def __init__(self, forecast: Forecast, prospect: Prospect) -> None:
+        self._forecast, self._axis, self._nodes = forecast, forecast.axis, forecast.nodes
+        self._start, self._freed, self._gone = prospect.start, prospect.freed, prospect.gone
+        self._passing: list[Pod] = []
+        """Pods that have been placed since, and will have left in time."""
+        self._is_pinned = prospect.start == inf
+        self._seat(prospect.seats)
+
+    def seats(self) -> Sequence[Seats]:
+        """If any nodes will do, those that are busy now."""
+        return self._seats or self._forecast.choose_seats(self._then(), self._axis.free(self._nodes), idle_first=False)
+
+    def pin(self) -> Sequence[Seats]:
+        """Fixes its seats, so that a later reservation can count on the other nodes."""
+        self._is_pinned = True
+        self._seat(self.seats())
+        return self._seats
+
+    def seated(self) -> Mask:
+        return np.bincount(np.concatenate([each.nodes for each in self.seats()]), minlength=len(self._nodes)) > 0
+
+    def waits_for(self, job: Job) -> bool:
+        """Whether the job has pods that must finish on its seats."""
+        seated = self.seated()
+        placed = (pod for pod in job.pods if pod.state in PLACED and not is_service(pod))
+        return any(pod.node and pod.node.facts and seated[pod.node.index] for pod in placed)
+
+    def let_pass(self, pods: Sequence[Pod], seats: Sequence[Seats]) -> None:
+        self._freed = self._freed + self._axis.held(seats, len(self._nodes))
+        self._passing += pods
+
+    def fence(self, cause: str, shapes: Collection[Shape]) -> Fence:
+        allowed = np.logical_or.reduce([self._allowed(shape) for shape in shapes])
+        return Fence(cause, allowed, recheck=self._allowed)
+
+    def most_pods(self, shape: Shape, room: Matrix) -> float:
+        """No more pods of this shape could stay, given how many each node has room for today."""
+        if self._seats or len(self._forecast.gauges) > 1:
+            return inf
+        [gauge] = self._forecast.gauges.values()
+        then, request = self._then(), self._axis.column(shape.request)
+        seats, shared = gauge.room(then), request[:, 0] > 0
+        beside = np.minimum.reduce((then - gauge.request * seats)[shared] // request[shared])
+        for_a_seat = int((-(-gauge.request[shared] // request[shared])).max())
+        extra = max(int(seats.sum()) - self._forecast.need.size, 0)
+        return int(np.where(seats, np.minimum(beside, room), room).sum()) + extra * for_a_seat
+
+    def stands(self, taken: Sequence[Seats]) -> bool:
+        """Whether the job can still start on time, now that these pods are placed and will stay."""
+        if any((off := self._off_limits(shape)) is not None and off[nodes].any() for shape, nodes in taken):
+            return False
+        if not self._seats:
+            return self._forecast.could_hold(self._then())
+        is_short = (self._then() < self._kept) & (self._kept > 0)
+        return not any((is_short[:, nodes] & (self._axis.column(shape.request) > 0)).any() for shape, nodes in taken)
+
+    @property
+    def can_move(self) -> bool:
+        return bool(self._seats) and not self._is_pinned and self._forecast.could_hold(self._then())
+
+    def move(self) -> bool:
+        """Finds other seats for the same time, if there are any."""
+        if seats := self._forecast.rehearse(self._then(), self._gone, self._passing):
+            self._seat(seats)
+        return bool(seats)
+
+    def _seat(self, seats: Sequence[Seats]) -> None:
+        self._seats = seats
+        if seats:
+            self._kept = self._axis.held(seats, len(self._nodes))
+
+    def _then(self) -> Matrix:
+        """Read from the books, so that it follows every pod that is placed."""
+        return self._axis.free(self._nodes) + self._freed
+
+    def _allowed(self, shape: Shape) -> Mask:
+        then, request = self._then(), self._axis.column(shape.request)
+        if self._seats:
+            allowed: Mask = ((then - request >= self._kept) | (self._kept == 0) | (request == 0)).all(axis=0)
+        else:
+            [gauge] = self._forecast.gauges.values()
+            seats = gauge.room(then)
+            allowed = seats - gauge.room(then - request) <= max(seats.sum() - self._forecast.need.size, 0)
+        off = self._off_limits(shape)
+        return allowed if off is None else allowed & ~off
+
+    def _off_limits(self, shape: Shape) -> Mask | None:
+        """The nodes on which such a pod would clash with the job's, whatever room there is."""
+        keys = {key for own in self._forecast.gauges for key in _clashes(shape, own)} if minds_other_pods(shape) else ()
+        if not keys:
+            return None
+        if not self._seats:
+            self.pin()
+        seated, nodes = self.seated(), self._nodes
+        off: Mask = np.logical_or.reduce([nodes.sum_by_domain(key, seated) > 0 if key else seated for key in keys])
+        return off
+
+
+def _clashes(one: Shape, other: Shape) -> Iterator[str]:
+    """The topology keys within whose domains two such pods cannot both be. An empty one stands for the node."""
+    for avoider, avoided in ((one, other), (other, one)):
+        yield from (term.topology_key for term in avoider.terms.anti_affinity if term.selector in avoided.selected_by)
+    if any(rival in other.footprint for port in one.host_ports for rival in port.rivals):
+        yield ""

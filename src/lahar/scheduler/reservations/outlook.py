@@ -1,0 +1,119 @@
+"""What the nodes will have free as pods leave them, in the resources that one job asks for."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lahar.cluster import Nodes, Shape
+from lahar.cluster.meter import LARGEST
+from lahar.cluster.nodes import Amounts
+from lahar.scheduler.reservations.timeline import Departures, Indices, Kind, cuts_between
+
+Matrix = NDArray[np.int64]
+"""Amounts by resource and node."""
+
+
+class Axis(tuple[str, ...]):
+    """The resources that a matrix has rows for."""
+
+    def column(self, request: Mapping[str, int]) -> Matrix:
+        return np.array([[min(request.get(name, 0), LARGEST)] for name in self], np.int64)
+
+    def free(self, nodes: Nodes) -> Matrix:
+        return np.array([nodes.free(name) for name in self])
+
+    def held(self, seats: "Iterable[Seats]", nodes: int) -> Matrix:
+        total = np.zeros((len(self), nodes), np.int64)
+        for shape, where in seats:
+            total += self.column(shape.request) * np.bincount(where, minlength=nodes)
+        return total
+
+
+class Seats(NamedTuple):
+    """A node for each of some pods."""
+
+    shape: Shape
+    nodes: Indices
+
+
+class Booking(NamedTuple):
+    """The room of a job that reserved earlier. It counts as taken from now until that job will end."""
+
+    seats: Sequence[Seats]
+    end: float
+
+
+class Gauge:
+    """Counts the pods of one shape that free room would hold."""
+
+    def __init__(self, axis: Axis, shape: Shape, most: Amounts) -> None:
+        self.request, self._most = axis.column(shape.request), most
+        self._rows = slice(None) if self.request.all() else np.flatnonzero(self.request)
+        self._divisor = self.request[self._rows]
+
+    def room(self, free: Matrix) -> Amounts:
+        counts: Amounts = np.minimum.reduce(free[self._rows] // self._divisor)
+        return np.minimum(np.maximum(counts, 0), self._most)
+
+    def lack(self, free: Matrix) -> NDArray[np.float64]:
+        """How far each node is from holding one more, as a part of a pod."""
+        lack: NDArray[np.float64] = (self.room(free) + 1 - free[self._rows] / self._divisor).max(axis=0)
+        return lack
+
+
+class Outlook:
+    """A stage is a moment at which pods leave. In the first, only those that are terminating have."""
+
+    def __init__(
+        self, axis: Axis, free: Matrix, departures: Departures, kinds: Sequence[Kind], bookings: Sequence[Booking]
+    ) -> None:
+        self.free = free
+        """At the stage that it was last moved to."""
+        self._cut = 0
+        self._ends, self._nodes, numbers, self._rows = departures
+        requests = [kind.request for kind in kinds]
+        for booking in bookings:
+            self.free -= axis.held(booking.seats, free.shape[1])
+            for shape, nodes in booking.seats:
+                at = np.full(len(nodes), self._ends.searchsorted(booking.end))
+                self._ends, self._nodes = np.insert(self._ends, at, booking.end), np.insert(self._nodes, at, nodes)
+                numbers, self._rows = np.insert(numbers, at, len(requests)), np.insert(self._rows, at, -1)
+                requests.append(shape.request)
+        table = np.array([min(request[name], LARGEST) for request in requests for name in axis], np.int64)
+        self._amounts = table.reshape(-1, len(axis))[numbers]
+        self._cells = self._nodes[:, None] + np.arange(len(axis)) * free.shape[1]
+        self._cuts = [0, *cuts_between(self._ends[: self._ends.searchsorted(inf)])]
+
+    def time(self, stage: int) -> float:
+        return float(self._ends[self._cuts[stage] - 1]) if stage else -inf
+
+    def known_stages(self, earliest: float) -> range:
+        """From the last that is no later than this."""
+        cut = int(self._ends.searchsorted(earliest, "right")) if earliest > -inf else 0
+        return range(self._cuts.index(cut), len(self._cuts))
+
+    def unknown_stages(self, gauge: Gauge) -> range:
+        """Adds a stage for each node on which pods have no known end: first the nodes that lack least."""
+        known = len(self._cuts)
+        first, lack = self._cuts[-1], gauge.lack(self.move_to(known - 1))
+        order = first + np.lexsort((self._nodes[first:], lack[self._nodes[first:]]))
+        self._nodes, self._rows = (np.append(each[:first], each[order]) for each in (self._nodes, self._rows))
+        self._amounts[first:], self._cells[first:] = self._amounts[order], self._cells[order]
+        self._cuts += cuts_between(self._nodes[first:], first)
+        return range(known, len(self._cuts))
+
+    def move_to(self, stage: int) -> Matrix:
+        was, cut = self._cut, self._cuts[stage]
+        if was != cut:
+            change, rows = (np.add, slice(was, cut)) if was < cut else (np.subtract, slice(cut, was))
+            change.at(self.free.reshape(-1), self._cells[rows].reshape(-1), self._amounts[rows].reshape(-1))
+            self._cut = cut
+        return self.free
+
+    def gone(self) -> Indices:
+        """The timeline's rows of the pods that have left."""
+        rows = self._rows[: self._cut]
+        return rows[rows >= 0]

@@ -1,0 +1,70 @@
+"""Works out one job's reservation, behind those that were made before it."""
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from math import inf
+from typing import TYPE_CHECKING
+
+from lahar.cluster import Job
+from lahar.scheduler.need import Need
+from lahar.scheduler.reservations.allowance import Allowance, Check
+from lahar.scheduler.reservations.forecast import Forecast, Prospect
+from lahar.scheduler.reservations.kept_nodes import KeptNodes
+from lahar.scheduler.reservations.outlook import Booking
+from lahar.scheduler.reservations.reservation import Reservation
+from lahar.scheduler.reservations.standing import is_crowded_out
+from lahar.scheduler.reservations.timeline import Timeline
+from lahar.scheduler.twins import Twins
+
+if TYPE_CHECKING:
+    from lahar.scheduler.context import Context
+
+
+class Planner:
+    def __init__(self, context: "Context", timeline: Timeline) -> None:
+        self._context, self._timeline = context, timeline
+        self._state: Hashable = None
+        self._kept: dict[Hashable, tuple[Forecast, Prospect | None]] = {}
+        """Forecasts, until a pod comes or goes or a node changes."""
+
+    def plan(self, job: Job, twins: Twins, need: Need, earlier: Sequence[Reservation]) -> Reservation | None:
+        """None for a job that waiting would not let in."""
+        context, policy = self._context, self._context.policy
+        allowance = Allowance(self._timeline, job)
+        check: Check = partial(policy.over_limit, twins.queue, need.least)
+        earliest = allowance.earliest(check)
+        if earliest is None or is_crowded_out(policy, twins.queue, need.least):
+            return None
+        is_limited = earliest > -inf
+        if not is_limited:
+            # It may well borrow sooner, but only its share can be counted on.
+            within_share = partial(context.over_share_or_limit, twins, need.least)
+            if (moment := allowance.earliest(within_share)) is not None and moment < inf:
+                earliest, check = moment, within_share
+        forecast, prospect = self._forecast(job, twins, need, -inf if is_limited else earliest, earlier)
+        if prospect is None:
+            return None
+        if prospect.start == inf:
+            check = partial(policy.over_limit, twins.queue, need.least)
+        nodes = None if is_limited else KeptNodes(forecast, prospect)
+        return Reservation(job, twins, need, max(earliest, prospect.start), nodes, allowance, check)
+
+    def _forecast(
+        self, job: Job, twins: Twins, need: Need, earliest: float, earlier: Sequence[Reservation]
+    ) -> tuple[Forecast, Prospect | None]:
+        context, cluster = self._context, self._context.cluster
+        state = (self._timeline.version, cluster.eased, cluster.nodes.version, *cluster.nodes.unqueued.items())
+        if state != self._state or not context.memory.is_on:
+            self._state, self._kept = state, {}
+        bookings = [
+            Booking(each.nodes.seats(), max(each.start, context.now) + (each.job.runtime or inf))
+            for each in earlier
+            if each.nodes
+        ]
+        key = (job, need, earliest)
+        if bookings or key not in self._kept:
+            context.work.forecasts += 1
+            forecast = Forecast(context, self._timeline, job, need, is_guess=twins.need is None)
+            found = (forecast, forecast.prospect(earliest, bookings) if forecast.could_ever_hold() else None)
+            return found if bookings else self._kept.setdefault(key, found)
+        return self._kept[key]

@@ -1,0 +1,44 @@
+"""Jobs that keep their place in line although their pods do not exist yet."""
+
+from math import inf
+
+from lahar.cluster import Cluster, Job, State
+from lahar.objects.quantity import PODS
+from lahar.objects.resources import Resources
+from lahar.objects.volcano import Phase
+from lahar.scheduler.contracts import Minimum
+from lahar.scheduler.defects import defect_of
+from lahar.scheduler.need import Need, Run
+
+PODS_AWAITED = 60.0
+"""Seconds after its admission. A group whose pods never come must not keep the cluster idle."""
+
+
+class Unborn:
+    def __init__(self, *, knows_network: bool) -> None:
+        self._knows_network = knows_network
+        self._until: dict[Job, float] = {}
+
+    def note(self, job: Job, now: float) -> None:
+        if job.min_resources and job.phase is Phase.INQUEUE and lacks_pods(job):
+            self._until.setdefault(job, now + PODS_AWAITED)
+        elif self._until:
+            self._until.pop(job, None)
+
+    def awaited(self, now: float) -> list[Job]:
+        jobs = [job for job, until in self._until.items() if now < until]
+        return [job for job in jobs if not defect_of(job, knows_network=self._knows_network)]
+
+    def deadline(self, job: Job) -> float:
+        return self._until.get(job, inf)
+
+
+def lacks_pods(job: Job) -> bool:
+    return not (job.ready() or job.allocated) and job.count(State.PENDING) < max(job.spec.min_member, 1)
+
+
+def guessed_need(cluster: Cluster, job: Job, asked: Resources) -> Need:
+    """`minMember` equal parts of what it asks for, which any open node would accept."""
+    parts = max(job.spec.min_member, 1)
+    request = Resources({name: amount // parts for name, amount in asked.items() if amount >= parts} | {PODS: 1})
+    return Need((Run(cluster.shape_of_unborn(job, request), "", parts),), (Minimum(None, parts),))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from testbed.builders import gang, node
+from testbed.builders import gang, node, quota
 from tests.scheduler.harness import config, flatten
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "two-teams"
@@ -30,6 +30,13 @@ def test_the_example_has_a_gang_that_fits_and_one_that_waits():
     ]
     assert [(each["podGroup"], each["reason"]) for each in plan["pending"]] == [("speech/transcriber", "NoNodeFits")]
     assert (plan["evictions"], plan["nominations"], set(plan["seconds"])) == ([], [], {"load", "cycle"})
+
+
+def test_a_quota_in_a_file_holds_a_workload_by_the_keys_that_its_controller_would_write(tmp_path):
+    (file := tmp_path / "scheduler.conf").write_text(yaml.safe_dump(config(["gang", "resourcequota"])))
+    limit = dump(quota({"requests.nvidia.com/gpu": 1}, namespace="vision"))
+    plan = json.loads(lahar("plan", EXAMPLE, "-", "--config", file, "-o", "json", given=limit).stdout)
+    assert {each["podGroup"]: each["reason"] for each in plan["pending"]}["vision/detector"] == "QuotaExceeded"
 
 
 def test_the_readme_shows_what_the_example_prints():

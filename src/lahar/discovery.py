@@ -55,7 +55,7 @@ def discover(
             broken.append(each)
         elif not isinstance(name := getattr(each.kind, "name", None), str) or not name:
             problem = f'{each.origin}: {each.kind.__name__} needs a name, as in `name = "mine"`'
-            broken.append(Broken(problem, lambda _: False))
+            broken.append(Broken(problem, each.kind.__name__.lower().__eq__))
         elif (first := found.setdefault(name, each)).kind is not each.kind:
             problem = f"two plugins are named {name!r}: one of {first.origin}, and one of {each.origin}"
             broken.append(Broken(problem, name.__eq__))

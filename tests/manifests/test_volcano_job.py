@@ -54,15 +54,20 @@ def test_min_resources_count(completed, minimum, cores, pods):
     urgent = template(cpu=10, spec={"priorityClassName": "high"})
     written = volcano_job(task("a", 3, minAvailable=2), task("b", 2, urgent, minAvailable=1), minAvailable=minimum)
     found = completed(written, priority_class("high", 9)).groups["train"]
-    assert found.spec.min_resources == {"cpu": cores * 1000, "pods": pods}
+    assert found.spec.min_resources == {
+        "cpu": cores * 1000,
+        "requests.cpu": cores * 1000,
+        "pods": pods,
+        "count/pods": pods,
+    }
 
 
-def test_a_limit_becomes_a_pods_request_but_is_no_part_of_min_resources(completed):
+def test_a_limit_becomes_a_pods_request_but_no_request_in_min_resources(completed):
     result = completed(
         volcano_job(task("a", 1, template(spec={"containers": [{"resources": {"limits": {"cpu": 2}}}]})))
     )
     assert result.pods["train-a-0"].spec.containers[0].resources.requests == {"cpu": 2000}
-    assert result.groups["train"].spec.min_resources == {"pods": 1}
+    assert result.groups["train"].spec.min_resources == {"limits.cpu": 2000, "pods": 1, "count/pods": 1}
 
 
 def test_partitions_set_the_minimum_a_subgroup_and_a_label(completed):

@@ -41,7 +41,10 @@ def test_the_group_draws_on_the_workload_and_its_pods(completed):
     annotations = {MIN_MEMBER: "2", "volcano.sh/preemptable": "true", "volcano.sh/sla-waiting-time": "1h", "note": "x"}
     result = completed(workload("Deployment", replicas=3, annotations=annotations, template=pods))
     found = result.groups["podgroup-deployment-web"]
-    assert (found.spec.min_member, found.spec.min_resources) == (2, {"cpu": 4000, "pods": 2})
+    assert (found.spec.min_member, found.spec.min_resources) == (
+        2,
+        {"cpu": 4000, "requests.cpu": 4000, "limits.cpu": 4000, "pods": 2, "count/pods": 2},
+    )
     assert (found.spec.queue, found.spec.priority_class_name) == ("vision", "system-node-critical")
     assert found.spec.network_topology == NetworkTopology("hard", 2)
     assert found.metadata.annotations == {"volcano.sh/preemptable": "false", "volcano.sh/sla-waiting-time": "1h"}
@@ -133,8 +136,8 @@ def test_unsubmitted_pending_pods_for_another_scheduler_share_one_warning(comple
 def test_a_lone_pod_gets_a_group_of_its_own_in_the_default_queue(completed):
     groups = completed(pod("a", cpu=1), pod("b", meta=SUBMITTED), default_queue="main").groups
     assert {name: (each.spec.queue, each.spec.min_resources) for name, each in groups.items()} == {
-        "podgroup-pod-a": ("main", {"cpu": 1000, "pods": 1}),
-        "podgroup-u1": ("main", {"pods": 1}),
+        "podgroup-pod-a": ("main", {"cpu": 1000, "requests.cpu": 1000, "pods": 1, "count/pods": 1}),
+        "podgroup-u1": ("main", {"pods": 1, "count/pods": 1}),
     }
 
 

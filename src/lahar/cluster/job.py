@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import inf
 from typing import Any, TypeVar
 
@@ -210,6 +211,7 @@ def in_order(jobs: Set[Job], every: Mapping[str, Job]) -> list[Job]:
     return known if len(known) == len(jobs) else [*known, *(jobs - set(known))]
 
 
+@lru_cache(maxsize=1024)
 def _node_resources(stated: Resources) -> Resources:
     """Controllers write `minResources` with quota keys: `cpu` beside `requests.cpu`, `limits.cpu`, `count/pods`."""
     amounts = {name.removeprefix("requests."): amount for name, amount in stated.items()} | stated

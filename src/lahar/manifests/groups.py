@@ -1,5 +1,7 @@
 """The PodGroup for pods that name none, as Volcano makes it. `lahar run` creates it, and `lahar plan` assumes it."""
 
+from functools import lru_cache
+
 from msgspec.structs import replace
 
 from lahar.manifests.names import uid_of
@@ -66,17 +68,13 @@ def min_member(owner: Metadata) -> int:
     return 1 if stated is None else stated
 
 
+@lru_cache(maxsize=256)
 def group_request(spec: PodSpec, pods: int) -> Resources:
-    """`minResources` for this many equal pods, without the quota-style twins that the scheduler drops."""
-    request = pod_request(Pod(Metadata(), spec))
-    return (Resources((name, amount) for name, amount in request.items() if _has_quota(name)) + {PODS: 1}) * pods
-
-
-def quota_twins(spec: PodSpec, pods: int) -> Resources:
-    """The rest of `minResources`, under the keys of a ResourceQuota."""
-    twins = {f"requests.{name}": amount for name, amount in group_request(spec, 1).items() if name != PODS}
-    twins |= {f"limits.{name}": amount for name, amount in _pod_limits(spec).items() if name in _LIMITED}
-    return Resources(twins | {"count/pods": 1}) * pods
+    """`minResources` for this many equal pods, under every key by which a ResourceQuota counts them."""
+    request = {name: amount for name, amount in pod_request(Pod(Metadata(), spec)).items() if _has_quota(name)}
+    amounts = request | {f"requests.{name}": amount for name, amount in request.items()}
+    amounts |= {f"limits.{name}": amount for name, amount in _pod_limits(spec).items() if name in _LIMITED}
+    return Resources(amounts | {PODS: 1, f"count/{PODS}": 1}) * pods
 
 
 def inherited_annotations(owner: Metadata) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """A configuration in words."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from lahar.configurable.arguments import arguments_of
 from lahar.objects.duration import Duration
@@ -11,9 +12,11 @@ from lahar.scheduler.config.switches import ON_BY_DEFAULT
 
 
 def describe_configuration(configuration: Configuration) -> Iterator[str]:
+    entries: list[ActionEntry | PluginEntry] = [*configuration.actions, *chain(*configuration.tiers)]
+    width = max((len(entry.kind.name) for entry in entries), default=0) + 1
     yield "Each cycle runs:"
     for action in configuration.actions:
-        yield from _entry(action, [])
+        yield from _entry(action, [], width)
     if not configuration.actions:
         yield "  nothing"
     for number, tier in enumerate(configuration.tiers, 1):
@@ -21,14 +24,16 @@ def describe_configuration(configuration: Configuration) -> Iterator[str]:
             yield f"Tier {number}:"
         for plugin in tier:
             changed = sorted(plugin.switches ^ ON_BY_DEFAULT)
-            yield from _entry(plugin, [f"{switch}: {show_value(switch in plugin.switches)}" for switch in changed])
+            yield from _entry(
+                plugin, [f"{switch}: {show_value(switch in plugin.switches)}" for switch in changed], width
+            )
     yield "Evictions:"
     yield from (f"  {line}" for line in describe_evictions(configuration))
 
 
-def _entry(entry: ActionEntry | PluginEntry, switches: list[str]) -> Iterator[str]:
+def _entry(entry: ActionEntry | PluginEntry, switches: list[str], width: int) -> Iterator[str]:
     summary = (entry.kind.__doc__ or "").partition("\n")[0]
-    yield f"  {entry.kind.name:<12} {summary}"
+    yield f"  {entry.kind.name:<{width}} {summary}"
     settings = list(switches)
     for argument in arguments_of(entry.kind):
         value = entry.arguments.get(argument.attribute)
@@ -36,7 +41,7 @@ def _entry(entry: ActionEntry | PluginEntry, switches: list[str]) -> Iterator[st
             settings += [f"{argument.key.removesuffix('.')}.{key}: {show_value(each)}" for key, each in value.items()]
         elif value is not None:
             settings.append(f"{argument.key}: {show_value(value)}")
-    yield from (f"{'':<15}  {setting}" for setting in settings)
+    yield from (f"  {'':<{width}}   {setting}" for setting in settings)
 
 
 def show_value(value: object) -> str:

@@ -5,10 +5,9 @@ from http import HTTPStatus
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
 from lahar import kube
-from lahar.manifests.groups import INHERITED_PREFIX, group_for, group_name_for, quota_twins
+from lahar.manifests.groups import INHERITED_PREFIX, group_for, group_name_for
 from lahar.objects import Metadata, Object, Pod, PodGroup
 from lahar.objects.owners import Owner, kind_of
 from lahar.objects.quantity import format_quantity
@@ -21,9 +20,7 @@ Document = dict[str, Any]
 
 def whole_group(pod: Pod, owner: Owner | None, default_queue: str) -> PodGroup:
     owner = owner or Owner(Metadata())
-    group = group_for(pod, owner.metadata, default_queue, owner.spec.active_deadline_seconds)
-    amounts = quota_twins(pod.spec, group.spec.min_member) + (group.spec.min_resources or NOTHING)
-    return replace(group, spec=replace(group.spec, min_resources=amounts))
+    return group_for(pod, owner.metadata, default_queue, owner.spec.active_deadline_seconds)
 
 
 async def read(client: kube.Client, kind: type[T], metadata: Metadata) -> T | None:

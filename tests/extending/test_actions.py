@@ -51,6 +51,17 @@ def test_it_cannot_bind_part_of_a_gang_overfill_a_node_or_pass_a_limit_and_the_j
     assert outcome.reasons.keys() == {"large", "capped", "elastic"}
 
 
+def test_it_cannot_take_reserved_room():
+    def job(name, size, runtime, **fields):
+        return gang(name, size, cpu=1, group_fields={"annotations": {"lahar.sh/runtime": runtime}}, **fields)
+
+    old = job("old", 1, "1h", on="a", status={"startTime": "2026-01-01T12:00:00Z"})
+    cluster = [node("a", cpu=3), old, job("a-large", 3, "1h"), job("b-short", 1, "10m"), job("c-long", 1, "9h")]
+    for actions in ("enqueue, backwards", "enqueue, backwards, allocate", "enqueue, allocate, backwards"):
+        layout = config(["gang", "reservation"], actions=actions)
+        assert list(plan(cluster, plugins=[Backwards()], config=layout).binds) == ["b-short-0"]
+
+
 RUNNING = [
     node("a"),
     gang("free", 1, on="a", cpu=1),

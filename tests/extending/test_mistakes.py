@@ -44,6 +44,7 @@ WRONG = [
     ("flaw", lambda _, job: "too large", "Reason or None is needed, not 'too large'"),
     ("flaw", lambda _, job: Nameless(), "Nameless needs a `code` and a `__str__`"),
     ("minimums", lambda _, job: [2], "Minimum is needed, not 2"),
+    ("next_change", lambda _: 60, "a time in the future is needed"),
     ("next_change", lambda _: None, "float is needed, not None"),
 ]
 

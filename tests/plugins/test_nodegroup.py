@@ -79,3 +79,12 @@ def test_a_job_that_waits_keeps_only_its_own_groups_from_being_lent():
     big = [gang("old", 1, on="a", queue="big", cpu=1), gang("waits", 2, queue="big", cpu=1)]
     small = [gang("own", 1, on="c", queue="small", cpu=1), gang("borrows", 2, min_member=1, queue="small", cpu=1)]
     assert plan(nodes("abcd"), queues, big, small, config=layout("proportion")).binds == {"borrows-0": "d"}
+
+
+def test_a_job_reserves_only_in_its_own_groups():
+    queues = [queue("first", affinity=rules("bc")), queue("second", affinity=rules("abc"))]
+    first = [gang("old", 1, on="b", queue="first", cpu=1), gang("large", 2, queue="first", cpu=1)]
+    outcome = plan(
+        nodes("abc"), queues, first, gang("small", 2, min_member=1, queue="second", cpu=1), config=layout("reservation")
+    )
+    assert outcome.binds == {"small-0": "a"}

@@ -11,7 +11,8 @@ from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 import numpy as np
 
 from lahar.cluster import Nodes, Reason, Shape
-from lahar.cluster.nodes import Mask, Scores, Unloaded
+from lahar.cluster.nodes import Mask, Scores
+from lahar.cluster.subsets import Unloaded
 from lahar.scheduler.contracts import Depends, Plugin, SortKey, overrides
 
 R = TypeVar("R", bound=Reason)
@@ -27,13 +28,17 @@ class WrongAnswerError(Exception):
     """A hook's answer is not of the kind that it is asked for."""
 
 
-def check_answers(plugin: Plugin, on_disorder: Callable[[str, Exception], None]) -> None:
+def check_answers(plugin: Plugin, now: Callable[[], float], on_disorder: Callable[[str, Exception], None]) -> None:
     """Replaces its hooks with ones that raise rather than give a wrong answer. Keys that clash are found only later."""
     for hook in HOOKS:
         if overrides(plugin, hook) and hook not in _OF_RULES:
             hint = _returned_by(hook)
             check = partial(_Key.of, partial(on_disorder, hook)) if hint is SortKey else partial(_of_type, hint)
             vars(plugin)[hook] = _then(getattr(plugin, hook), check)
+    if overrides(plugin, "shuffle_period"):
+        vars(plugin)["shuffle_period"] = _then(plugin.shuffle_period, partial(_after, lambda: 0))
+    if overrides(plugin, "next_change"):
+        vars(plugin)["next_change"] = _then(plugin.next_change, partial(_after, now))
     filters = [rule._replace(passes=_rule(rule.passes, rule.depends, as_mask)) for rule in plugin.filters()]
     scorers = [rule._replace(score=_rule(rule.score, rule.depends, _as_scores)) for rule in plugin.scorers()]
     vars(plugin).update(filters=lambda: filters, scorers=lambda: scorers)
@@ -88,6 +93,13 @@ def _rule(ask: Callable[..., object], depends: Depends, check: Callable[[object,
         return None if answer is None else check(answer, nodes)
 
     return checked
+
+
+def _after(earliest: Callable[[], float], answer: float) -> float:
+    """Or the scheduler would never rest."""
+    if answer <= earliest():
+        raise WrongAnswerError("a time in the future is needed")
+    return answer
 
 
 def _then(ask: Callable[..., object], check: Callable[[Any], object]) -> Callable[..., object]:

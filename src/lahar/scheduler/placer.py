@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Shape, State
-from lahar.cluster.nodes import Amounts, Mask, Scores, Subset
+from lahar.cluster.nodes import Amounts, Mask, Scores
+from lahar.cluster.subsets import Subset
 from lahar.objects.resources import Resources
 from lahar.scheduler.contracts import Depends
 from lahar.scheduler.need import Need

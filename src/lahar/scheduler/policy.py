@@ -35,7 +35,7 @@ class Policy:
         self._tiers = [[(entry.kind(**entry.arguments), entry.switches) for entry in tier] for tier in tiers]
         self.on_failure = on_failure
         for plugin in (plugin for tier in self._tiers for plugin, _ in tier if not is_built_in(type(plugin))):
-            check_answers(plugin, partial(self._note_disorder, plugin.name))
+            check_answers(plugin, lambda: self.overview.now, partial(self._note_disorder, plugin.name))
         self._containments = (
             [Containment(plugin, on_failure) for tier in self._tiers for plugin, _ in tier] if on_failure else []
         )

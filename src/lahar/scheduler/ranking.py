@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from lahar.cluster import Cluster, Horizon, Nodes, Shape
 from lahar.cluster.meter import LARGEST
-from lahar.cluster.nodes import Mask, Scores, Subset, Supposed
+from lahar.cluster.nodes import Mask, Scores
+from lahar.cluster.subsets import Subset, Supposed
 from lahar.scheduler.contracts import Depends, Filter, Scorer
 from lahar.scheduler.work import Work
 

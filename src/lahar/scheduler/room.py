@@ -9,9 +9,10 @@ import numpy as np
 from lahar.cluster import Cluster, Horizon, Shape
 from lahar.cluster.meter import LARGEST
 from lahar.cluster.network import Network
-from lahar.cluster.nodes import Amounts, Classes, Mask, Supposed
+from lahar.cluster.nodes import Amounts, Classes, Mask
 from lahar.cluster.shape import Resident
 from lahar.cluster.strata import Stratum
+from lahar.cluster.subsets import Supposed
 from lahar.scheduler.contracts import Depends
 from lahar.scheduler.need import Need
 from lahar.scheduler.policy import Policy

@@ -1,11 +1,14 @@
 """Runs a user's action, which is given a `Cycle` and never the context."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from itertools import takewhile
+from math import inf
 
 from lahar.cluster import Horizon, Job, Pod, Reason
 from lahar.cluster.nodes import Mask
 from lahar.scheduler import action_contract
 from lahar.scheduler.actions.action import Action
+from lahar.scheduler.actions.line import Line
 from lahar.scheduler.actions.shuffle import Shuffle, Sweeping
 from lahar.scheduler.actions.turns import in_fixed_order
 from lahar.scheduler.answers import as_mask, as_reason
@@ -17,7 +20,7 @@ from lahar.scheduler.contracts import Overview
 from lahar.scheduler.decisions import Decision
 from lahar.scheduler.placer import Fence
 from lahar.scheduler.search import Found
-from lahar.scheduler.twins import Lane
+from lahar.scheduler.twins import Lane, Twins
 
 _SHORTEST_WAIT = 1.0
 
@@ -51,6 +54,9 @@ class _Cycle:
         self.is_over = False
         self._name = name
         self._lent_context = context
+        earlier = takewhile(lambda each: each != name, (action.name for action in context.actions))
+        self._must_reserve = context.reservations.is_on and "allocate" not in earlier
+        self._reserved = inf
 
     @property
     def cluster(self) -> Overview:
@@ -66,6 +72,7 @@ class _Cycle:
         fences = [] if on is None else [Fence(f"not chosen by {self._name}", as_mask(on, self.cluster.nodes))]
         if (twins := context.backlog.twins_to_place(job)) is None or context.backlog.is_asleep(twins):
             return False
+        self._reserve()
         outcome = context.search_within_share(job, twins, fences=fences)
         if not isinstance(outcome, Found):
             if not context.runs(twins.lane.value):  # Otherwise that action gives the reason.
@@ -99,8 +106,21 @@ class _Cycle:
     def call_again(self, seconds: float) -> None:
         self._context.call_again(self._context.now + max(_SHORTEST_WAIT, seconds))
 
+    def _reserve(self) -> None:
+        """Ahead of `allocate` nothing is reserved yet. So the line is gone through, and again when its head starts."""
+        book = self._context.reservations
+        if self._must_reserve and len(book) < self._reserved:
+            self.decisions += Line(self._context, _passing).serve()
+            self._reserved = len(book)
+
     @property
     def _context(self) -> Context:
         if self.is_over:
             raise RuntimeError("a Cycle cannot be used once `act` has returned")
         return self._lent_context
+
+
+def _passing(job: Job, twins: Twins) -> Generator[Decision, None, bool]:
+    """A turn in which nothing starts: that is for the action to choose."""
+    yield from ()
+    return False

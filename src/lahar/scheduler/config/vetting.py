@@ -43,7 +43,7 @@ def try_out(kind: type[Plugin | Action], arguments: Mapping[str, object]) -> Non
     """Makes one as a scheduler would, and raises what that raises."""
     made = kind(**arguments)
     if isinstance(made, Plugin):
-        check_answers(made, lambda *_: None)
+        check_answers(made, lambda: 0, lambda *_: None)
 
 
 def _base_of(kind: type) -> tuple[type, tuple[str, ...]]:

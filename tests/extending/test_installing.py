@@ -13,7 +13,10 @@ from typer.testing import CliRunner
 
 from lahar import catalog
 from lahar.cli.app import app
+from lahar.manifests import Document
+from lahar.report.preflight import Report
 from lahar.scheduler import ConfigurationError
+from lahar.service.preflight.configuration import check_configuration
 from lahar.testing import gang, node
 from tests.scheduler.harness import config
 from tests.test_cli import dump
@@ -118,6 +121,12 @@ def test_a_missing_folder_volcano_s_libraries_and_a_slip_are_named(folder):
     loaded = catalog.load(config(["gang", "favorite"]), folder)
     assert loaded.warnings[0].endswith("magic.so: is skipped, as Go plugins cannot be loaded")
     assert loaded.hazards == ["tiers[0].plugins[1]: unknown plugin 'favorite' has no effect; did you mean 'favourite'?"]
+
+
+def test_preflight_misses_a_plugin_only_without_the_folder(folder):
+    for given, findings in ((None, 1), (folder, 0)):
+        check_configuration(Document("file", config(["gang", "favourite"])), report := Report(), given)
+        assert len(report.findings) == findings
 
 
 def test_they_are_listed_and_described(folder):

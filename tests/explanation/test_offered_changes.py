@@ -7,9 +7,22 @@ from collections import Counter
 from tests.explanation.asking import applied
 from tests.explanation.crowds import Crowd
 
-SEEDS = range(int(os.environ.get("LAHAR_TEST_SEEDS", "120")))
+SEEDS = range(int(os.environ.get("LAHAR_TEST_SEEDS", "160")))
 MINE = "default/mine"
-KINDS = ("capability", "guarantee", "deserved", "weight", "reclaimable", "Open", "namespaces", "overcommit", "minimum")
+KINDS = (
+    "capability",
+    "guarantee",
+    "deserved",
+    "weight",
+    "reclaimable",
+    "Open",
+    "namespaces",
+    "overcommit",
+    "minimum",
+    "quota",
+    "spread",
+    "run time",
+)
 
 
 def jobs_of(rows):

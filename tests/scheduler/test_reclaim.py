@@ -25,7 +25,9 @@ def test_a_queue_takes_back_its_share_and_no_more():
     outcome = reclaim(node("n1", gpu=8), queue("a"), queue("b"), elastic("a", 8, on="n1"), waiting)
     assert (len(outcome.victims), sorted(outcome.promised)) == (4, [f"b{i}-0" for i in range(4)])
     assert outcome.evictions[0].victims[0].ground == "queue a holds 8 nvidia.com/gpu, and its share is 4"
-    assert outcome.reasons["b7"].endswith("; reclaim does not apply: its queue is not owed what it asks for")
+    assert outcome.reasons["b7"].endswith(
+        "; reclaim does not apply: queue b would hold 5 nvidia.com/gpu, and its share is 4"
+    )
 
 
 def test_claimants_of_two_queues_take_turns():

@@ -10,6 +10,8 @@ from lahar.explanation.trials import Outcome
 from lahar.objects.quantity import PODS, format_quantity
 from lahar.objects.resources import Resources
 
+_LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
 
 class _Part(msgspec.Struct, rename="camel"):
     pass
@@ -20,6 +22,7 @@ class Standing(StrEnum):
     STARTING = "starting"
     PROMISED = "promised"
     RUNNING = "running"
+    EVICTED = "evicted"
     FINISHED = "finished"
     IGNORED = "ignored"
     """It is another scheduler's, or wants no pods."""
@@ -86,6 +89,8 @@ class Step(_Part):
 
 class Offer(_Part):
     steps: Sequence[Step]
+    is_concession: bool
+    """Whether the job would get less than it asks for."""
     outcome: Outcome
     evicts: Mapping[str, int]
     """Pods by job."""
@@ -127,7 +132,7 @@ class Explanation(_Part):
 
 
 def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(round(seconds), UTC)
+    return datetime.fromtimestamp(round(min(seconds, _LAST_DATE)), UTC)
 
 
 def as_document(value: object) -> object:

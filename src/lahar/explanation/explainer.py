@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lahar.cluster import Reason
-from lahar.explanation.answer import Beyond, Explanation, Offer, Step
+from lahar.explanation.admission_levers import AdmissionLevers
+from lahar.explanation.answer import Beyond, Explanation, Offer, Standing, Step
 from lahar.explanation.estimate import estimate_of
 from lahar.explanation.job_levers import JobLevers
 from lahar.explanation.levers import Lever, changes_of
@@ -13,42 +14,45 @@ from lahar.explanation.prospect import prospect_of
 from lahar.explanation.queue_levers import QueueLevers
 from lahar.explanation.remedies import Remedies, Remedy
 from lahar.explanation.room import Survey
-from lahar.explanation.standing import needs_no_cycle, obstacle_of, standing_of
+from lahar.explanation.standing import needs_no_cycle, obstacle_of, standing_of, told
 from lahar.explanation.subject import Subject
-from lahar.explanation.trials import Attempt, Goal, Inputs, Outcome, Trials
+from lahar.explanation.trials import Goal, Inputs, Outcome, Trials
 from lahar.objects.resources import Resources
-from lahar.scheduler.reasons import NamespaceNotAllowed
+from lahar.report.plan import Plan
+from lahar.scheduler.reasons import Missing, NamespaceNotAllowed
 
 
 def explain(subject: Subject, inputs: Inputs) -> Explanation:
     if answer := needs_no_cycle(subject, inputs):
         return answer
     assert subject.job
-    trials = Trials(inputs, Goal(subject.job, subject.pod.metadata.key if subject.pod else None))
+    if subject.job not in (cluster := inputs.cluster()).jobs:
+        return told(Missing("PodGroup", subject.job), Standing.IGNORED)
+    trials = Trials(inputs, cluster, Goal(subject.job, subject.pod.metadata.key if subject.pod else None))
     answer, job, context = standing_of(trials), trials.job, trials.scheduler.context
     plan, status, outcome = trials.baseline
     has_own_obstacle = subject.pod and trials.cluster.pods[subject.pod.metadata.key].obstacle
     if outcome is Outcome.PROMISED:
-        answer.estimate = estimate_of(trials, ())
+        answer.estimate = estimate_of(trials, None)
     if outcome or has_own_obstacle or not (reason := status.reason):
         return answer
 
     if context.backlog.can_be_tried(job):
-        survey = Survey(job, reason, plan, context)
+        survey = Survey(job, reason, context)
         answer.needs, answer.lacks, answer.fit = survey.needs, survey.lacks(), survey.fit()
         answer.line = line_of(job, plan, context)
         answer.ever = prospect_of(trials)
         answer.room = survey.room() if answer.ever.fits else None
         _offer_changes(answer, trials, survey.needs.resources)
         if answer.ever.fits:
-            answer.estimate = estimate_of(trials, answer.room.holders if answer.room else ())
+            answer.estimate = estimate_of(trials, answer.room)
     elif isinstance(reason, NamespaceNotAllowed):
         _offer_changes(answer, trials, Resources(job.demand))
     return answer
 
 
 def _offer_changes(answer: Explanation, trials: Trials, asked: Resources) -> None:
-    sources = (QueueLevers(trials, asked), JobLevers(trials))
+    sources = (QueueLevers(trials, asked), AdmissionLevers(trials), JobLevers(trials))
 
     def levers_against(reason: Reason) -> Iterator[Lever]:
         return (lever for source in sources for lever in source.against(reason))
@@ -62,18 +66,19 @@ def _offer_changes(answer: Explanation, trials: Trials, asked: Resources) -> Non
 
 def _offer(remedy: Remedy, trials: Trials) -> Offer:
     """With all that it changes for other jobs."""
-    before, after = trials.baseline, remedy.attempt
-    assert after.outcome
-    evicted = {victim.pod for each in before.plan.evictions for victim in each.victims}
-    victims = (victim for each in after.plan.evictions for victim in each.victims if victim.pod not in evicted)
+    before, (after, _, outcome) = trials.planned, remedy.attempt
+    assert outcome
+    evicted = {victim.pod for each in before.evictions for victim in each.victims}
+    victims = (victim for each in after.evictions for victim in each.victims if victim.pod not in evicted)
     return Offer(
         [Step(change.words, change.commands) for change in changes_of(remedy.settings)],
-        after.outcome,
+        remedy.is_concession,
+        outcome,
         Counter(victim.job for victim in victims),
         also_starts=sorted(_served(after) - _served(before) - {trials.goal.job}),
         holds_back=sorted(_served(before) - _served(after)),
     )
 
 
-def _served(attempt: Attempt) -> set[str]:
-    return {*attempt.plan.starts, *(key for key, status in attempt.plan.jobs.items() if status.promised)}
+def _served(plan: Plan) -> set[str]:
+    return {*plan.starts, *(key for key, status in plan.jobs.items() if status.promised)}

@@ -1,9 +1,12 @@
 """The limits that a job sets itself."""
 
 from collections.abc import Iterator
+from itertools import starmap
+from math import ceil, isfinite
 
 from lahar import objects
 from lahar.cluster import Reason, State
+from lahar.cluster.subgroups import Subgroup
 from lahar.explanation.causes import cause_of
 from lahar.explanation.changes import Change, Edit, Patch, patch_command
 from lahar.explanation.levers import Lever
@@ -13,8 +16,12 @@ from lahar.manifests.groups import MIN_MEMBER_ANNOTATION, NAME_PREFIX
 from lahar.manifests.volcano_job import VolcanoJob
 from lahar.manifests.workloads import api_group, owner_of
 from lahar.objects import Api, Metadata
-from lahar.objects.quantity import format_quantity
+from lahar.objects.duration import Duration
+from lahar.objects.quantity import format_quantity, resource_of
+from lahar.objects.volcano import RUNTIME_ANNOTATION
 from lahar.scheduler.reasons import NoNodeFits
+from lahar.scheduler.reservations.reasons import HeldBack
+from lahar.scheduler.topology.reasons import NoDomain, NoDomainFits
 
 _FOLLOWED_OWNERS = ("Deployment", "ReplicaSet", "StatefulSet")
 """The workloads whose group is updated when they change."""
@@ -27,47 +34,112 @@ class JobLevers:
         job = trials.job
         assert job.group
         self._group, self._ready = job.group, job.ready()
+        self._now = trials.inputs.now
+        self._network = trials.scheduler.context.placer.network
         self._requests = [pod.shape.request for pod in job.pods if pod.state is not State.FAILED]
         pods = (each.metadata for each in trials.inputs.objects if isinstance(each, objects.Pod))
         self._owned = next((pod for pod in pods if job_of(pod) == job.key and pod.controller), self._group.metadata)
 
     def against(self, reason: Reason) -> Iterator[Lever]:
-        spec, cause = self._group.spec, cause_of(reason)
-        if (values := range(spec.min_member - 1, self._ready, -1)) and not spec.sub_group_policy:
-            fitting = self._ready + cause.placed if isinstance(cause, NoNodeFits) else 0
-            guess = fitting if fitting in values else values[-1]
+        cause = cause_of(reason)
+        if isinstance(cause, HeldBack) and isfinite(cause.until):
+            yield from self._run_times(cause.until - self._now)
+        if isinstance(cause, NoDomain):
+            yield from self._tiers(cause.subgroup)
+        for confinement in reversed(cause.confinements) if isinstance(cause, NoDomainFits) else ():
+            yield from self._tiers(confinement.subgroup)
+        yield from self._minimums(self._ready + cause.placed if isinstance(cause, NoNodeFits) else 0)
+
+    def _run_times(self, window: float) -> Iterator[Lever]:
+        """In minutes."""
+
+        def change(minutes: int) -> Change:
+            runtime = str(Duration(60 * minutes))
+            words = f"State a run time of {runtime}, if it can finish in that (the gap shrinks as time passes)"
+            return Change.by_patch(words, self._group, {"metadata": {"annotations": {RUNTIME_ANNOTATION: runtime}}})
+
+        if values := range(int(window // 60), 0, -1):
+            yield Lever("the job's run time", values, values[0], change, is_concession=True)
+
+    def _tiers(self, subgroup: Subgroup | None) -> Iterator[Lever]:
+        topology = subgroup.division.topology if subgroup else self._group.spec.network_topology
+        if not (topology and topology.is_limit):
+            return
+        network, limit = self._network, topology.highest_tier_allowed
+        limit = network.tiers_by_name.get(topology.highest_tier_name, 0) if limit is None else limit
+        whose = f"each subgroup of {subgroup.division.name}" if subgroup else "the job"
+
+        def change(tier: int) -> Change:
+            words = f"Let {whose} spread over {network.describe(tier)}, not {network.describe(limit)}"
+            wider: Patch = {"highestTierAllowed": tier}
+            merged = {"networkTopology": wider | ({"highestTierName": None} if topology.highest_tier_name else {})}
+            if not subgroup:
+                return self._change(words, {"spec": merged})
+            at = subgroup.division.position
+            operation = _replacing(f"subGroupPolicy/{at}/networkTopology", wider | {"mode": "hard"})
+            return self._change(words, {"spec": {"subGroupPolicy": {at: merged}}}, operations=[operation])
+
+        if tiers := sorted({tier for tier in network.tiers.tolist() if tier > limit}):
+            yield Lever(f"the tier of {whose}", tiers, tiers[0], change, is_concession=True)
+
+    def _minimums(self, fitting: int) -> Iterator[Lever]:
+        """In pods. A job of subgroups gives up whole ones."""
+        spec, step = self._group.spec, 1
+        match spec.sub_group_policy:
+            case ():
+                values = range(spec.min_member - 1, self._ready, -1)
+            case (policy,):
+                step = max(policy.sub_group_size, 1)
+                values = range(spec.min_member - step, self._ready, -step)[: max(policy.min_sub_groups - 1, 0)]
+            case _:
+                return
+        if values:
+            guess = values[min(max(ceil((values[0] - fitting) / step), 0), len(values) - 1)]
             yield Lever("the job's minimum", values, guess, self._minimum, is_concession=True)
 
     def _minimum(self, pods: int) -> Change:
+        stated = self._group.spec
         spec: Patch = {"minMember": pods}
-        if stated := self._group.spec.min_resources:
-            spec["minResources"] = {key: self._scaled(key, amount, pods) for key, amount in stated.items()}
-        words = f"Lower the job's minimum from {self._group.spec.min_member:,} pods to {pods:,}, if it can work so"
-        annotations = {"annotations": {MIN_MEMBER_ANNOTATION: str(pods)}}
-        return self._change(words, {"spec": spec}, {"spec": {"minAvailable": pods}}, {"metadata": annotations})
+        if stated.min_resources:
+            spec["minResources"] = {key: self._scaled(key, each, pods) for key, each in stated.min_resources.items()}
+        words = f"Lower the job's minimum from {stated.min_member:,} pods to {pods:,}, if it can work so"
+        for policy in stated.sub_group_policy:
+            fewer = policy.min_sub_groups - (stated.min_member - pods) // max(policy.sub_group_size, 1)
+            operations = [*starmap(_replacing, spec.items()), _replacing("subGroupPolicy/0/minSubGroups", fewer)]
+            patch = {"spec": spec | {"subGroupPolicy": {0: {"minSubGroups": fewer}}}}
+            return self._change(words, patch, operations=operations)
+        return self._through_workload(words, {"spec": spec}, pods) or self._change(words, {"spec": spec})
 
     def _scaled(self, key: str, amount: int, pods: int) -> str:
         """The part of an amount in `minResources` that falls to so many of the largest pods."""
-        resource, minimum = key.removeprefix("requests.").removeprefix("limits."), self._group.spec.min_member
+        resource, minimum = resource_of(key), self._group.spec.min_member
         asks = sorted((request[resource] for request in self._requests), reverse=True)
         is_known = len(asks) >= minimum and asks[0]
         part, whole = (sum(asks[:pods]), sum(asks[:minimum])) if is_known else (pods, minimum)
         return format_quantity(key, -(-amount * part // whole))
 
-    def _change(self, words: str, patch: Patch, of_volcano_job: Patch | None, of_workload: Patch | None) -> Change:
-        """A controller would undo an edit of its group, so the command goes to the workload where that is known."""
+    def _change(self, words: str, patch: Patch, operations: list[Patch] | None = None) -> Change:
+        """Only `operations` can change one entry of a list."""
+        group = self._group
+        if (owner := group.metadata.controller) and not group.metadata.name.startswith(NAME_PREFIX):
+            words += f" (also in {owner.kind} {owner.name}, which may set it back)"
+        return Change(words, [patch_command(group.api, group.metadata, operations or patch)], [Edit(group, patch)])
+
+    def _through_workload(self, words: str, patch: Patch, minimum: int) -> Change | None:
+        """For the workloads whose controller is known to pass a new minimum on to the group."""
         group, owner = self._group, owner_of(self._owned)
-        if owner is None or group.metadata.controller is None:
-            return Change.by_patch(words, group, patch)
-        is_ours = group.metadata.name.startswith(NAME_PREFIX)
-        if (owner.group, owner.kind) == (api_group(VolcanoJob.api.api_version), VolcanoJob.api.kind):
-            theirs = of_volcano_job
+        theirs: Patch
+        if owner and (owner.group, owner.kind) == (api_group(VolcanoJob.api.api_version), VolcanoJob.api.kind):
+            theirs = {"spec": {"minAvailable": minimum}}
+        elif owner and owner.kind in _FOLLOWED_OWNERS and group.metadata.name.startswith(NAME_PREFIX):
+            theirs = {"metadata": {"annotations": {MIN_MEMBER_ANNOTATION: str(minimum)}}}
         else:
-            theirs = of_workload if is_ours and owner.kind in _FOLLOWED_OWNERS else None
-        if theirs is None:
-            warning = "" if is_ours else f" (and in {owner.kind} {owner.key}, which may set it back)"
-            return Change.by_patch(words + warning, group, patch)
+            return None
         target = Metadata(owner.key.partition("/")[2], group.metadata.namespace)
         return Change(
             words, [patch_command(Api(f"{owner.group}/", owner.kind, ""), target, theirs)], [Edit(group, patch)]
         )
+
+
+def _replacing(path: str, value: object) -> Patch:
+    return {"op": "replace", "path": f"/spec/{path}", "value": value}

@@ -9,7 +9,7 @@ from lahar.objects.quantity import whole_unit
 
 class Lever(NamedTuple):
     name: str
-    values: range
+    values: Sequence[int]
     """From the smallest change to the largest."""
     guess: int
     """The one of them that the numbers suggest."""

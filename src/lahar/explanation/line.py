@@ -13,8 +13,8 @@ def line_of(job: Job, plan: Plan, context: Context) -> Line:
     policy, jobs = context.policy, context.cluster.jobs
     waiting = [jobs[status.key] for status, _ in plan.waiting if not status.promised]
     waiting = [each for each in waiting if each is not job and context.backlog.can_be_tried(each)]
-    turn, queue_turn = policy.job_order(job), policy.queue_order(job.queue)
-    neighbours = sorted((policy.job_order(each), each.key) for each in waiting if each.queue is job.queue)
+    turn, queue_turn = policy.line_order(job), policy.queue_order(job.queue)
+    neighbours = sorted((policy.line_order(each), each.key) for each in waiting if each.queue is job.queue)
     ahead = [key for theirs, key in neighbours if theirs < turn]
     queues = sorted((policy.queue_order(queue), queue.name) for queue in {each.queue for each in waiting} if queue)
     return Line(

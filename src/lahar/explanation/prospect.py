@@ -50,6 +50,8 @@ def _without_others(trials: Trials) -> Iterator[Object | Unreadable]:
         kind = item.kind if isinstance(item, Unreadable) else type(item)
         if kind is objects.Pod:
             yield from [item] if item.metadata.key in staying else []
+        elif isinstance(item, objects.ResourceQuota):
+            yield patched(item, {"status": {"used": None}})
         elif kind is not objects.PodGroup or item.metadata.key == job.key:
             yield item
 

@@ -1,8 +1,7 @@
-"""The limits of queues and of admission that could be in a job's way. None is moved to where the CRD would refuse."""
+"""The limits of queues that could be in a job's way. None is moved to where the CRD would refuse."""
 
 from collections.abc import Iterator
 from heapq import nlargest
-from math import ceil
 
 from lahar import objects
 from lahar.cluster import Queue, Reason
@@ -15,10 +14,10 @@ from lahar.objects.quantity import PODS, describe_amount, format_quantity
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import CLOSED_BY_PARENT_ANNOTATION, NAMESPACES_ANNOTATION, ROOT_QUEUE
 from lahar.plugins.capacity import Capacity
-from lahar.plugins.overcommit import ClusterFull, Overcommit
 from lahar.plugins.proportion import Proportion
 from lahar.plugins.queue_limits import QueueClosed, QueueLimit
 from lahar.scheduler.reasons import NamespaceNotAllowed, OverShare
+from lahar.scheduler.reservations.reasons import HeldBack
 
 _MOST_RIVALS = 2
 _HEAVIEST = 65535
@@ -31,8 +30,10 @@ class QueueLevers:
         assert trials.job.queue
         self._queue, self._asked = trials.job.queue, asked
         self._lineage = (self._queue, *self._queue.ancestors)
+        self._capability = {queue: queue.capability for queue in self._lineage}
+        self._closed = [queue.name for queue in reversed(self._lineage) if not queue.is_open]
         self._total = Resources(trials.cluster.nodes.total)
-        self._configuration = configuration = trials.inputs.configuration
+        configuration = trials.inputs.configuration
         self._plugins = [entry.kind for tier in configuration.tiers for entry in tier]
         self._reclaims = any(action.kind.name.endswith("reclaim") for action in configuration.actions)
         self._objects = {each.metadata.name: each for each in trials.inputs.objects if isinstance(each, objects.Queue)}
@@ -49,24 +50,27 @@ class QueueLevers:
             yield self._opening()
         elif isinstance(cause, NamespaceNotAllowed):
             yield self._invitation(cause)
-        elif isinstance(cause, ClusterFull) and cause.total:
-            yield self._overcommit(cause)
         elif isinstance(cause, QueueLimit) and reason.code == QueueLimit.code:
-            yield from self._hard_limits(cause)
+            short = cause.needed - cause.left
+            # Unless it is a queue's own capability, a ceiling may be cut from any above.
+            yield from self._capabilities(cause.resource, short, cause.queue if cause.is_capability else None)
+            yield from () if cause.is_capability else self._unused_guarantees(cause.resource, short)
+        elif isinstance(cause, HeldBack) and cause.queue:
+            for resource, amount in self._asked.scarce_first():
+                yield from self._capabilities(resource, amount, cause.queue)
         if reason.code == OverShare.code or (self._reclaims and is_about_room(reason)):
             for resource in (short_resources(reason) or [name for name, _ in self._asked.scarce_first()])[:1]:
                 yield from self._own_share(resource)
                 yield from self._rivals_shares(resource)
 
-    def _hard_limits(self, limit: QueueLimit) -> Iterator[Lever]:
-        resource, short = limit.resource, limit.needed - limit.left
+    def _capabilities(self, resource: str, short: int, only: str | None) -> Iterator[Lever]:
         for queue in self._lineage:
-            stated = self._objects[queue.name].spec.capability.get(resource)
-            if stated is not None and resource in queue.capability and queue.name != ROOT_QUEUE:
-                if queue.name == limit.queue and stated != limit.limit:
-                    continue
+            stated = self._capability[queue].get(resource)
+            if stated is not None and only in (None, queue.name) and queue.name != ROOT_QUEUE:
                 farthest = stated + short + self._total[resource]
                 yield self._amount(queue, "capability", resource, stated, stated + short, farthest)
+
+    def _unused_guarantees(self, resource: str, short: int) -> Iterator[Lever]:
         unused = {
             queue: spare
             for queue, held in self._others.items()
@@ -120,7 +124,7 @@ class QueueLevers:
 
     def _opening(self) -> Lever:
         """A queue opens only below an open parent, and with it do those that closed only because it did."""
-        closed = [self._objects[queue.name] for queue in reversed(self._lineage) if not queue.is_open]
+        closed = [self._objects[name] for name in self._closed]
         opened = {item.metadata.name: item for item in closed}
         for queue in sorted(self._others, key=lambda queue: len(queue.ancestors)):
             if queue.parent_name in opened and queue.annotations.get(CLOSED_BY_PARENT_ANNOTATION) == "true":
@@ -135,24 +139,6 @@ class QueueLevers:
         patch = {"metadata": {"annotations": {NAMESPACES_ANNOTATION: listed}}}
         change = Change.by_patch(words, self._objects[refusal.queue], patch)
         return switch(f"the namespaces of queue {refusal.queue}", change)
-
-    def _overcommit(self, full: ClusterFull) -> Lever:
-        """In hundredths."""
-
-        def change(value: int) -> Change:
-            tiers = tuple(
-                tuple(
-                    entry._replace(arguments={"factor": value / 100}) if entry.kind is Overcommit else entry
-                    for entry in tier
-                )
-                for tier in self._configuration.tiers
-            )
-            words = f"Raise overcommit-factor in the scheduler's configuration from {full.factor:g} to {value / 100}"
-            return Change(words, configuration=self._configuration._replace(tiers=tiers))
-
-        least = round(full.factor * 100) + 1
-        guess = max(ceil(100 * (full.needed + full.used + full.owed) / full.total), least)
-        return Lever("overcommit-factor", range(least, 2 * guess), guess, change)
 
 
 def _open_command(queue: objects.Queue) -> str:

@@ -11,15 +11,16 @@ from lahar.cluster.nodes import Mask
 from lahar.cluster.reason import counted
 from lahar.explanation.answer import Fit, Holder, Needs, Room, RuledOut, moment
 from lahar.explanation.causes import cause_of, short_resources
-from lahar.objects.quantity import describe_amount
+from lahar.objects.quantity import describe_amount, resource_of
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
 from lahar.plugins.overcommit import ClusterFull
 from lahar.plugins.queue_limits import QueueLimit
-from lahar.report.plan import Plan
+from lahar.plugins.resourcequota import QuotaExceeded
 from lahar.scheduler.context import Context
 from lahar.scheduler.reasons import NoNodeFits
 from lahar.scheduler.search import Found
+from lahar.scheduler.topology.reasons import NoDomainFits
 
 NO_QUEUE = ""
 
@@ -30,9 +31,9 @@ _Holding = tuple[Job | str, str, int]
 class Survey:
     """Of one waiting job, as the cycle left the cluster."""
 
-    def __init__(self, job: Job, reason: Reason, plan: Plan, context: Context) -> None:
+    def __init__(self, job: Job, reason: Reason, context: Context) -> None:
         self._job, self._reason, self._cause = job, reason, cause_of(reason)
-        self._plan, self._context = plan, context
+        self._context = context
         self._lineup = context.backlog.lineup(job)
         self._need = need = next(iter(self._lineup.needs()), None)
         self.needs = (
@@ -43,9 +44,11 @@ class Survey:
         match self._cause:
             case QueueLimit(resource=resource, needed=needed, left=left):
                 return Resources({resource: needed - left})
+            case QuotaExceeded() as quota:
+                return Resources({quota.key: quota.taken + quota.needed - quota.hard})
             case ClusterFull() as full:
                 return Resources({full.resource: full.needed + full.used + full.owed - int(full.total * full.factor)})
-            case NoNodeFits() as failure if self._need and len(self._need.runs) == 1:
+            case NoNodeFits() as failure if self._need and len(self._need.shapes) == 1:
                 return failure.request * (failure.needed - failure.placed)
         return None
 
@@ -68,25 +71,32 @@ class Survey:
         names = short_resources(self._reason) or [name for name, _ in self.needs.resources.scarce_first()]
         if not names:
             return None
-        resource, cause = names[0], self._cause
-        queue = (
-            self._context.cluster.queues[cause.queue] if isinstance(cause, QueueLimit) and cause.is_capability else None
-        )
-        if queue:
+        resource, cause, cluster = names[0], self._cause, self._context.cluster
+        if isinstance(cause, QuotaExceeded):
+            where, holdings = f"in namespace {self._job.namespace}", list(self._in_namespace(resource))
+        elif isinstance(cause, QueueLimit) and cause.is_capability:
+            queue = cluster.queues[cause.queue]
             where, holdings = f"in queue {queue.name}", [*self._in_queue(queue, resource), *self._owed(resource, queue)]
         else:
-            usable = self._usable()
-            where = f"on the {counted(int(usable.sum()), 'node')} that it could use"
-            holdings = [*self._on_nodes(usable, resource), *self._owed(resource, None)]
+            where, nodes = self._nodes_at_issue()
+            holdings = [*self._on_nodes(nodes, resource), *self._owed(resource, None)]
         return _gathered(resource, where, [each for each in holdings if each[0] is not self._job and each[2]])
 
+    def _nodes_at_issue(self) -> tuple[str, Mask]:
+        """For a job that is bound to one domain, those of the domain that comes nearest to holding it."""
+        usable, network = self._usable(), self._context.placer.network
+        for confinement in self._cause.confinements[-1:] if isinstance(self._cause, NoDomainFits) else ():
+            best = [at for at, domain in enumerate(network.domains) if domain.name == confinement.best]
+            return f"in {confinement.best}", usable & network.mask(*best)
+        return f"on the {counted(int(usable.sum()), 'node')} that it could use", usable
+
     def _usable(self) -> Mask:
-        if not self._need:
+        if not (need := self._need):
             return self._context.cluster.view(Horizon.LATER).is_open()
-        usable: Mask = np.logical_or.reduce(
-            [self._context.placer.room_when_empty(run.shape) > 0 for run in self._need.runs]
-        )
-        return usable
+        placer = self._context.placer
+        room = {shape: placer.room_when_empty(shape) for shape in need.shapes}
+        useful = placer.nodes_for(need, room)
+        return np.logical_or.reduce([counts > 0 for counts in room.values()]) if useful is None else useful
 
     def _free_in_all(self, failure: NoNodeFits) -> str:
         usable, nodes = self._usable(), self._context.cluster.view(Horizon.LATER)
@@ -99,34 +109,27 @@ class Survey:
             return f"{suitable}, and have {describe_amount(resource, free)} {resource} free: {verdict}"
         return suitable
 
+    def _in_namespace(self, key: str) -> Iterator[_Holding]:
+        """A quota counts pods from their creation."""
+        for job in self._context.cluster.jobs.values():
+            if job.namespace == self._job.namespace:
+                granted = job.spec.min_resources if job.phase is Phase.INQUEUE else None
+                state = _state_of(job) if job.allocated else "admitted" if job.phase is Phase.INQUEUE else "waiting"
+                yield job, state, max(job.demand[resource_of(key)], granted[key] if granted else 0)
+
     def _in_queue(self, top: Queue, resource: str) -> Iterator[_Holding]:
-        branch = [queue for queue in self._context.cluster.queues.values() if top in (queue, *queue.ancestors)]
-        for job in (job for queue in branch for job in queue.jobs):
-            yield job, _state_of(job), job.allocated[resource]
-        yield from (
-            each for each in self._promised(resource, None) if isinstance(each[0], Job) and each[0].queue in branch
-        )
+        for queue in self._context.cluster.queues.values():
+            if top in (queue, *queue.ancestors):
+                yield from ((job, _state_of(job), job.allocated[resource]) for job in queue.jobs)
 
     def _on_nodes(self, usable: Mask, resource: str) -> Iterator[_Holding]:
+        """Pods that are leaving hold nothing that it could wait for."""
         held, nodes = Counter[Job | str](), self._context.cluster.nodes.ordered
-        leaving = Counter[Job | str]()
         for index in np.flatnonzero(usable).tolist():
             for pod in nodes[index].pods:
-                (leaving if pod.state is State.RELEASING else held)[_holder_of(pod)] += pod.shape.request[resource]
-        yield from ((each, _state_of(each) if isinstance(each, Job) else "running", n) for each, n in held.items())
-        yield from self._promised(resource, usable)
-        if not any(status.promised for status in self._plan.jobs.values()):
-            yield from ((each, "leaving", amount) for each, amount in leaving.items())
-
-    def _promised(self, resource: str, on: Mask | None) -> Iterator[_Holding]:
-        cluster = self._context.cluster
-        for status in (status for status in self._plan.jobs.values() if status.promised):
-            here = [pod for pod, node in status.promised if on is None or on[cluster.nodes.named(node).index]]
-            yield (
-                cluster.jobs[status.key],
-                "promised",
-                sum(cluster.pods[pod.key].shape.request[resource] for pod in here),
-            )
+                if pod.state is not State.RELEASING:
+                    held[_holder_of(pod)] += pod.shape.request[resource]
+        return ((each, _state_of(each) if isinstance(each, Job) else "running", n) for each, n in held.items())
 
     def _owed(self, resource: str, top: Queue | None) -> Iterator[_Holding]:
         """At admission, what was granted to others counts although they do not use it yet."""
@@ -134,7 +137,7 @@ class Survey:
             return
         for job in self._context.commitments.owed_jobs():
             is_counted = job.queue and (top is None or top in (job.queue, *job.queue.ancestors))
-            if is_counted and job.min_resources and not self._plan.jobs[job.key].promised:
+            if is_counted and job.min_resources:
                 yield job, "admitted", job.min_resources.beyond(job.allocated)[resource]
 
 
@@ -143,7 +146,9 @@ def _holder_of(pod: Pod) -> Job | str:
 
 
 def _state_of(job: Job) -> str:
-    return "starting" if job.count(State.BINDING) and not job.count(State.BOUND, State.RUNNING) else "running"
+    if job.count(State.BOUND, State.RUNNING):
+        return "running"
+    return "starting" if job.count(State.BINDING) else "promised" if job.count(State.PROMISED) else "stuck"
 
 
 def _gathered(resource: str, where: str, holdings: list[_Holding]) -> Room | None:

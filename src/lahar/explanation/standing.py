@@ -2,28 +2,31 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from math import isfinite
+from math import inf
 
 from lahar import objects
-from lahar.cluster import Pod, Reason, State
+from lahar.cluster import Job, Pod, Reason, State
 from lahar.cluster.reason import counted
 from lahar.explanation.answer import Explanation, Obstacle, Standing
+from lahar.explanation.causes import cause_of
 from lahar.explanation.subject import Subject, job_of
 from lahar.explanation.trials import Inputs, Outcome, Trials
 from lahar.manifests.names import title
 from lahar.objects.volcano import Phase
 from lahar.plugins.gang import NotEnoughPods
-from lahar.report.condition import condition_of
+from lahar.report.condition import MinimumBound, condition_of
 from lahar.report.text import abridged
 from lahar.runtime.notice import Notice
 from lahar.scheduler.decisions import Placement
-from lahar.scheduler.reasons import Missing
+from lahar.scheduler.reasons import Invalid, Missing
 
 _MOST_NAMED = 5
 
 
 def needs_no_cycle(subject: Subject, inputs: Inputs) -> Explanation | None:
     """For a workload without a job, and a pod that is not ours to place."""
+    if unread := subject.unreadable:
+        return told(Invalid(unread.kind.api.kind, unread.metadata.name, unread.problem), Standing.IGNORED)
     if workload := subject.workload:
         if theirs := sorted(workload.scheduler_names - set(inputs.scheduler_names)):
             return Explanation(_left_to(title(workload), theirs[0], inputs), "OtherScheduler", Standing.IGNORED)
@@ -46,36 +49,48 @@ def needs_no_cycle(subject: Subject, inputs: Inputs) -> Explanation | None:
 
 
 def standing_of(trials: Trials) -> Explanation:
-    job, goal, (plan, status, outcome) = trials.job, trials.goal, trials.baseline
+    job, goal, status = trials.job, trials.goal, trials.baseline.status
     pod = trials.cluster.pods[goal.pod] if goal.pod else None
-    reason = (pod and pod.obstacle) or status.reason
-    condition = reason if pod else condition_of(status)
-    if outcome is Outcome.STARTS:
-        state, starts = Standing.STARTING, f"it starts now: {_on_nodes(plan.starts[job.key], pod)}"
-        is_running = condition and condition is not reason
-        first = _notice(condition) if condition and is_running else Notice("Starting", starts)
-        notes = [starts] if is_running else []
-        reason = None if pod else reason
-    else:
-        first = _notice(condition) if condition else Notice("NoPods", "it has no pods to place")
-        notes = list(_notes(trials, reason, pod))
-        state = Standing.PROMISED if outcome is Outcome.PROMISED else Standing.WAITING
-        if not pod and condition is not reason:
-            state = Standing.FINISHED if status.phase is Phase.COMPLETED else Standing.RUNNING
-    since = min((each.created for each in job.pods if each.state is State.PENDING), default=job.created)
-    since = pod.created if pod else since if job.ready() or not job.group else job.created
-    waits = state in (Standing.WAITING, Standing.PROMISED) and isfinite(since) and since > 0
-    return Explanation(
-        first.message,
-        first.reason,
-        state,
-        job.key,
-        goal.pod,
-        status.queue,
-        waited_seconds=max(round(trials.inputs.now - since), 0) if waits else None,
-        obstacle=obstacle_of(reason) if reason else None,
-        notes=notes + list(_evictions_of(trials)),
-    )
+    state, first, notes = _headline(trials, pod)
+    answer = Explanation(first.message, first.reason, state, job.key, goal.pod, status.queue)
+    if (reason := (pod and pod.obstacle) or status.reason) and not (pod and state is Standing.STARTING):
+        answer.obstacle = obstacle_of(reason)
+    if state in (Standing.WAITING, Standing.PROMISED) and 0 < (since := _waiting_since(job, pod)) < inf:
+        answer.waited_seconds = max(round(trials.inputs.now - since), 0)
+    answer.notes = [*notes, *_notes(trials, reason, pod)]
+    return answer
+
+
+def _headline(trials: Trials, pod: Pod | None) -> tuple[Standing, Notice, list[str]]:
+    """The condition where there is one, and else the news of this cycle. Other news comes with it."""
+    plan, status, outcome = trials.baseline
+    condition = (pod.obstacle or status.reason) if pod else condition_of(status)
+    if problem := trials.job.problem:
+        condition = Invalid("PodGroup", status.name, problem)
+    evicted = list(_evictions_of(trials))
+    started = [f"it starts now: {_on_nodes(plan.starts[status.key], pod)}"] if outcome is Outcome.STARTS else []
+    if isinstance(condition, MinimumBound):
+        state = Standing.FINISHED if status.phase is Phase.COMPLETED else Standing.RUNNING
+        return state, _notice(condition), started + evicted
+    if started:
+        return Standing.STARTING, Notice("Starting", started[0]), evicted
+    if evicted and not (pod or status.running):
+        return Standing.EVICTED, Notice("Evicted", evicted[0]), evicted[1:]
+    state = Standing.PROMISED if outcome is Outcome.PROMISED else Standing.WAITING
+    return state, _notice(condition) if condition else Notice("NoPods", "it has no pod to place"), evicted
+
+
+def _waiting_since(job: Job, pod: Pod | None) -> float:
+    """A job that runs in part has waited only as long as its other pods have."""
+    if pod or job.ready() or not job.group:
+        waiting = [pod] if pod else [each for each in job.pods if each.state in (State.PENDING, State.PROMISED)]
+        return min((each.created for each in waiting), default=inf)
+    return job.created
+
+
+def told(reason: Reason, state: Standing) -> Explanation:
+    notice = _notice(reason)
+    return Explanation(notice.message, notice.reason, state)
 
 
 def obstacle_of(reason: Reason) -> Obstacle:
@@ -93,7 +108,7 @@ def _notes(trials: Trials, reason: Reason | None, pod: Pod | None) -> Iterator[s
         victims = Counter(victim.job for each in plan.evictions if each.claimant == job.key for victim in each.victims)
         if victims:
             yield f"evicted for it: {pods_by_job(victims)}"
-    if pod and pod.obstacle and status.reason and status.reason != pod.obstacle:
+    if pod and pod.obstacle and status.reason and pod.obstacle != cause_of(status.reason):
         yield f"its job: {status.reason}"
     if status.running + status.succeeded + status.failed and not pod:
         counts = {"running": status.running, "waiting": len(status.waiting), "succeeded": status.succeeded}
@@ -105,7 +120,7 @@ def _notes(trials: Trials, reason: Reason | None, pod: Pod | None) -> Iterator[s
     if isinstance(reason, Missing) and reason.kind == "Queue":
         queues = sorted(name for name, queue in trials.cluster.queues.items() if queue.exists)
         yield f"the queues are {abridged(queues, 2 * _MOST_NAMED)}"
-    elif isinstance(reason, NotEnoughPods) or not job.pods:
+    elif isinstance(reason, NotEnoughPods) or not (job.pods or job.problem):
         yield from _absent_pods(trials)
 
 
@@ -119,7 +134,7 @@ def _absent_pods(trials: Trials) -> Iterator[str]:
     if trials.baseline.status.phase is Phase.PENDING and not job.pods:
         yield "it is not admitted, and most controllers create a job's pods only once it is"
     elif trials.baseline.status.phase is not Phase.COMPLETED:
-        yield "nothing in the scheduler holds it back: the pods are for its controller to create, so see its events"
+        yield "the missing pods are for its controller to create: see the workload's events"
 
 
 def _evictions_of(trials: Trials) -> Iterator[str]:

@@ -32,13 +32,15 @@ class Subject(NamedTuple):
     job: str | None = None
     pod: Pod | None = None
     workload: Workload | None = None
+    unreadable: Unreadable | None = None
+    """A pod."""
 
     @property
     def title(self) -> str:
         """A name that means it alone."""
         if named := self.pod or self.workload:
             return f"{named.api.kind.lower()}/{named.metadata.key}"
-        return f"podgroup/{self.job}"
+        return f"pod/{self.unreadable.metadata.key}" if self.unreadable else f"podgroup/{self.job}"
 
 
 class _Name(NamedTuple):
@@ -100,6 +102,8 @@ def _names(objects: Iterable[Object | Unreadable], workloads: Collection[Workloa
             family = (job or meta.namespace, meta.owner_references)
             if family not in families or not item.spec.node_name:
                 families[family] = item
+        elif isinstance(item, Unreadable) and item.kind is Pod:
+            known[_Name("Pod", "", meta.namespace, meta.name)] = [Subject(unreadable=item)]
         elif isinstance(item, PodGroup) or (isinstance(item, Unreadable) and item.kind is PodGroup):
             for each in (_group_name(meta.key), *_owners(meta)):
                 known.setdefault(each, []).append(Subject(meta.key))

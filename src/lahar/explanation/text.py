@@ -76,7 +76,9 @@ def _heading(answer: Explanation) -> str:
 
 def _lacks(answer: Explanation) -> Iterator[str]:
     assert answer.lacks
-    if pods := answer.lacks["pods"]:
+    if answer.needs and answer.lacks == answer.needs.resources:
+        yield "room for all of that"
+    elif pods := answer.lacks["pods"]:
         yield ": ".join(filter(None, [f"room for {counted(pods, 'pod')}", str(answer.lacks)]))
     else:
         yield f"{answer.lacks} under that limit"
@@ -112,7 +114,12 @@ def _room(room: Room, now: float) -> Iterator[str]:
 
 
 def _about_holder(holder: Holder, now: float) -> str:
-    states = {"starting": "starts now", "admitted": "admitted, and not started", "promised": "promised the room"}
+    states = {
+        "starting": "starts now",
+        "admitted": "admitted, and not started",
+        "promised": "promised the room",
+        "waiting": "not admitted",
+    }
     parts = [
         holder.queue and f"queue {holder.queue}",
         holder.priority and f"priority {holder.priority}",
@@ -130,8 +137,12 @@ def _ends(at: datetime, now: float) -> str:
 def _changes(answer: Explanation) -> Iterator[tuple[str, Iterator[str] | list[str]]]:
     offers = answer.changes or []
     opening = []
-    if not any(len(offer.steps) == 1 for offer in offers):
-        opening.append("no change to one limit starts it" + (", but these do together" if offers else ""))
+    if not offers:
+        opening.append("no change to one limit would start it")
+    elif offers[0].is_concession:
+        opening.append("no change to one limit would start it as it is, but it could ask for less")
+    elif len(offers[0].steps) > 1:
+        opening.append("no change to one limit would start it, but these would together")
     for position, offer in enumerate(offers):
         yield "or" if position else "Change", [*([] if position else opening), *_offer(offer)]
     closing = []

@@ -12,6 +12,7 @@ from lahar.objects.volcano import Phase
 from lahar.report.plan import Plan
 from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.decisions import Decision, JobStatus, Placement, Sleep
+from lahar.scheduler.work import Work
 
 _MOST_CYCLES = 4
 
@@ -77,9 +78,8 @@ class Attempt(NamedTuple):
 
 
 class Trials:
-    def __init__(self, inputs: Inputs, goal: Goal) -> None:
-        self.inputs, self.goal = inputs, goal
-        self.cluster = inputs.cluster()
+    def __init__(self, inputs: Inputs, cluster: Cluster, goal: Goal) -> None:
+        self.inputs, self.cluster, self.goal = inputs, cluster, goal
         self.job = self.cluster.jobs[goal.job]
         self.awaits_pods = self.job.phase is Phase.PENDING and not self.job.count(State.PENDING)
         self.count = 0
@@ -88,8 +88,11 @@ class Trials:
         self._originals: dict[tuple[type[Object], str], Object] = {}
 
         self.scheduler = inputs.scheduler()
+        self.planned = Plan()
+        """The first cycle, with which a trial's one cycle compares."""
         self.baseline = self._settle()
         """As things are. The cluster and the scheduler show it until the first trial."""
+        self._keep_promises()
         plan_cost = _TO_READ_AN_OBJECT * len(inputs.objects) + self._cost(self.scheduler)
         self.allowance = _FREE_ALLOWANCE + plan_cost
         """The trials may together cost about as much as `plan` does, and so may the estimate."""
@@ -131,16 +134,25 @@ class Trials:
         while self._originals:
             cluster.apply(self._originals.popitem()[1])
 
+    def _keep_promises(self) -> None:
+        """A promise ends with its cycle, and its room would look free."""
+        for pod, node in (each for status in self.baseline.plan.jobs.values() for each in status.promised):
+            self.cluster.move(self.cluster.pods[pod.key], State.PROMISED, self.cluster.nodes.named(node))
+
     def _settle(self) -> Attempt:
         """What one cycle does can clear the way for a job that it tried earlier, and such a job does not wait."""
         decisions: list[Decision] = []
-        for _ in range(_MOST_CYCLES):
+        for cycle in range(_MOST_CYCLES):
             decisions += self.scheduler.cycle(self.cluster, self.inputs.now)
             attempt = Attempt.of(Plan.of(decisions), self.goal, awaits_pods=self.awaits_pods)
+            self.planned = self.planned if cycle else attempt.plan
             if attempt.outcome or not attempt.reason or decisions[-1] != Sleep(self.inputs.now):
                 break
         return attempt
 
     def _cost(self, scheduler: Scheduler) -> int:
-        searches = scheduler.work.searches + scheduler.work.victims_priced
-        return _PER_CYCLE + len(self.cluster.jobs) + _PER_WAITING_POD * len(self._waiting) + _PER_SEARCH * searches
+        return _PER_CYCLE + len(self.cluster.jobs) + _PER_WAITING_POD * len(self._waiting) + cost_of(scheduler.work)
+
+
+def cost_of(work: Work) -> int:
+    return _PER_SEARCH * (work.searches + work.victims_priced + work.forecasts)

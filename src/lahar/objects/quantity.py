@@ -71,12 +71,18 @@ def describe_amount(resource: str, amount: int) -> str:
     return f"{amount / unit:.4g}{suffix}"
 
 
+def resource_of(key: str) -> str:
+    """What a key of a ResourceQuota counts."""
+    return key.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
+
+
 def whole_unit(resource: str) -> int:
     """What people count it in: a CPU, a GiB, a device."""
     if resource in _IN_THOUSANDTHS:
         return 1000
-    return _BINARY["Gi"] if _is_bytes(resource.removeprefix("requests.").removeprefix("limits.")) else 1
+    return _BINARY["Gi"] if _is_bytes(resource) else 1
 
 
-def _is_bytes(resource: str) -> bool:
+def _is_bytes(key: str) -> bool:
+    resource = resource_of(key)
     return resource in (MEMORY, STORAGE, "ephemeral-storage") or resource.startswith("hugepages-")

@@ -32,6 +32,7 @@ ANNOTATIONS_READ = frozenset(
         *STORAGE_ANNOTATIONS,
         "lahar.sh/namespaces",
         "scheduling.volcano.sh/queue-name",
+        "volcano.sh/closed-by-parent",
         "volcano.sh/cooldown-time",
         "volcano.sh/hierarchy",
         "volcano.sh/hierarchy-weights",

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lahar.cluster.reason import Reason, counted
+from lahar.objects.quantity import describe_amount
 from lahar.scheduler.contracts import Ground
 
 
@@ -75,6 +76,19 @@ NEVER_PREEMPTS = NoClaim("its preemptionPolicy is Never")
 BIND_WAS_REFUSED = NoClaim("a bind of its was refused lately, and might be again")
 NO_SHARE_LEFT = NoClaim("its queue is not owed what it asks for")
 BRAKE_IS_OFF = NoClaim("its evictions are off")
+
+
+class NotOwed(Reason, frozen=True):
+    code = "NoVictims"
+
+    queue: str
+    resource: str
+    wanted: int
+    share: int
+
+    def __str__(self) -> str:
+        wanted, share = (describe_amount(self.resource, amount) for amount in (self.wanted, self.share))
+        return f"does not apply: queue {self.queue} would hold {wanted} {self.resource}, and its share is {share}"
 
 
 class OnlyReported(Reason, frozen=True):

@@ -94,7 +94,14 @@ class VictimSearch:
             return reasons.NEVER_PREEMPTS
         if not all(pod.may_claim for pod in claim.pods):
             return reasons.BIND_WAS_REFUSED
-        return None if self._rules.may_claim(claim) else reasons.NO_SHARE_LEFT
+        return None if self._rules.may_claim(claim) else self._not_owed(claim)
+
+    def _not_owed(self, claim: Claim) -> Reason:
+        queue, share = claim.queue, self._context.policy.share_of(claim.queue, {})
+        for resource, amount in claim.request.scarce_first():
+            if share and (wanted := queue.allocated[resource] + amount) > (owed := share.deserved.get(resource, 0)):
+                return reasons.NotOwed(queue.name, resource, wanted, owed)
+        return reasons.NO_SHARE_LEFT
 
     def _run_in_order(self, lineup: Lineup, need: Need) -> Plan | Reason:
         claim, pieces = claim_of(lineup, need), pieces_of(lineup, need)

@@ -55,7 +55,7 @@ class _Allocation:
         context = self._context
         early = EarlyClaims(context, action, served + self._borrowers())
         if context.reservations.is_on:
-            yield from Line(context, partial(self._turn_in_line, early)).serve()
+            yield from Line(context, partial(self._turn_in_line, early), partial(self._is_contested, served)).serve()
         done = set(self.refused) - early.claimants.keys()
         for job, twins in in_turns(context.policy, {*served, *early.claimants}, done, self._next_step):
             is_open = twins.lane is Lane.ORDINARY and twins not in self.refused and not context.backlog.is_asleep(twins)
@@ -68,7 +68,7 @@ class _Allocation:
             held = {context.backlog.twins_of(job, Lane.ORDINARY) for job in self.held_back}
             context.keep_room_again(held)
             if any(each.start <= context.now for each in context.reservations):
-                yield from Line(context, partial(self._turn_in_line, None)).serve()
+                yield from Line(context, partial(self._turn_in_line, None), lambda: True).serve()
 
     def lend(self) -> Iterator[Decision]:
         served = []
@@ -82,6 +82,18 @@ class _Allocation:
             yield Pause()
         for job, twins in in_turns(self._context.policy, served, self.refused, self._next_step):
             yield from self._turn(job, twins, self._context.search_or_borrow)
+
+    def _is_contested(self, served: list[Twins]) -> bool:
+        """A simulation shows no reasons, so it can skip a reservation that has nobody to hold back or to admit."""
+        backlog = self._context.backlog
+        return bool(
+            self._context.search.explains
+            or any(twins.jobs and twins not in self.refused for twins in served)
+            or backlog.has_claimants
+            or backlog.waiting(Lane.ADMISSION, Lane.BEST_EFFORT)
+            or self._borrowers()
+            or self._context.promises
+        )
 
     def _turn_in_line(self, early: EarlyClaims | None, job: Job, twins: Twins) -> Generator[Decision, None, bool]:
         context, refusal = self._context, self.refused.get(twins)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterator
 from heapq import heapify, heappop, heappush, heapreplace
 from math import inf
+from operator import itemgetter
 
 from lahar.cluster import Job, Queue
 from lahar.objects.resources import NOTHING
@@ -28,13 +29,14 @@ class Line:
     now and then would lose all that had been kept for it.
     """
 
-    def __init__(self, context: Context, turn: Turn) -> None:
-        self._context, self._policy, self._turn = context, context.policy, turn
+    def __init__(self, context: Context, turn: Turn, matters: Callable[[], bool]) -> None:
+        """`matters` says whether a reservation could still make a difference in this cycle."""
+        self._context, self._policy, self._turn, self._matters = context, context.policy, turn, matters
         self._book = context.reservations
         self._enqueue = next((action for action in context.actions if isinstance(action, Enqueue)), None)
         self._slots = {plugin: plugin.reservation_depth() for plugin in context.policy.reservers}
         self._hopeless: set[Twins] = set()
-        self._lines = self._line_up()
+        self._lines = self._line_up() if matters() else {}
 
     def serve(self) -> Iterator[Decision]:
         self._book.clear()
@@ -62,11 +64,14 @@ class Line:
             by_queue.setdefault(each[1].queue, []).append(each)
         lines = {}
         for queue, jobs in by_queue.items():
-            if reserving := {job for plugin in self._slots for job, _ in jobs if plugin.reserves(job)}:
-                line = lines[queue] = sorted([(order(job), job, twins) for job, twins in jobs], key=_order)
-                while line[-1][1] not in reserving:
+            if any(self._may_reserve(job) for job, _ in jobs):
+                line = lines[queue] = sorted([(order(job), job, twins) for job, twins in jobs], key=itemgetter(0))
+                while line and not self._may_reserve(line[-1][1]):
                     line.pop()
-        return lines
+        return {queue: line for queue, line in lines.items() if line}
+
+    def _may_reserve(self, job: Job) -> bool:
+        return any(plugin.reserves(job) for plugin in self._slots)
 
     def _rank(self, queue: Queue) -> SortKey:
         order, job, twins = self._lines[queue][0]
@@ -83,6 +88,8 @@ class Line:
             return
         if twins.lane is Lane.ORDINARY and (yield from self._turn(job, twins)):
             self._line_up_again(job)
+        elif not self._matters():
+            self._slots = dict.fromkeys(self._slots, 0)
         elif (plugin := self._sponsor(job, twins)) and (reservation := self._plan(job, twins)):
             if job.phase is Phase.PENDING:
                 context.admit(job, twins)
@@ -128,7 +135,3 @@ class Line:
 def _without_pods(job: Job) -> Twins:
     assert job.queue
     return Twins(job, Lane.ADMISSION, job.queue, job.priority, None, jobs={job: None})
-
-
-def _order(place: _Place) -> SortKey:
-    return place[0]

@@ -1,6 +1,6 @@
 """The reservations of one cycle, and the test that every later job must pass."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -38,7 +38,8 @@ class Reservations:
         self._made: list[Reservation] = []
         self._moves_left = _MOVES_TRIED
         self._ends: dict[Job, float] = {}
-        self._verdicts: dict[tuple[object, ...], tuple[Reservation, bool]] = {}
+        self._most_pods: dict[Hashable, float] = {}
+        self._verdicts: dict[Hashable, tuple[Reservation, bool]] = {}
         """Who holds back twins that outlast the same reservations, and whether by its queue's limit."""
 
     def __iter__(self) -> Iterator[Reservation]:
@@ -63,6 +64,7 @@ class Reservations:
     def clear(self) -> None:
         self._made = []
         self._verdicts.clear()
+        self._most_pods.clear()
 
     def plan(self, job: Job, twins: Twins, need: Need) -> Reservation | None:
         for changed in (*self._context.promises, *self._context.cluster.changed_jobs):
@@ -165,9 +167,11 @@ class Reservations:
         context, shape = self._context, need.runs[0].shape
         if fences or context.cluster.nodes.leaving or not context.search.is_a_count(need):
             return None
-        room = context.placer.room(shape, Horizon.LATER)
         for each in outlasted:
-            if each.nodes and each.nodes.most_pods(shape, room) < need.size:
+            key = (each, shape, context.cluster.nodes.position)
+            if each.nodes and key not in self._most_pods:
+                self._most_pods[key] = each.nodes.most_pods(shape, context.placer.room(shape, Horizon.LATER))
+            if self._most_pods.get(key, inf) < need.size:
                 return each, False
         return None
 

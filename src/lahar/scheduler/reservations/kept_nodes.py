@@ -6,11 +6,11 @@ from math import inf
 import numpy as np
 
 from lahar.cluster import Job, Pod, Shape
-from lahar.cluster.nodes import Mask
+from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.states import PLACED
 from lahar.scheduler.placer import Fence
 from lahar.scheduler.reservations.forecast import Forecast, Prospect
-from lahar.scheduler.reservations.outlook import Matrix, Seats
+from lahar.scheduler.reservations.outlook import Gauge, Matrix, Seats
 from lahar.scheduler.reservations.rehearsal import minds_other_pods
 from lahar.scheduler.reservations.timeline import is_service
 
@@ -56,17 +56,17 @@ class KeptNodes:
         allowed = np.logical_or.reduce([self._allowed(shape) for shape in shapes])
         return Fence(cause, allowed, recheck=self._allowed)
 
-    def most_pods(self, shape: Shape, room: Matrix) -> float:
+    def most_pods(self, shape: Shape, room: Amounts) -> float:
         """No more pods of this shape could stay, given how many each node has room for today."""
-        if self._seats or len(self._forecast.gauges) > 1:
+        if self._seats:
             return inf
-        [gauge] = self._forecast.gauges.values()
-        then, request = self._then(), self._axis.column(shape.request)
-        seats, shared = gauge.room(then), request[:, 0] > 0
-        beside = np.minimum.reduce((then - gauge.request * seats)[shared] // request[shared])
-        for_a_seat = int((-(-gauge.request[shared] // request[shared])).max())
+        [(own, gauge)] = self._forecast.gauges.items()
+        then = self._then()
+        seats = gauge.room(then)
+        beside = Gauge(self._axis, shape, room).room(then - gauge.request * seats)
+        for_a_seat = max(-(-own.request[name] // amount) for name, amount in shape.request.items())
         extra = max(int(seats.sum()) - self._forecast.need.size, 0)
-        return int(np.where(seats, np.minimum(beside, room), room).sum()) + extra * for_a_seat
+        return int(np.where(seats, beside, room).sum()) + extra * for_a_seat
 
     def stands(self, taken: Sequence[Seats]) -> bool:
         """Whether the job can still start on time, now that these pods are placed and will stay."""

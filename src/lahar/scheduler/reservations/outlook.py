@@ -1,6 +1,7 @@
 """What the nodes will have free as pods leave them, in the resources that one job asks for."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from lahar.cluster import Nodes, Shape
 from lahar.cluster.meter import LARGEST
 from lahar.cluster.nodes import Amounts
+from lahar.objects.resources import Resources
 from lahar.scheduler.reservations.timeline import Departures, Indices, Kind, cuts_between
 
 Matrix = NDArray[np.int64]
@@ -19,8 +21,8 @@ Matrix = NDArray[np.int64]
 class Axis(tuple[str, ...]):
     """The resources that a matrix has rows for."""
 
-    def column(self, request: Mapping[str, int]) -> Matrix:
-        return np.array([[min(request.get(name, 0), LARGEST)] for name in self], np.int64)
+    def column(self, request: Resources) -> Matrix:
+        return _column(self, request)
 
     def free(self, nodes: Nodes) -> Matrix:
         return np.array([nodes.free(name) for name in self])
@@ -30,6 +32,11 @@ class Axis(tuple[str, ...]):
         for shape, where in seats:
             total += self.column(shape.request) * np.bincount(where, minlength=nodes)
         return total
+
+
+@lru_cache(maxsize=1024)
+def _column(axis: Axis, request: Resources) -> Matrix:
+    return np.array([[min(request[name], LARGEST)] for name in axis], np.int64)
 
 
 class Seats(NamedTuple):
@@ -51,7 +58,7 @@ class Gauge:
 
     def __init__(self, axis: Axis, shape: Shape, most: Amounts) -> None:
         self.request, self._most = axis.column(shape.request), most
-        self._rows = slice(None) if self.request.all() else np.flatnonzero(self.request)
+        self._rows = slice(None) if shape.request.keys() >= set(axis) else np.flatnonzero(self.request)
         self._divisor = self.request[self._rows]
 
     def room(self, free: Matrix) -> Amounts:

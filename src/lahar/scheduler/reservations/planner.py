@@ -20,12 +20,17 @@ if TYPE_CHECKING:
     from lahar.scheduler.context import Context
 
 
+_DOUBTS_KEPT = 1000
+
+
 class Planner:
     def __init__(self, context: "Context", timeline: Timeline) -> None:
         self._context, self._timeline = context, timeline
         self._state: Hashable = None
         self._kept: dict[Hashable, tuple[Forecast, Prospect | None]] = {}
         """Forecasts, until a pod comes or goes or a node changes."""
+        self._doubtful: set[Need] = set()
+        """Needs that have had no prospect, and so are worth a quick count first."""
 
     def plan(self, job: Job, twins: Twins, need: Need, earlier: Sequence[Reservation]) -> Reservation | None:
         """None for a job that waiting would not let in."""
@@ -33,7 +38,7 @@ class Planner:
         allowance = Allowance(self._timeline, job)
         check: Check = partial(policy.over_limit, twins.queue, need.least)
         earliest = allowance.earliest(check)
-        if earliest is None or is_crowded_out(policy, twins.queue, need.least):
+        if earliest is None or is_crowded_out(context, twins.queue, need.least):
             return None
         is_limited = earliest > -inf
         if not is_limited:
@@ -65,6 +70,9 @@ class Planner:
         if bookings or key not in self._kept:
             context.work.forecasts += 1
             forecast = Forecast(context, self._timeline, job, need, is_guess=twins.need is None)
-            found = (forecast, forecast.prospect(earliest, bookings) if forecast.could_ever_hold() else None)
+            is_too_large = need in self._doubtful and not forecast.could_ever_hold()
+            found = (forecast, None if is_too_large else forecast.prospect(earliest, bookings))
+            if found[1] is None and len(self._doubtful) < _DOUBTS_KEPT:
+                self._doubtful.add(need)
             return found if bookings else self._kept.setdefault(key, found)
         return self._kept[key]

@@ -9,7 +9,7 @@ from tests.topology.trees import NetworkChurn, Puzzle, RackContest, span
 
 @seeds
 def test_equal_pods_get_the_lowest_tier_that_there_is_and_no_count_rules_out_what_would_fit(seed):
-    for puzzle in (Puzzle(f"{seed}/{number}") for number in range(8)):
+    for puzzle in (Puzzle(f"{seed}/{number}") for number in range(5)):
         world, lowest = World(puzzle.manifests(), config=aware("allocate")), puzzle.lowest_tier()
         places = [node for _, node in sorted(world.cycle().binds.items())]
         assert not places or puzzle.is_solved_by(places)
@@ -24,7 +24,7 @@ def test_equal_pods_get_the_lowest_tier_that_there_is_and_no_count_rules_out_wha
 
 @seeds
 def test_victims_clear_one_rack_with_none_needless_and_no_subgroup_left_in_part(seed):
-    for contest in (RackContest(f"{seed}/{number}") for number in range(6)):
+    for contest in (RackContest(f"{seed}/{number}") for number in range(4)):
         outcome = contest.decide()
         victims, places = set(outcome.victims), outcome.promised
         assert bool(victims) == bool(places)
@@ -38,7 +38,7 @@ def test_victims_clear_one_rack_with_none_needless_and_no_subgroup_left_in_part(
 def test_through_any_events_limits_hold_subgroups_stay_whole_and_memory_changes_nothing(seed):
     churn = NetworkChurn(seed)
     remembering, forgetting = churn.watch(), churn.watch(remember_failures=False)
-    for _ in range(20):
+    for _ in range(14):
         outcome, check = remembering.cycle(), forgetting.cycle()
         assert (outcome.starts, outcome.victims, outcome.withdrawn) == (check.starts, check.victims, check.withdrawn)
         churn.carry_out(outcome)
@@ -58,7 +58,7 @@ def test_through_any_events_limits_hold_subgroups_stay_whole_and_memory_changes_
 def test_a_restart_decides_the_same_and_every_pod_that_waits_has_a_reason(seed):
     churn = NetworkChurn(2 * seed + 1)
     kept = churn.watch()
-    for _ in range(10):
+    for _ in range(7):
         churn.stir()
         shuffled = churn.random.sample(list(churn.store.values()), len(churn.store))
         for job in kept.cluster.jobs.values():

@@ -2,7 +2,10 @@
 
 import re
 
+import pytest
+
 from testbed.builders import apart, gang, group, node, pod, pod_term, quantities, queue, within
+from tests.scheduler.evicting import terminating
 from tests.scheduler.harness import World, config, plan
 from tests.topology.scenes import aware, racks, racks_of, replicated
 
@@ -96,3 +99,25 @@ def test_a_changed_policy_divides_the_pods_anew():
     assert world.cycle().binds == {}
     world.apply(group("g", 1))
     assert len(world.cycle().binds) == 3
+
+
+@pytest.mark.parametrize(
+    ("needed", "nominated", "promised"),
+    [(1, ["g-0-0", "g-0-1"], ["g-0-0", "g-0-1"]), (0, ["g-1-0"], []), (2, ["g-0-0", "g-0-1"], [])],
+    ids=["whole", "part of a subgroup", "too few subgroups"],
+)
+def test_a_hold_found_at_a_restart_counts_only_if_its_subgroups_would_be_whole(needed, nominated, promised):
+    job = replicated("g", 2, 2, needed=needed, gpu=4, min_member=1, phase="Inqueue")
+    for each in job[1:]:
+        each["status"] |= {"nominatedNodeName": "n0"} if each["metadata"]["name"] in nominated else {}
+    leaving = terminating(pod("leaving", on="n0", gpu=8))
+    assert sorted(plan(NODES[0], leaving, job, config=config(["gang"], actions="backfill")).promised) == promised
+
+
+def test_a_further_pod_is_not_bound_ahead_of_its_subgroup_s_promised_ones():
+    job = [*replicated("g", 2, 1, needed=1, on=["n0"]), pod("g-1-9", "g", labels={"replica": "1"}, cpu=1)]
+    job += [pod("g-1-8", "g", labels={"replica": "1"}, gpu=8)]
+    job[0]["spec"]["subGroupPolicy"][0] |= {"subGroupSize": 2, "minSubGroups": 0}
+    leaving = [terminating(pod(f"leaving-{i}", on=f"n{i}", gpu=8)) for i in (1, 2)]
+    outcome = plan(NODES[:3], leaving, job)
+    assert (outcome.binds, sorted(outcome.promised)) == ({}, ["g-1-0", "g-1-8"])

@@ -106,10 +106,10 @@ def _enough_of_each(
 
 
 def _part(subgroups: Subgroups, subgroup: Subgroup, runs: Sequence[Run], is_gang: bool) -> Part | None:
-    """None while it cannot be made whole: it lacks pods, or waits for room that it was promised."""
+    """None if its pending pods cannot make it whole."""
     members = subgroups.members[subgroup]
     lacking = max(subgroup.division.size - subgroups.ready[subgroup], 0) if is_gang else 0
-    if lacking > sum(run.pods for run in runs) or (lacking and any(pod.state is State.PROMISED for pod in members)):
+    if lacking > sum(run.pods for run in runs):
         return None
     return Part(subgroup, lacking, tether_of(subgroup.division.topology, members, runs))
 

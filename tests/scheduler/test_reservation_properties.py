@@ -3,6 +3,7 @@
 import copy
 import os
 import random
+from math import inf
 
 import pytest
 
@@ -52,28 +53,39 @@ def easy(jobs, *, shortest):
     return starts
 
 
-def replay(jobs, configuration, *, states_times=True, **fields):
+def whole_nodes(jobs, *, states_times=True, **fields):
+    """Each job's arrival, real time and manifests."""
+    for i, (arrival, size, stated, real) in enumerate(jobs):
+        asked = {"minResources": b.quantities(gpu=8 * size)}
+        yield arrival, real, job(f"j{i:03}", size, states_times and f"{stated}s", age=-arrival, fields=asked, **fields)
+
+
+def replay(jobs, world, after_cycle=lambda: None):
     """When each job starts, as Lahar sees arrivals, binds and ends come from a watch."""
-    world, starts, objects = World(nodes(NODES), config=configuration, reports=False), {}, {}
-    while len(starts) < len(jobs):
+    jobs, starts, arrived, ended = list(jobs), {}, set(), set()
+    while len(starts) < len(jobs) and world.now < inf:
         now = round(world.now - NOW)
-        for i, (arrival, size, stated, real) in enumerate(jobs):
-            if arrival <= now and i not in objects:
-                asked = {"minResources": b.quantities(gpu=8 * size)}
-                objects[i] = job(f"j{i:03}", size, states_times and f"{stated}s", age=-arrival, fields=asked, **fields)
-                world.apply(objects[i])
-            elif objects.get(i) and i in starts and starts[i] + real <= now:
-                world.delete(objects[i])
-                objects[i] = None
+        for i, (arrival, real, objects) in enumerate(jobs):
+            if arrival <= now and i not in arrived:
+                world.apply(objects)
+                arrived.add(i)
+            elif i in starts and starts[i] + real <= now and i not in ended:
+                world.delete(objects)
+                ended.add(i)
         outcome = world.cycle()
+        after_cycle()
         for name in outcome.started:
             starts[i := int(name[1:])] = now
-            for pod in objects[i][1:]:
-                pod["spec"]["nodeName"] = outcome.binds[pod["metadata"]["name"]]
-                world.apply(pod | {"status": {"phase": "Running", "startTime": stamp(world.now)}})
-        moments = [start + jobs[i][3] for i, start in starts.items()] + [each[0] for each in jobs]
+            for pod in jobs[i][2][1:]:
+                bound = pod | {"spec": pod["spec"] | {"nodeName": outcome.binds[pod["metadata"]["name"]]}}
+                world.apply(bound | {"status": {"phase": "Running", "startTime": stamp(world.now)}})
+        moments = [start + jobs[i][1] for i, start in starts.items()] + [each[0] for each in jobs]
         world.now = min([outcome.sleep_until, *(NOW + at for at in moments if at > now)])
     return starts
+
+
+def under(configuration, *cluster):
+    return World(cluster or nodes(NODES), config=configuration, reports=False)
 
 
 @seeds
@@ -81,13 +93,17 @@ def replay(jobs, configuration, *, states_times=True, **fields):
 def test_every_job_starts_when_a_plain_easy_starts_it(seed, order, monkeypatch):
     monkeypatch.setattr(timeline, "_SPARE_ROWS", 4)
     jobs, arguments = list(workload(seed)), {"maxWait": f"{MAX_WAIT}s"} if order == "shortest" else {}
-    assert replay(jobs, reserving(order=order, **arguments)) == easy(jobs, shortest=order == "shortest")
+    assert replay(whole_nodes(jobs), under(reserving(order=order, **arguments))) == easy(
+        jobs, shortest=order == "shortest"
+    )
 
 
 @pytest.mark.parametrize("seed", range(1))
 def test_so_does_a_job_whose_start_only_a_search_can_confirm(seed):
     jobs, apart = list(workload(seed)), b.spread(b.HOSTNAME, app="any")
-    assert replay(jobs, reserving(), labels={"app": "any"}, spec=apart) == easy(jobs, shortest=False)
+    assert replay(whole_nodes(jobs, labels={"app": "any"}, spec=apart), under(reserving())) == easy(
+        jobs, shortest=False
+    )
 
 
 @pytest.mark.parametrize("states_times", [True, False])
@@ -95,7 +111,57 @@ def test_so_does_a_job_whose_start_only_a_search_can_confirm(seed):
 def test_a_stream_of_small_jobs_cannot_keep_a_gang_out(states_times, plugins):
     jobs = [(10 * i, 1, 100, 100) for i in range(40)]
     jobs.insert(12, (115, NODES, 100, 100))
-    assert replay(jobs, reserving(*plugins), states_times=states_times)[12] == 210
+    assert replay(whole_nodes(jobs, states_times=states_times), under(reserving(*plugins)))[12] == 210
+
+
+RACKS = [b.node(f"n{i}", gpu=8, cpu=16, labels={"rack": f"r{i // 3}"}) for i in range(6)]
+NETWORK = {"name": "network-topology-aware", "arguments": {"hypernode.labels": "rack"}}
+
+
+def of_many_kinds(seed, queues=("default",), *, are_honest=True):
+    """Jobs that share nodes, with launchers, anti-affinity and racks. Each fits an empty cluster."""
+    dice, arrival = random.Random(seed), 0
+    for i in range(30):
+        name, arrival, stated = f"j{i:03}", arrival + dice.choice([0, 10, 60]), dice.choice([60, 300, 900])
+        size, has_launcher = dice.choice([1, 1, 2, 3, 5]), dice.random() < 0.3
+        fields = {"minMember": size + has_launcher}
+        each = {"gpu": dice.choice([0, 1, 2, 4, 8]), "cpu": dice.choice([1, 4, 12]), "labels": {"job": name}}
+        if size < 4 and dice.random() < 0.3:
+            fields["networkTopology"] = {"mode": "hard", "highestTierAllowed": 1}
+        if dice.random() < 0.2:
+            each["spec"] = b.apart(b.pod_term(job=name))
+        if dice.random() < 0.5:
+            fields["minResources"] = b.quantities(gpu=size * each["gpu"], cpu=size * each["cpu"])
+        runtime = f"{stated}s" if are_honest or dice.random() < 0.7 else None
+        objects = job(name, size, runtime, age=-arrival, fields=fields, queue=dice.choice(queues), **each)
+        real = dice.choice([stated, dice.randint(1, stated if are_honest else 3 * stated)])
+        yield arrival, real, objects + [b.pod(f"{name}-launcher", name, cpu=2)] * has_launcher
+
+
+@seeds
+def test_the_first_job_in_line_starts_no_later_than_it_was_told(seed):
+    world, told = under(reserving("overcommit", "binpack", NETWORK, depth=1 + seed % 3), RACKS), {}
+
+    def note_the_first():
+        for key, start in expected(world)[:1]:
+            told[int(key[-3:])] = min(max(start, world.now) - NOW, told.get(int(key[-3:]), inf))
+
+    starts = replay(of_many_kinds(seed), world, note_the_first)
+    assert len(told) > 3
+    assert not {i: (starts[i], start) for i, start in told.items() if starts[i] > start}
+
+
+@seeds
+def test_queues_overruns_and_unknown_times_never_leave_jobs_waiting_for_each_other(seed):
+    share = {"deserved": b.quantities(gpu=16, cpu=32)}
+    queues = [
+        b.queue("default", **share),
+        b.queue("red", weight=3, **share),
+        b.queue("blue", capability=b.quantities(gpu=40)),
+    ]
+    plugins = ("overcommit", "drf", ["proportion", "capacity"][seed % 2], NETWORK)
+    world = under(reserving(*plugins, depth=1 + seed % 3), RACKS, queues)
+    assert len(replay(of_many_kinds(seed, ("default", "red", "blue"), are_honest=False), world)) == 30
 
 
 def reservation(**arguments):

@@ -221,6 +221,18 @@ def test_a_borrower_and_the_job_that_it_holds_back_do_not_wait_for_each_other():
     assert plan(nodes(2), never, waiting, config=reserving("proportion")).started == ["big"]
 
 
+def test_a_job_that_may_not_borrow_the_idle_room_does_not_keep_it():
+    foreign = [b.pod(f"f{i}", on=f"n{i}", gpu=1, spec={"schedulerName": "other"}) for i in range(2)]
+    entitled = [b.queue("other"), job("stuck", queue="other")]
+    waiting = [job("big", 2, age=100, gpu=7), job("small", gpu=1)]
+    assert plan(nodes(2), foreign, entitled, waiting, config=reserving("proportion")).started == ["small"]
+
+
+def test_pods_beyond_a_minimum_fill_the_gaps_in_the_same_cycle():
+    elastic = job("elastic", 3, "1h", age=200, gpu=1, min_member=1)
+    assert len(plan(one_idle_node(), elastic, config=reserving()).binds) == 3
+
+
 def test_a_gang_that_admission_would_refuse_is_admitted_to_reserve_and_short_jobs_still_get_in():
     cluster = [nodes(2), job("old", 1, "2h", on="n0", fields=asking(8)), job("big", 2, age=100, fields=asking(16))]
     world = World(cluster, config=reserving("overcommit", "proportion"))

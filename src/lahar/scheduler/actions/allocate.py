@@ -29,6 +29,7 @@ class Allocate(Action):
                 context.admit(job, twins)
         allocation = _Allocation(context)
         yield from allocation.serve_shares(self)
+        yield from allocation.let_reserved_jobs_borrow()
         yield from allocation.lend()
         for twins, reason in allocation.refused.items():
             context.backlog.refuse(twins, reason)
@@ -55,20 +56,19 @@ class _Allocation:
         context = self._context
         early = EarlyClaims(context, action, served + self._borrowers())
         if context.reservations.is_on:
-            yield from Line(context, partial(self._turn_in_line, early), partial(self._is_contested, served)).serve()
-        done = set(self.refused) - early.claimants.keys()
-        for job, twins in in_turns(context.policy, {*served, *early.claimants}, done, self._next_step):
-            is_open = twins.lane is Lane.ORDINARY and twins not in self.refused and not context.backlog.is_asleep(twins)
-            if not (is_open and (yield from self._turn(job, twins, context.search_within_share))):
-                yield from early.claim(job, twins)
-                if job in twins.jobs and job not in self.held_back:
-                    done.add(twins)
-        if context.reservations.is_on and self._borrowers():
-            # Now that all have had their shares, a job that has reserved may be able to borrow.
-            held = {context.backlog.twins_of(job, Lane.ORDINARY) for job in self.held_back}
-            context.keep_room_again(held)
-            if any(each.start <= context.now for each in context.reservations):
-                yield from Line(context, partial(self._turn_in_line, None), lambda: True).serve()
+            yield from Line(context, partial(self._turn_in_line, early), matters=self._is_contested).serve()
+            served = self._unrefused()
+        yield from self._serve(served, early)
+
+    def let_reserved_jobs_borrow(self) -> Iterator[Decision]:
+        """Now that all have had their shares. One that has room and still may not borrow it must not keep it idle."""
+        context = self._context
+        if not (context.reservations.is_on and self._borrowers()):
+            return
+        context.keep_room_again({context.backlog.twins_of(job, Lane.ORDINARY) for job in self.held_back})
+        if any(self._is_borrower(each.twins) for each in context.reservations):
+            yield from Line(context, partial(self._turn_in_line, None), is_futile=self._is_borrower).serve()
+            yield from self._serve(self._unrefused(), None)
 
     def lend(self) -> Iterator[Decision]:
         served = []
@@ -83,12 +83,28 @@ class _Allocation:
         for job, twins in in_turns(self._context.policy, served, self.refused, self._next_step):
             yield from self._turn(job, twins, self._context.search_or_borrow)
 
-    def _is_contested(self, served: list[Twins]) -> bool:
+    def _serve(self, served: list[Twins], early: EarlyClaims | None) -> Iterator[Decision]:
+        context, claimants = self._context, early.claimants if early else {}
+        done = set(self.refused) - claimants.keys()
+        for job, twins in in_turns(context.policy, {*served, *claimants}, done, self._next_step):
+            is_open = twins.lane is Lane.ORDINARY and twins not in self.refused and not context.backlog.is_asleep(twins)
+            if not (is_open and (yield from self._turn(job, twins, context.search_within_share))):
+                yield from early.claim(job, twins) if early else ()
+                if job in twins.jobs and job not in self.held_back:
+                    done.add(twins)
+
+    def _unrefused(self) -> list[Twins]:
+        return [twins for twins in self._context.backlog.awake(Lane.ORDINARY) if twins not in self.refused]
+
+    def _is_borrower(self, twins: Twins) -> bool:
+        return isinstance(self.refused.get(twins), OverShare)
+
+    def _is_contested(self) -> bool:
         """A simulation shows no reasons, so it can skip a reservation that has nobody to hold back or to admit."""
         backlog = self._context.backlog
         return bool(
             self._context.search.explains
-            or any(twins.jobs and twins not in self.refused for twins in served)
+            or self._unrefused()
             or backlog.has_claimants
             or backlog.waiting(Lane.ADMISSION, Lane.BEST_EFFORT)
             or self._borrowers()
@@ -100,8 +116,7 @@ class _Allocation:
         is_open = not context.backlog.is_asleep(twins) and (refusal is None or isinstance(refusal, OverShare))
         if is_open and (yield from self._turn(job, twins, self._search_in_line)):
             return True
-        if early:
-            yield from early.claim(job, twins)
+        yield from early.claim(job, twins) if early else ()
         return job not in twins.jobs
 
     def _search_in_line(self, job: Job, twins: Twins) -> Found | Reason:

@@ -29,9 +29,17 @@ class Line:
     now and then would lose all that had been kept for it.
     """
 
-    def __init__(self, context: Context, turn: Turn, matters: Callable[[], bool]) -> None:
-        """`matters` says whether a reservation could still make a difference in this cycle."""
-        self._context, self._policy, self._turn, self._matters = context, context.policy, turn, matters
+    def __init__(
+        self,
+        context: Context,
+        turn: Turn,
+        *,
+        matters: Callable[[], bool] = lambda: True,
+        is_futile: Callable[[Twins], bool] = lambda _: False,
+    ) -> None:
+        """Whether any reservation still `matters` in this cycle, and whether one for these twins `is_futile`."""
+        self._context, self._policy, self._turn = context, context.policy, turn
+        self._matters, self._is_futile = matters, is_futile
         self._book = context.reservations
         self._enqueue = next((action for action in context.actions if isinstance(action, Enqueue)), None)
         self._slots = {plugin: plugin.reservation_depth() for plugin in context.policy.reservers}
@@ -105,7 +113,7 @@ class Line:
 
     def _sponsor(self, job: Job, twins: Twins) -> Plugin | None:
         """Pods beyond a job's minimum never reserve."""
-        if job.allocated and not self._context.backlog.lacks_minimum(job):
+        if (job.allocated and not self._context.backlog.lacks_minimum(job)) or self._is_futile(twins):
             return None
         return next((plugin for plugin, left in self._slots.items() if left > 0 and plugin.reserves(job)), None)
 

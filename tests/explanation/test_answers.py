@@ -169,8 +169,15 @@ def test_two_limits_are_offered_together_and_what_lies_behind_a_limit_is_told(de
     rows = desk.rows("mine", NODES, queue(capability=quantities(gpu=16)), running("hog", "ab"), gang("mine", 1, gpu=8))
     assert rows["Change"] == (
         f"no change to one limit would start it with the {GPU} capability of queue default out of its way, it would"
-        f" still wait: a pod (8 {GPU}) fits 0 of 2 nodes: 2 short of {GPU} (none free)"
+        " still wait: the nodes lack room, as above"
     )
+    assert rows["Nodes"] == f"a pod (8 {GPU}) fits 0 of 2 nodes: 2 short of {GPU} (none free)"
+
+
+def test_a_lower_minimum_says_that_roles_would_lose_theirs(desk):
+    mine = [group("mine", 3, minTaskMember={"chief": 1, "worker": 2}), pod("c", "mine", role="chief", gpu=8)]
+    mine += [pod(f"w{i}", "mine", role="worker", gpu=8) for i in range(2)]
+    assert "to 2, if it can work so (its roles' minimums would no longer hold)" in desk.text("mine", NODES, mine)
 
 
 def test_a_name_cannot_break_out_of_a_command_or_a_line(desk):
@@ -199,7 +206,7 @@ def test_a_rack_bound_gang_is_told_of_its_best_rack_and_of_the_tier_that_would_d
         "Let the job spread over tier 2 (row), not tier 1 (rack)"
     ]
     too_wide = gang("mine", 3, gpu=8, group_fields=within("rack"))
-    assert "holds 2 of its 3 pods" in desk.rows("mine", RACKS, too_wide, config=NETWORK)["Ever"]
+    assert "holds 2 of its 3 pods" in desk.rows("mine", RACKS, others, too_wide, config=NETWORK)["Ever"]
 
 
 def test_a_job_of_subgroups_is_offered_a_wider_tier_for_them_or_fewer_of_them(desk):
@@ -258,7 +265,7 @@ def test_a_quota_is_explained_by_its_namespace(desk):
     [
         ([running("x", "a", hours=3), running("y", "b", hours=5)], "2026-01-01T14:00:00Z", []),
         ([running("x", "a"), running("y", "b", hours=5)], "2026-01-01T16:00:00Z", ["x"]),
-        ([running("x", "a"), running("y", "b", hours=5, since=6)], None, ["x", "y"]),
+        ([running("x", "a"), running("y", "b", hours=5, since=6)], None, ["y", "x"]),
         (
             [running("x", "ab", hours=2), gang("w", 2, gpu=8, **created(9, annotations={"lahar.sh/runtime": "7h"}))],
             "2026-01-01T20:00:00Z",

@@ -8,6 +8,7 @@ import typer
 
 from lahar.cli.inputs import Config, Files, Live, Now, read_inputs
 from lahar.cli.options import DefaultQueue, Kubeconfig, NodeSelector, Output, PluginsDir, SchedulerNames
+from lahar.cli.progress import showing_progress
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 from lahar.report.text import as_json
 
@@ -42,7 +43,9 @@ def explain(
         node_selector=node_selector,
         plugins_dir=plugins_dir,
     )
-    explanation = explainer.explain(subject.find_subject(name, namespace, inputs.objects, inputs.workloads), inputs)
+    meant = subject.find_subject(name, namespace, inputs.objects, inputs.workloads)
+    with showing_progress() as progress:
+        explanation = explainer.explain(meant, inputs, progress)
     if output is Output.JSON:
         sys.stdout.buffer.write(as_json(answer.as_document(explanation)))
     else:

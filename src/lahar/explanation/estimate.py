@@ -27,7 +27,7 @@ def estimate_of(trials: Trials, room: Room | None) -> Estimate:
         return Estimate(None, "unknown, as the use of quotas is not simulated")
     reserved = next((each.start for each in trials.scheduler.context.reservations if each.job is job), inf)
     trials.rewind()
-    engine = Engine(trials.cluster, inputs.configuration, inputs.now, on_plugin_failure=lambda *_: None)
+    engine = Engine(trials.cluster, inputs.configuration, inputs.now, zone=None, on_plugin_failure=lambda *_: None)
     engine.adopt(attrgetter("runtime"))
     rivals = dict.fromkeys(holder.name for holder in (room.holders if room else ()))
     is_cut_off = False
@@ -38,6 +38,7 @@ def estimate_of(trials: Trials, room: Room | None) -> Estimate:
         started = (trials.cluster.jobs[start.job] for start in starts)
         rivals |= dict.fromkeys(each.key for each in started if room and each.allocated[room.resource])
         spent = _PER_CYCLE * cycles + _PER_JOB_FINISHED * engine.finished + cost_of(engine.scheduler.work)
+        trials.progress("simulating", min(spent / trials.allowance, 1))
         if is_cut_off := spent > trials.allowance:
             break
     unknown = _unknown(rivals, trials, engine)

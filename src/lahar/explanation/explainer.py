@@ -17,18 +17,19 @@ from lahar.explanation.room import Survey
 from lahar.explanation.standing import needs_no_cycle, obstacle_of, standing_of, told
 from lahar.explanation.subject import Subject
 from lahar.explanation.trials import Goal, Inputs, Outcome, Trials
+from lahar.manifests.progress import Progress, unseen
 from lahar.objects.resources import Resources
 from lahar.report.plan import Plan
 from lahar.scheduler.reasons import Missing, NamespaceNotAllowed
 
 
-def explain(subject: Subject, inputs: Inputs) -> Explanation:
+def explain(subject: Subject, inputs: Inputs, progress: Progress = unseen) -> Explanation:
     if answer := needs_no_cycle(subject, inputs):
         return answer
     assert subject.job
-    if subject.job not in (cluster := inputs.cluster()).jobs:
+    if subject.job not in (cluster := inputs.cluster(progress=progress)).jobs:
         return told(Missing("PodGroup", subject.job), Standing.IGNORED)
-    trials = Trials(inputs, cluster, Goal(subject.job, subject.pod.metadata.key if subject.pod else None))
+    trials = Trials(inputs, cluster, Goal(subject.job, subject.pod.metadata.key if subject.pod else None), progress)
     answer, job, context = standing_of(trials), trials.job, trials.scheduler.context
     plan, status, outcome = trials.baseline
     has_own_obstacle = subject.pod and trials.cluster.pods[subject.pod.metadata.key].obstacle

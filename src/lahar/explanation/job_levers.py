@@ -103,6 +103,8 @@ class JobLevers:
         if stated.min_resources:
             spec["minResources"] = {key: self._scaled(key, each, pods) for key, each in stated.min_resources.items()}
         words = f"Lower the job's minimum from {stated.min_member:,} pods to {pods:,}, if it can work so"
+        if len(stated.min_task_member) > 1 and sum(stated.min_task_member.values()) > pods:
+            words += " (its roles' minimums would no longer hold)"
         for policy in stated.sub_group_policy:
             fewer = policy.min_sub_groups - (stated.min_member - pods) // max(policy.sub_group_size, 1)
             operations = [*starmap(_replacing, spec.items()), _replacing("subGroupPolicy/0/minSubGroups", fewer)]

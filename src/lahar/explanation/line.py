@@ -1,5 +1,7 @@
 """A job's place among those that wait."""
 
+from math import inf
+
 from lahar.cluster import Job, State
 from lahar.cluster.states import PLACED
 from lahar.explanation.answer import Line
@@ -21,7 +23,7 @@ def line_of(job: Job, plan: Plan, context: Context) -> Line:
         place=len(ahead) + 1,
         jobs=len(neighbours) + 1,
         ahead=ahead,
-        overtaken_by=sum(each.created > job.created and _runs(each) for each in job.queue.jobs),
+        overtaken_by=sum(job.created < each.created < inf and _runs(each) for each in job.queue.jobs),
         queues_ahead=[name for theirs, name in queues if theirs < queue_turn],
     )
 

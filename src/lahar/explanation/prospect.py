@@ -22,7 +22,8 @@ def prospect_of(trials: Trials) -> Prospect:
     closed = sum(not node.is_open for node in trials.cluster.nodes.ordered)
     if closed and _attempt(trials, [_repaired(each) for each in alone]).outcome:
         return Prospect(False, f"not until cordoned or NotReady nodes are back (there are {closed:,})")
-    return Prospect(False, f"not even if no other job were there: {attempt.reason}")
+    why = "for the same reason" if str(attempt.reason) == str(trials.baseline.reason) else attempt.reason
+    return Prospect(False, f"not even if no other job were there: {why}")
 
 
 def _attempt(trials: Trials, items: list[Object | Unreadable]) -> Attempt:

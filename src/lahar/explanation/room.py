@@ -95,18 +95,20 @@ class Survey:
             return self._context.cluster.view(Horizon.LATER).is_open()
         placer = self._context.placer
         room = {shape: placer.room_when_empty(shape) for shape in need.shapes}
+        if len(room) == 1:  # Pods of one shape cannot be the neighbours that each other lack.
+            room = {shape: counts * placer.curable(shape)[0] for shape, counts in room.items()}
         useful = placer.nodes_for(need, room)
         return np.logical_or.reduce([counts > 0 for counts in room.values()]) if useful is None else useful
 
     def _free_in_all(self, failure: NoNodeFits) -> str:
         usable, nodes = self._usable(), self._context.cluster.view(Horizon.LATER)
         if not usable.any():
-            return "none could take its pods, even if it were empty"
-        suitable = f"{int(usable.sum()):,} of {len(usable):,} could take its pods if they were empty"
+            return "none suits its pods"
+        suitable = f"{int(usable.sum()):,} of {len(usable):,} suit its pods"
         for resource in short_resources(failure)[:1]:
             free, needed = sum(nodes.free(resource)[usable].clip(0).tolist()), self.needs.resources[resource]
             verdict = "enough in all, but in pieces that it cannot use" if free >= needed else "too little"
-            return f"{suitable}, and have {describe_amount(resource, free)} {resource} free: {verdict}"
+            return f"{suitable}, with {describe_amount(resource, free)} {resource} free: {verdict}"
         return suitable
 
     def _in_namespace(self, key: str) -> Iterator[_Holding]:
@@ -161,7 +163,7 @@ def _gathered(resource: str, where: str, holdings: list[_Holding]) -> Room | Non
         else:
             holders.append(Holder(owner, None, None, holds, state))
         by_queue[holders[-1].queue or NO_QUEUE] += amount
-    holders.sort(key=lambda holder: (-holder.holds[resource], holder.name))
+    holders.sort(key=lambda holder: (-holder.holds[resource], holder.ends_at or moment(inf), holder.name))
     totals = {
         queue: Resources({resource: n}) for queue, n in sorted(by_queue.items(), key=lambda each: (-each[1], each[0]))
     }

@@ -77,7 +77,8 @@ def _headline(trials: Trials, pod: Pod | None) -> tuple[Standing, Notice, list[s
     if evicted and not (pod or status.running):
         return Standing.EVICTED, Notice("Evicted", evicted[0]), evicted[1:]
     state = Standing.PROMISED if outcome is Outcome.PROMISED else Standing.WAITING
-    return state, _notice(condition) if condition else Notice("NoPods", "it has no pod to place"), evicted
+    admitted = "is admitted, and " if status.phase is Phase.INQUEUE else ""
+    return state, _notice(condition) if condition else Notice("NoPods", f"it {admitted}has no pod to place"), evicted
 
 
 def _waiting_since(job: Job, pod: Pod | None) -> float:

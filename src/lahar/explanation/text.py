@@ -147,9 +147,9 @@ def _changes(answer: Explanation) -> Iterator[tuple[str, Iterator[str] | list[st
         yield "or" if position else "Change", [*([] if position else opening), *_offer(offer)]
     closing = []
     if beyond := answer.beyond:
-        closing.append(
-            f"with {' and '.join(beyond.lifted)} out of its way, it would still wait: {beyond.obstacle.message}"
-        )
+        lifted, rest = " and ".join(beyond.lifted), beyond.obstacle.message
+        rest = "the nodes lack room, as above" if answer.fit and answer.fit.message == rest else rest
+        closing.append(f"with {lifted} out of its way, it would still wait: {rest}")
     if answer.is_cut_short:
         closing.append("the search stopped at its limit of work, so there may be a smaller change, or another")
     yield ("" if offers else "Change"), [*([] if offers else opening), *closing]

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from lahar.cluster import Cluster, Reason, State
 from lahar.explanation.changes import Change, patched
+from lahar.manifests.progress import Progress, unseen
 from lahar.manifests.workloads import Workload
 from lahar.objects import Object, Unreadable
 from lahar.objects.volcano import Phase
@@ -22,7 +23,7 @@ _PER_CYCLE = 300
 _PER_WAITING_POD = 4
 _PER_SEARCH = 30
 _FREE_ALLOWANCE = 150_000
-_FEWEST_TRIALS = 3
+_FEWEST_TRIALS = 2
 
 
 class Inputs(Protocol):
@@ -34,7 +35,7 @@ class Inputs(Protocol):
     @property
     def configuration(self) -> Configuration: ...
 
-    def cluster(self, objects: Sequence[Object | Unreadable] | None = None) -> Cluster: ...
+    def cluster(self, objects: Sequence[Object | Unreadable] | None = None, progress: Progress = unseen) -> Cluster: ...
 
     def scheduler(self, configuration: Configuration | None = None) -> Scheduler: ...
 
@@ -78,8 +79,9 @@ class Attempt(NamedTuple):
 
 
 class Trials:
-    def __init__(self, inputs: Inputs, cluster: Cluster, goal: Goal) -> None:
+    def __init__(self, inputs: Inputs, cluster: Cluster, goal: Goal, progress: Progress) -> None:
         self.inputs, self.cluster, self.goal = inputs, cluster, goal
+        self.progress = progress
         self.job = self.cluster.jobs[goal.job]
         self.awaits_pods = self.job.phase is Phase.PENDING and not self.job.count(State.PENDING)
         self.count = 0
@@ -104,6 +106,7 @@ class Trials:
 
     def run(self, changes: Sequence[Change]) -> Attempt:
         """One cycle, as `plan` would run it after these changes."""
+        self.progress("trying changes", min(self._spent / self.allowance, 1))
         self.rewind()
         changed: dict[tuple[type[Object], str], Object] = {}
         for target, patch in (edit for change in changes for edit in change.edits):
@@ -147,6 +150,8 @@ class Trials:
             attempt = Attempt.of(Plan.of(decisions), self.goal, awaits_pods=self.awaits_pods)
             self.planned = self.planned if cycle else attempt.plan
             if attempt.outcome or not attempt.reason or decisions[-1] != Sleep(self.inputs.now):
+                break
+            if self._cost(self.scheduler) > _FREE_ALLOWANCE:
                 break
         return attempt
 

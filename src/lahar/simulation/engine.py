@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, tzinfo
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
@@ -34,6 +35,7 @@ class Engine:
         now: float,
         *,
         resource: str = CPU,
+        zone: tzinfo | None = UTC,
         on_plugin_failure: OnFailure | None = None,
     ) -> None:
         """It changes the cluster. Lives keep count of `resource`."""
@@ -43,7 +45,7 @@ class Engine:
         self.evictions = 0
         self.is_cut_off = False
         """Whether it gave up on something that seemed never to end."""
-        self.scheduler = Scheduler(configuration, reports=False, on_plugin_failure=on_plugin_failure)
+        self.scheduler = Scheduler(configuration, zone=zone, reports=False, on_plugin_failure=on_plugin_failure)
         self._cluster, self._events, self._resource = cluster, StagedEvents(cluster), resource
         self._agenda: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()

@@ -22,8 +22,8 @@ _TO_READ_AN_OBJECT = 8
 _PER_CYCLE = 300
 _PER_WAITING_POD = 4
 _PER_SEARCH = 30
+_PER_VICTIM_PRICED = 1
 _FREE_ALLOWANCE = 150_000
-_FEWEST_TRIALS = 2
 
 
 class Inputs(Protocol):
@@ -84,7 +84,6 @@ class Trials:
         self.progress = progress
         self.job = self.cluster.jobs[goal.job]
         self.awaits_pods = self.job.phase is Phase.PENDING and not self.job.count(State.PENDING)
-        self.count = 0
         self._nominations = dict(self.cluster.nominations)
         self._waiting = [pod for pod in self.cluster.pods.values() if pod.state is State.PENDING]
         self._originals: dict[tuple[type[Object], str], Object] = {}
@@ -102,7 +101,7 @@ class Trials:
 
     @property
     def are_spent(self) -> bool:
-        return self._spent >= self.allowance and self.count >= _FEWEST_TRIALS
+        return self._spent >= self.allowance
 
     def run(self, changes: Sequence[Change]) -> Attempt:
         """One cycle, as `plan` would run it after these changes."""
@@ -116,7 +115,6 @@ class Trials:
             self.cluster.apply(item)
         scheduler = self.inputs.scheduler(next((each.configuration for each in changes if each.configuration), None))
         plan = Plan.of(scheduler.cycle(self.cluster, self.inputs.now))
-        self.count += 1
         self._spent += self._cost(scheduler)
         return Attempt.of(plan, self.goal, awaits_pods=self.awaits_pods)
 
@@ -149,9 +147,8 @@ class Trials:
             decisions += self.scheduler.cycle(self.cluster, self.inputs.now)
             attempt = Attempt.of(Plan.of(decisions), self.goal, awaits_pods=self.awaits_pods)
             self.planned = self.planned if cycle else attempt.plan
-            if attempt.outcome or not attempt.reason or decisions[-1] != Sleep(self.inputs.now):
-                break
-            if self._cost(self.scheduler) > _FREE_ALLOWANCE:
+            is_settled = attempt.outcome or not attempt.reason or decisions[-1] != Sleep(self.inputs.now)
+            if is_settled or self._cost(self.scheduler) > _FREE_ALLOWANCE:
                 break
         return attempt
 
@@ -160,4 +157,4 @@ class Trials:
 
 
 def cost_of(work: Work) -> int:
-    return _PER_SEARCH * (work.searches + work.victims_priced + work.forecasts)
+    return _PER_SEARCH * (work.searches + work.forecasts) + _PER_VICTIM_PRICED * work.victims_priced

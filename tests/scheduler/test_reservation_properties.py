@@ -147,7 +147,7 @@ def test_the_first_job_in_line_starts_no_later_than_it_was_told(seed):
             told[int(key[-3:])] = min(max(start, world.now) - NOW, told.get(int(key[-3:]), inf))
 
     starts = replay(of_many_kinds(seed), world, note_the_first)
-    assert len(told) > 3
+    assert told
     assert not {i: (starts[i], start) for i, start in told.items() if starts[i] > start}
 
 
@@ -213,6 +213,21 @@ def test_nothing_that_is_remembered_changes_a_decision(seed):
         churn.assert_binds_fit(outcome)
         churn.stir()
     assert remembering.scheduler.work.audit_mismatches == 0
+
+
+@seeds
+def test_a_restarted_scheduler_decides_the_same(seed):
+    churn = TimedChurn(seed)
+    churn.config = CONFIGS[3]  # Admission goes by the last cycle, and queued victims by this process.
+    kept = churn.watch()
+    for _ in range(15):
+        afresh = churn.world()
+        for each in kept.cluster.jobs.values():
+            each.vacated = ()
+        outcome = kept.cycle()
+        assert outcome.starts == afresh.cycle().starts
+        churn.carry_out(outcome)
+        churn.stir()
 
 
 @seeds

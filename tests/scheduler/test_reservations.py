@@ -215,6 +215,15 @@ def test_a_job_within_its_share_is_not_held_back_for_a_borrower():
     assert plan(one_idle_node(), shares, jobs, config=reserving("capacity")).started == ["entitled"]
 
 
+@pytest.mark.parametrize(("priority", "started"), [(0, "small"), (1, "big")])
+def test_a_gang_larger_than_its_share_needs_a_queue_of_higher_priority_to_go_first(priority, started):
+    cluster = [one_idle_node(), b.queue("default", priority=priority), b.queue("other")]
+    world = World(cluster, job("small", queue="other", gpu=1), config=reserving("proportion"))
+    first = world.cycle().started
+    world.delete(job("old", on="n0"))
+    assert first + world.cycle().started == [started]
+
+
 def test_a_borrower_and_the_job_that_it_holds_back_do_not_wait_for_each_other():
     never = [b.queue("other"), job("never", gpu=9, queue="other")]
     waiting = [job("big", 2, age=100), job("small", gpu=1)]

@@ -36,7 +36,7 @@ def is_crowded_out(context: "Context", queue: Queue, request: Resources) -> bool
     left = {name: policy.overview.total[name] for name in request}
     unclaimed: dict[Queue, dict[str, int]] = {}
     for twins in context.backlog.waiting(Lane.ORDINARY, Lane.ADMISSION):
-        if twins.queue is queue or not twins.queue.is_open:
+        if twins.queue is queue or twins.queue.spec.priority < queue.spec.priority or not twins.queue.is_open:
             continue
         if twins.queue not in unclaimed:
             unclaimed[twins.queue] = dict(policy.deserved(twins.queue) or {})

@@ -120,9 +120,16 @@ class _Allocation:
         return job not in twins.jobs
 
     def _search_in_line(self, job: Job, twins: Twins) -> Found | Reason:
-        """Only a borrower has the room that is kept for others worked out."""
-        outcome = self._context.search_within_share(job, twins)
-        return self._context.search_or_borrow(job, twins) if isinstance(outcome, OverShare) else outcome
+        """Only a borrower that has room needs to know which nodes are kept for others."""
+        context, need = self._context, twins.need
+        outcome = context.search_within_share(job, twins)
+        if not (need and isinstance(outcome, OverShare)):
+            return outcome
+        if context.search.lacks_room(need):
+            return context.search.run(
+                context.backlog.lineup(job), need, partial(context.policy.over_limit, twins.queue)
+            )
+        return context.search_or_borrow(job, twins)
 
     def _turn(
         self, job: Job, twins: Twins, search: Callable[[Job, Twins], Found | Reason]

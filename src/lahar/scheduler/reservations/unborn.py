@@ -21,7 +21,9 @@ class Unborn:
 
     def note(self, job: Job, now: float) -> None:
         if job.min_resources and job.phase is Phase.INQUEUE and lacks_pods(job):
-            self._until.setdefault(job, now + PODS_AWAITED)
+            # Of one that another process admitted, all that is known is its age.
+            admitted = now if job.decided_phase else min(job.created, now)
+            self._until.setdefault(job, admitted + PODS_AWAITED)
         elif self._until:
             self._until.pop(job, None)
 

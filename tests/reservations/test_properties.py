@@ -7,11 +7,11 @@ from math import inf
 
 import pytest
 
-from lahar.scheduler.reservations import timeline
+from lahar.scheduler.reservations import timeline, unborn
 from testbed import builders as b
+from tests.reservations.scenes import EVICTING, job, nodes, reserving
 from tests.scheduler.churn import Churn, stamp
 from tests.scheduler.harness import NOW, World, config
-from tests.scheduler.test_reservations import EVICTING, job, nodes, reserving
 
 NODES = 12
 MAX_WAIT = 600
@@ -152,6 +152,19 @@ def test_the_first_job_in_line_starts_no_later_than_it_was_told(seed):
 
 
 @seeds
+def test_without_run_times_a_gang_waits_only_for_the_jobs_that_run_when_it_comes_first(seed):
+    """Small jobs share nodes, come faster than they can run, and are in a queue that is served first."""
+    dice, rack = random.Random(seed), {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
+    gang = job("j000", 3, age=-200, queue="z", fields=rack if seed % 2 else {})
+    jobs = [(200, 10, gang)]
+    for i in range(1, 70):
+        jobs.append((5 * i, dice.randint(100, 200), job(f"j{i:03}", age=-5 * i, gpu=dice.choice([1, 2, 4]))))
+    starts = replay(jobs, under(reserving("nodeorder", NETWORK), RACKS, b.queue("z")))
+    assert starts[0] <= max(starts[i] for i in range(1, 40)) + 200
+    assert starts[0] < max(starts.values())
+
+
+@seeds
 def test_queues_overruns_and_unknown_times_never_leave_jobs_waiting_for_each_other(seed):
     share = {"deserved": b.quantities(gpu=16, cpu=32)}
     queues = [
@@ -216,7 +229,8 @@ def test_nothing_that_is_remembered_changes_a_decision(seed):
 
 
 @seeds
-def test_a_restarted_scheduler_decides_the_same(seed):
+def test_a_restarted_scheduler_decides_the_same(seed, monkeypatch):
+    monkeypatch.setattr(unborn, "PODS_AWAITED", inf)  # A restart cuts that wait short.
     churn = TimedChurn(seed)
     churn.config = CONFIGS[3]  # Admission goes by the last cycle, and queued victims by this process.
     kept = churn.watch()

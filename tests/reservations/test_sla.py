@@ -1,0 +1,30 @@
+import pytest
+
+from tests.reservations.scenes import asking, job, nodes, one_idle_node
+from tests.scheduler.harness import NOW, World, config, plan
+
+SLA = config(["priority", "gang", {"name": "sla", "arguments": {"sla-waiting-time": "10m"}}], ["overcommit"])
+
+
+def test_under_sla_a_gang_reserves_from_its_deadline_on():
+    world = World(one_idle_node(), job("first", gpu=1), config=SLA)
+    assert world.cycle().started == ["first"]
+    world.cycle(after=450)
+    assert world.cycle(after=45).sleep_until == NOW + 500
+    world.apply(job("second", gpu=1))
+    assert not world.cycle(after=5).started
+
+
+@pytest.mark.parametrize(
+    ("annotations", "phase"),
+    [
+        ({}, "Pending"),
+        ({"sla-waiting-time": "1m"}, "Inqueue"),
+        ({"volcano.sh/sla-waiting-time": "1h", "sla-waiting-time": "1m"}, "Pending"),
+        ({"volcano.sh/sla-waiting-time": "soon", "sla-waiting-time": "1m"}, "Inqueue"),
+        ({"sla-waiting-time": "0s"}, "Pending"),
+    ],
+)
+def test_under_sla_an_overdue_job_is_admitted(annotations, phase):
+    [group, *_] = job("big", 2, age=100, annotations=annotations, fields=asking(100))
+    assert plan(nodes(2), group, config=SLA).phases == {"big": phase}

@@ -294,3 +294,19 @@ def test_a_crowd_gives_a_short_answer_for_bounded_work_and_says_where_it_stopped
     assert "number 171 of 171" in text
     assert "the search stopped at its limit of work" in text
     assert "which is as far as it was simulated" in text
+
+
+def test_a_trial_that_is_too_dear_is_given_up_and_spoils_no_other_answer(desk, monkeypatch):
+    scene = [
+        [node(f"n{i}", gpu=8) for i in range(9)],
+        queue(capability=quantities(gpu=8)),
+        running("x", ["n0"], hours=3),
+    ]
+    scene += [gang("mine", 1, gpu=8, **created(9)), *(gang(f"w{i}", 1, gpu=8, **created(1)) for i in range(8))]
+    whole = desk.json("mine", scene)
+    assert whole["changes"]
+    assert whole["estimate"]["start"]
+    monkeypatch.setattr(trials, "cost_of", lambda work: 10**9 * work.searches)
+    monkeypatch.setattr(trials.Trials, "_cost", lambda *_: 0)
+    cut = desk.json("mine", scene)
+    assert (cut["changes"], cut["isCutShort"], cut["estimate"]) == ([], True, whole["estimate"])

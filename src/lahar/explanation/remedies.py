@@ -62,7 +62,7 @@ class Remedies:
     def _pull(self, lever: Lever, lifted: Sequence[Setting]) -> Remedy:
         """By what the numbers suggest, and else all the way: the first of the new room may go to jobs ahead."""
         tried = self._try([*lifted, (lever, lever.guess)])
-        if tried.attempt.outcome or lever.guess == lever.values[-1]:
+        if tried.attempt.outcome or lever.guess == lever.values[-1] or not self._may_try():
             return tried
         return self._try([*lifted, (lever, lever.values[-1])])
 
@@ -90,7 +90,9 @@ class Remedies:
     def _try(self, settings: Sequence[Setting]) -> Remedy:
         key = tuple((lever.name, value) for lever, value in settings)
         if key not in self._attempts:
-            self._attempts[key] = self._trials.run(changes_of(settings))
+            attempt = self._trials.run(changes_of(settings))
+            self.is_cut_short |= attempt is None
+            self._attempts[key] = attempt or self._trials.baseline
         return Remedy(settings, self._attempts[key])
 
     def _may_try(self) -> bool:

@@ -137,7 +137,9 @@ def _ends(at: datetime, now: float) -> str:
 def _changes(answer: Explanation) -> Iterator[tuple[str, Iterator[str] | list[str]]]:
     offers = answer.changes or []
     opening = []
-    if not offers:
+    if answer.is_cut_short:
+        opening += [] if offers else ["none was found"]
+    elif not offers:
         opening.append("no change to one limit would start it")
     elif offers[0].is_concession:
         opening.append("no change to one limit would start it as it is, but it could ask for less")
@@ -151,7 +153,7 @@ def _changes(answer: Explanation) -> Iterator[tuple[str, Iterator[str] | list[st
         rest = "the nodes lack room, as above" if answer.fit and answer.fit.message == rest else rest
         closing.append(f"with {lifted} out of its way, it would still wait: {rest}")
     if answer.is_cut_short:
-        closing.append("the search stopped at its limit of work, so there may be a smaller change, or another")
+        closing.append("the search stopped at its limit of work, so it may have missed a change, or a smaller one")
     yield ("" if offers else "Change"), [*([] if offers else opening), *closing]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from enum import StrEnum
+from itertools import takewhile
 from typing import NamedTuple, Protocol
 
 from lahar.cluster import Cluster, Reason, State
@@ -94,8 +95,8 @@ class Trials:
         self.baseline = self._settle()
         """As things are. The cluster and the scheduler show it until the first trial."""
         self._keep_promises()
-        plan_cost = _TO_READ_AN_OBJECT * len(inputs.objects) + self._cost(self.scheduler)
-        self.allowance = _FREE_ALLOWANCE + plan_cost
+        self._cycle_cost = self._cost(self.scheduler)
+        self.allowance = _FREE_ALLOWANCE + _TO_READ_AN_OBJECT * len(inputs.objects) + self._cycle_cost
         """The trials may together cost about as much as `plan` does, and so may the estimate."""
         self._spent = 0
 
@@ -103,8 +104,8 @@ class Trials:
     def are_spent(self) -> bool:
         return self._spent >= self.allowance
 
-    def run(self, changes: Sequence[Change]) -> Attempt:
-        """One cycle, as `plan` would run it after these changes."""
+    def run(self, changes: Sequence[Change]) -> Attempt | None:
+        """One cycle, as `plan` would run it after these changes. None if it was too dear to finish."""
         self.progress("trying changes", min(self._spent / self.allowance, 1))
         self.rewind()
         changed: dict[tuple[type[Object], str], Object] = {}
@@ -114,8 +115,13 @@ class Trials:
         for item in changed.values():
             self.cluster.apply(item)
         scheduler = self.inputs.scheduler(next((each.configuration for each in changes if each.configuration), None))
-        plan = Plan.of(scheduler.cycle(self.cluster, self.inputs.now))
+        cycle = scheduler.cycle(self.cluster, self.inputs.now)
+        left = self.allowance + self._cycle_cost - self._spent
+        plan = Plan.of(takewhile(lambda _: cost_of(scheduler.work) <= left, cycle))
+        del cycle  # One that was given up undoes its own trials as it closes.
         self._spent += self._cost(scheduler)
+        if cost_of(scheduler.work) > left:
+            return None
         return Attempt.of(plan, self.goal, awaits_pods=self.awaits_pods)
 
     def rewind(self) -> None:

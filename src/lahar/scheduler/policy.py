@@ -56,6 +56,8 @@ class Policy:
             for plugin in self._switched_on(Switch.JOB_ORDER)
             if overrides(plugin, "line_order") or overrides(plugin, "job_order")
         ]
+        self.is_order_steady = all(is_built_in(type(plugin)) for plugin in self._switched_on(Switch.JOB_ORDER))
+        """Whether a job that holds nothing keeps its sort key until it changes, or a plugin says that time has."""
         self._pod_order = self.hooks("pod_order", Switch.TASK_ORDER)
         self._flaw = self.hooks("flaw")
         self._minimums = self.hooks("minimums", Switch.JOB_READY)

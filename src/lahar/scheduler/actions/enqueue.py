@@ -39,6 +39,8 @@ class Enqueue(Action):
         # Jobs without `minResources` get no vote and are owed nothing, so their order does not matter.
         unvoted = [twins for twins in context.backlog.awake(Lane.ADMISSION) if twins.any_job.min_resources is None]
         line = [(job, twins) for twins in unvoted for job in twins.jobs]
+        if context.backlog.own_reasons:
+            open_cases = {twins for twins in open_cases if not admission.is_shut_out(twins)}
         line += in_fixed_order(context.policy, open_cases.difference(unvoted))
         only_if_short: set[Twins] = set()
         for position, (job, twins) in enumerate(line, 1):
@@ -126,7 +128,16 @@ class _Admission:
     def would_be_held_back(self, job: Job) -> bool:
         """Room that is idle for a reservation is no ground to admit the whole backlog."""
         until = self._held_until.get((job.queue, job.min_resources))
-        return until is not None and not self._context.now + (job.runtime or inf) <= until < inf
+        return until is not None and not (until < inf and self._context.now + (job.runtime or inf) <= until)
+
+    def is_shut_out(self, twins: Twins) -> bool:
+        """Refuses, before they are sorted, twins that the vote refuses and that would all be held back."""
+        if not (
+            all(map(self.would_be_held_back, twins.jobs)) and (reason := self._vote(twins.any_job, self._books.all))
+        ):
+            return False
+        self._context.backlog.refuse(twins, reason)
+        return True
 
     @cached_property
     def _held_until(self) -> dict[Hashable, float]:

@@ -64,7 +64,7 @@ class Line:
 
     def _line_up(self) -> dict[Queue, list[_Place]]:
         """Each queue's jobs, as far as the last that may reserve."""
-        backlog, order = self._context.backlog, self._policy.line_order
+        backlog, order = self._context.backlog, self._book.line_order
         waiting = [(job, twins) for twins in backlog.waiting(Lane.ORDINARY, Lane.ADMISSION) for job in twins.jobs]
         waiting += [(job, _without_pods(job)) for job in self._book.unborn.awaited(self._context.now)]
         by_queue: dict[Queue, list[tuple[Job, Twins]]] = {}

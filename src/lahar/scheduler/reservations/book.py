@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from lahar.cluster import Horizon, Job, Pod, Reason
 from lahar.objects.volcano import RUNTIME_ANNOTATION
 from lahar.scheduler.attempt import QueueCheck
+from lahar.scheduler.contracts import SortKey
 from lahar.scheduler.need import Need
 from lahar.scheduler.placer import Fence
 from lahar.scheduler.reservations.planner import Planner
@@ -37,6 +38,8 @@ class Reservations:
         self._planner = Planner(context, self._timeline)
         self._made: list[Reservation] = []
         self._moves_left = _MOVES_TRIED
+        self._keys: dict[Job, SortKey] = {}
+        self._keys_as_of = -1
         self._ends: dict[Job, float] = {}
         self._most_pods: dict[Hashable, float] = {}
         self._verdicts: dict[Hashable, tuple[Reservation, bool]] = {}
@@ -53,13 +56,25 @@ class Reservations:
         if self.is_on:
             self._timeline.note(job)
             self.unborn.note(job, self._context.now)
+            self._keys.pop(job, None)
 
     def begin(self) -> None:
         if self.is_on:
-            self._timeline.begin(self._context.now)
+            context = self._context
+            self._timeline.begin(context.now)
             self._moves_left = _MOVES_TRIED
             self._ends.clear()
+            if self._keys_as_of != context.cluster.nodes.version or not context.memory.is_on:
+                self._keys_as_of, self._keys = context.cluster.nodes.version, {}
             self.clear()
+
+    def line_order(self, job: Job) -> SortKey:
+        """Kept between cycles, as the line can be thousands long."""
+        if job.allocated or (key := self._keys.get(job)) is None:
+            key = self._context.policy.line_order(job)
+            if self._context.policy.is_order_steady and not job.allocated:
+                self._keys[job] = key
+        return key
 
     def clear(self) -> None:
         self._made = []

@@ -310,3 +310,7 @@ def test_a_trial_that_is_too_dear_is_given_up_and_spoils_no_other_answer(desk, m
     monkeypatch.setattr(trials.Trials, "_cost", lambda *_: 0)
     cut = desk.json("mine", scene)
     assert (cut["changes"], cut["isCutShort"], cut["estimate"]) == ([], True, whole["estimate"])
+    monkeypatch.setattr(trials, "cost_of", lambda _: 10**9)
+    left_out = desk.json("mine", scene)
+    assert (left_out["changes"], left_out["isCutShort"], left_out["room"]) == ([], True, whole["room"])
+    assert left_out["estimate"]["message"] == "unknown: simulating would take too long"

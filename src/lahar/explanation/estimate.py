@@ -26,6 +26,8 @@ def estimate_of(trials: Trials, room: Room | None) -> Estimate:
     if (reason := trials.baseline.reason) and isinstance(cause_of(reason), QuotaExceeded):
         return Estimate(None, "unknown, as the use of quotas is not simulated")
     reserved = next((each.start for each in trials.scheduler.context.reservations if each.job is job), inf)
+    if not trials.allowance:
+        return _by_reservation(reserved, inputs.now, ()) or Estimate(None, "unknown: simulating would take too long")
     trials.rewind()
     engine = Engine(trials.cluster, inputs.configuration, inputs.now, zone=None, on_plugin_failure=lambda *_: None)
     engine.adopt(attrgetter("runtime"))
@@ -42,8 +44,8 @@ def estimate_of(trials: Trials, room: Room | None) -> Estimate:
         if is_cut_off := spent > trials.allowance:
             break
     unknown = _unknown(rivals, trials, engine)
-    if inputs.now <= reserved < inf:
-        return Estimate(moment(reserved), f"{_when(reserved, inputs.now)} at the latest, by its reservation", unknown)
+    if estimate := _by_reservation(reserved, inputs.now, unknown):
+        return estimate
     if is_cut_off or engine.is_cut_off:
         words = f"not in the next {roughly(engine.now - inputs.now)}, which is as far as it was simulated"
     elif unknown:
@@ -71,6 +73,12 @@ def _found(start: float, trials: Trials, unknown: Sequence[str]) -> Estimate:
     elif unknown:
         assumed += f". Perhaps sooner: nobody knows the end of {abridged(unknown, _MOST_NAMED)}"
     return Estimate(moment(start), f"{admitted}{_when(start, trials.inputs.now)}, if {assumed}", unknown)
+
+
+def _by_reservation(start: float, now: float, unknown: Sequence[str]) -> Estimate | None:
+    if not now <= start < inf:
+        return None
+    return Estimate(moment(start), f"{_when(start, now)} at the latest, by its reservation", unknown)
 
 
 def _when(start: float, now: float) -> str:

@@ -96,7 +96,9 @@ class Trials:
         """As things are. The cluster and the scheduler show it until the first trial."""
         self._keep_promises()
         self._cycle_cost = self._cost(self.scheduler)
-        self.allowance = _FREE_ALLOWANCE + _TO_READ_AN_OBJECT * len(inputs.objects) + self._cycle_cost
+        to_read = _FREE_ALLOWANCE + _TO_READ_AN_OBJECT * len(inputs.objects)
+        # One search cannot be cut off, and where they are that dear already, a changed cluster's can be far worse.
+        self.allowance = to_read + self._cycle_cost if cost_of(self.scheduler.work) <= to_read else 0
         """The trials may together cost about as much as `plan` does, and so may the estimate."""
         self._spent = 0
 

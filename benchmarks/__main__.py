@@ -4,13 +4,14 @@ import argparse
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import agent, core, files, live, pages, victims
+from benchmarks import agent, core, files, live, pages, simulation, victims
 
 GROUPS = {
     "core": core.NAMES,
     "files": files.NAMES,
     "victims": ("victims",),
     "pages": ("pages",),
+    "simulation": simulation.NAMES,
     "agent": agent.NAMES,
     "live": live.NAMES,
 }
@@ -22,6 +23,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", default=GROUPS, help=f"all, or any of: {choices}")
     parser.add_argument("--runs", type=int, default=3, help="of each (default: 3)")
     parser.add_argument("--volcano", type=Path, metavar="PATH", help="vc-scheduler v1.15.1, for the live ones")
+    parser.add_argument("--trace", nargs=argparse.REMAINDER, default=[], help="last: TRACE [--nodes N], for `replay`")
     args = parser.parse_args()
     names = {name for asked in args.names for name in GROUPS.get(asked, [asked])}
     if unknown := names.difference(*GROUPS.values()):
@@ -35,6 +37,7 @@ def main() -> None:
         files.measure(args.runs, names),
         victims.measure() if "victims" in names else (),
         pages.measure(args.runs) if "pages" in names else (),
+        simulation.measure(args.runs, names, args.trace),
         agent.measure(args.runs) if "agent" in names else (),
         live.measure(args.runs, args.volcano, names) if names & set(live.NAMES) else (),
     )

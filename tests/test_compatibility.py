@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from lahar.cli.app import app
+from lahar.cli.app import new_app
 from lahar.cli.go_flags import INERT_OPTIONS, INERT_SWITCHES
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
@@ -29,7 +29,9 @@ def test_it_has_the_actions_plugins_and_flags_that_the_code_has():
     assert table("Actions") == dict.fromkeys(ACTIONS, "Yes")
     plugins = {kind.name for kind in BUILT_IN} - OWN_PLUGINS
     assert table("Plugins") == dict.fromkeys(plugins, "Yes") | dict.fromkeys(UNSUPPORTED_PLUGINS, "No")
-    flags = {name for each in get_command(app).commands["run"].params for name in each.opts if name.startswith("--")}
+    flags = {
+        name for each in get_command(new_app()).commands["run"].params for name in each.opts if name.startswith("--")
+    }
     inert = {f"--{name}": "No effect" for name in (*INERT_OPTIONS, *INERT_SWITCHES)}
     assert table("Flags") == dict.fromkeys(flags - OWN_FLAGS, "Yes") | inert
 

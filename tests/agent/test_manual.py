@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry
 from lahar import agent_plugin
 from lahar.agent.reporter import Reporter
 from lahar.agent_plugins import BUILT_IN
-from lahar.cli.app import app
+from lahar.cli.app import new_app
 from lahar.configurable.arguments import arguments_of
 from lahar.pressure.settings import Settings
 from testbed import builders, helm
@@ -19,7 +19,7 @@ from tests.deploy.test_chart import granted
 from tests.test_docs import PAGES, block, shown
 
 PAGE = PAGES["agent.md"]
-COMMAND = typer.main.get_command(app).commands["agent"]
+COMMAND = typer.main.get_command(new_app()).commands["agent"]
 
 
 def rows(heading):

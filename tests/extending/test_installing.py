@@ -12,7 +12,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from lahar import catalog
-from lahar.cli.app import app
+from lahar.cli.app import new_app
 from lahar.manifests import Document
 from lahar.report.preflight import Report
 from lahar.scheduler import ConfigurationError
@@ -131,7 +131,7 @@ def test_preflight_misses_a_plugin_only_without_the_folder(folder):
 
 def test_they_are_listed_and_described(folder):
     def lahar(*arguments, **options):
-        return CliRunner().invoke(app, [*arguments, f"--plugins-dir={folder}"], catch_exceptions=False, **options)
+        return CliRunner().invoke(new_app(), [*arguments, f"--plugins-dir={folder}"], catch_exceptions=False, **options)
 
     listed = {each.pop("name"): each for each in json.loads(lahar("plugins", "-o", "json").stdout)["plugins"]}
     assert listed["favourite"] == {
@@ -150,7 +150,7 @@ def test_they_are_listed_and_described(folder):
 
 
 def test_every_command_that_takes_a_configuration_takes_the_folder():
-    commands = get_command(app).commands
+    commands = get_command(new_app()).commands
     options = {name: {flag for each in command.params for flag in each.opts} for name, command in commands.items()}
     configured = {name for name, flags in options.items() if flags & {"--config", "--scheduler-conf"}}
     assert {"plan", "run", "preflight"} <= configured <= {name for name in options if "--plugins-dir" in options[name]}

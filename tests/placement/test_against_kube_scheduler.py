@@ -7,7 +7,7 @@ from copy import deepcopy
 import pytest
 from typer.testing import CliRunner
 
-from lahar.cli.app import app
+from lahar.cli.app import new_app
 from testbed.builders import HOSTNAME, PREFERRED, apart, node, pod, pod_term
 from testbed.waiting import eventually
 from tests.placement.dice import NAMESPACES, Dice
@@ -51,7 +51,7 @@ def plan(tmp_path):
     def run(*objects):
         dump.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
         options = [f"--config={config}", f"--scheduler-name={KUBE_SCHEDULER}", "--output=json"]
-        result = CliRunner().invoke(app, ["plan", str(dump), *options], catch_exceptions=False)
+        result = CliRunner().invoke(new_app(), ["plan", str(dump), *options], catch_exceptions=False)
         assert result.exit_code == 0, result.output
         return next((bind["node"] for bind in json.loads(result.stdout)["binds"]), None)
 

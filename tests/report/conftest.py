@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 from typer.testing import CliRunner
 
-from lahar.cli.app import app
+from lahar.cli.app import new_app
 from tests.scheduler.harness import flatten
 
 
@@ -27,7 +27,7 @@ def lahar():
     """What a command prints, parsed if it is JSON. It runs in this process, which is far quicker."""
 
     def lahar(*arguments):
-        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        done = CliRunner().invoke(new_app(), list(map(str, arguments)), catch_exceptions=False)
         assert done.exit_code == 0, done.output
         return json.loads(done.stdout) if "json" in arguments else done.stdout
 

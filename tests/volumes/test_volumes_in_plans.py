@@ -6,7 +6,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from lahar.cli.app import app
+from lahar.cli.app import new_app
 from lahar.manifests import complete, read
 from lahar.service.redaction import redacted_object
 from testbed.builders import gang, node, pod
@@ -31,7 +31,7 @@ def write(tmp_path):
 @pytest.fixture
 def plan(write):
     def plan(*manifests, output="json"):
-        result = CliRunner().invoke(app, ["plan", write(*NODES, *manifests), f"--output={output}"])
+        result = CliRunner().invoke(new_app(), ["plan", write(*NODES, *manifests), f"--output={output}"])
         assert result.exit_code == 0, result.output
         return json.loads(result.stdout) if output == "json" else result.stdout
 

@@ -1,41 +1,33 @@
-"""The list of commands."""
+"""The list of commands. Each is the function of its name, in the module of its name."""
 
-import sys
-from typing import Annotated
+from collections.abc import Iterable
+from importlib import import_module
 
 import typer
 
-from lahar.cli.agent import agent
-from lahar.cli.config import check
-from lahar.cli.explain import explain
 from lahar.cli.go_flags import GoCommand
-from lahar.cli.options import new_app
-from lahar.cli.plan import plan
-from lahar.cli.plugins import plugins
-from lahar.cli.preflight import preflight
-from lahar.cli.queues import queues
-from lahar.cli.run import run
-from lahar.cli.simulate import simulate
-from lahar.crds import crd_text, policy_text
+from lahar.cli.options import Version
 
-app = new_app()
-config = typer.Typer(no_args_is_help=True, help="Work with a scheduler configuration.")
-
-app.command()(plan)
-app.command()(explain)
-app.command()(simulate)
-app.command()(queues)
-app.command(cls=GoCommand)(run)
-app.command()(agent)
-app.command()(preflight)
-app.command()(plugins)
-app.add_typer(config, name="config")
-config.command()(check)
+COMMANDS = ("plan", "explain", "queues", "simulate", "run", "agent", "preflight", "plugins", "crds", "config")
 
 
-@app.command()
-def crds(
-    policy: Annotated[bool, typer.Option("--policy", help="Add a policy for the rules that no CRD can hold.")] = False,
-) -> None:
-    """Print the PodGroup, Queue, Command and HyperNode CRDs, for a cluster that does not have Volcano's."""
-    sys.stdout.write(f"{crd_text()}---\n{policy_text()}" if policy else crd_text())
+def new_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    """Only these commands are imported."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_lahar)
+    for name in commands:
+        command = getattr(import_module(f"lahar.cli.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(cls=GoCommand if name == "run" else None)(command)
+    return app
+
+
+def _lahar(version: Version = False) -> None:
+    """A batch scheduler for Kubernetes that reads Volcano's objects and configuration."""

@@ -15,7 +15,10 @@ from lahar.report.text import printable
 from lahar.scheduler import ConfigurationError
 from lahar.scheduler.config.loader import DEFAULT, Loaded
 
+config = typer.Typer(no_args_is_help=True, help="Work with a scheduler configuration.")
 
+
+@config.command()
 def check(
     file: Annotated[str, typer.Argument(help="The configuration, bare or in its ConfigMap, or `-`.")],
     plugins_dir: PluginsDir = None,

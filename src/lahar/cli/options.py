@@ -54,22 +54,6 @@ def option(panel: str | None, meaning: str, metavar: str | None = None, *names: 
     return typer.Option(*names, help=meaning, metavar=metavar, rich_help_panel=panel, **more)
 
 
-def new_app() -> typer.Typer:
-    """`lahar`, with no command yet."""
-    app = typer.Typer(
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode="markdown",
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-
-    @app.callback()
-    def lahar(version: Version = False) -> None:
-        """A batch scheduler for Kubernetes that reads Volcano's objects and configuration."""
-
-    return app
-
-
 def node_labels(selectors: Iterable[str]) -> set[tuple[str, str]]:
     """Volcano skips an item that it cannot read, and may then use every node. That is too dear a typing error."""
     labels = set()

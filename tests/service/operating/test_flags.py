@@ -5,7 +5,7 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from lahar.cli.app import app
+from lahar.cli.app import new_app
 from lahar.manifests import InputError
 from testbed.builders import gang, node, queue
 from tests.service.evicting.scenes import occupied, urgent
@@ -27,7 +27,7 @@ def settings_of(monkeypatch):
         seen.append(settings)
 
     def settings_of(*arguments):
-        CliRunner().invoke(app, ["run", *arguments], catch_exceptions=False)
+        CliRunner().invoke(new_app(), ["run", *arguments], catch_exceptions=False)
         return seen.pop()
 
     monkeypatch.setattr("lahar.service.serve", serve)
@@ -66,7 +66,7 @@ def test_without_priority_classes_nobody_preempts(lahar, admin, view, preempting
 def test_plan_takes_a_node_selector_too(tmp_path):
     manifests = [queue(), node("a"), node("b", labels={"pool": "train"}), *gang("g", 1, cpu=1)]
     (file := tmp_path / "all.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
-    planned = CliRunner().invoke(app, ["plan", str(file), "-o", "json", "--node-selector", " pool : train "])
+    planned = CliRunner().invoke(new_app(), ["plan", str(file), "-o", "json", "--node-selector", " pool : train "])
     assert json.loads(planned.stdout)["binds"] == [{"pod": "default/g-0", "node": "b"}]
 
 
@@ -117,5 +117,7 @@ def test_the_page_is_on_loopback_unless_it_is_moved_or_switched_off(settings_of)
 
 
 def test_the_manual_names_every_flag():
-    own = {name for each in get_command(app).commands["run"].params for name in each.opts if name.startswith("--")}
+    own = {
+        name for each in get_command(new_app()).commands["run"].params for name in each.opts if name.startswith("--")
+    }
     assert own <= set(re.findall(r"--[\w-]+", (ROOT / "docs/running.md").read_text()))

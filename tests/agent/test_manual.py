@@ -16,7 +16,7 @@ from lahar.pressure.settings import Settings
 from testbed import builders, helm
 from testbed.machine import MI
 from tests.deploy.test_chart import granted
-from tests.test_docs import PAGES, block, shown
+from tests.test_docs import PAGES, block
 
 PAGE = PAGES["agent.md"]
 COMMAND = typer.main.get_command(new_app()).commands["agent"]
@@ -30,6 +30,12 @@ def rows(heading):
 
 def quoted(cell):
     return re.findall(r"`(.+?)`", cell)
+
+
+def shown(default):
+    if isinstance(default, list):
+        return ", ".join(map(str, default)) or "none"
+    return "none" if default in (None, "", {}) else str(default).replace("True", "true").replace("False", "false")
 
 
 def test_every_key_is_listed_with_its_default():

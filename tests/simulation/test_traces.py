@@ -227,3 +227,8 @@ def test_any_change_to_a_trace_gives_figures_or_our_own_error(read, name, text, 
         run = replay_of(read(name, "".join(words))[0]).run()
         assert len(run.finished) + len(run.unfinished) == run.jobs
         assert 0 <= run.utilization <= 1.000001
+
+
+def test_an_accent_is_the_same_however_it_is_encoded(read):
+    workload, _ = read("a.csv", HEAD + "0,1,1,,caf\u00e9\n0,1,1,,cafe\u0301")
+    assert {each.group.spec.queue for each in workload.arrivals} == {"caf\u00e9"}

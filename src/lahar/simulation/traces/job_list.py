@@ -101,7 +101,7 @@ def _request(cpu: int, memory: int, gpus: int) -> Resources:
 def _name(text: str) -> str:
     if len(text) > _LONGEST_NAME:
         raise ValueError(f"a name may have at most {_LONGEST_NAME} characters")
-    return text
+    return normalize("NFC", text)
 
 
 def _amount(resource: str, text: str) -> int:

@@ -18,12 +18,12 @@ from lahar.scheduler.contracts import (
     Ground,
     Minimum,
     Overview,
-    Plugin,
     Scorer,
     SortKey,
     Sweep,
     Vote,
 )
+from lahar.scheduler.plugin_contract import Plugin
 from lahar.scheduler.scaling import scale
 
 __all__ = [

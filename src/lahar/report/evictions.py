@@ -10,7 +10,7 @@ from lahar.scheduler.actions.shuffle import Shuffle
 from lahar.scheduler.breaks import WAIT_AT_START, WAIT_AT_WORK
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.config.switches import Switch
-from lahar.scheduler.contracts import Plugin
+from lahar.scheduler.plugin_contract import Plugin
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.victims.rules import ClaimRules, Guards
 

@@ -13,7 +13,8 @@ import numpy as np
 from lahar.cluster import Nodes, Reason, Shape
 from lahar.cluster.nodes import Mask, Scores
 from lahar.cluster.subsets import Unloaded
-from lahar.scheduler.contracts import Depends, Plugin, SortKey, overrides
+from lahar.scheduler.contracts import Depends, SortKey
+from lahar.scheduler.plugin_contract import Plugin, overrides
 
 R = TypeVar("R", bound=Reason)
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from lahar.cluster import Nodes, Reason, Shape
 from lahar.scheduler.answers import WrongAnswerError
-from lahar.scheduler.contracts import Filter, Minimum, Overview, Plugin, Scorer, Vote, overrides
+from lahar.scheduler.contracts import Filter, Minimum, Overview, Scorer, Vote
+from lahar.scheduler.plugin_contract import Plugin, overrides
 
 
 class PluginFailed(Reason, frozen=True):

@@ -14,7 +14,8 @@ from lahar.scheduler.answers import check_answers
 from lahar.scheduler.config.entries import PluginEntry
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.containment import Containment, OnFailure, PluginFailed
-from lahar.scheduler.contracts import Commitments, Depends, Minimum, Overview, Plugin, SortKey, Vote, overrides
+from lahar.scheduler.contracts import Commitments, Depends, Minimum, Overview, SortKey, Vote
+from lahar.scheduler.plugin_contract import Plugin, overrides
 from lahar.scheduler.reasons import CLUSTER_FULL, Rejected
 from lahar.scheduler.topology.contract import KnowsNetwork
 

@@ -10,8 +10,9 @@ from lahar.objects.resources import NOTHING
 from lahar.objects.volcano import Phase
 from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.context import Context
-from lahar.scheduler.contracts import Plugin, SortKey
+from lahar.scheduler.contracts import SortKey
 from lahar.scheduler.decisions import Decision, Pause
+from lahar.scheduler.plugin_contract import Plugin
 from lahar.scheduler.reservations.reservation import Reservation
 from lahar.scheduler.reservations.standing import standing_of
 from lahar.scheduler.reservations.unborn import guessed_need, lacks_pods

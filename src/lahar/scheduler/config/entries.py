@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lahar.scheduler import action_contract
 from lahar.scheduler.config.settings import Evictions, Metrics
 from lahar.scheduler.config.switches import Switch
-from lahar.scheduler.contracts import Plugin
+from lahar.scheduler.plugin_contract import Plugin
 
 if TYPE_CHECKING:
     from lahar.scheduler.actions.action import Action

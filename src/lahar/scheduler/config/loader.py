@@ -22,7 +22,7 @@ from lahar.scheduler.config.extender import Extender, stand_in
 from lahar.scheduler.config.settings import Brake, Evictions, Metrics, Source
 from lahar.scheduler.config.switches import ON_BY_DEFAULT, Switch
 from lahar.scheduler.config.vetting import faults_of, hooks_of, try_out
-from lahar.scheduler.contracts import Plugin
+from lahar.scheduler.plugin_contract import Plugin
 
 DEFAULT = {
     "actions": "enqueue, allocate, backfill",

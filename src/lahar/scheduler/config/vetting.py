@@ -7,7 +7,7 @@ from lahar.configurable.arguments import arguments_of
 from lahar.configurable.findings import is_slip, nearest
 from lahar.scheduler.action_contract import Action
 from lahar.scheduler.answers import HOOKS, check_answers
-from lahar.scheduler.contracts import Plugin
+from lahar.scheduler.plugin_contract import Plugin
 
 _SHADOWED = {"filter_node": ("filter", "filters"), "score_node": ("score", "scorers")}
 

@@ -4,7 +4,7 @@ import pytest
 
 from lahar.plugin import Plugin
 from lahar.scheduler.reasons import Rejected
-from testbed.builders import HOSTNAME, gang, group, hypernode, pod, quantities, queue, within
+from testbed.builders import HOSTNAME, gang, group, hypernode, pod, pod_term, quantities, queue, within
 from tests.scheduler.evicting import CLASSES, job, since
 from tests.scheduler.harness import World, config, plan
 from tests.topology.scenes import PLUGIN, aware, racks, racks_of, replicated
@@ -62,6 +62,48 @@ def test_racks_that_a_guard_rules_out_do_not_hide_the_one_that_can_be_cleared():
     cheap = running(**{f"{rack}1": 1 for rack in names})
     outcome = decide(racks(**dict.fromkeys(names, 2)), guarded, cheap, running(x2=500), claimant(2))
     assert outcome.victims == ["x1-0", "x2-0"]
+
+
+@pytest.mark.parametrize("is_guarded", [True, False])
+def test_racks_whose_nodes_are_half_idle_are_ranked_too(is_guarded):
+    names, guard = "efghijklmnopqrstuvwx", {"labels": {"volcano.sh/preemptable": "false"}} if is_guarded else {}
+    dear = [job(rack, "low", on=f"{rack}1", gpu=4, status=since(500), **guard) for rack in names[:-1]]
+    cheap = job("x", "low", on="x1", gpu=4, status=since(1))
+    new = job("new", "high", 2, gpu=4, group_fields=within(1))
+    assert decide(racks(**dict.fromkeys(names, 1)), dear, cheap, new).victims == ["x-0"]
+
+
+def test_every_rack_is_tried_for_pods_that_need_a_neighbour_from_their_own_gang():
+    names, guard = "efghijklmnopqrstuvwx", {"labels": {"volcano.sh/preemptable": "false"}}
+    guarded = [job(rack, "low", on=f"{rack}1", gpu=8, **guard) for rack in names[:-1]]
+    beside = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [pod_term(HOSTNAME, role="boss")]}}
+    new = [
+        group("new", 2, **HIGH, **within(1)),
+        pod("new-0", "new", cpu=1, labels={"role": "boss"}),
+        pod("new-1", "new", gpu=8, spec={"affinity": beside}),
+    ]
+    assert decide(racks(**dict.fromkeys(names, 1)), guarded, running(x1=1), new).victims == ["x1-0"]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "parts"),
+    [({"a": 5, "b": 4}, [(4, {}), (3, {}), (2, {})]), ({"a": 2, "b": 2}, [(2, {}), (1, {HOSTNAME: "a1"})])],
+    ids=["by size", "by selector"],
+)
+def test_a_subgroup_leaves_the_cheapest_rack_to_one_that_has_no_other(sizes, parts):
+    ages = {f"{rack}{i}": 1 if rack == "a" else 90 for rack, size in sizes.items() for i in range(1, size + 1)}
+    policies = [
+        {"name": f"p{i}", "matchLabelKeys": [f"p{i}"], "subGroupSize": size, "minSubGroups": 1, **within(1)}
+        for i, (size, _) in enumerate(parts)
+    ]
+    pods = [
+        pod(f"new-{i}-{j}", "new", gpu=8, labels={f"p{i}": "0"}, spec={"nodeSelector": selector})
+        for i, (size, selector) in enumerate(parts)
+        for j in range(size)
+    ]
+    outcome = decide(racks(**sizes), running(**ages), group("new", len(pods), subGroupPolicy=policies, **HIGH), pods)
+    assert racks_of(outcome.promised, "new-0") == "b" * parts[0][0]
+    assert len(outcome.victims) == len(outcome.promised) == len(pods)
 
 
 def test_a_pod_is_moved_only_if_its_own_rack_could_take_it_back():

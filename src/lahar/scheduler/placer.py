@@ -83,11 +83,12 @@ class Placer(RoomCounter):
         by_cluster = self._by_cluster.mask(shape, nodes)
         return bool((by_load is None or by_load[0]) and (by_cluster is None or by_cluster[node.index]))
 
-    def shortfall(self, shape: Shape, node: Node, horizon: Horizon) -> dict[str, int]:
-        """How much more of each resource the node would need for one more such pod."""
+    def shortfall(self, shape: Shape, node: Node, horizon: Horizon, pods: int = 1) -> dict[str, int]:
+        """How much more of each resource the node would need for so many more such pods."""
         assert node.facts
         table, room = self._cluster.nodes, node.facts.allocatable
-        over = {name: table.held(name, node, horizon) + amount - room[name] for name, amount in shape.request.items()}
+        asked = shape.request.items()
+        over = {name: table.held(name, node, horizon) + amount * pods - room[name] for name, amount in asked}
         return {name: amount for name, amount in over.items() if amount > 0}
 
     def minds_only_room(self, shape: Shape) -> bool:

@@ -1,12 +1,15 @@
 """Which network domain to clear. Making a plan in each would be too slow, so they are ranked by their nodes' prices."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import reduce
+
+import numpy as np
 
 from lahar.cluster import Horizon
 from lahar.scheduler.contracts import Claim
 from lahar.scheduler.need import Need
 from lahar.scheduler.placer import Fence, Placer
-from lahar.scheduler.topology.counting import pods_by_shape, possible
+from lahar.scheduler.topology.counting import Room, pods_by_shape, possible
 from lahar.scheduler.victims.bids import Offer
 from lahar.scheduler.victims.market import Market
 from lahar.scheduler.victims.units import NO_HARM, Harm
@@ -14,7 +17,8 @@ from lahar.scheduler.victims.units import NO_HARM, Harm
 _Estimate = tuple[int, float, float, float]
 """The leading fields of a `Harm`."""
 
-_UNLIKELY_TRIED = 8
+_REFUSED_TRIED = 8
+"""Of the domains that their quotes rule out, since a quote can be out of date."""
 
 
 def cheapest_domains(
@@ -22,7 +26,7 @@ def cheapest_domains(
 ) -> Iterator[Fence]:
     """Around each widest domain within the limit that could hold the need, were the whole pool gone."""
     network = placer.network
-    cleared = placer.within(fences, {shape: market.room(shape) for shape in need.shapes})
+    cleared = _cleared(placer, market, need, fences)
     domains = list(possible(network, need, cleared))
     if len(domains) < 2:
         return map(placer.fence_around, domains)
@@ -34,19 +38,37 @@ def cheapest_domains(
     idle = placer.rooms(need, Horizon.LATER, fences)[shape] * ~clashing
     lacking = (wanted[shape] - network.totals(idle)).tolist()
     short = network.mask(*(domain for domain in domains if lacking[domain] > 0))
-    quotes = market.quotes(claim, shape, short & (cleared[shape] > idle))
+    quotes = market.quotes(claim, shape, short & (cleared[shape] > idle), idle)
 
     def estimate(domain: int) -> tuple[_Estimate, int]:
         offers = list(filter(None, map(quotes.get, network.domains[domain].nodes.tolist())))
         return _estimate(offers, lacking[domain]), -lacking[domain]
 
-    # A node can lack a price for want of a neighbour that the claimant itself would bring.
     priced = [index for index, offer in quotes.items() if offer]
     idle[priced] = cleared[shape][priced]
-    is_likely = network.totals(idle) >= wanted[shape]
+    held = network.totals(idle)
+    is_likely = held >= wanted[shape]
     likely = sorted((domain for domain in domains if is_likely[domain]), key=estimate)
+
+    # A node can lack a price for want of a neighbour that the claimant itself would bring.
+    refused = [index for index, offer in quotes.items() if not (offer or clashing[index])]
+    cleared[shape][refused] = idle[refused]
+    has_hope = (network.totals(cleared[shape]) >= wanted[shape]) & ((held > 0) | (len(wanted) > 1))
+    has_hope &= placer.looks_around(shape)
     unlikely = [domain for domain in domains if not is_likely[domain]]
-    return map(placer.fence_around, likely + unlikely[:_UNLIKELY_TRIED])
+    hopeful, ruled_out = ([domain for domain in unlikely if has_hope[domain] == hope] for hope in (True, False))
+    return map(placer.fence_around, likely + hopeful + ruled_out[:_REFUSED_TRIED])
+
+
+def snuggest_domains(placer: Placer, market: Market, need: Need, fences: Sequence[Fence]) -> Iterator[Fence]:
+    """The same domains by least room to spare, whatever they cost, so that larger ones are left for other subgroups."""
+    cleared = _cleared(placer, market, need, fences)
+    room = placer.network.totals(reduce(np.add, cleared.values())).tolist()
+    return map(placer.fence_around, sorted(possible(placer.network, need, cleared), key=room.__getitem__))
+
+
+def _cleared(placer: Placer, market: Market, need: Need, fences: Sequence[Fence]) -> Room:
+    return placer.within(fences, {shape: market.room(shape) for shape in need.shapes})
 
 
 def _estimate(offers: Sequence[Offer], pods: int) -> _Estimate:

@@ -71,8 +71,8 @@ class Market:
         *_, room = self._placer.room_without(shape, self.pool.strata)
         return room
 
-    def quotes(self, claim: Claim, shape: Shape, wanted: Mask) -> Mapping[int, Offer | None]:
-        """The price of one pod's room on each wanted node. Each is kept until its node changes, so is a guide only."""
+    def quotes(self, claim: Claim, shape: Shape, wanted: Mask, idle: Amounts) -> Mapping[int, Offer | None]:
+        """The price of one pod more than a node's `idle` room holds. Kept until the node changes, so a guide only."""
         table = self._cluster.nodes
         quotes, position = self._quotes.get(shape, ({}, -1))
         changes = table.changes_since(position)
@@ -82,7 +82,8 @@ class Market:
         curable, clashing = self._placer.curable(shape)
         for index in np.flatnonzero(wanted & curable).tolist():
             if index not in quotes:
-                quotes[index] = self._price(claim, shape, table.ordered[index], has_clashes=clashing[index])
+                node, pods = table.ordered[index], int(idle[index]) + 1
+                quotes[index] = self._price(claim, shape, node, has_clashes=clashing[index], pods=pods)
         return quotes
 
     def cheapest_holder(self, claim: Claim, shape: Shape) -> Offer | None:
@@ -103,13 +104,13 @@ class Market:
         return found[1] if found else None
 
     def _price(
-        self, claim: Claim, shape: Shape, node: Node, *, has_clashes: bool, trusting: bool = False
+        self, claim: Claim, shape: Shape, node: Node, *, has_clashes: bool, trusting: bool = False, pods: int = 1
     ) -> Offer | None:
         self._work.victims_priced += len(node.pods)
         clashes = self._placer.clashes(shape, node) if has_clashes else set()
         if has_clashes and not clashes:
             return None
-        short = self._placer.shortfall(shape, node, Horizon.LATER)
+        short = self._placer.shortfall(shape, node, Horizon.LATER, pods)
         chosen = _Clearing(self, node, shape, short, clashes, None).cheapest()
         # Most pods that are cheap may also go, so the plugins are asked about the others only if these may not.
         if chosen and not trusting:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape, State
 from lahar.cluster.pod import request_of
@@ -10,30 +9,16 @@ from lahar.cluster.states import PLACED
 from lahar.objects.resources import Resources
 from lahar.scheduler.attempt import QueueCheck
 from lahar.scheduler.contracts import Claim
-from lahar.scheduler.lineup import Lineup
-from lahar.scheduler.need import Need
 from lahar.scheduler.placer import Fence, Placer
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.seating import Seat, in_passes
 from lahar.scheduler.victims.bids import Offer
-from lahar.scheduler.victims.domains import cheapest_domains
+from lahar.scheduler.victims.domains import cheapest_domains, snuggest_domains
 from lahar.scheduler.victims.market import Market
+from lahar.scheduler.victims.pieces import Piece
 from lahar.scheduler.victims.sparing import Sparing
 from lahar.scheduler.victims.taken import Taken
 from lahar.scheduler.victims.units import Harm, Unit
-
-
-class Piece(NamedTuple):
-    pods: Sequence[tuple[Pod, Shape]]
-    subgroup: Need | None = None
-    """Given if the pods must share a domain of their own."""
-
-
-def pieces_of(lineup: Lineup, need: Need) -> list[Piece]:
-    """Nobody is evicted for closeness that is only a wish."""
-    if not need.parts:
-        return [Piece(lineup.pods_for(need))]
-    return [Piece(lineup.pods_for(each), each if each.is_limited else None) for each in need.pieces()]
 
 
 class Plan:
@@ -97,7 +82,11 @@ class Plan:
             return in_passes(
                 [each for each in piece.pods if each[0].node is None], lambda each: self._seat(*each, fences)
             )
-        for domain in cheapest_domains(self._placer, self._market, self._claim, piece.subgroup, fences):
+        if piece.is_snug:
+            domains = snuggest_domains(self._placer, self._market, piece.subgroup, fences)
+        else:
+            domains = cheapest_domains(self._placer, self._market, self._claim, piece.subgroup, fences)
+        for domain in domains:
             seated, taken = len(self.seats), len(self.victims)
             self._market.forget_prices()
             is_seated = self._seat_piece(Piece(piece.pods), [*fences, domain])

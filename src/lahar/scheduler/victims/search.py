@@ -6,7 +6,7 @@ and which nodes could then hold the pod; only the pods on those nodes are looked
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
@@ -26,7 +26,8 @@ from lahar.scheduler.victims.bids import Offer
 from lahar.scheduler.victims.domains import cheapest_domains
 from lahar.scheduler.victims.large_jobs import large_jobs, offers_of
 from lahar.scheduler.victims.market import Market
-from lahar.scheduler.victims.plan import Piece, Plan, pieces_of
+from lahar.scheduler.victims.pieces import Piece, pieces_of, rearranged
+from lahar.scheduler.victims.plan import Plan
 from lahar.scheduler.victims.pool import Pool
 from lahar.scheduler.victims.rules import ClaimRules
 from lahar.scheduler.victims.units import Units
@@ -145,8 +146,9 @@ class VictimSearch:
         self, outer: Sequence[Fence], market: Market, claim: Claim, need: Need, pieces: Sequence[Piece]
     ) -> Plan | None:
         for fences in self._ways(need, market, outer):
-            if plan := self._plan(market, claim, pieces, fences):
-                return self._improved(plan, market, claim, pieces, fences)
+            for arranged in chain([pieces], rearranged(pieces, market.room)):
+                if plan := self._plan(market, claim, arranged, fences):
+                    return self._improved(plan, market, claim, arranged, fences)
         return None
 
     def _ways(self, need: Need, market: Market, outer: Sequence[Fence]) -> Iterator[Sequence[Fence]]:

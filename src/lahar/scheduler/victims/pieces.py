@@ -1,0 +1,38 @@
+"""A claimant's pods, in the groups and the orders in which a plan seats them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from lahar.cluster import Pod, Shape
+from lahar.cluster.nodes import Amounts
+from lahar.scheduler.lineup import Lineup
+from lahar.scheduler.need import Need
+
+
+class Piece(NamedTuple):
+    pods: Sequence[tuple[Pod, Shape]]
+    subgroup: Need | None = None
+    """Given if the pods must share a domain of their own."""
+    is_snug: bool = False
+    """Whether that is to be the smallest domain that holds them, and not the cheapest."""
+
+
+def pieces_of(lineup: Lineup, need: Need) -> list[Piece]:
+    """Nobody is evicted for closeness that is only a wish."""
+    if not need.parts:
+        return [Piece(lineup.pods_for(need))]
+    return [Piece(lineup.pods_for(each), each if each.is_limited else None) for each in need.pieces()]
+
+
+def rearranged(pieces: Sequence[Piece], room: Callable[[Shape], Amounts]) -> Iterator[Sequence[Piece]]:
+    """For when the cheapest domain for one piece was the only one for another. Equal pieces cannot be in that fix."""
+    if not any(piece.subgroup for piece in pieces):
+        return
+    if len({(piece.subgroup and piece.subgroup.tether, *(shape for _, shape in piece.pods)) for piece in pieces}) < 2:
+        return
+    snug = [piece._replace(is_snug=True) for piece in pieces]
+    yield snug
+    places = {shape: room(shape).sum() for shape in {shape for piece in pieces for _, shape in piece.pods}}
+    hardest_first = sorted(snug, key=lambda piece: min(places[shape] for _, shape in piece.pods))
+    if hardest_first != snug:
+        yield hardest_first

@@ -31,7 +31,7 @@ class Tidy(Action):
     with_gang: bool = False
 
     def act(self, cycle):
-        for pod in cycle.running_on(0):
+        for pod in (pod for each in cycle.cluster.nodes for pod in cycle.running_on(each)):
             cycle.evict(pod, Tidying(), with_gang=self.with_gang)
         cycle.call_again(30)
 

@@ -88,3 +88,20 @@ def test_a_pod_whose_trait_is_unknown_passes_no_node():
 def test_a_wrong_class_is_refused_when_it_is_named(kind, complaint):
     with pytest.raises(ConfigurationError, match=complaint):
         plan(CLUSTER, plugins=[kind()])
+
+
+@pytest.mark.parametrize("members", [{"weight": 3}, {"__annotations__": {"weight": int}}])
+def test_an_argument_that_lacks_a_type_or_a_default_is_not_passed_over(members):
+    kind, layout = odd(score=lambda *_: None, **members), config([{"name": "odd", "arguments": {"weight": 2}}])
+    with pytest.raises(ConfigurationError, match="`weight` is an argument only with a type and a default"):
+        plan(CLUSTER, plugins=[kind()], config=layout)
+
+
+def test_a_failure_names_the_last_line_that_is_the_plugin_s_own():
+    source = "def score(self, shape, nodes):\n  return helper(nodes)\ndef helper(nodes):\n  return np.stack([])"
+    exec(compile(source, "/plugins/mine.py", "exec"), scope := {"np": np})
+    kind, failures = odd(score=scope["score"]), []
+    World(
+        CLUSTER, plugins=[kind], config=config(["odd"]), on_plugin_failure=lambda why, _: failures.append(why)
+    ).cycle()
+    assert str(failures[0]).endswith(" (mine.py:4)")

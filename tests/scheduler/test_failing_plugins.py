@@ -37,7 +37,8 @@ def test_the_job_that_it_fails_on_waits_and_is_told_why(hook, answer):
     built, failures = world({hook: for_bad(answer)}, node("a"), gang("bad", 2, **asks), gang("good", 2, **asks))
     outcome = built.cycle()
     assert outcome.started == ["good"]
-    assert outcome.reasons == {"bad": f"PluginFailed: plugin odd failed in `{hook}`: KeyError: 'price'"}
+    assert outcome.reasons.keys() == {"bad"}
+    assert outcome.reasons["bad"].startswith(f"PluginFailed: plugin odd failed in `{hook}`: KeyError: 'price' (test_")
     assert set(failures) == {hook}
 
 

@@ -35,5 +35,9 @@ class NodeView:
     def free(self, resource: str) -> int:
         return self.allocatable(resource) - self.used(resource)
 
+    def __index__(self) -> int:
+        """So it can stand for its place in the arrays of the `Nodes` that it came from."""
+        return self._position
+
     def __repr__(self) -> str:
         return f"<Node {self.name}>"

@@ -1,6 +1,6 @@
 """What a user's action may do. Users import this from `lahar.plugin`."""
 
-from typing import Protocol
+from typing import Protocol, SupportsIndex
 
 from lahar.cluster import Job, Pod, Reason
 from lahar.cluster.nodes import Mask
@@ -23,8 +23,8 @@ class Cycle(Protocol):
         `on` keeps it to some of `cluster.nodes`.
         """
 
-    def running_on(self, node: int) -> list[Pod]:
-        """The running pods of known jobs, on the node at this place in `cluster.nodes`."""
+    def running_on(self, node: SupportsIndex) -> list[Pod]:
+        """The running pods of known jobs, on one of `cluster.nodes` or the one at this place there."""
 
     def evict(self, pod: Pod, why: Reason, *, with_gang: bool = False) -> bool:
         """Queues the pod's eviction, unless a guard, the brake on `shuffle` or the hourly budget is against it.

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lahar.cluster import Nodes, Reason, Shape
-from lahar.scheduler.answers import WrongAnswerError
+from lahar.scheduler.answers import describe_error
 from lahar.scheduler.contracts import Filter, Minimum, Overview, Scorer, Vote
 from lahar.scheduler.plugin_contract import Plugin, overrides
 
@@ -26,9 +26,7 @@ class PluginFailed(Reason, frozen=True):
 
     @classmethod
     def of(cls, plugin: str, hook: str, error: Exception) -> "PluginFailed":
-        return cls(
-            plugin, hook, str(error) if isinstance(error, WrongAnswerError) else f"{type(error).__name__}: {error}"
-        )
+        return cls(plugin, hook, describe_error(error))
 
     def __str__(self) -> str:
         return f"plugin {self.plugin} failed in `{self.hook}`: {self.error}"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, SupportsIndex
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
 from lahar.cluster.nodes import Mask, Scores
@@ -103,8 +103,8 @@ class Claim(NamedTuple):
 class Sweep(Protocol):
     """What `shuffle` offers a plugin. A pod that a guard protects is refused, and the plugin may name another."""
 
-    def running_on(self, node: int) -> list[Pod]:
-        """The running pods of known jobs, on the node at this place in `Overview.nodes`."""
+    def running_on(self, node: SupportsIndex) -> list[Pod]:
+        """The running pods of known jobs, on one of `Overview.nodes` or the one at this place there."""
 
     def evict(self, pod: Pod, why: Reason, *, with_gang: bool = False) -> bool:
         """A pod that its gang cannot spare is refused, unless the gang may go with it."""

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from itertools import takewhile
 from math import inf
+from typing import SupportsIndex
 
 from lahar.cluster import Horizon, Job, Pod, Reason
 from lahar.cluster.nodes import Mask
@@ -84,7 +85,7 @@ class _Cycle:
         self.decisions += context.commit(job, twins, outcome)
         return True
 
-    def running_on(self, node: int) -> list[Pod]:
+    def running_on(self, node: SupportsIndex) -> list[Pod]:
         return Sweeping(self._context, set()).running_on(node)
 
     def evict(self, pod: Pod, why: Reason, *, with_gang: bool = False) -> bool:

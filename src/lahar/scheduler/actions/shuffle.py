@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import inf
+from typing import SupportsIndex
 
 from lahar.cluster import Horizon, Pod, Reason, State
 from lahar.cluster.nodes import Mask
@@ -89,7 +90,7 @@ class Sweeping:
         self._units = Units(context.policy, context.cluster.nodes.total, context.now)
         self._budget_left = context.evictor.budget_left(context.now) + len(queued)
 
-    def running_on(self, node: int) -> list[Pod]:
+    def running_on(self, node: SupportsIndex) -> list[Pod]:
         pods = self._context.cluster.nodes.ordered[node].pods
         return sorted(
             (pod for pod in pods if pod.state is State.RUNNING and pod.job and pod.job.group), key=lambda pod: pod.key

@@ -17,6 +17,7 @@ from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.actions.preempt import GangPreempt, Preempt
 from lahar.scheduler.actions.reclaim import GangReclaim, Reclaim
 from lahar.scheduler.actions.shuffle import Shuffle
+from lahar.scheduler.answers import describe_error
 from lahar.scheduler.config.entries import ActionEntry, Configuration, PluginEntry
 from lahar.scheduler.config.extender import Extender, stand_in
 from lahar.scheduler.config.settings import Brake, Evictions, Metrics, Source
@@ -174,14 +175,14 @@ class _Loader:
     def _arguments(self, kind: type[Configurable], given: Mapping[str, object], where: str) -> dict[str, object]:
         if is_built_in(kind) or not issubclass(kind, Plugin | action_contract.Action):
             return read_arguments(kind, given, f"{where}.arguments", self.findings)
-        if fault := next(faults_of(kind), None):
+        if fault := next(faults_of(kind, given), None):
             raise ConfigurationError(where, f"{kind.name!r} cannot be used: {fault}")
         if not hooks_of(kind):
             self.findings.warn(where, f"{kind.name!r} has no hook, and so no effect")
         try:
             try_out(kind, arguments := read_arguments(kind, given, f"{where}.arguments", self.findings))
         except Exception as error:
-            raise ConfigurationError(where, f"{kind.name!r} cannot be made: {type(error).__name__}: {error}") from error
+            raise ConfigurationError(where, f"{kind.name!r} cannot be made: {describe_error(error)}") from error
         return arguments
 
     def _fields(self, value: object, where: str, known: Collection[str]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The mistakes in a user's class that can be seen before a cycle."""
 
-from collections.abc import Iterator, Mapping
-from inspect import isfunction, signature
+from collections.abc import Iterable, Iterator, Mapping
+from inspect import get_annotations, isfunction, signature
 
 from lahar.configurable.arguments import arguments_of
 from lahar.configurable.findings import is_slip, nearest
@@ -17,7 +17,7 @@ def hooks_of(kind: type) -> list[str]:
     return [hook for hook in hooks if getattr(kind, hook) is not getattr(base, hook)]
 
 
-def faults_of(kind: type) -> Iterator[str]:
+def faults_of(kind: type, configured: Iterable[str] = ()) -> Iterator[str]:
     (base, hooks), own = _base_of(kind), hooks_of(kind)
     for name in dir(kind):
         is_helper = isfunction(getattr(kind, name)) and not (name.startswith("_") or hasattr(base, name))
@@ -34,9 +34,13 @@ def faults_of(kind: type) -> Iterator[str]:
     if issubclass(kind, Action) and not own:
         yield "an action needs the method `act`"
     try:
-        arguments_of(kind)
+        arguments = arguments_of(kind)
     except Exception as error:
         yield f"the types of its arguments cannot be read: {type(error).__name__}: {error}"
+        return
+    declared = {name for each in kind.__mro__ for name in (*vars(each), *get_annotations(each))}.difference(dir(base))
+    for name in sorted(declared.intersection(configured) - {each.attribute for each in arguments}):
+        yield f"`{name}` is an argument only with a type and a default, as in `{name}: int = 1`"
 
 
 def try_out(kind: type[Plugin | Action], arguments: Mapping[str, object]) -> None:

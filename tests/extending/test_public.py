@@ -16,6 +16,7 @@ from tests.scheduler.harness import config
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "plugins.md").read_text()
 EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+INTERNAL_HOOKS = {"line_order", "shields"}
 
 
 def rows(heading):
@@ -45,7 +46,7 @@ def test_the_module_holds_the_listed_names_and_no_other():
 
 def test_every_hook_is_listed():
     listed = {name: parameters for names, *_ in rows("Hooks") for name, parameters in names.items()}
-    assert listed.keys() == {*HOOKS, "with_hierarchy", "argument_warnings"}
+    assert listed.keys() == {*HOOKS, "argument_warnings"} - INTERNAL_HOOKS
     assert_has(Plugin, listed)
 
 

@@ -40,7 +40,7 @@ class Plugin(Configurable):
 
     @classmethod
     def with_hierarchy(cls) -> "type[Plugin] | None":
-        """The plugin to use instead under `enableHierarchy`."""
+        """Not public. The plugin to use instead under `enableHierarchy`."""
         return None
 
     def next_change(self) -> float:
@@ -87,7 +87,7 @@ class Plugin(Configurable):
         return 1
 
     def line_order(self, job: Job) -> SortKey:
-        """Stands in for its `job_order` in the line in which jobs start or reserve, before the rest fill the gaps."""
+        """Not public. Stands in for its `job_order` in the line in which jobs start or reserve."""
 
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
         """Why the queue may not have this much more, whatever is idle."""
@@ -163,7 +163,7 @@ class Plugin(Configurable):
         return Vote.ABSTAIN
 
     def shields(self, claim: Claim, queue: Queue, priority: int) -> bool:
-        """A short cut: True if it would reject every job of this queue and priority as a victim."""
+        """Not public. A short cut: True if it would reject every job of this queue and priority as a victim."""
         return False
 
     def victim_order(self, claim: Claim, queue: Queue) -> SortKey:

@@ -314,3 +314,15 @@ def test_a_trial_that_is_too_dear_is_given_up_and_spoils_no_other_answer(desk, m
     left_out = desk.json("mine", scene)
     assert (left_out["changes"], left_out["isCutShort"], left_out["room"]) == ([], True, whole["room"])
     assert left_out["estimate"]["message"] == "unknown: simulating would take too long"
+
+
+def test_a_node_suits_unless_a_filter_refuses_it_both_now_and_when_empty(desk):
+    keeping = {"enable": True, "resources": GPU}
+    layout = config(["gang", {"name": "resource-strategy-fit", "arguments": {"proportional": keeping}}])
+    # Each keeps a core for every idle GPU: `small` can never spare five, and `large` can once `old` has gone.
+    cluster = [node("small", cpu=8, gpu=4), node("large", cpu=10, gpu=4), gang("old", 1, on="large", cpu=2)]
+    alone = desk.rows("w", cluster, gang("w", 1, cpu=5), config=layout)
+    assert alone["Nodes"].startswith("1 of 2 suit")
+    assert "default/old" in alone["Held"]
+    mixed = [group("w", 2), pod("w-0", group="w", cpu=7), pod("w-1", group="w", cpu=8)]
+    assert desk.rows("w", cluster, mixed, config=layout)["Nodes"] == "none suits its pods"

@@ -1,13 +1,13 @@
 """Views of the nodes that show fewer of them, or show them otherwise than they are."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lahar.cluster.meter import LARGEST
 from lahar.cluster.nodes import Amounts, Nodes
-from lahar.cluster.shape import Shape
+from lahar.cluster.shape import Resident, Shape
 
 
 class Subset(Nodes):
@@ -33,6 +33,27 @@ class Unloaded(Nodes):
 
     def used(self, resource: Hashable) -> Amounts:
         raise LookupError("what is used or free can be read only under Depends.LOAD or Depends.CLUSTER")
+
+
+class Emptied(Nodes):
+    """Every node, as it would be if each pod that can leave had left. It knows only of resources."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
+
+    def used(self, resource: Hashable) -> Amounts:
+        return super().used(Resident(resource) if isinstance(resource, str) else resource)
+
+
+class Shifted(Subset):
+    """Some nodes as they would be with so much `more` of some resources used on each."""
+
+    def __init__(self, nodes: Nodes, index: NDArray[np.intp], more: Mapping[Hashable, Amounts]) -> None:
+        super().__init__(nodes, lambda: index)
+        self._more = more
+
+    def used(self, resource: Hashable) -> Amounts:
+        return super().used(resource) + self._more.get(resource, 0)
 
 
 class Supposed(Subset):

@@ -93,10 +93,8 @@ class Survey:
     def _usable(self) -> Mask:
         if not (need := self._need):
             return self._context.cluster.view(Horizon.LATER).is_open()
-        placer = self._context.placer
-        room = {shape: placer.room_when_empty(shape) for shape in need.shapes}
-        if len(room) == 1:  # Pods of one shape cannot be the neighbours that each other lack.
-            room = {shape: counts * placer.curable(shape)[0] for shape, counts in room.items()}
+        placer, is_alone = self._context.placer, len(need.shapes) == 1
+        room = {each: placer.room_when_empty(each) * placer.suitable(each, is_alone=is_alone) for each in need.shapes}
         useful = placer.nodes_for(need, room)
         return np.logical_or.reduce([counts > 0 for counts in room.values()]) if useful is None else useful
 

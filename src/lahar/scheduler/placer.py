@@ -7,7 +7,7 @@ import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Shape, State
 from lahar.cluster.nodes import Amounts, Mask, Scores
-from lahar.cluster.subsets import Subset
+from lahar.cluster.subsets import Emptied, Subset
 from lahar.objects.resources import Resources
 from lahar.scheduler.contracts import Depends
 from lahar.scheduler.need import Need
@@ -113,6 +113,19 @@ class Placer(RoomCounter):
         if shape.mounts:
             return curable & self.volumes.reachable(shape), clashing | bool(self.volumes.rivals(shape))
         return curable, clashing
+
+    def suitable(self, shape: Shape, *, is_alone: bool) -> Mask:
+        """The Ready nodes that no filter refuses both now and when they are empty. For reports: it proves nothing.
+
+        Filters that look at other nodes count only if the job has this shape alone: others may be what it lacks.
+        """
+        nodes = self._views[Horizon.LATER]
+        suitable = self._ranking(shape, Horizon.NOW).allowed & nodes.is_ready()
+        for rule in self._by_load.filters + (self._by_cluster.filters if is_alone else []):
+            if not rule.clashes and (now := rule.passes(shape, nodes)) is not None:
+                when_empty = rule.passes(shape, Emptied(nodes))
+                suitable &= True if when_empty is None else now | when_empty
+        return suitable
 
     def clashes(self, shape: Shape, node: Node) -> set[Pod]:
         nodes, rules = self._only(node, Horizon.LATER), self._by_load.filters + self._by_cluster.filters

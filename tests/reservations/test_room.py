@@ -168,3 +168,13 @@ def test_a_job_reserves_the_node_that_has_its_volume():
     world = World(nodes(2), storage.bound("data", on="n1"), running, waiting, config=reserving())
     assert not world.cycle().started
     assert expected(world) == {"big": 3 * HOUR}
+
+
+@pytest.mark.parametrize(("cores", "runtime", "starts"), [(2, None, 2), (3, None, 0), (3, "10m", 2)])
+def test_nobody_stays_where_a_filter_would_then_refuse_the_job_that_reserves(cores, runtime, starts):
+    """Eight of the 24 cores are kept for the idle GPUs, and `big` needs 12 of the rest."""
+    keeping = {"name": "resource-strategy-fit", "arguments": {"proportional": {"enable": True, "resources": b.GPU}}}
+    jobs = [job("old", 1, "1h", on="n0", gpu=0, cpu=6), job("big", 2, gpu=0, cpu=6, age=100)]
+    world = World(nodes(1, cpu=24), jobs, job("small", 2, runtime, gpu=0, cpu=cores), config=reserving(keeping))
+    assert len(world.cycle().binds) == starts
+    assert expected(world) == {"big": HOUR}

@@ -11,6 +11,7 @@ import numpy as np
 from lahar.cluster import Horizon, Job, Pod, Shape
 from lahar.cluster.nodes import Amounts
 from lahar.objects.resources import dominant_share
+from lahar.scheduler.contracts import Depends
 from lahar.scheduler.need import Need
 from lahar.scheduler.reservations.outlook import Axis, Booking, Gauge, Matrix, Outlook, Seats
 from lahar.scheduler.reservations.rehearsal import rehearse
@@ -37,6 +38,10 @@ class Forecast:
         """The need `is_guess` if the job has no pods yet."""
         self.job, self.need = job, need
         self.nodes = context.cluster.view(Horizon.LATER)
+        self.load_filters = [
+            rule for rule in context.policy.filters if rule.depends is Depends.LOAD and not rule.clashes
+        ]
+        """Those that a pod can turn against the job by its requests alone."""
         self._context, self._timeline = context, timeline
         shapes = need.shapes
         self.axis = Axis(dict.fromkeys([name for shape in shapes for name in shape.request]))

@@ -1,13 +1,16 @@
 """One job's room at its start, and where a pod that will still be running then may go."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from math import inf
 
 import numpy as np
 
 from lahar.cluster import Job, Pod, Shape
+from lahar.cluster.meter import LARGEST
 from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.states import PLACED
+from lahar.cluster.subsets import Shifted
+from lahar.objects.resources import NOTHING, Resources
 from lahar.scheduler.placer import Fence
 from lahar.scheduler.reservations.forecast import Forecast, Prospect
 from lahar.scheduler.reservations.outlook import Gauge, Matrix, Seats
@@ -74,6 +77,8 @@ class KeptNodes:
             return False
         if not self._seats:
             return self._forecast.could_hold(self._then())
+        if self._forecast.load_filters and any(self._spoilt(NOTHING)[nodes].any() for _, nodes in taken):
+            return False
         is_short = (self._then() < self._kept) & (self._kept > 0)
         return not any((is_short[:, nodes] & (self._axis.column(shape.request) > 0)).any() for shape, nodes in taken)
 
@@ -100,12 +105,27 @@ class KeptNodes:
         then, request = self._then(), self._axis.column(shape.request)
         if self._seats:
             allowed: Mask = ((then - request >= self._kept) | (self._kept == 0) | (request == 0)).all(axis=0)
+            if self._forecast.load_filters:
+                allowed &= ~self._spoilt(shape.request)
         else:
             [gauge] = self._forecast.gauges.values()
             seats = gauge.room(then)
             allowed = seats - gauge.room(then - request) <= max(seats.sum() - self._forecast.need.size, 0)
         off = self._off_limits(shape)
         return allowed if off is None else allowed & ~off
+
+    def _spoilt(self, request: Resources) -> Mask:
+        """The seats on which a filter would refuse the last of the job's pods, if so much more stayed there."""
+        spoilt = np.zeros(len(self._nodes), np.bool_)
+        for own, nodes in self._seats:
+            at = np.unique(nodes)
+            more: dict[Hashable, Amounts] = {name: np.full(len(at), min(n, LARGEST)) for name, n in request.items()}
+            others = self._kept[:, at] - self._freed[:, at] - self._axis.column(own.request)
+            more |= {name: more.get(name, 0) + row for name, row in zip(self._axis, others, strict=True)}
+            for rule in self._forecast.load_filters:
+                if (passes := rule.passes(own.base, Shifted(self._nodes, at, more))) is not None:
+                    spoilt[at] |= ~passes
+        return spoilt
 
     def _off_limits(self, shape: Shape) -> Mask | None:
         """The nodes on which such a pod would clash with the job's, whatever room there is."""

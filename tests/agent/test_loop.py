@@ -17,6 +17,14 @@ def task(role, index):
     return {"role": role, "annotations": {"volcano.sh/task-index": str(index)}}
 
 
+def replica(number):
+    return {"group": "replicated", "labels": {"replica": str(number)}}
+
+
+def replicas(size, needed):
+    return [{"name": "replica", "matchLabelKeys": ["replica"], "subGroupSize": size, "minSubGroups": needed}]
+
+
 # The first of each pair goes, although the second holds more and has the earlier name.
 ORDER = {
     "Volcano's batch class": ({"batch": True, "priority": 9}, {}),
@@ -29,6 +37,8 @@ ORDER = {
         {"group": "roomy", **task("worker", 1)},
         {"group": "roomy", **task("master", 0)},
     ),
+    "a pod in no subgroup before one in a subgroup": ({"group": "replicated"}, replica(3)),
+    "a spare subgroup of one": (replica(1) | {"group": "singles"}, replica(0) | {"group": "singles"}),
     "further over its request": ({}, {"memory": "2Gi"}),
     "further over its batch request": ({"batch": True}, {"batch": True, "kubernetes.io/batch-memory": "2Gi"}),
 }
@@ -38,6 +48,8 @@ ORDER = {
 def test_the_order_of_victims(bench, first, second):
     bench.group("tight", minimum=4, running=4)
     bench.group("roomy", minimum=2, running=4, minTaskMember={"master": 1, "worker": 1})
+    bench.group("replicated", minimum=2, running=9, subGroupPolicy=replicas(2, needed=1))
+    bench.group("singles", minimum=1, running=9, subGroupPolicy=replicas(1, needed=1))
     bench.pod("z", GI, **first)
     bench.pod("a", 2 * GI, **second)
     bench.press(SHORT)
@@ -196,6 +208,14 @@ def test_a_gang_that_is_broken_already_goes_before_a_whole_one(bench):
     for name, group, size in (("a", "one", 70), ("b", "two", 60), ("c", "one", 50)):
         bench.group(group, minimum=2, running=2)
         bench.pod(name, size * MI, group=group)
+    bench.press(SHORT)
+    assert bench.run(5) == ["a", "c"]
+
+
+def test_the_rest_of_a_broken_subgroup_goes_before_a_whole_one(bench):
+    bench.group("replicated", minimum=2, running=4, subGroupPolicy=replicas(2, needed=1))
+    for name, number, size in (("a", 0, 70), ("b", 1, 60), ("c", 0, 50)):
+        bench.pod(name, size * MI, **replica(number))
     bench.press(SHORT)
     assert bench.run(5) == ["a", "c"]
 

@@ -36,20 +36,15 @@ class Subgroups:
         self.members: dict[Subgroup, dict[Pod, None]] = {}
         self.ready = Counter[Subgroup]()
         self.whole = Counter[Division]()
-        self._rules = [
-            (division, policy.label_selector.requirements, policy.match_label_keys)
-            for division, policy in self.policies.items()
-            if policy.match_label_keys
-        ]
+        self._rules = [(division, each, each.label_selector.requirements) for division, each in self.policies.items()]
         for pod in pods:
             self.add(pod)
             self.count(pod, pod.state in READY)
 
     def of(self, pod: Pod) -> Subgroup | None:
         """Under the first policy that selects it, and all of whose keys it has values for."""
-        for division, requirements, keys in self._rules:
-            values = tuple([pod.labels.get(key, "") for key in keys])
-            if all(values) and all_accept(requirements, pod.labels):
+        for division, policy, requirements in self._rules:
+            if (values := policy.values_of(pod.labels)) and all_accept(requirements, pod.labels):
                 return Subgroup(division, values)
         return None
 

@@ -1,6 +1,7 @@
 """Volcano's PodGroup and Queue, and the annotations that tie pods to them."""
 
 import re
+from collections.abc import Mapping
 from enum import StrEnum
 
 from msgspec import field
@@ -64,6 +65,11 @@ class SubGroupPolicy(Struct, frozen=True):
     label_selector: LabelSelector = LabelSelector()
     match_label_keys: tuple[str, ...] = ()
     network_topology: NetworkTopology | None = None
+
+    def values_of(self, labels: Mapping[str, str]) -> tuple[str, ...]:
+        """What names the subgroup of a pod that it selects. Empty unless each key has a value."""
+        values = tuple([labels.get(key, "") for key in self.match_label_keys])
+        return values if all(values) else ()
 
 
 class PodGroupSpec(Struct, frozen=True):

@@ -49,8 +49,13 @@ class Departures:
     def has_begun(self, pod: Pod) -> bool:
         return self._deadline(pod) < inf
 
-    def broken_gangs(self) -> set[str | None]:
-        return {each.pod.gang for each in self._evicted.values() if each.pod.is_needed}
+    def needed_members(self) -> dict[str | None, list[Pod]]:
+        """By gang, the pods that were evicted although it needed them."""
+        members: dict[str | None, list[Pod]] = {}
+        for each in self._evicted.values():
+            if each.pod.is_needed:
+                members.setdefault(each.pod.gang, []).append(each.pod)
+        return members
 
     def _deadline(self, pod: Pod) -> float:
         return evicted.deadline if (evicted := self._evicted.get(pod.uid)) else pod.deadline

@@ -48,7 +48,7 @@ class Pod(Struct, frozen=True, kw_only=True):
     grace_seconds: int
     use: Use = Use()
     is_needed: bool = False
-    """Whether its gang would fall under its minimum without it. This is known only in `rank`."""
+    """Whether its gang or its subgroup would fall under a minimum without it. This is known only in `rank`."""
 
     @classmethod
     def of(cls, pod: objects.Pod) -> Self:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lahar.pressure.departures import Departures
-from lahar.pressure.gangs import Gang
+from lahar.pressure.gangs import NO_GANG, Gang
 from lahar.pressure.pods import Pod
 
 _NEGLIGIBLE = 0.01
@@ -40,11 +40,11 @@ class Ranking:
     def order(self, pods: Iterable[Pod], key: Callable[[Pod], tuple[Any, ...]]) -> list[Pod]:
         """An unread gang is taken to need nobody. So once the gangs at the front are read, no other need be."""
         leaving = Counter(pod.gang for pod in self._on_node if self._departures.has_begun(pod))
-        broken = self._departures.broken_gangs()
+        lost = self._departures.needed_members()
 
         def judged(pod: Pod) -> Pod:
-            gang = None if pod.gang in broken else self._gangs.get(pod.gang or "")
-            return replace(pod, is_needed=gang is not None and gang.needs(pod, leaving[pod.gang]))
+            gang = self._gangs.get(pod.gang or "", NO_GANG)
+            return replace(pod, is_needed=gang.needs(pod, leaving[pod.gang], lost.get(pod.gang, ())))
 
         return sorted(map(judged, pods), key=lambda pod: (key(pod), pod.metadata.key))
 

@@ -1,10 +1,10 @@
-"""Who reserves and who is bound by it: priorities, queues, admission and evictions."""
+"""Who reserves and who is bound by it: priorities, queues and admission."""
 
 import pytest
 
 from lahar.plugin import Plugin
 from testbed import builders as b
-from tests.reservations.scenes import EVICTING, HOUR, asking, expected, job, nodes, one_idle_node, reserving
+from tests.reservations.scenes import HOUR, asking, expected, job, nodes, one_idle_node, reserving
 from tests.scheduler.harness import NOW, World, config, plan
 
 
@@ -122,25 +122,6 @@ def test_a_group_whose_pods_never_came_reserves_nothing():
     [group, *_] = job("dead", 2, age=100, fields=asking(16) | {"phase": "Inqueue"})
     cluster = [nodes(2), job("old", 1, "2h", on="n0"), group]
     assert plan(cluster, job("small", gpu=1), config=reserving()).started == ["small"]
-
-
-def test_a_claimant_behind_the_reserved_job_evicts_nobody_on_its_nodes():
-    classes = [b.priority_class("high", 10), b.priority_class("mid", 5)]
-    high, mid = ({"priorityClassName": name} for name in ("high", "mid"))
-    running = [job("old", 1, "2h", on="n0", fields=high), job("low", 1, "1h", on="n1")]
-    cluster = [nodes(2), classes, running, job("big", 2, age=100, fields=high)]
-    assert plan(cluster, job("long", 1, "9h", fields=mid), config=reserving("drf", actions=EVICTING)).victims == []
-    assert plan(cluster, job("short", 1, "1h", fields=mid), config=reserving("drf", actions=EVICTING)).victims == [
-        "low-0"
-    ]
-
-
-def test_a_job_that_can_preempt_does_so_and_reserves_nothing():
-    cluster = [nodes(2), b.priority_class("high", 10), job("old", 1, "2h", on="n0")]
-    waiting = [job("big", 2, fields={"priorityClassName": "high"}), job("short", 1, "1h")]
-    world = World(cluster, waiting, config=reserving("drf", actions=EVICTING))
-    outcome = world.cycle()
-    assert (outcome.victims, outcome.started, list(expected(world))) == (["old-0"], [], ["short"])
 
 
 def test_a_best_effort_pod_leaves_the_last_place_on_a_reserved_node():

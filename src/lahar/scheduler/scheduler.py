@@ -6,6 +6,7 @@ from math import inf
 
 from lahar.cluster import Cluster, Horizon, Job, Queue, Reason
 from lahar.cluster.job import in_order
+from lahar.scheduler.actions.allocate import reserve_before_claims
 from lahar.scheduler.actions.claims_ahead import challenged, plan_again
 from lahar.scheduler.actions.hosted import make_action
 from lahar.scheduler.config.entries import Configuration
@@ -181,6 +182,7 @@ class Scheduler:
         for action in context.actions:
             yield from self._move_on_to(action.name)
             context.prepare_action()
+            yield from reserve_before_claims(context, action)
             yield from action.run(context)
         yield from self._move_on_to(None)
 

@@ -37,6 +37,17 @@ class Allocate(Action):
             context.reservations.tell(allocation.held_back)
 
 
+def reserve_before_claims(context: Context, action: Action) -> Iterator[Decision]:
+    """If the first action that evicts comes before `allocate`, serves the line early, so that reservations bind it."""
+    if not (
+        action.claims and context.reservations.is_on and context.backlog.has_claimants and context.runs("allocate")
+    ):
+        return
+    if action is next(each for each in context.actions if each.claims or isinstance(each, Allocate)):
+        yield from _Allocation(context).serve_line(None)
+        context.prepare_action()
+
+
 class _Allocation:
     def __init__(self, context: Context) -> None:
         self.refused: dict[Twins, Reason] = {}
@@ -56,9 +67,12 @@ class _Allocation:
         context = self._context
         early = EarlyClaims(context, action, served + self._borrowers())
         if context.reservations.is_on:
-            yield from Line(context, partial(self._turn_in_line, early), matters=self._is_contested).serve()
+            yield from self.serve_line(early)
             served = self._unrefused()
         yield from self._serve(served, early)
+
+    def serve_line(self, early: EarlyClaims | None) -> Iterator[Decision]:
+        return Line(self._context, partial(self._turn_in_line, early), matters=self._is_contested).serve()
 
     def let_reserved_jobs_borrow(self) -> Iterator[Decision]:
         """Now that all have had their shares. One that has room and still may not borrow it must not keep it idle."""

@@ -1,6 +1,6 @@
 """What `preempt`, `reclaim` and their gang variants share: who claims, in what order, and what comes of a plan."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from math import inf
 
 from lahar.cluster import Horizon, Job, Queue, Reason, State
@@ -12,6 +12,7 @@ from lahar.scheduler.decisions import Decision, Nominate, Pause
 from lahar.scheduler.holds import Lifted
 from lahar.scheduler.need import Need
 from lahar.scheduler.policy import Policy
+from lahar.scheduler.reservations.reservation import Reservation
 from lahar.scheduler.search import Found, would_fit
 from lahar.scheduler.trial import Trial
 from lahar.scheduler.twins import Twins
@@ -43,7 +44,7 @@ class Claiming:
         self._context, self._action, self._only = context, action.name, only
         self.rules = action.rules(context.policy)
         self._brake = context.evictor.settings.brake(action.name)
-        self._searches: dict[Twins, VictimSearch] = {}
+        self._searches: dict[Twins, dict[tuple[Reservation, ...], VictimSearch]] = {}
         self.refused: set[Twins] = set()
         self._reported: dict[Job, Plan] = {}
 
@@ -102,8 +103,9 @@ class Claiming:
     def turn(self, job: Job, twins: Twins) -> Iterator[Decision]:
         context, priced = self._context, self._context.work.victims_priced
         assert twins.claim
+        reserved = self._reserved_against(job, twins)
         lifted = context.holds.lift(rivals) if (rivals := self._rivals(job, twins)) else None
-        search = self._new_search(twins) if lifted else self._search(twins)
+        search = self._new_search(twins, reserved) if lifted else self._search(twins, reserved)
         plan = search.run(context.backlog.lineup(job), twins.claim)
 
         objection = plan if isinstance(plan, Reason) else context.evictor.over_budget(plan.victims, context.now)
@@ -183,16 +185,23 @@ class Claiming:
             yield Nominate(nominations)
         context.reservations.renew()
 
-    def _search(self, twins: Twins) -> VictimSearch:
-        if twins not in self._searches:
-            self._searches[twins] = self._new_search(twins)
-        return self._searches[twins]
-
-    def _new_search(self, twins: Twins, inside: Job | None = None) -> VictimSearch:
+    def _reserved_against(self, job: Job, twins: Twins) -> list[Reservation]:
+        """None for a job that `allocate` has yet to start: to fence off its room would cost others theirs."""
         context = self._context
-        # A queue's right to its share comes before a reservation.
-        reserved = [] if self.rules.is_reclaim or inside else context.reservations.fences_for_claims(twins)
-        return VictimSearch(context, self.rules, [*context.vacancies.fences(twins), *reserved], inside)
+        reserved = context.reservations.that_bind_claim(job, twins)
+        return [] if reserved and would_fit(context.search_or_borrow(job, twins, twins.claim)) else reserved
+
+    def _search(self, twins: Twins, reserved: Sequence[Reservation] = ()) -> VictimSearch:
+        searches, key = self._searches.setdefault(twins, {}), tuple(reserved)
+        if key not in searches:
+            searches[key] = self._new_search(twins, reserved)
+        return searches[key]
+
+    def _new_search(
+        self, twins: Twins, reserved: Sequence[Reservation] = (), inside: Job | None = None
+    ) -> VictimSearch:
+        fences = [*self._context.vacancies.fences(twins), *(each.fence_for_claims() for each in reserved)]
+        return VictimSearch(self._context, self.rules, fences, inside)
 
     def _refuse(self, twins: Twins, why: Reason | None) -> None:
         self.refused.add(twins)

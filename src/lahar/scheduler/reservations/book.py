@@ -142,12 +142,10 @@ class Reservations:
             self._verdicts[key] = outcome
         return self._held_back(job, *self._verdicts[key])
 
-    def fences_for_claims(self, twins: Twins) -> list[Fence]:
-        """Evictions make room, which no count foresees. So a claimant keeps off the reserved jobs' seats."""
-        if not (self._made and twins.claim):
-            return []
-        outlasted = self._outlasted(min(twins.jobs, key=self._context.policy.job_order), twins, twins.claim)
-        return [Fence(_cause(each), ~each.nodes.seated()) for each in outlasted if each.nodes]
+    def that_bind_claim(self, job: Job, twins: Twins) -> list[Reservation]:
+        """Those whose nodes the job may not gain by evictions."""
+        outlasted = self._outlasted(job, twins, twins.claim) if self._made and twins.claim else ()
+        return [each for each in outlasted if each.nodes]
 
     def _outlasted(self, job: Job, twins: Twins, need: Need) -> list[Reservation]:
         """The reservations that bind the job, and that start before it would end."""
@@ -194,7 +192,7 @@ class Reservations:
         self, need: Need, run: Callable[[Sequence[Fence]], Found | Reason], outlasted: Sequence[Reservation]
     ) -> Found | Reason | tuple[Reservation, bool]:
         before = [each.check() if each.start == inf else None for each in outlasted]
-        found = run([each.nodes.fence(_cause(each), need.shapes) for each in outlasted if each.nodes])
+        found = run([each.nodes.fence(each.cause, need.shapes) for each in outlasted if each.nodes])
         if not isinstance(found, Found):
             # Without the fences we learn whether they are to blame, and the reserved job may be able to move.
             found = run(())
@@ -224,7 +222,3 @@ class Reservations:
 
 def _held(reasons: Mapping[Job, Reason]) -> dict[Job, float]:
     return {job: why.until for job, why in reasons.items() if isinstance(why, HeldBack)}
-
-
-def _cause(reservation: Reservation) -> str:
-    return f"reserved for {reservation.job.key}"

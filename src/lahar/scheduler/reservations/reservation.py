@@ -6,6 +6,7 @@ from math import inf
 
 from lahar.cluster import Job, Pod, Reason
 from lahar.scheduler.need import Need
+from lahar.scheduler.placer import Fence
 from lahar.scheduler.reservations.allowance import Allowance, Check
 from lahar.scheduler.reservations.kept_nodes import KeptNodes
 from lahar.scheduler.reservations.outlook import Seats
@@ -23,6 +24,15 @@ class Reservation:
     """None while a limit of its queue holds the job back: nodes are not kept idle for that."""
     allowance: Allowance
     check: Check
+
+    @property
+    def cause(self) -> str:
+        return f"reserved for {self.job.key}"
+
+    def fence_for_claims(self) -> Fence:
+        """Evictions make room, which no count foresees. So a claimant keeps off the job's seats."""
+        assert self.nodes
+        return Fence(self.cause, ~self.nodes.seated())
 
     def waits_for(self, job: Job) -> bool:
         """Such a job may need more pods to finish, as a Spark driver does. To hold those back would stop both."""

@@ -1,6 +1,5 @@
 """`reservation`: the first job that cannot start reserves room, and others may only fill the gaps before it."""
 
-from collections.abc import Iterator
 from enum import StrEnum
 from math import inf
 from typing import Annotated
@@ -27,15 +26,11 @@ class Reservation(Plugin):
     order: Order = Order.ARRIVAL
     """Among jobs of one priority: `arrival`, or the `shortest` stated run time first."""
     max_wait: Annotated[Duration, Key("maxWait")] = Duration(24 * 3600)
-    """Under `shortest`, jobs that have waited this long are first to start or reserve, by arrival."""
+    """After this long, a job larger than its queue's share gets a turn, and under `shortest` any job goes first."""
 
     def __init__(self, **arguments: object) -> None:
         super().__init__(**arguments)
         self._alarm = Alarm()
-
-    def argument_warnings(self) -> Iterator[str]:
-        if "max_wait" in vars(self) and self.order is Order.ARRIVAL:
-            yield "maxWait has no effect unless order is shortest"
 
     def begin(self, cluster: Overview) -> None:
         self._alarm.begin(cluster.now)
@@ -56,3 +51,6 @@ class Reservation(Plugin):
 
     def reservation_depth(self) -> int:
         return self.depth
+
+    def reservation_patience(self) -> float:
+        return self.max_wait

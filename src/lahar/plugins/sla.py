@@ -49,6 +49,10 @@ class Sla(Plugin):
     def reservation_depth(self) -> int:
         return self.depth
 
+    def reservation_patience(self) -> float:
+        """A job's own annotation must not take other queues' shares."""
+        return self.waiting_time or inf
+
     def _is_overdue(self, job: Job) -> bool:
         return self._alarm.has_passed(self._deadline(job))
 

@@ -57,6 +57,7 @@ _SAFE_ANSWERS: dict[str, Callable[..., object]] = {
     "next_change": lambda _: inf,
     "shuffle_period": lambda _: 60,
     "reservation_depth": lambda _: 0,
+    "reservation_patience": lambda _: inf,
     "trait": lambda why, _: why,
     "twin_key": lambda _, job: job.key,
     "minimums": lambda _, job: [Minimum(None, job.spec.min_member)],

@@ -123,12 +123,13 @@ class Context:
         return self.reservations.search(job, twins, need, refuse, [*self.vacancies.fences(twins), *fences])
 
     def search_or_borrow(self, job: Job, twins: Twins, need: Need | None = None) -> Found | Reason:
-        """Beyond its share, a job may use only the nodes that are not kept for others."""
+        """Beyond its share, a job may use only the nodes that are not kept for others, unless it has a turn."""
         need, kept = need or twins.need, self.kept_room
         refusal = self.search_within_share(job, twins, need)
         if not (need and isinstance(refusal, OverShare)):
             return refusal
-        fences = [*self.vacancies.fences(twins), *kept.fences]
+        has_turn = self.reservations.is_on and self.reservations.oversized.has_turn(job, twins.queue, need.least)
+        fences = [*self.vacancies.fences(twins), *([] if has_turn else kept.fences)]
         outcome = self.reservations.search(job, twins, need, partial(self.policy.over_limit, twins.queue), fences)
         if isinstance(outcome, NoNodeFits) and kept.stood_in_the_way(outcome) and not self.search.lacks_room(need):
             return OverShare(refusal.why, kept.waiter_for(need))
@@ -152,6 +153,7 @@ class Context:
         pods = trial.pods
         self.note_commit(job)
         self.reservations.note_placed(job, pods)
+        self.reservations.oversized.note_start(job)
         self.broken_gangs.note_start(job)
         for pod in pods if self.cluster.nominations else ():
             self.cluster.nominations.pop(pod, None)

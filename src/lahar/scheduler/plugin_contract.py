@@ -86,6 +86,10 @@ class Plugin(Configurable):
         """How many of the jobs that it lets reserve may do so at a time."""
         return 1
 
+    def reservation_patience(self) -> float:
+        """Seconds after which a job that it lets reserve may do so although it is larger than its queue's share."""
+        return inf
+
     def line_order(self, job: Job) -> SortKey:
         """Not public. Stands in for its `job_order` in the line in which jobs start or reserve."""
 

@@ -86,7 +86,8 @@ class Line:
         order, job, twins = self._lines[queue][0]
         if len(self._lines) == 1:
             return order
-        standing = standing_of(self._policy, twins, twins.need.least if twins.need else job.min_resources or NOTHING)
+        request = twins.need.least if twins.need else job.min_resources or NOTHING
+        standing = standing_of(self._context, job, twins, request)
         # A plugin that orders queues and gives them no shares is all that says what is fair.
         fairness = self._policy.queue_order(queue)[:-2] if self._policy.deserved(queue) is None else ()
         return (standing.queue_rank, standing.is_loan, fairness, order)

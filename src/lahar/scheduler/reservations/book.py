@@ -10,6 +10,7 @@ from lahar.scheduler.attempt import QueueCheck
 from lahar.scheduler.contracts import SortKey
 from lahar.scheduler.need import Need
 from lahar.scheduler.placer import Fence
+from lahar.scheduler.reservations.oversized import Oversized
 from lahar.scheduler.reservations.planner import Planner
 from lahar.scheduler.reservations.reasons import HeldBack, Reserved
 from lahar.scheduler.reservations.rehearsal import seats_of
@@ -33,6 +34,7 @@ class Reservations:
     def __init__(self, context: "Context") -> None:
         self.is_on = bool(context.policy.reservers)
         self.unborn = Unborn(knows_network=context.policy.network is not None)
+        self.oversized = Oversized(context)
         self._context = context
         self._timeline = Timeline(context.cluster)
         self._planner = Planner(context, self._timeline)
@@ -62,6 +64,7 @@ class Reservations:
         if self.is_on:
             context = self._context
             self._timeline.begin(context.now)
+            self.oversized.begin()
             self._moves_left = _MOVES_TRIED
             self._ends.clear()
             if self._keys_as_of != context.cluster.nodes.version or not context.memory.is_on:
@@ -159,10 +162,10 @@ class Reservations:
         return outlasted
 
     def _is_ahead(self, job: Job, twins: Twins, need: Need, of: Reservation) -> bool:
-        policy = self._context.policy
+        context, policy = self._context, self._context.policy
         if twins.queue is of.twins.queue:
             return job.priority > of.job.priority and bool(policy.line_order(job) < policy.line_order(of.job))
-        return standing_of(policy, twins, need.least) < standing_of(policy, of.twins, of.need.least)
+        return standing_of(context, job, twins, need.least) < standing_of(context, of.job, of.twins, of.need.least)
 
     def _end(self, job: Job) -> float:
         """When pods that it is given now will have left."""

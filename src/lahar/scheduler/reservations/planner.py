@@ -12,7 +12,6 @@ from lahar.scheduler.reservations.forecast import Forecast, Prospect
 from lahar.scheduler.reservations.kept_nodes import KeptNodes
 from lahar.scheduler.reservations.outlook import Booking
 from lahar.scheduler.reservations.reservation import Reservation
-from lahar.scheduler.reservations.standing import is_crowded_out
 from lahar.scheduler.reservations.timeline import Timeline
 from lahar.scheduler.twins import Twins
 
@@ -38,7 +37,7 @@ class Planner:
         allowance = Allowance(self._timeline, job)
         check: Check = partial(policy.over_limit, twins.queue, need.least)
         earliest = allowance.earliest(check)
-        if earliest is None or is_crowded_out(context, twins.queue, need.least):
+        if earliest is None or context.reservations.oversized.is_crowded_out(job, twins.queue, need.least):
             return None
         is_limited = earliest > -inf
         if not is_limited:

@@ -7,7 +7,7 @@ from math import inf
 
 import pytest
 
-from lahar.scheduler.reservations import timeline, unborn
+from lahar.scheduler.reservations import forecast, timeline, unborn
 from testbed import builders as b
 from tests.reservations.scenes import EVICTING, job, nodes, reserving
 from tests.scheduler.churn import Churn, stamp
@@ -139,7 +139,8 @@ def of_many_kinds(seed, queues=("default",), *, are_honest=True):
 
 
 @seeds
-def test_the_first_job_in_line_starts_no_later_than_it_was_told(seed):
+def test_the_first_job_in_line_starts_no_later_than_it_was_told(seed, monkeypatch):
+    monkeypatch.setattr(forecast, "_REHEARSED_PODS", 32 * (seed % 2))
     world, told = under(reserving("overcommit", "binpack", NETWORK, depth=1 + seed % 3), RACKS), {}
 
     def note_the_first():

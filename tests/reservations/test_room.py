@@ -2,6 +2,7 @@
 
 import pytest
 
+from lahar.scheduler.reservations import forecast
 from testbed import builders as b, storage
 from tests.reservations.scenes import HOUR, expected, job, nodes, one_idle_node, reserving
 from tests.scheduler.harness import NOW, World, plan
@@ -178,3 +179,28 @@ def test_nobody_stays_where_a_filter_would_then_refuse_the_job_that_reserves(cor
     world = World(nodes(1, cpu=24), jobs, job("small", 2, runtime, gpu=0, cpu=cores), config=reserving(keeping))
     assert len(world.cycle().binds) == starts
     assert expected(world) == {"big": HOUR}
+
+
+def test_a_large_gang_with_a_launcher_is_rehearsed_only_once(monkeypatch):
+    running = [job(f"old{i}", 1, f"{i}h", on=f"n{i}") for i in range(1, 6)]
+    big = [job("big", 40, age=100, gpu=1, fields={"minMember": 41}), b.pod("launcher", "big", gpu=4)]
+    world = World(nodes(6), running, big, job("long", 1, "9h", gpu=5), config=reserving())
+    assert not world.cycle().started
+    assert expected(world) == {"big": 5 * HOUR}
+    monkeypatch.delattr(forecast, "rehearse")
+    world.apply(job("old5", 1, "6h", on="n5"))
+    world.delete(job("long"))
+    world.cycle()
+    assert expected(world) == {"big": 6 * HOUR}
+    world.apply(job("spare", 1, "9h", gpu=4))
+    assert world.cycle().started == ["spare"]
+
+
+def test_no_room_is_kept_for_a_packing_that_the_search_would_not_find():
+    narrow = [b.pod(f"narrow-{i}", "big", gpu=2) for i in range(25)]
+    big = [job("big", 10, age=100, gpu=3, fields={"minMember": 35}), narrow]
+    spreading = reserving("nodeorder")
+    assert not plan(nodes(10), big, config=spreading).started
+    assert plan(nodes(10), job("old", 1, "2h", on="n0"), big, job("small", gpu=1), config=spreading).started == [
+        "small"
+    ]

@@ -1,6 +1,7 @@
 """The earliest time at which the nodes will hold a job: by counts, and where those are no proof by a rehearsal."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from math import inf
@@ -14,11 +15,14 @@ from lahar.objects.resources import dominant_share
 from lahar.scheduler.contracts import Depends
 from lahar.scheduler.need import Need
 from lahar.scheduler.reservations.outlook import Axis, Booking, Gauge, Matrix, Outlook, Seats
-from lahar.scheduler.reservations.rehearsal import rehearse
+from lahar.scheduler.reservations.rehearsal import minds_other_pods, rehearse
 from lahar.scheduler.reservations.timeline import Indices, Timeline
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context
+
+_REHEARSED_PODS = 32
+"""A rehearsal costs half a millisecond a pod. A larger gang that minds only room is packed by counts."""
 
 
 class Prospect(NamedTuple):
@@ -42,6 +46,8 @@ class Forecast:
             rule for rule in context.policy.filters if rule.depends is Depends.LOAD and not rule.clashes
         ]
         """Those that a pod can turn against the job by its requests alone."""
+        self.packs = False
+        """Whether a packing by counts will do in place of a rehearsal."""
         self._context, self._timeline = context, timeline
         shapes = need.shapes
         self.axis = Axis(dict.fromkeys([name for shape in shapes for name in shape.request]))
@@ -63,6 +69,12 @@ class Forecast:
             return Prospect(inf, today - now, outlook.gone()[:0], seats)
         return None
 
+    def could_be_packed(self) -> bool:
+        need, placer = self.need, self._context.placer
+        if self._is_count or need.size <= _REHEARSED_PODS or need.tether or need.parts or need.leaves_choice:
+            return False
+        return all(placer.minds_only_room(shape) and not minds_other_pods(shape) for shape in need.shapes)
+
     def could_ever_hold(self) -> bool:
         return self.could_hold(np.array([self.nodes.allocatable(name) for name in self.axis]))
 
@@ -77,16 +89,36 @@ class Forecast:
             yield from self._timeline.pods(gone)
             yield from also_gone
 
+        # Of the cluster as it stands, only the search may speak.
+        if self.packs and len(gone):
+            return self._pack(free)
         return rehearse(self._context, self.job, self.need, self.axis, free, pods())
 
     def choose_seats(self, then: Matrix, today: Matrix, *, idle_first: bool) -> list[Seats]:
         """For a need of one shape."""
-        [(shape, gauge)] = self.gauges.items()
-        room = gauge.room(then)
-        idle = np.minimum(gauge.room(today), room)
-        offered = np.minimum(np.append(*((idle, room - idle) if idle_first else (room - idle, idle))), self.need.size)
-        taken = np.diff(np.minimum(offered.cumsum(), self.need.size), prepend=0)
-        return [Seats(shape, np.tile(np.arange(len(room)), 2).repeat(taken))]
+        return [self._seat(self.need.shapes[0], self.need.size, then, today, idle_first=idle_first)]
+
+    def _seat(self, shape: Shape, pods: int, then: Matrix, today: Matrix, *, idle_first: bool) -> Seats:
+        """As many of them as there is room for."""
+        room = self.gauges[shape].room(then)
+        idle = np.minimum(self.gauges[shape].room(today), room)
+        offered = np.minimum(np.append(*((idle, room - idle) if idle_first else (room - idle, idle))), pods)
+        taken = np.diff(np.minimum(offered.cumsum(), pods), prepend=0)
+        return Seats(shape, np.tile(np.arange(len(room)), 2).repeat(taken))
+
+    def _pack(self, then: Matrix) -> list[Seats]:
+        """Seats a shape at a time, idle room first and the hardest shape first. Empty if that leaves a pod out."""
+        pods: Counter[Shape] = Counter()
+        for run in self.need.runs:
+            pods[run.shape] += run.pods
+        today, seats = self.axis.free(self.nodes), []
+        for shape in sorted(pods, key=lambda shape: self.gauges[shape].room(then).sum()):
+            seats.append(self._seat(shape, pods[shape], then, today, idle_first=True))
+            if len(seats[-1].nodes) < pods[shape]:
+                return []
+            taken = self.axis.held(seats[-1:], len(self.nodes))
+            then, today = then - taken, today - taken
+        return seats
 
     def _first_fit(self, outlook: Outlook, stages: range) -> tuple[int, list[Seats]] | None:
         stages = stages[bisect_left(stages, True, key=lambda stage: self.could_hold(outlook.move_to(stage))) :]

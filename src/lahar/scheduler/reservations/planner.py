@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from lahar.scheduler.context import Context
 
 
-_DOUBTS_KEPT = 1000
+_NEEDS_KEPT = 1000
 
 
 class Planner:
@@ -30,6 +30,8 @@ class Planner:
         """Forecasts, until a pod comes or goes or a node changes."""
         self._doubtful: set[Need] = set()
         """Needs that have had no prospect, and so are worth a quick count first."""
+        self._rehearsed: dict[Need, int] = {}
+        """Needs that the search has been seen to place, and the version of the nodes then."""
 
     def plan(self, job: Job, twins: Twins, need: Need, earlier: Sequence[Reservation]) -> Reservation | None:
         """None for a job that waiting would not let in."""
@@ -70,8 +72,25 @@ class Planner:
             context.work.forecasts += 1
             forecast = Forecast(context, self._timeline, job, need, is_guess=twins.need is None)
             is_too_large = need in self._doubtful and not forecast.could_ever_hold()
-            found = (forecast, None if is_too_large else forecast.prospect(earliest, bookings))
-            if found[1] is None and len(self._doubtful) < _DOUBTS_KEPT:
+            found = (forecast, None if is_too_large else self._prospect(forecast, earliest, bookings))
+            if found[1] is None and len(self._doubtful) < _NEEDS_KEPT:
                 self._doubtful.add(need)
             return found if bookings else self._kept.setdefault(key, found)
         return self._kept[key]
+
+    def _prospect(self, forecast: Forecast, earliest: float, bookings: Sequence[Booking]) -> Prospect | None:
+        """A packing can be tighter than any that the search finds, so it counts only once a rehearsal has gone well."""
+        work_out = partial(forecast.prospect, earliest, bookings)
+        if not forecast.could_be_packed():
+            return work_out()
+        need, version = forecast.need, self._context.cluster.nodes.version
+        if self._rehearsed.pop(need, None) != version and not work_out():
+            return None
+        forecast.packs = True
+        if not (prospect := work_out()):
+            forecast.packs = False
+            return work_out()
+        if len(self._rehearsed) >= _NEEDS_KEPT:
+            self._rehearsed.clear()
+        self._rehearsed[need] = version
+        return prospect

@@ -106,6 +106,19 @@ def test_a_subgroup_leaves_the_cheapest_rack_to_one_that_has_no_other(sizes, par
     assert len(outcome.victims) == len(outcome.promised) == len(pods)
 
 
+def test_equal_subgroups_learn_only_once_that_no_rack_can_be_cleared():
+    def victims_priced(replicas):
+        guard = {"labels": {"volcano.sh/preemptable": "false"}}
+        free = [job(rack, "low", on=f"{rack}1", gpu=4) for rack in "efghijkl"]
+        guarded = [job(f"{rack}-kept", "low", on=f"{rack}1", gpu=4, **guard) for rack in "efghijkl"]
+        new = replicated("new", replicas, 2, gpu=4, each_within=1, **HIGH)
+        world = World(CLASSES, racks(**dict.fromkeys("efghijkl", 1)), free, guarded, new, config=aware())
+        assert world.cycle().victims == []
+        return world.scheduler.work.victims_priced
+
+    assert victims_priced(6) == victims_priced(2) > 0
+
+
 def test_a_pod_is_moved_only_if_its_own_rack_could_take_it_back():
     class Mover(Plugin):
         name = "mover"

@@ -37,7 +37,7 @@ class UnknownTier(Reason, frozen=True):
     faults: tuple[Fault, ...]
 
     def __str__(self) -> str:
-        known = f"the tiers are {', '.join(self.known)}" if self.known else "none has a name"
+        known = f"the tiers are {', '.join(self.known)}" if self.known else "no HyperNode has a tierName"
         return f"no tier of the network is named {self.name!r:.80}: {known}{_of_faults(self.faults)}"
 
 

@@ -1,6 +1,6 @@
 """A claimant's pods, in the groups and the orders in which a plan seats them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from lahar.cluster import Pod, Shape
@@ -16,6 +16,11 @@ class Piece(NamedTuple):
     is_snug: bool = False
     """Whether that is to be the smallest domain that holds them, and not the cheapest."""
 
+    @property
+    def kind(self) -> Hashable:
+        """Pieces of one kind can stand in for each other."""
+        return (self.subgroup and self.subgroup.tether, *(shape for _, shape in self.pods))
+
 
 def pieces_of(lineup: Lineup, need: Need) -> list[Piece]:
     """Nobody is evicted for closeness that is only a wish."""
@@ -26,9 +31,7 @@ def pieces_of(lineup: Lineup, need: Need) -> list[Piece]:
 
 def rearranged(pieces: Sequence[Piece], room: Callable[[Shape], Amounts]) -> Iterator[Sequence[Piece]]:
     """For when the cheapest domain for one piece was the only one for another. Equal pieces cannot be in that fix."""
-    if not any(piece.subgroup for piece in pieces):
-        return
-    if len({(piece.subgroup and piece.subgroup.tether, *(shape for _, shape in piece.pods)) for piece in pieces}) < 2:
+    if not any(piece.subgroup for piece in pieces) or len({piece.kind for piece in pieces}) < 2:
         return
     snug = [piece._replace(is_snug=True) for piece in pieces]
     yield snug

@@ -1,6 +1,6 @@
 """One plan for a claimant: a node for each of its pods, and the victims that must go for them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape, State
@@ -37,6 +37,8 @@ class Plan:
         self._set_aside: list[Pod] = []
         self._stuck: tuple[Shape, int] | None = None
         """The shape that last found no node, and how many pods were seated then."""
+        self._stuck_pieces: dict[Hashable, int] = {}
+        """The same for each kind of piece that found no domain."""
 
     def make(self, pieces: Sequence[Piece], fences: Sequence[Fence], first: Offer | None = None) -> bool:
         """Takes `first`, and then what is cheapest for each pod in turn. Undo it if this fails."""
@@ -82,12 +84,14 @@ class Plan:
             return in_passes(
                 [each for each in piece.pods if each[0].node is None], lambda each: self._seat(*each, fences)
             )
+        seated, taken = len(self.seats), len(self.victims)
+        if self._stuck_pieces.get(piece.kind) == seated:
+            return False
         if piece.is_snug:
             domains = snuggest_domains(self._placer, self._market, piece.subgroup, fences)
         else:
             domains = cheapest_domains(self._placer, self._market, self._claim, piece.subgroup, fences)
         for domain in domains:
-            seated, taken = len(self.seats), len(self.victims)
             self._market.forget_prices()
             is_seated = self._seat_piece(Piece(piece.pods), [*fences, domain])
             self._market.forget_prices()
@@ -97,6 +101,7 @@ class Plan:
             while len(self.seats) > seated:
                 self._cluster.move(self.seats.pop().pod, State.PENDING, None)
             self.victims.put_back(list(self.victims.was)[taken:])
+        self._stuck_pieces[piece.kind] = seated
         return False
 
     def _seat(self, pod: Pod, shape: Shape, fences: Sequence[Fence]) -> bool:

@@ -58,9 +58,3 @@ _environment.filters.update(counted=counted, roughly=roughly, grouped="{:,}".for
 def render(template: str, **values: object) -> Iterator[str]:
     """In many small pieces, so that a server can attend to other work between them."""
     return _environment.get_template(template).generate(values)
-
-
-def compile_templates() -> None:
-    """Else the first page does, in one long step."""
-    for name in _environment.list_templates(["html"]):
-        _environment.get_template(name)

@@ -69,6 +69,7 @@ def test_a_configuration_among_the_inputs_is_used():
         (["plan", "no-such-file.yaml"], "", "no-such-file.yaml"),
         (["plan", "-"], dump(node("n1", cpu="lots")), "'lots' is not a quantity"),
         (["plan", EXAMPLE, "--now", "2026-01-01T12:00"], "", "2026-01-01T12:00"),
+        (["queues", EXAMPLE, "--now", "0001-01-01T00:00+05:00"], "", "1970"),
         (["plan", EXAMPLE, "--config", "-"], "actions: alocate", "unknown action 'alocate'"),
         (["plan", "--cluster", "--kubeconfig", "no-such-file"], "", "no-such-file"),
         (["config", "check", "-"], "tiers: [", "line"),

@@ -1,4 +1,5 @@
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from lahar.explanation.subject import find_subject
 from lahar.objects import Metadata, Pod, Unreadable
 from testbed.builders import (
     GPU,
+    apart,
     gang,
     group,
     hypernode,
@@ -19,6 +21,7 @@ from testbed.builders import (
     priority_class,
     quantities,
     queue,
+    quota,
     within,
 )
 from tests.explanation.asking import ago, applied
@@ -129,6 +132,7 @@ def test_the_line_is_in_the_schedulers_order(desk):
     waiting = [gang("old", 1, gpu=8, **created(9)), gang("young", 1, gpu=8, **created(1))]
     waiting += [gang("urgent", 1, gpu=8, **created(1, priorityClassName="high")), gang("podless", 0, min_member=1)]
     waiting += [queue("first", priority=1), gang("theirs", 1, queue="first", gpu=8)]
+    waiting += [queue("shut", priority=2, state="Closed"), gang("refused", 1, queue="shut", gpu=8)]
     late = gang("late", 2, on=["a", "b"], gpu=8, **created(2))
     answer = desk.json("mine", NODES, priority_class("high", 9), late, waiting, gang("mine", 1, gpu=8, **created(5)))
     ahead = ["default/urgent", "default/old"]
@@ -152,6 +156,11 @@ DAEMON = {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "DaemonSet", "na
         ),
         (node("c", gpu=32, ready=False), {"gpu": 16}, "not until cordoned or NotReady nodes are back"),
         (gang("db", 1, on="a", labels={"app": "db"}), {"gpu": 4, "spec": near(pod_term(app="db"))}, "yes"),
+        (
+            gang("store", 1, gpu=1, cpu=1, labels={"app": "db"}),
+            {"gpu": 2, "spec": near(pod_term(app="db"))},
+            "yes: it would start if no job were there but default/store",
+        ),
     ],
 )
 def test_whether_it_could_ever_fit(desk, more, mine, words):
@@ -247,10 +256,10 @@ def test_a_pod_that_cannot_be_read_says_so():
 
 def test_a_quota_is_explained_by_its_namespace(desk):
     amounts = {"hard": {"requests.memory": "10Gi"}, "used": {"requests.memory": "8Gi"}}
-    quota = manifest(
+    limit = manifest(
         "v1", "ResourceQuota", "q", meta={"namespace": "default"}, spec={"hard": amounts["hard"]}, status=amounts
     )
-    scene = [NODES, quota, running("x", "a", memory="8Gi"), group("mine", minResources={"requests.memory": "4Gi"})]
+    scene = [NODES, limit, running("x", "a", memory="8Gi"), group("mine", minResources={"requests.memory": "4Gi"})]
     rows = desk.rows("mine", scene, config=config(["gang", "resourcequota"]))
     assert (rows["Lacks"], rows["Held"]) == (
         "2Gi requests.memory under that limit",
@@ -258,6 +267,8 @@ def test_a_quota_is_explained_by_its_namespace(desk):
     )
     assert rows["Ever"].startswith("yes")
     assert rows["Change"].startswith("Raise the requests.memory of quota default/q from 10Gi to 12Gi")
+    scene = [NODES, quota({"gpu": 8}, {"gpu": 8}), running("x", "a"), group("mine", minResources=quantities(gpu=4))]
+    assert desk.rows("mine", scene, config=config(["gang", "resourcequota"]))["Lacks"] == f"4 {GPU} under that limit"
 
 
 @pytest.mark.parametrize(
@@ -278,6 +289,33 @@ def test_the_estimate_counts_the_jobs_ahead_and_says_whose_end_is_unknown(desk, 
     estimate = desk.json("mine", NODES, others, gang("mine", 1, gpu=8, **created(1)))["estimate"]
     assert (estimate["start"], estimate["unknownRunTimes"]) == (start, [f"default/{name}" for name in unknown])
     assert all(f"default/{name}" in estimate["message"] for name in unknown)
+
+
+@pytest.mark.parametrize(
+    ("others", "mine", "culprit"),
+    [
+        (running("db", "ab", gpu=0, labels={"app": "db"}), {"spec": apart(pod_term(app="db"))}, "default/db"),
+        ([running("x", "ab", hours=3), running("cores", "ab", gpu=0, cpu=64)], {"cpu": 1}, "default/cores"),
+        ([pod(name, on=name, gpu=8, spec={"schedulerName": "other"}) for name in "ab"], {}, "other pods of default"),
+    ],
+)
+def test_an_unknown_start_names_who_is_in_the_way_though_it_is_no_job_or_holds_nothing_that_is_short_now(
+    desk, others, mine, culprit
+):
+    assert desk.json("mine", NODES, others, gang("mine", 1, gpu=1, **mine))["estimate"]["unknownRunTimes"] == [culprit]
+
+
+def test_a_spare_pod_is_told_that_its_job_ends_before_there_is_room(desk):
+    scene = [NODES, running("x", "a", hours=9), running("mine", "b", hours=2), pod("spare", "mine", gpu=8)]
+    assert desk.rows("mine", scene)["Start"].startswith("not before the job's own run time ends, in about 1h,")
+
+
+def test_a_command_goes_to_the_cluster_that_was_asked_about(desk):
+    scene = [NODES, queue(state="Closed", capability=quantities(gpu=1)), gang("mine", 1, gpu=2)]
+    [offer] = desk.json("mine", scene, kubeconfig=Path("my staging"))["changes"]
+    opening, raising = (step["commands"][0] for step in offer["steps"])
+    assert opening.endswith(" | kubectl '--kubeconfig=my staging' create -f -")
+    assert raising.startswith("kubectl '--kubeconfig=my staging' patch ")
 
 
 def test_a_crowd_gives_a_short_answer_for_bounded_work_and_says_where_it_stopped(desk, monkeypatch):

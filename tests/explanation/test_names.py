@@ -1,7 +1,7 @@
 import pytest
 
 from lahar.manifests import InputError
-from testbed.builders import gang, manifest, node, pod
+from testbed.builders import gang, manifest, node, pod, queue
 from tests.explanation.asking import applied
 
 CONTAINERS = [{"name": "main", "resources": {"requests": {"cpu": "40"}}}]
@@ -101,3 +101,16 @@ def test_a_new_minimum_goes_to_the_workload_that_owns_the_group(desk, owner):
     scene = [node("a"), node("b"), owner]
     [offer] = desk.json("mine", scene)["changes"]
     assert len(desk.plan(applied(offer["steps"], scene, None)[0])["binds"]) == 2
+
+
+def test_a_lower_minimum_allows_for_what_volcanos_controller_would_then_ask_for(desk):
+    def task(name, replicas, cpu, **more):
+        containers = [{"name": "main", "resources": {"requests": {"cpu": str(cpu)}}}]
+        return {"name": name, "replicas": replicas, "template": {"spec": {"containers": containers}}} | more
+
+    # A minimum of 4 counts one worker and the helpers: 13 CPUs. One of 3 counts three workers: 30.
+    tasks = [task("worker", 4, 10, minAvailable=1), task("helper", 3, 1)]
+    job = manifest("batch.volcano.sh/v1alpha1", "Job", "mine", meta={"namespace": "default"}, spec={"tasks": tasks})
+    scene = [node("a"), queue(capability={"cpu": "12"}), job]
+    _, lower = desk.json("mine", scene)["changes"]
+    assert desk.plan(applied(lower["steps"], scene, None)[0])["binds"]

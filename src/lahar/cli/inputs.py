@@ -26,6 +26,7 @@ from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.config.settings import Metrics
 
 _Loads = dict[str, Load | NodeMetrics]
+_YEARS = range(1970, 3000)
 
 
 def _moment(text: str) -> float:
@@ -35,6 +36,8 @@ def _moment(text: str) -> float:
         moment = None
     if moment is None or moment.tzinfo is None:
         raise typer.BadParameter(f"{text!r} is not a time with its zone, such as 2026-01-01T12:00:00Z")
+    if moment.year not in _YEARS:
+        raise typer.BadParameter(f"{text!r} is not in the years {_YEARS[0]} to {_YEARS[-1]}")
     return moment.timestamp()
 
 
@@ -57,6 +60,7 @@ class Inputs:
     workloads: list[Workload]
     """Those in the files, whether or not they gave any pods."""
     scheduler_names: Collection[str]
+    kubeconfig: Path | None
     _empty_cluster: Callable[[], Cluster]
     _loads: _Loads
     _failures: set[str] = field(default_factory=set)
@@ -113,7 +117,7 @@ def read_inputs(
     objects = manifests.complete(given, stored, scheduler_names=scheduler_names, default_queue=default_queue)
     warn(given.warnings)
     now, workloads = time.time() if now is None else now, list(given.workloads().values())
-    return Inputs(objects, configurations, now, workloads, scheduler_names, empty_cluster, loads)
+    return Inputs(objects, configurations, now, workloads, scheduler_names, kubeconfig, empty_cluster, loads)
 
 
 def _document(config: str | None, given: manifests.Manifests) -> manifests.Document | None:

@@ -1,6 +1,6 @@
 """The records and running totals, and the one way in which a pod moves among them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from lahar.cluster.evictions import Evictions
 from lahar.cluster.job import Job
@@ -116,6 +116,20 @@ class Books:
     def send_off(self, pod: Pod) -> None:
         """Books a victim as leaving. On a node that is not Ready it frees nothing."""
         self.move(pod, State.RELEASING if pod.node and pod.node.is_ready else State.STRANDED, pod.node)
+
+    def undecide(self, pending: Iterable[Pod], nominations: Mapping[Pod, str]) -> None:
+        """Takes back cycles of which nothing was carried out. The arguments tell how things stood before them."""
+        for pod in pending:
+            if pod.state is not State.PENDING:
+                self.evictions.queued.pop(pod, None)
+                self.move(pod, State.PENDING, None)
+        while self.evictions.queued:
+            pod, eviction = self.evictions.queued.popitem()
+            self.move(pod, eviction.was, pod.node)
+        self.nominations.clear()
+        self.nominations.update(nominations)
+        for job in self.jobs.values():
+            job.decided_phase = None
 
     def touch(self, job: Job | None) -> None:
         self.version += 1

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -22,9 +23,19 @@ class Edit(NamedTuple):
     patch: Patch
 
 
+class Kubectl(NamedTuple):
+    arguments: Sequence[str]
+    input: str = ""
+
+    def typed(self, kubeconfig: Path | None) -> str:
+        """For a shell. It must go to the cluster that was asked about."""
+        command = shlex.join(["kubectl", *([f"--kubeconfig={kubeconfig}"] if kubeconfig else []), *self.arguments])
+        return f"printf %s {shlex.quote(self.input)} | {command}" if self.input else command
+
+
 class Change(NamedTuple):
     words: str
-    commands: Sequence[str] = ()
+    commands: Sequence[Kubectl] = ()
     edits: Sequence[Edit] = ()
     """What the scheduler sees of it, once the controllers have done their part."""
     configuration: Configuration | None = None
@@ -34,16 +45,16 @@ class Change(NamedTuple):
         return cls(words, [patch_command(target.api, target.metadata, patch)], [Edit(target, patch)])
 
 
-def patch_command(api: Api, target: Metadata, patch: Patch | list[Patch]) -> str:
+def patch_command(api: Api, target: Metadata, patch: Patch | list[Patch]) -> Kubectl:
     """A list is a JSON patch. The kind comes before the name, so that no name can pass for a flag."""
     kind = ".".join(filter(None, [api.kind.lower(), api_group(api.api_version)]))
     namespace = [f"--namespace={target.namespace}"] if target.namespace else []
     how = "--type=json" if isinstance(patch, list) else "--type=merge"
-    return shlex.join(["kubectl", "patch", f"{kind}/{target.name}", *namespace, how, "-p", _compact(patch)])
+    return Kubectl(["patch", f"{kind}/{target.name}", *namespace, how, "-p", _compact(patch)])
 
 
-def create_command(manifest: Patch) -> str:
-    return f"printf %s {shlex.quote(_compact(manifest))} | kubectl create -f -"
+def create_command(manifest: Patch) -> Kubectl:
+    return Kubectl(["create", "-f", "-"], _compact(manifest))
 
 
 def patched(value: Any, patch: Any) -> Any:

@@ -18,6 +18,7 @@ from lahar.explanation.standing import needs_no_cycle, obstacle_of, standing_of,
 from lahar.explanation.subject import Subject
 from lahar.explanation.trials import Goal, Inputs, Outcome, Trials
 from lahar.manifests.progress import Progress, unseen
+from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.report.plan import Plan
 from lahar.scheduler.reasons import Missing, NamespaceNotAllowed
@@ -34,7 +35,7 @@ def explain(subject: Subject, inputs: Inputs, progress: Progress = unseen) -> Ex
     plan, status, outcome = trials.baseline
     has_own_obstacle = subject.pod and trials.cluster.pods[subject.pod.metadata.key].obstacle
     if outcome is Outcome.PROMISED:
-        answer.estimate = estimate_of(trials, None)
+        answer.estimate = estimate_of(trials, None, None)
     if outcome or has_own_obstacle or not (reason := status.reason):
         return answer
 
@@ -43,10 +44,10 @@ def explain(subject: Subject, inputs: Inputs, progress: Progress = unseen) -> Ex
         answer.needs, answer.lacks, answer.fit = survey.needs, survey.lacks(), survey.fit()
         answer.line = line_of(job, plan, context)
         answer.ever = prospect_of(trials)
-        answer.room = survey.room() if answer.ever.fits else None
+        answer.room, everybody = (survey.room(), survey.holders_of(PODS)) if answer.ever.fits else (None, None)
         _offer_changes(answer, trials, survey.needs.resources)
         if answer.ever.fits:
-            answer.estimate = estimate_of(trials, answer.room)
+            answer.estimate = estimate_of(trials, answer.room, everybody)
     elif isinstance(reason, NamespaceNotAllowed):
         _offer_changes(answer, trials, Resources(job.demand))
     return answer
@@ -69,10 +70,11 @@ def _offer(remedy: Remedy, trials: Trials) -> Offer:
     """With all that it changes for other jobs."""
     before, (after, _, outcome) = trials.planned, remedy.attempt
     assert outcome
+    changes, kubeconfig = changes_of(remedy.settings), trials.inputs.kubeconfig
     evicted = {victim.pod for each in before.evictions for victim in each.victims}
     victims = (victim for each in after.evictions for victim in each.victims if victim.pod not in evicted)
     return Offer(
-        [Step(change.words, change.commands) for change in changes_of(remedy.settings)],
+        [Step(change.words, [each.typed(kubeconfig) for each in change.commands]) for change in changes],
         remedy.is_concession,
         outcome,
         Counter(victim.job for victim in victims),

@@ -23,6 +23,7 @@ from lahar.scheduler.reasons import NoNodeFits
 from lahar.scheduler.reservations.reasons import HeldBack
 from lahar.scheduler.topology.reasons import NoDomain, NoDomainFits
 
+_VOLCANO_JOB = (api_group(VolcanoJob.api.api_version), VolcanoJob.api.kind)
 _FOLLOWED_OWNERS = ("Deployment", "ReplicaSet", "StatefulSet")
 """The workloads whose group is updated when they change."""
 
@@ -38,7 +39,9 @@ class JobLevers:
         self._network = trials.scheduler.context.placer.network
         self._requests = [pod.shape.request for pod in job.pods if pod.state is not State.FAILED]
         pods = (each.metadata for each in trials.inputs.objects if isinstance(each, objects.Pod))
-        self._owned = next((pod for pod in pods if job_of(pod) == job.key and pod.controller), self._group.metadata)
+        owned = next((pod for pod in pods if job_of(pod) == job.key and pod.controller), self._group.metadata)
+        self._owner = owner = owner_of(owned)
+        self._is_volcano_job = owner is not None and (owner.group, owner.kind) == _VOLCANO_JOB
 
     def against(self, reason: Reason) -> Iterator[Lever]:
         cause = cause_of(reason)
@@ -118,7 +121,9 @@ class JobLevers:
         asks = sorted((request[resource] for request in self._requests), reverse=True)
         is_known = len(asks) >= minimum and asks[0]
         part, whole = (sum(asks[:pods]), sum(asks[:minimum])) if is_known else (pods, minimum)
-        return format_quantity(key, -(-amount * part // whole))
+        # Volcano's controller adds pods up afresh, and may take larger ones than it did for the present minimum.
+        least = sum(asks[:pods]) if self._is_volcano_job else 0
+        return format_quantity(key, max(-(-amount * part // whole), least))
 
     def _change(self, words: str, patch: Patch, operations: list[Patch] | None = None) -> Change:
         """Only `operations` can change one entry of a list."""
@@ -129,9 +134,9 @@ class JobLevers:
 
     def _through_workload(self, words: str, patch: Patch, minimum: int) -> Change | None:
         """For the workloads whose controller is known to pass a new minimum on to the group."""
-        group, owner = self._group, owner_of(self._owned)
+        group, owner = self._group, self._owner
         theirs: Patch
-        if owner and (owner.group, owner.kind) == (api_group(VolcanoJob.api.api_version), VolcanoJob.api.kind):
+        if owner and self._is_volcano_job:
             theirs = {"spec": {"minAvailable": minimum}}
         elif owner and owner.kind in _FOLLOWED_OWNERS and group.metadata.name.startswith(NAME_PREFIX):
             theirs = {"metadata": {"annotations": {MIN_MEMBER_ANNOTATION: str(minimum)}}}

@@ -5,6 +5,8 @@ from math import inf
 from lahar.cluster import Job, State
 from lahar.cluster.states import PLACED
 from lahar.explanation.answer import Line
+from lahar.explanation.causes import cause_of
+from lahar.plugins.queue_limits import QueueClosed
 from lahar.report.plan import Plan
 from lahar.scheduler.context import Context
 
@@ -18,7 +20,9 @@ def line_of(job: Job, plan: Plan, context: Context) -> Line:
     turn, queue_turn = policy.line_order(job), policy.queue_order(job.queue)
     neighbours = sorted((policy.line_order(each), each.key) for each in waiting if each.queue is job.queue)
     ahead = [key for theirs, key in neighbours if theirs < turn]
-    queues = sorted((policy.queue_order(queue), queue.name) for queue in {each.queue for each in waiting} if queue)
+    closed = {status.queue for status, reason in plan.waiting if isinstance(cause_of(reason), QueueClosed)}
+    served = {each.queue for each in waiting if each.queue and each.queue.name not in closed}
+    queues = sorted((policy.queue_order(queue), queue.name) for queue in served)
     return Line(
         place=len(ahead) + 1,
         jobs=len(neighbours) + 1,

@@ -6,7 +6,7 @@ from heapq import nlargest
 from lahar import objects
 from lahar.cluster import Queue, Reason
 from lahar.explanation.causes import cause_of, is_about_room, short_resources
-from lahar.explanation.changes import Change, Edit, Patch, create_command
+from lahar.explanation.changes import Change, Edit, Kubectl, Patch, create_command
 from lahar.explanation.levers import Lever, amounts, switch
 from lahar.explanation.trials import Trials
 from lahar.objects.command import Command
@@ -141,7 +141,7 @@ class QueueLevers:
         return switch(f"the namespaces of queue {refusal.queue}", change)
 
 
-def _open_command(queue: objects.Queue) -> str:
+def _open_command(queue: objects.Queue) -> Kubectl:
     meta = queue.metadata
     target = {"apiVersion": queue.api.api_version, "kind": queue.api.kind, "name": meta.name, "uid": meta.uid}
     command = {"apiVersion": Command.api.api_version, "kind": Command.api.kind, "metadata": {"generateName": "open-"}}

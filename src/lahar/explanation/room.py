@@ -11,7 +11,7 @@ from lahar.cluster.nodes import Mask
 from lahar.cluster.reason import counted
 from lahar.explanation.answer import Fit, Holder, Needs, Room, RuledOut, moment
 from lahar.explanation.causes import cause_of, short_resources
-from lahar.objects.quantity import describe_amount, resource_of
+from lahar.objects.quantity import PODS, describe_amount, resource_of
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
 from lahar.plugins.overcommit import ClusterFull
@@ -23,6 +23,7 @@ from lahar.scheduler.search import Found
 from lahar.scheduler.topology.reasons import NoDomainFits
 
 NO_QUEUE = ""
+RESIDENTS = "DaemonSets and static pods"
 
 _Holding = tuple[Job | str, str, int]
 """A job or the name of pods without one, how it holds the room, and how much."""
@@ -67,11 +68,13 @@ class Survey:
         return Fit(outcome.placed, ruled_out, self._free_in_all(outcome) if is_told else str(outcome))
 
     def room(self) -> Room | None:
-        """Who holds what is short: of the queue whose limit it is, or else on the nodes that the job could use."""
-        names = short_resources(self._reason) or [name for name, _ in self.needs.resources.scarce_first()]
-        if not names:
-            return None
-        resource, cause, cluster = names[0], self._cause, self._context.cluster
+        """Who holds what is short. If the nodes lack nothing, it is the pods on them that are in the way."""
+        asked = [] if isinstance(self._cause, NoNodeFits) else [name for name, _ in self.needs.resources.scarce_first()]
+        return self.holders_of([*short_resources(self._reason), *asked, PODS][0])
+
+    def holders_of(self, resource: str) -> Room | None:
+        """In the queue or namespace whose limit it is, or else on the nodes that the job could use."""
+        cause, cluster = self._cause, self._context.cluster
         if isinstance(cause, QuotaExceeded):
             where, holdings = f"in namespace {self._job.namespace}", list(self._in_namespace(resource))
         elif isinstance(cause, QueueLimit) and cause.is_capability:
@@ -142,7 +145,7 @@ class Survey:
 
 
 def _holder_of(pod: Pod) -> Job | str:
-    return pod.job or ("DaemonSets and static pods" if pod.shape.is_resident else f"other pods of {pod.namespace}")
+    return pod.job or (RESIDENTS if pod.shape.is_resident else f"other pods of {pod.namespace}")
 
 
 def _state_of(job: Job) -> str:

@@ -8,7 +8,7 @@ from lahar.cluster.reason import counted
 from lahar.explanation.answer import Explanation, Holder, Line, Offer, Room, Standing
 from lahar.explanation.standing import pods_by_job
 from lahar.explanation.trials import Outcome
-from lahar.objects.quantity import describe_amount
+from lahar.objects.quantity import PODS, describe_amount
 from lahar.report.text import abridged, printable, roughly
 
 _MARGIN = " " * 10
@@ -76,12 +76,12 @@ def _heading(answer: Explanation) -> str:
 
 def _lacks(answer: Explanation) -> Iterator[str]:
     assert answer.lacks
-    if answer.needs and answer.lacks == answer.needs.resources:
-        yield "room for all of that"
-    elif pods := answer.lacks["pods"]:
-        yield ": ".join(filter(None, [f"room for {counted(pods, 'pod')}", str(answer.lacks)]))
-    else:
+    if not (pods := answer.lacks[PODS]):
         yield f"{answer.lacks} under that limit"
+    elif answer.needs and answer.lacks == answer.needs.resources:
+        yield "room for all of that"
+    else:
+        yield ": ".join(filter(None, [f"room for {counted(pods, 'pod')}", str(answer.lacks)]))
 
 
 def _line(line: Line) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from enum import StrEnum
 from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from lahar.cluster import Cluster, Reason, State
@@ -32,6 +33,7 @@ class Inputs(Protocol):
     workloads: list[Workload]
     scheduler_names: Collection[str]
     now: float
+    kubeconfig: Path | None
 
     @property
     def configuration(self) -> Configuration: ...
@@ -129,17 +131,7 @@ class Trials:
     def rewind(self) -> None:
         """Puts the cluster back as it was read."""
         cluster = self.cluster
-        for pod in self._waiting:
-            if pod.state is not State.PENDING:
-                cluster.evictions.queued.pop(pod, None)
-                cluster.move(pod, State.PENDING, None)
-        while cluster.evictions.queued:
-            pod, eviction = cluster.evictions.queued.popitem()
-            cluster.move(pod, eviction.was, pod.node)
-        cluster.nominations.clear()
-        cluster.nominations.update(self._nominations)
-        for job in cluster.jobs.values():
-            job.decided_phase = None
+        cluster.undecide(self._waiting, self._nominations)
         while self._originals:
             cluster.apply(self._originals.popitem()[1])
 

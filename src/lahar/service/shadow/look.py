@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from lahar.cluster import Cluster, Reason, State
+from lahar.cluster import Cluster, Reason
 from lahar.cluster.reason import counted
 from lahar.objects.volcano import Phase
 from lahar.scheduler import Scheduler
@@ -51,9 +51,7 @@ class Look:
                 yield
             if isinstance(decision, Sleep) and decision.until > now:
                 break
-        self._rewind(cluster)
-        cluster.nominations.clear()
-        cluster.nominations.update(nominations)
+        cluster.undecide((cluster.pods[key] for key in self._placed), nominations)
         self.victims = Victims(cluster, (cluster.pods[key] for act, key in self.intents if act is Act.EVICT))
 
     def _note(self, cluster: Cluster, decision: Decision) -> None:
@@ -80,12 +78,3 @@ class Look:
                     self.reasons[decision.key] = decision.reason
                     if decision.waiting and not decision.promised:
                         self.waiting[decision.key] = decision.reason
-
-    def _rewind(self, cluster: Cluster) -> None:
-        for key in self._placed:
-            cluster.move(cluster.pods[key], State.PENDING, None)
-        while cluster.evictions.queued:
-            pod, eviction = cluster.evictions.queued.popitem()
-            cluster.move(pod, eviction.was, pod.node)
-        for job in cluster.jobs.values():
-            job.decided_phase = None

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lahar.plugin import Plugin
 from lahar.scheduler.reservations import forecast
 from testbed import builders as b, storage
 from tests.reservations.scenes import HOUR, expected, job, nodes, one_idle_node, reserving
@@ -204,3 +205,22 @@ def test_no_room_is_kept_for_a_packing_that_the_search_would_not_find():
     assert plan(nodes(10), job("old", 1, "2h", on="n0"), big, job("small", gpu=1), config=spreading).started == [
         "small"
     ]
+
+
+def test_pods_go_round_the_seats_that_a_filter_needs_and_it_is_asked_only_about_changes():
+    asked = []
+
+    class Half(Plugin):
+        name = "half"
+
+        def filter_node(self, shape, node):
+            asked.append(shape.request[b.GPU])
+            return node.used(b.GPU) + shape.request[b.GPU] <= node.allocatable(b.GPU) // 2
+
+    # `big` needs every large node, and leaves one GPU of each under the half.
+    large, spare = nodes(40, gpu=16), [b.node(f"spare{i}", gpu=2) for i in range(30)]
+    jobs = [job("old", 1, "1h", on="n0", gpu=2), job("big", 40, gpu=7, age=100), job("small", 70, gpu=1)]
+    world = World(large, spare, jobs, config=reserving("half"), plugins=[Half])
+    assert len(set(world.cycle().binds.values())) == 70
+    assert expected(world) == {"big": HOUR}
+    assert asked.count(7) < 70 * 40

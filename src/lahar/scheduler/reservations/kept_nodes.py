@@ -15,7 +15,9 @@ from lahar.scheduler.placer import Fence
 from lahar.scheduler.reservations.forecast import Forecast, Prospect
 from lahar.scheduler.reservations.outlook import Gauge, Matrix, Seats
 from lahar.scheduler.reservations.rehearsal import minds_other_pods
-from lahar.scheduler.reservations.timeline import is_service
+from lahar.scheduler.reservations.timeline import Indices, is_service
+
+_REQUESTS_KEPT = 32
 
 
 class KeptNodes:
@@ -77,7 +79,7 @@ class KeptNodes:
             return False
         if not self._seats:
             return self._forecast.could_hold(self._then())
-        if self._forecast.load_filters and any(self._spoilt(NOTHING)[nodes].any() for _, nodes in taken):
+        if self._forecast.load_filters and self._spoilt(NOTHING, np.concatenate([n for _, n in taken])).any():
             return False
         is_short = (self._then() < self._kept) & (self._kept > 0)
         return not any((is_short[:, nodes] & (self._axis.column(shape.request) > 0)).any() for shape, nodes in taken)
@@ -94,6 +96,7 @@ class KeptNodes:
 
     def _seat(self, seats: Sequence[Seats]) -> None:
         self._seats = seats
+        self._judged: dict[Resources, tuple[Matrix, Mask]] = {}
         if seats:
             self._kept = self._axis.held(seats, len(self._nodes))
 
@@ -106,7 +109,7 @@ class KeptNodes:
         if self._seats:
             allowed: Mask = ((then - request >= self._kept) | (self._kept == 0) | (request == 0)).all(axis=0)
             if self._forecast.load_filters:
-                allowed &= ~self._spoilt(shape.request)
+                allowed &= ~self._spoilt_by(shape.request, then)
         else:
             [gauge] = self._forecast.gauges.values()
             seats = gauge.room(then)
@@ -114,11 +117,22 @@ class KeptNodes:
         off = self._off_limits(shape)
         return allowed if off is None else allowed & ~off
 
-    def _spoilt(self, request: Resources) -> Mask:
-        """The seats on which a filter would refuse the last of the job's pods, if so much more stayed there."""
+    def _spoilt_by(self, request: Resources, then: Matrix) -> Mask:
+        """It is needed for every pod, so filters are asked again only about the nodes that have changed."""
+        before, spoilt = self._judged.get(request) or (then + 1, np.zeros(len(self._nodes), np.bool_))
+        changed = np.flatnonzero((then != before).any(axis=0))
+        spoilt[changed] = self._spoilt(request, changed)[changed]
+        if len(self._judged) >= _REQUESTS_KEPT:
+            self._judged.clear()
+        self._judged[request] = (then, spoilt)
+        return spoilt
+
+    def _spoilt(self, request: Resources, among: Indices) -> Mask:
+        """The seats among these where a filter would refuse the job's last pod, if so much more stayed there."""
         spoilt = np.zeros(len(self._nodes), np.bool_)
         for own, nodes in self._seats:
-            at = np.unique(nodes)
+            if not len(at := among[np.isin(among, nodes, kind="table")]):
+                continue
             more: dict[Hashable, Amounts] = {name: np.full(len(at), min(n, LARGEST)) for name, n in request.items()}
             others = self._kept[:, at] - self._freed[:, at] - self._axis.column(own.request)
             more |= {name: more.get(name, 0) + row for name, row in zip(self._axis, others, strict=True)}

@@ -1,7 +1,9 @@
 from collections import Counter
 
+import pytest
+
 from lahar.plugin import CPU, Depends, Plugin
-from lahar.testing import gang, node, plan
+from lahar.testing import gang, group, node, plan, pod, queue
 from tests.scheduler.harness import World, config
 
 
@@ -62,3 +64,14 @@ def test_each_node_is_asked_once_for_each_shape_and_trait_until_a_node_changes()
     assert list(asked.values()) == [1] * 4
     world.apply(node("blue", labels={"team": "red"}), jobs("c"))
     assert {pod[:3] for pod in world.cycle().binds} == {"red"}
+
+
+@pytest.mark.parametrize(("cores", "is_lent"), [((7,), False), ((9,), True), ((1, 9), True)])
+def test_room_is_kept_from_borrowers_only_for_a_job_that_the_filter_would_let_in(cores, is_lent):
+    """Half of the node may be used, and the borrower's share is what it holds."""
+    queues = [queue("owner", weight=7), queue("borrower", weight=1), gang("vast", 1, queue="owner", cpu=99)]
+    owed = [group("w", len(cores), queue="owner"), [pod(f"w-{n}", group="w", cpu=n) for n in cores]]
+    others = [gang("old", 1, on="a", queue="borrower", cpu=2), gang("more", 1, queue="borrower", cpu=1)]
+    layout = config(["gang", "proportion", "by-node"])
+    outcome = plan(node("a", cpu=16), queues, owed, others, plugins=[ByNode()], config=layout)
+    assert list(outcome.binds) == ["more-0"] * is_lent

@@ -96,8 +96,8 @@ class Survey:
     def _usable(self) -> Mask:
         if not (need := self._need):
             return self._context.cluster.view(Horizon.LATER).is_open()
-        placer, is_alone = self._context.placer, len(need.shapes) == 1
-        room = {each: placer.room_when_empty(each) * placer.suitable(each, is_alone=is_alone) for each in need.shapes}
+        placer = self._context.placer
+        room = placer.worth_waiting_for(need)
         useful = placer.nodes_for(need, room)
         return np.logical_or.reduce([counts > 0 for counts in room.values()]) if useful is None else useful
 

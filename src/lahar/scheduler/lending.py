@@ -53,8 +53,4 @@ class KeptRoom:
 
     def _nodes_wanted(self, need: Need) -> Mask | None:
         """None for a job that even an empty cluster could not hold: nothing is kept idle for that."""
-        room = {run.shape: self._placer.room_when_empty(run.shape) for run in need.runs}
-        if len(room) == 1:
-            # Pods of one shape cannot be the neighbours that each other lack.
-            room = {shape: counts * self._placer.curable(shape)[0] for shape, counts in room.items()}
-        return self._placer.nodes_for(need, room)
+        return self._placer.nodes_for(need, self._placer.worth_waiting_for(need))

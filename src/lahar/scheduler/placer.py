@@ -1,6 +1,7 @@
 """Chooses the node for a pod, and says why there is none."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -114,18 +115,17 @@ class Placer(RoomCounter):
             return curable & self.volumes.reachable(shape), clashing | bool(self.volumes.rivals(shape))
         return curable, clashing
 
-    def suitable(self, shape: Shape, *, is_alone: bool) -> Mask:
-        """The Ready nodes that no filter refuses both now and when they are empty. For reports: it proves nothing.
-
-        Filters that look at other nodes count only if the job has this shape alone: others may be what it lacks.
-        """
+    def worth_waiting_for(self, need: Need) -> Room:
+        """The room of the Ready nodes when empty, but for those that a filter refuses both now and then."""
         nodes = self._views[Horizon.LATER]
-        suitable = self._ranking(shape, Horizon.NOW).allowed & nodes.is_ready()
-        for rule in self._by_load.filters + (self._by_cluster.filters if is_alone else []):
+        room = {shape: self.room_when_empty(shape) * nodes.is_ready() for shape in need.shapes}
+        # Pods of one shape cannot be the neighbours that each other lack.
+        rules = self._by_load.filters + (self._by_cluster.filters if len(room) == 1 else [])
+        for shape, rule in product(room, rules):
             if not rule.clashes and (now := rule.passes(shape, nodes)) is not None:
-                when_empty = rule.passes(shape, Emptied(nodes))
-                suitable &= True if when_empty is None else now | when_empty
-        return suitable
+                then = rule.passes(shape, Emptied(nodes))
+                room[shape] *= True if then is None else now | then
+        return room
 
     def clashes(self, shape: Shape, node: Node) -> set[Pod]:
         nodes, rules = self._only(node, Horizon.LATER), self._by_load.filters + self._by_cluster.filters

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from testbed.builders import apart, gang, group, node, pod, pod_term, quantities, queue, within
+from testbed.builders import HOSTNAME, apart, gang, group, node, pod, pod_term, quantities, queue, within
 from tests.scheduler.evicting import terminating
 from tests.scheduler.harness import World, config, plan
 from tests.topology.scenes import aware, racks, racks_of, replicated
@@ -121,3 +121,18 @@ def test_a_further_pod_is_not_bound_ahead_of_its_subgroup_s_promised_ones():
     leaving = [terminating(pod(f"leaving-{i}", on=f"n{i}", gpu=8)) for i in (1, 2)]
     outcome = plan(NODES[:3], leaving, job)
     assert (outcome.binds, sorted(outcome.promised)) == ({}, ["g-1-0", "g-1-8"])
+
+
+def test_many_subgroups_that_lack_a_neighbour_do_not_hide_the_one_that_has_its_own():
+    def beside(cache):
+        return {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [pod_term(HOSTNAME, cache=cache)]}}
+
+    policy = {"name": "shard", "matchLabelKeys": ["shard"], "subGroupSize": 2, "minSubGroups": 1}
+    pods = [
+        pod(f"g-{shard}-{i}", "g", gpu=1, labels={"shard": shard}, spec={"affinity": beside(shard)})
+        for shard in map(str, range(20))
+        for i in range(2)
+    ]
+    cache = gang("cache", 1, on="a2", cpu=1, labels={"cache": "19"})
+    outcome = plan(racks(a=2), cache, group("g", 2, subGroupPolicy=[policy]), pods, config=aware())
+    assert outcome.binds == {"g-19-0": "a2", "g-19-1": "a2"}

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from lahar.scheduler.search import Search
 
 _CHOICES_TRIED = 8
+_PODS_TRIED = 1000
+"""Small choices are cheap, so more of them are tried: up to so many pods in all."""
 
 
 class Siting:
@@ -85,7 +87,7 @@ class Siting:
             return self._place_pods(need, fences)
         runs = counting.usable_runs(self._network, need, self._placer.rooms(need, self._horizon, fences))
         lacking = {part.subgroup for part in need.parts if part.lacking}
-        for _ in range(_CHOICES_TRIED):
+        for _ in range(max(_CHOICES_TRIED, _PODS_TRIED // need.size)):
             if (choice := need.choice(runs)) is None:
                 break
             self._stuck = choice.runs[-1]

@@ -6,7 +6,6 @@ from functools import cache, partial, total_ordering, wraps
 from inspect import isfunction
 from math import isnan
 from numbers import Integral, Real
-from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -23,7 +22,6 @@ R = TypeVar("R", bound=Reason)
 HOOKS = tuple(name for name, member in vars(Plugin).items() if isfunction(member) and not name.startswith("_"))
 
 _OF_RULES = ("filter", "score", "filters", "scorers")
-_LAHAR = Path(__file__).parents[1]
 _LARGEST_SCORE = 1e300
 _LOOSELY: dict[object, tuple[type, ...]] = {bool: (bool, np.bool_), int: (Integral,), float: (Real, np.bool_)}
 
@@ -36,8 +34,12 @@ def describe_error(error: Exception) -> str:
     """With the line of the plugin's own file, which is the first outside Lahar."""
     if isinstance(error, WrongAnswerError):
         return str(error)
-    frames = [each for each in traceback.extract_tb(error.__traceback__) if _LAHAR not in Path(each.filename).parents]
-    places = [f" ({Path(each.filename).name}:{each.lineno})" for each in frames if each.filename == frames[0].filename]
+    frames = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals.get("__name__", "").startswith("lahar.")
+    ]
+    places = [f" ({file.rpartition('/')[2]}:{line})" for file, line in frames if file == frames[0][0]]
     return f"{type(error).__name__}: {error}{places[-1] if places else ''}"
 
 

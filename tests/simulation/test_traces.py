@@ -12,7 +12,7 @@ from lahar.objects.resources import Resources
 from lahar.simulation.options import Format, Options
 from lahar.simulation.traces import loading
 from lahar.simulation.traces.loading import read_workload
-from lahar.simulation.traces.rows import START
+from lahar.simulation.traces.submissions import START
 from testbed.builders import gang, node, pod, queue
 from tests.manifests.test_properties import seeded
 from tests.manifests.workloads import task, volcano_job
@@ -208,6 +208,23 @@ def test_submitted_manifests_come_when_they_were_created():
 
     run = replay(node("n", cpu=1), created("a", "2025-03-01T10:20:00Z"), created("b", "2025-03-01T10:00:00Z"))
     assert [(each.arrival, each.wait) for each in run.finished] == [(0, 0), (1200, 2400)]
+
+
+@pytest.mark.parametrize("year", [2025, 2027])
+def test_beside_a_dump_time_counts_from_when_its_last_pod_started(year):
+    def dumped(name, at, **fields):
+        made = {"creationTimestamp": f"{year}-{at}:00Z"}
+        return pod(name, cpu=1, annotations={"lahar.sh/duration": "1h"}, meta=made, **fields)
+
+    running = dumped("running", "06-01T10:00", on="n")
+    running["status"]["startTime"] = running["metadata"]["creationTimestamp"]
+    waiting = dumped("younger", "05-02T00:00"), dumped("zolder", "05-01T00:00")
+    run = replay(node("n", cpu=1), running, waiting, job("row", 60, 10, cpu=1))
+    assert {name.rpartition("-")[2]: wait for name, wait in waits(run).items()} == {
+        "zolder": 3600,
+        "younger": 7200,
+        "row": 10_740,
+    }
 
 
 ODD = ["", "-1", "0", "7", "1e400", "1e-9", "nan", "1.5", '"', ",", ";", "\n", "\0", "a/b", "é", "9" * 400, "2562047h"]

@@ -10,7 +10,7 @@ from lahar.configurable.findings import nearest
 from lahar.manifests import InputError
 from lahar.objects.quantity import CPU, MEMORY, parse_amount
 from lahar.objects.resources import Resources
-from lahar.simulation.traces.rows import GPU, MOST_PODS, START, Row
+from lahar.simulation.traces.rows import GPU, MOST_PODS, Row
 from lahar.simulation.traces.table import Line, Table, is_date, moment, seconds, whole_number
 
 COLUMNS = ("name", "arrival", "duration", "estimate", "queue", "priority", "pods", "minimum", "cpu", "memory", "gpus")
@@ -65,7 +65,7 @@ def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line,
         )
         row = Row(
             name=line.read("name", _name, _numbered(place)),
-            arrival=line.read("arrival", moment) if has_dates else START + line.read("arrival", seconds),
+            arrival=line.read("arrival", moment if has_dates else seconds),
             duration=line.read("duration", seconds),
             pods=((request, pods),),
             estimate=line.read("estimate", seconds, 0.0) or None,

@@ -17,8 +17,8 @@ from lahar.objects.core import NodeStatus
 from lahar.objects.resources import Resources
 from lahar.simulation.options import MOST_NODES, Format, Options
 from lahar.simulation.traces.job_list import read_job_list
-from lahar.simulation.traces.rows import GPU, START, Row, arrival_of, priority_class, with_unique_names
-from lahar.simulation.traces.submissions import split_off_jobs
+from lahar.simulation.traces.rows import GPU, Row, arrival_of, priority_class, with_unique_names
+from lahar.simulation.traces.submissions import Submissions
 from lahar.simulation.traces.swf import PROCESSOR, processors_in, read_swf
 from lahar.simulation.workload import Workload
 
@@ -47,10 +47,11 @@ def read_workload(sources: Sequence[str], options: Options, progress: Progress =
     objects += _more_nodes(objects, trace, options)
 
     rows = _rows(trace, objects, given.warnings.append) if trace else []
-    arrivals = [arrival_of(row, options.scheduler_names[0]) for row in tracked(rows, "making the jobs", progress)]
     objects += _named_by(rows, objects, given.warnings.append)
-    start = min((row.arrival if row.is_dated else START for row in rows), default=None)
-    workload = split_off_jobs(objects, given, arrivals, start, options.scheduler_names)
+    submissions = Submissions(objects, given, options.scheduler_names)
+    start = min((row.arrival for row in rows if row.is_dated), default=None) or submissions.start()
+    traced = [arrival_of(row, start, options.scheduler_names[0]) for row in tracked(rows, "making the jobs", progress)]
+    workload = submissions.workload(traced, start)
     if not workload.arrivals:
         raise InputError(f"{trace.name if trace else some_of(list(sources))}: holds no job to replay")
     keys = attrgetter("at", "group.metadata.key")

@@ -15,8 +15,6 @@ from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION, PodGroup
 from lahar.simulation.workload import Arrival, Replicas
 
 GPU = "nvidia.com/gpu"
-START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
-"""When a trace that gives no dates begins."""
 
 MOST_PODS = 100_000
 """Of one job."""
@@ -28,7 +26,7 @@ _NAMESPACE = "default"
 class Row(NamedTuple):
     name: str
     arrival: float
-    """Unix time."""
+    """Unix time if it `is_dated`, and else seconds from the start."""
     duration: float
     pods: tuple[tuple[Resources, int], ...]
     """Each request, and how many pods make it."""
@@ -37,7 +35,6 @@ class Row(NamedTuple):
     queue: str = ""
     priority: int = 0
     is_dated: bool = False
-    """Else it counts from `START`."""
 
 
 def with_unique_names(file: str, rows: Iterable[tuple[int, Row]]) -> Iterator[Row]:
@@ -53,8 +50,9 @@ def priority_class(priority: int) -> str:
     return f"priority-{priority}" if priority else ""
 
 
-def arrival_of(row: Row, scheduler: str) -> Arrival:
-    created = datetime.fromtimestamp(at := round(row.arrival, 3), UTC)
+def arrival_of(row: Row, start: float, scheduler: str) -> Arrival:
+    at = round(row.arrival if row.is_dated else start + row.arrival, 3)
+    created = datetime.fromtimestamp(at, UTC)
     stated = {RUNTIME_ANNOTATION: str(Duration(row.estimate))} if row.estimate else {}
     spec = _group_spec(row.pods, row.minimum, row.queue, row.priority)
     group = PodGroup(Metadata(row.name, _NAMESPACE, creation_timestamp=created, annotations=stated), spec)

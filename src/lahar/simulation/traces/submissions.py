@@ -13,54 +13,61 @@ from lahar.manifests.names import some_of, title
 from lahar.manifests.workloads import owner_of
 from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.objects.volcano import GROUP_ANNOTATION, PodGroupStatus
-from lahar.simulation.traces.rows import START
-from lahar.simulation.traces.table import moment, seconds
+from lahar.simulation.traces.table import YEARS, moment, seconds
 from lahar.simulation.workload import Arrival, Replicas, Workload
 
 ARRIVAL = "lahar.sh/arrival"
 DURATION = "lahar.sh/duration"
+START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
+"""When a workload that gives no dates begins."""
 
 T = TypeVar("T", Pod, PodGroup)
 
 
-def split_off_jobs(
-    objects: Sequence[Object | Unreadable],
-    given: Manifests,
-    traced: Sequence[Arrival],
-    start: float | None,
-    scheduler_names: Collection[str],
-) -> Workload:
-    """A job none of whose pods is bound yet joins those of the trace. Any other is there from the start.
+class Submissions:
+    """A job none of whose pods is bound yet is still to come. Any other is there from the start."""
 
-    `start` is the moment from which the trace counts, if there is one.
-    """
-    pods: defaultdict[str, list[Pod]] = defaultdict(list)
-    for pod in objects:
-        if isinstance(pod, Pod) and pod.spec.scheduler_name in scheduler_names:
-            pods[f"{pod.metadata.namespace}/{pod.metadata.annotations.get(GROUP_ANNOTATION)}"].append(pod)
-    workloads = given.workloads()
-    jobs = [
-        _Written(group, pods[group.metadata.key], workloads.get(owner) if owner else None, given)
-        for group in objects
-        if isinstance(group, PodGroup) and group.metadata.key in pods
-        for owner in [owner_of(group.metadata)]
-    ]
-    _refuse_namesakes(objects, traced)
-    coming = [job for job in jobs if job.is_new]
-    if start is None:
-        start = min((job.date for job in coming if job.date is not None), default=START)
-    arrivals = [job.arrival(start) for job in coming]
-    written = {each.metadata.key for each in objects if isinstance(each, PodGroup)}
-    orphans = [title(pod) for key, its in pods.items() if key not in written for pod in its if not pod.spec.node_name]
-    if orphans:
-        given.warnings.append(f"{some_of(orphans)}: not replayed, as the PodGroup is not in the input")
-    gone = {id(each) for job in coming for each in (job.group, *job.pods)}
-    durations = {job.group.metadata.key: job.duration() for job in jobs if not job.is_new}
-    return Workload(
-        [each for each in objects if id(each) not in gone],
-        [*traced, *arrivals],
-        {key: duration for key, duration in durations.items() if duration is not None},
-    )
+    def __init__(
+        self, objects: Sequence[Object | Unreadable], given: Manifests, scheduler_names: Collection[str]
+    ) -> None:
+        pods: defaultdict[str, list[Pod]] = defaultdict(list)
+        for pod in objects:
+            if isinstance(pod, Pod) and pod.spec.scheduler_name in scheduler_names:
+                pods[f"{pod.metadata.namespace}/{pod.metadata.annotations.get(GROUP_ANNOTATION)}"].append(pod)
+        workloads = given.workloads()
+        jobs = [
+            _Written(group, pods.pop(group.metadata.key), workloads.get(owner) if owner else None, given)
+            for group in objects
+            if isinstance(group, PodGroup) and group.metadata.key in pods
+            for owner in [owner_of(group.metadata)]
+        ]
+        if orphans := [title(pod) for its in pods.values() for pod in its if not pod.spec.node_name]:
+            given.warnings.append(f"{some_of(orphans)}: not replayed, as the PodGroup is not in the input")
+        self._objects = objects
+        self._coming = [job for job in jobs if job.is_new]
+        self._standing = [job for job in jobs if not job.is_new]
+        self._last_start = _last_start(objects)
+
+    def start(self) -> float:
+        """The moment from which times count, unless a trace has dates."""
+        first = min((date for job in self._coming if (date := job.date) is not None), default=0)
+        return max(first, self._last_start) or START
+
+    def workload(self, traced: Sequence[Arrival], start: float) -> Workload:
+        _refuse_namesakes(self._objects, traced)
+        gone = {id(each) for job in self._coming for each in (job.group, *job.pods)}
+        return Workload(
+            [each for each in self._objects if id(each) not in gone],
+            [*traced, *(job.arrival(start, self._last_start) for job in self._coming)],
+            {job.group.metadata.key: duration for job in self._standing if (duration := job.duration()) is not None},
+        )
+
+
+def _last_start(objects: Sequence[Object | Unreadable]) -> float:
+    """A dump shows the cluster as it was no sooner than this. Zero if no bound pod has a likely date."""
+    bound = (pod for pod in objects if isinstance(pod, Pod) and pod.spec.node_name)
+    dates = (pod.status.start_time or pod.metadata.creation_timestamp for pod in bound)
+    return max((date.timestamp() for date in dates if date and date.year in YEARS), default=0)
 
 
 def _refuse_namesakes(objects: Sequence[Object | Unreadable], traced: Sequence[Arrival]) -> None:
@@ -90,13 +97,16 @@ class _Written:
         except ValueError as error:
             raise self._error(self._parts[0], f"creationTimestamp: {error}") from error
 
-    def arrival(self, start: float) -> Arrival:
+    def arrival(self, start: float, last_start: float) -> Arrival:
+        """One that was waiting already when a dump was taken comes then, and keeps its age."""
         if (duration := self.duration()) is None:
             raise self._error(self._parts[0], f"say for how long it runs, with an annotation such as {DURATION}: 90m")
         after = self._annotated(ARRIVAL)
-        at = round((self.date or start) if after is None else start + after, 3)
-        group = replace(_created(self.group, at), status=PodGroupStatus())
-        return Arrival(at, duration, group, tuple(Replicas(_created(pod, at)) for pod in self.pods))
+        date = self.date if after is None else None
+        created = round(date or start + (after or 0), 3)
+        group = replace(_created(self.group, created), status=PodGroupStatus())
+        pods = tuple(Replicas(_created(pod, created)) for pod in self.pods)
+        return Arrival(max(created, last_start) if date else created, duration, group, pods)
 
     def duration(self) -> float | None:
         """If it does not say how long it really takes, it takes as long as it tells the scheduler."""

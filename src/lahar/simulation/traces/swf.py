@@ -8,7 +8,7 @@ from lahar.cluster.reason import counted
 from lahar.manifests import InputError
 from lahar.objects.quantity import CPU
 from lahar.objects.resources import Resources
-from lahar.simulation.traces.rows import MOST_PODS, MOST_SECONDS, START, Row
+from lahar.simulation.traces.rows import MOST_PODS, MOST_SECONDS, Row
 
 PROCESSOR = Resources({CPU: 1000})
 
@@ -58,7 +58,7 @@ def read_swf(file: str, text: str, warn: Callable[[str], None]) -> Iterator[tupl
             continue
         # Of jobs that come in one second, the first by name goes first.
         name = f"job-{line if number == _UNKNOWN else number:09.0f}"
-        yield line, Row(name, START + submitted, ran, ((PROCESSOR, size),), estimate if estimate > 0 else None)
+        yield line, Row(name, submitted, ran, ((PROCESSOR, size),), estimate if estimate > 0 else None)
     if skipped:
         warn(f"{file}:{skipped[0]}: skipped {counted(len(skipped), 'job')} of unknown size, submit time or run time")
 

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d", re.ASCII)
-_YEARS = range(1971, 2200)
+YEARS = range(1971, 2200)
 _TITLE_ROWS = 20
 _HEAD = 20_000
 """Characters in which the header is looked for."""
@@ -112,6 +112,6 @@ def moment(text: str) -> float:
         date = None
     if date is None:
         raise ValueError("a date and time such as 2026-01-31 14:00:00 is needed, with the year first")
-    if date.year not in _YEARS:
-        raise ValueError(f"a year from {_YEARS[0]} to {_YEARS[-1]} is needed")
+    if date.year not in YEARS:
+        raise ValueError(f"a year from {YEARS[0]} to {YEARS[-1]} is needed")
     return date.replace(tzinfo=date.tzinfo or UTC).timestamp()

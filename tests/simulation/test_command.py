@@ -39,6 +39,13 @@ def test_the_table_shows_names_as_text_and_says_what_never_finished():
     assert "Never finished under default: 1 job default/wide ClusterFull: queue a: needs 9 nvidia.com/gpu" in words
 
 
+def test_jobs_that_never_finish_show_no_wait():
+    done = lahar("simulate", "-", "--format", "csv", "--nodes", "1", "--node-size", "cpu=8", given=JOBS)
+    words = " ".join(done.stdout.split())
+    assert "Jobs finished 0 of 4 Mean wait - Median wait - " in words
+    assert "a (3 jobs) -," in words
+
+
 def test_bad_input_is_one_message():
     done = lahar("simulate", "-", "--format", "swf", "--nodes", "1", given="1 2 3")
     assert (done.returncode, done.stdout) == (2, "")

@@ -114,6 +114,17 @@ def test_a_job_that_is_evicted_for_ever_is_given_up_on():
     assert "cut off" in run.warnings[0]
 
 
+def test_a_job_too_long_for_its_daily_window_is_given_up_on_while_it_waits():
+    lent = node("n", cpu=1, labels={"volcano.sh/revocable-zone": "z"})
+    asks = {"volcano.sh/preemptable": "true", "volcano.sh/revocable-zone": "*"}
+    jobs = [gang(name, 1, cpu=1, annotations=asks | {"lahar.sh/duration": name}) for name in ("90m", "93m", "99h")]
+    tdm = config([{"name": "tdm", "arguments": {"tdm.revocable-zone.z": "10:00-12:00"}}], actions="allocate, shuffle")
+    run = replay(lent, jobs, config=tdm)
+    # The second works from 11:30 until the window has closed, and again from 10:00 on the next day.
+    assert waits(run) == {"90m": 10 * 3600, "93m": pytest.approx(33.5 * 3600, abs=120)}
+    assert (run.is_cut_off, [each.job for each in run.unfinished]) == (True, ["default/99h"])
+
+
 def test_timers_alone_cannot_keep_a_replay_going(monkeypatch):
     assert not replay(job("wide", 0, 10, gpus=9), nodes=1, **restless(3000)).is_cut_off
     monkeypatch.setattr(engine, "MOST_CYCLES", 100)

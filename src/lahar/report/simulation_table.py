@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from lahar.cluster.reason import counted
-from lahar.report.simulation import Run
+from lahar.report.simulation import QueueOutcome, Run, Waits
 from lahar.report.text import abridged, printable
 
 _QUEUES_SHOWN = 20
@@ -24,13 +24,20 @@ def span(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def _if_any_finished(figure: Callable[[Waits], str]) -> Callable[[Run | QueueOutcome], str]:
+    """A wait of zero would read as the best there is."""
+    return lambda outcome: figure(outcome.waits) if outcome.waits != Waits() else "-"
+
+
+_mean_wait = _if_any_finished(lambda waits: span(waits.mean))
+
 FIGURES: dict[str, Callable[[Run], str]] = {
     "Jobs finished": lambda run: f"{len(run.finished):,} of {run.jobs:,}",
-    "Mean wait": lambda run: span(run.waits.mean),
-    "Median wait": lambda run: span(run.waits.median),
-    "95th percentile": lambda run: span(run.waits.p95),
-    "Longest wait": lambda run: span(run.waits.longest),
-    "Mean bounded slowdown": lambda run: f"{run.waits.mean_bounded_slowdown:,.2f}",
+    "Mean wait": _mean_wait,
+    "Median wait": _if_any_finished(lambda waits: span(waits.median)),
+    "95th percentile": _if_any_finished(lambda waits: span(waits.p95)),
+    "Longest wait": _if_any_finished(lambda waits: span(waits.longest)),
+    "Mean bounded slowdown": _if_any_finished(lambda waits: f"{waits.mean_bounded_slowdown:,.2f}"),
     "Utilisation": lambda run: f"{run.utilization:.1%}",
     "Fairness between queues": lambda run: f"{run.fairness:.3f}",
     "Pods evicted": lambda run: f"{run.evictions:,}",
@@ -52,7 +59,7 @@ def runs_as_table(runs: Sequence[Run]) -> Iterator[RenderableType]:
 def _queues(runs: Sequence[Run]) -> Iterator[RenderableType]:
     busiest = sorted(runs[0].queues, key=lambda queue: -queue.jobs)
     cells = [
-        {queue.name: f"{span(queue.waits.mean)}, {queue.share_received:4.0%}" for queue in run.queues} for run in runs
+        {queue.name: f"{_mean_wait(queue)}, {queue.share_received:4.0%}" for queue in run.queues} for run in runs
     ]
     rows = [
         [f"{queue.name} ({counted(queue.jobs, 'job')})", *(each.get(queue.name, "") for each in cells)]

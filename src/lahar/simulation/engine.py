@@ -55,6 +55,7 @@ class Engine:
         self._victims.set_rate(Lane.SLOW, configuration.evictions.shuffle_rate)
         self._longest = 0.0
         self._last_progress = now
+        self._last_eviction = -inf
         self._cycles_since = 0
 
     def adopt(self, duration_of: Callable[[Job], float | None]) -> None:
@@ -93,7 +94,8 @@ class Engine:
                 return
             is_overdue = not coming and due > self._last_progress + 2 * self._longest + PATIENCE
             if is_overdue or self._cycles_since > MOST_CYCLES:
-                self.is_cut_off = bool(coming or self._agenda) or not is_overdue
+                only_timers_ran = not (coming or self._agenda or due < self._last_eviction + PATIENCE)
+                self.is_cut_off = not (is_overdue and only_timers_ran)
                 return
             self.now = max(self.now, due)
 
@@ -177,6 +179,7 @@ class Engine:
         assert victim.job
         life, deadline = self.lives[victim.job.key], self.now + min(victim.grace_seconds, self._max_grace)
         self.evictions += 1
+        self._last_eviction = self.now
         self._events.delete(victim, deadline)
         self._at(deadline, partial(self._replace, victim))
         life.running -= 1

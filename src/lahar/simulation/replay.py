@@ -99,8 +99,8 @@ class Replay:
             if status and status.reason and not life.attempts:
                 yield Unfinished(life.job.key, life.queue, status.reason.code, str(status.reason))
             else:
-                why = f"it was evicted {counted(len(life.attempts), 'time')}, and had not finished by the end"
-                yield Unfinished(life.job.key, life.queue, "Unfinished", why)
+                evicted = f"was evicted {counted(len(life.attempts), 'time')}, and " if life.attempts else ""
+                yield Unfinished(life.job.key, life.queue, "Unfinished", f"it {evicted}had not finished by the end")
 
     def _queues(self, lives: Sequence[Life], finished: Sequence[Finished], seconds: float) -> list[QueueOutcome]:
         by_queue: dict[str, tuple[list[Life], list[Finished]]] = {}

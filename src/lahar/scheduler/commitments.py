@@ -94,13 +94,15 @@ class CommitmentBooks:
         while self._stale:
             job = self._stale.pop()
             old, new = self._lines.pop(job, None), _line(job)
+            if new:
+                self._lines[job] = new
+            if old == new:
+                continue
             for line, sign in ((old, -1), (new, 1)):
                 if line:
                     self._held.add(line.queue, line.held, sign)
                     self._awaited.add(line.queue, line.awaited, sign)
                     self.all.add(line, sign)
-            if new:
-                self._lines[job] = new
             if old and not shrank:
                 shrank = not new or new.queue != old.queue or bool((old.held + old.unmet).beyond(new.held + new.unmet))
         return shrank

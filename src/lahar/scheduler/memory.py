@@ -10,6 +10,8 @@ from lahar.scheduler.search import Search
 from lahar.scheduler.twins import Lane, Twins
 from lahar.scheduler.work import Work
 
+_LANES = tuple(Lane)
+
 
 class Memory:
     def __init__(
@@ -31,11 +33,16 @@ class Memory:
         """During an audit, the twins that nothing else would have woken."""
 
     def wake_if_eased(self) -> None:
-        lanes = {Lane.ADMISSION} if self._commitments.refresh() else set()
+        is_less_committed = self._commitments.refresh()
         if self._eased != self._cluster.eased:
-            self._eased, lanes = self._cluster.eased, set(Lane)
+            self._eased = self._cluster.eased
+            self._wake(_LANES)
+        elif is_less_committed:
+            self._wake((Lane.ADMISSION,))
+
+    def _wake(self, lanes: tuple[Lane, ...]) -> None:
         self._backlog.wake(lanes)
-        if self._audited and lanes:
+        if self._audited:
             self._audited = {twins for twins in self._audited if twins.lane not in lanes}
 
     def set_audit(self, is_due: bool) -> None:

@@ -29,8 +29,9 @@ class Allocate(Action):
                 context.admit(job, twins)
         allocation = _Allocation(context)
         yield from allocation.serve_shares(self)
-        yield from allocation.let_reserved_jobs_borrow()
-        yield from allocation.lend()
+        if allocation.borrowers():
+            yield from allocation.let_reserved_jobs_borrow()
+            yield from allocation.lend()
         for twins, reason in allocation.refused.items():
             context.backlog.refuse(twins, reason)
         if context.reservations.is_on:
@@ -65,11 +66,12 @@ class _Allocation:
             else:
                 served.append(twins)
         context = self._context
-        early = EarlyClaims(context, action, served + self._borrowers())
+        early = EarlyClaims(context, action, served + self.borrowers())
         if context.reservations.is_on:
             yield from self.serve_line(early)
             served = self._unrefused()
-        yield from self._serve(served, early)
+        if served or early.claimants:
+            yield from self._serve(served, early)
 
     def serve_line(self, early: EarlyClaims | None) -> Iterator[Decision]:
         return Line(self._context, partial(self._turn_in_line, early), matters=self._is_contested).serve()
@@ -77,7 +79,7 @@ class _Allocation:
     def let_reserved_jobs_borrow(self) -> Iterator[Decision]:
         """Now that all have had their shares. One that has room and still may not borrow it must not keep it idle."""
         context = self._context
-        if not (context.reservations.is_on and self._borrowers()):
+        if not context.reservations.is_on:
             return
         context.keep_room_again({context.backlog.twins_of(job, Lane.ORDINARY) for job in self.held_back})
         if any(self._is_borrower(each.twins) for each in context.reservations):
@@ -86,7 +88,7 @@ class _Allocation:
 
     def lend(self) -> Iterator[Decision]:
         served = []
-        for twins in [twins for twins in self._borrowers() if twins.jobs]:
+        for twins in [twins for twins in self.borrowers() if twins.jobs]:
             outcome = self._context.search_or_borrow(twins.any_job, twins)
             if would_fit(outcome) or isinstance(outcome, HeldBack):
                 served.append(twins)
@@ -121,7 +123,7 @@ class _Allocation:
             or self._unrefused()
             or backlog.has_claimants
             or backlog.waiting(Lane.ADMISSION, Lane.BEST_EFFORT)
-            or self._borrowers()
+            or self.borrowers()
             or self._context.promises
         )
 
@@ -159,7 +161,7 @@ class _Allocation:
             yield Pause()
         return isinstance(outcome, Found)
 
-    def _borrowers(self) -> list[Twins]:
+    def borrowers(self) -> list[Twins]:
         return [twins for twins, reason in self.refused.items() if isinstance(reason, OverShare)]
 
     def _next_step(self, job: Job) -> Twins | None:

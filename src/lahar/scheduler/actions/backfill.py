@@ -24,7 +24,7 @@ class Backfill(Action):
             else:
                 served.append(twins)
         refused: set[Twins] = set()
-        for job, _ in in_fixed_order(context.policy, served):
+        for job, _ in in_fixed_order(context.policy, served) if served else ():
             yield from self._serve(context, job, refused)
 
     def _serve(self, context: Context, job: Job, refused: set[Twins]) -> Iterator[Decision]:

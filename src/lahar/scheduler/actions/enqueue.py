@@ -34,6 +34,8 @@ class Enqueue(Action):
     """Device resources that admission leaves out of `minResources`, such as those no node lists."""
 
     def run(self, context: Context) -> Iterator[Decision]:
+        if not context.backlog.waiting(Lane.ADMISSION):
+            return
         admission = _Admission(context, self.asked)
         open_cases = {twins for twins in context.backlog.awake(Lane.ADMISSION) if not admission.is_hopeless(twins)}
         # Jobs without `minResources` get no vote and are owed nothing, so their order does not matter.

@@ -1,4 +1,4 @@
-"""The engine edits records and holds no audit. A driver that gets whole objects, as from a watch, does the same."""
+"""The engine and the cycle take short cuts. A driver that gets whole objects, and takes none, does the same."""
 
 import random
 from datetime import UTC, datetime
@@ -15,9 +15,11 @@ from lahar.objects.meta import Condition
 from lahar.objects.pod import PodStatus
 from lahar.objects.volcano import PodGroupStatus
 from lahar.plugins import BUILT_IN
-from lahar.scheduler import Scheduler, load_configuration
+from lahar.scheduler import Scheduler, load_configuration, scheduler
 from lahar.scheduler.config.loader import DEFAULT
 from lahar.scheduler.decisions import Evict, JobStatus, Start
+from lahar.scheduler.placer import Placer
+from lahar.scheduler.reporter import Reporter
 from tests.scheduler.harness import config
 from tests.simulation.replays import job, replay_of, workload_of
 
@@ -26,6 +28,7 @@ _EVICTING = {"actions": "enqueue, allocate, preempt, reclaim", "evictions": {"cl
 CONFIGS = {
     "default": DEFAULT,
     "evicting": config(["priority", "gang"], _PLACING, **_EVICTING),
+    "reserving": config(["priority", "gang", "reservation"], _PLACING, **_EVICTING),
 }
 
 
@@ -123,12 +126,21 @@ def random_jobs(seed):
         yield job(f"j{number}", dice.randrange(0, 1200, 10), duration, estimate=duration * 2, **size, **rank)
 
 
+def go_the_long_way(monkeypatch):
+    """Pods are placed one by one, room is counted afresh, and every step of a cycle is taken."""
+    monkeypatch.setattr(Placer, "choose_several", lambda *_: [])
+    monkeypatch.setattr("lahar.scheduler.room._ROOMS_KEPT", 0)
+    monkeypatch.setattr(scheduler, "_has_loose_ends", lambda _: True)
+    monkeypatch.setattr(Reporter, "_runs_in_full", lambda *_: False)
+
+
 @pytest.mark.parametrize("layout", CONFIGS)
-@pytest.mark.parametrize("seed", range(3))
-def test_the_same_pods_are_bound_to_the_same_nodes_at_the_same_times(layout, seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_the_same_pods_are_bound_to_the_same_nodes_at_the_same_times(layout, seed, monkeypatch):
     workload = workload_of(list(random_jobs(seed)), nodes=3)
     engine = replay_of(workload, CONFIGS[layout]).engine
     played = ((engine.now, start) for starts in engine.play(workload.arrivals) for start in starts)
     binds = [(now, pod.key, node) for now, start in played for pod, node in start.placements]
+    go_the_long_way(monkeypatch)
     assert binds == Watched(workload, CONFIGS[layout]).run()
     assert (engine.finished, engine.evictions > 0) == (30, layout != "default")

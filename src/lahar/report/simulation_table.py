@@ -58,9 +58,7 @@ def runs_as_table(runs: Sequence[Run]) -> Iterator[RenderableType]:
 
 def _queues(runs: Sequence[Run]) -> Iterator[RenderableType]:
     busiest = sorted(runs[0].queues, key=lambda queue: -queue.jobs)
-    cells = [
-        {queue.name: f"{_mean_wait(queue)}, {queue.share_received:4.0%}" for queue in run.queues} for run in runs
-    ]
+    cells = [{queue.name: f"{_mean_wait(queue)}, {queue.share_received:4.0%}" for queue in run.queues} for run in runs]
     rows = [
         [f"{queue.name} ({counted(queue.jobs, 'job')})", *(each.get(queue.name, "") for each in cells)]
         for queue in busiest[:_QUEUES_SHOWN]

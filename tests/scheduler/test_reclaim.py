@@ -114,3 +114,24 @@ def test_a_queue_within_a_share_that_names_only_gpus_is_not_searched_unless_it_h
 
     assert cycle(8) == ([], 0)
     assert cycle(4, gang("cpus", 1, queue="theirs", on="n1", cpu=50))[0] == ["cpus-0"]
+
+
+def test_a_search_that_fails_prices_each_node_for_one_payer_and_a_later_payer_is_still_found():
+    def world(*guarded):
+        payers = [f"q{i}" for i in range(6)]
+        held = [
+            gang(f"{name}-{i}", 1, queue=name, on=f"{name}-{i}", gpu=8, annotations=guard)
+            for name in payers
+            for guard in [{"volcano.sh/preemptable": "false"} if name in guarded else {}]
+            for i in range(3)
+        ]
+        nodes = [node(f"{name}-{i}", gpu=8) for name in payers for i in range(3)]
+        queues = [deserving(name, gpu=8) for name in (*payers, "new")]
+        return World(nodes, queues, held, gang("new", 1, queue="new", gpu=8), config=CAPACITY)
+
+    hopeless = world(*(f"q{i}" for i in range(6)))
+    assert hopeless.cycle().victims == []
+    assert hopeless.scheduler.work.victims_priced == 2 * 18
+    for open_to_claims in range(6):
+        [victim] = world(*(f"q{i}" for i in range(6) if i != open_to_claims)).cycle().victims
+        assert victim.startswith(f"q{open_to_claims}-")

@@ -38,7 +38,7 @@ class SharePlugin(Plugin):
 
     _limits: QueueLimits
     _deserved: Mapping[Queue, Mapping[str, int]]
-    _outside_share: tuple[object, dict[Queue, bool]] | None = None
+    _requests: tuple[object, dict[Queue, set[Resources]]] | None = None
 
     def twin_key(self, job: Job) -> None:
         return None
@@ -74,7 +74,7 @@ class SharePlugin(Plugin):
         if any(self._held(queue, resource) > amount for resource, amount in deserved.items()):
             return False
         holds_unnamed = any(name != PODS and name not in deserved and queue.allocated[name] for name in claim.request)
-        return not (holds_unnamed and self._has_pods_outside_share(queue))
+        return not (holds_unnamed and any(map((deserved.keys() - {PODS}).isdisjoint, self._requests_in(queue))))
 
     def reclaim_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
         """Pods of a queue over its share of something short, for a claimant that stays within its own.
@@ -90,11 +90,12 @@ class SharePlugin(Plugin):
         over = [resource for resource in freed if all(self._is_over(queue, resource, taken) for queue in payers)]
         # A share that both draw on is no claim of one against the other.
         for backer in [ours[0], *(queue for queue in ours[1:] if queue not in payer.ancestors)]:
-            within = self._within(backer, claim, short)
+            if not (within := self._within(backer, claim, short)):
+                continue
             regained = [resource for resource in freed if resource in within]
             passed = [resource for resource in freed if resource not in within]
             is_fair = all(each in over and not self._would_claim_back(payer, each, taken) for each in passed)
-            if within and is_fair and (cited := [resource for resource in regained or freed if resource in over]):
+            if is_fair and (cited := [resource for resource in regained or freed if resource in over]):
                 share = self._deserved.get(payer, {}).get(cited[0], 0)
                 return OverItsShare(payer.name, cited[0], self._held(payer, cited[0]), share)
         return Vote.REJECT
@@ -110,19 +111,18 @@ class SharePlugin(Plugin):
         deserved = self._deserved[queue]
         return [name for name in resources if self._held(queue, name) + claim.request[name] <= deserved.get(name, 0)]
 
-    def _has_pods_outside_share(self, queue: Queue) -> bool:
-        """Whether any of its pods asks for nothing that its share names. It is worked out once a cycle."""
-        if self._outside_share is None or self._outside_share[0] is not self._deserved:
-            self._outside_share = (self._deserved, {})
-        if queue not in (known := self._outside_share[1]):
-            named = self._deserved.get(queue, {}).keys() - {PODS}
-            known[queue] = any(named.isdisjoint(pod.shape.request) for job in queue.jobs for pod in job.pods)
+    def _requests_in(self, queue: Queue) -> set[Resources]:
+        """The distinct requests of its pods. They are gathered once a cycle."""
+        if self._requests is None or self._requests[0] is not self._deserved:
+            self._requests = (self._deserved, {})
+        if queue not in (known := self._requests[1]):
+            known[queue] = {shape.request for shape in {pod.shape for job in queue.jobs for pod in job.pods}}
         return known[queue]
 
     def _would_claim_back(self, payer: Queue, resource: str, taken: Resources) -> bool:
         """With the claimant over its share, any pod of the payer that fitted its own would undo the eviction."""
         left = self._deserved.get(payer, {}).get(resource, 0) - self._held(payer, resource) + taken[resource]
-        return left > 0 and any(0 < pod.shape.request[resource] <= left for job in payer.jobs for pod in job.pods)
+        return left > 0 and any(0 < request[resource] <= left for request in self._requests_in(payer))
 
     def _is_over(self, queue: Queue, resource: str, taken: Resources) -> bool:
         """A resource that the share does not name comes with those that it does: a GPU pod may keep its CPUs."""

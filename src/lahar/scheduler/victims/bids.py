@@ -24,6 +24,10 @@ class Bids(Generic[T]):
         heapify(self._heap)
         self._reconsidered: dict[str, T] = {}
 
+    @property
+    def is_sold_out(self) -> bool:
+        return not (self._heap or self._reconsidered)
+
     def reconsider(self, name: str, item: T) -> None:
         """Its price may have fallen."""
         self._reconsidered[name] = item

@@ -11,6 +11,7 @@ from lahar.cluster.subgroups import Subgroups
 from lahar.cluster.volumes.mounts import Attached
 from lahar.scheduler.contracts import Claim
 from lahar.scheduler.placer import Fence, Placer
+from lahar.scheduler.ranking import has_room
 from lahar.scheduler.victims.bids import Bids, Offer
 from lahar.scheduler.victims.cover import Lack, Option, cover, coverage, harm_of
 from lahar.scheduler.victims.pool import Pool
@@ -21,7 +22,8 @@ from lahar.scheduler.work import Work
 class Market:
     """Twins share one, so that the nodes are priced once for all of them."""
 
-    def __init__(self, cluster: Cluster, placer: Placer, pool: Pool, work: Work) -> None:
+    def __init__(self, cluster: Cluster, placer: Placer, pool: Pool, work: Work, smaller: "Market | None") -> None:
+        """`smaller` is one whose pool is the first few of these strata."""
         self.pool = pool
         self.banned: set[Pod] = set()
         """Pods that had a ground alone, and lost it once others were taken."""
@@ -29,6 +31,7 @@ class Market:
         self._cluster = cluster
         self._placer = placer
         self._work = work
+        self._smaller = smaller
         self._nodes: dict[Shape, tuple[Bids[Node], int]] = {}
         self._holders: dict[frozenset[str], Bids[Pod]] = {}
         self._quotes: dict[Shape, tuple[dict[int, Offer | None], int]] = {}
@@ -56,7 +59,8 @@ class Market:
         bids, position = self._nodes.get(shape, (None, -1))
         changes = table.changes_since(position)
         if bids is None or changes is None:
-            nodes = [table.ordered[index] for index in np.flatnonzero(curable & (self.room(shape) > 0))]
+            worth_pricing = curable & (self.room(shape) > 0) & (clashing | self._has_more_to_offer(shape))
+            nodes = [table.ordered[index] for index in np.flatnonzero(worth_pricing)]
             bids = Bids((offer.harm, node.name, node) for node in nodes if (offer := price(node, trusting=True)))
         else:
             for index, _ in changes:
@@ -102,6 +106,20 @@ class Market:
             self._holders[short] = Bids((pool.harm(unit), unit.pods[0].key, unit.pods[0]) for unit in holders)
         found = self._holders[short].pop(price)
         return found[1] if found else None
+
+    def _has_more_to_offer(self, shape: Shape) -> Mask:
+        """Once the smaller market is sold out, only nodes where the further strata hold what is short need a price."""
+        smaller, nodes = self._smaller, self._cluster.view(Horizon.LATER)
+        bids, position = smaller._nodes.get(shape, (None, -1)) if smaller else (None, -1)
+        changes = self._cluster.nodes.changes_since(position)
+        if not (smaller and bids and bids.is_sold_out) or changes is None or shape.mounts:
+            return np.ones(len(nodes), np.bool_)
+        has_more = np.zeros(len(nodes), np.bool_)
+        has_more[[index for index, _ in changes]] = True
+        for stratum in self.pool.strata[len(smaller.pool.strata) :]:
+            for resource in shape.request:
+                has_more |= ~has_room(shape, nodes, resource) & (nodes.used((stratum, resource)) > 0)
+        return has_more
 
     def _price(
         self, claim: Claim, shape: Shape, node: Node, *, has_clashes: bool, trusting: bool = False, pods: int = 1

@@ -189,7 +189,9 @@ class VictimSearch:
         if strata not in self._markets:
             context = self._context
             pool = Pool(self._rules, self._units, strata, self._inside)
-            self._markets[strata] = Market(context.cluster, context.placer, pool, context.work)
+            fewer = (self._markets.get(strata[:depth]) for depth in reversed(range(len(strata))))
+            smaller = next(filter(None, fewer), None)
+            self._markets[strata] = Market(context.cluster, context.placer, pool, context.work, smaller)
         return self._markets[strata]
 
     def _plan(

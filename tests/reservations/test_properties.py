@@ -15,7 +15,7 @@ from tests.scheduler.harness import NOW, World, config
 
 NODES = 12
 MAX_WAIT = 600
-seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("LAHAR_TEST_SEEDS", "5"))))
+seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("LAHAR_TEST_SEEDS", "6"))))
 
 
 def workload(seed):
@@ -175,7 +175,7 @@ def test_queues_overruns_and_unknown_times_never_leave_jobs_waiting_for_each_oth
         b.queue("blue", capability=b.quantities(gpu=40)),
     ]
     plugins = ("overcommit", "drf", ["proportion", "capacity"][seed % 2], NETWORK)
-    world = under(reserving(*plugins, depth=1 + seed % 3), RACKS, queues)
+    world = under(reserving(*plugins, depth=1 + seed % 3, maxWait=f"{1 + seed % 4}m"), RACKS, queues)
     assert len(replay(of_many_kinds(seed, ("default", "red", "blue"), are_honest=False), world)) == 30
 
 
@@ -191,6 +191,11 @@ CONFIGS = (
     ),
     config(["priority", "gang", reservation(depth=2)], ["predicates", "proportion"], actions="allocate, backfill"),
     config(["priority", "gang", reservation()], ["drf", "predicates", "proportion"], actions=EVICTING),
+    config(
+        ["priority", "gang", reservation(maxWait="1m")],
+        ["drf", "predicates", "proportion"],
+        actions="enqueue, reclaim, preempt, allocate, backfill",
+    ),
 )
 
 

@@ -182,7 +182,8 @@ class Scheduler:
         for action in context.actions:
             yield from self._move_on_to(action.name)
             context.prepare_action()
-            yield from reserve_before_claims(context, action)
+            if action.claims:
+                yield from reserve_before_claims(context, action)
             yield from action.run(context)
         yield from self._move_on_to(None)
 

@@ -40,9 +40,7 @@ class Allocate(Action):
 
 def reserve_before_claims(context: Context, action: Action) -> Iterator[Decision]:
     """If the first action that evicts comes before `allocate`, serves the line early, so that reservations bind it."""
-    if not (
-        action.claims and context.reservations.is_on and context.backlog.has_claimants and context.runs("allocate")
-    ):
+    if not (context.reservations.is_on and context.backlog.has_claimants and context.runs("allocate")):
         return
     if action is next(each for each in context.actions if each.claims or isinstance(each, Allocate)):
         yield from _Allocation(context).serve_line(None)

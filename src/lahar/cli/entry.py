@@ -25,3 +25,5 @@ def main() -> None:
     except InputError as error:
         tell("error", str(error))
         sys.exit(BAD_INPUT)
+    finally:
+        gc.freeze()  # Or Python looks through all that is left for garbage, on its way out.

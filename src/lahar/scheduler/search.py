@@ -92,8 +92,12 @@ class Search:
 
     def lacks_room(self, need: Need, fences: Sequence[Fence] = ()) -> bool:
         """True proves that no order can succeed, now or later, until room is freed or a node changes."""
-        if len(need.shapes) == 1 and self._placer.total_room(need.shapes[0], Horizon.LATER) < need.fewest:
-            return True
+        if len(need.shapes) == 1:
+            shape = need.shapes[0]
+            if self._placer.total_room(shape, Horizon.LATER) < need.fewest:
+                return True
+            if len(need.runs) == 1 and not (fences or need.tether or need.parts or shape.terms.anti_affinity):
+                return False
         return not self._placer.could_hold(need, self._placer.rooms(need, Horizon.LATER, fences))
 
     def is_a_count(self, need: Need) -> bool:

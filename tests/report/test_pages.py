@@ -122,7 +122,9 @@ def test_the_simulation_draws_every_configuration_in_each_chart(look_at, firefox
 def test_pages_of_nothing_are_still_pages(lahar, saved, tmp_path):
     assert "There are no nodes." in lahar("plan", saved(queue()), "-o", "html")
     (trace := tmp_path / "jobs.csv").write_text("name,arrival,duration,gpus\na,0,60,9")
-    assert "Never finished" in lahar("simulate", trace, "--nodes=1", "-o", "html")
+    page = lahar("simulate", trace, "--nodes=1", "-o", "html")
+    assert "Never finished" in page
+    assert "mean wait <b>-</b>" in page
 
 
 @pytest.mark.parametrize(

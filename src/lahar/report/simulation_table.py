@@ -29,11 +29,11 @@ def _if_any_finished(figure: Callable[[Waits], str]) -> Callable[[Run | QueueOut
     return lambda outcome: figure(outcome.waits) if outcome.waits != Waits() else "-"
 
 
-_mean_wait = _if_any_finished(lambda waits: span(waits.mean))
+mean_wait = _if_any_finished(lambda waits: span(waits.mean))
 
 FIGURES: dict[str, Callable[[Run], str]] = {
     "Jobs finished": lambda run: f"{len(run.finished):,} of {run.jobs:,}",
-    "Mean wait": _mean_wait,
+    "Mean wait": mean_wait,
     "Median wait": _if_any_finished(lambda waits: span(waits.median)),
     "95th percentile": _if_any_finished(lambda waits: span(waits.p95)),
     "Longest wait": _if_any_finished(lambda waits: span(waits.longest)),
@@ -58,7 +58,7 @@ def runs_as_table(runs: Sequence[Run]) -> Iterator[RenderableType]:
 
 def _queues(runs: Sequence[Run]) -> Iterator[RenderableType]:
     busiest = sorted(runs[0].queues, key=lambda queue: -queue.jobs)
-    cells = [{queue.name: f"{_mean_wait(queue)}, {queue.share_received:4.0%}" for queue in run.queues} for run in runs]
+    cells = [{queue.name: f"{mean_wait(queue)}, {queue.share_received:4.0%}" for queue in run.queues} for run in runs]
     rows = [
         [f"{queue.name} ({counted(queue.jobs, 'job')})", *(each.get(queue.name, "") for each in cells)]
         for queue in busiest[:_QUEUES_SHOWN]

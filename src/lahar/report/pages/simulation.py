@@ -12,7 +12,7 @@ from lahar.report.listing import Listing
 from lahar.report.pages.charts import Axis, Chart, Point, highest, linear_axis, smoothed, time_axis, wait_axis
 from lahar.report.pages.rendering import render
 from lahar.report.simulation import QueueOutcome, Run
-from lahar.report.simulation_table import FIGURES, span
+from lahar.report.simulation_table import FIGURES, mean_wait, span
 
 _MOST_QUEUES = 50
 _STEPS_IN_A_POINT = 5
@@ -52,6 +52,7 @@ def simulation_page(runs: Sequence[Run]) -> Iterator[str]:
         queues=list(_queues(runs, time)),
         unfinished=[_unfinished(run) for run in runs if run.unfinished],
         span=span,
+        mean_wait=mean_wait,
     )
 
 

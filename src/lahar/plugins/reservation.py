@@ -6,8 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from lahar.plugin import Duration, Job, Key, Overview, Plugin
-from lahar.plugins.alarm import Alarm
+from lahar.plugin import Duration, Job, Key
+from lahar.plugins.alarm import AlarmPlugin
 
 MOST_RESERVATIONS = 64
 
@@ -17,7 +17,7 @@ class Order(StrEnum):
     SHORTEST = "shortest"
 
 
-class Reservation(Plugin):
+class Reservation(AlarmPlugin):
     """Reserves room for the first job that cannot start. Others start only if they cannot delay it."""
 
     name = "reservation"
@@ -28,21 +28,11 @@ class Reservation(Plugin):
     max_wait: Annotated[Duration, Key("maxWait")] = Duration(24 * 3600)
     """After this long, a job larger than its queue's share gets a turn, and under `shortest` any job goes first."""
 
-    def __init__(self, **arguments: object) -> None:
-        super().__init__(**arguments)
-        self._alarm = Alarm()
-
-    def begin(self, cluster: Overview) -> None:
-        self._alarm.begin(cluster.now)
-
-    def next_change(self) -> float:
-        return self._alarm.next
-
     def job_order(self, job: Job) -> tuple[int, float]:
         return (-job.priority, 0 if self.order is Order.ARRIVAL else job.runtime or inf)
 
     def line_order(self, job: Job) -> tuple[int, float]:
-        if self.order is Order.ARRIVAL or self._alarm.has_passed(job.created + self.max_wait):
+        if self.order is Order.ARRIVAL or self._has_passed(job.created + self.max_wait):
             return (-job.priority, 0)
         return (-job.priority, job.runtime or inf)
 

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from lahar.plugin import Commitments, Duration, Job, Key, Overview, Plugin, Resources, Vote
-from lahar.plugins.alarm import Alarm
+from lahar.plugin import Commitments, Duration, Job, Key, Resources, Vote
+from lahar.plugins.alarm import AlarmPlugin
 from lahar.plugins.reservation import MOST_RESERVATIONS
 
 _KEY = "sla-waiting-time"
@@ -15,7 +15,7 @@ _KEY = "sla-waiting-time"
 _parsed = lru_cache(maxsize=1024)(Duration.positive)
 
 
-class Sla(Plugin):
+class Sla(AlarmPlugin):
     """Serves first the job whose waiting time ends soonest. Once that is past, it is admitted and reserves room."""
 
     name = "sla"
@@ -23,16 +23,6 @@ class Sla(Plugin):
     """For jobs that state none. Zero is no limit."""
     depth: Annotated[int, Meta(ge=1, le=MOST_RESERVATIONS)] = 8
     """How many overdue jobs reserve at a time."""
-
-    def __init__(self, **arguments: object) -> None:
-        super().__init__(**arguments)
-        self._alarm = Alarm()
-
-    def begin(self, cluster: Overview) -> None:
-        self._alarm.begin(cluster.now)
-
-    def next_change(self) -> float:
-        return self._alarm.next
 
     def job_order(self, job: Job) -> float:
         return self._deadline(job)
@@ -54,7 +44,7 @@ class Sla(Plugin):
         return self.waiting_time or inf
 
     def _is_overdue(self, job: Job) -> bool:
-        return self._alarm.has_passed(self._deadline(job))
+        return self._has_passed(self._deadline(job))
 
     def _deadline(self, job: Job) -> float:
         annotations = job.annotations

@@ -145,7 +145,7 @@ HEAD = "arrival,duration,pods,memory,queue\n"
         ("a.csv", "name,arrival,duration\na,0,1\na,0,1", "a.csv:3: line 2 has a job of the same name, 'a'"),
         ("a.csv", "arrival,duration,minimum\n0,1,2", "a.csv:2: column minimum: 2 is more than the job's 1 pod"),
         ("a.csv", OWN.encode("utf-16"), "a.csv: is not UTF-8 text"),
-        ("a.csv.gz", gzip.compress(OWN.encode())[:-9], "a.csv.gz: bad gzip"),
+        ("a.csv.gz", gzip.compress(OWN.encode(), mtime=0)[:-9], "a.csv.gz: bad gzip"),
         ("a.swf", "\n" * 1_000_001 + SWF, "a.swf: has more than the limit of 1,000,000 lines"),
         ("a.swf", "1 2 3", "a.swf:1: a job has 18 fields with spaces between them, and this has 3"),
         ("a.swf", SWF.replace(" 3 600", " 1000000000 600"), "a.swf:3: field 8 (requested processors): '1000000000'"),
@@ -153,7 +153,7 @@ HEAD = "arrival,duration,pods,memory,queue\n"
         ("a.yaml", json.dumps(pod("p", cpu=1)), "a.yaml: Pod default/p: say for how long it runs"),
         ("a.yaml", json.dumps(pod("p", annotations={"lahar.sh/duration": "soon"})), "lahar.sh/duration: 'soon': sec"),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
 )
 def test_what_cannot_be_read_is_refused_with_its_place_and_cause(read, name, content, message):
     with pytest.raises(InputError, match=re.escape(message)):

@@ -3,7 +3,7 @@ ARG PYTHON_IMAGE=python:3.11-slim
 
 FROM ${PYTHON_IMAGE} AS build
 WORKDIR /source
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
 RUN python -m venv --without-pip /opt/lahar \
     && python -m pip --python /opt/lahar/bin/python install --no-cache-dir --constraint constraints.txt .

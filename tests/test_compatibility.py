@@ -14,14 +14,14 @@ from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
 from testbed.builders import gang, node
 from tests.scheduler.harness import config, plan
 
-PAGE = (Path(__file__).parents[1] / "docs/compatibility.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/volcano.md").read_text()
 OWN_PLUGINS = {"reservation"}
 OWN_FLAGS = {"--lenient-config", "--dry-run", "--controllers", "--healthz-timeout", "--log-format", "--page-address"}
 
 
 def table(heading):
     """Whether each name is supported."""
-    section = PAGE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = PAGE.split(f"\n### {heading}\n")[1].split("\n#")[0]
     return dict(re.findall(r"^\| `(\S+)` \| (.+?) \|", section, re.MULTILINE))
 
 

@@ -1,4 +1,4 @@
-"""docs/installing.md says what the chart does."""
+"""The manual says what the chart does."""
 
 import re
 
@@ -7,7 +7,7 @@ import yaml
 from lahar.service.permissions import RIGHTS
 from testbed.helm import CHART, render
 
-PAGE = (CHART.parents[1] / "docs/installing.md").read_text()
+PAGE = "".join((CHART.parents[1] / "docs" / page).read_text() for page in ("installing.md", "operating.md"))
 
 
 def rows(heading):

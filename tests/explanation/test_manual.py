@@ -9,7 +9,7 @@ from lahar.explanation import answer
 from tests.service.harness import LAHAR
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/explain.md").read_text()
+PAGE = (ROOT / "docs/planning.md").read_text().partition("\n## `lahar explain`")[2].partition("\n## ")[0]
 
 
 def test_the_example_prints_what_is_shown():

@@ -13,9 +13,8 @@ from lahar.scheduler.answers import HOOKS
 from lahar.testing import gang, node, plan, priority_class
 from tests.scheduler.harness import config
 
-DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (DOCS / "plugins.md").read_text()
-EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+EXAMPLES = [each for each in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if "def test_" not in each]
 INTERNAL_HOOKS = {"line_order", "shields"}
 
 
@@ -61,9 +60,8 @@ def test_the_examples_change_a_plan():
 
 
 def test_the_examples_pass_strict_mypy_and_a_trait_keeps_its_type(tmp_path):
-    tutorial = re.search(r"```python\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL)[1]
     wrong = "def wrong(shape: Shape) -> str:\n    return shape.trait(Express())\n"
-    (file := tmp_path / "mine.py").write_text("\n".join([*EXAMPLES, tutorial, wrong]))
+    (file := tmp_path / "mine.py").write_text("\n".join([*EXAMPLES, wrong]))
     command = [sys.executable, "-m", "mypy", "--strict", "--no-error-summary", f"--cache-dir={os.devnull}", file]
     [error] = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout.splitlines()
     assert 'Incompatible return value type (got "bool", expected "str")' in error

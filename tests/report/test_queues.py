@@ -63,7 +63,7 @@ def test_queues_that_are_missing_or_in_a_circle_are_shown_once_and_as_text(lahar
 
 
 def test_the_manual_shows_what_the_example_prints(lahar):
-    manual = (ROOT / "docs/previews.md").read_text().split()
+    manual = (ROOT / "docs/planning.md").read_text().split()
     drained = lahar("plan", ROOT / "examples/busy", "--without-node", "gpu-b1")
     for printed in (lahar("queues", ROOT / "examples/busy"), drained.partition("Starts")[0]):
         assert " ".join(printed.split()) in " ".join(manual)

@@ -120,4 +120,4 @@ def test_the_manual_names_every_flag():
     own = {
         name for each in get_command(new_app()).commands["run"].params for name in each.opts if name.startswith("--")
     }
-    assert own <= set(re.findall(r"--[\w-]+", (ROOT / "docs/running.md").read_text()))
+    assert own <= set(re.findall(r"--[\w-]+", (ROOT / "docs/installing.md").read_text()))

@@ -166,7 +166,7 @@ def test_metrics_follow_jobs_and_queues_and_go_with_them(lahar, admin, view, kub
         assert 0 < process.metric(name, **labels) < process.metric(name, **labels)
 
     served = set(re.findall(r"^# TYPE ((?:lahar|volcano)_\w+)", process.page(), re.MULTILINE))
-    manual = (ROOT / "docs/monitoring.md").read_text()
+    manual = (ROOT / "docs/operating.md").read_text()
     assert {name for name in served if not name.startswith("volcano_queue_") and f"`{name}`" not in manual} == set()
 
     for each in manifests:

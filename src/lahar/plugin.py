@@ -9,8 +9,10 @@ from lahar.objects.duration import Duration, Period
 from lahar.objects.placement import Taint
 from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount
 from lahar.objects.resources import Resources, dominant_share
-from lahar.scheduler.action_contract import Action, Cycle
-from lahar.scheduler.contracts import (
+from lahar.scheduler.contracts.action import Action, Cycle
+from lahar.scheduler.contracts.plugin import Plugin
+from lahar.scheduler.contracts.scaling import scale
+from lahar.scheduler.contracts.values import (
     Claim,
     Commitments,
     Depends,
@@ -23,8 +25,6 @@ from lahar.scheduler.contracts import (
     Sweep,
     Vote,
 )
-from lahar.scheduler.plugin_contract import Plugin
-from lahar.scheduler.scaling import scale
 
 __all__ = [
     "CPU",

@@ -5,7 +5,7 @@ import pytest
 
 from lahar.plugin import Action, Depends, Plugin, Reason
 from lahar.scheduler import ConfigurationError
-from lahar.scheduler.answers import WrongAnswerError
+from lahar.scheduler.contracts.answer_checks import WrongAnswerError
 from lahar.testing import gang, node, plan
 from tests.scheduler.harness import World, config
 

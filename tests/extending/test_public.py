@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lahar import plugin, testing
 from lahar.plugin import Plugin, Vote
-from lahar.scheduler.answers import HOOKS
+from lahar.scheduler.contracts.answer_checks import HOOKS
 from lahar.testing import gang, node, plan, priority_class
 from tests.scheduler.harness import config
 

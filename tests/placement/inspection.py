@@ -7,7 +7,7 @@ import numpy as np
 
 from lahar.cluster import Horizon, State
 from lahar.cluster.subsets import Subset
-from lahar.scheduler.ranking import UNFIT
+from lahar.scheduler.placement.ranking import UNFIT
 from tests.scheduler.harness import config
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from lahar.plugin import Plugin, Vote
-from lahar.scheduler.containment import _SAFE_ANSWERS
+from lahar.scheduler.contracts.containment import _SAFE_ANSWERS
 from testbed.builders import gang, node, priority_class
 from tests.scheduler.harness import World, config
 

@@ -18,8 +18,8 @@ from lahar.plugins.overcommit import ClusterFull
 from lahar.plugins.queue_limits import QueueLimit
 from lahar.plugins.resourcequota import QuotaExceeded
 from lahar.scheduler.context import Context
+from lahar.scheduler.placement.search import Found
 from lahar.scheduler.reasons import NoNodeFits
-from lahar.scheduler.search import Found
 from lahar.scheduler.topology.reasons import NoDomainFits
 
 NO_QUEUE = ""

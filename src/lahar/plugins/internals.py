@@ -12,8 +12,8 @@ from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.objects import PodDisruptionBudget
 from lahar.objects.selectors import all_accept
 from lahar.objects.volcano import ROOT_QUEUE, QueueAffinity, is_true
-from lahar.scheduler.topology.contract import KnowsNetwork
-from lahar.scheduler.volume_checks import ChecksVolumes
+from lahar.scheduler.contracts.network import KnowsNetwork
+from lahar.scheduler.contracts.volumes import ChecksVolumes
 
 __all__ = [
     "HOSTNAME_LABEL",

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from lahar.objects.duration import Duration, Period
 from lahar.scheduler import Configuration
 from lahar.scheduler.actions.claiming import ClaimAction
-from lahar.scheduler.actions.hosted import Hosted, make_action
 from lahar.scheduler.actions.shuffle import Shuffle
+from lahar.scheduler.actions.user_action import Hosted, make_action
 from lahar.scheduler.breaks import WAIT_AT_START, WAIT_AT_WORK
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.config.switches import Switch
-from lahar.scheduler.plugin_contract import Plugin
+from lahar.scheduler.contracts.plugin import Plugin
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.victims.rules import ClaimRules, Guards
 

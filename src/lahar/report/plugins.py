@@ -13,7 +13,7 @@ from lahar.configurable.arguments import Configurable, arguments_of
 from lahar.report.configuration import show_value
 from lahar.report.text import printable
 from lahar.scheduler.config.vetting import hooks_of
-from lahar.scheduler.plugin_contract import Plugin
+from lahar.scheduler.contracts.plugin import Plugin
 
 _SHOWN_AS = {"filters": "filter", "scorers": "score"}
 _INDENT = 4

@@ -14,12 +14,12 @@ from lahar.objects.volcano import EVICTING_ANNOTATION, Phase
 from lahar.scheduler.breaks import Break, give_last_try
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.decisions import Decision
-from lahar.scheduler.search import Found, would_fit
+from lahar.scheduler.placement.search import Found, would_fit
 from lahar.scheduler.trial import Trial
-from lahar.scheduler.twins import Lane
 from lahar.scheduler.victims.rules import Guards
 from lahar.scheduler.victims.taken import Taken
 from lahar.scheduler.victims.units import Unit
+from lahar.scheduler.waiting.twins import Lane
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context

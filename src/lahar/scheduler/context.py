@@ -7,27 +7,26 @@ from typing import TYPE_CHECKING
 
 from lahar.cluster import Cluster, Horizon, Job, Pod, Reason
 from lahar.objects.resources import Resources
-from lahar.scheduler.backlog import Backlog
+from lahar.scheduler.admission.commitments import CommitmentBooks
 from lahar.scheduler.broken_gangs import BrokenGangs
-from lahar.scheduler.commitments import CommitmentBooks
 from lahar.scheduler.config.settings import Evictions
 from lahar.scheduler.decisions import ClaimWait, Nominate, Start
 from lahar.scheduler.holds import Holds
-from lahar.scheduler.lending import KeptRoom
-from lahar.scheduler.memory import Memory
-from lahar.scheduler.need import Need
-from lahar.scheduler.placer import Fence, Placer
+from lahar.scheduler.kept_room.lending import KeptRoom
+from lahar.scheduler.kept_room.lost_members import Vacancies
+from lahar.scheduler.kept_room.promises import Promises, placements_of
+from lahar.scheduler.placement.placer import Fence, Placer
+from lahar.scheduler.placement.search import Found, Search
 from lahar.scheduler.policy import Policy
-from lahar.scheduler.promises import Promises, placements_of
 from lahar.scheduler.reasons import NoNodeFits, OverShare
-from lahar.scheduler.reporter import Reporter
 from lahar.scheduler.reservations.book import Reservations
-from lahar.scheduler.search import Found, Search
+from lahar.scheduler.status.reporter import Reporter
 from lahar.scheduler.trial import Trial
-from lahar.scheduler.twins import Lane, Twins
-from lahar.scheduler.vacancies import Vacancies
 from lahar.scheduler.victims.evictor import Evictor
-from lahar.scheduler.volume_checks import volume_checks
+from lahar.scheduler.waiting.backlog import Backlog
+from lahar.scheduler.waiting.failure_memory import Memory
+from lahar.scheduler.waiting.need import Need
+from lahar.scheduler.waiting.twins import Lane, Twins
 from lahar.scheduler.work import Work
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ class Context:
         self.commits = 0
         self.call_again_at = inf
         """Actions lower this to be run again at some time, even if nothing happens."""
-        cluster.volumes.configure(volume_checks(policy))
+        cluster.volumes.configure(policy.volume_checks())
         cluster.traits_of = policy.traits_of
         self.placer = Placer(cluster, policy, work)
         self.search = Search(cluster, self.placer, work)

@@ -10,13 +10,13 @@ from lahar.cluster import Horizon, Job, Pod, State
 from lahar.objects.resources import NOTHING
 from lahar.objects.volcano import Phase
 from lahar.scheduler.decisions import Decision, Nominate, Pause, Placement, PodRef
-from lahar.scheduler.lineup import missing_of
-from lahar.scheduler.need import Shortfall
-from lahar.scheduler.promises import placements_of
-from lahar.scheduler.search import Found
-from lahar.scheduler.seating import Seat, seat_all
+from lahar.scheduler.kept_room.promises import placements_of
+from lahar.scheduler.placement.given_nodes import Seat, seat_all
+from lahar.scheduler.placement.search import Found
 from lahar.scheduler.topology.layout import is_well_laid
 from lahar.scheduler.trial import Trial
+from lahar.scheduler.waiting.lineup import missing_of
+from lahar.scheduler.waiting.need import Shortfall
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context

@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 
 from lahar.cluster import Job, Pod, Queue, Reason
 from lahar.cluster.shape import Traits
+from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.configurable.arguments import is_built_in
 from lahar.objects.resources import Resources
-from lahar.scheduler.answers import check_answers
 from lahar.scheduler.config.entries import PluginEntry
 from lahar.scheduler.config.switches import Switch
-from lahar.scheduler.containment import Containment, OnFailure, PluginFailed
-from lahar.scheduler.contracts import Commitments, Depends, Minimum, Overview, SortKey, Vote
-from lahar.scheduler.plugin_contract import Plugin, overrides
+from lahar.scheduler.contracts.answer_checks import check_answers
+from lahar.scheduler.contracts.containment import Containment, OnFailure, PluginFailed
+from lahar.scheduler.contracts.network import KnowsNetwork
+from lahar.scheduler.contracts.plugin import Plugin, overrides
+from lahar.scheduler.contracts.values import Commitments, Depends, Minimum, Overview, SortKey, Vote
+from lahar.scheduler.contracts.volumes import ChecksVolumes
 from lahar.scheduler.reasons import CLUSTER_FULL, Rejected
-from lahar.scheduler.topology.contract import KnowsNetwork
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
 _ABOUT_CLAIMS = ("may_reclaim", "preempt_ground", "reclaim_ground", "shields", "victim_order")
@@ -173,6 +175,10 @@ class Policy:
 
     def queue_warning(self, queue: Queue) -> Reason | None:
         return first_objection(self._queue_warning, queue)
+
+    def volume_checks(self) -> VolumeChecks:
+        plugins = self._switched_on(Switch.PREDICATE)
+        return next((each.volume_checks() for each in plugins if isinstance(each, ChecksVolumes)), VolumeChecks())
 
     def by_tier(self, hook: str, switch: Switch | None = None) -> list[list[Plugin]]:
         """The plugins that have this hook, and this switch on."""

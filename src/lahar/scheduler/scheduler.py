@@ -8,11 +8,11 @@ from lahar.cluster import Cluster, Horizon, Job, Queue, Reason
 from lahar.cluster.job import in_order
 from lahar.scheduler.actions.allocate import reserve_before_claims
 from lahar.scheduler.actions.claims_ahead import challenged, plan_again
-from lahar.scheduler.actions.hosted import make_action
+from lahar.scheduler.actions.user_action import make_action
 from lahar.scheduler.config.entries import Configuration
-from lahar.scheduler.containment import OnFailure
 from lahar.scheduler.context import Context
-from lahar.scheduler.contracts import Overview
+from lahar.scheduler.contracts.containment import OnFailure
+from lahar.scheduler.contracts.values import Overview
 from lahar.scheduler.decisions import Decision, Pause, Sleep
 from lahar.scheduler.policy import Policy, Share
 from lahar.scheduler.work import Work

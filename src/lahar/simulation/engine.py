@@ -14,7 +14,7 @@ from lahar.cluster.staged_events import StagedEvents
 from lahar.eviction import EvictionQueue, Lane, Request, Unit
 from lahar.objects.quantity import CPU
 from lahar.scheduler import Configuration, Scheduler
-from lahar.scheduler.containment import OnFailure
+from lahar.scheduler.contracts.containment import OnFailure
 from lahar.scheduler.decisions import Evict, Pause, Sleep, Start, Withdraw
 from lahar.simulation.life import Life
 from lahar.simulation.workload import Arrival

@@ -6,14 +6,14 @@ from functools import partial
 from lahar.cluster import Job, Reason
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, Action
 from lahar.scheduler.actions.claims_ahead import EarlyClaims
-from lahar.scheduler.actions.line import Line
+from lahar.scheduler.actions.reserving_line import Line
 from lahar.scheduler.actions.turns import in_turns
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision, Pause
+from lahar.scheduler.placement.search import Found, would_fit
 from lahar.scheduler.reasons import OverShare
 from lahar.scheduler.reservations.reasons import HeldBack
-from lahar.scheduler.search import Found, would_fit
-from lahar.scheduler.twins import Lane, Twins
+from lahar.scheduler.waiting.twins import Lane, Twins
 
 
 class Allocate(Action):

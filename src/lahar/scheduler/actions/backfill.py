@@ -7,7 +7,7 @@ from lahar.scheduler.actions.action import NO_ERROR_CACHE, Action
 from lahar.scheduler.actions.turns import in_fixed_order
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision, Pause
-from lahar.scheduler.twins import Lane, Twins
+from lahar.scheduler.waiting.twins import Lane, Twins
 
 
 class Backfill(Action):

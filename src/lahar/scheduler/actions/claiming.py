@@ -10,16 +10,16 @@ from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision, Nominate, Pause
 from lahar.scheduler.holds import Lifted
-from lahar.scheduler.need import Need
+from lahar.scheduler.placement.search import Found, would_fit
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.reservations.reservation import Reservation
-from lahar.scheduler.search import Found, would_fit
 from lahar.scheduler.trial import Trial
-from lahar.scheduler.twins import Twins
 from lahar.scheduler.victims import reasons
 from lahar.scheduler.victims.plan import Plan
 from lahar.scheduler.victims.rules import ClaimRules
 from lahar.scheduler.victims.search import VictimSearch, claim_of
+from lahar.scheduler.waiting.need import Need
+from lahar.scheduler.waiting.twins import Twins
 
 _PODS_PRICED_A_SECOND = 2000
 """A failed search that priced more pods than this is not repeated for as many seconds as it has multiples of it."""

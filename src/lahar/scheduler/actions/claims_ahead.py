@@ -9,7 +9,7 @@ from lahar.scheduler.actions.claiming import ClaimAction, Claiming
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision
-from lahar.scheduler.twins import Twins
+from lahar.scheduler.waiting.twins import Twins
 
 
 def actions_that_evict(context: Context) -> list[ClaimAction]:

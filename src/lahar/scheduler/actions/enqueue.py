@@ -11,17 +11,17 @@ from lahar.cluster import Horizon, Job, Reason, State
 from lahar.configurable.arguments import Key
 from lahar.objects.resources import Resources
 from lahar.scheduler.actions.action import Action
-from lahar.scheduler.actions.forecast import forecasting
+from lahar.scheduler.actions.eviction_forecast import forecasting
 from lahar.scheduler.actions.turns import in_fixed_order
-from lahar.scheduler.commitments import Owed
+from lahar.scheduler.admission.commitments import Owed
 from lahar.scheduler.context import Context
-from lahar.scheduler.contracts import Commitments
+from lahar.scheduler.contracts.values import Commitments
 from lahar.scheduler.decisions import Decision, Pause
+from lahar.scheduler.placement.search import would_fit
 from lahar.scheduler.reservations.reasons import HeldBack
-from lahar.scheduler.search import would_fit
 from lahar.scheduler.topology.counting import allowed
 from lahar.scheduler.topology.layout import tether_of
-from lahar.scheduler.twins import Lane, Twins
+from lahar.scheduler.waiting.twins import Lane, Twins
 
 _JOBS_BETWEEN_PAUSES = 200
 

@@ -10,9 +10,9 @@ from lahar.scheduler.actions.action import Action
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.context import Context
+from lahar.scheduler.contracts.plugin import Plugin
 from lahar.scheduler.decisions import Decision
-from lahar.scheduler.placer import Fence
-from lahar.scheduler.plugin_contract import Plugin
+from lahar.scheduler.placement.placer import Fence
 from lahar.scheduler.topology.layout import nodes_for_replacement
 from lahar.scheduler.trial import Trial
 from lahar.scheduler.victims.rules import Guards

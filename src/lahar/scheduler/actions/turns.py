@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from heapq import heappop, heappush, heapreplace
 
 from lahar.cluster import Job, Queue
-from lahar.scheduler.contracts import SortKey
+from lahar.scheduler.contracts.values import SortKey
 from lahar.scheduler.policy import Policy
-from lahar.scheduler.twins import Twins
+from lahar.scheduler.waiting.twins import Twins
 
 _Turn = tuple[SortKey, Job, Twins]
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from lahar.scheduler import action_contract
 from lahar.scheduler.config.settings import Evictions, Metrics
 from lahar.scheduler.config.switches import Switch
-from lahar.scheduler.plugin_contract import Plugin
+from lahar.scheduler.contracts.action import Action as UserAction
+from lahar.scheduler.contracts.plugin import Plugin
 
 if TYPE_CHECKING:
     from lahar.scheduler.actions.action import Action
@@ -21,7 +21,7 @@ class PluginEntry(NamedTuple):
 
 
 class ActionEntry(NamedTuple):
-    kind: "type[Action | action_contract.Action]"
+    kind: "type[Action | UserAction]"
     arguments: Mapping[str, object]
 
 

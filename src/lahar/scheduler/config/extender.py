@@ -10,7 +10,7 @@ from lahar.configurable.findings import Findings
 from lahar.configurable.values import read_arguments
 from lahar.scheduler.config.entries import PluginEntry
 from lahar.scheduler.config.switches import ON_BY_DEFAULT
-from lahar.scheduler.plugin_contract import Plugin
+from lahar.scheduler.contracts.plugin import Plugin
 
 
 class Extender(Plugin):

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from lahar.configurable.arguments import Configurable, is_built_in
 from lahar.configurable.findings import ConfigurationError, Findings, Refusals, nearest
 from lahar.configurable.values import read_arguments
-from lahar.scheduler import action_contract
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.backfill import Backfill
@@ -17,13 +16,14 @@ from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.actions.preempt import GangPreempt, Preempt
 from lahar.scheduler.actions.reclaim import GangReclaim, Reclaim
 from lahar.scheduler.actions.shuffle import Shuffle
-from lahar.scheduler.answers import describe_error
 from lahar.scheduler.config.entries import ActionEntry, Configuration, PluginEntry
 from lahar.scheduler.config.extender import Extender, stand_in
 from lahar.scheduler.config.settings import Brake, Evictions, Metrics, Source
 from lahar.scheduler.config.switches import ON_BY_DEFAULT, Switch
 from lahar.scheduler.config.vetting import faults_of, hooks_of, try_out
-from lahar.scheduler.plugin_contract import Plugin
+from lahar.scheduler.contracts.action import Action as UserAction
+from lahar.scheduler.contracts.answer_checks import describe_error
+from lahar.scheduler.contracts.plugin import Plugin
 
 DEFAULT = {
     "actions": "enqueue, allocate, backfill",
@@ -70,8 +70,8 @@ class _Loader:
     def __init__(self, kinds: Collection[type[Configurable]]) -> None:
         self.findings = Findings()
         self._registry = {kind.name: kind for kind in kinds if issubclass(kind, Plugin)}
-        self._known_actions: dict[str, type[Action | action_contract.Action]] = {
-            **{kind.name: kind for kind in kinds if issubclass(kind, action_contract.Action)},
+        self._known_actions: dict[str, type[Action | UserAction]] = {
+            **{kind.name: kind for kind in kinds if issubclass(kind, UserAction)},
             **ACTIONS,
         }
 
@@ -173,7 +173,7 @@ class _Loader:
         return PluginEntry(kind, self._arguments(kind, given, where), switches)
 
     def _arguments(self, kind: type[Configurable], given: Mapping[str, object], where: str) -> dict[str, object]:
-        if is_built_in(kind) or not issubclass(kind, Plugin | action_contract.Action):
+        if is_built_in(kind) or not issubclass(kind, Plugin | UserAction):
             return read_arguments(kind, given, f"{where}.arguments", self.findings)
         if fault := next(faults_of(kind, given), None):
             raise ConfigurationError(where, f"{kind.name!r} cannot be used: {fault}")

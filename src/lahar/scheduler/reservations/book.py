@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from lahar.cluster import Horizon, Job, Pod, Reason
 from lahar.objects.volcano import RUNTIME_ANNOTATION
-from lahar.scheduler.attempt import QueueCheck
-from lahar.scheduler.contracts import SortKey
-from lahar.scheduler.need import Need
-from lahar.scheduler.placer import Fence
+from lahar.scheduler.contracts.values import SortKey
+from lahar.scheduler.placement.attempt import QueueCheck
+from lahar.scheduler.placement.placer import Fence
+from lahar.scheduler.placement.search import Found
 from lahar.scheduler.reservations.oversized import Oversized
 from lahar.scheduler.reservations.planner import Planner
 from lahar.scheduler.reservations.reasons import HeldBack, Reserved
@@ -18,8 +18,8 @@ from lahar.scheduler.reservations.reservation import Reservation
 from lahar.scheduler.reservations.standing import standing_of
 from lahar.scheduler.reservations.timeline import Timeline
 from lahar.scheduler.reservations.unborn import Unborn
-from lahar.scheduler.search import Found
-from lahar.scheduler.twins import Lane, Twins
+from lahar.scheduler.waiting.need import Need
+from lahar.scheduler.waiting.twins import Lane, Twins
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context

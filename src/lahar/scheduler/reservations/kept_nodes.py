@@ -11,7 +11,7 @@ from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.states import PLACED
 from lahar.cluster.subsets import Shifted
 from lahar.objects.resources import NOTHING, Resources
-from lahar.scheduler.placer import Fence
+from lahar.scheduler.placement.placer import Fence
 from lahar.scheduler.reservations.forecast import Forecast, Prospect
 from lahar.scheduler.reservations.outlook import Gauge, Matrix, Seats
 from lahar.scheduler.reservations.rehearsal import minds_other_pods

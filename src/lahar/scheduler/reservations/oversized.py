@@ -7,9 +7,9 @@ from lahar.cluster import Job, Queue
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
-from lahar.scheduler.need import Need
 from lahar.scheduler.reservations.timeline import is_service
-from lahar.scheduler.twins import Lane
+from lahar.scheduler.waiting.need import Need
+from lahar.scheduler.waiting.twins import Lane
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context

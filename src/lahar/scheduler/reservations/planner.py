@@ -6,14 +6,14 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from lahar.cluster import Job
-from lahar.scheduler.need import Need
 from lahar.scheduler.reservations.allowance import Allowance, Check
 from lahar.scheduler.reservations.forecast import Forecast, Prospect
 from lahar.scheduler.reservations.kept_nodes import KeptNodes
 from lahar.scheduler.reservations.outlook import Booking
 from lahar.scheduler.reservations.reservation import Reservation
 from lahar.scheduler.reservations.timeline import Timeline
-from lahar.scheduler.twins import Twins
+from lahar.scheduler.waiting.need import Need
+from lahar.scheduler.waiting.twins import Twins
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context

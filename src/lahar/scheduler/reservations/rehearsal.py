@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Job, Pod, Shape, State
-from lahar.scheduler.need import Need
+from lahar.scheduler.placement.search import Found
 from lahar.scheduler.reservations.outlook import Axis, Matrix, Seats
-from lahar.scheduler.search import Found
 from lahar.scheduler.trial import Trial
+from lahar.scheduler.waiting.need import Need
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from math import inf
 
 from lahar.cluster import Job, Pod, Reason
-from lahar.scheduler.need import Need
-from lahar.scheduler.placer import Fence
+from lahar.scheduler.placement.placer import Fence
 from lahar.scheduler.reservations.allowance import Allowance, Check
 from lahar.scheduler.reservations.kept_nodes import KeptNodes
 from lahar.scheduler.reservations.outlook import Seats
-from lahar.scheduler.twins import Twins
+from lahar.scheduler.waiting.need import Need
+from lahar.scheduler.waiting.twins import Twins
 
 
 @dataclass(slots=True, eq=False)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lahar.cluster import Job
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
-from lahar.scheduler.twins import Twins
+from lahar.scheduler.waiting.twins import Twins
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context

@@ -6,9 +6,9 @@ from lahar.cluster import Cluster, Job, State
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
-from lahar.scheduler.contracts import Minimum
-from lahar.scheduler.defects import defect_of
-from lahar.scheduler.need import Need, Run
+from lahar.scheduler.contracts.values import Minimum
+from lahar.scheduler.waiting.need import Need, Run
+from lahar.scheduler.waiting.untriable import defect_of
 
 PODS_AWAITED = 60.0
 """Seconds after its admission. A group whose pods never come must not keep the cluster idle."""

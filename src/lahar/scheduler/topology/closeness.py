@@ -8,7 +8,6 @@ from lahar.cluster import Shape
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask, Scores
 from lahar.objects.resources import NOTHING, Resources
-from lahar.scheduler.need import Need, Tether
 from lahar.scheduler.topology.counting import (
     Room,
     allowed,
@@ -19,6 +18,7 @@ from lahar.scheduler.topology.counting import (
     roomy,
     totals_of,
 )
+from lahar.scheduler.waiting.need import Need, Tether
 
 
 def tightest_first(

@@ -10,7 +10,7 @@ from lahar.cluster import Shape
 from lahar.cluster.network import ABOVE_ALL, Network
 from lahar.cluster.nodes import Amounts, Mask
 from lahar.objects.volcano import NetworkTopology
-from lahar.scheduler.need import Need, Run, Tether
+from lahar.scheduler.waiting.need import Need, Run, Tether
 
 Room = Mapping[Shape, Amounts]
 """How many pods of each shape each node could take."""

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from lahar.cluster import Cluster, Horizon, Reason
-from lahar.scheduler.attempt import Attempt, QueueCheck
-from lahar.scheduler.lineup import Lineup
-from lahar.scheduler.need import Need, Run, Tether
-from lahar.scheduler.placer import Fence, Placer
+from lahar.scheduler.placement.attempt import Attempt, QueueCheck
+from lahar.scheduler.placement.given_nodes import in_passes
+from lahar.scheduler.placement.placer import Fence, Placer
 from lahar.scheduler.reasons import NoNodeFits
-from lahar.scheduler.seating import in_passes
 from lahar.scheduler.topology import counting
 from lahar.scheduler.topology.closeness import fewest_below, lowest_above, roomiest, tightest_first
 from lahar.scheduler.topology.reasons import Confinement, NoDomain, NoDomainFits, UnknownTier, faults_up_to
 from lahar.scheduler.trial import Trial
+from lahar.scheduler.waiting.lineup import Lineup
+from lahar.scheduler.waiting.need import Need, Run, Tether
 
 if TYPE_CHECKING:
-    from lahar.scheduler.search import Search
+    from lahar.scheduler.placement.search import Search
 
 _CHOICES_TRIED = 8
 _PODS_TRIED = 1000

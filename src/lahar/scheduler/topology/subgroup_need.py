@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lahar.cluster.subgroups import Division, Subgroup
 from lahar.objects.resources import Resources
-from lahar.scheduler.need import Need, Run, Shortfall
+from lahar.scheduler.waiting.need import Need, Run, Shortfall
 
 
 class _Unstarted(NamedTuple):

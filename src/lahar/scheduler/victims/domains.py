@@ -6,13 +6,13 @@ from functools import reduce
 import numpy as np
 
 from lahar.cluster import Horizon
-from lahar.scheduler.contracts import Claim
-from lahar.scheduler.need import Need
-from lahar.scheduler.placer import Fence, Placer
+from lahar.scheduler.contracts.values import Claim
+from lahar.scheduler.placement.placer import Fence, Placer
 from lahar.scheduler.topology.counting import Room, pods_by_shape, possible
 from lahar.scheduler.victims.bids import Offer
 from lahar.scheduler.victims.market import Market
 from lahar.scheduler.victims.units import NO_HARM, Harm
+from lahar.scheduler.waiting.need import Need
 
 _Estimate = tuple[int, float, float, float]
 """The leading fields of a `Harm`."""

@@ -9,9 +9,9 @@ from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.states import EVICTABLE, PLACED
 from lahar.cluster.subgroups import Subgroups
 from lahar.cluster.volumes.mounts import Attached
-from lahar.scheduler.contracts import Claim
-from lahar.scheduler.placer import Fence, Placer
-from lahar.scheduler.ranking import has_room
+from lahar.scheduler.contracts.values import Claim
+from lahar.scheduler.placement.placer import Fence, Placer
+from lahar.scheduler.placement.ranking import has_room
 from lahar.scheduler.victims.bids import Bids, Offer
 from lahar.scheduler.victims.cover import Lack, Option, cover, coverage, harm_of
 from lahar.scheduler.victims.pool import Pool

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from lahar.cluster import Pod, Shape
 from lahar.cluster.nodes import Amounts
-from lahar.scheduler.lineup import Lineup
-from lahar.scheduler.need import Need
+from lahar.scheduler.waiting.lineup import Lineup
+from lahar.scheduler.waiting.need import Need
 
 
 class Piece(NamedTuple):

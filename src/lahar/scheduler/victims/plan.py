@@ -7,11 +7,11 @@ from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape, State
 from lahar.cluster.pod import request_of
 from lahar.cluster.states import PLACED
 from lahar.objects.resources import Resources
-from lahar.scheduler.attempt import QueueCheck
-from lahar.scheduler.contracts import Claim
-from lahar.scheduler.placer import Fence, Placer
+from lahar.scheduler.contracts.values import Claim
+from lahar.scheduler.placement.attempt import QueueCheck
+from lahar.scheduler.placement.given_nodes import Seat, in_passes
+from lahar.scheduler.placement.placer import Fence, Placer
 from lahar.scheduler.policy import Policy
-from lahar.scheduler.seating import Seat, in_passes
 from lahar.scheduler.victims.bids import Offer
 from lahar.scheduler.victims.domains import cheapest_domains, snuggest_domains
 from lahar.scheduler.victims.market import Market

@@ -14,12 +14,10 @@ from lahar.cluster import Horizon, Job, Pod, Reason
 from lahar.cluster.strata import Stratum
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
-from lahar.scheduler.attempt import QueueCheck
-from lahar.scheduler.company import roomy_domains
-from lahar.scheduler.contracts import Claim, SortKey
-from lahar.scheduler.lineup import Lineup
-from lahar.scheduler.need import Need
-from lahar.scheduler.placer import Fence
+from lahar.scheduler.contracts.values import Claim, SortKey
+from lahar.scheduler.placement.attempt import QueueCheck
+from lahar.scheduler.placement.colocation import roomy_domains
+from lahar.scheduler.placement.placer import Fence
 from lahar.scheduler.topology.counting import usable_runs
 from lahar.scheduler.victims import reasons
 from lahar.scheduler.victims.bids import Offer
@@ -31,6 +29,8 @@ from lahar.scheduler.victims.plan import Plan
 from lahar.scheduler.victims.pool import Pool
 from lahar.scheduler.victims.rules import ClaimRules
 from lahar.scheduler.victims.units import Units
+from lahar.scheduler.waiting.lineup import Lineup
+from lahar.scheduler.waiting.need import Need
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context

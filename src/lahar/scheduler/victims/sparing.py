@@ -7,10 +7,10 @@ from functools import partial
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, State
 from lahar.cluster.subgroups import Subgroup, Subgroups
 from lahar.objects.resources import Tally
-from lahar.scheduler.contracts import SortKey
-from lahar.scheduler.placer import Placer
+from lahar.scheduler.contracts.values import SortKey
+from lahar.scheduler.placement.given_nodes import Seat, in_passes, seat_all
+from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.policy import Policy
-from lahar.scheduler.seating import Seat, in_passes, seat_all
 from lahar.scheduler.victims.taken import Taken
 
 

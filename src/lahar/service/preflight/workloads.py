@@ -11,7 +11,7 @@ from lahar.manifests.workloads import Owner, api_group, owner_of
 from lahar.objects import Metadata, Object, Pod, PodGroup, Queue
 from lahar.objects.volcano import DEFAULT_QUEUE, GROUP_ANNOTATION, Phase
 from lahar.report.preflight import Area, Report
-from lahar.scheduler.defects import defect_of
+from lahar.scheduler.waiting.untriable import defect_of
 from lahar.service.preflight.templates import next_pods
 
 _QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"

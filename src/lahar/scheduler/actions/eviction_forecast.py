@@ -1,0 +1,82 @@
+"""Whether `preempt` or `reclaim` could start a job that is not admitted yet, and may have no pods."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lahar.cluster import Horizon, Job, Pod
+from lahar.objects.quantity import PODS
+from lahar.objects.resources import Resources
+from lahar.scheduler.actions.claims_ahead import actions_that_evict
+from lahar.scheduler.context import Context
+from lahar.scheduler.contracts.values import Minimum
+from lahar.scheduler.placement.placer import Fence
+from lahar.scheduler.victims.plan import Plan
+from lahar.scheduler.victims.search import VictimSearch
+from lahar.scheduler.waiting.lineup import Lineup
+from lahar.scheduler.waiting.twins import Twins
+
+_MOST_PARTS = 20_000
+
+
+class Forecast:
+    """Its plans stand until it ends, so that two jobs are not admitted on the strength of the same victims."""
+
+    def __init__(self, context: Context) -> None:
+        self.plans: list[Plan] = []
+        self._context = context
+        self._rules = [action.rules(context.policy) for action in actions_that_evict(context)]
+        self._searches: dict[Twins, list[VictimSearch]] = {}
+
+    def is_possible(self, twins: Twins, asked: Resources) -> bool:
+        """False if a count shows that no evictions could be enough."""
+        if not (self._rules and twins.is_starving and (lineup := self._lineup(twins.any_job, twins, asked))):
+            return False
+        need = twins.claim or lineup.needs()[0]
+        return any(not search.rule_out(lineup, need) for search in self._searches_for(twins))
+
+    def plan(self, job: Job, twins: Twins, asked: Resources) -> Plan | None:
+        lineup = self._lineup(job, twins, asked)
+        assert lineup
+        for search in self._searches_for(twins):
+            plan = search.run(lineup, twins.claim or lineup.needs()[0])
+            if isinstance(plan, Plan):
+                if plan.victims:
+                    self.plans.append(plan)
+                    return plan
+                plan.undo()
+        return None
+
+    def _searches_for(self, twins: Twins) -> list[VictimSearch]:
+        if twins not in self._searches:
+            is_open = Fence("cordoned or not Ready", self._context.cluster.view(Horizon.LATER).is_open())
+            self._searches[twins] = [
+                VictimSearch(self._context, each, [] if twins.claim else [is_open]) for each in self._rules
+            ]
+        return self._searches[twins]
+
+    def _lineup(self, job: Job, twins: Twins, asked: Resources) -> Lineup | None:
+        if twins.claim:
+            return self._context.backlog.lineup(job)
+        parts = max(job.spec.min_member, 1)
+        if parts > _MOST_PARTS:
+            return None
+        shapes = [self._context.cluster.shape_of_unborn(job, request) for request in _equal_parts(asked, parts)]
+        pods = [Pod(job.namespace, "", "", job.created, {}, "", job.priority, "", shape, None) for shape in shapes]
+        return Lineup(job, pods, [Minimum(None, job.ready() + parts)], lambda pod: pod.shape)
+
+
+@contextmanager
+def forecasting(context: Context) -> Iterator[Forecast]:
+    forecast = Forecast(context)
+    try:
+        yield forecast
+    finally:
+        for plan in reversed(forecast.plans):
+            plan.undo()
+
+
+def _equal_parts(total: Resources, parts: int) -> Iterator[Resources]:
+    """As equal as whole numbers allow: the first few get one more."""
+    for part in range(parts):
+        amounts = {name: amount // parts + (part < amount % parts) for name, amount in total.items() if name != PODS}
+        yield Resources({name: amount for name, amount in amounts.items() if amount} | {PODS: 1})

@@ -1,0 +1,147 @@
+"""The line in which jobs start or reserve, before `allocate` lets the rest fill the gaps."""
+
+from collections.abc import Callable, Generator, Iterator
+from heapq import heapify, heappop, heappush, heapreplace
+from math import inf
+from operator import itemgetter
+
+from lahar.cluster import Job, Queue
+from lahar.objects.resources import NOTHING
+from lahar.objects.volcano import Phase
+from lahar.scheduler.actions.enqueue import Enqueue
+from lahar.scheduler.context import Context
+from lahar.scheduler.contracts.plugin import Plugin
+from lahar.scheduler.contracts.values import SortKey
+from lahar.scheduler.decisions import Decision, Pause
+from lahar.scheduler.reservations.reservation import Reservation
+from lahar.scheduler.reservations.standing import standing_of
+from lahar.scheduler.reservations.unborn import guessed_need, lacks_pods
+from lahar.scheduler.waiting.twins import Lane, Twins
+
+_Place = tuple[SortKey, Job, Twins]
+Turn = Callable[[Job, Twins], Generator[Decision, None, bool]]
+"""Tries to start a job's next step, and says whether it need wait no longer."""
+
+
+class Line:
+    """Each queue's jobs keep their order. Of the queues' first jobs, those within a share go before borrowers.
+
+    Equals go by their own order and not by their queues', which changes with every pod: a job that lost the lead
+    now and then would lose all that had been kept for it.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        turn: Turn,
+        *,
+        matters: Callable[[], bool] = lambda: True,
+        is_futile: Callable[[Twins], bool] = lambda _: False,
+    ) -> None:
+        """Whether any reservation still `matters` in this cycle, and whether one for these twins `is_futile`."""
+        self._context, self._policy, self._turn = context, context.policy, turn
+        self._matters, self._is_futile = matters, is_futile
+        self._book = context.reservations
+        self._enqueue = next((action for action in context.actions if isinstance(action, Enqueue)), None)
+        self._slots = {plugin: plugin.reservation_depth() for plugin in context.policy.reservers}
+        self._hopeless: set[Twins] = set()
+        self._lines = self._line_up() if matters() else {}
+
+    def serve(self) -> Iterator[Decision]:
+        self._book.clear()
+        queues = [(self._rank(queue), queue) for queue in self._lines]
+        heapify(queues)
+        while queues and max(self._slots.values()) > 0:
+            queue = queues[0][1]
+            _, job, twins = heappop(self._lines[queue])
+            if twins not in self._hopeless:
+                yield from self._serve(job, twins)
+            if not self._lines[queue]:
+                heappop(queues)
+            elif self._policy.queues_interact:
+                queues = sorted((self._rank(each), each) for _, each in queues)
+            elif len(queues) > 1:
+                heapreplace(queues, (self._rank(queue), queue))
+
+    def _line_up(self) -> dict[Queue, list[_Place]]:
+        """Each queue's jobs, as far as the last that may reserve."""
+        backlog, order = self._context.backlog, self._book.line_order
+        waiting = [(job, twins) for twins in backlog.waiting(Lane.ORDINARY, Lane.ADMISSION) for job in twins.jobs]
+        waiting += [(job, _without_pods(job)) for job in self._book.unborn.awaited(self._context.now)]
+        by_queue: dict[Queue, list[tuple[Job, Twins]]] = {}
+        for each in waiting:
+            by_queue.setdefault(each[1].queue, []).append(each)
+        lines = {}
+        for queue, jobs in by_queue.items():
+            if any(self._may_reserve(job) for job, _ in jobs):
+                line = lines[queue] = sorted([(order(job), job, twins) for job, twins in jobs], key=itemgetter(0))
+                while line and not self._may_reserve(line[-1][1]):
+                    line.pop()
+        return {queue: line for queue, line in lines.items() if line}
+
+    def _may_reserve(self, job: Job) -> bool:
+        return any(plugin.reserves(job) for plugin in self._slots)
+
+    def _rank(self, queue: Queue) -> SortKey:
+        order, job, twins = self._lines[queue][0]
+        if len(self._lines) == 1:
+            return order
+        request = twins.need.least if twins.need else job.min_resources or NOTHING
+        standing = standing_of(self._context, job, twins, request)
+        # A plugin that orders queues and gives them no shares is all that says what is fair.
+        fairness = self._policy.queue_order(queue)[:-2] if self._policy.deserved(queue) is None else ()
+        return (standing.queue_rank, standing.is_loan, fairness, order)
+
+    def _serve(self, job: Job, twins: Twins) -> Iterator[Decision]:
+        context = self._context
+        if job not in twins.jobs:
+            return
+        if twins.lane is Lane.ORDINARY and (yield from self._turn(job, twins)):
+            self._line_up_again(job)
+        elif not self._matters():
+            self._slots = dict.fromkeys(self._slots, 0)
+        elif (plugin := self._sponsor(job, twins)) and (reservation := self._plan(job, twins)):
+            if job.phase is Phase.PENDING:
+                context.admit(job, twins)
+                if context.backlog.twins_of(job, Lane.ORDINARY):
+                    self._line_up_again(job)
+                    return
+            self._keep(reservation, plugin)
+        yield Pause()
+
+    def _line_up_again(self, job: Job) -> None:
+        if twins := self._context.backlog.twins_of(job, Lane.ORDINARY):
+            heappush(self._lines[twins.queue], (self._policy.line_order(job), job, twins))
+
+    def _sponsor(self, job: Job, twins: Twins) -> Plugin | None:
+        """Pods beyond a job's minimum never reserve."""
+        if (job.allocated and not self._context.backlog.lacks_minimum(job)) or self._is_futile(twins):
+            return None
+        return next((plugin for plugin, left in self._slots.items() if left > 0 and plugin.reserves(job)), None)
+
+    def _plan(self, job: Job, twins: Twins) -> Reservation | None:
+        context, enqueue, need = self._context, self._enqueue, twins.need
+        if need is None and job.min_resources and lacks_pods(job):
+            need = guessed_need(context.cluster, job, enqueue.asked(job) if enqueue else job.min_resources)
+        is_admissible = job.phase is not Phase.PENDING or (enqueue and enqueue.would_admit_when_idle(context, job))
+        planned = self._book.plan(job, twins, need) if is_admissible and need and not need.is_best_effort else None
+        # A job without pods that could start now is for `enqueue` and its controller to bring on.
+        if planned and (twins.need or planned.start > -inf):
+            return planned
+        if not job.allocated and (twins.need or lacks_pods(job)):
+            self._hopeless.add(twins)
+        return None
+
+    def _keep(self, reservation: Reservation, plugin: Plugin) -> None:
+        self._book.add(reservation)
+        self._context.call_again(self._book.unborn.deadline(reservation.job))
+        if reservation.nodes:
+            self._slots[plugin] -= 1
+        else:
+            # A queue at its limit always has a job waiting, and must not use up the other queues' reservations.
+            self._lines[reservation.twins.queue].clear()
+
+
+def _without_pods(job: Job) -> Twins:
+    assert job.queue
+    return Twins(job, Lane.ADMISSION, job.queue, job.priority, None, jobs={job: None})

@@ -1,0 +1,206 @@
+"""Chooses the node for a pod, and says why there is none."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Shape, State
+from lahar.cluster.nodes import Amounts, Mask, Scores
+from lahar.cluster.subsets import Emptied, Subset
+from lahar.objects.resources import Resources
+from lahar.scheduler.contracts.values import Depends
+from lahar.scheduler.placement.ranking import UNFIT, Rules, has_room
+from lahar.scheduler.placement.room import RoomCounter
+from lahar.scheduler.policy import Policy
+from lahar.scheduler.reasons import Obstacle
+from lahar.scheduler.topology.counting import Room
+from lahar.scheduler.waiting.need import Need
+from lahar.scheduler.work import Work
+
+_RULES_KEPT = 2000
+_STUCK_PODS_NAMED = 3
+
+
+class Fence(NamedTuple):
+    """Keeps one search to some of the nodes."""
+
+    cause: str
+    allowed: Mask
+    shapes: frozenset[Shape] | None = None
+    """The shapes that it holds for, if not all."""
+    is_domain: bool = False
+    """Whether it stands for a network topology."""
+    recheck: Callable[[Shape], Mask] | None = None
+    """Given if each pod that is placed can close more nodes: those that are still allowed."""
+
+    def holds_for(self, shape: Shape) -> bool:
+        return self.shapes is None or shape in self.shapes
+
+
+class Placer(RoomCounter):
+    def __init__(self, cluster: Cluster, policy: Policy, work: Work) -> None:
+        super().__init__(cluster, policy, work)
+        self._untethered = Rules(Depends.CLUSTER, policy.filters, [*policy.scorers, *policy.untethered_scorers])
+
+    def choose(self, shape: Shape, horizon: Horizon, fences: Sequence[Fence] = ()) -> Node | None:
+        """The best node that takes the pod. Of equals, the first by name."""
+        nodes = self._views[horizon]
+        domain = next((each.allowed for each in reversed(fences) if each.is_domain), None) if fences else None
+        scores = self._ranking(shape, horizon).scores(domain)
+        around = self._around.get((shape, domain is None)) or self._rules_around(shape, is_untethered=domain is None)
+        if around.filters and (mask := around.mask(shape, nodes)) is not None:
+            scores = np.where(mask, scores, UNFIT)
+        if shape.mounts:
+            scores = np.where(self.volumes.mask(shape, horizon), scores, UNFIT)
+        for fence in fences:
+            if fence.holds_for(shape):
+                scores = np.where(fence.recheck(shape) if fence.recheck else fence.allowed, scores, UNFIT)
+        if not len(scores) or scores[best := scores.argmax()] == UNFIT:
+            return None
+        if around.scorers:
+            candidates = Subset(nodes, lambda: np.flatnonzero(scores != UNFIT))
+            if (added := around.score(shape, candidates)) is not None:
+                best = candidates.index[(candidates.pick(scores) + added).argmax()]
+        return self._cluster.nodes.ordered[best]
+
+    def choose_several(self, shape: Shape, pods: int) -> list[Node]:
+        """What `choose` would give for some of the next pods, in turn. Empty if pods on other nodes have a say."""
+        ranking = self._ranking(shape, Horizon.NOW)
+        around = self._around.get((shape, True)) or self._rules_around(shape, is_untethered=True)
+        if around.filters or around.scorers or shape.mounts:
+            return []
+        ordered = self._cluster.nodes.ordered
+        return [ordered[index] for index in ranking.next_best(pods)]
+
+    def accepts(self, shape: Shape, node: Node, horizon: Horizon) -> bool:
+        nodes, allowed = self._views[horizon], self._ranking(shape, Horizon.NOW).allowed
+        if node.facts is None or not allowed[node.index] or self.shortfall(shape, node, horizon):
+            return False
+        if shape.mounts and not self.volumes.mask(shape, horizon)[node.index]:
+            return False
+        by_load = self._by_load.mask(shape.base, self._only(node, horizon))
+        by_cluster = self._by_cluster.mask(shape, nodes)
+        return bool((by_load is None or by_load[0]) and (by_cluster is None or by_cluster[node.index]))
+
+    def shortfall(self, shape: Shape, node: Node, horizon: Horizon, pods: int = 1) -> dict[str, int]:
+        """How much more of each resource the node would need for so many more such pods."""
+        assert node.facts
+        table, room = self._cluster.nodes, node.facts.allocatable
+        asked = shape.request.items()
+        over = {name: table.held(name, node, horizon) + amount * pods - room[name] for name, amount in asked}
+        return {name: amount for name, amount in over.items() if amount > 0}
+
+    def minds_only_room(self, shape: Shape) -> bool:
+        """Whether `room` is exact: no rule about a node's load or its neighbours has anything to say of this shape."""
+        nodes = self._views[Horizon.LATER]
+        around = self._around.get((shape, True)) or self._rules_around(shape, is_untethered=True)
+        return not shape.mounts and self._by_load.mask(shape.base, nodes) is None and around.mask(shape, nodes) is None
+
+    def eligible(self, shape: Shape) -> Mask:
+        """The nodes that could take the pod, whatever runs on them."""
+        allowed = self._ranking(shape, Horizon.NOW).allowed
+        return allowed & self.volumes.reachable(shape) if shape.mounts else allowed
+
+    def curable(self, shape: Shape) -> tuple[Mask, Mask]:
+        """The Ready nodes on which only room and clashing pods can be in the way, and those where pods do clash."""
+        nodes = self._views[Horizon.LATER]
+        curable = self._ranking(shape, Horizon.NOW).allowed & nodes.is_ready()
+        clashing = np.zeros(len(nodes), np.bool_)
+        for rule in self._by_load.filters + self._by_cluster.filters:
+            if (passes := rule.passes(shape, nodes)) is not None:
+                curable, clashing = (curable, clashing | ~passes) if rule.clashes else (curable & passes, clashing)
+        if shape.mounts:
+            return curable & self.volumes.reachable(shape), clashing | bool(self.volumes.rivals(shape))
+        return curable, clashing
+
+    def worth_waiting_for(self, need: Need) -> Room:
+        """The room of the Ready nodes when empty, but for those that a filter refuses both now and then."""
+        nodes = self._views[Horizon.LATER]
+        room = {shape: self.room_when_empty(shape) * nodes.is_ready() for shape in need.shapes}
+        # Pods of one shape cannot be the neighbours that each other lack.
+        rules = self._by_load.filters + (self._by_cluster.filters if len(room) == 1 else [])
+        for shape, rule in product(room, rules):
+            if not rule.clashes and (now := rule.passes(shape, nodes)) is not None:
+                then = rule.passes(shape, Emptied(nodes))
+                room[shape] *= True if then is None else now | then
+        return room
+
+    def clashes(self, shape: Shape, node: Node) -> set[Pod]:
+        nodes, rules = self._only(node, Horizon.LATER), self._by_load.filters + self._by_cluster.filters
+        found = (pod for rule in rules if rule.clashes for pod in rule.clashes(shape, nodes))
+        return {pod for pod in found if pod.state is not State.RELEASING} | self.volumes.rivals(shape)
+
+    def rooms(self, need: Need, horizon: Horizon, fences: Sequence[Fence] = ()) -> Room:
+        """The same for each of a need's shapes, within the fences."""
+        return self.within(fences, {shape: self.room(shape, horizon) for shape in need.shapes})
+
+    def within(self, fences: Sequence[Fence], room: Room) -> Room:
+        """Without the nodes that are fenced off, and with one pod a node where they must keep apart."""
+        left = {}
+        for shape, counts in room.items():
+            for fence in fences:
+                counts = counts * fence.allowed if fence.holds_for(shape) else counts
+            left[shape] = self._kept_apart(shape, counts)
+        return left
+
+    def fence_around(self, domain: int) -> Fence:
+        network = self.network
+        return Fence(f"outside {network.domains[domain].name}", network.mask(domain), is_domain=True)
+
+    def domain_scores(self, request: Resources) -> Scores | None:
+        plugin = self._policy.domain_scorer
+        return plugin.domain_scores(request, self._views[Horizon.NOW]) if plugin else None
+
+    def obstacles(self, shape: Shape, horizon: Horizon, fences: Sequence[Fence]) -> tuple[Obstacle, ...]:
+        nodes = self._views[horizon]
+        left = np.ones(len(nodes), np.bool_)
+        found = []
+        for cause, passes, free in self._checks(shape, horizon, fences):
+            if (refused := left & ~passes).any():
+                found.append(Obstacle(int(refused.sum()), cause, None if free is None else int(free[refused].max())))
+                left &= passes
+        return tuple(sorted(found, key=lambda obstacle: -obstacle.nodes))
+
+    def stuck_pods(self, shape: Shape) -> tuple[str, ...]:
+        """A few of the pods that should have left and hold what this shape lacks, on nodes large enough for it."""
+        stuck = [
+            pod.key
+            for pod in self._cluster.nodes.stranded
+            if pod.node and pod.node.facts and not shape.request.beyond(pod.node.facts.allocatable)
+            if self.shortfall(shape, pod.node, Horizon.LATER).keys() & pod.shape.request.keys()
+        ]
+        return tuple(sorted(stuck)[:_STUCK_PODS_NAMED])
+
+    def _only(self, node: Node, horizon: Horizon) -> Nodes:
+        return Subset(self._views[horizon], lambda: np.array([node.index]))
+
+    def _checks(
+        self, shape: Shape, horizon: Horizon, fences: Sequence[Fence]
+    ) -> Iterator[tuple[str, Mask, Amounts | None]]:
+        """What waiting cannot cure comes first."""
+        nodes = self._views[horizon]
+
+        def filters(rules: Rules, about: Shape) -> Iterator[tuple[str, Mask, None]]:
+            return (
+                (each.cause, mask, None) for each in rules.filters if (mask := each.passes(about, nodes)) is not None
+            )
+
+        yield from ((fence.cause, fence.allowed, None) for fence in reversed(fences) if fence.is_domain)
+        yield from filters(self._by_node, shape.base)
+        yield from ((cause, mask, None) for cause, mask in self.volumes.places(shape))
+        for resource, _ in shape.request.scarce_first():
+            yield resource, has_room(shape, nodes, resource), nodes.free(resource)
+        yield from ((cause, mask, None) for cause, mask in self.volumes.contention(shape, horizon))
+        yield from filters(self._by_load, shape.base)
+        yield from filters(self._by_cluster, shape)
+        yield from ((fence.cause, fence.allowed, None) for fence in fences if not fence.is_domain)
+
+    def _rules_around(self, shape: Shape, *, is_untethered: bool) -> Rules:
+        """Those that depend on the cluster and may have something to say of this shape."""
+        if len(self._around) >= _RULES_KEPT:
+            self._around.clear()
+        rules = (self._untethered if is_untethered else self._by_cluster).that_apply(shape, self._views[Horizon.NOW])
+        self._around[shape, is_untethered] = rules
+        return rules

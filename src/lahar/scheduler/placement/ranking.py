@@ -1,0 +1,141 @@
+"""One shape's score on every node, kept between pods and refreshed only where a node's load has changed."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lahar.cluster import Cluster, Horizon, Nodes, Shape
+from lahar.cluster.meter import LARGEST
+from lahar.cluster.nodes import Mask, Scores
+from lahar.cluster.subsets import Subset, Supposed
+from lahar.scheduler.contracts.values import Depends, Filter, Scorer
+from lahar.scheduler.work import Work
+
+UNFIT = -np.inf
+
+# Scoring a few hundred nodes costs NumPy little more than scoring one. So when pods of one shape come in a run,
+# we score the best nodes for the next several pods in one go, and most placements then need no scoring at all.
+_NODES_AHEAD = 64
+_PODS_AHEAD = 8
+_MORE = np.tile(np.arange(_PODS_AHEAD, -1, -1), 2 * _NODES_AHEAD)
+
+
+class Rules:
+    """The filters and scorers that depend on one thing."""
+
+    def __init__(self, depends: Depends, filters: Sequence[Filter], scorers: Sequence[Scorer]) -> None:
+        self.filters = [rule for rule in filters if rule.depends is depends]
+        self.scorers = [rule for rule in scorers if rule.depends is depends]
+        self._depends = depends
+
+    def that_apply(self, shape: Shape, nodes: Nodes) -> "Rules":
+        filters = [rule for rule in self.filters if not rule.applies or rule.applies(shape, nodes)]
+        scorers = [rule for rule in self.scorers if not rule.applies or rule.applies(shape, nodes)]
+        return Rules(self._depends, filters, scorers)
+
+    def mask(self, shape: Shape, nodes: Nodes) -> Mask | None:
+        """None if no filter has anything to say."""
+        mask = None
+        for rule in self.filters:
+            if (passes := rule.passes(shape, nodes)) is not None:
+                mask = passes if mask is None else mask & passes
+        return mask
+
+    def score(self, shape: Shape, nodes: Nodes) -> Scores | None:
+        """None if no scorer has anything to say."""
+        total = None
+        for rule in self.scorers:
+            if (scores := rule.score(shape, nodes)) is not None:
+                scores = scores if rule.weight == 1 else scores * rule.weight
+                total = scores if total is None else total + scores
+        return total
+
+    def apply(self, shape: Shape, nodes: Nodes, scores: Scores) -> Scores:
+        """`scores` with these rules' added, and UNFIT where they refuse."""
+        if (added := self.score(shape, nodes)) is not None:
+            scores = scores + added
+        mask = self.mask(shape, nodes)
+        return scores if mask is None else np.where(mask, scores, UNFIT)
+
+
+def has_room(shape: Shape, nodes: Nodes, resource: str) -> Mask:
+    return nodes.free(resource) >= min(shape.request[resource], LARGEST)
+
+
+class Ranking:
+    def __init__(
+        self, cluster: Cluster, shape: Shape, horizon: Horizon, by_node: Rules, by_load: Rules, work: Work
+    ) -> None:
+        self._work = work
+        self._table = cluster.nodes
+        self._nodes = cluster.view(horizon)
+        self._shape, self._plain = shape, shape.plain
+        self._by_load = by_load
+        self._fixed = by_node.apply(shape, self._nodes, np.zeros(len(self._nodes)))
+        self.allowed: Mask = self._fixed > UNFIT
+        """The nodes that would do if they had room."""
+        self._scores = self._fixed
+        self._ahead: dict[int, list[float]] = {}
+        """A node's scores after each further pod of this shape, the soonest last."""
+        self._position = -1
+
+    def scores(self, likely: Mask | None = None) -> Scores:
+        """Every node's score, or UNFIT. The next pods are `likely` to go to some nodes, if not to any."""
+        changes = self._table.changes_since(self._position)
+        self._position = self._table.position
+        if changes is None or len(changes) > _NODES_AHEAD + len(self._fixed) // 4:
+            self._scores = self._score(self._nodes)
+            self._ahead.clear()
+            return self._scores
+        stale = set()
+        for index, added in changes:
+            if added is self._plain and (ladder := self._ahead.get(index)):
+                self._scores[index] = ladder.pop()
+            else:
+                self._ahead.pop(index, None)
+                stale.add(index)
+        if stale:
+            touched = np.fromiter(stale, np.intp, len(stale))
+            if changes[-1][1] is self._plain and len(stale) <= _NODES_AHEAD:
+                self._look_ahead(np.concatenate((touched, self._best(_NODES_AHEAD, likely))))
+            else:
+                self._scores[touched] = self._score(Subset(self._nodes, lambda: touched))
+        return self._scores
+
+    def next_best(self, pods: int) -> list[int]:
+        """The best node for each of some pods in turn, as far as scores have been worked out ahead."""
+        scores, chosen, taken = self.scores().copy(), list[int](), dict[int, int]()
+        while len(chosen) < pods and len(scores) and scores[best := int(scores.argmax())] != UNFIT:
+            if not chosen and pods > 1 and not self._ahead.get(best):
+                self._look_ahead(self._best(_NODES_AHEAD, scores != UNFIT))
+            chosen.append(best)
+            depth = taken[best] = taken.get(best, 0) + 1
+            if depth > len(ladder := self._ahead.get(best, ())):
+                break
+            scores[best] = ladder[-depth]
+        return chosen
+
+    def _look_ahead(self, nodes: NDArray[np.intp]) -> None:
+        more = _MORE[: len(nodes) * (_PODS_AHEAD + 1)]
+        supposed = Supposed(self._nodes, nodes.repeat(_PODS_AHEAD + 1), self._shape, more)
+        ladders = self._score(supposed).reshape(len(nodes), -1)
+        self._scores[nodes] = ladders[:, -1]
+        self._ahead = dict(zip(nodes.tolist(), ladders[:, :-1].tolist(), strict=True))
+
+    def _best(self, count: int, among: Mask | None) -> NDArray[np.intp]:
+        """The top nodes, with ties going to the first, as they do when a node is chosen."""
+        scores = self._scores if among is None else self._scores[among]
+        if len(scores) <= count:
+            best = np.arange(len(scores))
+        else:
+            last = np.partition(scores, -count)[-count]
+            above = np.flatnonzero(scores > last)
+            best = np.concatenate((above, np.flatnonzero(scores == last)[: count - len(above)]))
+        return best if among is None else np.flatnonzero(among)[best]
+
+    def _score(self, nodes: Nodes) -> Scores:
+        fits = reduce(np.logical_and, [has_room(self._shape, nodes, resource) for resource in self._shape.request])
+        self._work.nodes_scored += len(fits)
+        return np.where(fits, self._by_load.apply(self._shape, nodes, nodes.pick(self._fixed)), UNFIT)

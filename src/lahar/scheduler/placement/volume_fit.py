@@ -1,0 +1,149 @@
+"""The nodes on which a shape's volumes can be."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from lahar.cluster import Cluster, Horizon, Node, Pod, Shape, State
+from lahar.cluster.nodes import Amounts, Classes, Mask
+from lahar.cluster.states import Seat
+from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Reach, Wish
+from lahar.scheduler.placement.volume_topology import VolumeTopology
+
+_NO_LIMIT = 2**31
+
+
+class VolumeFit:
+    """Ask it only about shapes that have mounts."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._volumes = cluster.volumes
+        self._table = cluster.nodes
+        self._topology = VolumeTopology(cluster)
+
+    def mask(self, shape: Shape, horizon: Horizon) -> Mask:
+        return self._all([*self.places(shape), *self.contention(shape, horizon)])
+
+    def reachable(self, shape: Shape) -> Mask:
+        """No eviction can add a node to these."""
+        return self._all(self.places(shape))
+
+    def places(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
+        """Each cause for which the volumes rule nodes out, and the nodes that pass."""
+        topology = self._topology
+        for mount in shape.mounts:
+            match place := self._volumes.place_of(mount):
+                case Reach() if place != ANYWHERE:
+                    yield f"out of reach of {_volume_of(mount)}", topology.within(place)
+                case Ordered():
+                    yield f"away from {place.node}, where {_volume_of(mount)} is to be made", topology.near(place)
+        for mount, wish, supply in self._supplies(shape):
+            subject = f"its claim {_name(mount)}" if mount.shared else "its claim"
+            cause = f"with no volume of class {wish.class_name} for {subject}"
+            yield cause, (supply > 0) | topology.can_provision(wish)
+
+    def contention(self, shape: Shape, horizon: Horizon) -> Iterator[tuple[str, Mask]]:
+        """The same for what other pods hold."""
+        for mount in shape.mounts:
+            if mount.is_exclusive and self._holders(mount, horizon):
+                cause = f"barred while another pod uses its ReadWriteOncePod claim {_name(mount)}"
+                yield cause, np.zeros(len(self._table.ordered), np.bool_)
+        for driver in _drivers(shape):
+            if (limits := self._topology.attach_limits(driver)) is not None:
+                # A slot that is free now may be promised for later.
+                over = [self._over(shape, driver, limits, each) for each in {horizon, Horizon.LATER}]
+                yield f"at the attach limit of {driver}", np.maximum.reduce(over) <= 0
+
+    def most_pods(self, shape: Shape) -> Amounts:
+        """The most pods of this shape for which each node has volumes, now or after evictions."""
+        most = self.reachable(shape) * np.int64(_NO_LIMIT)
+        for mount, wish, supply in self._supplies(shape):
+            if not mount.shared:
+                most = np.where(self._topology.can_provision(wish), most, np.minimum(most, supply))
+        own = Counter(mount.driver for mount in shape.mounts if mount.driver and not mount.shared)
+        for driver, volumes in own.items():
+            if (limits := self._topology.attach_limits(driver)) is not None:
+                most = np.minimum(most, limits // volumes)
+        return most
+
+    def domains(self, shape: Shape) -> Classes | None:
+        """The sets of nodes that could share the volumes which the first pod will settle."""
+        rows = []
+        for mount in shape.mounts:
+            if mount.shared and isinstance(wish := self._volumes.place_of(mount), Wish):
+                shelves = self._volumes.stock(wish.class_name).shelves_used(wish)
+                rows.append(np.where(shelves > 0, -shelves, self._topology.segments(wish.class_name, wish.spans_nodes)))
+        if not rows:
+            return None
+        values: dict[Hashable, int] = {None: 0}
+        codes = [values.setdefault(tuple(each), len(values)) for each in np.transpose(rows).tolist()]
+        return Classes(np.array(codes, np.intp), values)
+
+    def rivals(self, shape: Shape) -> set[Pod]:
+        """The pods that would have to go before it could use its ReadWriteOncePod claims."""
+        return {pod for mount in shape.mounts if mount.is_exclusive for pod in self._holders(mount, Horizon.LATER)}
+
+    def slots_short(self, shape: Shape, node: Node) -> dict[Attached, int]:
+        """How many more volumes of each driver the node would have to be able to attach, later on."""
+        short = {}
+        for driver in _drivers(shape):
+            limits = self._topology.attach_limits(driver)
+            if limits is not None and (over := self._over(shape, driver, limits, Horizon.LATER)[node.index]) > 0:
+                short[Attached(driver)] = int(over)
+        return short
+
+    def slots_freed(self, shape: Shape, node: Node, leaving: Iterable[Pod]) -> Counter[Attached]:
+        """The slots that these pods would free on the node: those of the volumes that nobody else there needs."""
+        wanted = {mount.shared for mount in shape.mounts}
+        users = Counter(key for pod in leaving if pod.node is node for key, _ in pod.claims if key not in wanted)
+        freed = Counter[Attached]()
+        for key, pods in users.items():
+            usage = self._volumes.usages[key]
+            if pods == usage.seats[node][Seat.USING] + usage.seats[node][Seat.PROMISED]:
+                freed[Attached(usage.driver)] += 1
+        return freed
+
+    def _supplies(self, shape: Shape) -> Iterator[tuple[Mount, Wish, Amounts]]:
+        by_class: dict[str, list[tuple[Mount, Wish]]] = {}
+        for mount in shape.mounts:
+            if isinstance(wish := self._volumes.place_of(mount), Wish):
+                by_class.setdefault(wish.class_name, []).append((mount, wish))
+        for class_name, asked in by_class.items():
+            rows = self._volumes.stock(class_name).supply(tuple([wish for _, wish in asked]))
+            yield from ((mount, wish, row) for (mount, wish), row in zip(asked, rows, strict=True))
+
+    def _holders(self, mount: Mount, horizon: Horizon) -> list[Pod]:
+        usage = self._volumes.usages[mount.shared]
+        seated = [pod for pod in usage.pods if pod.node] if usage.seats else []
+        return [pod for pod in seated if horizon is Horizon.NOW or pod.state is not State.RELEASING]
+
+    def _over(self, shape: Shape, driver: str, limits: Amounts, horizon: Horizon) -> Amounts:
+        """By how many volumes each node would pass its limit. One that has to attach nothing new passes none."""
+        mounts = [mount for mount in shape.mounts if mount.driver == driver]
+        new = np.full(len(limits), len(mounts), np.int64)
+        passing = Seat.LEAVING if horizon is Horizon.NOW else Seat.PROMISED
+        for usage in (self._volumes.usages[mount.shared] for mount in mounts if mount.shared):
+            there = [
+                node for node, seats in usage.seats.items() if node.facts and (seats[Seat.USING] or seats[passing])
+            ]
+            new[[node.index for node in there]] -= 1
+        return np.where(new > 0, self._table.column(Attached(driver), horizon) + new - limits, 0)
+
+    def _all(self, checks: Iterable[tuple[str, Mask]]) -> Mask:
+        mask = np.ones(len(self._table.ordered), np.bool_)
+        for _, passes in checks:
+            mask &= passes
+        return mask
+
+
+def _drivers(shape: Shape) -> Sequence[str]:
+    return sorted({mount.driver for mount in shape.mounts if mount.driver})
+
+
+def _name(mount: Mount) -> str:
+    return mount.shared.partition("/")[2]
+
+
+def _volume_of(mount: Mount) -> str:
+    return f"the volume of its claim {_name(mount)}" if mount.shared else "its volume"

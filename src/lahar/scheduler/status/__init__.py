@@ -1,0 +1,1 @@
+"""What a cycle says of each job and queue."""

@@ -1,0 +1,117 @@
+"""A job's pending pods, and the needs that they make up."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from lahar.cluster import Cluster, Job, Pod, Shape, State
+from lahar.cluster.subgroups import Division
+from lahar.scheduler.contracts.values import Minimum
+from lahar.scheduler.policy import Policy
+from lahar.scheduler.topology.layout import subgroup_needs, tether_of
+from lahar.scheduler.waiting.need import Kind, Need, Run, Shortfall
+
+_ONE_MORE = (Minimum(None, 1),)
+_NO_NODES = frozenset[str]()
+
+
+def missing_of(job: Job, minimums: Iterable[Minimum]) -> tuple[Minimum, ...]:
+    """What these minimums still call for."""
+    return tuple([Minimum(role, short) for role, pods in minimums if (short := pods - job.ready(role)) > 0])
+
+
+class Lineup:
+    """A job's pending pods, in the order in which they are to be placed."""
+
+    @classmethod
+    def of(cls, job: Job, cluster: Cluster, policy: Policy) -> "Lineup":
+        pending = [pod for pod in job.pods if pod.state is State.PENDING] if job.count(State.PENDING) else []
+        for pod in pending if cluster.volumes.pending else ():
+            if pod.claims:
+                cluster.volumes.review(pod)
+        if len(pending) > 1:
+            pending.sort(key=policy.pod_order)
+        return cls(job, pending, policy.minimums(job), cluster.shape_of)
+
+    def __init__(self, job: Job, pending: list[Pod], minimums: list[Minimum], shape_of: Callable[[Pod], Shape]) -> None:
+        self.job = job
+        self._minimums = minimums
+        self.blocked: list[Pod] = []
+        self.refused_nodes: frozenset[str] = _NO_NODES
+        self._pods: dict[Kind, list[Pod]] = {}
+        self._order: list[tuple[Kind, int]] = []
+        """Whose turn it is, and for how many pods."""
+        subgroups = job.subgroups
+        for pod in pending:
+            if pod.setbacks and not pod.setbacks.refused_nodes <= self.refused_nodes:
+                self.refused_nodes |= pod.setbacks.refused_nodes
+            if pod.obstacle:
+                self.blocked.append(pod)
+                continue
+            kind = (shape_of(pod), pod.role, subgroups.of(pod) if subgroups else None)
+            self._pods.setdefault(kind, []).append(pod)
+            earlier = self._order.pop()[1] if self._order and self._order[-1][0] == kind else 0
+            self._order.append((kind, earlier + 1))
+
+    def missing(self) -> tuple[Minimum, ...]:
+        return missing_of(self.job, self._minimums)
+
+    def needs(self, minimums: Sequence[Minimum] | None = None) -> Sequence[Need]:
+        """The next step for `allocate` and the next for `backfill`, where the job has the pods for them."""
+        missing = self.missing() if minimums is None else missing_of(self.job, minimums)
+        if self.job.subgroups:
+            are_gangs = any(isinstance(role, Division) for role, _ in (*self._minimums, *(minimums or ())))
+            goal = missing or _ONE_MORE
+            return list(subgroup_needs(self.job, self._pods, goal, is_growth=not missing, are_gangs=are_gangs))
+        needs = _needs(tuple(self._order), missing)
+        if needs and (topology := self.job.spec.network_topology):
+            waiting = [Run(shape, role, len(pods)) for (shape, role, _), pods in self._pods.items() if pods]
+            tether = tether_of(topology, self.job.pods, waiting)
+            return [replace(need, tether=tether) for need in needs]
+        return needs
+
+    def next_pods(self, run: Run, skip: int, count: int) -> Sequence[Pod]:
+        return self._pods[run.kind][skip : skip + count]
+
+    def pods_for(self, need: Need) -> list[tuple[Pod, Shape]]:
+        """The pods of a need that leaves no choice, in its order."""
+        taken, pods = Counter[Kind](), []
+        for run in need.runs:
+            pods += [(pod, run.shape) for pod in self.next_pods(run, taken[run.kind], run.pods)]
+            taken[run.kind] += run.pods
+        return pods
+
+    def drop_placed(self) -> None:
+        """Pods of one kind are always taken from the front."""
+        placed: dict[Kind, int] = {}
+        for kind, pods in self._pods.items():
+            placed[kind] = next((i for i, pod in enumerate(pods) if pod.state is State.PENDING), len(pods))
+            del pods[: placed[kind]]
+        order = []
+        for kind, count in self._order:
+            gone = min(count, placed[kind])
+            placed[kind] -= gone
+            if count > gone:
+                order.append((kind, count - gone))
+        self._order = order
+
+
+@lru_cache(maxsize=256)
+def _needs(order: tuple[tuple[Kind, int], ...], missing: tuple[Minimum, ...]) -> tuple[Need, ...]:
+    """Cached, as jobs come in crowds of twins."""
+    shortfall = Shortfall(missing or _ONE_MORE)
+    listed: dict[Kind, int] = {}
+    ordinary: list[Run] = []
+    best_effort: list[Run] = []
+    for kind, count in order:
+        shape, role, _ = kind
+        # Pods that this step could not use are left out.
+        if count := min(count, shortfall.wants(role) - listed.get(kind, 0)):
+            listed[kind] = listed.get(kind, 0) + count
+            (best_effort if shape.is_best_effort else ordinary).append(Run(shape, role, count))
+    # Best-effort pods that make up a minimum are placed along with the others, or the gang would start in part.
+    choices = (ordinary and ordinary + (best_effort if missing else []), best_effort)
+    needs = [Need(tuple(runs), missing or _ONE_MORE) for runs in choices if runs]
+    return tuple([need for need in needs if need.could_be_met()])

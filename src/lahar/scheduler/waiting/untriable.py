@@ -1,0 +1,41 @@
+"""Why a job cannot even be tried."""
+
+from collections.abc import Iterator
+
+from lahar.cluster import Job, Reason, State
+from lahar.cluster.subgroups import Subgroups
+from lahar.scheduler.reasons import Invalid, Missing, NamespaceNotAllowed, PodsBlocked
+from lahar.scheduler.topology.reasons import IncompleteSubgroup, NeedsNetworkPlugin
+from lahar.scheduler.waiting.lineup import Lineup
+
+
+def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
+    if job.problem:
+        return Invalid("PodGroup", job.name, job.problem)
+    if job.queue is None:
+        return Missing("PodGroup", job.name)
+    if job.queue.problem:
+        return Invalid("Queue", job.queue.name, job.queue.problem)
+    if not job.queue.exists:
+        return Missing("Queue", job.queue.name)
+    if guests := job.barred_by:
+        return NamespaceNotAllowed(job.namespace, guests.queue, guests.namespaces)
+    if knows_network or not (job.spec.network_topology or job.subgroups):
+        return None
+    topologies = (job.spec.network_topology, *(policy.network_topology for policy in job.spec.sub_group_policy))
+    is_limited = any(each and each.is_limit for each in topologies)
+    return NeedsNetworkPlugin("a limit on its network topology") if is_limited else None
+
+
+def blockage_of(lineup: Lineup) -> Reason | None:
+    for pod in lineup.blocked:
+        if pod.obstacle:
+            return PodsBlocked(len(lineup.blocked), pod.name, pod.obstacle)
+    return min(_incomplete(subgroups), key=str, default=None) if (subgroups := lineup.job.subgroups) else None
+
+
+def _incomplete(subgroups: Subgroups) -> Iterator[Reason]:
+    for subgroup, members in subgroups.members.items():
+        pending = sum(pod.state in (State.PENDING, State.PROMISED) for pod in members)
+        if pending and (usable := pending + subgroups.ready[subgroup]) < subgroup.division.size:
+            yield IncompleteSubgroup(subgroup, usable)

@@ -1,4 +1,4 @@
-"""The real sensors and the real loop, between a machine's files and a clock that the test moves."""
+"""The real sensors and the real judge, between a machine's files and a clock that the test moves."""
 
 import shutil
 import uuid
@@ -11,7 +11,7 @@ from lahar.agent.sensors.sampler import Roots, Sampler
 from lahar.agent.sensors.summary import Summary
 from lahar.agent_plugins import BUILT_IN
 from lahar.pressure.gangs import NO_GANG, Gang
-from lahar.pressure.loop import Loop
+from lahar.pressure.judge import Judge
 from lahar.pressure.pods import Pod
 from lahar.pressure.settings import load_configuration
 from testbed import builders
@@ -39,7 +39,7 @@ class Bench:
 
     def start(self, *own_plugins, taints=None, is_dry_run=False, **configuration):
         settings, plugins = load_configuration(configuration, {kind.name: kind for kind in (*BUILT_IN, *own_plugins)})
-        self.loop = Loop(plugins, settings, taints or {}, is_dry_run=is_dry_run)
+        self.judge = Judge(plugins, settings, taints or {}, is_dry_run=is_dry_run)
         self.sampler = Sampler(Roots(self.machine.proc, self.machine.sys, self.machine.cgroup))
 
     def pod(
@@ -80,7 +80,7 @@ class Bench:
 
     def run(self, seconds, each_pass=lambda: None):
         """Returns the names of the pods that were evicted meanwhile."""
-        earlier, period = len(self.evicted), self.loop.settings.period
+        earlier, period = len(self.evicted), self.judge.settings.period
         for _ in range(round(seconds / period)):
             self.now += period
             each_pass()
@@ -98,7 +98,7 @@ class Bench:
     def _pass(self):
         sample = self.sampler.sample(self.now, self.node, self._pods)
         while True:
-            self.verdict = self.loop.step(sample, {key: self._groups.get(key, NO_GANG) for key in self.gangs_read})
+            self.verdict = self.judge.step(sample, {key: self._groups.get(key, NO_GANG) for key in self.gangs_read})
             self.news += [(each.reason, each.message) for each in self.verdict.news]
             self.given_up += [order.pod.metadata.name for order in self.verdict.given_up]
             if self.verdict.needs_figures:
@@ -113,9 +113,9 @@ class Bench:
     def _settle(self, order, name):
         if name in self.blocked:
             self.refused.append(name)
-            self.loop.refused(order, self.now)
+            self.judge.refused(order, self.now)
             return
         self.evicted.append(order)
-        self.loop.evicted(order, self.now)
-        if not self.loop.is_dry_run:
+        self.judge.evicted(order, self.now)
+        if not self.judge.is_dry_run:
             self.terminate(name, order.grace_seconds)

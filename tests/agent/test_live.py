@@ -14,7 +14,7 @@ import pytest
 import urllib3
 
 from lahar import kube
-from lahar.agent.budget import ANNOTATION as SPENT, ClusterBudget, SpentError
+from lahar.agent.cluster_budget import ANNOTATION as SPENT, ClusterBudget, SpentError
 from lahar.agent.sensors.summary import Kubelet
 from lahar.agent.taints import ANNOTATION as TAINTED_UNTIL, write_taints
 from lahar.objects import Metadata

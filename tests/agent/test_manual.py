@@ -66,7 +66,7 @@ def test_every_flag_metric_and_public_name_is_listed(bench):
 
 def test_the_examples_work(bench):
     bench.start(**yaml.safe_load(block("agent.md", "yaml")))
-    assert [*bench.loop.plugins] == ["memory", "watermarks", "overuse"]
+    assert [*bench.judge.plugins] == ["memory", "watermarks", "overuse"]
     exec(block("agent.md", "python"), scope := {})
     bench.start(scope["CpuStall"], period="5s", plugins={"cpu-stall": {"hold": "20s"}})
     (bench.machine.proc / "pressure/cpu").write_text("some avg10=55.00 avg60=0.00 avg300=0.00 total=0\n")

@@ -93,7 +93,7 @@ def test_hot_cache_does_not_make_such_a_threshold_urgent(bench):
 @pytest.mark.parametrize("hard", ["50%", "99%"])
 def test_a_real_emergency_costs_no_more_for_such_a_threshold(bench, plugin, hard):
     bench.start(plugins={plugin: {"hard": hard, "hold": "0s"}})
-    bench.loop.paused_until = bench.now + 600
+    bench.judge.paused_until = bench.now + 600
     for name in "abcdefgh":
         bench.pod(name, GI, batch=True)
     if plugin == "memory":

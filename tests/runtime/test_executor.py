@@ -7,9 +7,9 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from lahar import kube
-from lahar.eviction import Lane, Request, Unit, WholeJob
+from lahar.eviction_queue import Lane, Request, Unit, WholeJob
 from lahar.objects import Metadata, convert
-from lahar.runtime.evicting import Executor
+from lahar.runtime.eviction_executor import Executor
 from lahar.runtime.tasks import race
 from testbed.budgets import READY, create_budget
 from testbed.builders import pod

@@ -1,9 +1,9 @@
 from prometheus_client import CollectorRegistry
 
-from lahar.eviction import Request
+from lahar.eviction_queue import Request
 from lahar.objects import Metadata
 from lahar.runtime.events import Events
-from lahar.runtime.evicting import Journal, Outcome, Result
+from lahar.runtime.eviction_executor import Journal, Outcome, Result
 from lahar.runtime.outbox import Outbox
 
 

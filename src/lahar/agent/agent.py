@@ -1,4 +1,4 @@
-"""The agent's passes: sample the node, step the loops, carry out what they say."""
+"""The agent's passes: sample the node, step the judges, carry out what they say."""
 
 import asyncio
 import logging
@@ -8,15 +8,15 @@ from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
 
 from lahar import kube
-from lahar.agent.budget import ClusterBudget
-from lahar.agent.enforcer import Enforcer
+from lahar.agent.cluster_budget import ClusterBudget
+from lahar.agent.evictor import Evictor
 from lahar.agent.options import Options
 from lahar.agent.reporter import Reporter
 from lahar.agent.sensors.sampler import Sampler
 from lahar.agent.taints import SLACK, TaintWriter, recorded_taints
 from lahar.agent.view import View
 from lahar.objects import Node
-from lahar.pressure.loop import Loop
+from lahar.pressure.judge import Judge
 from lahar.pressure.samples import Sample
 from lahar.pressure.settings import Configuration
 from lahar.pressure.verdict import Verdict
@@ -48,47 +48,49 @@ class Agent:
         self._event_outbox, self._taint_outbox = Outbox(workers=1), Outbox(workers=1)
         self._reporter = Reporter(Events(client, self._event_outbox), self.sampler.summaries, registry)
         self._taints = TaintWriter(client, self._taint_outbox, self._settings.quiet_period)
-        self._enforcers: list[Enforcer] = []
+        self._evictors: list[Evictor] = []
         latest = time.time() + self._settings.quiet_period * (1 + SLACK) + 1
         inherited = {key: min(until, latest) for key, until in recorded_taints(node.metadata).items()}
         if not options.is_dry_run:
-            self._enforce(Loop([each for each in plugins if not each.dry_run], self._settings, inherited), registry)
+            self._add_evictor(
+                Judge([each for each in plugins if not each.dry_run], self._settings, inherited), registry
+            )
         elif inherited:
             log.warning(
                 "a dry run leaves the taints %s: lift them with `lahar agent --lift-taints`", ", ".join(inherited)
             )
         if dry := [each for each in plugins if each.dry_run or options.is_dry_run]:
-            self._enforce(Loop(dry, self._settings, {}, is_dry_run=True), CollectorRegistry())
+            self._add_evictor(Judge(dry, self._settings, {}, is_dry_run=True), CollectorRegistry())
 
     async def run(self, pulse: Pulse) -> None:
         helpers = (self._view.follow(), self._event_outbox.run(), self._taint_outbox.run())
-        await race(self._pass_for_ever(pulse), *helpers, *(enforcer.run() for enforcer in self._enforcers))
+        await race(self._pass_for_ever(pulse), *helpers, *(evictor.run() for evictor in self._evictors))
 
-    def _enforce(self, loop: Loop, registry: CollectorRegistry) -> None:
+    def _add_evictor(self, judge: Judge, registry: CollectorRegistry) -> None:
         lease, record = self._options.budget_lease, self._reporter.record
-        if loop.is_dry_run:
+        if judge.is_dry_run:
             lease, record = replace(lease, name=f"{lease.name}-dry-run"), self._reporter.record_dry
         budget = ClusterBudget(self._client, lease, self._settings.cluster_budget, self._settings.cluster_window)
-        self._enforcers.append(Enforcer(self._client, self._options.node, loop, budget, record, registry))
+        self._evictors.append(Evictor(self._client, self._options.node, judge, budget, record, registry))
 
     async def _pass_for_ever(self, pulse: Pulse) -> None:
         await self._view.has_pods.wait()
-        names = [name + " (dry run)" * each.loop.is_dry_run for each in self._enforcers for name in each.loop.plugins]
+        names = [name + " (dry run)" * each.judge.is_dry_run for each in self._evictors for name in each.judge.plugins]
         log.info("watching over %s with %s", self._options.node, ", ".join(names) or "no plugin")
         while True:
             sample = self._sample(afresh=False)
-            for enforcer in self._enforcers:
-                sample = await self._pass(enforcer, sample)
+            for evictor in self._evictors:
+                sample = await self._pass(evictor, sample)
             pulse.beat()
             pulse.unready = None if sample.memory else "the node's memory cannot be read"
             await asyncio.sleep(self._settings.period)
 
-    async def _pass(self, enforcer: Enforcer, sample: Sample) -> Sample:
-        """Steps the loop again for as long as it needs to know more. Returns the latest sample."""
+    async def _pass(self, evictor: Evictor, sample: Sample) -> Sample:
+        """Steps the judge again for as long as it needs to know more. Returns the latest sample."""
         deadline = time.monotonic() + GANGS_SECONDS
         while True:
-            verdict = enforcer.loop.step(sample, self._view.gangs())
-            self._carry_out(enforcer, verdict, sample)
+            verdict = evictor.judge.step(sample, self._view.gangs())
+            self._carry_out(evictor, verdict, sample)
             if verdict.needs_figures:
                 sample = self._sample(afresh=True)
             elif not (
@@ -96,12 +98,12 @@ class Agent:
             ):
                 return sample
 
-    def _carry_out(self, enforcer: Enforcer, verdict: Verdict, sample: Sample) -> None:
-        self._reporter.tell(verdict, sample.node, is_dry_run=enforcer.loop.is_dry_run)
-        enforcer.carry_out(verdict)
+    def _carry_out(self, evictor: Evictor, verdict: Verdict, sample: Sample) -> None:
+        self._reporter.tell(verdict, sample.node, is_dry_run=evictor.judge.is_dry_run)
+        evictor.carry_out(verdict)
         if sample.is_fresh:
-            enforcer.forget_all_but({pod.uid for pod in sample.pods})
-        if not enforcer.loop.is_dry_run:
+            evictor.forget_all_but({pod.uid for pod in sample.pods})
+        if not evictor.judge.is_dry_run:
             self._taints.want(verdict.taints, self._view.node)
 
     def _sample(self, *, afresh: bool) -> Sample:

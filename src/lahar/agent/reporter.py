@@ -8,12 +8,12 @@ from prometheus_client import CollectorRegistry, Counter, Metric, ProcessCollect
 from prometheus_client.core import GaugeMetricFamily
 
 from lahar.agent.sensors.summary import Summaries
-from lahar.eviction import Request
+from lahar.eviction_queue import Request
 from lahar.objects import Metadata, Node, Pod
 from lahar.pressure.samples import Sample
 from lahar.pressure.verdict import Verdict
 from lahar.runtime.events import Events
-from lahar.runtime.evicting import Journal, Outcome, Result
+from lahar.runtime.eviction_executor import Journal, Outcome, Result
 from lahar.runtime.notice import Notice
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class Reporter:
         self._logged_failures: dict[str, type[Exception]] = {}
         self._sample: Sample | None = None
         self._verdicts: dict[bool, Verdict] = {}
-        """The last of each loop, by whether that is a dry run."""
+        """The last of each judge, by whether that is a dry run."""
         self._is_blind = False
         ProcessCollector(registry=registry)
         registry.register(self)

@@ -14,11 +14,12 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from lahar.kube.brakes import Fence, FencedBody, Throttle
 from lahar.kube.credentials import Credentials, load_credentials, trust_anyone
 from lahar.kube.errors import KubeError, NoAnswerError, one_line, read_refusal
+from lahar.kube.fence import Fence, FencedBody
 from lahar.kube.login import Login, log_in
 from lahar.kube.patience import Patience
+from lahar.kube.throttle import Throttle
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""The node agent's rules. They do no I/O and read no clock. Start reading at `loop.py`."""
+"""The node agent's rules. They do no I/O and read no clock. Start reading at `judge.py`."""

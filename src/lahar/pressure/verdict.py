@@ -44,6 +44,6 @@ class Verdict:
     failures: dict[str, Exception] = field(default_factory=dict)
     """What each plugin raised."""
 
-    # These are dear, so the loop asks only when a choice hangs on them. It may then be stepped again at once.
+    # These are dear, so the judge asks only when a choice hangs on them. It may then be stepped again at once.
     needs_figures: bool = False
     needs_gangs: set[str] = field(default_factory=set)

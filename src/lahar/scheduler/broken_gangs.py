@@ -83,8 +83,8 @@ class BrokenGangs:
             pods = [pod for pod in job.pods if pod.state in EVICTABLE and mark is not None and pod.created <= mark]
             if pods := [pod for pod in pods if not pod.refusal]:
                 victims = self._take(job, pods, GoingWhole())
-                eviction = context.evictor.describe(RELEASE, None, victims)
-                context.evictor.commit(RELEASE, RELEASE, victims, context.now, has_begun=True)
+                eviction = context.victim_books.describe(RELEASE, None, victims)
+                context.victim_books.commit(RELEASE, RELEASE, victims, context.now, has_begun=True)
                 context.commits += 1
                 yield eviction._replace(is_under_way=True)
 
@@ -101,7 +101,7 @@ class BrokenGangs:
             returned.undo()
             context.backlog.refile(job)
             if is_mended:
-                yield from context.evictor.withdraw(pods)
+                yield from context.victim_books.withdraw(pods)
 
     def complete_the_cut_short(self) -> Iterator[Decision]:
         """They were admitted and given room once, so they go before all others, whatever their queues' shares."""
@@ -117,7 +117,7 @@ class BrokenGangs:
                     yield from context.commit(job, twins, found)
 
     def release_overdue(self) -> Iterator[Decision]:
-        context, settings = self._context, self._context.evictor.settings
+        context, settings = self._context, self._context.victim_books.settings
         for job in self._in_order() if settings.release is not Brake.OFF else ():
             broken, pods = self._breaks[job], [pod for pod in job.pods if pod.state in PLACED]
             patience = self._patience(job)
@@ -141,17 +141,17 @@ class BrokenGangs:
         return self._breaks[job].patience(lacks_pods=backlog.lacks_pods(job)) if backlog.lacks_minimum(job) else inf
 
     def _release(self, job: Job, victims: Taken, asker: str) -> Iterator[Decision]:
-        context, evictor = self._context, self._context.evictor
-        if evictor.settings.release is Brake.REPORT:
-            yield from evictor.report(RELEASE, None, victims)
-        elif evictor.over_budget(victims, context.now):
+        context, books = self._context, self._context.victim_books
+        if books.settings.release is Brake.REPORT:
+            yield from books.report(RELEASE, None, victims)
+        elif books.over_budget(victims, context.now):
             context.call_again(context.now + _BUDGET_RETRY)
         else:
-            evictor.commit(RELEASE, asker, victims, context.now)
+            books.commit(RELEASE, asker, victims, context.now)
             context.commits += 1
             # It stays admitted, so that its controller makes new pods and it keeps its place in line.
             job.decided_phase = Phase.INQUEUE
-            yield evictor.describe(RELEASE, None, victims)
+            yield books.describe(RELEASE, None, victims)
             return
         victims.undo()
 

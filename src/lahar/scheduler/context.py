@@ -22,7 +22,7 @@ from lahar.scheduler.reasons import NoNodeFits, OverShare
 from lahar.scheduler.reservations.book import Reservations
 from lahar.scheduler.status.reporter import Reporter
 from lahar.scheduler.trial import Trial
-from lahar.scheduler.victims.evictor import Evictor
+from lahar.scheduler.victims.books import VictimBooks
 from lahar.scheduler.waiting.backlog import Backlog
 from lahar.scheduler.waiting.failure_memory import Memory
 from lahar.scheduler.waiting.need import Need
@@ -59,7 +59,7 @@ class Context:
         self.promises = Promises(cluster, self.placer, self.backlog)
         self.memory = Memory(cluster, self.backlog, self.search, self.commitments, self.promises, work, is_on=remembers)
         self.vacancies = Vacancies(cluster, self.backlog)
-        self.evictor = Evictor(cluster, policy, evictions)
+        self.victim_books = VictimBooks(cluster, policy, evictions)
         self.holds = Holds(self)
         self.broken_gangs = BrokenGangs(self)
         self.reporter = Reporter(cluster, policy, self.backlog)

@@ -53,7 +53,7 @@ class Holds:
             # Another hold may have counted on what these victims would have left over.
             for job in list(context.promises):
                 context.promises.take_back(job)
-            yield from context.evictor.withdraw(orphans)
+            yield from context.victim_books.withdraw(orphans)
             context.refile_changed()
 
     def lost(self) -> set[Job]:
@@ -74,7 +74,7 @@ class Holds:
             lifted = self.lift([job], queued)
             trial = self._seat(job, lifted.seats[job], State.BINDING) or self._fit_elsewhere(job)
             if trial:
-                yield from context.evictor.withdraw_returned(lifted.victims[job])
+                yield from context.victim_books.withdraw_returned(lifted.victims[job])
                 yield from context.start(job, trial)
                 context.backlog.refile(job)
             else:

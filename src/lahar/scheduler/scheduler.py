@@ -164,7 +164,7 @@ class Scheduler:
         if context.policy.has_recovered:
             context.cluster.reconsider_nodes()
             context.cluster.changed_jobs.update(context.cluster.jobs.values())
-        context.evictor.begin()
+        context.victim_books.begin()
         context.reservations.begin()
         try:
             yield from self._decide(context)
@@ -197,7 +197,7 @@ class Scheduler:
     def _resume(self, context: Context) -> Generator[Decision, None, set[Job]]:
         """Returns the held jobs whose room may yet be taken in this cycle."""
         # Settle what earlier cycles, or an earlier process, left under way.
-        yield from context.evictor.withdraw_disowned([action.name for action in context.actions])
+        yield from context.victim_books.withdraw_disowned([action.name for action in context.actions])
         yield from context.broken_gangs.finish_evictions()
         yield from context.broken_gangs.spare_the_mended()
         context.prepare_action()

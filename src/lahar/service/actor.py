@@ -30,9 +30,9 @@ from lahar.scheduler.decisions import (
 from lahar.scheduler.policy import Share
 from lahar.service.binder import Binder
 from lahar.service.controllers import Controllers
+from lahar.service.decision_log import DecisionLog
 from lahar.service.driver import Driver, Surroundings
-from lahar.service.evicting import Evictor
-from lahar.service.journal import Journal
+from lahar.service.evictor import Evictor
 from lahar.service.metrics import ScheduleMeters
 from lahar.service.outboxes import Outboxes
 from lahar.service.settings import Controller
@@ -50,7 +50,7 @@ class Actor(Driver):
         settings, _, cluster, client, meters, _ = surroundings
         self._events = events = Events(client, outboxes.events)
         self._untold: dict[tuple[type[Object], str], Unreadable] = {}
-        self._journal = Journal(cluster)
+        self._log = DecisionLog(cluster)
         self._figures = ScheduleMeters(cluster, self._share_of, counts_groups=Controller.QUEUE in settings.controllers)
         self._trespass = Trespass(cluster, events, meters.registry)
         self._binder = Binder(client, outboxes.binds, events, self._inbox, cluster, meters, self._trespass)
@@ -117,7 +117,7 @@ class Actor(Driver):
     def _remove(self, kind: type[Object], key: str) -> None:
         super()._remove(kind, key)
         self._untold.pop((kind, key), None)
-        for keeper in (self._binder, self._waiting_room, self._controllers, self._journal, self._figures):
+        for keeper in (self._binder, self._waiting_room, self._controllers, self._log, self._figures):
             keeper.forget(kind, key)
         if board := self._boards.get(kind):
             board.forget(key)
@@ -159,7 +159,7 @@ class Actor(Driver):
             log.debug("a cycle took %.1f ms", 1000 * sum(seconds.values()))
 
     def _hand_over(self, decision: Decision) -> None:
-        self._journal.record(decision)
+        self._log.record(decision)
         self._figures.record(decision)
         match decision:
             case Start():

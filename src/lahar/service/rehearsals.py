@@ -11,7 +11,7 @@ from lahar import kube
 from lahar.cluster import Cluster
 from lahar.cluster.reason import BindFailed
 from lahar.objects import Metadata, PodGroup
-from lahar.runtime.evicting import NoUseError
+from lahar.runtime.eviction_executor import NoUseError
 from lahar.scheduler.decisions import Start
 from lahar.service.inbox import Inbox
 

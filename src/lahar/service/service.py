@@ -9,8 +9,8 @@ from math import inf
 
 from lahar import kube
 from lahar.cluster import Cluster
-from lahar.kube.brakes import Throttle
 from lahar.kube.election import Election
+from lahar.kube.throttle import Throttle
 from lahar.runtime.endpoint import serving_metrics
 from lahar.runtime.health import Pulse, serving_health
 from lahar.runtime.log_socket import serving_log_socket
@@ -19,12 +19,12 @@ from lahar.runtime.tasks import race
 from lahar.service.actor import Actor
 from lahar.service.configuration import ConfigurationSource
 from lahar.service.driver import Surroundings
-from lahar.service.inspection import Inspection
 from lahar.service.metrics import Meters
 from lahar.service.outboxes import Outboxes
 from lahar.service.page import serving_page
 from lahar.service.settings import Settings
 from lahar.service.shadow import Shadow
+from lahar.service.user_signals import UserSignals
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ async def _surroundings(
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(kube.connect(settings.kubeconfig, settings.master))
         client.throttle = Throttle(settings.request_rate, settings.request_burst)
-        Inspection(client, cluster, source, offered.dump_folder).answer_signals()
+        UserSignals(client, cluster, source, offered.dump_folder).answer()
         if offered.metrics:
             await stack.enter_async_context(serving_metrics(meters.registry, offered.metrics))
         if offered.health:

@@ -11,7 +11,7 @@ from math import inf
 from lahar import objects
 from lahar.cluster import Cluster, Job, Pod, State
 from lahar.cluster.staged_events import StagedEvents
-from lahar.eviction import EvictionQueue, Lane, Request, Unit
+from lahar.eviction_queue import EvictionQueue, Lane, Request, Unit
 from lahar.objects.quantity import CPU
 from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.contracts.containment import OnFailure

@@ -43,7 +43,7 @@ class Claiming:
     def __init__(self, context: Context, action: ClaimAction, only: Collection[Job] | None = None) -> None:
         self._context, self._action, self._only = context, action.name, only
         self.rules = action.rules(context.policy)
-        self._brake = context.evictor.settings.brake(action.name)
+        self._brake = context.victim_books.settings.brake(action.name)
         self._searches: dict[Twins, dict[tuple[Reservation, ...], VictimSearch]] = {}
         self.refused: set[Twins] = set()
         self._reported: dict[Job, Plan] = {}
@@ -70,11 +70,11 @@ class Claiming:
         plan = self._new_search(twins, inside=job).run(context.backlog.lineup(job), need)
         if not isinstance(plan, Plan):
             return
-        if plan.victims and not context.evictor.over_budget(plan.victims, context.now):
+        if plan.victims and not context.victim_books.over_budget(plan.victims, context.now):
             if self._brake is Brake.ON:
                 yield from self._carry_out(job, plan)
                 return
-            yield from context.evictor.report(self._action, job, plan.victims)
+            yield from context.victim_books.report(self._action, job, plan.victims)
         plan.undo()
 
     def has_rival(self, twins: Twins, lowest: Mapping[Queue, int]) -> bool:
@@ -108,7 +108,7 @@ class Claiming:
         search = self._new_search(twins, reserved) if lifted else self._search(twins, reserved)
         plan = search.run(context.backlog.lineup(job), twins.claim)
 
-        objection = plan if isinstance(plan, Reason) else context.evictor.over_budget(plan.victims, context.now)
+        objection = plan if isinstance(plan, Reason) else context.victim_books.over_budget(plan.victims, context.now)
         if isinstance(plan, Plan):
             # A plan without victims is a claim only if it takes another's promise, or renews the job's own hold.
             if not objection and (plan.victims or lifted or self._only is not None):
@@ -132,10 +132,10 @@ class Claiming:
             # It stands until the action ends, so that later claimants are not reported with the same victims.
             self._reported[job] = plan
             context.backlog.note(twins, self._action, reasons.OnlyReported(len(plan.victims)))
-            yield from context.evictor.report(self._action, job, plan.victims)
+            yield from context.victim_books.report(self._action, job, plan.victims)
             return
         if lifted:
-            yield from context.evictor.withdraw_returned(pod for pods in lifted.victims.values() for pod in pods)
+            yield from context.victim_books.withdraw_returned(pod for pods in lifted.victims.values() for pod in pods)
         yield from self._carry_out(job, plan)
         if lifted:
             self._searches.clear()
@@ -178,8 +178,8 @@ class Claiming:
         nominations = context.holds.hold(job)
         context.commits += 1
         if plan.victims:
-            context.evictor.commit(self._action, job, plan.victims, context.now)
-            yield context.evictor.describe(self._action, job, plan.victims, nominations)
+            context.victim_books.commit(self._action, job, plan.victims, context.now)
+            yield context.victim_books.describe(self._action, job, plan.victims, nominations)
             context.refile_changed()
         else:
             yield Nominate(nominations)

@@ -15,7 +15,7 @@ from lahar.scheduler.waiting.twins import Twins
 def actions_that_evict(context: Context) -> list[ClaimAction]:
     if not context.backlog.files_claims:
         return []
-    brake = context.evictor.settings.brake
+    brake = context.victim_books.settings.brake
     return [each for each in context.actions if isinstance(each, ClaimAction) and brake(each.name) is Brake.ON]
 
 

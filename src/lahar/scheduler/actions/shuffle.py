@@ -32,7 +32,7 @@ class Shuffle(Action):
         self._refusals = 0
 
     def run(self, context: Context) -> Iterator[Decision]:
-        if context.evictor.settings.shuffle is Brake.OFF:
+        if context.victim_books.settings.shuffle is Brake.OFF:
             return
         # After a refusal the plugins pick again at once.
         if self._refusals != context.cluster.evictions.refusals:
@@ -55,7 +55,7 @@ class Shuffle(Action):
         return self._changes_at[plugin] <= context.now and plugin.name in context.cluster.evictions.withdrawable()
 
     def _sweep(self, context: Context, plugin: Plugin) -> Iterator[Decision]:
-        cluster, evictor = context.cluster, context.evictor
+        cluster, books = context.cluster, context.victim_books
         earlier = set(cluster.evictions.withdrawable().get(plugin.name, ()))
         for pod in earlier:
             cluster.move(pod, cluster.evictions.queued[pod].was, pod.node)
@@ -68,17 +68,17 @@ class Shuffle(Action):
         # A unit that is named again just as before keeps its place in the queue.
         new = [victims for victims in sweep.named if not earlier.issuperset(victims.was)]
         kept = {pod for victims in sweep.named if earlier.issuperset(victims.was) for pod in victims.was}
-        yield from evictor.withdraw_returned(earlier - kept)
-        if evictor.settings.shuffle is Brake.REPORT:
+        yield from books.withdraw_returned(earlier - kept)
+        if books.settings.shuffle is Brake.REPORT:
             for victims in new:
-                yield from evictor.report(self.name, None, victims)
+                yield from books.report(self.name, None, victims)
             for victims in new:
                 victims.undo()
             return
         for victims in new:
-            evictor.commit(self.name, plugin.name, victims, context.now)
+            books.commit(self.name, plugin.name, victims, context.now)
             context.commits += 1
-            yield evictor.describe(self.name, None, victims)
+            yield books.describe(self.name, None, victims)
 
 
 class Sweeping:
@@ -88,7 +88,7 @@ class Sweeping:
         self._context = context
         self._guards = Guards(context.policy)
         self._units = Units(context.policy, context.cluster.nodes.total, context.now)
-        self._budget_left = context.evictor.budget_left(context.now) + len(queued)
+        self._budget_left = context.victim_books.budget_left(context.now) + len(queued)
 
     def running_on(self, node: SupportsIndex) -> list[Pod]:
         pods = self._context.cluster.nodes.ordered[node].pods

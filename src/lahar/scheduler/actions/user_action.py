@@ -89,18 +89,18 @@ class _Cycle:
         return Sweeping(self._context, set()).running_on(node)
 
     def evict(self, pod: Pod, why: Reason, *, with_gang: bool = False) -> bool:
-        context, evictor = self._context, self._context.evictor
-        sweep, brake = Sweeping(context, set()), evictor.settings.shuffle
+        context, books = self._context, self._context.victim_books
+        sweep, brake = Sweeping(context, set()), books.settings.shuffle
         if brake is Brake.OFF or not sweep.evict(pod, as_reason(why), with_gang=with_gang):
             return False
         [victims] = sweep.named
         if brake is Brake.REPORT:
-            self.decisions += evictor.report(Shuffle.name, None, victims)
+            self.decisions += books.report(Shuffle.name, None, victims)
             victims.undo()
             return False
-        evictor.commit(Shuffle.name, self._name, victims, context.now)
+        books.commit(Shuffle.name, self._name, victims, context.now)
         context.commits += 1
-        self.decisions.append(evictor.describe(Shuffle.name, None, victims))
+        self.decisions.append(books.describe(Shuffle.name, None, victims))
         context.prepare_action()
         return True
 

@@ -13,7 +13,7 @@ from lahar.scheduler.decisions import Decision, JobStatus, Start
 log = logging.getLogger(__name__)
 
 
-class Journal:
+class DecisionLog:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._admitted: set[str] = set()

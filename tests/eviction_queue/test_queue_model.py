@@ -6,7 +6,7 @@ from itertools import groupby
 from hypothesis import settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from lahar.eviction import EvictionQueue, Lane, Request, Unit, WholeJob
+from lahar.eviction_queue import EvictionQueue, Lane, Request, Unit, WholeJob
 from lahar.objects import Metadata
 
 # Powers of two keep the arithmetic exact.

@@ -1,6 +1,6 @@
-"""Carries out one loop's orders through the eviction queue, and tells the loop how each ended.
+"""Carries out one judge's orders through the eviction queue, and tells the judge how each ended.
 
-The plugins in a dry run have a loop and an enforcer of their own, with its own queue and budget. So they meet the same
+The plugins in a dry run have a judge and an evictor of their own, with its own queue and budget. So they meet the same
 limits as the others, and take nothing from them.
 """
 
@@ -12,14 +12,14 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from prometheus_client import CollectorRegistry
 
 from lahar import kube
-from lahar.agent.budget import ClusterBudget, SpentError
-from lahar.eviction import Entry, Lane, Request, Unit, WholeJob
+from lahar.agent.cluster_budget import ClusterBudget, SpentError
+from lahar.eviction_queue import Entry, Lane, Request, Unit, WholeJob
 from lahar.objects import Metadata
-from lahar.pressure.loop import Loop
+from lahar.pressure.judge import Judge
 from lahar.pressure.verdict import Order, Verdict
-from lahar.runtime.evicting import Executor, NoUseError, Outcome, Result
-from lahar.runtime.evicting.budgets import check_budgets
-from lahar.runtime.evicting.results import LEFT_BY_ITSELF, WITHDRAWN
+from lahar.runtime.eviction_executor import Executor, NoUseError, Outcome, Result
+from lahar.runtime.eviction_executor.disruption_budgets import check_budgets
+from lahar.runtime.eviction_executor.results import LEFT_BY_ITSELF, WITHDRAWN
 
 BUDGET_PAUSE = 60
 """Agents that find the cluster's budget closed come back spread over this many seconds."""
@@ -27,17 +27,17 @@ REPLACED_AFTER = 60
 """Seconds for which a dry run holds a pod that it has named against the pod's disruption budget."""
 
 
-class Enforcer:
+class Evictor:
     def __init__(
         self,
         client: kube.Client,
         node: str,
-        loop: Loop,
+        judge: Judge,
         budget: ClusterBudget,
         record: Callable[[str, Request, Result], None],
         registry: CollectorRegistry,
     ) -> None:
-        self.loop = loop
+        self.judge = judge
         self._client = client
         self._node = node
         self._budget = budget
@@ -48,7 +48,7 @@ class Enforcer:
         self._named: list[tuple[Metadata, float]] = []
         """By a dry run, and when."""
         self._executor = Executor(client, self, self, registry)
-        self._executor.configure({Lane.SLOW: 1 / loop.settings.node_interval}, max_grace=None)
+        self._executor.configure({Lane.SLOW: 1 / judge.settings.node_interval}, max_grace=None)
 
     async def run(self) -> None:
         await self._executor.run()
@@ -66,7 +66,7 @@ class Enforcer:
 
     def _unit(self, order: Order) -> Unit:
         lane = Lane.PRESSURE if order.is_urgent else Lane.SLOW
-        return Unit(order.cause.plugin, lane, (self._request(order),), is_dry_run=self.loop.is_dry_run)
+        return Unit(order.cause.plugin, lane, (self._request(order),), is_dry_run=self.judge.is_dry_run)
 
     def _request(self, order: Order) -> Request:
         return Request(order.pod.metadata, self._node, order.why, order.grace_seconds, facts=order.facts)
@@ -80,11 +80,11 @@ class Enforcer:
         if (order := self._orders.get((action, request.pod.uid))) is None:
             return
         if result.outcome in (Outcome.ACCEPTED, Outcome.REPORTED) or result is LEFT_BY_ITSELF:
-            self.loop.evicted(order, time.time())
+            self.judge.evicted(order, time.time())
         elif result.is_setback and not result.is_transient:
-            self.loop.refused(order, time.time())
+            self.judge.refused(order, time.time())
         else:  # Were an outage held against each pod in turn, the most important would be next when it ends.
-            self.loop.dropped(order)
+            self.judge.dropped(order)
 
     async def prepare(self, unit: Unit) -> None:
         [request] = unit.requests
@@ -112,4 +112,4 @@ class Enforcer:
         """`record` has heard of it already."""
 
     def _pause(self, until: float) -> None:
-        self.loop.paused_until = until + random.uniform(0, BUDGET_PAUSE)
+        self.judge.paused_until = until + random.uniform(0, BUDGET_PAUSE)

@@ -10,17 +10,17 @@ from prometheus_client import CollectorRegistry
 from lahar import kube
 from lahar.cluster import Cluster
 from lahar.cluster.reason import counted
-from lahar.eviction import Entry, Lane, Unit, WholeJob
+from lahar.eviction_queue import Entry, Lane, Unit, WholeJob
 from lahar.objects import Metadata, Object, Pod, PodGroup, Unreadable
 from lahar.runtime.events import Events
-from lahar.runtime.evicting import Executor, Journal, Outcome, Result
+from lahar.runtime.eviction_executor import Executor, Journal, Outcome, Result
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
 from lahar.scheduler.config.settings import Evictions
 from lahar.scheduler.decisions import Evict, Nominate, Withdraw, WouldEvict
-from lahar.service.evicting.marks import Marks
-from lahar.service.evicting.nominations import Nominations
-from lahar.service.evicting.units import unit_of
+from lahar.service.evictor.marks import Marks
+from lahar.service.evictor.nominations import Nominations
+from lahar.service.evictor.units import unit_of
 from lahar.service.inbox import Inbox
 from lahar.service.rehearsals import rehearse_claim
 

@@ -299,7 +299,7 @@ def test_an_order_that_waits_becomes_urgent_with_its_shortage(bench):
 
 def test_a_pause_holds_back_only_what_is_not_urgent(bench):
     bench.start(Everybody, plugins={"everybody": {}})
-    bench.loop.paused_until = bench.now + 20
+    bench.judge.paused_until = bench.now + 20
     bench.pod("batch", GI, batch=True)
     bench.pod("service", GI)
     bench.press(SHORT)

@@ -7,8 +7,8 @@ from http import HTTPStatus
 from math import ceil
 
 from lahar import kube
-from lahar.eviction import Entry, EvictionQueue, Lane
-from lahar.runtime.evicting.results import ACCEPTED, LEFT_BY_ITSELF, WITHDRAWN, Result
+from lahar.eviction_queue import Entry, EvictionQueue, Lane
+from lahar.runtime.eviction_executor.results import ACCEPTED, LEFT_BY_ITSELF, WITHDRAWN, Result
 
 MOST_IN_FLIGHT = 32
 """Half of the client's connections, so that binds go on beside a large preemption."""

@@ -15,7 +15,7 @@ from lahar.service.dump import dump_state
 log = logging.getLogger(__name__)
 
 
-class Inspection:
+class UserSignals:
     def __init__(self, client: kube.Client, cluster: Cluster, source: ConfigurationSource, folder: Path | None) -> None:
         self._client = client
         self._cluster = cluster
@@ -23,7 +23,7 @@ class Inspection:
         self._folder = folder
         self._dumping: asyncio.Task[None] | None = None
 
-    def answer_signals(self) -> None:
+    def answer(self) -> None:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGUSR1, self._begin_dump)
         loop.add_signal_handler(signal.SIGUSR2, self._log_figures)

@@ -5,10 +5,10 @@ from collections import OrderedDict
 
 from prometheus_client import CollectorRegistry, Counter
 
-from lahar.eviction import Request
+from lahar.eviction_queue import Request
 from lahar.objects import Pod
 from lahar.runtime.events import Events
-from lahar.runtime.evicting.results import Outcome, Result
+from lahar.runtime.eviction_executor.results import Outcome, Result
 from lahar.runtime.notice import Notice
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@ from math import inf
 
 import pytest
 
-from lahar.eviction import EvictionQueue, Lane, Request, Unit, WholeJob
+from lahar.eviction_queue import EvictionQueue, Lane, Request, Unit, WholeJob
 from lahar.objects import Metadata
 
 GANG = WholeJob("default/gang", "0")

@@ -32,7 +32,7 @@ LONGEST_GAP = 10
 REPEAT_NEWS = 300
 
 
-class Loop:
+class Judge:
     def __init__(
         self, plugins: Sequence[Plugin], settings: Settings, taints: Mapping[str, float], *, is_dry_run: bool = False
     ) -> None:

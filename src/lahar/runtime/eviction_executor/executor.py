@@ -11,10 +11,10 @@ from typing import Protocol
 from prometheus_client import CollectorRegistry, Gauge
 
 from lahar import kube
-from lahar.eviction import Entry, EvictionQueue, Lane, Request, Unit, WholeJob
-from lahar.runtime.evicting.budgets import check_budgets
-from lahar.runtime.evicting.courier import Courier, meets_budgets
-from lahar.runtime.evicting.results import HELD_BACK, WITHDRAWN, NoUseError, Outcome, Result
+from lahar.eviction_queue import Entry, EvictionQueue, Lane, Request, Unit, WholeJob
+from lahar.runtime.eviction_executor.courier import Courier, meets_budgets
+from lahar.runtime.eviction_executor.disruption_budgets import check_budgets
+from lahar.runtime.eviction_executor.results import HELD_BACK, WITHDRAWN, NoUseError, Outcome, Result
 from lahar.runtime.tasks import wait_at_most
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
-from lahar.eviction.pace import Pace
-from lahar.eviction.requests import Lane, Request, Unit, WholeJob
+from lahar.eviction_queue.pace import Pace
+from lahar.eviction_queue.requests import Lane, Request, Unit, WholeJob
 
 _AHEAD_OF_ALL_LANES = 0
 

@@ -1,4 +1,4 @@
-"""Makes picked victims final, within the operator's brake and budget, and takes back those no longer needed."""
+"""Books picked victims as leaving, within the operator's brake and budget, and takes back those no longer needed."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from math import inf
@@ -13,7 +13,7 @@ from lahar.scheduler.victims.reasons import BudgetSpent
 from lahar.scheduler.victims.taken import Taken
 
 
-class Evictor:
+class VictimBooks:
     def __init__(self, cluster: Cluster, policy: Policy, settings: Evictions) -> None:
         self.settings = settings
         self._cluster = cluster

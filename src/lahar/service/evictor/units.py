@@ -4,7 +4,7 @@ import time
 from collections import Counter
 
 from lahar.cluster import Cluster
-from lahar.eviction import Lane, Request, Unit, WholeJob
+from lahar.eviction_queue import Lane, Request, Unit, WholeJob
 from lahar.scheduler.decisions import Evict, Victim
 
 

@@ -10,7 +10,7 @@ from http import HTTPStatus
 from weakref import WeakValueDictionary
 
 from lahar import kube
-from lahar.eviction import WholeJob
+from lahar.eviction_queue import WholeJob
 from lahar.objects import Metadata, PodGroup
 from lahar.objects.volcano import EVICTING_ANNOTATION
 from lahar.runtime.outbox import Outbox

@@ -1,6 +1,5 @@
-"""What holds a request back: a limit on the rate, and a time after which nothing may be written."""
+"""A time after which nothing may be written, so that only a leader writes."""
 
-import asyncio
 import time
 from math import inf
 
@@ -34,18 +33,3 @@ class FencedBody(aiohttp.BytesPayload):
     async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
         self._fence.check()
         await super().write_with_length(writer, content_length)
-
-
-class Throttle:
-    """So many requests a second, after a burst."""
-
-    def __init__(self, rate: float = inf, burst: int = 1) -> None:
-        self._interval = 1 / rate
-        self._credit = burst * self._interval
-        self._paid_until = -inf
-
-    async def wait(self) -> None:
-        now = time.monotonic()
-        self._paid_until = max(self._paid_until, now) + self._interval
-        if (debt := self._paid_until - self._credit - now) > 0:
-            await asyncio.sleep(debt)

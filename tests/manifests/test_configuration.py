@@ -3,6 +3,7 @@ import json
 import pytest
 
 from lahar.manifests import InputError, read, read_configuration
+from lahar.manifests.configuration import read_document
 from testbed.builders import manifest, node
 
 TEXT = "actions: allocate\ntiers:\n- plugins: [{name: gang}]\n"
@@ -61,6 +62,15 @@ def test_the_content_is_not_judged(write, text, content):
 def test_refusals(write, content, message):
     with pytest.raises(InputError, match=message):
         read_configuration(write(content))
+
+
+def test_a_key_set_twice_is_a_warning_in_volcanos_configuration_and_an_error_in_our_own(write):
+    twice, cause = "actions: a\nactions: b", "2: 'actions' is set a second time, which discards its first value"
+    assert read_configuration(write(twice))[1:] == ({"actions": "b"}, [f"in.yaml:{cause}"])
+    [warning] = read_configuration(write([config_map({USUAL: twice})])).warnings
+    assert warning == f"in.yaml:1: ConfigMap settings, {USUAL}:{cause}"
+    with pytest.raises(InputError, match=cause):
+        read_document(write(twice))
 
 
 def test_two_different_configurations_are_an_error_only_when_one_is_asked_for(write):

@@ -36,12 +36,25 @@ def test_a_scalar_means_what_it_does_to_kubectl(text, value):
         pytest.param("{q: 3, <<: *a}", {"q": 1, "r": 1}, id="a later merge overrides a key"),
         pytest.param("{<<: [{q: 2}, *a]}", {"q": 2, "r": 1}, id="the first of several merged maps wins"),
         pytest.param("[&a 2, *a]", [2, 2], id="an anchor's name may be used again"),
-        pytest.param("{k: 1, k: 2}", {"k": 2}, id="the last of equal keys wins"),
         pytest.param("{1: a, on: b}", {"1": "a", "on": "b"}, id="keys are text"),
     ],
 )
 def test_maps_and_anchors(text, value):
     assert load(f"a: &a {{q: 1, r: 1}}\nb: {text}")[0]["b"] == value
+
+
+def test_the_last_of_equal_keys_wins_with_a_warning_if_a_value_is_lost():
+    warnings = []
+    text = "a: &a {k: 1}\nsame: {k: 1, k: 1}\nmerged: {<<: *a, k: 2}\nlost: {k: 1,\n  k: 2}"
+    [(_, document)] = load_yaml("f", text, warn=warnings.append)
+    assert document["lost"] == {"k": 2}
+    assert warnings == ["f:5: 'k' is set a second time, which discards its first value"]
+
+
+def test_dumps_need_nothing_between_them():
+    dump = 'apiVersion: v1\nitems: [{}]\nkind: List\nmetadata:\n  resourceVersion: ""\n'.format
+    documents = load_yaml("f", f"{dump('a')}{dump('b')}{dump('c')}---\n{dump('d')}")
+    assert [(line, *content["items"]) for line, content in documents] == [(1, "a"), (6, "b"), (11, "c"), (17, "d")]
 
 
 def doubling(first, step):
@@ -53,6 +66,9 @@ def doubling(first, step):
     [
         pytest.param("a: 1\nb: [1,\nc: }", "f:3: bad YAML", id="bad syntax names its line"),
         pytest.param("a: {{ .Values.a }}", "must be rendered first", id="an unrendered template is named as one"),
+        pytest.param("{{- if .Values.a }}\na: 1", "f:1: .*`helm template`", id="so is a template's condition"),
+        pytest.param("a:\n\tb: 1", "f:2: .*indent with spaces, not tabs", id="a tab is named as one"),
+        pytest.param("kind: Pod\nkind: Node", "f:2: .*put a line --- between", id="two objects in one document"),
         pytest.param("a: &a [*a]", r"\*a names no anchor", id="a value cannot hold itself"),
         pytest.param("a: &a 1\n---\nb: *a", r"f:3: .*\*a names no anchor", id="an anchor ends with its document"),
         pytest.param("<<: 1", "<< needs a map", id="only maps merge"),

@@ -24,10 +24,11 @@ def check(
     plugins_dir: PluginsDir = None,
 ) -> None:
     """Say in words what a configuration does. Exit 0 if it is clean, 1 if it has warnings, 2 if it is refused."""
-    loaded = load(read_configuration(file), plugins_dir=plugins_dir)
+    document = read_configuration(file)
+    loaded = load(document, plugins_dir=plugins_dir)
     for line in describe_configuration(loaded.configuration):
         print(printable(line))
-    if loaded.warnings:
+    if document.warnings or loaded.warnings:
         raise typer.Exit(1)
 
 
@@ -37,6 +38,7 @@ def load(
     """No document means Volcano's built-in configuration."""
     if document is None:
         return catalog.load(DEFAULT, None)
+    warn(document.warnings)
     try:
         loaded = catalog.load(document.content, plugins_dir)
     except ConfigurationError as error:

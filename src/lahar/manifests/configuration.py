@@ -53,7 +53,8 @@ def read_document(source: str) -> object:
     """The content of a configuration of Lahar's own, which is one document. None if the file is empty."""
     file = _one_file(source)
     with blaming(file.name):
-        filled = [each.parsed() for each in documents_in(file.name, file.read()) if each.content is not None]
+        documents = documents_in(file.name, file.read(), warn=_refuse)
+        filled = [each.parsed() for each in documents if each.content is not None]
     if len(filled) > 1:
         raise InputError(f"{filled[1].origin}: is a second document, and the configuration is one")
     return filled[0].content if filled else None
@@ -62,15 +63,20 @@ def read_document(source: str) -> object:
 def read_configuration(source: str) -> Document:
     """The configuration in a file, a pipe or `-`. Its content is None if the file is empty."""
     file = _one_file(source)
+    warnings: list[str] = []
     with blaming(file.name):
-        documents = enumerate(documents_in(file.name, file.read()))
+        documents = enumerate(documents_in(file.name, file.read(), warn=warnings.append))
         filled = ((position, document) for position, document in documents if document.content is not None)
         position, first = next(filled, (0, Document(file.name, None)))
         if header_of(first).kind:
             return _from_manifests(file.name, chain([first], (document for _, document in filled)))
         if position > 0:
             raise InputError(f"{first.origin}: Volcano reads only the first YAML document, and that one is empty")
-        return Document(file.name, first.parsed().content)
+        return Document(file.name, first.parsed().content, warnings)
+
+
+def _refuse(warning: str) -> None:
+    raise InputError(warning)
 
 
 def _one_file(source: str) -> File:
@@ -91,5 +97,6 @@ def _from_manifests(name: str, documents: Iterator[Document]) -> Document:
 
 
 def _unwrap(embedded: Document) -> Document:
-    _, content = next(load_yaml(embedded.origin, str(embedded.content)), (0, None))
-    return Document(embedded.origin, content)
+    warnings: list[str] = []
+    _, content = next(load_yaml(embedded.origin, str(embedded.content), warn=warnings.append), (0, None))
+    return Document(embedded.origin, content, warnings)

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from lahar.manifests.errors import InputError
+from lahar.manifests.errors import InputError, Warn, unheard
 from lahar.manifests.progress import Progress, tracked, unseen
 from lahar.manifests.yaml_loader import load_yaml
 
@@ -22,6 +22,8 @@ class Document(NamedTuple):
     origin: str
     """Where it stands, for messages."""
     content: object
+    warnings: Sequence[str] = ()
+    """Of a configuration's text. Each names its place."""
 
     def parsed(self) -> "Document":
         """The same with plain values for content, in place of unparsed JSON."""
@@ -55,9 +57,9 @@ def is_json(data: Data) -> bool:
     return _JSON_START.match(data) is not None
 
 
-def documents_in(name: str, data: Data, progress: Progress = unseen) -> Iterator[Document]:
+def documents_in(name: str, data: Data, progress: Progress = unseen, warn: Warn = unheard) -> Iterator[Document]:
     if not is_json(data):
-        return _yaml_documents(name, data, progress)
+        return _yaml_documents(name, data, progress, warn)
     text = memoryview(data)[len(codecs.BOM_UTF8) :] if data[: len(codecs.BOM_UTF8)] == codecs.BOM_UTF8 else data
     try:
         values = _json_values(text)
@@ -65,7 +67,7 @@ def documents_in(name: str, data: Data, progress: Progress = unseen) -> Iterator
         # YAML may begin as JSON does. A dump that was cut short is not worth minutes to rule that out.
         if len(data) < SLOW_YAML_BYTES:
             with suppress(InputError):
-                return iter(list(_yaml_documents(name, data, progress)))
+                return iter(list(_yaml_documents(name, data, progress, warn)))
         raise _bad_json(name, text, error) from error
     numbered = enumerate(tracked(values, f"reading {name}", progress), 1)
     return (Document(name if len(values) == 1 else f"{name}, value {n}", value) for n, value in numbered)
@@ -110,8 +112,8 @@ def _json_values(text: Data) -> Sequence[Header[msgspec.Raw] | msgspec.Raw]:
     return _JSON_VALUES.decode_lines(text)
 
 
-def _yaml_documents(name: str, data: Data, progress: Progress) -> Iterator[Document]:
-    return (Document(f"{name}:{line}", content) for line, content in load_yaml(name, bytes(data), progress))
+def _yaml_documents(name: str, data: Data, progress: Progress, warn: Warn) -> Iterator[Document]:
+    return (Document(f"{name}:{line}", content) for line, content in load_yaml(name, bytes(data), progress, warn))
 
 
 def _bad_json(name: str, text: Data, error: msgspec.DecodeError) -> InputError:

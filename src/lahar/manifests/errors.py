@@ -1,7 +1,13 @@
-"""The one way in which reading fails."""
+"""The one way in which reading fails, and the way in which it warns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+Warn = Callable[[str], None]
+
+
+def unheard(warning: str) -> None:
+    pass
 
 
 class InputError(Exception):

@@ -63,7 +63,7 @@ class _FileReader:
         if len(data) >= SLOW_YAML_BYTES and not is_json(data):
             self._warn(f"{name}: YAML of this size is slow to read; `kubectl get -o json` is many times faster")
         empty = True
-        for document in documents_in(name, data, progress):
+        for document in documents_in(name, data, progress, self._warn):
             if document.content is not None:
                 empty = False
                 for header, item in unlisted(document, progress):

@@ -4,14 +4,17 @@ Values are built straight from libyaml's events. PyYAML's own way, through a tre
 time and memory, refuses an anchor's name used twice, and merges in another order than kubectl.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Container, Iterable, Iterator
+from io import BytesIO
+from itertools import islice
 from typing import Any, NoReturn
 
 import yaml
 from yaml import MappingEndEvent, ScalarEvent
 from yaml.reader import ReaderError
 
-from lahar.manifests.errors import InputError
+from lahar.manifests.errors import InputError, Warn, unheard
 from lahar.manifests.progress import Progress, unseen
 from lahar.manifests.scalars import resolve
 
@@ -21,24 +24,35 @@ MAX_ALIASED_VALUES = 5_000_000
 _DEPTH_OF_ITEMS = 2
 """Of a `List`."""
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
+_MOST_WARNINGS = 10
+_HINTS = {
+    re.compile(rb"\{\{"): "a {{ template }} must be rendered first, as by `helm template`",
+    re.compile(rb"^[ -]*\t"): "indent with spaces, not tabs",
+}
 
 
-def load_yaml(name: str, data: bytes | str, progress: Progress = unseen) -> Iterator[tuple[int, object]]:
+def load_yaml(
+    name: str, data: bytes | str, progress: Progress = unseen, warn: Warn = unheard
+) -> Iterator[tuple[int, object]]:
     """Each document's first line and content. A document is not parsed until it is asked for."""
     try:
-        yield from _Loader(data, lambda index: progress(f"parsing {name}", index / len(data))).documents()
+        yield from _Loader(name, data, progress, warn).documents()
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise InputError(f"{name}{line}: bad YAML: {error.problem}{start}") from error
+        raise InputError(f"{name}{line}: bad YAML: {error.problem}{start}{_hint(data, error)}") from error
     except ReaderError as error:
         raise InputError(f"{name}: is not UTF-8 text: {error.reason} at byte {error.position}") from error
 
 
 class _Loader(yaml.CSafeLoader):
-    def __init__(self, data: bytes | str, on_reaching: Callable[[int], None]) -> None:
+    def __init__(self, name: str, data: bytes | str, progress: Progress, warn: Warn) -> None:
         super().__init__(data)
-        self._on_reaching = on_reaching
+        self._on_reaching: Callable[[int], None] = lambda index: progress(f"parsing {name}", index / len(data))
+        self._name, self._warn, self._warnings = name, warn, 0
+        self._first_line = 1
+        self._dumps: list[tuple[int, object]] = []
+        """Those that ended within the document at hand."""
         self._next: Any = self.get_event
         self._anchors: dict[str, object] = {}
         self._aliased_values = 0
@@ -49,7 +63,10 @@ class _Loader(yaml.CSafeLoader):
                 self._anchors.clear()
                 root = self._next()
                 self._on_reaching(root.start_mark.index)
-                yield root.start_mark.line + 1, self._value(root, depth=0)
+                self._first_line, self._dumps = root.start_mark.line + 1, []
+                content = self._value(root, depth=0)
+                yield from self._dumps
+                yield self._first_line, content
 
     def _value(self, event: Any, depth: int) -> object:
         value: object
@@ -79,15 +96,37 @@ class _Loader(yaml.CSafeLoader):
 
     def _mapping(self, depth: int) -> dict[str, object]:
         mapping: dict[str, object] = {}
+        merged: Container[str] = ()
         while type(event := self._next()) is not MappingEndEvent:
             # Nearly every key is a plain word, and they are half of a file's events.
             is_plain = type(event) is ScalarEvent and not event.anchor
             key = event.value if is_plain else self._key(event, depth)
             value = self._value(self._next(), depth)
             if key == "<<":
-                mapping |= _merged(event, value)
-            else:
-                mapping[key] = value
+                mapping |= (merged := _merged(event, value))
+                continue
+            if key in mapping and key not in merged:
+                mapping = self._repeated(event, mapping, key, value, depth)
+            mapping[key] = value
+        return mapping
+
+    def _repeated(
+        self, event: Any, mapping: dict[str, object], key: str, value: object, depth: int
+    ) -> dict[str, object]:
+        """The map that takes a key for the second time. kubectl prints no `---`, so there its next dump begins."""
+        line = event.start_mark.line + 1
+        match depth, key, mapping:
+            case 1, "apiVersion", {"metadata": {"resourceVersion": _}}:
+                self._dumps.append((self._first_line, mapping))
+                self._first_line = line
+                return {}
+            case _ if value == mapping[key]:
+                pass
+            case 1, "kind" | "metadata" | "items", _:
+                _refuse(event, f"a second {key} would discard the first; put a line --- between two objects")
+            case _ if self._warnings < _MOST_WARNINGS:
+                self._warnings += 1
+                self._warn(f"{self._name}:{line}: {key!r:.70} is set a second time, which discards its first value")
         return mapping
 
     def _key(self, event: Any, depth: int) -> str:
@@ -96,7 +135,7 @@ class _Loader(yaml.CSafeLoader):
         if isinstance(key, str):
             return key
         if type(event) is not ScalarEvent:
-            _refuse(event, "a key must be text (a {{ template }} must be rendered first)")
+            _refuse(event, "a key must be text")
         return str(event.value)
 
     def _alias(self, event: Any, depth: int) -> object:
@@ -113,6 +152,16 @@ class _Loader(yaml.CSafeLoader):
             level = [child for parent in level for child in _children(parent)]
             depth += 1
         return self._anchors[event.anchor]
+
+
+def _hint(data: bytes | str, error: yaml.MarkedYAMLError) -> str:
+    """The parser's words seldom name the commonest causes."""
+    marked = {mark.line for mark in (error.problem_mark, error.context_mark) if mark}
+    lines = islice(
+        BytesIO(data.encode(errors="replace") if isinstance(data, str) else data), max(marked, default=0) + 1
+    )
+    blamed = [line for number, line in enumerate(lines) if number in marked]
+    return next((f": {hint}" for sign, hint in _HINTS.items() if any(map(sign.search, blamed))), "")
 
 
 def _weight(value: object) -> int:

@@ -10,21 +10,10 @@ from lahar.objects.placement import Taint
 from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount
 from lahar.objects.resources import Resources, dominant_share
 from lahar.scheduler.contracts.action import Action, Cycle
+from lahar.scheduler.contracts.answers import Ground, Minimum, SortKey, Vote
 from lahar.scheduler.contracts.plugin import Plugin
-from lahar.scheduler.contracts.scaling import scale
-from lahar.scheduler.contracts.values import (
-    Claim,
-    Commitments,
-    Depends,
-    Filter,
-    Ground,
-    Minimum,
-    Overview,
-    Scorer,
-    SortKey,
-    Sweep,
-    Vote,
-)
+from lahar.scheduler.contracts.rules import Depends, Filter, Scorer, scale
+from lahar.scheduler.contracts.views import Claim, Commitments, Overview, Sweep
 
 __all__ = [
     "CPU",

@@ -14,10 +14,12 @@ from lahar.objects.resources import Resources
 from lahar.scheduler.config.entries import PluginEntry
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.contracts.answer_checks import check_answers
+from lahar.scheduler.contracts.answers import Minimum, SortKey, Vote
 from lahar.scheduler.contracts.containment import Containment, OnFailure, PluginFailed
 from lahar.scheduler.contracts.network import KnowsNetwork
 from lahar.scheduler.contracts.plugin import Plugin, overrides
-from lahar.scheduler.contracts.values import Commitments, Depends, Minimum, Overview, SortKey, Vote
+from lahar.scheduler.contracts.rules import Depends
+from lahar.scheduler.contracts.views import Commitments, Overview
 from lahar.scheduler.contracts.volumes import ChecksVolumes
 from lahar.scheduler.reasons import CLUSTER_FULL, Rejected
 

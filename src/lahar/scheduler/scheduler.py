@@ -12,7 +12,7 @@ from lahar.scheduler.actions.user_action import make_action
 from lahar.scheduler.config.entries import Configuration
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts.containment import OnFailure
-from lahar.scheduler.contracts.values import Overview
+from lahar.scheduler.contracts.views import Overview
 from lahar.scheduler.decisions import Decision, Pause, Sleep
 from lahar.scheduler.policy import Policy, Share
 from lahar.scheduler.work import Work

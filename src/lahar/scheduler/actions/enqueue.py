@@ -15,7 +15,7 @@ from lahar.scheduler.actions.eviction_forecast import forecasting
 from lahar.scheduler.actions.turns import in_fixed_order
 from lahar.scheduler.admission.commitments import Owed
 from lahar.scheduler.context import Context
-from lahar.scheduler.contracts.values import Commitments
+from lahar.scheduler.contracts.views import Commitments
 from lahar.scheduler.decisions import Decision, Pause
 from lahar.scheduler.placement.search import would_fit
 from lahar.scheduler.reservations.reasons import HeldBack

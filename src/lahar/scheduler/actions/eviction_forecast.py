@@ -8,7 +8,7 @@ from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.scheduler.actions.claims_ahead import actions_that_evict
 from lahar.scheduler.context import Context
-from lahar.scheduler.contracts.values import Minimum
+from lahar.scheduler.contracts.answers import Minimum
 from lahar.scheduler.placement.placer import Fence
 from lahar.scheduler.victims.plan import Plan
 from lahar.scheduler.victims.search import VictimSearch

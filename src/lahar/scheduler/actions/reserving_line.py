@@ -10,8 +10,8 @@ from lahar.objects.resources import NOTHING
 from lahar.objects.volcano import Phase
 from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.context import Context
+from lahar.scheduler.contracts.answers import SortKey
 from lahar.scheduler.contracts.plugin import Plugin
-from lahar.scheduler.contracts.values import SortKey
 from lahar.scheduler.decisions import Decision, Pause
 from lahar.scheduler.reservations.reservation import Reservation
 from lahar.scheduler.reservations.standing import standing_of

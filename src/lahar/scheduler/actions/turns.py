@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from heapq import heappop, heappush, heapreplace
 
 from lahar.cluster import Job, Queue
-from lahar.scheduler.contracts.values import SortKey
+from lahar.scheduler.contracts.answers import SortKey
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.waiting.twins import Twins
 

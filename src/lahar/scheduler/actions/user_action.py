@@ -17,7 +17,7 @@ from lahar.scheduler.context import Context
 from lahar.scheduler.contracts.action import Action as UserAction
 from lahar.scheduler.contracts.answer_checks import as_mask, as_reason
 from lahar.scheduler.contracts.containment import PluginFailed
-from lahar.scheduler.contracts.values import Overview
+from lahar.scheduler.contracts.views import Overview
 from lahar.scheduler.decisions import Decision
 from lahar.scheduler.placement.placer import Fence
 from lahar.scheduler.placement.search import Found

@@ -9,7 +9,7 @@ from lahar.cluster.states import PLACED
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.volcano import Phase
 from lahar.scheduler.admission.quotas import QuotaBooks
-from lahar.scheduler.contracts.values import QuotaUse
+from lahar.scheduler.contracts.views import QuotaUse
 
 
 class _Line(NamedTuple):

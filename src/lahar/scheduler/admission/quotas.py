@@ -7,7 +7,7 @@ from lahar.cluster import Cluster, Job
 from lahar.cluster.quotas import already_counted, of_pods
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.volcano import Phase
-from lahar.scheduler.contracts.values import QuotaUse
+from lahar.scheduler.contracts.views import QuotaUse
 
 
 class _Line(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Protocol, SupportsIndex
 from lahar.cluster import Job, Pod, Reason
 from lahar.cluster.nodes import Mask
 from lahar.configurable.arguments import Configurable
-from lahar.scheduler.contracts.values import Overview
+from lahar.scheduler.contracts.views import Overview
 
 
 class Cycle(Protocol):

@@ -14,8 +14,9 @@ import numpy as np
 from lahar.cluster import Nodes, Reason, Shape
 from lahar.cluster.nodes import Mask, Scores
 from lahar.cluster.subsets import Unloaded
+from lahar.scheduler.contracts.answers import SortKey
 from lahar.scheduler.contracts.plugin import Plugin, overrides
-from lahar.scheduler.contracts.values import Depends, SortKey
+from lahar.scheduler.contracts.rules import Depends
 
 R = TypeVar("R", bound=Reason)
 

@@ -13,8 +13,10 @@ import numpy as np
 
 from lahar.cluster import Nodes, Reason, Shape
 from lahar.scheduler.contracts.answer_checks import describe_error
+from lahar.scheduler.contracts.answers import Minimum, Vote
 from lahar.scheduler.contracts.plugin import Plugin, overrides
-from lahar.scheduler.contracts.values import Filter, Minimum, Overview, Scorer, Vote
+from lahar.scheduler.contracts.rules import Filter, Scorer
+from lahar.scheduler.contracts.views import Overview
 
 
 class PluginFailed(Reason, frozen=True):

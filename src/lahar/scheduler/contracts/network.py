@@ -6,7 +6,7 @@ from lahar.cluster import Nodes
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Scores
 from lahar.objects.resources import Resources
-from lahar.scheduler.contracts.values import Scorer
+from lahar.scheduler.contracts.rules import Scorer
 
 
 class KnowsNetwork:

@@ -11,19 +11,9 @@ from lahar.cluster.node_view import NodeView
 from lahar.cluster.nodes import Mask, Scores
 from lahar.configurable.arguments import Configurable
 from lahar.objects.resources import Resources
-from lahar.scheduler.contracts.values import (
-    Claim,
-    Commitments,
-    Depends,
-    Filter,
-    Ground,
-    Minimum,
-    Overview,
-    Scorer,
-    SortKey,
-    Sweep,
-    Vote,
-)
+from lahar.scheduler.contracts.answers import Ground, Minimum, SortKey, Vote
+from lahar.scheduler.contracts.rules import Depends, Filter, Scorer
+from lahar.scheduler.contracts.views import Claim, Commitments, Overview, Sweep
 
 
 class Plugin(Configurable):

@@ -10,7 +10,7 @@ from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Shape, State
 from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.cluster.subsets import Emptied, Subset
 from lahar.objects.resources import Resources
-from lahar.scheduler.contracts.values import Depends
+from lahar.scheduler.contracts.rules import Depends
 from lahar.scheduler.placement.ranking import UNFIT, Rules, has_room
 from lahar.scheduler.placement.room import RoomCounter
 from lahar.scheduler.policy import Policy

@@ -13,7 +13,7 @@ from lahar.cluster.nodes import Amounts, Classes, Mask
 from lahar.cluster.shape import Resident
 from lahar.cluster.strata import Stratum
 from lahar.cluster.subsets import Supposed
-from lahar.scheduler.contracts.values import Depends
+from lahar.scheduler.contracts.rules import Depends
 from lahar.scheduler.placement.ranking import Ranking, Rules
 from lahar.scheduler.placement.volume_fit import VolumeFit
 from lahar.scheduler.policy import Policy

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from lahar.cluster import Horizon, Job, Pod, Reason
 from lahar.objects.volcano import RUNTIME_ANNOTATION
-from lahar.scheduler.contracts.values import SortKey
+from lahar.scheduler.contracts.answers import SortKey
 from lahar.scheduler.placement.attempt import QueueCheck
 from lahar.scheduler.placement.placer import Fence
 from lahar.scheduler.placement.search import Found

@@ -12,7 +12,7 @@ import numpy as np
 from lahar.cluster import Horizon, Job, Pod, Shape
 from lahar.cluster.nodes import Amounts
 from lahar.objects.resources import dominant_share
-from lahar.scheduler.contracts.values import Depends
+from lahar.scheduler.contracts.rules import Depends
 from lahar.scheduler.reservations.outlook import Axis, Booking, Gauge, Matrix, Outlook, Seats
 from lahar.scheduler.reservations.rehearsal import minds_other_pods, rehearse
 from lahar.scheduler.reservations.timeline import Indices, Timeline

@@ -6,7 +6,7 @@ from lahar.cluster import Cluster, Job, State
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
-from lahar.scheduler.contracts.values import Minimum
+from lahar.scheduler.contracts.answers import Minimum
 from lahar.scheduler.waiting.need import Need, Run
 from lahar.scheduler.waiting.untriable import defect_of
 

@@ -10,7 +10,7 @@ from lahar.cluster.nodes import Mask
 from lahar.cluster.subgroups import Division, Subgroup, Subgroups
 from lahar.objects.selectors import as_integer
 from lahar.objects.volcano import NetworkTopology
-from lahar.scheduler.contracts.values import Minimum
+from lahar.scheduler.contracts.answers import Minimum
 from lahar.scheduler.topology.counting import allowed, pods_by_shape
 from lahar.scheduler.topology.subgroup_need import SubgroupNeed
 from lahar.scheduler.waiting.need import Kind, Need, Part, Run, Tether

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from lahar.cluster import Horizon
-from lahar.scheduler.contracts.values import Claim
+from lahar.scheduler.contracts.views import Claim
 from lahar.scheduler.placement.placer import Fence, Placer
 from lahar.scheduler.topology.counting import Room, pods_by_shape, possible
 from lahar.scheduler.victims.bids import Offer

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from lahar.cluster import Horizon, Job, Shape
 from lahar.cluster.states import PLACED
 from lahar.objects.quantity import PODS
-from lahar.scheduler.contracts.values import Claim
+from lahar.scheduler.contracts.views import Claim
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.victims.bids import Offer
 from lahar.scheduler.victims.cover import coverage

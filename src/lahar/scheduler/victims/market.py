@@ -9,7 +9,7 @@ from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.states import EVICTABLE, PLACED
 from lahar.cluster.subgroups import Subgroups
 from lahar.cluster.volumes.mounts import Attached
-from lahar.scheduler.contracts.values import Claim
+from lahar.scheduler.contracts.views import Claim
 from lahar.scheduler.placement.placer import Fence, Placer
 from lahar.scheduler.placement.ranking import has_room
 from lahar.scheduler.victims.bids import Bids, Offer

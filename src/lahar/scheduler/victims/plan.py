@@ -7,7 +7,7 @@ from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape, State
 from lahar.cluster.pod import request_of
 from lahar.cluster.states import PLACED
 from lahar.objects.resources import Resources
-from lahar.scheduler.contracts.values import Claim
+from lahar.scheduler.contracts.views import Claim
 from lahar.scheduler.placement.attempt import QueueCheck
 from lahar.scheduler.placement.given_nodes import Seat, in_passes
 from lahar.scheduler.placement.placer import Fence, Placer

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from lahar.cluster import Job, Pod, Reason, Shape
 from lahar.cluster.strata import Stratum
-from lahar.scheduler.contracts.values import Claim, Ground
+from lahar.scheduler.contracts.answers import Ground
+from lahar.scheduler.contracts.views import Claim
 from lahar.scheduler.victims import reasons
 from lahar.scheduler.victims.rules import ClaimRules
 from lahar.scheduler.victims.units import Harm, Unit, Units

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from lahar.cluster.reason import Reason, counted
 from lahar.objects.quantity import describe_amount
-from lahar.scheduler.contracts.values import Ground
+from lahar.scheduler.contracts.answers import Ground
 
 
 class Permitted(Ground, frozen=True):

@@ -7,7 +7,8 @@ from lahar.cluster import Pod, Queue, Reason, State
 from lahar.cluster.states import EVICTABLE
 from lahar.cluster.strata import Stratum
 from lahar.scheduler.config.switches import Switch
-from lahar.scheduler.contracts.values import Claim, Ground, Vote
+from lahar.scheduler.contracts.answers import Ground, Vote
+from lahar.scheduler.contracts.views import Claim
 from lahar.scheduler.policy import Policy, first_objection
 from lahar.scheduler.victims import reasons
 

@@ -14,7 +14,8 @@ from lahar.cluster import Horizon, Job, Pod, Reason
 from lahar.cluster.strata import Stratum
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
-from lahar.scheduler.contracts.values import Claim, SortKey
+from lahar.scheduler.contracts.answers import SortKey
+from lahar.scheduler.contracts.views import Claim
 from lahar.scheduler.placement.attempt import QueueCheck
 from lahar.scheduler.placement.colocation import roomy_domains
 from lahar.scheduler.placement.placer import Fence

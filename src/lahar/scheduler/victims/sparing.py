@@ -7,7 +7,7 @@ from functools import partial
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, State
 from lahar.cluster.subgroups import Subgroup, Subgroups
 from lahar.objects.resources import Tally
-from lahar.scheduler.contracts.values import SortKey
+from lahar.scheduler.contracts.answers import SortKey
 from lahar.scheduler.placement.given_nodes import Seat, in_passes, seat_all
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.policy import Policy

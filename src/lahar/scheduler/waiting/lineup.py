@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from lahar.cluster import Cluster, Job, Pod, Shape, State
 from lahar.cluster.subgroups import Division
-from lahar.scheduler.contracts.values import Minimum
+from lahar.scheduler.contracts.answers import Minimum
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.topology.layout import subgroup_needs, tether_of
 from lahar.scheduler.waiting.need import Kind, Need, Run, Shortfall

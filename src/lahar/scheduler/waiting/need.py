@@ -12,7 +12,7 @@ from lahar.cluster import Node, Shape
 from lahar.cluster.subgroups import Division, Subgroup
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import NetworkTopology
-from lahar.scheduler.contracts.values import Minimum
+from lahar.scheduler.contracts.answers import Minimum
 
 Kind = tuple[Shape, str, Subgroup | None]
 

@@ -1,72 +1,14 @@
-"""What a plugin is shown, and what it answers with. Users import this from `lahar.plugin`."""
+"""What a plugin is shown. Users import this from `lahar.plugin`."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
-from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol, SupportsIndex
+from typing import NamedTuple, Protocol, SupportsIndex
 
-from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
-from lahar.cluster.nodes import Mask, Scores
-from lahar.cluster.subgroups import Division
+from lahar.cluster import Job, Nodes, Pod, Queue, Reason
+from lahar.cluster.nodes import Mask
 from lahar.objects import PodDisruptionBudget, ResourceQuota
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import Requirements
-
-SortKey = Any
-"""Anything that `sorted` can order. Lower goes first."""
-
-
-class Vote(Enum):
-    PERMIT = auto()
-    ABSTAIN = auto()
-    REJECT = auto()
-
-
-class Depends(Enum):
-    """What a filter or a score reads beside the shape. The less it reads, the longer its answers are kept."""
-
-    NODE = auto()
-    """The nodes' objects: labels, taints, allocatable."""
-    LOAD = auto()
-    """The node's object, and what the pods on that same node hold."""
-    CLUSTER = auto()
-    """Other nodes and their pods. It is asked again for every pod, so it should say None quickly where it can."""
-
-
-Applies = Callable[[Shape, Nodes], object]
-"""A short cut for a rule that depends on the cluster. It reads only the shape and the nodes' objects,
-and is false if the rule would say None wherever the pods are."""
-
-
-class Filter(NamedTuple):
-    cause: str
-    """Ends the phrase "12 nodes ...", for those that it turns down."""
-    passes: Callable[[Shape, Nodes], Mask | None]
-    depends: Depends
-    clashes: Callable[[Shape, Nodes], Iterable[Pod]] | None = None
-    """Given if eviction can cure a refusal: the pods that would all have to go, for a view of one node."""
-    applies: Applies | None = None
-
-
-class Scorer(NamedTuple):
-    score: Callable[[Shape, Nodes], Scores | None]
-    depends: Depends
-    weight: float = 1
-    applies: Applies | None = None
-
-
-class Minimum(NamedTuple):
-    """So many of a job's pods must run together: of those with this role, or of all if it is None.
-
-    With one of its subgroup policies for a role, so many of those subgroups must, and each starts whole or not at all.
-    """
-
-    role: str | Division | None
-    pods: int
-
-
-class Ground(Reason, frozen=True):
-    """A vote for an eviction that says why."""
 
 
 class Overview(NamedTuple):

@@ -70,7 +70,7 @@ class View:
         async for update in kube.follow(self._client, objects.Pod, f"spec.nodeName={self.node.metadata.name}"):
             self._snapshot = None
             match update:
-                case kube.Changed(objects.Pod() as pod) if pod.status.phase not in ("Succeeded", "Failed"):
+                case kube.Changed(objects.Pod() as pod) if not pod.status.has_finished:
                     self._pods[pod.metadata.key] = Pod.of(pod)
                 case kube.Changed(finished_or_unreadable):
                     self._pods.pop(finished_or_unreadable.metadata.key, None)

@@ -12,7 +12,6 @@ from lahar.objects.budget import is_active, is_healthy
 from lahar.objects.pod import PodStatus
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
-from lahar.objects.selectors import all_accept
 
 _STAYING_OWNERS = ("DaemonSet", "Node")
 
@@ -55,7 +54,10 @@ class Drain:
         budgets = [each for each in objects if isinstance(each, PodDisruptionBudget)]
         # A pod that has not started is evicted whatever its budgets say.
         started = (pod for pod in self.displaced if is_healthy(pod) or pod.status.phase != "Pending")
-        self._budgets_of = [(pod, [each for each in budgets if _covers(each, pod)]) for pod in started]
+        self._budgets_of = [
+            (pod, [each for each in budgets if each.covers(pod.metadata.namespace, pod.metadata.labels)])
+            for pod in started
+        ]
 
     def obstacles(self) -> Iterator[tuple[Pod, Reason]]:
         for budget, pods in self._charges():
@@ -96,12 +98,6 @@ def _leaves(pod: Pod, nodes: Collection[str]) -> bool:
         return False
     owner = pod.metadata.controller
     return not (owner and owner.kind in _STAYING_OWNERS)
-
-
-def _covers(budget: PodDisruptionBudget, pod: Pod) -> bool:
-    if budget.metadata.namespace != pod.metadata.namespace or budget.spec.selector is None:
-        return False
-    return all_accept(budget.spec.selector.requirements, pod.metadata.labels)
 
 
 def _lets_the_unhealthy_go(budget: PodDisruptionBudget) -> bool:

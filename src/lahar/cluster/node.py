@@ -11,6 +11,8 @@ from lahar.objects.quantity import CPU, MEMORY
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import as_integer
 
+LENT_ANNOTATIONS = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh/oversubscription-memory"}
+
 
 class NodeFacts(NamedTuple):
     """What the node's object says. A heartbeat leaves it equal."""
@@ -52,7 +54,7 @@ class Node:
 
 def read_node(node: objects.Node) -> NodeFacts:
     annotations = node.metadata.annotations
-    lent = {name: as_integer(annotations.get(f"volcano.sh/oversubscription-{name}")) or 0 for name in (CPU, MEMORY)}
+    lent = {name: as_integer(annotations.get(key)) or 0 for name, key in LENT_ANNOTATIONS.items()}
     return NodeFacts(
         name=node.metadata.name,
         labels=node.metadata.labels,

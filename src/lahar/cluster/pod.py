@@ -18,7 +18,14 @@ from lahar.cluster.volumes.mounts import ClaimUse, claims_of
 from lahar.objects.meta import find_condition
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import NO_LABELS, as_integer
-from lahar.objects.volcano import GROUP_ANNOTATION, PREEMPTABLE_KEY, ROLE_KEY, is_true
+from lahar.objects.volcano import (
+    GROUP_ANNOTATION,
+    NUMA_POLICY_ANNOTATION,
+    POD_PRIORITY_ANNOTATION,
+    PREEMPTABLE_KEY,
+    ROLE_KEY,
+    is_true,
+)
 
 if TYPE_CHECKING:
     from lahar.cluster.job import Job
@@ -171,7 +178,7 @@ def _seconds(moment: datetime | None) -> float | None:
 
 
 def _priority(pod: objects.Pod) -> int:
-    stated = as_integer(pod.metadata.annotations.get("volcano.sh/task-priority"))
+    stated = as_integer(pod.metadata.annotations.get(POD_PRIORITY_ANNOTATION))
     if stated is not None and -(2**31) <= stated < 2**31:
         return stated
     return _PRIORITY_WHEN_UNSTATED if pod.spec.priority is None else pod.spec.priority
@@ -185,6 +192,6 @@ def _obstacle(pod: objects.Pod, shape: Shape) -> Reason | None:
     for resource in shape.request:
         if "/" in resource and _SHARED_DEVICE.match(resource):
             return Unsupported(f"a share of one device ({resource})")
-    if (policy := pod.metadata.annotations.get("volcano.sh/numa-topology-policy", "")) not in ("", "none"):
+    if (policy := pod.metadata.annotations.get(NUMA_POLICY_ANNOTATION, "")) not in ("", "none"):
         return Unsupported(f"the NUMA policy {policy}")
     return None

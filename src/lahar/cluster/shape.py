@@ -17,7 +17,7 @@ from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.requests import pod_request, sizes_of
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import NO_LABELS, Labels, Requirements, equal_to
-from lahar.objects.volcano import PREEMPTABLE_KEY
+from lahar.objects.volcano import COOLDOWN_KEY, PREEMPTABLE_KEY, REVOCABLE_ZONE_KEY
 
 if TYPE_CHECKING:
     from lahar.cluster.pod import Pod
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _ONE_POD = {PODS: 1}
 _ASSUMED_WHEN_UNSTATED = Resources({CPU: 100, MEMORY: 200 * 2**20})
 _RESIDENT_OWNERS = ("DaemonSet", "Node")
-_ANNOTATIONS_KEPT = (PREEMPTABLE_KEY, "volcano.sh/cooldown-time", "volcano.sh/revocable-zone")
+_ANNOTATIONS_KEPT = (PREEMPTABLE_KEY, COOLDOWN_KEY, REVOCABLE_ZONE_KEY)
 _EVERY_ADDRESS = "0.0.0.0"
 _WRITINGS_KEPT = 4096
 

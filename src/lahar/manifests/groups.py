@@ -12,16 +12,30 @@ from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.requests import pod_request
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import as_integer
-from lahar.objects.volcano import RUNTIME_ANNOTATION, NetworkTopology, Phase, PodGroupSpec, PodGroupStatus
+from lahar.objects.volcano import (
+    COOLDOWN_KEY,
+    MAX_UNAVAILABLE_ANNOTATION,
+    MIN_AVAILABLE_ANNOTATION,
+    PREEMPTABLE_KEY,
+    REVOCABLE_ZONE_KEY,
+    RUNTIME_ANNOTATION,
+    NetworkTopology,
+    Phase,
+    PodGroupSpec,
+    PodGroupStatus,
+)
 
 NAME_PREFIX = "podgroup-"
 INHERITED_PREFIX = "volcano.sh/"
 MIN_MEMBER_ANNOTATION = "scheduling.volcano.sh/group-min-member"
+QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
+TOPOLOGY_MODE_ANNOTATION = "volcano.sh/network-topology-mode"
+TOPOLOGY_TIER_ANNOTATION = "volcano.sh/network-topology-highest-tier"
 
 _LIMITED = (CPU, MEMORY, "ephemeral-storage")
-_PASSED_LABELS = ("volcano.sh/preemptable", "volcano.sh/cooldown-time")
-_PASSED_ANNOTATIONS = (*_PASSED_LABELS, "volcano.sh/revocable-zone")
-_BUDGETS = ("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable")
+_PASSED_LABELS = (PREEMPTABLE_KEY, COOLDOWN_KEY)
+_PASSED_ANNOTATIONS = (*_PASSED_LABELS, REVOCABLE_ZONE_KEY)
+_BUDGETS = (MIN_AVAILABLE_ANNOTATION, MAX_UNAVAILABLE_ANNOTATION)
 
 
 def group_name_for(pod: Pod) -> str:
@@ -46,7 +60,7 @@ def group_for(pod: Pod, owner: Metadata, default_queue: str, deadline: int | Non
     spec = PodGroupSpec(
         min_member=min_member(owner),
         min_resources=group_request(pod.spec, min_member(owner)),
-        queue=pod.metadata.annotations.get("scheduling.volcano.sh/queue-name") or default_queue,
+        queue=pod.metadata.annotations.get(QUEUE_ANNOTATION) or default_queue,
         priority_class_name=pod.spec.priority_class_name,
         network_topology=_topology(pod.metadata.annotations),
     )
@@ -108,8 +122,8 @@ def _pod_limits(spec: PodSpec) -> Resources:
 
 
 def _topology(annotations: dict[str, str]) -> NetworkTopology | None:
-    mode = annotations.get("volcano.sh/network-topology-mode")
-    tier = annotations.get("volcano.sh/network-topology-highest-tier")
+    mode = annotations.get(TOPOLOGY_MODE_ANNOTATION)
+    tier = annotations.get(TOPOLOGY_TIER_ANNOTATION)
     if mode is None and tier is None:
         return None
     return NetworkTopology("soft" if (mode or "").lower() == "soft" else "hard", _count(tier))

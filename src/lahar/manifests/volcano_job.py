@@ -16,6 +16,8 @@ from lahar.objects.storage import ClaimSpec, PersistentVolumeClaim
 from lahar.objects.volcano import (
     DEFAULT_QUEUE,
     GROUP_ANNOTATION,
+    INDEX_KEY,
+    NUMA_POLICY_ANNOTATION,
     ROLE_KEY,
     SCHEDULER_NAME,
     NetworkTopology,
@@ -169,9 +171,9 @@ class VolcanoJob(Workload, frozen=True):
         annotations = identity | passed_annotations(job)
         annotations |= {GROUP_ANNOTATION: self.group_name, "volcano.sh/template-uid": f"{job.name}-{role}"}
         if task.topology_policy:
-            annotations["volcano.sh/numa-topology-policy"] = task.topology_policy
+            annotations[NUMA_POLICY_ANNOTATION] = task.topology_policy
         for index in range(task.size):
-            position = {"volcano.sh/task-index": str(index)}
+            position = {INDEX_KEY: str(index)}
             if task.partition_policy:
                 size = task.partition_policy.partition_size
                 labels[_PARTITION_LABEL] = str(index // size if size else 0)

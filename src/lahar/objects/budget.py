@@ -1,10 +1,11 @@
 """PodDisruptionBudgets."""
 
 import re
+from collections.abc import Mapping
 
 from lahar.objects.meta import Api, Count, Object, Struct, Timestamp, find_condition
 from lahar.objects.pod import Pod
-from lahar.objects.selectors import LabelSelector
+from lahar.objects.selectors import LabelSelector, all_accept
 
 _PERCENTAGE = re.compile(r"0*(100|[0-9]{1,2})%")
 
@@ -36,9 +37,16 @@ class PodDisruptionBudget(Object, frozen=True):
     spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus = BudgetStatus()
 
+    def covers(self, namespace: str, labels: Mapping[str, str]) -> bool:
+        """Without a selector it covers no pod, and with an empty one all of its namespace."""
+        selector = self.spec.selector
+        return (
+            namespace == self.metadata.namespace and selector is not None and all_accept(selector.requirements, labels)
+        )
+
 
 def is_active(pod: Pod) -> bool:
-    return not pod.metadata.deletion_timestamp and pod.status.phase not in ("Succeeded", "Failed")
+    return not (pod.metadata.deletion_timestamp or pod.status.has_finished)
 
 
 def is_healthy(pod: Pod) -> bool:

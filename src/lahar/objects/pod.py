@@ -94,6 +94,10 @@ class PodStatus(Struct, frozen=True):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
+    @property
+    def has_finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
 
 class Pod(Object, frozen=True):
     api = Api("v1", "Pod", "pods", namespaced=True)

@@ -9,6 +9,7 @@ from lahar.plugin import CPU, MEMORY, Job, Pod, Shape, State
 _AFFINITY_KEY = "volcano.sh/task-topology-affinity"
 _ANTI_AFFINITY_KEY = "volcano.sh/task-topology-anti-affinity"
 _ORDER_KEY = "volcano.sh/task-topology-task-order"
+ANNOTATIONS = (_AFFINITY_KEY, _ANTI_AFFINITY_KEY, _ORDER_KEY)
 _SIZE_OF = {CPU: 1.0, MEMORY: 2.0**-20}
 """A thousandth of a core counts as much as a MiB, and as a thousandth of anything else."""
 
@@ -96,7 +97,7 @@ def _stated(job: Job) -> tuple[list[list[str]], list[list[str]], list[str]]:
     """As in Volcano, a role that the job lacks, or that a group repeats, voids all three annotations."""
     attracting, repelling, [order, *_] = (
         [list(filter(None, map(str.strip, group.split(",")))) for group in job.annotations.get(key, "").split(";")]
-        for key in (_AFFINITY_KEY, _ANTI_AFFINITY_KEY, _ORDER_KEY)
+        for key in ANNOTATIONS
     )
     roles = {pod.role for pod in job.pods}
     is_sound = all(len(roles.intersection(group)) == len(group) for group in (*attracting, *repelling, order))

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from math import inf
 
 from lahar.plugin import Duration, Overview, Plugin, Pod, Queue, Reason, State
-
-_COOLDOWN_KEY = "volcano.sh/cooldown-time"
+from lahar.plugins.internals import COOLDOWN_KEY
 
 
 class CoolingDown(Reason, frozen=True):
@@ -46,7 +45,7 @@ class Cdp(Plugin):
 
 
 def _cooldown(pod: Pod) -> float:
-    stated = pod.labels.get(_COOLDOWN_KEY, pod.shape.annotations.get(_COOLDOWN_KEY))
+    stated = pod.labels.get(COOLDOWN_KEY, pod.shape.annotations.get(COOLDOWN_KEY))
     try:
         return Duration.parse(stated) if stated else 0
     except ValueError:

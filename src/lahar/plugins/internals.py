@@ -11,12 +11,26 @@ from lahar.cluster.terms import HOSTNAME_LABEL, Spread
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.objects import PodDisruptionBudget
 from lahar.objects.selectors import all_accept
-from lahar.objects.volcano import ROOT_QUEUE, QueueAffinity, is_true
+from lahar.objects.volcano import (
+    COOLDOWN_KEY,
+    MAX_UNAVAILABLE_ANNOTATION,
+    MIN_AVAILABLE_ANNOTATION,
+    PREEMPTABLE_KEY,
+    REVOCABLE_ZONE_KEY,
+    ROOT_QUEUE,
+    QueueAffinity,
+    is_true,
+)
 from lahar.scheduler.contracts.network import KnowsNetwork
 from lahar.scheduler.contracts.volumes import ChecksVolumes
 
 __all__ = [
+    "COOLDOWN_KEY",
     "HOSTNAME_LABEL",
+    "MAX_UNAVAILABLE_ANNOTATION",
+    "MIN_AVAILABLE_ANNOTATION",
+    "PREEMPTABLE_KEY",
+    "REVOCABLE_ZONE_KEY",
     "ROOT_QUEUE",
     "Assumed",
     "ChecksVolumes",

@@ -16,6 +16,7 @@ Weight = Annotated[float, Meta(ge=0, le=1e9)]
 _PACK, _SPREAD = "MostAllocated", "LeastAllocated"
 _TYPE_KEY = "volcano.sh/resource-strategy-scoring-type"
 _WEIGHTS_KEY = "volcano.sh/resource-strategy-weight"
+ANNOTATIONS = (_TYPE_KEY, _WEIGHTS_KEY)
 _NAME_OR_PATTERN = re.compile(r"[^*]+\*?")
 _PER_DEVICE = {CPU: 1000, MEMORY: 10**9}
 """A proportion is in cores and gigabytes."""

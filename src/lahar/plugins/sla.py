@@ -11,6 +11,8 @@ from lahar.plugins.alarm import AlarmPlugin
 from lahar.plugins.reservation import MOST_RESERVATIONS
 
 _KEY = "sla-waiting-time"
+_PREFIXED_KEY = f"volcano.sh/{_KEY}"
+ANNOTATIONS = (_KEY, _PREFIXED_KEY)
 
 _parsed = lru_cache(maxsize=1024)(Duration.positive)
 
@@ -48,5 +50,5 @@ class Sla(AlarmPlugin):
 
     def _deadline(self, job: Job) -> float:
         annotations = job.annotations
-        stated = _parsed(annotations.get(f"volcano.sh/{_KEY}")) or _parsed(annotations.get(_KEY))
+        stated = _parsed(annotations.get(_PREFIXED_KEY)) or _parsed(annotations.get(_KEY))
         return job.created + (stated or self.waiting_time or inf)

@@ -28,9 +28,14 @@ from lahar.plugin import (
     Sweep,
     Vote,
 )
-from lahar.plugins.internals import is_true
+from lahar.plugins.internals import (
+    MAX_UNAVAILABLE_ANNOTATION,
+    MIN_AVAILABLE_ANNOTATION,
+    PREEMPTABLE_KEY,
+    REVOCABLE_ZONE_KEY,
+    is_true,
+)
 
-_ZONE_KEY = "volcano.sh/revocable-zone"
 _DAY = 86_400
 _CLOCKS_CHANGE_ON = 900
 """Daylight saving begins and ends on some quarter of an hour."""
@@ -103,7 +108,7 @@ class Tdm(Plugin):
         return [Filter("in a revocable zone that is closed to it", self._passes, Depends.NODE)]
 
     def score(self, shape: Shape, nodes: Nodes) -> Scores | None:
-        return np.where(nodes.label_in(_ZONE_KEY, self._open), 100.0, 0) if _is_revocable(shape) else None
+        return np.where(nodes.label_in(REVOCABLE_ZONE_KEY, self._open), 100.0, 0) if _is_revocable(shape) else None
 
     def job_order(self, job: Job) -> bool:
         return bool(job.preemptable)
@@ -133,13 +138,13 @@ class Tdm(Plugin):
         """Pods on the nodes of a revocable zone that is closed."""
         for zone in sorted(self.windows.keys() - self._open):
             why = ZoneClosed(zone, str(self.windows[zone]))
-            for node in np.flatnonzero(self._cluster.nodes.label_in(_ZONE_KEY, {zone})).tolist():
+            for node in np.flatnonzero(self._cluster.nodes.label_in(REVOCABLE_ZONE_KEY, {zone})).tolist():
                 for pod in sweep.running_on(node):
                     _evict_within_budget(sweep, pod, why)
 
     def _passes(self, shape: Shape, nodes: Nodes) -> Mask:
-        ordinary = ~nodes.has_label(_ZONE_KEY) | nodes.label_in(_ZONE_KEY, {""})
-        return ordinary | nodes.label_in(_ZONE_KEY, self._open) if _is_revocable(shape) else ordinary
+        ordinary = ~nodes.has_label(REVOCABLE_ZONE_KEY) | nodes.label_in(REVOCABLE_ZONE_KEY, {""})
+        return ordinary | nodes.label_in(REVOCABLE_ZONE_KEY, self._open) if _is_revocable(shape) else ordinary
 
 
 def _evict_within_budget(sweep: Sweep, pod: Pod, why: Reason) -> None:
@@ -153,21 +158,23 @@ def _evict_within_budget(sweep: Sweep, pod: Pod, why: Reason) -> None:
 
 
 def _runs_on_ordinary_node(pod: Pod) -> bool:
-    return pod.state is State.RUNNING and not (pod.node and pod.node.facts and pod.node.facts.labels.get(_ZONE_KEY))
+    return pod.state is State.RUNNING and not (
+        pod.node and pod.node.facts and pod.node.facts.labels.get(REVOCABLE_ZONE_KEY)
+    )
 
 
 def _is_revocable(shape: Shape) -> bool:
-    zone = shape.annotations.get(_ZONE_KEY)
-    return zone == "*" if zone is not None else is_true(shape.annotations.get("volcano.sh/preemptable", ""))
+    zone = shape.annotations.get(REVOCABLE_ZONE_KEY)
+    return zone == "*" if zone is not None else is_true(shape.annotations.get(PREEMPTABLE_KEY, ""))
 
 
 def _stated_budget(job: Job) -> int | None:
     """How many more pods the job's own annotations let go."""
     running = job.count(State.RUNNING)
-    if (least := _pods(job, "volcano.sh/jdb-min-available")) is not None:
+    if (least := _pods(job, MIN_AVAILABLE_ANNOTATION)) is not None:
         # A job that is under its budget already would otherwise stay in a closed zone for ever.
         return running - least if running + job.count(State.RELEASING) >= least else 1 - job.count(State.RELEASING)
-    if (most := _pods(job, "volcano.sh/jdb-max-unavailable")) is not None:
+    if (most := _pods(job, MAX_UNAVAILABLE_ANNOTATION)) is not None:
         return most - (len(job.pods) - running - job.count(State.SUCCEEDED, State.FAILED))
     return None
 

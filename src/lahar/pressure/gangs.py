@@ -5,11 +5,9 @@ from typing import NamedTuple, Self
 
 from lahar.objects import PodGroup
 from lahar.objects.selectors import all_accept, as_integer
-from lahar.objects.volcano import ROLE_KEY, SubGroupPolicy
+from lahar.objects.volcano import INDEX_KEY, ROLE_KEY, SubGroupPolicy
 from lahar.pressure.eligibility import refuses_eviction
 from lahar.pressure.pods import Pod
-
-_INDEX_KEY = "volcano.sh/task-index"
 
 
 class Gang(NamedTuple):
@@ -44,7 +42,7 @@ class Gang(NamedTuple):
 
     def _is_in_minimum(self, pod: Pod, leaving: int) -> bool:
         """No status counts pods by role, so a role's first pods stand for its minimum."""
-        index = pod.metadata.setting(_INDEX_KEY) or ""
+        index = pod.metadata.setting(INDEX_KEY) or ""
         place = int(index) if index.isdecimal() and len(index) < 10 else 0
         holds_role = place < self.role_minimums.get(pod.metadata.setting(ROLE_KEY) or "", 0)
         return self.minimum > 1 and (holds_role or self.members - leaving <= self.minimum)

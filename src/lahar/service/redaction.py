@@ -8,48 +8,40 @@ import msgspec
 import yaml
 from msgspec.structs import fields, replace
 
+from lahar.cluster.node import LENT_ANNOTATIONS
 from lahar.configurable.arguments import Configurable, arguments_of
-from lahar.objects import Metadata, Object, Pod, Unreadable
+from lahar.manifests import groups
+from lahar.objects import Metadata, Object, Pod, Unreadable, volcano
 from lahar.objects.meta import Condition
 from lahar.objects.pod import Container
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import Resources
 from lahar.objects.storage import STORAGE_ANNOTATIONS
-from lahar.objects.volcano import EVICTING_ANNOTATION, GROUP_ANNOTATION, PREEMPTABLE_KEY, ROLE_KEY, RUNTIME_ANNOTATION
-from lahar.plugins import BUILT_IN
+from lahar.plugins import BUILT_IN, buckets, drf_tree, resource_strategy, sla
 from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
 from lahar.scheduler.config.switches import Switch
 
 ANNOTATIONS_READ = frozenset(
     {
-        EVICTING_ANNOTATION,
-        GROUP_ANNOTATION,
-        PREEMPTABLE_KEY,
-        ROLE_KEY,
-        RUNTIME_ANNOTATION,
-        "sla-waiting-time",
-        "volcano.sh/sla-waiting-time",
+        volcano.CLOSED_BY_PARENT_ANNOTATION,
+        volcano.COOLDOWN_KEY,
+        volcano.EVICTING_ANNOTATION,
+        volcano.GROUP_ANNOTATION,
+        volcano.MAX_UNAVAILABLE_ANNOTATION,
+        volcano.MIN_AVAILABLE_ANNOTATION,
+        volcano.NAMESPACES_ANNOTATION,
+        volcano.NUMA_POLICY_ANNOTATION,
+        volcano.POD_PRIORITY_ANNOTATION,
+        volcano.PREEMPTABLE_KEY,
+        volcano.REVOCABLE_ZONE_KEY,
+        volcano.ROLE_KEY,
+        volcano.RUNTIME_ANNOTATION,
+        groups.QUEUE_ANNOTATION,
+        groups.TOPOLOGY_MODE_ANNOTATION,
+        groups.TOPOLOGY_TIER_ANNOTATION,
+        *LENT_ANNOTATIONS.values(),
         *STORAGE_ANNOTATIONS,
-        "lahar.sh/namespaces",
-        "scheduling.volcano.sh/queue-name",
-        "volcano.sh/closed-by-parent",
-        "volcano.sh/cooldown-time",
-        "volcano.sh/hierarchy",
-        "volcano.sh/hierarchy-weights",
-        "volcano.sh/jdb-max-unavailable",
-        "volcano.sh/jdb-min-available",
-        "volcano.sh/network-topology-highest-tier",
-        "volcano.sh/network-topology-mode",
-        "volcano.sh/numa-topology-policy",
-        "volcano.sh/oversubscription-cpu",
-        "volcano.sh/oversubscription-memory",
-        "volcano.sh/resource-strategy-scoring-type",
-        "volcano.sh/resource-strategy-weight",
-        "volcano.sh/revocable-zone",
-        "volcano.sh/task-priority",
-        "volcano.sh/task-topology-affinity",
-        "volcano.sh/task-topology-anti-affinity",
-        "volcano.sh/task-topology-task-order",
+        *(key for plugin in (buckets, drf_tree, resource_strategy, sla) for key in plugin.ANNOTATIONS),
     }
 )
 """Any other may hold a secret: kubectl, for one, copies the whole manifest into an annotation."""

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from lahar import kube
 from lahar.objects import Metadata, Pod, PodDisruptionBudget
 from lahar.objects.meta import find_condition
-from lahar.objects.selectors import all_accept
 
 
 async def check_budgets(client: kube.Client, pods: Sequence[Metadata]) -> None:
@@ -15,12 +14,12 @@ async def check_budgets(client: kube.Client, pods: Sequence[Metadata]) -> None:
     if not listed:
         return
     found = await asyncio.gather(*(kube.get(client, Pod.api, pod, Pod) for pod in pods))
-    healthy = [pod.metadata.labels for pod in found if pod and _is_healthy(pod)]
+    healthy = [pod.metadata for pod in found if pod and _is_healthy(pod)]
     for budget in listed:
-        if isinstance(budget, PodDisruptionBudget) and budget.spec.selector is not None:
-            requirements, allowed = budget.spec.selector.requirements, budget.status.disruptions_allowed
-            if (needed := sum(all_accept(requirements, labels) for labels in healthy)) > allowed:
-                name = budget.metadata.name
+        if isinstance(budget, PodDisruptionBudget):
+            needed = sum(budget.covers(pod.namespace, pod.labels) for pod in healthy)
+            name, allowed = budget.metadata.name, budget.status.disruptions_allowed
+            if needed > allowed:
                 raise kube.BudgetError(f"the disruption budget {name} can spare {allowed} of its job's {needed} pods")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from lahar.manifests.groups import NAME_PREFIX, group_name_for
 from lahar.objects import Metadata, Pod
+from lahar.objects.budget import is_active
 from lahar.objects.volcano import GROUP_ANNOTATION
 
 _REVISION_LABEL = "controller-revision-hash"
@@ -90,7 +91,7 @@ class Families:
         named = pod.metadata.annotations.get(GROUP_ANNOTATION)
         if pod.spec.scheduler_name not in self._scheduler_names or (named and not named.startswith(NAME_PREFIX)):
             return None
-        if pod.metadata.deletion_timestamp or pod.status.phase in ("Succeeded", "Failed"):
+        if not is_active(pod):
             return None
         name = group_name_for(pod)
         return None if named and named != name else f"{pod.metadata.namespace}/{name}"

@@ -58,7 +58,7 @@ class Evictor:
         match item:
             case PodGroup():
                 self._marks.observe(item.metadata)
-            case Pod() if item.status.phase in ("Succeeded", "Failed"):
+            case Pod() if item.status.has_finished:
                 # Its room is free already, and deleting it would take its logs and its result.
                 self._executor.withdraw([item.metadata.uid])
 

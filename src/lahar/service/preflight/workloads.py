@@ -9,6 +9,7 @@ from lahar.cluster.reason import Unsupported
 from lahar.manifests.groups import group_for
 from lahar.manifests.workloads import Owner, api_group, owner_of
 from lahar.objects import Metadata, Object, Pod, PodGroup, Queue
+from lahar.objects.budget import is_active
 from lahar.objects.volcano import DEFAULT_QUEUE, GROUP_ANNOTATION, Phase
 from lahar.report.preflight import Area, Report
 from lahar.scheduler.waiting.untriable import defect_of
@@ -41,7 +42,7 @@ def check_workloads(
                 owner = owner_of(culprit.metadata) or _as_owner(culprit)
                 report.add(Area.WORKLOAD, _title(parents.get(owner) or owner), str(reason))
 
-    pods = [each for each in objects if isinstance(each, Pod) and _is_live(each)]
+    pods = [each for each in objects if isinstance(each, Pod) and is_active(each)]
     ours = [pod for pod in pods if pod.spec.scheduler_name in names]
     for pod in ours:
         blame(pod if pod.metadata.controller else groups.get(_group_key(pod), pod), judge.of_pod(pod))
@@ -80,10 +81,6 @@ class _Judge:
         self._cluster.apply(replace(group, spec=replace(group.spec, queue=DEFAULT_QUEUE)))
         yield defect_of(self._cluster.jobs[group.metadata.key], knows_network=self._knows_network)
         self._cluster.remove(PodGroup, group.metadata.key)
-
-
-def _is_live(pod: Pod) -> bool:
-    return pod.status.phase not in ("Succeeded", "Failed") and not pod.metadata.deletion_timestamp
 
 
 def _group_key(pod: Pod) -> str:

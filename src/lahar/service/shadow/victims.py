@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lahar.cluster import Cluster, Job, Pod
-from lahar.objects.selectors import all_accept
 
 
 class _Victim(NamedTuple):
@@ -42,12 +41,6 @@ class Victims:
 
     def _likeness(self, pod: Pod) -> tuple[object, ...]:
         """What the grounds and the guards go by, but for how long it has run."""
-        budgets = [
-            key
-            for key, budget in self._cluster.budgets.items()
-            if budget.metadata.namespace == pod.namespace
-            and budget.spec.selector is not None
-            and all_accept(budget.spec.selector.requirements, pod.labels)
-        ]
+        budgets = [key for key, budget in self._cluster.budgets.items() if budget.covers(pod.namespace, pod.labels)]
         of_job = pod.job and (pod.job.queue, pod.job.priority, pod.job.preemptable, pod.job.spec.min_member)
         return (pod.namespace, pod.shape.base, pod.priority, pod.is_preemptable, budgets, of_job)

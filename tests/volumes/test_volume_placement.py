@@ -166,6 +166,15 @@ def test_a_volume_stays_taken_while_the_watch_shows_only_its_claim_as_bound():
     assert world.cycle().started == []
 
 
+def test_a_volume_that_does_not_name_its_claim_yet_counts_against_its_own_driver_on_arrival():
+    named = claim("c", of="", volumeName="v", phase="Bound")
+    world = World(node("n"), csi_node("n", 1), MADE, named, gang("old", 1, on="n", cpu=1, spec=using("c")))
+    world.apply(volume("v", of="", phase="Pending"), gang_with_claims("new", 1, of="made", cpu=1))
+    assert world.cycle().reasons["new"].endswith(f"1 at the attach limit of {DRIVER}")
+    world.delete(volume("v"))
+    assert world.cycle().started == ["new"]
+
+
 def test_a_gang_spreads_to_keep_within_attach_limits():
     limits = [csi_node("a1", 1), csi_node("a2", 3)]
     outcome = plan(NODES[:2], limits, MADE, gang_with_claims("g", 4, of="made", cpu=1))

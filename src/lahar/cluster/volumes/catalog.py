@@ -1,5 +1,6 @@
 """The storage objects, and what they say of each claim."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from lahar.cluster.pod import Pod
@@ -25,6 +26,8 @@ class Catalog:
         self.versions = dict.fromkeys(STORAGE_KINDS, 0)
         self._by_kind: dict[type[Object], dict[str, Any]] = {kind: {} for kind in STORAGE_KINDS}
         self._kept_for: dict[str, dict[str, PersistentVolume]] = {}
+        self._naming: dict[str, set[str]] = {}
+        """By volume, the claims whose `volumeName` it is."""
         self.claims = self.every(PersistentVolumeClaim)
         self.volumes = self.every(PersistentVolume)
         self.classes = self.every(StorageClass)
@@ -42,9 +45,20 @@ class Catalog:
                 del self._kept_for[claim.key]
         if isinstance(item, PersistentVolume) and (claim := item.spec.claim_ref):
             self._kept_for.setdefault(claim.key, {})[key] = item
+        if isinstance(old, PersistentVolumeClaim) and (volume := old.spec.volume_name):
+            self._naming[volume].remove(key)
+            if not self._naming[volume]:
+                del self._naming[volume]
+        if isinstance(item, PersistentVolumeClaim) and (volume := item.spec.volume_name):
+            self._naming.setdefault(volume, set()).add(key)
         if item:
             self._by_kind[kind][key] = item
         return old
+
+    def claims_of(self, volume: str, versions: Iterable[object]) -> set[str]:
+        """Those that name the volume, and those that a version of it names. Either side may be written first."""
+        named = {ref.key for each in versions if isinstance(each, PersistentVolume) and (ref := each.spec.claim_ref)}
+        return named.union(self._naming.get(volume, ()))
 
     def node_driver(self, node: str, driver: str) -> NodeDriver | None:
         published = self.every(CSINode).get(node)

@@ -65,7 +65,8 @@ class Volumes:
             return self._is_seated(key)
         if kind is PersistentVolume:
             versions = [each for each in (self.catalog.volumes.get(key), item) if isinstance(each, PersistentVolume)]
-            return any(each.is_free for each in versions) or any(map(self._is_seated, _claims_named_by(versions)))
+            claims = self.catalog.claims_of(key, versions)
+            return any(each.is_free for each in versions) or any(map(self._is_seated, claims))
         return True
 
     def apply(self, kind: type[Object], key: str, item: Object | Unreadable | None) -> Iterable[Pod]:
@@ -81,7 +82,7 @@ class Volumes:
             if isinstance(old, PersistentVolume) and old.class_name in self.stocks:
                 self.stocks[old.class_name].discard(key)
             self._shelve(key)
-            claims = _claims_named_by((old, item))
+            claims = self.catalog.claims_of(key, (old, item))
         elif kind is StorageClass:
             claims = self.usages
         return [pod for claim in claims if claim in self.usages for pod in self._reread(claim)]
@@ -233,10 +234,6 @@ class Volumes:
         if usage.driver and node in usage.seats:
             for seat in slots_of(usage.seats[node]):
                 self._nodes.count(Attached(usage.driver), (node,), seat, sign)
-
-
-def _claims_named_by(volumes: Iterable[object]) -> set[str]:
-    return {ref.key for each in volumes if isinstance(each, PersistentVolume) and (ref := each.spec.claim_ref)}
 
 
 def slots_of(seats: Counter[Seat]) -> Iterator[Seat]:

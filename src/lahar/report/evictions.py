@@ -7,7 +7,7 @@ from lahar.scheduler import Configuration
 from lahar.scheduler.actions.claiming import ClaimAction
 from lahar.scheduler.actions.shuffle import Shuffle
 from lahar.scheduler.actions.user_action import Hosted, make_action
-from lahar.scheduler.breaks import WAIT_AT_START, WAIT_AT_WORK
+from lahar.scheduler.broken_gangs.breaks import WAIT_AT_START, WAIT_AT_WORK
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.contracts.plugin import Plugin

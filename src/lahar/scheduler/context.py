@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from lahar.cluster import Cluster, Horizon, Job, Pod, Reason
 from lahar.objects.resources import Resources
 from lahar.scheduler.admission.commitments import CommitmentBooks
-from lahar.scheduler.broken_gangs import BrokenGangs
+from lahar.scheduler.broken_gangs.gangs import BrokenGangs
 from lahar.scheduler.config.settings import Evictions
 from lahar.scheduler.decisions import ClaimWait, Nominate, Start
-from lahar.scheduler.holds import Holds
+from lahar.scheduler.kept_room.holds import Holds
 from lahar.scheduler.kept_room.lending import KeptRoom
 from lahar.scheduler.kept_room.lost_members import Vacancies
 from lahar.scheduler.kept_room.promises import Promises, placements_of

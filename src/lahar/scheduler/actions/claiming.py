@@ -9,7 +9,7 @@ from lahar.scheduler.actions.turns import in_turns
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.context import Context
 from lahar.scheduler.decisions import Decision, Nominate, Pause
-from lahar.scheduler.holds import Lifted
+from lahar.scheduler.kept_room.holds import Lifted
 from lahar.scheduler.placement.search import Found, would_fit
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.reservations.reservation import Reservation
@@ -178,8 +178,7 @@ class Claiming:
         nominations = context.holds.hold(job)
         context.commits += 1
         if plan.victims:
-            context.victim_books.commit(self._action, job, plan.victims, context.now)
-            yield context.victim_books.describe(self._action, job, plan.victims, nominations)
+            yield context.victim_books.commit(self._action, job, plan.victims, context.now, nominations)
             context.refile_changed()
         else:
             yield Nominate(nominations)

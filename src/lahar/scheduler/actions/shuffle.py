@@ -55,10 +55,9 @@ class Shuffle(Action):
         return self._changes_at[plugin] <= context.now and plugin.name in context.cluster.evictions.withdrawable()
 
     def _sweep(self, context: Context, plugin: Plugin) -> Iterator[Decision]:
-        cluster, books = context.cluster, context.victim_books
-        earlier = set(cluster.evictions.withdrawable().get(plugin.name, ()))
-        for pod in earlier:
-            cluster.move(pod, cluster.evictions.queued[pod].was, pod.node)
+        books = context.victim_books
+        earlier = set(context.cluster.evictions.withdrawable().get(plugin.name, ()))
+        books.put_back(earlier)
         sweep = Sweeping(context, earlier)
         try:
             plugin.shuffle(sweep)
@@ -76,9 +75,8 @@ class Shuffle(Action):
                 victims.undo()
             return
         for victims in new:
-            books.commit(self.name, plugin.name, victims, context.now)
             context.commits += 1
-            yield books.describe(self.name, None, victims)
+            yield books.commit(self.name, plugin.name, victims, context.now)
 
 
 class Sweeping:

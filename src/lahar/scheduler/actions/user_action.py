@@ -98,9 +98,8 @@ class _Cycle:
             self.decisions += books.report(Shuffle.name, None, victims)
             victims.undo()
             return False
-        books.commit(Shuffle.name, self._name, victims, context.now)
         context.commits += 1
-        self.decisions.append(books.describe(Shuffle.name, None, victims))
+        self.decisions.append(books.commit(Shuffle.name, self._name, victims, context.now))
         context.prepare_action()
         return True
 

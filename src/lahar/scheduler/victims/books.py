@@ -1,7 +1,9 @@
 """Books picked victims as leaving, within the operator's brake and budget, and takes back those no longer needed."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 from math import inf
+from typing import NamedTuple
 
 from lahar.cluster import Cluster, Job, Pod, Reason
 from lahar.cluster.evictions import Eviction, WholeJob
@@ -9,8 +11,18 @@ from lahar.scheduler.config.settings import Brake, Evictions
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.decisions import Evict, Placement, PodRef, Victim, Withdraw, WouldEvict
 from lahar.scheduler.policy import Policy
+from lahar.scheduler.trial import Trial
 from lahar.scheduler.victims.reasons import BudgetSpent
 from lahar.scheduler.victims.taken import Taken
+
+RELEASE = "release"
+"""In place of an action's name, for a gang that cannot be completed."""
+
+
+class _Loss(NamedTuple):
+    job: Job
+    pods: list[Pod]
+    goes_whole: bool
 
 
 class VictimBooks:
@@ -33,10 +45,20 @@ class VictimBooks:
             return None
         return BudgetSpent(len(victims), self._cluster.evictions.spent(now), self.settings.hourly_budget or 0)
 
-    def commit(self, action: str, asked_by: Job | str, victims: Taken, now: float, *, has_begun: bool = False) -> None:
-        queued = self._cluster.evictions.queued
-        for job, pods in victims.by_job().items():
-            whole = WholeJob(has_begun) if has_begun or self._goes_whole(job) else None
+    def commit(
+        self,
+        action: str,
+        asked_by: Job | str,
+        victims: Taken,
+        now: float,
+        nominations: tuple[Placement, ...] = (),
+        *,
+        is_under_way: bool = False,
+    ) -> Evict:
+        """Makes them final. `asked_by` is the claimant, or else names what may withdraw them."""
+        queued, losses = self._cluster.evictions.queued, self._losses(victims)
+        for job, pods, goes_whole in losses:
+            whole = WholeJob(is_under_way) if is_under_way or goes_whole else None
             for pod in pods:
                 queued[pod] = Eviction(action, asked_by, whole, now, victims.was[pod])
             # Spare pods that were picked earlier cannot be of use without the rest.
@@ -44,39 +66,30 @@ class VictimBooks:
                 queued[pod].asked_by, queued[pod].whole = asked_by, whole
             self._cluster.touch(job)
         self._cluster.ease()
-
-    def describe(
-        self, action: str, claimant: Job | None, victims: Taken, nominations: Sequence[Placement] = ()
-    ) -> Evict:
-        described = []
-        for job, pods in victims.by_job().items():
-            mark = f"{max(pod.created for pod in pods):.0f}" if self._goes_whole(job) else None
-            for pod in pods:
-                assert pod.node
-                ground, has_resisted = (
-                    str(victims.grounds[pod]),
-                    bool(pod.setbacks and pod.setbacks.has_resisted_eviction),
-                )
-                described.append(
-                    Victim(PodRef.of(pod), pod.node.name, job.key, mark, ground, pod.grace_seconds, has_resisted)
-                )
-        return Evict(action, claimant.key if claimant else None, tuple(nominations), tuple(described))
+        claimant = asked_by.key if isinstance(asked_by, Job) else None
+        return Evict(action, claimant, nominations, _described(losses, victims.grounds), is_under_way)
 
     def report(self, action: str, claimant: Job | None, victims: Taken) -> Iterator[WouldEvict]:
         """Not again while the same victims come up in cycle after cycle."""
         pods = frozenset(victims.was)
         self._reported.add(pods)
         if pods not in self._reported_earlier:
-            yield WouldEvict(self.describe(action, claimant, victims))
+            described = _described(self._losses(victims), victims.grounds)
+            yield WouldEvict(Evict(action, claimant.key if claimant else None, (), described))
 
-    def withdraw(self, pods: Iterable[Pod]) -> Iterator[Withdraw]:
-        pods = list(pods)
+    def put_back(self, pods: Iterable[Pod]) -> Trial:
+        """Shows queued victims as staying. Either undo that, or make it final with `withdraw_returned`."""
+        returned = Trial(self._cluster)
         for pod in pods:
-            self._cluster.move(pod, self._cluster.evictions.queued[pod].was, pod.node)
+            returned.move(pod, self._cluster.evictions.queued[pod].was, pod.node)
+        return returned
+
+    def withdraw(self, pods: Collection[Pod]) -> Iterator[Withdraw]:
+        self.put_back(pods)
         return self.withdraw_returned(pods)
 
     def withdraw_returned(self, pods: Iterable[Pod]) -> Iterator[Withdraw]:
-        """For queued victims that the caller has put back in the books already."""
+        """For queued victims that have been put back."""
         pods = sorted(pods, key=lambda pod: pod.key)
         for pod in pods:
             del self._cluster.evictions.queued[pod]
@@ -88,20 +101,32 @@ class VictimBooks:
     def withdraw_disowned(self, actions: Collection[str]) -> Iterator[Withdraw]:
         """Spares the queued victims of whatever a new configuration has braked or dropped."""
         evictions, settings = self._cluster.evictions, self.settings
-        askers = {plugin.name for tier in self._policy.by_tier("shuffle", Switch.VICTIM) for plugin in tier}
+        shufflers = {plugin.name for tier in self._policy.by_tier("shuffle", Switch.VICTIM) for plugin in tier}
 
-        def is_disowned(eviction: Eviction) -> bool:
-            if eviction.action == "release":
-                is_unasked = settings.release_after is None and eviction.asked_by == "release"
-                return is_unasked or settings.release is not Brake.ON
-            is_dropped = eviction.action not in actions or not (
-                isinstance(eviction.asked_by, Job) or eviction.asked_by in askers
+        def is_owned(eviction: Eviction) -> bool:
+            action, asker = eviction.action, eviction.asked_by
+            if action == RELEASE:
+                return settings.release is Brake.ON and not (asker == RELEASE and settings.release_after is None)
+            # A user's action evicts as `shuffle` does, whether or not that runs.
+            is_asked_for = asker in actions or (action in actions and (isinstance(asker, Job) or asker in shufflers))
+            return is_asked_for and settings.brake(action) is Brake.ON
+
+        queued = chain.from_iterable(evictions.withdrawable().values())
+        return self.withdraw([pod for pod in queued if not is_owned(evictions.queued[pod])])
+
+    def _losses(self, victims: Taken) -> list[_Loss]:
+        is_whole = self._policy.is_whole
+        return [_Loss(job, pods, len(job.pods) > 1 and not is_whole(job)) for job, pods in victims.by_job().items()]
+
+
+def _described(losses: Iterable[_Loss], grounds: Mapping[Pod, Reason]) -> tuple[Victim, ...]:
+    described = []
+    for job, pods, goes_whole in losses:
+        mark = f"{max(pod.created for pod in pods):.0f}" if goes_whole else None
+        for pod in pods:
+            assert pod.node
+            ground, has_resisted = str(grounds[pod]), bool(pod.setbacks and pod.setbacks.has_resisted_eviction)
+            described.append(
+                Victim(PodRef.of(pod), pod.node.name, job.key, mark, ground, pod.grace_seconds, has_resisted)
             )
-            is_dropped &= eviction.asked_by not in actions  # A user's action evicts as `shuffle` does.
-            return is_dropped or settings.brake(eviction.action) is not Brake.ON
-
-        queued = [pod for pods in evictions.withdrawable().values() for pod in pods]
-        return self.withdraw(pod for pod in queued if is_disowned(evictions.queued[pod]))
-
-    def _goes_whole(self, job: Job) -> bool:
-        return len(job.pods) > 1 and not self._policy.is_whole(job)
+    return tuple(described)

@@ -45,18 +45,9 @@ class Plan:
         preempting = next(shape for piece in pieces for _, shape in piece.pods if shape.may_preempt)
         if first and not self._take(first, preempting):
             return False
-        if not in_passes(pieces, lambda piece: self._seat_piece(piece, fences)) or not self._make_queue_room(
-            preempting
-        ):
+        if not (in_passes(pieces, partial(self._seat_piece, fences=fences)) and self._make_queue_room(preempting)):
             return False
-        sparing = Sparing(
-            self._cluster,
-            self._placer,
-            self._policy,
-            self.seats,
-            self.victims,
-            lambda: not self._refuse(self._claim.request),
-        )
+        sparing = Sparing(self._cluster, self._placer, self._policy, self.seats, self.victims, self._has_queue_room)
         if not sparing.claimant_fits():
             return False
         sparing.put_back(self._dearness)
@@ -124,6 +115,9 @@ class Plan:
             if self._take(offer, shape, partial(self._placer.accepts, shape, node, Horizon.LATER)):
                 return node
         return None
+
+    def _has_queue_room(self) -> bool:
+        return not self._refuse(self._claim.request)
 
     def _make_queue_room(self, shape: Shape) -> bool:
         request = self._claim.request

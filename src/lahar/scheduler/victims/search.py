@@ -4,7 +4,6 @@ Victims are sought in as few strata (a queue at one job priority) as will do. Ar
 and which nodes could then hold the pod; only the pods on those nodes are looked at.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from operator import itemgetter
@@ -23,6 +22,7 @@ from lahar.scheduler.topology.counting import usable_runs
 from lahar.scheduler.victims import reasons
 from lahar.scheduler.victims.bids import Offer
 from lahar.scheduler.victims.domains import cheapest_domains
+from lahar.scheduler.victims.failures import no_victims, objection_to
 from lahar.scheduler.victims.large_jobs import large_jobs, offers_of
 from lahar.scheduler.victims.market import Market
 from lahar.scheduler.victims.pieces import Piece, pieces_of, rearranged
@@ -40,7 +40,6 @@ if TYPE_CHECKING:
 _MOST_DEPTHS = 8
 _LARGE_JOBS_TRIED = 2
 _DOMAINS_COMPARED = 4
-_GUARDS_NAMED = 3
 
 
 def claim_of(lineup: Lineup, need: Need) -> Claim:
@@ -78,10 +77,10 @@ class VictimSearch:
         if need.leaves_choice:
             return None
         claim = claim_of(lineup, need)
-        if objection := self._objection(claim, need):
+        if objection := objection_to(claim, need, self._rules, self._context.policy):
             return objection
         strata = self._strata(claim)
-        return self._no_victims(strata) if next(self._depths(need, strata), None) is None else None
+        return no_victims(strata, self._spared) if next(self._depths(need, strata), None) is None else None
 
     def _choices(self, lineup: Lineup, need: Need) -> Iterator[Need]:
         placer = self._context.placer
@@ -91,23 +90,9 @@ class VictimSearch:
             yield from filter(None, [need.choice(usable_runs(placer.network, need, room))])
         yield from map(need.pinned, self._context.search.orders(need))
 
-    def _objection(self, claim: Claim, need: Need) -> Reason | None:
-        if not (claim.job.may_preempt and any(run.shape.may_preempt for run in need.runs)):
-            return reasons.NEVER_PREEMPTS
-        if not all(pod.may_claim for pod in claim.pods):
-            return reasons.BIND_WAS_REFUSED
-        return None if self._rules.may_claim(claim) else self._not_owed(claim)
-
-    def _not_owed(self, claim: Claim) -> Reason:
-        queue, share = claim.queue, self._context.policy.share_of(claim.queue, {})
-        for resource, amount in claim.request.scarce_first():
-            if share and (wanted := queue.allocated[resource] + amount) > (owed := share.deserved.get(resource, 0)):
-                return reasons.NotOwed(queue.name, resource, wanted, owed)
-        return reasons.NO_SHARE_LEFT
-
     def _run_in_order(self, lineup: Lineup, need: Need) -> Plan | Reason:
         claim, pieces = claim_of(lineup, need), pieces_of(lineup, need)
-        if objection := self._objection(claim, need):
+        if objection := objection_to(claim, need, self._rules, self._context.policy):
             return objection
         strata = self._strata(claim)
         for depth in self._depths(need, strata):
@@ -122,7 +107,7 @@ class VictimSearch:
             # In a moment these pods can go, and the next stratum need not pay for them.
             if reasons.JUST_BOUND in market.pool.spared.values():
                 break
-        return self._no_victims(strata)
+        return no_victims(strata, self._spared)
 
     def _in_cheapest_domain(self, market: Market, claim: Claim, need: Need, pieces: Sequence[Piece]) -> Plan | None:
         """Plans are made in the few domains that look cheapest, and the best is kept."""
@@ -242,13 +227,3 @@ class VictimSearch:
             return share if share and context.kept_room.bars(shapes) else None
 
         return refuse
-
-    def _no_victims(self, strata: Sequence[Stratum]) -> Reason:
-        # That most pods give no ground is no news, so guards come first.
-        counts = Counter(self._spared.values())
-        named = sorted(counts, key=lambda why: (why is reasons.NO_GROUND, -counts[why], str(why)))[:_GUARDS_NAMED]
-        spared = [
-            reasons.Spared(counts[why], min(pod.key for pod, its in self._spared.items() if its == why), why)
-            for why in named
-        ]
-        return reasons.NoVictims(sum(queue.placed[priority] for queue, priority in strata), tuple(spared))

@@ -1,4 +1,4 @@
-"""Gangs under their minimums whose other members still hold nodes: these go whole, or not at all."""
+"""What a cycle does about each broken gang: completes it, waits, releases it, or finishes its eviction."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from lahar.cluster import Job, Pod, Reason, State
 from lahar.cluster.states import EVICTABLE, PLACED
 from lahar.cluster.subgroups import Division
-from lahar.objects.duration import Duration
 from lahar.objects.selectors import as_integer
 from lahar.objects.volcano import EVICTING_ANNOTATION, Phase
-from lahar.scheduler.breaks import Break, give_last_try
+from lahar.scheduler.broken_gangs.breaks import Break, give_last_try
+from lahar.scheduler.broken_gangs.reasons import CannotBeCompleted, GoingWhole
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.decisions import Decision
 from lahar.scheduler.placement.search import Found, would_fit
-from lahar.scheduler.trial import Trial
+from lahar.scheduler.victims.books import RELEASE
 from lahar.scheduler.victims.rules import Guards
 from lahar.scheduler.victims.taken import Taken
 from lahar.scheduler.victims.units import Unit
@@ -24,32 +24,10 @@ from lahar.scheduler.waiting.twins import Lane
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context
 
-RELEASE = "release"
 _UNBOUND_REST = "unbound rest"
 """Asks for the releases that need no `releaseBrokenGangsAfter`."""
 _BUDGET_RETRY = 60.0
 """Seconds. The hourly budget comes back without any event."""
-
-
-class CannotBeCompleted(Reason, frozen=True):
-    code = "BrokenGang"
-
-    ready: int
-    needed: int
-    seconds: float
-    cause: Reason | None = None
-    of: str = "pods"
-
-    def __str__(self) -> str:
-        had = f"its gang has had {self.ready:,} of the {self.needed:,} {self.of} it needs"
-        return f"{had} for {Duration(round(self.seconds))}" + (f": {self.cause}" if self.cause else "")
-
-
-class GoingWhole(Reason, frozen=True):
-    code = "BrokenGang"
-
-    def __str__(self) -> str:
-        return "its job had begun to be evicted whole"
 
 
 class BrokenGangs:
@@ -83,19 +61,16 @@ class BrokenGangs:
             pods = [pod for pod in job.pods if pod.state in EVICTABLE and mark is not None and pod.created <= mark]
             if pods := [pod for pod in pods if not pod.refusal]:
                 victims = self._take(job, pods, GoingWhole())
-                eviction = context.victim_books.describe(RELEASE, None, victims)
-                context.victim_books.commit(RELEASE, RELEASE, victims, context.now, has_begun=True)
                 context.commits += 1
-                yield eviction._replace(is_under_way=True)
+                yield context.victim_books.commit(RELEASE, RELEASE, victims, context.now, is_under_way=True)
 
     def spare_the_mended(self) -> Iterator[Decision]:
         """A gang that is queued for release stays after all, if it can now be made whole."""
         context, by_asker = self._context, self._context.cluster.evictions.withdrawable()
         queued = by_asker.get(RELEASE, []) + by_asker.get(_UNBOUND_REST, [])
         for job in sorted({pod.job for pod in queued if pod.job}, key=lambda job: job.key):
-            pods, returned = [pod for pod in queued if pod.job is job], Trial(context.cluster)
-            for pod in pods:
-                returned.move(pod, context.cluster.evictions.queued[pod].was, pod.node)
+            pods = [pod for pod in queued if pod.job is job]
+            returned = context.victim_books.put_back(pods)
             context.backlog.refile(job)
             is_mended = context.policy.is_whole(job) or self._could_start(job)
             returned.undo()
@@ -147,11 +122,10 @@ class BrokenGangs:
         elif books.over_budget(victims, context.now):
             context.call_again(context.now + _BUDGET_RETRY)
         else:
-            books.commit(RELEASE, asker, victims, context.now)
             context.commits += 1
             # It stays admitted, so that its controller makes new pods and it keeps its place in line.
             job.decided_phase = Phase.INQUEUE
-            yield books.describe(RELEASE, None, victims)
+            yield books.commit(RELEASE, asker, victims, context.now)
             return
         victims.undo()
 

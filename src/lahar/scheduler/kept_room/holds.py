@@ -4,6 +4,7 @@ A hold is nothing but the nominated nodes of a job's pods, so it outlives a rest
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from lahar.cluster import Horizon, Job, Pod, State
@@ -84,13 +85,12 @@ class Holds:
     def lift(self, jobs: Sequence[Job], queued: dict[Job, list[Pod]] | None = None) -> Lifted:
         cluster, promises = self._cluster, self._context.promises
         queued = self._queued_victims() if queued is None else queued
-        lifted = Lifted({}, {job: queued.get(job, []) for job in jobs}, Trial(cluster))
+        seats: dict[Job, list[Seat]] = {}
         for job in jobs:
-            lifted.seats[job] = [Seat(pod, cluster.shape_of(pod), pod.node) for pod in promises.pods(job) if pod.node]
+            seats[job] = [Seat(pod, cluster.shape_of(pod), pod.node) for pod in promises.pods(job) if pod.node]
             promises.take_back(job)
-            for pod in lifted.victims[job]:
-                lifted.returned.move(pod, cluster.evictions.queued[pod].was, pod.node)
-        return lifted
+        victims = {job: queued.get(job, []) for job in jobs}
+        return Lifted(seats, victims, self._context.victim_books.put_back(chain.from_iterable(victims.values())))
 
     def put_down(self, lifted: Lifted) -> None:
         """Nothing has changed since they were lifted."""

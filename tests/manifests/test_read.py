@@ -100,11 +100,38 @@ def test_a_pipe_is_read_like_a_file():
 
 @pytest.mark.parametrize(
     ("api_version", "kind"),
-    [("v1", "Service"), ("scheduling.x-k8s.io/v1alpha1", "PodGroup"), ("rabbitmq.com/v1beta1", "Queue")],
+    [("v1", "Service"), ("events.k8s.io/v1", "Event"), ("rbac.authorization.k8s.io/v1", "Role")],
 )
 def test_kinds_of_no_use_are_skipped_quietly(write, api_version, kind):
     manifests = read([write([manifest(api_version, kind, "x", spec=3)])])
     assert (manifests.objects, manifests.warnings) == ({}, [])
+
+
+UNREAD = "skipped, with any pods that would come of it, as Lahar does not read {} {}"
+MISNAMED = f"skipped, as Lahar reads {SCHEDULING} PodGroup, not {{}} {{}}"
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "why"),
+    [
+        ("batch/v1", "CronJob", UNREAD),
+        ("kubeflow.org/v1", "PyTorchJob", UNREAD),
+        ("sparkoperator.k8s.io/v1beta2", "SparkApplication", UNREAD),
+        ("serving.knative.dev/v1", "Service", UNREAD),
+        ("apps/v1", "Deploymnet", UNREAD),
+        ("scheduling.x-k8s.io/v1alpha1", "PodGroup", MISNAMED),
+        (SCHEDULING, "podgroup", MISNAMED),
+    ],
+)
+def test_any_other_kind_is_skipped_with_one_warning(write, api_version, kind, why):
+    files = [write([manifest(api_version, kind, name)], f"{name}.yaml") for name in "abc"]
+    assert read(files).warnings == [f"{kind} a (a.yaml:1) and 2 more: {why.format(api_version, kind)}"]
+
+
+def test_a_dump_with_pods_needs_no_warning_of_their_owners(write):
+    owner = manifest("kubeflow.org/v1", "PyTorchJob", "a", meta=SUBMITTED)
+    assert read([write([owner, pod("p", meta=SUBMITTED)])]).warnings == []
+    assert len(read([write([owner], "a.yaml"), write([pod("p", meta=SUBMITTED)])]).warnings) == 1
 
 
 def test_only_namespaced_kinds_keep_a_namespace(write):
@@ -131,9 +158,6 @@ def test_the_later_of_two_different_objects_wins_with_a_warning(write):
         ("replicas: 3", "d", "d/in.yaml:1: skipped, as it is no Kubernetes object"),
         ("apiVersion: v2\nname: chart", "d", "d/in.yaml:1: skipped, as it is no Kubernetes object"),
         ("# nothing", "d/in.yaml", "d/in.yaml: is empty"),
-        ("apiVersion: v1\nkind: Deployment", "d", "d/in.yaml:1: skipped, as v1 has no kind 'Deployment'"),
-        ("apiVersion: v1\nkind: Node.", "d", "d/in.yaml:1: skipped, as v1 has no kind 'Node.'"),
-        (f"apiVersion: {SCHEDULING}\nkind: queue", "d", f"d/in.yaml:1: skipped, as {SCHEDULING} has no kind 'queue'"),
     ],
 )
 def test_what_may_be_a_mistake_is_not_dropped_in_silence(write, content, source, warning):
@@ -174,6 +198,7 @@ REFUSALS = {
     "a job's minimum above its replicas": ([volcano_job(task("a", 2), minAvailable=3)], "spec: minAvailable 3 is more"),
     "a task's minimum above its replicas": ([volcano_job(task("a", 2, minAvailable=3))], "spec.tasks[0]: a minimum"),
     "two tasks of one name": ([volcano_job(task("a", 1), task("a", 1))], "two tasks have the same name"),
+    "a job's volume without a claim": ([volcano_job(task("a", 1), volumes=[{}])], "spec.volumes[0]: volumeClaim or"),
     "no name": ([node("")], "Node: metadata: name or generateName is needed"),
     "no apiVersion": (CLEAN.replace("apiVersion: v1", ""), "in.yaml:2: this Pod has no apiVersion"),
     "text copied from a web page": ("apiVersion:\u00a0v1\nkind:\u00a0Pod", "in.yaml:1: a colon is followed by a non-b"),

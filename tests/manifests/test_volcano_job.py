@@ -90,7 +90,11 @@ def test_a_jobs_volumes_are_claims_of_every_pod(completed):
 
 def test_a_task_that_depends_on_another_has_no_pods_yet(completed):
     written = volcano_job(task("a", 1), task("b", 1, dependsOn={"name": ["a"]}), minAvailable=1)
-    assert list(completed(written).pods) == ["train-a-0"]
+    result = completed(written)
+    assert list(result.pods) == ["train-a-0"]
+    assert result.warnings == [
+        "Job default/train: task b: not planned, as dependsOn holds back the pods until others run"
+    ]
 
 
 def test_a_submitted_jobs_group_bears_its_uid_and_age(completed):

@@ -25,8 +25,14 @@ SIZES = {
 
 @pytest.mark.parametrize(("written", "size"), SIZES.values(), ids=SIZES)
 def test_sizes(completed, written, size):
-    result = completed(written)
+    result = completed(written | {"metadata": written["metadata"] | SUBMITTED})
     assert (len(result.pods), len(result.groups), result.warnings) == (size, min(size, 1), [])
+
+
+def test_a_workload_that_was_written_and_gives_no_pods_gets_a_warning(completed):
+    assert completed(workload("Job", suspend=True)).warnings == [
+        "Job default/web: no pods to plan: suspended, paused, finished or without replicas"
+    ]
 
 
 def test_the_group_draws_on_the_workload_and_its_pods(completed):

@@ -12,6 +12,7 @@ from lahar.cluster.queue import Queue, link_queues
 from lahar.cluster.quotas import Quotas
 from lahar.cluster.reason import BindFailed
 from lahar.cluster.states import State
+from lahar.objects.core import default_class
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.load import Load
 from lahar.objects.storage import STORAGE_KINDS
@@ -206,9 +207,7 @@ class Cluster(Books):
         self._priority_classes.pop(name, None)
         if item:
             self._priority_classes[name] = item
-        # Two defaults can exist through a race, and then Kubernetes takes the lower.
-        defaults = [each for each in self._priority_classes.values() if each.global_default]
-        self._default_class = min(defaults, key=attrgetter("value", "metadata.name"), default=None)
+        self._default_class = default_class(self._priority_classes.values())
         for job in self.jobs.values():
             if self._rank(job, job.queue):
                 self.touch(job)

@@ -5,10 +5,11 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
+from lahar.manifests.kubernetes_workloads import Deployment, ReplicaSet, StatefulSet
 from lahar.manifests.names import title
 from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store
-from lahar.manifests.workloads import Deployment, Owner, ReplicaSet, StatefulSet, owner_of
+from lahar.manifests.workloads import Owner, owner_of
 from lahar.objects import Pod, PodDisruptionBudget
 from lahar.objects.budget import BudgetStatus, is_active, is_healthy
 from lahar.objects.selectors import all_accept

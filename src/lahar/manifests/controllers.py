@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from lahar.manifests.defaults import Priorities
 from lahar.manifests.errors import InputError
 from lahar.manifests.groups import group_for, group_name_for, min_member, with_runtime
+from lahar.manifests.kubernetes_workloads import StatefulSet
 from lahar.manifests.names import some_of, title
 from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store
 from lahar.manifests.volcano_job import VolcanoJob
-from lahar.manifests.workloads import StatefulSet, Workload, owner_of
+from lahar.manifests.workloads import Workload, owner_of
 from lahar.objects import Metadata, Pod, PodGroup
 from lahar.objects.duration import Duration
 from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION
@@ -32,13 +33,16 @@ class Controllers:
         """The pods to submit. The group of a Volcano Job is stored on the way."""
         workloads = self._for_our_scheduler(self._without_pods())
         self._check_size(workloads)
+        self._warn_of_idle()
         groups = {owner_of(group.metadata): group.metadata.name for group in self._store.all(PodGroup)}
         for workload in workloads:
             if isinstance(workload, StatefulSet):
                 self._warn_of_deadlock(workload)
             if not isinstance(workload, VolcanoJob):
                 yield from workload.pods()
-            elif name := groups.get(workload.as_owner) or self._namesake_group(workload):
+                continue
+            self._warn_of_later_tasks(workload)
+            if name := groups.get(workload.as_owner) or self._namesake_group(workload):
                 yield from (_in_group(pod, name) for pod in workload.pods())
             else:
                 self._store.create(workload.group(priorities.value_of))
@@ -107,6 +111,18 @@ class Controllers:
     def _namesake_group(self, job: VolcanoJob) -> str | None:
         """Volcano's controller also takes a group that bears the job's bare name."""
         return job.metadata.name if self._store.get(PodGroup, job.metadata.key) else None
+
+    def _warn_of_idle(self) -> None:
+        """A dump is full of these, but whoever writes one expects to see it in the plan."""
+        written = (each for each in self._workloads.values() if not each.metadata.resource_version)
+        if idle := [each for each in written if not (each.size or each.metadata.controller)]:
+            self._warn(f"{_titles(idle)}: no pods to plan: suspended, paused, finished or without replicas")
+
+    def _warn_of_later_tasks(self, job: VolcanoJob) -> None:
+        if later := [f"task {role}" for role, task in job.spec.roles.items() if task.size < task.replicas]:
+            self._warn(
+                f"{title(job)}: {some_of(later)}: not planned, as dependsOn holds back the pods until others run"
+            )
 
     def _warn_of_deadlock(self, workload: StatefulSet) -> None:
         if workload.spec.pod_management_policy == "OrderedReady" and min_member(workload.metadata) > 1:

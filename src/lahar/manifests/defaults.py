@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from lahar.objects import Metadata, Node, Pod, PriorityClass
+from lahar.objects.core import default_class
 from lahar.objects.placement import Toleration
 from lahar.objects.pod import Container, PodSpec, ResourceRequirements
 from lahar.objects.quantity import CPU, MEMORY, PODS
@@ -22,11 +23,7 @@ _TOLERATED_AT_FIRST = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unrea
 class Priorities:
     def __init__(self, classes: Iterable[PriorityClass]) -> None:
         self.by_name = {each.metadata.name: each for each in classes}
-        defaults = (each for each in self.by_name.values() if each.global_default)
-        # Should there be several, the API server takes the lowest.
-        self.default = min(
-            defaults, key=lambda each: (each.value, each.metadata.name), default=PriorityClass(Metadata())
-        )
+        self.default = default_class(self.by_name.values()) or PriorityClass(Metadata())
 
     def value_of(self, name: str) -> int:
         return self.by_name[name].value if name in self.by_name else 0

@@ -24,6 +24,7 @@ class _Names(Struct, frozen=True):
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
+    resource_version: str = ""
 
 
 class _Named(Struct, frozen=True):
@@ -49,7 +50,9 @@ def decode_manifest(kind: type[Object], document: Document, names: NameGenerator
     except FieldError as error:
         if unreadable := _as_dumped(kind, document) or _as_unreadable(kind, document, str(error)):
             return Manifest(unreadable, document.origin)
-        raise InputError(f"{document.origin}: {_title(kind, document)}: {error}") from error
+        raise InputError(
+            f"{document.origin}: {title_of(document, kind.api.kind, kind.api.namespaced)}: {error}"
+        ) from error
     stated = tuple(typed(document, _AnySpec).spec) if kind is Node else ()
     return Manifest(found, document.origin, stated)
 
@@ -90,10 +93,16 @@ def _as_unreadable(kind: type[Object], document: Document, problem: str) -> Unre
     return None
 
 
-def _title(kind: type[Object], document: Document) -> str:
-    """As much as can be told of an object that does not decode."""
+def is_from_dump(document: Document) -> bool:
+    with suppress(FieldError):
+        return bool(typed(document, _Named).metadata.resource_version)
+    return False
+
+
+def title_of(document: Document, kind: str, namespaced: bool = False) -> str:
+    """As much as can be told of an object that does not decode, or whose kind is unknown."""
     with suppress(FieldError):
         names = typed(document, _Named).metadata
         if name := names.name or names.generate_name:
-            return f"{kind.api.kind} {_scoped(kind, Metadata(name, names.namespace)).key}"
-    return kind.api.kind
+            return f"{kind} {Metadata(name, names.namespace or ('default' if namespaced else '')).key}"
+    return kind

@@ -1,25 +1,22 @@
 """Sorts the documents of the input into objects, configurations and what is of no use."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from lahar.manifests.configuration import Configurations, is_bare_configuration, is_config_map
 from lahar.manifests.documents import SLOW_YAML_BYTES, Document, Header, documents_in, is_json, unlisted
 from lahar.manifests.errors import InputError, blaming
-from lahar.manifests.manifest import Manifest, decode_manifest
+from lahar.manifests.kinds import is_harmless, kind_named, namesakes_of, why_skipped
+from lahar.manifests.manifest import Manifest, decode_manifest, is_from_dump, title_of
 from lahar.manifests.names import NameGenerator, some_of, title
 from lahar.manifests.progress import Progress, unseen
 from lahar.manifests.sources import File, files_of
-from lahar.manifests.store import STORED_KINDS
-from lahar.manifests.volcano_job import VolcanoJob
-from lahar.manifests.workloads import Deployment, Job, Owner, ReplicaSet, StatefulSet, Workload, api_group
-from lahar.objects import Object
+from lahar.manifests.workloads import Owner, Workload
+from lahar.objects import Object, Pod
 
-_READ: tuple[type[Object], ...] = (*STORED_KINDS, VolcanoJob, Job, Deployment, ReplicaSet, StatefulSet)
-_KIND_BY_NAME = {(api_group(kind.api.api_version), kind.api.kind): kind for kind in _READ}
 _NO_BREAK_SPACE = "\u00a0"
-_LOWER_CASE_KINDS = {"list", *(kind.api.kind.lower() for kind in _READ)}
 
 
 @dataclass
@@ -43,10 +40,15 @@ class Manifests:
 def read(sources: Sequence[str], progress: Progress = unseen) -> Manifests:
     """Reads files, pipes, folders, and `-` for standard input."""
     manifests = Manifests()
+    skipped: defaultdict[str, list[str]] = defaultdict(list)
     for source in sources:
         for file in files_of(source):
             with blaming(file.name):
-                _FileReader(file, manifests).read(progress)
+                reader = _FileReader(file, manifests)
+                reader.read(progress)
+                for why, what in reader.skipped():
+                    skipped[why].append(what)
+    manifests.warnings += (f"{some_of(titles)}: {why}" for why, titles in sorted(skipped.items()))
     return manifests
 
 
@@ -56,7 +58,9 @@ class _FileReader:
         self._manifests = manifests
         self._warn = manifests.warnings.append
         self._redefined: list[str] = []
+        self._unread: list[tuple[str, str, Document]] = []
         self._has_configuration = False
+        self._has_pods = False
 
     def read(self, progress: Progress) -> None:
         name, data = self._file.name, self._file.read()
@@ -73,17 +77,23 @@ class _FileReader:
         if self._redefined:
             self._warn(f"{name}: replaces an earlier, different {some_of(self._redefined)}")
 
+    def skipped(self) -> Iterator[tuple[str, str]]:
+        """Why and what, of all that may be missed in the plan. A dump with pods has those of every operator."""
+        for api_version, kind, document in self._unread:
+            if not (self._has_pods and is_from_dump(document)):
+                yield why_skipped(api_version, kind), f"{title_of(document, kind)} ({document.origin})"
+
     def _take(self, header: Header[Any], document: Document) -> None:
         if not header.kind:
             self._take_kindless(document.parsed())
         elif is_config_map(header):
             self._manifests.configurations.add_config_map(document)
-        elif header.api_version and (kind := _KIND_BY_NAME.get((api_group(header.api_version), header.kind))):
+        elif header.api_version and (kind := kind_named(header.api_version, header.kind)):
             self._take_object(kind, document)
-        elif not header.api_version and header.kind.lower() in _LOWER_CASE_KINDS:
+        elif not header.api_version and namesakes_of(header.kind):
             raise InputError(f"{document.origin}: this {header.kind} has no apiVersion")
-        elif _is_slip(api_group(header.api_version or ""), header.kind):
-            self._warn(f"{document.origin}: skipped, as {header.api_version} has no kind {header.kind!r}")
+        elif not is_harmless(header.api_version or "", header.kind):
+            self._unread.append((header.api_version or "", header.kind, document))
 
     def _take_kindless(self, document: Document) -> None:
         match document.content:
@@ -111,10 +121,4 @@ class _FileReader:
         if earlier and earlier.object != manifest.object:
             self._redefined.append(f"{title(earlier.object)} ({earlier.origin})")
         self._manifests.objects[key] = manifest
-
-
-def _is_slip(group: str, kind: str) -> bool:
-    """Whether an unknown kind is a mistake. Another project's Queue or Job is not: it has a domain of its own."""
-    if not (kind.isascii() and kind.isalnum()):
-        return True
-    return kind.lower() in _LOWER_CASE_KINDS and ("." not in group or group.endswith("volcano.sh"))
+        self._has_pods |= kind is Pod

@@ -77,6 +77,10 @@ class JobVolume(Struct, frozen=True):
     volume_claim_name: str = ""
     volume_claim: ClaimSpec | None = None
 
+    def __post_init__(self) -> None:
+        if not (self.volume_claim_name or self.volume_claim):
+            raise ValueError("volumeClaim or volumeClaimName is needed")
+
 
 class VolcanoJobSpec(Struct, frozen=True):
     tasks: tuple[Task, ...]

@@ -1,5 +1,6 @@
 """Nodes, namespaces with their quotas, and priority classes."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -62,3 +63,9 @@ class PriorityClass(Object, frozen=True):
     value: Int32 = 0
     global_default: bool = False
     preemption_policy: Literal["", "PreemptLowerPriority", "Never"] = ""
+
+
+def default_class(classes: Iterable[PriorityClass]) -> PriorityClass | None:
+    """Two defaults can exist through a race, and then Kubernetes takes the lower."""
+    defaults = (each for each in classes if each.global_default)
+    return min(defaults, key=lambda each: (each.value, each.metadata.name), default=None)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from lahar.manifests.defaults import Priorities, default_pod_spec
+from lahar.manifests.kubernetes_workloads import Deployment, Job, JobSpec, ReplicaSet, ReplicaSetSpec, StatefulSet
 from lahar.manifests.volcano_job import Dependencies, VolcanoJob, VolcanoJobSpec
-from lahar.manifests.workloads import Deployment, Job, JobSpec, ReplicaSet, ReplicaSetSpec, StatefulSet
 from lahar.objects import Api, Object, Pod, PodGroup
 from lahar.objects.meta import Struct
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lahar.manifests import InputError, read, reader, sources
+from lahar.manifests import InputError, read, reader
 from lahar.objects import Queue, Unreadable
 from testbed.builders import SCHEDULING, group, manifest, node, pod, queue
 from tests.manifests.workloads import SUBMITTED, task, template, volcano_job, workload
@@ -225,12 +225,9 @@ def test_a_refusal_names_the_place_and_the_cause(write, content, message):
         ("gone.yaml", "gone.yaml: No such file"),
         ("d", "d: holds no .yaml"),
         ("", "'' is not a file name"),
-        ("d/notes.txt", "d/notes.txt: is larger than the limit"),
-        ("/dev/zero", "/dev/zero: is larger than the limit"),
     ],
 )
-def test_a_source_that_cannot_be_read_is_refused(write, monkeypatch, source, message):
-    monkeypatch.setattr(sources, "MAX_BYTES", 100)
+def test_a_source_that_cannot_be_read_is_refused(write, source, message):
     write(CLEAN, "d/notes.txt")
     with pytest.raises(InputError, match=message):
         read([source])

@@ -73,7 +73,7 @@ def doubling(first, step):
         pytest.param("a: &a 1\n---\nb: *a", r"f:3: .*\*a names no anchor", id="an anchor ends with its document"),
         pytest.param("<<: 1", "<< needs a map", id="only maps merge"),
         pytest.param("[" * 50_000, "nest", id="deep nesting"),
-        pytest.param(doubling("1", "[@]"), "nested more than 200 deep", id="deep nesting through aliases"),
+        pytest.param(doubling("1", "[@]"), "nested more than the limit of 200 deep", id="deep nesting through aliases"),
         pytest.param(doubling("x" * 640, "[@, @]"), "aliases expand to more than", id="an alias bomb"),
         pytest.param(b"a: caf\xe9 noir", "f: is not UTF-8 text", id="another encoding"),
     ],

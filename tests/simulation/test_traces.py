@@ -139,7 +139,7 @@ HEAD = "arrival,duration,pods,memory,queue\n"
         ("a.csv", HEAD + "01/02/2026,1,1,,", "a.csv:2: column arrival: '01/02/2026': a date and time such as"),
         ("a.csv", HEAD + "2026-01-01,1,1,,\n5,1,1,,", "a.csv:3: column arrival: '5': a date and time such as"),
         ("a.csv", HEAD + "0,1,1e9,,", "a.csv:2: column pods: '1e9': a whole number from 1 to the limit of 100,000"),
-        ("a.csv", HEAD + "0,1,100000,,\n" * 51, "a.csv: its jobs have 5,100,000 pods, and the limit is"),
+        ("a.csv", HEAD + "0,1,100000,,\n" * 51, "a.csv:52: the jobs so far have more than the limit of 5,000,000"),
         ("a.csv", HEAD + "0,1,1,,a\n0,1,1,,A", "a.csv:3: column queue: 'A' is spelt 'a' on line 2"),
         ("a.csv", HEAD + '0,1,1,,"a', "a.csv:2: bad CSV"),
         ("a.csv", "name,arrival,duration\na,0,1\na,0,1", "a.csv:3: line 2 has a job of the same name, 'a'"),
@@ -162,7 +162,7 @@ def test_what_cannot_be_read_is_refused_with_its_place_and_cause(read, name, con
 
 def test_unpacking_stops_at_the_limit(read, monkeypatch):
     """The end of this file is missing, so that is never reached."""
-    monkeypatch.setattr(loading, "MOST_TRACE_BYTES", 2**20)
+    monkeypatch.setattr(loading, "TRACE", loading.TRACE._replace(most=2**20))
     with pytest.raises(InputError, match="unpacks to more than the limit of 1 MiB"):
         read("a.swf.gz", gzip.compress(bytes(2**23))[:-9])
 

@@ -23,7 +23,13 @@ def main() -> None:
         # No command pays for another's imports. The agent, which runs on every node, does without NumPy.
         new_app(asked or COMMANDS)(prog_name="lahar")
     except InputError as error:
-        tell("error", str(error))
-        sys.exit(BAD_INPUT)
+        problem = str(error)
+    except MemoryError:
+        problem = "out of memory: this input needs more than the process may have"
+    else:
+        return
     finally:
         gc.freeze()  # Or Python looks through all that is left for garbage, on its way out.
+    # Only now has the error let go of all that was read, and a message needs memory too.
+    tell("error", problem)
+    sys.exit(BAD_INPUT)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from lahar import manifests
+from lahar import limits, manifests
 from lahar.cli.config import load
 from lahar.cli.options import DefaultQueue, OutputOrPage, PluginsDir, SchedulerNames
 from lahar.cli.progress import showing_progress
@@ -20,7 +20,7 @@ from lahar.objects.resources import Resources
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 from lahar.report.simulation import Run, runs_as_json
 from lahar.scheduler import Configuration
-from lahar.simulation.options import MOST_NODES, Format, Options
+from lahar.simulation.options import Format, Options
 
 
 def _node_size(text: str) -> Resources:
@@ -51,7 +51,7 @@ def simulate(
             show_default=False,
         ),
     ] = [],
-    nodes: Annotated[int | None, typer.Option(min=1, max=MOST_NODES, help="Add so many equal nodes.")] = None,
+    nodes: Annotated[int | None, typer.Option(min=1, max=limits.ADDED_NODES, help="Add so many equal nodes.")] = None,
     node_size: Annotated[
         Resources | None,
         typer.Option(

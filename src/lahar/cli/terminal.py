@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 BAD_INPUT = 2
 
+_LONGEST_MESSAGE = 2000
+
 
 def show(parts: Iterable["RenderableType"], footnote: str = "") -> None:
     from rich.console import Console
@@ -30,6 +32,8 @@ def write_page(pieces: Iterable[str]) -> None:
 
 
 def tell(level: str, message: str) -> None:
+    if len(message) > _LONGEST_MESSAGE:  # It quotes a value. The place comes before that, and the cause after.
+        message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
     print(f"{level}: {printable(message)}", file=sys.stderr)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
-_LARGEST_PROGRAM = 2000
-"""Instructions. A list of a few hundred names fits, and `.{1000}` does not."""
+from lahar import limits
+
 _MEMORY = 2**28
 """Bytes that all the patterns together may use, at most."""
 
@@ -33,8 +33,8 @@ def _compiled(patterns: frozenset[str]) -> tuple[Any, list[str], dict[str, str]]
     problems = {}
     for pattern in patterns:
         try:
-            if re2.compile(pattern, options).programsize > _LARGEST_PROGRAM:
-                problems[pattern] = "it is too large"
+            if re2.compile(pattern, options).programsize > limits.PATTERN_INSTRUCTIONS:
+                problems[pattern] = f"it is larger than the limit of {limits.PATTERN_INSTRUCTIONS:,} instructions"
         except re2.error as error:
             problems[pattern] = f"{error.args[0].decode(errors='replace'):.100}"
     options = re2.Options()

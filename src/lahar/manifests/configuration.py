@@ -7,7 +7,7 @@ from typing import Any
 
 from lahar.manifests.documents import Document, Header, documents_in, header_of, unlisted
 from lahar.manifests.errors import InputError, blaming
-from lahar.manifests.sources import File, files_of
+from lahar.manifests.sources import CONFIGURATION, File, files_of
 from lahar.manifests.yaml_loader import load_yaml
 
 _USUAL_KEY = "volcano-scheduler.conf"
@@ -53,7 +53,7 @@ def read_document(source: str) -> object:
     """The content of a configuration of Lahar's own, which is one document. None if the file is empty."""
     file = _one_file(source)
     with blaming(file.name):
-        documents = documents_in(file.name, file.read(), warn=_refuse)
+        documents = documents_in(file.name, file.read(CONFIGURATION), warn=_refuse)
         filled = [each.parsed() for each in documents if each.content is not None]
     if len(filled) > 1:
         raise InputError(f"{filled[1].origin}: is a second document, and the configuration is one")
@@ -65,7 +65,7 @@ def read_configuration(source: str) -> Document:
     file = _one_file(source)
     warnings: list[str] = []
     with blaming(file.name):
-        documents = enumerate(documents_in(file.name, file.read(), warn=warnings.append))
+        documents = enumerate(documents_in(file.name, file.read(CONFIGURATION), warn=warnings.append))
         filled = ((position, document) for position, document in documents if document.content is not None)
         position, first = next(filled, (0, Document(file.name, None)))
         if header_of(first).kind:

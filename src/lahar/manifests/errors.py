@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from errno import ENOMEM
 
 Warn = Callable[[str], None]
+
+_TOO_LARGE = "does not fit in memory"
 
 
 def unheard(warning: str) -> None:
@@ -20,10 +23,10 @@ def blaming(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{name}: {error.strerror or error}") from error
+        raise InputError(f"{name}: {_TOO_LARGE if error.errno == ENOMEM else error.strerror or error}") from error
     except UnicodeError as error:
         raise InputError(f"{name}: is not UTF-8 text") from error
     except RecursionError as error:
         raise InputError(f"{name}: is nested too deeply") from error
     except MemoryError as error:
-        raise InputError(f"{name}: does not fit in memory") from error
+        raise InputError(f"{name}: {_TOO_LARGE}") from error

@@ -2,21 +2,39 @@
 
 import gzip
 import mmap
+import stat
 import sys
 import zlib
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
+from lahar import limits
+from lahar.manifests.documents import Data, is_json
 from lahar.manifests.errors import InputError, blaming
 
-MAX_BYTES = 4 * 2**30
-MAX_UNPACKED_BYTES = 256 * 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
+_CHUNK = 2**20
 _MAPPED_FROM = 64 * 2**20
-"""A file of this size is not copied into memory. Most of a dump is fields that we skip."""
+"""JSON of this size is not copied into memory. Most of a dump is fields that we skip."""
 _SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class SizeLimit(NamedTuple):
+    most: int
+    purpose: str
+
+    def check(self, name: str, size: int, fault: str = "is larger") -> None:
+        if size > self.most:
+            raise InputError(f"{name}: {fault} than the limit of {limits.describe_bytes(self.most)} {self.purpose}")
+
+
+_JSON = SizeLimit(limits.JSON_BYTES, "for JSON")
+_YAML = SizeLimit(limits.YAML_BYTES, "for YAML; make a large dump with `-o json`")
+_GZIP = SizeLimit(limits.UNPACKED_BYTES, "for gzip; unpack it first")
+CONFIGURATION = SizeLimit(limits.CONFIGURATION_FILE_BYTES, "for a configuration")
+TRACE = SizeLimit(limits.TRACE_BYTES, "for a trace")
 
 
 class File(NamedTuple):
@@ -28,42 +46,51 @@ class File(NamedTuple):
     def name(self) -> str:
         return "standard input" if self.path == "-" else self.path
 
-    def read(self, most: int | None = None) -> bytes | memoryview:
-        """Unpacked, if it is gzipped."""
-        data = self._as_stored(most := most or MAX_BYTES)
+    def read(self, limit: SizeLimit | None = None) -> Data:
+        """Unpacked, if it is gzipped. Without a limit, it has that of manifests in its format."""
+        data = self._as_stored(limit)
         if data[: len(_GZIP_MAGIC)] != _GZIP_MAGIC:
             return data
         try:
-            return self._drain(gzip.GzipFile(fileobj=BytesIO(data)), min(most, MAX_UNPACKED_BYTES), "unpacks to more")
+            with gzip.open(BytesIO(data)) as unpacked:
+                return self._drain(unpacked, limit or _GZIP, "unpacks to more")
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{self.name}: bad gzip: {error}") from error
 
-    def _as_stored(self, most: int) -> bytes | memoryview:
+    def _as_stored(self, limit: SizeLimit | None) -> Data:
         if self.path == "-":
-            return self._drain(sys.stdin.buffer, most)
-        path = Path(self.path)
-        self._check_size(size := path.stat().st_size, most)
-        with path.open("rb") as stream:
-            if not path.is_file():
-                return self._drain(stream, most)
-            return (
-                memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
-                if size >= _MAPPED_FROM
-                else stream.read()
-            )
+            return self._drain(sys.stdin.buffer, limit)
+        facts = Path(self.path).stat()
+        if self.in_folder and not stat.S_ISREG(facts.st_mode):  # A pipe that nobody writes would block for ever.
+            raise InputError(f"{self.name}: is a pipe or a device, which is read only if it is named")
+        with Path(self.path).open("rb") as stream:
+            if not stat.S_ISREG(facts.st_mode):
+                return self._drain(stream, limit)
+            limit = limit or _limit_for(stream.read(_CHUNK))
+            limit.check(self.name, facts.st_size)
+            return _contents(stream, facts.st_size, limit)
 
-    def _drain(self, pipe: BinaryIO | gzip.GzipFile, most: int, fault: str = "is larger") -> bytes:
-        """A pipe does not tell its size, and may have no end."""
-        data = bytearray()
-        while chunk := pipe.read(2**20):
-            data += chunk
-            self._check_size(len(data), most, fault)
-        return bytes(data)
+    def _drain(self, pipe: IO[bytes] | gzip.GzipFile, limit: SizeLimit | None, fault: str = "is larger") -> Data:
+        """A pipe does not tell its size, and may have no end. So a long one goes to disk, not to memory."""
+        from tempfile import SpooledTemporaryFile  # A small plan of files does not wait for this import.
 
-    def _check_size(self, size: int, most: int, fault: str = "is larger") -> None:
-        if size > most:
-            limit = f"{most // 2**30} GiB" if most >= 2**30 else f"{most // 2**20} MiB"
-            raise InputError(f"{self.name}: {fault} than the limit of {limit}")
+        with SpooledTemporaryFile(max_size=_MAPPED_FROM) as copy:
+            while chunk := pipe.read(_CHUNK):
+                limit = limit or _limit_for(chunk)
+                limit.check(self.name, copy.tell() + len(chunk), fault)
+                copy.write(chunk)
+            return _contents(copy, copy.tell(), limit)
+
+
+def _limit_for(start: bytes) -> SizeLimit:
+    return _GZIP if start.startswith(_GZIP_MAGIC) else _JSON if is_json(start) else _YAML
+
+
+def _contents(stream: IO[bytes], size: int, limit: SizeLimit | None) -> Data:
+    stream.seek(0)
+    if limit is _JSON and size > _MAPPED_FROM:
+        return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+    return stream.read()
 
 
 def files_of(source: str) -> list[File]:
@@ -79,14 +106,16 @@ def files_of(source: str) -> list[File]:
     return files
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def _walk(folder: Path, seen: set[tuple[int, int]]) -> Iterator[Path]:
     """Follows links, of which a mounted ConfigMap is made, but enters no folder twice."""
-    seen.add(folder.resolve())
+    facts = folder.stat()
+    if (identity := (facts.st_dev, facts.st_ino)) in seen:
+        return
+    seen.add(identity)
     for path in sorted(folder.iterdir()):
         if path.name.startswith("."):
             continue
-        if not path.is_dir():
-            if path.name.lower().removesuffix(".gz").endswith(_SUFFIXES):
-                yield path
-        elif path.resolve() not in seen:
+        if path.is_dir():
             yield from _walk(path, seen)
+        elif path.name.lower().removesuffix(".gz").endswith(_SUFFIXES):
+            yield path

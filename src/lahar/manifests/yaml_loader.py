@@ -5,22 +5,23 @@ time and memory, refuses an anchor's name used twice, and merges in another orde
 """
 
 import re
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterator
 from io import BytesIO
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NoReturn
 
 import yaml
 from yaml import MappingEndEvent, ScalarEvent
 from yaml.reader import ReaderError
 
+from lahar import limits
 from lahar.manifests.errors import InputError, Warn, unheard
 from lahar.manifests.progress import Progress, unseen
 from lahar.manifests.scalars import resolve
 
-MAX_DEPTH = 200
-MAX_ALIASED_VALUES = 5_000_000
-
+_TOO_DEEP = f"nested more than the limit of {limits.NESTING} deep"
+_TOO_DEEP_FOR_LIBYAML = "exceeded maximum nesting depth"
+"""It reads ahead along a line of brackets, and so may meet its own, higher limit first."""
 _DEPTH_OF_ITEMS = 2
 """Of a `List`."""
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
@@ -40,7 +41,8 @@ def load_yaml(
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise InputError(f"{name}{line}: bad YAML: {error.problem}{start}{_hint(data, error)}") from error
+        problem = _TOO_DEEP if error.problem == _TOO_DEEP_FOR_LIBYAML else error.problem
+        raise InputError(f"{name}{line}: bad YAML: {problem}{start}{_hint(data, error)}") from error
     except ReaderError as error:
         raise InputError(f"{name}: is not UTF-8 text: {error.reason} at byte {error.position}") from error
 
@@ -56,11 +58,14 @@ class _Loader(yaml.CSafeLoader):
         self._next: Any = self.get_event
         self._anchors: dict[str, object] = {}
         self._aliased_values = 0
+        self._extents: dict[int, tuple[int, int, object]] = {}
+        """By the id of a value, which is kept so that no other gets that id."""
 
     def documents(self) -> Iterator[tuple[int, object]]:
         while event := self._next():
             if type(event) is yaml.DocumentStartEvent:
                 self._anchors.clear()
+                self._extents.clear()
                 root = self._next()
                 self._on_reaching(root.start_mark.index)
                 self._first_line, self._dumps = root.start_mark.line + 1, []
@@ -75,8 +80,8 @@ class _Loader(yaml.CSafeLoader):
             value = event.value if is_text else resolve(event.value)
         elif type(event) is yaml.AliasEvent:
             return self._alias(event, depth)
-        elif depth >= MAX_DEPTH:
-            _refuse(event, f"nested more than {MAX_DEPTH} deep")
+        elif depth >= limits.NESTING:
+            _refuse(event, _TOO_DEEP)
         elif type(event) is yaml.MappingStartEvent:
             value = self._mapping(depth + 1)
         else:
@@ -142,16 +147,25 @@ class _Loader(yaml.CSafeLoader):
         """The value is shared, but later steps walk every copy: so each copy counts against the limits."""
         if event.anchor not in self._anchors:
             _refuse(event, f"*{event.anchor} names no anchor that ends before it")
-        level = [self._anchors[event.anchor]]
-        while level:
-            self._aliased_values += sum(map(_weight, level))
-            if depth > MAX_DEPTH:
-                _refuse(event, f"nested more than {MAX_DEPTH} deep")
-            if self._aliased_values > MAX_ALIASED_VALUES:
-                _refuse(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
-            level = [child for parent in level for child in _children(parent)]
-            depth += 1
-        return self._anchors[event.anchor]
+        weight, height = self._extent(value := self._anchors[event.anchor])
+        self._aliased_values += weight
+        if depth + height > limits.NESTING:
+            _refuse(event, _TOO_DEEP)
+        if self._aliased_values > limits.ALIASED_VALUES:
+            _refuse(event, f"aliases expand to more than the limit of {limits.ALIASED_VALUES:,} values")
+        return value
+
+    def _extent(self, value: object) -> tuple[int, int]:
+        """How many values it expands to, with long text counted as many, and how many levels."""
+        if not isinstance(value, dict | list):
+            return (1 + len(value) // 64 if isinstance(value, str) else 1), 0
+        if id(value) not in self._extents:
+            weight, height = 1, 0
+            for child in chain(value, value.values()) if isinstance(value, dict) else value:
+                more, below = self._extent(child)
+                weight, height = weight + more, max(height, below)
+            self._extents[id(value)] = (weight, height + 1, value)
+        return self._extents[id(value)][:2]
 
 
 def _hint(data: bytes | str, error: yaml.MarkedYAMLError) -> str:
@@ -162,17 +176,6 @@ def _hint(data: bytes | str, error: yaml.MarkedYAMLError) -> str:
     )
     blamed = [line for number, line in enumerate(lines) if number in marked]
     return next((f": {hint}" for sign, hint in _HINTS.items() if any(map(sign.search, blamed))), "")
-
-
-def _weight(value: object) -> int:
-    """Long text counts as many values."""
-    return 1 + len(value) // 64 if isinstance(value, str) else 1
-
-
-def _children(value: object) -> Iterable[object]:
-    if isinstance(value, dict):
-        return [*value, *value.values()]
-    return value if isinstance(value, list) else ()
 
 
 def _merged(event: Any, value: object) -> dict[str, object]:

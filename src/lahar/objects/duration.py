@@ -3,11 +3,12 @@
 import re
 from typing import Self
 
+from lahar import limits
+
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _PART = re.compile(rf"(\d+(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS)})", re.ASCII)
-_LONGEST = 100
-_MOST_SECONDS = (2**63 - 1) / 1e9
-"""As in Go: about 292 years."""
+_MOST_SECONDS = (limits.DURATION_HOURS + 1) * _SECONDS["h"]
+"""Go prints its longest as these hours and 47 minutes."""
 
 
 class Duration(float):
@@ -16,11 +17,13 @@ class Duration(float):
     @classmethod
     def parse(cls, text: object) -> Self:
         written = str(text).strip().removeprefix("+")
-        if written != "0" and (not 0 < len(written) <= _LONGEST or _PART.sub("", written)):
+        if len(written) > limits.NUMBER_CHARACTERS:
+            raise ValueError(f"a duration may have at most {limits.NUMBER_CHARACTERS} characters")
+        if written != "0" and (not written or _PART.sub("", written)):
             raise ValueError("a duration such as 90s, 10m or 1h30m is needed")
         seconds = sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(written))
-        if seconds > _MOST_SECONDS:
-            raise ValueError("a duration may be at most 2562047h")
+        if seconds >= _MOST_SECONDS:
+            raise ValueError(f"a duration may be at most {limits.DURATION_HOURS}h")
         return cls(seconds)
 
     @classmethod

@@ -5,8 +5,10 @@ from typing import Annotated, ClassVar, NamedTuple
 
 import msgspec
 
+from lahar import limits
+
 Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=limits.COUNT)]
 Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)]
 
 

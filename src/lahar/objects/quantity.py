@@ -9,12 +9,14 @@ from fractions import Fraction
 from functools import lru_cache
 from math import ceil
 
+from lahar import limits
+
 CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
 STORAGE = "storage"
 
-UNLIMITED = 2**63 - 1
+UNLIMITED = limits.AMOUNT
 """Where amounts saturate. A limit of this size is no limit."""
 
 _BINARY = {"Ei": 2**60, "Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
@@ -23,8 +25,7 @@ _SMALL = {"": Fraction(1), "m": Fraction(1, 10**3), "u": Fraction(1, 10**6), "n"
 _SUFFIXES: dict[str, int | Fraction] = {**_BINARY, **_DECIMAL, **_SMALL}
 _FORM = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d+)|([A-Za-z]*))", re.ASCII)
 _IN_THOUSANDTHS = (CPU, f"requests.{CPU}", f"limits.{CPU}")
-_LONGEST = 100
-# With at most _LONGEST digits, an exponent beyond this one saturates either way.
+# With no more digits than a quantity may have, an exponent beyond this one saturates either way.
 _WIDEST_EXPONENT = 200
 
 
@@ -37,8 +38,8 @@ def parse_amount(resource: str, quantity: object) -> int:
 
 @lru_cache(maxsize=1024)
 def _parse(resource: str, text: str) -> int:
-    if len(text) > _LONGEST:
-        raise ValueError(f"{resource}: a quantity may have at most {_LONGEST} characters")
+    if len(text) > limits.NUMBER_CHARACTERS:
+        raise ValueError(f"{resource}: a quantity may have at most {limits.NUMBER_CHARACTERS} characters")
     form = _FORM.fullmatch(text.strip())
     if form is None or (form[3] or "") not in _SUFFIXES:
         raise ValueError(f"{resource}: {text!r} is not a quantity such as 500m, 2 or 16Gi")

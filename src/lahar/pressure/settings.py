@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from lahar.configurable.arguments import Configurable, Key
 from lahar.configurable.findings import ConfigurationError, Refusals
+from lahar.configurable.size import check_size
 from lahar.configurable.values import read_arguments
 from lahar.objects.duration import Duration, Period
 from lahar.pressure.contracts import Plugin
@@ -39,6 +40,7 @@ class Configuration(NamedTuple):
 
 def load_configuration(document: object, kinds: Mapping[str, type[Plugin]]) -> Configuration:
     """Raises a `ConfigurationError`."""
+    check_size(document)
     settings = Settings(**_arguments(Settings, document, ""))
     for name in settings.plugins:
         if name not in kinds:

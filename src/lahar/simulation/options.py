@@ -7,8 +7,6 @@ from typing import NamedTuple
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 
-MOST_NODES = 100_000
-
 
 class Format(StrEnum):
     SWF = "swf"

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
 from lahar.report.simulation import Run
@@ -58,4 +59,5 @@ def _work(task: Task, parents_end: Connection, pipe: Connection) -> None:
         if part >= told + _SMALLEST_STEP:
             pipe.send(told := part)
 
-    pipe.send(task(tell))
+    with suppress(MemoryError):  # The parent says so.
+        pipe.send(task(tell))

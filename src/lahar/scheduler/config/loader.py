@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from lahar.configurable.arguments import Configurable, is_built_in
 from lahar.configurable.findings import ConfigurationError, Findings, Refusals, nearest
+from lahar.configurable.size import check_size
 from lahar.configurable.values import read_arguments
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.allocate import Allocate
@@ -52,12 +53,14 @@ class Loaded(NamedTuple):
 
 def load_configuration(document: object, kinds: Iterable[type[Configurable]]) -> Loaded:
     """`document` is the parsed file, and `kinds` are all the plugins and users' actions. Raises ConfigurationError."""
+    check_size(document)
     loader = _Loader(list(kinds))
     return Loaded(loader.load(document), loader.findings.warnings, loader.findings.hazards)
 
 
 def names_in(document: object) -> set[str]:
     """The actions and plugins that a parsed file names. Raises ConfigurationError."""
+    check_size(document)
     top = _mapping(document, "")
     names = {name.strip() for name in _text(top.get("actions"), "actions").split(",")}
     for i, tier in enumerate(_list(top.get("tiers"), "tiers")):

@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from unicodedata import normalize
 
+from lahar import limits
 from lahar.cluster.reason import counted
 from lahar.configurable.findings import nearest
 from lahar.manifests import InputError
 from lahar.objects.quantity import CPU, MEMORY, parse_amount
 from lahar.objects.resources import Resources
-from lahar.simulation.traces.rows import GPU, MOST_PODS, Row
+from lahar.simulation.traces.rows import GPU, Row
 from lahar.simulation.traces.table import Line, Table, is_date, moment, seconds, whole_number
 
 COLUMNS = ("name", "arrival", "duration", "estimate", "queue", "priority", "pods", "minimum", "cpu", "memory", "gpus")
 _PHILLY = ("timestamp", "duration", "num_gpus", "cluster")
 
-_LONGEST_NAME = 253
-_pods = whole_number(1, MOST_PODS)
-_gpus = whole_number(0, MOST_PODS)
+_pods = whole_number(1, limits.TRACE_JOB_PODS)
+_gpus = whole_number(0, limits.TRACE_JOB_PODS)
 _priority = whole_number(-(10**9), 10**9)
 
 
@@ -99,8 +99,8 @@ def _request(cpu: int, memory: int, gpus: int) -> Resources:
 
 
 def _name(text: str) -> str:
-    if len(text) > _LONGEST_NAME:
-        raise ValueError(f"a name may have at most {_LONGEST_NAME} characters")
+    if len(text) > limits.NAME_CHARACTERS:
+        raise ValueError(f"a name may have at most {limits.NAME_CHARACTERS} characters")
     return normalize("NFC", text)
 
 

@@ -1,21 +1,21 @@
 """A trace and manifests, as one workload."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from pathlib import PurePath
 from typing import NamedTuple
 
-from lahar import manifests
+from lahar import limits, manifests
 from lahar.manifests import InputError, Manifests
 from lahar.manifests.defaults import default_node
 from lahar.manifests.errors import blaming
 from lahar.manifests.names import some_of
 from lahar.manifests.progress import Progress, tracked, unseen
-from lahar.manifests.sources import files_of
+from lahar.manifests.sources import TRACE, files_of
 from lahar.objects import Metadata, Node, Object, PriorityClass, Queue, Unreadable
 from lahar.objects.core import NodeStatus
 from lahar.objects.resources import Resources
-from lahar.simulation.options import MOST_NODES, Format, Options
+from lahar.simulation.options import Format, Options
 from lahar.simulation.traces.job_list import read_job_list
 from lahar.simulation.traces.rows import GPU, Row, arrival_of, priority_class, with_unique_names
 from lahar.simulation.traces.submissions import Submissions
@@ -23,10 +23,6 @@ from lahar.simulation.traces.swf import PROCESSOR, processors_in, read_swf
 from lahar.simulation.workload import Workload
 
 GPU_NODE = Resources.parse({"cpu": 64, "memory": "512Gi", GPU: 8})
-MOST_QUEUES = 1000
-MOST_PODS_IN_ALL = 5_000_000
-MOST_TRACE_BYTES = 128 * 2**20
-MOST_LINES = 1_000_000
 
 
 class _Trace(NamedTuple):
@@ -68,12 +64,19 @@ def _read_trace(source: str, kind: Format) -> _Trace:
     if file.in_folder:
         raise InputError(f"{source}: is a folder")
     with blaming(file.name):
-        text = str(file.read(MOST_TRACE_BYTES), "utf-8-sig")
+        _check_lines(file.name, data := bytes(file.read(TRACE)))
+        text = str(data, "utf-8-sig")
     if not text or text.isspace():
         raise InputError(f"{file.name}: is empty")
-    if text.count("\n") + text.count("\r") - text.count("\r\n") > MOST_LINES:
-        raise InputError(f"{file.name}: has more than the limit of {MOST_LINES:,} lines")
     return _Trace(file.name, kind, text)
+
+
+def _check_lines(name: str, data: bytes) -> None:
+    if data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n") > limits.TRACE_LINES:
+        raise InputError(f"{name}: has more than the limit of {limits.TRACE_LINES:,} lines")
+    for number, line in enumerate(data.splitlines(), 1):
+        if len(line) > limits.TRACE_LINE_BYTES:
+            raise InputError(f"{name}:{number}: is longer than the limit of {limits.TRACE_LINE_BYTES:,} bytes")
 
 
 def _rows(trace: _Trace, objects: Sequence[Object | Unreadable], warn: Callable[[str], None]) -> list[Row]:
@@ -82,13 +85,24 @@ def _rows(trace: _Trace, objects: Sequence[Object | Unreadable], warn: Callable[
     else:
         node_gpus = max(each.status.allocatable[GPU] for each in objects if isinstance(each, Node))
         numbered = read_job_list(trace.name, trace.text, warn, node_gpus or GPU_NODE[GPU])
-    rows = list(with_unique_names(trace.name, numbered))
-    if (pods := sum(count for row in rows for _, count in row.pods)) > MOST_PODS_IN_ALL:
-        raise InputError(f"{trace.name}: its jobs have {pods:,} pods, and the limit is {MOST_PODS_IN_ALL:,}")
-    for what, column in (("queues", "queue"), ("priorities", "priority")):
-        if (count := len(set(map(attrgetter(column), rows)))) > MOST_QUEUES:
-            raise InputError(f"{trace.name}: names {count:,} {what}, and the limit is {MOST_QUEUES:,}")
-    return rows
+    with blaming(trace.name):
+        return list(with_unique_names(trace.name, _within_limits(trace.name, numbered)))
+
+
+def _within_limits(name: str, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
+    pods, queues, priorities = 0, set(), set()
+    for line, row in rows:
+        pods += sum(count for _, count in row.pods)
+        queues.add(row.queue)
+        priorities.add(row.priority)
+        for what, count, most in (
+            ("pods", pods, limits.TRACE_PODS),
+            ("queues", len(queues), limits.TRACE_QUEUES),
+            ("priorities", len(priorities), limits.TRACE_QUEUES),
+        ):
+            if count > most:
+                raise InputError(f"{name}:{line}: the jobs so far have more than the limit of {most:,} {what}")
+        yield line, row
 
 
 def _more_nodes(objects: Sequence[Object | Unreadable], trace: _Trace | None, options: Options) -> list[Node]:
@@ -97,9 +111,9 @@ def _more_nodes(objects: Sequence[Object | Unreadable], trace: _Trace | None, op
     count = options.nodes or 0
     if trace and is_swf and not (count or taken or options.node_size):
         count = processors_in(trace.text) or 0
-        if count > MOST_NODES:
+        if count > limits.ADDED_NODES:
             raise InputError(
-                f"{trace.name}: its header has {count:,} processors, and the limit is {MOST_NODES:,} nodes"
+                f"{trace.name}: its header has {count:,} processors, and the limit is {limits.ADDED_NODES:,} nodes"
             )
     if not (count or taken):
         raise InputError("there are no nodes: give --nodes, or name a file of Node manifests too")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from lahar import limits
 from lahar.manifests import InputError
 from lahar.objects import Metadata, Pod, PodGroup
 from lahar.objects.duration import Duration
@@ -16,9 +17,7 @@ from lahar.simulation.workload import Arrival, Replicas
 
 GPU = "nvidia.com/gpu"
 
-MOST_PODS = 100_000
-"""Of one job."""
-MOST_SECONDS = 100 * 365 * 86_400
+MOST_SECONDS = limits.TRACE_YEARS * 365 * 86_400
 
 _NAMESPACE = "default"
 

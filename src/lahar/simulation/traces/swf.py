@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from io import StringIO
 
+from lahar import limits
 from lahar.cluster.reason import counted
 from lahar.manifests import InputError
 from lahar.objects.quantity import CPU
 from lahar.objects.resources import Resources
-from lahar.simulation.traces.rows import MOST_PODS, MOST_SECONDS, Row
+from lahar.simulation.traces.rows import MOST_SECONDS, Row
 
 PROCESSOR = Resources({CPU: 1000})
 
@@ -17,8 +18,8 @@ _READ = {
     1: ("job number", 10**9 - 1),
     2: ("submit time", MOST_SECONDS),
     4: ("run time", MOST_SECONDS),
-    5: ("allocated processors", MOST_PODS),
-    8: ("requested processors", MOST_PODS),
+    5: ("allocated processors", limits.TRACE_JOB_PODS),
+    8: ("requested processors", limits.TRACE_JOB_PODS),
     9: ("requested time", MOST_SECONDS),
     11: ("status", 9),
 }

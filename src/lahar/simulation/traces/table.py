@@ -9,13 +9,14 @@ from io import StringIO
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+from lahar import limits
 from lahar.manifests import InputError
 from lahar.objects.duration import Duration
 from lahar.simulation.traces.rows import MOST_SECONDS
 
 T = TypeVar("T")
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d", re.ASCII)
 YEARS = range(1971, 2200)
 _TITLE_ROWS = 20
@@ -96,7 +97,7 @@ def seconds(text: str) -> float:
     except ValueError:
         raise ValueError("seconds are needed, or a duration such as 10m or 1h30m") from None
     if not 0 <= number <= MOST_SECONDS:
-        raise ValueError("a time from 0 to the limit of 100 years is needed")
+        raise ValueError(f"a time from 0 to the limit of {limits.TRACE_YEARS} years is needed")
     return round(float(number), 3)
 
 

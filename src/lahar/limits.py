@@ -1,0 +1,46 @@
+"""The most that Lahar takes in. Each is well above real use, and docs/limits.md says what happens past it."""
+
+_MIB, _GIB = 2**20, 2**30
+
+# Files, in bytes
+JSON_BYTES = 4 * _GIB
+YAML_BYTES = 512 * _MIB
+UNPACKED_BYTES = 256 * _MIB
+CONFIGURATION_FILE_BYTES = 16 * _MIB
+"""Room for all of Volcano's installer, which holds a configuration too."""
+TRACE_BYTES = 128 * _MIB
+
+# Documents
+NESTING = 200
+ALIASED_VALUES = 5_000_000
+CONFIGURATION_CHARACTERS = 100_000
+
+# Values
+NAME_CHARACTERS = 253
+NUMBER_CHARACTERS = 100
+"""Of a quantity or a duration."""
+COUNT = 2**31 - 1
+AMOUNT = 2**63 - 1
+DURATION_HOURS = 2_562_047
+"""As in Go: about 292 years."""
+
+# Objects
+CREATED_OBJECTS = 500_000
+CREATED_BYTES = 512 * _MIB
+QUEUE_DEPTH = 64
+PATTERN_INSTRUCTIONS = 2000
+"""A list of a few hundred names fits, and `.{1000}` does not."""
+
+# Traces
+TRACE_LINES = 1_000_000
+TRACE_LINE_BYTES = 10_000
+TRACE_PODS = 5_000_000
+TRACE_JOB_PODS = 100_000
+TRACE_QUEUES = 1000
+"""And as many priorities."""
+TRACE_YEARS = 100
+ADDED_NODES = 100_000
+
+
+def describe_bytes(limit: int) -> str:
+    return f"{limit // _GIB} GiB" if limit >= _GIB else f"{limit // _MIB} MiB"

@@ -6,8 +6,11 @@ from math import inf
 
 import pytest
 
-from testbed.builders import apart, gang, node, pod, pod_term, spread
+from lahar.scheduler.topology import layout
+from lahar.scheduler.waiting import lineup
+from testbed.builders import apart, gang, node, pod, pod_term, spread, within
 from tests.scheduler.harness import World, plan
+from tests.topology.scenes import aware, racks
 
 
 @pytest.fixture
@@ -103,3 +106,12 @@ def calls_in_cycles(size):
 def test_neither_an_idle_cycle_nor_a_new_gang_costs_the_size_of_the_cluster_or_of_the_backlog():
     for small, large in zip(calls_in_cycles(100), calls_in_cycles(600), strict=True):
         assert large < small + 100
+
+
+def test_a_job_with_a_topology_grows_past_its_minimum_without_reading_all_its_pods_each_time(monkeypatch):
+    read, occupied_by = [], layout.occupied_by
+    for module in (layout, lineup):
+        monkeypatch.setattr(module, "occupied_by", lambda pods: read.extend(pods) or occupied_by(pods))
+    elastic = gang("g", 40, min_member=2, gpu=1, group_fields=within(1))
+    assert len(plan(racks(a=5, b=5), elastic, config=aware("allocate")).binds) == 40
+    assert len(read) <= 2 * 40

@@ -186,5 +186,5 @@ class _Admission:
             room = np.minimum(room, np.floor(nodes.free(resource).clip(0) * float(parts) / float(amount)))
         if topology := job.spec.network_topology:
             network = self._context.placer.network
-            return not (network.totals(room)[allowed(network, tether_of(topology, job.pods, ()))] >= parts).any()
+            return not (network.totals(room)[allowed(network, tether_of(topology, job.pods))] >= parts).any()
         return bool(room.sum() < parts)

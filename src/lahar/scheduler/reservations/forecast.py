@@ -1,7 +1,6 @@
 """The earliest time at which the nodes will hold a job: by counts, and where those are no proof by a rehearsal."""
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from math import inf
@@ -16,7 +15,7 @@ from lahar.scheduler.contracts.rules import Depends
 from lahar.scheduler.reservations.outlook import Axis, Booking, Gauge, Matrix, Outlook, Seats
 from lahar.scheduler.reservations.rehearsal import minds_other_pods, rehearse
 from lahar.scheduler.reservations.timeline import Indices, Timeline
-from lahar.scheduler.waiting.need import Need
+from lahar.scheduler.waiting.need import Need, pods_by_shape
 
 if TYPE_CHECKING:
     from lahar.scheduler.context import Context
@@ -108,10 +107,7 @@ class Forecast:
 
     def _pack(self, then: Matrix) -> list[Seats]:
         """Seats a shape at a time, idle room first and the hardest shape first. Empty if that leaves a pod out."""
-        pods: Counter[Shape] = Counter()
-        for run in self.need.runs:
-            pods[run.shape] += run.pods
-        today, seats = self.axis.free(self.nodes), []
+        pods, today, seats = pods_by_shape(self.need.runs), self.axis.free(self.nodes), []
         for shape in sorted(pods, key=lambda shape: self.gauges[shape].room(then).sum()):
             seats.append(self._seat(shape, pods[shape], then, today, idle_first=True))
             if len(seats[-1].nodes) < pods[shape]:

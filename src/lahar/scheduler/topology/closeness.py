@@ -8,17 +8,8 @@ from lahar.cluster import Shape
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask, Scores
 from lahar.objects.resources import NOTHING, Resources
-from lahar.scheduler.topology.counting import (
-    Room,
-    allowed,
-    holding,
-    pods_by_shape,
-    pods_held,
-    possible,
-    roomy,
-    totals_of,
-)
-from lahar.scheduler.waiting.need import Need, Tether
+from lahar.scheduler.topology.counting import Room, allowed, holding, pods_held, possible, roomy, totals_of
+from lahar.scheduler.waiting.need import Need, Tether, pods_by_shape
 
 
 def tightest_first(

@@ -10,7 +10,7 @@ from lahar.cluster import Shape
 from lahar.cluster.network import ABOVE_ALL, Network
 from lahar.cluster.nodes import Amounts, Mask
 from lahar.objects.volcano import NetworkTopology
-from lahar.scheduler.waiting.need import Need, Run, Tether
+from lahar.scheduler.waiting.need import Need, Run, Tether, pods_by_shape
 
 Room = Mapping[Shape, Amounts]
 """How many pods of each shape each node could take."""
@@ -83,13 +83,6 @@ def usable_runs(network: Network, need: Need, room: Room) -> list[Run]:
 
 def totals_of(network: Network, room: Room) -> Room:
     return {shape: network.totals(counts) for shape, counts in room.items()}
-
-
-def pods_by_shape(runs: Iterable[Run]) -> Counter[Shape]:
-    pods = Counter[Shape]()
-    for run in runs:
-        pods[run.shape] += run.pods
-    return pods
 
 
 def pods_held(runs: Iterable[Run], totals: Room) -> Amounts:

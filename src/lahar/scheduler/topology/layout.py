@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
 
 from lahar.cluster import Job, Node, Pod, State
 from lahar.cluster.network import Network
@@ -11,34 +10,40 @@ from lahar.cluster.subgroups import Division, Subgroup, Subgroups
 from lahar.objects.selectors import as_integer
 from lahar.objects.volcano import NetworkTopology
 from lahar.scheduler.contracts.answers import Minimum
-from lahar.scheduler.topology.counting import allowed, pods_by_shape
+from lahar.scheduler.topology.counting import allowed
 from lahar.scheduler.topology.subgroup_need import SubgroupNeed
 from lahar.scheduler.waiting.need import Kind, Need, Part, Run, Tether
 
 _UNTIED = (State.SKETCHED, State.STRANDED)
 
 
-def tether_of(topology: NetworkTopology | None, pods: Iterable[Pod], waiting: Iterable[Run]) -> Tether | None:
+def tether_of(topology: NetworkTopology | None, pods: Iterable[Pod], waiting: Iterable[Run] = ()) -> Tether | None:
+    return None if topology is None else Tether.of(topology, occupied_by(pods), waiting)
+
+
+def occupied_by(pods: Iterable[Pod]) -> frozenset[Node]:
     """A victim that may yet be spared still ties the job to its domain. A pod that is being deleted does not."""
-    if topology is None:
-        return None
-    staying = (pod for pod in pods if pod.deletion_deadline is None and pod.state not in _UNTIED)
-    by_shape = tuple([Run(shape, "", pods) for shape, pods in pods_by_shape(waiting).items()])
-    return Tether(topology, frozenset([pod.node for pod in staying if pod.node]), by_shape)
+    return frozenset(
+        [pod.node for pod in pods if pod.node and pod.deletion_deadline is None and pod.state not in _UNTIED]
+    )
 
 
 def subgroup_needs(
-    job: Job, pending: Mapping[Kind, Sequence[Pod]], missing: tuple[Minimum, ...], *, is_growth: bool, are_gangs: bool
+    subgroups: Subgroups,
+    pending: Mapping[Kind, Sequence[Pod]],
+    missing: tuple[Minimum, ...],
+    tether: Tether | None,
+    *,
+    is_growth: bool,
+    are_gangs: bool,
 ) -> Iterator[Need]:
     """The next step for `allocate` and the next for `backfill`. `is_growth` says that no minimum is missing."""
-    assert job.subgroups
     by_subgroup: dict[Subgroup | None, list[Run]] = {}
     priorities: dict[Subgroup | None, int] = {}
     for (shape, role, subgroup), pods in pending.items():
         if pods:
             by_subgroup.setdefault(subgroup, []).append(Run(shape, role, len(pods), subgroup))
             priorities[subgroup] = max(pods[0].priority, priorities.get(subgroup, pods[0].priority))
-    subgroups = job.subgroups
     in_turn = sorted(filter(None, by_subgroup), key=lambda each: _turn(subgroups, each, priorities[each]))
     offered_subgroups = _enough_of_each(subgroups, in_turn, by_subgroup, sum(pods for _, pods in missing))
     parts = [part for each in offered_subgroups if (part := _part(subgroups, each, by_subgroup[each], are_gangs))]
@@ -48,7 +53,6 @@ def subgroup_needs(
     mixed = {run.subgroup for run in runs if not run.shape.is_best_effort} & {p.subgroup for p in parts if p.lacking}
     best_effort = [run for run in runs if run.shape.is_best_effort and run.subgroup not in mixed]
     ordinary = [run for run in runs if not run.shape.is_best_effort or run.subgroup in mixed]
-    tether = tether_of(job.spec.network_topology, job.pods, chain.from_iterable(by_subgroup.values()))
     for offered in (ordinary and ordinary + ([] if is_growth else best_effort), best_effort):
         used = {run.subgroup for run in offered}
         need = SubgroupNeed(tuple(offered), missing, tether, tuple([part for part in parts if part.subgroup in used]))
@@ -63,7 +67,7 @@ def is_well_laid(job: Job, seats: Mapping[Pod, Node], minimums: Iterable[Minimum
     """Whether, with these pending pods on these nodes, their subgroups would be whole and every limit kept."""
 
     def is_close_enough(topology: NetworkTopology | None, pods: Mapping[Pod, None]) -> bool:
-        if (tether := tether_of(topology, pods, ())) is None:
+        if (tether := tether_of(topology, pods)) is None:
             return True
         occupied = tether.occupied | {seats[pod] for pod in pods if pod in seats}
         return bool(allowed(network, tether._replace(occupied=occupied)).any())
@@ -83,9 +87,9 @@ def is_well_laid(job: Job, seats: Mapping[Pod, Node], minimums: Iterable[Minimum
 def nodes_for_replacement(pod: Pod, network: Network) -> Mask:
     """Where the limits of its job and its subgroup let the successor of a running pod go."""
     job, nodes = pod.job, network.mask(network.whole)
-    tethers = [tether_of(job.spec.network_topology, job.pods, ())] if job else []
+    tethers = [tether_of(job.spec.network_topology, job.pods)] if job else []
     if job and job.subgroups and (subgroup := job.subgroups.of(pod)):
-        tethers.append(tether_of(subgroup.division.topology, job.subgroups.members[subgroup], ()))
+        tethers.append(tether_of(subgroup.division.topology, job.subgroups.members[subgroup]))
     for tether in filter(None, tethers):
         nodes &= network.mask(*allowed(network, tether, only_widest=True).nonzero()[0])
     return nodes

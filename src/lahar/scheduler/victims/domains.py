@@ -8,11 +8,11 @@ import numpy as np
 from lahar.cluster import Horizon
 from lahar.scheduler.contracts.views import Claim
 from lahar.scheduler.placement.placer import Fence, Placer
-from lahar.scheduler.topology.counting import Room, pods_by_shape, possible
+from lahar.scheduler.topology.counting import Room, possible
 from lahar.scheduler.victims.bids import Offer
 from lahar.scheduler.victims.market import Market
 from lahar.scheduler.victims.units import NO_HARM, Harm
-from lahar.scheduler.waiting.need import Need
+from lahar.scheduler.waiting.need import Need, pods_by_shape
 
 _Estimate = tuple[int, float, float, float]
 """The leading fields of a `Harm`."""

@@ -6,12 +6,13 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from lahar.cluster import Cluster, Job, Pod, Shape, State
+from lahar.cluster import Cluster, Job, Node, Pod, Shape, State
 from lahar.cluster.subgroups import Division
+from lahar.objects.volcano import NetworkTopology
 from lahar.scheduler.contracts.answers import Minimum
 from lahar.scheduler.policy import Policy
-from lahar.scheduler.topology.layout import subgroup_needs, tether_of
-from lahar.scheduler.waiting.need import Kind, Need, Run, Shortfall
+from lahar.scheduler.topology.layout import occupied_by, subgroup_needs
+from lahar.scheduler.waiting.need import Kind, Need, Run, Shortfall, Tether
 
 _ONE_MORE = (Minimum(None, 1),)
 _NO_NODES = frozenset[str]()
@@ -43,6 +44,8 @@ class Lineup:
         self._pods: dict[Kind, list[Pod]] = {}
         self._order: list[tuple[Kind, int]] = []
         """Whose turn it is, and for how many pods."""
+        self._occupied: frozenset[Node] | None = None
+        """Kept up to date once it is asked for, or a job that grows pod by pod would read all its pods each time."""
         subgroups = job.subgroups
         for pod in pending:
             if pod.setbacks and not pod.setbacks.refused_nodes <= self.refused_nodes:
@@ -61,16 +64,13 @@ class Lineup:
     def needs(self, minimums: Sequence[Minimum] | None = None) -> Sequence[Need]:
         """The next step for `allocate` and the next for `backfill`, where the job has the pods for them."""
         missing = self.missing() if minimums is None else missing_of(self.job, minimums)
-        if self.job.subgroups:
+        tether = self._tether(topology) if (topology := self.job.spec.network_topology) else None
+        if subgroups := self.job.subgroups:
             are_gangs = any(isinstance(role, Division) for role, _ in (*self._minimums, *(minimums or ())))
             goal = missing or _ONE_MORE
-            return list(subgroup_needs(self.job, self._pods, goal, is_growth=not missing, are_gangs=are_gangs))
+            return list(subgroup_needs(subgroups, self._pods, goal, tether, is_growth=not missing, are_gangs=are_gangs))
         needs = _needs(tuple(self._order), missing)
-        if needs and (topology := self.job.spec.network_topology):
-            waiting = [Run(shape, role, len(pods)) for (shape, role, _), pods in self._pods.items() if pods]
-            tether = tether_of(topology, self.job.pods, waiting)
-            return [replace(need, tether=tether) for need in needs]
-        return needs
+        return [replace(need, tether=tether) for need in needs] if tether else needs
 
     def next_pods(self, run: Run, skip: int, count: int) -> Sequence[Pod]:
         return self._pods[run.kind][skip : skip + count]
@@ -88,6 +88,8 @@ class Lineup:
         placed: dict[Kind, int] = {}
         for kind, pods in self._pods.items():
             placed[kind] = next((i for i, pod in enumerate(pods) if pod.state is State.PENDING), len(pods))
+            if self._occupied is not None:
+                self._occupied |= occupied_by(pods[: placed[kind]])
             del pods[: placed[kind]]
         order = []
         for kind, count in self._order:
@@ -96,6 +98,12 @@ class Lineup:
             if count > gone:
                 order.append((kind, count - gone))
         self._order = order
+
+    def _tether(self, topology: NetworkTopology) -> Tether:
+        if self._occupied is None:
+            self._occupied = occupied_by(self.job.pods)
+        waiting = [Run(shape, role, len(pods)) for (shape, role, _), pods in self._pods.items() if pods]
+        return Tether.of(topology, self._occupied, waiting)
 
 
 @lru_cache(maxsize=256)

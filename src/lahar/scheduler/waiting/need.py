@@ -30,6 +30,13 @@ class Run(NamedTuple):
         return (self.shape, self.role, self.subgroup)
 
 
+def pods_by_shape(runs: Iterable[Run]) -> Counter[Shape]:
+    pods = Counter[Shape]()
+    for run in runs:
+        pods[run.shape] += run.pods
+    return pods
+
+
 class Tether(NamedTuple):
     """What keeps the pods of a job, or of a subgroup, close to each other in the network."""
 
@@ -38,6 +45,10 @@ class Tether(NamedTuple):
     """Where it has pods already."""
     waiting: tuple[Run, ...]
     """All its pending pods by shape, those that this step does not need too."""
+
+    @classmethod
+    def of(cls, topology: NetworkTopology, occupied: frozenset[Node], waiting: Iterable[Run]) -> "Tether":
+        return cls(topology, occupied, tuple([Run(shape, "", pods) for shape, pods in pods_by_shape(waiting).items()]))
 
     @property
     def places(self) -> list[int]:

@@ -63,10 +63,7 @@ def test_a_gang_that_was_tried_and_undone_leaves_no_trace_and_new_rules_are_foll
 
 
 def test_its_jobs_share_their_kept_scores_with_all_others():
-    def scored(layout):
-        jobs = [job(f"j{i}", rules={"anti-affinity": "w"}, w=4) for i in range(20)]
-        world = World([node(f"n{i}") for i in range(1000)], jobs, gang("plain", 4, cpu=1), config=layout)
-        assert max(Counter(world.cycle().binds.values()).values()) == 1
-        return world.scheduler.work.nodes_scored
-
-    assert scored(LAYOUT) < 1.1 * scored(config(["gang"], ["predicates", "nodeorder"]))
+    jobs = [job(f"j{i}", rules={"anti-affinity": "w"}, w=4) for i in range(20)]
+    world = World([node(f"n{i}") for i in range(100)], jobs, gang("plain", 4, cpu=1), config=LAYOUT)
+    assert max(Counter(world.cycle().binds.values()).values()) == 1
+    assert world.scheduler.work.full_scorings == 1

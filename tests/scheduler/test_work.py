@@ -78,13 +78,10 @@ def test_labels_that_no_selector_reads_do_not_split_a_shape():
 
 @pytest.mark.parametrize("rule", [lambda job: apart(pod_term(job=job)), lambda job: spread("zone", job=job)])
 def test_gangs_that_differ_only_in_whom_they_keep_away_from_share_their_scores(rule):
-    def nodes_scored(spec):
-        gangs = [gang(f"g{i}", 4, gpu=1, labels={"job": f"g{i}"}, spec=spec(f"g{i}")) for i in range(30)]
-        world = World([node(f"n{i:03}", gpu=8, labels={"zone": f"z{i % 4}"}) for i in range(300)], gangs)
-        assert len(world.cycle().started) == 30
-        return world.scheduler.work.nodes_scored
-
-    assert nodes_scored(rule) < 1.1 * nodes_scored(lambda job: {})
+    gangs = [gang(f"g{i}", 4, gpu=1, labels={"job": f"g{i}"}, spec=rule(f"g{i}")) for i in range(30)]
+    world = World([node(f"n{i:03}", gpu=8, labels={"zone": f"z{i % 4}"}) for i in range(300)], gangs)
+    assert len(world.cycle().started) == 30
+    assert world.scheduler.work.full_scorings == 1
 
 
 def calls_in_cycles(size):

@@ -233,7 +233,7 @@ def test_pods_with_claims_of_their_own_cost_no_more_scoring_than_pods_without(of
     plain = World(nodes, gang("g", 256, gpu=1))
     claiming = World(nodes, MADE, local_class(), volumes, gang_with_claims("g", 256, of=of, gpu=1))
     assert claiming.cycle().binds == plain.cycle().binds != {}
-    assert claiming.scheduler.work.nodes_scored < 1.1 * plain.scheduler.work.nodes_scored
+    assert claiming.scheduler.work.full_scorings == 1
     assert len({claiming.cluster.shape_of(each) for each in claiming.cluster.pods.values()}) == 1
 
 

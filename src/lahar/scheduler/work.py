@@ -6,6 +6,8 @@ from dataclasses import dataclass
 @dataclass(slots=True)
 class Work:
     nodes_scored: int = 0
+    full_scorings: int = 0
+    """How often every node was scored for a shape."""
     searches: int = 0
     victims_priced: int = 0
     forecasts: int = 0

@@ -88,6 +88,7 @@ class Ranking:
         if changes is None or len(changes) > _NODES_AHEAD + len(self._fixed) // 4:
             self._scores = self._score(self._nodes)
             self._ahead.clear()
+            self._work.full_scorings += 1
             return self._scores
         stale = set()
         for index, added in changes:

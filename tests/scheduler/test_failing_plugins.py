@@ -50,7 +50,7 @@ def test_a_filter_that_fails_on_the_second_kind_of_pod_leaves_none_of_the_gang_p
     built, _ = world({"filter": passes}, node("a"), mixed, gang("good", 1, cpu=1))
     outcome = built.cycle()
     assert list(outcome.binds) == ["good-0"]
-    assert "1 refused by odd" in outcome.reasons["mixed"]
+    assert outcome.reasons["mixed"].startswith("PluginFailed: plugin odd failed in `filter`: KeyError: 'price' (test_")
 
 
 @pytest.mark.parametrize("hook", ["score", "pod_order", "queue_order", "twin_key", "next_change", "minimums", "begin"])
@@ -81,9 +81,17 @@ def test_after_a_failed_beginning_its_stale_answers_are_not_used_and_later_ones_
 
     bad = gang("bad", 1, cpu=2)
     built, _ = world({"begin": begin, "filter": lambda *_: None}, node("a"), gang("g", 1, cpu=1), bad)
-    assert built.cycle().started == []
+    assert built.cycle().reasons["g"].startswith("PluginFailed: plugin odd failed in `begin`")
     built.delete(bad[1])
     assert built.cycle().started == ["g"]
+
+
+def test_a_filter_that_works_again_is_no_longer_blamed():
+    built, _ = world({"filter": lambda _, shape, nodes: None if len(nodes) > 1 else fail()}, node("a"))
+    built.apply(gang("large", 1, cpu=99))
+    assert built.cycle().reasons["large"].startswith("PluginFailed")
+    built.apply(node("b"))
+    assert built.cycle().reasons["large"].startswith("NoNodeFits")
 
 
 def test_without_a_listener_the_exception_is_raised():

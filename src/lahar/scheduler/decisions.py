@@ -129,6 +129,10 @@ class QueueStatus(NamedTuple):
     warning: Reason | None
 
 
+JOBS_BETWEEN_PAUSES = 200
+"""In a pass that costs little for each."""
+
+
 class Pause(NamedTuple):
     """Nothing to report yet. It lets the driver attend to other work during a long search."""
 

@@ -6,7 +6,7 @@ from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
-from lahar.cluster import Job, Pod, Queue, Reason
+from lahar.cluster import Job, Pod, Queue, Reason, Shape
 from lahar.cluster.shape import Traits
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.configurable.arguments import is_built_in
@@ -21,7 +21,7 @@ from lahar.scheduler.contracts.plugin import Plugin, overrides
 from lahar.scheduler.contracts.rules import Depends
 from lahar.scheduler.contracts.views import Commitments, Overview
 from lahar.scheduler.contracts.volumes import ChecksVolumes
-from lahar.scheduler.reasons import CLUSTER_FULL, Rejected
+from lahar.scheduler.reasons import Rejected
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
 _ABOUT_CLAIMS = ("may_reclaim", "preempt_ground", "reclaim_ground", "shields", "victim_order")
@@ -39,15 +39,15 @@ class Policy:
     def __init__(self, tiers: Sequence[Sequence[PluginEntry]], on_failure: OnFailure | None = None) -> None:
         self._tiers = [[(entry.kind(**entry.arguments), entry.switches) for entry in tier] for tier in tiers]
         self.on_failure = on_failure
-        for plugin in (plugin for tier in self._tiers for plugin, _ in tier if not is_built_in(type(plugin))):
+        plugins = [plugin for tier in self._tiers for plugin, _ in tier]
+        for plugin in [plugin for plugin in plugins if not is_built_in(type(plugin))]:
             check_answers(plugin, lambda: self.overview.now, partial(self._note_disorder, plugin.name))
-        self._containments = (
-            [Containment(plugin, on_failure) for tier in self._tiers for plugin, _ in tier] if on_failure else []
-        )
+        self._failed_filters: dict[Shape, PluginFailed] = {}
+        self._containments = [Containment(each, on_failure, self._failed_filters) for each in plugins if on_failure]
         self.filters = [rule for plugin in self._switched_on(Switch.PREDICATE) for rule in plugin.filters()]
         scorers = [rule for plugin in self._switched_on(Switch.NODE_ORDER) for rule in plugin.scorers()]
         self.scorers = [rule for rule in scorers if rule.weight]
-        self._with_traits = [plugin for tier in self.by_tier("trait") for plugin in tier]
+        self._with_traits = self.having("trait")
         self.traits_of = self._traits_of if self._with_traits else None
         self.network = self._knower_of_network(Switch.HYPER_NODE_GRADIENT)
         self.domain_scorer = self.network if self.network is self._knower_of_network(Switch.HYPER_NODE_ORDER) else None
@@ -73,15 +73,16 @@ class Policy:
         self._next_change = self.hooks("next_change")
         self._admitters = self.by_tier("admit", Switch.JOB_ENQUEUED)
         self.judges_of_starving = next(filter(None, self.by_tier("starving", Switch.JOB_STARVING)), [])
-        judges = (plugin for hook in _ABOUT_CLAIMS for tier in self.by_tier(hook) for plugin in tier)
+        judges = (plugin for hook in _ABOUT_CLAIMS for plugin in self.having(hook))
         self._own_judges = [plugin for plugin in dict.fromkeys(judges) if not is_built_in(type(plugin))]
-        self.reservers = [plugin for tier in self.by_tier("reserves", Switch.JOB_PIPELINED) for plugin in tier]
+        self.reservers = self.having("reserves", Switch.JOB_PIPELINED)
         self._deserved = self.hooks("deserved")
-        self._gangs = self.hooks("minimums")
+        self._floors = self.hooks("minimums")
         self.queues_interact = any(plugin.queues_interact for plugin in self._switched_on(Switch.QUEUE_ORDER))
 
     def begin(self, cluster: Overview) -> None:
         self.overview = cluster
+        self._failed_filters.clear()
         for hook in self._begin:
             hook(cluster)
 
@@ -89,6 +90,10 @@ class Policy:
     def has_recovered(self) -> bool:
         """Whether a plugin that had failed to `begin` has just succeeded."""
         return any(each.has_recovered for each in self._containments)
+
+    def filter_failure(self, shape: Shape) -> PluginFailed | None:
+        """What a filter has raised in this cycle when it was asked about the shape."""
+        return self._failed_filters.get(shape) or self._failed_filters.get(shape.base)
 
     def next_change(self) -> float:
         return min((hook() for hook in self._next_change), default=inf)
@@ -115,9 +120,7 @@ class Policy:
             for plugin in tier:
                 vote = plugin.admit(job, asked, commitments)
                 if isinstance(vote, Reason):
-                    # A full cluster calls for more nodes, which are no use to a job that its queue would hold back.
-                    limit = self.over_limit(job.queue, asked) if vote.code == CLUSTER_FULL and job.queue else None
-                    return limit or vote
+                    return vote
                 if vote is Vote.REJECT:
                     return Rejected(plugin.name)
                 permitted |= vote is Vote.PERMIT
@@ -137,7 +140,7 @@ class Policy:
 
     def floors(self, job: Job) -> list[Minimum]:
         """The minimums that evictions respect, whatever the switches say."""
-        return [minimum for hook in self._gangs for minimum in hook(job)]
+        return [minimum for hook in self._floors for minimum in hook(job)]
 
     def claim_minimums(self, job: Job) -> list[Minimum]:
         """Nothing is evicted for less than this, even where no plugin holds the job to it."""
@@ -168,7 +171,7 @@ class Policy:
 
     def share_of(self, queue: Queue, total: Mapping[str, int]) -> Share | None:
         """According to the first plugin that gives it one."""
-        for plugin in (plugin for tier in self.by_tier("deserved") for plugin in tier):
+        for plugin in self.having("deserved"):
             if (deserved := plugin.deserved(queue)) is not None:
                 limits = {resource: plugin.ceiling(queue, resource) for resource in total}
                 ceiling = {name: min(most, total[name]) for name, most in limits.items() if most is not None}
@@ -189,8 +192,12 @@ class Policy:
             for tier in self._tiers
         ]
 
+    def having(self, hook: str, switch: Switch | None = None) -> list[Plugin]:
+        """The same, of all tiers."""
+        return [plugin for tier in self.by_tier(hook, switch) for plugin in tier]
+
     def hooks(self, name: str, switch: Switch | None = None) -> list[Callable[..., Any]]:
-        return [getattr(plugin, name) for tier in self.by_tier(name, switch) for plugin in tier]
+        return [getattr(plugin, name) for plugin in self.having(name, switch)]
 
     def _note_disorder(self, plugin: str, hook: str, error: Exception) -> None:
         if self.on_failure is None:

@@ -13,7 +13,7 @@ from lahar.scheduler.config.entries import Configuration
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts.containment import OnFailure
 from lahar.scheduler.contracts.views import Overview
-from lahar.scheduler.decisions import Decision, Pause, Sleep
+from lahar.scheduler.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause, Sleep
 from lahar.scheduler.policy import Policy, Share
 from lahar.scheduler.work import Work
 
@@ -22,8 +22,6 @@ AUDIT_EVERY = 60.0
 
 OPENING = "opening"
 """The step of a cycle that comes before its actions."""
-
-_JOBS_BETWEEN_PAUSES = 200
 
 
 class Scheduler:
@@ -62,9 +60,8 @@ class Scheduler:
         """Yields decisions as they commit, and `Sleep` last. Apply no event to the cluster until then."""
         self.step = OPENING
         context = self._context_for(cluster)
-        context.now, commits = now, context.commits
-        cluster.advance(now, self._configuration.evictions.stuck_after)
-        yield from self._take_in_changes(context)
+        commits = context.commits
+        yield from self._catch_up(context, now)
 
         if self._wake(context):
             yield from self._act(context)
@@ -101,12 +98,9 @@ class Scheduler:
     def survey(self, cluster: Cluster, now: float) -> Iterator[Pause]:
         """In place of a cycle: lets the plugins look at the cluster as it stands, and decides nothing."""
         context = self._context_for(cluster)
-        context.now = now
-        cluster.advance(now, self._configuration.evictions.stuck_after)
-        yield from self._take_in_changes(context)
+        yield from self._catch_up(context, now)
         context.memory.wake_if_eased()
-        context.policy.begin(self._overview(context))
-        self._has_shares = True
+        self._brief_plugins(context)
 
     def reason_of(self, job: Job) -> Reason | None:
         """Why it waits, as of the latest cycle."""
@@ -120,18 +114,18 @@ class Scheduler:
     def _context_for(self, cluster: Cluster) -> Context:
         if self._context is None or self._context.cluster is not cluster:
             actions = [make_action(entry) for entry in self._configuration.actions]
-            policy, evictions = (
-                Policy(self._configuration.tiers, self._on_plugin_failure),
-                self._configuration.evictions,
-            )
+            policy = Policy(self._configuration.tiers, self._on_plugin_failure)
+            evictions = self._configuration.evictions
             self._context = Context(cluster, policy, actions, evictions, self.work, remembers=self._remembers)
             self._context.search.explains = self._reports
             self._settled_at, self._has_shares = None, False
             cluster.changed_jobs.update(cluster.jobs.values())
         return self._context
 
-    def _take_in_changes(self, context: Context) -> Iterator[Pause]:
-        cluster = context.cluster
+    def _catch_up(self, context: Context, now: float) -> Iterator[Pause]:
+        """With the clock, and with the jobs that have changed."""
+        cluster, context.now = context.cluster, now
+        cluster.advance(now, self._configuration.evictions.stuck_after)
         # A pod cannot be a victim until its bind is confirmed.
         if cluster.progressed_jobs and context.backlog.has_claimants:
             self._settled_at = None
@@ -141,7 +135,7 @@ class Scheduler:
         cluster.progressed_jobs.clear()
         for position, job in enumerate(in_order(cluster.changed_jobs, cluster.jobs), 1):
             context.refile(job)
-            if position % _JOBS_BETWEEN_PAUSES == 0:
+            if position % JOBS_BETWEEN_PAUSES == 0:
                 yield Pause()
 
     def _wake(self, context: Context) -> bool:
@@ -159,8 +153,7 @@ class Scheduler:
 
     def _act(self, context: Context) -> Iterator[Decision]:
         context.call_again_at = inf
-        context.policy.begin(self._overview(context))
-        self._has_shares = True
+        self._brief_plugins(context)
         if context.policy.has_recovered:
             context.cluster.reconsider_nodes()
             context.cluster.changed_jobs.update(context.cluster.jobs.values())
@@ -215,9 +208,9 @@ class Scheduler:
         yield Pause()
         self.step = step
 
-    def _overview(self, context: Context) -> Overview:
+    def _brief_plugins(self, context: Context) -> None:
         cluster = context.cluster
-        return Overview(
+        overview = Overview(
             now=context.now,
             local_time=datetime.fromtimestamp(context.now, self._zone),
             total=cluster.nodes.total,
@@ -230,6 +223,8 @@ class Scheduler:
             quotas=cluster.quotas.of,
             pods=cluster.neighbours.pods_with,
         )
+        context.policy.begin(overview)
+        self._has_shares = True
 
     def _next_deadline(self, context: Context) -> float:
         audits = self._reports and context.backlog

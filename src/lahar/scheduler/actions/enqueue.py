@@ -16,14 +16,13 @@ from lahar.scheduler.actions.turns import in_fixed_order
 from lahar.scheduler.admission.commitments import Owed
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts.views import Commitments
-from lahar.scheduler.decisions import Decision, Pause
+from lahar.scheduler.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause
 from lahar.scheduler.placement.search import would_fit
+from lahar.scheduler.reasons import CLUSTER_FULL
 from lahar.scheduler.reservations.reasons import HeldBack
 from lahar.scheduler.topology.counting import allowed
 from lahar.scheduler.topology.layout import tether_of
 from lahar.scheduler.waiting.twins import Lane, Twins
-
-_JOBS_BETWEEN_PAUSES = 200
 
 
 class Enqueue(Action):
@@ -49,11 +48,11 @@ class Enqueue(Action):
             if twins not in open_cases or (twins in only_if_short and admission.would_be_held_back(job)):
                 continue
             if reason := admission.refusal(job, twins):
-                context.backlog.refuse(twins, reason)
+                admission.refuse(twins, reason)
                 (only_if_short.add if admission.would_be_held_back(job) else open_cases.remove)(twins)
             else:
                 admission.admit(job, twins)
-            if reason or position % _JOBS_BETWEEN_PAUSES == 0:
+            if reason or position % JOBS_BETWEEN_PAUSES == 0:
                 yield Pause()
         yield from admission.admit_claimants()
 
@@ -84,7 +83,7 @@ class _Admission:
             return False
         if not (self._vote(job, self._books.none) or self._lacks_room(job, twins)):
             return False
-        self._context.backlog.refuse(twins, reason)
+        self.refuse(twins, reason)
         self._context.memory.sleep(twins)
         return True
 
@@ -102,7 +101,7 @@ class _Admission:
         if not backlog.files_claims:
             return
         with forecasting(context) as forecast:
-            refused = backlog.awake(Lane.ADMISSION) + backlog.asleep(Lane.ADMISSION)
+            refused = backlog.waiting(Lane.ADMISSION)
             open_cases = {twins for twins in refused if forecast.is_possible(twins, self._asked(twins.any_job))}
             books = self._without_stuck_jobs() if open_cases else self._books.all
             admitted: list[Job] = []
@@ -127,6 +126,12 @@ class _Admission:
         self._books.refresh()
         self._admitted_since.append(job)
 
+    def refuse(self, twins: Twins, reason: Reason) -> None:
+        """A full cluster calls for more nodes, which are no use to a job that its queue would hold back."""
+        if reason.code == CLUSTER_FULL:
+            reason = self._context.policy.over_limit(twins.queue, self._asked(twins.any_job)) or reason
+        self._context.backlog.refuse(twins, reason)
+
     def would_be_held_back(self, job: Job) -> bool:
         """Room that is idle for a reservation is no ground to admit the whole backlog."""
         until = self._held_until.get((job.queue, job.min_resources))
@@ -138,7 +143,7 @@ class _Admission:
             all(map(self.would_be_held_back, twins.jobs)) and (reason := self._vote(twins.any_job, self._books.all))
         ):
             return False
-        self._context.backlog.refuse(twins, reason)
+        self.refuse(twins, reason)
         return True
 
     @cached_property

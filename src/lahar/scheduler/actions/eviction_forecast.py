@@ -18,7 +18,7 @@ from lahar.scheduler.waiting.twins import Twins
 _MOST_PARTS = 20_000
 
 
-class Forecast:
+class EvictionForecast:
     """Its plans stand until it ends, so that two jobs are not admitted on the strength of the same victims."""
 
     def __init__(self, context: Context) -> None:
@@ -66,8 +66,8 @@ class Forecast:
 
 
 @contextmanager
-def forecasting(context: Context) -> Iterator[Forecast]:
-    forecast = Forecast(context)
+def forecasting(context: Context) -> Iterator[EvictionForecast]:
+    forecast = EvictionForecast(context)
     try:
         yield forecast
     finally:

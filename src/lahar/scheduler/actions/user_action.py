@@ -64,8 +64,7 @@ class _Cycle:
         return self._context.policy.overview
 
     def waiting(self) -> list[Job]:
-        backlog, lanes = self._context.backlog, (Lane.ORDINARY, Lane.BEST_EFFORT)
-        served = [twins for lane in lanes for twins in backlog.awake(lane) + backlog.asleep(lane)]
+        served = self._context.backlog.waiting(Lane.ORDINARY, Lane.BEST_EFFORT)
         return list(dict.fromkeys(job for job, _ in in_fixed_order(self._context.policy, served)))
 
     def start(self, job: Job, on: Mask | None = None) -> bool:

@@ -73,11 +73,12 @@ _PARTS_OF_RULES = ("filter", "score", "clashes", "applies")
 class Containment:
     """Replaces the hooks of one plugin with ones that never raise."""
 
-    def __init__(self, plugin: Plugin, on_failure: OnFailure) -> None:
+    def __init__(self, plugin: Plugin, on_failure: OnFailure, failed_filters: dict[Shape, PluginFailed]) -> None:
+        """It enters in `failed_filters` each shape that a filter fails on."""
         self.has_recovered = False
         """Its latest `begin` was the first to succeed after a failure, so answers that were kept are wrong."""
         self._plugin, self._name = plugin, plugin.name
-        self._on_failure = on_failure
+        self._on_failure, self._failed_filters = on_failure, failed_filters
         self._unprepared: PluginFailed | None = None
         self._begin = plugin.begin
         filters = [self._contain_filter(rule) for rule in plugin.filters()]
@@ -109,23 +110,29 @@ class Containment:
 
         def unless_trait_failed(shape: Shape, nodes: Nodes) -> object:
             why = shape.trait(self._plugin)
-            return _SAFE_ANSWERS[hook](why, shape, nodes) if isinstance(why, PluginFailed) else contained(shape, nodes)
+            return (
+                self._fall_back(hook, why, shape, nodes) if isinstance(why, PluginFailed) else contained(shape, nodes)
+            )
 
         return unless_trait_failed if overrides(self._plugin, "trait") else contained
 
     def _contain(self, hook: str, ask: Callable[..., Any]) -> Callable[..., Any]:
-        safe_answer = _SAFE_ANSWERS[hook]
         is_lazy = hook in _MAY_BE_GENERATORS
 
         def contained(*about: object) -> object:
             if self._unprepared:
-                return safe_answer(self._unprepared, *about)
+                return self._fall_back(hook, self._unprepared, *about)
             try:
                 return tuple(ask(*about)) if is_lazy else ask(*about)
             except Exception as error:
-                return safe_answer(self._report(hook, error), *about)
+                return self._fall_back(hook, self._report(hook, error), *about)
 
         return contained
+
+    def _fall_back(self, hook: str, why: PluginFailed, *about: Any) -> object:
+        if hook == "filter":
+            self._failed_filters[about[0]] = why
+        return _SAFE_ANSWERS[hook](why, *about)
 
     def _report(self, hook: str, error: Exception) -> PluginFailed:
         failure = PluginFailed.of(self._name, hook, error)

@@ -57,9 +57,11 @@ class Attempt:
         # A job that a share alone holds back must be seen as such, since it may yet borrow.
         if refusal := next((each for each in refusals if isinstance(each, OverShare)), refusals[0]):
             return refusal
-        obstacles = self._placer.obstacles(wanted[0], self._horizon, self._fences)
-        return NoNodeFits(
-            self._taken.total(), self._need.size, wanted[0].request, obstacles, self._placer.stuck_pods(wanted[0])
+        shape, placer = wanted[0], self._placer
+        obstacles = placer.obstacles(shape, self._horizon, self._fences)
+        # More nodes would not help a pod that a filter fails on.
+        return placer.filter_failure(shape) or NoNodeFits(
+            self._taken.total(), self._need.size, shape.request, obstacles, placer.stuck_pods(shape)
         )
 
     def _place(self, run: Run, count: int) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Shape, State
+from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Reason, Shape, State
 from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.cluster.subsets import Emptied, Subset
 from lahar.objects.resources import Resources
@@ -49,7 +49,7 @@ class Placer(RoomCounter):
         nodes = self._views[horizon]
         domain = next((each.allowed for each in reversed(fences) if each.is_domain), None) if fences else None
         scores = self._ranking(shape, horizon).scores(domain)
-        around = self._around.get((shape, domain is None)) or self._rules_around(shape, is_untethered=domain is None)
+        around = self._rules_around(shape, is_untethered=domain is None)
         if around.filters and (mask := around.mask(shape, nodes)) is not None:
             scores = np.where(mask, scores, UNFIT)
         if shape.mounts:
@@ -68,7 +68,7 @@ class Placer(RoomCounter):
     def choose_several(self, shape: Shape, pods: int) -> list[Node]:
         """What `choose` would give for some of the next pods, in turn. Empty if pods on other nodes have a say."""
         ranking = self._ranking(shape, Horizon.NOW)
-        around = self._around.get((shape, True)) or self._rules_around(shape, is_untethered=True)
+        around = self._rules_around(shape, is_untethered=True)
         if around.filters or around.scorers or shape.mounts:
             return []
         ordered = self._cluster.nodes.ordered
@@ -95,7 +95,7 @@ class Placer(RoomCounter):
     def minds_only_room(self, shape: Shape) -> bool:
         """Whether `room` is exact: no rule about a node's load or its neighbours has anything to say of this shape."""
         nodes = self._views[Horizon.LATER]
-        around = self._around.get((shape, True)) or self._rules_around(shape, is_untethered=True)
+        around = self._rules_around(shape, is_untethered=True)
         return not shape.mounts and self._by_load.mask(shape.base, nodes) is None and around.mask(shape, nodes) is None
 
     def eligible(self, shape: Shape) -> Mask:
@@ -133,7 +133,7 @@ class Placer(RoomCounter):
         return {pod for pod in found if pod.state is not State.RELEASING} | self.volumes.rivals(shape)
 
     def rooms(self, need: Need, horizon: Horizon, fences: Sequence[Fence] = ()) -> Room:
-        """The same for each of a need's shapes, within the fences."""
+        """The `room` for each of a need's shapes, within the fences."""
         return self.within(fences, {shape: self.room(shape, horizon) for shape in need.shapes})
 
     def within(self, fences: Sequence[Fence], room: Room) -> Room:
@@ -162,6 +162,9 @@ class Placer(RoomCounter):
                 found.append(Obstacle(int(refused.sum()), cause, None if free is None else int(free[refused].max())))
                 left &= passes
         return tuple(sorted(found, key=lambda obstacle: -obstacle.nodes))
+
+    def filter_failure(self, shape: Shape) -> Reason | None:
+        return self._policy.filter_failure(shape)
 
     def stuck_pods(self, shape: Shape) -> tuple[str, ...]:
         """A few of the pods that should have left and hold what this shape lacks, on nodes large enough for it."""
@@ -199,6 +202,8 @@ class Placer(RoomCounter):
 
     def _rules_around(self, shape: Shape, *, is_untethered: bool) -> Rules:
         """Those that depend on the cluster and may have something to say of this shape."""
+        if known := self._around.get((shape, is_untethered)):
+            return known
         if len(self._around) >= _RULES_KEPT:
             self._around.clear()
         rules = (self._untethered if is_untethered else self._by_cluster).that_apply(shape, self._views[Horizon.NOW])

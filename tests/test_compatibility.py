@@ -1,39 +1,40 @@
 """The table of compatibility says what the code does."""
 
 import re
-from pathlib import Path
 
 import pytest
-from typer.main import get_command
 
-from lahar.cli.app import new_app
 from lahar.cli.go_flags import INERT_OPTIONS, INERT_SWITCHES
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
 from testbed.builders import gang, node
 from tests.scheduler.harness import config, plan
+from tests.test_docs import rows, section
 
-PAGE = (Path(__file__).parents[1] / "docs/volcano.md").read_text()
 OWN_PLUGINS = {"reservation"}
 OWN_FLAGS = {"--lenient-config", "--dry-run", "--controllers", "--healthz-timeout", "--log-format", "--page-address"}
+FLAG = r"`(--[\w-]+)`"
 
 
-def table(heading):
-    """Whether each name is supported."""
-    section = PAGE.split(f"\n### {heading}\n")[1].split("\n#")[0]
-    return dict(re.findall(r"^\| `(\S+)` \| (.+?) \|", section, re.MULTILINE))
+def listed_actions():
+    return set(re.findall(r"`(\w+)`", section("volcano.md", "Actions")))
+
+
+def listed_plugins():
+    """Whether each is supported."""
+    return {name.strip("`"): answer for name, answer, *_ in rows("volcano.md", "Plugins")}
+
+
+def listed_flags(page):
+    return {name for names, *_ in rows(page, "Flags") for name in re.findall(FLAG, names)} - OWN_FLAGS
 
 
 def test_it_has_the_actions_plugins_and_flags_that_the_code_has():
-    assert table("Actions") == dict.fromkeys(ACTIONS, "Yes")
+    assert listed_actions() == ACTIONS.keys()
     plugins = {kind.name for kind in BUILT_IN} - OWN_PLUGINS
-    assert table("Plugins") == dict.fromkeys(plugins, "Yes") | dict.fromkeys(UNSUPPORTED_PLUGINS, "No")
-    flags = {
-        name for each in get_command(new_app()).commands["run"].params for name in each.opts if name.startswith("--")
-    }
-    inert = {f"--{name}": "No effect" for name in (*INERT_OPTIONS, *INERT_SWITCHES)}
-    assert table("Flags") == dict.fromkeys(flags - OWN_FLAGS, "Yes") | inert
+    assert listed_plugins() == dict.fromkeys(plugins, "Yes") | dict.fromkeys(UNSUPPORTED_PLUGINS, "No")
+    assert listed_flags("volcano.md") == {f"--{name}" for name in (*INERT_OPTIONS, *INERT_SWITCHES)}
 
 
 DEVICES = ("volcano.sh/gpu-memory", "volcano.sh/vgpu-number", "huawei.com/npu-core", "huawei.com/Ascend910B-memory")

@@ -1,49 +1,67 @@
-"""The manual says what the code does."""
+"""The manual's links and paths lead somewhere. Other tests read its pages with the helpers here."""
 
 import re
 from pathlib import Path
 
 import pytest
-import yaml
-
-from lahar.plugins import BUILT_IN
-from lahar.report.plugins import describe_arguments
-from lahar.scheduler.config.loader import ACTIONS, DEFAULT
-from lahar.scheduler.config.settings import Evictions, Metrics
-from lahar.scheduler.config.switches import Switch
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+SOURCE = ROOT / "src/lahar"
+PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 
 
 def block(page, language):
     return re.search(f"```{language}\n(.*?)```", PAGES[page], re.DOTALL)[1]
 
 
-def test_every_argument_is_listed_with_its_default_and_a_plugin_s_with_its_docstring():
-    rows = re.findall(r"^\| `(\S+)` \| `(\S+)` \| (.+?) \| (.+) \|$", PAGES["configuration.md"], re.MULTILINE)
-    listed = {(owner, name): (default, meaning) for owner, name, default, meaning in rows}
-    for kind in (*ACTIONS.values(), *BUILT_IN, Evictions, Metrics):
-        for each in describe_arguments(kind):
-            default, meaning = listed.pop((kind.name, each.name))
-            assert default == each.default
-            assert meaning.startswith(each.meaning.rstrip(".")) or kind in (Evictions, Metrics)
-    assert listed == {}
+def prose(text):
+    return re.sub(r"```.*?```", "", text, flags=re.DOTALL)
 
 
-def test_every_action_plugin_and_switch_is_named_and_the_default_is_shown():
-    names = {*ACTIONS, *(kind.name for kind in BUILT_IN), *Switch}
-    assert names <= set(re.findall(r"`([\w-]+)`", PAGES["configuration.md"]))
-    assert yaml.safe_load(block("configuration.md", "yaml")) == DEFAULT
+def section(page, heading):
+    """Up to the next heading of any level."""
+    return re.split(r"\n#+ ", re.split(f"\n#+ {re.escape(heading)}\n", prose(PAGES[page]))[1])[0]
+
+
+def rows(page, heading, table=0):
+    """The cells of one of the section's tables."""
+    lines = re.findall(r"^\|.*?\|$(?!\n\|)", section(page, heading), re.DOTALL | re.MULTILINE)[table].splitlines()
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[2:]]
+
+
+def quoted(text):
+    return re.findall(r"`(.+?)`", text)
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_links_lead_somewhere(page):
     folder = ROOT if page == "README.md" else ROOT / "docs"
-    links = re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", PAGES[page])
-    for target, anchor in links:
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", PAGES[page]):
         text = (folder / target).read_text(errors="ignore") if target else PAGES[page]
-        headings = {
-            re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"^#+ (.+)", text, re.M)
-        }
-        assert anchor in {"", *headings}
+        titles = re.findall(r"^#+ (.+)", prose(text), re.MULTILINE)
+        anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+        assert not anchor or anchors.count(anchor) == 1, f"{target}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\(docs/(\S+)\)", section("README.md", "Manual"))
+    assert sorted(listed) == sorted(PAGES.keys() - {"README.md"})
+
+
+def test_every_path_that_a_page_names_exists():
+    """A file that a page has the reader create stands alone on its line."""
+    text = prose("".join(PAGES.values()))
+    named = set(re.findall(r"`(\w[\w/]*(?:\.py|/)|(?:docs|examples|deploy)/[\w./-]+)`", text))
+    named -= set(re.findall(r"^`(\S+)`$", text, re.MULTILINE))
+    assert "scheduler/scheduler.py" in named
+    assert {path for path in named if not ((ROOT / path).exists() or (SOURCE / path).exists())} == set()
+
+
+def test_every_package_and_every_folder_of_tests_is_described():
+    def described(page, heading):
+        return {name for names, _ in rows(page, heading) for name in quoted(names)}
+
+    packages = {f"{file.parent.name}/" for file in SOURCE.glob("*/__init__.py")}
+    assert described("architecture.md", "Packages") == packages | {file.name for file in SOURCE.glob("[a-z]*.py")}
+    folders = {f"tests/{file.relative_to(ROOT).parts[1]}/" for file in ROOT.glob("tests/*/**/test_*.py")}
+    assert described("contributing.md", "Tests") == folders

@@ -1,7 +1,5 @@
 """docs/agent.md and the chart say what the agent does."""
 
-import re
-
 import pytest
 import typer
 import yaml
@@ -16,20 +14,10 @@ from lahar.pressure.settings import Settings
 from testbed import builders, helm
 from testbed.machine import MI
 from tests.deploy.test_chart import granted
-from tests.test_docs import PAGES, block
+from tests.test_docs import block, quoted, rows
 
-PAGE = PAGES["agent.md"]
+PAGE = "agent.md"
 COMMAND = typer.main.get_command(new_app()).commands["agent"]
-
-
-def rows(heading):
-    section = re.split(r"\n#+ ", re.split(f"\n#+ {heading}\n", PAGE)[1])[0]
-    lines = [line for line in section.splitlines() if line.startswith("|")][2:]
-    return [[cell.strip() for cell in line.split("|")[1:]] for line in lines]
-
-
-def quoted(cell):
-    return re.findall(r"`(.+?)`", cell)
 
 
 def shown(default):
@@ -45,18 +33,24 @@ def test_every_key_is_listed_with_its_default():
     common = keys(agent_plugin.Plugin)
     sections = {"": keys(Settings), "each plugin": common}
     sections |= {kind.name: keys(kind) - common - {("enabled", "true")} for kind in BUILT_IN}
-    listed = {(section.strip("`"), key.strip("`"), default) for section, key, default, *_ in rows("Configuration")}
+    listed = {
+        (section.strip("`"), key.strip("`"), default) for section, key, default, *_ in rows(PAGE, "Configuration")
+    }
     assert listed == {(section, *key) for section, found in sections.items() for key in found}
 
 
 def test_every_flag_metric_and_public_name_is_listed(bench):
-    assert {name for cell, *_ in rows("Flags") for name in quoted(cell)} == {each.opts[0] for each in COMMAND.params}
+    assert {name for cell, *_ in rows(PAGE, "Flags") for name in quoted(cell)} == {
+        each.opts[0] for each in COMMAND.params
+    }
     reporter = Reporter(None, bench.sampler.summaries, registry := CollectorRegistry())
     reporter.observe(bench.sampler.sample(0, bench.node, {}))
     served = {family.name for family in registry.collect() if family.name.startswith("lahar_")}
-    listed = {name.removesuffix("_total") for cell, *_ in rows("Monitoring") for name in quoted(cell)}
+    listed = {name.removesuffix("_total") for cell, *_ in rows(PAGE, "Monitoring") for name in quoted(cell)}
     assert listed == served | {"lahar_eviction_queue_length"}
-    public = {name: quoted(attributes) for names, attributes, *_ in rows("What is public") for name in quoted(names)}
+    public = {
+        name: quoted(attributes) for names, attributes, *_ in rows(PAGE, "What is public") for name in quoted(names)
+    }
     assert public.keys() == set(agent_plugin.__all__)
     for name, attributes in public.items():
         kind = getattr(agent_plugin, name)
@@ -65,9 +59,9 @@ def test_every_flag_metric_and_public_name_is_listed(bench):
 
 
 def test_the_examples_work(bench):
-    bench.start(**yaml.safe_load(block("agent.md", "yaml")))
+    bench.start(**yaml.safe_load(block(PAGE, "yaml")))
     assert [*bench.judge.plugins] == ["memory", "watermarks", "overuse"]
-    exec(block("agent.md", "python"), scope := {})
+    exec(block(PAGE, "python"), scope := {})
     bench.start(scope["CpuStall"], period="5s", plugins={"cpu-stall": {"hold": "20s"}})
     (bench.machine.proc / "pressure/cpu").write_text("some avg10=55.00 avg60=0.00 avg300=0.00 total=0\n")
     bench.pod("batch", MI, batch=True)
@@ -87,14 +81,17 @@ def test_the_chart_grants_what_is_listed_and_a_dry_run_cannot_act():
         return {(name, verb) for kind in ("ClusterRole", "Role") for _, name, verb in granted(release[kind])}
 
     listed = {
-        (name, verb) for names, verbs, *_ in rows("Permissions") for name in quoted(names) for verb in quoted(verbs)
+        (name, verb)
+        for names, verbs, *_ in rows(PAGE, "Permissions")
+        for name in quoted(names)
+        for verb in quoted(verbs)
     }
     assert rights(dryRun=False) == listed
     assert rights(dryRun=True) == listed - {("nodes", "patch"), ("pods/eviction", "create")}
     [group] = helm.render_agent("alerts", is_monitored=True)["PrometheusRule"]["spec"]["groups"]
-    assert [name.strip("`") for name, *_ in rows("Alerts")] == [rule["alert"] for rule in group["rules"]]
+    assert [name.strip("`") for name, *_ in rows(PAGE, "Alerts")] == [rule["alert"] for rule in group["rules"]]
     values = yaml.safe_load((helm.CHART / "values.yaml").read_text())["agent"]
-    assert {name for cell, *_ in rows("The chart") for name in quoted(cell)} == values.keys()
+    assert {name for cell, *_ in rows(PAGE, "The chart") for name in quoted(cell)} == values.keys()
 
 
 def test_the_daemon_set_is_off_then_dry_and_the_server_and_the_command_take_it(admin):

@@ -40,7 +40,7 @@ def test_the_module_holds_the_listed_names_and_no_other():
     for names, members in rows("What is public"):
         for name in names if len(names) == 1 else ():
             assert_has(getattr(plugin, name), members)
-    assert {name for names, _ in rows("Testing one") for name in names} == set(testing.__all__)
+    assert {name for names, _ in rows("Test helpers") for name in names} == set(testing.__all__)
 
 
 def test_every_hook_is_listed():

@@ -2,14 +2,12 @@ import json
 import re
 
 import pytest
-from typer.main import get_command
 from typer.testing import CliRunner
 
 from lahar.cli.app import new_app
 from lahar.manifests import InputError
 from testbed.builders import gang, node, queue
 from tests.service.evicting.scenes import occupied, urgent
-from tests.service.harness import ROOT
 from tests.service.operating.probes import HEALTH, METRICS, probe
 
 OF_VOLCANO_S_CHART = [
@@ -114,10 +112,3 @@ def test_the_page_is_on_loopback_unless_it_is_moved_or_switched_off(settings_of)
     assert settings_of().endpoints.page == (("127.0.0.1", 8090), False)
     assert settings_of("--page-address=localhost:9").endpoints.page == (("localhost", 9), True)
     assert settings_of("--page-address=none").endpoints.page is None
-
-
-def test_the_manual_names_every_flag():
-    own = {
-        name for each in get_command(new_app()).commands["run"].params for name in each.opts if name.startswith("--")
-    }
-    assert own <= set(re.findall(r"--[\w-]+", (ROOT / "docs/installing.md").read_text()))

@@ -11,8 +11,9 @@ from testbed.builders import GPU, gang, node, pod, queue
 from testbed.proxy import ALWAYS, Answer
 from testbed.waiting import eventually
 from tests.service.evicting.scenes import occupied, urgent
-from tests.service.harness import LAHAR, ROOT
+from tests.service.harness import LAHAR
 from tests.service.operating.probes import HEALTH, METRICS, probe, records
+from tests.test_docs import quoted, rows
 
 HANGS = """
 import pathlib, time
@@ -166,8 +167,11 @@ def test_metrics_follow_jobs_and_queues_and_go_with_them(lahar, admin, view, kub
         assert 0 < process.metric(name, **labels) < process.metric(name, **labels)
 
     served = set(re.findall(r"^# TYPE ((?:lahar|volcano)_\w+)", process.page(), re.MULTILINE))
-    manual = (ROOT / "docs/operating.md").read_text()
-    assert {name for name in served if not name.startswith("volcano_queue_") and f"`{name}`" not in manual} == set()
+    names = [name for names, _ in rows("operating.md", "Volcano's metrics") for name in quoted(names)]
+    patterns = [re.sub("<.*>", "[a-z_]+", name) for name in names]
+    assert [name for name in served if name.startswith("volcano_") and not re.fullmatch("|".join(patterns), name)] == []
+    unserved = [each for each in patterns if not any(re.fullmatch(each, name) for name in served)]
+    assert unserved == ["volcano_queue_pod_group_[a-z_]+_count"]  # The Queue controller is off.
 
     for each in manifests:
         admin.delete(each["kind"], each["metadata"]["name"], force=True)

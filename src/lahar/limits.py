@@ -27,7 +27,10 @@ DURATION_HOURS = 2_562_047
 # Objects
 CREATED_OBJECTS = 500_000
 CREATED_BYTES = 512 * _MIB
+DEMANDS = 1000
+"""Of one pod or group: each resource, and each rule about nodes, is checked against every node."""
 QUEUE_DEPTH = 64
+TIERS = 64
 PATTERN_INSTRUCTIONS = 2000
 """A list of a few hundred names fits, and `.{1000}` does not."""
 

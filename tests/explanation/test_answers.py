@@ -66,7 +66,7 @@ def offered(answer):
         ("g", gang("g", 1, on="a", status={"phase": "Succeeded"}), "finished", "1 succeeded"),
         ("g", group("g", 2), "waiting", "needs 2 pods and has 0"),
         ("g", group("g", 2, minResources=quantities(gpu=99)), "waiting", "it is not admitted, and most controllers"),
-        ("g", group("g", minResources={"cpu": "-1"}, meta={"resourceVersion": "1"}), "waiting", "cannot be read"),
+        ("g", group("g", minResources={"cpu": "-1"}, meta={"resourceVersion": "1"}), "waiting", "cannot be used"),
         ("g", gang("g", 1, queue="defualt"), "waiting", "the queues are default"),
         ("g", pod("p", "g", spec={"schedulerName": "other"}), "ignored", "PodGroup default/g does not exist"),
         ("g", pod("p", "g"), "waiting", "PodGroup g does not exist"),
@@ -251,7 +251,7 @@ def test_a_job_that_a_reservation_holds_back_is_offered_the_run_time_that_fits_t
 
 def test_a_pod_that_cannot_be_read_says_so():
     odd = Unreadable(Pod, Metadata("p", "default"), "too odd")
-    assert explain(find_subject("p", None, [odd], []), None).message == "Pod p cannot be read: too odd"
+    assert explain(find_subject("p", None, [odd], []), None).message == "Pod p cannot be used: too odd"
 
 
 def test_a_quota_is_explained_by_its_namespace(desk):

@@ -1,6 +1,5 @@
 import pytest
 
-from lahar.manifests import InputError
 from lahar.objects.volcano import GROUP_ANNOTATION, NetworkTopology
 from testbed.builders import group, pod
 from tests.manifests.workloads import SUBMITTED, owned_by, task, template, volcano_job, workload
@@ -150,11 +149,6 @@ def test_a_lone_pod_gets_a_group_of_its_own_in_the_default_queue(completed):
 def test_a_group_that_the_controller_has_made_already_is_kept(completed):
     result = completed(group("podgroup-u1", 4), pod("p", meta=SUBMITTED))
     assert [each.spec.min_member for each in result.groups.values()] == [4]
-
-
-def test_too_many_replicas_are_refused_before_any_is_made(completed):
-    with pytest.raises(InputError, match=r"in.yaml:1: Deployment default/web: .* 2,000,000,000 replicas .* 500,000"):
-        completed(workload("Deployment", replicas=2_000_000_000))
 
 
 def test_pods_keep_their_templates_preemption_policy_and_grace_period(completed):

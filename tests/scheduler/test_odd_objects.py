@@ -56,7 +56,7 @@ def test_an_unreadable_object_stops_only_its_own_job_and_only_until_it_is_mended
     world.cluster.apply(objects.Unreadable(kind, objects.Metadata("g", namespace), "cpu: -1 is negative"))
     outcome = world.cycle()
     assert outcome.started == ["healthy"]
-    assert outcome.reasons == {"g": f"Invalid: {kind.api.kind} g cannot be read: cpu: -1 is negative"}
+    assert outcome.reasons == {"g": f"Invalid: {kind.api.kind} g cannot be used: cpu: -1 is negative"}
     world.apply(queue("g"), group("g", queue="g"))
     assert world.cycle().started == ["g"]
 

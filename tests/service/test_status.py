@@ -86,7 +86,7 @@ def test_a_queue_or_group_that_makes_no_sense_says_so_and_harms_only_itself(laha
     view.wait_bound("good-0")
     assert "-1 is negative" in view.wait_event("bad", "Invalid")
     assert "999" in view.wait_event("greedy", "GuaranteeTooLarge")
-    assert "Queue bad cannot be read" in view.wait_reason("PodGroup", "queued", "Invalid")["message"]
+    assert "Queue bad cannot be used" in view.wait_reason("PodGroup", "queued", "Invalid")["message"]
     assert "-2 is negative" in view.wait_reason("PodGroup", "empty", "Invalid")["message"]
     assert "-3 is negative" in view.wait_reason("Pod", "odd-0", "Invalid")["message"]
     assert list(view.nodes()) == ["good-0"]

@@ -5,6 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from lahar import limits
 from lahar.cluster.name_patterns import NamePatterns
 from lahar.cluster.network import ABOVE_ALL, Domain, Fault, Network
 from lahar.cluster.nodes import Nodes
@@ -35,7 +36,11 @@ class _Reader:
         # One that cannot be read may be of the highest tier, and a limit at that tier must not then span the cluster.
         top = ABOVE_ALL if faults else max((spec.tier for spec in self._specs.values()), default=0) + 1
         domains, tiers_by_name = [], dict[str, int]()
+        lowest = sorted({spec.tier for spec in self._specs.values()})[: limits.TIERS]
         for name, spec in sorted(self._specs.items(), key=lambda each: each[1].tier):
+            if spec.tier > lowest[-1]:
+                faults.append(Fault(spec.tier, name, f"is above the limit of {limits.TIERS} tiers"))
+                continue
             found = self._members[name] = set()
             problems = [problem for member in spec.members for problem in self._gather(member, spec.tier, found)]
             if not (found or problems):

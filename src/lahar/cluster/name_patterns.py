@@ -7,6 +7,9 @@ from typing import Any
 
 from lahar import limits
 
+_TOO_LARGE = f"it is larger than the limit of {limits.PATTERN_INSTRUCTIONS:,} instructions"
+_MEMORY_OF_ONE = 64 * limits.PATTERN_INSTRUCTIONS
+"""Ample for a pattern within the limit. RE2 gives up on a far larger one this soon."""
 _MEMORY = 2**28
 """Bytes that all the patterns together may use, at most."""
 
@@ -29,14 +32,15 @@ def _compiled(patterns: frozenset[str]) -> tuple[Any, list[str], dict[str, str]]
     import re2  # Few clusters need it.
 
     options = re2.Options()
-    options.log_errors = False
+    options.log_errors, options.max_mem = False, _MEMORY_OF_ONE
     problems = {}
     for pattern in patterns:
         try:
             if re2.compile(pattern, options).programsize > limits.PATTERN_INSTRUCTIONS:
-                problems[pattern] = f"it is larger than the limit of {limits.PATTERN_INSTRUCTIONS:,} instructions"
+                problems[pattern] = _TOO_LARGE
         except re2.error as error:
-            problems[pattern] = f"{error.args[0].decode(errors='replace'):.100}"
+            problem = error.args[0].decode(errors="replace")
+            problems[pattern] = _TOO_LARGE if problem.startswith("pattern too large") else problem[:100]
     options = re2.Options()
     options.log_errors, options.max_mem = False, _MEMORY
     automaton, usable = re2.Set.SearchSet(options), sorted(patterns - problems.keys())

@@ -8,7 +8,7 @@ from math import inf
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from lahar import objects
+from lahar import limits, objects
 from lahar.cluster.reason import EvictionRefused, Gated, Reason, Unsupported
 from lahar.cluster.setbacks import Setbacks
 from lahar.cluster.shape import Shape, ShapeTable
@@ -189,6 +189,8 @@ def _obstacle(pod: objects.Pod, shape: Shape) -> Reason | None:
         return Gated(tuple(gate.name for gate in pod.spec.scheduling_gates))
     if pod.spec.resource_claims:
         return Unsupported(f"the resource claim {pod.spec.resource_claims[0].name}")
+    if shape.demands > limits.DEMANDS:
+        return Unsupported(f"more than the limit of {limits.DEMANDS:,} resources, ports and rules")
     for resource in shape.request:
         if "/" in resource and _SHARED_DEVICE.match(resource):
             return Unsupported(f"a share of one device ({resource})")

@@ -1,17 +1,20 @@
 """The record that is kept of a queue."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from lahar import objects
+from lahar import limits, objects
 from lahar.objects.quantity import CPU, MEMORY, UNLIMITED
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.volcano import ROOT_QUEUE, QueueAffinity, QueueSpec, allowed_namespaces
 
 if TYPE_CHECKING:
     from lahar.cluster.job import Job
+
+_TOO_DEEP = f"it has more than the limit of {limits.QUEUE_DEPTH} queues above it"
 
 
 class GuestList(NamedTuple):
@@ -25,7 +28,7 @@ class Queue:
 
     name: str
     exists: bool = False
-    problem: str | None = None
+    misreading: str | None = None
     """Why its object could not be read."""
     created: float = 0
     state: str = "Open"
@@ -39,6 +42,8 @@ class Queue:
     annotations: Mapping[str, str] = field(default_factory=dict)
     ancestors: tuple["Queue", ...] = ()
     """Nearest first, up to the root, a missing parent or a loop."""
+    is_too_deep: bool = False
+    """Then it stands alone, and takes no jobs."""
     guest_list: GuestList | None = None
     guest_lists: tuple[GuestList, ...] = ()
     """Its own and its ancestors'. A job's namespace must be on each."""
@@ -48,6 +53,11 @@ class Queue:
     """How many placed pods it has at each job priority."""
     changes: int = 0
     """Goes up whenever one of its jobs' books do."""
+
+    @property
+    def problem(self) -> str | None:
+        """Why it cannot be used."""
+        return _TOO_DEEP if self.is_too_deep else self.misreading
 
     @property
     def is_open(self) -> bool:
@@ -71,7 +81,7 @@ class Queue:
             ancestor.below.add(amounts, times)
 
     def read(self, queue: objects.Queue) -> None:
-        self.exists, self.problem, self.annotations = True, None, queue.metadata.annotations
+        self.exists, self.misreading, self.annotations = True, None, queue.metadata.annotations
         self.created, self.state, self.spec = queue.metadata.created, queue.status.state or "Open", queue.spec
         namespaces = allowed_namespaces(queue.metadata)
         self.guest_list = None if namespaces is None else GuestList(self.name, namespaces)
@@ -83,7 +93,7 @@ class Queue:
         )
 
     def clear(self, problem: str | None = None) -> None:
-        self.exists, self.problem, self.annotations = problem is not None, problem, {}
+        self.exists, self.misreading, self.annotations = problem is not None, problem, {}
         self.created, self.state, self.spec, self.capability = 0, "Open", QueueSpec(), NOTHING
         self.guest_list = None
 
@@ -92,19 +102,25 @@ class Queue:
 
 
 def link_queues(queues: Mapping[str, Queue]) -> list[Queue]:
-    """Sets every queue's `ancestors`, `below` and `guest_lists`. Returns the queues whose lists have changed."""
+    """Sets every queue's `ancestors`, `below` and `guest_lists`. Returns those that may now take other jobs."""
     changed = []
     for queue in queues.values():
         queue.below.clear()
     for queue in queues.values():
-        path = [queue]
-        while (
-            queue.exists and (parent := queues.get(path[-1].parent_name or "")) and parent.exists and parent not in path
-        ):
-            path.append(parent)
-            parent.below.add(queue.allocated)
-        queue.ancestors = tuple(path[1:])
-        if (lists := tuple(each.guest_list for each in path if each.guest_list)) != queue.guest_lists:
-            queue.guest_lists = lists
+        before = (queue.is_too_deep, queue.guest_lists)
+        ancestors = tuple(islice(_ancestors(queue, queues), limits.QUEUE_DEPTH + 1))
+        queue.is_too_deep = len(ancestors) > limits.QUEUE_DEPTH
+        queue.ancestors = () if queue.is_too_deep else ancestors
+        for ancestor in queue.ancestors:
+            ancestor.below.add(queue.allocated)
+        queue.guest_lists = tuple(each.guest_list for each in (queue, *queue.ancestors) if each.guest_list)
+        if before != (queue.is_too_deep, queue.guest_lists):
             changed.append(queue)
     return changed
+
+
+def _ancestors(queue: Queue, queues: Mapping[str, Queue]) -> Iterator[Queue]:
+    seen = {queue}
+    while queue.exists and (parent := queues.get(queue.parent_name or "")) and parent.exists and parent not in seen:
+        yield parent
+        seen.add(queue := parent)

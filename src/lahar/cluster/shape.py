@@ -111,6 +111,14 @@ class Shape:
         return len(self.request) == len(_ONE_POD)
 
     @cached_property
+    def demands(self) -> int:
+        """How many resources, host ports and rules must be checked for each node."""
+        required = self.node_affinity.required.node_selector_terms if self.node_affinity.required else ()
+        terms = (*required, *(each.preference for each in self.node_affinity.preferred))
+        rules = len(self.node_selector) + sum(len(term.match_expressions + term.match_fields) for term in terms)
+        return len(self.request) - len(_ONE_POD) + len(self.host_ports) + rules + sum(map(len, self.terms))
+
+    @cached_property
     def footprint(self) -> Mapping[Hashable, int]:
         """What a pod of this shape adds to its node's counts."""
         counts: Counter[Hashable] = Counter(self.terms.symmetric)

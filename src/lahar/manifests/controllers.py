@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+import msgspec
 from msgspec.structs import replace
 
+from lahar import limits
 from lahar.manifests.defaults import Priorities
 from lahar.manifests.errors import InputError
 from lahar.manifests.groups import group_for, group_name_for, min_member, with_runtime
@@ -17,8 +19,6 @@ from lahar.manifests.workloads import Workload, owner_of
 from lahar.objects import Metadata, Pod, PodGroup
 from lahar.objects.duration import Duration
 from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION
-
-MAX_CREATED_PODS = 500_000
 
 
 class Controllers:
@@ -99,14 +99,18 @@ class Controllers:
         return ours
 
     def _check_size(self, workloads: list[Workload]) -> None:
-        total = sum(workload.size for workload in workloads)
-        if total > MAX_CREATED_PODS:
-            largest = max(workloads, key=lambda workload: workload.size)
-            origin = self._manifests.objects[type(largest), largest.metadata.key].origin
-            raise InputError(
-                f"{origin}: {title(largest)}: with its {largest.size:,} replicas the workloads want {total:,} pods,"
-                f" and the limit is {MAX_CREATED_PODS:,}"
-            )
+        """Before anything is made. The largest workload is blamed."""
+        for measure, most, what in (
+            (_count, limits.CREATED_OBJECTS, f"{limits.CREATED_OBJECTS:,} pods and claims"),
+            (_bytes, limits.CREATED_BYTES, f"{limits.describe_bytes(limits.CREATED_BYTES)} of pods and claims"),
+        ):
+            if sum(map(measure, workloads)) > most:
+                largest = max(workloads, key=measure)
+                origin = self._manifests.objects[type(largest), largest.metadata.key].origin
+                raise InputError(
+                    f"{origin}: {title(largest)}: with its {largest.size:,} replicas"
+                    f" the workloads want more than the limit of {what}"
+                )
 
     def _namesake_group(self, job: VolcanoJob) -> str | None:
         """Volcano's controller also takes a group that bears the job's bare name."""
@@ -134,6 +138,15 @@ class Controllers:
 
 def left_to(scheduler: str, ours: Collection[str]) -> str:
     return f"not planned, as the scheduler is {scheduler}: set schedulerName: {' or '.join(sorted(ours))}"
+
+
+def _count(workload: Workload) -> int:
+    return sum(count for _, count in workload.copies())
+
+
+def _bytes(workload: Workload) -> int:
+    """Each copy has labels and annotations of its own, so a large template counts as often as it is used."""
+    return sum(len(msgspec.json.encode(template)) * count for template, count in workload.copies())
 
 
 def _titles(workloads: list[Workload]) -> str:

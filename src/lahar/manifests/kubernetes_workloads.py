@@ -22,6 +22,9 @@ class _Uniform(Workload, frozen=True):
 
     spec: _Templated
 
+    def copies(self) -> list[tuple[Struct, int]]:
+        return [(self.spec.template, self.size)]
+
     @property
     def scheduler_names(self) -> set[str]:
         return {self.spec.template.pod_spec().scheduler_name}
@@ -154,6 +157,9 @@ class StatefulSet(_Uniform, frozen=True):
             }
             own = tuple(Volume(claim, ClaimSource(f"{claim}-{name}")) for claim in claims)
             yield Pod(named(child, name, labels, {}), replace(spec, volumes=own + shared))
+
+    def copies(self) -> list[tuple[Struct, int]]:
+        return [(each, self.size) for each in (self.spec.template, *self.spec.volume_claim_templates)]
 
     def claims(self) -> Iterator[PersistentVolumeClaim]:
         for template in self.spec.volume_claim_templates:

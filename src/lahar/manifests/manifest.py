@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from lahar import limits
 from lahar.manifests.decoding import FieldError, typed
 from lahar.manifests.documents import Document
 from lahar.manifests.errors import InputError
@@ -67,6 +68,8 @@ def _decode(kind: type[Object], document: Document, names: NameGenerator) -> Obj
         if not prefix:
             raise FieldError("metadata: name or generateName is needed")
         metadata = replace(metadata, name=names.name(prefix, found))
+    if max(len(metadata.name), len(metadata.namespace)) > limits.NAME_CHARACTERS:
+        raise FieldError(f"metadata: a name may have at most {limits.NAME_CHARACTERS} characters")
     return found if metadata is found.metadata else replace(found, metadata=metadata)
 
 

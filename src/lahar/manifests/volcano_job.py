@@ -125,6 +125,9 @@ class VolcanoJob(Workload, frozen=True):
     def size(self) -> int:
         return 0 if self.status.state.phase in _ENDINGS else sum(task.size for task in self.spec.tasks)
 
+    def copies(self) -> list[tuple[Struct, int]]:
+        return [(task, task.size) for task in self.spec.tasks]
+
     @property
     def scheduler_names(self) -> set[str]:
         return {self._pod_spec(task).scheduler_name for task in self.spec.tasks}

@@ -1,6 +1,6 @@
 """What all workloads share: a template for pods, and the way from a pod back to its owner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -60,6 +60,10 @@ class Workload(Object, frozen=True):
     @property
     def size(self) -> int:
         """How many pods it wants now."""
+        raise NotImplementedError
+
+    def copies(self) -> Iterable[tuple[Struct, int]]:
+        """Each template of pods or claims, and how many would be made of it."""
         raise NotImplementedError
 
     @property

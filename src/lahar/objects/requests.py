@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from lahar.objects.meta import find_condition
 from lahar.objects.pod import Container, Pod
 from lahar.objects.quantity import CPU, MEMORY
-from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.resources import NOTHING, Resources, Tally
 
 
 def pod_request(pod: Pod, missing: Resources = NOTHING) -> Resources:
@@ -15,15 +15,17 @@ def pod_request(pod: Pod, missing: Resources = NOTHING) -> Resources:
     def request_of(container: Container) -> Resources:
         return Resources(missing | current(container)) if missing else current(container)
 
-    sidecars = start_up = NOTHING
+    running, start_up = Tally(), Tally()
     for container in pod.spec.init_containers:
         if container.keeps_running:
-            sidecars += request_of(container)
+            running.add(request_of(container))
         else:
-            start_up = start_up.at_least(sidecars + request_of(container))
-    steady = sum(map(request_of, pod.spec.containers), sidecars)
+            for name, amount in request_of(container).items():
+                start_up[name] = max(start_up[name], running[name] + amount)
+    for container in pod.spec.containers:
+        running.add(request_of(container))
 
-    request = steady.at_least(start_up)
+    request = Resources(running).at_least(start_up)
     if pod_level := pod.spec.resources.requests:
         request = Resources(request | {name: pod_level[name] for name in pod_level if is_pod_level(name)})
     return (request + pod.spec.overhead).beyond(NOTHING)

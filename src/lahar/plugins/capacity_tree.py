@@ -108,6 +108,8 @@ def _unrooted(queue: Queue) -> Reason | None:
     parent = path[0].parent_name
     if parent in (None, ROOT_QUEUE):
         return None
+    if queue.problem:
+        return MisplacedQueue(queue.name, f"cannot be used: {queue.problem}")
     if any(each.name == parent for each in path):
         return MisplacedQueue(queue.name, "is under a loop of parents")
     return MisplacedQueue(queue.name, f"is under {parent}, which does not exist")

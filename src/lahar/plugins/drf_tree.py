@@ -7,15 +7,13 @@ from typing import NamedTuple
 
 from lahar.plugin import Claim, Ground, Job, Overview, Pod, Queue, Resources, Vote, dominant_share, request_of
 from lahar.plugins.drf import Drf
+from lahar.plugins.internals import QUEUE_DEPTH
 
 Path = tuple[str, ...]
 
 _PATH_KEY = "volcano.sh/hierarchy"
 _WEIGHTS_KEY = "volcano.sh/hierarchy-weights"
 ANNOTATIONS = (_PATH_KEY, _WEIGHTS_KEY)
-
-_MAX_DEPTH = 64
-"""A path costs the square of its length, and one annotation must not slow every queue."""
 
 
 class BranchShare(NamedTuple):
@@ -129,7 +127,7 @@ def _usage_of_job(job: Job, exhausted: frozenset[str]) -> _Usage:
 
 def _weights_along_path(queue: Queue) -> dict[Path, float]:
     """From the top. A queue that names no place stands under the root by itself."""
-    names = queue.annotations.get(_PATH_KEY, "").split("/")[:_MAX_DEPTH]
+    names = queue.annotations.get(_PATH_KEY, "").split("/")[:QUEUE_DEPTH]
     weights = queue.annotations.get(_WEIGHTS_KEY, "").split("/")[: len(names)]
     steps = [(name, _weight(weight)) for name, weight in zip_longest(names, weights, fillvalue="") if name]
     if steps and steps[0][0] == "root":

@@ -9,6 +9,7 @@ from lahar.cluster.shape import Assumed
 from lahar.cluster.subgroups import Division
 from lahar.cluster.terms import HOSTNAME_LABEL, Spread
 from lahar.cluster.volumes.mounts import VolumeChecks
+from lahar.limits import QUEUE_DEPTH
 from lahar.objects import PodDisruptionBudget
 from lahar.objects.selectors import all_accept
 from lahar.objects.volcano import (
@@ -30,6 +31,7 @@ __all__ = [
     "MAX_UNAVAILABLE_ANNOTATION",
     "MIN_AVAILABLE_ANNOTATION",
     "PREEMPTABLE_KEY",
+    "QUEUE_DEPTH",
     "REVOCABLE_ZONE_KEY",
     "ROOT_QUEUE",
     "Assumed",

@@ -138,7 +138,7 @@ class Invalid(Reason, frozen=True):
     problem: str
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.name} cannot be read: {self.problem}"
+        return f"{self.kind} {self.name} cannot be used: {self.problem}"
 
 
 class NamespaceNotAllowed(Reason, frozen=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from lahar import limits
 from lahar.cluster import Job, Reason, State
 from lahar.cluster.subgroups import Subgroups
 from lahar.scheduler.reasons import Invalid, Missing, NamespaceNotAllowed, PodsBlocked
@@ -14,6 +15,8 @@ def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
         return Invalid("PodGroup", job.name, job.problem)
     if job.queue is None:
         return Missing("PodGroup", job.name)
+    if len(job.spec.min_resources or ()) > limits.DEMANDS:
+        return Invalid("PodGroup", job.name, f"minResources has more than the limit of {limits.DEMANDS:,} resources")
     if job.queue.problem:
         return Invalid("Queue", job.queue.name, job.queue.problem)
     if not job.queue.exists:

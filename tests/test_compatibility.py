@@ -10,7 +10,7 @@ from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
 from testbed.builders import gang, node
 from tests.scheduler.harness import config, plan
-from tests.test_docs import rows, section
+from tests.test_docs import quoted, rows, section
 
 OWN_PLUGINS = {"reservation"}
 OWN_FLAGS = {"--lenient-config", "--dry-run", "--controllers", "--healthz-timeout", "--log-format", "--page-address"}
@@ -21,9 +21,13 @@ def listed_actions():
     return set(re.findall(r"`(\w+)`", section("volcano.md", "Actions")))
 
 
-def listed_plugins():
-    """Whether each is supported."""
-    return {name.strip("`"): answer for name, answer, *_ in rows("volcano.md", "Plugins")}
+def supported_plugins():
+    text = section("volcano.md", "Plugins").partition("|")[0]
+    return {*quoted(text), *(name.strip("`") for name, _ in rows("volcano.md", "Plugins"))}
+
+
+def unsupported_plugins():
+    return {name for names, *_ in rows("volcano.md", "Not supported") for name in quoted(names)}
 
 
 def listed_flags(page):
@@ -32,8 +36,8 @@ def listed_flags(page):
 
 def test_it_has_the_actions_plugins_and_flags_that_the_code_has():
     assert listed_actions() == ACTIONS.keys()
-    plugins = {kind.name for kind in BUILT_IN} - OWN_PLUGINS
-    assert listed_plugins() == dict.fromkeys(plugins, "Yes") | dict.fromkeys(UNSUPPORTED_PLUGINS, "No")
+    assert supported_plugins() == {kind.name for kind in BUILT_IN} - OWN_PLUGINS
+    assert unsupported_plugins() == set(UNSUPPORTED_PLUGINS)
     assert listed_flags("volcano.md") == {f"--{name}" for name in (*INERT_OPTIONS, *INERT_SWITCHES)}
 
 

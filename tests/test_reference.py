@@ -5,16 +5,19 @@ import re
 import pytest
 import yaml
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from lahar.cli.app import new_app
 from lahar.plugins import BUILT_IN
 from lahar.report.plugins import describe_arguments
+from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import ACTIONS, DEFAULT
 from lahar.scheduler.config.settings import Evictions, Metrics
 from lahar.scheduler.config.switches import Switch
 from lahar.service.redaction import ANNOTATIONS_READ
-from tests.test_docs import PAGES, SOURCE, block, quoted, rows
+from tests.test_docs import PAGES, ROOT, SOURCE, block, prose, quoted, rows
 
+BUSY = ROOT / "examples/busy"
 COMMANDS = get_command(new_app()).commands
 CODE = {file.relative_to(SOURCE): file.read_text() for file in SOURCE.rglob("*.py")}
 AGENT = {"agent", "agent_plugins", "pressure"}
@@ -61,6 +64,15 @@ def test_arguments_with_their_defaults_and_a_plugin_s_with_their_docstrings():
     assert arguments == {}
 
 
+def test_every_configuration_that_is_shown_loads_without_a_warning():
+    texts = re.findall(r"```yaml\n((?:actions|evictions|- name):.*?)```", "".join(PAGES.values()), re.DOTALL)
+    shown = [yaml.safe_load(text) for text in texts if "express" not in text]  # That needs the tutorial's plugin.
+    assert len(shown) > 4
+    for each in shown:
+        document = DEFAULT | ({"tiers": [{"plugins": each}]} if isinstance(each, list) else each)
+        assert load_configuration(document, BUILT_IN).warnings == []
+
+
 def test_the_scheduler_s_flags_with_their_defaults():
     options = {each.opts[0]: each.default for each in COMMANDS["run"].params}
     assert listed("installing.md", "Flags") == options.keys()
@@ -86,6 +98,18 @@ def test_the_other_commands_flags(page, commands):
     options = [each.opts for name in commands for each in COMMANDS[name].params if each.param_type_name == "option"]
     assert options
     assert [spellings for spellings in options if named.isdisjoint(spellings)] == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["plan", "--without-node=gpu-b1"], ["plan", "--config=default", f"--config={BUSY}/scheduler.yaml"], ["queues"]],
+    ids=["drain", "comparison", "queues"],
+)
+def test_json_keys(command):
+    printed = CliRunner().invoke(new_app(), [*command, str(BUSY), "-o", "json"]).stdout
+    keys = set(re.findall(r'"(\w+)":', printed)) - {"cpu", "memory"}
+    assert keys
+    assert keys <= set(quoted(prose(PAGES["planning.md"])))
 
 
 def test_reasons():

@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from tests.test_compatibility import listed_actions, listed_flags, listed_plugins
+from tests.test_compatibility import listed_actions, listed_flags, supported_plugins, unsupported_plugins
 
 
 def test_every_action_plugin_and_flag_of_volcano_has_a_row(volcano):
@@ -11,7 +11,7 @@ def test_every_action_plugin_and_flag_of_volcano_has_a_row(volcano):
         sources = (file for file in (volcano.source / folder).glob("*/*.go") if not file.stem.endswith("_test"))
         return {name for file in sources for name in re.findall(pattern, file.read_text())}
 
-    assert names("pkg/scheduler/plugins", r'\bPluginName\s*= "(.+)"') == listed_plugins().keys()
+    assert names("pkg/scheduler/plugins", r'\bPluginName\s*= "(.+)"') == supported_plugins() | unsupported_plugins()
     actions = {folder.name for folder in (volcano.source / "pkg/scheduler/actions").glob("*/")} - {"utils"}
     assert actions == listed_actions()
     usage = subprocess.run([volcano.binaries / "vc-scheduler", "--help"], capture_output=True, text=True)

@@ -57,6 +57,14 @@ def test_every_path_that_a_page_names_exists():
     assert {path for path in named if not ((ROOT / path).exists() or (SOURCE / path).exists())} == set()
 
 
+def test_the_project_cites_only_pages_that_exist():
+    folders = [ROOT / name for name in ("src", "deploy", "examples", "testbed", "benchmarks")]
+    files = [file for folder in folders for pattern in ("*.py", "*.yaml", "*.txt") for file in folder.rglob(pattern)]
+    cited = {page for file in (ROOT / "Makefile", *files) for page in re.findall(r"docs/(\w+\.md)", file.read_text())}
+    assert cited
+    assert cited <= PAGES.keys()
+
+
 def test_every_package_and_every_folder_of_tests_is_described():
     def described(page, heading):
         return {name for names, _ in rows(page, heading) for name in quoted(names)}

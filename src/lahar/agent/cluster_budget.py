@@ -5,7 +5,7 @@ A Lease lists the recent ones. An agent evicts only once it has added its own, b
 
 import json
 import time
-from http import HTTPStatus
+from functools import partial
 
 import msgspec
 
@@ -34,13 +34,7 @@ class ClusterBudget:
 
     async def spend(self, uid: str) -> None:
         """Raises a `KubeError` unless this pod may go. One that is asked for again and again takes one place."""
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            try:
-                return await self._swap(uid)
-            except kube.KubeError as error:
-                if not (attempts_left and kube.has_status(error, HTTPStatus.CONFLICT)):
-                    raise
-        return None
+        await kube.retry_conflicts(partial(self._swap, uid), _ATTEMPTS)
 
     async def _swap(self, uid: str) -> None:
         found, now = await kube.get(self._client, LEASE, self._lease, Object), time.time()

@@ -1,8 +1,6 @@
 """The agent as a process: how it starts and stops."""
 
-import asyncio
 import logging
-import signal
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -18,7 +16,7 @@ from lahar.objects import Metadata, Node
 from lahar.pressure.settings import Configuration
 from lahar.runtime.endpoint import serving_metrics
 from lahar.runtime.health import Pulse, serving_health
-from lahar.runtime.tasks import race
+from lahar.runtime.tasks import race, stop_signal
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +30,7 @@ async def serve(configuration: Configuration, options: Options) -> None:
 
     Its taints stay when it stops, since that is most often for a restart.
     """
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    stop = stop_signal()
     await race(_watch_over(configuration, options), stop.wait())
     log.info("stopping")
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
-from http import HTTPStatus
 from math import ceil
 from typing import Any
 
@@ -41,10 +40,8 @@ class TaintWriter:
 
     def want(self, taints: Mapping[str, float], node: Node) -> None:
         self._wanted = taints
-        present, record = (
-            {each.key for each in node.spec.taints if each.effect == _EFFECT},
-            recorded_taints(node.metadata),
-        )
+        present = {each.key for each in node.spec.taints if each.effect == _EFFECT}
+        record = recorded_taints(node.metadata)
         is_right = taints.keys() <= present and _revised(record, present, taints, self._slack) == record
         if not (is_right or self._is_writing):
             self._is_writing = True
@@ -57,16 +54,13 @@ class TaintWriter:
 
 async def write_taints(client: kube.Client, node: Metadata, wanted: Mapping[str, float], slack: float = 0) -> None:
     """The list is replaced whole, so it is written only over the version that was read."""
-    for attempts_left in reversed(range(_ATTEMPTS)):
+
+    async def swap() -> None:
         found = await kube.get(client, Node.api, node, dict[str, Any])
-        if found is None or (changes := _changes(found, wanted, slack)) is None:
-            return
-        try:
+        if found and (changes := _changes(found, wanted, slack)):
             await kube.patch(client, Node.api, node, changes)
-            return
-        except kube.KubeError as error:
-            if not (attempts_left and kube.has_status(error, HTTPStatus.CONFLICT)):
-                raise
+
+    await kube.retry_conflicts(swap, _ATTEMPTS)
 
 
 async def lift_taints(client: kube.Client, only: str | None) -> dict[str, list[str]]:

@@ -6,7 +6,7 @@ from lahar.kube.errors import ApiError, BudgetError, CredentialsError, KubeError
 from lahar.kube.evicting import announce_preemption, delete_pod, evict_pod, is_leaving
 from lahar.kube.listing import list_all, snapshot
 from lahar.kube.patience import Patience
-from lahar.kube.verbs import PatchType, apply_status, create, delete, get, patch
+from lahar.kube.verbs import PatchType, apply_status, create, create_unless_there, delete, get, patch, retry_conflicts
 from lahar.kube.watching import Changed, Deleted, Listed, Update, follow
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "bind",
     "connect",
     "create",
+    "create_unless_there",
     "delete",
     "delete_pod",
     "evict_pod",
@@ -40,5 +41,6 @@ __all__ = [
     "is_leaving",
     "list_all",
     "patch",
+    "retry_conflicts",
     "snapshot",
 ]

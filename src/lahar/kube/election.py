@@ -19,7 +19,7 @@ from typing import Any
 from lahar.kube.client import Client
 from lahar.kube.errors import KubeError, NoAnswerError, has_status
 from lahar.kube.paths import collection_path, object_path
-from lahar.kube.verbs import create, get
+from lahar.kube.verbs import create_unless_there, get
 from lahar.objects import Api, Metadata, Namespace, decode
 
 log = logging.getLogger(__name__)
@@ -170,12 +170,14 @@ class Election:
         self._see(decode(answer, _Lease))
 
     async def _create_namespace(self) -> None:
+        name = self._terms.lease.namespace
         try:
-            await create(self._client, Namespace.api, {"metadata": {"name": self._terms.lease.namespace}})
-            log.info("created the namespace %s for the Lease", self._terms.lease.namespace)
+            is_new = await create_unless_there(self._client, Namespace.api, {"metadata": {"name": name}})
         except KubeError as error:
-            if not has_status(error, HTTPStatus.CONFLICT):
-                raise KubeError(f"its namespace does not exist, and cannot be created: {error}") from error
+            raise KubeError(f"its namespace does not exist, and cannot be created: {error}") from error
+        if is_new:
+            log.info("created the namespace %s for the Lease", name)
+        else:
             await asyncio.sleep(self._terms.retry_period)
 
 

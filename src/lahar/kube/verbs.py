@@ -1,6 +1,6 @@
 """Reading and writing one object. `metadata` need hold only its name and namespace."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from enum import StrEnum
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -37,6 +37,17 @@ async def create(client: Client, api: Api, document: Mapping[str, Any]) -> Metad
     path = collection_path(api, document["metadata"].get("namespace", ""))
     created = await client.request("POST", path, {"apiVersion": api.api_version, "kind": api.kind, **document})
     return decode(created, Object).metadata
+
+
+async def create_unless_there(client: Client, api: Api, document: Mapping[str, Any]) -> bool:
+    """Says whether it was created."""
+    try:
+        await create(client, api, document)
+    except ApiError as error:
+        if error.status == HTTPStatus.CONFLICT:
+            return False
+        raise
+    return True
 
 
 async def patch(
@@ -78,3 +89,14 @@ async def delete(client: Client, api: Api, metadata: Metadata) -> bool:
             return False
         raise
     return True
+
+
+async def retry_conflicts(read_and_write: Callable[[], Awaitable[None]], attempts: int) -> None:
+    """Starts again if another writer came between the read and the write."""
+    for attempts_left in reversed(range(attempts)):
+        try:
+            await read_and_write()
+            return
+        except ApiError as error:
+            if not (attempts_left and error.status == HTTPStatus.CONFLICT):
+                raise

@@ -5,7 +5,6 @@ import logging
 import socket
 from datetime import UTC, datetime
 from functools import partial
-from http import HTTPStatus
 
 from lahar import kube
 from lahar.objects import Api, Metadata
@@ -27,17 +26,18 @@ class Events:
         self._host = socket.gethostname()
         self._is_dropping = False
 
-    def tell(self, api: Api, about: Metadata, notice: Notice) -> None:
-        self._record("Normal", api, about, notice)
+    def tell(self, api: Api, about: Metadata, notice: Notice, *, once: bool = False) -> None:
+        """The same news is recorded once for each version of the object, or else just `once`."""
+        self._record("Normal", api, about, notice, once=once)
 
-    def warn(self, api: Api, about: Metadata, notice: Notice) -> None:
-        self._record("Warning", api, about, notice)
+    def warn(self, api: Api, about: Metadata, notice: Notice, *, once: bool = False) -> None:
+        self._record("Warning", api, about, notice, once=once)
 
-    def _record(self, level: str, api: Api, about: Metadata, notice: Notice) -> None:
+    def _record(self, level: str, api: Api, about: Metadata, notice: Notice, *, once: bool) -> None:
         if not self._outbox:
             self._is_dropping = False
         if len(self._outbox) < MOST_WAITING:
-            name = _event_name(about, notice)
+            name = _event_name(about, "" if once else about.resource_version, notice)
             write = partial(self._send, name, level, api, about, notice, datetime.now(UTC))
             self._outbox.put(f"the Event {name}", write)
         elif not self._is_dropping:
@@ -58,16 +58,15 @@ class Events:
             "reportingInstance": self._host,
         }
         try:
-            await kube.create(self._client, _EVENT, event)
+            await kube.create_unless_there(self._client, _EVENT, event)
         except kube.KubeError as error:
             if error.transient:
                 raise
-            if not kube.has_status(error, HTTPStatus.CONFLICT):
-                log.warning("dropped an Event about %s %s: %s", api.kind, about.key, error)
+            log.warning("dropped an Event about %s %s: %s", api.kind, about.key, error)
 
 
-def _event_name(about: Metadata, notice: Notice) -> str:
+def _event_name(about: Metadata, version: str, notice: Notice) -> str:
     """The same news of the same version has the same name, so neither a retry nor a restart records it twice."""
-    news = "\n".join((about.uid, about.resource_version, *notice))
+    news = "\n".join((about.uid, version, *notice))
     suffix = "." + hashlib.blake2b(news.encode(), digest_size=8).hexdigest()
     return about.name[: _LONGEST_NAME - len(suffix)].rstrip(".-") + suffix

@@ -1,12 +1,21 @@
 """Sharing one event loop."""
 
 import asyncio
+import signal
 import time
 from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from math import inf
 
 TURN_SECONDS = 0.005
+
+
+def stop_signal() -> asyncio.Event:
+    """Set by SIGTERM or SIGINT."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
 
 
 async def race(*jobs: Coroutine[None, None, object]) -> None:

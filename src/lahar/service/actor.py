@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from math import inf
 from typing import Any
 
-from msgspec.structs import replace
-
 from lahar.cluster import Queue
 from lahar.objects import Node, Object, Pod, Queue as QueueObject, Unreadable
 from lahar.runtime.events import Events
@@ -40,6 +38,7 @@ from lahar.service.status import Board, GroupBoard, PodBoard, QueueBoard
 from lahar.service.status.wording import problem_of
 from lahar.service.trespass import Trespass
 from lahar.service.volumes import WaitingRoom
+from lahar.service.wiring import Wiring
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +52,10 @@ class Actor(Driver):
         self._log = DecisionLog(cluster)
         self._figures = ScheduleMeters(cluster, self._share_of, counts_groups=Controller.QUEUE in settings.controllers)
         self._trespass = Trespass(cluster, events, meters.registry)
-        self._binder = Binder(client, outboxes.binds, events, self._inbox, cluster, meters, self._trespass)
-        self._waiting_room = WaitingRoom(client, events, self._inbox, cluster, bind=self._binder.start)
-        self._evictor = Evictor(client, outboxes.claims, events, self._inbox, cluster, meters.registry)
+        wiring = Wiring(client, events, cluster, self._inbox)
+        self._binder = Binder(wiring, outboxes.binds, meters, self._trespass)
+        self._waiting_room = WaitingRoom(wiring, bind=self._binder.start)
+        self._evictor = Evictor(wiring, outboxes.claims, meters.registry)
         self._controllers = Controllers(client, events, settings)
         self._pods = PodBoard(client, outboxes, events)
         self._groups = GroupBoard(client, outboxes, events)
@@ -104,7 +104,7 @@ class Actor(Driver):
         elif self._untold:
             self._untold.pop((kind, item.metadata.key), None)
         for writer in (self._waiting_room, self._controllers):
-            writer.observe(item)
+            writer.observe(kind, item)
         if board := self._boards.get(kind):
             board.observe(item)
 
@@ -117,12 +117,10 @@ class Actor(Driver):
     def _remove(self, kind: type[Object], key: str) -> None:
         super()._remove(kind, key)
         self._untold.pop((kind, key), None)
-        for keeper in (self._binder, self._waiting_room, self._controllers, self._log, self._figures):
+        for keeper in (self._binder, self._waiting_room, self._evictor, self._controllers, self._log, self._figures):
             keeper.forget(kind, key)
         if board := self._boards.get(kind):
             board.forget(key)
-        if kind is Pod:
-            self._evictor.forget_pod(key)
 
     def _cycle(self) -> Iterator[None]:
         began = time.time()
@@ -140,8 +138,7 @@ class Actor(Driver):
         """Only as the leader: an Event that a standby had kept could be weeks out of date when it is sent."""
         while self._untold:
             _, item = self._untold.popitem()
-            # Without a version, the same problem is the same Event.
-            self._events.warn(item.kind.api, replace(item.metadata, resource_version=""), problem_of(item))
+            self._events.warn(item.kind.api, item.metadata, problem_of(item), once=True)
 
     def _decide_and_hand_over(self, now: float) -> Iterator[None]:
         scheduler, mismatches = self._scheduler, self._scheduler.work.audit_mismatches

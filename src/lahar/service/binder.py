@@ -12,14 +12,13 @@ from typing import NamedTuple
 from lahar import kube
 from lahar.cluster import Cluster, Horizon
 from lahar.objects import Object, Pod, PodGroup
-from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
 from lahar.scheduler.decisions import Placement, PodRef, Start
-from lahar.service.inbox import Inbox
 from lahar.service.metrics import Meters
 from lahar.service.rehearsals import Wariness, refusals_of, refuse
 from lahar.service.trespass import Trespass
+from lahar.service.wiring import Wiring
 
 log = logging.getLogger(__name__)
 
@@ -45,24 +44,12 @@ class _Gang:
 
 
 class Binder:
-    def __init__(
-        self,
-        client: kube.Client,
-        outbox: Outbox,
-        events: Events,
-        inbox: Inbox,
-        cluster: Cluster,
-        meters: Meters,
-        trespass: Trespass,
-    ) -> None:
+    def __init__(self, wiring: Wiring, outbox: Outbox, meters: Meters, trespass: Trespass) -> None:
+        self._client, self._events, self._cluster, self._inbox = wiring
+        self._outbox = outbox
         self._meters = meters
         self._trespass = trespass
-        self._client = client
-        self._outbox = outbox
-        self._events = events
-        self._inbox = inbox
-        self._cluster = cluster
-        self._wariness = Wariness(cluster)
+        self._wariness = Wariness(wiring.cluster)
         self._rehearsed: dict[str, _Gang] = {}
 
     def start(self, start: Start) -> None:

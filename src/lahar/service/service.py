@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from math import inf
@@ -15,7 +14,7 @@ from lahar.runtime.endpoint import serving_metrics
 from lahar.runtime.health import Pulse, serving_health
 from lahar.runtime.log_socket import serving_log_socket
 from lahar.runtime.outbox import Outbox
-from lahar.runtime.tasks import race
+from lahar.runtime.tasks import race, stop_signal
 from lahar.service.actor import Actor
 from lahar.service.configuration import ConfigurationSource
 from lahar.service.driver import Surroundings
@@ -37,9 +36,7 @@ async def serve(source: ConfigurationSource, cluster: Cluster, settings: Setting
 
     A `KubeError` or a `ListenError` means that the set-up is wrong.
     """
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    stop = stop_signal()
     async with _surroundings(source, cluster, settings) as surroundings:
         await (_shadow if settings.is_dry_run else _act)(surroundings, stop)
 

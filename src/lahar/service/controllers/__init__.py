@@ -26,8 +26,7 @@ class Controllers:
         if Controller.QUEUE in settings.controllers:
             self._enabled.append(QueueController(client, events, settings.default_queue))
 
-    def observe(self, item: Object | Unreadable) -> None:
-        kind = item.kind if isinstance(item, Unreadable) else type(item)
+    def observe(self, kind: type[Object], item: Object | Unreadable) -> None:
         if kind is Queue:
             self._missing.discard(item.metadata.name)
         for controller in self._enabled:

@@ -48,14 +48,14 @@ async def create_group(client: kube.Client, group: PodGroup) -> None:
     if runtime := group.metadata.annotations.get(RUNTIME_ANNOTATION):
         document["metadata"]["annotations"][RUNTIME_ANNOTATION] = runtime
     try:
-        await _create_unless_there(client, document)
+        await kube.create_unless_there(client, PodGroup.api, document)
     except kube.ApiError as error:
         # Some clusters, OpenShift among them, let only those who may edit an owner's finalizers set this.
         if error.status != HTTPStatus.FORBIDDEN or "blockOwnerDeletion" not in error.message:
             raise
         for owner in owners:
             owner.pop("blockOwnerDeletion", None)
-        await _create_unless_there(client, document)
+        await kube.create_unless_there(client, PodGroup.api, document)
 
 
 async def update_group(client: kube.Client, wanted: PodGroup) -> None:
@@ -69,14 +69,6 @@ async def join_group(client: kube.Client, pod: Pod) -> None:
     """Fails with 409 if the pod has moved on, as it may have been given another group."""
     joined = {"resourceVersion": pod.metadata.resource_version, "annotations": {GROUP_ANNOTATION: group_name_for(pod)}}
     await kube.patch(client, Pod.api, pod.metadata, {"metadata": joined})
-
-
-async def _create_unless_there(client: kube.Client, document: Document) -> None:
-    try:
-        await kube.create(client, PodGroup.api, document)
-    except kube.ApiError as error:
-        if error.status != HTTPStatus.CONFLICT:
-            raise
 
 
 def _shaped_part(group: PodGroup) -> Document:

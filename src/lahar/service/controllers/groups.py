@@ -6,8 +6,6 @@ from collections.abc import Collection
 from contextlib import aclosing
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from lahar import kube
 from lahar.manifests.groups import MIN_MEMBER_ANNOTATION, NAME_PREFIX, inherited_annotations, min_member
 from lahar.objects import Object, Pod, PodGroup, Unreadable
@@ -207,7 +205,7 @@ class GroupController:
     def _warn(self, pod: Pod, error: kube.KubeError) -> None:
         if is_refusal(error):
             notice = Notice.cut_to_fit("FailedPodGroup", f"cannot give it a PodGroup: {error}")
-            self._events.warn(Pod.api, replace(pod.metadata, resource_version=""), notice)
+            self._events.warn(Pod.api, pod.metadata, notice, once=True)
 
 
 def _wants_group(family: Family, pod: Pod, owner: Owner | None) -> bool:

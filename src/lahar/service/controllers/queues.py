@@ -4,9 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
-from http import HTTPStatus
-
-from msgspec.structs import replace
 
 from lahar import kube
 from lahar.objects import Object, PodGroup, Queue, Unreadable
@@ -104,16 +101,11 @@ class QueueController:
         except kube.KubeError as error:
             if is_refusal(error) and (queue := self._queues.get(name)):
                 notice = Notice.cut_to_fit("FailedUpdate", f"cannot set its state or parent: {error}")
-                self._events.warn(Queue.api, replace(queue.metadata, resource_version=""), notice)
+                self._events.warn(Queue.api, queue.metadata, notice, once=True)
             raise
 
 
 async def create_queue(client: kube.Client, name: str) -> None:
     spec = {"weight": 1, "reclaimable": name != ROOT_QUEUE}
-    try:
-        await kube.create(client, Queue.api, {"metadata": {"name": name}, "spec": spec})
-    except kube.KubeError as error:
-        if not kube.has_status(error, HTTPStatus.CONFLICT):
-            raise
-    else:
+    if await kube.create_unless_there(client, Queue.api, {"metadata": {"name": name}, "spec": spec}):
         log.info("created the queue %s", name)

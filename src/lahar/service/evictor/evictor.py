@@ -7,12 +7,9 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry
 
-from lahar import kube
-from lahar.cluster import Cluster
 from lahar.cluster.reason import counted
 from lahar.eviction_queue import Entry, Lane, Unit, WholeJob
-from lahar.objects import Metadata, Object, Pod, PodGroup, Unreadable
-from lahar.runtime.events import Events
+from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.runtime.eviction_executor import Executor, Journal, Outcome, Result
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
@@ -21,31 +18,20 @@ from lahar.scheduler.decisions import Evict, Nominate, Withdraw, WouldEvict
 from lahar.service.evictor.marks import Marks
 from lahar.service.evictor.nominations import Nominations
 from lahar.service.evictor.units import unit_of
-from lahar.service.inbox import Inbox
 from lahar.service.rehearsals import rehearse_claim
+from lahar.service.wiring import Wiring
 
 # A refusal outlasts the usual time between two shuffles, so that the next one tries another pod.
 SPARED_SECONDS = {Outcome.REFUSED: 360, Outcome.FAILED: 30, Outcome.WITHDRAWN: 0}
 
 
 class Evictor:
-    def __init__(
-        self,
-        client: kube.Client,
-        outbox: Outbox,
-        events: Events,
-        inbox: Inbox,
-        cluster: Cluster,
-        registry: CollectorRegistry,
-    ) -> None:
-        self._client = client
-        self._events = events
-        self._inbox = inbox
-        self._cluster = cluster
-        self._nominations = Nominations(client, outbox)
-        self._marks = Marks(client, outbox, inbox.wake)
-        self._journal = Journal(events, registry)
-        self._executor = Executor(client, self, self._journal, registry)
+    def __init__(self, wiring: Wiring, outbox: Outbox, registry: CollectorRegistry) -> None:
+        self._client, self._events, self._cluster, self._inbox = wiring
+        self._nominations = Nominations(self._client, outbox)
+        self._marks = Marks(self._client, outbox, self._inbox.wake)
+        self._journal = Journal(self._events, registry)
+        self._executor = Executor(self._client, self, self._journal, registry)
 
     async def run(self) -> None:
         await self._executor.run()
@@ -62,8 +48,9 @@ class Evictor:
                 # Its room is free already, and deleting it would take its logs and its result.
                 self._executor.withdraw([item.metadata.uid])
 
-    def forget_pod(self, key: str) -> None:
-        self._nominations.forget(key)
+    def forget(self, kind: type[Object], key: str) -> None:
+        if kind is Pod:
+            self._nominations.forget(key)
 
     def take(self, decision: Evict | WouldEvict | Withdraw | Nominate) -> None:
         match decision:
@@ -87,9 +74,7 @@ class Evictor:
         if (job := self._cluster.jobs.get(eviction.claimant or "")) and job.group:
             names = ", ".join(request.pod.key for request in requests)
             text = f"{eviction.action} is set to report, and would evict {counted(len(requests), 'pod')}: {names}"
-            # Without a version, the same report is the same Event.
-            group = Metadata(job.name, job.namespace, job.group.metadata.uid)
-            self._events.tell(PodGroup.api, group, Notice.cut_to_fit("WouldEvict", text))
+            self._events.tell(PodGroup.api, job.group.metadata, Notice.cut_to_fit("WouldEvict", text), once=True)
 
     # What the executor asks of a producer.
 

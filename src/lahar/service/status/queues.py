@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from msgspec.structs import replace
-
 from lahar import kube
 from lahar.objects import Object, Queue, Unreadable
 from lahar.objects.quantity import format_quantity
@@ -31,9 +29,9 @@ class QueueBoard(Board[Queue | Unreadable, QueueStatus]):
         if isinstance(shown, Unreadable) or wanted is None:
             return None
         held = {resource: amount for resource, amount in shown.status.allocated.items() if amount}
-        return (
-            None if held == wanted.allocated else Correction(partial(self._write, shown, wanted.allocated), When.SOON)
-        )
+        if held == wanted.allocated:
+            return None
+        return Correction(partial(self._write, shown, wanted.allocated), When.SOON)
 
     async def _write(self, queue: Queue, allocated: Resources) -> None:
         gone = dict.fromkeys(queue.status.allocated)  # A merge patch keeps every key that is not null in it.
@@ -43,4 +41,4 @@ class QueueBoard(Board[Queue | Unreadable, QueueStatus]):
 
     def _warn(self, name: str, notice: Notice) -> None:
         # Nothing on the queue tells a restarted scheduler that it has warned, so the Event must not vary by version.
-        self._events.warn(Queue.api, replace(self._shown[name].metadata, resource_version=""), notice)
+        self._events.warn(Queue.api, self._shown[name].metadata, notice, once=True)

@@ -9,19 +9,17 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from lahar import kube
-from lahar.cluster import Cluster
 from lahar.cluster.reason import VolumeFailed, counted
 from lahar.cluster.volumes.ledger import ClaimBinding
 from lahar.objects import Node, Object, Pod, PodGroup, Unreadable
 from lahar.objects.duration import Duration
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
-from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
 from lahar.scheduler.decisions import Start
-from lahar.service.inbox import Inbox
 from lahar.service.volumes.claims import ClaimRequest
 from lahar.service.volumes.misfits import departure, misfit, open_nodes
+from lahar.service.wiring import Wiring
 
 log = logging.getLogger(__name__)
 
@@ -48,12 +46,9 @@ class _Awaited:
 
 
 class WaitingRoom:
-    """It changes the cluster only from the inbox, and so between cycles."""
-
-    def __init__(
-        self, client: kube.Client, events: Events, inbox: Inbox, cluster: Cluster, bind: Callable[[Start], None]
-    ) -> None:
-        self._client, self._events, self._inbox, self._cluster, self._bind = client, events, inbox, cluster, bind
+    def __init__(self, wiring: Wiring, bind: Callable[[Start], None]) -> None:
+        self._client, self._events, self._cluster, self._inbox = wiring
+        self._bind = bind
         self._outbox = Outbox(workers=16)
         self._by_claim: dict[str, _Awaited] = {}
         self._claim_by_volume: dict[str, str] = {}
@@ -80,13 +75,13 @@ class WaitingRoom:
             waiter.timer = asyncio.get_running_loop().call_later(claims.timeout, self._inbox.post, time_out)
             self._announce(start, len(claims.bindings))
 
-    def observe(self, item: Object | Unreadable) -> None:
+    def observe(self, kind: type[Object], item: Object | Unreadable) -> None:
         """Called once the cluster has taken the object in."""
         if not self._by_pod:
             return
         if isinstance(item, PersistentVolume) and item.spec.claim_ref:
             self._check_claim(item.spec.claim_ref.key)
-        self._check(item.kind if isinstance(item, Unreadable) else type(item), item.metadata.key)
+        self._check(kind, item.metadata.key)
 
     def forget(self, kind: type[Object], key: str) -> None:
         if kind is PodGroup:

@@ -1,108 +1,26 @@
 """`lahar agent` against the real API server, under the chart's account."""
 
-import asyncio
 import json
-import os
 import re
-import subprocess
-import sys
 import time
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import ExitStack
 
 import pytest
 import urllib3
 
 from lahar import kube
-from lahar.agent.cluster_budget import ANNOTATION as SPENT, ClusterBudget, SpentError
-from lahar.agent.sensors.summary import Kubelet
-from lahar.agent.taints import ANNOTATION as TAINTED_UNTIL, write_taints
-from lahar.objects import Metadata
+from lahar.agent.cluster_budget import ANNOTATION as SPENT
+from lahar.agent.taints import ANNOTATION as TAINTED_UNTIL
 from testbed import builders, helm
-from testbed.budgets import READY, create_budget
-from testbed.machine import GI, MI, Machine, pod_path
-from testbed.proxy import Answer, Delay
+from testbed.budgets import create_budget
+from testbed.machine import GI, MI, Machine
+from testbed.proxy import Answer
 from testbed.summary import disk, serving_summaries, summary, written
 from testbed.waiting import eventually
 from testbed.webhook import guarding
-from tests.agent.bench import BATCH
+from tests.agent.cgroups import RealCgroups
+from tests.agent.scenes import TAINT, THEIRS, create_pod, taints
 from tests.service.harness import LAHAR, RUN, WRITES
-
-TAINT = "lahar.sh/memory-pressure"
-THEIRS = {"key": "example.com/theirs", "effect": "NoExecute", "timeAdded": "2026-01-01T00:00:00Z"}
-
-# Joins a cgroup, and then takes as many MiB as each line of its input says.
-GROWER = """
-import os, sys
-open(sys.argv[1], "w").write(str(os.getpid()))
-held = []
-for line in sys.stdin:
-    held.append(b"x" * (int(line) << 20))
-    print(flush=True)
-"""
-
-
-def taints(admin):
-    return {taint["key"] for taint in admin.get("Node", "n")["spec"].get("taints", ())}
-
-
-def create_pod(admin, name, *, batch=True, app=None, **fields):
-    manifest = builders.pod(
-        name, on="n", labels={"app": app or name}, annotations=BATCH if batch else {}, status=READY, **fields
-    )
-    return admin.create(manifest)[0]["metadata"]["uid"]
-
-
-class RealCgroups:
-    """Pod cgroups below this process's own, each with a real process."""
-
-    def __init__(self, stack, links):
-        lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
-        own = {controllers: path for _, controllers, path in lines}
-        self._is_v1 = "memory" in own
-        parent = Path(f"/sys/fs/cgroup/memory{own['memory']}" if self._is_v1 else f"/sys/fs/cgroup{own['']}")
-        self._stack, self._top, self._pods = stack, parent / f"lahar-test-{os.getpid()}", {}
-        self._make(self._top)
-        links.mkdir()
-        if self._is_v1:
-            (links / "memory").symlink_to(self._top)
-        else:
-            for name in ("cgroup.controllers", "kubepods"):
-                (links / name).symlink_to(self._top / name)
-        for folder in ("kubepods", "kubepods/burstable"):
-            self._make(self._top / folder)
-
-    def start(self, name, uid):
-        self._make(folder := self._top / pod_path("cgroupfs", uid), is_leaf=True)
-        command = [sys.executable, "-c", GROWER, folder / "cgroup.procs"]
-        process = self._stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        self._stack.callback(process.kill)
-        self._pods[name] = process, folder
-
-    def grow(self, name, mebibytes):
-        process, _ = self._pods[name]
-        process.stdin.write(b"%d\n" % mebibytes)
-        process.stdin.flush()
-        assert process.stdout.readline()
-
-    def stop(self, name):
-        process, folder = self._pods.pop(name)
-        process.kill()
-        process.wait()
-        folder.rmdir()
-
-    def used(self):
-        return int((self._top / ("memory.usage_in_bytes" if self._is_v1 else "memory.current")).read_text())
-
-    def _make(self, folder, *, is_leaf=False):
-        folder.mkdir()
-        self._stack.callback(self._remove, folder)
-        if not (self._is_v1 or is_leaf):
-            (folder / "cgroup.subtree_control").write_text("+memory")
-
-    def _remove(self, folder):
-        with suppress(FileNotFoundError):
-            folder.rmdir()
 
 
 @pytest.fixture
@@ -191,34 +109,6 @@ def test_a_taint_keeps_the_scheduler_off_and_outlives_the_agent(
     assert (left["spec"]["taints"], TAINTED_UNTIL in left["metadata"].get("annotations", ())) == ([THEIRS], False)
 
 
-def test_a_dry_run_meets_the_same_limits_and_changes_nothing(admin, view, agent, machine, proxy, node):
-    admin.create(builders.group("tight", 2) | {"status": {"running": 2}})
-    sizes = {"guarded": 900, "member": 800, "first": 700, "second": 600}
-    for name, size in sizes.items():
-        machine.pod(create_pod(admin, name, group="tight" if name == "member" else None), size * MI)
-    create_budget(admin, "keep", allowed=0, app="guarded")
-    machine.memory(3 * GI)
-    machine.stall(20)
-    configuration = {"clusterBudget": 1, "nodeInterval": "10ms", "plugins": {"memory": {"hard": "4Gi", "hold": "0s"}}}
-    process = agent("--dry-run", **configuration)
-    process.wait_for("will not evict default/second: the cluster's budget of 1 in 10m is spent")
-    assert re.findall(r"would evict (\S+)", process.log) == ["default/first"]
-    assert "hard threshold of 4Gi" in view.wait_event("first", "WouldEvict")
-    assert (view.terminating(), taints(admin), view.events("guarded")) == (set(), set(), [])
-    assert proxy.count(f"{WRITES}(?!.*/(events|leases))") == 0
-
-
-def test_a_dry_run_names_no_more_pods_than_their_disruption_budget_spares(admin, view, agent, machine, node):
-    for name, app, size in (("first", "pair", 90), ("second", "pair", 80), ("third", "lone", 70)):
-        machine.pod(create_pod(admin, name, app=app), size * MI)
-    create_budget(admin, "one", allowed=1, app="pair")
-    machine.memory(719 * MI)
-    machine.stall(20)
-    process = agent("--dry-run", plugins={"memory": {"hold": "0s"}})
-    view.wait_event("third", "WouldEvict")
-    assert re.findall(r"would evict (\S+)", process.log) == ["default/first", "default/third"]
-
-
 def test_disk_pressure_evicts_beside_a_dry_plugin_and_a_faulty_one(
     admin, view, agent, machine, control_plane, node, tmp_path
 ):
@@ -268,53 +158,3 @@ def test_a_pod_that_a_webhook_keeps_yields_and_takes_no_budget(admin, view, agen
     assert "denied the request" in view.wait_event("kept", "EvictFailed")
     lease = admin.get("Lease", "lahar-agent", helm.NAMESPACE)
     assert [*json.loads(lease["metadata"]["annotations"][SPENT])] == [uids["next"]]
-
-
-async def test_the_kubelet_must_prove_who_it_is_unless_told_otherwise(control_plane, tmp_path):
-    kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", cluster={"tls-server-name": "another"})
-    with serving_summaries(lambda: summary(disk(100)), control_plane.certificate, control_plane.key) as address:
-        async with kube.connect(kubeconfig, f"https://{address}") as client:
-            with pytest.raises(kube.KubeError, match="certificate"):
-                await Kubelet(client, "n").summary()
-        async with kube.connect(kubeconfig, f"https://{address}", insecure=True) as client:
-            assert [*(await Kubelet(client, "n").summary()).disks(100)] == ["nodefs"]
-            with pytest.raises(kube.KubeError, match="that of the node n"):
-                await Kubelet(client, "other").summary()
-
-
-async def test_agents_share_one_budget_and_it_fails_closed(admin, control_plane, proxy):
-    lease = Metadata("budget", "default")
-    async with kube.connect(control_plane.kubeconfig, proxy.url) as client:
-        budget = ClusterBudget(client, lease, limit=2, window=600)
-        results = await asyncio.gather(*(budget.spend(f"pod-{n}") for n in range(8)), return_exceptions=True)
-        winners = {f"pod-{n}" for n, result in enumerate(results) if result is None}
-        assert len(winners) == 2
-        assert json.loads(admin.get("Lease", "budget")["metadata"]["annotations"][SPENT]).keys() == winners
-        await budget.spend(min(winners))
-        with pytest.raises(SpentError):
-            await budget.spend("late")
-        admin.patch("Lease", "budget", {"metadata": {"annotations": {SPENT: '{"a": 1, "b": 2}'}}})
-        await budget.spend("late")
-        proxy.inject(Answer(403), "^PATCH")
-        with pytest.raises(kube.ApiError):
-            await budget.spend("forbidden")
-        admin.patch("Lease", "budget", {"metadata": {"annotations": {SPENT: "?"}}})
-        with pytest.raises(kube.KubeError, match="is broken"):
-            await budget.spend("blind")
-
-
-async def test_a_taint_that_another_writes_meanwhile_is_kept_and_stays_theirs(admin, control_plane, proxy, node):
-    volcano = {"key": "volcano.sh/offline-job-evicting", "effect": "NoSchedule"}
-    async with kube.connect(control_plane.kubeconfig, proxy.url) as client:
-        proxy.inject(Delay(0.3), "^PATCH")
-        wanted = dict.fromkeys((TAINT, volcano["key"]), time.time() + 60)
-        writing = asyncio.create_task(write_taints(client, Metadata("n"), wanted))
-        await asyncio.to_thread(eventually, lambda: proxy.count("^PATCH"))
-        admin.patch("Node", "n", {"spec": {"taints": [THEIRS]}})
-        await writing
-        assert taints(admin) == {THEIRS["key"], *wanted}
-        await write_taints(client, Metadata("n"), {})
-        admin.patch("Node", "n", {"spec": {"taints": [volcano]}})
-        for taints_wanted in (wanted, {}):
-            await write_taints(client, Metadata("n"), taints_wanted)
-    assert taints(admin) == {volcano["key"]}

@@ -15,7 +15,7 @@ from lahar.scheduler.config.loader import ACTIONS, DEFAULT
 from lahar.scheduler.config.settings import Evictions, Metrics
 from lahar.scheduler.config.switches import Switch
 from lahar.service.redaction import ANNOTATIONS_READ
-from tests.test_docs import PAGES, ROOT, SOURCE, block, prose, quoted, rows
+from tests.test_docs import PAGES, ROOT, SOURCE, block, prose, quoted, rows, section
 
 BUSY = ROOT / "examples/busy"
 COMMANDS = get_command(new_app()).commands
@@ -134,6 +134,7 @@ def test_events():
     recorded = {reason for text in sources for reason in re.findall(event, text)}
     assert "Evict" in recorded
     assert recorded <= listed("jobs.md", "Status and Events", table=1)
+    assert {"WouldEvict"} <= in_code(event, of_agent=True) <= set(quoted(section("agent.md", "Monitoring")))
 
 
 def test_the_scheduler_s_own_metrics():

@@ -38,7 +38,10 @@ def test_members_by_name_pattern_label_and_descent():
     [
         ({"pattern": "a("}, "has the unusable pattern 'a(': missing ): a("),
         ({"pattern": r"(a)\1"}, r"has the unusable pattern '(a)\\1': invalid escape sequence: \1"),
-        ({"pattern": ".{1000}"}, "has the unusable pattern '.{1000}': it is larger than the limit"),
+        (
+            {"pattern": ".{1000}"},
+            "has the unusable pattern '.{1000}': it is larger than the limit of 2,000 instructions",
+        ),
         ({"children": ["gone"]}, "lists the HyperNode gone, which does not exist"),
         ({"children": ["odd"]}, "lists the HyperNode odd, whose tier 2 is not below its own"),
         ({"nodes": ["a1", "gone"]}, "lists the node gone, which does not exist"),

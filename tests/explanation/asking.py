@@ -1,17 +1,12 @@
 """Runs the commands in this process on manifests, and does to manifests what kubectl would."""
 
-import contextlib
 import copy
-import gc
-import io
 import json
 import re
 import shlex
 from datetime import UTC, datetime
 
-from lahar.cli.explain import explain
-from lahar.cli.options import Output, OutputOrPage
-from lahar.cli.plan import plan
+from tests.commands import dump, printed
 from tests.scheduler.harness import NOW, flatten
 
 
@@ -21,10 +16,10 @@ def ago(hours):
 
 class Desk:
     def __init__(self, folder):
-        self._objects, self._config = folder / "objects.json", folder / "config.json"
+        self._config = folder / "config.json"
 
     def text(self, name, *manifests, config=None, **options):
-        return self._run(explain, [name], manifests, config, config=config and str(self._config), **options)
+        return self._run(["explain", name], manifests, config, **options)
 
     def rows(self, name, *manifests, **options):
         """The text by its labels, with the first line under ``."""
@@ -32,23 +27,17 @@ class Desk:
         labels = ["", *(label.strip() for label in parts[1::2])]
         return {label: " ".join(part.split()) for label, part in reversed([*zip(labels, parts[::2], strict=True)])}
 
-    def json(self, name, *manifests, config=None, **options):
-        return json.loads(self.text(name, *manifests, config=config, output=Output.JSON, **options))
+    def json(self, name, *manifests, **options):
+        return json.loads(self.text(name, *manifests, output="json", **options))
 
     def plan(self, *manifests, config=None):
-        configs = [str(self._config)] if config else []
-        return json.loads(self._run(plan, [], manifests, config, configs=configs, output=OutputOrPage.JSON))
+        return json.loads(self._run(["plan"], manifests, config, output="json"))
 
-    def _run(self, command, arguments, manifests, config, /, **options):
-        self._objects.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": list(flatten(manifests))}))
+    def _run(self, command, manifests, config, **options):
         self._config.write_text(json.dumps(config))
-        printed = io.TextIOWrapper(io.BytesIO(), write_through=True)
-        try:
-            with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(io.StringIO()):
-                command(*arguments, [str(self._objects)], now=NOW, **options)
-        finally:
-            gc.enable()
-        return printed.buffer.getvalue().decode()
+        options |= {"now": ago(0)} | ({"config": self._config} if config else {})
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+        return printed(*command, "-", *flags, given=dump(*manifests))
 
 
 def applied(steps, manifests, config):

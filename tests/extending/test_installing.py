@@ -18,8 +18,8 @@ from lahar.report.preflight import Report
 from lahar.scheduler import ConfigurationError
 from lahar.service.preflight.configuration import check_configuration
 from lahar.testing import gang, node
+from tests.commands import dump
 from tests.scheduler.harness import config
-from tests.test_cli import dump
 
 SOURCE = '''
 from lahar.plugin import Action, Plugin

@@ -2,11 +2,10 @@ import json
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
 from lahar import manifests
-from lahar.cli.app import new_app
 from testbed.builders import node
+from tests.commands import lahar
 
 NODES = [node(f"n{i}") for i in range(600)]
 LIST = {"apiVersion": "v1", "kind": "List", "items": NODES}
@@ -35,5 +34,5 @@ def test_plan_shows_it_on_standard_error_and_only_when_the_work_is_long(tmp_path
     (file := tmp_path / "dump").write_text(json.dumps(LIST))
     for quiet, shown in ((3600, ""), (0, f"reading {file}: 0%\ntaking the objects in: 0%\n")):
         monkeypatch.setattr("lahar.cli.progress.QUIET_SECONDS", quiet)
-        done = CliRunner().invoke(new_app(), ["plan", str(file), "-o", "json"])
+        done = lahar("plan", str(file), "-o", "json")
         assert (json.loads(done.stdout)["binds"], done.stderr) == ([], shown)

@@ -1,15 +1,13 @@
 """The real kube-scheduler and `lahar plan` agree on whether, and where, a pod can be placed."""
 
-import gc
 import json
 from copy import deepcopy
 
 import pytest
-from typer.testing import CliRunner
 
-from lahar.cli.app import new_app
 from testbed.builders import HOSTNAME, PREFERRED, apart, node, pod, pod_term
 from testbed.waiting import eventually
+from tests.commands import lahar
 from tests.placement.dice import NAMESPACES, Dice
 from tests.placement.inspection import placement_config
 from tests.placement.reference.matching import NOT_READY
@@ -51,12 +49,11 @@ def plan(tmp_path):
     def run(*objects):
         dump.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
         options = [f"--config={config}", f"--scheduler-name={KUBE_SCHEDULER}", "--output=json"]
-        result = CliRunner().invoke(new_app(), ["plan", str(dump), *options], catch_exceptions=False)
-        assert result.exit_code == 0, result.output
+        result = lahar("plan", str(dump), *options)
+        assert result.returncode == 0, result.stderr
         return next((bind["node"] for bind in json.loads(result.stdout)["binds"]), None)
 
-    yield run
-    gc.enable()  # `plan` turns it off for the rest of the process.
+    return run
 
 
 def create_cluster(dice, admin):

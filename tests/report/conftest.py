@@ -1,11 +1,9 @@
-import gc
 import json
 from itertools import count
 
 import pytest
-from typer.testing import CliRunner
 
-from lahar.cli.app import new_app
+from tests.commands import printed
 from tests.scheduler.harness import flatten
 
 
@@ -24,13 +22,9 @@ def saved(tmp_path):
 
 @pytest.fixture
 def lahar():
-    """What a command prints, parsed if it is JSON. It runs in this process, which is far quicker."""
+    """What a command prints, parsed if it is JSON."""
 
     def lahar(*arguments):
-        done = CliRunner().invoke(new_app(), list(map(str, arguments)), catch_exceptions=False)
-        assert done.exit_code == 0, done.output
-        return json.loads(done.stdout) if "json" in arguments else done.stdout
+        return json.loads(printed(*arguments)) if "json" in arguments else printed(*arguments)
 
-    yield lahar
-    gc.enable()
-    gc.unfreeze()
+    return lahar

@@ -43,5 +43,5 @@ def test_each_job_that_fares_otherwise_is_listed_once_and_each_plan_is_as_it_wou
 
 def test_equal_configurations_say_so_and_three_are_refused(lahar, cluster):
     assert "both do the same with every job" in lahar("plan", cluster, *["--config", "default"] * 2)
-    with pytest.raises(InputError, match="two configurations, not 3"):
+    with pytest.raises(InputError, match="at most 2, not 3"):
         lahar("plan", cluster, *["--config", "default"] * 3)

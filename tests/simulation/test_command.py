@@ -5,8 +5,8 @@ import os
 import pytest
 
 from lahar.simulation.side_by_side import ReplayError, run_all
+from tests.commands import lahar, lahar_as_process
 from tests.scheduler.harness import config
-from tests.test_cli import lahar
 
 JOBS = """\
 name,arrival,duration,gpus,queue
@@ -21,7 +21,9 @@ def test_configurations_are_compared_in_the_order_given(tmp_path):
     trace, reclaiming = tmp_path / "jobs.csv.gz", tmp_path / "reclaim.json"
     trace.write_bytes(gzip.compress(JOBS.encode()))
     reclaiming.write_text(json.dumps(config(["gang"], ["proportion"], actions="enqueue, allocate, reclaim")))
-    done = lahar("simulate", trace, "--nodes", "2", "--config", reclaiming, "--config", "default", "-o", "json")
+    done = lahar_as_process(
+        "simulate", trace, "--nodes", "2", "--config", reclaiming, "--config", "default", "-o", "json"
+    )
     keys = ("config", "jobs", "meanWaitSeconds", "maxWaitSeconds", "meanBoundedSlowdown", "utilization", "evictions")
     runs = json.loads(done.stdout)["runs"]
     assert [[run[key] for key in keys] for run in runs] == [

@@ -4,8 +4,8 @@ from benchmarks.simulation import EXAMPLE, parts_table
 from benchmarks.traces import gpu_jobs
 from lahar.report.simulation import runs_as_json
 from lahar.simulation.traces.job_list import COLUMNS
+from tests.commands import lahar_as_process as lahar
 from tests.simulation.replays import job, replay
-from tests.test_cli import lahar
 from tests.test_docs import PAGES
 
 PAGE = PAGES["simulation.md"]

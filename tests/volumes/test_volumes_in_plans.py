@@ -1,16 +1,14 @@
 """`lahar plan` on files that hold volumes and claims."""
 
-import gc
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from lahar.cli.app import new_app
 from lahar.manifests import complete, read
 from lahar.service.redaction import redacted_object
 from testbed.builders import gang, node, pod
 from testbed.storage import MANY, bound, claim, claim_spec, ephemeral, local_class, storage_class, using, volume
+from tests.commands import lahar
 from tests.manifests.workloads import task, volcano_job, workload
 from tests.scheduler.harness import as_object
 from tests.volumes.cases import CASES
@@ -31,12 +29,11 @@ def write(tmp_path):
 @pytest.fixture
 def plan(write):
     def plan(*manifests, output="json"):
-        result = CliRunner().invoke(new_app(), ["plan", write(*NODES, *manifests), f"--output={output}"])
-        assert result.exit_code == 0, result.output
+        result = lahar("plan", write(*NODES, *manifests), f"--output={output}")
+        assert result.returncode == 0, result.stderr
         return json.loads(result.stdout) if output == "json" else result.stdout
 
-    yield plan
-    gc.enable()  # `plan` turns it off for the rest of the process.
+    return plan
 
 
 def test_a_stateful_set_gets_the_claims_that_it_lacks(plan):

@@ -1,53 +1,58 @@
 """`lahar agent`."""
 
 import re
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
-from lahar.cli.options import Kubeconfig, option
-from lahar.cli.terminal import answer_early_signals
+from lahar.cli.options import NAME, WATCHING, Kubeconfig, Logging, PluginsDir, namespaced, option, switch
+from lahar.cli.terminal import answer_early_signals, say
 from lahar.manifests import InputError
 from lahar.manifests.configuration import read_document
-from lahar.objects import Metadata
 
 if TYPE_CHECKING:
     from lahar.pressure.settings import Configuration
 
 ENTRY_POINTS = "lahar.agent_plugins"
 
-_SENSORS, _WATCHING = "Sensors", "Metrics, health and logs"
-_NAME = r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?"
+_sensors, _watching = partial(option, under="Sensors"), partial(option, under=WATCHING)
 
 
 def agent(
-    node: Annotated[str | None, option(None, "The node that it runs on.", "NAME")] = None,
-    config: Annotated[str | None, option(None, "The configuration. Else the defaults.", "FILE")] = None,
-    dry_run: Annotated[
-        bool, option(None, "Neither evict nor taint, but say what would be.", None, "--dry-run")
-    ] = False,
-    plugins_dir: Annotated[Path | None, option(None, "Python files with plugins of your own.", "FOLDER")] = None,
+    *,
+    node: Annotated[str | None, option("The node that it runs on.", "NAME")] = None,
+    kubeconfig: Kubeconfig = None,
+    config: Annotated[str | None, option("The agent's configuration. Else the defaults.", "FILE")] = None,
+    plugins_dir: PluginsDir = None,
+    dry_run: Annotated[bool, switch("Neither evict nor taint, but say what would be.", "--dry-run")] = False,
     budget_lease: Annotated[
-        str, option(None, "Where all agents count their evictions.", "NAMESPACE/NAME")
+        str, option("Where all agents count their evictions.", "NAMESPACE/NAME")
     ] = "kube-system/lahar-agent",
     lift_taints: Annotated[
-        bool, option(None, "Only lift the taints that agents left, on `--node` or on all.", None, "--lift-taints")
+        bool, switch("Only lift the taints that agents left, on --node or on all.", "--lift-taints")
     ] = False,
-    kubeconfig: Kubeconfig = None,
-    proc_root: Annotated[Path, option(_SENSORS, "The node's procfs.", "FOLDER")] = Path("/proc"),
-    sys_root: Annotated[Path, option(_SENSORS, "Its sysfs, for NUMA nodes.", "FOLDER")] = Path("/sys"),
-    cgroup_root: Annotated[Path, option(_SENSORS, "Its cgroups, v2 or v1.", "FOLDER")] = Path("/sys/fs/cgroup"),
-    kubelet_address: Annotated[str | None, option(_SENSORS, "Without it, disks are not watched.", "HOST:PORT")] = None,
+    proc_root: Annotated[Path, _sensors("The node's procfs.", "FOLDER")] = Path("/proc"),
+    sys_root: Annotated[Path, _sensors("Its sysfs, for NUMA nodes.", "FOLDER")] = Path("/sys"),
+    cgroup_root: Annotated[Path, _sensors("Its cgroups, v2 or v1.", "FOLDER")] = Path("/sys/fs/cgroup"),
+    kubelet_address: Annotated[str | None, _sensors("Without it, disks are not watched.", "HOST:PORT")] = None,
     kubelet_insecure_tls: Annotated[
-        bool, option(_SENSORS, "Do not check the kubelet's certificate.", None, "--kubelet-insecure-tls")
+        bool, switch("Do not check the kubelet's certificate.", "--kubelet-insecure-tls", under="Sensors")
     ] = False,
-    listen_address: Annotated[str | None, option(_WATCHING, "Serve `/metrics` here.", "[HOST]:PORT")] = None,
-    healthz_address: Annotated[str | None, option(_WATCHING, "And `/healthz` and `/readyz`.", "[HOST]:PORT")] = None,
-    log_format: Annotated[Literal["text", "json"], option(_WATCHING, "Of each line of the log.")] = "text",
-    verbosity: Annotated[int, option(_WATCHING, "6 adds requests.", "N", "--v", "-v")] = 0,
+    listen_address: Annotated[str | None, _watching("Serve /metrics here.", "[HOST]:PORT")] = None,
+    healthz_address: Annotated[str | None, _watching("Serve /healthz and /readyz here.", "[HOST]:PORT")] = None,
+    logs: Logging,
 ) -> None:
-    """Evict pods from one node when it is under pressure, batch pods first, until SIGTERM or Ctrl-C."""
+    """Evict pods from one node when it is under pressure.
+
+    It runs on that node, reads the use of its memory, CPU and disks, and evicts batch pods first.
+
+    Examples:
+      lahar agent --node gpu-1 --dry-run
+      lahar agent --lift-taints
+
+    Exit status: 0 after SIGTERM or Ctrl-C, or 2 if its set-up is wrong.
+    """
     answer_early_signals()
-    # These take longer to import than the other commands take to run.
     import asyncio
 
     from lahar.agent.options import Options
@@ -56,17 +61,15 @@ def agent(
     from lahar.agent.sensors.sampler import Roots
     from lahar.kube import KubeError
     from lahar.runtime.address import Address, ListenError
-    from lahar.runtime.logs import Format, log_to_standard_error
 
-    if (node is None and not lift_taints) or (node is not None and not re.fullmatch(_NAME, node)):
+    if (node is None and not lift_taints) or (node is not None and not re.fullmatch(NAME, node)):
         raise InputError("--node needs the name of a node")
     if lift_taints and dry_run:
         raise InputError("--lift-taints has no dry run")
-    log_to_standard_error(Format(log_format), verbosity)
+    logs.start()
     try:
         if lift_taints or node is None:
-            for name, keys in asyncio.run(lift(kubeconfig, node)).items():
-                print(f"{name}: lifted {', '.join(keys)}")
+            say(f"{name}: lifted {', '.join(keys)}" for name, keys in asyncio.run(lift(kubeconfig, node)).items())
             return
         configuration = read_agent_configuration(config, plugins_dir)
         if Machine(proc_root, sys_root).memory() is None:
@@ -80,7 +83,7 @@ def agent(
             roots=Roots(proc_root, sys_root, cgroup_root),
             kubelet_url=None if kubelet_address is None else _kubelet_url(kubelet_address),
             is_kubelet_insecure=kubelet_insecure_tls,
-            budget_lease=_lease(budget_lease),
+            budget_lease=namespaced("--budget-lease", budget_lease),
             metrics=Address.parse(listen_address) if listen_address else None,
             health=Address.parse(healthz_address) if healthz_address else None,
         )
@@ -111,10 +114,3 @@ def _kubelet_url(address: str) -> str:
         raise InputError(f"--kubelet-address: write host:port, not {address!r}")
     host, port = form.groups()
     return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-
-
-def _lease(text: str) -> Metadata:
-    if not re.fullmatch(f"{_NAME}/{_NAME}", text):
-        raise InputError(f"--budget-lease: write namespace/name, not {text!r}")
-    namespace, name = text.split("/")
-    return Metadata(name, namespace)

@@ -1,11 +1,17 @@
-"""The list of commands. Each is the function of its name, in the module of its name."""
+"""The list of commands. Each is the function of its name, in the module of its name.
+
+Those modules import what is slow to load, such as NumPy and the API client, only when their command runs. Help and
+completion need none of it, and the agent, which runs on every node, does without NumPy.
+"""
 
 from collections.abc import Iterable
 from importlib import import_module
 
 import typer
 
+from lahar.cli.flag_groups import with_groups_spread
 from lahar.cli.go_flags import GoCommand
+from lahar.cli.help import Command, Group
 from lahar.cli.options import Version
 
 COMMANDS = ("plan", "explain", "queues", "simulate", "run", "agent", "preflight", "plugins", "crds", "config")
@@ -14,9 +20,9 @@ COMMANDS = ("plan", "explain", "queues", "simulate", "run", "agent", "preflight"
 def new_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     """Only these commands are imported."""
     app = typer.Typer(
-        no_args_is_help=True,
+        cls=Group,
         pretty_exceptions_enable=False,
-        rich_markup_mode="markdown",
+        rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_lahar)
@@ -25,9 +31,18 @@ def new_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(cls=GoCommand if name == "run" else None)(command)
+            app.command(cls=GoCommand if name == "run" else Command)(with_groups_spread(command))
     return app
 
 
 def _lahar(version: Version = False) -> None:
-    """A batch scheduler for Kubernetes that reads Volcano's objects and configuration."""
+    """A batch scheduler for Kubernetes that reads Volcano's objects and configuration.
+
+    Results go to standard output, and warnings and progress to standard error. Each command has its own --help.
+
+    Examples:
+      lahar plan cluster.yaml job.yaml
+      lahar explain my-job --cluster
+
+    Exit status: 0 on success, 1 as a command's help says, and 2 for bad input.
+    """

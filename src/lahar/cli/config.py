@@ -1,47 +1,50 @@
-"""`lahar config check`, and the loading of a configuration for every command."""
+"""`lahar config check`."""
 
-from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lahar import catalog
+from lahar.cli.help import Command, Group
 from lahar.cli.options import PluginsDir
-from lahar.cli.terminal import warn
-from lahar.manifests import Document, InputError, read_configuration
-from lahar.report.configuration import describe_configuration
-from lahar.report.text import printable
-from lahar.scheduler import ConfigurationError
-from lahar.scheduler.config.loader import DEFAULT, Loaded
+from lahar.cli.terminal import say
 
-config = typer.Typer(no_args_is_help=True, help="Work with a scheduler configuration.")
+config = typer.Typer(cls=Group)
 
 
-@config.command()
+@config.callback()
+def _config() -> None:
+    """Check a scheduler configuration.
+
+    Examples:
+      lahar config check scheduler.conf
+
+    Exit status: as the command's help says.
+    """
+
+
+@config.command(cls=Command)
 def check(
-    file: Annotated[str, typer.Argument(help="The configuration, bare or in its ConfigMap, or `-`.")],
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE", help="A configuration, bare or in its ConfigMap, `-`, or `default` for Volcano's."
+        ),
+    ],
     plugins_dir: PluginsDir = None,
 ) -> None:
-    """Say in words what a configuration does. Exit 0 if it is clean, 1 if it has warnings, 2 if it is refused."""
-    document = read_configuration(file)
-    loaded = load(document, plugins_dir=plugins_dir)
-    for line in describe_configuration(loaded.configuration):
-        print(printable(line))
+    """Say in words what a configuration does, and who can evict whom.
+
+    Examples:
+      lahar config check scheduler.conf
+      kubectl -n volcano-system get configmap volcano-scheduler-configmap -o yaml | lahar config check -
+
+    Exit status: 0 if it is clean, 1 if it has warnings, and 2 if it is refused.
+    """
+    from lahar.cli.configurations import load, named
+    from lahar.report.configuration import describe_configuration
+
+    document = named(file)
+    loaded = load(document, plugins_dir)
+    say(describe_configuration(loaded.configuration))
     if document.warnings or loaded.warnings:
         raise typer.Exit(1)
-
-
-def load(
-    document: Document | None, warn: Callable[[Iterable[str]], None] = warn, *, plugins_dir: Path | None = None
-) -> Loaded:
-    """No document means Volcano's built-in configuration."""
-    if document is None:
-        return catalog.load(DEFAULT, None)
-    warn(document.warnings)
-    try:
-        loaded = catalog.load(document.content, plugins_dir)
-    except ConfigurationError as error:
-        raise InputError(f"{document.origin}: {error}") from error
-    warn(f"{document.origin}: {warning}" for warning in loaded.warnings)
-    return loaded

@@ -1,15 +1,23 @@
 """`lahar crds`."""
 
-import sys
 from typing import Annotated
 
-import typer
-
-from lahar.crds import crd_text, policy_text
+from lahar.cli.options import switch
+from lahar.cli.terminal import write
 
 
 def crds(
-    policy: Annotated[bool, typer.Option("--policy", help="Add a policy for the rules that no CRD can hold.")] = False,
+    policy: Annotated[bool, switch("Add an admission policy for the rules that no CRD can hold.", "--policy")] = False,
 ) -> None:
-    """Print the PodGroup, Queue, Command and HyperNode CRDs, for a cluster that does not have Volcano's."""
-    sys.stdout.write(f"{crd_text()}---\n{policy_text()}" if policy else crd_text())
+    """Print the CRDs, for a cluster that does not have Volcano's.
+
+    They are PodGroup, Queue, Command and HyperNode.
+
+    Examples:
+      lahar crds | kubectl apply -f -
+
+    Exit status: 0, or 2 for a bad flag.
+    """
+    from lahar.crds import crd_text, policy_text
+
+    write(f"{crd_text()}---\n{policy_text()}" if policy else crd_text())

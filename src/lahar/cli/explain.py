@@ -1,54 +1,42 @@
 """`lahar explain`."""
 
-import shutil
-import sys
 from typing import Annotated
 
 import typer
 
-from lahar.cli.inputs import Config, Files, Live, Now, read_inputs
-from lahar.cli.options import DefaultQueue, Kubeconfig, NodeSelector, Output, PluginsDir, SchedulerNames
+from lahar.cli.options import Output, option
 from lahar.cli.progress import showing_progress
-from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
+from lahar.cli.sources import Sources
+from lahar.cli.terminal import width, write
 from lahar.report.text import as_json
-
-_WIDEST = 120
 
 
 def explain(
-    name: Annotated[str, typer.Argument(help="A PodGroup, a pod or a workload: `[KIND/][NAMESPACE/]NAME`.")],
-    files: Files = [],
-    live: Live = False,
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Look only in this namespace.")] = None,
-    config: Config = None,
-    now: Now = None,
-    output: Annotated[Output, typer.Option("--output", "-o", help="A short answer, or everything.")] = Output.TABLE,
-    kubeconfig: Kubeconfig = None,
-    scheduler_names: SchedulerNames = [SCHEDULER_NAME],
-    default_queue: DefaultQueue = DEFAULT_QUEUE,
-    node_selector: NodeSelector = [],
-    plugins_dir: PluginsDir = None,
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A PodGroup, a pod or a workload, as [KIND/][NAMESPACE/]NAME.")
+    ],
+    sources: Sources,
+    namespace: Annotated[str | None, option("Look only in this namespace.", "NAME", "--namespace", "-n")] = None,
+    output: Output = "table",
 ) -> None:
-    """Say why a job or a pod waits, what would start it, and when. Change nothing."""
+    """Say why a job or a pod waits, what would start it, and when.
+
+    Each change that it offers was tried on a copy. It changes nothing.
+
+    Examples:
+      lahar explain my-job --cluster
+      lahar explain pod/vision/detector-worker-0 dump.yaml -o json
+
+    Exit status: 0, or 2 for bad input, a cluster that cannot be read, or a name that does not mean one thing.
+    """
+    from lahar.cli.inputs import read_inputs
     from lahar.explanation import answer, explainer, subject, text
 
-    inputs = read_inputs(
-        files,
-        live=live,
-        configs=[config],
-        now=now,
-        kubeconfig=kubeconfig,
-        scheduler_names=scheduler_names,
-        default_queue=default_queue,
-        node_selector=node_selector,
-        plugins_dir=plugins_dir,
-    )
+    inputs = read_inputs(sources)
     meant = subject.find_subject(name, namespace, inputs.objects, inputs.workloads)
     with showing_progress() as progress:
         explanation = explainer.explain(meant, inputs, progress)
-    if output is Output.JSON:
-        sys.stdout.buffer.write(as_json(answer.as_document(explanation)))
+    if output == "json":
+        write(as_json(answer.as_document(explanation)))
     else:
-        # A pipe has no width, and a reason broken over lines cannot be found with grep.
-        width = min(shutil.get_terminal_size().columns, _WIDEST) if sys.stdout.isatty() else sys.maxsize
-        print(*text.as_text(explanation, inputs.now, width), sep="\n")
+        write("".join(f"{line}\n" for line in text.as_text(explanation, inputs.now, width())))

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperOption
 
+from lahar.cli.help import Command
 from lahar.configurable.values import GO_BOOLEANS
 from lahar.manifests import InputError
 
@@ -43,8 +44,10 @@ _STRAY_REDIRECTION = "2>&1"
 """Volcano's chart passes this as an argument."""
 
 
-class GoCommand(TyperCommand):
+class GoCommand(Command):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing:  # The line is being completed, and so is unfinished.
+            return super().parse_args(ctx, args)
         options = [each for each in self.params if isinstance(each, TyperOption)]
         switches = {name[2:] for each in options if each.is_flag and each.secondary_opts for name in each.opts}
         valued = {name.lstrip("-") for each in options if not each.is_flag for name in each.opts}
@@ -65,6 +68,8 @@ def _translate(
         if not flag.startswith("--") and flag != "-v":
             yield from [] if argument == _STRAY_REDIRECTION else [argument]
             continue
+        if name == "config":  # The nearest by spelling is --kubeconfig.
+            raise InputError("--config: `lahar run` calls it --scheduler-conf, as vc-scheduler does")
         if name in valued and not equals:
             if (following := next(remaining, None)) is None:
                 raise InputError(f"--{name} needs a value")

@@ -4,17 +4,14 @@ import gc
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from lahar import manifests
-from lahar.cli.config import load
+from lahar.cli.configurations import check_standard_input, chosen
 from lahar.cli.options import node_labels
 from lahar.cli.progress import showing_progress
+from lahar.cli.sources import Sources
 from lahar.cli.terminal import warn
 from lahar.cluster import Cluster
 from lahar.manifests import InputError
@@ -26,28 +23,6 @@ from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.config.settings import Metrics
 
 _Loads = dict[str, Load | NodeMetrics]
-_YEARS = range(1970, 3000)
-
-
-def _moment(text: str) -> float:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        moment = None
-    if moment is None or moment.tzinfo is None:
-        raise typer.BadParameter(f"{text!r} is not a time with its zone, such as 2026-01-01T12:00:00Z")
-    if moment.year not in _YEARS:
-        raise typer.BadParameter(f"{text!r} is not in the years {_YEARS[0]} to {_YEARS[-1]}")
-    return moment.timestamp()
-
-
-Files = Annotated[list[str], typer.Argument(help="Files, folders, or `-`.", show_default=False)]
-Live = Annotated[bool, typer.Option("--cluster", help="Add a read-only snapshot of the live cluster.")]
-Config = Annotated[
-    str | None,
-    typer.Option(metavar="FILE", help="The configuration, or `default` for Volcano's. Else one among the files."),
-]
-Now = Annotated[float | None, typer.Option(parser=_moment, metavar="TIME", help="As of this time.")]
 
 
 @dataclass
@@ -89,41 +64,24 @@ class Inputs:
             warn([failure])
 
 
-def read_inputs(
-    files: Sequence[str],
-    *,
-    live: bool,
-    configs: Sequence[str | None],
-    now: float | None,
-    kubeconfig: Path | None,
-    scheduler_names: Sequence[str],
-    default_queue: str,
-    node_selector: Sequence[str],
-    plugins_dir: Path | None = None,
-) -> Inputs:
-    """In `configs`, None stands for the configuration among the files, or else Volcano's default."""
-    if not (files or live):
+def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
+    if not (sources.files or sources.live):
         raise InputError("name a file or a folder, `-` for standard input, or --cluster")
-    if configs.count("-") + ("-" in files) > 1:
-        raise InputError("standard input can hold the objects or --config, not both, and is read once")
-    empty_cluster = partial(Cluster, scheduler_names, default_queue, node_labels(node_selector))
+    if len(sources.configs) > most_configs:
+        raise InputError(f"--config: this command takes at most {most_configs}, not {len(sources.configs)}")
+    check_standard_input(*sources.files, *sources.configs)
+    names, queue = sources.scheduler_names, sources.default_queue
+    empty_cluster = partial(Cluster, names, queue, node_labels(sources.node_selector))
     # Nearly all that is made here lives until the process ends, so looking for garbage is wasted time.
     gc.disable()
     with showing_progress() as progress:
-        given = manifests.read(files, progress)
-    documents = (_document(config, given) for config in configs or [None])
-    configurations = [load(document, plugins_dir=plugins_dir).configuration for document in documents]
-    stored, loads = _snapshot(kubeconfig, configurations[0].metrics) if live else ([], {})
-    objects = manifests.complete(given, stored, scheduler_names=scheduler_names, default_queue=default_queue)
+        given = manifests.read(sources.files, progress)
+    configurations = [each for _, each in chosen(sources.configs, given, sources.plugins_dir)]
+    stored, loads = _snapshot(sources.kubeconfig, configurations[0].metrics) if sources.live else ([], {})
+    objects = manifests.complete(given, stored, scheduler_names=names, default_queue=queue)
     warn(given.warnings)
-    now, workloads = time.time() if now is None else now, list(given.workloads().values())
-    return Inputs(objects, configurations, now, workloads, scheduler_names, kubeconfig, empty_cluster, loads)
-
-
-def _document(config: str | None, given: manifests.Manifests) -> manifests.Document | None:
-    if not config:
-        return given.configuration()
-    return None if config == "default" else manifests.read_configuration(config)
+    now, workloads = time.time() if sources.now is None else sources.now, list(given.workloads().values())
+    return Inputs(objects, configurations, now, workloads, names, sources.kubeconfig, empty_cluster, loads)
 
 
 def _snapshot(kubeconfig: Path | None, metrics: Metrics) -> tuple[list[Object | Unreadable], _Loads]:

@@ -1,42 +1,31 @@
-"""Options that several commands share."""
+"""Flags that several commands share, so that each means the same everywhere."""
 
+import re
 from collections.abc import Iterable
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 
 from lahar.manifests import InputError
+from lahar.objects import Metadata
 
 if TYPE_CHECKING:
     from lahar.service.settings import Controller
 
-Kubeconfig = Annotated[
-    Path | None, typer.Option(help="Else `$KUBECONFIG`, the pod's service account, or `~/.kube/config`.")
-]
-SchedulerNames = Annotated[
-    list[str], typer.Option("--scheduler-name", help="The `schedulerName` of the pods to place. Repeatable.")
-]
-DefaultQueue = Annotated[str, typer.Option(help="The queue of PodGroups that name none.")]
-PluginsDir = Annotated[
-    Path | None, typer.Option(metavar="FOLDER", help="Python files with plugins and actions of your own.")
-]
-NodeSelector = Annotated[
-    list[str],
-    typer.Option(metavar="KEY:VALUE", help="Use only nodes with one of these labels. Repeatable.", show_default=False),
-]
+WATCHING = "Metrics, health and logs"
+EVERY_CONTROLLER = "podgroup,queue"
+NAME = r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?"
+"""Of an object, as Kubernetes allows it."""
 
 
-class Output(StrEnum):
-    TABLE = "table"
-    JSON = "json"
+def option(meaning: str, metavar: str | None = None, *names: str, under: str | None = None, **more: Any) -> Any:
+    """`under` is its heading in the help."""
+    return typer.Option(*names, help=meaning, metavar=metavar, rich_help_panel=under, **more)
 
 
-class OutputOrPage(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    HTML = "html"
+def switch(meaning: str, name: str, *, under: str | None = None, **more: Any) -> Any:
+    return option(meaning, None, name, under=under, **more)
 
 
 def _print_version(asked: bool) -> None:
@@ -47,11 +36,37 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")]
+Version = Annotated[bool, switch("Print the version.", "--version", callback=_print_version, is_eager=True)]
+Output = Annotated[Literal["table", "json"], option("For people, or for programs.", None, "--output", "-o")]
+OutputOrPage = Annotated[
+    Literal["table", "json", "html"], option("For people, for programs, or as a page.", None, "--output", "-o")
+]
+Kubeconfig = Annotated[
+    Path | None, option("The cluster's. Else $KUBECONFIG, the pod's service account, or ~/.kube/config.", "FILE")
+]
+SchedulerNames = Annotated[
+    list[str], option("The schedulerName of the pods to place. Repeatable.", "NAME", "--scheduler-name")
+]
+DefaultQueue = Annotated[str, option("The queue of PodGroups that name none.", "NAME")]
+PluginsDir = Annotated[Path | None, option("Python files with plugins of your own.", "FOLDER")]
+NodeSelector = Annotated[list[str], option("Use only nodes with one of these labels. Repeatable.", "KEY:VALUE")]
+Configs = Annotated[
+    list[str],
+    option("A scheduler configuration, or `default` for Volcano's. Else one among the files.", "FILE", "--config"),
+]
+Controllers = Annotated[str, option("Lahar's controllers that run, or `none`.", "NAMES")]
 
 
-def option(panel: str | None, meaning: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=meaning, metavar=metavar, rich_help_panel=panel, **more)
+class Logging(NamedTuple):
+    log_format: Annotated[Literal["text", "json"], option("Of each line of the log.", under=WATCHING)] = "text"
+    verbosity: Annotated[
+        int, option("How much to log: 4 adds detail, and 6 every request.", "N", "--v", "-v", under=WATCHING)
+    ] = 0
+
+    def start(self) -> None:
+        from lahar.runtime.logs import Format, log_to_standard_error
+
+        log_to_standard_error(Format(self.log_format), self.verbosity)
 
 
 def node_labels(selectors: Iterable[str]) -> set[tuple[str, str]]:
@@ -72,3 +87,10 @@ def controllers_named(text: str) -> frozenset["Controller"]:
     if names != {"none"} and (unknown := names - set(Controller)):
         raise InputError(f"--controllers: there is no {min(unknown)!r}; name {', '.join(Controller)}, or `none` alone")
     return frozenset(controller for controller in Controller if controller in names)
+
+
+def namespaced(flag: str, text: str) -> Metadata:
+    if not re.fullmatch(f"{NAME}/{NAME}", text):
+        raise InputError(f"{flag}: write namespace/name, not {text!r}")
+    namespace, name = text.split("/")
+    return Metadata(name, namespace)

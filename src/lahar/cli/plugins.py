@@ -1,22 +1,30 @@
 """`lahar plugins`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from lahar.cli.options import Output, PluginsDir
-from lahar.cli.terminal import warn
+from lahar.cli.terminal import say, warn, write
 from lahar.configurable.arguments import is_built_in
 from lahar.manifests import InputError
 
 
 def plugins(
-    names: Annotated[list[str], typer.Argument(help="Show only these.", show_default=False)] = [],
+    names: Annotated[list[str], typer.Argument(metavar="NAME", help="Show only these.")] = [],
     plugins_dir: PluginsDir = None,
-    output: Annotated[Output, typer.Option("--output", "-o", help="For people, or for programs.")] = Output.TABLE,
+    output: Output = "table",
 ) -> None:
-    """List the plugins and actions that are installed, with their hooks and arguments. Exit 1 if one is broken."""
+    """List the plugins and actions, with their hooks and arguments.
+
+    They are those built in, those of installed packages, and those in --plugins-dir.
+
+    Examples:
+      lahar plugins binpack
+      lahar plugins --plugins-dir plugins -o json
+
+    Exit status: 0, 1 if one of them is broken, or 2 if there is none of a name.
+    """
     from lahar import catalog
     from lahar.configurable.findings import nearest
     from lahar.report.plugins import describe, listing_as_json, listing_as_table
@@ -33,10 +41,10 @@ def plugins(
             problems += faults
         elif not any(each.may_be(name) for each in broken):
             raise InputError(f"there is no plugin or action {name!r:.60}; the nearest is {nearest(name, found)!r}")
-    if output is Output.JSON:
-        sys.stdout.buffer.write(listing_as_json(listed, problems))
+    if output == "json":
+        write(listing_as_json(listed, problems))
     else:
-        print(*listing_as_table(listed), sep="\n")
+        say(listing_as_table(listed))
     warn(problems)
     if problems:
         raise typer.Exit(1)

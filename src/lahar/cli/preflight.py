@@ -1,54 +1,58 @@
 """`lahar preflight`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Kubeconfig, Output, PluginsDir, controllers_named
-from lahar.manifests import InputError, read_configuration
+from lahar.cli import options
+from lahar.cli.options import namespaced, option, switch
+from lahar.cli.terminal import say, write
+from lahar.manifests import InputError
 from lahar.objects import Metadata
-from lahar.report.preflight import Report, report_as_json, report_as_table
 
 _PLACE = "NAMESPACE/NAME"
 
 
 def preflight(
+    kubeconfig: options.Kubeconfig = None,
     config: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The configuration. Else that of Volcano's scheduler.")
+        str | None, option("A scheduler configuration, or `default` for Volcano's. Else the one in use.", "FILE")
     ] = None,
-    scheduler_names: Annotated[
-        list[str],
-        typer.Option("--scheduler-name", help="Repeatable. Else those of Volcano's scheduler.", show_default=False),
-    ] = [],
-    service_account: Annotated[
-        str | None, typer.Option(metavar=_PLACE, help="Check this account's permissions, not your own.")
-    ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check only those that a dry run needs.")] = False,
-    controllers: Annotated[
-        str, typer.Option(metavar="NAMES", help="The controllers that would run, or `none`.")
-    ] = "podgroup,queue",
+    plugins_dir: options.PluginsDir = None,
+    scheduler_names: options.SchedulerNames = [],
+    service_account: Annotated[str | None, option("Check this account's permissions, not your own.", _PLACE)] = None,
+    dry_run: Annotated[bool, switch("Check only those that a dry run needs.", "--dry-run")] = False,
+    controllers: options.Controllers = options.EVERY_CONTROLLER,
     lease: Annotated[
-        str | None, typer.Option(metavar=_PLACE, help="Else `volcano` in the account's namespace or `volcano-system`.")
+        str | None, option("The leader's Lease. Else volcano, in the account's namespace or volcano-system.", _PLACE)
     ] = None,
-    output: Annotated[Output, typer.Option("--output", "-o", help="For people, or for programs.")] = Output.TABLE,
-    plugins_dir: PluginsDir = None,
-    kubeconfig: Kubeconfig = None,
+    output: options.Output = "table",
 ) -> None:
-    """List what on the live cluster would stop working under Lahar. Exit 1 if there is anything, else 0."""
-    # These take longer to import than the other commands take to run.
+    """List what on the live cluster would stop working under Lahar.
+
+    It checks the CRDs, the configuration, the workloads and the permissions, and changes nothing. The configuration
+    and the scheduler names are those of Volcano's scheduler, unless you give others.
+
+    Examples:
+      lahar preflight
+      lahar preflight --config next.yaml --service-account volcano-system/lahar
+
+    Exit status: 0 if nothing would stop working, 1 if something would, and 2 for bad input or no cluster.
+    """
     import asyncio
 
     from lahar import kube
+    from lahar.cli.configurations import named
+    from lahar.report.preflight import Report, report_as_json, report_as_table
     from lahar.service import preflight as checks
     from lahar.service.permissions import Feature
 
-    account = None if service_account is None else _place("--service-account", service_account)
+    account = None if service_account is None else namespaced("--service-account", service_account)
     usual_lease = Metadata("volcano", account.namespace if account else "volcano-system")
-    acting = {Feature.ACTING, Feature.ELECTION, *map(Feature, controllers_named(controllers))}
+    acting = {Feature.ACTING, Feature.ELECTION, *map(Feature, options.controllers_named(controllers))}
     features = {Feature.ALWAYS} if dry_run else {Feature.ALWAYS, *acting}
-    applicant = checks.Applicant(account, features, usual_lease if lease is None else _place("--lease", lease))
-    configuration = read_configuration(config) if config else None
+    applicant = checks.Applicant(account, features, usual_lease if lease is None else namespaced("--lease", lease))
+    configuration = None if config is None else named(config)
 
     async def check() -> Report:
         async with kube.connect(kubeconfig) as client:
@@ -58,16 +62,9 @@ def preflight(
         report = asyncio.run(check())
     except kube.KubeError as error:
         raise InputError(str(error)) from error
-    if output is Output.JSON:
-        sys.stdout.buffer.write(report_as_json(report))
+    if output == "json":
+        write(report_as_json(report))
     else:
-        print(*report_as_table(report), sep="\n")
+        say(report_as_table(report))
     if report.findings:
         raise typer.Exit(1)
-
-
-def _place(flag: str, text: str) -> Metadata:
-    namespace, _, name = text.partition("/")
-    if not (namespace and name) or "/" in name:
-        raise InputError(f"{flag}: write {_PLACE}, not {text!r}")
-    return Metadata(name, namespace)

@@ -1,26 +1,24 @@
 """`lahar simulate`."""
 
 import gc
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lahar import limits, manifests
-from lahar.cli.config import load
-from lahar.cli.options import DefaultQueue, OutputOrPage, PluginsDir, SchedulerNames
+from lahar import limits
+from lahar.cli.options import Configs, DefaultQueue, OutputOrPage, PluginsDir, SchedulerNames, option
 from lahar.cli.progress import showing_progress
-from lahar.cli.terminal import show, tell, warn, write_page
-from lahar.cluster import Cluster
-from lahar.manifests import InputError
+from lahar.cli.terminal import show, tell, warn, write, write_page
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 from lahar.report.simulation import Run, runs_as_json
-from lahar.scheduler import Configuration
 from lahar.simulation.options import Format, Options
+
+if TYPE_CHECKING:
+    from lahar.scheduler import Configuration
 
 
 def _node_size(text: str) -> Resources:
@@ -36,47 +34,42 @@ def _node_size(text: str) -> Resources:
 def simulate(
     files: Annotated[
         list[str],
-        typer.Argument(
-            metavar="TRACE...",
-            help="A `.swf` or `.csv` trace, and manifests of nodes, queues or jobs. Any may be gzipped.",
-            show_default=False,
-        ),
+        typer.Argument(metavar="FILE", help="A .swf or .csv trace, and manifests of nodes, queues or jobs."),
     ],
-    configs: Annotated[
-        list[str],
-        typer.Option(
-            "--config",
-            metavar="FILE",
-            help="A scheduler configuration, or `default` for Volcano's. Repeat it to compare several.",
-            show_default=False,
-        ),
-    ] = [],
-    nodes: Annotated[int | None, typer.Option(min=1, max=limits.ADDED_NODES, help="Add so many equal nodes.")] = None,
+    trace_format: Annotated[
+        Format | None, option("Of the first file, if its name does not tell.", None, "--format")
+    ] = None,
+    nodes: Annotated[int | None, option("Add so many equal nodes.", "N", min=1, max=limits.ADDED_NODES)] = None,
     node_size: Annotated[
         Resources | None,
-        typer.Option(
+        option(
+            "Of those nodes. Else cpu=1 for SWF, and cpu=64,memory=512Gi,nvidia.com/gpu=8 for the rest.",
+            "NAME=AMOUNT,...",
             parser=_node_size,
-            metavar="NAME=AMOUNT,...",
-            help="Of those nodes. Else `cpu=1` for SWF, and `cpu=64,memory=512Gi,nvidia.com/gpu=8` for the rest.",
         ),
     ] = None,
-    trace_format: Annotated[
-        Format | None, typer.Option("--format", help="Of the first file, if its name does not tell.")
-    ] = None,
-    output: Annotated[
-        OutputOrPage, typer.Option("--output", "-o", help="A short table, everything, or a page.")
-    ] = OutputOrPage.TABLE,
+    configs: Configs = [],
     plugins_dir: PluginsDir = None,
     scheduler_names: SchedulerNames = [SCHEDULER_NAME],
     default_queue: DefaultQueue = DEFAULT_QUEUE,
+    output: OutputOrPage = "table",
 ) -> None:
-    """Replay a workload on a virtual clock, and compare what configurations make of it."""
+    """Replay a workload on a virtual clock, and show waits, use and fairness.
+
+    With --config several times, it shows them side by side. Any file may be gzipped.
+
+    Examples:
+      lahar simulate jobs.csv --nodes 50
+      lahar simulate trace.swf.gz --config default --config mine.yaml -o html > simulation.html
+
+    Exit status: 0, also if jobs never finish, 1 if a replay was killed, or 2 for bad input.
+    """
     runs = _replay(files, configs, Options(trace_format, nodes, node_size, scheduler_names, default_queue), plugins_dir)
     for run in runs:
         warn(f"{run.config}: {warning}" for warning in run.warnings)
-    if output is OutputOrPage.JSON:
-        sys.stdout.buffer.write(runs_as_json(runs))
-    elif output is OutputOrPage.HTML:
+    if output == "json":
+        write(runs_as_json(runs))
+    elif output == "html":
         from lahar.report.pages.simulation import simulation_page
 
         write_page(simulation_page(runs))
@@ -87,30 +80,27 @@ def simulate(
 
 
 def _replay(files: Sequence[str], configs: Sequence[str], options: Options, plugins_dir: Path | None) -> list[Run]:
+    from lahar.cli.configurations import check_standard_input, chosen
+    from lahar.cluster import Cluster
     from lahar.simulation.replay import Replay
     from lahar.simulation.side_by_side import ReplayError, run_all
     from lahar.simulation.traces.loading import read_workload
 
-    if [*files, *configs].count("-") > 1:
-        raise InputError("standard input can be read only once")
-    checked = partial(load, plugins_dir=plugins_dir)
-    named = [(name, checked(None if name == "default" else manifests.read_configuration(name))) for name in configs]
+    check_standard_input(*files, *configs)
     with showing_progress() as progress:
         workload, given = read_workload(files, options, progress)
     warn(given.warnings)
-    if not named:
-        document = given.configuration()
-        named = [(document.origin if document else "default", checked(document))]
+    configurations = chosen(configs, given, plugins_dir)
     # The workload lives until the process ends, so the collector need not walk it again and again.
     gc.freeze()
 
-    def replay(name: str, configuration: Configuration, progress: Callable[[float], None]) -> Run:
+    def replay(name: str, configuration: "Configuration", progress: Callable[[float], None]) -> Run:
         cluster = Cluster(options.scheduler_names, options.default_queue)
         return Replay(workload, name, configuration, cluster).run(progress)
 
     try:
         with showing_progress() as progress:
-            tasks = [partial(replay, name, loaded.configuration) for name, loaded in named]
+            tasks = [partial(replay, *each) for each in configurations]
             return run_all(tasks, partial(progress, f"replaying {len(workload.arrivals):,} jobs"))
     except ReplayError:
         tell("error", "a replay ended without a result; if memory ran out, give one --config at a time")

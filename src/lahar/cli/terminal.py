@@ -1,34 +1,91 @@
-"""Standard error, signals and exit statuses. Results alone go to standard output."""
+"""Standard output, standard error and signals. Results alone go to standard output, and only from here."""
 
+import os
+import re
+import shutil
 import signal
 import sys
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
+from textwrap import TextWrapper
+from typing import TYPE_CHECKING, TextIO
 
+import typer
+
+from lahar.manifests import InputError
 from lahar.report.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-BAD_INPUT = 2
-
 _LONGEST_MESSAGE = 2000
+_NO_WIDTH = 10_000
+_NARROWEST_COLUMN = 36
+_PIPE_CLOSED = 128 + signal.SIGPIPE
+
+_results = ContextVar[TextIO]("results")
 
 
-def show(parts: Iterable["RenderableType"], footnote: str = "") -> None:
+@contextmanager
+def results_alone() -> Iterator[None]:
+    """Whatever else is printed meanwhile, as by a user's plugin, goes to standard error."""
+    token = _results.set(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _results.reset(token)
+
+
+def write(result: str | bytes) -> None:
+    """Bytes are for what has an encoding of its own, whatever the locale's is."""
+    out = _results.get()
+    try:
+        if isinstance(result, bytes):
+            out.buffer.write(result)
+        else:
+            out.write(result)
+        out.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())  # Or Python tries again as it exits.
+        if isinstance(error, BrokenPipeError):
+            raise typer.Exit(_PIPE_CLOSED) from error
+        raise InputError(f"standard output: {error.strerror}") from error
+
+
+def width() -> int:
+    """A pipe has none, and a reason broken over lines cannot be found with grep."""
+    return shutil.get_terminal_size().columns if _results.get().isatty() else _NO_WIDTH
+
+
+def say(lines: Iterable[str]) -> None:
+    """A line that is too long goes on under its last column, if that leaves it room."""
+    columns, folded = width(), []
+    for line in map(printable, lines):
+        starts = [gap.end() for gap in re.finditer("  +", line)]
+        last = starts[-1] if len(starts) > 1 and starts[-1] + _NARROWEST_COLUMN <= columns else None
+        folded.append(wrapped(line, columns, last or len(line) - len(line.lstrip()) + 2))
+    write("".join(f"{line}\n" for line in folded))
+
+
+def wrapped(line: str, columns: int, indent: int = 0) -> str:
+    wrapper = TextWrapper(columns, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False)
+    return wrapper.fill(line)
+
+
+def show(parts: Iterable["RenderableType"]) -> None:
     from rich.console import Console
 
-    # A pipe has no width, and a reason broken over lines cannot be found with grep.
-    console = Console(highlight=False, width=None if sys.stdout.isatty() else 10_000)
-    for part in parts:
-        console.print(part)
-    if footnote:
-        console.print(footnote, style="dim", markup=False)
+    console = Console(file=_results.get(), highlight=False, width=width())
+    with console.capture() as shown:
+        for part in parts:
+            console.print(part)
+    write(shown.get())
 
 
 def write_page(pieces: Iterable[str]) -> None:
-    """In the encoding that a page declares, whatever the locale's is."""
-    sys.stdout.buffer.write("".join(pieces).encode())
+    write("".join(pieces).encode())
 
 
 def tell(level: str, message: str) -> None:

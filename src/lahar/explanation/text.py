@@ -26,7 +26,7 @@ class _Verbatim(str):
 
 
 def as_text(answer: Explanation, now: float, width: int) -> Iterator[str]:
-    yield printable(answer.message)
+    yield _wrapped(answer.message, width, "", "")
     rows = [(label, lines) for label, parts in _rows(answer, now) if (lines := list(parts))]
     yield from [""] if rows else []
     for label, lines in rows:
@@ -35,9 +35,13 @@ def as_text(answer: Explanation, now: float, width: int) -> Iterator[str]:
             if isinstance(line, _Verbatim):
                 yield f"{margin}  {printable(line)}"
             else:
-                yield TextWrapper(width, margin, _MARGIN, break_long_words=False, break_on_hyphens=False).fill(
-                    printable(line)
-                )
+                yield _wrapped(line, width, margin, _MARGIN)
+
+
+def _wrapped(line: str, width: int, first_margin: str, margin: str) -> str:
+    return TextWrapper(width, first_margin, margin, break_long_words=False, break_on_hyphens=False).fill(
+        printable(line)
+    )
 
 
 def _rows(answer: Explanation, now: float) -> Iterator[tuple[str, Iterator[str] | list[str]]]:

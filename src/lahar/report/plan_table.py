@@ -6,7 +6,7 @@ from itertools import islice
 
 from rich.console import RenderableType
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from lahar.cluster import Reason
@@ -14,6 +14,7 @@ from lahar.cluster.reason import counted
 from lahar.report.listing import COUNTS, MOST_NAMES, Listing, Tone
 from lahar.report.plan import Plan
 from lahar.report.preview import Preview, comparison
+from lahar.report.tables import IfItFits, indented, new_table
 from lahar.report.text import abridged, printable
 from lahar.scheduler.decisions import JobStatus
 
@@ -26,37 +27,49 @@ def previews_as_table(previews: Sequence[Preview]) -> Iterator[RenderableType]:
     for each in previews:
         if each.drain:
             yield from [Text(printable(f"Under {each.name}:"), "dim")] if is_comparison else []
-            yield from listings_as_tables(each.drain.listings())
-    yield from listings_as_tables(comparison(*previews)) if is_comparison else _plan(previews[0].plan)
+            yield from _tables(each.drain.listings())
+    yield from _tables(comparison(*previews)) if is_comparison else _plan(previews[0].plan)
+    cluster, seconds = previews[0].cluster, sum(each.seconds["cycle"] for each in previews)
+    size = f"{counted(len(cluster.nodes.ordered), 'node')} and {counted(len(cluster.pods), 'pod')}"
+    yield Text(f"Planned for {size} in {seconds:.2f} s. Nothing was changed.", "dim")
 
 
 def _plan(plan: Plan) -> Iterator[RenderableType]:
-    yield from listings_as_tables(plan.listings())
+    yield from _tables(plan.listings())
     if plan.waiting:
         yield from _waits(plan)
     if not (plan.starts or plan.evictions or plan.reported or plan.waiting):
         yield Text("Nothing to do: no job waits.")
 
 
-def listings_as_tables(listings: Iterable[Listing]) -> Iterator[RenderableType]:
+def _tables(listings: Iterable[Listing]) -> Iterator[RenderableType]:
     for listing in listings:
         yield _heading(listing.title, listing.tone, listing.summary)
         if listing.length:
-            yield _indented(_table(listing), 2)
+            yield indented(_table(listing), 2)
         if listing.length > _MOST_ROWS:
             yield _footnote(f"and {counted(listing.length - _MOST_ROWS, f'more {listing.noun}')}")
         yield Text()
 
 
-def _table(listing: Listing) -> Table:
-    table = Table(box=None, header_style="dim", pad_edge=False)
-    for title in listing.columns:
-        # A file's name keeps its case.
-        header = Text(printable(title.upper() if title.isalpha() and title.istitle() else title))
-        table.add_column(header, justify="right" if title in COUNTS else "left", overflow="fold")
-    for cells in islice(listing.rows, _MOST_ROWS):
-        table.add_row(*(Text(printable(cell)) for cell in cells))
-    return table
+def _table(listing: Listing) -> IfItFits:
+    # A file's name keeps its case.
+    headers = [printable(title.upper() if title.isalpha() and title.istitle() else title) for title in listing.columns]
+    rows = [[printable(cell) for cell in cells] for cells in islice(listing.rows, _MOST_ROWS)]
+    table = new_table()
+    for title, header in zip(listing.columns, headers, strict=True):
+        table.add_column(Text(header), justify="right" if title in COUNTS else "left", overflow="fold")
+    for cells in rows:
+        table.add_row(*map(Text, cells))
+    return IfItFits(table, _stacked(headers, rows))
+
+
+def _stacked(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[RenderableType]:
+    for name, *cells in rows:
+        grid = Table.grid(Column(style="dim", overflow="fold"), Column(overflow="fold"), padding=(0, 2))
+        for header, cell in zip(headers[1:], cells, strict=True):
+            grid.add_row(Text(header), Text(cell))
+        yield from (Text(name, "bold"), indented(grid, 2))
 
 
 def _waits(plan: Plan) -> Iterator[RenderableType]:
@@ -68,8 +81,8 @@ def _waits(plan: Plan) -> Iterator[RenderableType]:
     for (queue, reason), jobs in groups[:_MOST_ROWS]:
         names = printable(abridged([job.key for job in jobs], MOST_NAMES))
         in_queue = printable(f"  in queue {queue}") if queue else ""
-        yield _indented(Text.assemble((names, "bold"), (in_queue, "dim")), 2)
-        yield _indented(Text.assemble((f"{reason.code}: ", "yellow"), printable(str(reason))), 4)
+        yield indented(Text.assemble((names, "bold"), (in_queue, "dim")), 2)
+        yield indented(Text.assemble((f"{reason.code}: ", "yellow"), printable(str(reason))), 4)
     rest = Counter(reason.code for (_, reason), jobs in groups[_MOST_ROWS:] for _ in jobs)
     if rest:
         by_code = ", ".join(f"{jobs:,} {code}" for code, jobs in rest.most_common())
@@ -82,8 +95,4 @@ def _heading(title: str, tone: Tone, summary: str) -> Text:
 
 
 def _footnote(text: str) -> Padding:
-    return _indented(Text(f"... {text} (-o json lists all)", "dim"), 2)
-
-
-def _indented(content: RenderableType, spaces: int) -> Padding:
-    return Padding(content, (0, 0, 0, spaces), expand=False)
+    return indented(Text(f"... {text} (-o json lists all)", "dim"), 2)

@@ -11,7 +11,7 @@ import msgspec
 
 from lahar.configurable.arguments import Configurable, arguments_of
 from lahar.report.configuration import show_value
-from lahar.report.text import printable
+from lahar.report.text import as_json, printable
 from lahar.scheduler.config.vetting import hooks_of
 from lahar.scheduler.contracts.plugin import Plugin
 
@@ -54,7 +54,7 @@ def describe_arguments(kind: type[Configurable]) -> list[ListedArgument]:
 
 
 def listing_as_json(listed: Sequence[Listed], problems: Sequence[str]) -> bytes:
-    return msgspec.json.format(msgspec.json.encode({"plugins": listed, "problems": problems})) + b"\n"
+    return as_json({"plugins": listed, "problems": problems})
 
 
 def listing_as_table(listed: Sequence[Listed]) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """The queue tree on a terminal: a line for each resource of each queue."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from math import inf
 
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -11,21 +12,45 @@ from lahar.cluster.reason import counted
 from lahar.objects.quantity import describe_amount
 from lahar.objects.volcano import QueueState
 from lahar.report.queues import QueueRow
+from lahar.report.standing import Standing
+from lahar.report.tables import IfItFits, indented, new_table
 from lahar.report.text import printable, roughly
 
 _AMOUNTS = ("USED", "SHARE", "GUARANTEE", "LIMIT", "ASKED")
+_NO_AMOUNT = Text("-", "dim")
 
 
-def queues_as_table(rows: Sequence[QueueRow], now: float) -> Table:
-    table = Table(box=None, header_style="dim", pad_edge=False)
-    for title in ("QUEUE", "JOBS", "RESOURCE", *_AMOUNTS):
-        table.add_column(title, justify="right" if title in _AMOUNTS else "left", overflow="fold")
+def queues_as_table(standing: Standing) -> Iterator[RenderableType]:
+    rows, table = standing.queues, _table(("QUEUE", "JOBS", "RESOURCE", *_AMOUNTS))
     for row, (branch, trunk) in zip(rows, _branches(rows), strict=True):
         names = [Text.assemble((branch, "dim"), (printable(row.name), "bold"))]
         names += [Text(trunk + printable(note), "dim") for note in _notes(row)]
         amounts = [_amounts(row, resource) for resource in row.resources]
-        for name, jobs, cells in zip_longest(names, _jobs(row, now), amounts):
+        for name, jobs, cells in zip_longest(names, _jobs(row, standing.now), amounts):
             table.add_row(name or Text(trunk, "dim"), jobs, *(cells or ()))
+    yield IfItFits(table, _one_by_one(rows, standing.now))
+    yield from (Text(), Text(printable(f"In use: {standing.use}."), "dim"))
+
+
+def _one_by_one(rows: Sequence[QueueRow], now: float) -> Iterator[RenderableType]:
+    """Each queue has a small table of its own, without the columns that say nothing."""
+    for row in rows:
+        notes = [*([f"in {row.parent}"] if row.parent else []), *_notes(row)]
+        about = [*(Text(printable(note), "dim") for note in notes), *_jobs(row, now)]
+        yield Text.assemble((printable(row.name), "bold"), "  ", Text(", ").join(about))
+        columns = zip(("", *_AMOUNTS), *(_amounts(row, resource) for resource in row.resources), strict=True)
+        if telling := [column for column in columns if any(cell is not _NO_AMOUNT for cell in column[1:])]:
+            titles, *lines = zip(*telling, strict=True)
+            table = _table(titles)
+            for cells in lines:
+                table.add_row(*cells)
+            yield indented(table, 2)
+
+
+def _table(titles: Iterable[str]) -> Table:
+    table = new_table()
+    for title in titles:
+        table.add_column(title, justify="right" if title in _AMOUNTS else "left", overflow="fold")
     return table
 
 
@@ -60,5 +85,5 @@ def _jobs(row: QueueRow, now: float) -> Iterator[Text]:
 def _amounts(row: QueueRow, resource: str) -> list[Text]:
     stated = (row.share.get(resource), row.guarantee.get(resource), row.capability.get(resource))
     amounts = (row.used[resource], *stated, row.asked.get(resource))
-    cells = (Text("-", "dim") if amount is None else Text(describe_amount(resource, amount)) for amount in amounts)
+    cells = (_NO_AMOUNT if amount is None else Text(describe_amount(resource, amount)) for amount in amounts)
     return [Text(printable(resource)), *cells]

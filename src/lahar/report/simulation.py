@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-import msgspec
+from lahar.report.text import as_json
 
 SHORTEST_RUN = 10.0
 """Seconds. A shorter job counts as this long in a slowdown, or a few of them would make up the whole mean."""
@@ -98,7 +98,7 @@ class Run(NamedTuple):
 
 
 def runs_as_json(runs: Sequence[Run]) -> bytes:
-    return msgspec.json.format(msgspec.json.encode({"runs": [_described(run) for run in runs]})) + b"\n"
+    return as_json({"runs": [_described(run) for run in runs]})
 
 
 def _described(run: Run) -> dict[str, object]:

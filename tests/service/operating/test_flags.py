@@ -99,6 +99,7 @@ def test_flags_are_read_as_go_reads_them(settings_of, arguments, read, value):
         ("--controllers=podgroups", "there is no 'podgroups'"),
         ("--controllers=none,queue", "`none` alone"),
         ("--schedule-period", "needs a value"),
+        ("--config=a", "calls it --scheduler-conf"),
         ("--tls-cert-file=a", "go together"),
         ("--disable-default-scheduler-config", "needs --scheduler-conf"),
     ],

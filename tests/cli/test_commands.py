@@ -1,23 +1,16 @@
 import json
-import subprocess
-import sys
+import os
+import re
 from pathlib import Path
 
 import pytest
 import yaml
 
 from testbed.builders import gang, node, quota
-from tests.scheduler.harness import config, flatten
+from tests.commands import dump, lahar, lahar_as_process
+from tests.scheduler.harness import config
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "two-teams"
-
-
-def lahar(*arguments, given=""):
-    return subprocess.run([sys.executable, "-m", "lahar", *arguments], input=given, capture_output=True, text=True)
-
-
-def dump(*manifests):
-    return json.dumps({"apiVersion": "v1", "kind": "List", "items": list(flatten(manifests))})
+EXAMPLE = Path(__file__).parents[2] / "examples" / "two-teams"
 
 
 def test_the_example_has_a_gang_that_fits_and_one_that_waits():
@@ -73,13 +66,18 @@ def test_a_configuration_among_the_inputs_is_used():
         (["plan", EXAMPLE, "--config", "-"], "actions: alocate", "unknown action 'alocate'"),
         (["plan", "--cluster", "--kubeconfig", "no-such-file"], "", "no-such-file"),
         (["config", "check", "-"], "tiers: [", "line"),
+        (["plna"], "", "no such command 'plna'. Did you mean 'plan'? (see `lahar --help`)"),
+        (["queues", EXAMPLE, "-o", "html"], "", "'html' is not one of 'table', 'json' (see `lahar queues --help`)"),
+        (["explain"], "", "missing argument 'NAME'"),
+        (["queues", EXAMPLE, "--config", "default", "--config", "default"], "", "at most 1, not 2"),
+        (["plan", EXAMPLE, "--config", ""], "", "'' is not a file name"),
+        (["plan", "-", "--config", "-"], "", "only once"),
     ],
 )
-def test_bad_input_exits_2_with_a_message_and_no_result(arguments, given, message):
+def test_bad_input_exits_2_with_one_line_and_no_result(arguments, given, message):
     done = lahar(*arguments, given=given)
     assert (done.returncode, done.stdout) == (2, "")
-    assert message in done.stderr
-    assert "Traceback" not in done.stderr
+    assert re.fullmatch(f"error: .*{re.escape(message)}.*\n", done.stderr)
 
 
 @pytest.mark.parametrize(("plugin", "status"), [("gang", 0), ("gnag", 1)])
@@ -96,11 +94,14 @@ def test_crds_prints_each_kind_and_on_request_the_policy():
     assert added == ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"]
 
 
-def test_planning_files_does_not_import_the_api_client():
-    command = [sys.executable, "-X", "importtime", "-m", "lahar", "plan", EXAMPLE]
-    imported = {
-        line.rpartition("|")[2].strip()
-        for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
-    }
-    assert "numpy" in imported
-    assert not imported & {"kubernetes", "aiohttp"}
+@pytest.mark.parametrize(
+    ("arguments", "needed", "spared"),
+    [
+        pytest.param(["plan", EXAMPLE], "numpy", {"kubernetes", "aiohttp", "jinja2"}, id="plan"),
+        pytest.param(["--help"], "lahar.cli.run_flags", {"numpy", "kubernetes", "aiohttp", "rich"}, id="help"),
+    ],
+)
+def test_what_is_slow_to_import_waits_until_it_is_needed(arguments, needed, spared):
+    done = lahar_as_process(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert imported & {needed, *spared} == {needed}

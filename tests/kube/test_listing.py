@@ -75,3 +75,13 @@ async def test_a_snapshot_of_a_cluster_without_the_crds_says_how_to_install_them
     async with connect() as client:
         with pytest.raises(kube.ApiError, match=r"lacks the Queue CRD: install it with `lahar crds"):
             await kube.snapshot(client)
+
+
+async def test_a_pod_that_was_created_on_its_node_is_told_from_one_that_was_bound(connect, admin):
+    admin.create(builders.pod("bound"), builders.pod("pinned", on="n1"))
+    binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "bound"}, "target": {"name": "n1"}}
+    admin.request("POST", "/api/v1/namespaces/default/pods/bound/binding", binding)
+    admin.patch("Pod", "bound", {"metadata": {"labels": {"edited": "since"}}})
+    async with connect() as client:
+        pods = await kube.list_all(client, Pod)
+    assert [(pod.spec.node_name, pod.metadata.was_created_on_node) for pod in pods] == [("n1", False), ("n1", True)]

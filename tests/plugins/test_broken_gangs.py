@@ -10,6 +10,7 @@ from tests.plugins.stage import HIGH, Stage, bound_ago, budget, grounds, stamp
 from tests.scheduler.harness import NOW, config
 
 SURVIVORS = ["job-0", "job-1"]
+PINNED = {"managedFields": [{"manager": "operator", "fieldsV1": {"f:spec": {"f:nodeName": {}}}}]}
 
 
 def releasing(after="10m", **evictions):
@@ -238,6 +239,12 @@ IN_PART = config([{"name": "gang", "enableJobReady": False}], ["predicates"])
             + [running(name, 5, spec={"schedulerName": "default-scheduler"}) for name in SURVIVORS],
             DEFAULT,
             id="another scheduler bound its launchers",
+        ),
+        pytest.param(
+            [FULL, group("job", 3), at_start("job-2")]
+            + [each | {"metadata": each["metadata"] | PINNED} for each in (running(name, 5) for name in SURVIVORS)],
+            DEFAULT,
+            id="its launchers were created on their node",
         ),
     ],
 )

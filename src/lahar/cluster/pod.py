@@ -57,7 +57,7 @@ class Pod:
     time_limit: float | None = None
     """Its `activeDeadlineSeconds`."""
     is_ours: bool = True
-    """Whether it names this scheduler."""
+    """Whether its node is this scheduler's to choose: it names us, and was not created with one."""
     grace_seconds: int = 30
     claims: tuple[ClaimUse, ...] = ()
     """Its persistent volume claims."""

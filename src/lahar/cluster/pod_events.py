@@ -40,7 +40,7 @@ class PodEvents:
             self.remove(key)
             return
         old, pod = books.pods.get(key), read_pod(item, books.shapes)
-        pod.is_ours = is_ours
+        pod.is_ours = is_ours and not (node_name and item.metadata.was_created_on_node)
         if pod.deletion_deadline is not None and not (old and old.deletion_deadline == pod.deletion_deadline):
             heappush(self._deletions, (pod.deletion_deadline, key))
 

@@ -35,6 +35,24 @@ class OwnerReference(Struct, frozen=True):
     block_owner_deletion: bool = False
 
 
+class _SpecFields(Struct, frozen=True):
+    node_name: Struct | None = msgspec.field(default=None, name="f:nodeName")
+
+
+class _Fields(Struct, frozen=True):
+    spec: _SpecFields = msgspec.field(default=_SpecFields(), name="f:spec")
+
+
+class ManagedFields(Struct, frozen=True):
+    """Which fields one client has written."""
+
+    fields_v1: _Fields = _Fields()
+
+    @property
+    def has_node_name(self) -> bool:
+        return self.fields_v1.spec.node_name is not None
+
+
 class Metadata(Struct, frozen=True):
     name: str = ""
     namespace: str = ""
@@ -45,6 +63,7 @@ class Metadata(Struct, frozen=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[OwnerReference, ...] = ()
+    managed_fields: tuple[ManagedFields, ...] = ()
 
     @property
     def key(self) -> str:
@@ -62,6 +81,11 @@ class Metadata(Struct, frozen=True):
             if owner.controller:
                 return owner
         return None
+
+    @property
+    def was_created_on_node(self) -> bool:
+        """Whether a pod's creator wrote its `nodeName`. A bind leaves that field without a manager."""
+        return any(each.has_node_name for each in self.managed_fields)
 
     def setting(self, key: str) -> str | None:
         """The annotation of this key, else the label: Volcano takes many settings from either."""

@@ -80,7 +80,9 @@ def _plain(value: Any) -> Any:
     if not isinstance(value, msgspec.Struct):
         return value
     if isinstance(value, Metadata):
-        value = replace(value, annotations={k: v for k, v in value.annotations.items() if k in ANNOTATIONS_READ})
+        read = {key: text for key, text in value.annotations.items() if key in ANNOTATIONS_READ}
+        managed = tuple(each for each in value.managed_fields if each.has_node_name)
+        value = replace(value, annotations=read, managed_fields=managed)
     elif isinstance(value, Condition):
         value = replace(value, message="")  # It may quote a container's output, or a webhook's.
     kind: type = type(value)

@@ -72,7 +72,7 @@ def give_last_try(job: Job, deadline: float) -> bool:
 
 
 def _first_bind(job: Job, states: Container[State]) -> float | None:
-    """What another scheduler bound is no start of ours."""
+    """What another scheduler bound, or was created on a node, is no start of ours."""
     ours = (pod for pod in job.pods if pod.is_ours and pod.state in states)
     return min((pod.scheduled for pod in ours if pod.scheduled), default=None)
 

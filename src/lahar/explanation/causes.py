@@ -1,8 +1,8 @@
 """Reads a reason for what is short."""
 
 from lahar.cluster import Reason
+from lahar.plugins.common.queue_limits import QueueLimit
 from lahar.plugins.overcommit import ClusterFull
-from lahar.plugins.queue_limits import QueueLimit
 from lahar.plugins.resourcequota import QuotaExceeded
 from lahar.scheduler.reasons import CLUSTER_FULL, NoNodeFits, OverShare
 

@@ -6,7 +6,7 @@ from lahar.cluster import Job, State
 from lahar.cluster.states import PLACED
 from lahar.explanation.answer import Line
 from lahar.explanation.causes import cause_of
-from lahar.plugins.queue_limits import QueueClosed
+from lahar.plugins.common.queue_limits import QueueClosed
 from lahar.report.plan import Plan
 from lahar.scheduler.context import Context
 

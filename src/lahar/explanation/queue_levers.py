@@ -14,8 +14,8 @@ from lahar.objects.quantity import PODS, describe_amount, format_quantity
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import CLOSED_BY_PARENT_ANNOTATION, NAMESPACES_ANNOTATION, ROOT_QUEUE
 from lahar.plugins.capacity import Capacity
+from lahar.plugins.common.queue_limits import QueueClosed, QueueLimit
 from lahar.plugins.proportion import Proportion
-from lahar.plugins.queue_limits import QueueClosed, QueueLimit
 from lahar.scheduler.reasons import NamespaceNotAllowed, OverShare
 from lahar.scheduler.reservations.reasons import HeldBack
 

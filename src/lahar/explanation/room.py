@@ -14,8 +14,8 @@ from lahar.explanation.causes import cause_of, short_resources
 from lahar.objects.quantity import PODS, describe_amount, resource_of
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
+from lahar.plugins.common.queue_limits import QueueLimit
 from lahar.plugins.overcommit import ClusterFull
-from lahar.plugins.queue_limits import QueueLimit
 from lahar.plugins.resourcequota import QuotaExceeded
 from lahar.scheduler.context import Context
 from lahar.scheduler.placement.search import Found

@@ -4,18 +4,16 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
 
-from lahar.plugin import CPU, MEMORY, Key, Nodes, Plugin, Scores, Shape
-
-Weight = Annotated[float, Meta(ge=0, le=1e9)]
+from lahar.plugin import Key, Nodes, Plugin, Scores, Shape
+from lahar.plugins.common.weights import SignedWeight, Weight, unlisted_weights, weights_for
 
 
 class Binpack(Plugin):
     """Scores a node by how full the pod would leave it: the weighted mean over the resources it asks for."""
 
     name = "binpack"
-    weight: Annotated[float, Key("binpack.weight"), Meta(ge=-1e9, le=1e9)] = 1
+    weight: Annotated[SignedWeight, Key("binpack.weight")] = 1
     """A full node scores 100 times this."""
     cpu: Annotated[Weight, Key("binpack.cpu")] = 1
     """The weight of CPU."""
@@ -27,13 +25,10 @@ class Binpack(Plugin):
     """The weight of each listed resource, 1 unless given."""
 
     def argument_warnings(self) -> Iterator[str]:
-        for name in sorted(self.resource_weights.keys() - self.resources):
-            yield f"the weight of {name} has no effect, as binpack.resources does not list it"
+        return unlisted_weights(self, "binpack.resources")
 
     def score(self, shape: Shape, nodes: Nodes) -> Scores | None:
-        weights = {name: self.resource_weights.get(name, 1) for name in self.resources}
-        weights |= {CPU: self.cpu, MEMORY: self.memory}
-        weights = {name: weight for name, weight in weights.items() if weight and shape.request[name]}
+        weights = weights_for(shape.request, self)
         if not weights or not self.weight:
             return None
         fullness = np.zeros(len(nodes))

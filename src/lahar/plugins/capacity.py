@@ -6,8 +6,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from lahar.plugin import Key, Overview, Plugin, Queue
-from lahar.plugins.queue_limits import QueueLimits
-from lahar.plugins.shares import SharePlugin
+from lahar.plugins.common.queue_limits import QueueLimits
+from lahar.plugins.common.shares import SharePlugin, Shares
 
 _NO_CLAIMS = "pods with resource claims stay pending"
 
@@ -34,14 +34,13 @@ class Capacity(SharePlugin):
         if self.ancestor_level and not self.queues_interact:
             yield "ancestorReclaimLevel has no effect without enableHierarchy"
 
-    def begin(self, cluster: Overview) -> None:
-        self._limits = limits = QueueLimits(cluster.queues, cluster.total.__getitem__, unqueued=cluster.unqueued)
-        self._deserved = {queue: _deserved(queue, limits) for queue in cluster.queues}
-
     def queue_order(self, queue: Queue) -> tuple[int, object]:
-        return (-queue.spec.priority, self._share(queue))
+        return (-queue.spec.priority, self._fullness(queue))
 
-    def _share(self, queue: Queue) -> tuple[float, bool]:
+    def _shares(self, cluster: Overview) -> Shares:
+        return {queue: _deserved(queue, self._limits) for queue in cluster.queues}
+
+    def _fullness(self, queue: Queue) -> tuple[float, bool]:
         """A queue that deserves nothing counts as full, and goes after those that are just full."""
         deserved = self._deserved.get(queue, {})
         shares = [self._held(queue, resource) / amount for resource, amount in deserved.items() if amount]

@@ -5,8 +5,9 @@ from functools import partial
 
 from lahar.plugin import Claim, Commitments, Job, Overview, Pod, Queue, Reason, Resources, Vote
 from lahar.plugins.capacity import Capacity
+from lahar.plugins.common.queue_limits import QueueLimits
+from lahar.plugins.common.shares import Shares
 from lahar.plugins.internals import ROOT_QUEUE
-from lahar.plugins.queue_limits import QueueLimits
 
 _NO_LIMIT = 2**100
 
@@ -26,20 +27,10 @@ class CapacityTree(Capacity):
 
     queues_interact = True
 
-    def begin(self, cluster: Overview) -> None:
-        self._children: dict[Queue | None, list[Queue]] = {}
-        for queue in cluster.queues:
-            self._children.setdefault(queue.ancestors[0] if queue.ancestors else None, []).append(queue)
-        self._limits_of: dict[Queue, QueueLimits] = {}
-        self._add_family(None)
-        self._deserved = {
-            queue: queue.spec.deserved.at_least(queue.spec.guarantee.resource) for queue in cluster.queues
-        }
-
     def queue_order(self, queue: Queue) -> tuple[int, object]:
         """Two queues compare where their branches part."""
         path = [each for each in _from_the_top(queue) if each.name != ROOT_QUEUE]
-        return (-queue.spec.priority, [(self._share(each), each.created, each.name) for each in path])
+        return (-queue.spec.priority, [(self._fullness(each), each.created, each.name) for each in path])
 
     def victim_order(self, claim: Claim, queue: Queue) -> int:
         """Closer relatives pay first."""
@@ -67,6 +58,16 @@ class CapacityTree(Capacity):
         gaining = (for_queue, *for_queue.ancestors) if for_queue else ()
         losing = [(queue, limits) for queue, limits in self._lineage(payer) if queue not in gaining] if payer else []
         return next(filter(None, (limits.guard(queue, victims) for queue, limits in losing)), None)
+
+    def _set_limits(self, cluster: Overview) -> None:
+        self._children: dict[Queue | None, list[Queue]] = {}
+        for queue in cluster.queues:
+            self._children.setdefault(queue.ancestors[0] if queue.ancestors else None, []).append(queue)
+        self._limits_of: dict[Queue, QueueLimits] = {}
+        self._add_family(None)
+
+    def _shares(self, cluster: Overview) -> Shares:
+        return {queue: queue.spec.deserved.at_least(queue.spec.guarantee.resource) for queue in cluster.queues}
 
     def _levels(self, queue: Queue) -> Sequence[Queue]:
         return (queue, *[each for each in queue.ancestors if each.name != ROOT_QUEUE][: self.ancestor_level])

@@ -44,9 +44,5 @@ class Cdp(Plugin):
         return None
 
 
-def _cooldown(pod: Pod) -> float:
-    stated = pod.labels.get(COOLDOWN_KEY, pod.shape.annotations.get(COOLDOWN_KEY))
-    try:
-        return Duration.parse(stated) if stated else 0
-    except ValueError:
-        return 0
+def _cooldown(pod: Pod) -> float | None:
+    return Duration.positive(pod.labels.get(COOLDOWN_KEY, pod.shape.annotations.get(COOLDOWN_KEY)))

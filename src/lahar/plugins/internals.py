@@ -24,8 +24,10 @@ from lahar.objects.volcano import (
 )
 from lahar.scheduler.contracts.network import KnowsNetwork
 from lahar.scheduler.contracts.volumes import ChecksVolumes
+from lahar.scheduler.reasons import CLUSTER_FULL
 
 __all__ = [
+    "CLUSTER_FULL",
     "COOLDOWN_KEY",
     "HOSTNAME_LABEL",
     "MAX_UNAVAILABLE_ANNOTATION",

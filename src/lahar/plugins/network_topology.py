@@ -6,10 +6,9 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from lahar.plugin import CPU, MEMORY, Depends, Key, Nodes, Plugin, Resources, Scorer, Scores, Shape
+from lahar.plugin import Depends, Key, Nodes, Plugin, Resources, Scorer, Scores, Shape
+from lahar.plugins.common.weights import Weight, unlisted_weights, weights_for
 from lahar.plugins.internals import KnowsNetwork, Network, network_of_hypernodes
-
-Weight = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 class NetworkTopologyAware(Plugin, KnowsNetwork):
@@ -36,8 +35,7 @@ class NetworkTopologyAware(Plugin, KnowsNetwork):
     inert_arguments = {"hypernode.gradient.evict.max-hypernodes": "the search for victims considers every domain"}
 
     def argument_warnings(self) -> Iterator[str]:
-        for name in sorted(self.resource_weights.keys() - self.resources):
-            yield f"the weight of {name} has no effect, as hypernode.binpack.resources does not list it"
+        return unlisted_weights(self, "hypernode.binpack.resources")
 
     def network(self, nodes: Nodes) -> Network:
         def read() -> Network:
@@ -68,9 +66,7 @@ class NetworkTopologyAware(Plugin, KnowsNetwork):
     def _fullness(self, request: Resources, nodes: Nodes) -> Scores:
         """How full each domain would be: the weighted mean over the resources asked for, or 0 if one overflows."""
         network, nodes = self.network(nodes), nodes.everywhere
-        weights = {name: self.resource_weights.get(name, 1) for name in self.resources}
-        weights |= {CPU: self.cpu, MEMORY: self.memory}
-        weights = {name: weight for name, weight in weights.items() if weight and request[name]}
+        weights = weights_for(request, self)
         fullness, fits = np.zeros(len(network.domains)), np.ones(len(network.domains), np.bool_)
         for name, weight in weights.items():
             used = network.totals(nodes.used(name).astype(np.float64)) + float(request[name])

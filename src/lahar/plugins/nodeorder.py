@@ -3,33 +3,30 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from msgspec import Meta
-
 from lahar.plugin import Depends, Key, Plugin, Scorer
+from lahar.plugins.common.weights import SignedWeight
 from lahar.plugins.rules import images, load, node_affinity, pod_affinity, spread, taints
-
-Weight = Annotated[float, Meta(ge=-1e9, le=1e9)]
 
 
 class NodeOrder(Plugin):
     """Adds eight weighted scores. A weight of 0 turns one off."""
 
     name = "nodeorder"
-    least_requested: Annotated[Weight, Key("leastrequested.weight")] = 1
+    least_requested: Annotated[SignedWeight, Key("leastrequested.weight")] = 1
     """Prefers nodes with more CPU and memory free."""
-    most_requested: Annotated[Weight, Key("mostrequested.weight")] = 0
+    most_requested: Annotated[SignedWeight, Key("mostrequested.weight")] = 0
     """Prefers nodes with less free."""
-    balance: Annotated[Weight, Key("balancedresource.weight")] = 1
+    balance: Annotated[SignedWeight, Key("balancedresource.weight")] = 1
     """Prefers nodes whose CPU, memory and GPUs would be equally full."""
-    node_affinity: Annotated[Weight, Key("nodeaffinity.weight")] = 2
+    node_affinity: Annotated[SignedWeight, Key("nodeaffinity.weight")] = 2
     """Preferred node affinity."""
-    pod_affinity: Annotated[Weight, Key("podaffinity.weight")] = 2
+    pod_affinity: Annotated[SignedWeight, Key("podaffinity.weight")] = 2
     """Preferred affinity and anti-affinity between pods."""
-    taints: Annotated[Weight, Key("tainttoleration.weight")] = 3
+    taints: Annotated[SignedWeight, Key("tainttoleration.weight")] = 3
     """Avoids `PreferNoSchedule` taints."""
-    images: Annotated[Weight, Key("imagelocality.weight")] = 1
+    images: Annotated[SignedWeight, Key("imagelocality.weight")] = 1
     """Prefers nodes that have the pod's images."""
-    spread: Annotated[Weight, Key("podtopologyspread.weight")] = 2
+    spread: Annotated[SignedWeight, Key("podtopologyspread.weight")] = 2
     """`ScheduleAnyway` spread constraints."""
 
     def scorers(self) -> Iterator[Scorer]:

@@ -7,10 +7,11 @@ from typing import Annotated
 from msgspec import Meta
 
 from lahar.plugin import PODS, Commitments, Job, Key, Overview, Plugin, Reason, Resources, Vote, describe_amount
+from lahar.plugins.internals import CLUSTER_FULL
 
 
 class ClusterFull(Reason, frozen=True):
-    code = "ClusterFull"
+    code = CLUSTER_FULL
 
     resource: str
     needed: int
@@ -50,11 +51,8 @@ class Overcommit(Plugin):
     def admit(self, job: Job, asked: Resources, commitments: Commitments) -> Vote | Reason:
         numerator, denominator = self._ratio
         for resource, needed in asked.scarce_first():
-            total, used, unmet = (
-                self._cluster.total[resource],
-                self._cluster.used[resource],
-                commitments.unmet(resource),
-            )
+            total, used = self._cluster.total[resource], self._cluster.used[resource]
+            unmet = commitments.unmet(resource)
             if resource != PODS and (needed + used + unmet) * denominator > total * numerator:
                 return ClusterFull(resource, needed, used, unmet, total, self.factor)
         return Vote.PERMIT

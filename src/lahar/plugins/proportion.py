@@ -5,8 +5,8 @@ from math import lcm
 from typing import NamedTuple
 
 from lahar.plugin import PODS, Overview, Queue, Reason, Resources, dominant_share
-from lahar.plugins.queue_limits import QueueLimit, QueueLimits
-from lahar.plugins.shares import SharePlugin
+from lahar.plugins.common.queue_limits import QueueLimit
+from lahar.plugins.common.shares import SharePlugin, Shares
 
 _SHARE = "its share {}"
 
@@ -51,15 +51,6 @@ class Proportion(SharePlugin):
 
     name = "proportion"
 
-    def begin(self, cluster: Overview) -> None:
-        self._limits = QueueLimits(cluster.queues, cluster.total.__getitem__, unqueued=cluster.unqueued)
-        deserved: dict[Queue, dict[str, int]] = {queue: {} for queue in cluster.queues}
-        for resource in {*cluster.total, *(resource for queue in cluster.queues for resource in queue.demand)}:
-            bids = {queue: self._bid(queue, resource, cluster.awaited(queue, resource)) for queue in cluster.queues}
-            for queue, amount in divide(cluster.total[resource], bids).items():
-                deserved[queue][resource] = amount
-        self._deserved = deserved
-
     def queue_order(self, queue: Queue) -> tuple[int, float]:
         return (-queue.spec.priority, dominant_share(queue.allocated, self._deserved.get(queue, {})))
 
@@ -75,6 +66,14 @@ class Proportion(SharePlugin):
             if queue.allocated[resource] < amount:
                 return None
         return Overused(queue.name)
+
+    def _shares(self, cluster: Overview) -> Shares:
+        deserved: dict[Queue, dict[str, int]] = {queue: {} for queue in cluster.queues}
+        for resource in {*cluster.total, *(resource for queue in cluster.queues for resource in queue.demand)}:
+            bids = {queue: self._bid(queue, resource, cluster.awaited(queue, resource)) for queue in cluster.queues}
+            for queue, amount in divide(cluster.total[resource], bids).items():
+                deserved[queue][resource] = amount
+        return deserved
 
     def _bid(self, queue: Queue, resource: str, awaited: int) -> Bid:
         least = self._limits.guarantee(queue, resource)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from lahar.plugin import CPU, MEMORY, Overview, Period, Plugin, Pod, Reason, Scores, State, Sweep
-from lahar.plugins.node_load import Percent, fresh_load
+from lahar.plugins.common.node_load import Percent, fresh_load
 
 _STRATEGY = "lowNodeUtilization"
 _MEASURED = (CPU, MEMORY)

@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from lahar.plugin import Duration, Job, Key
-from lahar.plugins.alarm import AlarmPlugin
+from lahar.plugins.common.alarm import AlarmPlugin
 
 MOST_RESERVATIONS = 64
 

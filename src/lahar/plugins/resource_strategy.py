@@ -7,11 +7,10 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from lahar.plugin import CPU, MEMORY, Depends, Filter, Key, Mask, Nodes, Plugin, Pod, Scorer, Scores, Shape
-
-Weight = Annotated[float, Meta(ge=0, le=1e9)]
+from lahar.plugins.common.weights import SignedWeight, Weight
 
 _PACK, _SPREAD = "MostAllocated", "LeastAllocated"
 _TYPE_KEY = "volcano.sh/resource-strategy-scoring-type"
@@ -24,7 +23,7 @@ _PER_DEVICE = {CPU: 1000, MEMORY: 10**9}
 
 class Strategy(Struct, frozen=True):
     type: str = _SPREAD
-    weight: Annotated[float, Meta(ge=-1e9, le=1e9)] = 1
+    weight: SignedWeight = 1
 
     def __str__(self) -> str:
         return f"{self.type} {self.weight:g}"

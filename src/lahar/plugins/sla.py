@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from lahar.plugin import Commitments, Duration, Job, Key, Resources, Vote
-from lahar.plugins.alarm import AlarmPlugin
+from lahar.plugins.common.alarm import AlarmPlugin
 from lahar.plugins.reservation import MOST_RESERVATIONS
 
 _KEY = "sla-waiting-time"

@@ -3,10 +3,10 @@
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
 
 from lahar.plugin import Depends, Job, Key, Nodes, Plugin, Pod, Scorer, Scores, Shape, SortKey, State
-from lahar.plugins.buckets import Layout, has_rules
+from lahar.plugins.common.weights import SignedWeight
+from lahar.plugins.task_topology_buckets import Layout, has_rules
 
 
 class TaskTopology(Plugin):
@@ -14,7 +14,7 @@ class TaskTopology(Plugin):
 
     name = "task-topology"
     depends = Depends.CLUSTER
-    weight: Annotated[float, Key("task-topology.weight"), Meta(ge=-1e9, le=1e9)] = 1
+    weight: Annotated[SignedWeight, Key("task-topology.weight")] = 1
     """A node that can hold all of the job's largest bucket scores 100 times this."""
 
     def pod_order(self, pod: Pod) -> SortKey:

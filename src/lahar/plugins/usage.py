@@ -3,12 +3,11 @@
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from lahar.plugin import Depends, Filter, Key, Mask, Nodes, Overview, Plugin, Scores, Shape
-from lahar.plugins.node_load import Percent, fresh_load, next_expiry
-
-Weight = Annotated[float, Meta(ge=0, le=1e9)]
+from lahar.plugins.common.node_load import Percent, fresh_load, next_expiry
+from lahar.plugins.common.weights import Weight
 
 
 class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):

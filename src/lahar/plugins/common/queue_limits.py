@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from lahar.plugin import PODS, Pod, Queue, Reason, Resources, describe_amount, request_of
+from lahar.plugins.internals import CLUSTER_FULL
 
 
 class QueueClosed(Reason, frozen=True):
@@ -36,7 +37,7 @@ class QueueLimit(Reason, frozen=True):
 
 
 class BeyondTheCluster(QueueLimit, frozen=True):
-    code = "ClusterFull"
+    code = CLUSTER_FULL
 
 
 class GuaranteeTooLarge(Reason, frozen=True):
@@ -89,12 +90,8 @@ class QueueLimits:
         held: Held = _allocated,
         unqueued: Mapping[str, int] | None = None,
     ) -> None:
-        self._queues, self._total, self._held, self._unqueued = (
-            queues,
-            total,
-            held,
-            Resources() if unqueued is None else unqueued,
-        )
+        self._queues, self._total, self._held = queues, total, held
+        self._unqueued = Resources() if unqueued is None else unqueued
         self._guarantees: dict[str, dict[Queue, int]] = {}
         for queue in queues:
             for resource, stated in queue.spec.guarantee.resource.items():

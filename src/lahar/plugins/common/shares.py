@@ -8,6 +8,7 @@ from lahar.plugin import (
     Commitments,
     Ground,
     Job,
+    Overview,
     Plugin,
     Pod,
     Queue,
@@ -17,7 +18,9 @@ from lahar.plugin import (
     describe_amount,
     request_of,
 )
-from lahar.plugins.queue_limits import QueueLimits
+from lahar.plugins.common.queue_limits import QueueLimits
+
+Shares = Mapping[Queue, Mapping[str, int]]
 
 
 class OverItsShare(Ground, frozen=True):
@@ -34,11 +37,12 @@ class OverItsShare(Ground, frozen=True):
 
 
 class SharePlugin(Plugin):
-    """A subclass sets `_limits` and `_deserved` as each cycle begins."""
+    """A subclass says in `_shares` what each queue deserves."""
 
-    _limits: QueueLimits
-    _deserved: Mapping[Queue, Mapping[str, int]]
-    _requests: tuple[object, dict[Queue, set[Resources]]] | None = None
+    def begin(self, cluster: Overview) -> None:
+        self._requests: dict[Queue, set[Resources]] = {}
+        self._set_limits(cluster)
+        self._deserved = self._shares(cluster)
 
     def twin_key(self, job: Job) -> None:
         return None
@@ -100,6 +104,12 @@ class SharePlugin(Plugin):
                 return OverItsShare(payer.name, cited[0], self._held(payer, cited[0]), share)
         return Vote.REJECT
 
+    def _set_limits(self, cluster: Overview) -> None:
+        self._limits = QueueLimits(cluster.queues, cluster.total.__getitem__, unqueued=cluster.unqueued)
+
+    def _shares(self, cluster: Overview) -> Shares:
+        raise NotImplementedError
+
     def _levels(self, queue: Queue) -> Sequence[Queue]:
         """The queue, and the ancestors whose shares count in reclaim."""
         return (queue,)
@@ -113,9 +123,7 @@ class SharePlugin(Plugin):
 
     def _requests_in(self, queue: Queue) -> set[Resources]:
         """The distinct requests of its pods. They are gathered once a cycle."""
-        if self._requests is None or self._requests[0] is not self._deserved:
-            self._requests = (self._deserved, {})
-        if queue not in (known := self._requests[1]):
+        if queue not in (known := self._requests):
             known[queue] = {shape.request for shape in {pod.shape for job in queue.jobs for pod in job.pods}}
         return known[queue]
 

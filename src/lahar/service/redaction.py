@@ -17,7 +17,7 @@ from lahar.objects.pod import Container
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import Resources
 from lahar.objects.storage import STORAGE_ANNOTATIONS
-from lahar.plugins import BUILT_IN, buckets, drf_tree, resource_strategy, sla
+from lahar.plugins import BUILT_IN, drf_tree, resource_strategy, sla, task_topology_buckets
 from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
 from lahar.scheduler.config.switches import Switch
 
@@ -41,7 +41,7 @@ ANNOTATIONS_READ = frozenset(
         groups.TOPOLOGY_TIER_ANNOTATION,
         *LENT_ANNOTATIONS.values(),
         *STORAGE_ANNOTATIONS,
-        *(key for plugin in (buckets, drf_tree, resource_strategy, sla) for key in plugin.ANNOTATIONS),
+        *(key for plugin in (task_topology_buckets, drf_tree, resource_strategy, sla) for key in plugin.ANNOTATIONS),
     }
 )
 """Any other may hold a secret: kubectl, for one, copies the whole manifest into an annotation."""

@@ -10,6 +10,7 @@ import testbed.browser
 import testbed.control_plane
 import testbed.kubelet
 import testbed.proxy
+import tests.properties  # noqa: F401
 from testbed.binaries import UnsupportedPlatformError, find_binaries
 from tests.service.harness import Process, View, bare_environment
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from itertools import groupby
 
-from hypothesis import settings, strategies as st
+from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from lahar.eviction_queue import EvictionQueue, Lane, Request, Unit, WholeJob
 from lahar.objects import Metadata
+from tests.properties import examples
 
 # Powers of two keep the arithmetic exact.
 RATES = {Lane.PRESSURE: 4, Lane.CLAIM: 1, Lane.SLOW: 0.25}
@@ -152,4 +153,4 @@ class QueueAgainstModel(RuleBasedStateMachine):
 
 
 TestQueueAgainstModel = QueueAgainstModel.TestCase
-TestQueueAgainstModel.settings = settings(derandomize=True, deadline=None, max_examples=150, stateful_step_count=40)
+TestQueueAgainstModel.settings = examples(150, stateful_step_count=40)

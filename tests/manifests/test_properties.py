@@ -3,16 +3,12 @@ import json
 from contextlib import suppress
 
 import yaml
-from hypothesis import HealthCheck, given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from lahar.manifests import InputError, complete, read, read_configuration
 from testbed.builders import apart, gang, manifest, node, pod, pod_term, priority_class, queue
 from tests.manifests.workloads import SUBMITTED, owned_by, task, volcano_job, workload
-
-# Each example overwrites the same file, so examples may share a folder.
-seeded = settings(
-    derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
-)
+from tests.properties import SYNTAX, examples, slots_in
 
 SIBLING = owned_by("apps/v1", "DaemonSet", "agent")
 CLUSTER = [
@@ -35,7 +31,6 @@ scalars = (
     st.none() | st.booleans() | st.integers(-2, 9) | st.sampled_from([2**31 - 1, 10**30]) | st.floats() | st.text()
 )
 values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=4)
-FRAGMENTS = [*"{}[]:,\"'-?|>#!%\n\t\0 1é", ": ", "\n  ", "---\n", "&a ", "*a", "<<", "kind", "List", "items", "tiers"]
 
 
 def outcome(name):
@@ -51,20 +46,13 @@ def read_every_way(name):
             way(name)
 
 
-def slots_in(value):
-    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    for key in keys:
-        yield value, key
-        yield from slots_in(value[key])
-
-
-@settings(seeded, max_examples=300)
-@given(st.binary() | st.lists(st.sampled_from(FRAGMENTS)).map("".join))
+@examples(300)
+@given(st.binary() | st.lists(st.sampled_from(SYNTAX)).map("".join))
 def test_any_bytes_give_a_value_or_an_input_error(write, content):
     read_every_way(write(content))
 
 
-@settings(seeded, max_examples=500)
+@examples(500)
 @given(st.sampled_from(CLUSTER), st.integers(min_value=0), values, st.sampled_from([json.dumps, yaml.safe_dump]))
 def test_any_value_in_any_field_gives_a_value_or_an_input_error(write, written, position, value, dump):
     listing = {"kind": "List", "items": [copy.deepcopy(written)]}
@@ -74,7 +62,7 @@ def test_any_value_in_any_field_gives_a_value_or_an_input_error(write, written, 
     read_every_way(write(dump(listing)))
 
 
-@settings(seeded, max_examples=300)
+@examples(300)
 @given(st.sampled_from(CLUSTER), st.integers(min_value=0), st.binary(max_size=2))
 def test_damaged_json_gives_a_value_or_an_input_error(write, written, position, damage):
     text = json.dumps(written).encode()
@@ -82,7 +70,7 @@ def test_damaged_json_gives_a_value_or_an_input_error(write, written, position, 
     read_every_way(write(text[:position] + damage + text[position + 1 :]))
 
 
-@settings(seeded, max_examples=20)
+@examples(20)
 @given(st.permutations(CLUSTER))
 def test_neither_order_nor_format_changes_the_result(write, shuffled):
     assert outcome(write("".join(map(json.dumps, shuffled)))) == outcome(write(CLUSTER))

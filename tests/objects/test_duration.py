@@ -2,12 +2,12 @@ from contextlib import suppress
 
 import msgspec
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from lahar.objects import convert
 from lahar.objects.duration import Duration, Period
+from tests.properties import anything, garbled
 
-seeded = settings(derandomize=True, database=None, deadline=None)
 NANOSECONDS = {
     "ns": 1,
     "us": 10**3,
@@ -18,6 +18,7 @@ NANOSECONDS = {
     "m": 6 * 10**10,
     "h": 36 * 10**11,
 }
+well_formed = st.from_regex(r"([0-9]{1,12}(\.[0-9]{0,20})?([nuµm]?s|m|h)){1,4}", fullmatch=True)
 parts = st.tuples(st.integers(0, 9999), st.integers(0, 999), st.sampled_from(list(NANOSECONDS)))
 
 
@@ -74,7 +75,6 @@ def test_it_is_shown_in_hours_minutes_and_seconds(seconds, text):
     assert str(Duration(seconds)) == text
 
 
-@seeded
 @given(st.lists(parts, min_size=1, max_size=8))
 def test_parts_add_up_in_any_order(parts):
     text = "".join(f"{whole}.{thousandths:03}{unit}" for whole, thousandths, unit in parts)
@@ -82,14 +82,12 @@ def test_parts_add_up_in_any_order(parts):
     assert Duration.parse(text) == pytest.approx(picoseconds / 10**12, rel=1e-14)
 
 
-@seeded
 @given(st.integers(0, 10**12))
 def test_what_is_shown_reads_back_to_the_millisecond(milliseconds):
     assert round(1000 * Duration.parse(str(Duration(milliseconds / 1000)))) == milliseconds
 
 
-@seeded
-@given(st.text("0159.+- eµnumsh", max_size=12) | st.text() | st.integers(1, 500).map(lambda digits: "9" * digits + "h"))
+@given(well_formed | garbled(well_formed) | anything)
 def test_any_text_is_a_finite_duration_or_a_value_error(text):
     with suppress(ValueError):
         assert 0 <= Duration.parse(text) < float("inf")

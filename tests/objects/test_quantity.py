@@ -1,11 +1,14 @@
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from lahar.objects.quantity import UNLIMITED, describe_amount, format_quantity, parse_amount
+from tests.properties import anything, garbled
 
-seeded = settings(derandomize=True, database=None, deadline=None)
+well_formed = st.from_regex(
+    r"[+-]?[0-9]{0,30}\.?[0-9]{1,30}([eE][+-]?[0-9]{1,12}|[KMGTPE]i|[numkMGTPE])?", fullmatch=True
+)
 resources = st.sampled_from(["cpu", "memory", "hugepages-2Mi", "nvidia.com/gpu"])
 amounts = st.integers(0, UNLIMITED) | st.builds(int.__lshift__, st.integers(0, 2000), st.integers(0, 50))
 
@@ -83,20 +86,17 @@ def test_amounts_are_written_exactly_for_the_api_and_briefly_for_people(resource
     assert (format_quantity(resource, amount), describe_amount(resource, amount)) == (exact, readable)
 
 
-@seeded
 @given(resources, amounts)
 def test_a_formatted_amount_reads_back(resource, amount):
     assert parse_amount(resource, format_quantity(resource, amount)) == amount
 
 
-@seeded
 @given(resources, amounts)
 def test_a_described_amount_is_right_to_a_thousandth(resource, amount):
     assert parse_amount(resource, describe_amount(resource, amount)) == pytest.approx(amount, rel=1e-3)
 
 
-@seeded
-@given(resources, st.text() | st.text("0123456789.+-eEiKMGmn") | st.floats() | st.integers())
+@given(resources, well_formed | garbled(well_formed) | anything)
 def test_any_input_gives_an_amount_or_a_value_error(resource, quantity):
     with suppress(ValueError):
         assert 0 <= parse_amount(resource, quantity) <= UNLIMITED

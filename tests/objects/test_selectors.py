@@ -2,11 +2,12 @@ from contextlib import suppress
 
 import msgspec
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from lahar.objects import convert
 from lahar.objects.placement import Taint, Toleration
-from lahar.objects.selectors import LabelSelector, Requirement, all_accept
+from lahar.objects.selectors import LabelSelector, NodeSelectorTerm, Requirement, all_accept
+from tests.properties import WORDS, damaged, written
 
 LABEL_VALUES = [None, "", "a", "4", "10", "-3", "4.5"]
 
@@ -49,16 +50,27 @@ def test_selectors_that_differ_only_in_order_are_one_value():
     assert (one, hash(one), one.requirements) == (other, hash(other), other.requirements)
 
 
-@settings(derandomize=True, database=None, deadline=None)
-@given(
-    st.sampled_from(["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "in"]),
-    st.lists(st.text() | st.integers().map(str) | st.integers(), max_size=2),
-    st.text() | st.integers().map(str),
-)
-def test_any_selector_is_refused_or_gives_an_answer(operator, values, label):
+labels = st.dictionaries(st.sampled_from(WORDS), st.text(max_size=3) | st.integers().map(str), max_size=4)
+
+
+@given(written(LabelSelector) | damaged(written(LabelSelector)), labels)
+def test_any_label_selector_is_refused_or_gives_an_answer(document, labels):
     with suppress(msgspec.ValidationError):
-        selector = convert({"matchExpressions": [{"key": "k", "operator": operator, "values": values}]}, LabelSelector)
-        assert all_accept(selector.requirements, {"k": label}) in (True, False)
+        selector = convert(document, LabelSelector)
+        assert all_accept(selector.requirements, labels) in (True, False)
+        assert hash(selector) == hash(convert(document, LabelSelector))
+
+
+@given(written(NodeSelectorTerm) | damaged(written(NodeSelectorTerm)), labels)
+def test_any_node_selector_is_refused_or_gives_an_answer(document, labels):
+    with suppress(msgspec.ValidationError):
+        assert convert(document, NodeSelectorTerm).matches("a", labels) in (True, False)
+
+
+@given(st.integers(-(2**63), 2**63 - 1), st.integers(-(2**63), 2**63 - 1))
+def test_any_int64_compares_as_a_number(label, bound):
+    answers = [Requirement("k", operator, (str(bound),)).accepts(str(label)) for operator in ("Gt", "Lt")]
+    assert answers == [label > bound, label < bound]
 
 
 TOLERATIONS = {

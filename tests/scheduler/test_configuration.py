@@ -1,5 +1,4 @@
 import pytest
-from hypothesis import given, settings, strategies as st
 
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import ConfigurationError, load_configuration
@@ -112,18 +111,3 @@ def test_an_argument_that_will_not_do_leaves_the_default_and_says_so(value):
     read, [warning] = with_arguments("overcommit", {"overcommit-factor": value})
     assert read == {}
     assert warning.startswith(f"tiers[0].plugins[0].arguments.overcommit-factor: {value!r} cannot be used")
-
-
-words = st.sampled_from(["actions", "allocate", "tiers", "plugins", "name", "binpack", "arguments", "binpack.cpu", ""])
-scalars = st.none() | st.booleans() | st.integers() | st.floats() | words | st.text(max_size=5)
-values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(scalars, inner, max_size=3))
-
-
-@settings(derandomize=True, database=None, deadline=None)
-@given(values | st.builds(lambda value: config([{"name": "binpack", "arguments": value}], metrics=value), values))
-def test_any_document_gives_a_configuration_or_our_own_error(document):
-    try:
-        actions = load(document).configuration.actions
-    except ConfigurationError:
-        return
-    assert actions

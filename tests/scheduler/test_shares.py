@@ -1,7 +1,7 @@
 from collections import Counter
 
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from lahar.plugins.proportion import Bid, divide
 from testbed.builders import apart, gang, near, node, pod, pod_term, priority_class, quantities, queue
@@ -133,7 +133,6 @@ bids = st.builds(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(st.integers(0, 150), st.lists(bids, max_size=5))
 def test_shares_are_fair_by_weight_and_spend_the_total(total, bids):
     shares = list(divide(total, dict(enumerate(bids))).values())

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from lahar import objects
 from lahar.manifests import InputError
@@ -14,8 +14,8 @@ from lahar.simulation.traces import loading
 from lahar.simulation.traces.loading import read_workload
 from lahar.simulation.traces.submissions import START
 from testbed.builders import gang, node, pod, queue
-from tests.manifests.test_properties import seeded
 from tests.manifests.workloads import task, volcano_job
+from tests.properties import examples, garbled
 from tests.simulation.replays import job, replay, replay_of, waits, workload_of
 
 SWF = """\
@@ -234,14 +234,15 @@ ODD += ["9999-12-31 23:59:59-23:59", "2026-13-01", "2026-01-01T00:00:00.0001+01:
 @pytest.mark.parametrize(
     ("name", "text"), [("a.swf", SWF), ("a.csv", OWN), ("a.csv", PHILLY)], ids=["swf", "own", "ph"]
 )
-@settings(seeded, max_examples=80)
+@examples(80)
 @given(data=st.data())
 def test_any_change_to_a_trace_gives_figures_or_our_own_error(read, name, text, data):
     words = re.split(r"([\s,]+)", text)
     for place in data.draw(st.lists(st.integers(0, len(words) - 1), min_size=1, max_size=2)):
         words[place] = data.draw(st.sampled_from(ODD) | st.text(max_size=3))
+    changed = st.just("".join(words))
     with suppress(InputError):
-        run = replay_of(read(name, "".join(words))[0]).run()
+        run = replay_of(read(name, data.draw(changed | garbled(st.just(text)) | st.text()))[0]).run()
         assert len(run.finished) + len(run.unfinished) == run.jobs
         assert 0 <= run.utilization <= 1.000001
 

@@ -7,13 +7,12 @@ from msgspec.structs import replace
 
 from lahar.cluster.cluster import Cluster
 from lahar.cluster.reason import Reason, counted
+from lahar.cluster.shape import is_resident
 from lahar.objects import Node, Object, Pod, PodDisruptionBudget, Unreadable
 from lahar.objects.budget import is_active, is_healthy
 from lahar.objects.pod import PodStatus
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
-
-_STAYING_OWNERS = ("DaemonSet", "Node")
 
 
 class OverBudget(Reason, frozen=True):
@@ -49,7 +48,8 @@ class NoController(Reason, frozen=True):
 class Drain:
     def __init__(self, objects: Sequence[Object | Unreadable], names: Collection[str]) -> None:
         self.nodes = [each for each in objects if isinstance(each, Node) and each.metadata.name in names]
-        self._leaving = [each for each in objects if isinstance(each, Pod) and _leaves(each, names)]
+        there = (each for each in objects if isinstance(each, Pod) and each.spec.node_name in names)
+        self._leaving = [pod for pod in there if not is_resident(pod)]
         self.displaced = [pod for pod in self._leaving if is_active(pod)]
         budgets = [each for each in objects if isinstance(each, PodDisruptionBudget)]
         # A pod that has not started is evicted whatever its budgets say.
@@ -91,13 +91,6 @@ class Drain:
             if len(budgets) == 1 and (is_healthy(pod) or not _lets_the_unhealthy_go(budgets[0])):
                 charges.setdefault(budgets[0].metadata.key, (budgets[0], []))[1].append(pod)
         return charges.values()
-
-
-def _leaves(pod: Pod, nodes: Collection[str]) -> bool:
-    if pod.spec.node_name not in nodes:
-        return False
-    owner = pod.metadata.controller
-    return not (owner and owner.kind in _STAYING_OWNERS)
 
 
 def _lets_the_unhealthy_go(budget: PodDisruptionBudget) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from lahar import objects
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod
-from lahar.cluster.queue import GuestList, Queue
+from lahar.cluster.queue import Allowlist, Queue
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
 from lahar.cluster.subgroups import Division, Subgroups
 from lahar.objects.duration import Duration
@@ -100,11 +100,11 @@ class Job:
         return min([pod.since for pod in self.pods if pod.state in READY], default=inf)
 
     @property
-    def barred_by(self) -> GuestList | None:
+    def barred_by(self) -> Allowlist | None:
         """The list, of its queue or one above, that leaves its namespace out."""
-        for guests in self.queue.guest_lists if self.queue else ():
-            if self.namespace not in guests.namespaces:
-                return guests
+        for allowlist in self.queue.allowlists if self.queue else ():
+            if self.namespace not in allowlist.namespaces:
+                return allowlist
         return None
 
     @property

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _TOO_DEEP = f"it has more than the limit of {limits.QUEUE_DEPTH} queues above it"
 
 
-class GuestList(NamedTuple):
+class Allowlist(NamedTuple):
     queue: str
     namespaces: frozenset[str]
 
@@ -44,8 +44,8 @@ class Queue:
     """Nearest first, up to the root, a missing parent or a loop."""
     is_too_deep: bool = False
     """Then it stands alone, and takes no jobs."""
-    guest_list: GuestList | None = None
-    guest_lists: tuple[GuestList, ...] = ()
+    allowlist: Allowlist | None = None
+    allowlists: tuple[Allowlist, ...] = ()
     """Its own and its ancestors'. A job's namespace must be on each."""
     below: Tally = field(default_factory=Tally)
     """What its descendants are allocated."""
@@ -84,7 +84,7 @@ class Queue:
         self.exists, self.misreading, self.annotations = True, None, queue.metadata.annotations
         self.created, self.state, self.spec = queue.metadata.created, queue.status.state or "Open", queue.spec
         namespaces = allowed_namespaces(queue.metadata)
-        self.guest_list = None if namespaces is None else GuestList(self.name, namespaces)
+        self.allowlist = None if namespaces is None else Allowlist(self.name, namespaces)
         # To Volcano a zero forbids a device, but for CPU and memory it is the same as no entry.
         self.capability = Resources(
             (name, amount)
@@ -95,26 +95,26 @@ class Queue:
     def clear(self, problem: str | None = None) -> None:
         self.exists, self.misreading, self.annotations = problem is not None, problem, {}
         self.created, self.state, self.spec, self.capability = 0, "Open", QueueSpec(), NOTHING
-        self.guest_list = None
+        self.allowlist = None
 
     def __repr__(self) -> str:
         return f"<Queue {self.name}>"
 
 
 def link_queues(queues: Mapping[str, Queue]) -> list[Queue]:
-    """Sets every queue's `ancestors`, `below` and `guest_lists`. Returns those that may now take other jobs."""
+    """Sets every queue's `ancestors`, `below` and `allowlists`. Returns those that may now take other jobs."""
     changed = []
     for queue in queues.values():
         queue.below.clear()
     for queue in queues.values():
-        before = (queue.is_too_deep, queue.guest_lists)
+        before = (queue.is_too_deep, queue.allowlists)
         ancestors = tuple(islice(_ancestors(queue, queues), limits.QUEUE_DEPTH + 1))
         queue.is_too_deep = len(ancestors) > limits.QUEUE_DEPTH
         queue.ancestors = () if queue.is_too_deep else ancestors
         for ancestor in queue.ancestors:
             ancestor.below.add(queue.allocated)
-        queue.guest_lists = tuple(each.guest_list for each in (queue, *queue.ancestors) if each.guest_list)
-        if before != (queue.is_too_deep, queue.guest_lists):
+        queue.allowlists = tuple(each.allowlist for each in (queue, *queue.ancestors) if each.allowlist)
+        if before != (queue.is_too_deep, queue.allowlists):
             changed.append(queue)
     return changed
 

@@ -78,11 +78,11 @@ class Shape:
     request: Resources
     """Always includes one of `pods`."""
     assumed_request: Resources
+    host_ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
     node_selector: Requirements = ()
     node_affinity: NodeAffinity = field(default_factory=NodeAffinity)
     tolerations: tuple[Toleration, ...] = ()
-    host_ports: tuple[HostPort, ...] = ()
-    images: tuple[str, ...] = ()
     is_resident: bool = False
     may_preempt: bool = True
     annotations: Labels = NO_LABELS
@@ -147,41 +147,17 @@ class ShapeTable:
         self._as_written: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
 
     def of(self, pod: objects.Pod, labels: Mapping[str, str]) -> Shape:
-        spec, owner, annotations = pod.spec, pod.metadata.controller, pod.metadata.annotations
         # Cheap to make and to hash, so that the sums are done only for the first pod that is written this way.
-        written = (
-            sizes_of(pod),
-            spec.node_selector,
-            spec.affinity.node_affinity,
-            spec.tolerations,
-            owner is not None and owner.kind in _RESIDENT_OWNERS,
-            spec.preemption_policy,
-            *map(annotations.get, _ANNOTATIONS_KEPT),
-        )
+        written = (sizes_of(pod), stated := _stated(pod))
         if (base := self._as_written.get(written)) is None:
             if len(self._as_written) >= _WRITINGS_KEPT:
                 self._as_written.clear()
-            base = self._as_written[written] = self._base_of(pod)
+            fields = (*_of_containers(pod), *stated)
+            base = self._as_written[written] = self._shapes.setdefault(fields, Shape(*fields))
         if (terms := compile_terms(pod, labels)) is NO_TERMS:
             return base
         key = (base, terms)
         return self._shapes.get(key) or self._shapes.setdefault(key, replace(base, terms=terms, _base=base))
-
-    def _base_of(self, pod: objects.Pod) -> Shape:
-        spec, owner, annotations = pod.spec, pod.metadata.controller, pod.metadata.annotations
-        fields = (
-            pod_request(pod) + _ONE_POD,
-            pod_request(pod, missing=_ASSUMED_WHEN_UNSTATED),
-            equal_to(spec.node_selector) if spec.node_selector else (),
-            spec.affinity.node_affinity,
-            spec.tolerations,
-            _host_ports(pod),
-            tuple(container.image for container in spec.init_containers + spec.containers),
-            owner is not None and owner.kind in _RESIDENT_OWNERS,
-            spec.preemption_policy != "Never",
-            Labels({key: annotations[key] for key in _ANNOTATIONS_KEPT if key in annotations}) or NO_LABELS,
-        )
-        return self._shapes.get(fields) or self._shapes.setdefault(fields, Shape(*fields))
 
     def tolerating_all(self, request: Resources) -> Shape:
         """For a pod of which only the size is known."""
@@ -204,6 +180,31 @@ class ShapeTable:
                 base = self.with_traits(shape.base, of_base, ()) if of_base else shape.base
             known = self._shapes[key] = replace(shape, traits=of_base + others, _base=base, _plain=shape.base)
         return known
+
+
+def is_resident(pod: objects.Pod) -> bool:
+    """Whether it comes with its node, and never leaves it."""
+    return (owner := pod.metadata.controller) is not None and owner.kind in _RESIDENT_OWNERS
+
+
+def _of_containers(pod: objects.Pod) -> tuple[Resources, Resources, tuple[HostPort, ...], tuple[str, ...]]:
+    """The first fields of a shape. They follow from `sizes_of` the pod."""
+    images = tuple(container.image for container in pod.spec.init_containers + pod.spec.containers)
+    return pod_request(pod) + _ONE_POD, pod_request(pod, missing=_ASSUMED_WHEN_UNSTATED), _host_ports(pod), images
+
+
+def _stated(pod: objects.Pod) -> tuple[Requirements, NodeAffinity, tuple[Toleration, ...], bool, bool, Labels]:
+    """The next fields, which need no sums."""
+    spec, annotations = pod.spec, pod.metadata.annotations
+    kept = annotations.keys() & _ANNOTATIONS_KEPT
+    return (
+        equal_to(spec.node_selector) if spec.node_selector else (),
+        spec.affinity.node_affinity,
+        spec.tolerations,
+        is_resident(pod),
+        spec.preemption_policy != "Never",
+        Labels({key: annotations[key] for key in kept}) if kept else NO_LABELS,
+    )
 
 
 def _host_ports(pod: objects.Pod) -> tuple[HostPort, ...]:

@@ -21,8 +21,8 @@ def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
         return Invalid("Queue", job.queue.name, job.queue.problem)
     if not job.queue.exists:
         return Missing("Queue", job.queue.name)
-    if guests := job.barred_by:
-        return NamespaceNotAllowed(job.namespace, guests.queue, guests.namespaces)
+    if allowlist := job.barred_by:
+        return NamespaceNotAllowed(job.namespace, allowlist.queue, allowlist.namespaces)
     if knows_network or not (job.spec.network_topology or job.subgroups):
         return None
     topologies = (job.spec.network_topology, *(policy.network_topology for policy in job.spec.sub_group_policy))

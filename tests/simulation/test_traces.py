@@ -102,6 +102,7 @@ SAVED = {
 }
 SPREADSHEET = {
     "semicolons": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
     "tabs": lambda text: text.replace(",", "\t"),
     "spaces": lambda text: text.replace(",", " , "),
     "quotes": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
@@ -120,6 +121,19 @@ def test_a_file_reads_the_same_however_it_was_saved(read, name, text):
     assert read("unnamed", text, format=Format(name[2:]))[0] == clean
 
 
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        *[(text, 1234.5) for text in ("1234,5", "1.234,5", "1,234.50", "1 234,5", "1'234.5", "1,2345E+03")],
+        *[(text, 1_234_567) for text in ("1,234,567", "1.234.567", "1\u00a0234\u00a0567")],
+        *[("0,125", 0.125), ("1234,567", 1234.567), ("1,5h", 5400), ("1.500", 1.5)],
+    ],
+)
+def test_a_number_that_can_mean_only_one_thing_is_read_in_any_notation(read, written, value):
+    workload, _ = read("a.csv", f"arrival;duration\n0.5;{written}")
+    assert workload.arrivals[0].duration == value
+
+
 HEAD = "arrival,duration,pods,memory,queue\n"
 
 
@@ -134,6 +148,8 @@ HEAD = "arrival,duration,pods,memory,queue\n"
         ("a.csv", HEAD + "0,1,500,1,,\n0,1", "a.csv:2: column memory: '1': this is less than 1Mi"),
         ("a.csv", HEAD + "0,1,1,,\n0,1", "a.csv:3: has 2 cells for 5 columns"),
         ("a.csv", HEAD + '0,"1,500",1,,', "a.csv:2: column duration: '1,500': its comma could mark decimals or"),
+        ("a.csv", "arrival;duration\n0;3.600", "a.csv:2: column duration: '3.600': its point could mark decimals or"),
+        ("a.csv", HEAD + "2 Jan 2026,1,1,,", "a.csv:2: column arrival: '2 Jan 2026': a date and time such as"),
         ("a.csv", HEAD + "0,,1,,", "a.csv:2: column duration: is empty"),
         ("a.csv", HEAD + "0,-1,1,,", "a.csv:2: column duration: '-1': a time from 0 to"),
         ("a.csv", HEAD + "01/02/2026,1,1,,", "a.csv:2: column arrival: '01/02/2026': a date and time such as"),
@@ -171,6 +187,9 @@ def test_slips_that_would_change_the_result_are_warned_of(read):
     assert read("a.csv", "name,arrival,duration,gpu\nTotal,0,1,1")[1] == [
         "a.csv:1: column 'gpu' has no effect; the nearest known one is gpus",
         "a.csv:2: Total is replayed as a job; if it is a sum, delete the row",
+    ]
+    assert read("a.csv", "arrival,duration\n46024.4167,60\n46035.6,60")[1] == [
+        "a.csv:1: column arrival is read as seconds; if it holds days, format them as dates"
     ]
 
 

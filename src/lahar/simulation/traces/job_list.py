@@ -12,10 +12,14 @@ from lahar.manifests import InputError
 from lahar.objects.quantity import CPU, MEMORY, parse_amount
 from lahar.objects.resources import Resources
 from lahar.simulation.traces.rows import GPU, Row
-from lahar.simulation.traces.table import Line, Table, is_date, moment, seconds, whole_number
+from lahar.simulation.traces.table import Line, Table
+from lahar.simulation.traces.values import is_date, moment, seconds, whole_number
 
 COLUMNS = ("name", "arrival", "duration", "estimate", "queue", "priority", "pods", "minimum", "cpu", "memory", "gpus")
 _PHILLY = ("timestamp", "duration", "num_gpus", "cluster")
+_OTHER_DATE = re.compile(r"\d\d?([/.-])\d\d?\1(\d\d|\d{4})\b|\d\d?[ -][A-Za-z]{3}|[A-Za-z]{3,9} \d")
+_DAY_NUMBERS = range(40_000, 50_000)
+"""What a spreadsheet saves for a date from 2009 to 2036, once the cell has lost its format."""
 
 _pods = whole_number(1, limits.TRACE_JOB_PODS)
 _gpus = whole_number(0, limits.TRACE_JOB_PODS)
@@ -53,37 +57,42 @@ def _spelt_one_way(rows: Iterable[tuple[Line, Row]], column: str) -> Iterator[tu
 
 def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line, Row]]:
     """The first row settles whether arrivals are dates."""
-    has_dates = False
+    has_dates, place, like_day_numbers = False, 0, 0
     for place, line in enumerate(table, 1):
         if place == 1:
-            has_dates = is_date(line.cells["arrival"]) or bool(re.match(r"\d+[/.]\d+[/.]", line.cells["arrival"]))
-        pods = line.read("pods", _pods, 1)
-        if (minimum := line.read("minimum", _pods, pods)) > pods:
+            has_dates = is_date(line.cells["arrival"]) or bool(_OTHER_DATE.match(line.cells["arrival"]))
+        pods = line.figure("pods", _pods, 1)
+        if (minimum := line.figure("minimum", _pods, pods)) > pods:
             raise line.error("minimum", f"{minimum} is more than the job's {counted(pods, 'pod')}")
         request = _request(
-            line.read("cpu", partial(_amount, CPU), 0), line.read("memory", _memory, 0), line.read("gpus", _gpus, 0)
+            line.figure("cpu", partial(_amount, CPU), 0),
+            line.figure("memory", _memory, 0),
+            line.figure("gpus", _gpus, 0),
         )
         row = Row(
             name=line.read("name", _name, _numbered(place)),
-            arrival=line.read("arrival", moment if has_dates else seconds),
-            duration=line.read("duration", seconds),
+            arrival=line.read("arrival", moment) if has_dates else line.figure("arrival", seconds),
+            duration=line.figure("duration", seconds),
             pods=((request, pods),),
-            estimate=line.read("estimate", seconds, 0.0) or None,
+            estimate=line.figure("estimate", seconds, 0.0) or None,
             minimum=minimum,
             queue=line.read("queue", _name, ""),
-            priority=line.read("priority", _priority, 0),
+            priority=line.figure("priority", _priority, 0),
             is_dated=has_dates,
         )
         if row.name.lower() == "total":
             warn(f"{table.file}:{line.number}: {row.name} is replayed as a job; if it is a sum, delete the row")
+        like_day_numbers += int(row.arrival) in _DAY_NUMBERS
         yield line, row
+    if like_day_numbers == place > 1:
+        warn(f"{table.file}:{table.header}: column arrival is read as seconds; if it holds days, format them as dates")
 
 
 def _philly_row(line: Line, place: int, node_gpus: int) -> Row:
     """How a job was split is not recorded. As is usual for this trace, it takes whole nodes and a remainder."""
-    whole, rest = divmod(line.read("num_gpus", _pods), node_gpus)
+    whole, rest = divmod(line.figure("num_gpus", _pods), node_gpus)
     pods = [(_request(0, 0, node_gpus), whole), (_request(0, 0, rest), int(rest > 0))]
-    arrival, duration = line.read("timestamp", moment), line.read("duration", seconds)
+    arrival, duration = line.read("timestamp", moment), line.figure("duration", seconds)
     queue = line.read("cluster", _name)
     return Row(_numbered(place), arrival, duration, tuple(each for each in pods if each[1]), queue=queue, is_dated=True)
 

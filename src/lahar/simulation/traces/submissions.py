@@ -13,7 +13,7 @@ from lahar.manifests.names import some_of, title
 from lahar.manifests.workloads import owner_of
 from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.objects.volcano import GROUP_ANNOTATION, PodGroupStatus
-from lahar.simulation.traces.table import YEARS, moment, seconds
+from lahar.simulation.traces.values import YEARS, moment, seconds
 from lahar.simulation.workload import Arrival, Replicas, Workload
 
 ARRIVAL = "lahar.sh/arrival"

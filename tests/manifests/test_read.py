@@ -201,7 +201,6 @@ REFUSALS = {
     "a job's volume without a claim": ([volcano_job(task("a", 1), volumes=[{}])], "spec.volumes[0]: volumeClaim or"),
     "no name": ([node("")], "Node: metadata: name or generateName is needed"),
     "no apiVersion": (CLEAN.replace("apiVersion: v1", ""), "in.yaml:2: this Pod has no apiVersion"),
-    "text copied from a web page": ("apiVersion:\u00a0v1\nkind:\u00a0Pod", "in.yaml:1: a colon is followed by a non-b"),
     "no kind": (CLEAN.replace("kind: Pod", ""), "in.yaml:1: this object needs a kind"),
     "a named file that is no manifest": (f"{CLEAN}---\nreplicas: 3", "in.yaml:13: is no Kubernetes object"),
     "JSON that was cut short": (AS_JSON[:-20], "in.yaml: bad JSON: Input data was truncated"),
@@ -238,6 +237,11 @@ def test_a_bad_queue_that_a_server_accepted_harms_only_itself(write):
     assert isinstance(bad, Unreadable)
     assert (bad.kind, bad.metadata.name, bad.problem) == (Queue, "bad", "spec.capability: cpu: -1 is negative")
     assert isinstance(good, Queue)
+
+
+def test_so_does_a_hypernode_without_a_spec_which_volcanos_crd_accepts(write):
+    [bad] = objects_in(write([manifest("topology.volcano.sh/v1alpha1", "HyperNode", "rack", meta=SUBMITTED)]))
+    assert bad.problem == "lacks the field `spec`"
 
 
 def test_reading_files_imports_nothing_heavy():

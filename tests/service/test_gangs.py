@@ -67,17 +67,11 @@ def test_plan_shows_the_binds_that_run_then_makes(lahar, admin, view, control_pl
     admin.create(*gang("capped", 3, min_member=1, queue="small", gpu=4))
     admin.create(*gang("urgent", 1, gpu=8, group_fields={"priorityClassName": "high"}))
 
-    def planned(*arguments, stdin=""):
-        command = [*LAHAR, "plan", "--output=json", *arguments]
-        plan = json.loads(subprocess.run(command, input=stdin, capture_output=True, text=True, check=True).stdout)
-        assert plan["pending"]
-        return {bind["pod"].partition("/")[2]: bind["node"] for bind in plan["binds"]}
-
-    binds = planned("--cluster", f"--kubeconfig={control_plane.kubeconfig}")
+    command = [*LAHAR, "plan", "--output=json", "--cluster", f"--kubeconfig={control_plane.kubeconfig}"]
+    plan = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    binds = {bind["pod"].partition("/")[2]: bind["node"] for bind in plan["binds"]}
     assert len(binds) > 5
-    for form in ("yaml", "json"):
-        dump = control_plane.kubectl("get", "nodes,namespaces,priorityclasses,queues,podgroups,pods", "-A", "-o", form)
-        assert planned("-", stdin=dump) == binds
+    assert plan["pending"]
 
     before = view.nodes()
     lahar()

@@ -13,6 +13,7 @@ from lahar.kube.errors import ApiError, KubeError, has_status
 from lahar.kube.paths import collection_path
 from lahar.kube.remains import remains_of
 from lahar.objects import KINDS, Object, Pod, PodGroup, Queue, Unreadable, decode
+from lahar.objects.problems import describe_problem
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,8 @@ def read_object(raw: msgspec.Raw, kind: type[Object]) -> Object | Unreadable:
     try:
         return decode(raw, kind)
     except msgspec.ValidationError as error:
-        return Unreadable(kind, decode(raw, Object).metadata, str(error), remains_of(raw) if kind is Pod else None)
+        remains = remains_of(raw) if kind is Pod else None
+        return Unreadable(kind, decode(raw, Object).metadata, describe_problem(error), remains)
 
 
 async def _read_pages(client: Client, kind: type[Object], namespace: str, fields: str) -> AsyncIterator[Page]:

@@ -10,7 +10,7 @@ from lahar.manifests.decoding import FieldError, typed
 from lahar.manifests.documents import Document
 from lahar.manifests.errors import InputError
 from lahar.manifests.names import NameGenerator
-from lahar.objects import Metadata, Node, Object, Pod, PodGroup, Queue, Unreadable
+from lahar.objects import HyperNode, Metadata, Node, Object, Pod, PodGroup, Queue, Unreadable
 from lahar.objects.meta import Struct
 
 
@@ -88,7 +88,7 @@ def _as_dumped(kind: type[Object], document: Document) -> Unreadable | None:
 
 def _as_unreadable(kind: type[Object], document: Document, problem: str) -> Unreadable | None:
     """A CRD's schema lets through values that make no sense. One of them must not spoil a whole dump."""
-    if kind in (PodGroup, Queue):
+    if kind in (PodGroup, Queue, HyperNode):
         with suppress(FieldError):
             metadata = typed(document, Object).metadata
             if metadata.name and metadata.resource_version:

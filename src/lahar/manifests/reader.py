@@ -16,8 +16,6 @@ from lahar.manifests.sources import File, files_of
 from lahar.manifests.workloads import Owner, Workload
 from lahar.objects import Object, Pod
 
-_NO_BREAK_SPACE = "\u00a0"
-
 
 @dataclass
 class Manifests:
@@ -107,8 +105,6 @@ class _FileReader:
                 else:
                     self._manifests.configurations.add_bare(document)
                 self._has_configuration = True
-            case str(text) if f":{_NO_BREAK_SPACE}" in text:
-                raise InputError(f"{document.origin}: a colon is followed by a non-breaking space; use a plain one")
             case _ if self._file.in_folder:
                 self._warn(f"{document.origin}: skipped, as it is no Kubernetes object")
             case _:

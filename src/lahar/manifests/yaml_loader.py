@@ -26,7 +26,11 @@ _DEPTH_OF_ITEMS = 2
 """Of a `List`."""
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 _MOST_WARNINGS = 10
+_NO_BREAK_SPACE = "\u00a0"
+_MISSPACED = re.compile(rf"(-|[\w./-]+:)?{_NO_BREAK_SPACE}")
 _HINTS = {
+    re.compile(_NO_BREAK_SPACE.encode()): "a non-breaking space is no space to YAML; use a plain one",
+    re.compile(rb"^```"): "remove Markdown's ``` lines",
     re.compile(rb"\{\{"): "a {{ template }} must be rendered first, as by `helm template`",
     re.compile(rb"^[ -]*\t"): "indent with spaces, not tabs",
 }
@@ -55,7 +59,8 @@ class _Loader(yaml.CSafeLoader):
         self._first_line = 1
         self._dumps: list[tuple[int, object]] = []
         """Those that ended within the document at hand."""
-        self._next: Any = self.get_event
+        is_suspect = _NO_BREAK_SPACE in data if isinstance(data, str) else _NO_BREAK_SPACE.encode() in data
+        self._next: Any = self._next_well_spaced if is_suspect else self.get_event
         self._anchors: dict[str, object] = {}
         self._aliased_values = 0
         self._extents: dict[int, tuple[int, int, object]] = {}
@@ -72,6 +77,13 @@ class _Loader(yaml.CSafeLoader):
                 content = self._value(root, depth=0)
                 yield from self._dumps
                 yield self._first_line, content
+
+    def _next_well_spaced(self) -> Any:
+        """Text from a web page may be valid YAML, in which every field has an unknown name."""
+        event = self.get_event()
+        if type(event) is ScalarEvent and not event.style and _MISSPACED.match(event.value):
+            _refuse(event, f"{event.value!r:.40} is misread")
+        return event
 
     def _value(self, event: Any, depth: int) -> object:
         value: object

@@ -25,6 +25,10 @@ def test_the_example_has_a_gang_that_fits_and_one_that_waits():
     assert (plan["evictions"], plan["nominations"], set(plan["seconds"])) == ([], [], {"load", "cycle"})
 
 
+def test_a_job_without_nodes_comes_with_advice():
+    assert "there are no nodes: name a file of Node manifests too" in lahar("plan", EXAMPLE / "jobs.yaml").stderr
+
+
 def test_a_quota_in_a_file_holds_a_workload_by_the_keys_that_its_controller_would_write(tmp_path):
     (file := tmp_path / "scheduler.conf").write_text(yaml.safe_dump(config(["gang", "resourcequota"])))
     limit = dump(quota({"requests.nvidia.com/gpu": 1}, namespace="vision"))

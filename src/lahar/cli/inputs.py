@@ -17,7 +17,7 @@ from lahar.cluster import Cluster
 from lahar.manifests import InputError
 from lahar.manifests.progress import Progress, tracked, unseen
 from lahar.manifests.workloads import Workload
-from lahar.objects import NodeMetrics, Object, Unreadable
+from lahar.objects import Node, NodeMetrics, Object, Pod, Unreadable
 from lahar.objects.load import Load
 from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.config.settings import Metrics
@@ -80,8 +80,14 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
     stored, loads = _snapshot(sources.kubeconfig, configurations[0].metrics) if sources.live else ([], {})
     objects = manifests.complete(given, stored, scheduler_names=names, default_queue=queue)
     warn(given.warnings)
+    if not sources.live and _has(objects, Pod) and not _has(objects, Node):
+        warn(["there are no nodes: name a file of Node manifests too, or add --cluster"])
     now, workloads = time.time() if sources.now is None else sources.now, list(given.workloads().values())
     return Inputs(objects, configurations, now, workloads, names, sources.kubeconfig, empty_cluster, loads)
+
+
+def _has(objects: Sequence[Object | Unreadable], kind: type[Object]) -> bool:
+    return any(isinstance(each, kind) for each in objects)
 
 
 def _snapshot(kubeconfig: Path | None, metrics: Metrics) -> tuple[list[Object | Unreadable], _Loads]:

@@ -36,12 +36,6 @@ def test_a_quota_in_a_file_holds_a_workload_by_the_keys_that_its_controller_woul
     assert {each["podGroup"]: each["reason"] for each in plan["pending"]}["vision/detector"] == "QuotaExceeded"
 
 
-def test_the_readme_shows_what_the_example_prints():
-    shown = (EXAMPLE.parents[1] / "README.md").read_text().split()
-    printed = lahar("plan", EXAMPLE).stdout.partition("Planned")[0].split()
-    assert " ".join(printed) in " ".join(shown)
-
-
 def test_the_table_stays_short_however_many_jobs_there_are():
     jobs = [gang(f"job{i}", 2, gpu=1 + i) for i in range(200)]
     lines = lahar("plan", "-", given=dump([node(f"n{i}", gpu=40) for i in range(40)], jobs)).stdout.splitlines()

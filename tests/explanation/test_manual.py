@@ -1,21 +1,11 @@
 import re
-import shlex
-import subprocess
-from pathlib import Path
 
 import msgspec
 
 from lahar.explanation import answer
-from tests.service.harness import LAHAR
+from tests.test_docs import PAGES
 
-ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/planning.md").read_text().partition("\n## `lahar explain`")[2].partition("\n## ")[0]
-
-
-def test_the_example_prints_what_is_shown():
-    command, shown = re.search(r"```console\n\$ lahar (.*)\n([^`]*)```", PAGE).groups()
-    done = subprocess.run([*LAHAR, *shlex.split(command)], cwd=ROOT, capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr) == (0, shown, "")
+PAGE = PAGES["planning.md"].partition("\n## `lahar explain`")[2].partition("\n## ")[0]
 
 
 def test_every_json_key_and_value_is_listed():

@@ -4,7 +4,6 @@ from benchmarks.simulation import EXAMPLE, parts_table
 from benchmarks.traces import gpu_jobs
 from lahar.report.simulation import runs_as_json
 from lahar.simulation.traces.job_list import COLUMNS
-from tests.commands import lahar_as_process as lahar
 from tests.simulation.replays import job, replay
 from tests.test_docs import PAGES
 
@@ -13,14 +12,6 @@ PAGE = PAGES["simulation.md"]
 
 def test_the_example_is_what_the_generator_makes():
     assert (EXAMPLE / "jobs.csv").read_text() == "".join(gpu_jobs())
-
-
-def test_the_example_prints_what_is_shown(monkeypatch):
-    command, shown = re.search(r"\$ lahar (simulate .*?)\n(.*?)```", PAGE, re.DOTALL).groups()
-    monkeypatch.chdir(EXAMPLE)
-    done = lahar(*command.split())
-    assert done.stdout.split() == shown.split()
-    assert "warning" not in done.stderr
 
 
 def test_each_part_of_the_recommended_configuration_is_worth_what_is_shown():

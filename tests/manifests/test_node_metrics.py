@@ -1,6 +1,6 @@
 import pytest
 
-from lahar.objects.load import Load
+from lahar.objects.node_load import Load
 from testbed.builders import node
 
 API_VERSION = "metrics.k8s.io/v1beta1"

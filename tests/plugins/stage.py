@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from lahar.objects.load import Load
+from lahar.objects.node_load import Load
 from testbed.builders import gang, manifest, node, priority_class
 from tests.scheduler.harness import NOW, World, config, flatten
 

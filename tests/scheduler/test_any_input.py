@@ -10,7 +10,7 @@ from hypothesis import event, given, strategies as st
 
 from lahar import catalog, objects
 from lahar.manifests import InputError, read_configuration
-from lahar.objects.load import Load
+from lahar.objects.node_load import Load
 from lahar.plugins import BUILT_IN
 from lahar.report.configuration import describe_configuration
 from lahar.scheduler import ConfigurationError

@@ -10,7 +10,7 @@ import yaml
 from lahar import kube, manifests
 from lahar.kube.listing import read_object
 from lahar.objects import KINDS, Metadata, NodeMetrics, Pod, Unreadable, convert
-from lahar.objects.load import Load
+from lahar.objects.node_load import Load
 from lahar.plugins import BUILT_IN
 from lahar.report.configuration import describe_configuration
 from lahar.scheduler import load_configuration

@@ -6,8 +6,8 @@ from typing import Any
 from typer.core import TyperOption
 
 from lahar.cli.help import Command
-from lahar.configurable.values import GO_BOOLEANS
 from lahar.manifests import InputError
+from lahar.objects.literals import GO_BOOLEANS
 
 NOTES = "lahar.notes"
 """The key in the context's `meta` of what there is to say about the flags that were left out."""

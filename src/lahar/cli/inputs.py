@@ -18,7 +18,7 @@ from lahar.manifests import InputError
 from lahar.manifests.progress import Progress, tracked, unseen
 from lahar.manifests.workloads import Workload
 from lahar.objects import Node, NodeMetrics, Object, Pod, Unreadable
-from lahar.objects.load import Load
+from lahar.objects.node_load import Load
 from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.config.settings import Metrics
 

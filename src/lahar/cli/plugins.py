@@ -26,7 +26,7 @@ def plugins(
     Exit status: 0, 1 if one of them is broken, or 2 if there is none of a name.
     """
     from lahar import catalog
-    from lahar.configurable.findings import nearest
+    from lahar.configurable.spelling import nearest
     from lahar.report.plugins import describe, listing_as_json, listing_as_table
     from lahar.scheduler.config.vetting import faults_of
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from lahar.cli.inputs import Inputs
 from lahar.cli.progress import showing_progress
 from lahar.cluster.drain import Drain
-from lahar.configurable.findings import nearest
+from lahar.configurable.spelling import nearest
 from lahar.manifests import InputError
 from lahar.objects import Node
 from lahar.report.drain import DrainReport, obstacles_to

@@ -14,7 +14,7 @@ from lahar.cluster.reason import BindFailed
 from lahar.cluster.states import State
 from lahar.objects.core import default_class
 from lahar.objects.hypernode import HyperNodeSpec
-from lahar.objects.load import Load
+from lahar.objects.node_load import Load
 from lahar.objects.storage import STORAGE_KINDS
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 

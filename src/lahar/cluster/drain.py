@@ -9,7 +9,7 @@ from lahar.cluster.cluster import Cluster
 from lahar.cluster.reason import Reason, counted
 from lahar.cluster.shape import is_resident
 from lahar.objects import Node, Object, Pod, PodDisruptionBudget, Unreadable
-from lahar.objects.budget import is_active, is_healthy
+from lahar.objects.disruption_budget import is_active, is_healthy
 from lahar.objects.pod import PodStatus
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources

@@ -13,9 +13,10 @@ from lahar.cluster.queue import Allowlist, Queue
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
 from lahar.cluster.subgroups import Division, Subgroups
 from lahar.objects.duration import Duration
+from lahar.objects.literals import is_true
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.resources import Resources, Tally
-from lahar.objects.volcano import PREEMPTABLE_KEY, RUNTIME_ANNOTATION, Phase, PodGroupSpec, is_true
+from lahar.objects.volcano import PREEMPTABLE_KEY, RUNTIME_ANNOTATION, Phase, PodGroupSpec
 
 T = TypeVar("T")
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from lahar import objects
 from lahar.cluster.pod import Pod
+from lahar.objects.literals import as_integer
 from lahar.objects.placement import Taint
 from lahar.objects.quantity import CPU, MEMORY
 from lahar.objects.resources import Resources
-from lahar.objects.selectors import as_integer
 
 LENT_ANNOTATIONS = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh/oversubscription-memory"}
 

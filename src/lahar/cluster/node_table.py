@@ -13,7 +13,7 @@ from lahar.cluster.pod import Pod
 from lahar.cluster.shape import Shape
 from lahar.cluster.states import SEATS, Seat
 from lahar.objects.hypernode import HyperNodeSpec
-from lahar.objects.load import Load, NodeMetrics
+from lahar.objects.node_load import Load, NodeMetrics
 from lahar.objects.resources import Tally
 
 T = TypeVar("T")

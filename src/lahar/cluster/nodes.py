@@ -17,7 +17,7 @@ from lahar.cluster.pod import Pod
 from lahar.cluster.shape import Shape
 from lahar.cluster.terms import PodSelector, Term
 from lahar.objects.hypernode import HyperNodeSpec
-from lahar.objects.load import NodeMetrics
+from lahar.objects.node_load import NodeMetrics
 from lahar.objects.selectors import NodeSelectorTerm, Requirement, Requirements
 
 T = TypeVar("T")

@@ -15,16 +15,16 @@ from lahar.cluster.shape import Shape, ShapeTable
 from lahar.cluster.states import State
 from lahar.cluster.terms import OWNER_LABEL
 from lahar.cluster.volumes.mounts import ClaimUse, claims_of
+from lahar.objects.literals import as_integer, is_true
 from lahar.objects.meta import find_condition
 from lahar.objects.resources import Resources
-from lahar.objects.selectors import NO_LABELS, as_integer
+from lahar.objects.selectors import NO_LABELS
 from lahar.objects.volcano import (
     GROUP_ANNOTATION,
     NUMA_POLICY_ANNOTATION,
     POD_PRIORITY_ANNOTATION,
     PREEMPTABLE_KEY,
     ROLE_KEY,
-    is_true,
 )
 
 if TYPE_CHECKING:

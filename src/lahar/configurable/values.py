@@ -9,9 +9,8 @@ import msgspec
 from lahar.configurable.arguments import Argument, Configurable, arguments_of
 from lahar.configurable.findings import Findings
 from lahar.objects import convert
-
-GO_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
-GO_BOOLEANS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
+from lahar.objects.problems import describe_problem
+from lahar.objects.literals import GO_BOOLEANS
 
 
 def read_arguments(
@@ -28,7 +27,7 @@ def read_arguments(
         if key in kind.inert_arguments:
             findings.warn(place, f"has no effect: {kind.inert_arguments[key]}")
         elif argument is None:
-            findings.unknown(where, "argument", key, [*declared, *kind.inert_arguments], can_harm=False)
+            findings.unknown(where, "argument", key, [*declared, *kind.inert_arguments], slip_is_hazard=False)
         elif value is not None:
             _warn_of_unknown_keys(value, argument.type, place, findings)
             try:
@@ -38,8 +37,7 @@ def read_arguments(
                 else:
                     values[argument.attribute] = _convert(value, argument.type)
             except msgspec.ValidationError as error:
-                problem = str(error).partition(" - at `$")[0]
-                findings.warn(place, f"{value!r:.60} cannot be used: {problem}")
+                findings.warn(place, f"{value!r:.60} cannot be used: {describe_problem(error)}")
     for problem in kind(**values).argument_warnings():
         findings.warn(where, problem)
     return values
@@ -62,7 +60,7 @@ def _warn_of_unknown_keys(value: object, hint: Any, where: str, findings: Findin
     ):
         for key in value:
             if key not in kind.__struct_encode_fields__:
-                findings.unknown(where, "key", str(key), kind.__struct_encode_fields__, can_harm=False)
+                findings.unknown(where, "key", str(key), kind.__struct_encode_fields__, slip_is_hazard=False)
 
 
 def _plain(hint: Any) -> Any:

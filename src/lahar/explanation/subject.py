@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from heapq import nlargest
 from typing import NamedTuple
 
+from lahar import limits
 from lahar.manifests import InputError
 from lahar.manifests.workloads import Workload, api_group, owner_of
 from lahar.objects import Metadata, Object, Pod, PodGroup, Unreadable
@@ -21,7 +22,6 @@ _SHORT_KINDS = {
     "vcjob": "job.batch.volcano.sh",
     "vj": "job.batch.volcano.sh",
 }
-_LONGEST_NAME = 253
 _MOST_NAMED = 8
 _MOST_COMPARED = 200
 
@@ -133,7 +133,7 @@ def _owners(meta: Metadata) -> Iterator[_Name]:
 
 
 def _suggestion(name: str, known: Collection[_Name]) -> str:
-    name = name[:_LONGEST_NAME].lower()
+    name = name[: limits.NAME_CHARACTERS].lower()
     # Comparing names is slow, so only those that have the most in common with it are.
     parts = list({name[at : at + 3]: None for at in range(0, len(name), 2)})[:8]
     names = sorted({each.name for each in known})

@@ -11,7 +11,7 @@ from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store
 from lahar.manifests.workloads import Owner, owner_of
 from lahar.objects import Pod, PodDisruptionBudget
-from lahar.objects.budget import BudgetStatus, is_active, is_healthy
+from lahar.objects.disruption_budget import BudgetStatus, is_active, is_healthy
 from lahar.objects.selectors import all_accept
 
 _WITHOUT_REPLICAS = {("batch", "Job"), ("batch.volcano.sh", "Job"), ("apps", "DaemonSet")}

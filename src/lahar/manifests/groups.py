@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from lahar.manifests.names import uid_of
 from lahar.objects import Metadata, Pod, PodGroup
+from lahar.objects.literals import as_integer
 from lahar.objects.meta import OwnerReference
 from lahar.objects.pod import Container, PodSpec, ResourceRequirements
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.requests import pod_request
 from lahar.objects.resources import Resources
-from lahar.objects.selectors import as_integer
 from lahar.objects.volcano import (
     COOLDOWN_KEY,
     MAX_UNAVAILABLE_ANNOTATION,

@@ -1,11 +1,11 @@
 """Kubernetes and Volcano objects, as structs that hold only the fields Lahar reads."""
 
-from lahar.objects.budget import PodDisruptionBudget
 from lahar.objects.codec import convert, decode
 from lahar.objects.core import Namespace, Node, PriorityClass, ResourceQuota
+from lahar.objects.disruption_budget import PodDisruptionBudget
 from lahar.objects.hypernode import HyperNode
-from lahar.objects.load import NodeMetrics
 from lahar.objects.meta import Api, Metadata, Object, Unreadable
+from lahar.objects.node_load import NodeMetrics
 from lahar.objects.pod import Pod
 from lahar.objects.storage import STORAGE_KINDS
 from lahar.objects.volcano import PodGroup, Queue

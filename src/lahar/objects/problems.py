@@ -14,7 +14,7 @@ _SOME_KEY = "[...]"
 _TYPE_NAMES = {
     "str": "text",
     "int": "a whole number",
-    "float": "a fraction",
+    "float": "a number",
     "bool": "true or false",
     "object": "a map",
     "array": "a list",
@@ -53,8 +53,10 @@ def _first_misfit(mapping: dict[str, object], wanted: Any) -> str:
 def _reword(problem: str) -> str:
     mismatch = _MISMATCH.fullmatch(problem)
     if mismatch is None:
-        return problem.replace("Object missing required field", "lacks the field").replace("`int`", "a whole number")
+        problem = problem.replace("Object missing required field", "lacks the field")
+        return re.sub(r"`(int|float)`", lambda name: _TYPE_NAMES[name[1]], problem)
     wanted, got = mismatch.groups()
     if wanted == "str" and got in ("int", "float", "bool"):
         return f"text is needed, but this reads as a {'boolean' if got == 'bool' else 'number'}: put it in quotes"
-    return f"{_TYPE_NAMES.get(wanted, wanted)} is needed, not {_TYPE_NAMES.get(got, got)}"
+    found = "a fraction" if (wanted, got) == ("int", "float") else _TYPE_NAMES.get(got, got)
+    return f"{_TYPE_NAMES.get(wanted, wanted)} is needed, not {found}"

@@ -20,10 +20,8 @@ class Resources(dict[str, int]):
             raise ValueError("a map of resource names to quantities is needed")
         try:
             return _parse(*quantities, *quantities.values())
-        except TypeError:
-            return _parse.__wrapped__(
-                *quantities, *quantities.values()
-            )  # It names the list or map that is no quantity.
+        except TypeError:  # The cache cannot hash a list or a map. Without it, the error names the resource.
+            return _parse.__wrapped__(*quantities, *quantities.values())
 
     def __missing__(self, resource: str) -> int:
         return 0

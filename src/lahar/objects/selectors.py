@@ -1,17 +1,10 @@
 """Label selectors and node selectors, reduced to one form: requirements that must all hold."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Literal, Self
 
+from lahar.objects.literals import as_integer
 from lahar.objects.meta import Struct
-
-_INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
-
-
-def as_integer(text: str | None) -> int | None:
-    """The whole number in a label or an annotation, if it is one."""
-    return int(text) if text and _INTEGER.fullmatch(text) else None
 
 
 class Labels(dict[str, str]):

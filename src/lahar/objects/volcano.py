@@ -34,11 +34,6 @@ SCHEDULER_NAME = "volcano"
 _API_VERSION = "scheduling.volcano.sh/v1beta1"
 
 
-def is_true(setting: str) -> bool:
-    """As Go reads a boolean. What is none counts as false."""
-    return setting in ("1", "t", "T", "true", "True", "TRUE")
-
-
 def allowed_namespaces(queue: Metadata) -> frozenset[str] | None:
     """None if it lets in all. A slip in the list can only keep a namespace out."""
     text = re.sub(r"#.*", "", queue.annotations.get(NAMESPACES_ANNOTATION, "*"))

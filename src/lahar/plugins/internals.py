@@ -11,6 +11,7 @@ from lahar.cluster.terms import HOSTNAME_LABEL, Spread
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.limits import QUEUE_DEPTH
 from lahar.objects import PodDisruptionBudget
+from lahar.objects.literals import is_true
 from lahar.objects.selectors import all_accept
 from lahar.objects.volcano import (
     COOLDOWN_KEY,
@@ -20,7 +21,6 @@ from lahar.objects.volcano import (
     REVOCABLE_ZONE_KEY,
     ROOT_QUEUE,
     QueueAffinity,
-    is_true,
 )
 from lahar.scheduler.contracts.network import KnowsNetwork
 from lahar.scheduler.contracts.volumes import ChecksVolumes

@@ -1,7 +1,8 @@
 """The pods that no plugin can have evicted."""
 
 from lahar.objects import Metadata
-from lahar.objects.volcano import PREEMPTABLE_KEY, is_true
+from lahar.objects.literals import is_true
+from lahar.objects.volcano import PREEMPTABLE_KEY
 from lahar.pressure.pods import KATALYST_LEVEL, Pod
 from lahar.pressure.settings import Settings
 

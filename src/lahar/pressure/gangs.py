@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from lahar.objects import PodGroup
-from lahar.objects.selectors import all_accept, as_integer
+from lahar.objects.literals import as_integer
+from lahar.objects.selectors import all_accept
 from lahar.objects.volcano import INDEX_KEY, ROLE_KEY, SubGroupPolicy
 from lahar.pressure.eligibility import refuses_eviction
 from lahar.pressure.pods import Pod

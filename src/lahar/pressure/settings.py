@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import Meta
 
 from lahar.configurable.arguments import Configurable, Key
+from lahar.configurable.document import as_map, check_size
 from lahar.configurable.findings import ConfigurationError, Refusals
-from lahar.configurable.size import check_size
 from lahar.configurable.values import read_arguments
 from lahar.objects.duration import Duration, Period
 from lahar.pressure.contracts import Plugin
@@ -66,9 +66,7 @@ def _plugin(kind: type[Plugin], sections: Mapping[str, object]) -> Plugin:
 
 
 def _arguments(kind: type[Configurable], section: object, where: str) -> dict[str, object]:
-    if not isinstance(section, dict | None):
-        raise ConfigurationError(where, f"keys and values are needed, not {section!r:.60}")
-    given = {str(key): value for key, value in (section or {}).items()}
+    given = as_map(section, where)
     arguments = read_arguments(kind, given, where, Refusals())
     for key, value in given.items():
         if value is None and key != "plugins":

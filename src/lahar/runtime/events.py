@@ -6,7 +6,7 @@ import socket
 from datetime import UTC, datetime
 from functools import partial
 
-from lahar import kube
+from lahar import kube, limits
 from lahar.objects import Api, Metadata
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
@@ -16,7 +16,6 @@ log = logging.getLogger(__name__)
 MOST_WAITING = 50_000
 
 _EVENT = Api("events.k8s.io/v1", "Event", "events", namespaced=True)
-_LONGEST_NAME = 253
 
 
 class Events:
@@ -69,4 +68,4 @@ def _event_name(about: Metadata, version: str, notice: Notice) -> str:
     """The same news of the same version has the same name, so neither a retry nor a restart records it twice."""
     news = "\n".join((about.uid, version, *notice))
     suffix = "." + hashlib.blake2b(news.encode(), digest_size=8).hexdigest()
-    return about.name[: _LONGEST_NAME - len(suffix)].rstrip(".-") + suffix
+    return about.name[: limits.NAME_CHARACTERS - len(suffix)].rstrip(".-") + suffix

@@ -15,7 +15,7 @@ import msgspec
 from lahar import kube
 from lahar.cluster.node import read_node
 from lahar.objects import Metadata, Node, NodeMetrics, Object, Unreadable
-from lahar.objects.load import Load
+from lahar.objects.node_load import Load
 from lahar.objects.quantity import CPU, MEMORY
 from lahar.objects.resources import Resources
 from lahar.service.redaction import redacted_configuration, redacted_object

@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as LoopbackServer
 
 from lahar import kube
-from lahar.objects.load import Load
+from lahar.objects.node_load import Load
 from lahar.objects.resources import Resources
 from lahar.scheduler.config.settings import Metrics, Source
 from lahar.service.loads import read_loads

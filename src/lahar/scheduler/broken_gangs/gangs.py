@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from lahar.cluster import Job, Pod, Reason, State
 from lahar.cluster.states import EVICTABLE, PLACED
 from lahar.cluster.subgroups import Division
-from lahar.objects.selectors import as_integer
+from lahar.objects.literals import as_integer
 from lahar.objects.volcano import EVICTING_ANNOTATION, Phase
 from lahar.scheduler.broken_gangs.breaks import Break, give_last_try
 from lahar.scheduler.broken_gangs.reasons import CannotBeCompleted, GoingWhole

@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from lahar.configurable.arguments import Configurable, is_built_in
-from lahar.configurable.findings import ConfigurationError, Findings, Refusals, nearest
-from lahar.configurable.size import check_size
+from lahar.configurable.document import as_boolean, as_list, as_map, as_text, check_size
+from lahar.configurable.findings import ConfigurationError, Findings, Refusals
+from lahar.configurable.spelling import nearest
 from lahar.configurable.values import read_arguments
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.allocate import Allocate
@@ -61,10 +62,10 @@ def load_configuration(document: object, kinds: Iterable[type[Configurable]]) ->
 def names_in(document: object) -> set[str]:
     """The actions and plugins that a parsed file names. Raises ConfigurationError."""
     check_size(document)
-    top = _mapping(document, "")
-    names = {name.strip() for name in _text(top.get("actions"), "actions").split(",")}
-    for i, tier in enumerate(_list(top.get("tiers"), "tiers")):
-        entries = _list(_mapping(tier, f"tiers[{i}]").get("plugins"), f"tiers[{i}].plugins")
+    top = as_map(document, "")
+    names = {name.strip() for name in as_text(top.get("actions"), "actions").split(",")}
+    for i, tier in enumerate(as_list(top.get("tiers"), "tiers")):
+        entries = as_list(as_map(tier, f"tiers[{i}]").get("plugins"), f"tiers[{i}].plugins")
         names |= {str(entry["name"]) for entry in entries if isinstance(entry, dict) and entry.get("name")}
     return names - {""}
 
@@ -80,8 +81,8 @@ class _Loader:
 
     def load(self, document: object) -> Configuration:
         top = self._fields(document, "", ("actions", "tiers", "configurations", "metrics", "evictions"))
-        actions = self._actions(_text(top.get("actions"), "actions"), top.get("configurations"))
-        tiers = [self._tier(tier, f"tiers[{i}]") for i, tier in enumerate(_list(top.get("tiers"), "tiers"))]
+        actions = self._actions(as_text(top.get("actions"), "actions"), top.get("configurations"))
+        tiers = [self._tier(tier, f"tiers[{i}]") for i, tier in enumerate(as_list(top.get("tiers"), "tiers"))]
         if not any(tiers):
             self.findings.warn("tiers", "no plugin is in effect, so gangs, queues and taints are ignored", hazard=True)
         return Configuration(
@@ -90,7 +91,7 @@ class _Loader:
 
     def _evictions(self, section: object) -> Evictions:
         """A brake that was meant and is not in effect would be worse than a refusal."""
-        given = _mapping(section, "evictions")
+        given = as_map(section, "evictions")
         for key, value in given.items():
             if value is None:
                 raise ConfigurationError(f"evictions.{key}", "has no value")
@@ -100,7 +101,7 @@ class _Loader:
         return Evictions(**read_arguments(Evictions, given, "evictions", Refusals()))
 
     def _metrics(self, section: object) -> Metrics:
-        given = {key: _text(value, f"metrics.{key}") for key, value in _mapping(section, "metrics").items()}
+        given = {key: as_text(value, f"metrics.{key}") for key, value in as_map(section, "metrics").items()}
         if (source := given.get("type", "")) not in ("", *Source):
             self.findings.warn(
                 "metrics.type", f"Lahar reads {' or '.join(Source)}, not {source!r:.60}, so node load is unknown"
@@ -122,12 +123,12 @@ class _Loader:
                 )
 
         arguments: dict[str, Mapping[str, object]] = {}
-        for i, item in enumerate(_list(configurations, "configurations")):
+        for i, item in enumerate(as_list(configurations, "configurations")):
             where = f"configurations[{i}]"
             entry = self._fields(item, where, ("name", "arguments"))
             name, given = (
-                _text(entry.get("name"), f"{where}.name"),
-                _mapping(entry.get("arguments"), f"{where}.arguments"),
+                as_text(entry.get("name"), f"{where}.name"),
+                as_map(entry.get("arguments"), f"{where}.arguments"),
             )
             if name not in known:
                 self.findings.unknown(where, "action", name, known)
@@ -141,7 +142,7 @@ class _Loader:
         return tuple(ActionEntry(known[name], arguments[name]) for name in names)
 
     def _tier(self, tier: object, where: str) -> tuple[PluginEntry, ...]:
-        items = _list(self._fields(tier, where, ("plugins",)).get("plugins"), f"{where}.plugins")
+        items = as_list(self._fields(tier, where, ("plugins",)).get("plugins"), f"{where}.plugins")
         entries = [entry for i, item in enumerate(items) if (entry := self._plugin(item, f"{where}.plugins[{i}]"))]
         has_tree = any(entry.kind.name == "drf" and Switch.HIERARCHY in entry.switches for entry in entries)
         if has_tree and any(entry.kind.name == "proportion" for entry in entries):
@@ -150,9 +151,9 @@ class _Loader:
 
     def _plugin(self, item: object, where: str) -> PluginEntry | None:
         entry = self._fields(item, where, ("name", "arguments", *_SWITCHES))
-        name, given = _text(entry.get("name"), f"{where}.name"), _mapping(entry.get("arguments"), f"{where}.arguments")
+        name, given = as_text(entry.get("name"), f"{where}.name"), as_map(entry.get("arguments"), f"{where}.arguments")
         stated = {
-            switch: _boolean(entry[key], f"{where}.{key}")
+            switch: as_boolean(entry[key], f"{where}.{key}")
             for key, switch in _SWITCHES.items()
             if entry.get(key) is not None
         }
@@ -189,36 +190,8 @@ class _Loader:
         return arguments
 
     def _fields(self, value: object, where: str, known: Collection[str]) -> dict[str, Any]:
-        fields = _mapping(value, where)
+        fields = as_map(value, where)
         for key in fields:
             if key not in known:
                 self.findings.unknown(where, "key", key, known)
         return fields
-
-
-def _mapping(value: object, where: str) -> dict[str, Any]:
-    if not isinstance(value, dict | None):
-        raise ConfigurationError(where, f"a map is needed, not {_sketch(value)}")
-    return {str(key): item for key, item in (value or {}).items()}
-
-
-def _list(value: object, where: str) -> list[object]:
-    if not isinstance(value, list | None):
-        raise ConfigurationError(where, f"a list is needed, not {_sketch(value)}")
-    return value or []
-
-
-def _text(value: object, where: str) -> str:
-    if isinstance(value, list | dict):
-        raise ConfigurationError(where, f"text is needed, not {_sketch(value)}")
-    return "" if value is None else str(value)
-
-
-def _boolean(value: object, where: str) -> bool:
-    if not isinstance(value, bool):
-        raise ConfigurationError(where, f"true or false, without quotes, is needed, not {_sketch(value)}")
-    return value
-
-
-def _sketch(value: object) -> str:
-    return "a list" if isinstance(value, list) else "a map" if isinstance(value, dict) else f"{value!r:.60}"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from inspect import get_annotations, isfunction, signature
 
 from lahar.configurable.arguments import arguments_of
-from lahar.configurable.findings import is_slip, nearest
+from lahar.configurable.spelling import is_slip, nearest
 from lahar.scheduler.contracts.action import Action
 from lahar.scheduler.contracts.answer_checks import HOOKS, check_answers
 from lahar.scheduler.contracts.plugin import Plugin

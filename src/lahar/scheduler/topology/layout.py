@@ -7,7 +7,7 @@ from lahar.cluster import Job, Node, Pod, State
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask
 from lahar.cluster.subgroups import Division, Subgroup, Subgroups
-from lahar.objects.selectors import as_integer
+from lahar.objects.literals import as_integer
 from lahar.objects.volcano import NetworkTopology
 from lahar.scheduler.contracts.answers import Minimum
 from lahar.scheduler.topology.counting import allowed

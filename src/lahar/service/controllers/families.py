@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from lahar.manifests.groups import NAME_PREFIX, group_name_for
 from lahar.objects import Metadata, Pod
-from lahar.objects.budget import is_active
+from lahar.objects.disruption_budget import is_active
 from lahar.objects.volcano import GROUP_ANNOTATION
 
 _REVISION_LABEL = "controller-revision-hash"

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from lahar import kube
-from lahar.objects.load import Load, NodeMetrics
+from lahar.objects.node_load import Load, NodeMetrics
 from lahar.scheduler.config.settings import Metrics, Source
 from lahar.service.loads.errors import LoadError
 from lahar.service.loads.metrics_api import read_metrics_api

@@ -8,7 +8,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from lahar.objects.load import Load
+from lahar.objects.node_load import Load
 from lahar.service.loads.errors import LoadError
 
 _IDLE = 'node_cpu_seconds_total{mode="idle"}'

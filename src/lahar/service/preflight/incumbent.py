@@ -7,9 +7,10 @@ from pathlib import PurePosixPath
 from lahar.manifests import Document, InputError
 from lahar.manifests.yaml_loader import load_yaml
 from lahar.objects import Api, Metadata, Object
+from lahar.objects.literals import is_true
 from lahar.objects.meta import Struct
 from lahar.objects.pod import Named
-from lahar.objects.volcano import SCHEDULER_NAME, is_true
+from lahar.objects.volcano import SCHEDULER_NAME
 from lahar.report.preflight import Area
 from lahar.service.preflight.survey import Survey
 

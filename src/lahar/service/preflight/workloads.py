@@ -9,7 +9,7 @@ from lahar.cluster.reason import Unsupported
 from lahar.manifests.groups import group_for
 from lahar.manifests.workloads import Owner, api_group, owner_of
 from lahar.objects import Metadata, Object, Pod, PodGroup, Queue
-from lahar.objects.budget import is_active
+from lahar.objects.disruption_budget import is_active
 from lahar.objects.volcano import DEFAULT_QUEUE, GROUP_ANNOTATION, Phase
 from lahar.report.preflight import Area, Report
 from lahar.scheduler.waiting.untriable import defect_of

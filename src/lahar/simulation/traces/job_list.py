@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from lahar import limits
 from lahar.cluster.reason import counted
-from lahar.configurable.findings import nearest
+from lahar.configurable.spelling import nearest
 from lahar.manifests import InputError
 from lahar.objects.quantity import CPU, MEMORY, parse_amount
 from lahar.objects.resources import Resources

@@ -206,7 +206,7 @@ REFUSALS = {
     "JSON that was cut short": (AS_JSON[:-20], "in.yaml: bad JSON: Input data was truncated"),
     "JSON without a comma": (AS_JSON.replace('"Pod",', '"Pod"'), "in.yaml:4: bad JSON"),
     "JSON in another encoding": (AS_JSON.replace("web", "caf\xe9").encode("latin-1"), "UTF-8"),
-    "JSON nested without end": ('{"a":' * 100_000, "in.yaml: is nested too deeply"),
+    "JSON nested too deeply": ('{"kind":"List","items":[' * 1500 + "]}" * 1500, "in.yaml: is nested too deeply"),
 }
 
 

@@ -34,4 +34,4 @@ class Binpack(Plugin):
         fullness = np.zeros(len(nodes))
         for name, weight in weights.items():
             fullness += weight * nodes.fraction_used(name, shape.request[name])
-        return fullness * (100 * self.weight / sum(weights.values()))
+        return fullness / sum(weights.values()) * (100 * self.weight)

@@ -103,7 +103,7 @@ class ResourceStrategyFit(Plugin):
                 full = nodes.fraction_used(resource, amount)
                 total += weight * (full if strategy.type == _PACK else 1 - full)
                 weights += weight
-        return total * (100 / weights) if weights else None
+        return total / weights * 100 if weights else None
 
     def _configured(self, resource: str) -> Strategy | None:
         if not self.resources:
@@ -120,7 +120,7 @@ class ResourceStrategyFit(Plugin):
         lacking = np.zeros(len(nodes))
         for device, weight in weights.items():
             lacking += weight * (nodes.allocatable(device) == 0)
-        return lacking * (100 / sum(weights.values()))
+        return lacking / sum(weights.values()) * 100
 
     def _leaves_enough(self, shape: Shape, nodes: Nodes) -> Mask | None:
         devices = self.proportional.devices

@@ -6,10 +6,10 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from importlib import invalidate_caches
 from importlib.metadata import EntryPoint, entry_points
+from importlib.util import module_from_spec, spec_from_file_location
 from inspect import isclass
 from itertools import chain
 from pathlib import Path
-from types import ModuleType
 from typing import Generic, NamedTuple, TypeVar
 
 from lahar.configurable.arguments import Configurable
@@ -85,8 +85,9 @@ def _in_folder(bases: tuple[type[T], ...], group: str, folder: Path | None) -> I
 
 
 def _in_file(bases: tuple[type[T], ...], group: str, file: Path) -> Iterator[Found[T] | Broken]:
-    source, module = b"", ModuleType(f"{group}_{file.stem}".replace(".", "_"))
-    module.__file__ = str(file)
+    spec = spec_from_file_location(f"{group}_{file.stem}".replace(".", "_"), file)
+    assert spec
+    source, module = b"", module_from_spec(spec)
 
     def may_hold(name: str) -> bool:
         return name == file.stem or bool(re.search(rb"""["']%b["']""" % re.escape(name.encode()), source))

@@ -15,8 +15,8 @@ from tests.service.harness import RUN
 from tests.test_docs import ROOT
 
 _OFFLINE = {"plan", "explain", "queues", "simulate", "config", "plugins", "crds"}
-_NEEDS_A_PROCESS = re.compile(r"[|<>$&*]|--cluster|simulate.*--config.*--config")
-"""For the shell's part in it, to find the cluster, or to fork. The rest runs in this one, which is far quicker."""
+_NEEDS_A_PROCESS = re.compile(r"[|<>$&*]|--cluster")
+"""For the shell's part in it, or to find the cluster. The rest runs in this one, which is far quicker."""
 
 
 class Reader:

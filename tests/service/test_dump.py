@@ -17,7 +17,7 @@ from lahar.scheduler import load_configuration
 from lahar.service import dump
 from lahar.service.redaction import ANNOTATIONS_READ, redacted_object
 from testbed import builders as b, storage
-from tests.commands import lahar as command
+from tests.commands import lahar_as_process as command
 from tests.placement.dice import NAMESPACES, Dice
 from tests.scheduler.churn import Churn
 from tests.scheduler.harness import NOW, as_object, config

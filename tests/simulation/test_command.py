@@ -1,11 +1,9 @@
 import gzip
 import json
-import os
 
 import pytest
 
-from lahar.simulation.side_by_side import ReplayError, run_all
-from tests.commands import lahar, lahar_as_process
+from tests.commands import lahar
 from tests.scheduler.harness import config
 
 JOBS = """\
@@ -15,15 +13,23 @@ also,0,1000,8,a
 owner,100,100,8,[bold]\x1b[2J
 wide,100,100,9,a
 """
+FATAL = """
+import os
+from lahar.plugin import Plugin
+
+class Fatal(Plugin):
+    name = "fatal"
+
+    def job_order(self, job):
+        os._exit(1)
+"""
 
 
 def test_configurations_are_compared_in_the_order_given(tmp_path):
     trace, reclaiming = tmp_path / "jobs.csv.gz", tmp_path / "reclaim.json"
     trace.write_bytes(gzip.compress(JOBS.encode()))
     reclaiming.write_text(json.dumps(config(["gang"], ["proportion"], actions="enqueue, allocate, reclaim")))
-    done = lahar_as_process(
-        "simulate", trace, "--nodes", "2", "--config", reclaiming, "--config", "default", "-o", "json"
-    )
+    done = lahar("simulate", trace, "--nodes", "2", "--config", reclaiming, "--config", "default", "-o", "json")
     keys = ("config", "jobs", "meanWaitSeconds", "maxWaitSeconds", "meanBoundedSlowdown", "utilization", "evictions")
     runs = json.loads(done.stdout)["runs"]
     assert [[run[key] for key in keys] for run in runs] == [
@@ -54,6 +60,10 @@ def test_bad_input_is_one_message():
     assert done.stderr == "error: standard input:1: a job has 18 fields with spaces between them, and this has 3\n"
 
 
-def test_a_replay_that_dies_is_noticed():
-    with pytest.raises(ReplayError):
-        run_all([lambda _: os._exit(1)] * 2, print)
+def test_a_replay_that_is_killed_is_noticed(tmp_path):
+    (tmp_path / "fatal.py").write_text(FATAL)
+    (layout := tmp_path / "fatal.json").write_text(json.dumps(config(["gang", "fatal"])))
+    flags = ("--format=csv", "--nodes=1", f"--plugins-dir={tmp_path}", "--config=default", f"--config={layout}")
+    done = lahar("simulate", "-", *flags, given=JOBS)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith("error: a replay ended without a result")

@@ -20,7 +20,7 @@ def load(text):
         ("1e3", 1000.0),
         ("-.5", -0.5),
         *[(text, text) for text in ("oN", "22:00", "=", "2026-01-01", "2026-01-01T00:00:00Z", "_1", "12e345", "1Gi")],
-        pytest.param("10\u00a0km", "10\u00a0km", id="a non-breaking space within text"),
+        pytest.param("Note:\u00a0a", "Note:\u00a0a", id="a non-breaking space within text"),
         *[(quoted, "1") for quoted in ("'1'", '"1"', "!!str 1", "!other 1", "! 1", "|-\n  1")],
         pytest.param("9" * 5000, "9" * 5000, id="5000 digits"),
     ],

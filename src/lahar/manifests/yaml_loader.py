@@ -57,6 +57,7 @@ class _Loader(yaml.CSafeLoader):
         self._on_reaching: Callable[[int], None] = lambda index: progress(f"parsing {name}", index / len(data))
         self._name, self._warn, self._warnings = name, warn, 0
         self._first_line = 1
+        self._last_scalars_line = -1
         self._dumps: list[tuple[int, object]] = []
         """Those that ended within the document at hand."""
         is_suspect = _NO_BREAK_SPACE in data if isinstance(data, str) else _NO_BREAK_SPACE.encode() in data
@@ -79,10 +80,12 @@ class _Loader(yaml.CSafeLoader):
                 yield self._first_line, content
 
     def _next_well_spaced(self) -> Any:
-        """Text from a web page may be valid YAML, in which every field has an unknown name."""
-        event = self.get_event()
-        if type(event) is ScalarEvent and not event.style and _MISSPACED.match(event.value):
-            _refuse(event, f"{event.value!r:.40} is misread")
+        """Text from a web page may be valid YAML, in which every field has an unknown name. A key's value is free."""
+        event: Any = self.get_event()
+        if hasattr(event, "style"):  # A scalar.
+            if event.start_mark.line > self._last_scalars_line and not event.style and _MISSPACED.match(event.value):
+                _refuse(event, f"{event.value!r:.40} is misread")
+            self._last_scalars_line = event.end_mark.line
         return event
 
     def _value(self, event: Any, depth: int) -> object:

@@ -1,5 +1,7 @@
 """The kinds that are read, those that a plan can do without, and what to say of the rest."""
 
+from functools import lru_cache
+
 from lahar.manifests.kubernetes_workloads import Deployment, Job, ReplicaSet, StatefulSet
 from lahar.manifests.store import STORED_KINDS
 from lahar.manifests.volcano_job import VolcanoJob
@@ -24,6 +26,7 @@ _HARMLESS_GROUPS = {
 }
 
 
+@lru_cache(maxsize=256)
 def kind_named(api_version: str, name: str) -> type[Object] | None:
     """Any version of its group will do."""
     return _BY_NAME.get((api_group(api_version), name))

@@ -35,6 +35,7 @@ class Talkative(Plugin):
     [
         pytest.param(["queues", BUSY], id="queues"),
         pytest.param(["plan", BUSY, "--without-node", "gpu-b1"], id="plan"),
+        pytest.param(["plan", BUSY, "--config=default", "--config=busy/scheduler.yaml"], id="comparison"),
         pytest.param(["config", "check", BUSY / "scheduler.yaml"], id="config"),
         pytest.param(["plugins", "binpack"], id="plugins"),
     ],
@@ -46,6 +47,7 @@ def test_a_narrow_terminal_gets_the_same_words_unbroken_and_no_color_is_heeded(a
 
     for name, value in {"COLUMNS": "48", "TERM": "xterm", "NO_COLOR": "1"}.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.chdir(BUSY.parent)
     styled = lahar(*arguments, screen=Terminal).stdout
     narrow = re.sub(r"\x1b\[[012]m", "", styled)
     assert "\x1b" not in narrow

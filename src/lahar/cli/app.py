@@ -9,9 +9,9 @@ from importlib import import_module
 
 import typer
 
+from lahar.cli.command import Command, Group
 from lahar.cli.flag_groups import with_groups_spread
 from lahar.cli.go_flags import GoCommand
-from lahar.cli.help import Command, Group
 from lahar.cli.options import Version
 
 COMMANDS = ("plan", "explain", "queues", "simulate", "run", "agent", "preflight", "plugins", "crds", "config")

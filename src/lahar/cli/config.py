@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.help import Command, Group
+from lahar.cli.command import Command, Group
 from lahar.cli.options import PluginsDir
 from lahar.cli.terminal import say
 

@@ -31,7 +31,7 @@ def status_of(arguments: list[str]) -> int:
     from typer import TyperException
 
     from lahar.cli.app import COMMANDS, new_app
-    from lahar.cli.help import complaint
+    from lahar.cli.command import complaint
     from lahar.cli.terminal import tell
     from lahar.manifests import InputError
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from typer.core import TyperOption
 
-from lahar.cli.help import Command
+from lahar.cli.command import Command
 from lahar.manifests import InputError
 from lahar.objects.literals import GO_BOOLEANS
 

@@ -1,43 +1,19 @@
-"""How every command behaves, and its `--help`. Typer's own help shows Python's types, and cuts long flags short."""
+"""`--help`. Typer's own shows Python's types, and cuts long flags short."""
 
 import re
 import shutil
 from collections.abc import Iterator
 from typing import Any
 
-from typer import TyperException
 from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
-from lahar.cli.terminal import results_alone, wrapped
+from lahar.cli.terminal import wrapped
 
 _WIDEST = 100
 _WIDEST_NAME = 30
 
 
-class Command(TyperCommand):
-    def invoke(self, ctx: Any) -> Any:
-        with results_alone():
-            return super().invoke(ctx)
-
-    def get_help(self, ctx: Any) -> str:
-        return "\n".join(_help(self, ctx))
-
-
-class Group(TyperGroup):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, args if args or ctx.resilient_parsing else ["--help"])
-
-    def get_help(self, ctx: Any) -> str:
-        return "\n".join(_help(self, ctx))
-
-
-def complaint(error: TyperException) -> str:
-    """What Typer finds wrong with a command line, worded as our own errors are."""
-    message, context = " ".join(error.format_message().split()).rstrip("."), getattr(error, "ctx", None)
-    return f"{message[:1].lower()}{message[1:]} (see `{context.command_path if context else 'lahar'} --help`)"
-
-
-def _help(command: Command | Group, context: Any) -> Iterator[str]:
+def help_of(command: TyperCommand | TyperGroup, context: Any) -> Iterator[str]:
     """The command's docstring, with its flags put in before `Examples:`."""
     width = min(shutil.get_terminal_size().columns, _WIDEST)
     about, _, closing = (command.help or "").partition("\n\nExamples:\n")
@@ -47,7 +23,7 @@ def _help(command: Command | Group, context: Any) -> Iterator[str]:
 
     sections = {"Arguments": [(_argument(each), each.help or "") for each in arguments]}
     usage = [context.command_path, "[OPTIONS]", *(name for name, _ in sections["Arguments"])]
-    if isinstance(command, Group):
+    if isinstance(command, TyperGroup):
         sections["Commands"] = [(name, (each.help or "").partition("\n")[0]) for name, each in command.commands.items()]
         usage.append("COMMAND")
     for flag in sorted(flags, key=lambda flag: bool(flag.rich_help_panel)):

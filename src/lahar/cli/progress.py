@@ -1,5 +1,6 @@
 """Shows on standard error that long work is getting on. Short work shows nothing."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -12,8 +13,7 @@ QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_REDRAWS = 0.1
 _SECONDS_BETWEEN_LINES = 10.0
 _CLEAR_LINE = "\r\x1b[K"
-_LONGEST_TASK = 64
-"""A line that wraps cannot be redrawn."""
+_USUAL_WIDTH = 80
 
 
 @contextmanager
@@ -26,9 +26,11 @@ def showing_progress() -> Iterator[Progress]:
         nonlocal due, has_shown
         if (now := time.monotonic()) >= due:
             due, has_shown = now + (_SECONDS_BETWEEN_REDRAWS if is_terminal else _SECONDS_BETWEEN_LINES), True
-            task = printable(task)
-            line = f"{_CLEAR_LINE}{task[-_LONGEST_TASK:]}: {part:.0%}" if is_terminal else f"{task}: {part:.0%}\n"
-            print(line, end="", file=sys.stderr, flush=True)
+            line = f"{printable(task)}: {part:.0%}"
+            if is_terminal:
+                # A line that wraps cannot be redrawn.
+                line = _CLEAR_LINE + line[1 - (os.get_terminal_size(sys.stderr.fileno()).columns or _USUAL_WIDTH) :]
+            print(line, end="" if is_terminal else "\n", file=sys.stderr, flush=True)
 
     try:
         yield show

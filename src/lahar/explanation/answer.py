@@ -17,7 +17,7 @@ class _Part(msgspec.Struct, rename="camel"):
     pass
 
 
-class Standing(StrEnum):
+class Stage(StrEnum):
     WAITING = "waiting"
     STARTING = "starting"
     PROMISED = "promised"
@@ -112,7 +112,7 @@ class Estimate(_Part):
 class Explanation(_Part):
     message: str
     reason: str
-    state: Standing
+    state: Stage
     pod_group: str | None = None
     pod: str | None = None
     queue: str | None = None

@@ -14,8 +14,6 @@ from lahar.plugins.resourcequota import QuotaExceeded
 from lahar.report.text import abridged, roughly
 from lahar.simulation.engine import Engine
 
-_MOST_NAMED = 4
-
 # In the units of a trial's cost.
 _PER_CYCLE = 30
 _PER_JOB_FINISHED = 40
@@ -55,7 +53,7 @@ def estimate_of(trials: Trials, room: Room | None, everybody: Room | None) -> Es
         words = f"not in the next {roughly(engine.now - inputs.now)}, which is as far as it was simulated"
     elif unknown:
         words = (
-            f"unknown, as nobody knows the end of {abridged(unknown, _MOST_NAMED)}"
+            f"unknown, as nobody knows the end of {abridged(unknown)}"
             f" (no {RUNTIME_ANNOTATION} is stated, or it has passed)"
         )
     else:
@@ -79,7 +77,7 @@ def _found(start: float, trials: Trials, unknown: Sequence[str]) -> Estimate:
     if trials.baseline.outcome:
         assumed = "the pods that leave take all of their grace period"
     elif unknown:
-        assumed += f". Perhaps sooner: nobody knows the end of {abridged(unknown, _MOST_NAMED)}"
+        assumed += f". Perhaps sooner: nobody knows the end of {abridged(unknown)}"
     return Estimate(moment(start), f"{admitted}{_when(start, trials.inputs.now)}, if {assumed}", unknown)
 
 

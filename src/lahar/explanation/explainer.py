@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from lahar.cluster import Reason
 from lahar.explanation.admission_levers import AdmissionLevers
-from lahar.explanation.answer import Beyond, Explanation, Offer, Standing, Step
+from lahar.explanation.answer import Beyond, Explanation, Offer, Stage, Step
 from lahar.explanation.estimate import estimate_of
 from lahar.explanation.job_levers import JobLevers
 from lahar.explanation.levers import Lever, changes_of
@@ -13,7 +13,7 @@ from lahar.explanation.line import line_of
 from lahar.explanation.prospect import prospect_of
 from lahar.explanation.queue_levers import QueueLevers
 from lahar.explanation.remedies import Remedies, Remedy
-from lahar.explanation.room import Survey
+from lahar.explanation.room import Shortfall
 from lahar.explanation.standing import needs_no_cycle, obstacle_of, standing_of, told
 from lahar.explanation.subject import Subject
 from lahar.explanation.trials import Goal, Inputs, Outcome, Trials
@@ -29,7 +29,7 @@ def explain(subject: Subject, inputs: Inputs, progress: Progress = unseen) -> Ex
         return answer
     assert subject.job
     if subject.job not in (cluster := inputs.cluster(progress=progress)).jobs:
-        return told(Missing("PodGroup", subject.job), Standing.IGNORED)
+        return told(Missing("PodGroup", subject.job), Stage.IGNORED)
     trials = Trials(inputs, cluster, Goal(subject.job, subject.pod.metadata.key if subject.pod else None), progress)
     answer, job, context = standing_of(trials), trials.job, trials.scheduler.context
     plan, status, outcome = trials.baseline
@@ -40,12 +40,12 @@ def explain(subject: Subject, inputs: Inputs, progress: Progress = unseen) -> Ex
         return answer
 
     if context.backlog.can_be_tried(job):
-        survey = Survey(job, reason, context)
-        answer.needs, answer.lacks, answer.fit = survey.needs, survey.lacks(), survey.fit()
+        shortfall = Shortfall(job, reason, context)
+        answer.needs, answer.lacks, answer.fit = shortfall.needs, shortfall.lacks(), shortfall.fit()
         answer.line = line_of(job, plan, context)
         answer.ever = prospect_of(trials)
-        answer.room, everybody = (survey.room(), survey.holders_of(PODS)) if answer.ever.fits else (None, None)
-        _offer_changes(answer, trials, survey.needs.resources)
+        answer.room, everybody = (shortfall.room(), shortfall.holders_of(PODS)) if answer.ever.fits else (None, None)
+        _offer_changes(answer, trials, shortfall.needs.resources)
         if answer.ever.fits:
             answer.estimate = estimate_of(trials, answer.room, everybody)
     elif isinstance(reason, NamespaceNotAllowed):

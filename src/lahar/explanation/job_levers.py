@@ -10,7 +10,6 @@ from lahar.cluster.subgroups import Subgroup
 from lahar.explanation.causes import cause_of
 from lahar.explanation.changes import Change, Edit, Patch, patch_command
 from lahar.explanation.levers import Lever
-from lahar.explanation.subject import job_of
 from lahar.explanation.trials import Trials
 from lahar.manifests.groups import MIN_MEMBER_ANNOTATION, NAME_PREFIX
 from lahar.manifests.volcano_job import VolcanoJob
@@ -18,7 +17,7 @@ from lahar.manifests.workloads import api_group, owner_of
 from lahar.objects import Api, Metadata
 from lahar.objects.duration import Duration
 from lahar.objects.quantity import format_quantity, resource_of
-from lahar.objects.volcano import RUNTIME_ANNOTATION
+from lahar.objects.volcano import RUNTIME_ANNOTATION, group_key_of
 from lahar.scheduler.reasons import NoNodeFits
 from lahar.scheduler.reservations.reasons import HeldBack
 from lahar.scheduler.topology.reasons import NoDomain, NoDomainFits
@@ -39,7 +38,7 @@ class JobLevers:
         self._network = trials.scheduler.context.placer.network
         self._requests = [pod.shape.request for pod in job.pods if pod.state is not State.FAILED]
         pods = (each.metadata for each in trials.inputs.objects if isinstance(each, objects.Pod))
-        owned = next((pod for pod in pods if job_of(pod) == job.key and pod.controller), self._group.metadata)
+        owned = next((pod for pod in pods if group_key_of(pod) == job.key and pod.controller), self._group.metadata)
         self._owner = owner = owner_of(owned)
         self._is_volcano_job = owner is not None and (owner.group, owner.kind) == _VOLCANO_JOB
 

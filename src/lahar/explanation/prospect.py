@@ -12,7 +12,6 @@ from lahar.report.plan import Plan
 from lahar.report.text import abridged
 from lahar.scheduler.actions.claiming import ClaimAction
 
-_MOST_NAMED = 4
 _NOT_YET_BOUND = (State.PENDING, State.PROMISED, State.BINDING)
 
 
@@ -25,7 +24,7 @@ def prospect_of(trials: Trials) -> Prospect:
         return Prospect(True, "it would start if no other job were there")
     company = _waiting_company(trials)
     if company and _attempt(trials, list(_without_others(trials, company)), cycles=2).outcome:
-        names = abridged(sorted(each.key for each in company), _MOST_NAMED)
+        names = abridged(sorted(each.key for each in company))
         return Prospect(True, f"it would start if no job were there but {names}, which it must be near")
     closed = sum(not node.is_open for node in trials.cluster.nodes.ordered)
     if closed and _attempt(trials, [_repaired(each) for each in alone]).outcome:

@@ -29,7 +29,7 @@ _Holding = tuple[Job | str, str, int]
 """A job or the name of pods without one, how it holds the room, and how much."""
 
 
-class Survey:
+class Shortfall:
     """Of one waiting job, as the cycle left the cluster."""
 
     def __init__(self, job: Job, reason: Reason, context: Context) -> None:

@@ -7,12 +7,12 @@ from math import inf
 from lahar import objects
 from lahar.cluster import Job, Pod, Reason, State
 from lahar.cluster.reason import counted
-from lahar.explanation.answer import Explanation, Obstacle, Standing
+from lahar.explanation.answer import Explanation, Obstacle, Stage
 from lahar.explanation.causes import cause_of
-from lahar.explanation.subject import Subject, job_of
+from lahar.explanation.subject import Subject
 from lahar.explanation.trials import Inputs, Outcome, Trials
 from lahar.manifests.names import title
-from lahar.objects.volcano import Phase
+from lahar.objects.volcano import Phase, group_key_of
 from lahar.plugins.gang import NotEnoughPods
 from lahar.report.condition import MinimumBound, condition_of
 from lahar.report.text import abridged
@@ -26,23 +26,23 @@ _MOST_NAMED = 5
 def needs_no_cycle(subject: Subject, inputs: Inputs) -> Explanation | None:
     """For a workload without a job, and a pod that is not ours to place."""
     if unread := subject.unreadable:
-        return told(Invalid(unread.kind.api.kind, unread.metadata.name, unread.problem), Standing.IGNORED)
+        return told(Invalid(unread.kind.api.kind, unread.metadata.name, unread.problem), Stage.IGNORED)
     if workload := subject.workload:
         if theirs := sorted(workload.scheduler_names - set(inputs.scheduler_names)):
-            return Explanation(_left_to(title(workload), theirs[0], inputs), "OtherScheduler", Standing.IGNORED)
+            return Explanation(_left_to(title(workload), theirs[0], inputs), "OtherScheduler", Stage.IGNORED)
         words = f"{title(workload)} wants no pods now: it is suspended, finished, being deleted or scaled to 0"
-        return Explanation(words, "NoPods", Standing.IGNORED)
+        return Explanation(words, "NoPods", Stage.IGNORED)
     if not (pod := subject.pod):
         return None
-    if pod.status.phase in ("Succeeded", "Failed"):
-        words, code, state = f"it has {pod.status.phase.lower()}", pod.status.phase, Standing.FINISHED
+    if pod.status.has_finished:
+        words, code, state = f"it has {pod.status.phase.lower()}", pod.status.phase, Stage.FINISHED
     elif pod.metadata.deletion_timestamp:
-        words, code, state = "it is being deleted", "Terminating", Standing.FINISHED
+        words, code, state = "it is being deleted", "Terminating", Stage.FINISHED
     elif pod.spec.node_name:
         rest = "" if pod.status.phase == "Running" else ", so the rest is up to that node's kubelet"
-        words, code, state = f"it is bound to {pod.spec.node_name}{rest}", "Bound", Standing.RUNNING
+        words, code, state = f"it is bound to {pod.spec.node_name}{rest}", "Bound", Stage.RUNNING
     elif pod.spec.scheduler_name not in inputs.scheduler_names:
-        words, code, state = _left_to(title(pod), pod.spec.scheduler_name, inputs), "OtherScheduler", Standing.IGNORED
+        words, code, state = _left_to(title(pod), pod.spec.scheduler_name, inputs), "OtherScheduler", Stage.IGNORED
     else:
         return None
     return Explanation(words, code, state, subject.job, pod.metadata.key)
@@ -53,15 +53,15 @@ def standing_of(trials: Trials) -> Explanation:
     pod = trials.cluster.pods[goal.pod] if goal.pod else None
     state, first, notes = _headline(trials, pod)
     answer = Explanation(first.message, first.reason, state, job.key, goal.pod, status.queue)
-    if (reason := (pod and pod.obstacle) or status.reason) and not (pod and state is Standing.STARTING):
+    if (reason := (pod and pod.obstacle) or status.reason) and not (pod and state is Stage.STARTING):
         answer.obstacle = obstacle_of(reason)
-    if state in (Standing.WAITING, Standing.PROMISED) and 0 < (since := _waiting_since(job, pod)) < inf:
+    if state in (Stage.WAITING, Stage.PROMISED) and 0 < (since := _waiting_since(job, pod)) < inf:
         answer.waited_seconds = max(round(trials.inputs.now - since), 0)
     answer.notes = [*notes, *_notes(trials, reason, pod)]
     return answer
 
 
-def _headline(trials: Trials, pod: Pod | None) -> tuple[Standing, Notice, list[str]]:
+def _headline(trials: Trials, pod: Pod | None) -> tuple[Stage, Notice, list[str]]:
     """The condition where there is one, and else the news of this cycle. Other news comes with it."""
     plan, status, outcome = trials.baseline
     condition = (pod.obstacle or status.reason) if pod else condition_of(status)
@@ -70,13 +70,13 @@ def _headline(trials: Trials, pod: Pod | None) -> tuple[Standing, Notice, list[s
     evicted = list(_evictions_of(trials))
     started = [f"it starts now: {_on_nodes(plan.starts[status.key], pod)}"] if outcome is Outcome.STARTS else []
     if isinstance(condition, MinimumBound):
-        state = Standing.FINISHED if status.phase is Phase.COMPLETED else Standing.RUNNING
+        state = Stage.FINISHED if status.phase is Phase.COMPLETED else Stage.RUNNING
         return state, _notice(condition), started + evicted
     if started:
-        return Standing.STARTING, Notice("Starting", started[0]), evicted
+        return Stage.STARTING, Notice("Starting", started[0]), evicted
     if evicted and not (pod or status.running):
-        return Standing.EVICTED, Notice("Evicted", evicted[0]), evicted[1:]
-    state = Standing.PROMISED if outcome is Outcome.PROMISED else Standing.WAITING
+        return Stage.EVICTED, Notice("Evicted", evicted[0]), evicted[1:]
+    state = Stage.PROMISED if outcome is Outcome.PROMISED else Stage.WAITING
     admitted = "is admitted, and " if status.phase is Phase.INQUEUE else ""
     return state, _notice(condition) if condition else Notice("NoPods", f"it {admitted}has no pod to place"), evicted
 
@@ -89,7 +89,7 @@ def _waiting_since(job: Job, pod: Pod | None) -> float:
     return job.created
 
 
-def told(reason: Reason, state: Standing) -> Explanation:
+def told(reason: Reason, state: Stage) -> Explanation:
     notice = _notice(reason)
     return Explanation(notice.message, notice.reason, state)
 
@@ -127,8 +127,8 @@ def _notes(trials: Trials, reason: Reason | None, pod: Pod | None) -> Iterator[s
 
 def _absent_pods(trials: Trials) -> Iterator[str]:
     inputs, job = trials.inputs, trials.job
-    members = (each for each in inputs.objects if isinstance(each, objects.Pod) and job_of(each.metadata) == job.key)
-    for pod in members:
+    pods = (each for each in inputs.objects if isinstance(each, objects.Pod))
+    for pod in (each for each in pods if group_key_of(each.metadata) == job.key):
         if pod.spec.scheduler_name not in inputs.scheduler_names and not pod.spec.node_name:
             yield _left_to(title(pod), pod.spec.scheduler_name, inputs)
             return

@@ -9,7 +9,7 @@ from lahar import limits
 from lahar.manifests import InputError
 from lahar.manifests.workloads import Workload, api_group, owner_of
 from lahar.objects import Metadata, Object, Pod, PodGroup, Unreadable
-from lahar.objects.volcano import GROUP_ANNOTATION
+from lahar.objects.volcano import group_key_of
 from lahar.report.text import abridged
 
 _SHORT_KINDS = {
@@ -86,18 +86,13 @@ def find_subject(
     raise InputError(f"no PodGroup, pod or workload{where} is called {typed!r:.300}{_suggestion(name, known)}")
 
 
-def job_of(pod: Metadata) -> str | None:
-    group = pod.annotations.get(GROUP_ANNOTATION)
-    return f"{pod.namespace}/{group}" if group else None
-
-
 def _names(objects: Iterable[Object | Unreadable], workloads: Collection[Workload]) -> dict[_Name, list[Subject]]:
     known: dict[_Name, list[Subject]] = {}
     families: dict[tuple[str | None, object], Pod] = {}
     for item in objects:
         meta = item.metadata
         if isinstance(item, Pod):
-            job = job_of(meta)
+            job = group_key_of(meta)
             known[_Name("Pod", "", meta.namespace, meta.name)] = [Subject(job, item)]
             family = (job or meta.namespace, meta.owner_references)
             if family not in families or not item.spec.node_name:
@@ -109,7 +104,7 @@ def _names(objects: Iterable[Object | Unreadable], workloads: Collection[Workloa
                 known.setdefault(each, []).append(Subject(meta.key))
     for pod in families.values():
         # The pods of another scheduler have no group, so one of them stands for their workload.
-        job = job_of(pod.metadata)
+        job = group_key_of(pod.metadata)
         for each in (*([_group_name(job)] if job else []), *_owners(pod.metadata)):
             known.setdefault(each, []).append(Subject(job, None if job else pod))
     for workload in workloads:

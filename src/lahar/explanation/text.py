@@ -5,14 +5,13 @@ from datetime import datetime
 from textwrap import TextWrapper
 
 from lahar.cluster.reason import counted
-from lahar.explanation.answer import Explanation, Holder, Line, Offer, Room, Standing
+from lahar.explanation.answer import Explanation, Holder, Line, Offer, Room, Stage
 from lahar.explanation.standing import pods_by_job
 from lahar.explanation.trials import Outcome
 from lahar.objects.quantity import PODS, describe_amount
 from lahar.report.text import abridged, printable, roughly
 
 _MARGIN = " " * 10
-_MOST_NAMED = 4
 _MOST_HOLDERS = 5
 _OUTCOMES = {
     Outcome.STARTS: "It would start at once",
@@ -50,7 +49,7 @@ def _rows(answer: Explanation, now: float) -> Iterator[tuple[str, Iterator[str] 
     if answer.obstacle and answer.obstacle.message != answer.message:
         yield "Waits", [answer.obstacle.message]
     if needs := answer.needs:
-        more = " more" * (answer.state is Standing.RUNNING)
+        more = " more" * (answer.state is Stage.RUNNING)
         pods = counted(needs.pods, f"{more} pod".lstrip()) + " at once" * (needs.pods > 1)
         yield "Needs", [": ".join(filter(None, [pods, str(needs.resources)]))]
     if answer.lacks:
@@ -73,8 +72,8 @@ def _heading(answer: Explanation) -> str:
     of_job = f" of job {answer.pod_group}" if answer.pod and answer.pod_group else ""
     queue = f" in queue {answer.queue}" if answer.queue else ""
     waited = "" if answer.waited_seconds is None else f" for {roughly(answer.waited_seconds)}"
-    state = "waiting" if answer.state is Standing.PROMISED else answer.state
-    code = f" ({answer.reason})" if state == Standing.WAITING else ""
+    state = "waiting" if answer.state is Stage.PROMISED else answer.state
+    code = f" ({answer.reason})" if state == Stage.WAITING else ""
     return f"{answer.pod or answer.pod_group}{of_job}{queue}: {state}{waited}{code}"
 
 
@@ -92,10 +91,10 @@ def _line(line: Line) -> Iterator[str]:
     if line.jobs == 1:
         yield "no other job waits in its queue"
     else:
-        behind = f", behind {abridged(line.ahead, _MOST_NAMED)}" if line.ahead else ""
+        behind = f", behind {abridged(line.ahead)}" if line.ahead else ""
         yield f"number {line.place:,} of {line.jobs:,} in its queue{behind}"
     if line.queues_ahead:
-        yield f"queues that are served first and have jobs waiting: {abridged(line.queues_ahead, _MOST_NAMED)}"
+        yield f"queues that are served first and have jobs waiting: {abridged(line.queues_ahead)}"
     if line.overtaken_by:
         yield f"overtaken by {counted(line.overtaken_by, 'younger job')} of its queue, now running"
 
@@ -106,7 +105,7 @@ def _room(room: Room, now: float) -> Iterator[str]:
 
     total = sum(each[room.resource] for each in room.by_queue.values())
     queues = [f"{queue or 'no queue'} {amount(each[room.resource])}" for queue, each in room.by_queue.items()]
-    by_queue = f"; by queue: {abridged(queues, _MOST_NAMED + 1)}" if len(queues) > 1 else ""
+    by_queue = f"; by queue: {abridged(queues, _MOST_HOLDERS)}" if len(queues) > 1 else ""
     yield f"{amount(total)} {room.resource} {room.where}{by_queue}"
     shown, rest = room.holders[:_MOST_HOLDERS], room.holders[_MOST_HOLDERS:]
     rows = [(amount(each.holds[room.resource]), each.name, _about_holder(each, now)) for each in shown]
@@ -167,8 +166,8 @@ def _offer(offer: Offer) -> Iterator[str]:
         yield from map(_Verbatim, step.commands)
     effects = [
         offer.evicts and f"evict {pods_by_job(offer.evicts)}",
-        offer.also_starts and f"also start {abridged(offer.also_starts, _MOST_NAMED)}",
-        offer.holds_back and f"take the place of {abridged(offer.holds_back, _MOST_NAMED)}",
+        offer.also_starts and f"also start {abridged(offer.also_starts)}",
+        offer.holds_back and f"take the place of {abridged(offer.holds_back)}",
     ]
     listed = "; ".join(each for each in effects if isinstance(each, str))
     yield f"{_OUTCOMES[offer.outcome]}." + (f" That would {listed}." if listed else "")

@@ -34,6 +34,11 @@ SCHEDULER_NAME = "volcano"
 _API_VERSION = "scheduling.volcano.sh/v1beta1"
 
 
+def group_key_of(pod: Metadata) -> str | None:
+    name = pod.annotations.get(GROUP_ANNOTATION)
+    return f"{pod.namespace}/{name}" if name else None
+
+
 def allowed_namespaces(queue: Metadata) -> frozenset[str] | None:
     """None if it lets in all. A slip in the list can only keep a namespace out."""
     text = re.sub(r"#.*", "", queue.annotations.get(NAMESPACES_ANNOTATION, "*"))

@@ -10,7 +10,7 @@ from lahar import objects
 from lahar.objects.quantity import CPU, MEMORY
 from lahar.objects.requests import pod_request
 from lahar.objects.resources import Resources
-from lahar.objects.volcano import GROUP_ANNOTATION
+from lahar.objects.volcano import group_key_of
 
 KATALYST_LEVEL = "katalyst.kubewharf.io/qos_level"
 
@@ -69,8 +69,7 @@ class Pod(Struct, frozen=True, kw_only=True):
     @property
     def gang(self) -> str | None:
         """The key of its PodGroup."""
-        name = self.metadata.annotations.get(GROUP_ANNOTATION)
-        return f"{self.metadata.namespace}/{name}" if name else None
+        return group_key_of(self.metadata)
 
     @property
     def deadline(self) -> float:

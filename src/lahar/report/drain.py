@@ -9,8 +9,8 @@ from lahar import objects
 from lahar.cluster import Cluster, Reason
 from lahar.cluster.drain import Drain, OverBudget
 from lahar.cluster.reason import counted
-from lahar.objects.volcano import GROUP_ANNOTATION
-from lahar.report.listing import MOST_NAMES, Listing, spread_over
+from lahar.objects.volcano import group_key_of
+from lahar.report.listing import Listing, spread_over
 from lahar.report.plan import Plan
 from lahar.report.text import abridged
 from lahar.scheduler import Scheduler
@@ -112,7 +112,7 @@ class DrainReport:
             count = len(self.broken)
             yield Listing("Cannot be made whole", counted(count, "gang"), "bad", ("Job", "Pods", "Why"), gangs, count)
         if self.obstacles:
-            rows = ((why.code, abridged(pods, MOST_NAMES), str(why)) for why, pods in self.obstacles.items())
+            rows = ((why.code, abridged(pods), str(why)) for why, pods in self.obstacles.items())
             summary = counted(len({pod for pods in self.obstacles.values() for pod in pods}), "pod")
             columns = ("Obstacle", "For", "Why")
             yield Listing("In the drain's way", summary, "bad", columns, rows, len(self.obstacles), "obstacle")
@@ -126,7 +126,7 @@ class DrainReport:
             for (name, fate), pods in alike.items()
         )
         landed = sum(each.node is not None for each in self.displaced)
-        summary = f"{abridged(self.nodes, MOST_NAMES)}: {counted(len(self.displaced), 'pod')} displaced"
+        summary = f"{abridged(self.nodes)}: {counted(len(self.displaced), 'pod')} displaced"
         summary += f", {landed:,} placed again" if self.displaced else ""
         return Listing("Drains", summary, "plain", ("Job", "Pods", "From", "To"), rows, len(alike))
 
@@ -157,8 +157,7 @@ def _displaced(pod: objects.Pod, cluster: Cluster, landings: dict[str, _Landing]
         landing = (Fate.OTHER_SCHEDULER, None, pod.spec.scheduler_name)
     else:
         landing = landings.get(meta.key, (Fate.PENDING, None, "its job is not scheduled"))
-    group = meta.annotations.get(GROUP_ANNOTATION)
-    return Displaced(meta.key, f"{meta.namespace}/{group}" if group else None, pod.spec.node_name, *landing)
+    return Displaced(meta.key, group_key_of(meta), pod.spec.node_name, *landing)
 
 
 def _whither(fate: Fate, pods: list[Displaced]) -> str:

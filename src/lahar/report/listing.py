@@ -8,7 +8,6 @@ from lahar.report.text import abridged
 
 Tone = Literal["good", "bad", "wary", "plain"]
 
-MOST_NAMES = 4
 COUNTS = frozenset({"Pods"})
 """The columns that hold numbers."""
 
@@ -27,4 +26,4 @@ class Listing(NamedTuple):
 def spread_over(nodes: Iterable[str]) -> str:
     """Where some pods are, given the node of each."""
     pods_on = sorted(Counter(nodes).items())
-    return abridged([node if pods == 1 else f"{node} ({pods})" for node, pods in pods_on], MOST_NAMES)
+    return abridged([node if pods == 1 else f"{node} ({pods})" for node, pods in pods_on])

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from lahar.cluster import Reason
 from lahar.cluster.reason import counted
-from lahar.report.listing import COUNTS, MOST_NAMES, Listing, Tone
+from lahar.report.listing import COUNTS, Listing, Tone
 from lahar.report.plan import Plan
 from lahar.report.preview import Preview, comparison
 from lahar.report.tables import IfItFits, indented, new_table
@@ -19,6 +19,7 @@ from lahar.report.text import abridged, printable
 from lahar.scheduler.decisions import JobStatus
 
 _MOST_ROWS = 15
+_LONGEST_UNBROKEN_HEADER = 24
 _STYLES = {"good": "bold green", "bad": "bold red", "wary": "bold yellow", "plain": "bold"}
 
 
@@ -65,8 +66,11 @@ def _table(listing: Listing) -> IfItFits:
 
 
 def _stacked(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[RenderableType]:
+    are_short = max(map(len, headers)) <= _LONGEST_UNBROKEN_HEADER
     for name, *cells in rows:
-        grid = Table.grid(Column(style="dim", overflow="fold"), Column(overflow="fold"), padding=(0, 2))
+        grid = Table.grid(
+            Column(style="dim", overflow="fold", no_wrap=are_short), Column(overflow="fold"), padding=(0, 2)
+        )
         for header, cell in zip(headers[1:], cells, strict=True):
             grid.add_row(Text(header), Text(cell))
         yield from (Text(name, "bold"), indented(grid, 2))
@@ -79,7 +83,7 @@ def _waits(plan: Plan) -> Iterator[RenderableType]:
         alike.setdefault((job.queue, reason), []).append(job)
     groups = sorted(alike.items(), key=lambda group: -len(group[1]))
     for (queue, reason), jobs in groups[:_MOST_ROWS]:
-        names = printable(abridged([job.key for job in jobs], MOST_NAMES))
+        names = printable(abridged([job.key for job in jobs]))
         in_queue = printable(f"  in queue {queue}") if queue else ""
         yield indented(Text.assemble((names, "bold"), (in_queue, "dim")), 2)
         yield indented(Text.assemble((f"{reason.code}: ", "yellow"), printable(str(reason))), 4)

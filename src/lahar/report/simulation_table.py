@@ -1,49 +1,20 @@
 """Simulations side by side, for a terminal."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from lahar.cluster.reason import counted
-from lahar.report.simulation import QueueOutcome, Run, Waits
+from lahar.report.simulation import Run
+from lahar.report.simulation_figures import FIGURES, mean_wait
+from lahar.report.tables import IfItFits
 from lahar.report.text import abridged, printable
 
 _QUEUES_SHOWN = 20
 _REASONS_SHOWN = 5
 _JOBS_NAMED = 3
-_UNITS = (("d", 86_400, 4 * 86_400), ("h", 3600, 2 * 3600), ("min", 60, 120))
-"""Each with its seconds, and those from which it is used."""
-
-
-def span(seconds: float) -> str:
-    for unit, size, least in _UNITS:
-        if seconds >= least:
-            return f"{seconds / size:,.1f} {unit}"
-    return f"{seconds:.0f} s"
-
-
-def _if_any_finished(figure: Callable[[Waits], str]) -> Callable[[Run | QueueOutcome], str]:
-    """A wait of zero would read as the best there is."""
-    return lambda outcome: figure(outcome.waits) if outcome.waits != Waits() else "-"
-
-
-mean_wait = _if_any_finished(lambda waits: span(waits.mean))
-
-FIGURES: dict[str, Callable[[Run], str]] = {
-    "Jobs finished": lambda run: f"{len(run.finished):,} of {run.jobs:,}",
-    "Mean wait": mean_wait,
-    "Median wait": _if_any_finished(lambda waits: span(waits.median)),
-    "95th percentile": _if_any_finished(lambda waits: span(waits.p95)),
-    "Longest wait": _if_any_finished(lambda waits: span(waits.longest)),
-    "Mean bounded slowdown": _if_any_finished(lambda waits: f"{waits.mean_bounded_slowdown:,.2f}"),
-    "Utilisation": lambda run: f"{run.utilization:.1%}",
-    "Fairness between queues": lambda run: f"{run.fairness:.3f}",
-    "Pods evicted": lambda run: f"{run.evictions:,}",
-    "Work lost": lambda run: f"{run.work_lost / 3600:,.1f} h",
-    "Time to finish": lambda run: span(run.seconds),
-}
 
 
 def runs_as_table(runs: Sequence[Run]) -> Iterator[RenderableType]:
@@ -83,11 +54,14 @@ def _unfinished(run: Run) -> Iterator[RenderableType]:
         yield Text(f"  and {counted(len(by_reason) - _REASONS_SHOWN, 'other reason')}: see -o json", style="dim")
 
 
-def _side_by_side(title: str, runs: Sequence[Run], rows: Sequence[Sequence[str]]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    table.add_column(title, overflow="fold")
-    for run in runs:
-        table.add_column(Text(printable(run.config)), justify="right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    return table
+def _side_by_side(title: str, runs: Sequence[Run], rows: Sequence[Sequence[str]]) -> IfItFits:
+    def table_of(places: Sequence[int]) -> Table:
+        table = Table(box=None, pad_edge=False)
+        table.add_column(title, overflow="fold")
+        for place in places:
+            table.add_column(Text(printable(runs[place].config)), justify="right", overflow="fold")
+        for name, *cells in rows:
+            table.add_row(Text(printable(name)), *(Text(cells[place]) for place in places))
+        return table
+
+    return IfItFits(table_of(range(len(runs))), (table_of([place]) for place in range(len(runs))))

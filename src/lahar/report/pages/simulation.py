@@ -12,7 +12,7 @@ from lahar.report.listing import Listing
 from lahar.report.pages.charts import Axis, Chart, Point, highest, linear_axis, smoothed, time_axis, wait_axis
 from lahar.report.pages.rendering import render
 from lahar.report.simulation import QueueOutcome, Run
-from lahar.report.simulation_table import FIGURES, mean_wait, span
+from lahar.report.simulation_figures import FIGURES, mean_wait, span
 
 _MOST_QUEUES = 50
 _STEPS_IN_A_POINT = 5

@@ -1,0 +1,32 @@
+"""What all commands do alike, where that is not what Typer would do."""
+
+from typing import Any
+
+from typer import TyperException
+from typer.core import TyperCommand, TyperGroup
+
+from lahar.cli.help import help_of
+from lahar.cli.terminal import results_alone
+
+
+class Command(TyperCommand):
+    def invoke(self, ctx: Any) -> Any:
+        with results_alone():
+            return super().invoke(ctx)
+
+    def get_help(self, ctx: Any) -> str:
+        return "\n".join(help_of(self, ctx))
+
+
+class Group(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, args if args or ctx.resilient_parsing else ["--help"])
+
+    def get_help(self, ctx: Any) -> str:
+        return "\n".join(help_of(self, ctx))
+
+
+def complaint(error: TyperException) -> str:
+    """What Typer finds wrong with a command line, worded as our own errors are."""
+    message, context = " ".join(error.format_message().split()).rstrip("."), getattr(error, "ctx", None)
+    return f"{message[:1].lower()}{message[1:]} (see `{context.command_path if context else 'lahar'} --help`)"

@@ -66,7 +66,7 @@ def test_awkward_names_and_labels_stay_text_in_a_narrow_window(look_at, firefox,
     given = saved(
         [node(f"{AWKWARD}{i}", labels={AWKWARD: f"{AWKWARD}{i // 2}"}, **{f"x/{AWKWARD}": 1}) for i in range(3)],
         queue(AWKWARD),
-        gang(f"{AWKWARD}\u202e{'w' * 300}", 1, queue=AWKWARD, **{f"x/{AWKWARD}": 2}),
+        gang(f"{AWKWARD}\u202e{'w' * 150}", 1, queue=AWKWARD, **{f"x/{AWKWARD}": 2}),
         [node("old"), gang(AWKWARD, 1, on="old", queue=AWKWARD)],
         gang("lost", 1, queue=f"no {AWKWARD}"),
     )

@@ -68,9 +68,8 @@ def _table(listing: Listing) -> IfItFits:
 def _stacked(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[RenderableType]:
     are_short = max(map(len, headers)) <= _LONGEST_UNBROKEN_HEADER
     for name, *cells in rows:
-        grid = Table.grid(
-            Column(style="dim", overflow="fold", no_wrap=are_short), Column(overflow="fold"), padding=(0, 2)
-        )
+        names = Column(style="dim", overflow="fold", no_wrap=are_short)
+        grid = Table.grid(names, Column(overflow="fold"), padding=(0, 2))
         for header, cell in zip(headers[1:], cells, strict=True):
             grid.add_row(Text(header), Text(cell))
         yield from (Text(name, "bold"), indented(grid, 2))

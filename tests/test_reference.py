@@ -34,7 +34,7 @@ GROUNDS = {
 }
 GUARDS = {"Guard", "Critical", "CoolingDown", "Guaranteed", "DisruptionBudget", "EvictionRefused"}
 NOT_OF_WAITING_JOBS = GROUNDS | GUARDS | {"NoController", "GuaranteeTooLarge", "MinimumBound"}
-COMPUTED_REASONS = {"Reserved", "NoPodGroup", "NoQueue"}
+COMPUTED_REASONS = {"ClusterFull", "Reserved", "NoPodGroup", "NoQueue"}
 
 
 def listed(page, heading, table=0):

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 import pytest
 import yaml
-from hypothesis import event, given, strategies as st
+from hypothesis import event, example, given, strategies as st
 
 from lahar import catalog, objects
 from lahar.manifests import InputError, read_configuration
@@ -20,6 +20,9 @@ from lahar.scheduler.config.switches import Switch
 from testbed.builders import gang, hypernode, node, priority_class, queue, within
 from tests.properties import anything, arguments, damaged, examples, garbled, written
 from tests.scheduler.harness import NOW, World, config
+
+# NumPy only warns of an overflow, or of a score that is no number.
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 REVOCABLE = {"volcano.sh/revocable-zone": "cpu"}
 CLUSTER = [
@@ -87,6 +90,8 @@ def test_a_plugin_runs_with_any_arguments_that_its_types_allow(kind, data):
 
 @examples(50)
 @given(configurations | damaged(configurations) | anything)
+@example(config([{"name": "binpack", "arguments": {"binpack.cpu": 5e-324, "binpack.memory": 0}}]))
+@example(config([{"name": "resource-strategy-fit", "arguments": {"resources": {"cpu": {"weight": 5e-324}}}}]))
 def test_any_document_is_refused_or_runs(document):
     load_and_run(document)
 

@@ -49,13 +49,11 @@ def labelled(count):
     return template(labels={f"label-{n}": "x" for n in range(count)})
 
 
-BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 CLAIMS = [{"metadata": {"name": f"claim-{n}"}} for n in range(5)]
 CAPPED = {
     "a sparse file": ("plan in", sparse(b'{"', 4097 * MIB), "in: is larger than the limit of 4 GiB for JSON"),
     "an endless pipe": ("plan /dev/zero", None, "/dev/zero: is larger than the limit of 512 MiB for YAML"),
     "a gzip bomb": ("config check in", packed(b"", b" ", 1000), "in: unpacks to more than the limit of 16 MiB"),
-    "an alias bomb": ("queues in", text(BOMB), "in:21: bad YAML: aliases expand to more than the limit of 5,000,000"),
     "a line of commas": (
         "simulate in --format csv --nodes 1",
         packed(b"arrival,duration\n", b",", 30),

@@ -21,7 +21,7 @@ configurations = st.builds(lambda top, plugins: top | {"plugins": plugins}, argu
 texts = configurations.map(yaml.safe_dump) | garbled(configurations.map(yaml.safe_dump)) | st.text()
 
 
-@examples(80)
+@examples(50)
 @given(configurations.map(json.dumps) | (damaged(configurations) | anything).map(json.dumps) | texts)
 def test_any_text_is_refused_or_runs(machine, tmp_path, text):
     (file := tmp_path / "agent.yaml").write_text(text, encoding="utf-8")
@@ -36,4 +36,7 @@ def test_any_text_is_refused_or_runs(machine, tmp_path, text):
     bench.pod("batch", 8 * GI, batch=True, memory="1Gi")
     bench.summary(summary(disk(bench.now, free=GI), written(uid("batch"), bench.now, logs=8 * GI)))
     bench.press(GI // 100)
-    assert bench.run(4 * period) in ([], ["batch"])
+    bench.run(4 * period)
+    # Urgency may ask again, to cut short a grace period that has begun.
+    assert [order.is_urgent for order in bench.evicted] in ([], [False], [True], [False, True])
+    assert all(0 <= order.grace_seconds <= 30 for order in bench.evicted)

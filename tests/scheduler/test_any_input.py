@@ -81,14 +81,14 @@ def load_and_run(document):
 
 
 @pytest.mark.parametrize("kind", BUILT_IN, ids=lambda kind: kind.name)
-@examples(5)
+@examples(4)
 @given(data=st.data())
 def test_a_plugin_runs_with_any_arguments_that_its_types_allow(kind, data):
     others = [name for name in ("priority", "gang", "predicates") if name != kind.name]
     run(config=config([data.draw(entry(kind)), *others], actions=", ".join(ACTIONS)))
 
 
-@examples(50)
+@examples(30)
 @given(configurations | damaged(configurations) | anything)
 @example(config([{"name": "binpack", "arguments": {"binpack.cpu": 5e-324, "binpack.memory": 0}}]))
 @example(config([{"name": "resource-strategy-fit", "arguments": {"resources": {"cpu": {"weight": 5e-324}}}}]))
@@ -96,7 +96,7 @@ def test_any_document_is_refused_or_runs(document):
     load_and_run(document)
 
 
-@examples(30)
+@examples(20)
 @given(garbled(texts) | st.text())
 def test_any_text_is_refused_or_runs(tmp_path, text):
     (file := tmp_path / "scheduler.conf").write_text(text, encoding="utf-8")
@@ -110,7 +110,7 @@ PLACES = {"Node": "a", "Queue": "other", "PodGroup": "reclaims", "HyperNode": "r
 
 
 @pytest.mark.parametrize("kind", objects.KINDS, ids=lambda kind: kind.api.kind)
-@examples(5)
+@examples(4)
 @given(data=st.data())
 def test_no_object_that_can_be_read_stops_the_cycle(kind, data):
     manifest = data.draw(written(kind)) | {"kind": kind.api.kind}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import typer
 
+from lahar import limits
 from lahar.cli.options import WATCHING, option
 from lahar.manifests import InputError
 from lahar.objects import Metadata
@@ -28,7 +29,9 @@ _watching = partial(option, under=WATCHING)
 class Api(NamedTuple):
     master: Annotated[str | None, _api("The API server, if not the kubeconfig's.", "URL")] = None
     kube_api_qps: Annotated[float, _api("The most requests a second. 0 or less is no limit.", "N")] = 2000
-    kube_api_burst: Annotated[int, _api("How many may go at once before that holds.", "N", min=0)] = 2000
+    kube_api_burst: Annotated[int, _api("How many may go at once before that holds.", "N", min=0, max=limits.COUNT)] = (
+        2000
+    )
 
 
 class Election(NamedTuple):
@@ -55,6 +58,8 @@ class Election(NamedTuple):
             return None
         if not (terms.lease.name and terms.lease.namespace):
             raise InputError("the Lease needs a name and a namespace")
+        if terms.duration > limits.COUNT:
+            raise InputError(f"--leader-elect-lease-duration: a Lease may last at most {limits.COUNT:,} seconds")
         if not terms.duration > terms.renew_deadline > terms.retry_period:
             raise InputError(
                 "the lease duration must be longer than the renew deadline, and that than the retry period"

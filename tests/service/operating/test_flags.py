@@ -95,6 +95,7 @@ def test_flags_are_read_as_go_reads_them(settings_of, arguments, read, value):
         ("--leader-elect=maybe", "true or false"),
         ("--leader-elect-renew-deadline=20s", "must be longer"),
         ("--leader-elect-retry-period=2", "retry-period: a duration such as"),
+        ("--leader-elect-lease-duration=600000h", "at most 2,147,483,647 seconds"),
         ("--node-selector=pool=train", "with a colon"),
         ("--controllers=podgroups", "there is no 'podgroups'"),
         ("--controllers=none,queue", "`none` alone"),

@@ -105,6 +105,17 @@ async def test_a_patch_for_an_older_version_conflicts(connect, admin):
             await kube.patch(client, PodGroup.api, P, changes)
 
 
+async def test_no_delete_reaches_a_later_pod_of_the_same_name(connect, admin):
+    earlier = Metadata("p", "default", uid="00000000-0000-0000-0000-000000000000")
+    [later] = admin.create(builders.pod("p", on="n"))
+    async with connect() as client:
+        assert not await kube.delete(client, Pod.api, earlier)
+        for remove in (kube.delete_pod, kube.evict_pod):
+            with pytest.raises(kube.ApiError, match="409 Conflict"):
+                await remove(client, earlier, grace_seconds=30)
+    assert admin.get("Pod", "p") == later
+
+
 async def test_an_object_is_created_in_its_namespace(connect, admin):
     admin.create(builders.namespace("team"))
     event = {

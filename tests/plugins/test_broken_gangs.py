@@ -96,6 +96,14 @@ def test_the_brake_holds_it_back(brake, reported):
     assert sum(len(outcome.reported) for outcome in outcomes) == reported
 
 
+@pytest.mark.parametrize("settings", [{"release": "off"}, {"after": None}], ids=["braked", "no longer asked for"])
+def test_a_new_configuration_withdraws_a_release(settings):
+    stage = overdue()
+    assert stage.cycle().victims == SURVIVORS
+    stage.reconfigure(releasing(**settings))
+    assert stage.cycle().withdrawn == SURVIVORS
+
+
 def test_a_release_that_the_hourly_budget_stops_is_tried_again():
     outcome = overdue(config=releasing(hourlyBudget=1)).settle()[-1]
     assert (outcome.victims, outcome.sleep_until) == ([], NOW + 60)

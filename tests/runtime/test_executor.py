@@ -13,7 +13,7 @@ from lahar.runtime.eviction_executor import Executor
 from lahar.runtime.tasks import race
 from testbed.budgets import READY, create_budget
 from testbed.builders import pod
-from testbed.proxy import ALWAYS, Answer, Delay, LoseAnswer
+from testbed.proxy import ALWAYS, Answer, LoseAnswer
 from testbed.waiting import eventually
 
 GANG = WholeJob("default/gang", "0")
@@ -61,7 +61,7 @@ def victims(admin):
 
 @pytest.fixture
 def execute(control_plane, proxy, notes):
-    """Sees one unit through. It is all withdrawn once a request that matches `withdraw_at` has been sent."""
+    """Sees one unit through. It is all withdrawn as a request with the method `withdraw_at` is sent."""
 
     async def execute(lane, requests, max_grace=None, withdraw_at=None, **fields):
         async with kube.connect(control_plane.kubeconfig, proxy.url, BRIEF) as client:
@@ -69,13 +69,13 @@ def execute(control_plane, proxy, notes):
             executor.configure({}, max_grace)
             executor.add(Unit("test", lane, requests, **fields))
 
-            async def watch():
-                if withdraw_at:
-                    await asyncio.to_thread(eventually, lambda: proxy.count(withdraw_at))
+            async def request_once(method, *rest, send=client.request_once):
+                if method == withdraw_at:
                     executor.withdraw(request.pod.uid for request in requests)
-                await asyncio.to_thread(eventually, lambda: len(notes.outcomes) == len(requests))
+                return await send(method, *rest)
 
-            await race(executor.run(), watch())
+            client.request_once = request_once
+            await race(executor.run(), asyncio.to_thread(eventually, lambda: len(notes.outcomes) == len(requests)))
         return notes.outcomes
 
     return execute
@@ -145,14 +145,19 @@ async def test_throttling_is_outlasted_but_not_for_ever(execute, victims, proxy,
     assert (list(notes.given_back), proxy.count("/b/eviction")) == (["b"], BRIEF.attempts)
 
 
-async def test_a_victim_can_be_withdrawn_between_attempts(execute, victims, admin, proxy, notes):
-    proxy.inject(Answer(503, retry_after=1), "DELETE", times=ALWAYS)
-    assert await execute(Lane.CLAIM, victims("a"), withdraw_at="DELETE") == {"a": "withdrawn"}
+@pytest.mark.parametrize(("lane", "method"), [(Lane.CLAIM, "DELETE"), (Lane.SLOW, "POST")], ids=["delete", "evict"])
+async def test_a_victim_can_be_withdrawn_between_attempts(execute, victims, admin, proxy, notes, lane, method):
+    proxy.inject(Answer(503), f"^{method}")
+    assert await execute(lane, victims("a"), withdraw_at=method) == {"a": "withdrawn"}
     assert (leaving(admin), notes.given_back) == ("", {})
 
 
-async def test_a_job_withdrawn_while_its_first_delete_is_in_flight_still_goes_whole(execute, victims, admin, proxy):
-    proxy.inject(Delay(0.3), "DELETE")
+async def test_a_victim_can_be_withdrawn_while_it_is_being_told(execute, victims, admin):
+    assert await execute(Lane.CLAIM, victims("a"), withdraw_at="PATCH") == {"a": "withdrawn"}
+    assert leaving(admin) == ""
+
+
+async def test_a_job_withdrawn_while_its_first_delete_is_in_flight_still_goes_whole(execute, victims, admin):
     await execute(Lane.CLAIM, victims("abc", GANG), withdraw_at="DELETE")
     assert leaving(admin) == "abc"
 

@@ -81,6 +81,9 @@ class World:
         for item in map(as_object, flatten(manifests)):
             self.cluster.remove(type(item), item.metadata.key)
 
+    def reconfigure(self, config):
+        self.scheduler = Scheduler(load_configuration(config, BUILT_IN).configuration)
+
     def cycle(self, after=0.0):
         self.now += after
         decisions = list(self.scheduler.cycle(self.cluster, self.now))

@@ -2,8 +2,6 @@
 
 import pytest
 
-from lahar.plugins import BUILT_IN
-from lahar.scheduler import Scheduler, load_configuration
 from testbed.builders import node, quantities, queue
 from tests.scheduler.evicting import CLASSES, evicting, job, terminating
 from tests.scheduler.harness import NOW, World
@@ -12,10 +10,6 @@ NODES = (node("n1", gpu=8), node("n2", gpu=8))
 OLD = job("old", "low", on="n1", gpu=8)
 NEW = job("new", "mid", 2, gpu=8)
 SMALL = job("small", "low", gpu=1)
-
-
-def reconfigure(world, **evictions):
-    world.scheduler = Scheduler(load_configuration(evicting(evictions=evictions), BUILT_IN).configuration)
 
 
 @pytest.fixture
@@ -88,6 +82,19 @@ def test_a_job_that_could_preempt_the_claimant_takes_its_room(world):
     world.apply(terminating(OLD[1]), job("urgent", "high", gpu=8))
     outcome = world.cycle()
     assert (outcome.binds, outcome.victims, outcome.cleared) == ({"urgent-0": "n2"}, [], ["new-0", "new-1"])
+
+
+@pytest.mark.parametrize(
+    "guarded",
+    [{"labels": {"volcano.sh/preemptable": "false"}}, {"namespace": "kube-system"}],
+    ids=["not preemptable", "by a plugin"],
+)
+def test_a_guarded_claimant_keeps_its_room(guarded):
+    world = World(CLASSES, NODES, OLD, job("new", "mid", 2, gpu=8, **guarded), config=evicting())
+    assert world.settle()[0].victims == ["old-0"]
+    world.apply(terminating(OLD[1]), job("urgent", "high", gpu=8))
+    outcome = world.cycle()
+    assert (outcome.binds, outcome.cleared) == ({}, [])
 
 
 def test_a_stuck_victim_does_not_pin_the_claimant_and_is_named(world):
@@ -164,14 +171,14 @@ def test_a_victim_that_finishes_by_itself_spends_no_budget(world):
 
 class TestTheBrake:
     def test_switched_off_it_withdraws_what_is_queued_and_leaves_binding_alone(self, world):
-        reconfigure(world, preempt=False)
+        world.reconfigure(evicting(evictions={"preempt": False}))
         world.apply(SMALL)
         outcome = world.cycle()
         assert (outcome.withdrawn, outcome.victims, outcome.started) == (["old-0"], [], ["small"])
         assert outcome.reasons["new"].endswith("; preempt does not apply: its evictions are off")
 
     def test_an_action_that_is_dropped_from_the_configuration_has_its_victims_withdrawn(self, world):
-        world.scheduler = Scheduler(load_configuration(evicting(actions="allocate"), BUILT_IN).configuration)
+        world.reconfigure(evicting(actions="allocate"))
         assert world.cycle().withdrawn == ["old-0"]
 
     def test_on_report_it_says_once_what_would_go_and_holds_nothing(self):
@@ -188,7 +195,7 @@ class TestTheBrake:
 
     def test_a_spent_budget_stops_evictions_for_an_hour_even_across_a_reload(self, world):
         world.delete(OLD, NEW)
-        reconfigure(world, hourlyBudget=1)
+        world.reconfigure(evicting(evictions={"hourlyBudget": 1}))
         world.apply(job("second", "low", on="n1", gpu=8), NEW)
         assert world.cycle(after=10).reasons["new"].endswith("would evict 1 pod, but 1 of the hourly 1 are spent")
         assert world.cycle(after=3600).victims == ["second-0"]

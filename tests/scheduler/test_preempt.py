@@ -1,7 +1,7 @@
 import pytest
 
 from lahar.plugin import Plugin, Vote
-from testbed.builders import apart, gang, group, near, node, pod, pod_term, quantities, queue, spread
+from testbed.builders import apart, gang, group, near, node, pod, pod_term, priority_class, quantities, queue, spread
 from tests.scheduler.evicting import CLASSES, FULL_TIERS, evicting, job, since
 from tests.scheduler.harness import World, config, plan
 
@@ -73,6 +73,13 @@ def test_a_victim_that_a_later_one_made_needless_is_put_back():
     nodes = node("n1", gpu=4), node("n2", gpu=4), node("n3", gpu=4)
     jobs = job("single", "low", on="n1", gpu=4), job("pair", "mid", 2, on=["n2", "n3"], gpu=4)
     assert preempt(nodes, jobs, job("new", "high", 2, gpu=4)).victims == ["pair-0", "pair-1"]
+
+
+def test_a_spare_pod_is_put_back_if_the_next_victim_frees_enough_for_both_pods():
+    small = pod("small", "old", on="n1", gpu=2, status=since(1))
+    large = pod("large", "old", on="n1", gpu=6, status=since(600))
+    old = group("old", 1, phase="Running", priorityClassName="low"), small, large, pod("last", "old", on="n1", cpu=1)
+    assert preempt(node("n1", gpu=8), old, job("new", "high", 2, gpu=2)).victims == ["large"]
 
 
 def test_a_lesser_job_does_not_take_the_idle_room_that_the_claimant_counts_on():
@@ -211,14 +218,17 @@ class TestClashes:
             {},
             "may not evict kube-system/old-0 (conformance: it is critical to the cluster)",
         ),
+        ({"spec": {"priorityClassName": "system-node-critical"}}, {}, "conformance: it is critical to the cluster"),
         ({"group_fields": {"annotations": {"volcano.sh/preemptable": "false"}}}, {}, "volcano.sh/preemptable is false"),
         ({"annotations": {"volcano.sh/preemptable": "perhaps"}}, {}, "volcano.sh/preemptable is false"),
         ({}, {"spec": {"preemptionPolicy": "Never"}}, "does not apply: its preemptionPolicy is Never"),
+        ({}, {"group_fields": {"priorityClassName": "meek"}}, "does not apply: its preemptionPolicy is Never"),
         ({"cpu": 1}, {}, "a best-effort pod displaces only best-effort pods"),
     ],
 )
 def test_the_reason_says_which_guard_stood_in_the_way(victim, claimant, words):
-    outcome = preempt(node("n1", pods=1), job("old", "low", on="n1", **victim), job("new", "high", **claimant))
+    meek = priority_class("meek", 1000) | {"preemptionPolicy": "Never"}
+    outcome = preempt(meek, node("n1", pods=1), job("old", "low", on="n1", **victim), job("new", "high", **claimant))
     assert outcome.victims == []
     assert words in outcome.reasons["new"]
 
@@ -238,11 +248,16 @@ def test_queue_room_is_freed_where_node_room_is_not_short():
     assert preempt(node("n1", gpu=8), queue(capability=quantities(gpu=4)), jobs).victims == ["old-0"]
 
 
-def test_a_pod_displaces_a_lesser_one_of_its_own_job():
+@pytest.mark.parametrize(
+    ("evictions", "goes"),
+    [({}, True), ({"preempt": "report"}, False), ({"preempt": "off"}, False), ({"hourlyBudget": 0}, False)],
+    ids=["freely", "not on report", "not when off", "not past the budget"],
+)
+def test_a_pod_displaces_a_lesser_one_of_its_own_job(evictions, goes):
     pods = [pod(name, "g", on="n1", gpu=4, spec={"priority": rank}) for name, rank in (("least", 1), ("less", 2))]
     cluster = node("n1", gpu=8), group("g", 1, phase="Running"), pods, pod("first", "g", gpu=4, spec={"priority": 9})
-    outcome = plan(cluster, config=evicting(["priority"], ["gang"], ["drf"]))
-    assert (outcome.victims, outcome.promised) == (["least"], {"first": "n1"})
+    outcome = plan(cluster, config=evicting(["priority"], ["gang"], ["drf"], evictions=evictions))
+    assert (outcome.victims, outcome.promised) == ((["least"], {"first": "n1"}) if goes else ([], {}))
 
 
 def test_under_drf_alone_jobs_level_out():

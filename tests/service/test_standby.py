@@ -7,6 +7,7 @@ import pytest
 
 from lahar import kube
 from lahar.cluster import Cluster
+from lahar.kube.fence import Fence, NotAllowedError
 from lahar.kube.listing import read_object
 from lahar.objects import Node, Pod, Queue
 from lahar.plugins import BUILT_IN
@@ -23,7 +24,7 @@ from tests.scheduler.harness import as_object, config
 
 def follower(make):
     """A driver that has no API server, and its books."""
-    cluster, client = Cluster(), SimpleNamespace(patience=kube.Patience())
+    cluster, client = Cluster(), SimpleNamespace(patience=kube.Patience(), fence=Fence())
     settings = SimpleNamespace(kinds=(), controllers=(), scheduler_names={"volcano"}, default_queue="default")
     driver = make(Surroundings(settings, None, cluster, client, Meters(cluster, None), Pulse(1)))
     driver._configure(load_configuration(config(["gang"]), BUILT_IN).configuration)
@@ -42,6 +43,12 @@ async def test_a_nomination_moves_and_ends_as_the_leader_s_does(make):
     for shown in ("a", "b", None):
         feed(driver, kube.Changed(as_object(pod("p", "g", status={"nominatedNodeName": shown} if shown else None))))
         assert list(cluster.nominations.values()) == ([shown] if shown else [])
+
+
+async def test_a_dry_run_could_not_write_if_it_tried():
+    shadow, _ = follower(Shadow)
+    with pytest.raises(NotAllowedError):
+        shadow._client.fence.check()
 
 
 async def test_on_taking_over_it_tells_only_of_what_is_still_unreadable():

@@ -51,7 +51,7 @@ class Election:
         self.has_stood_by = False
         """Whether another process may have led since this one started."""
         self._fence = client.fence
-        self._fence.open_until = -inf
+        self._fence.close()
         self._client = client.unhindered()  # A renewal must not wait behind a thousand binds.
         self._terms = terms
         self._lease: _Lease | None = None
@@ -97,7 +97,7 @@ class Election:
 
     async def resign(self) -> None:
         """Lets a standby take over at once. Call it when nothing else is being written."""
-        self._fence.open_until = -inf
+        self._fence.close()
         if not self._may_hold:
             return
         try:
@@ -142,7 +142,7 @@ class Election:
                 raise
             await self._read()  # The newer version may be our own, whose answer was lost.
             if self._lease and self._holder != self.identity:
-                self._fence.open_until = -inf
+                self._fence.close()
                 raise LeadLostError(f"{self._holder or 'nobody'} now holds the Lease {self._terms.lease.key}") from None
             await self._claim({})
 

@@ -18,6 +18,9 @@ class Fence:
         self.open_until = inf
         """On the monotonic clock, which runs on while a process is frozen."""
 
+    def close(self) -> None:
+        self.open_until = -inf
+
     def check(self) -> None:
         if time.monotonic() >= self.open_until:
             raise NotAllowedError("this process may not write, since it does not lead")

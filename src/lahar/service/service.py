@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from math import inf
 
 from lahar import kube
 from lahar.cluster import Cluster
@@ -60,7 +59,6 @@ async def _surroundings(
 
 
 async def _shadow(surroundings: Surroundings, stop: asyncio.Event) -> None:
-    surroundings.client.fence.open_until = -inf
     shadow = Shadow(surroundings)
     async with serving_page(shadow, surroundings):
         await race(shadow.run(), stop.wait())

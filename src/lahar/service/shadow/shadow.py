@@ -34,6 +34,7 @@ class Shadow(Driver):
         self._has_missed_a_cause = True
         """Since the last look something has happened that the acting scheduler may evict for."""
         self._rested_at = self._due_at = -inf
+        self._client.fence.close()
         log.info("this is a dry run: nothing will be written")
 
     def sum_up(self) -> None:

@@ -146,9 +146,9 @@ def test_ancestors_count_in_reclaim(level, ours, theirs, victims):
     assert len(cycle(left, right, holding(b=8), wanting(a=1), config=tree(level, ACTIONS)).victims) == victims
 
 
-@pytest.mark.parametrize(("guarantee", "victims"), [(4, 4), (5, 0)])
-def test_no_gang_is_taken_if_that_would_break_the_guarantee_of_its_queues_parent(guarantee, victims):
-    queues = queue("a", deserved=1), queue("right", guarantee=guarantee), queue("b", "right", deserved=2)
+@pytest.mark.parametrize(("parents", "own", "victims"), [(4, 4, 4), (5, 0, 0), (0, 5, 0)])
+def test_no_gang_is_taken_if_that_would_break_a_guarantee_at_any_level(parents, own, victims):
+    queues = queue("a", deserved=1), queue("right", guarantee=parents), queue("b", "right", deserved=2, guarantee=own)
     gangs = [gang(name, 4, queue="b", on="n1", gpu=1) for name in ("one", "two")]
     assert len(cycle(queues, gangs, wanting(a=1), config=tree(0, ACTIONS)).victims) == victims
 

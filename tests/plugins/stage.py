@@ -1,10 +1,8 @@
 """A world that also plays the API server's part in evictions."""
 
-from datetime import UTC, datetime
-
 from lahar.objects.node_load import Load
 from testbed.builders import gang, manifest, node, priority_class
-from tests.scheduler.harness import NOW, World, config, flatten
+from tests.scheduler.harness import NOW, World, config, flatten, stamp
 
 ZONE = "volcano.sh/revocable-zone"
 HIGH = {"priorityClassName": "high"}
@@ -37,10 +35,6 @@ class Stage(World):
 
 def grounds(outcome):
     return {victim.pod.name: victim.ground for each in outcome.evictions for victim in each.victims}
-
-
-def stamp(seconds):
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def elastic(name, size, **fields):

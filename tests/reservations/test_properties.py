@@ -10,7 +10,7 @@ import pytest
 from lahar.scheduler.reservations import forecast, timeline, unborn
 from testbed import builders as b
 from tests.reservations.scenes import EVICTING, job, nodes, reserving
-from tests.scheduler.churn import Churn, stamp
+from tests.scheduler.churn import Churn, cycle_alike, forget_lost_members, stamp
 from tests.scheduler.harness import NOW, World, config
 
 NODES = 12
@@ -225,14 +225,12 @@ def test_nothing_that_is_remembered_changes_a_decision(seed):
     churn = TimedChurn(seed)
     remembering, forgetting = churn.watch(), churn.watch(remember_failures=False)
     for _ in range(30):
-        outcome = remembering.cycle()
-        assert outcome.starts == forgetting.cycle().starts
+        outcome = cycle_alike(remembering, forgetting)
         assert remembering.shown(lambda each: each.phase) == forgetting.shown(lambda each: each.phase)
         assert [key for key, _ in expected(remembering)] == [key for key, _ in expected(forgetting)]
         churn.carry_out(outcome)
         churn.assert_binds_fit(outcome)
         churn.stir()
-    assert remembering.scheduler.work.audit_mismatches == 0
 
 
 @seeds
@@ -242,12 +240,8 @@ def test_a_restarted_scheduler_decides_the_same(seed, monkeypatch):
     churn.config = CONFIGS[3]  # Admission goes by the last cycle, and queued victims by this process.
     kept = churn.watch()
     for _ in range(15):
-        afresh = churn.world()
-        for each in kept.cluster.jobs.values():
-            each.vacated = ()
-        outcome = kept.cycle()
-        assert outcome.starts == afresh.cycle().starts
-        churn.carry_out(outcome)
+        forget_lost_members(kept)
+        churn.carry_out(cycle_alike(kept, churn.world()))
         churn.stir()
 
 
@@ -259,8 +253,7 @@ def test_the_scheduler_comes_to_rest_and_never_waits_for_an_idle_reservation(see
         churn.stir()
         for outcome in world.settle():
             churn.carry_out(outcome)
-        waiting = world.shown(lambda each: each.waiting).values()
-        assert "NotTried" not in {why.code for pods in waiting for _, why in pods}
+        churn.assert_all_that_wait_are_told_why(world)
         # The first reservation waits for some pod to leave, or for a vacancy that is kept for seconds.
         first = next(iter(world.scheduler.context.reservations), None)
         if first and first.start == float("-inf") and not world.cluster.nodes.leaving:

@@ -4,13 +4,13 @@ import copy
 import os
 import random
 from collections import Counter
-from datetime import UTC, datetime
 
 import pytest
 
 from lahar.objects.quantity import parse_amount
 from testbed import builders as b
-from tests.scheduler.harness import NOW, World, config
+from tests.scheduler.evicting import terminating
+from tests.scheduler.harness import NOW, World, config, stamp
 
 QUEUES = ("default", "red", "blue")
 CONFIGS = (
@@ -20,10 +20,6 @@ CONFIGS = (
 )
 
 seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("LAHAR_TEST_SEEDS", "30"))))
-
-
-def stamp(moment):
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def key_of(manifest):
@@ -46,6 +42,21 @@ def holds_node(pod):
 
 def is_live(pod):
     return holds_node(pod) and "deletionTimestamp" not in pod["metadata"]
+
+
+def cycle_alike(world, other):
+    """One cycle of each, which must decide the same. Nor may an audit start a job: then a wake-up was missed."""
+    outcome, check = world.cycle(), other.cycle()
+    assert (outcome.starts, outcome.victims, outcome.withdrawn) == (check.starts, check.victims, check.withdrawn)
+    assert world.scheduler.work.audit_mismatches == 0
+    return outcome
+
+
+def forget_lost_members(*worlds):
+    """A lost member's node is the one thing that a scheduler knows from history alone."""
+    for world in worlds:
+        for job in world.cluster.jobs.values():
+            job.vacated = ()
 
 
 class Churn:
@@ -111,6 +122,16 @@ class Churn:
             there = [each for each in self.all("Pod") if holds_node(each) and each["spec"]["nodeName"] == node]
             held, room = sum(map(request_of, there), Counter()), self.store["Node", node]["status"]["allocatable"]
             assert all(held[name] <= parse_amount(name, room[name]) for name in request_of(self.store["Pod", pod.key]))
+
+    def assert_all_that_wait_are_told_why(self, world):
+        told = {pod.key: why.code for waiting in world.shown(lambda job: job.waiting).values() for pod, why in waiting}
+        assert told.keys() == {key_of(pod)[1] for pod in self.all("Pod") if "nodeName" not in pod["spec"]}
+        assert "NotTried" not in told.values()
+
+    def perhaps_terminate(self, victims):
+        """Some stay queued for a while, so that there is something to withdraw."""
+        if self.random.random() < 0.6:
+            self.put(*(terminating(self.store["Pod", key], self.now + 30) for key in sorted(victims)))
 
     def stir(self):
         events = (self.submit, self.submit, self.change_pod, self.change_pod, self.change_pod, self.change_node)

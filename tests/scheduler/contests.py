@@ -55,6 +55,16 @@ class Contest:
         tiers = ["priority", "gang"], ["drf", "predicates", "capacity", *self.plugins]
         return plan(self.manifests(), config=evicting(*tiers, actions="allocate, preempt, reclaim"))
 
+    def assert_decision_is_sound(self):
+        """Every victim has a ground and no guard, the claimant then fits, and no victim is needless."""
+        outcome = self.decide()
+        victims, places = set(outcome.victims), outcome.promised
+        assert bool(victims) == bool(places)
+        if victims:
+            assert self.may_evict(victims)
+            assert self.fits(places, victims)
+            assert not any(self.fits(places, victims - back) for back in self.ways_to_put_back(victims))
+
     def manifests(self):
         apart = b.apart(b.pod_term(noise="loud")) if self.avoids_loud else {}
         ours = {"capability": b.quantities(gpu=self.capability)} if self.capability else {}

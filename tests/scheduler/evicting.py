@@ -1,8 +1,7 @@
 """Builders for the tests of evictions."""
 
 from testbed.builders import gang, priority_class
-from tests.scheduler.churn import stamp
-from tests.scheduler.harness import NOW, config
+from tests.scheduler.harness import NOW, config, stamp
 
 CLASSES = (priority_class("low", 10), priority_class("mid", 100), priority_class("high", 1000))
 FULL_TIERS = (["priority", "gang", "conformance"], ["overcommit", "drf", "predicates", "proportion", "nodeorder"])

@@ -1,5 +1,7 @@
 """Drives the core the way a driver does, and checks its books after every cycle."""
 
+from datetime import UTC, datetime
+
 from lahar import objects
 from lahar.cluster import Cluster, validate
 from lahar.plugins import BUILT_IN
@@ -10,6 +12,10 @@ from lahar.scheduler.decisions import Nominate, Withdraw
 from lahar.testing.planning import as_object as as_object, flatten as flatten, short
 
 NOW = 1_767_268_800.0  # 2026-01-01T12:00:00Z
+
+
+def stamp(moment):
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def config(*tiers, actions="enqueue, allocate, backfill", **rest):

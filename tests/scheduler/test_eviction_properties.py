@@ -1,6 +1,6 @@
 """What must hold of every eviction, judged from the manifests alone."""
 
-from tests.scheduler.churn import Churn, group_of, is_live, seeds
+from tests.scheduler.churn import Churn, cycle_alike, group_of, is_live, seeds
 from tests.scheduler.contests import Contest
 from tests.scheduler.evicting import FULL_TIERS, evicting, terminating
 
@@ -18,15 +18,8 @@ CONFIGS = (
 
 @seeds
 def test_every_eviction_has_a_ground_and_no_guard_and_none_is_needless(seed):
-    for contest in (Contest(f"{seed}/{number}") for number in range(8)):
-        outcome = contest.decide()
-        victims, places = set(outcome.victims), outcome.promised
-        assert bool(victims) == bool(places)
-        if victims:
-            assert contest.may_evict(victims)
-            assert contest.fits(places, victims)
-            for back in contest.ways_to_put_back(victims):
-                assert not contest.fits(places, victims - back)
+    for number in range(8):
+        Contest(f"{seed}/{number}").assert_decision_is_sound()
 
 
 @seeds
@@ -34,8 +27,7 @@ def test_through_any_events_no_gang_is_left_in_part_and_no_node_is_overfilled(se
     churn = Churn(seed, CONFIGS)
     remembering, forgetting = churn.watch(), churn.watch(remember_failures=False)
     for _ in range(25):
-        outcome, check = remembering.cycle(), forgetting.cycle()
-        assert (outcome.starts, outcome.victims, outcome.withdrawn) == (check.starts, check.victims, check.withdrawn)
+        outcome = cycle_alike(remembering, forgetting)
         churn.carry_out(outcome)
         queued = {pod.key for pod in remembering.cluster.evictions.queued}
         for victim in (victim for each in outcome.evictions for victim in each.victims):
@@ -44,10 +36,7 @@ def test_through_any_events_no_gang_is_left_in_part_and_no_node_is_overfilled(se
             done = sum(pod["status"]["phase"] == "Succeeded" for pod in pods)
             assert not left or left + done >= churn.store["PodGroup", victim.job]["spec"]["minMember"]
         churn.assert_binds_fit(outcome)
-
-        # Some victims stay queued for a while, so that there is something to withdraw.
-        if churn.random.random() < 0.6:
-            churn.put(*(terminating(churn.store["Pod", each], churn.now + 30) for each in sorted(queued)))
+        churn.perhaps_terminate(queued)
         churn.stir()
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from lahar.scheduler.config.settings import Evictions
-from tests.scheduler.churn import Churn, group_of, is_live, seeds
+from tests.scheduler.churn import Churn, cycle_alike, forget_lost_members, group_of, is_live, seeds
 
 STEPS = 25
 
@@ -62,12 +62,8 @@ def test_the_state_kept_through_events_equals_one_built_afresh_and_decides_the_s
         for world in (kept, afresh):
             world.cluster.advance(churn.now, Evictions.stuck_after)
         assert books(kept.cluster) == books(afresh.cluster)
-        # A lost member's node is the one thing that a scheduler knows from history alone.
-        for job in kept.cluster.jobs.values():
-            job.vacated = ()
-        outcome = kept.cycle()
-        assert outcome.starts == afresh.cycle().starts
-        churn.carry_out(outcome)
+        forget_lost_members(kept)
+        churn.carry_out(cycle_alike(kept, afresh))
         churn.stir()
 
 
@@ -76,14 +72,12 @@ def test_remembering_failures_changes_no_decision(seed):
     churn = Churn(seed)
     remembering, forgetting = churn.watch(), churn.watch(remember_failures=False)
     for _ in range(STEPS * 2):
-        outcome = remembering.cycle()
-        assert outcome.starts == forgetting.cycle().starts
+        outcome = cycle_alike(remembering, forgetting)
         assert remembering.shown(lambda job: (job.phase, job.promised)) == forgetting.shown(
             lambda job: (job.phase, job.promised)
         )
         churn.carry_out(outcome)
         churn.stir()
-    assert remembering.scheduler.work.audit_mismatches == 0
     assert remembering.scheduler.work.searches <= forgetting.scheduler.work.searches
 
 
@@ -95,9 +89,4 @@ def test_the_scheduler_comes_to_rest_with_a_reason_for_every_pod_that_waits(seed
         churn.stir()
         for outcome in world.settle():
             churn.carry_out(outcome)
-        explained = {
-            pod.key: why.code for waiting in world.shown(lambda job: job.waiting).values() for pod, why in waiting
-        }
-        unbound = {key for (kind, key), pod in churn.store.items() if kind == "Pod" and "nodeName" not in pod["spec"]}
-        assert explained.keys() == unbound
-        assert "NotTried" not in explained.values()
+        churn.assert_all_that_wait_are_told_why(world)

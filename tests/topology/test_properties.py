@@ -1,7 +1,6 @@
 """Topology and subgroups, against models that try every placement, and through any sequence of events."""
 
-from tests.scheduler.churn import seeds
-from tests.scheduler.evicting import terminating
+from tests.scheduler.churn import cycle_alike, forget_lost_members, seeds
 from tests.scheduler.harness import World
 from tests.topology.scenes import aware
 from tests.topology.trees import NetworkChurn, Puzzle, RackContest, span
@@ -24,14 +23,8 @@ def test_equal_pods_get_the_lowest_tier_that_there_is_and_no_count_rules_out_wha
 
 @seeds
 def test_victims_clear_one_rack_with_none_needless_and_no_subgroup_left_in_part(seed):
-    for contest in (RackContest(f"{seed}/{number}") for number in range(4)):
-        outcome = contest.decide()
-        victims, places = set(outcome.victims), outcome.promised
-        assert bool(victims) == bool(places)
-        if victims:
-            assert contest.may_evict(victims)
-            assert contest.fits(places, victims)
-            assert not any(contest.fits(places, victims - back) for back in contest.ways_to_put_back(victims))
+    for number in range(4):
+        RackContest(f"{seed}/{number}").assert_decision_is_sound()
 
 
 @seeds
@@ -39,8 +32,7 @@ def test_through_any_events_limits_hold_subgroups_stay_whole_and_memory_changes_
     churn = NetworkChurn(seed)
     remembering, forgetting = churn.watch(), churn.watch(remember_failures=False)
     for _ in range(14):
-        outcome, check = remembering.cycle(), forgetting.cycle()
-        assert (outcome.starts, outcome.victims, outcome.withdrawn) == (check.starts, check.victims, check.withdrawn)
+        outcome = cycle_alike(remembering, forgetting)
         churn.carry_out(outcome)
         churn.assert_binds_fit(outcome)
         queued = {pod.key for pod in remembering.cluster.evictions.queued}
@@ -48,10 +40,8 @@ def test_through_any_events_limits_hold_subgroups_stay_whole_and_memory_changes_
             churn.assert_laid_out(job, {each.pod.key for each in placements}, gone=queued)
         for victim in (victim for each in outcome.evictions for victim in each.victims):
             churn.assert_laid_out(victim.job, {victim.pod.key}, gone=queued)
-        if churn.random.random() < 0.6:
-            churn.put(*(terminating(churn.store["Pod", each], churn.now + 30) for each in sorted(queued)))
+        churn.perhaps_terminate(queued)
         churn.stir()
-    assert remembering.scheduler.work.audit_mismatches == 0
 
 
 @seeds
@@ -61,13 +51,9 @@ def test_a_restart_decides_the_same_and_every_pod_that_waits_has_a_reason(seed):
     for _ in range(7):
         churn.stir()
         shuffled = churn.random.sample(list(churn.store.values()), len(churn.store))
-        for job in kept.cluster.jobs.values():
-            job.vacated = ()
+        forget_lost_members(kept)
         afresh, outcomes = churn.world(shuffled).cycle(), kept.settle()
         assert outcomes[0].starts == afresh.starts
         for outcome in outcomes:
             churn.carry_out(outcome)
-        explained = {pod.key for waiting in kept.shown(lambda job: job.waiting).values() for pod, _ in waiting}
-        assert explained == {
-            key for (kind, key), pod in churn.store.items() if kind == "Pod" and "nodeName" not in pod["spec"]
-        }
+        churn.assert_all_that_wait_are_told_why(kept)

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from lahar import objects
-from lahar.cluster import Cluster, validate
+from lahar.cluster import Cluster, State, validate
 from lahar.plugins import BUILT_IN
 from lahar.report.plan import Plan
 from lahar.scheduler import Scheduler, load_configuration
@@ -92,10 +92,13 @@ class World:
 
     def cycle(self, after=0.0):
         self.now += after
+        pending = self._pending()
         decisions = list(self.scheduler.cycle(self.cluster, self.now))
         validate(self.cluster)
         outcome = Outcome.of(decisions)
         outcome.decisions = decisions
+        # Every trial that was not kept has been undone.
+        assert pending - self._pending() == {each.pod.key for start in outcome.starts.values() for each in start}
         self._statuses |= outcome.jobs
         return outcome
 
@@ -110,6 +113,9 @@ class World:
     def shown(self, part):
         """Some part of the latest status of each job."""
         return {short(key): part(status) for key, status in self._statuses.items() if key in self.cluster.jobs}
+
+    def _pending(self):
+        return {key for key, pod in self.cluster.pods.items() if pod.state is State.PENDING}
 
 
 def plan(*manifests, **options):

@@ -136,3 +136,10 @@ def test_many_subgroups_that_lack_a_neighbour_do_not_hide_the_one_that_has_its_o
     cache = gang("cache", 1, on="a2", cpu=1, labels={"cache": "19"})
     outcome = plan(racks(a=2), cache, group("g", 2, subGroupPolicy=[policy]), pods, config=aware())
     assert outcome.binds == {"g-19-0": "a2", "g-19-1": "a2"}
+
+
+def test_subgroups_that_each_fit_but_not_together_leave_nothing_placed():
+    large, small = (replicated("g", 2, 2, each_within=1, gpu=gpus) for gpus in (8, 7))
+    world = World(racks(a=2, b=1, c=1), large[:3], small[3:], config=aware("allocate"))
+    assert world.cycle().reasons["g"].startswith("NoNodeFits")
+    assert not world.cluster.nodes.used

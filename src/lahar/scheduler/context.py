@@ -167,7 +167,7 @@ class Context:
 
     def _claim_wait(self, job: Job, pods: Sequence[Pod]) -> ClaimWait | None:
         volumes = self.cluster.volumes
-        if not (bindings := volumes.bindings_for(pods)):
+        if not (volumes.usages and (bindings := volumes.bindings_for(pods))):
             return None
         is_minimum = (bool(job.subgroups) and len(pods) > 1) or any(
             (role is not None or least > 1) and job.ready_without(role, pods) < least

@@ -156,7 +156,7 @@ class Volumes:
     def bindings_for(self, pods: Iterable[Pod]) -> tuple[ClaimBinding, ...]:
         """What must be bound before these seated pods can be."""
         bindings: dict[str, ClaimBinding] = {}
-        for pod in pods if self.usages and self.checks.binding else ():
+        for pod in pods if self.checks.binding else ():
             for key, _ in pod.claims:
                 claim = self.catalog.claims[key]
                 if claim.is_bound or key in bindings or pod.node is None:

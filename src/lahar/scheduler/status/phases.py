@@ -6,9 +6,9 @@ from lahar.objects.volcano import Phase
 
 def next_phase(job: Job, has_minimum: bool, is_promised: bool) -> Phase:
     """Binds that the API server has not confirmed do not count yet."""
-    finished = job.count(State.SUCCEEDED, State.FAILED)
+    finished, is_binding = job.count(State.SUCCEEDED, State.FAILED), job.count(State.BINDING) > 0
     started = job.count(State.BOUND, State.RUNNING) + finished
-    is_starting = is_promised or bool(job.count(State.BINDING))
+    is_starting = is_promised or is_binding
     is_idle = started == finished and not is_starting and not job.count(State.PENDING)
     phase, min_member = job.phase, job.spec.min_member
 
@@ -21,6 +21,6 @@ def next_phase(job: Job, has_minimum: bool, is_promised: bool) -> Phase:
         return Phase.COMPLETED
     if started >= max(min_member, 1):
         return Phase.RUNNING
-    if job.count(State.BINDING) and phase in (Phase.RUNNING, Phase.UNKNOWN):
+    if is_binding and phase in (Phase.RUNNING, Phase.UNKNOWN):
         return phase
     return Phase.INQUEUE if phase is Phase.INQUEUE or is_starting or not min_member else Phase.PENDING

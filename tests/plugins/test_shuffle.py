@@ -2,9 +2,10 @@ import pytest
 
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration
-from testbed.builders import gang, pod, quantities, queue
+from testbed.builders import gang, node, pod, quantities, queue
 from tests.plugins.stage import Stage, bound_ago, budget, elastic, lending, lent_node
 from tests.scheduler.harness import NOW
+from tests.topology.scenes import replicated
 
 KEPT = {"annotations": {"volcano.sh/preemptable": "false"}}
 
@@ -33,6 +34,13 @@ def test_every_guard_holds(fields, others, evicted):
 def test_one_guarded_pod_keeps_its_whole_gang():
     stage = Stage(lent_node(), gang("job", 2, on="lent"), pod("job-1", "job", on="lent", **KEPT), config=lending())
     assert stage.cycle().victims == []
+
+
+@pytest.mark.parametrize(("needed", "victims"), [(1, 2), (2, 4)], ids=["one to spare", "none to spare"])
+def test_a_pod_takes_its_subgroup_along_or_else_its_job(needed, victims):
+    job = replicated("job", 2, 2, needed=needed, on=["lent", "own", "own", "own"], gpu=1)
+    outcome = Stage(lent_node(), node("own", gpu=8), job, config=lending()).cycle()
+    assert outcome.victims == ["job-0-0", "job-0-1", "job-1-0", "job-1-1"][:victims]
 
 
 def test_a_pod_of_no_job_is_left_alone():

@@ -31,7 +31,8 @@ def describe_problem(error: msgspec.ValidationError, content: object = None) -> 
     if content and path.endswith(_SOME_KEY):
         path = path.removesuffix(_SOME_KEY)
         path += f"[{_first_misfit(_follow(path, content), str if '`str`' in problem.split(',')[0] else Count)}]"
-    return f"{path.removeprefix('.')}: {_reword(problem)}"
+    field = path.removeprefix(_SOME_KEY).removeprefix(".")
+    return f"{field}: {_reword(problem)}" if field else _reword(problem)
 
 
 def _follow(path: str, content: Any) -> Any:

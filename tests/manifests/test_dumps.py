@@ -54,18 +54,24 @@ def cluster(admin):
     create_budget(admin, "db", allowed=0, app="db")
 
 
+def unplaced(warning):
+    return re.sub(r" \(in\.yaml.*?\)", "", warning)
+
+
 def test_a_dump_plans_as_the_cluster_does(cluster, admin, control_plane, write):
     def plan(*arguments):
         options = ("--output=json", "--now=2026-01-01T00:00:00Z", "--config", write(CONFIGURATION, "scheduler.conf"))
         done = subprocess.run([*LAHAR, "plan", *options, *arguments], capture_output=True, check=True)
-        return json.loads(done.stdout) | {"seconds": None, "warnings": done.stderr.decode()}
+        return json.loads(done.stdout) | {"seconds": None, "warnings": unplaced(done.stderr.decode())}
 
     def get(kinds, *options):
         return control_plane.kubectl("get", kinds, "-A", *options)
 
     def objects_in(dump):
         manifests = read([write(dump)])
-        return complete(manifests, scheduler_names=["volcano"], default_queue="default"), manifests.warnings
+        return complete(manifests, scheduler_names=["volcano"], default_queue="default"), [
+            *map(unplaced, manifests.warnings)
+        ]
 
     kinds = re.search(r"kubectl get (\S+) -A", MANUAL.read_text())[1]
     dump = get(f"{kinds},hypernodes", "-oyaml")

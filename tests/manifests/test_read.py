@@ -2,6 +2,7 @@ import codecs
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -12,7 +13,8 @@ import yaml
 
 from lahar.manifests import InputError, read, reader
 from lahar.objects import Queue, Unreadable
-from testbed.builders import SCHEDULING, group, manifest, node, pod, queue
+from testbed.builders import SCHEDULING, gang, group, manifest, node, pod, queue
+from tests.commands import lahar
 from tests.manifests.workloads import SUBMITTED, task, template, volcano_job, workload
 
 CLEAN = """\
@@ -194,7 +196,8 @@ REFUSALS = {
         [workload("Job", template=template(spec={"containers": None}))],
         "Job default/web: spec.template.spec: at least one container is needed",
     ),
-    "a submitted pod that is wrong": ([pod("p", meta=SUBMITTED, cpu=-1)], "cpu: -1 is negative"),
+    "a dumped pod on an unknown node": ([pod("p", meta=SUBMITTED, on=7)], "spec.nodeName: text is needed"),
+    "a dumped pod of unknown size": ([pod("p", meta=SUBMITTED, on="a", spec={"containers": []})], "at least one"),
     "a job's minimum above its replicas": ([volcano_job(task("a", 2), minAvailable=3)], "spec: minAvailable 3 is more"),
     "a task's minimum above its replicas": ([volcano_job(task("a", 2, minAvailable=3))], "spec.tasks[0]: a minimum"),
     "two tasks of one name": ([volcano_job(task("a", 1), task("a", 1))], "two tasks have the same name"),
@@ -242,6 +245,23 @@ def test_a_bad_queue_that_a_server_accepted_harms_only_itself(write):
 def test_so_does_a_hypernode_without_a_spec_which_volcanos_crd_accepts(write):
     [bad] = objects_in(write([manifest("topology.volcano.sh/v1alpha1", "HyperNode", "rack", meta=SUBMITTED)]))
     assert bad.problem == "lacks the field `spec`"
+
+
+@pytest.mark.parametrize("dump", [yaml.safe_dump, json.dumps], ids=["YAML", "JSON"])
+@pytest.mark.parametrize(
+    ("fault", "started"),
+    [({"cpu": 2, "spec": {"preemptionPolicy": "Novel"}}, ["default/small-0"]), ({"cpu": -1}, [])],
+    ids=["its size is known", "its size is not"],
+)
+def test_so_does_a_pod_whose_room_stays_taken(write, dump, fault, started):
+    odd = [pod("odd", on="a", **fault), node("b", cpu=-2), workload("Deployment", replicas=-1)]
+    for each in odd:
+        each["metadata"] |= SUBMITTED
+    items = [node("a", cpu=3), *odd, *gang("large", 1, cpu=2), *gang("small", 1, cpu=1)]
+    result = lahar("plan", write(dump({"kind": "List", "items": items})), "-o", "json")
+    assert [each["pod"] for each in json.loads(result.stdout)["binds"]] == started
+    assert result.stderr.count("cannot be read: ") == len(odd)
+    assert re.search(r"Pod default/odd \(in.yaml.*, item 2\): cannot be read: spec\.", result.stderr)
 
 
 def test_reading_files_imports_nothing_heavy():

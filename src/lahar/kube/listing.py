@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
@@ -11,9 +12,9 @@ import msgspec
 from lahar.kube.client import Client
 from lahar.kube.errors import ApiError, KubeError, has_status
 from lahar.kube.paths import collection_path
-from lahar.kube.remains import remains_of
 from lahar.objects import KINDS, Object, Pod, PodGroup, Queue, Unreadable, decode
 from lahar.objects.problems import describe_problem
+from lahar.objects.remains import remains_of
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ def read_object(raw: msgspec.Raw, kind: type[Object]) -> Object | Unreadable:
     try:
         return decode(raw, kind)
     except msgspec.ValidationError as error:
-        remains = remains_of(raw) if kind is Pod else None
+        remains = remains_of(decode(raw, dict[str, Any])) if kind is Pod else None
         return Unreadable(kind, decode(raw, Object).metadata, describe_problem(error), remains)
 
 

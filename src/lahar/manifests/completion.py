@@ -52,6 +52,7 @@ def complete(
         if isinstance(budget, PodDisruptionBudget):
             store.put(disruptions.with_status(budget))
 
+    manifests.warnings += _unreadable(store, manifests)
     manifests.warnings += _foreign_pods(pods, scheduler_names)
     manifests.warnings += _unknown_classes([*pods, *store.readable(PodGroup)], priorities)
     return store.in_order()
@@ -67,6 +68,15 @@ def _apply(manifests: Manifests, store: Store) -> list[Object | Unreadable]:
         if not manifest.object.metadata.resource_version:
             unsubmitted.append(applied)
     return unsubmitted
+
+
+def _unreadable(store: Store, manifests: Manifests) -> Iterator[str]:
+    by_problem = defaultdict(list)
+    for each in store.unreadable():
+        manifest = manifests.objects.get((each.kind, each.metadata.key))
+        by_problem[each.problem].append(f"{title(each)} ({manifest.origin})" if manifest else title(each))
+    for problem, titles in sorted(by_problem.items()):
+        yield f"{some_of(titles)}: cannot be read: {problem}"
 
 
 def _foreign_pods(pods: list[Pod], ours: Collection[str]) -> Iterator[str]:

@@ -21,17 +21,17 @@ def typed(document: Document, kind: type[T]) -> T:
     with suppress(msgspec.DecodeError):
         content = document.content
         return decode(content, kind) if isinstance(content, msgspec.Raw) else convert(content, kind)
-    content = _as_submitted(document.parsed().content)
+    content = as_submitted(document.parsed().content)
     try:
         return convert(content, kind)
     except msgspec.ValidationError as error:
         raise FieldError(describe_problem(error, content)) from error
 
 
-def _as_submitted(value: object) -> object:
+def as_submitted(value: object) -> object:
     """To Kubernetes a null field is a missing one, and 2.0 is 2."""
     if isinstance(value, dict):
-        return {key: _as_submitted(item) for key, item in value.items() if item is not None}
+        return {key: as_submitted(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
-        return [_as_submitted(item) for item in value if item is not None]
+        return [as_submitted(item) for item in value if item is not None]
     return int(value) if isinstance(value, float) and value.is_integer() else value

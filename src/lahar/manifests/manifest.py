@@ -3,15 +3,17 @@
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from msgspec import ValidationError
 from msgspec.structs import replace
 
 from lahar import limits
-from lahar.manifests.decoding import FieldError, typed
+from lahar.manifests.decoding import FieldError, as_submitted, typed
 from lahar.manifests.documents import Document
 from lahar.manifests.errors import InputError
 from lahar.manifests.names import NameGenerator
-from lahar.objects import HyperNode, Metadata, Node, Object, Pod, PodGroup, Queue, Unreadable
+from lahar.objects import Metadata, Node, Object, Pod, Unreadable
 from lahar.objects.meta import Struct
+from lahar.objects.remains import remains_of
 
 
 class Manifest(NamedTuple):
@@ -87,12 +89,19 @@ def _as_dumped(kind: type[Object], document: Document) -> Unreadable | None:
 
 
 def _as_unreadable(kind: type[Object], document: Document, problem: str) -> Unreadable | None:
-    """A CRD's schema lets through values that make no sense. One of them must not spoil a whole dump."""
-    if kind in (PodGroup, Queue, HyperNode):
-        with suppress(FieldError):
-            metadata = typed(document, Object).metadata
-            if metadata.name and metadata.resource_version:
-                return Unreadable(kind, _scoped(kind, metadata), problem)
+    """An API server lets through values that make no sense. One of them must not spoil a whole dump."""
+    with suppress(FieldError, ValidationError):
+        metadata = _scoped(kind, typed(document, Object).metadata)
+        if not (metadata.resource_version and 0 < len(metadata.name) <= limits.NAME_CHARACTERS):
+            return None
+        if kind is not Pod:
+            return Unreadable(kind, metadata, problem)
+        # Any other pod was spoilt by hand, and there is no telling what room it takes.
+        pod: Any = as_submitted(document.parsed().content)
+        match pod:
+            case {"spec": {"containers": [_, *_]}, "status": {}}:
+                remains = remains_of(pod)
+                return Unreadable(kind, metadata, problem, remains and replace(remains, metadata=metadata))
     return None
 
 

@@ -33,5 +33,8 @@ class Store:
     def readable(self, kind: type[T]) -> list[T]:
         return [each for each in self.all(kind) if isinstance(each, kind)]
 
+    def unreadable(self) -> list[Unreadable]:
+        return [each for kind in self._by_kind.values() for each in kind.values() if type(each) is Unreadable]
+
     def in_order(self) -> list[Object | Unreadable]:
         return [self._by_kind[kind][key] for kind in STORED_KINDS for key in sorted(self._by_kind[kind])]

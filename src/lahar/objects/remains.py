@@ -5,15 +5,15 @@ from typing import Any
 
 import msgspec
 
-from lahar.objects import Pod, convert, decode
+from lahar.objects.codec import convert
+from lahar.objects.pod import Pod
 
 _SIZE = ("containers", "initContainers", "resources", "overhead")
 _WHOLE_NODE = {"overhead": {"pods": 10_000}}
 
 
-def remains_of(raw: msgspec.Raw) -> Pod | None:
+def remains_of(pod: dict[str, Any]) -> Pod | None:
     """The pod with only the phase of its status; failing that, with only its size; or else as one that fills a node."""
-    pod = decode(raw, dict[str, Any])
     spec, status = pod["spec"], {"phase": pod["status"].get("phase", "")}
     if not spec.get("nodeName"):
         return None

@@ -71,6 +71,8 @@ def test_a_key_set_twice_is_a_warning_in_volcanos_configuration_and_an_error_in_
     assert warning == f"in.yaml:1: ConfigMap settings, {USUAL}:{cause}"
     with pytest.raises(InputError, match=cause):
         read_document(write(twice))
+    with pytest.raises(InputError, match=r"'plugins\.disk' is set a second time"):
+        read_document(write('{"plugins": {"disk": {"enabled": false}, "disk": {}}}'))
 
 
 def test_two_different_configurations_are_an_error_only_when_one_is_asked_for(write):

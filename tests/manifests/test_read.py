@@ -209,7 +209,9 @@ REFUSALS = {
     "JSON that was cut short": (AS_JSON[:-20], "in.yaml: bad JSON: Input data was truncated"),
     "JSON without a comma": (AS_JSON.replace('"Pod",', '"Pod"'), "in.yaml:4: bad JSON"),
     "JSON in another encoding": (AS_JSON.replace("web", "caf\xe9").encode("latin-1"), "UTF-8"),
-    "JSON nested too deeply": ('{"kind":"List","items":[' * 1500 + "]}" * 1500, "in.yaml: is nested too deeply"),
+    "JSON nested too deeply": ('{"kind":"List","items":[' * 1500 + "]}" * 1500, "is nested more than the limit"),
+    "JSON just too deep": ('{"a":' + "[" * 200 + "]" * 200 + "}", "in.yaml: is nested more than the limit of 200 deep"),
+    "JSON under a comment": (f"// exported today\n{AS_JSON}", "in.yaml:1: neither JSON nor YAML has comments that"),
 }
 
 
@@ -233,6 +235,14 @@ def test_a_source_that_cannot_be_read_is_refused(write, source, message):
     write(CLEAN, "d/notes.txt")
     with pytest.raises(InputError, match=message):
         read([source])
+
+
+def test_a_json_key_set_twice_is_warned_of_by_its_place_unless_the_values_agree(write):
+    twice = AS_JSON.replace('"cpu"', '"cpu": "8", "memory": "1000", "cpu"')
+    manifests = read([write(f'{twice[:-1]}, "deepest": {"[" * 199}{"]" * 199}}}')])
+    place = "spec.containers[0].resources.requests.cpu"
+    assert manifests.warnings == [f"in.yaml: {place!r} is set a second time, which discards its first value"]
+    assert [each.object for each in manifests.objects.values()] == objects_in(write(CLEAN))
 
 
 def test_a_bad_queue_that_a_server_accepted_harms_only_itself(write):

@@ -10,6 +10,7 @@ import msgspec
 
 from lahar.manifests.errors import InputError, Warn, unheard
 from lahar.manifests.progress import Progress, tracked, unseen
+from lahar.manifests.written_json import WRITTEN_BYTES, check_written
 from lahar.manifests.yaml_loader import load_yaml
 
 SLOW_YAML_BYTES = 10 * 2**20
@@ -48,6 +49,7 @@ class Header(msgspec.Struct, Generic[T], rename="camel", gc=False):
 
 
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
+_JSON_COMMENT = re.compile(rb"(?:\xef\xbb\xbf)?/[/*]")
 _KUBECTL_START = re.compile(rb'\{\s*"apiVersion":\s*"([\w./-]+)",\s*"kind":\s*"(\w+)(?<!List)"')
 _JSON_VALUES = msgspec.json.Decoder(msgspec.Raw)
 _JSON_HEADER = msgspec.json.Decoder(Header[msgspec.Raw])
@@ -58,6 +60,8 @@ def is_json(data: Data) -> bool:
 
 
 def documents_in(name: str, data: Data, progress: Progress = unseen, warn: Warn = unheard) -> Iterator[Document]:
+    if _JSON_COMMENT.match(data):
+        raise InputError(f"{name}:1: neither JSON nor YAML has comments that begin with a slash")
     if not is_json(data):
         return _yaml_documents(name, data, progress, warn)
     text = memoryview(data)[len(codecs.BOM_UTF8) :] if data[: len(codecs.BOM_UTF8)] == codecs.BOM_UTF8 else data
@@ -69,8 +73,15 @@ def documents_in(name: str, data: Data, progress: Progress = unseen, warn: Warn 
             with suppress(InputError):
                 return iter(list(_yaml_documents(name, data, progress, warn)))
         raise _bad_json(name, text, error) from error
+
+    def origin(number: int) -> str:
+        return name if len(values) == 1 else f"{name}, value {number}"
+
+    if len(data) <= WRITTEN_BYTES:
+        for number, value in enumerate(_JSON_VALUES.decode_lines(text), 1):
+            check_written(origin(number), value, warn)
     numbered = enumerate(tracked(values, f"reading {name}", progress), 1)
-    return (Document(name if len(values) == 1 else f"{name}, value {n}", value) for n, value in numbered)
+    return (Document(origin(number), value) for number, value in numbered)
 
 
 def header_of(document: Document) -> Header[Any]:

@@ -4,8 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from errno import ENOMEM
 
+from lahar import limits
+
 Warn = Callable[[str], None]
 
+SET_TWICE = "is set a second time, which discards its first value"
+MOST_WARNINGS = 10
+"""Of keys that are set twice."""
+TOO_DEEP = f"nested more than the limit of {limits.NESTING} deep"
 _TOO_LARGE = "does not fit in memory"
 
 
@@ -27,6 +33,6 @@ def blaming(name: str) -> Iterator[None]:
     except UnicodeError as error:
         raise InputError(f"{name}: is not UTF-8 text") from error
     except RecursionError as error:
-        raise InputError(f"{name}: is nested too deeply") from error
+        raise InputError(f"{name}: is {TOO_DEEP}") from error
     except MemoryError as error:
         raise InputError(f"{name}: {_TOO_LARGE}") from error

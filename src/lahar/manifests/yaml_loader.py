@@ -15,17 +15,15 @@ from yaml import MappingEndEvent, ScalarEvent
 from yaml.reader import ReaderError
 
 from lahar import limits
-from lahar.manifests.errors import InputError, Warn, unheard
+from lahar.manifests.errors import MOST_WARNINGS, SET_TWICE, TOO_DEEP, InputError, Warn, unheard
 from lahar.manifests.progress import Progress, unseen
 from lahar.manifests.scalars import resolve
 
-_TOO_DEEP = f"nested more than the limit of {limits.NESTING} deep"
 _TOO_DEEP_FOR_LIBYAML = "exceeded maximum nesting depth"
 """It reads ahead along a line of brackets, and so may meet its own, higher limit first."""
 _DEPTH_OF_ITEMS = 2
 """Of a `List`."""
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
-_MOST_WARNINGS = 10
 _NO_BREAK_SPACE = "\u00a0"
 _MISSPACED = re.compile(rf"(-|[\w./-]+:)?{_NO_BREAK_SPACE}")
 _HINTS = {
@@ -45,7 +43,7 @@ def load_yaml(
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        problem = _TOO_DEEP if error.problem == _TOO_DEEP_FOR_LIBYAML else error.problem
+        problem = TOO_DEEP if error.problem == _TOO_DEEP_FOR_LIBYAML else error.problem
         raise InputError(f"{name}{line}: bad YAML: {problem}{start}{_hint(data, error)}") from error
     except ReaderError as error:
         raise InputError(f"{name}: is not UTF-8 text: {error.reason} at byte {error.position}") from error
@@ -96,7 +94,7 @@ class _Loader(yaml.CSafeLoader):
         elif type(event) is yaml.AliasEvent:
             return self._alias(event, depth)
         elif depth >= limits.NESTING:
-            _refuse(event, _TOO_DEEP)
+            _refuse(event, TOO_DEEP)
         elif type(event) is yaml.MappingStartEvent:
             value = self._mapping(depth + 1)
         else:
@@ -144,9 +142,9 @@ class _Loader(yaml.CSafeLoader):
                 pass
             case 1, "kind" | "metadata" | "items", _:
                 _refuse(event, f"a second {key} would discard the first; put a line --- between two objects")
-            case _ if self._warnings < _MOST_WARNINGS:
+            case _ if self._warnings < MOST_WARNINGS:
                 self._warnings += 1
-                self._warn(f"{self._name}:{line}: {key!r:.70} is set a second time, which discards its first value")
+                self._warn(f"{self._name}:{line}: {key!r:.70} {SET_TWICE}")
         return mapping
 
     def _key(self, event: Any, depth: int) -> str:
@@ -165,7 +163,7 @@ class _Loader(yaml.CSafeLoader):
         weight, height = self._extent(value := self._anchors[event.anchor])
         self._aliased_values += weight
         if depth + height > limits.NESTING:
-            _refuse(event, _TOO_DEEP)
+            _refuse(event, TOO_DEEP)
         if self._aliased_values > limits.ALIASED_VALUES:
             _refuse(event, f"aliases expand to more than the limit of {limits.ALIASED_VALUES:,} values")
         return value

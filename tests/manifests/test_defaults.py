@@ -1,7 +1,7 @@
 import pytest
 
 from lahar.objects.placement import Taint
-from testbed.builders import GPU, HOSTNAME, group, manifest, pod, priority_class, queue
+from testbed.builders import GPU, HOSTNAME, group, manifest, node, pod, priority_class, queue
 from tests.manifests.workloads import SUBMITTED
 
 
@@ -116,3 +116,22 @@ def test_the_default_queue_is_assumed_and_a_queue_without_a_state_is_open(comple
 
 def test_a_stated_default_queue_is_kept(completed):
     assert completed(queue(weight=3)).queues["default"].spec.weight == 3
+
+
+def test_a_pod_that_needs_a_label_which_the_kubelet_would_set_is_warned_of(completed):
+    def arch(operator):
+        terms = [{"matchExpressions": [{"key": "kubernetes.io/arch", "operator": operator, "values": ["arm64"]}]}]
+        return {
+            "affinity": {
+                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+            }
+        }
+
+    linux = {"kubernetes.io/os": "linux"}
+    pods = [pod("os", spec={"nodeSelector": linux}), pod("bound", on="bare", spec={"nodeSelector": linux})]
+    pods += [pod("arm", spec=arch("In")), pod("not-arm", spec=arch("NotIn"))]
+    cause = "which a kubelet would set; it is missing from Node bare"
+    assert completed(node("bare"), node("linux", labels=linux), *pods).warnings == [
+        f"Pod default/os: nodes are chosen by the label kubernetes.io/os, {cause}",
+        f"Pod default/arm: nodes are chosen by the label kubernetes.io/arch, {cause} and Node linux",
+    ]

@@ -12,6 +12,7 @@ from lahar.manifests.controllers import Controllers, left_to
 from lahar.manifests.defaults import SYSTEM_CLASSES, Priorities, default_node, default_pod_spec
 from lahar.manifests.names import some_of, title
 from lahar.manifests.overlay import laid_over
+from lahar.manifests.platform_labels import missing_platform_labels
 from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store
 from lahar.objects import Metadata, Node, Object, Pod, PodDisruptionBudget, PodGroup, PriorityClass, Queue, Unreadable
@@ -41,9 +42,9 @@ def complete(
     default_spec = cache(partial(default_pod_spec, priorities=priorities))
     for pod in pods:
         store.put(replace(pod, spec=default_spec(pod.spec)))
-    for node in unsubmitted:
-        if isinstance(node, Node):
-            store.put(default_node(node))
+    nodes = [each for each in unsubmitted if isinstance(each, Node)]
+    for node in nodes:
+        store.put(default_node(node))
     complete_claims(store, unsubmitted, created, manifests.workloads().values())
     controllers.create_groups(default_queue)
     controllers.state_runtimes()
@@ -53,6 +54,7 @@ def complete(
             store.put(disruptions.with_status(budget))
 
     manifests.warnings += _unreadable(store, manifests)
+    manifests.warnings += missing_platform_labels(nodes, store.readable(Pod) if nodes else ())
     manifests.warnings += _foreign_pods(pods, scheduler_names)
     manifests.warnings += _unknown_classes([*pods, *store.readable(PodGroup)], priorities)
     return store.in_order()

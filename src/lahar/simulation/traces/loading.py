@@ -10,9 +10,10 @@ from lahar.manifests import InputError, Manifests
 from lahar.manifests.defaults import default_node
 from lahar.manifests.errors import blaming
 from lahar.manifests.names import some_of
+from lahar.manifests.platform_labels import missing_platform_labels
 from lahar.manifests.progress import Progress, tracked, unseen
 from lahar.manifests.sources import TRACE, files_of
-from lahar.objects import Metadata, Node, Object, PriorityClass, Queue, Unreadable
+from lahar.objects import Metadata, Node, Object, Pod, PriorityClass, Queue, Unreadable
 from lahar.objects.core import NodeStatus
 from lahar.objects.resources import Resources
 from lahar.simulation.options import Format, Options
@@ -40,7 +41,9 @@ def read_workload(sources: Sequence[str], options: Options, progress: Progress =
     trace = _read_trace(*traces[0]) if traces else None
     given = manifests.read([source for source, kind in zip(sources, formats, strict=True) if not kind], progress)
     objects = manifests.complete(given, scheduler_names=options.scheduler_names, default_queue=options.default_queue)
-    objects += _more_nodes(objects, trace, options)
+    added = _more_nodes(objects, trace, options)
+    given.warnings += missing_platform_labels(added, [each for each in objects if isinstance(each, Pod)])
+    objects += added
 
     rows = _rows(trace, objects, given.warnings.append) if trace else []
     objects += _named_by(rows, objects, given.warnings.append)

@@ -29,6 +29,13 @@ def test_a_job_without_nodes_comes_with_advice():
     assert "there are no nodes: name a file of Node manifests too" in lahar("plan", EXAMPLE / "jobs.yaml").stderr
 
 
+def test_a_live_cluster_is_not_planned_under_the_default_configuration_in_silence(monkeypatch):
+    monkeypatch.setattr("lahar.cli.inputs._snapshot", lambda *_: ([], {}))
+    assert "assumes Volcano's default configuration" in lahar("plan", "--cluster").stderr
+    assert lahar("plan", "--cluster", "--config", "default").stderr == ""
+    assert lahar("plan", "--cluster", "-", given=yaml.safe_dump(config(["gang"]))).stderr == ""
+
+
 def test_a_quota_in_a_file_holds_a_workload_by_the_keys_that_its_controller_would_write(tmp_path):
     (file := tmp_path / "scheduler.conf").write_text(yaml.safe_dump(config(["gang", "resourcequota"])))
     limit = dump(quota({"requests.nvidia.com/gpu": 1}, namespace="vision"))
@@ -63,9 +70,17 @@ def test_a_configuration_among_the_inputs_is_used():
         (["queues", EXAMPLE, "--now", "0001-01-01T00:00+05:00"], "", "1970"),
         (["plan", EXAMPLE, "--config", "-"], "actions: alocate", "unknown action 'alocate'"),
         (["plan", "--cluster", "--kubeconfig", "no-such-file"], "", "no-such-file"),
+        (["plan", EXAMPLE, "--kubeconfig", "staging"], "", "that --cluster reads: give that too"),
+        (["queues", "--kubeconfig", "staging"], "", "that --cluster reads: give that too"),
+        (["explain", EXAMPLE], "", "is taken for the job's name"),
+        (["simulate", "jobs.csv", "--nodes", "1", "--node-size", "cpu=8,gpus=8"], "", "'gpus' is no resource"),
         (["config", "check", "-"], "tiers: [", "line"),
         (["plna"], "", "no such command 'plna'. Did you mean 'plan'? (see `lahar --help`)"),
-        (["queues", EXAMPLE, "-o", "html"], "", "'html' is not one of 'table', 'json' (see `lahar queues --help`)"),
+        (
+            ["queues", EXAMPLE, "-o", "html"],
+            "",
+            "-o': 'html' is not one of 'table', 'json' (see `lahar queues --help`)",
+        ),
         (["explain"], "", "missing argument 'NAME'"),
         (["queues", EXAMPLE, "--config", "default", "--config", "default"], "", "at most 1, not 2"),
         (["plan", EXAMPLE, "--config", ""], "", "'' is not a file name"),

@@ -52,3 +52,12 @@ def test_completion_installs_and_completes_in_bash(tmp_path):
     # Where Lahar offers nothing, `-o default` has bash offer the names of files.
     installed = "complete -o default -F _lahar_completion lahar"
     assert done.stdout.splitlines() == [installed, "[plan plugins]", "[--without-node]", "[text json]", "[]"]
+
+
+def test_the_file_that_zsh_loads_for_the_first_tab_ends_by_completing(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr("shellingham.detect_shell", lambda: ("zsh", "zsh"))
+    with pytest.raises(SystemExit):
+        lahar("--install-completion")
+    lines = (tmp_path / ".zfunc/_lahar").read_text().splitlines()
+    assert (lines[0], lines[-1]) == ("#compdef lahar", "_lahar_completion")

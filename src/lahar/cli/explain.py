@@ -8,6 +8,7 @@ from lahar.cli.options import Output, option
 from lahar.cli.progress import showing_progress
 from lahar.cli.sources import Sources
 from lahar.cli.terminal import width, write
+from lahar.manifests import InputError
 from lahar.report.text import as_json
 
 
@@ -32,6 +33,8 @@ def explain(
     from lahar.cli.inputs import read_inputs
     from lahar.explanation import answer, explainer, subject, text
 
+    if not (sources.files or sources.live):
+        raise InputError(f"{name!r} is taken for the job's name: after it name a file or a folder, or --cluster")
     inputs = read_inputs(sources)
     meant = subject.find_subject(name, namespace, inputs.objects, inputs.workloads)
     with showing_progress() as progress:

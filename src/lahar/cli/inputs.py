@@ -12,7 +12,7 @@ from lahar.cli.configurations import check_standard_input, chosen
 from lahar.cli.options import node_labels
 from lahar.cli.progress import showing_progress
 from lahar.cli.sources import Sources
-from lahar.cli.terminal import warn
+from lahar.cli.terminal import tell, warn
 from lahar.cluster import Cluster
 from lahar.manifests import InputError
 from lahar.manifests.progress import Progress, tracked, unseen
@@ -65,6 +65,8 @@ class Inputs:
 
 
 def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
+    if sources.kubeconfig and not sources.live:
+        raise InputError("--kubeconfig is for the cluster that --cluster reads: give that too")
     if not (sources.files or sources.live):
         raise InputError("name a file or a folder, `-` for standard input, or --cluster")
     if len(sources.configs) > most_configs:
@@ -80,6 +82,8 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
     stored, loads = _snapshot(sources.kubeconfig, configurations[0].metrics) if sources.live else ([], {})
     objects = manifests.complete(given, stored, scheduler_names=names, default_queue=queue)
     warn(given.warnings)
+    if sources.live and not (sources.configs or given.configuration()):
+        tell("note", "this assumes Volcano's default configuration: give your scheduler's with --config")
     if not sources.live and _has(objects, Pod) and not _has(objects, Node):
         warn(["there are no nodes: name a file of Node manifests too, or add --cluster"])
     now, workloads = time.time() if sources.now is None else sources.now, list(given.workloads().values())

@@ -52,7 +52,9 @@ PluginsDir = Annotated[Path | None, option("Python files with plugins of your ow
 NodeSelector = Annotated[list[str], option("Use only nodes with one of these labels. Repeatable.", "KEY:VALUE")]
 Configs = Annotated[
     list[str],
-    option("A scheduler configuration, or `default` for Volcano's. Else one among the files.", "FILE", "--config"),
+    option(
+        "A scheduler configuration. Else one among the files, or `default`, which is Volcano's.", "FILE", "--config"
+    ),
 ]
 Controllers = Annotated[str, option("Lahar's controllers that run, or `none`.", "NAMES")]
 

@@ -1,6 +1,7 @@
 """`lahar simulate`."""
 
 import gc
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -20,11 +21,17 @@ from lahar.simulation.options import Format, Options
 if TYPE_CHECKING:
     from lahar.scheduler import Configuration
 
+_RESOURCE = re.compile(r"cpu|memory|pods|ephemeral-storage|hugepages-.+|.+/.+")
+"""What a pod may ask for."""
+
 
 def _node_size(text: str) -> Resources:
     pairs = [[word.strip() for word in item.split("=")] for item in text.split(",") if item.strip()]
     if not pairs or any(len(pair) != len(("name", "amount")) or not pair[0] for pair in pairs):
         raise typer.BadParameter("write it like cpu=64,memory=512Gi,nvidia.com/gpu=8")
+    for name, _ in pairs:
+        if not _RESOURCE.fullmatch(name):
+            raise typer.BadParameter(f"{name!r} is no resource: write it like cpu=64,memory=512Gi,nvidia.com/gpu=8")
     try:
         return Resources.parse(dict(pairs))
     except ValueError as error:

@@ -59,6 +59,15 @@ def test_the_examples_change_a_plan():
     assert [plan(cluster, plugins=[each]).binds["g-0"] for each in own] == ["b", "a", "c"]
 
 
+def test_the_example_s_vote_counts_in_the_tier_that_the_page_names_and_no_later():
+    scope = {}
+    exec("\n".join(EXAMPLES), scope)
+    cluster = [node("n"), gang("wide", 65, group_fields={"minResources": {"cpu": 1}})]
+    beside, later = config(["overcommit", "narrow"]), config(["overcommit"], ["narrow"])
+    reasons = [plan(cluster, plugins=[scope["Narrow"]()], config=each).reasons for each in (beside, later)]
+    assert reasons == [{"wide": "TooWide: a gang of 65 pods needs approval"}, {}]
+
+
 def test_the_examples_pass_strict_mypy_and_a_trait_keeps_its_type(tmp_path):
     wrong = "def wrong(shape: Shape) -> str:\n    return shape.trait(Express())\n"
     (file := tmp_path / "mine.py").write_text("\n".join([*EXAMPLES, wrong]))

@@ -77,11 +77,23 @@ async def test_a_snapshot_of_a_cluster_without_the_crds_says_how_to_install_them
             await kube.snapshot(client)
 
 
-async def test_a_pod_that_was_created_on_its_node_is_told_from_one_that_was_bound(connect, admin):
-    admin.create(builders.pod("bound"), builders.pod("pinned", on="n1"))
-    binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "bound"}, "target": {"name": "n1"}}
-    admin.request("POST", "/api/v1/namespaces/default/pods/bound/binding", binding)
-    admin.patch("Pod", "bound", {"metadata": {"labels": {"edited": "since"}}})
+async def test_a_pod_that_was_created_on_its_node_is_told_from_those_that_were_bound(connect, admin):
+    pods = "/api/v1/namespaces/default/pods"
+
+    def apply(pod):
+        path = f"{pods}/{pod['metadata']['name']}?fieldManager=other"
+        admin.request("PATCH", path, pod, {"Content-Type": "application/apply-patch+yaml"})
+
+    admin.create(builders.pod("created", on="n1"))
+    apply(builders.pod("created-by-apply", on="n1"))
+    for name in ("edited", "applied-whole", "managers-lost"):
+        admin.create(builders.pod(name))
+        admin.request("POST", f"{pods}/{name}/binding", {"metadata": {"name": name}, "target": {"name": "n1"}})
+    admin.patch("Pod", "edited", {"metadata": {"labels": {"edited": "since"}}})
+    apply(admin.get("Pod", "applied-whole") | {"metadata": {"name": "applied-whole"}})
+    admin.patch("Pod", "managers-lost", {"metadata": {"managedFields": [{}]}})
+    apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "managers-lost", "labels": {"edited": "since"}}})
     async with connect() as client:
-        pods = await kube.list_all(client, Pod)
-    assert [(pod.spec.node_name, pod.metadata.was_created_on_node) for pod in pods] == [("n1", False), ("n1", True)]
+        found = await kube.list_all(client, Pod)
+    assert [pod.spec.node_name for pod in found] == ["n1"] * 5
+    assert [pod.metadata.name for pod in found if pod.metadata.was_created_on_node] == ["created", "created-by-apply"]

@@ -103,6 +103,7 @@ async def test_varied_objects_come_back_as_they_were(dumped):
     written += [b.hypernode("all", 0, nodes=["node-0"], children=["rack"], pattern="^n", labels={}, tierName="top")]
     written += [b.group("parts", subGroupPolicy=[{"matchLabelKeys": ["part"], "subGroupSize": 2} | b.within(0)])]
     written += [b.quota({"requests.cpu": "1500m", "count/pods": 3}, {"count/pods": 1})]
+    written += [b.pod("pinned", on="node-0", meta={"managedFields": [{"fieldsV1": {"f:spec": {"f:nodeName": {}}}}]})]
     objects = list(map(as_object, written))
     assert set(map(type, objects)) == set(KINDS)
     objects += [

@@ -37,6 +37,7 @@ class OwnerReference(Struct, frozen=True):
 
 class _SpecFields(Struct, frozen=True):
     node_name: Struct | None = msgspec.field(default=None, name="f:nodeName")
+    scheduler_name: Struct | None = msgspec.field(default=None, name="f:schedulerName")
 
 
 class _Fields(Struct, frozen=True):
@@ -46,11 +47,14 @@ class _Fields(Struct, frozen=True):
 class ManagedFields(Struct, frozen=True):
     """Which fields one client has written."""
 
+    manager: str = ""
     fields_v1: _Fields = _Fields()
 
-    @property
-    def has_node_name(self) -> bool:
-        return self.fields_v1.spec.node_name is not None
+
+CREATED_ON_NODE = (ManagedFields(fields_v1=_Fields(_SpecFields(node_name=Struct()))),)
+"""The least that says so."""
+_UNKNOWN_MANAGER = "before-first-apply"
+"""The API server credits it with every field of an object whose managers were lost."""
 
 
 class Metadata(Struct, frozen=True):
@@ -84,8 +88,18 @@ class Metadata(Struct, frozen=True):
 
     @property
     def was_created_on_node(self) -> bool:
-        """Whether a pod's creator wrote its `nodeName`. A bind leaves that field without a manager."""
-        return any(each.has_node_name for each in self.managed_fields)
+        """Whether a pod's creator wrote its `nodeName`.
+
+        A bind leaves that field without a manager, but whoever applies the whole pod later becomes one.
+        """
+        is_written = False
+        for each in self.managed_fields:
+            spec = each.fields_v1.spec
+            if spec.node_name is not None:
+                is_written |= each.manager != _UNKNOWN_MANAGER
+            elif spec.scheduler_name is not None:  # It cannot be changed, so this is the creator.
+                return False
+        return is_written
 
     def setting(self, key: str) -> str | None:
         """The annotation of this key, else the label: Volcano takes many settings from either."""

@@ -12,7 +12,7 @@ from lahar.cluster.node import LENT_ANNOTATIONS
 from lahar.configurable.arguments import Configurable, arguments_of
 from lahar.manifests import groups
 from lahar.objects import Metadata, Object, Pod, Unreadable, volcano
-from lahar.objects.meta import Condition
+from lahar.objects.meta import CREATED_ON_NODE, Condition
 from lahar.objects.pod import Container
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import Resources
@@ -81,8 +81,7 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Metadata):
         read = {key: text for key, text in value.annotations.items() if key in ANNOTATIONS_READ}
-        managed = tuple(each for each in value.managed_fields if each.has_node_name)
-        value = replace(value, annotations=read, managed_fields=managed)
+        value = replace(value, annotations=read, managed_fields=CREATED_ON_NODE if value.was_created_on_node else ())
     elif isinstance(value, Condition):
         value = replace(value, message="")  # It may quote a container's output, or a webhook's.
     kind: type = type(value)

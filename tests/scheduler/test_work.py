@@ -71,6 +71,21 @@ def test_with_nothing_waiting_no_further_cycle_is_asked_for():
     assert plan(node("n1"), gang("g", 2, cpu=1)).sleep_until == inf
 
 
+def test_whatever_a_shape_holds_splits_it():
+    specs = [
+        {},
+        {"nodeSelector": {"zone": "a"}},
+        {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{}]}}}},
+        {"tolerations": [{"operator": "Exists"}]},
+        {"preemptionPolicy": "Never"},
+        {"overhead": {"cpu": "1"}},
+    ]
+    pods = [pod(f"p{i}", "g", spec=spec) for i, spec in enumerate(specs)]
+    pods.append(pod("resident", "g", meta={"ownerReferences": [{"kind": "DaemonSet", "controller": True}]}))
+    pods.append(pod("guarded", "g", annotations={"volcano.sh/preemptable": "false"}))
+    assert len({each.shape for each in World(pods).cluster.pods.values()}) == len(pods)
+
+
 def test_labels_that_no_selector_reads_do_not_split_a_shape():
     world = World([pod(f"p{i}", "g", cpu=1, labels={"index": str(i)}) for i in range(3)])
     assert len({world.cluster.shape_of(each) for each in world.cluster.pods.values()}) == 1

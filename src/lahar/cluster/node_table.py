@@ -100,7 +100,7 @@ class NodeTable:
         if like.job is None:
             self.unqueued.add(like.shape.request, sign * on_open_nodes)
         for key, amount in like.shape.footprint.items():
-            if (meter := self.meters.get(key)) and meter.columns:  # As for nearly every pod.
+            if (meter := self.meters.get(key)) and (sign > 0 or meter.columns):  # As for nearly every pod.
                 meter.add(nodes, seat, amount * sign)
             else:
                 self.count(key, nodes, seat, amount * sign)

@@ -1,6 +1,5 @@
 """The small record that is kept of a pod, and how one is read from the API's object."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
     from lahar.cluster.node import Node
 
 _REPLICA_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
-_SHARED_DEVICE = re.compile(r"volcano\.sh/v?gpu-|huawei\.com/(npu-core$|Ascend.*-memory$)")
 _PRIORITY_WHEN_UNSTATED = 1
 _NOT_KEPT = frozenset({GROUP_ANNOTATION, ROLE_KEY, "kubectl.kubernetes.io/last-applied-configuration"})
 
@@ -191,9 +189,8 @@ def _obstacle(pod: objects.Pod, shape: Shape) -> Reason | None:
         return Unsupported(f"the resource claim {pod.spec.resource_claims[0].name}")
     if shape.demands > limits.DEMANDS:
         return Unsupported(f"more than the limit of {limits.DEMANDS:,} resources, ports and rules")
-    for resource in shape.request:
-        if "/" in resource and _SHARED_DEVICE.match(resource):
-            return Unsupported(f"a share of one device ({resource})")
+    if shape.shared_device:
+        return Unsupported(f"a share of one device ({shape.shared_device})")
     if (policy := pod.metadata.annotations.get(NUMA_POLICY_ANNOTATION, "")) not in ("", "none"):
         return Unsupported(f"the NUMA policy {policy}")
     return None

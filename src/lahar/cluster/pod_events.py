@@ -152,7 +152,8 @@ class PodEvents:
     def _record(self, old: Pod | None, pod: Pod, job_key: str | None) -> Pod:
         """Keeps the old record if it can, so that a change of status alone frees no room and wakes nobody."""
         if not (old and job_key == (old.job and old.job.key) and old.is_like(pod)):
-            self.remove(pod.key)
+            if old:
+                self.remove(old.key)
             self._add(pod, job_key)
             return pod
         if old.obstacle != pod.obstacle or (old.state is State.PENDING and old.annotations != pod.annotations):

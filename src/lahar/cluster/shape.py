@@ -1,10 +1,11 @@
 """Shapes: all that the choice of a node depends on. Equal pods share one, and so share the work done for it."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar, cast
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -27,6 +28,7 @@ _ASSUMED_WHEN_UNSTATED = Resources({CPU: 100, MEMORY: 200 * 2**20})
 _RESIDENT_OWNERS = ("DaemonSet", "Node")
 _ANNOTATIONS_KEPT = (PREEMPTABLE_KEY, COOLDOWN_KEY, REVOCABLE_ZONE_KEY)
 _EVERY_ADDRESS = "0.0.0.0"
+_SHARED_DEVICE = re.compile(r"volcano\.sh/v?gpu-|huawei\.com/(npu-core$|Ascend.*-memory$)")
 _WRITINGS_KEPT = 4096
 
 T = TypeVar("T", covariant=True)
@@ -119,6 +121,11 @@ class Shape:
         return len(self.request) - len(_ONE_POD) + len(self.host_ports) + rules + sum(map(len, self.terms))
 
     @cached_property
+    def shared_device(self) -> str | None:
+        """A resource of its request that stands for a share of one device."""
+        return next(filter(_SHARED_DEVICE.match, self.request), None)
+
+    @cached_property
     def footprint(self) -> Mapping[Hashable, int]:
         """What a pod of this shape adds to its node's counts."""
         counts: Counter[Hashable] = Counter(self.terms.symmetric)
@@ -147,12 +154,21 @@ class ShapeTable:
         self._as_written: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
 
     def of(self, pod: objects.Pod, labels: Mapping[str, str]) -> Shape:
-        # Cheap to make and to hash, so that the sums are done only for the first pod that is written this way.
-        written = (sizes_of(pod), stated := _stated(pod))
+        spec, annotations = pod.spec, pod.metadata.annotations
+        # All that `_base_fields` reads, as it stands: every pod pays for this, and only the first of its kind for that.
+        written = (
+            sizes_of(pod),
+            tuple(spec.node_selector.items()),
+            spec.affinity.node_affinity,
+            spec.tolerations,
+            is_resident(pod),
+            spec.preemption_policy,
+            *map(annotations.get, _ANNOTATIONS_KEPT),
+        )
         if (base := self._as_written.get(written)) is None:
             if len(self._as_written) >= _WRITINGS_KEPT:
                 self._as_written.clear()
-            fields = (*_of_containers(pod), *stated)
+            fields = _base_fields(pod)
             base = self._as_written[written] = self._shapes.setdefault(fields, Shape(*fields))
         if (terms := compile_terms(pod, labels)) is NO_TERMS:
             return base
@@ -187,23 +203,20 @@ def is_resident(pod: objects.Pod) -> bool:
     return (owner := pod.metadata.controller) is not None and owner.kind in _RESIDENT_OWNERS
 
 
-def _of_containers(pod: objects.Pod) -> tuple[Resources, Resources, tuple[HostPort, ...], tuple[str, ...]]:
-    """The first fields of a shape. They follow from `sizes_of` the pod."""
-    images = tuple(container.image for container in pod.spec.init_containers + pod.spec.containers)
-    return pod_request(pod) + _ONE_POD, pod_request(pod, missing=_ASSUMED_WHEN_UNSTATED), _host_ports(pod), images
-
-
-def _stated(pod: objects.Pod) -> tuple[Requirements, NodeAffinity, tuple[Toleration, ...], bool, bool, Labels]:
-    """The next fields, which need no sums."""
+def _base_fields(pod: objects.Pod) -> tuple[Any, ...]:
+    """Those of a shape, up to its `terms`."""
     spec, annotations = pod.spec, pod.metadata.annotations
-    kept = annotations.keys() & _ANNOTATIONS_KEPT
     return (
-        equal_to(spec.node_selector) if spec.node_selector else (),
+        pod_request(pod) + _ONE_POD,
+        pod_request(pod, missing=_ASSUMED_WHEN_UNSTATED),
+        _host_ports(pod),
+        tuple(container.image for container in spec.init_containers + spec.containers),
+        equal_to(spec.node_selector),
         spec.affinity.node_affinity,
         spec.tolerations,
         is_resident(pod),
         spec.preemption_policy != "Never",
-        Labels({key: annotations[key] for key in kept}) if kept else NO_LABELS,
+        Labels({key: annotations[key] for key in _ANNOTATIONS_KEPT if key in annotations}) or NO_LABELS,
     )
 
 

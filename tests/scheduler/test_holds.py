@@ -52,6 +52,12 @@ def test_a_claimant_whose_victims_were_not_evicted_before_a_restart_plans_again_
     assert (outcome.binds, outcome.victims) == ({}, ["old-0"])
 
 
+def test_a_restart_between_two_nominations_binds_no_part_of_the_gang():
+    admitted, nominated = NEW[0] | {"status": {"phase": "Inqueue"}}, NEW[1] | {"status": {"nominatedNodeName": "n2"}}
+    outcome = World(CLASSES, NODES, OLD, admitted, nominated, NEW[2], config=evicting()).cycle()
+    assert (outcome.binds, outcome.victims) == ({}, ["old-0"])
+
+
 def test_a_claimant_that_had_lost_all_its_pods_stays_admitted_while_its_room_is_held():
     again = NEW[0] | {"status": {"phase": "Running"}}, NEW[1:]
     outcomes = World(CLASSES, NODES, OLD, again, config=evicting()).settle()

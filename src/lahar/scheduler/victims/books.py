@@ -1,4 +1,4 @@
-"""Books picked victims as leaving, within the operator's brake and budget, and takes back those no longer needed."""
+"""Makes picked victims final, counts them against the hourly budget, and takes back those no longer needed."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
@@ -101,7 +101,7 @@ class VictimBooks:
     def withdraw_disowned(self, actions: Collection[str]) -> Iterator[Withdraw]:
         """Spares the queued victims of whatever a new configuration has braked or dropped."""
         evictions, settings = self._cluster.evictions, self.settings
-        shufflers = {plugin.name for tier in self._policy.by_tier("shuffle", Switch.VICTIM) for plugin in tier}
+        shufflers = {plugin.name for plugin in self._policy.having("shuffle", Switch.VICTIM)}
 
         def is_owned(eviction: Eviction) -> bool:
             action, asker = eviction.action, eviction.asked_by

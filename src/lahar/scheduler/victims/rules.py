@@ -18,7 +18,7 @@ class Guards:
 
     def __init__(self, policy: Policy, switch: Switch | None = None, *, for_claimant: bool = False) -> None:
         self._for_claimant = for_claimant
-        self.plugins = [plugin for tier in policy.by_tier("guard", switch) for plugin in tier]
+        self.plugins = policy.having("guard", switch)
         self._hooks = [plugin.guard for plugin in self.plugins]
 
     def against(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:

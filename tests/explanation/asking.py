@@ -36,7 +36,7 @@ class Desk:
     def _run(self, command, manifests, config, **options):
         self._config.write_text(json.dumps(config))
         options |= {"now": ago(0)} | ({"config": self._config} if config else {})
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+        flags = [f"--{name.replace('_', '-')}={value}".removesuffix("=True") for name, value in options.items()]
         return printed(*command, "-", *flags, given=dump(*manifests))
 
 

@@ -310,9 +310,10 @@ def test_a_spare_pod_is_told_that_its_job_ends_before_there_is_room(desk):
     assert desk.rows("mine", scene)["Start"].startswith("not before the job's own run time ends, in about 1h,")
 
 
-def test_a_command_goes_to_the_cluster_that_was_asked_about(desk):
+def test_a_command_goes_to_the_cluster_that_was_asked_about(desk, monkeypatch):
+    monkeypatch.setattr("lahar.cli.inputs._snapshot", lambda *_: ([], {}))
     scene = [NODES, queue(state="Closed", capability=quantities(gpu=1)), gang("mine", 1, gpu=2)]
-    [offer] = desk.json("mine", scene, kubeconfig=Path("my staging"))["changes"]
+    [offer] = desk.json("mine", scene, cluster=True, kubeconfig=Path("my staging"))["changes"]
     opening, raising = (step["commands"][0] for step in offer["steps"])
     assert opening.endswith(" | kubectl '--kubeconfig=my staging' create -f -")
     assert raising.startswith("kubectl '--kubeconfig=my staging' patch ")

@@ -129,12 +129,12 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
         meta.labels | {OWNER_LABEL: owner.uid or owner.name} if owner and owner.kind in _REPLICA_OWNERS else meta.labels
     )
     shape, bound = shapes.of(pod, labels), find_condition(pod.status.conditions, "PodScheduled")
-    return Pod(
-        namespace=meta.namespace,
-        name=meta.name,
-        uid=meta.uid,
-        created=meta.created,
-        labels=labels,
+    return Pod(  # With over 15 keywords, Python would build a dict for each pod.
+        meta.namespace,
+        meta.name,
+        meta.uid,
+        meta.created,
+        labels,
         role=meta.setting(ROLE_KEY) or "",
         priority=_priority(pod),
         priority_class=pod.spec.priority_class_name,

@@ -9,7 +9,7 @@ demo: $(READY) ## Plan the example cluster
 	$(BIN)/lahar plan examples/two-teams
 
 test: lint compiled ## Everything that CI runs
-	$(BIN)/pytest --numprocesses=3
+	$(BIN)/pytest --numprocesses=3 --dist=worksteal
 
 lint: $(READY) ## Style, types and layers
 	$(BIN)/ruff check

@@ -51,7 +51,7 @@ def test_a_dry_run_reports_a_job_left_waiting_and_pods_evicted_needlessly(dry_ru
     view.wait_bound("claimant-0")
     eventually(lambda: ("start", "uneven") in differences(process), "the report")
     assert differences(process) == {("start", "uneven"), ("spare", "bystander-0"), ("spare", "bystander-1")}
-    assert view.nodes() == {"claimant-0": "gpus"}
+    assert (view.staying(), view.nodes()["claimant-0"]) == ({"claimant-0"}, "gpus")
     assert process.stop() == 0
     assert proxy.count(WRITES) == 0
 

@@ -90,6 +90,11 @@ class View:
         pods = self._admin.list("Pod")
         return {pod["metadata"]["name"]: pod["spec"]["nodeName"] for pod in pods if "nodeName" in pod["spec"]}
 
+    def staying(self):
+        """The bound pods that are not being deleted. A victim frees its room when it ends, before its object goes."""
+        pods = (pod for pod in self._admin.list("Pod") if "deletionTimestamp" not in pod["metadata"])
+        return {pod["metadata"]["name"] for pod in pods if "nodeName" in pod["spec"]}
+
     def terminating(self):
         return {pod["metadata"]["name"] for pod in self._admin.list("Pod") if "deletionTimestamp" in pod["metadata"]}
 

@@ -11,7 +11,7 @@ def test_an_urgent_gang_displaces_exactly_what_it_needs(start, admin, view, kube
     admin.create(*occupied("a", 4, min_member=1), *occupied("b", 4, min_member=1), *urgent("claimant", 3, gpu=2))
     process = start()
     view.wait_bound("claimant-0", "claimant-1", "claimant-2")
-    victims = {f"on-{name}-{i}" for name in "ab" for i in range(4)} - view.nodes().keys()
+    victims = {f"on-{name}-{i}" for name in "ab" for i in range(4)} - view.staying()
     assert len(victims) == 3
     for victim in victims:
         assert re.fullmatch("preempt for default/claimant: .*priority.*", view.wait_event(victim, "Evict"))
@@ -156,7 +156,7 @@ def test_one_failing_delete_stops_no_other_and_another_victim_is_chosen(start, a
     proxy.inject(Answer(403), "DELETE")
     process = start()
     view.wait_bound("claimant-0")
-    [survivor] = view.nodes().keys() - {"claimant-0"}
+    [survivor] = view.staying() - {"claimant-0"}
     assert "injected by the proxy" in view.wait_event(survivor, "EvictFailed")
     process.wait_metric(EVICTIONS, 3, outcome="accepted")
     assert process.metric(EVICTIONS, outcome="failed") == 1

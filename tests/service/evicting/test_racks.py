@@ -21,7 +21,7 @@ def test_a_rack_bound_gang_lands_in_one_rack_and_another_preempts_within_one(lah
     admin.create(*gang("urgent", 2, gpu=8, group_fields=within(1) | {"priorityClassName": "high"}))
     view.wait_bound("urgent-0", "urgent-1")
     assert racks_of(view.nodes(), "urgent") == "bb"
-    assert view.nodes().keys() == {"guarded-0", "first-0", "first-1", "urgent-0", "urgent-1"}
+    assert view.staying() == {"guarded-0", "first-0", "first-1", "urgent-0", "urgent-1"}
 
     admin.create(*gang("late", 2, gpu=4, group_fields=within("island")))
     assert "no tier of the network is named 'island'" in view.wait_event("late", "Unschedulable")

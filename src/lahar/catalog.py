@@ -27,9 +27,7 @@ def survey(folder: Path | None) -> "tuple[dict[str, Found[Configurable]], list[B
 
 def load(document: object, folder: Path | None) -> Loaded:
     """Users' code is loaded only if the parsed file names something that is not built in. Raises ConfigurationError."""
-    notes = [
-        f"{file}: is skipped, as Go plugins cannot be loaded" for file in sorted(folder.glob("*.so") if folder else ())
-    ]
+    notes = _notes_on(folder) if folder else []
     kinds: list[type[Configurable]] = list(BUILT_IN)
     if wanted := sorted(names_in(document) - _BUILT_IN.keys()):
         found, broken = survey(folder)
@@ -40,3 +38,9 @@ def load(document: object, folder: Path | None) -> Loaded:
         kinds += [each.kind for name, each in found.items() if name not in _BUILT_IN]
     loaded = load_configuration(document, kinds)
     return loaded._replace(warnings=notes + loaded.warnings)
+
+
+def _notes_on(folder: Path) -> list[str]:
+    if not folder.is_dir():
+        return [f"{folder}: there is no such folder of plugins"]
+    return [f"{file}: is skipped, as Go plugins cannot be loaded" for file in sorted(folder.glob("*.so"))]

@@ -117,6 +117,8 @@ def test_a_file_is_read_as_editors_save_it(folder, saved):
 def test_a_missing_folder_volcano_s_libraries_and_a_slip_are_named(folder):
     with pytest.raises(ConfigurationError, match="nowhere: cannot be loaded: FileNotFoundError"):
         catalog.load(LAYOUT, folder / "nowhere")
+    [unneeded] = catalog.load(config(["gang"]), folder / "nowhere").warnings
+    assert unneeded.endswith("nowhere: there is no such folder of plugins")
     (folder / "magic.so").touch()
     loaded = catalog.load(config(["gang", "favorite"]), folder)
     assert loaded.warnings[0].endswith("magic.so: is skipped, as Go plugins cannot be loaded")

@@ -19,7 +19,7 @@ _EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "gang.yaml"
 
 _WELCOME = """
 The sandbox has {nodes} simulated nodes with {gpus} GPUs each. Its pods are said to run, but run nothing.
-In another terminal:
+It has none of Kubernetes' controllers, so create pods and not Deployments or Jobs. In another terminal:
 
     export KUBECONFIG={kubeconfig}
     alias kubectl={kubectl}
@@ -72,7 +72,8 @@ def _serve(kubectl: Path) -> int:
         paths = {"kubeconfig": plane.kubeconfig, "kubectl": kubectl, "example": _EXAMPLE}
         quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
         print(_WELCOME.format(nodes=_NODES, gpus=_GPUS_EACH, **quoted), flush=True)
-        flags = (f"--kubeconfig={plane.kubeconfig}", f"--page-address={LOOPBACK}:0")
+        # Ctrl-C reaches the API server too, which could then not take a Lease back.
+        flags = (f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false", f"--page-address={LOOPBACK}:0")
         return subprocess.call([sys.executable, "-m", "lahar", "run", *flags])
 
 

@@ -68,9 +68,9 @@ def score_spread(shape: Shape, nodes: Nodes) -> Scores | None:
             beside = nodes.sum_by_domain(key, pods * _counted(shape, everywhere, rule, required).nodes)
             domains = int(np.count_nonzero(np.bincount(nodes.pick(nodes.domains(key).codes)[scored])))
         crowding += (beside * log(domains + 2) + (rule.constraint.max_skew - 1)) * nodes.has_label(key)
-    crowding = np.floor(crowding + 0.5)
-    most, least = crowding[scored].max(), crowding[scored].min()
-    scores: Scores = scored * (np.floor(100 * (most + least - crowding) / most) if most else 100.0)
+    rounded = np.floor(crowding + 0.5)
+    most, least = rounded[scored].max(), rounded[scored].min()
+    scores: Scores = scored * (np.floor(100 * (most + least - rounded) / most) if most else 100.0)
     return scores
 
 

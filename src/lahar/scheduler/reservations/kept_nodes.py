@@ -113,7 +113,7 @@ class KeptNodes:
         else:
             [gauge] = self._forecast.gauges.values()
             seats = gauge.room(then)
-            allowed = seats - gauge.room(then - request) <= max(seats.sum() - self._forecast.need.size, 0)
+            allowed = seats - gauge.room(then - request) <= max(int(seats.sum()) - self._forecast.need.size, 0)
         off = self._off_limits(shape)
         return allowed if off is None else allowed & ~off
 

@@ -33,7 +33,7 @@ def cheapest_domains(
 
     # The pods that take up the most of what could be freed stand for all.
     wanted = pods_by_shape(need.runs)
-    shape = max(wanted, key=lambda shape: wanted[shape] / max(cleared[shape].sum(), 1))
+    shape = max(wanted, key=lambda shape: wanted[shape] / max(int(cleared[shape].sum()), 1))
     _, clashing = placer.curable(shape)
     idle = placer.rooms(need, Horizon.LATER, fences)[shape] * ~clashing
     lacking = (wanted[shape] - network.totals(idle)).tolist()

@@ -1,4 +1,4 @@
-# The version of Python that constraints.txt was frozen on.
+# The Python that the published figures were taken with. constraints.txt serves later ones too.
 ARG PYTHON_IMAGE=python:3.11-slim
 
 FROM ${PYTHON_IMAGE} AS build

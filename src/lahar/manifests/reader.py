@@ -3,17 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from lahar.manifests.configuration import Configurations, is_bare_configuration, is_config_map
 from lahar.manifests.documents import SLOW_YAML_BYTES, Document, Header, documents_in, is_json, unlisted
-from lahar.manifests.errors import InputError, blaming
+from lahar.manifests.errors import MOST_WARNINGS, InputError, blaming
 from lahar.manifests.kinds import is_harmless, kind_named, namesakes_of, why_skipped
 from lahar.manifests.manifest import Manifest, decode_manifest, is_from_dump, title_of
+from lahar.manifests.misspellings import Proofreader
 from lahar.manifests.names import NameGenerator, some_of, title
 from lahar.manifests.progress import Progress, unseen
 from lahar.manifests.sources import File, files_of
 from lahar.manifests.workloads import Owner, Workload
+from lahar.manifests.written_json import WRITTEN_BYTES
 from lahar.objects import Object, Pod
 
 
@@ -59,11 +62,14 @@ class _FileReader:
         self._unread: list[tuple[str, str, Document]] = []
         self._has_configuration = False
         self._has_pods = False
+        self._proofreader = Proofreader()
+        self._doubts_left = 0
 
     def read(self, progress: Progress) -> None:
         name, data = self._file.name, self._file.read()
         if len(data) >= SLOW_YAML_BYTES and not is_json(data):
             self._warn(f"{name}: YAML of this size is slow to read; `kubectl get -o json` is many times faster")
+        self._doubts_left = MOST_WARNINGS if len(data) <= WRITTEN_BYTES else 0
         empty = True
         for document in documents_in(name, data, progress, self._warn):
             if document.content is not None:
@@ -118,3 +124,7 @@ class _FileReader:
             self._redefined.append(f"{title(earlier.object)} ({earlier.origin})")
         self._manifests.objects[key] = manifest
         self._has_pods |= kind is Pod
+        if self._doubts_left and not manifest.object.metadata.resource_version:
+            for doubt in islice(self._proofreader.doubts(document.parsed().content, kind), self._doubts_left):
+                self._warn(f"{document.origin}: {title(manifest.object)}: {doubt}")
+                self._doubts_left -= 1

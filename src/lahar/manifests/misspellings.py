@@ -1,0 +1,60 @@
+"""Keys that were probably meant for a field that Lahar reads. kubectl would refuse them, and a plan would ignore them.
+
+Only those fields are known here, so any other key is taken to be right.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, get_args
+
+from msgspec.structs import fields
+
+from lahar.configurable.spelling import is_slip, nearest
+from lahar.objects.meta import Struct
+from lahar.objects.pod import PodSpec
+
+_MOST_KEYS = 1000
+"""Different ones that are looked into, which is slow. Kubernetes has a few hundred."""
+
+
+class Proofreader:
+    def __init__(self) -> None:
+        self._meant: dict[tuple[type[Struct], str], str | None] = {}
+
+    def doubts(self, content: object, kind: type[Struct], path: str = "") -> Iterator[str]:
+        if isinstance(content, list):
+            for index, item in enumerate(content):
+                yield from self.doubts(item, kind, f"{path}[{index}]")
+        elif isinstance(content, dict):
+            known = _parts_of(kind)
+            for key, value in content.items():
+                place = f"{path}.{key}".removeprefix(".")
+                if part := known.get(key):
+                    yield from self.doubts(value, part, place)
+                elif key not in known and value is not None and (advice := self._advice(kind, str(key))):
+                    yield f"{place!r:.200} has no effect; {advice}"
+
+    def _advice(self, kind: type[Struct], key: str) -> str | None:
+        if (kind, key) not in self._meant and len(self._meant) < _MOST_KEYS:
+            self._meant[kind, key] = _advice(kind, key)
+        return self._meant.get((kind, key))
+
+
+def _advice(kind: type[Struct], key: str) -> str | None:
+    if key in _parts_of(PodSpec):  # The usual slip of indentation.
+        return "it belongs in the pod's spec, beside 'containers'"
+    letters = key.replace("_", "").replace("-", "")
+    meant = nearest(letters, _parts_of(kind) or [""])
+    return f"did you mean {meant!r}?" if meant and is_slip(letters, meant) else None
+
+
+@cache
+def _parts_of(kind: type[Struct]) -> dict[str, type[Struct] | None]:
+    """Each key that is read, with the struct under it if there is one."""
+    return {field.encode_name: _struct_in(field.type) for field in fields(kind)}
+
+
+def _struct_in(annotation: Any) -> type[Struct] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Struct):
+        return annotation
+    return next(filter(None, map(_struct_in, get_args(annotation))), None)

@@ -1,0 +1,82 @@
+import json
+import re
+
+import pytest
+
+from lahar.manifests import read, reader
+from lahar.manifests.kinds import READ_KINDS
+from lahar.manifests.misspellings import Proofreader
+from testbed.builders import SCHEDULING, manifest
+from tests.manifests.workloads import SUBMITTED, template, workload
+
+
+def pod_group(name="g", meta=None, **spec):
+    return manifest(SCHEDULING, "PodGroup", name, None, None, meta, spec=spec)
+
+
+@pytest.mark.parametrize("key", ["minMembers", "minmember", "min_member", "MinMember", "minMemebr"])
+def test_a_misspelt_field_is_ignored_and_named(completed, key):
+    found = completed(pod_group(**{key: 4}))
+    assert found.warnings == [f"in.yaml:1: PodGroup default/g: 'spec.{key}' has no effect; did you mean 'minMember'?"]
+    assert found.groups["g"].spec == completed(pod_group()).groups["g"].spec
+
+
+def test_json_is_checked_too_down_to_the_items_of_lists(write):
+    deployment = workload("Deployment", template=template(spec={"containers": [{"resources": {"limit": {"cpu": 1}}}]}))
+    assert read([write(json.dumps(deployment), "in.json")]).warnings == [
+        "in.json: Deployment default/web: 'spec.template.spec.containers[0].resources.limit' has no effect; "
+        "did you mean 'limits'?"
+    ]
+
+
+def test_a_pods_field_at_the_wrong_indentation_is_told_where_it_belongs(completed):
+    assert completed(workload("Job", nodeSelector={"gpu": "a100"})).warnings == [
+        "in.yaml:1: Job default/web: 'spec.nodeSelector' has no effect; "
+        "it belongs in the pod's spec, beside 'containers'"
+    ]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        pytest.param(pod_group(minMembers=None), id="a null field"),
+        pytest.param(pod_group(vendorsOwn=1), id="a field like no other"),
+        pytest.param(pod_group(minResources={"queues": 1}), id="a key of the user's choosing"),
+        pytest.param(pod_group(meta=SUBMITTED, minMembers=4), id="what an API server has accepted"),
+    ],
+)
+def test_there_is_no_warning_about(completed, written):
+    assert completed(written).warnings == []
+
+
+def test_each_file_gives_ten_warnings_at_most(write):
+    files = [write([pod_group(f"{name}{n}", minMembers=4) for n in range(30)], name) for name in "ab"]
+    assert [warning[0] for warning in read(files).warnings] == ["a"] * 10 + ["b"] * 10
+
+
+def test_a_large_file_is_not_checked(completed, monkeypatch):
+    monkeypatch.setattr(reader, "WRITTEN_BYTES", 10)
+    assert completed(pod_group(minMembers=4)).warnings == []
+
+
+def with_every_field(schema, schemas):
+    if referred := schema.get("$ref"):
+        return with_every_field(schemas[referred.rpartition("/")[2]], schemas)
+    if "allOf" in schema:
+        return with_every_field(schema["allOf"][0], schemas)
+    if "items" in schema:
+        return [with_every_field(schema["items"], schemas)]
+    return {key: with_every_field(part, schemas) for key, part in schema.get("properties", {}).items()}
+
+
+def test_no_field_of_kubernetes_own_kinds_is_doubted(admin):
+    built_in = [kind for kind in READ_KINDS if not re.search("volcano|metrics", kind.api.api_version)]
+    assert len(built_in) > 10
+    for kind in built_in:
+        path = "api/v1" if kind.api.api_version == "v1" else f"apis/{kind.api.api_version}"
+        schemas = admin.request("GET", f"/openapi/v3/{path}", headers={"Accept": "application/json"})["components"][
+            "schemas"
+        ]
+        [schema] = (schema for name, schema in schemas.items() if name.endswith(f".{kind.api.kind}"))
+        content = with_every_field(schema, schemas) | {"metdata": {}}
+        assert list(Proofreader().doubts(content, kind)) == ["'metdata' has no effect; did you mean 'metadata'?"]

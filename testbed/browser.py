@@ -65,6 +65,8 @@ class Browser:
         return [" ".join(text.split()) for text in self.run(f"return {found}.map(each => each.innerText)", selector)]
 
     def click(self, selector: str) -> None:
+        # Typing scrolls with the next frame, which would take the element from under the pointer.
+        self.run("return new Promise(painted => requestAnimationFrame(() => requestAnimationFrame(painted)))")
         self._post(f"{self._element(selector)}/click")
 
     def type(self, selector: str, text: str) -> None:

@@ -8,6 +8,7 @@ from kubernetes.config import incluster_config
 from yarl import URL
 
 from lahar import kube
+from lahar.kube.credentials import load_credentials
 from testbed.proxy import Answer
 
 EXEC_VERSION = "client.authentication.k8s.io/v1"
@@ -74,6 +75,47 @@ async def test_the_home_folder_is_the_last_place_to_look(kubeconfig, tmp_path):
     (tmp_path / ".kube").mkdir()
     kubeconfig().rename(tmp_path / ".kube/config")
     assert await who_connects() == "admin"
+
+
+async def test_the_first_file_that_names_a_context_decides(kubeconfig, control_plane, admin, tmp_path, monkeypatch):
+    weak = kubeconfig(user={"token": admin.service_account_token("weak")})
+    strong = tmp_path / "strong"
+    strong.write_text(control_plane.kubeconfig.read_text().replace("testbed", "strong"))
+    (tmp_path / "undecided").write_text("current-context: ''")
+    monkeypatch.setenv("KUBECONFIG", f"{tmp_path / 'undecided'}:{weak}:{strong}")
+    assert await who_connects() == "weak"
+
+
+async def test_a_kubeconfig_can_impersonate_a_user_with_groups_a_uid_and_extra_fields(kubeconfig, control_plane):
+    extra = {"example.com/project": ["one", "two"], "scopes": ["view"]}
+    other = {"as": "zoë", "as-uid": "42", "as-groups": ["red", "blue"], "as-user-extra": extra}
+    async with kube.connect(kubeconfig(user={"token": control_plane.token} | other)) as client:
+        review = await client.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    groups = ["red", "blue", "system:authenticated"]
+    assert json.loads(review)["status"]["userInfo"] == {
+        "username": "zoë",
+        "uid": "42",
+        "groups": groups,
+        "extra": extra,
+    }
+
+
+async def test_impersonation_holds_for_a_watch_and_after_a_new_login(kubeconfig, control_plane, tmp_path):
+    tokens = TokenPlugin(tmp_path, "revoked")
+    async with kube.connect(kubeconfig(user=tokens.user | {"as": "nobody"})) as client:
+        tokens.hand_out(control_plane.token)
+        with pytest.raises(kube.ApiError, match='User "nobody" cannot watch'):
+            await anext(client.lines("/api/v1/namespaces?watch=true"))
+
+
+def test_a_token_is_not_sent_over_plain_http(kubeconfig):
+    path = kubeconfig(user={"token": "secret", "as": "nobody"})
+    assert load_credentials(path, "http://127.0.0.1:8001").headers == [("Impersonate-User", "nobody")]
+
+
+def test_the_environment_makes_no_exception_to_the_kubeconfigs_proxy(kubeconfig, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert load_credentials(kubeconfig(cluster={"proxy-url": "http://127.0.0.1:3128"}), None).proxy
 
 
 async def test_master_replaces_the_kubeconfigs_server(kubeconfig, proxy):
@@ -146,6 +188,11 @@ async def test_an_expiring_token_is_renewed_and_kept_while_the_plugin_fails(
         ({"user": {"tokenFile": "absent"}}, "No such file.*absent"),
         ({"user": {"token": "two\nlines"}}, "the token must be one line"),
         ({"cluster": {"certificate-authority": "absent"}}, "does not exist.*absent"),
+        ({"user": {"token": "t", "as-groups": ["red"]}}, "need a user name in `as`"),
+        ({"user": {"token": "t", "as": "a", "as-groups": "red"}}, "Expected `array.*as-groups"),
+        ({"user": {"token": "t", "as": "two\nlines"}}, "must be one line"),
+        ({"user": {"token": "t", "as": " "}}, "must be one line"),
+        ({"cluster": {"insecure-skip-tls-verify": "false"}}, "Expected `bool.*insecure-skip-tls-verify"),
         ({"cluster": {"server": None}}, "the server's address must be like https://"),
     ],
 )

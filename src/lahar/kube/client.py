@@ -108,14 +108,11 @@ class Client:
         """A successful answer, with its body yet to be read."""
 
         async def send(credentials: Credentials) -> aiohttp.ClientResponse:
-            headers = {"Content-Type": content_type}
-            if credentials.authorization:
-                headers["Authorization"] = credentials.authorization
             return await self._http.request(
                 method,
                 URL(credentials.server + path, encoded=True),
                 data=body and FencedBody(body, self.fence),
-                headers=headers,
+                headers=[("Content-Type", content_type), *credentials.headers],
                 timeout=timeout,
                 allow_redirects=False,
                 ssl=credentials.tls,

@@ -12,11 +12,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+from urllib.parse import quote
 
+import msgspec
 from kubernetes import config
 from kubernetes.client import Configuration
 from kubernetes.client.rest import should_bypass_proxies
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from yarl import URL
 
 from lahar.kube.errors import CredentialsError, one_line
@@ -35,12 +38,38 @@ class Credentials:
     proxy: str | None
     authorization: str | None = field(repr=False)
     configuration: Configuration = field(repr=False)
+    impersonation: tuple[tuple[str, str], ...] = ()
+    """The headers that ask the server to treat us as another user."""
+
+    @property
+    def headers(self) -> list[tuple[str, str]]:
+        """The headers that say who we are. As in kubectl, a token is never sent over plain HTTP."""
+        if self.authorization and self.server.startswith("https:"):
+            return [("Authorization", self.authorization), *self.impersonation]
+        return list(self.impersonation)
 
     def refreshed(self) -> Self:
         """With a new token, if the old one is about to expire or the pod has been given another."""
         with _failures_of(self.origin):
             authorization = _authorization(self.configuration)
         return self if authorization == self.authorization else replace(self, authorization=authorization)
+
+
+class _User(msgspec.Struct):
+    """The fields of a kubeconfig's user that the package does not read."""
+
+    name: str | None = msgspec.field(name="as", default=None)
+    uid: str | None = msgspec.field(name="as-uid", default=None)
+    groups: list[str] | None = msgspec.field(name="as-groups", default=None)
+    extra: dict[str, list[str]] | None = msgspec.field(name="as-user-extra", default=None)
+
+
+class _Cluster(msgspec.Struct, rename="kebab"):
+    """The fields of a kubeconfig's cluster that the package misreads."""
+
+    insecure_skip_tls_verify: bool | None = None
+    """It is here to have its type checked, because the package takes the text "false" for true."""
+    proxy_url: str | None = None
 
 
 def load_credentials(kubeconfig: Path | None, master: str | None) -> Credentials:
@@ -71,11 +100,46 @@ def _from_kubeconfig(files: str, master: str | None) -> Credentials:
         raise CredentialsError(f"{origin}: no such file")
     with _failures_of(origin):
         configuration = Configuration(host="")  # Left alone, a cluster without a `server` would mean localhost.
-        config.load_kube_config(files, client_configuration=configuration, persist_config=False)  # type: ignore[no-untyped-call]
-        credentials = _assemble(origin, configuration, master)
+        user, cluster = _load_kubeconfig(files, configuration)
+        if cluster.proxy_url:
+            configuration.no_proxy = ""  # $NO_PROXY makes exceptions only to a proxy that the environment names.
+        credentials = replace(_assemble(origin, configuration, master), impersonation=_impersonation(user))
     if credentials.server.startswith("https:") and not (credentials.authorization or configuration.cert_file):
         raise CredentialsError(f"{origin}: its user has neither a token nor a client certificate")
     return credentials
+
+
+def _load_kubeconfig(files: str, configuration: Configuration) -> tuple[_User, _Cluster]:
+    """Fills in `configuration`, and returns the user and the cluster of the current context."""
+    merger = KubeConfigMerger(files)  # type: ignore[no-untyped-call]
+    # For kubectl, the first file that names a context decides. The package would take the last, and so another cluster.
+    contexts = (file.get("current-context") for file in merger.config_files.values())
+    loader = KubeConfigLoader(merger.config, next(filter(None, contexts), None), config_base_path=None)  # type: ignore[no-untyped-call]
+
+    def entry(kind: str) -> Any:
+        name = loader.current_context["context"].get(kind)
+        found = merger.config[f"{kind}s"].get_with_name(name, safe=True)
+        return found[kind].value if found else {}
+
+    user, cluster = msgspec.convert(entry("user"), _User), msgspec.convert(entry("cluster"), _Cluster)
+    loader.load_and_set(configuration)  # type: ignore[no-untyped-call]
+    return user, cluster
+
+
+def _impersonation(user: _User) -> tuple[tuple[str, str], ...]:
+    if not user.name:
+        if user.uid or user.groups or user.extra:
+            raise ValueError("`as-uid`, `as-groups` and `as-user-extra` need a user name in `as`")
+        return ()
+    headers = [("Impersonate-User", user.name)]
+    headers += [("Impersonate-Uid", user.uid)] if user.uid else []
+    headers += [("Impersonate-Group", group) for group in user.groups or ()]
+    for key, values in (user.extra or {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    # The server would strip a name of blanks down to nothing, and then treat us as the user who logged in.
+    if not (user.name.strip() and all(value.isprintable() for _, value in headers)):
+        raise ValueError("each value of `as`, `as-uid`, `as-groups` and `as-user-extra` must be one line of text")
+    return tuple(headers)
 
 
 def _any_exists(files: str) -> bool:

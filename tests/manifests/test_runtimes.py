@@ -26,7 +26,7 @@ def test_the_group_states_it(completed, written, runtime):
     assert not result.warnings
 
 
-@pytest.mark.parametrize("text", ["2d", "3600", "01:00:00", "-1h", "0s", "9" * 30 + "h"])
+@pytest.mark.parametrize("text", ["2 days", "3600", "01:00:00", "-1h", "0s", "9" * 30 + "h"])
 def test_one_that_cannot_be_read_is_pointed_out(completed, text):
     [warning] = completed(group("g", annotations={RUNTIME_ANNOTATION: text})).warnings
     assert warning.endswith(f"g: the run time {text!r} is no duration such as 1h30m, and is ignored")

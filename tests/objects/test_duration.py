@@ -6,6 +6,8 @@ from hypothesis import given, strategies as st
 
 from lahar.objects import convert
 from lahar.objects.duration import Duration, Period
+from lahar.report.simulation_figures import span
+from lahar.report.text import roughly
 from tests.properties import anything, garbled
 
 NANOSECONDS = {
@@ -40,11 +42,28 @@ def test_each_of_gos_forms_is_read(text, seconds):
 @pytest.mark.parametrize(
     "text",
     [
-        *["", "+", "s", ".s", "1", "00", "0.0", "1h30", "1d", "1H", "1sec", "1 s", "1h 30m", "1h+30m", "++1s", "1..5s"],
+        *[
+            "",
+            "+",
+            "s",
+            ".s",
+            "1",
+            "00",
+            "0.0",
+            "1h30",
+            "1w",
+            "1H",
+            "1sec",
+            "1,234d",
+            "1h 30m",
+            "1h+30m",
+            "++1s",
+            "1..5s",
+        ],
         *["1.2.3s", "1e3s", "1,5s", "1_000s", "infs", "٣s", "1m1ss", 30, 1.5, True, None, ["1s"]],
     ],
 )
-def test_what_go_refuses_is_refused(text):
+def test_anything_else_is_refused(text):
     with pytest.raises(ValueError, match="such as 90s"):
         Duration.parse(text)
 
@@ -85,6 +104,17 @@ def test_parts_add_up_in_any_order(parts):
 @given(st.integers(0, 10**12))
 def test_what_is_shown_reads_back_to_the_millisecond(milliseconds):
     assert round(1000 * Duration.parse(str(Duration(milliseconds / 1000)))) == milliseconds
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("1d20h", 158_400), ("2d", 172_800), ("16.1 min", 966), ("85 s", 85)])
+def test_the_forms_that_reports_print_are_read(text, seconds):
+    assert Duration.parse(text) == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize("printed", [roughly, span])
+@given(seconds=st.integers(0, 9 * 10**9))
+def test_whatever_a_report_prints_reads_back_but_for_its_rounding(printed, seconds):
+    assert Duration.parse(printed(seconds)) == pytest.approx(seconds, rel=0.05)
 
 
 @given(well_formed | garbled(well_formed) | anything)

@@ -1,12 +1,26 @@
-"""Durations as Go writes them: `90s`, `1h30m`, `1.5h`."""
+"""Durations as Go writes them (`90s`, `1h30m`, `1.5h`), and as Lahar's own reports do (`1d20h`, `16.1 min`).
+
+People copy what a report shows into an annotation or a flag, so every form that is printed can also be read.
+"""
 
 import re
 from typing import Self
 
 from lahar import limits
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_PART = re.compile(rf"(\d+(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS)})", re.ASCII)
+_SECONDS = {
+    "ns": 1e-9,
+    "us": 1e-6,
+    "µs": 1e-6,
+    "μs": 1e-6,
+    "ms": 1e-3,
+    "s": 1,
+    "min": 60,
+    "m": 60,
+    "h": 3600,
+    "d": 86400,
+}
+_PART = re.compile(rf"(\d+(?:\.\d*)?|\.\d+) ?({'|'.join(_SECONDS)})", re.ASCII)
 _MOST_SECONDS = (limits.DURATION_HOURS + 1) * _SECONDS["h"]
 """Go prints its longest as these hours and 47 minutes."""
 
@@ -35,6 +49,7 @@ class Duration(float):
             return None
 
     def __str__(self) -> str:
+        """It uses only Go's units, since this text is also written to fields that Volcano reads."""
         minutes, seconds = divmod(round(self, 3), 60)
         parts = ((minutes // 60, "h"), (minutes % 60, "m"), (seconds, "s"))
         return "".join(f"{number:.10g}{unit}" for number, unit in parts if number) or "0s"

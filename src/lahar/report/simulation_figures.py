@@ -11,7 +11,7 @@ _UNITS = (("d", 86_400, 4 * 86_400), ("h", 3600, 2 * 3600), ("min", 60, 120))
 def span(seconds: float) -> str:
     for unit, size, least in _UNITS:
         if seconds >= least:
-            return f"{seconds / size:,.1f} {unit}"
+            return f"{seconds / size:.1f} {unit}"
     return f"{seconds:.0f} s"
 
 

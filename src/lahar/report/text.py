@@ -19,12 +19,12 @@ def abridged(names: Sequence[str], most: int = 4) -> str:
 
 
 def roughly(seconds: float) -> str:
-    """A time in its largest unit, and the next."""
+    """A time in its largest unit, and the next. `Duration.parse` can read it back."""
     left, parts = max(round(seconds), 0), list[str]()
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or parts:
-            parts.append(f"{count:,}{unit}" if count else "")
+            parts.append(f"{count}{unit}" if count else "")
     return "".join(parts[:2]) or "0s"
 
 

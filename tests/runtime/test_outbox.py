@@ -76,7 +76,7 @@ async def test_a_bug_in_one_write_ends_everything_that_runs_beside_it():
         raise ZeroDivisionError
 
     outbox.put("a", write)
-    with pytest.raises(ZeroDivisionError):
+    with pytest.RaisesGroup(ZeroDivisionError):
         await race(outbox.run(), asyncio.Event().wait())
     assert asyncio.all_tasks() == {asyncio.current_task()}
 
@@ -100,3 +100,15 @@ async def test_long_work_lets_other_tasks_run():
 
     await in_turns(until_the_other_is_done())
     assert other.done()
+
+
+async def test_a_namespace_whose_writes_hang_holds_up_neither_another_nor_status(monkeypatch):
+    monkeypatch.setattr("lahar.runtime.outbox.LONGEST_YIELD", 3600)
+    binds, sent = Outbox(workers=2), Sent()
+    status = Outbox(workers=1, yields_to=binds)
+    for number in range(20):
+        binds.put(f"hung {number}", asyncio.Event().wait, sender=kube.Sender("hung"))
+    binds.put("bind", sent.write("bind"), sender=kube.Sender("well"))
+    status.put("status", sent.write("status"), sender=kube.Sender("well"))
+    await asyncio.wait_for(race(binds.run(), status.run(), status.emptied()), 30)
+    assert (sent, binds.count("hung"), binds.count("well")) == (["bind", "status"], 20, 0)

@@ -6,6 +6,7 @@ from lahar.kube.errors import ApiError, BudgetError, CredentialsError, KubeError
 from lahar.kube.evicting import announce_preemption, delete_pod, evict_pod, is_leaving
 from lahar.kube.listing import list_all, snapshot
 from lahar.kube.patience import Patience
+from lahar.kube.slots import Sender
 from lahar.kube.verbs import PatchType, apply_status, create, create_unless_there, delete, get, patch, retry_conflicts
 from lahar.kube.watching import Changed, Deleted, Listed, Update, follow
 
@@ -24,6 +25,7 @@ __all__ = [
     "NoAnswerError",
     "PatchType",
     "Patience",
+    "Sender",
     "Superseded",
     "Update",
     "announce_preemption",

@@ -8,7 +8,7 @@ from http import HTTPStatus
 import msgspec
 
 from lahar.kube.client import Client
-from lahar.kube.errors import KubeError, NoAnswerError, has_status
+from lahar.kube.errors import KubeError, NoAnswerError, NotWantedError, has_status
 from lahar.kube.paths import object_path
 from lahar.kube.verbs import get
 from lahar.objects import Metadata, Pod
@@ -52,11 +52,19 @@ class _Whereabouts(msgspec.Struct):
 
 
 async def bind(
-    client: Client, pod: Metadata, node: str, *, dry_run: bool = False, is_wanted: Callable[[], bool] = lambda: True
+    client: Client,
+    pod: Metadata,
+    node: str,
+    *,
+    job: str = "",
+    dry_run: bool = False,
+    is_wanted: Callable[[], bool] | None = None,
+    on_failure: Callable[[], None] = lambda: None,
 ) -> BindOutcome:
     """Binds the pod with this UID, never a later one of the same name. Raises no `KubeError`.
 
-    A dry run meets the same admission control. A passing failure is tried again only while the bind `is_wanted`.
+    A dry run meets the same admission control. `is_wanted` is asked just before each attempt is sent, and
+    `on_failure` is called after each one that fails.
     """
     binding = {
         "apiVersion": "v1",
@@ -68,19 +76,21 @@ async def bind(
     failures, may_land = 0, False
     while True:
         try:
-            await client.request_once("POST", path, binding)
+            await client.request_once("POST", path, binding, job=job, is_wanted=is_wanted)
             return Bound()
+        except NotWantedError as error:
+            unsent = BindFailed(str(error), may_land, is_refusal=False)
+            return await _find_out(client, pod, node, unsent) if failures else unsent
         except KubeError as error:
+            on_failure()
             failures, may_land = failures + 1, may_land or _may_land_yet(error)
-            if not error.transient or failures >= client.patience.attempts:
+            if not error.is_worth_repeating or failures >= client.patience.attempts:
                 is_refusal = not has_status(error, HTTPStatus.TOO_MANY_REQUESTS)
                 outcome = await _find_out(client, pod, node, BindFailed(str(error), may_land, is_refusal))
                 return Bound(was_there=True) if failures == 1 and isinstance(outcome, Bound) else outcome
             pause = client.patience.pause(failures, error.retry_after)
             log.info("POST %s: %s; trying again in %.1f s", path, error, pause)
             await asyncio.sleep(pause)
-            if not is_wanted():
-                return await _find_out(client, pod, node, BindFailed(str(error), may_land, is_refusal=False))
 
 
 async def _find_out(client: Client, pod: Metadata, node: str, failure: BindFailed) -> BindOutcome:

@@ -15,10 +15,12 @@ import msgspec
 from yarl import URL
 
 from lahar.kube.credentials import Credentials, load_credentials, trust_anyone
-from lahar.kube.errors import KubeError, NoAnswerError, one_line, read_refusal
+from lahar.kube.errors import KubeError, NoAnswerError, NotWantedError, one_line, read_refusal
 from lahar.kube.fence import Fence, FencedBody
 from lahar.kube.login import Login, log_in
+from lahar.kube.paths import namespace_of
 from lahar.kube.patience import Patience
+from lahar.kube.slots import Sender, Slots
 from lahar.kube.throttle import Throttle
 
 log = logging.getLogger(__name__)
@@ -26,7 +28,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MOST_IN_FLIGHT = 64
-"""Requests beyond these wait their turn. Watches do not count, so a backlog of writes cannot hold them up."""
+"""Requests beyond these wait for a slot. Watches need none, so a backlog of writes cannot hold them up."""
 
 REQUEST_LEVEL = logging.DEBUG - 5
 """Each request is logged at this level."""
@@ -48,7 +50,7 @@ class Client:
         self.throttle = Throttle()
         self._http = http
         self._login = login
-        self._slots = asyncio.Semaphore(MOST_IN_FLIGHT)
+        self._slots = Slots(MOST_IN_FLIGHT)
         self._request_timeout = self._timeout(silence=patience.answer_timeout)
         self._watch_timeout = self._timeout(silence=patience.watch_length * 1.5)
 
@@ -60,11 +62,25 @@ class Client:
         """The answer's body. A write whose answer was lost is sent again, and so may conflict with itself."""
         return await self._retry(method, path, partial(self.request_once, method, path, document, content_type))
 
-    async def request_once(self, method: str, path: str, document: object = None, content_type: str = _JSON) -> bytes:
-        """For a caller who may change its mind between attempts."""
+    async def request_once(
+        self,
+        method: str,
+        path: str,
+        document: object = None,
+        content_type: str = _JSON,
+        *,
+        job: str = "",
+        is_wanted: Callable[[], bool] | None = None,
+    ) -> bytes:
+        """For a caller who may change its mind. `is_wanted` is asked last of all, as the wait for a slot can be long.
+
+        A request that names its `job` is not held up by those of another job in the same namespace.
+        """
         body = None if document is None else msgspec.json.encode(document)
-        async with self._slots:
+        async with self._slots.hold(Sender(namespace_of(path), job)):
             await self.throttle.wait()
+            if is_wanted and not is_wanted():
+                raise NotWantedError("it is no longer wanted")
             if method != "GET":
                 self.fence.check()
             with self._unbroken():
@@ -91,7 +107,7 @@ class Client:
                     return await attempt()
             except KubeError as error:
                 failures += 1
-                if not error.transient or failures >= self.patience.attempts:
+                if not error.is_worth_repeating or failures >= self.patience.attempts:
                     raise
                 pause = self.patience.pause(failures, error.retry_after)
                 log.info("%s %s: %s; trying again in %.1f s", method, path, error, pause)

@@ -1,10 +1,12 @@
 """What can go wrong between us and the API server. Each error reads as one line, fit to show to a user."""
 
+import re
 from http import HTTPStatus
 
 import msgspec
 
 _LONGEST_FOREIGN_MESSAGE = 200
+_WEBHOOK_TIMEOUT = re.compile(r"failed calling webhook.*(deadline exceeded|Timeout exceeded|(i/o|handshake) timeout)")
 
 
 class KubeError(Exception):
@@ -15,6 +17,15 @@ class KubeError(Exception):
     def transient(self) -> bool:
         """Whether the same request may well succeed a little later."""
         return False
+
+    @property
+    def is_worth_repeating(self) -> bool:
+        """Whether to send the request again after a short pause, ahead of whatever else waits."""
+        return self.transient
+
+
+class NotWantedError(KubeError):
+    """The request was not sent, because its caller had changed its mind by the time that its turn came."""
 
 
 class CredentialsError(KubeError):
@@ -42,6 +53,11 @@ class ApiError(KubeError):
     @property
     def transient(self) -> bool:
         return self.status == HTTPStatus.TOO_MANY_REQUESTS or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+
+    @property
+    def is_worth_repeating(self) -> bool:
+        """Not after a webhook has timed out, since each further attempt would hold a slot for as long again."""
+        return self.transient and not _WEBHOOK_TIMEOUT.search(self.message)
 
 
 class BudgetError(KubeError):

@@ -1,8 +1,11 @@
 """Where objects live in the API."""
 
+import re
 from urllib.parse import quote
 
 from lahar.objects import Api, Metadata
+
+_NAMESPACE = re.compile(r"/namespaces/([^/?]+)/")
 
 
 def collection_path(api: Api, namespace: str = "") -> str:
@@ -14,3 +17,9 @@ def collection_path(api: Api, namespace: str = "") -> str:
 
 def object_path(api: Api, metadata: Metadata) -> str:
     return f"{collection_path(api, metadata.namespace)}/{quote(metadata.name, safe='')}"
+
+
+def namespace_of(path: str) -> str:
+    """Empty unless the path leads into a namespace."""
+    found = _NAMESPACE.search(path)
+    return found[1] if found else ""

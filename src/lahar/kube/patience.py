@@ -15,7 +15,8 @@ class Patience:
     first_pause: float = 0.1
     longest_pause: float = 5
     connect_timeout: float = 5
-    answer_timeout: float = 30
+    answer_timeout: float = 35
+    """The server waits up to 30 s for a webhook, and its answer then names the webhook."""
     watch_length: int = 30
     """The server ends each watch after this long, so one that is silent for much longer has a dead connection."""
 

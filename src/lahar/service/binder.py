@@ -71,8 +71,9 @@ class Binder:
     def _begin_step(self, gang: _Gang) -> None:
         gang.unanswered = len(gang.steps[0].placements)
         for placement in gang.steps[0].placements:
-            pod = placement.pod
-            self._outbox.put(f"the binding of {pod.key} ({pod.uid})", partial(self._write, gang, placement))
+            pod, write = placement.pod, partial(self._write, gang, placement)
+            sender = kube.Sender(pod.namespace, gang.start.job)
+            self._outbox.put(f"the binding of {pod.key} ({pod.uid})", write, sender=sender)
 
     async def _write(self, gang: _Gang, placement: Placement) -> None:
         if self._is_wanted(gang, placement):
@@ -84,7 +85,8 @@ class Binder:
     async def _bind(self, gang: _Gang, placement: Placement) -> None:
         (pod, node), is_rehearsal = placement, gang.steps[0].is_rehearsal
         is_wanted = partial(self._is_wanted, gang, placement)
-        match await kube.bind(self._client, pod.metadata, node, dry_run=is_rehearsal, is_wanted=is_wanted):
+        job = gang.start.job
+        match await kube.bind(self._client, pod.metadata, node, job=job, dry_run=is_rehearsal, is_wanted=is_wanted):
             case kube.Bound(was_there=True) if pod not in gang.sent and not refusals_of(self._cluster, pod.key):
                 gang.sent.add(pod)
                 self._meters.note_bind(pod.key, "superseded")

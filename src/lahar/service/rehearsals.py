@@ -62,7 +62,7 @@ async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, po
         record = cluster.pods.get(pod.key)
         if not (record and (node := cluster.nominations.get(record))):
             return None
-        outcome = await kube.bind(client, pod, node, dry_run=True)
+        outcome = await kube.bind(client, pod, node, job=record.job.key if record.job else "", dry_run=True)
         if not isinstance(outcome, kube.BindFailed):
             return None
         why = f"its claimant {pod.key} could not be bound to {node}: {outcome.message}"

@@ -8,6 +8,7 @@ from math import ceil
 
 from lahar import kube
 from lahar.eviction_queue import Entry, EvictionQueue, Lane
+from lahar.kube.slots import Slots
 from lahar.runtime.eviction_executor.results import ACCEPTED, LEFT_BY_ITSELF, WITHDRAWN, Result
 
 MOST_IN_FLIGHT = 32
@@ -22,7 +23,7 @@ class Courier:
         self.max_grace: float | None = None
         self._client = client
         self._queue = queue
-        self._slots = asyncio.Semaphore(MOST_IN_FLIGHT)
+        self._slots = Slots(MOST_IN_FLIGHT)
 
     async def send(self, entry: Entry) -> Result:
         result, may_have_landed = await self._persist(entry, self._evict if meets_budgets(entry) else self._delete)
@@ -42,13 +43,13 @@ class Courier:
         failures, may_have_landed = 0, False
         while True:
             try:
-                async with self._slots:
+                async with self._slots.hold(kube.Sender(entry.request.pod.namespace)):
                     result = await attempt(entry) if self._queue.wants(entry) else WITHDRAWN
                 return result, may_have_landed
             except kube.KubeError as error:
                 failures += 1
                 may_have_landed |= error.transient and not kube.has_status(error, HTTPStatus.TOO_MANY_REQUESTS)
-                if not error.transient or failures >= attempts:
+                if not (error.transient if entry.must_follow else error.is_worth_repeating) or failures >= attempts:
                     return Result.of(error), may_have_landed
                 await asyncio.sleep(patience.pause(failures, error.retry_after))
 

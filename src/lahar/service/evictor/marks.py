@@ -59,7 +59,7 @@ class Marks:
         if unheld := self._marked - self._holders.keys() - self._kept_until.keys():
             for key in unheld - jobs_under_way():
                 self._marked.remove(key)
-                self._outbox.put(_removal(key), partial(self._remove, key))
+                self._outbox.put(_removal(key), partial(self._remove, key), sender=kube.Sender.of(key))
 
     async def _remove(self, key: str) -> None:
         try:

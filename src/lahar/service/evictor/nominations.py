@@ -36,7 +36,8 @@ class Nominations:
                 nomination = self._by_pod[pod.key] = _Nomination(pod.metadata)
             # Someone else may have changed the field, so even a repeated decision is written.
             nomination.wanted, nomination.written = node, None
-            self._outbox.put(f"the nomination of {pod.key}", partial(self._write_unless_gone, nomination))
+            write = partial(self._write_unless_gone, nomination)
+            self._outbox.put(f"the nomination of {pod.key}", write, sender=kube.Sender(pod.namespace))
 
     def forget(self, key: str) -> None:
         self._by_pod.pop(key, None)

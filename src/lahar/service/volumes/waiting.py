@@ -107,7 +107,7 @@ class WaitingRoom:
             self._by_claim[key] = _Awaited(request)
             if binding.volume:
                 self._claim_by_volume[binding.volume] = key
-            self._outbox.put(_write_for(key), request.write)
+            self._outbox.put(_write_for(key), request.write, sender=kube.Sender.of(key))
         self._by_claim[key].waiters.append(waiter)
         waiter.unbound.add(key)
 

@@ -1,0 +1,122 @@
+import asyncio
+import random
+from collections import Counter
+from itertools import count
+
+import pytest
+
+from lahar.kube import Sender, slots
+from lahar.kube.paths import namespace_of
+from lahar.kube.slots import MOST_HELD, SlotQueue, Slots
+
+LIMIT = 8
+
+
+class Line:
+    """Requests that end only when the test says so."""
+
+    def __init__(self):
+        self.queue = SlotQueue(LIMIT, lambda: None)
+        self.held = []
+        self._numbers = count()
+
+    def add(self, namespace, requests, job=""):
+        for _ in range(requests):
+            self.queue.add((namespace, job, next(self._numbers)), Sender(namespace, job))
+
+    def start(self):
+        started = list(iter(self.queue.pop, None))
+        self.held += started
+        return started
+
+    async def hang(self):
+        """Returns when all that can start has started, and is overdue."""
+        self.start()
+        while not self.queue.is_idle:
+            await asyncio.sleep(0)
+            self.start()
+
+
+@pytest.fixture
+def line(monkeypatch):
+    monkeypatch.setattr(slots, "OVERDUE_SECONDS", 0)
+    return Line()
+
+
+async def test_one_job_alone_gets_the_whole_limit_and_no_more_if_it_hangs(line):
+    line.add("a", 100, job="j")
+    assert len(line.start()) == LIMIT
+    await line.hang()
+    assert len(line.held) == LIMIT
+
+
+async def test_namespaces_take_turns_and_the_jobs_of_one_go_in_order(line):
+    line.add("a", 3, job="first")
+    line.add("a", 100, job="second")
+    line.add("b", 2, job="late")
+    assert [job for _, job, _ in line.start()] == ["first", "late", "first", "late", "first", *["second"] * 3]
+
+
+async def test_a_job_gets_slots_beside_one_of_its_namespace_that_hangs(line):
+    line.add("a", 100, job="hung")
+    await line.hang()
+    line.add("a", 2, job="well")
+    assert [job for _, job, _ in line.start()] == ["well", "well"]
+
+
+@pytest.mark.parametrize("hung", [1, 3, 100])
+@pytest.mark.parametrize("one_by_one", [False, True])
+async def test_a_namespace_gets_a_slot_beside_many_that_hang(line, hung, one_by_one):
+    for namespace in range(hung):
+        for job in range(30):
+            line.add(str(namespace), 2, job=str(job))
+        if one_by_one:
+            await line.hang()
+    await line.hang()
+    line.add("well", 1)
+    assert [namespace for namespace, _, _ in line.start()] == ["well"]
+
+
+async def test_a_server_that_answers_nothing_is_sent_a_bounded_number_of_requests(line):
+    for namespace in range(2000):
+        line.add(str(namespace), 2)
+    await line.hang()
+    assert len(line.held) == MOST_HELD
+
+
+@pytest.mark.parametrize("seed", range(5))
+async def test_every_request_gets_one_turn_and_leaves_nothing_behind(line, seed):
+    chance, ended = random.Random(seed), Counter()
+    for _ in range(300):
+        line.add(chance.choice("abc"), 1, job=chance.choice("xy"))
+    while line.start() or line.held:
+        ended[request := line.held.pop(chance.randrange(len(line.held)))] += 1
+        line.queue.remove(request)
+        if chance.random() < 0.2:
+            await line.hang()
+    assert (len(ended), set(ended.values())) == (300, {1})
+    assert not any(each for each in vars(line.queue).values() if hasattr(each, "__len__"))
+
+
+async def test_a_task_that_is_cancelled_while_it_waits_or_holds_frees_its_slot():
+    semaphore, entered = Slots(1), []
+
+    async def enter(name, stay):
+        async with semaphore.hold(Sender()):
+            entered.append(name)
+            await asyncio.sleep(stay)
+
+    holder, waiter, last = (asyncio.create_task(enter(*each)) for each in [("a", 3600), ("b", 3600), ("c", 0)])
+    await asyncio.sleep(0)
+    holder.cancel()
+    waiter.cancel()
+    await asyncio.wait_for(last, 30)
+    assert entered == ["a", "c"]
+
+
+@pytest.mark.parametrize(
+    ("path", "namespace"),
+    [("/api/v1/namespaces/a/pods/b/binding", "a"), ("/api/v1/namespaces", ""), ("/api/v1/nodes/namespaces", "")],
+)
+def test_a_request_is_sent_for_the_namespace_in_its_path(path, namespace):
+    assert namespace_of(path) == namespace

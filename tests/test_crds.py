@@ -17,7 +17,8 @@ FULL_GROUP = {
         "minMember": 4,
         "minTaskMember": {"worker": 3},
         "minResources": AMOUNTS,
-        "queue": "vision",
+        "queue": "team/vision",
+        "topologyAffinity": {"podGroupAntiAffinity": {"required": [{"topologyTierName": "rack"}]}},
         "priorityClassName": "high",
         "networkTopology": TOPOLOGY,
         "subGroupPolicy": [
@@ -100,6 +101,7 @@ def test_the_defaults_are_volcanos(admin):
         ("PodGroup", "minMember", -1),
         ("PodGroup", "minResources", {"memory": "16GB"}),
         ("PodGroup", "queue", "Not a name"),
+        ("PodGroup", "queue", "a/b/c"),
         ("Queue", "weight", 0),
         ("Queue", "capability", {"cpu": "many"}),
     ],

@@ -31,7 +31,7 @@ FLAGS = {
         --kube-api-burst --leader-elect --leader-elect-resource-name --leader-elect-resource-namespace
         --lock-object-namespace --leader-elect-resource-lock --leader-elect-lease-duration
         --leader-elect-renew-deadline --leader-elect-retry-period --enable-metrics --enable-healthz --healthz-timeout
-        --tls-cert-file --tls-private-key-file --page-address --cache-dumper --cache-dump-dir""",
+        --tls-cert-file --tls-private-key-file --page-address --cache-dumper --cache-dump-dir --metrics-token-file""",
 }
 
 PLAN = "binds claims evictions reportedEvictions nominations podGroups pending seconds"

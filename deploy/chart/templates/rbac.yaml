@@ -27,7 +27,7 @@ rules:
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, patch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get]}
-  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create, patch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
   {{- if has "podgroup" .Values.controllers }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
@@ -37,7 +37,7 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   {{- end }}
   {{- if has "queue" .Values.controllers }}
-  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [get, patch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [get]}
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [list, watch, delete]}
   {{- end }}
   {{- end }}

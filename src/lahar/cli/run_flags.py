@@ -70,6 +70,7 @@ class Election(NamedTuple):
 class Watching(NamedTuple):
     enable_metrics: Annotated[bool, _watching("Serve /metrics.")] = False
     listen_address: Annotated[str, _watching("Where to serve it.", "[HOST]:PORT")] = ":8080"
+    metrics_token_file: Annotated[Path | None, _watching("Serve it only for this bearer token.", "FILE")] = None
     enable_healthz: Annotated[bool, _watching("Serve /healthz and /readyz.")] = False
     healthz_address: Annotated[str, _watching("Where to serve them.", "[HOST]:PORT")] = ":11251"
     healthz_timeout: Annotated[str, _watching("A loop this slow counts as stuck.", "DURATION")] = "2m"
@@ -88,6 +89,7 @@ class Watching(NamedTuple):
         page = self.page_address
         return Endpoints(
             metrics=Address.parse(self.listen_address) if self.enable_metrics else None,
+            metrics_token_file=self.metrics_token_file,
             health=Address.parse(self.healthz_address) if self.enable_healthz else None,
             health_tls=_tls(self.tls_cert_file, self.tls_private_key_file),
             health_timeout=_seconds("--healthz-timeout", self.healthz_timeout),

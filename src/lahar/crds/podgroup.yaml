@@ -56,15 +56,23 @@ spec:
                     anyOf: [{type: integer}, {type: string}]
                     pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$'
                 queue:
-                  description: The Queue that the group waits in and is charged to.
+                  description: >-
+                    The Queue that the group waits in and is charged to. Volcano also has queues named namespace/name.
+                    Lahar does not support those, and keeps their groups waiting.
                   type: string
                   default: default
                   maxLength: 253
-                  pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
+                  pattern: '^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
                 priorityClassName:
                   description: The PriorityClass that ranks this group among others. Its pods' own priorities do not.
                   type: string
                   maxLength: 253
+                topologyAffinity:
+                  description: >-
+                    Volcano's rules for placing the group near to, or apart from, other groups. Lahar does not support
+                    them. They are stored, so that a group with a required rule waits and is not placed against it.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 networkTopology: &networkTopology
                   description: How close to each other in the network the pods must be.
                   type: object

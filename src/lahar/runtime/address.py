@@ -6,7 +6,7 @@ _HIGHEST_PORT = 65535
 
 
 class ListenError(Exception):
-    """The address makes no sense, or cannot be had."""
+    """An endpoint cannot be served: its address makes no sense or cannot be had, or its token cannot be read."""
 
 
 class Address(NamedTuple):

@@ -1,9 +1,11 @@
 """Small HTTP servers, and `/metrics` as one of them."""
 
 import asyncio
+import hmac
 import logging
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
 from ssl import SSLContext
 from typing import NamedTuple
 
@@ -49,10 +51,41 @@ class _Readings(NamedTuple):
         return self.metrics
 
 
-def serving_metrics(registry: CollectorRegistry, address: Address) -> AbstractAsyncContextManager[None]:
+def serving_metrics(
+    registry: CollectorRegistry, address: Address, token_file: Path | None = None
+) -> AbstractAsyncContextManager[None]:
+    """With a `token_file`, it answers only requests that bear the token in that file."""
+    if token_file:
+        _read_token(token_file)
+
     async def answer(request: web.Request) -> web.Response:
+        if token_file:
+            _check_token(request, token_file)
         # Read on the event loop, so that no state needs a lock, and worded off it, since that takes far longer.
         page = await asyncio.to_thread(generate_latest, _Readings(list(registry.collect())))
         return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     return serving([web.get("/metrics", answer)], address)
+
+
+def _check_token(request: web.Request, file: Path) -> None:
+    """The file is read for each request, so that a new token takes effect without a restart."""
+    try:
+        token = _read_token(file)
+    except ListenError as error:
+        raise web.HTTPServiceUnavailable(text=str(error)) from error
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    if not (scheme.lower() == "bearer" and given.isascii() and hmac.compare_digest(given.strip(), token)):
+        raise web.HTTPUnauthorized(
+            text="send the token of --metrics-token-file as a bearer token", headers={"WWW-Authenticate": "Bearer"}
+        )
+
+
+def _read_token(file: Path) -> str:
+    try:
+        token = file.read_text("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise ListenError(f"--metrics-token-file: {error}") from error
+    if not (token and token.isascii() and token.isprintable()):
+        raise ListenError(f"--metrics-token-file: {file} must hold one line of ASCII text")
+    return token

@@ -58,6 +58,7 @@ RIGHTS = (
     Right(Feature.ACTING, _VOLCANO, "podgroups", ("get", "patch"), "write a group's status"),
     Right(Feature.ACTING, "batch.volcano.sh", "jobs", ("get",), "read a Volcano Job's runningEstimate"),
     Right(Feature.ACTING, _VOLCANO, "queues", ("create",), "create the root and default queues"),
+    Right(Feature.ACTING, _VOLCANO, "queues", ("patch",), "store the hourly count of evictions on the root queue"),
     Right(Feature.ACTING, _VOLCANO, "queues/status", ("patch",), "write a queue's status"),
     Right(Feature.PODGROUP, "", "pods", ("patch",), "tie a pod to its group"),
     Right(Feature.PODGROUP, _VOLCANO, "podgroups", ("create", "delete"), "keep a group for each workload"),
@@ -65,7 +66,7 @@ RIGHTS = (
     Right(Feature.PODGROUP, "apps", "statefulsets", ("get", *_FOLLOW), "follow a workload's annotations and size"),
     Right(Feature.PODGROUP, "apps", "daemonsets", ("get",), "read a workload's annotations"),
     Right(Feature.PODGROUP, "batch", "jobs", ("get",), "read a workload's annotations"),
-    Right(Feature.QUEUE, _VOLCANO, "queues", ("get", "patch"), "give a queue its parent, and close it with its parent"),
+    Right(Feature.QUEUE, _VOLCANO, "queues", ("get",), "read the queue that a Command names"),
     Right(Feature.QUEUE, "bus.volcano.sh", "commands", (*_FOLLOW, "delete"), "open and close queues on request"),
     Right(Feature.ELECTION, "coordination.k8s.io", "leases", ("get", "create", "update"), "elect a leader"),
 )

@@ -51,7 +51,8 @@ async def _surroundings(
         client.throttle = Throttle(settings.request_rate, settings.request_burst)
         UserSignals(client, cluster, source, offered.dump_folder).answer()
         if offered.metrics:
-            await stack.enter_async_context(serving_metrics(meters.registry, offered.metrics))
+            metrics = serving_metrics(meters.registry, offered.metrics, offered.metrics_token_file)
+            await stack.enter_async_context(metrics)
         if offered.health:
             await stack.enter_async_context(serving_health(pulse, offered.health, offered.health_tls))
         await stack.enter_async_context(serving_log_socket(offered.log_socket_folder, offered.verbosity))

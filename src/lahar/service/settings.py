@@ -27,6 +27,7 @@ class Endpoints:
     """What the process offers its operator. None is off."""
 
     metrics: Address | None
+    metrics_token_file: Path | None
     health: Address | None
     health_tls: SSLContext | None
     health_timeout: float

@@ -6,6 +6,8 @@ import signal
 import socket
 import subprocess
 
+import urllib3
+
 from testbed.audit import auditor
 from testbed.builders import GPU, gang, node, pod, queue
 from testbed.proxy import ALWAYS, Answer
@@ -176,6 +178,26 @@ def test_metrics_follow_jobs_and_queues_and_go_with_them(lahar, admin, view, kub
     for each in manifests:
         admin.delete(each["kind"], each["metadata"]["name"], force=True)
     eventually(lambda: not re.search('"(team|runs|waits)"', process.page()), "their series to go")
+
+
+def test_a_token_file_keeps_the_metrics_from_whoever_lacks_the_token(lahar, tmp_path):
+    def status(authorization=None):
+        return urllib3.request("GET", url, headers={"Authorization": authorization} if authorization else {}).status
+
+    file = tmp_path / "metrics-token"
+    process = lahar(*METRICS, f"--metrics-token-file={file}")
+    assert (process.exit_status(), "No such file" in process.log) == (2, True)
+
+    file.write_text("\ufeffold\r\n")
+    process = lahar(*METRICS, f"--metrics-token-file={file}")
+    process.wait_for("/metrics")
+    url = re.search(r"serving (\S+/metrics)", process.log)[1]
+    assert {status(each) for each in (None, "Bearer", "Bearer ol", "Bearer \xf6ld", "Basic old", "old")} == {401}
+    assert status("Bearer old") == status("bearer old") == 200
+    file.write_text("new")
+    assert (status("Bearer old"), status("Bearer new")) == (401, 200)
+    file.write_text("\n")
+    assert status() == status("Bearer ") == 503
 
 
 def test_a_refused_configuration_shows_until_it_is_mended(lahar, preempting, tmp_path):

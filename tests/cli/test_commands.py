@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from testbed.builders import gang, node, quota
+from testbed.builders import gang, manifest, node, quota
 from tests.commands import dump, lahar, lahar_as_process
 from tests.scheduler.harness import config
 
@@ -33,7 +33,8 @@ def test_a_live_cluster_is_not_planned_under_the_default_configuration_in_silenc
     monkeypatch.setattr("lahar.cli.inputs._snapshot", lambda *_: ([], {}))
     assert "assumes Volcano's default configuration" in lahar("plan", "--cluster").stderr
     assert lahar("plan", "--cluster", "--config", "default").stderr == ""
-    assert lahar("plan", "--cluster", "-", given=yaml.safe_dump(config(["gang"]))).stderr == ""
+    given = lahar("plan", "--cluster", "-", given=yaml.safe_dump(config(["gang"])))
+    assert given.stderr == "note: the configuration is the one in standard input:1\n"
 
 
 def test_a_quota_in_a_file_holds_a_workload_by_the_keys_that_its_controller_would_write(tmp_path):
@@ -58,6 +59,25 @@ def test_names_in_the_table_are_only_text():
 def test_a_configuration_among_the_inputs_is_used():
     documents = [node("n1", gpu=1), *gang("g", 2, gpu=1), config(["predicates"])]
     assert len(json.loads(lahar("plan", "-", "-o", "json", given=yaml.safe_dump_all(documents)).stdout)["binds"]) == 1
+
+
+def test_another_schedulers_configuration_is_named_and_splits_no_gang():
+    theirs = manifest("v1", "ConfigMap", "placer", data={"placer.conf": yaml.safe_dump(config(["predicates"]))})
+    done = lahar("plan", "-", "-o", "json", given=dump(node("n1", gpu=1), gang("g", 2, gpu=1), theirs))
+    assert json.loads(done.stdout)["binds"] == []
+    assert "ConfigMap placer, placer.conf: not taken for the configuration" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("plugin", "cause"),
+    [({"name": "drf"}, "there is no gang plugin"), ({"name": "gang", "enableJobReady": False}, "enableJobReady is")],
+)
+def test_config_check_says_when_gangs_are_not_kept_whole(plugin, cause):
+    given = yaml.safe_dump({"actions": "allocate", "tiers": [{"plugins": [plugin]}]})
+    shown = lahar("config", "check", "-", given=given).stdout
+    assert f"Gangs are not kept whole, as {cause}" in shown
+    assert "at once" not in shown
+    assert "not kept whole" not in lahar("config", "check", "default").stdout
 
 
 @pytest.mark.parametrize(

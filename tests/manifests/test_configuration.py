@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from testbed.builders import manifest, node
 
 TEXT = "actions: allocate\ntiers:\n- plugins: [{name: gang}]\n"
 CONTENT = {"actions": "allocate", "tiers": [{"plugins": [{"name": "gang"}]}]}
+PLANS = "tiers:\n- {name: free, seats: 3}\n"
 USUAL = "volcano-scheduler.conf"
 
 
@@ -20,7 +22,14 @@ PLACES = {
     "bare, as JSON": json.dumps(CONTENT),
     "bare, before a second one": f"{TEXT}---\nactions: backfill",
     "in its ConfigMap": [config_map({USUAL: TEXT})],
-    "in the one key that holds one": [config_map({"readme": "hello", "custom.yaml": TEXT})],
+    "in Volcano's ConfigMap": [config_map({"readme": "hello", "custom.yaml": TEXT}, "volcano-scheduler-configmap")],
+    "in another release's": [config_map({"volcano-scheduler-ci.conf": TEXT}, "batch-scheduler-configmap")],
+    "beside another scheduler's": [
+        config_map({"agent-scheduler.conf": "actions: allocate"}),
+        config_map({USUAL: TEXT}),
+    ],
+    "in the values of Volcano's chart": [{"basic": {}, "custom": {"scheduler_config_override": TEXT}}],
+    "in the values of Lahar's chart": [{"replicas": 1, "configuration": TEXT, "existingConfigMap": {"name": ""}}],
     "under the usual key before any other": [config_map({"old.conf": "actions: backfill", USUAL: TEXT})],
     "in a JSON list": json.dumps({"kind": "List", "items": [node("n1"), config_map({USUAL: TEXT})]}),
     "in an install file": [None, node("n1"), config_map({"port": 80}, "other"), config_map({USUAL: TEXT})],
@@ -54,6 +63,10 @@ def test_the_content_is_not_judged(write, text, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        ([config_map({"plans.yaml": PLANS})], "no ConfigMap with a scheduler configuration"),
+        ("custom: {scheduler_replicas: 0}", "Helm values that set neither `custom.scheduler_config_override` nor"),
+        ([{"configuration": TEXT, "existingConfigMap": {"name": "mine"}}], "from the ConfigMap 'mine'"),
+        ([{"configuration": CONTENT}], "configuration: the chart needs text here"),
         ([node("n1")], "no ConfigMap with a scheduler configuration"),
         (f"---\n---\n{TEXT}", "in.yaml:3: Volcano reads only the first YAML document"),
         ([config_map({USUAL: "actions: a\n tiers: b"})], f"ConfigMap settings, {USUAL}:2: bad YAML"),
@@ -83,3 +96,20 @@ def test_two_different_configurations_are_an_error_only_when_one_is_asked_for(wr
 
 def test_another_programs_actions_are_no_configuration(write):
     assert read([write([config_map({"curator.yml": "actions:\n  1: delete"})])]).configuration() is None
+
+
+def test_an_applications_tiers_are_no_configuration_in_a_config_map_or_a_folder(write):
+    write([config_map({"plans.yaml": PLANS})], "shop/all.yaml")
+    write(PLANS, "shop/plans.yaml")
+    manifests = read(["shop"])
+    assert (manifests.configuration(), manifests.configurations.lookalikes) == (None, [])
+
+
+def test_a_config_map_that_may_be_another_schedulers_counts_only_if_it_is_named_as_the_configuration(write):
+    name = write([config_map({"agent-scheduler.conf": TEXT}, "volcano-agent-scheduler-configmap")])
+    assert read([name]).configuration() is None
+    assert read_configuration(name).content == CONTENT
+
+
+def test_the_charts_own_values_hold_a_configuration():
+    assert "tiers" in read_configuration(str(Path(__file__).parents[2] / "deploy/chart/values.yaml")).content

@@ -6,7 +6,7 @@ import pytest
 from lahar.manifests import read, reader
 from lahar.manifests.kinds import READ_KINDS
 from lahar.manifests.misspellings import Proofreader
-from testbed.builders import SCHEDULING, manifest
+from testbed.builders import GPU, SCHEDULING, manifest, pod, queue
 from tests.manifests.workloads import SUBMITTED, template, workload
 
 
@@ -34,6 +34,19 @@ def test_a_pods_field_at_the_wrong_indentation_is_told_where_it_belongs(complete
         "in.yaml:1: Job default/web: 'spec.nodeSelector' has no effect; "
         "it belongs in the pod's spec, beside 'containers'"
     ]
+
+
+@pytest.mark.parametrize(
+    ("written", "place", "home"),
+    [
+        (queue("q", guarantee={GPU: 8}), f"spec.guarantee.{GPU}", "'resource'"),
+        (pod_group(cpu=8), "spec.cpu", "'minResources'"),
+        (pod("p", spec={"resources": {"memory": "1Gi"}}), "spec.resources.memory", "'requests' or 'limits'"),
+    ],
+)
+def test_an_amount_one_level_too_high_is_told_where_it_belongs(completed, written, place, home):
+    [warning] = completed(written).warnings
+    assert warning.endswith(f"{place!r} has no effect; amounts belong one level down, under {home}")
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def check(
     file: Annotated[
         str,
         typer.Argument(
-            metavar="FILE", help="A configuration, bare or in its ConfigMap, `-`, or `default` for Volcano's."
+            metavar="FILE", help="A configuration, its ConfigMap or Helm values, `-`, or `default` for Volcano's."
         ),
     ],
     plugins_dir: PluginsDir = None,

@@ -1,4 +1,4 @@
-"""Finds Volcano's scheduler configuration, bare or inside its ConfigMap. What it says is not judged here."""
+"""Finds the scheduler's configuration: bare, in its ConfigMap or in Helm values. What it says is not judged here."""
 
 import re
 from collections.abc import Iterator
@@ -7,11 +7,15 @@ from typing import Any
 
 from lahar.manifests.documents import Document, Header, documents_in, header_of, unlisted
 from lahar.manifests.errors import InputError, blaming
+from lahar.manifests.helm_values import are_helm_values, configuration_in_values
 from lahar.manifests.sources import CONFIGURATION, File, files_of
 from lahar.manifests.yaml_loader import load_yaml
 
 _USUAL_KEY = "volcano-scheduler.conf"
-_TELLTALE = re.compile(r"""^(tiers:|actions: *["'a-z])""", re.MULTILINE)
+_VOLCANO_S_KEYS = re.compile(r"volcano-scheduler.*\.conf")
+"""Volcano's chart names the key after the file that it installs, whatever the release is called."""
+_VOLCANO_S_CONFIG_MAP = "volcano-scheduler-configmap"
+_TELLTALE = re.compile(r"""^actions: *["'a-z]|^tiers:[\s#{\[-]*plugins:""", re.MULTILINE)
 
 
 class Configurations:
@@ -19,22 +23,36 @@ class Configurations:
 
     def __init__(self) -> None:
         self._bare: list[Document] = []
-        self._under_usual_key: list[Document] = []
-        self._under_other_keys: list[Document] = []
+        self._usual: list[Document] = []
+        """Under the usual key of a ConfigMap, or in Helm values."""
+        self._under_volcano_s_other_keys: list[Document] = []
+        self.lookalikes: list[Document] = []
+        """In ConfigMaps that may be another scheduler's, whose configuration has the same form."""
 
     def add_bare(self, document: Document) -> None:
         self._bare.append(document)
+
+    def add_helm_values(self, document: Document) -> None:
+        self._usual.append(configuration_in_values(document))
 
     def add_config_map(self, document: Document) -> None:
         match document.parsed().content:
             case {"metadata": {"name": name}, "data": dict(data)}:
                 for key, text in data.items():
                     if isinstance(text, str) and (key == _USUAL_KEY or _TELLTALE.search(text)):
-                        found = self._under_usual_key if key == _USUAL_KEY else self._under_other_keys
-                        found.append(Document(f"{document.origin}: ConfigMap {name}, {key}", text))
+                        self._list_for(name, key).append(Document(f"{document.origin}: ConfigMap {name}, {key}", text))
 
-    def only(self) -> Document | None:
-        found = [*self._bare, *map(_unwrap, self._under_usual_key)] or [*map(_unwrap, self._under_other_keys)]
+    def _list_for(self, name: object, key: str) -> list[Document]:
+        if key == _USUAL_KEY:
+            return self._usual
+        is_volcano_s = name == _VOLCANO_S_CONFIG_MAP or _VOLCANO_S_KEYS.fullmatch(key)
+        return self._under_volcano_s_other_keys if is_volcano_s else self.lookalikes
+
+    def only(self, *, or_lookalike: bool = False) -> Document | None:
+        """A lookalike will do only in a file that the user has named as the configuration."""
+        found = [*self._bare, *map(_unwrap, self._usual)] or [*map(_unwrap, self._under_volcano_s_other_keys)]
+        if or_lookalike and not found:
+            found = [*map(_unwrap, self.lookalikes)]
         for other in found[1:]:
             if other.content != found[0].content:
                 raise InputError(f"{found[0].origin} and {other.origin} are different scheduler configurations")
@@ -45,8 +63,14 @@ def is_config_map(header: Header[Any]) -> bool:
     return header.kind == "ConfigMap" and header.api_version in ("v1", None)
 
 
-def is_bare_configuration(content: object) -> bool:
-    return isinstance(content, dict) and ("actions" in content or "tiers" in content)
+def is_bare_configuration(content: object, *, was_named: bool) -> bool:
+    """Other programs' settings have `actions` or `tiers` too, so a file that was only found in a folder needs more."""
+    match content:
+        case {"actions": str()} | {"tiers": [{"plugins": _}, *_]}:
+            return True
+        case {"actions": _} | {"tiers": _}:
+            return was_named
+    return False
 
 
 def read_document(source: str) -> object:
@@ -72,7 +96,11 @@ def read_configuration(source: str) -> Document:
             return _from_manifests(file.name, chain([first], (document for _, document in filled)))
         if position > 0:
             raise InputError(f"{first.origin}: Volcano reads only the first YAML document, and that one is empty")
-        return Document(file.name, first.parsed().content, warnings)
+        content = first.parsed().content
+        if are_helm_values(content):
+            embedded = _unwrap(configuration_in_values(Document(file.name, content)))
+            return embedded._replace(warnings=[*warnings, *embedded.warnings])
+        return Document(file.name, content, warnings)
 
 
 def _refuse(warning: str) -> None:
@@ -91,7 +119,7 @@ def _from_manifests(name: str, documents: Iterator[Document]) -> Document:
     for header, document in chain.from_iterable(map(unlisted, documents)):
         if is_config_map(header):
             configurations.add_config_map(document)
-    if found := configurations.only():
+    if found := configurations.only(or_lookalike=True):
         return found
     raise InputError(f"{name}: holds Kubernetes objects, but no ConfigMap with a scheduler configuration")
 

@@ -12,6 +12,8 @@ from msgspec.structs import fields
 from lahar.configurable.spelling import is_slip, nearest
 from lahar.objects.meta import Struct
 from lahar.objects.pod import PodSpec
+from lahar.objects.quantity import is_resource_name
+from lahar.objects.resources import Resources
 
 _MOST_KEYS = 1000
 """Different ones that are looked into, which is slow. Kubernetes has a few hundred."""
@@ -43,9 +45,15 @@ class Proofreader:
 def _advice(kind: type[Struct], key: str) -> str | None:
     if key in _parts_of(PodSpec):  # The usual slip of indentation.
         return "it belongs in the pod's spec, beside 'containers'"
+    if is_resource_name(key) and (homes := _fields_of_amounts(kind)):
+        return f"amounts belong one level down, under {' or '.join(map(repr, homes))}"
     letters = key.replace("_", "").replace("-", "")
     meant = nearest(letters, _parts_of(kind) or [""])
     return f"did you mean {meant!r}?" if meant and is_slip(letters, meant) else None
+
+
+def _fields_of_amounts(kind: type[Struct]) -> list[str]:
+    return [field.encode_name for field in fields(kind) if Resources in (field.type, *get_args(field.type))]
 
 
 @cache

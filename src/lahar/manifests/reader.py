@@ -9,6 +9,7 @@ from typing import Any
 from lahar.manifests.configuration import Configurations, is_bare_configuration, is_config_map
 from lahar.manifests.documents import SLOW_YAML_BYTES, Document, Header, documents_in, is_json, unlisted
 from lahar.manifests.errors import MOST_WARNINGS, InputError, blaming
+from lahar.manifests.helm_values import are_helm_values
 from lahar.manifests.kinds import is_harmless, kind_named, namesakes_of, why_skipped
 from lahar.manifests.manifest import Manifest, decode_manifest, is_from_dump, title_of
 from lahar.manifests.misspellings import Proofreader
@@ -105,7 +106,7 @@ class _FileReader:
                 pass
             case {"apiVersion": _, "metadata": _}:
                 raise InputError(f"{document.origin}: this object needs a kind and an apiVersion, both as text")
-            case content if is_bare_configuration(content):
+            case content if is_bare_configuration(content, was_named=not self._file.in_folder):
                 if self._has_configuration:
                     self._warn(f"{document.origin}: skipped, as only a file's first configuration counts")
                 else:
@@ -113,6 +114,8 @@ class _FileReader:
                 self._has_configuration = True
             case _ if self._file.in_folder:
                 self._warn(f"{document.origin}: skipped, as it is no Kubernetes object")
+            case content if are_helm_values(content):
+                self._manifests.configurations.add_helm_values(document)
             case _:
                 raise InputError(f"{document.origin}: is no Kubernetes object: it has no kind")
 

@@ -77,6 +77,11 @@ def resource_of(key: str) -> str:
     return key.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
 
 
+def is_resource_name(key: str) -> bool:
+    """Whether it has the form of one: a name of Kubernetes' own, a vendor's with its domain, or a quota's key."""
+    return "/" in key or resource_of(key) in (CPU, PODS) or _is_bytes(key)
+
+
 def whole_unit(resource: str) -> int:
     """What people count it in: a CPU, a GiB, a device."""
     if resource in _IN_THOUSANDTHS:

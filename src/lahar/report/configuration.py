@@ -7,16 +7,23 @@ from lahar.configurable.arguments import arguments_of
 from lahar.objects.duration import Duration
 from lahar.report.evictions import describe_evictions
 from lahar.scheduler import Configuration
+from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.config.entries import ActionEntry, PluginEntry
-from lahar.scheduler.config.switches import ON_BY_DEFAULT
+from lahar.scheduler.config.switches import ON_BY_DEFAULT, Switch
+from lahar.scheduler.policy import Policy
+
+_ALLOCATE_WITHOUT_GANGS = "Binds the pods that ask for resources, one at a time."
 
 
 def describe_configuration(configuration: Configuration) -> Iterator[str]:
     entries: list[ActionEntry | PluginEntry] = [*configuration.actions, *chain(*configuration.tiers)]
     width = max((len(entry.kind.name) for entry in entries), default=0) + 1
+    policy = Policy(configuration.tiers)
+    keeps_gangs = any(policy.by_tier("minimums", Switch.JOB_READY))
     yield "Each cycle runs:"
     for action in configuration.actions:
-        yield from _entry(action, [], width)
+        splits_gangs = action.kind is Allocate and not keeps_gangs
+        yield from _entry(action, [], width, _ALLOCATE_WITHOUT_GANGS if splits_gangs else "")
     if not configuration.actions:
         yield "  nothing"
     for number, tier in enumerate(configuration.tiers, 1):
@@ -27,12 +34,16 @@ def describe_configuration(configuration: Configuration) -> Iterator[str]:
             yield from _entry(
                 plugin, [f"{switch}: {show_value(switch in plugin.switches)}" for switch in changed], width
             )
+    if not keeps_gangs:
+        cause = f"{Switch.JOB_READY} is false" if any(policy.by_tier("minimums")) else "there is no gang plugin"
+        yield "Gangs:"
+        yield f"  Gangs are not kept whole, as {cause}: a job may start with fewer pods than its minMember."
     yield "Evictions:"
     yield from (f"  {line}" for line in describe_evictions(configuration))
 
 
-def _entry(entry: ActionEntry | PluginEntry, switches: list[str], width: int) -> Iterator[str]:
-    summary = (entry.kind.__doc__ or "").partition("\n")[0]
+def _entry(entry: ActionEntry | PluginEntry, switches: list[str], width: int, summary: str = "") -> Iterator[str]:
+    summary = summary or (entry.kind.__doc__ or "").partition("\n")[0]
     yield f"  {entry.kind.name:<{width}} {summary}"
     settings = list(switches)
     for argument in arguments_of(entry.kind):

@@ -2,8 +2,10 @@ import json
 import re
 
 import pytest
+import yaml
 
-from lahar.manifests import read, reader
+from lahar.manifests import read
+from lahar.manifests.errors import SET_TWICE
 from lahar.manifests.kinds import READ_KINDS
 from lahar.manifests.misspellings import Proofreader
 from testbed.builders import GPU, SCHEDULING, manifest, pod, queue
@@ -67,9 +69,26 @@ def test_each_file_gives_ten_warnings_at_most(write):
     assert [warning[0] for warning in read(files).warnings] == ["a"] * 10 + ["b"] * 10
 
 
-def test_a_large_file_is_not_checked(completed, monkeypatch):
-    monkeypatch.setattr(reader, "WRITTEN_BYTES", 10)
-    assert completed(pod_group(minMembers=4)).warnings == []
+BULK = manifest("v1", "Secret", "bulk", data={"key": "x" * 2**21})
+
+
+@pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump], ids=["JSON", "YAML"])
+def test_a_large_file_is_checked_too(write, dump):
+    [warning] = read([write(dump({"kind": "List", "items": [BULK, pod_group(minMembers=4)]}))]).warnings
+    assert warning.endswith("did you mean 'minMember'?")
+
+
+@pytest.mark.parametrize("meta", [None, SUBMITTED], ids=["written", "edited in a dump"])
+@pytest.mark.parametrize("note", ["", "QUOTES"])
+def test_a_key_set_twice_is_found_in_large_json(write, meta, note):
+    text = json.dumps({"kind": "List", "items": [BULK, pod_group(meta=meta, minMember=4, note=note)]})
+    text = text.replace('"minMember"', '"minMember": 1, "minMember"').replace("QUOTES", r"\u0022\u0022")
+    assert read([write(text)]).warnings == [f"in.yaml, item 2: 'spec.minMember' {SET_TWICE}"]
+
+
+def test_so_is_a_second_list_of_items_that_discards_the_first(write):
+    text = f'{{"kind": "List", "items": [{json.dumps(pod_group())}], "items": [{json.dumps(BULK)}]}}'
+    assert read([write(text)]).warnings == [f"in.yaml: 'items' {SET_TWICE}"]
 
 
 def with_every_field(schema, schemas):

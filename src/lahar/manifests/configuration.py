@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from lahar.manifests.documents import Document, Header, documents_in, header_of, unlisted
-from lahar.manifests.errors import InputError, blaming
+from lahar.manifests.errors import MOST_WARNINGS, InputError, Warn, blaming
 from lahar.manifests.helm_values import are_helm_values, configuration_in_values
 from lahar.manifests.sources import CONFIGURATION, File, files_of
+from lahar.manifests.written_json import keys_set_twice
 from lahar.manifests.yaml_loader import load_yaml
 
 _USUAL_KEY = "volcano-scheduler.conf"
@@ -78,7 +79,7 @@ def read_document(source: str) -> object:
     file = _one_file(source)
     with blaming(file.name):
         documents = documents_in(file.name, file.read(CONFIGURATION), warn=_refuse)
-        filled = [each.parsed() for each in documents if each.content is not None]
+        filled = [_checked(each, _refuse).parsed() for each in documents if each.content is not None]
     if len(filled) > 1:
         raise InputError(f"{filled[1].origin}: is a second document, and the configuration is one")
     return filled[0].content if filled else None
@@ -96,11 +97,17 @@ def read_configuration(source: str) -> Document:
             return _from_manifests(file.name, chain([first], (document for _, document in filled)))
         if position > 0:
             raise InputError(f"{first.origin}: Volcano reads only the first YAML document, and that one is empty")
-        content = first.parsed().content
+        content = _checked(first, warnings.append).parsed().content
         if are_helm_values(content):
             embedded = _unwrap(configuration_in_values(Document(file.name, content)))
             return embedded._replace(warnings=[*warnings, *embedded.warnings])
         return Document(file.name, content, warnings)
+
+
+def _checked(document: Document, warn: Warn) -> Document:
+    for warning in islice(keys_set_twice(document.content), MOST_WARNINGS):
+        warn(f"{document.origin}: {warning}")
+    return document
 
 
 def _refuse(warning: str) -> None:

@@ -4,13 +4,15 @@ import codecs
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from lahar.manifests.errors import InputError, Warn, unheard
+from lahar.manifests.container_logs import without_logs
+from lahar.manifests.errors import MOST_WARNINGS, InputError, Warn, unheard
 from lahar.manifests.progress import Progress, tracked, unseen
-from lahar.manifests.written_json import WRITTEN_BYTES, check_written
+from lahar.manifests.written_json import own_keys_set_twice
 from lahar.manifests.yaml_loader import load_yaml
 
 SLOW_YAML_BYTES = 10 * 2**20
@@ -48,11 +50,21 @@ class Header(msgspec.Struct, Generic[T], rename="camel", gc=False):
         return self.kind is not None and self.kind.endswith("List")
 
 
+class _Key:
+    """A key that equals no other, so that a map keeps both of two that are spelt alike."""
+
+    def __init__(self, _: object, name: str) -> None:
+        self.name = name
+
+
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 _JSON_COMMENT = re.compile(rb"(?:\xef\xbb\xbf)?/[/*]")
 _KUBECTL_START = re.compile(rb'\{\s*"apiVersion":\s*"([\w./-]+)",\s*"kind":\s*"(\w+)(?<!List)"')
 _JSON_VALUES = msgspec.json.Decoder(msgspec.Raw)
 _JSON_HEADER = msgspec.json.Decoder(Header[msgspec.Raw])
+_JSON_FIELDS = msgspec.json.Decoder(
+    dict[_Key, list[msgspec.Raw] | dict[str, msgspec.Raw] | str | float | bool | None], dec_hook=_Key
+)
 
 
 def is_json(data: Data) -> bool:
@@ -60,14 +72,18 @@ def is_json(data: Data) -> bool:
 
 
 def documents_in(name: str, data: Data, progress: Progress = unseen, warn: Warn = unheard) -> Iterator[Document]:
+    """It warns of keys that are set twice, but in JSON only of a list's own: `keys_set_twice` finds the others."""
     if _JSON_COMMENT.match(data):
         raise InputError(f"{name}:1: neither JSON nor YAML has comments that begin with a slash")
     if not is_json(data):
-        return _yaml_documents(name, data, progress, warn)
+        return _yaml_documents(name, without_logs(name, data), progress, warn)
     text = memoryview(data)[len(codecs.BOM_UTF8) :] if data[: len(codecs.BOM_UTF8)] == codecs.BOM_UTF8 else data
     try:
-        values = _json_values(text)
+        values, repeated = _json_values(text)
     except msgspec.DecodeError as error:
+        # Logs are looked for only now, which spares every other dump a pass over its text.
+        if (objects := without_logs(name, data)) is not data:
+            return documents_in(name, objects, progress, warn)
         # YAML may begin as JSON does. A dump that was cut short is not worth minutes to rule that out.
         if len(data) < SLOW_YAML_BYTES:
             with suppress(InputError):
@@ -77,9 +93,8 @@ def documents_in(name: str, data: Data, progress: Progress = unseen, warn: Warn 
     def origin(number: int) -> str:
         return name if len(values) == 1 else f"{name}, value {number}"
 
-    if len(data) <= WRITTEN_BYTES:
-        for number, value in enumerate(_JSON_VALUES.decode_lines(text), 1):
-            check_written(origin(number), value, warn)
+    for number, warning in islice(repeated, MOST_WARNINGS):
+        warn(f"{origin(number)}: {warning}")
     numbered = enumerate(tracked(values, f"reading {name}", progress), 1)
     return (Document(origin(number), value) for number, value in numbered)
 
@@ -114,13 +129,19 @@ def unlisted(
         yield from unlisted(Document(f"{document.origin}, item {number}", item), implied=each)
 
 
-def _json_values(text: Data) -> Sequence[Header[msgspec.Raw] | msgspec.Raw]:
-    """A dump consists of lists, whose items one pass over the text can find."""
+def _json_values(text: Data) -> tuple[Sequence[Header[Any] | msgspec.Raw], list[tuple[int, str]]]:
+    """A dump consists of lists, whose items one pass over the text can find. Each warning has its value's number."""
+    repeated: list[tuple[int, str]] = []
     with suppress(msgspec.ValidationError):
-        headers = _JSON_HEADER.decode_lines(text)
+        headers = []
+        for number, fields in enumerate(_JSON_FIELDS.decode_lines(text), 1):
+            pairs = [(key.name, value) for key, value in fields.items()]
+            headers.append(msgspec.convert(dict(pairs), Header[Any]))
+            if headers[-1].is_list:
+                repeated += ((number, warning) for warning in own_keys_set_twice(pairs))
         if all(header.is_list for header in headers):
-            return headers
-    return _JSON_VALUES.decode_lines(text)
+            return headers, repeated
+    return _JSON_VALUES.decode_lines(text), repeated
 
 
 def _yaml_documents(name: str, data: Data, progress: Progress, warn: Warn) -> Iterator[Document]:

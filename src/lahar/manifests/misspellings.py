@@ -30,10 +30,10 @@ class Proofreader:
         elif isinstance(content, dict):
             known = _parts_of(kind)
             for key, value in content.items():
-                place = f"{path}.{key}".removeprefix(".")
                 if part := known.get(key):
-                    yield from self.doubts(value, part, place)
+                    yield from self.doubts(value, part, f"{path}.{key}")
                 elif key not in known and value is not None and (advice := self._advice(kind, str(key))):
+                    place = f"{path}.{key}".removeprefix(".")
                     yield f"{place!r:.200} has no effect; {advice}"
 
     def _advice(self, kind: type[Struct], key: str) -> str | None:

@@ -17,8 +17,10 @@ from lahar.manifests.names import NameGenerator, some_of, title
 from lahar.manifests.progress import Progress, unseen
 from lahar.manifests.sources import File, files_of
 from lahar.manifests.workloads import Owner, Workload
-from lahar.manifests.written_json import WRITTEN_BYTES
+from lahar.manifests.written_json import keys_set_twice
 from lahar.objects import Object, Pod
+
+_LARGE_BYTES = 2**20
 
 
 @dataclass
@@ -64,13 +66,14 @@ class _FileReader:
         self._has_configuration = False
         self._has_pods = False
         self._proofreader = Proofreader()
-        self._doubts_left = 0
+        self._doubts_left = MOST_WARNINGS
+        self._is_large = False
 
     def read(self, progress: Progress) -> None:
         name, data = self._file.name, self._file.read()
         if len(data) >= SLOW_YAML_BYTES and not is_json(data):
             self._warn(f"{name}: YAML of this size is slow to read; `kubectl get -o json` is many times faster")
-        self._doubts_left = MOST_WARNINGS if len(data) <= WRITTEN_BYTES else 0
+        self._is_large = len(data) > _LARGE_BYTES
         empty = True
         for document in documents_in(name, data, progress, self._warn):
             if document.content is not None:
@@ -90,6 +93,7 @@ class _FileReader:
 
     def _take(self, header: Header[Any], document: Document) -> None:
         if not header.kind:
+            self._doubt(document.origin, keys_set_twice(document.content))
             self._take_kindless(document.parsed())
         elif is_config_map(header):
             self._manifests.configurations.add_config_map(document)
@@ -127,7 +131,18 @@ class _FileReader:
             self._redefined.append(f"{title(earlier.object)} ({earlier.origin})")
         self._manifests.objects[key] = manifest
         self._has_pods |= kind is Pod
-        if self._doubts_left and not manifest.object.metadata.resource_version:
-            for doubt in islice(self._proofreader.doubts(document.parsed().content, kind), self._doubts_left):
-                self._warn(f"{document.origin}: {title(manifest.object)}: {doubt}")
-                self._doubts_left -= 1
+        found = manifest.object
+        is_dumped = bool(found.metadata.resource_version)
+        # Such pods are nearly all of a large dump, and searching them would add about 70% to the time of reading it.
+        if self._is_large and is_dumped and isinstance(found, Pod) and found.spec.node_name:
+            return
+        self._doubt(document.origin, keys_set_twice(document.content))
+        if not is_dumped:
+            content = document.parsed().content
+            self._doubt(f"{document.origin}: {title(found)}", self._proofreader.doubts(content, kind))
+
+    def _doubt(self, place: str, doubts: Iterator[str]) -> None:
+        """The doubts are not even looked for once the file has had its share of warnings."""
+        for doubt in islice(doubts, self._doubts_left):
+            self._warn(f"{place}: {doubt}")
+            self._doubts_left -= 1

@@ -1,29 +1,42 @@
-"""What the YAML loader notices and the JSON decoder does not: a key set twice, and the limit on nesting.
-
-This takes a second, slower pass. So it is for files that a person may have written, and not for large dumps.
-"""
+"""What the YAML loader notices and the JSON decoder does not: a key set twice, and the limit on nesting."""
 
 import json
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from lahar import limits
-from lahar.manifests.errors import MOST_WARNINGS, SET_TWICE, Warn
-
-WRITTEN_BYTES = 2**20
+from lahar.manifests.errors import SET_TWICE
 
 _PAIRS = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str)
 
 
-def check_written(origin: str, value: msgspec.Raw, warn: Warn) -> None:
-    """Raises RecursionError past the limit, as the decoder does further down."""
-    pairs = _PAIRS.decode(str(value, errors="replace"))
-    repeated = _repeated_keys(pairs, "", 0) if isinstance(pairs, tuple | list) else ()
-    for place in deque(repeated, MOST_WARNINGS):
-        warn(f"{origin}: {place.removeprefix('.')!r:.200} {SET_TWICE}")
+def keys_set_twice(content: object) -> Iterator[str]:
+    """A warning for each, if the content is unparsed JSON. Raises RecursionError past the limit on nesting."""
+    if isinstance(content, msgspec.Raw) and not _is_surely_sound(text := bytes(content)):
+        pairs = _PAIRS.decode(str(text, errors="replace"))
+        places = _repeated_keys(pairs, "", 0) if isinstance(pairs, tuple | list) else ()
+        yield from map(_warning, places)
+
+
+def own_keys_set_twice(pairs: Iterable[tuple[str, object]]) -> Iterator[str]:
+    """The same for the keys of one map, without a look inside their values."""
+    seen: dict[str, object] = {}
+    return (_warning(_place("", key)) for key, value in pairs if seen.setdefault(key, value) != value)
+
+
+def _is_surely_sound(text: bytes) -> bool:
+    """This is several times quicker than the search. A key that decoding drops takes its two quotes with it."""
+    if text.count(b"{") + text.count(b"[") < limits.NESTING and rb"\u0022" not in text:
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return msgspec.json.encode(msgspec.json.decode(text)).count(b'"') == text.count(b'"')
+    return False
+
+
+def _warning(place: str) -> str:
+    return f"{place.removeprefix('.')!r:.200} {SET_TWICE}"
 
 
 def _repeated_keys(value: Any, path: str, depth: int) -> Iterator[str]:

@@ -22,9 +22,14 @@ LOOPBACK = "127.0.0.1"
 
 
 @contextmanager
-def control_plane(folder: Path, crds: Iterable[dict] | None = None) -> Iterator["ControlPlane"]:
-    """A running control plane with Lahar's CRDs, or with `crds` instead. Its files and logs go into `folder`."""
-    plane = ControlPlane(folder)
+def control_plane(
+    folder: Path, crds: Iterable[dict] | None = None, flags: Iterable[str] = ()
+) -> Iterator["ControlPlane"]:
+    """A running control plane with Lahar's CRDs, or with `crds` instead. Its files and logs go into `folder`.
+
+    `flags` are passed on to kube-apiserver.
+    """
+    plane = ControlPlane(folder, flags)
     try:
         plane.start(yaml.safe_load_all(crd_text()) if crds is None else crds)
         yield plane
@@ -33,7 +38,8 @@ def control_plane(folder: Path, crds: Iterable[dict] | None = None) -> Iterator[
 
 
 class ControlPlane:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, flags: Iterable[str] = ()) -> None:
+        self._flags = tuple(flags)
         self.folder = folder.resolve()
         self.certificate = self.folder / "certificate.pem"
         self.key = self.folder / "key.pem"
@@ -102,6 +108,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={self.key}",
             # These wait for a controller manager: to give each namespace an account, and to untaint each node.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *self._flags,
         )
         self._wait_until_ready()
 

@@ -59,6 +59,11 @@ agent:
   priorityClassName: system-node-critical
   nodeSelector: {}
 
+# The scheduler's metrics name every job, so it serves them only for a bearer token.
+metrics:
+  requireToken: true
+  existingSecret: "" # A Secret of your own with the key `token`, in place of the one that the chart creates.
+
 # A ServiceMonitor and a PrometheusRule, for the Prometheus Operator.
 monitoring:
   enabled: false

@@ -76,6 +76,8 @@ def test_a_growing_batch_pod_is_evicted_and_its_neighbour_is_not(cgroups, admin,
     eventually(lambda: not taints(admin), "the taint to lift")
     assert view.terminating() == {"growing"}
     assert process.metric("lahar_eviction_queue_length") == 0
+    # The agent serves its metrics to anyone, so they must not tell what runs on its node.
+    assert not re.search("growing|neighbour|guarded|default", process.page())
     assert process.stop() == 0
 
 

@@ -8,12 +8,15 @@ import yaml
 from lahar.crds import crd_text
 from lahar.service.permissions import Feature, rights_for
 from testbed import builders
+from testbed.admin import RefusedError
 from testbed.control_plane import control_plane
 from testbed.helm import CHART, NAMESPACE, HelmError, helm, render
+from testbed.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("binaries")
 
 ROOT = CHART.parents[1]
+POD_POLICY = "pod-security.kubernetes.io/enforce"
 READING = {Feature.ALWAYS, Feature.NODE_LOAD}
 
 
@@ -70,6 +73,25 @@ def test_it_can_share_the_lease_and_the_config_map_of_another():
     assert release["Role"]["rules"][1]["resourceNames"] == ["l"]
 
 
+@pytest.mark.parametrize(
+    ("metrics", "secret", "is_created"),
+    [
+        ({}, "lahar-metrics", True),
+        (None, "lahar-metrics", True),  # As after `helm upgrade --reuse-values` from a chart without this value.
+        ({"existingSecret": "mine"}, "mine", False),
+        ({"requireToken": False}, None, False),
+    ],
+)
+def test_the_metrics_need_a_token_unless_the_values_say_otherwise(metrics, secret, is_created):
+    release = render(metrics=metrics)
+    pod = pod_of(release)
+    assert [each["secret"]["secretName"] for each in pod["volumes"] if "secret" in each] == ([secret] if secret else [])
+    assert any(each.startswith("--metrics-token-file=") for each in pod["containers"][0]["args"]) == bool(secret)
+    assert ("Secret" in release) == is_created
+    # A Prometheus that follows this annotation sends no token, and would report the target as down.
+    assert ("prometheus.io/scrape" in release["Service"]["metadata"].get("annotations", ())) == (not secret)
+
+
 def test_values_stay_text():
     text = "  # {{ .Release.Name }}\n---\nkind: Secret\n"
     release = render(configuration=text, extraArgs=[text], podAnnotations={"note": text})
@@ -86,21 +108,50 @@ def test_a_slip_in_the_values_is_refused(values):
         render(**values)
 
 
-def test_it_installs_under_the_strictest_pod_policy_and_touches_no_crd_that_exists(tmp_path):
+def gkes_admission_flag(folder):
+    """GKE admits a pod of a system priority class only to a namespace that has a quota for the class."""
+    classes = ["system-node-critical", "system-cluster-critical"]
+    scope = {"scopeName": "PriorityClass", "operator": "In", "values": classes}
+    version = {"apiVersion": "apiserver.config.k8s.io/v1"}
+    limits = {"kind": "ResourceQuotaConfiguration", "limitedResources": [{"resource": "pods", "matchScopes": [scope]}]}
+    plugin = {"name": "ResourceQuota", "configuration": version | limits}
+    (file := folder / "admission.json").write_text(
+        json.dumps(version | {"kind": "AdmissionConfiguration", "plugins": [plugin]})
+    )
+    return f"--admission-control-config-file={file}"
+
+
+def is_admitted(admin, namespace, name, spec):
+    try:
+        admin.create(builders.manifest("v1", "Pod", name, meta={"namespace": namespace}, spec=spec))
+    except RefusedError as error:
+        if not re.search("quota|PodSecurity", str(error)):  # The server learns of both a moment late.
+            raise
+        return False
+    return True
+
+
+def test_it_installs_under_gkes_quota_and_the_strictest_pod_policy_and_touches_no_crd_that_exists(tmp_path):
     ours = {crd["metadata"]["name"]: crd for crd in yaml.safe_load_all(crd_text())}
     theirs = json.loads(json.dumps(ours["queues.scheduling.volcano.sh"]))
     theirs["spec"]["names"]["shortNames"] = ["theirs"]
-    with control_plane(tmp_path, [theirs]) as plane:
+    with control_plane(tmp_path, [theirs], [gkes_admission_flag(tmp_path)]) as plane:
         admin, cluster = plane.admin, f"--kubeconfig={plane.kubeconfig}"
-        admin.create(builders.namespace(NAMESPACE, **{"pod-security.kubernetes.io/enforce": "restricted"}))
+        admin.create(builders.namespace(NAMESPACE, **{POD_POLICY: "restricted"}))
         helm("install", "lahar", CHART, cluster, "--set=dryRun=true")
-        helm("upgrade", "lahar", CHART, cluster, "--set=dryRun=false")
+        token = admin.get("Secret", "lahar-metrics", NAMESPACE)["data"]
+        helm("upgrade", "lahar", CHART, cluster, "--set=dryRun=false,agent.enabled=true")
+        assert admin.get("Secret", "lahar-metrics", NAMESPACE)["data"] == token
         deployment = admin.get("Deployment", "lahar", NAMESPACE)["spec"]
         assert deployment["replicas"] == 2
-        pod = builders.manifest(
-            "v1", "Pod", "lahar", meta={"namespace": NAMESPACE}, spec=deployment["template"]["spec"]
-        )
-        admin.create(pod)
+        scheduler = deployment["template"]["spec"]
+        agent = admin.get("DaemonSet", "lahar-agent", NAMESPACE)["spec"]["template"]["spec"]
+        assert not is_admitted(admin, "default", "lahar", scheduler)
+        with plane.component("kube-controller-manager", "--controllers=resourcequota"):
+            eventually(lambda: is_admitted(admin, NAMESPACE, "lahar", scheduler), "the scheduler's pod")
+            # The agent mounts the node's cgroups, which the strict policy forbids.
+            admin.patch("Namespace", NAMESPACE, {"metadata": {"labels": {POD_POLICY: None}}})
+            eventually(lambda: is_admitted(admin, NAMESPACE, "agent", agent), "the agent's pod")
         helm("uninstall", "lahar", cluster)
         assert admin.get("ClusterRole", "lahar") is None
         left = {crd["metadata"]["name"]: crd for crd in admin.list("CustomResourceDefinition")}

@@ -47,10 +47,11 @@ class Process:
         self.kill()
         self._log.write_text("")
 
-    def page(self):
+    def page(self, token=None):
         """Needs `--enable-metrics`."""
         self.wait_for("/metrics")
-        return urllib3.request("GET", re.search(r"serving (\S+/metrics)", self.log)[1]).data.decode()
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        return urllib3.request("GET", re.search(r"serving (\S+/metrics)", self.log)[1], headers=headers).data.decode()
 
     def metric(self, name, **labels):
         """A count that has not begun is 0."""

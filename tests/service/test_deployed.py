@@ -1,5 +1,6 @@
 """`lahar run` as the chart starts it: with its arguments, its configuration and its account."""
 
+import base64
 import json
 import re
 
@@ -12,19 +13,34 @@ from testbed.waiting import eventually
 from tests.service.harness import LAHAR, WRITES
 
 
+def secret_of(release, name):
+    assert release["Secret"]["metadata"]["name"] == name
+    return {key: base64.b64decode(value).decode() for key, value in release["Secret"]["data"].items()}
+
+
+def files_of(volume, release):
+    if "secret" in volume:
+        return secret_of(release, volume["secret"]["secretName"])
+    return release["ConfigMap"]["data"] if "configMap" in volume else {}
+
+
 @pytest.fixture
 def deploy(account, control_plane, proxy, spawn, tmp_path):
     """Stands in for the kubelet, and returns the process once both its probes pass."""
 
     def deploy(**values):
         release = helm.render(**values)
-        [container] = release["Deployment"]["spec"]["template"]["spec"]["containers"]
-        for name, text in release["ConfigMap"]["data"].items():
-            (tmp_path / name).write_text(text)
+        pod = release["Deployment"]["spec"]["template"]["spec"]
+        [container] = pod["containers"]
+        folders = {mount["name"]: tmp_path / mount["mountPath"].lstrip("/") for mount in container["volumeMounts"]}
+        for volume in pod["volumes"]:
+            folders[volume["name"]].mkdir(parents=True)
+            for name, text in files_of(volume, release).items():
+                (folders[volume["name"]] / name).write_text(text)
         kubeconfig = control_plane.write_kubeconfig(
             tmp_path / "kubeconfig", user={"token": account(**values)}, cluster={"server": proxy.url}
         )
-        line = " ".join(container["args"]).replace(container["volumeMounts"][0]["mountPath"], str(tmp_path))
+        line = " ".join(container["args"]).replace("=/etc/", f"={tmp_path}/etc/")
         ports = {each["name"]: each["containerPort"] for each in container["ports"]}
         assert {f"--healthz-address=:{ports['health']}", f"--listen-address=:{ports['metrics']}"} <= set(line.split())
         arguments = re.sub(r"=:\d+", "=127.0.0.1:0", line).split()
@@ -40,15 +56,22 @@ def deploy(account, control_plane, proxy, spawn, tmp_path):
     return deploy
 
 
-def test_it_leads_places_a_plain_pod_and_serves_what_the_alerts_read(deploy, admin, view):
+def test_it_leads_places_a_plain_pod_and_serves_only_the_monitor_what_the_alerts_read(deploy, admin, view):
     admin.create(b.node("a"), b.pod("plain", cpu=1), *b.gang("large", 1, cpu=1000))
-    process = deploy()
+    process = deploy(monitoring={"enabled": True})
     view.wait_bound("plain")
     view.wait_status("Queue", "root", state="Open")
     assert admin.get("Lease", "volcano", helm.NAMESPACE)["spec"]["holderIdentity"]
 
-    rules = str(helm.render(monitoring={"enabled": True})["PrometheusRule"])
-    families = text_string_to_metric_families(process.page())
+    release = helm.render(monitoring={"enabled": True})
+    [endpoint] = release["ServiceMonitor"]["spec"]["endpoints"]
+    credentials = endpoint["authorization"]["credentials"]
+    token = secret_of(release, credentials["name"])[credentials["key"]]
+    eventually(lambda: '"large"' in process.page(token), "the waiting job's series")
+    assert "large" not in process.page()
+
+    rules = str(release["PrometheusRule"])
+    families = text_string_to_metric_families(process.page(token))
     served = {each.name + ("_total" if each.type == "counter" else "") for each in families}
     assert {"lahar_leader"} < set(re.findall(r"lahar_\w+", rules)) <= served
 

@@ -46,6 +46,16 @@ labels:
 {{- .Values.lease.namespace | default .Release.Namespace -}}
 {{- end }}
 
+{{- /*
+The name of the Secret with the token for /metrics, or nothing if they are open to all.
+`helm upgrade --reuse-values` can leave a value unset, so only `false` opens them.
+*/}}
+{{- define "lahar.metricsSecret" -}}
+{{- if ne (toString (.Values.metrics).requireToken) "false" -}}
+{{- (.Values.metrics).existingSecret | default (print (include "lahar.name" .) "-metrics") -}}
+{{- end -}}
+{{- end }}
+
 {{- /* PromQL for a counter that has risen. `increase` alone misses the first count of a new series. */}}
 {{- define "lahar.risen" -}}
 increase({{ . }}[10m]) > 0 or ({{ . }} > 0 unless {{ . }} offset 10m)

@@ -1,4 +1,5 @@
 {{- $existing := .Values.existingConfigMap -}}
+{{- $secret := include "lahar.metricsSecret" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -46,6 +47,9 @@ spec:
             - --healthz-address=:11251
             - --enable-metrics=true
             - --listen-address=:8080
+            {{- if $secret }}
+            - --metrics-token-file=/etc/lahar-metrics/token
+            {{- end }}
             - --log-format=json
             {{- if .Values.dryRun }}
             - --dry-run
@@ -79,6 +83,9 @@ spec:
             - {name: configuration, mountPath: /etc/lahar, readOnly: true}
             # For the log level's socket and for state dumps.
             - {name: tmp, mountPath: /tmp}
+            {{- if $secret }}
+            - {name: metrics-token, mountPath: /etc/lahar-metrics, readOnly: true}
+            {{- end }}
             {{- if .Values.pluginsConfigMap }}
             - {name: plugins, mountPath: /etc/lahar-plugins, readOnly: true}
             {{- end }}
@@ -91,6 +98,9 @@ spec:
                 path: volcano-scheduler.conf
         - name: tmp
           emptyDir: {}
+        {{- if $secret }}
+        - {name: metrics-token, secret: {secretName: {{ quote $secret }}}}
+        {{- end }}
         {{- if .Values.pluginsConfigMap }}
         - {name: plugins, configMap: {name: {{ quote .Values.pluginsConfigMap }}}}
         {{- end }}

@@ -1,8 +1,9 @@
+{{- $secret := include "lahar.metricsSecret" . -}}
 apiVersion: v1
 kind: Service
 metadata:
   {{- include "lahar.metadata" . | nindent 2 }}
-  {{- if not .Values.monitoring.enabled }}
+  {{- if not (or .Values.monitoring.enabled $secret) }}
   annotations:
     prometheus.io/scrape: "true"
     prometheus.io/port: "8080"
@@ -27,4 +28,8 @@ spec:
       {{- include "lahar.selector" . | nindent 6 }}
   endpoints:
     - port: metrics
+      {{- with $secret }}
+      authorization:
+        credentials: {name: {{ quote . }}, key: token}
+      {{- end }}
 {{- end }}

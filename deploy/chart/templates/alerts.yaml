@@ -69,6 +69,6 @@ spec:
           for: 5m
           labels: {severity: info}
           annotations:
-            summary: A job in the queue {{ "{{ $labels.queue_name }}" }} has waited {{ "{{ humanizeDuration $value }}" }}. Its PodGroup says why.
+            summary: A job in the queue {{ "{{ $labels.queue_name }}" }} has waited {{ "{{ humanizeDuration $value }}" }}. Its PodGroup or its pods say why.
         {{- end }}
 {{- end }}

@@ -180,6 +180,32 @@ def test_metrics_follow_jobs_and_queues_and_go_with_them(lahar, admin, view, kub
     eventually(lambda: not re.search('"(team|runs|waits)"', process.page()), "their series to go")
 
 
+def test_jobs_without_a_queue_share_one_wait_metric(lahar, admin, view):
+    def labels():
+        return set(re.findall(r'queue(?:_name)?="(.*?)"', process.page()))
+
+    def wait():
+        return process.metric("lahar_queue_oldest_wait_seconds", queue_name="(none)")
+
+    admin.create(node("a"), *gang("stranded", 1, cpu=1), pod("ungrouped", "deleted", on="a", cpu=1))
+    process = lahar("--enable-metrics", "--listen-address=127.0.0.1:0")
+    view.wait_bound("stranded-0")
+    admin.delete("PodGroup", "stranded")
+    view.wait_caught_up()
+    admin.delete("PodGroup", "marker-1")
+    eventually(lambda: wait() == 0, "running pods not to count as waiting")
+
+    misspelt = [*gang("first", 1, queue="defualt"), *gang("second", 1, queue="deafult")]
+    for manifests, jobs in ((misspelt, 2), ([pod("orphan", "no-such-group")], 1)):
+        admin.create(*manifests)
+        process.wait_metric("volcano_unschedule_job_count", jobs)
+        assert wait() > 0
+        assert labels() == {"root", "default", "(none)"}
+        for each in manifests:
+            admin.delete(each["kind"], each["metadata"]["name"])
+        eventually(lambda: wait() == 0, "the wait to end")
+
+
 def test_a_token_file_keeps_the_metrics_from_whoever_lacks_the_token(lahar, tmp_path):
     def status(authorization=None):
         return urllib3.request("GET", url, headers={"Authorization": authorization} if authorization else {}).status

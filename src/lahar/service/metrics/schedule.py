@@ -8,7 +8,7 @@ from typing import NamedTuple
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, UnknownMetricFamily
 
-from lahar.cluster import Cluster, Queue
+from lahar.cluster import Cluster, Job, Queue, State
 from lahar.objects import Object, PodGroup, Queue as QueueObject
 from lahar.objects.quantity import CPU
 from lahar.objects.resources import NOTHING, Resources, dominant_share
@@ -16,6 +16,9 @@ from lahar.objects.volcano import Phase
 from lahar.scheduler.decisions import Decision, Evict, JobStatus, QueueStatus, Start
 from lahar.scheduler.policy import Share
 from lahar.service.metrics.queues import group_counts, queue_metrics
+
+_MISSING_QUEUE = "(none)"
+"""The label for all queues that do not exist. Tenants write those names, so a series for each would have no bound."""
 
 
 class _Wait(NamedTuple):
@@ -99,19 +102,28 @@ class ScheduleMeters:
         return family
 
     def _waiting(self, queues: list[Queue]) -> Iterator[Metric]:
-        now, oldest, missing = time.time(), dict.fromkeys(queues, 0.0), Counter[str]()
-        for key, wait in self._waits.items():
+        now, missing = time.time(), Counter[str]()
+        oldest = dict.fromkeys([*(queue.name for queue in queues), _MISSING_QUEUE], 0.0)
+        waits = self._waits | dict(self._waits_without_group())
+        for key, wait in waits.items():
             job = self._cluster.jobs[key]
-            missing[job.name] += wait.missing_pods
-            if job.queue in oldest:
-                oldest[job.queue] = max(oldest[job.queue], now - wait.since)
+            if job.name:
+                missing[job.name] += wait.missing_pods
+            name = _queue_label(job)
+            oldest[name] = max(oldest[name], now - wait.since)
         ages = GaugeMetricFamily("lahar_queue_oldest_wait_seconds", "Of its waiting jobs.", labels=["queue_name"])
-        for queue, seconds in oldest.items():
-            ages.add_metric([queue.name], seconds)
+        for name, seconds in oldest.items():
+            ages.add_metric([name], seconds)
         pods = GaugeMetricFamily("volcano_unschedule_task_count", "Pods that a waiting job lacks.", labels=["job_id"])
         for name, count in missing.items():
             pods.add_metric([name], count)
-        yield from (ages, pods, GaugeMetricFamily("volcano_unschedule_job_count", "Waiting jobs.", len(self._waits)))
+        yield from (ages, pods, GaugeMetricFamily("volcano_unschedule_job_count", "Waiting jobs.", len(waits)))
+
+    def _waits_without_group(self) -> Iterator[tuple[str, _Wait]]:
+        """The jobs with pending pods whose PodGroup is missing or cannot be read."""
+        for job in self._cluster.jobs.values():
+            if not job.group and (pods := job.count(State.PENDING)):
+                yield job.key, _Wait(min(pod.created for pod in job.pods if pod.state is State.PENDING), pods)
 
     def _placements(self) -> Iterator[Metric]:
         created, placed, took = families = [
@@ -125,8 +137,8 @@ class ScheduleMeters:
             )
         ]
         for job in self._cluster.jobs.values():
-            if job.queue and (job.key in self._placed_at or job.key in self._waits):
-                labels = [job.name, job.queue.name, job.namespace]
+            if job.key in self._placed_at or job.key in self._waits:
+                labels = [job.name, _queue_label(job), job.namespace]
                 created.add_metric(labels, job.created)
                 if at := self._placed_at.get(job.key):
                     placed.add_metric(labels, at)
@@ -139,3 +151,7 @@ class ScheduleMeters:
             if job.group and job.allocated:
                 family.add_metric([job.namespace, job.name], dominant_share(job.allocated, self._cluster.nodes.total))
         return family
+
+
+def _queue_label(job: Job) -> str:
+    return job.queue.name if job.queue and job.queue.exists else _MISSING_QUEUE

@@ -96,7 +96,7 @@ def test_both_at_once_do_each_thing_once(volcano, control_plane, workloads, kube
             wait_states(admin, top="Closed", leaf="Closing*")
             admin.create(command(f"open-{number}", "OpenQueue", "top"))
             wait_states(admin, top="Open", leaf="Open")
-        assert not admin.list("Command")
+        eventually(lambda: not admin.list("Command"))
 
         def versions():
             found = [each["metadata"] for kind in ("Pod", "PodGroup", "Queue") for each in admin.list(kind)]

@@ -21,7 +21,7 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: An order to a controller, which deletes it and then carries it out.
+          description: An order to a controller, which carries it out and deletes it.
           type: object
           properties:
             apiVersion: {type: string}

@@ -77,13 +77,14 @@ async def apply_status(
     return decode(await client.request("PATCH", path, document, "application/apply-patch+yaml"), Object).metadata
 
 
-async def delete(client: Client, api: Api, metadata: Metadata) -> bool:
+async def delete(client: Client, api: Api, metadata: Metadata, *, dry_run: bool = False) -> bool:
     """Deletes the object of this UID, and says whether it was there to delete.
 
     It is sent once, or a lost answer would pass for somebody else's deletion.
     """
+    options = {"preconditions": {"uid": metadata.uid}, "dryRun": ["All"] if dry_run else []}
     try:
-        await client.request_once("DELETE", object_path(api, metadata), {"preconditions": {"uid": metadata.uid}})
+        await client.request_once("DELETE", object_path(api, metadata), options)
     except ApiError as error:
         if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
             return False

@@ -1,5 +1,5 @@
 from testbed.builders import gang, group, namespace, node, pod, queue, unreadable_queue
-from testbed.proxy import Answer, LoseAnswer
+from testbed.proxy import ALWAYS, Answer, Delay, Drop, LoseAnswer
 from testbed.waiting import eventually
 from tests.service.controllers.scenes import command, new_queue, wait_states
 from tests.service.harness import WRITES
@@ -39,7 +39,7 @@ def test_queues_close_and_open_down_the_tree(standalone, admin, view, proxy):
     admin.create(command("open", "OpenQueue", "top"))
     wait_states(admin, root="Open", top="Open", mid="Open", leaf="Open", shut="Closed")
     view.wait_bound("waits-0")
-    assert [each["metadata"]["name"] for each in admin.list("Command")] == ["for-a-job"]
+    eventually(lambda: [each["metadata"]["name"] for each in admin.list("Command")] == ["for-a-job"])
 
     admin.delete("Queue", "main")
     wait_states(admin, main="Open")
@@ -65,6 +65,45 @@ def test_commands_run_once_and_in_order_through_faults(standalone, admin, view, 
     view.wait_event("default", "OpenQueue")
     wait_states(admin, q="Closed", r="Closed", s="Open")
     eventually(lambda: [reason for reason, _ in view.events("q")] == ["OpenQueue", "CloseQueue"])
+
+
+def test_a_command_outlives_a_crash_before_or_after_it_is_carried_out(standalone, admin, view, proxy, audit):
+    def pending():
+        return [each["metadata"]["name"] for each in admin.list("Command")]
+
+    admin.create(node("a"), queue("q", parent="root"))
+    admin.create(command("a-close", "CloseQueue", "q"), command("b-open", "OpenQueue", "q"))
+    proxy.inject(Drop(), "PATCH .*/queues/q/status", times=ALWAYS)
+    process = standalone()
+    process.wait_for("Command default/a-close")
+    process.kill()
+    assert pending() == ["a-close", "b-open"]
+
+    # Two dry runs pass, and the real deletion does not. The next Command must not overtake this one.
+    proxy.heal()
+    proxy.inject(Delay(0), "DELETE .*/commands/a-close", times=2)
+    proxy.inject(Answer(403), "DELETE .*/commands/a-close", times=ALWAYS)
+    process = standalone()
+    eventually(lambda: process.log.count("cannot delete Command default/a-close") > 1, "a second attempt")
+    process.kill()
+    assert (pending(), view.status("Queue", "q")["state"]) == (["a-close", "b-open"], "Closed")
+
+    proxy.heal()
+    admin.create(*gang("g", 2, queue="q", cpu=1))
+    standalone()
+    view.wait_bound("g-0", "g-1")
+    eventually(lambda: not pending(), "the Commands to be deleted")
+    wait_states(admin, q="Open")
+    audit.check()
+
+
+def test_a_command_that_cannot_be_deleted_is_refused_and_holds_up_no_other(standalone, admin, view, proxy):
+    admin.create(queue("q", parent="root"), queue("r", parent="root"))
+    admin.create(command("a-kept", "CloseQueue", "q"), command("b-next", "CloseQueue", "r"))
+    proxy.inject(Answer(403), "DELETE .*/commands/a-kept", times=ALWAYS)
+    standalone()
+    assert "cannot be deleted" in view.wait_event("q", "FailedCommand")
+    wait_states(admin, q="Open", r="Closed")
 
 
 def test_switched_off_they_make_only_root_and_the_default_queue(lahar, admin, view, proxy):

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_RETRIES = kube.Patience(first_pause=0.5, longest_pause=60)
+RETRIES = kube.Patience(first_pause=0.5, longest_pause=60)
 
 
 class Chores:
@@ -41,7 +41,7 @@ class Chores:
             wanted = self._under_way[key]
             self._under_way[key] = hold if wanted is None else min(hold, wanted)
         elif self._outbox is not None:
-            self._outbox.put(f"{self._what} {key}", partial(self._do, key), hold)
+            self._outbox.put(f"{self._what} {key}", partial(self._do, key), hold, sender=kube.Sender.of(key))
 
     async def run(self, begin: Callable[[], None] = lambda: None) -> None:
         """`begin` adds the keys that are due from the start."""
@@ -79,7 +79,7 @@ async def outlast_faults(what: str, attempt: Callable[[], Awaitable[T]]) -> T:
             elif not kube.has_status(error, HTTPStatus.CONFLICT):
                 raise
             failures += 1
-            await asyncio.sleep(_RETRIES.pause(failures, error.retry_after))
+            await asyncio.sleep(RETRIES.pause(failures, error.retry_after))
 
 
 async def follow_once_possible(client: kube.Client, kind: type[Object]) -> AsyncGenerator[kube.Update, None]:
@@ -94,4 +94,4 @@ async def follow_once_possible(client: kube.Client, kind: type[Object]) -> Async
             if told != (told := str(error)):
                 level = logging.INFO if kube.has_status(error, HTTPStatus.NOT_FOUND) else logging.WARNING
                 log.log(level, "cannot watch %s, and will keep trying: %s", kind.api.plural, error)
-        await asyncio.sleep(_RETRIES.pause(failures))
+        await asyncio.sleep(RETRIES.pause(failures))

@@ -25,6 +25,8 @@ class NodeFacts(NamedTuple):
     allocatable: Resources
     images: dict[str, int]
     """Sizes in bytes, under each of an image's names."""
+    features: frozenset[str]
+    """What its kubelet declares that it can do."""
 
     @property
     def is_open(self) -> bool:
@@ -63,4 +65,5 @@ def read_node(node: objects.Node) -> NodeFacts:
         is_ready=all(each.status == "True" for each in node.status.conditions if each.type == "Ready"),
         allocatable=node.status.allocatable + {name: amount for name, amount in lent.items() if amount > 0},
         images={sys.intern(name): image.size_bytes for image in node.status.images for name in image.names or ()},
+        features=frozenset(node.status.declared_features),
     )

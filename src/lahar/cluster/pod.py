@@ -14,7 +14,7 @@ from lahar.cluster.shape import Shape, ShapeTable
 from lahar.cluster.states import State
 from lahar.cluster.terms import OWNER_LABEL
 from lahar.cluster.volumes.mounts import ClaimUse, claims_of
-from lahar.objects.literals import as_integer, is_true
+from lahar.objects.literals import as_integer
 from lahar.objects.meta import find_condition
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import NO_LABELS
@@ -22,7 +22,6 @@ from lahar.objects.volcano import (
     GROUP_ANNOTATION,
     NUMA_POLICY_ANNOTATION,
     POD_PRIORITY_ANNOTATION,
-    PREEMPTABLE_KEY,
     ROLE_KEY,
 )
 
@@ -76,7 +75,7 @@ class Pod:
 
     @property
     def is_preemptable(self) -> bool:
-        return is_true(self.shape.annotations.get(PREEMPTABLE_KEY, self.labels.get(PREEMPTABLE_KEY, "true")))
+        return self.shape.is_preemptable
 
     @property
     def since(self) -> float:

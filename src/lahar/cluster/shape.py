@@ -13,6 +13,7 @@ import msgspec
 from lahar import objects
 from lahar.cluster.terms import NO_TERMS, PodSelector, Terms, compile_terms
 from lahar.cluster.volumes.mounts import Mount
+from lahar.objects.literals import is_true
 from lahar.objects.placement import NodeAffinity, Taint, Toleration
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.requests import pod_request, sizes_of
@@ -89,6 +90,11 @@ class Shape:
     may_preempt: bool = True
     annotations: Labels = NO_LABELS
     """Only those that bear on eviction."""
+    is_preemptable: bool = True
+    """False if the pod's own annotation or label guards it against eviction."""
+    priority: int = 0
+    """The pod's `spec.priority`, by which Kubernetes compares it with the pods of other jobs."""
+    node_features: frozenset[str] = frozenset()
     terms: Terms = NO_TERMS
     selected_by: frozenset[PodSelector] = frozenset()
     """The selectors in use that match the pod. This is the only way in which its labels can split a shape."""
@@ -163,6 +169,9 @@ class ShapeTable:
             spec.tolerations,
             is_resident(pod),
             spec.preemption_policy,
+            spec.priority,
+            spec.host_network and not spec.host_users,
+            labels.get(PREEMPTABLE_KEY),
             *map(annotations.get, _ANNOTATIONS_KEPT),
         )
         if (base := self._as_written.get(written)) is None:
@@ -217,6 +226,9 @@ def _base_fields(pod: objects.Pod) -> tuple[Any, ...]:
         is_resident(pod),
         spec.preemption_policy != "Never",
         Labels({key: annotations[key] for key in _ANNOTATIONS_KEPT if key in annotations}) or NO_LABELS,
+        is_true(annotations.get(PREEMPTABLE_KEY, pod.metadata.labels.get(PREEMPTABLE_KEY, "true"))),
+        spec.priority or 0,
+        spec.node_features,
     )
 
 

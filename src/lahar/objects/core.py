@@ -32,6 +32,7 @@ class NodeStatus(Struct, frozen=True):
     capacity: Resources = NOTHING
     conditions: tuple[NodeCondition, ...] = ()
     images: tuple[Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(Object, frozen=True):

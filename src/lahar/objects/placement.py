@@ -1,5 +1,6 @@
 """The parts of a pod's spec that say where it may run and where it would like to."""
 
+import re
 from typing import Literal
 
 from msgspec import field
@@ -9,6 +10,7 @@ from lahar.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTer
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Taint(Struct, frozen=True):
@@ -26,7 +28,16 @@ class Toleration(Struct, frozen=True):
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
+        if self.operator in ("Gt", "Lt"):
+            return _compares(taint.value, self.operator, self.value)
         return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
+
+
+def _compares(value: str, operator: str, bound: str) -> bool:
+    """Kubernetes compares only plain decimal numbers of 64 bits. Anything else, such as `007`, matches nothing."""
+    if not all(_DECIMAL.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in (value, bound)):
+        return False
+    return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
 
 
 class NodePreference(Struct, frozen=True):

@@ -23,12 +23,22 @@ class ContainerPort(Struct, frozen=True):
     protocol: str = "TCP"
 
 
+class RestartRule(Struct, frozen=True):
+    action: str = ""
+
+
+class VolumeMount(Struct, frozen=True):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Struct, frozen=True):
     name: str = ""
     image: str = ""
     resources: ResourceRequirements = ResourceRequirements()
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
 
     @property
     def keeps_running(self) -> bool:
@@ -73,11 +83,25 @@ class PodSpec(Struct, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     host_network: bool = False
+    host_users: bool = True
     termination_grace_period_seconds: int = 30
     active_deadline_seconds: Count | None = None
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
     volumes: tuple[Volume, ...] = ()
+
+    @property
+    def node_features(self) -> frozenset[str]:
+        """The features that a node must declare, because a kubelet without them rejects the pod."""
+        containers = self.init_containers + self.containers
+        actions = {rule.action for container in containers for rule in container.restart_policy_rules}
+        mounts = [mount for container in containers for mount in container.volume_mounts]
+        is_needed = {
+            "RestartAllContainersOnContainerExits": "RestartAllContainers" in actions,
+            "UserNamespacesHostNetworkSupport": self.host_network and not self.host_users,
+            "VolumeBindMountOptions": any(mount.bind_mount_options for mount in mounts),
+        }
+        return frozenset(feature for feature in is_needed if is_needed[feature])
 
 
 class ContainerStatus(Struct, frozen=True):
@@ -93,6 +117,8 @@ class PodStatus(Struct, frozen=True):
     start_time: Timestamp | None = None
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: ResourceRequirements | None = None
+    allocated_resources: Resources = NOTHING
 
     @property
     def has_finished(self) -> bool:

@@ -26,7 +26,7 @@ def pod_request(pod: Pod, missing: Resources = NOTHING) -> Resources:
         running.add(request_of(container))
 
     request = Resources(running).at_least(start_up)
-    if pod_level := pod.spec.resources.requests:
+    if pod_level := _pod_level_request(pod):
         request = Resources(request | {name: pod_level[name] for name in pod_level if is_pod_level(name)})
     return (request + pod.spec.overhead).beyond(NOTHING)
 
@@ -34,7 +34,7 @@ def pod_request(pod: Pod, missing: Resources = NOTHING) -> Resources:
 def sizes_of(pod: Pod) -> Hashable:
     """All that `pod_request` reads, with the containers whole."""
     spec, status = pod.spec, pod.status
-    held = (status.container_statuses, status.init_container_statuses)
+    held = (status.container_statuses, status.init_container_statuses, status.resources, status.allocated_resources)
     return (
         spec.containers,
         spec.init_containers,
@@ -48,6 +48,15 @@ def sizes_of(pod: Pod) -> Hashable:
 def is_pod_level(resource: str) -> bool:
     """Whether a pod may ask for this resource as a whole, in `spec.resources`."""
     return resource in (CPU, MEMORY) or resource.startswith("hugepages-")
+
+
+def _pod_level_request(pod: Pod) -> Resources:
+    """While a resize is under way the pod holds the larger of its old and new sizes, as a container does."""
+    wanted, status = pod.spec.resources.requests, pod.status
+    if not wanted or status.resources is None:
+        return wanted
+    held = status.resources.requests.at_least(status.allocated_resources)
+    return held if _cannot_resize(pod) else wanted.at_least(held)
 
 
 def _after_resize(pod: Pod) -> Callable[[Container], Resources]:

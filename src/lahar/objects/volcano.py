@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 from msgspec import field
+from msgspec.structs import astuple
 
 from lahar.objects.meta import Api, Condition, Count, Int32, Metadata, Object, Struct
 from lahar.objects.resources import NOTHING, Resources
@@ -26,6 +27,12 @@ NAMESPACES_ANNOTATION = "lahar.sh/namespaces"
 """On a Queue: the only namespaces whose jobs may use it, or any queue below it."""
 RUNTIME_ANNOTATION = "lahar.sh/runtime"
 """On a PodGroup: how long the job expects to run, as a duration."""
+CHARGED_QUEUE_ANNOTATION = "lahar.sh/queue"
+"""On a pod, written with its bind: the queue that it stays charged to, whatever becomes of its PodGroup."""
+MAY_BORROW_ANNOTATION = "lahar.sh/non-preemptable-may-borrow"
+"""On a Queue: `true` lets pods that cannot be evicted start beyond the share of this queue, or of any below it."""
+NODE_GROUP_LIMITS_ANNOTATION = "volcano.sh/nodegroup-resource-limits"
+"""On a Queue, from Volcano v1.16: a quota for each group of nodes."""
 CLOSED_BY_PARENT_ANNOTATION = "volcano.sh/closed-by-parent"
 DEFAULT_QUEUE = "default"
 ROOT_QUEUE = "root"
@@ -79,6 +86,23 @@ class SubGroupPolicy(Struct, frozen=True):
         return values if all(values) else ()
 
 
+class GroupTerms(Struct, frozen=True):
+    required: tuple[Struct, ...] = ()
+
+
+class TopologyAffinity(Struct, frozen=True):
+    """Volcano v1.16's rules between groups, and between subgroups. Lahar reads only whether any of them is hard."""
+
+    pod_group_affinity: GroupTerms = GroupTerms()
+    pod_group_anti_affinity: GroupTerms = GroupTerms()
+    sub_group_affinity: GroupTerms = GroupTerms()
+    sub_group_anti_affinity: GroupTerms = GroupTerms()
+
+    @property
+    def is_hard(self) -> bool:
+        return any(terms.required for terms in astuple(self))
+
+
 class PodGroupSpec(Struct, frozen=True):
     min_member: Count = 0
     min_task_member: dict[str, Count] = {}
@@ -87,6 +111,12 @@ class PodGroupSpec(Struct, frozen=True):
     priority_class_name: str = ""
     network_topology: NetworkTopology | None = None
     sub_group_policy: tuple[SubGroupPolicy, ...] = ()
+    topology_affinity: TopologyAffinity | None = None
+
+    @property
+    def names_namespace_queue(self) -> bool:
+        """Volcano v1.16 names a tenant's own queue as `namespace/name`."""
+        return "/" in self.queue
 
 
 class PodGroupStatus(Struct, frozen=True):

@@ -4,7 +4,7 @@ from lahar.cluster.hypernodes import network_of_hypernodes
 from lahar.cluster.network import Network
 from lahar.cluster.node import NodeFacts
 from lahar.cluster.quotas import already_counted
-from lahar.cluster.reason import counted
+from lahar.cluster.reason import Unsupported, counted
 from lahar.cluster.shape import Assumed
 from lahar.cluster.subgroups import Division
 from lahar.cluster.terms import HOSTNAME_LABEL, Spread
@@ -17,6 +17,7 @@ from lahar.objects.volcano import (
     COOLDOWN_KEY,
     MAX_UNAVAILABLE_ANNOTATION,
     MIN_AVAILABLE_ANNOTATION,
+    NODE_GROUP_LIMITS_ANNOTATION,
     PREEMPTABLE_KEY,
     REVOCABLE_ZONE_KEY,
     ROOT_QUEUE,
@@ -32,6 +33,7 @@ __all__ = [
     "HOSTNAME_LABEL",
     "MAX_UNAVAILABLE_ANNOTATION",
     "MIN_AVAILABLE_ANNOTATION",
+    "NODE_GROUP_LIMITS_ANNOTATION",
     "PREEMPTABLE_KEY",
     "QUEUE_DEPTH",
     "REVOCABLE_ZONE_KEY",
@@ -45,6 +47,7 @@ __all__ = [
     "PodDisruptionBudget",
     "QueueAffinity",
     "Spread",
+    "Unsupported",
     "VolumeChecks",
     "all_accept",
     "already_counted",

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import numpy as np
 
-from lahar.plugin import Depends, Filter, Key, Mask, Nodes, Plugin, Pod, Queue, Scores, Shape
-from lahar.plugins.internals import QueueAffinity
+from lahar.plugin import Depends, Filter, Job, Key, Mask, Nodes, Plugin, Pod, Queue, Reason, Scores, Shape
+from lahar.plugins.internals import NODE_GROUP_LIMITS_ANNOTATION, QueueAffinity, Unsupported
 
 _GROUP_LABEL = "volcano.sh/nodegroup-name"
 _NO_RULES = QueueAffinity()
@@ -28,6 +28,12 @@ class NodeGroup(Plugin):
     def trait(self, pod: Pod) -> QueueAffinity | None:
         rules = self._rules_of(pod.job.queue) if pod.job and pod.job.queue else None
         return None if rules == _NO_RULES else rules
+
+    def flaw(self, job: Job) -> Reason | None:
+        for queue in (job.queue, *job.queue.ancestors) if job.queue else ():
+            if NODE_GROUP_LIMITS_ANNOTATION in queue.annotations:
+                return Unsupported(f"the {NODE_GROUP_LIMITS_ANNOTATION} of queue {queue.name}")
+        return None
 
     def filters(self) -> list[Filter]:
         return [

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from lahar.plugin import Depends, Filter, Key, Plugin
 from lahar.plugins.internals import ChecksVolumes, VolumeChecks
-from lahar.plugins.rules import node_affinity, pod_affinity, ports, spread, taints
+from lahar.plugins.rules import features, node_affinity, pod_affinity, ports, spread, taints
 
 _NO_CLAIMS = "pods with resource claims stay pending"
 _NO_SCORE = "nodes are not scored by their storage"
@@ -49,6 +49,7 @@ class Predicates(Plugin, ChecksVolumes):
 
     def filters(self) -> Iterator[Filter]:
         yield Filter("cordoned", taints.passes_cordon, Depends.NODE)
+        yield Filter("without a feature that it needs", features.passes_features, Depends.NODE)
         if self.node_affinity:
             yield Filter("outside its node selector or affinity", node_affinity.passes_node_affinity, Depends.NODE)
         if self.taints:

@@ -23,13 +23,16 @@ from lahar.scheduler.config.switches import Switch
 
 ANNOTATIONS_READ = frozenset(
     {
+        volcano.CHARGED_QUEUE_ANNOTATION,
         volcano.CLOSED_BY_PARENT_ANNOTATION,
         volcano.COOLDOWN_KEY,
         volcano.EVICTING_ANNOTATION,
         volcano.GROUP_ANNOTATION,
         volcano.MAX_UNAVAILABLE_ANNOTATION,
+        volcano.MAY_BORROW_ANNOTATION,
         volcano.MIN_AVAILABLE_ANNOTATION,
         volcano.NAMESPACES_ANNOTATION,
+        volcano.NODE_GROUP_LIMITS_ANNOTATION,
         volcano.NUMA_POLICY_ANNOTATION,
         volcano.POD_PRIORITY_ANNOTATION,
         volcano.PREEMPTABLE_KEY,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from lahar import limits
 from lahar.cluster import Job, Reason, State
+from lahar.cluster.reason import Unsupported
 from lahar.cluster.subgroups import Subgroups
 from lahar.scheduler.reasons import Invalid, Missing, NamespaceNotAllowed, PodsBlocked
 from lahar.scheduler.topology.reasons import IncompleteSubgroup, NeedsNetworkPlugin
@@ -17,6 +18,8 @@ def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
         return Missing("PodGroup", job.name)
     if len(job.spec.min_resources or ()) > limits.DEMANDS:
         return Invalid("PodGroup", job.name, f"minResources has more than the limit of {limits.DEMANDS:,} resources")
+    if reason := _newer_rule(job):
+        return reason
     if job.queue.problem:
         return Invalid("Queue", job.queue.name, job.queue.problem)
     if not job.queue.exists:
@@ -28,6 +31,15 @@ def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
     topologies = (job.spec.network_topology, *(policy.network_topology for policy in job.spec.sub_group_policy))
     is_limited = any(each and each.is_limit for each in topologies)
     return NeedsNetworkPlugin("a limit on its network topology") if is_limited else None
+
+
+def _newer_rule(job: Job) -> Reason | None:
+    """A hard rule of Volcano v1.16. To start the job without it would break the rule in silence."""
+    if job.spec.topology_affinity and job.spec.topology_affinity.is_hard:
+        return Unsupported("the required terms of its topologyAffinity")
+    if job.spec.names_namespace_queue:
+        return Unsupported(f"the NamespaceQueue {job.spec.queue}")
+    return None
 
 
 def blockage_of(lineup: Lineup) -> Reason | None:

@@ -16,7 +16,7 @@ from lahar.service.preflight.configuration import check_configuration
 from lahar.service.preflight.incumbent import find_configurations, find_incumbents
 from lahar.service.preflight.survey import Survey
 from lahar.service.preflight.templates import WORKLOAD_KINDS
-from lahar.service.preflight.workloads import check_workloads
+from lahar.service.preflight.workloads import check_queues, check_workloads
 
 
 async def preflight(
@@ -36,10 +36,12 @@ async def preflight(
         for loss in incumbent.losses():
             report.add(Area.CONFIGURATION, f"Deployment {incumbent.metadata.key}", loss)
 
-    features, knows_network = set(applicant.features), []
+    features, knows_network, plugins = set(applicant.features), [], set[str]()
     for document in [configuration] if configuration else await find_configurations(survey, incumbents):
         checked = check_configuration(document, report, plugins_dir)
         knows_network.append(checked is not None and Policy(checked.tiers).network is not None)
+        if checked:
+            plugins.update(entry.kind.name for tier in checked.tiers for entry in tier)
         if checked and checked.metrics.source is Source.METRICS_API:
             features.add(Feature.NODE_LOAD)
 
@@ -47,6 +49,8 @@ async def preflight(
     objects = [each for kind in KINDS for each in await survey.list(kind, is_optional=kind.api.is_optional)]
     workloads = [each for kind in WORKLOAD_KINDS for each in await survey.list(kind, is_optional=True)]
     check_workloads(objects, workloads, frozenset(names), report, knows_network=min(knows_network, default=False))
+    if "nodegroup" in plugins:
+        check_queues(objects, report)
 
     await check_rights(client, applicant._replace(features=features), report)
     return report

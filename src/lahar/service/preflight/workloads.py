@@ -10,7 +10,7 @@ from lahar.manifests.groups import group_for
 from lahar.manifests.workloads import Owner, api_group, owner_of
 from lahar.objects import Metadata, Object, Pod, PodGroup, Queue
 from lahar.objects.disruption_budget import is_active
-from lahar.objects.volcano import DEFAULT_QUEUE, GROUP_ANNOTATION, Phase
+from lahar.objects.volcano import DEFAULT_QUEUE, GROUP_ANNOTATION, NODE_GROUP_LIMITS_ANNOTATION, Phase
 from lahar.report.preflight import Area, Report
 from lahar.scheduler.waiting.untriable import defect_of
 from lahar.service.preflight.templates import next_pods
@@ -56,6 +56,14 @@ def check_workloads(
                 blame(workload, judge.of_pod(pod, own_group))
 
 
+def check_queues(objects: Sequence[Object], report: Report) -> None:
+    """For a configuration with `nodegroup`, which keeps the jobs of such a queue waiting."""
+    for queue in objects:
+        if isinstance(queue, Queue) and NODE_GROUP_LIMITS_ANNOTATION in queue.metadata.annotations:
+            reason = Unsupported(f"the quota in its {NODE_GROUP_LIMITS_ANNOTATION}")
+            report.add(Area.WORKLOAD, f"Queue {queue.metadata.name}", str(reason))
+
+
 class _Judge:
     """A cluster in which no queue, gate or node hides what else stands in a pod's way."""
 
@@ -78,7 +86,8 @@ class _Judge:
             yield from self.of_group(group or group_for(pod, Metadata(), DEFAULT_QUEUE))
 
     def of_group(self, group: PodGroup) -> Iterator[Reason | None]:
-        self._cluster.apply(replace(group, spec=replace(group.spec, queue=DEFAULT_QUEUE)))
+        queue = group.spec.queue if group.spec.names_namespace_queue else DEFAULT_QUEUE
+        self._cluster.apply(replace(group, spec=replace(group.spec, queue=queue)))
         yield defect_of(self._cluster.jobs[group.metadata.key], knows_network=self._knows_network)
         self._cluster.remove(PodGroup, group.metadata.key)
 

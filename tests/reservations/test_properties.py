@@ -7,10 +7,10 @@ from math import inf
 
 import pytest
 
-from lahar.scheduler.reservations import forecast, timeline, unborn
+from lahar.scheduler.reservations import forecast, timeline
 from testbed import builders as b
 from tests.reservations.scenes import EVICTING, job, nodes, reserving
-from tests.scheduler.churn import Churn, cycle_alike, forget_lost_members, stamp
+from tests.scheduler.churn import Churn, cycle_alike, share_history, stamp
 from tests.scheduler.harness import NOW, World, config
 
 NODES = 12
@@ -234,14 +234,14 @@ def test_nothing_that_is_remembered_changes_a_decision(seed):
 
 
 @seeds
-def test_a_restarted_scheduler_decides_the_same(seed, monkeypatch):
-    monkeypatch.setattr(unborn, "PODS_AWAITED", inf)  # A restart cuts that wait short.
+def test_a_restarted_scheduler_decides_the_same(seed):
     churn = TimedChurn(seed)
     churn.config = CONFIGS[3]  # Admission goes by the last cycle, and queued victims by this process.
     kept = churn.watch()
     for _ in range(15):
-        forget_lost_members(kept)
-        churn.carry_out(cycle_alike(kept, churn.world()))
+        afresh = churn.world()
+        share_history(kept, afresh)
+        churn.carry_out(cycle_alike(kept, afresh))
         churn.stir()
 
 

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from lahar.objects.quantity import parse_amount
+from lahar.scheduler.decisions import Start
 from testbed import builders as b
 from tests.scheduler.evicting import terminating
 from tests.scheduler.harness import NOW, World, config, stamp
@@ -53,10 +54,17 @@ def cycle_alike(world, other):
 
 
 def forget_lost_members(*worlds):
-    """A lost member's node is the one thing that a scheduler knows from history alone."""
+    """Drops what a scheduler knows from history alone, and that a restart would lose."""
     for world in worlds:
         for job in world.cluster.jobs.values():
-            job.vacated = ()
+            job.vacated, job.claims = (), None
+
+
+def share_history(kept, afresh):
+    """When a job was last served, and with how much, only the process that served it knows."""
+    forget_lost_members(kept)
+    for key, job in afresh.cluster.jobs.items():
+        job.served_at, job.granted = kept.cluster.jobs[key].served_at, kept.cluster.jobs[key].granted
 
 
 class Churn:
@@ -107,10 +115,11 @@ class Churn:
 
     def carry_out(self, outcome):
         """Does what `lahar run` would."""
-        for placements in outcome.starts.values():
-            for pod, node in placements:
+        for start in (each for each in outcome.decisions if isinstance(each, Start)):
+            for pod, node in start.placements:
                 manifest = self.store["Pod", pod.key]
                 manifest["spec"]["nodeName"] = node
+                manifest["metadata"]["annotations"]["lahar.sh/queue"] = start.queue
                 self.put(manifest)
         for key, status in outcome.jobs.items():
             if group := self.store.get(("PodGroup", key)):

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from lahar.scheduler.config.settings import Evictions
-from tests.scheduler.churn import Churn, cycle_alike, forget_lost_members, group_of, is_live, seeds
+from tests.scheduler.churn import Churn, cycle_alike, group_of, is_live, seeds, share_history
 
 STEPS = 25
 
@@ -62,7 +62,7 @@ def test_the_state_kept_through_events_equals_one_built_afresh_and_decides_the_s
         for world in (kept, afresh):
             world.cluster.advance(churn.now, Evictions.stuck_after)
         assert books(kept.cluster) == books(afresh.cluster)
-        forget_lost_members(kept)
+        share_history(kept, afresh)
         churn.carry_out(cycle_alike(kept, afresh))
         churn.stir()
 

@@ -34,13 +34,6 @@ def test_a_change_to_its_queue(limit):
     assert world.cycle().started == ["g"]
 
 
-def test_a_running_job_that_moves_to_another_queue():
-    queues = [queue(capability=quantities(gpu=10)), queue("other")]
-    world = asleep(FULL, node("n2", gpu=1), queues, gang("g", 1, gpu=1))
-    world.apply(group("running", phase="Running", queue="other"))
-    assert world.cycle().started == ["g"]
-
-
 def test_an_admitted_job_that_is_owed_less_as_its_pods_are_gated():
     groups = [group(name, minResources=quantities(gpu=2)) for name in "ab"]
     world = asleep(FULL, groups, config=config(["overcommit"]))

@@ -1,6 +1,6 @@
 """Topology and subgroups, against models that try every placement, and through any sequence of events."""
 
-from tests.scheduler.churn import cycle_alike, forget_lost_members, seeds
+from tests.scheduler.churn import cycle_alike, seeds, share_history
 from tests.scheduler.harness import World
 from tests.topology.scenes import aware
 from tests.topology.trees import NetworkChurn, Puzzle, RackContest, span
@@ -51,8 +51,9 @@ def test_a_restart_decides_the_same_and_every_pod_that_waits_has_a_reason(seed):
     for _ in range(7):
         churn.stir()
         shuffled = churn.random.sample(list(churn.store.values()), len(churn.store))
-        forget_lost_members(kept)
-        afresh, outcomes = churn.world(shuffled).cycle(), kept.settle()
+        restarted = churn.world(shuffled)
+        share_history(kept, restarted)
+        afresh, outcomes = restarted.cycle(), kept.settle()
         assert outcomes[0].starts == afresh.starts
         for outcome in outcomes:
             churn.carry_out(outcome)

@@ -1,6 +1,7 @@
 """The records and running totals, and the one way in which a pod moves among them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import inf
 
 from lahar.cluster.evictions import Evictions
 from lahar.cluster.job import Job
@@ -12,7 +13,7 @@ from lahar.cluster.nodes import Nodes
 from lahar.cluster.pod import Pod
 from lahar.cluster.queue import Queue
 from lahar.cluster.shape import Shape, ShapeTable, Traits
-from lahar.cluster.states import SEATS, Seat, State
+from lahar.cluster.states import LONGEST_WAIT_FOR_VICTIM, SEATS, Seat, State
 from lahar.cluster.strata import Strata
 from lahar.cluster.terms import PodSelector
 from lahar.cluster.volumes.ledger import Volumes
@@ -38,6 +39,8 @@ class Books:
         """Jobs whose needs may have changed. The scheduler empties this set, and the next."""
         self.progressed_jobs: set[Job] = set()
         """Jobs of which only the status has changed."""
+        self.max_grace = inf
+        """The most seconds of grace that a victim is given."""
         self.version = 0
         """Counts the events that could alter a decision. A placed pod starting to run is not one."""
         self.eased = 0
@@ -117,6 +120,19 @@ class Books:
         """Books a victim as leaving. On a node that is not Ready it frees nothing."""
         self.move(pod, State.RELEASING if pod.node and pod.node.is_ready else State.STRANDED, pod.node)
 
+    def is_slow_to_leave(self, pod: Pod) -> bool:
+        """Whether, as a victim, it could take longer to end than a claimant waits."""
+        return pod.grace_seconds > LONGEST_WAIT_FOR_VICTIM and self.max_grace > LONGEST_WAIT_FOR_VICTIM
+
+    def takes_nominated_room(self, pod: Pod) -> bool:
+        """Whether a pod that has been placed stands in room for which another scheduler has nominated a pod since."""
+        node, table = pod.node, self.nodes
+        if not (node and node.facts and (kept := table.nominated.kept_from(pod.shape.priority).get(node.name))):
+            return False
+        room = node.facts.allocatable
+        is_short = any(table.held(name, node, Horizon.LATER) + kept[name] > room[name] for name in pod.shape.request)
+        return is_short or any(kept[rival] for port in pod.shape.host_ports for rival in port.rivals)
+
     def undecide(self, pending: Iterable[Pod], nominations: Mapping[Pod, str]) -> None:
         """Takes back cycles of which nothing was carried out. The arguments tell how things stood before them."""
         for pod in pending:
@@ -165,6 +181,9 @@ class Books:
     def forget_job_if_unused(self, job: Job) -> None:
         if not (job.group or job.problem or job.pods):
             del self.jobs[job.key]
+            if queue := job.queue:
+                job.move_to(None, 0)
+                self.forget_queue_if_unused(queue)
 
     def forget_queue_if_unused(self, queue: Queue) -> None:
         if not (queue.exists or queue.jobs):

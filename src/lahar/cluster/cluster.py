@@ -1,14 +1,16 @@
 """The cluster's state, kept up to date one object at a time."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from math import inf
 from operator import attrgetter
 
 from lahar import objects
 from lahar.cluster.books import Books
+from lahar.cluster.charging import SYSTEM_CLASS_PREFIX, priority_of, queue_of, started_pods
 from lahar.cluster.job import Job
 from lahar.cluster.node import NodeFacts, read_node
 from lahar.cluster.pod_events import PodEvents
-from lahar.cluster.queue import Queue, link_queues
+from lahar.cluster.queue import link_queues
 from lahar.cluster.quotas import Quotas
 from lahar.cluster.reason import BindFailed
 from lahar.cluster.states import State
@@ -131,8 +133,12 @@ class Cluster(Books):
         self.nodes.forget_answers()
         self.ease()
 
-    def advance(self, now: float, stuck_after: float) -> None:
-        """Lets time pass: what failed may be tried again, and overdue deletions stop counting as room."""
+    def advance(self, now: float, stuck_after: float, max_grace: float | None = None) -> None:
+        """Lets time pass, and works out what follows from several objects together. Call it before each cycle.
+
+        What failed may be tried again, and overdue deletions stop counting as room.
+        """
+        self.max_grace = inf if max_grace is None else max_grace
         self._pod_events.advance(now, stuck_after)
         if not self._queues_are_linked:
             for queue in link_queues(self.queues):
@@ -140,6 +146,15 @@ class Cluster(Books):
             if self.traits_of:  # A trait may come from the pod's queue, or from any above it.
                 self.changed_jobs.update(job for job in self.jobs.values() if job.count(State.PENDING))
             self._queues_are_linked = True
+            self._charge(self.jobs.values())
+        else:
+            self._charge(self.changed_jobs)
+        self.nodes.check_overfill()
+
+    def held_outside_queues(self, resource: str) -> int:
+        """How much of the nodes is taken, beside what the queues that exist are charged for."""
+        lost = sum(queue.allocated[resource] for queue in self.queues.values() if not queue.exists)
+        return self.nodes.unqueued[resource] + lost - self.nodes.overcharged[resource]
 
     @property
     def next_deadline(self) -> float:
@@ -166,12 +181,11 @@ class Cluster(Books):
         job.read(group, problem)
         self.progressed_jobs.add(job)
         if before != (_essence(group), job.phase, problem):
-            left = job.queue
-            self._rank(job, self.queue(group.spec.queue or self._default_queue) if group else None)
+            had_queue = job.queue is not None
+            self._rank(job)
             self.touch(job)
-            if left:
+            if had_queue:
                 self.ease()
-                self.forget_queue_if_unused(left)
         self.forget_job_if_unused(job)
 
     def _apply_node(self, name: str, facts: NodeFacts | None) -> None:
@@ -209,19 +223,35 @@ class Cluster(Books):
             self._priority_classes[name] = item
         self._default_class = default_class(self._priority_classes.values())
         for job in self.jobs.values():
-            if self._rank(job, job.queue):
+            if self._rank(job):
                 self.touch(job)
 
-    def _rank(self, job: Job, queue: Queue | None) -> bool:
-        """Gives the job its queue and what its priority class says, and tells whether that changed anything."""
-        of = self._priority_classes.get(job.spec.priority_class_name, self._default_class) if job.group else None
-        priority, may_preempt = (of.value, of.preemption_policy != "Never") if of else (0, True)
-        if (queue, priority, may_preempt) == (job.queue, job.priority, job.may_preempt):
+    def _charge(self, jobs: Iterable[Job]) -> None:
+        """Ranks again those of the jobs whose pods may have a say in it, and notes on started pods their queue."""
+        known = [job for job in jobs if self.jobs.get(job.key) is job]
+        for job in [job for job in known if _depends_on_pods(job, self._default_queue)]:
+            if self._rank(job):
+                self.touch(job)
+                self.ease()
+            if job.queue and job.queue.exists:
+                for pod in started_pods(job):
+                    pod.queue = pod.queue or job.queue.name
+
+    def _rank(self, job: Job) -> bool:
+        """Gives the job its queue and its priority, and tells whether that changed anything."""
+        name, barred = queue_of(job, self.queues, self._default_queue)
+        queue, left = None if name is None else self.queue(name), job.queue
+        priority, may_preempt = priority_of(job, self._priority_classes, self._default_class)
+        if (queue, barred, priority, may_preempt) == (left, job.shut_out_by, job.priority, job.may_preempt):
             return False
         self.strata.count_job(job, -1)
         job.move_to(queue, priority)
-        job.may_preempt = may_preempt
+        job.shut_out_by, job.may_preempt = barred, may_preempt
         self.strata.count_job(job, 1)
+        if job.allocated:
+            self.nodes.unchecked.update(pod.node for pod in job.pods if pod.node)
+        if left:
+            self.forget_queue_if_unused(left)
         return True
 
     def _apply_storage(
@@ -240,6 +270,13 @@ class Cluster(Books):
         if budget:
             self.budgets[key] = budget
         self.touch(None)
+
+
+def _depends_on_pods(job: Job, default_queue: str) -> bool:
+    """False for the usual waiting job, whose PodGroup alone settles its queue and priority."""
+    is_as_stated = job.group and job.queue and job.queue.name == (job.spec.queue or default_queue)
+    is_waiting = job.count(State.PENDING) == len(job.pods)
+    return not (is_as_stated and is_waiting) or job.spec.priority_class_name.startswith(SYSTEM_CLASS_PREFIX)
 
 
 def _essence(group: objects.PodGroup | None) -> object:

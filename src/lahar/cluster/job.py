@@ -1,6 +1,6 @@
 """A job: a PodGroup and its pods."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import inf
@@ -10,15 +10,20 @@ from lahar import objects
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod
 from lahar.cluster.queue import Allowlist, Queue
+from lahar.cluster.setbacks import ClaimHistory
+from lahar.cluster.shape import Shape
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
 from lahar.cluster.subgroups import Division, Subgroups
 from lahar.objects.duration import Duration
 from lahar.objects.literals import is_true
 from lahar.objects.quantity import CPU, MEMORY, PODS
-from lahar.objects.resources import Resources, Tally
+from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.volcano import PREEMPTABLE_KEY, RUNTIME_ANNOTATION, Phase, PodGroupSpec
 
 T = TypeVar("T")
+
+PODS_AWAITED = 60.0
+"""Seconds. A group whose pods never come must not keep room from other jobs for ever."""
 
 _NO_SPEC = PodGroupSpec()
 _PHASES = {phase.value: phase for phase in Phase}
@@ -41,6 +46,9 @@ class Job:
     problem: str | None = None
     """Why its PodGroup could not be read."""
     queue: Queue | None = None
+    """The one that it is charged to. See `charging.py`."""
+    shut_out_by: Allowlist | None = None
+    """Given if its pods run although this list leaves its namespace out, so that it has no queue."""
     priority: int = 0
     may_preempt: bool = True
     created: float = 0
@@ -54,9 +62,21 @@ class Job:
     """None unless its PodGroup has a `subGroupPolicy`."""
     allocated: Tally = field(default_factory=Tally)
     demand: Tally = field(default_factory=Tally)
+    unevictable: Resources = NOTHING
+    """The part of `allocated` that `volcano.sh/preemptable: "false"` keeps from eviction."""
+    served_at: float = -inf
+    """When this process last admitted it, or started pods of it."""
+    granted: Resources | None = None
+    """What it held when this process last started pods of it."""
+    claims: ClaimHistory | None = None
+    """None unless pods have been evicted for it since it last started any."""
     vacated: tuple[Node, ...] = ()
     """Where it has lost pods since the scheduler last looked."""
     remembered: dict[Hashable, Any] | None = None
+    preemptable: bool | None = None
+    """None if its PodGroup does not say."""
+    _guarded: Resources = NOTHING
+    """The part of `allocated` whose pods have the mark themselves."""
     _shown_phase: Phase = Phase.PENDING
     _ready: int = 0
     _by_state: list[int] = field(default_factory=lambda: [0] * (len(State) + 1))
@@ -78,10 +98,10 @@ class Job:
         return self.group.metadata.annotations if self.group else {}
 
     @property
-    def preemptable(self) -> bool | None:
-        """None if its PodGroup does not say."""
-        stated = self.group.metadata.setting(PREEMPTABLE_KEY) if self.group else None
-        return None if stated is None else is_true(stated)
+    def pods_awaited_until(self) -> float:
+        """If it is admitted and has no pod to place, for so long its controller is expected to create some."""
+        latest = max(self.served_at, self.created, *[pod.created for pod in self.pods])
+        return latest + PODS_AWAITED
 
     @property
     def runtime(self) -> float | None:
@@ -103,10 +123,7 @@ class Job:
     @property
     def barred_by(self) -> Allowlist | None:
         """The list, of its queue or one above, that leaves its namespace out."""
-        for allowlist in self.queue.allowlists if self.queue else ():
-            if self.namespace not in allowlist.namespaces:
-                return allowlist
-        return None
+        return self.shut_out_by or (self.queue.list_without(self.namespace) if self.queue else None)
 
     @property
     def phase(self) -> Phase:
@@ -158,6 +175,40 @@ class Job:
         self.stated_runtime = Duration.positive(self.annotations.get(RUNTIME_ANNOTATION))
         stated = self.spec.min_resources
         self.min_resources = None if stated is None else _node_resources(stated)
+        mark = group.metadata.setting(PREEMPTABLE_KEY) if group else None
+        self.preemptable = None if mark is None else is_true(mark)
+        self._recount_unevictable()
+
+    def note_start(self, pods: Iterable[Pod], now: float) -> None:
+        """These pods of it have been given their nodes for good."""
+        self.served_at, self.granted, self.claims = now, Resources(self.allocated), None
+        if queue := self.queue:
+            for pod in pods:
+                pod.queue = queue.name
+
+    def unevictable_with(self, more: Iterable[tuple[Shape, int]] = ()) -> Resources:
+        """What `unevictable` would be with so many more pods of each shape.
+
+        A gang with one guarded pod cannot be evicted whole, so the rest of its minimum is as safe as that pod.
+        """
+        held, guarded = Resources(self.allocated), self._guarded
+        for shape, pods in more:
+            held += shape.request * pods
+            if not shape.is_preemptable:
+                guarded += shape.request * pods
+        if self.preemptable is False or (guarded and held[PODS] <= self.spec.min_member):
+            return held
+        if not guarded or (needed := self.spec.min_member - guarded[PODS]) <= 0:
+            return guarded
+        others = held.beyond(guarded)
+        return guarded + {name: amount * needed // others[PODS] for name, amount in others.items()}
+
+    def _recount_unevictable(self) -> None:
+        if self.preemptable is False or self._guarded or self.unevictable:
+            before, self.unevictable = self.unevictable, self.unevictable_with()
+            if self.queue:
+                self.queue.unevictable.add(before, -1)
+                self.queue.unevictable.add(self.unevictable)
 
     def move_to(self, queue: Queue | None, priority: int) -> None:
         if self.queue:
@@ -171,6 +222,7 @@ class Job:
     def _book_in(self, queue: Queue, sign: int) -> None:
         queue.charge(self.allocated, sign)
         queue.demand.add(self.demand, sign)
+        queue.unevictable.add(self.unevictable, sign)
         queue.placed[self.priority] += sign * self.count(*PLACED)
         queue.changes += 1
 
@@ -195,6 +247,9 @@ class Job:
             self.allocated.add(request, charged * pods)
             if queue:
                 queue.charge(request, charged * pods)
+            if not like.shape.is_preemptable:
+                self._guarded = (self._guarded + request * (charged * pods)).beyond(NOTHING)
+            self._recount_unevictable()
         if demanding:
             self.demand.add(request, demanding * pods)
             if queue:

@@ -1,14 +1,16 @@
 """The nodes as columns, in order of name so that the first of several equal nodes is the same everywhere."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lahar.cluster.foreign_nominations import ForeignNominations
 from lahar.cluster.meter import Horizon, Meter
 from lahar.cluster.node import Node, NodeFacts
+from lahar.cluster.overfill import Overfill, overfill_of
 from lahar.cluster.pod import Pod
 from lahar.cluster.shape import Shape
 from lahar.cluster.states import SEATS, Seat
@@ -26,12 +28,31 @@ Change = tuple[int, Shape | None]
 """A node's index, and the plain shape of the pod that began to use it, if that is all that happened."""
 
 
+def footprint_of(pod: Pod, seat: Seat) -> Mapping[Hashable, int]:
+    """What the pod adds to its node's meters.
+
+    No job may count on the end of a pod that comes with its node, that belongs to no job, or that is stuck.
+    """
+    stays = seat is Seat.STRANDED or (seat is _USING and (pod.job is None or pod.shape.is_resident))
+    return pod.shape.staying_footprint if stays else pod.shape.footprint
+
+
 class NodeTable:
     def __init__(self) -> None:
         self.total = Tally()
         """What shares are cut from: all of each open node, and what runs on a cordoned or NotReady one."""
         self.used = Tally()
         self.unqueued = Tally()
+        """The part of `used` that belongs to no job: DaemonSets, and other schedulers' pods."""
+        self.overcharged = Tally()
+        """What queues are charged for beyond what their pods' nodes have."""
+        self.overfilled: dict[Node, Overfill] = {}
+        """What the totals above leave out for each node. See `overfill.py`."""
+        self.unchecked: set[Node] = set()
+        """The nodes whose entry in `overfilled` may be out of date."""
+        self.nominated = ForeignNominations()
+        self.staying_changes = 0
+        """Counts the times that a pod whose end no job may count on has come or gone."""
         self.leaving = 0
         """How many pods are freeing room."""
         self.closed = 0
@@ -74,7 +95,18 @@ class NodeTable:
         self._count_node(node, -1)
         node.facts = facts
         self._count_node(node, 1)
+        self.unchecked.add(node)
         self.forget_answers()
+
+    def check_overfill(self) -> None:
+        """Takes out of the totals whatever pods claim beyond their nodes. Call it between cycles."""
+        while self.unchecked:
+            node = self.unchecked.pop()
+            if old := self.overfilled.pop(node, None):
+                self._count_overfill(old, 1)
+            if new := overfill_of(node, self.meters):
+                self._count_overfill(new, -1)
+                self.overfilled[node] = new
 
     def forget_answers(self) -> None:
         self._derived.clear()
@@ -99,7 +131,9 @@ class NodeTable:
         self.used.add(like.shape.request, sign * on_open_nodes)
         if like.job is None:
             self.unqueued.add(like.shape.request, sign * on_open_nodes)
-        for key, amount in like.shape.footprint.items():
+        footprint = footprint_of(like, seat)
+        self.staying_changes += footprint is not like.shape.footprint
+        for key, amount in footprint.items():
             if (meter := self.meters.get(key)) and (sign > 0 or meter.columns):  # As for nearly every pod.
                 meter.add(nodes, seat, amount * sign)
             else:
@@ -169,6 +203,12 @@ class NodeTable:
         meter.columns = None
         if not meter.by_node:
             del self.meters[key]
+
+    def _count_overfill(self, overfill: Overfill, sign: int) -> None:
+        self.used.add(overfill.used, sign)
+        self.unqueued.add(overfill.unqueued, sign)
+        self.total.add(overfill.total, sign)
+        self.overcharged.add(overfill.charged, -sign)
 
     def _count_node(self, node: Node, sign: int) -> None:
         if node.facts is None:

@@ -18,6 +18,7 @@ from lahar.cluster.shape import Shape
 from lahar.cluster.terms import PodSelector, Term
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import NodeMetrics
+from lahar.objects.quantity import PODS
 from lahar.objects.selectors import NodeSelectorTerm, Requirement, Requirements
 
 T = TypeVar("T")
@@ -107,6 +108,32 @@ class Nodes:
 
     def free(self, resource: str) -> Amounts:
         return self.allocatable(resource) - self.used(resource)
+
+    def leaves_nominated_room(self, shape: Shape) -> Mask | None:
+        """Where one more such pod would leave room for the pods that other schedulers have nominated. None for all."""
+        table = self._table
+        if not (table.nominated and (kept := table.nominated.kept_from(shape.priority))):
+            return None
+
+        def column(key: Hashable) -> Amounts:
+            amounts = np.zeros(len(table.ordered), np.int64)
+            for name, footprint in kept.items():
+                if (node := table.get(name)) and node.facts:
+                    amounts[node.index] = min(footprint[key], LARGEST)
+            return amounts
+
+        def promised(key: Hashable) -> Amounts:
+            return self.pick(self.remember(("nominated", shape.priority, key), lambda: column(key)))
+
+        passes = np.ones(len(self), np.bool_)
+        for resource, amount in shape.request.items():
+            passes &= self.free(resource) - promised(resource) >= min(amount, LARGEST)
+        for port in shape.host_ports:
+            for rival in port.rivals:
+                passes &= promised(rival) == 0
+        # Whether the pod fits a node without any nomination is no concern of this rule.
+        passes |= promised(PODS) == 0
+        return passes
 
     def fraction_used(self, resource: str, more: int = 0) -> Scores:
         """The part of each node that its pods and so much `more` would hold, at most 1."""

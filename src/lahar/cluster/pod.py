@@ -19,6 +19,7 @@ from lahar.objects.meta import find_condition
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import NO_LABELS
 from lahar.objects.volcano import (
+    CHARGED_QUEUE_ANNOTATION,
     GROUP_ANNOTATION,
     NUMA_POLICY_ANNOTATION,
     POD_PRIORITY_ANNOTATION,
@@ -31,7 +32,9 @@ if TYPE_CHECKING:
 
 _REPLICA_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _PRIORITY_WHEN_UNSTATED = 1
-_NOT_KEPT = frozenset({GROUP_ANNOTATION, ROLE_KEY, "kubectl.kubernetes.io/last-applied-configuration"})
+_NOT_KEPT = frozenset(
+    {GROUP_ANNOTATION, ROLE_KEY, CHARGED_QUEUE_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"}
+)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -43,6 +46,7 @@ class Pod:
     labels: dict[str, str]
     role: str
     priority: int
+    """Its rank within its job. The job's owner may write any, so between jobs only `shape.priority` counts."""
     priority_class: str
     shape: Shape
     obstacle: Reason | None
@@ -59,7 +63,13 @@ class Pod:
     claims: tuple[ClaimUse, ...] = ()
     """Its persistent volume claims."""
     annotations: Mapping[str, str] = NO_LABELS
-    """Without its group's name, its role, and kubectl's copy of its manifest."""
+    """Without its group's name, its queue, its role, and kubectl's copy of its manifest."""
+    queue: str | None = None
+    """While it has a node: the queue in which it started, if that is known."""
+    has_controller: bool = False
+    """Whether something would make another pod if this one were deleted."""
+    is_preempted: bool = False
+    """Whether a scheduler has deleted it to make room for another pod."""
     setbacks: Setbacks | None = None
     state: State = State.PENDING
     node: "Node | None" = None
@@ -102,7 +112,7 @@ class Pod:
         like = (self.labels, self.role, self.priority, self.priority_class, self.shape, obstacle)
         pod = Pod(self.namespace, name, "", created, *like)
         pod.grace_seconds, pod.time_limit = self.grace_seconds, self.time_limit
-        pod.claims, pod.annotations = self.claims, self.annotations
+        pod.claims, pod.annotations, pod.has_controller = self.claims, self.annotations, self.has_controller
         return pod
 
     def is_like(self, other: "Pod") -> bool:
@@ -128,7 +138,7 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
         meta.labels | {OWNER_LABEL: owner.uid or owner.name} if owner and owner.kind in _REPLICA_OWNERS else meta.labels
     )
     shape, bound = shapes.of(pod, labels), find_condition(pod.status.conditions, "PodScheduled")
-    return Pod(  # With over 15 keywords, Python would build a dict for each pod.
+    record = Pod(  # With over 15 keywords, Python would build a dict for each pod.
         meta.namespace,
         meta.name,
         meta.uid,
@@ -147,6 +157,12 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
         claims=claims_of(pod) if pod.spec.volumes else (),
         annotations=NO_LABELS if _NOT_KEPT.issuperset(meta.annotations) else _kept(meta.annotations),
     )
+    record.queue = meta.annotations.get(CHARGED_QUEUE_ANNOTATION)
+    # A static pod's mirror names its node as the controller, but to delete that moves nothing.
+    record.has_controller = owner is not None and owner.kind != "Node"
+    if meta.deletion_timestamp and (target := find_condition(pod.status.conditions, "DisruptionTarget")):
+        record.is_preempted = target.status == "True" and target.reason == "PreemptionByScheduler"
+    return record
 
 
 def observed_state(pod: objects.Pod) -> State:

@@ -6,12 +6,13 @@ from math import inf
 
 from lahar import objects
 from lahar.cluster.books import Books
+from lahar.cluster.foreign_nominations import Nominated
 from lahar.cluster.job import Job
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod, observed_state, read_pod
 from lahar.cluster.reason import BindFailed, ClaimNotReady, EvictionRefused, VolumeFailed
 from lahar.cluster.setbacks import Setbacks
-from lahar.cluster.states import EVICTABLE, PLACED, SEATS, State
+from lahar.cluster.states import EVICTABLE, LONGEST_WAIT, LONGEST_WAIT_FOR_VICTIM, PLACED, SEATS, State
 from lahar.objects.volcano import GROUP_ANNOTATION
 
 
@@ -19,7 +20,7 @@ class PodEvents:
     def __init__(self, books: Books, scheduler_names: Collection[str]) -> None:
         self._books = books
         self._scheduler_names = frozenset(scheduler_names)
-        self._overdue_before = -inf
+        self._now = -inf
         self._stuck_after = 0.0
         self._deletions: list[tuple[float, str]] = []
         self._retries: list[tuple[float, str]] = []
@@ -35,18 +36,23 @@ class PodEvents:
     def apply(self, item: objects.Pod) -> None:
         books, key, node_name, state = self._books, item.metadata.key, item.spec.node_name, observed_state(item)
         is_ours = item.spec.scheduler_name in self._scheduler_names
+        self._note_foreign_nomination(key, None if is_ours else item)
         # The kubelet marks a deleted pod Failed or Succeeded on its way out, which says nothing of its job.
         if not (node_name or is_ours) or (item.metadata.deletion_timestamp and state is not State.RELEASING):
-            self.remove(key)
+            self._forget(key)
             return
         old, pod = books.pods.get(key), read_pod(item, books.shapes)
         pod.is_ours = is_ours and not (node_name and item.metadata.was_created_on_node)
-        if pod.deletion_deadline is not None and not (old and old.deletion_deadline == pod.deletion_deadline):
+        if pod.deletion_deadline is not None and not (old and _near_from(old) == _near_from(pod)):
             heappush(self._deletions, (pod.deletion_deadline, key))
+            if _near_from(pod) > self._now:
+                heappush(self._retries, (_near_from(pod), key))
 
+        group = item.metadata.annotations.get(GROUP_ANNOTATION, "")
         # The object may not show yet what we have done about it.
         nominated, eviction = item.status.nominated_node_name or None, None
         if old and old.uid == pod.uid:
+            group = _keep_charges(old, pod) or group
             nominated, pod.setbacks = books.nominations.get(old, nominated), old.setbacks
             if state is State.PENDING and old.state is State.BINDING and old.node:
                 state, node_name = State.BINDING, old.node.name
@@ -58,7 +64,6 @@ class PodEvents:
                 books.evictions.settle(old, is_evicted=pod.deletion_deadline is not None)
                 books.touch(old.job)
 
-        group = item.metadata.annotations.get(GROUP_ANNOTATION, "")
         pod = self._record(old, pod, f"{pod.namespace}/{group}" if group or state is State.PENDING else None)
         if eviction:
             books.evictions.queued[pod] = eviction
@@ -66,6 +71,19 @@ class PodEvents:
         self._observe(pod, state, books.nodes.named(node_name) if state in SEATS else None)
 
     def remove(self, key: str) -> None:
+        self._note_foreign_nomination(key, None)
+        self._forget(key)
+
+    def _note_foreign_nomination(self, key: str, item: objects.Pod | None) -> None:
+        books, nominated = self._books, None
+        if item and (node := item.status.nominated_node_name):
+            is_waiting = not (item.spec.node_name or item.metadata.deletion_timestamp or item.status.has_finished)
+            nominated = Nominated(node, books.shapes.of(item, item.metadata.labels)) if is_waiting else None
+        if books.nodes.nominated.update(key, nominated):
+            books.nodes.forget_answers()
+            books.ease()
+
+    def _forget(self, key: str) -> None:
         books = self._books
         if (pod := books.pods.get(key)) is None:
             return
@@ -129,7 +147,7 @@ class PodEvents:
             self._observe(pod, eviction.was, pod.node)
 
     def advance(self, now: float, stuck_after: float) -> None:
-        self._overdue_before, self._stuck_after = now - stuck_after, stuck_after
+        self._now, self._stuck_after = now, stuck_after
         while self._deletions and self._deletions[0][0] + stuck_after <= now:
             deadline, key = heappop(self._deletions)
             pod = self._books.pods.get(key)
@@ -141,6 +159,8 @@ class PodEvents:
                     pod.obstacle = None
                 if pod.setbacks:
                     pod.setbacks.expire(now)
+                if pod.state is State.LINGERING:
+                    self._observe(pod, State.RELEASING, pod.node)
                 self._books.touch(pod.job)
 
     def node_changed(self, node: Node) -> None:
@@ -153,7 +173,7 @@ class PodEvents:
         """Keeps the old record if it can, so that a change of status alone frees no room and wakes nobody."""
         if not (old and job_key == (old.job and old.job.key) and old.is_like(pod)):
             if old:
-                self.remove(old.key)
+                self._forget(old.key)
             self._add(pod, job_key)
             return pod
         if old.obstacle != pod.obstacle or (old.state is State.PENDING and old.annotations != pod.annotations):
@@ -163,6 +183,7 @@ class PodEvents:
             self._books.touch(old.job)
         old.obstacle, old.deletion_deadline = pod.obstacle, pod.deletion_deadline
         old.started, old.scheduled, old.annotations = pod.started, pod.scheduled, pod.annotations
+        old.queue, old.has_controller, old.is_preempted = pod.queue, pod.has_controller, pod.is_preempted
         return old
 
     def _nominate(self, pod: Pod, node_name: str | None) -> None:
@@ -208,8 +229,8 @@ class PodEvents:
     def _observe(self, pod: Pod, state: State, node: Node | None) -> None:
         """A move that comes from outside, and so is news to the scheduler."""
         books, was, left = self._books, pod.state, pod.node
-        if state is State.RELEASING and not self._will_leave(pod, node):
-            state = State.STRANDED
+        if state is State.RELEASING:
+            state = self._while_leaving(pod, node)
         if (was, left) == (state, node):
             return
         books.move(pod, state, node)
@@ -218,6 +239,7 @@ class PodEvents:
                 books.progressed_jobs.add(pod.job)
             return
         books.touch(pod.job)
+        books.nodes.unchecked.update(filter(None, (left, node)))
         # A pod on a closed node adds to what shares are cut from. Any other arrival only takes room.
         if not (was is State.PENDING and state in PLACED and node and node.is_open):
             books.ease()
@@ -226,6 +248,25 @@ class PodEvents:
             if pod.job and state is State.FAILED:
                 pod.job.vacated += (left,)
 
-    def _will_leave(self, pod: Pod, node: Node | None) -> bool:
-        is_overdue = pod.deletion_deadline is not None and pod.deletion_deadline <= self._overdue_before
-        return not is_overdue and node is not None and node.is_ready
+    def _while_leaving(self, pod: Pod, node: Node | None) -> State:
+        """The state of a pod that is terminating, or is queued for eviction. Only `RELEASING` is room being freed."""
+        deadline = pod.deletion_deadline
+        if not (node and node.is_ready) or (deadline is not None and deadline <= self._now - self._stuck_after):
+            return State.STRANDED
+        is_far_off = self._books.is_slow_to_leave(pod) if deadline is None else _near_from(pod) > self._now
+        return State.LINGERING if is_far_off else State.RELEASING
+
+
+def _near_from(pod: Pod) -> float:
+    """The time from which its deletion deadline is near enough to wait for."""
+    if pod.deletion_deadline is None:
+        return inf
+    return pod.deletion_deadline - (LONGEST_WAIT_FOR_VICTIM if pod.is_preempted else LONGEST_WAIT)
+
+
+def _keep_charges(old: Pod, new: Pod) -> str | None:
+    """A pod that has a node stays in its queue and its job, whatever its owner edits. Returns the name of that job."""
+    if old.state not in SEATS:
+        return None
+    new.queue = old.queue or new.queue
+    return old.job.name if old.job else None

@@ -14,6 +14,9 @@ from lahar.objects.volcano import ROOT_QUEUE, QueueAffinity, QueueSpec, allowed_
 if TYPE_CHECKING:
     from lahar.cluster.job import Job
 
+NO_QUEUE = ""
+"""The name under which the books hold running jobs that no queue is charged for. No Queue can have it."""
+
 _TOO_DEEP = f"it has more than the limit of {limits.QUEUE_DEPTH} queues above it"
 
 
@@ -38,6 +41,8 @@ class Queue:
     allocated: Tally = field(default_factory=Tally)
     demand: Tally = field(default_factory=Tally)
     """What is allocated, and what its pending pods ask for."""
+    unevictable: Tally = field(default_factory=Tally)
+    """The part of `allocated` that `volcano.sh/preemptable: "false"` keeps from eviction."""
     jobs: "dict[Job, None]" = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     ancestors: tuple["Queue", ...] = ()
@@ -70,6 +75,13 @@ class Queue:
     @property
     def parent_name(self) -> str | None:
         return None if self.name == ROOT_QUEUE else self.spec.parent or ROOT_QUEUE
+
+    def list_without(self, namespace: str) -> Allowlist | None:
+        """The list, its own or an ancestor's, that leaves the namespace out."""
+        for allowlist in self.allowlists:
+            if namespace not in allowlist.namespaces:
+                return allowlist
+        return None
 
     def branch(self, resource: str) -> int:
         """What it and its descendants are allocated."""

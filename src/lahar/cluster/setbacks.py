@@ -1,4 +1,4 @@
-"""What the API server has refused to do with a pod, so that asking again does no harm."""
+"""What has gone wrong for a pod or a job before, so that trying again does no harm."""
 
 from dataclasses import dataclass, field
 from math import inf
@@ -8,9 +8,35 @@ from lahar.cluster.reason import EvictionRefused
 _NO_CLAIMS_FOR = 600.0
 """Seconds after a first refused bind. It doubles with each further one."""
 
+_FIRST_PAUSE = 120.0
+"""Seconds from the first victims that did not start a job until it may have more."""
+_PAUSE_GROWS = 4.0
+
+
+@dataclass(slots=True)
+class ClaimHistory:
+    """The evictions that were carried out for a job, and have not started it yet.
+
+    If victims get stuck, or others take their room, the next victims may well fare the same. Without a growing pause,
+    one waiting pod would then empty the cluster.
+    """
+
+    evicted_at: float | None = None
+    """When the victims that it is waiting for were chosen."""
+    failures: int = 0
+    paused_until: float = -inf
+
+    def note_failure(self) -> None:
+        """The room that its victims were to free can no longer be counted on."""
+        if self.evicted_at is not None:
+            self.paused_until = self.evicted_at + _FIRST_PAUSE * _PAUSE_GROWS ** min(self.failures, 10)
+            self.evicted_at, self.failures = None, self.failures + 1
+
 
 @dataclass(slots=True)
 class Setbacks:
+    """What the API server has refused to do with a pod."""
+
     refused_nodes: set[str] = field(default_factory=set)
     """Its bind to these was refused, so others are tried first."""
     refused_binds: int = 0

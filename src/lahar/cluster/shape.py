@@ -50,8 +50,8 @@ class Assumed(msgspec.Struct, frozen=True):
     resource: str
 
 
-class Resident(msgspec.Struct, frozen=True):
-    """Counts `resource` for the pods that come with the node and never leave it."""
+class Staying(msgspec.Struct, frozen=True):
+    """Counts `resource` for the pods whose end no job may count on: see `node_table.footprint_of`."""
 
     resource: str
 
@@ -140,9 +140,12 @@ class Shape:
             {Assumed(name): self.assumed_request[name] - self.request[name] for name in _ASSUMED_WHEN_UNSTATED}
         )
         counts.update(key for port in self.host_ports for key in (port, port.on_any_address))
-        if self.is_resident:
-            counts.update({Resident(name): amount for name, amount in self.request.items()})
         return dict(+counts)
+
+    @cached_property
+    def staying_footprint(self) -> Mapping[Hashable, int]:
+        """The same for a pod whose end no job may count on."""
+        return {**self.footprint, **{Staying(name): amount for name, amount in self.request.items()}}
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)

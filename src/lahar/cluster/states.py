@@ -16,6 +16,8 @@ class State(IntEnum):
     RELEASING = auto()
     STRANDED = auto()
     """Holds its node and will not let go soon: long past its deletion deadline, or out of the cluster's sight."""
+    LINGERING = auto()
+    """Is being deleted with so long a grace period that nobody should wait for it. It may well be still at work."""
     SUCCEEDED = auto()
     FAILED = auto()
 
@@ -37,12 +39,18 @@ SEATS = {
     State.RUNNING: Seat.USING,
     State.RELEASING: Seat.LEAVING,
     State.STRANDED: Seat.STRANDED,
+    State.LINGERING: Seat.STRANDED,
 }
 
 PLACED = frozenset({State.BINDING, State.BOUND, State.RUNNING})
 READY = PLACED | {State.SUCCEEDED}
 """Counts towards a job's minimums."""
-CHARGED = PLACED | {State.PROMISED}
+CHARGED = PLACED | {State.PROMISED, State.LINGERING}
 """Counts against a job's and a queue's share."""
 DEMANDING = CHARGED | {State.PENDING, State.SKETCHED}
 EVICTABLE = frozenset({State.BOUND, State.RUNNING})
+
+LONGEST_WAIT = 600.0
+"""Seconds. A terminating pod counts as room being freed only once its deletion deadline is this near."""
+LONGEST_WAIT_FOR_VICTIM = 3600.0
+"""The same for a pod that was preempted. Its work is lost already, so its claimant waits longer for the room."""

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lahar.cluster.meter import LARGEST
 from lahar.cluster.nodes import Amounts, Nodes
-from lahar.cluster.shape import Resident, Shape
+from lahar.cluster.shape import Shape, Staying
 
 
 class Subset(Nodes):
@@ -42,7 +42,7 @@ class Emptied(Nodes):
         super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
 
     def used(self, resource: Hashable) -> Amounts:
-        return super().used(Resident(resource) if isinstance(resource, str) else resource)
+        return super().used(Staying(resource) if isinstance(resource, str) else resource)
 
 
 class Shifted(Subset):

@@ -5,11 +5,13 @@ from collections.abc import Hashable
 
 from lahar.cluster.cluster import Cluster
 from lahar.cluster.meter import Meter
+from lahar.cluster.node_table import footprint_of
+from lahar.cluster.overfill import overfill_of
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, SEATS, Seat, State
 from lahar.cluster.subgroups import Subgroups
 from lahar.cluster.volumes.ledger import slots_of
 from lahar.cluster.volumes.mounts import Attached
-from lahar.objects.resources import Tally
+from lahar.objects.resources import NOTHING, Tally
 
 
 class InconsistentStateError(Exception):
@@ -59,6 +61,8 @@ def _check_queues(cluster: Cluster) -> None:
         _expect(f"{queue} is in use", True, queue.exists or bool(jobs))
         _expect(f"{queue} books", (queue.allocated, queue.demand, set(queue.jobs)), (allocated, demand, set(jobs)))
         placed = Counter(job.priority for job in jobs for pod in job.pods if pod.state in PLACED)
+        unevictable = sum((job.unevictable_with() for job in jobs), NOTHING).beyond(NOTHING)
+        _expect(f"{queue} unevictable", queue.unevictable, unevictable)
         _expect(f"{queue} placed", queue.placed, placed)
         below = Tally()
         for other in cluster.queues.values():
@@ -81,6 +85,11 @@ def _check_nodes(cluster: Cluster) -> None:
                 total.add(pod.shape.request, pod.state is not State.PROMISED and not node.facts.is_open)
                 unqueued.add(pod.shape.request, pod.job is None and pod.state is not State.RELEASING)
                 leaving += pod.state is State.RELEASING
+    overfilled = {node: overfill for node in table if (overfill := overfill_of(node, table.meters))}
+    _expect("overfilled nodes", table.overfilled.keys() - table.unchecked, overfilled.keys() - table.unchecked)
+    for overfill in table.overfilled.values():
+        for kept, excess in ((total, overfill.total), (used, overfill.used), (unqueued, overfill.unqueued)):
+            kept.add(excess, -1)
     _expect("totals", (table.total, table.used, table.unqueued, table.leaving), (total, used, unqueued, leaving))
     images = {(image, node, size) for node in table if node.facts for image, size in node.facts.images.items()}
     _expect("images", {(image, *held) for image in table.holders for held in table.holders[image].items()}, images)
@@ -100,7 +109,7 @@ def _check_meters(cluster: Cluster) -> None:
     for node in cluster.nodes:
         for pod in node.pods:
             seat = SEATS[pod.state]
-            for key, amount in pod.shape.footprint.items():
+            for key, amount in footprint_of(pod, seat).items():
                 fresh[key].add((node,), seat, amount)
             if pod.state in PLACED and pod.job and (pod.job.queue, pod.job.priority) in cluster.strata.counted:
                 for resource, amount in pod.shape.request.items():
@@ -133,7 +142,7 @@ def _check_selectors(cluster: Cluster) -> None:
 def _check_evictions(cluster: Cluster) -> None:
     pods = cluster.pods.values()
     leaving = {pod for pod in pods if pod.state is State.RELEASING and pod.deletion_deadline is None}
-    stranded = {pod for pod in pods if pod.state is State.STRANDED}
+    stranded = {pod for pod in pods if SEATS.get(pod.state) is Seat.STRANDED}
     _expect("queued victims", cluster.evictions.queued.keys() - stranded, leaving)
     _expect("stranded pods", cluster.nodes.stranded, {pod for pod in stranded if pod.node and pod.node.facts})
     _expect("nominated pods", cluster.nominations.keys() - {pod for pod in pods if pod.state is State.PENDING}, set())

@@ -88,10 +88,10 @@ class _Rebalancing:
         hot = np.flatnonzero((self._load > self._target).any(axis=1) & ~self._is_cool).tolist()
         for node in sorted(hot, key=lambda node: -self._load[node].sum()):
             for pod in self._nodes.pods_on(node):
-                if pod.state is State.RELEASING:
+                if pod.state in (State.RELEASING, State.LINGERING):
                     self._load[node] -= self._percent(pod)[node]
             # The youngest has the least work to lose.
-            for pod in sorted(sweep.running_on(node), key=lambda pod: (pod.priority, -(pod.started or 0))):
+            for pod in sorted(sweep.running_on(node), key=lambda pod: (pod.shape.priority, -(pod.started or 0))):
                 self._move_if_it_helps(sweep, pod, node)
 
     def _move_if_it_helps(self, sweep: Sweep, pod: Pod, node: int) -> None:

@@ -10,6 +10,7 @@ _AFFINITY_KEY = "volcano.sh/task-topology-affinity"
 _ANTI_AFFINITY_KEY = "volcano.sh/task-topology-anti-affinity"
 _ORDER_KEY = "volcano.sh/task-topology-task-order"
 ANNOTATIONS = (_AFFINITY_KEY, _ANTI_AFFINITY_KEY, _ORDER_KEY)
+_TERMINATING = (State.RELEASING, State.LINGERING)
 _SIZE_OF = {CPU: 1.0, MEMORY: 2.0**-20}
 """A thousandth of a core counts as much as a MiB, and as a thousandth of anything else."""
 
@@ -40,7 +41,7 @@ class Layout:
     def __init__(self, job: Job) -> None:
         self._by_role: defaultdict[str, list[Pod]] = defaultdict(list)
         for pod in job.pods:
-            if pod.role and (pod.state is State.PENDING or (pod.node_name and pod.state is not State.RELEASING)):
+            if pod.role and (pod.state is State.PENDING or (pod.node_name and pod.state not in _TERMINATING)):
                 self._by_role[pod.role].append(pod)
         attracting, repelling, order = _stated(job)
         self._attracts, self._repels = _partners(attracting), _partners(repelling)

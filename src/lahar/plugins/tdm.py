@@ -36,6 +36,7 @@ from lahar.plugins.internals import (
     is_true,
 )
 
+_LEAVING = (State.RELEASING, State.LINGERING)
 _DAY = 86_400
 _CLOCKS_CHANGE_ON = 900
 """Daylight saving begins and ends on some quarter of an hour."""
@@ -128,7 +129,7 @@ class Tdm(Plugin):
             return Vote.REJECT
         budget = _stated_budget(job)
         # With no stated budget, a job loses one pod for each of the claimant's.
-        left = len(claim.pods) - job.count(State.RELEASING) if budget is None else budget
+        left = len(claim.pods) - job.count(*_LEAVING) if budget is None else budget
         return Preemptable() if len(victims) <= left else Vote.REJECT
 
     def shuffle_period(self) -> float:
@@ -151,7 +152,7 @@ def _evict_within_budget(sweep: Sweep, pod: Pod, why: Reason) -> None:
     """A job that states no budget loses one pod at a time, and a gang that can spare none has to leave as one."""
     assert pod.job
     budget = _stated_budget(pod.job)
-    if budget is None and not pod.job.count(State.RELEASING):
+    if budget is None and not pod.job.count(*_LEAVING):
         sweep.evict(pod, why, with_gang=True)
     elif budget is not None and budget > 0:
         sweep.evict(pod, why, with_gang=budget >= pod.job.count(State.RUNNING))
@@ -173,7 +174,7 @@ def _stated_budget(job: Job) -> int | None:
     running = job.count(State.RUNNING)
     if (least := _pods(job, MIN_AVAILABLE_ANNOTATION)) is not None:
         # A job that is under its budget already would otherwise stay in a closed zone for ever.
-        return running - least if running + job.count(State.RELEASING) >= least else 1 - job.count(State.RELEASING)
+        return running - least if running + job.count(*_LEAVING) >= least else 1 - job.count(*_LEAVING)
     if (most := _pods(job, MAX_UNAVAILABLE_ANNOTATION)) is not None:
         return most - (len(job.pods) - running - job.count(State.SUCCEEDED, State.FAILED))
     return None

@@ -136,7 +136,7 @@ class Context:
 
     def admit(self, job: Job, twins: Twins) -> None:
         self.memory.note_success(twins)
-        self.backlog.admit(job)
+        self.backlog.admit(job, self.now)
         self.note_commit(job)
 
     def commit(self, job: Job, twins: Twins, found: Found) -> Iterator[Start | Nominate]:
@@ -159,7 +159,9 @@ class Context:
         # What runs on a closed node adds to the cluster's total, and so to every limit cut from it.
         if self.cluster.nodes.closed and any(pod.node and not pod.node.is_open for pod in pods):
             self.cluster.ease()
-        start = Start(job.key, placements_of(pods), self._claim_wait(job, pods))
+        assert job.queue
+        job.note_start(pods, self.now)
+        start = Start(job.key, placements_of(pods), self._claim_wait(job, pods), job.queue.name)
         if start.claims:
             # The wait can be long. Should this process end, the next finds a hold.
             yield Nominate(start.placements)

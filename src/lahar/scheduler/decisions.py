@@ -47,6 +47,8 @@ class Start(NamedTuple):
     job: str
     placements: tuple[Placement, ...]
     claims: ClaimWait | None = None
+    queue: str = ""
+    """The pods stay charged to it, whatever becomes of their PodGroup. Each bind records it on the pod."""
 
 
 class Victim(NamedTuple):

@@ -18,13 +18,19 @@ from lahar.scheduler.contracts.answers import Minimum, SortKey, Vote
 from lahar.scheduler.contracts.containment import Containment, OnFailure, PluginFailed
 from lahar.scheduler.contracts.network import KnowsNetwork
 from lahar.scheduler.contracts.plugin import Plugin, overrides
-from lahar.scheduler.contracts.rules import Depends
+from lahar.scheduler.contracts.rules import Depends, Filter
 from lahar.scheduler.contracts.views import Commitments, Overview
 from lahar.scheduler.contracts.volumes import ChecksVolumes
 from lahar.scheduler.reasons import Rejected
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
 _ABOUT_CLAIMS = ("may_reclaim", "preempt_ground", "reclaim_ground", "shields", "victim_order")
+_NOMINATED_ROOM = Filter(
+    "kept for a pod that another scheduler has nominated",
+    lambda shape, nodes: nodes.leaves_nominated_room(shape),
+    Depends.LOAD,
+)
+"""Like the test that a pod fits, it holds under every configuration."""
 
 
 class Share(NamedTuple):
@@ -45,6 +51,7 @@ class Policy:
         self._failed_filters: dict[Shape, PluginFailed] = {}
         self._containments = [Containment(each, on_failure, self._failed_filters) for each in plugins if on_failure]
         self.filters = [rule for plugin in self._switched_on(Switch.PREDICATE) for rule in plugin.filters()]
+        self.filters.append(_NOMINATED_ROOM)
         scorers = [rule for plugin in self._switched_on(Switch.NODE_ORDER) for rule in plugin.scorers()]
         self.scorers = [rule for rule in scorers if rule.weight]
         self._with_traits = self.having("trait")

@@ -83,7 +83,7 @@ class Scheduler:
     def stand_by(self, cluster: Cluster, now: float) -> None:
         """In place of a cycle, while another process decides: drops the news that a first cycle does not need."""
         self._context = None
-        cluster.advance(now, self._configuration.evictions.stuck_after)
+        self._advance(cluster, now)
         for job in cluster.changed_jobs:
             job.vacated = ()
         cluster.changed_jobs.clear()
@@ -122,10 +122,14 @@ class Scheduler:
             cluster.changed_jobs.update(cluster.jobs.values())
         return self._context
 
+    def _advance(self, cluster: Cluster, now: float) -> None:
+        settings = self._configuration.evictions
+        cluster.advance(now, settings.stuck_after, settings.max_grace)
+
     def _catch_up(self, context: Context, now: float) -> Iterator[Pause]:
         """With the clock, and with the jobs that have changed."""
         cluster, context.now = context.cluster, now
-        cluster.advance(now, self._configuration.evictions.stuck_after)
+        self._advance(cluster, now)
         # A pod cannot be a victim until its bind is confirmed.
         if cluster.progressed_jobs and context.backlog.has_claimants:
             self._settled_at = None
@@ -215,7 +219,7 @@ class Scheduler:
             local_time=datetime.fromtimestamp(context.now, self._zone),
             total=cluster.nodes.total,
             used=cluster.nodes.used,
-            unqueued=cluster.nodes.unqueued,
+            held_outside_queues=cluster.held_outside_queues,
             nodes=cluster.view(Horizon.NOW),
             queues=[queue for _, queue in sorted(cluster.queues.items()) if queue.exists],
             awaited=context.commitments.awaited,

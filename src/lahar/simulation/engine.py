@@ -23,6 +23,7 @@ MOST_CYCLES = 50_000
 """In a row with no job arriving or finishing."""
 PATIENCE = 2 * 86_400
 """Seconds, beyond twice the longest run time, for which timers may go on with no job arriving or finishing."""
+_TERMINATING = (State.RELEASING, State.LINGERING)
 
 
 class Engine:
@@ -68,7 +69,7 @@ class Engine:
             running = [pod for pod in job.pods if pod.state is State.RUNNING or pod in queued]
             since = min((pod.started or pod.scheduled or self.now for pod in running), default=self.now)
             life.duration = inf if since + life.duration < self.now else life.duration
-            leaving = [pod for pod in job.pods if pod.state is State.RELEASING and pod not in queued]
+            leaving = [pod for pod in job.pods if pod.state in _TERMINATING and pod not in queued]
             life.hold(self._size(leaving), self.now)
             if running:
                 life.running = job.count(State.SUCCEEDED)
@@ -76,7 +77,7 @@ class Engine:
         for pod in self._cluster.pods.values():
             if pod in queued:
                 self._at(self.now, partial(self._delete, pod))
-            elif pod.state is State.RELEASING and pod.deletion_deadline is not None:
+            elif pod.state in _TERMINATING and pod.deletion_deadline is not None:
                 self._at(max(pod.deletion_deadline, self.now), partial(self._remove, pod))
 
     def play(self, arrivals: Iterable[Arrival] = ()) -> Iterator[list[Start]]:
@@ -136,6 +137,7 @@ class Engine:
         job = cluster.jobs[meta.key]
         for pod, copies, first in arrival.pods:
             cluster.apply(pod)
+            cluster.pods[pod.metadata.key].has_controller = True  # The engine replaces every victim.
             if copies:
                 names = [f"{meta.name}-{number}" for number in range(first, first + copies)]
                 self._events.create(job, cluster.pods[pod.metadata.key], names, self.now)

@@ -1,6 +1,6 @@
 """The hard limits that every queue plugin keeps: a queue's state, its capability, and other queues' guarantees."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from lahar.plugin import PODS, Pod, Queue, Reason, Resources, describe_amount, request_of
 from lahar.plugins.internals import CLUSTER_FULL
@@ -88,10 +88,10 @@ class QueueLimits:
         queues: Sequence[Queue],
         total: Callable[[str], int],
         held: Held = _allocated,
-        unqueued: Mapping[str, int] | None = None,
+        outside: Callable[[str], int] = lambda _: 0,
     ) -> None:
-        self._queues, self._total, self._held = queues, total, held
-        self._unqueued = Resources() if unqueued is None else unqueued
+        """`outside` gives the part of the total that others than these queues hold."""
+        self._queues, self._total, self._held, self._outside = queues, total, held, outside
         self._guarantees: dict[str, dict[Queue, int]] = {}
         for queue in queues:
             for resource, stated in queue.spec.guarantee.resource.items():
@@ -158,4 +158,4 @@ class QueueLimits:
         if not unused:
             return None
         held = sum(self._held(other, resource) for other in self._queues if other is not queue)
-        return max(self._total(resource) - self._unqueued[resource] - held - unused, guarantees.get(queue, 0))
+        return max(self._total(resource) - self._outside(resource) - held - unused, guarantees.get(queue, 0))

@@ -43,7 +43,7 @@ def pods_in_excess(shape: Shape, node: Nodes) -> Iterator[Pod]:
             here, around = set(node.pods_on(0)), node.pods_around(0, key, everywhere.pods_matching(rule.selector))
             matching = [pod for pod in around if pod.state in _SETTLED and node.selects(rule.selector, pod)]
             matching.sort(
-                key=lambda pod: (pod.job.priority if pod.job else inf, pod not in here, pod.priority, pod.key)
+                key=lambda pod: (pod.job.priority if pod.job else inf, pod not in here, pod.shape.priority, pod.key)
             )
             yield from matching[:excess]
 

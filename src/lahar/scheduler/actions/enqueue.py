@@ -118,7 +118,7 @@ class _Admission:
                         forecast.plans.pop().undo()
                 yield Pause()
         for job in admitted:
-            backlog.admit(job)
+            backlog.admit(job, context.now)
             context.note_commit(job)
 
     def admit(self, job: Job, twins: Twins) -> None:

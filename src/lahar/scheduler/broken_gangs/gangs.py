@@ -124,7 +124,7 @@ class BrokenGangs:
         else:
             context.commits += 1
             # It stays admitted, so that its controller makes new pods and it keeps its place in line.
-            job.decided_phase = Phase.INQUEUE
+            job.decided_phase, job.served_at = Phase.INQUEUE, context.now
             yield books.commit(RELEASE, asker, victims, context.now)
             return
         victims.undo()

@@ -19,8 +19,8 @@ class Overview(NamedTuple):
     total: Mapping[str, int]
     """All of the open nodes, and what runs on cordoned and NotReady ones."""
     used: Mapping[str, int]
-    unqueued: Mapping[str, int]
-    """The part of `used` that belongs to no job: DaemonSets, and other schedulers' pods."""
+    held_outside_queues: Callable[[str], int]
+    """The part of `used` that none of `queues` is charged for, such as DaemonSets and other schedulers' pods."""
     nodes: Nodes
     queues: Sequence[Queue]
     awaited: Callable[[Queue, str], int]

@@ -10,7 +10,7 @@ from lahar.cluster import Cluster, Horizon, Shape
 from lahar.cluster.meter import LARGEST
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Amounts, Classes, Mask
-from lahar.cluster.shape import Resident
+from lahar.cluster.shape import Staying
 from lahar.cluster.strata import Stratum
 from lahar.cluster.subsets import Supposed
 from lahar.scheduler.contracts.rules import Depends
@@ -79,7 +79,7 @@ class RoomCounter:
     def room_when_empty(self, shape: Shape) -> Amounts:
         """The same, if every pod that can leave had left."""
         nodes = self._views[Horizon.LATER]
-        return self._how_many(shape, [nodes.allocatable(name) - nodes.used(Resident(name)) for name in shape.request])
+        return self._how_many(shape, [nodes.allocatable(name) - nodes.used(Staying(name)) for name in shape.request])
 
     def could_hold(self, need: Need, room: Room) -> bool:
         """False proves that the need does not fit this room, in any domain of the network that it may use."""

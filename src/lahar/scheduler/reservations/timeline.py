@@ -123,7 +123,8 @@ class Timeline:
             if index >= 0 and not is_service(pod):
                 pods.append(pod)
                 nodes.append(index)
-                ends.append(job_ends if pod.time_limit is None else min(job_ends, min(since, now) + pod.time_limit))
+                own_end = inf if pod.time_limit is None else min(since, now) + pod.time_limit
+                ends.append(pod.deletion_deadline or min(job_ends, own_end))
         if pods:
             self._append(job, pods, ends, nodes)
 

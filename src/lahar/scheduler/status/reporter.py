@@ -106,7 +106,7 @@ class Reporter:
             job.namespace,
             job.name,
             job.group.metadata.uid if job.group else None,
-            job.queue.name if job.queue else None,
+            (job.queue.name or None) if job.queue else None,
             job.phase,
             job.count(State.RUNNING),
             job.count(State.SUCCEEDED),

@@ -14,7 +14,7 @@ from lahar.scheduler.topology.counting import allowed
 from lahar.scheduler.topology.subgroup_need import SubgroupNeed
 from lahar.scheduler.waiting.need import Kind, Need, Part, Run, Tether
 
-_UNTIED = (State.SKETCHED, State.STRANDED)
+_UNTIED = (State.SKETCHED, State.STRANDED, State.LINGERING)
 
 
 def tether_of(topology: NetworkTopology | None, pods: Iterable[Pod], waiting: Iterable[Run] = ()) -> Tether | None:

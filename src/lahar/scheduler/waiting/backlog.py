@@ -159,8 +159,8 @@ class Backlog:
         else:
             self.withdraw(job)
 
-    def admit(self, job: Job) -> None:
-        job.decided_phase = Phase.INQUEUE
+    def admit(self, job: Job, now: float) -> None:
+        job.decided_phase, job.served_at = Phase.INQUEUE, now
         entry = self._entries[job]
         self._file(job, entry.lineup, entry.needs)
 

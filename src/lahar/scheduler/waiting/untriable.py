@@ -14,18 +14,18 @@ from lahar.scheduler.waiting.lineup import Lineup
 def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
     if job.problem:
         return Invalid("PodGroup", job.name, job.problem)
-    if job.queue is None:
+    if job.group is None or job.queue is None:
         return Missing("PodGroup", job.name)
     if len(job.spec.min_resources or ()) > limits.DEMANDS:
         return Invalid("PodGroup", job.name, f"minResources has more than the limit of {limits.DEMANDS:,} resources")
     if reason := _newer_rule(job):
         return reason
+    if allowlist := job.barred_by:
+        return NamespaceNotAllowed(job.namespace, allowlist.queue, allowlist.namespaces)
     if job.queue.problem:
         return Invalid("Queue", job.queue.name, job.queue.problem)
     if not job.queue.exists:
         return Missing("Queue", job.queue.name)
-    if allowlist := job.barred_by:
-        return NamespaceNotAllowed(job.namespace, allowlist.queue, allowlist.namespaces)
     if knows_network or not (job.spec.network_topology or job.subgroups):
         return None
     topologies = (job.spec.network_topology, *(policy.network_topology for policy in job.spec.sub_group_policy))

@@ -1,0 +1,49 @@
+"""Which queue a job is charged to, and which priority it has.
+
+A PodGroup says both, but its owner can edit or delete it at any time. So the pods have a say too: they stay charged to
+the queue in which they started, and they must carry a system priority class themselves.
+"""
+
+from collections.abc import Mapping
+
+from lahar import objects
+from lahar.cluster.job import Job
+from lahar.cluster.pod import Pod
+from lahar.cluster.queue import NO_QUEUE, Allowlist, Queue
+from lahar.cluster.states import SEATS
+
+SYSTEM_CLASS_PREFIX = "system-"
+"""Kubernetes reserves these names for its own priority classes."""
+
+
+def started_pods(job: Job) -> list[Pod]:
+    """Its pods that hold a node which this scheduler chose."""
+    return [pod for pod in job.pods if pod.node and pod.is_ours and pod.state in SEATS]
+
+
+def queue_of(job: Job, queues: Mapping[str, Queue], default: str) -> tuple[str | None, Allowlist | None]:
+    """The name of its queue. If that is `NO_QUEUE` because a list bars the job's namespace, also the list."""
+    started = started_pods(job)
+    name = (job.spec.queue or default) if job.group else None
+    recorded = min({pod.queue for pod in started if pod.queue}, default=None)
+    if recorded and (name is None or (recorded in queues and queues[recorded].exists)):
+        name = recorded
+    if name is None:
+        return (NO_QUEUE if started else None), None
+    # Otherwise a tenant could use up the capability of a queue that it may not use.
+    if job.allocated and name in queues and (allowlist := queues[name].list_without(job.namespace)):
+        return NO_QUEUE, allowlist
+    return name, None
+
+
+def priority_of(
+    job: Job, classes: Mapping[str, objects.PriorityClass], default: objects.PriorityClass | None
+) -> tuple[int, bool]:
+    """Its priority, and whether it may preempt."""
+    if job.group is None:
+        return max([pod.shape.priority for pod in started_pods(job)], default=0), True
+    name = job.spec.priority_class_name
+    # Kubernetes keeps its own classes from tenants by a quota on pods, which does not see a PodGroup.
+    is_earned = not name.startswith(SYSTEM_CLASS_PREFIX) or {pod.priority_class for pod in job.pods} == {name}
+    of = classes.get(name, default) if is_earned else default
+    return (of.value, of.preemption_policy != "Never") if of else (0, True)

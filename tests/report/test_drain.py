@@ -135,3 +135,11 @@ def test_names_may_come_as_kubectl_lists_them_and_an_unknown_one_is_refused(drai
             drain(nodes, nodes=given)
     with pytest.raises(InputError, match="the input has no nodes"):
         drain(pod("p"))
+
+
+def test_a_job_that_loses_all_its_pods_is_told_why_they_find_no_room(lahar, saved):
+    cluster = saved([node("old", gpu=8), node("new", gpu=2)], gang("g", 2, on="old", gpu=4, meta=owned()))
+    plan = lahar("plan", cluster, "--without-node", "old", "-o", "json")
+    [waiting], [broken] = plan["pending"], plan["drain"]["brokenGangs"]
+    assert (waiting["reason"], waiting["message"]) == ("NoNodeFits", broken["message"])
+    assert "next cycle" not in lahar("plan", cluster, "--without-node", "old")

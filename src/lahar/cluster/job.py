@@ -16,6 +16,7 @@ from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
 from lahar.cluster.subgroups import Division, Subgroups
 from lahar.objects.duration import Duration
 from lahar.objects.literals import is_true
+from lahar.objects.owners import kind_of
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.volcano import PREEMPTABLE_KEY, RUNTIME_ANNOTATION, Phase, PodGroupSpec
@@ -135,6 +136,16 @@ class Job:
         return self.phase is Phase.RUNNING and self._by_state[State.RUNNING] == len(self.pods) >= max(
             self.spec.min_member, 1
         )
+
+    @property
+    def wants_no_pods(self) -> bool:
+        """Whether it belongs to one of Kubernetes' own workloads, and has no pod that waits or runs.
+
+        Those create their pods without waiting for admission, so this is a suspended or failed Job, or the like,
+        whose PodGroup has outlived its pods.
+        """
+        owner = self.group.metadata.controller if self.group else None
+        return owner is not None and not self.count(*DEMANDING) and kind_of(owner) is not None
 
     def count(self, *states: State) -> int:
         pods = 0

@@ -11,7 +11,9 @@ from lahar.explanation.answer import Explanation, Obstacle, Stage
 from lahar.explanation.causes import cause_of
 from lahar.explanation.subject import Subject
 from lahar.explanation.trials import Inputs, Outcome, Trials
+from lahar.manifests.kubernetes_workloads import Job as KubernetesJob
 from lahar.manifests.names import title
+from lahar.manifests.workloads import owner_of
 from lahar.objects.volcano import Phase, group_key_of
 from lahar.plugins.gang import NotEnoughPods
 from lahar.report.condition import MinimumBound, condition_of
@@ -76,9 +78,25 @@ def _headline(trials: Trials, pod: Pod | None) -> tuple[Stage, Notice, list[str]
         return Stage.STARTING, Notice("Starting", started[0]), evicted
     if evicted and not (pod or status.running):
         return Stage.EVICTED, Notice("Evicted", evicted[0]), evicted[1:]
+    if trials.job.wants_no_pods and not condition:
+        return Stage.IGNORED, Notice("NoPods", _why_no_pods(trials)), evicted
     state = Stage.PROMISED if outcome is Outcome.PROMISED else Stage.WAITING
     admitted = "is admitted, and " if status.phase is Phase.INQUEUE else ""
     return state, _notice(condition) if condition else Notice("NoPods", f"it {admitted}has no pod to place"), evicted
+
+
+def _why_no_pods(trials: Trials) -> str:
+    """Only a workload that is among the files can say why its PodGroup has outlived its pods."""
+    owner = owner_of(trials.job.group.metadata) if trials.job.group else None
+    assert owner
+    workload = next((each for each in trials.inputs.workloads if each.as_owner == owner), None)
+    if isinstance(workload, KubernetesJob) and (workload.status.finished or workload.spec.suspend):
+        state = "has finished" if workload.status.finished else "is suspended"
+        return f"nothing of it waits: {title(workload)} {state}"
+    return (
+        f"nothing of it waits: {owner.kind} {owner.key} has no pod to place. It may be suspended, finished or scaled"
+        " to 0; if it is not, its events say why its pods are not created"
+    )
 
 
 def _waiting_since(job: Job, pod: Pod | None) -> float:
@@ -121,7 +139,7 @@ def _notes(trials: Trials, reason: Reason | None, pod: Pod | None) -> Iterator[s
     if isinstance(reason, Missing) and reason.kind == "Queue":
         queues = sorted(name for name, queue in trials.cluster.queues.items() if queue.exists)
         yield f"the queues are {abridged(queues, 2 * _MOST_NAMED)}"
-    elif isinstance(reason, NotEnoughPods) or not (job.pods or job.problem):
+    elif isinstance(reason, NotEnoughPods) or not (job.pods or job.problem or job.wants_no_pods):
         yield from _absent_pods(trials)
 
 

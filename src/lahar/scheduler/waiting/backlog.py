@@ -42,6 +42,8 @@ class _Entry:
     twins: list[Twins] = field(default_factory=list)
     reason: Reason | None = None
     """Why the job cannot even be tried."""
+    former_reason: Reason | None = None
+    """Why its pods could not be placed, before it lost its admission."""
 
 
 class Backlog:
@@ -148,7 +150,7 @@ class Backlog:
         # A job that has just lost all its pods comes up for admission next. Until then nothing of it waits.
         if not ((reason := self.own_reasons.get(job, twins.reason)) or job.count(State.PENDING) or not job.pods):
             return None
-        reason = reason or NotTried(twins.lane.value, twins.lane.value in self._actions)
+        reason = reason or entry.former_reason or NotTried(twins.lane.value, twins.lane.value in self._actions)
         return Unhelped(reason, tuple(sorted(twins.notes.items()))) if twins.notes else reason
 
     def refile(self, job: Job) -> None:
@@ -188,11 +190,16 @@ class Backlog:
     def _file(self, job: Job, lineup: Lineup, needs: Sequence[Need]) -> None:
         old = self._entries.pop(job, None)
         entry = _Entry(lineup, needs, reason=defect_of(job, knows_network=self._policy.network is not None))
-        if job.phase is Phase.PENDING and job.group:
+        if job.wants_no_pods:
+            entry.reason = None
+        elif job.phase is Phase.PENDING and job.group:
             if not entry.reason:
                 minimum = needs[0] if needs else None
                 ticket = (job.min_resources, job.spec.min_member, job.spec.network_topology, self._policy.twin_key(job))
                 entry.twins.append(self._join(job, Lane.ADMISSION, minimum, self._claim(lineup, needs), ticket))
+                # A job that has just fallen back to Pending keeps its reason until `enqueue` gives it a new one.
+                if old and old.twins and old.twins[0].lane is not Lane.ADMISSION and job.count(State.PENDING):
+                    entry.former_reason = old.twins[0].reason
         elif not job.count(State.PENDING) and (job.phase is Phase.COMPLETED or not lineup.missing()):
             entry.reason = None
         else:

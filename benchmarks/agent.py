@@ -82,7 +82,7 @@ def _pressed(admin: Admin, machine: Machine, log: Path, episodes: int) -> Iterat
     for episode in range(1, episodes + 1):
         began = time.monotonic()
         machine.stall(20)
-        machine.memory(8 * GI - 100 * MI)
+        machine.memory(400 * MI)
         eventually(lambda episode=episode: log.read_text().count(" evicted ") >= episode, "an eviction")
         times.append(time.monotonic() - began)
         machine.memory(100 * GI)

@@ -30,13 +30,15 @@ def pod_path(layout: str, uid: str, qos: str = "burstable") -> str:
 class Machine:
     """Calm until told otherwise. Amounts are in bytes."""
 
-    def __init__(self, folder: Path, layout: str = LAYOUTS[0], total: int = 16 * GI, cpus: int = 4) -> None:
+    def __init__(
+        self, folder: Path, layout: str = LAYOUTS[0], total: int = 16 * GI, cpus: int = 4, huge_pages: int = 0
+    ) -> None:
         self.proc, self.sys, self.cgroup = (folder / name for name in ("proc", "sys", "cgroup"))
-        self.layout, self.total = layout, total
+        self.layout, self.total, self._huge_pages = layout, total, huge_pages
         self._is_v2 = layout.startswith("v2")
         self._cpus, self._busy, self._idle, self._reclaims = cpus, 0, 0, 0
         _write(self.cgroup / ("cgroup.controllers" if self._is_v2 else "memory/memory.stat"), "")
-        self.memory(total * 3 // 4)
+        self.memory((total - huge_pages) * 3 // 4)
         self.stall(0)
         self.reclaim(0)
         self.work(0, 0)
@@ -48,8 +50,14 @@ class Machine:
     def memory(self, available: int, *, cold: int = 0, hot: int = 0) -> None:
         """Page cache is part of what is available."""
         amounts = {"MemTotal": self.total, "MemFree": available - cold - hot, "MemAvailable": available}
-        amounts |= {"Cached": cold + hot, "Active(file)": hot, "Inactive(file)": cold}
+        amounts |= {"Cached": cold + hot, "Active(file)": hot, "Inactive(file)": cold, "Hugetlb": self._huge_pages}
         _write(self.proc / "meminfo", _filled("proc/meminfo", amounts))
+
+    def zfs(self, cache: int, least: int) -> None:
+        """ZFS has a cache of this size, which it will not shrink below `least`."""
+        sizes = {"c_min": least, "c_max": self.total, "size": cache, "l2_size": self.total}
+        rows = "".join(f"{name:<32}4    {size}\n" for name, size in sizes.items())
+        _write(self.proc / "spl/kstat/zfs/arcstats", f"{'name':<32}type data\n{rows}")
 
     def numa(self, number: int, total: int, free: int, *, cold: int = 0, cpus: str = "0-1") -> None:
         folder = self.sys / f"devices/system/node/node{number}"

@@ -10,8 +10,10 @@ from testbed.https import serving_json
 from testbed.machine import GI
 
 
-def disk(when: float, free: int = 60 * GI, inodes_free: int = 900_000, capacity: int = 100 * GI) -> dict:
-    sizes = {"availableBytes": free, "capacityBytes": capacity, "inodes": 1_000_000, "inodesFree": inodes_free}
+def disk(
+    when: float, free: int = 60 * GI, inodes_free: int = 900_000, capacity: int = 100 * GI, inodes: int = 1_000_000
+) -> dict:
+    sizes = {"availableBytes": free, "capacityBytes": capacity, "inodes": inodes, "inodesFree": inodes_free}
     return {"time": _stamp(when)} | sizes
 
 
@@ -27,8 +29,9 @@ def written(uid: str, when: float, *, layer: int = 0, logs: int = 0, empty_dir: 
     }
 
 
-def summary(node_fs: dict, *pods: dict, image_fs: dict | None = None) -> dict:
-    return {"node": {"nodeName": "n", "fs": node_fs, "runtime": {"imageFs": image_fs or node_fs}}, "pods": list(pods)}
+def summary(node_fs: dict, *pods: dict, image_fs: dict | None = None, container_fs: dict | None = None) -> dict:
+    runtime = {"imageFs": image_fs or node_fs} | ({"containerFs": container_fs} if container_fs else {})
+    return {"node": {"nodeName": "n", "fs": node_fs, "runtime": runtime}, "pods": list(pods)}
 
 
 def serving_summaries(answer: Callable[[], object], certificate: Path, key: Path) -> AbstractContextManager[str]:

@@ -10,6 +10,7 @@ from lahar import objects
 from lahar.agent.sensors.sampler import Roots, Sampler
 from lahar.agent.sensors.summary import Summary
 from lahar.agent_plugins import BUILT_IN
+from lahar.objects.core import NodeStatus
 from lahar.pressure.gangs import NO_GANG, Gang
 from lahar.pressure.judge import Judge
 from lahar.pressure.pods import Pod
@@ -29,8 +30,12 @@ class Bench:
         self.machine = machine
         self.now = START
         self.node = objects.Metadata("n")
+        self.status = {}
+        """The Node's."""
         self.blocked = set()
         """Pods that a disruption budget keeps."""
+        self.failing = set()
+        """Pods for whose eviction the API server gives an error."""
         self.accepts = True
         """While this is off, orders stay in the queue."""
         self.evicted, self.refused, self.given_up, self.news, self.gangs_read = [], [], [], [], set()
@@ -46,7 +51,7 @@ class Bench:
         self, name, uses, *, batch=False, priority=0, grace=30, figures=None, annotations=None, meta=None, **fields
     ):
         """With None for what it `uses`, it has no cgroup."""
-        spec = {"priority": priority, "terminationGracePeriodSeconds": grace}
+        spec = {"priority": priority, "terminationGracePeriodSeconds": grace} | fields.pop("spec", {})
         annotations = (BATCH if batch else {}) | (annotations or {})
         meta = {"uid": uid(name)} | (meta or {})
         manifest = builders.pod(name, on="n", annotations=annotations, meta=meta, spec=spec, **fields)
@@ -96,13 +101,14 @@ class Bench:
         return [order.pod.metadata.name for order in self.verdict.orders]
 
     def _pass(self):
-        sample = self.sampler.sample(self.now, self.node, self._pods)
+        node = objects.Node(self.node, status=objects.convert(self.status, NodeStatus))
+        sample = self.sampler.sample(self.now, node, self._pods)
         while True:
             self.verdict = self.judge.step(sample, {key: self._groups.get(key, NO_GANG) for key in self.gangs_read})
             self.news += [(each.reason, each.message) for each in self.verdict.news]
             self.given_up += [order.pod.metadata.name for order in self.verdict.given_up]
             if self.verdict.needs_figures:
-                sample = self.sampler.sample(self.now, self.node, self._pods, afresh=True)
+                sample = self.sampler.sample(self.now, node, self._pods, afresh=True)
             elif self.verdict.needs_gangs:
                 self.gangs_read |= self.verdict.needs_gangs
             else:
@@ -111,6 +117,9 @@ class Bench:
             self._settle(order, order.pod.metadata.name)
 
     def _settle(self, order, name):
+        if name in self.failing:
+            self.judge.failed(order, self.now)
+            return
         if name in self.blocked:
             self.refused.append(name)
             self.judge.refused(order, self.now)

@@ -8,8 +8,8 @@ from tests.agent.bench import BATCH
 
 TAINT = "lahar.sh/memory-pressure"
 THEIRS = {"key": "example.com/theirs", "effect": "NoExecute", "timeAdded": "2026-01-01T00:00:00Z"}
-SHORT = 719 * MI
-"""Leaves the node 100Mi short."""
+SHORT = 400 * MI
+"""Leaves the node 100Mi under the urgent threshold."""
 
 
 class Everybody(Plugin):

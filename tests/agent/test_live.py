@@ -8,7 +8,6 @@ from contextlib import ExitStack
 import pytest
 import urllib3
 
-from lahar import kube
 from lahar.agent.cluster_budget import ANNOTATION as SPENT
 from lahar.agent.taints import ANNOTATION as TAINTED_UNTIL
 from testbed import builders, helm
@@ -18,9 +17,20 @@ from testbed.proxy import Answer
 from testbed.summary import disk, serving_summaries, summary, written
 from testbed.waiting import eventually
 from testbed.webhook import guarding
+from tests.agent.broken_webhook import broken_webhook
 from tests.agent.cgroups import RealCgroups
 from tests.agent.scenes import TAINT, THEIRS, create_pod, taints
 from tests.service.harness import LAHAR, RUN, WRITES
+
+CARELESS = """
+from lahar.agent_plugin import Plugin
+
+class Careless(Plugin):
+    name = "careless"
+
+    def shortages(self, sample):
+        return {}[min(pod.metadata.key for pod in sample.pods)]
+"""
 
 
 @pytest.fixture
@@ -128,7 +138,11 @@ def test_disk_pressure_evicts_beside_a_dry_plugin_and_a_faulty_one(
     with serving_summaries(answer, control_plane.certificate, control_plane.key) as address:
         sections = {"disk": {"hold": "0s"}, "memory": {"dryRun": True, "hold": "0s"}, "faulty": {}}
         process = agent(
-            f"--kubelet-address={address}", f"--plugins-dir={plugins}", behind_proxy=False, plugins=sections
+            f"--kubelet-address={address}",
+            f"--plugins-dir={plugins}",
+            behind_proxy=False,
+            nodeInterval="10ms",
+            plugins=sections,
         )
         assert "free space on nodefs is 11Gi, under the hard threshold of 12Gi" in view.wait_event("writer", "Evict")
     view.wait_event("quiet", "WouldEvict")
@@ -139,13 +153,77 @@ def test_disk_pressure_evicts_beside_a_dry_plugin_and_a_faulty_one(
 
 
 def test_an_outage_is_not_held_against_the_victim(admin, view, agent, machine, proxy, node):
+    """It ends just when the turn has passed to the more important pod."""
     for name in ("batch", "service"):
         machine.pod(create_pod(admin, name, batch=name == "batch"), GI)
     machine.memory(100 * MI)
-    proxy.inject(Answer(503), "/eviction", times=kube.Patience().attempts)
+    proxy.inject(Answer(503), "/eviction")
     process = agent(plugins={"memory": {"hold": "0s"}})
     assert eventually(view.terminating) == {"batch"}
     assert process.metric("lahar_evictions_total", outcome="failed") == 1
+    assert "will not evict default/service: a pod that should go before it" in process.log
+
+
+@pytest.mark.parametrize("available", [100 * MI, 3 * GI], ids=["urgent", "within the budget"])
+def test_a_webhook_that_is_down_holds_up_only_its_own_pods(admin, view, agent, machine, control_plane, node, available):
+    admin.create(builders.namespace("hooked"))
+    machine.pod(create_pod(admin, "first", namespace="hooked"), 4 * GI)
+    machine.pod(create_pod(admin, "next"), 2 * GI)
+    machine.memory(available)
+    machine.stall(20)
+    with broken_webhook(admin, "hooked", "first", control_plane.certificate, control_plane.key):
+        process = agent(nodeInterval="10ms", plugins={"memory": {"hard": "4Gi", "hold": "0s"}})
+        view.wait_terminating("next")
+    assert re.search("cannot evict hooked/first .*failed calling webhook", process.log)
+    assert "deletionTimestamp" not in admin.get("Pod", "first", "hooked")["metadata"]
+
+
+def test_a_hog_that_may_not_be_evicted_costs_no_neighbour_and_is_named_only_in_the_log(
+    admin, view, agent, machine, node, tmp_path
+):
+    admin.create(builders.namespace("other"))
+    machine.pod(create_pod(admin, "secret", batch=False, memory="1Gi"), 10 * GI)
+    machine.pod(create_pod(admin, "web", batch=False, namespace="other", memory="4Gi"), 3 * GI)
+    machine.pod(create_pod(admin, "unsized", batch=False, namespace="other"), GI)
+    create_budget(admin, "keep", allowed=0, app="secret")
+    (plugins := tmp_path / "plugins").mkdir()
+    (plugins / "careless.py").write_text(CARELESS)
+    machine.memory(100 * MI)
+    process = agent(f"--plugins-dir={plugins}", plugins={"memory": {"hold": "0s"}, "careless": {}})
+    told = [view.wait_event("n", reason) for reason in ("HardPressure", "CannotRelieve", "PluginFailed")]
+    assert told[1].endswith("a pod that holds 10Gi cannot be evicted")
+    assert "cannot be evicted: default/secret" in process.log
+    assert "KeyError: 'default/secret'" in process.log
+    metrics = urllib3.request("GET", re.search(r"serving (\S+/metrics)", process.log)[1]).data.decode()
+    assert "lahar_agent_pressure{" in metrics
+    assert "secret" not in "".join([*told, metrics])
+
+    admin.patch("PodDisruptionBudget", "keep", {"status": {"disruptionsAllowed": 1}}, status=True)
+    process.forget_log()
+    process.kill()
+    agent(plugins={"memory": {"hold": "0s"}})
+    view.wait_terminating("secret")
+    assert not any("deletionTimestamp" in admin.get("Pod", name, "other")["metadata"] for name in ("web", "unsized"))
+
+
+@pytest.mark.parametrize("limit", [{"nodeInterval": "1h"}, {"clusterBudget": 1}], ids=["interval", "budget"])
+def test_a_restart_renews_no_limit(admin, view, agent, machine, node, limit):
+    for name in ("first", "second"):
+        machine.pod(create_pod(admin, name), 600 * MI)
+    machine.memory(3 * GI)
+    machine.stall(20)
+    usual = {"nodeInterval": "10ms", "plugins": {"memory": {"hard": "4Gi", "hold": "0s"}}}
+    earlier = agent(**usual | {"clusterBudget": 1})
+    view.wait_terminating("first")
+    earlier.kill()
+
+    process = agent(**usual | limit)
+    process.wait_metric("lahar_agent_pressure", 2, plugin="memory")
+    # Further passes show in this metric, so the agent has had its chance to evict.
+    for mebibytes in (3073, 3074, 3075):
+        machine.memory(mebibytes * MI)
+        process.wait_metric("lahar_agent_memory_available_bytes", mebibytes * MI)
+    assert (process.metric("lahar_evictions_total", outcome="accepted"), view.terminating()) == (0, {"first"})
 
 
 def test_a_pod_that_a_webhook_keeps_yields_and_takes_no_budget(admin, view, agent, machine, control_plane, node):

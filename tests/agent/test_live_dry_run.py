@@ -5,7 +5,7 @@ import re
 from testbed import builders
 from testbed.budgets import create_budget
 from testbed.machine import GI, MI
-from tests.agent.scenes import create_pod, taints
+from tests.agent.scenes import SHORT, create_pod, taints
 from tests.service.harness import WRITES
 
 
@@ -30,7 +30,7 @@ def test_a_dry_run_names_no_more_pods_than_their_disruption_budget_spares(admin,
     for name, app, size in (("first", "pair", 90), ("second", "pair", 80), ("third", "lone", 70)):
         machine.pod(create_pod(admin, name, app=app), size * MI)
     create_budget(admin, "one", allowed=1, app="pair")
-    machine.memory(719 * MI)
+    machine.memory(SHORT)
     machine.stall(20)
     process = agent("--dry-run", plugins={"memory": {"hold": "0s"}})
     view.wait_event("third", "WouldEvict")

@@ -10,6 +10,7 @@ from lahar.agent.reporter import Reporter
 from lahar.agent_plugins import BUILT_IN
 from lahar.cli.app import new_app
 from lahar.configurable.arguments import arguments_of
+from lahar.objects import Node
 from lahar.pressure.settings import Settings
 from testbed import builders, helm
 from testbed.machine import MI
@@ -44,7 +45,7 @@ def test_every_flag_metric_and_public_name_is_listed(bench):
         each.opts[0] for each in COMMAND.params
     }
     reporter = Reporter(None, bench.sampler.summaries, registry := CollectorRegistry())
-    reporter.observe(bench.sampler.sample(0, bench.node, {}))
+    reporter.observe(bench.sampler.sample(0, Node(bench.node), {}))
     served = {family.name for family in registry.collect() if family.name.startswith("lahar_")}
     listed = {name.removesuffix("_total") for cell, *_ in rows(PAGE, "Monitoring") for name in quoted(cell)}
     assert listed == served | {"lahar_eviction_queue_length"}

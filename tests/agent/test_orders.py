@@ -32,6 +32,19 @@ def test_a_blocked_victim_rests_longer_if_nothing_is_urgent(bench):
     assert bench.refused == ["blocked"] * 2
 
 
+def test_a_pod_whose_eviction_keeps_failing_goes_to_the_back_and_is_not_given_up(bench):
+    for priority, name in enumerate("abc"):
+        bench.pod(name, GI, priority=priority)
+    bench.failing = {"a", "b", "c"}
+    bench.press(SHORT)
+    assert bench.run(60) == []
+    bench.failing = {"a", "b"}
+    assert bench.run(30) == ["c"]
+    bench.remove("c")
+    bench.failing = {"b"}
+    assert bench.run(30) == ["a"]
+
+
 def test_no_candidate_is_asked_for_while_another_waits(bench):
     bench.start(Everybody, plugins={"everybody": {}})
     bench.accepts = False
@@ -67,7 +80,7 @@ def test_an_order_that_waits_becomes_urgent_with_its_shortage(bench):
     bench.start(plugins={"memory": {"hard": "4Gi"}})
     bench.accepts = False
     bench.pod("batch", 8 * GI, batch=True)
-    for available, is_urgent in ((3 * GI, False), (GI, True)):
+    for available, is_urgent in ((3 * GI, False), (SHORT, True)):
         bench.press(available)
         bench.run(2)
         assert [order.is_urgent for order in bench.verdict.orders] == [is_urgent]

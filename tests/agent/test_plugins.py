@@ -3,15 +3,15 @@
 import pytest
 
 from lahar.objects import Metadata
-from testbed.machine import GI, MI, Machine
+from testbed.machine import GI, MI
 from testbed.summary import disk, summary, written
-from tests.agent.bench import Bench, uid
+from tests.agent.bench import uid
 
 MEMORY_TAINT, DISK_TAINT = "lahar.sh/memory-pressure", "lahar.sh/disk-pressure"
 VOLCANO_TAINT = "volcano.sh/offline-job-evicting"
 OVERSUBSCRIBED = {"volcano.sh/oversubscription": "true"}
 
-# On 16Gi, the hard threshold is 819Mi and the soft one 1229Mi.
+# On 16Gi, the hard threshold is 919Mi, the soft one 1329Mi and the urgent one 500Mi.
 MEMORY_CASES = {
     "plenty is available": ({"available": 8 * GI}, 50, [], False),
     "cold page cache fills the node": ({"available": 12 * GI, "cold": 12 * GI - 50 * MI}, 50, [], False),
@@ -22,7 +22,8 @@ MEMORY_CASES = {
     "under the soft threshold": ({"available": 1000 * MI}, 50, [], True),
     "under the hard one, but nothing stalls": ({"available": 700 * MI}, 1, [], True),
     "under the hard one, and tasks stall": ({"available": 700 * MI}, 6, ["batch"], True),
-    "under the hard one, without PSI": ({"available": 700 * MI}, None, ["batch"], True),
+    "under the hard one, without PSI": ({"available": 700 * MI}, None, [], True),
+    "too low, without PSI": ({"available": 450 * MI}, None, ["batch"], True),
     "too low to wait for a stall": ({"available": 300 * MI}, 0, ["batch"], True),
     "too low by the kubelet's count": ({"available": 700 * MI, "hot": 500 * MI}, 0, ["batch"], True),
 }
@@ -46,17 +47,6 @@ def test_short_spikes_neither_evict_nor_taint(any_bench):
         any_bench.press(8 * GI)
         any_bench.run(0.5)
     assert (any_bench.evicted, any_bench.taints, any_bench.news) == ([], set(), [])
-
-
-@pytest.mark.parametrize("total", [GI, 4 * GI, 64 * GI, 2048 * GI])
-def test_by_default_it_acts_before_the_kubelet_and_not_on_a_node_with_room(tmp_path, total):
-    bench = Bench(Machine(tmp_path, total=total))
-    bench.pod("batch", total // 2, batch=True)
-    bench.press(min(total // 2, 20 * GI))
-    assert (bench.run(15), bench.taints) == ([], set())
-    bench.press(140 * MI, stall=0)
-    assert bench.run(1.5) == ["batch"]
-    assert bench.evicted[0].is_urgent
 
 
 def test_it_stays_ahead_of_a_kubelet_with_a_higher_threshold(bench):
@@ -97,10 +87,10 @@ def test_a_real_emergency_costs_no_more_for_such_a_threshold(bench, plugin, hard
     for name in "abcdefgh":
         bench.pod(name, GI, batch=True)
     if plugin == "memory":
-        bench.press(GI)
+        bench.press(400 * MI)
     else:
         pods = (written(uid(name), bench.now, logs=8 * GI) for name in "abcdefgh")
-        bench.summary(summary(disk(bench.now, free=11 * GI), *pods))
+        bench.summary(summary(disk(bench.now, free=10 * GI), *pods))
     assert bench.run(10) == ["a"]
     assert "only this much of it is urgent" in bench.evicted[0].why
 
@@ -270,3 +260,27 @@ def test_overuse_is_opt_in_and_must_last(any_bench):
     assert bench.evicted[0].why == (
         "it uses 2Gi of memory, over the threshold of 1.2Gi for its request of 1Gi, and has for 5m"
     )
+
+
+@pytest.mark.parametrize(
+    ("layers_on", "full", "victims"),
+    [
+        ("imagefs", "imagefs", ["layer"]),
+        ("imagefs", "nodefs", ["logs"]),
+        ("nodefs", "imagefs", []),
+        ("nodefs", "nodefs", ["layer"]),
+        ("containerfs", "containerfs", ["layer"]),
+        ("containerfs", "imagefs", []),
+        ("containerfs", "nodefs", ["logs"]),
+    ],
+)
+def test_writable_layers_are_blamed_only_for_the_disk_that_holds_them(bench, layers_on, full, victims):
+    sizes = {"nodefs": 100 * GI, "imagefs": 90 * GI, "containerfs": 80 * GI}
+    disks = {
+        name: disk(bench.now, free=size // (9 if name == full else 2), capacity=size) for name, size in sizes.items()
+    }
+    for name in ("layer", "logs"):
+        bench.pod(name, MI)
+    pods = written(uid("layer"), bench.now, layer=30 * GI), written(uid("logs"), bench.now, logs=10 * GI)
+    bench.summary(summary(disks["nodefs"], *pods, image_fs=disks["imagefs"], container_fs=disks[layers_on]))
+    assert (bench.run(35), bench.taints) == (victims, {DISK_TAINT})

@@ -84,3 +84,10 @@ def test_layers_count_for_the_disk_that_has_them():
 def test_a_summary_that_is_bare_or_old_gives_no_figure(document):
     read = convert(document, Summary)
     assert (read.disks(START), read.uses(START)) == ({}, {})
+
+
+def test_layers_on_another_disk_are_not_taken_off_the_size_of_the_images():
+    node_fs, pod = disk(START) | {"usedBytes": 40}, written(A, START, layer=30, logs=5)
+    read = convert(summary(node_fs, pod, container_fs=disk(START, capacity=500 * GI)), Summary)
+    assert {name: each.images for name, each in read.disks(START).items()} == {"nodefs": 40, "containerfs": None}
+    assert read.uses(START) == {A: {"nodefs": DiskUse(5, 9), "containerfs": DiskUse(30, 1)}}

@@ -38,7 +38,7 @@ def test_a_shortage_that_becomes_urgent_is_looked_at_at_once(bench):
     bench.pod("batch", GI, batch=True)
     bench.press(3 * GI)
     assert bench.run(1.5) == []
-    bench.press(GI)
+    bench.press(SHORT)
     assert bench.run(0.5) == ["batch"]
 
 
@@ -68,7 +68,7 @@ def test_two_shortages_share_the_victim_of_the_urgent_one(bench):
     bench.pod("writer", 2 * GI, batch=True)
     bench.pod("larger", 3 * GI, batch=True)
     bench.press(3 * GI)
-    bench.summary(summary(disk(bench.now, free=11 * GI), written(uid("writer"), bench.now, logs=2 * GI)))
+    bench.summary(summary(disk(bench.now, free=10 * GI), written(uid("writer"), bench.now, logs=2 * GI)))
     assert bench.run(5) == ["writer"]
 
 

@@ -93,7 +93,7 @@ def test_nobody_goes_if_all_that_may_could_not_cure_it(bench):
     bench.press(SHORT)
     assert (bench.run(60), bench.taints) == ([], {TAINT})
     assert [reason for reason, _ in bench.news] == ["HardPressure", "CannotRelieve"]
-    assert bench.news[1][1].endswith("the pods that may go hold 80Mi of the 100.2Mi needed")
+    assert bench.news[1][1].endswith("hold 0 of the 100Mi needed, and a pod that holds 12Gi cannot be evicted")
 
 
 def test_a_pod_that_would_hardly_help_stays(bench):

@@ -71,6 +71,8 @@ class Agent:
         if judge.is_dry_run:
             lease, record = replace(lease, name=f"{lease.name}-dry-run"), self._reporter.record_dry
         budget = ClusterBudget(self._client, lease, self._settings.cluster_budget, self._settings.cluster_window)
+        # An earlier process may have evicted a pod just now, and a restart must not shorten the interval.
+        judge.paused_until = time.time() + self._settings.node_interval
         self._evictors.append(Evictor(self._client, self._options.node, judge, budget, record, registry))
 
     async def _pass_for_ever(self, pulse: Pulse) -> None:
@@ -107,6 +109,6 @@ class Agent:
             self._taints.want(verdict.taints, self._view.node)
 
     def _sample(self, *, afresh: bool) -> Sample:
-        sample = self.sampler.sample(time.time(), self._view.node.metadata, self._view.pods, afresh=afresh)
+        sample = self.sampler.sample(time.time(), self._view.node, self._view.pods, afresh=afresh)
         self._reporter.observe(sample)
         return sample

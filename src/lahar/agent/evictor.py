@@ -4,6 +4,7 @@ The plugins in a dry run have a judge and an evictor of their own, with its own 
 limits as the others, and take nothing from them.
 """
 
+import asyncio
 import random
 import time
 from collections.abc import Callable, Collection
@@ -25,6 +26,8 @@ BUDGET_PAUSE = 60
 """Agents that find the cluster's budget closed come back spread over this many seconds."""
 REPLACED_AFTER = 60
 """Seconds for which a dry run holds a pod that it has named against the pod's disruption budget."""
+RECHECKED, RECHECK_SECONDS = 8, 2
+"""How many of the pods that failed are tried again before another goes in their place, and how long that may take."""
 
 
 class Evictor:
@@ -47,6 +50,8 @@ class Evictor:
         self._producers: Collection[str] = ()
         self._named: list[tuple[Metadata, float]] = []
         """By a dry run, and when."""
+        self._answered: set[str] = set()
+        """The pods in flight whose dry run was answered. If they fail after that, an outage is not the likely cause."""
         self._executor = Executor(client, self, self, registry)
         self._executor.configure({Lane.SLOW: 1 / judge.settings.node_interval}, max_grace=None)
 
@@ -63,6 +68,7 @@ class Evictor:
 
     def forget_all_but(self, uids: Collection[str]) -> None:
         self._orders = {key: order for key, order in self._orders.items() if order.pod.uid in uids}
+        self._answered.intersection_update(uids)
 
     def _unit(self, order: Order) -> Unit:
         lane = Lane.PRESSURE if order.is_urgent else Lane.SLOW
@@ -81,10 +87,13 @@ class Evictor:
             return
         if result.outcome in (Outcome.ACCEPTED, Outcome.REPORTED) or result is LEFT_BY_ITSELF:
             self.judge.evicted(order, time.time())
-        elif result.is_setback and not result.is_transient:
-            self.judge.refused(order, time.time())
-        else:  # Were an outage held against each pod in turn, the most important would be next when it ends.
+        elif not result.is_setback or (result.is_transient and self.judge.is_dry_run):
             self.judge.dropped(order)
+        elif result.is_transient and order.pod.uid not in self._answered:
+            self.judge.failed(order, time.time())
+        else:
+            self.judge.refused(order, time.time())
+        self._answered.discard(order.pod.uid)
 
     async def prepare(self, unit: Unit) -> None:
         [request] = unit.requests
@@ -92,8 +101,8 @@ class Evictor:
             self._named = [(pod, when) for pod, when in self._named if time.monotonic() - when < REPLACED_AFTER]
             neighbours = [pod for pod, _ in self._named if pod.namespace == request.pod.namespace]
             await check_budgets(self._client, [request.pod, *neighbours])
-        elif unit.lane is Lane.SLOW:  # A pod that is bound to stay should take none of the cluster's budget.
-            await kube.evict_pod(self._client, request.pod, request.grace_seconds, dry_run=True)
+        else:
+            await self._try_dry(request, unit.lane)
         if unit.lane is Lane.SLOW:
             try:
                 await self._budget.spend(request.pod.uid)
@@ -110,6 +119,30 @@ class Evictor:
 
     def give_back(self, entry: Entry, result: Result) -> None:
         """`record` has heard of it already."""
+
+    async def _try_dry(self, request: Request, lane: Lane) -> None:
+        """Asks just once, so that a pod that is bound to stay takes little time and none of the cluster's budget."""
+        try:
+            await kube.evict_pod(self._client, request.pod, request.grace_seconds, dry_run=True)
+        except kube.KubeError as error:
+            if error.transient or lane is Lane.SLOW:
+                raise
+            return  # The executor meets the same refusal, and finds out whether the pod has left by itself.
+        self._answered.add(request.pod.uid)
+        self.judge.unanswered.pop(request.pod.uid, None)
+        # An outage fails each pod in turn. Without this check, whichever was next when it ended would be evicted.
+        earlier = [order for order, _ in self.judge.unanswered.values()][:RECHECKED]
+        if any(await asyncio.gather(*map(self._could_go_now, earlier))):
+            self.judge.unanswered.clear()
+            raise NoUseError("a pod that should go before it can be evicted again")
+
+    async def _could_go_now(self, order: Order) -> bool:
+        try:
+            async with asyncio.timeout(RECHECK_SECONDS):
+                await kube.evict_pod(self._client, order.pod.metadata, order.grace_seconds, dry_run=True)
+        except (kube.KubeError, TimeoutError):
+            return False
+        return True
 
     def _pause(self, until: float) -> None:
         self.judge.paused_until = until + random.uniform(0, BUDGET_PAUSE)

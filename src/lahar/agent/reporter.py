@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Metric, ProcessCollect
 from prometheus_client.core import GaugeMetricFamily
 
 from lahar.agent.sensors.summary import Summaries
+from lahar.agent_plugins import BUILT_IN
 from lahar.eviction_queue import Request
 from lahar.objects import Metadata, Node, Pod
 from lahar.pressure.samples import Sample
@@ -57,9 +58,9 @@ class Reporter:
     def tell(self, verdict: Verdict, node: Metadata, *, is_dry_run: bool) -> None:
         earlier, self._verdicts[is_dry_run] = self._verdicts.get(is_dry_run, Verdict()), verdict
         mode = "dry run: " if is_dry_run else ""
-        for plugin, reason, message in verdict.news:
+        for plugin, reason, message, for_the_log in verdict.news:
             facts = {"event": "pressure", "reason": reason, "plugin": plugin, "node": node.name}
-            log.warning("%s%s", mode, message, extra={"facts": facts})
+            log.warning("%s%s%s", mode, message, for_the_log, extra={"facts": facts})
             self._events.warn(Node.api, node, Notice.cut_to_fit(reason, mode + message))
         for key in sorted(verdict.taints.keys() ^ earlier.taints.keys()):
             event, words = (
@@ -71,7 +72,7 @@ class Reporter:
             if self._logged_failures.get(plugin) is not type(error):
                 self._logged_failures[plugin] = type(error)
                 log.error("the plugin %s failed, and evicts nothing while it does: %r", plugin, error, exc_info=error)
-                self._events.warn(Node.api, node, Notice.cut_to_fit("PluginFailed", f"{plugin}: {error!r}"))
+                self._events.warn(Node.api, node, Notice.cut_to_fit("PluginFailed", _failure(plugin, error)))
 
     def collect(self) -> Iterator[Metric]:
         verdicts = [(str(is_dry_run).lower(), verdict) for is_dry_run, verdict in self._verdicts.items()]
@@ -88,6 +89,13 @@ class Reporter:
             yield _gauge("memory_available_bytes", "With the cache that can be dropped.", [], available)
             stalls = {(resource,): percent / 100 for resource, percent in sample.stalls.items()}
             yield _gauge("stall_ratio", "The share of recent time in which a task waited.", ["resource"], stalls)
+
+
+def _failure(plugin: str, error: Exception) -> str:
+    """The error of a user's plugin may quote any tenant's pod, so its text stays out of the Event."""
+    if any(plugin == kind.name for kind in BUILT_IN):
+        return f"{plugin}: {error!r}"
+    return f"{plugin}: {type(error).__name__}; the agent's log has the rest"
 
 
 def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:

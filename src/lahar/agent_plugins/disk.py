@@ -1,14 +1,46 @@
-"""`disk`: the node's disk, or that of its images, is running out of bytes or of inodes."""
+"""`disk`: the node's disk, or that of its images or its containers, is running out of bytes or of inodes."""
 
 from collections.abc import Callable, Iterator
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
-from lahar.agent_plugin import Disk, Duration, Key, Level, Plugin, Pod, Sample, Shortage, Threshold
-from lahar.agent_plugins.thresholds import missing_units, urgent_part
+from lahar.agent_plugin import (
+    Disk,
+    Duration,
+    Key,
+    Level,
+    Percent,
+    Plugin,
+    Pod,
+    Sample,
+    Shortage,
+    Space,
+    Threshold,
+    describe_amount,
+)
+from lahar.agent_plugins.thresholds import GI, missing_units, urgent_part
 
 _STORAGE = "ephemeral-storage"
 _CLEAN_UP_SECONDS = 30
 """The kubelet deletes a pod's files after the pod has gone."""
+
+_KUBELET_BYTES, _KUBELET_INODES = Percent(10), Percent(5)
+"""The kubelet's default thresholds for the node's disk."""
+_MARGIN = Percent(2)
+"""By default, `hard` lies this far above the kubelet's threshold, and `soft` twice as far.
+
+That keeps `soft` under the 15% at which the kubelet deletes unused images, which a healthy node may well reach.
+"""
+_WIDEST_MARGIN = {"bytes": 20 * GI, "inodes": 1_000_000}
+_MOST_URGENT = {"bytes": 50 * GI, "inodes": 1_000_000}
+"""With more than this free, a disk is not about to fill up, and by default its evictions keep to the budget."""
+_TRACE = Percent(0.1)
+"""A pod that has written no more of a disk than this did not fill it. Most pods have some logs, and no request."""
+
+
+class _Limits(NamedTuple):
+    soft: int
+    hard: int
+    urgent: int
 
 
 class DiskPressure(Plugin):
@@ -17,63 +49,82 @@ class DiskPressure(Plugin):
     name = "disk"
     enabled: bool = True
     taint: str = "lahar.sh/disk-pressure"
-    # Under the 15% at which the kubelet deletes unused images, which a healthy node may well reach.
-    soft: Threshold = Threshold("14%")
-    hard: Threshold = Threshold("12%")
-    imagefs: Threshold = Threshold("17%")
-    soft_inodes: Annotated[Threshold, Key("softInodes")] = Threshold("10%")
-    hard_inodes: Annotated[Threshold, Key("hardInodes")] = Threshold("7%")
-    urgent: Threshold = Threshold("12%")
+    kubelet: Threshold | None = None
+    soft: Threshold | None = None
+    hard: Threshold | None = None
+    imagefs: Threshold | None = None
+    soft_inodes: Annotated[Threshold | None, Key("softInodes")] = None
+    hard_inodes: Annotated[Threshold | None, Key("hardInodes")] = None
+    urgent: Threshold | None = None
     hold: Duration = Duration(30)
     batch_only: Annotated[bool, Key("batchOnly")] = False
 
     def argument_warnings(self) -> Iterator[str]:
-        return missing_units(hard=self.hard, soft=self.soft, imagefs=self.imagefs, urgent=self.urgent)
+        return missing_units(
+            hard=self.hard, soft=self.soft, imagefs=self.imagefs, urgent=self.urgent, kubelet=self.kubelet
+        )
 
     def shortages(self, sample: Sample) -> Iterator[Shortage]:
         for name, disk in sample.disks.items():
             lag = sample.time - disk.time + _CLEAN_UP_SECONDS
-            yield from self._of_disk(name, disk, lag)
+            if space := disk.bytes:
+                limits = _limits("bytes", space, self._kubelet(space, sample), self.soft, self.hard, self.urgent)
+                yield from self._of_space(name, "bytes", space, limits, lag)
+            if space := disk.inodes:
+                # A quantity of bytes says nothing of inodes.
+                urgent = self.urgent if self.urgent and not self.urgent.quantity else None
+                kubelet = _KUBELET_INODES.of(space.total)
+                limits = _limits("inodes", space, kubelet, self.soft_inodes, self.hard_inodes, urgent)
+                yield from self._of_space(name, "inodes", space, limits, lag)
             yield from self._beside_images(name, disk, lag, sample)
 
-    def _of_disk(self, name: str, disk: Disk, lag: float) -> Iterator[Shortage]:
-        # A quantity of bytes says nothing of inodes.
-        urgent_inodes = DiskPressure.urgent if self.urgent.quantity else self.urgent
-        for unit, space, thresholds in (
-            ("bytes", disk.bytes, (self.soft, self.hard, self.urgent)),
-            ("inodes", disk.inodes, (self.soft_inodes, self.hard_inodes, urgent_inodes)),
-        ):
-            if space is None:
-                continue
-            soft, hard, urgent = (each.of(space.total) for each in thresholds)
-            if space.free >= max(soft, hard):
-                continue
-            is_hard, is_urgent = space.free < hard, space.free < min(hard, urgent)
-            yield Shortage(
-                scope=f"free space on {name}" if unit == "bytes" else f"the number of free inodes on {name}",
-                level=Level.HARD if is_hard else Level.SOFT,
-                resource=_STORAGE if unit == "bytes" else "",
-                measured=space.free,
-                threshold=min(hard, urgent) if is_urgent else hard if is_hard else soft,
-                note=urgent_part(thresholds[1]) if is_urgent and urgent < hard else "",
-                hold=self.hold,
-                lag=lag,
-                is_urgent=is_urgent,
-                relief=_relief(name, unit, batch_only=self.batch_only),
-            )
+    def _kubelet(self, space: Space, sample: Sample) -> int:
+        """Returns the free bytes at which the kubelet evicts.
+
+        The kubelet does not publish that, but it takes it off the node's allocatable storage. So where less than the
+        default is taken off, the threshold has been lowered.
+        """
+        if self.kubelet:
+            return self.kubelet.of(space.total)
+        withheld = 1 if sample.withheld_storage is None else sample.withheld_storage
+        return min(_KUBELET_BYTES.of(space.total), round(withheld * space.total))
+
+    def _of_space(self, name: str, unit: str, space: Space, limits: _Limits, lag: float) -> Iterator[Shortage]:
+        soft, hard, urgent = limits
+        if space.free >= max(soft, hard):
+            return
+        is_hard, is_urgent = space.free < hard, space.free < min(hard, urgent)
+        all_of_hard = describe_amount(_STORAGE, hard) if unit == "bytes" else hard
+        yield Shortage(
+            scope=f"free space on {name}" if unit == "bytes" else f"the number of free inodes on {name}",
+            level=Level.HARD if is_hard else Level.SOFT,
+            resource=_STORAGE if unit == "bytes" else "",
+            measured=space.free,
+            threshold=min(hard, urgent) if is_urgent else hard if is_hard else soft,
+            note=urgent_part(all_of_hard) if is_urgent and urgent < hard else "",
+            hold=self.hold,
+            lag=lag,
+            is_urgent=is_urgent,
+            relief=_relief(name, unit, space, batch_only=self.batch_only),
+        )
 
     def _beside_images(self, name: str, disk: Disk, lag: float, sample: Sample) -> Iterator[Shortage]:
         """The kubelet evicts early for the disk of images, unless deleting those helps. Where they fill it, it may."""
-        if disk.bytes is None or disk.images is None or disk.bytes.free >= self.imagefs.of(disk.bytes.total):
+        if disk.bytes is None or disk.images is None:
             return
-        relief = _relief(name, "bytes", batch_only=True)
+        # The kubelet's default for this disk is one and a half times that for the node's.
+        usual = self._kubelet(disk.bytes, sample) * 3 // 2 + _margin("bytes", disk.bytes)
+        threshold = self.imagefs.of(disk.bytes.total) if self.imagefs else usual
+        if disk.bytes.free >= threshold:
+            return
+        relief = _relief(name, "bytes", disk.bytes, batch_only=True)
         if sum(relief(pod) or 0 for pod in sample.pods) > disk.images:
             yield Shortage(
                 scope=f"free space for images on {name}",
                 level=Level.HARD,
                 resource=_STORAGE,
                 measured=disk.bytes.free,
-                threshold=self.imagefs.of(disk.bytes.total),
+                threshold=threshold,
                 note="batch pods have written more than the images take",
                 hold=self.hold,
                 lag=lag,
@@ -81,11 +132,23 @@ class DiskPressure(Plugin):
             )
 
 
-def _relief(disk: str, unit: str, *, batch_only: bool) -> Callable[[Pod], int | None]:
+def _limits(unit: str, space: Space, kubelet: int, *chosen: Threshold | None) -> _Limits:
+    """`chosen` are the soft, hard and urgent thresholds of the configuration. Each that is not set gets its default."""
+    margin = _margin(unit, space)
+    defaults = kubelet + 2 * margin, kubelet + margin, min(kubelet + margin // 2, _MOST_URGENT[unit])
+    return _Limits(*(each.of(space.total) if each else usual for each, usual in zip(chosen, defaults, strict=True)))
+
+
+def _margin(unit: str, space: Space) -> int:
+    return min(_MARGIN.of(space.total), _WIDEST_MARGIN[unit])
+
+
+def _relief(disk: str, unit: str, space: Space, *, batch_only: bool) -> Callable[[Pod], int | None]:
     def relief(pod: Pod) -> int | None:
         use = pod.use.disks.get(disk)
         if use is None or (batch_only and not pod.is_batch):
             return None
-        return use.bytes if unit == "bytes" else use.inodes
+        written = use.bytes if unit == "bytes" else use.inodes
+        return written if written and written > _TRACE.of(space.total) else None
 
     return relief

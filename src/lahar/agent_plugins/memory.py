@@ -19,10 +19,12 @@ from lahar.agent_plugin import (
 )
 from lahar.agent_plugins.thresholds import GI, MI, missing_units, urgent_part
 
-_USUAL_SHARE = Percent(5)
-_MOST = 8 * GI
+_MARGIN, _WIDEST_MARGIN = Percent(5), 2 * GI
+"""By default, `hard` lies this far above the kubelet's threshold. A large node is no nearer to failing for its size."""
+_URGENT_MARGIN = 400 * MI
+"""By default, `urgent` lies at most this far above it."""
 _LEAD = 200 * MI
-"""Over the kubelet."""
+"""Where only the kubelet's own figure is low, it must be this near to the kubelet's threshold."""
 _LAG = 1
 
 
@@ -59,11 +61,12 @@ class MemoryPressure(Plugin):
                     yield self._of_numa_node(number, part, threshold, is_confirmed=stall is not None)
 
     def _of_node(self, memory: Memory, stall: float | None) -> Shortage | None:
-        hard = self._hard(memory)
-        soft = max(hard, self.soft.of(memory.total) if self.soft else hard * 3 // 2)
-        urgent = min(hard, self.urgent.of(memory.total) if self.urgent else 2 * self._usual(memory))
-        emergency = self._under(urgent, memory, stall)
-        breach = emergency or self._under(hard, memory, stall)
+        hard, kubelet = self._hard(memory), self.kubelet.of(memory.total)
+        soft = max(hard, self.soft.of(memory.total) if self.soft else hard + (hard - kubelet) // 2)
+        usual_urgent = kubelet + min(_margin(memory), _URGENT_MARGIN)
+        urgent = min(hard, self.urgent.of(memory.total) if self.urgent else usual_urgent)
+        emergency = self._under(urgent, memory, stall, is_chosen=self.urgent is not None)
+        breach = emergency or self._under(hard, memory, stall, is_chosen=self.hard is not None)
         if breach is None and memory.available >= soft:
             return None
         measured, threshold = breach or (memory.available, soft)
@@ -85,16 +88,21 @@ class MemoryPressure(Plugin):
             relief=lambda pod: pod.use.memory if pod.is_batch or not self.batch_only else None,
         )
 
-    def _under(self, limit: int, memory: Memory, stall: float | None) -> tuple[int, int] | None:
-        """The figure and the threshold, if memory is short of this limit in a way that calls for an eviction."""
+    def _under(self, limit: int, memory: Memory, stall: float | None, *, is_chosen: bool) -> tuple[int, int] | None:
+        """Returns the figure and the threshold, if memory is short of this limit in a way that calls for an eviction.
+
+        A kernel without PSI cannot confirm a shortage. There, only a limit that the operator has chosen counts alone.
+        """
+        kubelet = self.kubelet.of(memory.total)
         # The kubelet counts hot cache as used, so its figure may be the lower one by far.
         least = memory.available if memory.cold is None else min(memory.available, memory.cold)
         is_stalling = stall is not None and stall >= self.stall
         # Without swap or cache to reclaim, nothing stalls until the very end.
-        if memory.available < limit and (stall is None or is_stalling or least < limit / 2):
+        is_near_the_end = least < (kubelet + limit) / 2
+        if memory.available < limit and (is_stalling or is_near_the_end or (stall is None and is_chosen)):
             return memory.available, limit
         # A healthy node may well have little but hot cache, so this counts only when the kubelet is about to act.
-        near = min(limit, self.kubelet.of(memory.total) + _LEAD)
+        near = min(limit, kubelet + _LEAD)
         return (least, near) if is_stalling and least < near else None
 
     def _of_numa_node(self, number: int, memory: Memory, threshold: float, *, is_confirmed: bool) -> Shortage:
@@ -116,8 +124,8 @@ class MemoryPressure(Plugin):
         )
 
     def _hard(self, memory: Memory) -> int:
-        return self.hard.of(memory.total) if self.hard else self._usual(memory)
+        return self.hard.of(memory.total) if self.hard else self.kubelet.of(memory.total) + _margin(memory)
 
-    def _usual(self, memory: Memory) -> int:
-        """Half of it, where no stall is waited for, is still ahead of the kubelet."""
-        return max(min(_USUAL_SHARE.of(memory.total), _MOST), 2 * self.kubelet.of(memory.total) + _LEAD // 2)
+
+def _margin(memory: Memory) -> int:
+    return min(_MARGIN.of(memory.total - memory.huge_pages), _WIDEST_MARGIN)

@@ -40,7 +40,8 @@ class Watermarks(Plugin):
         if cpu := sample.cpu:
             yield from self._judge(sample, CPU, cpu.used, cpu.total, lag=cpu.seconds)
         if memory := sample.memory:
-            yield from self._judge(sample, MEMORY, memory.total - memory.available, memory.total, lag=1)
+            total = memory.total - memory.huge_pages
+            yield from self._judge(sample, MEMORY, total - memory.available, total, lag=1)
 
     def _judge(self, sample: Sample, resource: str, used: int, total: int, lag: float) -> Iterator[Shortage]:
         def relief(pod: Pod) -> int | None:

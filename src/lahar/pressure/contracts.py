@@ -94,9 +94,10 @@ class Plugin(Configurable):
         return ()
 
     def rank(self, pod: Pod, shortage: Shortage) -> tuple[Any, ...]:
-        """The pod with the lowest key is evicted first."""
-        over_request = (shortage.relief(pod) or 0) - pod.request[shortage.resource]
-        return (*importance(pod), -over_request)
+        """The pod with the lowest key is evicted first. Only pods that the shortage may be blamed on are ranked."""
+        held, request = shortage.relief(pod) or 0, pod.request if pod.is_batch else pod.reserved
+        over_request = pod.use_over(request, shortage.resource, held)
+        return not pod.is_batch, not over_request, pod.priority, pod.is_needed, -over_request, -held
 
 
 def importance(pod: Pod) -> tuple[bool, int, bool]:

@@ -1,10 +1,10 @@
 """The agent as a state machine: a sample goes in, and the evictions and taints that are wanted now come out.
 
 Each pass asks the plugins, times what they say, and orders at most one pod out for each hard shortage. An order stands
-until `evicted`, `refused` or `dropped` settles it, or its cause has gone.
+until `evicted`, `refused`, `failed` or `dropped` settles it, or its cause has gone.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from math import ceil, inf
 
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from lahar.objects.duration import Duration
 from lahar.pressure.alarms import Alarm
+from lahar.pressure.blame import to_blame
 from lahar.pressure.contracts import Level, Offender, Plugin, importance
 from lahar.pressure.departures import STUCK_AFTER, Departures
 from lahar.pressure.eligibility import is_protected
@@ -26,7 +27,9 @@ from lahar.pressure.victims import Ranking, count_to_cure, worth_evicting
 URGENT_RETRY, SLOW_RETRY = 30, 300
 """How long a pod that could not be evicted is passed over."""
 LOOK_AGAIN = 2
-"""After evicting was found to be of no use, or not yet needed."""
+"""After evicting has failed, or was found to be of no use or not yet needed."""
+FAILED_AGAIN = 10
+"""After evicting has failed for every pod that may go, and then once more."""
 LONGEST_GAP = 10
 """With samples this much further apart than the period, nobody knows whether a threshold stayed met."""
 REPEAT_NEWS = 300
@@ -39,6 +42,8 @@ class Judge:
         """`taints` are those of an earlier process, with the times at which they lift."""
         self.paused_until = -inf
         """Until then, only what is urgent is ordered."""
+        self.unanswered: dict[str, tuple[Order, float]] = {}
+        """By UID, the pods that could not be asked to leave, and when that last happened. They go to the back."""
         self.plugins = {plugin.name: plugin for plugin in plugins}
         self.settings = settings
         self.is_dry_run = is_dry_run
@@ -63,7 +68,7 @@ class Judge:
                 self._ask(plugin, sample)
         self._sound_alarms()
         self._withdraw_needless(sample)
-        ranking = Ranking(sample.pods, gangs, self._departures)
+        ranking = Ranking(sample.pods, gangs, self._departures, {uid: at for uid, (_, at) in self.unanswered.items()})
         hard = [cause for cause, level in verdict.levels.items() if level is Level.HARD]
         for cause in sorted(hard, key=lambda cause: not self._alarms[cause].shortage.is_urgent):
             if cause in self._alarms:  # Its plugin may just have failed.
@@ -83,6 +88,16 @@ class Judge:
     def refused(self, order: Order, now: float) -> None:
         """The pod yields to the next."""
         self._refused[order.pod.uid] = order, now
+        self.dropped(order)
+
+    def failed(self, order: Order, now: float) -> None:
+        """The API server gave an error or no answer, which may or may not concern this pod alone.
+
+        The other pods are tried before it is tried again, so that one broken webhook does not hold up the agent.
+        """
+        if alarm := self._alarms.get(order.cause):
+            alarm.next_look = now + (FAILED_AGAIN if order.pod.uid in self.unanswered else LOOK_AGAIN)
+        self.unanswered[order.pod.uid] = order, now
         self.dropped(order)
 
     def dropped(self, order: Order) -> None:
@@ -133,7 +148,7 @@ class Judge:
                     self._tell(cause, f"{level.name.title()}Pressure", str(alarm.shortage))
 
     def _withdraw_needless(self, sample: Sample) -> None:
-        if not (self._orders or self._refused):
+        if not (self._orders or self._refused or self.unanswered):
             return
         pods = {pod.uid: pod for pod in sample.pods}
 
@@ -146,6 +161,7 @@ class Judge:
             return order.cause not in self._alarms or order.is_urgent >= self._alarms[order.cause].shortage.is_urgent
 
         self._orders = {cause: each for cause, each in self._orders.items() if is_wanted(each) and is_as_urgent(each)}
+        self.unanswered = {uid: each for uid, each in self.unanswered.items() if is_wanted(each[0])}
         self._verdict.given_up = [order for order, _ in self._refused.values() if not is_wanted(order)]
         for order in self._verdict.given_up:
             del self._refused[order.pod.uid]
@@ -163,19 +179,28 @@ class Judge:
         if shortfall <= 0:
             alarm.next_look = now if is_urgent and not self.is_dry_run else now + LOOK_AGAIN
             return
-        eligible = [pod for pod in staying if self._is_eligible(pod, is_urgent=is_urgent)]
+        blamed = to_blame(staying, alarm.shortage.resource, reliefs, shortfall)
+        eligible = [pod for pod in blamed if self._is_eligible(pod, is_urgent=is_urgent)]
         useful = worth_evicting(eligible, reliefs, shortfall)
         if not useful:
             alarm.next_look = now + LOOK_AGAIN
-            held, needed = map(alarm.shortage.describe, (sum(reliefs.get(pod.uid, 0) for pod in eligible), shortfall))
-            message = f"{alarm.shortage}; the pods that may go hold {held} of the {needed} needed"
-            self._tell(cause, "CannotRelieve", message)
+            self._cannot_relieve(cause, blamed, {pod.uid for pod in eligible}, shortfall)
         elif standing and any(pod.uid == standing.pod.uid for pod in useful):
             self._orders[cause] = standing  # It may be in flight, so a change of mind could cost two pods.
         else:
             ranked = ranking.order(useful, lambda pod: self.plugins[cause.plugin].rank(pod, alarm.shortage))
             if ranking.is_sure_of(ranked, count_to_cure(ranked, reliefs, shortfall)):
                 self._order_out(cause, ranked[0], reliefs[ranked[0].uid])
+
+    def _cannot_relieve(self, cause: Cause, blamed: Sequence[Pod], eligible: Set[str], shortfall: float) -> None:
+        shortage, reliefs = self._alarms[cause].shortage, self._alarms[cause].reliefs
+        held, needed = map(shortage.describe, (sum(reliefs[uid] for uid in eligible), shortfall))
+        message, name = f"{shortage}; the pods that may go hold {held} of the {needed} needed", ""
+        if kept := [pod for pod in blamed if pod.uid not in eligible]:
+            largest = max(kept, key=lambda pod: reliefs[pod.uid])
+            message += f", and a pod that holds {shortage.describe(reliefs[largest.uid])} cannot be evicted"
+            name = f": {largest.metadata.key}"
+        self._tell(cause, "CannotRelieve", message, for_the_log=name)
 
     def _order_out(self, cause: Cause, pod: Pod, relief: float) -> None:
         alarm = self._alarms[cause]
@@ -232,7 +257,7 @@ class Judge:
         if key := self.plugins[plugin].taint:
             self._taints[key] = self._now + self.settings.quiet_period
 
-    def _tell(self, cause: Cause, reason: str, message: str) -> None:
+    def _tell(self, cause: Cause, reason: str, message: str, for_the_log: str = "") -> None:
         if (cause, reason) not in self._told:
             self._told[cause, reason] = self._now
-            self._verdict.news.append(News(cause.plugin, reason, message))
+            self._verdict.news.append(News(cause.plugin, reason, message, for_the_log))

@@ -5,14 +5,17 @@ from math import inf
 from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lahar import objects
+from lahar.objects.meta import Condition, find_condition
 from lahar.objects.quantity import CPU, MEMORY
 from lahar.objects.requests import pod_request
-from lahar.objects.resources import Resources
+from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import group_key_of
 
 KATALYST_LEVEL = "katalyst.kubewharf.io/qos_level"
+STORAGE = "ephemeral-storage"
 
 _BATCH_LEVELS = {"volcano.sh/qos-level": "BE", KATALYST_LEVEL: "reclaimed_cores"}
 # What batch pods ask for in place of cpu and memory. Both count CPU in thousandths, as we do.
@@ -45,6 +48,9 @@ class Pod(Struct, frozen=True, kw_only=True):
     priority: int
     is_batch: bool
     request: Resources
+    """What it asks for, with the batch resources counted as CPU and memory."""
+    reserved: Resources = NOTHING
+    """What the node has set aside for it. Batch resources are not part of that, as they are other pods' unused room."""
     grace_seconds: int
     use: Use = Use()
     is_needed: bool = False
@@ -59,8 +65,17 @@ class Pod(Struct, frozen=True, kw_only=True):
             priority=pod.spec.priority or 0,
             is_batch=any(annotations.get(key) == level for key, level in _BATCH_LEVELS.items()),
             request=request.at_least(batch),
+            reserved=_granted(pod),
             grace_seconds=pod.spec.termination_grace_period_seconds,
         )
+
+    def use_over(self, request: Resources, resource: str, held: float) -> float:
+        """Returns how much of what it holds is beyond this request, which is 0 if it stays within it.
+
+        It may hold more elsewhere, on another NUMA node or another disk, and the request has to cover that too.
+        """
+        whole = {MEMORY: self.use.memory, STORAGE: sum(disk.bytes or 0 for disk in self.use.disks.values())}
+        return max(0, min(held, max(held, whole.get(resource) or 0) - request[resource]))
 
     @property
     def uid(self) -> str:
@@ -75,3 +90,11 @@ class Pod(Struct, frozen=True, kw_only=True):
     def deadline(self) -> float:
         """When its grace period ends, if it is terminating."""
         return self.metadata.deletion_timestamp.timestamp() if self.metadata.deletion_timestamp else inf
+
+
+def _granted(pod: objects.Pod) -> Resources:
+    """Returns the request without a resize that the kubelet has deferred, as anybody may ask for room that is full."""
+    if find_condition(pod.status.conditions, "PodResizePending"):
+        refused = Condition("PodResizePending", "True", "Infeasible")
+        pod = replace(pod, status=replace(pod.status, conditions=(refused,)))
+    return pod_request(pod)

@@ -16,6 +16,8 @@ class Memory(Struct, frozen=True):
     """With the page cache that the kernel could drop."""
     cold: int | None = None
     """Free memory and cold page cache alone. To the kubelet, the rest is in use."""
+    huge_pages: int = 0
+    """The part of the total that is set aside as huge pages. It is never available, whether or not pods use it."""
 
 
 class Cpu(Struct, frozen=True):
@@ -53,7 +55,9 @@ class Sample(Struct, frozen=True, kw_only=True):
     """For `cpu`, `memory` and `io`, the percentage of recent time in which some task waited. Empty without PSI."""
     cpu: Cpu | None = None
     disks: Mapping[str, Disk] = {}
-    """`nodefs`, and `imagefs` if that is another disk."""
+    """`nodefs`, then `imagefs` and `containerfs`, each only if it is another disk than those before it."""
+    withheld_storage: float | None = None
+    """The share of the node's ephemeral storage that is not allocatable. It includes the kubelet's threshold."""
     pods: Sequence[Pod] = ()
     """All that have not finished."""
     is_fresh: bool = False

@@ -29,6 +29,9 @@ class News(NamedTuple):
     plugin: str
     reason: str
     message: str
+    """It goes into an Event on the Node, which tenants may be able to read, so it names no pod."""
+    for_the_log: str = ""
+    """What only the log adds to it."""
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
+from math import inf
 from typing import Any
 
 from msgspec.structs import replace
@@ -30,12 +31,15 @@ def count_to_cure(ranked: Sequence[Pod], reliefs: Mapping[str, float], shortfall
 
 
 class Ranking:
-    def __init__(self, on_node: Sequence[Pod], gangs: Mapping[str, Gang], departures: Departures) -> None:
+    def __init__(
+        self, on_node: Sequence[Pod], gangs: Mapping[str, Gang], departures: Departures, failed_at: Mapping[str, float]
+    ) -> None:
         self.unread: set[str] = set()
         """The gangs for want of which no choice could be made."""
         self._on_node = on_node
         self._gangs = gangs
         self._departures = departures
+        self._failed_at = failed_at
 
     def order(self, pods: Iterable[Pod], key: Callable[[Pod], tuple[Any, ...]]) -> list[Pod]:
         """An unread gang is taken to need nobody. So once the gangs at the front are read, no other need be."""
@@ -46,7 +50,9 @@ class Ranking:
             gang = self._gangs.get(pod.gang or "", NO_GANG)
             return replace(pod, is_needed=gang.needs(pod, leaving[pod.gang], lost.get(pod.gang, ())))
 
-        return sorted(map(judged, pods), key=lambda pod: (key(pod), pod.metadata.key))
+        return sorted(
+            map(judged, pods), key=lambda pod: (self._failed_at.get(pod.uid, -inf), key(pod), pod.metadata.key)
+        )
 
     def is_sure_of(self, ranked: Sequence[Pod], front: int) -> bool:
         """Whether the gangs of the first pods have been read. If not, it asks for them and for some that follow."""

@@ -11,6 +11,7 @@ CPU_WINDOW = 10
 _STALL_WINDOW = 2
 _STALL = re.compile(rb"some avg10=(\d+(?:\.\d+)?) .*total=(\d+)")
 _RECLAIMS = re.compile(rb"\nallocstall\w* (\d+)")
+_ZFS_SIZES = re.compile(rb"\n(size|c_min) +\d+ +(\d+)")
 _TICKS = re.compile(rb"cpu +" + rb" ".join([rb"(\d+)"] * 8))
 
 
@@ -33,7 +34,13 @@ class Machine:
         total, available = field(text, "MemTotal"), field(text, "MemAvailable")
         if not total or available is None:
             return None
-        return Memory(total, available, cold=sum_of(text, "MemFree", "Inactive(file)"))
+        zfs, cold = self._zfs_cache(), sum_of(text, "MemFree", "Inactive(file)")
+        return Memory(total, available + zfs, None if cold is None else cold + zfs, field(text, "Hugetlb") or 0)
+
+    def _zfs_cache(self) -> int:
+        """ZFS shrinks its cache to a minimum when memory is needed, but the kernel does not count it as available."""
+        sizes = dict(_ZFS_SIZES.findall(read(f"{self._proc}/spl/kstat/zfs/arcstats")))
+        return max(0, int(sizes.get(b"size", 0)) - int(sizes.get(b"c_min", 0)))
 
     def numa(self) -> dict[int, Memory]:
         """The kernel gives no MemAvailable for these."""

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from lahar.agent.sensors.cgroups import Cgroups
 from lahar.agent.sensors.machine import Machine
 from lahar.agent.sensors.summary import Summaries
-from lahar.objects import Metadata
-from lahar.pressure.pods import Pod, Use
+from lahar.objects import Node
+from lahar.pressure.pods import STORAGE, Pod, Use
 from lahar.pressure.samples import Sample
 
 POD_SECONDS = 10
@@ -35,7 +35,7 @@ class Sampler:
         self._known: Mapping[str, Pod] = {}
         self._pods: tuple[Pod, ...] = ()
 
-    def sample(self, now: float, node: Metadata, pods: Mapping[str, Pod], *, afresh: bool = False) -> Sample:
+    def sample(self, now: float, node: Node, pods: Mapping[str, Pod], *, afresh: bool = False) -> Sample:
         """`pods` is taken to be unchanged for as long as it is the same mapping."""
         # Pods come first. Memory that a victim frees in between is then counted twice, which only makes us wait.
         is_fresh = afresh or not 0 <= now - self._read_at < POD_SECONDS
@@ -46,13 +46,14 @@ class Sampler:
             self._pods = tuple(replace(pod, use=self._uses.get(pod.uid, _UNKNOWN)) for pod in pods.values())
         return Sample(
             time=now,
-            node=node,
+            node=node.metadata,
             memory=self.machine.memory(),
             numa=self.machine.numa(),
             reclaims=self.machine.reclaims(now),
             stalls=self.machine.stalls(now),
             cpu=self.machine.cpu(now),
             disks=self.summaries.latest.disks(now),
+            withheld_storage=_withheld_storage(node),
             pods=self._pods,
             is_fresh=is_fresh,
         )
@@ -62,3 +63,8 @@ class Sampler:
         for uid, disks in self.summaries.latest.uses(now).items():
             uses[uid] = replace(uses.get(uid, _UNKNOWN), disks=disks)
         return uses
+
+
+def _withheld_storage(node: Node) -> float | None:
+    capacity, allocatable = node.status.capacity[STORAGE], node.status.allocatable[STORAGE]
+    return max(0, 1 - allocatable / capacity) if capacity else None

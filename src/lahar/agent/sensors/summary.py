@@ -35,6 +35,11 @@ class _Files(Struct, frozen=True):
     def is_newer_than(self, limit: float) -> bool:
         return self.time is not None and self.time.timestamp() > limit
 
+    def is_same_disk_as(self, other: "_Files") -> bool:
+        """No field says so. One disk, measured twice, is as large and about as full."""
+        gap = abs((self.available_bytes or 0) - (other.available_bytes or 0))
+        return self.capacity_bytes == other.capacity_bytes and gap <= (self.capacity_bytes or 0) / 100
+
 
 class _Container(Struct, frozen=True):
     rootfs: _Files = _Files()
@@ -53,6 +58,8 @@ class _Pod(Struct, frozen=True):
 
 class _Runtime(Struct, frozen=True):
     image_fs: _Files = _Files()
+    container_fs: _Files = _Files()
+    """The disk of the containers' writable layers. If the kubelet names none, they are beside the images."""
 
 
 class _Node(Struct, frozen=True):
@@ -66,14 +73,15 @@ class Summary(Struct, frozen=True):
     pods: tuple[_Pod, ...] | None = None
 
     def disks(self, now: float) -> dict[str, Disk]:
-        measured = {"nodefs": self.node.fs} | ({"imagefs": self.node.runtime.image_fs} if self._has_two_disks else {})
-        images = {"imagefs" if self._has_two_disks else "nodefs": self._image_bytes}
+        runtime = self.node.runtime
+        every = {"nodefs": self.node.fs, "imagefs": runtime.image_fs, "containerfs": runtime.container_fs}
+        measured = {name: every[name] for name in ("nodefs", self._disk_of_images, self._disk_of_layers)}
         return {
             name: Disk(
                 files.time.timestamp(),
                 bytes=_space(files.capacity_bytes, files.available_bytes),
                 inodes=_space(files.inodes, files.inodes_free),
-                images=images.get(name),
+                images=self._image_bytes if name == self._disk_of_images else None,
             )
             for name, files in measured.items()
             if files.time and files.is_newer_than(now - DISK_STALE_AFTER)
@@ -86,28 +94,34 @@ class Summary(Struct, frozen=True):
 
     def _use(self, pod: _Pod) -> dict[str, DiskUse]:
         size, inodes = pod.written.used_bytes, pod.written.inodes_used
-        if not self._has_two_disks:
+        if self._disk_of_layers == "nodefs":
             return {"nodefs": DiskUse(size, inodes)}
         layers = [container.rootfs for container in pod.containers or ()]
-        on_images = sum(each.used_bytes or 0 for each in layers), sum(each.inodes_used or 0 for each in layers)
-        rest = DiskUse(size and max(0, size - on_images[0]), inodes and max(0, inodes - on_images[1]))
-        return {"nodefs": rest, "imagefs": DiskUse(*on_images)}
+        in_layers = sum(each.used_bytes or 0 for each in layers), sum(each.inodes_used or 0 for each in layers)
+        rest = DiskUse(size and max(0, size - in_layers[0]), inodes and max(0, inodes - in_layers[1]))
+        return {"nodefs": rest, self._disk_of_layers: DiskUse(*in_layers)}
 
     @property
     def _image_bytes(self) -> int | None:
-        """containerd counts the containers' writable layers among them."""
+        """containerd counts the containers' writable layers among them, which it can only if they share a disk."""
         used = self.node.runtime.image_fs.used_bytes
+        if self._disk_of_layers != self._disk_of_images:
+            return used
         layers = sum(each.rootfs.used_bytes or 0 for pod in self.pods or () for each in pod.containers or ())
         return None if used is None else max(0, used - layers)
 
     @property
-    def _has_two_disks(self) -> bool:
-        """No field says so. One disk, measured twice, is as large and about as full."""
-        node, images = self.node.fs, self.node.runtime.image_fs
-        if not images.capacity_bytes:
-            return False
-        gap = abs((node.available_bytes or 0) - (images.available_bytes or 0))
-        return node.capacity_bytes != images.capacity_bytes or gap > images.capacity_bytes / 100
+    def _disk_of_images(self) -> str:
+        images = self.node.runtime.image_fs
+        return "imagefs" if images.capacity_bytes and not images.is_same_disk_as(self.node.fs) else "nodefs"
+
+    @property
+    def _disk_of_layers(self) -> str:
+        """CRI-O can keep them apart from the images: on the node's disk, or on one of their own."""
+        layers = self.node.runtime.container_fs
+        if not layers.capacity_bytes or layers.is_same_disk_as(self.node.runtime.image_fs):
+            return self._disk_of_images
+        return "nodefs" if layers.is_same_disk_as(self.node.fs) else "containerfs"
 
 
 class Kubelet(NamedTuple):

@@ -34,7 +34,7 @@ FLAGS = {
         --tls-cert-file --tls-private-key-file --page-address --cache-dumper --cache-dump-dir --metrics-token-file""",
 }
 
-PLAN = "binds claims evictions reportedEvictions nominations podGroups pending seconds"
+PLAN = "binds claims evictions reportedEvictions nominations podGroups pending notPlanned seconds"
 KEYS = {
     "plan": (["plan", BUSY], PLAN),
     "drain": (["plan", BUSY, "--without-node=gpu-b1"], f"{PLAN} drain"),

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 
 from lahar import manifests
@@ -15,6 +16,7 @@ from lahar.cli.sources import Sources
 from lahar.cli.terminal import tell, warn
 from lahar.cluster import Cluster
 from lahar.manifests import InputError
+from lahar.manifests.kinds import ADMISSION_KINDS
 from lahar.manifests.progress import Progress, tracked, unseen
 from lahar.manifests.workloads import Workload
 from lahar.objects import Node, NodeMetrics, Object, Pod, Unreadable
@@ -34,6 +36,8 @@ class Inputs:
     now: float
     workloads: list[Workload]
     """Those in the files, whether or not they gave any pods."""
+    left_out: Collection[str]
+    """The titles of what is in the files, and may have pods that are not among the objects."""
     scheduler_names: Collection[str]
     kubeconfig: Path | None
     _empty_cluster: Callable[[], Cluster]
@@ -79,7 +83,7 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
     with showing_progress() as progress:
         given = manifests.read(sources.files, progress)
     configurations = [each for _, each in chosen(sources.configs, given, sources.plugins_dir)]
-    stored, loads = _snapshot(sources.kubeconfig, configurations[0].metrics) if sources.live else ([], {})
+    stored, loads = _snapshot(sources, configurations[0].metrics) if sources.live else ([], {})
     objects = manifests.complete(given, stored, scheduler_names=names, default_queue=queue)
     warn(given.warnings)
     if sources.live and not (sources.configs or given.configuration()):
@@ -87,14 +91,16 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
     if not sources.live and _has(objects, Pod) and not _has(objects, Node):
         warn(["there are no nodes: name a file of Node manifests too, or add --cluster"])
     now, workloads = time.time() if sources.now is None else sources.now, list(given.workloads().values())
-    return Inputs(objects, configurations, now, workloads, names, sources.kubeconfig, empty_cluster, loads)
+    return Inputs(
+        objects, configurations, now, workloads, given.left_out, names, sources.kubeconfig, empty_cluster, loads
+    )
 
 
 def _has(objects: Sequence[Object | Unreadable], kind: type[Object]) -> bool:
     return any(isinstance(each, kind) for each in objects)
 
 
-def _snapshot(kubeconfig: Path | None, metrics: Metrics) -> tuple[list[Object | Unreadable], _Loads]:
+def _snapshot(sources: Sources, metrics: Metrics) -> tuple[list[Object | Unreadable], _Loads]:
     # These take longer to import than a small plan takes to make.
     import asyncio
 
@@ -102,8 +108,15 @@ def _snapshot(kubeconfig: Path | None, metrics: Metrics) -> tuple[list[Object | 
     from lahar.service.loads import LoadError, read_loads
 
     async def read() -> tuple[list[Object | Unreadable], _Loads]:
-        async with kube.connect(kubeconfig) as client:
+        async with kube.connect(sources.kubeconfig) as client:
             objects = await kube.snapshot(client)
+            for kind in ADMISSION_KINDS if sources.files else ():
+                try:
+                    objects += await kube.list_all(client, kind)
+                except kube.ApiError as error:
+                    if error.status != HTTPStatus.FORBIDDEN:
+                        raise
+                    warn([f"the cluster's {kind.api.plural} are not applied to the files' pods: {error}"])
             try:
                 return objects, await read_loads(metrics, client)
             except LoadError as error:

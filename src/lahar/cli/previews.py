@@ -48,4 +48,4 @@ def _preview(inputs: Inputs, name: str, configuration: Configuration, drain: Dra
     decided = Plan.of(scheduler.cycle(cluster, inputs.now))
     seconds = {"load": reading + loaded - started, "cycle": time.perf_counter() - loaded}
     report = DrainReport.of(drain, obstacles, cluster, decided) if drain else None
-    return Preview(printable(name), cluster, scheduler, decided, report, seconds)
+    return Preview(printable(name), cluster, scheduler, decided, report, seconds, inputs.left_out)

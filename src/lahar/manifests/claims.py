@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from lahar.manifests.admission import Admission
 from lahar.manifests.store import Store
 from lahar.manifests.workloads import Workload, owner_of
 from lahar.objects import Metadata, Object, Pod, Unreadable
@@ -18,7 +19,11 @@ from lahar.objects.storage import (
 
 
 def complete_claims(
-    store: Store, unsubmitted: Iterable[Object | Unreadable], created: Sequence[Pod], workloads: Iterable[Workload]
+    store: Store,
+    admission: Admission,
+    unsubmitted: Iterable[Object | Unreadable],
+    created: Sequence[Pod],
+    workloads: Iterable[Workload],
 ) -> None:
     """`created` are the pods that were made for `workloads`. One that got none gets no claims."""
     written = [*unsubmitted, *created]
@@ -26,7 +31,9 @@ def complete_claims(
     served = {owner_of(pod.metadata) for pod in created if pod.spec.volumes}
     wanted = [claim for pod in pods for claim in _ephemeral_claims(pod)]
     wanted += [claim for workload in workloads if workload.as_owner in served for claim in workload.claims()]
-    claims = [each for each in written if isinstance(each, PersistentVolumeClaim)] + list(filter(store.create, wanted))
+    claims = list(admission.claims(each for each in written if isinstance(each, PersistentVolumeClaim)))
+    missing = (claim for claim in wanted if store.get(PersistentVolumeClaim, claim.metadata.key) is None)
+    claims += filter(store.create, admission.claims(missing))
 
     for volume in written:
         if isinstance(volume, PersistentVolume) and not volume.status.phase:

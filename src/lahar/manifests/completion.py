@@ -2,20 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache, partial
 
 from msgspec.structs import replace
 
+from lahar.manifests.admission import Admission
 from lahar.manifests.budgets import DisruptionController
 from lahar.manifests.claims import complete_claims
 from lahar.manifests.controllers import Controllers, left_to
-from lahar.manifests.defaults import SYSTEM_CLASSES, Priorities, default_node, default_pod_spec
+from lahar.manifests.defaults import SYSTEM_CLASSES, default_node
 from lahar.manifests.names import some_of, title
 from lahar.manifests.overlay import laid_over
 from lahar.manifests.platform_labels import missing_platform_labels
 from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store
-from lahar.objects import Metadata, Node, Object, Pod, PodDisruptionBudget, PodGroup, PriorityClass, Queue, Unreadable
+from lahar.manifests.validation import needs_limit
+from lahar.manifests.workloads import Workload
+from lahar.objects import Metadata, Node, Object, Pod, PodDisruptionBudget, PodGroup, Queue, Unreadable
 
 
 def complete(
@@ -33,19 +35,16 @@ def complete(
     for queue in store.readable(Queue):
         store.put(replace(queue, status=replace(queue.status, state=queue.status.state or "Open")))
 
-    priorities = Priorities(store.readable(PriorityClass))
+    admission = Admission(store, manifests)
     controllers = Controllers(store, manifests, scheduler_names)
-    created = [pod for pod in controllers.new_pods(priorities) if store.create(pod)]
+    created = [pod for pod in controllers.new_pods(admission.priorities) if store.get(Pod, pod.metadata.key) is None]
     pods = [each for each in unsubmitted if isinstance(each, Pod)] + created
-
-    # Replicas then share one spec.
-    default_spec = cache(partial(default_pod_spec, priorities=priorities))
-    for pod in pods:
-        store.put(replace(pod, spec=default_spec(pod.spec)))
+    for pod in admission.pods(pods):
+        store.put(pod)
     nodes = [each for each in unsubmitted if isinstance(each, Node)]
     for node in nodes:
         store.put(default_node(node))
-    complete_claims(store, unsubmitted, created, manifests.workloads().values())
+    complete_claims(store, admission, unsubmitted, created, manifests.workloads().values())
     controllers.create_groups(default_queue)
     controllers.state_runtimes()
     disruptions = DisruptionController(store, manifests)
@@ -53,10 +52,11 @@ def complete(
         if isinstance(budget, PodDisruptionBudget):
             store.put(disruptions.with_status(budget))
 
-    manifests.warnings += _unreadable(store, manifests)
+    _warn_of_unreadable(store, manifests)
     manifests.warnings += missing_platform_labels(nodes, store.readable(Pod) if nodes else ())
-    manifests.warnings += _foreign_pods(pods, scheduler_names)
-    manifests.warnings += _unknown_classes([*pods, *store.readable(PodGroup)], priorities)
+    _leave_out_foreign(pods, manifests, scheduler_names)
+    manifests.warnings += _without_limits(pods)
+    manifests.warnings += _unknown_classes(pods, store.readable(PodGroup), admission)
     return store.in_order()
 
 
@@ -72,31 +72,50 @@ def _apply(manifests: Manifests, store: Store) -> list[Object | Unreadable]:
     return unsubmitted
 
 
-def _unreadable(store: Store, manifests: Manifests) -> Iterator[str]:
+def _warn_of_unreadable(store: Store, manifests: Manifests) -> None:
     by_problem = defaultdict(list)
     for each in store.unreadable():
         manifest = manifests.objects.get((each.kind, each.metadata.key))
         by_problem[each.problem].append(f"{title(each)} ({manifest.origin})" if manifest else title(each))
+        if issubclass(each.kind, Workload | Pod) and not each.remains:
+            manifests.left_out.add(title(each))
     for problem, titles in sorted(by_problem.items()):
-        yield f"{some_of(titles)}: cannot be read: {problem}"
+        manifests.warnings.append(f"{some_of(titles)}: cannot be read: {problem}")
 
 
-def _foreign_pods(pods: list[Pod], ours: Collection[str]) -> Iterator[str]:
+def _leave_out_foreign(pods: list[Pod], manifests: Manifests, ours: Collection[str]) -> None:
     pending = (pod for pod in pods if not pod.spec.node_name and pod.status.phase == "Pending")
     by_scheduler = defaultdict(list)
     for pod in pending:
         if pod.spec.scheduler_name not in ours:
             by_scheduler[pod.spec.scheduler_name].append(title(pod))
     for scheduler, titles in sorted(by_scheduler.items()):
-        yield f"{some_of(titles)}: {left_to(scheduler, ours)}"
+        manifests.leave_out(titles, left_to(scheduler, ours))
 
 
-def _unknown_classes(users: list[Pod | PodGroup], priorities: Priorities) -> Iterator[str]:
-    by_class = defaultdict(list)
-    for user in users:
+def _without_limits(pods: list[Pod]) -> Iterator[str]:
+    """A request alone says all that a plan needs, so such a pod is planned."""
+    by_resource = defaultdict(set)
+    for pod in (each for each in pods if not each.spec.node_name):
+        for container in pod.spec.init_containers + pod.spec.containers:
+            for name in container.resources.requests.keys() - container.resources.limits.keys():
+                if needs_limit(name):
+                    by_resource[name].add(title(pod))
+    for name, titles in sorted(by_resource.items()):
+        yield f"{some_of(titles)}: planned, but the API server refuses a request for {name} without an equal limit"
+
+
+def _unknown_classes(pods: list[Pod], groups: list[PodGroup], admission: Admission) -> Iterator[str]:
+    """The API server would refuse such a pod, but the input may be only a part of the cluster."""
+    users: defaultdict[str, list[str]] = defaultdict(list)
+    prioritized: list[Pod | PodGroup] = [*pods, *groups]
+    for user in prioritized:
         name = user.spec.priority_class_name
         has_priority = isinstance(user, Pod) and user.spec.priority is not None
-        if name and name not in priorities.by_name and not has_priority:
-            by_class[name].append(title(user))
-    for name, titles in sorted(by_class.items()):
-        yield f"{some_of(titles)}: PriorityClass {name} is not in the input, so the default priority is used"
+        if name and name not in admission.priorities.by_name and not has_priority:
+            users[f"PriorityClass {name} is not in the input, so the default priority is used"].append(title(user))
+    for pod in pods:
+        if (name := pod.spec.runtime_class_name) and name not in admission.runtime_classes:
+            users[f"RuntimeClass {name} is not in the input, so it is taken to add nothing"].append(title(pod))
+    for why, titles in sorted(users.items()):
+        yield f"{some_of(titles)}: {why}"

@@ -84,7 +84,7 @@ class Controllers:
             return []
         served = {owner_of(pod.metadata) for pod in self._store.all(Pod)}
         if restated := [each for each in wanting if each.as_owner in served and not each.metadata.resource_version]:
-            self._warn(f"{_titles(restated)}: pods exist already, and are planned as they are")
+            self._leave_out(restated, "pods exist already, and are planned as they are")
         return [each for each in wanting if each.as_owner not in served and not each.metadata.deletion_timestamp]
 
     def _for_our_scheduler(self, workloads: list[Workload]) -> list[Workload]:
@@ -95,8 +95,11 @@ class Controllers:
             else:
                 foreign[min(workload.scheduler_names)].append(workload)
         for scheduler, theirs in sorted(foreign.items()):
-            self._warn(f"{_titles(theirs)}: {left_to(scheduler, self._ours)} in the pod template")
+            self._leave_out(theirs, f"{left_to(scheduler, self._ours)} in the pod template")
         return ours
+
+    def _leave_out(self, workloads: list[Workload], why: str) -> None:
+        self._manifests.leave_out([title(each) for each in workloads], why)
 
     def _check_size(self, workloads: list[Workload]) -> None:
         """Before anything is made. The largest workload is blamed."""

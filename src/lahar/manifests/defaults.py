@@ -50,6 +50,21 @@ def default_pod_spec(spec: PodSpec, priorities: Priorities) -> PodSpec:
     return replace(spec, resources=_default_pod_level(spec)) if spec.resources.limits else spec
 
 
+def containers_total(spec: PodSpec) -> Resources:
+    """What the containers request together, whatever the pod states for itself."""
+    return pod_request(Pod(Metadata(), PodSpec(spec.containers, spec.init_containers)))
+
+
+def limits_of(spec: PodSpec) -> Resources:
+    """The limits of the whole pod, without its overhead. They add up as requests do."""
+
+    def by_limits(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(replace(each, resources=ResourceRequirements(each.resources.limits)) for each in containers)
+
+    whole = ResourceRequirements(spec.resources.limits)
+    return pod_request(Pod(Metadata(), PodSpec(by_limits(spec.containers), by_limits(spec.init_containers), whole)))
+
+
 def _default_container(container: Container, host_network: bool) -> Container:
     if limits := container.resources.limits:
         requests = Resources(limits | container.resources.requests)
@@ -62,7 +77,7 @@ def _default_container(container: Container, host_network: bool) -> Container:
 
 def _default_pod_level(spec: PodSpec) -> ResourceRequirements:
     """A missing pod-level request is the containers' total if any of them states one, else the pod's limit."""
-    total = pod_request(Pod(Metadata(), PodSpec(spec.containers, spec.init_containers)))
+    total = containers_total(spec)
     stated = {name for each in spec.containers + spec.init_containers for name in each.resources.requests}
     requests = {name: limit for name, limit in spec.resources.limits.items() if is_pod_level(name)}
     requests |= {name: total[name] for name in (CPU, MEMORY) if name in stated}

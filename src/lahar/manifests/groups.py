@@ -4,12 +4,13 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from lahar.manifests.defaults import limits_of
 from lahar.manifests.names import uid_of
 from lahar.objects import Metadata, Pod, PodGroup
 from lahar.objects.literals import as_integer
 from lahar.objects.meta import OwnerReference
-from lahar.objects.pod import Container, PodSpec, ResourceRequirements
-from lahar.objects.quantity import CPU, MEMORY, PODS
+from lahar.objects.pod import PodSpec
+from lahar.objects.quantity import CPU, MEMORY, PODS, is_extended
 from lahar.objects.requests import pod_request
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import (
@@ -106,18 +107,12 @@ def passed_annotations(source: Metadata) -> dict[str, str]:
 
 
 def _has_quota(resource: str) -> bool:
-    is_extended = "/" in resource and "kubernetes.io/" not in resource
-    return is_extended or resource in _LIMITED or resource.startswith("hugepages-")
+    return is_extended(resource) or resource in _LIMITED or resource.startswith("hugepages-")
 
 
 def _pod_limits(spec: PodSpec) -> Resources:
-    """They add up as requests do, except that overhead limits nothing by itself."""
-
-    def by_limits(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-        return tuple(replace(each, resources=ResourceRequirements(each.resources.limits)) for each in containers)
-
-    whole = ResourceRequirements(spec.resources.limits)
-    limits = pod_request(Pod(Metadata(), PodSpec(by_limits(spec.containers), by_limits(spec.init_containers), whole)))
+    """Overhead adds to a limit, but limits nothing by itself."""
+    limits = limits_of(spec)
     return limits + {name: spec.overhead[name] for name in limits}
 
 

@@ -59,10 +59,10 @@ def _fields_of_amounts(kind: type[Struct]) -> list[str]:
 @cache
 def _parts_of(kind: type[Struct]) -> dict[str, type[Struct] | None]:
     """Each key that is read, with the struct under it if there is one."""
-    return {field.encode_name: _struct_in(field.type) for field in fields(kind)}
+    return {field.encode_name: struct_in(field.type) for field in fields(kind)}
 
 
-def _struct_in(annotation: Any) -> type[Struct] | None:
+def struct_in(annotation: Any) -> type[Struct] | None:
     if isinstance(annotation, type) and issubclass(annotation, Struct):
         return annotation
-    return next(filter(None, map(_struct_in, get_args(annotation))), None)
+    return next(filter(None, map(struct_in, get_args(annotation))), None)

@@ -1,7 +1,7 @@
 """Sorts the documents of the input into objects, configurations and what is of no use."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -31,6 +31,13 @@ class Manifests:
     configurations: Configurations = field(default_factory=Configurations)
     names: NameGenerator = field(default_factory=NameGenerator)
     warnings: list[str] = field(default_factory=list)
+    left_out: set[str] = field(default_factory=set)
+    """The titles of what may have pods that a plan lacks. A warning says why of each."""
+
+    def leave_out(self, titles: Collection[str], why: str) -> None:
+        if not self.left_out.issuperset(titles):
+            self.left_out.update(titles)
+            self.warnings.append(f"{some_of(titles)}: {why}")
 
     def workloads(self) -> dict[Owner, Workload]:
         written = (manifest.object for manifest in self.objects.values())
@@ -52,7 +59,8 @@ def read(sources: Sequence[str], progress: Progress = unseen) -> Manifests:
                 reader.read(progress)
                 for why, what in reader.skipped():
                     skipped[why].append(what)
-    manifests.warnings += (f"{some_of(titles)}: {why}" for why, titles in sorted(skipped.items()))
+    for why, titles in sorted(skipped.items()):
+        manifests.leave_out(titles, why)
     return manifests
 
 

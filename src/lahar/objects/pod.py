@@ -89,6 +89,7 @@ class PodSpec(Struct, frozen=True):
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
     volumes: tuple[Volume, ...] = ()
+    runtime_class_name: str = ""
 
     @property
     def node_features(self) -> frozenset[str]:

@@ -51,6 +51,16 @@ def _parse(resource: str, text: str) -> int:
     return min(ceil(value * 1000 if resource in _IN_THOUSANDTHS else value), UNLIMITED)
 
 
+def in_thousandths(quantity: object) -> int:
+    """A quantity that is no amount, such as a ratio, to three decimals. Raises ValueError if it is none."""
+    return parse_amount(CPU, quantity)
+
+
+def is_whole(quantity: object) -> bool:
+    thousandths = in_thousandths(quantity)
+    return thousandths % 1000 == 0 or thousandths == UNLIMITED
+
+
 def format_quantity(resource: str, amount: int) -> str:
     """The exact quantity for an amount, as the API takes it."""
     if resource in _IN_THOUSANDTHS:
@@ -80,6 +90,11 @@ def resource_of(key: str) -> str:
 def is_resource_name(key: str) -> bool:
     """Whether it has the form of one: a name of Kubernetes' own, a vendor's with its domain, or a quota's key."""
     return "/" in key or resource_of(key) in (CPU, PODS) or _is_bytes(key)
+
+
+def is_extended(resource: str) -> bool:
+    """Whether it is an extended resource: a vendor's, such as a GPU, which comes only in whole units."""
+    return "/" in resource and "kubernetes.io/" not in resource
 
 
 def whole_unit(resource: str) -> int:

@@ -29,17 +29,20 @@ def previews_as_table(previews: Sequence[Preview]) -> Iterator[RenderableType]:
         if each.drain:
             yield from [Text(printable(f"Under {each.name}:"), "dim")] if is_comparison else []
             yield from _tables(each.drain.listings())
-    yield from _tables(comparison(*previews)) if is_comparison else _plan(previews[0].plan)
+    yield from _tables(comparison(*previews)) if is_comparison else _plan(previews[0])
+    if omissions := previews[0].omissions:
+        yield Text(printable(omissions), _STYLES["wary"])
     cluster, seconds = previews[0].cluster, sum(each.seconds["cycle"] for each in previews)
     size = f"{counted(len(cluster.nodes.ordered), 'node')} and {counted(len(cluster.pods), 'pod')}"
     yield Text(f"Planned for {size} in {seconds:.2f} s. Nothing was changed.", "dim")
 
 
-def _plan(plan: Plan) -> Iterator[RenderableType]:
+def _plan(preview: Preview) -> Iterator[RenderableType]:
+    plan = preview.plan
     yield from _tables(plan.listings())
     if plan.waiting:
         yield from _waits(plan)
-    if not (plan.starts or plan.evictions or plan.reported or plan.waiting):
+    if not (plan.starts or plan.evictions or plan.reported or plan.waiting or preview.left_out):
         yield Text("Nothing to do: no job waits.")
 
 

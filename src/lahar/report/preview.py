@@ -1,6 +1,6 @@
 """All that `lahar plan` finds: for each configuration, what comes of a drain and of one cycle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from lahar.cluster import Cluster
@@ -8,7 +8,7 @@ from lahar.report.difference import difference_listings, differences
 from lahar.report.drain import DrainReport
 from lahar.report.listing import Listing
 from lahar.report.plan import Plan, plan_document
-from lahar.report.text import as_json
+from lahar.report.text import abridged, as_json
 from lahar.scheduler import Scheduler
 
 
@@ -21,9 +21,17 @@ class Preview(NamedTuple):
     plan: Plan
     drain: DrainReport | None
     seconds: dict[str, float]
+    left_out: Collection[str]
+    """The titles of what is in the input, and may have pods that were not planned."""
+
+    @property
+    def omissions(self) -> str:
+        """A sentence, or nothing if the plan covers all of its input."""
+        return f"Not planned: {abridged(sorted(self.left_out))}. The warnings say why." if self.left_out else ""
 
     def document(self) -> dict[str, object]:
-        return plan_document(self.plan, self.seconds) | ({"drain": self.drain.document()} if self.drain else {})
+        whole = plan_document(self.plan, self.seconds) | {"notPlanned": sorted(self.left_out)}
+        return whole | ({"drain": self.drain.document()} if self.drain else {})
 
 
 def comparison(first: Preview, second: Preview) -> Iterator[Listing]:

@@ -27,7 +27,7 @@ class Heading(NamedTuple):
 
 def plan_page(previews: Sequence[Preview], now: float) -> Iterator[str]:
     """Of two configurations it shows what differs, and then the second in full."""
-    name, cluster, scheduler, plan, drain, _ = previews[-1]
+    name, cluster, scheduler, plan, drain, *_ = previews[-1]
     sections = {
         "Differences": list(comparison(*previews)) if len(previews) > 1 else [],
         "Drain": list(drain.listings()) if drain else [],
@@ -39,6 +39,7 @@ def plan_page(previews: Sequence[Preview], now: float) -> Iterator[str]:
         drained=set(drain.nodes if drain else ()),
     )
     note = f"The cluster as one cycle{f' under {name}' if name else ''} would leave it. Nothing was changed."
+    note = f"{note} {previews[-1].omissions}".rstrip()
     return cluster_page(Heading("Plan", note), Standing.of(cluster, scheduler, now), sections, changes)
 
 

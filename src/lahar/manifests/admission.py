@@ -1,0 +1,78 @@
+"""The API server's admission of new pods and claims: it fills in their defaults, and may refuse them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from msgspec.structs import replace
+
+from lahar.manifests.defaults import Priorities, default_pod_spec
+from lahar.manifests.errors import InputError
+from lahar.manifests.limit_ranges import LimitRange
+from lahar.manifests.names import some_of, title
+from lahar.manifests.reader import Manifests
+from lahar.manifests.runtime_classes import RuntimeClass
+from lahar.manifests.store import Store
+from lahar.manifests.validation import resource_faults
+from lahar.manifests.workloads import owner_of
+from lahar.objects import Object, Pod, PriorityClass
+from lahar.objects.pod import PodSpec
+from lahar.objects.storage import PersistentVolumeClaim
+
+
+class Admission:
+    def __init__(self, store: Store, manifests: Manifests) -> None:
+        self.priorities = Priorities(store.readable(PriorityClass))
+        self.runtime_classes = {each.metadata.name: each for each in store.readable(RuntimeClass)}
+        self._limit_ranges: defaultdict[str, list[LimitRange]] = defaultdict(list)
+        for each in sorted(store.readable(LimitRange), key=lambda each: each.metadata.name):
+            self._limit_ranges[each.metadata.namespace].append(each)
+        self._manifests = manifests
+        self._workloads = manifests.workloads()
+        # Replicas are judged once, and then share one spec.
+        self._judged = cache(self._judge)
+
+    def pods(self, submitted: Iterable[Pod]) -> Iterator[Pod]:
+        """Those that are admitted, as they would be stored. A pod that the cluster has already is never refused."""
+        for pod in submitted:
+            spec, refusal = self._judged(pod.metadata.namespace, pod.spec)
+            if refusal and not pod.metadata.resource_version:
+                self._refuse(pod, refusal)
+            else:
+                yield replace(pod, spec=spec)
+
+    def claims(self, submitted: Iterable[PersistentVolumeClaim]) -> Iterator[PersistentVolumeClaim]:
+        for claim in submitted:
+            ranges = self._limit_ranges[claim.metadata.namespace]
+            refusals = (f"{title(each)}: {why}" for each in ranges for why in each.breaches_by_claim(claim.spec))
+            if not claim.metadata.resource_version and (refusal := next(refusals, None)):
+                self._refuse(claim, refusal)
+            else:
+                yield claim
+
+    def _judge(self, namespace: str, written: PodSpec) -> tuple[PodSpec, str | None]:
+        """Returns the spec with its defaults, and the reason to refuse it if there is one."""
+        spec, ranges = default_pod_spec(written, self.priorities), self._limit_ranges[namespace]
+        for each in ranges:
+            spec = each.fill_in(spec)
+        refusals = []
+        if ranges:
+            defaults = f"with the defaults of {some_of([title(each) for each in ranges])}"
+            refusals += [f"{defaults}, {fault}" for fault in resource_faults(spec)]
+            refusals += [f"{title(each)}: {why}" for each in ranges for why in each.breaches_by_pod(spec)]
+        if runtime := self.runtime_classes.get(spec.runtime_class_name):
+            refusals += [f"{title(runtime)}: {why}" for why in runtime.conflicts_with(spec)]
+            spec = runtime.fill_in(spec)
+        return spec, next(iter(refusals), None)
+
+    def _refuse(self, refused: Pod | PersistentVolumeClaim, cause: str) -> None:
+        """It is an error in what the user wrote. A dump may well hold a workload whose pods are being refused."""
+        owner = owner_of(refused.metadata)
+        blamed: Object = self._workloads.get(owner, refused) if owner else refused
+        what = "it" if blamed is refused else "its pods" if isinstance(refused, Pod) else "its claims"
+        message = f"the API server would refuse {what}: {cause}"
+        if blamed.metadata.resource_version:
+            self._manifests.leave_out([title(blamed)], message)
+            return
+        manifest = self._manifests.objects.get((type(blamed), blamed.metadata.key))
+        raise InputError(f"{f'{manifest.origin}: ' if manifest else ''}{title(blamed)}: {message}")

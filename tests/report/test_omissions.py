@@ -1,0 +1,29 @@
+"""A plan that leaves something out never says that there is nothing to do."""
+
+import pytest
+
+from testbed.builders import manifest, node, pod
+from tests.manifests.workloads import SUBMITTED, task, template, volcano_job, workload
+
+LEFT_OUT = {
+    "PyTorchJob tune": manifest("kubeflow.org/v1", "PyTorchJob", "tune"),
+    "Job default/web": workload("Job", template=template(scheduler=None)),
+    "Pod default/p": pod("p", spec={"schedulerName": "default-scheduler"}),
+    "Job default/train": volcano_job(task("worker", 1, template(gpu=0.5)), meta=SUBMITTED),
+}
+
+
+@pytest.mark.parametrize("title", LEFT_OUT)
+def test_every_form_of_the_plan_names_it(lahar, saved, title):
+    cluster = saved(node("a"), LEFT_OUT[title])
+    table = lahar("plan", cluster)
+    assert f"Not planned: {title}" in table
+    assert "Nothing to do" not in table
+    assert f"Not planned: {title}" in lahar("plan", cluster, "-o", "html")
+    [named] = lahar("plan", cluster, "-o", "json")["notPlanned"]
+    assert named.startswith(title)
+
+
+def test_a_plan_of_all_its_input_may_have_nothing_to_do(lahar, saved):
+    cluster = saved(node("a"), manifest("v1", "Service", "web"), workload("Job", suspend=True))
+    assert lahar("plan", cluster).startswith("Nothing to do")

@@ -35,6 +35,12 @@ def render(release: str = RELEASE, **values: object) -> dict[str, dict]:
     return {each["kind"]: each for each in json.loads(_rendered(release, json.dumps(values)))}
 
 
+def policies(**values: object) -> list[dict]:
+    """The release's admission policies and their bindings."""
+    manifests = json.loads(_rendered(RELEASE, json.dumps(values)))
+    return [each for each in manifests if each["kind"].startswith("ValidatingAdmissionPolicy")]
+
+
 def render_agent(*templates: str, is_monitored: bool = False, **agent: object) -> dict[str, dict]:
     """The manifests of these files in `templates/agent`, by kind, with the agent switched on."""
     only = (f"--show-only=templates/agent/{name}.yaml" for name in templates)

@@ -59,6 +59,9 @@ agent:
   priorityClassName: system-node-critical
   nodeSelector: {}
 
+# Policies that keep tenants from changing a started job's queue and guards, and from closing queues. Off in a dry run.
+admissionPolicies: true
+
 # The scheduler's metrics name every job, so it serves them only for a bearer token.
 metrics:
   requireToken: true

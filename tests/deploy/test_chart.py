@@ -10,7 +10,7 @@ from lahar.service.permissions import Feature, rights_for
 from testbed import builders
 from testbed.admin import RefusedError
 from testbed.control_plane import control_plane
-from testbed.helm import CHART, NAMESPACE, HelmError, helm, render
+from testbed.helm import CHART, NAMESPACE, HelmError, helm, policies, render
 from testbed.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("binaries")
@@ -92,6 +92,11 @@ def test_the_metrics_need_a_token_unless_the_values_say_otherwise(metrics, secre
     assert ("prometheus.io/scrape" in release["Service"]["metadata"].get("annotations", ())) == (not secret)
 
 
+def test_the_admission_policies_are_on_unless_switched_off_or_in_a_dry_run():
+    assert len(policies()) == len(policies(admissionPolicies=None)) == 6
+    assert policies(admissionPolicies=False) == policies(dryRun=True) == []
+
+
 def test_values_stay_text():
     text = "  # {{ .Release.Name }}\n---\nkind: Secret\n"
     release = render(configuration=text, extraArgs=[text], podAnnotations={"note": text})
@@ -153,7 +158,7 @@ def test_it_installs_under_gkes_quota_and_the_strictest_pod_policy_and_touches_n
             admin.patch("Namespace", NAMESPACE, {"metadata": {"labels": {POD_POLICY: None}}})
             eventually(lambda: is_admitted(admin, NAMESPACE, "agent", agent), "the agent's pod")
         helm("uninstall", "lahar", cluster)
-        assert admin.get("ClusterRole", "lahar") is None
+        assert (admin.get("ClusterRole", "lahar"), admin.list("ValidatingAdmissionPolicy")) == (None, [])
         left = {crd["metadata"]["name"]: crd for crd in admin.list("CustomResourceDefinition")}
     assert left.keys() == ours.keys()
     assert all(left[name]["spec"]["versions"] == crd["spec"]["versions"] for name, crd in ours.items())

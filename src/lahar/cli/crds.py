@@ -7,7 +7,7 @@ from lahar.cli.terminal import write
 
 
 def crds(
-    policy: Annotated[bool, switch("Add an admission policy for the rules that no CRD can hold.", "--policy")] = False,
+    policy: Annotated[bool, switch("Add admission policies for the rules that no CRD can hold.", "--policy")] = False,
 ) -> None:
     """Print the CRDs, for a cluster that does not have Volcano's.
 

@@ -9,8 +9,8 @@ def crd_text() -> str:
 
 
 def policy_text() -> str:
-    """The admission policy as YAML. Its file has another ending, or Helm would install it among the CRDs."""
-    return _read("queue.policy")
+    """The admission policies as YAML. Their files have another ending, or Helm would install them among the CRDs."""
+    return "---\n".join(map(_read, ("queue.policy", "tenants.policy")))
 
 
 def _read(name: str) -> str:

@@ -105,7 +105,8 @@ def test_the_simulation_draws_every_configuration_in_each_chart(look_at, firefox
     (layout := tmp_path / "<img src=x>.yaml").write_text(saved(config(["gang", "predicates"])).read_text())
     look_at("simulate", trace, "--nodes=1", "--config=default", f"--config={layout}")
     assert firefox.texts("#time .legend li") == ["1 default", f"2 {layout}"]
-    assert firefox.texts("#figures div")[1] == "Mean wait 1 30.0 min 2 30.0 min"
+    figures = set(firefox.texts("#figures div"))
+    assert {"Mean wait 1 endless 2 endless", "Mean wait, if finished 1 30.0 min 2 30.0 min"} <= figures
     assert firefox.texts("#unfinished td:first-child") == ["default/c"] * 2
     assert len(firefox.texts("#shares .plot")) == 4
 
@@ -114,7 +115,7 @@ def test_the_simulation_draws_every_configuration_in_each_chart(look_at, firefox
     assert {round(y) for _, y in busy} == {0}
     assert backlog[0][1] < backlog[-1][1]
     waits, _ = firefox.run(lines, "#waits polyline")
-    assert (waits[0], waits[-2][1], waits[-1]) == ([0, 50], 50, [100, 0])
+    assert [(x, round(y)) for x, y in (waits[0], waits[-1])] == [(0, 67), (100, 33)]
     dashes = "return [...document.querySelectorAll('#waits polyline')].map(e => getComputedStyle(e).strokeDasharray)"
     assert len(set(firefox.run(dashes))) == 2
 
@@ -124,7 +125,7 @@ def test_pages_of_nothing_are_still_pages(lahar, saved, tmp_path):
     (trace := tmp_path / "jobs.csv").write_text("name,arrival,duration,gpus\na,0,60,9")
     page = lahar("simulate", trace, "--nodes=1", "-o", "html")
     assert "Never finished" in page
-    assert "mean wait <b>-</b>" in page
+    assert "mean wait <b>endless</b>" in page
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def test_configurations_are_compared_in_the_order_given(tmp_path):
     done = lahar("simulate", trace, "--nodes", "2", "--config", reclaiming, "--config", "default", "-o", "json")
     keys = ("config", "jobs", "meanWaitSeconds", "maxWaitSeconds", "meanBoundedSlowdown", "utilization", "evictions")
     runs = json.loads(done.stdout)["runs"]
-    assert [[run[key] for key in keys] for run in runs] == [
+    assert [[(run | run["ofFinished"])[key] for key in keys] for run in runs] == [
         [str(reclaiming), 4, 53.333, 130, pytest.approx((1 + 1.23 + 1.3) / 3), pytest.approx(2230 / 2460), 1],
         ["default", 4, 300, 900, 4, pytest.approx(2100 / 2200), 0],
     ]
@@ -45,13 +45,6 @@ def test_the_table_shows_names_as_text_and_says_what_never_finished():
     assert "Jobs finished 3 of 4" in words
     assert "[bold]\\x1b[2J (1 job)" in words
     assert "Never finished under default: 1 job default/wide ClusterFull: queue a: needs 9 nvidia.com/gpu" in words
-
-
-def test_jobs_that_never_finish_show_no_wait():
-    done = lahar("simulate", "-", "--format", "csv", "--nodes", "1", "--node-size", "cpu=8", given=JOBS)
-    words = " ".join(done.stdout.split())
-    assert "Jobs finished 0 of 4 Mean wait - Median wait - " in words
-    assert "a (3 jobs) -," in words
 
 
 def test_bad_input_is_one_message():

@@ -1,6 +1,7 @@
 """What a simulation found. Amounts are of one resource, in whole devices or cores. Times are seconds from its start."""
 
 from collections.abc import Sequence
+from math import inf, nan
 from statistics import fmean
 from typing import NamedTuple
 
@@ -31,38 +32,46 @@ class Finished(NamedTuple):
 class Unfinished(NamedTuple):
     job: str
     queue: str
+    size: float
     reason: str
     message: str
 
 
 class Waits(NamedTuple):
-    """Over finished jobs, and 0 if there are none."""
+    """A figure is infinite if a job that never finished decides it, and not a number if there are no jobs."""
 
-    mean: float = 0
-    median: float = 0
-    p95: float = 0
-    longest: float = 0
-    mean_bounded_slowdown: float = 0
+    mean: float = nan
+    median: float = nan
+    p95: float = nan
+    longest: float = nan
+    mean_bounded_slowdown: float = nan
 
     @classmethod
-    def of(cls, jobs: Sequence[Finished]) -> "Waits":
-        if not jobs:
+    def of(cls, finished: Sequence[Finished], unfinished: int = 0) -> "Waits":
+        """Unfinished jobs wait for ever. Otherwise a configuration would gain by starving its hardest jobs."""
+        if not (finished or unfinished):
             return cls()
-        waits = sorted(job.wait for job in jobs)
+        endless = [inf] * unfinished
+        waits = sorted(job.wait for job in finished) + endless
         median, p95 = (waits[-(-len(waits) * percent // 100) - 1] for percent in (50, 95))
-        return cls(fmean(waits), median, p95, waits[-1], fmean([job.bounded_slowdown for job in jobs]))
+        return cls(fmean(waits), median, p95, waits[-1], fmean([job.bounded_slowdown for job in finished] + endless))
 
 
 class QueueOutcome(NamedTuple):
     name: str
     jobs: int
-    waits: Waits
+    finished: list[Finished]
+    unfinished: list[Unfinished]
     share_received: float
-    """The part of its fair share that it held, over the times at which it asked for one."""
+    """The part of its fair share that it held, over the times at which it had one. Else not a number."""
     use: list[float]
     """For each step of the timeline, as is the next."""
     share: list[float]
     """Its fair share: the cluster divided by weight, with no queue given more than it asks for."""
+
+    @property
+    def waits(self) -> Waits:
+        return Waits.of(self.finished, len(self.unfinished))
 
 
 class Timeline(NamedTuple):
@@ -81,12 +90,11 @@ class Run(NamedTuple):
     jobs: int
     finished: list[Finished]
     unfinished: list[Unfinished]
-    waits: Waits
     seconds: float
-    """From the first arrival to the last end."""
+    """From the first arrival to the last arrival or end."""
     utilization: float
     fairness: float
-    """Jain's index of the queues' `share_received`: 1 if all fare alike."""
+    """Jain's index of the queues' `share_received`: 1 if all fare alike, and not a number if it would mean nothing."""
     evictions: int
     """Pods."""
     work_lost: float
@@ -96,8 +104,17 @@ class Run(NamedTuple):
     is_cut_off: bool
     warnings: list[str]
 
+    @property
+    def waits(self) -> Waits:
+        return Waits.of(self.finished, len(self.unfinished))
+
+    @property
+    def makespan(self) -> float:
+        return inf if self.unfinished else self.seconds
+
 
 def runs_as_json(runs: Sequence[Run]) -> bytes:
+    """A figure that is infinite, or not a number, is written as null."""
     return as_json({"runs": [_described(run) for run in runs]})
 
 
@@ -105,9 +122,9 @@ def _described(run: Run) -> dict[str, object]:
     return {
         "config": run.config,
         "jobs": run.jobs,
-        "finishedJobs": len(run.finished),
-        **_waits(run.waits),
-        "makespanSeconds": round(run.seconds, 3),
+        **_outcome(run),
+        "makespanSeconds": round(run.makespan, 3),
+        "replayedSeconds": round(run.seconds, 3),
         "resource": run.resource,
         "utilization": round(run.utilization, 6),
         "fairness": round(run.fairness, 6),
@@ -115,7 +132,7 @@ def _described(run: Run) -> dict[str, object]:
         "workLostSeconds": round(run.work_lost, 3),
         "cutOff": run.is_cut_off,
         "queues": [
-            {"name": each.name, "jobs": each.jobs, **_waits(each.waits), "shareReceived": round(each.share_received, 6)}
+            {"name": each.name, "jobs": each.jobs, **_outcome(each), "shareReceived": round(each.share_received, 6)}
             for each in run.queues
         ],
         "unfinished": [
@@ -123,6 +140,11 @@ def _described(run: Run) -> dict[str, object]:
             for each in run.unfinished[:_UNFINISHED_LISTED]
         ],
     }
+
+
+def _outcome(outcome: Run | QueueOutcome) -> dict[str, object]:
+    of_finished = _waits(Waits.of(outcome.finished))
+    return {"finishedJobs": len(outcome.finished), **_waits(outcome.waits), "ofFinished": of_finished}
 
 
 def _waits(waits: Waits) -> dict[str, float]:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from lahar.cluster.reason import counted
 from lahar.report.simulation import Run
-from lahar.report.simulation_figures import FIGURES, mean_wait
+from lahar.report.simulation_figures import figures_of, mean_wait, share
 from lahar.report.tables import IfItFits
 from lahar.report.text import abridged, printable
 
@@ -18,7 +18,7 @@ _JOBS_NAMED = 3
 
 
 def runs_as_table(runs: Sequence[Run]) -> Iterator[RenderableType]:
-    yield _side_by_side("", runs, [[name, *map(figure, runs)] for name, figure in FIGURES.items()])
+    yield _side_by_side("", runs, [[name, *each] for name, each in figures_of(runs).items()])
     resource = printable(runs[0].resource)
     yield Text(f"Utilisation, shares and hours of work are of the {runs[0].capacity:,g} {resource}.", style="dim")
     if len(runs[0].queues) > 1:
@@ -29,7 +29,9 @@ def runs_as_table(runs: Sequence[Run]) -> Iterator[RenderableType]:
 
 def _queues(runs: Sequence[Run]) -> Iterator[RenderableType]:
     busiest = sorted(runs[0].queues, key=lambda queue: -queue.jobs)
-    cells = [{queue.name: f"{mean_wait(queue)}, {queue.share_received:4.0%}" for queue in run.queues} for run in runs]
+    cells = [
+        {queue.name: f"{mean_wait(queue)}, {share(queue.share_received):>4}" for queue in run.queues} for run in runs
+    ]
     rows = [
         [f"{queue.name} ({counted(queue.jobs, 'job')})", *(each.get(queue.name, "") for each in cells)]
         for queue in busiest[:_QUEUES_SHOWN]

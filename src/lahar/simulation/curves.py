@@ -1,6 +1,7 @@
 """Amounts over time, as arrays of means over equal steps."""
 
 from collections.abc import Sequence
+from math import nan
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,5 +41,6 @@ def fair_shares(total: float, demands: Curve, weights: Curve) -> Curve:
 
 
 def jain_index(values: Sequence[float]) -> float:
+    """1 if all are equal. It is not a number if all are 0, which is no kind of fairness."""
     squares = sum(value * value for value in values)
-    return sum(values) ** 2 / (len(values) * squares) if squares else 1.0
+    return sum(values) ** 2 / (len(values) * squares) if squares else nan

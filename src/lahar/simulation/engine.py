@@ -146,7 +146,8 @@ class Engine:
 
     def _follow(self, job: Job, duration: float) -> Life:
         queue = job.queue.name if job.queue else ""
-        life = self.lives[job.key] = Life(job, queue, self.now, duration, len(job.pods), self._size(job.pods))
+        size = self._size(pod for pod in job.pods if pod.state not in (State.SUCCEEDED, State.FAILED))
+        life = self.lives[job.key] = Life(job, queue, self.now, duration, len(job.pods), size)
         self._longest = max(self._longest, duration if duration < inf else 0)
         return life
 

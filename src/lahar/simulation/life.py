@@ -16,7 +16,7 @@ class Life:
     """Infinite if it is not known to end."""
     pods: int
     size: int
-    """What all its pods ask of the resource that is measured."""
+    """What its pods ask of the resource that is measured, without those that had ended before the replay."""
     running: int = 0
     """Its pods that run and have not been deleted."""
     held: int = 0

@@ -1,7 +1,11 @@
 """One workload under one configuration, from its first arrival to its figures."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from math import isnan, nan
+from operator import attrgetter
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,17 +15,19 @@ from lahar.cluster.reason import counted
 from lahar.objects.quantity import CPU
 from lahar.objects.requests import pod_request
 from lahar.report.plan import Plan
-from lahar.report.simulation import Finished, QueueOutcome, Run, Timeline, Unfinished, Waits
+from lahar.report.simulation import Finished, QueueOutcome, Run, Timeline, Unfinished
 from lahar.scheduler import Configuration, Scheduler
 from lahar.simulation import curves
 from lahar.simulation.curves import Change
 from lahar.simulation.engine import Engine
 from lahar.simulation.life import Life
-from lahar.simulation.workload import Workload
+from lahar.simulation.workload import Arrival, Workload
+
+T = TypeVar("T", Life, Finished, Unfinished)
 
 _LEAST_WEIGHT = 1e-6
 _UNREACHED = "the replay was cut off before it arrived"
-_CUT_OFF = "cut off, as the scheduler kept busy and no job finished; the figures are of the jobs that had"
+_CUT_OFF = "cut off, as the scheduler kept busy and no job finished; those that had not count as never finished"
 
 
 class Replay:
@@ -53,17 +59,16 @@ class Replay:
         engine, everyone = self.engine, list(self.engine.lives.values())
         groups = [arrival.group for arrival in self._workload.arrivals]
         lives = [life for group in groups if (life := engine.lives.get(group.metadata.key))]
-        unreached = [
-            Unfinished(each.metadata.key, each.spec.queue, "Unfinished", _UNREACHED) for each in groups[len(lives) :]
-        ]
         finished = [self._finished(life) for life in lives if life.is_finished]
+        unfinished = list(self._unfinished([life for life in lives if not life.is_finished]))
+        unfinished += map(self._unreached, self._workload.arrivals[len(lives) :])
         # Timers may have run on for days after the last thing happened.
-        seconds = max((life.holdings[-1][0] for life in everyone if life.holdings), default=self._start) - self._start
+        seconds = max(life.holdings[-1][0] if life.holdings else life.arrival for life in everyone) - self._start
         capacity = self._cluster.nodes.total[self._resource]
         use = curves.curve([change for life in everyone for change in life.holdings], self._start, seconds)
         waiting = curves.curve([change for life in lives for change in _waiting(life)], self._start, seconds)
         utilization = use / max(capacity, 1)
-        queues = self._queues(everyone, finished, seconds)
+        queues = self._queues(finished, unfinished, seconds)
         timeline = Timeline(seconds / len(curves.points(use)), curves.points(utilization), curves.points(waiting))
         return Run(
             config=self._name,
@@ -71,11 +76,10 @@ class Replay:
             capacity=capacity / self._unit,
             jobs=len(groups),
             finished=finished,
-            unfinished=[*self._unfinished([life for life in lives if not life.is_finished]), *unreached],
-            waits=Waits.of(finished),
+            unfinished=unfinished,
             seconds=seconds,
             utilization=float(utilization.mean()),
-            fairness=curves.jain_index([queue.share_received for queue in queues]),
+            fairness=_fairness(queues),
             evictions=engine.evictions,
             work_lost=sum(life.lost for life in everyone) / self._unit,
             queues=queues,
@@ -95,30 +99,34 @@ class Replay:
         scheduler = Scheduler(self._configuration, on_plugin_failure=self._note_failure)
         statuses = Plan.of(scheduler.cycle(self._cluster, self.engine.now)).jobs if lives else {}
         for life in lives:
-            status = statuses.get(life.job.key)
+            status, job = statuses.get(life.job.key), (life.job.key, life.queue, life.size / self._unit)
             if status and status.reason and not life.attempts:
-                yield Unfinished(life.job.key, life.queue, status.reason.code, str(status.reason))
+                yield Unfinished(*job, status.reason.code, str(status.reason))
             else:
                 evicted = f"was evicted {counted(len(life.attempts), 'time')}, and " if life.attempts else ""
-                yield Unfinished(life.job.key, life.queue, "Unfinished", f"it {evicted}had not finished by the end")
+                yield Unfinished(*job, "Unfinished", f"it {evicted}had not finished by the end")
 
-    def _queues(self, lives: Sequence[Life], finished: Sequence[Finished], seconds: float) -> list[QueueOutcome]:
-        by_queue: dict[str, tuple[list[Life], list[Finished]]] = {}
-        for life in lives:
-            if life.queue:
-                by_queue.setdefault(life.queue, ([], []))[0].append(life)
-        for job in finished:
-            by_queue[job.queue][1].append(job)
-        by_queue = dict(sorted(by_queue.items()))
+    def _unreached(self, arrival: Arrival) -> Unfinished:
+        size = sum(pod_request(each.pod)[self._resource] * (1 + each.copies) for each in arrival.pods)
+        self._cluster.apply(arrival.group)  # So that it finds its queue.
+        job = self._cluster.jobs[arrival.group.metadata.key]
+        return Unfinished(job.key, job.queue.name if job.queue else "", size / self._unit, "Unfinished", _UNREACHED)
+
+    def _queues(
+        self, finished: Sequence[Finished], unfinished: Sequence[Unfinished], seconds: float
+    ) -> list[QueueOutcome]:
+        lives, ended, unended = _by_queue(self.engine.lives.values()), _by_queue(finished), _by_queue(unfinished)
         outcomes = []
-        for (name, (its, ended)), share in zip(by_queue.items(), self._shares(by_queue, seconds), strict=True):
+        for (name, its), share in zip(lives.items(), self._shares(lives, seconds), strict=True):
             use = curves.curve([change for life in its for change in life.holdings], self._start, seconds)
-            received = float(np.minimum(use, share).sum() / share.sum()) if share.any() else 1.0
+            # A queue may be starved and have no share, as when its jobs come last or ask for another resource.
+            is_starved = name in unended and not any(life.holdings for life in its)
+            received = float(np.minimum(use, share).sum() / share.sum()) if share.any() else 0 if is_starved else nan
             lines = curves.points(use / self._unit), curves.points(share / self._unit)
-            outcomes.append(QueueOutcome(name, len(its), Waits.of(ended), received, *lines))
+            outcomes.append(QueueOutcome(name, len(its), ended.get(name, []), unended.get(name, []), received, *lines))
         return outcomes
 
-    def _shares(self, by_queue: dict[str, tuple[list[Life], list[Finished]]], seconds: float) -> curves.Curve:
+    def _shares(self, by_queue: dict[str, list[Life]], seconds: float) -> curves.Curve:
         """One yardstick for all configurations, whichever plugin divides the cluster in them, if any."""
         resource, total = self._resource, self._cluster.nodes.total[self._resource]
         queues = [self._cluster.queues.get(name) or Queue(name) for name in by_queue]
@@ -128,9 +136,22 @@ class Replay:
             curves.curve([change for life in its for change in _demand(life)], self._start, seconds).clip(
                 max=min(queue.capability.get(resource, total), total)
             )
-            for queue, (its, _) in zip(queues, by_queue.values(), strict=True)
+            for queue, its in zip(queues, by_queue.values(), strict=True)
         ]
         return curves.fair_shares(total, np.array(demands), weights.clip(_LEAST_WEIGHT))
+
+
+def _by_queue(jobs: Iterable[T]) -> dict[str, list[T]]:
+    """In order of name."""
+    in_order = sorted((job for job in jobs if job.queue), key=attrgetter("queue"))
+    return {queue: list(its) for queue, its in groupby(in_order, attrgetter("queue"))}
+
+
+def _fairness(queues: Sequence[QueueOutcome]) -> float:
+    """The index of a single queue is always 1, which must not pass for praise while its jobs starve."""
+    received = [queue.share_received for queue in queues if not isnan(queue.share_received)]
+    is_starving_alone = len(received) == 1 and any(queue.unfinished for queue in queues)
+    return nan if is_starving_alone else curves.jain_index(received)
 
 
 def _waiting(life: Life) -> Iterator[Change]:
@@ -142,9 +163,7 @@ def _waiting(life: Life) -> Iterator[Change]:
 
 
 def _demand(life: Life) -> Iterator[Change]:
-    """A job that never got anything is taken to be one that never could."""
-    if life.is_finished or any(more for _, more in life.holdings):
-        yield life.arrival, life.size
+    yield life.arrival, life.size
     if life.is_finished:
         yield life.attempts[-1][1], -life.size
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import ceil, log2
+from math import ceil, inf, log2
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from lahar.report.listing import Listing
 from lahar.report.pages.charts import Axis, Chart, Point, highest, linear_axis, smoothed, time_axis, wait_axis
 from lahar.report.pages.rendering import render
 from lahar.report.simulation import QueueOutcome, Run
-from lahar.report.simulation_figures import FIGURES, mean_wait, span
+from lahar.report.simulation_figures import figures_of, mean_wait, share, span
 
 _MOST_QUEUES = 50
 _STEPS_IN_A_POINT = 5
@@ -38,20 +38,21 @@ def simulation_page(runs: Sequence[Run]) -> Iterator[str]:
     time = time_axis(max(run.timeline.step * len(run.timeline.waiting) for run in runs))
     busy = [_over_time(run, run.timeline.utilization) for run in runs]
     backlog = [_over_time(run, run.timeline.waiting) for run in runs]
-    waits = wait_axis(max(run.waits.longest for run in runs))
+    waits = wait_axis(max((job.wait for run in runs for job in run.finished), default=0))
     sizes = _size_classes(runs)
     return render(
         "simulation.html",
         runs=runs,
-        figures={name: [figure(run) for run in runs] for name, figure in FIGURES.items()},
+        figures=figures_of(runs),
         utilization=Chart(time, _PERCENT, busy),
         backlog=Chart(time, linear_axis(highest(backlog)), backlog),
         distribution=Chart(waits, _PERCENT, [_distribution(run) for run in runs]),
         sizes=sizes,
-        longest_mean=max((wait for each in sizes for wait in each.mean_waits), default=0),
+        longest_mean=max([1, *(wait for each in sizes for wait in each.mean_waits if wait < inf)]),
         queues=list(_queues(runs, time)),
         unfinished=[_unfinished(run) for run in runs if run.unfinished],
         span=span,
+        share=share,
         mean_wait=mean_wait,
     )
 
@@ -61,25 +62,26 @@ def _over_time(run: Run, values: Sequence[float]) -> list[Point]:
 
 
 def _distribution(run: Run) -> list[Point]:
-    """The part of the finished jobs that waited no longer than each time."""
+    """The part of all jobs that waited no longer than each time. If some never finished, the line stays short of 1."""
     if not (waits := sorted(job.wait for job in run.finished)):
         return []
     longest = max(waits[-1], 1)
     times = [longest ** (step / _POINTS_OF_WAIT) for step in range(_POINTS_OF_WAIT)]
-    return [*((time, bisect_right(waits, time) / len(waits)) for time in times), (longest, 1)]
+    return [*((time, bisect_right(waits, time) / run.jobs) for time in times), (longest, len(waits) / run.jobs)]
 
 
 def _size_classes(runs: Sequence[Run]) -> list[SizeClass]:
     """Each is up to twice as large as the last."""
     waits: defaultdict[int, list[list[float]]] = defaultdict(lambda: [[] for _ in runs])
     for place, run in enumerate(runs):
-        for job in run.finished:
-            waits[2 ** ceil(log2(max(job.size, 1))) if job.size else 0][place].append(job.wait)
+        jobs = [(job.size, job.wait) for job in run.finished] + [(job.size, inf) for job in run.unfinished]
+        for size, wait in jobs:
+            waits[2 ** ceil(log2(max(size, 1))) if size else 0][place].append(wait)
     return [
         SizeClass(
             f"up to {most:,}" if most else "none",
             max(map(len, waits[most])),
-            [fmean(each) if each else 0 for each in waits[most]],
+            [fmean(each) for each in waits[most]],
         )
         for most in sorted(waits)
     ]

@@ -12,7 +12,7 @@ from lahar.manifests import InputError, Manifests
 from lahar.manifests.names import some_of, title
 from lahar.manifests.workloads import owner_of
 from lahar.objects import Object, Pod, PodGroup, Unreadable
-from lahar.objects.volcano import GROUP_ANNOTATION, PodGroupStatus
+from lahar.objects.volcano import GROUP_ANNOTATION, Phase, PodGroupStatus
 from lahar.simulation.traces.values import YEARS, moment, seconds
 from lahar.simulation.workload import Arrival, Replicas, Workload
 
@@ -20,6 +20,8 @@ ARRIVAL = "lahar.sh/arrival"
 DURATION = "lahar.sh/duration"
 START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
 """When a workload that gives no dates begins."""
+
+_BEFORE_PODS = ("", Phase.PENDING, Phase.INQUEUE)
 
 T = TypeVar("T", Pod, PodGroup)
 
@@ -43,6 +45,12 @@ class Submissions:
         ]
         if orphans := [title(pod) for its in pods.values() for pod in its if not pod.spec.node_name]:
             given.warnings.append(f"{some_of(orphans)}: not replayed, as the PodGroup is not in the input")
+        with_pods = {job.group.metadata.key for job in jobs}
+        waiting = (each for each in objects if isinstance(each, PodGroup) and each.status.phase in _BEFORE_PODS)
+        if podless := [title(group) for group in waiting if group.metadata.key not in with_pods]:
+            given.warnings.append(
+                f"{some_of(podless)}: not replayed, as neither pods nor a workload that wants some are in the input"
+            )
         self._objects = objects
         self._coming = [job for job in jobs if job.is_new]
         self._standing = [job for job in jobs if not job.is_new]

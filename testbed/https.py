@@ -4,11 +4,15 @@ import json
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
 Respond = Callable[[BaseHTTPRequestHandler], tuple[int, object]]
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
 
 
 @contextmanager
@@ -32,7 +36,7 @@ def serving_json(respond: Respond, certificate: Path, key: Path) -> Iterator[str
 
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(certificate, key)
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with _Server(("127.0.0.1", 0), Handler) as server:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:

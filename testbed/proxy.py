@@ -22,6 +22,9 @@ from testbed.waiting import eventually
 
 ALWAYS = math.inf
 
+DELETES = "^DELETE [^?]*$"
+"""A pattern that leaves out dry runs."""
+
 _REQUEST_HEADERS = ("Accept", "Authorization", "Content-Type", "User-Agent")
 _ANSWER_HEADERS = ("Content-Type", "Retry-After")
 

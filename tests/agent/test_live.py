@@ -16,7 +16,7 @@ from testbed.machine import GI, MI, Machine
 from testbed.proxy import Answer
 from testbed.summary import disk, serving_summaries, summary, written
 from testbed.waiting import eventually
-from testbed.webhook import guarding
+from testbed.webhook import EVICTION, denying
 from tests.agent.broken_webhook import broken_webhook
 from tests.agent.cgroups import RealCgroups
 from tests.agent.scenes import TAINT, THEIRS, create_pod, taints
@@ -232,7 +232,7 @@ def test_a_pod_that_a_webhook_keeps_yields_and_takes_no_budget(admin, view, agen
     machine.pod(uids["next"], 2 * GI)
     machine.memory(3 * GI)
     machine.stall(20)
-    with guarding(admin, "kept", control_plane.certificate, control_plane.key):
+    with denying(control_plane, EVICTION, "kept", status=429):
         agent(clusterBudget=1, nodeInterval="10ms", plugins={"memory": {"hard": "4Gi", "hold": "0s"}})
         assert eventually(view.terminating) == {"next"}
     assert "denied the request" in view.wait_event("kept", "EvictFailed")

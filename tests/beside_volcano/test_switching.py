@@ -3,7 +3,7 @@
 import pytest
 
 from testbed.builders import gang, node, pod, queue
-from testbed.proxy import ALWAYS, Answer, Delay
+from testbed.proxy import ALWAYS, DELETES, Answer, Delay
 from testbed.waiting import eventually
 from tests.beside_volcano.scenes import names
 from tests.service.evicting.scenes import occupied, urgent
@@ -24,8 +24,8 @@ def _open_queue(admin):
 
 
 def allow_one_delete(proxy):
-    proxy.inject(Delay(0), "DELETE")
-    proxy.inject(Answer(503), "DELETE", times=ALWAYS)
+    proxy.inject(Delay(0), DELETES)
+    proxy.inject(Answer(503), DELETES, times=ALWAYS)
 
 
 def test_lahar_evicts_nobody_more_and_keeps_the_room_that_volcano_was_freeing(

@@ -13,7 +13,7 @@ from lahar.runtime.eviction_executor import Executor
 from lahar.runtime.tasks import race
 from testbed.budgets import READY, create_budget
 from testbed.builders import pod
-from testbed.proxy import ALWAYS, Answer, LoseAnswer
+from testbed.proxy import ALWAYS, DELETES, Answer, LoseAnswer
 from testbed.waiting import eventually
 
 GANG = WholeJob("default/gang", "0")
@@ -61,7 +61,7 @@ def victims(admin):
 
 @pytest.fixture
 def execute(control_plane, proxy, notes):
-    """Sees one unit through. It is all withdrawn as a request with the method `withdraw_at` is sent."""
+    """Sees one unit through. It is all withdrawn as a real request with the method `withdraw_at` is sent."""
 
     async def execute(lane, requests, max_grace=None, withdraw_at=None, **fields):
         async with kube.connect(control_plane.kubeconfig, proxy.url, BRIEF) as client:
@@ -69,10 +69,10 @@ def execute(control_plane, proxy, notes):
             executor.configure({}, max_grace)
             executor.add(Unit("test", lane, requests, **fields))
 
-            async def request_once(method, *rest, send=client.request_once):
-                if method == withdraw_at:
+            async def request_once(method, path, *rest, send=client.request_once):
+                if method == withdraw_at and "dryRun" not in path:
                     executor.withdraw(request.pod.uid for request in requests)
-                return await send(method, *rest)
+                return await send(method, path, *rest)
 
             client.request_once = request_once
             await race(executor.run(), asyncio.to_thread(eventually, lambda: len(notes.outcomes) == len(requests)))
@@ -124,12 +124,12 @@ async def test_a_budget_s_refusal_goes_back_and_is_not_repeated(execute, victims
 async def test_a_request_that_is_on_its_way_when_the_process_stops_is_told_of(
     control_plane, proxy, victims, notes, job
 ):
-    proxy.inject(Answer(429, retry_after=60), "^DELETE")
+    proxy.inject(Answer(429, retry_after=60), DELETES)
     async with kube.connect(control_plane.kubeconfig, proxy.url, BRIEF) as client:
         executor = Executor(client, notes, notes, CollectorRegistry())
         executor.configure({}, None)
         executor.add(Unit("test", Lane.CLAIM, victims("a", job)))
-        await race(executor.run(), asyncio.to_thread(eventually, lambda: proxy.count("^DELETE")))
+        await race(executor.run(), asyncio.to_thread(eventually, lambda: proxy.count(DELETES)))
     assert notes.outcomes == {"a": "interrupted"}
 
 
@@ -147,7 +147,7 @@ async def test_throttling_is_outlasted_but_not_for_ever(execute, victims, proxy,
 
 @pytest.mark.parametrize(("lane", "method"), [(Lane.CLAIM, "DELETE"), (Lane.SLOW, "POST")], ids=["delete", "evict"])
 async def test_a_victim_can_be_withdrawn_between_attempts(execute, victims, admin, proxy, notes, lane, method):
-    proxy.inject(Answer(503), f"^{method}")
+    proxy.inject(Answer(503), f"^{method} [^?]*$")
     assert await execute(lane, victims("a"), withdraw_at=method) == {"a": "withdrawn"}
     assert (leaving(admin), notes.given_back) == ("", {})
 
@@ -199,13 +199,28 @@ async def test_no_budget_holds_back_a_job_that_is_under_way(execute, victims, ad
     assert leaving(admin) == "ab"
 
 
-async def test_if_a_pod_that_resisted_before_resists_a_dry_run_none_of_its_unit_goes(
+@pytest.mark.parametrize("refused", ["DELETE .*/pods/c", "PATCH .*/pods/c/status", "DELETE .*/pods/d"])
+async def test_no_victim_of_a_claim_is_touched_if_a_dry_run_refuses_one(execute, victims, notes, proxy, admin, refused):
+    proxy.inject(Answer(403), refused, ALWAYS)
+    await execute(Lane.CLAIM, victims("abc", GANG) + victims("d"))
+    assert sorted(notes.outcomes.values()) == ["failed", "withdrawn", "withdrawn", "withdrawn"]
+    assert (notes.given_back.keys(), notes.marked, leaving(admin)) == (set("abcd"), [], "")
+    assert not any(disruption(admin, name) for name in "abcd")
+
+
+async def test_a_victim_that_has_left_by_its_dry_run_holds_back_no_other(execute, victims, admin):
+    requests = victims("abc", GANG)
+    admin.delete("Pod", "a", force=True)
+    assert await execute(Lane.CLAIM, requests) == {"a": "withdrawn", "b": "accepted", "c": "accepted"}
+
+
+async def test_a_pod_that_resisted_before_goes_first_since_its_dry_run_may_mislead(
     execute, victims, notes, proxy, admin
 ):
-    doubtful, other = victims("ab")
-    proxy.inject(Answer(403), "DELETE .*/a$", ALWAYS)
-    await execute(Lane.CLAIM, (doubtful._replace(is_doubtful=True), other))
-    assert (notes.outcomes, notes.given_back.keys()) == ({"a": "failed", "b": "withdrawn"}, {"a", "b"})
+    other, doubtful = victims("ab")
+    proxy.inject(Answer(403), "DELETE .*/b$", ALWAYS)
+    await execute(Lane.CLAIM, (other, doubtful._replace(is_doubtful=True)))
+    assert (notes.outcomes, notes.given_back.keys()) == ({"a": "withdrawn", "b": "failed"}, {"a", "b"})
     assert leaving(admin) == ""
 
 

@@ -7,6 +7,7 @@ from operator import attrgetter
 from lahar import objects
 from lahar.cluster.books import Books
 from lahar.cluster.charging import SYSTEM_CLASS_PREFIX, priority_of, queue_of, started_pods
+from lahar.cluster.eviction_count import EvictionCount
 from lahar.cluster.job import Job
 from lahar.cluster.node import NodeFacts, read_node
 from lahar.cluster.pod_events import PodEvents
@@ -18,7 +19,7 @@ from lahar.objects.core import default_class
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import Load
 from lahar.objects.storage import STORAGE_KINDS
-from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
+from lahar.objects.volcano import DEFAULT_QUEUE, ROOT_QUEUE, SCHEDULER_NAME
 
 _usability = attrgetter("exists", "problem")
 _settings = attrgetter("exists", "problem", "spec", "state", "created", "annotations")
@@ -37,6 +38,7 @@ class Cluster(Books):
         super().__init__()
         self.budgets: dict[str, objects.PodDisruptionBudget] = {}
         self.quotas = Quotas()
+        self.evictions.earlier = EvictionCount(scheduler_names)
         self._pod_events = PodEvents(self, scheduler_names)
         self._priority_classes: dict[str, objects.PriorityClass] = {}
         self._default_class: objects.PriorityClass | None = None
@@ -58,6 +60,7 @@ class Cluster(Books):
                 self._apply_hypernode(item.metadata.name, item.spec)
             case objects.Queue():
                 self._apply_queue(item.metadata.name, item)
+                self._read_eviction_count(item.metadata)
             case objects.PriorityClass():
                 self._apply_priority_class(item.metadata.name, item)
             case objects.Namespace():
@@ -166,6 +169,7 @@ class Cluster(Books):
                 self._apply_group(item.metadata.key, None, item.problem)
             case objects.Unreadable(objects.Queue):
                 self._apply_queue(item.metadata.name, None, item.problem)
+                self._read_eviction_count(item.metadata)
             case objects.Unreadable(objects.HyperNode):
                 self._apply_hypernode(item.metadata.name, item.problem)
             case objects.Unreadable(remains=objects.Pod() as remains):
@@ -216,6 +220,10 @@ class Cluster(Books):
             self._queues_are_linked = False
             self.ease()
         self.forget_queue_if_unused(queue)
+
+    def _read_eviction_count(self, queue: objects.Metadata) -> None:
+        if queue.name == ROOT_QUEUE:
+            self.evictions.earlier.read(queue.annotations)
 
     def _apply_priority_class(self, name: str, item: objects.PriorityClass | None) -> None:
         self._priority_classes.pop(name, None)

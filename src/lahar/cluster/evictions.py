@@ -3,11 +3,10 @@
 from collections import deque
 from dataclasses import dataclass
 
+from lahar.cluster.eviction_count import HOUR, EvictionCount
 from lahar.cluster.job import Job
 from lahar.cluster.pod import Pod
 from lahar.cluster.states import State
-
-_HOUR = 3600.0
 
 
 @dataclass(slots=True)
@@ -34,6 +33,8 @@ class Evictions:
     def __init__(self) -> None:
         self.queued: dict[Pod, Eviction] = {}
         self.refusals = 0
+        self.earlier = EvictionCount()
+        """What earlier processes have evicted."""
         self._carried_out: deque[float] = deque()
 
     def settle(self, pod: Pod, *, is_evicted: bool) -> None:
@@ -46,9 +47,9 @@ class Evictions:
 
     def spent(self, now: float) -> int:
         """Pods evicted in the last hour, and pods about to be."""
-        while self._carried_out and self._carried_out[0] <= now - _HOUR:
+        while self._carried_out and self._carried_out[0] <= now - HOUR:
             self._carried_out.popleft()
-        return len(self._carried_out) + len(self.queued)
+        return self.earlier.within_hour_of(now) + len(self._carried_out) + len(self.queued)
 
     def withdrawable(self) -> dict[Job | str, list[Pod]]:
         """The queued victims by who asked for them, but for those of a job that has begun to go whole."""

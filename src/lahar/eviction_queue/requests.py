@@ -36,12 +36,20 @@ class Request(NamedTuple):
     pod: Metadata
     node: str
     why: str
+    """For the log. It may name objects of any namespace."""
     grace_seconds: int
     whole_job: WholeJob | None = None
     is_doubtful: bool = False
-    """It could not be evicted before, so none of its unit goes unless it can now."""
+    """It could not be evicted before, so it goes first, and the rest of its unit only if it has."""
     facts: Mapping[str, object] = {}
     """For the log."""
+    why_for_owner: str | None = None
+    """Given if `why` says more than the pod's owner may know."""
+
+    @property
+    def message(self) -> str:
+        """What is written on the pod, and in its Events."""
+        return self.why_for_owner or self.why
 
 
 @dataclass(frozen=True, slots=True, eq=False)

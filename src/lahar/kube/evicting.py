@@ -15,7 +15,7 @@ _PREEMPTION = "PreemptionByScheduler"
 _WEBHOOK_DENIAL = re.compile(r'admission webhook ".*" denied the request')
 
 
-async def announce_preemption(client: Client, pod: Metadata, message: str) -> None:
+async def announce_preemption(client: Client, pod: Metadata, message: str, *, dry_run: bool = False) -> None:
     """Sets `DisruptionTarget`, by which a controller tells a preemption from a failure. A delete alone does not."""
     condition = {
         "type": _DISRUPTION_TARGET,
@@ -25,7 +25,8 @@ async def announce_preemption(client: Client, pod: Metadata, message: str) -> No
         "lastTransitionTime": datetime.now(UTC).replace(microsecond=0),
     }
     changes = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
-    await client.request_once("PATCH", f"{object_path(Pod.api, pod)}/status", changes, PatchType.STRATEGIC.value)
+    path = f"{object_path(Pod.api, pod)}/status{_query(dry_run=dry_run)}"
+    await client.request_once("PATCH", path, changes, PatchType.STRATEGIC.value)
 
 
 def preemption_message(pod: Pod) -> str | None:
@@ -36,9 +37,9 @@ def preemption_message(pod: Pod) -> str | None:
 
 async def delete_pod(client: Client, pod: Metadata, grace_seconds: int, *, dry_run: bool = False) -> None:
     """Ignores disruption budgets."""
-    # A delete that has a body takes no option from its query.
+    # A delete that has a body takes no option from its query, which is there only for those who read request logs.
     options = _options(pod, grace_seconds) | ({"dryRun": ["All"]} if dry_run else {})
-    await client.request_once("DELETE", object_path(Pod.api, pod), options)
+    await client.request_once("DELETE", object_path(Pod.api, pod) + _query(dry_run=dry_run), options)
 
 
 async def evict_pod(client: Client, pod: Metadata, grace_seconds: int, *, dry_run: bool = False) -> None:
@@ -49,9 +50,8 @@ async def evict_pod(client: Client, pod: Metadata, grace_seconds: int, *, dry_ru
         "metadata": {"name": pod.name},
         "deleteOptions": _options(pod, grace_seconds),
     }
-    query = "?dryRun=All" if dry_run else ""
     try:
-        await client.request_once("POST", f"{object_path(Pod.api, pod)}/eviction{query}", eviction)
+        await client.request_once("POST", f"{object_path(Pod.api, pod)}/eviction{_query(dry_run=dry_run)}", eviction)
     except ApiError as error:
         # Webhooks that guard pods answer 429 as a budget does, so that a drain waits. That is no throttling.
         if error.transient and _WEBHOOK_DENIAL.match(error.message):
@@ -63,6 +63,10 @@ async def is_leaving(client: Client, pod: Metadata) -> bool:
     """Whether the pod with this UID is terminating or gone."""
     found = await get(client, Pod.api, pod, Object)
     return found is None or found.metadata.uid != pod.uid or found.metadata.deletion_timestamp is not None
+
+
+def _query(*, dry_run: bool) -> str:
+    return "?dryRun=All" if dry_run else ""
 
 
 def _options(pod: Metadata, grace_seconds: int) -> dict[str, object]:

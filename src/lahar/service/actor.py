@@ -77,9 +77,7 @@ class Actor(Driver):
     def _take_over(self) -> None:
         log.info("scheduling")
         self._is_leading.set()
-        for job in self._cluster.jobs.values():
-            if job.group:
-                self._evictor.observe(job.group)
+        self._evictor.take_over()
         # Only the leader has Volcano's series, so that a sum over all replicas counts nothing twice.
         self._meters.registry.register(self._figures)
         self._meters.registry.register(self._meters.latencies)

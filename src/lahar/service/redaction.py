@@ -8,6 +8,7 @@ import msgspec
 import yaml
 from msgspec.structs import fields, replace
 
+from lahar.cluster import eviction_count
 from lahar.cluster.node import LENT_ANNOTATIONS
 from lahar.configurable.arguments import Configurable, arguments_of
 from lahar.manifests import groups
@@ -75,6 +76,10 @@ def redacted_configuration(given: Any) -> dict[str, Any]:
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "lahar"}, "data": data}
 
 
+def _is_read(annotation: str) -> bool:
+    return annotation in ANNOTATIONS_READ or annotation.startswith(eviction_count.ANNOTATION_PREFIX)
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
@@ -83,7 +88,7 @@ def _plain(value: Any) -> Any:
     if not isinstance(value, msgspec.Struct):
         return value
     if isinstance(value, Metadata):
-        read = {key: text for key, text in value.annotations.items() if key in ANNOTATIONS_READ}
+        read = {key: text for key, text in value.annotations.items() if _is_read(key)}
         value = replace(value, annotations=read, managed_fields=CREATED_ON_NODE if value.was_created_on_node else ())
     elif isinstance(value, Condition):
         value = replace(value, message="")  # It may quote a container's output, or a webhook's.

@@ -11,7 +11,7 @@ from lahar import kube
 from lahar.cluster import Cluster
 from lahar.cluster.reason import BindFailed
 from lahar.objects import Metadata, PodGroup
-from lahar.runtime.eviction_executor import NoUseError
+from lahar.runtime.eviction_executor import NoUseError, UnpreparedError
 from lahar.scheduler.decisions import Start
 from lahar.service.inbox import Inbox
 
@@ -21,6 +21,7 @@ WARY_SECONDS = 600
 """For how long every gang is rehearsed, after one more job has met a refusal."""
 
 _BACK_OFF = kube.Patience(first_pause=2, longest_pause=120)
+_NOT_BOUND = "its claimant could not be bound"
 
 
 class Wariness:
@@ -67,9 +68,9 @@ async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, po
             return None
         why = f"its claimant {pod.key} could not be bound to {node}: {outcome.message}"
         if outcome.in_doubt or not outcome.is_refusal:
-            return kube.KubeError(why)
+            return UnpreparedError(why, _NOT_BOUND)
         inbox.post(partial(refuse, cluster, pod, node, outcome.message, was_rehearsal=True))
-        return NoUseError(why)
+        return NoUseError(why, _NOT_BOUND)
 
     if failure := next(filter(None, await asyncio.gather(*map(rehearse, pods))), None):
         raise failure

@@ -2,7 +2,7 @@ import re
 
 from lahar.objects.volcano import EVICTING_ANNOTATION
 from testbed.builders import gang, pod
-from testbed.proxy import ALWAYS, Answer, Delay
+from testbed.proxy import ALWAYS, DELETES, Answer, Delay
 from testbed.waiting import eventually
 from tests.service.evicting.scenes import EVICTIONS, ONE_UNIT_ONLY, QUEUED, occupied, urgent
 
@@ -22,9 +22,9 @@ def test_an_urgent_gang_displaces_exactly_what_it_needs(start, admin, view, kube
 def test_nominations_and_the_mark_are_written_before_the_first_delete(start, admin, view, proxy):
     admin.create(*occupied("a", 2), *urgent("claimant", 2, gpu=4))
     proxy.inject(Answer(503), "PATCH .*/claimant-1/status", times=3)
-    proxy.inject(Answer(503, retry_after=1), "DELETE", times=ALWAYS)
+    proxy.inject(Answer(503, retry_after=1), DELETES, times=ALWAYS)
     start()
-    eventually(lambda: proxy.count("DELETE"))
+    eventually(lambda: proxy.count(DELETES))
     assert (view.nominations(), view.is_marked("on-a")) == ({"claimant-0": "a", "claimant-1": "a"}, True)
     proxy.heal()
     view.wait_terminating("on-a-0", "on-a-1")
@@ -36,7 +36,7 @@ def test_nothing_is_deleted_for_a_claimant_that_turns_out_to_be_gone(start, admi
     proxy.inject(Answer(404), "PATCH .*/claimant-0/status", times=ALWAYS)
     start()
     assert "cannot nominate" in view.wait_event("on-a-0", "EvictFailed")
-    assert proxy.count("DELETE") == 0
+    assert proxy.count(DELETES) == 0
 
 
 def test_small_jobs_cannot_take_the_freed_room_even_across_a_restart(start, admin, view, proxy):
@@ -121,8 +121,8 @@ def test_a_pod_recreated_under_a_victim_s_name_survives(start, admin, view, conf
 
 def test_a_job_that_has_begun_to_go_is_finished_after_a_restart(start, admin, view, proxy):
     admin.create(*occupied("a", 4), *urgent("claimant"))
-    proxy.inject(Delay(0), "DELETE")
-    proxy.inject(Answer(503), "DELETE", times=ALWAYS)
+    proxy.inject(Delay(0), DELETES)
+    proxy.inject(Answer(503), DELETES, times=ALWAYS)
     process = start()
     eventually(view.terminating)
     process.kill()
@@ -137,8 +137,8 @@ def test_a_job_that_has_begun_to_go_is_finished_after_a_restart(start, admin, vi
 
 def test_a_job_keeps_its_mark_while_one_of_its_pods_cannot_follow(start, admin, view, proxy):
     admin.create(*occupied("a", 2), *urgent("claimant"))
-    proxy.inject(Delay(0), "DELETE")
-    proxy.inject(Answer(403), "DELETE")
+    proxy.inject(Delay(0), DELETES)
+    proxy.inject(Answer(403), DELETES)
     start().wait_metric(EVICTIONS, 1, outcome="failed")
     view.wait_caught_up()
     assert (len(view.terminating()), view.is_marked("on-a")) == (1, True)
@@ -153,7 +153,7 @@ def test_a_mark_that_concerns_no_pod_is_removed(start, admin, view):
 
 def test_one_failing_delete_stops_no_other_and_another_victim_is_chosen(start, admin, view, proxy, kubelet):
     admin.create(*occupied("a", 4, min_member=0), *urgent("claimant", gpu=6))
-    proxy.inject(Answer(403), "DELETE")
+    proxy.inject(Answer(403), DELETES)
     process = start()
     view.wait_bound("claimant-0")
     [survivor] = view.staying() - {"claimant-0"}

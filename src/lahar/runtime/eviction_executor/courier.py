@@ -1,7 +1,7 @@
 """Takes one entry to the API server, for as long as the queue wants it and a few attempts allow."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from math import ceil
@@ -31,10 +31,26 @@ class Courier:
             return ACCEPTED if may_have_landed else LEFT_BY_ITSELF
         return result
 
-    async def rehearse(self, entry: Entry) -> Result:
-        """What the API server would answer. Nothing changes."""
-        result, _ = await self._persist(entry, self._dry_run)
-        return LEFT_BY_ITSELF if result.is_setback and await self._is_leaving(entry) else result
+    async def rehearse(self, entries: Sequence[Entry]) -> dict[Entry, Result]:
+        """Sends a dry run of each request that would make these pods leave, and returns the setbacks.
+
+        Once one has had no proper answer, those not yet sent are left out, as each might take as long.
+        """
+        setbacks: dict[Entry, Result] = {}
+        has_hung = False
+
+        async def attempt(entry: Entry) -> Result:
+            return WITHDRAWN if has_hung else await self._dry_run(entry)
+
+        async def rehearse(entry: Entry) -> None:
+            nonlocal has_hung
+            result, _ = await self._persist(entry, attempt)
+            has_hung |= result.is_transient
+            if result.is_setback and (result.is_transient or not await self._is_leaving(entry)):
+                setbacks[entry] = result
+
+        await asyncio.gather(*map(rehearse, entries))
+        return setbacks
 
     async def _persist(self, entry: Entry, attempt: Callable[[Entry], Awaitable[Result]]) -> tuple[Result, bool]:
         """Also says whether an attempt that seemed to fail may have been carried out."""
@@ -54,7 +70,12 @@ class Courier:
                 await asyncio.sleep(patience.pause(failures, error.retry_after))
 
     async def _delete(self, entry: Entry) -> Result:
-        await kube.announce_preemption(self._client, entry.request.pod, entry.request.why)
+        try:
+            await kube.announce_preemption(self._client, entry.request.pod, entry.request.message)
+        except kube.KubeError as error:
+            # The rest of a broken job must go, even if it cannot be told why.
+            if error.is_worth_repeating or not entry.must_follow:
+                raise
         if not self._queue.wants(entry):
             return WITHDRAWN
         await kube.delete_pod(self._client, entry.request.pod, self._grace(entry))
@@ -70,8 +91,12 @@ class Courier:
         return ACCEPTED
 
     async def _dry_run(self, entry: Entry) -> Result:
-        remove = kube.evict_pod if meets_budgets(entry) else kube.delete_pod
-        await remove(self._client, entry.request.pod, self._grace(entry), dry_run=True)
+        client, request = self._client, entry.request
+        if meets_budgets(entry):
+            await kube.evict_pod(client, request.pod, self._grace(entry), dry_run=True)
+        else:
+            await kube.delete_pod(client, request.pod, self._grace(entry), dry_run=True)
+            await kube.announce_preemption(client, request.pod, request.message, dry_run=True)
         return ACCEPTED
 
     async def _is_leaving(self, entry: Entry) -> bool:

@@ -1,12 +1,17 @@
-"""Pops the eviction queue, and sees each unit through in a task of its own, so that none waits for another."""
+"""Pops the eviction queue, and sees each unit through in a task of its own, so that none waits for another.
+
+A unit is of use only if all of it goes. So whatever could stop one of its pods comes before the first is evicted: the
+producer's preparations, a dry run of every request, and the marks on the jobs that go whole.
+"""
 
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from functools import partial
 from typing import Protocol
+from weakref import WeakValueDictionary
 
 from prometheus_client import CollectorRegistry, Gauge
 
@@ -14,7 +19,7 @@ from lahar import kube
 from lahar.eviction_queue import Entry, EvictionQueue, Lane, Request, Unit, WholeJob
 from lahar.runtime.eviction_executor.courier import Courier, meets_budgets
 from lahar.runtime.eviction_executor.disruption_budgets import check_budgets
-from lahar.runtime.eviction_executor.results import HELD_BACK, WITHDRAWN, NoUseError, Outcome, Result
+from lahar.runtime.eviction_executor.results import HELD_BACK, WITHDRAWN, Outcome, Result
 from lahar.runtime.tasks import wait_at_most
 
 
@@ -38,14 +43,24 @@ class Recorder(Protocol):
 
 
 class Executor:
-    def __init__(self, client: kube.Client, producer: Producer, journal: Recorder, registry: CollectorRegistry) -> None:
+    def __init__(
+        self,
+        client: kube.Client,
+        producer: Producer,
+        journal: Recorder,
+        registry: CollectorRegistry,
+        charge: Callable[[Sequence[Request]], Awaitable[None]] | None = None,
+    ) -> None:
+        """`charge` is called last before a unit's first pod goes. If it raises a `KubeError`, they all stay."""
         self._client = client
+        self._charge = charge
         self._producer = producer
         self._journal = journal
         self._queue = EvictionQueue()
         self._courier = Courier(client, self._queue)
         self._unsettled: set[Entry] = set()
         """Popped, and so reported by their task even if they are withdrawn."""
+        self._budget_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._has_news = asyncio.Event()
         length = Gauge("lahar_eviction_queue_length", "Pods not yet accepted.", ["lane"], registry=registry)
         for lane in Lane:
@@ -87,87 +102,96 @@ class Executor:
                 await wait_at_most(self._queue.next_due - time.monotonic(), self._has_news)
 
     async def _carry_out(self, entries: list[Entry]) -> None:
+        unit = entries[0].unit
         try:
-            await self._producer.prepare(entries[0].unit)
-        except NoUseError as error:
-            for entry in entries:
-                self._hold_back(entry, Result(Outcome.WITHDRAWN, str(error)))
-            return
+            await self._producer.prepare(unit)
+            if unit.is_dry_run:
+                for entry in entries:
+                    self._settle([entry], Result(Outcome.REPORTED) if self._queue.wants(entry) else WITHDRAWN)
+                return
+            async with self._turn_at_budgets(entries[0]), AsyncExitStack() as marks:
+                if setbacks := await self._rehearse(entries) or await self._mark(entries, marks):
+                    for entry in entries:
+                        self._give_up([entry], setbacks.get(entry, HELD_BACK))
+                    return
+                wanted = [entry.request for entry in entries if self._queue.wants(entry)]
+                if self._charge and wanted and not unit.is_under_way:
+                    await self._charge(wanted)
+                await self._send_all(entries)
         except kube.KubeError as error:
-            self._settle(entries, Result.of(error))
-            return
-        if entries[0].unit.is_dry_run:
-            for entry in entries:
-                self._settle([entry], Result(Outcome.REPORTED) if self._queue.wants(entry) else WITHDRAWN)
-            return
-        if len(entries) > 1 and not entries[0].must_follow and await self._is_held_back(entries):
-            return
-        jobs: defaultdict[WholeJob, list[Entry]] = defaultdict(list)
-        async with asyncio.TaskGroup() as tasks:
-            for entry in entries:
-                if entry.request.whole_job:
-                    jobs[entry.request.whole_job].append(entry)
-                else:
-                    tasks.create_task(self._send(entry))
-            for job, members in jobs.items():
-                tasks.create_task(self._send_whole(job, members))
+            self._give_up(entries, Result.of(error))
 
-    async def _is_held_back(self, entries: list[Entry]) -> bool:
-        """If a pod resists again, the others would go for nothing, time after time."""
-        doubtful = [entry for entry in entries if entry.request.is_doubtful]
-        results = dict(zip(doubtful, await asyncio.gather(*map(self._courier.rehearse, doubtful)), strict=True))
-        if not any(result.is_setback for result in results.values()):
-            return False
-        for entry in entries:
-            if entry in results and results[entry].is_setback:
-                self._settle([entry], results[entry])
-            else:
-                self._hold_back(entry, HELD_BACK)
-        return True
+    def _turn_at_budgets(self, entry: Entry) -> AbstractAsyncContextManager[None]:
+        """A namespace's slow evictions go one unit at a time, or two could both count on what a budget has left."""
+        if entry.unit.lane is Lane.SLOW and meets_budgets(entry):
+            return self._budget_locks.setdefault(entry.request.pod.namespace, asyncio.Lock())
+        return nullcontext()
 
-    def _hold_back(self, entry: Entry, result: Result) -> None:
-        is_wanted = self._queue.wants(entry)
-        self._settle([entry], result)
-        if is_wanted:
-            self._producer.give_back(entry, result)
+    async def _rehearse(self, entries: list[Entry]) -> dict[Entry, Result]:
+        """Returns the setbacks that the entries would meet."""
+        if entries[0].unit.is_under_way:
+            return {}
+        if not meets_budgets(entries[0]):
+            # Even one pod gets a dry run, or it could be told of a preemption that is then refused.
+            return await self._courier.rehearse(entries)
+        # Nobody waits for the room of these, so only the pods of a job that goes whole depend on each other.
+        for members in _parts(entries):
+            if len(members) > 1:
+                await check_budgets(self._client, [entry.request.pod for entry in members])
+                if setbacks := await self._courier.rehearse(members):
+                    return dict.fromkeys(members, next(iter(setbacks.values())))
+        return {}
 
-    async def _send(self, entry: Entry) -> None:
-        self._settle([entry], await self._deliver(entry))
+    async def _mark(self, entries: list[Entry], marks: AsyncExitStack) -> dict[Entry, Result]:
+        """Returns the entries whose job could not be marked."""
 
-    async def _deliver(self, entry: Entry) -> Result:
+        async def mark(members: list[Entry]) -> None:
+            try:
+                if (job := members[0].request.whole_job) and any(map(self._queue.wants, members)):
+                    await marks.enter_async_context(self._producer.marking(job, members[0].unit))
+            except kube.KubeError as error:
+                setbacks.update(dict.fromkeys(members, Result.of(error)))
+
+        setbacks: dict[Entry, Result] = {}
+        await asyncio.gather(*map(mark, _parts(entries)))
+        return setbacks
+
+    async def _send_all(self, entries: list[Entry]) -> None:
+        """A webhook may pass a dry run and refuse the real request, so pods that have resisted before go ahead."""
+        parts = _parts(sorted(entries, key=lambda entry: not entry.request.is_doubtful))
+        ahead = [part for part in parts if part[0].request.is_doubtful and not part[0].must_follow]
+        rest = parts[len(ahead) :]
+        if all(await asyncio.gather(*map(self._send_part, ahead))):
+            await asyncio.gather(*map(self._send_part, rest))
+        else:
+            self._give_up([entry for part in rest for entry in part], HELD_BACK)
+
+    async def _send_part(self, entries: list[Entry]) -> bool:
+        """Sends one pod first, so that a job which cannot begin to go stays whole. Says whether all went well."""
+        rest = deque(entries)
+        while rest and not rest[0].must_follow:
+            result = await self._send(first := rest.popleft())
+            if result.is_setback:
+                self._settle(rest, result._replace(why=f"{first.request.pod.key}, of its job, stays: {result.why}"))
+                return False
+        return not any(result.is_setback for result in await asyncio.gather(*map(self._send, rest)))
+
+    async def _send(self, entry: Entry) -> Result:
         try:
-            return await self._courier.send(entry)
+            result = await self._courier.send(entry)
         except asyncio.CancelledError:  # The request may land all the same, and nobody else knows why it was sent.
             self._journal.record(entry.unit.producer, entry.request, Result(Outcome.INTERRUPTED))
             raise
+        self._settle([entry], result)
+        return result
 
-    async def _send_whole(self, job: WholeJob, entries: list[Entry]) -> None:
-        try:
-            if len(entries) > 1 and meets_budgets(entries[0]) and (setback := await self._rehearse(entries)):
-                self._settle(entries, setback)
-            elif not any(map(self._queue.wants, entries)):
-                self._settle(entries, WITHDRAWN)
-            else:
-                async with self._producer.marking(job, entries[0].unit):
-                    await asyncio.gather(*map(self._send, await self._lead(entries)))
-        except kube.KubeError as error:
-            self._settle(entries, Result.of(error))
-
-    async def _rehearse(self, entries: list[Entry]) -> Result | None:
-        await check_budgets(self._client, [entry.request.pod for entry in entries])
-        results = await asyncio.gather(*map(self._courier.rehearse, entries))
-        return next((result for result in results if result.is_setback), None)
-
-    async def _lead(self, entries: list[Entry]) -> list[Entry]:
-        """Sends one pod ahead, so that a job which cannot begin to go stays whole. Returns those that follow it."""
-        rest = deque(entries)
-        while rest and not rest[0].must_follow:
-            result = await self._deliver(first := rest.popleft())
-            self._settle([first], result)
-            if result.is_setback:
-                self._settle(rest, result._replace(why=f"{first.request.pod.key}, of its job, stays: {result.why}"))
-                return []
-        return [*rest]
+    def _give_up(self, entries: Iterable[Entry], result: Result) -> None:
+        """The producer gets back each pod that it still wants gone, also one that is not at fault itself."""
+        for entry in entries:
+            is_wanted = self._queue.wants(entry)
+            self._settle([entry], result)
+            if is_wanted and not result.is_setback:
+                self._producer.give_back(entry, result)
 
     def _settle(self, entries: Iterable[Entry], result: Result) -> None:
         for entry in entries:
@@ -183,3 +207,11 @@ class Executor:
 
     def _length_of(self, lane: Lane) -> int:
         return sum(entry.unit.lane is lane for entry in self._queue.entries())
+
+
+def _parts(entries: Iterable[Entry]) -> list[list[Entry]]:
+    """The entries of each job that goes whole, and each other entry on its own."""
+    parts: defaultdict[WholeJob | Entry, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        parts[entry.request.whole_job or entry].append(entry)
+    return [*parts.values()]

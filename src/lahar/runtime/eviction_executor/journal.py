@@ -35,10 +35,11 @@ class Journal:
             case Outcome.ACCEPTED:
                 self._remember(pod.uid)
                 log.info("evicted %s from %s: %s", pod.key, request.node, why, extra=extra)
-                self._events.warn(Pod.api, pod, Notice.cut_to_fit("Evict", why))
+                self._events.warn(Pod.api, pod, Notice.cut_to_fit("Evict", request.message))
             case Outcome.REFUSED | Outcome.FAILED:
                 log.warning("cannot evict %s from %s (%s): %s", pod.key, request.node, why, result.why, extra=extra)
-                self._events.warn(Pod.api, pod, Notice.cut_to_fit("EvictFailed", f"{why}; but: {result.why}"))
+                text = f"{request.message}; but: {result.message}"
+                self._events.warn(Pod.api, pod, Notice.cut_to_fit("EvictFailed", text))
             case Outcome.WITHDRAWN:
                 log.info("will not evict %s: %s", pod.key, result.why, extra=extra)
             case Outcome.INTERRUPTED:

@@ -1,6 +1,7 @@
 """Carries out the core's evictions. The cluster already counts the victims as leaving, so only a setback goes back."""
 
 import time
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -8,21 +9,24 @@ from functools import partial
 from prometheus_client import CollectorRegistry
 
 from lahar.cluster.reason import counted
-from lahar.eviction_queue import Entry, Lane, Unit, WholeJob
+from lahar.eviction_queue import Entry, Lane, Request, Unit, WholeJob
 from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.runtime.eviction_executor import Executor, Journal, Outcome, Result
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
 from lahar.scheduler.config.settings import Evictions
 from lahar.scheduler.decisions import Evict, Nominate, Withdraw, WouldEvict
+from lahar.service.evictor.budget import StoredBudget
 from lahar.service.evictor.marks import Marks
 from lahar.service.evictor.nominations import Nominations
-from lahar.service.evictor.units import unit_of
+from lahar.service.evictor.units import unit_of, victims_for
 from lahar.service.rehearsals import rehearse_claim
 from lahar.service.wiring import Wiring
 
 # A refusal outlasts the usual time between two shuffles, so that the next one tries another pod.
 SPARED_SECONDS = {Outcome.REFUSED: 360, Outcome.FAILED: 30, Outcome.WITHDRAWN: 0}
+LONGEST_SPARED = 3600
+"""A pod whose eviction keeps failing is spared for twice as long each time, so that others are tried instead."""
 
 
 class Evictor:
@@ -31,7 +35,15 @@ class Evictor:
         self._nominations = Nominations(self._client, outbox)
         self._marks = Marks(self._client, outbox, self._inbox.wake)
         self._journal = Journal(self._events, registry)
-        self._executor = Executor(self._client, self, self._journal, registry)
+        self._budget = StoredBudget(self._client, outbox, self._cluster.evictions.earlier)
+        self._executor = Executor(self._client, self, self, registry, self._budget.charge)
+        self._failures = Counter[str]()
+
+    def take_over(self) -> None:
+        self._budget.take_over()
+        for job in self._cluster.jobs.values():
+            if job.group:
+                self.observe(job.group)
 
     async def run(self) -> None:
         await self._executor.run()
@@ -39,6 +51,7 @@ class Evictor:
     def configure(self, settings: Evictions) -> None:
         rates = {Lane.CLAIM: settings.claim_rate, Lane.SLOW: settings.shuffle_rate}
         self._executor.configure(rates, settings.max_grace)
+        self._budget.configure(settings.hourly_budget)
 
     def observe(self, item: Object | Unreadable) -> None:
         match item:
@@ -51,6 +64,7 @@ class Evictor:
     def forget(self, kind: type[Object], key: str) -> None:
         if kind is Pod:
             self._nominations.forget(key)
+            self._failures.pop(key, None)
 
     def take(self, decision: Evict | WouldEvict | Withdraw | Nominate) -> None:
         match decision:
@@ -72,11 +86,15 @@ class Evictor:
         for request in requests:
             self._journal.record(eviction.action, request, Result(Outcome.REPORTED))
         if (job := self._cluster.jobs.get(eviction.claimant or "")) and job.group:
-            names = ", ".join(request.pod.key for request in requests)
+            names = victims_for(job.namespace, eviction, self._cluster)
             text = f"{eviction.action} is set to report, and would evict {counted(len(requests), 'pod')}: {names}"
             self._events.tell(PodGroup.api, job.group.metadata, Notice.cut_to_fit("WouldEvict", text), once=True)
 
-    # What the executor asks of a producer.
+    # What the executor asks of a journal and of a producer.
+
+    def record(self, action: str, request: Request, result: Result) -> None:
+        self._journal.record(action, request, result)
+        self._budget.settle(request, result)
 
     async def prepare(self, unit: Unit) -> None:
         await self._nominations.confirm(unit.claimants)
@@ -91,7 +109,11 @@ class Evictor:
             self._inbox.wake()  # The mark is removed at the end of a cycle.
 
     def give_back(self, entry: Entry, result: Result) -> None:
-        request, until = entry.request, time.time() + SPARED_SECONDS[result.outcome]
+        request, seconds = entry.request, SPARED_SECONDS[result.outcome]
+        if result.outcome is Outcome.FAILED and not (result.summary or entry.must_follow):
+            seconds = min(seconds * 2 ** self._failures[request.pod.key], LONGEST_SPARED)
+            self._failures[request.pod.key] += seconds < LONGEST_SPARED
+        until = time.time() + seconds
         if entry.must_follow and request.whole_job:
             self._marks.keep(request.whole_job, until)  # By the mark, the core knows to ask for this pod again.
-        self._inbox.post(partial(self._cluster.spare, request.pod.key, request.pod.uid, result.why, until))
+        self._inbox.post(partial(self._cluster.spare, request.pod.key, request.pod.uid, result.message, until))

@@ -8,6 +8,7 @@ from http import HTTPStatus
 
 from lahar import kube
 from lahar.objects import Metadata, Pod
+from lahar.runtime.eviction_executor import UnpreparedError
 from lahar.runtime.outbox import Outbox
 from lahar.scheduler.decisions import Placement
 
@@ -49,11 +50,12 @@ class Nominations:
     async def _confirm(self, pod: Metadata) -> None:
         nomination = self._by_pod.get(pod.key)
         if nomination is None or nomination.pod.uid != pod.uid:
-            raise kube.KubeError(f"its claimant {pod.key} is gone")
+            raise UnpreparedError(f"its claimant {pod.key} is gone", "its claimant is gone")
         try:
             await self._write(nomination)
         except kube.KubeError as error:
-            raise kube.KubeError(f"cannot nominate its claimant {pod.key}: {error}") from error
+            summary = "cannot nominate its claimant"
+            raise UnpreparedError(f"{summary} {pod.key}: {error}", summary) from error
 
     async def _write_unless_gone(self, nomination: _Nomination) -> None:
         try:

@@ -3,13 +3,33 @@
 import time
 from collections import Counter
 
-from lahar.cluster import Cluster
+from lahar.cluster import Cluster, Job
+from lahar.cluster.reason import counted
 from lahar.eviction_queue import Lane, Request, Unit, WholeJob
 from lahar.scheduler.decisions import Evict, Victim
 
 
 def purpose_of(evict: Evict) -> str:
     return f"{evict.action} for {evict.claimant}" if evict.claimant else evict.action
+
+
+def _purpose_for(namespace: str, evict: Evict, cluster: Cluster) -> str:
+    """What may be written in this namespace: a claimant of another is known only by its queue."""
+    claimant = cluster.jobs.get(evict.claimant or "")
+    if claimant is None or claimant.namespace == namespace:
+        return purpose_of(evict)
+    return f"{evict.action} for a job of {_queue_of(claimant)}"
+
+
+def victims_for(namespace: str, evict: Evict, cluster: Cluster) -> str:
+    """What may be written in this namespace: its own victims by name, and the others counted by queue."""
+    own = [victim.pod.key for victim in evict.victims if victim.pod.namespace == namespace]
+    others = Counter(_queue_of(cluster.jobs[each.job]) for each in evict.victims if each.pod.namespace != namespace)
+    return ", ".join([*(f"{counted(pods, 'pod')} of {queue}" for queue, pods in others.items()), *own])
+
+
+def _queue_of(job: Job) -> str:
+    return f"queue {job.queue.name}" if job.queue and job.queue.name else "no queue"
 
 
 def unit_of(evict: Evict, cluster: Cluster) -> Unit:
@@ -28,6 +48,7 @@ def unit_of(evict: Evict, cluster: Cluster) -> Unit:
             job,
             victim.has_resisted,
             _facts_of(victim, evict, cluster),
+            f"{_purpose_for(victim.pod.namespace, evict, cluster)}: {victim.ground}",
         )
 
     return Unit(

@@ -7,7 +7,7 @@ import pytest
 from lahar.manifests import complete, read
 from lahar.service.redaction import redacted_object
 from testbed.builders import gang, node, pod
-from testbed.storage import MANY, bound, claim, claim_spec, ephemeral, local_class, storage_class, using, volume
+from testbed.storage import MANY, ZONE, bound, claim, claim_spec, ephemeral, local_class, storage_class, using, volume
 from tests.commands import lahar
 from tests.manifests.workloads import task, volcano_job, workload
 from tests.scheduler.harness import as_object
@@ -80,3 +80,28 @@ def test_a_dump_keeps_all_that_is_read_of_storage_and_no_secret():
         dumped = json.dumps(redacted_object(item))
         assert as_object(json.loads(dumped)) == item
         assert "hunter2" not in dumped
+
+
+def waits_and_nodes(planned):
+    return [each["reason"] for each in planned["pending"]], [each["node"] for each in planned["binds"]]
+
+
+def test_a_new_claim_of_an_immediate_class_is_provisioned_where_the_class_allows(plan):
+    zonal = node("n3", labels={ZONE: "b"}), storage_class("now", mode="Immediate", zones=["b"])
+    stateful = workload("StatefulSet", replicas=2, volumeClaimTemplates=[claim("data", of="now", phase=None)])
+    assert waits_and_nodes(plan(*zonal, stateful)) == ([], ["n3", "n3"])
+
+
+@pytest.mark.parametrize(
+    ("count", "outcome"), [(1, ([], ["n2"])), (2, ([], ["n2", "n1"])), (3, (["ClaimNotReady"], ["n2", "n1"]))]
+)
+def test_new_claims_without_a_class_take_the_smallest_volumes_that_will_do(plan, count, outcome):
+    volumes = [volume(f"v{size}", size, of="", on=on) for size, on in ((1, "n1"), (2, "n2"), (3, "n1"))]
+    claims = [claim(f"c{i}", 2, of="", phase=None) for i in range(count)]
+    pods = [pod(f"p{i}", cpu=1, spec=using(f"c{i}")) for i in range(count)]
+    assert waits_and_nodes(plan(*volumes, *claims, *pods)) == outcome
+
+
+def test_a_claim_that_is_seen_to_be_pending_stays_so(plan):
+    stuck = storage_class("now", mode="Immediate"), claim("c", of="now"), pod("p", cpu=1, spec=using("c"))
+    assert waits_and_nodes(plan(*stuck)) == (["ClaimNotReady"], [])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from lahar.manifests.admission import Admission
+from lahar.manifests.provisioning import VolumeController
 from lahar.manifests.store import Store
 from lahar.manifests.workloads import Workload, owner_of
 from lahar.objects import Metadata, Object, Pod, Unreadable
@@ -39,11 +40,24 @@ def complete_claims(
         if isinstance(volume, PersistentVolume) and not volume.status.phase:
             store.put(replace(volume, status=PhaseStatus("Available")))
     default_class = _default_class(store)
+    unnamed = []
     for claim in claims:
         if claim.spec.volume_name and not claim.status.phase:
             _bind_to_named_volume(claim, store)
-        elif default_class and claim.spec.storage_class_name is None:
-            store.put(replace(claim, spec=replace(claim.spec, storage_class_name=default_class)))
+        else:
+            store.put(defaulted := _of_class(claim, default_class))
+            unnamed.append(defaulted)
+    if new := [claim for claim in unnamed if not claim.status.phase]:
+        controller = VolumeController(store)
+        for claim in new:
+            if found := controller.volume_for(claim):
+                _bind(claim, found, store)
+
+
+def _of_class(claim: PersistentVolumeClaim, default_class: str | None) -> PersistentVolumeClaim:
+    if claim.spec.storage_class_name is not None:
+        return claim
+    return replace(claim, spec=replace(claim.spec, storage_class_name=default_class))
 
 
 def _ephemeral_claims(pod: Pod) -> Iterator[PersistentVolumeClaim]:
@@ -62,8 +76,13 @@ def _default_class(store: Store) -> str | None:
 
 
 def _bind_to_named_volume(claim: PersistentVolumeClaim, store: Store) -> None:
-    meta, volume = claim.metadata, store.get(PersistentVolume, claim.spec.volume_name)
+    volume = store.get(PersistentVolume, claim.spec.volume_name)
     if isinstance(volume, PersistentVolume) and (volume.spec.claim_ref is None or volume.is_kept_for(claim)):
-        spec = replace(volume.spec, claim_ref=ClaimReference(meta.namespace, meta.name, meta.uid))
-        store.put(replace(volume, spec=spec, status=PhaseStatus("Bound")))
-        store.put(replace(claim, status=PhaseStatus("Bound")))
+        _bind(claim, volume, store)
+
+
+def _bind(claim: PersistentVolumeClaim, volume: PersistentVolume, store: Store) -> None:
+    meta, bound = claim.metadata, PhaseStatus("Bound")
+    kept_for = ClaimReference(meta.namespace, meta.name, meta.uid)
+    store.put(replace(volume, spec=replace(volume.spec, claim_ref=kept_for), status=bound))
+    store.put(replace(claim, spec=replace(claim.spec, volume_name=volume.metadata.name), status=bound))

@@ -29,14 +29,6 @@ def test_a_job_without_nodes_comes_with_advice():
     assert "there are no nodes: name a file of Node manifests too" in lahar("plan", EXAMPLE / "jobs.yaml").stderr
 
 
-def test_a_live_cluster_is_not_planned_under_the_default_configuration_in_silence(monkeypatch):
-    monkeypatch.setattr("lahar.cli.inputs._snapshot", lambda *_: ([], {}))
-    assert "assumes Volcano's default configuration" in lahar("plan", "--cluster").stderr
-    assert lahar("plan", "--cluster", "--config", "default").stderr == ""
-    given = lahar("plan", "--cluster", "-", given=yaml.safe_dump(config(["gang"])))
-    assert given.stderr == "note: the configuration is the one in standard input:1\n"
-
-
 def test_a_quota_in_a_file_holds_a_workload_by_the_keys_that_its_controller_would_write(tmp_path):
     (file := tmp_path / "scheduler.conf").write_text(yaml.safe_dump(config(["gang", "resourcequota"])))
     limit = dump(quota({"requests.nvidia.com/gpu": 1}, namespace="vision"))

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from http import HTTPStatus
 from pathlib import Path
 
 from lahar import manifests
@@ -16,13 +15,11 @@ from lahar.cli.sources import Sources
 from lahar.cli.terminal import tell, warn
 from lahar.cluster import Cluster
 from lahar.manifests import InputError
-from lahar.manifests.kinds import ADMISSION_KINDS
 from lahar.manifests.progress import Progress, tracked, unseen
 from lahar.manifests.workloads import Workload
 from lahar.objects import Node, NodeMetrics, Object, Pod, Unreadable
 from lahar.objects.node_load import Load
 from lahar.scheduler import Configuration, Scheduler
-from lahar.scheduler.config.settings import Metrics
 
 _Loads = dict[str, Load | NodeMetrics]
 
@@ -82,12 +79,18 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
     gc.disable()
     with showing_progress() as progress:
         given = manifests.read(sources.files, progress)
+    if sources.live:
+        from lahar.cli import live
+
+        if not (sources.configs or given.configuration()):
+            live.find_configuration(sources.kubeconfig, given.configurations)
     configurations = [each for _, each in chosen(sources.configs, given, sources.plugins_dir)]
-    stored, loads = _snapshot(sources, configurations[0].metrics) if sources.live else ([], {})
+    metrics, has_files = configurations[0].metrics, bool(sources.files)
+    stored, loads = live.snapshot(sources.kubeconfig, metrics, has_files=has_files) if sources.live else ([], {})
     objects = manifests.complete(given, stored, scheduler_names=names, default_queue=queue)
     warn(given.warnings)
     if sources.live and not (sources.configs or given.configuration()):
-        tell("note", "this assumes Volcano's default configuration: give your scheduler's with --config")
+        tell("note", "this assumes Volcano's default configuration, as it found no other: give yours with --config")
     if not sources.live and _has(objects, Pod) and not _has(objects, Node):
         warn(["there are no nodes: name a file of Node manifests too, or add --cluster"])
     now, workloads = time.time() if sources.now is None else sources.now, list(given.workloads().values())
@@ -98,32 +101,3 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
 
 def _has(objects: Sequence[Object | Unreadable], kind: type[Object]) -> bool:
     return any(isinstance(each, kind) for each in objects)
-
-
-def _snapshot(sources: Sources, metrics: Metrics) -> tuple[list[Object | Unreadable], _Loads]:
-    # These take longer to import than a small plan takes to make.
-    import asyncio
-
-    from lahar import kube
-    from lahar.service.loads import LoadError, read_loads
-
-    async def read() -> tuple[list[Object | Unreadable], _Loads]:
-        async with kube.connect(sources.kubeconfig) as client:
-            objects = await kube.snapshot(client)
-            for kind in ADMISSION_KINDS if sources.files else ():
-                try:
-                    objects += await kube.list_all(client, kind)
-                except kube.ApiError as error:
-                    if error.status != HTTPStatus.FORBIDDEN:
-                        raise
-                    warn([f"the cluster's {kind.api.plural} are not applied to the files' pods: {error}"])
-            try:
-                return objects, await read_loads(metrics, client)
-            except LoadError as error:
-                warn([str(error)])
-                return objects, {}
-
-    try:
-        return asyncio.run(read())
-    except kube.KubeError as error:
-        raise InputError(str(error)) from error

@@ -36,7 +36,7 @@ class Sources(NamedTuple):
     files: Annotated[
         list[str], typer.Argument(metavar="FILE", help="Manifests or a dump, a folder of them, or `-` for a pipe.")
     ] = []
-    live: Annotated[bool, switch("Read the live cluster's objects, but not its configuration.", "--cluster")] = False
+    live: Annotated[bool, switch("Read the live cluster.", "--cluster")] = False
     kubeconfig: Kubeconfig = None
     configs: Configs = []
     plugins_dir: PluginsDir = None

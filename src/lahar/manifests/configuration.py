@@ -11,12 +11,19 @@ from lahar.manifests.helm_values import are_helm_values, configuration_in_values
 from lahar.manifests.sources import CONFIGURATION, File, files_of
 from lahar.manifests.written_json import keys_set_twice
 from lahar.manifests.yaml_loader import load_yaml
+from lahar.objects import Api, Object
 
-_USUAL_KEY = "volcano-scheduler.conf"
+USUAL_KEY = "volcano-scheduler.conf"
 _VOLCANO_S_KEYS = re.compile(r"volcano-scheduler.*\.conf")
 """Volcano's chart names the key after the file that it installs, whatever the release is called."""
 _VOLCANO_S_CONFIG_MAP = "volcano-scheduler-configmap"
 _TELLTALE = re.compile(r"""^actions: *["'a-z]|^tiers:[\s#{\[-]*plugins:""", re.MULTILINE)
+
+
+class ConfigMap(Object, frozen=True):
+    api = Api("v1", "ConfigMap", "configmaps", namespaced=True)
+
+    data: dict[str, str] = {}
 
 
 class Configurations:
@@ -40,11 +47,14 @@ class Configurations:
         match document.parsed().content:
             case {"metadata": {"name": name}, "data": dict(data)}:
                 for key, text in data.items():
-                    if isinstance(text, str) and (key == _USUAL_KEY or _TELLTALE.search(text)):
+                    if isinstance(text, str) and (key == USUAL_KEY or _TELLTALE.search(text)):
                         self._list_for(name, key).append(Document(f"{document.origin}: ConfigMap {name}, {key}", text))
 
+    def add_live(self, config_map: ConfigMap) -> None:
+        self._usual.append(Document(f"the cluster's ConfigMap {config_map.metadata.key}", config_map.data[USUAL_KEY]))
+
     def _list_for(self, name: object, key: str) -> list[Document]:
-        if key == _USUAL_KEY:
+        if key == USUAL_KEY:
             return self._usual
         is_volcano_s = name == _VOLCANO_S_CONFIG_MAP or _VOLCANO_S_KEYS.fullmatch(key)
         return self._under_volcano_s_other_keys if is_volcano_s else self.lookalikes

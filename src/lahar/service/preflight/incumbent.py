@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from lahar.manifests import Document, InputError
+from lahar.manifests.configuration import USUAL_KEY, ConfigMap
 from lahar.manifests.yaml_loader import load_yaml
 from lahar.objects import Api, Metadata, Object
 from lahar.objects.literals import is_true
@@ -14,14 +15,7 @@ from lahar.objects.volcano import SCHEDULER_NAME
 from lahar.report.preflight import Area
 from lahar.service.preflight.survey import Survey
 
-_USUAL_KEY = "volcano-scheduler.conf"
 _FLAGS_TO_CARRY = ("scheduler-name", "default-queue", "node-selector", "priority-class")
-
-
-class _ConfigMap(Object, frozen=True):
-    api = Api("v1", "ConfigMap", "configmaps", namespaced=True)
-
-    data: dict[str, str] = {}
 
 
 class _Container(Struct, frozen=True):
@@ -96,7 +90,7 @@ async def find_configurations(survey: Survey, incumbents: list[Incumbent]) -> li
     if incumbents:
         places = [place for each in incumbents for place in await _places_read_by(each, survey)]
     else:
-        places = [(each, _USUAL_KEY) for each in await survey.list(_ConfigMap, only=lambda it: _USUAL_KEY in it.data)]
+        places = [(each, USUAL_KEY) for each in await survey.list(ConfigMap, only=lambda it: USUAL_KEY in it.data)]
     if not places:
         survey.report.notes.append("found no configuration of Volcano's: name Lahar's with --config to check it")
 
@@ -110,12 +104,12 @@ async def find_configurations(survey: Survey, incumbents: list[Incumbent]) -> li
     return documents
 
 
-async def _places_read_by(incumbent: Incumbent, survey: Survey) -> list[tuple[_ConfigMap, str]]:
+async def _places_read_by(incumbent: Incumbent, survey: Survey) -> list[tuple[ConfigMap, str]]:
     if not (files := incumbent.flag("scheduler-conf")):
         return []
     key = PurePosixPath(files[-1]).name
     for mounted in incumbent.config_maps:
-        if (config_map := await survey.get(_ConfigMap, mounted)) and key in config_map.data:
+        if (config_map := await survey.get(ConfigMap, mounted)) and key in config_map.data:
             return [(config_map, key)]
     problem = f"found no ConfigMap for {files[-1]} in the Deployment {incumbent.metadata.key}: pass it with --config"
     survey.report.add(Area.UNCHECKED, "configuration", problem)

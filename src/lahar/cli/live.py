@@ -1,0 +1,85 @@
+"""What `--cluster` reads. This module takes longer to import than a small plan takes to make."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
+from typing import TypeVar
+
+from lahar import kube
+from lahar.cli.terminal import warn
+from lahar.manifests import InputError
+from lahar.manifests.configuration import USUAL_KEY, ConfigMap, Configurations
+from lahar.manifests.kinds import ADMISSION_KINDS
+from lahar.objects import NodeMetrics, Object, Unreadable
+from lahar.objects.node_load import Load
+from lahar.scheduler.config.settings import Metrics
+from lahar.service.loads import LoadError, read_loads
+
+T = TypeVar("T")
+Objects = list[Object | Unreadable]
+
+_SCHEDULER_NAMESPACES = ("lahar", "volcano-system")
+"""Where the charts are installed. In any other namespace a tenant could pass off a ConfigMap as the scheduler's."""
+
+
+def find_configuration(kubeconfig: Path | None, configurations: Configurations) -> None:
+    """Adds that of Lahar's chart, or else Volcano's, if the user may read it."""
+
+    async def read(client: kube.Client) -> list[ConfigMap]:
+        found: Objects = []
+        for namespace in _SCHEDULER_NAMESPACES:
+            with suppress(_ForbiddenError):
+                found += await _list(client, ConfigMap, namespace)
+        return [each for each in found if isinstance(each, ConfigMap) and USUAL_KEY in each.data]
+
+    found = _connected(kubeconfig, read)
+    lahar_s = [each for each in found if each.metadata.labels.get("app.kubernetes.io/name") == "lahar"]
+    for each in lahar_s or found:
+        configurations.add_live(each)
+
+
+def snapshot(
+    kubeconfig: Path | None, metrics: Metrics, *, has_files: bool
+) -> tuple[Objects, dict[str, Load | NodeMetrics]]:
+    """The objects and the nodes' loads. Pods in files need to be admitted, so the rules for that come too."""
+
+    async def read(client: kube.Client) -> tuple[Objects, dict[str, Load | NodeMetrics]]:
+        objects = await kube.snapshot(client)
+        for kind in ADMISSION_KINDS if has_files else ():
+            try:
+                objects += await _list(client, kind)
+            except _ForbiddenError as error:
+                warn([f"the cluster's {kind.api.plural} are not applied to the files' pods: {error}"])
+        try:
+            return objects, await read_loads(metrics, client)
+        except LoadError as error:
+            warn([str(error)])
+            return objects, {}
+
+    return _connected(kubeconfig, read)
+
+
+class _ForbiddenError(Exception):
+    """The user may not list something that a plan can do without."""
+
+
+async def _list(client: kube.Client, kind: type[Object], namespace: str = "") -> Objects:
+    try:
+        return await kube.list_all(client, kind, namespace)
+    except kube.ApiError as error:
+        if error.status == HTTPStatus.FORBIDDEN:
+            raise _ForbiddenError(error) from error
+        raise
+
+
+def _connected(kubeconfig: Path | None, read: Callable[[kube.Client], Awaitable[T]]) -> T:
+    async def connect_and_read() -> T:
+        async with kube.connect(kubeconfig) as client:
+            return await read(client)
+
+    try:
+        return asyncio.run(connect_and_read())
+    except kube.KubeError as error:
+        raise InputError(str(error)) from error

@@ -5,6 +5,7 @@ from testbed.builders import manifest, node, pod, priority_class, quantities, qu
 from testbed.waiting import eventually
 from tests.service.controllers.conftest import standalone, workloads
 from tests.service.controllers.scenes import (
+    DIGESTS,
     GROUP,
     MIN_MEMBER,
     QUEUE,
@@ -53,14 +54,17 @@ def assorted():
 
 
 def essence(admin):
-    """Every field of every group but the status, with amounts as numbers."""
+    """Every field of every group but the status and Lahar's digests, with amounts as numbers."""
+    groups = admin.list("PodGroup")
+    for each in groups:
+        each["metadata"].setdefault("annotations", {}).pop(DIGESTS, None)
     return {
         each["metadata"]["name"]: {
             key: each["metadata"].get(key) for key in ("labels", "annotations", "ownerReferences")
         }
         | each["spec"]
         | {"minResources": Resources.parse(each["spec"].get("minResources", {}))}
-        for each in admin.list("PodGroup")
+        for each in groups
     }
 
 

@@ -8,6 +8,7 @@ from testbed.builders import gang, group, manifest, node, pod, priority_class, q
 from testbed.waiting import eventually
 from tests.service.controllers.scenes import (
     GROUP,
+    GUARD,
     MIN_MEMBER,
     QUEUE,
     command,
@@ -21,7 +22,6 @@ from tests.service.controllers.scenes import (
 from tests.service.evicting.scenes import urgent
 from tests.service.faults.scenes import preempting
 
-GUARD = "volcano.sh/preemptable"
 CHARGED = "lahar.sh/queue"
 EVICTING = "lahar.sh/evicting-pods-created-by"
 

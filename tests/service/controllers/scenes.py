@@ -6,6 +6,8 @@ from testbed.waiting import eventually
 GROUP = "scheduling.k8s.io/group-name"
 QUEUE = "scheduling.volcano.sh/queue-name"
 MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+GUARD = "volcano.sh/preemptable"
+DIGESTS = "lahar.sh/workload-digests"
 MARK = "volcano.sh/closed-by-parent"
 
 

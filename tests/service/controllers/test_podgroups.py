@@ -1,8 +1,11 @@
+from unittest.mock import ANY
+
 from testbed.admin import RefusedError
 from testbed.builders import group, manifest, node, pod, priority_class, queue
 from testbed.proxy import ALWAYS, Answer, Drop, LoseAnswer
 from testbed.waiting import eventually
 from tests.service.controllers.scenes import (
+    DIGESTS,
     GROUP,
     MIN_MEMBER,
     QUEUE,
@@ -58,7 +61,7 @@ def test_groups_follow_their_workloads(standalone, workloads, kubelet, admin, vi
     for app, count in (("web", 30), ("train", 3), ("agent", 1)):
         wait_running(admin, app, count)
     web = wait_group(admin, "web", minMember=30)
-    assert web["metadata"]["annotations"] == {"volcano.sh/sla-waiting-time": "1h"}
+    assert web["metadata"]["annotations"] == {"volcano.sh/sla-waiting-time": "1h", DIGESTS: ANY}
     assert web["spec"]["minResources"]["requests.cpu"] == "30"
     assert web["metadata"]["ownerReferences"] == pods_of(admin, "web")[0]["metadata"]["ownerReferences"]
     wait_group(admin, "train", minMember=3)
@@ -70,7 +73,7 @@ def test_groups_follow_their_workloads(standalone, workloads, kubelet, admin, vi
     admin.patch("StatefulSet", "db", {"metadata": {"annotations": {MIN_MEMBER: "2"}}})
     wait_running(admin, "db", 2)
     admin.patch("StatefulSet", "db", {"spec": {"template": {"metadata": {"annotations": {QUEUE: "night"}}}}})
-    admin.delete("Pod", "db-0")
+    admin.request("DELETE", "/api/v1/namespaces/default/pods?labelSelector=app%3Ddb")
     wait_group(admin, "db", queue="night", minMember=2)
     wait_running(admin, "db", 2)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from lahar.manifests.groups import NAME_PREFIX, group_name_for
-from lahar.objects import Metadata, Pod
+from lahar.objects import Metadata, Pod, PodGroup
 from lahar.objects.disruption_budget import is_active
 from lahar.objects.volcano import GROUP_ANNOTATION
 
@@ -21,8 +21,12 @@ class Family:
     """When each was created, by key."""
     newcomers: dict[str, Pod] = field(default_factory=dict)
     """The members that do not name the group yet. No other pod is kept."""
+    bound: set[str] = field(default_factory=set)
+    """The members that name the group and have a node. While there is one, the group keeps its queue and guards."""
     revision: str = ""
     """Of the last newcomer. A StatefulSet or DaemonSet keeps its group when its template changes."""
+    deleted_group: PodGroup | None = None
+    """The group as it last was, if it has been deleted and not yet created again."""
     is_outdated: bool = False
     """Whether the group may no longer describe it."""
     awaited_until: float = 0
@@ -37,7 +41,14 @@ class Family:
 
     @property
     def youngest(self) -> Metadata:
-        namespace, _, name = max(self.members, key=self.members.__getitem__).partition("/")
+        return self._youngest_of(self.members)
+
+    @property
+    def youngest_bound(self) -> Metadata:
+        return self._youngest_of(self.bound)
+
+    def _youngest_of(self, keys: Collection[str]) -> Metadata:
+        namespace, _, name = max(keys, key=lambda key: (self.members[key], key)).partition("/")
         return Metadata(name, namespace)
 
     def _seniority(self, pod: Pod) -> tuple[bool, float, str]:
@@ -71,8 +82,11 @@ class Families:
             family = self._by_group[group] = Family(group)
         self._by_pod[key] = family
         family.members[key] = pod.metadata.created
+        family.bound.discard(key)
         if pod.metadata.annotations.get(GROUP_ANNOTATION):
             family.newcomers.pop(key, None)
+            if pod.spec.node_name:
+                family.bound.add(key)
             return family
         revision = pod.metadata.labels.get(_REVISION_LABEL, "")
         if key not in family.newcomers and revision != family.revision:
@@ -84,6 +98,7 @@ class Families:
         if family := self._by_pod.pop(key, None):
             del family.members[key]
             family.newcomers.pop(key, None)
+            family.bound.discard(key)
             if not family.members:
                 del self._by_group[family.key]
 

@@ -1,26 +1,19 @@
 """The requests that the PodGroup controller makes."""
 
-from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, TypeVar
 
 import msgspec
 
 from lahar import kube
-from lahar.manifests.groups import INHERITED_PREFIX, group_for, group_name_for
+from lahar.manifests.groups import group_name_for
 from lahar.objects import Metadata, Object, Pod, PodGroup
 from lahar.objects.owners import Owner, kind_of
-from lahar.objects.quantity import format_quantity
-from lahar.objects.resources import NOTHING, Resources
-from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION
+from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION, Phase
+from lahar.service.controllers.group_fields import FROZEN, QUEUE, Fields, as_document, fields_of
 
 T = TypeVar("T", bound=Object)
 Document = dict[str, Any]
-
-
-def whole_group(pod: Pod, owner: Owner | None, default_queue: str) -> PodGroup:
-    owner = owner or Owner(Metadata())
-    return group_for(pod, owner.metadata, default_queue, owner.spec.active_deadline_seconds)
 
 
 async def read(client: kube.Client, kind: type[T], metadata: Metadata) -> T | None:
@@ -39,8 +32,8 @@ async def read_owner(client: kube.Client, child: Metadata) -> Owner | None:
     return owner if owner and owner.metadata.uid == reference.uid else None
 
 
-async def create_group(client: kube.Client, group: PodGroup) -> None:
-    document: Document = _shaped_part(group) | {"status": {"phase": group.status.phase}}
+async def create_group(client: kube.Client, group: PodGroup, fields: Fields, phase: Phase) -> None:
+    document: Document = as_document(fields) | {"status": {"phase": phase}}
     owners = msgspec.to_builtins(group.metadata.owner_references)
     document["metadata"] |= {"name": group.metadata.name, "namespace": group.metadata.namespace}
     document["metadata"]["ownerReferences"] = owners
@@ -58,45 +51,22 @@ async def create_group(client: kube.Client, group: PodGroup) -> None:
         await kube.create_unless_there(client, PodGroup.api, document)
 
 
-async def update_group(client: kube.Client, wanted: PodGroup) -> None:
-    """It reads the group afresh, as the watch may not show the last update yet."""
-    shown = await read(client, PodGroup, wanted.metadata)
-    if shown and (changes := _merge_patch(_shaped_part(shown), _shaped_part(wanted))):
-        await kube.patch(client, PodGroup.api, shown.metadata, changes)
+async def update_group(client: kube.Client, shown: PodGroup, fields: Fields) -> None:
+    """A change of the queue or a guard fails with 409 if the group has moved on, because it may have started."""
+    before = fields_of(shown)
+    if not (changes := _merge_patch(as_document(before), as_document(fields))):
+        return
+    if any(before.get(path) != fields.get(path) for path in FROZEN):
+        changes.setdefault("metadata", {})["resourceVersion"] = shown.metadata.resource_version
+    if before[QUEUE] != fields[QUEUE]:
+        changes["status"] = {"phase": Phase.PENDING}  # The new queue has yet to admit it.
+    await kube.patch(client, PodGroup.api, shown.metadata, changes)
 
 
 async def join_group(client: kube.Client, pod: Pod) -> None:
     """Fails with 409 if the pod has moved on, as it may have been given another group."""
     joined = {"resourceVersion": pod.metadata.resource_version, "annotations": {GROUP_ANNOTATION: group_name_for(pod)}}
     await kube.patch(client, Pod.api, pod.metadata, {"metadata": joined})
-
-
-def _shaped_part(group: PodGroup) -> Document:
-    """The fields that follow from the pods and their owner. Whatever else a group holds is not ours to change."""
-    spec: Document = {
-        "minResources": _quantities(group.spec.min_resources or NOTHING),
-        "queue": group.spec.queue,
-    }
-    if group.spec.min_member:
-        spec["minMember"] = group.spec.min_member
-    if group.spec.priority_class_name:
-        spec["priorityClassName"] = group.spec.priority_class_name
-    if topology := group.spec.network_topology:
-        spec["networkTopology"] = {"mode": topology.mode} | msgspec.to_builtins(topology)
-    metadata = {"labels": _volcanos(group.metadata.labels), "annotations": _volcanos(group.metadata.annotations)}
-    return {"metadata": metadata, "spec": spec}
-
-
-def _quantities(amounts: Resources) -> dict[str, str]:
-    return {
-        name: format_quantity(name.removeprefix("requests.").removeprefix("limits."), amount)
-        for name, amount in amounts.items()
-        if amount
-    }
-
-
-def _volcanos(settings: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in settings.items() if key.startswith(INHERITED_PREFIX)}
 
 
 def _merge_patch(old: Document, new: Document) -> Document:

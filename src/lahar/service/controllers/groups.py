@@ -7,14 +7,16 @@ from contextlib import aclosing
 from typing import NamedTuple
 
 from lahar import kube
-from lahar.manifests.groups import MIN_MEMBER_ANNOTATION, NAME_PREFIX, inherited_annotations, min_member
+from lahar.manifests.groups import NAME_PREFIX
 from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.objects.owners import Owner, ReplicaSet, StatefulSet, kind_of
+from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION, Phase
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.tasks import race
 from lahar.service.controllers import group_requests as requests
 from lahar.service.controllers.families import Families, Family
+from lahar.service.controllers.group_fields import QUEUE, Draft, digests_of, workload_digest
 from lahar.service.controllers.persistence import Chores, follow_once_possible, is_refusal
 
 log = logging.getLogger(__name__)
@@ -30,15 +32,13 @@ class _Say(NamedTuple):
 
     group: str
     is_idle: bool
-    min_member: int | None
-    annotations: dict[str, str]
+    digest: str
 
     @classmethod
     def of(cls, owner: Owner) -> "_Say":
         meta = owner.metadata
-        stated = min_member(meta) if MIN_MEMBER_ANNOTATION in meta.annotations else None
         group = f"{meta.namespace}/{NAME_PREFIX}{meta.uid}"
-        return cls(group, not owner.spec.replicas, stated, inherited_annotations(meta))
+        return cls(group, not owner.spec.replicas, workload_digest(meta))
 
 
 class GroupController:
@@ -67,9 +67,10 @@ class GroupController:
         if kind is Pod:
             self._families.remove(key)
         elif kind is PodGroup and key in self._groups:
-            del self._groups[key]
+            group = self._groups.pop(key)
             if family := self._families.of_group(key):
                 family.awaited_until = 0
+                family.deleted_group = group if isinstance(group, PodGroup) else None
                 self._check(family)
 
     async def run(self) -> None:
@@ -82,16 +83,24 @@ class GroupController:
         )
 
     def _see_pod(self, pod: Pod) -> None:
-        if (family := self._families.file(pod)) and not self._check(family) and pod.metadata.key in family.newcomers:
+        if (family := self._families.file(pod)) is None:
+            return
+        is_newcomer = pod.metadata.key in family.newcomers
+        if is_newcomer and not family.bound and (digests := digests_of(self._groups.get(family.key))):
+            family.is_outdated |= digests.has_postponed
+        if not self._check(family) and is_newcomer:
             self._pod_chores.add(pod.metadata.key)
 
     def _see_group(self, group: PodGroup | Unreadable) -> None:
         key = group.metadata.key
         is_new = key not in self._groups
         self._groups[key] = group
-        if not is_new:
-            return
-        if self._is_idle(group) or ((family := self._families.of_group(key)) and family.newcomers):
+        if family := self._families.of_group(key):
+            family.deleted_group = None
+            if _lacks_digests(group):
+                family.is_outdated = True
+                self._group_chores.add(key)
+        if is_new and (self._is_idle(group) or (family and family.newcomers)):
             self._group_chores.add(key)
 
     async def _follow(self, kind: type[Owner]) -> None:
@@ -109,8 +118,8 @@ class GroupController:
             return
         group, family = self._groups.get(say.group), self._families.of_group(say.group)
         if family:
-            # Of an edit made while nobody watched, all that can be told is what the workload states now.
-            was_missed = isinstance(group, PodGroup) and say.min_member not in (None, group.spec.min_member)
+            recorded = digests_of(group)
+            was_missed = recorded is not None and recorded.workload != say.digest
             family.is_outdated |= was_missed or before is not None
         if family or group:
             self._group_chores.add(say.group)
@@ -118,6 +127,7 @@ class GroupController:
     def _check_all(self) -> None:
         for family in self._families:
             family.is_outdated &= bool(family.newcomers)  # Otherwise the last leader has seen to it.
+            family.is_outdated |= _lacks_digests(self._groups.get(family.key))
             if not self._check(family):
                 self._let_newcomers_join(family)
 
@@ -170,21 +180,48 @@ class GroupController:
         family.problem = ""
 
     async def _write_group(self, family: Family) -> None:
-        pod = family.spokesman or await requests.read(self._client, Pod, family.youngest)
+        if family.bound and not (self._has_group(family) or family.deleted_group):
+            # A newcomer can ask for any queue, so a started group is made again from a pod that started in it.
+            pod = await requests.read(self._client, Pod, family.youngest_bound)
+        else:
+            pod = family.spokesman or await requests.read(self._client, Pod, family.youngest)
         if pod is None or self._families.of_pod(pod.metadata.key) is not family:
             family.is_outdated = True
             self._group_chores.add(family.key, _CLEAN_UP_SECONDS)
             return
         owner = await requests.read_owner(self._client, pod.metadata)
-        if not _wants_group(family, pod, owner):
+        if _wants_group(family, pod, owner):
+            write = self._update_group if self._has_group(family) else self._create_group
+            await write(family, pod, owner)
+
+    async def _create_group(self, family: Family, pod: Pod, owner: Owner | None) -> None:
+        draft = Draft(pod, owner, self._default_queue)
+        fields = draft.new_fields()
+        if family.bound and family.deleted_group:
+            fields = draft.revise(family.deleted_group, has_started=True).fields
+        elif family.bound and (queue := pod.metadata.annotations.get(CHARGED_QUEUE_ANNOTATION)):
+            fields[QUEUE] = queue
+        # A group with bound pods must not be Pending, or the admission policy would let its tenant edit the guards.
+        await requests.create_group(self._client, draft.group, fields, Phase.RUNNING if family.bound else Phase.PENDING)
+        family.awaited_until = time.monotonic() + _ECHO_SECONDS
+        log.debug("created PodGroup %s for Pod %s", family.key, pod.metadata.key)
+
+    async def _update_group(self, family: Family, pod: Pod, owner: Owner | None) -> None:
+        """It reads the group afresh, because the watch may not show the last update yet."""
+        draft = earlier = Draft(pod, owner, self._default_queue)
+        if (group := await requests.read(self._client, PodGroup, draft.group.metadata)) is None:
             return
-        wanted = requests.whole_group(pod, owner, self._default_queue)
-        if self._has_group(family):
-            await requests.update_group(self._client, wanted)
-        else:
-            await requests.create_group(self._client, wanted)
-            family.awaited_until = time.monotonic() + _ECHO_SECONDS
-            log.debug("created PodGroup %s for Pod %s", family.key, pod.metadata.key)
+        if digests_of(group) is None and family.newcomers and family.bound:
+            # The newcomer may come from a new template. A bound pod shows what the template said before.
+            member = await requests.read(self._client, Pod, family.youngest_bound)
+            earlier = Draft(member or pod, owner, self._default_queue)
+        fields, postponed = draft.revise(group, has_started=bool(family.bound), earlier=earlier)
+        await requests.update_group(self._client, group, fields)
+        if postponed:
+            text = (
+                f"the workload's change of {', '.join(postponed)} takes effect when all its pods are replaced at once"
+            )
+            self._events.warn(PodGroup.api, group.metadata, Notice.cut_to_fit("UpdatePostponed", text), once=True)
 
     async def _tend_pod(self, key: str) -> None:
         if (family := self._families.of_pod(key)) and (pod := family.newcomers.get(key)):
@@ -206,6 +243,12 @@ class GroupController:
         if is_refusal(error):
             notice = Notice.cut_to_fit("FailedPodGroup", f"cannot give it a PodGroup: {error}")
             self._events.warn(Pod.api, pod.metadata, notice, once=True)
+
+
+def _lacks_digests(group: PodGroup | Unreadable | None) -> bool:
+    """Whether the group of a workload needs digests now, so that a later change of the workload can be recognised."""
+    owner = group.metadata.controller if isinstance(group, PodGroup) else None
+    return owner is not None and owner.kind != Pod.api.kind and digests_of(group) is None
 
 
 def _wants_group(family: Family, pod: Pod, owner: Owner | None) -> bool:

@@ -1,0 +1,153 @@
+"""The fields that a PodGroup takes from its pods and their workload, and which of them an update may write.
+
+A webhook or an operator may set the same fields. So the group records a digest of what the workload said for each
+field, and an update writes only those fields for which the workload now says something else.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Self
+
+import msgspec
+
+from lahar.manifests.groups import (
+    INHERITED_PREFIX,
+    QUEUE_ANNOTATION,
+    group_for,
+    group_request,
+    inherited_annotations,
+    min_member,
+)
+from lahar.objects import Metadata, Pod, PodGroup, Unreadable
+from lahar.objects.owners import Owner
+from lahar.objects.quantity import format_quantity
+from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.volcano import MAX_UNAVAILABLE_ANNOTATION, MIN_AVAILABLE_ANNOTATION, PREEMPTABLE_KEY
+
+DIGESTS_ANNOTATION = "lahar.sh/workload-digests"
+
+Fields = dict[str, Any]
+"""Values by their path, such as `spec.queue` or `labels.volcano.sh/preemptable`."""
+
+QUEUE = "spec.queue"
+_MIN_MEMBER = "spec.minMember"
+_MIN_RESOURCES = "spec.minResources"
+_DIGESTS = f"annotations.{DIGESTS_ANNOTATION}"
+_GUARDS = (PREEMPTABLE_KEY, MIN_AVAILABLE_ANNOTATION, MAX_UNAVAILABLE_ANNOTATION)
+
+FROZEN = frozenset({QUEUE, *(f"{part}.{key}" for part in ("annotations", "labels") for key in _GUARDS)})
+"""The admission policy keeps tenants from changing these on a started group. So the controller does not either."""
+
+
+class Digests(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """The annotation's content, as JSON."""
+
+    version: Literal[1]
+    workload: str
+    """The digest of the workload's annotations. It shows an edit that was made while no controller ran."""
+    fields: dict[str, str]
+    has_postponed: bool = False
+    """Whether the workload asks for another queue or guard, which the group gets once none of its pods is bound."""
+
+
+class Revision(NamedTuple):
+    fields: Fields
+    postponed: list[str]
+    """The frozen fields that the workload wants to change."""
+
+
+class Draft:
+    """The group that a pod and its workload ask for."""
+
+    def __init__(self, pod: Pod, owner: Owner | None, default_queue: str) -> None:
+        owner = owner or Owner(Metadata())
+        self.group = group_for(pod, owner.metadata, default_queue, owner.spec.active_deadline_seconds)
+        self._pod = pod
+        self._workload = workload_digest(owner.metadata)
+        self._fields = fields_of(self.group)
+        # A default applies when a group is created. A later change of the default moves no group.
+        stated = self._fields | {QUEUE: pod.metadata.annotations.get(QUEUE_ANNOTATION, "")}
+        self._digests = {path: _digest(value) for path, value in stated.items()}
+
+    def new_fields(self) -> Fields:
+        """A pod without a controller is the only pod of its group, which therefore needs no digests."""
+        return self._fields | (self._recorded(self._digests) if self._pod.metadata.controller else {})
+
+    def revise(self, group: PodGroup, *, has_started: bool, earlier: Self | None = None) -> Revision:
+        """The fields that the group should have now.
+
+        A group without digests does not show who set its fields. It gets only what has changed since `earlier`.
+        """
+        fields, recorded = fields_of(group), digests_of(group)
+        before, digests = recorded.fields if recorded else (earlier or self)._digests, dict(self._digests)
+        changed = {path for path in before.keys() | digests.keys() if before.get(path) != digests.get(path)}
+        postponed = {path for path in changed & FROZEN if has_started and fields.get(path) != self._fields.get(path)}
+        for path in changed - postponed:
+            _copy(path, self._fields, fields)
+        for path in postponed:
+            _copy(path, before, digests)
+        if _MIN_RESOURCES in changed:
+            fields[_MIN_RESOURCES] = _quantities(group_request(self._pod.spec, fields.get(_MIN_MEMBER, 0)))
+        return Revision(fields | self._recorded(digests, has_postponed=bool(postponed)), sorted(postponed))
+
+    def _recorded(self, digests: dict[str, str], *, has_postponed: bool = False) -> Fields:
+        record = Digests(1, self._workload, digests, has_postponed)
+        return {_DIGESTS: msgspec.json.encode(record, order="sorted").decode()}
+
+
+def digests_of(group: PodGroup | Unreadable | None) -> Digests | None:
+    """None for a group that another controller made, or whose annotation cannot be read."""
+    if not isinstance(group, PodGroup):
+        return None
+    try:
+        return msgspec.json.decode(group.metadata.annotations.get(DIGESTS_ANNOTATION, ""), type=Digests)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+
+
+def workload_digest(workload: Metadata) -> str:
+    return _digest([min_member(workload), inherited_annotations(workload)])
+
+
+def fields_of(group: PodGroup) -> Fields:
+    """Whatever else a group holds is not the controller's to change."""
+    spec, metadata = group.spec, group.metadata
+    fields: Fields = {QUEUE: spec.queue, _MIN_RESOURCES: _quantities(spec.min_resources or NOTHING)}
+    if spec.min_member:
+        fields[_MIN_MEMBER] = spec.min_member
+    if spec.priority_class_name:
+        fields["spec.priorityClassName"] = spec.priority_class_name
+    if topology := spec.network_topology:
+        fields["spec.networkTopology"] = {"mode": topology.mode} | msgspec.to_builtins(topology)
+    for part, settings in (("labels", metadata.labels), ("annotations", metadata.annotations)):
+        for key, value in settings.items():
+            if key.startswith(INHERITED_PREFIX) or key == DIGESTS_ANNOTATION:
+                fields[f"{part}.{key}"] = value
+    return fields
+
+
+def as_document(fields: Fields) -> dict[str, Any]:
+    parts: dict[str, dict[str, Any]] = {"labels": {}, "annotations": {}, "spec": {}}
+    for path, value in fields.items():
+        part, _, key = path.partition(".")
+        parts[part][key] = value
+    return {"spec": parts.pop("spec"), "metadata": parts}
+
+
+def _copy(path: str, source: Mapping[str, Any], target: dict[str, Any]) -> None:
+    if path in source:
+        target[path] = source[path]
+    else:
+        target.pop(path, None)
+
+
+def _digest(value: object) -> str:
+    return hashlib.blake2b(msgspec.json.encode(value, order="sorted"), digest_size=4).hexdigest()
+
+
+def _quantities(amounts: Resources) -> dict[str, str]:
+    return {
+        name: format_quantity(name.removeprefix("requests.").removeprefix("limits."), amount)
+        for name, amount in amounts.items()
+        if amount
+    }

@@ -170,6 +170,27 @@ def test_a_hog_that_spans_numa_nodes_is_over_its_request_on_each(bench):
     assert bench.run(15, lambda: bench.machine.reclaim(9)) == ["hog"]
 
 
+@pytest.mark.parametrize(("asked", "victims"), [("1Gi", []), ("7Gi", ["batch"])], ids=["a hog", "a service"])
+def test_without_psi_a_numa_node_loses_no_batch_pod_in_place_of_a_hog(bench, asked, victims):
+    bench.machine.numa(0, 8 * GI, 7 * GI)
+    bench.machine.numa(1, 8 * GI, 100 * MI)
+    bench.machine.stall(None)
+    bench.start()
+    bench.pod("large", 6 * GI, memory=asked, figures={"numa": 1})
+    bench.pod("batch", GI, memory="2Gi", batch=True, figures={"numa": 1})
+    assert bench.run(15, lambda: bench.machine.reclaim(9)) == victims
+
+
+@pytest.mark.parametrize(("asked", "victims"), [("1Gi", []), ("70Gi", ["batch"])], ids=["a hog", "a service"])
+def test_nor_does_the_disk_of_images(bench, asked, victims):
+    bench.pod("large", MI, **{"ephemeral-storage": asked})
+    bench.pod("batch", MI, batch=True, **{"ephemeral-storage": "10Gi"})
+    pods = written(uid("large"), bench.now, empty_dir=65 * GI), written(uid("batch"), bench.now, empty_dir=8 * GI)
+    files = disk(bench.now, free=16 * GI)
+    bench.summary(summary(files, *pods, image_fs=files | {"usedBytes": 5 * GI}))
+    assert bench.run(35) == victims
+
+
 @pytest.mark.parametrize(("mark", "victims"), [("a higher priority", ["hog"]), ("not preemptable", [])])
 def test_a_batch_pod_that_burns_cpu_costs_no_other(bench, mark, victims):
     cores = {"hog": 3.0, "modest": 0.6}

@@ -117,8 +117,8 @@ class DiskPressure(Plugin):
         threshold = self.imagefs.of(disk.bytes.total) if self.imagefs else usual
         if disk.bytes.free >= threshold:
             return
-        relief = _relief(name, "bytes", disk.bytes, batch_only=True)
-        if sum(relief(pod) or 0 for pod in sample.pods) > disk.images:
+        relief = _relief(name, "bytes", disk.bytes, batch_only=self.batch_only)
+        if sum(relief(pod) or 0 for pod in sample.pods if pod.is_batch) > disk.images:
             yield Shortage(
                 scope=f"free space for images on {name}",
                 level=Level.HARD,
@@ -129,6 +129,7 @@ class DiskPressure(Plugin):
                 hold=self.hold,
                 lag=lag,
                 relief=relief,
+                batch_only=True,
             )
 
 

@@ -11,7 +11,6 @@ from lahar.agent_plugin import (
     Memory,
     Percent,
     Plugin,
-    Pod,
     Sample,
     Shortage,
     Threshold,
@@ -107,11 +106,6 @@ class MemoryPressure(Plugin):
 
     def _of_numa_node(self, number: int, memory: Memory, threshold: float, *, is_confirmed: bool) -> Shortage:
         """It harms only what is pinned there. So it is never urgent, and without PSI costs only batch pods."""
-
-        def relief(pod: Pod) -> int | None:
-            may_go = pod.is_batch or (is_confirmed and not self.batch_only)
-            return pod.use.numa_memory.get(number) if may_go else None
-
         return Shortage(
             scope=f"available memory on NUMA node {number}",
             level=Level.HARD,
@@ -120,7 +114,8 @@ class MemoryPressure(Plugin):
             threshold=threshold,
             hold=self.soft_hold,
             lag=_LAG,
-            relief=relief,
+            relief=lambda pod: pod.use.numa_memory.get(number) if pod.is_batch or not self.batch_only else None,
+            batch_only=not is_confirmed,
         )
 
     def _hard(self, memory: Memory) -> int:

@@ -44,7 +44,8 @@ def agent(
 ) -> None:
     """Evict pods from one node when it is under pressure.
 
-    It runs on that node, reads the use of its memory, CPU and disks, and evicts batch pods first.
+    It runs on that node and reads the use of its memory, CPU and disks. It evicts only batch pods and pods that use
+    more than they requested.
 
     Examples:
       lahar agent --node gpu-1 --dry-run

@@ -39,6 +39,8 @@ class Shortage:
     is_urgent: bool = False
     """The node is about to fail: the cluster's budget does not apply, and grace periods are capped."""
     note: str = ""
+    batch_only: bool = False
+    """Only batch pods may be evicted. The others still share the blame, so no batch pod goes in place of a hog."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.scope, str) and isinstance(self.resource, str) and isinstance(self.level, Level)):

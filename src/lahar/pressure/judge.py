@@ -180,7 +180,8 @@ class Judge:
             alarm.next_look = now if is_urgent and not self.is_dry_run else now + LOOK_AGAIN
             return
         blamed = to_blame(staying, alarm.shortage.resource, reliefs, shortfall)
-        eligible = [pod for pod in blamed if self._is_eligible(pod, is_urgent=is_urgent)]
+        allowed = [pod for pod in blamed if pod.is_batch or not alarm.shortage.batch_only]
+        eligible = [pod for pod in allowed if self._is_eligible(pod, is_urgent=is_urgent)]
         useful = worth_evicting(eligible, reliefs, shortfall)
         if not useful:
             alarm.next_look = now + LOOK_AGAIN

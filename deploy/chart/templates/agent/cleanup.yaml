@@ -1,7 +1,18 @@
-{{- /* After `helm uninstall`, lifts the taints that the agents have left. Their own account has gone by then. */ -}}
-{{- if and .Values.agent.enabled (not .Values.agent.dryRun) -}}
+{{- /*
+Lifts the taints that the agents have left, after `helm uninstall` or an upgrade that stops them from acting. Their own
+account may no longer do that by then. The role that is still installed tells whether they have been acting.
+*/ -}}
+{{- $willAct := and .Values.agent.enabled (not .Values.agent.dryRun) -}}
+{{- $hasActed := false -}}
+{{- if .Release.IsUpgrade -}}
+{{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (print (include "lahar.name" .) "-agent")).rules -}}
+{{- $hasActed = or $hasActed (has "pods/eviction" .resources) -}}
+{{- end -}}
+{{- end -}}
+{{- if or $willAct $hasActed -}}
 {{- $name := print (include "lahar.name" .) "-agent-cleanup" -}}
-{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" -}}
+{{- $when := $willAct | ternary "post-delete" "post-upgrade" -}}
+{{- $hook := dict "helm.sh/hook" $when "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" -}}
 {{- $metadata := dict "name" $name "annotations" $hook -}}
 {{- $namespaced := merge (dict "namespace" .Release.Namespace) $metadata -}}
 apiVersion: v1

@@ -30,6 +30,8 @@ class Auditor:
     def __init__(self, admin: Admin) -> None:
         self.victims: list[str] = []
         """The name of each pod that was evicted, with or without need."""
+        self.hogs: set[str] = set()
+        """The names of the pods that cause pressure on their node. The API does not show that, so the test says it."""
         self._admin = admin
         self._misdeeds: list[str] = []
         self._seen: dict[str, dict[str, dict]] = {"nodes": {}, "podgroups": {}, "pods": {}}
@@ -100,6 +102,8 @@ class Auditor:
     def _judge_eviction(self, victim: dict) -> None:
         """It is needed if it, or a gang that cannot spare it, is in a nominated pod's way; or if its gang is broken."""
         self.victims.append(victim["metadata"]["name"])
+        if victim["metadata"]["name"] in self.hogs:
+            return
         pods, group = self._seen["pods"].values(), self._seen["podgroups"].get(_group_of(victim))
         gang = [pod for pod in pods if _group_of(pod) == _group_of(victim) and _counts_for_its_gang(pod)]
         spare = len(gang) - (group["spec"].get("minMember", 1) if group else 0)

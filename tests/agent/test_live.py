@@ -16,8 +16,7 @@ from testbed.machine import GI, MI, Machine
 from testbed.proxy import Answer
 from testbed.summary import disk, serving_summaries, summary, written
 from testbed.waiting import eventually
-from testbed.webhook import EVICTION, denying
-from tests.agent.broken_webhook import broken_webhook
+from testbed.webhook import EVICTION, denying, hanging
 from tests.agent.cgroups import RealCgroups
 from tests.agent.scenes import TAINT, THEIRS, create_pod, taints
 from tests.service.harness import LAHAR, RUN, WRITES
@@ -165,21 +164,22 @@ def test_an_outage_is_not_held_against_the_victim(admin, view, agent, machine, p
 
 
 @pytest.mark.parametrize("available", [100 * MI, 3 * GI], ids=["urgent", "within the budget"])
-def test_a_webhook_that_is_down_holds_up_only_its_own_pods(admin, view, agent, machine, control_plane, node, available):
+def test_a_webhook_that_is_down_holds_up_only_its_own_pods(admin, agent, machine, control_plane, audit, available):
+    audit.hogs = {"first", "next"}
     admin.create(builders.namespace("hooked"))
     machine.pod(create_pod(admin, "first", namespace="hooked"), 4 * GI)
     machine.pod(create_pod(admin, "next"), 2 * GI)
     machine.memory(available)
     machine.stall(20)
-    with broken_webhook(admin, "hooked", "first", control_plane.certificate, control_plane.key):
+    with hanging(control_plane, EVICTION, "hooked", timeout=1):
         process = agent(nodeInterval="10ms", plugins={"memory": {"hard": "4Gi", "hold": "0s"}})
-        view.wait_terminating("next")
+        assert eventually(lambda: audit.victims) == ["next"]
     assert re.search("cannot evict hooked/first .*failed calling webhook", process.log)
-    assert "deletionTimestamp" not in admin.get("Pod", "first", "hooked")["metadata"]
+    audit.check()
 
 
 def test_a_hog_that_may_not_be_evicted_costs_no_neighbour_and_is_named_only_in_the_log(
-    admin, view, agent, machine, node, tmp_path
+    admin, view, agent, machine, node, tmp_path, audit
 ):
     admin.create(builders.namespace("other"))
     machine.pod(create_pod(admin, "secret", batch=False, memory="1Gi"), 10 * GI)
@@ -198,12 +198,13 @@ def test_a_hog_that_may_not_be_evicted_costs_no_neighbour_and_is_named_only_in_t
     assert "lahar_agent_pressure{" in metrics
     assert "secret" not in "".join([*told, metrics])
 
+    audit.hogs = {"secret"}
     admin.patch("PodDisruptionBudget", "keep", {"status": {"disruptionsAllowed": 1}}, status=True)
     process.forget_log()
     process.kill()
     agent(plugins={"memory": {"hold": "0s"}})
-    view.wait_terminating("secret")
-    assert not any("deletionTimestamp" in admin.get("Pod", name, "other")["metadata"] for name in ("web", "unsized"))
+    assert eventually(lambda: audit.victims) == ["secret"]
+    audit.check()
 
 
 @pytest.mark.parametrize("limit", [{"nodeInterval": "1h"}, {"clusterBudget": 1}], ids=["interval", "budget"])

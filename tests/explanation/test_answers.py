@@ -311,7 +311,8 @@ def test_a_spare_pod_is_told_that_its_job_ends_before_there_is_room(desk):
 
 
 def test_a_command_goes_to_the_cluster_that_was_asked_about(desk, monkeypatch):
-    monkeypatch.setattr("lahar.cli.inputs._snapshot", lambda *_: ([], {}))
+    monkeypatch.setattr("lahar.cli.live.find_configuration", lambda *_: None)
+    monkeypatch.setattr("lahar.cli.live.snapshot", lambda *_, **__: ([], {}))
     scene = [NODES, queue(state="Closed", capability=quantities(gpu=1)), gang("mine", 1, gpu=2)]
     [offer] = desk.json("mine", scene, cluster=True, kubeconfig=Path("my staging"))["changes"]
     opening, raising = (step["commands"][0] for step in offer["steps"])

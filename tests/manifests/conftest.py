@@ -41,7 +41,9 @@ def completed(write):
     def completed(*written, live=(), default_queue="default"):
         manifests = read([write(list(written))])
         snapshot = [convert(each, kinds[each["kind"]]) for each in live]
-        objects = complete(manifests, snapshot, scheduler_names=["volcano"], default_queue=default_queue)
+        objects = complete(
+            manifests, snapshot, scheduler_names=["volcano"], default_queue=default_queue, enforces_quotas=True
+        )
         return Completed(objects, manifests.warnings)
 
     return completed

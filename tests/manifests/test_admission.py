@@ -1,6 +1,7 @@
 """A plan fills in and refuses what the API server does. Each case is put to a real one too."""
 
 import re
+from functools import partial
 from itertools import count
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from lahar.manifests import InputError
 from lahar.objects import KINDS, Pod, convert
 from testbed.admin import RefusedError
-from testbed.builders import GPU, PREFERRED, REQUIRED, manifest, namespace, node, pod, priority_class, spread
+from testbed.builders import GPU, PREFERRED, REQUIRED, manifest, namespace, node, pod, priority_class, quota, spread
 from testbed.waiting import eventually
 from tests.commands import dump, lahar
 from tests.manifests.workloads import SUBMITTED, task, template, volcano_job, workload
@@ -190,10 +191,10 @@ def test_a_template_is_checked_as_a_pod_is(completed, owner):
 
 
 def test_a_workload_is_blamed_for_its_pods_and_claims(completed):
-    with pytest.raises(InputError, match="Job default/web: the API server would refuse its pods: LimitRange"):
+    with pytest.raises(InputError, match="Job default/web: the API server would refuse pods of it: LimitRange"):
         completed(limit_range(min={"cpu": 2}), workload("Job"))
     small = limit_range("PersistentVolumeClaim", max={"storage": "1Gi"})
-    with pytest.raises(InputError, match="StatefulSet default/web: the API server would refuse its claims"):
+    with pytest.raises(InputError, match="StatefulSet default/web: the API server would refuse claims of it"):
         completed(small, workload("StatefulSet", volumeClaimTemplates=[claim("2Gi")]))
 
 
@@ -207,7 +208,7 @@ def test_a_dump_is_never_refused_and_its_refused_pods_are_not_planned(completed)
     assert [each.resources.requests for each in result.pods.pop("older").spec.containers] == [{"cpu": 1000}]
     assert not result.pods
     assert [each.split(": ")[1] for each in result.warnings] == [
-        "the API server would refuse its pods",
+        "the API server would refuse pods of it",
         "cannot be read",
     ]
 
@@ -239,3 +240,58 @@ def test_files_are_admitted_by_the_live_clusters_rules(control_plane, admin, hou
     viewer = control_plane.write_kubeconfig(tmp_path / "viewer", user={"token": token})
     done = eventually(lambda: (done := plan(viewer)).returncode == 0 and done, "the viewer's rights")
     assert "the cluster's limitranges are not applied" in done.stderr
+
+
+def scoped(scope, operator="Exists", *values):
+    return {"scopeSelector": {"matchExpressions": [{"scopeName": scope, "operator": operator, "values": list(values)}]}}
+
+
+SUBMISSIONS = [
+    sized({"cpu": 1}),
+    sized(limits={"cpu": 2, GPU: 1}, priorityClassName="system-node-critical"),
+    sized(limits={GPU: 1}, activeDeadlineSeconds=60),
+    sized({"cpu": 1}, {"cpu": 1}) | apart_from(namespaces=["other"]),
+    {},
+]
+QUOTAS = {
+    "requests": ({"cpu": 2}, {}),
+    "limits": ({"limits.cpu": 8}, {}),
+    "devices": ({f"requests.{GPU}": 1}, {}),
+    "a count": ({"count/pods": 2}, {}),
+    "best effort": ({"pods": 1}, {"scopes": ["BestEffort"]}),
+    "two scopes": ({"pods": 1}, {"scopes": ["NotBestEffort", "NotTerminating"]}),
+    "a priority class": ({"pods": 0}, scoped("PriorityClass", "In", "system-node-critical")),
+    "all other classes": ({"pods": 0}, scoped("PriorityClass", "NotIn", "system-node-critical")),
+    "affinity": ({"pods": 0}, scoped("CrossNamespacePodAffinity")),
+}
+
+
+@pytest.mark.parametrize("case", QUOTAS)
+def test_a_quota_lets_the_same_pods_be_created(completed, admin, housed, case):
+    hard, scopes = QUOTAS[case]
+    unused = quota(hard, dict.fromkeys(hard, 0))
+    limit, *pods = housed(
+        [unused | {"spec": unused["spec"] | scopes}, *(pod(f"p{i}", spec=each) for i, each in enumerate(SUBMISSIONS))]
+    )
+
+    def is_created(each):
+        try:
+            return [bool(admin.create(each))]
+        except RefusedError as error:
+            return None if "status unknown for quota" in str(error) else [False]
+
+    admin.create(limit)
+    created = [each for each in pods if eventually(partial(is_created, each), "the quota's status") == [True]]
+    assert 0 < len(created) < len(pods)
+    assert list(completed(limit, *pods).pods) == [each["metadata"]["name"] for each in created]
+
+
+@pytest.mark.parametrize(("used", "left"), [(None, 3), ({"cpu": 3}, 1)])
+def test_a_quota_without_a_status_counts_the_pods_that_exist(completed, used, left):
+    others = pod("runs", on="n1", cpu=1), pod("ended", on="n1", cpu=1, status={"phase": "Failed"})
+    result = completed(quota({"cpu": 4}, used), *others, workload("Deployment", replicas=5))
+    assert sum(name.startswith("web") for name in result.pods) == left
+    assert result.warnings == [
+        "Deployment default/web: the API server would refuse pods of it:"
+        " ResourceQuota default/limit allows no more than 4 cpu"
+    ]

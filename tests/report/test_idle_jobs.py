@@ -15,19 +15,23 @@ JOBS = {
     ],
     "has no pod to place": [],
 }
+UNBOUND = [pod("web-1", "podgroup-u1", meta=OWNED, cpu=100)]
+SLOW_TO_LEAVE = [pod("web-1", "podgroup-u1", on="a", meta=OWNED | {"deletionTimestamp": "2999-01-01T00:00:00Z"})]
+LEFTOVERS = [("is suspended", UNBOUND), ("has finished", UNBOUND), ("is suspended", SLOW_TO_LEAVE)]
 
 
 @pytest.mark.parametrize("phase", ["Pending", "Inqueue", "Running"])
-@pytest.mark.parametrize("words", JOBS)
-def test_no_command_says_that_it_waits(lahar, saved, words, phase):
+@pytest.mark.parametrize(("words", "pods"), [*((words, []) for words in JOBS), *LEFTOVERS])
+def test_no_command_says_that_it_waits(lahar, saved, words, pods, phase):
     left = group("podgroup-u1", 4, phase=phase, meta=OWNED, minResources={"cpu": 400})
-    cluster = saved(node("a"), left, JOBS[words])
+    cluster = saved(node("a"), left, JOBS[words], pods)
     answer = lahar("explain", "job/web", cluster, "-o", "json")
     assert (answer["state"], answer["waitedSeconds"], answer["obstacle"]) == ("ignored", None, None)
     assert f"Job default/web {words}" in answer["message"]
     [queue] = lahar("queues", cluster, "-o", "json")["queues"]
     assert (queue["waitingJobs"], queue["asked"]) == (0, {})
     assert lahar("plan", cluster, "-o", "json")["pending"] == []
+    assert "No job waits." in lahar("plan", cluster, "-o", "html")
 
 
 def test_a_group_whose_controller_awaits_its_admission_does_wait(lahar, saved):

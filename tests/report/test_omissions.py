@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed.builders import manifest, node, pod
+from testbed.builders import manifest, node, pod, quota
 from tests.manifests.workloads import SUBMITTED, task, template, volcano_job, workload
 
 LEFT_OUT = {
@@ -27,3 +27,14 @@ def test_every_form_of_the_plan_names_it(lahar, saved, title):
 def test_a_plan_of_all_its_input_may_have_nothing_to_do(lahar, saved):
     cluster = saved(node("a"), manifest("v1", "Service", "web"), workload("Job", suspend=True))
     assert lahar("plan", cluster).startswith("Nothing to do")
+
+
+def test_no_gang_starts_past_its_quota(lahar, saved):
+    cluster = saved(node("a"), quota({"cpu": 2}), volcano_job(task("worker", 3)), workload("Job"))
+    plan = lahar("plan", cluster, "-o", "json")
+    assert (len(plan["binds"]), plan["notPlanned"]) == (1, ["Job default/train"])
+
+
+def test_explain_says_why_a_workload_got_no_pods(lahar, saved):
+    cluster = saved(node("a"), quota({"pods": 0}), workload("Job"))
+    assert "ResourceQuota default/limit allows no more than 0 pods" in lahar("explain", "web", cluster)

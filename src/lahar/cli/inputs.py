@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -33,8 +33,8 @@ class Inputs:
     now: float
     workloads: list[Workload]
     """Those in the files, whether or not they gave any pods."""
-    left_out: Collection[str]
-    """The titles of what is in the files, and may have pods that are not among the objects."""
+    left_out: Mapping[str, str]
+    """By title, what is in the files and may have pods that are not among the objects, and why."""
     scheduler_names: Collection[str]
     kubeconfig: Path | None
     _empty_cluster: Callable[[], Cluster]
@@ -87,7 +87,11 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
     configurations = [each for _, each in chosen(sources.configs, given, sources.plugins_dir)]
     metrics, has_files = configurations[0].metrics, bool(sources.files)
     stored, loads = live.snapshot(sources.kubeconfig, metrics, has_files=has_files) if sources.live else ([], {})
-    objects = manifests.complete(given, stored, scheduler_names=names, default_queue=queue)
+    # The plugin keeps a job waiting for its quota, and says so. Without it, only the API server stands in the way.
+    enforces_quotas = not any(map(_heeds_quotas, configurations))
+    objects = manifests.complete(
+        given, stored, scheduler_names=names, default_queue=queue, enforces_quotas=enforces_quotas
+    )
     warn(given.warnings)
     if sources.live and not (sources.configs or given.configuration()):
         tell("note", "this assumes Volcano's default configuration, as it found no other: give yours with --config")
@@ -97,6 +101,10 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
     return Inputs(
         objects, configurations, now, workloads, given.left_out, names, sources.kubeconfig, empty_cluster, loads
     )
+
+
+def _heeds_quotas(configuration: Configuration) -> bool:
+    return any(entry.kind.name == "resourcequota" for tier in configuration.tiers for entry in tier)
 
 
 def _has(objects: Sequence[Object | Unreadable], kind: type[Object]) -> bool:

@@ -145,7 +145,7 @@ class Job:
         whose PodGroup has outlived its pods.
         """
         owner = self.group.metadata.controller if self.group else None
-        return owner is not None and not self.count(*DEMANDING) and kind_of(owner) is not None
+        return owner is not None and self.count(*DEMANDING) == self.count(State.LINGERING) and bool(kind_of(owner))
 
     def count(self, *states: State) -> int:
         pods = 0

@@ -32,6 +32,8 @@ def needs_no_cycle(subject: Subject, inputs: Inputs) -> Explanation | None:
     if workload := subject.workload:
         if theirs := sorted(workload.scheduler_names - set(inputs.scheduler_names)):
             return Explanation(_left_to(title(workload), theirs[0], inputs), "OtherScheduler", Stage.IGNORED)
+        if why := inputs.left_out.get(title(workload)):
+            return Explanation(f"{title(workload)}: {why}", "NoPods", Stage.IGNORED)
         words = f"{title(workload)} wants no pods now: it is suspended, finished, being deleted or scaled to 0"
         return Explanation(words, "NoPods", Stage.IGNORED)
     if not (pod := subject.pod):

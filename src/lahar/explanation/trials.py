@@ -1,6 +1,6 @@
 """Tries changes by running the real cycle, and takes each cycle back so that the cluster is read only once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 from itertools import takewhile
 from pathlib import Path
@@ -31,6 +31,7 @@ _FREE_ALLOWANCE = 150_000
 class Inputs(Protocol):
     objects: list[Object | Unreadable]
     workloads: list[Workload]
+    left_out: Mapping[str, str]
     scheduler_names: Collection[str]
     now: float
     kubeconfig: Path | None

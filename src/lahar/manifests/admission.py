@@ -10,12 +10,13 @@ from lahar.manifests.defaults import Priorities, default_pod_spec
 from lahar.manifests.errors import InputError
 from lahar.manifests.limit_ranges import LimitRange
 from lahar.manifests.names import some_of, title
+from lahar.manifests.quotas import Quotas
 from lahar.manifests.reader import Manifests
 from lahar.manifests.runtime_classes import RuntimeClass
 from lahar.manifests.store import Store
 from lahar.manifests.validation import resource_faults
 from lahar.manifests.workloads import owner_of
-from lahar.objects import Object, Pod, PriorityClass
+from lahar.objects import Object, Pod, PriorityClass, ResourceQuota
 from lahar.objects.pod import PodSpec
 from lahar.objects.storage import PersistentVolumeClaim
 
@@ -27,19 +28,33 @@ class Admission:
         self._limit_ranges: defaultdict[str, list[LimitRange]] = defaultdict(list)
         for each in sorted(store.readable(LimitRange), key=lambda each: each.metadata.name):
             self._limit_ranges[each.metadata.namespace].append(each)
-        self._manifests = manifests
+        self.refused: defaultdict[str, set[str]] = defaultdict(set)
+        """For each refusal that is no error, the titles of the pods and workloads that met it."""
+        self._store, self._manifests = store, manifests
         self._workloads = manifests.workloads()
         # Replicas are judged once, and then share one spec.
         self._judged = cache(self._judge)
 
-    def pods(self, submitted: Iterable[Pod]) -> Iterator[Pod]:
-        """Those that are admitted, as they would be stored. A pod that the cluster has already is never refused."""
+    def store_pods(self, submitted: Iterable[Pod]) -> None:
+        """Stores those that are admitted, with their defaults. A pod that the cluster has already is never refused."""
         for pod in submitted:
             spec, refusal = self._judged(pod.metadata.namespace, pod.spec)
             if refusal and not pod.metadata.resource_version:
                 self._refuse(pod, refusal)
             else:
-                yield replace(pod, spec=spec)
+                self._store.put(replace(pod, spec=spec))
+
+    def enforce_quotas(self, submitted: Iterable[Pod]) -> None:
+        """Takes back the stored pods that a quota has no room for. One that has a node or has ended is not new."""
+        if not (stated := self._store.readable(ResourceQuota)):
+            return
+        unbound = (pod for pod in submitted if not (pod.spec.node_name or pod.status.has_finished))
+        new = {pod.metadata.key: None for pod in unbound if not pod.metadata.resource_version}
+        quotas = Quotas(stated, (pod for pod in self._store.readable(Pod) if new and pod.metadata.key not in new))
+        for key in new:
+            pod = self._store.get(Pod, key)
+            if isinstance(pod, Pod) and (refusal := quotas.charge(pod.metadata.namespace, pod.spec)):
+                self._refuse(pod, refusal, may_pass=True)
 
     def claims(self, submitted: Iterable[PersistentVolumeClaim]) -> Iterator[PersistentVolumeClaim]:
         for claim in submitted:
@@ -65,14 +80,17 @@ class Admission:
             spec = runtime.fill_in(spec)
         return spec, next(iter(refusals), None)
 
-    def _refuse(self, refused: Pod | PersistentVolumeClaim, cause: str) -> None:
-        """It is an error in what the user wrote. A dump may well hold a workload whose pods are being refused."""
+    def _refuse(self, refused: Pod | PersistentVolumeClaim, cause: str, *, may_pass: bool = False) -> None:
+        """It is an error in what the user wrote, unless the refusal may pass with time.
+
+        A dump is never in error: it may well hold a workload whose pods are being refused.
+        """
         owner = owner_of(refused.metadata)
         blamed: Object = self._workloads.get(owner, refused) if owner else refused
-        what = "it" if blamed is refused else "its pods" if isinstance(refused, Pod) else "its claims"
+        what = "it" if blamed is refused else "pods of it" if isinstance(refused, Pod) else "claims of it"
         message = f"the API server would refuse {what}: {cause}"
-        if blamed.metadata.resource_version:
-            self._manifests.leave_out([title(blamed)], message)
-            return
-        manifest = self._manifests.objects.get((type(blamed), blamed.metadata.key))
-        raise InputError(f"{f'{manifest.origin}: ' if manifest else ''}{title(blamed)}: {message}")
+        if not (may_pass or blamed.metadata.resource_version):
+            manifest = self._manifests.objects.get((type(blamed), blamed.metadata.key))
+            raise InputError(f"{f'{manifest.origin}: ' if manifest else ''}{title(blamed)}: {message}")
+        self.refused[message].add(title(blamed))
+        self._store.delete(refused)

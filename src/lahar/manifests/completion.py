@@ -26,8 +26,12 @@ def complete(
     *,
     scheduler_names: Collection[str],
     default_queue: str,
+    enforces_quotas: bool = False,
 ) -> list[Object | Unreadable]:
-    """The objects by kind, in the order of `STORED_KINDS`, and then by name. Warnings join the manifests' own."""
+    """The objects by kind, in the order of `STORED_KINDS`, and then by name. Warnings join the manifests' own.
+
+    If it `enforces_quotas`, the new pods that a ResourceQuota has no room for now are left out.
+    """
     store = Store(live)
     unsubmitted = _apply(manifests, store)
     for assumed in (*SYSTEM_CLASSES, Queue(Metadata(default_queue))):
@@ -39,8 +43,10 @@ def complete(
     controllers = Controllers(store, manifests, scheduler_names)
     created = [pod for pod in controllers.new_pods(admission.priorities) if store.get(Pod, pod.metadata.key) is None]
     pods = [each for each in unsubmitted if isinstance(each, Pod)] + created
-    for pod in admission.pods(pods):
-        store.put(pod)
+    admission.store_pods(pods)
+    controllers.delete_unwanted_pods()
+    if enforces_quotas:
+        admission.enforce_quotas(pods)
     nodes = [each for each in unsubmitted if isinstance(each, Node)]
     for node in nodes:
         store.put(default_node(node))
@@ -52,6 +58,8 @@ def complete(
         if isinstance(budget, PodDisruptionBudget):
             store.put(disruptions.with_status(budget))
 
+    for why, titles in admission.refused.items():
+        manifests.leave_out(titles, why)
     _warn_of_unreadable(store, manifests)
     manifests.warnings += missing_platform_labels(nodes, store.readable(Pod) if nodes else ())
     _leave_out_foreign(pods, manifests, scheduler_names)
@@ -78,7 +86,7 @@ def _warn_of_unreadable(store: Store, manifests: Manifests) -> None:
         manifest = manifests.objects.get((each.kind, each.metadata.key))
         by_problem[each.problem].append(f"{title(each)} ({manifest.origin})" if manifest else title(each))
         if issubclass(each.kind, Workload | Pod) and not each.remains:
-            manifests.left_out.add(title(each))
+            manifests.left_out[title(each)] = f"cannot be read: {each.problem}"
     for problem, titles in sorted(by_problem.items()):
         manifests.warnings.append(f"{some_of(titles)}: cannot be read: {problem}")
 

@@ -10,7 +10,7 @@ from lahar import limits
 from lahar.manifests.defaults import Priorities
 from lahar.manifests.errors import InputError
 from lahar.manifests.groups import group_for, group_name_for, min_member, with_runtime
-from lahar.manifests.kubernetes_workloads import StatefulSet
+from lahar.manifests.kubernetes_workloads import Job, StatefulSet
 from lahar.manifests.names import some_of, title
 from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store
@@ -47,6 +47,14 @@ class Controllers:
             else:
                 self._store.create(workload.group(priorities.value_of))
                 yield from workload.pods()
+
+    def delete_unwanted_pods(self) -> None:
+        """The Job controller deletes the pods of a suspended or finished Job, so those without a node never start."""
+        jobs = {owner: each for owner, each in self._workloads.items() if isinstance(each, Job)}
+        stopped = {owner for owner, job in jobs.items() if job.spec.suspend or job.status.finished}
+        for pod in self._store.readable(Pod) if stopped else ():
+            if not pod.spec.node_name and not pod.status.has_finished and owner_of(pod.metadata) in stopped:
+                self._store.delete(pod)
 
     def create_groups(self, default_queue: str) -> None:
         ungrouped = [

@@ -31,13 +31,12 @@ class Manifests:
     configurations: Configurations = field(default_factory=Configurations)
     names: NameGenerator = field(default_factory=NameGenerator)
     warnings: list[str] = field(default_factory=list)
-    left_out: set[str] = field(default_factory=set)
-    """The titles of what may have pods that a plan lacks. A warning says why of each."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """By title, what may have pods that a plan lacks, and why. Each has had a warning."""
 
     def leave_out(self, titles: Collection[str], why: str) -> None:
-        if not self.left_out.issuperset(titles):
-            self.left_out.update(titles)
-            self.warnings.append(f"{some_of(titles)}: {why}")
+        self.left_out |= dict.fromkeys(titles, why)
+        self.warnings.append(f"{some_of(titles)}: {why}")
 
     def workloads(self) -> dict[Owner, Workload]:
         written = (manifest.object for manifest in self.objects.values())

@@ -27,6 +27,9 @@ class Store:
         """Adds the object unless its name is taken, and says whether it did."""
         return self._by_kind[type(new)].setdefault(new.metadata.key, new) is new
 
+    def delete(self, old: Object) -> None:
+        self._by_kind[type(old)].pop(old.metadata.key, None)
+
     def all(self, kind: type[Object]) -> Iterable[Object | Unreadable]:
         return self._by_kind[kind].values()
 

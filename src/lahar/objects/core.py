@@ -51,10 +51,26 @@ class QuotaAmounts(Struct, frozen=True):
     used: Resources = NOTHING
 
 
+class ScopeRequirement(Struct, frozen=True):
+    scope_name: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"] = "Exists"
+    values: tuple[str, ...] = ()
+
+
+class ScopeSelector(Struct, frozen=True):
+    match_expressions: tuple[ScopeRequirement, ...] = ()
+
+
+class QuotaSpec(Struct, frozen=True):
+    hard: Resources = NOTHING
+    scopes: tuple[str, ...] = ()
+    scope_selector: ScopeSelector = ScopeSelector()
+
+
 class ResourceQuota(Object, frozen=True):
     api = Api("v1", "ResourceQuota", "resourcequotas", namespaced=True)
 
-    spec: QuotaAmounts = QuotaAmounts()
+    spec: QuotaSpec = QuotaSpec()
     status: QuotaAmounts = QuotaAmounts()
 
 

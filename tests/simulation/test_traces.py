@@ -183,10 +183,21 @@ def test_unpacking_stops_at_the_limit(read, monkeypatch):
         read("a.swf.gz", gzip.compress(bytes(2**23))[:-9])
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "warnings"),
+    [
+        ("", "Total,,30", ["a.csv:4: skipped as a row of sums; if it is a job, give it another name"]),
+        ("```csv\n", "```", []),
+    ],
+)
+def test_a_row_of_sums_or_a_markdown_fence_is_no_job(read, before, after, warnings):
+    jobs = "name,arrival,duration\ntotal,0,10\nb,5,20\n"
+    assert read("a.csv", before + jobs + after) == (read("a.csv", jobs)[0], warnings)
+
+
 def test_slips_that_would_change_the_result_are_warned_of(read):
-    assert read("a.csv", "name,arrival,duration,gpu\nTotal,0,1,1")[1] == [
+    assert read("a.csv", "name,arrival,duration,gpu\na,0,1,1")[1] == [
         "a.csv:1: column 'gpu' has no effect; the nearest known one is gpus",
-        "a.csv:2: Total is replayed as a job; if it is a sum, delete the row",
     ]
     assert read("a.csv", "arrival,duration\n46024.4167,60\n46035.6,60")[1] == [
         "a.csv:1: column arrival is read as seconds; if it holds days, format them as dates"

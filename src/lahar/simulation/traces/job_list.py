@@ -20,6 +20,7 @@ _PHILLY = ("timestamp", "duration", "num_gpus", "cluster")
 _OTHER_DATE = re.compile(r"\d\d?([/.-])\d\d?\1(\d\d|\d{4})\b|\d\d?[ -][A-Za-z]{3}|[A-Za-z]{3,9} \d")
 _DAY_NUMBERS = range(40_000, 50_000)
 """What a spreadsheet saves for a date from 2009 to 2036, once the cell has lost its format."""
+_TOTALS = ("total", "totals", "grand total")
 
 _pods = whole_number(1, limits.TRACE_JOB_PODS)
 _gpus = whole_number(0, limits.TRACE_JOB_PODS)
@@ -58,7 +59,7 @@ def _spelt_one_way(rows: Iterable[tuple[Line, Row]], column: str) -> Iterator[tu
 def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line, Row]]:
     """The first row settles whether arrivals are dates."""
     has_dates, place, like_day_numbers = False, 0, 0
-    for place, line in enumerate(table, 1):
+    for place, line in enumerate(_without_total(table, warn), 1):
         if place == 1:
             has_dates = is_date(line.cells["arrival"]) or bool(_OTHER_DATE.match(line.cells["arrival"]))
         pods = line.figure("pods", _pods, 1)
@@ -80,12 +81,23 @@ def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line,
             priority=line.figure("priority", _priority, 0),
             is_dated=has_dates,
         )
-        if row.name.lower() == "total":
-            warn(f"{table.file}:{line.number}: {row.name} is replayed as a job; if it is a sum, delete the row")
         like_day_numbers += int(row.arrival) in _DAY_NUMBERS
         yield line, row
     if like_day_numbers == place > 1:
         warn(f"{table.file}:{table.header}: column arrival is read as seconds; if it holds days, format them as dates")
+
+
+def _without_total(table: Table, warn: Callable[[str], None]) -> Iterator[Line]:
+    """A spreadsheet's last row may hold the sums of its columns, which would pass for one enormous job."""
+    total = None
+    for line in table:
+        if total:
+            yield total
+        total = line if line.cells.get("name", "").lower() in _TOTALS else None
+        if not total:
+            yield line
+    if total:
+        warn(f"{table.file}:{total.number}: skipped as a row of sums; if it is a job, give it another name")
 
 
 def _philly_row(line: Line, place: int, node_gpus: int) -> Row:

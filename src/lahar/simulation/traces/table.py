@@ -78,7 +78,8 @@ class Table:
     def _filled_rows(self) -> Iterator[list[str]]:
         try:
             for cells in self._reader:
-                if cells and any(stripped := [cell.strip() for cell in cells]):
+                # A table that was copied from a web page may still have Markdown's fence around it.
+                if cells and any(stripped := [cell.strip() for cell in cells]) and stripped != ["```"]:
                     yield stripped
         except csv.Error as error:
             raise InputError(f"{self.file}:{self._reader.line_num}: bad CSV: {error}") from error

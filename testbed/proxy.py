@@ -44,6 +44,16 @@ class Delay:
     seconds: float
 
 
+class Gate:
+    """The request reaches the server once the test has opened the gate."""
+
+    def __init__(self) -> None:
+        self.is_open = False
+
+    def open(self) -> None:
+        self.is_open = True
+
+
 class Drop:
     """The connection breaks before the request reaches the server."""
 
@@ -52,7 +62,7 @@ class LoseAnswer:
     """The server carries the request out, and then the connection breaks."""
 
 
-Fault = Answer | Delay | Drop | LoseAnswer
+Fault = Answer | Delay | Gate | Drop | LoseAnswer
 
 
 @dataclass
@@ -115,6 +125,8 @@ class Proxy:
                     return _refusal(fault)
                 case Delay(seconds):
                     await asyncio.sleep(seconds)
+                case Gate():
+                    await asyncio.to_thread(eventually, lambda: fault.is_open, "the gate to open")
             if not isinstance(fault, Drop):
                 with suppress(aiohttp.ClientError, ConnectionError):  # A break on one side is passed on to the other.
                     async with self._forward(request, body) as answer:

@@ -82,13 +82,23 @@ async def test_a_bug_in_one_write_ends_everything_that_runs_beside_it():
 
 
 async def test_events_beyond_the_limit_are_dropped_with_one_warning(monkeypatch, caplog):
-    monkeypatch.setattr("lahar.runtime.events.MOST_WAITING", 2)
+    monkeypatch.setattr("lahar.runtime.events.MOST_WAITING", 4)
     outbox = Outbox(workers=1)
     events = Events(None, outbox)
     for name in "abcde":
         events.tell(Pod.api, Metadata(name), Notice("Scheduled", ""))
     assert len(outbox) == 2
     assert caplog.text.count("dropping Events") == 1
+
+
+def test_a_namespace_that_floods_the_outbox_leaves_room_for_the_events_of_others(monkeypatch):
+    monkeypatch.setattr("lahar.runtime.events.MOST_WAITING", 100)
+    outbox = Outbox(workers=1)
+    events = Events(None, outbox)
+    for namespace in ("first", "second", "third"):
+        for number in range(200):
+            events.warn(Pod.api, Metadata(f"pod-{number}", namespace), Notice("Any", "news"))
+    assert [outbox.count(namespace) for namespace in ("first", "second", "third")] == [50, 25, 13]
 
 
 async def test_long_work_lets_other_tasks_run():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from testbed.builders import gang, group, node, pod
+from testbed.builders import HOSTNAME, apart, gang, group, node, pod, pod_term, queue
 from testbed.provisioner import CONTROLLERS, Provisioner
 from testbed.proxy import ALWAYS, Answer, LoseAnswer
 from testbed.storage import (
@@ -104,13 +104,35 @@ def test_a_gang_is_taken_back_whole_when_a_volume_fails_and_is_tried_again(admin
     process.wait_for(f"claim late got a volume beyond the attach limit of {DRIVER} on a1")
     assert "late-0" not in view.nodes()
 
-    # A node is drained during the wait.
-    admin.create(*gang_with_claims("drained", 1, of="made", cpu=1))
-    admin.patch("Node", on := provisioner.asked("drained-0"), {"spec": {"unschedulable": True}})
-    view.wait_caught_up()
-    provisioner.provision("drained-0")
-    process.wait_for(f"node {on} has been cordoned")
-    assert "drained-0" not in view.nodes()
+
+def test_what_changes_during_the_wait_is_heeded(admin, view, lahar, provisioner, audit):
+    cases = ("tainted", "cordoned", "raised", "closed", "shunned", "fine")
+    for name in cases:
+        admin.create(queue(name), node(name, labels={ZONE: name}, gpu=2), claim(name, of="made"))
+        spec = using(name) | {"nodeSelector": {HOSTNAME: name}}
+        admin.create(*gang(name, 2, gpu=1, queue=name, labels={"app": name}, spec=spec))
+    process = lahar()
+    for name in cases:
+        provisioner.asked(name)
+    admin.patch("Node", "tainted", {"spec": {"taints": [{"key": "broken", "effect": "NoExecute"}]}})
+    admin.patch("Node", "cordoned", {"spec": {"unschedulable": True}})
+    admin.patch("PodGroup", "raised", {"spec": {"minMember": 3}})
+    admin.patch("Queue", "closed", {"status": {"state": "Closed"}}, status=True)
+    admin.create(pod("loner", on="shunned", spec={"schedulerName": "other"} | apart(pod_term(app="shunned"))))
+    # This gang is looked at again too, and keeps its room from one that waits for it.
+    admin.patch("Node", "fine", {"metadata": {"labels": {"news": "harmless"}}})
+    admin.create(*gang("rival", 1, gpu=2, spec={"nodeSelector": {HOSTNAME: "fine"}}))
+    view.wait_event("rival", "Unschedulable")
+
+    for name in cases:
+        provisioner.provision(name)
+        process.wait_for(f"will place default/{name} again")
+    view.wait_bound("fine-0", "fine-1")
+    assert "taint" in view.wait_reason("PodGroup", "tainted", "NoNodeFits")["message"]
+    view.wait_reason("PodGroup", "raised", "NotEnoughPods")
+    eventually(lambda: not view.nominations(), "the holds to end")
+    audit.check(held={"shunned"})
+    assert view.nodes().keys() == {"fine-0", "fine-1", "loner"}
 
 
 def test_a_wait_that_times_out_or_a_refused_write_frees_the_nodes(admin, view, lahar, proxy, provisioner, tmp_path):

@@ -24,6 +24,9 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations, validatingadmissionpolicies]
+    verbs: [list, watch]
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, patch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get]}

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 
 import msgspec
@@ -57,19 +57,19 @@ async def bind(
     node: str,
     *,
     job: str = "",
+    annotations: Mapping[str, str] | None = None,
     dry_run: bool = False,
     is_wanted: Callable[[], bool] | None = None,
-    on_failure: Callable[[], None] = lambda: None,
 ) -> BindOutcome:
     """Binds the pod with this UID, never a later one of the same name. Raises no `KubeError`.
 
-    A dry run meets the same admission control. `is_wanted` is asked just before each attempt is sent, and
-    `on_failure` is called after each one that fails.
+    The pod gets the `annotations` in the same write as its node. A dry run meets the same admission control.
+    `is_wanted` is asked just before each attempt is sent.
     """
     binding = {
         "apiVersion": "v1",
         "kind": "Binding",
-        "metadata": {"name": pod.name, "uid": pod.uid},
+        "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
         "target": {"kind": "Node", "name": node},
     }
     path = f"{object_path(Pod.api, pod)}/binding" + ("?dryRun=All" if dry_run else "")
@@ -82,7 +82,6 @@ async def bind(
             unsent = BindFailed(str(error), may_land, is_refusal=False)
             return await _find_out(client, pod, node, unsent) if failures else unsent
         except KubeError as error:
-            on_failure()
             failures, may_land = failures + 1, may_land or _may_land_yet(error)
             if not error.is_worth_repeating or failures >= client.patience.attempts:
                 is_refusal = not has_status(error, HTTPStatus.TOO_MANY_REQUESTS)

@@ -13,7 +13,8 @@ from lahar.runtime.outbox import Outbox
 
 log = logging.getLogger(__name__)
 
-MOST_WAITING = 50_000
+MOST_WAITING = 100_000
+"""A namespace's own Events count twice against this, so each can take only half of the room that the others leave."""
 
 _EVENT = Api("events.k8s.io/v1", "Event", "events", namespaced=True)
 
@@ -35,13 +36,13 @@ class Events:
     def _record(self, level: str, api: Api, about: Metadata, notice: Notice, *, once: bool) -> None:
         if not self._outbox:
             self._is_dropping = False
-        if len(self._outbox) < MOST_WAITING:
+        if len(self._outbox) + self._outbox.count(about.namespace) < MOST_WAITING:
             name = _event_name(about, "" if once else about.resource_version, notice)
             write = partial(self._send, name, level, api, about, notice, datetime.now(UTC))
-            self._outbox.put(f"the Event {name}", write)
+            self._outbox.put(f"the Event {name}", write, sender=kube.Sender(about.namespace))
         elif not self._is_dropping:
             self._is_dropping = True
-            log.warning("dropping Events: %d are waiting already", MOST_WAITING)
+            log.warning("dropping Events: %d are waiting already", len(self._outbox))
 
     async def _send(self, name: str, level: str, api: Api, about: Metadata, notice: Notice, when: datetime) -> None:
         subject = {"name": about.name, "namespace": about.namespace, "uid": about.uid}

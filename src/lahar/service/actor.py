@@ -26,6 +26,7 @@ from lahar.scheduler.decisions import (
     WouldEvict,
 )
 from lahar.scheduler.policy import Share
+from lahar.service.bind_admission import BindAdmission
 from lahar.service.binder import Binder
 from lahar.service.controllers import Controllers
 from lahar.service.decision_log import DecisionLog
@@ -33,6 +34,7 @@ from lahar.service.driver import Driver, Surroundings
 from lahar.service.evictor import Evictor
 from lahar.service.metrics import ScheduleMeters
 from lahar.service.outboxes import Outboxes
+from lahar.service.premises import Premises
 from lahar.service.settings import Controller
 from lahar.service.status import Board, GroupBoard, PodBoard, QueueBoard
 from lahar.service.status.wording import problem_of
@@ -53,7 +55,8 @@ class Actor(Driver):
         self._figures = ScheduleMeters(cluster, self._share_of, counts_groups=Controller.QUEUE in settings.controllers)
         self._trespass = Trespass(cluster, events, meters.registry)
         wiring = Wiring(client, events, cluster, self._inbox)
-        self._binder = Binder(wiring, outboxes.binds, meters, self._trespass)
+        self._admission = BindAdmission(client)
+        self._binder = Binder(wiring, outboxes.binds, meters, self._trespass, self._admission)
         self._waiting_room = WaitingRoom(wiring, bind=self._binder.start)
         self._evictor = Evictor(wiring, outboxes.claims, meters.registry)
         self._controllers = Controllers(client, events, settings)
@@ -63,8 +66,12 @@ class Actor(Driver):
         boards: list[Board[Any, Any]] = [self._groups, self._queues, self._pods]
         self._boards = {board.kind: board for board in boards}
 
+    async def run(self) -> None:
+        await race(super().run(), self._admission.run())
+
     async def lead(self, *, may_lag: bool) -> None:
         """`may_lag` says that another leader has written since the cluster was listed."""
+        await self._admission.looked()
         if may_lag:
             await asyncio.gather(*(watch.catch_up() for watch in self._watches.values()))
         self._inbox.post(self._take_over)  # Behind all that the watches have brought.
@@ -160,7 +167,7 @@ class Actor(Driver):
             case Start():
                 self._meters.latencies.note_start(decision)
                 self._pods.stop_explaining(decision)
-                self._waiting_room.start(decision)
+                self._waiting_room.start(Premises(self._cluster, decision))
             case Evict() | WouldEvict() | Withdraw() | Nominate():
                 self._evictor.take(decision)
             case JobStatus():

@@ -1,6 +1,7 @@
 """Carries out `Start`. The cluster already counts the pods as bound, so only a failure goes back to it.
 
-A gang's binds go side by side. Once one of them fails or loses its place, those not yet sent are called off.
+A gang's binds go side by side. Once one of them fails, or the `Premises` of the decision no longer hold, those not yet
+sent are called off.
 """
 
 import logging
@@ -10,12 +11,14 @@ from functools import partial
 from typing import NamedTuple
 
 from lahar import kube
-from lahar.cluster import Cluster, Horizon
 from lahar.objects import Object, Pod, PodGroup
+from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
 from lahar.scheduler.decisions import Placement, PodRef, Start
+from lahar.service.bind_admission import BindAdmission
 from lahar.service.metrics import Meters
+from lahar.service.premises import Premises
 from lahar.service.rehearsals import Wariness, refusals_of, refuse
 from lahar.service.trespass import Trespass
 from lahar.service.wiring import Wiring
@@ -32,37 +35,48 @@ class _Step(NamedTuple):
 class _Gang:
     """A `Start` under way. Each step begins when all of the one before has been answered."""
 
-    start: Start
+    premises: Premises
     steps: list[_Step]
     unanswered: int = 0
     is_called_off: bool = False
+    is_paused: bool = False
+    """Its queue has changed. The binds that are on their way decide whether the rest are sent or called off."""
+    checked_at: int = -1
+    """How many changes the inbox had applied when all its places were last checked."""
     sent: set[PodRef] = field(default_factory=set)
     """The pods that are on their nodes, or may be."""
     refusals: dict[Placement, str] = field(default_factory=dict)
-    followers: list[Start] = field(default_factory=list)
+    followers: list[Premises] = field(default_factory=list)
     """Further pods of a rehearsed job, which must not be bound without its minimum."""
+
+    @property
+    def start(self) -> Start:
+        return self.premises.start
 
 
 class Binder:
-    def __init__(self, wiring: Wiring, outbox: Outbox, meters: Meters, trespass: Trespass) -> None:
+    def __init__(
+        self, wiring: Wiring, outbox: Outbox, meters: Meters, trespass: Trespass, admission: BindAdmission
+    ) -> None:
         self._client, self._events, self._cluster, self._inbox = wiring
         self._outbox = outbox
         self._meters = meters
         self._trespass = trespass
-        self._wariness = Wariness(wiring.cluster)
+        self._wariness = Wariness(wiring.cluster, admission)
         self._rehearsed: dict[str, _Gang] = {}
 
-    def start(self, start: Start) -> None:
+    def start(self, premises: Premises) -> None:
+        start = premises.start
         if leader := self._rehearsed.get(start.job):
-            leader.followers.append(start)
+            leader.followers.append(premises)
         elif self._wariness.has_cause(start):
             # A webhook may pass a dry run and refuse the real thing, so the likeliest to be refused goes alone.
             order = sorted(start.placements, key=lambda each: -refusals_of(self._cluster, each.pod.key))
             steps = [_Step(order, is_rehearsal=True), *(_Step(part) for part in (order[:1], order[1:]) if part)]
-            self._rehearsed[start.job] = gang = _Gang(start, steps)
+            self._rehearsed[start.job] = gang = _Gang(premises, steps)
             self._begin_step(gang)
         else:
-            self._begin_step(_Gang(start, [_Step(start.placements)]))
+            self._begin_step(_Gang(premises, [_Step(start.placements)]))
 
     def forget(self, kind: type[Object], key: str) -> None:
         if kind is PodGroup:
@@ -85,8 +99,16 @@ class Binder:
     async def _bind(self, gang: _Gang, placement: Placement) -> None:
         (pod, node), is_rehearsal = placement, gang.steps[0].is_rehearsal
         is_wanted = partial(self._is_wanted, gang, placement)
-        job = gang.start.job
-        match await kube.bind(self._client, pod.metadata, node, job=job, dry_run=is_rehearsal, is_wanted=is_wanted):
+        outcome = await kube.bind(
+            self._client,
+            pod.metadata,
+            node,
+            job=gang.start.job,
+            annotations={CHARGED_QUEUE_ANNOTATION: gang.start.queue},
+            dry_run=is_rehearsal,
+            is_wanted=is_wanted,
+        )
+        match outcome:
             case kube.Bound(was_there=True) if pod not in gang.sent and not refusals_of(self._cluster, pod.key):
                 gang.sent.add(pod)
                 self._meters.note_bind(pod.key, "superseded")
@@ -116,16 +138,35 @@ class Binder:
     def _is_wanted(self, gang: _Gang, placement: Placement) -> bool:
         if placement.pod in gang.sent:
             return True
-        if not gang.is_called_off and (why := _lost_place(self._cluster, placement)):
-            log.info("did not bind %s: %s", placement.pod.key, why)
+        if gang.is_called_off or gang.is_paused:
+            return False
+        if why := self._change_of_premises(gang, placement):
             gang.is_called_off = True
-        return not gang.is_called_off
+        elif not gang.sent and (why := gang.premises.change_of_queue()):
+            # A gang that has begun is completed whatever its queue says, or its bound pods would hold nodes in vain.
+            gang.is_paused = True
+        else:
+            return True
+        log.info("stopped binding %s: %s", gang.start.job, why)
+        return False
+
+    def _change_of_premises(self, gang: _Gang, placement: Placement) -> str | None:
+        """While none of its pods is bound, the gang can still be kept whole, so then every pod's place is checked."""
+        premises = gang.premises
+        if gang.sent or gang.checked_at == self._inbox.applied:
+            return premises.change_of_job() or premises.change_of_place(placement)
+        gang.checked_at = self._inbox.applied
+        return premises.change_of_job() or premises.change_of_any_place()
 
     def _end_step(self, gang: _Gang) -> None:
-        if gang.is_called_off:
+        if gang.is_called_off or (gang.is_paused and not gang.sent):
             self._inbox.post(partial(self._take_back, gang))
+        elif gang.is_paused and (rest := [each for each in gang.steps[0].placements if each.pod not in gang.sent]):
+            gang.steps[0], gang.is_paused = gang.steps[0]._replace(placements=rest), False
+            self._begin_step(gang)
         elif len(gang.steps) > 1:
             del gang.steps[0]
+            gang.is_paused = False
             self._begin_step(gang)
         else:
             self._dismiss(gang)
@@ -136,7 +177,7 @@ class Binder:
         """All at once and between cycles, so that none builds on a part of the gang."""
         self._dismiss(gang)
         cluster, is_rehearsal = self._cluster, gang.steps[0].is_rehearsal
-        for placement in (each for start in (gang.start, *gang.followers) for each in start.placements):
+        for placement in (each for part in (gang.premises, *gang.followers) for each in part.start.placements):
             (pod, node), error = placement, gang.refusals.get(placement)
             if error is not None:
                 refuse(cluster, pod.metadata, node, error, was_rehearsal=is_rehearsal)
@@ -148,18 +189,3 @@ class Binder:
     def _dismiss(self, gang: _Gang) -> None:
         if self._rehearsed.get(gang.start.job) is gang:
             del self._rehearsed[gang.start.job]
-
-
-def _lost_place(cluster: Cluster, placement: Placement) -> str | None:
-    """What has happened since the decision. The API server would check none of it but the first."""
-    pod, node = cluster.pods.get(placement.pod.key), cluster.nodes.get(placement.node)
-    if pod is None or pod.uid != placement.pod.uid:
-        return "the pod is gone"
-    if pod.job is None or pod.job.group is None:
-        return "its PodGroup is gone"
-    if node is None or node.facts is None:
-        return f"{placement.node} is gone"
-    for resource in pod.shape.request:
-        if cluster.nodes.held(resource, node, Horizon.NOW) > node.facts.allocatable[resource]:
-            return f"{node.name} has run out of {resource}"
-    return None

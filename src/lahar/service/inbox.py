@@ -10,6 +10,8 @@ from lahar.runtime.tasks import wait_at_most
 
 class Inbox:
     def __init__(self) -> None:
+        self.applied = 0
+        """Counts the changes that have been made."""
         self._changes: deque[Callable[[], None]] = deque()
         self._has_changes = asyncio.Event()
 
@@ -33,4 +35,5 @@ class Inbox:
         """Makes the changes posted so far, one a step. Later ones wait, or a busy cluster would never get its cycle."""
         self._has_changes.clear()
         for _ in range(len(self._changes)):
+            self.applied += 1
             yield self._changes.popleft()()

@@ -27,7 +27,9 @@ class Right(NamedTuple):
 
 _VOLCANO = "scheduling.volcano.sh"
 _STORAGE = "storage.k8s.io"
+_ADMISSION = "admissionregistration.k8s.io"
 _FOLLOW = ("list", "watch")
+_FORESEE_REFUSALS = "rehearse binds only if something could refuse them"
 _PLACE_BY_VOLUMES = "place pods where their volumes can be"
 
 RIGHTS = (
@@ -54,6 +56,9 @@ RIGHTS = (
     Right(Feature.ACTING, "", "pods/status", ("patch",), "say why a pod waits or goes, and nominate its node"),
     Right(Feature.ACTING, "", "persistentvolumes", ("patch",), "reserve a volume for a claim"),
     Right(Feature.ACTING, "", "persistentvolumeclaims", ("patch",), "tell a provisioner the node"),
+    Right(Feature.ACTING, _ADMISSION, "validatingwebhookconfigurations", _FOLLOW, _FORESEE_REFUSALS),
+    Right(Feature.ACTING, _ADMISSION, "mutatingwebhookconfigurations", _FOLLOW, _FORESEE_REFUSALS),
+    Right(Feature.ACTING, _ADMISSION, "validatingadmissionpolicies", _FOLLOW, _FORESEE_REFUSALS),
     Right(Feature.ACTING, "events.k8s.io", "events", ("create",), "record what was done"),
     Right(Feature.ACTING, _VOLCANO, "podgroups", ("get", "patch"), "write a group's status"),
     Right(Feature.ACTING, "batch.volcano.sh", "jobs", ("get",), "read a Volcano Job's runningEstimate"),

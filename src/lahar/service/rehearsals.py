@@ -11,8 +11,10 @@ from lahar import kube
 from lahar.cluster import Cluster
 from lahar.cluster.reason import BindFailed
 from lahar.objects import Metadata, PodGroup
+from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.eviction_executor import NoUseError, UnpreparedError
 from lahar.scheduler.decisions import Start
+from lahar.service.bind_admission import BindAdmission
 from lahar.service.inbox import Inbox
 
 log = logging.getLogger(__name__)
@@ -27,8 +29,9 @@ _NOT_BOUND = "its claimant could not be bound"
 class Wariness:
     """To rehearse a gang doubles its requests, so that is done only for a cause."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, admission: BindAdmission) -> None:
         self._cluster = cluster
+        self._admission = admission
         self._refused_jobs: set[str] = set()
         self._until = -inf
 
@@ -45,7 +48,7 @@ class Wariness:
         if len(start.placements) == 1:
             # It cannot be bound in part. But if dry runs show its refusal, it need not be kept from claiming.
             return refusals_of(self._cluster, start.placements[0].pod.key) > 0
-        if start.job in self._refused_jobs or time.monotonic() < self._until:
+        if self._admission.may_refuse or start.job in self._refused_jobs or time.monotonic() < self._until:
             return True
         # An earlier process may have met the refusal.
         group = self._group(start.job)
@@ -61,9 +64,10 @@ async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, po
 
     async def rehearse(pod: Metadata) -> kube.KubeError | None:
         record = cluster.pods.get(pod.key)
-        if not (record and (node := cluster.nominations.get(record))):
+        if not (record and (job := record.job) and job.queue and (node := cluster.nominations.get(record))):
             return None
-        outcome = await kube.bind(client, pod, node, job=record.job.key if record.job else "", dry_run=True)
+        annotations = {CHARGED_QUEUE_ANNOTATION: job.queue.name}
+        outcome = await kube.bind(client, pod, node, job=job.key, annotations=annotations, dry_run=True)
         if not isinstance(outcome, kube.BindFailed):
             return None
         why = f"its claimant {pod.key} could not be bound to {node}: {outcome.message}"

@@ -3,23 +3,54 @@
 from testbed.builders import gang, group, node, priority_class
 from testbed.proxy import ALWAYS, Answer
 from testbed.waiting import eventually
+from testbed.webhook import BINDING, denying
 from tests.service.evicting.scenes import occupied, urgent
 from tests.service.faults.scenes import BINDS, REHEARSALS, allow_binds, forbid_binds, preempting, stateful_set
 
 
-def test_by_default_the_others_are_released_once_and_the_gang_starts_when_it_may(
-    lahar, admin, view, proxy, kubelet, audit, control_plane
+def test_not_even_the_first_gang_to_meet_a_policy_or_a_webhook_is_bound_in_part(
+    lahar, admin, view, proxy, audit, control_plane
 ):
     admin.create(node("a", gpu=8), *gang("before", 2, gpu=1))
     process = lahar()
     view.wait_bound("before-0", "before-1")
     assert proxy.count(REHEARSALS) == 0
 
-    forbid_binds(admin, "g-2")
+    with denying(control_plane, BINDING, "first-2"):
+        process.wait_for("ValidatingWebhookConfiguration guard covers them")
+        admin.create(*gang("first", 3, gpu=1))
+        assert "not yet" in view.wait_reason("PodGroup", "first", "BindFailed")["message"]
+        assert proxy.count(f"/first-.{BINDS}") == 0
+    view.wait_bound("first-0", "first-1", "first-2")
+
+    process.kill()  # The next process has met no refusal.
+    forbid_binds(admin, "second-2")
+    admin.create(*gang("second", 3, gpu=1))
+    lahar()
+    assert "not on these nodes" in view.wait_reason("PodGroup", "second", "BindFailed")["message"]
+    audit.check(held={"second"})
+    assert proxy.count(f"/second-.{BINDS}") == 0
+    allow_binds(admin)
+
+
+def test_every_gang_is_rehearsed_if_the_webhooks_cannot_be_seen(lahar, admin, view, proxy):
+    proxy.inject(Answer(403), "/mutatingwebhookconfigurations", times=ALWAYS)
+    admin.create(node("a"), *gang("g", 2, cpu=1))
+    lahar().wait_for("cannot follow mutatingwebhookconfigurations")
+    view.wait_bound("g-0", "g-1")
+    assert proxy.count(REHEARSALS) == 2
+
+
+def test_after_an_unforeseen_refusal_the_others_are_released_once_and_the_gang_starts_when_it_may(
+    lahar, admin, view, proxy, kubelet, audit, control_plane
+):
+    admin.create(node("a", gpu=8))
+    process = lahar()
+    proxy.inject(Answer(403), "/g-2/binding", times=ALWAYS)
     admin.create(group("g", 3), stateful_set("g", 3, gpu=1))
     with control_plane.component("kube-controller-manager", "--controllers=statefulset-controller"):
         view.wait_bound("g-0", "g-1")
-        assert "not on these nodes" in view.wait_event("g-0", "Evict")
+        assert "injected by the proxy" in view.wait_event("g-0", "Evict")
         eventually(lambda: len(audit.victims) == 2 and not view.nodes().keys() & {"g-0", "g-1"}, "the release")
         admin.delete("Pod", "g-2")  # Now no pod of the gang has a past, or a pause to sit out.
         eventually(lambda: proxy.count(f"/g-0{REHEARSALS}"), "a rehearsal")
@@ -33,7 +64,7 @@ def test_by_default_the_others_are_released_once_and_the_gang_starts_when_it_may
         eventually(lambda: proxy.count(f"/g-0{REHEARSALS}") > rehearsals, "a rehearsal by the next process")
         assert proxy.count(f"/g-0{BINDS}") == 1
 
-        allow_binds(admin)
+        proxy.heal()
         view.wait_bound("g-0", "g-1", "g-2")
     audit.check()
     assert sorted(audit.victims) == ["g-0", "g-1"]

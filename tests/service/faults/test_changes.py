@@ -1,8 +1,11 @@
 """The cluster changes between a decision and its binds."""
 
-from testbed.builders import HOSTNAME, gang, group, node, pod, queue
+import pytest
+
+from testbed.builders import HOSTNAME, gang, group, node, pod, quantities, queue
+from testbed.proxy import ALWAYS, Answer, Gate
 from testbed.waiting import eventually
-from tests.service.faults.scenes import BINDS, preempting, stall_binds
+from tests.service.faults.scenes import BINDS, REHEARSALS, allow_binds, forbid_binds, preempting, stall_binds
 
 
 def only_in(pool):
@@ -31,6 +34,56 @@ def test_objects_deleted_or_made_again_under_waiting_binds(lahar, admin, view, p
     audit.check()
     started = {"gone": "instead", "regroup": "regroup", "queue": "queue"}
     assert view.nodes() == {f"{name}-{i}": on for name, on in started.items() for i in range(2)}
+
+
+@pytest.mark.parametrize("delayed", [BINDS, REHEARSALS], ids=["retries", "rehearsals"])
+def test_no_bind_is_sent_once_its_node_job_or_queue_has_changed(lahar, admin, view, proxy, audit, delayed):
+    if delayed == REHEARSALS:
+        forbid_binds(admin)
+    cases = ("tainted", "cordoned", "unready", "relabelled", "nominated", "raised", "lost", "closed", "capped", "fine")
+    for name in cases:
+        admin.create(queue(name), *(node(f"{name}-{i}", labels={"pool": name}, gpu=8) for i in range(2)))
+        admin.create(*gang(name, 2, min_member=3 if name == "lost" else 2, gpu=8, queue=name, spec=only_in(name)))
+    admin.create(pod("lost-2", "lost", on="lost-0"))
+    proxy.inject(Answer(429, retry_after=1), delayed, times=ALWAYS)
+    process = lahar()
+    eventually(lambda: all(proxy.count(f"/{name}-1{delayed}") for name in cases))
+
+    # Only one of a gang's two nodes changes, and the pod that is meant for the other must not be bound either.
+    admin.patch("Node", "tainted-1", {"spec": {"taints": [{"key": "broken", "effect": "NoExecute"}]}})
+    admin.patch("Node", "cordoned-1", {"spec": {"unschedulable": True}})
+    admin.patch("Node", "unready-1", {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}, status=True)
+    admin.patch("Node", "relabelled-1", {"metadata": {"labels": {"pool": "another"}}})
+    theirs = {"spec": {"schedulerName": "default-scheduler"}, "status": {"nominatedNodeName": "nominated-1"}}
+    admin.create(pod("theirs", gpu=8, **theirs))
+    admin.patch("PodGroup", "raised", {"spec": {"minMember": 3}})
+    admin.delete("Pod", "lost-2", force=True)
+    admin.patch("Queue", "closed", {"status": {"state": "Closed"}}, status=True)
+    admin.patch("Queue", "capped", {"spec": {"capability": quantities(gpu=8)}})
+    admin.patch("Node", "fine-1", {"metadata": {"labels": {"news": "harmless"}}})
+    for name in cases:
+        process.wait_for(f"stopped binding default/{name}: ")
+    proxy.heal()
+    view.wait_bound("fine-0", "fine-1")
+    view.wait_caught_up()
+    audit.check(held={"nominated", "capped"})
+    assert view.nodes().keys() == {"fine-0", "fine-1"}
+    if delayed == REHEARSALS:
+        allow_binds(admin)
+
+
+def test_a_gang_whose_first_bind_lands_after_its_queue_has_closed_is_completed(lahar, admin, view, proxy, audit):
+    admin.create(queue("q"), node("a"), *gang("g", 2, cpu=1, queue="q"))
+    proxy.inject(gate := Gate(), f"/g-0{BINDS}")
+    stall_binds(proxy)
+    process = lahar()
+    eventually(lambda: proxy.count(f"/g-0{BINDS}") and proxy.count(f"/g-1{BINDS}"))
+    admin.patch("Queue", "q", {"status": {"state": "Closed"}}, status=True)
+    process.wait_for("stopped binding default/g: queue q")
+    proxy.heal()
+    gate.open()
+    view.wait_bound("g-0", "g-1")
+    audit.check()
 
 
 def test_a_gang_is_mended_when_a_pod_of_its_is_lost_with_a_node(lahar, admin, view, audit, tmp_path):

@@ -90,18 +90,19 @@ class Board(ABC, Generic[Shown, Wanted]):
     def _post(self, key: str, correction: Correction | None) -> None:
         what = f"the status of {self.kind.api.kind} {key}"
         urgent, usual = self._outboxes.urgent, self._outboxes.status
+        sender = kube.Sender.of(key)
         match correction:
             case Correction(write, When.AT_ONCE):
                 usual.withdraw(what)
-                urgent.put(what, write)
+                urgent.put(what, write, sender=sender)
             case Correction(write, When.SOON):
                 urgent.withdraw(what)
-                usual.put(what, write, SOON_SECONDS)
+                usual.put(what, write, SOON_SECONDS, sender=sender)
             case _:
                 urgent.withdraw(what)
                 usual.withdraw(what)
                 if correction:
-                    usual.put(what, correction.write, STILL_SECONDS)
+                    usual.put(what, correction.write, STILL_SECONDS, sender=sender)
 
 
 def status_patch(seen: Metadata, status: Mapping[str, object]) -> dict[str, object]:

@@ -1,6 +1,6 @@
-"""A wait can be long, and a new volume can turn up elsewhere than expected, so each node is checked again."""
+"""A new volume can turn up elsewhere than expected, so after a wait each pod's claims are checked again."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container
 
 from lahar.cluster import Cluster, Horizon, Node
 from lahar.cluster.states import SEATS
@@ -16,11 +16,7 @@ def departure(cluster: Cluster, placement: Placement) -> str | None:
     return None if pod.node and pod.node.facts else f"node {placement.node} has gone"
 
 
-def open_nodes(cluster: Cluster, placements: Iterable[Placement]) -> set[str]:
-    return {name for _, name in placements if (node := cluster.nodes.get(name)) and node.is_open}
-
-
-def misfit(cluster: Cluster, placement: Placement, awaited: Container[str], were_open: Container[str]) -> str | None:
+def misfit(cluster: Cluster, placement: Placement, awaited: Container[str]) -> str | None:
     """Why a pod must not be bound to its node after all, now that the `awaited` claims are bound."""
     if gone := departure(cluster, placement):
         return gone
@@ -28,8 +24,6 @@ def misfit(cluster: Cluster, placement: Placement, awaited: Container[str], were
     node = pod.node
     assert node
     assert node.facts
-    if node.name in were_open and not node.is_open:
-        return f"node {node.name} has been cordoned, or is no longer Ready"
     for use in pod.claims:
         name, reach = use.key.partition("/")[2], volumes.catalog.place_of(use.key, volumes.checks, is_shared=False)
         if problem := volumes.catalog.problem(pod, use):

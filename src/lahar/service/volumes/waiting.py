@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,9 +16,10 @@ from lahar.objects.duration import Duration
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
-from lahar.scheduler.decisions import Start
+from lahar.scheduler.decisions import Placement, Start
+from lahar.service.premises import Premises
 from lahar.service.volumes.claims import ClaimRequest
-from lahar.service.volumes.misfits import departure, misfit, open_nodes
+from lahar.service.volumes.misfits import departure, misfit
 from lahar.service.wiring import Wiring
 
 log = logging.getLogger(__name__)
@@ -28,15 +29,17 @@ _BACK_OFF = kube.Patience(first_pause=2, longest_pause=120)
 
 @dataclass(slots=True, eq=False)
 class _Waiter:
-    start: Start
+    premises: Premises
     ahead: "_Waiter | None"
     """The job's minimum, if that waits too. These pods are bound after it, or taken back with it."""
-    open_nodes: set[str]
-    """When it was placed. A pod may also be meant for a closed one."""
     behind: list["_Waiter"] = field(default_factory=list)
     unbound: set[str] = field(default_factory=set)
     timer: asyncio.TimerHandle | None = None
     is_over: bool = False
+
+    @property
+    def start(self) -> Start:
+        return self.premises.start
 
 
 @dataclass(slots=True)
@@ -46,7 +49,7 @@ class _Awaited:
 
 
 class WaitingRoom:
-    def __init__(self, wiring: Wiring, bind: Callable[[Start], None]) -> None:
+    def __init__(self, wiring: Wiring, bind: Callable[[Premises], None]) -> None:
         self._client, self._events, self._cluster, self._inbox = wiring
         self._bind = bind
         self._outbox = Outbox(workers=16)
@@ -56,13 +59,14 @@ class WaitingRoom:
         self._minimums: dict[str, _Waiter] = {}
         self._failures = Counter[str]()
 
-    def start(self, start: Start) -> None:
+    def start(self, premises: Premises) -> None:
+        start = premises.start
         ahead = self._minimums.get(start.job)
         if not (start.claims or ahead):
             self._failures.pop(start.job, None)
-            self._bind(start)
+            self._bind(premises)
             return
-        waiter = _Waiter(start, ahead, open_nodes(self._cluster, start.placements))
+        waiter = _Waiter(premises, ahead)
         self._by_pod.update((pod.key, waiter) for pod, _ in start.placements)
         if ahead:
             ahead.behind.append(waiter)
@@ -154,13 +158,18 @@ class WaitingRoom:
         if waiter.is_over or waiter.unbound or (waiter.ahead and not waiter.ahead.is_over):
             return
         awaited = {each.claim for each in waiter.start.claims.bindings} if waiter.start.claims else set()
-        misfits = (misfit(self._cluster, each, awaited, waiter.open_nodes) for each in waiter.start.placements)
+        misfits = (misfit(self._cluster, each, awaited) for each in waiter.start.placements)
         if problem := next(filter(None, misfits), None):
             self._take_back(waiter, problem)
             return
-        self._end(waiter)
         self._failures.pop(waiter.start.job, None)
-        self._bind(waiter.start)
+        if doubt := _doubt_about(waiter.premises):
+            # Without a pause its hold stands, so the next cycle starts it on the same nodes if they still will do.
+            log.info("will place %s again: %s", waiter.start.job, doubt)
+            self._give_up(waiter, doubt, retry_at=time.time())
+            return
+        self._end(waiter)
+        self._bind(waiter.premises)
         for follower in waiter.behind:
             self._bind_if_ready(follower)
 
@@ -169,13 +178,19 @@ class WaitingRoom:
         self._failures[job] += 1
         pause = _BACK_OFF.pause(self._failures[job])
         log.warning("took %s back, and will place it again in %.0f s: %s", job, pause, why)
-        retry_at, nodes, waiters = time.time() + pause, {each.node for each in blamed}, [waiter]
+        for pod, node in self._give_up(waiter, why, time.time() + pause, {each.node for each in blamed}):
+            self._events.warn(Pod.api, pod.metadata, Notice.cut_to_fit(VolumeFailed.code, f"Gave up {node}: {why}"))
+
+    def _give_up(self, waiter: _Waiter, why: str, retry_at: float, blamed: Container[str] = ()) -> list[Placement]:
+        """Gives its pods, and those that wait behind it, back to the cluster. Returns where they were."""
+        waiters, placements = [waiter], list[Placement]()
         for each in waiters:
             waiters += [follower for follower in each.behind if not follower.is_over]
             self._end(each)
-            for pod, node in each.start.placements:
-                self._cluster.give_up_on_volumes(pod.key, pod.uid, why, retry_at, blames_node=node in nodes)
-                self._events.warn(Pod.api, pod.metadata, Notice.cut_to_fit(VolumeFailed.code, f"Gave up {node}: {why}"))
+            placements += each.start.placements
+        for pod, node in placements:
+            self._cluster.give_up_on_volumes(pod.key, pod.uid, why, retry_at, blames_node=node in blamed)
+        return placements
 
     def _end(self, waiter: _Waiter) -> None:
         waiter.is_over = True
@@ -189,6 +204,11 @@ class WaitingRoom:
             del self._minimums[waiter.start.job]
             if waiter.ahead and not waiter.ahead.is_over:
                 self._minimums[waiter.start.job] = waiter.ahead
+
+
+def _doubt_about(premises: Premises) -> str | None:
+    change = premises.change_of_job() or premises.change_of_queue() or premises.change_of_any_place()
+    return change or ("the pods around it may have changed" if premises.involve_other_pods else None)
 
 
 def _name(claim: str) -> str:

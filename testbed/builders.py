@@ -17,6 +17,13 @@ from lahar.testing.builders import (
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
+CONTROLLED = {
+    "ownerReferences": [
+        {"apiVersion": "example.com/v1", "kind": "Trainer", "name": "t", "uid": "t", "controller": True}
+    ]
+}
+"""The `meta` of a pod that a controller would replace. Only such a pod is released with its gang, or moved."""
+
 
 def namespace(name, **labels):
     return manifest("v1", "Namespace", name, labels)

@@ -15,7 +15,7 @@ from tests.scheduler.harness import config
 
 PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
 EXAMPLES = [each for each in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if "def test_" not in each]
-INTERNAL_HOOKS = {"line_order", "shields"}
+INTERNAL_HOOKS = {"assured", "line_order", "reserves_on_request", "shields"}
 
 
 def rows(heading):

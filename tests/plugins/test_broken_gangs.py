@@ -4,7 +4,7 @@ import pytest
 
 from lahar.objects.volcano import EVICTING_ANNOTATION
 from lahar.scheduler.config.loader import DEFAULT
-from testbed.builders import gang, group, node, pod, quantities, queue
+from testbed.builders import CONTROLLED, gang, group, node, pod, quantities, queue
 from testbed.storage import using
 from tests.plugins.stage import HIGH, Stage, bound_ago, budget, grounds, stamp
 from tests.scheduler.harness import NOW, config
@@ -27,7 +27,7 @@ def broken(*others, config=None, conditions=(), annotations=None):
 
 
 def created(offset):
-    return {"creationTimestamp": stamp(NOW + offset)}
+    return {"creationTimestamp": stamp(NOW + offset)} | CONTROLLED
 
 
 def condition(kind, seconds_ago):
@@ -139,6 +139,12 @@ def test_after_a_restart_the_rest_of_a_marked_job_follows_whatever_the_brake():
     [
         pytest.param(f"{NOW - 3601:.0f}", [], id="pods made since"),
         pytest.param("yes", [], id="an unreadable mark"),
+        pytest.param(f"{NOW + 3600:.0f}", [], id="a mark from the future"),
+        pytest.param(
+            f"{NOW:.0f}",
+            [pod("job-0", "job", on="n1", gpu=1, labels={"volcano.sh/preemptable": "false"}, meta=created(-3600))],
+            id="a guarded pod",
+        ),
         pytest.param(f"{NOW:.0f}", [pod("job-2", "job", on="n1")], id="a gang that lost nothing"),
     ],
 )
@@ -187,6 +193,20 @@ def test_a_gang_that_cannot_get_its_other_binds_is_released_by_default(scene, se
     assert seconds_until_released(cut_short(**scene)) == seconds
 
 
+def test_refusals_are_timed_from_the_first_however_long_the_gang_had_waited_for_room():
+    stage = cut_short(bound=3 * 86_400, phase="Running")
+    stage.settle()
+    stage.now += 300
+    stage.apply(node("n2", gpu=1))
+    assert seconds_until_released(stage) == 300 + 600
+
+
+@pytest.mark.parametrize("layout", [DEFAULT, releasing()], ids=["by default", "on request"])
+def test_a_gang_with_a_pod_that_nothing_would_replace_is_never_released(layout):
+    bare = pod("job-0", "job", on="n1", gpu=1, status=bound_ago(5))
+    assert seconds_until_released(cut_short(bare, config=layout)) == inf
+
+
 def test_a_refusal_that_was_lifted_during_the_pause_releases_nobody():
     stage = cut_short(gpus=3)
     assert seconds_until_released(stage, is_refused=lambda: stage.now < NOW + 30) == inf
@@ -218,7 +238,9 @@ def at_start(name, **fields):
 
 
 def running(name, seconds, **fields):
-    return pod(name, "job", on="n1", gpu=1, status=bound_ago(seconds) | fields.pop("status", {}), **fields)
+    return pod(
+        name, "job", on="n1", gpu=1, status=bound_ago(seconds) | fields.pop("status", {}), meta=CONTROLLED, **fields
+    )
 
 
 ROOMY, FULL = node("n1", gpu=4), node("n1", gpu=2)

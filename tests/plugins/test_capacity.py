@@ -184,3 +184,13 @@ def test_a_pod_that_asks_for_nothing_its_queue_deserves_can_be_reclaimed_wheneve
     assert world.cycle().victims == []
     world.apply(node("n2", cpu=2), gang("plain", 1, on="n2", queue="devices", cpu=2))
     assert world.cycle().victims == ["plain-0"]
+
+
+@pytest.mark.parametrize(
+    "guaranteed",
+    [[queue("a", "root", guarantee=5)], [queue("top", "root"), queue("a", "top", guarantee=5)]],
+    ids=["at the top", "under a parent that states none"],
+)
+def test_a_tree_keeps_a_guarantee_although_its_root_has_no_capability(guaranteed):
+    outcome = cycle(queue("root"), guaranteed, queue("b", "root"), wanting(b=8), config=tree())
+    assert by_job(outcome.binds) == {"b": 3}

@@ -24,6 +24,7 @@ def divided(*manifests, **room):
         pytest.param({"a": "1/1", "b": "1/1/1", "c": "1/1/1"}, {"a": 6, "b": 3, "c": 3}, id="equal"),
         pytest.param({"a": "1/1", "b": "1/5/1", "c": "1/5/1"}, {"a": 2, "b": 5, "c": 5}, id="between branches"),
         pytest.param({"b": "1/1/3", "c": "1/1/1"}, {"b": 9, "c": 3}, id="inside a branch"),
+        pytest.param({"a": "1/1", "b": "1/1/2", "c": "1/1/1"}, {"a": 6, "b": 4, "c": 2}, id="and only inside it"),
     ],
 )
 def test_weights_divide_each_level(weights, expected):

@@ -4,7 +4,7 @@ import pytest
 
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
-from testbed.builders import gang, node, pod
+from testbed.builders import CONTROLLED, gang, node, pod
 from tests.plugins.stage import Stage, grounds
 from tests.scheduler.harness import NOW, config
 
@@ -65,9 +65,9 @@ def test_the_scheduler_wakes_when_a_reading_goes_stale():
     assert stage.cycle(after=10).started == ["job"]
 
 
-def crowded(*others, min_member=1, **cool):
+def crowded(*others, meta=CONTROLLED, min_member=1, **cool):
     """Each of the eight pods on `hot` is a tenth of a node."""
-    job = gang("job", 8, min_member=min_member, on="hot", cpu=1)
+    job = gang("job", 8, min_member=min_member, on="hot", cpu=1, meta=meta)
     return Stage(node("hot", cpu=10), node("cool", **{"cpu": 10} | cool), job, others, config=REBALANCING)
 
 
@@ -96,8 +96,10 @@ def test_pods_move_by_load(loads, age, moved):
         pytest.param([], {"spec": {"taints": [{"key": "a", "effect": "NoSchedule"}]}}, 0, id="tainted"),
         pytest.param([pod("idle", on="cool", cpu=8)], {}, 2, id="mostly requested"),
         pytest.param([], {"pods": 1}, 1, id="one pod slot"),
+        pytest.param([], {"meta": None}, 0, id="pods that no controller would replace"),
         pytest.param([], {"min_member": 7}, 1, id="a gang with one to spare"),
         pytest.param([], {"min_member": 8}, 0, id="a gang with none to spare"),
+        pytest.param([], {"meta": None}, 0, id="pods that nothing would replace"),
     ],
 )
 def test_a_pod_moves_only_if_its_gang_and_the_cool_node_allow(others, fields, moved):

@@ -3,7 +3,7 @@
 import pytest
 
 from testbed import builders as b
-from tests.scheduler.churn import Churn, cycle_alike, forget_lost_members, group_of, seeds
+from tests.scheduler.churn import Churn, cycle_alike, forget_lost_members, group_of, seeds, share_history
 from tests.scheduler.harness import config
 
 GROUP = "volcano.sh/nodegroup-name"
@@ -47,7 +47,9 @@ def test_pods_keep_to_their_queue_s_groups_and_no_kept_answer_changes_a_decision
     remembering, forgetting = churn.watch(), churn.watch(remember_failures=False)
     for _ in range(25):
         forget_lost_members(remembering, forgetting)
-        outcome, afresh = cycle_alike(remembering, forgetting), churn.world()
+        afresh = churn.world()
+        share_history(remembering, afresh)
+        outcome = cycle_alike(remembering, forgetting)
         # Buckets are dealt once, so a scheduler that has placed some of them knows more than a new one.
         if churn.config is CONFIGS[0]:
             assert outcome.starts == afresh.cycle().starts

@@ -82,10 +82,10 @@ def test_a_borrower_and_the_job_that_it_holds_back_do_not_wait_for_each_other():
 
 
 def test_a_job_that_may_not_borrow_the_idle_room_does_not_keep_it():
-    foreign = [b.pod(f"f{i}", on=f"n{i}", gpu=1, spec={"schedulerName": "other"}) for i in range(2)]
+    endless = job("endless", 2, on=["n0", "n1"], gpu=1)
     entitled = [b.queue("other"), job("stuck", queue="other")]
     waiting = [job("big", 2, age=100, gpu=7), job("small", gpu=1)]
-    assert plan(nodes(2), foreign, entitled, waiting, config=reserving("proportion")).started == ["small"]
+    assert plan(nodes(2), endless, entitled, waiting, config=reserving("proportion")).started == ["small"]
 
 
 def test_pods_beyond_a_minimum_fill_the_gaps_in_the_same_cycle():

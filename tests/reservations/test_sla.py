@@ -28,3 +28,23 @@ def test_under_sla_a_gang_reserves_from_its_deadline_on():
 def test_under_sla_an_overdue_job_is_admitted(annotations, phase):
     [group, *_] = job("big", 2, age=100, annotations=annotations, fields=asking(100))
     assert plan(nodes(2), group, config=SLA).phases == {"big": phase}
+
+
+HASTY = {"volcano.sh/sla-waiting-time": "1s"}
+
+
+def test_a_jobs_own_waiting_time_does_not_put_it_before_older_jobs():
+    jobs = job("older", age=200, namespace="other"), job("hasty", age=100, annotations=HASTY)
+    assert plan(nodes(1), jobs, config=SLA).started == ["other/older"]
+
+
+def test_the_operator_can_allow_shorter_waiting_times():
+    sla = {"name": "sla", "arguments": {"sla-waiting-time": "10m", "minWaitingTime": "1s"}}
+    jobs = job("older", age=200), job("hasty", age=100, annotations=HASTY)
+    assert plan(nodes(1), jobs, config=config(["gang", sla])).started == ["hasty"]
+
+
+@pytest.mark.parametrize(("age", "started"), [(200, ["other/small"]), (50, [])])
+def test_a_jobs_own_waiting_time_holds_back_no_older_job_of_another_namespace(age, started):
+    hasty, small = job("hasty", 2, age=100, annotations=HASTY), job("small", age=age, namespace="other")
+    assert plan(nodes(2), job("old", on="n0"), hasty, small, config=config(["gang", "sla"])).started == started

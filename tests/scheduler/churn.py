@@ -64,7 +64,8 @@ def share_history(kept, afresh):
     """When a job was last served, and with how much, only the process that served it knows."""
     forget_lost_members(kept)
     for key, job in afresh.cluster.jobs.items():
-        job.served_at, job.granted = kept.cluster.jobs[key].served_at, kept.cluster.jobs[key].granted
+        known = kept.cluster.jobs[key]
+        job.served_at, job.granted = known.served_at, known.granted
 
 
 class Churn:

@@ -145,3 +145,10 @@ def test_a_plugin_that_reads_the_job_is_asked_about_each_one():
     outcome = plan(jobs, config=config(["approved"]), plugins=[Approved])
     assert outcome.phases == {"a": "Pending", "b": "Inqueue"}
     assert outcome.reasons["a"] == "Rejected: plugin approved does not admit it"
+
+
+@pytest.mark.parametrize("roles", [{}, {"minTaskMember": {"launcher": 1, "worker": 2}}])
+def test_a_launcher_beside_its_workers_is_not_taken_for_one_more_of_them(roles):
+    stuck = gang("stuck", 1, gpu=16, group_fields={"phase": "Inqueue", "minResources": quantities(gpu=16)})
+    mpi = group("mpi", 3, minResources=quantities(gpu=16), **roles)
+    assert plan(node("n1", gpu=8), node("n2", gpu=8), stuck, mpi).phases["mpi"] == "Inqueue"

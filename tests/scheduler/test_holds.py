@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed.builders import node, quantities, queue
+from testbed.builders import CONTROLLED, node, quantities, queue
 from tests.scheduler.evicting import CLASSES, evicting, job, terminating
 from tests.scheduler.harness import NOW, World
 
@@ -142,7 +142,7 @@ def test_a_claimant_whose_bind_was_refused_does_not_evict_again_at_every_retry(w
 
 
 def test_a_budgets_refusal_of_a_release_does_not_shield_from_preemption():
-    broken = job("old", "low", min_member=2, on="n1", gpu=8)
+    broken = job("old", "low", min_member=2, on="n1", gpu=8, meta=CONTROLLED)
     world = World(CLASSES, NODES[0], broken, config=evicting(evictions={"releaseBrokenGangsAfter": "1s"}))
     world.settle()
     assert world.cycle(after=1).victims == ["old-0"]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from lahar.plugins.proportion import Bid, divide
-from testbed.builders import apart, gang, near, node, pod, pod_term, priority_class, quantities, queue
+from testbed.builders import apart, gang, near, node, pod, pod_term, priority_class, quantities, queue, spread
 from tests.scheduler.harness import plan
 
 
@@ -142,3 +142,41 @@ def test_shares_are_fair_by_weight_and_spend_the_total(total, bids):
     assert spendable - len(bids) <= sum(shares) <= spendable
     for short, of_short in (pair for pair in pairs if pair[0] < pair[1].most):
         assert all(share / bid.weight < (short + 1) / of_short.weight for share, bid in pairs if share > bid.least)
+
+
+ONE_PORT = {
+    "containers": [
+        {
+            "name": "main",
+            "image": "x",
+            "ports": [{"containerPort": 80, "hostPort": 80}],
+            "resources": {"requests": {"nvidia.com/gpu": "1"}},
+        }
+    ]
+}
+FIVE_ZONES = {
+    "topologySpreadConstraints": [spread("zone", job="never")["topologySpreadConstraints"][0] | {"minDomains": 5}]
+}
+
+
+@pytest.mark.parametrize(
+    ("size", "fields"),
+    [
+        pytest.param(4, {"gpu": 8, "spec": near(pod_term(job="never"))}, id="too much for one host"),
+        pytest.param(3, {"gpu": 8, "spec": near(pod_term("zone", job="never"))}, id="too much for one zone"),
+        pytest.param(9, {"spec": ONE_PORT}, id="too few nodes for its host port"),
+        pytest.param(5, {"gpu": 1, "spec": FIVE_ZONES}, id="too few zones"),
+    ],
+)
+def test_no_room_is_kept_for_a_job_that_an_empty_cluster_could_not_start(size, fields):
+    nodes = [node(f"n{i}", gpu=8, labels={"zone": str(i // 2)}) for i in range(8)]
+    never = gang("never", size, queue="a", labels={"job": "never"}, **fields)
+    borrowers = [gang(f"b{i}", 1, queue="b", gpu=8) for i in range(8)]
+    assert len(plan(nodes, queue("a"), queue("b"), never, borrowers).started) == 8
+
+
+@pytest.mark.parametrize(("capability", "calls_for_nodes"), [({}, True), ({"gpu": 20}, False)])
+def test_only_a_capability_hides_a_job_from_the_autoscaler(capability, calls_for_nodes):
+    queues = queue("a", guarantee={"resource": quantities(gpu=1)}), queue("b", capability=quantities(**capability))
+    [(_, reason)] = plan(node("n1", gpu=16), queues, gang("job", 4, queue="b", gpu=8)).waiting
+    assert (reason.code, reason.calls_for_nodes) == ("QueueLimit", calls_for_nodes)

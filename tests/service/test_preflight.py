@@ -128,6 +128,22 @@ def test_it_lists_each_workload_plugin_and_missing_permission(preflight, admin, 
     assert "reads no NodeShards" in found["configuration"]["Deployment default/volcano"]
 
 
+def test_it_lists_the_hard_rules_of_a_newer_volcano(preflight, admin):
+    apart = {"podGroupAntiAffinity": {"required": [{"podGroupSelector": {}, "topologyTier": 1}]}}
+    admin.create(
+        *volcano(config(["gang", "nodegroup"])),
+        b.queue("limited", annotations={"volcano.sh/nodegroup-resource-limits": '{"a": {"cpu": "1"}}'}),
+        *b.gang("apart", 1, cpu=1, group_fields={"topologyAffinity": apart}),
+        *b.gang("own", 1, cpu=1, queue="default/mine"),
+    )
+    status, printed = preflight("--output=json")
+    found = by_area(printed)["workload"]
+    assert (status, len(found)) == (1, 3)
+    assert "nodegroup-resource-limits" in found["Queue limited"]
+    assert "topologyAffinity" in found["PodGroup default/apart"]
+    assert "NamespaceQueue default/mine" in found["PodGroup default/own"]
+
+
 def test_what_it_may_not_read_is_a_finding_and_so_is_a_missing_crd(preflight, admin, proxy, account):
     proxy.inject(Answer(404), "^GET .*/queues", times=ALWAYS)
     status, printed = preflight("--dry-run", "--output=json", token=account(dryRun=True))

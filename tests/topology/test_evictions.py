@@ -4,7 +4,7 @@ import pytest
 
 from lahar.plugin import Plugin
 from lahar.scheduler.reasons import Rejected
-from testbed.builders import HOSTNAME, gang, group, hypernode, pod, pod_term, quantities, queue, within
+from testbed.builders import CONTROLLED, HOSTNAME, gang, group, hypernode, pod, pod_term, quantities, queue, within
 from tests.scheduler.evicting import CLASSES, job, since
 from tests.scheduler.harness import World, config, plan
 from tests.topology.scenes import PLUGIN, aware, racks, racks_of, replicated
@@ -130,7 +130,7 @@ def test_a_pod_is_moved_only_if_its_own_rack_could_take_it_back():
             sweep.move(sweep.running_on(0)[0], Rejected(self.name), self.elsewhere)
 
     def victims(rack_size):
-        elastic = gang("g", 2, min_member=1, on=["a1", "a2"], gpu=8, group_fields=within(1))
+        elastic = gang("g", 2, min_member=1, on=["a1", "a2"], gpu=8, group_fields=within(1), meta=CONTROLLED)
         layout = config(["gang", "mover", PLUGIN], actions="shuffle")
         return plan(racks(a=rack_size, b=1), elastic, config=layout, plugins=[Mover]).victims
 

@@ -42,6 +42,8 @@ class Evictions:
         if (eviction := self.queued.pop(pod, None)) and is_evicted:
             if eviction.whole:
                 eviction.whole.has_begun = True
+            if isinstance(eviction.asked_by, Job):
+                eviction.asked_by.note_victim(eviction.at)
             self._carried_out.append(eviction.at)
             self.spent(eviction.at)
 

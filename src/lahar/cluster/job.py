@@ -10,6 +10,7 @@ from lahar import objects
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod
 from lahar.cluster.queue import Allowlist, Queue
+from lahar.cluster.reason import Mention
 from lahar.cluster.setbacks import ClaimHistory
 from lahar.cluster.shape import Shape
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
@@ -25,6 +26,8 @@ T = TypeVar("T")
 
 PODS_AWAITED = 60.0
 """Seconds. A group whose pods never come must not keep room from other jobs for ever."""
+_GROWS_FOR = 540.0
+"""Seconds from a job's start in which each new pod renews that wait. Otherwise a tiny pod a minute would prolong it."""
 
 _NO_SPEC = PodGroupSpec()
 _PHASES = {phase.value: phase for phase in Phase}
@@ -65,6 +68,8 @@ class Job:
     demand: Tally = field(default_factory=Tally)
     unevictable: Resources = NOTHING
     """The part of `allocated` that `volcano.sh/preemptable: "false"` keeps from eviction."""
+    seen_at: float = inf
+    """When a cycle of this process first saw it."""
     served_at: float = -inf
     """When this process last admitted it, or started pods of it."""
     granted: Resources | None = None
@@ -91,6 +96,15 @@ class Job:
         return self.spec.min_member
 
     @property
+    def mention(self) -> Mention:
+        return Mention(self.key, f"a job of {self.owner_in_public}")
+
+    @property
+    def owner_in_public(self) -> str:
+        """Whose it is, as far as other namespaces are told."""
+        return f"queue {self.queue.name}" if self.queue and self.queue.exists else "another namespace"
+
+    @property
     def labels(self) -> Mapping[str, str]:
         return self.group.metadata.labels if self.group else {}
 
@@ -101,8 +115,13 @@ class Job:
     @property
     def pods_awaited_until(self) -> float:
         """If it is admitted and has no pod to place, for so long its controller is expected to create some."""
-        latest = max(self.served_at, self.created, *[pod.created for pod in self.pods])
-        return latest + PODS_AWAITED
+        created = [pod.created for pod in self.pods if pod.created < inf]
+        latest = max(self.served_at, min(self.created, self.seen_at), *created)
+        return min(latest, self.started + _GROWS_FOR) + PODS_AWAITED
+
+    @property
+    def has_pods_to_place(self) -> bool:
+        return self.count(State.PENDING, State.PROMISED) > 0
 
     @property
     def runtime(self) -> float | None:
@@ -196,6 +215,11 @@ class Job:
         if queue := self.queue:
             for pod in pods:
                 pod.queue = queue.name
+
+    def note_victim(self, chosen_at: float) -> None:
+        """A pod has been evicted for it."""
+        self.claims = self.claims or ClaimHistory()
+        self.claims.evicted_at = chosen_at
 
     def unevictable_with(self, more: Iterable[tuple[Shape, int]] = ()) -> Resources:
         """What `unevictable` would be with so many more pods of each shape.

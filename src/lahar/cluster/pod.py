@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from lahar import limits, objects
-from lahar.cluster.reason import EvictionRefused, Gated, Reason, Unsupported
+from lahar.cluster.reason import EvictionRefused, Gated, Mention, Reason, Unsupported
 from lahar.cluster.setbacks import Setbacks
 from lahar.cluster.shape import Shape, ShapeTable
 from lahar.cluster.states import State
@@ -101,6 +101,10 @@ class Pod:
     @property
     def may_claim(self) -> bool:
         return self.setbacks is None or self.setbacks.claims_again_at is None
+
+    @property
+    def mention(self) -> Mention:
+        return Mention(self.key, f"a pod of {self.job.owner_in_public if self.job else 'another namespace'}")
 
     def stand_in(self) -> "Pod":
         """A nameless copy that can hold room for a pod which does not exist yet. No selector counts it."""

@@ -1,8 +1,25 @@
 """Why something waits: a code and numbers, recorded while deciding and worded only when shown."""
 
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import msgspec
+
+CLUSTER_FULL = "ClusterFull"
+"""The code by which a plugin says that it would admit the job to a larger cluster."""
+
+
+class Mention(msgspec.Struct, frozen=True, order=True):
+    """A tenant's object, where a reason speaks of it. Other namespaces are not told its name."""
+
+    key: str
+    anonymous: str
+    """What they are told instead."""
+
+    def __str__(self) -> str:
+        return self.key or self.anonymous
+
+    def is_in(self, namespace: str) -> bool:
+        return self.key.startswith(f"{namespace}/")
 
 
 class Reason(msgspec.Struct, frozen=True):
@@ -12,6 +29,27 @@ class Reason(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         raise NotImplementedError
+
+    @property
+    def calls_for_nodes(self) -> bool:
+        """Not public. Whether a larger cluster would cure it, so that an autoscaler should hear of it."""
+        return self.code == CLUSTER_FULL
+
+    def seen_from(self, namespace: str) -> Self:
+        """Not public. The same reason without the names of other namespaces' objects, at whatever depth they stand."""
+        fields = {name: getattr(self, name) for name in self.__struct_fields__}
+        seen = {name: _seen_from(namespace, value) for name, value in fields.items()}
+        return self if seen == fields else msgspec.structs.replace(self, **seen)
+
+
+def _seen_from(namespace: str, value: Any) -> Any:
+    if isinstance(value, Mention):
+        return value if value.is_in(namespace) else Mention("", value.anonymous)
+    if isinstance(value, Reason):
+        return value.seen_from(namespace)
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(_seen_from(namespace, each) for each in value)
+    return value
 
 
 class Gated(Reason, frozen=True):

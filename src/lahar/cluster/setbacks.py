@@ -24,12 +24,14 @@ class ClaimHistory:
     evicted_at: float | None = None
     """When the victims that it is waiting for were chosen."""
     failures: int = 0
+    pause: float = 0
     paused_until: float = -inf
 
     def note_failure(self) -> None:
         """The room that its victims were to free can no longer be counted on."""
         if self.evicted_at is not None:
-            self.paused_until = self.evicted_at + _FIRST_PAUSE * _PAUSE_GROWS ** min(self.failures, 10)
+            self.pause = _FIRST_PAUSE * _PAUSE_GROWS ** min(self.failures, 10)
+            self.paused_until = self.evicted_at + self.pause
             self.evicted_at, self.failures = None, self.failures + 1
 
 

@@ -1,10 +1,11 @@
 """Reads a reason for what is short."""
 
 from lahar.cluster import Reason
+from lahar.cluster.reason import CLUSTER_FULL
 from lahar.plugins.common.queue_limits import QueueLimit
 from lahar.plugins.overcommit import ClusterFull
 from lahar.plugins.resourcequota import QuotaExceeded
-from lahar.scheduler.reasons import CLUSTER_FULL, NoNodeFits, OverShare
+from lahar.scheduler.reasons import NoNodeFits, OverShare
 
 
 def cause_of(reason: Reason) -> Reason:

@@ -8,6 +8,7 @@ import numpy as np
 
 from lahar.cluster import Horizon, Job, Pod, Queue, Reason, State
 from lahar.cluster.nodes import Mask
+from lahar.cluster.queue import NO_QUEUE
 from lahar.cluster.reason import counted
 from lahar.explanation.answer import Fit, Holder, Needs, Room, RuledOut, moment
 from lahar.explanation.causes import cause_of, short_resources
@@ -22,7 +23,6 @@ from lahar.scheduler.placement.search import Found
 from lahar.scheduler.reasons import NoNodeFits
 from lahar.scheduler.topology.reasons import NoDomainFits
 
-NO_QUEUE = ""
 RESIDENTS = "DaemonSets and static pods"
 
 _Holding = tuple[Job | str, str, int]
@@ -57,7 +57,7 @@ class Shortfall:
         if not (need := self._need):
             return None
         is_told = isinstance(self._cause, NoNodeFits)
-        outcome = self._cause if is_told else self._context.search.run(self._lineup, need, lambda _: None)
+        outcome = self._cause if is_told else self._context.search.find_nodes(self._lineup, need, lambda _: None)
         if isinstance(outcome, Found):
             outcome.trial.undo()
             later = "" if outcome.horizon is Horizon.NOW else " once terminating pods have gone"
@@ -97,7 +97,7 @@ class Shortfall:
         if not (need := self._need):
             return self._context.cluster.view(Horizon.LATER).is_open()
         placer = self._context.placer
-        room = placer.worth_waiting_for(need)
+        room = placer.suited_to(need)
         useful = placer.nodes_for(need, room)
         return np.logical_or.reduce([counts > 0 for counts in room.values()]) if useful is None else useful
 

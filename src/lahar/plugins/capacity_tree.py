@@ -1,7 +1,8 @@
 """`capacity` under `enableHierarchy`: queues form a tree by `spec.parent`, and limits hold at every level."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from math import inf
 
 from lahar.plugin import Claim, Commitments, Job, Overview, Pod, Queue, Reason, Resources, Vote
 from lahar.plugins.capacity import Capacity
@@ -40,11 +41,11 @@ class CapacityTree(Capacity):
         assert job.queue
         committed = partial(self._committed, commitments)
         refusals = (limits.refuse_admission(queue, asked, committed) for queue, limits in self._lineage(job.queue))
-        return self._misplaced(job.queue) or next(filter(None, refusals), Vote.PERMIT)
+        return self._misplaced(job.queue) or _hardest(refusals) or Vote.PERMIT
 
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
         refusals = (limits.refuse_placement(each, request) for each, limits in self._lineage(queue))
-        return self._misplaced(queue) or next(filter(None, refusals), None)
+        return self._misplaced(queue) or _hardest(refusals)
 
     def ceiling(self, queue: Queue, resource: str) -> int:
         return self._limits_of[queue].ceiling(queue, resource) if queue in self._limits_of else 0
@@ -63,6 +64,8 @@ class CapacityTree(Capacity):
         self._children: dict[Queue | None, list[Queue]] = {}
         for queue in cluster.queues:
             self._children.setdefault(queue.ancestors[0] if queue.ancestors else None, []).append(queue)
+        self._cluster = cluster
+        self._guarantees: dict[Queue, Resources] = {}
         self._limits_of: dict[Queue, QueueLimits] = {}
         self._add_family(None)
 
@@ -76,13 +79,39 @@ class CapacityTree(Capacity):
         return queue.branch(resource)
 
     def _add_family(self, parent: Queue | None) -> None:
-        """The children of a queue share its ceiling as queues at the top share the cluster. The root has none."""
-        family = self._children.get(parent, [])
-        total = partial(self._limits_of[parent].ceiling, parent) if parent else lambda _: _NO_LIMIT
-        self._limits_of |= dict.fromkeys(family, QueueLimits(family, total, Queue.branch))
+        """The children of a queue share its ceiling.
+
+        The root has none unless it states one. But a guarantee can be kept only out of what the cluster has.
+        """
+        cluster, family = self._cluster, self._children.get(parent, [])
+        guaranteed = {resource for child in family for resource in self._guarantee(child)}
+        above = _from_the_top(parent) if parent else []
+
+        def total(resource: str) -> int:
+            ceiling = self._limits_of[parent].ceiling(parent, resource) if parent else _NO_LIMIT
+            return min(ceiling, cluster.total[resource]) if resource in guaranteed else ceiling
+
+        def outside(resource: str) -> int:
+            """The part of that total which is not there for the family, since others hold it."""
+            others = sum(top.branch(resource) for top in self._children[None])
+            others += cluster.held_outside_queues(resource) - sum(child.branch(resource) for child in family)
+            return max(total(resource) - (cluster.total[resource] - others), 0)
+
+        def grows(resource: str) -> bool:
+            return all(total(resource) < each.capability.get(resource, inf) for each in above)
+
+        limits = QueueLimits(family, total, Queue.branch, outside, grows=grows, guaranteed=self._guarantee)
+        self._limits_of |= dict.fromkeys(family, limits)
         for child in family:
             if child in self._children:
                 self._add_family(child)
+
+    def _guarantee(self, queue: Queue) -> Resources:
+        """At least what its children are guaranteed, or other branches could take that."""
+        if queue not in self._guarantees:
+            below = sum(map(self._guarantee, self._children.get(queue, ())), Resources())
+            self._guarantees[queue] = below.at_least(queue.spec.guarantee.resource)
+        return self._guarantees[queue]
 
     def _lineage(self, queue: Queue) -> list[tuple[Queue, QueueLimits]]:
         """From the top, so that a limit which a queue inherits is named where it is set."""
@@ -98,6 +127,11 @@ class CapacityTree(Capacity):
         if queue in self._children:
             return MisplacedQueue(queue.name, "has child queues, and only a queue without any runs jobs")
         return None
+
+
+def _hardest(refusals: Iterable[Reason | None]) -> Reason | None:
+    """The first that more nodes would not lift, or else the first."""
+    return min(filter(None, refusals), key=lambda refusal: refusal.calls_for_nodes, default=None)
 
 
 def _from_the_top(queue: Queue) -> list[Queue]:

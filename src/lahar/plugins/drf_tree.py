@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
-from math import isfinite
+from math import fsum, isfinite
 from typing import NamedTuple
 
 from lahar.plugin import Claim, Ground, Job, Overview, Pod, Queue, Resources, Vote, dominant_share, request_of
+from lahar.plugins.common.shares import may_be_busy
 from lahar.plugins.drf import Drf
 from lahar.plugins.internals import QUEUE_DEPTH
 
@@ -43,6 +44,7 @@ class _Usage(NamedTuple):
     held: Mapping[str, float]
     is_saturated: bool
     """It can use no more, so it must not hold back its siblings."""
+    weight: float = 1
 
 
 class DrfTree(Drf):
@@ -73,13 +75,21 @@ class DrfTree(Drf):
     def reclaim_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
         """Pods of a branch that, where the two paths part, keeps the larger weighted share without them."""
         payer = victims[0].job and victims[0].job.queue
-        paths = zip(self._paths[claim.queue], self._paths.get(payer, ()) if payer else (), strict=False)
-        for our_path, their_path in paths:
+        if payer not in self._paths:  # A queue that does not exist has no share.
+            return Vote.PERMIT
+        for our_path, their_path in zip(self._paths[claim.queue], self._paths[payer], strict=False):
             if our_path != their_path:
                 ours = self._share(our_path, self._held(our_path) + claim.request)
                 theirs = self._share(their_path, self._held(their_path).beyond(request_of(victims)))
                 return LargerBranch(theirs, ours) if ours.weighted < theirs.weighted else Vote.REJECT
         return Vote.REJECT
+
+    def assured(self, queue: Queue) -> Mapping[str, int]:
+        part, busy = 1.0, {path for each, paths in self._paths.items() if may_be_busy(each) for path in paths}
+        for path in self._paths.get(queue, ()):
+            siblings = {path, *[other for other in busy if other[:-1] == path[:-1]]}
+            part *= self._weights[path] / fsum(self._weights[each] for each in siblings)
+        return {resource: round(amount * part) for resource, amount in self._total.items()}
 
     def _share(self, path: Path, held: Mapping[str, float]) -> BranchShare:
         return BranchShare(path, dominant_share(held, self._total), self._weights[path])
@@ -97,7 +107,7 @@ class DrfTree(Drf):
         for path in sorted(children, key=len, reverse=True):
             usage = self._combine(children[path])
             ranks[path] = (usage.is_saturated, self._share(path, usage.held).weighted)
-            children.get(path[:-1], []).append(usage)
+            children.get(path[:-1], []).append(usage._replace(weight=self._weights[path]))
         return ranks
 
     def _usage_of_queue(self, queue: Queue, exhausted: frozenset[str]) -> _Usage:
@@ -110,8 +120,8 @@ class DrfTree(Drf):
         return self._queue_usage[queue][1]
 
     def _combine(self, children: Iterable[_Usage]) -> _Usage:
-        """Unsaturated children count only up to the least of them, so one that is ahead cannot starve the others."""
-        shares = [(child, dominant_share(child.held, self._total)) for child in children]
+        """Unsaturated children count only up to the least weighted share, so one that is ahead starves no other."""
+        shares = [(child, dominant_share(child.held, self._total) / child.weight) for child in children]
         least = min((share for child, share in shares if share and not child.is_saturated), default=0)
         held: dict[str, float] = {}
         for child, share in shares:

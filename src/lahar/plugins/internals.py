@@ -4,7 +4,7 @@ from lahar.cluster.hypernodes import network_of_hypernodes
 from lahar.cluster.network import Network
 from lahar.cluster.node import NodeFacts
 from lahar.cluster.quotas import already_counted
-from lahar.cluster.reason import Unsupported, counted
+from lahar.cluster.reason import CLUSTER_FULL, Mention, Unsupported, counted
 from lahar.cluster.shape import Assumed
 from lahar.cluster.subgroups import Division
 from lahar.cluster.terms import HOSTNAME_LABEL, Spread
@@ -15,6 +15,7 @@ from lahar.objects.literals import is_true
 from lahar.objects.selectors import all_accept
 from lahar.objects.volcano import (
     COOLDOWN_KEY,
+    DEFAULT_QUEUE,
     MAX_UNAVAILABLE_ANNOTATION,
     MIN_AVAILABLE_ANNOTATION,
     NODE_GROUP_LIMITS_ANNOTATION,
@@ -25,11 +26,11 @@ from lahar.objects.volcano import (
 )
 from lahar.scheduler.contracts.network import KnowsNetwork
 from lahar.scheduler.contracts.volumes import ChecksVolumes
-from lahar.scheduler.reasons import CLUSTER_FULL
 
 __all__ = [
     "CLUSTER_FULL",
     "COOLDOWN_KEY",
+    "DEFAULT_QUEUE",
     "HOSTNAME_LABEL",
     "MAX_UNAVAILABLE_ANNOTATION",
     "MIN_AVAILABLE_ANNOTATION",
@@ -42,6 +43,7 @@ __all__ = [
     "ChecksVolumes",
     "Division",
     "KnowsNetwork",
+    "Mention",
     "Network",
     "NodeFacts",
     "PodDisruptionBudget",

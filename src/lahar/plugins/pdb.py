@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lahar.plugin import Overview, Plugin, Pod, Queue, Reason, State
-from lahar.plugins.internals import PodDisruptionBudget, all_accept
+from lahar.plugins.internals import Mention, PodDisruptionBudget, all_accept
 
 _LEAVING = (State.RELEASING, State.STRANDED, State.LINGERING)
 
@@ -11,7 +11,7 @@ _LEAVING = (State.RELEASING, State.STRANDED, State.LINGERING)
 class BudgetSpent(Reason, frozen=True):
     code = "DisruptionBudget"
 
-    budget: str
+    budget: Mention
 
     def __str__(self) -> str:
         return f"disruption budget {self.budget} allows no more"
@@ -42,7 +42,7 @@ class Pdb(Plugin):
             if (key := budget.metadata.key) not in self._members:
                 self._members[key] = self._cluster.pods(budget.metadata.namespace, wanted)
             if covered > _left(budget, self._members[key]):
-                return BudgetSpent(key)
+                return BudgetSpent(Mention(key, "of another namespace"))
         return None
 
 

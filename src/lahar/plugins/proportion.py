@@ -1,12 +1,12 @@
 """`proportion`: queues divide contested room by weight. Room that would stay idle is lent beyond a share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import lcm
 from typing import NamedTuple
 
 from lahar.plugin import PODS, Overview, Queue, Reason, Resources, dominant_share
 from lahar.plugins.common.queue_limits import QueueLimit
-from lahar.plugins.common.shares import SharePlugin, Shares
+from lahar.plugins.common.shares import SharePlugin, Shares, may_be_busy
 
 _SHARE = "its share {}"
 
@@ -50,6 +50,7 @@ class Proportion(SharePlugin):
     """Gives each queue a share by weight, up to what it asks for, between its guarantee and its capability."""
 
     name = "proportion"
+    _assured: Shares | None
 
     def queue_order(self, queue: Queue) -> tuple[int, float]:
         return (-queue.spec.priority, dominant_share(queue.allocated, self._deserved.get(queue, {})))
@@ -67,17 +68,27 @@ class Proportion(SharePlugin):
                 return None
         return Overused(queue.name)
 
+    def assured(self, queue: Queue) -> Mapping[str, int]:
+        if self._assured is None:
+            self._assured = self._divided(lambda each, name: self._total[name] if may_be_busy(each) else 0)
+        return self._assured.get(queue, {})
+
     def _shares(self, cluster: Overview) -> Shares:
-        deserved: dict[Queue, dict[str, int]] = {queue: {} for queue in cluster.queues}
-        for resource in {*cluster.total, *(resource for queue in cluster.queues for resource in queue.demand)}:
-            bids = {queue: self._bid(queue, resource, cluster.awaited(queue, resource)) for queue in cluster.queues}
-            for queue, amount in divide(cluster.total[resource], bids).items():
+        self._queues, self._total = cluster.queues, cluster.total
+        self._assured = None
+        return self._divided(lambda queue, name: queue.demand.get(name, 0) + cluster.awaited(queue, name))
+
+    def _divided(self, asked: Callable[[Queue, str], int]) -> Shares:
+        deserved: dict[Queue, dict[str, int]] = {queue: {} for queue in self._queues}
+        for resource in {*self._total, *(resource for queue in self._queues for resource in queue.demand)}:
+            bids = {queue: self._bid(queue, resource, asked(queue, resource)) for queue in self._queues}
+            for queue, amount in divide(self._total[resource], bids).items():
                 deserved[queue][resource] = amount
         return deserved
 
-    def _bid(self, queue: Queue, resource: str, awaited: int) -> Bid:
+    def _bid(self, queue: Queue, resource: str, asked: int) -> Bid:
         least = self._limits.guarantee(queue, resource)
-        if not ((asked := queue.demand.get(resource, 0) + awaited) or least):
+        if not (asked or least):
             return _NO_BID
         most = min(asked, self._limits.ceiling(queue, resource))
         return Bid(max(queue.spec.weight, 1), least, max(least, most))

@@ -23,11 +23,14 @@ class Sla(AlarmPlugin):
     name = "sla"
     waiting_time: Annotated[Duration, Key(_KEY)] = Duration(0)
     """For jobs that state none. Zero is no limit."""
+    shortest: Annotated[Duration | None, Key("minWaitingTime")] = None
+    """The least that a job's own annotation counts as in the order of jobs. If unset, `sla-waiting-time`."""
     depth: Annotated[int, Meta(ge=1, le=MOST_RESERVATIONS)] = 8
     """How many overdue jobs reserve at a time."""
 
     def job_order(self, job: Job) -> float:
-        return self._deadline(job)
+        """Without a lower bound, any tenant could write `1s` and go before all the jobs that have waited longer."""
+        return max(self._deadline(job), job.created + (self.waiting_time if self.shortest is None else self.shortest))
 
     def twin_key(self, job: Job) -> float:
         return self._deadline(job)
@@ -37,6 +40,9 @@ class Sla(AlarmPlugin):
 
     def reserves(self, job: Job) -> bool:
         return self._is_overdue(job)
+
+    def reserves_on_request(self, job: Job) -> bool:
+        return not self._has_passed(job.created + (self.waiting_time or inf))
 
     def reservation_depth(self) -> int:
         return self.depth

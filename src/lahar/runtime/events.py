@@ -28,16 +28,18 @@ class Events:
 
     def tell(self, api: Api, about: Metadata, notice: Notice, *, once: bool = False) -> None:
         """The same news is recorded once for each version of the object, or else just `once`."""
-        self._record("Normal", api, about, notice, once=once)
+        self._record("Normal", api, about, notice, (notice.message, "" if once else about.resource_version))
 
-    def warn(self, api: Api, about: Metadata, notice: Notice, *, once: bool = False) -> None:
-        self._record("Warning", api, about, notice, once=once)
+    def warn(self, api: Api, about: Metadata, notice: Notice, *, once: bool = False, topic: str = "") -> None:
+        """With a `topic`, the object gets one such Event until the API server expires it, whatever its message says."""
+        news = (topic,) if topic else (notice.message, "" if once else about.resource_version)
+        self._record("Warning", api, about, notice, news)
 
-    def _record(self, level: str, api: Api, about: Metadata, notice: Notice, *, once: bool) -> None:
+    def _record(self, level: str, api: Api, about: Metadata, notice: Notice, news: tuple[str, ...]) -> None:
         if not self._outbox:
             self._is_dropping = False
         if len(self._outbox) + self._outbox.count(about.namespace) < MOST_WAITING:
-            name = _event_name(about, "" if once else about.resource_version, notice)
+            name = _event_name(about, (notice.reason, *news))
             write = partial(self._send, name, level, api, about, notice, datetime.now(UTC))
             self._outbox.put(f"the Event {name}", write, sender=kube.Sender(about.namespace))
         elif not self._is_dropping:
@@ -65,8 +67,7 @@ class Events:
             log.warning("dropped an Event about %s %s: %s", api.kind, about.key, error)
 
 
-def _event_name(about: Metadata, version: str, notice: Notice) -> str:
-    """The same news of the same version has the same name, so neither a retry nor a restart records it twice."""
-    news = "\n".join((about.uid, version, *notice))
-    suffix = "." + hashlib.blake2b(news.encode(), digest_size=8).hexdigest()
+def _event_name(about: Metadata, news: tuple[str, ...]) -> str:
+    """The same news has the same name, so neither a retry nor a restart records it twice."""
+    suffix = "." + hashlib.blake2b("\n".join((about.uid, *news)).encode(), digest_size=8).hexdigest()
     return about.name[: limits.NAME_CHARACTERS - len(suffix)].rstrip(".-") + suffix

@@ -15,6 +15,7 @@ from lahar.scheduler.kept_room.holds import Holds
 from lahar.scheduler.kept_room.lending import KeptRoom
 from lahar.scheduler.kept_room.lost_members import Vacancies
 from lahar.scheduler.kept_room.promises import Promises, placements_of
+from lahar.scheduler.kept_room.prospects import Prospects
 from lahar.scheduler.placement.placer import Fence, Placer
 from lahar.scheduler.placement.search import Found, Search
 from lahar.scheduler.policy import Policy
@@ -22,6 +23,7 @@ from lahar.scheduler.reasons import NoNodeFits, OverShare
 from lahar.scheduler.reservations.book import Reservations
 from lahar.scheduler.status.reporter import Reporter
 from lahar.scheduler.trial import Trial
+from lahar.scheduler.unevictable import UnevictableLimit
 from lahar.scheduler.victims.books import VictimBooks
 from lahar.scheduler.waiting.backlog import Backlog
 from lahar.scheduler.waiting.failure_memory import Memory
@@ -46,14 +48,19 @@ class Context:
     ) -> None:
         self.cluster, self.policy, self.actions, self.work = cluster, policy, actions, work
         self.now = -inf
+        self.began = inf
+        """The time of its first cycle. What happened before that may have been another process's doing."""
         self.commits = 0
         self.call_again_at = inf
         """Actions lower this to be run again at some time, even if nothing happens."""
         cluster.volumes.configure(policy.volume_checks())
         cluster.traits_of = policy.traits_of
         self.placer = Placer(cluster, policy, work)
-        self.search = Search(cluster, self.placer, work)
         self._action_names = {each.name for each in actions}
+        self.reclaims = self.runs("reclaim") or self.runs("gangreclaim")
+        self.unevictable = UnevictableLimit(cluster, policy, reclaims=self.reclaims)
+        self.search = Search(cluster, self.placer, self.unevictable, work)
+        self.prospects = Prospects(self)
         self.backlog = Backlog(cluster, policy, self._action_names, files_claims=any(each.claims for each in actions))
         self.commitments = CommitmentBooks(cluster)
         self.promises = Promises(cluster, self.placer, self.backlog)
@@ -80,15 +87,16 @@ class Context:
     @property
     def kept_room(self) -> KeptRoom:
         """Worked out once in an action, before anything is lent."""
-        self._kept_room = self._kept_room or KeptRoom(self.backlog, self.placer, self.policy)
+        self._kept_room = self._kept_room or KeptRoom(self)
         return self._kept_room
 
     def keep_room_again(self, held_back: Container[Twins | None]) -> None:
         """Jobs that a reservation holds back keep nothing from borrowers, or each could wait for the other."""
-        self._kept_room = KeptRoom(self.backlog, self.placer, self.policy, held_back)
+        self._kept_room = KeptRoom(self, held_back)
 
     def refile(self, job: Job) -> None:
         self.cluster.changed_jobs.discard(job)
+        job.seen_at = min(job.seen_at, self.now)
         is_whole = self.policy.is_whole(job)
         if is_whole and job.is_at_work:
             self.backlog.withdraw(job)
@@ -106,9 +114,7 @@ class Context:
             self.refile(job)
 
     def over_share_or_limit(self, twins: Twins, request: Resources) -> Reason | None:
-        if twins.lane is Lane.BEST_EFFORT:
-            return None
-        if reason := self.policy.over_limit(twins.queue, request):
+        if (reason := self.policy.over_limit(twins.queue, request)) or twins.lane is Lane.BEST_EFFORT:
             return reason
         why = self.policy.over_share(twins.queue, request)
         return OverShare(why) if why else None

@@ -10,6 +10,7 @@ from lahar.cluster import Job, Pod, Queue, Reason, Shape
 from lahar.cluster.shape import Traits
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.configurable.arguments import is_built_in
+from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.scheduler.config.entries import PluginEntry
 from lahar.scheduler.config.switches import Switch
@@ -24,6 +25,7 @@ from lahar.scheduler.contracts.volumes import ChecksVolumes
 from lahar.scheduler.reasons import Rejected
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
+_ONLY_PODS = frozenset({PODS})
 _ABOUT_CLAIMS = ("may_reclaim", "preempt_ground", "reclaim_ground", "shields", "victim_order")
 _NOMINATED_ROOM = Filter(
     "kept for a pod that another scheduler has nominated",
@@ -84,6 +86,7 @@ class Policy:
         self._own_judges = [plugin for plugin in dict.fromkeys(judges) if not is_built_in(type(plugin))]
         self.reservers = self.having("reserves", Switch.JOB_PIPELINED)
         self._deserved = self.hooks("deserved")
+        self._assured = self.hooks("assured") + self._deserved
         self._floors = self.hooks("minimums")
         self.queues_interact = any(plugin.queues_interact for plugin in self._switched_on(Switch.QUEUE_ORDER))
 
@@ -167,6 +170,9 @@ class Policy:
         return first_objection(self._flaw, job)
 
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
+        """Best-effort pods count against no limit, but none starts in a closed queue."""
+        if queue.is_open and request.keys() == _ONLY_PODS:
+            return None
         return first_objection(self._over_limit, queue, request)
 
     def over_share(self, queue: Queue, request: Resources) -> Reason | None:
@@ -175,6 +181,10 @@ class Policy:
     def deserved(self, queue: Queue) -> Mapping[str, int] | None:
         """According to the first plugin that gives it a share."""
         return next((share for hook in self._deserved if (share := hook(queue)) is not None), None)
+
+    def assured(self, queue: Queue) -> Mapping[str, int] | None:
+        """Its share were every queue busy."""
+        return next((share for hook in self._assured if (share := hook(queue)) is not None), None)
 
     def share_of(self, queue: Queue, total: Mapping[str, int]) -> Share | None:
         """According to the first plugin that gives it one."""

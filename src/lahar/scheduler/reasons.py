@@ -2,15 +2,12 @@
 
 import re
 from heapq import nsmallest
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from lahar.cluster.reason import Reason, counted
+from lahar.cluster.reason import Mention, Reason, counted
 from lahar.objects.quantity import describe_amount
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import NAMESPACES_ANNOTATION
-
-CLUSTER_FULL = "ClusterFull"
-"""The code by which a plugin says that it would admit the job to a larger cluster."""
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _MOST_NAMED = 5
@@ -43,7 +40,11 @@ class NoNodeFits(Reason, frozen=True):
     request: Resources
     obstacles: tuple[Obstacle, ...]
     """Each node is counted once, under the first thing that ruled it out."""
-    stuck: tuple[str, ...] = ()
+    stuck: tuple[Mention, ...] = ()
+
+    @property
+    def calls_for_nodes(self) -> bool:
+        return True
 
     def __str__(self) -> str:
         pod = f"{'the next' if self.placed else 'a pod'} ({self.request})" if str(self.request) else "a pod"
@@ -58,7 +59,7 @@ class OverShare(Reason, frozen=True):
     code = "QueueShare"
 
     why: Reason
-    kept_for: str = ""
+    kept_for: Mention | None = None
 
     def __str__(self) -> str:
         return (
@@ -71,7 +72,7 @@ class WaitingForRoom(Reason, frozen=True):
 
     promised: int
     terminating: int
-    stuck: tuple[str, ...] = ()
+    stuck: tuple[Mention, ...] = ()
 
     def __str__(self) -> str:
         promised, terminating = counted(self.promised, "pod"), counted(self.terminating, "terminating pod")
@@ -87,6 +88,10 @@ class Unhelped(Reason, frozen=True):
     @property
     def code(self) -> str:  # type: ignore[override]
         return self.notes[0][1].code if isinstance(self.why, NotTried) else self.why.code
+
+    @property
+    def calls_for_nodes(self) -> bool:
+        return self.why.calls_for_nodes
 
     def __str__(self) -> str:
         notes = [f"{action} {note}" for action, note in self.notes]
@@ -147,15 +152,19 @@ class NamespaceNotAllowed(Reason, frozen=True):
     namespace: str
     queue: str
     allowed: frozenset[str]
+    names_the_allowed: bool = True
+
+    def seen_from(self, namespace: str) -> Self:
+        return type(self)(self.namespace, self.queue, frozenset(), names_the_allowed=False)
 
     def __str__(self) -> str:
+        refusal = f"namespace {self.namespace} may not use queue {self.queue}, whose {NAMESPACES_ANNOTATION}"
+        if not self.names_the_allowed:
+            return f"{refusal} does not list it"
         names = nsmallest(_MOST_NAMED, self.allowed)
         listed = ", ".join(name if _NAMESPACE.fullmatch(name) else f"{name!r:.70} (not a name)" for name in names)
         more = f" and {len(self.allowed) - len(names):,} more" if len(self.allowed) > len(names) else ""
-        return (
-            f"namespace {self.namespace} may not use queue {self.queue}, "
-            f"whose {NAMESPACES_ANNOTATION} lists {listed or 'none'}{more}"
-        )
+        return f"{refusal} lists {listed or 'none'}{more}"
 
 
 class NotTried(Reason, frozen=True):
@@ -170,5 +179,5 @@ class NotTried(Reason, frozen=True):
         return f"it needs the `{self.action}` action, which is not in the configuration"
 
 
-def _of_stuck(pods: tuple[str, ...]) -> str:
-    return f"; stuck, and not counted on to leave: {', '.join(pods)}" if pods else ""
+def _of_stuck(pods: tuple[Mention, ...]) -> str:
+    return f"; stuck, and not counted on to leave: {', '.join(dict.fromkeys(map(str, pods)))}" if pods else ""

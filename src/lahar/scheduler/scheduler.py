@@ -128,8 +128,10 @@ class Scheduler:
 
     def _catch_up(self, context: Context, now: float) -> Iterator[Pause]:
         """With the clock, and with the jobs that have changed."""
-        cluster, context.now = context.cluster, now
+        cluster, context.now, context.began = context.cluster, now, min(context.began, now)
         self._advance(cluster, now)
+        if context.commitments.advance(now):
+            cluster.ease()
         # A pod cannot be a victim until its bind is confirmed.
         if cluster.progressed_jobs and context.backlog.has_claimants:
             self._settled_at = None
@@ -233,10 +235,10 @@ class Scheduler:
     def _next_deadline(self, context: Context) -> float:
         audits = self._reports and context.backlog
         self._next_audit = min(self._next_audit, context.now + AUDIT_EVERY) if audits else inf
-        parts = (context.cluster, context.vacancies, context.reporter)
-        return min(
-            self._next_audit, self._plugins_change_at, context.call_again_at, *(part.next_deadline for part in parts)
-        )
+        deadlines = [part.next_deadline for part in (context.cluster, context.vacancies, context.reporter)]
+        if context.backlog:
+            deadlines.append(context.commitments.next_deadline)
+        return min(self._next_audit, self._plugins_change_at, context.call_again_at, *deadlines)
 
 
 def _has_loose_ends(context: Context) -> bool:

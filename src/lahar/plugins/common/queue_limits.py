@@ -26,6 +26,11 @@ class QueueLimit(Reason, frozen=True):
     limit: int
     source: str
     """Words around the limit's amount."""
+    grows_with_cluster: bool = False
+
+    @property
+    def calls_for_nodes(self) -> bool:
+        return self.grows_with_cluster
 
     @property
     def is_capability(self) -> bool:
@@ -80,6 +85,19 @@ def _allocated(queue: Queue, resource: str) -> int:
     return queue.allocated[resource]
 
 
+def _beyond_capability(queue: Queue, request: Resources, held: Held) -> Reason | None:
+    """It is checked before the other limits, since it is the one that more nodes would not lift."""
+    for resource, needed in request.scarce_first() if queue.capability else ():
+        limit = None if resource == PODS else queue.capability.get(resource)
+        if limit is not None and needed > (left := limit - held(queue, resource)):
+            return QueueLimit(queue.name, resource, needed, left, limit, _CAPABILITY)
+    return None
+
+
+def _stated_guarantee(queue: Queue) -> Resources:
+    return queue.spec.guarantee.resource
+
+
 class QueueLimits:
     """For queues that draw on one `total`: the cluster, or in a tree their parent's ceiling. Made afresh each cycle."""
 
@@ -89,12 +107,16 @@ class QueueLimits:
         total: Callable[[str], int],
         held: Held = _allocated,
         outside: Callable[[str], int] = lambda _: 0,
+        *,
+        grows: Callable[[str], bool] = lambda _: True,
+        guaranteed: Callable[[Queue], Resources] = _stated_guarantee,
     ) -> None:
-        """`outside` gives the part of the total that others than these queues hold."""
+        """`outside` is the part of the total that others hold, and `grows` says whether more nodes would raise it."""
+        self._grows = grows
         self._queues, self._total, self._held, self._outside = queues, total, held, outside
         self._guarantees: dict[str, dict[Queue, int]] = {}
         for queue in queues:
-            for resource, stated in queue.spec.guarantee.resource.items():
+            for resource, stated in guaranteed(queue).items():
                 amount = stated if stated <= self._total(resource) else min(stated, queue.demand[resource])
                 if amount:
                     self._guarantees.setdefault(resource, {})[queue] = amount
@@ -112,31 +134,32 @@ class QueueLimits:
     def refuse_admission(self, queue: Queue, asked: Resources, committed: Held) -> Reason | None:
         if not queue.is_open:
             return QueueClosed(queue.name, queue.state)
+        if reason := _beyond_capability(queue, asked, committed):
+            return reason
         for resource, needed in asked.scarce_first():
             ceiling = self.ceiling(queue, resource)
             if resource != PODS and needed > (left := ceiling - committed(queue, resource)):
-                if ceiling == queue.capability.get(resource):
-                    return QueueLimit(queue.name, resource, needed, left, ceiling, _CAPABILITY)
+                numbers = (queue.name, resource, needed, left, ceiling)
                 if ceiling == self._total(resource):
-                    return BeyondTheCluster(queue.name, resource, needed, left, ceiling, _CLUSTER)
-                return QueueLimit(queue.name, resource, needed, left, ceiling, _UNGUARANTEED)
+                    return BeyondTheCluster(*numbers, _CLUSTER, True)
+                return QueueLimit(*numbers, _UNGUARANTEED, self._grows(resource))
         return None
 
     def refuse_placement(self, queue: Queue, request: Resources) -> Reason | None:
         if not queue.is_open:
             return QueueClosed(queue.name, queue.state)
-        if not (queue.capability or self._guarantees):
-            return None
-        for resource, needed in request.scarce_first():
-            limits = ((queue.capability.get(resource), _CAPABILITY), (self._unclaimed(queue, resource), _UNCLAIMED))
-            for limit, source in limits if resource != PODS else ():
-                if limit is not None and needed > (left := limit - self._held(queue, resource)):
-                    return QueueLimit(queue.name, resource, needed, left, limit, source)
+        if reason := _beyond_capability(queue, request, self._held):
+            return reason
+        for resource, needed in request.scarce_first() if self._guarantees else ():
+            limit = None if resource == PODS else self._unclaimed(queue, resource)
+            if limit is not None and needed > (left := limit - self._held(queue, resource)):
+                return QueueLimit(queue.name, resource, needed, left, limit, _UNCLAIMED, self._grows(resource))
         return None
 
     def guard(self, queue: Queue, victims: Sequence[Pod]) -> Reason | None:
         for resource, amount in request_of(victims).scarce_first() if queue.spec.guarantee.resource else ():
-            if self._held(queue, resource) - amount < (guarantee := self.guarantee(queue, resource)):
+            guarantee = min(self.guarantee(queue, resource), queue.spec.guarantee.resource[resource])
+            if self._held(queue, resource) - amount < guarantee:
                 return Guaranteed(queue.name, resource, guarantee)
         return None
 

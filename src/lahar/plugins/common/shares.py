@@ -19,6 +19,7 @@ from lahar.plugin import (
     request_of,
 )
 from lahar.plugins.common.queue_limits import QueueLimits
+from lahar.plugins.internals import DEFAULT_QUEUE, ROOT_QUEUE
 
 Shares = Mapping[Queue, Mapping[str, int]]
 
@@ -34,6 +35,11 @@ class OverItsShare(Ground, frozen=True):
     def __str__(self) -> str:
         held, share = (describe_amount(self.resource, amount) for amount in (self.held, self.share))
         return f"queue {self.queue} holds {held} {self.resource}, and its share is {share}"
+
+
+def may_be_busy(queue: Queue) -> bool:
+    """Every cluster has the queues `root` and `default`, whether or not anybody uses them."""
+    return queue.is_open and (bool(queue.jobs) or queue.name not in (ROOT_QUEUE, DEFAULT_QUEUE))
 
 
 class SharePlugin(Plugin):

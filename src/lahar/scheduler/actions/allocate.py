@@ -170,6 +170,8 @@ class _Allocation:
         memory = self._context.memory
         assert twins.need
         reason = self._context.over_share_or_limit(twins, twins.need.least)
+        if not twins.need.leaves_choice and (reason is None or isinstance(reason, OverShare)):
+            reason = self._context.unevictable.refuse_need(twins.any_job, twins.need) or reason
         if reason is None or isinstance(reason, OverShare):
             if not memory.still_lacks_room(twins):
                 return reason

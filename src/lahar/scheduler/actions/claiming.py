@@ -1,6 +1,7 @@
 """What `preempt`, `reclaim` and their gang variants share: who claims, in what order, and what comes of a plan."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from math import inf
 
 from lahar.cluster import Horizon, Job, Queue, Reason, State
@@ -18,6 +19,7 @@ from lahar.scheduler.victims import reasons
 from lahar.scheduler.victims.plan import Plan
 from lahar.scheduler.victims.rules import ClaimRules
 from lahar.scheduler.victims.search import VictimSearch, claim_of
+from lahar.scheduler.victims.taken import Taken
 from lahar.scheduler.waiting.need import Need
 from lahar.scheduler.waiting.twins import Twins
 
@@ -70,7 +72,7 @@ class Claiming:
         plan = self._new_search(twins, inside=job).run(context.backlog.lineup(job), need)
         if not isinstance(plan, Plan):
             return
-        if plan.victims and not context.victim_books.over_budget(plan.victims, context.now):
+        if plan.victims and not self._objection_to(job, plan.victims):
             if self._brake is Brake.ON:
                 yield from self._carry_out(job, plan)
                 return
@@ -108,7 +110,7 @@ class Claiming:
         search = self._new_search(twins, reserved) if lifted else self._search(twins, reserved)
         plan = search.run(context.backlog.lineup(job), twins.claim)
 
-        objection = plan if isinstance(plan, Reason) else context.victim_books.over_budget(plan.victims, context.now)
+        objection = plan if isinstance(plan, Reason) else self._objection_to(job, plan.victims)
         if isinstance(plan, Plan):
             # A plan without victims is a claim only if it takes another's promise, or renews the job's own hold.
             if not objection and (plan.victims or lifted or self._only is not None):
@@ -117,11 +119,59 @@ class Claiming:
             plan.undo()
         if lifted:
             context.holds.put_down(lifted)
+        if isinstance(plan, Reason) and search.has_spared_slow_pods:
+            objection = (yield from self._evict_slow_pods(job, twins, reserved)) or objection
         if (seconds := (context.work.victims_priced - priced) / _PODS_PRICED_A_SECOND) > 1:
             twins.claims_again_at[self._action] = context.now + seconds
         if objection or not self._promise_leftovers(job, twins):
             self._refuse(twins, objection)
         yield Pause()
+
+    def _objection_to(self, job: Job, victims: Taken) -> Reason | None:
+        """Why the job may not have these victims yet, although each of them may go."""
+        context, history = self._context, job.claims
+        if victims and history and context.now < history.paused_until:
+            context.call_again(history.paused_until)
+            return reasons.Paused(history.failures, history.pause)
+        return context.victim_books.over_budget(victims, context.now)
+
+    def _evict_slow_pods(
+        self, job: Job, twins: Twins, reserved: Sequence[Reservation]
+    ) -> Generator[Decision, None, Reason | None]:
+        """The last resort, or a long grace period would be a guard that anybody can set. Says why the job waits on.
+
+        The job holds no room meanwhile, since idle nodes would be lost for hours. Its other victims stay until the
+        slow ones are about to end.
+        """
+        context, cluster = self._context, self._context.cluster
+        assert twins.claim
+        supposed = Trial(cluster)
+        for pod in [pod for pod in cluster.nodes.stranded if pod.state is State.LINGERING]:
+            supposed.move(pod, State.RELEASING, pod.node)
+        plan = self._new_search(twins, reserved, takes_slow=True).run(context.backlog.lineup(job), twins.claim)
+        if isinstance(plan, Reason):
+            supposed.undo()
+            return None
+        slow = [pods for pods in plan.victims.by_job().values() if any(map(cluster.is_slow_to_leave, pods))]
+        plan.undo()
+        supposed.undo()
+        victims = Taken(cluster)
+        victims.grounds = plan.victims.grounds
+        victims.take_again(chain.from_iterable(slow))
+        if not victims:
+            return reasons.AwaitsSlowVictims()
+        objection = self._objection_to(job, victims)
+        if self._brake is Brake.REPORT and not objection:
+            objection = reasons.OnlyReported(len(victims))
+            yield from context.victim_books.report(self._action, job, victims)
+        if objection:
+            victims.undo()
+            return objection
+        context.commits += 1
+        yield context.victim_books.commit(self._action, job, victims, context.now)
+        context.refile_changed()
+        self._searches.clear()
+        return reasons.AwaitsSlowVictims()
 
     def _next_step(self, job: Job) -> Twins | None:
         return None if job in self._reported or self._only is not None else self._context.backlog.claim_of(job)
@@ -197,10 +247,10 @@ class Claiming:
         return searches[key]
 
     def _new_search(
-        self, twins: Twins, reserved: Sequence[Reservation] = (), inside: Job | None = None
+        self, twins: Twins, reserved: Sequence[Reservation] = (), inside: Job | None = None, *, takes_slow: bool = False
     ) -> VictimSearch:
         fences = [*self._context.vacancies.fences(twins), *(each.fence_for_claims() for each in reserved)]
-        return VictimSearch(self._context, self.rules, fences, inside)
+        return VictimSearch(self._context, self.rules, fences, inside, takes_slow=takes_slow)
 
     def _refuse(self, twins: Twins, why: Reason | None) -> None:
         self.refused.add(twins)

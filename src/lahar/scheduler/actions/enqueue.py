@@ -1,24 +1,25 @@
 """`enqueue` admits jobs. Many controllers create a job's pods only once it is admitted."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property, partial
 from math import inf
 from typing import Annotated
 
 import numpy as np
 
-from lahar.cluster import Horizon, Job, Reason, State
+from lahar.cluster import Horizon, Job, Queue, Reason, State
 from lahar.configurable.arguments import Key
+from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.eviction_forecast import forecasting
 from lahar.scheduler.actions.turns import in_fixed_order
 from lahar.scheduler.admission.commitments import Owed
+from lahar.scheduler.admission.unborn_pods import likely_pod_counts
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts.views import Commitments
 from lahar.scheduler.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause
 from lahar.scheduler.placement.search import would_fit
-from lahar.scheduler.reasons import CLUSTER_FULL
 from lahar.scheduler.reservations.reasons import HeldBack
 from lahar.scheduler.topology.counting import allowed
 from lahar.scheduler.topology.layout import tether_of
@@ -35,7 +36,7 @@ class Enqueue(Action):
     def run(self, context: Context) -> Iterator[Decision]:
         if not context.backlog.waiting(Lane.ADMISSION):
             return
-        admission = _Admission(context, self.asked)
+        admission = _Admission(context, self)
         open_cases = {twins for twins in context.backlog.awake(Lane.ADMISSION) if not admission.is_hopeless(twins)}
         # Jobs without `minResources` get no vote and are owed nothing, so their order does not matter.
         unvoted = [twins for twins in context.backlog.awake(Lane.ADMISSION) if twins.any_job.min_resources is None]
@@ -68,11 +69,13 @@ class Enqueue(Action):
 
 
 class _Admission:
-    def __init__(self, context: Context, asked: Callable[[Job], Resources]) -> None:
+    def __init__(self, context: Context, action: Enqueue) -> None:
         self._context = context
         self._books = context.commitments
-        self._asked = asked
+        self._action, self._asked = action, action.asked
         self._unstuck: Owed | None = None
+        self._unstuck_without_pods = self._books.none
+        """The part of `_unstuck` that is owed to jobs with no pod to place."""
         self._admitted_since: list[Job] = []
         self._can_start: dict[Twins, bool] = {}
 
@@ -91,7 +94,7 @@ class _Admission:
         reason = self._vote(job, self._books.all)
         if reason is None or self._vote(job, self._books.none) or self._lacks_room(job, twins):
             return reason
-        if self.would_be_held_back(job) or self._vote(job, self._without_stuck_jobs()):
+        if self.would_be_held_back(job) or self._vote(job, self._books_against(job, twins.queue)):
             return reason
         return reason if twins.need and not self._could_start(twins) else None
 
@@ -128,8 +131,9 @@ class _Admission:
 
     def refuse(self, twins: Twins, reason: Reason) -> None:
         """A full cluster calls for more nodes, which are no use to a job that its queue would hold back."""
-        if reason.code == CLUSTER_FULL:
-            reason = self._context.policy.over_limit(twins.queue, self._asked(twins.any_job)) or reason
+        if reason.calls_for_nodes:
+            limit = self._context.policy.over_limit(twins.queue, self._asked(twins.any_job))
+            reason = limit if limit and not limit.calls_for_nodes else reason
         self._context.backlog.refuse(twins, reason)
 
     def would_be_held_back(self, job: Job) -> bool:
@@ -160,12 +164,31 @@ class _Admission:
     def _without_stuck_jobs(self) -> Owed:
         jobs = self._admitted_since if self._unstuck else self._books.owed_jobs()
         self._unstuck, self._admitted_since = self._unstuck or self._books.none, []
-        self._books.owe(self._unstuck, [job for job in jobs if not self._is_stuck(job)])
+        jobs = [job for job in jobs if not self._is_stuck(job)]
+        self._books.owe(self._unstuck, jobs)
+        self._books.owe(self._unstuck_without_pods, [job for job in jobs if not job.has_pods_to_place])
         return self._unstuck
 
+    def _books_against(self, job: Job, queue: Queue) -> Owed:
+        """What still counts against a job that fits idle room.
+
+        If it is within its queue's share, other queues' jobs without pods do not. They cost their owners nothing, and
+        a new one each minute would keep the room idle for ever.
+        """
+        books, share = self._without_stuck_jobs(), self._context.policy.deserved(queue) or {}
+        asked = {name: amount for name, amount in self._asked(job).items() if name != PODS and name in share}
+        is_within = asked and all(
+            books.committed(queue, name) + amount <= share[name] for name, amount in asked.items()
+        )
+        return books.without(self._unstuck_without_pods, but=queue) if is_within else books
+
     def _is_stuck(self, job: Job) -> bool:
-        """Whether it has pods, and cannot place them."""
-        if not job.count(State.PENDING) or job.count(State.PROMISED):
+        """Whether it cannot place its pods, or has none and was never going to be admitted."""
+        if not job.has_pods_to_place:
+            # A PodGroup has no status subresource, so its creator can write `Inqueue` itself.
+            has_admitted_itself = job.seen_at > self._context.began and job.served_at == -inf
+            return has_admitted_itself or not self._action.would_admit_when_idle(self._context, job)
+        if job.count(State.PROMISED):
             return False
         if isinstance(self._context.backlog.own_reasons.get(job), HeldBack):
             return True
@@ -184,8 +207,11 @@ class _Admission:
     def _lacks_room(self, job: Job, twins: Twins) -> bool:
         if twins.need:
             return self._context.search.lacks_room(twins.need)
-        # Without pods to go by, the job is taken to be `minMember` equal parts that any open node would accept.
-        nodes, parts = self._context.cluster.view(Horizon.LATER), max(job.spec.min_member, 1)
+        return all(self._lacks_room_for_parts(job, parts) for parts in likely_pod_counts(job))
+
+    def _lacks_room_for_parts(self, job: Job, parts: int) -> bool:
+        """Without pods to go by, the job is taken to be so many equal parts that any open node would accept."""
+        nodes = self._context.cluster.view(Horizon.LATER)
         room = np.where(nodes.is_open(), float(parts), 0)
         for resource, amount in self._asked(job).items():
             room = np.minimum(room, np.floor(nodes.free(resource).clip(0) * float(parts) / float(amount)))

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 
 from lahar.cluster import Horizon, Job, Pod
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.scheduler.actions.claims_ahead import actions_that_evict
+from lahar.scheduler.admission.unborn_pods import likely_pod_counts
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts.answers import Minimum
 from lahar.scheduler.placement.placer import Fence
 from lahar.scheduler.victims.plan import Plan
 from lahar.scheduler.victims.search import VictimSearch
 from lahar.scheduler.waiting.lineup import Lineup
+from lahar.scheduler.waiting.need import Need
 from lahar.scheduler.waiting.twins import Twins
 
 _MOST_PARTS = 20_000
@@ -29,16 +32,12 @@ class EvictionForecast:
 
     def is_possible(self, twins: Twins, asked: Resources) -> bool:
         """False if a count shows that no evictions could be enough."""
-        if not (self._rules and twins.is_starving and (lineup := self._lineup(twins.any_job, twins, asked))):
-            return False
-        need = twins.claim or lineup.needs()[0]
-        return any(not search.rule_out(lineup, need) for search in self._searches_for(twins))
+        ways = self._ways(twins.any_job, twins, asked) if self._rules and twins.is_starving else ()
+        return any(not search.rule_out(lineup, need) for lineup, need in ways for search in self._searches_for(twins))
 
     def plan(self, job: Job, twins: Twins, asked: Resources) -> Plan | None:
-        lineup = self._lineup(job, twins, asked)
-        assert lineup
-        for search in self._searches_for(twins):
-            plan = search.run(lineup, twins.claim or lineup.needs()[0])
+        for (lineup, need), search in product(self._ways(job, twins, asked), self._searches_for(twins)):
+            plan = search.run(lineup, need)
             if isinstance(plan, Plan):
                 if plan.victims:
                     self.plans.append(plan)
@@ -50,19 +49,21 @@ class EvictionForecast:
         if twins not in self._searches:
             is_open = Fence("cordoned or not Ready", self._context.cluster.view(Horizon.LATER).is_open())
             self._searches[twins] = [
-                VictimSearch(self._context, each, [] if twins.claim else [is_open]) for each in self._rules
+                VictimSearch(self._context, each, [] if twins.claim else [is_open], takes_slow=True)
+                for each in self._rules
             ]
         return self._searches[twins]
 
-    def _lineup(self, job: Job, twins: Twins, asked: Resources) -> Lineup | None:
+    def _ways(self, job: Job, twins: Twins, asked: Resources) -> Iterator[tuple[Lineup, Need]]:
+        """Its own pods, or else each likely way to divide what it asks for into pods."""
         if twins.claim:
-            return self._context.backlog.lineup(job)
-        parts = max(job.spec.min_member, 1)
-        if parts > _MOST_PARTS:
-            return None
-        shapes = [self._context.cluster.shape_of_unborn(job, request) for request in _equal_parts(asked, parts)]
-        pods = [Pod(job.namespace, "", "", job.created, {}, "", job.priority, "", shape, None) for shape in shapes]
-        return Lineup(job, pods, [Minimum(None, job.ready() + parts)], lambda pod: pod.shape)
+            yield self._context.backlog.lineup(job), twins.claim
+            return
+        for parts in [parts for parts in likely_pod_counts(job) if parts <= _MOST_PARTS]:
+            shapes = [self._context.cluster.shape_of_unborn(job, request) for request in _equal_parts(asked, parts)]
+            pods = [Pod(job.namespace, "", "", job.created, {}, "", job.priority, "", shape, None) for shape in shapes]
+            lineup = Lineup(job, pods, [Minimum(None, job.ready() + parts)], lambda pod: pod.shape)
+            yield lineup, lineup.needs()[0]
 
 
 @contextmanager

@@ -109,7 +109,7 @@ class Sweeping:
 
     def move(self, pod: Pod, why: Reason, to: Mask) -> int | None:
         cluster = self._context.cluster
-        if pod.obstacle or not self.evict(pod, why):
+        if pod.obstacle or not pod.has_controller or not self.evict(pod, why):
             return None
         # The replacement is made once the pod has gone, so it is judged by how things will be then.
         shape, fences = cluster.shape_of(pod), [Fence("not wanted", to)]

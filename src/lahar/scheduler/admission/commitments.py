@@ -1,6 +1,7 @@
 """The books of admission: how much of their `minResources` admitted jobs hold, and how much they are still owed."""
 
 from collections.abc import Iterable, Mapping
+from math import inf
 from typing import NamedTuple
 
 from lahar.cluster import Cluster, Job, Pod, Queue, State
@@ -39,7 +40,21 @@ class CommitmentBooks:
         self._lines: dict[Job, _Line] = {}
         self._held = _ByQueue()
         self._awaited = _ByQueue()
+        self._now = -inf
+        self._owed_until: dict[Job, float] = {}
+        """The admitted jobs that are owed room for pods which do not exist yet."""
         self.all = Owed(self._held, self._quotas)
+
+    @property
+    def next_deadline(self) -> float:
+        return min(self._owed_until.values(), default=inf)
+
+    def advance(self, now: float) -> bool:
+        """Lets time pass, and says whether any job has now been owed room for too long without creating its pods."""
+        self._now = now
+        overdue = [job for job, until in self._owed_until.items() if until <= now]
+        self._stale.update(overdue)
+        return bool(overdue)
 
     @property
     def none(self) -> "Owed":
@@ -93,7 +108,7 @@ class CommitmentBooks:
         shrank = bool(self._quotas.totals) and self._quotas.refresh()
         while self._stale:
             job = self._stale.pop()
-            old, new = self._lines.pop(job, None), _line(job)
+            old, new = self._lines.pop(job, None), self._line_of(job)
             if new:
                 self._lines[job] = new
             if old == new:
@@ -106,6 +121,16 @@ class CommitmentBooks:
             if old and not shrank:
                 shrank = not new or new.queue != old.queue or bool((old.held + old.unmet).beyond(new.held + new.unmet))
         return shrank
+
+    def _line_of(self, job: Job) -> _Line | None:
+        """A job that has had no pod to place for a while is owed nothing, until it has one again."""
+        line = _line(job)
+        self._owed_until.pop(job, None)
+        if line and line.unmet and not job.has_pods_to_place:
+            if (until := job.pods_awaited_until) <= self._now:
+                return _Line(line.queue, line.held, NOTHING)
+            self._owed_until[job] = until
+        return line
 
 
 class Owed:
@@ -125,6 +150,14 @@ class Owed:
     def release(self, queue: str, used: Resources, committed: Resources) -> None:
         self._unmet.add(used, -1)
         self._unmet_by_queue.add(queue, committed, -1)
+
+    def without(self, part: "Owed", *, but: Queue) -> "Owed":
+        """These books less what `part` of them owes to other queues than this one."""
+        rest = self.copy()
+        for queue, amounts in part._unmet_by_queue.items():
+            if queue != but.name:
+                rest.add(_Line(queue, NOTHING, Resources(amounts)), -1)
+        return rest
 
     def copy(self) -> "Owed":
         copy = Owed(self._held, self._quotas)

@@ -1,9 +1,11 @@
 """When a gang came to be under its minimums, and how long it may wait for the binds that it lacks.
 
-All of it is read from the objects, so that the next process comes to the same view.
+The break is read from the objects, so that the next process comes to the same view. Only the time of the first refused
+bind is not: after a restart that wait begins again.
 """
 
 from collections.abc import Container
+from functools import reduce
 from math import inf
 
 from lahar.cluster import Job, Pod, State
@@ -11,7 +13,9 @@ from lahar.cluster.reason import BindFailed, VolumeFailed
 from lahar.cluster.setbacks import Setbacks
 from lahar.cluster.states import PLACED, SEATS
 from lahar.objects.meta import find_condition
+from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
+from lahar.scheduler.waiting.need import Need
 
 STARTING_TAKES = 120.0
 """Seconds from a gang's first bind. Within them a kubelet rejects a pod, or Kubernetes removes one without a node."""
@@ -27,11 +31,11 @@ class Break:
         self._job = job
         self._menders: list[Pod] = []
         self._since = _broken_since(job, now)
+        self._refused_since = inf
         # A pod that is leaving counts: late in a rolling update it is the only old one.
         first_bind = _first_bind(job, SEATS)
         has_run_long = first_bind is not None and self._since > first_bind + STARTING_TAKES
-        has_been_whole = job.phase in (Phase.RUNNING, Phase.UNKNOWN)
-        self._has_worked = has_been_whole and (has_run_long or job.count(State.SUCCEEDED) > 0)
+        self._has_worked = _has_been_whole(job) and (has_run_long or job.count(State.SUCCEEDED) > 0)
 
     @property
     def since(self) -> float:
@@ -44,12 +48,33 @@ class Break:
             return False
         return any(pod.created <= first_bind + STARTING_TAKES for pod in _pending(self._job))
 
-    def patience(self, *, lacks_pods: bool) -> float:
-        """For how many seconds it may wait for the binds that it lacks. For a pod or a claim it may wait for ever."""
+    def is_owed_its_rest(self, need: Need, began: float) -> bool:
+        """Whether it was cut short, and asks for no more than it had been given. `began` is when this process did.
+
+        Otherwise a job could start one tiny pod, raise its minimum, and so pass every other job.
+        """
+        job = self._job
+        if not self.is_cut_short:
+            return False
+        if job.granted is not None:
+            return not (need.least + job.allocated).beyond(job.granted)
+        # An earlier process ended in the middle of its binds. Then the job has never been shown as running.
+        placed = reduce(Resources.at_least, {pod.shape.request for pod in job.pods if pod.state in PLACED})
+        is_of_earlier_process = (_first_bind(job, PLACED) or inf) <= began and not _has_been_whole(job)
+        return is_of_earlier_process and not any(shape.request.beyond(placed) for shape in need.shapes)
+
+    def deadline(self, now: float, *, lacks_pods: bool) -> float:
+        """Until when it may wait for the binds that it lacks. For a pod or a claim it may wait for ever.
+
+        Refusals are timed from the first of the present run of them, however long the gang had waited for room before.
+        """
         failures = [pod.obstacle for pod in _pending(self._job) if isinstance(pod.obstacle, BindFailed)]
-        if self.is_cut_short:
-            return WAIT_AT_START if failures or not lacks_pods else inf
-        return inf if all(isinstance(each, VolumeFailed) for each in failures) else WAIT_AT_WORK
+        if not self.is_cut_short:
+            failures = [each for each in failures if not isinstance(each, VolumeFailed)]
+        self._refused_since = min(self._refused_since, now) if failures else inf
+        if not self.is_cut_short:
+            return self._refused_since + WAIT_AT_WORK
+        return (self._refused_since if lacks_pods else self.since) + WAIT_AT_START
 
     def pause(self) -> None:
         """Binds are under way that would end it."""
@@ -69,6 +94,10 @@ def give_last_try(job: Job, deadline: float) -> bool:
             pod.setbacks = pod.setbacks or Setbacks()
             pod.obstacle, pod.setbacks.last_try, is_given = None, deadline, True
     return is_given
+
+
+def _has_been_whole(job: Job) -> bool:
+    return job.phase in (Phase.RUNNING, Phase.UNKNOWN)
 
 
 def _first_bind(job: Job, states: Container[State]) -> float | None:

@@ -57,12 +57,18 @@ class BrokenGangs:
         """A PodGroup that is marked and broken was being evicted whole when an earlier process ended."""
         context = self._context
         for job in self._in_order():
-            mark = as_integer(job.annotations.get(EVICTING_ANNOTATION))
-            pods = [pod for pod in job.pods if pod.state in EVICTABLE and mark is not None and pod.created <= mark]
-            if pods := [pod for pod in pods if not pod.refusal]:
+            if pods := self._marked_pods(job):
                 victims = self._take(job, pods, GoingWhole())
                 context.commits += 1
                 yield context.victim_books.commit(RELEASE, RELEASE, victims, context.now, is_under_way=True)
+
+    def _marked_pods(self, job: Job) -> list[Pod]:
+        """Tenants can write the mark too. So it must not lie in the future, and it overrides no guard."""
+        mark = as_integer(job.annotations.get(EVICTING_ANNOTATION))
+        if mark is None or mark > self._context.now:
+            return []
+        pods = [pod for pod in job.pods if pod.state in EVICTABLE and pod.created <= mark and not pod.refusal]
+        return [] if not pods or self._guards.of_owner(pods) else pods
 
     def spare_the_mended(self) -> Iterator[Decision]:
         """A gang that is queued for release stays after all, if it can now be made whole."""
@@ -81,7 +87,7 @@ class BrokenGangs:
     def complete_the_cut_short(self) -> Iterator[Decision]:
         """They were admitted and given room once, so they go before all others, whatever their queues' shares."""
         context, backlog = self._context, self._context.backlog
-        cut_short = [job for job, broken in self._breaks.items() if broken.is_cut_short and backlog.lacks_minimum(job)]
+        cut_short = [job for job, broken in self._breaks.items() if self._is_owed_its_rest(job, broken)]
         for job in sorted(cut_short, key=context.policy.job_order) if context.runs("allocate") else ():
             if twins := backlog.twins_of(job, Lane.ADMISSION):
                 context.admit(job, twins)
@@ -91,12 +97,21 @@ class BrokenGangs:
                 if isinstance(found := context.search.run(backlog.lineup(job), twins.need, refuse), Found):
                     yield from context.commit(job, twins, found)
 
+    def _is_owed_its_rest(self, job: Job, broken: Break) -> bool:
+        backlog = self._context.backlog
+        twins = backlog.twins_of(job, Lane.ORDINARY) or backlog.twins_of(job, Lane.ADMISSION)
+        need = twins.need if twins and backlog.lacks_minimum(job) else None
+        return need is not None and broken.is_owed_its_rest(need, self._context.began)
+
     def release_overdue(self) -> Iterator[Decision]:
         context, settings = self._context, self._context.victim_books.settings
         for job in self._in_order() if settings.release is not Brake.OFF else ():
             broken, pods = self._breaks[job], [pod for pod in job.pods if pod.state in PLACED]
-            patience = self._patience(job)
-            deadline = broken.since + min(patience, settings.release_after or inf)
+            # A release is meant to start the gang again. Without a controller, a pod and its work are simply gone.
+            if not all(pod.has_controller for pod in pods):
+                continue
+            for_binds = self._deadline_for_binds(job)
+            deadline = min(for_binds, broken.since + (settings.release_after or inf))
             if context.now < deadline:
                 context.call_again(deadline)
             elif give_last_try(job, deadline):
@@ -105,15 +120,17 @@ class BrokenGangs:
                 context.call_again(context.now)
             elif pods and job not in context.promises and not self._guards.against(pods, job.queue):
                 role, needed = next(each for each in context.policy.floors(job) if job.ready(each.role) < each.pods)
-                asker, cause = (RELEASE, None) if patience == inf else (_UNBOUND_REST, context.backlog.reason(job))
+                asker, cause = (RELEASE, None) if for_binds == inf else (_UNBOUND_REST, context.backlog.reason(job))
                 of = "subgroups" if isinstance(role, Division) else "pods"
                 why = CannotBeCompleted(job.ready(role), needed, context.now - broken.since, cause, of)
                 yield from self._release(job, self._take(job, pods, why), asker)
 
-    def _patience(self, job: Job) -> float:
+    def _deadline_for_binds(self, job: Job) -> float:
         """Where the configuration lets gangs start in part, the release of one would only start it in part again."""
-        backlog = self._context.backlog
-        return self._breaks[job].patience(lacks_pods=backlog.lacks_pods(job)) if backlog.lacks_minimum(job) else inf
+        backlog, now = self._context.backlog, self._context.now
+        return (
+            self._breaks[job].deadline(now, lacks_pods=backlog.lacks_pods(job)) if backlog.lacks_minimum(job) else inf
+        )
 
     def _release(self, job: Job, victims: Taken, asker: str) -> Iterator[Decision]:
         context, books = self._context, self._context.victim_books

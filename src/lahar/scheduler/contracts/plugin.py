@@ -80,6 +80,10 @@ class Plugin(Configurable):
         """Seconds after which a job that it lets reserve may do so although it is larger than its queue's share."""
         return inf
 
+    def reserves_on_request(self, job: Job) -> bool:
+        """Not public. Whether it lets the job reserve only because of something that the job's owner wrote."""
+        return False
+
     def line_order(self, job: Job) -> SortKey:
         """Not public. Stands in for its `job_order` in the line in which jobs start or reserve."""
 
@@ -97,6 +101,10 @@ class Plugin(Configurable):
 
     def deserved(self, queue: Queue) -> Mapping[str, int] | None:
         """The queue's share, for metrics and reports."""
+        return None
+
+    def assured(self, queue: Queue) -> Mapping[str, int] | None:
+        """Not public. What `deserved` would be were every queue busy, if that is less."""
         return None
 
     def ceiling(self, queue: Queue, resource: str) -> int | None:

@@ -52,7 +52,7 @@ class Sweep(Protocol):
         """A pod that its gang cannot spare is refused, unless the gang may go with it."""
 
     def move(self, pod: Pod, why: Reason, to: Mask) -> int | None:
-        """Evicts the pod only if one of these nodes could take its replacement, and says which."""
+        """Evicts the pod only if a controller will replace it and one of these nodes could take that. Says which."""
 
 
 class QuotaUse(NamedTuple):

@@ -47,9 +47,10 @@ class Holds:
                 self._promise(job, self._nominated_seats(pods_by_job[job]))
                 yield Pause()
             orphans = [
-                pod for job, pods in self._queued_victims().items() if job not in context.promises for pod in pods
+                pod for job, pods in self._queued_victims().items() if not self._needs(job, pods) for pod in pods
             ]
             if not orphans:
+                self._note_failed_claims(job for job in pods_by_job if job not in context.promises)
                 return
             # Another hold may have counted on what these victims would have left over.
             for job in list(context.promises):
@@ -116,6 +117,18 @@ class Holds:
             nominations.update(dict.fromkeys(stale, ""))
             yield Nominate(tuple(Placement(PodRef.of(pod), "") for pod in stale))
 
+    def _needs(self, claimant: Job, victims: Sequence[Pod]) -> bool:
+        """A claimant holds no room while it waits for victims that are slow to leave."""
+        if claimant in self._context.promises:
+            return True
+        return any(pod.state is State.LINGERING for pod in victims) and bool(self._context.backlog.claim_of(claimant))
+
+    def _note_failed_claims(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            if job.claims:
+                job.claims.note_failure()
+                self._context.backlog.refile(job)
+
     def _queued_victims(self) -> dict[Job, list[Pod]]:
         return {asker: pods for asker, pods in self._cluster.evictions.withdrawable().items() if isinstance(asker, Job)}
 
@@ -150,8 +163,7 @@ class Holds:
         shortfall = Shortfall(missing_of(job, minimums))
         for seat in seats:
             shortfall.fill(seat.pod.role, 1)
-        request = sum((seat.shape.request for seat in seats if not seat.shape.is_best_effort), NOTHING)
-        if shortfall.pods or (request and context.policy.over_limit(job.queue, request)):
+        if shortfall.pods or context.policy.over_limit(job.queue, sum((seat.shape.request for seat in seats), NOTHING)):
             return None
         return seat_all(self._cluster, context.placer, seats, state)
 

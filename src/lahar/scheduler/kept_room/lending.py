@@ -1,35 +1,48 @@
 """Which nodes are not lent: those that a waiting job could fit, if it is within its own queue's share."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lahar.cluster import Horizon, Shape
+from lahar.cluster import Horizon, Job, Shape
 from lahar.cluster.nodes import Mask
-from lahar.scheduler.placement.placer import Fence, Placer
-from lahar.scheduler.policy import Policy
+from lahar.cluster.reason import Mention
+from lahar.scheduler.placement.placer import Fence
 from lahar.scheduler.reasons import NoNodeFits
-from lahar.scheduler.waiting.backlog import Backlog
 from lahar.scheduler.waiting.need import Need
 from lahar.scheduler.waiting.twins import Lane, Twins
 
+if TYPE_CHECKING:
+    from lahar.scheduler.context import Context
+
 _CAUSE = "kept for a job within its queue's share"
+_MOST_SEARCHES = 16
+"""In one action. A job for which none is left keeps nothing yet, so a flood of hopeless jobs stalls nobody."""
 
 
 class KeptRoom:
-    def __init__(self, backlog: Backlog, placer: Placer, policy: Policy, but: Container[Twins | None] = ()) -> None:
-        self._placer, self._policy = placer, policy
-        self._wanted: list[tuple[tuple[float, str], Mask]] = []
+    def __init__(self, context: "Context", but: Container[Twins | None] = ()) -> None:
+        self._context, self._placer, self._policy = context, context.placer, context.policy
+        self._wanted: list[tuple[Job, Mask]] = []
         """The oldest of each set of twins that waits, and the nodes it could fit."""
-        by_need: dict[Need, Mask | None] = {}
-        for twins in backlog.waiting(Lane.ORDINARY):
-            if twins.need and twins not in but and self._is_within_share(twins, twins.need):
-                if twins.need not in by_need:
-                    by_need[twins.need] = self._nodes_wanted(twins.need)
-                if (nodes := by_need[twins.need]) is not None:
-                    self._wanted.append((min((job.created, job.key) for job in twins.jobs), nodes))
-        masks = [nodes for nodes in by_need.values() if nodes is not None]
-        self.fences = [Fence(_CAUSE, ~np.logical_or.reduce(masks))] if masks else []
+        kept = np.zeros(len(context.cluster.nodes.ordered), np.bool_)
+        unproved = []
+        for job, need, nodes in self._waiting(but):
+            if (would_start := context.prospects.known(job, need)) is None:
+                unproved.append((job, need, nodes))
+            elif would_start:
+                self._wanted.append((job, nodes))
+                kept |= nodes
+        # Only a job that would keep further nodes is worth a search.
+        searches_left = _MOST_SEARCHES
+        for job, need, nodes in sorted(unproved, key=lambda each: _age(each[0])):
+            if searches_left and (nodes & ~kept).any():
+                searches_left -= 1
+                if context.prospects.find_out(job, need):
+                    self._wanted.append((job, nodes))
+                    kept |= nodes
+        self.fences = [Fence(_CAUSE, ~kept)] if self._wanted else []
 
     def stood_in_the_way(self, failure: NoNodeFits) -> bool:
         return any(obstacle.cause == _CAUSE for obstacle in failure.obstacles)
@@ -42,15 +55,28 @@ class KeptRoom:
             for shape in set(shapes)
         )
 
-    def waiter_for(self, need: Need) -> str:
+    def waiter_for(self, need: Need) -> Mention | None:
         """The oldest job for which room that would serve this need is kept."""
         useful = np.logical_or.reduce([self._placer.room(run.shape, Horizon.LATER) > 0 for run in need.runs])
-        return min((oldest for oldest, nodes in self._wanted if (nodes & useful).any()), default=(0, ""))[1]
+        oldest = min((job for job, nodes in self._wanted if (nodes & useful).any()), key=_age, default=None)
+        return oldest.mention if oldest else None
+
+    def _waiting(self, but: Container[Twins | None]) -> Iterator[tuple[Job, Need, Mask]]:
+        """Of the twins that are within their share, those that a count says could fit an empty cluster, and where."""
+        by_need: dict[Need, Mask | None] = {}
+        for twins in self._context.backlog.waiting(Lane.ORDINARY):
+            if (need := twins.need) and twins not in but and self._is_within_share(twins, need):
+                if need not in by_need:
+                    by_need[need] = self._placer.nodes_for(need, self._placer.worth_waiting_for(need))
+                if (nodes := by_need[need]) is not None:
+                    yield min(twins.jobs, key=_age), need, nodes
 
     def _is_within_share(self, twins: Twins, need: Need) -> bool:
         policy, request = self._policy, need.first_choice()
-        return not (policy.over_limit(twins.queue, request) or policy.over_share(twins.queue, request))
+        if policy.over_limit(twins.queue, request) or policy.over_share(twins.queue, request):
+            return False
+        return not self._context.unevictable.refuse_need(twins.any_job, need)
 
-    def _nodes_wanted(self, need: Need) -> Mask | None:
-        """None for a job that even an empty cluster could not hold: nothing is kept idle for that."""
-        return self._placer.nodes_for(need, self._placer.worth_waiting_for(need))
+
+def _age(job: Job) -> tuple[float, str]:
+    return (job.created, job.key)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Reason, Shape, State
 from lahar.cluster.nodes import Amounts, Mask, Scores
+from lahar.cluster.reason import Mention
 from lahar.cluster.subsets import Emptied, Subset
 from lahar.objects.resources import Resources
 from lahar.scheduler.contracts.rules import Depends
@@ -117,8 +118,15 @@ class Placer(RoomCounter):
 
     def worth_waiting_for(self, need: Need) -> Room:
         """The room of the Ready nodes when empty, but for those that a filter refuses both now and then."""
+        return self._on_suitable_nodes({shape: self.room_when_empty(shape) for shape in need.shapes})
+
+    def suited_to(self, need: Need) -> Room:
+        """The same, with the nodes that pods which stay have filled. It shows whose pods are in a job's way."""
+        return self._on_suitable_nodes({shape: self.room_when_bare(shape) for shape in need.shapes})
+
+    def _on_suitable_nodes(self, anywhere: Room) -> Room:
         nodes = self._views[Horizon.LATER]
-        room = {shape: self.room_when_empty(shape) * nodes.is_ready() for shape in need.shapes}
+        room = {shape: counts * nodes.is_ready() for shape, counts in anywhere.items()}
         # Pods of one shape cannot be the neighbours that each other lack.
         rules = self._by_load.filters + (self._by_cluster.filters if len(room) == 1 else [])
         for shape, rule in product(room, rules):
@@ -166,10 +174,10 @@ class Placer(RoomCounter):
     def filter_failure(self, shape: Shape) -> Reason | None:
         return self._policy.filter_failure(shape)
 
-    def stuck_pods(self, shape: Shape) -> tuple[str, ...]:
+    def stuck_pods(self, shape: Shape) -> tuple[Mention, ...]:
         """A few of the pods that should have left and hold what this shape lacks, on nodes large enough for it."""
         stuck = [
-            pod.key
+            pod.mention
             for pod in self._cluster.nodes.stranded
             if pod.node and pod.node.facts and not shape.request.beyond(pod.node.facts.allocatable)
             if self.shortfall(shape, pod.node, Horizon.LATER).keys() & pod.shape.request.keys()

@@ -81,6 +81,11 @@ class RoomCounter:
         nodes = self._views[Horizon.LATER]
         return self._how_many(shape, [nodes.allocatable(name) - nodes.used(Staying(name)) for name in shape.request])
 
+    def room_when_bare(self, shape: Shape) -> Amounts:
+        """The same, if even the pods that stay had left."""
+        nodes = self._views[Horizon.LATER]
+        return self._how_many(shape, [nodes.allocatable(name) for name in shape.request])
+
     def could_hold(self, need: Need, room: Room) -> bool:
         """False proves that the need does not fit this room, in any domain of the network that it may use."""
         if not need.could_be_met({shape: self.most_pods(shape, counts) for shape, counts in room.items()}):

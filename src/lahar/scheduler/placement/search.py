@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lahar.cluster import Cluster, Horizon, Reason, Shape, State
+from lahar.cluster import Cluster, Horizon, Job, Reason, Shape, State
 from lahar.scheduler.placement.attempt import Attempt, QueueCheck
 from lahar.scheduler.placement.colocation import roomy_domains
 from lahar.scheduler.placement.placer import Fence, Placer
-from lahar.scheduler.reasons import NoNodeFits
+from lahar.scheduler.reasons import NoNodeFits, OverShare
 from lahar.scheduler.topology.siting import Siting
 from lahar.scheduler.trial import Trial
+from lahar.scheduler.unevictable import UnevictableLimit
 from lahar.scheduler.waiting.lineup import Lineup
 from lahar.scheduler.waiting.need import Need, Run
 from lahar.scheduler.work import Work
@@ -33,17 +34,39 @@ def would_fit(outcome: Found | Reason) -> bool:
 
 
 class Search:
-    def __init__(self, cluster: Cluster, placer: Placer, work: Work) -> None:
+    def __init__(self, cluster: Cluster, placer: Placer, unevictable: UnevictableLimit, work: Work) -> None:
         self.explains = True
         """Else a need that a count rules out is not tried to learn how far it gets, as nobody will read that."""
         self._cluster = cluster
         self._placer = placer
+        self._unevictable = unevictable
         self._work = work
 
     def run(self, lineup: Lineup, need: Need, refuse: QueueCheck, fences: Sequence[Fence] = ()) -> Found | Reason:
         """On success the pods stand placed, in the trial. The reason for a failure is that of the listed order."""
-        if reason := refuse(need.least):
+        reason = refuse(need.least)
+        if reason is None or isinstance(reason, OverShare):
+            reason = (None if need.leaves_choice else self._unevictable.refuse_need(lineup.job, need)) or reason
+        if reason:
             return reason
+        outcome = self.find_nodes(lineup, need, refuse, fences)
+        return self._within_unevictable_limit(lineup.job, outcome) if need.leaves_choice else outcome
+
+    def _within_unevictable_limit(self, job: Job, outcome: Found | Reason) -> Found | Reason:
+        """Where the search chooses among pods, only its outcome tells how much of it cannot be evicted."""
+        if isinstance(outcome, Found) and job.unevictable:
+            seats = [(pod, pod.state, pod.node) for pod in outcome.trial.pods]
+            outcome.trial.undo()
+            if reason := self._unevictable.refuse(job, [(pod.shape, 1) for pod, _, _ in seats]):
+                return reason
+            for seat in seats:
+                outcome.trial.move(*seat)
+        return outcome
+
+    def find_nodes(
+        self, lineup: Lineup, need: Need, refuse: QueueCheck, fences: Sequence[Fence] = ()
+    ) -> Found | Reason:
+        """The same, without asking first whether the job may have that much."""
         if lineup.refused_nodes:
             untried = np.array(
                 [node.name not in lineup.refused_nodes for node in self._cluster.nodes.ordered], np.bool_

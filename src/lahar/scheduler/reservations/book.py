@@ -57,7 +57,7 @@ class Reservations:
         """The job has changed."""
         if self.is_on:
             self._timeline.note(job)
-            self.unborn.note(job, self._context.now)
+            self.unborn.note(job)
             self._keys.pop(job, None)
 
     def begin(self) -> None:
@@ -163,6 +163,11 @@ class Reservations:
 
     def _is_ahead(self, job: Job, twins: Twins, need: Need, of: Reservation) -> bool:
         context, policy = self._context, self._context.policy
+        # What a tenant writes on its own job must not cost other tenants their places in line.
+        if job.namespace != of.job.namespace and job.created < of.job.created and job.priority >= of.job.priority:
+            sponsors = [plugin for plugin in policy.reservers if plugin.reserves(of.job)]
+            if all(plugin.reserves_on_request(of.job) for plugin in sponsors):
+                return True
         if twins.queue is of.twins.queue:
             return job.priority > of.job.priority and bool(policy.line_order(job) < policy.line_order(of.job))
         return standing_of(context, job, twins, need.least) < standing_of(context, of.job, of.twins, of.need.least)
@@ -220,7 +225,7 @@ class Reservations:
     def _held_back(self, job: Job, by: Reservation, is_by_limit: bool) -> HeldBack:
         now, queue = self._context.now, by.twins.queue.name if is_by_limit else ""
         stated = (job.runtime, job.annotations.get(RUNTIME_ANNOTATION))
-        return HeldBack(by.job.key, by.start if by.start > now else -inf, queue, *stated, now)
+        return HeldBack(by.job.mention, by.start if by.start > now else -inf, queue, *stated, now)
 
 
 def _held(reasons: Mapping[Job, Reason]) -> dict[Job, float]:

@@ -78,7 +78,7 @@ class Oversized:
 
     def _would_be_reclaimed(self, queue: Queue) -> bool:
         """Then the cluster would be drained for nothing."""
-        return queue.spec.reclaimable and any(map(self._context.runs, ("reclaim", "gangreclaim")))
+        return queue.spec.reclaimable and self._context.reclaims
 
     def _could_ever_fit(self, need: Need | None, asked: Resources) -> bool:
         placer = self._context.placer

@@ -36,6 +36,8 @@ class Planner:
     def plan(self, job: Job, twins: Twins, need: Need, earlier: Sequence[Reservation]) -> Reservation | None:
         """None for a job that waiting would not let in."""
         context, policy = self._context, self._context.policy
+        if context.unevictable.refuse_need(job, need):
+            return None
         allowance = Allowance(self._timeline, job)
         check: Check = partial(policy.over_limit, twins.queue, need.least)
         earliest = allowance.earliest(check)

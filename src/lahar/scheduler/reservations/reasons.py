@@ -6,6 +6,7 @@ from math import inf
 from msgspec.structs import replace
 
 from lahar.cluster import Reason
+from lahar.cluster.reason import Mention
 from lahar.objects.duration import Duration
 from lahar.objects.volcano import RUNTIME_ANNOTATION
 
@@ -22,6 +23,10 @@ class Reserved(Reason, frozen=True):
     def code(self) -> str:  # type: ignore[override]
         return "Reserved" if self.keeps_nodes else self.why.code
 
+    @property
+    def calls_for_nodes(self) -> bool:
+        return self.why.calls_for_nodes
+
     def __str__(self) -> str:
         kept = "room is reserved for it" if self.keeps_nodes else "it is first in line for its queue's limit"
         return f"{kept}, and {_expectation(self.start)}; {self.why}"
@@ -32,7 +37,7 @@ class HeldBack(Reason, frozen=True):
 
     code = "HeldBack"
 
-    reserver: str
+    reserver: Mention
     until: float
     """As `Reserved.start`."""
     queue: str

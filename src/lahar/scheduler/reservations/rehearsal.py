@@ -28,7 +28,7 @@ def rehearse(context: "Context", job: Job, need: Need, axis: Axis, free: Matrix,
         exits.move(pod, State.RELEASING, pod.node)
     try:
         with _supposing(cluster, axis, free - axis.free(cluster.view(Horizon.LATER))):
-            found = context.search.run(context.backlog.lineup(job), need, lambda _: None)
+            found = context.search.find_nodes(context.backlog.lineup(job), need, lambda _: None)
             if not isinstance(found, Found):
                 return []
             seats = seats_of(cluster, found.trial.pods)

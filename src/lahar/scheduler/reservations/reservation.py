@@ -27,7 +27,7 @@ class Reservation:
 
     @property
     def cause(self) -> str:
-        return f"reserved for {self.job.key}"
+        return "reserved for another job"
 
     def fence_for_claims(self) -> Fence:
         """Evictions make room, which no count foresees. So a claimant keeps off the job's seats."""

@@ -10,20 +10,15 @@ from lahar.scheduler.contracts.answers import Minimum
 from lahar.scheduler.waiting.need import Need, Run
 from lahar.scheduler.waiting.untriable import defect_of
 
-PODS_AWAITED = 60.0
-"""Seconds after its admission. A group whose pods never come must not keep the cluster idle."""
-
 
 class Unborn:
     def __init__(self, *, knows_network: bool) -> None:
         self._knows_network = knows_network
         self._until: dict[Job, float] = {}
 
-    def note(self, job: Job, now: float) -> None:
+    def note(self, job: Job) -> None:
         if job.min_resources and job.phase is Phase.INQUEUE and lacks_pods(job):
-            # Of one that another process admitted, all that is known is its age.
-            admitted = now if job.decided_phase else min(job.created, now)
-            self._until.setdefault(job, admitted + PODS_AWAITED)
+            self._until.setdefault(job, job.pods_awaited_until)
         elif self._until:
             self._until.pop(job, None)
 

@@ -5,7 +5,7 @@ from itertools import chain
 from math import inf
 from typing import NamedTuple
 
-from lahar.cluster import Cluster, Job, Pod, Reason
+from lahar.cluster import Cluster, Job, Pod, Reason, State
 from lahar.cluster.evictions import Eviction, WholeJob
 from lahar.scheduler.config.settings import Brake, Evictions
 from lahar.scheduler.config.switches import Switch
@@ -61,6 +61,8 @@ class VictimBooks:
             whole = WholeJob(is_under_way) if is_under_way or goes_whole else None
             for pod in pods:
                 queued[pod] = Eviction(action, asked_by, whole, now, victims.was[pod])
+                if pod.state is State.RELEASING and self._cluster.is_slow_to_leave(pod):
+                    self._cluster.move(pod, State.LINGERING, pod.node)
             # Spare pods that were picked earlier cannot be of use without the rest.
             for pod in queued.keys() & job.pods.keys() if whole else ():
                 queued[pod].asked_by, queued[pod].whole = asked_by, whole
@@ -125,7 +127,10 @@ def _described(losses: Iterable[_Loss], grounds: Mapping[Pod, Reason]) -> tuple[
         mark = f"{max(pod.created for pod in pods):.0f}" if goes_whole else None
         for pod in pods:
             assert pod.node
-            ground, has_resisted = str(grounds[pod]), bool(pod.setbacks and pod.setbacks.has_resisted_eviction)
+            ground, has_resisted = (
+                str(grounds[pod].seen_from(pod.namespace)),
+                bool(pod.setbacks and pod.setbacks.has_resisted_eviction),
+            )
             described.append(
                 Victim(PodRef.of(pod), pod.node.name, job.key, mark, ground, pod.grace_seconds, has_resisted)
             )

@@ -1,7 +1,7 @@
 """What a claimant is told when it may not search for victims, or finds none."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from lahar.cluster import Pod, Reason
 from lahar.cluster.strata import Stratum
@@ -27,9 +27,14 @@ def no_victims(strata: Sequence[Stratum], spared: Mapping[Pod, Reason]) -> Reaso
     counts = Counter(spared.values())
     named = sorted(counts, key=lambda why: (why is reasons.NO_GROUND, -counts[why], str(why)))[:_GUARDS_NAMED]
     examples = [
-        reasons.Spared(counts[why], min(pod.key for pod, its in spared.items() if its == why), why) for why in named
+        reasons.Spared(counts[why], _first(pod for pod, its in spared.items() if its == why).mention, why)
+        for why in named
     ]
     return reasons.NoVictims(sum(queue.placed[priority] for queue, priority in strata), tuple(examples))
+
+
+def _first(pods: Iterable[Pod]) -> Pod:
+    return min(pods, key=lambda pod: pod.key)
 
 
 def _not_owed(claim: Claim, policy: Policy) -> Reason:

@@ -1,6 +1,6 @@
 """The jobs that a claim may take from, and the verdict on taking a part of one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lahar.cluster import Job, Pod, Reason, Shape
 from lahar.cluster.strata import Stratum
@@ -12,12 +12,19 @@ from lahar.scheduler.victims.units import Harm, Unit, Units
 
 
 class Pool:
-    def __init__(self, rules: ClaimRules, units: Units, strata: Sequence[Stratum], only: Job | None) -> None:
+    def __init__(
+        self,
+        rules: ClaimRules,
+        units: Units,
+        strata: Sequence[Stratum],
+        only: Job | None,
+        is_too_slow: Callable[[Pod], bool] | None,
+    ) -> None:
         self.units = units
         self.strata = strata
         self.spared: dict[Pod, Reason] = {}
         self._rules = rules
-        self._only = only
+        self._only, self._is_too_slow = only, is_too_slow
         self._queues = list(dict.fromkeys(stratum.queue for stratum in strata))
         self._ranks = {(queue, priority): self._queues.index(queue) for queue, priority in strata}
 
@@ -51,4 +58,6 @@ class Pool:
         if guard := self._rules.guards.against(unit.pods, claim.queue):
             return guard
         against_whole = reasons.OWN_GANG if unit.job is claim.job else self._rules.against_whole_gangs
-        return against_whole if against_whole and self.units.breaks_gang(unit) else None
+        if against_whole and self.units.breaks_gang(unit):
+            return against_whole
+        return reasons.SLOW_TO_LEAVE if self._is_too_slow and any(map(self._is_too_slow, unit.pods)) else None

@@ -1,8 +1,9 @@
 """Why a pod may not be evicted, and why evictions cannot help a job."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from lahar.cluster.reason import Reason, counted
+from lahar.cluster.reason import EvictionRefused, Mention, Reason, counted
+from lahar.objects.duration import Duration
 from lahar.objects.quantity import describe_amount
 from lahar.scheduler.contracts.answers import Ground
 
@@ -14,6 +15,13 @@ class Permitted(Ground, frozen=True):
 
     def __str__(self) -> str:
         return f"plugin {self.plugin} permits it"
+
+
+class LeftWithoutQueue(Ground, frozen=True):
+    code = "NoQueue"
+
+    def __str__(self) -> str:
+        return "it runs in no queue that exists and allows its namespace"
 
 
 class Guard(Reason, frozen=True):
@@ -35,12 +43,14 @@ NOT_BEST_EFFORT = Guard("a best-effort pod displaces only best-effort pods")
 GANG_SWITCH = Guard("its gang cannot spare it, and the gang plugin's switch forbids taking a whole gang")
 NO_WHOLE_BUNDLE = Guard("its gang cannot spare it, and allowWholeBundle is false")
 OWN_GANG = Guard("its own gang cannot spare it")
+SLOW_TO_LEAVE = Guard("its grace period is over an hour")
+_WAS_REFUSED = Guard("its eviction was refused")
 NO_GROUND = Guard("no plugin gives a ground for it")
 
 
 class Spared(NamedTuple):
     pods: int
-    example: str
+    example: Mention
     why: Reason
 
     def __str__(self) -> str:
@@ -54,6 +64,16 @@ class NoVictims(Reason, frozen=True):
     candidates: int
     """The pods in the queues and priorities that could be taken from."""
     spared: tuple[Spared, ...] = ()
+
+    def seen_from(self, namespace: str) -> Self:
+        """What the API server said of another namespace's pod may name that pod, or its budget."""
+        spared = [
+            each._replace(why=_WAS_REFUSED)
+            if isinstance(each.why, EvictionRefused) and not each.example.is_in(namespace)
+            else each
+            for each in self.spared
+        ]
+        return Reason.seen_from(type(self)(self.candidates, tuple(spared)), namespace)
 
     def __str__(self) -> str:
         if self.spared:
@@ -75,6 +95,7 @@ class NoClaim(Reason, frozen=True):
 NEVER_PREEMPTS = NoClaim("its preemptionPolicy is Never")
 BIND_WAS_REFUSED = NoClaim("a bind of its was refused lately, and might be again")
 NO_SHARE_LEFT = NoClaim("its queue is not owed what it asks for")
+MAY_NOT_BORROW = NoClaim("it cannot be evicted itself, and so may not borrow")
 BRAKE_IS_OFF = NoClaim("its evictions are off")
 
 
@@ -109,3 +130,21 @@ class BudgetSpent(Reason, frozen=True):
 
     def __str__(self) -> str:
         return f"would evict {counted(self.victims, 'pod')}, but {self.spent:,} of the hourly {self.budget:,} are spent"
+
+
+class Paused(Reason, frozen=True):
+    code = "NoVictims"
+
+    failures: int
+    seconds: float
+
+    def __str__(self) -> str:
+        tries = counted(self.failures, "round")
+        return f"pauses for {Duration(self.seconds)} from its last victims, since {tries} of evictions did not start it"
+
+
+class AwaitsSlowVictims(Reason, frozen=True):
+    code = "NoVictims"
+
+    def __str__(self) -> str:
+        return "waits for terminating pods whose grace period ends in over an hour, and holds no room until then"

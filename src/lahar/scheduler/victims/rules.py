@@ -23,16 +23,22 @@ class Guards:
 
     def against(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
         """`victims` are of one job."""
+        if guard := self.of_owner(victims):
+            return guard
         for pod in victims:
-            if not pod.is_preemptable:
-                return reasons.NOT_PREEMPTABLE
             if pod.state not in EVICTABLE:
                 return reasons.JUST_BOUND if pod.state is State.BINDING else reasons.STILL_STARTING
             if pod.refusal and (pod.refusal.was_for_claimant or not self._for_claimant):
                 return pod.refusal
-        if victims[0].job and victims[0].job.preemptable is False:
-            return reasons.NOT_PREEMPTABLE
         return self.of_plugins(victims, for_queue)
+
+    @staticmethod
+    def of_owner(victims: Sequence[Pod]) -> Reason | None:
+        """The mark that the owner has put on one of the pods, or on their job."""
+        for pod in victims:
+            if not pod.is_preemptable:
+                return reasons.NOT_PREEMPTABLE
+        return reasons.NOT_PREEMPTABLE if victims[0].job and victims[0].job.preemptable is False else None
 
     def of_plugins(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
         return first_objection(self._hooks, victims, for_queue)
@@ -73,27 +79,30 @@ class ClaimRules:
                 if vote is not Vote.ABSTAIN:
                     ground = ground or (reasons.Permitted(plugin.name) if vote is Vote.PERMIT else vote)
             if ground:
-                return ground
+                queue = victims[0].job and victims[0].job.queue
+                return reasons.LeftWithoutQueue() if self.is_reclaim and queue and not queue.exists else ground
         return None
 
     def may_take_promise(self, claim: Claim, promised: Sequence[Pod]) -> bool:
         """Whether the claimant could evict these pods, had they started."""
-        job = promised[0].job
-        is_preemptable = all(pod.is_preemptable for pod in promised) and not (job and job.preemptable is False)
         return (
-            is_preemptable
+            not self.guards.of_owner(promised)
             and self.ground(claim, promised) is not None
             and not self.guards.of_plugins(promised, claim.queue)
         )
 
     def strata(self, claim: Claim, queues: Iterable[Queue]) -> list[Stratum]:
-        """Where victims may be found, in the order in which they are to pay."""
-        payers = [queue for queue in queues if queue is not claim.queue] if self.is_reclaim else [claim.queue]
+        """Where victims may be found, in the order in which they are to pay.
+
+        Pods that are left without a queue count against nobody's limits, so they pay first, under `preempt` too.
+        """
+        payers = [queue for queue in queues if not queue.exists or (queue is claim.queue) != self.is_reclaim]
         found = {queue: priorities for queue in payers if (priorities := self._exposed_priorities(claim, queue))}
         order = list(found)
         if len(order) > 1:
             order.sort(key=self._policy.queue_order, reverse=True)
             order.sort(key=lambda queue: [hook(claim, queue) for hook in self._victim_order])
+            order.sort(key=lambda queue: queue.exists)
         return [Stratum(queue, priority) for queue in order for priority in found[queue]]
 
     def _exposed_priorities(self, claim: Claim, queue: Queue) -> list[int]:

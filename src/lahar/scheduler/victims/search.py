@@ -53,13 +53,27 @@ class VictimSearch:
     """For one set of twins, for the length of one action."""
 
     def __init__(
-        self, context: "Context", rules: ClaimRules, fences: Sequence[Fence], inside: Job | None = None
+        self,
+        context: "Context",
+        rules: ClaimRules,
+        fences: Sequence[Fence],
+        inside: Job | None = None,
+        *,
+        takes_slow: bool = False,
     ) -> None:
-        """With `inside`, victims are sought among that job's own pods."""
+        """With `inside`, victims are sought among that job's own pods.
+
+        Unless it `takes_slow`, it spares pods whose grace period is too long for a claimant to wait for.
+        """
+        self._is_too_slow = None if takes_slow else context.cluster.is_slow_to_leave
         self._context, self._rules, self._fences, self._inside = context, rules, fences, inside
         self._units = Units(context.policy, context.cluster.nodes.total, context.now)
         self._markets: dict[tuple[Stratum, ...], Market] = {}
         self._spared: dict[Pod, Reason] = {}
+
+    @property
+    def has_spared_slow_pods(self) -> bool:
+        return any(why is reasons.SLOW_TO_LEAVE for why in self._spared.values())
 
     def run(self, lineup: Lineup, need: Need) -> Plan | Reason:
         """On success the plan stands in the books. It may have no victims."""
@@ -77,10 +91,15 @@ class VictimSearch:
         if need.leaves_choice:
             return None
         claim = claim_of(lineup, need)
-        if objection := objection_to(claim, need, self._rules, self._context.policy):
+        if objection := self._objection_to(claim, need):
             return objection
         strata = self._strata(claim)
         return no_victims(strata, self._spared) if next(self._depths(need, strata), None) is None else None
+
+    def _objection_to(self, claim: Claim, need: Need) -> Reason | None:
+        context = self._context
+        objection = objection_to(claim, need, self._rules, context.policy)
+        return objection or (reasons.MAY_NOT_BORROW if context.unevictable.refuse_need(claim.job, need) else None)
 
     def _choices(self, lineup: Lineup, need: Need) -> Iterator[Need]:
         placer = self._context.placer
@@ -92,7 +111,7 @@ class VictimSearch:
 
     def _run_in_order(self, lineup: Lineup, need: Need) -> Plan | Reason:
         claim, pieces = claim_of(lineup, need), pieces_of(lineup, need)
-        if objection := objection_to(claim, need, self._rules, self._context.policy):
+        if objection := self._objection_to(claim, need):
             return objection
         strata = self._strata(claim)
         for depth in self._depths(need, strata):
@@ -174,7 +193,7 @@ class VictimSearch:
     def _market(self, strata: tuple[Stratum, ...]) -> Market:
         if strata not in self._markets:
             context = self._context
-            pool = Pool(self._rules, self._units, strata, self._inside)
+            pool = Pool(self._rules, self._units, strata, self._inside, self._is_too_slow)
             fewer = (self._markets.get(strata[:depth]) for depth in reversed(range(len(strata))))
             smaller = next(filter(None, fewer), None)
             self._markets[strata] = Market(context.cluster, context.placer, pool, context.work, smaller)
@@ -216,8 +235,6 @@ class VictimSearch:
         before, shapes = Resources(queue.allocated), {shape for piece in pieces for _, shape in piece.pods}
 
         def refuse(request: Resources) -> Reason | None:
-            if request.keys() == {PODS}:
-                return None
             if (limit := context.policy.over_limit(queue, request)) or self._rules.is_reclaim:
                 return limit
             growing = [

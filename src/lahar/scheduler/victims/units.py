@@ -111,8 +111,8 @@ class Units:
     def harm(self, unit: Unit, queue_rank: int) -> Harm:
         if len(unit.pods) == 1:
             [pod] = unit.pods
-            return Harm(queue_rank, unit.is_whole, pod.priority, self._work(pod), 1, pod.key)
-        priority, work = max(pod.priority for pod in unit.pods), fsum(map(self._work, unit.pods))
+            return Harm(queue_rank, unit.is_whole, _priority_of(pod, unit), self._work(pod), 1, pod.key)
+        priority, work = max(_priority_of(pod, unit) for pod in unit.pods), fsum(map(self._work, unit.pods))
         return Harm(queue_rank, unit.is_whole, priority, work, len(unit.pods), unit.job.key)
 
     def _surplus(self, job: Job) -> dict[_Subject, int]:
@@ -130,6 +130,14 @@ class Units:
         if (share := self._shares.get(pod.shape)) is None:
             share = self._shares[pod.shape] = dominant_share(pod.shape.request, self._total)
         return share * (self._now - pod.started)
+
+
+def _priority_of(pod: Pod, unit: Unit) -> int:
+    """`volcano.sh/task-priority` ranks the pods of one job. Against other jobs' it can only lower a pod."""
+    job = unit.job
+    if unit.is_whole:
+        return pod.shape.priority
+    return pod.priority - job.remember(_priority_of, lambda: max(p.priority - p.shape.priority for p in job.pods))
 
 
 def _holding_room(pods: Iterable[Pod]) -> list[Pod]:

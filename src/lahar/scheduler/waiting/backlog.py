@@ -10,8 +10,10 @@ from typing import NamedTuple
 from lahar.cluster import Cluster, Job, Reason, State
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
+from lahar.scheduler.admission.unborn_pods import likely_pod_counts
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.reasons import NotTried, Unhelped
+from lahar.scheduler.unevictable import guard_key
 from lahar.scheduler.waiting.lineup import Lineup, missing_of
 from lahar.scheduler.waiting.need import Need
 from lahar.scheduler.waiting.twins import Lane, Twins
@@ -31,7 +33,7 @@ class _Claim(NamedTuple):
     @classmethod
     def of(cls, lineup: Lineup, need: Need | None, policy: Policy) -> "_Claim":
         job = lineup.job
-        only = job if lineup.refused_nodes else None
+        only = job if lineup.refused_nodes or (job.claims and job.claims.failures) else None
         return cls(need, Resources(job.allocated), job.may_preempt, only, policy.claim_key(job))
 
 
@@ -195,7 +197,8 @@ class Backlog:
         elif job.phase is Phase.PENDING and job.group:
             if not entry.reason:
                 minimum = needs[0] if needs else None
-                ticket = (job.min_resources, job.spec.min_member, job.spec.network_topology, self._policy.twin_key(job))
+                sizes = (job.min_resources, job.spec.min_member, None if minimum else likely_pod_counts(job))
+                ticket = (*sizes, job.spec.network_topology, self._policy.twin_key(job))
                 entry.twins.append(self._join(job, Lane.ADMISSION, minimum, self._claim(lineup, needs), ticket))
                 # A job that has just fallen back to Pending keeps its reason until `enqueue` gives it a new one.
                 if old and old.twins and old.twins[0].lane is not Lane.ADMISSION and job.count(State.PENDING):
@@ -226,7 +229,7 @@ class Backlog:
 
     def _join(self, job: Job, lane: Lane, need: Need | None, claim: _Claim | None, ticket: Hashable = None) -> Twins:
         assert job.queue
-        key = (job.queue, job.priority, need, claim, ticket)
+        key = (job.queue, job.priority, need, claim, ticket, guard_key(job, need))
         if (twins := self._twins.get(key)) is None:
             twins = self._twins[key] = Twins(
                 key, lane, job.queue, job.priority, need, bool(claim), claim.need if claim else None

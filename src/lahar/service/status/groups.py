@@ -8,9 +8,13 @@ import msgspec
 
 from lahar import kube
 from lahar.objects import Metadata, Object, PodGroup, Unreadable
-from lahar.objects.volcano import Phase
+from lahar.objects.duration import Duration
+from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
+from lahar.plugins.sla import ANNOTATIONS as SLA_ANNOTATIONS
+from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.scheduler.decisions import JobStatus
+from lahar.service.outboxes import Outboxes
 from lahar.service.status.board import Board, Correction, When, status_patch
 from lahar.service.status.verdict import (
     SCHEDULED,
@@ -25,13 +29,23 @@ from lahar.service.status.verdict import (
 )
 from lahar.service.status.wording import problem_of
 
+_DURATIONS = (RUNTIME_ANNOTATION, *SLA_ANNOTATIONS)
+
 
 class GroupBoard(Board[PodGroup | Unreadable, JobStatus]):
     kind = PodGroup
 
+    def __init__(self, client: kube.Client, outboxes: Outboxes, events: Events) -> None:
+        super().__init__(client, outboxes, events)
+        self._told_of_durations: dict[str, str] = {}
+
     def observe(self, item: Object | Unreadable) -> None:
         assert isinstance(item, PodGroup | Unreadable)
         self._see(item.metadata.key, item)
+
+    def forget(self, key: str) -> None:
+        super().forget(key)
+        self._told_of_durations.pop(key, None)
 
     def show(self, job: JobStatus) -> None:
         if job.uid is not None:
@@ -42,6 +56,7 @@ class GroupBoard(Board[PodGroup | Unreadable, JobStatus]):
             return Correction(partial(self._write_problem, shown), When.SOON)
         if wanted is None:
             return None
+        self._warn_of_unreadable_duration(shown.metadata)
         progress = _progress(wanted)
         verdict = verdict_on(wanted, shown)
         has_progressed = any(getattr(shown.status, field) != value for field, value in progress.items())
@@ -54,6 +69,12 @@ class GroupBoard(Board[PodGroup | Unreadable, JobStatus]):
             return Correction(partial(self._patch, shown.metadata, progress), When.SOON)
         return None if is_explained else Correction(partial(self._write_verdict, shown, progress, verdict), when)
 
+    def _warn_of_unreadable_duration(self, group: Metadata) -> None:
+        """The job is treated as if it stated none, and its owner would otherwise never learn why."""
+        if (problem := _unreadable_duration(group.annotations)) and problem != self._told_of_durations.get(group.key):
+            self._told_of_durations[group.key] = problem
+            self._events.warn(PodGroup.api, group, Notice("InvalidAnnotation", problem), topic="duration")
+
     async def _write_verdict(self, group: PodGroup, progress: Mapping[str, object], verdict: Verdict | None) -> None:
         conditions: list[RawCondition]
         if all(is_ours(each.type) for each in group.status.conditions):
@@ -61,7 +82,8 @@ class GroupBoard(Board[PodGroup | Unreadable, JobStatus]):
         else:  # Those of others may have fields that our struct has dropped.
             conditions = await self._read_conditions(group.metadata)
         await self._patch(group.metadata, {**progress, "conditions": with_verdict(conditions, verdict)})
-        if verdict:
+        shown = [(each.type, each.reason) for each in group.status.conditions if each.status == "True"]
+        if verdict and (verdict.type, verdict.notice.reason) not in shown:
             self._announce(group.metadata, verdict)
 
     async def _write_problem(self, group: Unreadable) -> None:
@@ -80,8 +102,20 @@ class GroupBoard(Board[PodGroup | Unreadable, JobStatus]):
         await kube.patch(self._client, PodGroup.api, group, status_patch(group, status))
 
     def _announce(self, group: Metadata, verdict: Verdict) -> None:
-        record = self._events.tell if verdict.type == SCHEDULED else self._events.warn
-        record(PodGroup.api, group, Notice(verdict.type, verdict.notice.message))
+        notice = Notice(verdict.type, verdict.notice.message)
+        if verdict.type == SCHEDULED:
+            self._events.tell(PodGroup.api, group, notice)
+        else:
+            self._events.warn(PodGroup.api, group, notice, topic=verdict.notice.reason)
+
+
+def _unreadable_duration(annotations: Mapping[str, str]) -> str | None:
+    for key in filter(annotations.__contains__, _DURATIONS):
+        try:
+            Duration.parse(annotations[key])
+        except ValueError as error:
+            return f"{key}: {annotations[key]!r:.60} is ignored: {error}"
+    return None
 
 
 def _progress(job: JobStatus) -> dict[str, object]:

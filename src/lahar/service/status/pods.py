@@ -5,25 +5,18 @@ from functools import partial
 from typing import NamedTuple
 
 from lahar import kube
-from lahar.cluster.reason import BindFailed, VolumeFailed
+from lahar.cluster.reason import BindFailed, Reason, VolumeFailed
 from lahar.objects import Metadata, Object, Pod, Unreadable
 from lahar.objects.meta import find_condition
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.scheduler.decisions import JobStatus, Start
-from lahar.scheduler.reasons import CLUSTER_FULL, NoNodeFits
 from lahar.service.outboxes import Outboxes
 from lahar.service.status.board import STILL_SECONDS, Board, Correction, When, status_patch, transition_time
 from lahar.service.status.wording import notice_of
 
 _POD_SCHEDULED = "PodScheduled"
-# Cluster Autoscaler adds nodes for an `Unschedulable` pod, which would not help one that its queue holds back.
-_IN_KUBERNETES_WORDS = {
-    NoNodeFits.code: "Unschedulable",
-    CLUSTER_FULL: "Unschedulable",
-    BindFailed.code: "SchedulerError",
-    VolumeFailed.code: "SchedulerError",
-}
+_SCHEDULER_ERRORS = (BindFailed.code, VolumeFailed.code)
 
 
 class _Unbound(NamedTuple):
@@ -56,7 +49,7 @@ class PodBoard(Board[_Unbound, Notice]):
         worded: dict[int, Notice] = {}  # Most of a job's pods share one reason, which need not be hashable.
         for pod, reason in job.waiting:
             if id(reason) not in worded:
-                worded[id(reason)] = notice_of(reason)
+                worded[id(reason)] = _in_kubernetes_words(reason, job.namespace)
             self._want(pod.key, worded[id(reason)])
             if job.name:  # Pods without a group have nothing to do with each other.
                 self._still_from[pod.key] = still_from
@@ -66,14 +59,11 @@ class PodBoard(Board[_Unbound, Notice]):
             self._want(pod.key, None)
 
     def _correction(self, shown: _Unbound, wanted: Notice | None) -> Correction | None:
-        if wanted is None:
-            return None
-        notice = Notice(_IN_KUBERNETES_WORDS.get(wanted.reason, wanted.reason), wanted.message)
-        if notice == shown.notice:
+        if wanted is None or wanted == shown.notice:
             return None
         when = When.to_explain(wanted.reason)
         return Correction(
-            partial(self._write_if_still if when is When.ONCE_STILL else self._write, shown, notice), when
+            partial(self._write_if_still if when is When.ONCE_STILL else self._write, shown, wanted), when
         )
 
     async def _write_if_still(self, pod: _Unbound, notice: Notice) -> None:
@@ -89,7 +79,15 @@ class PodBoard(Board[_Unbound, Notice]):
             condition["lastTransitionTime"] = transition_time()
         changes = status_patch(pod.metadata, {"conditions": [condition]})
         await kube.patch(self._client, Pod.api, pod.metadata, changes, how=kube.PatchType.STRATEGIC, status=True)
-        self._events.warn(Pod.api, pod.metadata, Notice("FailedScheduling", notice.message))
+        # The numbers in a message can change every minute. An Event for each change would fill etcd.
+        if pod.notice is None or pod.notice.reason != notice.reason:
+            self._events.warn(Pod.api, pod.metadata, Notice("FailedScheduling", notice.message), topic=notice.reason)
+
+
+def _in_kubernetes_words(reason: Reason, namespace: str) -> Notice:
+    """Cluster Autoscaler adds nodes for an `Unschedulable` pod, so every pod that nodes would help must say that."""
+    word = "SchedulerError" if reason.code in _SCHEDULER_ERRORS else reason.code
+    return Notice("Unschedulable" if reason.calls_for_nodes else word, notice_of(reason, namespace).message)
 
 
 def _can_be_explained(pod: Pod) -> bool:

@@ -29,7 +29,7 @@ def verdict_on(job: JobStatus, group: PodGroup) -> Verdict | None:
         return Verdict(SCHEDULED, notice_of(condition))
     if condition is None or is_being_bound(job, group):
         return None
-    return Verdict(UNSCHEDULABLE, notice_of(condition))
+    return Verdict(UNSCHEDULABLE, notice_of(condition, job.namespace))
 
 
 def is_being_bound(job: JobStatus, group: PodGroup) -> bool:

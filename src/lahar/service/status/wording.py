@@ -6,8 +6,9 @@ from lahar.runtime.notice import Notice
 from lahar.scheduler.reasons import Invalid
 
 
-def notice_of(reason: Reason) -> Notice:
-    return Notice.cut_to_fit(reason.code, str(reason))
+def notice_of(reason: Reason, namespace: str = "") -> Notice:
+    """For an object in this namespace, whose readers are not told the names of other namespaces' objects."""
+    return Notice.cut_to_fit(reason.code, str(reason.seen_from(namespace)))
 
 
 def problem_of(item: Unreadable) -> Notice:

@@ -52,10 +52,16 @@ def bound(name, *, modes=(ONCE,), of="local", **fields):
     return [volume(f"pv-{name}", modes=modes, of=of, claimRef=reference, phase="Bound", **fields), held]
 
 
-def csi_node(name, limit=None, *, topology_keys=(ZONE,)):
-    driver = {"name": DRIVER, "nodeID": name, "topologyKeys": list(topology_keys)}
+def csi_node(name, limit=None, *, topology_keys=(ZONE,), of=DRIVER):
+    driver = {"name": of, "nodeID": name, "topologyKeys": list(topology_keys)}
     limits = {} if limit is None else {"allocatable": {"count": limit}}
     return manifest(STORAGE, "CSINode", name, spec={"drivers": [driver | limits]})
+
+
+def attachment(name, on, *, is_stuck=False):
+    spec = {"attacher": DRIVER, "nodeName": on, "source": {"persistentVolumeName": name}}
+    status = {"attached": True} | ({"detachError": {"message": "the disk is busy"}} if is_stuck else {})
+    return manifest(STORAGE, "VolumeAttachment", name, spec=spec, status=status)
 
 
 def csi_driver(**spec):

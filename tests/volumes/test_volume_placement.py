@@ -10,6 +10,7 @@ from testbed.storage import (
     MANY,
     ONE_POD,
     ZONE,
+    attachment,
     bound,
     claim,
     csi_node,
@@ -122,6 +123,35 @@ def test_an_ephemeral_volume_needs_the_pods_own_claim():
 def test_the_reason_says_what_the_volumes_rule_out(rule, obstacles):
     outcome = plan(NODES[2], CASES[rule].objects, gang("g", 1, cpu=1, spec=using("c")))
     assert outcome.reasons["g"] == f"NoNodeFits: a pod (1 cpu) fits 0 of 1 node: {obstacles}"
+
+
+@pytest.mark.parametrize(
+    ("source", "field", "driver"),
+    [
+        ("awsElasticBlockStore", "volumeID", "ebs.csi.aws.com"),
+        ("azureDisk", "diskURI", "disk.csi.azure.com"),
+        ("cinder", "volumeID", "cinder.csi.openstack.org"),
+        ("gcePersistentDisk", "pdName", "pd.csi.storage.gke.io"),
+        ("portworxVolume", "volumeID", "pxd.portworx.com"),
+    ],
+)
+def test_an_inline_disk_takes_one_attach_slot_however_many_pods_name_it(source, field, driver):
+    def user(name, disk, **fields):
+        return gang(name, 1, cpu=1, spec={"volumes": [{"name": "v", source: {field: disk}}]}, **fields)
+
+    running = [node("n"), csi_node("n", 2, of=driver), user("running", "/x", on="n")]
+    outcome = plan(running, user("a", "/x"), user("b", "/y"), user("c", "/z"))
+    assert outcome.started == ["a", "b"]
+    assert outcome.reasons["c"].endswith(f"1 at the attach limit of {driver}")
+
+
+def test_a_volume_that_cannot_be_detached_keeps_its_attach_slot():
+    others = [attachment("leaving", "n"), attachment("elsewhere", "gone", is_stuck=True)]
+    world = World(node("n"), csi_node("n", 1), others, attachment("old", "n", is_stuck=True))
+    world.apply(bound("c"), gang("g", 1, cpu=1, spec=using("c")))
+    assert "at the attach limit" in world.cycle().reasons["g"]
+    world.delete(attachment("old", "n"))
+    assert world.cycle().started == ["g"]
 
 
 def test_each_claim_takes_the_smallest_volume_that_will_do_before_one_is_made():

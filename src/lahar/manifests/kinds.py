@@ -20,7 +20,7 @@ _BY_NAME = {(api_group(kind.api.api_version), kind.api.kind): kind for kind in R
 # What is harmless is listed, not what makes pods: any operator's kind may do that.
 _HARMLESS_KINDS = {
     *("ComponentStatus", "ControllerRevision", "Endpoints", "Event", "HorizontalPodAutoscaler", "PodMetrics"),
-    *("PodTemplate", "Secret", "Service", "ServiceAccount", "VolumeAttachment", "VolumeAttributesClass"),
+    *("PodTemplate", "Secret", "Service", "ServiceAccount", "VolumeAttributesClass"),
 }
 _HARMLESS_GROUPS = {
     f"{name}.k8s.io"

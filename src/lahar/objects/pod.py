@@ -8,7 +8,7 @@ from lahar.objects.meta import Api, Condition, Count, Int32, Object, Struct, Tim
 from lahar.objects.placement import Affinity, SpreadConstraint, Toleration
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.selectors import NO_LABELS, Labels
-from lahar.objects.storage import ClaimSpec
+from lahar.objects.storage import MIGRATED_DRIVERS, ClaimSpec
 
 
 class ResourceRequirements(Struct, frozen=True):
@@ -62,10 +62,37 @@ class EphemeralSource(Struct, frozen=True):
     volume_claim_template: ClaimTemplate | None = None
 
 
+class InlineDisk(Struct, frozen=True):
+    """Each kind of disk is named by one of these fields."""
+
+    volume_id: str = field(default="", name="volumeID")
+    pd_name: str = ""
+    disk_uri: str = field(default="", name="diskURI")
+
+
 class Volume(Struct, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
+    aws_elastic_block_store: InlineDisk | None = None
+    azure_disk: InlineDisk | None = None
+    cinder: InlineDisk | None = None
+    gce_persistent_disk: InlineDisk | None = None
+    portworx_volume: InlineDisk | None = None
+
+    @property
+    def inline_disk(self) -> tuple[str, str] | None:
+        """For a disk that is attached without a claim: the CSI driver that Kubernetes hands it to, and its name."""
+        for plugin, disk in (
+            ("kubernetes.io/aws-ebs", self.aws_elastic_block_store),
+            ("kubernetes.io/azure-disk", self.azure_disk),
+            ("kubernetes.io/cinder", self.cinder),
+            ("kubernetes.io/gce-pd", self.gce_persistent_disk),
+            ("kubernetes.io/portworx-volume", self.portworx_volume),
+        ):
+            if disk is not None:
+                return MIGRATED_DRIVERS[plugin], disk.volume_id or disk.pd_name or disk.disk_uri
+        return None
 
 
 class PodSpec(Struct, frozen=True):

@@ -17,7 +17,7 @@ STORAGE_ANNOTATIONS = (SELECTED_NODE, _BIND_COMPLETED, _MIGRATED_TO, _OLD_CLASS,
 
 _STORAGE_API = "storage.k8s.io/v1"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
-_MIGRATED_DRIVERS = {
+MIGRATED_DRIVERS = {
     "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
     "kubernetes.io/azure-disk": "disk.csi.azure.com",
     "kubernetes.io/cinder": "cinder.csi.openstack.org",
@@ -144,7 +144,7 @@ class StorageClass(Object, frozen=True):
     @property
     def driver(self) -> str:
         """Empty if the class makes no volumes."""
-        return "" if self.provisioner == _NO_PROVISIONER else _MIGRATED_DRIVERS.get(self.provisioner, self.provisioner)
+        return "" if self.provisioner == _NO_PROVISIONER else MIGRATED_DRIVERS.get(self.provisioner, self.provisioner)
 
     @property
     def is_default(self) -> bool:
@@ -199,11 +199,37 @@ class CSIStorageCapacity(Object, frozen=True):
         return parse_amount("capacity", self.capacity or 0)
 
 
+class AttachmentSpec(Struct, frozen=True):
+    attacher: str = ""
+    node_name: str = ""
+
+
+class DetachError(Struct, frozen=True):
+    """Only its presence is read."""
+
+
+class AttachmentStatus(Struct, frozen=True):
+    detach_error: DetachError | None = None
+
+
+class VolumeAttachment(Object, frozen=True):
+    api = Api(_STORAGE_API, "VolumeAttachment", "volumeattachments")
+
+    spec: AttachmentSpec = AttachmentSpec()
+    status: AttachmentStatus = AttachmentStatus()
+
+    @property
+    def is_stuck(self) -> bool:
+        """Its pod has gone, and its volume cannot be detached. Any other is counted with its pod, or is about to go."""
+        return self.status.detach_error is not None
+
+
 STORAGE_KINDS: tuple[type[Object], ...] = (
     StorageClass,
     CSIDriver,
     CSINode,
     CSIStorageCapacity,
+    VolumeAttachment,
     PersistentVolume,
     PersistentVolumeClaim,
 )

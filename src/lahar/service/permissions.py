@@ -47,6 +47,7 @@ RIGHTS = (
     Right(Feature.ALWAYS, _STORAGE, "storageclasses", _FOLLOW, _PLACE_BY_VOLUMES),
     Right(Feature.ALWAYS, _STORAGE, "csinodes", _FOLLOW, _PLACE_BY_VOLUMES),
     Right(Feature.ALWAYS, _STORAGE, "csidrivers", _FOLLOW, _PLACE_BY_VOLUMES),
+    Right(Feature.ALWAYS, _STORAGE, "volumeattachments", _FOLLOW, "count the attach slots that cannot be freed"),
     Right(Feature.ALWAYS, _STORAGE, "csistoragecapacities", _FOLLOW, _PLACE_BY_VOLUMES),
     Right(Feature.NODE_LOAD, "metrics.k8s.io", "nodes", ("list",), "read node load"),
     Right(Feature.ACTING, "", "pods/binding", ("create",), "bind pods"),

@@ -1,11 +1,12 @@
 """The storage objects, and what they say of each claim."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from lahar.cluster.pod import Pod
 from lahar.cluster.reason import ClaimNotReady
-from lahar.cluster.volumes.mounts import ANYWHERE, ClaimUse, Ordered, Place, Reach, VolumeChecks, Wish
+from lahar.cluster.volumes.mounts import ANYWHERE, ClaimUse, Ordered, Place, Reach, VolumeChecks, Wish, inline_driver
 from lahar.objects import Object
 from lahar.objects.storage import (
     STORAGE_KINDS,
@@ -14,6 +15,7 @@ from lahar.objects.storage import (
     PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
+    VolumeAttachment,
 )
 
 T = TypeVar("T", bound=Object)
@@ -64,9 +66,19 @@ class Catalog:
         published = self.every(CSINode).get(node)
         return next((each for each in published.spec.drivers or () if each.name == driver), None) if published else None
 
+    def attach_limits(self, driver: str, nodes: Iterable[str]) -> list[int | None]:
+        """How many of the driver's volumes the pods of each node can have, beside those that cannot be detached."""
+        attachments = (each.spec for each in self.every(VolumeAttachment).values())
+        stuck = Counter(each.node_name for each in attachments if each.attacher == driver)
+        limits = []
+        for node in nodes:
+            count = published.allocatable.count if (published := self.node_driver(node, driver)) else None
+            limits.append(None if count is None else max(count - stuck[node], 0))
+        return limits
+
     def driver_of(self, key: str) -> str:
         if (claim := self.claims.get(key)) is None:
-            return ""
+            return inline_driver(key)
         source = self.volumes.get(claim.spec.volume_name) or self.classes.get(claim.class_name)
         return source.driver if source else ""
 
@@ -105,8 +117,9 @@ class Catalog:
 
     def problem(self, pod: Pod, use: ClaimUse) -> str | None:
         """Why no node will do. It ends the phrase "its claim data ..."."""
-        claim = self.claims.get(use.key)
-        if claim is None:
+        if (claim := self.claims.get(use.key)) is None:
+            if inline_driver(use.key):
+                return None
             if use.key in self.unreadable:
                 return f"cannot be read: {self.unreadable[use.key]}"
             return "is yet to be made by the ephemeral volume controller" if use.is_ephemeral else "does not exist"

@@ -17,7 +17,7 @@ from lahar.cluster.volumes.catalog import Catalog
 from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Place, Reach, VolumeChecks, Wish
 from lahar.cluster.volumes.stock import Stock
 from lahar.objects import Object, Unreadable
-from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
 
 _PLACED_BY_US = (State.SKETCHED, State.PROMISED, State.BINDING)
 
@@ -67,10 +67,15 @@ class Volumes:
             versions = [each for each in (self.catalog.volumes.get(key), item) if isinstance(each, PersistentVolume)]
             claims = self.catalog.claims_of(key, versions)
             return any(each.is_free for each in versions) or any(map(self._is_seated, claims))
-        return True
+        return kind is not VolumeAttachment or (key in self.catalog.every(kind) and not _is_stuck(item))
 
     def apply(self, kind: type[Object], key: str, item: Object | Unreadable | None) -> Iterable[Pod]:
         """Takes in a storage object, or its removal. Returns the pending pods whose claims may read otherwise now."""
+        if kind is VolumeAttachment and not _is_stuck(item):
+            # Only stuck ones are kept. The others come and go with every pod, and must not discard what is cached.
+            if key in self.catalog.every(kind):
+                self.catalog.put(kind, key, None)
+            return ()
         old = self.catalog.put(kind, key, item if isinstance(item, Object) else None)
         claims: Iterable[str] = ()
         if kind is PersistentVolumeClaim:
@@ -158,8 +163,8 @@ class Volumes:
         bindings: dict[str, ClaimBinding] = {}
         for pod in pods if self.checks.binding else ():
             for key, _ in pod.claims:
-                claim = self.catalog.claims[key]
-                if claim.is_bound or key in bindings or pod.node is None:
+                claim = self.catalog.claims.get(key)  # An inline disk has none.
+                if claim is None or claim.is_bound or key in bindings or pod.node is None:
                     continue
                 if claim.selected_node:
                     bindings[key] = ClaimBinding(key, claim.selected_node)
@@ -234,6 +239,10 @@ class Volumes:
         if usage.driver and node in usage.seats:
             for seat in slots_of(usage.seats[node]):
                 self._nodes.count(Attached(usage.driver), (node,), seat, sign)
+
+
+def _is_stuck(item: Object | Unreadable | None) -> bool:
+    return isinstance(item, VolumeAttachment) and item.is_stuck
 
 
 def slots_of(seats: Counter[Seat]) -> Iterator[Seat]:

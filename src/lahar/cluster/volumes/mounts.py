@@ -7,7 +7,7 @@ from msgspec import Struct
 from lahar import objects
 from lahar.objects.quantity import STORAGE
 from lahar.objects.selectors import NodeSelector, Requirements, all_accept
-from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
+from lahar.objects.storage import MIGRATED_DRIVERS, PersistentVolume, PersistentVolumeClaim
 
 ZONE_LABELS = {
     "topology.kubernetes.io/zone": "topology.kubernetes.io/zone",
@@ -29,6 +29,7 @@ class VolumeChecks(NamedTuple):
 
 class ClaimUse(NamedTuple):
     key: str
+    """That of the claim. An inline disk goes by `driver/name`, and no namespace can be named like such a driver."""
     is_ephemeral: bool
 
 
@@ -127,6 +128,12 @@ class Attached(Struct, frozen=True):
     driver: str
 
 
+def inline_driver(key: str) -> str:
+    """Empty unless this is the key of an inline disk."""
+    driver = key.partition("/")[0]
+    return driver if driver in MIGRATED_DRIVERS.values() else ""
+
+
 def claims_of(pod: objects.Pod) -> tuple[ClaimUse, ...]:
     meta, is_ephemeral = pod.metadata, dict[str, bool]()
     for volume in pod.spec.volumes:
@@ -134,4 +141,6 @@ def claims_of(pod: objects.Pod) -> tuple[ClaimUse, ...]:
             is_ephemeral.setdefault(f"{meta.namespace}/{volume.persistent_volume_claim.claim_name}", False)
         elif volume.ephemeral is not None:
             is_ephemeral[f"{meta.key}-{volume.name}"] = True
+        elif disk := volume.inline_disk:
+            is_ephemeral["/".join(disk)] = False
     return tuple(map(ClaimUse._make, is_ephemeral.items())) if is_ephemeral else ()

@@ -12,7 +12,7 @@ from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.volumes.mounts import ZONE_LABELS, Ordered, Reach, Wish
 from lahar.objects import Object
 from lahar.objects.selectors import Requirement, Requirements
-from lahar.objects.storage import CSIDriver, CSINode, CSIStorageCapacity, StorageClass
+from lahar.objects.storage import CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment
 
 T = TypeVar("T")
 
@@ -87,13 +87,12 @@ class VolumeTopology:
         """None if no node has one."""
 
         def read() -> Amounts | None:
-            published = (self._catalog.node_driver(node.name, driver) for node in self._table.ordered)
-            counts = [each.allocatable.count if each else None for each in published]
+            counts = self._catalog.attach_limits(driver, (node.name for node in self._table.ordered))
             if all(count is None for count in counts):
                 return None
             return np.array([LARGEST if count is None else count for count in counts], np.int64)
 
-        return self._remember(("attach limits", driver), (CSINode,), read)
+        return self._remember(("attach limits", driver), (CSINode, VolumeAttachment), read)
 
     def _allowed_by(self, class_name: str) -> Mask:
         def read() -> Mask:

@@ -37,6 +37,7 @@ def misfit(cluster: Cluster, placement: Placement, awaited: Container[str]) -> s
 
 
 def _is_over_limit(cluster: Cluster, node: Node, driver: str) -> bool:
-    published = cluster.volumes.catalog.node_driver(node.name, driver) if cluster.volumes.checks.attach_limits else None
-    limit = published.allocatable.count if published else None
+    if not cluster.volumes.checks.attach_limits:
+        return False
+    [limit] = cluster.volumes.catalog.attach_limits(driver, [node.name])
     return limit is not None and cluster.nodes.held(Attached(driver), node, Horizon.NOW) > limit

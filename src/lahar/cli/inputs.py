@@ -20,6 +20,7 @@ from lahar.manifests.workloads import Workload
 from lahar.objects import Node, NodeMetrics, Object, Pod, Unreadable
 from lahar.objects.node_load import Load
 from lahar.scheduler import Configuration, Scheduler
+from lahar.simulation.quotas import heeds_quotas
 
 _Loads = dict[str, Load | NodeMetrics]
 
@@ -87,8 +88,7 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
     configurations = [each for _, each in chosen(sources.configs, given, sources.plugins_dir)]
     metrics, has_files = configurations[0].metrics, bool(sources.files)
     stored, loads = live.snapshot(sources.kubeconfig, metrics, has_files=has_files) if sources.live else ([], {})
-    # The plugin keeps a job waiting for its quota, and says so. Without it, only the API server stands in the way.
-    enforces_quotas = not any(map(_heeds_quotas, configurations))
+    enforces_quotas = not any(map(heeds_quotas, configurations))
     objects = manifests.complete(
         given, stored, scheduler_names=names, default_queue=queue, enforces_quotas=enforces_quotas
     )
@@ -101,10 +101,6 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
     return Inputs(
         objects, configurations, now, workloads, given.left_out, names, sources.kubeconfig, empty_cluster, loads
     )
-
-
-def _heeds_quotas(configuration: Configuration) -> bool:
-    return any(entry.kind.name == "resourcequota" for tier in configuration.tiers for entry in tier)
 
 
 def _has(objects: Sequence[Object | Unreadable], kind: type[Object]) -> bool:

@@ -24,13 +24,20 @@ class Quotas:
 
     def charge(self, namespace: str, pod: PodSpec) -> str | None:
         """Charges a new pod to its quotas, or returns the reason for which one of them refuses it."""
-        accounts = [each for each in self._by_namespace.get(namespace, ()) if _is_in_scope(pod, each.quota)]
+        accounts = self._accounts_of(namespace, pod)
         for account in accounts:
             if refusal := account.refusal(pod):
                 return f"{title(account.quota)} {refusal}"
         for account in accounts:
             account.used.add(group_request(pod, 1))
         return None
+
+    def refund(self, namespace: str, pod: PodSpec) -> None:
+        for account in self._accounts_of(namespace, pod):
+            account.used.add(group_request(pod, 1), -1)
+
+    def _accounts_of(self, namespace: str, pod: PodSpec) -> list["_Account"]:
+        return [each for each in self._by_namespace.get(namespace, ()) if _is_in_scope(pod, each.quota)]
 
 
 class _Account:

@@ -17,6 +17,7 @@ from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.contracts.containment import OnFailure
 from lahar.scheduler.decisions import Evict, Pause, Sleep, Start, Withdraw
 from lahar.simulation.life import Life
+from lahar.simulation.quotas import QuotaGate
 from lahar.simulation.workload import Arrival
 
 MOST_CYCLES = 50_000
@@ -38,6 +39,7 @@ class Engine:
         resource: str = CPU,
         zone: tzinfo | None = UTC,
         on_plugin_failure: OnFailure | None = None,
+        quotas: QuotaGate | None = None,
     ) -> None:
         """It changes the cluster. Lives keep count of `resource`."""
         self.now = now
@@ -48,6 +50,7 @@ class Engine:
         """Whether it gave up on something that seemed never to end."""
         self.scheduler = Scheduler(configuration, zone=zone, reports=False, on_plugin_failure=on_plugin_failure)
         self._cluster, self._events, self._resource = cluster, StagedEvents(cluster), resource
+        self._quotas = quotas
         self._agenda: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()
         self._max_grace = inf if configuration.evictions.max_grace is None else configuration.evictions.max_grace
@@ -135,14 +138,25 @@ class Engine:
         cluster, meta = self._cluster, arrival.group.metadata
         cluster.apply(arrival.group)
         job = cluster.jobs[meta.key]
+        self._note_progress()
+        if self._quotas and self._quotas.covers(meta.namespace):
+            life = self._follow(job, arrival.duration)
+            life.pods, life.size = sum(1 + each.copies for each in arrival.pods), arrival.size(self._resource)
+            for pod in self._quotas.submit(arrival):
+                self._create(pod)
+            return
         for pod, copies, first in arrival.pods:
-            cluster.apply(pod)
-            cluster.pods[pod.metadata.key].has_controller = True  # The engine replaces every victim.
+            created = self._create(pod)
             if copies:
                 names = [f"{meta.name}-{number}" for number in range(first, first + copies)]
-                self._events.create(job, cluster.pods[pod.metadata.key], names, self.now)
+                self._events.create(job, created, names, self.now)
         self._follow(job, arrival.duration)
-        self._note_progress()
+
+    def _create(self, pod: objects.Pod) -> Pod:
+        self._cluster.apply(pod)
+        created = self._cluster.pods[pod.metadata.key]
+        created.has_controller = True  # The engine replaces every victim.
+        return created
 
     def _follow(self, job: Job, duration: float) -> Life:
         queue = job.queue.name if job.queue else ""
@@ -175,6 +189,9 @@ class Engine:
             self._victims.withdraw(pod.key for pod in life.job.pods)
         self._events.clear(life.job)
         self._cluster.remove(objects.PodGroup, life.job.key)
+        if self._quotas and self._quotas.covers(life.job.namespace):
+            for created in self._quotas.release(life.job.namespace, life.job.key):
+                self._create(created)
         self.finished += 1
         self._note_progress()
 

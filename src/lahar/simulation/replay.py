@@ -21,6 +21,7 @@ from lahar.simulation import curves
 from lahar.simulation.curves import Change
 from lahar.simulation.engine import Engine
 from lahar.simulation.life import Life
+from lahar.simulation.quotas import QuotaGate, heeds_quotas
 from lahar.simulation.workload import Arrival, Workload
 
 T = TypeVar("T", Life, Finished, Unfinished)
@@ -40,8 +41,14 @@ class Replay:
         self._unit = 1000 if self._resource == CPU else 1
         self._start = workload.arrivals[0].at
         self._failures: dict[str, None] = {}
+        self._quotas = None if heeds_quotas(configuration) else QuotaGate(workload)
         self.engine = Engine(
-            cluster, configuration, self._start, resource=self._resource, on_plugin_failure=self._note_failure
+            cluster,
+            configuration,
+            self._start,
+            resource=self._resource,
+            on_plugin_failure=self._note_failure,
+            quotas=self._quotas,
         )
         self.engine.adopt(lambda job: workload.durations.get(job.key))
 
@@ -100,14 +107,17 @@ class Replay:
         statuses = Plan.of(scheduler.cycle(self._cluster, self.engine.now)).jobs if lives else {}
         for life in lives:
             status, job = statuses.get(life.job.key), (life.job.key, life.queue, life.size / self._unit)
-            if status and status.reason and not life.attempts:
+            refusal = self._quotas.refusals.get(life.job.key) if self._quotas else None
+            if refusal and len(life.job.pods) < max(life.job.spec.min_member, 1):
+                yield Unfinished(*job, "QuotaExceeded", f"the API server refuses pods of it: {refusal}")
+            elif status and status.reason and not life.attempts:
                 yield Unfinished(*job, status.reason.code, str(status.reason))
             else:
                 evicted = f"was evicted {counted(len(life.attempts), 'time')}, and " if life.attempts else ""
                 yield Unfinished(*job, "Unfinished", f"it {evicted}had not finished by the end")
 
     def _unreached(self, arrival: Arrival) -> Unfinished:
-        size = sum(pod_request(each.pod)[self._resource] * (1 + each.copies) for each in arrival.pods)
+        size = arrival.size(self._resource)
         self._cluster.apply(arrival.group)  # So that it finds its queue.
         job = self._cluster.jobs[arrival.group.metadata.key]
         return Unfinished(job.key, job.queue.name if job.queue else "", size / self._unit, "Unfinished", _UNREACHED)

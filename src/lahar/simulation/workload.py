@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lahar import objects
+from lahar.objects.requests import pod_request
 
 
 class Replicas(NamedTuple):
@@ -20,6 +21,9 @@ class Arrival(NamedTuple):
     """For how long it really runs. The scheduler is not told."""
     group: objects.PodGroup
     pods: tuple[Replicas, ...]
+
+    def size(self, resource: str) -> int:
+        return sum(pod_request(each.pod)[resource] * (1 + each.copies) for each in self.pods)
 
 
 class Workload(NamedTuple):

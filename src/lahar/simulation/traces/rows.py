@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from lahar import limits
 from lahar.manifests import InputError
+from lahar.manifests.groups import group_request
 from lahar.objects import Metadata, Pod, PodGroup
 from lahar.objects.duration import Duration
 from lahar.objects.pod import Container, PodSpec, ResourceRequirements
-from lahar.objects.quantity import PODS
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION, PodGroupSpec
 from lahar.simulation.workload import Arrival, Replicas
@@ -68,7 +68,7 @@ def _group_spec(pods: tuple[tuple[Resources, int], ...], least: int | None, queu
     minimum = left = least or sum(count for _, count in pods)
     resources = NOTHING
     for request, count in pods:
-        resources += (request + {PODS: 1}) * min(count, left)
+        resources += group_request(_pod_spec(request, "", priority), min(count, left))
         left -= min(count, left)
     return PodGroupSpec(minimum, min_resources=resources, queue=queue, priority_class_name=priority_class(priority))
 

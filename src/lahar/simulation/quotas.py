@@ -1,0 +1,82 @@
+"""ResourceQuotas during a replay. The API server refuses a pod that has no room, and its controller tries again."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from lahar.manifests.quotas import Quotas
+from lahar.objects import Pod, ResourceQuota
+from lahar.objects.pod import PodSpec
+from lahar.objects.volcano import group_key_of
+from lahar.scheduler import Configuration
+from lahar.simulation.workload import Arrival, Workload
+
+
+def heeds_quotas(configuration: Configuration) -> bool:
+    """The plugin keeps a job waiting for its quota. Without it, only the API server stands in the way."""
+    return any(entry.kind.name == "resourcequota" for tier in configuration.tiers for entry in tier)
+
+
+class QuotaGate:
+    """Lets pods be created in the order of their jobs' arrival, as their quotas have room for them."""
+
+    def __init__(self, workload: Workload) -> None:
+        quotas = [each for each in workload.standing if isinstance(each, ResourceQuota)]
+        self._namespaces = {quota.metadata.namespace for quota in quotas}
+        coming = (each.pod for arrival in workload.arrivals for each in arrival.pods)
+        existing = [each for each in workload.standing if isinstance(each, Pod) and not each.status.has_finished]
+        existing += filter(_exists, coming)
+        self._quotas = Quotas(quotas, existing)
+        self._charged: defaultdict[str | None, list[PodSpec]] = defaultdict(list)
+        for pod in existing:
+            self._charged[group_key_of(pod.metadata)].append(pod.spec)
+        self._waiting: defaultdict[str, dict[str, deque[Pod]]] = defaultdict(dict)
+        """The pods that are yet to be created, by namespace and job."""
+        self.refusals: dict[str, str] = {}
+        """For each job that has such pods, why the next is refused."""
+
+    def covers(self, namespace: str) -> bool:
+        return namespace in self._namespaces
+
+    def submit(self, arrival: Arrival) -> list[Pod]:
+        """Returns the pods that are created at once."""
+        group, pods = arrival.group.metadata, list(_each_pod(arrival))
+        self._waiting[group.namespace][group.key] = deque(pod for pod in pods if not _exists(pod))
+        return [*filter(_exists, pods), *self._create(group.namespace, [group.key])]
+
+    def release(self, namespace: str, job: str) -> list[Pod]:
+        """The job has ended. Returns the pods that are created in the room that it leaves."""
+        for spec in self._charged.pop(job, ()):
+            self._quotas.refund(namespace, spec)
+        self._waiting[namespace].pop(job, None)
+        self.refusals.pop(job, None)
+        return list(self._create(namespace, list(self._waiting[namespace])))
+
+    def _create(self, namespace: str, jobs: Iterable[str]) -> Iterator[Pod]:
+        # Room only shrinks meanwhile, so a spec that was refused once need not be tried again.
+        refused: dict[int, str] = {}
+        for job in jobs:
+            pods = self._waiting[namespace][job]
+            while pods:
+                spec = pods[0].spec
+                if refusal := refused.get(id(spec)) or self._quotas.charge(namespace, spec):
+                    refused[id(spec)] = self.refusals[job] = refusal
+                    break
+                self._charged[job].append(spec)
+                yield pods.popleft()
+            else:
+                del self._waiting[namespace][job]
+                self.refusals.pop(job, None)
+
+
+def _exists(pod: Pod) -> bool:
+    """A pod from a dump has passed its quotas, and their status counts it."""
+    return bool(pod.metadata.resource_version)
+
+
+def _each_pod(arrival: Arrival) -> Iterator[Pod]:
+    for pod, copies, first in arrival.pods:
+        yield pod
+        for number in range(first, first + copies):
+            yield replace(pod, metadata=replace(pod.metadata, name=f"{arrival.group.metadata.name}-{number}"))

@@ -157,6 +157,7 @@ HEAD = "arrival,duration,pods,memory,queue\n"
         ("a.csv", HEAD + "0,1,1e9,,", "a.csv:2: column pods: '1e9': a whole number from 1 to the limit of 100,000"),
         ("a.csv", HEAD + "0,1,100000,,\n" * 51, "a.csv:52: the jobs so far have more than the limit of 5,000,000"),
         ("a.csv", HEAD + "0,1,1,,a\n0,1,1,,A", "a.csv:3: column queue: 'A' is spelt 'a' on line 2"),
+        ("a.csv", HEAD + "0,1,1,,a\n0,1,1,,\x1b[32ma\x1b[0m\0", "is spelt 'a' on line 2"),
         ("a.csv", HEAD + '0,1,1,,"a', "a.csv:2: bad CSV"),
         ("a.csv", "name,arrival,duration\na,0,1\na,0,1", "a.csv:3: line 2 has a job of the same name, 'a'"),
         ("a.csv", "arrival,duration,minimum\n0,1,2", "a.csv:2: column minimum: 2 is more than the job's 1 pod"),

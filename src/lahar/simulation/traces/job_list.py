@@ -20,6 +20,8 @@ _PHILLY = ("timestamp", "duration", "num_gpus", "cluster")
 _OTHER_DATE = re.compile(r"\d\d?([/.-])\d\d?\1(\d\d|\d{4})\b|\d\d?[ -][A-Za-z]{3}|[A-Za-z]{3,9} \d")
 _DAY_NUMBERS = range(40_000, 50_000)
 """What a spreadsheet saves for a date from 2009 to 2036, once the cell has lost its format."""
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x20\u200b\ufeff]")
+"""A terminal's colour codes, control characters and spaces."""
 _TOTALS = ("total", "totals", "grand total")
 
 _pods = whole_number(1, limits.TRACE_JOB_PODS)
@@ -48,9 +50,8 @@ def _spelt_one_way(rows: Iterable[tuple[Line, Row]], column: str) -> Iterator[tu
     """`Vision` beside `vision` would be a queue of its own, with a share of its own."""
     first: dict[str, tuple[str, int]] = {}
     for line, row in rows:
-        spelling, number = first.setdefault(
-            normalize("NFKC", row.queue).casefold().strip("."), (row.queue, line.number)
-        )
+        plain = _UNSEEN.sub("", normalize("NFKC", row.queue)).casefold().strip(".")
+        spelling, number = first.setdefault(plain, (row.queue, line.number))
         if spelling != row.queue:
             raise line.error(column, f"{row.queue!r:.40} is spelt {spelling!a:.40} on line {number}; write it one way")
         yield line.number, row

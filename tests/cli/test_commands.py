@@ -112,11 +112,11 @@ def test_config_check_exits_0_only_without_warnings(plugin, status):
     assert "no job can displace another" in done.stdout
 
 
-def test_crds_prints_each_kind_and_on_request_the_policy():
+def test_crds_prints_each_kind_and_on_request_the_policies():
     crds, with_policy = (list(yaml.safe_load_all(lahar("crds", *flag).stdout)) for flag in ((), ("--policy",)))
     assert [each["spec"]["names"]["kind"] for each in crds] == ["PodGroup", "Queue", "Command", "HyperNode"]
     added = [each["kind"] for each in with_policy if each not in crds]
-    assert added == ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"]
+    assert added == ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"] * 4
 
 
 @pytest.mark.parametrize(

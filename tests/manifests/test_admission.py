@@ -280,7 +280,12 @@ def test_a_quota_lets_the_same_pods_be_created(completed, admin, housed, case):
         except RefusedError as error:
             return None if "status unknown for quota" in str(error) else [False]
 
-    admin.create(limit)
+    # A quota refuses nothing until the server's cache has its status. That is so once a later quota is in force.
+    place = {"namespace": limit["metadata"]["namespace"]}
+    later = quota({"secrets": 0}, {"secrets": 0}) | {"metadata": place | {"name": "later"}}
+    probe = {"apiVersion": "v1", "kind": "Secret", "metadata": place | {"generateName": "probe-"}}
+    admin.create(limit, later)
+    eventually(lambda: is_created(probe) == [False], "the quotas to be in force")
     created = [each for each in pods if eventually(partial(is_created, each), "the quota's status") == [True]]
     assert 0 < len(created) < len(pods)
     assert list(completed(limit, *pods).pods) == [each["metadata"]["name"] for each in created]

@@ -34,6 +34,7 @@ def cluster(admin):
     admin.create(b.unreadable_queue("odd"), b.quota({"cpu": 1}, {"cpu": 0}, namespace="team"))
     admin.create(storage.local_class(), storage.volume("disk", on="n2"), *storage.bound("data", on="n1"))
     admin.create(storage.csi_driver(), storage.csi_node("n2"), storage.capacity("local", "a", 9))
+    admin.create(storage.attachment("old", on="n3", is_stuck=True))
     admin.create_many(
         [
             *b.gang("guarded", 1, on="n0", gpu=8, labels={"app": "db"}, status=READY),

@@ -57,7 +57,6 @@ def test_an_amount_one_level_too_high_is_told_where_it_belongs(completed, writte
         pytest.param(pod_group(minMembers=None), id="a null field"),
         pytest.param(pod_group(vendorsOwn=1), id="a field like no other"),
         pytest.param(pod_group(minResources={"queues": 1}), id="a key of the user's choosing"),
-        pytest.param(pod_group(meta=SUBMITTED, minMembers=4), id="what an API server has accepted"),
     ],
 )
 def test_there_is_no_warning_about(completed, written):
@@ -72,10 +71,16 @@ def test_each_file_gives_ten_warnings_at_most(write):
 BULK = manifest("v1", "Secret", "bulk", data={"key": "x" * 2**21})
 
 
+@pytest.mark.parametrize("meta", [None, SUBMITTED], ids=["written", "edited in a dump"])
 @pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump], ids=["JSON", "YAML"])
-def test_a_large_file_is_checked_too(write, dump):
-    [warning] = read([write(dump({"kind": "List", "items": [BULK, pod_group(minMembers=4)]}))]).warnings
+def test_a_large_file_is_checked_too(write, dump, meta):
+    [warning] = read([write(dump({"kind": "List", "items": [BULK, pod_group(meta=meta, minMembers=4)]}))]).warnings
     assert warning.endswith("did you mean 'minMember'?")
+
+
+def test_a_slip_made_in_editing_a_dump_is_named(completed):
+    [warning] = completed(pod("p", meta=SUBMITTED, spec={"nodeSelecter": {"zone": "a"}})).warnings
+    assert warning.endswith("did you mean 'nodeSelector'?")
 
 
 @pytest.mark.parametrize("meta", [None, SUBMITTED], ids=["written", "edited in a dump"])
@@ -102,7 +107,7 @@ def with_every_field(schema, schemas):
 
 
 def test_no_field_of_kubernetes_own_kinds_is_doubted(admin):
-    built_in = [kind for kind in READ_KINDS if not re.search("volcano|metrics", kind.api.api_version)]
+    built_in = [kind for kind in READ_KINDS if not re.search("volcano|metrics|kubeflow", kind.api.api_version)]
     assert len(built_in) > 10
     for kind in built_in:
         path = "api/v1" if kind.api.api_version == "v1" else f"apis/{kind.api.api_version}"

@@ -117,7 +117,7 @@ MISNAMED = f"skipped, as Lahar reads {SCHEDULING} PodGroup, not {{}} {{}}"
     ("api_version", "kind", "why"),
     [
         ("batch/v1", "CronJob", UNREAD),
-        ("kubeflow.org/v1", "PyTorchJob", UNREAD),
+        ("ray.io/v1", "RayJob", UNREAD),
         ("sparkoperator.k8s.io/v1beta2", "SparkApplication", UNREAD),
         ("serving.knative.dev/v1", "Service", UNREAD),
         ("apps/v1", "Deploymnet", UNREAD),
@@ -131,7 +131,7 @@ def test_any_other_kind_is_skipped_with_one_warning(write, api_version, kind, wh
 
 
 def test_a_dump_with_pods_needs_no_warning_of_their_owners(write):
-    owner = manifest("kubeflow.org/v1", "PyTorchJob", "a", meta=SUBMITTED)
+    owner = manifest("ray.io/v1", "RayJob", "a", meta=SUBMITTED)
     assert read([write([owner, pod("p", meta=SUBMITTED)])]).warnings == []
     assert len(read([write([owner], "a.yaml"), write([pod("p", meta=SUBMITTED)])]).warnings) == 1
 

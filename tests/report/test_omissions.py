@@ -6,7 +6,7 @@ from testbed.builders import manifest, node, pod, quota
 from tests.manifests.workloads import SUBMITTED, task, template, volcano_job, workload
 
 LEFT_OUT = {
-    "PyTorchJob tune": manifest("kubeflow.org/v1", "PyTorchJob", "tune"),
+    "RayJob tune": manifest("ray.io/v1", "RayJob", "tune"),
     "Job default/web": workload("Job", template=template(scheduler=None)),
     "Pod default/p": pod("p", spec={"schedulerName": "default-scheduler"}),
     "Job default/train": volcano_job(task("worker", 1, template(gpu=0.5)), meta=SUBMITTED),

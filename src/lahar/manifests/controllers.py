@@ -15,7 +15,7 @@ from lahar.manifests.names import some_of, title
 from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store
 from lahar.manifests.volcano_job import VolcanoJob
-from lahar.manifests.workloads import Workload, owner_of
+from lahar.manifests.workloads import GangWorkload, Workload, owner_of
 from lahar.objects import Metadata, Pod, PodGroup
 from lahar.objects.duration import Duration
 from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION
@@ -30,7 +30,7 @@ class Controllers:
         self._workloads = manifests.workloads()
 
     def new_pods(self, priorities: Priorities) -> Iterator[Pod]:
-        """The pods to submit. The group of a Volcano Job is stored on the way."""
+        """The pods to submit. A workload's own group is stored on the way."""
         workloads = self._for_our_scheduler(self._without_pods())
         self._check_size(workloads)
         self._warn_of_idle()
@@ -38,11 +38,11 @@ class Controllers:
         for workload in workloads:
             if isinstance(workload, StatefulSet):
                 self._warn_of_deadlock(workload)
-            if not isinstance(workload, VolcanoJob):
+            if isinstance(workload, VolcanoJob):
+                self._warn_of_later_tasks(workload)
+            if not isinstance(workload, GangWorkload):
                 yield from workload.pods()
-                continue
-            self._warn_of_later_tasks(workload)
-            if name := groups.get(workload.as_owner) or self._namesake_group(workload):
+            elif name := groups.get(workload.as_owner) or self._namesake_group(workload):
                 yield from (_in_group(pod, name) for pod in workload.pods())
             else:
                 self._store.create(workload.group(priorities.value_of))
@@ -123,8 +123,8 @@ class Controllers:
                     f" the workloads want more than the limit of {what}"
                 )
 
-    def _namesake_group(self, job: VolcanoJob) -> str | None:
-        """Volcano's controller also takes a group that bears the job's bare name."""
+    def _namesake_group(self, job: GangWorkload) -> str | None:
+        """The controller also takes a group that bears the job's bare name."""
         return job.metadata.name if self._store.get(PodGroup, job.metadata.key) else None
 
     def _warn_of_idle(self) -> None:

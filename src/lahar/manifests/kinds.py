@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from lahar.manifests.kubernetes_workloads import Deployment, Job, ReplicaSet, StatefulSet
 from lahar.manifests.limit_ranges import LimitRange
+from lahar.manifests.pytorch_job import PyTorchJob
 from lahar.manifests.runtime_classes import RuntimeClass
 from lahar.manifests.store import STORED_KINDS
 from lahar.manifests.volcano_job import VolcanoJob
@@ -12,7 +13,7 @@ from lahar.objects import Object
 
 ADMISSION_KINDS: tuple[type[Object], ...] = (LimitRange, RuntimeClass)
 """They matter only to pods and claims that are yet to be submitted, so the scheduler never reads them."""
-_WORKLOAD_KINDS = (VolcanoJob, Job, Deployment, ReplicaSet, StatefulSet)
+_WORKLOAD_KINDS = (VolcanoJob, PyTorchJob, Job, Deployment, ReplicaSet, StatefulSet)
 READ_KINDS: tuple[type[Object], ...] = (*STORED_KINDS, *ADMISSION_KINDS, *_WORKLOAD_KINDS)
 
 _BY_NAME = {(api_group(kind.api.api_version), kind.api.kind): kind for kind in READ_KINDS}

@@ -12,7 +12,7 @@ from lahar.manifests.documents import Document
 from lahar.manifests.errors import InputError
 from lahar.manifests.names import NameGenerator
 from lahar.manifests.validation import fault_in
-from lahar.manifests.volcano_job import VolcanoJob
+from lahar.manifests.workloads import GangWorkload
 from lahar.objects import Metadata, Node, Object, Pod, Unreadable
 from lahar.objects.meta import Struct
 from lahar.objects.remains import remains_of
@@ -66,8 +66,8 @@ def _decode(kind: type[Object], document: Document, names: NameGenerator) -> Obj
     found = typed(document, kind)
     if isinstance(found, Pod) and not found.spec.containers:
         raise FieldError("spec.containers: at least one is needed")
-    # What an API server holds has passed its checks, but it does not look into the templates of a Volcano Job.
-    is_unchecked = not found.metadata.resource_version or isinstance(found, VolcanoJob)
+    # What an API server holds has passed its checks, but it does not look into the templates of a custom kind.
+    is_unchecked = not found.metadata.resource_version or isinstance(found, GangWorkload)
     if is_unchecked and (fault := fault_in(found, document.parsed().content)):
         raise FieldError(fault)
     metadata = _scoped(kind, found.metadata)

@@ -17,6 +17,8 @@ from lahar.objects.resources import Resources
 
 _MOST_KEYS = 1000
 """Different ones that are looked into, which is slow. Kubernetes has a few hundred."""
+_LOOKALIKES = frozenset({"attachError"})
+"""Real fields that Lahar does not read, and that would pass for a slip of one that it does."""
 
 
 class Proofreader:
@@ -43,6 +45,8 @@ class Proofreader:
 
 
 def _advice(kind: type[Struct], key: str) -> str | None:
+    if key in _LOOKALIKES:
+        return None
     if key in _parts_of(PodSpec):  # The usual slip of indentation.
         return "it belongs in the pod's spec, beside 'containers'"
     if is_resource_name(key) and (homes := _fields_of_amounts(kind)):

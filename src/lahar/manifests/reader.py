@@ -18,7 +18,7 @@ from lahar.manifests.progress import Progress, unseen
 from lahar.manifests.sources import File, files_of
 from lahar.manifests.workloads import Owner, Workload
 from lahar.manifests.written_json import keys_set_twice
-from lahar.objects import Object, Pod
+from lahar.objects import Object, Pod, PodGroup, Queue
 
 _LARGE_BYTES = 2**20
 
@@ -144,7 +144,8 @@ class _FileReader:
         if self._is_large and is_dumped and isinstance(found, Pod) and found.spec.node_name:
             return
         self._doubt(document.origin, keys_set_twice(document.content))
-        if not is_dumped:
+        # People edit a dump to try something out. In a large one that is worth the time only for queues and groups.
+        if not (self._is_large and is_dumped) or isinstance(found, Queue | PodGroup):
             content = document.parsed().content
             self._doubt(f"{document.origin}: {title(found)}", self._proofreader.doubts(content, kind))
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from lahar.manifests.groups import group_request, passed_annotations, passed_labels
 from lahar.manifests.names import suffix_for
-from lahar.manifests.workloads import Template, Workload, named
+from lahar.manifests.workloads import GangWorkload, Template, named
 from lahar.objects import Api, Metadata, Pod, PodGroup
 from lahar.objects.meta import Count, Struct
 from lahar.objects.pod import ClaimSource, PodSpec, Volume
@@ -115,7 +115,7 @@ class VolcanoJobStatus(Struct, frozen=True):
     state: State = State()
 
 
-class VolcanoJob(Workload, frozen=True):
+class VolcanoJob(GangWorkload, frozen=True):
     api = Api("batch.volcano.sh/v1alpha1", "Job", "jobs", namespaced=True)
 
     spec: VolcanoJobSpec

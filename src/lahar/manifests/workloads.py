@@ -1,12 +1,12 @@
 """What all workloads share: a template for pods, and the way from a pod back to its owner."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from lahar.manifests.names import uid_of
-from lahar.objects import Metadata, Object, Pod
+from lahar.objects import Metadata, Object, Pod, PodGroup
 from lahar.objects.meta import OwnerReference, Struct
 from lahar.objects.pod import PodSpec
 from lahar.objects.storage import PersistentVolumeClaim
@@ -100,6 +100,13 @@ class Workload(Object, frozen=True):
             annotations=template.annotations,
             owner_references=(self.reference,),
         )
+
+
+class GangWorkload(Workload, frozen=True):
+    """A workload whose own controller creates its PodGroup."""
+
+    def group(self, priority_of: Callable[[str], int]) -> PodGroup:
+        raise NotImplementedError
 
 
 def named(child: Metadata, name: str, labels: dict[str, str], annotations: dict[str, str]) -> Metadata:

@@ -1,0 +1,128 @@
+"""Kubeflow's PyTorchJob, and the group and pods that its operator makes of it when it is told to use Volcano."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec import field
+from msgspec.structs import replace
+
+from lahar.manifests.workloads import GangWorkload, Template, named
+from lahar.objects import Api, Metadata, Pod, PodGroup
+from lahar.objects.meta import Condition, Count, Struct
+from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.volcano import (
+    DEFAULT_QUEUE,
+    GROUP_ANNOTATION,
+    ROLE_KEY,
+    SCHEDULER_NAME,
+    Phase,
+    PodGroupSpec,
+    PodGroupStatus,
+)
+
+_PREFIX = "training.kubeflow.org/"
+
+
+class Role(Struct, frozen=True):
+    template: Template
+    replicas: Count = 1
+
+    @property
+    def request(self) -> Resources:
+        """The operator adds up a pod's containers, and takes the limits of one that has no requests at all."""
+        stated = (container.resources for container in self.template.spec.containers)
+        return sum((each.requests or each.limits for each in stated), NOTHING)
+
+
+class Roles(Struct, frozen=True):
+    master: Role | None = field(default=None, name="Master")
+    worker: Role | None = field(default=None, name="Worker")
+
+    def __post_init__(self) -> None:
+        if not self.by_name:
+            raise ValueError("Master or Worker is needed")
+
+    @property
+    def by_name(self) -> dict[str, Role]:
+        return {name: role for name, role in (("master", self.master), ("worker", self.worker)) if role}
+
+
+class SchedulingPolicy(Struct, frozen=True):
+    min_available: Count | None = None
+    min_resources: Resources | None = None
+    queue: str = ""
+    priority_class: str = ""
+
+
+class RunPolicy(Struct, frozen=True):
+    suspend: bool = False
+    scheduling_policy: SchedulingPolicy = SchedulingPolicy()
+
+
+class PyTorchJobSpec(Struct, frozen=True):
+    pytorch_replica_specs: Roles
+    run_policy: RunPolicy = RunPolicy()
+
+
+class PyTorchJobStatus(Struct, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+
+    @property
+    def finished(self) -> bool:
+        return any(each.type in ("Succeeded", "Failed") and each.status == "True" for each in self.conditions)
+
+
+class PyTorchJob(GangWorkload, frozen=True):
+    api = Api("kubeflow.org/v1", "PyTorchJob", "pytorchjobs", namespaced=True)
+
+    spec: PyTorchJobSpec
+    status: PyTorchJobStatus = PyTorchJobStatus()
+
+    @property
+    def size(self) -> int:
+        is_idle = self.spec.run_policy.suspend or self.status.finished
+        return 0 if is_idle else sum(role.replicas for role in self._roles.values())
+
+    def copies(self) -> list[tuple[Struct, int]]:
+        return [(role.template, role.replicas) for role in self._roles.values()]
+
+    @property
+    def scheduler_names(self) -> set[str]:
+        return {role.template.pod_spec(SCHEDULER_NAME).scheduler_name for role in self._roles.values()}
+
+    def group(self, priority_of: Callable[[str], int]) -> PodGroup:
+        policy = self.spec.run_policy.scheduling_policy
+        minimum = self.size if policy.min_available is None else policy.min_available
+        stated = policy.min_resources
+        spec = PodGroupSpec(
+            min_member=minimum,
+            min_resources=self._min_resources(minimum, priority_of) if stated is None else stated,
+            queue=policy.queue or DEFAULT_QUEUE,
+            priority_class_name=policy.priority_class,
+        )
+        metadata = replace(self.child(Metadata(annotations=self.metadata.annotations)), name=self.metadata.name)
+        return PodGroup(metadata, spec, PodGroupStatus(Phase.PENDING))
+
+    def pods(self) -> Iterator[Pod]:
+        job = self.metadata.name
+        for name, role in self._roles.items():
+            child, spec = self.child(role.template.metadata), role.template.pod_spec(SCHEDULER_NAME)
+            identity = {"operator-name": "pytorchjob-controller", "job-name": job, "replica-type": name}
+            for index in range(role.replicas):
+                own = identity | {"replica-index": str(index)}
+                if name == "master" or not (index or "master" in self._roles):
+                    own["job-role"] = "master"
+                labels = {_PREFIX + key: value for key, value in own.items()}
+                yield Pod(named(child, f"{job}-{name}-{index}", labels, {GROUP_ANNOTATION: job, ROLE_KEY: name}), spec)
+
+    @property
+    def _roles(self) -> dict[str, Role]:
+        return self.spec.pytorch_replica_specs.by_name
+
+    def _min_resources(self, minimum: int, priority_of: Callable[[str], int]) -> Resources:
+        """What so many pods ask for, the role of higher priority first."""
+        total = NOTHING
+        for role in sorted(self._roles.values(), key=lambda each: -priority_of(each.template.spec.priority_class_name)):
+            taken = min(role.replicas, minimum)
+            total += role.request * taken
+            minimum -= taken
+        return total

@@ -200,9 +200,12 @@ def test_slips_that_would_change_the_result_are_warned_of(read):
     assert read("a.csv", "name,arrival,duration,gpu\na,0,1,1")[1] == [
         "a.csv:1: column 'gpu' has no effect; the nearest known one is gpus",
     ]
-    assert read("a.csv", "arrival,duration\n46024.4167,60\n46035.6,60")[1] == [
-        "a.csv:1: column arrival is read as seconds; if it holds days, format them as dates"
-    ]
+
+
+def test_arrivals_that_may_be_a_spreadsheets_days_are_refused_unless_one_has_a_unit(read):
+    with pytest.raises(InputError, match="could hold seconds or a spreadsheet's numbers of days"):
+        read("a.csv", "arrival,duration\n46024.4167,60\n46035.6,60")
+    assert read("a.csv", "arrival,duration\n46024s,60\n46035.6,60")[1] == []
 
 
 def test_nodes_are_needed(read):

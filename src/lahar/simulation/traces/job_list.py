@@ -82,10 +82,13 @@ def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line,
             priority=line.figure("priority", _priority, 0),
             is_dated=has_dates,
         )
-        like_day_numbers += int(row.arrival) in _DAY_NUMBERS
+        like_day_numbers += int(row.arrival) in _DAY_NUMBERS and line.cells["arrival"][-1].isdigit()
         yield line, row
     if like_day_numbers == place > 1:
-        warn(f"{table.file}:{table.header}: column arrival is read as seconds; if it holds days, format them as dates")
+        raise InputError(
+            f"{table.file}:{table.header}: column arrival could hold seconds or a spreadsheet's numbers of days;"
+            " format days as dates, or give one of the seconds its unit, as in 46000s"
+        )
 
 
 def _without_total(table: Table, warn: Callable[[str], None]) -> Iterator[Line]:

@@ -1,6 +1,6 @@
 """The scheduler is killed, or the API server is."""
 
-from testbed.builders import gang, node, pod, priority_class, quantities, queue
+from testbed.builders import CONTROLLED, gang, node, pod, priority_class, quantities, queue
 from testbed.proxy import ALWAYS, Drop
 from tests.service.faults.scenes import BINDS, preempting
 
@@ -9,7 +9,7 @@ def test_after_kill_9_a_gang_is_completed_first_or_released(lahar, admin, view, 
     admin.create(priority_class("high", 1000), queue("other"))
     for name in ("lucky", "unlucky"):
         each = {"spec": {"nodeSelector": {"for": name}}, "group_fields": {"minResources": quantities(gpu=4)}}
-        admin.create(node(name, labels={"for": name}, gpu=4), *gang(name, 4, gpu=1, **each))
+        admin.create(node(name, labels={"for": name}, gpu=4), *gang(name, 4, gpu=1, meta=CONTROLLED, **each))
     proxy.inject(Drop(), f"-[23]{BINDS}", times=ALWAYS)
     process = lahar()
     view.wait_bound("lucky-0", "lucky-1", "unlucky-0", "unlucky-1")

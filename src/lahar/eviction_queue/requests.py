@@ -65,3 +65,5 @@ class Unit:
     """The rest of a job that has begun to go whole."""
     is_dry_run: bool = False
     """It takes its turn and is prepared like any other, and is then only reported."""
+    unheld: tuple[tuple[Metadata, str], ...] = ()
+    """The pods that are to get the room although none is held for them, each with its node."""

@@ -76,6 +76,8 @@ class Evict(NamedTuple):
     victims: tuple[Victim, ...]
     is_under_way: bool = False
     """The rest of a job that has begun to go whole. Nothing may hold it back."""
+    unheld: tuple[Placement, ...] = ()
+    """Where the claimant is to go, if the victims are too slow for room to be held. It is rehearsed there."""
 
 
 class WouldEvict(NamedTuple):

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
 from functools import partial
+from itertools import starmap
 from math import inf
 
 from lahar import kube
 from lahar.cluster import Cluster
 from lahar.cluster.reason import BindFailed
+from lahar.eviction_queue import Unit
 from lahar.objects import Metadata, PodGroup
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.eviction_executor import NoUseError, UnpreparedError
@@ -59,12 +60,12 @@ class Wariness:
         return job.group if job else None
 
 
-async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, pods: Iterable[Metadata]) -> None:
-    """Raises a `KubeError` unless the pods could be bound where room is held for them. Nobody is evicted before."""
+async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, unit: Unit) -> None:
+    """Raises a `KubeError` unless the claimant could be bound where room is made for it. Nobody is evicted before."""
 
-    async def rehearse(pod: Metadata) -> kube.KubeError | None:
+    async def rehearse(pod: Metadata, unheld: str = "") -> kube.KubeError | None:
         record = cluster.pods.get(pod.key)
-        if not (record and (job := record.job) and job.queue and (node := cluster.nominations.get(record))):
+        if not (record and (job := record.job) and job.queue and (node := unheld or cluster.nominations.get(record))):
             return None
         annotations = {CHARGED_QUEUE_ANNOTATION: job.queue.name}
         outcome = await kube.bind(client, pod, node, job=job.key, annotations=annotations, dry_run=True)
@@ -76,7 +77,8 @@ async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, po
         inbox.post(partial(refuse, cluster, pod, node, outcome.message, was_rehearsal=True))
         return NoUseError(why, _NOT_BOUND)
 
-    if failure := next(filter(None, await asyncio.gather(*map(rehearse, pods))), None):
+    failures = await asyncio.gather(*map(rehearse, unit.claimants), *starmap(rehearse, unit.unheld))
+    if failure := next(filter(None, failures), None):
         raise failure
 
 

@@ -9,7 +9,7 @@ from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.turns import in_turns
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.context import Context
-from lahar.scheduler.decisions import Decision, Nominate, Pause
+from lahar.scheduler.decisions import Decision, Nominate, Pause, Placement, PodRef
 from lahar.scheduler.kept_room.holds import Lifted
 from lahar.scheduler.placement.search import Found, would_fit
 from lahar.scheduler.policy import Policy
@@ -153,6 +153,7 @@ class Claiming:
             supposed.undo()
             return None
         slow = [pods for pods in plan.victims.by_job().values() if any(map(cluster.is_slow_to_leave, pods))]
+        unheld = tuple(Placement(PodRef.of(seat.pod), seat.node.name) for seat in plan.seats)
         plan.undo()
         supposed.undo()
         victims = Taken(cluster)
@@ -168,7 +169,7 @@ class Claiming:
             victims.undo()
             return objection
         context.commits += 1
-        yield context.victim_books.commit(self._action, job, victims, context.now)
+        yield context.victim_books.commit(self._action, job, victims, context.now)._replace(unheld=unheld)
         context.refile_changed()
         self._searches.clear()
         return reasons.AwaitsSlowVictims()

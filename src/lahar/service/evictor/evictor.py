@@ -98,7 +98,7 @@ class Evictor:
 
     async def prepare(self, unit: Unit) -> None:
         await self._nominations.confirm(unit.claimants)
-        await rehearse_claim(self._client, self._cluster, self._inbox, unit.claimants)
+        await rehearse_claim(self._client, self._cluster, self._inbox, unit)
 
     @asynccontextmanager
     async def marking(self, job: WholeJob, unit: Unit) -> AsyncIterator[None]:

@@ -19,6 +19,7 @@ from testbed.control_plane import ControlPlane
 from testbed.waiting import eventually
 
 _RECONNECT_SECONDS = 0.1
+_LONGEST_HOLD_SECONDS = 3600
 
 
 def auditor(plane: ControlPlane) -> AbstractContextManager["Auditor"]:
@@ -114,8 +115,12 @@ class Auditor:
         pods, node = self._seen["pods"].values(), self._seen["nodes"].get(pod["spec"]["nodeName"])
         if node is None:
             return True  # It has gone since, so nobody can tell.
-        coming = [each for each in pods if _waits(each) and each["status"].get("nominatedNodeName") == _key(node)]
-        return not sum(map(request_of, coming), Counter()) <= room_on(node, filter(_stays, pods))
+        waiting, room = list(filter(_waits, pods)), room_on(node, filter(_stays, pods))
+        # No room is held while so slow a victim leaves, so any waiting pod that suits the node may be its claimant.
+        if pod["spec"]["terminationGracePeriodSeconds"] > _LONGEST_HOLD_SECONDS:
+            return any(not request <= room and request <= room_on(node, ()) for request in map(request_of, waiting))
+        coming = [each for each in waiting if each["status"].get("nominatedNodeName") == _key(node)]
+        return not sum(map(request_of, coming), Counter()) <= room
 
 
 @asynccontextmanager

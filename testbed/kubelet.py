@@ -23,8 +23,6 @@ class Kubelet:
     def __init__(self, client: kube.Client) -> None:
         self.finishes_deletions = True
         """While this is off, deleted pods stay terminating."""
-        self.stops_pods = True
-        """While this is off, a deleted pod is never said to have ended."""
         self._client = client
         self._to_start: dict[str, Pod] = {}
         self._to_finish: dict[str, Pod] = {}
@@ -61,7 +59,7 @@ class Kubelet:
         at_once = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.metadata.uid}}
         with suppress(kube.ApiError):
             # As a real one does, it says how the pod ended before it lets it go.
-            if self.stops_pods and pod.status.phase in ("Pending", "Running"):
+            if pod.status.phase in ("Pending", "Running"):
                 killed = {"metadata": {"uid": pod.metadata.uid}, "status": {"phase": "Failed"}}
                 await kube.patch(self._client, Pod.api, pod.metadata, killed, status=True)
             await self._client.request("DELETE", object_path(Pod.api, pod.metadata), at_once)

@@ -3,7 +3,8 @@ from itertools import chain, count
 import pytest
 
 from testbed import builders, helm
-from tests.service.harness import RUN
+from testbed.clock import Clock
+from tests.service.harness import LAHAR, RUN
 
 
 @pytest.fixture
@@ -28,12 +29,19 @@ def token(account):
 
 
 @pytest.fixture
+def clock(tmp_path):
+    """Only a process that is started with `clock=clock` follows it."""
+    return Clock(tmp_path / "clock")
+
+
+@pytest.fixture
 def lahar(control_plane, proxy, token, tmp_path, spawn):
     """Starts `lahar run` under the chart's service account, behind the proxy."""
 
-    def lahar(*arguments, token=token, **environment):
+    def lahar(*arguments, token=token, clock=None, **environment):
         kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", user={"token": token})
         usual = (f"--kubeconfig={kubeconfig}", f"--master={proxy.url}", "--controllers=none", "--leader-elect=false")
-        return spawn(*RUN, *usual, *arguments, **environment)
+        run = (*clock.command, *RUN[len(LAHAR) :]) if clock else RUN
+        return spawn(*run, *usual, *arguments, **environment)
 
     return lahar

@@ -141,6 +141,9 @@ class View:
 
         return eventually(with_reason, f"{kind} {name} to say {reason}")
 
+    def wait_message(self, kind, name, text):
+        eventually(lambda: text in str(self.conditions(kind, name)), f"{kind} {name} to say {text!r}")
+
     def wait_event(self, name, reason):
         """Returns its message."""
         return eventually(lambda: dict(self.events(name)).get(reason), f"a {reason} Event on {name}")

@@ -120,3 +120,29 @@ def test_a_status_write_that_fails_is_repeated_and_holds_up_no_other(lahar, admi
     assert view.wait_event("wordy", "Unschedulable").endswith("é...")
     proxy.heal()
     view.wait_reason("PodGroup", "refused", "NoNodeFits")
+
+
+def test_new_numbers_in_a_reason_make_no_new_event_even_after_a_restart(lahar, admin, view, clock, audit):
+    def wait_for_numbers(text):
+        view.wait_caught_up()
+        view.wait_message("Pod", "g-1", text)
+        view.wait_message("PodGroup", "g", text)
+        view.wait_caught_up()
+
+    admin.create(node("n1", gpu=1), *gang("g", 2, gpu=2))
+    process = lahar(clock=clock)
+    wait_for_numbers("0 of 1 node")
+    admin.create(node("n2", gpu=1))
+    view.wait_caught_up()
+    clock.skip(61)
+    wait_for_numbers("0 of 2 nodes")
+    process.kill()
+    admin.create(node("n3", gpu=1))
+    lahar(clock=clock)
+    wait_for_numbers("0 of 3 nodes")
+    assert [len(view.events(name)) for name in ("g", "g-0", "g-1")] == [1, 1, 1]
+
+    admin.patch("PodGroup", "g", {"spec": {"minMember": 3}})
+    view.wait_reason("Pod", "g-1", "NotEnoughPods")
+    eventually(lambda: len(view.events("g-1")) == len(view.events("g")) == 2, "an Event for the new reason")
+    audit.check()

@@ -14,8 +14,9 @@ def start(lahar, admin, configuration):
     """Starts `lahar run` on the configuration file, with these keys in its `evictions` section."""
     admin.create(priority_class("high", 1000))
 
-    def start(**evictions):
+    def start(*, clock=None, **evictions):
         configuration.write(**evictions)
-        return lahar(f"--scheduler-conf={configuration.path}", "--enable-metrics", "--listen-address=127.0.0.1:0")
+        flags = (f"--scheduler-conf={configuration.path}", "--enable-metrics", "--listen-address=127.0.0.1:0")
+        return lahar(*flags, clock=clock)
 
     return start

@@ -65,14 +65,16 @@ def test_a_victim_that_has_ended_frees_its_room_although_a_finalizer_keeps_its_o
     assert view.nodes() == {"on-a-0": "a", "claimant-0": "a"}
 
 
-def test_a_victim_stuck_on_a_finalizer_is_named_and_does_not_pin_the_claimant(start, admin, view, kubelet):
-    kubelet.stops_pods = False
+def test_a_victim_stuck_on_a_finalizer_is_named_and_does_not_pin_the_claimant(start, admin, view, clock):
     admin.create(*occupied("a", meta={"finalizers": ["example.com/never"]}), *urgent("claimant"))
-    start(stuckAfter="1s", maxGracePeriod="1s")
+    start(stuckAfter="1s", maxGracePeriod="1s", clock=clock)
     view.wait_terminating("on-a-0")
     eventually(lambda: not view.nominations(), "the hold to end")
-    eventually(lambda: "on-a-0" in str(view.conditions("PodGroup", "claimant")), "the stuck pod's name")
+    view.wait_message("PodGroup", "claimant", "on-a-0")
+    clock.skip(120)  # The claimant pauses for so long after victims that did not start it.
     admin.create(*reversed(occupied("b")))  # The node last, so that it is never idle.
+    view.wait_terminating("on-b-0")
+    admin.delete("Pod", "on-b-0", force=True)
     view.wait_bound("claimant-0")
     assert view.nodes() == {"on-a-0": "a", "claimant-0": "b"}
 

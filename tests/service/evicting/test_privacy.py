@@ -1,7 +1,13 @@
-"""What an eviction writes in a namespace names no job or pod of another."""
+"""What Lahar writes in a namespace names no job or pod of another."""
 
-from testbed.builders import HOSTNAME, gang, namespace, node
+from lahar.objects.volcano import NAMESPACES_ANNOTATION
+from testbed.builders import HOSTNAME, gang, namespace, node, queue
 from testbed.proxy import ALWAYS, Answer
+from tests.service.evicting.scenes import urgent
+
+
+def written_in(admin, name):
+    return str([admin.list(kind, name) for kind in ("v1/Event", "Pod", "PodGroup")])
 
 
 def test_victims_and_claimants_know_each_other_only_by_queue(start, admin, view, proxy, configuration, audit):
@@ -22,6 +28,29 @@ def test_victims_and_claimants_know_each_other_only_by_queue(start, admin, view,
     admin.create(*gang("spared", 1, on="b", gpu=8))
     admin.create(*gang("secret-too", 1, spec={"nodeSelector": {HOSTNAME: "b"}}, **high))
     assert view.wait_event("spared-0", "EvictFailed").endswith("but: cannot nominate its claimant")
-    written = [admin.list(kind, "default") for kind in ("v1/Event", "Pod", "PodGroup")]
-    assert "secret" not in str(written)
+    assert "secret" not in written_in(admin, "default")
     audit.check()
+
+
+def test_a_reason_names_no_pod_of_another_namespace_that_is_in_the_way(start, admin, view, audit):
+    admin.create(namespace("secret"), queue("finance", annotations={NAMESPACES_ANNOTATION: "secret"}))
+    guard = {"volcano.sh/preemptable": "false"}
+    admin.create(node("a", gpu=8), *gang("secret-guarded", 1, on="a", gpu=8, namespace="secret", annotations=guard))
+    admin.create(node("b", gpu=8), *gang("secret-stuck", 1, on="b", gpu=8, namespace="secret"))
+    admin.create(*urgent("claimant"), *gang("barred", 1, cpu=1, queue="finance"))
+    start(stuckAfter="1s", maxGracePeriod="1s")
+    view.wait_message("PodGroup", "claimant", "stuck, and not counted on to leave: a pod of queue default")
+    view.wait_message("PodGroup", "barred", "may not use queue finance")
+    view.wait_caught_up()
+    assert "secret" not in written_in(admin, "default")
+    audit.check(held={"barred"})
+
+
+def test_a_job_that_may_not_borrow_is_told_only_which_queue_waits(lahar, admin, view, audit):
+    admin.create(namespace("secret"), queue("finance"), node("a", gpu=8), *gang("own", 1, on="a", gpu=5))
+    admin.create(*gang("secret-merger", 1, gpu=4, namespace="secret", queue="finance"), *gang("more", 1, gpu=1))
+    lahar()
+    view.wait_message("PodGroup", "more", "idle room is not lent while a job of queue finance waits")
+    view.wait_event("more-0", "FailedScheduling")
+    assert "secret" not in written_in(admin, "default")
+    audit.check(held={"more"})

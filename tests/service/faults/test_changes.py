@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed.builders import HOSTNAME, gang, group, node, pod, quantities, queue
+from testbed.builders import HOSTNAME, gang, group, node, pod, priority_class, quantities, queue
 from testbed.proxy import ALWAYS, Answer, Gate
 from testbed.waiting import eventually
 from tests.service.faults.scenes import BINDS, REHEARSALS, allow_binds, forbid_binds, preempting, stall_binds
@@ -119,3 +119,26 @@ def test_kube_scheduler_takes_the_same_node(lahar, admin, view, proxy, audit, co
     admin.patch("Pod", "late", {"status": {"phase": "Failed", "reason": "OutOfnvidia.com/gpu"}}, status=True)
     audit.check()
     assert audit.victims == []
+
+
+def test_the_room_that_kube_scheduler_frees_by_preemption_goes_to_its_own_pod(
+    lahar, admin, view, proxy, audit, control_plane
+):
+    theirs = {"schedulerName": "default-scheduler", "priorityClassName": "high"}
+    admin.create(priority_class("high", 1000), node("a", gpu=8), *gang("running", 1, gpu=8))
+    lahar()
+    view.wait_bound("running-0")
+    admin.create(*gang("next", 1, gpu=8))
+    with control_plane.component("kube-scheduler"):
+        admin.create(pod("service", gpu=8, spec=theirs))
+        eventually(lambda: view.nominations() == {"service": "a"}, "kube-scheduler to preempt")
+        view.wait_terminating("running-0")
+
+    # kube-scheduler is away when the room comes free, so Lahar is sure to be the first to see it.
+    admin.delete("Pod", "running-0", force=True)
+    admin.create(*gang("beside", 1, cpu=1))
+    view.wait_bound("beside-0")
+    with control_plane.component("kube-scheduler"):
+        view.wait_bound("service")
+    audit.check()
+    assert (view.nodes().keys(), proxy.count(f"/next-0{BINDS}")) == ({"service", "beside-0"}, 0)

@@ -2,7 +2,7 @@
 
 import json
 
-from testbed.builders import gang, node, pod
+from testbed.builders import gang, namespace, node, pod, quantities
 from tests.service.faults.scenes import preempting
 
 NONSENSE = {"status": {"startTime": "0000-01-01T00:00:00Z"}}
@@ -46,3 +46,18 @@ def test_each_nonsensical_object_harms_only_itself_and_says_so(lahar, admin, vie
     view.wait_bound("g-2", "odd-0")
     audit.check(held={"bad-group"})
     assert audit.victims == []
+
+
+def test_a_bound_pod_with_a_huge_request_fills_only_its_own_node(lahar, admin, view, audit):
+    admin.create(namespace("other"), node("a", gpu=8), node("b", gpu=8))
+    admin.create(*gang("huge", 3, on="a", namespace="other", cpu="1e15", memory="7Ei", gpu=2**62))
+    lahar()
+    whole = {"minResources": quantities(cpu=64, memory="512Gi", gpu=8)}
+    admin.create(*gang("g", 2, cpu=32, memory="256Gi", gpu=4, group_fields=whole))
+    view.wait_bound("g-0", "g-1")
+    assert (view.nodes()["g-0"], view.nodes()["g-1"], audit.findings()) == ("b", "b", ["a is overfilled"])
+
+    for number in range(3):  # As a kubelet would.
+        admin.patch("Pod", f"huge-{number}", {"status": {"phase": "Failed"}}, "other", status=True)
+    admin.create(*gang("then", 1, gpu=8))
+    audit.check()

@@ -4,8 +4,8 @@ import pytest
 
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
-from testbed.builders import CONTROLLED, gang, node, pod
-from tests.plugins.stage import Stage, grounds
+from testbed.builders import CONTROLLED, HOSTNAME, gang, node, pod
+from tests.plugins.stage import Stage, bound_ago, grounds
 from tests.scheduler.harness import NOW, config
 
 IDLE, HOT = (0, 0), (80, 10)
@@ -134,3 +134,16 @@ def test_each_setting_that_does_nothing_is_warned_of():
         ": the strategy 'offlineOnly' has no effect; the only one is 'lowNodeUtilization'",
         ": a threshold for 'pods' has no effect; only cpu and memory are measured",
     ]
+
+
+@pytest.mark.parametrize("actions", ["enqueue, allocate, shuffle", "shuffle, enqueue, allocate"])
+@pytest.mark.parametrize(("plugins", "moved"), [([], 3), (["reservation"], 0)])
+def test_no_pod_is_moved_for_a_node_that_is_reserved(actions, plugins, moved):
+    layout = config([*plugins, *REBALANCING["tiers"][0]["plugins"]], actions=actions)
+    timed = {"annotations": {"lahar.sh/runtime": "2h"}}
+    ending = gang("ending", 1, on="cool", cpu=1, group_fields=timed, status=bound_ago(0))
+    waiting = gang("waiting", 1, cpu=10, spec={"nodeSelector": {HOSTNAME: "cool"}})
+    stage = crowded(ending, waiting)
+    stage.reconfigure(layout)
+    stage.measure(hot=HOT, cool=IDLE)
+    assert len(stage.cycle().victims) == moved

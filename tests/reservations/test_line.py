@@ -140,3 +140,10 @@ def test_a_users_plugin_can_reserve():
     jobs = [job("small", gpu=1), job("earlier", gpu=0, cpu=1, age=200)]
     outcome = plan(one_idle_node(), jobs, config=config(["gang", "chosen"]), plugins=[Chosen])
     assert outcome.started == ["earlier"]
+
+
+@pytest.mark.parametrize("members", [1, 2, 3, 5])
+def test_a_job_without_pods_reserves_all_its_gpus_however_many_members_it_has(members):
+    [podless, *_] = job("big", members, age=100, fields=asking(2))
+    cluster = nodes(1, gpu=2), job("old", 1, "1h", on="n0", gpu=1), podless, job("long", 1, "9h", gpu=1)
+    assert plan(cluster, config=reserving()).reasons["long"].startswith("HeldBack")

@@ -2,13 +2,14 @@
 
 import pytest
 
-from testbed.builders import gang, node
+from testbed.builders import gang, node, queue
 from tests.plugins.stage import Stage
 from tests.scheduler.evicting import CLASSES, evicting, job, since, terminating
 from tests.scheduler.harness import NOW, World, plan
 
 DAY = 86_400
 SLOW = {"terminationGracePeriodSeconds": DAY}
+HOUR, YEAR = 3600, 365 * DAY
 NODES = (node("n1", gpu=8), node("n2", gpu=8))
 
 
@@ -71,3 +72,45 @@ def test_victims_that_never_finish_terminating_are_followed_by_more_only_after_a
         stage.now = stage.now if outcome.victims else outcome.sleep_until
     # The first pause has passed by the time that the first victim counts as stuck.
     assert times == [0, 150, 150 + 480, 150 + 480 + 1920, 150 + 480 + 1920 + 7680]
+
+
+def nodes(count):
+    return [node(f"n{i + 1}", gpu=8) for i in range(count)]
+
+
+def test_a_slow_victim_that_leaves_early_leaves_its_room_to_its_claimant():
+    old = job("old", "low", on="n1", gpu=8, spec=SLOW)
+    other = queue("first", priority=1), job("other", "low", queue="first", gpu=1)
+    world = World(CLASSES, nodes(1), old, other, job("new", "high", gpu=8), config=evicting())
+    assert world.cycle().victims == ["old-0"]
+    world.apply(terminating(old[1], NOW + 2 * HOUR))
+    world.cycle(after=1)
+    world.delete(old[1])
+    assert world.cycle(after=10).started == ["new"]
+
+
+def test_a_claimant_whose_slow_victim_did_not_start_it_pauses():
+    olds = {f"old{i}-0": job(f"old{i}", "low", on=f"n{i}", gpu=8, spec=SLOW) for i in (1, 2, 3, 4)}
+    others = queue("first", priority=1), [job(f"other{i}", "low", queue="first", gpu=8) for i in range(4)]
+    world = World(CLASSES, nodes(4), list(olds.values()), others, job("new", "high", gpu=8), config=evicting())
+    [first] = world.cycle().victims
+    world.apply(terminating(olds[first][1], NOW + 2 * HOUR))
+    world.cycle(after=1)
+    world.delete(olds[first][1])
+    assert world.cycle(after=1).victims == []
+
+
+def test_a_pod_that_is_leaving_slowly_does_not_get_the_rest_of_its_queue_reclaimed():
+    slow_group, slow = gang("slow", 1, queue="a", on="n1", gpu=8, spec=SLOW)
+    within_share = gang("within", 1, queue="a", on="n2", gpu=8)
+    jobs = slow_group, terminating(slow, NOW + 7000), within_share, gang("new", 1, queue="b", gpu=8)
+    assert (
+        plan(nodes(2), queue("a"), queue("b"), jobs, config=evicting(actions="enqueue, allocate, reclaim")).victims
+        == []
+    )
+
+
+def test_a_claimant_does_not_wait_a_year_when_another_victim_would_go_in_two_hours():
+    its_group, lingering = job("year", "low", on="n1", gpu=8)
+    jobs = its_group, terminating(lingering, NOW + YEAR), job("slow", "low", on="n2", gpu=8, spec=SLOW)
+    assert plan(CLASSES, nodes(2), jobs, job("new", "high", gpu=8), config=evicting()).victims == ["slow-0"]

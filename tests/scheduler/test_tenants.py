@@ -2,14 +2,20 @@
 
 import pytest
 
+from lahar import objects
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION, MAY_BORROW_ANNOTATION
 from testbed.builders import gang, group, node, pod, priority_class, quantities, queue
 from tests.plugins.stage import bound_ago, grounds
-from tests.scheduler.evicting import CLASSES, evicting, job, since
-from tests.scheduler.harness import NOW, World, plan, stamp
+from tests.scheduler.evicting import CLASSES, FULL_TIERS, evicting, job, since, terminating
+from tests.scheduler.harness import NOW, World, config, plan, stamp
 
 RECLAIM = evicting(actions="enqueue, allocate, reclaim")
 GUARDED = {"volcano.sh/preemptable": "false"}
+HOUR, HUGE = 3600, 10**6
+TREE = config(["gang"], ["predicates", {"name": "capacity", "enableHierarchy": True}])
+SLA = config(["priority", "gang", "sla"], FULL_TIERS[1])
+IMPATIENT = {"volcano.sh/sla-waiting-time": "1s"}
+TWO_QUEUES = (queue("a"), queue("b"))
 CAPPED = (node("n1", gpu=8), queue("a", capability=quantities(gpu=2)), queue("b", capability=quantities(gpu=2)))
 
 
@@ -20,6 +26,23 @@ def started_in(name):
 def asking(name, gpus, members=1, *, age=0, **fields):
     created = {"creationTimestamp": stamp(NOW - age)}
     return group(name, members, minResources=quantities(gpu=gpus), meta=created, **fields)
+
+
+def nodes(count):
+    return [node(f"n{i + 1}", gpu=8) for i in range(count)]
+
+
+def aged(seconds):
+    return {"creationTimestamp": stamp(NOW - seconds)}
+
+
+def guaranteed(name, gpus, **fields):
+    return queue(name, guarantee={"resource": quantities(gpu=gpus)}, deserved=quantities(gpu=gpus), **fields)
+
+
+def honest(**fields):
+    stated = {"minResources": quantities(gpu=8), "meta": aged(0)}
+    return gang("honest", 1, namespace="team", gpu=8, group_fields=stated, **fields)
 
 
 def test_a_start_says_which_queue_pays():
@@ -190,3 +213,104 @@ def test_a_reason_names_a_job_only_to_its_own_namespace():
     assert "while finance/merger waits" in str(reason)
     assert "while finance/merger waits" in str(reason.seen_from("finance"))
     assert "while a job of queue a waits" in str(reason.seen_from("default"))
+
+
+@pytest.mark.parametrize("where", ["n1", "no-such-node"])
+def test_a_huge_bound_pod_does_not_shut_admission_to_its_queue(where):
+    huge = asking("huge", HUGE, phase="Running"), pod("huge-0", "huge", on=where, gpu=HUGE)
+    assert plan(nodes(2), huge, honest()).started == ["team/honest"]
+
+
+def test_a_huge_bound_pod_does_not_use_up_a_shared_capability():
+    capped = queue(capability=quantities(gpu=16))
+    assert plan(nodes(2), capped, gang("huge", 1, on="n1", gpu=HUGE), honest()).started == ["team/honest"]
+
+
+@pytest.mark.parametrize("stated", [{}, {"minResources": quantities(gpu=HUGE)}], ids=["placement", "admission"])
+def test_a_huge_bound_pod_does_not_shut_every_queue_of_a_capacity_tree(stated):
+    queues = queue("root"), TWO_QUEUES, guaranteed("c", 1)
+    huge = gang("huge", 1, queue="a", on="n1", gpu=HUGE, group_fields=stated)
+    assert plan(nodes(3), queues, huge, honest(queue="b"), config=TREE).started == ["team/honest"]
+
+
+def test_a_batch_of_groups_without_pods_does_not_cost_a_minute_each():
+    world = World(nodes(1), [asking(f"empty{i}", 8, age=HOUR) for i in range(30)], honest())
+    assert "team/honest" in [name for _ in range(3) for name in world.cycle(after=60).started]
+
+
+def test_a_guard_added_during_a_hold_does_not_borrow():
+    old, both = job("old", "low", queue="a", on="n1", gpu=8), evicting(actions="enqueue, allocate, preempt, reclaim")
+    world = World(CLASSES, nodes(1), TWO_QUEUES, old, job("sly", "high", queue="a", gpu=8), config=both)
+    assert world.cycle().victims == ["old-0"]
+    world.apply(terminating(old[1]), pod("sly-0", "sly", gpu=8, annotations=GUARDED))
+    world.cycle()
+    world.delete(old[1])
+    assert world.cycle().started == []
+
+
+def test_a_cooldown_of_ten_years_does_not_keep_borrowed_room():
+    cooling = {"annotations": {"volcano.sh/cooldown-time": "87600h"}, "status": bound_ago(30 * 86_400)}
+    jobs = gang("sly", 1, queue="a", on="n1", gpu=8, **cooling), gang("owner", 1, queue="b", gpu=4)
+    with_cdp = evicting([*FULL_TIERS[0], "cdp"], FULL_TIERS[1], actions="enqueue, allocate, reclaim")
+    assert plan(nodes(1), TWO_QUEUES, jobs, config=with_cdp).victims == ["sly-0"]
+
+
+def test_a_job_that_raises_its_minimum_passes_nobody_in_its_own_queue():
+    old, waiting = gang("old", 1, on="n1", gpu=8), gang("waiting", 1, gpu=8, group_fields={"meta": aged(HOUR)})
+    world = World(nodes(1), old, waiting, gang("sly", 1, cpu="1m", group_fields={"meta": aged(0)}))
+    assert world.cycle().started == ["sly"]
+    world.apply(pod("sly-0", "sly", on="n1", cpu="1m", status=bound_ago(0)), pod("sly-1", "sly", gpu=8))
+    world.apply(group("sly", 2, phase="Running", meta=aged(0)))
+    world.delete(old)
+    assert world.cycle(after=5).started == ["waiting"]
+
+
+@pytest.mark.parametrize("fields", [{"capability": quantities(gpu=1)}, {"state": "Closed"}], ids=["capped", "closed"])
+def test_a_closed_queue_and_a_capability_refuse_an_overdue_job_too(fields):
+    world = World(nodes(1), queue(**fields), asking("sly", 8, age=5, annotations=IMPATIENT), config=SLA)
+    assert world.cycle().phases == {"sly": "Pending"}
+
+
+def test_a_gang_whose_group_cannot_be_read_is_not_left_in_part():
+    old = job("old", "high", 8, on="n1", gpu=1, group_fields={"annotations": GUARDED})
+    world = World(CLASSES, nodes(1), old, job("new", "mid", gpu=1), config=evicting())
+    assert world.cycle().victims == []
+    world.cluster.apply(objects.Unreadable(objects.PodGroup, objects.Metadata("old", "default"), "cpu: -1 is negative"))
+    assert world.cycle().victims == []
+
+
+def test_a_gang_whose_group_is_deleted_is_not_left_in_part():
+    old = job("old", "high", 8, on="n1", gpu=1)
+    world = World(CLASSES, nodes(1), old, job("new", "mid", gpu=1), config=evicting())
+    assert world.cycle().victims == []
+    world.delete(old[0])
+    assert len(world.cycle().victims) in (0, 8)
+
+
+def test_one_guarantee_that_is_too_large_does_not_void_its_siblings():
+    queues = queue("root"), queue("p"), guaranteed("x", 4, parent="p"), guaranteed("typo", 400, parent="p"), queue("z")
+    assert len(plan(nodes(2), queues, gang("job", 16, min_member=1, queue="z", gpu=1), config=TREE).binds) == 12
+
+
+def test_a_job_submitted_again_to_another_queue_starts_in_that_queue():
+    leaving = terminating(pod("job-old", "job", on="n1", gpu=8, annotations=started_in("a")))
+    outcome = plan(nodes(2), TWO_QUEUES, leaving, gang("job", 1, queue="b", gpu=8))
+    assert [each.queue for each in outcome.decisions if hasattr(each, "placements")] in ([], ["b"])
+
+
+def test_a_pod_moved_into_a_group_does_not_move_its_charges_after_a_restart():
+    moved = pod("tiny", "big", on="n1", cpu="1m", annotations=started_in("a"))
+    big = group("big", queue="b", phase="Running"), pod("big-0", "big", on="n1", gpu=8, annotations=started_in("b"))
+    queues = queue("a"), queue("b", capability=quantities(gpu=8))
+    assert plan(nodes(2), queues, moved, big, gang("more", 1, queue="b", gpu=8)).started == []
+
+
+def test_a_best_effort_pod_does_not_start_below_a_closed_queue():
+    queues = queue("p", state="Closed"), queue("c", parent="p")
+    assert plan(nodes(1), queues, gang("job", 1, queue="c"), config=TREE).started == []
+
+
+def test_a_start_time_before_the_pods_creation_moves_no_eviction():
+    sly = job("sly", "low", on="n1", gpu=4, meta=aged(60), status=since(10**6))
+    older = job("older", "low", on="n1", gpu=4, meta=aged(HOUR), status=since(60))
+    assert plan(CLASSES, nodes(1), sly, older, job("new", "high", gpu=4), config=evicting()).victims == ["sly-0"]

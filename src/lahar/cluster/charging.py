@@ -10,7 +10,8 @@ from lahar import objects
 from lahar.cluster.job import Job
 from lahar.cluster.pod import Pod
 from lahar.cluster.queue import NO_QUEUE, Allowlist, Queue
-from lahar.cluster.states import SEATS
+from lahar.cluster.states import SEATS, State
+from lahar.objects.quantity import CPU
 
 SYSTEM_CLASS_PREFIX = "system-"
 """Kubernetes reserves these names for its own priority classes."""
@@ -25,7 +26,7 @@ def queue_of(job: Job, queues: Mapping[str, Queue], default: str) -> tuple[str |
     """The name of its queue. If that is `NO_QUEUE` because a list bars the job's namespace, also the list."""
     started = started_pods(job)
     name = (job.spec.queue or default) if job.group else None
-    recorded = min({pod.queue for pod in started if pod.queue}, default=None)
+    recorded = _recorded_queue(started)
     if recorded and (name is None or (recorded in queues and queues[recorded].exists)):
         name = recorded
     if name is None:
@@ -36,11 +37,25 @@ def queue_of(job: Job, queues: Mapping[str, Queue], default: str) -> tuple[str |
     return name, None
 
 
+def _recorded_queue(started: list[Pod]) -> str | None:
+    """Returns the queue in which these pods started. If one was moved in from another job, the largest pod decides."""
+    # A pod that is about to end is charged to nobody, and must not take its successors into its queue.
+    pods = [pod for pod in started if pod.queue and (pod.deletion_deadline is None or pod.state is State.LINGERING)]
+    if len({pod.queue for pod in pods}) < 2:
+        return pods[0].queue if pods else None
+
+    def size(pod: Pod) -> tuple[int, int, str]:
+        request = pod.shape.request
+        return (sum(amount for name, amount in request.items() if "/" in name), request[CPU], pod.key)
+
+    return max(pods, key=size).queue
+
+
 def priority_of(
     job: Job, classes: Mapping[str, objects.PriorityClass], default: objects.PriorityClass | None
 ) -> tuple[int, bool]:
     """Its priority, and whether it may preempt."""
-    if job.group is None:
+    if job.group is None and not job.spec.priority_class_name:
         return max([pod.shape.priority for pod in started_pods(job)], default=0), True
     name = job.spec.priority_class_name
     # Kubernetes keeps its own classes from tenants by a quota on pods, which does not see a PodGroup.

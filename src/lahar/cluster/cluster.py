@@ -152,7 +152,9 @@ class Cluster(Books):
             self._charge(self.jobs.values())
         else:
             self._charge(self.changed_jobs)
-        self.nodes.check_overfill()
+        for pod in self.nodes.check_overfill():
+            self.touch(pod.job)
+            self.ease()
 
     def held_outside_queues(self, resource: str) -> int:
         """How much of the nodes is taken, beside what the queues that exist are charged for."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, reduce
 from math import inf
 from typing import Any, TypeVar
 
@@ -29,10 +29,13 @@ PODS_AWAITED = 60.0
 _GROWS_FOR = 540.0
 """Seconds from a job's start in which each new pod renews that wait. Otherwise a tiny pod a minute would prolong it."""
 
+_LINGERING = State.LINGERING
 _NO_SPEC = PodGroupSpec()
 _PHASES = {phase.value: phase for phase in Phase}
 _CHANGES = {
-    (old, new): tuple([(new in states) - (old in states) for states in (PLACED, READY, CHARGED, DEMANDING)])
+    (old, new): tuple(
+        [(new in states) - (old in states) for states in (PLACED, READY, CHARGED, DEMANDING, {_LINGERING})]
+    )
     for old in (None, *State)
     for new in (None, *State)
 }
@@ -197,6 +200,10 @@ class Job:
         if not is_same_object or (group and group.status.phase == self.decided_phase):
             self.decided_phase = None
         self.group, self.problem = group, problem
+        if group is None and self.count(*PLACED):
+            # Its pods still run as the gang that they started as, so evictions go by the last minimums and guard.
+            self._shown_phase, self.created, self.stated_runtime, self.min_resources = Phase.PENDING, 0, None, None
+            return
         policies, self.spec = self.spec.sub_group_policy, group.spec if group else _NO_SPEC
         if policies != self.spec.sub_group_policy:
             self.subgroups = Subgroups(self.spec.sub_group_policy, self.pods) if self.spec.sub_group_policy else None
@@ -215,6 +222,14 @@ class Job:
         if queue := self.queue:
             for pod in pods:
                 pod.queue = queue.name
+
+    def asks_for_more_than_granted(self) -> bool:
+        """Whether its minimum has grown since this process last started pods of it, in number or in size."""
+        pending = {pod.shape.request for pod in self.pods if pod.state is State.PENDING}
+        if self.granted is None or not pending:
+            return False
+        rest = reduce(Resources.at_most, pending) * max(self.spec.min_member - self.ready(), 1)
+        return bool((rest + self.allocated).beyond(self.granted))
 
     def note_victim(self, chosen_at: float) -> None:
         """A pod has been evicted for it."""
@@ -258,20 +273,23 @@ class Job:
         queue.charge(self.allocated, sign)
         queue.demand.add(self.demand, sign)
         queue.unevictable.add(self.unevictable, sign)
+        if self.count(_LINGERING):
+            queue.lingering.add(sum((pod.charge for pod in self.pods if pod.state is _LINGERING), NOTHING), sign)
         queue.placed[self.priority] += sign * self.count(*PLACED)
         queue.changes += 1
 
     def recount(self, like: Pod, old: State | None, new: State | None, pods: int = 1) -> None:
         """Books the move of so many pods, of one shape, role and subgroup. None stands for not being in the job."""
-        if old:
-            self._by_state[old] -= pods
-        if new:
-            self._by_state[new] += pods
-        placed, ready, charged, demanding = _CHANGES[old, new]
-        queue, request = self.queue, like.shape.request
+        # No state has the number 0, so that place takes the pods that come or go.
+        self._by_state[old or 0] -= pods
+        self._by_state[new or 0] += pods
+        placed, ready, charged, demanding, lingering = _CHANGES[old, new]
+        queue, request = self.queue, like.reduced_charge or like.shape.request
         if queue:
             queue.placed[self.priority] += placed * pods
             queue.changes += 1
+            if lingering:
+                queue.lingering.add(request, lingering * pods)
         if ready:
             self._ready += ready * pods
             if self.subgroups:

@@ -45,7 +45,7 @@ class NodeTable:
         self.unqueued = Tally()
         """The part of `used` that belongs to no job: DaemonSets, and other schedulers' pods."""
         self.overcharged = Tally()
-        """What queues are charged for beyond what their pods' nodes have."""
+        """What queues are charged for on nodes that do not exist."""
         self.overfilled: dict[Node, Overfill] = {}
         """What the totals above leave out for each node. See `overfill.py`."""
         self.unchecked: set[Node] = set()
@@ -98,15 +98,26 @@ class NodeTable:
         self.unchecked.add(node)
         self.forget_answers()
 
-    def check_overfill(self) -> None:
-        """Takes out of the totals whatever pods claim beyond their nodes. Call it between cycles."""
-        while self.unchecked:
-            node = self.unchecked.pop()
+    def check_overfill(self) -> list[Pod]:
+        """Takes out of the totals whatever pods ask for beyond their nodes. Call it between cycles.
+
+        Returns the pods whose jobs are now charged another amount for them.
+        """
+        if not self.unchecked:
+            return []
+        # What is believed of a node that does not exist depends on the total, so those come last.
+        nodes = {*self.unchecked, *[node for node in self.overfilled if node.facts is None]}
+        self.unchecked.clear()
+        recharged = []
+        for node in sorted(nodes, key=lambda node: node.facts is None):
             if old := self.overfilled.pop(node, None):
                 self._count_overfill(old, 1)
-            if new := overfill_of(node, self.meters):
+            if new := overfill_of(node, self.meters, self.total):
                 self._count_overfill(new, -1)
                 self.overfilled[node] = new
+            if old or new:
+                recharged += [pod for pod in node.pods if pod.recharge(new.charges.get(pod) if new else None)]
+        return recharged
 
     def forget_answers(self) -> None:
         self._derived.clear()

@@ -70,6 +70,8 @@ class Pod:
     """Whether something would make another pod if this one were deleted."""
     is_preempted: bool = False
     """Whether a scheduler has deleted it to make room for another pod."""
+    reduced_charge: Resources | None = None
+    """What its job is charged for it, if its node cannot hold all that it asks for."""
     setbacks: Setbacks | None = None
     state: State = State.PENDING
     node: "Node | None" = None
@@ -105,6 +107,20 @@ class Pod:
     @property
     def mention(self) -> Mention:
         return Mention(self.key, f"a pod of {self.job.owner_in_public if self.job else 'another namespace'}")
+
+    @property
+    def charge(self) -> Resources:
+        """What it counts for against its job and its queue."""
+        return self.reduced_charge or self.shape.request
+
+    def recharge(self, reduced: Resources | None) -> bool:
+        """Sets `reduced_charge`, and returns whether that is a change."""
+        if reduced == self.reduced_charge or self.job is None:
+            return False
+        self.job.recount(self, self.state, None)
+        self.reduced_charge = reduced
+        self.job.recount(self, None, self.state)
+        return True
 
     def stand_in(self) -> "Pod":
         """A nameless copy that can hold room for a pod which does not exist yet. No selector counts it."""

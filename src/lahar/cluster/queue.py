@@ -43,6 +43,8 @@ class Queue:
     """What is allocated, and what its pending pods ask for."""
     unevictable: Tally = field(default_factory=Tally)
     """The part of `allocated` that `volcano.sh/preemptable: "false"` keeps from eviction."""
+    lingering: Tally = field(default_factory=Tally)
+    """The part of `allocated` whose pods have been deleted, and are slow to leave."""
     jobs: "dict[Job, None]" = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     ancestors: tuple["Queue", ...] = ()

@@ -10,7 +10,7 @@ from lahar.cluster.pod import Pod
 from lahar.cluster.pod_events import PodEvents
 from lahar.cluster.states import State
 
-_kind = attrgetter("shape", "role", "labels", "state")
+_kind = attrgetter("shape", "role", "labels", "reduced_charge", "state")
 
 
 class StagedEvents(PodEvents):

@@ -39,8 +39,8 @@ def _check_jobs(cluster: Cluster) -> None:
     for job in cluster.jobs.values():
         allocated, demand = Tally(), Tally()
         for pod in job.pods:
-            allocated.add(pod.shape.request, pod.state in CHARGED)
-            demand.add(pod.shape.request, pod.state in DEMANDING)
+            allocated.add(pod.charge, pod.state in CHARGED)
+            demand.add(pod.charge, pod.state in DEMANDING)
         _expect(f"{job} is in use", True, bool(job.group or job.problem or job.pods))
         _expect(f"{job} allocated and demand", (job.allocated, job.demand), (allocated, demand))
         _expect(f"{job} states", +Counter({s: job.count(s) for s in State}), Counter(pod.state for pod in job.pods))
@@ -63,6 +63,8 @@ def _check_queues(cluster: Cluster) -> None:
         placed = Counter(job.priority for job in jobs for pod in job.pods if pod.state in PLACED)
         unevictable = sum((job.unevictable_with() for job in jobs), NOTHING).beyond(NOTHING)
         _expect(f"{queue} unevictable", queue.unevictable, unevictable)
+        lingering = [pod.charge for job in jobs for pod in job.pods if pod.state is State.LINGERING]
+        _expect(f"{queue} lingering", queue.lingering, sum(lingering, NOTHING))
         _expect(f"{queue} placed", queue.placed, placed)
         below = Tally()
         for other in cluster.queues.values():
@@ -85,7 +87,7 @@ def _check_nodes(cluster: Cluster) -> None:
                 total.add(pod.shape.request, pod.state is not State.PROMISED and not node.facts.is_open)
                 unqueued.add(pod.shape.request, pod.job is None and pod.state is not State.RELEASING)
                 leaving += pod.state is State.RELEASING
-    overfilled = {node: overfill for node in table if (overfill := overfill_of(node, table.meters))}
+    overfilled = {node: overfill for node in table if (overfill := overfill_of(node, table.meters, table.total))}
     _expect("overfilled nodes", table.overfilled.keys() - table.unchecked, overfilled.keys() - table.unchecked)
     for overfill in table.overfilled.values():
         for kept, excess in ((total, overfill.total), (used, overfill.used), (unqueued, overfill.unqueued)):

@@ -109,7 +109,9 @@ class CapacityTree(Capacity):
     def _guarantee(self, queue: Queue) -> Resources:
         """At least what its children are guaranteed, or other branches could take that."""
         if queue not in self._guarantees:
-            below = sum(map(self._guarantee, self._children.get(queue, ())), Resources())
+            below, total = Resources(), self._cluster.total
+            for child in self._children.get(queue, ()):
+                below += {name: amount for name, amount in self._guarantee(child).items() if amount <= total[name]}
             self._guarantees[queue] = below.at_least(queue.spec.guarantee.resource)
         return self._guarantees[queue]
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from math import inf
+from typing import Annotated
 
-from lahar.plugin import Duration, Overview, Plugin, Pod, Queue, Reason, State
+from lahar.plugin import Duration, Key, Overview, Plugin, Pod, Queue, Reason, State
 from lahar.plugins.internals import COOLDOWN_KEY
 
 
@@ -20,6 +21,9 @@ class Cdp(Plugin):
     """Guards a running pod for its `volcano.sh/cooldown-time` after it was bound."""
 
     name = "cdp"
+
+    longest: Annotated[Duration, Key("maxCooldownTime")] = Duration(86_400)
+    """The most that a pod's own cooldown time counts as."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,6 +42,7 @@ class Cdp(Plugin):
         for pod in victims:
             if pod.state is not State.RUNNING or pod.scheduled is None or not (seconds := _cooldown(pod)):
                 continue
+            seconds = min(seconds, self.longest)
             if (end := pod.scheduled + seconds) > self._now:
                 self._awaited_ends.add(end)
                 return CoolingDown(seconds)

@@ -55,8 +55,10 @@ class Gang(Plugin):
     def job_order(self, job: Job) -> _Standing:
         if not (job.allocated or job.subgroups):
             return _Standing.WHOLE if job.ready() >= job.spec.min_member else _Standing.WAITING
-        is_whole = all(job.ready(role) >= needed for role, needed in _minimums(job))
-        return _Standing.WHOLE if is_whole else _Standing.BROKEN if job.allocated else _Standing.WAITING
+        if all(job.ready(role) >= needed for role, needed in _minimums(job)):
+            return _Standing.WHOLE
+        # Otherwise a job could start one tiny pod, raise its minimum, and so pass the jobs that have waited longer.
+        return _Standing.BROKEN if job.allocated and not job.asks_for_more_than_granted() else _Standing.WAITING
 
 
 def _minimums(job: Job) -> Sequence[Minimum]:

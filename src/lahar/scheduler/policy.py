@@ -125,16 +125,19 @@ class Policy:
 
     def admission_refusal(self, job: Job, asked: Resources, commitments: Commitments) -> Reason | None:
         """In each tier any rejection refuses, and otherwise any permit admits. With no vote at all, it is admitted."""
+        is_on_request = False
         for tier in self._admitters:
             permitted = False
             for plugin in tier:
                 vote = plugin.admit(job, asked, commitments)
-                if isinstance(vote, Reason):
-                    return vote
-                if vote is Vote.REJECT:
+                if vote is Vote.PERMIT:
+                    # A permit that the job's owner asked for lets it wait for room, and lifts no queue's limit.
+                    permitted, is_on_request = True, is_on_request or plugin.reserves_on_request(job)
+                elif vote is Vote.REJECT:
                     return Rejected(plugin.name)
-                permitted |= vote is Vote.PERMIT
-            if permitted:
+                elif isinstance(vote, Reason) and not (is_on_request and vote.calls_for_nodes):
+                    return vote
+            if permitted and not is_on_request:
                 break
         return None
 
@@ -171,7 +174,7 @@ class Policy:
 
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
         """Best-effort pods count against no limit, but none starts in a closed queue."""
-        if queue.is_open and request.keys() == _ONLY_PODS:
+        if request.keys() == _ONLY_PODS and all(each.is_open for each in (queue, *queue.ancestors)):
             return None
         return first_objection(self._over_limit, queue, request)
 

@@ -243,4 +243,7 @@ class Scheduler:
 
 def _has_loose_ends(context: Context) -> bool:
     """Most cycles have no queued victim, held room or broken gang."""
-    return bool(context.cluster.evictions.queued or context.cluster.nominations or context.broken_gangs)
+    cluster = context.cluster
+    return bool(
+        cluster.evictions.queued or cluster.nominations or context.broken_gangs or context.holds.awaiting_slow_victims
+    )

@@ -142,7 +142,8 @@ class SharePlugin(Plugin):
         """A resource that the share does not name comes with those that it does: a GPU pod may keep its CPUs."""
         deserved = self._deserved.get(queue, {})
         named = [resource] if resource in deserved else [name for name in taken if name != PODS and name in deserved]
-        return not named or any(self._held(queue, name) > deserved[name] for name in named)
+        # Pods that have been deleted are still charged while they linger, but must not cost the queue any more.
+        return not named or any(self._held(queue, name) - queue.lingering[name] > deserved[name] for name in named)
 
 
 def _contested(short: Iterable[str], request: Resources, deserved: Mapping[str, int]) -> list[str]:

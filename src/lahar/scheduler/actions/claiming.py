@@ -5,6 +5,7 @@ from itertools import chain
 from math import inf
 
 from lahar.cluster import Horizon, Job, Queue, Reason, State
+from lahar.cluster.states import LONGEST_WAIT_FOR_VICTIM
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.turns import in_turns
 from lahar.scheduler.config.settings import Brake
@@ -108,7 +109,9 @@ class Claiming:
         reserved = self._reserved_against(job, twins)
         lifted = context.holds.lift(rivals) if (rivals := self._rivals(job, twins)) else None
         search = self._new_search(twins, reserved) if lifted else self._search(twins, reserved)
+        search.checks_share = job not in context.holds.awaiting_slow_victims
         plan = search.run(context.backlog.lineup(job), twins.claim)
+        search.checks_share = True
 
         objection = plan if isinstance(plan, Reason) else self._objection_to(job, plan.victims)
         if isinstance(plan, Plan):
@@ -145,12 +148,17 @@ class Claiming:
         """
         context, cluster = self._context, self._context.cluster
         assert twins.claim
-        supposed = Trial(cluster)
-        for pod in [pod for pod in cluster.nodes.stranded if pod.state is State.LINGERING]:
-            supposed.move(pod, State.RELEASING, pod.node)
-        plan = self._new_search(twins, reserved, takes_slow=True).run(context.backlog.lineup(job), twins.claim)
-        if isinstance(plan, Reason):
+        for longest in (86_400, inf):
+            supposed = Trial(cluster)
+            for pod in [pod for pod in cluster.nodes.stranded if pod.state is State.LINGERING]:
+                if (pod.deletion_deadline or context.now + pod.grace_seconds) <= context.now + longest:
+                    supposed.move(pod, State.RELEASING, pod.node)
+            search = self._new_search(twins, reserved, longest_grace=longest)
+            plan = search.run(context.backlog.lineup(job), twins.claim)
+            if isinstance(plan, Plan):
+                break
             supposed.undo()
+        else:
             return None
         slow = [pods for pods in plan.victims.by_job().values() if any(map(cluster.is_slow_to_leave, pods))]
         unheld = tuple(Placement(PodRef.of(seat.pod), seat.node.name) for seat in plan.seats)
@@ -161,6 +169,9 @@ class Claiming:
         victims.take_again(chain.from_iterable(slow))
         if not victims:
             return reasons.AwaitsSlowVictims()
+        if job.claims:
+            job.claims.note_failure()
+            context.cluster.changed_jobs.add(job)
         objection = self._objection_to(job, victims)
         if self._brake is Brake.REPORT and not objection:
             objection = reasons.OnlyReported(len(victims))
@@ -172,6 +183,7 @@ class Claiming:
         yield context.victim_books.commit(self._action, job, victims, context.now)._replace(unheld=unheld)
         context.refile_changed()
         self._searches.clear()
+        context.holds.awaiting_slow_victims.add(job)
         return reasons.AwaitsSlowVictims()
 
     def _next_step(self, job: Job) -> Twins | None:
@@ -248,10 +260,15 @@ class Claiming:
         return searches[key]
 
     def _new_search(
-        self, twins: Twins, reserved: Sequence[Reservation] = (), inside: Job | None = None, *, takes_slow: bool = False
+        self,
+        twins: Twins,
+        reserved: Sequence[Reservation] = (),
+        inside: Job | None = None,
+        *,
+        longest_grace: float = LONGEST_WAIT_FOR_VICTIM,
     ) -> VictimSearch:
         fences = [*self._context.vacancies.fences(twins), *(each.fence_for_claims() for each in reserved)]
-        return VictimSearch(self._context, self.rules, fences, inside, takes_slow=takes_slow)
+        return VictimSearch(self._context, self.rules, fences, inside, longest_grace=longest_grace)
 
     def _refuse(self, twins: Twins, why: Reason | None) -> None:
         self.refused.add(twins)

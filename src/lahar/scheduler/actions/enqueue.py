@@ -5,9 +5,7 @@ from functools import cached_property, partial
 from math import inf
 from typing import Annotated
 
-import numpy as np
-
-from lahar.cluster import Horizon, Job, Queue, Reason, State
+from lahar.cluster import Job, Queue, Reason, State
 from lahar.configurable.arguments import Key
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
@@ -15,14 +13,12 @@ from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.eviction_forecast import forecasting
 from lahar.scheduler.actions.turns import in_fixed_order
 from lahar.scheduler.admission.commitments import Owed
-from lahar.scheduler.admission.unborn_pods import likely_pod_counts
+from lahar.scheduler.admission.unborn_pods import placeholder_needs
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts.views import Commitments
 from lahar.scheduler.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause
 from lahar.scheduler.placement.search import would_fit
 from lahar.scheduler.reservations.reasons import HeldBack
-from lahar.scheduler.topology.counting import allowed
-from lahar.scheduler.topology.layout import tether_of
 from lahar.scheduler.waiting.twins import Lane, Twins
 
 
@@ -45,12 +41,18 @@ class Enqueue(Action):
             open_cases = {twins for twins in open_cases if not admission.is_shut_out(twins)}
         line += in_fixed_order(context.policy, open_cases.difference(unvoted))
         only_if_short: set[Twins] = set()
+        refused_in: set[tuple[Twins, str]] = set()
         for position, (job, twins) in enumerate(line, 1):
             if twins not in open_cases or (twins in only_if_short and admission.would_be_held_back(job)):
                 continue
+            if (twins, job.namespace) in refused_in:
+                continue
             if reason := admission.refusal(job, twins):
                 admission.refuse(twins, reason)
-                (only_if_short.add if admission.would_be_held_back(job) else open_cases.remove)(twins)
+                if job.namespace in admission.lapsed:
+                    refused_in.add((twins, job.namespace))
+                else:
+                    (only_if_short.add if admission.would_be_held_back(job) else open_cases.remove)(twins)
             else:
                 admission.admit(job, twins)
             if reason or position % JOBS_BETWEEN_PAUSES == 0:
@@ -74,8 +76,9 @@ class _Admission:
         self._books = context.commitments
         self._action, self._asked = action, action.asked
         self._unstuck: Owed | None = None
-        self._unstuck_without_pods = self._books.none
-        """The part of `_unstuck` that is owed to jobs with no pod to place."""
+        self._unstuck_without_pods: dict[tuple[Queue | None, str], Owed] = {}
+        """The part of `_unstuck` that is owed to jobs with no pod to place, by queue and by lapsed namespace."""
+        self.lapsed = self._books.namespaces_that_lapsed()
         self._admitted_since: list[Job] = []
         self._can_start: dict[Twins, bool] = {}
 
@@ -166,7 +169,10 @@ class _Admission:
         self._unstuck, self._admitted_since = self._unstuck or self._books.none, []
         jobs = [job for job in jobs if not self._is_stuck(job)]
         self._books.owe(self._unstuck, jobs)
-        self._books.owe(self._unstuck_without_pods, [job for job in jobs if not job.has_pods_to_place])
+        for job in jobs:
+            if not job.has_pods_to_place:
+                key = (job.queue, job.namespace if job.namespace in self.lapsed else "")
+                self._books.owe(self._unstuck_without_pods.setdefault(key, self._books.none), [job])
         return self._unstuck
 
     def _books_against(self, job: Job, queue: Queue) -> Owed:
@@ -180,7 +186,12 @@ class _Admission:
         is_within = asked and all(
             books.committed(queue, name) + amount <= share[name] for name, amount in asked.items()
         )
-        return books.without(self._unstuck_without_pods, but=queue) if is_within else books
+        set_aside = [
+            part
+            for (theirs, lapsed), part in self._unstuck_without_pods.items()
+            if (is_within and theirs is not queue) or lapsed not in ("", job.namespace)
+        ]
+        return books.without(set_aside) if set_aside else books
 
     def _is_stuck(self, job: Job) -> bool:
         """Whether it cannot place its pods, or has none and was never going to be admitted."""
@@ -207,15 +218,8 @@ class _Admission:
     def _lacks_room(self, job: Job, twins: Twins) -> bool:
         if twins.need:
             return self._context.search.lacks_room(twins.need)
-        return all(self._lacks_room_for_parts(job, parts) for parts in likely_pod_counts(job))
-
-    def _lacks_room_for_parts(self, job: Job, parts: int) -> bool:
-        """Without pods to go by, the job is taken to be so many equal parts that any open node would accept."""
-        nodes = self._context.cluster.view(Horizon.LATER)
-        room = np.where(nodes.is_open(), float(parts), 0)
-        for resource, amount in self._asked(job).items():
-            room = np.minimum(room, np.floor(nodes.free(resource).clip(0) * float(parts) / float(amount)))
-        if topology := job.spec.network_topology:
-            network = self._context.placer.network
-            return not (network.totals(room)[allowed(network, tether_of(topology, job.pods))] >= parts).any()
-        return bool(room.sum() < parts)
+        placer = self._context.placer
+        return not any(
+            placer.could_hold(need, {shape: placer.room_on_open_nodes(shape) for shape in need.shapes})
+            for need in placeholder_needs(self._context.cluster, job, self._asked(job))
+        )

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
+from math import inf
 
 from lahar.cluster import Horizon, Job, Pod
-from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.scheduler.actions.claims_ahead import actions_that_evict
-from lahar.scheduler.admission.unborn_pods import likely_pod_counts
+from lahar.scheduler.admission.unborn_pods import placeholder_needs
 from lahar.scheduler.context import Context
-from lahar.scheduler.contracts.answers import Minimum
 from lahar.scheduler.placement.placer import Fence
 from lahar.scheduler.victims.plan import Plan
 from lahar.scheduler.victims.search import VictimSearch
@@ -49,7 +48,7 @@ class EvictionForecast:
         if twins not in self._searches:
             is_open = Fence("cordoned or not Ready", self._context.cluster.view(Horizon.LATER).is_open())
             self._searches[twins] = [
-                VictimSearch(self._context, each, [] if twins.claim else [is_open], takes_slow=True)
+                VictimSearch(self._context, each, [] if twins.claim else [is_open], longest_grace=inf)
                 for each in self._rules
             ]
         return self._searches[twins]
@@ -59,11 +58,13 @@ class EvictionForecast:
         if twins.claim:
             yield self._context.backlog.lineup(job), twins.claim
             return
-        for parts in [parts for parts in likely_pod_counts(job) if parts <= _MOST_PARTS]:
-            shapes = [self._context.cluster.shape_of_unborn(job, request) for request in _equal_parts(asked, parts)]
-            pods = [Pod(job.namespace, "", "", job.created, {}, "", job.priority, "", shape, None) for shape in shapes]
-            lineup = Lineup(job, pods, [Minimum(None, job.ready() + parts)], lambda pod: pod.shape)
-            yield lineup, lineup.needs()[0]
+        for need in placeholder_needs(self._context.cluster, job, asked):
+            if need.size <= _MOST_PARTS:
+                shapes = [run.shape for run in need.runs for _ in range(run.pods)]
+                pods = [
+                    Pod(job.namespace, "", "", job.created, {}, "", job.priority, "", each, None) for each in shapes
+                ]
+                yield Lineup(job, pods, [], lambda pod: pod.shape), need
 
 
 @contextmanager
@@ -74,10 +75,3 @@ def forecasting(context: Context) -> Iterator[EvictionForecast]:
     finally:
         for plan in reversed(forecast.plans):
             plan.undo()
-
-
-def _equal_parts(total: Resources, parts: int) -> Iterator[Resources]:
-    """As equal as whole numbers allow: the first few get one more."""
-    for part in range(parts):
-        amounts = {name: amount // parts + (part < amount % parts) for name, amount in total.items() if name != PODS}
-        yield Resources({name: amount for name, amount in amounts.items() if amount} | {PODS: 1})

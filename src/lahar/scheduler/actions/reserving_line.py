@@ -9,13 +9,14 @@ from lahar.cluster import Job, Queue
 from lahar.objects.resources import NOTHING
 from lahar.objects.volcano import Phase
 from lahar.scheduler.actions.enqueue import Enqueue
+from lahar.scheduler.admission.unborn_pods import placeholder_needs
 from lahar.scheduler.context import Context
 from lahar.scheduler.contracts.answers import SortKey
 from lahar.scheduler.contracts.plugin import Plugin
 from lahar.scheduler.decisions import Decision, Pause
 from lahar.scheduler.reservations.reservation import Reservation
 from lahar.scheduler.reservations.standing import standing_of
-from lahar.scheduler.reservations.unborn import guessed_need, lacks_pods
+from lahar.scheduler.reservations.unborn import lacks_pods
 from lahar.scheduler.waiting.twins import Lane, Twins
 
 _Place = tuple[SortKey, Job, Twins]
@@ -120,11 +121,12 @@ class Line:
         return next((plugin for plugin, left in self._slots.items() if left > 0 and plugin.reserves(job)), None)
 
     def _plan(self, job: Job, twins: Twins) -> Reservation | None:
-        context, enqueue, need = self._context, self._enqueue, twins.need
-        if need is None and job.min_resources and lacks_pods(job):
-            need = guessed_need(context.cluster, job, enqueue.asked(job) if enqueue else job.min_resources)
+        context, enqueue, needs = self._context, self._enqueue, [twins.need] if twins.need else []
+        if not needs and job.min_resources and lacks_pods(job):
+            needs = placeholder_needs(context.cluster, job, enqueue.asked(job) if enqueue else job.min_resources)
         is_admissible = job.phase is not Phase.PENDING or (enqueue and enqueue.would_admit_when_idle(context, job))
-        planned = self._book.plan(job, twins, need) if is_admissible and need and not need.is_best_effort else None
+        plans = (self._book.plan(job, twins, need) for need in needs if is_admissible and not need.is_best_effort)
+        planned = next(filter(None, plans), None)
         # A job without pods that could start now is for `enqueue` and its controller to bring on.
         if planned and (twins.need or planned.start > -inf):
             return planned
@@ -145,3 +147,13 @@ class Line:
 def _without_pods(job: Job) -> Twins:
     assert job.queue
     return Twins(job, Lane.ADMISSION, job.queue, job.priority, None, jobs={job: None})
+
+
+def reserve_without_starting(context: Context) -> Iterator[Decision]:
+    """Goes through the line for an action that comes before `allocate`, when nothing is reserved yet."""
+
+    def passing(job: Job, twins: Twins) -> Generator[Decision, None, bool]:
+        yield from ()
+        return False
+
+    return Line(context, passing).serve()

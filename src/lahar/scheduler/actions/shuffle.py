@@ -7,6 +7,7 @@ from typing import SupportsIndex
 from lahar.cluster import Horizon, Pod, Reason, State
 from lahar.cluster.nodes import Mask
 from lahar.scheduler.actions.action import Action
+from lahar.scheduler.actions.reserving_line import reserve_without_starting
 from lahar.scheduler.config.settings import Brake
 from lahar.scheduler.config.switches import Switch
 from lahar.scheduler.context import Context
@@ -18,6 +19,8 @@ from lahar.scheduler.trial import Trial
 from lahar.scheduler.victims.rules import Guards
 from lahar.scheduler.victims.taken import Taken
 from lahar.scheduler.victims.units import Units
+from lahar.scheduler.waiting.need import Need, Run
+from lahar.scheduler.waiting.twins import Lane, Twins
 
 
 class Shuffle(Action):
@@ -55,7 +58,9 @@ class Shuffle(Action):
         return self._changes_at[plugin] <= context.now and plugin.name in context.cluster.evictions.withdrawable()
 
     def _sweep(self, context: Context, plugin: Plugin) -> Iterator[Decision]:
-        books = context.victim_books
+        books, names = context.victim_books, [each.name for each in context.actions]
+        if context.reservations.is_on and "allocate" not in names[: names.index(self.name)]:
+            yield from reserve_without_starting(context)
         earlier = set(context.cluster.evictions.withdrawable().get(plugin.name, ()))
         books.put_back(earlier)
         sweep = Sweeping(context, earlier)
@@ -114,6 +119,11 @@ class Sweeping:
         # The replacement is made once the pod has gone, so it is judged by how things will be then.
         shape, fences = cluster.shape_of(pod), [Fence("not wanted", to)]
         fences.append(Fence("beyond its job's limit", nodes_for_replacement(pod, self._context.placer.network)))
+        job, need = pod.job, Need.of_all([Run(shape, pod.role, 1)])
+        assert job
+        assert job.queue
+        twins = Twins(job, Lane.ORDINARY, job.queue, job.priority, need)
+        fences += self._context.vacancies.fences(twins) + self._context.reservations.fences_for_move(job, twins, need)
         if node := self._context.placer.choose(shape, Horizon.LATER, fences):
             self.replacements.move(pod.stand_in(), State.SKETCHED, node)
             return node.index

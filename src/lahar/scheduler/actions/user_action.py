@@ -1,6 +1,6 @@
 """Runs a user's action, which is given a `Cycle` and never the context."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from itertools import takewhile
 from math import inf
 from typing import SupportsIndex
@@ -8,7 +8,7 @@ from typing import SupportsIndex
 from lahar.cluster import Horizon, Job, Pod, Reason
 from lahar.cluster.nodes import Mask
 from lahar.scheduler.actions.action import Action
-from lahar.scheduler.actions.reserving_line import Line
+from lahar.scheduler.actions.reserving_line import reserve_without_starting
 from lahar.scheduler.actions.shuffle import Shuffle, Sweeping
 from lahar.scheduler.actions.turns import in_fixed_order
 from lahar.scheduler.config.entries import ActionEntry
@@ -21,7 +21,7 @@ from lahar.scheduler.contracts.views import Overview
 from lahar.scheduler.decisions import Decision
 from lahar.scheduler.placement.placer import Fence
 from lahar.scheduler.placement.search import Found
-from lahar.scheduler.waiting.twins import Lane, Twins
+from lahar.scheduler.waiting.twins import Lane
 
 _SHORTEST_WAIT = 1.0
 
@@ -109,7 +109,7 @@ class _Cycle:
         """Ahead of `allocate` nothing is reserved yet. So the line is gone through, and again when its head starts."""
         book = self._context.reservations
         if self._must_reserve and len(book) < self._reserved:
-            self.decisions += Line(self._context, _passing).serve()
+            self.decisions += reserve_without_starting(self._context)
             self._reserved = len(book)
 
     @property
@@ -117,9 +117,3 @@ class _Cycle:
         if self.is_over:
             raise RuntimeError("a Cycle cannot be used once `act` has returned")
         return self._lent_context
-
-
-def _passing(job: Job, twins: Twins) -> Generator[Decision, None, bool]:
-    """A turn in which nothing starts: that is for the action to choose."""
-    yield from ()
-    return False

@@ -43,6 +43,8 @@ class CommitmentBooks:
         self._now = -inf
         self._owed_until: dict[Job, float] = {}
         """The admitted jobs that are owed room for pods which do not exist yet."""
+        self._lapsed: set[Job] = set()
+        """The admitted jobs that have waited too long for their first pod, and are owed nothing now."""
         self.all = Owed(self._held, self._quotas)
 
     @property
@@ -94,6 +96,10 @@ class CommitmentBooks:
                 supposed.add(_Line(job.queue.name, NOTHING, job.min_resources), 1)
         return supposed
 
+    def namespaces_that_lapsed(self) -> set[str]:
+        """Returns the namespaces that have an admitted job whose pods never came."""
+        return {job.namespace for job in self._lapsed}
+
     def owed_jobs(self) -> list[Job]:
         return [job for job, line in self._lines.items() if line.unmet]
 
@@ -126,8 +132,11 @@ class CommitmentBooks:
         """A job that has had no pod to place for a while is owed nothing, until it has one again."""
         line = _line(job)
         self._owed_until.pop(job, None)
+        self._lapsed.discard(job)
         if line and line.unmet and not job.has_pods_to_place:
             if (until := job.pods_awaited_until) <= self._now:
+                if not job.pods:
+                    self._lapsed.add(job)
                 return _Line(line.queue, line.held, NOTHING)
             self._owed_until[job] = until
         return line
@@ -151,11 +160,11 @@ class Owed:
         self._unmet.add(used, -1)
         self._unmet_by_queue.add(queue, committed, -1)
 
-    def without(self, part: "Owed", *, but: Queue) -> "Owed":
-        """These books less what `part` of them owes to other queues than this one."""
+    def without(self, parts: "Iterable[Owed]") -> "Owed":
+        """These books less what the `parts` of them owe."""
         rest = self.copy()
-        for queue, amounts in part._unmet_by_queue.items():
-            if queue != but.name:
+        for part in parts:
+            for queue, amounts in part._unmet_by_queue.items():
                 rest.add(_Line(queue, NOTHING, Resources(amounts)), -1)
         return rest
 

@@ -35,6 +35,7 @@ class Holds:
     def __init__(self, context: "Context") -> None:
         self._context = context
         self._cluster = context.cluster
+        self.awaiting_slow_victims: set[Job] = set()
 
     def restore(self) -> Iterator[Decision]:
         """Promises every hold that is still good its room, and spares the queued victims of any other."""
@@ -59,8 +60,12 @@ class Holds:
             context.refile_changed()
 
     def lost(self) -> set[Job]:
-        """The jobs that have nominated pods and no promise."""
+        """The jobs that have nominated pods and no promise, and those whose slow victims may have left early."""
         nominated = {pod.job for pod, node in self._cluster.nominations.items() if node and pod.job}
+        self.awaiting_slow_victims = {
+            job for job in self.awaiting_slow_victims - nominated if self._context.backlog.claim_of(job)
+        }
+        nominated |= self.awaiting_slow_victims
         return {job for job in nominated if job not in self._context.promises}
 
     def hold(self, job: Job) -> tuple[Placement, ...]:
@@ -164,6 +169,8 @@ class Holds:
         for seat in seats:
             shortfall.fill(seat.pod.role, 1)
         if shortfall.pods or context.policy.over_limit(job.queue, sum((seat.shape.request for seat in seats), NOTHING)):
+            return None
+        if context.unevictable.refuse(job, [(seat.shape, 1) for seat in seats]):
             return None
         return seat_all(self._cluster, context.placer, seats, state)
 

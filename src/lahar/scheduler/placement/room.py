@@ -86,11 +86,20 @@ class RoomCounter:
         nodes = self._views[Horizon.LATER]
         return self._how_many(shape, [nodes.allocatable(name) for name in shape.request])
 
+    def room_on_open_nodes(self, shape: Shape) -> Amounts:
+        """The same for a placeholder, later on. No plugin is asked, since only its size is known."""
+        nodes = self._views[Horizon.LATER]
+        each = [nodes.free(name) // min(asked, LARGEST) for name, asked in shape.request.items()]
+        counts: Amounts = reduce(np.minimum, each).clip(0, 2**31) * nodes.is_open()
+        return counts
+
     def could_hold(self, need: Need, room: Room) -> bool:
         """False proves that the need does not fit this room, in any domain of the network that it may use."""
         if not need.could_be_met({shape: self.most_pods(shape, counts) for shape, counts in room.items()}):
             return False
-        return not (need.tether or need.parts) or next(self._possible_domains(need, room), None) is not None
+        if not (need.tether or need.parts):
+            return True
+        return next(self._possible_domains(need, room), None) is not None
 
     def nodes_for(self, need: Need, room: Room) -> Mask | None:
         """The nodes of this room that could be of use to the need. None if it does not fit."""

@@ -150,6 +150,10 @@ class Reservations:
         outlasted = self._outlasted(job, twins, twins.claim) if self._made and twins.claim else ()
         return [each for each in outlasted if each.nodes]
 
+    def fences_for_move(self, job: Job, twins: Twins, need: Need) -> list[Fence]:
+        outlasted = self._outlasted(job, twins, need)
+        return [each.nodes.fence(each.cause, need.shapes) for each in outlasted if each.nodes]
+
     def _outlasted(self, job: Job, twins: Twins, need: Need) -> list[Reservation]:
         """The reservations that bind the job, and that start before it would end."""
         outlasted = []

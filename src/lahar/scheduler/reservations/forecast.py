@@ -51,7 +51,8 @@ class Forecast:
         shapes = need.shapes
         self.axis = Axis(dict.fromkeys([name for shape in shapes for name in shape.request]))
         self.gauges = {shape: Gauge(self.axis, shape, self._most(shape, is_guess)) for shape in shapes}
-        self._is_count = is_guess or context.search.is_a_count(need)
+        self._is_guess = is_guess
+        self._is_count = len(shapes) == 1 if is_guess else context.search.is_a_count(need)
 
     def prospect(self, earliest: float, bookings: Sequence[Booking]) -> Prospect | None:
         """None if it will never fit."""
@@ -70,7 +71,14 @@ class Forecast:
 
     def could_be_packed(self) -> bool:
         need, placer = self.need, self._context.placer
-        if self._is_count or need.size <= _REHEARSED_PODS or need.tether or need.parts or need.leaves_choice:
+        if (
+            self._is_count
+            or self._is_guess
+            or need.size <= _REHEARSED_PODS
+            or need.tether
+            or need.parts
+            or need.leaves_choice
+        ):
             return False
         return all(placer.minds_only_room(shape) and not minds_other_pods(shape) for shape in need.shapes)
 
@@ -89,7 +97,7 @@ class Forecast:
             yield from also_gone
 
         # Of the cluster as it stands, only the search may speak.
-        if self.packs and len(gone):
+        if self._is_guess or (self.packs and len(gone)):
             return self._pack(free)
         return rehearse(self._context, self.job, self.need, self.axis, free, pods())
 

@@ -2,12 +2,8 @@
 
 from math import inf
 
-from lahar.cluster import Cluster, Job, State
-from lahar.objects.quantity import PODS
-from lahar.objects.resources import Resources
+from lahar.cluster import Job, State
 from lahar.objects.volcano import Phase
-from lahar.scheduler.contracts.answers import Minimum
-from lahar.scheduler.waiting.need import Need, Run
 from lahar.scheduler.waiting.untriable import defect_of
 
 
@@ -32,10 +28,3 @@ class Unborn:
 
 def lacks_pods(job: Job) -> bool:
     return not (job.ready() or job.allocated) and job.count(State.PENDING) < max(job.spec.min_member, 1)
-
-
-def guessed_need(cluster: Cluster, job: Job, asked: Resources) -> Need:
-    """`minMember` equal parts of what it asks for, which any open node would accept."""
-    parts = max(job.spec.min_member, 1)
-    request = Resources({name: amount // parts for name, amount in asked.items() if amount >= parts} | {PODS: 1})
-    return Need((Run(cluster.shape_of_unborn(job, request), "", parts),), (Minimum(None, parts),))

@@ -1,6 +1,6 @@
 """The jobs that a claim may take from, and the verdict on taking a part of one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from lahar.cluster import Job, Pod, Reason, Shape
 from lahar.cluster.strata import Stratum
@@ -18,13 +18,13 @@ class Pool:
         units: Units,
         strata: Sequence[Stratum],
         only: Job | None,
-        is_too_slow: Callable[[Pod], bool] | None,
+        longest_grace: float,
     ) -> None:
         self.units = units
         self.strata = strata
         self.spared: dict[Pod, Reason] = {}
         self._rules = rules
-        self._only, self._is_too_slow = only, is_too_slow
+        self._only, self._longest_grace = only, longest_grace
         self._queues = list(dict.fromkeys(stratum.queue for stratum in strata))
         self._ranks = {(queue, priority): self._queues.index(queue) for queue, priority in strata}
 
@@ -60,4 +60,4 @@ class Pool:
         against_whole = reasons.OWN_GANG if unit.job is claim.job else self._rules.against_whole_gangs
         if against_whole and self.units.breaks_gang(unit):
             return against_whole
-        return reasons.SLOW_TO_LEAVE if self._is_too_slow and any(map(self._is_too_slow, unit.pods)) else None
+        return reasons.SLOW_TO_LEAVE if any(pod.grace_seconds > self._longest_grace for pod in unit.pods) else None

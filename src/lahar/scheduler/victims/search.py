@@ -6,6 +6,7 @@ and which nodes could then hold the pod; only the pods on those nodes are looked
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from math import inf
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
@@ -59,13 +60,14 @@ class VictimSearch:
         fences: Sequence[Fence],
         inside: Job | None = None,
         *,
-        takes_slow: bool = False,
+        longest_grace: float,
     ) -> None:
         """With `inside`, victims are sought among that job's own pods.
 
-        Unless it `takes_slow`, it spares pods whose grace period is too long for a claimant to wait for.
+        It spares the pods that could take longer than `longest_grace` to leave.
         """
-        self._is_too_slow = None if takes_slow else context.cluster.is_slow_to_leave
+        self._longest_grace = longest_grace if context.cluster.max_grace > longest_grace else inf
+        self.checks_share = True
         self._context, self._rules, self._fences, self._inside = context, rules, fences, inside
         self._units = Units(context.policy, context.cluster.nodes.total, context.now)
         self._markets: dict[tuple[Stratum, ...], Market] = {}
@@ -193,7 +195,7 @@ class VictimSearch:
     def _market(self, strata: tuple[Stratum, ...]) -> Market:
         if strata not in self._markets:
             context = self._context
-            pool = Pool(self._rules, self._units, strata, self._inside, self._is_too_slow)
+            pool = Pool(self._rules, self._units, strata, self._inside, self._longest_grace)
             fewer = (self._markets.get(strata[:depth]) for depth in reversed(range(len(strata))))
             smaller = next(filter(None, fewer), None)
             self._markets[strata] = Market(context.cluster, context.placer, pool, context.work, smaller)
@@ -235,7 +237,7 @@ class VictimSearch:
         before, shapes = Resources(queue.allocated), {shape for piece in pieces for _, shape in piece.pods}
 
         def refuse(request: Resources) -> Reason | None:
-            if (limit := context.policy.over_limit(queue, request)) or self._rules.is_reclaim:
+            if (limit := context.policy.over_limit(queue, request)) or self._rules.is_reclaim or not self.checks_share:
                 return limit
             growing = [
                 name for name in request if name != PODS and queue.allocated[name] + request[name] > before[name]

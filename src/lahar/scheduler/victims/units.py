@@ -129,7 +129,8 @@ class Units:
             return 0
         if (share := self._shares.get(pod.shape)) is None:
             share = self._shares[pod.shape] = dominant_share(pod.shape.request, self._total)
-        return share * (self._now - pod.started)
+        # Whoever may write a pod's status could otherwise make it look older than it is.
+        return share * (self._now - (pod.created if pod.started < pod.created <= self._now else pod.started))
 
 
 def _priority_of(pod: Pod, unit: Unit) -> int:

@@ -59,20 +59,18 @@ class Marks:
         if unheld := self._marked - self._holders.keys() - self._kept_until.keys():
             for key in unheld - jobs_under_way():
                 self._marked.remove(key)
-                self._outbox.put(_removal(key), partial(self._remove, key), sender=kube.Sender.of(key))
-
-    async def _remove(self, key: str) -> None:
-        try:
-            await self._write(key, None)
-        except kube.KubeError as error:
-            if not kube.has_status(error, HTTPStatus.NOT_FOUND):
-                raise
+                self._outbox.put(_removal(key), partial(self._write, key, None), sender=kube.Sender.of(key))
 
     async def _write(self, key: str, mark: str | None) -> None:
+        """A PodGroup that is gone needs no mark. To fail on it would make its pods safe from eviction."""
         namespace, _, name = key.partition("/")
         changes = {"metadata": {"annotations": {EVICTING_ANNOTATION: mark}}}
         async with self._locks.setdefault(key, asyncio.Lock()):
-            await kube.patch(self._client, PodGroup.api, Metadata(name, namespace), changes)
+            try:
+                await kube.patch(self._client, PodGroup.api, Metadata(name, namespace), changes)
+            except kube.KubeError as error:
+                if not kube.has_status(error, HTTPStatus.NOT_FOUND):
+                    raise
 
 
 def _removal(key: str) -> str:

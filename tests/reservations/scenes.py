@@ -1,8 +1,7 @@
 """Builders for the tests of reservations."""
 
 from testbed import builders as b
-from tests.scheduler.churn import stamp
-from tests.scheduler.harness import NOW, config
+from tests.scheduler.harness import NOW, config, stamp
 
 HOUR = 3600
 EVICTING = "enqueue, allocate, preempt, backfill"

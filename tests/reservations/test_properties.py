@@ -1,6 +1,5 @@
-"""Reservations against a plain EASY, and under random events."""
+"""Reservations against a plain EASY."""
 
-import copy
 import os
 import random
 from math import inf
@@ -9,9 +8,8 @@ import pytest
 
 from lahar.scheduler.reservations import forecast, timeline
 from testbed import builders as b
-from tests.reservations.scenes import EVICTING, job, nodes, reserving
-from tests.scheduler.churn import Churn, cycle_alike, share_history, stamp
-from tests.scheduler.harness import NOW, World, config
+from tests.reservations.scenes import job, nodes, reserving
+from tests.scheduler.harness import NOW, World, stamp
 
 NODES = 12
 MAX_WAIT = 600
@@ -138,6 +136,10 @@ def of_many_kinds(seed, queues=("default",), *, are_honest=True):
         yield arrival, real, objects + [b.pod(f"{name}-launcher", name, cpu=2)] * has_launcher
 
 
+def expected(world):
+    return [(each.job.key, each.start) for each in world.scheduler.context.reservations]
+
+
 @seeds
 def test_the_first_job_in_line_starts_no_later_than_it_was_told(seed, monkeypatch):
     monkeypatch.setattr(forecast, "_REHEARSED_PODS", 32 * (seed % 2))
@@ -177,84 +179,3 @@ def test_queues_overruns_and_unknown_times_never_leave_jobs_waiting_for_each_oth
     plugins = ("overcommit", "drf", ["proportion", "capacity"][seed % 2], NETWORK)
     world = under(reserving(*plugins, depth=1 + seed % 3, maxWait=f"{1 + seed % 4}m"), RACKS, queues)
     assert len(replay(of_many_kinds(seed, ("default", "red", "blue"), are_honest=False), world)) == 30
-
-
-def reservation(**arguments):
-    return {"name": "reservation", "arguments": arguments}
-
-
-CONFIGS = (
-    config(["priority", "gang", reservation()], ["overcommit", "drf", "predicates", "proportion", "nodeorder"]),
-    config(["gang", reservation(depth=3, order="shortest", maxWait="8900s")], ["predicates", "capacity", "binpack"]),
-    config(
-        ["priority", "gang", {"name": "sla", "arguments": {"sla-waiting-time": "9000s"}}], ["overcommit", "predicates"]
-    ),
-    config(["priority", "gang", reservation(depth=2)], ["predicates", "proportion"], actions="allocate, backfill"),
-    config(["priority", "gang", reservation()], ["drf", "predicates", "proportion"], actions=EVICTING),
-    config(
-        ["priority", "gang", reservation(maxWait="1m")],
-        ["drf", "predicates", "proportion"],
-        actions="enqueue, reclaim, preempt, allocate, backfill",
-    ),
-)
-
-
-class TimedChurn(Churn):
-    """Most jobs state a run time, and a bind is stamped as the API server does it."""
-
-    def __init__(self, seed):
-        self._bound = {}
-        super().__init__(seed, CONFIGS)
-
-    def put(self, *manifests):
-        for each in manifests:
-            if each["kind"] == "PodGroup" and "uid" not in each["metadata"] and self.random.random() < 0.8:
-                each["metadata"]["annotations"]["lahar.sh/runtime"] = self.random.choice(["30s", "5m", "1h"])
-            elif each["kind"] == "Pod" and "nodeName" in each["spec"]:
-                bound = {"type": "PodScheduled", "status": "True", "lastTransitionTime": stamp(self.now)}
-                each["status"]["conditions"] = copy.copy(self._bound.setdefault(each["metadata"].get("uid"), [bound]))
-        super().put(*manifests)
-
-
-def expected(world):
-    return [(each.job.key, each.start) for each in world.scheduler.context.reservations]
-
-
-@seeds
-def test_nothing_that_is_remembered_changes_a_decision(seed):
-    churn = TimedChurn(seed)
-    remembering, forgetting = churn.watch(), churn.watch(remember_failures=False)
-    for _ in range(30):
-        outcome = cycle_alike(remembering, forgetting)
-        assert remembering.shown(lambda each: each.phase) == forgetting.shown(lambda each: each.phase)
-        assert [key for key, _ in expected(remembering)] == [key for key, _ in expected(forgetting)]
-        churn.carry_out(outcome)
-        churn.assert_binds_fit(outcome)
-        churn.stir()
-
-
-@seeds
-def test_a_restarted_scheduler_decides_the_same(seed):
-    churn = TimedChurn(seed)
-    churn.config = CONFIGS[3]  # Admission goes by the last cycle, and queued victims by this process.
-    kept = churn.watch()
-    for _ in range(15):
-        afresh = churn.world()
-        share_history(kept, afresh)
-        churn.carry_out(cycle_alike(kept, afresh))
-        churn.stir()
-
-
-@seeds
-def test_the_scheduler_comes_to_rest_and_never_waits_for_an_idle_reservation(seed):
-    churn = TimedChurn(seed)
-    world = churn.watch()
-    for _ in range(20):
-        churn.stir()
-        for outcome in world.settle():
-            churn.carry_out(outcome)
-        churn.assert_all_that_wait_are_told_why(world)
-        # The first reservation waits for some pod to leave, or for a vacancy that is kept for seconds.
-        first = next(iter(world.scheduler.context.reservations), None)
-        if first and first.start == float("-inf") and not world.cluster.nodes.leaving:
-            assert first.twins.reason.code == "QueueShare" or world.scheduler.context.vacancies.fences(first.twins)

@@ -1,4 +1,9 @@
-"""A random cluster in which things keep happening, stored as manifests that owe nothing to Lahar's books."""
+"""The one generator: a random cluster in which things keep happening, with a random mix of every feature.
+
+The cluster is stored as plain manifests, so what a test reads from it owes nothing to the scheduler's own state. A new
+feature joins `FEATURES`, adds to the configuration and to the objects below, and so meets every invariant in
+`test_invariants.py`.
+"""
 
 import copy
 import os
@@ -7,18 +12,60 @@ from collections import Counter
 
 import pytest
 
+from lahar.objects.node_load import Load
 from lahar.objects.quantity import parse_amount
 from lahar.scheduler.decisions import Start
-from testbed import builders as b
+from testbed import builders as b, storage
+from tests.plugins.stage import budget
 from tests.scheduler.evicting import terminating
 from tests.scheduler.harness import NOW, World, config, stamp
+from tests.topology.trees import hypernodes, random_tree
 
-QUEUES = ("default", "red", "blue")
-CONFIGS = (
-    config(["priority", "gang", "conformance"], ["overcommit", "drf", "predicates", "proportion", "nodeorder"]),
-    config(["priority", "gang"], ["drf", "predicates", "proportion", "binpack"], actions="allocate, backfill"),
-    config(["gang"], ["overcommit", "predicates", "nodeorder"], actions="backfill, allocate, enqueue"),
+FEATURES = (
+    "preemption",
+    "reservations",
+    "topology",
+    "volumes",
+    "shuffle",
+    "guards",
+    "queue tree",
+    "node groups",
+    "quotas",
+    "scores",
+    "selfish tenants",
+    "another scheduler",
+    "refusals",
+    "brake",
 )
+QUEUES = ("default", "red", "blue")
+NODES = [f"n{i}" for i in range(1, 8)]
+NODE_GROUP = "volcano.sh/nodegroup-name"
+GUARDED = {"volcano.sh/preemptable": "false"}
+CHARGED_QUEUE = "lahar.sh/queue"
+
+_ACTIONS = ("enqueue, allocate, backfill", "allocate, backfill", "backfill, allocate, enqueue")
+_ACTIONS_THAT_PREEMPT = (
+    "enqueue, allocate, preempt, reclaim, backfill",
+    "enqueue, allocate, preempt, backfill",
+    "reclaim, preempt, allocate, backfill",
+    "enqueue, allocate, gangreclaim, gangpreempt, backfill",
+)
+_RESERVERS = (
+    {"name": "reservation"},
+    {"name": "reservation", "arguments": {"depth": 3, "order": "shortest", "maxWait": "8900s"}},
+    {"name": "reservation", "arguments": {"depth": 2, "maxWait": "1m"}},
+    {"name": "sla", "arguments": {"sla-waiting-time": "9000s"}},
+)
+_LOADS = {"thresholds": {"cpu": 30, "memory": 30}, "targetThresholds": {"cpu": 70, "memory": 70}}
+_STRATEGIES = [{"name": "lowNodeUtilization", "params": _LOADS}]
+_SHUFFLERS = (
+    {"name": "rescheduling", "arguments": {"interval": "1m", "strategies": _STRATEGIES}},
+    {"name": "tdm", "arguments": {"tdm.revocable-zone.noon": "11:00-12:05"}},
+)
+_OWN_STRATEGY = {
+    "volcano.sh/resource-strategy-scoring-type": "MostAllocated",
+    "volcano.sh/resource-strategy-weight": '{"cpu": 1}',
+}
 
 seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("LAHAR_TEST_SEEDS", "30"))))
 
@@ -45,51 +92,42 @@ def is_live(pod):
     return holds_node(pod) and "deletionTimestamp" not in pod["metadata"]
 
 
-def cycle_alike(world, other):
-    """One cycle of each, which must decide the same. Nor may an audit start a job: then a wake-up was missed."""
-    outcome, check = world.cycle(), other.cycle()
-    assert (outcome.starts, outcome.victims, outcome.withdrawn) == (check.starts, check.victims, check.withdrawn)
-    assert world.scheduler.work.audit_mismatches == 0
-    return outcome
-
-
-def forget_lost_members(*worlds):
-    """Drops what a scheduler knows from history alone, and that a restart would lose."""
-    for world in worlds:
-        for job in world.cluster.jobs.values():
-            job.vacated, job.claims = (), None
-
-
-def share_history(kept, afresh):
-    """When a job was last served, and with how much, only the process that served it knows."""
-    forget_lost_members(kept)
-    for key, job in afresh.cluster.jobs.items():
-        known = kept.cluster.jobs[key]
-        job.served_at, job.granted = known.served_at, known.granted
-
-
 class Churn:
-    """Every world in `worlds` is told of every change to `store`."""
+    """Every world in `worlds` is told of every change to `store`.
 
-    def __init__(self, seed, configs=CONFIGS):
+    One seed in five has every feature. The others have each with an even chance, since a feature can hide another's
+    faults as well as bring them out.
+    """
+
+    def __init__(self, seed, *, needs=(), without=()):
         self.random = random.Random(seed)
-        self.config = configs[seed % len(configs)]
-        self.store = {}
-        self.worlds = []
+        chosen = {each for each in FEATURES if self.random.random() < 0.5 or seed % 5 == 0}
+        self.features = chosen.union(needs).difference(without)
+        self.config = self._configuration()
+        self.store, self.worlds, self.loads, self.tree = {}, [], {}, {}
         self.now = NOW
         self._serial = 0
-        self.put(b.priority_class("high", 100), b.priority_class("low", -100))
-        for name in QUEUES:
-            self.put(self._queue(name))
-        for _ in range(self.random.randint(2, 6)):
+        self.put(b.priority_class("high", 100), b.priority_class("low", -100), *map(self._queue, QUEUES))
+        if "queue tree" in self.features:
+            self.put(b.queue("root"), self._queue("colours"))
+        if "volumes" in self.features:
+            self.put(storage.local_class(), storage.storage_class("made"))
+            self.put(*(storage.csi_node(name, self.random.randint(1, 4)) for name in NODES))
+        for _ in range(self.random.randint(3, 9)):
             self.change_node()
-        for _ in range(self.random.randint(2, 8)):
+        if "topology" in self.features:
+            self.rewire()
+        for _ in range(self.random.randint(1, 4)):
             self.submit()
+        for _ in range(self.random.randint(1, 3)):
+            self.submit_plain("low")
 
     def world(self, manifests=None, **options):
+        """Returns a scheduler that has just started on the cluster as it stands."""
         world = World(config=self.config, **options)
         world.delete(b.queue("default"))
         world.apply(list(self.store.values()) if manifests is None else manifests)
+        world.cluster.report_loads(self.loads)
         world.now = self.now
         return world
 
@@ -107,53 +145,90 @@ class Churn:
             manifest["metadata"].setdefault("creationTimestamp", stamp(NOW - 9000 + self._serial))
             self.store[key_of(manifest)] = manifest
             for world in self.worlds:
-                world.apply(copy.deepcopy(manifest))
+                world.apply(manifest)
 
     def delete(self, manifest):
         del self.store[key_of(manifest)]
         for world in self.worlds:
             world.delete(manifest)
 
-    def carry_out(self, outcome):
-        """Does what `lahar run` would."""
-        for start in (each for each in outcome.decisions if isinstance(each, Start)):
-            for pod, node in start.placements:
-                manifest = self.store["Pod", pod.key]
-                manifest["spec"]["nodeName"] = node
-                manifest["metadata"]["annotations"]["lahar.sh/queue"] = start.queue
-                self.put(manifest)
-        for key, status in outcome.jobs.items():
-            if group := self.store.get(("PodGroup", key)):
-                group["status"]["phase"] = status.phase.value
-                self.put(group)
-
-    def assert_binds_fit(self, outcome):
-        for pod, node in (each for placements in outcome.starts.values() for each in placements):
-            there = [each for each in self.all("Pod") if holds_node(each) and each["spec"]["nodeName"] == node]
-            held, room = sum(map(request_of, there), Counter()), self.store["Node", node]["status"]["allocatable"]
-            assert all(held[name] <= parse_amount(name, room[name]) for name in request_of(self.store["Pod", pod.key]))
-
-    def assert_all_that_wait_are_told_why(self, world):
-        told = {pod.key: why.code for waiting in world.shown(lambda job: job.waiting).values() for pod, why in waiting}
-        assert told.keys() == {key_of(pod)[1] for pod in self.all("Pod") if "nodeName" not in pod["spec"]}
-        assert "NotTried" not in told.values()
-
-    def perhaps_terminate(self, victims):
-        """Some stay queued for a while, so that there is something to withdraw."""
-        if self.random.random() < 0.6:
-            self.put(*(terminating(self.store["Pod", key], self.now + 30) for key in sorted(victims)))
-
-    def stir(self):
-        events = (self.submit, self.submit, self.change_pod, self.change_pod, self.change_pod, self.change_node)
-        events += (self.change_queue, self.change_group, self.change_the_rest, self.run_pods)
-        for _ in range(self.random.randint(0, 4)):
-            self.random.choice(events)()
-        self.wait(self.random.choice([0, 0, 1, 1, 20, 200]))
-
     def wait(self, seconds):
         self.now += seconds
         for world in self.worlds:
             world.now = self.now
+
+    # These methods play `lahar run` and the API server.
+
+    def carry_out(self, outcome, check=lambda: None):
+        """Calls `check` while the cluster shows every bind. Some may be refused afterwards."""
+        starts = [each for each in outcome.decisions if isinstance(each, Start)]
+        refused = [each.placements[-1].pod for each in starts if self._happens("refusals", 0.1)]
+        before = {pod: copy.deepcopy(self.store["Pod", pod.key]) for pod in refused}
+        for start in starts:
+            for binding in start.claims.bindings if start.claims else ():
+                self._bind_claim(*binding)
+            for pod, node in start.placements:
+                self._bind(self.store["Pod", pod.key], node, start.queue, is_told=pod not in before)
+        for key, status in outcome.jobs.items():
+            if group := self.store.get(("PodGroup", key)):
+                group["status"]["phase"] = status.phase.value
+                self.put(group)
+        check()
+        for pod, manifest in before.items():
+            self.store["Pod", pod.key] = manifest
+            for world in self.worlds:
+                world.cluster.take_back(pod.key, pod.uid, "denied", self.now + 5)
+
+    def evict(self, victims):
+        """Some victims stay queued for a while, so that there is something to withdraw. Some are refused."""
+        pods = [self.store["Pod", key] for key in sorted(victims)]
+        if self._happens("refusals", 0.15):
+            for pod in pods:
+                for world in self.worlds:
+                    world.cluster.spare(key_of(pod)[1], pod["metadata"]["uid"], "denied", self.now + 30)
+        elif self.random.random() < 0.6:
+            self.put(*(terminating(pod, self.now + self._grace_of(pod)) for pod in pods))
+
+    def _bind(self, pod, node, queue, *, is_told):
+        pod["spec"]["nodeName"] = node
+        pod["metadata"]["annotations"][CHARGED_QUEUE] = queue
+        pod["status"]["conditions"] = [
+            {"type": "PodScheduled", "status": "True", "lastTransitionTime": stamp(self.now)}
+        ]
+        if is_told:
+            self.put(pod)
+
+    def _bind_claim(self, key, node, name):
+        claim = self.store["PersistentVolumeClaim", key]
+        if claim["status"]["phase"] == "Bound":
+            return
+        made = storage.volume(f"made-{self._serial}", 2, of="made", on=node, modes=claim["spec"]["accessModes"])
+        volume = self.store["PersistentVolume", name] if name else made
+        assert "claimRef" not in volume["spec"], "a volume is given twice"
+        volume["spec"]["claimRef"] = {field: claim["metadata"][field] for field in ("namespace", "name")}
+        claim["spec"]["volumeName"] = volume["metadata"]["name"]
+        claim["metadata"]["annotations"]["pv.kubernetes.io/bind-completed"] = "yes"
+        volume["status"] = claim["status"] = {"phase": "Bound"}
+        self.put(*self.random.sample([volume, claim], 2))
+
+    # These methods play the tenants, the operator and the nodes.
+
+    def stir(self):
+        events = [self.submit, self.submit_plain, self.change_pod, self.change_pod, self.change_pod, self.change_node]
+        events += [self.change_queue, self.change_group, self.change_the_rest, self.run_pods, self.end_job]
+        by_feature = {
+            "preemption": self.submit_plain,
+            "topology": self.rewire,
+            "volumes": self.add_volume,
+            "shuffle": self.measure_loads,
+            "guards": self.change_budget,
+            "quotas": self.change_quota,
+            "another scheduler": self.nominate_foreign_pod,
+        }
+        events += [event for feature, event in by_feature.items() if feature in self.features]
+        for _ in range(self.random.randint(0, 5)):
+            self.random.choice(events)()
+        self.wait(self.random.choice([0, 0, 1, 1, 20, 200]))
 
     def submit(self):
         choose, name = self.random.choice, f"job{self._serial}"
@@ -172,7 +247,33 @@ class Churn:
         if self.random.random() < 0.5:
             total = sum(map(request_of, pods[:size]), Counter())
             spec["minResources"] = {name: f"{n}m" if name == "cpu" else str(n) for name, n in total.items()}
-        self.put(b.group(name, size, namespace=namespace, **spec), *(pods if self.random.random() < 0.9 else ()))
+        if self._happens("topology", 0.7):
+            spec |= self._topology(pods)
+        if self._happens("volumes", 0.4):
+            self._give_claims(pods)
+        group = b.group(name, size, namespace=namespace, annotations=self._group_annotations(), **spec)
+        self.put(group, *(pods if self.random.random() < 0.9 else ()))
+
+    def submit_plain(self, priority=None):
+        """Most odd jobs never start, so these keep the GPUs contested."""
+        choose = self.random.choice
+        size, priority = choose([1, 1, 2, 3, 5]), priority or choose(["", "high", "high"])
+        fields = {"priorityClassName": priority, "annotations": self._group_annotations()}
+        fields |= choose([{}, b.within(1), b.within(2)]) if self._happens("topology", 0.5) else {}
+        each = self._pod_fields(f"job{self._serial}", is_plain=True) | {"cpu": "500m", "gpu": choose([1, 2, 2, 4])}
+        minimum, queue = choose([1, size]), choose([*QUEUES, "default", "default"])
+        job = b.gang(
+            f"job{self._serial}", size, min_member=minimum, queue=queue, group_fields=fields, role="hand", **each
+        )
+        self.put(*map(copy.deepcopy, job))
+
+    def end_job(self):
+        if groups := self.all("PodGroup"):
+            group = self.random.choice(groups)
+            for pod in self.all("Pod"):
+                if group_of(pod) == key_of(group)[1]:
+                    self.delete(pod)
+            self.delete(group)
 
     def change_pod(self):
         if not (pods := self.all("Pod")):
@@ -187,7 +288,7 @@ class Churn:
             pod["spec"].pop("schedulingGates", None)
             pod["metadata"]["labels"]["app"] = self.random.choice("xy")
         elif holds_node(pod) and roll < 0.75:
-            pod["metadata"]["deletionTimestamp"] = stamp(self.now + 30)
+            pod = terminating(pod, self.now + self._grace_of(pod))
         elif holds_node(pod):
             pod["status"]["phase"] = self.random.choice(["Succeeded", "Succeeded", "Failed"])
         self.put(pod)
@@ -196,26 +297,28 @@ class Churn:
         for field in ("uid", "creationTimestamp", "deletionTimestamp"):
             pod["metadata"].pop(field, None)
         pod["spec"].pop("nodeName", None)
+        pod["metadata"]["annotations"].pop(CHARGED_QUEUE, None)
         self.put(pod | {"status": {"phase": "Pending"}})
 
     def run_pods(self):
         for pod in filter(holds_node, self.all("Pod")):
             if pod["status"]["phase"] == "Pending":
-                self.put(pod | {"status": {"phase": "Running", "startTime": stamp(self.now)}})
+                self.put(pod | {"status": pod["status"] | {"phase": "Running", "startTime": stamp(self.now)}})
 
     def change_node(self):
-        choose, name = self.random.choice, f"n{self.random.randint(1, 7)}"
+        choose, name = self.random.choice, self.random.choice(NODES)
         if ("Node", name) in self.store and self.random.random() < 0.25:
             return self.delete(self.store["Node", name])
         spec = choose([{}] * 6 + [{"unschedulable": True}, {"taints": [{"key": "special", "effect": "NoSchedule"}]}])
-        room = {"cpu": choose([4, 8, 16]), "gpu": choose([0, 4, 8]), "pods": choose([4, 110])}
-        return self.put(
-            b.node(name, labels={"zone": choose("ab")}, ready=self.random.random() < 0.9, spec=spec, **room)
-        )
+        room = {"cpu": choose([4, 8, 16]), "gpu": choose([0, 4, 4, 8]), "pods": choose([4, 110, 110])}
+        labels = {"zone": choose("ab"), NODE_GROUP: choose("xyz")}
+        if self._happens("shuffle", 0.2):
+            labels["volcano.sh/revocable-zone"] = "noon"
+        return self.put(b.node(name, labels=labels, ready=self.random.random() < 0.9, spec=spec, **room))
 
     def change_queue(self):
         name = self.random.choice(QUEUES)
-        if ("Queue", name) in self.store and self.random.random() < 0.15:
+        if ("Queue", name) in self.store and self.random.random() < 0.08:
             return self.delete(self.store["Queue", name])
         return self.put(self._queue(name))
 
@@ -223,39 +326,115 @@ class Churn:
         if not (groups := self.all("PodGroup")):
             return
         group, roll = self.random.choice(groups), self.random.random()
-        if roll < 0.5:
-            for pod in self.all("Pod") if roll < 0.4 else ():
-                if group_of(pod) == key_of(group)[1]:
-                    self.delete(pod)
+        if roll < 0.2:
             self.delete(group)
         else:
-            group["spec"] |= self.random.choice([{"queue": "red"}, {"minMember": 1}, {"priorityClassName": "high"}])
+            edits = [{"queue": "red"}, {"minMember": 1}, {"priorityClassName": "high"}]
+            if "selfish tenants" in self.features:
+                edits += [{"minMember": group["spec"]["minMember"] + 1}, {"minResources": {"cpu": "1e6"}}]
+            group["spec"] |= self.random.choice(edits)
             self.put(group)
 
     def change_the_rest(self):
         choose = self.random.choice
-        foreign = {"schedulerName": "default-scheduler"}
-        self.put(
-            choose(
-                [
-                    b.namespace("other", team=choose("xy")),
-                    b.priority_class("high", choose([100, -200]), globalDefault=choose([False, True])),
-                    b.pod(f"foreign{self._serial}", on=f"n{self.random.randint(1, 7)}", cpu=1, spec=foreign),
-                ]
-            )
-        )
+        cpu = 10**6 if self._happens("selfish tenants", 0.2) else 1
+        others = [
+            b.namespace("other", team=choose("xy")),
+            b.priority_class("high", choose([100, -200]), globalDefault=choose([False, True])),
+            b.pod(f"foreign{self._serial}", on=choose(NODES), cpu=cpu, spec={"schedulerName": "default-scheduler"}),
+        ]
+        self.put(choose(others))
+
+    def rewire(self):
+        self.tree = random_tree(self.random, NODES)
+        self.put(*hypernodes(self.tree))
+
+    def add_volume(self):
+        modes = (storage.ONCE, storage.MANY, storage.ONE_POD)
+        self.put(storage.volume(f"disk{self._serial}", 2, on=self.random.choice(NODES), modes=modes))
+
+    def measure_loads(self):
+        self.loads = {name: Load(self.random.choice([0, 10, 50, 95]), 10, self.now) for name in NODES}
+        for world in self.worlds:
+            world.cluster.report_loads(self.loads)
+
+    def change_budget(self):
+        self.put(budget(self.random.randint(0, 2), {"matchLabels": {"app": "x"}}))
+
+    def change_quota(self):
+        choose = self.random.choice
+        quota = b.quota({"cpu": choose([2, 8, 30])}, choose([None, {"cpu": choose([0, 2, 6])}]))
+        is_there = ("ResourceQuota", "default/limit") in self.store
+        (self.delete if is_there and self.random.random() < 0.2 else self.put)(quota)
+
+    def nominate_foreign_pod(self):
+        spec, status = {"schedulerName": "default-scheduler"}, {"nominatedNodeName": self.random.choice(NODES)}
+        self.put(b.pod(f"foreign{self._serial}", spec=spec, status=status, cpu=1, gpu=2))
+
+    # These methods make up the configuration and the objects.
+
+    def _happens(self, feature, chance):
+        return feature in self.features and self.random.random() < chance
+
+    def _configuration(self):
+        choose, has = self.random.choice, self.features.__contains__
+        first, second = ["priority", "gang", "conformance"], choose([["overcommit", "drf"], ["drf"], []])
+        actions = choose(_ACTIONS_THAT_PREEMPT if has("preemption") else _ACTIONS)
+        shares = choose([["proportion"], ["proportion"], ["capacity"], []])
+        if has("queue tree"):
+            tree = choose(["capacity", "capacity", "drf"])
+            shares, second = [{"name": tree, "enableHierarchy": True}], [each for each in second if each != tree]
+        second += ["predicates", *shares, choose(["nodeorder", "binpack"])]
+        if has("reservations"):
+            first.append(choose(_RESERVERS))
+        if has("shuffle"):
+            second += ["usage", *self.random.sample(_SHUFFLERS, choose([1, 2]))]
+            actions = choose([f"{actions}, shuffle", f"{actions}, shuffle", f"shuffle, {actions}"])
+        proportional = {"proportional": {"enable": True, "resources": b.GPU}}
+        by_feature = {
+            "topology": ["network-topology-aware"],
+            "guards": ["pdb", "cdp"],
+            "node groups": ["nodegroup"],
+            "quotas": ["resourcequota"],
+            "scores": ["task-topology", {"name": "resource-strategy-fit", "arguments": choose([{}, proportional])}],
+        }
+        second += [plugin for feature, plugins in by_feature.items() if has(feature) for plugin in plugins]
+        evictions = choose([{}, {"releaseBrokenGangsAfter": "1m"}]) if has("preemption") else {}
+        if has("brake"):
+            reporting = dict.fromkeys(self.random.sample(["preempt", "reclaim", "shuffle", "release"], 2), "report")
+            evictions |= choose([reporting, {"hourlyBudget": 6}, {"reclaim": "off"}, {"maxGracePeriod": "1m"}])
+        return config(first, second, actions=actions, evictions=evictions)
 
     def _queue(self, name):
-        choose = self.random.choice
+        choose, annotations = self.random.choice, {}
         limits = [{}, {}, {"capability": b.quantities(gpu=choose([4, 8]))}, {"capability": b.quantities(cpu=10)}]
         limits.append({"guarantee": {"resource": b.quantities(gpu=choose([2, 4, 100]))}})
-        limits.append({"deserved": b.quantities(gpu=choose([2, 6]), cpu=choose([4, 16]))})
-        return b.queue(name, state=choose(["Open"] * 9 + ["Closed"]), weight=choose([1, 1, 3]), **choose(limits))
+        limits += [{"deserved": b.quantities(gpu=choose([2, 6]), cpu=choose([4, 16]))}] * 2
+        spec = choose(limits) | {"weight": choose([1, 1, 3])}
+        if "node groups" in self.features:
+            spec["affinity"] = {"nodeGroupAffinity": {b.REQUIRED: self.random.sample("xyz", choose([2, 3]))}}
+        if "queue tree" in self.features:
+            path = ["root", "colours", name] if name in ("red", "blue") else ["root", name]
+            spec["parent"] = path[-2]
+            weights = "/".join(["1"] * (len(path) - 1) + [str(spec["weight"])])
+            annotations = {"volcano.sh/hierarchy": "/".join(path), "volcano.sh/hierarchy-weights": weights}
+        return b.queue(name, state=choose(["Open"] * 14 + ["Closed"]), annotations=annotations, **spec)
 
-    def _pod_fields(self, job):
-        choose = self.random.choice
+    def _group_annotations(self):
+        choose, annotations = self.random.choice, {}
+        if self._happens("reservations", 0.8):
+            annotations["lahar.sh/runtime"] = choose(["30s", "5m", "1h"])
+        if self._happens("scores", 0.7):
+            key = f"volcano.sh/task-topology-{choose(['affinity', 'anti-affinity'])}"
+            annotations[key] = choose(["lead", "lead,hand"])
+        if self._happens("selfish tenants", 0.3):
+            annotations |= choose([GUARDED, {"volcano.sh/sla-waiting-time": "1s"}])
+        return annotations
+
+    def _pod_fields(self, job, *, is_plain=False):
+        choose, annotations = self.random.choice, {}
         anywhere = b.pod_term("zone", app="x") | {"namespaceSelector": {"matchLabels": {"team": "x"}}}
-        specs = [{}] * 8 + [
+        specs = [{}] * 10 + [
             {"nodeSelector": {"zone": "a"}},
             {"tolerations": [{"operator": "Exists"}]},
             {"schedulingGates": [{"name": "example.com/wait"}]},
@@ -264,5 +443,41 @@ class Churn:
             b.near(b.pod_term("zone", app="x")),
             b.spread("zone", job=job),
         ]
+        spec = {} if is_plain else choose(specs)
+        if self._happens("selfish tenants", 0.15):
+            spec = spec | {"terminationGracePeriodSeconds": choose([700, 86_400])}
+        if self._happens("selfish tenants", 0.2):
+            annotations |= choose([GUARDED, {"volcano.sh/task-priority": "99"}, {CHARGED_QUEUE: "blue"}])
+        if self._happens("guards", 0.2):
+            annotations["volcano.sh/cooldown-time"] = "1m"
+        if self._happens("shuffle", 0.3):
+            annotations |= {"volcano.sh/preemptable": "true", "volcano.sh/revocable-zone": "*"}
+        if self._happens("scores", 0.3):
+            annotations |= _OWN_STRATEGY
         request = choose([{}, {"cpu": 1}, {"cpu": 3}, {"cpu": 1, "gpu": 1}, {"cpu": 1, "gpu": 2}, {"cpu": 2, "gpu": 4}])
-        return {"labels": {"job": job, "app": choose("xy")}, "spec": choose(specs), **request}
+        labels, meta = {"job": job, "app": choose("xy"), "part": ""}, choose([b.CONTROLLED] * 4 + [{}])
+        return {"labels": labels, "annotations": annotations, "meta": meta, "spec": spec, **request}
+
+    def _topology(self, pods):
+        choose = self.random.choice
+        for pod in pods:
+            pod["metadata"]["labels"]["part"] = choose(["", "0", "0", "1", "1"])
+        topologies = [{}, b.within(1), b.within(2), b.within(None)]
+        policy = {"matchLabelKeys": ["part"], "subGroupSize": choose([1, 2, 2]), "minSubGroups": choose([0, 1])}
+        return choose(topologies) | choose([{}, {"subGroupPolicy": [policy | choose(topologies)]}])
+
+    def _give_claims(self, pods):
+        choose, names = self.random.choice, []
+        for pod in pods:
+            meta = pod["metadata"]
+            if not names or self.random.random() < 0.7:
+                mode = choose([storage.ONCE, storage.ONCE, storage.MANY, storage.ONE_POD])
+                names.append(meta["name"])
+                fields = {"of": choose(["local", "made", "made"]), "meta": {"namespace": meta["namespace"]}}
+                self.put(storage.claim(meta["name"], modes=[mode], **fields))
+                self.add_volume()
+            pod["spec"] |= storage.using(names[-1])
+
+    @staticmethod
+    def _grace_of(pod):
+        return pod["spec"].get("terminationGracePeriodSeconds", 30)

@@ -8,8 +8,7 @@ from types import FunctionType, ModuleType
 
 from testbed.soak.__main__ import is_flat
 from testbed.soak.scene import CONFIGURATION, Scene
-from tests.scheduler.churn import stamp
-from tests.scheduler.harness import World, flatten
+from tests.scheduler.harness import World, flatten, stamp
 
 
 def play(world, number):

@@ -6,10 +6,8 @@ from itertools import product
 from math import inf
 
 from testbed import builders as b
-from tests.scheduler.churn import Churn, group_of, is_live
 from tests.scheduler.contests import Contest
-from tests.scheduler.harness import config
-from tests.topology.scenes import PLUGIN, aware
+from tests.topology.scenes import PLUGIN
 
 TOP = 3
 
@@ -110,57 +108,3 @@ class RackContest(Contest):
     def ways_to_put_back(self, victims):
         ways = [*super().ways_to_put_back(victims), *(pair for pair in self.pairs() if pair <= victims)]
         return [back for back in ways if self.may_evict(victims - back)]
-
-
-class NetworkChurn(Churn):
-    """Most jobs have a topology, many have subgroups, and the network changes too."""
-
-    def __init__(self, seed):
-        packing = config(
-            ["priority", "gang"], ["predicates", "capacity", "binpack", PLUGIN], actions="allocate, backfill"
-        )
-        super().__init__(seed, (aware(), packing))
-        for _ in range(4):
-            self.change_node()
-        self.rewire()
-
-    def rewire(self):
-        self.tree = random_tree(self.random, [f"n{i}" for i in range(1, 8)])
-        self.put(*hypernodes(self.tree))
-
-    def stir(self):
-        if self.random.random() < 0.1:
-            self.rewire()
-        super().stir()
-
-    def put(self, *manifests):
-        choose = self.random.choice
-        for each in (each for each in manifests if "uid" not in each["metadata"]):
-            if each["kind"] == "PodGroup":
-                topologies = [{}, b.within(1), b.within(2), b.within(None)]
-                policy = {"matchLabelKeys": ["part"], "subGroupSize": choose([1, 2, 2]), "minSubGroups": choose([0, 1])}
-                each["spec"] |= choose(topologies) | choose([{}, {"subGroupPolicy": [policy | choose(topologies)]}])
-            elif each["kind"] == "Pod":
-                each["metadata"]["labels"].setdefault("part", choose(["", "0", "0", "1", "1"]))
-        super().put(*manifests)
-
-    def assert_laid_out(self, job, changed, *, gone=frozenset()):
-        """Of a job whose `changed` pods have just been bound, or are among those that are `gone`."""
-        spec = self.store["PodGroup", job]["spec"]
-        pods = {key: pod for (kind, key), pod in self.store.items() if kind == "Pod" and group_of(pod) == job}
-        live = {key: pod["spec"]["nodeName"] for key, pod in pods.items() if is_live(pod) and key not in gone}
-        ready = live.keys() | {key for key, pod in pods.items() if pod["status"]["phase"] == "Succeeded"}
-
-        def assert_close(keys, holder):
-            nodes = [live[key] for key in keys & live.keys() if ("Node", live[key]) in self.store]
-            assert changed <= gone or span(self.tree, nodes) <= limit_of(holder)
-
-        assert_close(pods.keys(), spec)
-        for policy in spec.get("subGroupPolicy", ()):
-            parts = [{key for key, pod in pods.items() if pod["metadata"]["labels"]["part"] == part} for part in "01"]
-            assert (
-                not live or sum(len(part & ready) >= policy["subGroupSize"] for part in parts) >= policy["minSubGroups"]
-            )
-            for part in (part for part in parts if part & changed):
-                assert not part & live.keys() or len(part & ready) >= policy["subGroupSize"]
-                assert_close(part, policy)

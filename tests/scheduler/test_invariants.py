@@ -1,0 +1,235 @@
+"""What must hold of any cluster after any sequence of events, whichever features are on.
+
+Each decision is judged from the generator's manifests alone. The harness also checks every index and running total
+against the records after each cycle.
+"""
+
+from collections import Counter
+from functools import partial
+from math import inf
+
+from lahar.objects.quantity import parse_amount
+from lahar.scheduler.config.settings import Evictions
+from testbed.builders import REQUIRED
+from tests.scheduler.churn import (
+    CHARGED_QUEUE,
+    GUARDED,
+    NODE_GROUP,
+    Churn,
+    group_of,
+    holds_node,
+    is_live,
+    key_of,
+    request_of,
+    seeds,
+)
+from tests.scheduler.evicting import terminating
+from tests.topology.trees import limit_of, span
+
+STEPS = 25
+
+
+def cycle_alike(world, other):
+    """Runs one cycle of each, which must decide the same. An audit that starts a job shows a missed wake-up."""
+    outcome, check = world.cycle(), other.cycle()
+    assert (outcome.starts, outcome.victims, outcome.withdrawn) == (check.starts, check.victims, check.withdrawn)
+    assert world.scheduler.work.audit_mismatches == 0
+    return outcome
+
+
+def queued_in(world):
+    return {pod.key for pod in world.cluster.evictions.queued}
+
+
+def reservations_of(world):
+    return [(each.job.key, each.start) for each in world.scheduler.context.reservations]
+
+
+def pods_of(churn, job):
+    return {key_of(pod)[1]: pod for pod in churn.all("Pod") if group_of(pod) == job}
+
+
+def ready_of(pods, gone=frozenset()):
+    return {key for key, pod in pods.items() if (is_live(pod) and key not in gone) or has_succeeded(pod)}
+
+
+def has_succeeded(pod):
+    return pod["status"]["phase"] == "Succeeded"
+
+
+def assert_bind_is_sound(churn, pod, name):
+    """The node is not overfilled, its queue may use it, and the pod's volumes are there."""
+    node, there = churn.store["Node", name], [each for each in churn.all("Pod") if each["spec"].get("nodeName") == name]
+    held = sum(map(request_of, filter(holds_node, there)), Counter())
+    for other in churn.all("Pod"):
+        if other["status"].get("nominatedNodeName") == name:
+            held += request_of(other)
+    assert all(held[each] <= parse_amount(each, node["status"]["allocatable"][each]) for each in request_of(pod))
+
+    queue = churn.store["Queue", pod["metadata"]["annotations"][CHARGED_QUEUE]]
+    if rules := queue["spec"].get("affinity"):
+        assert node["metadata"]["labels"][NODE_GROUP] in rules["nodeGroupAffinity"][REQUIRED]
+    for mounted in pod["spec"].get("volumes", ()):
+        key = f"{pod['metadata']['namespace']}/{mounted['persistentVolumeClaim']['claimName']}"
+        volume = churn.store["PersistentVolume", churn.store["PersistentVolumeClaim", key]["spec"]["volumeName"]]
+        [term] = volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"]
+        is_shared_by_zone = volume["spec"]["storageClassName"] == "made" and "Many" in volume["spec"]["accessModes"][0]
+        assert is_shared_by_zone or term["matchExpressions"][0]["values"] == [name]
+
+
+def assert_gang_is_whole(churn, job, gone):
+    spec, pods = churn.store["PodGroup", job]["spec"], pods_of(churn, job)
+    ready = ready_of(pods, gone)
+    assert len(ready) >= spec["minMember"]
+    if sum(spec.get("minTaskMember", {}).values()) <= spec["minMember"]:
+        roles = Counter(pods[key]["metadata"]["annotations"]["volcano.sh/task-spec"] for key in ready)
+        assert roles >= Counter(spec.get("minTaskMember", {}))
+
+
+def assert_laid_out(churn, job, changed, gone):
+    """Checks the topology and subgroups of a job whose `changed` pods have just been bound, or are `gone`."""
+    spec, pods = churn.store["PodGroup", job]["spec"], pods_of(churn, job)
+    live = {key: pod["spec"]["nodeName"] for key, pod in pods.items() if is_live(pod) and key not in gone}
+    ready = ready_of(pods, gone)
+
+    def assert_close(keys, holder):
+        nodes = [live[key] for key in keys & live.keys() if ("Node", live[key]) in churn.store]
+        assert changed <= gone or span(churn.tree, nodes) <= limit_of(holder)
+
+    assert_close(pods.keys(), spec)
+    for policy in spec.get("subGroupPolicy", ()):
+        parts = [{key for key, pod in pods.items() if pod["metadata"]["labels"]["part"] == part} for part in "01"]
+        assert not live or sum(len(part & ready) >= policy["subGroupSize"] for part in parts) >= policy["minSubGroups"]
+        for part in (part for part in parts if part & changed):
+            assert not part & live.keys() or len(part & ready) >= policy["subGroupSize"]
+            assert_close(part, policy)
+
+
+def assert_victim_is_sound(churn, eviction, victim, gone):
+    """The pod has no mark that guards it, and its gang goes on or goes whole."""
+    pod, group = churn.store["Pod", victim.pod.key], churn.store.get(("PodGroup", victim.job))
+    assert all(GUARDED.items().isdisjoint(each["metadata"]["annotations"].items()) for each in (pod, group) if each)
+    assert eviction.action != "release" or "ownerReferences" in pod["metadata"]
+    if group and any(is_live(each) and key not in gone for key, each in pods_of(churn, victim.job).items()):
+        assert_gang_is_whole(churn, victim.job, gone)
+        assert_laid_out(churn, victim.job, {victim.pod.key}, gone)
+
+
+def assert_decisions_are_sound(churn, outcome, gone):
+    for job, placements in outcome.starts.items():
+        for pod, node in placements:
+            assert_bind_is_sound(churn, churn.store["Pod", pod.key], node)
+        # A job that starts early in a cycle can be a victim later in it.
+        if not any(key in gone for key in pods_of(churn, job)):
+            assert_gang_is_whole(churn, job, gone)
+        assert_laid_out(churn, job, {each.pod.key for each in placements}, gone)
+    for eviction in outcome.evictions:
+        for victim in eviction.victims:
+            if victim.pod.key in gone:
+                assert_victim_is_sound(churn, eviction, victim, gone)
+
+
+@seeds
+def test_every_bind_and_eviction_is_sound_and_no_short_cut_changes_a_decision(seed):
+    churn = Churn(seed)
+    quick, plain = churn.watch(), churn.watch(remember_failures=False)
+    for _ in range(STEPS * 2):
+        outcome = cycle_alike(quick, plain)
+        assert quick.shown(lambda job: (job.phase, job.promised)) == plain.shown(lambda job: (job.phase, job.promised))
+        assert [key for key, _ in reservations_of(quick)] == [key for key, _ in reservations_of(plain)]
+        churn.carry_out(outcome, partial(assert_decisions_are_sound, churn, outcome, queued_in(quick)))
+        churn.evict(queued_in(quick))
+        churn.stir()
+
+
+@seeds
+def test_the_order_of_the_input_does_not_change_the_plan(seed):
+    churn = Churn(seed, without=["refusals"])
+    for _ in range(STEPS // 4):
+        shuffled = churn.random.sample(list(churn.store.values()), len(churn.store))
+        outcome = churn.world().cycle()
+        assert churn.world(shuffled).cycle() == outcome
+        churn.carry_out(outcome)
+        for _ in range(4):
+            churn.stir()
+
+
+def state_of(cluster):
+    return {
+        "pods": {key: (pod.state, pod.node_name) for key, pod in cluster.pods.items()},
+        "jobs": {
+            key: (job.phase, job.group and job.priority, job.allocated, job.demand) for key, job in cluster.jobs.items()
+        },
+        "queues": {name: (queue.spec, queue.allocated, queue.demand) for name, queue in cluster.queues.items()},
+        "nodes": [(node.facts, sorted(pod.key for pod in node.pods)) for node in cluster.nodes.ordered],
+        "totals": (cluster.nodes.total, cluster.nodes.used, cluster.nodes.leaving),
+        "selectors": (cluster.neighbours.users, cluster.neighbours.symmetric_terms),
+    }
+
+
+def share_history(kept, restarted):
+    """Evens out what only the process that was there can know, such as when it last served a job."""
+    for key, job in restarted.cluster.jobs.items():
+        known = kept.cluster.jobs[key]
+        known.vacated = ()
+        job.served_at, job.granted = known.served_at, known.granted
+
+
+@seeds
+def test_the_state_kept_through_events_equals_one_read_afresh_and_starts_the_same_jobs(seed):
+    """The features that are left out keep a history on purpose: queued victims, pauses, and buckets that were dealt."""
+    churn = Churn(seed, without=["preemption", "shuffle", "refusals", "scores"])
+    churn.config["evictions"] = {"release": "off"}
+    if "reservations" in churn.features:  # Admission goes by the jobs that the last cycle held back.
+        churn.config["actions"] = "allocate, backfill"
+    kept = churn.watch()
+    for _ in range(STEPS // 2):
+        restarted = churn.world()
+        for world in (kept, restarted):
+            world.cluster.advance(churn.now, Evictions.stuck_after)
+        assert state_of(kept.cluster) == state_of(restarted.cluster)
+        share_history(kept, restarted)
+        churn.carry_out(cycle_alike(kept, restarted))
+        churn.stir()
+        churn.stir()
+
+
+@seeds
+def test_the_scheduler_comes_to_rest_with_a_reason_for_every_pod_that_waits(seed):
+    churn = Churn(seed, without=["refusals"])
+    world = churn.watch()
+    for _ in range(STEPS):
+        churn.stir()
+        for outcome in world.settle():
+            churn.carry_out(outcome)
+        told = {pod.key: why.code for waiting in world.shown(lambda job: job.waiting).values() for pod, why in waiting}
+        ours = [pod for pod in churn.all("Pod") if pod["spec"]["schedulerName"] == "volcano"]
+        assert told.keys() == {key_of(pod)[1] for pod in ours if "nodeName" not in pod["spec"]}
+        assert "NotTried" not in told.values()
+        # The first reservation waits for some pod to leave, or for room that is kept for another job.
+        first = next(iter(world.scheduler.context.reservations), None)
+        if first and first.start == -inf and not world.cluster.nodes.leaving:
+            assert first.twins.reason.code == "QueueShare" or world.scheduler.context.vacancies.fences(first.twins)
+        churn.evict(queued_in(world))
+
+
+@seeds
+def test_with_its_victims_resubmitted_an_unchanging_workload_stops_evicting(seed):
+    churn = Churn(seed, needs=["preemption"], without=["shuffle", "refusals"])
+    world, evicted = churn.watch(), []
+    for _ in range(8):
+        churn.carry_out(world.cycle())
+        churn.stir()
+        churn.submit()
+    for _ in range(30):
+        for pod in churn.all("Pod"):
+            if "deletionTimestamp" in pod["metadata"]:
+                churn.delete(pod)
+                churn.resubmit(pod)
+        churn.run_pods()
+        outcome = world.cycle()
+        churn.carry_out(outcome)
+        churn.put(*(terminating(churn.store["Pod", key], churn.now + 30) for key in sorted(queued_in(world))))
+        evicted.append(len(outcome.victims))
+        churn.wait(15)
+    assert evicted[-10:] == [0] * 10

@@ -12,7 +12,9 @@ from testbed.storage import (
     ZONE,
     attachment,
     bound,
+    capacity,
     claim,
+    csi_driver,
     csi_node,
     ephemeral,
     gang_with_claims,
@@ -22,7 +24,7 @@ from testbed.storage import (
     volume,
 )
 from tests.scheduler.harness import World, config, plan
-from tests.volumes.cases import CASES, EVERY, LOCAL, NODES
+from tests.volumes.cases import CASES, EVERY, LOCAL, NODES, Case
 
 MADE = storage_class("made")
 GONE = {"deletionTimestamp": "2026-01-01T11:59:59Z"}
@@ -152,6 +154,31 @@ def test_a_volume_that_cannot_be_detached_keeps_its_attach_slot():
     assert "at the attach limit" in world.cycle().reasons["g"]
     world.delete(attachment("old", "n"))
     assert world.cycle().started == ["g"]
+
+
+PUBLISHED = (MADE, csi_driver(storageCapacity=True))
+
+
+@pytest.mark.parametrize(
+    ("there", "nodes"),
+    [
+        ([capacity("made", "a", 9), capacity("made", "b", 10)], "b1"),
+        ([capacity("made", "a", 9), volume("v", 5, of="made", on="a2")], "a2"),
+        ([capacity("made", "b", 1, capacity=None, maximumVolumeSize="5Gi")], "b1"),
+    ],
+    ids=["their sum", "less a volume that exists", "unless only the size of one is limited"],
+)
+def test_published_capacity_must_hold_all_the_new_volumes_of_a_pod(there, nodes):
+    claims = [claim(name, 5, of="made") for name in "cd"]
+    assert open_nodes(Case([*PUBLISHED, *claims, *there], nodes, claims=("c", "d"))) == nodes
+
+
+def test_pods_that_are_placed_use_up_the_capacity_that_their_nodes_share():
+    pools = [capacity("made", "a", 2), capacity("made", "b", 1)]
+    world = World(zoned(a1=8, a2=8, b1=8), PUBLISHED, pools, gang_with_claims("large", 4, of="made", gpu=1))
+    assert world.cycle().reasons["large"].endswith("3 short of capacity in class made")
+    world.apply(gang_with_claims("small", 3, of="made", gpu=1))
+    assert sorted(each.node[0] for each in world.cycle().claims.values()) == ["a", "a", "b"]
 
 
 def test_each_claim_takes_the_smallest_volume_that_will_do_before_one_is_made():

@@ -163,5 +163,11 @@ def _check_volumes(cluster: Cluster) -> None:
         _expect(f"claim {key} is in use", True, bool(usage.pods and (seats or not usage.choice)))
     chosen = [usage.choice.volume for usage in volumes.usages.values() if usage.choice and usage.choice.volume]
     _expect("chosen volumes", sorted(volumes.chosen), sorted(chosen))
+    ordered = Counter[tuple[str, str]]()
+    for usage in volumes.usages.values():
+        if usage.choice and usage.order:
+            ordered[usage.order.class_name, usage.choice.node] += usage.order.size
+    booked = {(of, node): size for of, by_node in volumes.ordered.items() for node, size in by_node.items()}
+    _expect("ordered volumes", booked, dict(+ordered))
     free = {name for name, each in volumes.catalog.volumes.items() if each.is_free and volumes.checks.binding}
     _expect("stock", {name for stock in volumes.stocks.values() for name in stock.names()}, free - volumes.chosen)

@@ -1,5 +1,6 @@
 """Volumes, claims, storage classes and what CSI drivers publish, without the parameters that may hold secrets."""
 
+from math import inf
 from typing import Literal
 
 from lahar.objects.meta import Api, Count, Object, Struct
@@ -190,13 +191,19 @@ class CSIStorageCapacity(Object, frozen=True):
     maximum_volume_size: str | int | float | None = None
 
     def __post_init__(self) -> None:
-        _ = self.largest_volume
+        _ = self.room
 
     @property
     def largest_volume(self) -> int:
         if self.maximum_volume_size is not None:
             return parse_amount("maximumVolumeSize", self.maximum_volume_size)
         return parse_amount("capacity", self.capacity or 0)
+
+    @property
+    def room(self) -> float:
+        """For all new volumes together. A driver may publish only how large one of them can be."""
+        largest = self.largest_volume
+        return inf if self.capacity is None and largest else max(parse_amount("capacity", self.capacity or 0), largest)
 
 
 class AttachmentSpec(Struct, frozen=True):

@@ -38,6 +38,8 @@ class Usage:
     seats: dict[Node, Counter[Seat]] = field(default_factory=dict)
     choice: ClaimBinding | None = None
     """Made for the first pod that was seated, and kept until the last has gone or the claim is bound."""
+    order: Wish | None = None
+    """What the provisioner is to make, if that is the choice."""
 
 
 class Volumes:
@@ -49,6 +51,8 @@ class Volumes:
         self.chosen: set[str] = set()
         """The volumes that are out of stock because of a choice."""
         self.stocks: dict[str, Stock] = {}
+        self.ordered: dict[str, Counter[str]] = {}
+        """By class and node, the bytes that choices ask of provisioners. No published capacity shows them yet."""
         self._nodes = nodes
 
     def configure(self, checks: VolumeChecks) -> None:
@@ -190,12 +194,25 @@ class Volumes:
                 if name:
                     self.chosen.add(name)
                     stock.discard(name)
+                else:
+                    self.usages[key].order = wishes[key]
+                    self._order(wishes[key], node.name, 1)
+
+    def _order(self, wish: Wish, node: str, sign: int) -> None:
+        by_node = self.ordered.setdefault(wish.class_name, Counter())
+        by_node[node] += sign * wish.size
+        if not by_node[node]:
+            del by_node[node]
+        if not by_node:
+            del self.ordered[wish.class_name]
 
     def _own_place(self, key: str) -> Place:
         return self.catalog.place_of(key, self.checks, is_shared=False)
 
     def _release(self, usage: Usage) -> None:
-        choice, usage.choice = usage.choice, None
+        choice, order, usage.choice, usage.order = usage.choice, usage.order, None, None
+        if choice and order:
+            self._order(order, choice.node, -1)
         if choice and choice.volume:
             self.chosen.remove(choice.volume)
             self._shelve(choice.volume)

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lahar.cluster import Cluster, Horizon, Node, Pod, Shape, State
 from lahar.cluster.nodes import Amounts, Classes, Mask
 from lahar.cluster.states import Seat
 from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Reach, Wish
-from lahar.scheduler.placement.volume_topology import VolumeTopology
+from lahar.scheduler.placement.volume_topology import Pools, VolumeTopology
 
 _NO_LIMIT = 2**31
 
@@ -38,10 +39,17 @@ class VolumeFit:
                     yield f"out of reach of {_volume_of(mount)}", topology.within(place)
                 case Ordered():
                     yield f"away from {place.node}, where {_volume_of(mount)} is to be made", topology.near(place)
+        to_make: dict[str, list[tuple[int, Mask]]] = {}
         for mount, wish, supply in self._supplies(shape):
             subject = f"its claim {_name(mount)}" if mount.shared else "its claim"
             cause = f"with no volume of class {wish.class_name} for {subject}"
             yield cause, (supply > 0) | topology.can_provision(wish)
+            to_make.setdefault(wish.class_name, []).append((wish.size, supply == 0))
+        for class_name, volumes in to_make.items():
+            if pools := topology.pools(class_name):
+                asked = np.add.reduce([float(size) * nodes for size, nodes in volumes])
+                has_room = (asked == 0) | (asked <= self._room_left(class_name, pools))
+                yield f"short of capacity in class {class_name}", has_room
 
     def contention(self, shape: Shape, horizon: Horizon) -> Iterator[tuple[str, Mask]]:
         """The same for what other pods hold."""
@@ -112,6 +120,14 @@ class VolumeFit:
         for class_name, asked in by_class.items():
             rows = self._volumes.stock(class_name).supply(tuple([wish for _, wish in asked]))
             yield from ((mount, wish, row) for (mount, wish), row in zip(asked, rows, strict=True))
+
+    def _room_left(self, class_name: str, pools: Pools) -> NDArray[np.float64]:
+        """What each node's pool has, beside the volumes that it is to make for the pods that are already placed."""
+        room = pools.room.copy()
+        for name, size in self._volumes.ordered.get(class_name, {}).items():
+            if (node := self._table.get(name)) and node.facts:
+                room[pools.of_node[node.index]] -= size
+        return room[pools.of_node]
 
     def _holders(self, mount: Mount, horizon: Horizon) -> list[Pod]:
         usage = self._volumes.usages[mount.shared]

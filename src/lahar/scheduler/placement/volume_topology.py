@@ -1,7 +1,7 @@
 """Where volumes can be used and made, as arrays. Each is kept until a node, or an object that it reads, changes."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,13 @@ from lahar.objects.selectors import Requirement, Requirements
 from lahar.objects.storage import CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment
 
 T = TypeVar("T")
+
+
+class Pools(NamedTuple):
+    """The storage from which a class makes its volumes. Nodes may share a pool."""
+
+    of_node: NDArray[np.intp]
+    room: NDArray[np.float64]
 
 
 class VolumeTopology:
@@ -68,9 +75,7 @@ class VolumeTopology:
     def can_provision(self, wish: Wish) -> Mask:
         def read() -> Mask:
             catalog, mask = self._catalog, self._allowed_by(wish.class_name)
-            of = catalog.classes.get(wish.class_name)
-            driver = catalog.every(CSIDriver).get(of.provisioner) if of else None
-            if not (driver and driver.spec.storage_capacity and wish.size):
+            if not (self._publishes_capacity(wish.class_name) and wish.size):
                 return mask
             return mask & self._matching_any(
                 each.node_topology.requirements
@@ -82,6 +87,22 @@ class VolumeTopology:
 
         key = ("provision", wish.class_name, wish.size)
         return self._remember(key, (StorageClass, CSIDriver, CSIStorageCapacity), read)
+
+    def pools(self, class_name: str) -> Pools | None:
+        """None unless its driver publishes capacity. A node that several capacities cover draws on the largest."""
+
+        def read() -> Pools | None:
+            if not self._publishes_capacity(class_name):
+                return None
+            rooms: dict[Requirements, float] = {}
+            for each in self._catalog.every(CSIStorageCapacity).values():
+                if each.storage_class_name == class_name and each.node_topology:
+                    selector = each.node_topology.requirements
+                    rooms[selector] = rooms.get(selector, 0) + each.room
+            selectors = sorted(rooms, key=lambda selector: (rooms[selector], repr(selector)))
+            return Pools(self._last_matching(selectors), np.array([0, *map(rooms.__getitem__, selectors)], np.float64))
+
+        return self._remember(("pools", class_name), (StorageClass, CSIDriver, CSIStorageCapacity), read)
 
     def attach_limits(self, driver: str) -> Amounts | None:
         """None if no node has one."""
@@ -107,18 +128,31 @@ class VolumeTopology:
 
         return self._remember(("allowed topologies", class_name), (StorageClass,), read)
 
+    def _publishes_capacity(self, class_name: str) -> bool:
+        of = self._catalog.classes.get(class_name)
+        driver = self._catalog.every(CSIDriver).get(of.provisioner) if of else None
+        return bool(driver and driver.spec.storage_capacity)
+
     def _matching_any(self, selectors: Iterable[Requirements]) -> Mask:
-        """A driver may publish a capacity for each of thousands of nodes, so lists of one label go in one step."""
-        mask, listed = np.zeros(len(self._nodes), np.bool_), dict[str, list[str]]()
-        for selector in set(selectors):
+        return self._last_matching(set(selectors)) > 0
+
+    def _last_matching(self, selectors: Iterable[Requirements]) -> NDArray[np.intp]:
+        """For each node, the number of the last selector that it matches, counted from 1, or else 0.
+
+        A driver may publish a capacity for each of thousands of nodes, so lists of one label go in one step.
+        """
+        last, listed = np.zeros(len(self._nodes), np.intp), dict[str, dict[Hashable, int]]()
+        for number, selector in enumerate(selectors, 1):
             if len(selector) == 1 and selector[0].operator == "In":
-                listed.setdefault(selector[0].key, []).extend(selector[0].values)
+                listed.setdefault(selector[0].key, {}).update(dict.fromkeys(selector[0].values, number))
             else:
-                mask |= self._nodes.matching(selector)
-        for key, values in listed.items():
+                last[self._nodes.matching(selector)] = number
+        for key, numbers in listed.items():
             domains = self._nodes.domains(key)
-            mask |= np.isin(domains.codes, [domains.values[value] for value in values if value in domains.values])
-        return mask
+            by_code = np.zeros(len(domains.values), np.intp)
+            by_code[list(domains.values.values())] = [numbers.get(value, 0) for value in domains.values]
+            last = np.maximum(last, by_code[domains.codes])
+        return last
 
     def _remember(self, key: Hashable, reads: Iterable[type[Object]], compute: Callable[[], T]) -> T:
         return self._nodes.remember((key, *[self._catalog.versions[kind] for kind in reads]), compute)

@@ -21,6 +21,15 @@ def test_only_a_pod_that_lacks_a_node_asks_the_autoscaler_for_one(lahar, admin, 
     assert admin.get("Pod", "gated-0") == gated
 
 
+def test_an_unused_guarantee_hides_no_pod_from_the_autoscaler(lahar, admin, view, audit):
+    idle = queue("idle", guarantee={"resource": quantities(gpu=1)}, deserved=quantities(gpu=1))
+    admin.create(node("a", gpu=8), idle, *gang("g", 2, gpu=8))
+    lahar()
+    view.wait_reason("PodGroup", "g", "QueueLimit")
+    assert "guaranteed" in view.wait_reason("Pod", "g-0", "Unschedulable")["message"]
+    audit.check()
+
+
 def test_what_others_wrote_survives_and_what_they_overwrite_is_put_right(lahar, admin, view):
     theirs = {"type": "example.com/Checked", "status": "True", "transitionID": "7"}
     stale = {"type": "Scheduled", "status": "True", "reason": "tasks in gang are ready to be scheduled"}

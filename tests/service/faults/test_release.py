@@ -1,5 +1,8 @@
 """A gang that has lost a member, and whose replacement may not be bound."""
 
+import time
+
+from lahar.objects.volcano import EVICTING_ANNOTATION
 from testbed.builders import CONTROLLED, gang, node, pod
 from tests.service.faults.scenes import allow_binds, forbid_binds, preempting
 
@@ -48,3 +51,16 @@ def test_a_gang_that_no_controller_would_replace_is_never_released(lahar, admin,
     view.wait_bound("bare-2")
     audit.check()
     assert audit.victims == ["owned-0"]
+
+
+def test_a_mark_that_its_owner_wrote_overrides_no_guard(lahar, admin, view, audit):
+    guard = {"volcano.sh/preemptable": "false"}
+    admin.create(node("a", gpu=8), *gang("g", 1, min_member=2, on="a", gpu=4, meta=CONTROLLED, annotations=guard))
+    admin.patch("PodGroup", "g", {"metadata": {"annotations": {EVICTING_ANNOTATION: str(int(time.time()))}}})
+    lahar()
+    view.wait_reason("PodGroup", "g", "NotEnoughPods")
+    view.wait_caught_up()
+    admin.create(pod("g-1", "g", gpu=4))
+    view.wait_bound("g-1")
+    audit.check()
+    assert audit.victims == []

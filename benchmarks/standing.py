@@ -14,7 +14,7 @@ from lahar.cluster import Cluster
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
-from lahar.scheduler.decisions import Sleep, Start
+from lahar.scheduler.model.decisions import Sleep, Start
 from testbed.builders import gang, group, queue
 
 NODES, RUNNING, WAITING, ROUNDS = 5000, 150_000, 10_000, 30

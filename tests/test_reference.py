@@ -8,12 +8,12 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from lahar.cli.app import new_app
+from lahar.framework.switches import Switch
 from lahar.plugins import BUILT_IN
 from lahar.report.plugins import describe_arguments
 from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import ACTIONS, DEFAULT
-from lahar.scheduler.config.settings import Evictions, Metrics
-from lahar.scheduler.config.switches import Switch
+from lahar.scheduler.model.settings import Evictions, Metrics
 from lahar.service.redaction import ANNOTATIONS_READ
 from tests.test_docs import PAGES, ROOT, SOURCE, block, prose, quoted, rows, section
 

@@ -5,15 +5,15 @@ from lahar.cluster.node_view import NodeView as Node
 from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.cluster.pod import request_of
 from lahar.configurable.arguments import Key
+from lahar.framework.action import Action, Cycle
+from lahar.framework.answers import Ground, Minimum, SortKey, Vote
+from lahar.framework.plugin import Plugin
+from lahar.framework.rules import Depends, Filter, Scorer, scale
+from lahar.framework.views import Claim, Commitments, Overview, Sweep
 from lahar.objects.duration import Duration, Period
 from lahar.objects.placement import Taint
 from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount
 from lahar.objects.resources import Resources, dominant_share
-from lahar.scheduler.contracts.action import Action, Cycle
-from lahar.scheduler.contracts.answers import Ground, Minimum, SortKey, Vote
-from lahar.scheduler.contracts.plugin import Plugin
-from lahar.scheduler.contracts.rules import Depends, Filter, Scorer, scale
-from lahar.scheduler.contracts.views import Claim, Commitments, Overview, Sweep
 
 __all__ = [
     "CPU",

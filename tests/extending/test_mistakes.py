@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from lahar.framework.answer_checks import WrongAnswerError
 from lahar.plugin import Action, Depends, Plugin, Reason
 from lahar.scheduler import ConfigurationError
-from lahar.scheduler.contracts.answer_checks import WrongAnswerError
 from lahar.testing import gang, node, plan
 from tests.scheduler.harness import World, config
 

@@ -8,8 +8,8 @@ from inspect import signature
 from pathlib import Path
 
 from lahar import plugin, testing
+from lahar.framework.answer_checks import HOOKS
 from lahar.plugin import Plugin, Vote
-from lahar.scheduler.contracts.answer_checks import HOOKS
 from lahar.testing import gang, node, plan, priority_class
 from tests.scheduler.harness import config
 

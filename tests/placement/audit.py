@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from lahar.cluster import validate
-from lahar.scheduler.decisions import JobStatus, Start
+from lahar.scheduler.model.decisions import JobStatus, Start
 from tests.placement import reference
 from tests.placement.inspection import holds_room_back, placement_config, verdict
 from tests.placement.reference.state import name

@@ -48,7 +48,7 @@ def test_a_gang_is_released_whole_when_its_time_is_up():
     assert stage.settle()[-1].sleep_until == NOW + 600
     assert stage.cycle(after=599).victims == []
     outcome = stage.cycle(after=1)
-    assert [(each.action, each.claimant) for each in outcome.evictions] == [("release", None)]
+    assert [(each.action, each.preemptor) for each in outcome.evictions] == [("release", None)]
     assert grounds(outcome) == dict.fromkeys(SURVIVORS, "its gang has had 2 of the 3 pods it needs for 10m")
 
 

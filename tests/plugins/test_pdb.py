@@ -31,7 +31,7 @@ def test_a_spent_budget_guards(spent, victims):
 @pytest.mark.parametrize("selector", [OF_WEB, {}])
 def test_a_budget_is_spent_across_the_claimants_of_a_cycle(selector):
     outcome = full_node(budget(2, selector), urgent("a"), urgent("b"), urgent("c")).cycle()
-    assert [each.claimant for each in outcome.evictions] == ["default/a", "default/b"]
+    assert [each.preemptor for each in outcome.evictions] == ["default/a", "default/b"]
     assert "disruption budget default/web allows no more" in outcome.reasons["c"]
 
 

@@ -140,7 +140,7 @@ def test_a_sweep_of_four_pods_stays_within_their_budget(min_member, annotations,
 
 def test_a_gang_that_is_partly_in_a_closed_zone_goes_as_one():
     outcome = Stage(lent_node(), node("n1"), gang("job", 2, on=["lent", "n1"]), config=lending()).cycle()
-    assert [(each.action, each.claimant) for each in outcome.evictions] == [("shuffle", None)]
+    assert [(each.action, each.preemptor) for each in outcome.evictions] == [("shuffle", None)]
     assert grounds(outcome) == dict.fromkeys(
         ["job-0", "job-1"], "its job runs in zone night, which is lent only 21:00-06:00"
     )

@@ -142,7 +142,7 @@ def expected(world):
 
 @seeds
 def test_the_first_job_in_line_starts_no_later_than_it_was_told(seed, monkeypatch):
-    monkeypatch.setattr(forecast, "_REHEARSED_PODS", 32 * (seed % 2))
+    monkeypatch.setattr(forecast, "_SIMULATED_PODS", 32 * (seed % 2))
     world, told = under(reserving("overcommit", "binpack", NETWORK, depth=1 + seed % 3), RACKS), {}
 
     def note_the_first():

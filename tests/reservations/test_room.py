@@ -188,7 +188,7 @@ def test_a_large_gang_with_a_launcher_is_rehearsed_only_once(monkeypatch):
     world = World(nodes(6), running, big, job("long", 1, "9h", gpu=5), config=reserving())
     assert not world.cycle().started
     assert expected(world) == {"big": 5 * HOUR}
-    monkeypatch.delattr(forecast, "rehearse")
+    monkeypatch.delattr(forecast, "simulate")
     world.apply(job("old5", 1, "6h", on="n5"))
     world.delete(job("long"))
     world.cycle()

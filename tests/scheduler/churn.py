@@ -14,7 +14,7 @@ import pytest
 
 from lahar.objects.node_load import Load
 from lahar.objects.quantity import parse_amount
-from lahar.scheduler.decisions import Start
+from lahar.scheduler.model.decisions import Start
 from testbed import builders as b, storage
 from tests.plugins.stage import budget
 from tests.scheduler.evicting import terminating

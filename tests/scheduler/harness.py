@@ -8,7 +8,7 @@ from lahar.plugins import BUILT_IN
 from lahar.report.plan import Plan
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
-from lahar.scheduler.decisions import Nominate, Withdraw
+from lahar.scheduler.model.decisions import Nominate, Withdraw
 from lahar.testing.planning import as_object as as_object, flatten as flatten, short
 
 NOW = 1_767_268_800.0  # 2026-01-01T12:00:00Z

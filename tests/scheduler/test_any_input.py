@@ -9,14 +9,14 @@ import yaml
 from hypothesis import event, example, given, strategies as st
 
 from lahar import catalog, objects
+from lahar.framework.switches import Switch
 from lahar.manifests import InputError, read_configuration
 from lahar.objects.node_load import Load
 from lahar.plugins import BUILT_IN
 from lahar.report.configuration import describe_configuration
 from lahar.scheduler import ConfigurationError
 from lahar.scheduler.config.loader import ACTIONS
-from lahar.scheduler.config.settings import Evictions, Metrics
-from lahar.scheduler.config.switches import Switch
+from lahar.scheduler.model.settings import Evictions, Metrics
 from testbed.builders import gang, hypernode, node, priority_class, queue, within
 from tests.properties import anything, arguments, damaged, examples, garbled, written
 from tests.scheduler.harness import NOW, World, config

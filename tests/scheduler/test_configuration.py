@@ -1,9 +1,9 @@
 import pytest
 
+from lahar.framework.switches import Switch
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import ConfigurationError, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
-from lahar.scheduler.config.switches import Switch
 from tests.scheduler.harness import config
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from lahar.framework.containment import _SAFE_ANSWERS
 from lahar.plugin import Plugin, Vote
-from lahar.scheduler.contracts.containment import _SAFE_ANSWERS
 from testbed.builders import gang, node, priority_class
 from tests.scheduler.harness import World, config
 

@@ -9,7 +9,7 @@ from functools import partial
 from math import inf
 
 from lahar.objects.quantity import parse_amount
-from lahar.scheduler.config.settings import Evictions
+from lahar.scheduler.model.settings import Evictions
 from testbed.builders import REQUIRED
 from tests.scheduler.churn import (
     CHARGED_QUEUE,
@@ -209,7 +209,9 @@ def test_the_scheduler_comes_to_rest_with_a_reason_for_every_pod_that_waits(seed
         # The first reservation waits for some pod to leave, or for room that is kept for another job.
         first = next(iter(world.scheduler.context.reservations), None)
         if first and first.start == -inf and not world.cluster.nodes.leaving:
-            assert first.twins.reason.code == "QueueShare" or world.scheduler.context.vacancies.fences(first.twins)
+            assert first.job_class.reason.code == "QueueShare" or world.scheduler.context.vacancies.fences(
+                first.job_class
+            )
         churn.evict(queued_in(world))
 
 

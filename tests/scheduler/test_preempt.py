@@ -12,7 +12,7 @@ def preempt(*manifests, **options):
 
 def test_a_victim_is_told_for_whom_and_why():
     [eviction] = preempt(node("n1", gpu=8), job("old", "low", on="n1", gpu=8), job("new", "high", gpu=8)).evictions
-    assert (eviction.action, eviction.claimant) == ("preempt", "default/new")
+    assert (eviction.action, eviction.preemptor) == ("preempt", "default/new")
     assert [(each.pod.name, each.node) for each in eviction.nominations] == [("new-0", "n1")]
     assert [(each.pod.name, each.ground) for each in eviction.victims] == [
         ("old-0", "its job priority 10 is below 1000")

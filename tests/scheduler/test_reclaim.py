@@ -33,7 +33,7 @@ def test_a_queue_takes_back_its_share_and_no_more():
 def test_claimants_of_two_queues_take_turns():
     waiting = [gang(f"{name}{i}", 1, queue=name, gpu=1) for name in "bc" for i in range(2)]
     outcome = reclaim(node("n1", gpu=6), [queue(name) for name in "abc"], elastic("a", 6, on="n1"), waiting)
-    assert [each.claimant for each in outcome.evictions] == [f"default/{name}" for name in ("b0", "c0", "b1", "c1")]
+    assert [each.preemptor for each in outcome.evictions] == [f"default/{name}" for name in ("b0", "c0", "b1", "c1")]
 
 
 def test_priority_does_not_shield_from_reclaim_but_the_lowest_goes_first():
@@ -110,7 +110,7 @@ def test_a_queue_within_a_share_that_names_only_gpus_is_not_searched_unless_it_h
         running = gang("gpus", 1, queue="theirs", on="n1", gpu=4, cpu=8)
         claimant = gang("new", 1, queue="ours", gpu=gpus, cpu=8)
         world = World(node("n1", gpu=8), queues, running, others, claimant, config=CAPACITY)
-        return world.cycle().victims, world.scheduler.work.victims_priced
+        return world.cycle().victims, world.scheduler.work.victims_evaluated
 
     assert cycle(8) == ([], 0)
     assert cycle(4, gang("cpus", 1, queue="theirs", on="n1", cpu=50))[0] == ["cpus-0"]
@@ -131,7 +131,7 @@ def test_a_search_that_fails_prices_each_node_for_one_payer_and_a_later_payer_is
 
     hopeless = world(*(f"q{i}" for i in range(6)))
     assert hopeless.cycle().victims == []
-    assert hopeless.scheduler.work.victims_priced == 2 * 18
+    assert hopeless.scheduler.work.victims_evaluated == 2 * 18
     for open_to_claims in range(6):
         [victim] = world(*(f"q{i}" for i in range(6) if i != open_to_claims)).cycle().victims
         assert victim.startswith(f"q{open_to_claims}-")

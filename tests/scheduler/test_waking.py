@@ -2,7 +2,7 @@
 
 import pytest
 
-from lahar.scheduler.waiting.twins import Lane
+from lahar.scheduler.pending.job_class import Stage
 from testbed.builders import gang, group, node, pod, priority_class, quantities, queue
 from tests.scheduler.evicting import terminating
 from tests.scheduler.harness import NOW, World, config
@@ -21,7 +21,7 @@ def after_a_second_look(*manifests, **options):
 
 def asleep(*manifests, **options):
     world = after_a_second_look(*manifests, **options)
-    assert any(map(world.scheduler.context.backlog.asleep, Lane))
+    assert any(map(world.scheduler.context.backlog.asleep, Stage))
     return world
 
 

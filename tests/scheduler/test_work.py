@@ -6,8 +6,8 @@ from math import inf
 
 import pytest
 
-from lahar.scheduler.topology import layout
-from lahar.scheduler.waiting import lineup
+from lahar.scheduler.model import pending_pods
+from lahar.scheduler.placement import layout
 from testbed.builders import apart, gang, node, pod, pod_term, spread, within
 from tests.scheduler.harness import World, plan
 from tests.topology.scenes import aware, racks
@@ -58,9 +58,9 @@ def test_room_that_cannot_help_leads_to_no_search_and_room_that_can_does(world):
 
 
 def test_the_audit_starts_a_job_whose_wake_up_was_missed_and_counts_it(world):
-    eased = world.cluster.eased
+    eased = world.cluster.wakeups
     world.apply(node("large", gpu=18))
-    world.cluster.eased = eased
+    world.cluster.wakeups = eased
     missed = world.cycle()
     assert missed.started == []
     assert world.cycle(after=missed.sleep_until - world.now).started == ["g0"]
@@ -122,7 +122,7 @@ def test_neither_an_idle_cycle_nor_a_new_gang_costs_the_size_of_the_cluster_or_o
 
 def test_a_job_with_a_topology_grows_past_its_minimum_without_reading_all_its_pods_each_time(monkeypatch):
     read, occupied_by = [], layout.occupied_by
-    for module in (layout, lineup):
+    for module in (layout, pending_pods):
         monkeypatch.setattr(module, "occupied_by", lambda pods: read.extend(pods) or occupied_by(pods))
     elastic = gang("g", 40, min_member=2, gpu=1, group_fields=within(1))
     assert len(plan(racks(a=5, b=5), elastic, config=aware("allocate")).binds) == 40

@@ -8,8 +8,8 @@ import pytest
 from lahar.objects import Pod, PodGroup, convert
 from lahar.objects.volcano import Phase
 from lahar.plugins.gang import NotEnoughPods
-from lahar.scheduler.decisions import JobStatus, PodRef
-from lahar.scheduler.reasons import Missing
+from lahar.scheduler.model.decisions import JobStatus, PodRef
+from lahar.scheduler.model.reasons import Missing
 from lahar.service.status import GroupBoard, PodBoard
 from lahar.service.status.board import SOON_SECONDS, STILL_SECONDS
 from testbed import builders

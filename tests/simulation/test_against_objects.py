@@ -17,9 +17,9 @@ from lahar.objects.volcano import PodGroupStatus
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration, scheduler
 from lahar.scheduler.config.loader import DEFAULT
-from lahar.scheduler.decisions import Evict, JobStatus, Start
+from lahar.scheduler.model.decisions import Evict, JobStatus, Start
 from lahar.scheduler.placement.placer import Placer
-from lahar.scheduler.status.reporter import Reporter
+from lahar.scheduler.status import Reporter
 from tests.scheduler.harness import config
 from tests.simulation.replays import job, replay_of, workload_of
 
@@ -129,7 +129,7 @@ def random_jobs(seed):
 def go_the_long_way(monkeypatch):
     """Pods are placed one by one, room is counted afresh, and every step of a cycle is taken."""
     monkeypatch.setattr(Placer, "choose_several", lambda *_: [])
-    monkeypatch.setattr("lahar.scheduler.placement.room._ROOMS_KEPT", 0)
+    monkeypatch.setattr("lahar.scheduler.placement.counts._ROOMS_KEPT", 0)
     monkeypatch.setattr(scheduler, "_has_loose_ends", lambda _: True)
     monkeypatch.setattr(Reporter, "_runs_in_full", lambda *_: False)
 

@@ -3,11 +3,11 @@ import pytest
 
 from lahar.cluster import Cluster
 from lahar.cluster.pod import Pod, read_pod
+from lahar.framework.answers import Rejected
 from lahar.plugin import Plugin
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import DEFAULT
-from lahar.scheduler.reasons import Rejected
 from lahar.simulation import curves, engine
 from lahar.simulation.engine import Engine
 from testbed.builders import gang, node, pod, queue

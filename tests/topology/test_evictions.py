@@ -2,8 +2,8 @@
 
 import pytest
 
+from lahar.framework.answers import Rejected
 from lahar.plugin import Plugin
-from lahar.scheduler.reasons import Rejected
 from testbed.builders import CONTROLLED, HOSTNAME, gang, group, hypernode, pod, pod_term, quantities, queue, within
 from tests.scheduler.evicting import CLASSES, job, since
 from tests.scheduler.harness import World, config, plan
@@ -46,7 +46,7 @@ def test_among_many_racks_the_cheapest_is_found_without_a_plan_in_each():
     ages = {f"{rack}{i}": 5 if rack == "s" else 1 + 20 * (i - 1) for rack in names for i in (1, 2, 3)}
     world = World(CLASSES, racks(**dict.fromkeys(names, 3)), running(**ages), claimant(3), config=aware())
     assert racks_of(world.cycle().promised) == "sss"
-    assert world.scheduler.work.victims_priced < 2 * len(ages)
+    assert world.scheduler.work.victims_evaluated < 2 * len(ages)
 
 
 def test_nobody_is_evicted_if_every_rack_has_a_guarded_pod():
@@ -107,16 +107,16 @@ def test_a_subgroup_leaves_the_cheapest_rack_to_one_that_has_no_other(sizes, par
 
 
 def test_equal_subgroups_learn_only_once_that_no_rack_can_be_cleared():
-    def victims_priced(replicas):
+    def victims_evaluated(replicas):
         guard = {"labels": {"volcano.sh/preemptable": "false"}}
         free = [job(rack, "low", on=f"{rack}1", gpu=4) for rack in "efghijkl"]
         guarded = [job(f"{rack}-kept", "low", on=f"{rack}1", gpu=4, **guard) for rack in "efghijkl"]
         new = replicated("new", replicas, 2, gpu=4, each_within=1, **HIGH)
         world = World(CLASSES, racks(**dict.fromkeys("efghijkl", 1)), free, guarded, new, config=aware())
         assert world.cycle().victims == []
-        return world.scheduler.work.victims_priced
+        return world.scheduler.work.victims_evaluated
 
-    assert victims_priced(6) == victims_priced(2) > 0
+    assert victims_evaluated(6) == victims_evaluated(2) > 0
 
 
 def test_a_pod_is_moved_only_if_its_own_rack_could_take_it_back():

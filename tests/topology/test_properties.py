@@ -16,7 +16,7 @@ def test_equal_pods_get_the_lowest_tier_that_there_is_and_no_count_rules_out_wha
             assert (span(puzzle.tree, places) if places else None) == lowest
         if not places:
             context = world.scheduler.context
-            [need] = context.backlog.lineup(world.cluster.jobs["default/g"]).needs()
+            [need] = context.backlog.pending_pods(world.cluster.jobs["default/g"]).needs()
             lacks_room = context.search.lacks_room(need)
             assert lacks_room if puzzle.is_uniform else not (lacks_room and lowest)
 

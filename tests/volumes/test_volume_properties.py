@@ -4,7 +4,7 @@ import os
 import random
 from collections import Counter
 
-from lahar.scheduler.decisions import Start
+from lahar.scheduler.model.decisions import Start
 from testbed.builders import group, node, pod, priority_class
 from testbed.storage import MANY, ONCE, ONE_POD, ZONE, claim, csi_node, local_class, storage_class, using, volume
 from tests.scheduler.harness import World, config

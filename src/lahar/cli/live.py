@@ -14,7 +14,7 @@ from lahar.manifests.configuration import USUAL_KEY, ConfigMap, Configurations
 from lahar.manifests.kinds import ADMISSION_KINDS
 from lahar.objects import NodeMetrics, Object, Unreadable
 from lahar.objects.node_load import Load
-from lahar.scheduler.config.settings import Metrics
+from lahar.scheduler.model.settings import Metrics
 from lahar.service.loads import LoadError, read_loads
 
 T = TypeVar("T")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from lahar.cli.inputs import Inputs
 from lahar.cli.progress import showing_progress
-from lahar.cluster.drain import Drain
 from lahar.configurable.spelling import nearest
 from lahar.manifests import InputError
 from lahar.objects import Node
 from lahar.report.drain import DrainReport, obstacles_to
+from lahar.report.draining import Drain
 from lahar.report.plan import Plan
 from lahar.report.preview import Preview
 from lahar.report.text import printable

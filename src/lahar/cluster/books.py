@@ -11,10 +11,10 @@ from lahar.cluster.node import Node
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Nodes
 from lahar.cluster.pod import Pod
+from lahar.cluster.priority_bands import PriorityBands
 from lahar.cluster.queue import Queue
 from lahar.cluster.shape import Shape, ShapeTable, Traits
-from lahar.cluster.states import LONGEST_WAIT_FOR_VICTIM, SEATS, Seat, State
-from lahar.cluster.strata import Strata
+from lahar.cluster.states import LONGEST_WAIT_FOR_VICTIM, OCCUPANCY, Occupancy, State
 from lahar.cluster.terms import PodSelector
 from lahar.cluster.volumes.ledger import Volumes
 from lahar.objects.resources import Resources
@@ -28,7 +28,7 @@ class Books:
         self.shapes = ShapeTable()
         self.nodes = NodeTable()
         self.neighbours = Neighbours(self.pods, self.nodes)
-        self.strata = Strata(self.nodes)
+        self.bands = PriorityBands(self.nodes)
         self.volumes = Volumes(self.nodes)
         self.evictions = Evictions()
         self.traits_of: Callable[[Pod], tuple[Traits, Traits]] | None = None
@@ -43,7 +43,7 @@ class Books:
         """The most seconds of grace that a victim is given."""
         self.version = 0
         """Counts the events that could alter a decision. A placed pod starting to run is not one."""
-        self.eased = 0
+        self.wakeups = 0
         """Counts the events that could let a waiting job start: room freed, a node or a limit changed."""
 
     def view(self, horizon: Horizon) -> Nodes:
@@ -60,7 +60,7 @@ class Books:
             return self.shapes.with_traits(shape, *traits)
         return shape
 
-    def shape_of_unborn(self, job: Job, request: Resources) -> Shape:
+    def shape_of_placeholder(self, job: Job, request: Resources) -> Shape:
         """For a pod that the job does not have yet, and of which only the size is known."""
         shape = self.shapes.tolerating_all(request)
         if self.traits_of is None:
@@ -70,14 +70,14 @@ class Books:
 
     def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
         """Puts equal pending pods of one job on the nodes that `choose` gives, until it gives none."""
-        placed, seat = 0, SEATS[state]
+        placed, occupancy = 0, OCCUPANCY[state]
         for pod in pods:
             if (node := choose()) is None:
                 break
             if pod.claims:
                 self.volumes.move(pod, state, node)
             pod.state, pod.node = state, node
-            self._seat((pod,), (node,), seat, 1)
+            self._occupy((pod,), (node,), occupancy, 1)
             placed += 1
         if placed and pods[0].job:
             pods[0].job.recount(pods[0], State.PENDING, state, placed)
@@ -87,7 +87,7 @@ class Books:
         """The same in one step, for pods without claims whose nodes have all been chosen."""
         for pod, node in zip(pods, nodes, strict=True):
             pod.state, pod.node = state, node
-        self._seat(pods, nodes, SEATS[state], 1)
+        self._occupy(pods, nodes, OCCUPANCY[state], 1)
         if pods[0].job:
             pods[0].job.recount(pods[0], State.PENDING, state, len(pods))
 
@@ -95,30 +95,30 @@ class Books:
         """Changes a pod's state and node in every book."""
         if pod.claims:
             self.volumes.move(pod, state, node)
-        old, new = SEATS.get(pod.state), SEATS.get(state)
+        old, new = OCCUPANCY.get(pod.state), OCCUPANCY.get(state)
         if old is not new or pod.node is not node:
             if old and pod.node:
-                self._seat((pod,), (pod.node,), old, -1)
+                self._occupy((pod,), (pod.node,), old, -1)
             if new and node:
-                self._seat((pod,), (node,), new, 1)
+                self._occupy((pod,), (node,), new, 1)
         if pod.job:
             pod.job.recount(pod, pod.state, state)
         pod.state, pod.node = state, node
 
-    def unseat(self, pods: Sequence[Pod]) -> None:
+    def vacate(self, pods: Sequence[Pod]) -> None:
         """Takes equal pods that have ended out of every book but their job's."""
         ended = State.SUCCEEDED
         for pod in pods:
             if pod.claims:
                 self.volumes.move(pod, ended, None)
-        if seat := SEATS.get(pods[0].state):
-            self._seat(pods, [pod.node for pod in pods if pod.node], seat, -1)
+        if occupancy := OCCUPANCY.get(pods[0].state):
+            self._occupy(pods, [pod.node for pod in pods if pod.node], occupancy, -1)
         for pod in pods:
             pod.state, pod.node = ended, None
 
     def send_off(self, pod: Pod) -> None:
         """Books a victim as leaving. On a node that is not Ready it frees nothing."""
-        self.move(pod, State.RELEASING if pod.node and pod.node.is_ready else State.STRANDED, pod.node)
+        self.move(pod, State.RELEASING if pod.node and pod.node.is_ready else State.STUCK, pod.node)
 
     def is_slow_to_leave(self, pod: Pod) -> bool:
         """Whether, as a victim, it could take longer to end than a claimant waits."""
@@ -153,9 +153,9 @@ class Books:
             job.remembered = None
             self.changed_jobs.add(job)
 
-    def ease(self) -> None:
+    def wake_waiting_jobs(self) -> None:
         self.version += 1
-        self.eased += 1
+        self.wakeups += 1
 
     def reselect(self, selectors: Iterable[PodSelector]) -> None:
         """The pending pods that these selectors may match can have other shapes now."""
@@ -187,13 +187,13 @@ class Books:
 
     def forget_queue_if_unused(self, queue: Queue) -> None:
         if not (queue.exists or queue.jobs):
-            self.strata.forget(queue)
+            self.bands.forget(queue)
             del self.queues[queue.name]
 
-    def _seat(self, pods: Sequence[Pod], nodes: Sequence[Node], seat: Seat, sign: int) -> None:
-        self.nodes.seat(pods, nodes, seat, sign)
+    def _occupy(self, pods: Sequence[Pod], nodes: Sequence[Node], occupancy: Occupancy, sign: int) -> None:
+        self.nodes.occupy(pods, nodes, occupancy, sign)
         if self.neighbours.counted:
             for pod, node in zip(pods, nodes, strict=True):
-                self.neighbours.seat(pod, node, seat, sign)
-        if self.strata.counted and seat is Seat.USING and (job := pods[0].job):
-            self.strata.count_pods(job, nodes, pods[0].shape, sign)
+                self.neighbours.occupy(pod, node, occupancy, sign)
+        if self.bands.counted and occupancy is Occupancy.USING and (job := pods[0].job):
+            self.bands.count_pods(job, nodes, pods[0].shape, sign)

@@ -10,7 +10,7 @@ from lahar import objects
 from lahar.cluster.job import Job
 from lahar.cluster.pod import Pod
 from lahar.cluster.queue import NO_QUEUE, Allowlist, Queue
-from lahar.cluster.states import SEATS, State
+from lahar.cluster.states import OCCUPANCY, State
 from lahar.objects.quantity import CPU
 
 SYSTEM_CLASS_PREFIX = "system-"
@@ -19,7 +19,7 @@ SYSTEM_CLASS_PREFIX = "system-"
 
 def started_pods(job: Job) -> list[Pod]:
     """Its pods that hold a node which this scheduler chose."""
-    return [pod for pod in job.pods if pod.node and pod.is_ours and pod.state in SEATS]
+    return [pod for pod in job.pods if pod.node and pod.is_ours and pod.state in OCCUPANCY]
 
 
 def queue_of(job: Job, queues: Mapping[str, Queue], default: str) -> tuple[str | None, Allowlist | None]:

@@ -134,7 +134,7 @@ class Cluster(Books):
     def reconsider_nodes(self) -> None:
         """Filters and scores may have other answers now, although no node's object has changed."""
         self.nodes.forget_answers()
-        self.ease()
+        self.wake_waiting_jobs()
 
     def advance(self, now: float, stuck_after: float, max_grace: float | None = None) -> None:
         """Lets time pass, and works out what follows from several objects together. Call it before each cycle.
@@ -154,7 +154,7 @@ class Cluster(Books):
             self._charge(self.changed_jobs)
         for pod in self.nodes.check_overfill():
             self.touch(pod.job)
-            self.ease()
+            self.wake_waiting_jobs()
 
     def held_outside_queues(self, resource: str) -> int:
         """How much of the nodes is taken, beside what the queues that exist are charged for."""
@@ -191,7 +191,7 @@ class Cluster(Books):
             self._rank(job)
             self.touch(job)
             if had_queue:
-                self.ease()
+                self.wake_waiting_jobs()
         self.forget_job_if_unused(job)
 
     def _apply_node(self, name: str, facts: NodeFacts | None) -> None:
@@ -199,7 +199,7 @@ class Cluster(Books):
         if facts != node.facts:
             self.nodes.update(node, facts)
             self._pod_events.node_changed(node)
-            self.ease()
+            self.wake_waiting_jobs()
         self.nodes.forget_if_unused(node)
 
     def _apply_hypernode(self, name: str, spec: HyperNodeSpec | str | None) -> None:
@@ -220,7 +220,7 @@ class Cluster(Books):
             self.changed_jobs.update(queue.jobs)
         if before != _settings(queue):
             self._queues_are_linked = False
-            self.ease()
+            self.wake_waiting_jobs()
         self.forget_queue_if_unused(queue)
 
     def _read_eviction_count(self, queue: objects.Metadata) -> None:
@@ -242,7 +242,7 @@ class Cluster(Books):
         for job in [job for job in known if _depends_on_pods(job, self._default_queue)]:
             if self._rank(job):
                 self.touch(job)
-                self.ease()
+                self.wake_waiting_jobs()
             if job.queue and job.queue.exists:
                 for pod in started_pods(job):
                     pod.queue = pod.queue or job.queue.name
@@ -254,10 +254,10 @@ class Cluster(Books):
         priority, may_preempt = priority_of(job, self._priority_classes, self._default_class)
         if (queue, barred, priority, may_preempt) == (left, job.shut_out_by, job.priority, job.may_preempt):
             return False
-        self.strata.count_job(job, -1)
+        self.bands.count_job(job, -1)
         job.move_to(queue, priority)
         job.shut_out_by, job.may_preempt = barred, may_preempt
-        self.strata.count_job(job, 1)
+        self.bands.count_job(job, 1)
         if job.allocated:
             self.nodes.unchecked.update(pod.node for pod in job.pods if pod.node)
         if left:
@@ -268,7 +268,7 @@ class Cluster(Books):
         self, kind: type[objects.Object], key: str, item: objects.Object | objects.Unreadable | None
     ) -> None:
         if self.volumes.could_help(kind, key, item):
-            self.ease()
+            self.wake_waiting_jobs()
         self.reshape(self.volumes.apply(kind, key, item))
 
     def _apply_quota(self, key: str, quota: objects.ResourceQuota | None) -> None:

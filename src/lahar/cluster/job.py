@@ -7,14 +7,14 @@ from math import inf
 from typing import Any, TypeVar
 
 from lahar import objects
+from lahar.cluster.failures import PreemptionHistory
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod
 from lahar.cluster.queue import Allowlist, Queue
 from lahar.cluster.reason import Mention
-from lahar.cluster.setbacks import ClaimHistory
 from lahar.cluster.shape import Shape
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
-from lahar.cluster.subgroups import Division, Subgroups
+from lahar.cluster.subgroups import SubgroupPolicy, Subgroups
 from lahar.objects.duration import Duration
 from lahar.objects.literals import is_true
 from lahar.objects.owners import kind_of
@@ -77,7 +77,7 @@ class Job:
     """When this process last admitted it, or started pods of it."""
     granted: Resources | None = None
     """What it held when this process last started pods of it."""
-    claims: ClaimHistory | None = None
+    preemptions: PreemptionHistory | None = None
     """None unless pods have been evicted for it since it last started any."""
     vacated: tuple[Node, ...] = ()
     """Where it has lost pods since the scheduler last looked."""
@@ -175,17 +175,17 @@ class Job:
             pods += self._by_state[state]
         return pods
 
-    def ready(self, role: str | Division | None = None) -> int:
+    def ready(self, role: str | SubgroupPolicy | None = None) -> int:
         """How many of its pods, or of those with this role, are placed or have succeeded. Or how many subgroups."""
         if role is None:
             return self._ready
-        if isinstance(role, Division):
+        if isinstance(role, SubgroupPolicy):
             return self.subgroups.whole[role] if self.subgroups else 0
         return self._ready_by_role[role] if role else self._ready - sum(self._ready_by_role.values())
 
-    def ready_without(self, role: str | Division | None, pods: Sequence[Pod]) -> int:
+    def ready_without(self, role: str | SubgroupPolicy | None, pods: Sequence[Pod]) -> int:
         """The same, were these of its pods not ready."""
-        if isinstance(role, Division):
+        if isinstance(role, SubgroupPolicy):
             return self.subgroups.whole_after(role, pods, -1) if self.subgroups else 0
         return self.ready(role) - sum(role in (None, pod.role) for pod in pods)
 
@@ -218,7 +218,7 @@ class Job:
 
     def note_start(self, pods: Iterable[Pod], now: float) -> None:
         """These pods of it have been given their nodes for good."""
-        self.served_at, self.granted, self.claims = now, Resources(self.allocated), None
+        self.served_at, self.granted, self.preemptions = now, Resources(self.allocated), None
         if queue := self.queue:
             for pod in pods:
                 pod.queue = queue.name
@@ -233,8 +233,8 @@ class Job:
 
     def note_victim(self, chosen_at: float) -> None:
         """A pod has been evicted for it."""
-        self.claims = self.claims or ClaimHistory()
-        self.claims.evicted_at = chosen_at
+        self.preemptions = self.preemptions or PreemptionHistory()
+        self.preemptions.evicted_at = chosen_at
 
     def unevictable_with(self, more: Iterable[tuple[Shape, int]] = ()) -> Resources:
         """What `unevictable` would be with so many more pods of each shape.

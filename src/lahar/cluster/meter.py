@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar.cluster.node import Node
-from lahar.cluster.states import Seat
+from lahar.cluster.states import Occupancy
 
 LARGEST = 2**56
 """Amounts in columns stop here (64 PiB), far enough below the end of int64 that a few can be added."""
@@ -21,7 +21,12 @@ class Horizon(IntEnum):
 
 
 _STAYING, _LEAVING, _PROMISED = range(3)
-_SLOTS = {Seat.USING: _STAYING, Seat.STRANDED: _STAYING, Seat.LEAVING: _LEAVING, Seat.PROMISED: _PROMISED}
+_SLOTS = {
+    Occupancy.USING: _STAYING,
+    Occupancy.STUCK: _STAYING,
+    Occupancy.LEAVING: _LEAVING,
+    Occupancy.PROMISED: _PROMISED,
+}
 
 
 class Meter:
@@ -33,9 +38,9 @@ class Meter:
         self.by_node: dict[Node, list[int]] = {}
         self.columns: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None
 
-    def add(self, nodes: Iterable[Node], seat: Seat, amount: int) -> None:
+    def add(self, nodes: Iterable[Node], occupancy: Occupancy, amount: int) -> None:
         """To each of the nodes."""
-        by_node, columns, slot = self.by_node, self.columns, _SLOTS[seat]
+        by_node, columns, slot = self.by_node, self.columns, _SLOTS[occupancy]
         for node in nodes:
             amounts = by_node.get(node)
             if amounts is None:
@@ -56,5 +61,5 @@ class Meter:
 
     def build_columns(self, size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         self.columns = (np.zeros(size, np.int64), np.zeros(size, np.int64))
-        self.add(self.by_node, Seat.USING, 0)
+        self.add(self.by_node, Occupancy.USING, 0)
         return self.columns

@@ -7,7 +7,7 @@ from typing import TypeVar
 from lahar.cluster.node import Node
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.pod import Pod
-from lahar.cluster.states import SEATS, Seat
+from lahar.cluster.states import OCCUPANCY, Occupancy
 from lahar.cluster.terms import NO_TERMS, PodSelector, Scope, Term
 from lahar.objects.selectors import Requirement, Requirements, all_accept
 
@@ -15,7 +15,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
-_TERMINATING = (Seat.LEAVING, Seat.STRANDED)
+_TERMINATING = (Occupancy.LEAVING, Occupancy.STUCK)
 _LABELS_KEPT = 256
 """With this many indexed, those that no pod has are dropped."""
 
@@ -121,18 +121,18 @@ class Neighbours:
             return
         self.counted.add(selector)
         for pod in self.pods_near(selector):
-            if pod.node and pod.state in SEATS and self.matches(selector, pod):
-                self._count(selector, pod.node, SEATS[pod.state], 1)
+            if pod.node and pod.state in OCCUPANCY and self.matches(selector, pod):
+                self._count(selector, pod.node, OCCUPANCY[pod.state], 1)
 
-    def seat(self, pod: Pod, node: Node, seat: Seat, sign: int) -> None:
+    def occupy(self, pod: Pod, node: Node, occupancy: Occupancy, sign: int) -> None:
         if pod.name:
             for selector in self.selectors_matching(pod):
                 if selector in self.counted:
-                    self._count(selector, node, seat, sign)
+                    self._count(selector, node, occupancy, sign)
 
-    def _count(self, selector: PodSelector, node: Node, seat: Seat, sign: int) -> None:
-        if selector.counts_terminating or seat not in _TERMINATING:
-            self._nodes.count(selector, (node,), seat, sign)
+    def _count(self, selector: PodSelector, node: Node, occupancy: Occupancy, sign: int) -> None:
+        if selector.counts_terminating or occupancy not in _TERMINATING:
+            self._nodes.count(selector, (node,), occupancy, sign)
 
     def _stop_counting(self, selector: PodSelector) -> None:
         self.counted.discard(selector)

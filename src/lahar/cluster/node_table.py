@@ -13,7 +13,7 @@ from lahar.cluster.node import Node, NodeFacts
 from lahar.cluster.overfill import Overfill, overfill_of
 from lahar.cluster.pod import Pod
 from lahar.cluster.shape import Shape
-from lahar.cluster.states import SEATS, Seat
+from lahar.cluster.states import OCCUPANCY, Occupancy
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import Load, NodeMetrics
 from lahar.objects.resources import Tally
@@ -22,18 +22,18 @@ T = TypeVar("T")
 
 _COLUMNS_KEPT = 256
 _CHANGES_KEPT = 4096
-_USING = Seat.USING
+_USING = Occupancy.USING
 
 Change = tuple[int, Shape | None]
 """A node's index, and the plain shape of the pod that began to use it, if that is all that happened."""
 
 
-def footprint_of(pod: Pod, seat: Seat) -> Mapping[Hashable, int]:
+def footprint_of(pod: Pod, occupancy: Occupancy) -> Mapping[Hashable, int]:
     """What the pod adds to its node's meters.
 
     No job may count on the end of a pod that comes with its node, that belongs to no job, or that is stuck.
     """
-    stays = seat is Seat.STRANDED or (seat is _USING and (pod.job is None or pod.shape.is_resident))
+    stays = occupancy is Occupancy.STUCK or (occupancy is _USING and (pod.job is None or pod.shape.is_resident))
     return pod.shape.staying_footprint if stays else pod.shape.footprint
 
 
@@ -57,7 +57,7 @@ class NodeTable:
         """How many pods are freeing room."""
         self.closed = 0
         """How many nodes are cordoned or NotReady."""
-        self.stranded: set[Pod] = set()
+        self.stuck: set[Pod] = set()
         self.loads: dict[str, Load | NodeMetrics] = {}
         self.hypernodes: dict[str, HyperNodeSpec | str] = {}
         """Each one's spec, or why it cannot be read."""
@@ -123,10 +123,10 @@ class NodeTable:
         self._derived.clear()
         self.version += 1
 
-    def seat(self, pods: Sequence[Pod], nodes: Sequence[Node], seat: Seat, sign: int) -> None:
+    def occupy(self, pods: Sequence[Pod], nodes: Sequence[Node], occupancy: Occupancy, sign: int) -> None:
         """Puts equal pods of one job in their nodes' books (sign 1), or takes them out (-1)."""
         like = pods[0]
-        added = like.shape.plain if sign > 0 and seat is _USING else None
+        added = like.shape.plain if sign > 0 and occupancy is _USING else None
         on_open_nodes = 0
         for place, node in enumerate(nodes):
             if sign > 0:
@@ -135,33 +135,33 @@ class NodeTable:
                 del node.pods[pods[place]]
             if node.index >= 0:
                 self._changes.append((node.index, added))
-            if seat is _USING and (facts := node.facts) and facts.is_ready and not facts.is_cordoned:
+            if occupancy is _USING and (facts := node.facts) and facts.is_ready and not facts.is_cordoned:
                 on_open_nodes += 1
             else:
-                self._count_pod(pods[place], node, seat, sign)
+                self._count_pod(pods[place], node, occupancy, sign)
         self.used.add(like.shape.request, sign * on_open_nodes)
         if like.job is None:
             self.unqueued.add(like.shape.request, sign * on_open_nodes)
-        footprint = footprint_of(like, seat)
+        footprint = footprint_of(like, occupancy)
         self.staying_changes += footprint is not like.shape.footprint
         for key, amount in footprint.items():
             if (meter := self.meters.get(key)) and (sign > 0 or meter.columns):  # As for nearly every pod.
-                meter.add(nodes, seat, amount * sign)
+                meter.add(nodes, occupancy, amount * sign)
             else:
-                self.count(key, nodes, seat, amount * sign)
+                self.count(key, nodes, occupancy, amount * sign)
         if len(self._changes) >= 2 * _CHANGES_KEPT:
             self._changes_dropped += len(self._changes) - _CHANGES_KEPT
             del self._changes[:-_CHANGES_KEPT]
 
-    def count(self, key: Hashable, nodes: Iterable[Node], seat: Seat, amount: int) -> None:
+    def count(self, key: Hashable, nodes: Iterable[Node], occupancy: Occupancy, amount: int) -> None:
         meter = self.meters.get(key) or self.meters.setdefault(key, Meter())
-        meter.add(nodes, seat, amount)
+        meter.add(nodes, occupancy, amount)
         if not meter.by_node and meter.columns is None:
             del self.meters[key]
 
     def suppose(self, resource: str, index: int, amount: int) -> None:
         """Counts so much more of a resource as used on a node, until the opposite is supposed."""
-        self.count(resource, self.ordered[index : index + 1], Seat.USING, amount)
+        self.count(resource, self.ordered[index : index + 1], Occupancy.USING, amount)
         self._changes.append((index, None))
 
     def drop_meter(self, key: Hashable) -> None:
@@ -229,7 +229,7 @@ class NodeTable:
         else:
             self.closed += sign
         for pod in node.pods:
-            self._count_pod(pod, node, SEATS[pod.state], sign)
+            self._count_pod(pod, node, OCCUPANCY[pod.state], sign)
         for image, size in node.facts.images.items():
             if sign > 0:
                 self.holders.setdefault(image, {})[node] = size
@@ -238,15 +238,15 @@ class NodeTable:
             else:
                 del self.holders[image]
 
-    def _count_pod(self, pod: Pod, node: Node, seat: Seat, sign: int) -> None:
-        if node.facts is None or seat is Seat.PROMISED:
+    def _count_pod(self, pod: Pod, node: Node, occupancy: Occupancy, sign: int) -> None:
+        if node.facts is None or occupancy is Occupancy.PROMISED:
             return
         self.used.add(pod.shape.request, sign)
-        if pod.job is None and seat is not Seat.LEAVING:
+        if pod.job is None and occupancy is not Occupancy.LEAVING:
             self.unqueued.add(pod.shape.request, sign)
         if not node.facts.is_open:
             self.total.add(pod.shape.request, sign)
-        if seat is Seat.LEAVING:
+        if occupancy is Occupancy.LEAVING:
             self.leaving += sign
-        elif seat is Seat.STRANDED:
-            (self.stranded.add if sign > 0 else self.stranded.remove)(pod)
+        elif occupancy is Occupancy.STUCK:
+            (self.stuck.add if sign > 0 else self.stuck.remove)(pod)

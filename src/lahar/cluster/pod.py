@@ -8,8 +8,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from lahar import limits, objects
+from lahar.cluster.failures import Failures
 from lahar.cluster.reason import EvictionRefused, Gated, Mention, Reason, Unsupported
-from lahar.cluster.setbacks import Setbacks
 from lahar.cluster.shape import Shape, ShapeTable
 from lahar.cluster.states import State
 from lahar.cluster.terms import OWNER_LABEL
@@ -72,7 +72,7 @@ class Pod:
     """Whether a scheduler has deleted it to make room for another pod."""
     reduced_charge: Resources | None = None
     """What its job is charged for it, if its node cannot hold all that it asks for."""
-    setbacks: Setbacks | None = None
+    failures: Failures | None = None
     state: State = State.PENDING
     node: "Node | None" = None
     job: "Job | None" = None
@@ -98,11 +98,11 @@ class Pod:
 
     @property
     def refusal(self) -> EvictionRefused | None:
-        return self.setbacks.eviction if self.setbacks else None
+        return self.failures.eviction if self.failures else None
 
     @property
-    def may_claim(self) -> bool:
-        return self.setbacks is None or self.setbacks.claims_again_at is None
+    def may_preempt_now(self) -> bool:
+        return self.failures is None or self.failures.preempts_again_at is None
 
     @property
     def mention(self) -> Mention:
@@ -199,7 +199,7 @@ def observed_state(pod: objects.Pod) -> State:
             return State.BOUND
         case "Running":
             return State.RUNNING
-    return State.STRANDED
+    return State.STUCK
 
 
 def _kept(annotations: Mapping[str, str]) -> Mapping[str, str]:

@@ -6,13 +6,13 @@ from math import inf
 
 from lahar import objects
 from lahar.cluster.books import Books
+from lahar.cluster.failures import Failures
 from lahar.cluster.foreign_nominations import Nominated
 from lahar.cluster.job import Job
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod, observed_state, read_pod
 from lahar.cluster.reason import BindFailed, ClaimNotReady, EvictionRefused, VolumeFailed
-from lahar.cluster.setbacks import Setbacks
-from lahar.cluster.states import EVICTABLE, LONGEST_WAIT, LONGEST_WAIT_FOR_VICTIM, PLACED, SEATS, State
+from lahar.cluster.states import EVICTABLE, LONGEST_WAIT, LONGEST_WAIT_FOR_VICTIM, OCCUPANCY, PLACED, State
 from lahar.objects.volcano import GROUP_ANNOTATION
 
 
@@ -53,7 +53,7 @@ class PodEvents:
         nominated, eviction = item.status.nominated_node_name or None, None
         if old and old.uid == pod.uid:
             group = _keep_charges(old, pod) or group
-            nominated, pod.setbacks = books.nominations.get(old, nominated), old.setbacks
+            nominated, pod.failures = books.nominations.get(old, nominated), old.failures
             if state is State.PENDING and old.state is State.BINDING and old.node:
                 state, node_name = State.BINDING, old.node.name
             elif state is State.PENDING and isinstance(old.obstacle, BindFailed | ClaimNotReady):
@@ -68,7 +68,7 @@ class PodEvents:
         if eviction:
             books.evictions.queued[pod] = eviction
         self._nominate(pod, nominated if state is State.PENDING else None)
-        self._observe(pod, state, books.nodes.named(node_name) if state in SEATS else None)
+        self._observe(pod, state, books.nodes.named(node_name) if state in OCCUPANCY else None)
 
     def remove(self, key: str) -> None:
         self._note_foreign_nomination(key, None)
@@ -81,7 +81,7 @@ class PodEvents:
             nominated = Nominated(node, books.shapes.of(item, item.metadata.labels)) if is_waiting else None
         if books.nodes.nominated.update(key, nominated):
             books.nodes.forget_answers()
-            books.ease()
+            books.wake_waiting_jobs()
 
     def _forget(self, key: str) -> None:
         books = self._books
@@ -100,8 +100,8 @@ class PodEvents:
         pod = self._books.pods.get(key)
         if pod and pod.uid == uid and pod.state is State.BINDING and pod.node:
             pod.obstacle = BindFailed(pod.node.name, error, retry_at)
-            pod.setbacks = pod.setbacks or Setbacks()
-            for moment in (retry_at, pod.setbacks.note_refused_bind(pod.node.name, retry_at)):
+            pod.failures = pod.failures or Failures()
+            for moment in (retry_at, pod.failures.note_refused_bind(pod.node.name, retry_at)):
                 heappush(self._retries, (moment, key))
             self._observe(pod, State.PENDING, None)
 
@@ -113,8 +113,8 @@ class PodEvents:
     def hold_back(self, key: str, uid: str, refusal: BindFailed) -> None:
         pod = self._books.pods.get(key)
         if pod and pod.uid == uid and pod.state is State.PENDING:
-            pod.obstacle, pod.setbacks = refusal, pod.setbacks or Setbacks()
-            pod.setbacks.note_refused_rehearsal(refusal.node)
+            pod.obstacle, pod.failures = refusal, pod.failures or Failures()
+            pod.failures.note_refused_dry_run(refusal.node)
             heappush(self._retries, (refusal.retry_at, key))
             self._books.touch(pod.job)
 
@@ -140,8 +140,8 @@ class PodEvents:
     def spare(self, key: str, uid: str, error: str, retry_at: float) -> None:
         pod = self._books.pods.get(key)
         if pod and pod.uid == uid and (eviction := self._books.evictions.queued.pop(pod, None)):
-            pod.setbacks = pod.setbacks or Setbacks()
-            pod.setbacks.note_refused_eviction(EvictionRefused(error, retry_at, isinstance(eviction.asked_by, Job)))
+            pod.failures = pod.failures or Failures()
+            pod.failures.note_refused_eviction(EvictionRefused(error, retry_at, isinstance(eviction.asked_by, Job)))
             heappush(self._retries, (retry_at, key))
             self._books.evictions.refusals += 1
             self._observe(pod, eviction.was, pod.node)
@@ -152,13 +152,13 @@ class PodEvents:
             deadline, key = heappop(self._deletions)
             pod = self._books.pods.get(key)
             if pod and pod.state is State.RELEASING and pod.deletion_deadline == deadline:
-                self._observe(pod, State.STRANDED, pod.node)
+                self._observe(pod, State.STUCK, pod.node)
         while self._retries and self._retries[0][0] <= now:
             if pod := self._books.pods.get(heappop(self._retries)[1]):
                 if isinstance(pod.obstacle, BindFailed) and pod.obstacle.retry_at <= now:
                     pod.obstacle = None
-                if pod.setbacks:
-                    pod.setbacks.expire(now)
+                if pod.failures:
+                    pod.failures.expire(now)
                 if pod.state is State.LINGERING:
                     self._observe(pod, State.RELEASING, pod.node)
                 self._books.touch(pod.job)
@@ -242,7 +242,7 @@ class PodEvents:
         books.nodes.unchecked.update(filter(None, (left, node)))
         # A pod on a closed node adds to what shares are cut from. Any other arrival only takes room.
         if not (was is State.PENDING and state in PLACED and node and node.is_open):
-            books.ease()
+            books.wake_waiting_jobs()
         if left and left is not node:
             books.nodes.forget_if_unused(left)
             if pod.job and state is State.FAILED:
@@ -252,7 +252,7 @@ class PodEvents:
         """The state of a pod that is terminating, or is queued for eviction. Only `RELEASING` is room being freed."""
         deadline = pod.deletion_deadline
         if not (node and node.is_ready) or (deadline is not None and deadline <= self._now - self._stuck_after):
-            return State.STRANDED
+            return State.STUCK
         is_far_off = self._books.is_slow_to_leave(pod) if deadline is None else _near_from(pod) > self._now
         return State.LINGERING if is_far_off else State.RELEASING
 
@@ -266,7 +266,7 @@ def _near_from(pod: Pod) -> float:
 
 def _keep_charges(old: Pod, new: Pod) -> str | None:
     """A pod that has a node stays in its queue and its job, whatever its owner edits. Returns the name of that job."""
-    if old.state not in SEATS:
+    if old.state not in OCCUPANCY:
         return None
     new.queue = old.queue or new.queue
     return old.job.name if old.job else None

@@ -103,7 +103,7 @@ class EvictionRefused(Reason, frozen=True):
 
     error: str
     retry_at: float
-    was_for_claimant: bool
+    was_for_preemptor: bool
     """A claimant's victims are deleted. Other evictions can be refused by a budget that says nothing to those."""
 
     def __str__(self) -> str:

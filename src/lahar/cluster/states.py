@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 
 class State(IntEnum):
     PENDING = auto()
-    SKETCHED = auto()
+    TENTATIVE = auto()
     """Holds room during a search for victims, and is charged to nobody yet."""
     PROMISED = auto()
     """Given room that is still being freed."""
@@ -14,7 +14,7 @@ class State(IntEnum):
     BOUND = auto()
     RUNNING = auto()
     RELEASING = auto()
-    STRANDED = auto()
+    STUCK = auto()
     """Holds its node and will not let go soon: long past its deletion deadline, or out of the cluster's sight."""
     LINGERING = auto()
     """Is being deleted with so long a grace period that nobody should wait for it. It may well be still at work."""
@@ -22,24 +22,24 @@ class State(IntEnum):
     FAILED = auto()
 
 
-class Seat(IntEnum):
+class Occupancy(IntEnum):
     """How a pod holds its node."""
 
     USING = auto()
     PROMISED = auto()
     LEAVING = auto()
-    STRANDED = auto()
+    STUCK = auto()
 
 
-SEATS = {
-    State.SKETCHED: Seat.PROMISED,
-    State.PROMISED: Seat.PROMISED,
-    State.BINDING: Seat.USING,
-    State.BOUND: Seat.USING,
-    State.RUNNING: Seat.USING,
-    State.RELEASING: Seat.LEAVING,
-    State.STRANDED: Seat.STRANDED,
-    State.LINGERING: Seat.STRANDED,
+OCCUPANCY = {
+    State.TENTATIVE: Occupancy.PROMISED,
+    State.PROMISED: Occupancy.PROMISED,
+    State.BINDING: Occupancy.USING,
+    State.BOUND: Occupancy.USING,
+    State.RUNNING: Occupancy.USING,
+    State.RELEASING: Occupancy.LEAVING,
+    State.STUCK: Occupancy.STUCK,
+    State.LINGERING: Occupancy.STUCK,
 }
 
 PLACED = frozenset({State.BINDING, State.BOUND, State.RUNNING})
@@ -47,7 +47,7 @@ READY = PLACED | {State.SUCCEEDED}
 """Counts towards a job's minimums."""
 CHARGED = PLACED | {State.PROMISED, State.LINGERING}
 """Counts against a job's and a queue's share."""
-DEMANDING = CHARGED | {State.PENDING, State.SKETCHED}
+DEMANDING = CHARGED | {State.PENDING, State.TENTATIVE}
 EVICTABLE = frozenset({State.BOUND, State.RUNNING})
 
 LONGEST_WAIT = 600.0

@@ -7,7 +7,7 @@ from lahar.cluster.cluster import Cluster
 from lahar.cluster.meter import Meter
 from lahar.cluster.node_table import footprint_of
 from lahar.cluster.overfill import overfill_of
-from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, SEATS, Seat, State
+from lahar.cluster.states import CHARGED, DEMANDING, OCCUPANCY, PLACED, READY, Occupancy, State
 from lahar.cluster.subgroups import Subgroups
 from lahar.cluster.volumes.ledger import slots_of
 from lahar.cluster.volumes.mounts import Attached
@@ -74,8 +74,8 @@ def _check_queues(cluster: Cluster) -> None:
 
 def _check_nodes(cluster: Cluster) -> None:
     table = cluster.nodes
-    seated = {(pod.node, pod) for pod in cluster.pods.values() if pod.state in SEATS}
-    _expect("seats", {(node, pod) for node in table for pod in node.pods}, seated)
+    on_nodes = {(pod.node, pod) for pod in cluster.pods.values() if pod.state in OCCUPANCY}
+    _expect("seats", {(node, pod) for node in table for pod in node.pods}, on_nodes)
     _expect("order", [node.name for node in table.ordered], sorted(node.name for node in table if node.facts))
     total, used, unqueued, leaving = Tally(), Tally(), Tally(), 0
     for node in table:
@@ -100,8 +100,8 @@ def _check_nodes(cluster: Cluster) -> None:
 def _attachments(cluster: Cluster) -> defaultdict[Hashable, Meter]:
     meters: defaultdict[Hashable, Meter] = defaultdict(Meter)
     for usage in cluster.volumes.usages.values():
-        for node, seats in usage.seats.items() if usage.driver else ():
-            for slot in slots_of(seats):
+        for node, occupants in usage.occupants.items() if usage.driver else ():
+            for slot in slots_of(occupants):
                 meters[Attached(usage.driver)].add((node,), slot, 1)
     return meters
 
@@ -110,16 +110,16 @@ def _check_meters(cluster: Cluster) -> None:
     fresh = _attachments(cluster)
     for node in cluster.nodes:
         for pod in node.pods:
-            seat = SEATS[pod.state]
-            for key, amount in footprint_of(pod, seat).items():
-                fresh[key].add((node,), seat, amount)
-            if pod.state in PLACED and pod.job and (pod.job.queue, pod.job.priority) in cluster.strata.counted:
+            occupancy = OCCUPANCY[pod.state]
+            for key, amount in footprint_of(pod, occupancy).items():
+                fresh[key].add((node,), occupancy, amount)
+            if pod.state in PLACED and pod.job and (pod.job.queue, pod.job.priority) in cluster.bands.counted:
                 for resource, amount in pod.shape.request.items():
-                    fresh[(pod.job.queue, pod.job.priority), resource].add((node,), seat, amount)
+                    fresh[(pod.job.queue, pod.job.priority), resource].add((node,), occupancy, amount)
             for selector in cluster.neighbours.counted:
-                is_terminating = seat in (Seat.LEAVING, Seat.STRANDED)
+                is_terminating = occupancy in (Occupancy.LEAVING, Occupancy.STUCK)
                 if cluster.neighbours.matches(selector, pod) and (selector.counts_terminating or not is_terminating):
-                    fresh[selector].add((node,), seat, 1)
+                    fresh[selector].add((node,), occupancy, 1)
     for key in {*fresh, *cluster.nodes.meters}:
         kept = cluster.nodes.meters.get(key, Meter())
         _expect(f"meter {key}", kept.by_node, fresh[key].by_node)
@@ -144,9 +144,9 @@ def _check_selectors(cluster: Cluster) -> None:
 def _check_evictions(cluster: Cluster) -> None:
     pods = cluster.pods.values()
     leaving = {pod for pod in pods if pod.state is State.RELEASING and pod.deletion_deadline is None}
-    stranded = {pod for pod in pods if SEATS.get(pod.state) is Seat.STRANDED}
+    stranded = {pod for pod in pods if OCCUPANCY.get(pod.state) is Occupancy.STUCK}
     _expect("queued victims", cluster.evictions.queued.keys() - stranded, leaving)
-    _expect("stranded pods", cluster.nodes.stranded, {pod for pod in stranded if pod.node and pod.node.facts})
+    _expect("stranded pods", cluster.nodes.stuck, {pod for pod in stranded if pod.node and pod.node.facts})
     _expect("nominated pods", cluster.nominations.keys() - {pod for pod in pods if pod.state is State.PENDING}, set())
 
 
@@ -156,11 +156,13 @@ def _check_volumes(cluster: Cluster) -> None:
     _expect("users of claims", users, {(key, pod) for pod in pods for key, _ in pod.claims})
     _expect("pending pods with claims", volumes.pending, {pod for pod in pods if pod.state is State.PENDING})
     for key, usage in volumes.usages.items():
-        seated = [(pod.node, SEATS[pod.state]) for pod in usage.pods if pod.state in SEATS]
-        seats = Counter((node, Seat.USING if seat is Seat.STRANDED else seat) for node, seat in seated)
-        kept = Counter((node, seat) for node, each in usage.seats.items() for seat in each.elements())
-        _expect(f"claim {key}", (kept, usage.driver), (seats, volumes.catalog.driver_of(key)))
-        _expect(f"claim {key} is in use", True, bool(usage.pods and (seats or not usage.choice)))
+        on_nodes = [(pod.node, OCCUPANCY[pod.state]) for pod in usage.pods if pod.state in OCCUPANCY]
+        occupants = Counter(
+            (node, Occupancy.USING if occupancy is Occupancy.STUCK else occupancy) for node, occupancy in on_nodes
+        )
+        kept = Counter((node, occupancy) for node, each in usage.occupants.items() for occupancy in each.elements())
+        _expect(f"claim {key}", (kept, usage.driver), (occupants, volumes.catalog.driver_of(key)))
+        _expect(f"claim {key} is in use", True, bool(usage.pods and (occupants or not usage.choice)))
     chosen = [usage.choice.volume for usage in volumes.usages.values() if usage.choice and usage.choice.volume]
     _expect("chosen volumes", sorted(volumes.chosen), sorted(chosen))
     ordered = Counter[tuple[str, str]]()

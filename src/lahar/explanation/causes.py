@@ -5,7 +5,7 @@ from lahar.cluster.reason import CLUSTER_FULL
 from lahar.plugins.common.queue_limits import QueueLimit
 from lahar.plugins.overcommit import ClusterFull
 from lahar.plugins.resourcequota import QuotaExceeded
-from lahar.scheduler.reasons import NoNodeFits, OverShare
+from lahar.scheduler.model.reasons import NoNodeFits, OverShare
 
 
 def cause_of(reason: Reason) -> Reason:

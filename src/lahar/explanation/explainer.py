@@ -21,7 +21,7 @@ from lahar.manifests.progress import Progress, unseen
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.report.plan import Plan
-from lahar.scheduler.reasons import Missing, NamespaceNotAllowed
+from lahar.scheduler.model.reasons import Missing, NamespaceNotAllowed
 
 
 def explain(subject: Subject, inputs: Inputs, progress: Progress = unseen) -> Explanation:

@@ -18,9 +18,9 @@ from lahar.objects import Api, Metadata
 from lahar.objects.duration import Duration
 from lahar.objects.quantity import format_quantity, resource_of
 from lahar.objects.volcano import RUNTIME_ANNOTATION, group_key_of
-from lahar.scheduler.reasons import NoNodeFits
+from lahar.scheduler.model.reasons import NoNodeFits
+from lahar.scheduler.placement.domain_reasons import NoDomain, NoDomainFits
 from lahar.scheduler.reservations.reasons import HeldBack
-from lahar.scheduler.topology.reasons import NoDomain, NoDomainFits
 
 _VOLCANO_JOB = (api_group(VolcanoJob.api.api_version), VolcanoJob.api.kind)
 _FOLLOWED_OWNERS = ("Deployment", "ReplicaSet", "StatefulSet")
@@ -64,12 +64,12 @@ class JobLevers:
             yield Lever("the job's run time", values, values[0], change, is_concession=True)
 
     def _tiers(self, subgroup: Subgroup | None) -> Iterator[Lever]:
-        topology = subgroup.division.topology if subgroup else self._group.spec.network_topology
+        topology = subgroup.policy.topology if subgroup else self._group.spec.network_topology
         if not (topology and topology.is_limit):
             return
         network, limit = self._network, topology.highest_tier_allowed
         limit = network.tiers_by_name.get(topology.highest_tier_name, 0) if limit is None else limit
-        whose = f"each subgroup of {subgroup.division.name}" if subgroup else "the job"
+        whose = f"each subgroup of {subgroup.policy.name}" if subgroup else "the job"
 
         def change(tier: int) -> Change:
             words = f"Let {whose} spread over {network.describe(tier)}, not {network.describe(limit)}"
@@ -77,7 +77,7 @@ class JobLevers:
             merged = {"networkTopology": wider | ({"highestTierName": None} if topology.highest_tier_name else {})}
             if not subgroup:
                 return self._change(words, {"spec": merged})
-            at = subgroup.division.position
+            at = subgroup.policy.position
             operation = _replacing(f"subGroupPolicy/{at}/networkTopology", wider | {"mode": "hard"})
             return self._change(words, {"spec": {"subGroupPolicy": {at: merged}}}, operations=[operation])
 

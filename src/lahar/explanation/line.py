@@ -8,7 +8,7 @@ from lahar.explanation.answer import Line
 from lahar.explanation.causes import cause_of
 from lahar.plugins.common.queue_limits import QueueClosed
 from lahar.report.plan import Plan
-from lahar.scheduler.context import Context
+from lahar.scheduler.cycle import Context
 
 
 def line_of(job: Job, plan: Plan, context: Context) -> Line:

@@ -10,7 +10,7 @@ from lahar.explanation.trials import Attempt, Outcome, Trials
 from lahar.objects import Object, Unreadable
 from lahar.report.plan import Plan
 from lahar.report.text import abridged
-from lahar.scheduler.actions.claiming import ClaimAction
+from lahar.scheduler.actions.claiming import PreemptionAction
 
 _NOT_YET_BOUND = (State.PENDING, State.PROMISED, State.BINDING)
 
@@ -39,7 +39,7 @@ def prospect_of(trials: Trials) -> Prospect:
 def _attempt(trials: Trials, items: list[Object | Unreadable], cycles: int = 1) -> Attempt:
     inputs = trials.inputs
     # Nobody is there to evict, and hearing so would not help.
-    actions = tuple(action for action in inputs.configuration.actions if not issubclass(action.kind, ClaimAction))
+    actions = tuple(action for action in inputs.configuration.actions if not issubclass(action.kind, PreemptionAction))
     scheduler = inputs.scheduler(inputs.configuration._replace(actions=actions))
     cluster = inputs.cluster(items)
     plan = Plan.of(decision for _ in range(cycles) for decision in scheduler.cycle(cluster, inputs.now))

@@ -16,7 +16,7 @@ from lahar.objects.volcano import CLOSED_BY_PARENT_ANNOTATION, NAMESPACES_ANNOTA
 from lahar.plugins.capacity import Capacity
 from lahar.plugins.common.queue_limits import QueueClosed, QueueLimit
 from lahar.plugins.proportion import Proportion
-from lahar.scheduler.reasons import NamespaceNotAllowed, OverShare
+from lahar.scheduler.model.reasons import NamespaceNotAllowed, OverShare
 from lahar.scheduler.reservations.reasons import HeldBack
 
 _MOST_RIVALS = 2

@@ -18,10 +18,10 @@ from lahar.objects.volcano import Phase
 from lahar.plugins.common.queue_limits import QueueLimit
 from lahar.plugins.overcommit import ClusterFull
 from lahar.plugins.resourcequota import QuotaExceeded
-from lahar.scheduler.context import Context
+from lahar.scheduler.cycle import Context
+from lahar.scheduler.model.reasons import NoNodeFits
+from lahar.scheduler.placement.domain_reasons import NoDomainFits
 from lahar.scheduler.placement.search import Found
-from lahar.scheduler.reasons import NoNodeFits
-from lahar.scheduler.topology.reasons import NoDomainFits
 
 RESIDENTS = "DaemonSets and static pods"
 
@@ -35,8 +35,8 @@ class Shortfall:
     def __init__(self, job: Job, reason: Reason, context: Context) -> None:
         self._job, self._reason, self._cause = job, reason, cause_of(reason)
         self._context = context
-        self._lineup = context.backlog.lineup(job)
-        self._need = need = next(iter(self._lineup.needs()), None)
+        self._pending_pods = context.backlog.pending_pods(job)
+        self._need = need = next(iter(self._pending_pods.needs()), None)
         self.needs = (
             Needs(need.size, need.first_choice()) if need else Needs(job.spec.min_member, job.min_resources or NOTHING)
         )
@@ -57,7 +57,7 @@ class Shortfall:
         if not (need := self._need):
             return None
         is_told = isinstance(self._cause, NoNodeFits)
-        outcome = self._cause if is_told else self._context.search.find_nodes(self._lineup, need, lambda _: None)
+        outcome = self._cause if is_told else self._context.search.find_nodes(self._pending_pods, need, lambda _: None)
         if isinstance(outcome, Found):
             outcome.trial.undo()
             later = "" if outcome.horizon is Horizon.NOW else " once terminating pods have gone"

@@ -19,8 +19,8 @@ from lahar.plugins.gang import NotEnoughPods
 from lahar.report.condition import MinimumBound, condition_of
 from lahar.report.text import abridged
 from lahar.runtime.notice import Notice
-from lahar.scheduler.decisions import Placement
-from lahar.scheduler.reasons import Invalid, Missing
+from lahar.scheduler.model.decisions import Placement
+from lahar.scheduler.model.reasons import Invalid, Missing
 
 _MOST_NAMED = 5
 
@@ -126,7 +126,7 @@ def _notes(trials: Trials, reason: Reason | None, pod: Pod | None) -> Iterator[s
     job, (plan, status, outcome) = trials.job, trials.baseline
     if outcome is Outcome.PROMISED:
         yield f"room is kept for {_on_nodes(status.promised, pod)}"
-        victims = Counter(victim.job for each in plan.evictions if each.claimant == job.key for victim in each.victims)
+        victims = Counter(victim.job for each in plan.evictions if each.preemptor == job.key for victim in each.victims)
         if victims:
             yield f"evicted for it: {pods_by_job(victims)}"
     if pod and pod.obstacle and status.reason and pod.obstacle != cause_of(status.reason):
@@ -161,7 +161,7 @@ def _absent_pods(trials: Trials) -> Iterator[str]:
 def _evictions_of(trials: Trials) -> Iterator[str]:
     for eviction in trials.baseline.plan.evictions:
         if victims := [victim for victim in eviction.victims if victim.job == trials.job.key]:
-            claimant = f" for {eviction.claimant}" if eviction.claimant else ""
+            claimant = f" for {eviction.preemptor}" if eviction.preemptor else ""
             yield f"{eviction.action} evicts {len(victims):,} of its pods{claimant}: {victims[0].ground}"
 
 

@@ -14,8 +14,8 @@ from lahar.objects import Object, Unreadable
 from lahar.objects.volcano import Phase
 from lahar.report.plan import Plan
 from lahar.scheduler import Configuration, Scheduler
-from lahar.scheduler.decisions import Decision, JobStatus, Placement, Sleep
-from lahar.scheduler.work import Work
+from lahar.scheduler.model.decisions import Decision, JobStatus, Placement, Sleep
+from lahar.scheduler.model.work import Work
 
 _MOST_CYCLES = 4
 
@@ -24,7 +24,7 @@ _TO_READ_AN_OBJECT = 8
 _PER_CYCLE = 300
 _PER_WAITING_POD = 4
 _PER_SEARCH = 30
-_PER_VICTIM_PRICED = 1
+_PER_VICTIM_EVALUATED = 1
 _FREE_ALLOWANCE = 150_000
 
 
@@ -158,4 +158,4 @@ class Trials:
 
 
 def cost_of(work: Work) -> int:
-    return _PER_SEARCH * (work.searches + work.forecasts) + _PER_VICTIM_PRICED * work.victims_priced
+    return _PER_SEARCH * (work.searches + work.forecasts) + _PER_VICTIM_EVALUATED * work.victims_evaluated

@@ -55,9 +55,13 @@ class CapacityTree(Capacity):
 
     def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
         """Pods without which a branch would fall below its guarantee, unless its own job gains."""
-        payer = victims[0].job and victims[0].job.queue
+        victim_queue = victims[0].job and victims[0].job.queue
         gaining = (for_queue, *for_queue.ancestors) if for_queue else ()
-        losing = [(queue, limits) for queue, limits in self._lineage(payer) if queue not in gaining] if payer else []
+        losing = (
+            [(queue, limits) for queue, limits in self._lineage(victim_queue) if queue not in gaining]
+            if victim_queue
+            else []
+        )
         return next(filter(None, (limits.guard(queue, victims) for queue, limits in losing)), None)
 
     def _set_limits(self, cluster: Overview) -> None:

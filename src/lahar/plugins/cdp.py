@@ -25,8 +25,8 @@ class Cdp(Plugin):
     longest: Annotated[Duration, Key("maxCooldownTime")] = Duration(86_400)
     """The most that a pod's own cooldown time counts as."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, **arguments: object) -> None:
+        super().__init__(**arguments)
         # They outlast the cycle, because a claimant that failed does not ask again until it is woken.
         self._awaited_ends: set[float] = set()
 

@@ -12,10 +12,10 @@ class LargerShare(Ground, frozen=True):
 
     of: str
     victim: float
-    claimant: float
+    preemptor: float
 
     def __str__(self) -> str:
-        return f"its {self.of} keeps a share of {self.victim:.1%}, and the claimant's comes to {self.claimant:.1%}"
+        return f"its {self.of} keeps a share of {self.victim:.1%}, and the claimant's comes to {self.preemptor:.1%}"
 
 
 class Drf(Plugin):

@@ -34,10 +34,10 @@ class LargerBranch(Ground, frozen=True):
     code = "LargerShare"
 
     victim: BranchShare
-    claimant: BranchShare
+    preemptor: BranchShare
 
     def __str__(self) -> str:
-        return f"the shares come to {self.victim}, and {self.claimant}"
+        return f"the shares come to {self.victim}, and {self.preemptor}"
 
 
 class _Usage(NamedTuple):
@@ -74,10 +74,10 @@ class DrfTree(Drf):
 
     def reclaim_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
         """Pods of a branch that, where the two paths part, keeps the larger weighted share without them."""
-        payer = victims[0].job and victims[0].job.queue
-        if payer not in self._paths:  # A queue that does not exist has no share.
+        victim_queue = victims[0].job and victims[0].job.queue
+        if victim_queue not in self._paths:  # A queue that does not exist has no share.
             return Vote.PERMIT
-        for our_path, their_path in zip(self._paths[claim.queue], self._paths[payer], strict=False):
+        for our_path, their_path in zip(self._paths[claim.queue], self._paths[victim_queue], strict=False):
             if our_path != their_path:
                 ours = self._share(our_path, self._held(our_path) + claim.request)
                 theirs = self._share(their_path, self._held(their_path).beyond(request_of(victims)))

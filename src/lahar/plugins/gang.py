@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from functools import lru_cache
 
+from lahar.cluster.subgroups import SubgroupPolicy
 from lahar.plugin import Job, Minimum, Plugin, Reason, State
-from lahar.plugins.internals import Division, counted
+from lahar.plugins.internals import counted
 
 _USABLE = (State.PENDING, State.PROMISED, State.BINDING, State.BOUND, State.RUNNING, State.SUCCEEDED)
 
@@ -13,12 +14,12 @@ _USABLE = (State.PENDING, State.PROMISED, State.BINDING, State.BOUND, State.RUNN
 class NotEnoughPods(Reason, frozen=True):
     code = "NotEnoughPods"
 
-    role: str | Division | None
+    role: str | SubgroupPolicy | None
     usable: int
     needed: int
 
     def __str__(self) -> str:
-        if isinstance(self.role, Division):
+        if isinstance(self.role, SubgroupPolicy):
             subgroups = f"{counted(self.needed, 'subgroup')} of {counted(self.role.size, 'pod')}"
             return f"needs {subgroups} under its policy {self.role.name or self.role.position}, and has {self.usable:,}"
         of_role = "" if self.role is None else f" of role {self.role}"
@@ -68,15 +69,13 @@ def _minimums(job: Job) -> Sequence[Minimum]:
     return stated
 
 
-def _usable(job: Job, role: str | Division | None) -> int:
+def _usable(job: Job, role: str | SubgroupPolicy | None) -> int:
     if role is None:
         return job.count(*_USABLE)
     if isinstance(role, str):
         return sum(pod.role == role and pod.state in _USABLE for pod in job.pods)
     members = job.subgroups.members.items() if job.subgroups else ()
-    return sum(
-        sum(pod.state in _USABLE for pod in pods) >= role.size for each, pods in members if each.division == role
-    )
+    return sum(sum(pod.state in _USABLE for pod in pods) >= role.size for each, pods in members if each.policy == role)
 
 
 @lru_cache(maxsize=1024)

@@ -6,9 +6,11 @@ from lahar.cluster.node import NodeFacts
 from lahar.cluster.quotas import already_counted
 from lahar.cluster.reason import CLUSTER_FULL, Mention, Unsupported, counted
 from lahar.cluster.shape import Assumed
-from lahar.cluster.subgroups import Division
+from lahar.cluster.subgroups import SubgroupPolicy
 from lahar.cluster.terms import HOSTNAME_LABEL, Spread
 from lahar.cluster.volumes.mounts import VolumeChecks
+from lahar.framework.network import KnowsNetwork
+from lahar.framework.volumes import ChecksVolumes
 from lahar.limits import QUEUE_DEPTH
 from lahar.objects import PodDisruptionBudget
 from lahar.objects.literals import is_true
@@ -24,8 +26,6 @@ from lahar.objects.volcano import (
     ROOT_QUEUE,
     QueueAffinity,
 )
-from lahar.scheduler.contracts.network import KnowsNetwork
-from lahar.scheduler.contracts.volumes import ChecksVolumes
 
 __all__ = [
     "CLUSTER_FULL",
@@ -41,7 +41,6 @@ __all__ = [
     "ROOT_QUEUE",
     "Assumed",
     "ChecksVolumes",
-    "Division",
     "KnowsNetwork",
     "Mention",
     "Network",
@@ -49,6 +48,7 @@ __all__ = [
     "PodDisruptionBudget",
     "QueueAffinity",
     "Spread",
+    "SubgroupPolicy",
     "Unsupported",
     "VolumeChecks",
     "all_accept",

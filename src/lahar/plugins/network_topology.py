@@ -47,7 +47,7 @@ class NetworkTopologyAware(Plugin, KnowsNetwork):
     def domain_scores(self, request: Resources, nodes: Nodes) -> Scores:
         return self._fullness(request, nodes) * (100 * self.weight)
 
-    def untethered_scorers(self) -> Iterator[Scorer]:
+    def scorers_without_topology(self) -> Iterator[Scorer]:
         if self.packs_others and self.weight:
             yield Scorer(self._pack, Depends.CLUSTER, 100 * self.weight, lambda _, nodes: self.network(nodes).levels)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lahar.plugin import Overview, Plugin, Pod, Queue, Reason, State
 from lahar.plugins.internals import Mention, PodDisruptionBudget, all_accept
 
-_LEAVING = (State.RELEASING, State.STRANDED, State.LINGERING)
+_LEAVING = (State.RELEASING, State.STUCK, State.LINGERING)
 
 
 class BudgetSpent(Reason, frozen=True):

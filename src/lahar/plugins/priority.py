@@ -10,10 +10,10 @@ class LowerPriority(Ground, frozen=True):
 
     of: str
     victim: int
-    claimant: int
+    preemptor: int
 
     def __str__(self) -> str:
-        return f"its {self.of} priority {self.victim} is below {self.claimant}"
+        return f"its {self.of} priority {self.victim} is below {self.preemptor}"
 
 
 class Priority(Plugin):

@@ -2,7 +2,7 @@
 
 from lahar.cluster import Reason
 from lahar.objects.volcano import Phase
-from lahar.scheduler.decisions import JobStatus
+from lahar.scheduler.model.decisions import JobStatus
 
 
 class MinimumBound(Reason, frozen=True):

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import chain
 
 from lahar.configurable.arguments import arguments_of
+from lahar.framework.policy import PluginEntry, Policy
+from lahar.framework.switches import ON_BY_DEFAULT, Switch
 from lahar.objects.duration import Duration
 from lahar.report.evictions import describe_evictions
 from lahar.scheduler import Configuration
 from lahar.scheduler.actions.allocate import Allocate
-from lahar.scheduler.config.entries import ActionEntry, PluginEntry
-from lahar.scheduler.config.switches import ON_BY_DEFAULT, Switch
-from lahar.scheduler.policy import Policy
+from lahar.scheduler.config.entries import ActionEntry
 
 _ALLOCATE_WITHOUT_GANGS = "Binds the pods that ask for resources, one at a time."
 

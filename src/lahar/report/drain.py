@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from lahar import objects
 from lahar.cluster import Cluster, Reason
-from lahar.cluster.drain import Drain, OverBudget
 from lahar.cluster.reason import counted
 from lahar.objects.volcano import group_key_of
+from lahar.report.draining import Drain, OverBudget
 from lahar.report.listing import Listing, spread_over
 from lahar.report.plan import Plan
 from lahar.report.text import abridged
 from lahar.scheduler import Scheduler
-from lahar.scheduler.victims.rules import Guards
+from lahar.scheduler.preemption.rules import Guards
 
 
 class Fate(StrEnum):

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
+from lahar.framework.plugin import Plugin
+from lahar.framework.policy import Policy
+from lahar.framework.switches import Switch
 from lahar.objects.duration import Duration, Period
 from lahar.scheduler import Configuration
-from lahar.scheduler.actions.claiming import ClaimAction
+from lahar.scheduler.actions.claiming import PreemptionAction
 from lahar.scheduler.actions.shuffle import Shuffle
 from lahar.scheduler.actions.user_action import Hosted, make_action
-from lahar.scheduler.broken_gangs.breaks import WAIT_AT_START, WAIT_AT_WORK
-from lahar.scheduler.config.settings import Brake
-from lahar.scheduler.config.switches import Switch
-from lahar.scheduler.contracts.plugin import Plugin
-from lahar.scheduler.policy import Policy
-from lahar.scheduler.victims.rules import ClaimRules, Guards
+from lahar.scheduler.model.settings import Brake
+from lahar.scheduler.pending.broken_gangs import WAIT_AT_START, WAIT_AT_WORK
+from lahar.scheduler.preemption.rules import Guards, PreemptionRules
 
 _BRAKES = {Brake.ON: "", Brake.REPORT: " (only reported)", Brake.OFF: " (switched off)"}
 
@@ -22,7 +22,7 @@ def describe_evictions(configuration: Configuration) -> Iterator[str]:
     sections: dict[str, Iterable[str]] = {}
     for entry in configuration.actions:
         action = make_action(entry)
-        if isinstance(action, ClaimAction):
+        if isinstance(action, PreemptionAction):
             sections[action.name] = _claims(action.rules(policy), policy)
         elif isinstance(action, Shuffle):
             sections[action.name] = _shuffle(policy)
@@ -42,7 +42,7 @@ def describe_evictions(configuration: Configuration) -> Iterator[str]:
         yield f"In all, at most {settings.hourly_budget:,} pods an hour."
 
 
-def _claims(rules: ClaimRules, policy: Policy) -> Iterator[str]:
+def _claims(rules: PreemptionRules, policy: Policy) -> Iterator[str]:
     if not policy.judges_of_starving:
         yield "evicts nobody: no plugin says which jobs may claim (gang and priority can)"
         return

@@ -7,7 +7,16 @@ from lahar.cluster import Reason
 from lahar.cluster.reason import counted
 from lahar.cluster.volumes.ledger import ClaimBinding
 from lahar.report.listing import Listing, spread_over
-from lahar.scheduler.decisions import Decision, Evict, JobStatus, Placement, QueueStatus, Start, Victim, WouldEvict
+from lahar.scheduler.model.decisions import (
+    Decision,
+    Evict,
+    JobStatus,
+    Placement,
+    QueueStatus,
+    Start,
+    Victim,
+    WouldEvict,
+)
 
 
 @dataclass
@@ -76,7 +85,7 @@ class Plan:
 def _evictions(title: str, evictions: Sequence[Evict]) -> Listing:
     by_job: dict[tuple[str, str], list[Victim]] = {}
     for each in evictions:
-        by = f"{each.action} for {each.claimant}" if each.claimant else each.action
+        by = f"{each.action} for {each.preemptor}" if each.preemptor else each.action
         for victim in each.victims:
             by_job.setdefault((victim.job, by), []).append(victim)
     rows = ((job, *_pods_and_nodes(each), by, each[0].ground) for (job, by), each in by_job.items())
@@ -107,7 +116,7 @@ def plan_document(plan: Plan, seconds: dict[str, float]) -> dict[str, object]:
                 "pod": victim.pod.key,
                 "node": victim.node,
                 "action": each.action,
-                "for": each.claimant,
+                "for": each.preemptor,
                 "reason": victim.ground,
             }
             for each in evictions

@@ -16,7 +16,7 @@ from lahar.report.plan import Plan
 from lahar.report.preview import Preview, comparison
 from lahar.report.tables import IfItFits, indented, new_table
 from lahar.report.text import abridged, printable
-from lahar.scheduler.decisions import JobStatus
+from lahar.scheduler.model.decisions import JobStatus
 
 _MOST_ROWS = 15
 _LONGEST_UNBROKEN_HEADER = 24

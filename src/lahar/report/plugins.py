@@ -10,10 +10,10 @@ from typing import Literal
 import msgspec
 
 from lahar.configurable.arguments import Configurable, arguments_of
+from lahar.framework.plugin import Plugin
 from lahar.report.configuration import show_value
 from lahar.report.text import as_json, printable
 from lahar.scheduler.config.vetting import hooks_of
-from lahar.scheduler.contracts.plugin import Plugin
 
 _SHOWN_AS = {"filters": "filter", "scorers": "score"}
 _INDENT = 4

@@ -6,16 +6,16 @@ from math import inf
 
 from lahar.cluster import Cluster, Horizon, Job, Queue, Reason
 from lahar.cluster.job import in_order
+from lahar.framework.containment import OnFailure
+from lahar.framework.policy import Policy, Share
+from lahar.framework.views import Overview
 from lahar.scheduler.actions.allocate import reserve_before_claims
 from lahar.scheduler.actions.claims_ahead import challenged, plan_again
 from lahar.scheduler.actions.user_action import make_action
 from lahar.scheduler.config.entries import Configuration
-from lahar.scheduler.context import Context
-from lahar.scheduler.contracts.containment import OnFailure
-from lahar.scheduler.contracts.views import Overview
-from lahar.scheduler.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause, Sleep
-from lahar.scheduler.policy import Policy, Share
-from lahar.scheduler.work import Work
+from lahar.scheduler.cycle import Context
+from lahar.scheduler.model.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause, Sleep
+from lahar.scheduler.model.work import Work
 
 AUDIT_EVERY = 60.0
 """Seconds between second looks at remembered failures, so that a missed wake-up cannot starve a job."""
@@ -131,7 +131,7 @@ class Scheduler:
         cluster, context.now, context.began = context.cluster, now, min(context.began, now)
         self._advance(cluster, now)
         if context.commitments.advance(now):
-            cluster.ease()
+            cluster.wake_waiting_jobs()
         # A pod cannot be a victim until its bind is confirmed.
         if cluster.progressed_jobs and context.backlog.has_claimants:
             self._settled_at = None

@@ -9,11 +9,12 @@ from math import inf
 from typing import Any
 
 from lahar.cluster import Queue
+from lahar.framework.policy import Share
 from lahar.objects import Node, Object, Pod, Queue as QueueObject, Unreadable
 from lahar.runtime.events import Events
 from lahar.runtime.tasks import race
 from lahar.scheduler import Configuration, Scheduler
-from lahar.scheduler.decisions import (
+from lahar.scheduler.model.decisions import (
     Decision,
     Evict,
     JobStatus,
@@ -25,7 +26,6 @@ from lahar.scheduler.decisions import (
     Withdraw,
     WouldEvict,
 )
-from lahar.scheduler.policy import Share
 from lahar.service.bind_admission import BindAdmission
 from lahar.service.binder import Binder
 from lahar.service.controllers import Controllers

@@ -15,7 +15,7 @@ from lahar.objects import Object, Pod, PodGroup
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
-from lahar.scheduler.decisions import Placement, PodRef, Start
+from lahar.scheduler.model.decisions import Placement, PodRef, Start
 from lahar.service.bind_admission import BindAdmission
 from lahar.service.metrics import Meters
 from lahar.service.premises import Premises

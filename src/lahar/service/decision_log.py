@@ -8,7 +8,7 @@ from lahar.cluster.pod import request_of
 from lahar.cluster.reason import counted
 from lahar.objects import Object, PodGroup
 from lahar.objects.volcano import Phase
-from lahar.scheduler.decisions import Decision, JobStatus, Start
+from lahar.scheduler.model.decisions import Decision, JobStatus, Start
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from math import inf
 
 from prometheus_client import CollectorRegistry, Counter
 
-from lahar.scheduler.contracts.containment import PluginFailed
+from lahar.framework.containment import PluginFailed
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from lahar.report.pages.cluster import Heading, cluster_page
 from lahar.report.pages.rendering import POLICY
 from lahar.report.standing import Standing
 from lahar.scheduler import Scheduler
-from lahar.scheduler.reasons import NotTried
+from lahar.scheduler.model.reasons import NotTried
 from lahar.service.driver import Surroundings
 from lahar.service.shadow.look import Act, Intent, Look
 from lahar.service.status.verdict import UNSCHEDULABLE

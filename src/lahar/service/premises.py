@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from lahar.cluster import Cluster, Horizon, Job, Pod, Queue
 from lahar.cluster.node import NodeFacts
 from lahar.objects import PodGroup
-from lahar.scheduler.decisions import Placement, Start
+from lahar.scheduler.model.decisions import Placement, Start
 
 
 class Premises:

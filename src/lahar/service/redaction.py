@@ -11,6 +11,7 @@ from msgspec.structs import fields, replace
 from lahar.cluster import eviction_count
 from lahar.cluster.node import LENT_ANNOTATIONS
 from lahar.configurable.arguments import Configurable, arguments_of
+from lahar.framework.switches import Switch
 from lahar.manifests import groups
 from lahar.objects import Metadata, Object, Pod, Unreadable, volcano
 from lahar.objects.meta import CREATED_ON_NODE, Condition
@@ -20,7 +21,6 @@ from lahar.objects.resources import Resources
 from lahar.objects.storage import STORAGE_ANNOTATIONS
 from lahar.plugins import BUILT_IN, drf_tree, resource_strategy, sla, task_topology_buckets
 from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
-from lahar.scheduler.config.switches import Switch
 
 ANNOTATIONS_READ = frozenset(
     {

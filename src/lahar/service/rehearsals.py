@@ -14,7 +14,7 @@ from lahar.eviction_queue import Unit
 from lahar.objects import Metadata, PodGroup
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.eviction_executor import NoUseError, UnpreparedError
-from lahar.scheduler.decisions import Start
+from lahar.scheduler.model.decisions import Start
 from lahar.service.bind_admission import BindAdmission
 from lahar.service.inbox import Inbox
 
@@ -95,4 +95,4 @@ def refuse(cluster: Cluster, pod: Metadata, node: str, error: str, *, was_rehear
 
 def refusals_of(cluster: Cluster, key: str) -> int:
     pod = cluster.pods.get(key)
-    return pod.setbacks.refused_binds if pod and pod.setbacks else 0
+    return pod.failures.refused_binds if pod and pod.failures else 0

@@ -32,7 +32,7 @@ class Trespass:
         node, known = pod.spec.node_name, self._cluster.pods.get(pod.metadata.key)
         if not (node and known and known.state in (State.PENDING, State.BINDING) and known.uid == pod.metadata.uid):
             return
-        asked_for: Collection[str] = known.setbacks.refused_nodes if known.setbacks else ()
+        asked_for: Collection[str] = known.failures.refused_nodes if known.failures else ()
         if node not in asked_for and not (known.node and known.node.name == node):
             self.report(pod.metadata, node)
 

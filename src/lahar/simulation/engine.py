@@ -10,14 +10,14 @@ from math import inf
 
 from lahar import objects
 from lahar.cluster import Cluster, Job, Pod, State
-from lahar.cluster.staged_events import StagedEvents
 from lahar.eviction_queue import EvictionQueue, Lane, Request, Unit
+from lahar.framework.containment import OnFailure
 from lahar.objects.quantity import CPU
 from lahar.scheduler import Configuration, Scheduler
-from lahar.scheduler.contracts.containment import OnFailure
-from lahar.scheduler.decisions import Evict, Pause, Sleep, Start, Withdraw
+from lahar.scheduler.model.decisions import Evict, Pause, Sleep, Start, Withdraw
 from lahar.simulation.life import Life
 from lahar.simulation.quotas import QuotaGate
+from lahar.simulation.staged_events import StagedEvents
 from lahar.simulation.workload import Arrival
 
 MOST_CYCLES = 50_000

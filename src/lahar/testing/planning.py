@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 from lahar import objects
 from lahar.cluster import Cluster, validate
 from lahar.configurable.arguments import arguments_of
+from lahar.framework.policy import PluginEntry
 from lahar.plugin import Action, Plugin
 from lahar.plugins import BUILT_IN
 from lahar.report.plan import Plan
 from lahar.scheduler import ConfigurationError, Scheduler, load_configuration
-from lahar.scheduler.config.entries import ActionEntry, PluginEntry
+from lahar.scheduler.config.entries import ActionEntry
 from lahar.scheduler.config.loader import DEFAULT
 from lahar.testing.builders import Manifest, queue
 

@@ -2,7 +2,7 @@ import pytest
 
 from lahar import kube
 from lahar.runtime.outbox import Outbox
-from lahar.scheduler.decisions import Placement, PodRef
+from lahar.scheduler.model.decisions import Placement, PodRef
 from lahar.service.evictor.nominations import Nominations
 from testbed.builders import pod
 

@@ -11,7 +11,7 @@ from aiohttp.test_utils import TestServer as LoopbackServer
 from lahar import kube
 from lahar.objects.node_load import Load
 from lahar.objects.resources import Resources
-from lahar.scheduler.config.settings import Metrics, Source
+from lahar.scheduler.model.settings import Metrics, Source
 from lahar.service.loads import read_loads
 from testbed.admin import RefusedError
 from testbed.background import in_background

@@ -12,7 +12,7 @@ from aiohttp.test_utils import TestServer as LoopbackServer
 from yarl import URL
 
 import testbed.prometheus
-from lahar.scheduler.config.settings import Metrics, Source
+from lahar.scheduler.model.settings import Metrics, Source
 from lahar.service.loads import poll_loads, polling, read_loads
 from testbed.control_plane import LOOPBACK
 from testbed.prometheus import PASSWORD, STALE, USER, Series

@@ -12,14 +12,14 @@ from lahar.cluster.node import Node
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.pod import Pod
 from lahar.cluster.reason import ClaimNotReady
-from lahar.cluster.states import SEATS, Seat, State
+from lahar.cluster.states import OCCUPANCY, Occupancy, State
 from lahar.cluster.volumes.catalog import Catalog
 from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Place, Reach, VolumeChecks, Wish
 from lahar.cluster.volumes.stock import Stock
 from lahar.objects import Object, Unreadable
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
 
-_PLACED_BY_US = (State.SKETCHED, State.PROMISED, State.BINDING)
+_PLACED_BY_US = (State.TENTATIVE, State.PROMISED, State.BINDING)
 
 
 class ClaimBinding(NamedTuple):
@@ -35,7 +35,7 @@ class ClaimBinding(NamedTuple):
 class Usage:
     driver: str = ""
     pods: dict[Pod, None] = field(default_factory=dict)
-    seats: dict[Node, Counter[Seat]] = field(default_factory=dict)
+    occupants: dict[Node, Counter[Occupancy]] = field(default_factory=dict)
     choice: ClaimBinding | None = None
     """Made for the first pod that was seated, and kept until the last has gone or the claim is bound."""
     order: Wish | None = None
@@ -66,11 +66,11 @@ class Volumes:
         if not self.pending:
             return False
         if kind is PersistentVolumeClaim:
-            return self._is_seated(key)
+            return self._is_in_use(key)
         if kind is PersistentVolume:
             versions = [each for each in (self.catalog.volumes.get(key), item) if isinstance(each, PersistentVolume)]
             claims = self.catalog.claims_of(key, versions)
-            return any(each.is_free for each in versions) or any(map(self._is_seated, claims))
+            return any(each.is_free for each in versions) or any(map(self._is_in_use, claims))
         return kind is not VolumeAttachment or (key in self.catalog.every(kind) and not _is_stuck(item))
 
     def apply(self, kind: type[Object], key: str, item: Object | Unreadable | None) -> Iterable[Pod]:
@@ -120,15 +120,15 @@ class Volumes:
     def move(self, pod: Pod, state: State, node: Node | None) -> None:
         """Called before the pod's record changes. A pod that stays on its node keeps what it was given."""
         (self.pending.add if state is State.PENDING else self.pending.discard)(pod)
-        stays = pod.node is node and state in SEATS
+        stays = pod.node is node and state in OCCUPANCY
         for key, _ in pod.claims:
             usage = self.usages[key]
-            if pod.node and pod.state in SEATS:
-                self._seat(usage, pod.node, SEATS[pod.state], -1)
-                if not (stays or usage.seats):
+            if pod.node and pod.state in OCCUPANCY:
+                self._occupy(usage, pod.node, OCCUPANCY[pod.state], -1)
+                if not (stays or usage.occupants):
                     self._release(usage)
-            if node and state in SEATS:
-                self._seat(usage, node, SEATS[state], 1)
+            if node and state in OCCUPANCY:
+                self._occupy(usage, node, OCCUPANCY[state], 1)
         if node and state in _PLACED_BY_US:
             self._choose(pod, node)
 
@@ -228,15 +228,15 @@ class Volumes:
         if usage.choice and claim and claim.is_bound and not self._looks_free(claim.spec.volume_name):
             self._release(usage)
         if (driver := self.catalog.driver_of(key)) != usage.driver:
-            for node in usage.seats:
+            for node in usage.occupants:
                 self._attach(usage, node, -1)
             usage.driver = driver
-            for node in usage.seats:
+            for node in usage.occupants:
                 self._attach(usage, node, 1)
         return [pod for pod in usage.pods if pod in self.pending]
 
-    def _is_seated(self, key: str) -> bool:
-        return key in self.usages and bool(self.usages[key].seats)
+    def _is_in_use(self, key: str) -> bool:
+        return key in self.usages and bool(self.usages[key].occupants)
 
     def _looks_free(self, name: str) -> bool:
         return name in self.catalog.volumes and self.catalog.volumes[name].is_free
@@ -244,27 +244,27 @@ class Volumes:
     def _sole_user(self, usage: Usage) -> list[Pod]:
         return [pod for pod in usage.pods if pod in self.pending] if len(usage.pods) == 1 else []
 
-    def _seat(self, usage: Usage, node: Node, seat: Seat, sign: int) -> None:
+    def _occupy(self, usage: Usage, node: Node, occupancy: Occupancy, sign: int) -> None:
         self._attach(usage, node, -1)
-        seats = usage.seats.setdefault(node, Counter())
-        seats[Seat.USING if seat is Seat.STRANDED else seat] += sign
+        occupants = usage.occupants.setdefault(node, Counter())
+        occupants[Occupancy.USING if occupancy is Occupancy.STUCK else occupancy] += sign
         self._attach(usage, node, 1)
-        if not seats.total():
-            del usage.seats[node]
+        if not occupants.total():
+            del usage.occupants[node]
 
     def _attach(self, usage: Usage, node: Node, sign: int) -> None:
-        if usage.driver and node in usage.seats:
-            for seat in slots_of(usage.seats[node]):
-                self._nodes.count(Attached(usage.driver), (node,), seat, sign)
+        if usage.driver and node in usage.occupants:
+            for occupancy in slots_of(usage.occupants[node]):
+                self._nodes.count(Attached(usage.driver), (node,), occupancy, sign)
 
 
 def _is_stuck(item: Object | Unreadable | None) -> bool:
     return isinstance(item, VolumeAttachment) and item.is_stuck
 
 
-def slots_of(seats: Counter[Seat]) -> Iterator[Seat]:
+def slots_of(occupants: Counter[Occupancy]) -> Iterator[Occupancy]:
     """How one volume holds an attach slot, given how the node's pods that use it hold theirs."""
-    if seats[Seat.USING]:
-        yield Seat.USING
+    if occupants[Occupancy.USING]:
+        yield Occupancy.USING
     else:
-        yield from (seat for seat in (Seat.LEAVING, Seat.PROMISED) if seats[seat])
+        yield from (occupancy for occupancy in (Occupancy.LEAVING, Occupancy.PROMISED) if occupants[occupancy])

@@ -91,23 +91,23 @@ class SharePlugin(Plugin):
 
         The claimant may pass its share of another short resource only if the payer is over in that one too.
         """
-        payer = victims[0].job and victims[0].job.queue
-        assert payer
-        ours, theirs, taken = self._levels(claim.queue), self._levels(payer), request_of(victims)
-        payers = [payer, *(queue for queue in theirs[1:] if queue not in claim.queue.ancestors)]
+        victim_queue = victims[0].job and victims[0].job.queue
+        assert victim_queue
+        ours, theirs, taken = self._levels(claim.queue), self._levels(victim_queue), request_of(victims)
+        victim_queues = [victim_queue, *(queue for queue in theirs[1:] if queue not in claim.queue.ancestors)]
         short = _contested(claim.short, claim.request, self._deserved[claim.queue])
         freed = [resource for resource in short if taken[resource]] or short
-        over = [resource for resource in freed if all(self._is_over(queue, resource, taken) for queue in payers)]
+        over = [resource for resource in freed if all(self._is_over(queue, resource, taken) for queue in victim_queues)]
         # A share that both draw on is no claim of one against the other.
-        for backer in [ours[0], *(queue for queue in ours[1:] if queue not in payer.ancestors)]:
+        for backer in [ours[0], *(queue for queue in ours[1:] if queue not in victim_queue.ancestors)]:
             if not (within := self._within(backer, claim, short)):
                 continue
             regained = [resource for resource in freed if resource in within]
             passed = [resource for resource in freed if resource not in within]
-            is_fair = all(each in over and not self._would_claim_back(payer, each, taken) for each in passed)
+            is_fair = all(each in over and not self._would_claim_back(victim_queue, each, taken) for each in passed)
             if is_fair and (cited := [resource for resource in regained or freed if resource in over]):
-                share = self._deserved.get(payer, {}).get(cited[0], 0)
-                return OverItsShare(payer.name, cited[0], self._held(payer, cited[0]), share)
+                share = self._deserved.get(victim_queue, {}).get(cited[0], 0)
+                return OverItsShare(victim_queue.name, cited[0], self._held(victim_queue, cited[0]), share)
         return Vote.REJECT
 
     def _set_limits(self, cluster: Overview) -> None:
@@ -133,10 +133,12 @@ class SharePlugin(Plugin):
             known[queue] = {shape.request for shape in {pod.shape for job in queue.jobs for pod in job.pods}}
         return known[queue]
 
-    def _would_claim_back(self, payer: Queue, resource: str, taken: Resources) -> bool:
+    def _would_claim_back(self, victim_queue: Queue, resource: str, taken: Resources) -> bool:
         """With the claimant over its share, any pod of the payer that fitted its own would undo the eviction."""
-        left = self._deserved.get(payer, {}).get(resource, 0) - self._held(payer, resource) + taken[resource]
-        return left > 0 and any(0 < request[resource] <= left for request in self._requests_in(payer))
+        left = (
+            self._deserved.get(victim_queue, {}).get(resource, 0) - self._held(victim_queue, resource) + taken[resource]
+        )
+        return left > 0 and any(0 < request[resource] <= left for request in self._requests_in(victim_queue))
 
     def _is_over(self, queue: Queue, resource: str, taken: Resources) -> bool:
         """A resource that the share does not name comes with those that it does: a GPU pod may keep its CPUs."""

@@ -36,7 +36,7 @@ class Courier:
 
         Once one has had no proper answer, those not yet sent are left out, as each might take as long.
         """
-        setbacks: dict[Entry, Result] = {}
+        failures: dict[Entry, Result] = {}
         has_hung = False
 
         async def attempt(entry: Entry) -> Result:
@@ -47,10 +47,10 @@ class Courier:
             result, _ = await self._persist(entry, attempt)
             has_hung |= result.is_transient
             if result.is_setback and (result.is_transient or not await self._is_leaving(entry)):
-                setbacks[entry] = result
+                failures[entry] = result
 
         await asyncio.gather(*map(rehearse, entries))
-        return setbacks
+        return failures
 
     async def _persist(self, entry: Entry, attempt: Callable[[Entry], Awaitable[Result]]) -> tuple[Result, bool]:
         """Also says whether an attempt that seemed to fail may have been carried out."""

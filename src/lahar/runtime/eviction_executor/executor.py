@@ -110,9 +110,9 @@ class Executor:
                     self._settle([entry], Result(Outcome.REPORTED) if self._queue.wants(entry) else WITHDRAWN)
                 return
             async with self._turn_at_budgets(entries[0]), AsyncExitStack() as marks:
-                if setbacks := await self._rehearse(entries) or await self._mark(entries, marks):
+                if failures := await self._rehearse(entries) or await self._mark(entries, marks):
                     for entry in entries:
-                        self._give_up([entry], setbacks.get(entry, HELD_BACK))
+                        self._give_up([entry], failures.get(entry, HELD_BACK))
                     return
                 wanted = [entry.request for entry in entries if self._queue.wants(entry)]
                 if self._charge and wanted and not unit.is_under_way:
@@ -138,8 +138,8 @@ class Executor:
         for members in _parts(entries):
             if len(members) > 1:
                 await check_budgets(self._client, [entry.request.pod for entry in members])
-                if setbacks := await self._courier.rehearse(members):
-                    return dict.fromkeys(members, next(iter(setbacks.values())))
+                if failures := await self._courier.rehearse(members):
+                    return dict.fromkeys(members, next(iter(failures.values())))
         return {}
 
     async def _mark(self, entries: list[Entry], marks: AsyncExitStack) -> dict[Entry, Result]:
@@ -150,11 +150,11 @@ class Executor:
                 if (job := members[0].request.whole_job) and any(map(self._queue.wants, members)):
                     await marks.enter_async_context(self._producer.marking(job, members[0].unit))
             except kube.KubeError as error:
-                setbacks.update(dict.fromkeys(members, Result.of(error)))
+                failures.update(dict.fromkeys(members, Result.of(error)))
 
-        setbacks: dict[Entry, Result] = {}
+        failures: dict[Entry, Result] = {}
         await asyncio.gather(*map(mark, _parts(entries)))
-        return setbacks
+        return failures
 
     async def _send_all(self, entries: list[Entry]) -> None:
         """A webhook may pass a dry run and refuse the real request, so pods that have resisted before go ahead."""

@@ -7,22 +7,22 @@ from typing import Annotated
 
 from lahar.cluster import Job, Queue, Reason, State
 from lahar.configurable.arguments import Key
+from lahar.framework.views import Commitments
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
-from lahar.scheduler.actions.action import Action
+from lahar.scheduler.actions.action import BuiltInAction
 from lahar.scheduler.actions.eviction_forecast import forecasting
-from lahar.scheduler.actions.turns import in_fixed_order
-from lahar.scheduler.admission.commitments import Owed
-from lahar.scheduler.admission.unborn_pods import placeholder_needs
-from lahar.scheduler.context import Context
-from lahar.scheduler.contracts.views import Commitments
-from lahar.scheduler.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause
+from lahar.scheduler.actions.loop import in_fixed_order
+from lahar.scheduler.cycle import Context
+from lahar.scheduler.model.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause
+from lahar.scheduler.model.placeholders import placeholder_needs
+from lahar.scheduler.pending.admitted import Owed
+from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.placement.search import would_fit
 from lahar.scheduler.reservations.reasons import HeldBack
-from lahar.scheduler.waiting.twins import Lane, Twins
 
 
-class Enqueue(Action):
+class Enqueue(BuiltInAction):
     """Admits the jobs that the plugins vote for, that fit idle room, or that preempt or reclaim could start."""
 
     name = "enqueue"
@@ -30,31 +30,35 @@ class Enqueue(Action):
     """Device resources that admission leaves out of `minResources`, such as those no node lists."""
 
     def run(self, context: Context) -> Iterator[Decision]:
-        if not context.backlog.waiting(Lane.ADMISSION):
+        if not context.backlog.waiting(Stage.ADMISSION):
             return
         admission = _Admission(context, self)
-        open_cases = {twins for twins in context.backlog.awake(Lane.ADMISSION) if not admission.is_hopeless(twins)}
+        open_cases = {
+            job_class for job_class in context.backlog.awake(Stage.ADMISSION) if not admission.is_hopeless(job_class)
+        }
         # Jobs without `minResources` get no vote and are owed nothing, so their order does not matter.
-        unvoted = [twins for twins in context.backlog.awake(Lane.ADMISSION) if twins.any_job.min_resources is None]
-        line = [(job, twins) for twins in unvoted for job in twins.jobs]
+        unvoted = [
+            job_class for job_class in context.backlog.awake(Stage.ADMISSION) if job_class.any_job.min_resources is None
+        ]
+        line = [(job, job_class) for job_class in unvoted for job in job_class.jobs]
         if context.backlog.own_reasons:
-            open_cases = {twins for twins in open_cases if not admission.is_shut_out(twins)}
+            open_cases = {job_class for job_class in open_cases if not admission.is_shut_out(job_class)}
         line += in_fixed_order(context.policy, open_cases.difference(unvoted))
-        only_if_short: set[Twins] = set()
-        refused_in: set[tuple[Twins, str]] = set()
-        for position, (job, twins) in enumerate(line, 1):
-            if twins not in open_cases or (twins in only_if_short and admission.would_be_held_back(job)):
+        only_if_short: set[JobClass] = set()
+        refused_in: set[tuple[JobClass, str]] = set()
+        for position, (job, job_class) in enumerate(line, 1):
+            if job_class not in open_cases or (job_class in only_if_short and admission.would_be_held_back(job)):
                 continue
-            if (twins, job.namespace) in refused_in:
+            if (job_class, job.namespace) in refused_in:
                 continue
-            if reason := admission.refusal(job, twins):
-                admission.refuse(twins, reason)
+            if reason := admission.refusal(job, job_class):
+                admission.refuse(job_class, reason)
                 if job.namespace in admission.lapsed:
-                    refused_in.add((twins, job.namespace))
+                    refused_in.add((job_class, job.namespace))
                 else:
-                    (only_if_short.add if admission.would_be_held_back(job) else open_cases.remove)(twins)
+                    (only_if_short.add if admission.would_be_held_back(job) else open_cases.remove)(job_class)
             else:
-                admission.admit(job, twins)
+                admission.admit(job, job_class)
             if reason or position % JOBS_BETWEEN_PAUSES == 0:
                 yield Pause()
         yield from admission.admit_claimants()
@@ -80,26 +84,26 @@ class _Admission:
         """The part of `_unstuck` that is owed to jobs with no pod to place, by queue and by lapsed namespace."""
         self.lapsed = self._books.namespaces_that_lapsed()
         self._admitted_since: list[Job] = []
-        self._can_start: dict[Twins, bool] = {}
+        self._can_start: dict[JobClass, bool] = {}
 
-    def is_hopeless(self, twins: Twins) -> bool:
+    def is_hopeless(self, job_class: JobClass) -> bool:
         """Puts to sleep twins that were refused before, and will be until room or a commitment is freed."""
-        job = twins.any_job
-        if not self._context.memory.last_refusal(twins) or not (reason := self._vote(job, self._books.all)):
+        job = job_class.any_job
+        if not self._context.memory.last_refusal(job_class) or not (reason := self._vote(job, self._books.all)):
             return False
-        if not (self._vote(job, self._books.none) or self._lacks_room(job, twins)):
+        if not (self._vote(job, self._books.none) or self._lacks_room(job, job_class)):
             return False
-        self.refuse(twins, reason)
-        self._context.memory.sleep(twins)
+        self.refuse(job_class, reason)
+        self._context.memory.sleep(job_class)
         return True
 
-    def refusal(self, job: Job, twins: Twins) -> Reason | None:
+    def refusal(self, job: Job, job_class: JobClass) -> Reason | None:
         reason = self._vote(job, self._books.all)
-        if reason is None or self._vote(job, self._books.none) or self._lacks_room(job, twins):
+        if reason is None or self._vote(job, self._books.none) or self._lacks_room(job, job_class):
             return reason
-        if self.would_be_held_back(job) or self._vote(job, self._books_against(job, twins.queue)):
+        if self.would_be_held_back(job) or self._vote(job, self._books_against(job, job_class.queue)):
             return reason
-        return reason if twins.need and not self._could_start(twins) else None
+        return reason if job_class.need and not self._could_start(job_class) else None
 
     def admit_claimants(self) -> Iterator[Pause]:
         """Admits the refused jobs that evictions could start, if the vote passes with the victims gone."""
@@ -107,19 +111,21 @@ class _Admission:
         if not backlog.files_claims:
             return
         with forecasting(context) as forecast:
-            refused = backlog.waiting(Lane.ADMISSION)
-            open_cases = {twins for twins in refused if forecast.is_possible(twins, self._asked(twins.any_job))}
+            refused = backlog.waiting(Stage.ADMISSION)
+            open_cases = {
+                job_class for job_class in refused if forecast.is_possible(job_class, self._asked(job_class.any_job))
+            }
             books = self._without_stuck_jobs() if open_cases else self._books.all
             admitted: list[Job] = []
-            for job, twins in in_fixed_order(context.policy, open_cases):
-                if twins not in open_cases:
+            for job, job_class in in_fixed_order(context.policy, open_cases):
+                if job_class not in open_cases:
                     continue
-                plan = forecast.plan(job, twins, self._asked(job))
+                plan = forecast.plan(job, job_class, self._asked(job))
                 victims = [pod for each in forecast.plans for pod in each.victims.was]
                 if plan and not self._vote(job, self._books.supposing(books, victims, admitted)):
                     admitted.append(job)
                 else:
-                    open_cases.remove(twins)
+                    open_cases.remove(job_class)
                     if plan:
                         forecast.plans.pop().undo()
                 yield Pause()
@@ -127,30 +133,31 @@ class _Admission:
             backlog.admit(job, context.now)
             context.note_commit(job)
 
-    def admit(self, job: Job, twins: Twins) -> None:
-        self._context.admit(job, twins)
+    def admit(self, job: Job, job_class: JobClass) -> None:
+        self._context.admit(job, job_class)
         self._books.refresh()
         self._admitted_since.append(job)
 
-    def refuse(self, twins: Twins, reason: Reason) -> None:
+    def refuse(self, job_class: JobClass, reason: Reason) -> None:
         """A full cluster calls for more nodes, which are no use to a job that its queue would hold back."""
         if reason.calls_for_nodes:
-            limit = self._context.policy.over_limit(twins.queue, self._asked(twins.any_job))
+            limit = self._context.policy.over_limit(job_class.queue, self._asked(job_class.any_job))
             reason = limit if limit and not limit.calls_for_nodes else reason
-        self._context.backlog.refuse(twins, reason)
+        self._context.backlog.refuse(job_class, reason)
 
     def would_be_held_back(self, job: Job) -> bool:
         """Room that is idle for a reservation is no ground to admit the whole backlog."""
         until = self._held_until.get((job.queue, job.min_resources))
         return until is not None and not (until < inf and self._context.now + (job.runtime or inf) <= until)
 
-    def is_shut_out(self, twins: Twins) -> bool:
+    def is_shut_out(self, job_class: JobClass) -> bool:
         """Refuses, before they are sorted, twins that the vote refuses and that would all be held back."""
         if not (
-            all(map(self.would_be_held_back, twins.jobs)) and (reason := self._vote(twins.any_job, self._books.all))
+            all(map(self.would_be_held_back, job_class.jobs))
+            and (reason := self._vote(job_class.any_job, self._books.all))
         ):
             return False
-        self.refuse(twins, reason)
+        self.refuse(job_class, reason)
         return True
 
     @cached_property
@@ -203,21 +210,21 @@ class _Admission:
             return False
         if isinstance(self._context.backlog.own_reasons.get(job), HeldBack):
             return True
-        twins = self._context.backlog.twins_of(job, Lane.ORDINARY)
-        return twins is None or self._context.backlog.is_asleep(twins) or not self._could_start(twins)
+        job_class = self._context.backlog.class_of(job, Stage.ORDINARY)
+        return job_class is None or self._context.backlog.is_asleep(job_class) or not self._could_start(job_class)
 
-    def _could_start(self, twins: Twins) -> bool:
-        if twins not in self._can_start:
+    def _could_start(self, job_class: JobClass) -> bool:
+        if job_class not in self._can_start:
             context = self._context
-            assert twins.need
-            refuse = partial(context.policy.over_limit, twins.queue)
-            found = context.search.run(context.backlog.lineup(twins.any_job), twins.need, refuse)
-            self._can_start[twins] = would_fit(found)
-        return self._can_start[twins]
+            assert job_class.need
+            refuse = partial(context.policy.over_limit, job_class.queue)
+            found = context.search.run(context.backlog.pending_pods(job_class.any_job), job_class.need, refuse)
+            self._can_start[job_class] = would_fit(found)
+        return self._can_start[job_class]
 
-    def _lacks_room(self, job: Job, twins: Twins) -> bool:
-        if twins.need:
-            return self._context.search.lacks_room(twins.need)
+    def _lacks_room(self, job: Job, job_class: JobClass) -> bool:
+        if job_class.need:
+            return self._context.search.lacks_room(job_class.need)
         placer = self._context.placer
         return not any(
             placer.could_hold(need, {shape: placer.room_on_open_nodes(shape) for shape in need.shapes})

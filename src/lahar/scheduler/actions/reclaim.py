@@ -3,24 +3,24 @@
 from typing import Annotated
 
 from lahar.configurable.arguments import Key
+from lahar.framework.policy import Policy
 from lahar.scheduler.actions.action import NO_ERROR_CACHE
-from lahar.scheduler.actions.claiming import ClaimAction
+from lahar.scheduler.actions.claiming import PreemptionAction
 from lahar.scheduler.actions.preempt import NO_DOMAINS
-from lahar.scheduler.policy import Policy
-from lahar.scheduler.victims.rules import ClaimRules
+from lahar.scheduler.preemption.rules import PreemptionRules
 
 
-class Reclaim(ClaimAction):
+class Reclaim(PreemptionAction):
     """Evicts pods of queues over their shares, for a job whose queue stays within its own."""
 
     name = "reclaim"
     inert_arguments = NO_ERROR_CACHE
 
-    def rules(self, policy: Policy) -> ClaimRules:
-        return ClaimRules(policy, "reclaim")
+    def rules(self, policy: Policy) -> PreemptionRules:
+        return PreemptionRules(policy, "reclaim")
 
 
-class GangReclaim(ClaimAction):
+class GangReclaim(PreemptionAction):
     """The same as reclaim, but no plugin's switch applies to it."""
 
     name = "gangreclaim"
@@ -28,5 +28,5 @@ class GangReclaim(ClaimAction):
     """Whether a gang may be taken whole."""
     inert_arguments = NO_DOMAINS
 
-    def rules(self, policy: Policy) -> ClaimRules:
-        return ClaimRules(policy, "reclaim", whole_bundles=self.whole_bundles)
+    def rules(self, policy: Policy) -> PreemptionRules:
+        return PreemptionRules(policy, "reclaim", whole_bundles=self.whole_bundles)

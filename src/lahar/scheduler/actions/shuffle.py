@@ -6,24 +6,24 @@ from typing import SupportsIndex
 
 from lahar.cluster import Horizon, Pod, Reason, State
 from lahar.cluster.nodes import Mask
-from lahar.scheduler.actions.action import Action
-from lahar.scheduler.actions.reserving_line import reserve_without_starting
-from lahar.scheduler.config.settings import Brake
-from lahar.scheduler.config.switches import Switch
-from lahar.scheduler.context import Context
-from lahar.scheduler.contracts.plugin import Plugin
-from lahar.scheduler.decisions import Decision
-from lahar.scheduler.placement.placer import Fence
-from lahar.scheduler.topology.layout import nodes_for_replacement
+from lahar.framework.plugin import Plugin
+from lahar.framework.switches import Switch
+from lahar.scheduler.actions.action import BuiltInAction
+from lahar.scheduler.actions.reserve import reserve_without_starting
+from lahar.scheduler.cycle import Context
+from lahar.scheduler.model.decisions import Decision
+from lahar.scheduler.model.need import Need, PodSet
+from lahar.scheduler.model.settings import Brake
+from lahar.scheduler.pending.job_class import JobClass, Stage
+from lahar.scheduler.placement.layout import nodes_for_replacement
+from lahar.scheduler.placement.placer import NodeMask
+from lahar.scheduler.preemption.rules import Guards
+from lahar.scheduler.preemption.taken import Taken
+from lahar.scheduler.preemption.units import Units
 from lahar.scheduler.trial import Trial
-from lahar.scheduler.victims.rules import Guards
-from lahar.scheduler.victims.taken import Taken
-from lahar.scheduler.victims.units import Units
-from lahar.scheduler.waiting.need import Need, Run
-from lahar.scheduler.waiting.twins import Lane, Twins
 
 
-class Shuffle(Action):
+class Shuffle(BuiltInAction):
     """Evicts the running pods that a plugin names, with no claimant."""
 
     name = "shuffle"
@@ -117,15 +117,17 @@ class Sweeping:
         if pod.obstacle or not pod.has_controller or not self.evict(pod, why):
             return None
         # The replacement is made once the pod has gone, so it is judged by how things will be then.
-        shape, fences = cluster.shape_of(pod), [Fence("not wanted", to)]
-        fences.append(Fence("beyond its job's limit", nodes_for_replacement(pod, self._context.placer.network)))
-        job, need = pod.job, Need.of_all([Run(shape, pod.role, 1)])
+        shape, masks = cluster.shape_of(pod), [NodeMask("not wanted", to)]
+        masks.append(NodeMask("beyond its job's limit", nodes_for_replacement(pod, self._context.placer.network)))
+        job, need = pod.job, Need.of_all([PodSet(shape, pod.role, 1)])
         assert job
         assert job.queue
-        twins = Twins(job, Lane.ORDINARY, job.queue, job.priority, need)
-        fences += self._context.vacancies.fences(twins) + self._context.reservations.fences_for_move(job, twins, need)
-        if node := self._context.placer.choose(shape, Horizon.LATER, fences):
-            self.replacements.move(pod.stand_in(), State.SKETCHED, node)
+        job_class = JobClass(job, Stage.ORDINARY, job.queue, job.priority, need)
+        masks += self._context.vacancies.masks(job_class) + self._context.reservations.fences_for_move(
+            job, job_class, need
+        )
+        if node := self._context.placer.choose(shape, Horizon.LATER, masks):
+            self.replacements.move(pod.stand_in(), State.TENTATIVE, node)
             return node.index
         self.named.pop().undo()
         self._budget_left += 1

@@ -7,32 +7,32 @@ from typing import SupportsIndex
 
 from lahar.cluster import Horizon, Job, Pod, Reason
 from lahar.cluster.nodes import Mask
-from lahar.scheduler.actions.action import Action
-from lahar.scheduler.actions.reserving_line import reserve_without_starting
+from lahar.framework.action import Action
+from lahar.framework.answer_checks import as_mask, as_reason
+from lahar.framework.containment import PluginFailed
+from lahar.framework.views import Overview
+from lahar.scheduler.actions.action import BuiltInAction
+from lahar.scheduler.actions.loop import in_fixed_order
+from lahar.scheduler.actions.reserve import reserve_without_starting
 from lahar.scheduler.actions.shuffle import Shuffle, Sweeping
-from lahar.scheduler.actions.turns import in_fixed_order
 from lahar.scheduler.config.entries import ActionEntry
-from lahar.scheduler.config.settings import Brake
-from lahar.scheduler.context import Context
-from lahar.scheduler.contracts.action import Action as UserAction
-from lahar.scheduler.contracts.answer_checks import as_mask, as_reason
-from lahar.scheduler.contracts.containment import PluginFailed
-from lahar.scheduler.contracts.views import Overview
-from lahar.scheduler.decisions import Decision
-from lahar.scheduler.placement.placer import Fence
+from lahar.scheduler.cycle import Context
+from lahar.scheduler.model.decisions import Decision
+from lahar.scheduler.model.settings import Brake
+from lahar.scheduler.pending.job_class import Stage
+from lahar.scheduler.placement.placer import NodeMask
 from lahar.scheduler.placement.search import Found
-from lahar.scheduler.waiting.twins import Lane
 
 _SHORTEST_WAIT = 1.0
 
 
-def make_action(entry: ActionEntry) -> Action:
+def make_action(entry: ActionEntry) -> BuiltInAction:
     action = entry.kind(**entry.arguments)
-    return action if isinstance(action, Action) else Hosted(action)
+    return action if isinstance(action, BuiltInAction) else Hosted(action)
 
 
-class Hosted(Action):
-    def __init__(self, guest: UserAction) -> None:
+class Hosted(BuiltInAction):
+    def __init__(self, guest: Action) -> None:
         vars(self).update(name=guest.name)
         self._guest = guest
 
@@ -64,24 +64,24 @@ class _Cycle:
         return self._context.policy.overview
 
     def waiting(self) -> list[Job]:
-        served = self._context.backlog.waiting(Lane.ORDINARY, Lane.BEST_EFFORT)
+        served = self._context.backlog.waiting(Stage.ORDINARY, Stage.BEST_EFFORT)
         return list(dict.fromkeys(job for job, _ in in_fixed_order(self._context.policy, served)))
 
     def start(self, job: Job, on: Mask | None = None) -> bool:
         context = self._context
-        fences = [] if on is None else [Fence(f"not chosen by {self._name}", as_mask(on, self.cluster.nodes))]
-        if (twins := context.backlog.twins_to_place(job)) is None or context.backlog.is_asleep(twins):
+        masks = [] if on is None else [NodeMask(f"not chosen by {self._name}", as_mask(on, self.cluster.nodes))]
+        if (job_class := context.backlog.class_to_place(job)) is None or context.backlog.is_asleep(job_class):
             return False
         self._reserve()
-        outcome = context.search_within_share(job, twins, fences=fences)
+        outcome = context.search_within_share(job, job_class, masks=masks)
         if not isinstance(outcome, Found):
-            if not context.runs(twins.lane.value):  # Otherwise that action gives the reason.
-                context.backlog.refuse(twins, outcome)
+            if not context.runs(job_class.stage.value):  # Otherwise that action gives the reason.
+                context.backlog.refuse(job_class, outcome)
             return False
         if outcome.horizon is not Horizon.NOW:
             outcome.trial.undo()
             return False
-        self.decisions += context.commit(job, twins, outcome)
+        self.decisions += context.commit(job, job_class, outcome)
         return True
 
     def running_on(self, node: SupportsIndex) -> list[Pod]:

@@ -3,25 +3,17 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from lahar.scheduler.config.settings import Evictions, Metrics
-from lahar.scheduler.config.switches import Switch
-from lahar.scheduler.contracts.action import Action as UserAction
-from lahar.scheduler.contracts.plugin import Plugin
+from lahar.framework.action import Action
+from lahar.framework.policy import PluginEntry
+from lahar.scheduler.actions.action import BuiltInAction
+from lahar.scheduler.model.settings import Evictions, Metrics
 
 if TYPE_CHECKING:
-    from lahar.scheduler.actions.action import Action
-
-
-class PluginEntry(NamedTuple):
-    kind: type[Plugin]
-    arguments: Mapping[str, object]
-    """By attribute name."""
-    switches: frozenset[Switch]
-    """Those that are on."""
+    pass
 
 
 class ActionEntry(NamedTuple):
-    kind: "type[Action | UserAction]"
+    kind: "type[BuiltInAction | Action]"
     arguments: Mapping[str, object]
 
 

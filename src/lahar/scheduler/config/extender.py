@@ -8,9 +8,9 @@ from lahar.cluster.reason import Unsupported
 from lahar.configurable.arguments import Key
 from lahar.configurable.findings import Findings
 from lahar.configurable.values import read_arguments
-from lahar.scheduler.config.entries import PluginEntry
-from lahar.scheduler.config.switches import ON_BY_DEFAULT
-from lahar.scheduler.contracts.plugin import Plugin
+from lahar.framework.plugin import Plugin
+from lahar.framework.policy import PluginEntry
+from lahar.framework.switches import ON_BY_DEFAULT
 
 
 class Extender(Plugin):

@@ -11,21 +11,22 @@ from lahar.configurable.document import as_boolean, as_list, as_map, as_text, ch
 from lahar.configurable.findings import ConfigurationError, Findings, Refusals
 from lahar.configurable.spelling import nearest
 from lahar.configurable.values import read_arguments
-from lahar.scheduler.actions.action import Action
+from lahar.framework.action import Action
+from lahar.framework.answer_checks import describe_error
+from lahar.framework.plugin import Plugin
+from lahar.framework.policy import PluginEntry
+from lahar.framework.switches import ON_BY_DEFAULT, Switch
+from lahar.scheduler.actions.action import BuiltInAction
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.backfill import Backfill
 from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.actions.preempt import GangPreempt, Preempt
 from lahar.scheduler.actions.reclaim import GangReclaim, Reclaim
 from lahar.scheduler.actions.shuffle import Shuffle
-from lahar.scheduler.config.entries import ActionEntry, Configuration, PluginEntry
+from lahar.scheduler.config.entries import ActionEntry, Configuration
 from lahar.scheduler.config.extender import Extender, stand_in
-from lahar.scheduler.config.settings import Brake, Evictions, Metrics, Source
-from lahar.scheduler.config.switches import ON_BY_DEFAULT, Switch
 from lahar.scheduler.config.vetting import faults_of, hooks_of, try_out
-from lahar.scheduler.contracts.action import Action as UserAction
-from lahar.scheduler.contracts.answer_checks import describe_error
-from lahar.scheduler.contracts.plugin import Plugin
+from lahar.scheduler.model.settings import Brake, Evictions, Metrics, Source
 
 DEFAULT = {
     "actions": "enqueue, allocate, backfill",
@@ -36,7 +37,7 @@ DEFAULT = {
 }
 """What Volcano uses when it is given no file."""
 
-ACTIONS: dict[str, type[Action]] = {
+ACTIONS: dict[str, type[BuiltInAction]] = {
     action.name: action for action in (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim, Shuffle)
 }
 UNSUPPORTED_PLUGINS = ("deviceshare", "extender", "numa-aware")
@@ -74,8 +75,8 @@ class _Loader:
     def __init__(self, kinds: Collection[type[Configurable]]) -> None:
         self.findings = Findings()
         self._registry = {kind.name: kind for kind in kinds if issubclass(kind, Plugin)}
-        self._known_actions: dict[str, type[Action | UserAction]] = {
-            **{kind.name: kind for kind in kinds if issubclass(kind, UserAction)},
+        self._known_actions: dict[str, type[BuiltInAction | Action]] = {
+            **{kind.name: kind for kind in kinds if issubclass(kind, Action)},
             **ACTIONS,
         }
 
@@ -177,7 +178,7 @@ class _Loader:
         return PluginEntry(kind, self._arguments(kind, given, where), switches)
 
     def _arguments(self, kind: type[Configurable], given: Mapping[str, object], where: str) -> dict[str, object]:
-        if is_built_in(kind) or not issubclass(kind, Plugin | UserAction):
+        if is_built_in(kind) or not issubclass(kind, Plugin | Action):
             return read_arguments(kind, given, f"{where}.arguments", self.findings)
         if fault := next(faults_of(kind, given), None):
             raise ConfigurationError(where, f"{kind.name!r} cannot be used: {fault}")

@@ -5,9 +5,9 @@ from inspect import get_annotations, isfunction, signature
 
 from lahar.configurable.arguments import arguments_of
 from lahar.configurable.spelling import is_slip, nearest
-from lahar.scheduler.contracts.action import Action
-from lahar.scheduler.contracts.answer_checks import HOOKS, check_answers
-from lahar.scheduler.contracts.plugin import Plugin
+from lahar.framework.action import Action
+from lahar.framework.answer_checks import HOOKS, check_answers
+from lahar.framework.plugin import Plugin
 
 _SHADOWED = {"filter_node": ("filter", "filters"), "score_node": ("score", "scorers")}
 

@@ -11,31 +11,31 @@ import numpy as np
 from lahar.cluster import Nodes, Shape
 from lahar.cluster.nodes import Amounts, Classes
 from lahar.cluster.volumes.mounts import Wish
-from lahar.scheduler.placement.placer import Fence
+from lahar.scheduler.model.need import Need
+from lahar.scheduler.placement.placer import NodeMask
 from lahar.scheduler.placement.volume_fit import VolumeFit
-from lahar.scheduler.waiting.need import Need
 
 _DOMAINS_TRIED = 8
 
 
-def roomy_domains(need: Need, nodes: Nodes, volumes: VolumeFit, room: Callable[[Shape], Amounts]) -> Iterator[Fence]:
+def roomy_domains(need: Need, nodes: Nodes, volumes: VolumeFit, room: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
     """A fence around each domain that has `room` for all such pods, the tightest first."""
     near, sharing = Counter[Shape](), Counter[Shape]()
-    for run in need.pinned(need.runs).runs:
-        if run.shape.terms.affinity and run.shape.terms.affinity[0].selector in run.shape.selected_by:
-            near[run.shape] += run.pods
-        if any(mount.shared and isinstance(mount.place, Wish) for mount in run.shape.mounts):
-            sharing[run.shape] += run.pods
+    for pod_set in need.pinned(need.pod_sets).pod_sets:
+        if pod_set.shape.terms.affinity and pod_set.shape.terms.affinity[0].selector in pod_set.shape.selected_by:
+            near[pod_set.shape] += pod_set.pods
+        if any(mount.shared and isinstance(mount.place, Wish) for mount in pod_set.shape.mounts):
+            sharing[pod_set.shape] += pod_set.pods
     if near.total() > 1:
-        yield from _fences(near, nodes.domains(next(iter(near)).terms.affinity[0].topology_key), room)
+        yield from _masks(near, nodes.domains(next(iter(near)).terms.affinity[0].topology_key), room)
     if sharing.total() > 1 and (domains := volumes.domains(next(iter(sharing)))):
-        yield from _fences(sharing, domains, room)
+        yield from _masks(sharing, domains, room)
 
 
-def _fences(together: Counter[Shape], domains: Classes, room: Callable[[Shape], Amounts]) -> Iterator[Fence]:
+def _masks(together: Counter[Shape], domains: Classes, room: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
     spare = np.min([domains.totals(room(shape)) - pods for shape, pods in together.items()], axis=0)
     codes = [code for code in np.argsort(spare, kind="stable") if spare[code] >= 0]
     # Room is counted for each shape alone, so every tight domain may be too small for several together.
     roomiest = codes[_DOMAINS_TRIED:][-1:] if len(together) > 1 else []
     for code in codes[:_DOMAINS_TRIED] + roomiest:
-        yield Fence("outside the domain that was tried", domains.codes == code, frozenset(together))
+        yield NodeMask("outside the domain that was tried", domains.codes == code, frozenset(together))

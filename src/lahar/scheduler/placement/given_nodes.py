@@ -10,7 +10,7 @@ from lahar.scheduler.trial import Trial
 T = TypeVar("T")
 
 
-class Seat(NamedTuple):
+class Assignment(NamedTuple):
     pod: Pod
     shape: Shape
     node: Node
@@ -26,16 +26,16 @@ def in_passes(items: Sequence[T], place: Callable[[T], bool]) -> bool:
     return True
 
 
-def seat_all(cluster: Cluster, placer: Placer, seats: Sequence[Seat], state: State) -> Trial | None:
+def assign_all(cluster: Cluster, placer: Placer, assignments: Sequence[Assignment], state: State) -> Trial | None:
     """All of these pending pods, each on its node, or none. They need room now only if they are to be bound."""
     trial, horizon = Trial(cluster), Horizon.NOW if state is State.BINDING else Horizon.LATER
 
-    def place(seat: Seat) -> bool:
-        if accepted := placer.accepts(seat.shape, seat.node, horizon):
-            trial.move(seat.pod, state, seat.node)
+    def place(assignment: Assignment) -> bool:
+        if accepted := placer.accepts(assignment.shape, assignment.node, horizon):
+            trial.move(assignment.pod, state, assignment.node)
         return accepted
 
-    if in_passes(seats, place):
+    if in_passes(assignments, place):
         return trial
     trial.undo()
     return None

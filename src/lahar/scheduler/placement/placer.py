@@ -10,21 +10,21 @@ from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Reason, Shape, Sta
 from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.cluster.reason import Mention
 from lahar.cluster.subsets import Emptied, Subset
+from lahar.framework.policy import Policy
+from lahar.framework.rules import Depends
 from lahar.objects.resources import Resources
-from lahar.scheduler.contracts.rules import Depends
+from lahar.scheduler.model.need import Need
+from lahar.scheduler.model.reasons import Obstacle
+from lahar.scheduler.model.work import Work
+from lahar.scheduler.placement.counts import RoomCounter
+from lahar.scheduler.placement.domain_counts import Room
 from lahar.scheduler.placement.ranking import UNFIT, Rules, has_room
-from lahar.scheduler.placement.room import RoomCounter
-from lahar.scheduler.policy import Policy
-from lahar.scheduler.reasons import Obstacle
-from lahar.scheduler.topology.counting import Room
-from lahar.scheduler.waiting.need import Need
-from lahar.scheduler.work import Work
 
 _RULES_KEPT = 2000
 _STUCK_PODS_NAMED = 3
 
 
-class Fence(NamedTuple):
+class NodeMask(NamedTuple):
     """Keeps one search to some of the nodes."""
 
     cause: str
@@ -36,28 +36,30 @@ class Fence(NamedTuple):
     recheck: Callable[[Shape], Mask] | None = None
     """Given if each pod that is placed can close more nodes: those that are still allowed."""
 
-    def holds_for(self, shape: Shape) -> bool:
+    def applies_to(self, shape: Shape) -> bool:
         return self.shapes is None or shape in self.shapes
 
 
 class Placer(RoomCounter):
     def __init__(self, cluster: Cluster, policy: Policy, work: Work) -> None:
         super().__init__(cluster, policy, work)
-        self._untethered = Rules(Depends.CLUSTER, policy.filters, [*policy.scorers, *policy.untethered_scorers])
+        self._without_topology = Rules(
+            Depends.CLUSTER, policy.filters, [*policy.scorers, *policy.scorers_without_topology]
+        )
 
-    def choose(self, shape: Shape, horizon: Horizon, fences: Sequence[Fence] = ()) -> Node | None:
+    def choose(self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask] = ()) -> Node | None:
         """The best node that takes the pod. Of equals, the first by name."""
         nodes = self._views[horizon]
-        domain = next((each.allowed for each in reversed(fences) if each.is_domain), None) if fences else None
+        domain = next((each.allowed for each in reversed(masks) if each.is_domain), None) if masks else None
         scores = self._ranking(shape, horizon).scores(domain)
-        around = self._rules_around(shape, is_untethered=domain is None)
+        around = self._rules_around(shape, has_no_topology=domain is None)
         if around.filters and (mask := around.mask(shape, nodes)) is not None:
             scores = np.where(mask, scores, UNFIT)
         if shape.mounts:
             scores = np.where(self.volumes.mask(shape, horizon), scores, UNFIT)
-        for fence in fences:
-            if fence.holds_for(shape):
-                scores = np.where(fence.recheck(shape) if fence.recheck else fence.allowed, scores, UNFIT)
+        for node_mask in masks:
+            if node_mask.applies_to(shape):
+                scores = np.where(node_mask.recheck(shape) if node_mask.recheck else node_mask.allowed, scores, UNFIT)
         if not len(scores) or scores[best := scores.argmax()] == UNFIT:
             return None
         if around.scorers:
@@ -69,7 +71,7 @@ class Placer(RoomCounter):
     def choose_several(self, shape: Shape, pods: int) -> list[Node]:
         """What `choose` would give for some of the next pods, in turn. Empty if pods on other nodes have a say."""
         ranking = self._ranking(shape, Horizon.NOW)
-        around = self._rules_around(shape, is_untethered=True)
+        around = self._rules_around(shape, has_no_topology=True)
         if around.filters or around.scorers or shape.mounts:
             return []
         ordered = self._cluster.nodes.ordered
@@ -96,7 +98,7 @@ class Placer(RoomCounter):
     def minds_only_room(self, shape: Shape) -> bool:
         """Whether `room` is exact: no rule about a node's load or its neighbours has anything to say of this shape."""
         nodes = self._views[Horizon.LATER]
-        around = self._rules_around(shape, is_untethered=True)
+        around = self._rules_around(shape, has_no_topology=True)
         return not shape.mounts and self._by_load.mask(shape.base, nodes) is None and around.mask(shape, nodes) is None
 
     def eligible(self, shape: Shape) -> Mask:
@@ -140,32 +142,32 @@ class Placer(RoomCounter):
         found = (pod for rule in rules if rule.clashes for pod in rule.clashes(shape, nodes))
         return {pod for pod in found if pod.state is not State.RELEASING} | self.volumes.rivals(shape)
 
-    def rooms(self, need: Need, horizon: Horizon, fences: Sequence[Fence] = ()) -> Room:
+    def rooms(self, need: Need, horizon: Horizon, masks: Sequence[NodeMask] = ()) -> Room:
         """The `room` for each of a need's shapes, within the fences."""
-        return self.within(fences, {shape: self.room(shape, horizon) for shape in need.shapes})
+        return self.within(masks, {shape: self.room(shape, horizon) for shape in need.shapes})
 
-    def within(self, fences: Sequence[Fence], room: Room) -> Room:
+    def within(self, masks: Sequence[NodeMask], room: Room) -> Room:
         """Without the nodes that are fenced off, and with one pod a node where they must keep apart."""
         left = {}
         for shape, counts in room.items():
-            for fence in fences:
-                counts = counts * fence.allowed if fence.holds_for(shape) else counts
+            for node_mask in masks:
+                counts = counts * node_mask.allowed if node_mask.applies_to(shape) else counts
             left[shape] = self._kept_apart(shape, counts)
         return left
 
-    def fence_around(self, domain: int) -> Fence:
+    def mask_around(self, domain: int) -> NodeMask:
         network = self.network
-        return Fence(f"outside {network.domains[domain].name}", network.mask(domain), is_domain=True)
+        return NodeMask(f"outside {network.domains[domain].name}", network.mask(domain), is_domain=True)
 
     def domain_scores(self, request: Resources) -> Scores | None:
         plugin = self._policy.domain_scorer
         return plugin.domain_scores(request, self._views[Horizon.NOW]) if plugin else None
 
-    def obstacles(self, shape: Shape, horizon: Horizon, fences: Sequence[Fence]) -> tuple[Obstacle, ...]:
+    def obstacles(self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask]) -> tuple[Obstacle, ...]:
         nodes = self._views[horizon]
         left = np.ones(len(nodes), np.bool_)
         found = []
-        for cause, passes, free in self._checks(shape, horizon, fences):
+        for cause, passes, free in self._checks(shape, horizon, masks):
             if (refused := left & ~passes).any():
                 found.append(Obstacle(int(refused.sum()), cause, None if free is None else int(free[refused].max())))
                 left &= passes
@@ -178,7 +180,7 @@ class Placer(RoomCounter):
         """A few of the pods that should have left and hold what this shape lacks, on nodes large enough for it."""
         stuck = [
             pod.mention
-            for pod in self._cluster.nodes.stranded
+            for pod in self._cluster.nodes.stuck
             if pod.node and pod.node.facts and not shape.request.beyond(pod.node.facts.allocatable)
             if self.shortfall(shape, pod.node, Horizon.LATER).keys() & pod.shape.request.keys()
         ]
@@ -188,7 +190,7 @@ class Placer(RoomCounter):
         return Subset(self._views[horizon], lambda: np.array([node.index]))
 
     def _checks(
-        self, shape: Shape, horizon: Horizon, fences: Sequence[Fence]
+        self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask]
     ) -> Iterator[tuple[str, Mask, Amounts | None]]:
         """What waiting cannot cure comes first."""
         nodes = self._views[horizon]
@@ -198,7 +200,7 @@ class Placer(RoomCounter):
                 (each.cause, mask, None) for each in rules.filters if (mask := each.passes(about, nodes)) is not None
             )
 
-        yield from ((fence.cause, fence.allowed, None) for fence in reversed(fences) if fence.is_domain)
+        yield from ((node_mask.cause, node_mask.allowed, None) for node_mask in reversed(masks) if node_mask.is_domain)
         yield from filters(self._by_node, shape.base)
         yield from ((cause, mask, None) for cause, mask in self.volumes.places(shape))
         for resource, _ in shape.request.scarce_first():
@@ -206,14 +208,16 @@ class Placer(RoomCounter):
         yield from ((cause, mask, None) for cause, mask in self.volumes.contention(shape, horizon))
         yield from filters(self._by_load, shape.base)
         yield from filters(self._by_cluster, shape)
-        yield from ((fence.cause, fence.allowed, None) for fence in fences if not fence.is_domain)
+        yield from ((node_mask.cause, node_mask.allowed, None) for node_mask in masks if not node_mask.is_domain)
 
-    def _rules_around(self, shape: Shape, *, is_untethered: bool) -> Rules:
+    def _rules_around(self, shape: Shape, *, has_no_topology: bool) -> Rules:
         """Those that depend on the cluster and may have something to say of this shape."""
-        if known := self._around.get((shape, is_untethered)):
+        if known := self._around.get((shape, has_no_topology)):
             return known
         if len(self._around) >= _RULES_KEPT:
             self._around.clear()
-        rules = (self._untethered if is_untethered else self._by_cluster).that_apply(shape, self._views[Horizon.NOW])
-        self._around[shape, is_untethered] = rules
+        rules = (self._without_topology if has_no_topology else self._by_cluster).that_apply(
+            shape, self._views[Horizon.NOW]
+        )
+        self._around[shape, has_no_topology] = rules
         return rules

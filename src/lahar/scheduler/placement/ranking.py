@@ -10,8 +10,8 @@ from lahar.cluster import Cluster, Horizon, Nodes, Shape
 from lahar.cluster.meter import LARGEST
 from lahar.cluster.nodes import Mask, Scores
 from lahar.cluster.subsets import Subset, Supposed
-from lahar.scheduler.contracts.rules import Depends, Filter, Scorer
-from lahar.scheduler.work import Work
+from lahar.framework.rules import Depends, Filter, Scorer
+from lahar.scheduler.model.work import Work
 
 UNFIT = -np.inf
 

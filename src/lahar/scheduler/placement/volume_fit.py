@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lahar.cluster import Cluster, Horizon, Node, Pod, Shape, State
 from lahar.cluster.nodes import Amounts, Classes, Mask
-from lahar.cluster.states import Seat
+from lahar.cluster.states import Occupancy
 from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Reach, Wish
 from lahar.scheduler.placement.volume_topology import Pools, VolumeTopology
 
@@ -108,7 +108,7 @@ class VolumeFit:
         freed = Counter[Attached]()
         for key, pods in users.items():
             usage = self._volumes.usages[key]
-            if pods == usage.seats[node][Seat.USING] + usage.seats[node][Seat.PROMISED]:
+            if pods == usage.occupants[node][Occupancy.USING] + usage.occupants[node][Occupancy.PROMISED]:
                 freed[Attached(usage.driver)] += 1
         return freed
 
@@ -131,17 +131,19 @@ class VolumeFit:
 
     def _holders(self, mount: Mount, horizon: Horizon) -> list[Pod]:
         usage = self._volumes.usages[mount.shared]
-        seated = [pod for pod in usage.pods if pod.node] if usage.seats else []
-        return [pod for pod in seated if horizon is Horizon.NOW or pod.state is not State.RELEASING]
+        on_nodes = [pod for pod in usage.pods if pod.node] if usage.occupants else []
+        return [pod for pod in on_nodes if horizon is Horizon.NOW or pod.state is not State.RELEASING]
 
     def _over(self, shape: Shape, driver: str, limits: Amounts, horizon: Horizon) -> Amounts:
         """By how many volumes each node would pass its limit. One that has to attach nothing new passes none."""
         mounts = [mount for mount in shape.mounts if mount.driver == driver]
         new = np.full(len(limits), len(mounts), np.int64)
-        passing = Seat.LEAVING if horizon is Horizon.NOW else Seat.PROMISED
+        passing = Occupancy.LEAVING if horizon is Horizon.NOW else Occupancy.PROMISED
         for usage in (self._volumes.usages[mount.shared] for mount in mounts if mount.shared):
             there = [
-                node for node, seats in usage.seats.items() if node.facts and (seats[Seat.USING] or seats[passing])
+                node
+                for node, occupants in usage.occupants.items()
+                if node.facts and (occupants[Occupancy.USING] or occupants[passing])
             ]
             new[[node.index for node in there]] -= 1
         return np.where(new > 0, self._table.column(Attached(driver), horizon) + new - limits, 0)

@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 
 from lahar.cluster import Job, Pod, Reason
-from lahar.scheduler.reservations.timeline import Kind, Timeline, cuts_between
+from lahar.scheduler.reservations.timeline import Charge, Timeline, cuts_between
 
 Check = Callable[[], Reason | None]
 """Why the queue may not have the job, as the books stand."""
@@ -15,8 +15,8 @@ Check = Callable[[], Reason | None]
 
 class Allowance:
     def __init__(self, timeline: Timeline, job: Job) -> None:
-        self._departures, self._kinds = timeline.departures(but=job), timeline.kinds
-        self._passing: list[tuple[Kind, int]] = []
+        self._departures, self._charges = timeline.departures(but=job), timeline.charges
+        self._passing: list[tuple[Charge, int]] = []
 
     def earliest(self, check: Check) -> float | None:
         """When the check will pass: infinite if that is unknown, and None if never."""
@@ -34,11 +34,11 @@ class Allowance:
 
     def let_pass(self, job: Job, pods: Sequence[Pod]) -> None:
         """These have been placed since, and will have left in time."""
-        self._passing += [(Kind(job.queue, pod.shape.request), 1) for pod in pods]
+        self._passing += [(Charge(job.queue, pod.shape.request), 1) for pod in pods]
 
     def _refuses_without(self, pods: int, check: Check) -> bool:
-        counts = enumerate(np.bincount(self._departures.kinds[:pods]).tolist())
-        gone = [(self._kinds[number], count) for number, count in counts if count] + self._passing
+        counts = enumerate(np.bincount(self._departures.charges[:pods]).tolist())
+        gone = [(self._charges[number], count) for number, count in counts if count] + self._passing
         _charge(gone, -1)
         try:
             return check() is not None
@@ -46,7 +46,7 @@ class Allowance:
             _charge(gone, 1)
 
 
-def _charge(pods: Sequence[tuple[Kind, int]], sign: int) -> None:
+def _charge(pods: Sequence[tuple[Charge, int]], sign: int) -> None:
     for (queue, request), count in pods:
         if queue:
             queue.charge(request, sign * count)

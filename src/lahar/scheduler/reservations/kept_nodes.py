@@ -11,10 +11,10 @@ from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.states import PLACED
 from lahar.cluster.subsets import Shifted
 from lahar.objects.resources import NOTHING, Resources
-from lahar.scheduler.placement.placer import Fence
-from lahar.scheduler.reservations.forecast import Forecast, Prospect
-from lahar.scheduler.reservations.outlook import Gauge, Matrix, Seats
-from lahar.scheduler.reservations.rehearsal import minds_other_pods
+from lahar.scheduler.placement.placer import NodeMask
+from lahar.scheduler.reservations.forecast import EarliestStart, Forecast
+from lahar.scheduler.reservations.outlook import Assignments, FitCounter, Matrix
+from lahar.scheduler.reservations.simulation import minds_other_pods
 from lahar.scheduler.reservations.timeline import Indices, is_service
 
 _REQUESTS_KEPT = 32
@@ -26,58 +26,60 @@ class KeptNodes:
     Otherwise the job has seats, and others may take what is left beside those.
     """
 
-    def __init__(self, forecast: Forecast, prospect: Prospect) -> None:
+    def __init__(self, forecast: Forecast, earliest_start: EarliestStart) -> None:
         self._forecast, self._axis, self._nodes = forecast, forecast.axis, forecast.nodes
-        self._start, self._freed, self._gone = prospect.start, prospect.freed, prospect.gone
+        self._start, self._freed, self._gone = earliest_start.start, earliest_start.freed, earliest_start.gone
         self._passing: list[Pod] = []
         """Pods that have been placed since, and will have left in time."""
-        self._is_pinned = prospect.start == inf
-        self._seat(prospect.seats)
+        self._is_pinned = earliest_start.start == inf
+        self._assign(earliest_start.assignments)
 
-    def seats(self) -> Sequence[Seats]:
+    def assignments(self) -> Sequence[Assignments]:
         """If any nodes will do, those that are busy now."""
-        return self._seats or self._forecast.choose_seats(self._then(), self._axis.free(self._nodes), idle_first=False)
+        return self._assignments or self._forecast.choose_nodes(
+            self._then(), self._axis.free(self._nodes), idle_first=False
+        )
 
-    def pin(self) -> Sequence[Seats]:
+    def pin(self) -> Sequence[Assignments]:
         """Fixes its seats, so that a later reservation can count on the other nodes."""
         self._is_pinned = True
-        self._seat(self.seats())
-        return self._seats
+        self._assign(self.assignments())
+        return self._assignments
 
-    def seated(self) -> Mask:
-        return np.bincount(np.concatenate([each.nodes for each in self.seats()]), minlength=len(self._nodes)) > 0
+    def assigned(self) -> Mask:
+        return np.bincount(np.concatenate([each.nodes for each in self.assignments()]), minlength=len(self._nodes)) > 0
 
     def waits_for(self, job: Job) -> bool:
         """Whether the job has pods that must finish on its seats."""
-        seated = self.seated()
+        assigned = self.assigned()
         placed = (pod for pod in job.pods if pod.state in PLACED and not is_service(pod))
-        return any(pod.node and pod.node.facts and seated[pod.node.index] for pod in placed)
+        return any(pod.node and pod.node.facts and assigned[pod.node.index] for pod in placed)
 
-    def let_pass(self, pods: Sequence[Pod], seats: Sequence[Seats]) -> None:
-        self._freed = self._freed + self._axis.held(seats, len(self._nodes))
+    def let_pass(self, pods: Sequence[Pod], assignments: Sequence[Assignments]) -> None:
+        self._freed = self._freed + self._axis.held(assignments, len(self._nodes))
         self._passing += pods
 
-    def fence(self, cause: str, shapes: Collection[Shape]) -> Fence:
+    def node_mask(self, cause: str, shapes: Collection[Shape]) -> NodeMask:
         allowed = np.logical_or.reduce([self._allowed(shape) for shape in shapes])
-        return Fence(cause, allowed, recheck=self._allowed)
+        return NodeMask(cause, allowed, recheck=self._allowed)
 
     def most_pods(self, shape: Shape, room: Amounts) -> float:
         """No more pods of this shape could stay, given how many each node has room for today."""
-        if self._seats:
+        if self._assignments:
             return inf
-        [(own, gauge)] = self._forecast.gauges.items()
+        [(own, counter)] = self._forecast.counters.items()
         then = self._then()
-        seats = gauge.room(then)
-        beside = Gauge(self._axis, shape, room).room(then - gauge.request * seats)
-        for_a_seat = max(-(-own.request[name] // amount) for name, amount in shape.request.items())
-        extra = max(int(seats.sum()) - self._forecast.need.size, 0)
-        return int(np.where(seats, beside, room).sum()) + extra * for_a_seat
+        assignments = counter.room(then)
+        beside = FitCounter(self._axis, shape, room).room(then - counter.request * assignments)
+        for_one_pod = max(-(-own.request[name] // amount) for name, amount in shape.request.items())
+        extra = max(int(assignments.sum()) - self._forecast.need.size, 0)
+        return int(np.where(assignments, beside, room).sum()) + extra * for_one_pod
 
-    def stands(self, taken: Sequence[Seats]) -> bool:
+    def stands(self, taken: Sequence[Assignments]) -> bool:
         """Whether the job can still start on time, now that these pods are placed and will stay."""
         if any((off := self._off_limits(shape)) is not None and off[nodes].any() for shape, nodes in taken):
             return False
-        if not self._seats:
+        if not self._assignments:
             return self._forecast.could_hold(self._then())
         if self._forecast.load_filters and self._spoilt(NOTHING, np.concatenate([n for _, n in taken])).any():
             return False
@@ -86,19 +88,19 @@ class KeptNodes:
 
     @property
     def can_move(self) -> bool:
-        return bool(self._seats) and not self._is_pinned and self._forecast.could_hold(self._then())
+        return bool(self._assignments) and not self._is_pinned and self._forecast.could_hold(self._then())
 
     def move(self) -> bool:
         """Finds other seats for the same time, if there are any."""
-        if seats := self._forecast.rehearse(self._then(), self._gone, self._passing):
-            self._seat(seats)
-        return bool(seats)
+        if assignments := self._forecast.simulate(self._then(), self._gone, self._passing):
+            self._assign(assignments)
+        return bool(assignments)
 
-    def _seat(self, seats: Sequence[Seats]) -> None:
-        self._seats = seats
+    def _assign(self, assignments: Sequence[Assignments]) -> None:
+        self._assignments = assignments
         self._judged: dict[Resources, tuple[Matrix, Mask]] = {}
-        if seats:
-            self._kept = self._axis.held(seats, len(self._nodes))
+        if assignments:
+            self._kept = self._axis.held(assignments, len(self._nodes))
 
     def _then(self) -> Matrix:
         """Read from the books, so that it follows every pod that is placed."""
@@ -106,14 +108,16 @@ class KeptNodes:
 
     def _allowed(self, shape: Shape) -> Mask:
         then, request = self._then(), self._axis.column(shape.request)
-        if self._seats:
+        if self._assignments:
             allowed: Mask = ((then - request >= self._kept) | (self._kept == 0) | (request == 0)).all(axis=0)
             if self._forecast.load_filters:
                 allowed &= ~self._spoilt_by(shape.request, then)
         else:
-            [gauge] = self._forecast.gauges.values()
-            seats = gauge.room(then)
-            allowed = seats - gauge.room(then - request) <= max(int(seats.sum()) - self._forecast.need.size, 0)
+            [counter] = self._forecast.counters.values()
+            assignments = counter.room(then)
+            allowed = assignments - counter.room(then - request) <= max(
+                int(assignments.sum()) - self._forecast.need.size, 0
+            )
         off = self._off_limits(shape)
         return allowed if off is None else allowed & ~off
 
@@ -130,7 +134,7 @@ class KeptNodes:
     def _spoilt(self, request: Resources, among: Indices) -> Mask:
         """The seats among these where a filter would refuse the job's last pod, if so much more stayed there."""
         spoilt = np.zeros(len(self._nodes), np.bool_)
-        for own, nodes in self._seats:
+        for own, nodes in self._assignments:
             if not len(at := among[np.isin(among, nodes, kind="table")]):
                 continue
             more: dict[Hashable, Amounts] = {name: np.full(len(at), min(n, LARGEST)) for name, n in request.items()}
@@ -143,13 +147,15 @@ class KeptNodes:
 
     def _off_limits(self, shape: Shape) -> Mask | None:
         """The nodes on which such a pod would clash with the job's, whatever room there is."""
-        keys = {key for own in self._forecast.gauges for key in _clashes(shape, own)} if minds_other_pods(shape) else ()
+        keys = (
+            {key for own in self._forecast.counters for key in _clashes(shape, own)} if minds_other_pods(shape) else ()
+        )
         if not keys:
             return None
-        if not self._seats:
+        if not self._assignments:
             self.pin()
-        seated, nodes = self.seated(), self._nodes
-        off: Mask = np.logical_or.reduce([nodes.sum_by_domain(key, seated) > 0 if key else seated for key in keys])
+        assigned, nodes = self.assigned(), self._nodes
+        off: Mask = np.logical_or.reduce([nodes.sum_by_domain(key, assigned) > 0 if key else assigned for key in keys])
         return off
 
 

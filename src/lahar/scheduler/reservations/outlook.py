@@ -12,7 +12,7 @@ from lahar.cluster import Nodes, Shape
 from lahar.cluster.meter import LARGEST
 from lahar.cluster.nodes import Amounts
 from lahar.objects.resources import Resources
-from lahar.scheduler.reservations.timeline import Departures, Indices, Kind, cuts_between
+from lahar.scheduler.reservations.timeline import Charge, Departures, Indices, cuts_between
 
 Matrix = NDArray[np.int64]
 """Amounts by resource and node."""
@@ -27,9 +27,9 @@ class Axis(tuple[str, ...]):
     def free(self, nodes: Nodes) -> Matrix:
         return np.array([nodes.free(name) for name in self])
 
-    def held(self, seats: "Iterable[Seats]", nodes: int) -> Matrix:
+    def held(self, assignments: "Iterable[Assignments]", nodes: int) -> Matrix:
         total = np.zeros((len(self), nodes), np.int64)
-        for shape, where in seats:
+        for shape, where in assignments:
             total += self.column(shape.request) * np.bincount(where, minlength=nodes)
         return total
 
@@ -39,7 +39,7 @@ def _column(axis: Axis, request: Resources) -> Matrix:
     return np.array([[min(request[name], LARGEST)] for name in axis], np.int64)
 
 
-class Seats(NamedTuple):
+class Assignments(NamedTuple):
     """A node for each of some pods."""
 
     shape: Shape
@@ -49,11 +49,11 @@ class Seats(NamedTuple):
 class Booking(NamedTuple):
     """The room of a job that reserved earlier. It counts as taken from now until that job will end."""
 
-    seats: Sequence[Seats]
+    assignments: Sequence[Assignments]
     end: float
 
 
-class Gauge:
+class FitCounter:
     """Counts the pods of one shape that free room would hold."""
 
     def __init__(self, axis: Axis, shape: Shape, most: Amounts) -> None:
@@ -75,16 +75,16 @@ class Outlook:
     """A stage is a moment at which pods leave. In the first, only those that are terminating have."""
 
     def __init__(
-        self, axis: Axis, free: Matrix, departures: Departures, kinds: Sequence[Kind], bookings: Sequence[Booking]
+        self, axis: Axis, free: Matrix, departures: Departures, charges: Sequence[Charge], bookings: Sequence[Booking]
     ) -> None:
         self.free = free
         """At the stage that it was last moved to."""
         self._cut = 0
         self._ends, self._nodes, numbers, self._rows = departures
-        requests = [kind.request for kind in kinds]
+        requests = [charge.request for charge in charges]
         for booking in bookings:
-            self.free -= axis.held(booking.seats, free.shape[1])
-            for shape, nodes in booking.seats:
+            self.free -= axis.held(booking.assignments, free.shape[1])
+            for shape, nodes in booking.assignments:
                 at = np.full(len(nodes), self._ends.searchsorted(booking.end))
                 self._ends, self._nodes = np.insert(self._ends, at, booking.end), np.insert(self._nodes, at, nodes)
                 numbers, self._rows = np.insert(numbers, at, len(requests)), np.insert(self._rows, at, -1)
@@ -94,26 +94,26 @@ class Outlook:
         self._cells = self._nodes[:, None] + np.arange(len(axis)) * free.shape[1]
         self._cuts = [0, *cuts_between(self._ends[: self._ends.searchsorted(inf)])]
 
-    def time(self, stage: int) -> float:
-        return float(self._ends[self._cuts[stage] - 1]) if stage else -inf
+    def time(self, step: int) -> float:
+        return float(self._ends[self._cuts[step] - 1]) if step else -inf
 
-    def known_stages(self, earliest: float) -> range:
+    def known_steps(self, earliest: float) -> range:
         """From the last that is no later than this."""
         cut = int(self._ends.searchsorted(earliest, "right")) if earliest > -inf else 0
         return range(self._cuts.index(cut), len(self._cuts))
 
-    def unknown_stages(self, gauge: Gauge) -> range:
+    def unknown_steps(self, counter: FitCounter) -> range:
         """Adds a stage for each node on which pods have no known end: first the nodes that lack least."""
         known = len(self._cuts)
-        first, lack = self._cuts[-1], gauge.lack(self.move_to(known - 1))
+        first, lack = self._cuts[-1], counter.lack(self.move_to(known - 1))
         order = first + np.lexsort((self._nodes[first:], lack[self._nodes[first:]]))
         self._nodes, self._rows = (np.append(each[:first], each[order]) for each in (self._nodes, self._rows))
         self._amounts[first:], self._cells[first:] = self._amounts[order], self._cells[order]
         self._cuts += cuts_between(self._nodes[first:], first)
         return range(known, len(self._cuts))
 
-    def move_to(self, stage: int) -> Matrix:
-        was, cut = self._cut, self._cuts[stage]
+    def move_to(self, step: int) -> Matrix:
+        was, cut = self._cut, self._cuts[step]
         if was != cut:
             change, rows = (np.add, slice(was, cut)) if was < cut else (np.subtract, slice(cut, was))
             change.at(self.free.reshape(-1), self._cells[rows].reshape(-1), self._amounts[rows].reshape(-1))

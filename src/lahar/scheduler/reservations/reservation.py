@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from math import inf
 
 from lahar.cluster import Job, Pod, Reason
-from lahar.scheduler.placement.placer import Fence
+from lahar.scheduler.model.need import Need
+from lahar.scheduler.pending.job_class import JobClass
+from lahar.scheduler.placement.placer import NodeMask
 from lahar.scheduler.reservations.allowance import Allowance, Check
 from lahar.scheduler.reservations.kept_nodes import KeptNodes
-from lahar.scheduler.reservations.outlook import Seats
-from lahar.scheduler.waiting.need import Need
-from lahar.scheduler.waiting.twins import Twins
+from lahar.scheduler.reservations.outlook import Assignments
 
 
 @dataclass(slots=True, eq=False)
 class Reservation:
     job: Job
-    twins: Twins
+    job_class: JobClass
     need: Need
     start: float
     """Unix time, which may have passed. Infinite if it is unknown."""
@@ -29,10 +29,10 @@ class Reservation:
     def cause(self) -> str:
         return "reserved for another job"
 
-    def fence_for_claims(self) -> Fence:
+    def fence_for_claims(self) -> NodeMask:
         """Evictions make room, which no count foresees. So a claimant keeps off the job's seats."""
         assert self.nodes
-        return Fence(self.cause, ~self.nodes.seated())
+        return NodeMask(self.cause, ~self.nodes.assigned())
 
     def waits_for(self, job: Job) -> bool:
         """Such a job may need more pods to finish, as a Spark driver does. To hold those back would stop both."""
@@ -42,7 +42,7 @@ class Reservation:
         """Whether its queue will still have room for it, given the `check` before some pods were placed that stay."""
         return self.check() == before if self.start == inf else not self.allowance.refuses_at(self.start, self.check)
 
-    def let_pass(self, job: Job, pods: Sequence[Pod], seats: Sequence[Seats]) -> None:
+    def let_pass(self, job: Job, pods: Sequence[Pod], assignments: Sequence[Assignments]) -> None:
         self.allowance.let_pass(job, pods)
         if self.nodes:
-            self.nodes.let_pass(pods, seats)
+            self.nodes.let_pass(pods, assignments)

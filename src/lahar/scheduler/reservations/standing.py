@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from lahar.cluster import Job
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
-from lahar.scheduler.waiting.twins import Twins
+from lahar.scheduler.pending.job_class import JobClass
 
 if TYPE_CHECKING:
-    from lahar.scheduler.context import Context
+    from lahar.scheduler.cycle import Context
 
 
 class Standing(NamedTuple):
@@ -19,8 +19,8 @@ class Standing(NamedTuple):
     job_rank: int
 
 
-def standing_of(context: "Context", job: Job, twins: Twins, request: Resources) -> Standing:
-    queue, deserved = twins.queue, context.policy.deserved(twins.queue)
+def standing_of(context: "Context", job: Job, job_class: JobClass, request: Resources) -> Standing:
+    queue, deserved = job_class.queue, context.policy.deserved(job_class.queue)
     is_loan = deserved is not None and (
         not any(deserved.values())
         or any(
@@ -29,4 +29,4 @@ def standing_of(context: "Context", job: Job, twins: Twins, request: Resources) 
         )
     )
     is_loan = is_loan and not context.reservations.oversized.has_turn(job, queue, request)
-    return Standing(-queue.spec.priority, is_loan, -twins.priority)
+    return Standing(-queue.spec.priority, is_loan, -job_class.priority)

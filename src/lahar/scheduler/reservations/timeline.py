@@ -20,7 +20,7 @@ _SPARE_ROWS = 256
 Indices = NDArray[np.intp]
 
 
-class Kind(NamedTuple):
+class Charge(NamedTuple):
     queue: Queue | None
     request: Resources
 
@@ -31,7 +31,7 @@ class Departures(NamedTuple):
     ends: NDArray[np.float64]
     """Infinite for those that state no time, or have overrun it."""
     nodes: Indices
-    kinds: Indices
+    charges: Indices
     rows: Indices
 
 
@@ -77,21 +77,21 @@ class Timeline:
         if (own := self._rows.get(but)) is None:
             return every
         others = (every.rows < own.start) | (every.rows >= own.stop)
-        return Departures(every.ends[others], every.nodes[others], every.kinds[others], every.rows[others])
+        return Departures(every.ends[others], every.nodes[others], every.charges[others], every.rows[others])
 
     def pods(self, rows: Indices) -> list[Pod]:
         return [pod for row in rows.tolist() if (pod := self._pods[row])]
 
     def _clear(self) -> None:
-        self.kinds: list[Kind] = []
-        self._numbers: dict[Kind, int] = {}
+        self.charges: list[Charge] = []
+        self._numbers: dict[Charge, int] = {}
         self._ordered = self._cluster.nodes.ordered
         self._rows: dict[Job, slice] = {}
         self._pods: list[Pod | None] = []
         self._dropped = 0
         self._ends = np.zeros(0)
         self._nodes: Indices = np.zeros(0, np.intp)
-        self._kinds: Indices = np.zeros(0, np.intp)
+        self._charges: Indices = np.zeros(0, np.intp)
 
     def _refresh(self) -> None:
         if self._dropped > len(self._pods) // 2 + _SPARE_ROWS:
@@ -135,16 +135,16 @@ class Timeline:
             more = rows.stop + _SPARE_ROWS
             self._ends = np.append(self._ends, np.full(more, nan))
             self._nodes = np.append(self._nodes, np.full(more, -1))
-            self._kinds = np.append(self._kinds, np.full(more, -1))
+            self._charges = np.append(self._charges, np.full(more, -1))
         self._ends[rows], self._nodes[rows] = ends, nodes
-        numbers = {shape: self._number(Kind(job.queue, shape.request)) for shape in {pod.shape for pod in pods}}
-        self._kinds[rows] = [numbers[pod.shape] for pod in pods]
+        numbers = {shape: self._number(Charge(job.queue, shape.request)) for shape in {pod.shape for pod in pods}}
+        self._charges[rows] = [numbers[pod.shape] for pod in pods]
 
-    def _number(self, kind: Kind) -> int:
-        if kind not in self._numbers:
-            self._numbers[kind] = len(self.kinds)
-            self.kinds.append(kind)
-        return self._numbers[kind]
+    def _number(self, charge: Charge) -> int:
+        if charge not in self._numbers:
+            self._numbers[charge] = len(self.charges)
+            self.charges.append(charge)
+        return self._numbers[charge]
 
     def _drop(self, job: Job) -> None:
         if job in self._unsettled:
@@ -167,7 +167,7 @@ class Timeline:
         order = ends.argsort()
         ends, rows = ends[order], rows[order]
         self.next_overrun = float(ends[0]) + OVERRUN if len(ends) else inf
-        return Departures(ends, self._nodes[rows], self._kinds[rows], rows)
+        return Departures(ends, self._nodes[rows], self._charges[rows], rows)
 
 
 def cuts_between(keys: NDArray[np.generic], first: int = 0) -> Iterable[int]:

@@ -4,7 +4,7 @@ from math import inf
 
 from lahar.cluster import Job, State
 from lahar.objects.volcano import Phase
-from lahar.scheduler.waiting.untriable import defect_of
+from lahar.scheduler.pending.blocked import defect_of
 
 
 class Unborn:

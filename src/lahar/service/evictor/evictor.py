@@ -14,8 +14,8 @@ from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.runtime.eviction_executor import Executor, Journal, Outcome, Result
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
-from lahar.scheduler.config.settings import Evictions
-from lahar.scheduler.decisions import Evict, Nominate, Withdraw, WouldEvict
+from lahar.scheduler.model.decisions import Evict, Nominate, Withdraw, WouldEvict
+from lahar.scheduler.model.settings import Evictions
 from lahar.service.evictor.budget import StoredBudget
 from lahar.service.evictor.marks import Marks
 from lahar.service.evictor.nominations import Nominations
@@ -85,7 +85,7 @@ class Evictor:
         requests = unit_of(eviction, self._cluster).requests
         for request in requests:
             self._journal.record(eviction.action, request, Result(Outcome.REPORTED))
-        if (job := self._cluster.jobs.get(eviction.claimant or "")) and job.group:
+        if (job := self._cluster.jobs.get(eviction.preemptor or "")) and job.group:
             names = victims_for(job.namespace, eviction, self._cluster)
             text = f"{eviction.action} is set to report, and would evict {counted(len(requests), 'pod')}: {names}"
             self._events.tell(PodGroup.api, job.group.metadata, Notice.cut_to_fit("WouldEvict", text), once=True)

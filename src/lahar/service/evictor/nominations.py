@@ -10,7 +10,7 @@ from lahar import kube
 from lahar.objects import Metadata, Pod
 from lahar.runtime.eviction_executor import UnpreparedError
 from lahar.runtime.outbox import Outbox
-from lahar.scheduler.decisions import Placement
+from lahar.scheduler.model.decisions import Placement
 
 _GONE_OR_REPLACED = (HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY)
 

@@ -6,16 +6,16 @@ from collections import Counter
 from lahar.cluster import Cluster, Job
 from lahar.cluster.reason import counted
 from lahar.eviction_queue import Lane, Request, Unit, WholeJob
-from lahar.scheduler.decisions import Evict, Victim
+from lahar.scheduler.model.decisions import Evict, Victim
 
 
 def purpose_of(evict: Evict) -> str:
-    return f"{evict.action} for {evict.claimant}" if evict.claimant else evict.action
+    return f"{evict.action} for {evict.preemptor}" if evict.preemptor else evict.action
 
 
 def _purpose_for(namespace: str, evict: Evict, cluster: Cluster) -> str:
     """What may be written in this namespace: a claimant of another is known only by its queue."""
-    claimant = cluster.jobs.get(evict.claimant or "")
+    claimant = cluster.jobs.get(evict.preemptor or "")
     if claimant is None or claimant.namespace == namespace:
         return purpose_of(evict)
     return f"{evict.action} for a job of {_queue_of(claimant)}"
@@ -63,7 +63,7 @@ def unit_of(evict: Evict, cluster: Cluster) -> Unit:
 
 def _facts_of(victim: Victim, evict: Evict, cluster: Cluster) -> dict[str, object]:
     """All that its owner may ask in a week, when neither job exists any more."""
-    pod, claimant = cluster.pods[victim.pod.key], cluster.jobs.get(evict.claimant or "")
+    pod, claimant = cluster.pods[victim.pod.key], cluster.jobs.get(evict.preemptor or "")
     assert pod.job
     return {
         "job": victim.job,
@@ -73,7 +73,7 @@ def _facts_of(victim: Victim, evict: Evict, cluster: Cluster) -> dict[str, objec
         "ranSeconds": pod.started and max(round(time.time() - pod.started), 0),
         "wholeJob": victim.mark is not None,
         "ground": victim.ground,
-        "claimant": evict.claimant,
+        "claimant": evict.preemptor,
         "claimantQueue": claimant and claimant.queue and claimant.queue.name,
         "claimantPriority": claimant and claimant.priority,
     }

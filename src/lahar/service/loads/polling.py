@@ -7,7 +7,7 @@ from functools import partial
 
 from lahar import kube
 from lahar.objects.node_load import Load, NodeMetrics
-from lahar.scheduler.config.settings import Metrics, Source
+from lahar.scheduler.model.settings import Metrics, Source
 from lahar.service.loads.errors import LoadError
 from lahar.service.loads.metrics_api import read_metrics_api
 from lahar.service.loads.prometheus import read_prometheus

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Histogram, Metric
 
 from lahar.cluster import Cluster
 from lahar.objects import Metadata
-from lahar.scheduler.decisions import Start
+from lahar.scheduler.model.decisions import Start
 from lahar.scheduler.scheduler import OPENING
 
 

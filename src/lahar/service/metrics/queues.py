@@ -7,10 +7,10 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from lahar.cluster import Queue
+from lahar.framework.policy import Share
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.resources import NOTHING, Resources, Tally, dominant_share
 from lahar.objects.volcano import Phase
-from lahar.scheduler.policy import Share
 
 
 def queue_metrics(queues: Mapping[Queue, Share | None], resources: Iterable[str]) -> Iterator[Metric]:

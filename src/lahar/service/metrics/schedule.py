@@ -9,12 +9,12 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, UnknownMetricFamily
 
 from lahar.cluster import Cluster, Job, Queue, State
+from lahar.framework.policy import Share
 from lahar.objects import Object, PodGroup, Queue as QueueObject
 from lahar.objects.quantity import CPU
 from lahar.objects.resources import NOTHING, Resources, dominant_share
 from lahar.objects.volcano import Phase
-from lahar.scheduler.decisions import Decision, Evict, JobStatus, QueueStatus, Start
-from lahar.scheduler.policy import Share
+from lahar.scheduler.model.decisions import Decision, Evict, JobStatus, QueueStatus, Start
 from lahar.service.metrics.queues import group_counts, queue_metrics
 
 _MISSING_QUEUE = "(none)"

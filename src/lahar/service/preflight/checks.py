@@ -4,12 +4,12 @@ from collections.abc import Collection
 from pathlib import Path
 
 from lahar import kube
+from lahar.framework.policy import Policy
 from lahar.manifests import Document
 from lahar.objects import KINDS
 from lahar.objects.volcano import SCHEDULER_NAME
 from lahar.report.preflight import Area, Report
-from lahar.scheduler.config.settings import Source
-from lahar.scheduler.policy import Policy
+from lahar.scheduler.model.settings import Source
 from lahar.service.permissions import Feature
 from lahar.service.preflight.access import Applicant, check_rights
 from lahar.service.preflight.configuration import check_configuration

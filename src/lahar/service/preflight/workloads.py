@@ -12,7 +12,7 @@ from lahar.objects import Metadata, Object, Pod, PodGroup, Queue
 from lahar.objects.disruption_budget import is_active
 from lahar.objects.volcano import DEFAULT_QUEUE, GROUP_ANNOTATION, NODE_GROUP_LIMITS_ANNOTATION, Phase
 from lahar.report.preflight import Area, Report
-from lahar.scheduler.waiting.untriable import defect_of
+from lahar.scheduler.pending.blocked import defect_of
 from lahar.service.preflight.templates import next_pods
 
 _QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"

@@ -9,7 +9,7 @@ from lahar.cluster import Cluster, Reason
 from lahar.cluster.reason import counted
 from lahar.objects.volcano import Phase
 from lahar.scheduler import Scheduler
-from lahar.scheduler.decisions import Decision, Evict, JobStatus, Sleep, Start, WouldEvict
+from lahar.scheduler.model.decisions import Decision, Evict, JobStatus, Sleep, Start, WouldEvict
 from lahar.service.decision_log import awaits_admission
 from lahar.service.evictor.units import purpose_of
 from lahar.service.shadow.victims import Victims

@@ -13,7 +13,7 @@ from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
 from lahar.plugins.sla import ANNOTATIONS as SLA_ANNOTATIONS
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
-from lahar.scheduler.decisions import JobStatus
+from lahar.scheduler.model.decisions import JobStatus
 from lahar.service.outboxes import Outboxes
 from lahar.service.status.board import Board, Correction, When, status_patch
 from lahar.service.status.verdict import (

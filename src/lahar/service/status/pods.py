@@ -10,7 +10,7 @@ from lahar.objects import Metadata, Object, Pod, Unreadable
 from lahar.objects.meta import find_condition
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
-from lahar.scheduler.decisions import JobStatus, Start
+from lahar.scheduler.model.decisions import JobStatus, Start
 from lahar.service.outboxes import Outboxes
 from lahar.service.status.board import STILL_SECONDS, Board, Correction, When, status_patch, transition_time
 from lahar.service.status.wording import notice_of

@@ -7,7 +7,7 @@ from lahar.objects import Object, Queue, Unreadable
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import Resources
 from lahar.runtime.notice import Notice
-from lahar.scheduler.decisions import QueueStatus
+from lahar.scheduler.model.decisions import QueueStatus
 from lahar.service.status.board import Board, Correction, When, status_patch
 from lahar.service.status.wording import notice_of
 

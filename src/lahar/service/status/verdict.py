@@ -8,7 +8,7 @@ from lahar.objects.meta import Condition
 from lahar.objects.volcano import Phase
 from lahar.report.condition import MinimumBound, condition_of
 from lahar.runtime.notice import Notice
-from lahar.scheduler.decisions import JobStatus
+from lahar.scheduler.model.decisions import JobStatus
 from lahar.service.status.board import transition_time
 from lahar.service.status.wording import notice_of
 

@@ -3,7 +3,7 @@
 from lahar.cluster import Reason
 from lahar.objects import Unreadable
 from lahar.runtime.notice import Notice
-from lahar.scheduler.reasons import Invalid
+from lahar.scheduler.model.reasons import Invalid
 
 
 def notice_of(reason: Reason, namespace: str = "") -> Notice:

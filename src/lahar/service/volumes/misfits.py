@@ -3,15 +3,15 @@
 from collections.abc import Container
 
 from lahar.cluster import Cluster, Horizon, Node
-from lahar.cluster.states import SEATS
+from lahar.cluster.states import OCCUPANCY
 from lahar.cluster.volumes.mounts import Attached, Reach
-from lahar.scheduler.decisions import Placement
+from lahar.scheduler.model.decisions import Placement
 
 
 def departure(cluster: Cluster, placement: Placement) -> str | None:
     """Which of the two has gone, if the pod or its node has."""
     pod = cluster.pods.get(placement.pod.key)
-    if not (pod and pod.uid == placement.pod.uid and pod.state in SEATS):
+    if not (pod and pod.uid == placement.pod.uid and pod.state in OCCUPANCY):
         return f"pod {placement.pod.name} has gone"
     return None if pod.node and pod.node.facts else f"node {placement.node} has gone"
 

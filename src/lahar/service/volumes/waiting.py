@@ -16,7 +16,7 @@ from lahar.objects.duration import Duration
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
 from lahar.runtime.notice import Notice
 from lahar.runtime.outbox import Outbox
-from lahar.scheduler.decisions import Placement, Start
+from lahar.scheduler.model.decisions import Placement, Start
 from lahar.service.premises import Premises
 from lahar.service.volumes.claims import ClaimRequest
 from lahar.service.volumes.misfits import departure, misfit

@@ -1,0 +1,51 @@
+"""What the placed pods of each queue and job priority hold on each node: the most that evicting them could free."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lahar.cluster.job import Job
+from lahar.cluster.node import Node
+from lahar.cluster.node_table import NodeTable
+from lahar.cluster.queue import Queue
+from lahar.cluster.shape import Shape
+from lahar.cluster.states import PLACED, Occupancy
+
+
+class PriorityBand(NamedTuple):
+    queue: Queue
+    priority: int
+
+
+class PriorityBands:
+    """A stratum gets its meters, keyed `(stratum, resource)`, when a victim search first asks about it."""
+
+    def __init__(self, nodes: NodeTable) -> None:
+        self.counted: set[PriorityBand] = set()
+        self._nodes = nodes
+
+    def start_counting(self, band: PriorityBand) -> None:
+        if band not in self.counted:
+            self.counted.add(band)
+            jobs = (job for job in band.queue.jobs if job.priority == band.priority)
+            held = Counter(
+                (pod.node, pod.shape) for job in jobs for pod in job.pods if pod.node and pod.state in PLACED
+            )
+            for (node, shape), pods in held.items():
+                self._count(band, (node,), shape, pods)
+
+    def count_pods(self, job: Job, nodes: Sequence[Node], shape: Shape, sign: int) -> None:
+        if job.queue and (band := PriorityBand(job.queue, job.priority)) in self.counted:
+            self._count(band, nodes, shape, sign)
+
+    def count_job(self, job: Job, sign: int) -> None:
+        for pod in job.pods if self.counted else ():
+            if pod.node and pod.state in PLACED:
+                self.count_pods(job, (pod.node,), pod.shape, sign)
+
+    def forget(self, queue: Queue) -> None:
+        self.counted = {band for band in self.counted if band.queue is not queue}
+
+    def _count(self, band: PriorityBand, nodes: Sequence[Node], shape: Shape, pods: int) -> None:
+        for resource, amount in shape.request.items():
+            self._nodes.count((band, resource), nodes, Occupancy.USING, amount * pods)

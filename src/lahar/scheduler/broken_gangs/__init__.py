@@ -1,1 +1,0 @@
-"""Gangs under their minimums whose other members still hold nodes: these are made whole, or go whole."""

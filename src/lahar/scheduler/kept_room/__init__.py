@@ -1,1 +1,0 @@
-"""Room that is free, or soon will be, and that is not for just any job. `reservations/` keeps room for later on."""

@@ -1,0 +1,207 @@
+"""What a job must be given for its next step, said without naming the job, so that twins can share the answer."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import msgspec
+
+from lahar.cluster import Node, Shape
+from lahar.cluster.subgroups import Subgroup, SubgroupPolicy
+from lahar.framework.answers import Minimum
+from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.volcano import NetworkTopology
+
+Kind = tuple[Shape, str, Subgroup | None]
+
+
+class PodSet(NamedTuple):
+    """Equal pods that stand next to each other in the job's order."""
+
+    shape: Shape
+    role: str
+    pods: int
+    subgroup: Subgroup | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return (self.shape, self.role, self.subgroup)
+
+
+def pods_by_shape(pod_sets: Iterable[PodSet]) -> Counter[Shape]:
+    pods = Counter[Shape]()
+    for pod_set in pod_sets:
+        pods[pod_set.shape] += pod_set.pods
+    return pods
+
+
+class TopologyConstraint(NamedTuple):
+    """What keeps the pods of a job, or of a subgroup, close to each other in the network."""
+
+    topology: NetworkTopology
+    occupied: frozenset[Node]
+    """Where it has pods already."""
+    waiting: tuple[PodSet, ...]
+    """All its pending pods by shape, those that this step does not need too."""
+
+    @classmethod
+    def of(
+        cls, topology: NetworkTopology, occupied: frozenset[Node], waiting: Iterable[PodSet]
+    ) -> "TopologyConstraint":
+        return cls(
+            topology, occupied, tuple([PodSet(shape, "", pods) for shape, pods in pods_by_shape(waiting).items()])
+        )
+
+    @property
+    def places(self) -> list[int]:
+        return [node.index for node in self.occupied if node.facts]
+
+    @property
+    def without_limit(self) -> "TopologyConstraint":
+        return self._replace(topology=NetworkTopology())
+
+
+class Part(NamedTuple):
+    subgroup: Subgroup
+    lacking: int
+    """So many of its pods must start in one step."""
+    topology_constraint: TopologyConstraint | None
+
+
+class Shortfall:
+    """How many more pods a job's minimums call for, as pods are found for it."""
+
+    def __init__(self, missing: Iterable[Minimum]) -> None:
+        most: dict[str | None, int] = {}
+        for role, pods in missing:
+            if not isinstance(role, SubgroupPolicy):
+                most[role] = max(pods, most.get(role, 0))
+        self._of_any_role = max(0, most.pop(None, 0) - sum(most.values()))
+        self._by_role = most
+        self.pods = self._of_any_role + sum(most.values())
+
+    def wants(self, role: str) -> int:
+        return self._by_role.get(role, 0) + self._of_any_role
+
+    def fill(self, role: str, pods: int) -> int:
+        """Counts up to so many pods of this role, and says how many of them were of use."""
+        pods = min(pods, self.wants(role))
+        if own := min(pods, self._by_role.get(role, 0)):
+            self._by_role[role] -= own
+        self._of_any_role -= pods - own
+        self.pods -= pods
+        return pods
+
+    def of_use(self, pod_sets: Iterable[PodSet]) -> int:
+        """How many of these pods `fill` would count."""
+        supposed = copy(self)
+        supposed._by_role = dict(self._by_role)
+        return sum(supposed.fill(pod_set.role, pod_set.pods) for pod_set in pod_sets)
+
+
+class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
+    """Pods must be taken from `pod_sets` until nothing is `missing`."""
+
+    pod_sets: tuple[PodSet, ...]
+    missing: tuple[Minimum, ...]
+    topology_constraint: TopologyConstraint | None = None
+    parts: tuple[Part, ...] = ()
+    """The subgroups to which its runs belong."""
+
+    @property
+    def is_limited(self) -> bool:
+        return self.topology_constraint is not None and self.topology_constraint.topology.is_limit
+
+    @cached_property
+    def shapes(self) -> tuple[Shape, ...]:
+        return tuple({pod_set.shape: None for pod_set in self.pod_sets})
+
+    @cached_property
+    def pod_sets_by_subgroup(self) -> Mapping[Subgroup | None, list[PodSet]]:
+        pod_sets: dict[Subgroup | None, list[PodSet]] = {}
+        for pod_set in self.pod_sets:
+            pod_sets.setdefault(pod_set.subgroup, []).append(pod_set)
+        return pod_sets
+
+    @cached_property
+    def is_best_effort(self) -> bool:
+        return all(pod_set.shape.is_best_effort for pod_set in self.pod_sets)
+
+    @cached_property
+    def size(self) -> int:
+        return self.missing[0].pods if len(self.missing) == 1 else Shortfall(self.missing).pods
+
+    @cached_property
+    def fewest(self) -> int:
+        """No choice has fewer pods than this."""
+        return self.size
+
+    @cached_property
+    def leaves_choice(self) -> bool:
+        return len(self.pod_sets) > 1 and sum(pod_set.pods for pod_set in self.pod_sets) > self.size
+
+    def first_choice(self) -> Resources:
+        """The request of the pods that are tried first."""
+        shortfall = Shortfall(self.missing)
+        return sum(
+            (pod_set.shape.request * shortfall.fill(pod_set.role, pod_set.pods) for pod_set in self.pod_sets), NOTHING
+        )
+
+    def pinned(self, order: Sequence[PodSet]) -> "Need":
+        """The same need, with only the pods that this order tries first."""
+        if order is self.pod_sets and not self.leaves_choice:
+            return self
+        shortfall = Shortfall(self.missing)
+        pod_sets = [pod_set._replace(pods=shortfall.fill(pod_set.role, pod_set.pods)) for pod_set in order]
+        return Need(
+            tuple([pod_set for pod_set in pod_sets if pod_set.pods]), self.missing, self.topology_constraint, self.parts
+        )
+
+    def choice(self, order: Sequence[PodSet]) -> "Need | None":
+        """The same for an order that may lack some of its runs. None if those that are left are not enough."""
+        return self.pinned(order) if Shortfall(self.missing).of_use(order) == self.size else None
+
+    def pieces(self) -> list["Need"]:
+        """Of a need that leaves no choice: each subgroup with a tether, the least free first, and then the rest."""
+        topology_constraints = {
+            part.subgroup: part.topology_constraint for part in self.parts if part.topology_constraint
+        }
+        pieces = [
+            Need.of_all(self.pod_sets_by_subgroup[subgroup], topology_constraint)
+            for subgroup, topology_constraint in topology_constraints.items()
+        ]
+        pieces.sort(
+            key=lambda piece: (not (piece.topology_constraint and piece.topology_constraint.occupied), -piece.size)
+        )
+        rest = [pod_set for pod_set in self.pod_sets if pod_set.subgroup not in topology_constraints]
+        return [*pieces, Need.of_all(rest)] if rest else pieces
+
+    @staticmethod
+    def of_all(
+        pod_sets: Sequence[PodSet], topology_constraint: TopologyConstraint | None = None, parts: tuple[Part, ...] = ()
+    ) -> "Need":
+        return Need(
+            tuple(pod_sets), (Minimum(None, sum(pod_set.pods for pod_set in pod_sets)),), topology_constraint, parts
+        )
+
+    @cached_property
+    def least(self) -> Resources:
+        """No choice of pods asks for less than this."""
+        if not self.leaves_choice:
+            return self.first_choice()
+        return reduce(Resources.at_most, (pod_set.shape.request for pod_set in self.pod_sets)) * self.fewest
+
+    def could_be_met(self, room: Mapping[Shape, int] | None = None) -> bool:
+        """False proves that it cannot be, given `room` for so many pods of each shape (or for all of them)."""
+        if len(self.pod_sets) == 1 and self.missing[0].role is None and len(self.missing) == 1:
+            pod_set = self.pod_sets[0]
+            return (pod_set.pods if room is None else min(pod_set.pods, room[pod_set.shape])) >= self.size
+        shortfall, taken = Shortfall(self.missing), Counter[Shape]()
+        for pod_set in self.pod_sets:
+            pods = pod_set.pods if room is None else min(pod_set.pods, room[pod_set.shape])
+            shortfall.fill(pod_set.role, pods)
+            taken[pod_set.shape] += pod_set.pods
+        most = sum(pods if room is None else min(pods, room[shape]) for shape, pods in taken.items())
+        return not shortfall.pods and most >= self.fewest

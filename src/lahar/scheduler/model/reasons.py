@@ -1,0 +1,174 @@
+"""The reasons that the scheduler itself gives. Plugins define their own."""
+
+import re
+from heapq import nsmallest
+from typing import NamedTuple, Self
+
+from lahar.cluster.reason import Mention, Reason, counted
+from lahar.objects.quantity import describe_amount
+from lahar.objects.resources import Resources
+from lahar.objects.volcano import NAMESPACES_ANNOTATION
+
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_MOST_NAMED = 5
+
+
+class Obstacle(NamedTuple):
+    """So many nodes that one filter, or the lack of one resource, ruled out."""
+
+    nodes: int
+    cause: str
+    most_free: int | None = None
+    """If given, `cause` is a resource, and this is the most that any of those nodes has free."""
+
+    @property
+    def words(self) -> str:
+        if self.most_free is None:
+            return self.cause
+        free = f"at most {describe_amount(self.cause, self.most_free)}" if self.most_free > 0 else "none"
+        return f"short of {self.cause} ({free} free)"
+
+    def __str__(self) -> str:
+        return f"{self.nodes:,} {self.words}"
+
+
+class NoNodeFits(Reason, frozen=True):
+    code = "NoNodeFits"
+
+    placed: int
+    needed: int
+    request: Resources
+    obstacles: tuple[Obstacle, ...]
+    """Each node is counted once, under the first thing that ruled it out."""
+    stuck: tuple[Mention, ...] = ()
+
+    @property
+    def calls_for_nodes(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        pod = f"{'the next' if self.placed else 'a pod'} ({self.request})" if str(self.request) else "a pod"
+        progress = f"{self.placed:,} of {self.needed:,} pods fit; " if self.needed > 1 else ""
+        if not self.obstacles:
+            return f"{progress}there is no node for {pod}"
+        nodes = counted(sum(obstacle.nodes for obstacle in self.obstacles), "node")
+        return f"{progress}{pod} fits 0 of {nodes}: {', '.join(map(str, self.obstacles))}{_of_stuck(self.stuck)}"
+
+
+class OverShare(Reason, frozen=True):
+    code = "QueueShare"
+
+    why: Reason
+    kept_for: Mention | None = None
+
+    def __str__(self) -> str:
+        return (
+            f"{self.why}; idle room is not lent while {self.kept_for} waits for it" if self.kept_for else str(self.why)
+        )
+
+
+class WaitingForRoom(Reason, frozen=True):
+    code = "WaitingForRoom"
+
+    promised: int
+    terminating: int
+    stuck: tuple[Mention, ...] = ()
+
+    def __str__(self) -> str:
+        promised, terminating = counted(self.promised, "pod"), counted(self.terminating, "terminating pod")
+        return f"room for {promised} is being freed by {terminating}{_of_stuck(self.stuck)}"
+
+
+class Unhelped(Reason, frozen=True):
+    """A reason, and why each action that evicts can do nothing about it."""
+
+    why: Reason
+    notes: tuple[tuple[str, Reason], ...]
+
+    @property
+    def code(self) -> str:  # type: ignore[override]
+        return self.notes[0][1].code if isinstance(self.why, NotTried) else self.why.code
+
+    @property
+    def calls_for_nodes(self) -> bool:
+        return self.why.calls_for_nodes
+
+    def __str__(self) -> str:
+        notes = [f"{action} {note}" for action, note in self.notes]
+        return "; ".join(notes if isinstance(self.why, NotTried) else [str(self.why), *notes])
+
+
+class PodsBlocked(Reason, frozen=True):
+    """The job cannot reach its minimum without pods that cannot be tried."""
+
+    blocked: int
+    pod: str
+    why: Reason
+
+    @property
+    def code(self) -> str:  # type: ignore[override]
+        return self.why.code
+
+    def __str__(self) -> str:
+        others = f" (and {counted(self.blocked - 1, 'other pod')} cannot be tried)" if self.blocked > 1 else ""
+        return f"pod {self.pod}: {self.why}{others}"
+
+
+class Missing(Reason, frozen=True):
+    kind: str
+    name: str
+
+    @property
+    def code(self) -> str:  # type: ignore[override]
+        return f"No{self.kind}"
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name} does not exist" if self.name else f"it names no {self.kind}"
+
+
+class Invalid(Reason, frozen=True):
+    code = "Invalid"
+
+    kind: str
+    name: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name} cannot be used: {self.problem}"
+
+
+class NamespaceNotAllowed(Reason, frozen=True):
+    code = "NamespaceNotAllowed"
+
+    namespace: str
+    queue: str
+    allowed: frozenset[str]
+    names_the_allowed: bool = True
+
+    def seen_from(self, namespace: str) -> Self:
+        return type(self)(self.namespace, self.queue, frozenset(), names_the_allowed=False)
+
+    def __str__(self) -> str:
+        refusal = f"namespace {self.namespace} may not use queue {self.queue}, whose {NAMESPACES_ANNOTATION}"
+        if not self.names_the_allowed:
+            return f"{refusal} does not list it"
+        names = nsmallest(_MOST_NAMED, self.allowed)
+        listed = ", ".join(name if _NAMESPACE.fullmatch(name) else f"{name!r:.70} (not a name)" for name in names)
+        more = f" and {len(self.allowed) - len(names):,} more" if len(self.allowed) > len(names) else ""
+        return f"{refusal} lists {listed or 'none'}{more}"
+
+
+class NotTried(Reason, frozen=True):
+    code = "NotTried"
+
+    action: str
+    is_configured: bool
+
+    def __str__(self) -> str:
+        if self.is_configured:
+            return f"`{self.action}` comes to it in the next cycle"
+        return f"it needs the `{self.action}` action, which is not in the configuration"
+
+
+def _of_stuck(pods: tuple[Mention, ...]) -> str:
+    return f"; stuck, and not counted on to leave: {', '.join(dict.fromkeys(map(str, pods)))}" if pods else ""

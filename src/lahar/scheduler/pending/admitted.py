@@ -1,0 +1,204 @@
+"""The books of admission: how much of their `minResources` admitted jobs hold, and how much they are still owed."""
+
+from collections.abc import Iterable, Mapping
+from math import inf
+from typing import NamedTuple
+
+from lahar.cluster import Cluster, Job, Pod, Queue, State
+from lahar.cluster.reason import Gated
+from lahar.cluster.states import PLACED
+from lahar.framework.views import QuotaUse
+from lahar.objects.resources import NOTHING, Resources, Tally
+from lahar.objects.volcano import Phase
+from lahar.scheduler.pending.quotas import NamespaceUsage
+
+
+class _Line(NamedTuple):
+    queue: str
+    held: Resources
+    unmet: Resources
+    awaited: Resources = NOTHING
+
+
+class _ByQueue(dict[str, Tally]):
+    """A queue is listed only while it has something, so deleted ones leave no trace."""
+
+    def __missing__(self, queue: str) -> Tally:
+        return Tally()
+
+    def add(self, queue: str, amounts: Mapping[str, int], sign: int) -> None:
+        if amounts:
+            self.setdefault(queue, Tally()).add(amounts, sign)
+            if not self[queue]:
+                del self[queue]
+
+
+class AdmittedQuota:
+    def __init__(self, cluster: Cluster) -> None:
+        self._quotas = NamespaceUsage(cluster)
+        self._stale: set[Job] = set()
+        self._lines: dict[Job, _Line] = {}
+        self._held = _ByQueue()
+        self._awaited = _ByQueue()
+        self._now = -inf
+        self._owed_until: dict[Job, float] = {}
+        """The admitted jobs that are owed room for pods which do not exist yet."""
+        self._lapsed: set[Job] = set()
+        """The admitted jobs that have waited too long for their first pod, and are owed nothing now."""
+        self.all = Owed(self._held, self._quotas)
+
+    @property
+    def next_deadline(self) -> float:
+        return min(self._owed_until.values(), default=inf)
+
+    def advance(self, now: float) -> bool:
+        """Lets time pass, and says whether any job has now been owed room for too long without creating its pods."""
+        self._now = now
+        overdue = [job for job, until in self._owed_until.items() if until <= now]
+        self._stale.update(overdue)
+        return bool(overdue)
+
+    @property
+    def none(self) -> "Owed":
+        """The books as if nothing were owed to anybody."""
+        return Owed(self._held, self._quotas)
+
+    def as_if_idle(self, queued: Resources) -> "Owed":
+        """The books as if no job held or were owed anything. `queued` is what jobs use."""
+        books = Owed(_ByQueue(), self._quotas)
+        books.release("", queued, NOTHING)
+        return books
+
+    def note(self, job: Job) -> None:
+        """The job has changed."""
+        if job.min_resources or job in self._lines:
+            self._stale.add(job)
+        if self._quotas.totals:
+            self._quotas.note(job)
+
+    def awaited(self, queue: Queue, resource: str) -> int:
+        """The `minResources` of the queue's jobs whose pods do not exist yet."""
+        return self._awaited[queue.name][resource] if queue.name in self._awaited else 0
+
+    def supposing(self, books: "Owed", victims: Iterable[Pod], admitted: Iterable[Job]) -> "Owed":
+        """`books` as they would be with these victims gone, and these jobs admitted."""
+        supposed, freed = books.copy(), dict[Job, Resources]()
+        for pod in victims:
+            if pod.job:
+                freed[pod.job] = freed.get(pod.job, NOTHING) + pod.shape.request
+        for job, amounts in freed.items():
+            if job.queue:
+                line = self._lines.get(job)
+                supposed.release(job.queue.name, amounts, line.held.beyond(job.allocated) if line else NOTHING)
+        for job in admitted:
+            supposed.newcomers.append(job)
+            if job.queue and job.min_resources:
+                supposed.add(_Line(job.queue.name, NOTHING, job.min_resources), 1)
+        return supposed
+
+    def namespaces_that_lapsed(self) -> set[str]:
+        """Returns the namespaces that have an admitted job whose pods never came."""
+        return {job.namespace for job in self._lapsed}
+
+    def owed_jobs(self) -> list[Job]:
+        return [job for job, line in self._lines.items() if line.unmet]
+
+    def owe(self, books: "Owed", jobs: Iterable[Job]) -> None:
+        """Enters in other books what these jobs are owed."""
+        for job in jobs:
+            if line := self._lines.get(job):
+                books.add(line, 1)
+
+    def refresh(self) -> bool:
+        """Brings the stale jobs up to date, and says whether any is now committed less."""
+        shrank = bool(self._quotas.totals) and self._quotas.refresh()
+        while self._stale:
+            job = self._stale.pop()
+            old, new = self._lines.pop(job, None), self._line_of(job)
+            if new:
+                self._lines[job] = new
+            if old == new:
+                continue
+            for line, sign in ((old, -1), (new, 1)):
+                if line:
+                    self._held.add(line.queue, line.held, sign)
+                    self._awaited.add(line.queue, line.awaited, sign)
+                    self.all.add(line, sign)
+            if old and not shrank:
+                shrank = not new or new.queue != old.queue or bool((old.held + old.unmet).beyond(new.held + new.unmet))
+        return shrank
+
+    def _line_of(self, job: Job) -> _Line | None:
+        """A job that has had no pod to place for a while is owed nothing, until it has one again."""
+        line = _line(job)
+        self._owed_until.pop(job, None)
+        self._lapsed.discard(job)
+        if line and line.unmet and not job.has_pods_to_place:
+            if (until := job.pods_awaited_until) <= self._now:
+                if not job.pods:
+                    self._lapsed.add(job)
+                return _Line(line.queue, line.held, NOTHING)
+            self._owed_until[job] = until
+        return line
+
+
+class Owed:
+    """The `Commitments` that plugins are shown."""
+
+    def __init__(self, held: _ByQueue, quotas: NamespaceUsage) -> None:
+        self.newcomers: list[Job] = []
+        """Jobs that are only supposed to be admitted."""
+        self._held, self._quotas = held, quotas
+        self._unmet = Tally()
+        self._unmet_by_queue = _ByQueue()
+
+    def add(self, line: _Line, sign: int) -> None:
+        self._unmet.add(line.unmet, sign)
+        self._unmet_by_queue.add(line.queue, line.unmet, sign)
+
+    def release(self, queue: str, used: Resources, committed: Resources) -> None:
+        self._unmet.add(used, -1)
+        self._unmet_by_queue.add(queue, committed, -1)
+
+    def without(self, parts: "Iterable[Owed]") -> "Owed":
+        """These books less what the `parts` of them owe."""
+        rest = self.copy()
+        for part in parts:
+            for queue, amounts in part._unmet_by_queue.items():
+                rest.add(_Line(queue, NOTHING, Resources(amounts)), -1)
+        return rest
+
+    def copy(self) -> "Owed":
+        copy = Owed(self._held, self._quotas)
+        copy._unmet = Tally(self._unmet)
+        copy._unmet_by_queue.update((queue, Tally(amounts)) for queue, amounts in self._unmet_by_queue.items())
+        return copy
+
+    def unmet(self, resource: str) -> int:
+        return self._unmet[resource]
+
+    def of_quota(self, namespace: str, key: str) -> QuotaUse:
+        return self._quotas.use(namespace, key, self.newcomers)
+
+    def committed(self, queue: Queue, resource: str) -> int:
+        return self._held[queue.name][resource] + self._unmet_by_queue[queue.name][resource]
+
+
+def _line(job: Job) -> _Line | None:
+    if not job.min_resources or job.queue is None:
+        return None
+    if job.allocated == job.min_resources and not job.count(State.PROMISED):  # As for most jobs that run.
+        return _Line(job.queue.name, job.min_resources, NOTHING)
+    placed, gated = Resources(job.allocated), NOTHING
+    if job.barred_by:
+        return _Line(job.queue.name, job.min_resources.at_most(placed), NOTHING)
+    for pod in job.pods if job.count(State.PENDING, State.PROMISED) else ():
+        if pod.state is State.PROMISED:
+            placed = placed.beyond(pod.shape.request)
+        elif pod.obstacle and pod.state is State.PENDING and isinstance(pod.obstacle, Gated):
+            gated += pod.shape.request
+    # A running job whose pods have begun to finish will not ask for their room again.
+    is_owed = job.phase is Phase.INQUEUE or (job.phase is Phase.RUNNING and job.count(*PLACED) >= job.spec.min_member)
+    unmet = job.min_resources.beyond(placed + gated) if is_owed else NOTHING
+    awaited = job.min_resources if not job.pods and job.phase in (Phase.PENDING, Phase.INQUEUE) else NOTHING
+    return _Line(job.queue.name, job.min_resources.at_most(placed) if placed else NOTHING, unmet, awaited)

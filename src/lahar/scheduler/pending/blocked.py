@@ -1,0 +1,56 @@
+"""Why a job cannot even be tried."""
+
+from collections.abc import Iterator
+
+from lahar import limits
+from lahar.cluster import Job, Reason, State
+from lahar.cluster.reason import Unsupported
+from lahar.cluster.subgroups import Subgroups
+from lahar.scheduler.model.pending_pods import PendingPods
+from lahar.scheduler.model.reasons import Invalid, Missing, NamespaceNotAllowed, PodsBlocked
+from lahar.scheduler.placement.domain_reasons import IncompleteSubgroup, NeedsNetworkPlugin
+
+
+def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
+    if job.problem:
+        return Invalid("PodGroup", job.name, job.problem)
+    if job.group is None or job.queue is None:
+        return Missing("PodGroup", job.name)
+    if len(job.spec.min_resources or ()) > limits.DEMANDS:
+        return Invalid("PodGroup", job.name, f"minResources has more than the limit of {limits.DEMANDS:,} resources")
+    if reason := _newer_rule(job):
+        return reason
+    if allowlist := job.barred_by:
+        return NamespaceNotAllowed(job.namespace, allowlist.queue, allowlist.namespaces)
+    if job.queue.problem:
+        return Invalid("Queue", job.queue.name, job.queue.problem)
+    if not job.queue.exists:
+        return Missing("Queue", job.queue.name)
+    if knows_network or not (job.spec.network_topology or job.subgroups):
+        return None
+    topologies = (job.spec.network_topology, *(policy.network_topology for policy in job.spec.sub_group_policy))
+    is_limited = any(each and each.is_limit for each in topologies)
+    return NeedsNetworkPlugin("a limit on its network topology") if is_limited else None
+
+
+def _newer_rule(job: Job) -> Reason | None:
+    """A hard rule of Volcano v1.16. To start the job without it would break the rule in silence."""
+    if job.spec.topology_affinity and job.spec.topology_affinity.is_hard:
+        return Unsupported("the required terms of its topologyAffinity")
+    if job.spec.names_namespace_queue:
+        return Unsupported(f"the NamespaceQueue {job.spec.queue}")
+    return None
+
+
+def blockage_of(pending_pods: PendingPods) -> Reason | None:
+    for pod in pending_pods.blocked:
+        if pod.obstacle:
+            return PodsBlocked(len(pending_pods.blocked), pod.name, pod.obstacle)
+    return min(_incomplete(subgroups), key=str, default=None) if (subgroups := pending_pods.job.subgroups) else None
+
+
+def _incomplete(subgroups: Subgroups) -> Iterator[Reason]:
+    for subgroup, members in subgroups.members.items():
+        pending = sum(pod.state in (State.PENDING, State.PROMISED) for pod in members)
+        if pending and (usable := pending + subgroups.ready[subgroup]) < subgroup.policy.size:
+            yield IncompleteSubgroup(subgroup, usable)

@@ -1,0 +1,164 @@
+"""The search for a job with a network topology or with subgroups: a domain for the job, and in it one for each part."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from lahar.cluster import Cluster, Horizon, Reason
+from lahar.scheduler.model.need import Need, PodSet, TopologyConstraint
+from lahar.scheduler.model.pending_pods import PendingPods
+from lahar.scheduler.model.reasons import NoNodeFits
+from lahar.scheduler.placement import domain_counts as counting
+from lahar.scheduler.placement.attempt import Attempt, QueueCheck
+from lahar.scheduler.placement.domain_order import fewest_below, lowest_above, roomiest, tightest_first
+from lahar.scheduler.placement.domain_reasons import Confinement, NoDomain, NoDomainFits, UnknownTier, faults_up_to
+from lahar.scheduler.placement.given_nodes import in_passes
+from lahar.scheduler.placement.placer import NodeMask, Placer
+from lahar.scheduler.trial import Trial
+
+if TYPE_CHECKING:
+    from lahar.scheduler.placement.search import Search
+
+_CHOICES_TRIED = 8
+_PODS_TRIED = 1000
+"""Small choices are cheap, so more of them are tried: up to so many pods in all."""
+
+
+class DomainSearch:
+    def __init__(
+        self,
+        cluster: Cluster,
+        placer: Placer,
+        search: "Search",
+        pending_pods: PendingPods,
+        refuse: QueueCheck,
+        horizon: Horizon,
+    ) -> None:
+        self._cluster, self._placer, self._search = cluster, placer, search
+        self._pending_pods, self._refuse, self._horizon = pending_pods, refuse, horizon
+        self._network = placer.network
+        self._stuck: PodSet | None = None
+        """The pods for which the latest try failed."""
+
+    def place(self, need: Need, masks: Sequence[NodeMask]) -> Trial | None:
+        """Only domains that a count shows to have room are tried."""
+        if need.topology_constraint is None:
+            return self._place_inside(need, masks)
+        for tries, domain in enumerate(self._domains(need, need.topology_constraint, masks)):
+            if trial := self._place_inside(need, [*masks, *domain]):
+                return trial
+            # What no count sees, such as a missing neighbour, need not be found out in every domain.
+            if not tries and not any(self._placer.choose(shape, self._horizon, masks) for shape in need.shapes):
+                break
+        self._stuck = need.pod_sets[0]
+        return None
+
+    def last_try(self, need: Need, masks: Sequence[NodeMask]) -> Trial | Reason:
+        """In the roomiest domain, to learn what stands in the way there."""
+        network, topology_constraint = self._network, need.topology_constraint
+        if topology_constraint is None:
+            return self._last_try_inside(need, masks)
+        if (limit := counting.limit_of(network, topology_constraint.topology)) is None:
+            return UnknownTier(
+                topology_constraint.topology.highest_tier_name, tuple(network.tiers_by_name), faults_up_to(network, 0)
+            )
+        subgroup = None if need.parts else need.pod_sets[0].subgroup
+        tier, faults = network.describe(limit), faults_up_to(network, limit)
+        # Other fences are left out of the count, so that they show as obstacles if they are what keeps it out.
+        placer, outer = self._placer, [node_mask for node_mask in masks if node_mask.is_domain]
+        when_empty = placer.within(outer, {shape: placer.room_when_empty(shape) for shape in need.shapes})
+        if (best := roomiest(network, need, placer.rooms(need, self._horizon, outer), when_empty)) is None:
+            return NoDomain(subgroup, tier, len(topology_constraint.places), faults)
+        outcome = self._last_try_inside(need, [*masks, self._placer.mask_around(best)])
+        if not isinstance(outcome, NoNodeFits) or best == network.whole:
+            return outcome
+        wider = lowest_above(network, limit, need, topology_constraint, self._placer.rooms(need, self._horizon, masks))
+        name, is_occupied = network.domains[best].name, bool(topology_constraint.places)
+        confinement = Confinement(subgroup, tier, name, is_occupied, outcome.placed, outcome.needed, wider)
+        return NoDomainFits.around(outcome, confinement, faults)
+
+    def _domains(
+        self, need: Need, topology_constraint: TopologyConstraint, masks: Sequence[NodeMask]
+    ) -> Iterator[Sequence[NodeMask]]:
+        network, room = self._network, self._placer.rooms(need, self._horizon, masks)
+        ranked = tightest_first(network, need, topology_constraint, room, self._placer.domain_scores)
+        for domain in counting.roomy(network, need, room, ranked):
+            node_mask = self._placer.mask_around(domain)
+            if fewest := fewest_below(network, domain, need, topology_constraint, room):
+                yield [node_mask, node_mask._replace(allowed=fewest[1], shapes=frozenset(fewest[:1]))]
+            yield [node_mask]
+
+    def _place_inside(self, need: Need, masks: Sequence[NodeMask]) -> Trial | None:
+        """Where there is a choice of subgroups, one that fails is left out of the next."""
+        if not need.parts:
+            return self._place_pods(need, masks)
+        pod_sets = counting.usable_pod_sets(self._network, need, self._placer.rooms(need, self._horizon, masks))
+        lacking = {part.subgroup for part in need.parts if part.lacking}
+        for _ in range(max(_CHOICES_TRIED, _PODS_TRIED // need.size)):
+            if (choice := need.choice(pod_sets)) is None:
+                break
+            self._stuck = choice.pod_sets[-1]
+            is_refused = need.leaves_choice and self._refuse(choice.least)
+            if trial := None if is_refused else self._place_pieces(choice, masks):
+                return trial
+            stuck = self._stuck
+            pod_sets = [
+                pod_set
+                for pod_set in pod_sets
+                if pod_set.subgroup != stuck.subgroup or not (pod_set.subgroup in lacking or pod_set.kind == stuck.kind)
+            ]
+        return None
+
+    def _place_pieces(self, need: Need, masks: Sequence[NodeMask]) -> Trial | None:
+        """A piece that finds no room after the others gets one try ahead of them."""
+        pieces, trial = need.pieces(), Trial(self._cluster)
+
+        def place(piece: Need) -> bool:
+            if placed := self.place(piece, masks):
+                trial.absorb(placed)
+            return placed is not None
+
+        if in_passes(pieces, place):
+            return trial
+        trial.undo()
+        stuck = self._stuck
+        again = sorted(pieces, key=lambda piece: stuck not in piece.pod_sets)
+        if again != pieces and in_passes(again, place):
+            return trial
+        trial.undo()
+        self._stuck = stuck
+        return None
+
+    def _place_pods(self, need: Need, masks: Sequence[NodeMask]) -> Trial | None:
+        for pod_sets, company in self._search.ways(need, self._horizon):
+            attempt = self._attempt(need, [*masks, *company])
+            if attempt.complete(pod_sets):
+                return attempt.trial
+            self._stuck = attempt.left_behind(pod_sets)[0]
+            attempt.trial.undo()
+        return None
+
+    def _last_try_inside(self, need: Need, masks: Sequence[NodeMask]) -> Trial | Reason:
+        if not need.parts:
+            attempt = self._attempt(need, masks)
+            if attempt.complete(need.pod_sets):
+                return attempt.trial
+            reason = attempt.reason(need.pod_sets)
+            attempt.trial.undo()
+            return reason
+        choice, trial = need.pinned(need.pod_sets), Trial(self._cluster)
+        if refusal := self._refuse(choice.least):
+            return refusal
+        for piece in choice.pieces():
+            outcome = self.place(piece, masks) or self.last_try(piece, masks)
+            if isinstance(outcome, NoNodeFits):
+                outcome = replace(outcome, placed=outcome.placed + len(trial.pods), needed=choice.size)
+            if isinstance(outcome, Reason):
+                trial.undo()
+                return outcome
+            trial.absorb(outcome)
+        return trial
+
+    def _attempt(self, need: Need, masks: Sequence[NodeMask]) -> Attempt:
+        return Attempt(self._cluster, self._placer, self._pending_pods, need, self._horizon, self._refuse, masks)

@@ -1,0 +1,219 @@
+"""The cheapest way, within a pool, to clear a node for a pod or to make room under a queue's limit."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+
+from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Shape
+from lahar.cluster.nodes import Amounts, Mask
+from lahar.cluster.states import EVICTABLE, PLACED
+from lahar.cluster.subgroups import Subgroups
+from lahar.cluster.volumes.mounts import Attached
+from lahar.framework.views import Claim
+from lahar.scheduler.model.work import Work
+from lahar.scheduler.placement.placer import NodeMask, Placer
+from lahar.scheduler.placement.ranking import has_room
+from lahar.scheduler.preemption.bids import Candidate, LazyHeap
+from lahar.scheduler.preemption.cover import Lack, Option, cost_of, cover, coverage
+from lahar.scheduler.preemption.pool import Pool
+from lahar.scheduler.preemption.units import Unit
+
+
+class Candidates:
+    """Twins share one, so that the nodes are priced once for all of them."""
+
+    def __init__(self, cluster: Cluster, placer: Placer, pool: Pool, work: Work, smaller: "Candidates | None") -> None:
+        """`smaller` is one whose pool is the first few of these strata."""
+        self.pool = pool
+        self.banned: set[Pod] = set()
+        """Pods that had a ground alone, and lost it once others were taken."""
+        self.volumes = placer.volumes
+        self._cluster = cluster
+        self._placer = placer
+        self._work = work
+        self._smaller = smaller
+        self._nodes: dict[Shape, tuple[LazyHeap[Node], int]] = {}
+        self._holders: dict[frozenset[str], LazyHeap[Pod]] = {}
+        self._known_costs: dict[Shape, tuple[dict[int, Candidate | None], int]] = {}
+
+    def forget_costs(self) -> None:
+        """Victims have been put back, so prices anywhere may have fallen."""
+        self.banned.clear()
+        self._nodes.clear()
+        self._holders.clear()
+
+    def may_take(self, unit: Unit, claim: Claim, shape: Shape) -> bool:
+        return self.banned.isdisjoint(unit.pods) and self.pool.judge(unit, claim, shape) is not None
+
+    def cheapest_node(self, claim: Claim, shape: Shape, masks: Sequence[NodeMask]) -> tuple[Node, Candidate] | None:
+        curable, clashing = self._placer.curable(shape)
+        for node_mask in masks:
+            curable = curable & node_mask.allowed if node_mask.applies_to(shape) else curable
+
+        def evaluate(node: Node, *, trusting: bool = False) -> Candidate | None:
+            if not curable[node.index]:
+                return None
+            return self._evaluate(claim, shape, node, has_clashes=clashing[node.index], trusting=trusting)
+
+        table = self._cluster.nodes
+        heap, position = self._nodes.get(shape, (None, -1))
+        changes = table.changes_since(position)
+        if heap is None or changes is None:
+            worth_evaluating = curable & (self.room(shape) > 0) & (clashing | self._could_add_candidates(shape))
+            nodes = [table.ordered[index] for index in np.flatnonzero(worth_evaluating)]
+            heap = LazyHeap(
+                (candidate.cost, node.name, node) for node in nodes if (candidate := evaluate(node, trusting=True))
+            )
+        else:
+            for index, _ in changes:
+                heap.reconsider(table.ordered[index].name, table.ordered[index])
+        self._nodes[shape] = (heap, table.position)
+        if found := heap.pop(evaluate):
+            heap.reconsider(found[0].name, found[0])
+        return found
+
+    def room(self, shape: Shape) -> Amounts:
+        """How many such pods each node could take, were the whole pool gone."""
+        *_, room = self._placer.room_without(shape, self.pool.bands)
+        return room
+
+    def known_costs(self, claim: Claim, shape: Shape, wanted: Mask, idle: Amounts) -> Mapping[int, Candidate | None]:
+        """The price of one pod more than a node's `idle` room holds. Kept until the node changes, so a guide only."""
+        table = self._cluster.nodes
+        known_costs, position = self._known_costs.get(shape, ({}, -1))
+        changes = table.changes_since(position)
+        for index in list(known_costs) if changes is None else [index for index, _ in changes]:
+            known_costs.pop(index, None)
+        self._known_costs[shape] = (known_costs, table.position)
+        curable, clashing = self._placer.curable(shape)
+        for index in np.flatnonzero(wanted & curable).tolist():
+            if index not in known_costs:
+                node, pods = table.ordered[index], int(idle[index]) + 1
+                known_costs[index] = self._evaluate(claim, shape, node, has_clashes=clashing[index], pods=pods)
+        return known_costs
+
+    def cheapest_holder(self, claim: Claim, shape: Shape) -> Candidate | None:
+        """A unit, on any node, that holds some of what the claim is `short` of."""
+        pool, short = self.pool, frozenset(claim.short)
+
+        def evaluate(pod: Pod) -> Candidate | None:
+            if pod.state not in EVICTABLE or not pool.judge(unit := pool.units.holding(pod), claim, shape):
+                return None
+            return Candidate(pool.cost(unit), [unit], short)
+
+        if short not in self._holders:
+            alone = [Unit(job, [pod], False) for job in pool.jobs() for pod in job.pods if pod.state in EVICTABLE]
+            self._work.victims_evaluated += len(alone)
+            holders = (unit for unit in alone if not short.isdisjoint(unit.pods[0].shape.request))
+            self._holders[short] = LazyHeap((pool.cost(unit), unit.pods[0].key, unit.pods[0]) for unit in holders)
+        found = self._holders[short].pop(evaluate)
+        return found[1] if found else None
+
+    def _could_add_candidates(self, shape: Shape) -> Mask:
+        """Once the smaller market is sold out, only nodes where the further strata hold what is short need a price."""
+        smaller, nodes = self._smaller, self._cluster.view(Horizon.LATER)
+        heap, position = smaller._nodes.get(shape, (None, -1)) if smaller else (None, -1)
+        changes = self._cluster.nodes.changes_since(position)
+        if not (smaller and heap and heap.is_exhausted) or changes is None or shape.mounts:
+            return np.ones(len(nodes), np.bool_)
+        has_more = np.zeros(len(nodes), np.bool_)
+        has_more[[index for index, _ in changes]] = True
+        for band in self.pool.bands[len(smaller.pool.bands) :]:
+            for resource in shape.request:
+                has_more |= ~has_room(shape, nodes, resource) & (nodes.used((band, resource)) > 0)
+        return has_more
+
+    def _evaluate(
+        self, claim: Claim, shape: Shape, node: Node, *, has_clashes: bool, trusting: bool = False, pods: int = 1
+    ) -> Candidate | None:
+        self._work.victims_evaluated += len(node.pods)
+        clashes = self._placer.clashes(shape, node) if has_clashes else set()
+        if has_clashes and not clashes:
+            return None
+        short = self._placer.shortfall(shape, node, Horizon.LATER, pods)
+        chosen = _Clearing(self, node, shape, short, clashes, None).cheapest()
+        # Most pods that are cheap may also go, so the plugins are asked about the others only if these may not.
+        if chosen and not trusting:
+            asking = claim._replace(short=short.keys())
+            if not all(self.may_take(option.unit, asking, shape) for option in chosen):
+                chosen = _Clearing(self, node, shape, short, clashes, asking).cheapest()
+        return Candidate(cost_of(chosen), [option.unit for option in chosen], short.keys()) if chosen else None
+
+
+class _Clearing:
+    """What one node has to offer. Without a claim no plugin is asked, and the price is a lower bound."""
+
+    def __init__(
+        self,
+        candidates: Candidates,
+        node: Node,
+        shape: Shape,
+        short: dict[str, int],
+        clashes: set[Pod],
+        claim: Claim | None,
+    ) -> None:
+        self._candidates, self._pool = candidates, candidates.pool
+        self._node, self._shape, self._short, self._clashes, self._claim = node, shape, short, clashes, claim
+        self._lack: dict[Hashable, int] = dict.fromkeys(clashes, 1)
+        self._lack.update(short.items())
+        self._slots: dict[Attached, int] = candidates.volumes.slots_short(shape, node) if shape.mounts else {}
+        self._lack.update(self._slots.items())
+
+    def cheapest(self) -> list[Option] | None:
+        useful: dict[Job, list[Pod]] = {}
+        short = self._short.keys()
+        for pod in (*self._node.pods, *(pod for pod in self._clashes if pod.node is not self._node)):
+            is_useful = not short.isdisjoint(pod.shape.request) or pod in self._clashes or (self._slots and pod.claims)
+            if pod.job and pod.state in PLACED and is_useful:
+                useful.setdefault(pod.job, []).append(pod)
+        surplus, wholes = [], []
+        for job, pods in useful.items():
+            if (rank := self._pool.rank(job)) is None:
+                continue
+            is_alone = len(job.pods) == 1
+            own = [] if is_alone else self._surplus_options(job, pods, rank)
+            surplus += own
+            if len(own) < len(pods):
+                unit = Unit(job, pods, True) if is_alone else self._pool.units.whole(job)
+                if whole := self._option(unit, pods, rank):
+                    wholes.append(whole)
+        return cover(self._lack, surplus, wholes)
+
+    def _surplus_options(self, job: Job, pods: list[Pod], rank: int) -> list[Option]:
+        """If the job cannot spare them all, it offers those that free the most."""
+        if job.subgroups:
+            return self._subgroup_options(job, job.subgroups, pods, rank)
+        if not self._pool.units.surplus_pods(job, pods):
+            return []
+        options = {pod: option for pod in pods if (option := self._option(Unit(job, [pod], False), [pod], rank))}
+        order = sorted(options, key=lambda pod: (-coverage(options[pod].frees, self._lack), options[pod].cost))
+        return [options[pod] for pod in self._pool.units.surplus_pods(job, order)]
+
+    def _subgroup_options(self, job: Job, subgroups: Subgroups, pods: list[Pod], rank: int) -> list[Option]:
+        """Whole subgroups are offered only if single pods do not free enough."""
+        order = sorted(pods, key=lambda pod: (-coverage(self._freed_by([pod]), self._lack), pod.key))
+        options: list[Option] = []
+        for whole_subgroups in (False, True):
+            if cover(self._lack, options, ()) is None:
+                units = self._pool.units.surplus_units(job, subgroups, order, whole_subgroups=whole_subgroups)
+                offered = (self._option(unit, [pod for pod in pods if pod in unit.pods], rank) for unit in units)
+                options = list(filter(None, offered))
+        return options
+
+    def _option(self, unit: Unit, here: Sequence[Pod], rank: int) -> Option | None:
+        if self._claim and not self._candidates.may_take(unit, self._claim, self._shape):
+            return None
+        return Option(self._pool.units.cost(unit, rank), unit, self._freed_by(here))
+
+    def _freed_by(self, pods: Sequence[Pod]) -> Lack:
+        if len(pods) == 1 and not (self._clashes or self._slots):
+            return pods[0].shape.request
+        freed: dict[Hashable, int] = dict.fromkeys(self._clashes.intersection(pods), 1)
+        for pod in pods:
+            if pod.node is self._node:
+                for resource in self._short:
+                    if amount := pod.shape.request[resource]:
+                        freed[resource] = freed.get(resource, 0) + amount
+        if self._slots:
+            freed.update(self._candidates.volumes.slots_freed(self._shape, self._node, pods).items())
+        return freed

@@ -1,0 +1,93 @@
+"""Which of a node's units together free what it lacks, at little harm. Arithmetic only: no books are touched."""
+
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
+
+from lahar.scheduler.preemption.units import Cost, Unit
+
+Lack = Mapping[Any, int]
+"""Amounts of resources and attach slots, and a 1 for each pod that clashes with the newcomer."""
+
+
+class Option(Struct, frozen=True):
+    cost: Cost
+    unit: Unit
+    frees: Lack
+
+
+def coverage(frees: Lack, lack: Lack) -> float:
+    return sum([min(frees.get(key, 0) / amount, 1) for key, amount in lack.items()])
+
+
+def cover(lack: Lack, surplus: Sequence[Option], wholes: Sequence[Option]) -> list[Option] | None:
+    """Whole jobs are taken only for what all the spare pods together cannot free, and as few as will do."""
+    stopped: list[Option] = []
+    beyond_surplus = _left(lack, surplus)
+    if not surplus and _is_exactly_met(lack, wholes):
+        return list(wholes)
+    for whole in sorted(wholes, key=lambda option: (-coverage(option.frees, beyond_surplus), option.cost)):
+        if not beyond_surplus:
+            break
+        stopped.append(whole)
+        others = [spare for spare in surplus if spare.unit.job is not whole.unit.job]
+        beyond_surplus = (
+            _left(beyond_surplus, [whole]) if len(others) == len(surplus) else _left(lack, stopped + others)
+        )
+        surplus = others
+    if beyond_surplus:
+        return None
+    stopped = _without_needless(stopped, _left(lack, surplus))
+    rest = _left(lack, stopped)
+    if not rest:
+        return stopped
+    # Several small pods that each cost little can cost more than one large one.
+    cheapest = _enough(rest, sorted(surplus, key=attrgetter("cost")))
+    if len(cheapest) > 1:
+        largest = _enough(rest, sorted(surplus, key=lambda option: (-coverage(option.frees, rest), option.cost)))
+        cheapest = min(cheapest, largest, key=cost_of)
+    return stopped + cheapest
+
+
+def cost_of(options: Sequence[Option]) -> Cost:
+    return Cost.of([option.cost for option in options])
+
+
+def _is_exactly_met(lack: Lack, options: Sequence[Option]) -> bool:
+    """Whether every option is needed and all are enough, as when a pod wants a whole node."""
+    freed = {key: [option.frees.get(key, 0) for option in options] for key in lack}
+    surplus = {key: sum(freed[key]) - amount for key, amount in lack.items()}
+    return min(surplus.values(), default=-1) >= 0 and any(min(freed[key]) > surplus[key] for key in lack)
+
+
+def _enough(lack: Lack, options: Sequence[Option]) -> list[Option]:
+    chosen, left = [], lack
+    for option in options:
+        if left.keys() & option.frees.keys():
+            chosen.append(option)
+            left = _left(left, [option])
+    return _without_needless(chosen, lack)
+
+
+def _without_needless(chosen: list[Option], lack: Lack) -> list[Option]:
+    if len(chosen) < 2:
+        return chosen
+    surplus = {key: sum([option.frees.get(key, 0) for option in chosen]) - amount for key, amount in lack.items()}
+    kept = []
+    for option in sorted(chosen, key=attrgetter("cost"), reverse=True):
+        if all(option.frees.get(key, 0) <= extra for key, extra in surplus.items()):
+            surplus = {key: extra - option.frees.get(key, 0) for key, extra in surplus.items()}
+        else:
+            kept.append(option)
+    return kept
+
+
+def _left(lack: Lack, options: Sequence[Option]) -> Lack:
+    left = dict(lack)
+    for option in options:
+        for key, amount in option.frees.items():
+            if key in left:
+                left[key] -= amount
+    return {key: amount for key, amount in left.items() if amount > 0}

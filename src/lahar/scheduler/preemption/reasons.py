@@ -1,0 +1,150 @@
+"""Why a pod may not be evicted, and why evictions cannot help a job."""
+
+from typing import NamedTuple, Self
+
+from lahar.cluster.reason import EvictionRefused, Mention, Reason, counted
+from lahar.framework.answers import Ground
+from lahar.objects.duration import Duration
+from lahar.objects.quantity import describe_amount
+
+
+class Permitted(Ground, frozen=True):
+    code = "Permitted"
+
+    plugin: str
+
+    def __str__(self) -> str:
+        return f"plugin {self.plugin} permits it"
+
+
+class LeftWithoutQueue(Ground, frozen=True):
+    code = "NoQueue"
+
+    def __str__(self) -> str:
+        return "it runs in no queue that exists and allows its namespace"
+
+
+class Guard(Reason, frozen=True):
+    """One of the guards that hold in every configuration."""
+
+    code = "Guard"
+
+    words: str
+
+    def __str__(self) -> str:
+        return self.words
+
+
+NOT_PREEMPTABLE = Guard("volcano.sh/preemptable is false")
+NOT_RECLAIMABLE = Guard("its queue is not reclaimable")
+JUST_BOUND = Guard("its bind is not confirmed yet")
+STILL_STARTING = Guard("its job is still being placed")
+NOT_BEST_EFFORT = Guard("a best-effort pod displaces only best-effort pods")
+GANG_SWITCH = Guard("its gang cannot spare it, and the gang plugin's switch forbids taking a whole gang")
+NO_WHOLE_BUNDLE = Guard("its gang cannot spare it, and allowWholeBundle is false")
+OWN_GANG = Guard("its own gang cannot spare it")
+SLOW_TO_LEAVE = Guard("its grace period is over an hour")
+_WAS_REFUSED = Guard("its eviction was refused")
+NO_GROUND = Guard("no plugin gives a ground for it")
+
+
+class Protected(NamedTuple):
+    pods: int
+    example: Mention
+    why: Reason
+
+    def __str__(self) -> str:
+        others = f" and {self.pods - 1:,} more" if self.pods > 1 else ""
+        return f"{self.example}{others} ({self.why})"
+
+
+class NoVictims(Reason, frozen=True):
+    code = "NoVictims"
+
+    candidates: int
+    """The pods in the queues and priorities that could be taken from."""
+    protected: tuple[Protected, ...] = ()
+
+    def seen_from(self, namespace: str) -> Self:
+        """What the API server said of another namespace's pod may name that pod, or its budget."""
+        protected = [
+            each._replace(why=_WAS_REFUSED)
+            if isinstance(each.why, EvictionRefused) and not each.example.is_in(namespace)
+            else each
+            for each in self.protected
+        ]
+        return Reason.seen_from(type(self)(self.candidates, tuple(protected)), namespace)
+
+    def __str__(self) -> str:
+        if self.protected:
+            return f"may not evict {', '.join(map(str, self.protected))}"
+        if self.candidates:
+            return f"cannot make room by evicting the {counted(self.candidates, 'pod')} that it could"
+        return "has no pod that it could evict"
+
+
+class NoPreemption(Reason, frozen=True):
+    code = "NoVictims"
+
+    why: str
+
+    def __str__(self) -> str:
+        return f"does not apply: {self.why}"
+
+
+NEVER_PREEMPTS = NoPreemption("its preemptionPolicy is Never")
+BIND_WAS_REFUSED = NoPreemption("a bind of its was refused lately, and might be again")
+NO_SHARE_LEFT = NoPreemption("its queue is not owed what it asks for")
+MAY_NOT_BORROW = NoPreemption("it cannot be evicted itself, and so may not borrow")
+BRAKE_IS_OFF = NoPreemption("its evictions are off")
+
+
+class NotOwed(Reason, frozen=True):
+    code = "NoVictims"
+
+    queue: str
+    resource: str
+    wanted: int
+    share: int
+
+    def __str__(self) -> str:
+        wanted, share = (describe_amount(self.resource, amount) for amount in (self.wanted, self.share))
+        return f"does not apply: queue {self.queue} would hold {wanted} {self.resource}, and its share is {share}"
+
+
+class OnlyReported(Reason, frozen=True):
+    code = "NoVictims"
+
+    victims: int
+
+    def __str__(self) -> str:
+        return f"would evict {counted(self.victims, 'pod')}, but its evictions are only reported"
+
+
+class BudgetSpent(Reason, frozen=True):
+    code = "NoVictims"
+
+    victims: int
+    spent: int
+    budget: int
+
+    def __str__(self) -> str:
+        return f"would evict {counted(self.victims, 'pod')}, but {self.spent:,} of the hourly {self.budget:,} are spent"
+
+
+class Paused(Reason, frozen=True):
+    code = "NoVictims"
+
+    failures: int
+    seconds: float
+
+    def __str__(self) -> str:
+        tries = counted(self.failures, "round")
+        return f"pauses for {Duration(self.seconds)} from its last victims, since {tries} of evictions did not start it"
+
+
+class AwaitsSlowVictims(Reason, frozen=True):
+    code = "NoVictims"
+
+    def __str__(self) -> str:
+        return "waits for terminating pods whose grace period ends in over an hour, and holds no room until then"

@@ -1,0 +1,98 @@
+"""No needless victim: with the claimant's nodes fixed, puts back every job and every pod that can stay."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from lahar.cluster import Cluster, Horizon, Job, Node, Pod, State
+from lahar.cluster.subgroups import Subgroup, Subgroups
+from lahar.framework.answers import SortKey
+from lahar.framework.policy import Policy
+from lahar.objects.resources import Tally
+from lahar.scheduler.placement.given_nodes import Assignment, assign_all, in_passes
+from lahar.scheduler.placement.placer import Placer
+from lahar.scheduler.preemption.taken import Taken
+
+
+class Reprieve:
+    def __init__(
+        self,
+        cluster: Cluster,
+        placer: Placer,
+        policy: Policy,
+        assignments: Sequence[Assignment],
+        victims: Taken,
+        has_queue_room: Callable[[], bool],
+    ) -> None:
+        self._cluster, self._placer, self._policy = cluster, placer, policy
+        self._assignments, self._victims, self._has_queue_room = assignments, victims, has_queue_room
+        self._looks_around = any(map(placer.looks_around, {assignment.shape for assignment in assignments}))
+        self._assignments_on: dict[Node | None, list[Assignment]] = {}
+        for assignment in assignments:
+            self._assignments_on.setdefault(assignment.node, []).append(assignment)
+
+    def preemptor_fits(self) -> bool:
+        """A victim may have been the very neighbour that one of its pods was placed for."""
+        return not self._looks_around or self._fit(self._assignments)
+
+    def put_back(self, cost_of_job: Callable[[Job, Sequence[Pod]], SortKey]) -> None:
+        jobs = self._victims.by_job()
+        for job in sorted(jobs, key=lambda job: cost_of_job(job, jobs[job]), reverse=True):
+            if not self._try(job, jobs[job]) and len(jobs[job]) > 1:
+                for sets in (self._by_subgroup(job, jobs[job]), [[pod] for pod in jobs[job]]):
+                    left = [pods for pods in sets if pods[0] in self._victims.was]
+                    in_passes(sorted(left, key=partial(cost_of_job, job), reverse=True), partial(self._try, job))
+
+    def _by_subgroup(self, job: Job, pods: Sequence[Pod]) -> list[list[Pod]]:
+        sets: dict[Subgroup, list[Pod]] = {}
+        for pod in pods:
+            if job.subgroups and (subgroup := job.subgroups.of(pod)):
+                sets.setdefault(subgroup, []).append(pod)
+        return list(sets.values())
+
+    def _try(self, job: Job, pods: Sequence[Pod]) -> bool:
+        if not self._have_room(pods):
+            return False
+        self._victims.put_back(pods)
+        if self._may_stay(job, pods):
+            return True
+        self._victims.take_again(pods)
+        return False
+
+    def _may_stay(self, job: Job, pods: Sequence[Pod]) -> bool:
+        if not self._policy.is_whole(job) and not self._victims.was.keys().isdisjoint(job.pods):
+            return False
+        if job.subgroups and self._is_subgroup_in_part(job, job.subgroups, pods[0]):
+            return False
+        beside = [
+            assignment for node in {pod.node for pod in pods} for assignment in self._assignments_on.get(node, ())
+        ]
+        return self._has_queue_room() and self._fit(beside) and self.preemptor_fits()
+
+    def _is_subgroup_in_part(self, job: Job, subgroups: Subgroups, returned: Pod) -> bool:
+        if (subgroup := subgroups.of(returned)) is None or subgroups.ready[subgroup] >= subgroup.policy.size:
+            return False
+        is_gang = any(role == subgroup.policy for role, _ in self._policy.floors(job))
+        return is_gang and not self._victims.was.keys().isdisjoint(subgroups.members[subgroup])
+
+    def _have_room(self, returning: Sequence[Pod]) -> bool:
+        """Most victims are needed for their resources, which shows without touching the books."""
+        more: defaultdict[Node, Tally] = defaultdict(Tally)
+        for pod in returning:
+            if pod.node and pod.node in self._assignments_on:
+                more[pod.node].add(pod.shape.request)
+        return all(
+            self._cluster.nodes.held(resource, node, Horizon.LATER) + amount <= node.facts.allocatable[resource]
+            for node, amounts in more.items()
+            for resource, amount in amounts.items()
+            if node.facts and any(resource in assignment.shape.request for assignment in self._assignments_on[node])
+        )
+
+    def _fit(self, assignments: Sequence[Assignment]) -> bool:
+        for assignment in assignments:
+            self._cluster.move(assignment.pod, State.PENDING, None)
+        if assign_all(self._cluster, self._placer, assignments, State.TENTATIVE):
+            return True
+        for assignment in assignments:
+            self._cluster.move(assignment.pod, State.TENTATIVE, assignment.node)
+        return False

@@ -1,0 +1,114 @@
+"""Who may be evicted by one action: an eviction needs a ground, and no guard against it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from lahar.cluster import Pod, Queue, Reason, State
+from lahar.cluster.priority_bands import PriorityBand
+from lahar.cluster.states import EVICTABLE
+from lahar.framework.answers import Ground, Vote
+from lahar.framework.policy import Policy, first_objection
+from lahar.framework.switches import Switch
+from lahar.framework.views import Claim
+from lahar.scheduler.preemption import reasons
+
+
+class Guards:
+    """They hold in whichever tier they stand."""
+
+    def __init__(self, policy: Policy, switch: Switch | None = None, *, for_preemptor: bool = False) -> None:
+        self._for_preemptor = for_preemptor
+        self.plugins = policy.having("guard", switch)
+        self._hooks = [plugin.guard for plugin in self.plugins]
+
+    def against(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
+        """`victims` are of one job."""
+        if guard := self.of_owner(victims):
+            return guard
+        for pod in victims:
+            if pod.state not in EVICTABLE:
+                return reasons.JUST_BOUND if pod.state is State.BINDING else reasons.STILL_STARTING
+            if pod.refusal and (pod.refusal.was_for_preemptor or not self._for_preemptor):
+                return pod.refusal
+        return self.of_plugins(victims, for_queue)
+
+    @staticmethod
+    def of_owner(victims: Sequence[Pod]) -> Reason | None:
+        """The mark that the owner has put on one of the pods, or on their job."""
+        for pod in victims:
+            if not pod.is_preemptable:
+                return reasons.NOT_PREEMPTABLE
+        return reasons.NOT_PREEMPTABLE if victims[0].job and victims[0].job.preemptable is False else None
+
+    def of_plugins(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
+        return first_objection(self._hooks, victims, for_queue)
+
+
+class PreemptionRules:
+    def __init__(
+        self, policy: Policy, kind: Literal["preempt", "reclaim"], *, whole_bundles: bool | None = None
+    ) -> None:
+        """`whole_bundles` is given by the gang actions, which no switch governs."""
+        self.is_reclaim = kind == "reclaim"
+        self.is_gang_action = whole_bundles is not None
+        switch = None if self.is_gang_action else Switch.RECLAIMABLE if self.is_reclaim else Switch.PREEMPTABLE
+        self._policy = policy
+        self.hook = f"{kind}_ground"
+        self.tiers = policy.by_tier(self.hook, switch)
+        self._first_judges = next(filter(None, self.tiers), [])
+        self._may_reclaim = policy.hooks("may_reclaim", Switch.PREEMPTIVE) if self.is_reclaim else []
+        self._victim_order = policy.hooks("victim_order")
+        self.guards = Guards(policy, switch, for_preemptor=True)
+        self.against_whole_gangs = reasons.NO_WHOLE_BUNDLE if whole_bundles is False else None
+        # This is the one layout in which Volcano never takes a gang, so operators rely on it.
+        for position, gang_plugins in enumerate(policy.by_tier("minimums", switch) if switch else ()):
+            if gang_plugins and not any(self.tiers[position + 1 :]):
+                self.against_whole_gangs = reasons.GANG_SWITCH
+
+    def may_claim(self, claim: Claim) -> bool:
+        return all(hook(claim) for hook in self._may_reclaim)
+
+    def ground(self, claim: Claim, victims: Sequence[Pod]) -> Ground | None:
+        """In each tier any rejection refuses, and otherwise any permit is the ground. With no vote there is none."""
+        for tier in self.tiers:
+            ground = None
+            for plugin in tier:
+                vote = getattr(plugin, self.hook)(claim, victims)
+                if vote is Vote.REJECT:
+                    return None
+                if vote is not Vote.ABSTAIN:
+                    ground = ground or (reasons.Permitted(plugin.name) if vote is Vote.PERMIT else vote)
+            if ground:
+                queue = victims[0].job and victims[0].job.queue
+                return reasons.LeftWithoutQueue() if self.is_reclaim and queue and not queue.exists else ground
+        return None
+
+    def may_take_promise(self, claim: Claim, promised: Sequence[Pod]) -> bool:
+        """Whether the claimant could evict these pods, had they started."""
+        return (
+            not self.guards.of_owner(promised)
+            and self.ground(claim, promised) is not None
+            and not self.guards.of_plugins(promised, claim.queue)
+        )
+
+    def bands(self, claim: Claim, queues: Iterable[Queue]) -> list[PriorityBand]:
+        """Where victims may be found, in the order in which they are to pay.
+
+        Pods that are left without a queue count against nobody's limits, so they pay first, under `preempt` too.
+        """
+        victim_queues = [queue for queue in queues if not queue.exists or (queue is claim.queue) != self.is_reclaim]
+        found = {queue: priorities for queue in victim_queues if (priorities := self._exposed_priorities(claim, queue))}
+        order = list(found)
+        if len(order) > 1:
+            order.sort(key=self._policy.queue_order, reverse=True)
+            order.sort(key=lambda queue: [hook(claim, queue) for hook in self._victim_order])
+            order.sort(key=lambda queue: queue.exists)
+        return [PriorityBand(queue, priority) for queue in order for priority in found[queue]]
+
+    def _exposed_priorities(self, claim: Claim, queue: Queue) -> list[int]:
+        priorities = sorted(priority for priority, pods in queue.placed.items() if pods) if self._first_judges else []
+        if self.is_gang_action and not self.is_reclaim:
+            priorities = [priority for priority in priorities if priority < claim.job.priority]
+        return [
+            each for each in priorities if not any(judge.shields(claim, queue, each) for judge in self._first_judges)
+        ]

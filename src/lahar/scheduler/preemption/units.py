@@ -1,0 +1,147 @@
+"""What can be taken from a job (a pod that it can spare, or all of it), and the harm in taking it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from math import fsum, inf
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from lahar.cluster import Job, Pod, Shape
+from lahar.cluster.states import PLACED, State
+from lahar.cluster.subgroups import SubgroupPolicy, Subgroups
+from lahar.framework.policy import Policy
+from lahar.objects.resources import dominant_share
+
+_Subject = str | SubgroupPolicy | None
+
+
+class Cost(Struct, frozen=True, order=True, gc=False):
+    """Less is better, field by field. Job priority is settled earlier, by how many strata are searched."""
+
+    queue_rank: int
+    jobs_stopped: int
+    pod_priority: float
+    work_lost: float
+    """Dominant share of the cluster, times seconds run."""
+    pods: int
+    first_name: str
+    """Settles ties, so that the order in which pods arrived does not."""
+
+    @classmethod
+    def of(cls, parts: Sequence["Cost"]) -> "Cost":
+        if len(parts) < 2:
+            return parts[0] if parts else NO_COST
+        ranks, stopped, priorities, work, pods, names = zip(*map(astuple, parts), strict=True)
+        return cls(max(ranks), sum(stopped), max(priorities), fsum(work), sum(pods), min(names))
+
+
+NO_COST = Cost(0, 0, float("-inf"), 0, 0, "")
+
+
+class Unit(Struct, frozen=True):
+    job: Job
+    pods: Sequence[Pod]
+    is_whole: bool
+
+
+class Units:
+    def __init__(self, policy: Policy, total: Mapping[str, int], now: float) -> None:
+        self._policy = policy
+        self._total = total
+        self._now = now
+        self._shares: dict[Shape, float] = {}
+
+    def surplus_pods(self, job: Job, pods: Iterable[Pod]) -> list[Pod]:
+        """Those of the pods, taken in order, that the job can lose together and still go on."""
+        if not (left := self._surplus(job)):
+            return []
+        most = left[None]
+        surplus: list[Pod] = []
+        for pod in pods:
+            if len(surplus) < most and left.get(pod.role, 1) > 0:
+                left[pod.role] = left.get(pod.role, most) - 1
+                surplus.append(pod)
+        return surplus
+
+    def surplus_units(
+        self, job: Job, subgroups: Subgroups, pods: Sequence[Pod], *, whole_subgroups: bool
+    ) -> list[Unit]:
+        """The same for a job with subgroups. One of these loses pods that it can spare, or else goes whole."""
+        left, units = self._surplus(job), list[Unit]()
+        beyond_size = {each: subgroups.ready[each] - each.policy.size for each in map(subgroups.of, pods) if each}
+        offered = Counter(map(subgroups.of, pods))
+
+        def take(members: Sequence[Pod], *broken: SubgroupPolicy) -> bool:
+            cost = Counter[_Subject]([*broken, *(role for pod in members for role in (None, pod.role))])
+            if is_affordable := all(left.get(role, count) >= count for role, count in cost.items()):
+                left.update({role: left[role] - cost[role] for role in cost.keys() & left.keys()})
+                units.append(Unit(job, members, False))
+            return is_affordable
+
+        for pod in pods if left else ():
+            subgroup = subgroups.of(pod)
+            if subgroup is None or subgroup.policy not in left:
+                take([pod])
+                continue
+            # Whether it goes whole is settled at its first pod.
+            if whole_subgroups and beyond_size[subgroup] < offered.pop(subgroup, -inf):
+                broken = [subgroup.policy] if beyond_size[subgroup] >= 0 else []
+                if take(_holding_room(subgroups.members[subgroup]), *broken):
+                    beyond_size[subgroup] = 0
+            if beyond_size[subgroup] > 0 and take([pod]):
+                beyond_size[subgroup] -= 1
+        return units
+
+    def whole(self, job: Job) -> Unit:
+        return Unit(job, _holding_room(job.pods), True)
+
+    def holding(self, pod: Pod) -> Unit:
+        """The least that can be taken so that this pod goes."""
+        assert pod.job
+        if pod.job.subgroups:
+            units = self.surplus_units(pod.job, pod.job.subgroups, [pod], whole_subgroups=True)
+            return units[0] if units else self.whole(pod.job)
+        return Unit(pod.job, [pod], False) if self.surplus_pods(pod.job, [pod]) else self.whole(pod.job)
+
+    def breaks_gang(self, unit: Unit) -> bool:
+        """False for the last pods of a job that has no minimum, or whose finished pods have met it."""
+        return unit.is_whole and any(
+            unit.job.ready_without(role, unit.pods) < needed for role, needed in self._policy.floors(unit.job)
+        )
+
+    def cost(self, unit: Unit, queue_rank: int) -> Cost:
+        if len(unit.pods) == 1:
+            [pod] = unit.pods
+            return Cost(queue_rank, unit.is_whole, _priority_of(pod, unit), self._work(pod), 1, pod.key)
+        priority, work = max(_priority_of(pod, unit) for pod in unit.pods), fsum(map(self._work, unit.pods))
+        return Cost(queue_rank, unit.is_whole, priority, work, len(unit.pods), unit.job.key)
+
+    def _surplus(self, job: Job) -> dict[_Subject, int]:
+        """What it has beyond each minimum, and beyond its last pod. Empty if it is under one."""
+        if (most := job.count(*PLACED) - 1) < 1:
+            return {}
+        floors = sorted(self._policy.floors(job), key=lambda floor: floor.pods)
+        left = {role: job.ready(role) - needed for role, needed in floors}
+        left[None] = min(most, left.get(None, most))
+        return left if min(left.values()) >= 0 else {}
+
+    def _work(self, pod: Pod) -> float:
+        if pod.started is None or pod.started >= self._now:
+            return 0
+        if (share := self._shares.get(pod.shape)) is None:
+            share = self._shares[pod.shape] = dominant_share(pod.shape.request, self._total)
+        # Whoever may write a pod's status could otherwise make it look older than it is.
+        return share * (self._now - (pod.created if pod.started < pod.created <= self._now else pod.started))
+
+
+def _priority_of(pod: Pod, unit: Unit) -> int:
+    """`volcano.sh/task-priority` ranks the pods of one job. Against other jobs' it can only lower a pod."""
+    job = unit.job
+    if unit.is_whole:
+        return pod.shape.priority
+    return pod.priority - job.remember(_priority_of, lambda: max(p.priority - p.shape.priority for p in job.pods))
+
+
+def _holding_room(pods: Iterable[Pod]) -> list[Pod]:
+    return [pod for pod in pods if pod.state in PLACED or pod.state is State.PROMISED]

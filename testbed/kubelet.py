@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from lahar import kube
-from lahar.kube.paths import object_path
+from lahar.kube.verbs import object_path
 from lahar.objects import Pod
 from testbed.background import in_background
 

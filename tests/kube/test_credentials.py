@@ -166,7 +166,7 @@ async def test_a_token_that_is_rejected_twice_is_an_error(connect, proxy):
 async def test_an_expiring_token_is_renewed_and_kept_while_the_plugin_fails(
     connect, admin, tmp_path, monkeypatch, caplog
 ):
-    monkeypatch.setattr("lahar.kube.login.REFRESH_SECONDS", 0.01)
+    monkeypatch.setattr("lahar.kube.credentials.REFRESH_SECONDS", 0.01)
     tokens = TokenPlugin(tmp_path, admin.service_account_token("old"), expirationTimestamp="2020-01-01T00:00:00Z")
     async with connect(user=tokens.user) as client, asyncio.timeout(60):
         tokens.hand_out(admin.service_account_token("new"))

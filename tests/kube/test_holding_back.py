@@ -4,8 +4,8 @@ import time
 import pytest
 
 from lahar import kube
+from lahar.kube.client import Throttle
 from lahar.kube.fence import Fence, NotAllowedError
-from lahar.kube.throttle import Throttle
 from lahar.objects import Namespace
 
 
@@ -34,7 +34,7 @@ async def test_a_throttle_lets_a_burst_through_and_spaces_out_the_rest(monkeypat
         pauses.append(seconds)
 
     monkeypatch.setattr(asyncio, "sleep", sleep)
-    monkeypatch.setattr("lahar.kube.throttle.time", type("Clock", (), {"monotonic": lambda: 100.0}))
+    monkeypatch.setattr("lahar.kube.client.time", type("Clock", (), {"monotonic": lambda: 100.0}))
     throttle = Throttle(rate=2, burst=3)
     for _ in range(6):
         await throttle.wait()

@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from lahar.kube import Sender, slots
-from lahar.kube.paths import namespace_of
+from lahar.kube.client import namespace_of
 from lahar.kube.slots import MOST_HELD, SlotQueue, Slots
 
 LIMIT = 8

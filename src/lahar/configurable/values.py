@@ -9,8 +9,8 @@ import msgspec
 from lahar.configurable.arguments import Argument, Configurable, arguments_of
 from lahar.configurable.findings import Findings
 from lahar.objects import convert
+from lahar.objects.codec import describe_problem
 from lahar.objects.literals import GO_BOOLEANS
-from lahar.objects.problems import describe_problem
 
 
 def read_arguments(

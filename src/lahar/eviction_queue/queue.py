@@ -9,10 +9,28 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
-from lahar.eviction_queue.pace import Pace
 from lahar.eviction_queue.requests import Lane, Request, Unit, WholeJob
 
+BURST_SECONDS = 1.0
+"""How much unused time is saved up, so that a caller who comes a little late loses none of the rate."""
+
 _AHEAD_OF_ALL_LANES = 0
+
+
+@dataclass(slots=True)
+class Pace:
+    pods_per_second: float = inf
+    # The debt is kept in pods, so that a new rate applies to it too.
+    _owed: int = 0
+    _since: float = -inf
+
+    @property
+    def free_at(self) -> float:
+        return self._since + self._owed / self.pods_per_second
+
+    def charge(self, pods: int, now: float) -> None:
+        self._since = max(self.free_at, now - BURST_SECONDS)
+        self._owed = pods
 
 
 @dataclass(slots=True, eq=False)

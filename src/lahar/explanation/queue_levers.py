@@ -9,10 +9,9 @@ from lahar.explanation.causes import cause_of, is_about_room, short_resources
 from lahar.explanation.changes import Change, Edit, Kubectl, Patch, create_command
 from lahar.explanation.levers import Lever, amounts, switch
 from lahar.explanation.trials import Trials
-from lahar.objects.command import Command
 from lahar.objects.quantity import PODS, describe_amount, format_quantity
 from lahar.objects.resources import Resources
-from lahar.objects.volcano import CLOSED_BY_PARENT_ANNOTATION, NAMESPACES_ANNOTATION, ROOT_QUEUE
+from lahar.objects.volcano import CLOSED_BY_PARENT_ANNOTATION, NAMESPACES_ANNOTATION, ROOT_QUEUE, Command
 from lahar.plugins.capacity import Capacity
 from lahar.plugins.common.queue_limits import QueueClosed, QueueLimit
 from lahar.plugins.proportion import Proportion

@@ -9,8 +9,7 @@ import msgspec
 
 from lahar.kube.client import Client
 from lahar.kube.errors import KubeError, NoAnswerError, NotWantedError, has_status
-from lahar.kube.paths import object_path
-from lahar.kube.verbs import get
+from lahar.kube.verbs import get, object_path
 from lahar.objects import Metadata, Pod
 
 log = logging.getLogger(__name__)

@@ -2,11 +2,16 @@
 
 import asyncio
 import logging
+import random
+import re
+import time
 from asyncio.sslproto import SSLProtocol
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
+from math import inf
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,16 +19,15 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from lahar.kube.credentials import Credentials, load_credentials, trust_anyone
+from lahar.kube.credentials import Credentials, Login, load_credentials, log_in, trust_anyone
 from lahar.kube.errors import KubeError, NoAnswerError, NotWantedError, one_line, read_refusal
 from lahar.kube.fence import Fence, FencedBody
-from lahar.kube.login import Login, log_in
-from lahar.kube.paths import namespace_of
-from lahar.kube.patience import Patience
 from lahar.kube.slots import Sender, Slots
-from lahar.kube.throttle import Throttle
 
 log = logging.getLogger(__name__)
+
+_LONGEST_RETRY_AFTER = 60
+_MOST_DOUBLINGS = 20
 
 T = TypeVar("T")
 
@@ -37,10 +41,45 @@ _KEPT_OPEN_SECONDS = 55
 """A handshake costs as much as many binds. Load balancers commonly drop a connection that is idle for a minute."""
 
 _JSON = "application/json"
-_USUAL_PATIENCE = Patience()
+_NAMESPACE = re.compile(r"/namespaces/([^/?]+)/")
 
 # Each connection has a buffer of this size. At the usual 256 kB those that come and go scatter the heap.
 SSLProtocol.max_size = 2**15
+
+
+@dataclass(frozen=True, slots=True)
+class Patience:
+    """All times are in seconds."""
+
+    attempts: int = 6
+    first_pause: float = 0.1
+    longest_pause: float = 5
+    connect_timeout: float = 5
+    answer_timeout: float = 35
+    """The server waits up to 30 s for a webhook, and its answer then names the webhook."""
+    watch_length: int = 30
+    """The server ends each watch after this long, so one that is silent for much longer has a dead connection."""
+
+    def pause(self, failures: int, retry_after: int = 0) -> float:
+        """The wait after so many failures in a row. It is jittered, so that what failed together returns apart."""
+        backoff = min(self.first_pause * 2.0 ** min(failures - 1, _MOST_DOUBLINGS), self.longest_pause)
+        return min(retry_after, _LONGEST_RETRY_AFTER) + backoff * random.uniform(0.5, 1)
+
+
+_USUAL_PATIENCE = Patience()
+
+
+class Throttle:
+    def __init__(self, rate: float = inf, burst: int = 1) -> None:
+        self._interval = 1 / rate
+        self._credit = burst * self._interval
+        self._paid_until = -inf
+
+    async def wait(self) -> None:
+        now = time.monotonic()
+        self._paid_until = max(self._paid_until, now) + self._interval
+        if (debt := self._paid_until - self._credit - now) > 0:
+            await asyncio.sleep(debt)
 
 
 class Client:
@@ -164,6 +203,12 @@ class Client:
 
     def _timeout(self, silence: float) -> aiohttp.ClientTimeout:
         return aiohttp.ClientTimeout(total=None, sock_connect=self.patience.connect_timeout, sock_read=silence)
+
+
+def namespace_of(path: str) -> str:
+    """Empty unless the path leads into a namespace."""
+    found = _NAMESPACE.search(path)
+    return found[1] if found else ""
 
 
 async def _delete_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

@@ -3,13 +3,14 @@
 Everything here blocks, and may run a credential plugin: `login` calls it in a thread.
 """
 
+import asyncio
 import logging
 import os
 import re
 import ssl
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -24,9 +25,13 @@ from yarl import URL
 
 from lahar.kube.errors import CredentialsError, one_line
 
+log = logging.getLogger(__name__)
+
 _HOME_KUBECONFIG = "~/.kube/config"
 # The package names a faulty entry by quoting all of it, secrets included.
 _QUOTED_ENTRY = re.compile(r"/\{.*\}")
+
+REFRESH_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -214,3 +219,44 @@ def _failures_of(origin: str) -> Iterator[None]:
         logging.root.removeFilter(intercept)
     if complaints:
         raise CredentialsError(f"{origin}: the credential plugin failed: {one_line(complaints[0])}")
+
+
+class Login:
+    def __init__(self, load: Callable[[], Credentials], credentials: Credentials) -> None:
+        self.credentials = credentials
+        self._load = load
+        self._reloading: asyncio.Task[None] | None = None
+
+    async def replace(self, rejected: Credentials) -> Credentials:
+        """Loads afresh, once for all requests that were rejected together. Only this finds a new token file."""
+        if self.credentials is rejected:
+            if self._reloading is None or self._reloading.done():
+                self._reloading = asyncio.create_task(self._reload())
+            await asyncio.shield(self._reloading)
+        return self.credentials
+
+    async def keep_fresh(self) -> None:
+        while True:
+            await asyncio.sleep(REFRESH_SECONDS)
+            old = self.credentials
+            try:
+                new = await asyncio.to_thread(old.refreshed)
+            except CredentialsError as error:
+                log.warning("keeping the old token: %s", error)
+            else:
+                if self.credentials is old:  # A reload in the meantime knows better.
+                    self.credentials = new
+
+    async def _reload(self) -> None:
+        log.info("the API server rejected our credentials: loading them again")
+        self.credentials = await asyncio.to_thread(self._load)
+
+
+@asynccontextmanager
+async def log_in(load: Callable[[], Credentials]) -> AsyncIterator[Login]:
+    login = Login(load, await asyncio.to_thread(load))
+    refreshing = asyncio.create_task(login.keep_fresh())
+    try:
+        yield login
+    finally:
+        refreshing.cancel()

@@ -18,8 +18,7 @@ from typing import Any
 
 from lahar.kube.client import Client
 from lahar.kube.errors import KubeError, NoAnswerError, has_status
-from lahar.kube.paths import collection_path, object_path
-from lahar.kube.verbs import create_unless_there, get
+from lahar.kube.verbs import collection_path, create_unless_there, get, object_path
 from lahar.objects import Api, Metadata, Namespace, decode
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 from lahar.kube.client import Client
 from lahar.kube.errors import ApiError, BudgetError
-from lahar.kube.paths import object_path
-from lahar.kube.verbs import PatchType, get
+from lahar.kube.verbs import PatchType, get, object_path
 from lahar.objects import Metadata, Object, Pod
 from lahar.objects.meta import find_condition
 

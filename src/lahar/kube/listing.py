@@ -11,10 +11,9 @@ import msgspec
 
 from lahar.kube.client import Client
 from lahar.kube.errors import ApiError, KubeError, has_status
-from lahar.kube.paths import collection_path
+from lahar.kube.verbs import collection_path
 from lahar.objects import KINDS, Object, Pod, PodGroup, Queue, Unreadable, decode
-from lahar.objects.problems import describe_problem
-from lahar.objects.remains import remains_of
+from lahar.objects.codec import describe_problem, remains_of
 
 log = logging.getLogger(__name__)
 

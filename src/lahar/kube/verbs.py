@@ -4,14 +4,24 @@ from collections.abc import Awaitable, Callable, Mapping
 from enum import StrEnum
 from http import HTTPStatus
 from typing import Any, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from lahar.kube.client import Client
 from lahar.kube.errors import ApiError
-from lahar.kube.paths import collection_path, object_path
 from lahar.objects import Api, Metadata, Object, decode
 
 T = TypeVar("T")
+
+
+def collection_path(api: Api, namespace: str = "") -> str:
+    """Without a namespace, the collection spans them all."""
+    root = "apis" if "/" in api.api_version else "api"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and api.namespaced else ""
+    return f"/{root}/{api.api_version}{scope}/{api.plural}"
+
+
+def object_path(api: Api, metadata: Metadata) -> str:
+    return f"{collection_path(api, metadata.namespace)}/{quote(metadata.name, safe='')}"
 
 
 class PatchType(StrEnum):

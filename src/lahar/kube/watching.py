@@ -10,11 +10,10 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from lahar.kube.client import Client
+from lahar.kube.client import Client, Patience
 from lahar.kube.errors import KubeError, Status, has_status
 from lahar.kube.listing import is_absent, pages, read_object
-from lahar.kube.paths import collection_path
-from lahar.kube.patience import Patience
+from lahar.kube.verbs import collection_path
 from lahar.objects import Object, Unreadable, decode
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import msgspec
 
 from lahar.manifests.documents import Document
 from lahar.objects import convert, decode
-from lahar.objects.problems import describe_problem
+from lahar.objects.codec import describe_problem
 
 T = TypeVar("T")
 

@@ -14,8 +14,8 @@ from lahar.manifests.names import NameGenerator
 from lahar.manifests.validation import fault_in
 from lahar.manifests.workloads import GangWorkload
 from lahar.objects import Metadata, Node, Object, Pod, Unreadable
+from lahar.objects.codec import remains_of
 from lahar.objects.meta import Struct
-from lahar.objects.remains import remains_of
 
 
 class Manifest(NamedTuple):

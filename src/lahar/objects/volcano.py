@@ -7,7 +7,7 @@ from enum import StrEnum
 from msgspec import field
 from msgspec.structs import astuple
 
-from lahar.objects.meta import Api, Condition, Count, Int32, Metadata, Object, Struct
+from lahar.objects.meta import Api, Condition, Count, Int32, Metadata, Object, OwnerReference, Struct
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.selectors import LabelSelector
 
@@ -175,3 +175,10 @@ class Queue(Object, frozen=True):
 
     spec: QueueSpec = QueueSpec()
     status: QueueStatus = QueueStatus()
+
+
+class Command(Object, frozen=True):
+    api = Api("bus.volcano.sh/v1alpha1", "Command", "commands", namespaced=True)
+
+    action: str = ""
+    target: OwnerReference = OwnerReference()

@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from lahar import kube
 from lahar.cluster import Cluster
+from lahar.kube.client import Throttle
 from lahar.kube.election import Election
-from lahar.kube.throttle import Throttle
 from lahar.runtime.endpoint import serving_metrics
 from lahar.runtime.health import Pulse, serving_health
 from lahar.runtime.log_socket import serving_log_socket

@@ -14,8 +14,7 @@ import msgspec
 
 from lahar import kube
 from lahar.objects import Metadata, Queue
-from lahar.objects.command import Command
-from lahar.objects.volcano import ROOT_QUEUE, QueueState
+from lahar.objects.volcano import ROOT_QUEUE, Command, QueueState
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.service.controllers.persistence import RETRIES, follow_once_possible, outlast_faults

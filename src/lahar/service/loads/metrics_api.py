@@ -6,7 +6,7 @@ import msgspec
 
 from lahar import kube
 from lahar.kube.listing import read_object
-from lahar.kube.paths import collection_path
+from lahar.kube.verbs import collection_path
 from lahar.objects import NodeMetrics, decode
 from lahar.service.loads.errors import LoadError
 

@@ -12,7 +12,7 @@ from lahar.objects import Pod
 from testbed.background import in_background
 
 _ROUND_SECONDS = 0.02
-_OUTLASTS_A_RESTART = kube.Patience(attempts=100, longest_pause=1)
+_OUTLASTS_A_RESTART = kube.RetryPolicy(attempts=100, longest_pause=1)
 
 
 def kubelet(kubeconfig: Path) -> AbstractContextManager["Kubelet"]:
@@ -67,7 +67,7 @@ class Kubelet:
 
 @asynccontextmanager
 async def _running(kubeconfig: Path) -> AsyncIterator[Kubelet]:
-    async with kube.connect(kubeconfig, patience=_OUTLASTS_A_RESTART) as client, asyncio.TaskGroup() as group:
+    async with kube.connect(kubeconfig, retry_policy=_OUTLASTS_A_RESTART) as client, asyncio.TaskGroup() as group:
         stand_in = Kubelet(client)
         tasks = [group.create_task(stand_in.observe()), group.create_task(stand_in.act())]
         yield stand_in

@@ -4,7 +4,7 @@ import pytest
 
 from lahar import kube
 
-BRIEF = kube.Patience(attempts=3, first_pause=0.01, longest_pause=0.05)
+BRIEF = kube.RetryPolicy(attempts=3, first_pause=0.01, longest_pause=0.05)
 
 
 @pytest.fixture(autouse=True)
@@ -17,10 +17,10 @@ def no_ambient_cluster(monkeypatch, tmp_path):
 
 @pytest.fixture
 def connect(control_plane, proxy, tmp_path):
-    """Opens a client that goes through the proxy and soon gives up. Other keywords change its patience."""
+    """Opens a client that goes through the proxy and soon gives up. Other keywords change its retry_policy."""
 
-    def connect(user=None, **patience):
+    def connect(user=None, **retry_policy):
         kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", user=user)
-        return kube.connect(kubeconfig, proxy.url, dataclasses.replace(BRIEF, **patience))
+        return kube.connect(kubeconfig, proxy.url, dataclasses.replace(BRIEF, **retry_policy))
 
     return connect

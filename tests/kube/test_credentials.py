@@ -20,7 +20,7 @@ async def who_am_i(client):
 
 
 async def who_connects(kubeconfig=None, master=None):
-    async with kube.connect(kubeconfig, master, kube.Patience(attempts=1)) as client:
+    async with kube.connect(kubeconfig, master, kube.RetryPolicy(attempts=1)) as client:
         return await who_am_i(client)
 
 

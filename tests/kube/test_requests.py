@@ -37,8 +37,8 @@ async def test_a_throttled_request_waits_as_long_as_the_server_asks(connect, pro
 
 
 def test_pauses_grow_up_to_a_limit():
-    patience = kube.Patience(first_pause=1, longest_pause=10)
-    assert patience.pause(1) <= 1 < 2 <= patience.pause(3) <= 4 < 5 <= patience.pause(10_000) <= 10
+    retry_policy = kube.RetryPolicy(first_pause=1, longest_pause=10)
+    assert retry_policy.pause(1) <= 1 < 2 <= retry_policy.pause(3) <= 4 < 5 <= retry_policy.pause(10_000) <= 10
 
 
 async def test_a_refusal_is_not_retried_and_keeps_the_servers_words(connect, proxy, admin):

@@ -102,7 +102,7 @@ async def test_a_task_that_is_cancelled_while_it_waits_or_holds_frees_its_slot()
     semaphore, entered = Slots(1), []
 
     async def enter(name, stay):
-        async with semaphore.hold(Sender()):
+        async with semaphore.acquire(Sender()):
             entered.append(name)
             await asyncio.sleep(stay)
 

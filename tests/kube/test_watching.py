@@ -19,8 +19,8 @@ def following(connect):
     """A kind's stream, with its first listing already read."""
 
     @asynccontextmanager
-    async def following(kind, **patience):
-        async with connect(**patience) as client, aclosing(kube.follow(client, kind)) as updates:
+    async def following(kind, **retry_policy):
+        async with connect(**retry_policy) as client, aclosing(kube.follow(client, kind)) as updates:
             await listing(updates)
             yield updates
 

@@ -17,7 +17,7 @@ from testbed.proxy import ALWAYS, DELETES, Answer, LoseAnswer
 from testbed.waiting import eventually
 
 GANG = WholeJob("default/gang", "0")
-BRIEF = kube.Patience(attempts=3, first_pause=0.01, longest_pause=0.05)
+BRIEF = kube.RetryPolicy(attempts=3, first_pause=0.01, longest_pause=0.05)
 LANES = pytest.mark.parametrize("lane", [Lane.CLAIM, Lane.SLOW])
 
 

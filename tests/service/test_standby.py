@@ -24,7 +24,7 @@ from tests.scheduler.harness import as_object, config
 
 def follower(make):
     """A driver that has no API server, and its books."""
-    cluster, client = Cluster(), SimpleNamespace(patience=kube.Patience(), fence=Fence())
+    cluster, client = Cluster(), SimpleNamespace(retry_policy=kube.RetryPolicy(), fence=Fence())
     settings = SimpleNamespace(kinds=(), controllers=(), scheduler_names={"volcano"}, default_queue="default")
     driver = make(Surroundings(settings, None, cluster, client, Meters(cluster, None), Pulse(1)))
     driver._configure(load_configuration(config(["gang"]), BUILT_IN).configuration)

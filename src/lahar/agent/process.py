@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _STUCK_SECONDS = 120
 # Thousands of agents should not each open their watches twice a minute, nor hurry back after an outage.
-_PATIENCE = kube.Patience(watch_length=300, longest_pause=30)
+_RETRY_POLICY = kube.RetryPolicy(watch_length=300, longest_pause=30)
 
 
 async def serve(configuration: Configuration, options: Options) -> None:
@@ -43,7 +43,7 @@ async def lift(kubeconfig: Path | None, node: str | None) -> dict[str, list[str]
 async def _watch_over(configuration: Configuration, options: Options) -> None:
     registry, pulse = CollectorRegistry(), Pulse(_STUCK_SECONDS + configuration.settings.period)
     async with AsyncExitStack() as stack:
-        client = await stack.enter_async_context(kube.connect(options.kubeconfig, patience=_PATIENCE))
+        client = await stack.enter_async_context(kube.connect(options.kubeconfig, retry_policy=_RETRY_POLICY))
         if options.health:
             await stack.enter_async_context(serving_health(pulse, options.health, None))
         agent = Agent(client, await _own_node(client, options.node), configuration, options, registry)

@@ -59,11 +59,11 @@ class Unit:
     producer: str
     lane: Lane
     requests: tuple[Request, ...]
-    claimants: tuple[Metadata, ...] = ()
+    preemptors: tuple[Metadata, ...] = ()
     """The pods that get the room."""
     is_under_way: bool = False
     """The rest of a job that has begun to go whole."""
     is_dry_run: bool = False
     """It takes its turn and is prepared like any other, and is then only reported."""
-    unheld: tuple[tuple[Metadata, str], ...] = ()
+    unnominated: tuple[tuple[Metadata, str], ...] = ()
     """The pods that are to get the room although none is held for them, each with its node."""

@@ -1,7 +1,7 @@
 """The API client: credentials, lists and watches, writes. Whatever goes wrong in it is a `KubeError`."""
 
 from lahar.kube.binding import BindFailed, BindOutcome, Bound, Superseded, bind
-from lahar.kube.client import Client, Patience, connect
+from lahar.kube.client import Client, RetryPolicy, connect
 from lahar.kube.errors import ApiError, BudgetError, CredentialsError, KubeError, NoAnswerError, has_status
 from lahar.kube.evicting import announce_preemption, delete_pod, evict_pod, is_leaving
 from lahar.kube.listing import list_all, snapshot
@@ -23,7 +23,7 @@ __all__ = [
     "Listed",
     "NoAnswerError",
     "PatchType",
-    "Patience",
+    "RetryPolicy",
     "Sender",
     "Superseded",
     "Update",

@@ -82,11 +82,11 @@ async def bind(
             return await _find_out(client, pod, node, unsent) if failures else unsent
         except KubeError as error:
             failures, may_land = failures + 1, may_land or _may_land_yet(error)
-            if not error.is_worth_repeating or failures >= client.patience.attempts:
+            if not error.is_worth_repeating or failures >= client.retry_policy.attempts:
                 is_refusal = not has_status(error, HTTPStatus.TOO_MANY_REQUESTS)
                 outcome = await _find_out(client, pod, node, BindFailed(str(error), may_land, is_refusal))
                 return Bound(was_there=True) if failures == 1 and isinstance(outcome, Bound) else outcome
-            pause = client.patience.pause(failures, error.retry_after)
+            pause = client.retry_policy.pause(failures, error.retry_after)
             log.info("POST %s: %s; trying again in %.1f s", path, error, pause)
             await asyncio.sleep(pause)
 

@@ -48,7 +48,7 @@ SSLProtocol.max_size = 2**15
 
 
 @dataclass(frozen=True, slots=True)
-class Patience:
+class RetryPolicy:
     """All times are in seconds."""
 
     attempts: int = 6
@@ -66,7 +66,7 @@ class Patience:
         return min(retry_after, _LONGEST_RETRY_AFTER) + backoff * random.uniform(0.5, 1)
 
 
-_USUAL_PATIENCE = Patience()
+_DEFAULT_RETRY_POLICY = RetryPolicy()
 
 
 class Throttle:
@@ -83,19 +83,19 @@ class Throttle:
 
 
 class Client:
-    def __init__(self, http: aiohttp.ClientSession, login: Login, patience: Patience) -> None:
-        self.patience = patience
+    def __init__(self, http: aiohttp.ClientSession, login: Login, retry_policy: RetryPolicy) -> None:
+        self.retry_policy = retry_policy
         self.fence = Fence()
         self.throttle = Throttle()
         self._http = http
         self._login = login
         self._slots = Slots(MOST_IN_FLIGHT)
-        self._request_timeout = self._timeout(silence=patience.answer_timeout)
-        self._watch_timeout = self._timeout(silence=patience.watch_length * 1.5)
+        self._request_timeout = self._timeout(silence=retry_policy.answer_timeout)
+        self._watch_timeout = self._timeout(silence=retry_policy.watch_length * 1.5)
 
     def unhindered(self) -> "Client":
         """One with the same credentials, that neither waits behind this one nor has its fence or its throttle."""
-        return Client(self._http, self._login, self.patience)
+        return Client(self._http, self._login, self.retry_policy)
 
     async def request(self, method: str, path: str, document: object = None, content_type: str = _JSON) -> bytes:
         """The answer's body. A write whose answer was lost is sent again, and so may conflict with itself."""
@@ -116,7 +116,7 @@ class Client:
         A request that names its `job` is not held up by those of another job in the same namespace.
         """
         body = None if document is None else msgspec.json.encode(document)
-        async with self._slots.hold(Sender(namespace_of(path), job)):
+        async with self._slots.acquire(Sender(namespace_of(path), job)):
             await self.throttle.wait()
             if is_wanted and not is_wanted():
                 raise NotWantedError("it is no longer wanted")
@@ -146,9 +146,9 @@ class Client:
                     return await attempt()
             except KubeError as error:
                 failures += 1
-                if not error.is_worth_repeating or failures >= self.patience.attempts:
+                if not error.is_worth_repeating or failures >= self.retry_policy.attempts:
                     raise
-                pause = self.patience.pause(failures, error.retry_after)
+                pause = self.retry_policy.pause(failures, error.retry_after)
                 log.info("%s %s: %s; trying again in %.1f s", method, path, error, pause)
             await asyncio.sleep(pause)
 
@@ -202,7 +202,7 @@ class Client:
             raise NoAnswerError(f"no answer from {self._login.credentials.server}: {why}") from cause
 
     def _timeout(self, silence: float) -> aiohttp.ClientTimeout:
-        return aiohttp.ClientTimeout(total=None, sock_connect=self.patience.connect_timeout, sock_read=silence)
+        return aiohttp.ClientTimeout(total=None, sock_connect=self.retry_policy.connect_timeout, sock_read=silence)
 
 
 def namespace_of(path: str) -> str:
@@ -223,7 +223,7 @@ async def _delete_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandl
 async def connect(
     kubeconfig: Path | None = None,
     master: str | None = None,
-    patience: Patience = _USUAL_PATIENCE,
+    retry_policy: RetryPolicy = _DEFAULT_RETRY_POLICY,
     *,
     insecure: bool = False,
 ) -> AsyncIterator[Client]:
@@ -243,4 +243,4 @@ async def connect(
             headers={"Accept": _JSON, "User-Agent": "lahar"},  # The server records the agent as each field's manager.
         ) as http,
     ):
-        yield Client(http, login, patience)
+        yield Client(http, login, retry_policy)

@@ -78,7 +78,7 @@ class Election:
                     log.info("standing by: %s holds the Lease %s", leader, self._terms.lease.key)
             await asyncio.sleep(self._terms.retry_period)
 
-    async def hold(self) -> None:
+    async def keep_leading(self) -> None:
         """Renews the Lease for as long as it can, and then raises `LeadLostError`."""
         why = "the process stood still"
         while (left := self._fence.open_until - time.monotonic()) > 0:

@@ -76,7 +76,7 @@ async def pages(client: Client, kind: type[Object], namespace: str = "", fields:
                 advice = f"the cluster lacks the {kind.api.kind} CRD: install it with `lahar crds | kubectl apply -f -`"
                 raise ApiError(error.status, error.reason, advice) from error
             restarts += 1
-            if error.status != HTTPStatus.GONE or restarts >= client.patience.attempts:
+            if error.status != HTTPStatus.GONE or restarts >= client.retry_policy.attempts:
                 raise
             log.info("the list of %s expired before its last page: starting again", kind.api.plural)
 

@@ -122,7 +122,7 @@ class Slots:
         self._queue = SlotQueue[asyncio.Future[None]](limit, self._grant)
 
     @asynccontextmanager
-    async def hold(self, sender: Sender) -> AsyncIterator[None]:
+    async def acquire(self, sender: Sender) -> AsyncIterator[None]:
         turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._queue.add(turn, sender)
         try:

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from lahar.kube.client import Client, Patience
+from lahar.kube.client import Client, RetryPolicy
 from lahar.kube.errors import KubeError, Status, has_status
 from lahar.kube.listing import is_absent, pages, read_object
 from lahar.kube.verbs import collection_path
@@ -49,17 +49,17 @@ class _Event(msgspec.Struct):
 class _Pace:
     """Slows a loop whose rounds end soon after they begin, so that we never hammer a server in trouble."""
 
-    def __init__(self, patience: Patience) -> None:
-        self._patience = patience
+    def __init__(self, retry_policy: RetryPolicy) -> None:
+        self._retry_policy = retry_policy
         self._false_starts = 0
         self._began = time.monotonic()
 
     async def next_round(self) -> None:
-        if time.monotonic() - self._began > self._patience.longest_pause:
+        if time.monotonic() - self._began > self._retry_policy.longest_pause:
             self._false_starts = 0
         else:
             self._false_starts += 1
-            await asyncio.sleep(self._patience.pause(self._false_starts))
+            await asyncio.sleep(self._retry_policy.pause(self._false_starts))
         self._began = time.monotonic()
 
 
@@ -80,7 +80,7 @@ class Watch:
         If the first listing fails or the first watch is forbidden, that is raised: the set-up is wrong.
         Later failures are logged and outlasted.
         """
-        pace = _Pace(self._client.patience)
+        pace = _Pace(self._client.retry_policy)
         while True:
             try:
                 async for update in self._listing():
@@ -92,7 +92,7 @@ class Watch:
                 if is_absent(self._kind, error):
                     for update in self._absence():
                         yield update
-                    await asyncio.sleep(self._client.patience.watch_length)
+                    await asyncio.sleep(self._client.retry_policy.watch_length)
                 elif self._is_set_up:
                     log.warning("lost track of %s, and will list them again: %s", self._kind.api.plural, error)
                 else:
@@ -101,7 +101,7 @@ class Watch:
 
     async def catch_up(self) -> None:
         """Returns once `updates` has yielded all that had happened by the call, even if its connection is dead."""
-        pace = _Pace(self._client.patience)
+        pace = _Pace(self._client.retry_policy)
         while True:
             try:
                 latest = await self._latest_version()
@@ -149,10 +149,10 @@ class Watch:
 
     async def _changes(self) -> AsyncGenerator[Changed | Deleted, None]:
         """Ends only by raising, when the server will not go on from here: most often it has forgotten our version."""
-        pace = _Pace(self._client.patience)
+        pace = _Pace(self._client.retry_policy)
         while True:
             try:
-                async with aclosing(self._client.lines(self._path(self._client.patience.watch_length))) as lines:
+                async with aclosing(self._client.lines(self._path(self._client.retry_policy.watch_length))) as lines:
                     async for line in lines:
                         if change := self._read(_event_in(line)):
                             yield change

@@ -20,7 +20,7 @@ Write = Callable[[], Awaitable[None]]
 LONGEST_YIELD = 10.0
 """Seconds for which a write that is due gives way to a more important outbox."""
 
-_RETRIES = kube.Patience(first_pause=1, longest_pause=120)
+_RETRIES = kube.RetryPolicy(first_pause=1, longest_pause=120)
 _NO_NAMESPACE = kube.Sender()
 
 

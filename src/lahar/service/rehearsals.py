@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 WARY_SECONDS = 600
 """For how long every gang is rehearsed, after one more job has met a refusal."""
 
-_BACK_OFF = kube.Patience(first_pause=2, longest_pause=120)
+_BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
 _NOT_BOUND = "its claimant could not be bound"
 
 
@@ -77,7 +77,7 @@ async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, un
         inbox.post(partial(refuse, cluster, pod, node, outcome.message, was_rehearsal=True))
         return NoUseError(why, _NOT_BOUND)
 
-    failures = await asyncio.gather(*map(rehearse, unit.claimants), *starmap(rehearse, unit.unheld))
+    failures = await asyncio.gather(*map(rehearse, unit.preemptors), *starmap(rehearse, unit.unnominated))
     if failure := next(filter(None, failures), None):
         raise failure
 

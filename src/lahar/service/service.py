@@ -77,7 +77,7 @@ async def _act(surroundings: Surroundings, stop: asyncio.Event) -> None:
         if election:
             await election.win()
         is_elected.set()
-        await race(outboxes.run(), *([election.hold()] if election else []))
+        await race(outboxes.run(), *([election.keep_leading()] if election else []))
 
     async def lead() -> None:
         await is_elected.wait()

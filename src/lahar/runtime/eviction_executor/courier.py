@@ -54,12 +54,12 @@ class Courier:
 
     async def _persist(self, entry: Entry, attempt: Callable[[Entry], Awaitable[Result]]) -> tuple[Result, bool]:
         """Also says whether an attempt that seemed to fail may have been carried out."""
-        patience = self._client.patience
+        patience = self._client.retry_policy
         attempts = patience.attempts * (PERSISTENCE if entry.must_follow else 1)
         failures, may_have_landed = 0, False
         while True:
             try:
-                async with self._slots.hold(kube.Sender(entry.request.pod.namespace)):
+                async with self._slots.acquire(kube.Sender(entry.request.pod.namespace)):
                     result = await attempt(entry) if self._queue.wants(entry) else WITHDRAWN
                 return result, may_have_landed
             except kube.KubeError as error:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-RETRIES = kube.Patience(first_pause=0.5, longest_pause=60)
+RETRIES = kube.RetryPolicy(first_pause=0.5, longest_pause=60)
 
 
 class Chores:

@@ -97,7 +97,7 @@ class Evictor:
         self._budget.settle(request, result)
 
     async def prepare(self, unit: Unit) -> None:
-        await self._nominations.confirm(unit.claimants)
+        await self._nominations.confirm(unit.preemptors)
         await rehearse_claim(self._client, self._cluster, self._inbox, unit)
 
     @asynccontextmanager

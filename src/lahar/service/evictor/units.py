@@ -55,9 +55,9 @@ def unit_of(evict: Evict, cluster: Cluster) -> Unit:
         producer=evict.action,
         lane=Lane.of(evict.action),
         requests=tuple(map(request_for, evict.victims)),
-        claimants=tuple(pod.metadata for pod, _ in evict.nominations),
+        preemptors=tuple(pod.metadata for pod, _ in evict.nominations),
         is_under_way=evict.is_under_way,
-        unheld=tuple((pod.metadata, node) for pod, node in evict.unheld),
+        unnominated=tuple((pod.metadata, node) for pod, node in evict.unheld),
     )
 
 

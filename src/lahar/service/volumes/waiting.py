@@ -24,7 +24,7 @@ from lahar.service.wiring import Wiring
 
 log = logging.getLogger(__name__)
 
-_BACK_OFF = kube.Patience(first_pause=2, longest_pause=120)
+_BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
 
 
 @dataclass(slots=True, eq=False)

@@ -123,7 +123,7 @@ def test_crds_prints_each_kind_and_on_request_the_policies():
     ("arguments", "needed", "spared"),
     [
         pytest.param(["plan", EXAMPLE], "numpy", {"kubernetes", "aiohttp", "jinja2"}, id="plan"),
-        pytest.param(["--help"], "lahar.cli.run_flags", {"numpy", "kubernetes", "aiohttp", "rich"}, id="help"),
+        pytest.param(["--help"], "lahar.simulation", {"numpy", "kubernetes", "aiohttp", "rich"}, id="help"),
     ],
 )
 def test_what_is_slow_to_import_waits_until_it_is_needed(arguments, needed, spared):

@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 from lahar.manifests import read
-from lahar.manifests.errors import SET_TWICE
-from lahar.manifests.kinds import READ_KINDS
+from lahar.manifests.feedback import SET_TWICE
 from lahar.manifests.misspellings import Proofreader
+from lahar.manifests.reader import READ_KINDS
 from testbed.builders import GPU, SCHEDULING, manifest, pod, queue
 from tests.manifests.workloads import SUBMITTED, template, workload
 

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import inspect
 
 from lahar.manifests import Document, InputError
-from lahar.manifests.kinds import READ_KINDS
-from lahar.manifests.manifest import decode_manifest
+from lahar.manifests.decoding import decode_manifest
 from lahar.manifests.names import NameGenerator
+from lahar.manifests.reader import READ_KINDS
 
 NEEDED = {
     "Metadata": {"name": "a"},

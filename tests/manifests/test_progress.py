@@ -33,6 +33,6 @@ def test_progress_rises_while_a_file_is_read(tmp_path, text, task):
 def test_plan_shows_it_on_standard_error_and_only_when_the_work_is_long(tmp_path, monkeypatch):
     (file := tmp_path / "dump").write_text(json.dumps(LIST))
     for quiet, shown in ((3600, ""), (0, f"reading {file}: 0%\ntaking the objects in: 0%\n")):
-        monkeypatch.setattr("lahar.cli.progress.QUIET_SECONDS", quiet)
+        monkeypatch.setattr("lahar.cli.terminal.QUIET_SECONDS", quiet)
         done = lahar("plan", str(file), "-o", "json")
         assert (json.loads(done.stdout)["binds"], done.stderr) == ([], shown)

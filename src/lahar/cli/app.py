@@ -9,8 +9,7 @@ from importlib import import_module
 
 import typer
 
-from lahar.cli.command import Command, Group
-from lahar.cli.flag_groups import with_groups_spread
+from lahar.cli.command import Command, Group, with_groups_spread
 from lahar.cli.go_flags import GoCommand
 from lahar.cli.options import Version
 

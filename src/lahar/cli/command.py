@@ -1,12 +1,19 @@
 """What all commands do alike, where that is not what Typer would do."""
 
-from typing import Any
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from functools import wraps
+from inspect import Parameter, Signature, isclass, signature
+from typing import Any, get_type_hints
 
 from typer import TyperException
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
-from lahar.cli.help import help_of
-from lahar.cli.terminal import results_alone
+from lahar.cli.terminal import results_alone, wrapped
+
+_WIDEST = 100
+_WIDEST_NAME = 30
 
 
 class Command(TyperCommand):
@@ -40,3 +47,77 @@ def complaint(error: TyperException) -> str:
     message, context = " ".join(error.format_message().split()).rstrip("."), getattr(error, "ctx", None)
     message = message.replace(": Value error, ", ": ", 1)
     return f"{message[:1].lower()}{message[1:]} (see `{context.command_path if context else 'lahar'} --help`)"
+
+
+def with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer must see it: with a parameter for each field."""
+    parameters = signature(command).parameters.values()
+    groups = {each.name: each.annotation for each in parameters if _is_group(each.annotation)}
+
+    @wraps(command)
+    def gathering(**given: Any) -> None:
+        gathered = {name: group(*map(given.pop, group._fields)) for name, group in groups.items()}
+        command(**given, **gathered)
+
+    spread = [flag for each in parameters for flag in (_fields(each.annotation) if each.name in groups else [each])]
+    vars(gathering)["__signature__"] = Signature([each.replace(kind=Parameter.KEYWORD_ONLY) for each in spread])
+    return gathering
+
+
+def _is_group(annotation: object) -> bool:
+    return isclass(annotation) and issubclass(annotation, tuple)
+
+
+def _fields(group: Any) -> Iterator[Parameter]:
+    for name, annotation in get_type_hints(group, include_extras=True).items():
+        yield Parameter(name, Parameter.KEYWORD_ONLY, default=group._field_defaults[name], annotation=annotation)
+
+
+def help_of(command: TyperCommand | TyperGroup, context: Any) -> Iterator[str]:
+    """The command's docstring, with its flags put in before `Examples:`."""
+    width = min(shutil.get_terminal_size().columns, _WIDEST)
+    about, _, closing = (command.help or "").partition("\n\nExamples:\n")
+    examples, _, statuses = closing.partition("\n\n")
+    flags = [each for each in command.get_params(context) if isinstance(each, TyperOption) and not each.hidden]
+    arguments = [each for each in command.params if isinstance(each, TyperArgument)]
+
+    sections = {"Arguments": [(_argument(each), each.help or "") for each in arguments]}
+    usage = [context.command_path, "[OPTIONS]", *(name for name, _ in sections["Arguments"])]
+    if isinstance(command, TyperGroup):
+        sections["Commands"] = [(name, (each.help or "").partition("\n")[0]) for name, each in command.commands.items()]
+        usage.append("COMMAND")
+    for flag in sorted(flags, key=lambda flag: bool(flag.rich_help_panel)):
+        sections.setdefault(flag.rich_help_panel or "Options", []).append((_flag(flag), _meaning(flag)))
+
+    yield f"Usage: {' '.join(usage)}"
+    for paragraph in about.split("\n\n"):
+        yield from ("", wrapped(" ".join(paragraph.split()), width))
+    for title, rows in sections.items():
+        yield from ("", f"{title}:", *_columns(rows, width)) if rows else ()
+    yield from ("", "Examples:", examples, "", wrapped(" ".join(statuses.split()), width))
+
+
+def _argument(argument: TyperArgument) -> str:
+    name = f"{argument.metavar}{'...' * (argument.nargs != 1)}"
+    return name if argument.required else f"[{name}]"
+
+
+def _flag(flag: TyperOption) -> str:
+    names = ", ".join(sorted(flag.opts, key=len))
+    if flag.is_flag:
+        return re.sub("^--", "--[no-]", names) if flag.secondary_opts else names
+    return f"{names} {flag.metavar or '|'.join(flag.type_descriptor.choices or ())}"
+
+
+def _meaning(flag: TyperOption) -> str:
+    default = "on" if flag.default is True else flag.default
+    shown = ", ".join(default) if isinstance(default, list) else default
+    return f"{flag.help} Default: {shown}" if shown else str(flag.help)
+
+
+def _columns(rows: list[tuple[str, str]], width: int) -> Iterator[str]:
+    """A name that is too long for its column has a line to itself."""
+    column = max((len(name) for name, _ in rows if len(name) <= min(_WIDEST_NAME, width // 3)), default=2)
+    for name, meaning in rows:
+        yield from [f"  {name}"] * (len(name) > column)
+        yield wrapped(f"  {name if len(name) <= column else '':<{column}}  {meaning}", width, column + 4)

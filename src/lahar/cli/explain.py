@@ -4,10 +4,8 @@ from typing import Annotated
 
 import typer
 
-from lahar.cli.options import Output, option
-from lahar.cli.progress import showing_progress
-from lahar.cli.sources import Sources
-from lahar.cli.terminal import width, write
+from lahar.cli.options import Output, Sources, option
+from lahar.cli.terminal import showing_progress, width, write
 from lahar.manifests import InputError
 from lahar.report.text import as_json
 

@@ -9,13 +9,11 @@ from pathlib import Path
 
 from lahar import manifests
 from lahar.cli.configurations import check_standard_input, chosen
-from lahar.cli.options import node_labels
-from lahar.cli.progress import showing_progress
-from lahar.cli.sources import Sources
-from lahar.cli.terminal import tell, warn
+from lahar.cli.options import Sources, node_labels
+from lahar.cli.terminal import showing_progress, tell, warn
 from lahar.cluster import Cluster
 from lahar.manifests import InputError
-from lahar.manifests.progress import Progress, tracked, unseen
+from lahar.manifests.feedback import Progress, tracked, unseen
 from lahar.manifests.workloads import Workload
 from lahar.objects import Node, NodeMetrics, Object, Pod, Unreadable
 from lahar.objects.node_load import Load

@@ -11,7 +11,7 @@ from lahar import kube
 from lahar.cli.terminal import warn
 from lahar.manifests import InputError
 from lahar.manifests.configuration import USUAL_KEY, ConfigMap, Configurations
-from lahar.manifests.kinds import ADMISSION_KINDS
+from lahar.manifests.reader import ADMISSION_KINDS
 from lahar.objects import NodeMetrics, Object, Unreadable
 from lahar.objects.node_load import Load
 from lahar.scheduler.model.settings import Metrics

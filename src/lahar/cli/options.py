@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
@@ -9,6 +10,7 @@ import typer
 
 from lahar.manifests import InputError
 from lahar.objects import Metadata
+from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 
 if TYPE_CHECKING:
     from lahar.service.settings import Controller
@@ -17,6 +19,8 @@ WATCHING = "Metrics, health and logs"
 EVERY_CONTROLLER = "podgroup,queue"
 NAME = r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?"
 """Of an object, as Kubernetes allows it."""
+
+_YEARS = range(1970, 3000)
 
 
 def option(meaning: str, metavar: str | None = None, *names: str, under: str | None = None, **more: Any) -> Any:
@@ -96,3 +100,31 @@ def namespaced(flag: str, text: str) -> Metadata:
         raise InputError(f"{flag}: write namespace/name, not {text!r}")
     namespace, name = text.split("/")
     return Metadata(name, namespace)
+
+
+def _moment(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None:
+        raise typer.BadParameter(f"{text!r} is not a time with its zone, such as 2026-01-01T12:00:00Z")
+    if moment.year not in _YEARS:
+        raise typer.BadParameter(f"{text!r} is not in the years {_YEARS[0]} to {_YEARS[-1]}")
+    return moment.timestamp()
+
+
+class Sources(NamedTuple):
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE", help="Manifests or a dump, a folder of them, or `-` for a pipe.")
+    ] = []
+    live: Annotated[bool, switch("Read the live cluster.", "--cluster")] = False
+    kubeconfig: Kubeconfig = None
+    configs: Configs = []
+    plugins_dir: PluginsDir = None
+    now: Annotated[float | None, option("As of this time, such as 2026-01-01T12:00:00Z.", "TIME", parser=_moment)] = (
+        None
+    )
+    scheduler_names: SchedulerNames = [SCHEDULER_NAME]
+    default_queue: DefaultQueue = DEFAULT_QUEUE
+    node_selector: NodeSelector = []

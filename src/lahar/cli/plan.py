@@ -3,8 +3,7 @@
 import time
 from typing import Annotated
 
-from lahar.cli.options import OutputOrPage, option
-from lahar.cli.sources import Sources
+from lahar.cli.options import OutputOrPage, Sources, option
 from lahar.cli.terminal import show, warn, write, write_page
 
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from lahar.cli.inputs import Inputs
-from lahar.cli.progress import showing_progress
+from lahar.cli.terminal import showing_progress
 from lahar.configurable.spelling import nearest
 from lahar.manifests import InputError
 from lahar.objects import Node

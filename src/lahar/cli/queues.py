@@ -2,10 +2,8 @@
 
 from collections import deque
 
-from lahar.cli.options import Output
-from lahar.cli.progress import showing_progress
-from lahar.cli.sources import Sources
-from lahar.cli.terminal import show, warn, write
+from lahar.cli.options import Output, Sources
+from lahar.cli.terminal import show, showing_progress, warn, write
 
 
 def queues(sources: Sources, output: Output = "table") -> None:

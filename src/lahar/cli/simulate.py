@@ -11,8 +11,7 @@ import typer
 
 from lahar import limits
 from lahar.cli.options import Configs, DefaultQueue, OutputOrPage, PluginsDir, SchedulerNames, option
-from lahar.cli.progress import showing_progress
-from lahar.cli.terminal import show, tell, warn, write, write_page
+from lahar.cli.terminal import show, showing_progress, tell, warn, write, write_page
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 from lahar.report.simulation import Run, runs_as_json

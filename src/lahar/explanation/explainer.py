@@ -17,7 +17,7 @@ from lahar.explanation.room import Shortfall
 from lahar.explanation.standing import needs_no_cycle, obstacle_of, standing_of, told
 from lahar.explanation.subject import Subject
 from lahar.explanation.trials import Goal, Inputs, Outcome, Trials
-from lahar.manifests.progress import Progress, unseen
+from lahar.manifests.feedback import Progress, unseen
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.report.plan import Plan

@@ -12,7 +12,7 @@ from lahar.explanation.changes import Change, Edit, Patch, patch_command
 from lahar.explanation.levers import Lever
 from lahar.explanation.trials import Trials
 from lahar.manifests.groups import MIN_MEMBER_ANNOTATION, NAME_PREFIX
-from lahar.manifests.volcano_job import VolcanoJob
+from lahar.manifests.volcano_job import VolcanoJobWorkload
 from lahar.manifests.workloads import api_group, owner_of
 from lahar.objects import Api, Metadata
 from lahar.objects.duration import Duration
@@ -22,7 +22,7 @@ from lahar.scheduler.model.reasons import NoNodeFits
 from lahar.scheduler.placement.domain_reasons import NoDomain, NoDomainFits
 from lahar.scheduler.reservations.reasons import HeldBack
 
-_VOLCANO_JOB = (api_group(VolcanoJob.api.api_version), VolcanoJob.api.kind)
+_VOLCANO_JOB = (api_group(VolcanoJobWorkload.api.api_version), VolcanoJobWorkload.api.kind)
 _FOLLOWED_OWNERS = ("Deployment", "ReplicaSet", "StatefulSet")
 """The workloads whose group is updated when they change."""
 

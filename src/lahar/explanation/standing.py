@@ -11,9 +11,8 @@ from lahar.explanation.answer import Explanation, Obstacle, Stage
 from lahar.explanation.causes import cause_of
 from lahar.explanation.subject import Subject
 from lahar.explanation.trials import Inputs, Outcome, Trials
-from lahar.manifests.kubernetes_workloads import Job as KubernetesJob
 from lahar.manifests.names import title
-from lahar.manifests.workloads import owner_of
+from lahar.manifests.workloads import Job as KubernetesJob, owner_of
 from lahar.objects.volcano import Phase, group_key_of
 from lahar.plugins.gang import NotEnoughPods
 from lahar.report.condition import MinimumBound, condition_of

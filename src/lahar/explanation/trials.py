@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from lahar.cluster import Cluster, Reason, State
 from lahar.explanation.changes import Change, patched
-from lahar.manifests.progress import Progress, unseen
+from lahar.manifests.feedback import Progress, unseen
 from lahar.manifests.workloads import Workload
 from lahar.objects import Object, Unreadable
 from lahar.objects.volcano import Phase

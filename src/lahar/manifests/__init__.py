@@ -3,7 +3,7 @@
 from lahar.manifests.completion import complete
 from lahar.manifests.configuration import read_configuration
 from lahar.manifests.documents import Document
-from lahar.manifests.errors import InputError
+from lahar.manifests.feedback import InputError
 from lahar.manifests.reader import Manifests, read
 
 __all__ = ["Document", "InputError", "Manifests", "complete", "read", "read_configuration"]

@@ -6,13 +6,12 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from lahar.manifests.admission_kinds import LimitRange, RuntimeClass
 from lahar.manifests.defaults import Priorities, default_pod_spec
-from lahar.manifests.errors import InputError
-from lahar.manifests.limit_ranges import LimitRange
+from lahar.manifests.feedback import InputError
 from lahar.manifests.names import some_of, title
 from lahar.manifests.quotas import Quotas
 from lahar.manifests.reader import Manifests
-from lahar.manifests.runtime_classes import RuntimeClass
 from lahar.manifests.store import Store
 from lahar.manifests.validation import resource_faults
 from lahar.manifests.workloads import owner_of

@@ -6,16 +6,13 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec.structs import replace
 
 from lahar.manifests.admission import Admission
-from lahar.manifests.budgets import DisruptionController
-from lahar.manifests.claims import complete_claims
-from lahar.manifests.controllers import Controllers, left_to
-from lahar.manifests.defaults import SYSTEM_CLASSES, default_node
+from lahar.manifests.controllers import Controllers, DisruptionController, left_to
+from lahar.manifests.defaults import SYSTEM_CLASSES, default_node, missing_platform_labels
 from lahar.manifests.names import some_of, title
-from lahar.manifests.overlay import laid_over
-from lahar.manifests.platform_labels import missing_platform_labels
 from lahar.manifests.reader import Manifests
-from lahar.manifests.store import Store
+from lahar.manifests.store import Store, laid_over
 from lahar.manifests.validation import needs_limit
+from lahar.manifests.volumes import complete_claims
 from lahar.manifests.workloads import Workload
 from lahar.objects import Metadata, Node, Object, Pod, PodDisruptionBudget, PodGroup, Queue, Unreadable
 

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from lahar.manifests.documents import Document, Header, documents_in, header_of, unlisted
-from lahar.manifests.errors import MOST_WARNINGS, InputError, Warn, blaming
-from lahar.manifests.helm_values import are_helm_values, configuration_in_values
+from lahar.manifests.documents import Document, Header, documents_in, header_of, keys_set_twice, unlisted
+from lahar.manifests.feedback import MOST_WARNINGS, InputError, Warn, blaming
 from lahar.manifests.sources import CONFIGURATION, File, files_of
-from lahar.manifests.written_json import keys_set_twice
 from lahar.manifests.yaml_loader import load_yaml
 from lahar.objects import Api, Object
 
@@ -18,6 +16,10 @@ _VOLCANO_S_KEYS = re.compile(r"volcano-scheduler.*\.conf")
 """Volcano's chart names the key after the file that it installs, whatever the release is called."""
 _VOLCANO_S_CONFIG_MAP = "volcano-scheduler-configmap"
 _TELLTALE = re.compile(r"""^actions: *["'a-z]|^tiers:[\s#{\[-]*plugins:""", re.MULTILINE)
+
+_VOLCANO_S_KEY = "custom.scheduler_config_override"
+_LAHAR_S_KEY = "configuration"
+_TELLING_KEYS = frozenset(("basic", "custom", _LAHAR_S_KEY, "existingConfigMap", "schedulerNames", "dryRun"))
 
 
 class ConfigMap(Object, frozen=True):
@@ -145,3 +147,32 @@ def _unwrap(embedded: Document) -> Document:
     warnings: list[str] = []
     _, content = next(load_yaml(embedded.origin, str(embedded.content), warn=warnings.append), (0, None))
     return Document(embedded.origin, content, warnings)
+
+
+def are_helm_values(content: object) -> bool:
+    """A configuration that has one of their keys by mistake is still a configuration."""
+    keys = content.keys() if isinstance(content, dict) else set[str]()
+    return not _TELLING_KEYS.isdisjoint(keys) and keys.isdisjoint(("actions", "tiers"))
+
+
+def configuration_in_values(values: Document) -> Document:
+    """Its content is text that is yet to be parsed. Raises InputError if the chart would install another one."""
+    match values.content:
+        case {"existingConfigMap": {"name": name}} if name:
+            problem = f"take the configuration from the ConfigMap {name!r:.60}: give that instead"
+        case {"custom": {"scheduler_config_override": text}} if text:
+            return _as_text(values, _VOLCANO_S_KEY, text)
+        case {"configuration": text} if text:
+            return _as_text(values, _LAHAR_S_KEY, text)
+        case _:
+            problem = (
+                f"set neither `{_VOLCANO_S_KEY}` nor `{_LAHAR_S_KEY}`, so the chart installs its own configuration:"
+                " give the ConfigMap that `helm template` makes"
+            )
+    raise InputError(f"{values.origin}: these are Helm values that {problem}")
+
+
+def _as_text(values: Document, key: str, text: object) -> Document:
+    if not isinstance(text, str):
+        raise InputError(f"{values.origin}: {key}: the chart needs text here, so put `|` after the colon")
+    return Document(f"{values.origin}: {key}", text)

@@ -1,5 +1,6 @@
 """The controllers' part: pods for the workloads that have none, then groups for the pods that have none."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
@@ -8,17 +9,20 @@ from msgspec.structs import replace
 
 from lahar import limits
 from lahar.manifests.defaults import Priorities
-from lahar.manifests.errors import InputError
+from lahar.manifests.feedback import InputError
 from lahar.manifests.groups import group_for, group_name_for, min_member, with_runtime
-from lahar.manifests.kubernetes_workloads import Job, StatefulSet
 from lahar.manifests.names import some_of, title
 from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store
-from lahar.manifests.volcano_job import VolcanoJob
-from lahar.manifests.workloads import GangWorkload, Workload, owner_of
-from lahar.objects import Metadata, Pod, PodGroup
+from lahar.manifests.volcano_job import VolcanoJobWorkload
+from lahar.manifests.workloads import Deployment, GangWorkload, Job, Owner, ReplicaSet, StatefulSet, Workload, owner_of
+from lahar.objects import Metadata, Pod, PodDisruptionBudget, PodGroup
+from lahar.objects.disruption_budget import BudgetStatus, is_active, is_healthy
 from lahar.objects.duration import Duration
+from lahar.objects.selectors import all_accept
 from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION
+
+_WITHOUT_REPLICAS = {("batch", "Job"), ("batch.volcano.sh", "Job"), ("apps", "DaemonSet")}
 
 
 class Controllers:
@@ -38,7 +42,7 @@ class Controllers:
         for workload in workloads:
             if isinstance(workload, StatefulSet):
                 self._warn_of_deadlock(workload)
-            if isinstance(workload, VolcanoJob):
+            if isinstance(workload, VolcanoJobWorkload):
                 self._warn_of_later_tasks(workload)
             if not isinstance(workload, GangWorkload):
                 yield from workload.pods()
@@ -78,7 +82,7 @@ class Controllers:
         for group in self._store.readable(PodGroup):
             owner = owner_of(group.metadata)
             job = self._workloads.get(owner) if owner else None
-            estimated = with_runtime(group, job.spec.running_estimate) if isinstance(job, VolcanoJob) else group
+            estimated = with_runtime(group, job.spec.running_estimate) if isinstance(job, VolcanoJobWorkload) else group
             self._store.put(estimated)
             if (stated := estimated.metadata.annotations.get(RUNTIME_ANNOTATION)) and not Duration.positive(stated):
                 unreadable[stated].append(title(job or group))
@@ -133,7 +137,7 @@ class Controllers:
         if idle := [each for each in written if not (each.size or each.metadata.controller)]:
             self._warn(f"{_titles(idle)}: no pods to plan: suspended, paused, finished or without replicas")
 
-    def _warn_of_later_tasks(self, job: VolcanoJob) -> None:
+    def _warn_of_later_tasks(self, job: VolcanoJobWorkload) -> None:
         if later := [f"task {role}" for role, task in job.spec.roles.items() if task.size < task.replicas]:
             self._warn(
                 f"{title(job)}: {some_of(later)}: not planned, as dependsOn holds back the pods until others run"
@@ -167,3 +171,59 @@ def _titles(workloads: list[Workload]) -> str:
 def _in_group(pod: Pod, name: str) -> Pod:
     annotations = pod.metadata.annotations | {GROUP_ANNOTATION: name}
     return replace(pod, metadata=replace(pod.metadata, annotations=annotations))
+
+
+class DisruptionController:
+    def __init__(self, store: Store, manifests: Manifests) -> None:
+        self._store = store
+        self._workloads = manifests.workloads()
+        self._warn = manifests.warnings.append
+
+    def with_status(self, budget: PodDisruptionBudget) -> PodDisruptionBudget:
+        if budget.status != BudgetStatus():
+            return budget
+        pods = self._selected(budget)
+        healthy = sum(map(is_healthy, pods))
+        needed = self._needed(budget, pods) if pods else None
+        allowed = 0 if needed is None else max(0, healthy - needed)
+        return replace(budget, status=BudgetStatus(allowed, current_healthy=healthy, desired_healthy=needed or 0))
+
+    def _selected(self, budget: PodDisruptionBudget) -> list[Pod]:
+        if budget.spec.selector is None:
+            return []
+        requirements = budget.spec.selector.requirements
+        neighbours = (pod for pod in self._store.readable(Pod) if pod.metadata.namespace == budget.metadata.namespace)
+        return [pod for pod in neighbours if all_accept(requirements, pod.metadata.labels)]
+
+    def _needed(self, budget: PodDisruptionBudget, pods: list[Pod]) -> int | None:
+        """How many pods must stay healthy. None if there is no telling, and then none may go."""
+        least, most = budget.spec.min_available, budget.spec.max_unavailable
+        if isinstance(least, int):
+            return least
+        replicas = self._replicas(pods)
+        if replicas and least is not None:
+            return _out_of(replicas, least)
+        if replicas and most is not None:
+            return max(0, replicas - _out_of(replicas, most))
+        self._warn(f"{title(budget)}: allows no disruption of these pods unless minAvailable is a number")
+        return None
+
+    def _replicas(self, pods: list[Pod]) -> int:
+        """How many the pods' owners want in all, or 0 if one of them cannot say."""
+        by_owner = defaultdict(list)
+        for pod in pods:
+            if owner := owner_of(pod.metadata):
+                by_owner[owner].append(pod)
+        if any((owner.group, owner.kind) in _WITHOUT_REPLICAS for owner in by_owner):
+            return 0
+        return sum(self._replicas_of(owner, owned) for owner, owned in by_owner.items())
+
+    def _replicas_of(self, owner: Owner, owned: list[Pod]) -> int:
+        workload = self._workloads.get(owner)
+        if isinstance(workload, Deployment | ReplicaSet | StatefulSet):
+            return workload.spec.replicas
+        return sum(map(is_active, owned))
+
+
+def _out_of(replicas: int, limit: int | str) -> int:
+    return limit if isinstance(limit, int) else math.ceil(int(limit.removesuffix("%")) * replicas / 100)

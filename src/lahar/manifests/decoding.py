@@ -1,13 +1,21 @@
 """A document as a typed object, read as leniently as an API server would."""
 
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+from msgspec import ValidationError
+from msgspec.structs import replace
 
+from lahar import limits
 from lahar.manifests.documents import Document
-from lahar.objects import convert, decode
-from lahar.objects.codec import describe_problem
+from lahar.manifests.feedback import InputError
+from lahar.manifests.names import NameGenerator
+from lahar.manifests.validation import fault_in
+from lahar.manifests.workloads import GangWorkload
+from lahar.objects import Metadata, Node, Object, Pod, Unreadable, convert, decode
+from lahar.objects.codec import describe_problem, remains_of
+from lahar.objects.meta import Struct
 
 T = TypeVar("T")
 
@@ -35,3 +43,111 @@ def as_submitted(value: object) -> object:
     if isinstance(value, list):
         return [as_submitted(item) for item in value if item is not None]
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+class Manifest(NamedTuple):
+    object: Object | Unreadable
+    origin: str
+    stated: tuple[str, ...] = ()
+    """The fields that a Node's spec names: over a live node, `unschedulable: false` differs from silence."""
+
+
+class _Names(Struct, frozen=True):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+
+
+class _Named(Struct, frozen=True):
+    metadata: _Names = _Names()
+
+
+class _AnySpec(Struct, frozen=True):
+    spec: dict[str, Any] = {}
+
+
+class _Dumped(Object, frozen=True):
+    """How a state dump holds an object that made no sense: with the problem in place of its spec."""
+
+    spec: str
+
+
+def decode_manifest(kind: type[Object], document: Document, names: NameGenerator) -> Manifest:
+    # Without a spec of its own, a kind would not trip over the one that a dump gave it.
+    if "spec" not in kind.__struct_fields__ and (unreadable := _as_dumped(kind, document)):
+        return Manifest(unreadable, document.origin)
+    try:
+        found = _decode(kind, document, names)
+    except FieldError as error:
+        if unreadable := _as_dumped(kind, document) or _as_unreadable(kind, document, str(error)):
+            return Manifest(unreadable, document.origin)
+        raise InputError(
+            f"{document.origin}: {title_of(document, kind.api.kind, kind.api.namespaced)}: {error}"
+        ) from error
+    stated = tuple(typed(document, _AnySpec).spec) if kind is Node else ()
+    return Manifest(found, document.origin, stated)
+
+
+def _decode(kind: type[Object], document: Document, names: NameGenerator) -> Object:
+    found = typed(document, kind)
+    if isinstance(found, Pod) and not found.spec.containers:
+        raise FieldError("spec.containers: at least one is needed")
+    # What an API server holds has passed its checks, but it does not look into the templates of a custom kind.
+    is_unchecked = not found.metadata.resource_version or isinstance(found, GangWorkload)
+    if is_unchecked and (fault := fault_in(found, document.parsed().content)):
+        raise FieldError(fault)
+    metadata = _scoped(kind, found.metadata)
+    if not metadata.name:
+        prefix = typed(document, _Named).metadata.generate_name
+        if not prefix:
+            raise FieldError("metadata: name or generateName is needed")
+        metadata = replace(metadata, name=names.name(prefix, found))
+    if max(len(metadata.name), len(metadata.namespace)) > limits.NAME_CHARACTERS:
+        raise FieldError(f"metadata: a name may have at most {limits.NAME_CHARACTERS} characters")
+    return found if metadata is found.metadata else replace(found, metadata=metadata)
+
+
+def _scoped(kind: type[Object], metadata: Metadata) -> Metadata:
+    namespace = (metadata.namespace or "default") if kind.api.namespaced else ""
+    return metadata if namespace == metadata.namespace else replace(metadata, namespace=namespace)
+
+
+def _as_dumped(kind: type[Object], document: Document) -> Unreadable | None:
+    with suppress(FieldError):
+        dumped = typed(document, _Dumped)
+        if dumped.metadata.name and dumped.metadata.resource_version:
+            return Unreadable(kind, _scoped(kind, dumped.metadata), dumped.spec)
+    return None
+
+
+def _as_unreadable(kind: type[Object], document: Document, problem: str) -> Unreadable | None:
+    """An API server lets through values that make no sense. One of them must not spoil a whole dump."""
+    with suppress(FieldError, ValidationError):
+        metadata = _scoped(kind, typed(document, Object).metadata)
+        if not (metadata.resource_version and 0 < len(metadata.name) <= limits.NAME_CHARACTERS):
+            return None
+        if kind is not Pod:
+            return Unreadable(kind, metadata, problem)
+        # Any other pod was spoilt by hand, and there is no telling what room it takes.
+        pod: Any = as_submitted(document.parsed().content)
+        match pod:
+            case {"spec": {"containers": [_, *_]}, "status": {}}:
+                remains = remains_of(pod)
+                return Unreadable(kind, metadata, problem, remains and replace(remains, metadata=metadata))
+    return None
+
+
+def is_from_dump(document: Document) -> bool:
+    with suppress(FieldError):
+        return bool(typed(document, _Named).metadata.resource_version)
+    return False
+
+
+def title_of(document: Document, kind: str, namespaced: bool = False) -> str:
+    """As much as can be told of an object that does not decode, or whose kind is unknown."""
+    with suppress(FieldError):
+        names = typed(document, _Named).metadata
+        if name := names.name or names.generate_name:
+            return f"{kind} {Metadata(name, names.namespace or ('default' if namespaced else '')).key}"
+    return kind

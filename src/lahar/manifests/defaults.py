@@ -1,9 +1,10 @@
 """What the API server, its admission plugins and the kubelet fill in."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
+from lahar.manifests.names import some_of, title
 from lahar.objects import Metadata, Node, Pod, PriorityClass
 from lahar.objects.core import default_class
 from lahar.objects.placement import Toleration
@@ -18,6 +19,8 @@ SYSTEM_CLASSES = (
 )
 _KUBELET_MAX_PODS = 110
 _TOLERATED_AT_FIRST = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
+_LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
 
 
 class Priorities:
@@ -88,3 +91,28 @@ def _default_tolerations(stated: tuple[Toleration, ...]) -> tuple[Toleration, ..
     covered = {toleration.key for toleration in stated if toleration.effect in ("", "NoExecute")}
     missing = (key for key in _TOLERATED_AT_FIRST if covered.isdisjoint((key, "")))
     return tuple(Toleration(key, "Exists", effect="NoExecute") for key in missing)
+
+
+def missing_platform_labels(nodes: Collection[Node], pods: Collection[Pod]) -> Iterator[str]:
+    """A warning for each such label that a pod needs, and that one of these nodes lacks."""
+    choosy = [
+        pod
+        for pod in pods
+        if not pod.spec.node_name and (pod.spec.node_selector or pod.spec.affinity.node_affinity.required)
+    ]
+    for key in _LABELS:
+        needing = [title(pod) for pod in choosy if _needs(pod.spec, key)]
+        if needing and (lacking := [title(node) for node in nodes if key not in node.metadata.labels]):
+            yield (
+                f"{some_of(needing)}: nodes are chosen by the label {key}, which a kubelet would set;"
+                f" it is missing from {some_of(lacking)}"
+            )
+
+
+def _needs(spec: PodSpec, key: str) -> bool:
+    if key in spec.node_selector:
+        return True
+    if (required := spec.affinity.node_affinity.required) is None:
+        return False
+    rules = (rule for term in required.node_selector_terms for rule in term.match_expressions)
+    return any(rule.key == key and not rule.accepts(None) for rule in rules)

@@ -1,24 +1,27 @@
 """Bytes to documents, and lists to their items. JSON stays unparsed until it is known what to decode it as."""
 
 import codecs
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from lahar.manifests.container_logs import without_logs
-from lahar.manifests.errors import MOST_WARNINGS, InputError, Warn, unheard
-from lahar.manifests.progress import Progress, tracked, unseen
-from lahar.manifests.written_json import own_keys_set_twice
+from lahar import limits
+from lahar.manifests.feedback import MOST_WARNINGS, SET_TWICE, InputError, Progress, Warn, tracked, unheard, unseen
 from lahar.manifests.yaml_loader import load_yaml
 
 SLOW_YAML_BYTES = 10 * 2**20
 
 T = TypeVar("T")
 Data = bytes | memoryview
+
+_START = re.compile(rb"\n==== START (logs for container \S+ of pod \S+) ====")
+
+_PAIRS = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str)
 
 
 class Document(NamedTuple):
@@ -154,3 +157,61 @@ def _bad_json(name: str, text: Data, error: msgspec.DecodeError) -> InputError:
         return InputError(f"{name}: bad JSON: {problem}")
     line = bytes(text[: int(offset.removesuffix(")"))]).count(b"\n") + 1
     return InputError(f"{name}:{line}: bad JSON: {problem}")
+
+
+def without_logs(name: str, data: bytes | memoryview) -> bytes | memoryview:
+    """Each log leaves its line breaks, so that messages name the right line. Data without logs is returned itself."""
+    if not _START.search(data):
+        return data
+    text, kept, position = bytes(data), list[bytes](), 0
+    while start := _START.search(text, position):
+        # A log's last line may lack its line break, so the closing mark can stand anywhere in a line.
+        mark = b"==== END %s ====" % start[1]
+        if (end := text.find(mark, start.end())) < 0:
+            line = text.count(b"\n", 0, start.end()) + 1
+            raise InputError(f"{name}:{line}: the dump was cut short, as the log that begins here has no end")
+        kept += (text[position : start.start()], b"\n" * text.count(b"\n", start.start(), end))
+        position = end + len(mark)
+    return b"".join([*kept, text[position:]])
+
+
+def keys_set_twice(content: object) -> Iterator[str]:
+    """A warning for each, if the content is unparsed JSON. Raises RecursionError past the limit on nesting."""
+    if isinstance(content, msgspec.Raw) and not _is_surely_sound(text := bytes(content)):
+        pairs = _PAIRS.decode(str(text, errors="replace"))
+        places = _repeated_keys(pairs, "", 0) if isinstance(pairs, tuple | list) else ()
+        yield from map(_warning, places)
+
+
+def own_keys_set_twice(pairs: Iterable[tuple[str, object]]) -> Iterator[str]:
+    """The same for the keys of one map, without a look inside their values."""
+    seen: dict[str, object] = {}
+    return (_warning(_place("", key)) for key, value in pairs if seen.setdefault(key, value) != value)
+
+
+def _is_surely_sound(text: bytes) -> bool:
+    """This is several times quicker than the search. A key that decoding drops takes its two quotes with it."""
+    if text.count(b"{") + text.count(b"[") < limits.NESTING and rb"\u0022" not in text:
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return msgspec.json.encode(msgspec.json.decode(text)).count(b'"') == text.count(b'"')
+    return False
+
+
+def _warning(place: str) -> str:
+    return f"{place.removeprefix('.')!r:.200} {SET_TWICE}"
+
+
+def _repeated_keys(value: Any, path: str, depth: int) -> Iterator[str]:
+    """A map is a tuple of pairs."""
+    if depth >= limits.NESTING:
+        raise RecursionError
+    seen: dict[object, object] = {}
+    for key, item in value if isinstance(value, tuple) else enumerate(value):
+        if seen.setdefault(key, item) != item:
+            yield _place(path, key)
+        if isinstance(item, tuple | list):
+            yield from _repeated_keys(item, _place(path, key), depth + 1)
+
+
+def _place(path: str, key: object) -> str:
+    return f"{path}[{key}]" if isinstance(key, int) else f"{path}.{key!s:.70}"

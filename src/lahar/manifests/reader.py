@@ -3,24 +3,45 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from lahar.manifests.configuration import Configurations, is_bare_configuration, is_config_map
-from lahar.manifests.documents import SLOW_YAML_BYTES, Document, Header, documents_in, is_json, unlisted
-from lahar.manifests.errors import MOST_WARNINGS, InputError, blaming
-from lahar.manifests.helm_values import are_helm_values
-from lahar.manifests.kinds import is_harmless, kind_named, namesakes_of, why_skipped
-from lahar.manifests.manifest import Manifest, decode_manifest, is_from_dump, title_of
+from lahar.manifests.admission_kinds import LimitRange, RuntimeClass
+from lahar.manifests.configuration import Configurations, are_helm_values, is_bare_configuration, is_config_map
+from lahar.manifests.decoding import Manifest, decode_manifest, is_from_dump, title_of
+from lahar.manifests.documents import SLOW_YAML_BYTES, Document, Header, documents_in, is_json, keys_set_twice, unlisted
+from lahar.manifests.feedback import MOST_WARNINGS, InputError, Progress, blaming, unseen
 from lahar.manifests.misspellings import Proofreader
 from lahar.manifests.names import NameGenerator, some_of, title
-from lahar.manifests.progress import Progress, unseen
+from lahar.manifests.pytorch_job import PyTorchJob
 from lahar.manifests.sources import File, files_of
-from lahar.manifests.workloads import Owner, Workload
-from lahar.manifests.written_json import keys_set_twice
+from lahar.manifests.store import STORED_KINDS
+from lahar.manifests.volcano_job import VolcanoJobWorkload
+from lahar.manifests.workloads import Deployment, Job, Owner, ReplicaSet, StatefulSet, Workload, api_group
 from lahar.objects import Object, Pod, PodGroup, Queue
 
 _LARGE_BYTES = 2**20
+
+ADMISSION_KINDS: tuple[type[Object], ...] = (LimitRange, RuntimeClass)
+"""They matter only to pods and claims that are yet to be submitted, so the scheduler never reads them."""
+_WORKLOAD_KINDS = (VolcanoJobWorkload, PyTorchJob, Job, Deployment, ReplicaSet, StatefulSet)
+READ_KINDS: tuple[type[Object], ...] = (*STORED_KINDS, *ADMISSION_KINDS, *_WORKLOAD_KINDS)
+
+_BY_NAME = {(api_group(kind.api.api_version), kind.api.kind): kind for kind in READ_KINDS}
+
+# What is harmless is listed, not what makes pods: any operator's kind may do that.
+_HARMLESS_KINDS = {
+    *("ComponentStatus", "ControllerRevision", "Endpoints", "Event", "HorizontalPodAutoscaler", "PodMetrics"),
+    *("PodTemplate", "Secret", "Service", "ServiceAccount", "VolumeAttributesClass"),
+}
+_HARMLESS_GROUPS = {
+    f"{name}.k8s.io"
+    for name in (
+        *("admissionregistration", "apiextensions", "apiregistration", "certificates", "coordination", "discovery"),
+        *("flowcontrol.apiserver", "gateway.networking", "networking", "rbac.authorization", "resource"),
+    )
+}
 
 
 @dataclass
@@ -154,3 +175,26 @@ class _FileReader:
         for doubt in islice(doubts, self._doubts_left):
             self._warn(f"{place}: {doubt}")
             self._doubts_left -= 1
+
+
+@lru_cache(maxsize=256)
+def kind_named(api_version: str, name: str) -> type[Object] | None:
+    """Any version of its group will do."""
+    return _BY_NAME.get((api_group(api_version), name))
+
+
+def namesakes_of(name: str) -> list[type[Object]]:
+    return [kind for kind in READ_KINDS if kind.api.kind.lower() == name.lower()]
+
+
+def is_harmless(api_version: str, name: str) -> bool:
+    """Whether a plan is the same with such an object as without. Another project's Service may well run pods."""
+    group = api_group(api_version)
+    return group in _HARMLESS_GROUPS or (name in _HARMLESS_KINDS and ("." not in group or group.endswith(".k8s.io")))
+
+
+def why_skipped(api_version: str, name: str) -> str:
+    written = f"{api_version:.100} {name:.100}".strip()
+    if known := " and ".join(f"{kind.api.api_version} {kind.api.kind}" for kind in namesakes_of(name)):
+        return f"skipped, as Lahar reads {known}, not {written}"
+    return f"skipped, with any pods that would come of it, as Lahar does not read {written}"

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 
 from lahar import limits
 from lahar.manifests.documents import Data, is_json
-from lahar.manifests.errors import InputError, blaming
+from lahar.manifests.feedback import InputError, blaming
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK = 2**20

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 from msgspec.structs import fields
 
+from lahar.manifests.admission_kinds import LimitRangeItem
 from lahar.manifests.defaults import SYSTEM_CLASSES, containers_total
-from lahar.manifests.limit_ranges import LimitRangeItem
 from lahar.manifests.misspellings import struct_in
 from lahar.manifests.workloads import TemplateSpec
 from lahar.objects import Metadata, Object, PriorityClass

@@ -115,7 +115,7 @@ class VolcanoJobStatus(Struct, frozen=True):
     state: State = State()
 
 
-class VolcanoJob(GangWorkload, frozen=True):
+class VolcanoJobWorkload(GangWorkload, frozen=True):
     api = Api("batch.volcano.sh/v1alpha1", "Job", "jobs", namespaced=True)
 
     spec: VolcanoJobSpec

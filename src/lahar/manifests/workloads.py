@@ -1,14 +1,14 @@
 """What all workloads share: a template for pods, and the way from a pod back to its owner."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from lahar.manifests.names import uid_of
-from lahar.objects import Metadata, Object, Pod, PodGroup
-from lahar.objects.meta import OwnerReference, Struct
-from lahar.objects.pod import PodSpec
+from lahar.manifests.names import suffix_for, uid_of
+from lahar.objects import Api, Metadata, Object, Pod, PodGroup
+from lahar.objects.meta import Condition, Count, OwnerReference, Struct
+from lahar.objects.pod import ClaimSource, PodSpec, Volume
 from lahar.objects.storage import PersistentVolumeClaim
 
 TEMPLATE_HASH = "pod-template-hash"
@@ -111,3 +111,163 @@ class GangWorkload(Workload, frozen=True):
 
 def named(child: Metadata, name: str, labels: dict[str, str], annotations: dict[str, str]) -> Metadata:
     return replace(child, name=name, labels=child.labels | labels, annotations=child.annotations | annotations)
+
+
+class _Templated(Struct, frozen=True):
+    template: Template
+
+
+class _Uniform(Workload, frozen=True):
+    """A workload with one template."""
+
+    spec: _Templated
+
+    def copies(self) -> list[tuple[Struct, int]]:
+        return [(self.spec.template, self.size)]
+
+    @property
+    def scheduler_names(self) -> set[str]:
+        return {self.spec.template.pod_spec().scheduler_name}
+
+
+class JobSpec(_Templated, frozen=True):
+    parallelism: Count = 1
+    completions: Count | None = None
+    completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"
+    manual_selector: bool = False
+    suspend: bool = False
+    active_deadline_seconds: int | None = None
+
+
+class JobStatus(Struct, frozen=True):
+    succeeded: Count = 0
+    conditions: tuple[Condition, ...] = ()
+
+    @property
+    def finished(self) -> bool:
+        endings = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
+        return any(condition.type in endings and condition.status == "True" for condition in self.conditions)
+
+
+class Job(_Uniform, frozen=True):
+    api = Api("batch/v1", "Job", "jobs", namespaced=True)
+
+    spec: JobSpec
+    status: JobStatus = JobStatus()
+
+    @property
+    def size(self) -> int:
+        if self.spec.suspend or self.status.finished:
+            return 0
+        if self.spec.completions is None:
+            return 0 if self.status.succeeded else self.spec.parallelism
+        return max(0, min(self.spec.parallelism, self.spec.completions - self.status.succeeded))
+
+    @property
+    def deadline(self) -> int | None:
+        return self.spec.active_deadline_seconds
+
+    def pods(self) -> Iterator[Pod]:
+        name, suffix = self.metadata.name, suffix_for(self.as_owner)
+        child, spec = self.child(self.spec.template.metadata), self.spec.template.pod_spec()
+        selector = {} if self.spec.manual_selector else {"job-name": name, "controller-uid": uid_of(self)}
+        selector |= {f"batch.kubernetes.io/{key}": value for key, value in selector.items()}
+        indexed = self.spec.completion_mode == "Indexed"
+        for index in range(self.status.succeeded, self.status.succeeded + self.size):
+            position = {"batch.kubernetes.io/job-completion-index": str(index)} if indexed else {}
+            yield Pod(named(child, f"{name}-{index}-{suffix}", selector | position, position), spec)
+
+
+class ReplicaSetSpec(_Templated, frozen=True):
+    replicas: Count = 1
+
+
+class ReplicaSet(_Uniform, frozen=True):
+    api = Api("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
+
+    spec: ReplicaSetSpec
+
+    @property
+    def size(self) -> int:
+        """One that belongs to a Deployment leaves the pods to it."""
+        return 0 if self.metadata.controller else self.spec.replicas
+
+    def pods(self) -> Iterator[Pod]:
+        prefix = f"{self.metadata.name}-{suffix_for(self.as_owner)}"
+        child, spec = self.child(self.spec.template.metadata), self.spec.template.pod_spec()
+        return (Pod(replace(child, name=f"{prefix}-{index}"), spec) for index in range(self.size))
+
+
+class DeploymentSpec(ReplicaSetSpec, frozen=True):
+    paused: bool = False
+
+
+class Deployment(_Uniform, frozen=True):
+    api = Api("apps/v1", "Deployment", "deployments", namespaced=True)
+
+    spec: DeploymentSpec
+
+    @property
+    def size(self) -> int:
+        return 0 if self.spec.paused else self.spec.replicas
+
+    @property
+    def reference(self) -> OwnerReference:
+        """The ReplicaSet that stands between a Deployment and its pods."""
+        name = f"{self.metadata.name}-{suffix_for(self.spec.template)}"
+        return OwnerReference(self.api.api_version, "ReplicaSet", name, uid_of(self), controller=True)
+
+    def pods(self) -> Iterator[Pod]:
+        revision = suffix_for(self.spec.template)
+        child, spec = self.child(self.spec.template.metadata), self.spec.template.pod_spec()
+        for index in range(self.size):
+            yield Pod(named(child, f"{self.metadata.name}-{revision}-{index}", {TEMPLATE_HASH: revision}, {}), spec)
+
+
+class Ordinals(Struct, frozen=True):
+    start: Count = 0
+
+
+class StatefulSetSpec(ReplicaSetSpec, frozen=True):
+    ordinals: Ordinals = Ordinals()
+    pod_management_policy: Literal["OrderedReady", "Parallel"] = "OrderedReady"
+    volume_claim_templates: tuple[PersistentVolumeClaim, ...] = ()
+
+
+class StatefulSet(_Uniform, frozen=True):
+    api = Api("apps/v1", "StatefulSet", "statefulsets", namespaced=True)
+
+    spec: StatefulSetSpec
+
+    @property
+    def size(self) -> int:
+        return self.spec.replicas
+
+    def pods(self) -> Iterator[Pod]:
+        revision = f"{self.metadata.name}-{suffix_for(self.spec.template)}"
+        child, spec = self.child(self.spec.template.metadata), self.spec.template.pod_spec()
+        claims = [claim.metadata.name for claim in self.spec.volume_claim_templates]
+        shared = tuple(volume for volume in spec.volumes if volume.name not in claims)
+        for index in self._ordinals:
+            name = f"{self.metadata.name}-{index}"
+            labels = {
+                "statefulset.kubernetes.io/pod-name": name,
+                "apps.kubernetes.io/pod-index": str(index),
+                "controller-revision-hash": revision,
+            }
+            own = tuple(Volume(claim, ClaimSource(f"{claim}-{name}")) for claim in claims)
+            yield Pod(named(child, name, labels, {}), replace(spec, volumes=own + shared))
+
+    def copies(self) -> list[tuple[Struct, int]]:
+        return [(each, self.size) for each in (self.spec.template, *self.spec.volume_claim_templates)]
+
+    def claims(self) -> Iterator[PersistentVolumeClaim]:
+        for template in self.spec.volume_claim_templates:
+            child = self.child(template.metadata)
+            for index in self._ordinals:
+                name = f"{template.metadata.name}-{self.metadata.name}-{index}"
+                yield PersistentVolumeClaim(replace(child, name=name), template.spec)
+
+    @property
+    def _ordinals(self) -> range:
+        return range(self.spec.ordinals.start, self.spec.ordinals.start + self.size)

@@ -4,8 +4,10 @@ Values are built straight from libyaml's events. PyYAML's own way, through a tre
 time and memory, refuses an anchor's name used twice, and merges in another order than kubectl.
 """
 
+import math
 import re
 from collections.abc import Callable, Container, Iterator
+from functools import lru_cache
 from io import BytesIO
 from itertools import chain, islice
 from typing import Any, NoReturn
@@ -15,9 +17,7 @@ from yaml import MappingEndEvent, ScalarEvent
 from yaml.reader import ReaderError
 
 from lahar import limits
-from lahar.manifests.errors import MOST_WARNINGS, SET_TWICE, TOO_DEEP, InputError, Warn, unheard
-from lahar.manifests.progress import Progress, unseen
-from lahar.manifests.scalars import resolve
+from lahar.manifests.feedback import MOST_WARNINGS, SET_TWICE, TOO_DEEP, InputError, Progress, Warn, unheard, unseen
 
 _TOO_DEEP_FOR_LIBYAML = "exceeded maximum nesting depth"
 """It reads ahead along a line of brackets, and so may meet its own, higher limit first."""
@@ -32,6 +32,18 @@ _HINTS = {
     re.compile(rb"\{\{"): "a {{ template }} must be rendered first, as by `helm template`",
     re.compile(rb"^[ -]*\t"): "indent with spaces, not tabs",
 }
+
+_WORDS: dict[str, object] = {
+    spelling: meaning
+    for meaning, words in ((True, "y yes on true"), (False, "n no off false"), (None, "~ null"))
+    for word in words.split()
+    for spelling in (word, word.title(), word.upper())
+} | {"": None}
+
+_OCTAL = re.compile(r"[-+]?0[0-7]+")
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,19}|0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,22}|0[bB][01]{1,64})")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_LONGEST_NUMBER = 100
 
 
 def load_yaml(
@@ -203,3 +215,20 @@ def _merged(event: Any, value: object) -> dict[str, object]:
 
 def _refuse(event: Any, problem: str) -> NoReturn:
     raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+
+
+# A dump repeats the same few words, so the cache also saves memory: equal texts become one object.
+@lru_cache(maxsize=2**14)
+def resolve(text: str) -> object:
+    if text in _WORDS:
+        return _WORDS[text]
+    if text.startswith("_") or len(text) > _LONGEST_NUMBER:
+        return text
+    number = text.replace("_", "")
+    if _OCTAL.fullmatch(number):
+        return int(number, 8)
+    if _INTEGER.fullmatch(number):
+        return int(number, 0)
+    if _FLOAT.fullmatch(number) and math.isfinite(float(number)):
+        return float(number)
+    return text

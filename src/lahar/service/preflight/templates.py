@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from lahar.manifests.defaults import Priorities, default_pod_spec
-from lahar.manifests.kubernetes_workloads import Deployment, Job, JobSpec, ReplicaSet, ReplicaSetSpec, StatefulSet
-from lahar.manifests.volcano_job import Dependencies, VolcanoJob, VolcanoJobSpec
+from lahar.manifests.volcano_job import Dependencies, VolcanoJobSpec, VolcanoJobWorkload
+from lahar.manifests.workloads import Deployment, Job, JobSpec, ReplicaSet, ReplicaSetSpec, StatefulSet
 from lahar.objects import Api, Object, Pod, PodGroup
 from lahar.objects.meta import Struct
 
@@ -42,14 +42,14 @@ class _VolcanoCronSpec(Struct, frozen=True):
 
 
 class _VolcanoCronJob(Object, frozen=True):
-    api = Api(VolcanoJob.api.api_version, "CronJob", "cronjobs", namespaced=True)
+    api = Api(VolcanoJobWorkload.api.api_version, "CronJob", "cronjobs", namespaced=True)
 
     spec: _VolcanoCronSpec
 
 
 WORKLOAD_KINDS: tuple[type[Object], ...] = (
     *(Deployment, ReplicaSet, StatefulSet, _DaemonSet),
-    *(Job, _CronJob, VolcanoJob, _VolcanoCronJob),
+    *(Job, _CronJob, VolcanoJobWorkload, _VolcanoCronJob),
 )
 
 
@@ -64,7 +64,7 @@ def _as_written(workload: Object) -> Iterator[tuple[Pod, PodGroup | None]]:
         case _CronJob(metadata, spec):
             yield from _as_written(Job(metadata, spec.job_template.spec))
         case _VolcanoCronJob(metadata, spec):
-            yield from _as_written(VolcanoJob(metadata, spec.job_template.spec))
+            yield from _as_written(VolcanoJobWorkload(metadata, spec.job_template.spec))
         case ReplicaSet() if workload.metadata.controller and not workload.spec.replicas:
             pass  # An old revision.
         case Job() if workload.status.finished:
@@ -73,7 +73,7 @@ def _as_written(workload: Object) -> Iterator[tuple[Pod, PodGroup | None]]:
             template = workload.spec.template
             metadata = replace(template.metadata, name="next", namespace=workload.metadata.namespace)
             yield Pod(metadata, template.pod_spec()), None
-        case VolcanoJob(_, spec) if workload.status.state.phase not in _FINAL_PHASES:
+        case VolcanoJobWorkload(_, spec) if workload.status.state.phase not in _FINAL_PHASES:
             group = workload.group(lambda _: 0)
             for task in spec.tasks:
                 due = replace(task, replicas=max(task.replicas, 1), depends_on=Dependencies())

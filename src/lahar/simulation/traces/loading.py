@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 from lahar import limits, manifests
 from lahar.manifests import InputError, Manifests
-from lahar.manifests.defaults import default_node
-from lahar.manifests.errors import blaming
+from lahar.manifests.defaults import default_node, missing_platform_labels
+from lahar.manifests.feedback import Progress, blaming, tracked, unseen
 from lahar.manifests.names import some_of
-from lahar.manifests.platform_labels import missing_platform_labels
-from lahar.manifests.progress import Progress, tracked, unseen
 from lahar.manifests.sources import TRACE, files_of
 from lahar.objects import Metadata, Node, Object, Pod, PriorityClass, Queue, Unreadable
 from lahar.objects.core import NodeStatus

@@ -1,8 +1,9 @@
 """The one way in which reading fails, and the way in which it warns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from errno import ENOMEM
+from typing import TypeVar
 
 from lahar import limits
 
@@ -13,6 +14,13 @@ MOST_WARNINGS = 10
 """Of keys that are set twice."""
 TOO_DEEP = f"nested more than the limit of {limits.NESTING} deep"
 _TOO_LARGE = "does not fit in memory"
+
+T = TypeVar("T")
+
+Progress = Callable[[str, float], None]
+"""Is told what is being done, and what part of it is. It is called often, and decides for itself when to show that."""
+
+_ITEMS_BETWEEN_REPORTS = 256
 
 
 def unheard(warning: str) -> None:
@@ -36,3 +44,13 @@ def blaming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: is {TOO_DEEP}") from error
     except MemoryError as error:
         raise InputError(f"{name}: {_TOO_LARGE}") from error
+
+
+def unseen(task: str, part: float) -> None:
+    pass
+
+
+def tracked(items: Sequence[T], task: str, progress: Progress) -> Iterator[T]:
+    for start in range(0, len(items), _ITEMS_BETWEEN_REPORTS):
+        progress(task, start / len(items))
+        yield from items[start : start + _ITEMS_BETWEEN_REPORTS]

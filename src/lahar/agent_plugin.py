@@ -3,10 +3,8 @@
 from lahar.configurable.arguments import Key
 from lahar.objects.duration import Duration
 from lahar.objects.quantity import CPU, MEMORY, describe_amount
-from lahar.pressure.contracts import Level, Offender, Plugin, Shortage
-from lahar.pressure.pods import Pod, Use
-from lahar.pressure.samples import Cpu, Disk, Memory, Sample, Space
-from lahar.pressure.thresholds import Percent, Threshold
+from lahar.pressure.contracts import Level, Offender, Percent, Plugin, Shortage, Threshold
+from lahar.pressure.samples import Cpu, Disk, Memory, Pod, Sample, Space, Use
 
 __all__ = [
     "CPU",

@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from lahar import objects
-from lahar.agent.sensors.sampler import Roots, Sampler
-from lahar.agent.sensors.summary import Summary
+from lahar.agent.kubelet import Summary
+from lahar.agent.sampler import Roots, Sampler
 from lahar.agent_plugins import BUILT_IN
 from lahar.objects.core import NodeStatus
-from lahar.pressure.gangs import NO_GANG, Gang
 from lahar.pressure.judge import Judge
-from lahar.pressure.pods import Pod
+from lahar.pressure.samples import Pod
 from lahar.pressure.settings import load_configuration
+from lahar.pressure.victims import NO_GANG, Gang
 from testbed import builders
 
 BATCH = {"volcano.sh/qos-level": "BE"}

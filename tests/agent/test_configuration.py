@@ -124,6 +124,6 @@ def test_a_bad_flag_is_one_line_and_the_scheduler_is_never_imported(machine, tmp
     done = subprocess.run(command, env=bare_environment(tmp_path), capture_output=True, text=True)
     [error] = [line for line in done.stderr.splitlines() if not line.startswith("import time:")]
     assert (done.returncode, error.startswith(f"error: {said}")) == (2, True)
-    assert "lahar.agent.process" in done.stderr
+    assert "lahar.agent.agent" in done.stderr
     assert "numpy" not in done.stderr
     assert "lahar.scheduler" not in done.stderr

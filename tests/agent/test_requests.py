@@ -7,8 +7,8 @@ import time
 import pytest
 
 from lahar import kube
-from lahar.agent.cluster_budget import ANNOTATION as SPENT, ClusterBudget, SpentError
-from lahar.agent.sensors.summary import Kubelet
+from lahar.agent.evictor import ANNOTATION as SPENT, ClusterBudget, SpentError
+from lahar.agent.kubelet import Kubelet
 from lahar.agent.taints import write_taints
 from lahar.objects import Metadata
 from testbed.proxy import Answer, Delay

@@ -1,11 +1,9 @@
 import pytest
 
-from lahar.agent.sensors.cgroups import Cgroups
-from lahar.agent.sensors.machine import Machine as Sensor
-from lahar.agent.sensors.summary import Summary
+from lahar.agent.kernel import Cgroups, Machine as Sensor
+from lahar.agent.kubelet import Summary
 from lahar.objects import convert
-from lahar.pressure.pods import DiskUse, Use
-from lahar.pressure.samples import Cpu, Memory
+from lahar.pressure.samples import Cpu, DiskUse, Memory, Use
 from testbed.machine import GI, LAYOUTS, MI, Machine
 from testbed.summary import disk, summary, written
 from tests.agent.bench import START, uid

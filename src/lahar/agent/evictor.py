@@ -5,22 +5,29 @@ limits as the others, and take nothing from them.
 """
 
 import asyncio
+import json
 import random
 import time
 from collections.abc import Callable, Collection
 from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
 
+import msgspec
 from prometheus_client import CollectorRegistry
 
 from lahar import kube
-from lahar.agent.cluster_budget import ClusterBudget, SpentError
 from lahar.eviction_queue import Entry, Lane, Request, Unit, WholeJob
-from lahar.objects import Metadata
-from lahar.pressure.judge import Judge
-from lahar.pressure.verdict import Order, Verdict
+from lahar.kube.election import LEASE
+from lahar.objects import Metadata, Object, decode
+from lahar.objects.duration import Duration
+from lahar.pressure.judge import Judge, Order, Verdict
 from lahar.runtime.eviction_executor import Executor, NoUseError, Outcome, Result
 from lahar.runtime.eviction_executor.disruption_budgets import check_budgets
 from lahar.runtime.eviction_executor.results import LEFT_BY_ITSELF, WITHDRAWN
+
+ANNOTATION = "lahar.sh/evictions"
+
+_ATTEMPTS = 3
 
 BUDGET_PAUSE = 60
 """Agents that find the cluster's budget closed come back spread over this many seconds."""
@@ -28,6 +35,47 @@ REPLACED_AFTER = 60
 """Seconds for which a dry run holds a pod that it has named against the pod's disruption budget."""
 RECHECKED, RECHECK_SECONDS = 8, 2
 """How many of the pods that failed are tried again before another goes in their place, and how long that may take."""
+
+
+class SpentError(kube.KubeError):
+    def __init__(self, message: str, until: float) -> None:
+        super().__init__(message)
+        self.until = until
+
+
+class ClusterBudget:
+    def __init__(self, client: kube.Client, lease: Metadata, limit: int, window: float) -> None:
+        self._client = client
+        self._lease = lease
+        self._limit = limit
+        self._window = window
+
+    async def spend(self, uid: str) -> None:
+        """Raises a `KubeError` unless this pod may go. One that is asked for again and again takes one place."""
+        await kube.retry_conflicts(partial(self._swap, uid), _ATTEMPTS)
+
+    async def _swap(self, uid: str) -> None:
+        found, now = await kube.get(self._client, LEASE, self._lease, Object), time.time()
+        listed = self._read(found.metadata) if found else {}
+        others = {pod: when for pod, when in listed.items() if pod != uid and when > now - self._window}
+        if len(others) >= self._limit:
+            message = f"the cluster's budget of {self._limit} in {Duration(self._window)} is spent"
+            raise SpentError(message, until=min([now, *others.values()]) + self._window)
+        metadata: dict[str, object] = {"annotations": {ANNOTATION: json.dumps(others | {uid: round(now, 3)})}}
+        if found:
+            metadata["resourceVersion"] = found.metadata.resource_version
+            await kube.patch(self._client, LEASE, self._lease, {"metadata": metadata})
+        else:
+            metadata |= {"name": self._lease.name, "namespace": self._lease.namespace}
+            await kube.create(self._client, LEASE, {"metadata": metadata})
+
+    def _read(self, lease: Metadata) -> dict[str, float]:
+        try:
+            return decode(lease.annotations.get(ANNOTATION, "{}").encode(), dict[str, float])
+        except msgspec.DecodeError as error:
+            raise kube.KubeError(
+                f"the annotation {ANNOTATION} of the Lease {lease.key} is broken: remove it"
+            ) from error
 
 
 class Evictor:

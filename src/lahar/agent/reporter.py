@@ -7,12 +7,12 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Metric, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 
-from lahar.agent.sensors.summary import Summaries
+from lahar.agent.kubelet import Summaries
 from lahar.agent_plugins import BUILT_IN
 from lahar.eviction_queue import Request
 from lahar.objects import Metadata, Node, Pod
+from lahar.pressure.judge import Verdict
 from lahar.pressure.samples import Sample
-from lahar.pressure.verdict import Verdict
 from lahar.runtime.events import Events
 from lahar.runtime.eviction_executor import Journal, Outcome, Result
 from lahar.runtime.notice import Notice

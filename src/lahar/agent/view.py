@@ -9,8 +9,8 @@ import msgspec
 
 from lahar import kube, objects
 from lahar.objects import Metadata, Node, PodGroup
-from lahar.pressure.gangs import NO_GANG, UNKNOWN_GANG, Gang
-from lahar.pressure.pods import Pod
+from lahar.pressure.samples import Pod
+from lahar.pressure.victims import NO_GANG, UNKNOWN_GANG, Gang
 from lahar.runtime.tasks import race
 
 log = logging.getLogger(__name__)

@@ -56,10 +56,9 @@ def agent(
     answer_early_signals()
     import asyncio
 
-    from lahar.agent.options import Options
-    from lahar.agent.process import lift, serve
-    from lahar.agent.sensors.machine import Machine
-    from lahar.agent.sensors.sampler import Roots
+    from lahar.agent.agent import Options, lift, serve
+    from lahar.agent.kernel import Machine
+    from lahar.agent.sampler import Roots
     from lahar.kube import KubeError
     from lahar.runtime.address import Address, ListenError
 

@@ -6,22 +6,27 @@ until `evicted`, `refused`, `failed` or `dropped` settles it, or its cause has g
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from math import ceil, inf
+from dataclasses import dataclass, field
+from math import ceil, fsum, inf, isfinite
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from lahar.objects.duration import Duration
-from lahar.pressure.alarms import Alarm
-from lahar.pressure.blame import to_blame
-from lahar.pressure.contracts import Level, Offender, Plugin, importance
-from lahar.pressure.departures import STUCK_AFTER, Departures
-from lahar.pressure.eligibility import is_protected
-from lahar.pressure.gangs import NO_GANG, Gang
-from lahar.pressure.pods import Pod
-from lahar.pressure.samples import Sample
+from lahar.pressure.contracts import Level, Offender, Plugin, Shortage, importance
+from lahar.pressure.samples import Pod, Sample
 from lahar.pressure.settings import Settings
-from lahar.pressure.verdict import Cause, News, Order, Verdict
-from lahar.pressure.victims import Ranking, count_to_cure, worth_evicting
+from lahar.pressure.victims import (
+    NO_GANG,
+    STUCK_AFTER,
+    Departures,
+    Gang,
+    Ranking,
+    count_to_cure,
+    is_protected,
+    to_blame,
+    worth_evicting,
+)
 
 # In seconds.
 URGENT_RETRY, SLOW_RETRY = 30, 300
@@ -33,6 +38,92 @@ FAILED_AGAIN = 10
 LONGEST_GAP = 10
 """With samples this much further apart than the period, nobody knows whether a threshold stayed met."""
 REPEAT_NEWS = 300
+
+
+class Cause(NamedTuple):
+    plugin: str
+    subject: str
+    """A shortage's scope, or an offender's UID."""
+
+
+class Order(NamedTuple):
+    """A pod to evict. It is repeated in each verdict until it is settled or no longer wanted."""
+
+    cause: Cause
+    pod: Pod
+    why: str
+    grace_seconds: int
+    is_urgent: bool = False
+    facts: Mapping[str, object] = {}
+
+
+class News(NamedTuple):
+    plugin: str
+    reason: str
+    message: str
+    """It goes into an Event on the Node, which tenants may be able to read, so it names no pod."""
+    for_the_log: str = ""
+    """What only the log adds to it."""
+
+
+@dataclass
+class Verdict:
+    orders: list[Order] = field(default_factory=list)
+    given_up: list[Order] = field(default_factory=list)
+    """Refused earlier, and no longer wanted."""
+    taints: dict[str, float] = field(default_factory=dict)
+    """When each is to lift, if the node stays calm."""
+    levels: dict[Cause, Level] = field(default_factory=dict)
+    """Of the thresholds that have been met for their hold time."""
+    news: list[News] = field(default_factory=list)
+    failures: dict[str, Exception] = field(default_factory=dict)
+    """What each plugin raised."""
+
+    # These are dear, so the judge asks only when a choice hangs on them. It may then be stepped again at once.
+    needs_figures: bool = False
+    needs_gangs: set[str] = field(default_factory=set)
+
+
+@dataclass
+class Alarm:
+    shortage: Shortage
+    met_since: float
+    hard_since: float = inf
+    next_look: float = -inf
+    """Before this, no victim is looked for."""
+    reliefs: Mapping[str, float] = field(default_factory=dict)
+    """By UID, while the level is hard. A pod without a figure has none, and so is never a victim."""
+    _lost: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The last relief of each pod that has gone or lost its figure within the lag, and when it did."""
+    _soft_hold: float = 0
+
+    def renew(self, shortage: Shortage, pods: Sequence[Pod], now: float) -> None:
+        if shortage.is_urgent and not self.shortage.is_urgent:
+            self.next_look = -inf
+        self.shortage = shortage
+        if shortage.level is Level.HARD:
+            self.hard_since = min(self.hard_since, now)
+        else:
+            self.hard_since, self._soft_hold = inf, shortage.hold
+        earlier, self.reliefs = self.reliefs, _reliefs(pods, shortage) if shortage.level is Level.HARD else {}
+        lost = self._lost | {uid: (earlier[uid], now) for uid in earlier.keys() - self.reliefs.keys()}
+        self._lost = {uid: each for uid, each in lost.items() if now - each[1] < shortage.lag}
+
+    def level(self, now: float) -> Level | None:
+        """The highest that has lasted for its own hold time."""
+        if now - self.hard_since >= self.shortage.hold:
+            return Level.HARD
+        return Level.SOFT if self.met_since < self.hard_since and now - self.met_since >= self._soft_hold else None
+
+    def shortfall(self, staying: Set[str]) -> float:
+        """What will still be short once the pods that leave, or have just left, no longer show in the figure."""
+        held = {uid: relief for uid, (relief, _) in self._lost.items()} | dict(self.reliefs)
+        return self.shortage.shortfall - fsum(relief for uid, relief in held.items() if uid not in staying)
+
+
+def _reliefs(pods: Sequence[Pod], shortage: Shortage) -> dict[str, float]:
+    figures = ((pod.uid, shortage.relief(pod)) for pod in pods)
+    return {uid: relief for uid, relief in figures if relief is not None and isfinite(relief) and relief >= 0}
 
 
 class Judge:

@@ -1,20 +1,185 @@
 """The choice of one victim among the pods that may go."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import accumulate
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
-from lahar.pressure.departures import Departures
-from lahar.pressure.gangs import NO_GANG, Gang
-from lahar.pressure.pods import Pod
+from lahar.objects import Metadata, PodGroup
+from lahar.objects.literals import as_integer, is_true
+from lahar.objects.selectors import all_accept
+from lahar.objects.volcano import INDEX_KEY, PREEMPTABLE_KEY, ROLE_KEY, SubGroupPolicy
+from lahar.pressure.samples import KATALYST_LEVEL, Pod
+from lahar.pressure.settings import Settings
+
+FAR_MORE = 4
+"""A pod is not evicted in place of pods that are more than this many times as far over their requests."""
+FAR_MORE_THAN_BORROWERS = 10
+"""The same, for all batch pods in borrowed room together. Evicting so little for so large a hog only buys a moment."""
+
+_CRITICAL_PRIORITY = 2_000_000_000
+_MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+
+STUCK_AFTER = 30
+"""Seconds past its grace period after which nothing more is expected of a pod."""
 
 _NEGLIGIBLE = 0.01
 """Of the shortfall."""
 _GANGS_AT_ONCE = 16
+
+
+def to_blame(pods: Sequence[Pod], resource: str, reliefs: Mapping[str, float], shortfall: float) -> list[Pod]:
+    """Returns the pods that may be evicted for this shortage, if nothing else keeps them.
+
+    `pods` must include those that cannot be evicted. If one of them has caused the shortage, its neighbours are then
+    spared, and the kubelet is left to evict it.
+    """
+    holders = [pod for pod in pods if reliefs.get(pod.uid)]
+    over_reserved = {pod.uid: pod.use_over(pod.reserved, resource, reliefs[pod.uid]) for pod in holders}
+    # These batch pods run in room that is not theirs. They give way to the others, and are compared with each other.
+    borrowers = {
+        pod.uid: pod.use_over(pod.request, resource, reliefs[pod.uid])
+        for pod in holders
+        if pod.is_batch and over_reserved[pod.uid]
+    }
+    worst, worst_borrowers = (_over_request_of_worst(each, reliefs, shortfall) for each in (over_reserved, borrowers))
+    borrowers_matter = FAR_MORE_THAN_BORROWERS * sum(over_reserved[uid] for uid in borrowers) >= worst
+
+    def is_to_blame(pod: Pod) -> bool:
+        if pod.uid in borrowers:
+            return borrowers_matter and FAR_MORE * borrowers[pod.uid] >= worst_borrowers
+        over = over_reserved[pod.uid]
+        return FAR_MORE * over >= worst and (over > 0 or pod.is_batch)
+
+    return [pod for pod in holders if is_to_blame(pod)]
+
+
+def _over_request_of_worst(over: Mapping[str, float], reliefs: Mapping[str, float], shortfall: float) -> float:
+    """Takes the pods that are furthest over their requests until they are enough, and returns how far the last is."""
+    for uid in sorted(over, key=over.__getitem__, reverse=True):
+        shortfall -= reliefs[uid]
+        if shortfall <= 0:
+            return over[uid]
+    return 0
+
+
+def refuses_eviction(pod_or_group: Metadata) -> bool:
+    preemptable = pod_or_group.setting(PREEMPTABLE_KEY)
+    return preemptable is not None and not is_true(preemptable)
+
+
+def is_protected(pod: Pod, settings: Settings) -> bool:
+    metadata = pod.metadata
+    return (
+        pod.priority >= _CRITICAL_PRIORITY
+        or _MIRROR_ANNOTATION in metadata.annotations
+        or any(owner.kind == "DaemonSet" for owner in metadata.owner_references)
+        or metadata.annotations.get(KATALYST_LEVEL) == "system_cores"
+        or refuses_eviction(metadata)
+        or metadata.namespace in settings.exempt_namespaces
+        or any(metadata.setting(key) is not None for key in settings.exempt_keys)
+    )
+
+
+class _Evicted(NamedTuple):
+    pod: Pod
+    deadline: float
+    is_urgent: bool
+
+
+class Departures:
+    def __init__(self, urgent_grace: float, *, is_dry_run: bool) -> None:
+        self.last_eviction = -inf
+        self._urgent_grace = urgent_grace
+        self._is_dry_run = is_dry_run
+        self._evicted: dict[str, _Evicted] = {}
+
+    def record(self, pod: Pod, grace: float, now: float, *, is_urgent: bool) -> None:
+        """The watch shows an eviction only later, and that of a dry run never."""
+        self._evicted[pod.uid] = _Evicted(pod, now + grace, is_urgent)
+        self.last_eviction = now
+
+    def forget_all_but(self, pods: Iterable[Pod], before: float) -> None:
+        """A pod that has gone is remembered a little, for the sake of the gang that it broke."""
+        if self._evicted:
+            uids = {pod.uid for pod in pods}
+            self._evicted = {uid: each for uid, each in self._evicted.items() if uid in uids or each.deadline > before}
+
+    def is_leaving(self, pod: Pod, now: float, *, is_urgent: bool) -> bool:
+        if self._is_dry_run and pod.uid in self._evicted:
+            return True
+        deadline = self._deadline(pod)
+        return now - STUCK_AFTER < deadline < inf and not (is_urgent and self._is_slow(pod, now))
+
+    def can_be_asked(self, pod: Pod, now: float, *, is_urgent: bool) -> bool:
+        """Urgency can also cut short a long grace period that has begun."""
+        if self._is_dry_run and pod.uid in self._evicted:
+            return False
+        return self._deadline(pod) == inf or (is_urgent and self._is_slow(pod, now))
+
+    def has_begun(self, pod: Pod) -> bool:
+        return self._deadline(pod) < inf
+
+    def needed_members(self) -> dict[str | None, list[Pod]]:
+        """By gang, the pods that were evicted although it needed them."""
+        members: dict[str | None, list[Pod]] = {}
+        for each in self._evicted.values():
+            if each.pod.is_needed:
+                members.setdefault(each.pod.gang, []).append(each.pod)
+        return members
+
+    def _deadline(self, pod: Pod) -> float:
+        return evicted.deadline if (evicted := self._evicted.get(pod.uid)) else pod.deadline
+
+    def _is_slow(self, pod: Pod, now: float) -> bool:
+        was_hurried = pod.uid in self._evicted and self._evicted[pod.uid].is_urgent
+        return not was_hurried and self._deadline(pod) > now + self._urgent_grace
+
+
+class Gang(NamedTuple):
+    minimum: int
+    members: int
+    role_minimums: Mapping[str, int] = {}
+    is_exempt: bool = False
+    policies: Sequence[SubGroupPolicy] = ()
+
+    @classmethod
+    def of(cls, group: PodGroup) -> Self:
+        spec, members = group.spec, group.status.running + group.status.succeeded
+        is_exempt = refuses_eviction(group.metadata)
+        return cls(spec.min_member, members, spec.min_task_member, is_exempt, spec.sub_group_policy)
+
+    def needs(self, pod: Pod, leaving: int, lost: Collection[Pod]) -> bool:
+        """`lost` are the members that it needed, and that were evicted all the same."""
+        if lost and (self.members - leaving < self.minimum or not all(map(self._subgroup_needing, lost))):
+            return False
+        if subgroup := self._subgroup_needing(pod):
+            return subgroup not in map(self._subgroup_needing, lost)
+        return self._is_in_minimum(pod, leaving)
+
+    def _subgroup_needing(self, pod: Pod) -> tuple[int, Sequence[str]] | None:
+        """No status counts a subgroup's pods, so none is spare. Of subgroups of one pod, the first are needed."""
+        labels = pod.metadata.labels
+        for position, policy in enumerate(self.policies):
+            if (values := policy.values_of(labels)) and all_accept(policy.label_selector.requirements, labels):
+                is_needed = policy.sub_group_size > 1 or (as_integer(values[0]) or 0) < policy.min_sub_groups
+                return (position, values) if is_needed else None
+        return None
+
+    def _is_in_minimum(self, pod: Pod, leaving: int) -> bool:
+        """No status counts pods by role, so a role's first pods stand for its minimum."""
+        index = pod.metadata.setting(INDEX_KEY) or ""
+        place = int(index) if index.isdecimal() and len(index) < 10 else 0
+        holds_role = place < self.role_minimums.get(pod.metadata.setting(ROLE_KEY) or "", 0)
+        return self.minimum > 1 and (holds_role or self.members - leaving <= self.minimum)
+
+
+NO_GANG = Gang(minimum=1, members=1)
+UNKNOWN_GANG = Gang(minimum=2, members=0)
+"""One that may not be read, or makes no sense, is taken to need every pod."""
 
 
 def worth_evicting(pods: Sequence[Pod], reliefs: Mapping[str, float], shortfall: float) -> list[Pod]:

@@ -10,8 +10,7 @@ import msgspec
 from lahar import kube
 from lahar.objects import decode
 from lahar.objects.meta import Struct, Timestamp
-from lahar.pressure.pods import DiskUse
-from lahar.pressure.samples import Disk, Space
+from lahar.pressure.samples import Disk, DiskUse, Space
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from lahar.agent.sensors.cgroups import Cgroups
-from lahar.agent.sensors.machine import Machine
-from lahar.agent.sensors.summary import Summaries
+from lahar.agent.kernel import Cgroups, Machine
+from lahar.agent.kubelet import Summaries
 from lahar.objects import Node
-from lahar.pressure.pods import STORAGE, Pod, Use
-from lahar.pressure.samples import Sample
+from lahar.pressure.samples import STORAGE, Pod, Sample, Use
 
 POD_SECONDS = 10
 

@@ -6,7 +6,7 @@ import yaml
 
 from lahar.manifests import read
 from lahar.manifests.feedback import SET_TWICE
-from lahar.manifests.misspellings import Proofreader
+from lahar.manifests.misspellings import SpellChecker
 from lahar.manifests.reader import READ_KINDS
 from testbed.builders import GPU, SCHEDULING, manifest, pod, queue
 from tests.manifests.workloads import SUBMITTED, template, workload
@@ -116,4 +116,4 @@ def test_no_field_of_kubernetes_own_kinds_is_doubted(admin):
         ]
         [schema] = (schema for name, schema in schemas.items() if name.endswith(f".{kind.api.kind}"))
         content = with_every_field(schema, schemas) | {"metdata": {}}
-        assert list(Proofreader().doubts(content, kind)) == ["'metdata' has no effect; did you mean 'metadata'?"]
+        assert list(SpellChecker().warnings(content, kind)) == ["'metdata' has no effect; did you mean 'metadata'?"]

@@ -1,11 +1,11 @@
-"""`lahar agent`."""
+"""`lahar agent`, which runs on a node and evicts pods when the node is under pressure."""
 
 import re
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from lahar.cli.options import NAME, WATCHING, Kubeconfig, Logging, PluginsDir, namespaced, option, switch
+from lahar.cli.options import MONITORING, NAME, Kubeconfig, Logging, PluginsDir, namespaced, option, switch
 from lahar.cli.terminal import answer_early_signals, say
 from lahar.manifests import InputError
 from lahar.manifests.configuration import read_document
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINTS = "lahar.agent_plugins"
 
-_sensors, _watching = partial(option, under="Sensors"), partial(option, under=WATCHING)
+_sensors, _monitoring = partial(option, under="Sensors"), partial(option, under=MONITORING)
 
 
 def agent(
@@ -38,8 +38,8 @@ def agent(
     kubelet_insecure_tls: Annotated[
         bool, switch("Do not check the kubelet's certificate.", "--kubelet-insecure-tls", under="Sensors")
     ] = False,
-    listen_address: Annotated[str | None, _watching("Serve /metrics here.", "[HOST]:PORT")] = None,
-    healthz_address: Annotated[str | None, _watching("Serve /healthz and /readyz here.", "[HOST]:PORT")] = None,
+    listen_address: Annotated[str | None, _monitoring("Serve /metrics here.", "[HOST]:PORT")] = None,
+    healthz_address: Annotated[str | None, _monitoring("Serve /healthz and /readyz here.", "[HOST]:PORT")] = None,
     logs: Logging,
 ) -> None:
     """Evict pods from one node when it is under pressure.
@@ -93,6 +93,7 @@ def agent(
 
 
 def read_agent_configuration(file: str | None, plugins_dir: Path | None) -> "Configuration":
+    """Loads the agent's plugins and configuration, or raises InputError. Without a file it gives the defaults."""
     from lahar.agent_plugin import Plugin
     from lahar.agent_plugins import BUILT_IN
     from lahar.configurable.findings import ConfigurationError
@@ -109,7 +110,7 @@ def read_agent_configuration(file: str | None, plugins_dir: Path | None) -> "Con
 
 
 def _kubelet_url(address: str) -> str:
-    """An IPv6 address may come without brackets, as Kubernetes writes a host's."""
+    """Returns the URL for `host:port`. An IPv6 host may lack brackets, as it does in a pod's `status.hostIP`."""
     if not (form := re.fullmatch(r"\[?([-\w.:]+?)]?:(\d{1,5})", address, re.ASCII)):
         raise InputError(f"--kubelet-address: write host:port, not {address!r}")
     host, port = form.groups()

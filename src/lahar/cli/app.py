@@ -17,7 +17,7 @@ COMMANDS = ("plan", "explain", "queues", "simulate", "run", "agent", "preflight"
 
 
 def new_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
-    """Only these commands are imported."""
+    """Returns the application with these commands. The modules of the others are not imported."""
     app = typer.Typer(
         cls=Group,
         pretty_exceptions_enable=False,

@@ -1,4 +1,7 @@
-"""What all commands do alike, where that is not what Typer would do."""
+"""Changes to Typer that all commands share: the form of their help and errors, and flags that come in groups.
+
+Typer's own help shows Python's types and cuts long flags short, so `help_of` replaces it.
+"""
 
 import re
 import shutil
@@ -17,6 +20,8 @@ _WIDEST_NAME = 30
 
 
 class Command(TyperCommand):
+    """A subcommand with our help, whose standard output is kept for its results."""
+
     def invoke(self, ctx: Any) -> Any:
         with results_alone():
             return super().invoke(ctx)
@@ -26,6 +31,8 @@ class Command(TyperCommand):
 
 
 class Group(TyperGroup):
+    """A command with subcommands. Without arguments it prints its help."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if "--install-completion" in args:
             _answer_the_first_tab_in_zsh()
@@ -36,21 +43,28 @@ class Group(TyperGroup):
 
 
 def _answer_the_first_tab_in_zsh() -> None:
-    """For that Tab zsh runs the installed file itself, and Typer's only prepares for the next."""
+    """Makes the completion script that is installed for zsh work on the first Tab.
+
+    On that Tab zsh runs the installed file itself. Typer's file only registers a function for later Tabs, so we add a
+    call of that function.
+    """
     from typer._completion_shared import COMPLETION_SCRIPT_ZSH, _completion_scripts
 
     _completion_scripts["zsh"] = f"{COMPLETION_SCRIPT_ZSH}%(complete_func)s"
 
 
 def complaint(error: TyperException) -> str:
-    """What Typer finds wrong with a command line, worded as our own errors are."""
+    """Returns Typer's error about a command line, worded as our own errors are."""
     message, context = " ".join(error.format_message().split()).rstrip("."), getattr(error, "ctx", None)
     message = message.replace(": Value error, ", ": ", 1)
     return f"{message[:1].lower()}{message[1:]} (see `{context.command_path if context else 'lahar'} --help`)"
 
 
 def with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer must see it: with a parameter for each field."""
+    """Wraps a command so that Typer sees one parameter for each field of each of its flag groups.
+
+    A flag group is a NamedTuple of flags that belong together. The command itself takes it as one parameter.
+    """
     parameters = signature(command).parameters.values()
     groups = {each.name: each.annotation for each in parameters if _is_group(each.annotation)}
 
@@ -59,7 +73,12 @@ def with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
         gathered = {name: group(*map(given.pop, group._fields)) for name, group in groups.items()}
         command(**given, **gathered)
 
-    spread = [flag for each in parameters for flag in (_fields(each.annotation) if each.name in groups else [each])]
+    spread: list[Parameter] = []
+    for each in parameters:
+        if each.name in groups:
+            spread.extend(_fields(each.annotation))
+        else:
+            spread.append(each)
     vars(gathering)["__signature__"] = Signature([each.replace(kind=Parameter.KEYWORD_ONLY) for each in spread])
     return gathering
 
@@ -74,7 +93,7 @@ def _fields(group: Any) -> Iterator[Parameter]:
 
 
 def help_of(command: TyperCommand | TyperGroup, context: Any) -> Iterator[str]:
-    """The command's docstring, with its flags put in before `Examples:`."""
+    """Yields the lines of `--help`: the command's docstring, with its flags put in before `Examples:`."""
     width = min(shutil.get_terminal_size().columns, _WIDEST)
     about, _, closing = (command.help or "").partition("\n\nExamples:\n")
     examples, _, statuses = closing.partition("\n\n")
@@ -93,12 +112,13 @@ def help_of(command: TyperCommand | TyperGroup, context: Any) -> Iterator[str]:
     for paragraph in about.split("\n\n"):
         yield from ("", wrapped(" ".join(paragraph.split()), width))
     for title, rows in sections.items():
-        yield from ("", f"{title}:", *_columns(rows, width)) if rows else ()
+        if rows:
+            yield from ("", f"{title}:", *_columns(rows, width))
     yield from ("", "Examples:", examples, "", wrapped(" ".join(statuses.split()), width))
 
 
 def _argument(argument: TyperArgument) -> str:
-    name = f"{argument.metavar}{'...' * (argument.nargs != 1)}"
+    name = str(argument.metavar) if argument.nargs == 1 else f"{argument.metavar}..."
     return name if argument.required else f"[{name}]"
 
 
@@ -116,8 +136,10 @@ def _meaning(flag: TyperOption) -> str:
 
 
 def _columns(rows: list[tuple[str, str]], width: int) -> Iterator[str]:
-    """A name that is too long for its column has a line to itself."""
+    """Yields names and their meanings in two columns. A name that is too long for its column gets a line to itself."""
     column = max((len(name) for name, _ in rows if len(name) <= min(_WIDEST_NAME, width // 3)), default=2)
     for name, meaning in rows:
-        yield from [f"  {name}"] * (len(name) > column)
-        yield wrapped(f"  {name if len(name) <= column else '':<{column}}  {meaning}", width, column + 4)
+        if len(name) > column:
+            yield f"  {name}"
+            name = ""
+        yield wrapped(f"  {name:<{column}}  {meaning}", width, column + 4)

@@ -1,4 +1,4 @@
-"""`lahar config check`."""
+"""`lahar config check`, which says in words what a scheduler configuration does."""
 
 from typing import Annotated
 

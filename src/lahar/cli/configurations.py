@@ -1,4 +1,4 @@
-"""The scheduler's configuration, as every command finds and loads it."""
+"""Finds and loads the scheduler's configuration, in the same way for every command."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -11,32 +11,39 @@ from lahar.manifests.sources import File
 from lahar.scheduler import Configuration, ConfigurationError
 from lahar.scheduler.config.loader import DEFAULT, Loaded
 
-VOLCANO_S = Document("default", DEFAULT)
+DEFAULT_DOCUMENT = Document("default", DEFAULT)
 
 
 def named(name: str) -> Document:
-    """It says which part of the file was taken, if that is not the whole."""
-    document = VOLCANO_S if name == VOLCANO_S.origin else read_configuration(name)
+    """Reads the configuration that the user named. If it is only a part of the file, a note says which part."""
+    document = DEFAULT_DOCUMENT if name == DEFAULT_DOCUMENT.origin else read_configuration(name)
     if document.origin != File(name).name:
         tell("note", f"the configuration is the one in {document.origin}")
     return document
 
 
 def chosen(names: Sequence[str], given: Manifests, plugins_dir: Path | None) -> list[tuple[str, Configuration]]:
-    """With their names: one for each `--config`, or else the one among the files, or else Volcano's."""
+    """Returns the configurations to use, with their names.
+
+    There is one for each `--config`. Without that flag it is the one among the files, or else Volcano's default.
+    """
     if names:
         return [(name, load(named(name), plugins_dir).configuration) for name in names]
     if document := given.configuration():
         tell("note", f"the configuration is the one in {document.origin}")
     else:
-        document = VOLCANO_S
+        document = DEFAULT_DOCUMENT
         if lookalikes := [each.origin for each in given.configurations.lookalikes]:
-            doubt = "not taken for the configuration, as it may be another scheduler's: to use it, give --config"
-            tell("note", f"{some_of(lookalikes)}: {doubt}")
+            advice = "not taken for the configuration, as it may be another scheduler's: to use it, give --config"
+            tell("note", f"{some_of(lookalikes)}: {advice}")
     return [(document.origin, load(document, plugins_dir).configuration)]
 
 
 def load(document: Document, plugins_dir: Path | None, warn: Callable[[Iterable[str]], None] = warn) -> Loaded:
+    """Checks a configuration and finds its plugins.
+
+    It gives the warnings to `warn`, and raises InputError for errors.
+    """
     warn(document.warnings)
     try:
         loaded = catalog.load(document.content, plugins_dir)

@@ -1,4 +1,4 @@
-"""`lahar crds`."""
+"""`lahar crds`, which prints the CRDs and the admission policies."""
 
 from typing import Annotated
 

@@ -9,7 +9,7 @@ _BAD_INPUT, _INTERRUPTED = 2, 130
 
 
 def main() -> None:
-    # Python has None for a stream that was closed.
+    # Python sets a standard stream to None if it was closed, so put an empty one in its place.
     sys.stdin, sys.stdout = (each or TextIOWrapper(BytesIO()) for each in (sys.stdin, sys.stdout))
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -23,11 +23,11 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     finally:
-        gc.freeze()  # Or Python looks through all that is left for garbage, on its way out.
+        gc.freeze()  # Otherwise Python searches all remaining objects for garbage as it exits.
 
 
 def status_of(arguments: list[str]) -> int:
-    """Runs the command. The imports are here so that Ctrl-C is answered while they load."""
+    """Runs the command, and returns its exit status. The imports are here so that `main` catches Ctrl-C during them."""
     from typer import TyperException
 
     from lahar.cli.app import COMMANDS, new_app
@@ -44,6 +44,6 @@ def status_of(arguments: list[str]) -> int:
         problem = str(error)
     except MemoryError:
         problem = "out of memory: this input needs more than the process may have"
-    # Only now has the error let go of all that was read, and a message needs memory too.
+    # Print outside the `except` blocks. The exception keeps all the input alive, and printing needs memory too.
     tell("error", problem)
     return _BAD_INPUT

@@ -1,4 +1,4 @@
-"""`lahar explain`."""
+"""`lahar explain`, which says why one job waits and what would start it."""
 
 from typing import Annotated
 

@@ -10,7 +10,7 @@ from lahar.manifests import InputError
 from lahar.objects.literals import GO_BOOLEANS
 
 NOTES = "lahar.notes"
-"""The key in the context's `meta` of what there is to say about the flags that were left out."""
+"""The key in the context's `meta` under which `GoCommand` lists the flags that it ignored, and why."""
 
 _EVERY_NODE = "every node is considered"
 _STANDARD_ERROR = "the log goes to standard error, line by line"
@@ -41,10 +41,12 @@ INERT_SWITCHES = {
 }
 
 _STRAY_REDIRECTION = "2>&1"
-"""Volcano's chart passes this as an argument."""
+"""Volcano's chart passes this as an argument, although no shell is there to interpret it."""
 
 
 class GoCommand(Command):
+    """A command that accepts flags as Go programs spell them, such as `--leader-elect=false`."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if ctx.resilient_parsing:  # The line is being completed, and so is unfinished.
             return super().parse_args(ctx, args)
@@ -54,21 +56,23 @@ class GoCommand(Command):
         unset = {f"{name}=" for each in options if each.default is None for name in each.opts}
         notes: list[str] = ctx.meta.setdefault(NOTES, [])
         translated = _translate(args, switches, valued | INERT_OPTIONS.keys(), notes)
-        # To Go an empty file name is none, and charts pass it so.
+        # In Go an empty value such as `--kubeconfig=` means that the flag is not set, and charts rely on that.
         return super().parse_args(ctx, [argument for argument in translated if argument not in unset])
 
 
 def _translate(
     arguments: Iterable[str], switches: Collection[str], valued: Collection[str], notes: list[str]
 ) -> Iterator[str]:
+    """Yields the arguments as Typer spells them. A flag that has no effect is dropped, and gets a line in `notes`."""
     remaining = iter(arguments)
     for argument in remaining:
         flag, equals, value = argument.partition("=")
-        name = flag.lstrip("-").replace("_", "-")  # Go's flags take either.
+        name = flag.lstrip("-").replace("_", "-")  # Go's flags accept underscores for hyphens.
         if not flag.startswith("--") and flag != "-v":
-            yield from [] if argument == _STRAY_REDIRECTION else [argument]
+            if argument != _STRAY_REDIRECTION:
+                yield argument
             continue
-        if name == "config":  # The nearest by spelling is --kubeconfig.
+        if name == "config":  # Typer would suggest --kubeconfig, which is nearest by spelling.
             raise InputError("--config: `lahar run` calls it --scheduler-conf, as vc-scheduler does")
         if name in valued and not equals:
             if (following := next(remaining, None)) is None:

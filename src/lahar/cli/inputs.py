@@ -13,7 +13,7 @@ from lahar.cli.options import Sources, node_labels
 from lahar.cli.terminal import showing_progress, tell, warn
 from lahar.cluster import Cluster
 from lahar.manifests import InputError
-from lahar.manifests.feedback import Progress, tracked, unseen
+from lahar.manifests.feedback import Progress, ignore_progress, tracked
 from lahar.manifests.workloads import Workload
 from lahar.objects import Node, NodeMetrics, Object, Pod, Unreadable
 from lahar.objects.node_load import Load
@@ -44,7 +44,9 @@ class Inputs:
     def configuration(self) -> Configuration:
         return self.configurations[0]
 
-    def cluster(self, objects: Sequence[Object | Unreadable] | None = None, progress: Progress = unseen) -> Cluster:
+    def cluster(
+        self, objects: Sequence[Object | Unreadable] | None = None, progress: Progress = ignore_progress
+    ) -> Cluster:
         """A fresh one, of these objects or others in their place. A cycle changes it, so each trial needs its own."""
         cluster = self._empty_cluster()
         cluster.report_loads(self._loads)

@@ -1,4 +1,4 @@
-"""What `--cluster` reads. This module takes longer to import than a small plan takes to make."""
+"""Reads the live cluster for `--cluster`. It is a module of its own, as importing it takes longer than a small plan."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -21,11 +21,11 @@ T = TypeVar("T")
 Objects = list[Object | Unreadable]
 
 _SCHEDULER_NAMESPACES = ("lahar", "volcano-system")
-"""Where the charts are installed. In any other namespace a tenant could pass off a ConfigMap as the scheduler's."""
+"""The namespaces that the charts are installed in. In any other, a tenant could forge the scheduler's ConfigMap."""
 
 
 def find_configuration(kubeconfig: Path | None, configurations: Configurations) -> None:
-    """Adds that of Lahar's chart, or else Volcano's, if the user may read it."""
+    """Adds the configuration that Lahar's chart installed, or else Volcano's, if the user may read it."""
 
     async def read(client: kube.Client) -> list[ConfigMap]:
         found: Objects = []
@@ -35,23 +35,27 @@ def find_configuration(kubeconfig: Path | None, configurations: Configurations) 
         return [each for each in found if isinstance(each, ConfigMap) and USUAL_KEY in each.data]
 
     found = _connected(kubeconfig, read)
-    lahar_s = [each for each in found if each.metadata.labels.get("app.kubernetes.io/name") == "lahar"]
-    for each in lahar_s or found:
+    of_lahar = [each for each in found if each.metadata.labels.get("app.kubernetes.io/name") == "lahar"]
+    for each in of_lahar or found:
         configurations.add_live(each)
 
 
 def snapshot(
     kubeconfig: Path | None, metrics: Metrics, *, has_files: bool
 ) -> tuple[Objects, dict[str, Load | NodeMetrics]]:
-    """The objects and the nodes' loads. Pods in files need to be admitted, so the rules for that come too."""
+    """Returns the cluster's objects and its nodes' loads.
+
+    With `has_files` it also lists LimitRanges and RuntimeClasses, which are needed to admit the pods in those files.
+    """
 
     async def read(client: kube.Client) -> tuple[Objects, dict[str, Load | NodeMetrics]]:
         objects = await kube.snapshot(client)
-        for kind in ADMISSION_KINDS if has_files else ():
-            try:
-                objects += await _list(client, kind)
-            except _ForbiddenError as error:
-                warn([f"the cluster's {kind.api.plural} are not applied to the files' pods: {error}"])
+        if has_files:
+            for kind in ADMISSION_KINDS:
+                try:
+                    objects += await _list(client, kind)
+                except _ForbiddenError as error:
+                    warn([f"the cluster's {kind.api.plural} are not applied to the files' pods: {error}"])
         try:
             return objects, await read_loads(metrics, client)
         except LoadError as error:
@@ -75,6 +79,8 @@ async def _list(client: kube.Client, kind: type[Object], namespace: str = "") ->
 
 
 def _connected(kubeconfig: Path | None, read: Callable[[kube.Client], Awaitable[T]]) -> T:
+    """Connects to the cluster and runs `read`. A failure of the API becomes an InputError."""
+
     async def connect_and_read() -> T:
         async with kube.connect(kubeconfig) as client:
             return await read(client)

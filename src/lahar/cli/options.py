@@ -15,20 +15,21 @@ from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 if TYPE_CHECKING:
     from lahar.service.settings import Controller
 
-WATCHING = "Metrics, health and logs"
+MONITORING = "Metrics, health and logs"
 EVERY_CONTROLLER = "podgroup,queue"
 NAME = r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?"
-"""Of an object, as Kubernetes allows it."""
+"""The pattern of an object's name, as Kubernetes allows it."""
 
 _YEARS = range(1970, 3000)
 
 
 def option(meaning: str, metavar: str | None = None, *names: str, under: str | None = None, **more: Any) -> Any:
-    """`under` is its heading in the help."""
+    """Declares a flag that takes a value. `under` is the heading under which the help lists it."""
     return typer.Option(*names, help=meaning, metavar=metavar, rich_help_panel=under, **more)
 
 
 def switch(meaning: str, name: str, *, under: str | None = None, **more: Any) -> Any:
+    """Declares a flag that takes no value, and has no `--no-` form."""
     return option(meaning, None, name, under=under, **more)
 
 
@@ -64,9 +65,11 @@ Controllers = Annotated[str, option("Lahar's controllers that run, or `none`.", 
 
 
 class Logging(NamedTuple):
-    log_format: Annotated[Literal["text", "json"], option("Of each line of the log.", under=WATCHING)] = "text"
+    """The flags that set up the log of `run` and `agent`."""
+
+    log_format: Annotated[Literal["text", "json"], option("Of each line of the log.", under=MONITORING)] = "text"
     verbosity: Annotated[
-        int, option("How much to log: 4 adds detail, and 6 every request.", "N", "--v", "-v", under=WATCHING)
+        int, option("How much to log: 4 adds detail, and 6 every request.", "N", "--v", "-v", under=MONITORING)
     ] = 0
 
     def start(self) -> None:
@@ -76,7 +79,11 @@ class Logging(NamedTuple):
 
 
 def node_labels(selectors: Iterable[str]) -> set[tuple[str, str]]:
-    """Volcano skips an item that it cannot read, and may then use every node. That is too dear a typing error."""
+    """Parses the values of `--node-selector` into pairs of key and value.
+
+    An item that cannot be read is an error. Volcano skips it and may then use every node, which is too high a price for
+    a typing mistake.
+    """
     labels = set()
     for item in filter(str.strip, ",".join(selectors).split(",")):
         key, _, value = map(str.strip, item.partition(":"))
@@ -115,6 +122,8 @@ def _moment(text: str) -> float:
 
 
 class Sources(NamedTuple):
+    """The flags that tell `plan`, `queues` and `explain` what to look at."""
+
     files: Annotated[
         list[str], typer.Argument(metavar="FILE", help="Manifests or a dump, a folder of them, or `-` for a pipe.")
     ] = []

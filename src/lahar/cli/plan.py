@@ -1,4 +1,4 @@
-"""`lahar plan`."""
+"""`lahar plan`, which runs one scheduling cycle and shows its decisions."""
 
 import time
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`lahar plugins`."""
+"""`lahar plugins`, which lists the plugins and actions that a configuration can name."""
 
 from typing import Annotated
 
@@ -37,7 +37,8 @@ def plugins(
         if name in found:
             kind, origin = found[name]
             faults = [] if is_built_in(kind) else [f"{origin}: {name}: {fault}" for fault in faults_of(kind)]
-            listed += [] if faults else [describe(kind, origin)]
+            if not faults:
+                listed.append(describe(kind, origin))
             problems += faults
         elif not any(each.may_be(name) for each in broken):
             raise InputError(f"there is no plugin or action {name!r:.60}; the nearest is {nearest(name, found)!r}")

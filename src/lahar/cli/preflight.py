@@ -1,4 +1,4 @@
-"""`lahar preflight`."""
+"""`lahar preflight`, which lists what on a live cluster would stop working under Lahar."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Makes what `lahar plan` shows."""
+"""Runs the cycles that `lahar plan` shows: one for each configuration, after any drain."""
 
 import time
 from collections import deque
@@ -18,14 +18,14 @@ from lahar.scheduler import Configuration
 
 
 def previews_of(inputs: Inputs, names: Sequence[str], without_nodes: Sequence[str], reading: float) -> list[Preview]:
-    """One for each configuration. `reading` is the seconds that the inputs took."""
+    """Returns a preview for each configuration. `reading` is how many seconds it took to read the inputs."""
     drain = Drain(inputs.objects, _drained(inputs, without_nodes)) if without_nodes else None
     named = zip(names or [""], inputs.configurations, strict=True)
     return [_preview(inputs, name, configuration, drain, reading) for name, configuration in named]
 
 
 def _drained(inputs: Inputs, given: Sequence[str]) -> set[str]:
-    """Names may come in a list, and as `kubectl get -o name` writes them."""
+    """Returns the nodes that `--without-node` names. A value may list several, also as `kubectl get -o name` does."""
     names = {name.removeprefix("node/") for name in " ".join(given).replace(",", " ").split()} or {""}
     known = {each.metadata.name for each in inputs.objects if isinstance(each, Node)}
     if unknown := names - known:
@@ -39,9 +39,9 @@ def _preview(inputs: Inputs, name: str, configuration: Configuration, drain: Dra
     with showing_progress() as progress:
         cluster = inputs.cluster(progress=progress)
     if drain:
-        surveyor = inputs.scheduler(configuration)
-        deque(surveyor.survey(cluster, inputs.now), maxlen=0)
-        obstacles = obstacles_to(drain, cluster, surveyor)
+        scheduler = inputs.scheduler(configuration)
+        deque(scheduler.survey(cluster, inputs.now), maxlen=0)
+        obstacles = obstacles_to(drain, cluster, scheduler)
         drain.carry_out(cluster, inputs.now)
 
     loaded, scheduler = time.perf_counter(), inputs.scheduler(configuration)

@@ -1,4 +1,4 @@
-"""`lahar queues`."""
+"""`lahar queues`, which shows the queue tree with each queue's use and limits."""
 
 from collections import deque
 

@@ -1,4 +1,4 @@
-"""`lahar run`."""
+"""`lahar run`, which schedules a live cluster. Most of its flags are vc-scheduler's, with the same defaults."""
 
 import gc
 import logging
@@ -13,7 +13,7 @@ import typer
 from lahar import limits
 from lahar.cli import options
 from lahar.cli.go_flags import NOTES
-from lahar.cli.options import WATCHING, option
+from lahar.cli.options import MONITORING, option
 from lahar.cli.terminal import answer_early_signals
 from lahar.manifests import InputError, read_configuration
 from lahar.objects import KINDS, Metadata, PriorityClass
@@ -31,12 +31,14 @@ _PAGE_ADDRESS = "127.0.0.1:8090"
 
 _api = partial(option, under="The API server")
 _election = partial(option, under="Leader election")
-_watching = partial(option, under=WATCHING)
+_monitoring = partial(option, under=MONITORING)
 
 log = logging.getLogger(__name__)
 
 
-class Api(NamedTuple):
+class ApiFlags(NamedTuple):
+    """The flags that say where the API server is, and how fast to send it requests."""
+
     master: Annotated[str | None, _api("The API server, if not the kubeconfig's.", "URL")] = None
     kube_api_qps: Annotated[float, _api("The most requests a second. 0 or less is no limit.", "N")] = 2000
     kube_api_burst: Annotated[int, _api("How many may go at once before that holds.", "N", min=0, max=limits.COUNT)] = (
@@ -44,7 +46,9 @@ class Api(NamedTuple):
     )
 
 
-class Election(NamedTuple):
+class ElectionFlags(NamedTuple):
+    """The flags for leader election."""
+
     leader_elect: Annotated[bool, _election("Schedule only while holding a Lease.")] = True
     leader_elect_resource_name: Annotated[str, _election("The Lease.", "NAME")] = "volcano"
     leader_elect_resource_namespace: Annotated[str, _election("Its namespace.", "NAME")] = "volcano-system"
@@ -55,6 +59,7 @@ class Election(NamedTuple):
     leader_elect_retry_period: Annotated[str, _election("Between attempts.", "DURATION")] = "2s"
 
     def terms(self) -> "Terms | None":
+        """Checks the flags, and returns the terms of the election, or None if there is to be none."""
         from lahar.kube.election import Terms
 
         namespace = self.lock_object_namespace or self.leader_elect_resource_namespace
@@ -77,20 +82,22 @@ class Election(NamedTuple):
         return terms
 
 
-class Watching(NamedTuple):
-    enable_metrics: Annotated[bool, _watching("Serve /metrics.")] = False
-    listen_address: Annotated[str, _watching("Where to serve it.", "[HOST]:PORT")] = ":8080"
-    metrics_token_file: Annotated[Path | None, _watching("Serve it only for this bearer token.", "FILE")] = None
-    enable_healthz: Annotated[bool, _watching("Serve /healthz and /readyz.")] = False
-    healthz_address: Annotated[str, _watching("Where to serve them.", "[HOST]:PORT")] = ":11251"
-    healthz_timeout: Annotated[str, _watching("A loop this slow counts as stuck.", "DURATION")] = "2m"
-    tls_cert_file: Annotated[Path | None, _watching("Serve those two over TLS.", "FILE")] = None
-    tls_private_key_file: Annotated[Path | None, _watching("The certificate's key.", "FILE")] = None
+class MonitoringFlags(NamedTuple):
+    """The flags for metrics, health checks, the status page and state dumps."""
+
+    enable_metrics: Annotated[bool, _monitoring("Serve /metrics.")] = False
+    listen_address: Annotated[str, _monitoring("Where to serve it.", "[HOST]:PORT")] = ":8080"
+    metrics_token_file: Annotated[Path | None, _monitoring("Serve it only for this bearer token.", "FILE")] = None
+    enable_healthz: Annotated[bool, _monitoring("Serve /healthz and /readyz.")] = False
+    healthz_address: Annotated[str, _monitoring("Where to serve them.", "[HOST]:PORT")] = ":11251"
+    healthz_timeout: Annotated[str, _monitoring("A loop this slow counts as stuck.", "DURATION")] = "2m"
+    tls_cert_file: Annotated[Path | None, _monitoring("Serve those two over TLS.", "FILE")] = None
+    tls_private_key_file: Annotated[Path | None, _monitoring("The certificate's key.", "FILE")] = None
     page_address: Annotated[
-        str | None, _watching(f"Where to serve the page, or `none`. Else {_PAGE_ADDRESS}.", "[HOST]:PORT")
+        str | None, _monitoring(f"Where to serve the page, or `none`. Else {_PAGE_ADDRESS}.", "[HOST]:PORT")
     ] = None
-    cache_dumper: Annotated[bool, _watching("Dump the state on SIGUSR1, for `lahar plan`.")] = True
-    cache_dump_dir: Annotated[Path, _watching("Where to.", "FOLDER")] = Path("/tmp")
+    cache_dumper: Annotated[bool, _monitoring("Dump the state on SIGUSR1, for `lahar plan`.")] = True
+    cache_dump_dir: Annotated[Path, _monitoring("Where to.", "FOLDER")] = Path("/tmp")
 
     def endpoints(self, verbosity: int) -> "Endpoints":
         from lahar.runtime.address import Address
@@ -134,9 +141,9 @@ def _tls(certificate: Path | None, key: Path | None) -> "SSLContext | None":
 
 def run(
     context: typer.Context,
-    api: Api,
-    election: Election,
-    watching: Watching,
+    api: ApiFlags,
+    election: ElectionFlags,
+    monitoring: MonitoringFlags,
     logs: options.Logging,
     kubeconfig: options.Kubeconfig = None,
     scheduler_conf: Annotated[str | None, option("The configuration, reloaded live. Else Volcano's.", "FILE")] = None,
@@ -194,7 +201,7 @@ def run(
             controllers=options.controllers_named(controllers),
             election=election.terms(),
             is_dry_run=dry_run,
-            endpoints=watching.endpoints(logs.verbosity),
+            endpoints=monitoring.endpoints(logs.verbosity),
         )
         file = Path(scheduler_conf) if scheduler_conf else None
         source = ConfigurationSource(file, partial(_read, scheduler_conf, plugins_dir, is_lenient=lenient_config))
@@ -209,11 +216,12 @@ def run(
 
 
 def _read(file: str | None, plugins_dir: Path | None, *, is_lenient: bool) -> "Reading":
-    from lahar.cli.configurations import VOLCANO_S, load
+    """Reads and loads the configuration. This is called at the start, and again for each reload."""
+    from lahar.cli.configurations import DEFAULT_DOCUMENT, load
     from lahar.service.configuration import Reading
 
     document = None if file is None else read_configuration(file)
-    loaded = load(document or VOLCANO_S, plugins_dir, _log_warnings)
+    loaded = load(document or DEFAULT_DOCUMENT, plugins_dir, _log_warnings)
     if loaded.hazards and not is_lenient:
         raise InputError(
             f"{file}: it could bind pods that should wait; correct it or pass --lenient-config: {loaded.hazards[0]}"

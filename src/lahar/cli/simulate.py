@@ -1,4 +1,4 @@
-"""`lahar simulate`."""
+"""`lahar simulate`, which replays a workload on a virtual clock under one or more configurations."""
 
 import gc
 import re
@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from lahar.scheduler import Configuration
 
 _RESOURCE = re.compile(r"cpu|memory|pods|ephemeral-storage|hugepages-.+|.+/.+")
-"""What a pod may ask for."""
+"""The names of the resources that a pod may ask for."""
 
 
 def _node_size(text: str) -> Resources:
     pairs = [[word.strip() for word in item.split("=")] for item in text.split(",") if item.strip()]
-    if not pairs or any(len(pair) != len(("name", "amount")) or not pair[0] for pair in pairs):
+    if not pairs or any(len(pair) != 2 or not pair[0] for pair in pairs):
         raise typer.BadParameter("write it like cpu=64,memory=512Gi,nvidia.com/gpu=8")
     for name, _ in pairs:
         if not _RESOURCE.fullmatch(name):

@@ -1,4 +1,4 @@
-"""Standard output, standard error and signals. Results alone go to standard output, and only from here."""
+"""Writes results to standard output, and warnings and progress to standard error. No other module writes a result."""
 
 import os
 import re
@@ -37,7 +37,7 @@ _USUAL_WIDTH = 80
 
 @contextmanager
 def results_alone() -> Iterator[None]:
-    """Whatever else is printed meanwhile, as by a user's plugin, goes to standard error."""
+    """Keeps standard output for `write`. Anything else that is printed, as by a plugin, goes to standard error."""
     token = _results.set(sys.stdout)
     try:
         with redirect_stdout(sys.stderr):
@@ -47,7 +47,7 @@ def results_alone() -> Iterator[None]:
 
 
 def write(result: str | bytes) -> None:
-    """Bytes are for what has an encoding of its own, whatever the locale's is."""
+    """Writes a result. JSON and HTML come as bytes, because they are UTF-8 whatever the locale's encoding is."""
     out = _results.get()
     try:
         if isinstance(result, bytes):
@@ -56,19 +56,19 @@ def write(result: str | bytes) -> None:
             out.write(result)
         out.flush()
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())  # Or Python tries again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())  # Otherwise Python flushes it again as it exits.
         if isinstance(error, BrokenPipeError):
             raise typer.Exit(_PIPE_CLOSED) from error
         raise InputError(f"standard output: {error.strerror}") from error
 
 
 def width() -> int:
-    """A pipe has none, and a reason broken over lines cannot be found with grep."""
+    """Returns the width to wrap results to. Output to a pipe is not wrapped, so that grep can find a whole reason."""
     return shutil.get_terminal_size().columns if _results.get().isatty() else _NO_WIDTH
 
 
 def say(lines: Iterable[str]) -> None:
-    """A line that is too long goes on under its last column, if that leaves it room."""
+    """Writes lines of text. A line that is too long continues under its last column, if that column is wide enough."""
     columns, folded = width(), []
     for line in map(printable, lines):
         starts = [gap.end() for gap in re.finditer("  +", line)]
@@ -83,6 +83,7 @@ def wrapped(line: str, columns: int, indent: int = 0) -> str:
 
 
 def show(parts: Iterable["RenderableType"]) -> None:
+    """Writes tables and other things that Rich renders."""
     from rich.console import Console
 
     console = Console(file=_results.get(), highlight=False, width=width())
@@ -97,7 +98,9 @@ def write_page(pieces: Iterable[str]) -> None:
 
 
 def tell(level: str, message: str) -> None:
-    if len(message) > _LONGEST_MESSAGE:  # It quotes a value. The place comes before that, and the cause after.
+    """Writes one line to standard error, such as an error, a warning or a note."""
+    if len(message) > _LONGEST_MESSAGE:
+        # Such a message quotes a long value. Cut the middle, as the place comes first and the cause last.
         message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
     print(f"{level}: {printable(message)}", file=sys.stderr)
 
@@ -108,7 +111,10 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def answer_early_signals() -> None:
-    """Until a daemon does. Else SIGUSR1 would kill the process, and in a container SIGTERM would go unheard."""
+    """Sets signal handlers for the time until a daemon sets its own.
+
+    Without them SIGUSR1 would kill the process, and as the first process of a container it would ignore SIGTERM.
+    """
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
     for number in (signal.SIGUSR1, signal.SIGUSR2):
@@ -117,14 +123,18 @@ def answer_early_signals() -> None:
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
-    """A terminal gets one line, which is redrawn and then cleared. A log gets a new one now and then."""
+    """Gives a callback that shows progress on standard error, once the work has taken `QUIET_SECONDS`.
+
+    A terminal gets one line, which is redrawn and cleared at the end. A log gets a new line now and then.
+    """
     is_terminal, has_shown = sys.stderr.isatty(), False
     due = time.monotonic() + QUIET_SECONDS
 
     def show(task: str, part: float) -> None:
         nonlocal due, has_shown
         if (now := time.monotonic()) >= due:
-            due, has_shown = now + (_SECONDS_BETWEEN_REDRAWS if is_terminal else _SECONDS_BETWEEN_LINES), True
+            due = now + (_SECONDS_BETWEEN_REDRAWS if is_terminal else _SECONDS_BETWEEN_LINES)
+            has_shown = True
             line = f"{printable(task)}: {part:.0%}"
             if is_terminal:
                 # A line that wraps cannot be redrawn.

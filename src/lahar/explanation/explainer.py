@@ -17,14 +17,14 @@ from lahar.explanation.room import Shortfall
 from lahar.explanation.standing import needs_no_cycle, obstacle_of, standing_of, told
 from lahar.explanation.subject import Subject
 from lahar.explanation.trials import Goal, Inputs, Outcome, Trials
-from lahar.manifests.feedback import Progress, unseen
+from lahar.manifests.feedback import Progress, ignore_progress
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.report.plan import Plan
 from lahar.scheduler.model.reasons import Missing, NamespaceNotAllowed
 
 
-def explain(subject: Subject, inputs: Inputs, progress: Progress = unseen) -> Explanation:
+def explain(subject: Subject, inputs: Inputs, progress: Progress = ignore_progress) -> Explanation:
     if answer := needs_no_cycle(subject, inputs):
         return answer
     assert subject.job

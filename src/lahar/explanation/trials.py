@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from lahar.cluster import Cluster, Reason, State
 from lahar.explanation.changes import Change, patched
-from lahar.manifests.feedback import Progress, unseen
+from lahar.manifests.feedback import Progress, ignore_progress
 from lahar.manifests.workloads import Workload
 from lahar.objects import Object, Unreadable
 from lahar.objects.volcano import Phase
@@ -39,7 +39,9 @@ class Inputs(Protocol):
     @property
     def configuration(self) -> Configuration: ...
 
-    def cluster(self, objects: Sequence[Object | Unreadable] | None = None, progress: Progress = unseen) -> Cluster: ...
+    def cluster(
+        self, objects: Sequence[Object | Unreadable] | None = None, progress: Progress = ignore_progress
+    ) -> Cluster: ...
 
     def scheduler(self, configuration: Configuration | None = None) -> Scheduler: ...
 

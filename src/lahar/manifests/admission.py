@@ -1,4 +1,4 @@
-"""The API server's admission of new pods and claims: it fills in their defaults, and may refuse them."""
+"""Imitates the API server's admission of new pods and claims, which fills in their defaults and may refuse them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -21,6 +21,8 @@ from lahar.objects.storage import PersistentVolumeClaim
 
 
 class Admission:
+    """Applies the priority classes, LimitRanges, RuntimeClasses and ResourceQuotas in a store to new objects."""
+
     def __init__(self, store: Store, manifests: Manifests) -> None:
         self.priorities = Priorities(store.readable(PriorityClass))
         self.runtime_classes = {each.metadata.name: each for each in store.readable(RuntimeClass)}
@@ -28,23 +30,26 @@ class Admission:
         for each in sorted(store.readable(LimitRange), key=lambda each: each.metadata.name):
             self._limit_ranges[each.metadata.namespace].append(each)
         self.refused: defaultdict[str, set[str]] = defaultdict(set)
-        """For each refusal that is no error, the titles of the pods and workloads that met it."""
+        """For each message of a refusal that is only a warning, the titles of the objects that were refused."""
         self._store, self._manifests = store, manifests
         self._workloads = manifests.workloads()
-        # Replicas are judged once, and then share one spec.
-        self._judged = cache(self._judge)
+        # Replicas have equal specs, so they are reviewed once and then share the result.
+        self._review_once = cache(self._review)
 
     def store_pods(self, submitted: Iterable[Pod]) -> None:
-        """Stores those that are admitted, with their defaults. A pod that the cluster has already is never refused."""
+        """Stores the admitted pods with their defaults. A pod that the cluster already has is never refused."""
         for pod in submitted:
-            spec, refusal = self._judged(pod.metadata.namespace, pod.spec)
+            spec, refusal = self._review_once(pod.metadata.namespace, pod.spec)
             if refusal and not pod.metadata.resource_version:
                 self._refuse(pod, refusal)
             else:
                 self._store.put(replace(pod, spec=spec))
 
     def enforce_quotas(self, submitted: Iterable[Pod]) -> None:
-        """Takes back the stored pods that a quota has no room for. One that has a node or has ended is not new."""
+        """Deletes from the store the new pods that a ResourceQuota has no room for.
+
+        A pod that has a node, has ended or comes from a dump is not new, and only counts as usage.
+        """
         if not (stated := self._store.readable(ResourceQuota)):
             return
         unbound = (pod for pod in submitted if not (pod.spec.node_name or pod.status.has_finished))
@@ -53,9 +58,10 @@ class Admission:
         for key in new:
             pod = self._store.get(Pod, key)
             if isinstance(pod, Pod) and (refusal := quotas.charge(pod.metadata.namespace, pod.spec)):
-                self._refuse(pod, refusal, may_pass=True)
+                self._refuse(pod, refusal, is_temporary=True)
 
     def claims(self, submitted: Iterable[PersistentVolumeClaim]) -> Iterator[PersistentVolumeClaim]:
+        """Yields the claims that the LimitRanges of their namespace allow, and refuses the others."""
         for claim in submitted:
             ranges = self._limit_ranges[claim.metadata.namespace]
             refusals = (f"{title(each)}: {why}" for each in ranges for why in each.breaches_by_claim(claim.spec))
@@ -64,7 +70,7 @@ class Admission:
             else:
                 yield claim
 
-    def _judge(self, namespace: str, written: PodSpec) -> tuple[PodSpec, str | None]:
+    def _review(self, namespace: str, written: PodSpec) -> tuple[PodSpec, str | None]:
         """Returns the spec with its defaults, and the reason to refuse it if there is one."""
         spec, ranges = default_pod_spec(written, self.priorities), self._limit_ranges[namespace]
         for each in ranges:
@@ -79,17 +85,20 @@ class Admission:
             spec = runtime.fill_in(spec)
         return spec, next(iter(refusals), None)
 
-    def _refuse(self, refused: Pod | PersistentVolumeClaim, cause: str, *, may_pass: bool = False) -> None:
-        """It is an error in what the user wrote, unless the refusal may pass with time.
+    def _refuse(self, refused: Pod | PersistentVolumeClaim, cause: str, *, is_temporary: bool = False) -> None:
+        """Raises InputError for a refused object, or records a warning and drops the object.
 
-        A dump is never in error: it may well hold a workload whose pods are being refused.
+        It is only a warning if the refusal is temporary, as a full quota is, or if the object or its workload comes
+        from a dump. A real cluster may well have a workload whose pods are being refused.
         """
         owner = owner_of(refused.metadata)
         blamed: Object = self._workloads.get(owner, refused) if owner else refused
-        what = "it" if blamed is refused else "pods of it" if isinstance(refused, Pod) else "claims of it"
+        children = "pods of it" if isinstance(refused, Pod) else "claims of it"
+        what = "it" if blamed is refused else children
         message = f"the API server would refuse {what}: {cause}"
-        if not (may_pass or blamed.metadata.resource_version):
+        if not (is_temporary or blamed.metadata.resource_version):
             manifest = self._manifests.objects.get((type(blamed), blamed.metadata.key))
-            raise InputError(f"{f'{manifest.origin}: ' if manifest else ''}{title(blamed)}: {message}")
+            origin = f"{manifest.origin}: " if manifest else ""
+            raise InputError(f"{origin}{title(blamed)}: {message}")
         self.refused[message].add(title(blamed))
         self._store.delete(refused)

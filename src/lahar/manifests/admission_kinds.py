@@ -1,4 +1,4 @@
-"""LimitRanges: the defaults that they give to containers, and the bounds that they set on pods and claims."""
+"""LimitRange and RuntimeClass, the two kinds that change or refuse a pod when it is admitted."""
 
 from collections.abc import Iterator
 from typing import Self
@@ -19,7 +19,10 @@ from lahar.objects.storage import ClaimSpec
 
 
 class Ratios(dict[str, int]):
-    """Thousandths by resource name. As an amount of memory, a ratio of 1.5 would be rounded up to 2."""
+    """A map from resource names to ratios, in thousandths.
+
+    `Resources` cannot be used for this, because it would round a ratio of 1.5 for memory up to 2 bytes.
+    """
 
     __slots__ = ()
 
@@ -31,6 +34,8 @@ class Ratios(dict[str, int]):
 
 
 class LimitRangeItem(Struct, frozen=True):
+    """The defaults and bounds that a LimitRange sets for one type: containers, pods or claims."""
+
     type: str
     min: Resources = NOTHING
     max: Resources = NOTHING
@@ -43,7 +48,11 @@ class LimitRangeItem(Struct, frozen=True):
             raise ValueError(f"the type must be Container, Pod or PersistentVolumeClaim, not {self.type!r:.40}")
 
     def fill_in(self, container: Container) -> Container:
-        """The maximum stands in for a missing default limit, and that or the minimum for a missing default request."""
+        """Returns the container with default requests and limits where it states none.
+
+        Without a default limit, the maximum is used. Without a default request, the default limit is used, or else the
+        minimum.
+        """
         limits = self.max | self.default
         requests = self.min | limits | self.default_request
         stated = container.resources
@@ -51,6 +60,7 @@ class LimitRangeItem(Struct, frozen=True):
         return replace(container, resources=filled)
 
     def breaches(self, requests: Resources, limits: Resources) -> Iterator[str]:
+        """Yields a message for each bound that these amounts break."""
         for name, least in self.min.items():
             if (amount := min(requests[name], limits.get(name, least))) < least:
                 yield f"{_bound(self, 'at least', name, least)}, not {format_quantity(name, amount)}"
@@ -73,6 +83,8 @@ class LimitRangeSpec(Struct, frozen=True):
 
 
 class LimitRange(Object, frozen=True):
+    """A namespace's default resources for containers, and its bounds on the size of pods and claims."""
+
     api = Api("v1", "LimitRange", "limitranges", namespaced=True)
 
     spec: LimitRangeSpec = LimitRangeSpec()
@@ -91,7 +103,7 @@ class LimitRange(Object, frozen=True):
             yield from item.breaches(pod_request(Pod(Metadata(), replace(pod, overhead=NOTHING))), limits_of(pod))
 
     def breaches_by_claim(self, claim: ClaimSpec) -> Iterator[str]:
-        """Both bounds are on what a claim requests."""
+        """Yields a message for each broken bound. Both the minimum and the maximum apply to a claim's request."""
         for item in self._items("PersistentVolumeClaim"):
             yield from item.breaches(claim.resources.requests, claim.resources.requests)
 
@@ -109,6 +121,8 @@ class Scheduling(Struct, frozen=True):
 
 
 class RuntimeClass(Object, frozen=True):
+    """A container runtime. It adds an overhead to its pods, and may steer them to the nodes that have it."""
+
     api = Api("node.k8s.io/v1", "RuntimeClass", "runtimeclasses")
 
     overhead: Overhead = Overhead()
@@ -124,6 +138,7 @@ class RuntimeClass(Object, frozen=True):
         )
 
     def conflicts_with(self, pod: PodSpec) -> Iterator[str]:
+        """Yields a message for each field of the pod that contradicts this class."""
         if pod.overhead and pod.overhead != self.overhead.pod_fixed:
             yield "the pod states an overhead, and it is not the class's"
         for key, value in self.scheduling.node_selector.items():

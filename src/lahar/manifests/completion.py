@@ -1,4 +1,4 @@
-"""Makes of the manifests what a cluster would, had they been submitted to it."""
+"""Does to the manifests what a cluster would do if they were submitted to it. `complete` lists the steps in order."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -25,9 +25,10 @@ def complete(
     default_queue: str,
     enforces_quotas: bool = False,
 ) -> list[Object | Unreadable]:
-    """The objects by kind, in the order of `STORED_KINDS`, and then by name. Warnings join the manifests' own.
+    """Returns the objects that the cluster would hold after the manifests were applied over the `live` objects.
 
-    If it `enforces_quotas`, the new pods that a ResourceQuota has no room for now are left out.
+    They are sorted by kind, in the order of `STORED_KINDS`, and then by name. Warnings are added to
+    `manifests.warnings`. With `enforces_quotas`, new pods that a ResourceQuota has no room for are left out.
     """
     store = Store(live)
     unsubmitted = _apply(manifests, store)
@@ -58,7 +59,8 @@ def complete(
     for why, titles in admission.refused.items():
         manifests.leave_out(titles, why)
     _warn_of_unreadable(store, manifests)
-    manifests.warnings += missing_platform_labels(nodes, store.readable(Pod) if nodes else ())
+    if nodes:
+        manifests.warnings += missing_platform_labels(nodes, store.readable(Pod))
     _leave_out_foreign(pods, manifests, scheduler_names)
     manifests.warnings += _without_limits(pods)
     manifests.warnings += _unknown_classes(pods, store.readable(PodGroup), admission)
@@ -66,7 +68,7 @@ def complete(
 
 
 def _apply(manifests: Manifests, store: Store) -> list[Object | Unreadable]:
-    """Stores the manifests, and returns those that no API server has seen. The rest have their defaults."""
+    """Stores the manifests, and returns those that still need defaults because no API server has seen them."""
     unsubmitted = []
     for (kind, key), manifest in manifests.objects.items():
         live = store.get(kind, key)
@@ -89,6 +91,7 @@ def _warn_of_unreadable(store: Store, manifests: Manifests) -> None:
 
 
 def _leave_out_foreign(pods: list[Pod], manifests: Manifests, ours: Collection[str]) -> None:
+    """Records that the pending pods of other schedulers are not planned."""
     pending = (pod for pod in pods if not pod.spec.node_name and pod.status.phase == "Pending")
     by_scheduler = defaultdict(list)
     for pod in pending:
@@ -99,7 +102,10 @@ def _leave_out_foreign(pods: list[Pod], manifests: Manifests, ours: Collection[s
 
 
 def _without_limits(pods: list[Pod]) -> Iterator[str]:
-    """A request alone says all that a plan needs, so such a pod is planned."""
+    """Warns of pods that request a device without a limit.
+
+    The API server would refuse them, but they are planned, because a plan needs only the request.
+    """
     by_resource = defaultdict(set)
     for pod in (each for each in pods if not each.spec.node_name):
         for container in pod.spec.init_containers + pod.spec.containers:
@@ -111,7 +117,10 @@ def _without_limits(pods: list[Pod]) -> Iterator[str]:
 
 
 def _unknown_classes(pods: list[Pod], groups: list[PodGroup], admission: Admission) -> Iterator[str]:
-    """The API server would refuse such a pod, but the input may be only a part of the cluster."""
+    """Warns of priority classes and RuntimeClasses that are used, but are not in the input.
+
+    The API server would refuse such a pod. Here it is planned, because the input may be only a part of the cluster.
+    """
     users: defaultdict[str, list[str]] = defaultdict(list)
     prioritized: list[Pod | PodGroup] = [*pods, *groups]
     for user in prioritized:

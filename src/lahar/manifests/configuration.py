@@ -1,4 +1,7 @@
-"""Finds the scheduler's configuration: bare, in its ConfigMap or in Helm values. What it says is not judged here."""
+"""Finds the scheduler's configuration in the input: as a bare document, in a ConfigMap, or in Helm values.
+
+This module only finds and parses it. `scheduler/config/` checks what it says.
+"""
 
 import re
 from collections.abc import Iterator
@@ -12,14 +15,14 @@ from lahar.manifests.yaml_loader import load_yaml
 from lahar.objects import Api, Object
 
 USUAL_KEY = "volcano-scheduler.conf"
-_VOLCANO_S_KEYS = re.compile(r"volcano-scheduler.*\.conf")
+_VOLCANO_CONFIG_MAP_KEYS = re.compile(r"volcano-scheduler.*\.conf")
 """Volcano's chart names the key after the file that it installs, whatever the release is called."""
-_VOLCANO_S_CONFIG_MAP = "volcano-scheduler-configmap"
-_TELLTALE = re.compile(r"""^actions: *["'a-z]|^tiers:[\s#{\[-]*plugins:""", re.MULTILINE)
+_VOLCANO_CONFIG_MAP = "volcano-scheduler-configmap"
+_LOOKS_LIKE_CONFIGURATION = re.compile(r"""^actions: *["'a-z]|^tiers:[\s#{\[-]*plugins:""", re.MULTILINE)
 
-_VOLCANO_S_KEY = "custom.scheduler_config_override"
-_LAHAR_S_KEY = "configuration"
-_TELLING_KEYS = frozenset(("basic", "custom", _LAHAR_S_KEY, "existingConfigMap", "schedulerNames", "dryRun"))
+_VOLCANO_HELM_KEY = "custom.scheduler_config_override"
+_LAHAR_HELM_KEY = "configuration"
+_HELM_KEYS = frozenset(("basic", "custom", _LAHAR_HELM_KEY, "existingConfigMap", "schedulerNames", "dryRun"))
 
 
 class ConfigMap(Object, frozen=True):
@@ -29,15 +32,19 @@ class ConfigMap(Object, frozen=True):
 
 
 class Configurations:
-    """Those seen in the input. A broken or second one matters only if the input is asked for its configuration."""
+    """The scheduler configurations that were seen in the input.
+
+    They are not parsed or compared until `only` is called. A broken or second one therefore does no harm if the user
+    names another with `--config`.
+    """
 
     def __init__(self) -> None:
         self._bare: list[Document] = []
         self._usual: list[Document] = []
-        """Under the usual key of a ConfigMap, or in Helm values."""
-        self._under_volcano_s_other_keys: list[Document] = []
+        """Those found under the usual key of a ConfigMap, or in Helm values."""
+        self._under_other_volcano_keys: list[Document] = []
         self.lookalikes: list[Document] = []
-        """In ConfigMaps that may be another scheduler's, whose configuration has the same form."""
+        """Those found in other ConfigMaps. They may belong to another scheduler that uses the same format."""
 
     def add_bare(self, document: Document) -> None:
         self._bare.append(document)
@@ -49,7 +56,7 @@ class Configurations:
         match document.parsed().content:
             case {"metadata": {"name": name}, "data": dict(data)}:
                 for key, text in data.items():
-                    if isinstance(text, str) and (key == USUAL_KEY or _TELLTALE.search(text)):
+                    if isinstance(text, str) and (key == USUAL_KEY or _LOOKS_LIKE_CONFIGURATION.search(text)):
                         self._list_for(name, key).append(Document(f"{document.origin}: ConfigMap {name}, {key}", text))
 
     def add_live(self, config_map: ConfigMap) -> None:
@@ -58,14 +65,19 @@ class Configurations:
     def _list_for(self, name: object, key: str) -> list[Document]:
         if key == USUAL_KEY:
             return self._usual
-        is_volcano_s = name == _VOLCANO_S_CONFIG_MAP or _VOLCANO_S_KEYS.fullmatch(key)
-        return self._under_volcano_s_other_keys if is_volcano_s else self.lookalikes
+        belongs_to_volcano = name == _VOLCANO_CONFIG_MAP or _VOLCANO_CONFIG_MAP_KEYS.fullmatch(key)
+        return self._under_other_volcano_keys if belongs_to_volcano else self.lookalikes
 
     def only(self, *, or_lookalike: bool = False) -> Document | None:
-        """A lookalike will do only in a file that the user has named as the configuration."""
-        found = [*self._bare, *map(_unwrap, self._usual)] or [*map(_unwrap, self._under_volcano_s_other_keys)]
+        """Returns the one configuration, or None. Raises InputError if there are two that differ.
+
+        `or_lookalike` accepts a lookalike as a last resort. It is for a file that the user named as the configuration.
+        """
+        found = [*self._bare, *map(_parse_embedded, self._usual)] or [
+            *map(_parse_embedded, self._under_other_volcano_keys)
+        ]
         if or_lookalike and not found:
-            found = [*map(_unwrap, self.lookalikes)]
+            found = [*map(_parse_embedded, self.lookalikes)]
         for other in found[1:]:
             if other.content != found[0].content:
                 raise InputError(f"{found[0].origin} and {other.origin} are different scheduler configurations")
@@ -77,7 +89,11 @@ def is_config_map(header: Header[Any]) -> bool:
 
 
 def is_bare_configuration(content: object, *, was_named: bool) -> bool:
-    """Other programs' settings have `actions` or `tiers` too, so a file that was only found in a folder needs more."""
+    """Whether a document without a kind is a scheduler configuration.
+
+    Other programs' settings have `actions` or `tiers` too. The key alone is enough only in a file that the user named.
+    In one that was found in a folder, its value must have the right form as well.
+    """
     match content:
         case {"actions": str()} | {"tiers": [{"plugins": _}, *_]}:
             return True
@@ -87,7 +103,10 @@ def is_bare_configuration(content: object, *, was_named: bool) -> bool:
 
 
 def read_document(source: str) -> object:
-    """The content of a configuration of Lahar's own, which is one document. None if the file is empty."""
+    """Returns the content of a file that must hold one document, such as the agent's configuration.
+
+    It returns None for an empty file. A key that is set twice is an error here, not a warning.
+    """
     file = _one_file(source)
     with blaming(file.name):
         documents = documents_in(file.name, file.read(CONFIGURATION), warn=_refuse)
@@ -98,7 +117,7 @@ def read_document(source: str) -> object:
 
 
 def read_configuration(source: str) -> Document:
-    """The configuration in a file, a pipe or `-`. Its content is None if the file is empty."""
+    """Returns the scheduler configuration in a file, a pipe or `-`. Its content is None if the file is empty."""
     file = _one_file(source)
     warnings: list[str] = []
     with blaming(file.name):
@@ -111,7 +130,7 @@ def read_configuration(source: str) -> Document:
             raise InputError(f"{first.origin}: Volcano reads only the first YAML document, and that one is empty")
         content = _checked(first, warnings.append).parsed().content
         if are_helm_values(content):
-            embedded = _unwrap(configuration_in_values(Document(file.name, content)))
+            embedded = _parse_embedded(configuration_in_values(Document(file.name, content)))
             return embedded._replace(warnings=[*warnings, *embedded.warnings])
         return Document(file.name, content, warnings)
 
@@ -143,31 +162,38 @@ def _from_manifests(name: str, documents: Iterator[Document]) -> Document:
     raise InputError(f"{name}: holds Kubernetes objects, but no ConfigMap with a scheduler configuration")
 
 
-def _unwrap(embedded: Document) -> Document:
+def _parse_embedded(embedded: Document) -> Document:
+    """Parses a configuration that is held as text inside a ConfigMap or Helm values."""
     warnings: list[str] = []
     _, content = next(load_yaml(embedded.origin, str(embedded.content), warn=warnings.append), (0, None))
     return Document(embedded.origin, content, warnings)
 
 
 def are_helm_values(content: object) -> bool:
-    """A configuration that has one of their keys by mistake is still a configuration."""
+    """Whether the content is the values of Volcano's Helm chart or of Lahar's.
+
+    A document with `actions` or `tiers` is a configuration, even if it has one of the charts' keys by mistake.
+    """
     keys = content.keys() if isinstance(content, dict) else set[str]()
-    return not _TELLING_KEYS.isdisjoint(keys) and keys.isdisjoint(("actions", "tiers"))
+    return not _HELM_KEYS.isdisjoint(keys) and keys.isdisjoint(("actions", "tiers"))
 
 
 def configuration_in_values(values: Document) -> Document:
-    """Its content is text that is yet to be parsed. Raises InputError if the chart would install another one."""
+    """Returns the configuration in Helm values, as text that is not yet parsed.
+
+    Raises InputError if the values hold none, because the chart would then install one that we cannot see.
+    """
     match values.content:
         case {"existingConfigMap": {"name": name}} if name:
             problem = f"take the configuration from the ConfigMap {name!r:.60}: give that instead"
         case {"custom": {"scheduler_config_override": text}} if text:
-            return _as_text(values, _VOLCANO_S_KEY, text)
+            return _as_text(values, _VOLCANO_HELM_KEY, text)
         case {"configuration": text} if text:
-            return _as_text(values, _LAHAR_S_KEY, text)
+            return _as_text(values, _LAHAR_HELM_KEY, text)
         case _:
             problem = (
-                f"set neither `{_VOLCANO_S_KEY}` nor `{_LAHAR_S_KEY}`, so the chart installs its own configuration:"
-                " give the ConfigMap that `helm template` makes"
+                f"set neither `{_VOLCANO_HELM_KEY}` nor `{_LAHAR_HELM_KEY}`,"
+                " so the chart installs its own configuration: give the ConfigMap that `helm template` makes"
             )
     raise InputError(f"{values.origin}: these are Helm values that {problem}")
 

@@ -1,4 +1,8 @@
-"""The controllers' part: pods for the workloads that have none, then groups for the pods that have none."""
+"""Imitates the controllers that act on new objects.
+
+They create pods for the workloads that have none, then PodGroups for the pods that have none, and they give each
+disruption budget a status.
+"""
 
 import math
 from collections import defaultdict
@@ -26,6 +30,8 @@ _WITHOUT_REPLICAS = {("batch", "Job"), ("batch.volcano.sh", "Job"), ("apps", "Da
 
 
 class Controllers:
+    """Stands in for the workload controllers and the PodGroup controller, and warns of what they would not do."""
+
     def __init__(self, store: Store, manifests: Manifests, scheduler_names: Collection[str]) -> None:
         self._store = store
         self._manifests = manifests
@@ -34,7 +40,7 @@ class Controllers:
         self._workloads = manifests.workloads()
 
     def new_pods(self, priorities: Priorities) -> Iterator[Pod]:
-        """The pods to submit. A workload's own group is stored on the way."""
+        """Yields the pods of the workloads that have none. It also stores the PodGroup of each `GangWorkload`."""
         workloads = self._for_our_scheduler(self._without_pods())
         self._check_size(workloads)
         self._warn_of_idle()
@@ -46,27 +52,30 @@ class Controllers:
                 self._warn_of_later_tasks(workload)
             if not isinstance(workload, GangWorkload):
                 yield from workload.pods()
-            elif name := groups.get(workload.as_owner) or self._namesake_group(workload):
+            elif name := groups.get(workload.as_owner) or self._group_of_same_name(workload):
                 yield from (_in_group(pod, name) for pod in workload.pods())
             else:
                 self._store.create(workload.group(priorities.value_of))
                 yield from workload.pods()
 
     def delete_unwanted_pods(self) -> None:
-        """The Job controller deletes the pods of a suspended or finished Job, so those without a node never start."""
+        """Deletes the unbound pods of suspended or finished Jobs, as the Job controller would before they started."""
         jobs = {owner: each for owner, each in self._workloads.items() if isinstance(each, Job)}
         stopped = {owner for owner, job in jobs.items() if job.spec.suspend or job.status.finished}
-        for pod in self._store.readable(Pod) if stopped else ():
+        if not stopped:
+            return
+        for pod in self._store.readable(Pod):
             if not pod.spec.node_name and not pod.status.has_finished and owner_of(pod.metadata) in stopped:
                 self._store.delete(pod)
 
     def create_groups(self, default_queue: str) -> None:
+        """Puts each of our pods that names no PodGroup into the one that the PodGroup controller would create."""
         ungrouped = [
             pod
             for pod in self._store.readable(Pod)
             if pod.spec.scheduler_name in self._ours and not pod.metadata.annotations.get(GROUP_ANNOTATION)
         ]
-        # Of the pods that share a group, the oldest shapes it.
+        # When several pods share a group, it is made from the oldest of them.
         for pod in sorted(ungrouped, key=lambda pod: (pod.metadata.created, pod.metadata.name)):
             name = group_name_for(pod)
             if self._store.get(PodGroup, f"{pod.metadata.namespace}/{name}") is None:
@@ -77,7 +86,7 @@ class Controllers:
             self._store.put(_in_group(pod, name))
 
     def state_runtimes(self) -> None:
-        """Gives each Volcano Job's group its estimate, and warns of run times that cannot be read."""
+        """Copies each Volcano Job's `runningEstimate` to its group, and warns of run times that cannot be read."""
         unreadable = defaultdict(list)
         for group in self._store.readable(PodGroup):
             owner = owner_of(group.metadata)
@@ -90,7 +99,7 @@ class Controllers:
             self._warn(f"{some_of(titles)}: the run time {stated!r:.40} is no duration such as 1h30m, and is ignored")
 
     def _without_pods(self) -> list[Workload]:
-        """The workloads that want pods and have none."""
+        """Returns the workloads that want pods and have none."""
         wanting = [each for _, each in sorted(self._workloads.items()) if each.size]
         if not wanting:
             return []
@@ -114,7 +123,7 @@ class Controllers:
         self._manifests.leave_out([title(each) for each in workloads], why)
 
     def _check_size(self, workloads: list[Workload]) -> None:
-        """Before anything is made. The largest workload is blamed."""
+        """Raises InputError, before any pod is made, if the workloads want too many. It names the largest."""
         for measure, most, what in (
             (_count, limits.CREATED_OBJECTS, f"{limits.CREATED_OBJECTS:,} pods and claims"),
             (_bytes, limits.CREATED_BYTES, f"{limits.describe_bytes(limits.CREATED_BYTES)} of pods and claims"),
@@ -127,12 +136,15 @@ class Controllers:
                     f" the workloads want more than the limit of {what}"
                 )
 
-    def _namesake_group(self, job: GangWorkload) -> str | None:
-        """The controller also takes a group that bears the job's bare name."""
+    def _group_of_same_name(self, job: GangWorkload) -> str | None:
+        """Returns the name of a group that is called just as the job is. The job's controller would adopt it."""
         return job.metadata.name if self._store.get(PodGroup, job.metadata.key) else None
 
     def _warn_of_idle(self) -> None:
-        """A dump is full of these, but whoever writes one expects to see it in the plan."""
+        """Warns of hand-written workloads that want no pods, because their author expects them in the plan.
+
+        A dump is full of such workloads, so it gets no warning.
+        """
         written = (each for each in self._workloads.values() if not each.metadata.resource_version)
         if idle := [each for each in written if not (each.size or each.metadata.controller)]:
             self._warn(f"{_titles(idle)}: no pods to plan: suspended, paused, finished or without replicas")
@@ -152,6 +164,7 @@ class Controllers:
 
 
 def left_to(scheduler: str, ours: Collection[str]) -> str:
+    """Returns the words for a pod or workload that belongs to another scheduler."""
     return f"not planned, as the scheduler is {scheduler}: set schedulerName: {' or '.join(sorted(ours))}"
 
 
@@ -160,7 +173,10 @@ def _count(workload: Workload) -> int:
 
 
 def _bytes(workload: Workload) -> int:
-    """Each copy has labels and annotations of its own, so a large template counts as often as it is used."""
+    """Returns the size of a workload's templates, each times its replicas.
+
+    Every copy has labels and annotations of its own, so a large template costs memory as often as it is used.
+    """
     return sum(len(msgspec.json.encode(template)) * count for template, count in workload.copies())
 
 
@@ -174,12 +190,15 @@ def _in_group(pod: Pod, name: str) -> Pod:
 
 
 class DisruptionController:
+    """Stands in for Kubernetes' disruption controller, which works out how many pods a budget allows to go."""
+
     def __init__(self, store: Store, manifests: Manifests) -> None:
         self._store = store
         self._workloads = manifests.workloads()
         self._warn = manifests.warnings.append
 
     def with_status(self, budget: PodDisruptionBudget) -> PodDisruptionBudget:
+        """Returns the budget with a status for the pods in the store, unless it already has one."""
         if budget.status != BudgetStatus():
             return budget
         pods = self._selected(budget)
@@ -196,7 +215,7 @@ class DisruptionController:
         return [pod for pod in neighbours if all_accept(requirements, pod.metadata.labels)]
 
     def _needed(self, budget: PodDisruptionBudget, pods: list[Pod]) -> int | None:
-        """How many pods must stay healthy. None if there is no telling, and then none may go."""
+        """Returns how many pods must stay healthy, or None if that is unknown. In that case none may be evicted."""
         least, most = budget.spec.min_available, budget.spec.max_unavailable
         if isinstance(least, int):
             return least
@@ -209,7 +228,7 @@ class DisruptionController:
         return None
 
     def _replicas(self, pods: list[Pod]) -> int:
-        """How many the pods' owners want in all, or 0 if one of them cannot say."""
+        """Returns how many replicas the pods' owners want in all, or 0 if any owner is a kind without replicas."""
         by_owner = defaultdict(list)
         for pod in pods:
             if owner := owner_of(pod.metadata):

@@ -1,4 +1,4 @@
-"""A document as a typed object, read as leniently as an API server would."""
+"""Decodes one document into one typed object, as leniently as an API server would, and settles its name."""
 
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
@@ -21,11 +21,12 @@ T = TypeVar("T")
 
 
 class FieldError(Exception):
-    """Says which field is wrong and why. The caller knows in which object."""
+    """Says which field is wrong and why. The caller adds the file and the object."""
 
 
 def typed(document: Document, kind: type[T]) -> T:
-    # Nearly every document decodes as it stands, without a walk in Python.
+    """Decodes the document as `kind`, or raises FieldError."""
+    # Try the quick way first: nearly every document decodes as it is, without being walked in Python.
     with suppress(msgspec.DecodeError):
         content = document.content
         return decode(content, kind) if isinstance(content, msgspec.Raw) else convert(content, kind)
@@ -37,7 +38,7 @@ def typed(document: Document, kind: type[T]) -> T:
 
 
 def as_submitted(value: object) -> object:
-    """To Kubernetes a null field is a missing one, and 2.0 is 2."""
+    """Returns the value as Kubernetes reads it: a null field is a missing one, and 2.0 is the integer 2."""
     if isinstance(value, dict):
         return {key: as_submitted(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
@@ -46,13 +47,20 @@ def as_submitted(value: object) -> object:
 
 
 class Manifest(NamedTuple):
+    """One decoded object of the input, with the place where it was written."""
+
     object: Object | Unreadable
     origin: str
     stated: tuple[str, ...] = ()
-    """The fields that a Node's spec names: over a live node, `unschedulable: false` differs from silence."""
+    """The keys that are written in a Node's spec.
+
+    When it is applied over a live node, `unschedulable: false` uncordons the node and a missing key does not.
+    """
 
 
 class _Names(Struct, frozen=True):
+    """The few fields of the metadata that identify an object, for when the whole does not decode."""
+
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -68,13 +76,17 @@ class _AnySpec(Struct, frozen=True):
 
 
 class _Dumped(Object, frozen=True):
-    """How a state dump holds an object that made no sense: with the problem in place of its spec."""
+    """The form in which the state dump of `lahar run` writes an unreadable object: its spec is the problem."""
 
     spec: str
 
 
 def decode_manifest(kind: type[Object], document: Document, names: NameGenerator) -> Manifest:
-    # Without a spec of its own, a kind would not trip over the one that a dump gave it.
+    """Decodes and validates an object.
+
+    A bad one raises InputError, unless it is from a dump and can be `Unreadable`.
+    """
+    # A kind that has no spec would decode without error from `_Dumped`'s form, so check for that form first.
     if "spec" not in kind.__struct_fields__ and (unreadable := _as_dumped(kind, document)):
         return Manifest(unreadable, document.origin)
     try:
@@ -93,7 +105,7 @@ def _decode(kind: type[Object], document: Document, names: NameGenerator) -> Obj
     found = typed(document, kind)
     if isinstance(found, Pod) and not found.spec.containers:
         raise FieldError("spec.containers: at least one is needed")
-    # What an API server holds has passed its checks, but it does not look into the templates of a custom kind.
+    # An object from an API server has passed validation, except for the pod templates inside a custom resource.
     is_unchecked = not found.metadata.resource_version or isinstance(found, GangWorkload)
     if is_unchecked and (fault := fault_in(found, document.parsed().content)):
         raise FieldError(fault)
@@ -109,6 +121,7 @@ def _decode(kind: type[Object], document: Document, names: NameGenerator) -> Obj
 
 
 def _scoped(kind: type[Object], metadata: Metadata) -> Metadata:
+    """Gives a namespaced object the default namespace if it has none, and removes that of any other object."""
     namespace = (metadata.namespace or "default") if kind.api.namespaced else ""
     return metadata if namespace == metadata.namespace else replace(metadata, namespace=namespace)
 
@@ -122,14 +135,18 @@ def _as_dumped(kind: type[Object], document: Document) -> Unreadable | None:
 
 
 def _as_unreadable(kind: type[Object], document: Document, problem: str) -> Unreadable | None:
-    """An API server lets through values that make no sense. One of them must not spoil a whole dump."""
+    """Returns an `Unreadable` for a bad object that came from an API server, and None for any other.
+
+    An API server accepts some values that make no sense, and one such object must not spoil a whole dump.
+    """
     with suppress(FieldError, ValidationError):
         metadata = _scoped(kind, typed(document, Object).metadata)
         if not (metadata.resource_version and 0 < len(metadata.name) <= limits.NAME_CHARACTERS):
             return None
         if kind is not Pod:
             return Unreadable(kind, metadata, problem)
-        # Any other pod was spoilt by hand, and there is no telling what room it takes.
+        # A pod without containers or a status was damaged by hand. We cannot tell how much room it takes, so it
+        # stays an error.
         pod: Any = as_submitted(document.parsed().content)
         match pod:
             case {"spec": {"containers": [_, *_]}, "status": {}}:
@@ -145,7 +162,7 @@ def is_from_dump(document: Document) -> bool:
 
 
 def title_of(document: Document, kind: str, namespaced: bool = False) -> str:
-    """As much as can be told of an object that does not decode, or whose kind is unknown."""
+    """Returns a title, as far as one can be read, for an object that does not decode or whose kind is unknown."""
     with suppress(FieldError):
         names = typed(document, _Named).metadata
         if name := names.name or names.generate_name:

@@ -1,4 +1,4 @@
-"""What the API server, its admission plugins and the kubelet fill in."""
+"""The defaults that the API server, its admission plugins and the kubelet give to pods and nodes."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -24,6 +24,8 @@ _LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
 
 
 class Priorities:
+    """The priority classes by name, and the one for pods that name none."""
+
     def __init__(self, classes: Iterable[PriorityClass]) -> None:
         self.by_name = {each.metadata.name: each for each in classes}
         self.default = default_class(self.by_name.values()) or PriorityClass(Metadata())
@@ -33,13 +35,17 @@ class Priorities:
 
 
 def default_node(node: Node) -> Node:
-    """Without the kubelet's part, a hand-written node would hold no pod, and be no host to a pod's affinity."""
+    """Returns the node with the pod limit and the hostname label that its kubelet would report.
+
+    Without them a hand-written node would have room for no pod, and pod affinity by host would not see it.
+    """
     allocatable = Resources({PODS: _KUBELET_MAX_PODS} | (node.status.allocatable or node.status.capacity))
     labels = {"kubernetes.io/hostname": node.metadata.name} | node.metadata.labels
     return Node(replace(node.metadata, labels=labels), node.spec, replace(node.status, allocatable=allocatable))
 
 
 def default_pod_spec(spec: PodSpec, priorities: Priorities) -> PodSpec:
+    """Returns the spec with its default requests, host ports, tolerations and priority."""
     priority_class = priorities.by_name.get(spec.priority_class_name, priorities.default)
     spec = replace(
         spec,
@@ -54,12 +60,12 @@ def default_pod_spec(spec: PodSpec, priorities: Priorities) -> PodSpec:
 
 
 def containers_total(spec: PodSpec) -> Resources:
-    """What the containers request together, whatever the pod states for itself."""
+    """Returns the sum of the containers' requests, ignoring any resources that are set on the pod itself."""
     return pod_request(Pod(Metadata(), PodSpec(spec.containers, spec.init_containers)))
 
 
 def limits_of(spec: PodSpec) -> Resources:
-    """The limits of the whole pod, without its overhead. They add up as requests do."""
+    """Returns the limits of the whole pod, without its overhead. They add up in the same way as requests."""
 
     def by_limits(containers: tuple[Container, ...]) -> tuple[Container, ...]:
         return tuple(replace(each, resources=ResourceRequirements(each.resources.limits)) for each in containers)
@@ -79,7 +85,7 @@ def _default_container(container: Container, host_network: bool) -> Container:
 
 
 def _default_pod_level(spec: PodSpec) -> ResourceRequirements:
-    """A missing pod-level request is the containers' total if any of them states one, else the pod's limit."""
+    """Fills in missing pod-level requests: from the containers' total if any states one, or else from the limit."""
     total = containers_total(spec)
     stated = {name for each in spec.containers + spec.init_containers for name in each.resources.requests}
     requests = {name: limit for name, limit in spec.resources.limits.items() if is_pod_level(name)}
@@ -94,14 +100,17 @@ def _default_tolerations(stated: tuple[Toleration, ...]) -> tuple[Toleration, ..
 
 
 def missing_platform_labels(nodes: Collection[Node], pods: Collection[Pod]) -> Iterator[str]:
-    """A warning for each such label that a pod needs, and that one of these nodes lacks."""
-    choosy = [
+    """Warns if a pod selects nodes by operating system or architecture, and some of these nodes lack that label.
+
+    A kubelet sets both labels, but we cannot guess their values for a hand-written node.
+    """
+    selective = [
         pod
         for pod in pods
         if not pod.spec.node_name and (pod.spec.node_selector or pod.spec.affinity.node_affinity.required)
     ]
     for key in _LABELS:
-        needing = [title(pod) for pod in choosy if _needs(pod.spec, key)]
+        needing = [title(pod) for pod in selective if _needs(pod.spec, key)]
         if needing and (lacking := [title(node) for node in nodes if key not in node.metadata.labels]):
             yield (
                 f"{some_of(needing)}: nodes are chosen by the label {key}, which a kubelet would set;"

@@ -1,4 +1,9 @@
-"""Bytes to documents, and lists to their items. JSON stays unparsed until it is known what to decode it as."""
+"""Splits the bytes of a file into documents, and lists into their items.
+
+JSON stays unparsed (`msgspec.Raw`) until its kind is known, so that it can be decoded straight into a struct. The JSON
+decoder does not notice repeated keys or enforce our limit on nesting, as the YAML loader does, so those two checks are
+here too.
+"""
 
 import codecs
 import json
@@ -11,7 +16,16 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 
 from lahar import limits
-from lahar.manifests.feedback import MOST_WARNINGS, SET_TWICE, InputError, Progress, Warn, tracked, unheard, unseen
+from lahar.manifests.feedback import (
+    MOST_WARNINGS,
+    SET_TWICE,
+    InputError,
+    Progress,
+    Warn,
+    ignore_progress,
+    ignore_warning,
+    tracked,
+)
 from lahar.manifests.yaml_loader import load_yaml
 
 SLOW_YAML_BYTES = 10 * 2**20
@@ -19,20 +33,22 @@ SLOW_YAML_BYTES = 10 * 2**20
 T = TypeVar("T")
 Data = bytes | memoryview
 
-_START = re.compile(rb"\n==== START (logs for container \S+ of pod \S+) ====")
+_LOG_START = re.compile(rb"\n==== START (logs for container \S+ of pod \S+) ====")
 
-_PAIRS = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str)
+_JSON_PAIRS = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str)
 
 
 class Document(NamedTuple):
+    """One YAML document, JSON value or item of a list."""
+
     origin: str
-    """Where it stands, for messages."""
+    """The file and the place in it, for messages."""
     content: object
     warnings: Sequence[str] = ()
-    """Of a configuration's text. Each names its place."""
+    """For a configuration, the warnings that came from parsing its text. Each names its own place."""
 
     def parsed(self) -> "Document":
-        """The same with plain values for content, in place of unparsed JSON."""
+        """Returns the document with any unparsed JSON turned into plain Python values."""
         if not isinstance(self.content, msgspec.Raw):
             return self
         try:
@@ -42,7 +58,7 @@ class Document(NamedTuple):
 
 
 class Header(msgspec.Struct, Generic[T], rename="camel", gc=False):
-    """What a document says that it is. It has no kind if it is no Kubernetes object."""
+    """The fields that say what a document is. `kind` is None if it is not a Kubernetes object."""
 
     api_version: str | None = None
     kind: str | None = None
@@ -54,7 +70,7 @@ class Header(msgspec.Struct, Generic[T], rename="camel", gc=False):
 
 
 class _Key:
-    """A key that equals no other, so that a map keeps both of two that are spelt alike."""
+    """A dictionary key that equals no other, so that decoding keeps both values of a key that is set twice."""
 
     def __init__(self, _: object, name: str) -> None:
         self.name = name
@@ -74,8 +90,14 @@ def is_json(data: Data) -> bool:
     return _JSON_START.match(data) is not None
 
 
-def documents_in(name: str, data: Data, progress: Progress = unseen, warn: Warn = unheard) -> Iterator[Document]:
-    """It warns of keys that are set twice, but in JSON only of a list's own: `keys_set_twice` finds the others."""
+def documents_in(
+    name: str, data: Data, progress: Progress = ignore_progress, warn: Warn = ignore_warning
+) -> Iterator[Document]:
+    """Returns the documents in YAML or JSON data.
+
+    It warns of keys that are set twice. In JSON it sees only the top-level keys of a list, and the caller finds the
+    others with `keys_set_twice`.
+    """
     if _JSON_COMMENT.match(data):
         raise InputError(f"{name}:1: neither JSON nor YAML has comments that begin with a slash")
     if not is_json(data):
@@ -84,10 +106,11 @@ def documents_in(name: str, data: Data, progress: Progress = unseen, warn: Warn 
     try:
         values, repeated = _json_values(text)
     except msgspec.DecodeError as error:
-        # Logs are looked for only now, which spares every other dump a pass over its text.
+        # Look for logs only after decoding has failed, so that a dump without any needs no extra pass.
         if (objects := without_logs(name, data)) is not data:
             return documents_in(name, objects, progress, warn)
-        # YAML may begin as JSON does. A dump that was cut short is not worth minutes to rule that out.
+        # YAML can begin just as JSON does, so try that. A large file is more likely a truncated JSON dump, and
+        # parsing it as YAML would take minutes.
         if len(data) < SLOW_YAML_BYTES:
             with suppress(InputError):
                 return iter(list(_yaml_documents(name, data, progress, warn)))
@@ -109,7 +132,7 @@ def header_of(document: Document) -> Header[Any]:
     try:
         if not isinstance(content, msgspec.Raw):
             return msgspec.convert(content, Header[Any])
-        # The decoder would read on to the object's end.
+        # kubectl prints these two fields first. Matching them is quicker than decoding to the end of the object.
         if start := _KUBECTL_START.match(memoryview(content)):
             return Header(start[1].decode(), start[2].decode())
         return _JSON_HEADER.decode(content)
@@ -118,9 +141,12 @@ def header_of(document: Document) -> Header[Any]:
 
 
 def unlisted(
-    document: Document, progress: Progress = unseen, implied: Header[Any] | None = None
+    document: Document, progress: Progress = ignore_progress, implied: Header[Any] | None = None
 ) -> Iterator[tuple[Header[Any], Document]]:
-    """The document itself or, if it is a list, its items. Those of a `PodList` need not say that they are pods."""
+    """Yields the document with its header or, if it is a list, each of its items with theirs.
+
+    The items of a typed list such as `PodList` need not state their kind, which is then `implied`.
+    """
     header = header_of(document)
     if implied and not header.kind:
         header = implied
@@ -133,7 +159,10 @@ def unlisted(
 
 
 def _json_values(text: Data) -> tuple[Sequence[Header[Any] | msgspec.Raw], list[tuple[int, str]]]:
-    """A dump consists of lists, whose items one pass over the text can find. Each warning has its value's number."""
+    """Returns the top-level JSON values, and warnings of repeated keys, each with the number of its value.
+
+    If all values are lists, as in a dump, they come back as headers, so one pass over the text finds their items too.
+    """
     repeated: list[tuple[int, str]] = []
     with suppress(msgspec.ValidationError):
         headers = []
@@ -160,11 +189,14 @@ def _bad_json(name: str, text: Data, error: msgspec.DecodeError) -> InputError:
 
 
 def without_logs(name: str, data: bytes | memoryview) -> bytes | memoryview:
-    """Each log leaves its line breaks, so that messages name the right line. Data without logs is returned itself."""
-    if not _START.search(data):
+    """Removes the containers' logs that `kubectl cluster-info dump` prints between its lists of objects.
+
+    Their line breaks stay, so that messages name the right line. If there are no logs, it returns `data` itself.
+    """
+    if not _LOG_START.search(data):
         return data
     text, kept, position = bytes(data), list[bytes](), 0
-    while start := _START.search(text, position):
+    while start := _LOG_START.search(text, position):
         # A log's last line may lack its line break, so the closing mark can stand anywhere in a line.
         mark = b"==== END %s ====" % start[1]
         if (end := text.find(mark, start.end())) < 0:
@@ -176,37 +208,42 @@ def without_logs(name: str, data: bytes | memoryview) -> bytes | memoryview:
 
 
 def keys_set_twice(content: object) -> Iterator[str]:
-    """A warning for each, if the content is unparsed JSON. Raises RecursionError past the limit on nesting."""
+    """Yields a warning for each repeated key in unparsed JSON. Raises RecursionError if it is nested too deep."""
     if isinstance(content, msgspec.Raw) and not _is_surely_sound(text := bytes(content)):
-        pairs = _PAIRS.decode(str(text, errors="replace"))
-        places = _repeated_keys(pairs, "", 0) if isinstance(pairs, tuple | list) else ()
-        yield from map(_warning, places)
+        pairs = _JSON_PAIRS.decode(str(text, errors="replace"))
+        if isinstance(pairs, tuple | list):
+            yield from map(_set_twice_at, _repeated_keys(pairs, "", 0))
 
 
 def own_keys_set_twice(pairs: Iterable[tuple[str, object]]) -> Iterator[str]:
-    """The same for the keys of one map, without a look inside their values."""
+    """Yields a warning for each repeated key of one map, without looking inside its values."""
     seen: dict[str, object] = {}
-    return (_warning(_place("", key)) for key, value in pairs if seen.setdefault(key, value) != value)
+    return (_set_twice_at(_place("", key)) for key, value in pairs if seen.setdefault(key, value) != value)
 
 
 def _is_surely_sound(text: bytes) -> bool:
-    """This is several times quicker than the search. A key that decoding drops takes its two quotes with it."""
+    """Whether a quick test proves that the JSON has no repeated key and is not nested too deep.
+
+    It is several times faster than the search. Decoding drops a repeated key with its two quotes, so it is enough to
+    encode the value again and compare the numbers of quotes.
+    """
     if text.count(b"{") + text.count(b"[") < limits.NESTING and rb"\u0022" not in text:
         with suppress(msgspec.DecodeError, UnicodeError):
             return msgspec.json.encode(msgspec.json.decode(text)).count(b'"') == text.count(b'"')
     return False
 
 
-def _warning(place: str) -> str:
+def _set_twice_at(place: str) -> str:
     return f"{place.removeprefix('.')!r:.200} {SET_TWICE}"
 
 
 def _repeated_keys(value: Any, path: str, depth: int) -> Iterator[str]:
-    """A map is a tuple of pairs."""
+    """Yields the path of each repeated key. In `value`, a map is a tuple of pairs and a list is a list."""
     if depth >= limits.NESTING:
         raise RecursionError
     seen: dict[object, object] = {}
-    for key, item in value if isinstance(value, tuple) else enumerate(value):
+    pairs = value if isinstance(value, tuple) else enumerate(value)
+    for key, item in pairs:
         if seen.setdefault(key, item) != item:
             yield _place(path, key)
         if isinstance(item, tuple | list):

@@ -1,4 +1,4 @@
-"""The one way in which reading fails, and the way in which it warns."""
+"""How the readers of input report back to their caller: with an error, with warnings, and with their progress."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,19 +11,22 @@ Warn = Callable[[str], None]
 
 SET_TWICE = "is set a second time, which discards its first value"
 MOST_WARNINGS = 10
-"""Of keys that are set twice."""
+"""The most warnings about repeated or misspelt keys that one search of a file gives."""
 TOO_DEEP = f"nested more than the limit of {limits.NESTING} deep"
 _TOO_LARGE = "does not fit in memory"
 
 T = TypeVar("T")
 
 Progress = Callable[[str, float], None]
-"""Is told what is being done, and what part of it is. It is called often, and decides for itself when to show that."""
+"""A callback that takes the name of a task, and the fraction of it that is done.
+
+It is called often, and decides for itself when to show anything.
+"""
 
 _ITEMS_BETWEEN_REPORTS = 256
 
 
-def unheard(warning: str) -> None:
+def ignore_warning(warning: str) -> None:
     pass
 
 
@@ -46,11 +49,12 @@ def blaming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {_TOO_LARGE}") from error
 
 
-def unseen(task: str, part: float) -> None:
+def ignore_progress(task: str, part: float) -> None:
     pass
 
 
 def tracked(items: Sequence[T], task: str, progress: Progress) -> Iterator[T]:
+    """Yields the items, and reports to `progress` every so often."""
     for start in range(0, len(items), _ITEMS_BETWEEN_REPORTS):
         progress(task, start / len(items))
         yield from items[start : start + _ITEMS_BETWEEN_REPORTS]

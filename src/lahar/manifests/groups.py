@@ -1,4 +1,4 @@
-"""The PodGroup for pods that name none, as Volcano makes it. `lahar run` creates it, and `lahar plan` assumes it."""
+"""Builds the PodGroup for pods that name none, as Volcano does. `lahar run` creates it, and `lahar plan` assumes it."""
 
 from functools import lru_cache
 
@@ -40,7 +40,7 @@ _BUDGETS = (MIN_AVAILABLE_ANNOTATION, MAX_UNAVAILABLE_ANNOTATION)
 
 
 def group_name_for(pod: Pod) -> str:
-    """Pods with the same controller share a group."""
+    """Returns the name of the pod's group. Pods with the same controller share a group."""
     controller = pod.metadata.controller
     if controller is None:
         return NAME_PREFIX + uid_of(pod)
@@ -48,7 +48,7 @@ def group_name_for(pod: Pod) -> str:
 
 
 def group_for(pod: Pod, owner: Metadata, default_queue: str, deadline: int | None = None) -> PodGroup:
-    """The group for this pod and its siblings, given their workload's metadata and `activeDeadlineSeconds`."""
+    """Returns the group for this pod and its siblings, given their workload's metadata and `activeDeadlineSeconds`."""
     itself = OwnerReference("v1", "Pod", pod.metadata.name, uid_of(pod), controller=True, block_owner_deletion=True)
     metadata = Metadata(
         name=group_name_for(pod),
@@ -71,7 +71,7 @@ def group_for(pod: Pod, owner: Metadata, default_queue: str, deadline: int | Non
 
 
 def with_runtime(group: PodGroup, runtime: str) -> PodGroup:
-    """A run time that the group states already stands."""
+    """Returns the group annotated with this run time, unless it already states one."""
     if not runtime:
         return group
     annotations = {RUNTIME_ANNOTATION: runtime} | group.metadata.annotations
@@ -79,13 +79,14 @@ def with_runtime(group: PodGroup, runtime: str) -> PodGroup:
 
 
 def min_member(owner: Metadata) -> int:
+    """Returns the gang size that a workload's annotation asks for, or 1."""
     stated = _count(owner.annotations.get(MIN_MEMBER_ANNOTATION))
     return 1 if stated is None else stated
 
 
 @lru_cache(maxsize=256)
 def group_request(spec: PodSpec, pods: int) -> Resources:
-    """`minResources` for this many equal pods, under every key by which a ResourceQuota counts them."""
+    """Returns `minResources` for this many equal pods, under every key by which a ResourceQuota counts them."""
     request = {name: amount for name, amount in pod_request(Pod(Metadata(), spec)).items() if _has_quota(name)}
     amounts = request | {f"requests.{name}": amount for name, amount in request.items()}
     amounts |= {f"limits.{name}": amount for name, amount in _pod_limits(spec).items() if name in _LIMITED}
@@ -97,11 +98,12 @@ def inherited_annotations(owner: Metadata) -> dict[str, str]:
 
 
 def passed_labels(source: Metadata) -> dict[str, str]:
-    """What passes from a pod to its group, and from a Volcano Job to its pods."""
+    """Returns the labels that are copied from a pod to its group, and from a Volcano Job to its pods."""
     return {key: source.labels[key] for key in _PASSED_LABELS if key in source.labels}
 
 
 def passed_annotations(source: Metadata) -> dict[str, str]:
+    """Returns the annotations that are copied from a pod to its group, and from a Volcano Job to its pods."""
     first_budget = [key for key in _BUDGETS if key in source.annotations][:1]
     return {key: source.annotations[key] for key in (*_PASSED_ANNOTATIONS, *first_budget) if key in source.annotations}
 
@@ -111,7 +113,7 @@ def _has_quota(resource: str) -> bool:
 
 
 def _pod_limits(spec: PodSpec) -> Resources:
-    """Overhead adds to a limit, but limits nothing by itself."""
+    """Returns the pod's limits with its overhead. Overhead is added only to resources that have a limit."""
     limits = limits_of(spec)
     return limits + {name: spec.overhead[name] for name in limits}
 

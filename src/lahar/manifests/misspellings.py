@@ -1,6 +1,7 @@
-"""Keys that were probably meant for a field that Lahar reads. kubectl would refuse them, and a plan would ignore them.
+"""Finds keys that were probably meant for a field that Lahar reads.
 
-Only those fields are known here, so any other key is taken to be right.
+kubectl would refuse such a key, but a plan would silently ignore it. Only the fields that Lahar reads are known here,
+so a key that resembles none of them is assumed to be right.
 """
 
 from collections.abc import Iterator
@@ -16,24 +17,27 @@ from lahar.objects.quantity import is_resource_name
 from lahar.objects.resources import Resources
 
 _MOST_KEYS = 1000
-"""Different ones that are looked into, which is slow. Kubernetes has a few hundred."""
+"""The most distinct unknown keys that are checked, because a check is slow. Kubernetes has a few hundred."""
 _LOOKALIKES = frozenset({"attachError"})
-"""Real fields that Lahar does not read, and that would pass for a slip of one that it does."""
+"""Real fields that Lahar does not read, and that look like a misspelling of one that it does."""
 
 
-class Proofreader:
+class SpellChecker:
+    """Compares the keys of documents with the fields of their structs, and remembers its advice for each key."""
+
     def __init__(self) -> None:
         self._meant: dict[tuple[type[Struct], str], str | None] = {}
 
-    def doubts(self, content: object, kind: type[Struct], path: str = "") -> Iterator[str]:
+    def warnings(self, content: object, kind: type[Struct], path: str = "") -> Iterator[str]:
+        """Yields a warning, with advice, for each key in `content` that looks misspelt or misplaced."""
         if isinstance(content, list):
             for index, item in enumerate(content):
-                yield from self.doubts(item, kind, f"{path}[{index}]")
+                yield from self.warnings(item, kind, f"{path}[{index}]")
         elif isinstance(content, dict):
             known = _parts_of(kind)
             for key, value in content.items():
                 if part := known.get(key):
-                    yield from self.doubts(value, part, f"{path}.{key}")
+                    yield from self.warnings(value, part, f"{path}.{key}")
                 elif key not in known and value is not None and (advice := self._advice(kind, str(key))):
                     place = f"{path}.{key}".removeprefix(".")
                     yield f"{place!r:.200} has no effect; {advice}"
@@ -47,7 +51,7 @@ class Proofreader:
 def _advice(kind: type[Struct], key: str) -> str | None:
     if key in _LOOKALIKES:
         return None
-    if key in _parts_of(PodSpec):  # The usual slip of indentation.
+    if key in _parts_of(PodSpec):  # A pod's field in another place is usually wrongly indented.
         return "it belongs in the pod's spec, beside 'containers'"
     if is_resource_name(key) and (homes := _fields_of_amounts(kind)):
         return f"amounts belong one level down, under {' or '.join(map(repr, homes))}"
@@ -62,11 +66,12 @@ def _fields_of_amounts(kind: type[Struct]) -> list[str]:
 
 @cache
 def _parts_of(kind: type[Struct]) -> dict[str, type[Struct] | None]:
-    """Each key that is read, with the struct under it if there is one."""
+    """Maps each key that `kind` reads to the struct that is under it, or to None if its value is plain."""
     return {field.encode_name: struct_in(field.type) for field in fields(kind)}
 
 
 def struct_in(annotation: Any) -> type[Struct] | None:
+    """Returns the first struct that a type annotation mentions, such as `Container` in `tuple[Container, ...]`."""
     if isinstance(annotation, type) and issubclass(annotation, Struct):
         return annotation
     return next(filter(None, map(struct_in, get_args(annotation))), None)

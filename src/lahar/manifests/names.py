@@ -1,4 +1,4 @@
-"""Stand-ins for what a cluster would pick at random, and objects' names in messages."""
+"""Repeatable names and UIDs in place of those that a cluster picks at random, and the titles of objects in messages."""
 
 import base64
 import hashlib
@@ -11,7 +11,10 @@ from lahar.objects import Object, Unreadable
 
 
 class NameGenerator:
-    """Answers `generateName`, whatever the order of the input. Each copy of a manifest is an object of its own."""
+    """Makes names for `generateName` that do not depend on the order of the input.
+
+    Two copies of one manifest get different names, because each is an object of its own.
+    """
 
     def __init__(self) -> None:
         self._uses: Counter[str] = Counter()
@@ -23,23 +26,24 @@ class NameGenerator:
 
 
 def suffix_for(content: object) -> str:
-    """Five characters that depend on the content alone."""
+    """Returns five characters that depend only on the content."""
     digest = hashlib.sha256(msgspec.json.encode(content, order="sorted")).digest()
     return base64.b32encode(digest)[:5].decode().lower()
 
 
 def uid_of(owner: Object) -> str:
-    """Without a real one, something that reads well in the name of a group."""
+    """Returns the object's UID or, if it has none, a stand-in that reads well in the name of a group."""
     return owner.metadata.uid or f"{owner.api.kind.lower()}-{owner.metadata.name}"
 
 
 def title(named: Object | Unreadable) -> str:
+    """Returns the kind and key by which messages name an object, such as `Pod default/web-0`."""
     kind = named.kind if isinstance(named, Unreadable) else named
     return f"{kind.api.kind} {named.metadata.key}"
 
 
 def some_of(titles: Collection[str]) -> str:
-    """A list that stays short."""
+    """Names up to two titles, or else the first and the number of the others."""
     first, *others = sorted(titles)
     if len(others) > 1:
         return f"{first} and {len(others):,} more"

@@ -23,12 +23,14 @@ _PREFIX = "training.kubeflow.org/"
 
 
 class Role(Struct, frozen=True):
+    """The pod template and the number of replicas of a job's master or of its workers."""
+
     template: Template
     replicas: Count = 1
 
     @property
     def request(self) -> Resources:
-        """The operator adds up a pod's containers, and takes the limits of one that has no requests at all."""
+        """What the operator counts for one pod: its containers' requests, or the limits of one that has none."""
         stated = (container.resources for container in self.template.spec.containers)
         return sum((each.requests or each.limits for each in stated), NOTHING)
 
@@ -72,6 +74,8 @@ class PyTorchJobStatus(Struct, frozen=True):
 
 
 class PyTorchJob(GangWorkload, frozen=True):
+    """A distributed training job with a master, workers or both, which run as one gang."""
+
     api = Api("kubeflow.org/v1", "PyTorchJob", "pytorchjobs", namespaced=True)
 
     spec: PyTorchJobSpec
@@ -119,7 +123,7 @@ class PyTorchJob(GangWorkload, frozen=True):
         return self.spec.pytorch_replica_specs.by_name
 
     def _min_resources(self, minimum: int, priority_of: Callable[[str], int]) -> Resources:
-        """What so many pods ask for, the role of higher priority first."""
+        """Returns the total request of `minimum` pods, which are taken first from the role of higher priority."""
         total = NOTHING
         for role in sorted(self._roles.values(), key=lambda each: -priority_of(each.template.spec.priority_class_name)):
             taken = min(role.replicas, minimum)

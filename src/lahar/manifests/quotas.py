@@ -1,4 +1,4 @@
-"""ResourceQuotas as the API server enforces them: it creates no pod that would take its namespace past one."""
+"""Enforces ResourceQuotas as the API server does: it creates no pod that would take its namespace past one."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,6 +14,8 @@ from lahar.objects.selectors import Requirement
 
 
 class Quotas:
+    """The ResourceQuotas of all namespaces, with how much of each is used."""
+
     def __init__(self, quotas: Iterable[ResourceQuota], existing: Iterable[Pod]) -> None:
         self._by_namespace: defaultdict[str, list[_Account]] = defaultdict(list)
         for quota in sorted(quotas, key=lambda each: each.metadata.name):
@@ -41,10 +43,12 @@ class Quotas:
 
 
 class _Account:
+    """One ResourceQuota and its usage."""
+
     def __init__(self, quota: ResourceQuota) -> None:
         self.quota = quota
         self.used = Tally(quota.status.used.beyond({}))
-        # A device counts only under its key with `requests.` in front.
+        # Kubernetes enforces a quota on a device only if its key begins with `requests.`.
         hard = quota.spec.hard.items()
         self._hard = {
             key: most for key, most in hard if not is_extended(key) or key.startswith(("requests.", "count/"))
@@ -52,7 +56,7 @@ class _Account:
         self._not_in_status = self._hard.keys() - quota.status.used.keys()
 
     def count_existing(self, pod: Pod) -> None:
-        """A quota from a file has no status that would say what is used."""
+        """Counts an existing pod under the keys that the status lacks. A hand-written quota has no status."""
         if self._not_in_status and not pod.status.has_finished and _is_in_scope(pod.spec, self.quota):
             asked = group_request(pod.spec, 1)
             self.used.add({key: asked[key] for key in self._not_in_status})
@@ -68,7 +72,7 @@ class _Account:
 
 
 def _states(pod: PodSpec, key: str) -> bool:
-    """A pod that has resources of its own need not state them for each container."""
+    """Whether the pod states the amount that this quota key needs, either for itself or in every container."""
     if pod.resources.requests or pod.resources.limits:
         return True
     stated = (each.resources for each in pod.init_containers + pod.containers)

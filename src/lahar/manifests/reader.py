@@ -1,4 +1,4 @@
-"""Sorts the documents of the input into objects, configurations and what is of no use."""
+"""Reads the input, and sorts its documents into objects, scheduler configurations and things to skip."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -11,8 +11,8 @@ from lahar.manifests.admission_kinds import LimitRange, RuntimeClass
 from lahar.manifests.configuration import Configurations, are_helm_values, is_bare_configuration, is_config_map
 from lahar.manifests.decoding import Manifest, decode_manifest, is_from_dump, title_of
 from lahar.manifests.documents import SLOW_YAML_BYTES, Document, Header, documents_in, is_json, keys_set_twice, unlisted
-from lahar.manifests.feedback import MOST_WARNINGS, InputError, Progress, blaming, unseen
-from lahar.manifests.misspellings import Proofreader
+from lahar.manifests.feedback import MOST_WARNINGS, InputError, Progress, blaming, ignore_progress
+from lahar.manifests.misspellings import SpellChecker
 from lahar.manifests.names import NameGenerator, some_of, title
 from lahar.manifests.pytorch_job import PyTorchJob
 from lahar.manifests.sources import File, files_of
@@ -24,13 +24,13 @@ from lahar.objects import Object, Pod, PodGroup, Queue
 _LARGE_BYTES = 2**20
 
 ADMISSION_KINDS: tuple[type[Object], ...] = (LimitRange, RuntimeClass)
-"""They matter only to pods and claims that are yet to be submitted, so the scheduler never reads them."""
+"""The kinds that matter only to pods and claims that are yet to be submitted. The scheduler never reads them."""
 _WORKLOAD_KINDS = (VolcanoJobWorkload, PyTorchJob, Job, Deployment, ReplicaSet, StatefulSet)
 READ_KINDS: tuple[type[Object], ...] = (*STORED_KINDS, *ADMISSION_KINDS, *_WORKLOAD_KINDS)
 
 _BY_NAME = {(api_group(kind.api.api_version), kind.api.kind): kind for kind in READ_KINDS}
 
-# What is harmless is listed, not what makes pods: any operator's kind may do that.
+# We list the kinds that make no pods, rather than those that do, because any operator's kind might make some.
 _HARMLESS_KINDS = {
     *("ComponentStatus", "ControllerRevision", "Endpoints", "Event", "HorizontalPodAutoscaler", "PodMetrics"),
     *("PodTemplate", "Secret", "Service", "ServiceAccount", "VolumeAttributesClass"),
@@ -46,14 +46,14 @@ _HARMLESS_GROUPS = {
 
 @dataclass
 class Manifests:
-    """The input as written."""
+    """The input as it was written, with the warnings about it."""
 
     objects: dict[tuple[type[Object], str], Manifest] = field(default_factory=dict)
     configurations: Configurations = field(default_factory=Configurations)
     names: NameGenerator = field(default_factory=NameGenerator)
     warnings: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
-    """By title, what may have pods that a plan lacks, and why. Each has had a warning."""
+    """For the title of each object whose pods may be missing from a plan, the reason. Each also has a warning."""
 
     def leave_out(self, titles: Collection[str], why: str) -> None:
         self.left_out |= dict.fromkeys(titles, why)
@@ -64,11 +64,11 @@ class Manifests:
         return {each.as_owner: each for each in written if isinstance(each, Workload)}
 
     def configuration(self) -> Document | None:
-        """The scheduler configuration among the inputs. Raises InputError if it is no YAML, or if two differ."""
+        """Returns the scheduler configuration in the input. Raises InputError if it is bad YAML, or if two differ."""
         return self.configurations.only()
 
 
-def read(sources: Sequence[str], progress: Progress = unseen) -> Manifests:
+def read(sources: Sequence[str], progress: Progress = ignore_progress) -> Manifests:
     """Reads files, pipes, folders, and `-` for standard input."""
     manifests = Manifests()
     skipped: defaultdict[str, list[str]] = defaultdict(list)
@@ -85,6 +85,8 @@ def read(sources: Sequence[str], progress: Progress = unseen) -> Manifests:
 
 
 class _FileReader:
+    """Adds the documents of one file to the manifests."""
+
     def __init__(self, file: File, manifests: Manifests) -> None:
         self._file = file
         self._manifests = manifests
@@ -93,8 +95,8 @@ class _FileReader:
         self._unread: list[tuple[str, str, Document]] = []
         self._has_configuration = False
         self._has_pods = False
-        self._proofreader = Proofreader()
-        self._doubts_left = MOST_WARNINGS
+        self._spell_checker = SpellChecker()
+        self._warnings_left = MOST_WARNINGS
         self._is_large = False
 
     def read(self, progress: Progress) -> None:
@@ -114,20 +116,23 @@ class _FileReader:
             self._warn(f"{name}: replaces an earlier, different {some_of(self._redefined)}")
 
     def skipped(self) -> Iterator[tuple[str, str]]:
-        """Why and what, of all that may be missed in the plan. A dump with pods has those of every operator."""
+        """Yields the reason and the title for each skipped object that might have had pods.
+
+        Objects from a dump that includes pods are not reported, because whatever pods they have are in the dump.
+        """
         for api_version, kind, document in self._unread:
             if not (self._has_pods and is_from_dump(document)):
                 yield why_skipped(api_version, kind), f"{title_of(document, kind)} ({document.origin})"
 
     def _take(self, header: Header[Any], document: Document) -> None:
         if not header.kind:
-            self._doubt(document.origin, keys_set_twice(document.content))
+            self._warn_within_limit(document.origin, keys_set_twice(document.content))
             self._take_kindless(document.parsed())
         elif is_config_map(header):
             self._manifests.configurations.add_config_map(document)
         elif header.api_version and (kind := kind_named(header.api_version, header.kind)):
             self._take_object(kind, document)
-        elif not header.api_version and namesakes_of(header.kind):
+        elif not header.api_version and kinds_called(header.kind):
             raise InputError(f"{document.origin}: this {header.kind} has no apiVersion")
         elif not is_harmless(header.api_version or "", header.kind):
             self._unread.append((header.api_version or "", header.kind, document))
@@ -161,40 +166,45 @@ class _FileReader:
         self._has_pods |= kind is Pod
         found = manifest.object
         is_dumped = bool(found.metadata.resource_version)
-        # Such pods are nearly all of a large dump, and searching them would add about 70% to the time of reading it.
+        # Bound pods are nearly all of a large dump. Searching them for mistakes would make reading about 70% slower.
         if self._is_large and is_dumped and isinstance(found, Pod) and found.spec.node_name:
             return
-        self._doubt(document.origin, keys_set_twice(document.content))
-        # People edit a dump to try something out. In a large one that is worth the time only for queues and groups.
+        self._warn_within_limit(document.origin, keys_set_twice(document.content))
+        # People edit a dump to try something out, so it can have misspellings too. In a large dump, looking for them
+        # is worth the time only in queues and groups.
         if not (self._is_large and is_dumped) or isinstance(found, Queue | PodGroup):
             content = document.parsed().content
-            self._doubt(f"{document.origin}: {title(found)}", self._proofreader.doubts(content, kind))
+            self._warn_within_limit(f"{document.origin}: {title(found)}", self._spell_checker.warnings(content, kind))
 
-    def _doubt(self, place: str, doubts: Iterator[str]) -> None:
-        """The doubts are not even looked for once the file has had its share of warnings."""
-        for doubt in islice(doubts, self._doubts_left):
-            self._warn(f"{place}: {doubt}")
-            self._doubts_left -= 1
+    def _warn_within_limit(self, place: str, warnings: Iterator[str]) -> None:
+        """Gives the warnings until the file reaches its limit. They are lazy, so the search for more stops too."""
+        for warning in islice(warnings, self._warnings_left):
+            self._warn(f"{place}: {warning}")
+            self._warnings_left -= 1
 
 
 @lru_cache(maxsize=256)
 def kind_named(api_version: str, name: str) -> type[Object] | None:
-    """Any version of its group will do."""
+    """Returns the struct for a kind that Lahar reads, or None. Any version of its API group is accepted."""
     return _BY_NAME.get((api_group(api_version), name))
 
 
-def namesakes_of(name: str) -> list[type[Object]]:
+def kinds_called(name: str) -> list[type[Object]]:
+    """Returns the kinds of this name that Lahar reads, in any API group and ignoring case."""
     return [kind for kind in READ_KINDS if kind.api.kind.lower() == name.lower()]
 
 
 def is_harmless(api_version: str, name: str) -> bool:
-    """Whether a plan is the same with such an object as without. Another project's Service may well run pods."""
+    """Whether skipping such an object leaves a plan unchanged.
+
+    The API group matters as well as the name, because another project's Service may well run pods.
+    """
     group = api_group(api_version)
     return group in _HARMLESS_GROUPS or (name in _HARMLESS_KINDS and ("." not in group or group.endswith(".k8s.io")))
 
 
 def why_skipped(api_version: str, name: str) -> str:
     written = f"{api_version:.100} {name:.100}".strip()
-    if known := " and ".join(f"{kind.api.api_version} {kind.api.kind}" for kind in namesakes_of(name)):
+    if known := " and ".join(f"{kind.api.api_version} {kind.api.kind}" for kind in kinds_called(name)):
         return f"skipped, as Lahar reads {known}, not {written}"
     return f"skipped, with any pods that would come of it, as Lahar does not read {written}"

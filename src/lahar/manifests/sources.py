@@ -1,4 +1,4 @@
-"""Files, folders and standard input, as bytes."""
+"""Reads files, folders, pipes and standard input as bytes, within the limits on their size."""
 
 import gzip
 import mmap
@@ -17,11 +17,13 @@ from lahar.manifests.feedback import InputError, blaming
 _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK = 2**20
 _MAPPED_FROM = 64 * 2**20
-"""JSON of this size is not copied into memory. Most of a dump is fields that we skip."""
+"""Larger JSON than this is mapped rather than copied into memory. Most of a dump is fields that we skip."""
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class SizeLimit(NamedTuple):
+    """The most bytes that a kind of input may have, and the words that end the message for a larger one."""
+
     most: int
     purpose: str
 
@@ -38,16 +40,18 @@ TRACE = SizeLimit(limits.TRACE_BYTES, "for a trace")
 
 
 class File(NamedTuple):
+    """One file or pipe of the input. The path `-` is standard input."""
+
     path: str
     in_folder: bool = False
-    """Whether we came upon it, and the user did not name it."""
+    """Whether it was found in a folder, rather than named by the user."""
 
     @property
     def name(self) -> str:
         return "standard input" if self.path == "-" else self.path
 
     def read(self, limit: SizeLimit | None = None) -> Data:
-        """Unpacked, if it is gzipped. Without a limit, it has that of manifests in its format."""
+        """Returns the contents, unpacked if they are gzipped. The default limit is that for manifests in its format."""
         data = self._as_stored(limit)
         if data[: len(_GZIP_MAGIC)] != _GZIP_MAGIC:
             return data
@@ -71,8 +75,8 @@ class File(NamedTuple):
             return _contents(stream, facts.st_size, limit)
 
     def _drain(self, pipe: IO[bytes] | gzip.GzipFile, limit: SizeLimit | None, fault: str = "is larger") -> Data:
-        """A pipe does not tell its size, and may have no end. So a long one goes to disk, not to memory."""
-        from tempfile import SpooledTemporaryFile  # A small plan of files does not wait for this import.
+        """Reads a pipe to its end. Its size is not known in advance, so a long one is copied to disk, not memory."""
+        from tempfile import SpooledTemporaryFile  # Imported here, as it is slow and plain files do not need it.
 
         with SpooledTemporaryFile(max_size=_MAPPED_FROM) as copy:
             while chunk := pipe.read(_CHUNK):
@@ -83,7 +87,9 @@ class File(NamedTuple):
 
 
 def _limit_for(start: bytes) -> SizeLimit:
-    return _GZIP if start.startswith(_GZIP_MAGIC) else _JSON if is_json(start) else _YAML
+    if start.startswith(_GZIP_MAGIC):
+        return _GZIP
+    return _JSON if is_json(start) else _YAML
 
 
 def _contents(stream: IO[bytes], size: int, limit: SizeLimit | None) -> Data:
@@ -94,6 +100,7 @@ def _contents(stream: IO[bytes], size: int, limit: SizeLimit | None) -> Data:
 
 
 def files_of(source: str) -> list[File]:
+    """Returns the file that `source` names or, for a folder, all the manifests under it."""
     # An unset shell variable must not stand for the current folder.
     if not source or "\0" in source:
         raise InputError(f"{source!r} is not a file name")
@@ -107,7 +114,7 @@ def files_of(source: str) -> list[File]:
 
 
 def _walk(folder: Path, seen: set[tuple[int, int]]) -> Iterator[Path]:
-    """Follows links, of which a mounted ConfigMap is made, but enters no folder twice."""
+    """Yields the manifests under a folder. It follows links, as a mounted ConfigMap has them, but never in a circle."""
     facts = folder.stat()
     if (identity := (facts.st_dev, facts.st_ino)) in seen:
         return

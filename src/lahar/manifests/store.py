@@ -1,4 +1,4 @@
-"""Objects by kind and name, as an API server holds them."""
+"""A stand-in for the API server's storage, and for `kubectl apply` over an object that is already in it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -19,6 +19,8 @@ S = TypeVar("S", bound=Struct)
 
 
 class Store:
+    """Objects by kind and key. An object that cannot be read keeps its place under the kind that it should be."""
+
     def __init__(self, objects: Iterable[Object | Unreadable]) -> None:
         self._by_kind: defaultdict[type[Object], dict[str, Object | Unreadable]] = defaultdict(dict)
         for each in objects:
@@ -47,10 +49,12 @@ class Store:
         return [each for kind in self._by_kind.values() for each in kind.values() if type(each) is Unreadable]
 
     def in_order(self) -> list[Object | Unreadable]:
+        """Returns the objects of the kinds that the scheduler reads, sorted by kind and then by key."""
         return [self._by_kind[kind][key] for kind in STORED_KINDS for key in sorted(self._by_kind[kind])]
 
 
 def laid_over(manifest: Manifest, live: Object | Unreadable) -> Object | Unreadable:
+    """Returns the manifest applied over the live object of the same name, much as `kubectl apply` would do it."""
     written = manifest.object
     if isinstance(written, Unreadable) or _is_snapshot(written):
         return written
@@ -58,7 +62,7 @@ def laid_over(manifest: Manifest, live: Object | Unreadable) -> Object | Unreada
     match written, live:
         case Pod(), Pod():
             return replace(written, spec=_filled(written.spec, live.spec), status=_filled(written.status, live.status))
-        # A manifest does not say what a claim and its volume have been bound to.
+        # A manifest does not say what a claim or a volume is bound to, so that comes from the live object.
         case PersistentVolumeClaim(), PersistentVolumeClaim():
             return replace(written, spec=_filled(written.spec, live.spec), status=_filled(written.status, live.status))
         case PersistentVolume(), PersistentVolume():
@@ -68,7 +72,7 @@ def laid_over(manifest: Manifest, live: Object | Unreadable) -> Object | Unreada
             spec = replace(live.spec, **{name: getattr(written.spec, name) for name in stated})
             status = replace(written.status, allocatable=written.status.allocatable or written.status.capacity)
             return replace(written, spec=spec, status=_filled(status, live.status))
-        # The spec of these two is the user's alone, so a limit that is left out is a limit removed.
+        # Only users write the spec of a Queue or a PodGroup, so a limit that the manifest leaves out is removed.
         case Queue(), Queue():
             return replace(written, status=_filled(written.status, live.status))
         case PodGroup(), PodGroup():
@@ -79,7 +83,7 @@ def laid_over(manifest: Manifest, live: Object | Unreadable) -> Object | Unreada
 
 
 def _is_snapshot(written: Object) -> bool:
-    """Whether it comes from a dump, and so tells the whole story itself."""
+    """Whether the object comes from a dump and has a status. It is then complete, and replaces the live one."""
     status = getattr(written, "status", None)
     return bool(written.metadata.resource_version) and status != type(status)()
 
@@ -90,7 +94,7 @@ def _merged_metadata(written: Metadata, live: Metadata) -> Metadata:
 
 
 def _filled(written: S, live: S) -> S:
-    """The live value of each field that the manifest leaves at its default."""
+    """Returns `written`, with the live value in each field that it leaves at the default."""
     blank = type(written)()
     unset = (name for name in written.__struct_fields__ if getattr(written, name) == getattr(blank, name))
     return replace(written, **{name: getattr(live, name) for name in unset})

@@ -1,7 +1,8 @@
-"""Values that have the right type, and that the API server refuses all the same.
+"""Finds values that have the right type, but that the API server would still refuse.
 
-The rules are Kubernetes' own, for the fields that decide where a pod goes. They judge only what a manifest states, so
-a sketch may leave out what a plan does not need, such as a container's name and image.
+The rules are Kubernetes' own, for the fields that decide where a pod goes. `_RULES`, at the end, has one for each
+struct. They check only what a manifest states, so a sketch may leave out what a plan does not need, such as a
+container's name and image.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -27,7 +28,7 @@ from lahar.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTer
 T = TypeVar("T", bound=Hashable)
 
 _Written = dict[str, Any]
-"""A part of a manifest as it was written. Only there can a fraction be seen, since decoding rounds it up."""
+"""A part of a manifest before it was decoded. A fraction can be seen only there, because decoding rounds it up."""
 
 _HIGHEST_PORT = 65_535
 _HIGHEST_WEIGHT = 100
@@ -36,13 +37,13 @@ _HUGE_PAGES = "hugepages-"
 
 
 def fault_in(found: Object, written: object) -> str | None:
-    """The field for which the API server would refuse the object, and why."""
+    """Returns the first field for which the API server would refuse the object, with the reason, or None."""
     fault = _first_fault(found, written)
     return fault and fault.removeprefix(".")
 
 
 def resource_faults(spec: PodSpec) -> Iterator[str]:
-    """Requests and limits that contradict each other. The defaults of a LimitRange can bring that about too."""
+    """Yields each contradiction between requests and limits. The defaults of a LimitRange can cause one too."""
     for key, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
         for index, container in enumerate(containers):
             path = f"{key}[{index}].resources"
@@ -58,12 +59,15 @@ def resource_faults(spec: PodSpec) -> Iterator[str]:
 
 
 def needs_limit(resource: str) -> bool:
-    """Whether a request for it must come with an equal limit, because it cannot be overcommitted."""
+    """Whether a request for this resource must come with an equal limit, because it cannot be overcommitted."""
     return is_extended(resource) or resource.startswith(_HUGE_PAGES)
 
 
 def _first_fault(part: object, written: Any) -> str | None:
-    """It walks the structs and what was written for them side by side. A path is put together only for a fault."""
+    """Walks the decoded structs and the written values side by side, and returns the first fault with its path.
+
+    The path is built on the way back from a fault, so a valid object costs no strings.
+    """
     if isinstance(written, list) and isinstance(part, tuple):
         stated = [item for item in written if item is not None]
         for index, item in enumerate(part):
@@ -80,7 +84,7 @@ def _first_fault(part: object, written: Any) -> str | None:
 
 @cache
 def _fields_with_structs(kind: type[Struct]) -> list[tuple[str, str]]:
-    """Each one's key in a manifest, and its name."""
+    """Returns the manifest key and the attribute name of each field that holds further structs to check."""
     return [(each.encode_name, each.name) for each in fields(kind) if struct_in(each.type) not in (None, Metadata)]
 
 
@@ -125,7 +129,7 @@ def _exceeds(resource: str, amount: int, what: str, most: int) -> str:
 
 
 def _whole_numbers(*keys: str) -> Callable[[Struct, _Written], Iterator[str]]:
-    """The rule that devices and pods cannot be split, for the maps of quantities under these keys."""
+    """Returns a rule that refuses fractions of devices or pods in the maps of quantities under these keys."""
 
     def rule(_: Struct, written: _Written) -> Iterator[str]:
         for key in keys:

@@ -32,6 +32,8 @@ _ENDINGS = ("Aborting", "Aborted", "Completing", "Completed", "Terminating", "Te
 
 
 class PartitionPolicy(Struct, frozen=True):
+    """How a task's pods are split into equal partitions. It becomes a subgroup policy of the PodGroup."""
+
     partition_size: Count = 0
     min_partitions: Count = 0
     network_topology: NetworkTopology | None = None
@@ -44,10 +46,14 @@ class PartitionPolicy(Struct, frozen=True):
 
 
 class Dependencies(Struct, frozen=True):
+    """The names of the tasks whose pods must run before this task's pods are created."""
+
     name: tuple[str, ...] = ()
 
 
 class Task(Struct, frozen=True):
+    """One role in a Volcano Job: a pod template and its number of replicas."""
+
     template: Template
     name: str = ""
     replicas: Count = 0
@@ -69,11 +75,13 @@ class Task(Struct, frozen=True):
 
     @property
     def size(self) -> int:
-        """A task that depends on others has no pods until theirs run."""
+        """How many pods the task has at first. One that depends on other tasks has none until theirs run."""
         return 0 if self.depends_on.name else self.replicas
 
 
 class JobVolume(Struct, frozen=True):
+    """A volume that all the job's pods share: either an existing claim, or the spec of a new one."""
+
     volume_claim_name: str = ""
     volume_claim: ClaimSpec | None = None
 
@@ -116,6 +124,11 @@ class VolcanoJobStatus(Struct, frozen=True):
 
 
 class VolcanoJobWorkload(GangWorkload, frozen=True):
+    """A Volcano Job with all that is needed to make its pods.
+
+    `objects.owners.VolcanoJob` is the same kind with only the few fields that a live scheduler reads.
+    """
+
     api = Api("batch.volcano.sh/v1alpha1", "Job", "jobs", namespaced=True)
 
     spec: VolcanoJobSpec
@@ -161,7 +174,7 @@ class VolcanoJobWorkload(GangWorkload, frozen=True):
                 yield PersistentVolumeClaim(replace(self.child(Metadata()), name=name), volume.volume_claim)
 
     def _volumes(self) -> dict[str, JobVolume]:
-        """By the names of their claims, which all its pods share."""
+        """Returns the job's volumes by the names of their claims."""
         return {
             volume.volume_claim_name or f"{self.metadata.name}-pvc-{suffix_for(index)}": volume
             for index, volume in enumerate(self.spec.volumes)
@@ -195,9 +208,10 @@ class VolcanoJobWorkload(GangWorkload, frozen=True):
         )
 
     def _min_resources(self, priority_of: Callable[[str], int]) -> Resources:
-        """What the job's minimum asks for, the tasks of highest priority first.
+        """Returns the total request of the job's minimum of pods, taken first from the tasks of highest priority.
 
-        The controller reads templates as written, so here a limit does not stand in for a missing request.
+        Volcano's controller reads templates as they are written, so here a limit does not stand in for a missing
+        request.
         """
         tasks = sorted(self.spec.tasks, key=lambda task: -priority_of(task.template.spec.priority_class_name))
         left = self.spec.minimum

@@ -1,4 +1,4 @@
-"""What the API server and Kubernetes' controllers would make of volumes and claims that are only written down."""
+"""Imitates the API server, the volume controller and the provisioners for hand-written volumes and claims."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -32,7 +32,10 @@ def complete_claims(
     created: Sequence[Pod],
     workloads: Iterable[Workload],
 ) -> None:
-    """`created` are the pods that were made for `workloads`. One that got none gets no claims."""
+    """Creates the claims that new pods need, fills in defaults, and binds the claims that wait for no pod.
+
+    `created` holds the pods that were made for `workloads`. A workload that got no pods gets no claims.
+    """
     written = [*unsubmitted, *created]
     pods = [each for each in written if isinstance(each, Pod) and each.spec.volumes]
     served = {owner_of(pod.metadata) for pod in created if pod.spec.volumes}
@@ -76,7 +79,7 @@ def _ephemeral_claims(pod: Pod) -> Iterator[PersistentVolumeClaim]:
 
 
 def _default_class(store: Store) -> str | None:
-    """Of several, the API server takes the newest."""
+    """Returns the name of the default storage class. If several are marked so, the API server takes the newest."""
     defaults = [each.metadata for each in store.readable(StorageClass) if each.is_default]
     return min(defaults, key=lambda each: (-each.created, each.name)).name if defaults else None
 
@@ -95,7 +98,10 @@ def _bind(claim: PersistentVolumeClaim, volume: PersistentVolume, store: Store) 
 
 
 class VolumeController:
-    """It plays Kubernetes' volume controller and the provisioners. It reads the store, and its caller binds."""
+    """Finds or provisions a volume for each new claim that is bound at once, as in an `Immediate` class.
+
+    It only reads the store. Its caller does the binding.
+    """
 
     def __init__(self, store: Store) -> None:
         self._classes = {each.metadata.name: each for each in store.readable(StorageClass)}
@@ -103,17 +109,20 @@ class VolumeController:
         self._kept = {each.spec.claim_ref.key: each for each in volumes if each.spec.claim_ref}
         self._free = [each for each in volumes if each.is_free]
         self._taken: set[str] = set()
-        # Equal claims share one search, and each goes on from where the last stopped.
-        self._offers = cache(self._search)
+        # Equal claims share one iterator, so each continues the search from where the previous one stopped.
+        self._candidates = cache(self._search)
 
     def volume_for(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
-        """The one that is kept for it, else the smallest free one that will do, else a new one."""
+        """Returns the volume that is kept for the claim, or else the smallest free one that suits, or a new one.
+
+        It returns None if the claim waits for a pod, or if no volume can be had.
+        """
         storage_class = self._classes.get(claim.class_name)
         if storage_class and storage_class.volume_binding_mode != "Immediate":
             return None
         if (kept := self._kept.get(claim.metadata.key)) and kept.is_kept_for(claim):
             return kept
-        if free := next(self._offers(claim.class_name, claim.spec), None):
+        if free := next(self._candidates(claim.class_name, claim.spec), None):
             self._taken.add(free.metadata.name)
             return free
         # Provisioners refuse a claim with a selector.
@@ -138,7 +147,7 @@ def _suits(volume: PersistentVolume, claim: ClaimSpec) -> bool:
 
 
 def _provisioned(claim: PersistentVolumeClaim, storage_class: StorageClass) -> PersistentVolume:
-    """There is no telling which zone the provisioner will pick, so the volume reaches all that the class allows."""
+    """Returns a new volume. We cannot know which zone it would be in, so it reaches all that its class allows."""
     terms = tuple(
         NodeSelectorTerm(tuple(Requirement(each.key, "In", each.values) for each in term.match_label_expressions))
         for term in storage_class.allowed_topologies

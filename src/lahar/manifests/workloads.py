@@ -1,4 +1,8 @@
-"""What all workloads share: a template for pods, and the way from a pod back to its owner."""
+"""Workloads, the objects whose controllers create pods.
+
+This module has what they all share, and Kubernetes' own Job, ReplicaSet, Deployment and StatefulSet. Volcano's Job and
+Kubeflow's PyTorchJob have modules of their own.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -15,7 +19,7 @@ TEMPLATE_HASH = "pod-template-hash"
 
 
 class Owner(NamedTuple):
-    """A workload as its pods know it: by name, since a manifest has no UID."""
+    """Identifies a workload by API group, kind and key. A UID would not do, because a manifest has none."""
 
     group: str
     kind: str
@@ -27,6 +31,10 @@ def api_group(api_version: str) -> str:
 
 
 def owner_of(metadata: Metadata) -> Owner | None:
+    """Returns the workload that controls an object.
+
+    For a Deployment's pod that is the Deployment, not its ReplicaSet.
+    """
     controller = metadata.controller
     if controller is None:
         return None
@@ -37,8 +45,10 @@ def owner_of(metadata: Metadata) -> Owner | None:
 
 
 class TemplateSpec(PodSpec, frozen=True):
+    """A pod spec inside a workload's template."""
+
     scheduler_name: str = ""
-    """Empty if unstated, as a Volcano Job then has a say."""
+    """This is empty if the template names none, so that the workload can supply its own default."""
 
     def __post_init__(self) -> None:
         if not self.containers:
@@ -46,6 +56,8 @@ class TemplateSpec(PodSpec, frozen=True):
 
 
 class Template(Struct, frozen=True):
+    """The metadata and spec from which a workload makes its pods."""
+
     spec: TemplateSpec
     metadata: Metadata = Metadata()
 
@@ -55,7 +67,7 @@ class Template(Struct, frozen=True):
 
 
 class Workload(Object, frozen=True):
-    """An object that stands for pods."""
+    """An object whose controller creates pods. Each subclass says how many, and makes them."""
 
     @property
     def size(self) -> int:
@@ -63,7 +75,7 @@ class Workload(Object, frozen=True):
         raise NotImplementedError
 
     def copies(self) -> Iterable[tuple[Struct, int]]:
-        """Each template of pods or claims, and how many would be made of it."""
+        """Returns each template of pods or claims, with the number of objects that would be made from it."""
         raise NotImplementedError
 
     @property
@@ -72,14 +84,14 @@ class Workload(Object, frozen=True):
 
     @property
     def deadline(self) -> int | None:
-        """Its `activeDeadlineSeconds`."""
+        """Its `activeDeadlineSeconds`, which serves as its run time if it states no other."""
         return None
 
     def pods(self) -> Iterator[Pod]:
         raise NotImplementedError
 
     def claims(self) -> Iterator[PersistentVolumeClaim]:
-        """Those that its controller creates for the pods."""
+        """Yields the claims that its controller creates for the pods."""
         return iter(())
 
     @property
@@ -88,11 +100,11 @@ class Workload(Object, frozen=True):
 
     @property
     def reference(self) -> OwnerReference:
-        """What its pods name as their controller."""
+        """The owner reference by which its pods name their controller."""
         return OwnerReference(self.api.api_version, self.api.kind, self.metadata.name, uid_of(self), controller=True)
 
     def child(self, template: Metadata) -> Metadata:
-        """The metadata, but for the name, of something that it creates. That is as old as the workload itself."""
+        """Returns the metadata, without a name, for an object that it creates. The child is as old as the workload."""
         return Metadata(
             namespace=self.metadata.namespace,
             creation_timestamp=self.metadata.creation_timestamp,
@@ -110,6 +122,7 @@ class GangWorkload(Workload, frozen=True):
 
 
 def named(child: Metadata, name: str, labels: dict[str, str], annotations: dict[str, str]) -> Metadata:
+    """Returns a child's metadata with its name, and with further labels and annotations."""
     return replace(child, name=name, labels=child.labels | labels, annotations=child.annotations | annotations)
 
 
@@ -117,8 +130,8 @@ class _Templated(Struct, frozen=True):
     template: Template
 
 
-class _Uniform(Workload, frozen=True):
-    """A workload with one template."""
+class _SingleTemplateWorkload(Workload, frozen=True):
+    """A workload that makes all its pods from one template."""
 
     spec: _Templated
 
@@ -149,7 +162,9 @@ class JobStatus(Struct, frozen=True):
         return any(condition.type in endings and condition.status == "True" for condition in self.conditions)
 
 
-class Job(_Uniform, frozen=True):
+class Job(_SingleTemplateWorkload, frozen=True):
+    """A Kubernetes Job, which runs up to `parallelism` pods until enough of them have succeeded."""
+
     api = Api("batch/v1", "Job", "jobs", namespaced=True)
 
     spec: JobSpec
@@ -182,14 +197,16 @@ class ReplicaSetSpec(_Templated, frozen=True):
     replicas: Count = 1
 
 
-class ReplicaSet(_Uniform, frozen=True):
+class ReplicaSet(_SingleTemplateWorkload, frozen=True):
+    """A fixed number of equal pods."""
+
     api = Api("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
 
     spec: ReplicaSetSpec
 
     @property
     def size(self) -> int:
-        """One that belongs to a Deployment leaves the pods to it."""
+        """How many pods it wants. One that belongs to a Deployment wants none, as they are made for the Deployment."""
         return 0 if self.metadata.controller else self.spec.replicas
 
     def pods(self) -> Iterator[Pod]:
@@ -202,7 +219,9 @@ class DeploymentSpec(ReplicaSetSpec, frozen=True):
     paused: bool = False
 
 
-class Deployment(_Uniform, frozen=True):
+class Deployment(_SingleTemplateWorkload, frozen=True):
+    """A fixed number of equal pods, which it owns through a ReplicaSet."""
+
     api = Api("apps/v1", "Deployment", "deployments", namespaced=True)
 
     spec: DeploymentSpec
@@ -213,7 +232,7 @@ class Deployment(_Uniform, frozen=True):
 
     @property
     def reference(self) -> OwnerReference:
-        """The ReplicaSet that stands between a Deployment and its pods."""
+        """A reference to the ReplicaSet that stands between a Deployment and its pods."""
         name = f"{self.metadata.name}-{suffix_for(self.spec.template)}"
         return OwnerReference(self.api.api_version, "ReplicaSet", name, uid_of(self), controller=True)
 
@@ -234,7 +253,9 @@ class StatefulSetSpec(ReplicaSetSpec, frozen=True):
     volume_claim_templates: tuple[PersistentVolumeClaim, ...] = ()
 
 
-class StatefulSet(_Uniform, frozen=True):
+class StatefulSet(_SingleTemplateWorkload, frozen=True):
+    """A fixed number of numbered pods, each with claims of its own."""
+
     api = Api("apps/v1", "StatefulSet", "statefulsets", namespaced=True)
 
     spec: StatefulSetSpec

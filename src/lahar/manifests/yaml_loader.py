@@ -17,12 +17,21 @@ from yaml import MappingEndEvent, ScalarEvent
 from yaml.reader import ReaderError
 
 from lahar import limits
-from lahar.manifests.feedback import MOST_WARNINGS, SET_TWICE, TOO_DEEP, InputError, Progress, Warn, unheard, unseen
+from lahar.manifests.feedback import (
+    MOST_WARNINGS,
+    SET_TWICE,
+    TOO_DEEP,
+    InputError,
+    Progress,
+    Warn,
+    ignore_progress,
+    ignore_warning,
+)
 
 _TOO_DEEP_FOR_LIBYAML = "exceeded maximum nesting depth"
-"""It reads ahead along a line of brackets, and so may meet its own, higher limit first."""
+"""libyaml's message for its own, higher limit. It reads ahead along a line of brackets, so may reach that first."""
 _DEPTH_OF_ITEMS = 2
-"""Of a `List`."""
+"""The depth at which the items of a `List` are. Progress is reported down to there."""
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 _NO_BREAK_SPACE = "\u00a0"
 _MISSPACED = re.compile(rf"(-|[\w./-]+:)?{_NO_BREAK_SPACE}")
@@ -33,7 +42,7 @@ _HINTS = {
     re.compile(rb"^[ -]*\t"): "indent with spaces, not tabs",
 }
 
-_WORDS: dict[str, object] = {
+_SPECIAL_WORDS: dict[str, object] = {
     spelling: meaning
     for meaning, words in ((True, "y yes on true"), (False, "n no off false"), (None, "~ null"))
     for word in words.split()
@@ -47,9 +56,9 @@ _LONGEST_NUMBER = 100
 
 
 def load_yaml(
-    name: str, data: bytes | str, progress: Progress = unseen, warn: Warn = unheard
+    name: str, data: bytes | str, progress: Progress = ignore_progress, warn: Warn = ignore_warning
 ) -> Iterator[tuple[int, object]]:
-    """Each document's first line and content. A document is not parsed until it is asked for."""
+    """Yields the first line number and the content of each document. A document is not parsed until it is asked for."""
     try:
         yield from _Loader(name, data, progress, warn).documents()
     except yaml.MarkedYAMLError as error:
@@ -62,6 +71,8 @@ def load_yaml(
 
 
 class _Loader(yaml.CSafeLoader):
+    """Builds plain Python values from libyaml's events, within the limits on nesting and aliases."""
+
     def __init__(self, name: str, data: bytes | str, progress: Progress, warn: Warn) -> None:
         super().__init__(data)
         self._on_reaching: Callable[[int], None] = lambda index: progress(f"parsing {name}", index / len(data))
@@ -69,13 +80,13 @@ class _Loader(yaml.CSafeLoader):
         self._first_line = 1
         self._last_scalars_line = -1
         self._dumps: list[tuple[int, object]] = []
-        """Those that ended within the document at hand."""
+        """The dumps that ended inside the current document, each with its first line. See `_repeated`."""
         is_suspect = _NO_BREAK_SPACE in data if isinstance(data, str) else _NO_BREAK_SPACE.encode() in data
         self._next: Any = self._next_well_spaced if is_suspect else self.get_event
         self._anchors: dict[str, object] = {}
         self._aliased_values = 0
         self._extents: dict[int, tuple[int, int, object]] = {}
-        """By the id of a value, which is kept so that no other gets that id."""
+        """The results of `_extent` by the id of a value. The value is kept too, so that its id is not reused."""
 
     def documents(self) -> Iterator[tuple[int, object]]:
         while event := self._next():
@@ -90,9 +101,13 @@ class _Loader(yaml.CSafeLoader):
                 yield self._first_line, content
 
     def _next_well_spaced(self) -> Any:
-        """Text from a web page may be valid YAML, in which every field has an unknown name. A key's value is free."""
+        """Returns the next event, but refuses a non-breaking space that is used as indentation or after a colon.
+
+        Text that was copied from a web page can be valid YAML in which every field has an unknown name. Inside a key's
+        value such a space is allowed.
+        """
         event: Any = self.get_event()
-        if hasattr(event, "style"):  # A scalar.
+        if hasattr(event, "style"):  # Only scalars have a style.
             if event.start_mark.line > self._last_scalars_line and not event.style and _MISSPACED.match(event.value):
                 _refuse(event, f"{event.value!r:.40} is misread")
             self._last_scalars_line = event.end_mark.line
@@ -102,7 +117,7 @@ class _Loader(yaml.CSafeLoader):
         value: object
         if type(event) is ScalarEvent:
             is_text = event.tag not in _TYPED_TAGS if event.tag else event.style
-            value = event.value if is_text else resolve(event.value)
+            value = event.value if is_text else _resolve(event.value)
         elif type(event) is yaml.AliasEvent:
             return self._alias(event, depth)
         elif depth >= limits.NESTING:
@@ -128,7 +143,7 @@ class _Loader(yaml.CSafeLoader):
         mapping: dict[str, object] = {}
         merged: Container[str] = ()
         while type(event := self._next()) is not MappingEndEvent:
-            # Nearly every key is a plain word, and they are half of a file's events.
+            # Keys are half of a file's events and nearly all are plain words, so those skip `_key`.
             is_plain = type(event) is ScalarEvent and not event.anchor
             key = event.value if is_plain else self._key(event, depth)
             value = self._value(self._next(), depth)
@@ -143,7 +158,10 @@ class _Loader(yaml.CSafeLoader):
     def _repeated(
         self, event: Any, mapping: dict[str, object], key: str, value: object, depth: int
     ) -> dict[str, object]:
-        """The map that takes a key for the second time. kubectl prints no `---`, so there its next dump begins."""
+        """Handles a key that `mapping` already has, and returns the map that the key should go into.
+
+        kubectl prints no `---` between dumps, so a second `apiVersion` at the top of a dump begins a new map.
+        """
         line = event.start_mark.line + 1
         match depth, key, mapping:
             case 1, "apiVersion", {"metadata": {"resourceVersion": _}}:
@@ -160,7 +178,7 @@ class _Loader(yaml.CSafeLoader):
         return mapping
 
     def _key(self, event: Any, depth: int) -> str:
-        """Keys are text, as in JSON."""
+        """Returns a key as text, as it would be in JSON."""
         key = self._value(event, depth)
         if isinstance(key, str):
             return key
@@ -169,7 +187,10 @@ class _Loader(yaml.CSafeLoader):
         return str(event.value)
 
     def _alias(self, event: Any, depth: int) -> object:
-        """The value is shared, but later steps walk every copy: so each copy counts against the limits."""
+        """Returns the value of an anchor.
+
+        It is shared, but later steps walk every use, so each counts against limits.
+        """
         if event.anchor not in self._anchors:
             _refuse(event, f"*{event.anchor} names no anchor that ends before it")
         weight, height = self._extent(value := self._anchors[event.anchor])
@@ -181,12 +202,13 @@ class _Loader(yaml.CSafeLoader):
         return value
 
     def _extent(self, value: object) -> tuple[int, int]:
-        """How many values it expands to, with long text counted as many, and how many levels."""
+        """Returns how many values this one expands to, with long text counted as many, and how many levels it has."""
         if not isinstance(value, dict | list):
             return (1 + len(value) // 64 if isinstance(value, str) else 1), 0
         if id(value) not in self._extents:
             weight, height = 1, 0
-            for child in chain(value, value.values()) if isinstance(value, dict) else value:
+            children = chain(value, value.values()) if isinstance(value, dict) else value
+            for child in children:
                 more, below = self._extent(child)
                 weight, height = weight + more, max(height, below)
             self._extents[id(value)] = (weight, height + 1, value)
@@ -194,7 +216,7 @@ class _Loader(yaml.CSafeLoader):
 
 
 def _hint(data: bytes | str, error: yaml.MarkedYAMLError) -> str:
-    """The parser's words seldom name the commonest causes."""
+    """Returns advice on the likely cause of a syntax error, as the parser's message seldom names the commonest ones."""
     marked = {mark.line for mark in (error.problem_mark, error.context_mark) if mark}
     lines = islice(
         BytesIO(data.encode(errors="replace") if isinstance(data, str) else data), max(marked, default=0) + 1
@@ -204,7 +226,7 @@ def _hint(data: bytes | str, error: yaml.MarkedYAMLError) -> str:
 
 
 def _merged(event: Any, value: object) -> dict[str, object]:
-    """What a merge key brings in. Of several maps, the first wins."""
+    """Returns the keys that a merge key (`<<`) brings in. If several maps have a key, the first wins."""
     merged: dict[str, object] = {}
     for source in reversed(value) if isinstance(value, list) else [value]:
         if not isinstance(source, dict):
@@ -219,9 +241,10 @@ def _refuse(event: Any, problem: str) -> NoReturn:
 
 # A dump repeats the same few words, so the cache also saves memory: equal texts become one object.
 @lru_cache(maxsize=2**14)
-def resolve(text: str) -> object:
-    if text in _WORDS:
-        return _WORDS[text]
+def _resolve(text: str) -> object:
+    """Returns what an unquoted scalar means to kubectl: `on` and `1e3` are not text, but `22:00` and dates are."""
+    if text in _SPECIAL_WORDS:
+        return _SPECIAL_WORDS[text]
     if text.startswith("_") or len(text) > _LONGEST_NUMBER:
         return text
     number = text.replace("_", "")

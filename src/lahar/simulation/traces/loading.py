@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lahar import limits, manifests
 from lahar.manifests import InputError, Manifests
 from lahar.manifests.defaults import default_node, missing_platform_labels
-from lahar.manifests.feedback import Progress, blaming, tracked, unseen
+from lahar.manifests.feedback import Progress, blaming, ignore_progress, tracked
 from lahar.manifests.names import some_of
 from lahar.manifests.sources import TRACE, files_of
 from lahar.objects import Metadata, Node, Object, Pod, PriorityClass, Queue, Unreadable
@@ -30,7 +30,9 @@ class _Trace(NamedTuple):
     text: str
 
 
-def read_workload(sources: Sequence[str], options: Options, progress: Progress = unseen) -> tuple[Workload, Manifests]:
+def read_workload(
+    sources: Sequence[str], options: Options, progress: Progress = ignore_progress
+) -> tuple[Workload, Manifests]:
     """The manifests come back for the warnings, and for any configuration among them."""
     formats = [(options.format if place == 0 else None) or _format_of(each) for place, each in enumerate(sources)]
     traces = [(source, kind) for source, kind in zip(sources, formats, strict=True) if kind]

@@ -120,13 +120,13 @@ def test_crds_prints_each_kind_and_on_request_the_policies():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "needed", "spared"),
+    ("arguments", "needed", "unneeded"),
     [
         pytest.param(["plan", EXAMPLE], "numpy", {"kubernetes", "aiohttp", "jinja2"}, id="plan"),
         pytest.param(["--help"], "lahar.simulation", {"numpy", "kubernetes", "aiohttp", "rich"}, id="help"),
     ],
 )
-def test_what_is_slow_to_import_waits_until_it_is_needed(arguments, needed, spared):
+def test_what_is_slow_to_import_waits_until_it_is_needed(arguments, needed, unneeded):
     done = lahar_as_process(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert imported & {needed, *spared} == {needed}
+    assert imported & {needed, *unneeded} == {needed}

@@ -91,7 +91,7 @@ def test_a_key_set_twice_is_found_in_large_json(write, meta, note):
     assert read([write(text)]).warnings == [f"in.yaml, item 2: 'spec.minMember' {SET_TWICE}"]
 
 
-def test_so_is_a_second_list_of_items_that_discards_the_first(write):
+def test_a_second_list_of_items_that_discards_the_first_is_found(write):
     text = f'{{"kind": "List", "items": [{json.dumps(pod_group())}], "items": [{json.dumps(BULK)}]}}'
     assert read([write(text)]).warnings == [f"in.yaml: 'items' {SET_TWICE}"]
 
@@ -106,7 +106,7 @@ def with_every_field(schema, schemas):
     return {key: with_every_field(part, schemas) for key, part in schema.get("properties", {}).items()}
 
 
-def test_no_field_of_kubernetes_own_kinds_is_doubted(admin):
+def test_no_field_of_kubernetes_own_kinds_is_taken_for_a_misspelling(admin):
     built_in = [kind for kind in READ_KINDS if not re.search("volcano|metrics|kubeflow", kind.api.api_version)]
     assert len(built_in) > 10
     for kind in built_in:

@@ -46,7 +46,7 @@ def test_a_job_becomes_a_group_and_its_pods(completed):
     ("minimum", "cores", "pods"),
     [
         pytest.param(0, 1 + 1 + 10, 3, id="by default, each task's minimum"),
-        pytest.param(4, 1 + 1 + 10 + 10, 4, id="above that, spare pods of the highest priority"),
+        pytest.param(4, 1 + 1 + 10 + 10, 4, id="above that, surplus pods of the highest priority"),
         pytest.param(2, 10 + 10, 2, id="below that, whole tasks by priority"),
     ],
 )

@@ -1,3 +1,5 @@
+"""Reading files, folders and pipes: what is taken, what is skipped and what is refused."""
+
 import codecs
 import io
 import json
@@ -13,6 +15,7 @@ import yaml
 
 from lahar.manifests import InputError, read, reader
 from lahar.objects import Queue, Unreadable
+from lahar.objects.node_load import Load
 from testbed.builders import SCHEDULING, gang, group, manifest, node, pod, queue
 from tests.commands import lahar
 from tests.manifests.workloads import SUBMITTED, task, template, volcano_job, workload
@@ -252,7 +255,7 @@ def test_a_bad_queue_that_a_server_accepted_harms_only_itself(write):
     assert isinstance(good, Queue)
 
 
-def test_so_does_a_hypernode_without_a_spec_which_volcanos_crd_accepts(write):
+def test_a_hypernode_without_a_spec_which_volcanos_crd_accepts_harms_only_itself(write):
     [bad] = objects_in(write([manifest("topology.volcano.sh/v1alpha1", "HyperNode", "rack", meta=SUBMITTED)]))
     assert bad.problem == "lacks the field `spec`"
 
@@ -263,7 +266,7 @@ def test_so_does_a_hypernode_without_a_spec_which_volcanos_crd_accepts(write):
     [({"cpu": 2, "spec": {"preemptionPolicy": "Novel"}}, ["default/small-0"]), ({"cpu": -1}, [])],
     ids=["its size is known", "its size is not"],
 )
-def test_so_does_a_pod_whose_room_stays_taken(write, dump, fault, started):
+def test_a_bad_pod_harms_only_itself_and_its_room_stays_taken(write, dump, fault, started):
     odd = [pod("odd", on="a", **fault), node("b", cpu=-2), workload("Deployment", replicas=-1)]
     for each in odd:
         each["metadata"] |= SUBMITTED
@@ -288,3 +291,26 @@ def test_a_file_that_is_large_enough_to_be_mapped_reads_the_same(tmp_path, monke
     (broken := tmp_path / "broken").write_text(text.replace('"Node",', '"Node"]'), encoding="utf-8")
     with pytest.raises(InputError, match=r"broken:[23]: bad"):
         read([str(broken)])
+
+
+METRICS_VERSION = "metrics.k8s.io/v1beta1"
+METRICS_KIND = {"apiVersion": METRICS_VERSION, "kind": "NodeMetrics"}
+READING = {
+    "metadata": {"name": "n1"},
+    "timestamp": "2026-01-01T00:00:00Z",
+    "window": "20.04s",
+    "usage": {"cpu": "1999999999n", "memory": "1048576Ki"},
+}
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        METRICS_KIND | READING,
+        {"apiVersion": "v1", "kind": "List", "items": [METRICS_KIND | READING]},
+        {"apiVersion": METRICS_VERSION, "kind": "NodeMetricsList", "items": [READING]},
+    ],
+)
+def test_a_nodes_metrics_are_passed_on_after_its_node(completed, document):
+    result = completed(document, node("n1", cpu=8, memory="2Gi"))
+    assert result.objects[-1].load(result.nodes["n1"].status.allocatable) == Load(25, 50, 1767225600)

@@ -1,9 +1,12 @@
+"""What the controllers would add: the status of a disruption budget, and the run time of a group."""
+
 import pytest
 
 from lahar.manifests import InputError
-from testbed.builders import manifest, namespace, pod
+from lahar.objects.volcano import RUNTIME_ANNOTATION
+from testbed.builders import group, manifest, namespace, pod
 from testbed.waiting import eventually
-from tests.manifests.workloads import SUBMITTED, owned_by, workload
+from tests.manifests.workloads import SUBMITTED, owned_by, task, template, volcano_job, workload
 
 WEB = {"app": "web"}
 SELECTOR = {"matchLabels": WEB}
@@ -126,3 +129,29 @@ def test_restating_a_live_budget_counts_again(completed):
 def test_a_limit_that_the_api_server_refuses_is_an_error(completed, limit, problem):
     with pytest.raises(InputError, match=f"PodDisruptionBudget default/web: {problem}"):
         completed(budget(**limit))
+
+
+STATED = {RUNTIME_ANNOTATION: "5m"}
+ITS_GROUP = group("train-u1", meta=owned_by("batch.volcano.sh/v1alpha1", "Job", "train"))
+RUN_TIME_SOURCES = {
+    "none": ([workload("Job")], None),
+    "a Job's deadline": ([workload("Job", activeDeadlineSeconds=90)], "90s"),
+    "a workload's annotation": ([workload("Job", annotations=STATED, activeDeadlineSeconds=90)], "5m"),
+    "a pod's annotation": ([workload("Deployment", template=template(annotations=STATED))], "5m"),
+    "an estimate": ([volcano_job(task("a", 1), runningEstimate="1h")], "1h"),
+    "an annotation beside it": ([volcano_job(task("a", 1), annotations=STATED, runningEstimate="1h")], "5m"),
+    "an estimate in a dump": ([volcano_job(task("a", 1), meta=SUBMITTED, runningEstimate="1h"), ITS_GROUP], "1h"),
+}
+
+
+@pytest.mark.parametrize(("written", "runtime"), RUN_TIME_SOURCES.values(), ids=RUN_TIME_SOURCES)
+def test_a_group_states_the_run_time_of_its_workload(completed, written, runtime):
+    result = completed(*written)
+    assert [each.metadata.annotations.get(RUNTIME_ANNOTATION) for each in result.groups.values()] == [runtime]
+    assert not result.warnings
+
+
+@pytest.mark.parametrize("text", ["2 days", "3600", "01:00:00", "-1h", "0s", "9" * 30 + "h"])
+def test_a_run_time_that_cannot_be_read_is_pointed_out(completed, text):
+    [warning] = completed(group("g", annotations={RUNTIME_ANNOTATION: text})).warnings
+    assert warning.endswith(f"g: the run time {text!r} is no duration such as 1h30m, and is ignored")

@@ -112,10 +112,14 @@ class LimitRange(Object, frozen=True):
 
 
 class Overhead(Struct, frozen=True):
+    """The resources that a runtime takes for each pod, beyond those of its containers."""
+
     pod_fixed: Resources = NOTHING
 
 
 class Scheduling(Struct, frozen=True):
+    """The node selector and the tolerations that a RuntimeClass adds to its pods."""
+
     node_selector: Labels = NO_LABELS
     tolerations: tuple[Toleration, ...] = ()
 

@@ -26,6 +26,8 @@ _HELM_KEYS = frozenset(("basic", "custom", _LAHAR_HELM_KEY, "existingConfigMap",
 
 
 class ConfigMap(Object, frozen=True):
+    """A ConfigMap of the live cluster, which may hold the scheduler's configuration."""
+
     api = Api("v1", "ConfigMap", "configmaps", namespaced=True)
 
     data: dict[str, str] = {}

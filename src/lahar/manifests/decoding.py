@@ -68,10 +68,14 @@ class _Names(Struct, frozen=True):
 
 
 class _Named(Struct, frozen=True):
+    """Any object, of which only the names are read."""
+
     metadata: _Names = _Names()
 
 
 class _AnySpec(Struct, frozen=True):
+    """Any object, with its spec left as it was written."""
+
     spec: dict[str, Any] = {}
 
 

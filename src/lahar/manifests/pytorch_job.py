@@ -36,6 +36,8 @@ class Role(Struct, frozen=True):
 
 
 class Roles(Struct, frozen=True):
+    """The job's master and its workers. At least one of the two must be given."""
+
     master: Role | None = field(default=None, name="Master")
     worker: Role | None = field(default=None, name="Worker")
 
@@ -49,6 +51,8 @@ class Roles(Struct, frozen=True):
 
 
 class SchedulingPolicy(Struct, frozen=True):
+    """The settings that the operator copies into the job's PodGroup."""
+
     min_available: Count | None = None
     min_resources: Resources | None = None
     queue: str = ""
@@ -56,6 +60,8 @@ class SchedulingPolicy(Struct, frozen=True):
 
 
 class RunPolicy(Struct, frozen=True):
+    """Whether the job is suspended, and how it is scheduled."""
+
     suspend: bool = False
     scheduling_policy: SchedulingPolicy = SchedulingPolicy()
 

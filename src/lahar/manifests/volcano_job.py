@@ -91,6 +91,8 @@ class JobVolume(Struct, frozen=True):
 
 
 class VolcanoJobSpec(Struct, frozen=True):
+    """A job's tasks, and the settings that go into its PodGroup."""
+
     tasks: tuple[Task, ...]
     min_available: Count = 0
     scheduler_name: str = ""
@@ -116,6 +118,8 @@ class VolcanoJobSpec(Struct, frozen=True):
 
 
 class State(Struct, frozen=True):
+    """The phase that Volcano's controller has given a job."""
+
     phase: str = ""
 
 

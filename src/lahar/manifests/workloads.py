@@ -127,6 +127,8 @@ def named(child: Metadata, name: str, labels: dict[str, str], annotations: dict[
 
 
 class _Templated(Struct, frozen=True):
+    """The part of a spec that all workloads with one pod template share."""
+
     template: Template
 
 
@@ -244,6 +246,8 @@ class Deployment(_SingleTemplateWorkload, frozen=True):
 
 
 class Ordinals(Struct, frozen=True):
+    """Where the numbers of a StatefulSet's pods begin."""
+
     start: Count = 0
 
 

@@ -1,4 +1,4 @@
-"""All that a plugin of the node agent needs, and all that the built-in ones import. See docs/agent.md."""
+"""The public names for plugins of the node agent. The built-in ones import nothing else. See docs/agent.md."""
 
 from lahar.configurable.arguments import Key
 from lahar.objects.duration import Duration

@@ -1,4 +1,4 @@
-"""The most that Lahar takes in. Each is well above real use, and docs/limits.md says what happens past it."""
+"""The limits on what Lahar takes in. Each is well above real use, and docs/limits.md says what happens past it."""
 
 _MIB, _GIB = 2**20, 2**30
 
@@ -7,7 +7,7 @@ JSON_BYTES = 4 * _GIB
 YAML_BYTES = 512 * _MIB
 UNPACKED_BYTES = 256 * _MIB
 CONFIGURATION_FILE_BYTES = 16 * _MIB
-"""Room for all of Volcano's installer, which holds a configuration too."""
+"""This leaves room for all of Volcano's installer, which contains a configuration too."""
 TRACE_BYTES = 128 * _MIB
 
 # Documents
@@ -18,21 +18,21 @@ CONFIGURATION_CHARACTERS = 100_000
 # Values
 NAME_CHARACTERS = 253
 NUMBER_CHARACTERS = 100
-"""Of a quantity or a duration."""
+"""The longest that a quantity or a duration may be written."""
 COUNT = 2**31 - 1
 AMOUNT = 2**63 - 1
 DURATION_HOURS = 2_562_047
-"""As in Go: about 292 years."""
+"""This is Go's limit, about 292 years."""
 
 # Objects
 CREATED_OBJECTS = 500_000
 CREATED_BYTES = 512 * _MIB
 DEMANDS = 1000
-"""Of one pod or group: each resource, and each rule about nodes, is checked against every node."""
+"""The most resources and rules about nodes that one pod or group may have. Each is checked against every node."""
 QUEUE_DEPTH = 64
 TIERS = 64
 PATTERN_INSTRUCTIONS = 2000
-"""A list of a few hundred names fits, and `.{1000}` does not."""
+"""The size of a compiled regular expression. A list of a few hundred names fits, and `.{1000}` does not."""
 
 # Traces
 TRACE_LINES = 1_000_000
@@ -40,7 +40,7 @@ TRACE_LINE_BYTES = 10_000
 TRACE_PODS = 5_000_000
 TRACE_JOB_PODS = 100_000
 TRACE_QUEUES = 1000
-"""And as many priorities."""
+"""A trace may have this many queues, and as many priorities."""
 TRACE_YEARS = 100
 ADDED_NODES = 100_000
 

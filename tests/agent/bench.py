@@ -14,7 +14,7 @@ from lahar.objects.core import NodeStatus
 from lahar.pressure.judge import Judge
 from lahar.pressure.samples import Pod
 from lahar.pressure.settings import load_configuration
-from lahar.pressure.victims import NO_GANG, Gang
+from lahar.pressure.victims import NO_GANG, GangStatus
 from testbed import builders
 
 BATCH = {"volcano.sh/qos-level": "BE"}
@@ -65,7 +65,7 @@ class Bench:
 
     def group(self, name, minimum, running, **fields):
         manifest = builders.group(name, minimum, **fields) | {"status": {"running": running}}
-        self._groups[f"default/{name}"] = Gang.of(objects.convert(manifest, objects.PodGroup))
+        self._groups[f"default/{name}"] = GangStatus.of(objects.convert(manifest, objects.PodGroup))
 
     def summary(self, document):
         self.sampler.summaries.latest = objects.convert(document, Summary)
@@ -105,7 +105,7 @@ class Bench:
         sample = self.sampler.sample(self.now, node, self._pods)
         while True:
             self.verdict = self.judge.step(sample, {key: self._groups.get(key, NO_GANG) for key in self.gangs_read})
-            self.news += [(each.reason, each.message) for each in self.verdict.news]
+            self.news += [(each.reason, each.message) for each in self.verdict.events]
             self.given_up += [order.pod.metadata.name for order in self.verdict.given_up]
             if self.verdict.needs_figures:
                 sample = self.sampler.sample(self.now, node, self._pods, afresh=True)

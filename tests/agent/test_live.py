@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 import urllib3
 
-from lahar.agent.evictor import ANNOTATION as SPENT
+from lahar.agent.evictor import BUDGET_ANNOTATION as SPENT
 from lahar.agent.taints import ANNOTATION as TAINTED_UNTIL
 from testbed import builders, helm
 from testbed.budgets import create_budget

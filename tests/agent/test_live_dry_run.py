@@ -26,7 +26,7 @@ def test_a_dry_run_meets_the_same_limits_and_changes_nothing(admin, view, agent,
     assert proxy.count(f"{WRITES}(?!.*/(events|leases))") == 0
 
 
-def test_a_dry_run_names_no_more_pods_than_their_disruption_budget_spares(admin, view, agent, machine, node):
+def test_a_dry_run_names_no_more_pods_than_their_disruption_budget_allows(admin, view, agent, machine, node):
     for name, app, size in (("first", "pair", 90), ("second", "pair", 80), ("third", "lone", 70)):
         machine.pod(create_pod(admin, name, app=app), size * MI)
     create_budget(admin, "one", allowed=1, app="pair")

@@ -151,7 +151,7 @@ def test_a_resize_that_the_kubelet_has_deferred_is_no_request(bench):
     assert bench.run(5) == ["hog"]
 
 
-def test_a_hog_of_inodes_is_not_spared_at_the_cost_of_pods_with_a_few_files(bench):
+def test_a_hog_of_inodes_does_not_stay_at_the_cost_of_pods_with_a_few_files(bench):
     bench.pod("hog", MI, priority=1000)
     bench.pod("web", MI)
     pods = written(uid("hog"), bench.now, inodes=800_000), written(uid("web"), bench.now, inodes=5000)

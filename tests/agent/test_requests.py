@@ -7,7 +7,7 @@ import time
 import pytest
 
 from lahar import kube
-from lahar.agent.evictor import ANNOTATION as SPENT, ClusterBudget, SpentError
+from lahar.agent.evictor import BUDGET_ANNOTATION as SPENT, ClusterBudget, SpentError
 from lahar.agent.kubelet import Kubelet
 from lahar.agent.taints import write_taints
 from lahar.objects import Metadata

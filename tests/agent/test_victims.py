@@ -26,14 +26,14 @@ ORDER = {
     "Katalyst's batch class": ({"annotations": {KATALYST: "reclaimed_cores"}, "priority": 9}, {}),
     "lower priority, even in a gang": ({"group": "tight"}, {"priority": 1}),
     "a lone pod before a needed member": ({}, {"group": "tight"}),
-    "a spare member before a needed one": ({"group": "roomy"}, {"group": "tight"}),
+    "a surplus member before a needed one": ({"group": "roomy"}, {"group": "tight"}),
     "a pod whose group is missing": ({"group": "missing"}, {"group": "tight"}),
-    "a spare worker before its master": (
+    "a surplus worker before its master": (
         {"group": "roomy", **task("worker", 1)},
         {"group": "roomy", **task("master", 0)},
     ),
     "a pod in no subgroup before one in a subgroup": ({"group": "replicated"}, replica(3)),
-    "a spare subgroup of one": (replica(1) | {"group": "singles"}, replica(0) | {"group": "singles"}),
+    "a surplus subgroup of one": (replica(1) | {"group": "singles"}, replica(0) | {"group": "singles"}),
     "further over its request": ({}, {"memory": "2Gi"}),
     "further over its batch request": ({"batch": True}, {"batch": True, "kubernetes.io/batch-memory": "2Gi"}),
 }
@@ -119,7 +119,7 @@ def test_the_rest_of_a_broken_subgroup_goes_before_a_whole_one(bench):
     assert bench.run(5) == ["a", "c"]
 
 
-def test_a_gang_spares_its_spare_only_once(bench):
+def test_a_gang_gives_up_its_surplus_pod_only_once(bench):
     bench.group("g", minimum=2, running=3)
     for name, group, size in (("a", "g", 70), ("b", "g", 60), ("lone", None, 50)):
         bench.pod(name, size * MI, group=group)

@@ -17,7 +17,7 @@ def no_ambient_cluster(monkeypatch, tmp_path):
 
 @pytest.fixture
 def connect(control_plane, proxy, tmp_path):
-    """Opens a client that goes through the proxy and soon gives up. Other keywords change its retry_policy."""
+    """Opens a client that goes through the proxy and soon gives up. Other keywords change its retry policy."""
 
     def connect(user=None, **retry_policy):
         kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", user=user)

@@ -15,8 +15,8 @@ def test_the_audit_finds_each_wrong_and_nothing_else(control_plane, admin):
         admin.create(queue(), *(node(name, gpu=8) for name in "abcd"))
         admin.create(*gang("full", 1, on="a", gpu=8), *gang("crowding", 1, gpu=1), *gang("half", 2, gpu=1))
         admin.create(*gang("idle", 1, gpu=1), *gang("huge", 1, gpu=9), *gang("bystander", 2, on="b", gpu=1))
-        admin.create(*gang("payer", 2, on=["c", "d"], gpu=8), *gang("claimant", 1, gpu=8))
-        admin.patch("Pod", "claimant-0", {"status": {"nominatedNodeName": "d"}}, status=True)
+        admin.create(*gang("payer", 2, on=["c", "d"], gpu=8), *gang("preemptor", 1, gpu=8))
+        admin.patch("Pod", "preemptor-0", {"status": {"nominatedNodeName": "d"}}, status=True)
         audit.check(held={"crowding", "half", "idle"})
 
         act("crowding-0", "binding", {"target": {"name": "a"}})

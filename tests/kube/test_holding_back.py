@@ -22,7 +22,7 @@ async def test_behind_a_closed_fence_a_client_reads_and_does_not_write(control_p
         client.fence = ClosesAfterOneCheck()
         with pytest.raises(NotAllowedError):
             await kube.create(client, Namespace.api, {"metadata": {"name": "fenced"}})
-        await kube.create(client.unhindered(), Namespace.api, {"metadata": {"name": "free"}})
+        await kube.create(client.independent_copy(), Namespace.api, {"metadata": {"name": "free"}})
         names = {each.metadata.name for each in await kube.list_all(client, Namespace)}
     assert names & {"fenced", "free"} == {"free"}
 

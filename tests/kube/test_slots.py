@@ -7,7 +7,7 @@ import pytest
 
 from lahar.kube import Sender, slots
 from lahar.kube.client import namespace_of
-from lahar.kube.slots import MOST_HELD, SlotQueue, Slots
+from lahar.kube.slots import MOST_UNDER_WAY, SlotQueue, Slots
 
 LIMIT = 8
 
@@ -17,7 +17,7 @@ class Line:
 
     def __init__(self):
         self.queue = SlotQueue(LIMIT, lambda: None)
-        self.held = []
+        self.under_way = []
         self._numbers = count()
 
     def add(self, namespace, requests, job=""):
@@ -26,7 +26,7 @@ class Line:
 
     def start(self):
         started = list(iter(self.queue.pop, None))
-        self.held += started
+        self.under_way += started
         return started
 
     async def hang(self):
@@ -47,7 +47,7 @@ async def test_one_job_alone_gets_the_whole_limit_and_no_more_if_it_hangs(line):
     line.add("a", 100, job="j")
     assert len(line.start()) == LIMIT
     await line.hang()
-    assert len(line.held) == LIMIT
+    assert len(line.under_way) == LIMIT
 
 
 async def test_namespaces_take_turns_and_the_jobs_of_one_go_in_order(line):
@@ -81,7 +81,7 @@ async def test_a_server_that_answers_nothing_is_sent_a_bounded_number_of_request
     for namespace in range(2000):
         line.add(str(namespace), 2)
     await line.hang()
-    assert len(line.held) == MOST_HELD
+    assert len(line.under_way) == MOST_UNDER_WAY
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -89,8 +89,8 @@ async def test_every_request_gets_one_turn_and_leaves_nothing_behind(line, seed)
     chance, ended = random.Random(seed), Counter()
     for _ in range(300):
         line.add(chance.choice("abc"), 1, job=chance.choice("xy"))
-    while line.start() or line.held:
-        ended[request := line.held.pop(chance.randrange(len(line.held)))] += 1
+    while line.start() or line.under_way:
+        ended[request := line.under_way.pop(chance.randrange(len(line.under_way)))] += 1
         line.queue.remove(request)
         if chance.random() < 0.2:
             await line.hang()

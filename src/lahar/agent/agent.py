@@ -1,4 +1,4 @@
-"""The agent's passes: sample the node, step the judges, carry out what they say."""
+"""The agent's process and its loop. Each pass samples the node, steps the judges, and carries out their verdicts."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ from lahar.agent.view import View
 from lahar.objects import Metadata, Node
 from lahar.pressure.judge import Judge, Verdict
 from lahar.pressure.samples import Sample
-from lahar.pressure.settings import Configuration
+from lahar.pressure.settings import AgentConfiguration
 from lahar.runtime.address import Address
 from lahar.runtime.endpoint import serving_metrics
 from lahar.runtime.events import Events
@@ -32,7 +32,7 @@ from lahar.runtime.tasks import race, stop_signal
 log = logging.getLogger(__name__)
 
 GANGS_SECONDS = 0.4
-"""The longest that a pass waits for PodGroups."""
+"""A pass waits at most this long for PodGroups to be read."""
 
 _STUCK_SECONDS = 120
 # Thousands of agents should not each open their watches twice a minute, nor hurry back after an outage.
@@ -41,6 +41,8 @@ _RETRY_POLICY = kube.RetryPolicy(watch_length=300, longest_pause=30)
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """What the command line says: the node, where its figures come from, and the addresses to serve on."""
+
     node: str
     kubeconfig: Path | None
     is_dry_run: bool
@@ -53,11 +55,16 @@ class Options:
 
 
 class Agent:
+    """Joins the sampler, the judges and their evictors, and runs a pass once in each period.
+
+    There are at most two judges: one for the plugins that act, and one for those in a dry run.
+    """
+
     def __init__(
         self,
         client: kube.Client,
         node: Node,
-        configuration: Configuration,
+        configuration: AgentConfiguration,
         options: Options,
         registry: CollectorRegistry,
     ) -> None:
@@ -70,12 +77,12 @@ class Agent:
         self._reporter = Reporter(Events(client, self._event_outbox), self.sampler.summaries, registry)
         self._taints = TaintWriter(client, self._taint_outbox, self._settings.quiet_period)
         self._evictors: list[Evictor] = []
+        # The taints of an earlier process stay, but for no longer than this configuration could have recorded.
         latest = time.time() + self._settings.quiet_period * (1 + SLACK) + 1
         inherited = {key: min(until, latest) for key, until in recorded_taints(node.metadata).items()}
         if not options.is_dry_run:
-            self._add_evictor(
-                Judge([each for each in plugins if not each.dry_run], self._settings, inherited), registry
-            )
+            acting = [each for each in plugins if not each.dry_run]
+            self._add_evictor(Judge(acting, self._settings, inherited), registry)
         elif inherited:
             log.warning(
                 "a dry run leaves the taints %s: lift them with `lahar agent --lift-taints`", ", ".join(inherited)
@@ -98,7 +105,11 @@ class Agent:
 
     async def _pass_for_ever(self, pulse: Pulse) -> None:
         await self._view.has_pods.wait()
-        names = [name + " (dry run)" * each.judge.is_dry_run for each in self._evictors for name in each.judge.plugins]
+        names = [
+            f"{name} (dry run)" if evictor.judge.is_dry_run else name
+            for evictor in self._evictors
+            for name in evictor.judge.plugins
+        ]
         log.info("watching over %s with %s", self._options.node, ", ".join(names) or "no plugin")
         while True:
             sample = self._sample(afresh=False)
@@ -116,10 +127,11 @@ class Agent:
             self._carry_out(evictor, verdict, sample)
             if verdict.needs_figures:
                 sample = self._sample(afresh=True)
-            elif not (
-                verdict.needs_gangs and await self._view.read_gangs(verdict.needs_gangs, deadline - time.monotonic())
-            ):
+                continue
+            if not verdict.needs_gangs:
                 return sample
+            if not await self._view.read_gangs(verdict.needs_gangs, deadline - time.monotonic()):
+                return sample  # The late ones go on being read, and a later pass uses them.
 
     def _carry_out(self, evictor: Evictor, verdict: Verdict, sample: Sample) -> None:
         self._reporter.tell(verdict, sample.node, is_dry_run=evictor.judge.is_dry_run)
@@ -135,7 +147,7 @@ class Agent:
         return sample
 
 
-async def serve(configuration: Configuration, options: Options) -> None:
+async def serve(configuration: AgentConfiguration, options: Options) -> None:
     """Runs until SIGTERM or SIGINT. A `KubeError` or a `ListenError` means that the set-up is wrong.
 
     Its taints stay when it stops, since that is most often for a restart.
@@ -146,11 +158,12 @@ async def serve(configuration: Configuration, options: Options) -> None:
 
 
 async def lift(kubeconfig: Path | None, node: str | None) -> dict[str, list[str]]:
+    """Lifts the taints that agents have left, for `--lift-taints`. Returns their keys by node."""
     async with kube.connect(kubeconfig) as client:
         return await lift_taints(client, node)
 
 
-async def _watch_over(configuration: Configuration, options: Options) -> None:
+async def _watch_over(configuration: AgentConfiguration, options: Options) -> None:
     registry, pulse = CollectorRegistry(), Pulse(_STUCK_SECONDS + configuration.settings.period)
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(kube.connect(options.kubeconfig, retry_policy=_RETRY_POLICY))

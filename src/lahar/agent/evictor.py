@@ -1,7 +1,7 @@
-"""Carries out one judge's orders through the eviction queue, and tells the judge how each ended.
+"""Carries out a judge's eviction orders through the eviction queue, within the budget of the whole cluster.
 
-The plugins in a dry run have a judge and an evictor of their own, with its own queue and budget. So they meet the same
-limits as the others, and take nothing from them.
+The plugins in a dry run have a judge and an evictor of their own, with a separate queue and budget. So they meet the
+same limits as the others, and take nothing from them.
 """
 
 import asyncio
@@ -20,30 +20,38 @@ from lahar.eviction_queue import Entry, Lane, Request, Unit, WholeJob
 from lahar.kube.election import LEASE
 from lahar.objects import Metadata, Object, decode
 from lahar.objects.duration import Duration
-from lahar.pressure.judge import Judge, Order, Verdict
+from lahar.pressure.judge import EvictionOrder, Judge, Verdict
 from lahar.runtime.eviction_executor import Executor, NoUseError, Outcome, Result
 from lahar.runtime.eviction_executor.disruption_budgets import check_budgets
 from lahar.runtime.eviction_executor.results import LEFT_BY_ITSELF, WITHDRAWN
 
-ANNOTATION = "lahar.sh/evictions"
+BUDGET_ANNOTATION = "lahar.sh/evictions"
 
 _ATTEMPTS = 3
 
 BUDGET_PAUSE = 60
-"""Agents that find the cluster's budget closed come back spread over this many seconds."""
+"""Agents that cannot draw on the cluster's budget try again at random times, spread over this many seconds."""
 REPLACED_AFTER = 60
-"""Seconds for which a dry run holds a pod that it has named against the pod's disruption budget."""
+"""For this many seconds, a dry run counts a pod that it has reported against the pod's disruption budget."""
 RECHECKED, RECHECK_SECONDS = 8, 2
-"""How many of the pods that failed are tried again before another goes in their place, and how long that may take."""
+"""Before a pod goes in place of those whose eviction failed, this many of them are tried again, for this long."""
 
 
 class SpentError(kube.KubeError):
+    """The cluster's budget allows no eviction before the time `until`."""
+
     def __init__(self, message: str, until: float) -> None:
         super().__init__(message)
         self.until = until
 
 
 class ClusterBudget:
+    """Limits how many evictions that are not urgent all agents together may make in a window of time.
+
+    An annotation on a Lease lists the recent ones. An agent evicts only once it has added its own to the list, by
+    compare-and-swap.
+    """
+
     def __init__(self, client: kube.Client, lease: Metadata, limit: int, window: float) -> None:
         self._client = client
         self._lease = lease
@@ -51,17 +59,17 @@ class ClusterBudget:
         self._window = window
 
     async def spend(self, uid: str) -> None:
-        """Raises a `KubeError` unless this pod may go. One that is asked for again and again takes one place."""
-        await kube.retry_conflicts(partial(self._swap, uid), _ATTEMPTS)
+        """Enters the pod in the budget, or raises a `KubeError`. A pod that is entered again still counts once."""
+        await kube.retry_conflicts(partial(self._add_to_lease, uid), _ATTEMPTS)
 
-    async def _swap(self, uid: str) -> None:
+    async def _add_to_lease(self, uid: str) -> None:
         found, now = await kube.get(self._client, LEASE, self._lease, Object), time.time()
         listed = self._read(found.metadata) if found else {}
         others = {pod: when for pod, when in listed.items() if pod != uid and when > now - self._window}
         if len(others) >= self._limit:
             message = f"the cluster's budget of {self._limit} in {Duration(self._window)} is spent"
             raise SpentError(message, until=min([now, *others.values()]) + self._window)
-        metadata: dict[str, object] = {"annotations": {ANNOTATION: json.dumps(others | {uid: round(now, 3)})}}
+        metadata: dict[str, object] = {"annotations": {BUDGET_ANNOTATION: json.dumps(others | {uid: round(now, 3)})}}
         if found:
             metadata["resourceVersion"] = found.metadata.resource_version
             await kube.patch(self._client, LEASE, self._lease, {"metadata": metadata})
@@ -71,14 +79,16 @@ class ClusterBudget:
 
     def _read(self, lease: Metadata) -> dict[str, float]:
         try:
-            return decode(lease.annotations.get(ANNOTATION, "{}").encode(), dict[str, float])
+            return decode(lease.annotations.get(BUDGET_ANNOTATION, "{}").encode(), dict[str, float])
         except msgspec.DecodeError as error:
             raise kube.KubeError(
-                f"the annotation {ANNOTATION} of the Lease {lease.key} is broken: remove it"
+                f"the annotation {BUDGET_ANNOTATION} of the Lease {lease.key} is broken: remove it"
             ) from error
 
 
 class Evictor:
+    """Queues the orders of one judge, and tells the judge how each of them ended."""
+
     def __init__(
         self,
         client: kube.Client,
@@ -93,13 +103,15 @@ class Evictor:
         self._node = node
         self._budget = budget
         self._record = record
-        self._orders: dict[tuple[str, str], Order] = {}
-        """By plugin and UID, each that the queue may yet say something of."""
+        self._orders: dict[tuple[str, str], EvictionOrder] = {}
+        """The orders whose outcome the executor may still report, by plugin and UID."""
         self._producers: Collection[str] = ()
-        self._named: list[tuple[Metadata, float]] = []
-        """By a dry run, and when."""
+        self._reported: list[tuple[Metadata, float]] = []
+        """The pods that a dry run would have evicted, and when."""
         self._answered: set[str] = set()
-        """The pods in flight whose dry run was answered. If they fail after that, an outage is not the likely cause."""
+        """The pods in flight whose dry-run request succeeded. If they fail after that, an outage is not the likely
+        cause.
+        """
         self._executor = Executor(client, self, self, registry)
         self._executor.configure({Lane.SLOW: 1 / judge.settings.node_interval}, max_grace=None)
 
@@ -107,6 +119,7 @@ class Evictor:
         await self._executor.run()
 
     def carry_out(self, verdict: Verdict) -> None:
+        """Makes the queue match the verdict. An earlier order that the verdict does not repeat is withdrawn."""
         for order in verdict.given_up:
             self._record(order.cause.plugin, self._request(order), WITHDRAWN)
         earlier, self._producers = self._producers, dict.fromkeys(order.cause.plugin for order in verdict.orders)
@@ -118,19 +131,20 @@ class Evictor:
         self._orders = {key: order for key, order in self._orders.items() if order.pod.uid in uids}
         self._answered.intersection_update(uids)
 
-    def _unit(self, order: Order) -> Unit:
+    def _unit(self, order: EvictionOrder) -> Unit:
         lane = Lane.PRESSURE if order.is_urgent else Lane.SLOW
         return Unit(order.cause.plugin, lane, (self._request(order),), is_dry_run=self.judge.is_dry_run)
 
-    def _request(self, order: Order) -> Request:
+    def _request(self, order: EvictionOrder) -> Request:
         return Request(order.pod.metadata, self._node, order.why, order.grace_seconds, facts=order.facts)
 
-    # What the executor asks of a journal and of a producer.
+    # The executor calls the next four methods: this object is both its journal and its producer.
 
     def record(self, action: str, request: Request, result: Result) -> None:
+        """Reports how an eviction ended, and passes that on to the judge."""
         self._record(action, request, result)
         if result.outcome is Outcome.REPORTED:
-            self._named.append((request.pod, time.monotonic()))
+            self._reported.append((request.pod, time.monotonic()))
         if (order := self._orders.get((action, request.pod.uid))) is None:
             return
         if result.outcome in (Outcome.ACCEPTED, Outcome.REPORTED) or result is LEFT_BY_ITSELF:
@@ -144,13 +158,14 @@ class Evictor:
         self._answered.discard(order.pod.uid)
 
     async def prepare(self, unit: Unit) -> None:
+        """Checks that the pod can be evicted, and draws on the cluster's budget unless that is urgent."""
         [request] = unit.requests
-        if unit.is_dry_run:  # It has no right to ask the Eviction API.
-            self._named = [(pod, when) for pod, when in self._named if time.monotonic() - when < REPLACED_AFTER]
-            neighbours = [pod for pod, _ in self._named if pod.namespace == request.pod.namespace]
+        if unit.is_dry_run:  # A dry run's account may not use the Eviction API, so it reads the budgets itself.
+            self._reported = [(pod, when) for pod, when in self._reported if time.monotonic() - when < REPLACED_AFTER]
+            neighbours = [pod for pod, _ in self._reported if pod.namespace == request.pod.namespace]
             await check_budgets(self._client, [request.pod, *neighbours])
         else:
-            await self._try_dry(request, unit.lane)
+            await self._dry_run_eviction(request, unit.lane)
         if unit.lane is Lane.SLOW:
             try:
                 await self._budget.spend(request.pod.uid)
@@ -162,14 +177,17 @@ class Evictor:
                 raise NoUseError(f"the cluster's budget cannot be drawn on: {error}") from error
 
     def marking(self, job: WholeJob, unit: Unit) -> AbstractAsyncContextManager[None]:
-        """The agent never evicts a job whole."""
+        """Does nothing, since the agent never evicts a job whole."""
         return nullcontext()
 
     def give_back(self, entry: Entry, result: Result) -> None:
-        """`record` has heard of it already."""
+        """Does nothing, since `record` has told the judge already."""
 
-    async def _try_dry(self, request: Request, lane: Lane) -> None:
-        """Asks just once, so that a pod that is bound to stay takes little time and none of the cluster's budget."""
+    async def _dry_run_eviction(self, request: Request, lane: Lane) -> None:
+        """Asks the API server once whether it would evict the pod.
+
+        In this way a pod that is bound to stay takes little time, and none of the cluster's budget.
+        """
         try:
             await kube.evict_pod(self._client, request.pod, request.grace_seconds, dry_run=True)
         except kube.KubeError as error:
@@ -184,7 +202,7 @@ class Evictor:
             self.judge.unanswered.clear()
             raise NoUseError("a pod that should go before it can be evicted again")
 
-    async def _could_go_now(self, order: Order) -> bool:
+    async def _could_go_now(self, order: EvictionOrder) -> bool:
         try:
             async with asyncio.timeout(RECHECK_SECONDS):
                 await kube.evict_pod(self._client, order.pod.metadata, order.grace_seconds, dry_run=True)

@@ -1,4 +1,7 @@
-"""The machine as a whole, from procfs and sysfs."""
+"""Reads the kernel's figures: the machine's from procfs and sysfs, and each pod's from its cgroup.
+
+Any of these files may be missing, or vanish between two reads. The figure is then None, and nothing is raised.
+"""
 
 import mmap
 import os
@@ -19,21 +22,24 @@ _TICKS = re.compile(rb"cpu +" + rb" ".join([rb"(\d+)"] * 8))
 
 _POD = re.compile(r"(?:^|-)pod([^.]+)(?:\.slice)?$")
 _DEEPEST_ROOT = 3
-"""The kubelet's own cgroup root may put `kubepods` this far down."""
+"""The kubelet's own cgroup root may put `kubepods` this many folders down."""
 _NUMA_AMOUNT = re.compile(rb" N(\d+)=(\d+)")
 
 _CHUNK = 65536
 
 
 class Rate:
+    """Measures how fast a counter rises, over a sliding window of time."""
+
     def __init__(self, window: float) -> None:
         self.seconds = 0.0
-        """Over how long the last rate was taken: the window or a little more, once there are readings that old."""
+        """The time over which the last rate was taken. Once there are enough readings, it is the window or a bit more.
+        """
         self._window = window
         self._readings: deque[tuple[float, int]] = deque()
 
     def update(self, now: float, count: int | None) -> float | None:
-        """For each second. None until it has been watched for a tenth of the window."""
+        """Adds a reading, and returns the rise per second. That is None until a tenth of the window is covered."""
         readings = self._readings
         if count is None or (readings and (now < readings[-1][0] or count < readings[-1][1])):
             readings.clear()
@@ -48,10 +54,14 @@ class Rate:
 
 
 class Machine:
+    """Reads the memory, CPU and stalls of the machine as a whole."""
+
     def __init__(self, proc: Path, sys: Path) -> None:
         self._proc = proc
         # A NUMA node without CPUs is the memory of a device, such as a GPU.
-        folders = (each for each in sys.glob("devices/system/node/node[0-9]*") if read(f"{each}/cpulist") != b"\n")
+        folders = (
+            each for each in sys.glob("devices/system/node/node[0-9]*") if _read_file(f"{each}/cpulist") != b"\n"
+        )
         self._numa = {int(folder.name.removeprefix("node")): f"{folder}/meminfo" for folder in sorted(folders)}
         self._stalls = {resource: Rate(_STALL_WINDOW) for resource in ("cpu", "memory", "io")}
         self._reclaims = Rate(_STALL_WINDOW)
@@ -62,43 +72,54 @@ class Machine:
         return len(self._numa) > 1
 
     def memory(self) -> Memory | None:
-        text = read(f"{self._proc}/meminfo")
-        total, available = field(text, "MemTotal"), field(text, "MemAvailable")
+        text = _read_file(f"{self._proc}/meminfo")
+        total, available = _field(text, "MemTotal"), _field(text, "MemAvailable")
         if not total or available is None:
             return None
-        zfs, cold = self._zfs_cache(), sum_of(text, "MemFree", "Inactive(file)")
-        return Memory(total, available + zfs, None if cold is None else cold + zfs, field(text, "Hugetlb") or 0)
+        zfs, cold = self._zfs_cache(), _sum_of(text, "MemFree", "Inactive(file)")
+        return Memory(total, available + zfs, None if cold is None else cold + zfs, _field(text, "Hugetlb") or 0)
 
     def _zfs_cache(self) -> int:
-        """ZFS shrinks its cache to a minimum when memory is needed, but the kernel does not count it as available."""
-        sizes = dict(_ZFS_SIZES.findall(read(f"{self._proc}/spl/kstat/zfs/arcstats")))
+        """Returns the bytes that ZFS would give up when memory is needed.
+
+        The kernel does not count them as available.
+        """
+        sizes = dict(_ZFS_SIZES.findall(_read_file(f"{self._proc}/spl/kstat/zfs/arcstats")))
         return max(0, int(sizes.get(b"size", 0)) - int(sizes.get(b"c_min", 0)))
 
     def numa(self) -> dict[int, Memory]:
-        """The kernel gives no MemAvailable for these."""
+        """Returns the memory of each NUMA node. The kernel gives no MemAvailable for these, so it is estimated."""
+        if not self.has_numa:
+            return {}
         found = {}
-        for number, file in self._numa.items() if self.has_numa else ():
-            text = read(file)
-            total, available = field(text, "MemTotal"), sum_of(text, "MemFree", "Inactive(file)", "Active(file)")
+        for number, file in self._numa.items():
+            text = _read_file(file)
+            total, available = _field(text, "MemTotal"), _sum_of(text, "MemFree", "Inactive(file)", "Active(file)")
             if total and available is not None:
-                found[number] = Memory(total, available + (field(text, "SReclaimable") or 0))
+                found[number] = Memory(total, available + (_field(text, "SReclaimable") or 0))
         return found
 
     def stalls(self, now: float) -> dict[str, float]:
-        """The kernel's own average is slow to rise, so the last two seconds count too."""
+        """Returns the percentage of time in which tasks waited for each resource.
+
+        The kernel's own average is slow to rise, so that of the last two seconds is taken if it is higher.
+        """
         found = {}
         for resource, rate in self._stalls.items():
-            if line := _STALL.match(read(f"{self._proc}/pressure/{resource}")):
+            if line := _STALL.match(_read_file(f"{self._proc}/pressure/{resource}")):
                 microseconds = rate.update(now, int(line[2])) or 0
                 found[resource] = min(100, max(float(line[1]), microseconds / 1e4))
         return found
 
     def reclaims(self, now: float) -> float | None:
-        counts = _RECLAIMS.findall(read(f"{self._proc}/vmstat")) if self.has_numa else ()
+        """Returns how many allocations a second had to reclaim memory, if there are several NUMA nodes."""
+        if not self.has_numa:
+            return None
+        counts = _RECLAIMS.findall(_read_file(f"{self._proc}/vmstat"))
         return self._reclaims.update(now, sum(map(int, counts)) if counts else None)
 
     def cpu(self, now: float) -> Cpu | None:
-        text = read(f"{self._proc}/stat")
+        text = _read_file(f"{self._proc}/stat")
         if not (line := _TICKS.match(text)):
             return None
         user, nice, system, idle, waiting, hard, soft, stolen = map(int, line.groups())
@@ -111,6 +132,8 @@ class Machine:
 
 
 class Cgroups:
+    """Reads what each pod uses from its cgroup, which may be v2 or v1, under the systemd or the cgroupfs driver."""
+
     def __init__(self, root: Path, *, has_numa: bool) -> None:
         self._is_v2 = (root / "cgroup.controllers").exists()
         accounting = "cpuacct" if (root / "cpuacct").exists() else "cpu,cpuacct"
@@ -121,7 +144,7 @@ class Cgroups:
         self._rates: dict[str, Rate] = {}
 
     def read(self, uids: Collection[str], now: float) -> dict[str, Use]:
-        """Those of the pods whose cgroup is there."""
+        """Returns the use of each pod by UID. A pod whose cgroup cannot be read is left out."""
         if any(uid not in self._paths for uid in uids):
             self._paths = self._find_pods()
         self._rates = {uid: self._rates.get(uid) or Rate(CPU_WINDOW) for uid in uids}
@@ -130,41 +153,45 @@ class Cgroups:
 
     def _use(self, path: str, rate: Rate, now: float) -> Use | None:
         folder = self._memory + path
-        used = number(read(f"{folder}/memory.current" if self._is_v2 else f"{folder}/memory.usage_in_bytes"))
-        stat = read(f"{folder}/memory.stat")
-        cold = field(stat, "inactive_file" if self._is_v2 else "total_inactive_file")
-        if used is None or cold is None or (held := self._without_caches(used, stat)) is None:
+        used = _number(_read_file(f"{folder}/memory.current" if self._is_v2 else f"{folder}/memory.usage_in_bytes"))
+        stat = _read_file(f"{folder}/memory.stat")
+        cold = _field(stat, "inactive_file" if self._is_v2 else "total_inactive_file")
+        if used is None or cold is None or (memory := self._without_caches(used, stat)) is None:
             return None
         microseconds = rate.update(now, self._cpu_microseconds(path))
         return Use(
             working_set=max(0, used - cold),
-            memory=held,
+            memory=memory,
             numa_memory=self._numa_memory(folder) if self._has_numa else {},
             cpu=None if microseconds is None else round(microseconds / 1000),
         )
 
     def _without_caches(self, used: int, stat: bytes) -> int | None:
-        """The kernel's cache of names and inodes is charged to pods too. v1 does not say how large it is."""
+        """Returns a pod's memory less the page cache, and less the kernel's cache of names and inodes.
+
+        Version 1 does not say how large the latter is, so there the other kinds of memory are added up instead.
+        """
         if not self._is_v2:
-            return sum_of(stat, "total_inactive_anon", "total_active_anon", "total_unevictable")
-        caches = sum_of(stat, "inactive_file", "active_file", "slab_reclaimable")
+            return _sum_of(stat, "total_inactive_anon", "total_active_anon", "total_unevictable")
+        caches = _sum_of(stat, "inactive_file", "active_file", "slab_reclaimable")
         return None if caches is None else max(0, used - caches)
 
     def _cpu_microseconds(self, path: str) -> int | None:
         if self._is_v2:
-            return field(read(f"{self._cpu}{path}/cpu.stat"), "usage_usec")
-        nanoseconds = number(read(f"{self._cpu}{path}/cpuacct.usage"))
+            return _field(_read_file(f"{self._cpu}{path}/cpu.stat"), "usage_usec")
+        nanoseconds = _number(_read_file(f"{self._cpu}{path}/cpuacct.usage"))
         return None if nanoseconds is None else nanoseconds // 1000
 
     def _numa_memory(self, folder: str) -> dict[int, int]:
         kinds, unit = ((b"anon ", b"shmem "), 1) if self._is_v2 else ((b"hierarchical_anon=",), mmap.PAGESIZE)
         amounts: Counter[int] = Counter()
-        for line in read(f"{folder}/memory.numa_stat").splitlines():
+        for line in _read_file(f"{folder}/memory.numa_stat").splitlines():
             if line.startswith(kinds):
                 amounts.update({int(node): int(amount) * unit for node, amount in _NUMA_AMOUNT.findall(line)})
         return dict(amounts)
 
     def _find_pods(self) -> dict[str, str]:
+        """Returns the path of each pod's cgroup by UID. It searches for `kubepods` only if it finds no pod."""
         paths = {uid: path for root in self._roots for uid, path in self._pods_below(root)}
         if not paths:
             self._roots = [*self._find_roots("", _DEEPEST_ROOT)]
@@ -193,8 +220,8 @@ class Cgroups:
             return []
 
 
-def read(path: str) -> bytes:
-    """Empty if it cannot be read. With `open`, a pass over 250 pods would take twice as long."""
+def _read_file(path: str) -> bytes:
+    """Returns a file's content, or nothing if it cannot be read. With `open`, 250 pods would take twice as long."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -208,20 +235,21 @@ def read(path: str) -> bytes:
         return b""
 
 
-def number(text: bytes) -> int | None:
+def _number(text: bytes) -> int | None:
     return int(text) if text.strip().isdigit() else None
 
 
-def field(text: bytes, name: str) -> int | None:
-    """The number after a name, as in `anon 4096` or `Node 0 MemFree:  12 kB`. The latter comes in bytes too."""
+def _field(text: bytes, name: str) -> int | None:
+    """Returns the number after a name, as in `anon 4096` or `Node 0 MemFree:  12 kB`. Kilobytes become bytes."""
     for found in _pattern(name).finditer(text):
         if found.start() == 0 or text[found.start() - 1] in b" \n":
             return int(found[1]) * (1024 if found[2] else 1)
     return None
 
 
-def sum_of(text: bytes, *names: str) -> int | None:
-    figures = [figure for name in names if (figure := field(text, name)) is not None]
+def _sum_of(text: bytes, *names: str) -> int | None:
+    """Returns the sum of these fields, or None if any of them is missing."""
+    figures = [figure for name in names if (figure := _field(text, name)) is not None]
     return sum(figures) if len(figures) == len(names) else None
 
 

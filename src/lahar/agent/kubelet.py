@@ -1,4 +1,4 @@
-"""Disks, from the kubelet's Summary API. Nearly every field of it can be absent."""
+"""Reads the use of disks from the kubelet's Summary API. Nearly every field of its answer can be absent."""
 
 import asyncio
 import logging
@@ -17,12 +17,14 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 15
 DISK_STALE_AFTER = 60
 POD_STALE_AFTER = 180
-"""The kubelet measures a pod's files about once a minute."""
+"""This is longer than for a disk, because the kubelet measures a pod's files only about once a minute."""
 
 _Amount = Annotated[int, msgspec.Meta(ge=0)] | None
 
 
 class _Files(Struct, frozen=True):
+    """The kubelet's figures for a file system, or for the part of one that something uses."""
+
     time: Timestamp | None = None
     available_bytes: _Amount = None
     capacity_bytes: _Amount = None
@@ -35,20 +37,26 @@ class _Files(Struct, frozen=True):
         return self.time is not None and self.time.timestamp() > limit
 
     def is_same_disk_as(self, other: "_Files") -> bool:
-        """No field says so. One disk, measured twice, is as large and about as full."""
+        """Guesses what no field tells: one disk that is measured twice is as large, and about as full."""
         gap = abs((self.available_bytes or 0) - (other.available_bytes or 0))
         return self.capacity_bytes == other.capacity_bytes and gap <= (self.capacity_bytes or 0) / 100
 
 
 class _Container(Struct, frozen=True):
+    """A container's entry in the summary. `rootfs` is its writable layer."""
+
     rootfs: _Files = _Files()
 
 
 class _Reference(Struct, frozen=True):
+    """Says which pod an entry of the summary is about."""
+
     uid: str = ""
 
 
 class _Pod(Struct, frozen=True):
+    """A pod's entry in the summary."""
+
     pod_ref: _Reference = _Reference()
     containers: tuple[_Container, ...] | None = None
     written: _Files = msgspec.field(default=_Files(), name="ephemeral-storage")
@@ -56,22 +64,29 @@ class _Pod(Struct, frozen=True):
 
 
 class _Runtime(Struct, frozen=True):
+    """The disks that the container runtime uses."""
+
     image_fs: _Files = _Files()
     container_fs: _Files = _Files()
     """The disk of the containers' writable layers. If the kubelet names none, they are beside the images."""
 
 
 class _Node(Struct, frozen=True):
+    """The node's entry in the summary."""
+
     node_name: str = ""
     fs: _Files = _Files()
     runtime: _Runtime = _Runtime()
 
 
 class Summary(Struct, frozen=True):
+    """One answer of the kubelet, which is read as the node's disks and each pod's use of them."""
+
     node: _Node = _Node()
     pods: tuple[_Pod, ...] | None = None
 
     def disks(self, now: float) -> dict[str, Disk]:
+        """Returns each distinct disk by name, unless its measurement is stale."""
         runtime = self.node.runtime
         every = {"nodefs": self.node.fs, "imagefs": runtime.image_fs, "containerfs": runtime.container_fs}
         measured = {name: every[name] for name in ("nodefs", self._disk_of_images, self._disk_of_layers)}
@@ -87,7 +102,7 @@ class Summary(Struct, frozen=True):
         }
 
     def uses(self, now: float) -> dict[str, dict[str, DiskUse]]:
-        """By the pod's UID, and then by disk."""
+        """Returns what each pod has written, by UID and then by disk, unless its measurement is stale."""
         fresh = (pod for pod in self.pods or () if pod.written.is_newer_than(now - POD_STALE_AFTER))
         return {pod.pod_ref.uid: self._use(pod) for pod in fresh}
 
@@ -102,7 +117,9 @@ class Summary(Struct, frozen=True):
 
     @property
     def _image_bytes(self) -> int | None:
-        """containerd counts the containers' writable layers among them, which it can only if they share a disk."""
+        """The bytes that images take. If the writable layers share their disk, containerd counts those too, so they are
+        taken off.
+        """
         used = self.node.runtime.image_fs.used_bytes
         if self._disk_of_layers != self._disk_of_images:
             return used
@@ -116,7 +133,10 @@ class Summary(Struct, frozen=True):
 
     @property
     def _disk_of_layers(self) -> str:
-        """CRI-O can keep them apart from the images: on the node's disk, or on one of their own."""
+        """The disk of the writable layers.
+
+        CRI-O can keep them apart from the images, on the node's disk or their own.
+        """
         layers = self.node.runtime.container_fs
         if not layers.capacity_bytes or layers.is_same_disk_as(self.node.runtime.image_fs):
             return self._disk_of_images
@@ -124,6 +144,8 @@ class Summary(Struct, frozen=True):
 
 
 class Kubelet(NamedTuple):
+    """A connection to the kubelet of one node."""
+
     client: kube.Client
     node: str
 
@@ -138,7 +160,7 @@ class Kubelet(NamedTuple):
 
 
 class Summaries:
-    """Keeps the kubelet's latest. One that cannot be replaced goes stale by its own times."""
+    """Polls the kubelet, and keeps its latest summary. If no newer one comes, its own timestamps make it stale."""
 
     def __init__(self) -> None:
         self.latest = Summary()
@@ -157,5 +179,5 @@ class Summaries:
 
 
 def _space(total: int | None, free: int | None) -> Space | None:
-    """A file system with no fixed number of inodes says that it has none."""
+    """Returns None for a total of 0, which is what a file system with no fixed number of inodes reports."""
     return Space(total, free) if total and free is not None else None

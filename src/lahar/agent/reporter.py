@@ -1,4 +1,4 @@
-"""Tells what the agent finds and does: in the log, in Events and in metrics."""
+"""Reports what the agent finds and does, in the log, in Events and in metrics."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 
 class Reporter:
+    """Logs and records each sample, verdict and eviction. It is also the Prometheus collector of the agent's gauges."""
+
     def __init__(self, events: Events, summaries: Summaries, registry: CollectorRegistry) -> None:
         self._events = events
         self._summaries = summaries
@@ -29,7 +31,7 @@ class Reporter:
         self._logged_failures: dict[str, type[Exception]] = {}
         self._sample: Sample | None = None
         self._verdicts: dict[bool, Verdict] = {}
-        """The last of each judge, by whether that is a dry run."""
+        """The last verdict of each judge, by whether that judge is a dry run."""
         self._is_blind = False
         ProcessCollector(registry=registry)
         registry.register(self)
@@ -40,12 +42,13 @@ class Reporter:
             self._events.tell(Pod.api, request.pod, Notice.cut_to_fit("WouldEvict", request.why))
 
     def record_dry(self, plugin: str, request: Request, result: Result) -> None:
-        """No Event may say that an eviction failed, when none was tried."""
-        self.record(
-            plugin, request, Result(Outcome.WITHDRAWN, f"dry run: {result.why}") if result.is_setback else result
-        )
+        """Records the outcome of a dry run. A failure is reported as a withdrawal, since no eviction was tried."""
+        if result.is_setback:
+            result = Result(Outcome.WITHDRAWN, f"dry run: {result.why}")
+        self.record(plugin, request, result)
 
     def observe(self, sample: Sample) -> None:
+        """Keeps the sample for the metrics, and warns when no pod's cgroup can be read any more."""
         self._sample = sample
         if sample.is_fresh:
             is_blind = bool(sample.pods) and all(pod.use.memory is None for pod in sample.pods)
@@ -56,16 +59,18 @@ class Reporter:
             self._is_blind = is_blind
 
     def tell(self, verdict: Verdict, node: Metadata, *, is_dry_run: bool) -> None:
-        earlier, self._verdicts[is_dry_run] = self._verdicts.get(is_dry_run, Verdict()), verdict
+        earlier = self._verdicts.get(is_dry_run, Verdict())
+        self._verdicts[is_dry_run] = verdict
         mode = "dry run: " if is_dry_run else ""
-        for plugin, reason, message, for_the_log in verdict.news:
+        for plugin, reason, message, for_the_log in verdict.events:
             facts = {"event": "pressure", "reason": reason, "plugin": plugin, "node": node.name}
             log.warning("%s%s%s", mode, message, for_the_log, extra={"facts": facts})
             self._events.warn(Node.api, node, Notice.cut_to_fit(reason, mode + message))
         for key in sorted(verdict.taints.keys() ^ earlier.taints.keys()):
-            event, words = (
-                ("taint", "tainting the node with") if key in verdict.taints else ("untaint", "lifting the taint")
-            )
+            if key in verdict.taints:
+                event, words = "taint", "tainting the node with"
+            else:
+                event, words = "untaint", "lifting the taint"
             log.info("%s%s %s", mode, words, key, extra={"facts": {"event": event, "taint": key, "node": node.name}})
         for plugin, error in verdict.failures.items():
             self._failures.labels(plugin).inc()
@@ -92,7 +97,10 @@ class Reporter:
 
 
 def _failure(plugin: str, error: Exception) -> str:
-    """The error of a user's plugin may quote any tenant's pod, so its text stays out of the Event."""
+    """Words a plugin's error for an Event.
+
+    That of a user's plugin may quote any tenant's pod, so its text is left out.
+    """
     if any(plugin == kind.name for kind in BUILT_IN):
         return f"{plugin}: {error!r}"
     return f"{plugin}: {type(error).__name__}; the agent's log has the rest"

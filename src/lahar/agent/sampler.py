@@ -1,4 +1,4 @@
-"""Puts samples together. The machine is read for each one; the pods, which cost far more, seldom unless asked."""
+"""Puts a sample together from the kernel's figures, the kubelet's, and the pods that the API server lists."""
 
 from collections.abc import Mapping
 from math import inf
@@ -13,17 +13,22 @@ from lahar.objects import Node
 from lahar.pressure.samples import STORAGE, Pod, Sample, Use
 
 POD_SECONDS = 10
+"""The pods' cgroups are read this often, unless the judge asks for them sooner."""
 
 _UNKNOWN = Use()
 
 
 class Roots(NamedTuple):
+    """Where procfs, sysfs and the cgroups are mounted."""
+
     proc: Path
     sys: Path
     cgroup: Path
 
 
 class Sampler:
+    """Takes samples. It reads the machine for each one, and the pods' cgroups, which cost far more, only seldom."""
+
     def __init__(self, roots: Roots) -> None:
         self.machine = Machine(roots.proc, roots.sys)
         self.summaries = Summaries()
@@ -34,8 +39,12 @@ class Sampler:
         self._pods: tuple[Pod, ...] = ()
 
     def sample(self, now: float, node: Node, pods: Mapping[str, Pod], *, afresh: bool = False) -> Sample:
-        """`pods` is taken to be unchanged for as long as it is the same mapping."""
-        # Pods come first. Memory that a victim frees in between is then counted twice, which only makes us wait.
+        """Takes a sample. With `afresh`, the pods' cgroups are read even if that is not due.
+
+        `pods` is taken to be unchanged for as long as it is the same object.
+        """
+        # The pods are read before the machine. If a victim frees its memory between the two reads, that memory is
+        # counted twice, which only makes the agent wait. In the other order it could evict a pod too many.
         is_fresh = afresh or not 0 <= now - self._read_at < POD_SECONDS
         if is_fresh:
             self._uses, self._read_at = self._read_pods([pod.uid for pod in pods.values()], now), now

@@ -1,4 +1,8 @@
-"""The agent's taints on its Node, and an annotation beside them that says which they are and when each may lift."""
+"""Sets and lifts the agent's taints on its Node.
+
+An annotation on the Node records which taints are the agent's, and when each may lift. So they outlast a restart, and
+nobody else's taint is ever touched.
+"""
 
 import json
 from collections.abc import Collection, Mapping
@@ -16,13 +20,14 @@ from lahar.runtime.outbox import Outbox
 ANNOTATION = "lahar.sh/tainted-until"
 
 SLACK = 0.2
-"""The share of the quiet period by which a recorded time runs ahead, so that lasting pressure seldom rewrites it."""
+"""A recorded time runs ahead by this share of the quiet period, so that lasting pressure seldom rewrites it."""
 
 _EFFECT = "NoSchedule"
 _ATTEMPTS = 5
 
 
 def recorded_taints(node: Metadata) -> dict[str, float]:
+    """Returns the agent's taints on this node, each with the time at which it may lift."""
     try:
         record = decode(node.annotations.get(ANNOTATION, "{}").encode(), dict[str, Timestamp])
     except msgspec.DecodeError:
@@ -31,6 +36,8 @@ def recorded_taints(node: Metadata) -> dict[str, float]:
 
 
 class TaintWriter:
+    """Brings the Node's taints in line with the latest verdict, with at most one write under way."""
+
     def __init__(self, client: kube.Client, outbox: Outbox, quiet_period: float) -> None:
         self._client = client
         self._outbox = outbox
@@ -53,7 +60,7 @@ class TaintWriter:
 
 
 async def write_taints(client: kube.Client, node: Metadata, wanted: Mapping[str, float], slack: float = 0) -> None:
-    """The list is replaced whole, so it is written only over the version that was read."""
+    """Makes `wanted` the agent's taints. A patch replaces the whole list, so it names the version that was read."""
 
     async def swap() -> None:
         found = await kube.get(client, Node.api, node, dict[str, Any])
@@ -77,6 +84,7 @@ async def lift_taints(client: kube.Client, only: str | None) -> dict[str, list[s
 
 
 def _changes(node: dict[str, Any], wanted: Mapping[str, float], slack: float) -> dict[str, Any] | None:
+    """Returns the patch that gives the node the wanted taints, or None if it needs none."""
     metadata, taints = convert(node, Object).metadata, node.get("spec", {}).get("taints", [])
     present, record = {each["key"] for each in taints if each["effect"] == _EFFECT}, recorded_taints(metadata)
     kept = [each for each in taints if each["effect"] != _EFFECT or each["key"] not in record.keys() - wanted.keys()]
@@ -95,7 +103,7 @@ def _changes(node: dict[str, Any], wanted: Mapping[str, float], slack: float) ->
 def _revised(
     record: Mapping[str, float], present: Collection[str], wanted: Mapping[str, float], slack: float
 ) -> dict[str, float]:
-    """A taint that somebody else has put there is theirs to lift, even if we want it too."""
+    """Returns the new record. A taint that somebody else has set is left out: it is theirs to lift, even if wanted."""
     return {
         key: record[key] if record.get(key, 0) >= until else ceil(until + slack)
         for key, until in wanted.items()

@@ -1,4 +1,4 @@
-"""What the agent knows from the API server: its own node, the pods on it, and a PodGroup when it must."""
+"""What the agent knows from the API server: its own node, the pods on it, and the PodGroups that it has asked for."""
 
 import asyncio
 import logging
@@ -10,33 +10,35 @@ import msgspec
 from lahar import kube, objects
 from lahar.objects import Metadata, Node, PodGroup
 from lahar.pressure.samples import Pod
-from lahar.pressure.victims import NO_GANG, UNKNOWN_GANG, Gang
+from lahar.pressure.victims import NO_GANG, UNKNOWN_GANG, GangStatus
 from lahar.runtime.tasks import race
 
 log = logging.getLogger(__name__)
 
 GANG_SECONDS = 15
-"""For how long a PodGroup that has been read is believed."""
+"""A PodGroup that has been read is trusted for this long."""
 
 
 class View:
+    """Watches the node and its pods. PodGroups are not watched, but read when a choice of victim depends on them."""
+
     def __init__(self, client: kube.Client, node: Node) -> None:
         self.node = node
         self.has_pods = asyncio.Event()
         self._client = client
         self._pods: dict[str, Pod] = {}
         self._snapshot: Mapping[str, Pod] | None = None
-        self._gangs: dict[str, tuple[Gang, float]] = {}
+        self._gangs: dict[str, tuple[GangStatus, float]] = {}
         self._reading: dict[str, asyncio.Task[None]] = {}
 
     @property
     def pods(self) -> Mapping[str, Pod]:
-        """Those that have not finished. It is the same mapping until one of them changes."""
+        """The node's pods that have not finished, by key. It is the same object until one of them changes."""
         if self._snapshot is None:
             self._snapshot = dict(self._pods)
         return self._snapshot
 
-    def gangs(self) -> dict[str, Gang]:
+    def gangs(self) -> dict[str, GangStatus]:
         self._gangs = {key: each for key, each in self._gangs.items() if time.monotonic() - each[1] < GANG_SECONDS}
         return {key: gang for key, (gang, _) in self._gangs.items()}
 
@@ -44,7 +46,7 @@ class View:
         await race(self._follow_node(), self._follow_pods())
 
     async def read_gangs(self, keys: Collection[str], seconds: float) -> bool:
-        """Says whether all have come in that time. Those that are late go on being read."""
+        """Reads these PodGroups, and says whether all came in time. Those that are late go on being read."""
         self._reading = {key: task for key, task in self._reading.items() if not task.done()}
         self._reading |= {key: asyncio.create_task(self._read_gang(key)) for key in keys if key not in self._reading}
         await asyncio.wait([self._reading[key] for key in keys], timeout=max(0, seconds))
@@ -59,7 +61,8 @@ class View:
             if not (isinstance(error, kube.KubeError) and error.transient):
                 self._gangs[key] = UNKNOWN_GANG, time.monotonic()
         else:
-            self._gangs[key] = Gang.of(group) if group else NO_GANG, time.monotonic()
+            gang = GangStatus.of(group) if group else NO_GANG
+            self._gangs[key] = gang, time.monotonic()
 
     async def _follow_node(self) -> None:
         async for update in kube.follow(self._client, Node, f"metadata.name={self.node.metadata.name}"):

@@ -1,4 +1,4 @@
-"""`disk`: the node's disk, or that of its images or its containers, is running out of bytes or of inodes."""
+"""The `disk` plugin, for a shortage of bytes or inodes on the node's disk, or on that of images or containers."""
 
 from collections.abc import Callable, Iterator
 from typing import Annotated, NamedTuple
@@ -38,6 +38,8 @@ _TRACE = Percent(0.1)
 
 
 class _Limits(NamedTuple):
+    """The three thresholds of one disk, as amounts of free bytes or inodes."""
+
     soft: int
     hard: int
     urgent: int
@@ -90,17 +92,24 @@ class DiskPressure(Plugin):
         return min(_KUBELET_BYTES.of(space.total), round(withheld * space.total))
 
     def _of_space(self, name: str, unit: str, space: Space, limits: _Limits, lag: float) -> Iterator[Shortage]:
+        """Yields the shortage of one disk in one unit, if too little is free."""
         soft, hard, urgent = limits
         if space.free >= max(soft, hard):
             return
         is_hard, is_urgent = space.free < hard, space.free < min(hard, urgent)
+        if is_urgent:
+            threshold = min(hard, urgent)
+        elif is_hard:
+            threshold = hard
+        else:
+            threshold = soft
         all_of_hard = describe_amount(_STORAGE, hard) if unit == "bytes" else hard
         yield Shortage(
             scope=f"free space on {name}" if unit == "bytes" else f"the number of free inodes on {name}",
             level=Level.HARD if is_hard else Level.SOFT,
             resource=_STORAGE if unit == "bytes" else "",
             measured=space.free,
-            threshold=min(hard, urgent) if is_urgent else hard if is_hard else soft,
+            threshold=threshold,
             note=urgent_part(all_of_hard) if is_urgent and urgent < hard else "",
             hold=self.hold,
             lag=lag,
@@ -109,7 +118,11 @@ class DiskPressure(Plugin):
         )
 
     def _beside_images(self, name: str, disk: Disk, lag: float, sample: Sample) -> Iterator[Shortage]:
-        """The kubelet evicts early for the disk of images, unless deleting those helps. Where they fill it, it may."""
+        """Yields a shortage if batch pods are filling the disk that the images are on.
+
+        The kubelet evicts early for that disk, unless deleting unused images frees enough. While the images take more
+        than the batch pods have written, it may well do so, and the agent leaves the disk to it.
+        """
         if disk.bytes is None or disk.images is None:
             return
         # The kubelet's default for this disk is one and a half times that for the node's.
@@ -134,7 +147,10 @@ class DiskPressure(Plugin):
 
 
 def _limits(unit: str, space: Space, kubelet: int, *chosen: Threshold | None) -> _Limits:
-    """`chosen` are the soft, hard and urgent thresholds of the configuration. Each that is not set gets its default."""
+    """Returns the thresholds.
+
+    `chosen` are the configured soft, hard and urgent ones, and None stands for the default.
+    """
     margin = _margin(unit, space)
     defaults = kubelet + 2 * margin, kubelet + margin, min(kubelet + margin // 2, _MOST_URGENT[unit])
     return _Limits(*(each.of(space.total) if each else usual for each, usual in zip(chosen, defaults, strict=True)))

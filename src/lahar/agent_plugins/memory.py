@@ -1,4 +1,4 @@
-"""`memory`: the node, or one of its NUMA nodes, is running out."""
+"""The `memory` plugin, for a node that runs out of memory, as a whole or on one of its NUMA nodes."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -21,7 +21,7 @@ from lahar.agent_plugins.thresholds import GI, MI, missing_units, urgent_part
 _MARGIN, _WIDEST_MARGIN = Percent(5), 2 * GI
 """By default, `hard` lies this far above the kubelet's threshold. A large node is no nearer to failing for its size."""
 _URGENT_MARGIN = 400 * MI
-"""By default, `urgent` lies at most this far above it."""
+"""By default, `urgent` lies at most this far above the kubelet's threshold."""
 _LEAD = 200 * MI
 """Where only the kubelet's own figure is low, it must be this near to the kubelet's threshold."""
 _LAG = 1
@@ -52,7 +52,8 @@ class MemoryPressure(Plugin):
         stall = sample.stalls.get(MEMORY)
         if shortage := self._of_node(sample.memory, stall):
             yield shortage
-        # What may spill to another NUMA node does, and PSI also counts pods that are held to their own limits.
+        # A full NUMA node harms nobody while allocations can spill to another. Stalls alone do not prove that they
+        # cannot, because PSI also counts pods that run into their own limits. So tasks must be reclaiming too.
         if self.numa and sample.reclaims and (stall is None or stall >= self.stall):
             share = self._hard(sample.memory) / sample.memory.total
             for number, part in sample.numa.items():
@@ -105,7 +106,11 @@ class MemoryPressure(Plugin):
         return (least, near) if is_stalling and least < near else None
 
     def _of_numa_node(self, number: int, memory: Memory, threshold: float, *, is_confirmed: bool) -> Shortage:
-        """It harms only what is pinned there. So it is never urgent, and without PSI costs only batch pods."""
+        """Returns the shortage of one NUMA node.
+
+        It harms only the pods that are pinned there. So it is never urgent, and unless PSI confirms it, it costs only
+        batch pods.
+        """
         return Shortage(
             scope=f"available memory on NUMA node {number}",
             level=Level.HARD,

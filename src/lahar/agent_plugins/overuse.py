@@ -1,4 +1,4 @@
-"""`overuse`: a pod keeps using more memory than it asked for."""
+"""The `overuse` plugin, for a pod that keeps using more memory than it asked for."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -7,7 +7,7 @@ from lahar.agent_plugin import MEMORY, Duration, Key, Offender, Plugin, Sample, 
 
 
 class Overuse(Plugin):
-    """Names as candidates the pods that stay over their memory request. One that requests none is left alone."""
+    """Names as offenders the pods that stay over their memory request. A pod that requests none is left alone."""
 
     name = "overuse"
     ratio: float = 1.2

@@ -1,4 +1,4 @@
-"""`watermarks`: batch pods give way when an oversubscribed node gets busy, as under Volcano's agent."""
+"""The `watermarks` plugin: batch pods give way when an oversubscribed node gets busy, as under Volcano's agent."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -7,7 +7,7 @@ from lahar.agent_plugin import CPU, MEMORY, Duration, Key, Level, Percent, Plugi
 
 _LABEL = "volcano.sh/oversubscription"
 _PREFIXES = ("volcano.sh/", "volcano.sh/oversubscription-")
-"""Of the annotations. The second is the older, and yields to the first."""
+"""The two spellings of the node's annotations. The second is the older, and counts only without the first."""
 _MARKS = [f"evicting-{resource}-{which}-watermark" for resource in (CPU, MEMORY) for which in ("high", "low")]
 _ANNOTATIONS = frozenset(prefix + mark for prefix in _PREFIXES for mark in _MARKS)
 
@@ -31,11 +31,11 @@ class Watermarks(Plugin):
                 yield f"{name}High is under {name}Low: {high} against {low}"
 
     def shortages(self, sample: Sample) -> Iterator[Shortage]:
-        label = sample.node.labels.get(_LABEL)
-        is_meant = (
-            label.lower() in ("true", "t", "1") if label else not _ANNOTATIONS.isdisjoint(sample.node.annotations)
-        )
-        if not (is_meant or self.every_node):
+        if label := sample.node.labels.get(_LABEL):
+            is_oversubscribed = label.lower() in ("true", "t", "1")
+        else:
+            is_oversubscribed = not _ANNOTATIONS.isdisjoint(sample.node.annotations)
+        if not (is_oversubscribed or self.every_node):
             return
         if cpu := sample.cpu:
             yield from self._judge(sample, CPU, cpu.used, cpu.total, lag=cpu.seconds)
@@ -52,7 +52,8 @@ class Watermarks(Plugin):
             raise ValueError(f"the node's high watermark of {resource} is under its low one: {high} against {low}")
         has_batch = any(pod.is_batch for pod in sample.pods)
         if used > high.of(total):
-            level, mark, hold = Level.HARD if has_batch else Level.SOFT, high, float(self.hold)
+            level = Level.HARD if has_batch else Level.SOFT
+            mark, hold = high, float(self.hold)
         # Services alone may stay between the marks for ever, and must not keep the node closed.
         elif used > low.of(total) and has_batch and self.taint in sample.taints:
             level, mark, hold = Level.SOFT, low, 0
@@ -71,7 +72,10 @@ class Watermarks(Plugin):
         )
 
     def _mark(self, sample: Sample, resource: str, which: str) -> Percent:
-        """A mistyped annotation stops the plugin: the default in its place might evict far more than was meant."""
+        """Returns one watermark, from the node's annotation or else from the arguments.
+
+        A mistyped annotation stops the plugin, because the default in its place might evict far more than was meant.
+        """
         for key in (f"{prefix}evicting-{resource}-{which}-watermark" for prefix in _PREFIXES):
             if (text := sample.node.annotations.get(key)) is not None:
                 try:

@@ -11,7 +11,7 @@ from lahar.manifests import InputError
 from lahar.manifests.configuration import read_document
 
 if TYPE_CHECKING:
-    from lahar.pressure.settings import Configuration
+    from lahar.pressure.settings import AgentConfiguration
 
 ENTRY_POINTS = "lahar.agent_plugins"
 
@@ -92,7 +92,7 @@ def agent(
         raise InputError(str(error)) from error
 
 
-def read_agent_configuration(file: str | None, plugins_dir: Path | None) -> "Configuration":
+def read_agent_configuration(file: str | None, plugins_dir: Path | None) -> "AgentConfiguration":
     """Loads the agent's plugins and configuration, or raises InputError. Without a file it gives the defaults."""
     from lahar.agent_plugin import Plugin
     from lahar.agent_plugins import BUILT_IN

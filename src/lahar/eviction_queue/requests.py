@@ -1,4 +1,4 @@
-"""What a producer asks of the eviction queue."""
+"""What a producer, which is a scheduler's action or an agent's plugin, asks of the eviction queue."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,18 +9,18 @@ from lahar.objects import Metadata
 
 
 class Lane(IntEnum):
-    """In the order in which they are served."""
+    """How urgent an eviction is. Lanes are served in this order, and their names are the values of a metric's label."""
 
     PRESSURE = auto()
     """A node is about to run out."""
     CLAIM = auto()
-    """A job waits for the room."""
+    """A preemptor waits for the room."""
     SLOW = auto()
-    """Nobody waits."""
+    """Nobody waits for the room."""
 
     @classmethod
     def of(cls, action: str) -> "Lane":
-        """For what the scheduler evicts."""
+        """Returns the lane for the victims of one of the scheduler's actions."""
         return cls.SLOW if action in ("shuffle", "release") else cls.CLAIM
 
 
@@ -29,22 +29,24 @@ class WholeJob(NamedTuple):
 
     key: str
     mark: str
-    """What its PodGroup says meanwhile, so that another process could finish."""
+    """What the job's PodGroup is annotated with meanwhile, so that another process could finish evicting it."""
 
 
 class Request(NamedTuple):
+    """A request to evict one pod."""
+
     pod: Metadata
     node: str
     why: str
-    """For the log. It may name objects of any namespace."""
+    """The reason, for the log. It may name objects of any namespace."""
     grace_seconds: int
     whole_job: WholeJob | None = None
     is_doubtful: bool = False
-    """It could not be evicted before, so it goes first, and the rest of its unit only if it has."""
+    """The pod could not be evicted before. So it goes first, and the rest of its unit follows only if it has gone."""
     facts: Mapping[str, object] = {}
-    """For the log."""
+    """Further fields for the log."""
     why_for_owner: str | None = None
-    """Given if `why` says more than the pod's owner may know."""
+    """The reason as the pod's owner may see it. It is given only if `why` says more than that."""
 
     @property
     def message(self) -> str:
@@ -60,10 +62,10 @@ class Unit:
     lane: Lane
     requests: tuple[Request, ...]
     preemptors: tuple[Metadata, ...] = ()
-    """The pods that get the room."""
+    """The pods that are nominated for the room."""
     is_under_way: bool = False
-    """The rest of a job that has begun to go whole."""
+    """Whether this is the rest of a job that has begun to go whole."""
     is_dry_run: bool = False
-    """It takes its turn and is prepared like any other, and is then only reported."""
+    """A dry run takes its turn and is prepared like any other unit, and is then only reported."""
     unnominated: tuple[tuple[Metadata, str], ...] = ()
-    """The pods that are to get the room although none is held for them, each with its node."""
+    """The pods that are meant to get the room but are not nominated for it, each with its node."""

@@ -1,4 +1,10 @@
-"""The API client: credentials, lists and watches, writes. Whatever goes wrong in it is a `KubeError`."""
+"""The client of the Kubernetes API: credentials, lists and watches, binds, evictions, and leader election.
+
+The API server may be slow, throttle us, restart, or carry out a write and lose the answer. This package deals with
+that, so that its callers see objects and outcomes. A watch that breaks catches up, a bind or an eviction names its
+pod's UID, one tenant's hanging requests cannot stall another's, and a process that has lost its lead cannot write. A
+request that fails raises a `KubeError`. Start reading at `client.py`.
+"""
 
 from lahar.kube.binding import BindFailed, BindOutcome, Bound, Superseded, bind
 from lahar.kube.client import Client, RetryPolicy, connect

@@ -1,4 +1,4 @@
-"""Binding a pod to a node, and finding out what became of it."""
+"""Binds a pod to a node, and finds out what became of it if the answer does not tell."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ class Bound(msgspec.Struct, frozen=True):
     """The pod is on the node that we asked for, or would be but for a dry run."""
 
     was_there: bool = False
-    """Before the first attempt of this call, so somebody else may have bound it."""
+    """The pod was there before this call's first attempt, so somebody else may have bound it."""
 
 
 class Superseded(msgspec.Struct, frozen=True):
@@ -29,22 +29,26 @@ class Superseded(msgspec.Struct, frozen=True):
 
 
 class BindFailed(msgspec.Struct, frozen=True):
+    """The bind did not succeed, and the pod still needs a node as far as we know."""
+
     message: str
     in_doubt: bool = False
     """We could not find out: the pod may be on the node, or get there yet. Binding it again is safe, and tells."""
     is_refusal: bool = True
-    """Not if the server only throttles us, or if the bind was no longer wanted when its next attempt was due."""
+    """This is false if the server only throttles us, or if the bind was no longer wanted at its next attempt."""
 
 
 BindOutcome = Bound | Superseded | BindFailed
 
 
 class _Spec(msgspec.Struct, rename="camel"):
+    """The one field of a pod's spec that says whether it is bound."""
+
     node_name: str = ""
 
 
-class _Whereabouts(msgspec.Struct):
-    """So little of a pod that even an unreadable one has it."""
+class _PodLocation(msgspec.Struct):
+    """Which pod this is and where it is. It reads so little that even an unreadable pod decodes."""
 
     metadata: Metadata
     spec: _Spec
@@ -81,7 +85,8 @@ async def bind(
             unsent = BindFailed(str(error), may_land, is_refusal=False)
             return await _find_out(client, pod, node, unsent) if failures else unsent
         except KubeError as error:
-            failures, may_land = failures + 1, may_land or _may_land_yet(error)
+            failures += 1
+            may_land = may_land or _may_land_yet(error)
             if not error.is_worth_repeating or failures >= client.retry_policy.attempts:
                 is_refusal = not has_status(error, HTTPStatus.TOO_MANY_REQUESTS)
                 outcome = await _find_out(client, pod, node, BindFailed(str(error), may_land, is_refusal))
@@ -92,9 +97,12 @@ async def bind(
 
 
 async def _find_out(client: Client, pod: Metadata, node: str, failure: BindFailed) -> BindOutcome:
-    """Only the pod can tell: a retry after a lost answer gets the same 409 as a bind that came too late."""
+    """Reads the pod to learn the outcome.
+
+    A retry after a lost answer gets the same 409 as a bind that came too late.
+    """
     try:
-        found = await get(client, Pod.api, pod, _Whereabouts)
+        found = await get(client, Pod.api, pod, _PodLocation)
     except KubeError:
         return BindFailed(failure.message, in_doubt=True)
     if found is None:

@@ -1,4 +1,4 @@
-"""HTTP to the API server: one request or one stream of lines, authenticated and retried."""
+"""HTTP to the API server: one request or one stream of lines, authenticated, limited and retried."""
 
 import asyncio
 import logging
@@ -32,13 +32,15 @@ _MOST_DOUBLINGS = 20
 T = TypeVar("T")
 
 MOST_IN_FLIGHT = 64
-"""Requests beyond these wait for a slot. Watches need none, so a backlog of writes cannot hold them up."""
+"""Requests beyond this many wait for a slot. Watches need none, so a backlog of writes cannot delay them."""
 
 REQUEST_LEVEL = logging.DEBUG - 5
 """Each request is logged at this level."""
 
 _KEPT_OPEN_SECONDS = 55
-"""A handshake costs as much as many binds. Load balancers commonly drop a connection that is idle for a minute."""
+"""Idle connections stay open this long, because a handshake costs as much as many binds. Load balancers commonly drop
+one that has been idle for a minute.
+"""
 
 _JSON = "application/json"
 _NAMESPACE = re.compile(r"/namespaces/([^/?]+)/")
@@ -49,19 +51,19 @@ SSLProtocol.max_size = 2**15
 
 @dataclass(frozen=True, slots=True)
 class RetryPolicy:
-    """All times are in seconds."""
+    """The client's timeouts, and its back-off between attempts. All times are in seconds."""
 
     attempts: int = 6
     first_pause: float = 0.1
     longest_pause: float = 5
     connect_timeout: float = 5
     answer_timeout: float = 35
-    """The server waits up to 30 s for a webhook, and its answer then names the webhook."""
+    """This is over the 30 s that the server may wait for a webhook, so that we get its answer, which names it."""
     watch_length: int = 30
     """The server ends each watch after this long, so one that is silent for much longer has a dead connection."""
 
     def pause(self, failures: int, retry_after: int = 0) -> float:
-        """The wait after so many failures in a row. It is jittered, so that what failed together returns apart."""
+        """Returns the wait after this many failures in a row. It is jittered, so that retries do not come together."""
         backoff = min(self.first_pause * 2.0 ** min(failures - 1, _MOST_DOUBLINGS), self.longest_pause)
         return min(retry_after, _LONGEST_RETRY_AFTER) + backoff * random.uniform(0.5, 1)
 
@@ -70,6 +72,8 @@ _DEFAULT_RETRY_POLICY = RetryPolicy()
 
 
 class Throttle:
+    """Limits requests to `rate` a second, after a first `burst` that may go at once."""
+
     def __init__(self, rate: float = inf, burst: int = 1) -> None:
         self._interval = 1 / rate
         self._credit = burst * self._interval
@@ -83,6 +87,8 @@ class Throttle:
 
 
 class Client:
+    """A connection to one API server. A request waits for a slot and the throttle, and a write must pass the fence."""
+
     def __init__(self, http: aiohttp.ClientSession, login: Login, retry_policy: RetryPolicy) -> None:
         self.retry_policy = retry_policy
         self.fence = Fence()
@@ -93,12 +99,15 @@ class Client:
         self._request_timeout = self._timeout(silence=retry_policy.answer_timeout)
         self._watch_timeout = self._timeout(silence=retry_policy.watch_length * 1.5)
 
-    def unhindered(self) -> "Client":
-        """One with the same credentials, that neither waits behind this one nor has its fence or its throttle."""
+    def independent_copy(self) -> "Client":
+        """Returns a client with the same credentials, but with slots, a fence and a throttle of its own."""
         return Client(self._http, self._login, self.retry_policy)
 
     async def request(self, method: str, path: str, document: object = None, content_type: str = _JSON) -> bytes:
-        """The answer's body. A write whose answer was lost is sent again, and so may conflict with itself."""
+        """Sends a request until it succeeds or the retry policy gives up, and returns the answer's body.
+
+        A write whose answer was lost is sent again, and so may conflict with itself.
+        """
         return await self._retry(method, path, partial(self.request_once, method, path, document, content_type))
 
     async def request_once(
@@ -111,9 +120,10 @@ class Client:
         job: str = "",
         is_wanted: Callable[[], bool] | None = None,
     ) -> bytes:
-        """For a caller who may change its mind. `is_wanted` is asked last of all, as the wait for a slot can be long.
+        """Sends a request without retries, for a caller who may change its mind between attempts.
 
-        A request that names its `job` is not held up by those of another job in the same namespace.
+        `is_wanted` is asked last of all, as the wait for a slot can be long. A request that names its `job` is not
+        delayed by those of another job in the same namespace.
         """
         body = None if document is None else msgspec.json.encode(document)
         async with self._slots.acquire(Sender(namespace_of(path), job)):
@@ -122,15 +132,15 @@ class Client:
                 raise NotWantedError("it is no longer wanted")
             if method != "GET":
                 self.fence.check()
-            with self._unbroken():
+            with self._network_errors():
                 async with await self._open(method, path, self._request_timeout, body, content_type) as answer:
                     return await answer.read()
 
     async def lines(self, path: str) -> AsyncGenerator[bytes, None]:
-        """The lines of a watch, of any length: aiohttp's own reader gives up long before the largest object."""
+        """Yields the lines of a watch, of any length. aiohttp's own reader gives up long before the largest object."""
         async with await self._retry("GET", path, partial(self._open, "GET", path, self._watch_timeout)) as answer:
             unfinished: list[bytes] = []
-            with self._unbroken():
+            with self._network_errors():
                 async for chunk in answer.content.iter_any():
                     *endings, rest = chunk.split(b"\n")
                     for ending in endings:
@@ -142,7 +152,7 @@ class Client:
         failures = 0
         while True:
             try:
-                with self._unbroken():
+                with self._network_errors():
                     return await attempt()
             except KubeError as error:
                 failures += 1
@@ -160,7 +170,7 @@ class Client:
         body: bytes | None = None,
         content_type: str = _JSON,
     ) -> aiohttp.ClientResponse:
-        """A successful answer, with its body yet to be read."""
+        """Returns a successful answer, with its body yet to be read. After a 401 it reloads the credentials once."""
 
         async def send(credentials: Credentials) -> aiohttp.ClientResponse:
             return await self._http.request(
@@ -194,7 +204,8 @@ class Client:
         return read_refusal(answer.status, answer.reason or "", body, answer.headers.get("Retry-After", ""))
 
     @contextmanager
-    def _unbroken(self) -> Iterator[None]:
+    def _network_errors(self) -> Iterator[None]:
+        """Turns any failure of the connection into a `NoAnswerError`."""
         try:
             yield
         except (aiohttp.ClientError, OSError) as cause:
@@ -206,13 +217,13 @@ class Client:
 
 
 def namespace_of(path: str) -> str:
-    """Empty unless the path leads into a namespace."""
+    """Returns the namespace that an API path leads into, or an empty text."""
     found = _NAMESPACE.search(path)
     return found[1] if found else ""
 
 
 async def _delete_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """On these errors aiohttp would send a DELETE again, and its 404 would hide that the first one landed."""
+    """Stops aiohttp from sending a DELETE again after these errors. Its 404 would hide that the first one landed."""
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
@@ -227,7 +238,7 @@ async def connect(
     *,
     insecure: bool = False,
 ) -> AsyncIterator[Client]:
-    """A client for the cluster that `load_credentials` finds. Nothing is sent until it is used."""
+    """Opens a client for the cluster that `load_credentials` finds. Nothing is sent until it is used."""
 
     def load() -> Credentials:
         credentials = load_credentials(kubeconfig, master)
@@ -240,7 +251,7 @@ async def connect(
         aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEPT_OPEN_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Accept": _JSON, "User-Agent": "lahar"},  # The server records the agent as each field's manager.
+            headers={"Accept": _JSON, "User-Agent": "lahar"},  # The user agent becomes each field's manager.
         ) as http,
     ):
         yield Client(http, login, retry_policy)

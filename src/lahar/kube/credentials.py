@@ -1,6 +1,6 @@
-"""Where the API server is and who we are, as the official `kubernetes` package reads it.
+"""Finds out where the API server is and who we are, through the official `kubernetes` package, and keeps that fresh.
 
-Everything here blocks, and may run a credential plugin: `login` calls it in a thread.
+Loading and refreshing block, and may run a credential plugin. So `Login` does both in a thread.
 """
 
 import asyncio
@@ -36,6 +36,8 @@ REFRESH_SECONDS = 60
 
 @dataclass(frozen=True, slots=True)
 class Credentials:
+    """The server's address, and all that is needed to connect to it and to authenticate."""
+
     origin: str
     server: str
     tls: ssl.SSLContext
@@ -54,7 +56,7 @@ class Credentials:
         return list(self.impersonation)
 
     def refreshed(self) -> Self:
-        """With a new token, if the old one is about to expire or the pod has been given another."""
+        """Returns credentials with a new token, if the old one is about to expire or the pod has been given another."""
         with _failures_of(self.origin):
             authorization = _authorization(self.configuration)
         return self if authorization == self.authorization else replace(self, authorization=authorization)
@@ -78,9 +80,9 @@ class _Cluster(msgspec.Struct, rename="kebab"):
 
 
 def load_credentials(kubeconfig: Path | None, master: str | None) -> Credentials:
-    """From the first of: `kubeconfig`, $KUBECONFIG, the pod's service account, ~/.kube/config.
+    """Loads from the first of these: `kubeconfig`, $KUBECONFIG, the pod's service account, ~/.kube/config.
 
-    `master` replaces the server's address. It is enough by itself for one that asks for no credentials.
+    `master` replaces the server's address. It is enough by itself for a server that asks for no credentials.
     """
     files = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
     if not files and "KUBERNETES_SERVICE_HOST" in os.environ:
@@ -195,10 +197,10 @@ def trust_anyone(context: ssl.SSLContext) -> None:
 
 @contextmanager
 def _failures_of(origin: str) -> Iterator[None]:
-    """Makes one kind of error of the package's many.
+    """Turns each way in which the `kubernetes` package fails into a `CredentialsError`.
 
-    A malformed file raises whatever Python happens to. A credential plugin that fails raises nothing: the package
-    logs it to the root logger and goes on as anonymous.
+    A malformed file raises whatever Python happens to. A credential plugin that fails raises nothing: the package logs
+    it to the root logger and goes on as anonymous.
     """
     thread = threading.get_ident()
     complaints: list[str] = []
@@ -222,13 +224,18 @@ def _failures_of(origin: str) -> Iterator[None]:
 
 
 class Login:
+    """Keeps the current credentials, and renews them without blocking the event loop."""
+
     def __init__(self, load: Callable[[], Credentials], credentials: Credentials) -> None:
         self.credentials = credentials
         self._load = load
         self._reloading: asyncio.Task[None] | None = None
 
     async def replace(self, rejected: Credentials) -> Credentials:
-        """Loads afresh, once for all requests that were rejected together. Only this finds a new token file."""
+        """Loads the credentials again, once for all requests that were rejected together.
+
+        Unlike a refresh, this also finds a new token file.
+        """
         if self.credentials is rejected:
             if self._reloading is None or self._reloading.done():
                 self._reloading = asyncio.create_task(self._reload())
@@ -244,7 +251,7 @@ class Login:
             except CredentialsError as error:
                 log.warning("keeping the old token: %s", error)
             else:
-                if self.credentials is old:  # A reload in the meantime knows better.
+                if self.credentials is old:  # If they were reloaded in the meantime, those are newer.
                     self.credentials = new
 
     async def _reload(self) -> None:
@@ -254,6 +261,7 @@ class Login:
 
 @asynccontextmanager
 async def log_in(load: Callable[[], Credentials]) -> AsyncIterator[Login]:
+    """Loads the credentials, and refreshes them in the background for as long as the context lasts."""
     login = Login(load, await asyncio.to_thread(load))
     refreshing = asyncio.create_task(login.keep_fresh())
     try:

@@ -26,16 +26,16 @@ log = logging.getLogger(__name__)
 LEASE = Api("coordination.k8s.io/v1", "Lease", "leases", namespaced=True)
 
 _Lease = dict[str, Any]
-"""Whole, so that a renewal drops nobody's fields."""
+"""A Lease is kept whole, so that a renewal drops nobody else's fields."""
 
 
 class LeadLostError(Exception):
-    """Another process may be leading by now."""
+    """This process could not keep its Lease, and another may be leading by now."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Terms:
-    """All times are in seconds."""
+    """Which Lease to contend for, and the timing of the election in seconds."""
 
     lease: Metadata
     duration: float
@@ -44,6 +44,8 @@ class Terms:
 
 
 class Election:
+    """Wins, renews and gives up the Lease, and keeps the client's fence open only while this process leads."""
+
     def __init__(self, client: Client, terms: Terms) -> None:
         """From now on `client` writes only while this process leads."""
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
@@ -51,13 +53,13 @@ class Election:
         """Whether another process may have led since this one started."""
         self._fence = client.fence
         self._fence.close()
-        self._client = client.unhindered()  # A renewal must not wait behind a thousand binds.
+        self._client = client.independent_copy()  # A renewal must not wait behind a thousand binds.
         self._terms = terms
         self._lease: _Lease | None = None
         self._spec: dict[str, Any] = {}
-        """As last seen. It outlasts a deletion of the Lease, as does its holder's right to write."""
+        """The Lease's spec as last seen. It outlasts a deletion of the Lease, as does its holder's right to write."""
         self._unchanged_since = inf
-        self._may_hold = False
+        self._may_be_holder = False
 
     async def win(self) -> None:
         """Returns once this process leads. If the first attempt is refused, that is raised: the set-up is wrong."""
@@ -74,8 +76,9 @@ class Election:
                 log.warning("cannot contend for the Lease %s: %s", self._terms.lease.key, error)
             else:
                 is_set_up = True
-                if leader != (leader := self._holder) and leader:
-                    log.info("standing by: %s holds the Lease %s", leader, self._terms.lease.key)
+                if self._holder and self._holder != leader:
+                    log.info("standing by: %s holds the Lease %s", self._holder, self._terms.lease.key)
+                leader = self._holder
             await asyncio.sleep(self._terms.retry_period)
 
     async def keep_leading(self) -> None:
@@ -97,7 +100,7 @@ class Election:
     async def resign(self) -> None:
         """Lets a standby take over at once. Call it when nothing else is being written."""
         self._fence.close()
-        if not self._may_hold:
+        if not self._may_be_holder:
             return
         try:
             async with asyncio.timeout(self._terms.retry_period):
@@ -113,15 +116,19 @@ class Election:
         return self._spec.get("holderIdentity") or ""
 
     async def _contend(self) -> bool:
+        """Takes the Lease if it is free or has run out, and says whether this process now leads."""
         try:
             async with asyncio.timeout(self._terms.renew_deadline):
                 await self._read()
-                self.has_stood_by |= self._lease is not None
+                if self._lease is not None:
+                    self.has_stood_by = True
                 lasts = self._spec.get("leaseDurationSeconds", self._terms.duration)
                 if self._holder not in ("", self.identity) and time.monotonic() < self._unchanged_since + lasts:
                     return False
-                transitions = self._spec.get("leaseTransitions", -1) + (self._holder != self.identity)
-                await self._claim({"acquireTime": _now(), "leaseTransitions": transitions})
+                transitions = self._spec.get("leaseTransitions", -1)
+                if self._holder != self.identity:
+                    transitions += 1
+                await self._write_as_holder({"acquireTime": _now(), "leaseTransitions": transitions})
         except TimeoutError:
             raise NoAnswerError("the API server is silent") from None
         except KubeError as error:
@@ -135,7 +142,7 @@ class Election:
 
     async def _renew(self) -> None:
         try:
-            await self._claim({})
+            await self._write_as_holder({})
         except KubeError as error:
             if not has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
                 raise
@@ -143,30 +150,33 @@ class Election:
             if self._lease and self._holder != self.identity:
                 self._fence.close()
                 raise LeadLostError(f"{self._holder or 'nobody'} now holds the Lease {self._terms.lease.key}") from None
-            await self._claim({})
+            await self._write_as_holder({})
 
     async def _read(self) -> None:
-        self._see(await get(self._client, LEASE, self._terms.lease, _Lease))
+        self._observe(await get(self._client, LEASE, self._terms.lease, _Lease))
 
-    def _see(self, lease: _Lease | None) -> None:
+    def _observe(self, lease: _Lease | None) -> None:
         if (lease and lease.get("spec")) != (self._lease and self._lease.get("spec")):
             self._unchanged_since = time.monotonic()
-        self._lease, self._spec = lease, lease.get("spec", {}) if lease else self._spec
+        self._lease = lease
+        if lease:
+            self._spec = lease.get("spec", {})
 
-    async def _claim(self, spec: dict[str, object]) -> None:
-        sent, self._may_hold = time.monotonic(), True  # Also if no answer comes.
+    async def _write_as_holder(self, spec: dict[str, object]) -> None:
+        sent = time.monotonic()
+        self._may_be_holder = True  # The write may land even if no answer comes.
         await self._write({"holderIdentity": self.identity, "leaseDurationSeconds": ceil(self._terms.duration)} | spec)
         self._fence.open_until = sent + self._terms.renew_deadline
 
     async def _write(self, changes: dict[str, object]) -> None:
-        """Fails with 409 unless the Lease is as it was last seen."""
+        """Writes the Lease. That fails with 409 unless the Lease is as it was last seen."""
         place, spec = self._terms.lease, self._spec | changes | {"renewTime": _now()}
         if self._lease:
             answer = await self._client.request_once("PUT", object_path(LEASE, place), self._lease | {"spec": spec})
         else:
             lease = {"apiVersion": LEASE.api_version, "kind": LEASE.kind, "metadata": place, "spec": spec}
             answer = await self._client.request_once("POST", collection_path(LEASE, place.namespace), lease)
-        self._see(decode(answer, _Lease))
+        self._observe(decode(answer, _Lease))
 
     async def _create_namespace(self) -> None:
         name = self._terms.lease.namespace

@@ -10,8 +10,10 @@ _WEBHOOK_TIMEOUT = re.compile(r"failed calling webhook.*(deadline exceeded|Timeo
 
 
 class KubeError(Exception):
+    """The base of all errors of the API client."""
+
     retry_after = 0
-    """Seconds for which the server asked to be left alone."""
+    """The seconds for which the server asked to be left alone."""
 
     @property
     def transient(self) -> bool:
@@ -56,7 +58,7 @@ class ApiError(KubeError):
 
     @property
     def is_worth_repeating(self) -> bool:
-        """Not after a webhook has timed out, since each further attempt would hold a slot for as long again."""
+        """A request whose webhook timed out is not repeated, since each attempt would take up a slot as long again."""
         return self.transient and not _WEBHOOK_TIMEOUT.search(self.message)
 
 
@@ -65,11 +67,15 @@ class BudgetError(KubeError):
 
 
 class _Cause(msgspec.Struct):
+    """One cause of a failure, as a Status lists it."""
+
     reason: str = ""
     message: str = ""
 
 
 class _Details(msgspec.Struct, frozen=True):
+    """The part of a Status that lists its causes."""
+
     causes: tuple[_Cause, ...] = ()
 
 
@@ -82,11 +88,12 @@ class Status(msgspec.Struct):
 
 
 def read_refusal(status: int, phrase: str, body: bytes, retry_after: str) -> KubeError:
+    """Turns an unsuccessful answer into the error to raise."""
     try:
         said = msgspec.json.decode(body, type=Status)
     except (msgspec.DecodeError, UnicodeDecodeError):  # Load balancers, and the server's own throttle, send plain text.
         said = Status(body[:_LONGEST_FOREIGN_MESSAGE].decode(errors="replace").strip())
-    # These two come as a 429 and a 500, which would pass for throttling and a passing fault.
+    # A disruption budget refuses with a 429, and two budgets with a 500. Neither must be taken for a passing fault.
     if budget := next((cause for cause in said.details.causes if cause.reason == "DisruptionBudget"), None):
         return BudgetError(one_line(budget.message))
     if status == HTTPStatus.INTERNAL_SERVER_ERROR and "more than one PodDisruptionBudget" in said.message:

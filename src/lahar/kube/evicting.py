@@ -1,4 +1,7 @@
-"""Making a pod leave. Each write names the pod's UID, and is sent once: only the caller knows if it is still wanted."""
+"""The writes that make a pod leave.
+
+Each names the pod's UID, and is sent only once, because only the caller knows whether it is still wanted.
+"""
 
 import re
 from datetime import UTC, datetime
@@ -29,20 +32,23 @@ async def announce_preemption(client: Client, pod: Metadata, message: str, *, dr
 
 
 def preemption_message(pod: Pod) -> str | None:
-    """What a scheduler has announced, ours or another. None if none has."""
+    """Returns the message with which a scheduler, ours or another, has announced the pod's preemption, if one has."""
     condition = find_condition(pod.status.conditions, _DISRUPTION_TARGET)
     return condition.message if condition and (condition.status, condition.reason) == ("True", _PREEMPTION) else None
 
 
 async def delete_pod(client: Client, pod: Metadata, grace_seconds: int, *, dry_run: bool = False) -> None:
-    """Ignores disruption budgets."""
+    """Deletes the pod, whatever its disruption budgets say."""
     # A delete that has a body takes no option from its query, which is there only for those who read request logs.
     options = _options(pod, grace_seconds) | ({"dryRun": ["All"]} if dry_run else {})
     await client.request_once("DELETE", object_path(Pod.api, pod) + _query(dry_run=dry_run), options)
 
 
 async def evict_pod(client: Client, pod: Metadata, grace_seconds: int, *, dry_run: bool = False) -> None:
-    """Through the Eviction API, so it may raise a `BudgetError`."""
+    """Evicts the pod through the Eviction API.
+
+    Raises a `BudgetError` if a disruption budget or a webhook forbids it.
+    """
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

@@ -1,4 +1,4 @@
-"""A time after which nothing may be written, so that only a leader writes."""
+"""Fencing: a client may write only until a deadline, which the election moves on while this process leads."""
 
 import time
 from math import inf
@@ -10,13 +10,15 @@ from lahar.kube.errors import KubeError
 
 
 class NotAllowedError(KubeError):
-    """We refused to send a write ourselves."""
+    """The client itself refused to send a write, because its fence is closed."""
 
 
 class Fence:
+    """The deadline for a client's writes. Without an election it is never reached."""
+
     def __init__(self) -> None:
         self.open_until = inf
-        """On the monotonic clock, which runs on while a process is frozen."""
+        """This is on the monotonic clock, which runs on while a process is frozen."""
 
     def close(self) -> None:
         self.open_until = -inf
@@ -27,7 +29,10 @@ class Fence:
 
 
 class FencedBody(aiohttp.BytesPayload):
-    """Checks again as it is sent, since a process may have been frozen while it waited for its connection."""
+    """A request's body that checks the fence again as it is sent.
+
+    The process may have been frozen while it waited for its connection.
+    """
 
     def __init__(self, body: bytes, fence: Fence) -> None:
         super().__init__(body)

@@ -1,4 +1,4 @@
-"""All objects of a kind, page by page."""
+"""Lists all objects of a kind, page by page."""
 
 import asyncio
 import logging
@@ -21,6 +21,8 @@ PAGE_SIZE = 500
 
 
 class Page(msgspec.Struct, frozen=True):
+    """The decoded objects of one page of a list."""
+
     objects: list[Object | Unreadable]
     resource_version: str
     is_first: bool
@@ -28,17 +30,21 @@ class Page(msgspec.Struct, frozen=True):
 
 
 class _Position(msgspec.Struct, rename="camel"):
+    """The metadata of a list, which says how to get the next page."""
+
     resource_version: str
     next_page: str = msgspec.field(default="", name="continue")
 
 
 class _List(msgspec.Struct):
+    """A page as the server sends it. Its items are decoded one by one, so that a bad one spoils no other."""
+
     metadata: _Position
     items: list[msgspec.Raw]
 
 
 async def snapshot(client: Client) -> list[Object | Unreadable]:
-    """Everything that a scheduling decision depends on. It needs only the right to list."""
+    """Returns everything that a scheduling decision depends on. It needs only the right to list."""
     objects: list[Object | Unreadable] = []
     for kind in KINDS:
         try:
@@ -64,7 +70,10 @@ async def list_all(client: Client, kind: type[Object], namespace: str = "") -> l
 
 
 async def pages(client: Client, kind: type[Object], namespace: str = "", fields: str = "") -> AsyncIterator[Page]:
-    """`fields` is a field selector, and should leave no more than a page."""
+    """Yields the pages of a list, and starts again if the list expires.
+
+    `fields` is a field selector, and should leave no more than a page.
+    """
     restarts = 0
     while True:
         try:
@@ -82,7 +91,10 @@ async def pages(client: Client, kind: type[Object], namespace: str = "", fields:
 
 
 def read_object(raw: msgspec.Raw, kind: type[Object]) -> Object | Unreadable:
-    """An object that makes no sense harms only itself. Its metadata is sound: the server checks that for every kind."""
+    """Decodes one object, or returns an `Unreadable`, so that an object that makes no sense harms only itself.
+
+    Its metadata can always be read, because the server checks that for every kind.
+    """
     try:
         return decode(raw, kind)
     except msgspec.ValidationError as error:
@@ -91,7 +103,7 @@ def read_object(raw: msgspec.Raw, kind: type[Object]) -> Object | Unreadable:
 
 
 async def _read_pages(client: Client, kind: type[Object], namespace: str, fields: str) -> AsyncIterator[Page]:
-    """The server prepares each page while we read the one before."""
+    """Asks for each page before it yields the one before, so that the server works while we decode."""
     # Version 0 is served from the cache, which has an index. Otherwise the server may read the whole kind from etcd.
     query: dict[str, int | str] = {"fieldSelector": fields, "resourceVersion": 0} if fields else {"limit": PAGE_SIZE}
 
@@ -103,7 +115,7 @@ async def _read_pages(client: Client, kind: type[Object], namespace: str, fields
     while listed.metadata.next_page:
         fetching = asyncio.create_task(fetch({"continue": listed.metadata.next_page}))
         try:
-            await asyncio.sleep(0)  # So that it is sent now.
+            await asyncio.sleep(0)  # This lets the task send its request before we decode the page.
             yield _page(listed, kind, is_first=is_first)
             listed, is_first = await fetching, False
         finally:

@@ -1,14 +1,14 @@
-"""Limits how many requests are under way, in such a way that no namespace or job can hold up the others.
+"""Limits how many requests are under way, in such a way that no namespace or job can stall the others.
 
 A request needs a slot. Namespaces that wait for one take turns, and the jobs of one namespace go first come, first
-served. That alone is not enough, because a request that an admission webhook leaves unanswered keeps its slot for up
-to 30 s. So two more rules apply:
+served. That alone is not enough, because a request that an admission webhook leaves unanswered keeps its slot for up to
+30 s. So two more rules apply:
 
-- A request that has been under way for `OVERDUE_SECONDS` no longer counts against the limit, and a spare slot stands
-  in for it. There are twice as many spare slots as ordinary ones.
-- A sender gets a slot only while more are free than its namespace and its job hold, added together. One job can thus
-  hold a third of all the slots, which is the whole limit, and one namespace can hold half. However many of them hang,
-  each leaves some slots to the next.
+- A request that has been under way for `OVERDUE_SECONDS` no longer counts against the limit, and an extra slot stands
+  in for it. There are twice as many extra slots as ordinary ones.
+- A sender gets a slot only while more are free than its namespace and its job use, added together. One job can thus use
+  a third of all the slots, which is the whole limit, and one namespace can use half. However many of them hang, each
+  leaves some slots to the next.
 """
 
 import asyncio
@@ -21,8 +21,8 @@ T = TypeVar("T", bound=Hashable)
 
 OVERDUE_SECONDS = 0.5
 
-MOST_HELD = 256
-"""A namespace that holds no slot gets one even if the spare ones have run out, until this many are held in all."""
+MOST_UNDER_WAY = 256
+"""A namespace that has no slot gets one even if the extra ones have run out, until this many are in use."""
 
 
 class Sender(NamedTuple):
@@ -33,22 +33,22 @@ class Sender(NamedTuple):
 
     @classmethod
     def of(cls, key: str) -> "Sender":
-        """For the object with this key, which is `namespace/name` or only a name."""
+        """Returns the sender for the object with this key, which is `namespace/name` or only a name."""
         return cls(key.rpartition("/")[0])
 
 
 class SlotQueue(Generic[T]):
-    """Requests that wait for a slot or hold one. `on_change` is called whenever `pop` may have another to give."""
+    """The requests that wait for a slot or have one. `on_change` is called whenever `pop` may have another to give."""
 
     def __init__(self, limit: int, on_change: Callable[[], None]) -> None:
         self._limit = limit
         self._on_change = on_change
         self._senders: dict[T, Sender] = {}
         self._waiting: OrderedDict[str, OrderedDict[Sender, OrderedDict[T, None]]] = OrderedDict()
-        self._holding: set[T] = set()
+        self._under_way: set[T] = set()
         self._not_overdue: dict[T, asyncio.TimerHandle] = {}
-        self._held: Counter[str | Sender] = Counter()
-        """By namespace, and also by sender."""
+        self._in_use: Counter[str | Sender] = Counter()
+        """How many slots each namespace uses, and also each sender."""
 
     @property
     def is_idle(self) -> bool:
@@ -61,22 +61,24 @@ class SlotQueue(Generic[T]):
         self._on_change()
 
     def pop(self) -> T | None:
-        """The next request that may start, if any may. It holds a slot until it is removed."""
+        """Returns the next request that may start, if any may. It keeps its slot until it is removed."""
         if len(self._not_overdue) >= self._limit or (sender := self._next_sender()) is None:
             return None
         request = next(iter(self._waiting[sender.namespace][sender]))
         self._waiting.move_to_end(sender.namespace)
         self._stop_waiting(request, sender)
-        self._holding.add(request)
+        self._under_way.add(request)
         self._count(sender, 1)
-        self._not_overdue[request] = asyncio.get_running_loop().call_later(OVERDUE_SECONDS, self._stand_in, request)
+        self._not_overdue[request] = asyncio.get_running_loop().call_later(
+            OVERDUE_SECONDS, self._become_overdue, request
+        )
         return request
 
     def remove(self, request: T) -> None:
-        """Ends a request, whether it waits or holds a slot."""
+        """Ends a request, whether it waits or has a slot."""
         sender = self._senders.pop(request)
-        if request in self._holding:
-            self._holding.remove(request)
+        if request in self._under_way:
+            self._under_way.remove(request)
             self._count(sender, -1)
             if timer := self._not_overdue.pop(request, None):
                 timer.cancel()
@@ -85,18 +87,22 @@ class SlotQueue(Generic[T]):
         self._on_change()
 
     def _next_sender(self) -> Sender | None:
-        """Only those that hold slots are passed over, so the search is short however many wait."""
-        if len(self._holding) >= max(MOST_HELD, 3 * self._limit):
+        """Returns whose turn it is. Only those that have slots are passed over, so this is quick however many wait."""
+        if len(self._under_way) >= max(MOST_UNDER_WAY, 3 * self._limit):
             return None
-        free = 3 * self._limit - len(self._holding)
+        free = 3 * self._limit - len(self._under_way)
         for namespace, senders in self._waiting.items():
-            held = self._held[namespace]
-            for sender in senders if not held or held < free else ():
-                if not held or held + self._held[sender] < free:
+            in_use = self._in_use[namespace]
+            if not in_use:
+                return next(iter(senders))
+            if in_use >= free:
+                continue
+            for sender in senders:
+                if in_use + self._in_use[sender] < free:
                     return sender
         return None
 
-    def _stand_in(self, request: T) -> None:
+    def _become_overdue(self, request: T) -> None:
         del self._not_overdue[request]
         self._on_change()
 
@@ -109,14 +115,14 @@ class SlotQueue(Generic[T]):
             del self._waiting[sender.namespace]
 
     def _count(self, sender: Sender, change: int) -> None:
-        for holder in (sender.namespace, sender):
-            self._held[holder] += change
-            if not self._held[holder]:
-                del self._held[holder]
+        for user in (sender.namespace, sender):
+            self._in_use[user] += change
+            if not self._in_use[user]:
+                del self._in_use[user]
 
 
 class Slots:
-    """A semaphore that is shared by these rules."""
+    """A semaphore whose slots are shared by the rules of this module."""
 
     def __init__(self, limit: int) -> None:
         self._queue = SlotQueue[asyncio.Future[None]](limit, self._grant)

@@ -1,4 +1,4 @@
-"""Reading and writing one object. `metadata` need hold only its name and namespace."""
+"""Reads and writes single objects. Where a function takes `metadata`, the name and the namespace are enough."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from enum import StrEnum
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def collection_path(api: Api, namespace: str = "") -> str:
-    """Without a namespace, the collection spans them all."""
+    """Returns the API path of a kind. Without a namespace, the collection spans them all."""
     root = "apis" if "/" in api.api_version else "api"
     scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and api.namespaced else ""
     return f"/{root}/{api.api_version}{scope}/{api.plural}"
@@ -25,15 +25,17 @@ def object_path(api: Api, metadata: Metadata) -> str:
 
 
 class PatchType(StrEnum):
+    """The content type of a patch, which decides what becomes of a list in it."""
+
     MERGE = "application/merge-patch+json"
-    """Replaces a list whole. The only one that custom resources take."""
+    """This replaces a list whole. Of the two, custom resources take only this one."""
 
     STRATEGIC = "application/strategic-merge-patch+json"
-    """Merges a list by key, such as a pod's conditions by their type."""
+    """This merges a list by key, such as a pod's conditions by their type."""
 
 
 async def get(client: Client, api: Api, metadata: Metadata, into: type[T]) -> T | None:
-    """The object decoded `into` a struct, or a `dict` to keep every field. None if there is no such object."""
+    """Returns the object, or None if there is none. It is decoded `into` a struct, or a `dict` to keep every field."""
     try:
         return decode(await client.request("GET", object_path(api, metadata)), into)
     except ApiError as error:
@@ -50,7 +52,7 @@ async def create(client: Client, api: Api, document: Mapping[str, Any]) -> Metad
 
 
 async def create_unless_there(client: Client, api: Api, document: Mapping[str, Any]) -> bool:
-    """Says whether it was created."""
+    """Creates the object unless it exists, and says whether it was created."""
     try:
         await create(client, api, document)
     except ApiError as error:
@@ -103,7 +105,7 @@ async def delete(client: Client, api: Api, metadata: Metadata, *, dry_run: bool 
 
 
 async def retry_conflicts(read_and_write: Callable[[], Awaitable[None]], attempts: int) -> None:
-    """Starts again if another writer came between the read and the write."""
+    """Calls `read_and_write`, and does so again if another writer came between the read and the write."""
     for attempts_left in reversed(range(attempts)):
         try:
             await read_and_write()

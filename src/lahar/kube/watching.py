@@ -1,4 +1,4 @@
-"""A kind as one endless stream: each object, then each change, through dropped connections and server restarts."""
+"""Follows a kind as one endless stream: each object, then each change, through dropped connections and restarts."""
 
 import asyncio
 import logging
@@ -28,12 +28,14 @@ class Changed(msgspec.Struct, frozen=True):
 
 
 class Deleted(msgspec.Struct, frozen=True):
+    """An object has gone."""
+
     kind: type[Object]
     key: str
 
 
 class Listed(msgspec.Struct, frozen=True):
-    """The updates so far add up to every object of the kind."""
+    """A listing is complete: the updates so far add up to every object of the kind."""
 
     kind: type[Object]
 
@@ -42,11 +44,13 @@ Update = Changed | Deleted | Listed
 
 
 class _Event(msgspec.Struct):
+    """One line of a watch."""
+
     type: str
     object: msgspec.Raw  # What it holds depends on the type.
 
 
-class _Pace:
+class _BackOff:
     """Slows a loop whose rounds end soon after they begin, so that we never hammer a server in trouble."""
 
     def __init__(self, retry_policy: RetryPolicy) -> None:
@@ -64,6 +68,8 @@ class _Pace:
 
 
 class Watch:
+    """Lists and watches one kind. It remembers only keys, so that a new listing can tell which objects have gone."""
+
     def __init__(self, client: Client, kind: type[Object], fields: str = "") -> None:
         """`fields` is a field selector."""
         self._is_set_up = False
@@ -80,7 +86,7 @@ class Watch:
         If the first listing fails or the first watch is forbidden, that is raised: the set-up is wrong.
         Later failures are logged and outlasted.
         """
-        pace = _Pace(self._client.retry_policy)
+        back_off = _BackOff(self._client.retry_policy)
         while True:
             try:
                 async for update in self._listing():
@@ -97,11 +103,11 @@ class Watch:
                     log.warning("lost track of %s, and will list them again: %s", self._kind.api.plural, error)
                 else:
                     raise
-            await pace.next_round()
+            await back_off.next_round()
 
     async def catch_up(self) -> None:
         """Returns once `updates` has yielded all that had happened by the call, even if its connection is dead."""
-        pace = _Pace(self._client.retry_policy)
+        back_off = _BackOff(self._client.retry_policy)
         while True:
             try:
                 latest = await self._latest_version()
@@ -110,12 +116,15 @@ class Watch:
                 if is_absent(self._kind, error):
                     return
                 log.warning("cannot tell whether the watch of %s lags: %s", self._kind.api.plural, error)
-                await pace.next_round()
+                await back_off.next_round()
         while self._is_listing or int(self._version) < latest:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _latest_version(self) -> int:
-        """By a brief second watch. A list's version will not do: it is the whole store's, and no event may bear it."""
+        """Returns the version of the kind's latest change, which it finds by a brief second watch.
+
+        A list's version will not do: it is the whole store's, and possibly no event of this kind will ever bear it.
+        """
         latest = 0
         async with aclosing(self._client.lines(self._path(seconds=1))) as lines:
             async for line in lines:
@@ -124,7 +133,7 @@ class Watch:
         return latest
 
     async def _listing(self) -> AsyncIterator[Update]:
-        """Each object as its page arrives, so that no copy of the cluster piles up here; then what has vanished."""
+        """Yields each object as its page arrives, so that no copy of the cluster piles up, and then what has gone."""
         vanished: set[str] = set()
         self._is_listing = True
         async for page in pages(self._client, self._kind, fields=self._fields):
@@ -141,15 +150,18 @@ class Watch:
         self._is_listing = False
 
     def _absence(self) -> Iterator[Update]:
-        """Without its CRD the kind has no objects. That is news only if it had some, or has never been listed."""
+        """Yields the updates for a kind without its CRD. There are none if it is already known to have no objects."""
         if self._keys or not self._is_set_up:
             yield from map(self._deleted, sorted(self._keys))
             yield Listed(self._kind)
         self._is_set_up, self._is_listing, self._version = True, False, "0"
 
     async def _changes(self) -> AsyncGenerator[Changed | Deleted, None]:
-        """Ends only by raising, when the server will not go on from here: most often it has forgotten our version."""
-        pace = _Pace(self._client.retry_policy)
+        """Yields each change, and resumes a watch that breaks.
+
+        It ends only by raising, when the server will not go on from here. Most often it has forgotten our version.
+        """
+        back_off = _BackOff(self._client.retry_policy)
         while True:
             try:
                 async with aclosing(self._client.lines(self._path(self._client.retry_policy.watch_length))) as lines:
@@ -157,12 +169,13 @@ class Watch:
                         if change := self._read(_event_in(line)):
                             yield change
             except KubeError as error:
-                self._is_set_up |= not has_status(error, HTTPStatus.FORBIDDEN)
+                if not has_status(error, HTTPStatus.FORBIDDEN):
+                    self._is_set_up = True
                 if not error.transient:
                     raise
                 log.warning("the watch of %s broke, and will be resumed: %s", self._kind.api.plural, error)
             self._is_set_up = True
-            await pace.next_round()
+            await back_off.next_round()
 
     def _path(self, seconds: int) -> str:
         query = {

@@ -1,4 +1,11 @@
-"""Kubernetes and Volcano objects, as structs that hold only the fields Lahar reads."""
+"""Kubernetes' and Volcano's objects as typed structs, with the quantities, durations and selectors in them.
+
+A large cluster has millions of these, and any of them may be malformed. So a struct has only the fields that Lahar
+reads, is checked once as it is decoded, and never changes afterwards. Amounts are integers, so that sums are exact.
+Objects from the API server and from files are the same types, and nothing here does I/O.
+
+A struct without a docstring mirrors the part of the API that it is named after, which the API's reference describes.
+"""
 
 from lahar.objects.codec import convert, decode
 from lahar.objects.core import Namespace, Node, PriorityClass, ResourceQuota
@@ -22,7 +29,7 @@ KINDS: tuple[type[Object], ...] = (
     *STORAGE_KINDS,
     Pod,
 )
-"""Everything that a scheduling decision depends on."""
+"""The kinds that a scheduling decision depends on."""
 
 __all__ = [
     "KINDS",

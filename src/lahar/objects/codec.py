@@ -1,4 +1,8 @@
-"""JSON, or parsed YAML, to typed objects. A failure is a `msgspec.ValidationError` that names the field."""
+"""Decodes JSON or parsed YAML into typed objects, and deals with those that do not decode.
+
+A failure is a `msgspec.ValidationError`. `describe_problem` words it in a manifest's own terms, and `remains_of` saves
+what it can of a bound pod.
+"""
 
 import re
 from contextlib import suppress
@@ -33,24 +37,25 @@ def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T:
 
 
 def convert(document: object, kind: type[T], *, strict: bool = True) -> T:
-    """Unless `strict`, a quoted number is a number."""
+    """Converts a parsed document. Unless `strict`, a number in quotes is taken as a number."""
     return msgspec.convert(document, kind, strict=strict, dec_hook=_parse)
 
 
 def _parse(kind: Any, value: object) -> object:
-    """Each of our own field types knows how to parse itself."""
+    """Lets each of Lahar's own field types parse itself."""
     return kind.parse(value)
 
 
 def describe_problem(error: msgspec.ValidationError, content: object = None) -> str:
-    """The field and the cause. Given the `content` that failed, it also names the key within a map."""
+    """Returns the field and the cause. Given the `content` that failed, it also names the key within a map."""
     problem, found, path = str(error).rpartition(" - at `$")
     if not found:
         return _reword(str(error))
     path = path.removesuffix("`")
     if content and path.endswith(_SOME_KEY):
         path = path.removesuffix(_SOME_KEY)
-        path += f"[{_first_misfit(_follow(path, content), str if '`str`' in problem.split(',')[0] else Count)}]"
+        wanted = str if "`str`" in problem.split(",")[0] else Count
+        path += f"[{_first_misfit(_follow(path, content), wanted)}]"
     field = path.removeprefix(_SOME_KEY).removeprefix(".")
     return f"{field}: {_reword(problem)}" if field else _reword(problem)
 
@@ -62,7 +67,7 @@ def _follow(path: str, content: Any) -> Any:
 
 
 def _first_misfit(mapping: dict[str, object], wanted: Any) -> str:
-    """msgspec does not say under which key of a map it found a bad value."""
+    """Returns the key of the first bad value in a map, which msgspec does not report."""
     for key, value in mapping.items():
         try:
             convert(value, wanted)
@@ -84,7 +89,11 @@ def _reword(problem: str) -> str:
 
 
 def remains_of(pod: dict[str, Any]) -> Pod | None:
-    """The pod with only the phase of its status; failing that, with only its size; or else as one that fills a node."""
+    """Returns a stand-in for a bound pod that cannot be read. Without one, the pod's node would seem to have room.
+
+    It is the pod with only the phase of its status. Failing that, it has only its size, and failing that too, it fills
+    a node. A pod that is not bound needs none.
+    """
     spec, status = pod["spec"], {"phase": pod["status"].get("phase", "")}
     if not spec.get("nodeName"):
         return None

@@ -16,7 +16,7 @@ class NodeSpec(Struct, frozen=True):
 
 
 class NodeCondition(Struct, frozen=True):
-    """Without its times, so that a heartbeat is no change."""
+    """A node's condition without its times, so that a heartbeat is no change."""
 
     type: str = ""
     status: str = ""
@@ -83,6 +83,9 @@ class PriorityClass(Object, frozen=True):
 
 
 def default_class(classes: Iterable[PriorityClass]) -> PriorityClass | None:
-    """Two defaults can exist through a race, and then Kubernetes takes the lower."""
+    """Returns the global default, if there is one.
+
+    Two can exist through a race, and then Kubernetes takes the lower.
+    """
     defaults = (each for each in classes if each.global_default)
     return min(defaults, key=lambda each: (each.value, each.metadata.name), default=None)

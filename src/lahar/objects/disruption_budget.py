@@ -1,4 +1,4 @@
-"""PodDisruptionBudgets."""
+"""PodDisruptionBudgets, and which pods they count as healthy."""
 
 import re
 from collections.abc import Mapping
@@ -38,7 +38,10 @@ class PodDisruptionBudget(Object, frozen=True):
     status: BudgetStatus = BudgetStatus()
 
     def covers(self, namespace: str, labels: Mapping[str, str]) -> bool:
-        """Without a selector it covers no pod, and with an empty one all of its namespace."""
+        """Says whether it covers a pod.
+
+        Without a selector it covers none, and with an empty one all in its namespace.
+        """
         selector = self.spec.selector
         return (
             namespace == self.metadata.namespace and selector is not None and all_accept(selector.requirements, labels)
@@ -54,5 +57,5 @@ def is_healthy(pod: Pod) -> bool:
         return False
     if ready := find_condition(pod.status.conditions, "Ready"):
         return ready.status == "True"
-    # Nobody writes conditions by hand, and few write a phase.
+    # A manifest that was written by hand has no conditions, and seldom a phase. Its bound pods count as healthy.
     return pod.status.phase == "Running" or bool(pod.spec.node_name and not pod.metadata.resource_version)

@@ -22,11 +22,11 @@ _SECONDS = {
 }
 _PART = re.compile(rf"(\d+(?:\.\d*)?|\.\d+) ?({'|'.join(_SECONDS)})", re.ASCII)
 _MOST_SECONDS = (limits.DURATION_HOURS + 1) * _SECONDS["h"]
-"""Go prints its longest as these hours and 47 minutes."""
+"""The extra hour lets in Go's longest duration, which it prints as `DURATION_HOURS` and 47 minutes."""
 
 
 class Duration(float):
-    """Seconds."""
+    """A number of seconds that is read and written as text, such as `1h30m`."""
 
     @classmethod
     def parse(cls, text: object) -> Self:
@@ -42,21 +42,21 @@ class Duration(float):
 
     @classmethod
     def positive(cls, text: str | None) -> Self | None:
-        """For an annotation: None if it is absent, zero or no duration."""
+        """Reads an annotation. Returns None if it is absent, zero or no duration."""
         try:
             return None if text is None else cls.parse(text) or None
         except ValueError:
             return None
 
     def __str__(self) -> str:
-        """It uses only Go's units, since this text is also written to fields that Volcano reads."""
+        """Uses only Go's units, since this text is also written to fields that Volcano reads."""
         minutes, seconds = divmod(round(self, 3), 60)
         parts = ((minutes // 60, "h"), (minutes % 60, "m"), (seconds, "s"))
         return "".join(f"{number:.10g}{unit}" for number, unit in parts if number) or "0s"
 
 
 class Period(Duration):
-    """The time between two runs of something."""
+    """The time between two runs of something. It is at least 10 ms."""
 
     @classmethod
     def parse(cls, text: object) -> Self:

@@ -8,7 +8,7 @@ _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 
 
 def is_true(text: str) -> bool:
-    """What is no boolean counts as false."""
+    """Reads a boolean. A text that is no boolean counts as false."""
     return GO_BOOLEANS.get(text, False)
 
 

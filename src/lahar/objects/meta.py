@@ -13,17 +13,19 @@ Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)]
 
 
 class Api(NamedTuple):
+    """Where a kind lives in the API."""
+
     api_version: str
     kind: str
     plural: str
     namespaced: bool = False
     is_optional: bool = False
-    """A cluster without its CRD simply has none."""
+    """A cluster may lack the CRD of an optional kind, and then simply has no such objects."""
 
 
 # Objects form no cycles, so the garbage collector need not follow the millions of them in a large cluster.
 class Struct(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True, gc=False):
-    """Part of an object. It holds only the fields that Lahar reads."""
+    """The base of objects and their parts. Each has only the fields that Lahar reads."""
 
 
 class OwnerReference(Struct, frozen=True):
@@ -36,11 +38,15 @@ class OwnerReference(Struct, frozen=True):
 
 
 class _SpecFields(Struct, frozen=True):
+    """The two fields of a pod's spec whose managers tell who gave it a node."""
+
     node_name: Struct | None = msgspec.field(default=None, name="f:nodeName")
     scheduler_name: Struct | None = msgspec.field(default=None, name="f:schedulerName")
 
 
 class _Fields(Struct, frozen=True):
+    """The part of `fieldsV1` that is about the spec."""
+
     spec: _SpecFields = msgspec.field(default=_SpecFields(), name="f:spec")
 
 
@@ -52,9 +58,9 @@ class ManagedFields(Struct, frozen=True):
 
 
 CREATED_ON_NODE = (ManagedFields(fields_v1=_Fields(_SpecFields(node_name=Struct()))),)
-"""The least that says so."""
+"""The smallest `managedFields` for which `was_created_on_node` is true."""
 _UNKNOWN_MANAGER = "before-first-apply"
-"""The API server credits it with every field of an object whose managers were lost."""
+"""The API server credits this manager with every field of an object whose managers were lost."""
 
 
 class Metadata(Struct, frozen=True):
@@ -71,12 +77,12 @@ class Metadata(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        """`namespace/name`, or the name alone outside namespaces."""
+        """The object's key is `namespace/name`, or the name alone if it has no namespace."""
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     @property
     def created(self) -> float:
-        """Unix time of creation. What has not been submitted yet is younger than everything that has."""
+        """The Unix time of creation. What has not been submitted yet is younger than everything that has."""
         return self.creation_timestamp.timestamp() if self.creation_timestamp else float("inf")
 
     @property
@@ -96,13 +102,14 @@ class Metadata(Struct, frozen=True):
         for each in self.managed_fields:
             spec = each.fields_v1.spec
             if spec.node_name is not None:
-                is_written |= each.manager != _UNKNOWN_MANAGER
-            elif spec.scheduler_name is not None:  # It cannot be changed, so this is the creator.
+                if each.manager != _UNKNOWN_MANAGER:
+                    is_written = True
+            elif spec.scheduler_name is not None:  # That field cannot be changed, so its manager is the creator.
                 return False
         return is_written
 
     def setting(self, key: str) -> str | None:
-        """The annotation of this key, else the label: Volcano takes many settings from either."""
+        """Returns the annotation of this key, or else the label. Volcano takes many settings from either."""
         return self.annotations.get(key, self.labels.get(key))
 
 
@@ -122,13 +129,13 @@ class Object(Struct, frozen=True):
 
 
 class Unreadable(msgspec.Struct, frozen=True):
-    """An object that the API server holds and that makes no sense, such as a queue with a negative limit."""
+    """An object that the API server has stored and that makes no sense, such as a queue with a negative limit."""
 
     kind: type[Object]
     metadata: Metadata
     problem: str
     remains: Object | None = None
-    """Of a bound pod, enough to keep its room taken."""
+    """For a bound pod, this is a stand-in that keeps its room taken."""
 
 
 def find_condition(conditions: tuple[Condition, ...], kind: str) -> Condition | None:

@@ -8,15 +8,17 @@ from lahar.objects.resources import NOTHING, Resources
 
 
 class Load(NamedTuple):
+    """One reading of a node's real use."""
+
     cpu: float
-    """In percent."""
+    """This and `memory` are in percent."""
     memory: float
     at: float
-    """Unix time of the reading."""
+    """The Unix time of the reading."""
 
 
 class NodeMetrics(Object, frozen=True):
-    """Cannot be watched, so it is not among `KINDS`."""
+    """A node's use, from the metrics API. That cannot be watched, so this kind is not among `KINDS`."""
 
     api = Api("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes")
 

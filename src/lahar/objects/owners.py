@@ -9,6 +9,8 @@ class OwnerSpec(Struct, frozen=True):
 
 
 class Owner(Object, frozen=True):
+    """A workload that owns pods, as far as their PodGroup depends on it."""
+
     spec: OwnerSpec = OwnerSpec()
 
 
@@ -29,11 +31,13 @@ class Job(Owner, frozen=True):
 
 
 class Estimate(Struct, frozen=True):
+    """The one field of a Volcano Job's spec that says how long it expects to run."""
+
     running_estimate: str = ""
 
 
 class VolcanoJob(Object, frozen=True):
-    """Volcano's controller makes its group, and leaves its estimate out."""
+    """A Volcano Job, read only for its estimate, which Volcano's controller leaves out of the group that it makes."""
 
     api = Api("batch.volcano.sh/v1alpha1", "Job", "jobs", namespaced=True)
 

@@ -34,7 +34,7 @@ class Toleration(Struct, frozen=True):
 
 
 def _compares(value: str, operator: str, bound: str) -> bool:
-    """Kubernetes compares only plain decimal numbers of 64 bits. Anything else, such as `007`, matches nothing."""
+    """Applies `Gt` or `Lt`. Kubernetes compares only plain decimal numbers of 64 bits, so `007` matches nothing."""
     if not all(_DECIMAL.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in (value, bound)):
         return False
     return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)

@@ -1,4 +1,4 @@
-"""Pods."""
+"""Pods, with their containers and volumes. The fields that say where a pod may run are in `placement.py`."""
 
 from typing import Literal
 
@@ -47,6 +47,8 @@ class Container(Struct, frozen=True):
 
 
 class Named(Struct, frozen=True):
+    """An entry of a list, such as a scheduling gate, of which Lahar reads only the name."""
+
     name: str = ""
 
 
@@ -63,7 +65,7 @@ class EphemeralSource(Struct, frozen=True):
 
 
 class InlineDisk(Struct, frozen=True):
-    """Each kind of disk is named by one of these fields."""
+    """A cloud disk that a pod names directly. Each kind of disk uses one of these fields."""
 
     volume_id: str = field(default="", name="volumeID")
     pd_name: str = ""
@@ -82,7 +84,7 @@ class Volume(Struct, frozen=True):
 
     @property
     def inline_disk(self) -> tuple[str, str] | None:
-        """For a disk that is attached without a claim: the CSI driver that Kubernetes hands it to, and its name."""
+        """The CSI driver that Kubernetes hands a disk to, and the disk's name, if it is attached without a claim."""
         for plugin, disk in (
             ("kubernetes.io/aws-ebs", self.aws_elastic_block_store),
             ("kubernetes.io/azure-disk", self.azure_disk),

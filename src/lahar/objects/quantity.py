@@ -17,7 +17,7 @@ PODS = "pods"
 STORAGE = "storage"
 
 UNLIMITED = limits.AMOUNT
-"""Where amounts saturate. A limit of this size is no limit."""
+"""Amounts saturate at this value. A limit of this size is no limit."""
 
 _BINARY = {"Ei": 2**60, "Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
 _DECIMAL = {"E": 10**18, "P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "k": 10**3}
@@ -30,7 +30,7 @@ _WIDEST_EXPONENT = 200
 
 
 def parse_amount(resource: str, quantity: object) -> int:
-    """The amount of `resource` that `quantity` stands for. Raises ValueError if it is none, or negative."""
+    """Returns the amount of `resource` that `quantity` stands for. Raises ValueError if it is none, or negative."""
     if type(quantity) not in (str, int, float):
         raise ValueError(f"{resource}: a quantity such as 500m, 2 or 16Gi is needed")
     return _parse(resource, str(quantity))
@@ -52,7 +52,7 @@ def _parse(resource: str, text: str) -> int:
 
 
 def in_thousandths(quantity: object) -> int:
-    """A quantity that is no amount, such as a ratio, to three decimals. Raises ValueError if it is none."""
+    """Reads a quantity that is no amount, such as a ratio, to three decimals. Raises ValueError if it is none."""
     return parse_amount(CPU, quantity)
 
 
@@ -62,7 +62,7 @@ def is_whole(quantity: object) -> bool:
 
 
 def format_quantity(resource: str, amount: int) -> str:
-    """The exact quantity for an amount, as the API takes it."""
+    """Returns the exact quantity for an amount, as the API takes it."""
     if resource in _IN_THOUSANDTHS:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and _is_bytes(resource):
@@ -72,7 +72,7 @@ def format_quantity(resource: str, amount: int) -> str:
 
 
 def describe_amount(resource: str, amount: int) -> str:
-    """An amount for people to read: exact where that is short, else to four figures."""
+    """Words an amount for people: exactly where that is short, and otherwise to four figures."""
     if resource == CPU:
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
     exact = format_quantity(resource, amount)
@@ -83,12 +83,12 @@ def describe_amount(resource: str, amount: int) -> str:
 
 
 def resource_of(key: str) -> str:
-    """What a key of a ResourceQuota counts."""
+    """Returns the resource that a key of a ResourceQuota counts."""
     return key.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
 
 
 def is_resource_name(key: str) -> bool:
-    """Whether it has the form of one: a name of Kubernetes' own, a vendor's with its domain, or a quota's key."""
+    """Says whether the key looks like a resource: Kubernetes' own, a vendor's with a domain, or a quota's key."""
     return "/" in key or resource_of(key) in (CPU, PODS) or _is_bytes(key)
 
 
@@ -98,7 +98,7 @@ def is_extended(resource: str) -> bool:
 
 
 def whole_unit(resource: str) -> int:
-    """What people count it in: a CPU, a GiB, a device."""
+    """Returns the amount in which people count this resource: one CPU, one GiB, one device."""
     if resource in _IN_THOUSANDTHS:
         return 1000
     return _BINARY["Gi"] if _is_bytes(resource) else 1

@@ -9,7 +9,7 @@ from lahar.objects.resources import NOTHING, Resources, Tally
 
 
 def pod_request(pod: Pod, missing: Resources = NOTHING) -> Resources:
-    """The pod's request. A container that names no amount of a resource counts the one in `missing`."""
+    """Returns the pod's request. A container that names no amount of a resource counts the one in `missing`."""
     current = _after_resize(pod)
 
     def request_of(container: Container) -> Resources:
@@ -32,16 +32,21 @@ def pod_request(pod: Pod, missing: Resources = NOTHING) -> Resources:
 
 
 def sizes_of(pod: Pod) -> Hashable:
-    """All that `pod_request` reads, with the containers whole."""
+    """Returns all that `pod_request` reads, as a key for a cache. The containers are in it whole."""
     spec, status = pod.spec, pod.status
-    held = (status.container_statuses, status.init_container_statuses, status.resources, status.allocated_resources)
+    allocated = (
+        status.container_statuses,
+        status.init_container_statuses,
+        status.resources,
+        status.allocated_resources,
+    )
     return (
         spec.containers,
         spec.init_containers,
         spec.resources,
         spec.overhead,
-        held,
-        any(held) and _cannot_resize(pod),
+        allocated,
+        any(allocated) and _cannot_resize(pod),
     )
 
 
@@ -51,25 +56,27 @@ def is_pod_level(resource: str) -> bool:
 
 
 def _pod_level_request(pod: Pod) -> Resources:
-    """While a resize is under way the pod holds the larger of its old and new sizes, as a container does."""
+    """Returns the request in `spec.resources`. During a resize, the larger of the old and new sizes counts."""
     wanted, status = pod.spec.resources.requests, pod.status
     if not wanted or status.resources is None:
         return wanted
-    held = status.resources.requests.at_least(status.allocated_resources)
-    return held if _cannot_resize(pod) else wanted.at_least(held)
+    allocated = status.resources.requests.at_least(status.allocated_resources)
+    return allocated if _cannot_resize(pod) else wanted.at_least(allocated)
 
 
 def _after_resize(pod: Pod) -> Callable[[Container], Resources]:
-    """While a resize is under way a container holds the larger of its old and new sizes."""
+    """Returns a function that gives a container's request. During a resize, the larger of its two sizes counts."""
     statuses = pod.status.container_statuses + pod.status.init_container_statuses
-    held = {s.name: s.resources.requests.at_least(s.allocated_resources) for s in statuses if s.resources is not None}
+    allocated = {
+        s.name: s.resources.requests.at_least(s.allocated_resources) for s in statuses if s.resources is not None
+    }
     infeasible = _cannot_resize(pod)
 
     def current(container: Container) -> Resources:
         wanted = container.resources.requests
-        if container.name not in held:
+        if container.name not in allocated:
             return wanted
-        return held[container.name] if infeasible else wanted.at_least(held[container.name])
+        return allocated[container.name] if infeasible else wanted.at_least(allocated[container.name])
 
     return current
 

@@ -7,7 +7,7 @@ from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount, parse_amo
 
 
 class Resources(dict[str, int]):
-    """Amounts by resource name, 0 for any other. A value: hashable, and never changed once made."""
+    """Amounts by resource name, with 0 for any other name. It is hashable, and must never be changed once made."""
 
     __slots__ = ("_hash", "_scarce_first")
     _hash: int
@@ -15,7 +15,7 @@ class Resources(dict[str, int]):
 
     @staticmethod
     def parse(quantities: object) -> "Resources":
-        """Equal ones are shared: a cluster's pods have few distinct requests."""
+        """Reads a map of quantities. Equal ones are shared, since a cluster's pods have few distinct requests."""
         if not isinstance(quantities, dict):
             raise ValueError("a map of resource names to quantities is needed")
         try:
@@ -47,7 +47,7 @@ class Resources(dict[str, int]):
         )
 
     def scarce_first(self) -> Sequence[tuple[str, int]]:
-        """Devices before CPU and memory: when several are short, those are what people want to hear of."""
+        """Lists devices before CPU and memory. When several are short, those are what people want to hear of."""
         try:
             return self._scarce_first
         except AttributeError:
@@ -55,15 +55,15 @@ class Resources(dict[str, int]):
             return self._scarce_first
 
     def at_least(self, other: Mapping[str, int]) -> "Resources":
-        """The greater amount of each resource."""
+        """Returns the greater amount of each resource."""
         return Resources(self | {name: max(self[name], amount) for name, amount in other.items()})
 
     def at_most(self, other: Mapping[str, int]) -> "Resources":
-        """The lesser amount of each resource."""
+        """Returns the lesser amount of each resource that both name."""
         return Resources({name: min(amount, other[name]) for name, amount in self.items() if name in other})
 
     def beyond(self, other: Mapping[str, int]) -> "Resources":
-        """What is left of these amounts once `other` is taken away."""
+        """Returns what is left of these amounts once `other` is taken away."""
         return Resources({name: left for name, amount in self.items() if (left := amount - other.get(name, 0)) > 0})
 
 
@@ -71,7 +71,7 @@ NOTHING = Resources()
 
 
 class Tally(dict[str, int]):
-    """A running total by resource name. It holds no zeros, so equal totals compare equal."""
+    """A running total by resource name. It stores no zeros, so equal totals compare equal."""
 
     __slots__ = ()
 
@@ -79,7 +79,7 @@ class Tally(dict[str, int]):
         return 0
 
     def add(self, amounts: Mapping[str, int], times: int = 1) -> None:
-        if times == 1 and not self and all(amounts.values()):  # As for each job's first pod.
+        if times == 1 and not self and all(amounts.values()):  # This short cut serves each job's first pod.
             self.update(amounts)
             return
         for name, amount in amounts.items():
@@ -90,10 +90,12 @@ class Tally(dict[str, int]):
 
 
 def dominant_share(held: Mapping[str, float], of: Mapping[str, int]) -> float:
-    """The largest fraction held of any resource. Holding what there is none of counts as holding it all."""
+    """Returns the largest fraction in use of any resource. Using what there is none of counts as using it all."""
     largest = 0.0
     for name, amount in held.items():
-        if (share := amount / whole if (whole := of.get(name)) else 1) > largest:
+        whole = of.get(name)
+        share = amount / whole if whole else 1
+        if share > largest:
             largest = share
     return largest
 

@@ -8,7 +8,7 @@ from lahar.objects.meta import Struct
 
 
 class Labels(dict[str, str]):
-    """Label values by key. A value: hashable, and never changed once made."""
+    """Label values by key. It is hashable, and must never be changed once made."""
 
     __slots__ = ()
 
@@ -29,6 +29,8 @@ NO_LABELS = Labels()
 
 
 class Requirement(Struct, frozen=True):
+    """One condition on one label."""
+
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[str, ...] = ()
@@ -44,7 +46,9 @@ class Requirement(Struct, frozen=True):
                 return value is not None
             case "DoesNotExist":
                 return value is None
-        number, bound = as_integer(value), as_integer(self.values[0]) if len(self.values) == 1 else None
+        if len(self.values) != 1:
+            return False
+        number, bound = as_integer(value), as_integer(self.values[0])
         if number is None or bound is None:
             return False
         return number > bound if self.operator == "Gt" else number < bound
@@ -62,6 +66,8 @@ def all_accept(requirements: Iterable[Requirement], labels: Mapping[str, str]) -
 
 
 class LabelSelector(Struct, frozen=True):
+    """Matches the objects whose labels meet all of its requirements."""
+
     match_labels: Labels = NO_LABELS
     match_expressions: Requirements = ()
 
@@ -71,7 +77,10 @@ class LabelSelector(Struct, frozen=True):
 
 
 class NodeSelectorTerm(Struct, frozen=True):
-    """Unlike an empty label selector, an empty term matches nothing."""
+    """Matches the nodes that meet all of its requirements.
+
+    Unlike an empty label selector, an empty term matches none.
+    """
 
     match_expressions: Requirements = ()
     match_fields: Requirements = ()

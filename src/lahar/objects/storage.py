@@ -1,4 +1,4 @@
-"""Volumes, claims, storage classes and what CSI drivers publish, without the parameters that may hold secrets."""
+"""Volumes, claims, storage classes and what CSI drivers publish, without the parameters that may contain secrets."""
 
 from math import inf
 from typing import Literal
@@ -65,7 +65,7 @@ class PersistentVolumeClaim(Object, frozen=True):
 
     @property
     def is_bound(self) -> bool:
-        """A user may name the volume. Only the controller's word makes it the claim's."""
+        """Whether the controller has confirmed the binding. That a user has named a volume is not enough."""
         is_confirmed = self.status.phase == "Bound" or _BIND_COMPLETED in self.metadata.annotations
         return is_confirmed and bool(self.spec.volume_name)
 
@@ -144,7 +144,7 @@ class StorageClass(Object, frozen=True):
 
     @property
     def driver(self) -> str:
-        """Empty if the class makes no volumes."""
+        """The driver that makes the class's volumes. It is empty if the class makes none."""
         return "" if self.provisioner == _NO_PROVISIONER else MIGRATED_DRIVERS.get(self.provisioner, self.provisioner)
 
     @property
@@ -191,7 +191,7 @@ class CSIStorageCapacity(Object, frozen=True):
     maximum_volume_size: str | int | float | None = None
 
     def __post_init__(self) -> None:
-        _ = self.room
+        _ = self.room  # A bad quantity must fail now, while the object is decoded.
 
     @property
     def largest_volume(self) -> int:
@@ -201,7 +201,7 @@ class CSIStorageCapacity(Object, frozen=True):
 
     @property
     def room(self) -> float:
-        """For all new volumes together. A driver may publish only how large one of them can be."""
+        """The bytes for all new volumes together. They are infinite if the driver says only how large one can be."""
         largest = self.largest_volume
         return inf if self.capacity is None and largest else max(parse_amount("capacity", self.capacity or 0), largest)
 
@@ -212,7 +212,7 @@ class AttachmentSpec(Struct, frozen=True):
 
 
 class DetachError(Struct, frozen=True):
-    """Only its presence is read."""
+    """An attachment's error, of which only the presence is read."""
 
 
 class AttachmentStatus(Struct, frozen=True):
@@ -227,7 +227,10 @@ class VolumeAttachment(Object, frozen=True):
 
     @property
     def is_stuck(self) -> bool:
-        """Its pod has gone, and its volume cannot be detached. Any other is counted with its pod, or is about to go."""
+        """Whether its pod has gone and its volume cannot be detached.
+
+        Any other attachment is counted with its pod, or is about to go.
+        """
         return self.status.detach_error is not None
 
 

@@ -1,4 +1,4 @@
-"""Volcano's PodGroup and Queue, and the annotations that tie pods to them."""
+"""Volcano's PodGroup, Queue and Command, and the annotations that tie pods to them."""
 
 import re
 from collections.abc import Mapping
@@ -22,17 +22,19 @@ MAX_UNAVAILABLE_ANNOTATION = "volcano.sh/jdb-max-unavailable"
 NUMA_POLICY_ANNOTATION = "volcano.sh/numa-topology-policy"
 POD_PRIORITY_ANNOTATION = "volcano.sh/task-priority"
 EVICTING_ANNOTATION = "lahar.sh/evicting-pods-created-by"
-"""On a PodGroup while it goes whole, so that a restart can finish: the Unix time of its youngest victim's creation."""
+"""A PodGroup has this while it is evicted whole, so that a restart can finish. It is the Unix time at which the
+youngest victim was created.
+"""
 NAMESPACES_ANNOTATION = "lahar.sh/namespaces"
-"""On a Queue: the only namespaces whose jobs may use it, or any queue below it."""
+"""On a Queue, this lists the only namespaces whose jobs may use it, or any queue below it."""
 RUNTIME_ANNOTATION = "lahar.sh/runtime"
-"""On a PodGroup: how long the job expects to run, as a duration."""
+"""On a PodGroup, this says how long the job expects to run, as a duration."""
 CHARGED_QUEUE_ANNOTATION = "lahar.sh/queue"
-"""On a pod, written with its bind: the queue that it stays charged to, whatever becomes of its PodGroup."""
+"""A pod gets this with its bind. It names the queue that the pod stays charged to, whatever becomes of its PodGroup."""
 MAY_BORROW_ANNOTATION = "lahar.sh/non-preemptable-may-borrow"
-"""On a Queue: `true` lets pods that cannot be evicted start beyond the share of this queue, or of any below it."""
+"""On a Queue, `true` lets pods that cannot be evicted start beyond the share of this queue, or of any below it."""
 NODE_GROUP_LIMITS_ANNOTATION = "volcano.sh/nodegroup-resource-limits"
-"""On a Queue, from Volcano v1.16: a quota for each group of nodes."""
+"""On a Queue, from Volcano v1.16, this sets a quota for each group of nodes."""
 CLOSED_BY_PARENT_ANNOTATION = "volcano.sh/closed-by-parent"
 DEFAULT_QUEUE = "default"
 ROOT_QUEUE = "root"
@@ -47,13 +49,15 @@ def group_key_of(pod: Metadata) -> str | None:
 
 
 def allowed_namespaces(queue: Metadata) -> frozenset[str] | None:
-    """None if it lets in all. A slip in the list can only keep a namespace out."""
+    """Returns the namespaces that a queue lets in, or None for all. A slip in the list can only keep one out."""
     text = re.sub(r"#.*", "", queue.annotations.get(NAMESPACES_ANNOTATION, "*"))
     names = frozenset(re.findall(r"""[^\s,;"'\[\]]+""", text)) - {"-"}
     return None if names == {"*"} else names
 
 
 class Phase(StrEnum):
+    """The phase of a PodGroup."""
+
     PENDING = "Pending"
     INQUEUE = "Inqueue"
     RUNNING = "Running"
@@ -62,17 +66,21 @@ class Phase(StrEnum):
 
 
 class NetworkTopology(Struct, frozen=True):
+    """How close to each other in the network a group's pods are to be."""
+
     mode: str = "hard"
     highest_tier_allowed: Int32 | None = None
     highest_tier_name: str = ""
 
     @property
     def is_limit(self) -> bool:
-        """Otherwise closeness is only a wish."""
+        """Whether the pods must stay within a tier. Otherwise closeness is only a preference."""
         return self.mode != "soft" and (self.highest_tier_allowed is not None or bool(self.highest_tier_name))
 
 
 class SubGroupPolicy(Struct, frozen=True):
+    """Divides some of a group's pods into subgroups, by the values of their labels."""
+
     name: str = ""
     sub_group_size: Count = 1
     min_sub_groups: Count = 0
@@ -81,12 +89,14 @@ class SubGroupPolicy(Struct, frozen=True):
     network_topology: NetworkTopology | None = None
 
     def values_of(self, labels: Mapping[str, str]) -> tuple[str, ...]:
-        """What names the subgroup of a pod that it selects. Empty unless each key has a value."""
+        """Returns the label values that name a selected pod's subgroup. There are none unless each key has a value."""
         values = tuple([labels.get(key, "") for key in self.match_label_keys])
         return values if all(values) else ()
 
 
 class GroupTerms(Struct, frozen=True):
+    """One kind of rule in a `TopologyAffinity`."""
+
     required: tuple[Struct, ...] = ()
 
 
@@ -115,7 +125,7 @@ class PodGroupSpec(Struct, frozen=True):
 
     @property
     def names_namespace_queue(self) -> bool:
-        """Volcano v1.16 names a tenant's own queue as `namespace/name`."""
+        """Whether the queue is a tenant's own, which Volcano v1.16 names as `namespace/name`."""
         return "/" in self.queue
 
 
@@ -128,6 +138,8 @@ class PodGroupStatus(Struct, frozen=True):
 
 
 class PodGroup(Object, frozen=True):
+    """Volcano's gang: pods that start together or not at all."""
+
     api = Api(_API_VERSION, "PodGroup", "podgroups", namespaced=True)
 
     spec: PodGroupSpec = PodGroupSpec()
@@ -171,6 +183,8 @@ class QueueStatus(Struct, frozen=True):
 
 
 class Queue(Object, frozen=True):
+    """Volcano's queue: a share of the cluster, in which PodGroups wait and run."""
+
     api = Api(_API_VERSION, "Queue", "queues")
 
     spec: QueueSpec = QueueSpec()
@@ -178,6 +192,8 @@ class Queue(Object, frozen=True):
 
 
 class Command(Object, frozen=True):
+    """An order to the controller of a Queue or of a Volcano Job."""
+
     api = Api("bus.volcano.sh/v1alpha1", "Command", "commands", namespaced=True)
 
     action: str = ""

@@ -1,4 +1,4 @@
-"""What a plugin of the agent is asked, and what it answers."""
+"""The contract of the agent's plugins: their hooks, their answers, and the types of their arguments."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -15,7 +15,7 @@ _PERCENT = re.compile(r"(\d{1,3}(?:\.\d{1,9})?) ?%?", re.ASCII)
 
 
 class Percent(float):
-    """`80` or `80%`."""
+    """A percentage in the configuration, written as `80` or `80%`."""
 
     @classmethod
     def parse(cls, text: object) -> Self:
@@ -32,7 +32,7 @@ class Percent(float):
 
 
 class Threshold:
-    """A quantity such as `500Mi`, or a percentage such as `5%`."""
+    """An amount in the configuration: a quantity such as `500Mi`, or a percentage such as `5%`."""
 
     def __init__(self, text: str) -> None:
         self._text = text = text.strip()
@@ -47,9 +47,11 @@ class Threshold:
 
     @property
     def quantity(self) -> int | None:
+        """The amount that was written, or None if it was a percentage."""
         return None if isinstance(self._value, Percent) else self._value
 
     def of(self, total: int) -> int:
+        """Returns the amount that this threshold stands for, where the whole is `total`."""
         return self._value.of(total) if isinstance(self._value, Percent) else self._value
 
     def __str__(self) -> str:
@@ -57,29 +59,31 @@ class Threshold:
 
 
 class Level(IntEnum):
+    """How severe a shortage is."""
+
     SOFT = auto()
-    """Taints the node."""
+    """The agent taints the node."""
     HARD = auto()
-    """Also evicts."""
+    """The agent taints the node and evicts pods."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Shortage:
-    """A threshold that is met."""
+    """A plugin's report that a measured figure has crossed a threshold."""
 
     scope: str
-    """What was measured, in words such as "available memory". Each scope of a plugin has its own timers."""
+    """What was measured, in words such as "available memory". Each scope of a plugin is timed separately."""
     level: Level
     measured: float
     threshold: float
     relief: Callable[[Pod], float | None]
-    """How far the figure would move back if this pod left. None or 0 spares the pod."""
+    """Says how far the figure would move back if a pod left. A pod with None or 0 is never evicted for it."""
     resource: str = ""
-    """That of the figures: it words them, and names the request that a pod's relief is compared with."""
+    """The resource of the figures. It gives their unit, and the request that a pod's relief is compared with."""
     hold: float = 0
-    """Seconds for which the level must last unbroken."""
+    """The seconds for which the level must last without a break before the agent acts."""
     lag: float = 0
-    """Seconds for which a pod that has gone may still show in the figure."""
+    """The seconds for which a pod that has gone may still show in the figure."""
     is_urgent: bool = False
     """The node is about to fail: the cluster's budget does not apply, and grace periods are capped."""
     note: str = ""
@@ -109,14 +113,14 @@ class Shortage:
 
 @dataclass(frozen=True)
 class Offender:
-    """A pod that should go whatever the state of the node. That is never urgent."""
+    """A plugin's request to evict one pod, whatever the state of the node. Such an eviction is never urgent."""
 
     pod: Pod
     why: str
     hold: float = 0
-    """Seconds for which the pod must be named unbroken."""
+    """The seconds for which the plugin must name the pod without a break before it is evicted."""
     is_forced: bool = False
-    """Otherwise it is a candidate, and of all plugins' candidates one at most is asked for in a pass."""
+    """Forced offenders are all queued at once. Of all plugins' other offenders, one at most is queued in a pass."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.pod, Pod) and isinstance(self.why, str)):
@@ -125,28 +129,30 @@ class Offender:
 
 
 class Plugin(Configurable):
-    """Each hook is a pure function of what it is given."""
+    """The base class of the agent's plugins. Each hook must be a pure function of what it is given."""
 
     enabled: bool = False
     dry_run: Annotated[bool, Key("dryRun")] = False
     taint: str = ""
-    """The key of the `NoSchedule` taint that it raises."""
+    """The key of the `NoSchedule` taint that the node gets while this plugin finds pressure."""
 
     def shortages(self, sample: Sample) -> Iterable[Shortage]:
-        """The thresholds that are met."""
+        """Returns the thresholds that this sample meets."""
         return ()
 
     def offenders(self, sample: Sample) -> Iterable[Offender]:
+        """Returns the pods that should be evicted whatever the state of the node."""
         return ()
 
     def rank(self, pod: Pod, shortage: Shortage) -> tuple[Any, ...]:
-        """The pod with the lowest key is evicted first. Only pods that the shortage may be blamed on are ranked."""
-        held, request = shortage.relief(pod) or 0, pod.request if pod.is_batch else pod.reserved
-        over_request = pod.use_over(request, shortage.resource, held)
-        return not pod.is_batch, not over_request, pod.priority, pod.is_needed, -over_request, -held
+        """Returns a sort key for a pod that is to blame for the shortage. The lowest key is evicted first."""
+        used, request = shortage.relief(pod) or 0, pod.request if pod.is_batch else pod.reserved
+        over_request = pod.use_over(request, shortage.resource, used)
+        return not pod.is_batch, not over_request, pod.priority, pod.is_needed, -over_request, -used
 
 
 def importance(pod: Pod) -> tuple[bool, int, bool]:
+    """Returns the sort key for offenders, which have no shortage to be ranked by. The lowest is evicted first."""
     return not pod.is_batch, pod.priority, pod.is_needed
 
 

@@ -1,4 +1,7 @@
-"""What is known of the node at one time. None stands for a figure that is missing or stale."""
+"""A sample: what is known of the node and its pods at one time, as the agent's plugins see it.
+
+Throughout, None stands for a figure that is missing or stale.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from math import inf
@@ -19,7 +22,7 @@ KATALYST_LEVEL = "katalyst.kubewharf.io/qos_level"
 STORAGE = "ephemeral-storage"
 
 _BATCH_LEVELS = {"volcano.sh/qos-level": "BE", KATALYST_LEVEL: "reclaimed_cores"}
-# What batch pods ask for in place of cpu and memory. Both count CPU in thousandths, as we do.
+# Batch pods ask for these resources in place of cpu and memory. Both count CPU in thousandths, as Lahar does.
 _BATCH_RESOURCES = {
     CPU: ("kubernetes.io/batch-cpu", "resource.katalyst.kubewharf.io/reclaimed_millicpu"),
     MEMORY: ("kubernetes.io/batch-memory", "resource.katalyst.kubewharf.io/reclaimed_memory"),
@@ -27,31 +30,35 @@ _BATCH_RESOURCES = {
 
 
 class DiskUse(Struct, frozen=True):
+    """What one pod has written to one disk."""
+
     bytes: int | None = None
     inodes: int | None = None
 
 
 class Use(Struct, frozen=True, kw_only=True):
-    """None stands for a figure that is missing or stale."""
+    """What one pod really uses, as opposed to what it requests."""
 
     working_set: int | None = None
-    """Bytes, as the kubelet counts them: with hot page cache."""
+    """The bytes in use as the kubelet counts them, which includes hot page cache."""
     memory: int | None = None
-    """The working set without any cache, which is what an eviction frees."""
+    """The working set without any cache. This is what an eviction frees."""
     numa_memory: Mapping[int, int] = {}
     cpu: int | None = None
-    """Thousandths of a core, over the last few seconds."""
+    """The mean use over the last few seconds, in thousandths of a core."""
     disks: Mapping[str, DiskUse] = {}
 
 
 class Pod(Struct, frozen=True, kw_only=True):
-    metadata: objects.Metadata
+    """A pod on the node, with what it requests and what it uses."""
+
+    metadata: Metadata
     priority: int
     is_batch: bool
     request: Resources
-    """What it asks for, with the batch resources counted as CPU and memory."""
+    """What the pod asks for, with the batch resources counted as CPU and memory."""
     reserved: Resources = NOTHING
-    """What the node has set aside for it. Batch resources are not part of that, as they are other pods' unused room."""
+    """What the node has set aside for the pod. Batch resources are left out, as they are other pods' unused room."""
     grace_seconds: int
     use: Use = Use()
     is_needed: bool = False
@@ -70,13 +77,13 @@ class Pod(Struct, frozen=True, kw_only=True):
             grace_seconds=pod.spec.termination_grace_period_seconds,
         )
 
-    def use_over(self, request: Resources, resource: str, held: float) -> float:
-        """Returns how much of what it holds is beyond this request, which is 0 if it stays within it.
+    def use_over(self, request: Resources, resource: str, used: float) -> float:
+        """Returns how much of `used` is beyond this request, which is 0 if the pod stays within it.
 
-        It may hold more elsewhere, on another NUMA node or another disk, and the request has to cover that too.
+        The pod may use more elsewhere, on another NUMA node or another disk, and the request has to cover that too.
         """
         whole = {MEMORY: self.use.memory, STORAGE: sum(disk.bytes or 0 for disk in self.use.disks.values())}
-        return max(0, min(held, max(held, whole.get(resource) or 0) - request[resource]))
+        return max(0, min(used, max(used, whole.get(resource) or 0) - request[resource]))
 
     @property
     def uid(self) -> str:
@@ -84,12 +91,12 @@ class Pod(Struct, frozen=True, kw_only=True):
 
     @property
     def gang(self) -> str | None:
-        """The key of its PodGroup."""
+        """The key of the pod's PodGroup, if it names one."""
         return group_key_of(self.metadata)
 
     @property
     def deadline(self) -> float:
-        """When its grace period ends, if it is terminating."""
+        """When the pod's grace period ends. It is infinite unless the pod is terminating."""
         return self.metadata.deletion_timestamp.timestamp() if self.metadata.deletion_timestamp else inf
 
 
@@ -102,58 +109,64 @@ def _granted(pod: objects.Pod) -> Resources:
 
 
 class Memory(Struct, frozen=True):
-    """In bytes."""
+    """The memory of the machine or of one NUMA node, in bytes."""
 
     total: int
     available: int
-    """With the page cache that the kernel could drop."""
+    """Free memory, and the page cache that the kernel could drop."""
     cold: int | None = None
-    """Free memory and cold page cache alone. To the kubelet, the rest is in use."""
+    """Free memory and cold page cache alone. The kubelet counts all the rest as in use."""
     huge_pages: int = 0
     """The part of the total that is set aside as huge pages. It is never available, whether or not pods use it."""
 
 
 class Cpu(Struct, frozen=True):
-    """In thousandths of a core."""
+    """The machine's CPU, in thousandths of a core."""
 
     total: int
     used: int
     seconds: float
-    """Over how long `used` is the mean."""
+    """The time over which `used` was averaged."""
 
 
 class Space(Struct, frozen=True):
+    """The size of a disk and its free part, either in bytes or in inodes."""
+
     total: int
     free: int
 
 
 class Disk(Struct, frozen=True):
+    """One of the node's disks, as the kubelet reports it."""
+
     time: float
     """When the kubelet measured it."""
     bytes: Space | None = None
     inodes: Space | None = None
     images: int | None = None
-    """The bytes that images take, if this is their disk."""
+    """The bytes that images take, if this is the disk that they are on."""
 
 
 class Sample(Struct, frozen=True, kw_only=True):
+    """All measurements of the node at one time."""
+
     time: float
     node: Metadata
     memory: Memory | None = None
     numa: Mapping[int, Memory] = {}
-    """Empty unless there are several NUMA nodes."""
+    """The memory of each NUMA node. It is empty unless there are several."""
     reclaims: float | None = None
-    """Allocations a second that found every NUMA node full that they may use. None unless there are several."""
+    """How many allocations a second found all their NUMA nodes full. It is None unless there are several."""
     stalls: Mapping[str, float] = {}
     """For `cpu`, `memory` and `io`, the percentage of recent time in which some task waited. Empty without PSI."""
     cpu: Cpu | None = None
     disks: Mapping[str, Disk] = {}
-    """`nodefs`, then `imagefs` and `containerfs`, each only if it is another disk than those before it."""
+    """It has `nodefs`, and also `imagefs` and `containerfs` if each is another disk than those before it."""
     withheld_storage: float | None = None
     """The share of the node's ephemeral storage that is not allocatable. It includes the kubelet's threshold."""
     pods: Sequence[Pod] = ()
-    """All that have not finished."""
+    """The node's pods that have not finished."""
     is_fresh: bool = False
     """Whether the pods' cgroups were read for this very sample."""
     taints: Collection[str] = ()
-    """The keys of those that the agent holds, or in a dry run would."""
+    """The keys of the taints that the agent has set, or in a dry run would have."""

@@ -1,4 +1,4 @@
-"""The agent's configuration. Nothing in it may go unheeded, so whatever is unknown is refused."""
+"""The agent's configuration file. A setting that was silently ignored could cost pods, so unknown keys are refused."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -20,6 +20,8 @@ _TAINT_KEY = re.compile(
 
 
 class Settings(Configurable):
+    """The top level of the configuration file. docs/agent.md says what each key means."""
+
     name = "agent"
     period: Period = Period(0.5)
     quiet_period: Annotated[Period, Key("quietPeriod")] = Period(300)
@@ -32,29 +34,33 @@ class Settings(Configurable):
     plugins: dict[str, Any] = {}
 
 
-class Configuration(NamedTuple):
+class AgentConfiguration(NamedTuple):
+    """A configuration file that has been read and checked."""
+
     settings: Settings
     plugins: Sequence[Plugin]
-    """Those that are enabled."""
+    """The plugins that are enabled, each set up with its arguments."""
 
 
-def load_configuration(document: object, kinds: Mapping[str, type[Plugin]]) -> Configuration:
-    """Raises a `ConfigurationError`."""
+def load_configuration(document: object, kinds: Mapping[str, type[Plugin]]) -> AgentConfiguration:
+    """Reads a parsed file, given the known plugins by name. Raises a `ConfigurationError` if anything is wrong."""
     check_size(document)
     settings = Settings(**_arguments(Settings, document, ""))
     for name in settings.plugins:
         if name not in kinds:
             Refusals().unknown("plugins", "plugin", name, kinds)
     plugins = [_plugin(kind, settings.plugins) for kind in kinds.values()]
-    return Configuration(settings, [plugin for plugin in plugins if plugin.enabled])
+    return AgentConfiguration(settings, [plugin for plugin in plugins if plugin.enabled])
 
 
 def _plugin(kind: type[Plugin], sections: Mapping[str, object]) -> Plugin:
-    """To name a plugin is to enable it."""
+    """Sets up one plugin. Having a section in the file enables it, unless the section says otherwise."""
     where = f"plugins.{kind.name}"
     try:
-        named = {"enabled": True} | _arguments(kind, sections[kind.name], where) if kind.name in sections else {}
-        plugin = kind(**named)
+        arguments: dict[str, object] = {}
+        if kind.name in sections:
+            arguments = {"enabled": True} | _arguments(kind, sections[kind.name], where)
+        plugin = kind(**arguments)
         is_key = not plugin.taint or _TAINT_KEY.fullmatch(plugin.taint)
     except ConfigurationError:
         raise

@@ -1,4 +1,12 @@
-"""The choice of one victim among the pods that may go."""
+"""Which pod is evicted for a shortage.
+
+The judge narrows the node's pods down in four steps:
+
+- `to_blame` finds the pods that caused the shortage.
+- `is_protected` and `LeavingPods` rule out those that may not be evicted, and those that are going already.
+- `worth_evicting` checks that the rest are enough to cure it.
+- `VictimRanking` sorts them, with those that a gang needs further back.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -16,33 +24,39 @@ from lahar.pressure.samples import KATALYST_LEVEL, Pod
 from lahar.pressure.settings import Settings
 
 FAR_MORE = 4
-"""A pod is not evicted in place of pods that are more than this many times as far over their requests."""
+"""A pod is not evicted in position of pods that are more than this many times as far over their requests."""
 FAR_MORE_THAN_BORROWERS = 10
-"""The same, for all batch pods in borrowed room together. Evicting so little for so large a hog only buys a moment."""
+"""Batch pods in borrowed room stay for a hog that is over its request by more than this many times what they borrow
+together. Evicting so little for so large a hog would only buy a moment.
+"""
 
 _CRITICAL_PRIORITY = 2_000_000_000
 _MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 
 STUCK_AFTER = 30
-"""Seconds past its grace period after which nothing more is expected of a pod."""
+"""A pod that is this many seconds past its grace period is no longer expected to free anything."""
 
 _NEGLIGIBLE = 0.01
-"""Of the shortfall."""
+"""A pod that would free no more than this share of the shortfall hardly helps."""
 _GANGS_AT_ONCE = 16
 
 
 def to_blame(pods: Sequence[Pod], resource: str, reliefs: Mapping[str, float], shortfall: float) -> list[Pod]:
-    """Returns the pods that may be evicted for this shortage, if nothing else keeps them.
+    """Returns the pods that may be evicted for this shortage, if nothing else protects them.
 
-    `pods` must include those that cannot be evicted. If one of them has caused the shortage, its neighbours are then
-    spared, and the kubelet is left to evict it.
+    Only use and requests count here. Priorities, gangs, exemptions and refusals play no part: a tenant can arrange all
+    of those for its own pods, and they must not move an eviction onto a neighbour.
+
+    `pods` must include those that cannot be evicted. If one of them has caused the shortage, its neighbours then stay,
+    and the kubelet is left to evict it.
     """
-    holders = [pod for pod in pods if reliefs.get(pod.uid)]
-    over_reserved = {pod.uid: pod.use_over(pod.reserved, resource, reliefs[pod.uid]) for pod in holders}
-    # These batch pods run in room that is not theirs. They give way to the others, and are compared with each other.
+    users = [pod for pod in pods if reliefs.get(pod.uid)]
+    over_reserved = {pod.uid: pod.use_over(pod.reserved, resource, reliefs[pod.uid]) for pod in users}
+    # Borrowers are batch pods that use more than the node has set aside for them. They give way to the other pods,
+    # and are compared only with each other.
     borrowers = {
         pod.uid: pod.use_over(pod.request, resource, reliefs[pod.uid])
-        for pod in holders
+        for pod in users
         if pod.is_batch and over_reserved[pod.uid]
     }
     worst, worst_borrowers = (_over_request_of_worst(each, reliefs, shortfall) for each in (over_reserved, borrowers))
@@ -54,7 +68,7 @@ def to_blame(pods: Sequence[Pod], resource: str, reliefs: Mapping[str, float], s
         over = over_reserved[pod.uid]
         return FAR_MORE * over >= worst and (over > 0 or pod.is_batch)
 
-    return [pod for pod in holders if is_to_blame(pod)]
+    return [pod for pod in users if is_to_blame(pod)]
 
 
 def _over_request_of_worst(over: Mapping[str, float], reliefs: Mapping[str, float], shortfall: float) -> float:
@@ -72,6 +86,7 @@ def refuses_eviction(pod_or_group: Metadata) -> bool:
 
 
 def is_protected(pod: Pod, settings: Settings) -> bool:
+    """Says whether this is a pod that the agent never evicts, whatever a plugin asks."""
     metadata = pod.metadata
     return (
         pod.priority >= _CRITICAL_PRIORITY
@@ -85,12 +100,16 @@ def is_protected(pod: Pod, settings: Settings) -> bool:
 
 
 class _Evicted(NamedTuple):
+    """A pod that this agent has evicted, and when its grace period ends."""
+
     pod: Pod
     deadline: float
     is_urgent: bool
 
 
-class Departures:
+class LeavingPods:
+    """Knows which pods are on their way out, and so will free what they use without another eviction."""
+
     def __init__(self, urgent_grace: float, *, is_dry_run: bool) -> None:
         self.last_eviction = -inf
         self._urgent_grace = urgent_grace
@@ -98,24 +117,25 @@ class Departures:
         self._evicted: dict[str, _Evicted] = {}
 
     def record(self, pod: Pod, grace: float, now: float, *, is_urgent: bool) -> None:
-        """The watch shows an eviction only later, and that of a dry run never."""
+        """Notes an eviction. The watch shows it only later, and never shows that of a dry run."""
         self._evicted[pod.uid] = _Evicted(pod, now + grace, is_urgent)
         self.last_eviction = now
 
     def forget_all_but(self, pods: Iterable[Pod], before: float) -> None:
-        """A pod that has gone is remembered a little, for the sake of the gang that it broke."""
+        """Forgets the pods that have gone, but not at once: a gang that one of them broke must still look broken."""
         if self._evicted:
             uids = {pod.uid for pod in pods}
             self._evicted = {uid: each for uid, each in self._evicted.items() if uid in uids or each.deadline > before}
 
     def is_leaving(self, pod: Pod, now: float, *, is_urgent: bool) -> bool:
+        """Says whether the pod can be counted on to go soon enough. A dry run's victims count as gone for good."""
         if self._is_dry_run and pod.uid in self._evicted:
             return True
         deadline = self._deadline(pod)
         return now - STUCK_AFTER < deadline < inf and not (is_urgent and self._is_slow(pod, now))
 
     def can_be_asked(self, pod: Pod, now: float, *, is_urgent: bool) -> bool:
-        """Urgency can also cut short a long grace period that has begun."""
+        """Says whether an eviction would change anything. An urgent one can cut short a long grace period."""
         if self._is_dry_run and pod.uid in self._evicted:
             return False
         return self._deadline(pod) == inf or (is_urgent and self._is_slow(pod, now))
@@ -124,7 +144,7 @@ class Departures:
         return self._deadline(pod) < inf
 
     def needed_members(self) -> dict[str | None, list[Pod]]:
-        """By gang, the pods that were evicted although it needed them."""
+        """Returns, for each gang, the pods that were evicted although it needed them."""
         members: dict[str | None, list[Pod]] = {}
         for each in self._evicted.values():
             if each.pod.is_needed:
@@ -135,11 +155,14 @@ class Departures:
         return evicted.deadline if (evicted := self._evicted.get(pod.uid)) else pod.deadline
 
     def _is_slow(self, pod: Pod, now: float) -> bool:
+        """Says whether the pod has more grace left than an urgent eviction would give it."""
         was_hurried = pod.uid in self._evicted and self._evicted[pod.uid].is_urgent
         return not was_hurried and self._deadline(pod) > now + self._urgent_grace
 
 
-class Gang(NamedTuple):
+class GangStatus(NamedTuple):
+    """What a PodGroup tells one node about a gang: its minimums, and how many members it has."""
+
     minimum: int
     members: int
     role_minimums: Mapping[str, int] = {}
@@ -153,7 +176,11 @@ class Gang(NamedTuple):
         return cls(spec.min_member, members, spec.min_task_member, is_exempt, spec.sub_group_policy)
 
     def needs(self, pod: Pod, leaving: int, lost: Collection[Pod]) -> bool:
-        """`lost` are the members that it needed, and that were evicted all the same."""
+        """Says whether evicting this pod would break the gang or a subgroup. What is broken already needs nobody.
+
+        `leaving` counts the gang's pods on this node that are on their way out. `lost` are the members that it needed,
+        and that were evicted all the same.
+        """
         if lost and (self.members - leaving < self.minimum or not all(map(self._subgroup_needing, lost))):
             return False
         if subgroup := self._subgroup_needing(pod):
@@ -161,7 +188,11 @@ class Gang(NamedTuple):
         return self._is_in_minimum(pod, leaving)
 
     def _subgroup_needing(self, pod: Pod) -> tuple[int, Sequence[str]] | None:
-        """No status counts a subgroup's pods, so none is spare. Of subgroups of one pod, the first are needed."""
+        """Returns the subgroup that needs this pod, if one does.
+
+        No status counts a subgroup's pods, so none of them is taken to be surplus. Where each subgroup is a single pod,
+        the first `minSubGroups` are the needed ones.
+        """
         labels = pod.metadata.labels
         for position, policy in enumerate(self.policies):
             if (values := policy.values_of(labels)) and all_accept(policy.label_selector.requirements, labels):
@@ -170,20 +201,23 @@ class Gang(NamedTuple):
         return None
 
     def _is_in_minimum(self, pod: Pod, leaving: int) -> bool:
-        """No status counts pods by role, so a role's first pods stand for its minimum."""
+        """Says whether a minimum needs the pod. No status counts pods by role, so a role's first pods are needed."""
         index = pod.metadata.setting(INDEX_KEY) or ""
-        place = int(index) if index.isdecimal() and len(index) < 10 else 0
-        holds_role = place < self.role_minimums.get(pod.metadata.setting(ROLE_KEY) or "", 0)
-        return self.minimum > 1 and (holds_role or self.members - leaving <= self.minimum)
+        position = int(index) if index.isdecimal() and len(index) < 10 else 0
+        is_in_role_minimum = position < self.role_minimums.get(pod.metadata.setting(ROLE_KEY) or "", 0)
+        return self.minimum > 1 and (is_in_role_minimum or self.members - leaving <= self.minimum)
 
 
-NO_GANG = Gang(minimum=1, members=1)
-UNKNOWN_GANG = Gang(minimum=2, members=0)
-"""One that may not be read, or makes no sense, is taken to need every pod."""
+NO_GANG = GangStatus(minimum=1, members=1)
+UNKNOWN_GANG = GangStatus(minimum=2, members=0)
+"""A gang whose PodGroup may not be read, or makes no sense, is taken to need every pod."""
 
 
 def worth_evicting(pods: Sequence[Pod], reliefs: Mapping[str, float], shortfall: float) -> list[Pod]:
-    """None unless together they cure the shortage. Those that would hardly help stay, if the others are enough."""
+    """Returns the pods to choose from, which are none unless together they would cure the shortage.
+
+    Pods that would hardly help are left out, if the others are enough.
+    """
     for least in (shortfall * _NEGLIGIBLE, 0):
         useful = [pod for pod in pods if reliefs.get(pod.uid, 0) > least]
         if sum(reliefs[pod.uid] for pod in useful) >= shortfall:
@@ -192,24 +226,35 @@ def worth_evicting(pods: Sequence[Pod], reliefs: Mapping[str, float], shortfall:
 
 
 def count_to_cure(ranked: Sequence[Pod], reliefs: Mapping[str, float], shortfall: float) -> int:
+    """Returns how many of the first pods must go to cure the shortage."""
     return 1 + sum(freed < shortfall for freed in accumulate(reliefs[pod.uid] for pod in ranked))
 
 
-class Ranking:
+class VictimRanking:
+    """Sorts pods for eviction during one step, and notes which PodGroups must be read to be sure of the order."""
+
     def __init__(
-        self, on_node: Sequence[Pod], gangs: Mapping[str, Gang], departures: Departures, failed_at: Mapping[str, float]
+        self,
+        on_node: Sequence[Pod],
+        gangs: Mapping[str, GangStatus],
+        leaving_pods: LeavingPods,
+        failed_at: Mapping[str, float],
     ) -> None:
         self.unread: set[str] = set()
-        """The gangs for want of which no choice could be made."""
+        """The keys of the PodGroups that must be read before a choice can be made."""
         self._on_node = on_node
         self._gangs = gangs
-        self._departures = departures
+        self._leaving_pods = leaving_pods
         self._failed_at = failed_at
 
     def order(self, pods: Iterable[Pod], key: Callable[[Pod], tuple[Any, ...]]) -> list[Pod]:
-        """An unread gang is taken to need nobody. So once the gangs at the front are read, no other need be."""
-        leaving = Counter(pod.gang for pod in self._on_node if self._departures.has_begun(pod))
-        lost = self._departures.needed_members()
+        """Returns the pods with the first to evict at the front. Those whose eviction has failed come last.
+
+        A gang that has not been read is taken to need nobody, so reading it can only move its pods back. Once the gangs
+        at the front have been read, no other need be.
+        """
+        leaving = Counter(pod.gang for pod in self._on_node if self._leaving_pods.has_begun(pod))
+        lost = self._leaving_pods.needed_members()
 
         def judged(pod: Pod) -> Pod:
             gang = self._gangs.get(pod.gang or "", NO_GANG)
@@ -220,7 +265,7 @@ class Ranking:
         )
 
     def is_sure_of(self, ranked: Sequence[Pod], front: int) -> bool:
-        """Whether the gangs of the first pods have been read. If not, it asks for them and for some that follow."""
+        """Says whether the gangs of the first pods have been read. If not, it asks for them and some that follow."""
         if all(pod.gang is None or pod.gang in self._gangs for pod in ranked[:front]):
             return True
         unread = dict.fromkeys(pod.gang for pod in ranked if pod.gang and pod.gang not in self._gangs)

@@ -52,3 +52,9 @@ def render_agent(*templates: str, is_monitored: bool = False, **agent: object) -
 def _rendered(release: str, values: str, *flags: str) -> str:
     manifests = yaml.safe_load_all(helm("template", release, CHART, "--values=-", *flags, stdin=values))
     return json.dumps([each for each in manifests if each])
+
+
+def granted(role):
+    """Returns the API group, resource and verb of each right that a Role or a ClusterRole gives."""
+    rules = role["rules"] if role else ()
+    return {(*each["apiGroups"], name, verb) for each in rules for name in each["resources"] for verb in each["verbs"]}

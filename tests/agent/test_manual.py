@@ -14,7 +14,6 @@ from lahar.objects import Node
 from lahar.pressure.settings import Settings
 from testbed import builders, helm
 from testbed.machine import MI
-from tests.deploy.test_chart import granted
 from tests.test_docs import block, quoted, rows
 
 PAGE = "agent.md"
@@ -79,7 +78,7 @@ def test_the_examples_work(bench):
 def test_the_chart_grants_what_is_listed_and_a_dry_run_cannot_act():
     def rights(**values):
         release = helm.render_agent("rbac", **values)
-        return {(name, verb) for kind in ("ClusterRole", "Role") for _, name, verb in granted(release[kind])}
+        return {(name, verb) for kind in ("ClusterRole", "Role") for _, name, verb in helm.granted(release[kind])}
 
     listed = {
         (name, verb)

@@ -10,7 +10,7 @@ from lahar.service.permissions import Feature, rights_for
 from testbed import builders
 from testbed.admin import RefusedError
 from testbed.control_plane import control_plane
-from testbed.helm import CHART, NAMESPACE, HelmError, helm, policies, render
+from testbed.helm import CHART, NAMESPACE, HelmError, granted, helm, policies, render
 from testbed.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("binaries")
@@ -18,11 +18,6 @@ pytestmark = pytest.mark.usefixtures("binaries")
 ROOT = CHART.parents[1]
 POD_POLICY = "pod-security.kubernetes.io/enforce"
 READING = {Feature.ALWAYS, Feature.NODE_LOAD}
-
-
-def granted(role):
-    rules = role["rules"] if role else ()
-    return {(*each["apiGroups"], name, verb) for each in rules for name in each["resources"] for verb in each["verbs"]}
 
 
 def needed(*features):

@@ -313,8 +313,8 @@ class Judge:
     def _cannot_relieve(self, cause: Cause, blamed: Sequence[Pod], eligible: Set[str], shortfall: float) -> None:
         """Reports that the pods that may be evicted are not enough, and logs the largest that has to stay."""
         shortage, reliefs = self._alarms[cause].shortage, self._alarms[cause].reliefs
-        held, needed = map(shortage.describe, (sum(reliefs[uid] for uid in eligible), shortfall))
-        message, name = f"{shortage}; the pods that may go hold {held} of the {needed} needed", ""
+        in_use, needed = map(shortage.describe, (sum(reliefs[uid] for uid in eligible), shortfall))
+        message, name = f"{shortage}; the pods that may go hold {in_use} of the {needed} needed", ""
         if kept := [pod for pod in blamed if pod.uid not in eligible]:
             largest = max(kept, key=lambda pod: reliefs[pod.uid])
             message += f", and a pod that holds {shortage.describe(reliefs[largest.uid])} cannot be evicted"

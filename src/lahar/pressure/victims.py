@@ -24,7 +24,7 @@ from lahar.pressure.samples import KATALYST_LEVEL, Pod
 from lahar.pressure.settings import Settings
 
 FAR_MORE = 4
-"""A pod is not evicted in position of pods that are more than this many times as far over their requests."""
+"""A pod is not evicted in place of pods that are more than this many times as far over their requests."""
 FAR_MORE_THAN_BORROWERS = 10
 """Batch pods in borrowed room stay for a hog that is over its request by more than this many times what they borrow
 together. Evicting so little for so large a hog would only buy a moment.

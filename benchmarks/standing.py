@@ -11,6 +11,7 @@ from benchmarks.process import require
 from benchmarks.workloads import ONE_GPU, machines
 from lahar import objects
 from lahar.cluster import Cluster
+from lahar.cluster.events import ObjectDeleted
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
@@ -58,8 +59,8 @@ def main() -> None:
         seconds["one new gang"].append(world.settle(starts=1))
         seconds["nothing"].append(world.settle(starts=0))
         for pod in range(8 * i, 8 * i + 8):
-            world.cluster.remove(objects.Pod, f"default/{running_pod(pod, NODES)['metadata']['name']}")
-        world.cluster.remove(objects.PodGroup, f"default/job-{i}")
+            world.cluster.apply(ObjectDeleted(objects.Pod, f"default/{running_pod(pod, NODES)['metadata']['name']}"))
+        world.cluster.apply(ObjectDeleted(objects.PodGroup, f"default/job-{i}"))
         seconds["one job's end"].append(world.settle(starts=0))
     seconds["a minute, with its audit"] = [world.settle(starts=0, after=61) for _ in range(3)]
     print(json.dumps(seconds))

@@ -1,5 +1,6 @@
 """A world that also plays the API server's part in evictions."""
 
+from lahar.cluster.events import EvictionFailed, LoadsMeasured
 from lahar.objects.node_load import Load
 from testbed.builders import gang, manifest, node, priority_class
 from tests.scheduler.harness import NOW, World, config, flatten, stamp
@@ -26,11 +27,11 @@ class Stage(World):
         self.delete([self._pods[name] for name in names])
 
     def refuse(self, name):
-        self.cluster.spare(f"default/{name}", "", "a budget", self.now + 600)
+        self.cluster.apply(EvictionFailed(f"default/{name}", "", "a budget", self.now + 600))
 
     def measure(self, age=0, **loads):
         """Each node's CPU and memory, in percent."""
-        self.cluster.report_loads({name: Load(*load, self.now - age) for name, load in loads.items()})
+        self.cluster.apply(LoadsMeasured({name: Load(*load, self.now - age) for name, load in loads.items()}))
 
 
 def grounds(outcome):

@@ -2,6 +2,7 @@ from math import inf
 
 import pytest
 
+from lahar.cluster.events import BindRefused, ClaimsFailed
 from lahar.objects.volcano import EVICTING_ANNOTATION
 from lahar.scheduler.config.loader import DEFAULT
 from testbed.builders import CONTROLLED, gang, group, node, pod, quantities, queue
@@ -168,7 +169,7 @@ def seconds_until_released(stage, is_refused=lambda: True):
             return stage.now - NOW
         for name, on in outcome.binds.items():
             if is_refused():
-                stage.cluster.take_back(f"default/{name}", "", "denied", retry_at=stage.now + 25)
+                stage.cluster.apply(BindRefused(f"default/{name}", "", "denied", retry_at=stage.now + 25))
             else:
                 stage.apply(pod(name, "job", on=on, gpu=1, meta=created(-3600)))
         stage.now = stage.now if outcome.binds else outcome.sleep_until
@@ -299,9 +300,9 @@ def test_a_gang_at_work_is_released_only_for_a_refusal_that_stands(failure):
         outcome = stage.cycle()
         assert outcome.victims == []
         if outcome.binds and failure == "a volume":
-            stage.cluster.give_up_on_volumes("default/job-2", "", "too slow", stage.now + 100, blames_node=True)
+            stage.cluster.apply(ClaimsFailed("default/job-2", "", "too slow", stage.now + 100, blames_node=True))
         elif outcome.binds:
-            stage.cluster.take_back("default/job-2", "", "503", stage.now + 2)
+            stage.cluster.apply(BindRefused("default/job-2", "", "503", stage.now + 2))
             stage.apply(pod("squatter", on="n1", gpu=1))
         stage.now = stage.now if outcome.binds else outcome.sleep_until
 
@@ -309,7 +310,7 @@ def test_a_gang_at_work_is_released_only_for_a_refusal_that_stands(failure):
 def test_the_last_try_is_for_all_that_gave_up_on_volumes():
     stage = Stage(ROOMY, group("job", 4), YOUNG, at_start("job-2"), at_start("job-3"))
     for name in stage.cycle().binds:
-        stage.cluster.give_up_on_volumes(f"default/{name}", "", "", NOW + 100, blames_node=name == "job-2")
+        stage.cluster.apply(ClaimsFailed(f"default/{name}", "", "", NOW + 100, blames_node=name == "job-2"))
     stage.settle()
     stage.now += 30
     assert [name for outcome in stage.settle() for name in (*outcome.binds, *outcome.victims)] == ["job-2", "job-3"]

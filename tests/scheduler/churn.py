@@ -12,6 +12,7 @@ from collections import Counter
 
 import pytest
 
+from lahar.cluster.events import BindRefused, EvictionFailed, LoadsMeasured
 from lahar.objects.node_load import Load
 from lahar.objects.quantity import parse_amount
 from lahar.scheduler.model.decisions import Start
@@ -127,7 +128,7 @@ class Churn:
         world = World(config=self.config, **options)
         world.delete(b.queue("default"))
         world.apply(list(self.store.values()) if manifests is None else manifests)
-        world.cluster.report_loads(self.loads)
+        world.cluster.apply(LoadsMeasured(self.loads))
         world.now = self.now
         return world
 
@@ -177,7 +178,7 @@ class Churn:
         for pod, manifest in before.items():
             self.store["Pod", pod.key] = manifest
             for world in self.worlds:
-                world.cluster.take_back(pod.key, pod.uid, "denied", self.now + 5)
+                world.cluster.apply(BindRefused(pod.key, pod.uid, "denied", self.now + 5))
 
     def evict(self, victims):
         """Some victims stay queued for a while, so that there is something to withdraw. Some are refused."""
@@ -185,7 +186,7 @@ class Churn:
         if self._happens("refusals", 0.15):
             for pod in pods:
                 for world in self.worlds:
-                    world.cluster.spare(key_of(pod)[1], pod["metadata"]["uid"], "denied", self.now + 30)
+                    world.cluster.apply(EvictionFailed(key_of(pod)[1], pod["metadata"]["uid"], "denied", self.now + 30))
         elif self.random.random() < 0.6:
             self.put(*(terminating(pod, self.now + self._grace_of(pod)) for pod in pods))
 
@@ -356,7 +357,7 @@ class Churn:
     def measure_loads(self):
         self.loads = {name: Load(self.random.choice([0, 10, 50, 95]), 10, self.now) for name in NODES}
         for world in self.worlds:
-            world.cluster.report_loads(self.loads)
+            world.cluster.apply(LoadsMeasured(self.loads))
 
     def change_budget(self):
         self.put(budget(self.random.randint(0, 2), {"matchLabels": {"app": "x"}}))

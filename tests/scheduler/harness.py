@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from lahar import objects
 from lahar.cluster import Cluster, State, validate
+from lahar.cluster.events import ObjectDeleted
 from lahar.plugins import BUILT_IN
 from lahar.report.plan import Plan
 from lahar.scheduler import Scheduler, load_configuration
@@ -85,7 +86,7 @@ class World:
 
     def delete(self, *manifests):
         for item in map(as_object, flatten(manifests)):
-            self.cluster.remove(type(item), item.metadata.key)
+            self.cluster.apply(ObjectDeleted(type(item), item.metadata.key))
 
     def reconfigure(self, config):
         self.scheduler = Scheduler(load_configuration(config, BUILT_IN).configuration)

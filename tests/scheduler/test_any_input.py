@@ -9,6 +9,7 @@ import yaml
 from hypothesis import event, example, given, strategies as st
 
 from lahar import catalog, objects
+from lahar.cluster.events import LoadsMeasured
 from lahar.framework.switches import Switch
 from lahar.manifests import InputError, read_configuration
 from lahar.objects.node_load import Load
@@ -64,7 +65,7 @@ def run(*manifests, config):
     """Two cycles, a day apart, with every reason put in words. The harness checks the books after each."""
     world = World(CLUSTER, *manifests, config=config)
     for after in (0, 86_400):
-        world.cluster.report_loads({"a": Load(95, 95, NOW + after), "b": Load(0, 0, NOW + after)})
+        world.cluster.apply(LoadsMeasured({"a": Load(95, 95, NOW + after), "b": Load(0, 0, NOW + after)}))
         outcome = world.cycle(after)
         assert all(outcome.reasons.values())
         assert outcome.sleep_until >= world.now

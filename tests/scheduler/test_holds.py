@@ -2,6 +2,7 @@
 
 import pytest
 
+from lahar.cluster.events import BindRefused, EvictionFailed
 from testbed.builders import CONTROLLED, node, quantities, queue
 from tests.scheduler.evicting import CLASSES, evicting, job, terminating
 from tests.scheduler.harness import NOW, World
@@ -113,19 +114,19 @@ def test_a_stuck_victim_does_not_pin_the_claimant_and_is_named(world):
 
 def test_after_a_refusal_another_victim_is_picked(world):
     world.apply(node("n3", gpu=8), job("other", "low", on="n3", gpu=8))
-    world.cluster.spare("default/old-0", "", "denied", until=NOW + 60)
+    world.cluster.apply(EvictionFailed("default/old-0", "", "denied", retry_at=NOW + 60))
     outcome = world.cycle()
     assert (outcome.victims, sorted(outcome.promised.values())) == (["other-0"], ["n2", "n3"])
 
 
 def test_a_refused_victim_is_left_alone_for_a_while(world):
-    world.cluster.spare("default/old-0", "", "denied", until=NOW + 30)
+    world.cluster.apply(EvictionFailed("default/old-0", "", "denied", retry_at=NOW + 30))
     assert "default/old-0 (its eviction was refused: denied)" in world.settle()[0].reasons["new"]
     assert world.cycle(after=30).victims == ["old-0"]
 
 
 def test_a_victim_that_has_resisted_once_is_flagged_when_it_is_picked_again(world):
-    world.cluster.spare("default/old-0", "", "denied", until=NOW)
+    world.cluster.apply(EvictionFailed("default/old-0", "", "denied", retry_at=NOW))
     assert [each.has_resisted for each in world.cycle().evictions[0].victims] == [True]
 
 
@@ -133,7 +134,7 @@ def test_a_claimant_whose_bind_was_refused_does_not_evict_again_at_every_retry(w
     world.delete(OLD)
     world.settle()
     for name in ("new-0", "new-1"):
-        world.cluster.take_back(f"default/{name}", "", "denied", retry_at=NOW + 2)
+        world.cluster.apply(BindRefused(f"default/{name}", "", "denied", retry_at=NOW + 2))
     world.apply(OLD)
     outcome = world.cycle(after=2)
     assert outcome.victims == []
@@ -146,7 +147,7 @@ def test_a_budgets_refusal_of_a_release_does_not_shield_from_preemption():
     world = World(CLASSES, NODES[0], broken, config=evicting(evictions={"releaseBrokenGangsAfter": "1s"}))
     world.settle()
     assert world.cycle(after=1).victims == ["old-0"]
-    world.cluster.spare("default/old-0", "", "over budget", until=NOW + 360)
+    world.cluster.apply(EvictionFailed("default/old-0", "", "over budget", retry_at=NOW + 360))
     world.apply(job("new", "mid", gpu=8))
     assert [each.action for each in world.cycle().evictions] == ["preempt"]
 

@@ -6,6 +6,7 @@ from functools import reduce
 from operator import and_, or_
 from types import FunctionType, ModuleType
 
+from lahar.cluster.events import BindRefused
 from testbed.soak.__main__ import is_flat
 from testbed.soak.scene import CONFIGURATION, Scene
 from tests.scheduler.harness import World, flatten, stamp
@@ -21,7 +22,7 @@ def play(world, number):
             for key, node in outcome.binds.items():
                 name = key.partition("/")[2]
                 if name == "refused-0":
-                    world.cluster.take_back(key, "", "denied", retry_at=world.now + 2)
+                    world.cluster.apply(BindRefused(key, "", "denied", retry_at=world.now + 2))
                 else:
                     pods[name]["spec"]["nodeName"], pods[name]["status"]["phase"] = node, "Running"
                     world.apply(pods[name])

@@ -1,5 +1,6 @@
 import pytest
 
+from lahar.cluster.events import BindRefused
 from testbed.builders import gang, group, node, pod
 from tests.scheduler.harness import World, plan
 
@@ -82,7 +83,7 @@ class TestABindThatFailed:
         return world
 
     def test_waits_with_the_error_and_is_then_tried_again(self, world):
-        world.cluster.take_back("default/g-1", "uid", "denied", retry_at=world.now + 5)
+        world.cluster.apply(BindRefused("default/g-1", "uid", "denied", retry_at=world.now + 5))
         outcome = world.settle()[0]
         assert outcome.reasons == {
             "g": "BindFailed: pod g-1: could not be bound to n1, and will be tried again: denied"
@@ -92,11 +93,11 @@ class TestABindThatFailed:
 
     def test_is_tried_on_another_node_first(self, world):
         world.apply(node("n2", gpu=4, cpu=1))
-        world.cluster.take_back("default/g-1", "uid", "denied", retry_at=world.now)
+        world.cluster.apply(BindRefused("default/g-1", "uid", "denied", retry_at=world.now))
         assert world.cycle().binds == {"g-1": "n2"}
 
     def test_is_not_taken_back_from_a_newer_pod_of_that_name(self, world):
-        world.cluster.take_back("default/g-1", "older", "denied", retry_at=0)
+        world.cluster.apply(BindRefused("default/g-1", "older", "denied", retry_at=0))
         assert world.cycle().binds == {}
 
     def test_is_not_assumed_because_the_pod_still_looks_pending(self, world):

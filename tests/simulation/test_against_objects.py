@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from lahar import objects
 from lahar.cluster import Cluster
+from lahar.cluster.events import ObjectDeleted
 from lahar.objects.meta import Condition
 from lahar.objects.pod import PodStatus
 from lahar.objects.volcano import PodGroupStatus
@@ -105,15 +106,15 @@ class Watched:
 
     def replace(self, victim):
         if self.pods.pop(victim.metadata.key, None):
-            self.cluster.remove(objects.Pod, victim.metadata.key)
+            self.cluster.apply(ObjectDeleted(objects.Pod, victim.metadata.key))
             self.create(victim, victim.metadata.name)
 
     def finish(self, key, began):
         if self.working.get(key) == began:
             for pod in self.members(key):
                 self.put(replace(pod, status=PodStatus("Succeeded")))
-                self.cluster.remove(objects.Pod, self.pods.pop(pod.metadata.key).metadata.key)
-            self.cluster.remove(objects.PodGroup, key)
+                self.cluster.apply(ObjectDeleted(objects.Pod, self.pods.pop(pod.metadata.key).metadata.key))
+            self.cluster.apply(ObjectDeleted(objects.PodGroup, key))
             del self.arrivals[key], self.working[key]
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from lahar import objects
+from lahar.cluster.events import ClaimsFailed
 from lahar.objects.storage import PersistentVolumeClaim
 from testbed.builders import HOSTNAME, gang, group, node, pod
 from testbed.storage import (
@@ -208,7 +209,7 @@ def test_a_gang_that_is_taken_back_frees_its_volumes_and_slots_and_loses_its_nom
     first = world.settle()[0]
     assert given(first) == {"a-0": ("n", "v")}
     assert first.reasons["b"].endswith(f"1 at the attach limit of {DRIVER}")
-    world.cluster.give_up_on_volumes("default/a-0", "", "it broke", world.now + 5, blames_node=False)
+    world.cluster.apply(ClaimsFailed("default/a-0", "", "it broke", world.now + 5, blames_node=False))
     second = world.cycle()
     assert (given(second), second.cleared) == ({"b-0": ("n", "v")}, ["a-0"])
     assert (

@@ -4,6 +4,7 @@ import os
 import random
 from collections import Counter
 
+from lahar.cluster.events import ClaimsFailed
 from lahar.scheduler.model.decisions import Start
 from testbed.builders import group, node, pod, priority_class
 from testbed.storage import MANY, ONCE, ONE_POD, ZONE, claim, csi_node, local_class, storage_class, using, volume
@@ -69,7 +70,7 @@ class History:
             for each, _ in start.placements:
                 self.placed.pop(each.name, None)
                 for world in self.worlds:
-                    world.cluster.give_up_on_volumes(each.key, "", "", world.now + 2, blames_node=False)
+                    world.cluster.apply(ClaimsFailed(each.key, "", "", world.now + 2, blames_node=False))
             return
         for key, on, name in start.claims.bindings if start.claims else ():
             self.bind(key.removeprefix("default/"), on, name)

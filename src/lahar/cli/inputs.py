@@ -12,6 +12,7 @@ from lahar.cli.configurations import check_standard_input, chosen
 from lahar.cli.options import Sources, node_labels
 from lahar.cli.terminal import showing_progress, tell, warn
 from lahar.cluster import Cluster
+from lahar.cluster.events import LoadsMeasured
 from lahar.manifests import InputError
 from lahar.manifests.feedback import Progress, ignore_progress, tracked
 from lahar.manifests.workloads import Workload
@@ -49,7 +50,7 @@ class Inputs:
     ) -> Cluster:
         """A fresh one, of these objects or others in their place. A cycle changes it, so each trial needs its own."""
         cluster = self._empty_cluster()
-        cluster.report_loads(self._loads)
+        cluster.apply(LoadsMeasured(self._loads))
         for item in tracked(self.objects if objects is None else objects, "taking the objects in", progress):
             cluster.apply(item)
         return cluster

@@ -25,7 +25,7 @@ def started_pods(job: Job) -> list[Pod]:
 def queue_of(job: Job, queues: Mapping[str, Queue], default: str) -> tuple[str | None, Allowlist | None]:
     """The name of its queue. If that is `NO_QUEUE` because a list bars the job's namespace, also the list."""
     started = started_pods(job)
-    name = (job.spec.queue or default) if job.group else None
+    name = (job.spec.queue or default) if job.source else None
     recorded = _recorded_queue(started)
     if recorded and (name is None or (recorded in queues and queues[recorded].exists)):
         name = recorded
@@ -55,9 +55,9 @@ def priority_of(
     job: Job, classes: Mapping[str, objects.PriorityClass], default: objects.PriorityClass | None
 ) -> tuple[int, bool]:
     """Its priority, and whether it may preempt."""
-    if job.group is None and not job.spec.priority_class_name:
+    if job.source is None and not job.spec.priority_class:
         return max([pod.shape.priority for pod in started_pods(job)], default=0), True
-    name = job.spec.priority_class_name
+    name = job.spec.priority_class
     # Kubernetes keeps its own classes from tenants by a quota on pods, which does not see a PodGroup.
     is_earned = not name.startswith(SYSTEM_CLASS_PREFIX) or {pod.priority_class for pod in job.pods} == {name}
     of = classes.get(name, default) if is_earned else default

@@ -1,23 +1,37 @@
 """The cluster's state, kept up to date one object at a time."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from math import inf
 from operator import attrgetter
 
 from lahar import objects
-from lahar.cluster.books import Books
+from lahar.cluster.allocator import Allocator
 from lahar.cluster.charging import SYSTEM_CLASS_PREFIX, priority_of, queue_of, started_pods
+from lahar.cluster.events import Event, LoadsMeasured, ObjectDeleted, PodEvent
 from lahar.cluster.eviction_count import EvictionCount
+from lahar.cluster.evictions import Evictions
 from lahar.cluster.job import Job
-from lahar.cluster.node import NodeFacts, read_node
+from lahar.cluster.meter import Horizon
+from lahar.cluster.neighbours import Neighbours
+from lahar.cluster.node import Node, NodeFacts, read_node
+from lahar.cluster.node_table import NodeTable
+from lahar.cluster.nodes import Nodes
+from lahar.cluster.pod import Pod
 from lahar.cluster.pod_events import PodEvents
-from lahar.cluster.queue import link_queues
+from lahar.cluster.podgroups import podgroup_of, read_spec, read_status
+from lahar.cluster.priority_bands import PriorityBands
+from lahar.cluster.queue import Queue, link_queues
 from lahar.cluster.quotas import Quotas
-from lahar.cluster.reason import BindFailed
-from lahar.cluster.states import State
+from lahar.cluster.shape import Shape, ShapeTable, Traits
+from lahar.cluster.states import LONGEST_WAIT_FOR_VICTIM, OCCUPANCY, Occupancy, State
+from lahar.cluster.terms import PodSelector
+from lahar.cluster.transaction import Transaction
+from lahar.cluster.volumes.allocator import VolumeAllocator
+from lahar.cluster.volumes.ledger import Volumes
 from lahar.objects.core import default_class
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import Load
+from lahar.objects.resources import Resources
 from lahar.objects.storage import STORAGE_KINDS
 from lahar.objects.volcano import DEFAULT_QUEUE, ROOT_QUEUE, SCHEDULER_NAME
 
@@ -25,8 +39,12 @@ _usability = attrgetter("exists", "problem")
 _settings = attrgetter("exists", "problem", "spec", "state", "created", "annotations")
 
 
-class Cluster(Books):
-    """Drivers report what happens through these methods. The scheduler decides through those of `Books`."""
+class Cluster:
+    """The records of pods, jobs, queues and nodes, with their running totals.
+
+    A driver reports what happens through `apply` and `advance`, between cycles. The scheduler changes the state through
+    a `transaction`. Both come down to `move`, which keeps every total in step with a pod's state and node.
+    """
 
     def __init__(
         self,
@@ -35,7 +53,32 @@ class Cluster(Books):
         node_labels: Collection[tuple[str, str]] = (),
     ) -> None:
         """If `node_labels` are given, a node that has none of them is as good as absent."""
-        super().__init__()
+        self.pods: dict[str, Pod] = {}
+        self.jobs: dict[str, Job] = {}
+        self.queues: dict[str, Queue] = {}
+        self.shapes = ShapeTable()
+        self.nodes = NodeTable()
+        self.neighbours = Neighbours(self.pods, self.nodes)
+        self.bands = PriorityBands(self.nodes)
+        self.volumes = Volumes(self.nodes)
+        self.evictions = Evictions()
+        self.traits_of: Callable[[Pod], tuple[Traits, Traits]] | None = None
+        """Set by a scheduler whose plugins tell pods apart by more than their shapes."""
+        self.nominations: dict[Pod, str] = {}
+        """The node that is held for a pending pod. An empty name is one that we have cleared."""
+        self.changed_jobs: set[Job] = set()
+        """Jobs whose needs may have changed. The scheduler empties this set, and the next."""
+        self.progressed_jobs: set[Job] = set()
+        """Jobs of which only the status has changed."""
+        self.max_grace = inf
+        """The most seconds of grace that a victim is given."""
+        self.version = 0
+        """Counts the events that could alter a decision. A placed pod starting to run is not one."""
+        self.wakeups = 0
+        """Counts the events that could let a waiting job start: room freed, a node or a limit changed."""
+        self.allocators: tuple[Allocator, ...] = (VolumeAllocator(self.volumes, self.nodes, self.view(Horizon.NOW)),)
+        self.enclosing: Transaction | None = None
+        """A transaction in which all others nest, so that whole cycles can be undone."""
         self.budgets: dict[str, objects.PodDisruptionBudget] = {}
         self.quotas = Quotas()
         self.evictions.earlier = EvictionCount(scheduler_names)
@@ -46,8 +89,8 @@ class Cluster(Books):
         self._default_queue = default_queue
         self._node_labels = node_labels
 
-    def apply(self, item: objects.Object | objects.Unreadable) -> None:  # noqa: C901 (one case for each kind)
-        """Takes in an object, new or changed."""
+    def apply(self, item: objects.Object | objects.Unreadable | Event) -> None:  # noqa: C901 (one case for each kind)
+        """Takes in a new or changed object, or an event. Call it only between cycles."""
         match item:
             case objects.Pod():
                 self._pod_events.apply(item)
@@ -74,62 +117,14 @@ class Cluster(Books):
                 self.reconsider_nodes()
             case objects.Unreadable():
                 self._apply_unreadable(item)
+            case ObjectDeleted():
+                self._remove(item.kind, item.key)
+            case PodEvent():
+                self._pod_events.handle(item)
+            case LoadsMeasured():
+                self._apply_loads(item.readings)
             case _ if isinstance(item, STORAGE_KINDS):
                 self._apply_storage(type(item), item.metadata.key, item)
-
-    def remove(self, kind: type[objects.Object], key: str) -> None:
-        match kind:
-            case objects.Pod:
-                self._pod_events.remove(key)
-            case objects.PodGroup:
-                self._apply_group(key, None)
-            case objects.Node:
-                self._apply_node(key, None)
-            case objects.HyperNode:
-                self._apply_hypernode(key, None)
-            case objects.Queue:
-                self._apply_queue(key, None)
-            case objects.PriorityClass:
-                self._apply_priority_class(key, None)
-            case objects.PodDisruptionBudget:
-                self._apply_budget(key, None)
-            case objects.ResourceQuota:
-                self._apply_quota(key, None)
-            case objects.Namespace:
-                self.reselect(self.neighbours.relabel_namespace(key, {}))
-            case _ if kind in STORAGE_KINDS:
-                self._apply_storage(kind, key, None)
-
-    def take_back(self, key: str, uid: str, error: str, retry_at: float) -> None:
-        """Undoes a bind that failed. The pod is not tried again before `retry_at`."""
-        self._pod_events.take_back(key, uid, error, retry_at)
-
-    def call_off(self, key: str, uid: str) -> None:
-        """Undoes a bind that was never sent. The pod may be placed again at once."""
-        self._pod_events.call_off(key, uid)
-
-    def hold_back(self, key: str, uid: str, refusal: BindFailed) -> None:
-        """A dry run shows that this pending pod's bind would be refused."""
-        self._pod_events.hold_back(key, uid, refusal)
-
-    def give_up_on_volumes(self, key: str, uid: str, error: str, retry_at: float, *, blames_node: bool) -> None:
-        """Takes back a pod that waited for claims. If its node is to blame, others are tried first."""
-        self._pod_events.give_up_on_volumes(key, uid, error, retry_at, blames_node=blames_node)
-
-    def spare(self, key: str, uid: str, why: str, until: float) -> None:
-        """Undoes an eviction that was refused or failed. The pod is not chosen again before `until`."""
-        self._pod_events.spare(key, uid, why, until)
-
-    def forget_nomination(self, key: str) -> None:
-        """The books' own outranks what a pod shows, which is wrong while another process decides."""
-        if pod := self.pods.get(key):
-            self.nominations.pop(pod, None)
-
-    def report_loads(self, readings: Mapping[str, Load | objects.NodeMetrics]) -> None:
-        """Replaces all that is known of how busy the nodes are."""
-        if readings or self.nodes.loads:
-            self.nodes.loads = dict(readings)
-            self.reconsider_nodes()
 
     def reconsider_nodes(self) -> None:
         """Filters and scores may have other answers now, although no node's object has changed."""
@@ -165,6 +160,174 @@ class Cluster(Books):
     def next_deadline(self) -> float:
         return self._pod_events.next_deadline
 
+    def transaction(self) -> Transaction:
+        """Opens a transaction. As a context manager, it rolls back unless it is committed."""
+        return Transaction(self, self.enclosing)
+
+    def view(self, horizon: Horizon) -> Nodes:
+        return Nodes(self.nodes, self.neighbours, horizon)
+
+    def shape_of(self, pod: Pod) -> Shape:
+        """The pod's shape, split further by the selectors in use that match it, its volume claims and its traits."""
+        shape = pod.shape
+        if self.neighbours.users or pod.allocators:
+            selectors = frozenset(self.neighbours.selectors_matching(pod))
+            demands = {each: demand for each in pod.allocators if (demand := each.demand_of(pod))}
+            shape = self.shapes.split(shape, selectors, demands) if selectors or demands else shape
+        if self.traits_of and any(traits := self.traits_of(pod)):
+            return self.shapes.with_traits(shape, *traits)
+        return shape
+
+    def shape_of_placeholder(self, job: Job, request: Resources) -> Shape:
+        """For a pod that the job does not have yet, and of which only the size is known."""
+        shape = self.shapes.tolerating_all(request)
+        if self.traits_of is None:
+            return shape
+        pod = Pod(job.namespace, "", "", job.created, {}, "", job.priority, "", shape, None, job=job)
+        return self.shapes.with_traits(shape, *traits) if any(traits := self.traits_of(pod)) else shape
+
+    def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
+        """Puts equal pending pods of one job on the nodes that `choose` gives, until it gives none."""
+        placed, occupancy = 0, OCCUPANCY[state]
+        for pod in pods:
+            if (node := choose()) is None:
+                break
+            for allocator in pod.allocators:
+                allocator.move(pod, state, node)
+            pod.state, pod.node = state, node
+            self._occupy((pod,), (node,), occupancy, 1)
+            placed += 1
+        if placed and pods[0].job:
+            pods[0].job.recount(pods[0], State.PENDING, state, placed)
+        return placed
+
+    def place_on(self, pods: Sequence[Pod], state: State, nodes: Sequence[Node]) -> None:
+        """The same in one step, for pods whose nodes have all been chosen."""
+        for pod, node in zip(pods, nodes, strict=True):
+            for allocator in pod.allocators:
+                allocator.move(pod, state, node)
+            pod.state, pod.node = state, node
+        self._occupy(pods, nodes, OCCUPANCY[state], 1)
+        if pods[0].job:
+            pods[0].job.recount(pods[0], State.PENDING, state, len(pods))
+
+    def move(self, pod: Pod, state: State, node: Node | None) -> None:
+        """Changes a pod's state and node in every book."""
+        for allocator in pod.allocators:
+            allocator.move(pod, state, node)
+        old, new = OCCUPANCY.get(pod.state), OCCUPANCY.get(state)
+        if old is not new or pod.node is not node:
+            if old and pod.node:
+                self._occupy((pod,), (pod.node,), old, -1)
+            if new and node:
+                self._occupy((pod,), (node,), new, 1)
+        if pod.job:
+            pod.job.recount(pod, pod.state, state)
+        pod.state, pod.node = state, node
+
+    def vacate(self, pods: Sequence[Pod]) -> None:
+        """Takes equal pods that have ended out of every book but their job's."""
+        ended = State.SUCCEEDED
+        for pod in pods:
+            for allocator in pod.allocators:
+                allocator.move(pod, ended, None)
+        if occupancy := OCCUPANCY.get(pods[0].state):
+            self._occupy(pods, [pod.node for pod in pods if pod.node], occupancy, -1)
+        for pod in pods:
+            pod.state, pod.node = ended, None
+
+    def is_slow_to_leave(self, pod: Pod) -> bool:
+        """Whether, as a victim, it could take longer to end than a claimant waits."""
+        return pod.grace_seconds > LONGEST_WAIT_FOR_VICTIM and self.max_grace > LONGEST_WAIT_FOR_VICTIM
+
+    def takes_nominated_room(self, pod: Pod) -> bool:
+        """Whether a pod that has been placed stands in room for which another scheduler has nominated a pod since."""
+        node, table = pod.node, self.nodes
+        if not (node and node.facts and (kept := table.nominated.kept_from(pod.shape.priority).get(node.name))):
+            return False
+        room = node.facts.allocatable
+        is_short = any(table.held(name, node, Horizon.LATER) + kept[name] > room[name] for name in pod.shape.request)
+        return is_short or any(kept[rival] for port in pod.shape.host_ports for rival in port.rivals)
+
+    def touch(self, job: Job | None) -> None:
+        self.version += 1
+        if job:
+            job.remembered = None
+            self.changed_jobs.add(job)
+
+    def wake_waiting_jobs(self) -> None:
+        self.version += 1
+        self.wakeups += 1
+
+    def reselect(self, selectors: Iterable[PodSelector]) -> None:
+        """The pending pods that these selectors may match can have other shapes now."""
+        for selector in selectors:
+            self.version += 1
+            pods = self.neighbours.pods_near(selector)
+            self.changed_jobs.update(pod.job for pod in pods if pod.job and pod.state is State.PENDING)
+
+    def reshape(self, pods: Iterable[Pod]) -> None:
+        """These pending pods' claims read otherwise now."""
+        for pod in pods:
+            self.touch(pod.job)
+
+    def job(self, key: str) -> Job:
+        if key not in self.jobs:
+            namespace, _, name = key.partition("/")
+            self.jobs[key] = Job(namespace, name)
+        return self.jobs[key]
+
+    def queue(self, name: str) -> Queue:
+        return self.queues.get(name) or self.queues.setdefault(name, Queue(name))
+
+    def forget_job_if_unused(self, job: Job) -> None:
+        if not (job.source or job.problem or job.pods):
+            del self.jobs[job.key]
+            if queue := job.queue:
+                job.move_to(None, 0)
+                self.forget_queue_if_unused(queue)
+
+    def forget_queue_if_unused(self, queue: Queue) -> None:
+        if not (queue.exists or queue.jobs):
+            self.bands.forget(queue)
+            del self.queues[queue.name]
+
+    def _occupy(self, pods: Sequence[Pod], nodes: Sequence[Node], occupancy: Occupancy, sign: int) -> None:
+        self.nodes.occupy(pods, nodes, occupancy, sign)
+        if self.neighbours.counted:
+            for pod, node in zip(pods, nodes, strict=True):
+                self.neighbours.occupy(pod, node, occupancy, sign)
+        if self.bands.counted and occupancy is Occupancy.USING and (job := pods[0].job):
+            self.bands.count_pods(job, nodes, pods[0].shape, sign)
+
+    def _remove(self, kind: type[objects.Object], key: str) -> None:
+        match kind:
+            case objects.Pod:
+                self._pod_events.remove(key)
+            case objects.PodGroup:
+                self._apply_group(key, None)
+            case objects.Node:
+                self._apply_node(key, None)
+            case objects.HyperNode:
+                self._apply_hypernode(key, None)
+            case objects.Queue:
+                self._apply_queue(key, None)
+            case objects.PriorityClass:
+                self._apply_priority_class(key, None)
+            case objects.PodDisruptionBudget:
+                self._apply_budget(key, None)
+            case objects.ResourceQuota:
+                self._apply_quota(key, None)
+            case objects.Namespace:
+                self.reselect(self.neighbours.relabel_namespace(key, {}))
+            case _ if kind in STORAGE_KINDS:
+                self._apply_storage(kind, key, None)
+
+    def _apply_loads(self, readings: Mapping[str, Load | objects.NodeMetrics]) -> None:
+        if readings or self.nodes.loads:
+            self.nodes.loads = dict(readings)
+            self.reconsider_nodes()
+
     def _apply_unreadable(self, item: objects.Unreadable) -> None:
         match item:
             case objects.Unreadable(objects.PodGroup):
@@ -177,14 +340,17 @@ class Cluster(Books):
             case objects.Unreadable(remains=objects.Pod() as remains):
                 self._pod_events.apply(remains)
             case objects.Unreadable(objects.Pod | objects.ResourceQuota | objects.Node):
-                self.remove(item.kind, item.metadata.key)
+                self._remove(item.kind, item.metadata.key)
             case objects.Unreadable(kind) if kind in STORAGE_KINDS:
                 self._apply_storage(kind, item.metadata.key, item)
 
     def _apply_group(self, key: str, group: objects.PodGroup | None, problem: str | None = None) -> None:
         job = self.job(key)
-        before = (_essence(job.group), job.phase, job.problem)
-        job.read(group, problem)
+        before = (_essence(podgroup_of(job)), job.phase, job.problem)
+        if group:
+            job.declare(group, read_spec(group), read_status(group))
+        else:
+            job.lose_source(problem)
         self.progressed_jobs.add(job)
         if before != (_essence(group), job.phase, problem):
             had_queue = job.queue is not None
@@ -284,9 +450,9 @@ class Cluster(Books):
 
 def _depends_on_pods(job: Job, default_queue: str) -> bool:
     """False for the usual waiting job, whose PodGroup alone settles its queue and priority."""
-    is_as_stated = job.group and job.queue and job.queue.name == (job.spec.queue or default_queue)
+    is_as_stated = job.source and job.queue and job.queue.name == (job.spec.queue or default_queue)
     is_waiting = job.count(State.PENDING) == len(job.pods)
-    return not (is_as_stated and is_waiting) or job.spec.priority_class_name.startswith(SYSTEM_CLASS_PREFIX)
+    return not (is_as_stated and is_waiting) or job.spec.priority_class.startswith(SYSTEM_CLASS_PREFIX)
 
 
 def _essence(group: objects.PodGroup | None) -> object:

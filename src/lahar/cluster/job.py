@@ -1,13 +1,16 @@
-"""A job: a PodGroup and its pods."""
+"""A job: the pods that are scheduled together, with what its owner has declared of them."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from functools import lru_cache, reduce
+from functools import reduce
 from math import inf
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from lahar import objects
 from lahar.cluster.failures import PreemptionHistory
+from lahar.cluster.job_spec import JobSpec, StoredStatus
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod
 from lahar.cluster.queue import Allowlist, Queue
@@ -15,12 +18,9 @@ from lahar.cluster.reason import Mention
 from lahar.cluster.shape import Shape
 from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
 from lahar.cluster.subgroups import SubgroupPolicy, Subgroups
-from lahar.objects.duration import Duration
-from lahar.objects.literals import is_true
-from lahar.objects.owners import kind_of
-from lahar.objects.quantity import CPU, MEMORY, PODS
+from lahar.objects.quantity import PODS
 from lahar.objects.resources import NOTHING, Resources, Tally
-from lahar.objects.volcano import PREEMPTABLE_KEY, RUNTIME_ANNOTATION, Phase, PodGroupSpec
+from lahar.objects.volcano import Phase
 
 T = TypeVar("T")
 
@@ -30,8 +30,7 @@ _GROWS_FOR = 540.0
 """Seconds from a job's start in which each new pod renews that wait. Otherwise a tiny pod a minute would prolong it."""
 
 _LINGERING = State.LINGERING
-_NO_SPEC = PodGroupSpec()
-_PHASES = {phase.value: phase for phase in Phase}
+_NO_SPEC, _NO_STATUS = JobSpec(), StoredStatus()
 _CHANGES = {
     (old, new): tuple(
         [(new in states) - (old in states) for states in (PLACED, READY, CHARGED, DEMANDING, {_LINGERING})]
@@ -44,14 +43,18 @@ _CHANGES = {
 
 @dataclass(slots=True, eq=False, repr=False)
 class Job:
+    """The record that is kept of a job, with running totals of its pods."""
+
     namespace: str
     name: str
     """Empty in the one job of each namespace that gathers the pending pods which name no group."""
     key: str = field(init=False)
-    group: objects.PodGroup | None = None
-    spec: PodGroupSpec = field(default_factory=lambda: _NO_SPEC)
+    source: objects.Object | None = None
+    """The object that declares it, such as a PodGroup. The core reads only the metadata of that."""
+    spec: JobSpec = field(default_factory=lambda: _NO_SPEC)
+    stored: StoredStatus = field(default_factory=lambda: _NO_STATUS)
     problem: str | None = None
-    """Why its PodGroup could not be read."""
+    """Why its source could not be read."""
     queue: Queue | None = None
     """The one that it is charged to. See `charging.py`."""
     shut_out_by: Allowlist | None = None
@@ -60,13 +63,11 @@ class Job:
     may_preempt: bool = True
     created: float = 0
     min_resources: Resources | None = None
-    stated_runtime: float | None = None
-    """What its PodGroup's annotation says."""
     decided_phase: Phase | None = None
-    """A phase that we chose and the PodGroup does not show yet."""
+    """A phase that we chose and its source does not show yet."""
     pods: dict[Pod, None] = field(default_factory=dict)
     subgroups: Subgroups | None = None
-    """None unless its PodGroup has a `subGroupPolicy`."""
+    """This is None unless it has a subgroup policy."""
     allocated: Tally = field(default_factory=Tally)
     demand: Tally = field(default_factory=Tally)
     unevictable: Resources = NOTHING
@@ -82,11 +83,8 @@ class Job:
     vacated: tuple[Node, ...] = ()
     """Where it has lost pods since the scheduler last looked."""
     remembered: dict[Hashable, Any] | None = None
-    preemptable: bool | None = None
-    """None if its PodGroup does not say."""
     _guarded: Resources = NOTHING
     """The part of `allocated` whose pods have the mark themselves."""
-    _shown_phase: Phase = Phase.PENDING
     _ready: int = 0
     _by_state: list[int] = field(default_factory=lambda: [0] * (len(State) + 1))
     _ready_by_role: Tally = field(default_factory=Tally)
@@ -109,11 +107,11 @@ class Job:
 
     @property
     def labels(self) -> Mapping[str, str]:
-        return self.group.metadata.labels if self.group else {}
+        return self.source.metadata.labels if self.source else {}
 
     @property
     def annotations(self) -> Mapping[str, str]:
-        return self.group.metadata.annotations if self.group else {}
+        return self.source.metadata.annotations if self.source else {}
 
     @property
     def pods_awaited_until(self) -> float:
@@ -129,8 +127,8 @@ class Job:
     @property
     def runtime(self) -> float | None:
         """The seconds that it expects to run: its annotation's, else the longest limit if all its pods have one."""
-        if self.stated_runtime is not None:
-            return self.stated_runtime
+        if self.spec.runtime is not None:
+            return self.spec.runtime
         longest = 0.0
         for pod in self.pods:
             if pod.time_limit is None:
@@ -150,7 +148,7 @@ class Job:
 
     @property
     def phase(self) -> Phase:
-        return self.decided_phase or self._shown_phase
+        return self.decided_phase or self.stored.phase
 
     @property
     def is_at_work(self) -> bool:
@@ -166,8 +164,8 @@ class Job:
         Those create their pods without waiting for admission, so this is a suspended or failed Job, or the like,
         whose PodGroup has outlived its pods.
         """
-        owner = self.group.metadata.controller if self.group else None
-        return owner is not None and self.count(*DEMANDING) == self.count(State.LINGERING) and bool(kind_of(owner))
+        is_eager = self.source is not None and self.spec.has_eager_controller
+        return is_eager and self.count(*DEMANDING) == self.count(State.LINGERING)
 
     def count(self, *states: State) -> int:
         pods = 0
@@ -190,31 +188,35 @@ class Job:
         return self.ready(role) - sum(role in (None, pod.role) for pod in pods)
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Keeps something worked out from the PodGroup and its pods, until one of them changes, comes or goes."""
+        """Keeps something worked out from the job and its pods, until one of them changes, comes or goes."""
         kept = self.remembered = self.remembered or {}
         value: T = kept[key] if key in kept else kept.setdefault(key, compute())
         return value
 
-    def read(self, group: objects.PodGroup | None, problem: str | None) -> None:
-        is_same_object = group and self.group and group.metadata.uid == self.group.metadata.uid
-        if not is_same_object or (group and group.status.phase == self.decided_phase):
+    def declare(self, source: objects.Object, spec: JobSpec, stored: StoredStatus) -> None:
+        """Takes in the object that declares the job, new or changed."""
+        is_same_object = self.source is not None and source.metadata.uid == self.source.metadata.uid
+        if not is_same_object or stored.phase is self.decided_phase:
             self.decided_phase = None
-        self.group, self.problem = group, problem
-        if group is None and self.count(*PLACED):
-            # Its pods still run as the gang that they started as, so evictions go by the last minimums and guard.
-            self._shown_phase, self.created, self.stated_runtime, self.min_resources = Phase.PENDING, 0, None, None
-            return
-        policies, self.spec = self.spec.sub_group_policy, group.spec if group else _NO_SPEC
-        if policies != self.spec.sub_group_policy:
-            self.subgroups = Subgroups(self.spec.sub_group_policy, self.pods) if self.spec.sub_group_policy else None
-        self._shown_phase = _PHASES.get(group.status.phase if group else "", Phase.PENDING)
-        self.created = group.metadata.created if group else 0
-        self.stated_runtime = Duration.positive(self.annotations.get(RUNTIME_ANNOTATION))
-        stated = self.spec.min_resources
-        self.min_resources = None if stated is None else _node_resources(stated)
-        mark = group.metadata.setting(PREEMPTABLE_KEY) if group else None
-        self.preemptable = None if mark is None else is_true(mark)
+        self.source, self.stored, self.problem, self.created = source, stored, None, source.metadata.created
+        self._set_spec(spec)
+
+    def lose_source(self, problem: str | None) -> None:
+        """Notes that the object which declared the job is gone, or cannot be read because of this problem."""
+        self.source, self.stored, self.problem, self.created, self.decided_phase = None, _NO_STATUS, problem, 0, None
+        # Pods that run are still the gang that they started as, so evictions go by its last minimums and guard.
+        kept = replace(self.spec, min_resources=None, quota_resources=None, runtime=None)
+        self._set_spec(kept if self.count(*PLACED) else _NO_SPEC)
+
+    def _set_spec(self, spec: JobSpec) -> None:
+        if spec.subgroup_policies != self.spec.subgroup_policies:
+            self.subgroups = Subgroups(spec.subgroup_policies, self.pods) if spec.subgroup_policies else None
+        self.spec, self.min_resources = spec, spec.min_resources
         self._recount_unevictable()
+
+    def forget_decisions(self) -> None:
+        """Drops what cycles have noted on it, when those cycles are undone."""
+        self.decided_phase, self.served_at, self.granted = None, -inf, None
 
     def note_start(self, pods: Iterable[Pod], now: float) -> None:
         """These pods of it have been given their nodes for good."""
@@ -246,7 +248,7 @@ class Job:
             held += shape.request * pods
             if not shape.is_preemptable:
                 guarded += shape.request * pods
-        if self.preemptable is False or (guarded and held[PODS] <= self.spec.min_member):
+        if self.spec.preemptable is False or (guarded and held[PODS] <= self.spec.min_member):
             return held
         if not guarded or (needed := self.spec.min_member - guarded[PODS]) <= 0:
             return guarded
@@ -254,7 +256,7 @@ class Job:
         return guarded + {name: amount * needed // others[PODS] for name, amount in others.items()}
 
     def _recount_unevictable(self) -> None:
-        if self.preemptable is False or self._guarded or self.unevictable:
+        if self.spec.preemptable is False or self._guarded or self.unevictable:
             before, self.unevictable = self.unevictable, self.unevictable_with()
             if self.queue:
                 self.queue.unevictable.add(before, -1)
@@ -318,16 +320,3 @@ def in_order(jobs: Set[Job], every: Mapping[str, Job]) -> list[Job]:
         return list(jobs)
     known = [job for job in every.values() if job in jobs]
     return known if len(known) == len(jobs) else [*known, *(jobs - set(known))]
-
-
-@lru_cache(maxsize=1024)
-def _node_resources(stated: Resources) -> Resources:
-    """Controllers write `minResources` with quota keys: `cpu` beside `requests.cpu`, `limits.cpu`, `count/pods`."""
-    amounts = {name.removeprefix("requests."): amount for name, amount in stated.items()} | stated
-    return Resources((name, amount) for name, amount in amounts.items() if amount and _is_node_resource(name))
-
-
-def _is_node_resource(name: str) -> bool:
-    if name.startswith(("requests.", "limits.", "count/")) or ".storageclass.storage.k8s.io/" in name:
-        return False
-    return name in (CPU, MEMORY, PODS, "ephemeral-storage") or name.startswith("hugepages-") or "/" in name

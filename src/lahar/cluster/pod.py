@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from lahar import limits, objects
+from lahar.cluster.allocator import Allocator
 from lahar.cluster.failures import Failures
 from lahar.cluster.reason import EvictionRefused, Gated, Mention, Reason, Unsupported
 from lahar.cluster.shape import Shape, ShapeTable
@@ -62,6 +63,8 @@ class Pod:
     grace_seconds: int = 30
     claims: tuple[ClaimUse, ...] = ()
     """Its persistent volume claims."""
+    allocators: tuple[Allocator, ...] = ()
+    """The allocators that serve it. Most pods have none."""
     annotations: Mapping[str, str] = NO_LABELS
     """Without its group's name, its queue, its role, and kubectl's copy of its manifest."""
     queue: str | None = None

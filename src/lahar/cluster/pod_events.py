@@ -3,9 +3,18 @@
 from collections.abc import Collection
 from heapq import heappop, heappush
 from math import inf
+from typing import TYPE_CHECKING
 
 from lahar import objects
-from lahar.cluster.books import Books
+from lahar.cluster.events import (
+    BindCalledOff,
+    BindRefused,
+    ClaimsFailed,
+    DryRunRefused,
+    EvictionFailed,
+    NominationOverruled,
+    PodEvent,
+)
 from lahar.cluster.failures import Failures
 from lahar.cluster.foreign_nominations import Nominated
 from lahar.cluster.job import Job
@@ -15,10 +24,15 @@ from lahar.cluster.reason import BindFailed, ClaimNotReady, EvictionRefused, Vol
 from lahar.cluster.states import EVICTABLE, LONGEST_WAIT, LONGEST_WAIT_FOR_VICTIM, OCCUPANCY, PLACED, State
 from lahar.objects.volcano import GROUP_ANNOTATION
 
+if TYPE_CHECKING:
+    from lahar.cluster.cluster import Cluster
+
 
 class PodEvents:
-    def __init__(self, books: Books, scheduler_names: Collection[str]) -> None:
-        self._books = books
+    """Keeps the records of pods in step with their objects, with what became of decisions, and with the clock."""
+
+    def __init__(self, cluster: "Cluster", scheduler_names: Collection[str]) -> None:
+        self._cluster = cluster
         self._scheduler_names = frozenset(scheduler_names)
         self._now = -inf
         self._stuck_after = 0.0
@@ -28,20 +42,20 @@ class PodEvents:
     @property
     def next_deadline(self) -> float:
         for deadlines in (self._deletions, self._retries):
-            while deadlines and deadlines[0][1] not in self._books.pods:
+            while deadlines and deadlines[0][1] not in self._cluster.pods:
                 heappop(deadlines)
         deletion = self._deletions[0][0] + self._stuck_after if self._deletions else inf
         return min(deletion, self._retries[0][0] if self._retries else inf)
 
     def apply(self, item: objects.Pod) -> None:
-        books, key, node_name, state = self._books, item.metadata.key, item.spec.node_name, observed_state(item)
+        cluster, key, node_name, state = self._cluster, item.metadata.key, item.spec.node_name, observed_state(item)
         is_ours = item.spec.scheduler_name in self._scheduler_names
         self._note_foreign_nomination(key, None if is_ours else item)
         # The kubelet marks a deleted pod Failed or Succeeded on its way out, which says nothing of its job.
         if not (node_name or is_ours) or (item.metadata.deletion_timestamp and state is not State.RELEASING):
             self._forget(key)
             return
-        old, pod = books.pods.get(key), read_pod(item, books.shapes)
+        old, pod = cluster.pods.get(key), read_pod(item, cluster.shapes)
         pod.is_ours = is_ours and not (node_name and item.metadata.was_created_on_node)
         if pod.deletion_deadline is not None and not (old and _near_from(old) == _near_from(pod)):
             heappush(self._deletions, (pod.deletion_deadline, key))
@@ -53,120 +67,135 @@ class PodEvents:
         nominated, eviction = item.status.nominated_node_name or None, None
         if old and old.uid == pod.uid:
             group = _keep_charges(old, pod) or group
-            nominated, pod.failures = books.nominations.get(old, nominated), old.failures
+            nominated, pod.failures = cluster.nominations.get(old, nominated), old.failures
             if state is State.PENDING and old.state is State.BINDING and old.node:
                 state, node_name = State.BINDING, old.node.name
             elif state is State.PENDING and isinstance(old.obstacle, BindFailed | ClaimNotReady):
                 pod.obstacle = pod.obstacle or old.obstacle
-            elif state in EVICTABLE and (eviction := books.evictions.queued.pop(old, None)):
+            elif state in EVICTABLE and (eviction := cluster.evictions.queued.pop(old, None)):
                 eviction.was, state = state, State.RELEASING
-            if old in books.evictions.queued:
-                books.evictions.settle(old, is_evicted=pod.deletion_deadline is not None)
-                books.touch(old.job)
+            if old in cluster.evictions.queued:
+                cluster.evictions.settle(old, is_evicted=pod.deletion_deadline is not None)
+                cluster.touch(old.job)
 
         pod = self._record(old, pod, f"{pod.namespace}/{group}" if group or state is State.PENDING else None)
         if eviction:
-            books.evictions.queued[pod] = eviction
+            cluster.evictions.queued[pod] = eviction
         self._nominate(pod, nominated if state is State.PENDING else None)
-        self._observe(pod, state, books.nodes.named(node_name) if state in OCCUPANCY else None)
+        self._observe(pod, state, cluster.nodes.named(node_name) if state in OCCUPANCY else None)
 
     def remove(self, key: str) -> None:
         self._note_foreign_nomination(key, None)
         self._forget(key)
 
     def _note_foreign_nomination(self, key: str, item: objects.Pod | None) -> None:
-        books, nominated = self._books, None
+        cluster, nominated = self._cluster, None
         if item and (node := item.status.nominated_node_name):
             is_waiting = not (item.spec.node_name or item.metadata.deletion_timestamp or item.status.has_finished)
-            nominated = Nominated(node, books.shapes.of(item, item.metadata.labels)) if is_waiting else None
-        if books.nodes.nominated.update(key, nominated):
-            books.nodes.forget_answers()
-            books.wake_waiting_jobs()
+            nominated = Nominated(node, cluster.shapes.of(item, item.metadata.labels)) if is_waiting else None
+        if cluster.nodes.nominated.update(key, nominated):
+            cluster.nodes.forget_answers()
+            cluster.wake_waiting_jobs()
 
     def _forget(self, key: str) -> None:
-        books = self._books
-        if (pod := books.pods.get(key)) is None:
+        cluster = self._cluster
+        if (pod := cluster.pods.get(key)) is None:
             return
         if pod.state is not State.SUCCEEDED:
             self._observe(pod, State.FAILED, None)
-        books.evictions.settle(pod, is_evicted=True)
+        cluster.evictions.settle(pod, is_evicted=True)
         self._leave(pod)
         if job := pod.job:
             job.recount(pod, pod.state, None)
-            books.touch(job)
-            books.forget_job_if_unused(job)
+            cluster.touch(job)
+            cluster.forget_job_if_unused(job)
 
-    def take_back(self, key: str, uid: str, error: str, retry_at: float) -> None:
-        pod = self._books.pods.get(key)
-        if pod and pod.uid == uid and pod.state is State.BINDING and pod.node:
+    def handle(self, event: PodEvent) -> None:
+        """Takes in what has become of a decision about a pod."""
+        pod = self._cluster.pods.get(event.key)
+        if pod is None or pod.uid != event.uid:
+            return
+        match event:
+            case BindCalledOff():
+                self._call_off_bind(pod)
+            case BindRefused():
+                self._note_refused_bind(pod, event.error, event.retry_at)
+            case DryRunRefused():
+                self._note_refused_dry_run(pod, event)
+            case ClaimsFailed():
+                self._note_failed_claims(pod, event)
+            case EvictionFailed():
+                self._note_failed_eviction(pod, event)
+            case NominationOverruled():
+                self._cluster.nominations.pop(pod, None)
+
+    def _call_off_bind(self, pod: Pod) -> None:
+        if pod.state is State.BINDING:
+            self._observe(pod, State.PENDING, None)
+
+    def _note_refused_bind(self, pod: Pod, error: str, retry_at: float) -> None:
+        if pod.state is State.BINDING and pod.node:
             pod.obstacle = BindFailed(pod.node.name, error, retry_at)
             pod.failures = pod.failures or Failures()
             for moment in (retry_at, pod.failures.note_refused_bind(pod.node.name, retry_at)):
-                heappush(self._retries, (moment, key))
+                heappush(self._retries, (moment, pod.key))
             self._observe(pod, State.PENDING, None)
 
-    def call_off(self, key: str, uid: str) -> None:
-        pod = self._books.pods.get(key)
-        if pod and pod.uid == uid and pod.state is State.BINDING:
-            self._observe(pod, State.PENDING, None)
+    def _note_refused_dry_run(self, pod: Pod, event: DryRunRefused) -> None:
+        self._call_off_bind(pod)
+        if pod.state is State.PENDING:
+            pod.obstacle, pod.failures = BindFailed(event.node, event.error, event.retry_at), pod.failures or Failures()
+            pod.failures.note_refused_dry_run(event.node)
+            heappush(self._retries, (event.retry_at, pod.key))
+            self._cluster.touch(pod.job)
 
-    def hold_back(self, key: str, uid: str, refusal: BindFailed) -> None:
-        pod = self._books.pods.get(key)
-        if pod and pod.uid == uid and pod.state is State.PENDING:
-            pod.obstacle, pod.failures = refusal, pod.failures or Failures()
-            pod.failures.note_refused_dry_run(refusal.node)
-            heappush(self._retries, (refusal.retry_at, key))
-            self._books.touch(pod.job)
-
-    def give_up_on_volumes(self, key: str, uid: str, error: str, retry_at: float, *, blames_node: bool) -> None:
-        books, pod = self._books, self._books.pods.get(key)
-        if not (pod and pod.uid == uid and (node := pod.node)):
+    def _note_failed_claims(self, pod: Pod, event: ClaimsFailed) -> None:
+        cluster, node = self._cluster, pod.node
+        # A broken gang's release may have picked the pod meanwhile. Were that withdrawn, nobody would bind it.
+        if (eviction := cluster.evictions.queued.get(pod)) and eviction.was is State.BINDING:
+            cluster.evictions.settle(pod, is_evicted=False)
+            cluster.move(pod, State.BINDING, node)
+        if pod.state is not State.BINDING or node is None:
             return
-        # A broken gang's release may have picked it meanwhile. Were that withdrawn, nobody would bind it.
-        if (eviction := books.evictions.queued.get(pod)) and eviction.was is State.BINDING:
-            books.evictions.settle(pod, is_evicted=False)
-            books.move(pod, State.BINDING, node)
-        if pod.state is not State.BINDING:
-            return
-        if blames_node:
-            self.take_back(key, uid, error, retry_at)
+        if event.blames_node:
+            self._note_refused_bind(pod, event.error, event.retry_at)
         else:
-            heappush(self._retries, (retry_at, key))
+            heappush(self._retries, (event.retry_at, pod.key))
             self._observe(pod, State.PENDING, None)
-        pod.obstacle = VolumeFailed(node.name, error, retry_at)
-        # It was nominated while it waited. The next cycle clears that.
+        pod.obstacle = VolumeFailed(node.name, event.error, event.retry_at)
+        # The pod was nominated while it waited. The next cycle finds that nomination, and clears it.
         self._nominate(pod, node.name)
 
-    def spare(self, key: str, uid: str, error: str, retry_at: float) -> None:
-        pod = self._books.pods.get(key)
-        if pod and pod.uid == uid and (eviction := self._books.evictions.queued.pop(pod, None)):
+    def _note_failed_eviction(self, pod: Pod, event: EvictionFailed) -> None:
+        if eviction := self._cluster.evictions.queued.pop(pod, None):
+            refusal = EvictionRefused(event.error, event.retry_at, isinstance(eviction.asked_by, Job))
             pod.failures = pod.failures or Failures()
-            pod.failures.note_refused_eviction(EvictionRefused(error, retry_at, isinstance(eviction.asked_by, Job)))
-            heappush(self._retries, (retry_at, key))
-            self._books.evictions.refusals += 1
+            pod.failures.note_refused_eviction(refusal)
+            heappush(self._retries, (event.retry_at, pod.key))
+            self._cluster.evictions.refusals += 1
             self._observe(pod, eviction.was, pod.node)
 
     def advance(self, now: float, stuck_after: float) -> None:
         self._now, self._stuck_after = now, stuck_after
         while self._deletions and self._deletions[0][0] + stuck_after <= now:
             deadline, key = heappop(self._deletions)
-            pod = self._books.pods.get(key)
+            pod = self._cluster.pods.get(key)
             if pod and pod.state is State.RELEASING and pod.deletion_deadline == deadline:
                 self._observe(pod, State.STUCK, pod.node)
         while self._retries and self._retries[0][0] <= now:
-            if pod := self._books.pods.get(heappop(self._retries)[1]):
+            if pod := self._cluster.pods.get(heappop(self._retries)[1]):
                 if isinstance(pod.obstacle, BindFailed) and pod.obstacle.retry_at <= now:
                     pod.obstacle = None
                 if pod.failures:
                     pod.failures.expire(now)
                 if pod.state is State.LINGERING:
                     self._observe(pod, State.RELEASING, pod.node)
-                self._books.touch(pod.job)
+                self._cluster.touch(pod.job)
 
     def node_changed(self, node: Node) -> None:
         """Only a node that is Ready lets its terminating pods go."""
         for pod in list(node.pods):
-            if pod.deletion_deadline is not None or pod in self._books.evictions.queued:
+            if pod.deletion_deadline is not None or pod in self._cluster.evictions.queued:
                 self._observe(pod, State.RELEASING, node)
 
     def _record(self, old: Pod | None, pod: Pod, job_key: str | None) -> Pod:
@@ -177,10 +206,10 @@ class PodEvents:
             self._add(pod, job_key)
             return pod
         if old.obstacle != pod.obstacle or (old.state is State.PENDING and old.annotations != pod.annotations):
-            self._books.touch(old.job)
+            self._cluster.touch(old.job)
         if old.time_limit != pod.time_limit:
             old.time_limit = pod.time_limit
-            self._books.touch(old.job)
+            self._cluster.touch(old.job)
         old.obstacle, old.deletion_deadline = pod.obstacle, pod.deletion_deadline
         old.started, old.scheduled, old.annotations = pod.started, pod.scheduled, pod.annotations
         old.queue, old.has_controller, old.is_preempted = pod.queue, pod.has_controller, pod.is_preempted
@@ -188,39 +217,41 @@ class PodEvents:
 
     def _nominate(self, pod: Pod, node_name: str | None) -> None:
         if node_name is None:
-            self._books.nominations.pop(pod, None)
-        elif pod not in self._books.nominations:
-            self._books.nominations[pod] = node_name
-            self._books.touch(pod.job)
+            self._cluster.nominations.pop(pod, None)
+        elif pod not in self._cluster.nominations:
+            self._cluster.nominations[pod] = node_name
+            self._cluster.touch(pod.job)
 
     def _add(self, pod: Pod, job_key: str | None) -> None:
-        job = self._books.job(job_key) if job_key else None
+        job = self._cluster.job(job_key) if job_key else None
         self._enter(pod, job)
         if job:
             job.recount(pod, None, pod.state)
-        self._books.touch(job)
+        self._cluster.touch(job)
 
     def _enter(self, pod: Pod, job: Job | None) -> None:
         """Into every index. The caller counts it in its job, as it does after `_leave`."""
-        books = self._books
-        books.pods[pod.key], pod.job = pod, job
+        cluster = self._cluster
+        cluster.pods[pod.key], pod.job = pod, job
         if job:
             job.pods[pod] = None
             if job.subgroups:
                 job.subgroups.add(pod)
-        if selectors := books.neighbours.add(pod):
-            books.reselect(selectors)
-        if pod.claims:
-            books.reshape(books.volumes.add(pod))
+        if selectors := cluster.neighbours.add(pod):
+            cluster.reselect(selectors)
+        for allocator in cluster.allocators:
+            if allocator.serves(pod):
+                pod.allocators += (allocator,)
+                cluster.reshape(allocator.add(pod))
 
     def _leave(self, pod: Pod) -> None:
-        books = self._books
-        del books.pods[pod.key]
-        books.nominations.pop(pod, None)
-        if selectors := books.neighbours.remove(pod):
-            books.reselect(selectors)
-        if pod.claims:
-            books.reshape(books.volumes.remove(pod))
+        cluster = self._cluster
+        del cluster.pods[pod.key]
+        cluster.nominations.pop(pod, None)
+        if selectors := cluster.neighbours.remove(pod):
+            cluster.reselect(selectors)
+        for allocator in pod.allocators:
+            cluster.reshape(allocator.remove(pod))
         if pod.job:
             del pod.job.pods[pod]
             if pod.job.subgroups:
@@ -228,23 +259,23 @@ class PodEvents:
 
     def _observe(self, pod: Pod, state: State, node: Node | None) -> None:
         """A move that comes from outside, and so is news to the scheduler."""
-        books, was, left = self._books, pod.state, pod.node
+        cluster, was, left = self._cluster, pod.state, pod.node
         if state is State.RELEASING:
             state = self._while_leaving(pod, node)
         if (was, left) == (state, node):
             return
-        books.move(pod, state, node)
+        cluster.move(pod, state, node)
         if was in PLACED and state in PLACED and left is node:
             if pod.job:
-                books.progressed_jobs.add(pod.job)
+                cluster.progressed_jobs.add(pod.job)
             return
-        books.touch(pod.job)
-        books.nodes.unchecked.update(filter(None, (left, node)))
+        cluster.touch(pod.job)
+        cluster.nodes.unchecked.update(filter(None, (left, node)))
         # A pod on a closed node adds to what shares are cut from. Any other arrival only takes room.
         if not (was is State.PENDING and state in PLACED and node and node.is_open):
-            books.wake_waiting_jobs()
+            cluster.wake_waiting_jobs()
         if left and left is not node:
-            books.nodes.forget_if_unused(left)
+            cluster.nodes.forget_if_unused(left)
             if pod.job and state is State.FAILED:
                 pod.job.vacated += (left,)
 
@@ -253,7 +284,7 @@ class PodEvents:
         deadline = pod.deletion_deadline
         if not (node and node.is_ready) or (deadline is not None and deadline <= self._now - self._stuck_after):
             return State.STUCK
-        is_far_off = self._books.is_slow_to_leave(pod) if deadline is None else _near_from(pod) > self._now
+        is_far_off = self._cluster.is_slow_to_leave(pod) if deadline is None else _near_from(pod) > self._now
         return State.LINGERING if is_far_off else State.RELEASING
 
 

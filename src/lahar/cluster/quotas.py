@@ -50,7 +50,7 @@ def of_pods(job: Job, *, bound_only: bool = False) -> Resources:
     if not pods:
         return NOTHING
     # Pods' limits are not kept, so each pod is taken to have an equal part of those that its PodGroup states.
-    stated, parts = job.spec.min_resources or NOTHING, max(job.spec.min_member, 1)
+    stated, parts = job.spec.quota_resources or NOTHING, max(job.spec.min_member, 1)
     amounts = {key: amount * pods // parts for key, amount in stated.items() if key.startswith(_NOT_OF_REQUESTS)}
     amounts |= {f"requests.{name}": amount for name, amount in requests.items()}
     return Resources(amounts | requests | {f"count/{PODS}": pods})

@@ -11,8 +11,8 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from lahar import objects
+from lahar.cluster.allocator import Allocator
 from lahar.cluster.terms import NO_TERMS, PodSelector, Terms, compile_terms
-from lahar.cluster.volumes.mounts import Mount
 from lahar.objects.literals import is_true
 from lahar.objects.placement import NodeAffinity, Taint, Toleration
 from lahar.objects.quantity import CPU, MEMORY, PODS
@@ -98,15 +98,15 @@ class Shape:
     terms: Terms = NO_TERMS
     selected_by: frozenset[PodSelector] = frozenset()
     """The selectors in use that match the pod. This is the only way in which its labels can split a shape."""
-    mounts: tuple[Mount, ...] = ()
-    """What its volume claims ask of a node."""
+    allocators: Mapping[Allocator, Hashable] = field(default_factory=dict)
+    """The allocators that have a say in where the pod goes, each with what the pod asks of it."""
     traits: Traits = ()
     _base: "Shape | None" = None
     _plain: "Shape | None" = None
 
     @property
     def base(self) -> "Shape":
-        """The same shape without `terms`, `selected_by` and `mounts`: all that a node on its own is judged by."""
+        """The same shape without `terms`, `selected_by` and `allocators`: all that a node on its own is judged by."""
         return self._base or self
 
     @property
@@ -193,10 +193,10 @@ class ShapeTable:
             request, Shape(request, request, tolerations=(Toleration(operator="Exists"),))
         )
 
-    def split(self, shape: Shape, selectors: frozenset[PodSelector], mounts: tuple[Mount, ...]) -> Shape:
-        key = (shape, selectors, mounts)
+    def split(self, shape: Shape, selectors: frozenset[PodSelector], allocators: Mapping[Allocator, Hashable]) -> Shape:
+        key = (shape, selectors, *allocators.items())
         return self._shapes.get(key) or self._shapes.setdefault(
-            key, replace(shape, selected_by=selectors, mounts=mounts, _base=shape.base)
+            key, replace(shape, selected_by=selectors, allocators=allocators, _base=shape.base)
         )
 
     def with_traits(self, shape: Shape, of_base: Traits, others: Traits) -> Shape:

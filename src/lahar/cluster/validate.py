@@ -41,13 +41,13 @@ def _check_jobs(cluster: Cluster) -> None:
         for pod in job.pods:
             allocated.add(pod.charge, pod.state in CHARGED)
             demand.add(pod.charge, pod.state in DEMANDING)
-        _expect(f"{job} is in use", True, bool(job.group or job.problem or job.pods))
+        _expect(f"{job} is in use", True, bool(job.source or job.problem or job.pods))
         _expect(f"{job} allocated and demand", (job.allocated, job.demand), (allocated, demand))
         _expect(f"{job} states", +Counter({s: job.count(s) for s in State}), Counter(pod.state for pod in job.pods))
         ready = Counter(pod.role for pod in job.pods if pod.state in READY)
         _expect(f"{job} ready", ({role: job.ready(role) for role in ready}, job.ready()), (ready, ready.total()))
         if kept := job.subgroups:
-            fresh = Subgroups(job.spec.sub_group_policy, job.pods)
+            fresh = Subgroups(job.spec.subgroup_policies, job.pods)
             _expect(f"{job} subgroups", vars(kept), vars(fresh))
 
 

@@ -6,6 +6,7 @@ from math import ceil, isfinite
 
 from lahar import objects
 from lahar.cluster import Reason, State
+from lahar.cluster.podgroups import podgroup_of
 from lahar.cluster.subgroups import Subgroup
 from lahar.explanation.causes import cause_of
 from lahar.explanation.changes import Change, Edit, Patch, patch_command
@@ -32,8 +33,9 @@ class JobLevers:
 
     def __init__(self, trials: Trials) -> None:
         job = trials.job
-        assert job.group
-        self._group, self._ready = job.group, job.ready()
+        group = podgroup_of(job)
+        assert group
+        self._group, self._ready = group, job.ready()
         self._now = trials.inputs.now
         self._network = trials.scheduler.context.placer.network
         self._requests = [pod.shape.request for pod in job.pods if pod.state is not State.FAILED]

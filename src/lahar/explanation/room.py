@@ -116,7 +116,7 @@ class Shortfall:
         """A quota counts pods from their creation."""
         for job in self._context.cluster.jobs.values():
             if job.namespace == self._job.namespace:
-                granted = job.spec.min_resources if job.phase is Phase.INQUEUE else None
+                granted = job.spec.quota_resources if job.phase is Phase.INQUEUE else None
                 state = _state_of(job) if job.allocated else "admitted" if job.phase is Phase.INQUEUE else "waiting"
                 yield job, state, max(job.demand[resource_of(key)], granted[key] if granted else 0)
 

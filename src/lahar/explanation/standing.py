@@ -88,7 +88,7 @@ def _headline(trials: Trials, pod: Pod | None) -> tuple[Stage, Notice, list[str]
 
 def _why_no_pods(trials: Trials) -> str:
     """Only a workload that is among the files can say why its PodGroup has outlived its pods."""
-    owner = owner_of(trials.job.group.metadata) if trials.job.group else None
+    owner = owner_of(trials.job.source.metadata) if trials.job.source else None
     assert owner
     workload = next((each for each in trials.inputs.workloads if each.as_owner == owner), None)
     if isinstance(workload, KubernetesJob) and (workload.status.finished or workload.spec.suspend):
@@ -102,7 +102,7 @@ def _why_no_pods(trials: Trials) -> str:
 
 def _waiting_since(job: Job, pod: Pod | None) -> float:
     """A job that runs in part has waited only as long as its other pods have."""
-    if pod or job.ready() or not job.group:
+    if pod or job.ready() or not job.source:
         waiting = [pod] if pod else [each for each in job.pods if each.state in (State.PENDING, State.PROMISED)]
         return min((each.created for each in waiting), default=inf)
     return job.created

@@ -90,7 +90,8 @@ class Trials:
         self.progress = progress
         self.job = self.cluster.jobs[goal.job]
         self.awaits_pods = self.job.phase is Phase.PENDING and not self.job.count(State.PENDING)
-        self._nominations = dict(self.cluster.nominations)
+        self._transaction = cluster.transaction()
+        self._transaction.enclose_cycles()
         self._waiting = [pod for pod in self.cluster.pods.values() if pod.state is State.PENDING]
         self._originals: dict[tuple[type[Object], str], Object] = {}
 
@@ -134,14 +135,15 @@ class Trials:
     def rewind(self) -> None:
         """Puts the cluster back as it was read."""
         cluster = self.cluster
-        cluster.undecide(self._waiting, self._nominations)
+        self._transaction.rollback()
+        self._transaction.enclose_cycles()
         while self._originals:
             cluster.apply(self._originals.popitem()[1])
 
     def _keep_promises(self) -> None:
         """A promise ends with its cycle, and its room would look free."""
         for pod, node in (each for status in self.baseline.plan.jobs.values() for each in status.promised):
-            self.cluster.move(self.cluster.pods[pod.key], State.PROMISED, self.cluster.nodes.named(node))
+            self._transaction.move(self.cluster.pods[pod.key], State.PROMISED, self.cluster.nodes.named(node))
 
     def _settle(self) -> Attempt:
         """What one cycle does can clear the way for a job that it tried earlier, and such a job does not wait."""

@@ -63,7 +63,7 @@ class Gang(Plugin):
 
 
 def _minimums(job: Job) -> Sequence[Minimum]:
-    stated = _stated(job.spec.min_member, *job.spec.min_task_member.items())
+    stated = _stated(job.spec.min_member, *job.spec.min_by_role.items())
     if job.subgroups:
         return [*stated, *(Minimum(each, policy.min_sub_groups) for each, policy in job.subgroups.policies.items())]
     return stated

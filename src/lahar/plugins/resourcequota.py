@@ -30,12 +30,12 @@ class ResourceQuota(Plugin):
         self._quotas = cluster.quotas
 
     def twin_key(self, job: Job) -> Hashable:
-        return (job.namespace, job.spec.min_resources, already_counted(job))
+        return (job.namespace, job.spec.quota_resources, already_counted(job))
 
     def admit(self, job: Job, asked: Resources, commitments: Commitments) -> Vote | Reason:
         for quota in self._quotas(job.namespace):
             hard, own = quota.status.hard or quota.spec.hard, already_counted(job)
-            for key, needed in (job.spec.min_resources or Resources()).scarce_first():
+            for key, needed in (job.spec.quota_resources or Resources()).scarce_first():
                 if needed and key in hard:
                     admitted = commitments.of_quota(job.namespace, key)
                     # The status knows of pods that are not ours, but a quota in a file may have none.

@@ -112,11 +112,11 @@ class Tdm(Plugin):
         return np.where(nodes.label_in(REVOCABLE_ZONE_KEY, self._open), 100.0, 0) if _is_revocable(shape) else None
 
     def job_order(self, job: Job) -> bool:
-        return bool(job.preemptable)
+        return bool(job.spec.preemptable)
 
     def starving(self, job: Job) -> bool:
         """It has a pending pod and is not preemptable."""
-        return not job.preemptable and (bool(job.count(State.PENDING)) or not job.pods)
+        return not job.spec.preemptable and (bool(job.count(State.PENDING)) or not job.pods)
 
     def shields(self, claim: Claim, queue: Queue, priority: int) -> bool:
         return any(pod.is_preemptable or _is_revocable(pod.shape) for pod in claim.pods)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from lahar.cluster.cluster import Cluster
+from lahar.cluster.events import ObjectDeleted
 from lahar.cluster.reason import Reason, counted
 from lahar.cluster.shape import is_resident
 from lahar.objects import Node, Object, Pod, PodDisruptionBudget, Unreadable
@@ -75,7 +76,7 @@ class Drain:
             status = replace(node.status, allocatable=Resources(node.status.allocatable | {PODS: 0}))
             cluster.apply(replace(node, spec=replace(node.spec, unschedulable=True), status=status))
         for pod in self._leaving:
-            cluster.remove(Pod, pod.metadata.key)
+            cluster.apply(ObjectDeleted(Pod, pod.metadata.key))
         for pod in self.displaced:
             if pod.metadata.controller:
                 metadata = replace(pod.metadata, creation_timestamp=datetime.fromtimestamp(now, UTC))

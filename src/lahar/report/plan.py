@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from lahar.cluster import Reason
+from lahar.cluster.allocator import ClaimBinding
 from lahar.cluster.reason import counted
-from lahar.cluster.volumes.ledger import ClaimBinding
 from lahar.report.listing import Listing, spread_over
 from lahar.scheduler.model.decisions import (
     Decision,

@@ -36,7 +36,7 @@ class WaitingJob(NamedTuple):
     def of(cls, job: Job, reason: Reason) -> "WaitingJob":
         created = [pod.created for pod in job.pods if pod.state is State.PENDING]
         asks = Resources(job.demand).beyond(job.allocated) if job.pods else job.min_resources or NOTHING
-        since = min(created, default=job.created if job.group else inf)
+        since = min(created, default=job.created if job.source else inf)
         return cls(since, job.key, job.queue.name if job.queue else "", len(created), asks, reason)
 
 

@@ -182,14 +182,14 @@ class Context:
         yield start
 
     def _claim_wait(self, job: Job, pods: Sequence[Pod]) -> ClaimWait | None:
-        volumes = self.cluster.volumes
-        if not (volumes.usages and (bindings := volumes.bindings_for(pods))):
+        allocators = {allocator: None for pod in pods for allocator in pod.allocators}
+        if not (bindings := tuple([claim for each in allocators for claim in each.unbound_claims(pods)])):
             return None
         is_minimum = (bool(job.subgroups) and len(pods) > 1) or any(
             (role is not None or least > 1) and job.ready_without(role, pods) < least
             for role, least in self.policy.minimums(job)
         )
-        return ClaimWait(bindings, volumes.checks.bind_timeout, is_minimum)
+        return ClaimWait(bindings, max(each.bind_timeout for each in allocators), is_minimum)
 
     def note_commit(self, job: Job) -> None:
         self.commits += 1

@@ -43,7 +43,10 @@ class Reporter:
         for job in in_order(self.stale, self._cluster.jobs):
             if job.is_at_work and job not in self._backlog:
                 continue
-            if job.group and (phase := next_phase(job, self._has_minimum(job), job in self._promises)) is not job.phase:
+            if (
+                job.source
+                and (phase := next_phase(job, self._has_minimum(job), job in self._promises)) is not job.phase
+            ):
                 if not (job.phase is Phase.INQUEUE and phase is Phase.RUNNING and self._runs_in_full(job)):
                     changed.append(job)
                 job.decided_phase = phase
@@ -105,7 +108,7 @@ class Reporter:
         return JobStatus(
             job.namespace,
             job.name,
-            job.group.metadata.uid if job.group else None,
+            job.source.metadata.uid if job.source else None,
             (job.queue.name or None) if job.queue else None,
             job.phase,
             job.count(State.RUNNING),

@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from lahar import kube
+from lahar.cluster.events import BindCalledOff
 from lahar.objects import Object, Pod, PodGroup
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.notice import Notice
@@ -182,7 +183,7 @@ class Binder:
             if error is not None:
                 refuse(cluster, pod.metadata, node, error, was_rehearsal=is_rehearsal)
             elif pod not in gang.sent:
-                cluster.call_off(pod.key, pod.uid)
+                cluster.apply(BindCalledOff(pod.key, pod.uid))
         if gang.refusals:
             self._wariness.note_refusal(gang.start.job)
 

@@ -52,7 +52,7 @@ class DecisionLog:
 
 def awaits_admission(job: Job) -> bool:
     """As far as its PodGroup shows."""
-    return job.group is not None and job.group.status.phase in ("", Phase.PENDING)
+    return job.source is not None and job.stored.phase is Phase.PENDING
 
 
 def _facts_of(job: Job, event: str) -> dict[str, object]:

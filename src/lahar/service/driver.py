@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lahar import kube
 from lahar.cluster import Cluster
+from lahar.cluster.events import LoadsMeasured, NominationOverruled, ObjectDeleted
 from lahar.kube.watching import Watch
 from lahar.objects import Object, Pod, Unreadable
 from lahar.runtime.health import Pulse
@@ -72,11 +73,11 @@ class Driver(ABC):
         if isinstance(item, Unreadable):
             log.warning("%s %s cannot be read: %s", item.kind.api.kind, item.metadata.key, item.problem)
         if self._cluster.nominations and not self._is_leading.is_set() and isinstance(item, Pod):
-            self._cluster.forget_nomination(item.metadata.key)
+            self._cluster.apply(NominationOverruled(item.metadata.key, item.metadata.uid))
         self._cluster.apply(item)
 
     def _remove(self, kind: type[Object], key: str) -> None:
-        self._cluster.remove(kind, key)
+        self._cluster.apply(ObjectDeleted(kind, key))
 
     def _new_scheduler(self, configuration: Configuration) -> Scheduler:
         return Scheduler(configuration, zone=None, on_plugin_failure=self._plugin_failures.note)
@@ -124,4 +125,4 @@ class Driver(ABC):
                     polling = tasks.create_task(poll_loads(metrics, self._client, self._report_loads))
 
     def _report_loads(self, loads: Loads) -> None:
-        self._inbox.post(partial(self._cluster.report_loads, loads))
+        self._inbox.post(partial(self._cluster.apply, LoadsMeasured(loads)))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from lahar.cluster import Job, Reason
+from lahar.cluster.podgroups import podgroup_of
 from lahar.objects.meta import find_condition
 from lahar.report.pages.cluster import Heading, cluster_page
 from lahar.report.pages.rendering import POLICY
@@ -60,7 +61,8 @@ class Portrait:
                     return Hearsay("WouldStart", f"Lahar would start {start}")
                 return reasons.get(job.key, reason)
             case None if isinstance(reason, NotTried):
-                written = find_condition(job.group.status.conditions, UNSCHEDULABLE) if job.group else None
+                group = podgroup_of(job)
+                written = find_condition(group.status.conditions, UNSCHEDULABLE) if group else None
                 if written and written.status == "True":
                     return Hearsay(written.reason, written.message)
                 return Hearsay("NotWritten", "its PodGroup gives no reason; the leader's page has one")

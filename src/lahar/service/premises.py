@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from lahar.cluster import Cluster, Horizon, Job, Pod, Queue
 from lahar.cluster.node import NodeFacts
+from lahar.cluster.podgroups import podgroup_of
 from lahar.objects import PodGroup
 from lahar.scheduler.model.decisions import Placement, Start
 
@@ -19,10 +20,10 @@ class Premises:
         self.start = start
         self._cluster = cluster
         job = cluster.jobs[start.job]
-        self._group = job.group
+        self._group = podgroup_of(job)
         self._queue = queue = job.queue
         self._limits = [(each, _limits_of(each)) for each in (queue, *queue.ancestors)] if queue else []
-        minimums = [(None, job.min_member), *job.spec.min_task_member.items()]
+        minimums = [(None, job.min_member), *job.spec.min_by_role.items()]
         self._ready = [(role, min(job.ready(role), pods)) for role, pods in minimums]
         self._nodes = {name: node.facts for _, name in start.placements if (node := cluster.nodes.get(name))}
 
@@ -46,9 +47,9 @@ class Premises:
         return None
 
     def change_of_job(self) -> str | None:
-        if (job := self._job) is None or job.group is None:
+        if (job := self._job) is None or (group := podgroup_of(job)) is None:
             return "its PodGroup is gone"
-        if job.group is not self._group and _settings_of(job.group) != _settings_of(self._group):
+        if group is not self._group and _settings_of(group) != _settings_of(self._group):
             return "its PodGroup has changed"
         if any(job.ready(role) < pods for role, pods in self._ready):
             return "its job has lost a pod that it needs"

@@ -9,6 +9,8 @@ from math import inf
 
 from lahar import kube
 from lahar.cluster import Cluster
+from lahar.cluster.events import BindRefused, DryRunRefused
+from lahar.cluster.podgroups import podgroup_of
 from lahar.cluster.reason import BindFailed
 from lahar.eviction_queue import Unit
 from lahar.objects import Metadata, PodGroup
@@ -57,7 +59,7 @@ class Wariness:
 
     def _group(self, job_key: str) -> PodGroup | None:
         job = self._cluster.jobs.get(job_key)
-        return job.group if job else None
+        return podgroup_of(job) if job else None
 
 
 async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, unit: Unit) -> None:
@@ -87,10 +89,9 @@ def refuse(cluster: Cluster, pod: Metadata, node: str, error: str, *, was_rehear
     pause = _BACK_OFF.pause(refusals_of(cluster, pod.key) + 1)
     log.warning("cannot bind %s to %s, and will place it again in %.0f s: %s", pod.key, node, pause, error)
     if was_rehearsal:
-        cluster.call_off(pod.key, pod.uid)
-        cluster.hold_back(pod.key, pod.uid, BindFailed(node, error, time.time() + pause))
+        cluster.apply(DryRunRefused(pod.key, pod.uid, node, error, time.time() + pause))
     else:
-        cluster.take_back(pod.key, pod.uid, error, time.time() + pause)
+        cluster.apply(BindRefused(pod.key, pod.uid, error, time.time() + pause))
 
 
 def refusals_of(cluster: Cluster, key: str) -> int:

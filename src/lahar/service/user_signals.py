@@ -46,7 +46,7 @@ class UserSignals:
         facts = {
             "nodes": len(cluster.nodes.ordered),
             "queues": sum(queue.exists for queue in cluster.queues.values()),
-            "jobs": Counter(job.phase for job in cluster.jobs.values() if job.group),
+            "jobs": Counter(job.phase for job in cluster.jobs.values() if job.source),
             "pods": Counter(pod.state.name.title() for pod in cluster.pods.values()),
             "queuedVictims": len(cluster.evictions.queued),
             "peakMemoryKiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,

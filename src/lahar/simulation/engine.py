@@ -10,6 +10,7 @@ from math import inf
 
 from lahar import objects
 from lahar.cluster import Cluster, Job, Pod, State
+from lahar.cluster.events import ObjectDeleted
 from lahar.eviction_queue import EvictionQueue, Lane, Request, Unit
 from lahar.framework.containment import OnFailure
 from lahar.objects.quantity import CPU
@@ -188,7 +189,7 @@ class Engine:
         if self._cluster.evictions.queued:
             self._victims.withdraw(pod.key for pod in life.job.pods)
         self._events.clear(life.job)
-        self._cluster.remove(objects.PodGroup, life.job.key)
+        self._cluster.apply(ObjectDeleted(objects.PodGroup, life.job.key))
         if self._quotas and self._quotas.covers(life.job.namespace):
             for created in self._quotas.release(life.job.namespace, life.job.key):
                 self._create(created)
@@ -214,7 +215,7 @@ class Engine:
         """False if it went when its job finished."""
         if self._cluster.pods.get(pod.key) is not pod:
             return False
-        self._cluster.remove(objects.Pod, pod.key)
+        self._cluster.apply(ObjectDeleted(objects.Pod, pod.key))
         if pod.job:
             self.lives[pod.job.key].hold(-self._size([pod]), self.now)
         return True

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import attrgetter
 
-from lahar.cluster.books import Books
+from lahar.cluster import Cluster
 from lahar.cluster.job import Job
 from lahar.cluster.pod import Pod
 from lahar.cluster.pod_events import PodEvents
@@ -14,8 +14,8 @@ _kind = attrgetter("shape", "role", "labels", "reduced_charge", "state")
 
 
 class StagedEvents(PodEvents):
-    def __init__(self, books: Books) -> None:
-        super().__init__(books, scheduler_names=())
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster, scheduler_names=())
 
     def create(self, job: Job, like: Pod, names: Iterable[str], now: float) -> None:
         """Pending copies of a pod join its job."""
@@ -23,32 +23,32 @@ class StagedEvents(PodEvents):
         for pod in pods:
             self._enter(pod, job)
         job.recount(like, None, State.PENDING, len(pods))
-        self._books.touch(job)
+        self._cluster.touch(job)
 
     def run(self, job: Job, pods: Sequence[Pod], now: float) -> None:
         """Placed pods are bound and running."""
         for (*_, state), equal in [(kind, list(equal)) for kind, equal in groupby(pods, _kind)]:
             for pod in equal:
-                if pod.claims:
-                    self._books.volumes.move(pod, State.RUNNING, pod.node)
+                for allocator in pod.allocators:
+                    allocator.move(pod, State.RUNNING, pod.node)
                 pod.state, pod.scheduled, pod.started = State.RUNNING, now, now
             job.recount(equal[0], state, State.RUNNING, len(equal))
-        self._books.progressed_jobs.add(job)
+        self._cluster.progressed_jobs.add(job)
 
     def delete(self, victim: Pod, deadline: float) -> None:
         """A queued victim begins to terminate."""
         victim.deletion_deadline = deadline
-        self._books.evictions.settle(victim, is_evicted=True)
-        self._books.touch(victim.job)
+        self._cluster.evictions.settle(victim, is_evicted=True)
+        self._cluster.touch(victim.job)
 
     def clear(self, job: Job) -> None:
         """All the job's pods end, and are cleaned up."""
-        books = self._books
+        cluster = self._cluster
         for (*_, state), equal in [(kind, list(equal)) for kind, equal in groupby(job.pods, _kind)]:
-            books.vacate(equal)
+            cluster.vacate(equal)
             for pod in equal:
-                books.evictions.queued.pop(pod, None)
+                cluster.evictions.queued.pop(pod, None)
                 self._leave(pod)
             job.recount(equal[0], state, None, len(equal))
-        books.touch(job)
-        books.wake_waiting_jobs()
+        cluster.touch(job)
+        cluster.wake_waiting_jobs()

@@ -6,8 +6,8 @@ All that is given follows from the pods' seats, so whatever takes a pod off its 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+from lahar.cluster.allocator import ClaimBinding
 from lahar.cluster.node import Node
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.pod import Pod
@@ -20,15 +20,6 @@ from lahar.objects import Object, Unreadable
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
 
 _PLACED_BY_US = (State.TENTATIVE, State.PROMISED, State.BINDING)
-
-
-class ClaimBinding(NamedTuple):
-    """How an unbound claim is to get its volume."""
-
-    claim: str
-    node: str
-    volume: str = ""
-    """One that exists. Without it, the provisioner is to make one for the node."""
 
 
 @dataclass(slots=True, eq=False)

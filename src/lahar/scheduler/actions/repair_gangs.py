@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from lahar.cluster import Job, Pod, Reason, State
 from lahar.cluster.states import EVICTABLE, PLACED
 from lahar.cluster.subgroups import SubgroupPolicy
-from lahar.objects.literals import as_integer
-from lahar.objects.volcano import EVICTING_ANNOTATION, Phase
+from lahar.objects.volcano import Phase
 from lahar.scheduler.actions.release_reasons import CannotBeCompleted, GoingWhole
 from lahar.scheduler.evictions import RELEASE
 from lahar.scheduler.model.decisions import Decision
@@ -43,9 +42,9 @@ class BrokenGangs:
 
     def note(self, job: Job, *, is_whole: bool) -> None:
         earlier = self._breaks.pop(job, None) or self._paused.pop(job, None)
-        if not is_whole and job.group and job.count(*PLACED):
+        if not is_whole and job.source and job.count(*PLACED):
             self._breaks[job] = earlier if earlier and earlier.resume() else Break(job, self._context.now)
-        elif earlier and job.group and job.count(State.BINDING):
+        elif earlier and job.source and job.count(State.BINDING):
             earlier.pause()
             self._paused[job] = earlier
 
@@ -64,7 +63,7 @@ class BrokenGangs:
 
     def _marked_pods(self, job: Job) -> list[Pod]:
         """Tenants can write the mark too. So it must not lie in the future, and it overrides no guard."""
-        mark = as_integer(job.annotations.get(EVICTING_ANNOTATION))
+        mark = job.stored.evicting_pods_created_by
         if mark is None or mark > self._context.now:
             return []
         pods = [pod for pod in job.pods if pod.state in EVICTABLE and pod.created <= mark and not pod.refusal]

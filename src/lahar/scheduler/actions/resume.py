@@ -164,7 +164,7 @@ class Holds:
         context = self._context
         if not (assignments and job.queue and job.phase is not Phase.PENDING and context.backlog.can_be_tried(job)):
             return None
-        minimums, is_laid_out = context.policy.preemption_minimums(job), job.spec.network_topology or job.subgroups
+        minimums, is_laid_out = context.policy.preemption_minimums(job), job.spec.topology or job.subgroups
         if is_laid_out and not is_well_laid(
             job, {pod: node for pod, _, node in assignments}, minimums, context.placer.network
         ):

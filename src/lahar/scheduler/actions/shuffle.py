@@ -96,7 +96,7 @@ class Sweeping:
     def running_on(self, node: SupportsIndex) -> list[Pod]:
         pods = self._context.cluster.nodes.ordered[node].pods
         return sorted(
-            (pod for pod in pods if pod.state is State.RUNNING and pod.job and pod.job.group), key=lambda pod: pod.key
+            (pod for pod in pods if pod.state is State.RUNNING and pod.job and pod.job.source), key=lambda pod: pod.key
         )
 
     def evict(self, pod: Pod, why: Reason, *, with_gang: bool = False) -> bool:

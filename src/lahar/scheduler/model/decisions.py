@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from lahar.cluster import Pod, Reason
-from lahar.cluster.volumes.ledger import ClaimBinding
+from lahar.cluster.allocator import ClaimBinding
 from lahar.objects import Metadata
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase

@@ -29,9 +29,9 @@ class PendingPods:
     @classmethod
     def of(cls, job: Job, cluster: Cluster, policy: Policy) -> "PendingPods":
         pending = [pod for pod in job.pods if pod.state is State.PENDING] if job.count(State.PENDING) else []
-        for pod in pending if cluster.volumes.pending else ():
-            if pod.claims:
-                cluster.volumes.review(pod)
+        for pod in pending:
+            for allocator in pod.allocators:
+                allocator.review(pod)
         if len(pending) > 1:
             pending.sort(key=policy.pod_order)
         return cls(job, pending, policy.minimums(job), cluster.shape_of)
@@ -64,9 +64,7 @@ class PendingPods:
     def needs(self, minimums: Sequence[Minimum] | None = None) -> Sequence[Need]:
         """The next step for `allocate` and the next for `backfill`, where the job has the pods for them."""
         missing = self.missing() if minimums is None else missing_of(self.job, minimums)
-        topology_constraint = (
-            self._topology_constraint(topology) if (topology := self.job.spec.network_topology) else None
-        )
+        topology_constraint = self._topology_constraint(topology) if (topology := self.job.spec.topology) else None
         if subgroups := self.job.subgroups:
             are_gangs = any(isinstance(role, SubgroupPolicy) for role, _ in (*self._minimums, *(minimums or ())))
             goal = missing or _ONE_MORE

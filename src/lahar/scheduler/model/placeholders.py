@@ -24,7 +24,7 @@ def placeholder_needs(cluster: Cluster, job: Job, asked: Resources) -> list[Need
             Need(
                 tuple(pod_sets),
                 (Minimum(None, count),),
-                topology_constraint_of(job.spec.network_topology, job.pods, pod_sets),
+                topology_constraint_of(job.spec.topology, job.pods, pod_sets),
             )
         )
     return needs
@@ -35,7 +35,7 @@ def likely_pod_counts(job: Job) -> tuple[int, ...]:
 
     A launcher beside two workers of 8 GPUs is not three pods of over 5 GPUs, which two nodes would not hold.
     """
-    members, by_role = max(job.spec.min_member, 1), job.spec.min_task_member
+    members, by_role = max(job.spec.min_member, 1), job.spec.min_by_role
     if len(by_role) > 1 and 0 < (workers := max(by_role.values())) < members:
         return (workers, members)
     is_uneven = any(amount % members for name, amount in (job.min_resources or {}).items() if _is_device(name))

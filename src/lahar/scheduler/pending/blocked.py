@@ -14,32 +14,23 @@ from lahar.scheduler.placement.domain_reasons import IncompleteSubgroup, NeedsNe
 def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
     if job.problem:
         return Invalid("PodGroup", job.name, job.problem)
-    if job.group is None or job.queue is None:
+    if job.source is None or job.queue is None:
         return Missing("PodGroup", job.name)
-    if len(job.spec.min_resources or ()) > limits.DEMANDS:
+    if len(job.spec.quota_resources or ()) > limits.DEMANDS:
         return Invalid("PodGroup", job.name, f"minResources has more than the limit of {limits.DEMANDS:,} resources")
-    if reason := _newer_rule(job):
-        return reason
+    if job.spec.unsupported:
+        return Unsupported(job.spec.unsupported)
     if allowlist := job.barred_by:
         return NamespaceNotAllowed(job.namespace, allowlist.queue, allowlist.namespaces)
     if job.queue.problem:
         return Invalid("Queue", job.queue.name, job.queue.problem)
     if not job.queue.exists:
         return Missing("Queue", job.queue.name)
-    if knows_network or not (job.spec.network_topology or job.subgroups):
+    if knows_network or not (job.spec.topology or job.subgroups):
         return None
-    topologies = (job.spec.network_topology, *(policy.network_topology for policy in job.spec.sub_group_policy))
+    topologies = (job.spec.topology, *(policy.network_topology for policy in job.spec.subgroup_policies))
     is_limited = any(each and each.is_limit for each in topologies)
     return NeedsNetworkPlugin("a limit on its network topology") if is_limited else None
-
-
-def _newer_rule(job: Job) -> Reason | None:
-    """A hard rule of Volcano v1.16. To start the job without it would break the rule in silence."""
-    if job.spec.topology_affinity and job.spec.topology_affinity.is_hard:
-        return Unsupported("the required terms of its topologyAffinity")
-    if job.spec.names_namespace_queue:
-        return Unsupported(f"the NamespaceQueue {job.spec.queue}")
-    return None
 
 
 def blockage_of(pending_pods: PendingPods) -> Reason | None:

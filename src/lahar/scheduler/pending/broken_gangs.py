@@ -12,7 +12,6 @@ from lahar.cluster import Job, Pod, State
 from lahar.cluster.failures import Failures
 from lahar.cluster.reason import BindFailed, VolumeFailed
 from lahar.cluster.states import OCCUPANCY, PLACED
-from lahar.objects.meta import find_condition
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
 from lahar.scheduler.model.need import Need
@@ -30,7 +29,7 @@ class Break:
     def __init__(self, job: Job, now: float) -> None:
         self._job = job
         self._menders: list[Pod] = []
-        self._since = _broken_since(job, now)
+        self._since = min(job.stored.broken_since or now, now)
         self._refused_since = inf
         # A pod that is leaving counts: late in a rolling update it is the only old one.
         first_bind = _first_bind(job, OCCUPANCY)
@@ -108,17 +107,3 @@ def _first_bind(job: Job, states: Container[State]) -> float | None:
 
 def _pending(job: Job) -> list[Pod]:
     return [pod for pod in job.pods if pod.state is State.PENDING] if job.count(State.PENDING) else []
-
-
-def _broken_since(job: Job, now: float) -> float:
-    """After a restart, its condition remembers. Volcano leaves stale ones, but then `Scheduled` stands beside them."""
-    conditions = job.group.status.conditions if job.group and job.group.status.phase == Phase.UNKNOWN else ()
-    waiting, scheduled = (find_condition(conditions, kind) for kind in ("Unschedulable", "Scheduled"))
-    if (
-        waiting
-        and waiting.status == "True"
-        and waiting.last_transition_time
-        and not (scheduled and scheduled.status == "True")
-    ):
-        return min(waiting.last_transition_time.timestamp(), now)
-    return now

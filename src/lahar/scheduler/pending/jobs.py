@@ -198,11 +198,11 @@ class PendingJobs:
         entry = _Entry(pending_pods, needs, reason=defect_of(job, knows_network=self._policy.network is not None))
         if job.wants_no_pods:
             entry.reason = None
-        elif job.phase is Phase.PENDING and job.group:
+        elif job.phase is Phase.PENDING and job.source:
             if not entry.reason:
                 minimum = needs[0] if needs else None
                 sizes = (job.min_resources, job.spec.min_member, None if minimum else likely_pod_counts(job))
-                ticket = (*sizes, job.spec.network_topology, self._policy.twin_key(job))
+                ticket = (*sizes, job.spec.topology, self._policy.twin_key(job))
                 entry.job_class.append(
                     self._join(job, Stage.ADMISSION, minimum, self._claim(pending_pods, needs), ticket)
                 )

@@ -60,5 +60,5 @@ class NamespaceUsage:
 def _line(job: Job, phase: Phase) -> _Line:
     if phase is Phase.PENDING:
         return _Line(of_pods(job, bound_only=True))
-    whole = of_pods(job).at_least(job.spec.min_resources or NOTHING) if phase is Phase.INQUEUE else of_pods(job)
+    whole = of_pods(job).at_least(job.spec.quota_resources or NOTHING) if phase is Phase.INQUEUE else of_pods(job)
     return _Line(whole, whole.beyond(already_counted(job)))

@@ -71,11 +71,11 @@ def guard_key(job: Job, need: Need | None) -> Hashable:
     """All that the limit reads of a job beside its queue and need. Jobs that differ in it cannot be twins."""
     if not _is_marked(job, need.shapes if need else ()):
         return None
-    return job if job.allocated else (job.preemptable, job.spec.min_member)
+    return job if job.allocated else (job.spec.preemptable, job.spec.min_member)
 
 
 def _is_marked(job: Job, shapes: Iterable[Shape]) -> bool:
-    return job.preemptable is False or bool(job.unevictable) or not all(shape.is_preemptable for shape in shapes)
+    return job.spec.preemptable is False or bool(job.unevictable) or not all(shape.is_preemptable for shape in shapes)
 
 
 def _must_give_back(queue: Queue) -> bool:

@@ -10,26 +10,27 @@ import numpy as np
 
 from lahar.cluster import Nodes, Shape
 from lahar.cluster.nodes import Amounts, Classes
-from lahar.cluster.volumes.mounts import Wish
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.placement.placer import NodeMask
-from lahar.scheduler.placement.volume_fit import VolumeFit
 
 _DOMAINS_TRIED = 8
 
 
-def roomy_domains(need: Need, nodes: Nodes, volumes: VolumeFit, room: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
+def roomy_domains(need: Need, nodes: Nodes, room: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
     """A fence around each domain that has `room` for all such pods, the tightest first."""
     near, sharing = Counter[Shape](), Counter[Shape]()
     for pod_set in need.pinned(need.pod_sets).pod_sets:
         if pod_set.shape.terms.affinity and pod_set.shape.terms.affinity[0].selector in pod_set.shape.selected_by:
             near[pod_set.shape] += pod_set.pods
-        if any(mount.shared and isinstance(mount.place, Wish) for mount in pod_set.shape.mounts):
+        if any(allocator.is_settled_by_first_pod(pod_set.shape) for allocator in pod_set.shape.allocators):
             sharing[pod_set.shape] += pod_set.pods
     if near.total() > 1:
         yield from _masks(near, nodes.domains(next(iter(near)).terms.affinity[0].topology_key), room)
-    if sharing.total() > 1 and (domains := volumes.domains(next(iter(sharing)))):
-        yield from _masks(sharing, domains, room)
+    if sharing.total() > 1:
+        first = next(iter(sharing))
+        for allocator in first.allocators:
+            if domains := allocator.shared_domains(first):
+                yield from _masks(sharing, domains, room)
 
 
 def _masks(together: Counter[Shape], domains: Classes, room: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:

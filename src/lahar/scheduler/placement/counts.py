@@ -19,7 +19,6 @@ from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.placement.domain_counts import Room, possible
 from lahar.scheduler.placement.ranking import Ranking, Rules
-from lahar.scheduler.placement.volume_fit import VolumeFit
 
 _SCORES_KEPT = 4_000_000
 """Over all rankings, at 16 bytes each."""
@@ -29,7 +28,6 @@ _ROOMS_KEPT = 32
 
 class RoomCounter:
     def __init__(self, cluster: Cluster, policy: Policy, work: Work) -> None:
-        self.volumes = VolumeFit(cluster)
         self._cluster = cluster
         self._work = work
         self._by_node, self._by_load, self._by_cluster = (
@@ -61,7 +59,7 @@ class RoomCounter:
         nodes, table = self._views[horizon], self._cluster.nodes
         if self._counted_at != (table.version, table.position) or len(self._rooms) >= _ROOMS_KEPT:
             self._counted_at, self._rooms = (table.version, table.position), {}
-        if shape.mounts or (counted := self._rooms.get((shape, horizon))) is None:
+        if shape.allocators or (counted := self._rooms.get((shape, horizon))) is None:
             room = self._how_many(shape, [nodes.free(name) for name in shape.request])
             counted = self._rooms[shape, horizon] = (room, int(room.sum()))
         return counted
@@ -119,8 +117,9 @@ class RoomCounter:
 
     def looks_around(self, shape: Shape) -> bool:
         """Whether pods on other nodes can have a say in where this shape may go."""
-        is_exclusive = any(mount.is_exclusive for mount in shape.mounts)
-        return is_exclusive or self._by_cluster.mask(shape, self._views[Horizon.LATER]) is not None
+        if any(allocator.looks_around(shape) for allocator in shape.allocators):
+            return True
+        return self._by_cluster.mask(shape, self._views[Horizon.LATER]) is not None
 
     def _possible_domains(self, need: Need, room: Room) -> Iterator[int]:
         return possible(self.network, need, {shape: self._kept_apart(shape, counts) for shape, counts in room.items()})
@@ -146,7 +145,9 @@ class RoomCounter:
         counts: Amounts = (
             np.maximum(np.minimum(reduce(np.minimum, each), 2**31), 0) * self._ranking(shape, Horizon.NOW).allowed
         )
-        return np.minimum(counts, self.volumes.most_pods(shape)) if shape.mounts else counts
+        for allocator in shape.allocators:
+            counts = np.minimum(counts, allocator.most_pods(shape))
+        return counts
 
     def _ranking(self, shape: Shape, horizon: Horizon) -> Ranking:
         if self._nodes_version != self._cluster.nodes.version:

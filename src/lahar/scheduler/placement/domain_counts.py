@@ -108,7 +108,7 @@ def _with_the_larger(wanted: Counter[Shape], room: Room) -> Counter[Shape]:
     """A pod takes the place of any that is no larger, and that could be wherever it can: a worker's, say."""
     places = wanted.copy()
     for small, large in permutations(wanted, 2) if len(wanted) <= _SHAPES_COMPARED else ():
-        is_bound_by_size_alone = not (small.mounts or small.host_ports or small.terms.anti_affinity)
+        is_bound_by_size_alone = not (small.allocators or small.host_ports or small.terms.anti_affinity)
         if is_bound_by_size_alone and not small.request.beyond(large.request) and (room[large] <= room[small]).all():
             places[small] += wanted[large]
     return places

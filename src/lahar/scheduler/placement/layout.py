@@ -92,13 +92,13 @@ def is_well_laid(job: Job, assignments: Mapping[Pod, Node], minimums: Iterable[M
                 subgroup_policy.topology, members
             ):
                 return False
-    return is_close_enough(job.spec.network_topology, job.pods)
+    return is_close_enough(job.spec.topology, job.pods)
 
 
 def nodes_for_replacement(pod: Pod, network: Network) -> Mask:
     """Where the limits of its job and its subgroup let the successor of a running pod go."""
     job, nodes = pod.job, network.mask(network.whole)
-    topology_constraints = [topology_constraint_of(job.spec.network_topology, job.pods)] if job else []
+    topology_constraints = [topology_constraint_of(job.spec.topology, job.pods)] if job else []
     if job and job.subgroups and (subgroup := job.subgroups.of(pod)):
         topology_constraints.append(topology_constraint_of(subgroup.policy.topology, job.subgroups.members[subgroup]))
     for topology_constraint in filter(None, topology_constraints):

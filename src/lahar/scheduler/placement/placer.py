@@ -55,8 +55,8 @@ class Placer(RoomCounter):
         around = self._rules_around(shape, has_no_topology=domain is None)
         if around.filters and (mask := around.mask(shape, nodes)) is not None:
             scores = np.where(mask, scores, UNFIT)
-        if shape.mounts:
-            scores = np.where(self.volumes.mask(shape, horizon), scores, UNFIT)
+        if shape.allocators:
+            scores = np.where(self._allocatable(shape, horizon), scores, UNFIT)
         for node_mask in masks:
             if node_mask.applies_to(shape):
                 scores = np.where(node_mask.recheck(shape) if node_mask.recheck else node_mask.allowed, scores, UNFIT)
@@ -72,7 +72,7 @@ class Placer(RoomCounter):
         """What `choose` would give for some of the next pods, in turn. Empty if pods on other nodes have a say."""
         ranking = self._ranking(shape, Horizon.NOW)
         around = self._rules_around(shape, has_no_topology=True)
-        if around.filters or around.scorers or shape.mounts:
+        if around.filters or around.scorers or shape.allocators:
             return []
         ordered = self._cluster.nodes.ordered
         return [ordered[index] for index in ranking.next_best(pods)]
@@ -81,7 +81,7 @@ class Placer(RoomCounter):
         nodes, allowed = self._views[horizon], self._ranking(shape, Horizon.NOW).allowed
         if node.facts is None or not allowed[node.index] or self.shortfall(shape, node, horizon):
             return False
-        if shape.mounts and not self.volumes.mask(shape, horizon)[node.index]:
+        if shape.allocators and not self._allocatable(shape, horizon)[node.index]:
             return False
         by_load = self._by_load.mask(shape.base, self._only(node, horizon))
         by_cluster = self._by_cluster.mask(shape, nodes)
@@ -99,12 +99,14 @@ class Placer(RoomCounter):
         """Whether `room` is exact: no rule about a node's load or its neighbours has anything to say of this shape."""
         nodes = self._views[Horizon.LATER]
         around = self._rules_around(shape, has_no_topology=True)
-        return not shape.mounts and self._by_load.mask(shape.base, nodes) is None and around.mask(shape, nodes) is None
+        return (
+            not shape.allocators and self._by_load.mask(shape.base, nodes) is None and around.mask(shape, nodes) is None
+        )
 
     def eligible(self, shape: Shape) -> Mask:
         """The nodes that could take the pod, whatever runs on them."""
         allowed = self._ranking(shape, Horizon.NOW).allowed
-        return allowed & self.volumes.reachable(shape) if shape.mounts else allowed
+        return allowed & self._within_reach(shape) if shape.allocators else allowed
 
     def curable(self, shape: Shape) -> tuple[Mask, Mask]:
         """The Ready nodes on which only room and clashing pods can be in the way, and those where pods do clash."""
@@ -114,8 +116,8 @@ class Placer(RoomCounter):
         for rule in self._by_load.filters + self._by_cluster.filters:
             if (passes := rule.passes(shape, nodes)) is not None:
                 curable, clashing = (curable, clashing | ~passes) if rule.clashes else (curable & passes, clashing)
-        if shape.mounts:
-            return curable & self.volumes.reachable(shape), clashing | bool(self.volumes.rivals(shape))
+        if shape.allocators:
+            return curable & self._within_reach(shape), clashing | bool(_rivals(shape))
         return curable, clashing
 
     def worth_waiting_for(self, need: Need) -> Room:
@@ -140,7 +142,7 @@ class Placer(RoomCounter):
     def clashes(self, shape: Shape, node: Node) -> set[Pod]:
         nodes, rules = self._only(node, Horizon.LATER), self._by_load.filters + self._by_cluster.filters
         found = (pod for rule in rules if rule.clashes for pod in rule.clashes(shape, nodes))
-        return {pod for pod in found if pod.state is not State.RELEASING} | self.volumes.rivals(shape)
+        return {pod for pod in found if pod.state is not State.RELEASING} | _rivals(shape)
 
     def rooms(self, need: Need, horizon: Horizon, masks: Sequence[NodeMask] = ()) -> Room:
         """The `room` for each of a need's shapes, within the fences."""
@@ -186,6 +188,22 @@ class Placer(RoomCounter):
         ]
         return tuple(sorted(stuck)[:_STUCK_PODS_NAMED])
 
+    def _within_reach(self, shape: Shape) -> Mask:
+        """Returns the nodes that its allocators could ever give the shape. No eviction can add to these."""
+        mask = np.ones(len(self._views[Horizon.NOW]), np.bool_)
+        for allocator in shape.allocators:
+            for _, passes in allocator.reach(shape):
+                mask &= passes
+        return mask
+
+    def _allocatable(self, shape: Shape, horizon: Horizon) -> Mask:
+        """Returns the nodes on which its allocators have what the shape needs."""
+        mask = self._within_reach(shape)
+        for allocator in shape.allocators:
+            for _, passes in allocator.contention(shape, horizon):
+                mask &= passes
+        return mask
+
     def _only(self, node: Node, horizon: Horizon) -> Nodes:
         return Subset(self._views[horizon], lambda: np.array([node.index]))
 
@@ -202,10 +220,10 @@ class Placer(RoomCounter):
 
         yield from ((node_mask.cause, node_mask.allowed, None) for node_mask in reversed(masks) if node_mask.is_domain)
         yield from filters(self._by_node, shape.base)
-        yield from ((cause, mask, None) for cause, mask in self.volumes.places(shape))
+        yield from ((cause, mask, None) for each in shape.allocators for cause, mask in each.reach(shape))
         for resource, _ in shape.request.scarce_first():
             yield resource, has_room(shape, nodes, resource), nodes.free(resource)
-        yield from ((cause, mask, None) for cause, mask in self.volumes.contention(shape, horizon))
+        yield from ((cause, mask, None) for each in shape.allocators for cause, mask in each.contention(shape, horizon))
         yield from filters(self._by_load, shape.base)
         yield from filters(self._by_cluster, shape)
         yield from ((node_mask.cause, node_mask.allowed, None) for node_mask in masks if not node_mask.is_domain)
@@ -221,3 +239,7 @@ class Placer(RoomCounter):
         )
         self._around[shape, has_no_topology] = rules
         return rules
+
+
+def _rivals(shape: Shape) -> set[Pod]:
+    return {pod for allocator in shape.allocators for pod in allocator.rivals(shape)}

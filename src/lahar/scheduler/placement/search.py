@@ -142,7 +142,7 @@ class Search:
             orders.append(pod_sets)
             yield pod_sets, ()
         room = partial(self._placer.room, horizon=horizon)
-        for domain in roomy_domains(need, self._cluster.view(horizon), self._placer.volumes, room):
+        for domain in roomy_domains(need, self._cluster.view(horizon), room):
             yield from ((pod_sets, [domain]) for pod_sets in orders)
 
     def orders(self, need: Need) -> Iterator[Sequence[PodSet]]:

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Shape
+from lahar.cluster.allocator import Allocator
 from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.states import EVICTABLE, PLACED
 from lahar.cluster.subgroups import Subgroups
-from lahar.cluster.volumes.mounts import Attached
 from lahar.framework.views import Claim
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.placement.placer import NodeMask, Placer
@@ -27,7 +27,6 @@ class Candidates:
         self.pool = pool
         self.banned: set[Pod] = set()
         """Pods that had a ground alone, and lost it once others were taken."""
-        self.volumes = placer.volumes
         self._cluster = cluster
         self._placer = placer
         self._work = work
@@ -114,7 +113,7 @@ class Candidates:
         smaller, nodes = self._smaller, self._cluster.view(Horizon.LATER)
         heap, position = smaller._nodes.get(shape, (None, -1)) if smaller else (None, -1)
         changes = self._cluster.nodes.changes_since(position)
-        if not (smaller and heap and heap.is_exhausted) or changes is None or shape.mounts:
+        if not (smaller and heap and heap.is_exhausted) or changes is None or shape.allocators:
             return np.ones(len(nodes), np.bool_)
         has_more = np.zeros(len(nodes), np.bool_)
         has_more[[index for index, _ in changes]] = True
@@ -156,14 +155,20 @@ class _Clearing:
         self._node, self._shape, self._short, self._clashes, self._claim = node, shape, short, clashes, claim
         self._lack: dict[Hashable, int] = dict.fromkeys(clashes, 1)
         self._lack.update(short.items())
-        self._slots: dict[Attached, int] = candidates.volumes.slots_short(shape, node) if shape.mounts else {}
-        self._lack.update(self._slots.items())
+        self._allocators: list[Allocator] = []
+        """The allocators that lack something for the pod on this node."""
+        for allocator in shape.allocators:
+            if lacking := allocator.shortfall(shape, node):
+                self._allocators.append(allocator)
+                self._lack.update(lacking)
 
     def cheapest(self) -> list[Option] | None:
         useful: dict[Job, list[Pod]] = {}
         short = self._short.keys()
         for pod in (*self._node.pods, *(pod for pod in self._clashes if pod.node is not self._node)):
-            is_useful = not short.isdisjoint(pod.shape.request) or pod in self._clashes or (self._slots and pod.claims)
+            is_useful = (
+                not short.isdisjoint(pod.shape.request) or pod in self._clashes or (self._allocators and pod.allocators)
+            )
             if pod.job and pod.state in PLACED and is_useful:
                 useful.setdefault(pod.job, []).append(pod)
         surplus, wholes = [], []
@@ -206,7 +211,7 @@ class _Clearing:
         return Option(self._pool.units.cost(unit, rank), unit, self._freed_by(here))
 
     def _freed_by(self, pods: Sequence[Pod]) -> Lack:
-        if len(pods) == 1 and not (self._clashes or self._slots):
+        if len(pods) == 1 and not (self._clashes or self._allocators):
             return pods[0].shape.request
         freed: dict[Hashable, int] = dict.fromkeys(self._clashes.intersection(pods), 1)
         for pod in pods:
@@ -214,6 +219,6 @@ class _Clearing:
                 for resource in self._short:
                     if amount := pod.shape.request[resource]:
                         freed[resource] = freed.get(resource, 0) + amount
-        if self._slots:
-            freed.update(self._candidates.volumes.slots_freed(self._shape, self._node, pods).items())
+        for allocator in self._allocators:
+            freed.update(allocator.freed_by(self._shape, self._node, pods).items())
         return freed

@@ -38,7 +38,7 @@ class Guards:
         for pod in victims:
             if not pod.is_preemptable:
                 return reasons.NOT_PREEMPTABLE
-        return reasons.NOT_PREEMPTABLE if victims[0].job and victims[0].job.preemptable is False else None
+        return reasons.NOT_PREEMPTABLE if victims[0].job and victims[0].job.spec.preemptable is False else None
 
     def of_plugins(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
         return first_objection(self._hooks, victims, for_queue)

@@ -165,7 +165,7 @@ class VictimSearch:
     def _ways(self, need: Need, candidates: Candidates, outer: Sequence[NodeMask]) -> Iterator[Sequence[NodeMask]]:
         yield outer
         nodes = self._context.cluster.view(Horizon.LATER)
-        for domain in roomy_domains(need, nodes, self._context.placer.volumes, candidates.room):
+        for domain in roomy_domains(need, nodes, candidates.room):
             # Prices hold for one set of fences.
             candidates.forget_costs()
             self._candidates_by_bands.clear()

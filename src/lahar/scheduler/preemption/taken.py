@@ -23,7 +23,7 @@ class Taken:
     def take_again(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
             self.was[pod] = pod.state
-            self._cluster.send_off(pod)
+            self._cluster.move(pod, State.RELEASING if pod.node and pod.node.is_ready else State.STUCK, pod.node)
 
     def put_back(self, pods: Iterable[Pod]) -> None:
         for pod in pods:

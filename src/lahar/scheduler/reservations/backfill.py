@@ -184,7 +184,7 @@ class Reservations:
         """When pods that it is given now will have left."""
         if job not in self._ends:
             now = self._context.now
-            started = min(job.started, now) if job.stated_runtime and job.ready() else now
+            started = min(job.started, now) if job.spec.runtime and job.ready() else now
             end = started + (job.runtime or inf)
             self._ends[job] = end if end > now else inf
         return self._ends[job]

@@ -49,7 +49,7 @@ class Prospects:
 
     def _key(self, job: Job, need: Need) -> Hashable:
         """Most answers hold until a node changes. Those that rest on other pods or on volumes hold until any event."""
-        if job.allocated or any(shape.terms.affinity or shape.mounts for shape in need.shapes):
+        if job.allocated or any(shape.terms.affinity or shape.allocators for shape in need.shapes):
             return (need, job, self._context.cluster.version)
         return need
 

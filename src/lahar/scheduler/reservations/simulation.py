@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def minds_other_pods(shape: Shape) -> bool:
     """Whether it can matter which pods hold a node, and not only how much."""
-    return bool(shape.terms.selectors or shape.selected_by or shape.host_ports or shape.mounts)
+    return bool(shape.terms.selectors or shape.selected_by or shape.host_ports or shape.allocators)
 
 
 def simulate(
@@ -54,14 +54,14 @@ def _minded(cluster: Cluster, need: Need, gone: Iterable[Pod]) -> list[Pod]:
     if not shapes:
         return []
     near = {pod for shape in shapes for each in shape.terms.selectors for pod in cluster.neighbours.pods_near(each)}
-    has_ports, has_mounts = any(shape.host_ports for shape in shapes), any(shape.mounts for shape in shapes)
+    has_ports, is_allocated = any(shape.host_ports for shape in shapes), any(shape.allocators for shape in shapes)
     avoiders = frozenset().union(*(shape.selected_by for shape in shapes))
     return [
         pod
         for pod in gone
         if pod in near
         or (has_ports and pod.shape.host_ports)
-        or (has_mounts and pod.claims)
+        or (is_allocated and pod.allocators)
         or (pod.shape.terms.anti_affinity and any(term.selector in avoiders for term in pod.shape.terms.anti_affinity))
     ]
 

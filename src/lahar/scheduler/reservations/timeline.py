@@ -37,7 +37,7 @@ class Departures(NamedTuple):
 
 def is_service(pod: Pod) -> bool:
     """A replica of a Deployment, say, which never finishes."""
-    return OWNER_LABEL in pod.labels and pod.time_limit is None and not (pod.job and pod.job.stated_runtime)
+    return OWNER_LABEL in pod.labels and pod.time_limit is None and not (pod.job and pod.job.spec.runtime)
 
 
 class Timeline:
@@ -113,7 +113,7 @@ class Timeline:
         self._drop(job)
         self._changed()
         now, pods, ends, nodes = self._now, [], [], []
-        job_ends = min(job.started, now) + job.stated_runtime if job.stated_runtime else inf
+        job_ends = min(job.started, now) + job.spec.runtime if job.spec.runtime else inf
         for pod in job.pods:
             if pod.state not in CHARGED or pod.node is None:
                 continue

@@ -8,6 +8,7 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry
 
+from lahar.cluster.events import EvictionFailed
 from lahar.cluster.reason import counted
 from lahar.eviction_queue import Entry, Lane, Request, Unit, WholeJob
 from lahar.objects import Object, Pod, PodGroup, Unreadable
@@ -42,8 +43,8 @@ class Evictor:
     def take_over(self) -> None:
         self._budget.take_over()
         for job in self._cluster.jobs.values():
-            if job.group:
-                self.observe(job.group)
+            if job.source:
+                self.observe(job.source)
 
     async def run(self) -> None:
         await self._executor.run()
@@ -85,10 +86,10 @@ class Evictor:
         requests = unit_of(eviction, self._cluster).requests
         for request in requests:
             self._journal.record(eviction.action, request, Result(Outcome.REPORTED))
-        if (job := self._cluster.jobs.get(eviction.preemptor or "")) and job.group:
+        if (job := self._cluster.jobs.get(eviction.preemptor or "")) and job.source:
             names = victims_for(job.namespace, eviction, self._cluster)
             text = f"{eviction.action} is set to report, and would evict {counted(len(requests), 'pod')}: {names}"
-            self._events.tell(PodGroup.api, job.group.metadata, Notice.cut_to_fit("WouldEvict", text), once=True)
+            self._events.tell(PodGroup.api, job.source.metadata, Notice.cut_to_fit("WouldEvict", text), once=True)
 
     # What the executor asks of a journal and of a producer.
 
@@ -116,4 +117,6 @@ class Evictor:
         until = time.time() + seconds
         if entry.must_follow and request.whole_job:
             self._marks.keep(request.whole_job, until)  # By the mark, the core knows to ask for this pod again.
-        self._inbox.post(partial(self._cluster.spare, request.pod.key, request.pod.uid, result.message, until))
+        self._inbox.post(
+            partial(self._cluster.apply, EvictionFailed(request.pod.key, request.pod.uid, result.message, until))
+        )

@@ -85,7 +85,7 @@ class ScheduleMeters:
     def _note_status(self, status: JobStatus) -> None:
         self._waits.pop(status.key, None)
         job = self._cluster.jobs[status.key]
-        if job.group and status.reason and (status.waiting or status.phase is Phase.PENDING):
+        if job.source and status.reason and (status.waiting or status.phase is Phase.PENDING):
             missing = max(job.spec.min_member - job.ready(), 0)
             if missing or not status.has_minimum or not job.ready():
                 # A job that has run and was evicted waits only since its new pods were made.
@@ -122,7 +122,7 @@ class ScheduleMeters:
     def _waits_without_group(self) -> Iterator[tuple[str, _Wait]]:
         """The jobs with pending pods whose PodGroup is missing or cannot be read."""
         for job in self._cluster.jobs.values():
-            if not job.group and (pods := job.count(State.PENDING)):
+            if not job.source and (pods := job.count(State.PENDING)):
                 yield job.key, _Wait(min(pod.created for pod in job.pods if pod.state is State.PENDING), pods)
 
     def _placements(self) -> Iterator[Metric]:
@@ -148,7 +148,7 @@ class ScheduleMeters:
     def _job_shares(self) -> Metric:
         family = GaugeMetricFamily("volcano_job_share", "Its dominant share.", labels=["job_ns", "job_id"])
         for job in self._cluster.jobs.values():
-            if job.group and job.allocated:
+            if job.source and job.allocated:
                 family.add_metric([job.namespace, job.name], dominant_share(job.allocated, self._cluster.nodes.total))
         return family
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence, Set
 from msgspec.structs import replace
 
 from lahar.cluster import Cluster, Reason
+from lahar.cluster.events import ObjectDeleted
 from lahar.cluster.reason import Unsupported
 from lahar.manifests.groups import group_for
 from lahar.manifests.workloads import Owner, api_group, owner_of
@@ -81,7 +82,7 @@ class _Judge:
             yield _QueueGated(_QUEUE_GATE)
         self._cluster.apply(Pod(pod.metadata, replace(pod.spec, node_name="", scheduling_gates=())))
         yield self._cluster.pods[pod.metadata.key].obstacle
-        self._cluster.remove(Pod, pod.metadata.key)
+        self._cluster.apply(ObjectDeleted(Pod, pod.metadata.key))
         if group or not pod.metadata.annotations.get(GROUP_ANNOTATION):
             yield from self.of_group(group or group_for(pod, Metadata(), DEFAULT_QUEUE))
 
@@ -89,7 +90,7 @@ class _Judge:
         queue = group.spec.queue if group.spec.names_namespace_queue else DEFAULT_QUEUE
         self._cluster.apply(replace(group, spec=replace(group.spec, queue=queue)))
         yield defect_of(self._cluster.jobs[group.metadata.key], knows_network=self._knows_network)
-        self._cluster.remove(PodGroup, group.metadata.key)
+        self._cluster.apply(ObjectDeleted(PodGroup, group.metadata.key))
 
 
 def _group_key(pod: Pod) -> str:

@@ -41,23 +41,21 @@ class Look:
     victims: Victims | None = None
     unhurried: set[Intent] = field(default_factory=set)
     """What the acting scheduler may take long over: a `shuffle` waits for its turn, and a start for a provisioner."""
-    _placed: list[str] = field(default_factory=list)
 
     def take(self, cluster: Cluster, scheduler: Scheduler, now: float) -> Iterator[None]:
-        nominations = cluster.nominations.copy()
-        for _ in range(_MOST_CYCLES):
-            for decision in scheduler.cycle(cluster, now):
-                self._note(cluster, decision)
-                yield
-            if isinstance(decision, Sleep) and decision.until > now:
-                break
-        cluster.undecide((cluster.pods[key] for key in self._placed), nominations)
+        with cluster.transaction() as transaction:
+            transaction.enclose_cycles()
+            for _ in range(_MOST_CYCLES):
+                for decision in scheduler.cycle(cluster, now):
+                    self._note(cluster, decision)
+                    yield
+                if isinstance(decision, Sleep) and decision.until > now:
+                    break
         self.victims = Victims(cluster, (cluster.pods[key] for act, key in self.intents if act is Act.EVICT))
 
     def _note(self, cluster: Cluster, decision: Decision) -> None:
         match decision:
             case Start(job, placements, claims):
-                self._placed += [pod.key for pod, _ in placements]
                 nodes = counted(len({node for _, node in placements}), "node")
                 self.intents.setdefault(Intent(Act.START, job), f"{counted(len(placements), 'pod')} on {nodes}")
                 known = cluster.volumes.catalog.claims

@@ -9,8 +9,8 @@ from http import HTTPStatus
 from typing import Any
 
 from lahar import kube
+from lahar.cluster.allocator import ClaimBinding
 from lahar.cluster.volumes.catalog import Catalog
-from lahar.cluster.volumes.ledger import ClaimBinding
 from lahar.objects import Object
 from lahar.objects.storage import BOUND_BY_CONTROLLER, SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 

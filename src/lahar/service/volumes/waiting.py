@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from lahar import kube
+from lahar.cluster.allocator import ClaimBinding
+from lahar.cluster.events import ClaimsFailed
 from lahar.cluster.reason import VolumeFailed, counted
-from lahar.cluster.volumes.ledger import ClaimBinding
 from lahar.objects import Node, Object, Pod, PodGroup, Unreadable
 from lahar.objects.duration import Duration
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
@@ -189,7 +190,7 @@ class WaitingRoom:
             self._end(each)
             placements += each.start.placements
         for pod, node in placements:
-            self._cluster.give_up_on_volumes(pod.key, pod.uid, why, retry_at, blames_node=node in blamed)
+            self._cluster.apply(ClaimsFailed(pod.key, pod.uid, why, retry_at, blames_node=node in blamed))
         return placements
 
     def _end(self, waiter: _Waiter) -> None:

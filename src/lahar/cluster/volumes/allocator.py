@@ -1,39 +1,70 @@
-"""The nodes on which a shape's volumes can be."""
+"""Volumes as an allocator: the nodes on which a shape's volumes can be, and what victims would free for it."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lahar.cluster import Cluster, Horizon, Node, Pod, Shape, State
-from lahar.cluster.nodes import Amounts, Classes, Mask
-from lahar.cluster.states import Occupancy
+from lahar.cluster.allocator import ClaimBinding
+from lahar.cluster.meter import Horizon
+from lahar.cluster.node import Node
+from lahar.cluster.node_table import NodeTable
+from lahar.cluster.nodes import Amounts, Classes, Mask, Nodes
+from lahar.cluster.pod import Pod
+from lahar.cluster.shape import Shape
+from lahar.cluster.states import Occupancy, State
+from lahar.cluster.volumes.ledger import Volumes
 from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Reach, Wish
-from lahar.scheduler.placement.volume_topology import Pools, VolumeTopology
+from lahar.cluster.volumes.topology import Pools, VolumeTopology
 
 _NO_LIMIT = 2**31
 
 
-class VolumeFit:
-    """Ask it only about shapes that have mounts."""
+class VolumeAllocator:
+    """Answers the scheduler's questions from the ledger of claims. `Allocator` says what each method does."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._volumes = cluster.volumes
-        self._table = cluster.nodes
-        self._topology = VolumeTopology(cluster)
+    def __init__(self, volumes: Volumes, table: NodeTable, nodes: Nodes) -> None:
+        self._volumes = volumes
+        self._table = table
+        self._topology = VolumeTopology(volumes.catalog, table, nodes)
 
-    def mask(self, shape: Shape, horizon: Horizon) -> Mask:
-        return self._all([*self.places(shape), *self.contention(shape, horizon)])
+    @property
+    def bind_timeout(self) -> float:
+        return self._volumes.checks.bind_timeout
 
-    def reachable(self, shape: Shape) -> Mask:
-        """No eviction can add a node to these."""
-        return self._all(self.places(shape))
+    def serves(self, pod: Pod) -> bool:
+        return bool(pod.claims)
 
-    def places(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
+    def add(self, pod: Pod) -> list[Pod]:
+        return self._volumes.add(pod)
+
+    def remove(self, pod: Pod) -> list[Pod]:
+        return self._volumes.remove(pod)
+
+    def move(self, pod: Pod, state: State, node: Node | None) -> None:
+        self._volumes.move(pod, state, node)
+
+    def review(self, pod: Pod) -> None:
+        self._volumes.review(pod)
+
+    def demand_of(self, pod: Pod) -> tuple[Mount, ...]:
+        return self._volumes.mounts_of(pod)
+
+    def unbound_claims(self, pods: Iterable[Pod]) -> tuple[ClaimBinding, ...]:
+        return self._volumes.bindings_for(pods)
+
+    def looks_around(self, shape: Shape) -> bool:
+        return any(mount.is_exclusive for mount in self._mounts(shape))
+
+    def is_settled_by_first_pod(self, shape: Shape) -> bool:
+        return any(mount.shared and isinstance(mount.place, Wish) for mount in self._mounts(shape))
+
+    def reach(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
         """Each cause for which the volumes rule nodes out, and the nodes that pass."""
         topology = self._topology
-        for mount in shape.mounts:
+        for mount in self._mounts(shape):
             match place := self._volumes.place_of(mount):
                 case Reach() if place != ANYWHERE:
                     yield f"out of reach of {_volume_of(mount)}", topology.within(place)
@@ -53,11 +84,11 @@ class VolumeFit:
 
     def contention(self, shape: Shape, horizon: Horizon) -> Iterator[tuple[str, Mask]]:
         """The same for what other pods hold."""
-        for mount in shape.mounts:
+        for mount in self._mounts(shape):
             if mount.is_exclusive and self._holders(mount, horizon):
                 cause = f"barred while another pod uses its ReadWriteOncePod claim {_name(mount)}"
                 yield cause, np.zeros(len(self._table.ordered), np.bool_)
-        for driver in _drivers(shape):
+        for driver in self._drivers(shape):
             if (limits := self._topology.attach_limits(driver)) is not None:
                 # A slot that is free now may be promised for later.
                 over = [self._over(shape, driver, limits, each) for each in {horizon, Horizon.LATER}]
@@ -65,20 +96,22 @@ class VolumeFit:
 
     def most_pods(self, shape: Shape) -> Amounts:
         """The most pods of this shape for which each node has volumes, now or after evictions."""
-        most = self.reachable(shape) * np.int64(_NO_LIMIT)
+        most = np.full(len(self._table.ordered), _NO_LIMIT, np.int64)
+        for _, passes in self.reach(shape):
+            most *= passes
         for mount, wish, supply in self._supplies(shape):
             if not mount.shared:
                 most = np.where(self._topology.can_provision(wish), most, np.minimum(most, supply))
-        own = Counter(mount.driver for mount in shape.mounts if mount.driver and not mount.shared)
+        own = Counter(mount.driver for mount in self._mounts(shape) if mount.driver and not mount.shared)
         for driver, volumes in own.items():
             if (limits := self._topology.attach_limits(driver)) is not None:
                 most = np.minimum(most, limits // volumes)
         return most
 
-    def domains(self, shape: Shape) -> Classes | None:
+    def shared_domains(self, shape: Shape) -> Classes | None:
         """The sets of nodes that could share the volumes which the first pod will settle."""
         rows = []
-        for mount in shape.mounts:
+        for mount in self._mounts(shape):
             if mount.shared and isinstance(wish := self._volumes.place_of(mount), Wish):
                 shelves = self._volumes.stock(wish.class_name).shelves_used(wish)
                 rows.append(np.where(shelves > 0, -shelves, self._topology.segments(wish.class_name, wish.spans_nodes)))
@@ -90,22 +123,24 @@ class VolumeFit:
 
     def rivals(self, shape: Shape) -> set[Pod]:
         """The pods that would have to go before it could use its ReadWriteOncePod claims."""
-        return {pod for mount in shape.mounts if mount.is_exclusive for pod in self._holders(mount, Horizon.LATER)}
+        return {
+            pod for mount in self._mounts(shape) if mount.is_exclusive for pod in self._holders(mount, Horizon.LATER)
+        }
 
-    def slots_short(self, shape: Shape, node: Node) -> dict[Attached, int]:
+    def shortfall(self, shape: Shape, node: Node) -> dict[Hashable, int]:
         """How many more volumes of each driver the node would have to be able to attach, later on."""
-        short = {}
-        for driver in _drivers(shape):
+        short: dict[Hashable, int] = {}
+        for driver in self._drivers(shape):
             limits = self._topology.attach_limits(driver)
             if limits is not None and (over := self._over(shape, driver, limits, Horizon.LATER)[node.index]) > 0:
                 short[Attached(driver)] = int(over)
         return short
 
-    def slots_freed(self, shape: Shape, node: Node, leaving: Iterable[Pod]) -> Counter[Attached]:
+    def freed_by(self, shape: Shape, node: Node, victims: Iterable[Pod]) -> Counter[Hashable]:
         """The slots that these pods would free on the node: those of the volumes that nobody else there needs."""
-        wanted = {mount.shared for mount in shape.mounts}
-        users = Counter(key for pod in leaving if pod.node is node for key, _ in pod.claims if key not in wanted)
-        freed = Counter[Attached]()
+        wanted = {mount.shared for mount in self._mounts(shape)}
+        users = Counter(key for pod in victims if pod.node is node for key, _ in pod.claims if key not in wanted)
+        freed = Counter[Hashable]()
         for key, pods in users.items():
             usage = self._volumes.usages[key]
             if pods == usage.occupants[node][Occupancy.USING] + usage.occupants[node][Occupancy.PROMISED]:
@@ -114,7 +149,7 @@ class VolumeFit:
 
     def _supplies(self, shape: Shape) -> Iterator[tuple[Mount, Wish, Amounts]]:
         by_class: dict[str, list[tuple[Mount, Wish]]] = {}
-        for mount in shape.mounts:
+        for mount in self._mounts(shape):
             if isinstance(wish := self._volumes.place_of(mount), Wish):
                 by_class.setdefault(wish.class_name, []).append((mount, wish))
         for class_name, asked in by_class.items():
@@ -136,7 +171,7 @@ class VolumeFit:
 
     def _over(self, shape: Shape, driver: str, limits: Amounts, horizon: Horizon) -> Amounts:
         """By how many volumes each node would pass its limit. One that has to attach nothing new passes none."""
-        mounts = [mount for mount in shape.mounts if mount.driver == driver]
+        mounts = [mount for mount in self._mounts(shape) if mount.driver == driver]
         new = np.full(len(limits), len(mounts), np.int64)
         passing = Occupancy.LEAVING if horizon is Horizon.NOW else Occupancy.PROMISED
         for usage in (self._volumes.usages[mount.shared] for mount in mounts if mount.shared):
@@ -148,15 +183,11 @@ class VolumeFit:
             new[[node.index for node in there]] -= 1
         return np.where(new > 0, self._table.column(Attached(driver), horizon) + new - limits, 0)
 
-    def _all(self, checks: Iterable[tuple[str, Mask]]) -> Mask:
-        mask = np.ones(len(self._table.ordered), np.bool_)
-        for _, passes in checks:
-            mask &= passes
-        return mask
+    def _mounts(self, shape: Shape) -> tuple[Mount, ...]:
+        return cast(tuple[Mount, ...], shape.allocators[self])
 
-
-def _drivers(shape: Shape) -> Sequence[str]:
-    return sorted({mount.driver for mount in shape.mounts if mount.driver})
+    def _drivers(self, shape: Shape) -> Sequence[str]:
+        return sorted({mount.driver for mount in self._mounts(shape) if mount.driver})
 
 
 def _name(mount: Mount) -> str:

@@ -6,9 +6,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lahar.cluster import Cluster, Horizon
 from lahar.cluster.meter import LARGEST
-from lahar.cluster.nodes import Amounts, Mask
+from lahar.cluster.node_table import NodeTable
+from lahar.cluster.nodes import Amounts, Mask, Nodes
+from lahar.cluster.volumes.catalog import Catalog
 from lahar.cluster.volumes.mounts import ZONE_LABELS, Ordered, Reach, Wish
 from lahar.objects import Object
 from lahar.objects.selectors import Requirement, Requirements
@@ -25,10 +26,10 @@ class Pools(NamedTuple):
 
 
 class VolumeTopology:
-    def __init__(self, cluster: Cluster) -> None:
-        self._catalog = cluster.volumes.catalog
-        self._table = cluster.nodes
-        self._nodes = cluster.view(Horizon.NOW)
+    def __init__(self, catalog: Catalog, table: NodeTable, nodes: Nodes) -> None:
+        self._catalog = catalog
+        self._table = table
+        self._nodes = nodes
 
     def within(self, reach: Reach) -> Mask:
         def read() -> Mask:

@@ -1,0 +1,93 @@
+"""The protocol for things that a pod is given by name along with its node, such as volumes.
+
+Plain resources are only counted. An allocator instead decides which particular thing each pod gets, so it has to say
+where a pod can go, follow the pod through every tentative move, and name what must be written before the bind.
+
+What it gives must follow from where the pods are. Then a transaction that takes a pod off its node also takes back all
+that the pod was given. The scheduler asks an allocator only about the pods and shapes that list it.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from lahar.cluster.meter import Horizon
+    from lahar.cluster.node import Node
+    from lahar.cluster.nodes import Amounts, Classes, Mask
+    from lahar.cluster.pod import Pod
+    from lahar.cluster.shape import Shape
+    from lahar.cluster.states import State
+
+
+class ClaimBinding(NamedTuple):
+    """How an unbound claim is to get its volume."""
+
+    claim: str
+    node: str
+    volume: str = ""
+    """One that exists. Without it, the provisioner is to make one for the node."""
+
+
+class Allocator(Protocol):
+    """Assigns things to pods. Where one has a say, a count of room is only an upper bound, and never a proof of fit."""
+
+    # These methods follow the pods.
+
+    def serves(self, pod: "Pod") -> bool:
+        """Returns whether the pod asks for anything of this allocator's kind."""
+
+    def add(self, pod: "Pod") -> Iterable["Pod"]:
+        """Takes in a pod that has no node yet. Returns the pending pods whose demands have changed with that."""
+
+    def remove(self, pod: "Pod") -> Iterable["Pod"]:
+        """Forgets a pod that has no node. Returns the pending pods whose demands have changed with that."""
+
+    def move(self, pod: "Pod", state: "State", node: "Node | None") -> None:
+        """Assigns or releases what the pod needs. It is called before the pod's record changes."""
+
+    def review(self, pod: "Pod") -> None:
+        """Gives a pending pod an obstacle if it cannot be tried as things stand, or lifts one that it gave."""
+
+    def demand_of(self, pod: "Pod") -> Hashable:
+        """Returns what the pod asks of a node, for its shape. A false value says that any node will do."""
+
+    # These methods say where a shape can go.
+
+    def reach(self, shape: "Shape") -> Iterator[tuple[str, "Mask"]]:
+        """Yields each cause that rules out nodes whatever runs on them, with the nodes that pass."""
+
+    def contention(self, shape: "Shape", horizon: "Horizon") -> Iterator[tuple[str, "Mask"]]:
+        """Yields each cause that rules out nodes because of what other pods hold, with the nodes that pass."""
+
+    def most_pods(self, shape: "Shape") -> "Amounts":
+        """Returns the most pods of the shape that each node could be given, now or after evictions."""
+
+    def looks_around(self, shape: "Shape") -> bool:
+        """Returns whether a pod on another node can keep this shape out."""
+
+    def is_settled_by_first_pod(self, shape: "Shape") -> bool:
+        """Returns whether the first pod's node decides where the others may go, as it does for a shared volume."""
+
+    def shared_domains(self, shape: "Shape") -> "Classes | None":
+        """For such a shape, returns the sets of nodes that its pods could share."""
+
+    # These methods serve the search for victims.
+
+    def rivals(self, shape: "Shape") -> set["Pod"]:
+        """Returns the pods, on any node, that must all go before this shape can start."""
+
+    def shortfall(self, shape: "Shape", node: "Node") -> Mapping[Hashable, int]:
+        """Returns how much the node would lack of each thing, once the terminating pods have gone."""
+
+    def freed_by(self, shape: "Shape", node: "Node", victims: Iterable["Pod"]) -> Counter[Hashable]:
+        """Returns how much of that these victims would free together."""
+
+    # These say what is to be written before a bind.
+
+    def unbound_claims(self, pods: Iterable["Pod"]) -> tuple[ClaimBinding, ...]:
+        """Returns the claims that must be bound before these pods, which have their nodes, can be."""
+
+    @property
+    def bind_timeout(self) -> float:
+        """The seconds for which pods may keep their nodes while those claims are bound."""

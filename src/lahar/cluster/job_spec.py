@@ -1,0 +1,45 @@
+"""What a job's owner has declared, in terms that belong to no one API.
+
+Volcano's PodGroup is one way to declare a gang, and `podgroups.py` reads it into these values. The scheduler sees only
+the values, so another kind of gang needs only another reader.
+"""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from lahar.objects.resources import Resources
+from lahar.objects.volcano import NetworkTopology, Phase, SubGroupPolicy
+
+
+class JobSpec(Struct, frozen=True):
+    """The minimums, queue, topology and marks of a job. The defaults describe pods that nothing declares."""
+
+    min_member: int = 0
+    min_by_role: Mapping[str, int] = {}
+    min_resources: Resources | None = None
+    """What its minimum takes from nodes, if it says so."""
+    quota_resources: Resources | None = None
+    """Its minimum as it was written, under the keys that a ResourceQuota uses."""
+    queue: str = ""
+    priority_class: str = ""
+    topology: NetworkTopology | None = None
+    subgroup_policies: tuple[SubGroupPolicy, ...] = ()
+    runtime: float | None = None
+    """The seconds for which it expects to run."""
+    preemptable: bool | None = None
+    """This is None if it does not say."""
+    unsupported: str | None = None
+    """A hard rule that Lahar cannot check, in words."""
+    has_eager_controller: bool = False
+    """Whether its pods are created without waiting for admission, as those of Kubernetes' own workloads are."""
+
+
+class StoredStatus(Struct, frozen=True):
+    """What a scheduler has written on the job's object, and so what a new process can know of the job's past."""
+
+    phase: Phase = Phase.PENDING
+    broken_since: float | None = None
+    """The time from which it has been running under its minimum."""
+    evicting_pods_created_by: float | None = None
+    """If this is given, the job was being evicted whole, and the pods that are no younger than this were to go."""

@@ -1,0 +1,76 @@
+"""Reads Volcano's PodGroup into a job's spec and status. No other part of the core knows what is in one."""
+
+from functools import lru_cache
+
+from lahar.cluster.job import Job
+from lahar.cluster.job_spec import JobSpec, StoredStatus
+from lahar.objects import PodGroup
+from lahar.objects.duration import Duration
+from lahar.objects.literals import as_integer, is_true
+from lahar.objects.meta import find_condition
+from lahar.objects.owners import kind_of
+from lahar.objects.quantity import CPU, MEMORY, PODS
+from lahar.objects.resources import Resources
+from lahar.objects.volcano import EVICTING_ANNOTATION, PREEMPTABLE_KEY, RUNTIME_ANNOTATION, Phase
+
+_PHASES = {phase.value: phase for phase in Phase}
+_PLAIN_STATUSES = {phase: StoredStatus(phase) for phase in Phase}
+
+
+def podgroup_of(job: Job) -> PodGroup | None:
+    """Returns the job's PodGroup, for the code that writes to it."""
+    return job.source if isinstance(job.source, PodGroup) else None
+
+
+def read_spec(group: PodGroup) -> JobSpec:
+    meta, spec = group.metadata, group.spec
+    mark, owner = meta.setting(PREEMPTABLE_KEY), meta.controller
+    return JobSpec(
+        min_member=spec.min_member,
+        min_by_role=spec.min_task_member,
+        min_resources=None if spec.min_resources is None else _node_resources(spec.min_resources),
+        quota_resources=spec.min_resources,
+        queue=spec.queue,
+        priority_class=spec.priority_class_name,
+        topology=spec.network_topology,
+        subgroup_policies=spec.sub_group_policy,
+        runtime=Duration.positive(meta.annotations.get(RUNTIME_ANNOTATION)),
+        preemptable=None if mark is None else is_true(mark),
+        unsupported=_newer_rule(group),
+        has_eager_controller=owner is not None and kind_of(owner) is not None,
+    )
+
+
+def read_status(group: PodGroup) -> StoredStatus:
+    phase, mark = _PHASES.get(group.status.phase, Phase.PENDING), group.metadata.annotations.get(EVICTING_ANNOTATION)
+    if phase is not Phase.UNKNOWN and mark is None:
+        return _PLAIN_STATUSES[phase]
+    return StoredStatus(phase, _waiting_since(group) if phase is Phase.UNKNOWN else None, as_integer(mark))
+
+
+def _waiting_since(group: PodGroup) -> float | None:
+    """Returns the time of its `Unschedulable` condition. Volcano leaves stale ones, but with `Scheduled` beside."""
+    waiting, scheduled = (find_condition(group.status.conditions, kind) for kind in ("Unschedulable", "Scheduled"))
+    if not (waiting and waiting.status == "True" and waiting.last_transition_time):
+        return None
+    return None if scheduled and scheduled.status == "True" else waiting.last_transition_time.timestamp()
+
+
+def _newer_rule(group: PodGroup) -> str | None:
+    """Names a hard rule of Volcano v1.16 that it has. To start the job without it would break the rule in silence."""
+    if group.spec.topology_affinity and group.spec.topology_affinity.is_hard:
+        return "the required terms of its topologyAffinity"
+    return f"the NamespaceQueue {group.spec.queue}" if group.spec.names_namespace_queue else None
+
+
+@lru_cache(maxsize=1024)
+def _node_resources(stated: Resources) -> Resources:
+    """Controllers write `minResources` with quota keys: `cpu` beside `requests.cpu`, `limits.cpu`, `count/pods`."""
+    amounts = {name.removeprefix("requests."): amount for name, amount in stated.items()} | stated
+    return Resources((name, amount) for name, amount in amounts.items() if amount and _is_node_resource(name))
+
+
+def _is_node_resource(name: str) -> bool:
+    if name.startswith(("requests.", "limits.", "count/")) or ".storageclass.storage.k8s.io/" in name:
+        return False
+    return name in (CPU, MEMORY, PODS, "ephemeral-storage") or name.startswith("hugepages-") or "/" in name

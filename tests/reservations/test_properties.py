@@ -137,7 +137,7 @@ def of_many_kinds(seed, queues=("default",), *, are_honest=True):
 
 
 def expected(world):
-    return [(each.job.key, each.start) for each in world.scheduler.context.reservations]
+    return [(job.key, start) for job, start in world.scheduler.inspect().reserved_starts().items()]
 
 
 @seeds

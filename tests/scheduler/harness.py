@@ -96,6 +96,7 @@ class World:
         pending = self._pending()
         decisions = list(self.scheduler.cycle(self.cluster, self.now))
         validate(self.cluster)
+        self.scheduler.inspect().validate()
         outcome = Outcome.of(decisions)
         outcome.decisions = decisions
         # Every trial that was not kept has been undone.

@@ -42,7 +42,7 @@ def queued_in(world):
 
 
 def reservations_of(world):
-    return [(each.job.key, each.start) for each in world.scheduler.context.reservations]
+    return [(job.key, start) for job, start in world.scheduler.inspect().reserved_starts().items()]
 
 
 def pods_of(churn, job):
@@ -132,7 +132,7 @@ def assert_decisions_are_sound(churn, outcome, gone):
 @seeds
 def test_every_bind_and_eviction_is_sound_and_no_short_cut_changes_a_decision(seed):
     churn = Churn(seed)
-    quick, plain = churn.watch(), churn.watch(remember_failures=False)
+    quick, plain = churn.watch(), churn.watch(short_cuts=False)
     for _ in range(STEPS * 2):
         outcome = cycle_alike(quick, plain)
         assert quick.shown(lambda job: (job.phase, job.promised)) == plain.shown(lambda job: (job.phase, job.promised))
@@ -207,10 +207,11 @@ def test_the_scheduler_comes_to_rest_with_a_reason_for_every_pod_that_waits(seed
         assert told.keys() == {key_of(pod)[1] for pod in ours if "nodeName" not in pod["spec"]}
         assert "NotTried" not in told.values()
         # The first reservation waits for some pod to leave, or for room that is kept for another job.
-        first = next(iter(world.scheduler.context.reservations), None)
-        if first and first.start == -inf and not world.cluster.nodes.leaving:
-            assert first.job_class.reason.code == "QueueShare" or world.scheduler.context.vacancies.fences(
-                first.job_class
+        inspection = world.scheduler.inspect()
+        first, start = next(iter(inspection.reserved_starts().items()), (None, inf))
+        if start == -inf and not world.cluster.nodes.leaving:
+            assert "QueueShare" in world.scheduler.reason_of(first).why.code or inspection.is_kept_from_a_lost_node(
+                first
             )
         churn.evict(queued_in(world))
 

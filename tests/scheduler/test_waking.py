@@ -2,7 +2,6 @@
 
 import pytest
 
-from lahar.scheduler.pending.job_class import Stage
 from testbed.builders import gang, group, node, pod, priority_class, quantities, queue
 from tests.scheduler.evicting import terminating
 from tests.scheduler.harness import NOW, World, config
@@ -21,7 +20,7 @@ def after_a_second_look(*manifests, **options):
 
 def asleep(*manifests, **options):
     world = after_a_second_look(*manifests, **options)
-    assert any(map(world.scheduler.context.backlog.asleep, Stage))
+    assert any(map(world.scheduler.inspect().is_asleep, world.cluster.jobs.values()))
     return world
 
 

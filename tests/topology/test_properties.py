@@ -15,9 +15,8 @@ def test_equal_pods_get_the_lowest_tier_that_there_is_and_no_count_rules_out_wha
         if puzzle.is_uniform:
             assert (span(puzzle.tree, places) if places else None) == lowest
         if not places:
-            context = world.scheduler.context
-            [need] = context.backlog.pending_pods(world.cluster.jobs["default/g"]).needs()
-            lacks_room = context.search.lacks_room(need)
+            inspection = world.scheduler.inspect()
+            lacks_room = inspection.lacks_room(inspection.need_of(world.cluster.jobs["default/g"]))
             assert lacks_room if puzzle.is_uniform else not (lacks_room and lowest)
 
 

@@ -16,7 +16,8 @@ def lasting(name, hours, **fields):
 def reserve(*manifests):
     world = World(manifests, config=RESERVING)
     binds = world.cycle().binds
-    return binds, [(each.job.name, (each.start - NOW) / 3600) for each in world.scheduler.context.reservations]
+    starts = world.scheduler.inspect().reserved_starts()
+    return binds, [(job.name, (start - NOW) / 3600) for job, start in starts.items()]
 
 
 def test_the_rack_that_is_free_first_is_kept_and_only_a_short_job_may_use_it_until_then():

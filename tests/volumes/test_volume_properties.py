@@ -26,7 +26,7 @@ class History:
         start = [local_class(), storage_class("made"), priority_class("high", 10)]
         start += [node(name, gpu=2, labels={ZONE: name[0]}) for name in NAMES]
         start += [csi_node(name, limit) for name, limit in self.limits.items()]
-        self.worlds = [World(start, config=LAYOUT, remember_failures=each) for each in (True, False)]
+        self.worlds = [World(start, config=LAYOUT, short_cuts=each) for each in (True, False)]
 
     def apply(self, *manifests):
         for world in self.worlds:

@@ -28,27 +28,27 @@ def validate(cluster: Cluster) -> None:
     _check_volumes(cluster)
 
 
-def _expect(what: str, kept: object, actual: object) -> None:
+def expect(what: str, kept: object, actual: object) -> None:
     if kept != actual:
         raise InconsistentStateError(f"{what}: kept {kept!r}, but the records give {actual!r}")
 
 
 def _check_jobs(cluster: Cluster) -> None:
     members = {(job, pod) for job in cluster.jobs.values() for pod in job.pods}
-    _expect("job members", members, {(pod.job, pod) for pod in cluster.pods.values() if pod.job})
+    expect("job members", members, {(pod.job, pod) for pod in cluster.pods.values() if pod.job})
     for job in cluster.jobs.values():
         allocated, demand = Tally(), Tally()
         for pod in job.pods:
             allocated.add(pod.charge, pod.state in CHARGED)
             demand.add(pod.charge, pod.state in DEMANDING)
-        _expect(f"{job} is in use", True, bool(job.source or job.problem or job.pods))
-        _expect(f"{job} allocated and demand", (job.allocated, job.demand), (allocated, demand))
-        _expect(f"{job} states", +Counter({s: job.count(s) for s in State}), Counter(pod.state for pod in job.pods))
+        expect(f"{job} is in use", True, bool(job.source or job.problem or job.pods))
+        expect(f"{job} allocated and demand", (job.allocated, job.demand), (allocated, demand))
+        expect(f"{job} states", +Counter({s: job.count(s) for s in State}), Counter(pod.state for pod in job.pods))
         ready = Counter(pod.role for pod in job.pods if pod.state in READY)
-        _expect(f"{job} ready", ({role: job.ready(role) for role in ready}, job.ready()), (ready, ready.total()))
+        expect(f"{job} ready", ({role: job.ready(role) for role in ready}, job.ready()), (ready, ready.total()))
         if kept := job.subgroups:
             fresh = Subgroups(job.spec.subgroup_policies, job.pods)
-            _expect(f"{job} subgroups", vars(kept), vars(fresh))
+            expect(f"{job} subgroups", vars(kept), vars(fresh))
 
 
 def _check_queues(cluster: Cluster) -> None:
@@ -58,28 +58,28 @@ def _check_queues(cluster: Cluster) -> None:
         for job in jobs:
             allocated.add(job.allocated)
             demand.add(job.demand)
-        _expect(f"{queue} is in use", True, queue.exists or bool(jobs))
-        _expect(f"{queue} books", (queue.allocated, queue.demand, set(queue.jobs)), (allocated, demand, set(jobs)))
+        expect(f"{queue} is in use", True, queue.exists or bool(jobs))
+        expect(f"{queue} books", (queue.allocated, queue.demand, set(queue.jobs)), (allocated, demand, set(jobs)))
         placed = Counter(job.priority for job in jobs for pod in job.pods if pod.state in PLACED)
         unevictable = sum((job.unevictable_with() for job in jobs), NOTHING).beyond(NOTHING)
-        _expect(f"{queue} unevictable", queue.unevictable, unevictable)
+        expect(f"{queue} unevictable", queue.unevictable, unevictable)
         lingering = [pod.charge for job in jobs for pod in job.pods if pod.state is State.LINGERING]
-        _expect(f"{queue} lingering", queue.lingering, sum(lingering, NOTHING))
-        _expect(f"{queue} placed", queue.placed, placed)
+        expect(f"{queue} lingering", queue.lingering, sum(lingering, NOTHING))
+        expect(f"{queue} placed", queue.placed, placed)
         below = Tally()
         for other in cluster.queues.values():
             below.add(other.allocated, queue in other.ancestors)
-        _expect(f"{queue} below", queue.below, below)
+        expect(f"{queue} below", queue.below, below)
 
 
 def _check_nodes(cluster: Cluster) -> None:
     table = cluster.nodes
     on_nodes = {(pod.node, pod) for pod in cluster.pods.values() if pod.state in OCCUPANCY}
-    _expect("seats", {(node, pod) for node in table for pod in node.pods}, on_nodes)
-    _expect("order", [node.name for node in table.ordered], sorted(node.name for node in table if node.facts))
+    expect("seats", {(node, pod) for node in table for pod in node.pods}, on_nodes)
+    expect("order", [node.name for node in table.ordered], sorted(node.name for node in table if node.facts))
     total, used, unqueued, leaving = Tally(), Tally(), Tally(), 0
     for node in table:
-        _expect(f"{node} is in use", True, bool(node.facts or node.pods))
+        expect(f"{node} is in use", True, bool(node.facts or node.pods))
         if node.facts:
             total.add(node.facts.allocatable, node.facts.is_open)
             for pod in node.pods:
@@ -88,13 +88,13 @@ def _check_nodes(cluster: Cluster) -> None:
                 unqueued.add(pod.shape.request, pod.job is None and pod.state is not State.RELEASING)
                 leaving += pod.state is State.RELEASING
     overfilled = {node: overfill for node in table if (overfill := overfill_of(node, table.meters, table.total))}
-    _expect("overfilled nodes", table.overfilled.keys() - table.unchecked, overfilled.keys() - table.unchecked)
+    expect("overfilled nodes", table.overfilled.keys() - table.unchecked, overfilled.keys() - table.unchecked)
     for overfill in table.overfilled.values():
         for kept, excess in ((total, overfill.total), (used, overfill.used), (unqueued, overfill.unqueued)):
             kept.add(excess, -1)
-    _expect("totals", (table.total, table.used, table.unqueued, table.leaving), (total, used, unqueued, leaving))
+    expect("totals", (table.total, table.used, table.unqueued, table.leaving), (total, used, unqueued, leaving))
     images = {(image, node, size) for node in table if node.facts for image, size in node.facts.images.items()}
-    _expect("images", {(image, *held) for image in table.holders for held in table.holders[image].items()}, images)
+    expect("images", {(image, *held) for image in table.holders for held in table.holders[image].items()}, images)
 
 
 def _attachments(cluster: Cluster) -> defaultdict[Hashable, Meter]:
@@ -122,54 +122,54 @@ def _check_meters(cluster: Cluster) -> None:
                     fresh[selector].add((node,), occupancy, 1)
     for key in {*fresh, *cluster.nodes.meters}:
         kept = cluster.nodes.meters.get(key, Meter())
-        _expect(f"meter {key}", kept.by_node, fresh[key].by_node)
+        expect(f"meter {key}", kept.by_node, fresh[key].by_node)
         if kept.columns:
             columns = fresh[key].build_columns(len(cluster.nodes.ordered))
-            _expect(f"columns {key}", [each.tolist() for each in kept.columns], [each.tolist() for each in columns])
+            expect(f"columns {key}", [each.tolist() for each in kept.columns], [each.tolist() for each in columns])
 
 
 def _check_selectors(cluster: Cluster) -> None:
     neighbours, pods = cluster.neighbours, cluster.pods.values()
     users = Counter(selector for pod in pods for selector in pod.shape.terms.selectors)
-    _expect("selectors in use", dict(neighbours.users), dict(users))
+    expect("selectors in use", dict(neighbours.users), dict(users))
     terms = sum(neighbours.symmetric_terms.values(), Counter())
-    _expect("terms in use", terms, Counter(term for pod in pods for term in pod.shape.terms.symmetric))
+    expect("terms in use", terms, Counter(term for pod in pods for term in pod.shape.terms.symmetric))
     matches = {(selector, pod) for selector in users for pod in pods if neighbours.matches(selector, pod)}
-    _expect("selector index", {(each, pod) for pod in pods for each in neighbours.selectors_matching(pod)}, matches)
-    _expect("label index", {(each, pod) for each in users for pod in neighbours.pods_near(each)} & matches, matches)
+    expect("selector index", {(each, pod) for pod in pods for each in neighbours.selectors_matching(pod)}, matches)
+    expect("label index", {(each, pod) for each in users for pod in neighbours.pods_near(each)} & matches, matches)
     indexed = {pod for each in users for pod in neighbours.pods_near(each)}
-    _expect("pods in the label index", indexed - set(pods), set())
+    expect("pods in the label index", indexed - set(pods), set())
 
 
 def _check_evictions(cluster: Cluster) -> None:
     pods = cluster.pods.values()
     leaving = {pod for pod in pods if pod.state is State.RELEASING and pod.deletion_deadline is None}
     stranded = {pod for pod in pods if OCCUPANCY.get(pod.state) is Occupancy.STUCK}
-    _expect("queued victims", cluster.evictions.queued.keys() - stranded, leaving)
-    _expect("stranded pods", cluster.nodes.stuck, {pod for pod in stranded if pod.node and pod.node.facts})
-    _expect("nominated pods", cluster.nominations.keys() - {pod for pod in pods if pod.state is State.PENDING}, set())
+    expect("queued victims", cluster.evictions.queued.keys() - stranded, leaving)
+    expect("stranded pods", cluster.nodes.stuck, {pod for pod in stranded if pod.node and pod.node.facts})
+    expect("nominated pods", cluster.nominations.keys() - {pod for pod in pods if pod.state is State.PENDING}, set())
 
 
 def _check_volumes(cluster: Cluster) -> None:
     volumes, pods = cluster.volumes, [pod for pod in cluster.pods.values() if pod.claims]
     users = {(key, pod) for key, usage in volumes.usages.items() for pod in usage.pods}
-    _expect("users of claims", users, {(key, pod) for pod in pods for key, _ in pod.claims})
-    _expect("pending pods with claims", volumes.pending, {pod for pod in pods if pod.state is State.PENDING})
+    expect("users of claims", users, {(key, pod) for pod in pods for key, _ in pod.claims})
+    expect("pending pods with claims", volumes.pending, {pod for pod in pods if pod.state is State.PENDING})
     for key, usage in volumes.usages.items():
         on_nodes = [(pod.node, OCCUPANCY[pod.state]) for pod in usage.pods if pod.state in OCCUPANCY]
         occupants = Counter(
             (node, Occupancy.USING if occupancy is Occupancy.STUCK else occupancy) for node, occupancy in on_nodes
         )
         kept = Counter((node, occupancy) for node, each in usage.occupants.items() for occupancy in each.elements())
-        _expect(f"claim {key}", (kept, usage.driver), (occupants, volumes.catalog.driver_of(key)))
-        _expect(f"claim {key} is in use", True, bool(usage.pods and (occupants or not usage.choice)))
+        expect(f"claim {key}", (kept, usage.driver), (occupants, volumes.catalog.driver_of(key)))
+        expect(f"claim {key} is in use", True, bool(usage.pods and (occupants or not usage.choice)))
     chosen = [usage.choice.volume for usage in volumes.usages.values() if usage.choice and usage.choice.volume]
-    _expect("chosen volumes", sorted(volumes.chosen), sorted(chosen))
+    expect("chosen volumes", sorted(volumes.chosen), sorted(chosen))
     ordered = Counter[tuple[str, str]]()
     for usage in volumes.usages.values():
         if usage.choice and usage.order:
             ordered[usage.order.class_name, usage.choice.node] += usage.order.size
     booked = {(of, node): size for of, by_node in volumes.ordered.items() for node, size in by_node.items()}
-    _expect("ordered volumes", booked, dict(+ordered))
+    expect("ordered volumes", booked, dict(+ordered))
     free = {name for name, each in volumes.catalog.volumes.items() if each.is_free and volumes.checks.binding}
-    _expect("stock", {name for stock in volumes.stocks.values() for name in stock.names()}, free - volumes.chosen)
+    expect("stock", {name for stock in volumes.stocks.values() for name in stock.names()}, free - volumes.chosen)

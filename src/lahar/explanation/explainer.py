@@ -31,7 +31,7 @@ def explain(subject: Subject, inputs: Inputs, progress: Progress = ignore_progre
     if subject.job not in (cluster := inputs.cluster(progress=progress)).jobs:
         return told(Missing("PodGroup", subject.job), Stage.IGNORED)
     trials = Trials(inputs, cluster, Goal(subject.job, subject.pod.metadata.key if subject.pod else None), progress)
-    answer, job, context = standing_of(trials), trials.job, trials.scheduler.context
+    answer, job, inspection = standing_of(trials), trials.job, trials.scheduler.inspect()
     plan, status, outcome = trials.baseline
     has_own_obstacle = subject.pod and trials.cluster.pods[subject.pod.metadata.key].obstacle
     if outcome is Outcome.PROMISED:
@@ -39,10 +39,10 @@ def explain(subject: Subject, inputs: Inputs, progress: Progress = ignore_progre
     if outcome or has_own_obstacle or not (reason := status.reason):
         return answer
 
-    if context.backlog.can_be_tried(job):
-        shortfall = Shortfall(job, reason, context)
+    if inspection.can_be_tried(job):
+        shortfall = Shortfall(job, reason, inspection)
         answer.needs, answer.lacks, answer.fit = shortfall.needs, shortfall.lacks(), shortfall.fit()
-        answer.line = line_of(job, plan, context)
+        answer.line = line_of(job, plan, inspection)
         answer.ever = prospect_of(trials)
         answer.room, everybody = (shortfall.room(), shortfall.holders_of(PODS)) if answer.ever.fits else (None, None)
         _offer_changes(answer, trials, shortfall.needs.resources)

@@ -37,7 +37,7 @@ class JobLevers:
         assert group
         self._group, self._ready = group, job.ready()
         self._now = trials.inputs.now
-        self._network = trials.scheduler.context.placer.network
+        self._network = trials.scheduler.inspect().network
         self._requests = [pod.shape.request for pod in job.pods if pod.state is not State.FAILED]
         pods = (each.metadata for each in trials.inputs.objects if isinstance(each, objects.Pod))
         owned = next((pod for pod in pods if group_key_of(pod) == job.key and pod.controller), self._group.metadata)

@@ -8,15 +8,15 @@ from lahar.explanation.answer import Line
 from lahar.explanation.causes import cause_of
 from lahar.plugins.common.queue_limits import QueueClosed
 from lahar.report.plan import Plan
-from lahar.scheduler.cycle import Context
+from lahar.scheduler.inspection import Inspection
 
 
-def line_of(job: Job, plan: Plan, context: Context) -> Line:
+def line_of(job: Job, plan: Plan, inspection: Inspection) -> Line:
     """By the policy's own orders, among the jobs that could use a turn."""
     assert job.queue
-    policy, jobs = context.policy, context.cluster.jobs
+    policy, jobs = inspection.policy, inspection.cluster.jobs
     waiting = [jobs[status.key] for status, _ in plan.waiting if not status.promised]
-    waiting = [each for each in waiting if each is not job and context.backlog.can_be_tried(each)]
+    waiting = [each for each in waiting if each is not job and inspection.can_be_tried(each)]
     turn, queue_turn = policy.line_order(job), policy.queue_order(job.queue)
     neighbours = sorted((policy.line_order(each), each.key) for each in waiting if each.queue is job.queue)
     ahead = [key for theirs, key in neighbours if theirs < turn]

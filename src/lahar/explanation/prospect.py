@@ -10,7 +10,7 @@ from lahar.explanation.trials import Attempt, Outcome, Trials
 from lahar.objects import Object, Unreadable
 from lahar.report.plan import Plan
 from lahar.report.text import abridged
-from lahar.scheduler.actions.claiming import PreemptionAction
+from lahar.scheduler.actions.preempt import PreemptionAction
 
 _NOT_YET_BOUND = (State.PENDING, State.PROMISED, State.BINDING)
 

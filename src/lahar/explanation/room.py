@@ -18,10 +18,9 @@ from lahar.objects.volcano import Phase
 from lahar.plugins.common.queue_limits import QueueLimit
 from lahar.plugins.overcommit import ClusterFull
 from lahar.plugins.resourcequota import QuotaExceeded
-from lahar.scheduler.cycle import Context
+from lahar.scheduler.inspection import Inspection
 from lahar.scheduler.model.reasons import NoNodeFits
 from lahar.scheduler.placement.domain_reasons import NoDomainFits
-from lahar.scheduler.placement.search import Found
 
 RESIDENTS = "DaemonSets and static pods"
 
@@ -32,11 +31,10 @@ _Holding = tuple[Job | str, str, int]
 class Shortfall:
     """Of one waiting job, as the cycle left the cluster."""
 
-    def __init__(self, job: Job, reason: Reason, context: Context) -> None:
+    def __init__(self, job: Job, reason: Reason, inspection: Inspection) -> None:
         self._job, self._reason, self._cause = job, reason, cause_of(reason)
-        self._context = context
-        self._pending_pods = context.backlog.pending_pods(job)
-        self._need = need = next(iter(self._pending_pods.needs()), None)
+        self._inspection = inspection
+        self._need = need = inspection.need_of(job)
         self.needs = (
             Needs(need.size, need.first_choice()) if need else Needs(job.spec.min_member, job.min_resources or NOTHING)
         )
@@ -57,10 +55,9 @@ class Shortfall:
         if not (need := self._need):
             return None
         is_told = isinstance(self._cause, NoNodeFits)
-        outcome = self._cause if is_told else self._context.search.find_nodes(self._pending_pods, need, lambda _: None)
-        if isinstance(outcome, Found):
-            outcome.trial.undo()
-            later = "" if outcome.horizon is Horizon.NOW else " once terminating pods have gone"
+        outcome = self._cause if is_told else self._inspection.try_nodes(self._job, need)
+        if isinstance(outcome, Horizon):
+            later = "" if outcome is Horizon.NOW else " once terminating pods have gone"
             return Fit(need.size, (), f"they have room for it{later}")
         if not isinstance(outcome, NoNodeFits):
             return Fit(0, (), str(outcome))
@@ -74,7 +71,7 @@ class Shortfall:
 
     def holders_of(self, resource: str) -> Room | None:
         """In the queue or namespace whose limit it is, or else on the nodes that the job could use."""
-        cause, cluster = self._cause, self._context.cluster
+        cause, cluster = self._cause, self._inspection.cluster
         if isinstance(cause, QuotaExceeded):
             where, holdings = f"in namespace {self._job.namespace}", list(self._in_namespace(resource))
         elif isinstance(cause, QueueLimit) and cause.is_capability:
@@ -87,7 +84,7 @@ class Shortfall:
 
     def _nodes_at_issue(self) -> tuple[str, Mask]:
         """For a job that is bound to one domain, those of the domain that comes nearest to holding it."""
-        usable, network = self._usable(), self._context.placer.network
+        usable, network = self._usable(), self._inspection.network
         for confinement in self._cause.confinements[-1:] if isinstance(self._cause, NoDomainFits) else ():
             best = [at for at, domain in enumerate(network.domains) if domain.name == confinement.best]
             return f"in {confinement.best}", usable & network.mask(*best)
@@ -95,14 +92,11 @@ class Shortfall:
 
     def _usable(self) -> Mask:
         if not (need := self._need):
-            return self._context.cluster.view(Horizon.LATER).is_open()
-        placer = self._context.placer
-        room = placer.suited_to(need)
-        useful = placer.nodes_for(need, room)
-        return np.logical_or.reduce([counts > 0 for counts in room.values()]) if useful is None else useful
+            return self._inspection.cluster.view(Horizon.LATER).is_open()
+        return self._inspection.nodes_suited_to(need)
 
     def _free_in_all(self, failure: NoNodeFits) -> str:
-        usable, nodes = self._usable(), self._context.cluster.view(Horizon.LATER)
+        usable, nodes = self._usable(), self._inspection.cluster.view(Horizon.LATER)
         if not usable.any():
             return "none suits its pods"
         suitable = f"{int(usable.sum()):,} of {len(usable):,} suit its pods"
@@ -114,20 +108,20 @@ class Shortfall:
 
     def _in_namespace(self, key: str) -> Iterator[_Holding]:
         """A quota counts pods from their creation."""
-        for job in self._context.cluster.jobs.values():
+        for job in self._inspection.cluster.jobs.values():
             if job.namespace == self._job.namespace:
                 granted = job.spec.quota_resources if job.phase is Phase.INQUEUE else None
                 state = _state_of(job) if job.allocated else "admitted" if job.phase is Phase.INQUEUE else "waiting"
                 yield job, state, max(job.demand[resource_of(key)], granted[key] if granted else 0)
 
     def _in_queue(self, top: Queue, resource: str) -> Iterator[_Holding]:
-        for queue in self._context.cluster.queues.values():
+        for queue in self._inspection.cluster.queues.values():
             if top in (queue, *queue.ancestors):
                 yield from ((job, _state_of(job), job.allocated[resource]) for job in queue.jobs)
 
     def _on_nodes(self, usable: Mask, resource: str) -> Iterator[_Holding]:
         """Pods that are leaving hold nothing that it could wait for."""
-        held, nodes = Counter[Job | str](), self._context.cluster.nodes.ordered
+        held, nodes = Counter[Job | str](), self._inspection.cluster.nodes.ordered
         for index in np.flatnonzero(usable).tolist():
             for pod in nodes[index].pods:
                 if pod.state is not State.RELEASING:
@@ -138,7 +132,7 @@ class Shortfall:
         """At admission, what was granted to others counts although they do not use it yet."""
         if self._job.phase is not Phase.PENDING or isinstance(self._cause, NoNodeFits):
             return
-        for job in self._context.commitments.owed_jobs():
+        for job in self._inspection.owed_jobs():
             is_counted = job.queue and (top is None or top in (job.queue, *job.queue.ancestors))
             if is_counted and job.min_resources:
                 yield job, "admitted", job.min_resources.beyond(job.allocated)[resource]

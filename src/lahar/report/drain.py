@@ -14,7 +14,7 @@ from lahar.report.listing import Listing, spread_over
 from lahar.report.plan import Plan
 from lahar.report.text import abridged
 from lahar.scheduler import Scheduler
-from lahar.scheduler.preemption.rules import Guards
+from lahar.scheduler.evictions import Guards
 
 
 class Fate(StrEnum):
@@ -60,7 +60,7 @@ def obstacles_to(drain: Drain, cluster: Cluster, scheduler: Scheduler) -> dict[R
     found: dict[Reason, list[str]] = {}
     for pod, reason in drain.obstacles():
         found.setdefault(reason, []).append(pod.metadata.key)
-    guards = Guards(scheduler.context.policy)
+    guards = Guards(scheduler.inspect().policy)
     for record in (cluster.pods[pod.metadata.key] for pod in drain.displaced):
         why = guards.against([record], None) if record.job and record.job.queue else None
         if why and why.code != OverBudget.code:

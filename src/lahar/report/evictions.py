@@ -7,12 +7,14 @@ from lahar.framework.policy import Policy
 from lahar.framework.switches import Switch
 from lahar.objects.duration import Duration, Period
 from lahar.scheduler import Configuration
-from lahar.scheduler.actions.claiming import PreemptionAction
+from lahar.scheduler.actions.preempt import PreemptionAction
 from lahar.scheduler.actions.shuffle import Shuffle
-from lahar.scheduler.actions.user_action import Hosted, make_action
+from lahar.scheduler.actions.user_action import Hosted
+from lahar.scheduler.config.entries import make_action
+from lahar.scheduler.evictions import Guards
 from lahar.scheduler.model.settings import Brake
 from lahar.scheduler.pending.broken_gangs import WAIT_AT_START, WAIT_AT_WORK
-from lahar.scheduler.preemption.rules import Guards, PreemptionRules
+from lahar.scheduler.preemption.rules import PreemptionRules
 
 _BRAKES = {Brake.ON: "", Brake.REPORT: " (only reported)", Brake.OFF: " (switched off)"}
 

@@ -1,187 +1,448 @@
-"""What actions work with. It lives as long as its scheduler and its cluster."""
+"""`Cycle` is the one door through which actions read the scheduler's state and change it.
 
-from collections.abc import Container, Iterator, Sequence
+An action decides what to try, and for whom. The cycle holds the job to the right rules, has the search made, and keeps
+every index in step with what is decided. Only its verbs do that: `admit`, `place`, `victim_search`, `reserve`,
+`commit`, `evict` and `withdraw`.
+"""
+
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from functools import partial
+from itertools import chain
 from math import inf
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from lahar.cluster import Cluster, Horizon, Job, Pod, Reason
+from lahar.cluster import Cluster, Horizon, Job, Pod, Reason, State
+from lahar.cluster.states import LONGEST_WAIT_FOR_VICTIM
+from lahar.cluster.transaction import Transaction
 from lahar.framework.policy import Policy
-from lahar.objects.resources import Resources
-from lahar.scheduler.actions.repair_gangs import BrokenGangs
-from lahar.scheduler.actions.resume import Holds
-from lahar.scheduler.evictions import VictimBooks
-from lahar.scheduler.model.decisions import ClaimWait, Nominate, Start
+from lahar.objects.volcano import Phase
+from lahar.scheduler.evictions import EvictionGate
+from lahar.scheduler.model.constraints import Cause, Constraints, NodeMask
+from lahar.scheduler.model.decisions import ClaimWait, Decision, Nominate, Placement, Start, placements_of
 from lahar.scheduler.model.need import Need
+from lahar.scheduler.model.proposal import Assignment, Proposal
 from lahar.scheduler.model.reasons import NoNodeFits, OverShare
-from lahar.scheduler.model.settings import Evictions
+from lahar.scheduler.model.settings import Brake, Evictions
+from lahar.scheduler.model.timers import Timers
+from lahar.scheduler.model.unevictable import UnevictableLimit
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.pending.admitted import AdmittedQuota
-from lahar.scheduler.pending.failure_memory import Memory
+from lahar.scheduler.pending.broken_gangs import BrokenGangs
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.pending.jobs import PendingJobs
-from lahar.scheduler.pending.nominations import Promises, placements_of
-from lahar.scheduler.pending.unevictable import UnevictableLimit
-from lahar.scheduler.placement.placer import NodeMask, Placer
-from lahar.scheduler.placement.search import Found, Search
-from lahar.scheduler.reservations.backfill import Reservations
-from lahar.scheduler.reservations.lost_members import Vacancies
-from lahar.scheduler.reservations.prospects import Prospects
-from lahar.scheduler.reservations.shares import KeptRoom
-from lahar.scheduler.status import Reporter
-from lahar.scheduler.trial import Trial
-
-if TYPE_CHECKING:
-    pass
+from lahar.scheduler.pending.nominations import Nominations
+from lahar.scheduler.placement.placer import Placer
+from lahar.scheduler.placement.search import GangSearch
+from lahar.scheduler.preemption.rules import PreemptionRules
+from lahar.scheduler.preemption.search import VictimSearch
+from lahar.scheduler.reservations.backfill import BackfillReservations
+from lahar.scheduler.reservations.borrowing import Borrowing
+from lahar.scheduler.reservations.lost_members import LostMemberReservations
+from lahar.scheduler.reservations.planner import Reservation
+from lahar.scheduler.reservations.shares import ShareReservations
 
 
-if TYPE_CHECKING:
-    from lahar.scheduler.actions.action import BuiltInAction
+class Purpose(Enum):
+    """Why a search is made. That decides which rules it is held to."""
+
+    WITHIN_SHARE = auto()
+    BORROWING = auto()
+    PREEMPTING = auto()
+    PREEMPTING_ANYWHERE = auto()
+    """The job takes its own pods, or fits without victims. To mask reserved nodes would make it evict for nothing."""
+    PREEMPTING_AGAIN = auto()
+    """Slow victims of its own queue have already gone for the job, so their room is no loan."""
+    RESUMING = auto()
+    """The job has been given this room once: it was nominated for it, or is a gang that was bound in part."""
+    MOVING = auto()
+    """A running pod is to be evicted, and the search is for its replacement."""
+    PROBING = auto()
+    """Nothing will be started. The caller asks whether the job fits idle room."""
+    PROBING_EVICTIONS = auto()
+    """Nothing will be evicted. Admission asks whether evictions could start the job."""
 
 
-class Context:
-    def __init__(
-        self,
-        cluster: Cluster,
-        policy: Policy,
-        actions: Sequence["BuiltInAction"],
-        evictions: Evictions,
-        work: Work,
-        *,
-        remembers: bool,
-    ) -> None:
-        self.cluster, self.policy, self.actions, self.work = cluster, policy, actions, work
-        self.now = -inf
-        self.began = inf
-        """The time of its first cycle. What happened before that may have been another process's doing."""
-        self.commits = 0
-        self.call_again_at = inf
-        """Actions lower this to be run again at some time, even if nothing happens."""
+class _Share(Enum):
+    """What a queue's share means for a search."""
+
+    ENFORCED = auto()
+    BORROWS = auto()
+    """The job may pass the share, but not on nodes that are kept for others' shares, unless it is exempt."""
+    IF_GROWING = auto()
+    """The share holds only if the queue would grow, and the pods could land on such nodes."""
+    IGNORED = auto()
+
+
+class _Backfill(Enum):
+    """What the jobs that have reserved room mean for a search."""
+
+    CHECKED = auto()
+    """The placement must not delay them."""
+    MASKED = auto()
+    """The pod keeps to the nodes that they can do without."""
+    AVOIDED = auto()
+    """The pods keep off all their nodes."""
+    IGNORED = auto()
+
+
+class _Rules(NamedTuple):
+    has_limits: bool
+    """Whether the queue's limits hold, and the limit on pods that cannot be evicted."""
+    share: _Share
+    minds_lost_members: bool
+    backfill: _Backfill
+
+
+# fmt: off
+_RULES = {
+    Purpose.WITHIN_SHARE:        _Rules(True,  _Share.ENFORCED,   True,  _Backfill.CHECKED),
+    Purpose.BORROWING:           _Rules(True,  _Share.BORROWS,    True,  _Backfill.CHECKED),
+    Purpose.PREEMPTING:          _Rules(True,  _Share.IF_GROWING, True,  _Backfill.AVOIDED),
+    Purpose.PREEMPTING_ANYWHERE: _Rules(True,  _Share.IF_GROWING, True,  _Backfill.IGNORED),
+    Purpose.PREEMPTING_AGAIN:    _Rules(True,  _Share.IGNORED,    True,  _Backfill.AVOIDED),
+    Purpose.RESUMING:            _Rules(True,  _Share.IGNORED,    False, _Backfill.IGNORED),
+    Purpose.MOVING:              _Rules(False, _Share.IGNORED,    True,  _Backfill.MASKED),
+    Purpose.PROBING:             _Rules(True,  _Share.IGNORED,    False, _Backfill.IGNORED),
+    Purpose.PROBING_EVICTIONS:   _Rules(True,  _Share.IF_GROWING, False, _Backfill.IGNORED),
+}
+# fmt: on
+
+
+class Setup(NamedTuple):
+    """What the configuration and the driver have settled for all of a scheduler's cycles."""
+
+    actions: Sequence[str]
+    preemptions: Mapping[str, PreemptionRules]
+    """The rules of each action that evicts for waiting jobs, in the configured order."""
+    ignored_resources: Collection[str]
+    evictions: Evictions
+    short_cuts: bool
+    reports: bool
+
+
+class Displaced(NamedTuple):
+    """Nominated jobs that are out of the way while a transaction is open. Their queued victims show as staying."""
+
+    transaction: Transaction
+    assignments: Mapping[Job, Sequence[Assignment]]
+    victims: Mapping[Job, Sequence[Pod]]
+
+
+class Cycle:
+    """The scheduler's state, and the verbs that change it. One serves all the cycles on a cluster.
+
+    Actions may read the parts. Each part is given only the few others that it uses, and never the cycle.
+    """
+
+    def __init__(self, cluster: Cluster, policy: Policy, setup: Setup, work: Work) -> None:
         cluster.volumes.configure(policy.volume_checks())
         cluster.traits_of = policy.traits_of
-        self.placer = Placer(cluster, policy, work)
-        self._action_names = {each.name for each in actions}
-        self.reclaims = self.runs("reclaim") or self.runs("gangreclaim")
-        self.unevictable = UnevictableLimit(cluster, policy, reclaims=self.reclaims)
-        self.search = Search(cluster, self.placer, self.unevictable, work)
-        self.prospects = Prospects(self)
-        self.backlog = PendingJobs(
-            cluster, policy, self._action_names, files_claims=any(each.claims for each in actions)
+        self.cluster, self.policy, self.setup, self.work = cluster, policy, setup, work
+        self.timers = timers = Timers()
+        self.progress = 0
+        """Counts what has been decided. While it grows, another cycle may get further."""
+        self.has_allocated = False
+        """Whether `allocate` has had its turn in this cycle, and so has made the reservations."""
+        self.touched: set[Job] = set()
+        """The jobs whose status may have changed. Whoever reports statuses empties it."""
+
+        preempts, short_cuts = bool(setup.preemptions), setup.short_cuts
+        reclaims = any(rules.is_reclaim for rules in setup.preemptions.values())
+        self.placer = placer = Placer(cluster, policy, work)
+        self.search = search = GangSearch(cluster, placer, work, explains=setup.reports)
+        self.pending = pending = PendingJobs(cluster, policy, setup.actions, work, preempts=preempts, sleeps=short_cuts)
+        self.nominations = Nominations(cluster, policy, placer, pending)
+        self.admitted = AdmittedQuota(cluster, policy, setup.ignored_resources)
+        self.broken_gangs = BrokenGangs(timers)
+        self.gate = EvictionGate(cluster, policy, setup.evictions, timers)
+        self._unevictable = UnevictableLimit(cluster, policy, reclaims=reclaims)
+        self.borrowing = Borrowing(policy, placer, pending, timers, reclaims=reclaims)
+        self.shares = ShareReservations(search, policy, pending, self._unevictable)
+        self.lost_members = LostMemberReservations(cluster, pending)
+        self.backfill = BackfillReservations(
+            search, policy, pending, self.nominations, self.borrowing, timers, short_cuts=short_cuts
         )
-        self.commitments = AdmittedQuota(cluster)
-        self.promises = Promises(cluster, self.placer, self.backlog)
-        self.memory = Memory(cluster, self.backlog, self.search, self.commitments, self.promises, work, is_on=remembers)
-        self.vacancies = Vacancies(cluster, self.backlog)
-        self.victim_books = VictimBooks(cluster, policy, evictions)
-        self.holds = Holds(self)
-        self.broken_gangs = BrokenGangs(self)
-        self.reporter = Reporter(cluster, policy, self.backlog)
-        self.reservations = Reservations(self)
-        self._kept_room: KeptRoom | None = None
-
-    def runs(self, action: str) -> bool:
-        return action in self._action_names
-
-    def call_again(self, at: float) -> None:
-        self.call_again_at = min(self.call_again_at, at)
-
-    def prepare_action(self) -> None:
-        self.refile_changed()
-        self.memory.wake_if_eased()
-        self._kept_room = None
+        self._wakeups = cluster.wakeups
 
     @property
-    def kept_room(self) -> KeptRoom:
-        """Worked out once in an action, before anything is lent."""
-        self._kept_room = self._kept_room or KeptRoom(self)
-        return self._kept_room
+    def now(self) -> float:
+        return self.timers.now
 
-    def keep_room_again(self, held_back: Container[JobClass | None]) -> None:
-        """Jobs that a reservation holds back keep nothing from borrowers, or each could wait for the other."""
-        self._kept_room = KeptRoom(self, held_back)
+    @property
+    def has_unfinished_work(self) -> bool:
+        """Whether there is a queued victim, a written nomination or a broken gang. Most cycles have none."""
+        cluster, awaiting = self.cluster, self.nominations.awaiting_slow_victims
+        return bool(cluster.evictions.queued or cluster.nominations or self.broken_gangs.breaks or awaiting)
+
+    def runs(self, action: str) -> bool:
+        return action in self.setup.actions
+
+    def preemptions_that_are_on(self) -> list[PreemptionRules]:
+        brake = self.setup.evictions.brake
+        return [rules for action, rules in self.setup.preemptions.items() if brake(action) is Brake.ON]
+
+    # These methods say what a job is held to, and search.
+
+    def constraints(self, job: Job, job_class: JobClass, need: Need | None, purpose: Purpose) -> Constraints:
+        """Returns the rules for one search. Every search gets them here, by the table above."""
+        rules, queue = _RULES[purpose], job_class.queue
+        masks = self.lost_members.masks(job_class) if rules.minds_lost_members else []
+        if rules.share is _Share.BORROWS and need and not self.borrowing.is_exempt(job, queue, need.least):
+            masks += self.shares.masks()
+
+        backfill, avoided = None, {}
+        if need and self.backfill:
+            if rules.backfill is _Backfill.CHECKED:
+                backfill = self.backfill.check_for(job, job_class, need)
+            elif rules.backfill is _Backfill.MASKED and (check := self.backfill.check_for(job, job_class, need)):
+                masks += check.preferred_nodes()
+            elif rules.backfill is _Backfill.AVOIDED:
+                avoided = self.backfill.avoided_by(job, job_class, need)
+                masks += avoided.values()
+
+        if not rules.has_limits:
+            return Constraints(masks=masks)
+        if rules.share is _Share.ENFORCED:
+            return Constraints(
+                partial(self.borrowing.over_limit_or_share, job_class), masks, self._unevictable, backfill
+            )
+        check_growth = partial(self.shares.refusal_to_grow, queue) if rules.share is _Share.IF_GROWING else None
+        over_limit = partial(self.policy.over_limit, queue)
+        return Constraints(over_limit, masks, self._unevictable, backfill, check_growth, tuple(avoided))
+
+    def place(
+        self, job: Job, job_class: JobClass, purpose: Purpose, need: Need | None = None, on: NodeMask | None = None
+    ) -> Proposal | Reason:
+        """Searches for nodes for the job's next step, or for another `need` of its. `on` keeps it to some nodes."""
+        need = need or job_class.need
+        assert need
+        constraints = self.constraints(job, job_class, need, purpose)
+        if on:
+            constraints = constraints._replace(masks=[*constraints.masks, on])
+        return self.search.place(self.pending.pods_of(job), need, constraints)
+
+    def place_or_borrow(self, job: Job, job_class: JobClass, need: Need | None = None) -> Proposal | Reason:
+        """Searches within the queue's share, and as a borrower if only the share is in the way."""
+        need = need or job_class.need
+        assert need
+        self.shares.masks()  # What is kept from borrowers must be settled before any pod is placed.
+        refusal = self.place(job, job_class, Purpose.WITHIN_SHARE, need)
+        if not isinstance(refusal, OverShare):
+            return refusal
+        outcome = self.place(job, job_class, Purpose.BORROWING, need)
+        is_kept = isinstance(outcome, NoNodeFits) and any(
+            each.cause is Cause.KEPT_FOR_SHARE for each in outcome.obstacles
+        )
+        if is_kept and not self.search.lacks_room(need):
+            return OverShare(refusal.why, self.shares.waiter_for(need))
+        return outcome
+
+    def victim_search(
+        self,
+        rules: PreemptionRules,
+        constraints: Constraints,
+        *,
+        inside: Job | None = None,
+        longest_grace: float = LONGEST_WAIT_FOR_VICTIM,
+    ) -> VictimSearch:
+        """Returns a search for victims. The jobs of a class can share it for as long as one action runs."""
+        return VictimSearch(self.search, rules, constraints, self.now, inside=inside, longest_grace=longest_grace)
+
+    def still_lacks_room(self, job_class: JobClass) -> bool:
+        """Returns whether the class was short of room before, and a count shows that it still is."""
+        was_short = isinstance(self.pending.last_refusal(job_class), NoNodeFits)
+        return was_short and job_class.need is not None and self.search.lacks_room(job_class.need)
+
+    def put_to_sleep(self, job_class: JobClass) -> None:
+        """Stops trying the class until it is woken, unless a nomination may be to blame: those end with the cycle."""
+        if not self.nominations:
+            self.pending.sleep(job_class)
+
+    # These methods decide.
+
+    def admit(self, job: Job, job_class: JobClass | None = None) -> None:
+        """Admits the job. Its class is given unless evictions are the cause, since those wake nobody."""
+        if job_class:
+            self.pending.note_success(job_class)
+        job.decided_phase, job.served_at = Phase.INQUEUE, self.now
+        self.pending.refile_admitted(job)
+        self._note_progress(job)
+
+    def plan_reservation(self, job: Job, job_class: JobClass, need: Need) -> Reservation | None:
+        """Returns what the job would reserve, or None if waiting would not let it in."""
+        return None if self._unevictable.refuse_need(job, need) else self.backfill.plan(job, job_class, need)
+
+    def reserve(self, reservation: Reservation) -> None:
+        """Keeps the room from the jobs that come later in this cycle."""
+        self.backfill.add(reservation)
+
+    def commit(self, job: Job, job_class: JobClass, proposal: Proposal) -> Iterator[Decision]:
+        """Keeps a placement. If its room is free the pods are bound, and otherwise they are nominated."""
+        if proposal.horizon is Horizon.NOW:
+            self.pending.note_success(job_class)
+            self.pending.refile_rest(job)
+            yield from self.start(job, proposal.transaction)
+        else:
+            self.backfill.note_placed(job, pods := proposal.pods)
+            self.nominations.add(job, proposal.transaction, pods, is_minimum=self.pending.lacks_minimum(job))
+
+    def start(self, job: Job, transaction: Transaction) -> Iterator[Decision]:
+        """Binds the pods that the transaction has placed."""
+        cluster, pods = self.cluster, transaction.pods
+        transaction.commit()
+        self._note_progress(job)
+        self.backfill.note_placed(job, pods)
+        self.borrowing.note_start(job)
+        if job in self.broken_gangs.breaks:
+            self.broken_gangs.note(job, is_whole=self.policy.is_whole(job))
+        if cluster.nominations:
+            for pod in pods:
+                cluster.nominations.pop(pod, None)
+        # What runs on a closed node adds to the cluster's total, and so to every limit that is cut from it.
+        if cluster.nodes.closed and any(pod.node and not pod.node.is_open for pod in pods):
+            cluster.wake_waiting_jobs()
+
+        assert job.queue
+        job.note_start(pods, self.now)
+        start = Start(job.key, placements_of(pods), self._claim_wait(job, pods), job.queue.name)
+        if start.claims:
+            # The wait for the claims can be long. Should this process end, the next one finds the nominations.
+            yield Nominate(start.placements)
+        yield start
+
+    def evict(
+        self,
+        proposal: Proposal,
+        action: str,
+        asked_by: Job | str,
+        *,
+        displaced: Displaced | None = None,
+        expected: tuple[Placement, ...] = (),
+        is_under_way: bool = False,
+    ) -> Generator[Decision, None, Reason | None]:
+        """Evicts the proposal's victims and nominates its pods. Every eviction passes through here.
+
+        If the brake, the budget or the preemptor's pause is against it, this returns why, and leaves the proposal open.
+        Nothing holds back the rest of a job whose eviction `is_under_way`.
+        """
+        if not is_under_way and (refusal := (yield from self.gate.check(proposal, action, asked_by))):
+            return refusal
+        if displaced:
+            yield from self.keep_displaced(displaced)
+        nominations = self._nominate_preemptor(asked_by, proposal) if isinstance(asked_by, Job) else ()
+        self.progress += 1
+        if proposal.victims:
+            eviction = self.gate.queue(proposal, action, asked_by, is_under_way=is_under_way)
+            yield eviction._replace(nominations=nominations, expected=expected)
+            if isinstance(asked_by, Job):
+                self.refile_changed()
+        else:
+            yield Nominate(nominations)
+        if nominations:
+            self._renew_reservations()
+        return None
+
+    def withdraw(self, pods: Collection[Pod]) -> Iterator[Decision]:
+        """Calls off the evictions of these queued victims."""
+        transaction = self.cluster.transaction()
+        self.gate.put_back(pods, transaction)
+        transaction.commit()
+        return self.gate.unqueue(pods)
+
+    def displace(self, jobs: Sequence[Job], queued: Mapping[Job | str, Sequence[Pod]]) -> Displaced:
+        """Takes nominated jobs out of the way, so that their room can be tried. `queued` has each one's victims."""
+        transaction, victims = self.cluster.transaction(), {job: queued.get(job, ()) for job in jobs}
+        assignments = self.nominations.set_aside(jobs, transaction)
+        self.gate.put_back(chain.from_iterable(victims.values()), transaction)
+        return Displaced(transaction, assignments, victims)
+
+    def keep_displaced(self, displaced: Displaced) -> Iterator[Decision]:
+        """Leaves these jobs without their nominations for good, and so calls off the evictions that were for them."""
+        displaced.transaction.commit()
+        return self.gate.unqueue(chain.from_iterable(displaced.victims.values()))
+
+    def try_again(self, job: Job) -> None:
+        """Asks for another cycle at once, because an obstacle of this job has been lifted."""
+        self.cluster.touch(job)
+        self.progress += 1
+        self.wake_at(self.now)
+
+    def wake_at(self, moment: float) -> None:
+        """Asks for a cycle at this time, even if nothing happens."""
+        self.timers.wake_at(moment)
+
+    # These methods keep the indexes in step with the cluster.
+
+    def begin(self) -> None:
+        """Prepares for one run of the phases."""
+        self.timers.next, self.has_allocated = inf, False
+        self.gate.begin()
+        if self.backfill.is_on:
+            self.backfill.begin()
+            self.borrowing.begin()
+
+    def begin_phase(self) -> None:
+        """Takes in what the earlier phases have changed."""
+        self.refile_changed()
+        self.wake_classes()
+        self.shares.forget()
+
+    def wake_classes(self) -> None:
+        """Wakes the classes that something has happened for: room has been freed, or admitted jobs are owed less."""
+        is_less_owed = self.admitted.refresh()
+        if self._wakeups != self.cluster.wakeups:
+            self._wakeups = self.cluster.wakeups
+            self.pending.wake()
+        elif is_less_owed:
+            self.pending.wake((Stage.ADMISSION,))
 
     def refile(self, job: Job) -> None:
+        """Brings every index up to date with a job that has changed."""
+        now, is_whole = self.timers.now, self.policy.is_whole(job)
         self.cluster.changed_jobs.discard(job)
-        job.seen_at = min(job.seen_at, self.now)
-        is_whole = self.policy.is_whole(job)
+        job.seen_at = min(job.seen_at, now)
         if is_whole and job.is_at_work:
-            self.backlog.withdraw(job)
-        elif job not in self.promises:  # One with a promise is filed again when that ends.
-            self.backlog.refile(job)
-        self.vacancies.note(job, self.now)
+            self.pending.remove(job)
+        elif job not in self.nominations:  # A nominated job is filed again when its nomination ends.
+            self.pending.refile(job)
+        self.lost_members.note(job, now)
         self.broken_gangs.note(job, is_whole=is_whole)
-        self.commitments.note(job)
-        self.reservations.note(job)
-        self.reporter.stale.add(job)
+        self.admitted.note(job)
+        self.backfill.note(job)
+        self.touched.add(job)
 
     def refile_changed(self) -> None:
         changed, self.cluster.changed_jobs = self.cluster.changed_jobs, set()
         for job in changed:
             self.refile(job)
 
-    def over_share_or_limit(self, job_class: JobClass, request: Resources) -> Reason | None:
-        if (reason := self.policy.over_limit(job_class.queue, request)) or job_class.stage is Stage.BEST_EFFORT:
-            return reason
-        why = self.policy.over_share(job_class.queue, request)
-        return OverShare(why) if why else None
+    def _note_progress(self, job: Job) -> None:
+        self.progress += 1
+        self.admitted.note(job)
+        self.backfill.note(job)
+        self.touched.add(job)
 
-    def search_within_share(
-        self, job: Job, job_class: JobClass, need: Need | None = None, masks: Sequence[NodeMask] = ()
-    ) -> Found | Reason:
-        need = need or job_class.need
-        assert need
-        refuse = partial(self.over_share_or_limit, job_class)
-        return self.reservations.search(job, job_class, need, refuse, [*self.vacancies.masks(job_class), *masks])
+    def _nominate_preemptor(self, job: Job, proposal: Proposal) -> tuple[Placement, ...]:
+        """Nominates the pods that the proposal has placed, and returns the nominations that are to be written."""
+        if not (pods := proposal.pods):
+            self.nominations.awaiting_slow_victims.add(job)
+            return ()
+        for pod in pods:
+            proposal.transaction.move(pod, State.PROMISED, pod.node)
+        self.nominations.add(job, proposal.transaction, pods, is_minimum=self.policy.lacks_preemption_minimum(job))
+        return self.nominations.write(job)
 
-    def search_or_borrow(self, job: Job, job_class: JobClass, need: Need | None = None) -> Found | Reason:
-        """Beyond its share, a job may use only the nodes that are not kept for others, unless it has a turn."""
-        need, kept = need or job_class.need, self.kept_room
-        refusal = self.search_within_share(job, job_class, need)
-        if not (need and isinstance(refusal, OverShare)):
-            return refusal
-        has_turn = self.reservations.is_on and self.reservations.oversized.has_turn(job, job_class.queue, need.least)
-        masks = [*self.vacancies.masks(job_class), *([] if has_turn else kept.masks)]
-        outcome = self.reservations.search(
-            job, job_class, need, partial(self.policy.over_limit, job_class.queue), masks
-        )
-        if isinstance(outcome, NoNodeFits) and kept.stood_in_the_way(outcome) and not self.search.lacks_room(need):
-            return OverShare(refusal.why, kept.waiter_for(need))
-        return outcome
-
-    def admit(self, job: Job, job_class: JobClass) -> None:
-        self.memory.note_success(job_class)
-        self.backlog.admit(job, self.now)
-        self.note_commit(job)
-
-    def commit(self, job: Job, job_class: JobClass, found: Found) -> Iterator[Start | Nominate]:
-        if found.horizon is Horizon.NOW:
-            self.memory.note_success(job_class)
-            self.backlog.advance(job)
-            yield from self.start(job, found.trial)
-        else:
-            self.reservations.note_placed(job, found.trial.pods)
-            self.promises.make(job, found.trial, is_minimum=self.backlog.lacks_minimum(job))
-
-    def start(self, job: Job, trial: Trial) -> Iterator[Start | Nominate]:
-        pods = trial.pods
-        self.note_commit(job)
-        self.reservations.note_placed(job, pods)
-        self.reservations.oversized.note_start(job)
-        self.broken_gangs.note_start(job)
-        for pod in pods if self.cluster.nominations else ():
-            self.cluster.nominations.pop(pod, None)
-        # What runs on a closed node adds to the cluster's total, and so to every limit cut from it.
-        if self.cluster.nodes.closed and any(pod.node and not pod.node.is_open for pod in pods):
-            self.cluster.wake_waiting_jobs()
-        assert job.queue
-        job.note_start(pods, self.now)
-        start = Start(job.key, placements_of(pods), self._claim_wait(job, pods), job.queue.name)
-        if start.claims:
-            # The wait can be long. Should this process end, the next finds a hold.
-            yield Nominate(start.placements)
-        yield start
+    def _renew_reservations(self) -> None:
+        """Plans the reservations again, because pods that were expected to leave later have been evicted."""
+        waiting = [each for each in self.backfill if each.job in each.job_class.jobs]
+        self.backfill.clear()
+        for each in waiting:
+            if planned := self.plan_reservation(each.job, each.job_class, each.need):
+                self.reserve(planned)
 
     def _claim_wait(self, job: Job, pods: Sequence[Pod]) -> ClaimWait | None:
+        """Returns the claims that must be bound before these pods can be, if there are any."""
         allocators = {allocator: None for pod in pods for allocator in pod.allocators}
         if not (bindings := tuple([claim for each in allocators for claim in each.unbound_claims(pods)])):
             return None
@@ -190,9 +451,3 @@ class Context:
             for role, least in self.policy.minimums(job)
         )
         return ClaimWait(bindings, max(each.bind_timeout for each in allocators), is_minimum)
-
-    def note_commit(self, job: Job) -> None:
-        self.commits += 1
-        self.commitments.note(job)
-        self.reservations.note(job)
-        self.reporter.stale.add(job)

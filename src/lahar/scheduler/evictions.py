@@ -1,137 +1,218 @@
-"""Makes picked victims final, counts them against the hourly budget, and takes back those no longer needed."""
+"""What every eviction must pass, whoever asks for it: the guards, the brake and the hourly budget.
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import chain
+Those who choose victims ask `Guards` about each pod. The chosen set then goes through `Cycle.evict`, which is the only
+caller that lets `EvictionGate` queue it. A queued victim counts as leaving at once, and can be withdrawn until the
+API server accepts its eviction.
+"""
+
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
-from lahar.cluster import Cluster, Job, Pod, Reason, State
+from lahar.cluster import Cluster, Job, Pod, Queue, Reason, State
 from lahar.cluster.evictions import Eviction, WholeJob
-from lahar.framework.policy import Policy
+from lahar.cluster.reason import counted
+from lahar.cluster.states import EVICTABLE
+from lahar.cluster.transaction import Transaction
+from lahar.framework.policy import Policy, first_objection
 from lahar.framework.switches import Switch
-from lahar.scheduler.model.decisions import Evict, Placement, PodRef, Victim, Withdraw, WouldEvict
+from lahar.objects.duration import Duration
+from lahar.scheduler.model.decisions import Evict, PodRef, Victim, Withdraw, WouldEvict
+from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.model.settings import Brake, Evictions
-from lahar.scheduler.preemption.reasons import BudgetSpent
-from lahar.scheduler.preemption.taken import Taken
-from lahar.scheduler.trial import Trial
+from lahar.scheduler.model.timers import Timers
 
 RELEASE = "release"
-"""In place of an action's name, for a gang that cannot be completed."""
+"""This stands in place of an action's name, for a gang that cannot be completed."""
+
+
+class Guard(Reason, frozen=True):
+    """One of the guards that hold in every configuration."""
+
+    code = "Guard"
+
+    words: str
+
+    def __str__(self) -> str:
+        return self.words
+
+
+NOT_PREEMPTABLE = Guard("volcano.sh/preemptable is false")
+JUST_BOUND = Guard("its bind is not confirmed yet")
+STILL_STARTING = Guard("its job is still being placed")
+
+
+class NoPreemption(Reason, frozen=True):
+    code = "NoVictims"
+
+    why: str
+
+    def __str__(self) -> str:
+        return f"does not apply: {self.why}"
+
+
+BRAKE_IS_OFF = NoPreemption("its evictions are off")
+
+
+class OnlyReported(Reason, frozen=True):
+    code = "NoVictims"
+
+    victims: int
+
+    def __str__(self) -> str:
+        return f"would evict {counted(self.victims, 'pod')}, but its evictions are only reported"
+
+
+class BudgetSpent(Reason, frozen=True):
+    code = "NoVictims"
+
+    victims: int
+    spent: int
+    budget: int
+
+    def __str__(self) -> str:
+        return f"would evict {counted(self.victims, 'pod')}, but {self.spent:,} of the hourly {self.budget:,} are spent"
+
+
+class Paused(Reason, frozen=True):
+    code = "NoVictims"
+
+    failures: int
+    seconds: float
+
+    def __str__(self) -> str:
+        tries = counted(self.failures, "round")
+        return f"pauses for {Duration(self.seconds)} from its last victims, since {tries} of evictions did not start it"
+
+
+class Guards:
+    """They hold in whichever tier they stand."""
+
+    def __init__(self, policy: Policy, switch: Switch | None = None, *, for_preemptor: bool = False) -> None:
+        self._for_preemptor = for_preemptor
+        self.plugins = policy.having("guard", switch)
+        self._hooks = [plugin.guard for plugin in self.plugins]
+
+    def against(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
+        """`victims` are of one job."""
+        if guard := self.of_owner(victims):
+            return guard
+        for pod in victims:
+            if pod.state not in EVICTABLE:
+                return JUST_BOUND if pod.state is State.BINDING else STILL_STARTING
+            if pod.refusal and (pod.refusal.was_for_preemptor or not self._for_preemptor):
+                return pod.refusal
+        return self.of_plugins(victims, for_queue)
+
+    @staticmethod
+    def of_owner(victims: Sequence[Pod]) -> Reason | None:
+        """The mark that the owner has put on one of the pods, or on their job."""
+        for pod in victims:
+            if not pod.is_preemptable:
+                return NOT_PREEMPTABLE
+        return NOT_PREEMPTABLE if victims[0].job and victims[0].job.spec.preemptable is False else None
+
+    def of_plugins(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
+        return first_objection(self._hooks, victims, for_queue)
 
 
 class _Loss(NamedTuple):
+    """What one job loses."""
+
     job: Job
     pods: list[Pod]
     goes_whole: bool
 
 
-class VictimBooks:
-    def __init__(self, cluster: Cluster, policy: Policy, settings: Evictions) -> None:
+class EvictionGate:
+    """Applies the operator's brake and budget, queues the victims that pass, and withdraws those no longer needed."""
+
+    def __init__(self, cluster: Cluster, policy: Policy, settings: Evictions, timers: Timers) -> None:
         self.settings = settings
-        self._cluster = cluster
-        self._policy = policy
+        self._cluster, self._policy, self._timers = cluster, policy, timers
         self._reported: set[frozenset[Pod]] = set()
         self._reported_earlier: set[frozenset[Pod]] = set()
 
     def begin(self) -> None:
         self._reported_earlier, self._reported = self._reported, set()
 
-    def budget_left(self, now: float) -> float:
+    def budget_left(self) -> float:
         budget = self.settings.hourly_budget
-        return inf if budget is None else max(budget - self._cluster.evictions.spent(now), 0)
+        return inf if budget is None else max(budget - self._cluster.evictions.spent(self._timers.now), 0)
 
-    def over_budget(self, victims: Taken, now: float) -> Reason | None:
-        if len(victims) <= self.budget_left(now):
+    def check(self, proposal: Proposal, action: str, asked_by: Job | str) -> Generator[WouldEvict, None, Reason | None]:
+        """Returns why the victims may not go now. Under the `report` brake, it first yields what would have been."""
+        brake, victims, now = self.settings.brake(action), len(proposal.victims), self._timers.now
+        history = asked_by.preemptions if isinstance(asked_by, Job) else None
+        if brake is Brake.OFF:
+            return BRAKE_IS_OFF
+        if victims and history and now < history.paused_until:
+            self._timers.wake_at(history.paused_until)
+            return Paused(history.failures, history.pause)
+        if victims > self.budget_left():
+            return BudgetSpent(victims, self._cluster.evictions.spent(now), self.settings.hourly_budget or 0)
+        if brake is Brake.ON:
             return None
-        return BudgetSpent(len(victims), self._cluster.evictions.spent(now), self.settings.hourly_budget or 0)
 
-    def commit(
-        self,
-        action: str,
-        asked_by: Job | str,
-        victims: Taken,
-        now: float,
-        nominations: tuple[Placement, ...] = (),
-        *,
-        is_under_way: bool = False,
-    ) -> Evict:
-        """Makes them final. `asked_by` is the claimant, or else names what may withdraw them."""
-        queued, losses = self._cluster.evictions.queued, self._losses(victims)
+        # The same victims come up in cycle after cycle, and are reported only in the first.
+        self._reported.add(pods := frozenset(proposal.victims))
+        if pods not in self._reported_earlier:
+            yield WouldEvict(Evict(action, _key_of(asked_by), (), _described(self._losses(proposal), proposal.victims)))
+        return OnlyReported(victims)
+
+    def queue(self, proposal: Proposal, action: str, asked_by: Job | str, *, is_under_way: bool) -> Evict:
+        """Makes the victims final. `asked_by` is the preemptor, or else the name under which they can be withdrawn."""
+        cluster, transaction, losses = self._cluster, proposal.transaction, self._losses(proposal)
+        queued = cluster.evictions.queued
         for job, pods, goes_whole in losses:
             whole = WholeJob(is_under_way) if is_under_way or goes_whole else None
             for pod in pods:
-                queued[pod] = Eviction(action, asked_by, whole, now, victims.was[pod])
-                if pod.state is State.RELEASING and self._cluster.is_slow_to_leave(pod):
-                    self._cluster.move(pod, State.LINGERING, pod.node)
-            # Spare pods that were picked earlier cannot be of use without the rest.
-            for pod in queued.keys() & job.pods.keys() if whole else ():
-                queued[pod].asked_by, queued[pod].whole = asked_by, whole
-            self._cluster.touch(job)
-        self._cluster.wake_waiting_jobs()
-        preemptor = asked_by.key if isinstance(asked_by, Job) else None
-        return Evict(action, preemptor, nominations, _described(losses, victims.grounds), is_under_way)
+                queued[pod] = Eviction(action, asked_by, whole, self._timers.now, transaction.state_before(pod))
+                if pod.state is State.RELEASING and cluster.is_slow_to_leave(pod):
+                    transaction.move(pod, State.LINGERING, pod.node)
+            if whole:
+                # Surplus pods that were picked earlier are of no use without the rest, so they now share its fate.
+                for pod in queued.keys() & job.pods.keys():
+                    queued[pod].asked_by, queued[pod].whole = asked_by, whole
+            cluster.touch(job)
+        transaction.commit()
+        cluster.wake_waiting_jobs()
+        return Evict(action, _key_of(asked_by), (), _described(losses, proposal.victims), is_under_way)
 
-    def report(self, action: str, preemptor: Job | None, victims: Taken) -> Iterator[WouldEvict]:
-        """Not again while the same victims come up in cycle after cycle."""
-        pods = frozenset(victims.was)
-        self._reported.add(pods)
-        if pods not in self._reported_earlier:
-            described = _described(self._losses(victims), victims.grounds)
-            yield WouldEvict(Evict(action, preemptor.key if preemptor else None, (), described))
-
-    def put_back(self, pods: Iterable[Pod]) -> Trial:
-        """Shows queued victims as staying. Either undo that, or make it final with `withdraw_returned`."""
-        returned = Trial(self._cluster)
+    def put_back(self, pods: Iterable[Pod], transaction: Transaction) -> None:
+        """Shows these queued victims as staying. To make that final, commit the transaction and `unqueue` them."""
         for pod in pods:
-            returned.move(pod, self._cluster.evictions.queued[pod].was, pod.node)
-        return returned
+            transaction.move(pod, self._cluster.evictions.queued[pod].was, pod.node)
 
-    def withdraw(self, pods: Collection[Pod]) -> Iterator[Withdraw]:
-        self.put_back(pods)
-        return self.withdraw_returned(pods)
-
-    def withdraw_returned(self, pods: Iterable[Pod]) -> Iterator[Withdraw]:
-        """For queued victims that have been put back."""
-        pods = sorted(pods, key=lambda pod: pod.key)
+    def unqueue(self, pods: Iterable[Pod]) -> Iterator[Withdraw]:
+        """Calls off the evictions of victims that have been put back."""
+        if not (pods := sorted(pods, key=attrgetter("key"))):
+            return
         for pod in pods:
             del self._cluster.evictions.queued[pod]
             self._cluster.touch(pod.job)
-        if pods:
-            self._cluster.wake_waiting_jobs()
-            yield Withdraw(tuple(map(PodRef.of, pods)))
+        self._cluster.wake_waiting_jobs()
+        yield Withdraw(tuple(map(PodRef.of, pods)))
 
-    def withdraw_disowned(self, actions: Collection[str]) -> Iterator[Withdraw]:
-        """Spares the queued victims of whatever a new configuration has braked or dropped."""
-        evictions, settings = self._cluster.evictions, self.settings
-        shufflers = {plugin.name for plugin in self._policy.having("shuffle", Switch.VICTIM)}
+    def _losses(self, proposal: Proposal) -> list[_Loss]:
+        is_whole, by_job = self._policy.is_whole, proposal.victims_by_job()
+        return [_Loss(job, pods, len(job.pods) > 1 and not is_whole(job)) for job, pods in by_job.items()]
 
-        def is_owned(eviction: Eviction) -> bool:
-            action, asker = eviction.action, eviction.asked_by
-            if action == RELEASE:
-                return settings.release is Brake.ON and not (asker == RELEASE and settings.release_after is None)
-            # A user's action evicts as `shuffle` does, whether or not that runs.
-            is_asked_for = asker in actions or (action in actions and (isinstance(asker, Job) or asker in shufflers))
-            return is_asked_for and settings.brake(action) is Brake.ON
 
-        queued = chain.from_iterable(evictions.withdrawable().values())
-        return self.withdraw([pod for pod in queued if not is_owned(evictions.queued[pod])])
-
-    def _losses(self, victims: Taken) -> list[_Loss]:
-        is_whole = self._policy.is_whole
-        return [_Loss(job, pods, len(job.pods) > 1 and not is_whole(job)) for job, pods in victims.by_job().items()]
+def _key_of(asked_by: Job | str) -> str | None:
+    return asked_by.key if isinstance(asked_by, Job) else None
 
 
 def _described(losses: Iterable[_Loss], grounds: Mapping[Pod, Reason]) -> tuple[Victim, ...]:
-    described = []
+    victims = []
     for job, pods, goes_whole in losses:
         mark = f"{max(pod.created for pod in pods):.0f}" if goes_whole else None
         for pod in pods:
             assert pod.node
-            ground, has_resisted = (
-                str(grounds[pod].seen_from(pod.namespace)),
-                bool(pod.failures and pod.failures.has_resisted_eviction),
-            )
-            described.append(
+            ground = str(grounds[pod].seen_from(pod.namespace))
+            has_resisted = bool(pod.failures and pod.failures.has_resisted_eviction)
+            victims.append(
                 Victim(PodRef.of(pod), pod.node.name, job.key, mark, ground, pod.grace_seconds, has_resisted)
             )
-    return tuple(described)
+    return tuple(victims)

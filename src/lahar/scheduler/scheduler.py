@@ -1,6 +1,11 @@
-"""The cycle. Live runs, plans and tests all come through here."""
+"""The cycle, from its first phase to its last. Live runs, plans and simulations all come through here.
 
-from collections.abc import Generator, Iterator
+`Scheduler.cycle` catches up with what has changed, runs the phases, and reports. `Scheduler._run_phases` lists those
+phases in the order in which they really run.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from math import inf
 
@@ -9,241 +14,278 @@ from lahar.cluster.job import in_order
 from lahar.framework.containment import OnFailure
 from lahar.framework.policy import Policy, Share
 from lahar.framework.views import Overview
-from lahar.scheduler.actions.allocate import reserve_before_claims
-from lahar.scheduler.actions.claims_ahead import challenged, plan_again
-from lahar.scheduler.actions.user_action import make_action
-from lahar.scheduler.config.entries import Configuration
-from lahar.scheduler.cycle import Context
+from lahar.scheduler.actions import allocate, early_preemption, repair_gangs, resume
+from lahar.scheduler.actions.action import BuiltInAction
+from lahar.scheduler.actions.allocate import Allocate
+from lahar.scheduler.actions.enqueue import Enqueue
+from lahar.scheduler.actions.preempt import PreemptionAction
+from lahar.scheduler.config.entries import Configuration, make_action
+from lahar.scheduler.cycle import Cycle, Setup
+from lahar.scheduler.inspection import Inspection
 from lahar.scheduler.model.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause, Sleep
 from lahar.scheduler.model.work import Work
+from lahar.scheduler.preemption.rules import PreemptionRules
+from lahar.scheduler.status import Reporter
 
 AUDIT_EVERY = 60.0
-"""Seconds between second looks at remembered failures, so that a missed wake-up cannot starve a job."""
-
+"""The seconds between audits, which wake every sleeping job class so that a missed wake-up cannot starve a job."""
 OPENING = "opening"
-"""The step of a cycle that comes before its actions."""
+"""The name of the part of a cycle that comes before its actions."""
 
 
 class Scheduler:
-    """Owns the caches and timers. It does no I/O and reads no clock: the same input gives the same decisions."""
+    """Runs cycles on one cluster. It does no I/O and reads no clock, so the same input gives the same decisions."""
 
     def __init__(
         self,
         configuration: Configuration,
         *,
         zone: tzinfo | None = UTC,
-        remember_failures: bool = True,
+        short_cuts: bool = True,
         reports: bool = True,
         on_plugin_failure: OnFailure | None = None,
     ) -> None:
-        """Daily windows are in `zone`. None is the process's own.
+        """Daily windows are in `zone`, and None stands for the process's own.
 
+        Without `short_cuts`, no failure or forecast is remembered. Tests use that to show that none changes a decision.
         Unless it `reports`, it yields no status and holds no audit, so a job that waits costs no cycle each minute.
         Without `on_plugin_failure`, a plugin's exception ends the cycle and leaves the cluster unfit for another.
         """
         self.work = Work()
         self.step: str | None = None
         """`OPENING` or an action's name, while the cycle is in it. By this a driver with a clock can time them."""
-        self._on_plugin_failure = on_plugin_failure
-        self._has_shares = False
-        self._configuration = configuration
-        self._zone = zone
-        self._remembers = remember_failures
-        self._reports = reports
-        self._context: Context | None = None
-        self._settled_at: int | None = None
-        """The cluster's version, if acting on it again would change nothing."""
+        self._configuration, self._zone, self._on_plugin_failure = configuration, zone, on_plugin_failure
+        self._short_cuts, self._reports = short_cuts, reports
+        self._state: _State | None = None
         self._next_audit = inf
         self._plugins_change_at = inf
 
     def cycle(self, cluster: Cluster, now: float) -> Iterator[Decision]:
-        """Yields decisions as they commit, and `Sleep` last. Apply no event to the cluster until then."""
+        """Yields each decision as it is made, and `Sleep` last. Apply no event to the cluster until then."""
         self.step = OPENING
-        context = self._context_for(cluster)
-        commits = context.commits
-        yield from self._catch_up(context, now)
+        state = self._state_for(cluster)
+        cycle, reporter, progress = state.cycle, state.reporter, state.cycle.progress
 
-        if self._wake(context):
-            yield from self._act(context)
-        moved_on = context.reporter.settle_phases()
-        for job in moved_on:
-            context.refile(job)
+        yield from self._catch_up(state, now)
+        if self._has_work(state):
+            yield from self._decide(state)
+
+        in_new_phase = reporter.settle_phases()
+        for job in in_new_phase:
+            cycle.refile(job)
         if self._reports:
-            yield from context.reporter.job_statuses(now)
+            yield from reporter.job_statuses(now)
         else:
-            context.reporter.drop_news()
+            reporter.drop_news()
 
         # What this cycle did may clear the way for a job that it tried earlier.
-        goes_on = bool((moved_on or context.commits > commits) and context.backlog)
+        goes_on = bool((in_new_phase or cycle.progress > progress) and cycle.pending)
         if goes_on:
-            self._settled_at = None
-        deadline = self._next_deadline(context)
+            state.settled_at = None
+        deadline = self._next_deadline(state)
         yield Sleep(now if goes_on else deadline)
 
+    def _run_phases(self, cycle: Cycle, actions: Sequence[BuiltInAction]) -> Iterator[Decision]:
+        """Runs every phase of a cycle, in order.
+
+        Three of them are marked, since they come earlier than the configuration says. They keep one rule: a lesser job
+        never takes room that a greater one would get later in the same cycle.
+        """
+        contested: set[Job] = set()
+        # 1. What earlier cycles have begun is settled before anybody else sees the room.
+        if cycle.has_unfinished_work:
+            yield from resume.withdraw_disowned_evictions(cycle)
+            yield from repair_gangs.finish_evictions(cycle)
+            yield from repair_gangs.reprieve_mended_gangs(cycle)
+            yield from resume.restore_nominations(cycle)
+            yield from early_preemption.plan_lost_nominations_again(cycle)  # This is early.
+            contested = early_preemption.contested_jobs(cycle)
+            yield from resume.start_nominated_jobs(cycle, set(cycle.nominations) - contested)
+            yield from repair_gangs.complete_gangs(cycle)
+
+        # 2. The configured actions run.
+        for position, action in enumerate(actions):
+            yield from self._move_on_to(action.name, cycle)
+            if _preempts_before_allocate(cycle, position):
+                yield from allocate.reserve_before_preemption(cycle)  # This is early.
+            if isinstance(action, Allocate):
+                yield from action.run(cycle, preempts_early=_later_preemptions(cycle, position))  # This is early.
+            else:
+                yield from action.run(cycle)
+
+        # 3. What had to wait for the actions' outcome is settled.
+        yield from self._move_on_to(None, cycle)
+        if cycle.has_unfinished_work:
+            yield from resume.start_nominated_jobs(cycle, contested)
+            yield from resume.clear_stale_nominations(cycle)
+            yield from repair_gangs.release_gangs(cycle)
+
     def stand_by(self, cluster: Cluster, now: float) -> None:
-        """In place of a cycle, while another process decides: drops the news that a first cycle does not need."""
-        self._context = None
+        """Takes the place of a cycle while another process decides. It drops news that a first cycle will not need."""
+        self._state = None
         self._advance(cluster, now)
         for job in cluster.changed_jobs:
             job.vacated = ()
         cluster.changed_jobs.clear()
         cluster.progressed_jobs.clear()
 
-    @property
-    def context(self) -> Context:
-        """What the latest cycle worked with, for those who look into its decisions."""
-        assert self._context
-        return self._context
-
     def survey(self, cluster: Cluster, now: float) -> Iterator[Pause]:
-        """In place of a cycle: lets the plugins look at the cluster as it stands, and decides nothing."""
-        context = self._context_for(cluster)
-        yield from self._catch_up(context, now)
-        context.memory.wake_if_eased()
-        self._brief_plugins(context)
+        """Takes the place of a cycle: the plugins look at the cluster as it stands, and nothing is decided."""
+        state = self._state_for(cluster)
+        yield from self._catch_up(state, now)
+        state.cycle.wake_classes()
+        self._brief_plugins(state)
+
+    def inspect(self) -> Inspection:
+        """Returns a view of what the latest cycle or survey worked with."""
+        assert self._state
+        return Inspection(self._state.cycle)
 
     def reason_of(self, job: Job) -> Reason | None:
-        """Why it waits, as of the latest cycle."""
-        return self._context.reporter.reason_of(job) if self._context else None
+        """Returns why the job waits, as of the latest cycle."""
+        return self._state.reporter.reason_of(job) if self._state else None
 
     def share_of(self, queue: Queue) -> Share | None:
-        """As of the latest cycle or survey."""
-        context = self._context
-        return context.policy.share_of(queue, context.cluster.nodes.total) if context and self._has_shares else None
+        """Returns the queue's share, as of the latest cycle or survey."""
+        if not (self._state and self._state.has_shares):
+            return None
+        cycle = self._state.cycle
+        return cycle.policy.share_of(queue, cycle.cluster.nodes.total)
 
-    def _context_for(self, cluster: Cluster) -> Context:
-        if self._context is None or self._context.cluster is not cluster:
+    def _state_for(self, cluster: Cluster) -> "_State":
+        if self._state is None or self._state.cycle.cluster is not cluster:
             actions = [make_action(entry) for entry in self._configuration.actions]
             policy = Policy(self._configuration.tiers, self._on_plugin_failure)
-            evictions = self._configuration.evictions
-            self._context = Context(cluster, policy, actions, evictions, self.work, remembers=self._remembers)
-            self._context.search.explains = self._reports
-            self._settled_at, self._has_shares = None, False
+            setup = Setup(
+                actions=[action.name for action in actions],
+                preemptions={each.name: each.rules(policy) for each in actions if isinstance(each, PreemptionAction)},
+                ignored_resources=next((each.ignored_resources for each in actions if isinstance(each, Enqueue)), ()),
+                evictions=self._configuration.evictions,
+                short_cuts=self._short_cuts,
+                reports=self._reports,
+            )
+            cycle = Cycle(cluster, policy, setup, self.work)
+            self._state = _State(cycle, actions, Reporter(cycle))
             cluster.changed_jobs.update(cluster.jobs.values())
-        return self._context
+        return self._state
 
     def _advance(self, cluster: Cluster, now: float) -> None:
         settings = self._configuration.evictions
         cluster.advance(now, settings.stuck_after, settings.max_grace)
 
-    def _catch_up(self, context: Context, now: float) -> Iterator[Pause]:
-        """With the clock, and with the jobs that have changed."""
-        cluster, context.now, context.began = context.cluster, now, min(context.began, now)
+    def _catch_up(self, state: "_State", now: float) -> Iterator[Pause]:
+        """Lets the time pass, and files again the jobs that have changed."""
+        cycle, cluster = state.cycle, state.cycle.cluster
+        cycle.timers.advance(now)
         self._advance(cluster, now)
-        if context.commitments.advance(now):
+        if cycle.admitted.advance(now):
             cluster.wake_waiting_jobs()
-        # A pod cannot be a victim until its bind is confirmed.
-        if cluster.progressed_jobs and context.backlog.has_claimants:
-            self._settled_at = None
-        context.reporter.stale |= cluster.progressed_jobs
-        for job in cluster.progressed_jobs if context.reservations.is_on else ():
-            context.reservations.note(job)
+
+        # A pod cannot be a victim until its bind is confirmed, so that news can help a preemptor.
+        if cluster.progressed_jobs and cycle.pending.may_have_preemptors:
+            state.settled_at = None
+        cycle.touched |= cluster.progressed_jobs
+        if cycle.backfill.is_on:
+            for job in cluster.progressed_jobs:
+                cycle.backfill.note(job)
         cluster.progressed_jobs.clear()
+
         for position, job in enumerate(in_order(cluster.changed_jobs, cluster.jobs), 1):
-            context.refile(job)
+            cycle.refile(job)
             if position % JOBS_BETWEEN_PAUSES == 0:
                 yield Pause()
 
-    def _wake(self, context: Context) -> bool:
-        """Wakes the jobs that are due another look, and says whether the actions have anything to do."""
-        now = context.now
+    def _has_work(self, state: "_State") -> bool:
+        """Wakes the jobs that are due another look, and returns whether the phases could decide anything."""
+        cycle, now = state.cycle, state.cycle.now
         if self._plugins_change_at <= now:
-            context.cluster.reconsider_nodes()
-        context.memory.wake_if_eased()
-        is_due = min(self._next_audit, context.vacancies.next_deadline, context.call_again_at) <= now
-        context.memory.set_audit(self._next_audit <= now)
+            cycle.cluster.reconsider_nodes()
+        cycle.wake_classes()
+        is_due = min(self._next_audit, cycle.lost_members.next_deadline, cycle.timers.next) <= now
+        cycle.pending.set_audit(self._next_audit <= now)
         if self._next_audit <= now:
             self._next_audit = inf
-        context.vacancies.expire(now)
-        return is_due or not self._remembers or self._settled_at != context.cluster.version
+        cycle.lost_members.expire(now)
+        return is_due or not self._short_cuts or state.settled_at != cycle.cluster.version
 
-    def _act(self, context: Context) -> Iterator[Decision]:
-        context.call_again_at = inf
-        self._brief_plugins(context)
-        if context.policy.has_recovered:
-            context.cluster.reconsider_nodes()
-            context.cluster.changed_jobs.update(context.cluster.jobs.values())
-        context.victim_books.begin()
-        context.reservations.begin()
+    def _decide(self, state: "_State") -> Iterator[Decision]:
+        cycle, cluster = state.cycle, state.cycle.cluster
+        self._brief_plugins(state)
+        # What was answered on behalf of a plugin that had failed must not be remembered.
+        if cycle.policy.has_recovered:
+            cluster.reconsider_nodes()
+            cluster.changed_jobs.update(cluster.jobs.values())
+        cycle.begin()
         try:
-            yield from self._decide(context)
+            yield from self._run_phases(cycle, state.actions)
         finally:
-            promises = context.promises.end()
-        context.refile_changed()
-        context.reporter.note_promises(promises)
-        self._settled_at = context.cluster.version
-        self._plugins_change_at = context.policy.next_change()
+            nominations = cycle.nominations.end()
+        cycle.refile_changed()
+        state.reporter.note_nominations(nominations)
+        state.settled_at = cluster.version
+        self._plugins_change_at = cycle.policy.next_change()
         if self._reports:
-            yield from context.reporter.queue_statuses()
+            yield from state.reporter.queue_statuses()
 
-    def _decide(self, context: Context) -> Iterator[Decision]:
-        contested = (yield from self._resume(context)) if _has_loose_ends(context) else set()
-        for action in context.actions:
-            yield from self._move_on_to(action.name)
-            context.prepare_action()
-            if action.claims:
-                yield from reserve_before_claims(context, action)
-            yield from action.run(context)
-        yield from self._move_on_to(None)
-
-        # What had to wait for the actions' outcome.
-        context.prepare_action()
-        if contested or _has_loose_ends(context):
-            yield from context.holds.start(contested)
-            yield from context.holds.clear_the_rest()
-            yield from context.broken_gangs.release_overdue()
-
-    def _resume(self, context: Context) -> Generator[Decision, None, set[Job]]:
-        """Returns the held jobs whose room may yet be taken in this cycle."""
-        # Settle what earlier cycles, or an earlier process, left under way.
-        yield from context.victim_books.withdraw_disowned([action.name for action in context.actions])
-        yield from context.broken_gangs.finish_evictions()
-        yield from context.broken_gangs.spare_the_mended()
-        context.prepare_action()
-
-        # Give claimants their room back before anybody else sees it, and bind those whose victims have gone.
-        yield from context.holds.restore()
-        yield from plan_again(context)
-        held = set(context.promises) if context.runs("allocate") else set()
-        contested = challenged(context, held)
-        yield from context.holds.start(held - contested)
-        yield from context.broken_gangs.complete_the_cut_short()
-        return contested
-
-    def _move_on_to(self, step: str | None) -> Iterator[Pause]:
+    def _move_on_to(self, step: str | None, cycle: Cycle) -> Iterator[Pause]:
         yield Pause()
         self.step = step
+        cycle.begin_phase()
 
-    def _brief_plugins(self, context: Context) -> None:
-        cluster = context.cluster
+    def _brief_plugins(self, state: "_State") -> None:
+        cycle, cluster = state.cycle, state.cycle.cluster
         overview = Overview(
-            now=context.now,
-            local_time=datetime.fromtimestamp(context.now, self._zone),
+            now=cycle.now,
+            local_time=datetime.fromtimestamp(cycle.now, self._zone),
             total=cluster.nodes.total,
             used=cluster.nodes.used,
             held_outside_queues=cluster.held_outside_queues,
             nodes=cluster.view(Horizon.NOW),
             queues=[queue for _, queue in sorted(cluster.queues.items()) if queue.exists],
-            awaited=context.commitments.awaited,
+            awaited=cycle.admitted.awaited,
             budgets=cluster.budgets.values(),
             quotas=cluster.quotas.of,
             pods=cluster.neighbours.pods_with,
         )
-        context.policy.begin(overview)
-        self._has_shares = True
+        cycle.policy.begin(overview)
+        state.has_shares = True
 
-    def _next_deadline(self, context: Context) -> float:
-        audits = self._reports and context.backlog
-        self._next_audit = min(self._next_audit, context.now + AUDIT_EVERY) if audits else inf
-        deadlines = [part.next_deadline for part in (context.cluster, context.vacancies, context.reporter)]
-        if context.backlog:
-            deadlines.append(context.commitments.next_deadline)
-        return min(self._next_audit, self._plugins_change_at, context.call_again_at, *deadlines)
+    def _next_deadline(self, state: "_State") -> float:
+        """Returns when the clock alone may next change a decision or a status."""
+        cycle = state.cycle
+        has_audits = self._reports and cycle.pending
+        self._next_audit = min(self._next_audit, cycle.now + AUDIT_EVERY) if has_audits else inf
+        return min(
+            self._next_audit,
+            self._plugins_change_at,
+            cycle.timers.next,
+            cycle.cluster.next_deadline,
+            cycle.lost_members.next_deadline,
+            cycle.admitted.next_deadline if cycle.pending else inf,
+            state.reporter.next_deadline,
+        )
 
 
-def _has_loose_ends(context: Context) -> bool:
-    """Most cycles have no queued victim, held room or broken gang."""
-    cluster = context.cluster
-    return bool(
-        cluster.evictions.queued or cluster.nominations or context.broken_gangs or context.holds.awaiting_slow_victims
-    )
+@dataclass(slots=True)
+class _State:
+    """What a scheduler builds for one cluster. A standby drops it, since it would go stale."""
+
+    cycle: Cycle
+    actions: Sequence[BuiltInAction]
+    reporter: Reporter
+    has_shares: bool = False
+    """Whether the plugins have seen the cluster yet."""
+    settled_at: int | None = None
+    """The cluster's version, if to run the phases on it again would change nothing."""
+
+
+def _preempts_before_allocate(cycle: Cycle, position: int) -> bool:
+    """Returns whether this is the first action that preempts, and `allocate` has yet to come."""
+    actions, preemptions = cycle.setup.actions, cycle.setup.preemptions
+    if actions[position] not in preemptions or cycle.has_allocated:
+        return False
+    return "allocate" in actions and preemptions.keys().isdisjoint(actions[:position])
+
+
+def _later_preemptions(cycle: Cycle, position: int) -> list[PreemptionRules]:
+    return [rules for rules in cycle.preemptions_that_are_on() if rules.action in cycle.setup.actions[position:]]

@@ -4,48 +4,46 @@ from collections.abc import Iterator, Mapping
 from math import inf
 from operator import attrgetter
 
-from lahar.cluster import Cluster, Job, Reason, State
+from lahar.cluster import Job, Reason, State
 from lahar.cluster.job import in_order
-from lahar.framework.policy import Policy
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
+from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.model.decisions import JobStatus, PodRef, QueueStatus
-from lahar.scheduler.pending.jobs import PendingJobs
-from lahar.scheduler.pending.nominations import Promise
-from lahar.scheduler.phases import next_phase
+from lahar.scheduler.pending.nominations import Nomination
 
 REWORD_AFTER = 60.0
 """Seconds for which a reason's numbers may go stale. Each rewrite costs the API server as much as a bind."""
 
 
 class Reporter:
-    def __init__(self, cluster: Cluster, policy: Policy, backlog: PendingJobs) -> None:
-        self.stale: set[Job] = set()
-        self._cluster = cluster
-        self._policy = policy
-        self._backlog = backlog
+    """Gives jobs their phases, and tells the driver of each job and queue whose status has changed."""
+
+    def __init__(self, cycle: Cycle) -> None:
+        self._cluster, self._policy, self._pending = cycle.cluster, cycle.policy, cycle.pending
+        self._stale = cycle.touched
         self._next_rewording = -inf
-        self._promises: Mapping[Job, Promise] = {}
+        self._nominations: Mapping[Job, Nomination] = {}
         self._told: dict[Job, tuple[JobStatus, float]] = {}
         self._told_queues: dict[str, QueueStatus] = {}
 
     @property
     def next_deadline(self) -> float:
-        return self._next_rewording if self._backlog.reworded else inf
+        return self._next_rewording if self._pending.reworded else inf
 
-    def note_promises(self, promises: Mapping[Job, Promise]) -> None:
-        self.stale.update(self._promises, promises)
-        self._promises = promises
+    def note_nominations(self, nominations: Mapping[Job, Nomination]) -> None:
+        self._stale.update(self._nominations, nominations)
+        self._nominations = nominations
 
     def settle_phases(self) -> list[Job]:
         """Returns the jobs whose phase has changed, but for admitted ones that have begun to run: that is no news."""
         changed = []
-        for job in in_order(self.stale, self._cluster.jobs):
-            if job.is_at_work and job not in self._backlog:
+        for job in in_order(self._stale, self._cluster.jobs):
+            if job.is_at_work and job not in self._pending:
                 continue
             if (
                 job.source
-                and (phase := next_phase(job, self._has_minimum(job), job in self._promises)) is not job.phase
+                and (phase := next_phase(job, self._has_minimum(job), job in self._nominations)) is not job.phase
             ):
                 if not (job.phase is Phase.INQUEUE and phase is Phase.RUNNING and self._runs_in_full(job)):
                     changed.append(job)
@@ -54,15 +52,16 @@ class Reporter:
 
     def drop_news(self) -> None:
         """In place of `job_statuses`, when nobody reads them."""
-        for jobs in (self.stale, self._backlog.recoded, self._backlog.reworded):
+        for jobs in (self._stale, self._pending.recoded, self._pending.reworded):
             jobs.clear()
 
     def job_statuses(self, now: float) -> Iterator[JobStatus]:
-        jobs, self.stale = self.stale | self._backlog.recoded, set()
-        self._backlog.recoded.clear()
+        jobs = self._stale | self._pending.recoded
+        self._stale.clear()
+        self._pending.recoded.clear()
         if self.next_deadline <= now:
-            jobs |= self._backlog.reworded
-            self._backlog.reworded.clear()
+            jobs |= self._pending.reworded
+            self._pending.reworded.clear()
             self._next_rewording = now + REWORD_AFTER
         for job in sorted(in_order(jobs, self._cluster.jobs), key=attrgetter("key")):
             if status := self._news_of(job, now):
@@ -78,20 +77,20 @@ class Reporter:
                 yield status
 
     def reason_of(self, job: Job) -> Reason | None:
-        promise = self._promises.get(job)
-        return promise.reason if promise else self._backlog.reason(job)
+        nomination = self._nominations.get(job)
+        return nomination.reason if nomination else self._pending.reason(job)
 
     def _news_of(self, job: Job, now: float) -> JobStatus | None:
         if self._cluster.jobs.get(job.key) is not job:
             self._told.pop(job, None)
-            self._backlog.reworded.discard(job)
+            self._pending.reworded.discard(job)
             return None
         status = self._status(job)
         told, told_at = self._told.get(job, (None, -inf))
         if status == told:
             return None
         if told and now < told_at + REWORD_AFTER and (unworded := _with_earlier_numbers(status, told)) != status:
-            self._backlog.reworded.add(job)
+            self._pending.reworded.add(job)
             if self._next_rewording <= now:
                 self._next_rewording = told_at + REWORD_AFTER
             self._told[job] = (unworded, told_at)
@@ -100,7 +99,7 @@ class Reporter:
         return status
 
     def _status(self, job: Job) -> JobStatus:
-        promise, reason = self._promises.get(job), self.reason_of(job)
+        nomination, reason = self._nominations.get(job), self.reason_of(job)
         waiting = []
         if reason and job.count(State.PENDING):
             waiting = [(PodRef.of(pod), pod.obstacle or reason) for pod in job.pods if pod.state is State.PENDING]
@@ -117,14 +116,14 @@ class Reporter:
             self._has_minimum(job),
             reason,
             tuple(waiting),
-            promise.placements if promise else (),
+            nomination.placements if nomination else (),
         )
 
     def _runs_in_full(self, job: Job) -> bool:
-        return job.count(State.BOUND, State.RUNNING) == len(job.pods) and job not in self._backlog
+        return job.count(State.BOUND, State.RUNNING) == len(job.pods) and job not in self._pending
 
     def _has_minimum(self, job: Job) -> bool:
-        return job.ready() >= job.spec.min_member and not self._backlog.lacks_minimum(job)
+        return job.ready() >= job.spec.min_member and not self._pending.lacks_minimum(job)
 
 
 def _with_earlier_numbers(status: JobStatus, told: JobStatus) -> JobStatus:
@@ -134,3 +133,25 @@ def _with_earlier_numbers(status: JobStatus, told: JobStatus) -> JobStatus:
     if not (is_same_kind and all(pod in earlier and earlier[pod].code == why.code for pod, why in status.waiting)):
         return status
     return status._replace(reason=told.reason, waiting=tuple([(pod, earlier[pod]) for pod, _ in status.waiting]))
+
+
+def next_phase(job: Job, has_minimum: bool, is_nominated: bool) -> Phase:
+    """Binds that the API server has not confirmed do not count yet."""
+    finished, is_binding = job.count(State.SUCCEEDED, State.FAILED), job.count(State.BINDING) > 0
+    started = job.count(State.BOUND, State.RUNNING) + finished
+    is_starting = is_nominated or is_binding
+    is_idle = started == finished and not is_starting and not job.count(State.PENDING)
+    phase, min_member = job.phase, job.spec.min_member
+
+    if phase is Phase.PENDING and not started:
+        return Phase.PENDING
+    if job.count(State.RUNNING) and not has_minimum:
+        return Phase.UNKNOWN
+    # A completed group stays so when its pods are cleaned up, or it would be admitted again and be owed room for ever.
+    if is_idle and (finished >= min_member or phase is Phase.COMPLETED):
+        return Phase.COMPLETED
+    if started >= max(min_member, 1):
+        return Phase.RUNNING
+    if is_binding and phase in (Phase.RUNNING, Phase.UNKNOWN):
+        return phase
+    return Phase.INQUEUE if phase is Phase.INQUEUE or is_starting or not min_member else Phase.PENDING

@@ -1,22 +1,17 @@
-"""What an action is."""
+"""What the scheduler asks of an action."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar
 
 from lahar.configurable.arguments import Configurable
+from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.model.decisions import Decision
-
-if TYPE_CHECKING:
-    from lahar.scheduler.cycle import Context
 
 NO_ERROR_CACHE = {"predicateErrorCacheEnable": "filters' answers are always kept, for each shape of pod"}
 
 
 class BuiltInAction(Configurable):
-    """One step of the cycle, named in the configuration's `actions`."""
+    """One phase of the cycle, which the configuration names in `actions`."""
 
-    claims: ClassVar[bool] = False
-    """Whether it evicts on behalf of waiting jobs."""
-
-    def run(self, context: "Context") -> Iterator[Decision]:
+    def run(self, cycle: Cycle) -> Iterator[Decision]:
+        """Yields each decision as it is made, and a `Pause` now and then so that the driver can do other work."""
         raise NotImplementedError

@@ -1,18 +1,22 @@
-"""`allocate` places jobs: first within their queues' shares, then on loan in the room that nobody else waits for."""
+"""`allocate` places jobs: first within their queues' shares, and then on loan in the room that nobody waits for.
 
-from collections.abc import Callable, Generator, Iterator
-from functools import partial
+It makes up to four passes, which `Allocate.run` lists. The two that go through the reserving line happen only if a
+plugin lets jobs reserve.
+"""
+
+from collections.abc import Generator, Iterator, Sequence
 
 from lahar.cluster import Job, Reason
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, BuiltInAction
-from lahar.scheduler.actions.claims_ahead import EarlyClaims
-from lahar.scheduler.actions.loop import in_turns
-from lahar.scheduler.actions.reserve import Line
-from lahar.scheduler.cycle import Context
+from lahar.scheduler.actions.early_preemption import EarlyPreemption
+from lahar.scheduler.actions.loop import JobLoop, Order
+from lahar.scheduler.actions.reserve import ReservingLine
+from lahar.scheduler.cycle import Cycle, Purpose
 from lahar.scheduler.model.decisions import Decision, Pause
+from lahar.scheduler.model.proposal import Proposal, would_fit
 from lahar.scheduler.model.reasons import OverShare
 from lahar.scheduler.pending.job_class import JobClass, Stage
-from lahar.scheduler.placement.search import Found, would_fit
+from lahar.scheduler.preemption.rules import PreemptionRules
 from lahar.scheduler.reservations.reasons import HeldBack
 
 
@@ -22,165 +26,188 @@ class Allocate(BuiltInAction):
     name = "allocate"
     inert_arguments = NO_ERROR_CACHE
 
-    def run(self, context: Context) -> Iterator[Decision]:
-        # Without `enqueue` there is no vote.
-        for job_class in [] if context.runs("enqueue") else context.backlog.awake(Stage.ADMISSION):
-            for job in list(job_class.jobs):
-                context.admit(job, job_class)
-        allocation = _Allocation(context)
-        yield from allocation.serve_shares(self)
+    def run(self, cycle: Cycle, preempts_early: Sequence[PreemptionRules] = ()) -> Iterator[Decision]:
+        """`preempts_early` has the later actions whose preemptors may act in their turn here, if it is urgent."""
+        if not cycle.runs("enqueue"):
+            _admit_all(cycle)
+        allocation = _Allocation(cycle)
+        yield from allocation.set_aside_hopeless_classes()
+        allocation.let_preempt_early(preempts_early)
+
+        # 1. Jobs start in the order of the line, until those that cannot have made their reservations.
+        if cycle.backfill.is_on:
+            yield from allocation.serve_line()
+        # 2. The other jobs start, as far as their queues' shares go.
+        yield from allocation.serve_within_shares()
+        allocation.let_preempt_early(())
+
         if allocation.borrowers():
-            yield from allocation.let_reserved_jobs_borrow()
+            # 3. Jobs that have reserved get the first chance to borrow.
+            if cycle.backfill.is_on:
+                yield from allocation.let_reserved_jobs_borrow()
+            # 4. What is still idle is lent.
             yield from allocation.lend()
-        for job_class, reason in allocation.refused.items():
-            context.backlog.refuse(job_class, reason)
-        if context.reservations.is_on:
-            context.reservations.tell(allocation.held_back)
+        allocation.give_reasons()
+        cycle.has_allocated = True
 
 
-def reserve_before_claims(context: Context, action: BuiltInAction) -> Iterator[Decision]:
-    """If the first action that evicts comes before `allocate`, serves the line early, so that reservations bind it."""
-    if not (context.reservations.is_on and context.backlog.has_claimants and context.runs("allocate")):
-        return
-    if action is next(each for each in context.actions if each.claims or isinstance(each, Allocate)):
-        yield from _Allocation(context).serve_line(None)
-        context.prepare_action()
+def reserve_before_preemption(cycle: Cycle) -> Iterator[Decision]:
+    """Makes the first pass early, so that the reservations also bind a preemption that comes before `allocate`."""
+    if cycle.backfill.is_on and cycle.pending.may_have_preemptors:
+        yield from _Allocation(cycle).serve_line()
+        cycle.begin_phase()
+
+
+def _admit_all(cycle: Cycle) -> None:
+    """Without `enqueue` there is no vote."""
+    for job_class in cycle.pending.awake(Stage.ADMISSION):
+        for job in list(job_class.jobs):
+            cycle.admit(job, job_class)
 
 
 class _Allocation:
-    def __init__(self, context: Context) -> None:
-        self.refused: dict[JobClass, Reason] = {}
-        self.held_back: dict[Job, HeldBack] = {}
-        """A job's twins may be shorter, so this refuses none of them."""
-        self._context = context
+    """One run of `allocate`, with what its passes have found out."""
 
-    def serve_shares(self, action: BuiltInAction) -> Iterator[Decision]:
-        # Twins that are sure to be refused are set aside before their jobs are sorted: there can be thousands.
-        served = []
-        for job_class in self._context.backlog.awake(Stage.ORDINARY):
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle, self._pending = cycle, cycle.pending
+        self._refused: dict[JobClass, Reason] = {}
+        self._held_back: dict[Job, HeldBack] = {}
+        """The jobs that fit but would delay a reservation. A shorter job of the same class may still start."""
+        self._early: EarlyPreemption | None = None
+
+    def set_aside_hopeless_classes(self) -> Iterator[Pause]:
+        """Refuses the classes that need no search, before their jobs are sorted. There can be thousands of those."""
+        for job_class in self._pending.awake(Stage.ORDINARY):
             if reason := self._refusal_without_search(job_class):
-                self.refused[job_class] = reason
+                self._refused[job_class] = reason
                 yield Pause()
-            else:
-                served.append(job_class)
-        context = self._context
-        early = EarlyClaims(context, action, served + self.borrowers())
-        if context.reservations.is_on:
-            yield from self.serve_line(early)
-            served = self._unrefused()
-        if served or early.claimants:
-            yield from self._serve(served, early)
 
-    def serve_line(self, early: EarlyClaims | None) -> Iterator[Decision]:
-        return Line(self._context, partial(self._turn_in_line, early), matters=self._is_contested).serve()
+    def let_preempt_early(self, actions: Sequence[PreemptionRules]) -> None:
+        self._early = EarlyPreemption(self._cycle, actions, self._unrefused() + self.borrowers()) if actions else None
+
+    def serve_line(self) -> Iterator[Decision]:
+        return ReservingLine(self._cycle, self._take_turn_in_line, matters=self._would_reservation_matter).serve()
+
+    def serve_within_shares(self) -> Iterator[Decision]:
+        cycle, early = self._cycle, self._early
+        preemptors = early.classes if early else set()
+        if not (classes := {*self._unrefused(), *preemptors}):
+            return
+        done = self._refused.keys() - preemptors
+        for job, job_class in JobLoop.over(classes, Order.of_plugins(cycle.policy), done, self._next_step):
+            if job_class.stage is Stage.ORDINARY and self._is_open(job_class):
+                outcome = cycle.place(job, job_class, Purpose.WITHIN_SHARE)
+                if (yield from self._settle(job, job_class, outcome)):
+                    continue
+            if early:
+                yield from early.take_turn(job, job_class)
+            if job in job_class.jobs and job not in self._held_back:
+                done.add(job_class)
 
     def let_reserved_jobs_borrow(self) -> Iterator[Decision]:
-        """Now that all have had their shares. One that has room and still may not borrow it must not keep it idle."""
-        context = self._context
-        if not context.reservations.is_on:
-            return
-        context.keep_room_again({context.backlog.class_of(job, Stage.ORDINARY) for job in self.held_back})
-        if any(self._is_borrower(each.job_class) for each in context.reservations):
-            yield from Line(context, partial(self._turn_in_line, None), is_futile=self._is_borrower).serve()
-            yield from self._serve(self._unrefused(), None)
+        """Goes through the line again. A job that fits and still may not borrow loses its reservation.
+
+        Otherwise its nodes would stay idle for nothing. The jobs that it held back then get another chance.
+        """
+        cycle = self._cycle
+        # A job that is held back keeps nothing from borrowers, or each of the two could wait for the other.
+        cycle.shares.work_out(without={self._pending.class_of(job, Stage.ORDINARY) for job in self._held_back})
+        if any(self._is_borrower(each.job_class) for each in cycle.backfill):
+            yield from ReservingLine(cycle, self._take_turn_in_line, may_not_reserve=self._is_borrower).serve()
+            yield from self.serve_within_shares()
 
     def lend(self) -> Iterator[Decision]:
-        served = []
-        for job_class in [job_class for job_class in self.borrowers() if job_class.jobs]:
-            outcome = self._context.search_or_borrow(job_class.any_job, job_class)
+        cycle, hopeful = self._cycle, []
+        # One try for each class shows whether its jobs are worth sorting.
+        for job_class in [each for each in self.borrowers() if each.jobs]:
+            outcome = cycle.place_or_borrow(job_class.any_job, job_class)
             if would_fit(outcome) or isinstance(outcome, HeldBack):
-                served.append(job_class)
-                del self.refused[job_class]
+                hopeful.append(job_class)
+                del self._refused[job_class]
             elif isinstance(outcome, Reason):
-                self.refused[job_class] = outcome
+                self._refused[job_class] = outcome
             yield Pause()
-        for job, job_class in in_turns(self._context.policy, served, self.refused, self._next_step):
-            yield from self._turn(job, job_class, self._context.search_or_borrow)
+        for job, job_class in JobLoop.over(hopeful, Order.of_plugins(cycle.policy), self._refused, self._next_step):
+            yield from self._settle(job, job_class, cycle.place_or_borrow(job, job_class))
 
-    def _serve(self, served: list[JobClass], early: EarlyClaims | None) -> Iterator[Decision]:
-        context, claimants = self._context, early.claimants if early else {}
-        done = set(self.refused) - claimants.keys()
-        for job, job_class in in_turns(context.policy, {*served, *claimants}, done, self._next_step):
-            is_open = (
-                job_class.stage is Stage.ORDINARY
-                and job_class not in self.refused
-                and not context.backlog.is_asleep(job_class)
-            )
-            if not (is_open and (yield from self._turn(job, job_class, context.search_within_share))):
-                yield from early.claim(job, job_class) if early else ()
-                if job in job_class.jobs and job not in self.held_back:
-                    done.add(job_class)
-
-    def _unrefused(self) -> list[JobClass]:
-        return [job_class for job_class in self._context.backlog.awake(Stage.ORDINARY) if job_class not in self.refused]
-
-    def _is_borrower(self, job_class: JobClass) -> bool:
-        return isinstance(self.refused.get(job_class), OverShare)
-
-    def _is_contested(self) -> bool:
-        """A simulation shows no reasons, so it can skip a reservation that has nobody to hold back or to admit."""
-        backlog = self._context.backlog
-        return bool(
-            self._context.search.explains
-            or self._unrefused()
-            or backlog.has_claimants
-            or backlog.waiting(Stage.ADMISSION, Stage.BEST_EFFORT)
-            or self.borrowers()
-            or self._context.promises
-        )
-
-    def _turn_in_line(
-        self, early: EarlyClaims | None, job: Job, job_class: JobClass
-    ) -> Generator[Decision, None, bool]:
-        context, refusal = self._context, self.refused.get(job_class)
-        is_open = not context.backlog.is_asleep(job_class) and (refusal is None or isinstance(refusal, OverShare))
-        if is_open and (yield from self._turn(job, job_class, self._search_in_line)):
-            return True
-        yield from early.claim(job, job_class) if early else ()
-        return job not in job_class.jobs
-
-    def _search_in_line(self, job: Job, job_class: JobClass) -> Found | Reason:
-        """Only a borrower that has room needs to know which nodes are kept for others."""
-        context, need = self._context, job_class.need
-        outcome = context.search_within_share(job, job_class)
-        if not (need and isinstance(outcome, OverShare)):
-            return outcome
-        if context.search.lacks_room(need):
-            return context.search.run(
-                context.backlog.pending_pods(job), need, partial(context.policy.over_limit, job_class.queue)
-            )
-        return context.search_or_borrow(job, job_class)
-
-    def _turn(
-        self, job: Job, job_class: JobClass, search: Callable[[Job, JobClass], Found | Reason]
-    ) -> Generator[Decision, None, bool]:
-        outcome = search(job, job_class)
-        self.held_back.pop(job, None)
-        if isinstance(outcome, Found):
-            yield from self._context.commit(job, job_class, outcome)
-        elif isinstance(outcome, HeldBack):
-            self.held_back[job] = outcome
-        else:
-            self.refused[job_class] = outcome
-            yield Pause()
-        return isinstance(outcome, Found)
+    def give_reasons(self) -> None:
+        for job_class, reason in self._refused.items():
+            self._pending.refuse(job_class, reason)
+        if self._cycle.backfill.is_on:
+            self._cycle.backfill.give_reasons(self._held_back)
 
     def borrowers(self) -> list[JobClass]:
-        return [job_class for job_class, reason in self.refused.items() if isinstance(reason, OverShare)]
+        """Returns the classes that only their queue's share has stopped."""
+        return [job_class for job_class, reason in self._refused.items() if isinstance(reason, OverShare)]
 
-    def _next_step(self, job: Job) -> JobClass | None:
-        job_class = None if job in self.held_back else self._context.backlog.class_of(job, Stage.ORDINARY)
-        return None if job_class is None or self._context.backlog.is_asleep(job_class) else job_class
+    def _settle(self, job: Job, job_class: JobClass, outcome: Proposal | Reason) -> Generator[Decision, None, bool]:
+        """Commits what a search has found, or notes why it failed. Returns whether it succeeded."""
+        self._held_back.pop(job, None)
+        if isinstance(outcome, Proposal):
+            yield from self._cycle.commit(job, job_class, outcome)
+            return True
+        if isinstance(outcome, HeldBack):
+            self._held_back[job] = outcome
+        else:
+            self._refused[job_class] = outcome
+            yield Pause()
+        return False
+
+    def _take_turn_in_line(self, job: Job, job_class: JobClass) -> Generator[Decision, None, bool]:
+        """Tries to start the job, even on loan, or to preempt for it. Returns whether it need wait no longer."""
+        may_start = self._is_open(job_class) or (
+            self._is_borrower(job_class) and not self._pending.is_asleep(job_class)
+        )
+        if may_start and (yield from self._settle(job, job_class, self._place_in_line(job, job_class))):
+            return True
+        if self._early:
+            yield from self._early.take_turn(job, job_class)
+        return job not in job_class.jobs
+
+    def _place_in_line(self, job: Job, job_class: JobClass) -> Proposal | Reason:
+        cycle, need = self._cycle, job_class.need
+        outcome = cycle.place(job, job_class, Purpose.WITHIN_SHARE)
+        if not (need and isinstance(outcome, OverShare)):
+            return outcome
+        # It is costly to work out which nodes are not lent. A job that lacks room needs only the numbers for that.
+        if cycle.search.lacks_room(need):
+            return cycle.place(job, job_class, Purpose.PROBING)
+        return cycle.place_or_borrow(job, job_class)
 
     def _refusal_without_search(self, job_class: JobClass) -> Reason | None:
-        memory = self._context.memory
-        assert job_class.need
-        reason = self._context.over_share_or_limit(job_class, job_class.need.least)
-        if not job_class.need.leaves_choice and (reason is None or isinstance(reason, OverShare)):
-            reason = self._context.unevictable.refuse_need(job_class.any_job, job_class.need) or reason
+        """Returns why the class cannot start within its share. It goes to sleep unless it could borrow."""
+        cycle, job, need = self._cycle, job_class.any_job, job_class.need
+        assert need
+        reason = cycle.constraints(job, job_class, None, Purpose.WITHIN_SHARE).refusal_of(job, need)
         if reason is None or isinstance(reason, OverShare):
-            if not memory.still_lacks_room(job_class):
+            if not cycle.still_lacks_room(job_class):
                 return reason
             reason = job_class.reason
-        memory.sleep(job_class)
+        cycle.put_to_sleep(job_class)
         return reason
+
+    def _would_reservation_matter(self) -> bool:
+        """Returns whether a reservation would be shown to anybody, or could hold back or admit any job."""
+        cycle = self._cycle
+        return bool(
+            cycle.setup.reports
+            or self._unrefused()
+            or self.borrowers()
+            or self._pending.may_have_preemptors
+            or self._pending.waiting(Stage.ADMISSION, Stage.BEST_EFFORT)
+            or cycle.nominations
+            or cycle.runs("shuffle")
+        )
+
+    def _next_step(self, job: Job) -> JobClass | None:
+        job_class = None if job in self._held_back else self._pending.class_of(job, Stage.ORDINARY)
+        return None if job_class is None or self._pending.is_asleep(job_class) else job_class
+
+    def _unrefused(self) -> list[JobClass]:
+        return [job_class for job_class in self._pending.awake(Stage.ORDINARY) if job_class not in self._refused]
+
+    def _is_open(self, job_class: JobClass) -> bool:
+        return job_class not in self._refused and not self._pending.is_asleep(job_class)
+
+    def _is_borrower(self, job_class: JobClass) -> bool:
+        return isinstance(self._refused.get(job_class), OverShare)

@@ -1,12 +1,13 @@
-"""`backfill` places best-effort pods. The name is Volcano's: it does not fill gaps by run time."""
+"""`backfill` places best-effort pods. The name is Volcano's: to fill gaps by run time is the work of reservations."""
 
 from collections.abc import Iterator
 
-from lahar.cluster import Job, Reason
+from lahar.cluster import Job
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, BuiltInAction
 from lahar.scheduler.actions.loop import in_fixed_order
-from lahar.scheduler.cycle import Context
+from lahar.scheduler.cycle import Cycle, Purpose
 from lahar.scheduler.model.decisions import Decision, Pause
+from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.pending.job_class import JobClass, Stage
 
 
@@ -16,26 +17,29 @@ class Backfill(BuiltInAction):
     name = "backfill"
     inert_arguments = NO_ERROR_CACHE
 
-    def run(self, context: Context) -> Iterator[Decision]:
-        served = []
-        for job_class in context.backlog.awake(Stage.BEST_EFFORT):
-            if context.memory.still_lacks_room(job_class):
-                context.memory.sleep(job_class)
+    def run(self, cycle: Cycle) -> Iterator[Decision]:
+        hopeful = []
+        for job_class in cycle.pending.awake(Stage.BEST_EFFORT):
+            if cycle.still_lacks_room(job_class):
+                cycle.put_to_sleep(job_class)
             else:
-                served.append(job_class)
-        refused: set[JobClass] = set()
-        for job, _ in in_fixed_order(context.policy, served) if served else ():
-            yield from self._serve(context, job, refused)
+                hopeful.append(job_class)
+        if hopeful:
+            refused: set[JobClass] = set()
+            for job, _ in in_fixed_order(cycle.policy, hopeful, refused):
+                yield from _place_all(cycle, job, refused)
 
-    def _serve(self, context: Context, job: Job, refused: set[JobClass]) -> Iterator[Decision]:
-        backlog = context.backlog
-        while (job_class := backlog.class_of(job, Stage.BEST_EFFORT)) and job_class.need:
-            if job_class in refused or backlog.is_asleep(job_class):
-                return
-            outcome = context.search_within_share(job, job_class)
-            if isinstance(outcome, Reason):
-                backlog.refuse(job_class, outcome)
-                refused.add(job_class)
-                yield Pause()
-            else:
-                yield from context.commit(job, job_class, outcome)
+
+def _place_all(cycle: Cycle, job: Job, refused: set[JobClass]) -> Iterator[Decision]:
+    """Places as many of the job's best-effort pods as fit. They move no share, so jobs need not take turns."""
+    pending = cycle.pending
+    while (job_class := pending.class_of(job, Stage.BEST_EFFORT)) and job_class not in refused:
+        if pending.is_asleep(job_class):
+            return
+        outcome = cycle.place(job, job_class, Purpose.WITHIN_SHARE)
+        if isinstance(outcome, Proposal):
+            yield from cycle.commit(job, job_class, outcome)
+        else:
+            pending.refuse(job_class, outcome)
+            refused.add(job_class)
+            yield Pause()

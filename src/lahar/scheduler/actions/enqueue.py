@@ -1,232 +1,268 @@
-"""`enqueue` admits jobs. Many controllers create a job's pods only once it is admitted."""
+"""`enqueue` admits jobs. Many controllers create a job's pods only once it is admitted.
+
+The plugins vote on each job, counting what earlier jobs are still owed. A job that they refuse gets a second vote if it
+fits idle room, without the jobs that are stuck, and another if evictions could start it, without its victims.
+"""
 
 from collections.abc import Hashable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import chain, product
 from math import inf
 from typing import Annotated
 
-from lahar.cluster import Job, Queue, Reason, State
+from lahar.cluster import Horizon, Job, Pod, Queue, Reason, State
 from lahar.configurable.arguments import Key
-from lahar.framework.views import Commitments
 from lahar.objects.quantity import PODS
-from lahar.objects.resources import Resources
 from lahar.scheduler.actions.action import BuiltInAction
-from lahar.scheduler.actions.eviction_forecast import forecasting
 from lahar.scheduler.actions.loop import in_fixed_order
-from lahar.scheduler.cycle import Context
+from lahar.scheduler.cycle import Cycle, Purpose
+from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause
-from lahar.scheduler.model.placeholders import placeholder_needs
+from lahar.scheduler.model.need import Need
+from lahar.scheduler.model.pending_pods import PendingPods, placeholder_needs
+from lahar.scheduler.model.proposal import Proposal, would_fit
 from lahar.scheduler.pending.admitted import Owed
 from lahar.scheduler.pending.job_class import JobClass, Stage
-from lahar.scheduler.placement.search import would_fit
-from lahar.scheduler.reservations.reasons import HeldBack
+from lahar.scheduler.preemption.search import VictimSearch
+
+_MOST_PLACEHOLDERS = 20_000
+"""No victims are sought for a job that would have more placeholders than this."""
 
 
 class Enqueue(BuiltInAction):
     """Admits the jobs that the plugins vote for, that fit idle room, or that preempt or reclaim could start."""
 
     name = "enqueue"
+
     ignored_resources: Annotated[list[str], Key("ignoredResources")] = []
     """Device resources that admission leaves out of `minResources`, such as those no node lists."""
 
-    def run(self, context: Context) -> Iterator[Decision]:
-        if not context.backlog.waiting(Stage.ADMISSION):
+    def run(self, cycle: Cycle) -> Iterator[Decision]:
+        if not cycle.pending.waiting(Stage.ADMISSION):
             return
-        admission = _Admission(context, self)
-        open_cases = {
-            job_class for job_class in context.backlog.awake(Stage.ADMISSION) if not admission.is_hopeless(job_class)
-        }
-        # Jobs without `minResources` get no vote and are owed nothing, so their order does not matter.
-        unvoted = [
-            job_class for job_class in context.backlog.awake(Stage.ADMISSION) if job_class.any_job.min_resources is None
-        ]
-        line = [(job, job_class) for job_class in unvoted for job in job_class.jobs]
-        if context.backlog.own_reasons:
-            open_cases = {job_class for job_class in open_cases if not admission.is_shut_out(job_class)}
-        line += in_fixed_order(context.policy, open_cases.difference(unvoted))
-        only_if_short: set[JobClass] = set()
-        refused_in: set[tuple[JobClass, str]] = set()
-        for position, (job, job_class) in enumerate(line, 1):
-            if job_class not in open_cases or (job_class in only_if_short and admission.would_be_held_back(job)):
-                continue
-            if (job_class, job.namespace) in refused_in:
-                continue
-            if reason := admission.refusal(job, job_class):
-                admission.refuse(job_class, reason)
-                if job.namespace in admission.lapsed:
-                    refused_in.add((job_class, job.namespace))
-                else:
-                    (only_if_short.add if admission.would_be_held_back(job) else open_cases.remove)(job_class)
-            else:
-                admission.admit(job, job_class)
-            if reason or position % JOBS_BETWEEN_PAUSES == 0:
-                yield Pause()
-        yield from admission.admit_claimants()
-
-    def asked(self, job: Job) -> Resources:
-        stated, ignored = job.min_resources or Resources(), self.ignored_resources
-        return stated.beyond({name: stated[name] for name in ignored}) if ignored else stated
-
-    def would_admit_when_idle(self, context: Context, job: Job) -> bool:
-        """Whether only other jobs stand in the way of its admission."""
-        nodes = context.cluster.nodes
-        books = context.commitments.as_if_idle(Resources(nodes.used).beyond(nodes.unqueued))
-        return job.min_resources is None or not context.policy.admission_refusal(job, self.asked(job), books)
+        admission = _Admission(cycle)
+        yield from admission.admit_by_vote()
+        if cycle.setup.preemptions:
+            yield from admission.admit_preemptors()
 
 
 class _Admission:
-    def __init__(self, context: Context, action: Enqueue) -> None:
-        self._context = context
-        self._books = context.commitments
-        self._action, self._asked = action, action.asked
-        self._unstuck: Owed | None = None
-        self._unstuck_without_pods: dict[tuple[Queue | None, str], Owed] = {}
-        """The part of `_unstuck` that is owed to jobs with no pod to place, by queue and by lapsed namespace."""
-        self.lapsed = self._books.namespaces_that_lapsed()
+    """One run of `enqueue`."""
+
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle, self._pending, self._quota = cycle, cycle.pending, cycle.admitted
+        self._lapsed = self._quota.namespaces_that_lapsed()
+        self._owed_to_unstuck: Owed | None = None
+        self._owed_without_pods: dict[tuple[Queue | None, str], Owed] = {}
+        """The part of that which is owed to jobs with no pod to place, by queue and by namespace that has lapsed."""
         self._admitted_since: list[Job] = []
-        self._can_start: dict[JobClass, bool] = {}
+        self._fits: dict[JobClass, bool] = {}
 
-    def is_hopeless(self, job_class: JobClass) -> bool:
-        """Puts to sleep twins that were refused before, and will be until room or a commitment is freed."""
-        job = job_class.any_job
-        if not self._context.memory.last_refusal(job_class) or not (reason := self._vote(job, self._books.all)):
-            return False
-        if not (self._vote(job, self._books.none) or self._lacks_room(job, job_class)):
-            return False
-        self.refuse(job_class, reason)
-        self._context.memory.sleep(job_class)
-        return True
+    def admit_by_vote(self) -> Iterator[Pause]:
+        classes = [job_class for job_class in self._pending.awake(Stage.ADMISSION) if not self._is_hopeless(job_class)]
+        if self._cycle.backfill.held_back:
+            classes = [job_class for job_class in classes if not self._is_shut_out(job_class)]
+        # Jobs without `minResources` get no vote and are owed nothing, so they need not be sorted.
+        unvoted = [(job, each) for each in classes if each.any_job.min_resources is None for job in each.jobs]
+        refused: set[JobClass] = set()
+        voted = in_fixed_order(
+            self._cycle.policy, [each for each in classes if each.any_job.min_resources is not None], refused
+        )
 
-    def refusal(self, job: Job, job_class: JobClass) -> Reason | None:
-        reason = self._vote(job, self._books.all)
-        if reason is None or self._vote(job, self._books.none) or self._lacks_room(job, job_class):
-            return reason
-        if self.would_be_held_back(job) or self._vote(job, self._books_against(job, job_class.queue)):
-            return reason
-        return reason if job_class.need and not self._could_start(job_class) else None
-
-    def admit_claimants(self) -> Iterator[Pause]:
-        """Admits the refused jobs that evictions could start, if the vote passes with the victims gone."""
-        context, backlog = self._context, self._context.backlog
-        if not backlog.files_claims:
-            return
-        with forecasting(context) as forecast:
-            refused = backlog.waiting(Stage.ADMISSION)
-            open_cases = {
-                job_class for job_class in refused if forecast.is_possible(job_class, self._asked(job_class.any_job))
-            }
-            books = self._without_stuck_jobs() if open_cases else self._books.all
-            admitted: list[Job] = []
-            for job, job_class in in_fixed_order(context.policy, open_cases):
-                if job_class not in open_cases:
-                    continue
-                plan = forecast.plan(job, job_class, self._asked(job))
-                victims = [pod for each in forecast.plans for pod in each.victims.was]
-                if plan and not self._vote(job, self._books.supposing(books, victims, admitted)):
-                    admitted.append(job)
+        # Some refusals hold only for part of a class: for the jobs that are too long, or for one namespace's.
+        refused_if_long: set[JobClass] = set()
+        refused_in: set[tuple[JobClass, str]] = set()
+        for position, (job, job_class) in enumerate(chain(unvoted, voted), 1):
+            if (job_class, job.namespace) in refused_in or (
+                job_class in refused_if_long and self._would_be_held_back(job)
+            ):
+                continue
+            if reason := self._refusal(job, job_class):
+                self._refuse(job_class, reason)
+                if job.namespace in self._lapsed:
+                    refused_in.add((job_class, job.namespace))
+                elif self._would_be_held_back(job):
+                    refused_if_long.add(job_class)
                 else:
-                    open_cases.remove(job_class)
-                    if plan:
-                        forecast.plans.pop().undo()
+                    refused.add(job_class)
+            else:
+                self._cycle.admit(job, job_class)
+                self._quota.refresh()
+                self._admitted_since.append(job)
+            if reason or position % JOBS_BETWEEN_PAUSES == 0:
+                yield Pause()
+
+    def admit_preemptors(self) -> Iterator[Pause]:
+        """Admits the refused jobs that evictions could start, if the vote passes with the victims gone."""
+        cycle, probe = self._cycle, _EvictionProbe(self._cycle)
+        if not (hopeful := [each for each in self._pending.waiting(Stage.ADMISSION) if probe.is_possible(each)]):
+            return
+        owed, refused = self._without_stuck_jobs(), set[JobClass]()
+        admitted: list[Job] = []
+        victims: list[Pod] = []
+        # The proposals stand until the end, so that two jobs are not admitted on the strength of the same victims.
+        with cycle.cluster.transaction() as supposed:
+            for job, job_class in in_fixed_order(cycle.policy, hopeful, refused):
+                refused.add(job_class)
+                if proposal := probe.proposal_for(job, job_class):
+                    with proposal:
+                        commitments = self._quota.supposing(owed, [*victims, *proposal.victims], admitted)
+                        if not self._quota.vote(job, commitments):
+                            supposed.absorb(proposal.transaction)
+                            victims += proposal.victims
+                            admitted.append(job)
+                            refused.remove(job_class)
                 yield Pause()
         for job in admitted:
-            backlog.admit(job, context.now)
-            context.note_commit(job)
+            cycle.admit(job)
 
-    def admit(self, job: Job, job_class: JobClass) -> None:
-        self._context.admit(job, job_class)
-        self._books.refresh()
-        self._admitted_since.append(job)
+    def _refusal(self, job: Job, job_class: JobClass) -> Reason | None:
+        """Returns the first vote's refusal, unless the job fits idle room and passes the second vote."""
+        quota = self._quota
+        reason = quota.vote(job, quota.all)
+        if reason is None or quota.vote(job, quota.none) or self._lacks_room(job, job_class):
+            return reason
+        if self._would_be_held_back(job) or quota.vote(job, self._owed_before(job, job_class.queue)):
+            return reason
+        return reason if job_class.need and not self._fits_now(job_class) else None
 
-    def refuse(self, job_class: JobClass, reason: Reason) -> None:
-        """A full cluster calls for more nodes, which are no use to a job that its queue would hold back."""
+    def _refuse(self, job_class: JobClass, reason: Reason) -> None:
+        """Records the reason. A full cluster calls for more nodes, which are no use if the queue would refuse too."""
         if reason.calls_for_nodes:
-            limit = self._context.policy.over_limit(job_class.queue, self._asked(job_class.any_job))
+            limit = self._cycle.policy.over_limit(job_class.queue, self._quota.asked(job_class.any_job))
             reason = limit if limit and not limit.calls_for_nodes else reason
-        self._context.backlog.refuse(job_class, reason)
+        self._pending.refuse(job_class, reason)
 
-    def would_be_held_back(self, job: Job) -> bool:
-        """Room that is idle for a reservation is no ground to admit the whole backlog."""
-        until = self._held_until.get((job.queue, job.min_resources))
-        return until is not None and not (until < inf and self._context.now + (job.runtime or inf) <= until)
-
-    def is_shut_out(self, job_class: JobClass) -> bool:
-        """Refuses, before they are sorted, twins that the vote refuses and that would all be held back."""
-        if not (
-            all(map(self.would_be_held_back, job_class.jobs))
-            and (reason := self._vote(job_class.any_job, self._books.all))
-        ):
+    def _is_hopeless(self, job_class: JobClass) -> bool:
+        """Puts to sleep a class that was refused before, and will be until room is freed or less is owed."""
+        quota, job = self._quota, job_class.any_job
+        if not self._pending.last_refusal(job_class) or not (reason := quota.vote(job, quota.all)):
             return False
-        self.refuse(job_class, reason)
+        if not (quota.vote(job, quota.none) or self._lacks_room(job, job_class)):
+            return False
+        self._refuse(job_class, reason)
+        self._cycle.put_to_sleep(job_class)
         return True
 
+    def _is_shut_out(self, job_class: JobClass) -> bool:
+        """Refuses, before its jobs are sorted, a class that fails the vote and whose jobs would all be held back."""
+        if not all(map(self._would_be_held_back, job_class.jobs)):
+            return False
+        if reason := self._quota.vote(job_class.any_job, self._quota.all):
+            self._refuse(job_class, reason)
+        return reason is not None
+
+    def _would_be_held_back(self, job: Job) -> bool:
+        """Goes by the jobs like it that are held back. Room that is idle for a reservation must not admit them all."""
+        until = self._held_back_until.get((job.queue, job.min_resources))
+        return until is not None and not (until < inf and self._cycle.now + (job.runtime or inf) <= until)
+
     @cached_property
-    def _held_until(self) -> dict[Hashable, float]:
-        """By the queue and size of the jobs that the last cycle held back."""
-        reasons = self._context.backlog.own_reasons.items()
-        return {(job.queue, job.min_resources): why.until for job, why in reasons if isinstance(why, HeldBack)}
+    def _held_back_until(self) -> dict[Hashable, float]:
+        return {(job.queue, job.min_resources): until for job, until in self._cycle.backfill.held_back.items()}
 
-    def _vote(self, job: Job, commitments: Commitments) -> Reason | None:
-        if job.min_resources is None:
-            return None
-        return self._context.policy.admission_refusal(job, self._asked(job), commitments)
+    def _owed_before(self, job: Job, queue: Queue) -> Owed:
+        """Returns what still counts against a job that fits idle room.
 
-    def _without_stuck_jobs(self) -> Owed:
-        jobs = self._admitted_since if self._unstuck else self._books.owed_jobs()
-        self._unstuck, self._admitted_since = self._unstuck or self._books.none, []
-        jobs = [job for job in jobs if not self._is_stuck(job)]
-        self._books.owe(self._unstuck, jobs)
-        for job in jobs:
-            if not job.has_pods_to_place:
-                key = (job.queue, job.namespace if job.namespace in self.lapsed else "")
-                self._books.owe(self._unstuck_without_pods.setdefault(key, self._books.none), [job])
-        return self._unstuck
-
-    def _books_against(self, job: Job, queue: Queue) -> Owed:
-        """What still counts against a job that fits idle room.
-
-        If it is within its queue's share, other queues' jobs without pods do not. They cost their owners nothing, and
-        a new one each minute would keep the room idle for ever.
+        A job without pods costs its owner nothing, so a new one each minute could keep the room idle for ever. Those
+        of other queues are therefore left out if this job is within its share. So are those of another namespace that
+        already has a job whose pods never came.
         """
-        books, share = self._without_stuck_jobs(), self._context.policy.deserved(queue) or {}
-        asked = {name: amount for name, amount in self._asked(job).items() if name != PODS and name in share}
-        is_within = asked and all(
-            books.committed(queue, name) + amount <= share[name] for name, amount in asked.items()
-        )
-        set_aside = [
+        owed, share = self._without_stuck_jobs(), self._cycle.policy.deserved(queue) or {}
+        asked = {name: amount for name, amount in self._quota.asked(job).items() if name != PODS and name in share}
+        is_within = asked and all(owed.committed(queue, name) + amount <= share[name] for name, amount in asked.items())
+        left_out = [
             part
-            for (theirs, lapsed), part in self._unstuck_without_pods.items()
+            for (theirs, lapsed), part in self._owed_without_pods.items()
             if (is_within and theirs is not queue) or lapsed not in ("", job.namespace)
         ]
-        return books.without(set_aside) if set_aside else books
+        return owed.without(left_out) if left_out else owed
+
+    def _without_stuck_jobs(self) -> Owed:
+        """Returns what is owed to the jobs that are not stuck. After the first call, only newcomers are added."""
+        quota = self._quota
+        jobs = self._admitted_since if self._owed_to_unstuck else quota.owed_jobs()
+        self._owed_to_unstuck, self._admitted_since = self._owed_to_unstuck or quota.none, []
+        for job in jobs:
+            if not self._is_stuck(job):
+                quota.owe(self._owed_to_unstuck, [job])
+                if not job.has_pods_to_place:
+                    key = (job.queue, job.namespace if job.namespace in self._lapsed else "")
+                    quota.owe(self._owed_without_pods.setdefault(key, quota.none), [job])
+        return self._owed_to_unstuck
 
     def _is_stuck(self, job: Job) -> bool:
-        """Whether it cannot place its pods, or has none and was never going to be admitted."""
+        """Returns whether an admitted job cannot place its pods, or has none and would never have been admitted."""
         if not job.has_pods_to_place:
             # A PodGroup has no status subresource, so its creator can write `Inqueue` itself.
-            has_admitted_itself = job.seen_at > self._context.began and job.served_at == -inf
-            return has_admitted_itself or not self._action.would_admit_when_idle(self._context, job)
+            has_admitted_itself = job.seen_at > self._cycle.timers.began and job.served_at == -inf
+            return has_admitted_itself or not self._quota.would_admit_when_idle(job)
         if job.count(State.PROMISED):
             return False
-        if isinstance(self._context.backlog.own_reasons.get(job), HeldBack):
+        if job in self._cycle.backfill.held_back:
             return True
-        job_class = self._context.backlog.class_of(job, Stage.ORDINARY)
-        return job_class is None or self._context.backlog.is_asleep(job_class) or not self._could_start(job_class)
+        job_class = self._pending.class_of(job, Stage.ORDINARY)
+        return job_class is None or self._pending.is_asleep(job_class) or not self._fits_now(job_class)
 
-    def _could_start(self, job_class: JobClass) -> bool:
-        if job_class not in self._can_start:
-            context = self._context
-            assert job_class.need
-            refuse = partial(context.policy.over_limit, job_class.queue)
-            found = context.search.run(context.backlog.pending_pods(job_class.any_job), job_class.need, refuse)
-            self._can_start[job_class] = would_fit(found)
-        return self._can_start[job_class]
+    def _fits_now(self, job_class: JobClass) -> bool:
+        if job_class not in self._fits:
+            self._fits[job_class] = would_fit(self._cycle.place(job_class.any_job, job_class, Purpose.PROBING))
+        return self._fits[job_class]
 
     def _lacks_room(self, job: Job, job_class: JobClass) -> bool:
+        """Returns whether a count shows that the job's pods, or else its placeholders, do not fit idle room."""
+        cycle, placer = self._cycle, self._cycle.placer
         if job_class.need:
-            return self._context.search.lacks_room(job_class.need)
-        placer = self._context.placer
+            return cycle.search.lacks_room(job_class.need)
         return not any(
             placer.could_hold(need, {shape: placer.room_on_open_nodes(shape) for shape in need.shapes})
-            for need in placeholder_needs(self._context.cluster, job, self._asked(job))
+            for need in placeholder_needs(cycle.cluster, job, self._quota.asked(job))
         )
+
+
+class _EvictionProbe:
+    """Finds out whether `preempt` or `reclaim` could start a job that is not admitted yet, and may have no pods."""
+
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle = cycle
+        self._actions = cycle.preemptions_that_are_on()
+        self._searches: dict[JobClass, list[VictimSearch]] = {}
+
+    def is_possible(self, job_class: JobClass) -> bool:
+        """Returns False if a count shows that no evictions could be enough."""
+        if not (self._actions and job_class.is_starving):
+            return False
+        steps = self._steps(job_class.any_job, job_class)
+        return any(not search.rule_out(pods, need) for pods, need in steps for search in self._searches_for(job_class))
+
+    def proposal_for(self, job: Job, job_class: JobClass) -> Proposal | None:
+        """Returns a proposal that has victims. A job that needs none is a matter for the vote."""
+        for (pods, need), search in product(self._steps(job, job_class), self._searches_for(job_class)):
+            if isinstance(outcome := search.run(pods, need), Proposal):
+                if outcome.victims:
+                    return outcome
+                outcome.rollback()
+        return None
+
+    def _searches_for(self, job_class: JobClass) -> list[VictimSearch]:
+        cycle = self._cycle
+        if job_class not in self._searches:
+            constraints = cycle.constraints(job_class.any_job, job_class, None, Purpose.PROBING_EVICTIONS)
+            if job_class.preemption_need is None:
+                # Placeholders tolerate everything, and would otherwise count on nodes that no real pod could use.
+                is_open = NodeMask("cordoned or not Ready", cycle.cluster.view(Horizon.LATER).is_open())
+                constraints = constraints._replace(masks=[is_open])
+            self._searches[job_class] = [
+                cycle.victim_search(each, constraints, longest_grace=inf) for each in self._actions
+            ]
+        return self._searches[job_class]
+
+    def _steps(self, job: Job, job_class: JobClass) -> Iterator[tuple[PendingPods, Need]]:
+        """Yields the job's own pods with their need, or else each likely set of placeholders."""
+        cycle = self._cycle
+        if job_class.preemption_need:
+            yield cycle.pending.pods_of(job), job_class.preemption_need
+            return
+        for need in placeholder_needs(cycle.cluster, job, cycle.admitted.asked(job)):
+            if need.size <= _MOST_PLACEHOLDERS:
+                yield PendingPods.of_placeholders(job, need), need

@@ -1,71 +1,142 @@
-"""The orders in which jobs are served."""
+"""The one job loop: the first queue's first job takes a turn, and then the queues are ranked again.
 
-from collections.abc import Callable, Collection, Container, Iterable, Iterator
+A gang gets its whole minimum in its first turn, and after that one pod a turn, so queues and jobs take the cluster in
+small steps and their shares stay even. When a job is refused, the rest of its class is skipped.
+"""
+
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from enum import Enum, auto
 from heapq import heappop, heappush, heapreplace
+from operator import itemgetter
+from typing import NamedTuple
 
 from lahar.cluster import Job, Queue
 from lahar.framework.answers import SortKey
 from lahar.framework.policy import Policy
 from lahar.scheduler.pending.job_class import JobClass
 
-_Turn = tuple[SortKey, Job, JobClass]
+
+class Turn(NamedTuple):
+    """A job's place in its queue's line."""
+
+    key: SortKey
+    job: Job
+    job_class: JobClass
+
+
+class Reranking(Enum):
+    """Whose rank a turn can change."""
+
+    NOBODY = auto()
+    OWN_QUEUE = auto()
+    EVERY_QUEUE = auto()
+
+
+class Order(NamedTuple):
+    """How a loop ranks jobs and queues."""
+
+    job_key: Callable[[Job], SortKey]
+    queue_key: Callable[[Queue, Turn], SortKey]
+    """It is given a queue and the first job in that queue's line."""
+    reranking: Reranking
+    goes_by_first_job: bool = False
+    """Whether a queue's rank changes with its first job, and so also after a turn that was refused or skipped."""
+
+    @classmethod
+    def of_plugins(cls, policy: Policy, reranking: Reranking | None = None) -> "Order":
+        """Returns the order that the plugins give. By default they also say whose rank a turn can change."""
+        reranking = reranking or (Reranking.EVERY_QUEUE if policy.queues_interact else Reranking.OWN_QUEUE)
+        return cls(policy.job_order, lambda queue, _: policy.queue_order(queue), reranking)
 
 
 class _Line:
-    """Most jobs take one turn, and sorting those once is much cheaper than keeping them all in a heap."""
+    """One queue's turns. Most jobs take only one, and to sort those once is cheaper than to keep them in a heap."""
 
-    def __init__(self, first_turns: list[_Turn]) -> None:
-        self.further_turns: list[_Turn] = []
-        self._first_turns = sorted(first_turns, reverse=True)
+    def __init__(self, turns: list[Turn]) -> None:
+        self.first_turns = sorted(turns, key=itemgetter(0), reverse=True)
+        self.further_turns: list[Turn] = []
 
-    def pop(self) -> _Turn | None:
-        first, further = self._first_turns, self.further_turns
-        if further and not (first and first[-1][0] < further[0][0]):
-            return heappop(further)
-        return first.pop() if first else None
+    def __bool__(self) -> bool:
+        return bool(self.first_turns or self.further_turns)
+
+    def peek(self) -> Turn:
+        return self.further_turns[0] if self._is_further_turn_next() else self.first_turns[-1]
+
+    def pop(self) -> Turn:
+        return heappop(self.further_turns) if self._is_further_turn_next() else self.first_turns.pop()
+
+    def _is_further_turn_next(self) -> bool:
+        first, further = self.first_turns, self.further_turns
+        return bool(further) and not (first and first[-1].key < further[0].key)
 
 
-def in_fixed_order(policy: Policy, served: Collection[JobClass]) -> list[tuple[Job, JobClass]]:
-    """For actions that change no share as they go."""
-    queue_order = {queue: policy.queue_order(queue) for queue in {job_class.queue for job_class in served}}
-    line = [(job, job_class) for job_class in served for job in job_class.jobs]
-    return sorted(line, key=lambda each: (queue_order[each[1].queue], policy.job_order(each[0])))
+class JobLoop:
+    """Yields each job whose turn it is, with its class. Add the class to `refused` if the turn fails."""
+
+    def __init__(
+        self,
+        order: Order,
+        turns: Mapping[Queue, list[Turn]],
+        refused: Container[JobClass] = (),
+        next_step: Callable[[Job], JobClass | None] | None = None,
+    ) -> None:
+        """After a turn that was not refused, `next_step` returns the class in which the job gets another, if any."""
+        self._order, self._refused, self._next_step = order, refused, next_step
+        self._lines = {queue: _Line(line) for queue, line in turns.items() if line}
+
+    @classmethod
+    def over(
+        cls,
+        classes: Iterable[JobClass],
+        order: Order,
+        refused: Container[JobClass] = (),
+        next_step: Callable[[Job], JobClass | None] | None = None,
+    ) -> "JobLoop":
+        """Returns a loop over all the jobs of these classes."""
+        turns: dict[Queue, list[Turn]] = {}
+        for job_class in classes:
+            line = turns.setdefault(job_class.queue, [])
+            line += [Turn(order.job_key(job), job, job_class) for job in job_class.jobs]
+        return cls(order, turns, refused, next_step)
+
+    def __iter__(self) -> Iterator[tuple[Job, JobClass]]:
+        order, refused, queues = self._order, self._refused, self._ranked(self._lines)
+        while queues:
+            queue = queues[0][1]
+            line = self._lines[queue]
+            _, job, job_class = line.pop()
+
+            # A job can have left its class since it was lined up, as the victim of an earlier turn does.
+            if is_served := job_class not in refused and job in job_class.jobs:
+                yield job, job_class
+                is_served = job_class not in refused
+            if is_served and self._next_step and (following := self._next_step(job)):
+                self.add(job, following)
+
+            if not line:
+                heappop(queues)
+            if len(queues) > 1 and (is_served or order.goes_by_first_job):
+                if order.reranking is Reranking.EVERY_QUEUE:
+                    queues = self._ranked([each for _, each in queues])
+                elif order.reranking is Reranking.OWN_QUEUE and line:
+                    heapreplace(queues, (order.queue_key(queue, line.peek()), queue))
+
+    def add(self, job: Job, job_class: JobClass) -> None:
+        """Gives the job whose turn it is another one."""
+        heappush(self._lines[job_class.queue].further_turns, Turn(self._order.job_key(job), job, job_class))
+
+    def end_queue(self, queue: Queue) -> None:
+        """Drops the remaining turns of the queue whose turn it is."""
+        self._lines[queue].first_turns.clear()
+        self._lines[queue].further_turns.clear()
+
+    def _ranked(self, queues: Collection[Queue]) -> list[tuple[SortKey, Queue]]:
+        """Returns the queues as a heap. The plugins are not asked about one that is alone."""
+        if len(queues) == 1:
+            return [(None, queue) for queue in queues]
+        return sorted((self._order.queue_key(queue, self._lines[queue].peek()), queue) for queue in queues)
 
 
-def in_turns(
-    policy: Policy,
-    served: Iterable[JobClass],
-    refused: Container[JobClass],
-    next_step: Callable[[Job], JobClass | None],
-    *,
-    queues_interact: bool = False,
-) -> Iterator[tuple[Job, JobClass]]:
-    """The first queue's first job takes a turn, and then both are ranked anew.
-
-    So a gang gets its minimum in one turn, and then one pod a turn. When a job is `refused`, so are its twins.
-    """
-    turns: dict[Queue, list[_Turn]] = {}
-    for job_class in served:
-        turns.setdefault(job_class.queue, []).extend(
-            [(policy.job_order(job), job, job_class) for job in job_class.jobs]
-        )
-    lines = {queue: _Line(first) for queue, first in turns.items()}
-    queues = sorted((policy.queue_order(queue), queue) for queue in lines)
-
-    while queues:
-        queue = queues[0][1]
-        if (turn := lines[queue].pop()) is None:
-            heappop(queues)
-            continue
-        _, job, job_class = turn
-        if job_class in refused or job not in job_class.jobs:
-            continue
-        yield job, job_class
-        if job_class in refused:
-            continue
-        if following := next_step(job):
-            heappush(lines[queue].further_turns, (policy.job_order(job), job, following))
-        if queues_interact or policy.queues_interact:
-            queues = sorted((policy.queue_order(each), each) for _, each in queues)
-        elif len(queues) > 1:
-            heapreplace(queues, (policy.queue_order(queue), queue))
+def in_fixed_order(policy: Policy, classes: Iterable[JobClass], refused: Container[JobClass] = ()) -> JobLoop:
+    """Returns a loop in which each job gets one turn, and no rank changes. It suits an action that moves no share."""
+    return JobLoop.over(classes, Order.of_plugins(policy, Reranking.NOBODY), refused)

@@ -1,200 +1,163 @@
-"""Keeps a claimant's room for it, from its victims' eviction until it is bound.
+"""Carries on the preemptions that earlier cycles, or an earlier process, have begun.
 
-A hold is nothing but the nominated nodes of a job's pods, so it outlives a restart.
+A preemptor's room is written on its pods as `nominatedNodeName`. Each cycle restores those nominations before anybody
+else sees the room, binds the jobs whose victims have gone, and withdraws the victims that are no longer needed.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from operator import attrgetter
 
-from lahar.cluster import Horizon, Job, Pod, State
-from lahar.objects.resources import NOTHING
+from lahar.cluster import Horizon, Job, Pod, Reason, State
+from lahar.cluster.evictions import Eviction
+from lahar.cluster.transaction import Transaction
+from lahar.framework.switches import Switch
 from lahar.objects.volcano import Phase
+from lahar.scheduler.cycle import Cycle, Displaced, Purpose
+from lahar.scheduler.evictions import RELEASE
 from lahar.scheduler.model.decisions import Decision, Nominate, Pause, Placement, PodRef
-from lahar.scheduler.model.need import Shortfall
+from lahar.scheduler.model.need import Need, PodSet, Shortfall
 from lahar.scheduler.model.pending_pods import missing_of
-from lahar.scheduler.pending.nominations import placements_of
-from lahar.scheduler.placement.given_nodes import Assignment, assign_all
+from lahar.scheduler.model.proposal import Assignment
+from lahar.scheduler.model.settings import Brake
+from lahar.scheduler.pending.job_class import JobClass, Stage
+from lahar.scheduler.placement.attempt import assign_all
 from lahar.scheduler.placement.layout import is_well_laid
-from lahar.scheduler.placement.search import Found
-from lahar.scheduler.trial import Trial
-
-if TYPE_CHECKING:
-    from lahar.scheduler.cycle import Context
 
 
-class Lifted(NamedTuple):
-    """Promises that are out of the books for a moment, with their queued victims back in."""
+def withdraw_disowned_evictions(cycle: Cycle) -> Iterator[Decision]:
+    """Withdraws the queued victims of whatever a new configuration has braked or dropped."""
+    evictions, settings, actions = cycle.cluster.evictions, cycle.setup.evictions, cycle.setup.actions
+    shufflers = {plugin.name for plugin in cycle.policy.having("shuffle", Switch.VICTIM)}
 
-    assignments: dict[Job, list[Assignment]]
-    victims: dict[Job, list[Pod]]
-    returned: Trial
+    def is_still_wanted(eviction: Eviction) -> bool:
+        action, asker = eviction.action, eviction.asked_by
+        if action == RELEASE:
+            return settings.release is Brake.ON and not (asker == RELEASE and settings.release_after is None)
+        # A user's action evicts as `shuffle` does, whether or not that runs.
+        is_configured = asker in actions or (action in actions and (isinstance(asker, Job) or asker in shufflers))
+        return is_configured and settings.brake(action) is Brake.ON
+
+    queued = chain.from_iterable(evictions.withdrawable().values())
+    return cycle.withdraw([pod for pod in queued if not is_still_wanted(evictions.queued[pod])])
 
 
-class Holds:
-    def __init__(self, context: "Context") -> None:
-        self._context = context
-        self._cluster = context.cluster
-        self.awaiting_slow_victims: set[Job] = set()
+def restore_nominations(cycle: Cycle) -> Iterator[Decision]:
+    """Gives each job the room that it was nominated for, if that is still good. Otherwise its victims are withdrawn."""
+    cycle.begin_phase()
+    pods_by_job: dict[Job, list[Pod]] = {}
+    for pod, node in cycle.cluster.nominations.items():
+        if node and pod.job:
+            pods_by_job.setdefault(pod.job, []).append(pod)
 
-    def restore(self) -> Iterator[Decision]:
-        """Promises every hold that is still good its room, and spares the queued victims of any other."""
-        context, pods_by_job = self._context, dict[Job, list[Pod]]()
-        for pod, node in self._cluster.nominations.items():
-            if node and pod.job:
-                pods_by_job.setdefault(pod.job, []).append(pod)
-        while True:
-            for job in _most_important_first(pods_by_job):
-                self._promise(job, self._nominated_seats(pods_by_job[job]))
-                yield Pause()
-            orphans = [
-                pod for job, pods in self._queued_victims().items() if not self._needs(job, pods) for pod in pods
-            ]
-            if not orphans:
-                self._note_failed_claims(job for job in pods_by_job if job not in context.promises)
-                return
-            # Another hold may have counted on what these victims would have left over.
-            for job in list(context.promises):
-                context.promises.take_back(job)
-            yield from context.victim_books.withdraw(orphans)
-            context.refile_changed()
+    while True:
+        for job in _most_important_first(pods_by_job):
+            _nominate(cycle, job, _written_assignments(cycle, pods_by_job[job]))
+            yield Pause()
+        if not (needless := _needless_victims(cycle)):
+            break
+        # Another job may have counted on what these victims would have left over, so all are restored again.
+        for job in list(cycle.nominations):
+            cycle.nominations.drop(job)
+        yield from cycle.withdraw(needless)
+        cycle.refile_changed()
 
-    def lost(self) -> set[Job]:
-        """The jobs that have nominated pods and no promise, and those whose slow victims may have left early."""
-        nominated = {pod.job for pod, node in self._cluster.nominations.items() if node and pod.job}
-        self.awaiting_slow_victims = {
-            job for job in self.awaiting_slow_victims - nominated if self._context.backlog.claim_of(job)
-        }
-        nominated |= self.awaiting_slow_victims
-        return {job for job in nominated if job not in self._context.promises}
+    for job in pods_by_job:
+        if job.preemptions and job not in cycle.nominations:
+            job.preemptions.note_failure()
+            cycle.pending.refile(job)
 
-    def hold(self, job: Job) -> tuple[Placement, ...]:
-        """Turns the job's promise into a hold."""
-        pods = self._context.promises.pods(job)
-        self._cluster.nominations.update((pod, pod.node.name) for pod in pods if pod.node)
-        return placements_of(pods)
 
-    def start(self, jobs: Iterable[Job]) -> Iterator[Decision]:
-        """Binds those of the held jobs that need no more evictions: where they were promised, or else anywhere."""
-        context, queued = self._context, self._queued_victims()
-        for job in _most_important_first(job for job in jobs if job in context.promises):
-            lifted = self.lift([job], queued)
-            trial = self._assign(job, lifted.assignments[job], State.BINDING) or self._fit_elsewhere(job)
-            if trial:
-                yield from context.victim_books.withdraw_returned(lifted.victims[job])
-                yield from context.start(job, trial)
-                context.backlog.refile(job)
-            else:
-                self.put_down(lifted)
-                yield Pause()
+def start_nominated_jobs(cycle: Cycle, jobs: Iterable[Job]) -> Iterator[Decision]:
+    """Binds those of these jobs that need no more evictions: where they were nominated, or else anywhere."""
+    if not cycle.runs("allocate"):
+        return
+    queued = cycle.cluster.evictions.withdrawable()
+    for job in _most_important_first(job for job in jobs if job in cycle.nominations):
+        displaced = cycle.displace([job], queued)
+        transaction = _assign(cycle, job, displaced.assignments[job], State.BINDING) or _place_elsewhere(cycle, job)
+        if transaction:
+            yield from cycle.keep_displaced(displaced)
+            yield from cycle.start(job, transaction)
+            cycle.pending.refile(job)
+        else:
+            displaced.transaction.rollback()
+            yield Pause()
 
-    def lift(self, jobs: Sequence[Job], queued: dict[Job, list[Pod]] | None = None) -> Lifted:
-        cluster, promises = self._cluster, self._context.promises
-        queued = self._queued_victims() if queued is None else queued
-        assignments: dict[Job, list[Assignment]] = {}
-        for job in jobs:
-            assignments[job] = [
-                Assignment(pod, cluster.shape_of(pod), pod.node) for pod in promises.pods(job) if pod.node
-            ]
-            promises.take_back(job)
-        victims = {job: queued.get(job, []) for job in jobs}
-        return Lifted(assignments, victims, self._context.victim_books.put_back(chain.from_iterable(victims.values())))
 
-    def put_down(self, lifted: Lifted) -> None:
-        """Nothing has changed since they were lifted."""
-        lifted.returned.undo()
-        for job, assignments in lifted.assignments.items():
-            trial = Trial(self._cluster)
-            for assignment in assignments:
-                trial.move(assignment.pod, State.PROMISED, assignment.node)
-            self._keep(job, trial)
+def nominate_where_room_is_left(cycle: Cycle, displaced: Displaced) -> None:
+    """Gives displaced jobs their nominations back where those still fit. One that had victims plans anew."""
+    for job in _most_important_first(displaced.assignments):
+        if not displaced.victims[job]:
+            _nominate(cycle, job, displaced.assignments[job])
 
-    def put_down_what_fits(self, lifted: Lifted) -> None:
-        """Another job has taken room since. A claimant whose victims were spared for that must plan again."""
-        for job in _most_important_first(lifted.assignments):
-            if not lifted.victims[job]:
-                self._promise(job, lifted.assignments[job])
 
-    def clear_the_rest(self) -> Iterator[Nominate]:
-        nominations = self._cluster.nominations
-        stale = sorted(
-            (pod for pod, node in nominations.items() if node and pod.state is State.PENDING), key=lambda pod: pod.key
-        )
-        if stale:
-            nominations.update(dict.fromkeys(stale, ""))
-            yield Nominate(tuple(Placement(PodRef.of(pod), "") for pod in stale))
+def clear_stale_nominations(cycle: Cycle) -> Iterator[Decision]:
+    """Clears `nominatedNodeName` on the pods that are neither nominated nor bound at the end of the cycle."""
+    written = cycle.cluster.nominations
+    stale = [pod for pod, node in written.items() if node and pod.state is State.PENDING]
+    if stale:
+        written.update(dict.fromkeys(stale, ""))
+        yield Nominate(tuple(Placement(PodRef.of(pod), "") for pod in sorted(stale, key=attrgetter("key"))))
 
-    def _needs(self, preemptor: Job, victims: Sequence[Pod]) -> bool:
-        """A claimant holds no room while it waits for victims that are slow to leave."""
-        if preemptor in self._context.promises:
-            return True
-        return any(pod.state is State.LINGERING for pod in victims) and bool(self._context.backlog.claim_of(preemptor))
 
-    def _note_failed_claims(self, jobs: Iterable[Job]) -> None:
-        for job in jobs:
-            if job.preemptions:
-                job.preemptions.note_failure()
-                self._context.backlog.refile(job)
+def _needless_victims(cycle: Cycle) -> list[Pod]:
+    """Returns the queued victims whose preemptor is not nominated, unless it is waiting for them to leave slowly."""
+    needless = []
+    for job, victims in cycle.cluster.evictions.withdrawable().items():
+        if isinstance(job, Job) and job not in cycle.nominations:
+            are_slow = any(pod.state is State.LINGERING for pod in victims)
+            if not (are_slow and cycle.pending.class_as_preemptor(job)):
+                needless += victims
+    return needless
 
-    def _queued_victims(self) -> dict[Job, list[Pod]]:
-        return {asker: pods for asker, pods in self._cluster.evictions.withdrawable().items() if isinstance(asker, Job)}
 
-    def _nominated_seats(self, pods: Iterable[Pod]) -> list[Assignment]:
-        cluster = self._cluster
-        nodes = {
-            pod: cluster.nodes.get(cluster.nominations[pod]) for pod in sorted(pods, key=self._context.policy.pod_order)
-        }
-        return [
-            Assignment(pod, cluster.shape_of(pod), node) for pod, node in nodes.items() if node and not pod.obstacle
-        ]
+def _written_assignments(cycle: Cycle, pods: Iterable[Pod]) -> list[Assignment]:
+    cluster = cycle.cluster
+    nodes = {pod: cluster.nodes.get(cluster.nominations[pod]) for pod in sorted(pods, key=cycle.policy.pod_order)}
+    return [Assignment(pod, cluster.shape_of(pod), node) for pod, node in nodes.items() if node and not pod.obstacle]
 
-    def _promise(self, job: Job, assignments: Sequence[Assignment]) -> None:
-        if trial := self._assign(job, assignments, State.PROMISED):
-            self._keep(job, trial)
 
-    def _keep(self, job: Job, trial: Trial) -> None:
-        context = self._context
-        is_minimum = context.policy.lacks_preemption_minimum(job)
-        if not is_minimum:
-            context.backlog.refile(job)
-        context.promises.make(job, trial, is_minimum=is_minimum)
+def _nominate(cycle: Cycle, job: Job, assignments: Sequence[Assignment]) -> None:
+    if transaction := _assign(cycle, job, assignments, State.PROMISED):
+        cycle.nominations.restore(job, transaction)
 
-    def _assign(self, job: Job, assignments: Sequence[Assignment], state: State) -> Trial | None:
-        """If the pods keep the job's minimums and topology, its queue allows them, and each node takes its own."""
-        context = self._context
-        if not (assignments and job.queue and job.phase is not Phase.PENDING and context.backlog.can_be_tried(job)):
+
+def _assign(cycle: Cycle, job: Job, assignments: Sequence[Assignment], state: State) -> Transaction | None:
+    """Puts the pods on their nodes if they make up the job's minimum, and its queue and the nodes allow them."""
+    if not (assignments and job.queue and job.phase is not Phase.PENDING and cycle.pending.can_be_tried(job)):
+        return None
+    minimums = cycle.policy.preemption_minimums(job)
+    if job.spec.topology or job.subgroups:
+        nodes = {pod: node for pod, _, node in assignments}
+        if not is_well_laid(job, nodes, minimums, cycle.placer.network):
             return None
-        minimums, is_laid_out = context.policy.preemption_minimums(job), job.spec.topology or job.subgroups
-        if is_laid_out and not is_well_laid(
-            job, {pod: node for pod, _, node in assignments}, minimums, context.placer.network
-        ):
-            return None
-        shortfall = Shortfall(missing_of(job, minimums))
-        for assignment in assignments:
-            shortfall.fill(assignment.pod.role, 1)
-        if shortfall.pods or context.policy.over_limit(
-            job.queue, sum((assignment.shape.request for assignment in assignments), NOTHING)
-        ):
-            return None
-        if context.unevictable.refuse(job, [(assignment.shape, 1) for assignment in assignments]):
-            return None
-        return assign_all(self._cluster, context.placer, assignments, state)
+    shortfall = Shortfall(missing_of(job, minimums))
+    for assignment in assignments:
+        shortfall.fill(assignment.pod.role, 1)
+    if shortfall.pods:
+        return None
 
-    def _fit_elsewhere(self, job: Job) -> Trial | None:
-        context = self._context
-        job_class = context.backlog.class_to_place(job)
-        need = job_class and (job_class.claim or job_class.need)
-        if not (
-            job_class
-            and need
-            and any(context.placer.room(pod_set.shape, Horizon.NOW).any() for pod_set in need.pod_sets)
-        ):
-            return None
-        found = context.search_or_borrow(job, job_class, need)
-        if isinstance(found, Found) and found.horizon is Horizon.LATER:
-            found.trial.undo()
-            return None
-        return found.trial if isinstance(found, Found) else None
+    need = Need.of_all([PodSet(shape, "", pods) for shape, pods in Counter(each.shape for each in assignments).items()])
+    if cycle.constraints(job, JobClass.of_one(job, Stage.ORDINARY), need, Purpose.RESUMING).refusal_of(job, need):
+        return None
+    transaction = cycle.cluster.transaction()
+    return transaction if assign_all(transaction, cycle.placer, assignments, state) else None
+
+
+def _place_elsewhere(cycle: Cycle, job: Job) -> Transaction | None:
+    """Places the job on room that is free now, if there is any."""
+    job_class = cycle.pending.class_to_place(job)
+    need = job_class and (job_class.preemption_need or job_class.need)
+    if not (job_class and need and any(cycle.placer.room(shape, Horizon.NOW).any() for shape in need.shapes)):
+        return None
+    if isinstance(outcome := cycle.place_or_borrow(job, job_class, need), Reason):
+        return None
+    if outcome.horizon is Horizon.LATER:
+        outcome.rollback()
+        return None
+    return outcome.transaction
 
 
 def _most_important_first(jobs: Iterable[Job]) -> list[Job]:

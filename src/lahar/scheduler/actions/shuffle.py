@@ -1,7 +1,9 @@
-"""`shuffle` offers the running pods to the plugins, and evicts what they name."""
+"""`shuffle` offers the running pods to the plugins, and evicts those that they name."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack
 from math import inf
+from operator import attrgetter
 from typing import SupportsIndex
 
 from lahar.cluster import Horizon, Pod, Reason, State
@@ -10,21 +12,20 @@ from lahar.framework.plugin import Plugin
 from lahar.framework.switches import Switch
 from lahar.scheduler.actions.action import BuiltInAction
 from lahar.scheduler.actions.reserve import reserve_without_starting
-from lahar.scheduler.cycle import Context
+from lahar.scheduler.cycle import Cycle, Purpose
+from lahar.scheduler.evictions import Guards
+from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.decisions import Decision
 from lahar.scheduler.model.need import Need, PodSet
+from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.model.settings import Brake
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.placement.layout import nodes_for_replacement
-from lahar.scheduler.placement.placer import NodeMask
-from lahar.scheduler.preemption.rules import Guards
-from lahar.scheduler.preemption.taken import Taken
 from lahar.scheduler.preemption.units import Units
-from lahar.scheduler.trial import Trial
 
 
 class Shuffle(BuiltInAction):
-    """Evicts the running pods that a plugin names, with no claimant."""
+    """Evicts the running pods that a plugin names, for no waiting job."""
 
     name = "shuffle"
 
@@ -34,101 +35,104 @@ class Shuffle(BuiltInAction):
         self._changes_at: dict[Plugin, float] = {}
         self._refusals = 0
 
-    def run(self, context: Context) -> Iterator[Decision]:
-        if context.victim_books.settings.shuffle is Brake.OFF:
+    def run(self, cycle: Cycle) -> Iterator[Decision]:
+        if cycle.setup.evictions.shuffle is Brake.OFF:
             return
-        # After a refusal the plugins pick again at once.
-        if self._refusals != context.cluster.evictions.refusals:
-            self._refusals, self._due = context.cluster.evictions.refusals, {}
-        commits = context.commits
-        for tier in context.policy.by_tier("shuffle", Switch.VICTIM):
+        # After an eviction has been refused, the plugins pick again at once.
+        if self._refusals != cycle.cluster.evictions.refusals:
+            self._refusals, self._due = cycle.cluster.evictions.refusals, {}
+        has_evicted = False
+        for tier in cycle.policy.by_tier("shuffle", Switch.VICTIM):
             # As in Volcano, the first tier that names anybody decides. The next has its turn in the next cycle.
-            has_turn = context.commits == commits
+            has_turn = not has_evicted
             for plugin in tier:
-                if has_turn and self._is_due(context, plugin):
-                    self._due[plugin] = context.now + plugin.shuffle_period()
-                    yield from self._sweep(context, plugin)
+                if has_turn and self._is_due(cycle, plugin):
+                    self._due[plugin] = cycle.now + plugin.shuffle_period()
+                    has_evicted = (yield from self._sweep(cycle, plugin)) or has_evicted
                     self._changes_at[plugin] = plugin.next_change()
-                context.call_again(self._due.get(plugin, context.now))
+                cycle.wake_at(self._due.get(plugin, cycle.now))
 
-    def _is_due(self, context: Context, plugin: Plugin) -> bool:
-        """Queued victims do not wait for the period if the clock may have taken their ground away."""
-        if self._due.get(plugin, -inf) <= context.now:
+    def _is_due(self, cycle: Cycle, plugin: Plugin) -> bool:
+        """A plugin with queued victims does not wait for its period if the clock may have taken their ground away."""
+        if self._due.get(plugin, -inf) <= cycle.now:
             return True
-        return self._changes_at[plugin] <= context.now and plugin.name in context.cluster.evictions.withdrawable()
+        return self._changes_at[plugin] <= cycle.now and plugin.name in cycle.cluster.evictions.withdrawable()
 
-    def _sweep(self, context: Context, plugin: Plugin) -> Iterator[Decision]:
-        books, names = context.victim_books, [each.name for each in context.actions]
-        if context.reservations.is_on and "allocate" not in names[: names.index(self.name)]:
-            yield from reserve_without_starting(context)
-        earlier = set(context.cluster.evictions.withdrawable().get(plugin.name, ()))
-        books.put_back(earlier)
-        sweep = Sweeping(context, earlier)
-        try:
+    def _sweep(self, cycle: Cycle, plugin: Plugin) -> Generator[Decision, None, bool]:
+        """Lets the plugin name its victims afresh, in place of those still queued. Returns whether any is new."""
+        yield from reserve_without_starting(cycle)
+        earlier = set(cycle.cluster.evictions.withdrawable().get(plugin.name, ()))
+        staying = cycle.cluster.transaction()
+        cycle.gate.put_back(earlier, staying)
+        staying.commit()
+        sweep = Sweeping(cycle, still_counted=len(earlier))
+        with sweep.replacements:
             plugin.shuffle(sweep)
-        finally:
-            sweep.replacements.undo()
 
-        # A unit that is named again just as before keeps its place in the queue.
-        new = [victims for victims in sweep.named if not earlier.issuperset(victims.was)]
-        kept = {pod for victims in sweep.named if earlier.issuperset(victims.was) for pod in victims.was}
-        yield from books.withdraw_returned(earlier - kept)
-        if books.settings.shuffle is Brake.REPORT:
-            for victims in new:
-                yield from books.report(self.name, None, victims)
-            for victims in new:
-                victims.undo()
-            return
-        for victims in new:
-            context.commits += 1
-            yield books.commit(self.name, plugin.name, victims, context.now)
+        # Victims that are named again just as before keep their place in the queue.
+        new = []
+        for proposal in sweep.named:
+            if earlier.issuperset(proposal.victims):
+                earlier -= proposal.victims.keys()
+                proposal.transaction.commit()
+            else:
+                new.append(proposal)
+
+        has_evicted = False
+        with ExitStack() as undecided:
+            for proposal in new:
+                undecided.enter_context(proposal)
+            yield from cycle.gate.unqueue(earlier)
+            for proposal in new:
+                if (yield from cycle.evict(proposal, self.name, plugin.name)) is None:
+                    has_evicted = True
+        return has_evicted
 
 
 class Sweeping:
-    def __init__(self, context: Context, queued: set[Pod]) -> None:
-        self.named: list[Taken] = []
-        self.replacements = Trial(context.cluster)
-        self._context = context
-        self._guards = Guards(context.policy)
-        self._units = Units(context.policy, context.cluster.nodes.total, context.now)
-        self._budget_left = context.victim_books.budget_left(context.now) + len(queued)
+    """The `Sweep` that a plugin is given. It tells the plugin at once which pods may go, so that it can name others."""
+
+    def __init__(self, cycle: Cycle, still_counted: int = 0) -> None:
+        """`still_counted` is how many pods that have been put back still count against the hourly budget."""
+        self.named: list[Proposal] = []
+        self.replacements = cycle.cluster.transaction()
+        """Where the replacements of the pods that have been moved would go. Later moves cannot count on that room."""
+        self._cycle = cycle
+        self._guards = Guards(cycle.policy)
+        self._units = Units(cycle.policy, cycle.cluster.nodes.total, cycle.now)
+        self._budget_left = cycle.gate.budget_left() + still_counted
 
     def running_on(self, node: SupportsIndex) -> list[Pod]:
-        pods = self._context.cluster.nodes.ordered[node].pods
-        return sorted(
-            (pod for pod in pods if pod.state is State.RUNNING and pod.job and pod.job.source), key=lambda pod: pod.key
-        )
+        pods = self._cycle.cluster.nodes.ordered[node].pods
+        running = (pod for pod in pods if pod.state is State.RUNNING and pod.job and pod.job.source)
+        return sorted(running, key=attrgetter("key"))
 
     def evict(self, pod: Pod, why: Reason, *, with_gang: bool = False) -> bool:
         if pod.state is not State.RUNNING or pod.job is None:
             return False
-        unit = self._units.holding(pod)
-        if len(unit.pods) > (self._budget_left if with_gang else min(self._budget_left, 1)):
+        pods = self._units.holding(pod).pods
+        if (len(pods) > 1 and not with_gang) or len(pods) > self._budget_left or self._guards.against(pods, None):
             return False
-        if self._guards.against(unit.pods, None):
-            return False
-        self.named.append(Taken(self._context.cluster))
-        self.named[-1].take(unit, why)
-        self._budget_left -= len(unit.pods)
+        self.named.append(Proposal(self._cycle.cluster.transaction()))
+        self.named[-1].take(pods, why)
+        self._budget_left -= len(pods)
         return True
 
     def move(self, pod: Pod, why: Reason, to: Mask) -> int | None:
-        cluster = self._context.cluster
-        if pod.obstacle or not pod.has_controller or not self.evict(pod, why):
+        cycle, job = self._cycle, pod.job
+        if job is None or pod.obstacle or not pod.has_controller or not self.evict(pod, why):
             return None
         # The replacement is made once the pod has gone, so it is judged by how things will be then.
-        shape, masks = cluster.shape_of(pod), [NodeMask("not wanted", to)]
-        masks.append(NodeMask("beyond its job's limit", nodes_for_replacement(pod, self._context.placer.network)))
-        job, need = pod.job, Need.of_all([PodSet(shape, pod.role, 1)])
-        assert job
-        assert job.queue
-        job_class = JobClass(job, Stage.ORDINARY, job.queue, job.priority, need)
-        masks += self._context.vacancies.masks(job_class) + self._context.reservations.fences_for_move(
-            job, job_class, need
-        )
-        if node := self._context.placer.choose(shape, Horizon.LATER, masks):
+        shape = cycle.cluster.shape_of(pod)
+        need = Need.of_all([PodSet(shape, pod.role, 1)])
+        masks = [
+            NodeMask("not wanted", to),
+            NodeMask("beyond its job's limit", nodes_for_replacement(pod, cycle.placer.network)),
+            *cycle.constraints(job, JobClass.of_one(job, Stage.ORDINARY, need), need, Purpose.MOVING).masks,
+        ]
+        if node := cycle.placer.choose(shape, Horizon.LATER, masks):
             self.replacements.move(pod.stand_in(), State.TENTATIVE, node)
             return node.index
-        self.named.pop().undo()
+        self.named.pop().rollback()
         self._budget_left += 1
         return None

@@ -1,7 +1,6 @@
-"""Runs a user's action, which is given a `Cycle` and never the context."""
+"""Runs a user's action. That is given the public `Cycle`, which is a thin view of the scheduler's own."""
 
 from collections.abc import Iterator
-from itertools import takewhile
 from math import inf
 from typing import SupportsIndex
 
@@ -15,105 +14,91 @@ from lahar.scheduler.actions.action import BuiltInAction
 from lahar.scheduler.actions.loop import in_fixed_order
 from lahar.scheduler.actions.reserve import reserve_without_starting
 from lahar.scheduler.actions.shuffle import Shuffle, Sweeping
-from lahar.scheduler.config.entries import ActionEntry
-from lahar.scheduler.cycle import Context
+from lahar.scheduler.cycle import Cycle, Purpose
+from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.decisions import Decision
-from lahar.scheduler.model.settings import Brake
 from lahar.scheduler.pending.job_class import Stage
-from lahar.scheduler.placement.placer import NodeMask
-from lahar.scheduler.placement.search import Found
 
 _SHORTEST_WAIT = 1.0
 
 
-def make_action(entry: ActionEntry) -> BuiltInAction:
-    action = entry.kind(**entry.arguments)
-    return action if isinstance(action, BuiltInAction) else Hosted(action)
-
-
 class Hosted(BuiltInAction):
+    """Makes a user's action one of the phases."""
+
     def __init__(self, guest: Action) -> None:
         vars(self).update(name=guest.name)
         self._guest = guest
 
-    def run(self, context: Context) -> Iterator[Decision]:
-        cycle = _Cycle(context, self.name)
+    def run(self, cycle: Cycle) -> Iterator[Decision]:
+        view = _CycleView(cycle, self.name)
         try:
-            self._guest.act(cycle)
+            self._guest.act(view)
         except Exception as error:
-            if context.policy.on_failure is None:
+            if cycle.policy.on_failure is None:
                 raise
-            context.policy.on_failure(PluginFailed.of(self.name, "act", error), error)
+            cycle.policy.on_failure(PluginFailed.of(self.name, "act", error), error)
         finally:
-            cycle.is_over = True
-        yield from cycle.decisions
+            view.is_over = True
+        yield from view.decisions
 
 
-class _Cycle:
-    def __init__(self, context: Context, name: str) -> None:
+class _CycleView:
+    """What a user's action may do. The protocol `lahar.plugin.Cycle` says what each method means."""
+
+    def __init__(self, cycle: Cycle, name: str) -> None:
         self.decisions: list[Decision] = []
         self.is_over = False
-        self._name = name
-        self._lent_context = context
-        earlier = takewhile(lambda each: each != name, (action.name for action in context.actions))
-        self._must_reserve = context.reservations.is_on and "allocate" not in earlier
+        self._name, self._lent = name, cycle
         self._reserved = inf
 
     @property
     def cluster(self) -> Overview:
-        return self._context.policy.overview
+        return self._cycle.policy.overview
 
     def waiting(self) -> list[Job]:
-        served = self._context.backlog.waiting(Stage.ORDINARY, Stage.BEST_EFFORT)
-        return list(dict.fromkeys(job for job, _ in in_fixed_order(self._context.policy, served)))
+        classes = self._cycle.pending.waiting(Stage.ORDINARY, Stage.BEST_EFFORT)
+        return list(dict.fromkeys(job for job, _ in in_fixed_order(self._cycle.policy, classes)))
 
     def start(self, job: Job, on: Mask | None = None) -> bool:
-        context = self._context
-        masks = [] if on is None else [NodeMask(f"not chosen by {self._name}", as_mask(on, self.cluster.nodes))]
-        if (job_class := context.backlog.class_to_place(job)) is None or context.backlog.is_asleep(job_class):
+        cycle = self._cycle
+        chosen = None if on is None else NodeMask(f"not chosen by {self._name}", as_mask(on, self.cluster.nodes))
+        if (job_class := cycle.pending.class_to_place(job)) is None or cycle.pending.is_asleep(job_class):
             return False
         self._reserve()
-        outcome = context.search_within_share(job, job_class, masks=masks)
-        if not isinstance(outcome, Found):
-            if not context.runs(job_class.stage.value):  # Otherwise that action gives the reason.
-                context.backlog.refuse(job_class, outcome)
+        outcome = cycle.place(job, job_class, Purpose.WITHIN_SHARE, on=chosen)
+        if isinstance(outcome, Reason):
+            if not cycle.runs(job_class.stage.value):  # Otherwise that action gives the reason.
+                cycle.pending.refuse(job_class, outcome)
             return False
-        if outcome.horizon is not Horizon.NOW:
-            outcome.trial.undo()
-            return False
-        self.decisions += context.commit(job, job_class, outcome)
-        return True
+        with outcome:
+            if fits_now := outcome.horizon is Horizon.NOW:
+                self.decisions += cycle.commit(job, job_class, outcome)
+        return fits_now
 
     def running_on(self, node: SupportsIndex) -> list[Pod]:
-        return Sweeping(self._context, set()).running_on(node)
+        return Sweeping(self._cycle).running_on(node)
 
     def evict(self, pod: Pod, why: Reason, *, with_gang: bool = False) -> bool:
-        context, books = self._context, self._context.victim_books
-        sweep, brake = Sweeping(context, set()), books.settings.shuffle
-        if brake is Brake.OFF or not sweep.evict(pod, as_reason(why), with_gang=with_gang):
+        cycle, sweep, progress = self._cycle, Sweeping(self._cycle), self._cycle.progress
+        if not sweep.evict(pod, as_reason(why), with_gang=with_gang):
             return False
-        [victims] = sweep.named
-        if brake is Brake.REPORT:
-            self.decisions += books.report(Shuffle.name, None, victims)
-            victims.undo()
-            return False
-        context.commits += 1
-        self.decisions.append(books.commit(Shuffle.name, self._name, victims, context.now))
-        context.prepare_action()
-        return True
+        with sweep.named[0] as proposal:
+            self.decisions += cycle.evict(proposal, Shuffle.name, self._name)
+        if is_evicted := cycle.progress > progress:
+            cycle.begin_phase()
+        return is_evicted
 
     def call_again(self, seconds: float) -> None:
-        self._context.call_again(self._context.now + max(_SHORTEST_WAIT, seconds))
+        self._cycle.wake_at(self._cycle.now + max(_SHORTEST_WAIT, seconds))
 
     def _reserve(self) -> None:
-        """Ahead of `allocate` nothing is reserved yet. So the line is gone through, and again when its head starts."""
-        book = self._context.reservations
-        if self._must_reserve and len(book) < self._reserved:
-            self.decisions += reserve_without_starting(self._context)
-            self._reserved = len(book)
+        """Makes the reservations if `allocate` has not, and again each time that a job which had one has started."""
+        if len(self._cycle.backfill) < self._reserved:
+            self.decisions += reserve_without_starting(self._cycle)
+            self._reserved = len(self._cycle.backfill)
 
     @property
-    def _context(self) -> Context:
+    def _cycle(self) -> Cycle:
         if self.is_over:
             raise RuntimeError("a Cycle cannot be used once `act` has returned")
-        return self._lent_context
+        return self._lent

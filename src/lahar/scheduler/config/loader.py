@@ -20,8 +20,7 @@ from lahar.scheduler.actions.action import BuiltInAction
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.backfill import Backfill
 from lahar.scheduler.actions.enqueue import Enqueue
-from lahar.scheduler.actions.preempt import GangPreempt, Preempt
-from lahar.scheduler.actions.reclaim import GangReclaim, Reclaim
+from lahar.scheduler.actions.preempt import GangPreempt, GangReclaim, Preempt, Reclaim
 from lahar.scheduler.actions.shuffle import Shuffle
 from lahar.scheduler.config.entries import ActionEntry, Configuration
 from lahar.scheduler.config.extender import Extender, stand_in

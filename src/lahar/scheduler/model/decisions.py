@@ -1,5 +1,6 @@
 """What a cycle yields. Decisions are plain values: they stay as they are when the cluster moves on."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from lahar.cluster import Pod, Reason
@@ -30,6 +31,11 @@ class PodRef(NamedTuple):
 class Placement(NamedTuple):
     pod: PodRef
     node: str
+
+
+def placements_of(pods: Iterable[Pod]) -> tuple[Placement, ...]:
+    """Returns where these pods now stand."""
+    return tuple([Placement(PodRef.of(pod), pod.node.name) for pod in pods if pod.node])
 
 
 class ClaimWait(NamedTuple):
@@ -76,8 +82,8 @@ class Evict(NamedTuple):
     victims: tuple[Victim, ...]
     is_under_way: bool = False
     """The rest of a job that has begun to go whole. Nothing may hold it back."""
-    unheld: tuple[Placement, ...] = ()
-    """Where the claimant is to go, if the victims are too slow for room to be held. It is rehearsed there."""
+    expected: tuple[Placement, ...] = ()
+    """Where the preemptor is to go, if its victims are too slow for it to be nominated. It gets its dry runs there."""
 
 
 class WouldEvict(NamedTuple):

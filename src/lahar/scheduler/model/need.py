@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from lahar.cluster import Node, Shape
+from lahar.cluster import Node, Pod, Shape, State
 from lahar.cluster.subgroups import Subgroup, SubgroupPolicy
 from lahar.framework.answers import Minimum
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import NetworkTopology
+
+_UNTIED = (State.TENTATIVE, State.STUCK, State.LINGERING)
 
 Kind = tuple[Shape, str, Subgroup | None]
 
@@ -63,6 +65,19 @@ class TopologyConstraint(NamedTuple):
         return self._replace(topology=NetworkTopology())
 
 
+def topology_constraint_of(
+    topology: NetworkTopology | None, pods: Iterable[Pod], waiting: Iterable[PodSet] = ()
+) -> TopologyConstraint | None:
+    return None if topology is None else TopologyConstraint.of(topology, occupied_by(pods), waiting)
+
+
+def occupied_by(pods: Iterable[Pod]) -> frozenset[Node]:
+    """A victim that may yet be spared still ties the job to its domain. A pod that is being deleted does not."""
+    return frozenset(
+        [pod.node for pod in pods if pod.node and pod.deletion_deadline is None and pod.state not in _UNTIED]
+    )
+
+
 class Part(NamedTuple):
     subgroup: Subgroup
     lacking: int
@@ -109,6 +124,11 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
     topology_constraint: TopologyConstraint | None = None
     parts: tuple[Part, ...] = ()
     """The subgroups to which its runs belong."""
+
+    @cached_property
+    def has_layout(self) -> bool:
+        """Whether it has a network topology or subgroups, and so needs the search for a domain."""
+        return bool(self.topology_constraint or self.parts)
 
     @property
     def is_limited(self) -> bool:

@@ -1,8 +1,13 @@
-"""A job's pending pods, and the needs that they make up."""
+"""A job's pending pods, and the needs that they make up.
+
+Many controllers create pods only once the job is admitted. Until then the job is judged by placeholders: its
+`minResources`, divided into pods. Admission, preemption and backfill all get those from here, so that they agree.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -10,9 +15,19 @@ from lahar.cluster import Cluster, Job, Node, Pod, Shape, State
 from lahar.cluster.subgroups import SubgroupPolicy
 from lahar.framework.answers import Minimum
 from lahar.framework.policy import Policy
+from lahar.objects.quantity import PODS
+from lahar.objects.resources import Resources
 from lahar.objects.volcano import NetworkTopology
-from lahar.scheduler.model.need import Kind, Need, PodSet, Shortfall, TopologyConstraint
-from lahar.scheduler.placement.layout import occupied_by, subgroup_needs
+from lahar.scheduler.model.need import (
+    Kind,
+    Need,
+    PodSet,
+    Shortfall,
+    TopologyConstraint,
+    occupied_by,
+    topology_constraint_of,
+)
+from lahar.scheduler.model.subgroup_need import subgroup_needs
 
 _ONE_MORE = (Minimum(None, 1),)
 _NO_NODES = frozenset[str]()
@@ -35,6 +50,13 @@ class PendingPods:
         if len(pending) > 1:
             pending.sort(key=policy.pod_order)
         return cls(job, pending, policy.minimums(job), cluster.shape_of)
+
+    @classmethod
+    def of_placeholders(cls, job: Job, need: Need) -> "PendingPods":
+        """Makes nameless pods for a job that has none yet, so that a search can place one of `placeholder_needs`."""
+        shapes = [pod_set.shape for pod_set in need.pod_sets for _ in range(pod_set.pods)]
+        pods = [Pod(job.namespace, "", "", job.created, {}, "", job.priority, "", shape, None) for shape in shapes]
+        return cls(job, pods, [], attrgetter("shape"))
 
     def __init__(self, job: Job, pending: list[Pod], minimums: list[Minimum], shape_of: Callable[[Pod], Shape]) -> None:
         self.job = job
@@ -129,3 +151,50 @@ def _needs(order: tuple[tuple[Kind, int], ...], missing: tuple[Minimum, ...]) ->
     choices = (ordinary and ordinary + (best_effort if missing else []), best_effort)
     needs = [Need(tuple(pod_sets), missing or _ONE_MORE) for pod_sets in choices if pod_sets]
     return tuple([need for need in needs if need.could_be_met()])
+
+
+def placeholder_needs(cluster: Cluster, job: Job, asked: Resources) -> list[Need]:
+    """Returns each likely way to divide what the job asks for into pods, the likeliest first."""
+    needs = []
+    for count in likely_pod_counts(job):
+        parts = _equal_parts(asked, count).items()
+        pod_sets = [PodSet(cluster.shape_of_placeholder(job, request), "", pods) for request, pods in parts]
+        needs.append(
+            Need(
+                tuple(pod_sets),
+                (Minimum(None, count),),
+                topology_constraint_of(job.spec.topology, job.pods, pod_sets),
+            )
+        )
+    return needs
+
+
+def likely_pod_counts(job: Job) -> tuple[int, ...]:
+    """Returns `minMember`, after a smaller number if there is a sign that the pods are not all alike.
+
+    A launcher beside two workers of 8 GPUs is not three pods of over 5 GPUs, which two nodes would not hold.
+    """
+    members, by_role = max(job.spec.min_member, 1), job.spec.min_by_role
+    if len(by_role) > 1 and 0 < (workers := max(by_role.values())) < members:
+        return (workers, members)
+    is_uneven = any(amount % members for name, amount in (job.min_resources or {}).items() if _is_device(name))
+    return (members - 1, members) if is_uneven else (members,)
+
+
+def _equal_parts(total: Resources, count: int) -> Counter[Resources]:
+    """Divides the total into so many requests, and returns how many there are of each.
+
+    Devices come only in whole numbers, so the first few pods get one more. What is left over of CPU or memory is too
+    little to matter, and is dropped so that most jobs have pods of one shape.
+    """
+    left_over = {name: amount % count for name, amount in total.items() if _is_device(name)}
+    parts, start = Counter[Resources](), 0
+    for end in sorted({*left_over.values(), count} - {0}):
+        amounts = {name: amount // count + (start < left_over.get(name, 0)) for name, amount in total.items()}
+        parts[Resources({name: amount for name, amount in amounts.items() if amount} | {PODS: 1})] = end - start
+        start = end
+    return parts
+
+
+def _is_device(resource: str) -> bool:
+    return "/" in resource

@@ -1,13 +1,16 @@
 """The next step of a job with subgroups, each of which starts whole or not at all."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from lahar.cluster.subgroups import Subgroup, SubgroupPolicy
+from lahar.cluster import Pod
+from lahar.cluster.subgroups import Subgroup, SubgroupPolicy, Subgroups
+from lahar.framework.answers import Minimum
+from lahar.objects.literals import as_integer
 from lahar.objects.resources import Resources
-from lahar.scheduler.model.need import Need, PodSet, Shortfall
+from lahar.scheduler.model.need import Kind, Need, Part, PodSet, Shortfall, TopologyConstraint, topology_constraint_of
 
 
 class _Unstarted(NamedTuple):
@@ -96,3 +99,71 @@ class SubgroupNeed(Need, frozen=True):
                 if pods:
                     pod_sets.append(pod_set._replace(pods=pods))
         return [each for subgroup, each in unstarted.items() if not lacking[subgroup]], single
+
+
+def subgroup_needs(
+    subgroups: Subgroups,
+    pending: Mapping[Kind, Sequence[Pod]],
+    missing: tuple[Minimum, ...],
+    topology_constraint: TopologyConstraint | None,
+    *,
+    is_growth: bool,
+    are_gangs: bool,
+) -> Iterator[Need]:
+    """The next step for `allocate` and the next for `backfill`. `is_growth` says that no minimum is missing."""
+    by_subgroup: dict[Subgroup | None, list[PodSet]] = {}
+    priorities: dict[Subgroup | None, int] = {}
+    for (shape, role, subgroup), pods in pending.items():
+        if pods:
+            by_subgroup.setdefault(subgroup, []).append(PodSet(shape, role, len(pods), subgroup))
+            priorities[subgroup] = max(pods[0].priority, priorities.get(subgroup, pods[0].priority))
+    in_turn = sorted(filter(None, by_subgroup), key=lambda each: _turn(subgroups, each, priorities[each]))
+    offered_subgroups = _enough_of_each(subgroups, in_turn, by_subgroup, sum(pods for _, pods in missing))
+    parts = [part for each in offered_subgroups if (part := _part(subgroups, each, by_subgroup[each], are_gangs))]
+
+    pod_sets = [pod_set for part in parts for pod_set in by_subgroup[part.subgroup]] + by_subgroup.get(None, [])
+    # A subgroup that is not whole is placed in one step, its best-effort pods too.
+    mixed = {pod_set.subgroup for pod_set in pod_sets if not pod_set.shape.is_best_effort} & {
+        p.subgroup for p in parts if p.lacking
+    }
+    best_effort = [pod_set for pod_set in pod_sets if pod_set.shape.is_best_effort and pod_set.subgroup not in mixed]
+    ordinary = [pod_set for pod_set in pod_sets if not pod_set.shape.is_best_effort or pod_set.subgroup in mixed]
+    for offered in (ordinary and ordinary + ([] if is_growth else best_effort), best_effort):
+        used = {pod_set.subgroup for pod_set in offered}
+        need = SubgroupNeed(
+            tuple(offered), missing, topology_constraint, tuple([part for part in parts if part.subgroup in used])
+        )
+        if choice := need.choice(need.pod_sets):
+            if choice.size == sum(pod_set.pods for pod_set in offered):
+                yield choice
+            else:
+                yield need if need.parts else Need(need.pod_sets, missing, topology_constraint)
+
+
+def _enough_of_each(
+    subgroups: Subgroups, in_turn: Iterable[Subgroup], pending: Mapping[Subgroup | None, list[PodSet]], most: int
+) -> Iterator[Subgroup]:
+    """Equal subgroups that have not begun can stand in for each other, so a step needs only the first few."""
+    seen = Counter[Hashable]()
+    for subgroup in in_turn:
+        pod_sets = pending[subgroup]
+        has_begun = sum([pod_set.pods for pod_set in pod_sets]) < len(subgroups.members[subgroup])
+        kind = subgroup if has_begun else (subgroup.policy.position, *[pod_set[:3] for pod_set in pod_sets])
+        seen[kind] += 1
+        if seen[kind] <= most:
+            yield subgroup
+
+
+def _part(subgroups: Subgroups, subgroup: Subgroup, pod_sets: Sequence[PodSet], is_gang: bool) -> Part | None:
+    """None if its pending pods cannot make it whole."""
+    members = subgroups.members[subgroup]
+    lacking = max(subgroup.policy.size - subgroups.ready[subgroup], 0) if is_gang else 0
+    if lacking > sum(pod_set.pods for pod_set in pod_sets):
+        return None
+    return Part(subgroup, lacking, topology_constraint_of(subgroup.policy.topology, members, pod_sets))
+
+
+def _turn(subgroups: Subgroups, subgroup: Subgroup, priority: int) -> tuple[bool, int, int, tuple[str, ...], int]:
+    subgroup_policy, values = subgroup
+    is_broken = 0 < subgroups.ready.get(subgroup, 0) < subgroup_policy.size
+    return (not is_broken, -priority, as_integer(values[0]) or 0, values, subgroup_policy.position)

@@ -1,13 +1,15 @@
 """The books of admission: how much of their `minResources` admitted jobs hold, and how much they are still owed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from math import inf
 from typing import NamedTuple
 
-from lahar.cluster import Cluster, Job, Pod, Queue, State
+from lahar.cluster import Cluster, Job, Pod, Queue, Reason, State
 from lahar.cluster.reason import Gated
 from lahar.cluster.states import PLACED
-from lahar.framework.views import QuotaUse
+from lahar.cluster.validate import expect
+from lahar.framework.policy import Policy
+from lahar.framework.views import Commitments, QuotaUse
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.volcano import Phase
 from lahar.scheduler.pending.quotas import NamespaceUsage
@@ -34,7 +36,13 @@ class _ByQueue(dict[str, Tally]):
 
 
 class AdmittedQuota:
-    def __init__(self, cluster: Cluster) -> None:
+    """Sums up the `minResources` of admitted jobs, so that admission does not grant the same room twice.
+
+    It keeps no node from anybody. It only changes what the plugins are shown when they vote.
+    """
+
+    def __init__(self, cluster: Cluster, policy: Policy, ignored_resources: Collection[str]) -> None:
+        self._cluster, self._policy, self._ignored = cluster, policy, ignored_resources
         self._quotas = NamespaceUsage(cluster)
         self._stale: set[Job] = set()
         self._lines: dict[Job, _Line] = {}
@@ -63,11 +71,32 @@ class AdmittedQuota:
         """The books as if nothing were owed to anybody."""
         return Owed(self._held, self._quotas)
 
-    def as_if_idle(self, queued: Resources) -> "Owed":
-        """The books as if no job held or were owed anything. `queued` is what jobs use."""
-        books = Owed(_ByQueue(), self._quotas)
-        books.release("", queued, NOTHING)
-        return books
+    def asked(self, job: Job) -> Resources:
+        """Returns the job's `minResources`, without the resources that admission is to ignore."""
+        stated = job.min_resources or NOTHING
+        return stated.beyond({name: stated[name] for name in self._ignored}) if self._ignored else stated
+
+    def vote(self, job: Job, commitments: Commitments) -> Reason | None:
+        """Returns why the plugins refuse to admit the job. One that states no `minResources` gets no vote."""
+        if job.min_resources is None:
+            return None
+        return self._policy.admission_refusal(job, self.asked(job), commitments)
+
+    def would_admit_when_idle(self, job: Job) -> bool:
+        """Returns whether only other jobs stand in the way of its admission."""
+        nodes, idle = self._cluster.nodes, Owed(_ByQueue(), self._quotas)
+        idle.release("", Resources(nodes.used).beyond(nodes.unqueued), NOTHING)
+        return not self.vote(job, idle)
+
+    def validate(self) -> None:
+        """Checks the sums against the jobs that they were made from."""
+        held, unmet = _ByQueue(), _ByQueue()
+        for line in self._lines.values():
+            held.add(line.queue, line.held, 1)
+            unmet.add(line.queue, line.unmet, 1)
+        expect("admitted quota", (self._held, self.all.unmet_by_queue), (held, unmet))
+        gone = {job for job in self._lines if self._cluster.jobs.get(job.key) is not job}
+        expect("admitted jobs that are gone", gone - self._stale - self._cluster.changed_jobs, set())
 
     def note(self, job: Job) -> None:
         """The job has changed."""
@@ -150,28 +179,28 @@ class Owed:
         """Jobs that are only supposed to be admitted."""
         self._held, self._quotas = held, quotas
         self._unmet = Tally()
-        self._unmet_by_queue = _ByQueue()
+        self.unmet_by_queue = _ByQueue()
 
     def add(self, line: _Line, sign: int) -> None:
         self._unmet.add(line.unmet, sign)
-        self._unmet_by_queue.add(line.queue, line.unmet, sign)
+        self.unmet_by_queue.add(line.queue, line.unmet, sign)
 
     def release(self, queue: str, used: Resources, committed: Resources) -> None:
         self._unmet.add(used, -1)
-        self._unmet_by_queue.add(queue, committed, -1)
+        self.unmet_by_queue.add(queue, committed, -1)
 
     def without(self, parts: "Iterable[Owed]") -> "Owed":
         """These books less what the `parts` of them owe."""
         rest = self.copy()
         for part in parts:
-            for queue, amounts in part._unmet_by_queue.items():
+            for queue, amounts in part.unmet_by_queue.items():
                 rest.add(_Line(queue, NOTHING, Resources(amounts)), -1)
         return rest
 
     def copy(self) -> "Owed":
         copy = Owed(self._held, self._quotas)
         copy._unmet = Tally(self._unmet)
-        copy._unmet_by_queue.update((queue, Tally(amounts)) for queue, amounts in self._unmet_by_queue.items())
+        copy.unmet_by_queue.update((queue, Tally(amounts)) for queue, amounts in self.unmet_by_queue.items())
         return copy
 
     def unmet(self, resource: str) -> int:
@@ -181,7 +210,7 @@ class Owed:
         return self._quotas.use(namespace, key, self.newcomers)
 
     def committed(self, queue: Queue, resource: str) -> int:
-        return self._held[queue.name][resource] + self._unmet_by_queue[queue.name][resource]
+        return self._held[queue.name][resource] + self.unmet_by_queue[queue.name][resource]
 
 
 def _line(job: Job) -> _Line | None:

@@ -7,6 +7,7 @@ bind is not: after a restart that wait begins again.
 from collections.abc import Container
 from functools import reduce
 from math import inf
+from operator import attrgetter
 
 from lahar.cluster import Job, Pod, State
 from lahar.cluster.failures import Failures
@@ -15,6 +16,7 @@ from lahar.cluster.states import OCCUPANCY, PLACED
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
 from lahar.scheduler.model.need import Need
+from lahar.scheduler.model.timers import Timers
 
 STARTING_TAKES = 120.0
 """Seconds from a gang's first bind. Within them a kubelet rejects a pod, or Kubernetes removes one without a node."""
@@ -83,6 +85,28 @@ class Break:
         """Whether the gang is broken still, and not anew."""
         menders, self._menders = self._menders, []
         return not menders or any(pod.state is State.PENDING for pod in menders)
+
+
+class BrokenGangs:
+    """The jobs that hold nodes and are under their minimums, each with its `Break`."""
+
+    def __init__(self, timers: Timers) -> None:
+        self.breaks: dict[Job, Break] = {}
+        self._timers = timers
+        self._paused: dict[Job, Break] = {}
+        """These are kept while binds are unconfirmed, or each refused try would set the clock back."""
+
+    def note(self, job: Job, *, is_whole: bool) -> None:
+        """Brings a job that has changed up to date."""
+        earlier = self.breaks.pop(job, None) or self._paused.pop(job, None)
+        if not is_whole and job.source and job.count(*PLACED):
+            self.breaks[job] = earlier if earlier and earlier.resume() else Break(job, self._timers.now)
+        elif earlier and job.source and job.count(State.BINDING):
+            earlier.pause()
+            self._paused[job] = earlier
+
+    def by_name(self) -> list[Job]:
+        return sorted(self.breaks, key=attrgetter("key"))
 
 
 def give_last_try(job: Job, deadline: float) -> bool:

@@ -1,4 +1,4 @@
-"""Twins: waiting jobs of one queue and priority that need the same, so that one answer serves them all."""
+"""Job classes: waiting jobs of one queue and priority that need the same, so that one answer serves them all."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -9,32 +9,42 @@ from lahar.scheduler.model.need import Need
 
 
 class Stage(StrEnum):
-    """What a job waits for, by the action that gives it."""
+    """What a job waits for. Each value is the name of the action that gives it."""
 
     ADMISSION = "enqueue"
     ORDINARY = "allocate"
     BEST_EFFORT = "backfill"
-    BEHIND_PROMISE = "preempt"
-    """Spare pods of a job whose minimum is only promised. They may join the promise, but not be bound before it."""
+    BEHIND_NOMINATION = "preempt"
+    """These are surplus pods of a job whose minimum is nominated. They may be nominated too, but not bound first."""
 
 
 @dataclass(slots=True, eq=False)
 class JobClass:
+    """Jobs that are interchangeable to a search. If it fails for one of them, the others are not tried."""
+
     key: Hashable
     stage: Stage
     queue: Queue
     priority: int
     need: Need | None
-    """None only for unadmitted jobs that do not have their pods yet."""
+    """The jobs' next step. It is None only for jobs that are not admitted and have no pods yet."""
     is_starving: bool = False
-    """Whether others may be evicted for them."""
-    claim: Need | None = None
-    """What evictions would have to make room for: always a whole minimum, whatever the switches say."""
+    """Whether the plugins let others be evicted for these jobs."""
+    preemption_need: Need | None = None
+    """What evictions would have to make room for. That is always a whole minimum, whatever the switches say."""
     jobs: dict[Job, None] = field(default_factory=dict)
     reason: Reason | None = None
+    """Why the latest try failed."""
     notes: dict[str, Reason] = field(default_factory=dict)
     """Why each action that evicts cannot help."""
-    claims_again_at: dict[str, float] = field(default_factory=dict)
+    searches_again_at: dict[str, float] = field(default_factory=dict)
+    """For each action whose search for victims was costly and failed, when it may search again."""
+
+    @classmethod
+    def of_one(cls, job: Job, stage: Stage, need: Need | None = None) -> "JobClass":
+        """Makes a class that is filed nowhere, for a job that has to be compared with those that wait."""
+        assert job.queue
+        return cls(job, stage, job.queue, job.priority, need, jobs={job: None})
 
     @property
     def any_job(self) -> Job:

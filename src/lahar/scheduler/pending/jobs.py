@@ -1,70 +1,83 @@
-"""The jobs that wait, filed with their twins.
+"""The jobs that wait, each filed in its class.
 
-Twins that are proved unable to go on fall asleep, and cost nothing until something happens that could help them.
+A class is awake or asleep. It falls asleep when a count proves that it cannot go on, and then costs nothing until
+something happens that could help it. A missed wake-up would starve it, so an audit wakes every class once a minute,
+and counts any job that starts only then as a bug.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lahar.cluster import Cluster, Job, Reason, State
+from lahar.cluster.validate import expect
 from lahar.framework.policy import Policy
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
 from lahar.scheduler.model.need import Need
-from lahar.scheduler.model.pending_pods import PendingPods, missing_of
-from lahar.scheduler.model.placeholders import likely_pod_counts
+from lahar.scheduler.model.pending_pods import PendingPods, likely_pod_counts, missing_of
 from lahar.scheduler.model.reasons import NotTried, Unhelped
+from lahar.scheduler.model.unevictable import guard_key
+from lahar.scheduler.model.work import Work
 from lahar.scheduler.pending.blocked import blockage_of, defect_of
 from lahar.scheduler.pending.job_class import JobClass, Stage
-from lahar.scheduler.pending.unevictable import guard_key
+
+_STAGES = tuple(Stage)
 
 
-class _Claim(NamedTuple):
-    """All that a ground may read of a claimant beside its queue and priority."""
+class _PreemptorKey(NamedTuple):
+    """All that a ground for eviction may read of a preemptor, beside its queue and its priority."""
 
     need: Need | None
     allocated: Resources
     may_preempt: bool
     only: Job | None
-    """A job with a history of its own has no twins."""
+    """A job with a history of failures is in a class of its own."""
     for_plugins: Hashable
 
     @classmethod
-    def of(cls, pending_pods: PendingPods, need: Need | None, policy: Policy) -> "_Claim":
-        job = pending_pods.job
-        only = job if pending_pods.refused_nodes or (job.preemptions and job.preemptions.failures) else None
+    def of(cls, pods: PendingPods, need: Need | None, policy: Policy) -> "_PreemptorKey":
+        job = pods.job
+        only = job if pods.refused_nodes or (job.preemptions and job.preemptions.failures) else None
         return cls(need, Resources(job.allocated), job.may_preempt, only, policy.preemption_key(job))
 
 
 @dataclass(slots=True)
 class _Entry:
-    pending_pods: PendingPods
+    """How one job is filed. It has a class for `allocate` and another for `backfill` if it has pods for both."""
+
+    pods: PendingPods
     needs: Sequence[Need]
-    job_class: list[JobClass] = field(default_factory=list)
-    reason: Reason | None = None
+    classes: list[JobClass] = field(default_factory=list)
+    blocked: Reason | None = None
     """Why the job cannot even be tried."""
     former_reason: Reason | None = None
     """Why its pods could not be placed, before it lost its admission."""
 
 
 class PendingJobs:
-    def __init__(self, cluster: Cluster, policy: Policy, actions: Collection[str], *, files_claims: bool) -> None:
-        self._actions = actions
-        self.files_claims = files_claims
+    """Reads each waiting job into its next `Need`, files it in a class, and knows why it waits."""
+
+    def __init__(
+        self, cluster: Cluster, policy: Policy, actions: Collection[str], work: Work, *, preempts: bool, sleeps: bool
+    ) -> None:
+        """Only if some action `preempts` are jobs filed as preemptors too. Unless it `sleeps`, all stay awake."""
         self.reworded: set[Job] = set()
-        """Jobs whose reason has new numbers. The reporter empties this set, and the next."""
+        """The jobs whose reason has new numbers. Whoever reports statuses empties this set and the next."""
         self.recoded: set[Job] = set()
-        """Jobs whose reason is of a new kind."""
+        """The jobs whose reason is of a new kind."""
         self.own_reasons: Mapping[Job, Reason] = {}
-        """Of the jobs that reserve or are held back, whose twins may not be."""
-        self._cluster = cluster
-        self._policy = policy
+        """The reasons of the jobs that reserve or are held back, which the rest of their class need not share."""
+        self._cluster, self._policy, self._actions, self._work = cluster, policy, actions, work
+        self._preempts, self._sleeps = preempts, sleeps
         self._entries: dict[Job, _Entry] = {}
         self._classes: dict[Hashable, JobClass] = {}
-        self._claimants: dict[JobClass, None] = {}
+        self._preemptors: dict[JobClass, None] = {}
         self._awake: dict[Stage, dict[JobClass, None]] = {stage: {} for stage in Stage}
         self._asleep: dict[Stage, dict[JobClass, None]] = {stage: {} for stage in Stage}
+        self._audited: set[JobClass] | None = None
+        """During an audit, the classes that nothing else would have woken."""
 
     def __bool__(self) -> bool:
         return bool(self._classes)
@@ -72,191 +85,231 @@ class PendingJobs:
     def __contains__(self, job: Job) -> bool:
         return job in self._entries
 
+    # These methods look up classes and jobs.
+
     @property
-    def has_claimants(self) -> bool:
-        return self.files_claims and bool(self._classes)
+    def may_have_preemptors(self) -> bool:
+        return self._preempts and bool(self._classes)
 
-    def claimants(self) -> list[JobClass]:
-        """The admitted twins for which others may be evicted."""
-        return list(self._claimants)
-
-    def claim_of(self, job: Job) -> JobClass | None:
-        entry = self._entries.get(job)
-        return entry.job_class[0] if entry and entry.job_class and entry.job_class[0] in self._claimants else None
-
-    def can_be_tried(self, job: Job) -> bool:
-        return job in self._entries and bool(self._entries[job].job_class)
+    def preemptors(self) -> list[JobClass]:
+        """Returns the classes of admitted jobs for which others may be evicted."""
+        return list(self._preemptors)
 
     def awake(self, stage: Stage) -> list[JobClass]:
         return list(self._awake[stage])
 
-    def asleep(self, stage: Stage) -> list[JobClass]:
-        return list(self._asleep[stage])
-
     def waiting(self, *stages: Stage) -> list[JobClass]:
-        return [job_class for stage in stages for group in (self._awake, self._asleep) for job_class in group[stage]]
+        """Returns the classes at these stages, awake or asleep."""
+        return [each for stage in stages for classes in (self._awake, self._asleep) for each in classes[stage]]
+
+    def pods_of(self, job: Job) -> PendingPods:
+        return self._entries[job].pods
+
+    def class_of(self, job: Job, stage: Stage) -> JobClass | None:
+        entry = self._entries.get(job)
+        return next((each for each in entry.classes if each.stage is stage), None) if entry else None
+
+    def class_to_place(self, job: Job) -> JobClass | None:
+        return self.class_of(job, Stage.ORDINARY) or self.class_of(job, Stage.BEST_EFFORT)
+
+    def class_as_preemptor(self, job: Job) -> JobClass | None:
+        entry = self._entries.get(job)
+        return entry.classes[0] if entry and entry.classes and entry.classes[0] in self._preemptors else None
+
+    def can_be_tried(self, job: Job) -> bool:
+        return job in self._entries and bool(self._entries[job].classes)
+
+    def lacks_minimum(self, job: Job) -> bool:
+        return job in self._entries and bool(self._entries[job].pods.missing())
+
+    def lacks_pods(self, job: Job) -> bool:
+        """Returns whether the job is under its minimums, and has no pods with which to make them up."""
+        return self.lacks_minimum(job) and not self._entries[job].needs
+
+    # These methods let classes sleep, and wake them.
 
     def is_asleep(self, job_class: JobClass) -> bool:
         return job_class in self._asleep[job_class.stage]
 
     def sleep(self, job_class: JobClass) -> None:
-        self._asleep[job_class.stage][job_class] = self._awake[job_class.stage].pop(job_class)
+        if self._sleeps:
+            self._asleep[job_class.stage][job_class] = self._awake[job_class.stage].pop(job_class)
 
-    def wake(self, stages: Iterable[Stage]) -> None:
+    def wake(self, stages: Collection[Stage] = _STAGES) -> None:
         for stage in stages:
             self._awake[stage] |= self._asleep[stage]
             self._asleep[stage].clear()
+        if self._audited:
+            self._audited = {job_class for job_class in self._audited if job_class.stage not in stages}
+
+    def set_audit(self, is_due: bool) -> None:
+        """Begins or ends an audit. In one, every failure is found again by a search, and gets fresh numbers."""
+        self._audited = None
+        if is_due:
+            sleeping = {job_class for classes in self._asleep.values() for job_class in classes}
+            self.wake()
+            self._audited = sleeping
+
+    def last_refusal(self, job_class: JobClass) -> Reason | None:
+        """Returns why the class failed before, unless this cycle is to rely on no memory."""
+        return job_class.reason if self._sleeps and self._audited is None else None
+
+    def note_success(self, job_class: JobClass) -> None:
+        if self._audited and job_class in self._audited:
+            self._work.audit_mismatches += 1
+
+    # These methods record why jobs wait.
 
     def refuse(self, job_class: JobClass, reason: Reason) -> None:
         if reason != job_class.reason:
             is_same_kind = job_class.reason is not None and job_class.reason.code == reason.code
-            (self.reworded if is_same_kind else self.recoded).update(job_class.jobs)
+            self._note_new_reason(job_class.jobs, is_same_kind=is_same_kind)
             job_class.reason = reason
 
-    def single_out(self, reasons: Mapping[Job, Reason]) -> None:
-        """Replaces `own_reasons`."""
+    def set_own_reasons(self, reasons: Mapping[Job, Reason]) -> None:
         before, self.own_reasons = self.own_reasons, reasons
         self.recoded.update(before.keys() ^ reasons.keys())
         for job, reason in reasons.items():
             if (old := before.get(job, reason)) != reason:
-                (self.reworded if old.code == reason.code else self.recoded).add(job)
+                self._note_new_reason([job], is_same_kind=old.code == reason.code)
 
-    def note(self, job_class: JobClass, action: str, why: Reason | None) -> None:
+    def add_note(self, job_class: JobClass, action: str, why: Reason | None) -> None:
+        """Records why this action, which evicts, cannot help the class. None removes its note."""
         if why != job_class.notes.get(action):
-            (self.reworded if action in job_class.notes else self.recoded).update(job_class.jobs)
+            self._note_new_reason(job_class.jobs, is_same_kind=action in job_class.notes)
             job_class.notes = {name: note for name, note in (job_class.notes | {action: why}).items() if note}
-
-    def pending_pods(self, job: Job) -> PendingPods:
-        return self._entries[job].pending_pods
-
-    def class_of(self, job: Job, stage: Stage) -> JobClass | None:
-        entry = self._entries.get(job)
-        return next((job_class for job_class in entry.job_class if job_class.stage is stage), None) if entry else None
-
-    def class_to_place(self, job: Job) -> JobClass | None:
-        return self.class_of(job, Stage.ORDINARY) or self.class_of(job, Stage.BEST_EFFORT)
-
-    def lacks_minimum(self, job: Job) -> bool:
-        return job in self._entries and bool(self._entries[job].pending_pods.missing())
-
-    def lacks_pods(self, job: Job) -> bool:
-        """Whether it is under its minimums, and has no pods with which to make them up."""
-        return self.lacks_minimum(job) and not self._entries[job].needs
 
     def reason(self, job: Job) -> Reason | None:
         if (entry := self._entries.get(job)) is None:
             return None
-        if entry.reason:
-            return entry.reason
-        job_class = entry.job_class[0]
+        if entry.blocked:
+            return entry.blocked
+        job_class = entry.classes[0]
+        reason = self.own_reasons.get(job, job_class.reason)
         # A job that has just lost all its pods comes up for admission next. Until then nothing of it waits.
-        if not ((reason := self.own_reasons.get(job, job_class.reason)) or job.count(State.PENDING) or not job.pods):
+        if not (reason or job.count(State.PENDING) or not job.pods):
             return None
-        reason = (
-            reason or entry.former_reason or NotTried(job_class.stage.value, job_class.stage.value in self._actions)
-        )
+        action = job_class.stage.value
+        reason = reason or entry.former_reason or NotTried(action, action in self._actions)
         return Unhelped(reason, tuple(sorted(job_class.notes.items()))) if job_class.notes else reason
+
+    def _note_new_reason(self, jobs: Iterable[Job], *, is_same_kind: bool) -> None:
+        changed = self.reworded if is_same_kind else self.recoded
+        changed.update(jobs)
+
+    # These methods file jobs.
 
     def refile(self, job: Job) -> None:
         """Reads the job afresh."""
         if self._cluster.jobs.get(job.key) is job:
-            pending_pods = PendingPods.of(job, self._cluster, self._policy)
-            self._file(job, pending_pods, pending_pods.needs())
+            pods = PendingPods.of(job, self._cluster, self._policy)
+            self._file(job, pods, pods.needs())
         else:
-            self.withdraw(job)
+            self.remove(job)
 
-    def admit(self, job: Job, now: float) -> None:
-        job.decided_phase, job.served_at = Phase.INQUEUE, now
+    def refile_admitted(self, job: Job) -> None:
+        """Files a job again of which only the phase has changed."""
         entry = self._entries[job]
-        self._file(job, entry.pending_pods, entry.needs)
+        self._file(job, entry.pods, entry.needs)
 
-    def advance(self, job: Job) -> None:
+    def refile_rest(self, job: Job) -> None:
         """Files a job again after some of its pods were placed."""
         if job.count(State.PENDING):
-            pending_pods = self.pending_pods(job)
-            pending_pods.drop_placed()
-            self._file(job, pending_pods, pending_pods.needs())
+            pods = self.pods_of(job)
+            pods.drop_placed()
+            self._file(job, pods, pods.needs())
         else:
-            self.withdraw(job)
+            self.remove(job)
 
-    def file_behind_promise(self, job: Job) -> None:
-        self.withdraw(job)
-        if self.files_claims and job.count(State.PENDING) and self._policy.starving(job):
-            pending_pods = PendingPods.of(job, self._cluster, self._policy)
-            for need in pending_pods.needs(minimums=())[:1]:
-                claim = _Claim.of(pending_pods, need, self._policy)
-                self._entries[job] = _Entry(
-                    pending_pods, [need], [self._join(job, Stage.BEHIND_PROMISE, need, claim, job)]
-                )
+    def file_behind_nomination(self, job: Job) -> None:
+        """Files the surplus pods of a job whose minimum has been nominated. Only a preemption can place those."""
+        self.remove(job)
+        if self._preempts and job.count(State.PENDING) and self._policy.starving(job):
+            pods = PendingPods.of(job, self._cluster, self._policy)
+            if needs := pods.needs(minimums=())[:1]:
+                key = _PreemptorKey.of(pods, needs[0], self._policy)
+                self._entries[job] = _Entry(pods, needs, [self._join(job, Stage.BEHIND_NOMINATION, needs[0], key, job)])
 
-    def withdraw(self, job: Job) -> None:
+    def remove(self, job: Job) -> None:
         if entry := self._entries.pop(job, None):
-            self._leave(job, entry.job_class)
+            self._leave(job, entry.classes)
 
-    def _file(self, job: Job, pending_pods: PendingPods, needs: Sequence[Need]) -> None:
+    def validate(self) -> None:
+        """Checks that jobs and classes list each other, and that no job with a pending pod has been lost."""
+        classes = list(self._classes.values())
+        members = {(job, each) for each in classes for job in each.jobs}
+        expect("job classes", members, {(job, each) for job, entry in self._entries.items() for each in entry.classes})
+        expect("classes awake or asleep", Counter(self.waiting(*Stage)), Counter(classes))
+        expect("preemptors that are filed", self._preemptors.keys() - classes, set())
+        jobs = self._cluster.jobs.values()
+        unfiled = {job for job in jobs if job.count(State.PENDING)} - self._cluster.changed_jobs - self._entries.keys()
+        expect("jobs with pending pods that are not filed", unfiled, set())
+
+    def _file(self, job: Job, pods: PendingPods, needs: Sequence[Need]) -> None:
         old = self._entries.pop(job, None)
-        entry = _Entry(pending_pods, needs, reason=defect_of(job, knows_network=self._policy.network is not None))
+        entry = _Entry(pods, needs, blocked=defect_of(job, knows_network=self._policy.network is not None))
         if job.wants_no_pods:
-            entry.reason = None
+            entry.blocked = None
         elif job.phase is Phase.PENDING and job.source:
-            if not entry.reason:
-                minimum = needs[0] if needs else None
-                sizes = (job.min_resources, job.spec.min_member, None if minimum else likely_pod_counts(job))
-                ticket = (*sizes, job.spec.topology, self._policy.twin_key(job))
-                entry.job_class.append(
-                    self._join(job, Stage.ADMISSION, minimum, self._claim(pending_pods, needs), ticket)
-                )
+            if not entry.blocked:
+                entry.classes.append(self._join_for_admission(job, pods, needs))
                 # A job that has just fallen back to Pending keeps its reason until `enqueue` gives it a new one.
-                if old and old.job_class and old.job_class[0].stage is not Stage.ADMISSION and job.count(State.PENDING):
-                    entry.former_reason = old.job_class[0].reason
-        elif not job.count(State.PENDING) and (job.phase is Phase.COMPLETED or not pending_pods.missing()):
-            entry.reason = None
+                if old and old.classes and old.classes[0].stage is not Stage.ADMISSION and job.count(State.PENDING):
+                    entry.former_reason = old.classes[0].reason
+        elif not job.count(State.PENDING) and (job.phase is Phase.COMPLETED or not pods.missing()):
+            entry.blocked = None
         else:
-            entry.reason = entry.reason or self._policy.flaw(job) or (None if needs else blockage_of(pending_pods))
-            if not entry.reason:
-                claim = self._claim(pending_pods, needs)
-                entry.job_class += [
-                    self._join(job, _lane_for(need), need, None if i else claim) for i, need in enumerate(needs)
-                ]
-        if entry.reason or entry.job_class:
+            entry.blocked = entry.blocked or self._policy.flaw(job) or (None if needs else blockage_of(pods))
+            if not entry.blocked:
+                entry.classes += self._join_for_placement(job, pods, needs)
+        if entry.blocked or entry.classes:
             self._entries[job] = entry
-        # Only now, so that twins which the job is still one of keep what is known of them.
+        # The job leaves its old classes last, so that one which it is still in keeps what is known of it.
         if old:
-            self._leave(job, [job_class for job_class in old.job_class if job_class not in entry.job_class])
+            self._leave(job, [job_class for job_class in old.classes if job_class not in entry.classes])
 
-    def _claim(self, pending_pods: PendingPods, needs: Sequence[Need]) -> _Claim | None:
-        job = pending_pods.job
-        if not (self.files_claims and self._policy.starving(job)):
+    def _join_for_admission(self, job: Job, pods: PendingPods, needs: Sequence[Need]) -> JobClass:
+        minimum = needs[0] if needs else None
+        sizes = (job.min_resources, job.spec.min_member, None if minimum else likely_pod_counts(job))
+        read_by_vote = (*sizes, job.spec.topology, self._policy.twin_key(job))
+        return self._join(job, Stage.ADMISSION, minimum, self._preemptor_key(pods, needs), read_by_vote)
+
+    def _join_for_placement(self, job: Job, pods: PendingPods, needs: Sequence[Need]) -> Iterator[JobClass]:
+        key = self._preemptor_key(pods, needs)
+        for need in needs:
+            yield self._join(job, Stage.BEST_EFFORT if need.is_best_effort else Stage.ORDINARY, need, key)
+            key = None  # Only a job's first step can preempt.
+
+    def _preemptor_key(self, pods: PendingPods, needs: Sequence[Need]) -> _PreemptorKey | None:
+        job = pods.job
+        if not (self._preempts and self._policy.starving(job)):
             return None
         minimums = self._policy.preemption_minimums(job)
-        if missing_of(job, minimums) != pending_pods.missing():
-            needs = pending_pods.needs(minimums)
-        return _Claim.of(pending_pods, needs[0] if needs else None, self._policy)
+        if missing_of(job, minimums) != pods.missing():
+            needs = pods.needs(minimums)
+        return _PreemptorKey.of(pods, needs[0] if needs else None, self._policy)
 
     def _join(
-        self, job: Job, stage: Stage, need: Need | None, claim: _Claim | None, ticket: Hashable = None
+        self, job: Job, stage: Stage, need: Need | None, preemptor: _PreemptorKey | None, more: Hashable = None
     ) -> JobClass:
+        """Adds the job to the class of those that agree with it in all of this, and returns that class."""
         assert job.queue
-        key = (job.queue, job.priority, need, claim, ticket, guard_key(job, need))
+        key = (job.queue, job.priority, need, preemptor, more, guard_key(job, need))
         if (job_class := self._classes.get(key)) is None:
             job_class = self._classes[key] = JobClass(
-                key, stage, job.queue, job.priority, need, bool(claim), claim.need if claim else None
+                key, stage, job.queue, job.priority, need, bool(preemptor), preemptor.need if preemptor else None
             )
             self._awake[stage][job_class] = None
-            if job_class.claim and stage is not Stage.ADMISSION:
-                self._claimants[job_class] = None
+            if job_class.preemption_need and stage is not Stage.ADMISSION:
+                self._preemptors[job_class] = None
         job_class.jobs[job] = None
         return job_class
 
-    def _leave(self, job: Job, groups: Iterable[JobClass]) -> None:
-        for job_class in groups:
+    def _leave(self, job: Job, classes: Iterable[JobClass]) -> None:
+        for job_class in classes:
             del job_class.jobs[job]
             if not job_class.jobs:
                 del self._classes[job_class.key]
-                self._claimants.pop(job_class, None)
+                self._preemptors.pop(job_class, None)
                 self._awake[job_class.stage].pop(job_class, None)
                 self._asleep[job_class.stage].pop(job_class, None)
-
-
-def _lane_for(need: Need) -> Stage:
-    return Stage.BEST_EFFORT if need.is_best_effort else Stage.ORDINARY

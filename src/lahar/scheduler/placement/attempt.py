@@ -1,20 +1,31 @@
-"""One greedy pass over a need's runs, in one order."""
+"""One try at placing a need's pods, and the few ways in which a search tries.
+
+Pods are placed one by one, each on its best node, and none is moved again. So the order matters, and so does the node
+of the first pod if the others must be near it. A search makes up for that by trying several orders and domains.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from math import inf
+from typing import TypeVar
 
-from lahar.cluster import Cluster, Horizon, Node, Pod, Reason, Shape, State
-from lahar.objects.resources import Resources
+import numpy as np
+
+from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Reason, Shape, State
+from lahar.cluster.nodes import Amounts, Classes
+from lahar.cluster.transaction import Transaction
+from lahar.scheduler.model.constraints import NodeMask, QueueCheck
 from lahar.scheduler.model.need import Kind, Need, PodSet, Shortfall
 from lahar.scheduler.model.pending_pods import PendingPods
+from lahar.scheduler.model.proposal import Assignment
 from lahar.scheduler.model.reasons import NoNodeFits, OverShare
-from lahar.scheduler.placement.placer import NodeMask, Placer
-from lahar.scheduler.trial import Trial
-
-QueueCheck = Callable[[Resources], Reason | None]
+from lahar.scheduler.placement.placer import Placer
 
 
 class Attempt:
+    """One greedy pass over a need's pod sets, in one order. What it places stands in its transaction."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -25,7 +36,7 @@ class Attempt:
         refuse: QueueCheck,
         masks: Sequence[NodeMask],
     ) -> None:
-        self.trial = Trial(cluster)
+        self.transaction = cluster.transaction()
         self._placer = placer
         self._pending_pods = pending_pods
         self._need = need
@@ -79,14 +90,14 @@ class Attempt:
         state = State.BINDING if self._horizon is Horizon.NOW else State.PROMISED
         placed = self._place_in_steps(pods, pod_set.shape) if state is State.BINDING and not self._masks else 0
         if placed < len(pods):
-            placed += self.trial.place(pods[placed:], state, lambda: self._choose(pod_set.shape))
+            placed += self.transaction.place(pods[placed:], state, lambda: self._choose(pod_set.shape))
         self._taken[pod_set.kind] += placed
         return self._shortfall.fill(pod_set.role, placed)
 
     def _place_in_steps(self, pods: Sequence[Pod], shape: Shape) -> int:
         placed = 0
         while placed < len(pods) and (nodes := self._placer.choose_several(shape, len(pods) - placed)):
-            self.trial.place_on(pods[placed : placed + len(nodes)], State.BINDING, nodes)
+            self.transaction.place_on(pods[placed : placed + len(nodes)], State.BINDING, nodes)
             placed += len(nodes)
         return placed
 
@@ -95,3 +106,93 @@ class Attempt:
         if node is None and self._horizon is Horizon.LATER:
             return self._placer.choose(shape, Horizon.LATER, self._masks)
         return node
+
+
+T = TypeVar("T")
+
+
+def in_passes(items: Sequence[T], place: Callable[[T], bool]) -> bool:
+    """Whether all were placed. One that fails is tried again, as a later one may be the neighbour it needs."""
+    while items:
+        left = [item for item in items if not place(item)]
+        if len(left) == len(items):
+            return False
+        items = left
+    return True
+
+
+def assign_all(transaction: Transaction, placer: Placer, assignments: Sequence[Assignment], state: State) -> bool:
+    """Puts all of these pending pods on their nodes, or none. They need room now only if they are to be bound."""
+    horizon = Horizon.NOW if state is State.BINDING else Horizon.LATER
+
+    def place(assignment: Assignment) -> bool:
+        if is_accepted := placer.accepts(assignment.shape, assignment.node, horizon):
+            attempt.move(assignment.pod, state, assignment.node)
+        return is_accepted
+
+    with transaction.nested() as attempt:
+        if is_complete := in_passes(assignments, place):
+            attempt.commit()
+    return is_complete
+
+
+def pod_orders(nodes: Nodes, placer: Placer, need: Need) -> Iterator[Sequence[PodSet]]:
+    """Yields the orders in which to try a need's pods: as listed, the hardest first, and perhaps the easiest first."""
+    yield need.pod_sets
+    if len(need.shapes) > 1:
+        freedom = {shape: _freedom(nodes, placer, shape) for shape in need.shapes}
+        yield sorted(need.pod_sets, key=lambda pod_set: freedom[pod_set.shape])
+        if need.leaves_choice:
+            yield sorted(need.pod_sets, key=lambda pod_set: freedom[pod_set.shape], reverse=True)
+
+
+def ways_to_try(
+    cluster: Cluster, placer: Placer, need: Need, horizon: Horizon
+) -> Iterator[tuple[Sequence[PodSet], Sequence[NodeMask]]]:
+    """Yields each order on all the nodes, and then, for pods that must be near each other, each in a few domains."""
+    nodes, orders = cluster.view(horizon), []
+    for pod_sets in pod_orders(nodes, placer, need):
+        orders.append(pod_sets)
+        yield pod_sets, ()
+    for domain in roomy_domains(need, nodes, partial(placer.room, horizon=horizon)):
+        for pod_sets in orders:
+            yield pod_sets, [domain]
+
+
+def _freedom(nodes: Nodes, placer: Placer, shape: Shape) -> tuple[int, float]:
+    """Returns a key that is lowest for the hardest pod: the fewest nodes fit it, and it takes the most of one."""
+    fitting = placer.room(shape, Horizon.LATER) > 0
+    large_enough = fitting if fitting.any() else placer.room_when_empty(shape) > 0
+    if not large_enough.any():
+        return (0, -inf)
+    share = max(amount / np.mean(nodes.allocatable(name)[large_enough]) for name, amount in shape.request.items())
+    return (int(fitting.sum()), -float(share))
+
+
+_DOMAINS_TRIED = 8
+
+
+def roomy_domains(need: Need, nodes: Nodes, room: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
+    """A fence around each domain that has `room` for all such pods, the tightest first."""
+    near, sharing = Counter[Shape](), Counter[Shape]()
+    for pod_set in need.pinned(need.pod_sets).pod_sets:
+        if pod_set.shape.terms.affinity and pod_set.shape.terms.affinity[0].selector in pod_set.shape.selected_by:
+            near[pod_set.shape] += pod_set.pods
+        if any(allocator.is_settled_by_first_pod(pod_set.shape) for allocator in pod_set.shape.allocators):
+            sharing[pod_set.shape] += pod_set.pods
+    if near.total() > 1:
+        yield from _masks(near, nodes.domains(next(iter(near)).terms.affinity[0].topology_key), room)
+    if sharing.total() > 1:
+        first = next(iter(sharing))
+        for allocator in first.allocators:
+            if domains := allocator.shared_domains(first):
+                yield from _masks(sharing, domains, room)
+
+
+def _masks(together: Counter[Shape], domains: Classes, room: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
+    spare = np.min([domains.totals(room(shape)) - pods for shape, pods in together.items()], axis=0)
+    codes = [code for code in np.argsort(spare, kind="stable") if spare[code] >= 0]
+    # Room is counted for each shape alone, so every tight domain may be too small for several together.
+    roomiest = codes[_DOMAINS_TRIED:][-1:] if len(together) > 1 else []
+    for code in codes[:_DOMAINS_TRIED] + roomiest:
+        yield NodeMask("outside the domain that was tried", domains.codes == code, frozenset(together))

@@ -95,7 +95,7 @@ class RoomCounter:
         """False proves that the need does not fit this room, in any domain of the network that it may use."""
         if not need.could_be_met({shape: self.most_pods(shape, counts) for shape, counts in room.items()}):
             return False
-        if not (need.topology_constraint or need.parts):
+        if not need.has_layout:
             return True
         return next(self._possible_domains(need, room), None) is not None
 

@@ -1,24 +1,20 @@
 """The search for a job with a network topology or with subgroups: a domain for the job, and in it one for each part."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from lahar.cluster import Cluster, Horizon, Reason
+from lahar.cluster.transaction import Transaction
+from lahar.scheduler.model.constraints import NodeMask, QueueCheck
 from lahar.scheduler.model.need import Need, PodSet, TopologyConstraint
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.reasons import NoNodeFits
 from lahar.scheduler.placement import domain_counts as counting
-from lahar.scheduler.placement.attempt import Attempt, QueueCheck
+from lahar.scheduler.placement.attempt import Attempt, in_passes, ways_to_try
 from lahar.scheduler.placement.domain_order import fewest_below, lowest_above, roomiest, tightest_first
 from lahar.scheduler.placement.domain_reasons import Confinement, NoDomain, NoDomainFits, UnknownTier, faults_up_to
-from lahar.scheduler.placement.given_nodes import in_passes
-from lahar.scheduler.placement.placer import NodeMask, Placer
-from lahar.scheduler.trial import Trial
-
-if TYPE_CHECKING:
-    from lahar.scheduler.placement.search import Search
+from lahar.scheduler.placement.placer import Placer
 
 _CHOICES_TRIED = 8
 _PODS_TRIED = 1000
@@ -30,31 +26,30 @@ class DomainSearch:
         self,
         cluster: Cluster,
         placer: Placer,
-        search: "Search",
         pending_pods: PendingPods,
         refuse: QueueCheck,
         horizon: Horizon,
     ) -> None:
-        self._cluster, self._placer, self._search = cluster, placer, search
+        self._cluster, self._placer = cluster, placer
         self._pending_pods, self._refuse, self._horizon = pending_pods, refuse, horizon
         self._network = placer.network
         self._stuck: PodSet | None = None
         """The pods for which the latest try failed."""
 
-    def place(self, need: Need, masks: Sequence[NodeMask]) -> Trial | None:
+    def place(self, need: Need, masks: Sequence[NodeMask]) -> Transaction | None:
         """Only domains that a count shows to have room are tried."""
         if need.topology_constraint is None:
             return self._place_inside(need, masks)
         for tries, domain in enumerate(self._domains(need, need.topology_constraint, masks)):
-            if trial := self._place_inside(need, [*masks, *domain]):
-                return trial
+            if transaction := self._place_inside(need, [*masks, *domain]):
+                return transaction
             # What no count sees, such as a missing neighbour, need not be found out in every domain.
             if not tries and not any(self._placer.choose(shape, self._horizon, masks) for shape in need.shapes):
                 break
         self._stuck = need.pod_sets[0]
         return None
 
-    def last_try(self, need: Need, masks: Sequence[NodeMask]) -> Trial | Reason:
+    def last_try(self, need: Need, masks: Sequence[NodeMask]) -> Transaction | Reason:
         """In the roomiest domain, to learn what stands in the way there."""
         network, topology_constraint = self._network, need.topology_constraint
         if topology_constraint is None:
@@ -89,7 +84,7 @@ class DomainSearch:
                 yield [node_mask, node_mask._replace(allowed=fewest[1], shapes=frozenset(fewest[:1]))]
             yield [node_mask]
 
-    def _place_inside(self, need: Need, masks: Sequence[NodeMask]) -> Trial | None:
+    def _place_inside(self, need: Need, masks: Sequence[NodeMask]) -> Transaction | None:
         """Where there is a choice of subgroups, one that fails is left out of the next."""
         if not need.parts:
             return self._place_pods(need, masks)
@@ -100,8 +95,8 @@ class DomainSearch:
                 break
             self._stuck = choice.pod_sets[-1]
             is_refused = need.leaves_choice and self._refuse(choice.least)
-            if trial := None if is_refused else self._place_pieces(choice, masks):
-                return trial
+            if transaction := None if is_refused else self._place_pieces(choice, masks):
+                return transaction
             stuck = self._stuck
             pod_sets = [
                 pod_set
@@ -110,55 +105,55 @@ class DomainSearch:
             ]
         return None
 
-    def _place_pieces(self, need: Need, masks: Sequence[NodeMask]) -> Trial | None:
+    def _place_pieces(self, need: Need, masks: Sequence[NodeMask]) -> Transaction | None:
         """A piece that finds no room after the others gets one try ahead of them."""
-        pieces, trial = need.pieces(), Trial(self._cluster)
+        pieces, transaction = need.pieces(), self._cluster.transaction()
 
         def place(piece: Need) -> bool:
             if placed := self.place(piece, masks):
-                trial.absorb(placed)
+                transaction.absorb(placed)
             return placed is not None
 
         if in_passes(pieces, place):
-            return trial
-        trial.undo()
+            return transaction
+        transaction.rollback()
         stuck = self._stuck
         again = sorted(pieces, key=lambda piece: stuck not in piece.pod_sets)
         if again != pieces and in_passes(again, place):
-            return trial
-        trial.undo()
+            return transaction
+        transaction.rollback()
         self._stuck = stuck
         return None
 
-    def _place_pods(self, need: Need, masks: Sequence[NodeMask]) -> Trial | None:
-        for pod_sets, company in self._search.ways(need, self._horizon):
+    def _place_pods(self, need: Need, masks: Sequence[NodeMask]) -> Transaction | None:
+        for pod_sets, company in ways_to_try(self._cluster, self._placer, need, self._horizon):
             attempt = self._attempt(need, [*masks, *company])
             if attempt.complete(pod_sets):
-                return attempt.trial
+                return attempt.transaction
             self._stuck = attempt.left_behind(pod_sets)[0]
-            attempt.trial.undo()
+            attempt.transaction.rollback()
         return None
 
-    def _last_try_inside(self, need: Need, masks: Sequence[NodeMask]) -> Trial | Reason:
+    def _last_try_inside(self, need: Need, masks: Sequence[NodeMask]) -> Transaction | Reason:
         if not need.parts:
             attempt = self._attempt(need, masks)
             if attempt.complete(need.pod_sets):
-                return attempt.trial
+                return attempt.transaction
             reason = attempt.reason(need.pod_sets)
-            attempt.trial.undo()
+            attempt.transaction.rollback()
             return reason
-        choice, trial = need.pinned(need.pod_sets), Trial(self._cluster)
+        choice, transaction = need.pinned(need.pod_sets), self._cluster.transaction()
         if refusal := self._refuse(choice.least):
             return refusal
         for piece in choice.pieces():
             outcome = self.place(piece, masks) or self.last_try(piece, masks)
             if isinstance(outcome, NoNodeFits):
-                outcome = replace(outcome, placed=outcome.placed + len(trial.pods), needed=choice.size)
+                outcome = replace(outcome, placed=outcome.placed + len(transaction.pods), needed=choice.size)
             if isinstance(outcome, Reason):
-                trial.undo()
+                transaction.rollback()
                 return outcome
-            trial.absorb(outcome)
-        return trial
+            transaction.absorb(outcome)
+        return transaction
 
     def _attempt(self, need: Need, masks: Sequence[NodeMask]) -> Attempt:
         return Attempt(self._cluster, self._placer, self._pending_pods, need, self._horizon, self._refuse, masks)

@@ -1,8 +1,7 @@
 """Chooses the node for a pod, and says why there is none."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from lahar.cluster.subsets import Emptied, Subset
 from lahar.framework.policy import Policy
 from lahar.framework.rules import Depends
 from lahar.objects.resources import Resources
+from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.reasons import Obstacle
 from lahar.scheduler.model.work import Work
@@ -22,22 +22,6 @@ from lahar.scheduler.placement.ranking import UNFIT, Rules, has_room
 
 _RULES_KEPT = 2000
 _STUCK_PODS_NAMED = 3
-
-
-class NodeMask(NamedTuple):
-    """Keeps one search to some of the nodes."""
-
-    cause: str
-    allowed: Mask
-    shapes: frozenset[Shape] | None = None
-    """The shapes that it holds for, if not all."""
-    is_domain: bool = False
-    """Whether it stands for a network topology."""
-    recheck: Callable[[Shape], Mask] | None = None
-    """Given if each pod that is placed can close more nodes: those that are still allowed."""
-
-    def applies_to(self, shape: Shape) -> bool:
-        return self.shapes is None or shape in self.shapes
 
 
 class Placer(RoomCounter):

@@ -1,22 +1,120 @@
-"""The cheapest way, within a pool, to clear a node for a pod or to make room under a queue's limit."""
+"""The cheapest way to clear a node for a pod, or to make room under a queue's limit.
 
-from collections.abc import Hashable, Mapping, Sequence
+A candidate is a set of victims that would do for one pod. The nodes wait in a heap by the cost of their candidates,
+and only the one at the top is evaluated again, so the many pods of a job class share one pass over the nodes.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from heapq import heapify, heappop, heappush
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Shape
+from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape
 from lahar.cluster.allocator import Allocator
 from lahar.cluster.nodes import Amounts, Mask
+from lahar.cluster.priority_bands import PriorityBand
 from lahar.cluster.states import EVICTABLE, PLACED
 from lahar.cluster.subgroups import Subgroups
+from lahar.framework.answers import Ground
 from lahar.framework.views import Claim
+from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.work import Work
-from lahar.scheduler.placement.placer import NodeMask, Placer
+from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.placement.ranking import has_room
-from lahar.scheduler.preemption.bids import Candidate, LazyHeap
+from lahar.scheduler.preemption import reasons
 from lahar.scheduler.preemption.cover import Lack, Option, cost_of, cover, coverage
-from lahar.scheduler.preemption.pool import Pool
-from lahar.scheduler.preemption.units import Unit
+from lahar.scheduler.preemption.rules import PreemptionRules
+from lahar.scheduler.preemption.units import NO_COST, Cost, Unit, Units
+
+T = TypeVar("T")
+
+
+class Candidate(NamedTuple):
+    cost: Cost
+    units: Sequence[Unit]
+    short: Collection[str]
+    """The resources for lack of which they would go."""
+
+
+class LazyHeap(Generic[T]):
+    """Only the item at the top is priced again, so an estimate may be too low but must not be too high."""
+
+    def __init__(self, estimates: Iterable[tuple[Cost, str, T]]) -> None:
+        self._heap = list(estimates)
+        heapify(self._heap)
+        self._reconsidered: dict[str, T] = {}
+
+    @property
+    def is_exhausted(self) -> bool:
+        return not (self._heap or self._reconsidered)
+
+    def reconsider(self, name: str, item: T) -> None:
+        """Its price may have fallen."""
+        self._reconsidered[name] = item
+
+    def pop(self, evaluate: Callable[[T], Candidate | None]) -> tuple[T, Candidate] | None:
+        while self._reconsidered:
+            heappush(self._heap, (NO_COST, *self._reconsidered.popitem()))
+        while self._heap:
+            _, name, item = heappop(self._heap)
+            if candidate := evaluate(item):
+                if not self._heap or (candidate.cost, name) <= self._heap[0][:2]:
+                    return item, candidate
+                heappush(self._heap, (candidate.cost, name, item))
+        return None
+
+
+class Pool:
+    def __init__(
+        self,
+        rules: PreemptionRules,
+        units: Units,
+        bands: Sequence[PriorityBand],
+        only: Job | None,
+        longest_grace: float,
+    ) -> None:
+        self.units = units
+        self.bands = bands
+        self.protected: dict[Pod, Reason] = {}
+        self._rules = rules
+        self._only, self._longest_grace = only, longest_grace
+        self._queues = list(dict.fromkeys(band.queue for band in bands))
+        self._ranks = {(queue, priority): self._queues.index(queue) for queue, priority in bands}
+
+    def rank(self, job: Job) -> int | None:
+        """Its queue's place in the order of paying, or None for a job that is not in the pool."""
+        return self._ranks.get((job.queue, job.priority)) if job.queue and (self._only or job) is job else None
+
+    def jobs(self) -> list[Job]:
+        return [job for queue in self._queues for job in queue.jobs if job.allocated and self.rank(job) is not None]
+
+    def jobs_holding(self, resource: str, amount: int) -> list[Job]:
+        jobs = (job for queue in self._queues for job in queue.jobs if job.allocated[resource] >= amount)
+        return [job for job in jobs if self.rank(job) is not None]
+
+    def cost(self, unit: Unit) -> Cost:
+        return self.units.cost(unit, self.rank(unit.job) or 0)
+
+    def judge(self, unit: Unit, claim: Claim, shape: Shape) -> Ground | None:
+        """The ground for taking the unit now, for a pod of this shape. If there is none, notes why."""
+        ground = self._rules.ground(claim, unit.pods)
+        objection = self._objection(unit, claim, shape) if ground else reasons.NO_GROUND
+        if objection is None:
+            return ground
+        for pod in unit.pods:
+            self.protected.setdefault(pod, objection)
+        return None
+
+    def _objection(self, unit: Unit, claim: Claim, shape: Shape) -> Reason | None:
+        if shape.is_best_effort and not all(pod.shape.is_best_effort for pod in unit.pods):
+            return reasons.NOT_BEST_EFFORT
+        if guard := self._rules.guards.against(unit.pods, claim.queue):
+            return guard
+        against_whole = reasons.OWN_GANG if unit.job is claim.job else self._rules.against_whole_gangs
+        if against_whole and self.units.breaks_gang(unit):
+            return against_whole
+        return reasons.SLOW_TO_LEAVE if any(pod.grace_seconds > self._longest_grace for pod in unit.pods) else None
 
 
 class Candidates:

@@ -7,11 +7,11 @@ import numpy as np
 
 from lahar.cluster import Horizon
 from lahar.framework.views import Claim
+from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.need import Need, pods_by_shape
 from lahar.scheduler.placement.domain_counts import Room, possible
-from lahar.scheduler.placement.placer import NodeMask, Placer
-from lahar.scheduler.preemption.bids import Candidate
-from lahar.scheduler.preemption.candidates import Candidates
+from lahar.scheduler.placement.placer import Placer
+from lahar.scheduler.preemption.candidates import Candidate, Candidates
 from lahar.scheduler.preemption.units import NO_COST, Cost
 
 _Estimate = tuple[int, float, float, float]

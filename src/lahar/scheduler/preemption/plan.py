@@ -1,54 +1,95 @@
-"""One plan for a claimant: a node for each of its pods, and the victims that must go for them."""
+"""One plan for a preemptor: a node for each of its pods, and the victims that must go for them.
 
-from collections.abc import Callable, Hashable, Sequence
+The plan is greedy. Each pod takes free room if there is any, and otherwise the node that costs least to clear. Pods
+that must share a domain of the network are placed together, as one piece.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape, State
+from lahar.cluster.nodes import Amounts
 from lahar.cluster.pod import request_of
 from lahar.cluster.states import PLACED
+from lahar.cluster.transaction import Position
 from lahar.framework.policy import Policy
 from lahar.framework.views import Claim
 from lahar.objects.resources import Resources
-from lahar.scheduler.placement.attempt import QueueCheck
-from lahar.scheduler.placement.given_nodes import Assignment, in_passes
-from lahar.scheduler.placement.placer import NodeMask, Placer
-from lahar.scheduler.preemption.bids import Candidate
-from lahar.scheduler.preemption.candidates import Candidates
+from lahar.scheduler.model.constraints import NodeMask, QueueCheck
+from lahar.scheduler.model.need import Need
+from lahar.scheduler.model.pending_pods import PendingPods
+from lahar.scheduler.model.proposal import Assignment, Proposal
+from lahar.scheduler.placement.attempt import in_passes
+from lahar.scheduler.placement.placer import Placer
+from lahar.scheduler.preemption.candidates import Candidate, Candidates
 from lahar.scheduler.preemption.domains import cheapest_domains, snuggest_domains
-from lahar.scheduler.preemption.pieces import Piece
 from lahar.scheduler.preemption.reprieve import Reprieve
-from lahar.scheduler.preemption.taken import Taken
 from lahar.scheduler.preemption.units import Cost, Unit
 
 
-class Plan:
-    """While it stands, the books show its victims as leaving and its pods as sketched."""
+class Piece(NamedTuple):
+    pods: Sequence[tuple[Pod, Shape]]
+    subgroup: Need | None = None
+    """Given if the pods must share a domain of their own."""
+    is_snug: bool = False
+    """Whether that is to be the smallest domain that holds them, and not the cheapest."""
+
+    @property
+    def kind(self) -> Hashable:
+        """Pieces of one kind can stand in for each other."""
+        return (self.subgroup and self.subgroup.topology_constraint, *(shape for _, shape in self.pods))
+
+
+def pieces_of(pending_pods: PendingPods, need: Need) -> list[Piece]:
+    """Nobody is evicted for closeness that is only a wish."""
+    if not need.parts:
+        return [Piece(pending_pods.pods_for(need))]
+    return [Piece(pending_pods.pods_for(each), each if each.is_limited else None) for each in need.pieces()]
+
+
+def rearranged(pieces: Sequence[Piece], room: Callable[[Shape], Amounts]) -> Iterator[Sequence[Piece]]:
+    """For when the cheapest domain for one piece was the only one for another. Equal pieces cannot be in that fix."""
+    if not any(piece.subgroup for piece in pieces) or len({piece.kind for piece in pieces}) < 2:
+        return
+    snug = [piece._replace(is_snug=True) for piece in pieces]
+    yield snug
+    places = {shape: room(shape).sum() for shape in {shape for piece in pieces for _, shape in piece.pods}}
+    hardest_first = sorted(snug, key=lambda piece: min(places[shape] for _, shape in piece.pods))
+    if hardest_first != snug:
+        yield hardest_first
+
+
+class VictimPlan:
+    """One way to start a preemptor. While it stands, its victims are leaving and its pods are tentatively placed."""
 
     def __init__(
         self, cluster: Cluster, placer: Placer, policy: Policy, candidates: Candidates, claim: Claim, refuse: QueueCheck
     ) -> None:
+        self.proposal = Proposal(cluster.transaction())
         self.assignments: list[Assignment] = []
-        self.victims = Taken(cluster)
         self.has_taken = False
+        """Whether it has had any victim, even one that it has put back since."""
         self.has_made_queue_room = False
         self.short: set[str] = set()
+        """The resources for lack of which it took victims."""
         self._cluster, self._placer, self._policy, self._candidates = cluster, placer, policy, candidates
         self._claim, self._refuse = claim, refuse
-        self._set_aside: list[Pod] = []
+        self._suspended: dict[Pod, Position] = {}
         self._stuck: tuple[Shape, int] | None = None
-        """The shape that last found no node, and how many pods were seated then."""
+        """The shape that last found no node, and how many pods had nodes then."""
         self._stuck_pieces: dict[Hashable, int] = {}
-        """The same for each kind of piece that found no domain."""
+        """For each kind of piece that found no domain, how many pods had nodes then."""
 
     def make(self, pieces: Sequence[Piece], masks: Sequence[NodeMask], first: Candidate | None = None) -> bool:
-        """Takes `first`, and then what is cheapest for each pod in turn. Undo it if this fails."""
+        """Takes `first`, and then what is cheapest for each pod in turn. If this fails, roll the proposal back."""
         preempting = next(shape for piece in pieces for _, shape in piece.pods if shape.may_preempt)
         if first and not self._take(first, preempting):
             return False
         if not (in_passes(pieces, partial(self._assign_piece, masks=masks)) and self._make_queue_room(preempting)):
             return False
         reprieve = Reprieve(
-            self._cluster, self._placer, self._policy, self.assignments, self.victims, self._has_queue_room
+            self._cluster, self._placer, self._policy, self.assignments, self.proposal, self._has_queue_room
         )
         if not reprieve.preemptor_fits():
             return False
@@ -56,28 +97,24 @@ class Plan:
         return True
 
     def cost(self) -> tuple[int, int, Cost]:
-        """For comparing plans: the last queue to pay, the highest job priority, and then the rest."""
-        parts = [self._cost_of(job, pods) for job, pods in self.victims.by_job().items()]
+        """Returns the key by which plans compare: the last queue to lose pods, the highest job priority, the rest."""
+        parts = [self._cost_of(job, pods) for job, pods in self.proposal.victims_by_job().items()]
         cost = Cost.of([cost for _, _, cost in parts])
         return (cost.queue_rank, max((priority for _, priority, _ in parts), default=-(2**31)), cost)
 
-    def undo(self) -> None:
-        for assignment in self.assignments:
-            self._cluster.move(assignment.pod, State.PENDING, None)
-        self._set_aside = list(self.victims.was)
-        self.victims.undo()
+    def suspend(self) -> None:
+        """Takes the plan out of the cluster, so that another can be made and compared with it."""
+        self._suspended = self.proposal.transaction.suspend()
 
-    def redo(self) -> None:
-        self.victims.take_again(self._set_aside)
-        for assignment in self.assignments:
-            self._cluster.move(assignment.pod, State.TENTATIVE, assignment.node)
+    def resume(self) -> None:
+        self.proposal.transaction.resume(self._suspended)
 
     def _assign_piece(self, piece: Piece, masks: Sequence[NodeMask]) -> bool:
         if piece.subgroup is None:
             return in_passes(
                 [each for each in piece.pods if each[0].node is None], lambda each: self._assign(*each, masks)
             )
-        assigned, taken = len(self.assignments), len(self.victims)
+        assigned, taken = len(self.assignments), len(self.proposal.victims)
         if self._stuck_pieces.get(piece.kind) == assigned:
             return False
         if piece.is_snug:
@@ -91,9 +128,9 @@ class Plan:
             self._stuck = None
             if is_assigned:
                 return True
-            while len(self.assignments) > assigned:
-                self._cluster.move(self.assignments.pop().pod, State.PENDING, None)
-            self.victims.put_back(list(self.victims.was)[taken:])
+            self.proposal.transaction.revert([each.pod for each in self.assignments[assigned:]])
+            del self.assignments[assigned:]
+            self.proposal.reprieve(list(self.proposal.victims)[taken:])
         self._stuck_pieces[piece.kind] = assigned
         return False
 
@@ -106,7 +143,7 @@ class Plan:
             node = self._clear_a_node(shape, masks)
         if node:
             self.assignments.append(Assignment(pod, shape, node))
-            self._cluster.move(pod, State.TENTATIVE, node)
+            self.proposal.transaction.move(pod, State.TENTATIVE, node)
         else:
             self._stuck = (shape, len(self.assignments))
         return node is not None
@@ -146,13 +183,13 @@ class Plan:
             if not (ground := self._candidates.pool.judge(unit, claim, shape)):
                 break
             self.has_taken = True
-            self.victims.take(unit, ground)
+            self.proposal.take(unit.pods, ground)
             taken += unit.pods
         else:
             if helps():
                 return True
         self._candidates.banned.update(unit.pods)
-        self.victims.put_back(taken)
+        self.proposal.reprieve(taken)
         return False
 
     def _cost_of(self, job: Job, pods: Sequence[Pod]) -> tuple[int, int, Cost]:

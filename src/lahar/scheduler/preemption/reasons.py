@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 from lahar.cluster.reason import EvictionRefused, Mention, Reason, counted
 from lahar.framework.answers import Ground
-from lahar.objects.duration import Duration
 from lahar.objects.quantity import describe_amount
+from lahar.scheduler.evictions import Guard, NoPreemption
 
 
 class Permitted(Ground, frozen=True):
@@ -24,21 +24,7 @@ class LeftWithoutQueue(Ground, frozen=True):
         return "it runs in no queue that exists and allows its namespace"
 
 
-class Guard(Reason, frozen=True):
-    """One of the guards that hold in every configuration."""
-
-    code = "Guard"
-
-    words: str
-
-    def __str__(self) -> str:
-        return self.words
-
-
-NOT_PREEMPTABLE = Guard("volcano.sh/preemptable is false")
 NOT_RECLAIMABLE = Guard("its queue is not reclaimable")
-JUST_BOUND = Guard("its bind is not confirmed yet")
-STILL_STARTING = Guard("its job is still being placed")
 NOT_BEST_EFFORT = Guard("a best-effort pod displaces only best-effort pods")
 GANG_SWITCH = Guard("its gang cannot spare it, and the gang plugin's switch forbids taking a whole gang")
 NO_WHOLE_BUNDLE = Guard("its gang cannot spare it, and allowWholeBundle is false")
@@ -83,20 +69,10 @@ class NoVictims(Reason, frozen=True):
         return "has no pod that it could evict"
 
 
-class NoPreemption(Reason, frozen=True):
-    code = "NoVictims"
-
-    why: str
-
-    def __str__(self) -> str:
-        return f"does not apply: {self.why}"
-
-
 NEVER_PREEMPTS = NoPreemption("its preemptionPolicy is Never")
 BIND_WAS_REFUSED = NoPreemption("a bind of its was refused lately, and might be again")
 NO_SHARE_LEFT = NoPreemption("its queue is not owed what it asks for")
 MAY_NOT_BORROW = NoPreemption("it cannot be evicted itself, and so may not borrow")
-BRAKE_IS_OFF = NoPreemption("its evictions are off")
 
 
 class NotOwed(Reason, frozen=True):
@@ -110,37 +86,6 @@ class NotOwed(Reason, frozen=True):
     def __str__(self) -> str:
         wanted, share = (describe_amount(self.resource, amount) for amount in (self.wanted, self.share))
         return f"does not apply: queue {self.queue} would hold {wanted} {self.resource}, and its share is {share}"
-
-
-class OnlyReported(Reason, frozen=True):
-    code = "NoVictims"
-
-    victims: int
-
-    def __str__(self) -> str:
-        return f"would evict {counted(self.victims, 'pod')}, but its evictions are only reported"
-
-
-class BudgetSpent(Reason, frozen=True):
-    code = "NoVictims"
-
-    victims: int
-    spent: int
-    budget: int
-
-    def __str__(self) -> str:
-        return f"would evict {counted(self.victims, 'pod')}, but {self.spent:,} of the hourly {self.budget:,} are spent"
-
-
-class Paused(Reason, frozen=True):
-    code = "NoVictims"
-
-    failures: int
-    seconds: float
-
-    def __str__(self) -> str:
-        tries = counted(self.failures, "round")
-        return f"pauses for {Duration(self.seconds)} from its last victims, since {tries} of evictions did not start it"
 
 
 class AwaitsSlowVictims(Reason, frozen=True):

@@ -9,9 +9,9 @@ from lahar.cluster.subgroups import Subgroup, Subgroups
 from lahar.framework.answers import SortKey
 from lahar.framework.policy import Policy
 from lahar.objects.resources import Tally
-from lahar.scheduler.placement.given_nodes import Assignment, assign_all, in_passes
+from lahar.scheduler.model.proposal import Assignment, Proposal
+from lahar.scheduler.placement.attempt import assign_all, in_passes
 from lahar.scheduler.placement.placer import Placer
-from lahar.scheduler.preemption.taken import Taken
 
 
 class Reprieve:
@@ -21,11 +21,11 @@ class Reprieve:
         placer: Placer,
         policy: Policy,
         assignments: Sequence[Assignment],
-        victims: Taken,
+        proposal: Proposal,
         has_queue_room: Callable[[], bool],
     ) -> None:
         self._cluster, self._placer, self._policy = cluster, placer, policy
-        self._assignments, self._victims, self._has_queue_room = assignments, victims, has_queue_room
+        self._assignments, self._proposal, self._has_queue_room = assignments, proposal, has_queue_room
         self._looks_around = any(map(placer.looks_around, {assignment.shape for assignment in assignments}))
         self._assignments_on: dict[Node | None, list[Assignment]] = {}
         for assignment in assignments:
@@ -36,11 +36,11 @@ class Reprieve:
         return not self._looks_around or self._fit(self._assignments)
 
     def put_back(self, cost_of_job: Callable[[Job, Sequence[Pod]], SortKey]) -> None:
-        jobs = self._victims.by_job()
+        jobs = self._proposal.victims_by_job()
         for job in sorted(jobs, key=lambda job: cost_of_job(job, jobs[job]), reverse=True):
             if not self._try(job, jobs[job]) and len(jobs[job]) > 1:
                 for sets in (self._by_subgroup(job, jobs[job]), [[pod] for pod in jobs[job]]):
-                    left = [pods for pods in sets if pods[0] in self._victims.was]
+                    left = [pods for pods in sets if pods[0] in self._proposal.victims]
                     in_passes(sorted(left, key=partial(cost_of_job, job), reverse=True), partial(self._try, job))
 
     def _by_subgroup(self, job: Job, pods: Sequence[Pod]) -> list[list[Pod]]:
@@ -53,14 +53,16 @@ class Reprieve:
     def _try(self, job: Job, pods: Sequence[Pod]) -> bool:
         if not self._have_room(pods):
             return False
-        self._victims.put_back(pods)
+        grounds = {pod: self._proposal.victims[pod] for pod in pods}
+        self._proposal.reprieve(pods)
         if self._may_stay(job, pods):
             return True
-        self._victims.take_again(pods)
+        for pod, ground in grounds.items():
+            self._proposal.take([pod], ground)
         return False
 
     def _may_stay(self, job: Job, pods: Sequence[Pod]) -> bool:
-        if not self._policy.is_whole(job) and not self._victims.was.keys().isdisjoint(job.pods):
+        if not self._policy.is_whole(job) and not self._proposal.victims.keys().isdisjoint(job.pods):
             return False
         if job.subgroups and self._is_subgroup_in_part(job, job.subgroups, pods[0]):
             return False
@@ -73,7 +75,7 @@ class Reprieve:
         if (subgroup := subgroups.of(returned)) is None or subgroups.ready[subgroup] >= subgroup.policy.size:
             return False
         is_gang = any(role == subgroup.policy for role, _ in self._policy.floors(job))
-        return is_gang and not self._victims.was.keys().isdisjoint(subgroups.members[subgroup])
+        return is_gang and not self._proposal.victims.keys().isdisjoint(subgroups.members[subgroup])
 
     def _have_room(self, returning: Sequence[Pod]) -> bool:
         """Most victims are needed for their resources, which shows without touching the books."""
@@ -89,10 +91,10 @@ class Reprieve:
         )
 
     def _fit(self, assignments: Sequence[Assignment]) -> bool:
-        for assignment in assignments:
-            self._cluster.move(assignment.pod, State.PENDING, None)
-        if assign_all(self._cluster, self._placer, assignments, State.TENTATIVE):
-            return True
-        for assignment in assignments:
-            self._cluster.move(assignment.pod, State.TENTATIVE, assignment.node)
-        return False
+        """Returns whether these pods of the preemptor would still get their nodes, by placing them there again."""
+        with self._proposal.transaction.nested() as again:
+            for assignment in assignments:
+                again.move(assignment.pod, State.PENDING, None)
+            if fits := assign_all(again, self._placer, assignments, State.TENTATIVE):
+                again.commit()
+        return fits

@@ -3,56 +3,28 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from lahar.cluster import Pod, Queue, Reason, State
+from lahar.cluster import Pod, Queue
 from lahar.cluster.priority_bands import PriorityBand
-from lahar.cluster.states import EVICTABLE
 from lahar.framework.answers import Ground, Vote
-from lahar.framework.policy import Policy, first_objection
+from lahar.framework.policy import Policy
 from lahar.framework.switches import Switch
 from lahar.framework.views import Claim
+from lahar.scheduler.evictions import Guards
 from lahar.scheduler.preemption import reasons
 
 
-class Guards:
-    """They hold in whichever tier they stand."""
-
-    def __init__(self, policy: Policy, switch: Switch | None = None, *, for_preemptor: bool = False) -> None:
-        self._for_preemptor = for_preemptor
-        self.plugins = policy.having("guard", switch)
-        self._hooks = [plugin.guard for plugin in self.plugins]
-
-    def against(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
-        """`victims` are of one job."""
-        if guard := self.of_owner(victims):
-            return guard
-        for pod in victims:
-            if pod.state not in EVICTABLE:
-                return reasons.JUST_BOUND if pod.state is State.BINDING else reasons.STILL_STARTING
-            if pod.refusal and (pod.refusal.was_for_preemptor or not self._for_preemptor):
-                return pod.refusal
-        return self.of_plugins(victims, for_queue)
-
-    @staticmethod
-    def of_owner(victims: Sequence[Pod]) -> Reason | None:
-        """The mark that the owner has put on one of the pods, or on their job."""
-        for pod in victims:
-            if not pod.is_preemptable:
-                return reasons.NOT_PREEMPTABLE
-        return reasons.NOT_PREEMPTABLE if victims[0].job and victims[0].job.spec.preemptable is False else None
-
-    def of_plugins(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
-        return first_objection(self._hooks, victims, for_queue)
-
-
 class PreemptionRules:
+    """Who may be evicted by one action. A victim needs a ground, and there must be no guard against it."""
+
     def __init__(
-        self, policy: Policy, kind: Literal["preempt", "reclaim"], *, whole_bundles: bool | None = None
+        self, policy: Policy, action: str, kind: Literal["preempt", "reclaim"], *, whole_bundles: bool | None = None
     ) -> None:
-        """`whole_bundles` is given by the gang actions, which no switch governs."""
+        """Only the gang actions give `whole_bundles`. No plugin's switch applies to those."""
+        self.action = action
         self.is_reclaim = kind == "reclaim"
         self.is_gang_action = whole_bundles is not None
         switch = None if self.is_gang_action else Switch.RECLAIMABLE if self.is_reclaim else Switch.PREEMPTABLE
-        self._policy = policy
+        self.policy = policy
         self.hook = f"{kind}_ground"
         self.tiers = policy.by_tier(self.hook, switch)
         self._first_judges = next(filter(None, self.tiers), [])
@@ -83,12 +55,12 @@ class PreemptionRules:
                 return reasons.LeftWithoutQueue() if self.is_reclaim and queue and not queue.exists else ground
         return None
 
-    def may_take_promise(self, claim: Claim, promised: Sequence[Pod]) -> bool:
+    def may_take_nomination(self, claim: Claim, nominated: Sequence[Pod]) -> bool:
         """Whether the claimant could evict these pods, had they started."""
         return (
-            not self.guards.of_owner(promised)
-            and self.ground(claim, promised) is not None
-            and not self.guards.of_plugins(promised, claim.queue)
+            not self.guards.of_owner(nominated)
+            and self.ground(claim, nominated) is not None
+            and not self.guards.of_plugins(nominated, claim.queue)
         )
 
     def bands(self, claim: Claim, queues: Iterable[Queue]) -> list[PriorityBand]:
@@ -100,7 +72,7 @@ class PreemptionRules:
         found = {queue: priorities for queue in victim_queues if (priorities := self._exposed_priorities(claim, queue))}
         order = list(found)
         if len(order) > 1:
-            order.sort(key=self._policy.queue_order, reverse=True)
+            order.sort(key=self.policy.queue_order, reverse=True)
             order.sort(key=lambda queue: [hook(claim, queue) for hook in self._victim_order])
             order.sort(key=lambda queue: queue.exists)
         return [PriorityBand(queue, priority) for queue in order for priority in found[queue]]

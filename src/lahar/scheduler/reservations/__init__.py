@@ -1,7 +1,12 @@
-"""Room that is kept for a job at the earliest time it will fit, and who may use that room until then.
+"""Room that is idle, and yet is kept from some jobs because another has the better right to it.
 
-`timeline.py` knows when pods will leave, `outlook.py` what is free by then, and `forecast.py` when that is enough.
-`planner.py` makes a reservation of that, in which `kept_nodes.py` and `allowance.py` keep the nodes and the queue's
-limits. `book.py` holds other jobs to them, and `actions/reserving_line.py` says who reserves. Between
-queues, that goes by `standing.py` and `oversized.py`.
+There are three kinds of reservation:
+
+- `shares.py` keeps borrowers off the nodes that a job within its queue's share is waiting for;
+- `lost_members.py` keeps a gang's lost node from its peers for a few seconds;
+- `backfill.py` keeps room for a job at the earliest time at which it will fit. Others may use that room only if they
+  will not delay it. `planner.py` works that time out, from when `timeline.py` expects pods to leave.
+
+Each kind gives node masks, and `Cycle.constraints` is the one place that applies them. `borrowing.py` says whether a
+job is within its share. Reservations are worked out afresh from the cluster, so none has to be stored.
 """

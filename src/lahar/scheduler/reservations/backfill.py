@@ -1,51 +1,73 @@
-"""The reservations of one cycle, and the test that every later job must pass."""
+"""Backfill, as HPC schedulers do it: the reservations of one cycle, and the test that every later job must pass.
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+A job that cannot start reserves room for the earliest time at which it will fit. Another job may then start only if it
+will end by that time, or if it fits beside the reserved job. So backfill never delays a job that has reserved.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from math import inf
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from lahar.cluster import Horizon, Job, Pod, Reason
+from lahar.cluster import Horizon, Job, Pod, Reason, State
 from lahar.framework.answers import SortKey
-from lahar.objects.volcano import RUNTIME_ANNOTATION
+from lahar.framework.policy import Policy
+from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
+from lahar.scheduler.model.constraints import BackfillCheck, Cause, NodeMask
 from lahar.scheduler.model.need import Need
+from lahar.scheduler.model.proposal import Proposal
+from lahar.scheduler.model.timers import Timers
+from lahar.scheduler.pending.blocked import defect_of
 from lahar.scheduler.pending.job_class import JobClass, Stage
-from lahar.scheduler.placement.attempt import QueueCheck
-from lahar.scheduler.placement.placer import NodeMask
-from lahar.scheduler.placement.search import Found
-from lahar.scheduler.reservations.borrowing import Oversized
-from lahar.scheduler.reservations.planner import Planner
+from lahar.scheduler.pending.jobs import PendingJobs
+from lahar.scheduler.pending.nominations import Nominations
+from lahar.scheduler.placement.search import GangSearch
+from lahar.scheduler.reservations.borrowing import Borrowing
+from lahar.scheduler.reservations.planner import Planner, Reservation
 from lahar.scheduler.reservations.reasons import HeldBack, Reserved
-from lahar.scheduler.reservations.reservation import Reservation
 from lahar.scheduler.reservations.simulation import assignments_of
-from lahar.scheduler.reservations.standing import standing_of
-from lahar.scheduler.reservations.timeline import Timeline
-from lahar.scheduler.reservations.unborn import Unborn
-
-if TYPE_CHECKING:
-    from lahar.scheduler.cycle import Context
 
 _MOVES_TRIED = 4
-"""In a cycle, so many rehearsals may fail to find a reserved job other seats."""
+"""In one cycle, so many searches may fail to find other nodes for a reserved job. After that, none is moved."""
 
 
-class Reservations:
-    """Made afresh in each cycle. Unless a plugin reserves, it stays empty and keeps no books."""
+class _Verdict(NamedTuple):
+    """The reservation that holds a job back, and whether it does so by its queue's limit and not by nodes."""
 
-    def __init__(self, context: "Context") -> None:
-        self.is_on = bool(context.policy.reservers)
-        self.unborn = Unborn(knows_network=context.policy.network is not None)
-        self.oversized = Oversized(context)
-        self._context = context
-        self._timeline = Timeline(context.cluster)
-        self._planner = Planner(context, self._timeline)
+    reservation: Reservation
+    is_by_limit: bool
+
+
+class BackfillReservations:
+    """The jobs that have reserved in this cycle, in order. Unless a plugin reserves, there are none."""
+
+    def __init__(
+        self,
+        search: GangSearch,
+        policy: Policy,
+        pending: PendingJobs,
+        nominations: Nominations,
+        borrowing: Borrowing,
+        timers: Timers,
+        *,
+        short_cuts: bool,
+    ) -> None:
+        self.is_on = bool(policy.reservers)
+        self.held_back: Mapping[Job, float] = {}
+        """The jobs that the latest `allocate` held back, each with the start that it would have delayed."""
+        self._cluster, self._search, self._policy, self._pending = search.cluster, search, policy, pending
+        self._nominations, self._borrowing, self._timers, self._short_cuts = nominations, borrowing, timers, short_cuts
+        self._planner = Planner(search, policy, pending, borrowing, timers, short_cuts=short_cuts)
+        self._timeline = self._planner.timeline
         self._made: list[Reservation] = []
+        self._awaiting_pods: dict[Job, float] = {}
+        """The admitted jobs whose pods do not exist yet, and until when each keeps its place in line."""
         self._moves_left = _MOVES_TRIED
         self._keys: dict[Job, SortKey] = {}
         self._keys_as_of = -1
         self._ends: dict[Job, float] = {}
         self._most_pods: dict[Hashable, float] = {}
-        self._verdicts: dict[Hashable, tuple[Reservation, bool]] = {}
-        """Who holds back twins that outlast the same reservations, and whether by its queue's limit."""
+        self._verdicts: dict[Hashable, _Verdict] = {}
+        """The jobs of a class that outlast the same reservations share one verdict."""
 
     def __iter__(self) -> Iterator[Reservation]:
         return iter(self._made)
@@ -53,31 +75,50 @@ class Reservations:
     def __len__(self) -> int:
         return len(self._made)
 
-    def note(self, job: Job) -> None:
-        """The job has changed."""
-        if self.is_on:
-            self._timeline.note(job)
-            self.unborn.note(job)
-            self._keys.pop(job, None)
+    # These methods follow the cluster.
 
     def begin(self) -> None:
-        if self.is_on:
-            context = self._context
-            self._timeline.begin(context.now)
-            self.oversized.begin()
-            self._moves_left = _MOVES_TRIED
-            self._ends.clear()
-            if self._keys_as_of != context.cluster.nodes.version or not context.memory.is_on:
-                self._keys_as_of, self._keys = context.cluster.nodes.version, {}
-            self.clear()
+        self._timeline.begin(self._timers.now)
+        self._moves_left = _MOVES_TRIED
+        self._ends.clear()
+        if self._keys_as_of != self._cluster.nodes.version or not self._short_cuts:
+            self._keys_as_of, self._keys = self._cluster.nodes.version, {}
+        self.clear()
+
+    def note(self, job: Job) -> None:
+        """Brings a job that has changed up to date."""
+        if not self.is_on:
+            return
+        self._timeline.note(job)
+        self._keys.pop(job, None)
+        if job.min_resources and job.phase is Phase.INQUEUE and awaits_pods(job):
+            self._awaiting_pods.setdefault(job, job.pods_awaited_until)
+        elif self._awaiting_pods:
+            self._awaiting_pods.pop(job, None)
+
+    def note_placed(self, job: Job, pods: Sequence[Pod]) -> None:
+        """Ends the job's own reservation, and tells the others of pods that will have left before they start."""
+        if self._made:
+            self._made = [each for each in self._made if each.job is not job]
+            if in_time := [each for each in self._made if self._ends_in_time(job, each)]:
+                assignments = assignments_of(self._cluster, pods)
+                for each in in_time:
+                    each.let_pass(job, pods, assignments)
+
+    # These methods make reservations.
 
     def line_order(self, job: Job) -> SortKey:
-        """Kept between cycles, as the line can be thousands long."""
+        """Returns the job's key in the line. It is kept between cycles, as the line can be thousands long."""
         if job.allocated or (key := self._keys.get(job)) is None:
-            key = self._context.policy.line_order(job)
-            if self._context.policy.is_order_steady and not job.allocated:
+            key = self._policy.line_order(job)
+            if self._policy.is_order_steady and not job.allocated:
                 self._keys[job] = key
         return key
+
+    def jobs_awaiting_pods(self) -> list[Job]:
+        """Returns the admitted jobs that keep their place in line although their pods do not exist yet."""
+        jobs = [job for job, until in self._awaiting_pods.items() if self._timers.now < until]
+        return [job for job in jobs if not defect_of(job, knows_network=self._policy.network is not None)]
 
     def clear(self) -> None:
         self._made = []
@@ -85,90 +126,68 @@ class Reservations:
         self._most_pods.clear()
 
     def plan(self, job: Job, job_class: JobClass, need: Need) -> Reservation | None:
-        for changed in (*self._context.promises, *self._context.cluster.changed_jobs):
+        """Returns what the job would reserve, or None if waiting would not let it in."""
+        for changed in (*self._nominations, *self._cluster.changed_jobs):
             self._timeline.note(changed)
         planned = self._planner.plan(job, job_class, need, self._made)
-        self._context.call_again(self._timeline.next_overrun if planned else inf)
+        if planned:
+            self._timers.wake_at(self._timeline.next_overrun)
         return planned
 
     def add(self, reservation: Reservation) -> None:
-        for earlier in self._made if reservation.nodes else ():
-            if earlier.nodes:
-                earlier.nodes.pin()
+        if reservation.nodes:
+            # It has counted on the nodes that the earlier ones leave, so those can no longer move.
+            for earlier in self._made:
+                if earlier.nodes:
+                    earlier.nodes.pin()
         self._made.append(reservation)
+        self._timers.wake_at(self._awaiting_pods.get(reservation.job, inf))
 
-    def renew(self) -> None:
-        """Pods that were expected to leave later have been evicted."""
-        waiting = [each for each in self._made if each.job in each.job_class.jobs]
-        self.clear()
-        for each in waiting:
-            if planned := self.plan(each.job, each.job_class, each.need):
-                self.add(planned)
-
-    def tell(self, held_back: Mapping[Job, HeldBack]) -> None:
-        """Gives these jobs, and those that have reserved, their reasons."""
-        backlog, now = self._context.backlog, self._context.now
-        told = backlog.own_reasons
+    def give_reasons(self, held_back: Mapping[Job, HeldBack]) -> None:
+        """Tells the jobs that were held back, and those that have reserved, why they wait."""
+        now, told = self._timers.now, self._pending.own_reasons
         reasons: dict[Job, Reason] = {job: why.or_as_told(told.get(job)) for job, why in held_back.items()}
-        for each in self._made:
-            if why := reasons.get(each.job) or each.job_class.reason:
-                reasons[each.job] = Reserved(why, each.start if each.start > now else -inf, bool(each.nodes))
-        backlog.single_out(reasons)
-        # Admission goes by who is held back.
-        if _held(reasons) != _held(told) and backlog.waiting(Stage.ADMISSION):
-            self._context.call_again(now)
+        reserved = {each.job: each for each in self._made}
+        for job, each in reserved.items():
+            if why := reasons.get(job) or each.job_class.reason:
+                reasons[job] = Reserved(why, each.start if each.start > now else -inf, bool(each.nodes))
+        self._pending.set_own_reasons(reasons)
 
-    def note_placed(self, job: Job, pods: Sequence[Pod]) -> None:
-        if self._made:
-            self._made = [each for each in self._made if each.job is not job]
-            if in_time := [each for each in self._made if self._end(job) <= each.start < inf]:
-                assignments = assignments_of(self._context.cluster, pods)
-                for each in in_time:
-                    each.let_pass(job, pods, assignments)
+        before, self.held_back = (
+            self.held_back,
+            {job: why.until for job, why in held_back.items() if job not in reserved},
+        )
+        # Admission goes by who is held back, so it must look again.
+        if self.held_back != before and self._pending.waiting(Stage.ADMISSION):
+            self._timers.wake_at(now)
 
-    def search(
-        self, job: Job, job_class: JobClass, need: Need, refuse: QueueCheck, masks: Sequence[NodeMask]
-    ) -> Found | Reason:
-        """The ordinary search, for a job that must not delay those who have reserved."""
-        search = self._context.search
-        if not (self._made and (outlasted := self._outlasted(job, job_class, need))) or refuse(need.least):
-            return search.run(self._context.backlog.pending_pods(job), need, refuse, masks)
+    # These methods hold other jobs to the reservations.
 
-        def run(more: Sequence[NodeMask] = ()) -> Found | Reason:
-            return search.run(self._context.backlog.pending_pods(job), need, refuse, [*masks, *more])
+    def check_for(self, job: Job, job_class: JobClass, need: Need) -> BackfillCheck | None:
+        """Returns the check that this step must pass, or None if no reservation binds it."""
+        binding = self._that_bind(job, job_class, need) if self._made else None
+        return _DelayCheck(self, job, (job_class, need, *binding), need, binding) if binding else None
 
-        key = (job_class, need, *outlasted)
-        if key not in self._verdicts:
-            if search.lacks_room(need, masks):
-                return run()
-            outcome = self._count_against(need, masks, outlasted) or self._search_around(need, run, outlasted)
-            if isinstance(outcome, Found | Reason):
-                return outcome
-            self._verdicts[key] = outcome
-        return self._held_back(job, *self._verdicts[key])
+    def avoided_by(self, job: Job, job_class: JobClass, need: Need) -> dict[Reservation, NodeMask]:
+        """Returns the reservations whose nodes a preemptor must keep off, each with a mask for that.
 
-    def that_bind_claim(self, job: Job, job_class: JobClass) -> list[Reservation]:
-        """Those whose nodes the job may not gain by evictions."""
-        outlasted = self._outlasted(job, job_class, job_class.claim) if self._made and job_class.claim else ()
-        return [each for each in outlasted if each.nodes]
+        Evictions make room that no count foresees, so it is not enough for a preemptor to leave some to spare.
+        """
+        binding = self._that_bind(job, job_class, need)
+        return {each: NodeMask(Cause.RESERVED, ~each.nodes.assigned()) for each in binding if each.nodes}
 
-    def fences_for_move(self, job: Job, job_class: JobClass, need: Need) -> list[NodeMask]:
-        outlasted = self._outlasted(job, job_class, need)
-        return [each.nodes.node_mask(each.cause, need.shapes) for each in outlasted if each.nodes]
-
-    def _outlasted(self, job: Job, job_class: JobClass, need: Need) -> list[Reservation]:
-        """The reservations that bind the job, and that start before it would end."""
-        outlasted = []
+    def _that_bind(self, job: Job, job_class: JobClass, need: Need) -> list[Reservation]:
+        """Returns the reservations that are ahead of the job in line, and that start before it would end."""
+        binding = []
         for each in self._made:
             if each.job is job:
                 break
-            is_in_time = self._end(job) <= each.start < inf
-            if not (is_in_time or self._is_ahead(job, job_class, need, each) or each.waits_for(job)):
-                outlasted.append(each)
-        return outlasted
+            if not (self._ends_in_time(job, each) or self._is_ahead(job, job_class, need, each) or each.waits_for(job)):
+                binding.append(each)
+        return binding
 
     def _is_ahead(self, job: Job, job_class: JobClass, need: Need, of: Reservation) -> bool:
-        context, policy = self._context, self._context.policy
+        policy = self._policy
         # What a tenant writes on its own job must not cost other tenants their places in line.
         if job.namespace != of.job.namespace and job.created < of.job.created and job.priority >= of.job.priority:
             sponsors = [plugin for plugin in policy.reservers if plugin.reserves(of.job)]
@@ -176,65 +195,75 @@ class Reservations:
                 return True
         if job_class.queue is of.job_class.queue:
             return job.priority > of.job.priority and bool(policy.line_order(job) < policy.line_order(of.job))
-        return standing_of(context, job, job_class, need.least) < standing_of(
-            context, of.job, of.job_class, of.need.least
-        )
+        rank = self._borrowing.rank
+        return rank(job, job_class, need.least) < rank(of.job, of.job_class, of.need.least)
 
-    def _end(self, job: Job) -> float:
-        """When pods that it is given now will have left."""
+    def _ends_in_time(self, job: Job, reservation: Reservation) -> bool:
+        """Returns whether pods that the job is given now will have left before the reservation's start."""
         if job not in self._ends:
-            now = self._context.now
+            now = self._timers.now
             started = min(job.started, now) if job.spec.runtime and job.ready() else now
             end = started + (job.runtime or inf)
             self._ends[job] = end if end > now else inf
-        return self._ends[job]
+        return self._ends[job] <= reservation.start < inf
 
-    def _count_against(
-        self, need: Need, masks: Sequence[NodeMask], outlasted: Sequence[Reservation]
-    ) -> tuple[Reservation, bool] | None:
-        """A short cut for the usual case, in which counts show both that the job fits and that it must not start."""
-        context, shape = self._context, need.pod_sets[0].shape
-        if masks or context.cluster.nodes.leaving or not context.search.is_a_count(need):
-            return None
-        for each in outlasted:
-            key = (each, shape, context.cluster.nodes.position)
-            if each.nodes and key not in self._most_pods:
-                self._most_pods[key] = each.nodes.most_pods(shape, context.placer.room(shape, Horizon.LATER))
-            if self._most_pods.get(key, inf) < need.size:
-                return each, False
-        return None
-
-    def _search_around(
-        self, need: Need, run: Callable[[Sequence[NodeMask]], Found | Reason], outlasted: Sequence[Reservation]
-    ) -> Found | Reason | tuple[Reservation, bool]:
-        before = [each.check() if each.start == inf else None for each in outlasted]
-        found = run([each.nodes.node_mask(each.cause, need.shapes) for each in outlasted if each.nodes])
-        if not isinstance(found, Found):
-            # Without the fences we learn whether they are to blame, and the reserved job may be able to move.
-            found = run(())
-        if not isinstance(found, Found):
-            return found
-        taken = assignments_of(self._context.cluster, found.trial.pods)
-        for each, check in zip(outlasted, before, strict=True):
-            is_allowed = each.is_allowed(check)
-            has_nodes = not each.nodes or each.nodes.stands(taken) or (is_allowed and self._moves(each))
-            if not (is_allowed and has_nodes):
-                found.trial.undo()
-                return each, has_nodes
-        return found
-
-    def _moves(self, reservation: Reservation) -> bool:
+    def _try_to_move(self, reservation: Reservation) -> bool:
+        """Looks for other nodes on which the reserved job can start at the same time."""
         if not (self._moves_left and reservation.nodes and reservation.nodes.can_move):
             return False
-        has_moved = reservation.nodes.move()
-        self._moves_left -= not has_moved
+        if not (has_moved := reservation.nodes.move()):
+            self._moves_left -= 1
         return has_moved
 
-    def _held_back(self, job: Job, by: Reservation, is_by_limit: bool) -> HeldBack:
-        now, queue = self._context.now, by.job_class.queue.name if is_by_limit else ""
+
+class _DelayCheck:
+    """The `BackfillCheck` for one step of one job. What it finds out is shared through the reservations' caches."""
+
+    def __init__(
+        self, backfill: BackfillReservations, job: Job, key: Hashable, need: Need, binding: Sequence[Reservation]
+    ) -> None:
+        self._backfill, self._job, self._key, self._need, self._binding = backfill, job, key, need, binding
+        self._limits_before: list[Reason | None] = []
+
+    def known_refusal(self) -> Reason | None:
+        verdict = self._backfill._verdicts.get(self._key)
+        return self._refuse(verdict) if verdict else None
+
+    def refusal_by_count(self, masks: Sequence[NodeMask]) -> Reason | None:
+        """In the usual case, counts show both that the job fits and that it must not start."""
+        search, known, need = self._backfill._search, self._backfill._most_pods, self._need
+        nodes, shape = search.cluster.nodes, need.pod_sets[0].shape
+        if masks or nodes.leaving or not search.is_a_count(need):
+            return None
+        for each in self._binding:
+            key = (each, shape, nodes.position)
+            if each.nodes and key not in known:
+                known[key] = each.nodes.most_pods(shape, search.placer.room(shape, Horizon.LATER))
+            if known.get(key, inf) < need.size:
+                return self._refuse(_Verdict(each, is_by_limit=False))
+        return None
+
+    def preferred_nodes(self) -> list[NodeMask]:
+        self._limits_before = [each.check() if each.start == inf else None for each in self._binding]
+        return [each.nodes.node_mask(self._need.shapes) for each in self._binding if each.nodes]
+
+    def refusal_of(self, proposal: Proposal) -> Reason | None:
+        taken = assignments_of(self._backfill._cluster, proposal.pods)
+        for each, before in zip(self._binding, self._limits_before, strict=True):
+            is_allowed = each.is_allowed(before)
+            has_nodes = not each.nodes or each.nodes.stands(taken) or (is_allowed and self._backfill._try_to_move(each))
+            if not (is_allowed and has_nodes):
+                return self._refuse(_Verdict(each, is_by_limit=has_nodes))
+        return None
+
+    def _refuse(self, verdict: _Verdict) -> HeldBack:
+        self._backfill._verdicts[self._key] = verdict
+        job, by, now = self._job, verdict.reservation, self._backfill._timers.now
+        queue = by.job_class.queue.name if verdict.is_by_limit else ""
         stated = (job.runtime, job.annotations.get(RUNTIME_ANNOTATION))
         return HeldBack(by.job.mention, by.start if by.start > now else -inf, queue, *stated, now)
 
 
-def _held(reasons: Mapping[Job, Reason]) -> dict[Job, float]:
-    return {job: why.until for job, why in reasons.items() if isinstance(why, HeldBack)}
+def awaits_pods(job: Job) -> bool:
+    """Returns whether nothing of the job runs, and its controller has yet to create the pods of its minimum."""
+    return not (job.ready() or job.allocated) and job.count(State.PENDING) < max(job.spec.min_member, 1)

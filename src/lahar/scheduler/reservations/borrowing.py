@@ -1,91 +1,123 @@
-"""Jobs larger than their queues' shares. While other queues are busy, shares alone would keep them out for ever."""
+"""Whether a job would be within its queue's share, or would be borrowing.
+
+A job that is larger than its queue's whole share would never start while the other queues stay busy. So once it has
+waited long enough it is exempt, and counts as within its share. Only one job is exempt at a time, and the wait for the
+next exemption counts from that job's end, so such jobs cannot take the cluster over.
+"""
 
 from math import inf
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from lahar.cluster import Job, Queue
+from lahar.cluster import Job, Queue, Reason
+from lahar.framework.policy import Policy
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
 from lahar.scheduler.model.need import Need
-from lahar.scheduler.pending.job_class import Stage
+from lahar.scheduler.model.reasons import OverShare
+from lahar.scheduler.model.timers import Timers
+from lahar.scheduler.pending.job_class import JobClass, Stage
+from lahar.scheduler.pending.jobs import PendingJobs
+from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.reservations.timeline import is_service
 
-if TYPE_CHECKING:
-    from lahar.scheduler.cycle import Context
+
+class Rank(NamedTuple):
+    """How jobs of different queues compare when they want the same room. A job is not held back for a higher rank."""
+
+    queue: int
+    is_borrowing: bool
+    job: int
 
 
-class Oversized:
-    """One that is overdue gets a turn, as if it were within its share. Between two turns, shares rule for as long."""
+class Borrowing:
+    """Answers every question about a job and its queue's share, and keeps track of the exemption."""
 
-    def __init__(self, context: "Context") -> None:
-        self._context = context
-        self._overdue: set[Job] = set()
+    def __init__(self, policy: Policy, placer: Placer, pending: PendingJobs, timers: Timers, *, reclaims: bool) -> None:
+        self._policy, self._placer, self._pending, self._timers = policy, placer, pending, timers
+        self._reclaims = reclaims
+        self._exempted: set[Job] = set()
+        """The jobs that have been found exempt in this cycle. The first of them to start uses the exemption up."""
         self._running: Job | None = None
-        self._last_turn_ended = -inf
+        self._last_ended = -inf
 
     def begin(self) -> None:
-        self._overdue.clear()
+        self._exempted.clear()
         if self._running and not self._running.allocated:
-            self._running, self._last_turn_ended = None, self._context.now
+            self._running, self._last_ended = None, self._timers.now
 
     def note_start(self, job: Job) -> None:
-        if job in self._overdue:
+        if job in self._exempted:
             self._running = job
 
-    def has_turn(self, job: Job, queue: Queue, request: Resources) -> bool:
-        context = self._context
-        if self._running or job.allocated or not (shares := self._shares_exceeded(queue, request)):
+    def over_limit_or_share(self, job_class: JobClass, request: Resources) -> Reason | None:
+        """Returns why these jobs may not have so much more, or may have it only by borrowing."""
+        if (limit := self._policy.over_limit(job_class.queue, request)) or job_class.stage is Stage.BEST_EFFORT:
+            return limit
+        why = self._policy.over_share(job_class.queue, request)
+        return OverShare(why) if why else None
+
+    def rank(self, job: Job, job_class: JobClass, request: Resources) -> Rank:
+        """Ranks the job by its queue's `deserved`, since a plugin may give shares and yet let anybody borrow."""
+        queue, deserved = job_class.queue, self._policy.deserved(job_class.queue)
+        is_over = deserved is not None and (
+            not any(deserved.values())
+            or any(
+                name != PODS and name in deserved and queue.allocated[name] + request[name] > deserved[name]
+                for name in request
+            )
+        )
+        return Rank(-queue.spec.priority, is_over and not self.is_exempt(job, queue, request), -job_class.priority)
+
+    def is_exempt(self, job: Job, queue: Queue, request: Resources) -> bool:
+        """Returns whether the job is larger than its queue's share, and has waited long enough to pass it."""
+        reservers = self._policy.reservers
+        if not reservers or self._running or job.allocated or not (shares := self._shares_exceeded(queue, request)):
             return False
-        # A share can be nothing only because the job's own demand does not count until it is admitted.
-        if not (all(shares) or job.phase is Phase.PENDING) or self._would_be_reclaimed(queue):
+        # Before a job is admitted, its queue's share can be zero merely because its demand does not count yet.
+        if not (all(shares) or job.phase is Phase.PENDING):
             return False
-        waits = (plugin.reservation_patience() for plugin in context.policy.reservers if plugin.reserves(job))
-        if context.now < (due := max(job.created, self._last_turn_ended) + min(waits, default=inf)):
-            context.call_again(due)
+        # If it would be reclaimed at once, the cluster would be drained for nothing.
+        if queue.spec.reclaimable and self._reclaims:
+            return False
+        waits = (plugin.reservation_patience() for plugin in reservers if plugin.reserves(job))
+        if self._timers.now < (due := max(job.created, self._last_ended) + min(waits, default=inf)):
+            self._timers.wake_at(due)
             return False
         if any(map(is_service, job.pods)):
             return False
         if all(shares):
-            self._overdue.add(job)
+            self._exempted.add(job)
         return True
 
     def is_crowded_out(self, job: Job, queue: Queue, request: Resources) -> bool:
-        """Whether it has no turn, and is larger than what is left once others' waiting jobs have their shares."""
-        if not self._shares_exceeded(queue, request) or self.has_turn(job, queue, request):
+        """Returns whether the job is larger than what is left once other queues' waiting jobs have their shares."""
+        if not self._shares_exceeded(queue, request) or self.is_exempt(job, queue, request):
             return False
-        context, policy = self._context, self._context.policy
-        left = {name: policy.overview.total[name] for name in request if name != PODS}
-        unclaimed: dict[Queue, dict[str, int]] = {}
-        for job_class in context.backlog.waiting(Stage.ORDINARY, Stage.ADMISSION):
-            if (
-                job_class.queue is queue
-                or job_class.queue.spec.priority < queue.spec.priority
-                or not job_class.queue.is_open
-            ):
+        left = {name: self._policy.overview.total[name] for name in request if name != PODS}
+        shares_left: dict[Queue, dict[str, int]] = {}
+        for job_class in self._pending.waiting(Stage.ORDINARY, Stage.ADMISSION):
+            other = job_class.queue
+            if other is queue or other.spec.priority < queue.spec.priority or not other.is_open:
                 continue
-            if job_class.queue not in unclaimed:
-                unclaimed[job_class.queue] = dict(policy.deserved(job_class.queue) or {})
-            share = unclaimed[job_class.queue]
+            if other not in shares_left:
+                shares_left[other] = dict(self._policy.deserved(other) or {})
+            share = shares_left[other]
             asked = job_class.need.least if job_class.need else job_class.any_job.min_resources or NOTHING
-            claims = {name: min(share.get(name, 0), asked[name] * len(job_class.jobs)) for name in left}
-            if any(claims.values()) and self._could_ever_fit(job_class.need, asked):
-                for name, amount in claims.items():
+            owed = {name: min(share.get(name, 0), asked[name] * len(job_class.jobs)) for name in left}
+            if any(owed.values()) and self._could_ever_fit(job_class.need, asked):
+                for name, amount in owed.items():
                     left[name], share[name] = left[name] - amount, share.get(name, 0) - amount
                 if any(request[name] > amount for name, amount in left.items()):
                     return True
         return False
 
     def _shares_exceeded(self, queue: Queue, request: Resources) -> list[int]:
-        deserved = self._context.policy.deserved(queue) or {}
+        """Returns the queue's share of each resource of which the request alone is more."""
+        deserved = self._policy.deserved(queue) or {}
         return [share for name, share in deserved.items() if name != PODS and request[name] > share]
 
-    def _would_be_reclaimed(self, queue: Queue) -> bool:
-        """Then the cluster would be drained for nothing."""
-        return queue.spec.reclaimable and self._context.reclaims
-
     def _could_ever_fit(self, need: Need | None, asked: Resources) -> bool:
-        placer = self._context.placer
         if need is None:
-            return not asked.beyond(self._context.cluster.nodes.total)
-        return placer.could_hold(need, {shape: placer.room_when_empty(shape) for shape in need.shapes})
+            return not asked.beyond(self._policy.overview.total)
+        return self._placer.could_hold(need, {shape: self._placer.room_when_empty(shape) for shape in need.shapes})

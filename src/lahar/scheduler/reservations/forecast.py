@@ -1,24 +1,24 @@
 """The earliest time at which the nodes will hold a job: by counts, and where those are no proof by a rehearsal."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lahar.cluster import Horizon, Job, Pod, Shape
 from lahar.cluster.nodes import Amounts
+from lahar.framework.policy import Policy
 from lahar.framework.rules import Depends
 from lahar.objects.resources import dominant_share
 from lahar.scheduler.model.need import Need, pods_by_shape
+from lahar.scheduler.model.pending_pods import PendingPods
+from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.reservations.outlook import Assignments, Axis, Booking, FitCounter, Matrix, Outlook
 from lahar.scheduler.reservations.simulation import minds_other_pods, simulate
 from lahar.scheduler.reservations.timeline import Indices, Timeline
-
-if TYPE_CHECKING:
-    from lahar.scheduler.cycle import Context
 
 _SIMULATED_PODS = 32
 """A rehearsal costs half a millisecond a pod. A larger gang that minds only room is packed by counts."""
@@ -37,22 +37,28 @@ class EarliestStart(NamedTuple):
 class Forecast:
     """For one job's next step."""
 
-    def __init__(self, context: "Context", timeline: Timeline, job: Job, need: Need, *, is_placeholder: bool) -> None:
-        """The need `is_placeholder` if the job has no pods yet."""
+    def __init__(
+        self,
+        search: GangSearch,
+        policy: Policy,
+        timeline: Timeline,
+        job: Job,
+        need: Need,
+        pods: Callable[[], PendingPods] | None,
+    ) -> None:
+        """`pods` returns the job's pending pods. It is None if the need is made of placeholders."""
+        is_placeholder = pods is None
         self.job, self.need = job, need
-        self.nodes = context.cluster.view(Horizon.LATER)
-        self.load_filters = [
-            rule for rule in context.policy.filters if rule.depends is Depends.LOAD and not rule.clashes
-        ]
+        self.nodes = search.cluster.view(Horizon.LATER)
+        self.load_filters = [rule for rule in policy.filters if rule.depends is Depends.LOAD and not rule.clashes]
         """Those that a pod can turn against the job by its requests alone."""
         self.packs = False
         """Whether a packing by counts will do in place of a rehearsal."""
-        self._context, self._timeline = context, timeline
+        self._search, self._timeline, self._pods = search, timeline, pods
         shapes = need.shapes
         self.axis = Axis(dict.fromkeys([name for shape in shapes for name in shape.request]))
         self.counters = {shape: FitCounter(self.axis, shape, self._most(shape, is_placeholder)) for shape in shapes}
-        self._is_placeholder = is_placeholder
-        self._is_count = len(shapes) == 1 if is_placeholder else context.search.is_a_count(need)
+        self._is_count = len(shapes) == 1 if is_placeholder else search.is_a_count(need)
 
     def earliest_start(self, earliest: float, bookings: Sequence[Booking]) -> EarliestStart | None:
         """None if it will never fit."""
@@ -74,10 +80,10 @@ class Forecast:
         return None
 
     def could_be_packed(self) -> bool:
-        need, placer = self.need, self._context.placer
+        need, placer = self.need, self._search.placer
         if (
             self._is_count
-            or self._is_placeholder
+            or self._pods is None
             or need.size <= _SIMULATED_PODS
             or need.topology_constraint
             or need.parts
@@ -93,7 +99,7 @@ class Forecast:
         if self._is_count:
             return bool(self.counters[self.need.shapes[0]].room(free).sum() >= self.need.size)
         room = {shape: counter.room(free) for shape, counter in self.counters.items()}
-        return self._context.placer.could_hold(self.need, room)
+        return self._search.placer.could_hold(self.need, room)
 
     def simulate(self, free: Matrix, gone: Indices, also_gone: Sequence[Pod] = ()) -> list[Assignments]:
         def pods() -> Iterator[Pod]:
@@ -101,9 +107,9 @@ class Forecast:
             yield from also_gone
 
         # Of the cluster as it stands, only the search may speak.
-        if self._is_placeholder or (self.packs and len(gone)):
+        if self._pods is None or (self.packs and len(gone)):
             return self._pack(free)
-        return simulate(self._context, self.job, self.need, self.axis, free, pods())
+        return simulate(self._search, self._pods(), self.need, self.axis, free, pods())
 
     def choose_nodes(self, then: Matrix, today: Matrix, *, idle_first: bool) -> list[Assignments]:
         """For a need of one shape."""
@@ -147,11 +153,11 @@ class Forecast:
 
     def _most(self, shape: Shape, is_placeholder: bool) -> Amounts:
         """How many such pods each node could take if it were large enough."""
-        eligible = self._context.placer.eligible(shape)
+        eligible = self._search.placer.eligible(shape)
         return (eligible & self.nodes.is_open() if is_placeholder else eligible) * np.int64(2**31)
 
     def _largest(self) -> Shape:
-        total = self._context.cluster.nodes.total
+        total = self._search.cluster.nodes.total
         return max(
             self.need.pod_sets, key=lambda pod_set: dominant_share(pod_set.shape.request, total) * pod_set.pods
         ).shape

@@ -11,7 +11,7 @@ from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.states import PLACED
 from lahar.cluster.subsets import Shifted
 from lahar.objects.resources import NOTHING, Resources
-from lahar.scheduler.placement.placer import NodeMask
+from lahar.scheduler.model.constraints import Cause, NodeMask
 from lahar.scheduler.reservations.forecast import EarliestStart, Forecast
 from lahar.scheduler.reservations.outlook import Assignments, FitCounter, Matrix
 from lahar.scheduler.reservations.simulation import minds_other_pods
@@ -59,9 +59,9 @@ class KeptNodes:
         self._freed = self._freed + self._axis.held(assignments, len(self._nodes))
         self._passing += pods
 
-    def node_mask(self, cause: str, shapes: Collection[Shape]) -> NodeMask:
+    def node_mask(self, shapes: Collection[Shape]) -> NodeMask:
         allowed = np.logical_or.reduce([self._allowed(shape) for shape in shapes])
-        return NodeMask(cause, allowed, recheck=self._allowed)
+        return NodeMask(Cause.RESERVED, allowed, recheck=self._allowed)
 
     def most_pods(self, shape: Shape, room: Amounts) -> float:
         """No more pods of this shape could stay, given how many each node has room for today."""

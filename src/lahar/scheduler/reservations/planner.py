@@ -1,30 +1,115 @@
 """Works out one job's reservation, behind those that were made before it."""
 
-from collections.abc import Hashable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING
 
-from lahar.cluster import Job
+import numpy as np
+
+from lahar.cluster import Cluster, Job, Pod, Reason
+from lahar.framework.policy import Policy
 from lahar.scheduler.model.need import Need
+from lahar.scheduler.model.timers import Timers
 from lahar.scheduler.pending.job_class import JobClass
-from lahar.scheduler.reservations.allowance import Allowance, Check
+from lahar.scheduler.pending.jobs import PendingJobs
+from lahar.scheduler.placement.search import GangSearch
+from lahar.scheduler.reservations.borrowing import Borrowing
 from lahar.scheduler.reservations.forecast import EarliestStart, Forecast
 from lahar.scheduler.reservations.kept_nodes import KeptNodes
-from lahar.scheduler.reservations.outlook import Booking
-from lahar.scheduler.reservations.reservation import Reservation
-from lahar.scheduler.reservations.timeline import Timeline
-
-if TYPE_CHECKING:
-    from lahar.scheduler.cycle import Context
-
+from lahar.scheduler.reservations.outlook import Assignments, Booking
+from lahar.scheduler.reservations.timeline import Charge, Timeline, cuts_between
 
 _NEEDS_KEPT = 1000
 
 
+Check = Callable[[], Reason | None]
+"""Returns why a queue may not have its reserved job, as the cluster stands."""
+
+
+class Allowance:
+    """Judges a queue's limits as they will be once some pods have left."""
+
+    def __init__(self, cluster: Cluster, timeline: Timeline, job: Job) -> None:
+        self._cluster = cluster
+        self._departures, self._charges = timeline.departures(but=job), timeline.charges
+        self._passing: list[tuple[Charge, int]] = []
+
+    def earliest(self, check: Check) -> float | None:
+        """Returns when the check will pass: `-inf` if it does now, `inf` if that is unknown, and None if never."""
+        if not check():
+            return -inf
+        ends = self._departures.ends
+        if self._refuses_without(len(ends), check):
+            return None
+        cuts = list(cuts_between(ends))
+        first = bisect_left(cuts, True, hi=len(cuts) - 1, key=lambda cut: not self._refuses_without(cut, check))
+        return float(ends[cuts[first] - 1])
+
+    def refuses_at(self, moment: float, check: Check) -> bool:
+        return bool(check()) and self._refuses_without(int(self._departures.ends.searchsorted(moment, "right")), check)
+
+    def let_pass(self, job: Job, pods: Sequence[Pod]) -> None:
+        """Notes pods that have been placed since the reservation was made, and that will have left in time."""
+        self._passing += [(Charge(job.queue, pod.shape.request), 1) for pod in pods]
+
+    def _refuses_without(self, pods: int, check: Check) -> bool:
+        """Returns whether the check fails even once the first so many pods have left."""
+        counts = enumerate(np.bincount(self._departures.charges[:pods]).tolist())
+        gone = [(self._charges[number], count) for number, count in counts if count] + self._passing
+        with self._cluster.transaction() as future:
+            for (queue, request), count in gone:
+                if queue:
+                    future.suppose_charged(queue, request, -count)
+            return check() is not None
+
+
+@dataclass(slots=True, eq=False)
+class Reservation:
+    """A job's right to nodes and to its queue's limits, from the time at which it is expected to start."""
+
+    job: Job
+    job_class: JobClass
+    need: Need
+    start: float
+    """The expected start. It is infinite if the job waits for a pod with no known end, and may lie in the past."""
+    nodes: KeptNodes | None
+    """This is None while a limit of its queue holds the job back, since no node is kept idle for that."""
+    allowance: Allowance
+    check: Check
+
+    def waits_for(self, job: Job) -> bool:
+        """Returns whether it waits for that job's end. Such a job may need more pods to finish, as Spark's do."""
+        return self.start == inf and bool(job.allocated) and (self.nodes is None or self.nodes.waits_for(job))
+
+    def is_allowed(self, before: Reason | None) -> bool:
+        """Returns whether its queue will still have room for it. `before` is its `check` before the new pods came."""
+        return self.check() == before if self.start == inf else not self.allowance.refuses_at(self.start, self.check)
+
+    def let_pass(self, job: Job, pods: Sequence[Pod], assignments: Sequence[Assignments]) -> None:
+        """Notes pods that have been placed since it was made, and that will have left in time."""
+        self.allowance.let_pass(job, pods)
+        if self.nodes:
+            self.nodes.let_pass(pods, assignments)
+
+
 class Planner:
-    def __init__(self, context: "Context", timeline: Timeline) -> None:
-        self._context, self._timeline = context, timeline
+    """Works out when one job can start, behind the jobs that have reserved before it."""
+
+    def __init__(
+        self,
+        search: GangSearch,
+        policy: Policy,
+        pending: PendingJobs,
+        borrowing: Borrowing,
+        timers: Timers,
+        *,
+        short_cuts: bool,
+    ) -> None:
+        self.timeline = Timeline(search.cluster)
+        self._cluster, self._search, self._policy, self._pending = search.cluster, search, policy, pending
+        self._borrowing, self._timers, self._short_cuts = borrowing, timers, short_cuts
         self._state: Hashable = None
         self._kept: dict[Hashable, tuple[Forecast, EarliestStart | None]] = {}
         """Forecasts, until a pod comes or goes or a node changes."""
@@ -35,18 +120,16 @@ class Planner:
 
     def plan(self, job: Job, job_class: JobClass, need: Need, earlier: Sequence[Reservation]) -> Reservation | None:
         """None for a job that waiting would not let in."""
-        context, policy = self._context, self._context.policy
-        if context.unevictable.refuse_need(job, need):
-            return None
-        allowance = Allowance(self._timeline, job)
+        policy = self._policy
+        allowance = Allowance(self._cluster, self.timeline, job)
         check: Check = partial(policy.over_limit, job_class.queue, need.least)
         earliest = allowance.earliest(check)
-        if earliest is None or context.reservations.oversized.is_crowded_out(job, job_class.queue, need.least):
+        if earliest is None or self._borrowing.is_crowded_out(job, job_class.queue, need.least):
             return None
         is_limited = earliest > -inf
         if not is_limited:
             # It may well borrow sooner, but only its share can be counted on.
-            within_share = partial(context.over_share_or_limit, job_class, need.least)
+            within_share = partial(self._borrowing.over_limit_or_share, job_class, need.least)
             if (moment := allowance.earliest(within_share)) is not None and moment < inf:
                 earliest, check = moment, within_share
         forecast, earliest_start = self._forecast(job, job_class, need, -inf if is_limited else earliest, earlier)
@@ -60,19 +143,20 @@ class Planner:
     def _forecast(
         self, job: Job, job_class: JobClass, need: Need, earliest: float, earlier: Sequence[Reservation]
     ) -> tuple[Forecast, EarliestStart | None]:
-        context, cluster = self._context, self._context.cluster
-        state = (self._timeline.version, cluster.wakeups, cluster.nodes.version, *cluster.nodes.unqueued.items())
-        if state != self._state or not context.memory.is_on:
+        cluster = self._cluster
+        state = (self.timeline.version, cluster.wakeups, cluster.nodes.version, *cluster.nodes.unqueued.items())
+        if state != self._state or not self._short_cuts:
             self._state, self._kept = state, {}
         bookings = [
-            Booking(each.nodes.assignments(), max(each.start, context.now) + (each.job.runtime or inf))
+            Booking(each.nodes.assignments(), max(each.start, self._timers.now) + (each.job.runtime or inf))
             for each in earlier
             if each.nodes
         ]
         key = (job, need, earliest)
         if bookings or key not in self._kept:
-            context.work.forecasts += 1
-            forecast = Forecast(context, self._timeline, job, need, is_placeholder=job_class.need is None)
+            self._search.work.forecasts += 1
+            pods = partial(self._pending.pods_of, job) if job_class.need else None
+            forecast = Forecast(self._search, self._policy, self.timeline, job, need, pods)
             is_too_large = need in self._doubtful and not forecast.could_ever_hold()
             found = (forecast, None if is_too_large else self._earliest_start(forecast, earliest, bookings))
             if found[1] is None and len(self._doubtful) < _NEEDS_KEPT:
@@ -85,7 +169,7 @@ class Planner:
         work_out = partial(forecast.earliest_start, earliest, bookings)
         if not forecast.could_be_packed():
             return work_out()
-        need, version = forecast.need, self._context.cluster.nodes.version
+        need, version = forecast.need, self._cluster.nodes.version
         if self._simulated.pop(need, None) != version and not work_out():
             return None
         forecast.packs = True

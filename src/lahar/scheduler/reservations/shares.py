@@ -1,83 +1,144 @@
-"""Which nodes are not lent: those that a waiting job could fit, if it is within its own queue's share."""
+"""Keeps borrowers off the nodes that a job within its own queue's share is waiting for.
 
-from collections.abc import Container, Iterable, Iterator
-from typing import TYPE_CHECKING
+Idle room is lent beyond a share, but not if that would take it from under a job that has a right to it. Nothing is kept
+for a job that would not start even on an empty cluster, or one hopeless job could keep half the nodes idle for ever.
+"""
+
+from collections.abc import Container, Hashable, Iterable, Iterator
 
 import numpy as np
 
-from lahar.cluster import Horizon, Job, Shape
+from lahar.cluster import Horizon, Job, Pod, Queue, Reason, Shape, State
+from lahar.cluster.node_table import footprint_of
 from lahar.cluster.nodes import Mask
 from lahar.cluster.reason import Mention
+from lahar.cluster.states import OCCUPANCY, PLACED
+from lahar.cluster.subsets import Emptied
+from lahar.framework.policy import Policy
+from lahar.objects.resources import Resources
+from lahar.scheduler.model.constraints import Cause, NodeMask
 from lahar.scheduler.model.need import Need
-from lahar.scheduler.model.reasons import NoNodeFits
+from lahar.scheduler.model.unevictable import UnevictableLimit
 from lahar.scheduler.pending.job_class import JobClass, Stage
-from lahar.scheduler.placement.placer import NodeMask
+from lahar.scheduler.pending.jobs import PendingJobs
+from lahar.scheduler.placement.search import GangSearch
+from lahar.scheduler.reservations.outlook import Axis
+from lahar.scheduler.reservations.simulation import assignments_of, simulate
 
-if TYPE_CHECKING:
-    from lahar.scheduler.cycle import Context
-
-_CAUSE = "kept for a job within its queue's share"
 _MOST_SEARCHES = 16
-"""In one action. A job for which none is left keeps nothing yet, so a flood of hopeless jobs stalls nobody."""
+"""The most searches in one phase. A job that gets none keeps nothing yet, so a flood of hopeless jobs stalls nobody."""
+_ANSWERS_KEPT = 10_000
 
 
-class KeptRoom:
-    def __init__(self, context: "Context", but: Container[JobClass | None] = ()) -> None:
-        self._context, self._placer, self._policy = context, context.placer, context.policy
-        self._wanted: list[tuple[Job, Mask]] = []
-        """The oldest of each set of twins that waits, and the nodes it could fit."""
-        kept = np.zeros(len(context.cluster.nodes.ordered), np.bool_)
-        unproved = []
-        for job, need, nodes in self._waiting(but):
-            if (would_start := context.prospects.known(job, need)) is None:
+class ShareReservations:
+    """The nodes that are not lent. They are worked out once in a phase, before anything is lent in it."""
+
+    def __init__(self, search: GangSearch, policy: Policy, pending: PendingJobs, unevictable: UnevictableLimit) -> None:
+        self._cluster, self._placer, self._search = search.cluster, search.placer, search
+        self._policy, self._pending, self._unevictable = policy, pending, unevictable
+        self._waiters: list[tuple[Job, Mask]] = []
+        """The oldest job of each class for which nodes are kept, and those nodes."""
+        self._masks: list[NodeMask] | None = None
+        self._answers: dict[Hashable, bool] = {}
+        """Whether each need would be met on an empty cluster."""
+        self._answers_as_of: Hashable = None
+
+    def forget(self) -> None:
+        self._masks = None
+
+    def masks(self) -> list[NodeMask]:
+        """Returns the masks that hold for a borrower."""
+        return self.work_out() if self._masks is None else self._masks
+
+    def work_out(self, without: Container[JobClass | None] = ()) -> list[NodeMask]:
+        """Decides afresh which nodes are kept, as if the classes in `without` did not wait."""
+        self._waiters, unproved = [], []
+        kept = np.zeros(len(self._cluster.nodes.ordered), np.bool_)
+        for job, need, nodes in self._within_share(without):
+            if (would_start := self._known_answer(job, need)) is None:
                 unproved.append((job, need, nodes))
             elif would_start:
-                self._wanted.append((job, nodes))
+                self._waiters.append((job, nodes))
                 kept |= nodes
+
         # Only a job that would keep further nodes is worth a search.
         searches_left = _MOST_SEARCHES
         for job, need, nodes in sorted(unproved, key=lambda each: _age(each[0])):
             if searches_left and (nodes & ~kept).any():
                 searches_left -= 1
-                if context.prospects.find_out(job, need):
-                    self._wanted.append((job, nodes))
+                if self._would_start_when_empty(job, need):
+                    self._waiters.append((job, nodes))
                     kept |= nodes
-        self.masks = [NodeMask(_CAUSE, ~kept)] if self._wanted else []
+        self._masks = [NodeMask(Cause.KEPT_FOR_SHARE, ~kept)] if self._waiters else []
+        return self._masks
 
-    def stood_in_the_way(self, failure: NoNodeFits) -> bool:
-        return any(obstacle.cause == _CAUSE for obstacle in failure.obstacles)
-
-    def bars(self, shapes: Iterable[Shape]) -> bool:
-        """Whether any node that such pods could use is kept."""
-        return any(
-            (self._placer.room_when_empty(shape)[~node_mask.allowed]).any()
-            for node_mask in self.masks
-            for shape in set(shapes)
+    def refusal_to_grow(self, queue: Queue, growth: Resources, shapes: Iterable[Shape]) -> Reason | None:
+        """Returns why a preemptor may not enlarge its queue so much. That would be a way to borrow kept room."""
+        if not (over_share := self._policy.over_share(queue, growth)):
+            return None
+        masks = self.masks()
+        could_use_kept = (
+            self._placer.room_when_empty(shape)[~each.allowed].any() for each in masks for shape in set(shapes)
         )
+        return over_share if any(could_use_kept) else None
 
     def waiter_for(self, need: Need) -> Mention | None:
-        """The oldest job for which room that would serve this need is kept."""
-        useful = np.logical_or.reduce(
-            [self._placer.room(pod_set.shape, Horizon.LATER) > 0 for pod_set in need.pod_sets]
-        )
-        oldest = min((job for job, nodes in self._wanted if (nodes & useful).any()), key=_age, default=None)
+        """Returns the oldest job for which room is kept that would serve this need."""
+        useful = np.logical_or.reduce([self._placer.room(shape, Horizon.LATER) > 0 for shape in need.shapes])
+        oldest = min((job for job, nodes in self._waiters if (nodes & useful).any()), key=_age, default=None)
         return oldest.mention if oldest else None
 
-    def _waiting(self, but: Container[JobClass | None]) -> Iterator[tuple[Job, Need, Mask]]:
-        """Of the twins that are within their share, those that a count says could fit an empty cluster, and where."""
+    def _within_share(self, without: Container[JobClass | None]) -> Iterator[tuple[Job, Need, Mask]]:
+        """Yields the jobs within their share that a count says could fit an empty cluster, with the nodes for that."""
         by_need: dict[Need, Mask | None] = {}
-        for job_class in self._context.backlog.waiting(Stage.ORDINARY):
-            if (need := job_class.need) and job_class not in but and self._is_within_share(job_class, need):
+        for job_class in self._pending.waiting(Stage.ORDINARY):
+            if (need := job_class.need) and job_class not in without and self._has_right_to(job_class, need):
                 if need not in by_need:
                     by_need[need] = self._placer.nodes_for(need, self._placer.worth_waiting_for(need))
                 if (nodes := by_need[need]) is not None:
                     yield min(job_class.jobs, key=_age), need, nodes
 
-    def _is_within_share(self, job_class: JobClass, need: Need) -> bool:
-        policy, request = self._policy, need.first_choice()
-        if policy.over_limit(job_class.queue, request) or policy.over_share(job_class.queue, request):
+    def _has_right_to(self, job_class: JobClass, need: Need) -> bool:
+        queue, request = job_class.queue, need.first_choice()
+        if self._policy.over_limit(queue, request) or self._policy.over_share(queue, request):
             return False
-        return not self._context.unevictable.refuse_need(job_class.any_job, need)
+        return not self._unevictable.refuse_need(job_class.any_job, need)
+
+    def _known_answer(self, job: Job, need: Need) -> bool | None:
+        """Returns whether a job that has passed the count would start on an empty cluster, if that takes no search."""
+        # A preemptor in the middle of its own plan has no pods left to try.
+        if self._search.is_a_count(need) or job.count(State.TENTATIVE):
+            return True
+        as_of = (self._cluster.nodes.version, self._cluster.nodes.staying_changes)
+        if as_of != self._answers_as_of or len(self._answers) > _ANSWERS_KEPT:
+            self._answers_as_of, self._answers = as_of, {}
+        return self._answers.get(self._key(job, need))
+
+    def _would_start_when_empty(self, job: Job, need: Need) -> bool:
+        """Runs the real search on the emptied nodes, as no count sees that pods must share a zone or keep apart."""
+        cluster, axis = self._cluster, Axis({name: None for shape in need.shapes for name in shape.request})
+        own = [pod for pod in job.pods if pod.state in PLACED and pod.node and pod.node.facts]
+        held = axis.held(assignments_of(cluster, own), len(cluster.nodes.ordered))
+        free = axis.free(Emptied(cluster.view(Horizon.LATER))) - held
+        found = simulate(self._search, self._pending.pods_of(job), need, axis, free, self._could_leave(job, need))
+        self._answers[self._key(job, need)] = bool(found)
+        return bool(found)
+
+    def _key(self, job: Job, need: Need) -> Hashable:
+        """Most answers hold until a node changes. Those that rest on other pods or on volumes hold until any event."""
+        if job.allocated or any(shape.terms.affinity or shape.allocators for shape in need.shapes):
+            return (need, job, self._cluster.version)
+        return need
+
+    def _could_leave(self, job: Job, need: Need) -> Iterator[Pod]:
+        """Yields every pod that can be expected to leave, but for the job's own and those that it must stand near."""
+        wanted = {term.selector for shape in need.shapes for term in shape.terms.affinity}
+        for pod in self._cluster.pods.values():
+            if pod.job is job or pod.state not in OCCUPANCY:
+                continue
+            stays = footprint_of(pod, OCCUPANCY[pod.state]) is not pod.shape.footprint
+            if not stays and not (wanted and wanted.intersection(self._cluster.neighbours.selectors_matching(pod))):
+                yield pod
 
 
 def _age(job: Job) -> tuple[float, str]:

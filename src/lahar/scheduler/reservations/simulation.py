@@ -1,19 +1,15 @@
 """Runs the real search on the cluster as it will be, where a count is no proof."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from lahar.cluster import Cluster, Horizon, Job, Pod, Shape, State
+from lahar.cluster import Cluster, Horizon, Pod, Reason, Shape, State
+from lahar.scheduler.model.constraints import Constraints
 from lahar.scheduler.model.need import Need
-from lahar.scheduler.placement.search import Found
+from lahar.scheduler.model.pending_pods import PendingPods
+from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.reservations.outlook import Assignments, Axis, Matrix
-from lahar.scheduler.trial import Trial
-
-if TYPE_CHECKING:
-    from lahar.scheduler.cycle import Context
 
 
 def minds_other_pods(shape: Shape) -> bool:
@@ -22,22 +18,23 @@ def minds_other_pods(shape: Shape) -> bool:
 
 
 def simulate(
-    context: "Context", job: Job, need: Need, axis: Axis, free: Matrix, gone: Iterable[Pod]
+    search: GangSearch, pods: PendingPods, need: Need, axis: Axis, free: Matrix, gone: Iterable[Pod]
 ) -> list[Assignments]:
-    """Where the job would go once the nodes have so much `free` and these pods have left. Empty if it would not fit."""
-    cluster, exits = context.cluster, Trial(context.cluster)
-    for pod in _minded(cluster, need, gone):
-        exits.move(pod, State.RELEASING, pod.node)
-    try:
-        with _supposing(cluster, axis, free - axis.free(cluster.view(Horizon.LATER))):
-            found = context.search.find_nodes(context.backlog.pending_pods(job), need, lambda _: None)
-            if not isinstance(found, Found):
-                return []
-            assignments = assignments_of(cluster, found.trial.pods)
-            found.trial.undo()
-            return assignments
-    finally:
-        exits.undo()
+    """Returns where the job would go once the nodes have so much `free` and these pods have left, or an empty list."""
+    cluster = search.cluster
+    with cluster.transaction() as future:
+        for pod in _minded(cluster, need, gone):
+            future.move(pod, State.RELEASING, pod.node)
+        freed = free - axis.free(cluster.view(Horizon.LATER))
+        rows, nodes = freed.nonzero()
+        for row, node, amount in zip(rows.tolist(), nodes.tolist(), freed[rows, nodes].tolist(), strict=True):
+            future.suppose_used(axis[row], node, -amount)
+
+        outcome = search.place(pods, need, Constraints())
+        if isinstance(outcome, Reason):
+            return []
+        with outcome:
+            return assignments_of(cluster, outcome.pods)
 
 
 def assignments_of(cluster: Cluster, pods: Sequence[Pod]) -> list[Assignments]:
@@ -64,16 +61,3 @@ def _minded(cluster: Cluster, need: Need, gone: Iterable[Pod]) -> list[Pod]:
         or (is_allocated and pod.allocators)
         or (pod.shape.terms.anti_affinity and any(term.selector in avoiders for term in pod.shape.terms.anti_affinity))
     ]
-
-
-@contextmanager
-def _supposing(cluster: Cluster, axis: Axis, freed: Matrix) -> Iterator[None]:
-    rows, nodes = freed.nonzero()
-    changes = list(zip([axis[row] for row in rows], nodes.tolist(), freed[rows, nodes].tolist(), strict=True))
-    for resource, node, amount in changes:
-        cluster.nodes.suppose(resource, node, -amount)
-    try:
-        yield
-    finally:
-        for resource, node, amount in changes:
-            cluster.nodes.suppose(resource, node, amount)

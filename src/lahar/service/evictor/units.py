@@ -57,7 +57,7 @@ def unit_of(evict: Evict, cluster: Cluster) -> Unit:
         requests=tuple(map(request_for, evict.victims)),
         preemptors=tuple(pod.metadata for pod, _ in evict.nominations),
         is_under_way=evict.is_under_way,
-        unnominated=tuple((pod.metadata, node) for pod, node in evict.unheld),
+        unnominated=tuple((pod.metadata, node) for pod, node in evict.expected),
     )
 
 

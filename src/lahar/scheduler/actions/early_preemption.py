@@ -1,0 +1,83 @@
+"""Preemptions that cannot wait for their action's place in the cycle.
+
+They keep one rule: a lesser job never takes room that a greater one would get later in the same cycle. Without them,
+`allocate` would give idle or freed room to a job that `preempt` then has to evict again, or cannot.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf
+
+from lahar.cluster import Job, Queue
+from lahar.scheduler.actions.preempt import Preemption
+from lahar.scheduler.cycle import Cycle
+from lahar.scheduler.model.decisions import Decision
+from lahar.scheduler.pending.job_class import JobClass
+from lahar.scheduler.preemption.rules import PreemptionRules
+from lahar.scheduler.preemption.search import claim_of
+
+
+def plan_lost_nominations_again(cycle: Cycle) -> Iterator[Decision]:
+    """Gives a preemptor whose nominations are no longer good a new plan, before others can take what was freed."""
+    for rules in cycle.preemptions_that_are_on():
+        if lost := _without_nomination(cycle):
+            cycle.begin_phase()
+            yield from Preemption(cycle, rules, only=lost).serve()
+
+
+def contested_jobs(cycle: Cycle) -> set[Job]:
+    """Returns the nominated jobs whose room a waiting job of higher priority may yet take in this cycle."""
+    if not cycle.nominations or all(rules.is_reclaim for rules in cycle.preemptions_that_are_on()):
+        return set()
+    highest: dict[Queue, float] = {}
+    for job_class in cycle.pending.preemptors():
+        highest[job_class.queue] = max(job_class.priority, highest.get(job_class.queue, -inf))
+    return {job for job in cycle.nominations if job.queue and job.priority < highest.get(job.queue, -inf)}
+
+
+class EarlyPreemption:
+    """Lets a preemptor act in its turn of `allocate`, if a job that it could evict might else take its idle room."""
+
+    def __init__(self, cycle: Cycle, actions: Sequence[PreemptionRules], about_to_start: Iterable[JobClass]) -> None:
+        self._cycle = cycle
+        self._lowest: dict[Queue, int] = {}
+        """The lowest priority of the jobs that could start now, in each queue that has any."""
+        for job_class in about_to_start:
+            is_lower = job_class.priority < self._lowest.get(job_class.queue, inf)
+            if is_lower and job_class.need and not cycle.search.lacks_room(job_class.need):
+                self._lowest[job_class.queue] = job_class.priority
+
+        self._urgent: dict[JobClass, list[Preemption]] = {}
+        if self._lowest:
+            preemptions = [Preemption(cycle, rules) for rules in actions]
+            for job_class in cycle.pending.preemptors():
+                if urgent := [each for each in preemptions if self._is_urgent(job_class, each)]:
+                    self._urgent[job_class] = urgent
+
+    @property
+    def classes(self) -> set[JobClass]:
+        """The classes that are to preempt early."""
+        return set(self._urgent)
+
+    def take_turn(self, job: Job, job_class: JobClass) -> Iterator[Decision]:
+        for preemption in self._urgent.get(job_class, ()):
+            if job in job_class.jobs and job_class not in preemption.refused:
+                yield from preemption.take_turn(job, job_class)
+
+    def _is_urgent(self, job_class: JobClass, preemption: Preemption) -> bool:
+        """Returns whether jobs that the class might evict are about to start, and evictions could start the class."""
+        if preemption.rules.is_reclaim:
+            assert job_class.preemption_need
+            claim = claim_of(self._cycle.pending.pods_of(job_class.any_job), job_class.preemption_need)
+            has_rival = bool(preemption.rules.bands(claim, self._lowest))
+        else:
+            has_rival = self._lowest.get(job_class.queue, inf) < job_class.priority
+        return has_rival and preemption.is_worth_trying(job_class)
+
+
+def _without_nomination(cycle: Cycle) -> set[Job]:
+    """Returns the jobs whose nominations could not be restored, and those whose slow victims may have left early."""
+    nominations = cycle.nominations
+    written = {pod.job for pod, node in cycle.cluster.nominations.items() if node and pod.job}
+    awaiting = nominations.awaiting_slow_victims - written
+    nominations.awaiting_slow_victims = {job for job in awaiting if cycle.pending.class_as_preemptor(job)}
+    return {job for job in written | nominations.awaiting_slow_victims if job not in nominations}

@@ -19,7 +19,7 @@ TOO_FEW = NotEnoughPods(role=None, usable=1, needed=2)
 
 
 class Holds(dict):
-    """An outbox that notes how long it was asked to hold each write."""
+    """An queue that notes how long it was asked to hold each write."""
 
     def put(self, key, write, hold=0, *, sender):
         self[key], self.latest = hold, write

@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 import urllib3
 
-from lahar.runtime.address import Address, ListenError
+from lahar.runtime.endpoint import Address, ListenError
 from lahar.service.page import serving_page
 from lahar.service.settings import PageAddress
 from testbed import builders as b

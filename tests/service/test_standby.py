@@ -11,7 +11,7 @@ from lahar.kube.fence import Fence, NotAllowedError
 from lahar.kube.listing import read_object
 from lahar.objects import Node, Pod, Queue
 from lahar.plugins import BUILT_IN
-from lahar.runtime.health import Pulse
+from lahar.runtime.health import Health
 from lahar.scheduler import load_configuration
 from lahar.service.actor import Actor
 from lahar.service.driver import Surroundings
@@ -26,7 +26,7 @@ def follower(make):
     """A driver that has no API server, and its books."""
     cluster, client = Cluster(), SimpleNamespace(retry_policy=kube.RetryPolicy(), fence=Fence())
     settings = SimpleNamespace(kinds=(), controllers=(), scheduler_names={"volcano"}, default_queue="default")
-    driver = make(Surroundings(settings, None, cluster, client, Meters(cluster, None), Pulse(1)))
+    driver = make(Surroundings(settings, None, cluster, client, Meters(cluster, None), Health(1)))
     driver._configure(load_configuration(config(["gang"]), BUILT_IN).configuration)
     return driver, cluster
 

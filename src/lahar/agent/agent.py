@@ -22,12 +22,11 @@ from lahar.objects import Metadata, Node
 from lahar.pressure.judge import Judge, Verdict
 from lahar.pressure.samples import Sample
 from lahar.pressure.settings import AgentConfiguration
-from lahar.runtime.address import Address
-from lahar.runtime.endpoint import serving_metrics
+from lahar.runtime.endpoint import Address, serving_metrics
 from lahar.runtime.events import Events
-from lahar.runtime.health import Pulse, serving_health
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.health import Health, serving_health
 from lahar.runtime.tasks import race, stop_signal
+from lahar.runtime.work_queue import WorkQueue
 
 log = logging.getLogger(__name__)
 
@@ -73,9 +72,9 @@ class Agent:
         self._settings, plugins = configuration
         self._options = options
         self._view = View(client, node)
-        self._event_outbox, self._taint_outbox = Outbox(workers=1), Outbox(workers=1)
-        self._reporter = Reporter(Events(client, self._event_outbox), self.sampler.summaries, registry)
-        self._taints = TaintWriter(client, self._taint_outbox, self._settings.quiet_period)
+        self._event_queue, self._taint_queue = WorkQueue(workers=1), WorkQueue(workers=1)
+        self._reporter = Reporter(Events(client, self._event_queue), self.sampler.summaries, registry)
+        self._taints = TaintWriter(client, self._taint_queue, self._settings.quiet_period)
         self._evictors: list[Evictor] = []
         # The taints of an earlier process stay, but for no longer than this configuration could have recorded.
         latest = time.time() + self._settings.quiet_period * (1 + SLACK) + 1
@@ -90,9 +89,9 @@ class Agent:
         if dry := [each for each in plugins if each.dry_run or options.is_dry_run]:
             self._add_evictor(Judge(dry, self._settings, {}, is_dry_run=True), CollectorRegistry())
 
-    async def run(self, pulse: Pulse) -> None:
-        helpers = (self._view.follow(), self._event_outbox.run(), self._taint_outbox.run())
-        await race(self._pass_for_ever(pulse), *helpers, *(evictor.run() for evictor in self._evictors))
+    async def run(self, health: Health) -> None:
+        helpers = (self._view.follow(), self._event_queue.run(), self._taint_queue.run())
+        await race(self._pass_for_ever(health), *helpers, *(evictor.run() for evictor in self._evictors))
 
     def _add_evictor(self, judge: Judge, registry: CollectorRegistry) -> None:
         lease, record = self._options.budget_lease, self._reporter.record
@@ -103,7 +102,7 @@ class Agent:
         judge.paused_until = time.time() + self._settings.node_interval
         self._evictors.append(Evictor(self._client, self._options.node, judge, budget, record, registry))
 
-    async def _pass_for_ever(self, pulse: Pulse) -> None:
+    async def _pass_for_ever(self, health: Health) -> None:
         await self._view.has_pods.wait()
         names = [
             f"{name} (dry run)" if evictor.judge.is_dry_run else name
@@ -115,8 +114,8 @@ class Agent:
             sample = self._sample(afresh=False)
             for evictor in self._evictors:
                 sample = await self._pass(evictor, sample)
-            pulse.beat()
-            pulse.unready = None if sample.memory else "the node's memory cannot be read"
+            health.beat()
+            health.unready = None if sample.memory else "the node's memory cannot be read"
             await asyncio.sleep(self._settings.period)
 
     async def _pass(self, evictor: Evictor, sample: Sample) -> Sample:
@@ -164,21 +163,21 @@ async def lift(kubeconfig: Path | None, node: str | None) -> dict[str, list[str]
 
 
 async def _watch_over(configuration: AgentConfiguration, options: Options) -> None:
-    registry, pulse = CollectorRegistry(), Pulse(_STUCK_SECONDS + configuration.settings.period)
+    registry, health = CollectorRegistry(), Health(_STUCK_SECONDS + configuration.settings.period)
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(kube.connect(options.kubeconfig, retry_policy=_RETRY_POLICY))
         if options.health:
-            await stack.enter_async_context(serving_health(pulse, options.health, None))
+            await stack.enter_async_context(serving_health(health, options.health, None))
         agent = Agent(client, await _own_node(client, options.node), configuration, options, registry)
         if options.metrics:
             await stack.enter_async_context(serving_metrics(registry, options.metrics))
         if options.kubelet_url is None:
             log.info("disks are not watched, as there is no --kubelet-address")
-            await agent.run(pulse)
+            await agent.run(health)
         else:
             connection = kube.connect(options.kubeconfig, options.kubelet_url, insecure=options.is_kubelet_insecure)
             kubelet = Kubelet(await stack.enter_async_context(connection), options.node)
-            await race(agent.run(pulse), agent.sampler.summaries.poll(kubelet))
+            await race(agent.run(health), agent.sampler.summaries.poll(kubelet))
 
 
 async def _own_node(client: kube.Client, name: str) -> Node:

@@ -22,8 +22,8 @@ from lahar.objects import Metadata, Object, decode
 from lahar.objects.duration import Duration
 from lahar.pressure.judge import EvictionOrder, Judge, Verdict
 from lahar.runtime.eviction_executor import Executor, NoUseError, Outcome, Result
-from lahar.runtime.eviction_executor.disruption_budgets import check_budgets
 from lahar.runtime.eviction_executor.results import LEFT_BY_ITSELF, WITHDRAWN
+from lahar.runtime.eviction_executor.sender import check_budgets
 
 BUDGET_ANNOTATION = "lahar.sh/evictions"
 
@@ -149,7 +149,7 @@ class Evictor:
             return
         if result.outcome in (Outcome.ACCEPTED, Outcome.REPORTED) or result is LEFT_BY_ITSELF:
             self.judge.evicted(order, time.time())
-        elif not result.is_setback or (result.is_transient and self.judge.is_dry_run):
+        elif not result.is_failure or (result.is_transient and self.judge.is_dry_run):
             self.judge.dropped(order)
         elif result.is_transient and order.pod.uid not in self._answered:
             self.judge.failed(order, time.time())

@@ -43,7 +43,7 @@ class Reporter:
 
     def record_dry(self, plugin: str, request: Request, result: Result) -> None:
         """Records the outcome of a dry run. A failure is reported as a withdrawal, since no eviction was tried."""
-        if result.is_setback:
+        if result.is_failure:
             result = Result(Outcome.WITHDRAWN, f"dry run: {result.why}")
         self.record(plugin, request, result)
 

@@ -15,7 +15,7 @@ import msgspec
 from lahar import kube
 from lahar.objects import Metadata, Node, Object, convert, decode
 from lahar.objects.meta import Timestamp
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.work_queue import WorkQueue
 
 ANNOTATION = "lahar.sh/tainted-until"
 
@@ -38,9 +38,9 @@ def recorded_taints(node: Metadata) -> dict[str, float]:
 class TaintWriter:
     """Brings the Node's taints in line with the latest verdict, with at most one write under way."""
 
-    def __init__(self, client: kube.Client, outbox: Outbox, quiet_period: float) -> None:
+    def __init__(self, client: kube.Client, work_queue: WorkQueue, quiet_period: float) -> None:
         self._client = client
-        self._outbox = outbox
+        self._work_queue = work_queue
         self._slack = quiet_period * SLACK
         self._wanted: Mapping[str, float] = {}
         self._is_writing = False
@@ -52,7 +52,7 @@ class TaintWriter:
         is_right = taints.keys() <= present and _revised(record, present, taints, self._slack) == record
         if not (is_right or self._is_writing):
             self._is_writing = True
-            self._outbox.put(f"the taints of {node.metadata.name}", lambda: self._write(node.metadata))
+            self._work_queue.put(f"the taints of {node.metadata.name}", lambda: self._write(node.metadata))
 
     async def _write(self, node: Metadata) -> None:
         await write_taints(self._client, node, self._wanted, self._slack)

@@ -60,7 +60,7 @@ def agent(
     from lahar.agent.kernel import Machine
     from lahar.agent.sampler import Roots
     from lahar.kube import KubeError
-    from lahar.runtime.address import Address, ListenError
+    from lahar.runtime.endpoint import Address, ListenError
 
     if (node is None and not lift_taints) or (node is not None and not re.fullmatch(NAME, node)):
         raise InputError("--node needs the name of a node")

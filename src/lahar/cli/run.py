@@ -100,7 +100,7 @@ class MonitoringFlags(NamedTuple):
     cache_dump_dir: Annotated[Path, _monitoring("Where to.", "FOLDER")] = Path("/tmp")
 
     def endpoints(self, verbosity: int) -> "Endpoints":
-        from lahar.runtime.address import Address
+        from lahar.runtime.endpoint import Address
         from lahar.service.settings import Endpoints, PageAddress
 
         page = self.page_address
@@ -175,7 +175,7 @@ def run(
     from lahar.cluster import Cluster
     from lahar.kube import KubeError
     from lahar.kube.election import LeadLostError
-    from lahar.runtime.address import ListenError
+    from lahar.runtime.endpoint import ListenError
     from lahar.service import ConfigurationSource, serve
     from lahar.service.settings import Settings
 

@@ -1,4 +1,4 @@
-"""Small HTTP servers, and `/metrics` as one of them."""
+"""Small HTTP servers: where one listens, how it is started, and `/metrics` as one of them."""
 
 import asyncio
 import hmac
@@ -7,14 +7,33 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from ssl import SSLContext
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metric, generate_latest
 
-from lahar.runtime.address import Address, ListenError
-
 log = logging.getLogger(__name__)
+
+_HIGHEST_PORT = 65535
+
+
+class ListenError(Exception):
+    """An endpoint cannot be served: its address makes no sense or cannot be had, or its token cannot be read."""
+
+
+class Address(NamedTuple):
+    """The host and port on which an endpoint listens."""
+
+    host: str | None
+    """This is None for every interface."""
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        host, colon, port = text.rpartition(":")
+        if not (colon and port.isdecimal() and int(port) <= _HIGHEST_PORT):
+            raise ListenError(f"{text!r} is no address to listen on: write host:port, or :port for every interface")
+        return cls(host.strip("[]") or None, int(port))
 
 
 @asynccontextmanager
@@ -33,7 +52,7 @@ async def running(routes: Iterable[web.RouteDef]) -> AsyncIterator[web.AppRunner
 async def serving(
     routes: Sequence[web.RouteDef], address: Address, tls: SSLContext | None = None
 ) -> AsyncIterator[None]:
-    """It goes by the path of the first route."""
+    """Serves the routes while the context is open. The log and errors name the server by its first route."""
     async with running(routes) as runner:
         site = web.TCPSite(runner, *address, ssl_context=tls)
         try:
@@ -45,6 +64,8 @@ async def serving(
 
 
 class _Readings(NamedTuple):
+    """Metrics that have been collected already, in the form of a registry."""
+
     metrics: list[Metric]
 
     def collect(self) -> list[Metric]:
@@ -54,14 +75,14 @@ class _Readings(NamedTuple):
 def serving_metrics(
     registry: CollectorRegistry, address: Address, token_file: Path | None = None
 ) -> AbstractAsyncContextManager[None]:
-    """With a `token_file`, it answers only requests that bear the token in that file."""
+    """Serves `/metrics`. With a `token_file`, it answers only requests that bear the token in that file."""
     if token_file:
         _read_token(token_file)
 
     async def answer(request: web.Request) -> web.Response:
         if token_file:
             _check_token(request, token_file)
-        # Read on the event loop, so that no state needs a lock, and worded off it, since that takes far longer.
+        # The values are read on the event loop, so no state needs a lock. Formatting takes far longer, and is not.
         page = await asyncio.to_thread(generate_latest, _Readings(list(registry.collect())))
         return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 

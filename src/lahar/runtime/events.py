@@ -1,4 +1,4 @@
-"""Kubernetes Events. They are a courtesy: one that is refused, or finds no room in the outbox, is dropped."""
+"""Records Kubernetes Events. Nothing depends on them, so one that is refused or finds no room is dropped."""
 
 import hashlib
 import logging
@@ -9,42 +9,53 @@ from functools import partial
 from lahar import kube, limits
 from lahar.objects import Api, Metadata
 from lahar.runtime.notice import Notice
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.work_queue import WorkQueue
 
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 100_000
-"""A namespace's own Events count twice against this, so each can take only half of the room that the others leave."""
+"""At most this many Events wait to be sent.
+
+A namespace's own Events count twice against the limit, so each can take only half of the room that the others leave.
+"""
 
 _EVENT = Api("events.k8s.io/v1", "Event", "events", namespaced=True)
 
 
 class Events:
-    def __init__(self, client: kube.Client, outbox: Outbox) -> None:
+    """Records Events in the background, through a work queue."""
+
+    def __init__(self, client: kube.Client, queue: WorkQueue) -> None:
         self._client = client
-        self._outbox = outbox
+        self._queue = queue
         self._host = socket.gethostname()
         self._is_dropping = False
 
     def tell(self, api: Api, about: Metadata, notice: Notice, *, once: bool = False) -> None:
-        """The same news is recorded once for each version of the object, or else just `once`."""
+        """Records a normal Event.
+
+        The same notice is recorded once for each version of the object, or with `once` a single time.
+        """
         self._record("Normal", api, about, notice, (notice.message, "" if once else about.resource_version))
 
     def warn(self, api: Api, about: Metadata, notice: Notice, *, once: bool = False, topic: str = "") -> None:
-        """With a `topic`, the object gets one such Event until the API server expires it, whatever its message says."""
+        """Records a warning, as `tell` does a normal Event.
+
+        With a `topic`, the object gets one such Event until the API server expires it, whatever its message says.
+        """
         news = (topic,) if topic else (notice.message, "" if once else about.resource_version)
         self._record("Warning", api, about, notice, news)
 
     def _record(self, level: str, api: Api, about: Metadata, notice: Notice, news: tuple[str, ...]) -> None:
-        if not self._outbox:
+        if not self._queue:
             self._is_dropping = False
-        if len(self._outbox) + self._outbox.count(about.namespace) < MOST_WAITING:
+        if len(self._queue) + self._queue.count(about.namespace) < MOST_WAITING:
             name = _event_name(about, (notice.reason, *news))
             write = partial(self._send, name, level, api, about, notice, datetime.now(UTC))
-            self._outbox.put(f"the Event {name}", write, sender=kube.Sender(about.namespace))
+            self._queue.put(f"the Event {name}", write, sender=kube.Sender(about.namespace))
         elif not self._is_dropping:
             self._is_dropping = True
-            log.warning("dropping Events: %d are waiting already", len(self._outbox))
+            log.warning("dropping Events: %d are waiting already", len(self._queue))
 
     async def _send(self, name: str, level: str, api: Api, about: Metadata, notice: Notice, when: datetime) -> None:
         subject = {"name": about.name, "namespace": about.namespace, "uid": about.uid}

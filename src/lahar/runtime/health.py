@@ -1,4 +1,4 @@
-"""`/healthz` and `/readyz`. They have a thread of their own, so that they can tell when the event loop is stuck."""
+"""Serves `/healthz` and `/readyz` from a thread of their own, so that they can tell when the event loop is stuck."""
 
 import asyncio
 import time
@@ -9,12 +9,11 @@ from threading import Thread
 
 from aiohttp import web
 
-from lahar.runtime.address import Address
-from lahar.runtime.endpoint import serving
+from lahar.runtime.endpoint import Address, serving
 
 
-class Pulse:
-    """What a daemon's main loop says of itself."""
+class Health:
+    """What a daemon's main loop reports of itself: that it still comes round, and why it is not ready."""
 
     def __init__(self, timeout: float) -> None:
         self.unready: str | None = "starting"
@@ -33,12 +32,12 @@ class Pulse:
 
 
 @asynccontextmanager
-async def serving_health(pulse: Pulse, address: Address, tls: SSLContext | None) -> AsyncIterator[None]:
+async def serving_health(health: Health, address: Address, tls: SSLContext | None) -> AsyncIterator[None]:
     async def healthz(request: web.Request) -> web.Response:
-        return _verdict(pulse.unhealthy)
+        return _verdict(health.unhealthy)
 
     async def readyz(request: web.Request) -> web.Response:
-        return _verdict(pulse.unhealthy or pulse.unready)
+        return _verdict(health.unhealthy or health.unready)
 
     server = serving([web.get("/healthz", healthz), web.get("/readyz", readyz)], address, tls)
     loop, stack = asyncio.new_event_loop(), AsyncExitStack()

@@ -1,4 +1,4 @@
-"""What a condition or an Event says."""
+"""The text of a condition or an Event. It is apart from `events.py` so that it can be used without a client."""
 
 from typing import NamedTuple, Self
 
@@ -9,6 +9,8 @@ _ELLIPSIS = "..."
 
 
 class Notice(NamedTuple):
+    """A reason in one word, for programs, and a message for people."""
+
     reason: str
     message: str
 

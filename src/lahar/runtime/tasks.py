@@ -1,4 +1,4 @@
-"""Sharing one event loop."""
+"""Helpers for tasks that share one event loop."""
 
 import asyncio
 import signal
@@ -11,7 +11,7 @@ TURN_SECONDS = 0.005
 
 
 def stop_signal() -> asyncio.Event:
-    """Set by SIGTERM or SIGINT."""
+    """Returns an event that SIGTERM or SIGINT sets."""
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -15,7 +15,7 @@ from lahar.cluster.events import BindCalledOff
 from lahar.objects import Object, Pod, PodGroup
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.notice import Notice
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement, PodRef, Start
 from lahar.service.bind_admission import BindAdmission
 from lahar.service.metrics import Meters
@@ -57,10 +57,10 @@ class _Gang:
 
 class Binder:
     def __init__(
-        self, wiring: Wiring, outbox: Outbox, meters: Meters, trespass: Trespass, admission: BindAdmission
+        self, wiring: Wiring, queue: WorkQueue, meters: Meters, trespass: Trespass, admission: BindAdmission
     ) -> None:
         self._client, self._events, self._cluster, self._inbox = wiring
-        self._outbox = outbox
+        self._queue = queue
         self._meters = meters
         self._trespass = trespass
         self._wariness = Wariness(wiring.cluster, admission)
@@ -88,7 +88,7 @@ class Binder:
         for placement in gang.steps[0].placements:
             pod, write = placement.pod, partial(self._write, gang, placement)
             sender = kube.Sender(pod.namespace, gang.start.job)
-            self._outbox.put(f"the binding of {pod.key} ({pod.uid})", write, sender=sender)
+            self._queue.put(f"the binding of {pod.key} ({pod.uid})", write, sender=sender)
 
     async def _write(self, gang: _Gang, placement: Placement) -> None:
         if self._is_wanted(gang, placement):

@@ -15,7 +15,7 @@ from lahar.cluster import Cluster
 from lahar.cluster.events import LoadsMeasured, NominationOverruled, ObjectDeleted
 from lahar.kube.watching import Watch
 from lahar.objects import Object, Pod, Unreadable
-from lahar.runtime.health import Pulse
+from lahar.runtime.health import Health
 from lahar.runtime.tasks import in_turns, race
 from lahar.scheduler import Configuration, Scheduler
 from lahar.service.configuration import ConfigurationSource
@@ -37,7 +37,7 @@ class Surroundings(NamedTuple):
     cluster: Cluster
     client: kube.Client
     meters: Meters
-    pulse: Pulse
+    health: Health
 
 
 class Driver(ABC):
@@ -45,7 +45,7 @@ class Driver(ABC):
         self.has_read_cluster = asyncio.Event()
         self.between_cycles = asyncio.Lock()
         """While another task holds this, no event and no cycle changes the cluster."""
-        self._settings, self._source, self._cluster, self._client, self._meters, self._pulse = surroundings
+        self._settings, self._source, self._cluster, self._client, self._meters, self._health = surroundings
         self._is_leading = asyncio.Event()
         self._inbox = Inbox()
         self._watches = {kind: Watch(self._client, kind) for kind in self._settings.kinds}
@@ -54,7 +54,7 @@ class Driver(ABC):
         self._next_cycle = inf
 
     async def run(self) -> None:
-        self._pulse.unready = "reading the cluster"
+        self._health.unready = "reading the cluster"
         self._configure(self._source.current.configuration)
         await race(self._decide(), self._follow_configuration(), *map(self._follow, self._watches.values()))
 
@@ -84,8 +84,8 @@ class Driver(ABC):
 
     async def _decide(self) -> None:
         while True:
-            self._pulse.beat()
-            await self._inbox.wait(until=min(self._next_cycle, time.time() + self._pulse.period))
+            self._health.beat()
+            await self._inbox.wait(until=min(self._next_cycle, time.time() + self._health.period))
             async with self.between_cycles:
                 has_news = self._inbox.has_news
                 await in_turns(self._inbox.apply())
@@ -107,7 +107,7 @@ class Driver(ABC):
                 self._unlisted.remove(kind)
                 if not self._unlisted:
                     log.info("read the cluster")
-                    self._pulse.unready = None
+                    self._health.unready = None
                     self.has_read_cluster.set()
 
     async def _follow_configuration(self) -> None:

@@ -1,20 +1,20 @@
 """Which writes go first."""
 
-from lahar.runtime.outbox import Outbox
 from lahar.runtime.tasks import race
+from lahar.runtime.work_queue import WorkQueue
 
 
 class Outboxes:
     def __init__(self) -> None:
         # More workers than the client has connections, so that binds which pause between attempts hold up no others.
-        self.binds = Outbox(workers=128)
-        self.urgent = Outbox(workers=8)
+        self.binds = WorkQueue(workers=128)
+        self.urgent = WorkQueue(workers=8)
         """Status that something else waits for."""
-        self.claims = Outbox(workers=16)
+        self.claims = WorkQueue(workers=16)
         """Nominations and marks, which hold room and finish jobs across a restart."""
         # Each of these costs the API server about as much as a bind.
-        self.status = Outbox(workers=16, yields_to=self.binds)
-        self.events = Outbox(workers=16, yields_to=self.binds)
+        self.status = WorkQueue(workers=16, yields_to=self.binds)
+        self.events = WorkQueue(workers=16, yields_to=self.binds)
 
     async def run(self) -> None:
         await race(self.binds.run(), self.urgent.run(), self.claims.run(), self.status.run(), self.events.run())

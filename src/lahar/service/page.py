@@ -11,8 +11,7 @@ from math import inf
 
 from aiohttp import web
 
-from lahar.runtime.address import ListenError
-from lahar.runtime.endpoint import serving
+from lahar.runtime.endpoint import ListenError, serving
 from lahar.runtime.tasks import in_turns
 from lahar.service.driver import Driver, Surroundings
 

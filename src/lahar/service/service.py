@@ -10,10 +10,10 @@ from lahar.cluster import Cluster
 from lahar.kube.client import Throttle
 from lahar.kube.election import Election
 from lahar.runtime.endpoint import serving_metrics
-from lahar.runtime.health import Pulse, serving_health
-from lahar.runtime.log_socket import serving_log_socket
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.health import Health, serving_health
+from lahar.runtime.logs import serving_log_socket
 from lahar.runtime.tasks import race, stop_signal
+from lahar.runtime.work_queue import WorkQueue
 from lahar.service.actor import Actor
 from lahar.service.configuration import ConfigurationSource
 from lahar.service.driver import Surroundings
@@ -45,7 +45,7 @@ async def _surroundings(
     source: ConfigurationSource, cluster: Cluster, settings: Settings
 ) -> AsyncIterator[Surroundings]:
     offered = settings.endpoints
-    meters, pulse = Meters(cluster, source), Pulse(offered.health_timeout)
+    meters, health = Meters(cluster, source), Health(offered.health_timeout)
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(kube.connect(settings.kubeconfig, settings.master))
         client.throttle = Throttle(settings.request_rate, settings.request_burst)
@@ -54,9 +54,9 @@ async def _surroundings(
             metrics = serving_metrics(meters.registry, offered.metrics, offered.metrics_token_file)
             await stack.enter_async_context(metrics)
         if offered.health:
-            await stack.enter_async_context(serving_health(pulse, offered.health, offered.health_tls))
+            await stack.enter_async_context(serving_health(health, offered.health, offered.health_tls))
         await stack.enter_async_context(serving_log_socket(offered.log_socket_folder, offered.verbosity))
-        yield Surroundings(settings, source, cluster, client, meters, pulse)
+        yield Surroundings(settings, source, cluster, client, meters, health)
 
 
 async def _shadow(surroundings: Surroundings, stop: asyncio.Event) -> None:
@@ -85,7 +85,7 @@ async def _act(surroundings: Surroundings, stop: asyncio.Event) -> None:
 
     async def decide_until_stopped() -> None:
         await race(actor.run(), lead(), stop.wait())
-        surroundings.pulse.unready = "stopping"
+        surroundings.health.unready = "stopping"
         await _finish(outboxes.binds)
 
     async with serving_page(actor, surroundings):
@@ -95,7 +95,7 @@ async def _act(surroundings: Surroundings, stop: asyncio.Event) -> None:
         await election.resign()
 
 
-async def _finish(binds: Outbox) -> None:
+async def _finish(binds: WorkQueue) -> None:
     """A gang should not be left half bound. Status can wait: the next process finds what is missing."""
     log.info("stopping")
     with suppress(TimeoutError):

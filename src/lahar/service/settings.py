@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lahar.kube.election import Terms
 from lahar.objects import Object
-from lahar.runtime.address import Address
+from lahar.runtime.endpoint import Address
 
 
 class Controller(StrEnum):

@@ -1,7 +1,7 @@
 import pytest
 
 from lahar import kube
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement, PodRef
 from lahar.service.evictor.nominations import Nominations
 from testbed.builders import pod
@@ -11,7 +11,7 @@ async def test_a_later_pod_of_the_claimant_s_name_is_not_nominated_and_justifies
     earlier = PodRef("default", "p", uid="00000000-0000-0000-0000-000000000000")
     [later] = admin.create(pod("p"))
     async with kube.connect(control_plane.kubeconfig) as client:
-        nominations = Nominations(client, Outbox(workers=1))
+        nominations = Nominations(client, WorkQueue(workers=1))
         nominations.decide([Placement(earlier, "n")])
         with pytest.raises(kube.KubeError, match="cannot nominate its claimant default/p"):
             await nominations.confirm([earlier.metadata])

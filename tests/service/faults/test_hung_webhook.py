@@ -1,7 +1,7 @@
 """An admission webhook does not answer for one namespace."""
 
 from lahar.kube.client import MOST_IN_FLIGHT
-from lahar.runtime.eviction_executor import courier
+from lahar.runtime.eviction_executor import sender
 from testbed.builders import HOSTNAME, gang, namespace, node, priority_class
 from testbed.waiting import eventually
 from testbed.webhook import BINDING, DELETION, hanging
@@ -50,7 +50,7 @@ def test_a_preemption_goes_on_while_the_deletes_of_another_namespace_hang(
     admin.create(*gang("first", 1, cpu=40, **on_a))
     with hanging(control_plane, DELETION, "hung") as kept_waiting:
         process = lahar(preempting(tmp_path))
-        eventually(lambda: len(kept_waiting) >= courier.MOST_IN_FLIGHT, "the deletes to hang")
+        eventually(lambda: len(kept_waiting) >= sender.MOST_IN_FLIGHT, "the deletes to hang")
         admin.create(*urgent("second"))
         view.wait_bound("second-0")
         assert (audit.victims, "cannot evict" in process.log) == (["on-b-0"], False)

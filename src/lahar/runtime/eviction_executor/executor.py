@@ -1,7 +1,7 @@
 """Pops the eviction queue, and sees each unit through in a task of its own, so that none waits for another.
 
 A unit is of use only if all of it goes. So whatever could stop one of its pods comes before the first is evicted: the
-producer's preparations, a dry run of every request, and the marks on the jobs that go whole.
+producer's preparations, a server-side dry run of every request, and the marks on the jobs that go whole.
 """
 
 import asyncio
@@ -17,32 +17,36 @@ from prometheus_client import CollectorRegistry, Gauge
 
 from lahar import kube
 from lahar.eviction_queue import Entry, EvictionQueue, Lane, Request, Unit, WholeJob
-from lahar.runtime.eviction_executor.courier import Courier, meets_budgets
-from lahar.runtime.eviction_executor.disruption_budgets import check_budgets
-from lahar.runtime.eviction_executor.results import HELD_BACK, WITHDRAWN, Outcome, Result
+from lahar.runtime.eviction_executor.results import ANOTHER_POD_STAYS, WITHDRAWN, Outcome, Result
+from lahar.runtime.eviction_executor.sender import EvictionSender, check_budgets, meets_budgets
 from lahar.runtime.tasks import wait_at_most
 
 
 class Producer(Protocol):
-    """Where one of these raises a `KubeError`, the pods that it concerns stay, and are given back."""
+    """Whoever asks for evictions.
+
+    If one of its methods raises a `KubeError`, the pods concerned stay, and are given back.
+    """
 
     async def prepare(self, unit: Unit) -> None:
-        """Whatever must be written before the unit's first pod goes."""
+        """Writes or checks whatever must be settled before the unit's first pod goes."""
 
     def marking(self, job: WholeJob, unit: Unit) -> AbstractAsyncContextManager[None]:
-        """Open from before the job's first pod goes until after its last."""
+        """Returns a context that is open from before the job's first pod goes until after its last."""
 
     def give_back(self, entry: Entry, result: Result) -> None:
-        """The pod stays, although it is still wanted gone."""
+        """Takes back a pod that stays, although it is still wanted gone."""
 
 
 class Recorder(Protocol):
-    """A `Journal`, or what passes the news on to one."""
+    """A `Journal`, or something that passes results on to one."""
 
     def record(self, action: str, request: Request, result: Result) -> None: ...
 
 
 class Executor:
+    """Owns an eviction queue, and carries out each unit when it falls due."""
+
     def __init__(
         self,
         client: kube.Client,
@@ -57,9 +61,9 @@ class Executor:
         self._producer = producer
         self._journal = journal
         self._queue = EvictionQueue()
-        self._courier = Courier(client, self._queue)
+        self._sender = EvictionSender(client, self._queue)
         self._unsettled: set[Entry] = set()
-        """Popped, and so reported by their task even if they are withdrawn."""
+        """These entries have been popped, so their task reports them even if they are withdrawn."""
         self._budget_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._has_news = asyncio.Event()
         length = Gauge("lahar_eviction_queue_length", "Pods not yet accepted.", ["lane"], registry=registry)
@@ -69,7 +73,7 @@ class Executor:
     def configure(self, rates: Mapping[Lane, float], max_grace: float | None) -> None:
         for lane, rate in rates.items():
             self._queue.set_rate(lane, rate)
-        self._courier.max_grace = max_grace
+        self._sender.max_grace = max_grace
         self._has_news.set()
 
     def add(self, unit: Unit) -> None:
@@ -77,7 +81,7 @@ class Executor:
         self._has_news.set()
 
     def replace(self, producer: str, units: Sequence[Unit]) -> None:
-        """Withdraws whatever else the producer has asked for."""
+        """Queues these units, and withdraws whatever else the producer has asked for."""
         earlier = {entry.uid for entry in self._queue.entries() if entry.unit.producer == producer}
         self.withdraw(earlier - {request.pod.uid for unit in units for request in unit.requests})
         if units:
@@ -110,9 +114,9 @@ class Executor:
                     self._settle([entry], Result(Outcome.REPORTED) if self._queue.wants(entry) else WITHDRAWN)
                 return
             async with self._turn_at_budgets(entries[0]), AsyncExitStack() as marks:
-                if failures := await self._rehearse(entries) or await self._mark(entries, marks):
+                if failures := await self._dry_run(entries) or await self._mark(entries, marks):
                     for entry in entries:
-                        self._give_up([entry], failures.get(entry, HELD_BACK))
+                        self._give_up([entry], failures.get(entry, ANOTHER_POD_STAYS))
                     return
                 wanted = [entry.request for entry in entries if self._queue.wants(entry)]
                 if self._charge and wanted and not unit.is_under_way:
@@ -127,23 +131,23 @@ class Executor:
             return self._budget_locks.setdefault(entry.request.pod.namespace, asyncio.Lock())
         return nullcontext()
 
-    async def _rehearse(self, entries: list[Entry]) -> dict[Entry, Result]:
-        """Returns the setbacks that the entries would meet."""
+    async def _dry_run(self, entries: list[Entry]) -> dict[Entry, Result]:
+        """Sends server-side dry runs, and returns the failures that the entries would meet."""
         if entries[0].unit.is_under_way:
             return {}
         if not meets_budgets(entries[0]):
             # Even one pod gets a dry run, or it could be told of a preemption that is then refused.
-            return await self._courier.rehearse(entries)
+            return await self._sender.dry_run(entries)
         # Nobody waits for the room of these, so only the pods of a job that goes whole depend on each other.
         for members in _parts(entries):
             if len(members) > 1:
                 await check_budgets(self._client, [entry.request.pod for entry in members])
-                if failures := await self._courier.rehearse(members):
+                if failures := await self._sender.dry_run(members):
                     return dict.fromkeys(members, next(iter(failures.values())))
         return {}
 
     async def _mark(self, entries: list[Entry], marks: AsyncExitStack) -> dict[Entry, Result]:
-        """Returns the entries whose job could not be marked."""
+        """Marks the jobs that go whole, and returns the entries whose job could not be marked."""
 
         async def mark(members: list[Entry]) -> None:
             try:
@@ -157,28 +161,31 @@ class Executor:
         return failures
 
     async def _send_all(self, entries: list[Entry]) -> None:
-        """A webhook may pass a dry run and refuse the real request, so pods that have resisted before go ahead."""
+        """Evicts the pods.
+
+        A webhook may pass a dry run and refuse the real request, so pods that have resisted before go first.
+        """
         parts = _parts(sorted(entries, key=lambda entry: not entry.request.is_doubtful))
         ahead = [part for part in parts if part[0].request.is_doubtful and not part[0].must_follow]
         rest = parts[len(ahead) :]
         if all(await asyncio.gather(*map(self._send_part, ahead))):
             await asyncio.gather(*map(self._send_part, rest))
         else:
-            self._give_up([entry for part in rest for entry in part], HELD_BACK)
+            self._give_up([entry for part in rest for entry in part], ANOTHER_POD_STAYS)
 
     async def _send_part(self, entries: list[Entry]) -> bool:
         """Sends one pod first, so that a job which cannot begin to go stays whole. Says whether all went well."""
         rest = deque(entries)
         while rest and not rest[0].must_follow:
             result = await self._send(first := rest.popleft())
-            if result.is_setback:
+            if result.is_failure:
                 self._settle(rest, result._replace(why=f"{first.request.pod.key}, of its job, stays: {result.why}"))
                 return False
-        return not any(result.is_setback for result in await asyncio.gather(*map(self._send, rest)))
+        return not any(result.is_failure for result in await asyncio.gather(*map(self._send, rest)))
 
     async def _send(self, entry: Entry) -> Result:
         try:
-            result = await self._courier.send(entry)
+            result = await self._sender.send(entry)
         except asyncio.CancelledError:  # The request may land all the same, and nobody else knows why it was sent.
             self._journal.record(entry.unit.producer, entry.request, Result(Outcome.INTERRUPTED))
             raise
@@ -186,23 +193,23 @@ class Executor:
         return result
 
     def _give_up(self, entries: Iterable[Entry], result: Result) -> None:
-        """The producer gets back each pod that it still wants gone, also one that is not at fault itself."""
+        """Ends the entries. The producer gets back each pod that it still wants gone, even one that is not at fault."""
         for entry in entries:
             is_wanted = self._queue.wants(entry)
             self._settle([entry], result)
-            if is_wanted and not result.is_setback:
+            if is_wanted and not result.is_failure:
                 self._producer.give_back(entry, result)
 
     def _settle(self, entries: Iterable[Entry], result: Result) -> None:
         for entry in entries:
             self._unsettled.remove(entry)
-            told = WITHDRAWN if result.is_setback and not self._queue.wants(entry) else result
+            told = WITHDRAWN if result.is_failure and not self._queue.wants(entry) else result
             if told.outcome is Outcome.ACCEPTED:
                 self._queue.accept(entry)
             else:
                 self._queue.drop(entry)
             self._journal.record(entry.unit.producer, entry.request, told)
-            if told.is_setback:
+            if told.is_failure:
                 self._producer.give_back(entry, told)
 
     def _length_of(self, lane: Lane) -> int:
@@ -210,7 +217,7 @@ class Executor:
 
 
 def _parts(entries: Iterable[Entry]) -> list[list[Entry]]:
-    """The entries of each job that goes whole, and each other entry on its own."""
+    """Groups the entries of each job that goes whole, and leaves each other entry on its own."""
     parts: defaultdict[WholeJob | Entry, list[Entry]] = defaultdict(list)
     for entry in entries:
         parts[entry.request.whole_job or entry].append(entry)

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from lahar import kube
 from lahar.objects import Object
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.work_queue import WorkQueue
 
 log = logging.getLogger(__name__)
 
@@ -27,30 +27,30 @@ class Chores:
         self._what = what
         self._tend = tend
         self._workers = workers
-        self._outbox: Outbox | None = None
+        self._queue: WorkQueue | None = None
         self._under_way: dict[str, float | None] = {}
         """For each key, how soon after this call the next is wanted."""
 
     @property
     def is_running(self) -> bool:
-        return self._outbox is not None
+        return self._queue is not None
 
     def add(self, key: str, hold: float = 0) -> None:
         """Does nothing unless they run."""
         if key in self._under_way:
             wanted = self._under_way[key]
             self._under_way[key] = hold if wanted is None else min(hold, wanted)
-        elif self._outbox is not None:
-            self._outbox.put(f"{self._what} {key}", partial(self._do, key), hold, sender=kube.Sender.of(key))
+        elif self._queue is not None:
+            self._queue.put(f"{self._what} {key}", partial(self._do, key), hold, sender=kube.Sender.of(key))
 
     async def run(self, begin: Callable[[], None] = lambda: None) -> None:
         """`begin` adds the keys that are due from the start."""
-        self._outbox = Outbox(self._workers)
+        self._queue = WorkQueue(self._workers)
         try:
             begin()
-            await self._outbox.run()
+            await self._queue.run()
         finally:
-            self._outbox = None
+            self._queue = None
 
     async def _do(self, key: str) -> None:
         self._under_way[key] = None

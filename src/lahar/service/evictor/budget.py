@@ -14,7 +14,7 @@ from lahar.objects import Metadata, Queue
 from lahar.objects.volcano import ROOT_QUEUE
 from lahar.runtime.eviction_executor import Outcome, Result, UnpreparedError
 from lahar.runtime.eviction_executor.results import LEFT_BY_ITSELF
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.work_queue import WorkQueue
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +22,9 @@ _WHAT = "the hourly count of evictions"
 
 
 class StoredBudget:
-    def __init__(self, client: kube.Client, outbox: Outbox, earlier: EvictionCount) -> None:
+    def __init__(self, client: kube.Client, queue: WorkQueue, earlier: EvictionCount) -> None:
         self._client = client
-        self._outbox = outbox
+        self._queue = queue
         self._earlier = earlier
         self._limit: int | None = None
         self._charged: OrderedDict[str, int] = OrderedDict()
@@ -91,7 +91,7 @@ class StoredBudget:
 
     def _store_soon(self) -> None:
         if self._limit is not None and not self._is_stored:
-            self._outbox.put(_WHAT, self._store)
+            self._queue.put(_WHAT, self._store)
 
     async def _store(self) -> None:
         async with self._lock:

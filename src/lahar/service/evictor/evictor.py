@@ -14,7 +14,7 @@ from lahar.eviction_queue import Entry, Lane, Request, Unit, WholeJob
 from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.runtime.eviction_executor import Executor, Journal, Outcome, Result
 from lahar.runtime.notice import Notice
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Evict, Nominate, Withdraw, WouldEvict
 from lahar.scheduler.model.settings import Evictions
 from lahar.service.evictor.budget import StoredBudget
@@ -31,12 +31,12 @@ LONGEST_SPARED = 3600
 
 
 class Evictor:
-    def __init__(self, wiring: Wiring, outbox: Outbox, registry: CollectorRegistry) -> None:
+    def __init__(self, wiring: Wiring, queue: WorkQueue, registry: CollectorRegistry) -> None:
         self._client, self._events, self._cluster, self._inbox = wiring
-        self._nominations = Nominations(self._client, outbox)
-        self._marks = Marks(self._client, outbox, self._inbox.wake)
+        self._nominations = Nominations(self._client, queue)
+        self._marks = Marks(self._client, queue, self._inbox.wake)
         self._journal = Journal(self._events, registry)
-        self._budget = StoredBudget(self._client, outbox, self._cluster.evictions.earlier)
+        self._budget = StoredBudget(self._client, queue, self._cluster.evictions.earlier)
         self._executor = Executor(self._client, self, self, registry, self._budget.charge)
         self._failures = Counter[str]()
 

@@ -13,17 +13,17 @@ from lahar import kube
 from lahar.eviction_queue import WholeJob
 from lahar.objects import Metadata, PodGroup
 from lahar.objects.volcano import EVICTING_ANNOTATION
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.work_queue import WorkQueue
 
 INHERITED_SECONDS = 6.0
 """How long another process's mark stands: its first delete may still be on the way."""
 
 
 class Marks:
-    def __init__(self, client: kube.Client, outbox: Outbox, ask_for_cycle: Callable[[], None]) -> None:
+    def __init__(self, client: kube.Client, queue: WorkQueue, ask_for_cycle: Callable[[], None]) -> None:
         self._ask_for_cycle = ask_for_cycle
         self._client = client
-        self._outbox = outbox
+        self._queue = queue
         self._marked: set[str] = set()
         self._holders: Counter[str] = Counter()
         self._kept_until: dict[str, float] = {}
@@ -38,7 +38,7 @@ class Marks:
 
     @asynccontextmanager
     async def holding(self, job: WholeJob, *, is_written: bool) -> AsyncIterator[None]:
-        self._outbox.withdraw(_removal(job.key))
+        self._queue.withdraw(_removal(job.key))
         self._marked.add(job.key)
         self._holders[job.key] += 1
         try:
@@ -59,7 +59,7 @@ class Marks:
         if unheld := self._marked - self._holders.keys() - self._kept_until.keys():
             for key in unheld - jobs_under_way():
                 self._marked.remove(key)
-                self._outbox.put(_removal(key), partial(self._write, key, None), sender=kube.Sender.of(key))
+                self._queue.put(_removal(key), partial(self._write, key, None), sender=kube.Sender.of(key))
 
     async def _write(self, key: str, mark: str | None) -> None:
         """A PodGroup that is gone needs no mark. To fail on it would make its pods safe from eviction."""

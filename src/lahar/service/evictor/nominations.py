@@ -9,7 +9,7 @@ from http import HTTPStatus
 from lahar import kube
 from lahar.objects import Metadata, Pod
 from lahar.runtime.eviction_executor import UnpreparedError
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement
 
 _GONE_OR_REPLACED = (HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY)
@@ -25,9 +25,9 @@ class _Nomination:
 
 
 class Nominations:
-    def __init__(self, client: kube.Client, outbox: Outbox) -> None:
+    def __init__(self, client: kube.Client, queue: WorkQueue) -> None:
         self._client = client
-        self._outbox = outbox
+        self._queue = queue
         self._by_pod: dict[str, _Nomination] = {}
 
     def decide(self, placements: Iterable[Placement]) -> None:
@@ -38,7 +38,7 @@ class Nominations:
             # Someone else may have changed the field, so even a repeated decision is written.
             nomination.wanted, nomination.written = node, None
             write = partial(self._write_unless_gone, nomination)
-            self._outbox.put(f"the nomination of {pod.key}", write, sender=kube.Sender(pod.namespace))
+            self._queue.put(f"the nomination of {pod.key}", write, sender=kube.Sender(pod.namespace))
 
     def forget(self, key: str) -> None:
         self._by_pod.pop(key, None)

@@ -13,7 +13,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 from lahar import kube
 from lahar.objects import Metadata, Object, Unreadable
 from lahar.runtime.events import Events
-from lahar.runtime.outbox import Write
+from lahar.runtime.work_queue import Work
 from lahar.service.outboxes import Outboxes
 
 Shown = TypeVar("Shown")
@@ -39,7 +39,7 @@ class When(Enum):
 
 
 class Correction(NamedTuple):
-    write: Write
+    write: Work
     when: When
 
 

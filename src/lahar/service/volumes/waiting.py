@@ -16,7 +16,7 @@ from lahar.objects import Node, Object, Pod, PodGroup, Unreadable
 from lahar.objects.duration import Duration
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
 from lahar.runtime.notice import Notice
-from lahar.runtime.outbox import Outbox
+from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement, Start
 from lahar.service.premises import Premises
 from lahar.service.volumes.claims import ClaimRequest
@@ -53,7 +53,7 @@ class WaitingRoom:
     def __init__(self, wiring: Wiring, bind: Callable[[Premises], None]) -> None:
         self._client, self._events, self._cluster, self._inbox = wiring
         self._bind = bind
-        self._outbox = Outbox(workers=16)
+        self._queue = WorkQueue(workers=16)
         self._by_claim: dict[str, _Awaited] = {}
         self._claim_by_volume: dict[str, str] = {}
         self._by_pod: dict[str, _Waiter] = {}
@@ -97,7 +97,7 @@ class WaitingRoom:
                 self._check(Pod, pod.key)
 
     async def run(self) -> None:
-        await self._outbox.run()
+        await self._queue.run()
 
     def _announce(self, start: Start, claims: int) -> None:
         log.info("%s waits for %s to be bound", start.job, counted(claims, "claim"))
@@ -112,7 +112,7 @@ class WaitingRoom:
             self._by_claim[key] = _Awaited(request)
             if binding.volume:
                 self._claim_by_volume[binding.volume] = key
-            self._outbox.put(_write_for(key), request.write, sender=kube.Sender.of(key))
+            self._queue.put(_write_for(key), request.write, sender=kube.Sender.of(key))
         self._by_claim[key].waiters.append(waiter)
         waiter.unbound.add(key)
 
@@ -123,7 +123,7 @@ class WaitingRoom:
         if not awaited.waiters:
             del self._by_claim[key]
             self._claim_by_volume.pop(awaited.request.binding.volume, None)
-            self._outbox.withdraw(_write_for(key))
+            self._queue.withdraw(_write_for(key))
 
     def _check(self, kind: type[Object], key: str) -> None:
         if kind is PersistentVolumeClaim:

@@ -1,4 +1,4 @@
-"""Takes one entry to the API server, for as long as the queue wants it and a few attempts allow."""
+"""Sends the requests that make pods leave, and the server-side dry runs that come before them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,16 +9,20 @@ from math import ceil
 from lahar import kube
 from lahar.eviction_queue import Entry, EvictionQueue, Lane
 from lahar.kube.slots import Slots
+from lahar.objects import Metadata, Pod, PodDisruptionBudget
+from lahar.objects.meta import find_condition
 from lahar.runtime.eviction_executor.results import ACCEPTED, LEFT_BY_ITSELF, WITHDRAWN, Result
 
 MOST_IN_FLIGHT = 32
-"""Half of the client's connections, so that binds go on beside a large preemption."""
+"""Evictions get half of the client's connections, so that binds go on beside a large preemption."""
 
-PERSISTENCE = 4
-"""How many times the usual number of attempts a pod gets if giving up would leave its job half evicted."""
+MUST_FOLLOW_FACTOR = 4
+"""A pod gets this many times the usual attempts if giving up would leave its job half evicted."""
 
 
-class Courier:
+class EvictionSender:
+    """Takes one entry to the API server, for as long as the queue wants it and a few attempts allow."""
+
     def __init__(self, client: kube.Client, queue: EvictionQueue) -> None:
         self.max_grace: float | None = None
         self._client = client
@@ -26,13 +30,13 @@ class Courier:
         self._slots = Slots(MOST_IN_FLIGHT)
 
     async def send(self, entry: Entry) -> Result:
-        result, may_have_landed = await self._persist(entry, self._evict if meets_budgets(entry) else self._delete)
-        if (result.is_setback or may_have_landed) and result is not ACCEPTED and await self._is_leaving(entry):
+        result, may_have_landed = await self._with_retries(entry, self._evict if meets_budgets(entry) else self._delete)
+        if (result.is_failure or may_have_landed) and result is not ACCEPTED and await self._is_leaving(entry):
             return ACCEPTED if may_have_landed else LEFT_BY_ITSELF
         return result
 
-    async def rehearse(self, entries: Sequence[Entry]) -> dict[Entry, Result]:
-        """Sends a dry run of each request that would make these pods leave, and returns the setbacks.
+    async def dry_run(self, entries: Sequence[Entry]) -> dict[Entry, Result]:
+        """Sends a server-side dry run of each request that would make these pods leave, and returns the failures.
 
         Once one has had no proper answer, those not yet sent are left out, as each might take as long.
         """
@@ -40,22 +44,22 @@ class Courier:
         has_hung = False
 
         async def attempt(entry: Entry) -> Result:
-            return WITHDRAWN if has_hung else await self._dry_run(entry)
+            return WITHDRAWN if has_hung else await self._send_dry_run(entry)
 
-        async def rehearse(entry: Entry) -> None:
+        async def check(entry: Entry) -> None:
             nonlocal has_hung
-            result, _ = await self._persist(entry, attempt)
+            result, _ = await self._with_retries(entry, attempt)
             has_hung |= result.is_transient
-            if result.is_setback and (result.is_transient or not await self._is_leaving(entry)):
+            if result.is_failure and (result.is_transient or not await self._is_leaving(entry)):
                 failures[entry] = result
 
-        await asyncio.gather(*map(rehearse, entries))
+        await asyncio.gather(*map(check, entries))
         return failures
 
-    async def _persist(self, entry: Entry, attempt: Callable[[Entry], Awaitable[Result]]) -> tuple[Result, bool]:
-        """Also says whether an attempt that seemed to fail may have been carried out."""
-        patience = self._client.retry_policy
-        attempts = patience.attempts * (PERSISTENCE if entry.must_follow else 1)
+    async def _with_retries(self, entry: Entry, attempt: Callable[[Entry], Awaitable[Result]]) -> tuple[Result, bool]:
+        """Returns the result, and whether an attempt that seemed to fail may have been carried out."""
+        policy = self._client.retry_policy
+        attempts = policy.attempts * (MUST_FOLLOW_FACTOR if entry.must_follow else 1)
         failures, may_have_landed = 0, False
         while True:
             try:
@@ -65,9 +69,10 @@ class Courier:
             except kube.KubeError as error:
                 failures += 1
                 may_have_landed |= error.transient and not kube.has_status(error, HTTPStatus.TOO_MANY_REQUESTS)
-                if not (error.transient if entry.must_follow else error.is_worth_repeating) or failures >= attempts:
+                may_repeat = error.transient if entry.must_follow else error.is_worth_repeating
+                if not may_repeat or failures >= attempts:
                     return Result.of(error), may_have_landed
-                await asyncio.sleep(patience.pause(failures, error.retry_after))
+                await asyncio.sleep(policy.pause(failures, error.retry_after))
 
     async def _delete(self, entry: Entry) -> Result:
         try:
@@ -90,7 +95,7 @@ class Courier:
             raise
         return ACCEPTED
 
-    async def _dry_run(self, entry: Entry) -> Result:
+    async def _send_dry_run(self, entry: Entry) -> Result:
         client, request = self._client, entry.request
         if meets_budgets(entry):
             await kube.evict_pod(client, request.pod, self._grace(entry), dry_run=True)
@@ -100,7 +105,7 @@ class Courier:
         return ACCEPTED
 
     async def _is_leaving(self, entry: Entry) -> bool:
-        """Only the pod can tell: a wrong UID may be answered with 409, 422 or a budget's 429."""
+        """Reads the pod, because a wrong UID may be answered with 409, 422 or a budget's 429."""
         with suppress(kube.KubeError):
             return await kube.is_leaving(self._client, entry.request.pod)
         return False
@@ -112,5 +117,29 @@ class Courier:
 
 
 def meets_budgets(entry: Entry) -> bool:
-    """Whether it goes through the Eviction API. The others are deleted."""
+    """Says whether the pod goes through the Eviction API, which honours disruption budgets. The others are deleted."""
     return entry.unit.lane is not Lane.CLAIM and not entry.unit.is_under_way
+
+
+async def check_budgets(client: kube.Client, pods: Sequence[Metadata]) -> None:
+    """Raises a `BudgetError` unless these pods, of one namespace, could all be evicted now.
+
+    A server-side dry run cannot tell: a budget that allows one disruption passes every pod of a job, each on its own.
+    """
+    listed = await kube.list_all(client, PodDisruptionBudget, pods[0].namespace)
+    if not listed:
+        return
+    found = await asyncio.gather(*(kube.get(client, Pod.api, pod, Pod) for pod in pods))
+    healthy = [pod.metadata for pod in found if pod and _is_healthy(pod)]
+    for budget in listed:
+        if isinstance(budget, PodDisruptionBudget):
+            needed = sum(budget.covers(pod.namespace, pod.labels) for pod in healthy)
+            name, allowed = budget.metadata.name, budget.status.disruptions_allowed
+            if needed > allowed:
+                raise kube.BudgetError(f"the disruption budget {name} can spare {allowed} of its job's {needed} pods")
+
+
+def _is_healthy(pod: Pod) -> bool:
+    """Says whether evicting the pod would count against a disruption budget."""
+    ready = find_condition(pod.status.conditions, "Ready")
+    return ready is not None and ready.status == "True" and not pod.metadata.deletion_timestamp

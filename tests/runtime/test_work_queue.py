@@ -6,8 +6,8 @@ from lahar import kube
 from lahar.objects import Metadata, Pod
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
-from lahar.runtime.outbox import Outbox
 from lahar.runtime.tasks import in_turns, race
+from lahar.runtime.work_queue import WorkQueue
 
 
 class Sent(list):
@@ -19,39 +19,67 @@ class Sent(list):
 
 
 async def test_only_the_newest_write_for_a_key_is_sent_and_a_withdrawn_one_is_not():
-    outbox, sent = Outbox(workers=2), Sent()
+    queue, sent = WorkQueue(workers=2), Sent()
     for key, name in [("a", "old"), ("b", "withdrawn"), ("c", "other"), ("a", "new")]:
-        outbox.put(key, sent.write(name))
-    outbox.withdraw("b")
-    await race(outbox.run(), outbox.emptied())
+        queue.put(key, sent.write(name))
+    queue.withdraw("b")
+    await race(queue.run(), queue.emptied())
     assert sent == ["new", "other"]
 
 
-@pytest.mark.parametrize("holds", [(0.01, 3600), (3600, 0.01)])
-async def test_a_write_that_replaces_another_goes_at_the_earlier_of_their_times(holds):
-    outbox, sent = Outbox(workers=1), Sent()
-    outbox.put("a", sent.write("old"), holds[0])
-    outbox.put("a", sent.write("new"), holds[1])
-    await race(outbox.run(), outbox.emptied())
+@pytest.mark.parametrize("delays", [(0.01, 3600), (3600, 0.01)])
+async def test_a_write_that_replaces_another_goes_at_the_earlier_of_their_times(delays):
+    queue, sent = WorkQueue(workers=1), Sent()
+    queue.put("a", sent.write("old"), delays[0])
+    queue.put("a", sent.write("new"), delays[1])
+    await race(queue.run(), queue.emptied())
     assert sent == ["new"]
 
 
 async def test_a_write_that_fails_after_it_was_withdrawn_is_not_tried_again():
-    outbox, failed = Outbox(workers=1), asyncio.Event()
+    queue, failed = WorkQueue(workers=1), asyncio.Event()
 
     async def write():
-        outbox.withdraw("a")
+        queue.withdraw("a")
         failed.set()
         raise kube.NoAnswerError("lost")
 
-    outbox.put("a", write)
-    await race(outbox.run(), failed.wait())
-    assert len(outbox) == 0
+    queue.put("a", write)
+    await race(queue.run(), failed.wait())
+    assert len(queue) == 0
+
+
+async def test_a_serial_queue_runs_a_key_again_only_after_it_has_ended_and_then_once():
+    queue, log = WorkQueue(workers=4, is_serial=True), Sent()
+
+    async def first():
+        queue.put("a", log.write("replaced"), 3600)
+        queue.put("a", log.write("second"))
+        queue.put("b", log.write("other key"))
+        await asyncio.sleep(0.05)
+        log.append("first")
+        raise kube.NoAnswerError("lost")
+
+    queue.put("a", first)
+    await asyncio.wait_for(race(queue.run(), queue.emptied()), 30)
+    assert log == ["other key", "first", "second"]
+
+
+async def test_a_write_that_hangs_does_not_delay_a_newer_one_for_its_key():
+    queue, sent = WorkQueue(workers=2), Sent()
+
+    async def hang():
+        queue.put("a", sent.write("new"))
+        await asyncio.Event().wait()
+
+    queue.put("a", hang)
+    await asyncio.wait_for(race(queue.run(), queue.emptied()), 30)
+    assert sent == ["new"]
 
 
 async def test_status_gives_way_to_binds():
-    binds, sent = Outbox(workers=1), Sent()
-    status = Outbox(workers=1, yields_to=binds)
+    binds, sent = WorkQueue(workers=1), Sent()
+    status = WorkQueue(workers=1, yields_to=binds)
     status.put("status", sent.write("status"))
     for name in "ab":
         binds.put(name, sent.write(name))
@@ -60,9 +88,9 @@ async def test_status_gives_way_to_binds():
 
 
 async def test_status_does_not_give_way_for_ever(monkeypatch):
-    monkeypatch.setattr("lahar.runtime.outbox.LONGEST_YIELD", 0.01)
-    binds, sent = Outbox(workers=1), Sent()
-    status = Outbox(workers=1, yields_to=binds)
+    monkeypatch.setattr("lahar.runtime.work_queue.LONGEST_YIELD", 0.01)
+    binds, sent = WorkQueue(workers=1), Sent()
+    status = WorkQueue(workers=1, yields_to=binds)
     binds.put("endless", asyncio.Event().wait)
     status.put("status", sent.write("status"))
     await race(binds.run(), status.run(), status.emptied())
@@ -70,35 +98,35 @@ async def test_status_does_not_give_way_for_ever(monkeypatch):
 
 
 async def test_a_bug_in_one_write_ends_everything_that_runs_beside_it():
-    outbox = Outbox(workers=2)
+    queue = WorkQueue(workers=2)
 
     async def write():
         raise ZeroDivisionError
 
-    outbox.put("a", write)
+    queue.put("a", write)
     with pytest.RaisesGroup(ZeroDivisionError):
-        await race(outbox.run(), asyncio.Event().wait())
+        await race(queue.run(), asyncio.Event().wait())
     assert asyncio.all_tasks() == {asyncio.current_task()}
 
 
 async def test_events_beyond_the_limit_are_dropped_with_one_warning(monkeypatch, caplog):
     monkeypatch.setattr("lahar.runtime.events.MOST_WAITING", 4)
-    outbox = Outbox(workers=1)
-    events = Events(None, outbox)
+    queue = WorkQueue(workers=1)
+    events = Events(None, queue)
     for name in "abcde":
         events.tell(Pod.api, Metadata(name), Notice("Scheduled", ""))
-    assert len(outbox) == 2
+    assert len(queue) == 2
     assert caplog.text.count("dropping Events") == 1
 
 
-def test_a_namespace_that_floods_the_outbox_leaves_room_for_the_events_of_others(monkeypatch):
+def test_a_namespace_that_floods_the_queue_leaves_room_for_the_events_of_others(monkeypatch):
     monkeypatch.setattr("lahar.runtime.events.MOST_WAITING", 100)
-    outbox = Outbox(workers=1)
-    events = Events(None, outbox)
+    queue = WorkQueue(workers=1)
+    events = Events(None, queue)
     for namespace in ("first", "second", "third"):
         for number in range(200):
             events.warn(Pod.api, Metadata(f"pod-{number}", namespace), Notice("Any", "news"))
-    assert [outbox.count(namespace) for namespace in ("first", "second", "third")] == [50, 25, 13]
+    assert [queue.count(namespace) for namespace in ("first", "second", "third")] == [50, 25, 13]
 
 
 async def test_long_work_lets_other_tasks_run():
@@ -113,9 +141,9 @@ async def test_long_work_lets_other_tasks_run():
 
 
 async def test_a_namespace_whose_writes_hang_holds_up_neither_another_nor_status(monkeypatch):
-    monkeypatch.setattr("lahar.runtime.outbox.LONGEST_YIELD", 3600)
-    binds, sent = Outbox(workers=2), Sent()
-    status = Outbox(workers=1, yields_to=binds)
+    monkeypatch.setattr("lahar.runtime.work_queue.LONGEST_YIELD", 3600)
+    binds, sent = WorkQueue(workers=2), Sent()
+    status = WorkQueue(workers=1, yields_to=binds)
     for number in range(20):
         binds.put(f"hung {number}", asyncio.Event().wait, sender=kube.Sender("hung"))
     binds.put("bind", sent.write("bind"), sender=kube.Sender("well"))

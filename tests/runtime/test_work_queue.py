@@ -77,6 +77,22 @@ async def test_a_write_that_hangs_does_not_delay_a_newer_one_for_its_key():
     assert sent == ["new"]
 
 
+async def test_a_queue_is_not_empty_between_a_dry_run_and_the_bind_that_takes_its_key():
+    """A process that is stopping waits for the queue to empty, so that it leaves no gang half bound."""
+    queue, sent = WorkQueue(workers=2), Sent()
+
+    async def bind():
+        await asyncio.sleep(0.01)
+        sent.append("bind")
+
+    async def dry_run():
+        queue.put("a", bind)
+
+    queue.put("a", dry_run)
+    await race(queue.run(), queue.emptied())
+    assert sent == ["bind"]
+
+
 async def test_status_gives_way_to_binds():
     binds, sent = WorkQueue(workers=1), Sent()
     status = WorkQueue(workers=1, yields_to=binds)

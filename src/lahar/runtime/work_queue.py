@@ -109,7 +109,9 @@ class WorkQueue:
         _switch(self._is_empty, not self._items)
 
     async def emptied(self) -> None:
-        await self._is_empty.wait()
+        """Returns once no work is left."""
+        while self._items:  # Replacing the only item sets the event for a moment.
+            await self._is_empty.wait()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -16,7 +16,7 @@ from lahar.cli.app import new_app
 from lahar.manifests import Document
 from lahar.report.preflight import Report
 from lahar.scheduler import ConfigurationError
-from lahar.service.preflight.configuration import check_configuration
+from lahar.service.preflight.checks import check_configuration
 from lahar.testing import gang, node
 from tests.commands import dump
 from tests.scheduler.harness import config

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.service.shadow.comparison import HEAD_START, Comparison
-from lahar.service.shadow.look import Act, Look
+from lahar.service.shadow.plan import Act, Look
 from lahar.service.shadow.shadow import eviction_message
 from testbed.builders import gang, manifest, node, pod, priority_class
 from tests.scheduler.harness import NOW, World, as_object, config

@@ -11,7 +11,7 @@ from lahar.plugins.gang import NotEnoughPods
 from lahar.scheduler.model.decisions import JobStatus, PodRef
 from lahar.scheduler.model.reasons import Missing
 from lahar.service.status import GroupBoard, PodBoard
-from lahar.service.status.board import SOON_SECONDS, STILL_SECONDS
+from lahar.service.status.updater import SOON_SECONDS, STILL_SECONDS
 from testbed import builders
 
 WAITING = JobStatus("default", "g", "", "default", Phase.INQUEUE, 0, 0, 0, False, None, (), ())

@@ -8,7 +8,7 @@ from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
 from lahar.service.shadow.comparison import HEAD_START, Comparison
-from lahar.service.shadow.look import Act, Look
+from lahar.service.shadow.plan import Act, Look
 from testbed.builders import gang, node, priority_class
 from testbed.storage import claim, local_class, storage_class, using, volume
 from tests.scheduler.harness import NOW, World, config

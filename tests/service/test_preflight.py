@@ -7,9 +7,8 @@ import yaml
 from lahar.manifests import Document
 from lahar.objects import convert
 from lahar.report.preflight import Report
-from lahar.service.preflight.configuration import check_configuration
-from lahar.service.preflight.templates import WORKLOAD_KINDS
-from lahar.service.preflight.workloads import check_workloads
+from lahar.service.preflight.checks import check_configuration
+from lahar.service.preflight.workloads import WORKLOAD_KINDS, check_workloads
 from testbed import builders as b, helm
 from testbed.proxy import ALWAYS, Answer
 from tests.scheduler.harness import as_object, config

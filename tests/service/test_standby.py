@@ -14,9 +14,9 @@ from lahar.plugins import BUILT_IN
 from lahar.runtime.health import Health
 from lahar.scheduler import load_configuration
 from lahar.service.actor import Actor
+from lahar.service.dependencies import Outboxes
 from lahar.service.driver import Surroundings
 from lahar.service.metrics import Meters
-from lahar.service.outboxes import Outboxes
 from lahar.service.shadow import Shadow
 from testbed.builders import node, pod, queue, unreadable_queue
 from tests.scheduler.harness import as_object, config

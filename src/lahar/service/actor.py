@@ -26,21 +26,20 @@ from lahar.scheduler.model.decisions import (
     Withdraw,
     WouldEvict,
 )
-from lahar.service.bind_admission import BindAdmission
-from lahar.service.binder import Binder
+from lahar.service.binding import WaitingRoom
+from lahar.service.binding.binder import Binder
+from lahar.service.binding.dry_runs import BindAdmission
+from lahar.service.binding.foreign_binds import Trespass
+from lahar.service.binding.preconditions import Premises
 from lahar.service.controllers import Controllers
 from lahar.service.decision_log import DecisionLog
+from lahar.service.dependencies import Outboxes, Wiring
 from lahar.service.driver import Driver, Surroundings
 from lahar.service.evictor import Evictor
 from lahar.service.metrics import ScheduleMeters
-from lahar.service.outboxes import Outboxes
-from lahar.service.premises import Premises
 from lahar.service.settings import Controller
 from lahar.service.status import Board, GroupBoard, PodBoard, QueueBoard
-from lahar.service.status.wording import problem_of
-from lahar.service.trespass import Trespass
-from lahar.service.volumes import WaitingRoom
-from lahar.service.wiring import Wiring
+from lahar.service.status.updater import problem_of
 
 log = logging.getLogger(__name__)
 

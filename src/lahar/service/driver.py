@@ -10,9 +10,12 @@ from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
+from prometheus_client import CollectorRegistry, Counter
+
 from lahar import kube
 from lahar.cluster import Cluster
 from lahar.cluster.events import LoadsMeasured, NominationOverruled, ObjectDeleted
+from lahar.framework.containment import PluginFailed
 from lahar.kube.watching import Watch
 from lahar.objects import Object, Pod, Unreadable
 from lahar.runtime.health import Health
@@ -22,13 +25,28 @@ from lahar.service.configuration import ConfigurationSource
 from lahar.service.inbox import Inbox
 from lahar.service.loads import Loads, poll_loads
 from lahar.service.metrics import Meters
-from lahar.service.plugin_failures import PluginFailures
 from lahar.service.settings import Settings
 
 if TYPE_CHECKING:
-    from lahar.service.shadow.look import Look
+    from lahar.service.shadow.plan import Look
 
 log = logging.getLogger(__name__)
+
+
+_QUIET_SECONDS = 60
+
+
+class PluginFailures:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._count = Counter("lahar_plugin_failures", "Calls of a plugin that raised.", ["plugin"], registry=registry)
+        self._logged_at: dict[tuple[str, str], float] = {}
+
+    def note(self, failure: PluginFailed, error: Exception) -> None:
+        self._count.labels(failure.plugin).inc()
+        where, now = (failure.plugin, failure.hook), time.monotonic()
+        if now >= self._logged_at.get(where, -inf) + _QUIET_SECONDS:
+            self._logged_at[where] = now
+            log.error("%s", failure, exc_info=error)
 
 
 class Surroundings(NamedTuple):

@@ -67,8 +67,8 @@ class Page:
 
     async def _make(self) -> None:
         # Off the event loop, since it takes as long as many cycles. A scheduler that nobody looks at is spared it.
-        await asyncio.to_thread(import_module, "lahar.service.portrait")
-        from lahar.service.portrait import POLICY, Portrait
+        await asyncio.to_thread(import_module, "lahar.service.status_page")
+        from lahar.service.status_page import POLICY, Portrait
 
         began = time.monotonic()
         async with self._driver.between_cycles:

@@ -16,13 +16,13 @@ from lahar.runtime.tasks import race, stop_signal
 from lahar.runtime.work_queue import WorkQueue
 from lahar.service.actor import Actor
 from lahar.service.configuration import ConfigurationSource
+from lahar.service.dependencies import Outboxes
 from lahar.service.driver import Surroundings
+from lahar.service.dump import UserSignals
 from lahar.service.metrics import Meters
-from lahar.service.outboxes import Outboxes
 from lahar.service.page import serving_page
 from lahar.service.settings import Settings
 from lahar.service.shadow import Shadow
-from lahar.service.user_signals import UserSignals
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@ import pytest
 from lahar import kube
 from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement, PodRef
-from lahar.service.evictor.nominations import Nominations
+from lahar.service.evictor.checkpoints import Nominations
 from testbed.builders import pod
 
 

@@ -13,7 +13,7 @@ from yarl import URL
 
 import testbed.prometheus
 from lahar.scheduler.model.settings import Metrics, Source
-from lahar.service.loads import poll_loads, polling, read_loads
+from lahar.service.loads import poll_loads, read_loads
 from testbed.control_plane import LOOPBACK
 from testbed.prometheus import PASSWORD, STALE, USER, Series
 from tests.service.loads.readings import OFTEN, failure_of, polled
@@ -166,7 +166,7 @@ async def test_a_page_that_is_no_query_result_is_a_failure():
 
 
 async def test_a_silent_prometheus_is_given_up_on(monkeypatch):
-    monkeypatch.setattr(polling, "READING_SECONDS", 0.05)
+    monkeypatch.setattr("lahar.service.loads.READING_SECONDS", 0.05)
     with socket.create_server((LOOPBACK, 0)) as silent:
         message = await failure_of(read(f"http://{LOOPBACK}:{silent.getsockname()[1]}"))
     assert message.endswith("prometheus gave no answer in 0.05 s")

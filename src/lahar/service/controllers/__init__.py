@@ -8,9 +8,9 @@ from lahar.objects import Object, Queue, Unreadable
 from lahar.objects.volcano import ROOT_QUEUE
 from lahar.runtime.events import Events
 from lahar.runtime.tasks import race
+from lahar.service.controllers.controller import outlast_faults
 from lahar.service.controllers.estimates import Estimates
 from lahar.service.controllers.groups import GroupController
-from lahar.service.controllers.persistence import outlast_faults
 from lahar.service.controllers.queues import QueueController, create_queue
 from lahar.service.settings import Controller, Settings
 

@@ -10,8 +10,7 @@ from lahar import kube
 from lahar.objects import Metadata, Object, PodGroup, Unreadable
 from lahar.objects.owners import VolcanoJob
 from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
-from lahar.service.controllers.group_requests import read
-from lahar.service.controllers.persistence import Chores, is_refusal
+from lahar.service.controllers.controller import Chores, is_refusal, read
 
 log = logging.getLogger(__name__)
 

@@ -4,22 +4,34 @@ import logging
 import time
 from collections.abc import Collection
 from contextlib import aclosing
-from typing import NamedTuple
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+import msgspec
 
 from lahar import kube
-from lahar.manifests.groups import NAME_PREFIX
-from lahar.objects import Object, Pod, PodGroup, Unreadable
+from lahar.manifests.groups import NAME_PREFIX, group_name_for
+from lahar.objects import Metadata, Object, Pod, PodGroup, Unreadable
 from lahar.objects.owners import Owner, ReplicaSet, StatefulSet, kind_of
-from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION, Phase
+from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION, GROUP_ANNOTATION, RUNTIME_ANNOTATION, Phase
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.tasks import race
-from lahar.service.controllers import group_requests as requests
-from lahar.service.controllers.families import Families, Family
-from lahar.service.controllers.group_fields import QUEUE, Draft, digests_of, workload_digest
-from lahar.service.controllers.persistence import Chores, follow_once_possible, is_refusal
+from lahar.service.controllers.controller import Chores, follow_once_possible, is_refusal, read
+from lahar.service.controllers.group_fields import (
+    FROZEN,
+    QUEUE,
+    Draft,
+    Fields,
+    as_document,
+    digests_of,
+    fields_of,
+    workload_digest,
+)
+from lahar.service.controllers.owner_pods import Families, Family
 
 log = logging.getLogger(__name__)
+
 
 _ECHO_SECONDS = 30.0
 """How long the watch may take to show a group that we have created."""
@@ -156,7 +168,7 @@ class GroupController:
 
     async def _tend_group(self, key: str) -> None:
         if (group := self._groups.get(key)) and self._is_idle(group):
-            owner = await requests.read_owner(self._client, group.metadata)
+            owner = await read_owner(self._client, group.metadata)
             if owner and not owner.spec.replicas:
                 await kube.delete(self._client, PodGroup.api, group.metadata)
                 return
@@ -182,14 +194,14 @@ class GroupController:
     async def _write_group(self, family: Family) -> None:
         if family.bound and not (self._has_group(family) or family.deleted_group):
             # A newcomer can ask for any queue, so a started group is made again from a pod that started in it.
-            pod = await requests.read(self._client, Pod, family.youngest_bound)
+            pod = await read(self._client, Pod, family.youngest_bound)
         else:
-            pod = family.spokesman or await requests.read(self._client, Pod, family.youngest)
+            pod = family.spokesman or await read(self._client, Pod, family.youngest)
         if pod is None or self._families.of_pod(pod.metadata.key) is not family:
             family.is_outdated = True
             self._group_chores.add(family.key, _CLEAN_UP_SECONDS)
             return
-        owner = await requests.read_owner(self._client, pod.metadata)
+        owner = await read_owner(self._client, pod.metadata)
         if _wants_group(family, pod, owner):
             write = self._update_group if self._has_group(family) else self._create_group
             await write(family, pod, owner)
@@ -202,21 +214,21 @@ class GroupController:
         elif family.bound and (queue := pod.metadata.annotations.get(CHARGED_QUEUE_ANNOTATION)):
             fields[QUEUE] = queue
         # A group with bound pods must not be Pending, or the admission policy would let its tenant edit the guards.
-        await requests.create_group(self._client, draft.group, fields, Phase.RUNNING if family.bound else Phase.PENDING)
+        await create_group(self._client, draft.group, fields, Phase.RUNNING if family.bound else Phase.PENDING)
         family.awaited_until = time.monotonic() + _ECHO_SECONDS
         log.debug("created PodGroup %s for Pod %s", family.key, pod.metadata.key)
 
     async def _update_group(self, family: Family, pod: Pod, owner: Owner | None) -> None:
         """It reads the group afresh, because the watch may not show the last update yet."""
         draft = earlier = Draft(pod, owner, self._default_queue)
-        if (group := await requests.read(self._client, PodGroup, draft.group.metadata)) is None:
+        if (group := await read(self._client, PodGroup, draft.group.metadata)) is None:
             return
         if digests_of(group) is None and family.newcomers and family.bound:
             # The newcomer may come from a new template. A bound pod shows what the template said before.
-            member = await requests.read(self._client, Pod, family.youngest_bound)
+            member = await read(self._client, Pod, family.youngest_bound)
             earlier = Draft(member or pod, owner, self._default_queue)
         fields, postponed = draft.revise(group, has_started=bool(family.bound), earlier=earlier)
-        await requests.update_group(self._client, group, fields)
+        await update_group(self._client, group, fields)
         if postponed:
             text = (
                 f"the workload's change of {', '.join(postponed)} takes effect when all its pods are replaced at once"
@@ -226,7 +238,7 @@ class GroupController:
     async def _tend_pod(self, key: str) -> None:
         if (family := self._families.of_pod(key)) and (pod := family.newcomers.get(key)):
             try:
-                await requests.join_group(self._client, pod)
+                await join_group(self._client, pod)
             except kube.KubeError as error:
                 self._warn(pod, error)
                 raise
@@ -257,3 +269,59 @@ def _wants_group(family: Family, pod: Pod, owner: Owner | None) -> bool:
         return bool(owner.spec.replicas) and not owner.metadata.deletion_timestamp
     reference = pod.metadata.controller
     return bool(family.newcomers) or reference is None or kind_of(reference) is None
+
+
+Document = dict[str, Any]
+
+
+async def read_owner(client: kube.Client, child: Metadata) -> Owner | None:
+    """None if it has gone, or is of a kind that has no say. Afresh: a minimum that came late would let a gang split."""
+    if (reference := child.controller) is None or (kind := kind_of(reference)) is None:
+        return None
+    owner = await read(client, kind, Metadata(reference.name, child.namespace))
+    return owner if owner and owner.metadata.uid == reference.uid else None
+
+
+async def create_group(client: kube.Client, group: PodGroup, fields: Fields, phase: Phase) -> None:
+    document: Document = as_document(fields) | {"status": {"phase": phase}}
+    owners = msgspec.to_builtins(group.metadata.owner_references)
+    document["metadata"] |= {"name": group.metadata.name, "namespace": group.metadata.namespace}
+    document["metadata"]["ownerReferences"] = owners
+    # Only now, so that a run time which is later put on the group by hand stays.
+    if runtime := group.metadata.annotations.get(RUNTIME_ANNOTATION):
+        document["metadata"]["annotations"][RUNTIME_ANNOTATION] = runtime
+    try:
+        await kube.create_unless_there(client, PodGroup.api, document)
+    except kube.ApiError as error:
+        # Some clusters, OpenShift among them, let only those who may edit an owner's finalizers set this.
+        if error.status != HTTPStatus.FORBIDDEN or "blockOwnerDeletion" not in error.message:
+            raise
+        for owner in owners:
+            owner.pop("blockOwnerDeletion", None)
+        await kube.create_unless_there(client, PodGroup.api, document)
+
+
+async def update_group(client: kube.Client, shown: PodGroup, fields: Fields) -> None:
+    """A change of the queue or a guard fails with 409 if the group has moved on, because it may have started."""
+    before = fields_of(shown)
+    if not (changes := _merge_patch(as_document(before), as_document(fields))):
+        return
+    if any(before.get(path) != fields.get(path) for path in FROZEN):
+        changes.setdefault("metadata", {})["resourceVersion"] = shown.metadata.resource_version
+    if before[QUEUE] != fields[QUEUE]:
+        changes["status"] = {"phase": Phase.PENDING}  # The new queue has yet to admit it.
+    await kube.patch(client, PodGroup.api, shown.metadata, changes)
+
+
+async def join_group(client: kube.Client, pod: Pod) -> None:
+    """Fails with 409 if the pod has moved on, as it may have been given another group."""
+    joined = {"resourceVersion": pod.metadata.resource_version, "annotations": {GROUP_ANNOTATION: group_name_for(pod)}}
+    await kube.patch(client, Pod.api, pod.metadata, {"metadata": joined})
+
+
+def _merge_patch(old: Document, new: Document) -> Document:
+    changes: Document = {key: None for key in old if key not in new}
+    for key, value in new.items():
+        if value != old.get(key):
+            changes[key] = _merge_patch(old[key], value) if isinstance(old.get(key), dict) else value
+    return changes

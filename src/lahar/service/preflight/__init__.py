@@ -1,6 +1,5 @@
 """`lahar preflight`: what on a live cluster would stop working under Lahar. It stores nothing there."""
 
-from lahar.service.preflight.access import Applicant
-from lahar.service.preflight.checks import preflight
+from lahar.service.preflight.checks import Applicant, preflight
 
 __all__ = ["Applicant", "preflight"]

@@ -1,22 +1,80 @@
 """The checks, in order."""
 
+import asyncio
+import re
 from collections.abc import Collection
+from http import HTTPStatus
 from pathlib import Path
+from typing import NamedTuple
 
-from lahar import kube
+from lahar import catalog, kube
 from lahar.framework.policy import Policy
 from lahar.manifests import Document
-from lahar.objects import KINDS
+from lahar.objects import KINDS, Metadata, decode
+from lahar.objects.meta import Struct
 from lahar.objects.volcano import SCHEDULER_NAME
 from lahar.report.preflight import Area, Report
+from lahar.scheduler import Configuration, ConfigurationError
 from lahar.scheduler.model.settings import Source
-from lahar.service.permissions import Feature
-from lahar.service.preflight.access import Applicant, check_rights
-from lahar.service.preflight.configuration import check_configuration
-from lahar.service.preflight.incumbent import find_configurations, find_incumbents
-from lahar.service.preflight.survey import Survey
-from lahar.service.preflight.templates import WORKLOAD_KINDS
-from lahar.service.preflight.workloads import check_queues, check_workloads
+from lahar.service.permissions import Feature, Right, rights_for
+from lahar.service.preflight.survey import Survey, qualified
+from lahar.service.preflight.volcano import find_configurations, find_incumbents
+from lahar.service.preflight.workloads import WORKLOAD_KINDS, check_queues, check_workloads
+
+_API_VERSION = "authorization.k8s.io/v1"
+
+
+class Applicant(NamedTuple):
+    """Who would run Lahar, and how."""
+
+    account: Metadata | None
+    """A service account. None for whoever asks."""
+    features: Collection[Feature]
+    lease: Metadata
+
+
+class _Verdict(Struct, frozen=True):
+    allowed: bool
+
+
+class _Review(Struct, frozen=True):
+    status: _Verdict
+
+
+async def check_rights(client: kube.Client, applicant: Applicant, report: Report) -> None:
+    who = applicant.account.key if applicant.account else "you"
+    try:
+        for right in rights_for(applicant.features):
+            answers = await asyncio.gather(*(_may(client, applicant, right, verb) for verb in right.verbs))
+            if lacking := ", ".join(verb for verb, may in zip(right.verbs, answers, strict=True) if not may):
+                place = f" {applicant.lease.key}" if right.feature is Feature.ELECTION else ""
+                problem = f"{who} may not {lacking}{place}, which Lahar needs to {right.purpose}"
+                report.add(Area.PERMISSION, qualified(right.resource, right.group), problem)
+    except kube.ApiError as error:
+        if error.status == HTTPStatus.UNAUTHORIZED:
+            raise
+        report.add(Area.UNCHECKED, "permissions", str(error))
+
+
+async def _may(client: kube.Client, applicant: Applicant, right: Right, verb: str) -> bool:
+    resource, _, part = right.resource.partition("/")
+    asked = {"group": right.group, "resource": resource, "subresource": part, "verb": verb}
+    if right.feature is Feature.ELECTION:
+        asked |= {"namespace": applicant.lease.namespace, "name": "" if verb == "create" else applicant.lease.name}
+    kind = "SubjectAccessReview" if applicant.account else "SelfSubjectAccessReview"
+    review = {
+        "apiVersion": _API_VERSION,
+        "kind": kind,
+        "spec": {"resourceAttributes": asked} | _user(applicant.account),
+    }
+    return decode(await client.request("POST", f"/apis/{_API_VERSION}/{kind.lower()}s", review), _Review).status.allowed
+
+
+def _user(account: Metadata | None) -> dict[str, object]:
+    if account is None:
+        return {}
+    groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}"]
+    return {"user": f"system:serviceaccount:{account.namespace}:{account.name}", "groups": groups}
 
 
 async def preflight(
@@ -54,3 +112,24 @@ async def preflight(
 
     await check_rights(client, applicant._replace(features=features), report)
     return report
+
+
+_LOSS = re.compile(r"tiers\[\d+\]\.plugins\[\d+\]: [\w ]*plugin ['\"]|metrics\.type: ")
+"""The warnings for a whole plugin or source of load. Others are of details, such as an argument that tunes Volcano."""
+
+
+def check_configuration(document: Document, report: Report, plugins_dir: Path | None = None) -> Configuration | None:
+    try:
+        loaded = catalog.load(document.content, plugins_dir)
+    except ConfigurationError as error:
+        report.add(Area.CONFIGURATION, document.origin, f"`lahar run` would refuse it: {error}")
+        return None
+    report.notes.append(f"checked the configuration in {document.origin}")
+    for warning in loaded.warnings:
+        if warning in loaded.hazards:
+            report.add(Area.CONFIGURATION, document.origin, f"`lahar run` would refuse it: {warning}")
+        elif _LOSS.match(warning):
+            report.add(Area.CONFIGURATION, document.origin, warning)
+        else:
+            report.notes.append(f"{document.origin}: {warning}")
+    return loaded.configuration

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter
 
 from lahar.cluster import Pod
 from lahar.cluster.reason import counted
-from lahar.service.shadow.look import Act, Intent, Look
+from lahar.service.shadow.plan import Act, Intent, Look
 
 log = logging.getLogger(__name__)
 

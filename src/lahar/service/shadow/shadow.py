@@ -15,7 +15,7 @@ from lahar.scheduler import Configuration
 from lahar.scheduler.scheduler import AUDIT_EVERY
 from lahar.service.driver import Driver, Surroundings
 from lahar.service.shadow.comparison import Comparison
-from lahar.service.shadow.look import Act, Look
+from lahar.service.shadow.plan import Act, Look
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,16 @@ from lahar.objects.meta import find_condition
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.scheduler.model.decisions import JobStatus, Start
-from lahar.service.outboxes import Outboxes
-from lahar.service.status.board import STILL_SECONDS, Board, Correction, When, status_patch, transition_time
-from lahar.service.status.wording import notice_of
+from lahar.service.dependencies import Outboxes
+from lahar.service.status.updater import (
+    STILL_SECONDS,
+    Board,
+    Correction,
+    When,
+    notice_of,
+    status_patch,
+    transition_time,
+)
 
 _POD_SCHEDULED = "PodScheduled"
 _SCHEDULER_ERRORS = (BindFailed.code, VolumeFailed.code)

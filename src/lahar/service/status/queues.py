@@ -8,8 +8,7 @@ from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import Resources
 from lahar.runtime.notice import Notice
 from lahar.scheduler.model.decisions import QueueStatus
-from lahar.service.status.board import Board, Correction, When, status_patch
-from lahar.service.status.wording import notice_of
+from lahar.service.status.updater import Board, Correction, When, notice_of, status_patch
 
 
 class QueueBoard(Board[Queue | Unreadable, QueueStatus]):

@@ -15,6 +15,7 @@ from lahar.runtime.notice import Notice
 
 log = logging.getLogger(__name__)
 
+
 _QUIET_SECONDS = 10
 _ADVICE = "Two schedulers for the same pods overfill nodes and split gangs: stop one, or run Lahar with --dry-run"
 

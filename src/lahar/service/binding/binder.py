@@ -17,12 +17,11 @@ from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement, PodRef, Start
-from lahar.service.bind_admission import BindAdmission
+from lahar.service.binding.dry_runs import BindAdmission, Wariness, refusals_of, refuse
+from lahar.service.binding.foreign_binds import Trespass
+from lahar.service.binding.preconditions import Premises
+from lahar.service.dependencies import Wiring
 from lahar.service.metrics import Meters
-from lahar.service.premises import Premises
-from lahar.service.rehearsals import Wariness, refusals_of, refuse
-from lahar.service.trespass import Trespass
-from lahar.service.wiring import Wiring
 
 log = logging.getLogger(__name__)
 

@@ -9,13 +9,18 @@ from http import HTTPStatus
 from itertools import count
 from typing import TypeVar
 
+import msgspec
+
 from lahar import kube
 from lahar.objects import Object
+from lahar.objects.meta import Metadata
 from lahar.runtime.work_queue import WorkQueue
 
 log = logging.getLogger(__name__)
 
+
 T = TypeVar("T")
+Kind = TypeVar("Kind", bound=Object)
 
 RETRIES = kube.RetryPolicy(first_pause=0.5, longest_pause=60)
 
@@ -65,6 +70,14 @@ def is_refusal(error: kube.KubeError) -> bool:
     """Whether the server objects to the request itself, and neither a fault nor a race is to blame."""
     is_race = kube.has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
     return isinstance(error, kube.ApiError) and not error.transient and not is_race
+
+
+async def read(client: kube.Client, kind: type[Kind], metadata: Metadata) -> Kind | None:
+    """None if it has gone, or makes no sense."""
+    try:
+        return await kube.get(client, kind.api, metadata, kind)
+    except msgspec.ValidationError:
+        return None
 
 
 async def outlast_faults(what: str, attempt: Callable[[], Awaitable[T]]) -> T:

@@ -1,15 +1,99 @@
-"""Node load from node_exporter's series in Prometheus: three queries, however large the cluster."""
+"""A reading that failed."""
 
+import asyncio
+import logging
 import math
 import re
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
 
 import aiohttp
 import msgspec
 from yarl import URL
 
+from lahar import kube
+from lahar.kube.errors import one_line
+from lahar.kube.listing import read_object
+from lahar.kube.verbs import collection_path
+from lahar.objects import NodeMetrics, decode
 from lahar.objects.node_load import Load
-from lahar.service.loads.errors import LoadError
+from lahar.scheduler.model.settings import Metrics, Source
+
+log = logging.getLogger(__name__)
+
+
+class LoadError(Exception):
+    """Reads as one line, fit to show to a user: it never holds a password."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"node load is unknown: {one_line(cause)}")
+
+
+READING_SECONDS = 60
+
+Loads = dict[str, Load | NodeMetrics]
+"""By node name."""
+
+_Reader = Callable[[], Awaitable[Mapping[str, Load | NodeMetrics]]]
+
+
+async def poll_loads(metrics: Metrics, client: kube.Client, report: Callable[[Loads], None]) -> None:
+    """Reports all that is known, again and again: after a failure, nothing. Returns at once if there is no source."""
+    if _reader_for(metrics, client) is None:
+        return
+    failing = False
+    while True:
+        try:
+            loads = await read_loads(metrics, client)
+        except LoadError as error:
+            if not failing:
+                log.warning("%s", error)
+            loads, failing = {}, True
+        else:
+            if failing:
+                log.info("node load is known again")
+            failing = False
+        report(loads)
+        await asyncio.sleep(metrics.interval)
+
+
+async def read_loads(metrics: Metrics, client: kube.Client) -> Loads:
+    """One reading, which is empty if there is no source. Raises `LoadError`."""
+    read = _reader_for(metrics, client)
+    try:
+        return dict(await asyncio.wait_for(read(), READING_SECONDS)) if read else {}
+    except TimeoutError as error:
+        raise LoadError(f"{metrics.source} gave no answer in {READING_SECONDS} s") from error
+
+
+def _reader_for(metrics: Metrics, client: kube.Client) -> _Reader | None:
+    match metrics.source:
+        case Source.PROMETHEUS if metrics.address:
+            return partial(read_prometheus, metrics.address, verify_tls=not metrics.skips_tls_verify)
+        case Source.METRICS_API:
+            return partial(read_metrics_api, client)
+    return None
+
+
+class _List(msgspec.Struct):
+    """Unlike a list of stored objects, it has no version and no pages."""
+
+    items: list[msgspec.Raw] | None
+
+
+async def read_metrics_api(client: kube.Client) -> dict[str, NodeMetrics]:
+    try:
+        # The next poll is the retry. The client's own would fill the log for as long as metrics-server is down.
+        answer = await client.request_once("GET", collection_path(NodeMetrics.api))
+        listed = [read_object(item, NodeMetrics) for item in decode(answer, _List).items or ()]
+    except (kube.KubeError, msgspec.DecodeError) as error:
+        if isinstance(error, kube.ApiError) and error.status == HTTPStatus.NOT_FOUND:
+            raise LoadError("the cluster lacks the metrics.k8s.io API: install metrics-server") from error
+        raise LoadError(f"metrics.k8s.io: {error}") from error
+    return {each.metadata.name: each for each in listed if isinstance(each, NodeMetrics)}
+
 
 _IDLE = 'node_cpu_seconds_total{mode="idle"}'
 _AVAILABLE = "node_memory_MemAvailable_bytes"

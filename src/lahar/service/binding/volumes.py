@@ -1,4 +1,8 @@
-"""Holds a gang's binds back until all its claims are bound, or takes the whole gang back."""
+"""Asks for one claim's volume as kube-scheduler does, and reads from the watch what has come of it.
+
+A volume that exists gets the claim in its `claimRef`. Otherwise the claim gets the node in an annotation. Kubernetes'
+controller, or the provisioner, does the rest.
+"""
 
 import asyncio
 import logging
@@ -7,23 +11,107 @@ from collections import Counter
 from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass, field
 from functools import partial
+from http import HTTPStatus
+from typing import Any
 
 from lahar import kube
+from lahar.cluster import Cluster, Horizon, Node
 from lahar.cluster.allocator import ClaimBinding
 from lahar.cluster.events import ClaimsFailed
 from lahar.cluster.reason import VolumeFailed, counted
-from lahar.objects import Node, Object, Pod, PodGroup, Unreadable
+from lahar.cluster.states import OCCUPANCY
+from lahar.cluster.volumes.catalog import Catalog
+from lahar.cluster.volumes.mounts import Attached, Reach
+from lahar.objects import Node as NodeObject, Object, Pod, PodGroup, Unreadable
 from lahar.objects.duration import Duration
-from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
+from lahar.objects.storage import BOUND_BY_CONTROLLER, SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement, Start
-from lahar.service.premises import Premises
-from lahar.service.volumes.claims import ClaimRequest
-from lahar.service.volumes.misfits import departure, misfit
-from lahar.service.wiring import Wiring
+from lahar.service.binding.preconditions import Premises
+from lahar.service.dependencies import Wiring
 
 log = logging.getLogger(__name__)
+
+
+class ClaimRequest:
+    def __init__(
+        self, binding: ClaimBinding, catalog: Catalog, client: kube.Client, written: Callable[[str], None]
+    ) -> None:
+        self.binding = binding
+        self._catalog = catalog
+        self._client = client
+        self._written = written
+        self._refusal: str | None = None
+        self._was_shown = self._is_shown()
+        self._written_over: str | None = None
+        """The version that our write replaced. Any other that the watch brings from then on has had it."""
+
+    @property
+    def is_bound(self) -> bool:
+        claim = self._claim
+        return claim is not None and claim.is_bound and claim.spec.volume_name in self._catalog.volumes
+
+    def failure(self) -> str | None:
+        """Why there is no use in waiting. It ends the phrase "claim data ..."."""
+        claim, target = self._claim, self._target
+        if claim is None or claim.metadata.deletion_timestamp:
+            return "was deleted"
+        if claim.is_bound or self._is_shown():
+            self._was_shown = True
+            return None
+        if target is None:
+            return f"was to have the volume {self.binding.volume}, which was deleted"
+        is_undone = self._was_shown or self._written_over not in (None, target.metadata.resource_version)
+        if isinstance(target, PersistentVolume):
+            is_lost = is_undone or not (target.is_free or target.is_kept_for(claim))
+            return (
+                f"was to have the volume {self.binding.volume}, which is no longer free" if is_lost else self._refusal
+            )
+        if claim.selected_node:
+            return f"was given the node {claim.selected_node} by someone else"
+        return f"could not be provisioned for {self.binding.node}: see its Events" if is_undone else self._refusal
+
+    async def write(self) -> None:
+        claim, target = self._claim, self._target
+        if claim is None or target is None or self.failure() or self._was_shown:
+            return
+        # With the version in the patch, nobody else's claim to the volume can be overwritten.
+        version, changes = target.metadata.resource_version, self._changes(claim, target)
+        changes["metadata"]["resourceVersion"] = version
+        try:
+            await kube.patch(self._client, target.api, target.metadata, changes)
+            self._written_over = version
+        except kube.ApiError as error:
+            if error.transient or error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND, HTTPStatus.UNAUTHORIZED):
+                raise
+            self._refusal = f"could not be given a volume: {error}"
+        self._written(self.binding.claim)
+
+    @property
+    def _claim(self) -> PersistentVolumeClaim | None:
+        return self._catalog.claims.get(self.binding.claim)
+
+    @property
+    def _target(self) -> Object | None:
+        """The object that is written to."""
+        return self._catalog.volumes.get(self.binding.volume) if self.binding.volume else self._claim
+
+    def _is_shown(self) -> bool:
+        claim, target = self._claim, self._target
+        if claim and isinstance(target, PersistentVolume):
+            return target.is_kept_for(claim) and bool(target.spec.claim_ref and target.spec.claim_ref.uid)
+        return claim is not None and target is claim and claim.selected_node == self.binding.node
+
+    def _changes(self, claim: PersistentVolumeClaim, target: Object) -> dict[str, Any]:
+        if not isinstance(target, PersistentVolume):
+            return {"metadata": {"annotations": {SELECTED_NODE: self.binding.node}}}
+        meta = claim.metadata
+        reference = {"apiVersion": "v1", "kind": claim.api.kind, "namespace": meta.namespace, "name": meta.name}
+        # The annotation lets the controller free the volume again. One that its owner kept for the claim stays so.
+        marks = {} if target.is_kept_for(claim) else {"annotations": {BOUND_BY_CONTROLLER: "yes"}}
+        return {"metadata": marks, "spec": {"claimRef": reference | {"uid": meta.uid}}}
+
 
 _BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
 
@@ -92,7 +180,7 @@ class WaitingRoom:
         if kind is PodGroup:
             self._failures.pop(key, None)
         self._check(kind, key)
-        if kind is Node:
+        if kind is NodeObject:
             for pod in list(node.pods) if (node := self._cluster.nodes.get(key)) else ():
                 self._check(Pod, pod.key)
 
@@ -218,3 +306,38 @@ def _name(claim: str) -> str:
 
 def _write_for(claim: str) -> str:
     return f"the request for the volume of {claim}"
+
+
+def departure(cluster: Cluster, placement: Placement) -> str | None:
+    """Which of the two has gone, if the pod or its node has."""
+    pod = cluster.pods.get(placement.pod.key)
+    if not (pod and pod.uid == placement.pod.uid and pod.state in OCCUPANCY):
+        return f"pod {placement.pod.name} has gone"
+    return None if pod.node and pod.node.facts else f"node {placement.node} has gone"
+
+
+def misfit(cluster: Cluster, placement: Placement, awaited: Container[str]) -> str | None:
+    """Why a pod must not be bound to its node after all, now that the `awaited` claims are bound."""
+    if gone := departure(cluster, placement):
+        return gone
+    pod, volumes = cluster.pods[placement.pod.key], cluster.volumes
+    node = pod.node
+    assert node
+    assert node.facts
+    for use in pod.claims:
+        name, reach = use.key.partition("/")[2], volumes.catalog.place_of(use.key, volumes.checks, is_shared=False)
+        if problem := volumes.catalog.problem(pod, use):
+            return f"claim {name} {problem}"
+        if isinstance(reach, Reach) and not reach.includes(node.name, node.facts.labels):
+            return f"claim {name} got a volume that {node.name} cannot reach"
+        # A volume that was there already may be another driver's than its class says.
+        if use.key in awaited and _is_over_limit(cluster, node, driver := volumes.usages[use.key].driver):
+            return f"claim {name} got a volume beyond the attach limit of {driver} on {node.name}"
+    return None
+
+
+def _is_over_limit(cluster: Cluster, node: Node, driver: str) -> bool:
+    if not cluster.volumes.checks.attach_limits:
+        return False
+    [limit] = cluster.volumes.catalog.attach_limits(driver, [node.name])
+    return limit is not None and cluster.nodes.held(Attached(driver), node, Horizon.NOW) > limit

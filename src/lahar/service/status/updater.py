@@ -11,10 +11,13 @@ from enum import Enum, auto
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from lahar import kube
+from lahar.cluster import Reason
 from lahar.objects import Metadata, Object, Unreadable
 from lahar.runtime.events import Events
+from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import Work
-from lahar.service.outboxes import Outboxes
+from lahar.scheduler.model.reasons import Invalid
+from lahar.service.dependencies import Outboxes
 
 Shown = TypeVar("Shown")
 Wanted = TypeVar("Wanted")
@@ -112,3 +115,12 @@ def status_patch(seen: Metadata, status: Mapping[str, object]) -> dict[str, obje
 
 def transition_time() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
+
+
+def notice_of(reason: Reason, namespace: str = "") -> Notice:
+    """For an object in this namespace, whose readers are not told the names of other namespaces' objects."""
+    return Notice.cut_to_fit(reason.code, str(reason.seen_from(namespace)))
+
+
+def problem_of(item: Unreadable) -> Notice:
+    return notice_of(Invalid(item.kind.api.kind, item.metadata.name, item.problem))

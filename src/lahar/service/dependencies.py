@@ -1,7 +1,13 @@
 """Which writes go first."""
 
+from typing import NamedTuple
+
+from lahar import kube
+from lahar.cluster import Cluster
+from lahar.runtime.events import Events
 from lahar.runtime.tasks import race
 from lahar.runtime.work_queue import WorkQueue
+from lahar.service.inbox import Inbox
 
 
 class Outboxes:
@@ -18,3 +24,11 @@ class Outboxes:
 
     async def run(self) -> None:
         await race(self.binds.run(), self.urgent.run(), self.claims.run(), self.status.run(), self.events.run())
+
+
+class Wiring(NamedTuple):
+    client: kube.Client
+    events: Events
+    cluster: Cluster
+    """To be read at any time, and changed only by way of the inbox."""
+    inbox: Inbox

@@ -12,8 +12,8 @@ from lahar.report.standing import Standing
 from lahar.scheduler import Scheduler
 from lahar.scheduler.model.reasons import NotTried
 from lahar.service.driver import Surroundings
-from lahar.service.shadow.look import Act, Intent, Look
-from lahar.service.status.verdict import UNSCHEDULABLE
+from lahar.service.shadow.plan import Act, Intent, Look
+from lahar.service.status.groups import UNSCHEDULABLE
 
 __all__ = ["POLICY", "Portrait"]
 

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.service.shadow.comparison import HEAD_START, Comparison
-from lahar.service.shadow.plan import Act, Look
+from lahar.service.shadow.plan import Act, ShadowPlan
 from lahar.service.shadow.shadow import eviction_message
 from testbed.builders import gang, manifest, node, pod, priority_class
 from tests.scheduler.harness import NOW, World, as_object, config
@@ -21,11 +21,11 @@ class DryRun:
         self._configuration = load_configuration(layout, BUILT_IN).configuration
         self._registry = CollectorRegistry()
         self.comparison = Comparison(self._registry)
-        self.look()
+        self.plan()
 
-    def look(self, after=0):
-        list((look := Look()).take(self.world.cluster, Scheduler(self._configuration), NOW + after))
-        self.comparison.update(look, NOW + after)
+    def plan(self, after=0):
+        list((plan := ShadowPlan()).make(self.world.cluster, Scheduler(self._configuration), NOW + after))
+        self.comparison.update(plan, NOW + after)
 
     def see_evicted(self, *pods):
         for name in pods:
@@ -59,30 +59,30 @@ def test_an_equal_gang_is_a_tie_but_not_a_second_a_dearer_or_a_guarded_one(evict
     )
     run = DryRun(occupied("a", 2), occupied("b", 2), *others, budget, urgent("claimant"), layout=layout)
     run.see_evicted(*evicted)
-    assert run.differences(Act.SPARE) == spared
+    assert run.differences(Act.KEEP_RUNNING) == spared
 
 
 def test_any_spare_pods_are_a_tie_but_no_more_of_them_than_lahar_would_take():
     run = DryRun(occupied("a", 4, min_member=1), occupied("b", 4, min_member=1), urgent("claimant", 2, gpu=2))
     run.see_evicted("on-a-0", "on-b-0")
-    assert run.differences(Act.SPARE) == 0
+    assert run.differences(Act.KEEP_RUNNING) == 0
     run.see_evicted("on-a-3")
-    assert run.differences(Act.SPARE) == 1
+    assert run.differences(Act.KEEP_RUNNING) == 1
 
 
 def test_a_whole_gang_is_not_as_good_as_the_rest_of_a_broken_one():
     group, _, survivor = gang("broken", 2, on="a", gpu=4)
     run = DryRun(node("a", gpu=4), group, survivor, occupied("b", 2), urgent("claimant", gpu=4))
     run.see_evicted("on-b-0")
-    assert run.differences(Act.SPARE) == 1
+    assert run.differences(Act.KEEP_RUNNING) == 1
 
 
 def test_a_job_is_left_waiting_only_if_none_of_its_pods_is_bound_for_the_head_start():
     run = DryRun(node("a"), gang("growing", 3, min_member=1, cpu=1))
-    run.comparison.saw_bind("default/growing", is_look_current=False)
-    run.look(after=HEAD_START)
+    run.comparison.saw_bind("default/growing", is_plan_current=False)
+    run.plan(after=HEAD_START)
     assert run.differences(Act.START) == 0
-    run.look(after=2 * HEAD_START)
+    run.plan(after=2 * HEAD_START)
     assert run.differences(Act.START) == 1
 
 
@@ -91,7 +91,7 @@ def test_a_sweep_that_the_acting_scheduler_has_yet_to_make_is_no_difference():
     guest = gang("guest", 1, on="a", cpu=1, annotations={"volcano.sh/preemptable": "true"})
     lent = node("a", labels={"volcano.sh/revocable-zone": "lent"})
     run = DryRun(lent, guest, layout=config([closed], actions="shuffle"))
-    run.look(after=HEAD_START)
+    run.plan(after=HEAD_START)
     assert (run.comparison.would_evict("default/guest-0"), run.differences(Act.EVICT)) == (True, 0)
 
 

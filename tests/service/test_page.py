@@ -58,23 +58,23 @@ def test_a_dry_run_a_leader_and_a_standby_each_say_what_they_are(lahar, admin, v
 
 
 class StandIn:
-    """As much of a driver and its surroundings as the page needs."""
+    """As much of a driver and its dependencies as the page needs."""
 
     def __init__(self, port=0, is_asked_for=True):
         world = World(b.node("a"))
         world.cycle()
-        self.cluster, self._scheduler, self.looks = world.cluster, world.scheduler, 0
+        self.cluster, self._scheduler, self.readings = world.cluster, world.scheduler, 0
         self.has_read_cluster, self.between_cycles = asyncio.Event(), asyncio.Lock()
         self.source = SimpleNamespace(current=SimpleNamespace(configuration=None))
         page = PageAddress(Address(LOOPBACK, port), is_asked_for)
         self.settings = SimpleNamespace(endpoints=SimpleNamespace(page=page))
 
     def viewpoint(self):
-        self.looks += 1
+        self.readings += 1
         return self._scheduler
 
 
-async def test_it_answers_only_its_own_names_and_only_between_cycles_and_a_crowd_costs_one_look(caplog, monkeypatch):
+async def test_it_answers_only_its_own_names_and_only_between_cycles_and_a_crowd_costs_one_reading(caplog, monkeypatch):
     caplog.set_level("INFO")
     monkeypatch.setattr("lahar.service.page._SHORTEST_REST", 3600)
     driver = StandIn()
@@ -94,8 +94,8 @@ async def test_it_answers_only_its_own_names_and_only_between_cycles_and_a_crowd
             crowd = asyncio.gather(*(status(Host=host) for host in ("localhost:1", "LOCALHOST", "[::1]:8090") * 5))
             while not driver.between_cycles._waiters:
                 await asyncio.sleep(0.01)
-            assert driver.looks == 0
-        assert (await crowd, driver.looks) == ([200] * 15, 1)
+            assert driver.readings == 0
+        assert (await crowd, driver.readings) == ([200] * 15, 1)
 
 
 async def test_a_taken_port_stops_only_a_scheduler_that_was_asked_for_its_page(caplog):

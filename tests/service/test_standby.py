@@ -9,35 +9,42 @@ from lahar import kube
 from lahar.cluster import Cluster
 from lahar.kube.fence import Fence, NotAllowedError
 from lahar.kube.listing import read_object
-from lahar.objects import Node, Pod, Queue
+from lahar.objects import KINDS, Node, Pod, Queue
 from lahar.plugins import BUILT_IN
+from lahar.runtime.events import Events
 from lahar.runtime.health import Health
 from lahar.scheduler import load_configuration
 from lahar.service.actor import Actor
-from lahar.service.dependencies import Outboxes
-from lahar.service.driver import Surroundings
-from lahar.service.metrics import Meters
+from lahar.service.cache import ObjectCache
+from lahar.service.dependencies import Dependencies, WorkQueues
+from lahar.service.metrics import ProcessMetrics
 from lahar.service.shadow import Shadow
 from testbed.builders import node, pod, queue, unreadable_queue
 from tests.scheduler.harness import as_object, config
 
 
 def follower(make):
-    """A driver that has no API server, and its books."""
+    """Returns a driver that has no API server, and its cluster."""
     cluster, client = Cluster(), SimpleNamespace(retry_policy=kube.RetryPolicy(), fence=Fence())
-    settings = SimpleNamespace(kinds=(), controllers=(), scheduler_names={"volcano"}, default_queue="default")
-    driver = make(Surroundings(settings, None, cluster, client, Meters(cluster, None), Health(1)))
+    settings = SimpleNamespace(kinds=KINDS, controllers=(), scheduler_names={"volcano"}, default_queue="default")
+    cache, metrics = ObjectCache(client, KINDS), ProcessMetrics(cluster, None)
+    driver = make(Dependencies(settings, None, cluster, client, cache, metrics, Health(1)))
     driver._configure(load_configuration(config(["gang"]), BUILT_IN).configuration)
     return driver, cluster
 
 
+def actor(dependencies, work_queues=None):
+    work_queues = work_queues or WorkQueues()
+    return Actor(dependencies, work_queues, Events(dependencies.client, work_queues.events))
+
+
 def feed(driver, *updates):
     for update in updates:
-        driver._take_in(update)
+        driver._cache.apply(update)
         list(driver._cycle())
 
 
-@pytest.mark.parametrize("make", [lambda given: Actor(given, Outboxes()), Shadow], ids=["standby", "dry run"])
+@pytest.mark.parametrize("make", [actor, Shadow], ids=["standby", "dry run"])
 async def test_a_nomination_moves_and_ends_as_the_leader_s_does(make):
     driver, cluster = follower(make)
     for shown in ("a", "b", None):
@@ -55,12 +62,12 @@ async def test_on_taking_over_it_tells_only_of_what_is_still_unreadable():
     def seen(manifest, kind):
         return kube.Changed(read_object(msgspec.json.encode(manifest), kind))
 
-    outboxes = Outboxes()
-    standby, _ = follower(lambda given: Actor(given, outboxes))
+    work_queues = WorkQueues()
+    standby, _ = follower(lambda given: actor(given, work_queues))
     feed(standby, seen(pod("gone", cpu="-1"), Pod), kube.Deleted(Pod, "default/gone"))
     feed(standby, seen(unreadable_queue("mended"), Queue), seen(queue("mended"), Queue))
     feed(standby, seen(node("odd", cpu="-1"), Node))
-    assert len(outboxes.events) == 0
-    standby._take_over()
+    assert len(work_queues.events) == 0
+    standby._begin_leading()
     list(standby._cycle())
-    assert len(outboxes.events) == 1
+    assert len(work_queues.events) == 1

@@ -13,7 +13,7 @@ from lahar.objects import Metadata
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 
 if TYPE_CHECKING:
-    from lahar.service.settings import Controller
+    from lahar.service.settings import ControllerName
 
 MONITORING = "Metrics, health and logs"
 EVERY_CONTROLLER = "podgroup,queue"
@@ -93,13 +93,14 @@ def node_labels(selectors: Iterable[str]) -> set[tuple[str, str]]:
     return labels
 
 
-def controllers_named(text: str) -> frozenset["Controller"]:
-    from lahar.service.settings import Controller
+def controllers_named(text: str) -> frozenset["ControllerName"]:
+    from lahar.service.settings import ControllerName
 
     names = {name.strip().lower() for name in text.split(",")} - {""}
-    if names != {"none"} and (unknown := names - set(Controller)):
-        raise InputError(f"--controllers: there is no {min(unknown)!r}; name {', '.join(Controller)}, or `none` alone")
-    return frozenset(controller for controller in Controller if controller in names)
+    if names != {"none"} and (unknown := names - set(ControllerName)):
+        known = ", ".join(ControllerName)
+        raise InputError(f"--controllers: there is no {min(unknown)!r}; name {known}, or `none` alone")
+    return frozenset(controller for controller in ControllerName if controller in names)
 
 
 def namespaced(flag: str, text: str) -> Metadata:

@@ -6,17 +6,19 @@ import time
 from lahar.cluster import Cluster, Job
 from lahar.cluster.pod import request_of
 from lahar.cluster.reason import counted
-from lahar.objects import Object, PodGroup
+from lahar.objects import PodGroup
 from lahar.objects.volcano import Phase
 from lahar.scheduler.model.decisions import Decision, JobStatus, Start
+from lahar.service.cache import ObjectCache
 
 log = logging.getLogger(__name__)
 
 
 class DecisionLog:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, cache: ObjectCache) -> None:
         self._cluster = cluster
         self._admitted: set[str] = set()
+        cache.subscribe_to_deletions(PodGroup, self._admitted.discard)
 
     def record(self, decision: Decision) -> None:
         if isinstance(decision, JobStatus) and decision.reason:
@@ -30,10 +32,6 @@ class DecisionLog:
                 self._note_admission(self._cluster.jobs[decision.key])
             case JobStatus():
                 self._admitted.discard(decision.key)
-
-    def forget(self, kind: type[Object], key: str) -> None:
-        if kind is PodGroup:
-            self._admitted.discard(key)
 
     def _note_admission(self, job: Job) -> None:
         """The core tells of one only at the end of the cycle, by when the job may have started too."""

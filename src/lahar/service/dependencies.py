@@ -1,34 +1,56 @@
-"""Which writes go first."""
+"""The long-lived objects that `service.py` makes, and that the parts of the process share."""
 
 from typing import NamedTuple
 
 from lahar import kube
 from lahar.cluster import Cluster
 from lahar.runtime.events import Events
+from lahar.runtime.health import Health
 from lahar.runtime.tasks import race
 from lahar.runtime.work_queue import WorkQueue
+from lahar.service.cache import ObjectCache
+from lahar.service.configuration import ConfigurationSource
 from lahar.service.inbox import Inbox
+from lahar.service.metrics import ProcessMetrics
+from lahar.service.settings import Settings
 
 
-class Outboxes:
+class Dependencies(NamedTuple):
+    """What a driver needs, whether it acts or only shadows another scheduler."""
+
+    settings: Settings
+    source: ConfigurationSource
+    cluster: Cluster
+    client: kube.Client
+    cache: ObjectCache
+    metrics: ProcessMetrics
+    health: Health
+
+
+class WriterDependencies(NamedTuple):
+    """What the parts that carry out decisions need: the binder, the volume binder and the evictor."""
+
+    client: kube.Client
+    events: Events
+    cache: ObjectCache
+    cluster: Cluster
+    """It may be read at any time, but changed only by way of the inbox."""
+    inbox: Inbox
+
+
+class WorkQueues:
+    """The scheduler's writes, sorted by how much they matter. None is sent before this process leads."""
+
     def __init__(self) -> None:
-        # More workers than the client has connections, so that binds which pause between attempts hold up no others.
+        # Binds have more workers than the client has connections, so one that pauses between attempts delays no other.
         self.binds = WorkQueue(workers=128)
         self.urgent = WorkQueue(workers=8)
-        """Status that something else waits for."""
-        self.claims = WorkQueue(workers=16)
-        """Nominations and marks, which hold room and finish jobs across a restart."""
+        """This takes status that something else waits for."""
+        self.checkpoints = WorkQueue(workers=16)
+        """This takes what the next process needs in order to go on with an eviction."""
         # Each of these costs the API server about as much as a bind.
         self.status = WorkQueue(workers=16, yields_to=self.binds)
         self.events = WorkQueue(workers=16, yields_to=self.binds)
 
     async def run(self) -> None:
-        await race(self.binds.run(), self.urgent.run(), self.claims.run(), self.status.run(), self.events.run())
-
-
-class Wiring(NamedTuple):
-    client: kube.Client
-    events: Events
-    cluster: Cluster
-    """To be read at any time, and changed only by way of the inbox."""
-    inbox: Inbox
+        await race(self.binds.run(), self.urgent.run(), self.checkpoints.run(), self.status.run(), self.events.run())

@@ -13,7 +13,8 @@ from aiohttp import web
 
 from lahar.runtime.endpoint import ListenError, serving
 from lahar.runtime.tasks import in_turns
-from lahar.service.driver import Driver, Surroundings
+from lahar.service.dependencies import Dependencies
+from lahar.service.driver import Driver
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +23,10 @@ _RESTS_PER_PAGE = 4
 
 
 @asynccontextmanager
-async def serving_page(driver: Driver, surroundings: Surroundings) -> AsyncIterator[None]:
+async def serving_page(driver: Driver, dependencies: Dependencies) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
-        if where := surroundings.settings.endpoints.page:
-            routes = [web.get("/", Page(driver, surroundings, where.address.host).answer)]
+        if where := dependencies.settings.endpoints.page:
+            routes = [web.get("/", Page(driver, dependencies, where.address.host).answer)]
             try:
                 await stack.enter_async_context(serving(routes, where.address))
             except ListenError as error:
@@ -36,9 +37,9 @@ async def serving_page(driver: Driver, surroundings: Surroundings) -> AsyncItera
 
 
 class Page:
-    def __init__(self, driver: Driver, surroundings: Surroundings, host: str | None) -> None:
+    def __init__(self, driver: Driver, dependencies: Dependencies, host: str | None) -> None:
         self._driver = driver
-        self._surroundings = surroundings
+        self._dependencies = dependencies
         self._names = {"localhost", (host or "localhost").lower()}
         self._making = asyncio.Lock()
         self._body = b""
@@ -68,13 +69,13 @@ class Page:
     async def _make(self) -> None:
         # Off the event loop, since it takes as long as many cycles. A scheduler that nobody looks at is spared it.
         await asyncio.to_thread(import_module, "lahar.service.status_page")
-        from lahar.service.status_page import POLICY, Portrait
+        from lahar.service.status_page import POLICY, StatusPage
 
         began = time.monotonic()
         async with self._driver.between_cycles:
-            portrait = Portrait(self._surroundings, self._driver.viewpoint())
-            await in_turns(portrait.take())
-        await in_turns(portrait.draw())
-        self._body, ended = bytes(portrait.html), time.monotonic()
+            page = StatusPage(self._dependencies, self._driver.viewpoint())
+            await in_turns(page.take())
+        await in_turns(page.draw())
+        self._body, ended = bytes(page.html), time.monotonic()
         self._headers["Content-Security-Policy"] = f"{POLICY}; frame-ancestors 'none'"
         self._stale_at = ended + max(_SHORTEST_REST, _RESTS_PER_PAGE * (ended - began))

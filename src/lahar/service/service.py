@@ -10,16 +10,18 @@ from lahar.cluster import Cluster
 from lahar.kube.client import Throttle
 from lahar.kube.election import Election
 from lahar.runtime.endpoint import serving_metrics
+from lahar.runtime.events import Events
 from lahar.runtime.health import Health, serving_health
 from lahar.runtime.logs import serving_log_socket
 from lahar.runtime.tasks import race, stop_signal
 from lahar.runtime.work_queue import WorkQueue
 from lahar.service.actor import Actor
+from lahar.service.cache import ObjectCache
 from lahar.service.configuration import ConfigurationSource
-from lahar.service.dependencies import Outboxes
-from lahar.service.driver import Surroundings
+from lahar.service.controllers import Controllers
+from lahar.service.dependencies import Dependencies, WorkQueues
 from lahar.service.dump import UserSignals
-from lahar.service.metrics import Meters
+from lahar.service.metrics import ProcessMetrics
 from lahar.service.page import serving_page
 from lahar.service.settings import Settings
 from lahar.service.shadow import Shadow
@@ -36,62 +38,78 @@ async def serve(source: ConfigurationSource, cluster: Cluster, settings: Setting
     A `KubeError` or a `ListenError` means that the set-up is wrong.
     """
     stop = stop_signal()
-    async with _surroundings(source, cluster, settings) as surroundings:
-        await (_shadow if settings.is_dry_run else _act)(surroundings, stop)
+    async with _dependencies(source, cluster, settings) as dependencies:
+        if settings.is_dry_run:
+            await _shadow(dependencies, stop)
+        else:
+            await _act(dependencies, stop)
 
 
 @asynccontextmanager
-async def _surroundings(
+async def _dependencies(
     source: ConfigurationSource, cluster: Cluster, settings: Settings
-) -> AsyncIterator[Surroundings]:
+) -> AsyncIterator[Dependencies]:
     offered = settings.endpoints
-    meters, health = Meters(cluster, source), Health(offered.health_timeout)
+    metrics, health = ProcessMetrics(cluster, source), Health(offered.health_timeout)
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(kube.connect(settings.kubeconfig, settings.master))
         client.throttle = Throttle(settings.request_rate, settings.request_burst)
         UserSignals(client, cluster, source, offered.dump_folder).answer()
         if offered.metrics:
-            metrics = serving_metrics(meters.registry, offered.metrics, offered.metrics_token_file)
-            await stack.enter_async_context(metrics)
+            server = serving_metrics(metrics.registry, offered.metrics, offered.metrics_token_file)
+            await stack.enter_async_context(server)
         if offered.health:
             await stack.enter_async_context(serving_health(health, offered.health, offered.health_tls))
         await stack.enter_async_context(serving_log_socket(offered.log_socket_folder, offered.verbosity))
-        yield Surroundings(settings, source, cluster, client, meters, health)
+        yield Dependencies(settings, source, cluster, client, ObjectCache(client, settings.kinds), metrics, health)
 
 
-async def _shadow(surroundings: Surroundings, stop: asyncio.Event) -> None:
-    shadow = Shadow(surroundings)
-    async with serving_page(shadow, surroundings):
+async def _shadow(dependencies: Dependencies, stop: asyncio.Event) -> None:
+    shadow = Shadow(dependencies)
+    async with serving_page(shadow, dependencies):
         await race(shadow.run(), stop.wait())
     shadow.sum_up()
 
 
-async def _act(surroundings: Surroundings, stop: asyncio.Event) -> None:
-    terms = surroundings.settings.election
-    election = Election(surroundings.client, terms) if terms else None
-    outboxes, is_elected = Outboxes(), asyncio.Event()
-    actor = Actor(surroundings, outboxes)
+async def _act(dependencies: Dependencies, stop: asyncio.Event) -> None:
+    settings, client = dependencies.settings, dependencies.client
+    election = Election(client, settings.election) if settings.election else None
+    work_queues, is_elected = WorkQueues(), asyncio.Event()
+    events = Events(client, work_queues.events)
+    actor = Actor(dependencies, work_queues, events)
+    controllers = Controllers(
+        client,
+        dependencies.cache,
+        events,
+        enabled=settings.controllers,
+        scheduler_names=settings.scheduler_names,
+        default_queue=settings.default_queue,
+    )
 
     async def write() -> None:
         await actor.has_read_cluster.wait()  # So that whoever wins can act at once.
         if election:
             await election.win()
         is_elected.set()
-        await race(outboxes.run(), *([election.keep_leading()] if election else []))
+        if election:
+            await race(work_queues.run(), election.keep_leading())
+        else:
+            await work_queues.run()
 
     async def lead() -> None:
         await is_elected.wait()
-        await actor.lead(may_lag=election is not None and election.has_stood_by)
+        await actor.take_over(may_lag=election is not None and election.has_stood_by)
+        await race(actor.lead(), controllers.run())
 
     async def decide_until_stopped() -> None:
         await race(actor.run(), lead(), stop.wait())
-        surroundings.health.unready = "stopping"
-        await _finish(outboxes.binds)
+        dependencies.health.unready = "stopping"
+        await _finish(work_queues.binds)
 
-    async with serving_page(actor, surroundings):
+    async with serving_page(actor, dependencies):
         await race(decide_until_stopped(), write())
     # A bind that is unconfirmed may land yet, and the next leader should see it first.
-    if election and not outboxes.binds:
+    if election and not work_queues.binds:
         await election.resign()
 
 

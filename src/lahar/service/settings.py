@@ -11,7 +11,7 @@ from lahar.objects import Object
 from lahar.runtime.endpoint import Address
 
 
-class Controller(StrEnum):
+class ControllerName(StrEnum):
     PODGROUP = "podgroup"
     QUEUE = "queue"
 
@@ -47,7 +47,7 @@ class Settings:
     """Those to watch."""
     scheduler_names: frozenset[str]
     default_queue: str
-    controllers: frozenset[Controller]
+    controllers: frozenset[ControllerName]
     election: Terms | None
     is_dry_run: bool
     endpoints: Endpoints

@@ -11,18 +11,18 @@ from lahar.report.pages.rendering import POLICY
 from lahar.report.standing import Standing
 from lahar.scheduler import Scheduler
 from lahar.scheduler.model.reasons import NotTried
-from lahar.service.driver import Surroundings
-from lahar.service.shadow.plan import Act, Intent, Look
+from lahar.service.dependencies import Dependencies
+from lahar.service.shadow.plan import Act, Intent, ShadowPlan
 from lahar.service.status.groups import UNSCHEDULABLE
 
-__all__ = ["POLICY", "Portrait"]
+__all__ = ["POLICY", "StatusPage"]
 
 _LEADER = Heading("Leader", "This process schedules the cluster. Reload for news.")
 _STANDBY = Heading("Standby", "Another process schedules the cluster. The reasons are those that it has written.")
 _DRY_RUN = Heading("Dry run", "Another scheduler acts. The reasons say what Lahar would do with the jobs that wait.")
 
 
-class Hearsay(Reason, frozen=True):
+class _QuotedReason(Reason, frozen=True):
     kind: str
     message: str
 
@@ -34,10 +34,10 @@ class Hearsay(Reason, frozen=True):
         return self.message
 
 
-class Portrait:
-    def __init__(self, surroundings: Surroundings, viewpoint: Scheduler | Look | None) -> None:
+class StatusPage:
+    def __init__(self, dependencies: Dependencies, viewpoint: Scheduler | ShadowPlan | None) -> None:
         self.html = bytearray()
-        self._cluster, self._configuration = surroundings.cluster, surroundings.source.current.configuration
+        self._cluster, self._configuration = dependencies.cluster, dependencies.source.current.configuration
         self._viewpoint = viewpoint
         self._standing = Standing(time.time())
 
@@ -49,21 +49,21 @@ class Portrait:
         yield from self._standing.take(self._cluster, scheduler, self._reword)
 
     def draw(self) -> Iterator[None]:
-        heading = {Scheduler: _LEADER, Look: _DRY_RUN, type(None): _STANDBY}[type(self._viewpoint)]
+        heading = {Scheduler: _LEADER, ShadowPlan: _DRY_RUN, type(None): _STANDBY}[type(self._viewpoint)]
         for piece in cluster_page(heading, self._standing):
             self.html += piece.encode()
             yield
 
     def _reword(self, job: Job, reason: Reason) -> Reason:
         match self._viewpoint:
-            case Look(intents=intents, reasons=reasons):
+            case ShadowPlan(intents=intents, reasons=reasons):
                 if start := intents.get(Intent(Act.START, job.key)):
-                    return Hearsay("WouldStart", f"Lahar would start {start}")
+                    return _QuotedReason("WouldStart", f"Lahar would start {start}")
                 return reasons.get(job.key, reason)
             case None if isinstance(reason, NotTried):
                 group = podgroup_of(job)
                 written = find_condition(group.status.conditions, UNSCHEDULABLE) if group else None
                 if written and written.status == "True":
-                    return Hearsay(written.reason, written.message)
-                return Hearsay("NotWritten", "its PodGroup gives no reason; the leader's page has one")
+                    return _QuotedReason(written.reason, written.message)
+                return _QuotedReason("NotWritten", "its PodGroup gives no reason; the leader's page has one")
         return reason

@@ -2,31 +2,34 @@
 
 import pickle
 
+from lahar import kube
 from lahar.objects import Pod, PodGroup, Queue
-from lahar.service.controllers.groups import GroupController
-from lahar.service.controllers.queues import QueueController
+from lahar.service.cache import ObjectCache
+from lahar.service.controllers import Controllers
+from lahar.service.settings import ControllerName
 from testbed.builders import group, pod, queue
 from tests.scheduler.harness import as_object
 
 
 def test_a_standby_needs_no_client_and_keeps_nothing_of_what_has_gone():
-    controllers = [GroupController(None, None, ["volcano"], "default"), QueueController(None, None, "default")]
+    cache = ObjectCache(None, ())
+    controllers = Controllers(
+        None, cache, None, enabled=set(ControllerName), scheduler_names=["volcano"], default_queue="default"
+    )
 
     def churn(number):
         uid = {"uid": f"u{number}"}
         name = f"podgroup-u{number}"
         story = [pod(f"p{number}", meta=uid), queue(f"q{number}"), group(name, queue=f"q{number}")]
         story += [pod(f"p{number}", name, meta=uid), pod(f"p{number}", name, meta=uid, on="n")]
-        for controller in controllers:
-            for item in map(as_object, story):
-                controller.observe(type(item), item)
-        held = len(pickle.dumps(controllers))
-        for controller in controllers:
-            controller.forget(PodGroup, f"default/{name}")
-            controller.forget(Pod, f"default/p{number}")
-            controller.forget(Queue, f"q{number}")
-        return held
+        for item in map(as_object, story):
+            cache.apply(kube.Changed(item))
+        size = len(pickle.dumps(controllers))
+        for kind, key in ((PodGroup, f"default/{name}"), (Pod, f"default/p{number}"), (Queue, f"q{number}")):
+            cache.apply(kube.Deleted(kind, key))
+        return size
 
+    churn(0)
     empty = len(pickle.dumps(controllers))
     assert all(churn(number) > empty for number in range(50))
     assert len(pickle.dumps(controllers)) == empty

@@ -7,7 +7,7 @@ from testbed.waiting import eventually
 from tests.service.evicting.scenes import ConfigurationFile
 
 BINDS = "/binding$"
-REHEARSALS = r"/binding\?dryRun"
+DRY_RUN_BINDS = r"/binding\?dryRun"
 _ADMISSION = "admissionregistration.k8s.io/v1"
 
 

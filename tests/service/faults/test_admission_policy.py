@@ -5,7 +5,7 @@ from testbed.proxy import ALWAYS, Answer
 from testbed.waiting import eventually
 from testbed.webhook import BINDING, denying
 from tests.service.evicting.scenes import occupied, urgent
-from tests.service.faults.scenes import BINDS, REHEARSALS, allow_binds, forbid_binds, preempting, stateful_set
+from tests.service.faults.scenes import BINDS, DRY_RUN_BINDS, allow_binds, forbid_binds, preempting, stateful_set
 
 
 def test_not_even_the_first_gang_to_meet_a_policy_or_a_webhook_is_bound_in_part(
@@ -14,7 +14,7 @@ def test_not_even_the_first_gang_to_meet_a_policy_or_a_webhook_is_bound_in_part(
     admin.create(node("a", gpu=8), *gang("before", 2, gpu=1))
     process = lahar()
     view.wait_bound("before-0", "before-1")
-    assert proxy.count(REHEARSALS) == 0
+    assert proxy.count(DRY_RUN_BINDS) == 0
 
     with denying(control_plane, BINDING, "first-2"):
         process.wait_for("ValidatingWebhookConfiguration guard covers them")
@@ -38,7 +38,7 @@ def test_every_gang_is_rehearsed_if_the_webhooks_cannot_be_seen(lahar, admin, vi
     admin.create(node("a"), *gang("g", 2, cpu=1))
     lahar().wait_for("cannot follow mutatingwebhookconfigurations")
     view.wait_bound("g-0", "g-1")
-    assert proxy.count(REHEARSALS) == 2
+    assert proxy.count(DRY_RUN_BINDS) == 2
 
 
 def test_after_an_unforeseen_refusal_the_others_are_released_once_and_the_gang_starts_when_it_may(
@@ -53,15 +53,15 @@ def test_after_an_unforeseen_refusal_the_others_are_released_once_and_the_gang_s
         assert "injected by the proxy" in view.wait_event("g-0", "Evict")
         eventually(lambda: len(audit.victims) == 2 and not view.nodes().keys() & {"g-0", "g-1"}, "the release")
         admin.delete("Pod", "g-2")  # Now no pod of the gang has a past, or a pause to sit out.
-        eventually(lambda: proxy.count(f"/g-0{REHEARSALS}"), "a rehearsal")
+        eventually(lambda: proxy.count(f"/g-0{DRY_RUN_BINDS}"), "a rehearsal")
         view.wait_caught_up()
         view.wait_reason("PodGroup", "g", "BindFailed")
         audit.check(held={"g"})
 
         process.kill()
-        rehearsals = proxy.count(f"/g-0{REHEARSALS}")
+        rehearsals = proxy.count(f"/g-0{DRY_RUN_BINDS}")
         lahar()
-        eventually(lambda: proxy.count(f"/g-0{REHEARSALS}") > rehearsals, "a rehearsal by the next process")
+        eventually(lambda: proxy.count(f"/g-0{DRY_RUN_BINDS}") > rehearsals, "a rehearsal by the next process")
         assert proxy.count(f"/g-0{BINDS}") == 1
 
         proxy.heal()
@@ -90,7 +90,7 @@ def test_a_pod_that_was_refused_and_has_lost_its_room_claims_it_once_it_may(
     forbid_binds(admin, "claimant-0")
     admin.create(priority_class("high", 1000), node("a", gpu=8), *urgent("claimant"))
     lahar(preempting(tmp_path)).wait_for("cannot bind")
-    eventually(lambda: proxy.count(REHEARSALS), "a rehearsal")
+    eventually(lambda: proxy.count(DRY_RUN_BINDS), "a rehearsal")
     admin.create(*gang("meanwhile", 1, gpu=8))
     view.wait_bound("meanwhile-0")
     assert audit.victims == []

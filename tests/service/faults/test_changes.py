@@ -5,7 +5,7 @@ import pytest
 from testbed.builders import HOSTNAME, gang, group, node, pod, priority_class, quantities, queue
 from testbed.proxy import ALWAYS, Answer, Gate
 from testbed.waiting import eventually
-from tests.service.faults.scenes import BINDS, REHEARSALS, allow_binds, forbid_binds, preempting, stall_binds
+from tests.service.faults.scenes import BINDS, DRY_RUN_BINDS, allow_binds, forbid_binds, preempting, stall_binds
 
 
 def only_in(pool):
@@ -36,9 +36,9 @@ def test_objects_deleted_or_made_again_under_waiting_binds(lahar, admin, view, p
     assert view.nodes() == {f"{name}-{i}": on for name, on in started.items() for i in range(2)}
 
 
-@pytest.mark.parametrize("delayed", [BINDS, REHEARSALS], ids=["retries", "rehearsals"])
+@pytest.mark.parametrize("delayed", [BINDS, DRY_RUN_BINDS], ids=["retries", "rehearsals"])
 def test_no_bind_is_sent_once_its_node_job_or_queue_has_changed(lahar, admin, view, proxy, audit, delayed):
-    if delayed == REHEARSALS:
+    if delayed == DRY_RUN_BINDS:
         forbid_binds(admin)
     cases = ("tainted", "cordoned", "unready", "relabelled", "nominated", "raised", "lost", "closed", "capped", "fine")
     for name in cases:
@@ -68,7 +68,7 @@ def test_no_bind_is_sent_once_its_node_job_or_queue_has_changed(lahar, admin, vi
     view.wait_caught_up()
     audit.check(held={"nominated", "capped"})
     assert view.nodes().keys() == {"fine-0", "fine-1"}
-    if delayed == REHEARSALS:
+    if delayed == DRY_RUN_BINDS:
         allow_binds(admin)
 
 

@@ -1,7 +1,7 @@
 """Carries out `Start`. The cluster already counts the pods as bound, so only a failure goes back to it.
 
-A gang's binds go side by side. Once one of them fails, or the `Premises` of the decision no longer hold, those not yet
-sent are called off.
+A gang's binds are sent side by side. Once one of them fails, or the decision's `Preconditions` are no longer met, those
+not yet sent are called off.
 """
 
 import logging
@@ -12,82 +12,85 @@ from typing import NamedTuple
 
 from lahar import kube
 from lahar.cluster.events import BindCalledOff
-from lahar.objects import Object, Pod, PodGroup
+from lahar.objects import Pod
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement, PodRef, Start
-from lahar.service.binding.dry_runs import BindAdmission, Wariness, refusals_of, refuse
-from lahar.service.binding.foreign_binds import Trespass
-from lahar.service.binding.preconditions import Premises
-from lahar.service.dependencies import Wiring
-from lahar.service.metrics import Meters
+from lahar.service.binding.dry_runs import BindAdmission, DryRunPolicy, refusal_event, refusals_of
+from lahar.service.binding.foreign_binds import ForeignBinds
+from lahar.service.binding.preconditions import Preconditions
+from lahar.service.dependencies import WriterDependencies
+from lahar.service.metrics import ProcessMetrics
 
 log = logging.getLogger(__name__)
 
 
 class _Step(NamedTuple):
     placements: Sequence[Placement]
-    is_rehearsal: bool = False
+    is_dry_run: bool = False
 
 
 @dataclass(slots=True)
 class _Gang:
     """A `Start` under way. Each step begins when all of the one before has been answered."""
 
-    premises: Premises
+    preconditions: Preconditions
     steps: list[_Step]
     unanswered: int = 0
     is_called_off: bool = False
     is_paused: bool = False
     """Its queue has changed. The binds that are on their way decide whether the rest are sent or called off."""
     checked_at: int = -1
-    """How many changes the inbox had applied when all its places were last checked."""
+    """How many changes the inbox had delivered when all its places were last checked."""
     sent: set[PodRef] = field(default_factory=set)
     """The pods that are on their nodes, or may be."""
     refusals: dict[Placement, str] = field(default_factory=dict)
-    followers: list[Premises] = field(default_factory=list)
+    followers: list[Preconditions] = field(default_factory=list)
     """Further pods of a rehearsed job, which must not be bound without its minimum."""
 
     @property
     def start(self) -> Start:
-        return self.premises.start
+        return self.preconditions.start
 
 
 class Binder:
     def __init__(
-        self, wiring: Wiring, queue: WorkQueue, meters: Meters, trespass: Trespass, admission: BindAdmission
+        self,
+        dependencies: WriterDependencies,
+        work_queue: WorkQueue,
+        metrics: ProcessMetrics,
+        foreign_binds: ForeignBinds,
+        admission: BindAdmission,
     ) -> None:
-        self._client, self._events, self._cluster, self._inbox = wiring
-        self._queue = queue
-        self._meters = meters
-        self._trespass = trespass
-        self._wariness = Wariness(wiring.cluster, admission)
-        self._rehearsed: dict[str, _Gang] = {}
+        self._client, self._events, cache, self._cluster, self._inbox = dependencies
+        self._work_queue = work_queue
+        self._metrics = metrics
+        self._foreign_binds = foreign_binds
+        self._dry_run_policy = DryRunPolicy(self._cluster, cache, admission)
+        self._dry_run_gangs: dict[str, _Gang] = {}
 
-    def start(self, premises: Premises) -> None:
-        start = premises.start
-        if leader := self._rehearsed.get(start.job):
-            leader.followers.append(premises)
-        elif self._wariness.has_cause(start):
+    def start(self, preconditions: Preconditions) -> None:
+        start = preconditions.start
+        if ahead := self._dry_run_gangs.get(start.job):
+            ahead.followers.append(preconditions)
+        elif self._dry_run_policy.is_needed(start):
             # A webhook may pass a dry run and refuse the real thing, so the likeliest to be refused goes alone.
             order = sorted(start.placements, key=lambda each: -refusals_of(self._cluster, each.pod.key))
-            steps = [_Step(order, is_rehearsal=True), *(_Step(part) for part in (order[:1], order[1:]) if part)]
-            self._rehearsed[start.job] = gang = _Gang(premises, steps)
+            steps = [_Step(order, is_dry_run=True), _Step(order[:1])]
+            if rest := order[1:]:
+                steps.append(_Step(rest))
+            self._dry_run_gangs[start.job] = gang = _Gang(preconditions, steps)
             self._begin_step(gang)
         else:
-            self._begin_step(_Gang(premises, [_Step(start.placements)]))
-
-    def forget(self, kind: type[Object], key: str) -> None:
-        if kind is PodGroup:
-            self._wariness.forget(key)
+            self._begin_step(_Gang(preconditions, [_Step(start.placements)]))
 
     def _begin_step(self, gang: _Gang) -> None:
         gang.unanswered = len(gang.steps[0].placements)
         for placement in gang.steps[0].placements:
             pod, write = placement.pod, partial(self._write, gang, placement)
             sender = kube.Sender(pod.namespace, gang.start.job)
-            self._queue.put(f"the binding of {pod.key} ({pod.uid})", write, sender=sender)
+            self._work_queue.put(f"the binding of {pod.key} ({pod.uid})", write, sender=sender)
 
     async def _write(self, gang: _Gang, placement: Placement) -> None:
         if self._is_wanted(gang, placement):
@@ -97,7 +100,7 @@ class Binder:
             self._end_step(gang)
 
     async def _bind(self, gang: _Gang, placement: Placement) -> None:
-        (pod, node), is_rehearsal = placement, gang.steps[0].is_rehearsal
+        (pod, node), is_dry_run = placement, gang.steps[0].is_dry_run
         is_wanted = partial(self._is_wanted, gang, placement)
         outcome = await kube.bind(
             self._client,
@@ -105,44 +108,45 @@ class Binder:
             node,
             job=gang.start.job,
             annotations={CHARGED_QUEUE_ANNOTATION: gang.start.queue},
-            dry_run=is_rehearsal,
+            dry_run=is_dry_run,
             is_wanted=is_wanted,
         )
         match outcome:
             case kube.Bound(was_there=True) if pod not in gang.sent and not refusals_of(self._cluster, pod.key):
                 gang.sent.add(pod)
-                self._meters.note_bind(pod.key, "superseded")
-                self._trespass.report(pod.metadata, node)
-            case kube.Bound() if not is_rehearsal:
+                self._metrics.note_bind(pod.key, "superseded")
+                self._foreign_binds.report(pod.metadata, node)
+            case kube.Bound() if not is_dry_run:
                 gang.sent.add(pod)
-                self._meters.note_bind(pod.key, "bound")
+                self._metrics.note_bind(pod.key, "bound")
                 notice = Notice("Scheduled", f"Successfully assigned {pod.key} to {node}")
                 self._events.tell(Pod.api, pod.metadata, notice)
             case kube.Superseded(why):
                 # The watch brings the same news, and that frees the room.
                 gang.sent.add(pod)
                 gang.is_called_off = True
-                self._meters.note_bind(pod.key, "superseded")
+                self._metrics.note_bind(pod.key, "superseded")
                 log.info("did not bind %s: %s", pod.key, why)
             case kube.BindFailed(message, in_doubt=True):
                 # The pod may be on the node, so it keeps its room until another attempt tells.
-                gang.sent.update(() if is_rehearsal else [pod])
+                if not is_dry_run:
+                    gang.sent.add(pod)
                 raise kube.NoAnswerError(message)
             case kube.BindFailed(message, is_refusal=False):
                 if is_wanted():
                     raise kube.KubeError(message)
             case kube.BindFailed(message):
                 gang.refusals[placement], gang.is_called_off = message, True
-                self._meters.note_bind(pod.key, "refused")
+                self._metrics.note_bind(pod.key, "refused")
 
     def _is_wanted(self, gang: _Gang, placement: Placement) -> bool:
         if placement.pod in gang.sent:
             return True
         if gang.is_called_off or gang.is_paused:
             return False
-        if why := self._change_of_premises(gang, placement):
+        if why := self._broken_precondition(gang, placement):
             gang.is_called_off = True
-        elif not gang.sent and (why := gang.premises.change_of_queue()):
+        elif not gang.sent and (why := gang.preconditions.change_of_queue()):
             # A gang that has begun is completed whatever its queue says, or its bound pods would hold nodes in vain.
             gang.is_paused = True
         else:
@@ -150,17 +154,17 @@ class Binder:
         log.info("stopped binding %s: %s", gang.start.job, why)
         return False
 
-    def _change_of_premises(self, gang: _Gang, placement: Placement) -> str | None:
+    def _broken_precondition(self, gang: _Gang, placement: Placement) -> str | None:
         """While none of its pods is bound, the gang can still be kept whole, so then every pod's place is checked."""
-        premises = gang.premises
-        if gang.sent or gang.checked_at == self._inbox.applied:
-            return premises.change_of_job() or premises.change_of_place(placement)
-        gang.checked_at = self._inbox.applied
-        return premises.change_of_job() or premises.change_of_any_place()
+        preconditions = gang.preconditions
+        if gang.sent or gang.checked_at == self._inbox.delivered:
+            return preconditions.change_of_job() or preconditions.change_of_place(placement)
+        gang.checked_at = self._inbox.delivered
+        return preconditions.change_of_job() or preconditions.change_of_any_place()
 
     def _end_step(self, gang: _Gang) -> None:
         if gang.is_called_off or (gang.is_paused and not gang.sent):
-            self._inbox.post(partial(self._take_back, gang))
+            self._inbox.call_between_cycles(partial(self._take_back, gang))
         elif gang.is_paused and (rest := [each for each in gang.steps[0].placements if each.pod not in gang.sent]):
             gang.steps[0], gang.is_paused = gang.steps[0]._replace(placements=rest), False
             self._begin_step(gang)
@@ -176,16 +180,16 @@ class Binder:
     def _take_back(self, gang: _Gang) -> None:
         """All at once and between cycles, so that none builds on a part of the gang."""
         self._dismiss(gang)
-        cluster, is_rehearsal = self._cluster, gang.steps[0].is_rehearsal
-        for placement in (each for part in (gang.premises, *gang.followers) for each in part.start.placements):
+        cluster, is_dry_run = self._cluster, gang.steps[0].is_dry_run
+        for placement in (each for part in (gang.preconditions, *gang.followers) for each in part.start.placements):
             (pod, node), error = placement, gang.refusals.get(placement)
             if error is not None:
-                refuse(cluster, pod.metadata, node, error, was_rehearsal=is_rehearsal)
+                cluster.apply(refusal_event(cluster, pod.metadata, node, error, was_dry_run=is_dry_run))
             elif pod not in gang.sent:
                 cluster.apply(BindCalledOff(pod.key, pod.uid))
         if gang.refusals:
-            self._wariness.note_refusal(gang.start.job)
+            self._dry_run_policy.note_refusal(gang.start.job)
 
     def _dismiss(self, gang: _Gang) -> None:
-        if self._rehearsed.get(gang.start.job) is gang:
-            del self._rehearsed[gang.start.job]
+        if self._dry_run_gangs.get(gang.start.job) is gang:
+            del self._dry_run_gangs[gang.start.job]

@@ -5,13 +5,12 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import aclosing
-from functools import partial
 from itertools import starmap
 from math import inf
 
 from lahar import kube
 from lahar.cluster import Cluster
-from lahar.cluster.events import BindRefused, DryRunRefused
+from lahar.cluster.events import BindRefused, DryRunRefused, PodEvent
 from lahar.cluster.podgroups import podgroup_of
 from lahar.cluster.reason import BindFailed
 from lahar.eviction_queue import Unit
@@ -20,6 +19,7 @@ from lahar.objects.meta import Struct
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.eviction_executor import NoUseError, UnpreparedError
 from lahar.scheduler.model.decisions import Start
+from lahar.service.cache import ObjectCache
 from lahar.service.inbox import Inbox
 
 log = logging.getLogger(__name__)
@@ -89,16 +89,16 @@ class BindAdmission:
         self._client = client
         self._unknown: set[type[Object]] = set(_KINDS)
         self._covering: set[tuple[type[Object], str]] = set()
-        self._has_looked = {kind: asyncio.Event() for kind in _KINDS}
+        self._is_listed = {kind: asyncio.Event() for kind in _KINDS}
 
     @property
     def may_refuse(self) -> bool:
         """Selectors and conditions are not read, and whatever cannot be seen is taken to cover binds."""
         return bool(self._covering or self._unknown)
 
-    async def looked(self) -> None:
+    async def listed(self) -> None:
         """Returns once each kind has been listed, or has failed to be."""
-        for event in self._has_looked.values():
+        for event in self._is_listed.values():
             await event.wait()
 
     async def run(self) -> None:
@@ -113,17 +113,17 @@ class BindAdmission:
                     async for update in updates:
                         self._take_in(kind, update)
             except kube.KubeError as error:
-                log.warning("cannot follow %s, so every gang's binds are rehearsed: %s", kind.api.plural, error)
+                log.warning("cannot follow %s, so every gang gets dry-run binds: %s", kind.api.plural, error)
             self._unknown.add(kind)
             self._covering = {each for each in self._covering if each[0] is not kind}
-            self._has_looked[kind].set()
+            self._is_listed[kind].set()
             await asyncio.sleep(_RETRY_SECONDS)
 
     def _take_in(self, kind: type[_ValidatingWebhooks | _Policy], update: kube.Update) -> None:
         match update:
             case kube.Changed(item) if _covers_binds(item):
                 if (kind, item.metadata.key) not in self._covering:
-                    log.info("gangs' binds are rehearsed, since %s %s covers them", kind.api.kind, item.metadata.key)
+                    log.info("gangs get dry-run binds, since %s %s covers binds", kind.api.kind, item.metadata.key)
                 self._covering.add((kind, item.metadata.key))
             case kube.Changed(item):
                 self._covering.discard((kind, item.metadata.key))
@@ -131,39 +131,37 @@ class BindAdmission:
                 self._covering.discard((kind, key))
             case kube.Listed():
                 self._unknown.discard(kind)
-                self._has_looked[kind].set()
+                self._is_listed[kind].set()
 
 
 def _covers_binds(item: Object | Unreadable) -> bool:
     return not isinstance(item, _ValidatingWebhooks | _Policy) or any(rule.covers_binds for rule in item.rules)
 
 
-WARY_SECONDS = 600
+AFTER_REFUSAL_SECONDS = 600
 """For how long every gang is rehearsed, after one more job has met a refusal."""
 
 _BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
-_NOT_BOUND = "its claimant could not be bound"
+_NOT_BOUND = "its preemptor could not be bound"
 
 
-class Wariness:
-    """To rehearse a gang doubles its requests, so that is done only for a cause."""
+class DryRunPolicy:
+    """To dry_run a gang doubles its requests, so that is done only for a cause."""
 
-    def __init__(self, cluster: Cluster, admission: BindAdmission) -> None:
+    def __init__(self, cluster: Cluster, cache: ObjectCache, admission: BindAdmission) -> None:
         self._cluster = cluster
         self._admission = admission
         self._refused_jobs: set[str] = set()
         self._until = -inf
+        cache.subscribe_to_deletions(PodGroup, self._refused_jobs.discard)
 
     def note_refusal(self, job_key: str) -> None:
         """A job that is refused again and again does not slow the others for ever."""
         if job_key not in self._refused_jobs and self._group(job_key):
             self._refused_jobs.add(job_key)
-            self._until = time.monotonic() + WARY_SECONDS
+            self._until = time.monotonic() + AFTER_REFUSAL_SECONDS
 
-    def forget(self, job_key: str) -> None:
-        self._refused_jobs.discard(job_key)
-
-    def has_cause(self, start: Start) -> bool:
+    def is_needed(self, start: Start) -> bool:
         if len(start.placements) == 1:
             # It cannot be bound in part. But if dry runs show its refusal, it need not be kept from claiming.
             return refusals_of(self._cluster, start.placements[0].pod.key) > 0
@@ -178,36 +176,37 @@ class Wariness:
         return podgroup_of(job) if job else None
 
 
-async def rehearse_claim(client: kube.Client, cluster: Cluster, inbox: Inbox, unit: Unit) -> None:
-    """Raises a `KubeError` unless the claimant could be bound where room is made for it. Nobody is evicted before."""
+async def dry_run_preemptor(client: kube.Client, cluster: Cluster, inbox: Inbox, unit: Unit) -> None:
+    """Raises a `KubeError` unless the preemptor could be bound where room is made for it. Nobody is evicted before."""
 
-    async def rehearse(pod: Metadata, unheld: str = "") -> kube.KubeError | None:
+    async def dry_run(pod: Metadata, expected_node: str = "") -> kube.KubeError | None:
         record = cluster.pods.get(pod.key)
-        if not (record and (job := record.job) and job.queue and (node := unheld or cluster.nominations.get(record))):
+        if not (record and (job := record.job) and job.queue):
+            return None
+        if not (node := expected_node or cluster.nominations.get(record)):
             return None
         annotations = {CHARGED_QUEUE_ANNOTATION: job.queue.name}
         outcome = await kube.bind(client, pod, node, job=job.key, annotations=annotations, dry_run=True)
         if not isinstance(outcome, kube.BindFailed):
             return None
-        why = f"its claimant {pod.key} could not be bound to {node}: {outcome.message}"
+        why = f"its preemptor {pod.key} could not be bound to {node}: {outcome.message}"
         if outcome.in_doubt or not outcome.is_refusal:
             return UnpreparedError(why, _NOT_BOUND)
-        inbox.post(partial(refuse, cluster, pod, node, outcome.message, was_rehearsal=True))
+        inbox.post(refusal_event(cluster, pod, node, outcome.message, was_dry_run=True))
         return NoUseError(why, _NOT_BOUND)
 
-    failures = await asyncio.gather(*map(rehearse, unit.preemptors), *starmap(rehearse, unit.unnominated))
+    failures = await asyncio.gather(*map(dry_run, unit.preemptors), *starmap(dry_run, unit.unnominated))
     if failure := next(filter(None, failures), None):
         raise failure
 
 
-def refuse(cluster: Cluster, pod: Metadata, node: str, error: str, *, was_rehearsal: bool) -> None:
-    """Tells the cluster, between cycles. The pod pauses for longer each time."""
+def refusal_event(cluster: Cluster, pod: Metadata, node: str, error: str, *, was_dry_run: bool) -> PodEvent:
+    """Logs a refused bind, and returns the event that tells the cluster of it. The pod pauses for longer each time."""
     pause = _BACK_OFF.pause(refusals_of(cluster, pod.key) + 1)
     log.warning("cannot bind %s to %s, and will place it again in %.0f s: %s", pod.key, node, pause, error)
-    if was_rehearsal:
-        cluster.apply(DryRunRefused(pod.key, pod.uid, node, error, time.time() + pause))
-    else:
-        cluster.apply(BindRefused(pod.key, pod.uid, error, time.time() + pause))
+    if was_dry_run:
+        return DryRunRefused(pod.key, pod.uid, node, error, time.time() + pause)
+    return BindRefused(pod.key, pod.uid, error, time.time() + pause)
 
 
 def refusals_of(cluster: Cluster, key: str) -> int:

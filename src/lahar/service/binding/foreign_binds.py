@@ -20,7 +20,7 @@ _QUIET_SECONDS = 10
 _ADVICE = "Two schedulers for the same pods overfill nodes and split gangs: stop one, or run Lahar with --dry-run"
 
 
-class Trespass:
+class ForeignBinds:
     def __init__(self, cluster: Cluster, events: Events, registry: CollectorRegistry) -> None:
         self._cluster = cluster
         self._events = events

@@ -13,7 +13,7 @@ from lahar.objects import PodGroup
 from lahar.scheduler.model.decisions import Placement, Start
 
 
-class Premises:
+class Preconditions:
     """Must be made during the cycle that decided the `Start`. Its methods say what has changed since, if anything."""
 
     def __init__(self, cluster: Cluster, start: Start) -> None:
@@ -21,7 +21,7 @@ class Premises:
         self._cluster = cluster
         job = cluster.jobs[start.job]
         self._group = podgroup_of(job)
-        self._queue = queue = job.queue
+        self._work_queue = queue = job.queue
         self._limits = [(each, _limits_of(each)) for each in (queue, *queue.ancestors)] if queue else []
         minimums = [(None, job.min_member), *job.spec.min_by_role.items()]
         self._ready = [(role, min(job.ready(role), pods)) for role, pods in minimums]
@@ -56,7 +56,7 @@ class Premises:
         return None
 
     def change_of_queue(self) -> str | None:
-        if (job := self._job) and job.queue is not self._queue:
+        if (job := self._job) and job.queue is not self._work_queue:
             return "its job is in another queue"
         changed = (queue for queue, limits in self._limits if _limits_of(queue) != limits)
         return next((f"queue {queue.name} has changed" for queue in changed), None)

@@ -22,19 +22,20 @@ from lahar.cluster.reason import VolumeFailed, counted
 from lahar.cluster.states import OCCUPANCY
 from lahar.cluster.volumes.catalog import Catalog
 from lahar.cluster.volumes.mounts import Attached, Reach
-from lahar.objects import Node as NodeObject, Object, Pod, PodGroup, Unreadable
+from lahar.objects import Node as NodeObject, Object, Pod, PodGroup
 from lahar.objects.duration import Duration
 from lahar.objects.storage import BOUND_BY_CONTROLLER, SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement, Start
-from lahar.service.binding.preconditions import Premises
-from lahar.service.dependencies import Wiring
+from lahar.service.binding.preconditions import Preconditions
+from lahar.service.cache import Change
+from lahar.service.dependencies import WriterDependencies
 
 log = logging.getLogger(__name__)
 
 
-class ClaimRequest:
+class _ClaimRequest:
     def __init__(
         self, binding: ClaimBinding, catalog: Catalog, client: kube.Client, written: Callable[[str], None]
     ) -> None:
@@ -118,7 +119,7 @@ _BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
 
 @dataclass(slots=True, eq=False)
 class _Waiter:
-    premises: Premises
+    preconditions: Preconditions
     ahead: "_Waiter | None"
     """The job's minimum, if that waits too. These pods are bound after it, or taken back with it."""
     behind: list["_Waiter"] = field(default_factory=list)
@@ -128,34 +129,39 @@ class _Waiter:
 
     @property
     def start(self) -> Start:
-        return self.premises.start
+        return self.preconditions.start
 
 
 @dataclass(slots=True)
 class _Awaited:
-    request: ClaimRequest
+    request: _ClaimRequest
     waiters: list[_Waiter] = field(default_factory=list)
 
 
-class WaitingRoom:
-    def __init__(self, wiring: Wiring, bind: Callable[[Premises], None]) -> None:
-        self._client, self._events, self._cluster, self._inbox = wiring
+class VolumeBinder:
+    def __init__(self, dependencies: WriterDependencies, bind: Callable[[Preconditions], None]) -> None:
+        self._client, self._events, cache, self._cluster, self._inbox = dependencies
         self._bind = bind
-        self._queue = WorkQueue(workers=16)
+        self._work_queue = WorkQueue(workers=16)
         self._by_claim: dict[str, _Awaited] = {}
         self._claim_by_volume: dict[str, str] = {}
         self._by_pod: dict[str, _Waiter] = {}
         self._minimums: dict[str, _Waiter] = {}
         self._failures = Counter[str]()
+        cache.subscribe(PersistentVolumeClaim, lambda change: self._check_claim(change.key))
+        cache.subscribe(PersistentVolume, self._on_volume)
+        cache.subscribe(Pod, lambda change: self._check_pod(change.key))
+        cache.subscribe_to_deletions(NodeObject, self._check_pods_on)
+        cache.subscribe_to_deletions(PodGroup, self._forget_failures)
 
-    def start(self, premises: Premises) -> None:
-        start = premises.start
+    def start(self, preconditions: Preconditions) -> None:
+        start = preconditions.start
         ahead = self._minimums.get(start.job)
         if not (start.claims or ahead):
             self._failures.pop(start.job, None)
-            self._bind(premises)
+            self._bind(preconditions)
             return
-        waiter = _Waiter(premises, ahead)
+        waiter = _Waiter(preconditions, ahead)
         self._by_pod.update((pod.key, waiter) for pod, _ in start.placements)
         if ahead:
             ahead.behind.append(waiter)
@@ -165,27 +171,12 @@ class WaitingRoom:
             for binding in claims.bindings:
                 self._await(binding, waiter)
             time_out = partial(self._time_out, waiter, claims.timeout)
-            waiter.timer = asyncio.get_running_loop().call_later(claims.timeout, self._inbox.post, time_out)
+            loop = asyncio.get_running_loop()
+            waiter.timer = loop.call_later(claims.timeout, self._inbox.call_between_cycles, time_out)
             self._announce(start, len(claims.bindings))
 
-    def observe(self, kind: type[Object], item: Object | Unreadable) -> None:
-        """Called once the cluster has taken the object in."""
-        if not self._by_pod:
-            return
-        if isinstance(item, PersistentVolume) and item.spec.claim_ref:
-            self._check_claim(item.spec.claim_ref.key)
-        self._check(kind, item.metadata.key)
-
-    def forget(self, kind: type[Object], key: str) -> None:
-        if kind is PodGroup:
-            self._failures.pop(key, None)
-        self._check(kind, key)
-        if kind is NodeObject:
-            for pod in list(node.pods) if (node := self._cluster.nodes.get(key)) else ():
-                self._check(Pod, pod.key)
-
     async def run(self) -> None:
-        await self._queue.run()
+        await self._work_queue.run()
 
     def _announce(self, start: Start, claims: int) -> None:
         log.info("%s waits for %s to be bound", start.job, counted(claims, "claim"))
@@ -196,11 +187,11 @@ class WaitingRoom:
     def _await(self, binding: ClaimBinding, waiter: _Waiter) -> None:
         key = binding.claim
         if key not in self._by_claim:
-            request = ClaimRequest(binding, self._cluster.volumes.catalog, self._client, self._check_claim_soon)
+            request = _ClaimRequest(binding, self._cluster.volumes.catalog, self._client, self._check_claim_soon)
             self._by_claim[key] = _Awaited(request)
             if binding.volume:
                 self._claim_by_volume[binding.volume] = key
-            self._queue.put(_write_for(key), request.write, sender=kube.Sender.of(key))
+            self._work_queue.put(_write_for(key), request.write, sender=kube.Sender.of(key))
         self._by_claim[key].waiters.append(waiter)
         waiter.unbound.add(key)
 
@@ -211,20 +202,30 @@ class WaitingRoom:
         if not awaited.waiters:
             del self._by_claim[key]
             self._claim_by_volume.pop(awaited.request.binding.volume, None)
-            self._queue.withdraw(_write_for(key))
+            self._work_queue.withdraw(_write_for(key))
 
-    def _check(self, kind: type[Object], key: str) -> None:
-        if kind is PersistentVolumeClaim:
-            self._check_claim(key)
-        elif kind is PersistentVolume and key in self._claim_by_volume:
-            self._check_claim(self._claim_by_volume[key])
-        elif kind is Pod and (waiter := self._by_pod.get(key)):
+    def _forget_failures(self, job: str) -> None:
+        self._failures.pop(job, None)
+
+    def _on_volume(self, change: Change[PersistentVolume]) -> None:
+        if isinstance(change.new, PersistentVolume) and change.new.spec.claim_ref:
+            self._check_claim(change.new.spec.claim_ref.key)
+        if claim := self._claim_by_volume.get(change.key):
+            self._check_claim(claim)
+
+    def _check_pods_on(self, node_name: str) -> None:
+        if node := self._cluster.nodes.get(node_name):
+            for pod in list(node.pods):
+                self._check_pod(pod.key)
+
+    def _check_pod(self, key: str) -> None:
+        if waiter := self._by_pod.get(key):
             placement = next(each for each in waiter.start.placements if each.pod.key == key)
-            if gone := departure(self._cluster, placement):
+            if gone := _departure(self._cluster, placement):
                 self._take_back(waiter, gone)
 
     def _check_claim_soon(self, key: str) -> None:
-        self._inbox.post(partial(self._check_claim, key))
+        self._inbox.call_between_cycles(partial(self._check_claim, key))
 
     def _check_claim(self, key: str) -> None:
         if (awaited := self._by_claim.get(key)) is None:
@@ -247,18 +248,18 @@ class WaitingRoom:
         if waiter.is_over or waiter.unbound or (waiter.ahead and not waiter.ahead.is_over):
             return
         awaited = {each.claim for each in waiter.start.claims.bindings} if waiter.start.claims else set()
-        misfits = (misfit(self._cluster, each, awaited) for each in waiter.start.placements)
+        misfits = (_misfit(self._cluster, each, awaited) for each in waiter.start.placements)
         if problem := next(filter(None, misfits), None):
             self._take_back(waiter, problem)
             return
         self._failures.pop(waiter.start.job, None)
-        if doubt := _doubt_about(waiter.premises):
+        if doubt := _doubt_about(waiter.preconditions):
             # Without a pause its hold stands, so the next cycle starts it on the same nodes if they still will do.
             log.info("will place %s again: %s", waiter.start.job, doubt)
             self._give_up(waiter, doubt, retry_at=time.time())
             return
         self._end(waiter)
-        self._bind(waiter.premises)
+        self._bind(waiter.preconditions)
         for follower in waiter.behind:
             self._bind_if_ready(follower)
 
@@ -295,9 +296,9 @@ class WaitingRoom:
                 self._minimums[waiter.start.job] = waiter.ahead
 
 
-def _doubt_about(premises: Premises) -> str | None:
-    change = premises.change_of_job() or premises.change_of_queue() or premises.change_of_any_place()
-    return change or ("the pods around it may have changed" if premises.involve_other_pods else None)
+def _doubt_about(preconditions: Preconditions) -> str | None:
+    change = preconditions.change_of_job() or preconditions.change_of_queue() or preconditions.change_of_any_place()
+    return change or ("the pods around it may have changed" if preconditions.involve_other_pods else None)
 
 
 def _name(claim: str) -> str:
@@ -308,7 +309,7 @@ def _write_for(claim: str) -> str:
     return f"the request for the volume of {claim}"
 
 
-def departure(cluster: Cluster, placement: Placement) -> str | None:
+def _departure(cluster: Cluster, placement: Placement) -> str | None:
     """Which of the two has gone, if the pod or its node has."""
     pod = cluster.pods.get(placement.pod.key)
     if not (pod and pod.uid == placement.pod.uid and pod.state in OCCUPANCY):
@@ -316,9 +317,9 @@ def departure(cluster: Cluster, placement: Placement) -> str | None:
     return None if pod.node and pod.node.facts else f"node {placement.node} has gone"
 
 
-def misfit(cluster: Cluster, placement: Placement, awaited: Container[str]) -> str | None:
+def _misfit(cluster: Cluster, placement: Placement, awaited: Container[str]) -> str | None:
     """Why a pod must not be bound to its node after all, now that the `awaited` claims are bound."""
-    if gone := departure(cluster, placement):
+    if gone := _departure(cluster, placement):
         return gone
     pod, volumes = cluster.pods[placement.pod.key], cluster.volumes
     node = pod.node

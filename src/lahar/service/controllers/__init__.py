@@ -1,52 +1,63 @@
-"""The PodGroup and Queue controllers. On a standby they take in objects too, but they write only while they run."""
+"""The controllers that let Lahar run without Volcano's controller manager, and the queues that it always creates.
+
+Pods that name no PodGroup need one, and a queue needs a parent and a state. A controller finds what is missing by
+comparing objects, and never by remembering what it did, so a restart or Volcano's own controller doing the same work
+does no harm. Controllers need only a client and the object cache, and know nothing of the scheduler. They write only
+while they run, which on a standby they do not.
+"""
 
 import asyncio
+from collections.abc import Collection
 from functools import partial
 
 from lahar import kube
-from lahar.objects import Object, Queue, Unreadable
+from lahar.objects import Queue
 from lahar.objects.volcano import ROOT_QUEUE
 from lahar.runtime.events import Events
 from lahar.runtime.tasks import race
-from lahar.service.controllers.controller import outlast_faults
-from lahar.service.controllers.estimates import Estimates
+from lahar.service.cache import ObjectCache
+from lahar.service.controllers.estimates import EstimateController
 from lahar.service.controllers.groups import GroupController
 from lahar.service.controllers.queues import QueueController, create_queue
-from lahar.service.settings import Controller, Settings
+from lahar.service.controllers.requests import retry_until_settled
+from lahar.service.settings import ControllerName
 
 
 class Controllers:
-    def __init__(self, client: kube.Client, events: Events, settings: Settings) -> None:
+    """All the controllers that are switched on.
+
+    The cache must watch pods, PodGroups and Queues. Make this before the cache runs, and run it once that has synced.
+    """
+
+    def __init__(
+        self,
+        client: kube.Client,
+        cache: ObjectCache,
+        events: Events,
+        *,
+        enabled: Collection[ControllerName],
+        scheduler_names: Collection[str],
+        default_queue: str,
+    ) -> None:
         self._client = client
-        self._built_in = {settings.default_queue: "the default queue", ROOT_QUEUE: "the root queue"}
-        self._missing = set(self._built_in)
-        self._enabled: list[Estimates | GroupController | QueueController] = [Estimates(client)]
-        if Controller.PODGROUP in settings.controllers:
-            self._enabled.append(GroupController(client, events, settings.scheduler_names, settings.default_queue))
-        if Controller.QUEUE in settings.controllers:
-            self._enabled.append(QueueController(client, events, settings.default_queue))
-
-    def observe(self, kind: type[Object], item: Object | Unreadable) -> None:
-        if kind is Queue:
-            self._missing.discard(item.metadata.name)
-        for controller in self._enabled:
-            controller.observe(kind, item)
-
-    def forget(self, kind: type[Object], key: str) -> None:
-        if kind is Queue and key in self._built_in:
-            self._missing.add(key)
-        for controller in self._enabled:
-            controller.forget(kind, key)
+        self._queues = cache.store(Queue)
+        self._built_in = {default_queue: "the default queue", ROOT_QUEUE: "the root queue"}
+        self._enabled: list[EstimateController | GroupController | QueueController]
+        self._enabled = [EstimateController(client, cache)]
+        if ControllerName.PODGROUP in enabled:
+            self._enabled.append(GroupController(client, cache, events, scheduler_names, default_queue))
+        if ControllerName.QUEUE in enabled:
+            self._enabled.append(QueueController(client, cache, events, default_queue))
 
     async def run(self) -> None:
         await race(self._provide_queues(), *(controller.run() for controller in self._enabled))
 
     async def _provide_queues(self) -> None:
-        """Whichever controllers are on: Volcano's controller manager, too, counts on the scheduler for these."""
+        """Creates the built-in queues, whichever controllers are on: Volcano's, too, expect that of the scheduler."""
         for name, title in self._built_in.items():
             try:
-                if name in self._missing:
-                    await outlast_faults(f"create {title}", partial(create_queue, self._client, name))
+                if name not in self._queues:
+                    await retry_until_settled(f"create {title}", partial(create_queue, self._client, name))
             except kube.KubeError as error:
                 raise kube.KubeError(f"cannot create {title}: {error}") from error
         await asyncio.Event().wait()

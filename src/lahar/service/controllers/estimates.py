@@ -4,46 +4,49 @@ An estimate cannot be changed, so each Job is read once and none is watched.
 """
 
 import logging
+from functools import partial
 from http import HTTPStatus
 
 from lahar import kube
-from lahar.objects import Metadata, Object, PodGroup, Unreadable
+from lahar.objects import Metadata, PodGroup, Unreadable
 from lahar.objects.owners import VolcanoJob
 from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
-from lahar.service.controllers.controller import Chores, is_refusal, read
+from lahar.runtime.work_queue import WorkQueue
+from lahar.service.cache import Change, ObjectCache
+from lahar.service.controllers.requests import is_refusal, read
 
 log = logging.getLogger(__name__)
 
 
-class Estimates:
-    def __init__(self, client: kube.Client) -> None:
+class EstimateController:
+    """Copies the estimate to each PodGroup of a Volcano Job that states no run time."""
+
+    def __init__(self, client: kube.Client, cache: ObjectCache) -> None:
         self._client = client
-        self._without: dict[str, Metadata] = {}
-        """The groups of Volcano Jobs that state no run time."""
-        self._chores = Chores("the run time of PodGroup", self._tend, workers=4)
+        self._cache = cache
+        self._groups = cache.store(PodGroup)
+        self._work_queue = WorkQueue(workers=4, is_serial=True)
         self._has_warned = False
 
-    def observe(self, kind: type[Object], item: Object | Unreadable) -> None:
-        if kind is not PodGroup:
-            return
-        known = self._without.pop(item.metadata.key, None)
-        if isinstance(item, PodGroup) and _may_have_estimate(item):
-            self._without[item.metadata.key] = item.metadata
-            if known is None or known.uid != item.metadata.uid:
-                self._chores.add(item.metadata.key)
-
-    def forget(self, kind: type[Object], key: str) -> None:
-        if kind is PodGroup:
-            self._without.pop(key, None)
-
     async def run(self) -> None:
-        await self._chores.run(self._check_all)
+        for key, group in self._groups.items():
+            if _may_have_estimate(group):
+                self._enqueue(key)
+        self._cache.subscribe(PodGroup, self._on_group)
+        await self._work_queue.run()
 
-    def _check_all(self) -> None:
-        for key in self._without:
-            self._chores.add(key)
+    def _on_group(self, change: Change[PodGroup]) -> None:
+        old, new = change.old, change.new
+        if new and _may_have_estimate(new):
+            was_seen = old and _may_have_estimate(old) and old.metadata.uid == new.metadata.uid
+            if not was_seen:
+                self._enqueue(change.key)
 
-    async def _tend(self, key: str) -> None:
+    def _enqueue(self, key: str) -> None:
+        work = partial(self._reconcile, key)
+        self._work_queue.put(f"the run time of PodGroup {key}", work, sender=kube.Sender.of(key))
+
+    async def _reconcile(self, key: str) -> None:
         try:
             await self._copy(key)
         except kube.KubeError as error:
@@ -54,15 +57,20 @@ class Estimates:
                 log.warning("cannot pass on the runningEstimate of Volcano Jobs: %s", error)
 
     async def _copy(self, key: str) -> None:
-        if not ((group := self._without.get(key)) and (owner := group.controller)):
+        if not (_may_have_estimate(self._groups.get(key)) and (owner := self._groups[key].metadata.controller)):
             return
+        group = self._groups[key].metadata
         job = await read(self._client, VolcanoJob, Metadata(owner.name, group.namespace))
-        if job and job.metadata.uid == owner.uid and job.spec.running_estimate and key in self._without:
+        if not (job and job.metadata.uid == owner.uid and job.spec.running_estimate):
+            return
+        if _may_have_estimate(self._groups.get(key)):  # Someone may have stated a run time meanwhile.
             stated = {"uid": group.uid, "annotations": {RUNTIME_ANNOTATION: job.spec.running_estimate}}
             await kube.patch(self._client, PodGroup.api, group, {"metadata": stated})
 
 
-def _may_have_estimate(group: PodGroup) -> bool:
+def _may_have_estimate(group: PodGroup | Unreadable | None) -> bool:
+    if not isinstance(group, PodGroup):
+        return False
     owner, api = group.metadata.controller, VolcanoJob.api
     return (
         owner is not None

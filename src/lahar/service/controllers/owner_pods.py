@@ -12,7 +12,7 @@ _REVISION_LABEL = "controller-revision-hash"
 
 
 @dataclass(slots=True, eq=False)
-class Family:
+class OwnerPods:
     """The live pods of one controller, or one pod that has none."""
 
     key: str
@@ -35,7 +35,7 @@ class Family:
     """The last refusal that its pods were told of."""
 
     @property
-    def spokesman(self) -> Pod | None:
+    def template_pod(self) -> Pod | None:
         """The newcomer that shapes the group: the oldest of the latest revision."""
         return min(self.newcomers.values(), key=self._seniority, default=None)
 
@@ -56,51 +56,51 @@ class Family:
         return (meta.labels.get(_REVISION_LABEL, "") != self.revision, meta.created, meta.name)
 
 
-class Families:
+class OwnerIndex:
     def __init__(self, scheduler_names: Collection[str]) -> None:
         self._scheduler_names = scheduler_names
-        self._by_group: dict[str, Family] = {}
-        self._by_pod: dict[str, Family] = {}
+        self._by_group: dict[str, OwnerPods] = {}
+        self._by_pod: dict[str, OwnerPods] = {}
 
-    def __iter__(self) -> Iterator[Family]:
+    def __iter__(self) -> Iterator[OwnerPods]:
         return iter(self._by_group.values())
 
-    def of_group(self, key: str) -> Family | None:
+    def of_group(self, key: str) -> OwnerPods | None:
         return self._by_group.get(key)
 
-    def of_pod(self, key: str) -> Family | None:
+    def of_pod(self, key: str) -> OwnerPods | None:
         return self._by_pod.get(key)
 
-    def file(self, pod: Pod) -> Family | None:
+    def file(self, pod: Pod) -> OwnerPods | None:
         """None for a pod that is not the controller's business."""
         key, group = pod.metadata.key, self._group_of(pod)
-        if (family := self._by_pod.get(key)) and family.key != group:
+        if (pods := self._by_pod.get(key)) and pods.key != group:
             self.remove(key)
         if group is None:
             return None
-        if (family := self._by_group.get(group)) is None:
-            family = self._by_group[group] = Family(group)
-        self._by_pod[key] = family
-        family.members[key] = pod.metadata.created
-        family.bound.discard(key)
+        if (pods := self._by_group.get(group)) is None:
+            pods = self._by_group[group] = OwnerPods(group)
+        self._by_pod[key] = pods
+        pods.members[key] = pod.metadata.created
+        pods.bound.discard(key)
         if pod.metadata.annotations.get(GROUP_ANNOTATION):
-            family.newcomers.pop(key, None)
+            pods.newcomers.pop(key, None)
             if pod.spec.node_name:
-                family.bound.add(key)
-            return family
+                pods.bound.add(key)
+            return pods
         revision = pod.metadata.labels.get(_REVISION_LABEL, "")
-        if key not in family.newcomers and revision != family.revision:
-            family.revision, family.is_outdated = revision, True
-        family.newcomers[key] = pod
-        return family
+        if key not in pods.newcomers and revision != pods.revision:
+            pods.revision, pods.is_outdated = revision, True
+        pods.newcomers[key] = pod
+        return pods
 
     def remove(self, key: str) -> None:
-        if family := self._by_pod.pop(key, None):
-            del family.members[key]
-            family.newcomers.pop(key, None)
-            family.bound.discard(key)
-            if not family.members:
-                del self._by_group[family.key]
+        if pods := self._by_pod.pop(key, None):
+            del pods.members[key]
+            pods.newcomers.pop(key, None)
+            pods.bound.discard(key)
+            if not pods.members:
+                del self._by_group[pods.key]
 
     def _group_of(self, pod: Pod) -> str | None:
         named = pod.metadata.annotations.get(GROUP_ANNOTATION)

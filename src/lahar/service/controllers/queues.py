@@ -10,12 +10,14 @@ from functools import partial
 import msgspec
 
 from lahar import kube
-from lahar.objects import Metadata, Object, PodGroup, Queue, Unreadable
+from lahar.objects import Metadata, PodGroup, Queue, Unreadable
 from lahar.objects.volcano import CLOSED_BY_PARENT_ANNOTATION, ROOT_QUEUE, Command, QueueState
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.tasks import race
-from lahar.service.controllers.controller import RETRIES, Chores, follow_once_possible, is_refusal, outlast_faults
+from lahar.runtime.work_queue import WorkQueue
+from lahar.service.cache import Change, ObjectCache, follow_once_possible
+from lahar.service.controllers.requests import RETRIES, is_refusal, retry_until_settled
 
 log = logging.getLogger(__name__)
 
@@ -25,42 +27,45 @@ _PARENT_SECONDS = 1.0
 
 
 class QueueController:
-    def __init__(self, client: kube.Client, events: Events, default_queue: str) -> None:
+    def __init__(self, client: kube.Client, cache: ObjectCache, events: Events, default_queue: str) -> None:
         self._client = client
+        self._cache = cache
         self._events = events
         self._default_queue = default_queue
-        self._queues: dict[str, Queue | None] = {}
-        """None for one that cannot be read, which is left as it is."""
+        self._queues = cache.store(Queue)
+        self._groups = cache.store(PodGroup)
         self._queue_of_group: dict[str, str] = {}
+        """A group that can no longer be read goes on counting for the queue that it last named."""
         self._groups_in: Counter[str] = Counter()
-        self._chores = Chores("Queue", self._tend, workers=4)
-        self._commands = Commands(client, events, has_groups=self._groups_in.__contains__)
-
-    def observe(self, kind: type[Object], item: Object | Unreadable) -> None:
-        if kind is Queue:
-            self._see(item.metadata.name, item if isinstance(item, Queue) else None)
-        elif isinstance(item, PodGroup):
-            self._move_group(item.metadata.key, item.spec.queue or self._default_queue)
-
-    def forget(self, kind: type[Object], key: str) -> None:
-        if kind is Queue:
-            self._queues.pop(key, None)
-            self._chores.add(key)
-        elif kind is PodGroup:
-            self._move_group(key, None)
+        self._work_queue = WorkQueue(workers=4, is_serial=True)
+        self._commands = _Commands(client, events, has_groups=self._groups_in.__contains__)
 
     async def run(self) -> None:
-        await race(self._chores.run(self._check_all), self._commands.run())
+        for key, group in self._groups.items():
+            self._count_group(key, group)
+        for name in self._queues:
+            self._check(name)
+        self._cache.subscribe(Queue, self._on_queue)
+        self._cache.subscribe(PodGroup, lambda change: self._count_group(change.key, change.new))
+        await race(self._work_queue.run(), self._commands.run())
 
-    def _see(self, name: str, queue: Queue | None) -> None:
-        before, self._queues[name] = self._queues.get(name), queue
-        if queue and self._chores.is_running:
-            has_just_closed = is_closed(queue) and is_marked(queue) and not is_closed(before)
+    def _on_queue(self, change: Change[Queue]) -> None:
+        name, queue, before = change.key, _readable(change.new), _readable(change.old)
+        if change.new is None:
+            self._enqueue(name)
+        elif queue:
+            has_just_closed = _is_closed(queue) and _is_marked(queue) and not _is_closed(before)
             self._check(name, _PARENT_SECONDS if has_just_closed else 0)
             if not before or before.status.state != queue.status.state:
                 for child, below in self._queues.items():
-                    if below and parent_of(below) == name:
+                    if isinstance(below, Queue) and _parent_of(below) == name:
                         self._check(child)
+
+    def _count_group(self, key: str, group: PodGroup | Unreadable | None) -> None:
+        if group is None:
+            self._move_group(key, None)
+        elif isinstance(group, PodGroup):
+            self._move_group(key, group.spec.queue or self._default_queue)
 
     def _move_group(self, key: str, queue: str | None) -> None:
         left = self._queue_of_group.pop(key, None)
@@ -73,36 +78,35 @@ class QueueController:
                 del self._groups_in[left]
                 self._check(left)
 
-    def _check_all(self) -> None:
-        for name in self._queues:
-            self._check(name)
-
-    def _check(self, name: str, hold: float = 0) -> None:
+    def _check(self, name: str, delay: float = 0) -> None:
         if self._next_write(name):
-            self._chores.add(name, hold)
+            self._enqueue(name, delay)
+
+    def _enqueue(self, name: str, delay: float = 0) -> None:
+        self._work_queue.put(f"Queue {name}", partial(self._reconcile, name), delay)
 
     def _next_write(self, name: str) -> Callable[[], Awaitable[object]] | None:
         """One at a time: the watch brings its result, and with that the next."""
         if name not in self._queues and name in (ROOT_QUEUE, self._default_queue):
             return partial(create_queue, self._client, name)
-        if (queue := self._queues.get(name)) is None:
+        if (queue := _readable(self._queues.get(name))) is None:
             return None
-        parent = self._queues.get(parent_of(queue) or "")
-        state = due_state(queue, parent, has_groups=name in self._groups_in)
+        parent = _readable(self._queues.get(_parent_of(queue) or ""))
+        state = _due_state(queue, parent, has_groups=name in self._groups_in)
         if state != queue.status.state:
-            marked = is_marked(queue) if is_closed(queue) else state != QueueState.OPEN
-            return partial(write_state, self._client, queue, state, marked=marked)
+            marked = _is_marked(queue) if _is_closed(queue) else state != QueueState.OPEN
+            return partial(_write_state, self._client, queue, state, marked=marked)
         if not queue.spec.parent and name != ROOT_QUEUE:
             changes = {"metadata": {"resourceVersion": queue.metadata.resource_version}, "spec": {"parent": ROOT_QUEUE}}
             return partial(kube.patch, self._client, Queue.api, queue.metadata, changes)
         return None
 
-    async def _tend(self, name: str) -> None:
+    async def _reconcile(self, name: str) -> None:
         try:
             if write := self._next_write(name):
                 await write()
         except kube.KubeError as error:
-            if is_refusal(error) and (queue := self._queues.get(name)):
+            if is_refusal(error) and (queue := _readable(self._queues.get(name))):
                 notice = Notice.cut_to_fit("FailedUpdate", f"cannot set its state or parent: {error}")
                 self._events.warn(Queue.api, queue.metadata, notice, once=True)
             raise
@@ -127,7 +131,7 @@ class _RefusedError(Exception):
     """The Command asks for what cannot be done."""
 
 
-class Commands:
+class _Commands:
     def __init__(self, client: kube.Client, events: Events, has_groups: Callable[[str], bool]) -> None:
         self._client = client
         self._events = events
@@ -157,12 +161,12 @@ class Commands:
         what = f"carry out Command {command.metadata.key}"
         try:
             # A Command that cannot be deleted is refused, or each restart would repeat it and undo the later ones.
-            is_there = await outlast_faults(what, partial(self._try_deletion, command))
+            is_there = await retry_until_settled(what, partial(self._try_deletion, command))
         except kube.KubeError as error:
             self._report(command, f"it cannot be deleted: {error}", is_done=False)
             return
         try:
-            if is_there and (state := await outlast_faults(what, partial(self._carry_out, command))):
+            if is_there and (state := await retry_until_settled(what, partial(self._carry_out, command))):
                 self._report(command, f"the queue is {state}", is_done=True)
         except (_RefusedError, kube.KubeError) as error:
             self._report(command, str(error), is_done=False)
@@ -194,22 +198,22 @@ class Commands:
         queue = await self._read(command.target.name)
         if queue is None:
             raise _RefusedError("there is no such queue")
-        parent = await self._read(parent_of(queue))
+        parent = await self._read(_parent_of(queue))
         if command.action == _OPEN:
-            if is_closed(parent):
-                raise _RefusedError(f"open its parent {parent_of(queue)} first")
+            if _is_closed(parent):
+                raise _RefusedError(f"open its parent {_parent_of(queue)} first")
             state = QueueState.OPEN
         elif queue.metadata.name == ROOT_QUEUE:
             raise _RefusedError(f"{ROOT_QUEUE} cannot be closed")
         else:
-            state = closed_state(
+            state = _closed_state(
                 has_groups=queue.status.state != QueueState.CLOSED and self._has_groups(queue.metadata.name)
             )
         # The write fails if the queue has changed since it was read. With this check between the two, it cannot undo
         # a later Command that Volcano's controller manager has carried out.
         if not await self._try_deletion(command):
             return None
-        await write_state(self._client, queue, state, marked=is_marked(queue) and is_closed(parent))
+        await _write_state(self._client, queue, state, marked=_is_marked(queue) and _is_closed(parent))
         return state
 
     async def _read(self, name: str | None) -> Queue | None:
@@ -245,40 +249,45 @@ _MANAGER = "queue-controller"
 """Volcano's, which applies the state without force: were the field another manager's, it could never change it."""
 
 
-def parent_of(queue: Queue) -> str | None:
+def _readable(queue: Queue | Unreadable | None) -> Queue | None:
+    """Returns None for a queue that cannot be read, which the controller leaves as it is."""
+    return queue if isinstance(queue, Queue) else None
+
+
+def _parent_of(queue: Queue) -> str | None:
     return None if queue.metadata.name == ROOT_QUEUE else queue.spec.parent or ROOT_QUEUE
 
 
-def is_closed(queue: Queue | None) -> bool:
+def _is_closed(queue: Queue | None) -> bool:
     return queue is not None and queue.status.state in (QueueState.CLOSING, QueueState.CLOSED)
 
 
-def is_marked(queue: Queue) -> bool:
+def _is_marked(queue: Queue) -> bool:
     """Whether it was closed only because its parent was, and so is to open with it."""
     return queue.metadata.annotations.get(CLOSED_BY_PARENT_ANNOTATION) == "true"
 
 
-def closed_state(*, has_groups: bool) -> QueueState:
+def _closed_state(*, has_groups: bool) -> QueueState:
     return QueueState.CLOSING if has_groups else QueueState.CLOSED
 
 
-def due_state(queue: Queue, parent: Queue | None, *, has_groups: bool) -> str:
+def _due_state(queue: Queue, parent: Queue | None, *, has_groups: bool) -> str:
     """The state that it should have, if no Command says otherwise."""
-    if not is_closed(queue):
-        return closed_state(has_groups=has_groups) if is_closed(parent) else queue.status.state or QueueState.OPEN
-    if is_marked(queue) and parent and parent.status.state == QueueState.OPEN:
+    if not _is_closed(queue):
+        return _closed_state(has_groups=has_groups) if _is_closed(parent) else queue.status.state or QueueState.OPEN
+    if _is_marked(queue) and parent and parent.status.state == QueueState.OPEN:
         return QueueState.OPEN
     return queue.status.state if has_groups else QueueState.CLOSED
 
 
-async def write_state(client: kube.Client, queue: Queue, state: str, *, marked: bool) -> None:
+async def _write_state(client: kube.Client, queue: Queue, state: str, *, marked: bool) -> None:
     """Fails with 409 if the queue has moved on. The mark comes first and goes last, so a crash shuts none for good."""
     seen = queue.metadata
-    if state != QueueState.OPEN and marked != is_marked(queue):
+    if state != QueueState.OPEN and marked != _is_marked(queue):
         seen = await _mark(client, seen, marked, {"resourceVersion": seen.resource_version})
     if state != queue.status.state:
         await kube.apply_status(client, Queue.api, seen, {"state": state}, manager=_MANAGER)
-    if state == QueueState.OPEN and is_marked(queue):
+    if state == QueueState.OPEN and _is_marked(queue):
         await _mark(client, seen, False, {"uid": seen.uid})
 
 

@@ -1,4 +1,4 @@
-"""`nominatedNodeName`, by which a claimant keeps its room across a restart."""
+"""`nominatedNodeName`, by which a preemptor keeps its room across a restart."""
 
 import asyncio
 import logging
@@ -37,9 +37,9 @@ class _Nomination:
 
 
 class Nominations:
-    def __init__(self, client: kube.Client, queue: WorkQueue) -> None:
+    def __init__(self, client: kube.Client, work_queue: WorkQueue) -> None:
         self._client = client
-        self._queue = queue
+        self._work_queue = work_queue
         self._by_pod: dict[str, _Nomination] = {}
 
     def decide(self, placements: Iterable[Placement]) -> None:
@@ -50,7 +50,7 @@ class Nominations:
             # Someone else may have changed the field, so even a repeated decision is written.
             nomination.wanted, nomination.written = node, None
             write = partial(self._write_unless_gone, nomination)
-            self._queue.put(f"the nomination of {pod.key}", write, sender=kube.Sender(pod.namespace))
+            self._work_queue.put(f"the nomination of {pod.key}", write, sender=kube.Sender(pod.namespace))
 
     def forget(self, key: str) -> None:
         self._by_pod.pop(key, None)
@@ -62,11 +62,11 @@ class Nominations:
     async def _confirm(self, pod: Metadata) -> None:
         nomination = self._by_pod.get(pod.key)
         if nomination is None or nomination.pod.uid != pod.uid:
-            raise UnpreparedError(f"its claimant {pod.key} is gone", "its claimant is gone")
+            raise UnpreparedError(f"its preemptor {pod.key} is gone", "its preemptor is gone")
         try:
             await self._write(nomination)
         except kube.KubeError as error:
-            summary = "cannot nominate its claimant"
+            summary = "cannot nominate its preemptor"
             raise UnpreparedError(f"{summary} {pod.key}: {error}", summary) from error
 
     async def _write_unless_gone(self, nomination: _Nomination) -> None:
@@ -89,12 +89,12 @@ INHERITED_SECONDS = 6.0
 
 
 class Marks:
-    def __init__(self, client: kube.Client, queue: WorkQueue, ask_for_cycle: Callable[[], None]) -> None:
+    def __init__(self, client: kube.Client, work_queue: WorkQueue, ask_for_cycle: Callable[[], None]) -> None:
         self._ask_for_cycle = ask_for_cycle
         self._client = client
-        self._queue = queue
+        self._work_queue = work_queue
         self._marked: set[str] = set()
-        self._holders: Counter[str] = Counter()
+        self._users: Counter[str] = Counter()
         self._kept_until: dict[str, float] = {}
         # One write at a time, or a removal could land after the mark that follows it.
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -106,29 +106,29 @@ class Marks:
             asyncio.get_running_loop().call_later(INHERITED_SECONDS + 0.1, self._ask_for_cycle)
 
     @asynccontextmanager
-    async def holding(self, job: WholeJob, *, is_written: bool) -> AsyncIterator[None]:
-        self._queue.withdraw(_removal(job.key))
+    async def marking(self, job: WholeJob, *, is_written: bool) -> AsyncIterator[None]:
+        self._work_queue.withdraw(_removal(job.key))
         self._marked.add(job.key)
-        self._holders[job.key] += 1
+        self._users[job.key] += 1
         try:
             if not is_written:
                 await self._write(job.key, job.mark)
             yield
         finally:
-            self._holders[job.key] -= 1
-            if not self._holders[job.key]:
-                del self._holders[job.key]
+            self._users[job.key] -= 1
+            if not self._users[job.key]:
+                del self._users[job.key]
 
     def keep(self, job: WholeJob, until: float) -> None:
         self._kept_until[job.key] = until
 
-    def remove_unheld(self, cycle_began: float, jobs_under_way: Callable[[], set[str]]) -> None:
+    def remove_unused(self, cycle_began: float, jobs_under_way: Callable[[], set[str]]) -> None:
         """For the end of a cycle: by then the core has asked for the rest of any job that a crash cut short."""
         self._kept_until = {key: until for key, until in self._kept_until.items() if until > cycle_began}
-        if unheld := self._marked - self._holders.keys() - self._kept_until.keys():
-            for key in unheld - jobs_under_way():
+        if unused := self._marked - self._users.keys() - self._kept_until.keys():
+            for key in unused - jobs_under_way():
                 self._marked.remove(key)
-                self._queue.put(_removal(key), partial(self._write, key, None), sender=kube.Sender.of(key))
+                self._work_queue.put(_removal(key), partial(self._write, key, None), sender=kube.Sender.of(key))
 
     async def _write(self, key: str, mark: str | None) -> None:
         """A PodGroup that is gone needs no mark. To fail on it would make its pods safe from eviction."""
@@ -150,9 +150,9 @@ _WHAT = "the hourly count of evictions"
 
 
 class StoredBudget:
-    def __init__(self, client: kube.Client, queue: WorkQueue, earlier: EvictionCount) -> None:
+    def __init__(self, client: kube.Client, work_queue: WorkQueue, earlier: EvictionCount) -> None:
         self._client = client
-        self._queue = queue
+        self._work_queue = work_queue
         self._earlier = earlier
         self._limit: int | None = None
         self._charged: OrderedDict[str, int] = OrderedDict()
@@ -219,7 +219,7 @@ class StoredBudget:
 
     def _store_soon(self) -> None:
         if self._limit is not None and not self._is_stored:
-            self._queue.put(_WHAT, self._store)
+            self._work_queue.put(_WHAT, self._store)
 
     async def _store(self) -> None:
         async with self._lock:

@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 
 from prometheus_client import CollectorRegistry
 
@@ -12,37 +11,41 @@ from lahar.cluster import Cluster, Job
 from lahar.cluster.events import EvictionFailed
 from lahar.cluster.reason import counted
 from lahar.eviction_queue import Entry, Lane, Request, Unit, WholeJob
-from lahar.objects import Object, Pod, PodGroup, Unreadable
+from lahar.objects import Pod, PodGroup, Unreadable
 from lahar.runtime.eviction_executor import Executor, Journal, Outcome, Result
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Evict, Nominate, Victim, Withdraw, WouldEvict
 from lahar.scheduler.model.settings import Evictions
-from lahar.service.binding.dry_runs import rehearse_claim
-from lahar.service.dependencies import Wiring
+from lahar.service.binding import dry_run_preemptor
+from lahar.service.cache import Change
+from lahar.service.dependencies import WriterDependencies
 from lahar.service.evictor.checkpoints import Marks, Nominations, StoredBudget
 
 # A refusal outlasts the usual time between two shuffles, so that the next one tries another pod.
-SPARED_SECONDS = {Outcome.REFUSED: 360, Outcome.FAILED: 30, Outcome.WITHDRAWN: 0}
-LONGEST_SPARED = 3600
+BACK_OFF_SECONDS = {Outcome.REFUSED: 360, Outcome.FAILED: 30, Outcome.WITHDRAWN: 0}
+LONGEST_BACK_OFF = 3600
 """A pod whose eviction keeps failing is spared for twice as long each time, so that others are tried instead."""
 
 
 class Evictor:
-    def __init__(self, wiring: Wiring, queue: WorkQueue, registry: CollectorRegistry) -> None:
-        self._client, self._events, self._cluster, self._inbox = wiring
-        self._nominations = Nominations(self._client, queue)
-        self._marks = Marks(self._client, queue, self._inbox.wake)
+    def __init__(self, dependencies: WriterDependencies, work_queue: WorkQueue, registry: CollectorRegistry) -> None:
+        self._client, self._events, self._cache, self._cluster, self._inbox = dependencies
+        self._nominations = Nominations(self._client, work_queue)
+        self._marks = Marks(self._client, work_queue, self._inbox.wake)
         self._journal = Journal(self._events, registry)
-        self._budget = StoredBudget(self._client, queue, self._cluster.evictions.earlier)
+        self._budget = StoredBudget(self._client, work_queue, self._cluster.evictions.earlier)
         self._executor = Executor(self._client, self, self, registry, self._budget.charge)
         self._failures = Counter[str]()
+        self._groups = self._cache.store(PodGroup)
 
     def take_over(self) -> None:
+        """Picks up what the last leader has left, and subscribes. A standby has no evictions to keep track of."""
         self._budget.take_over()
-        for job in self._cluster.jobs.values():
-            if job.source:
-                self.observe(job.source)
+        for group in self._groups.values():
+            self._see_group(group)
+        self._cache.subscribe(PodGroup, lambda change: self._see_group(change.new))
+        self._cache.subscribe(Pod, self._on_pod)
 
     async def run(self) -> None:
         await self._executor.run()
@@ -52,24 +55,11 @@ class Evictor:
         self._executor.configure(rates, settings.max_grace)
         self._budget.configure(settings.hourly_budget)
 
-    def observe(self, item: Object | Unreadable) -> None:
-        match item:
-            case PodGroup():
-                self._marks.observe(item.metadata)
-            case Pod() if item.status.has_finished:
-                # Its room is free already, and deleting it would take its logs and its result.
-                self._executor.withdraw([item.metadata.uid])
-
-    def forget(self, kind: type[Object], key: str) -> None:
-        if kind is Pod:
-            self._nominations.forget(key)
-            self._failures.pop(key, None)
-
     def take(self, decision: Evict | WouldEvict | Withdraw | Nominate) -> None:
         match decision:
             case Evict():
                 self._nominations.decide(decision.nominations)
-                self._executor.add(unit_of(decision, self._cluster))
+                self._executor.add(_unit_of(decision, self._cluster))
             case WouldEvict(eviction):
                 self._report(eviction)
             case Withdraw(pods):
@@ -78,14 +68,26 @@ class Evictor:
                 self._nominations.decide(placements)
 
     def end_cycle(self, began: float) -> None:
-        self._marks.remove_unheld(began, self._executor.jobs_under_way)
+        self._marks.remove_unused(began, self._executor.jobs_under_way)
+
+    def _see_group(self, group: PodGroup | Unreadable | None) -> None:
+        if isinstance(group, PodGroup):
+            self._marks.observe(group.metadata)
+
+    def _on_pod(self, change: Change[Pod]) -> None:
+        if change.new is None:
+            self._nominations.forget(change.key)
+            self._failures.pop(change.key, None)
+        elif isinstance(change.new, Pod) and change.new.status.has_finished:
+            # Its room is free already, and deleting it would take its logs and its result.
+            self._executor.withdraw([change.new.metadata.uid])
 
     def _report(self, eviction: Evict) -> None:
-        requests = unit_of(eviction, self._cluster).requests
+        requests = _unit_of(eviction, self._cluster).requests
         for request in requests:
             self._journal.record(eviction.action, request, Result(Outcome.REPORTED))
         if (job := self._cluster.jobs.get(eviction.preemptor or "")) and job.source:
-            names = victims_for(job.namespace, eviction, self._cluster)
+            names = _victims_for(job.namespace, eviction, self._cluster)
             text = f"{eviction.action} is set to report, and would evict {counted(len(requests), 'pod')}: {names}"
             self._events.tell(PodGroup.api, job.source.metadata, Notice.cut_to_fit("WouldEvict", text), once=True)
 
@@ -97,27 +99,26 @@ class Evictor:
 
     async def prepare(self, unit: Unit) -> None:
         await self._nominations.confirm(unit.preemptors)
-        await rehearse_claim(self._client, self._cluster, self._inbox, unit)
+        await dry_run_preemptor(self._client, self._cluster, self._inbox, unit)
 
     @asynccontextmanager
     async def marking(self, job: WholeJob, unit: Unit) -> AsyncIterator[None]:
         try:
-            async with self._marks.holding(job, is_written=unit.is_under_way):
+            async with self._marks.marking(job, is_written=unit.is_under_way):
                 yield
         finally:
             self._inbox.wake()  # The mark is removed at the end of a cycle.
 
     def give_back(self, entry: Entry, result: Result) -> None:
-        request, seconds = entry.request, SPARED_SECONDS[result.outcome]
+        request, seconds = entry.request, BACK_OFF_SECONDS[result.outcome]
         if result.outcome is Outcome.FAILED and not (result.summary or entry.must_follow):
-            seconds = min(seconds * 2 ** self._failures[request.pod.key], LONGEST_SPARED)
-            self._failures[request.pod.key] += seconds < LONGEST_SPARED
+            seconds = min(seconds * 2 ** self._failures[request.pod.key], LONGEST_BACK_OFF)
+            if seconds < LONGEST_BACK_OFF:
+                self._failures[request.pod.key] += 1
         until = time.time() + seconds
         if entry.must_follow and request.whole_job:
             self._marks.keep(request.whole_job, until)  # By the mark, the core knows to ask for this pod again.
-        self._inbox.post(
-            partial(self._cluster.apply, EvictionFailed(request.pod.key, request.pod.uid, result.message, until))
-        )
+        self._inbox.post(EvictionFailed(request.pod.key, request.pod.uid, result.message, until))
 
 
 def purpose_of(evict: Evict) -> str:
@@ -125,14 +126,14 @@ def purpose_of(evict: Evict) -> str:
 
 
 def _purpose_for(namespace: str, evict: Evict, cluster: Cluster) -> str:
-    """What may be written in this namespace: a claimant of another is known only by its queue."""
-    claimant = cluster.jobs.get(evict.preemptor or "")
-    if claimant is None or claimant.namespace == namespace:
+    """What may be written in this namespace: a preemptor of another is known only by its queue."""
+    preemptor = cluster.jobs.get(evict.preemptor or "")
+    if preemptor is None or preemptor.namespace == namespace:
         return purpose_of(evict)
-    return f"{evict.action} for a job of {_queue_of(claimant)}"
+    return f"{evict.action} for a job of {_queue_of(preemptor)}"
 
 
-def victims_for(namespace: str, evict: Evict, cluster: Cluster) -> str:
+def _victims_for(namespace: str, evict: Evict, cluster: Cluster) -> str:
     """What may be written in this namespace: its own victims by name, and the others counted by queue."""
     own = [victim.pod.key for victim in evict.victims if victim.pod.namespace == namespace]
     others = Counter(_queue_of(cluster.jobs[each.job]) for each in evict.victims if each.pod.namespace != namespace)
@@ -143,7 +144,7 @@ def _queue_of(job: Job) -> str:
     return f"queue {job.queue.name}" if job.queue and job.queue.name else "no queue"
 
 
-def unit_of(evict: Evict, cluster: Cluster) -> Unit:
+def _unit_of(evict: Evict, cluster: Cluster) -> Unit:
     purpose = purpose_of(evict)
     sizes = Counter(victim.job for victim in evict.victims)
 
@@ -174,7 +175,7 @@ def unit_of(evict: Evict, cluster: Cluster) -> Unit:
 
 def _facts_of(victim: Victim, evict: Evict, cluster: Cluster) -> dict[str, object]:
     """All that its owner may ask in a week, when neither job exists any more."""
-    pod, claimant = cluster.pods[victim.pod.key], cluster.jobs.get(evict.preemptor or "")
+    pod, preemptor = cluster.pods[victim.pod.key], cluster.jobs.get(evict.preemptor or "")
     assert pod.job
     return {
         "job": victim.job,
@@ -185,6 +186,6 @@ def _facts_of(victim: Victim, evict: Evict, cluster: Cluster) -> dict[str, objec
         "wholeJob": victim.mark is not None,
         "ground": victim.ground,
         "claimant": evict.preemptor,
-        "claimantQueue": claimant and claimant.queue and claimant.queue.name,
-        "claimantPriority": claimant and claimant.priority,
+        "claimantQueue": preemptor and preemptor.queue and preemptor.queue.name,
+        "claimantPriority": preemptor and preemptor.priority,
     }

@@ -22,7 +22,7 @@ from lahar.scheduler.scheduler import OPENING
 from lahar.service.configuration import ConfigurationSource
 
 
-class Meters:
+class ProcessMetrics:
     def __init__(self, cluster: Cluster, source: ConfigurationSource) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()

@@ -10,11 +10,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Unkno
 
 from lahar.cluster import Cluster, Job, Queue, State
 from lahar.framework.policy import Share
-from lahar.objects import Object, PodGroup, Queue as QueueObject
+from lahar.objects import PodGroup, Queue as QueueObject
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.resources import NOTHING, Resources, Tally, dominant_share
 from lahar.objects.volcano import Phase
 from lahar.scheduler.model.decisions import Decision, Evict, JobStatus, QueueStatus, Start
+from lahar.service.cache import ObjectCache
 
 _MISSING_QUEUE = "(none)"
 """The label for all queues that do not exist. Tenants write those names, so a series for each would have no bound."""
@@ -40,8 +41,10 @@ class _Usage:
         self._held = self._held if held is None else held
 
 
-class ScheduleMeters:
-    def __init__(self, cluster: Cluster, share_of: Callable[[Queue], Share | None], *, counts_groups: bool) -> None:
+class ScheduleMetrics:
+    def __init__(
+        self, cluster: Cluster, cache: ObjectCache, share_of: Callable[[Queue], Share | None], *, counts_groups: bool
+    ) -> None:
         self._cluster = cluster
         self._share_of = share_of
         self._counts_groups = counts_groups
@@ -49,6 +52,8 @@ class ScheduleMeters:
         self._placed_at: dict[str, float] = {}
         self._usage: dict[str, _Usage] = {}
         self._preemptions = self._latest_victims = 0
+        cache.subscribe_to_deletions(PodGroup, self._forget_group)
+        cache.subscribe_to_deletions(QueueObject, self._forget_queue)
 
     def record(self, decision: Decision) -> None:
         match decision:
@@ -62,17 +67,11 @@ class ScheduleMeters:
                 self._preemptions += 1
                 self._latest_victims = len(decision.victims)
 
-    def forget(self, kind: type[Object], key: str) -> None:
-        if kind is PodGroup:
-            self._waits.pop(key, None)
-            self._placed_at.pop(key, None)
-        elif kind is QueueObject:
-            self._usage.pop(key, None)
-
     def collect(self) -> Iterator[Metric]:
         queues = [queue for queue in self._cluster.queues.values() if queue.exists]
-        yield from queue_metrics({queue: self._share_of(queue) for queue in queues}, self._cluster.nodes.total)
-        yield from group_counts(queues) if self._counts_groups else ()
+        yield from _queue_metrics({queue: self._share_of(queue) for queue in queues}, self._cluster.nodes.total)
+        if self._counts_groups:
+            yield from _group_counts(queues)
         yield self._resource_seconds()
         yield from self._waiting(queues)
         yield from self._placements()
@@ -80,6 +79,13 @@ class ScheduleMeters:
         # As a counter it would be given the ending `_total`, which Volcano's lacks.
         yield UnknownMetricFamily("volcano_total_preemption_attempts", "Preemptions decided.", self._preemptions)
         yield GaugeMetricFamily("volcano_pod_preemption_victims", "Victims of the latest.", self._latest_victims)
+
+    def _forget_group(self, key: str) -> None:
+        self._waits.pop(key, None)
+        self._placed_at.pop(key, None)
+
+    def _forget_queue(self, name: str) -> None:
+        self._usage.pop(name, None)
 
     def _note_status(self, status: JobStatus) -> None:
         self._waits.pop(status.key, None)
@@ -156,7 +162,7 @@ def _queue_label(job: Job) -> str:
     return job.queue.name if job.queue and job.queue.exists else _MISSING_QUEUE
 
 
-def queue_metrics(queues: Mapping[Queue, Share | None], resources: Iterable[str]) -> Iterator[Metric]:
+def _queue_metrics(queues: Mapping[Queue, Share | None], resources: Iterable[str]) -> Iterator[Metric]:
     shares = {queue: share for queue, share in queues.items() if share}
     deserved = {queue: _deserved(queue, shares) for queue in shares}
     held, asked = ({queue: Tally() for queue in queues} for _ in range(2))
@@ -182,7 +188,7 @@ def queue_metrics(queues: Mapping[Queue, Share | None], resources: Iterable[str]
     yield _gauge("share", "The largest part of its share that it holds, of any resource.", used)
 
 
-def group_counts(queues: Sequence[Queue]) -> Iterator[Metric]:
+def _group_counts(queues: Sequence[Queue]) -> Iterator[Metric]:
     counts = {queue: Counter(job.phase for job in queue.jobs) for queue in queues}
     for phase in Phase:
         in_phase = {queue: count[phase] for queue, count in counts.items()}

@@ -18,7 +18,7 @@ from lahar.scheduler import Configuration, ConfigurationError
 from lahar.scheduler.model.settings import Source
 from lahar.service.permissions import Feature, Right, rights_for
 from lahar.service.preflight.survey import Survey, qualified
-from lahar.service.preflight.volcano import find_configurations, find_incumbents
+from lahar.service.preflight.volcano import find_configurations, find_deployments
 from lahar.service.preflight.workloads import WORKLOAD_KINDS, check_queues, check_workloads
 
 _API_VERSION = "authorization.k8s.io/v1"
@@ -88,14 +88,14 @@ async def preflight(
     report = Report()
     survey = Survey(client, report)
 
-    incumbents = await find_incumbents(survey)
-    for incumbent in incumbents:
-        report.notes += incumbent.notes()
-        for loss in incumbent.losses():
-            report.add(Area.CONFIGURATION, f"Deployment {incumbent.metadata.key}", loss)
+    deployments = await find_deployments(survey)
+    for deployment in deployments:
+        report.notes += deployment.notes()
+        for loss in deployment.losses():
+            report.add(Area.CONFIGURATION, f"Deployment {deployment.metadata.key}", loss)
 
     features, knows_network, plugins = set(applicant.features), [], set[str]()
-    for document in [configuration] if configuration else await find_configurations(survey, incumbents):
+    for document in [configuration] if configuration else await find_configurations(survey, deployments):
         checked = check_configuration(document, report, plugins_dir)
         knows_network.append(checked is not None and Policy(checked.tiers).network is not None)
         if checked:
@@ -103,7 +103,7 @@ async def preflight(
         if checked and checked.metrics.source is Source.METRICS_API:
             features.add(Feature.NODE_LOAD)
 
-    names = scheduler_names or [name for each in incumbents for name in each.scheduler_names] or [SCHEDULER_NAME]
+    names = scheduler_names or [name for each in deployments for name in each.scheduler_names] or [SCHEDULER_NAME]
     objects = [each for kind in KINDS for each in await survey.list(kind, is_optional=kind.api.is_optional)]
     workloads = [each for kind in WORKLOAD_KINDS for each in await survey.list(kind, is_optional=True)]
     check_workloads(objects, workloads, frozenset(names), report, knows_network=min(knows_network, default=False))

@@ -42,7 +42,7 @@ class _Spec(Struct, frozen=True):
     replicas: int = 1
 
 
-class Incumbent(Object, frozen=True):
+class VolcanoDeployment(Object, frozen=True):
     api = Api("apps/v1", "Deployment", "deployments", namespaced=True)
 
     spec: _Spec
@@ -81,14 +81,14 @@ class Incumbent(Object, frozen=True):
             yield f"{title} has flags that Lahar needs too: {' '.join(flags)}"
 
 
-async def find_incumbents(survey: Survey) -> list[Incumbent]:
-    return await survey.list(Incumbent, only=lambda deployment: deployment.is_volcano)
+async def find_deployments(survey: Survey) -> list[VolcanoDeployment]:
+    return await survey.list(VolcanoDeployment, only=lambda deployment: deployment.is_volcano)
 
 
-async def find_configurations(survey: Survey, incumbents: list[Incumbent]) -> list[Document]:
+async def find_configurations(survey: Survey, deployments: list[VolcanoDeployment]) -> list[Document]:
     """Those that they read. If none is deployed, any that a ConfigMap holds under Volcano's key."""
-    if incumbents:
-        places = [place for each in incumbents for place in await _places_read_by(each, survey)]
+    if deployments:
+        places = [place for each in deployments for place in await _places_read_by(each, survey)]
     else:
         places = [(each, USUAL_KEY) for each in await survey.list(ConfigMap, only=lambda it: USUAL_KEY in it.data)]
     if not places:
@@ -104,13 +104,13 @@ async def find_configurations(survey: Survey, incumbents: list[Incumbent]) -> li
     return documents
 
 
-async def _places_read_by(incumbent: Incumbent, survey: Survey) -> list[tuple[ConfigMap, str]]:
-    if not (files := incumbent.flag("scheduler-conf")):
+async def _places_read_by(deployment: VolcanoDeployment, survey: Survey) -> list[tuple[ConfigMap, str]]:
+    if not (files := deployment.flag("scheduler-conf")):
         return []
     key = PurePosixPath(files[-1]).name
-    for mounted in incumbent.config_maps:
+    for mounted in deployment.config_maps:
         if (config_map := await survey.get(ConfigMap, mounted)) and key in config_map.data:
             return [(config_map, key)]
-    problem = f"found no ConfigMap for {files[-1]} in the Deployment {incumbent.metadata.key}: pass it with --config"
+    problem = f"found no ConfigMap for {files[-1]} in the Deployment {deployment.metadata.key}: pass it with --config"
     survey.report.add(Area.UNCHECKED, "configuration", problem)
     return []

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter
 
 from lahar.cluster import Pod
 from lahar.cluster.reason import counted
-from lahar.service.shadow.plan import Act, Intent, Look
+from lahar.service.shadow.plan import Act, Intent, ShadowPlan
 
 log = logging.getLogger(__name__)
 
@@ -18,12 +18,18 @@ HEAD_START = 5.0
 REMEMBERED = 60.0
 """Seconds for which an intent is kept after it lapses, since the first eviction of several changes the plan."""
 
-_DONE = {Act.ADMIT: "admitted", Act.START: "started", Act.EVICT: "evicted", Act.HOLD: "held", Act.SPARE: "spared"}
+_DONE = {
+    Act.ADMIT: "admitted",
+    Act.START: "started",
+    Act.EVICT: "evicted",
+    Act.KEEP_WAITING: "held",
+    Act.KEEP_RUNNING: "spared",
+}
 
 
 class Comparison:
     def __init__(self, registry: CollectorRegistry) -> None:
-        self.latest = Look()
+        self.latest = ShadowPlan()
         self._since: dict[Intent, float] = {}
         """The standing intents that have not been reported as differences."""
         self._last_meant: dict[Intent, float] = {}
@@ -39,19 +45,19 @@ class Comparison:
     def next_deadline(self) -> float:
         return min(self._since.values(), default=inf) + HEAD_START
 
-    def update(self, look: Look, now: float) -> None:
-        self.latest = look
-        for intent, particulars in look.intents.items():
+    def update(self, plan: ShadowPlan, now: float) -> None:
+        self.latest = plan
+        for intent, particulars in plan.intents.items():
             if intent not in self._last_meant:
                 facts = {"event": "would", "would": intent.act, "subject": intent.subject}
                 log.info("would %s %s: %s", *intent, particulars, extra={"facts": facts})
-        awaited = (each for each in look.intents if each not in self._reported and each not in look.unhurried)
+        awaited = (each for each in plan.intents if each not in self._reported and each not in plan.unhurried)
         self._since = {intent: self._since.get(intent, now) for intent in awaited}
         self._last_meant = {intent: at for intent, at in self._last_meant.items() if now < at + REMEMBERED}
-        self._last_meant |= dict.fromkeys(look.intents, now)
+        self._last_meant |= dict.fromkeys(plan.intents, now)
         for intent in [intent for intent, since in self._since.items() if now >= since + HEAD_START]:
             del self._since[intent]
-            self._differ(intent, look.intents[intent])
+            self._differ(intent, plan.intents[intent])
 
     def would_evict(self, pod: str) -> bool:
         return Intent(Act.EVICT, pod) in self._last_meant
@@ -62,14 +68,14 @@ class Comparison:
         elif not self.would_evict(pod.key):
             others = sum(intent.act is Act.EVICT for intent in self.latest.intents)
             instead = f"{counted(others, 'other pod')} only" if others else "nobody more"
-            self._differ(Intent(Act.SPARE, pod.key), f"it was evicted ({message}); Lahar would evict {instead}")
+            self._differ(Intent(Act.KEEP_RUNNING, pod.key), f"it was evicted ({message}); Lahar would evict {instead}")
 
-    def saw_bind(self, job: str, *, is_look_current: bool) -> None:
+    def saw_bind(self, job: str, *, is_plan_current: bool) -> None:
         start = Intent(Act.START, job)
         # A job that keeps getting new pods always has some to start, but it has not been left waiting.
         self._since.pop(start, None)
-        if is_look_current and (reason := self.latest.waiting.get(job)) and start not in self._last_meant:
-            self._differ(Intent(Act.HOLD, job), str(reason))
+        if is_plan_current and (reason := self.latest.waiting.get(job)) and start not in self._last_meant:
+            self._differ(Intent(Act.KEEP_WAITING, job), str(reason))
 
     def forget(self, subject: str, *acts: Act) -> None:
         for act in acts:

@@ -1,4 +1,4 @@
-"""The victims of one look. Volcano chooses among equal pods at random, and such a tie is no difference."""
+"""The victims of one plan. Volcano chooses among equal pods at random, and such a tie is no difference."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -61,8 +61,8 @@ class Act(StrEnum):
     ADMIT = auto()
     START = auto()
     EVICT = auto()
-    HOLD = auto()
-    SPARE = auto()
+    KEEP_WAITING = "hold"
+    KEEP_RUNNING = "spare"
 
 
 class Intent(NamedTuple):
@@ -72,7 +72,7 @@ class Intent(NamedTuple):
 
 
 @dataclass
-class Look:
+class ShadowPlan:
     intents: dict[Intent, str] = field(default_factory=dict)
     """Each with its particulars."""
     waiting: dict[str, Reason] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Look:
     unhurried: set[Intent] = field(default_factory=set)
     """What the acting scheduler may take long over: a `shuffle` waits for its turn, and a start for a provisioner."""
 
-    def take(self, cluster: Cluster, scheduler: Scheduler, now: float) -> Iterator[None]:
+    def make(self, cluster: Cluster, scheduler: Scheduler, now: float) -> Iterator[None]:
         with cluster.transaction() as transaction:
             transaction.enclose_cycles()
             for _ in range(_MOST_CYCLES):

@@ -1,8 +1,8 @@
 """What PodGroups, pods and Queues say of themselves."""
 
-from lahar.service.status.groups import GroupBoard
-from lahar.service.status.pods import PodBoard
-from lahar.service.status.queues import QueueBoard
-from lahar.service.status.updater import Board
+from lahar.service.status.groups import GroupStatusUpdater
+from lahar.service.status.pods import PodStatusUpdater
+from lahar.service.status.queues import QueueStatusUpdater
+from lahar.service.status.updater import UnreadableObjects
 
-__all__ = ["Board", "GroupBoard", "PodBoard", "QueueBoard"]
+__all__ = ["GroupStatusUpdater", "PodStatusUpdater", "QueueStatusUpdater", "UnreadableObjects"]

@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 from lahar import kube
 from lahar.cluster.reason import BindFailed, Reason, VolumeFailed
-from lahar.objects import Metadata, Object, Pod, Unreadable
+from lahar.objects import Metadata, Pod
 from lahar.objects.meta import find_condition
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.scheduler.model.decisions import JobStatus, Start
-from lahar.service.dependencies import Outboxes
+from lahar.service.cache import Change, ObjectCache
+from lahar.service.dependencies import WorkQueues
 from lahar.service.status.updater import (
     STILL_SECONDS,
-    Board,
     Correction,
+    StatusUpdater,
     When,
     notice_of,
     status_patch,
@@ -33,23 +34,15 @@ class _Unbound(NamedTuple):
     notice: Notice | None
 
 
-class PodBoard(Board[_Unbound, Notice]):
+class PodStatusUpdater(StatusUpdater[_Unbound, Notice]):
     kind = Pod
 
-    def __init__(self, client: kube.Client, outboxes: Outboxes, events: Events) -> None:
-        super().__init__(client, outboxes, events)
+    def __init__(self, client: kube.Client, cache: ObjectCache, work_queues: WorkQueues, events: Events) -> None:
+        self._unbound: dict[str, _Unbound] = {}
+        super().__init__(client, self._unbound, work_queues, events)
         self._still_from: dict[str, float] = {}
         """For each waiting pod, the monotonic time from which its job counts as no longer being created."""
-
-    def observe(self, item: Object | Unreadable) -> None:
-        if isinstance(item, Pod) and _can_be_explained(item):
-            self._see(item.metadata.key, _unbound(item))
-        else:
-            self.forget(item.metadata.key)
-
-    def forget(self, key: str) -> None:
-        super().forget(key)
-        self._still_from.pop(key, None)
+        cache.subscribe(Pod, self._on_pod)
 
     def explain(self, job: JobStatus) -> None:
         still_from = time.monotonic() + STILL_SECONDS
@@ -65,13 +58,22 @@ class PodBoard(Board[_Unbound, Notice]):
         for pod, _ in start.placements:
             self._want(pod.key, None)
 
+    def _on_pod(self, change: Change[Pod]) -> None:
+        if isinstance(change.new, Pod) and _can_be_explained(change.new):
+            self._unbound[change.key] = _unbound(change.new)
+            self._compare_later(change.key)
+            return
+        self._still_from.pop(change.key, None)
+        if self._unbound.pop(change.key, None):
+            self._compare_later(change.key)
+
     def _correction(self, shown: _Unbound, wanted: Notice | None) -> Correction | None:
         if wanted is None or wanted == shown.notice:
             return None
         when = When.to_explain(wanted.reason)
-        return Correction(
-            partial(self._write_if_still if when is When.ONCE_STILL else self._write, shown, wanted), when
-        )
+        if when is When.ONCE_STILL:
+            return Correction(partial(self._write_if_still, shown, wanted), when)
+        return Correction(partial(self._write, shown, wanted), when)
 
     async def _write_if_still(self, pod: _Unbound, notice: Notice) -> None:
         """A large gang takes long to create, in which its first pods do not change."""

@@ -3,20 +3,23 @@
 from functools import partial
 
 from lahar import kube
-from lahar.objects import Object, Queue, Unreadable
+from lahar.objects import Queue, Unreadable
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import Resources
+from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.scheduler.model.decisions import QueueStatus
-from lahar.service.status.updater import Board, Correction, When, notice_of, status_patch
+from lahar.service.cache import ObjectCache
+from lahar.service.dependencies import WorkQueues
+from lahar.service.status.updater import Correction, StatusUpdater, When, notice_of, status_patch
 
 
-class QueueBoard(Board[Queue | Unreadable, QueueStatus]):
+class QueueStatusUpdater(StatusUpdater[Queue | Unreadable, QueueStatus]):
     kind = Queue
 
-    def observe(self, item: Object | Unreadable) -> None:
-        assert isinstance(item, Queue | Unreadable)
-        self._see(item.metadata.name, item)
+    def __init__(self, client: kube.Client, cache: ObjectCache, work_queues: WorkQueues, events: Events) -> None:
+        super().__init__(client, cache.store(Queue), work_queues, events)
+        cache.subscribe(Queue, lambda change: self._compare_later(change.key))
 
     def show(self, queue: QueueStatus) -> None:
         before = self._wanted.get(queue.name)

@@ -12,12 +12,13 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from lahar import kube
 from lahar.cluster import Reason
-from lahar.objects import Metadata, Object, Unreadable
+from lahar.objects import Metadata, Node, Object, Pod, Queue, Unreadable
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import Work
 from lahar.scheduler.model.reasons import Invalid
-from lahar.service.dependencies import Outboxes
+from lahar.service.cache import Change, ObjectCache
+from lahar.service.dependencies import WorkQueues
 
 Shown = TypeVar("Shown")
 Wanted = TypeVar("Wanted")
@@ -46,27 +47,21 @@ class Correction(NamedTuple):
     when: When
 
 
-class Board(ABC, Generic[Shown, Wanted]):
+class StatusUpdater(ABC, Generic[Shown, Wanted]):
     kind: ClassVar[type[Object]]
 
-    def __init__(self, client: kube.Client, outboxes: Outboxes, events: Events) -> None:
+    def __init__(
+        self, client: kube.Client, shown: Mapping[str, Shown], work_queues: WorkQueues, events: Events
+    ) -> None:
         self._client = client
-        self._outboxes = outboxes
+        self._work_queues = work_queues
         self._events = events
-        self._shown: dict[str, Shown] = {}
+        self._shown = shown
         self._wanted: dict[str, Wanted] = {}
         self._to_compare: dict[str, None] = {}
 
     @abstractmethod
-    def observe(self, item: Object | Unreadable) -> None:
-        """Takes in an object of this kind, new or changed."""
-
-    @abstractmethod
     def _correction(self, shown: Shown, wanted: Wanted | None) -> Correction | None: ...
-
-    def forget(self, key: str) -> None:
-        if self._shown.pop(key, None):
-            self._to_compare[key] = None
 
     def reconcile(self) -> Iterator[None]:
         """Compares one object a step."""
@@ -80,8 +75,7 @@ class Board(ABC, Generic[Shown, Wanted]):
                 self._post(key, None)
             yield
 
-    def _see(self, key: str, shown: Shown) -> None:
-        self._shown[key] = shown
+    def _compare_later(self, key: str) -> None:
         self._to_compare[key] = None
 
     def _want(self, key: str, wanted: Wanted | None) -> None:
@@ -92,7 +86,7 @@ class Board(ABC, Generic[Shown, Wanted]):
 
     def _post(self, key: str, correction: Correction | None) -> None:
         what = f"the status of {self.kind.api.kind} {key}"
-        urgent, usual = self._outboxes.urgent, self._outboxes.status
+        urgent, usual = self._work_queues.urgent, self._work_queues.status
         sender = kube.Sender.of(key)
         match correction:
             case Correction(write, When.AT_ONCE):
@@ -106,6 +100,29 @@ class Board(ABC, Generic[Shown, Wanted]):
                 usual.withdraw(what)
                 if correction:
                     usual.put(what, correction.write, STILL_SECONDS, sender=sender)
+
+
+class UnreadableObjects:
+    """Warns, with an Event, of each pod, node and queue that cannot be read. A PodGroup says so in its condition."""
+
+    def __init__(self, cache: ObjectCache, events: Events) -> None:
+        self._events = events
+        self._untold: dict[tuple[type[Object], str], Unreadable] = {}
+        kinds: tuple[type[Object], ...] = (Pod, Node, Queue)
+        for kind in kinds:
+            cache.subscribe(kind, self._on_change)
+
+    def warn(self) -> None:
+        """Records the Events. Only a leader calls this: one that a standby had queued could be weeks old when sent."""
+        while self._untold:
+            _, item = self._untold.popitem()
+            self._events.warn(item.kind.api, item.metadata, problem_of(item), once=True)
+
+    def _on_change(self, change: Change[Object]) -> None:
+        if isinstance(change.new, Unreadable):
+            self._untold[change.kind, change.key] = change.new
+        elif self._untold:
+            self._untold.pop((change.kind, change.key), None)
 
 
 def status_patch(seen: Metadata, status: Mapping[str, object]) -> dict[str, object]:

@@ -18,12 +18,16 @@ _THREADS = 8
 
 
 class RefusedError(Exception):
+    """The API server has refused a request."""
+
     def __init__(self, status: int, body: str) -> None:
         super().__init__(f"{status}: {body}")
         self.status = status
 
 
 class _Resource(NamedTuple):
+    """Where a kind is served."""
+
     root: str
     plural: str
     namespaced: bool
@@ -35,7 +39,10 @@ class _Resource(NamedTuple):
 
 
 class Admin:
-    """A kind is written `Pod`, or `batch.volcano.sh/v1alpha1/Job` where two groups have one of that name."""
+    """The client.
+
+    A kind is written `Pod`, or `batch.volcano.sh/v1alpha1/Job` where two groups have one of that name.
+    """
 
     def __init__(self, url: str, authority: Path, token: str) -> None:
         tls = ssl.create_default_context(cafile=authority)
@@ -66,16 +73,18 @@ class Admin:
         return self.request("GET", self._resource(kind).path(namespace))["items"]
 
     def patch(self, kind: str, name: str, changes: dict, namespace: str = "default", *, status: bool = False) -> dict:
-        """A JSON merge patch, of the object or of its status subresource."""
+        """Sends a JSON merge patch, of the object or of its status subresource."""
         path = self._resource(kind).path(namespace, name) + ("/status" if status else "")
         return self.request("PATCH", path, changes, {"Content-Type": "application/merge-patch+json"})
 
     def delete(self, kind: str, name: str, namespace: str = "default", *, force: bool = False) -> None:
-        """Unless forced, a bound pod stays as terminating until a kubelet lets it go."""
+        """Deletes the object. Unless forced, a bound pod stays as terminating until a kubelet lets it go."""
         self.request("DELETE", self._resource(kind).path(namespace, name), {"gracePeriodSeconds": 0} if force else {})
 
     def service_account_token(self, name: str, rules: Iterable[dict] = ()) -> str:
-        """The token of a new account in the default namespace, which may do what these RBAC rules say, anywhere."""
+        """Returns the token of a new account in the default namespace, which may do what these RBAC rules say,
+        anywhere.
+        """
         named = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": name}}
         grant = {
             "roleRef": {"kind": "ClusterRole", "name": name},

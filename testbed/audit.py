@@ -23,11 +23,13 @@ _LONGEST_HOLD_SECONDS = 3600
 
 
 def auditor(plane: ControlPlane) -> AbstractContextManager["Auditor"]:
-    """It must be open before the first bind or eviction that it is to judge."""
+    """Yields an auditor. It must be open before the first bind or eviction that it is to judge."""
     return in_background(_watching(plane))
 
 
 class Auditor:
+    """Judges binds and evictions as they happen, and the whole cluster when it is asked to."""
+
     def __init__(self, admin: Admin) -> None:
         self.victims: list[str] = []
         """The name of each pod that was evicted, with or without need."""
@@ -101,14 +103,18 @@ class Auditor:
             self._misdeeds.append(f"{_key(pod)} was bound to {_key(node)}, which had no room for it")
 
     def _judge_eviction(self, victim: dict) -> None:
-        """It is needed if it, or a gang that cannot spare it, is in a nominated pod's way; or if its gang is broken."""
+        """Checks that an eviction is needed.
+
+        It is if the victim, or a gang of which it is no surplus pod, is in a nominated pod's way, or if its gang is
+        broken.
+        """
         self.victims.append(victim["metadata"]["name"])
         if victim["metadata"]["name"] in self.hogs:
             return
         pods, group = self._seen["pods"].values(), self._seen["podgroups"].get(_group_of(victim))
         gang = [pod for pod in pods if _group_of(pod) == _group_of(victim) and _counts_for_its_gang(pod)]
-        spare = len(gang) - (group["spec"].get("minMember", 1) if group else 0)
-        if spare >= 0 and not any(map(self._is_in_the_way, [victim] if spare else gang)):
+        surplus = len(gang) - (group["spec"].get("minMember", 1) if group else 0)
+        if surplus >= 0 and not any(map(self._is_in_the_way, [victim] if surplus else gang)):
             self._misdeeds.append(f"{_key(victim)} was evicted needlessly")
 
     def _is_in_the_way(self, pod: dict) -> bool:
@@ -116,7 +122,7 @@ class Auditor:
         if node is None:
             return True  # It has gone since, so nobody can tell.
         waiting, room = list(filter(_waits, pods)), room_on(node, filter(_stays, pods))
-        # No room is held while so slow a victim leaves, so any waiting pod that suits the node may be its claimant.
+        # Nothing is nominated while so slow a victim leaves, so any waiting pod that suits the node may preempt it.
         if pod["spec"]["terminationGracePeriodSeconds"] > _LONGEST_HOLD_SECONDS:
             return any(not request <= room and request <= room_on(node, ()) for request in map(request_of, waiting))
         coming = [each for each in waiting if each["status"].get("nominatedNodeName") == _key(node)]
@@ -143,7 +149,7 @@ def request_of(pod: dict) -> Counter:
 
 
 def room_on(node: dict, pods: Iterable[dict]) -> Counter:
-    """What is left of each resource, or zero."""
+    """Returns what is left of each resource, or zero."""
     return _amounts(node["status"].get("allocatable", {})) - _load_on(node, pods)
 
 
@@ -162,7 +168,7 @@ def _load_on(node: dict, pods: Iterable[dict]) -> Counter:
 
 
 def _first_fit(waiting: list[dict], nodes: list[dict], pods: list[dict]) -> int:
-    """How many of the waiting pods find room, if each takes the first node that has some."""
+    """Returns how many of the waiting pods find room, if each takes the first node that has some."""
     free = [(node["metadata"].get("labels", {}), room_on(node, pods)) for node in nodes if _is_open(node)]
     placed = 0
     for pod in waiting:

@@ -36,7 +36,7 @@ class UnsupportedPlatformError(Exception):
 
 
 def find_binaries(suite: Suite = CONTROL_PLANE) -> Path:
-    """The folder that holds the suite's programs. The first call on a machine installs them."""
+    """Returns the folder that holds the suite's programs. The first call on a machine installs them."""
     if named := os.environ.get(FOLDER_VARIABLE):
         folder = Path(named).expanduser().resolve()
         if missing := [program for program in suite.programs if not (folder / program).is_file()]:

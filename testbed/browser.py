@@ -45,10 +45,12 @@ _PREFERENCES = dict.fromkeys(_SWITCHED_OFF, False) | {"network.dns.disabled": Tr
 
 
 class BrowserError(Exception):
-    pass
+    """The WebDriver has refused a command."""
 
 
 class Browser:
+    """One session of the browser."""
+
     def __init__(self, session: str) -> None:
         self._session = session
 
@@ -60,7 +62,7 @@ class Browser:
         return self._post("execute/sync", script=script, args=arguments)
 
     def texts(self, selector: str) -> list[str]:
-        """What a reader sees of each element that is shown, with its spaces squeezed."""
+        """Returns what a reader sees of each element that is shown, with its spaces squeezed."""
         found = "[...document.querySelectorAll(arguments[0])].filter(each => each.checkVisibility())"
         return [" ".join(text.split()) for text in self.run(f"return {found}.map(each => each.innerText)", selector)]
 
@@ -70,12 +72,12 @@ class Browser:
         self._post(f"{self._element(selector)}/click")
 
     def type(self, selector: str, text: str) -> None:
-        """In place of what is there."""
+        """Types the text in place of what is there."""
         self.run("document.querySelector(arguments[0]).select()", selector)
         self._post(f"{self._element(selector)}/value", text=f"\ue003{text}")  # It begins with a backspace.
 
     def picture(self) -> bytes:
-        """A PNG of the whole page."""
+        """Returns a PNG of the whole page."""
         return base64.b64decode(_call("GET", f"{self._session}/moz/screenshot/full"))
 
     def _element(self, selector: str) -> str:
@@ -88,7 +90,7 @@ class Browser:
 
 @contextmanager
 def browser(folder: Path) -> Iterator[Browser]:
-    """`folder` takes its profile and its log."""
+    """Starts a browser, whose profile and log go into `folder`."""
     programs, log = find_binaries(FIREFOX), folder / "geckodriver.log"
     environment = os.environ | {"HOME": str(folder), "LD_LIBRARY_PATH": str(programs.parent / "lib")}
     command = [programs / "geckodriver", f"--host={_LOOPBACK}", "--port=0", "--websocket-port=0"]
@@ -119,7 +121,7 @@ def browser(folder: Path) -> Iterator[Browser]:
 
 
 def _firefox(programs: Path) -> Path:
-    """conda-forge's `firefox` is a script, which geckodriver refuses."""
+    """Finds the real program: conda-forge's `firefox` is a script, which geckodriver refuses."""
     real = programs / "FirefoxApp" / "firefox"
     return real if real.exists() else programs / "firefox"
 

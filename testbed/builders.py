@@ -30,14 +30,14 @@ def namespace(name, **labels):
 
 
 def quota(hard, used=None, *, name="limit", namespace="default"):
-    """Without `used` it has no status, as in a file."""
+    """Builds a ResourceQuota. Without `used` it has no status, as in a file."""
     status = {} if used is None else {"hard": quantities(**hard), "used": quantities(**used)}
     spec, meta = {"hard": quantities(**hard)}, {"namespace": namespace}
     return manifest("v1", "ResourceQuota", name, meta=meta, spec=spec, status=status)
 
 
 def unreadable_queue(name):
-    """The CRD lets a negative amount into the status alone."""
+    """Builds a queue with a negative amount in its status, the only place where the CRD lets one in."""
     return queue(name) | {"status": {"allocated": {"cpu": "-1"}}}
 
 
@@ -51,7 +51,7 @@ def hypernode(name, tier, *, nodes=(), children=(), pattern=None, labels=None, *
 
 
 def within(tier):
-    """A `networkTopology`: hard for a tier's number or name, and soft for None."""
+    """Builds a `networkTopology`, which is hard for a tier's number or name, and soft for None."""
     limit = {"highestTierName" if isinstance(tier, str) else "highestTierAllowed": tier}
     return {"networkTopology": {"mode": "soft"} if tier is None else {"mode": "hard"} | limit}
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 
 class Clock:
+    """The test's handle on the file that says how far Lahar's clock is ahead."""
+
     def __init__(self, path: Path) -> None:
         self.command = (sys.executable, "-m", "testbed.clock", str(path))
         self._path = path

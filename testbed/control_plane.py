@@ -38,6 +38,8 @@ def control_plane(
 
 
 class ControlPlane:
+    """One etcd and one API server, with their files."""
+
     def __init__(self, folder: Path, flags: Iterable[str] = ()) -> None:
         self._flags = tuple(flags)
         self.folder = folder.resolve()
@@ -138,7 +140,7 @@ class ControlPlane:
         return self._run("kubectl", *options, *arguments, stdin=stdin)
 
     def write_kubeconfig(self, path: Path, *, user: dict | None = None, cluster: dict | None = None) -> Path:
-        """For the administrator, unless `user` is given. The fields of `cluster` replace the usual ones."""
+        """Writes one for the administrator, unless `user` is given. The fields of `cluster` replace the usual ones."""
         cluster = {"server": self.url, "certificate-authority": str(self.certificate)} | (cluster or {})
         kubeconfig = {
             "apiVersion": "v1",
@@ -211,7 +213,7 @@ class ControlPlane:
 
 
 def _end(process: subprocess.Popen) -> None:
-    """Killed, because nothing here is worth saving and a polite API server waits a minute for its watches."""
+    """Kills the process: nothing here is worth saving, and a polite API server waits a minute for its watches."""
     process.kill()
     process.wait()
 

@@ -18,7 +18,7 @@ ACCESS_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "
 
 
 class HelmError(Exception):
-    pass
+    """Helm has refused the chart or its values."""
 
 
 def helm(*arguments: object, stdin: str = "") -> str:
@@ -31,18 +31,18 @@ def helm(*arguments: object, stdin: str = "") -> str:
 
 
 def render(release: str = RELEASE, **values: object) -> dict[str, dict]:
-    """The release's manifests by kind. Each set of values is rendered once."""
+    """Returns the release's manifests by kind. Each set of values is rendered once."""
     return {each["kind"]: each for each in json.loads(_rendered(release, json.dumps(values)))}
 
 
 def policies(**values: object) -> list[dict]:
-    """The release's admission policies and their bindings."""
+    """Returns the release's admission policies and their bindings."""
     manifests = json.loads(_rendered(RELEASE, json.dumps(values)))
     return [each for each in manifests if each["kind"].startswith("ValidatingAdmissionPolicy")]
 
 
 def render_agent(*templates: str, is_monitored: bool = False, **agent: object) -> dict[str, dict]:
-    """The manifests of these files in `templates/agent`, by kind, with the agent switched on."""
+    """Returns the manifests of these files in `templates/agent`, by kind, with the agent switched on."""
     only = (f"--show-only=templates/agent/{name}.yaml" for name in templates)
     values = json.dumps({"agent": {"enabled": True} | agent, "monitoring": {"enabled": is_monitored}})
     return {each["kind"]: each for each in json.loads(_rendered(RELEASE, values, *only))}

@@ -20,6 +20,8 @@ def kubelet(kubeconfig: Path) -> AbstractContextManager["Kubelet"]:
 
 
 class Kubelet:
+    """Watches all pods, and answers for whichever node each is on."""
+
     def __init__(self, client: kube.Client) -> None:
         self.finishes_deletions = True
         """While this is off, deleted pods stay terminating."""

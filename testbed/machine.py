@@ -20,7 +20,7 @@ _V2_NAMES += ("slab_reclaimable", "slab_unreclaimable", "slab", "workingset_refa
 
 
 def pod_path(layout: str, uid: str, qos: str = "burstable") -> str:
-    """`qos` is empty for a Guaranteed pod."""
+    """Returns the path of a pod's cgroup. `qos` is empty for a Guaranteed pod."""
     if layout.endswith("cgroupfs"):
         return "/".join(filter(None, ("kubepods", qos, f"pod{uid}")))
     parent = f"kubepods.slice/kubepods-{qos}.slice/kubepods-{qos}" if qos else "kubepods.slice/kubepods"
@@ -28,7 +28,7 @@ def pod_path(layout: str, uid: str, qos: str = "burstable") -> str:
 
 
 class Machine:
-    """Calm until told otherwise. Amounts are in bytes."""
+    """A node that is calm until it is told otherwise. Amounts are in bytes."""
 
     def __init__(
         self, folder: Path, layout: str = LAYOUTS[0], total: int = 16 * GI, cpus: int = 4, huge_pages: int = 0
@@ -48,7 +48,7 @@ class Machine:
         return [f"--proc-root={self.proc}", f"--sys-root={self.sys}", f"--cgroup-root={self.cgroup}"]
 
     def memory(self, available: int, *, cold: int = 0, hot: int = 0) -> None:
-        """Page cache is part of what is available."""
+        """Sets the node's memory. Page cache is part of what is available."""
         amounts = {"MemTotal": self.total, "MemFree": available - cold - hot, "MemAvailable": available}
         amounts |= {"Cached": cold + hot, "Active(file)": hot, "Inactive(file)": cold, "Hugetlb": self._huge_pages}
         _write(self.proc / "meminfo", _filled("proc/meminfo", amounts))
@@ -66,7 +66,7 @@ class Machine:
         _write(folder / "cpulist", f"{cpus}\n")
 
     def stall(self, percent: float | None, microseconds: int = 0) -> None:
-        """None is a kernel without PSI."""
+        """Sets the pressure stall figures. None stands for a kernel without PSI."""
         file = self.proc / "pressure/memory"
         if percent is None:
             file.unlink()
@@ -120,7 +120,7 @@ def _recorded(name: str) -> str:
 
 
 def _filled(name: str, figures: Mapping[str, int]) -> str:
-    """A recorded file with other figures. It must have a line for each."""
+    """Returns a recorded file with other figures. It must have a line for each."""
     text = _recorded(name)
     for key, figure in figures.items():
         [line] = re.finditer(rf"^(?:Node 0 )?{re.escape(key)}:? +(\d+)( kB)?$", text, re.MULTILINE)
@@ -129,12 +129,12 @@ def _filled(name: str, figures: Mapping[str, int]) -> str:
 
 
 def _on(node: int, amount: int) -> str:
-    """All on the last NUMA node."""
+    """Puts the whole amount on this NUMA node, which is the last."""
     return " ".join(f"N{each}={amount if each == node else 0}" for each in range(node + 1))
 
 
 def _write(file: Path, text: str) -> None:
-    """A reader never sees half of it."""
+    """Writes the file so that a reader never sees half of it."""
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".{file.name}")
     draft.write_text(text)

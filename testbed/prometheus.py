@@ -25,6 +25,8 @@ _PASSWORD_HASH = "$2b$04$DSYJk/NzLoqFO7Oje8AeP.xrpTEayqbeBqqsqi4JGBYq658WNUmbK"
 
 
 class Series(NamedTuple):
+    """One series and its samples."""
+
     labels: Mapping[str, str]
     samples: Mapping[int, float]
     """By Unix time, in order."""
@@ -44,6 +46,8 @@ def prometheus(
 
 
 class Prometheus:
+    """A running server, into which a test writes samples."""
+
     def __init__(self, folder: Path, prefix: str, tls: tuple[Path, Path] | None, rules: dict) -> None:
         with socket.create_server((LOOPBACK, 0)) as free:
             address = f"{LOOPBACK}:{free.getsockname()[1]}"
@@ -77,7 +81,7 @@ class Prometheus:
         self._process.wait()
 
     def write(self, series: Iterable[Series]) -> None:
-        """No sample may be an hour older than the newest."""
+        """Writes the series. No sample may be an hour older than the newest."""
         answer = self._http.request("POST", f"{self.url}/api/v1/write", body=_snappy(_write_request(series)))
         if answer.status >= 300:
             raise RuntimeError(f"Prometheus refused the series: {answer.data.decode()}")
@@ -111,7 +115,7 @@ def _guarded(certificate: Path, key: Path) -> dict:
 
 
 def _write_request(series: Iterable[Series]) -> bytes:
-    """Remote write's protobuf message, which is too small to be worth a compiler."""
+    """Encodes remote write's protobuf message, which is too small to be worth a compiler."""
     return b"".join(_field(1, _time_series(each)) for each in series)
 
 
@@ -132,5 +136,5 @@ def _varint(number: int) -> bytes:
 
 
 def _snappy(data: bytes) -> bytes:
-    """A block of one literal: valid, though nothing is compressed."""
+    """Encodes a block of one literal, which is valid although nothing is compressed."""
     return _varint(len(data)) + b"\xfc" + struct.pack("<I", len(data) - 1) + data

@@ -12,6 +12,8 @@ CONTROLLERS = (
 
 
 class Provisioner:
+    """Makes a claim's volume on request."""
+
     def __init__(self, admin: Admin) -> None:
         self._admin = admin
 

@@ -67,6 +67,8 @@ Fault = Answer | Delay | Gate | Drop | LoseAnswer
 
 @dataclass
 class _Rule:
+    """A fault, and the requests that are still to meet it."""
+
     fault: Fault
     pattern: str
     times: float
@@ -77,6 +79,8 @@ def proxy(plane: ControlPlane) -> AbstractContextManager["Proxy"]:
 
 
 class Proxy:
+    """Passes requests on, notes each, and injects the faults that a test has asked for."""
+
     url: str
     """To be given as `master`, or as a kubeconfig's server. Tokens pass through; client certificates cannot."""
 
@@ -109,7 +113,7 @@ class Proxy:
             self._loop.call_soon_threadsafe(connection.abort)
 
     def silence_watches(self, pattern: str = "") -> None:
-        """Those connections stay open, and never carry another byte."""
+        """Leaves the matching connections open, but lets them carry no further byte."""
         self._silenced.update(self._connections(pattern))
 
     def _connections(self, pattern: str) -> list[asyncio.Transport]:

@@ -20,7 +20,7 @@ def local_class(name="local"):
 
 
 def volume(name, size=1, *, of="local", on=None, zone=None, modes=(ONCE,), labels=None, phase="Available", **spec):
-    """One that only the node `on`, or those of a `zone`, can reach."""
+    """Builds a volume that only the node `on`, or those of a `zone`, can reach."""
     key, value = (HOSTNAME, on) if on else (ZONE, zone)
     if value:
         term = {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}
@@ -45,7 +45,7 @@ def claim(name, size=1, *, selected=None, phase="Pending", meta=None, **spec):
 
 
 def bound(name, *, modes=(ONCE,), of="local", **fields):
-    """A claim and its volume `pv-NAME`."""
+    """Builds a claim and its volume `pv-NAME`."""
     held = claim(name, modes=modes, of=of, volumeName=f"pv-{name}", phase="Bound")
     held["metadata"]["annotations"]["pv.kubernetes.io/bind-completed"] = "yes"
     reference = {"namespace": "default", "name": name}
@@ -74,7 +74,7 @@ def capacity(of, zone, size, **fields):
 
 
 def using(*claims):
-    """Part of a pod's spec."""
+    """Builds the part of a pod's spec that mounts these claims."""
     return {
         "volumes": [{"name": f"v{i}", "persistentVolumeClaim": {"claimName": name}} for i, name in enumerate(claims)]
     }
@@ -85,7 +85,7 @@ def ephemeral(name, size=1, **spec):
 
 
 def gang_with_claims(name, size, *, of="local", min_member=None, group_fields=None, **each):
-    """A gang whose pods each have an unbound claim, named as the pod is."""
+    """Builds a gang whose pods each have an unbound claim, named as the pod is."""
     names = [f"{name}-{i}" for i in range(size)]
     pods = [pod(each_name, name, spec=using(each_name), **each) for each_name in names]
     return [

@@ -6,7 +6,7 @@ import urllib3
 
 
 def _under(folder: bytes) -> dict[str, str]:
-    """etcd takes keys in base64. "0" is the character after "/"."""
+    """Returns the range of keys under a prefix, in base64 as etcd takes them. "0" is the character after "/"."""
     return {"key": b64encode(folder + b"/").decode(), "range_end": b64encode(folder + b"0").decode()}
 
 
@@ -17,6 +17,8 @@ _MOST_IN_A_TRANSACTION = 128
 
 
 class Store:
+    """A client of etcd's JSON gateway."""
+
     def __init__(self, url: str) -> None:
         self._pool = urllib3.connection_from_url(url, timeout=60, retries=False)
 
@@ -24,7 +26,7 @@ class Store:
         return int(self._call("range", _EVERYTHING | {"count_only": True})["header"]["revision"])
 
     def changes(self) -> int:
-        """A count that grows with each write, but for the API server's renewals of its own Lease. It is cheap."""
+        """Returns a cheap count that grows with each write, but for the API server's renewals of its own Lease."""
         found = self._call("range", _SYSTEM_LEASES | {"keys_only": True})
         return int(found["header"]["revision"]) - sum(int(lease["version"]) for lease in found.get("kvs", ()))
 

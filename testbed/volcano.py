@@ -20,6 +20,8 @@ SOURCE_VARIABLE = "VOLCANO_SOURCE"
 
 @dataclass(frozen=True)
 class Program:
+    """One of Volcano's programs while it runs."""
+
     process: subprocess.Popen
     log_file: Path
 
@@ -42,6 +44,8 @@ class Program:
 
 @dataclass(frozen=True)
 class Volcano:
+    """Starts Volcano's programs against a control plane."""
+
     binaries: Path
     """Holds `vc-scheduler` and `vc-controller-manager`."""
     source: Path
@@ -62,7 +66,7 @@ class Volcano:
         return [yaml.load(file.read_text(), yaml.CSafeLoader) for file in files]
 
     def scheduler(self, plane: ControlPlane, *arguments: str) -> AbstractContextManager[Program]:
-        """It opens no port and holds no Lease, unless `arguments` say so."""
+        """Runs the scheduler. It opens no port and holds no Lease, unless `arguments` say so."""
         return self._running("vc-scheduler", plane, "--cache-dumper=false", *arguments)
 
     def controller_manager(self, plane: ControlPlane, *arguments: str) -> AbstractContextManager[Program]:

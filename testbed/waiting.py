@@ -10,7 +10,10 @@ _POLL_SECONDS = 0.02
 
 
 def eventually(probe: Callable[[], T], what: str = "the condition", timeout: float = 60) -> T:
-    """The first true value that `probe` returns. The timeout is generous: only a failing test ever waits for it."""
+    """Returns the first true value that `probe` gives.
+
+    The timeout is generous: only a failing test ever waits for it.
+    """
     deadline = time.monotonic() + timeout
     while not (value := probe()):
         if time.monotonic() > deadline:

@@ -19,6 +19,8 @@ _PROBE = "webhook-probe"
 
 
 class Operation(NamedTuple):
+    """A request on pods that a webhook can be asked about."""
+
     verb: str
     resource: str
 
@@ -29,14 +31,14 @@ DELETION = Operation("DELETE", "pods")
 
 
 def denying(plane: ControlPlane, operation: Operation, *pods: str, status: int = 403) -> AbstractContextManager[None]:
-    """Meanwhile, the operation is denied for these pods, as the operators of databases and virtual machines do."""
+    """Denies the operation for these pods while it is open, as the operators of databases and virtual machines do."""
     denial = {"allowed": False, "status": {"code": status, "message": "not yet"}}
     return _webhook(plane, operation, lambda asked: denial if asked["name"] in pods else {"allowed": True})
 
 
 @contextmanager
 def hanging(plane: ControlPlane, operation: Operation, namespace: str, timeout: int = 30) -> Iterator[list[str]]:
-    """Meanwhile, the operation gets no answer in this namespace. Yields a list of the pods that were asked about."""
+    """Leaves the operation unanswered in this namespace while it is open. Yields the pods that were asked about."""
     is_over, kept_waiting = Event(), []
 
     def judge(asked: dict) -> dict:
@@ -96,7 +98,7 @@ def _webhook(
 
 
 def _probe(admin: Admin, operation: Operation) -> None:
-    """Sends a dry run of the operation, on a pod that is there for this alone."""
+    """Sends a server-side dry run of the operation, on a pod that is there for this alone."""
     pods, named = "/api/v1/namespaces/default/pods", {"metadata": {"name": _PROBE}}
     if operation is DELETION:
         admin.request("DELETE", f"{pods}/{_PROBE}", {"dryRun": ["All"]})

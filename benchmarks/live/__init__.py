@@ -13,7 +13,7 @@ _FULL_SCALE = Scale()
 
 
 def measure(runs: int, volcano: Path | None, names: Collection[str], scale: Scale = _FULL_SCALE) -> Iterator[str]:
-    """`volcano` is the path of `vc-scheduler`."""
+    """Runs the live benchmarks. `volcano` is the path of `vc-scheduler`."""
     if "backlog" in names:
         yield from backlog.measure(runs, schedulers(volcano) + hasty_peers(volcano), scale)
     if any(name in names for name in quiet.NAMES):

@@ -27,6 +27,8 @@ _UID = re.compile(rb"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Scale(NamedTuple):
+    """The size of a cluster that is measured."""
+
     nodes: int = 2000
     waiting_gangs: int = 500
     running_gangs: int = 2500
@@ -47,7 +49,7 @@ def new_gang(name: str) -> list[dict]:
 
 
 def add_running_gangs(plane: ControlPlane, scale: Scale) -> None:
-    """They take the nodes in turn, and no GPU.
+    """Adds gangs that take the nodes in turn, and no GPU.
 
     One is created, and the rest are copies of it in etcd, which saves minutes. A name keeps its length in a copy.
     """
@@ -64,7 +66,7 @@ def add_running_gangs(plane: ControlPlane, scale: Scale) -> None:
 
 
 def misfit_gang(name: str) -> list[dict]:
-    """Each pod would fit an empty node, and there is none."""
+    """Returns a gang that cannot start: each pod would fit an empty node, and there is none."""
     return gang(name, GANG_SIZE, cpu=CPUS - 1, memory="32Gi")
 
 
@@ -95,7 +97,7 @@ def cluster(scale: Scale, add_jobs: Callable[[ControlPlane], None]) -> Iterator[
 
 
 def check_outcome(plane: ControlPlane, bound: int) -> None:
-    """A fast run that overfills a node does not count."""
+    """Checks what the scheduler has bound, because a fast run that overfills a node does not count."""
     specs = [pod["spec"] for pod in plane.admin.list("Pod") if "nodeName" in pod["spec"]]
     if len(specs) != bound:
         raise RuntimeError(f"{len(specs)} pods are bound, and {bound} should be")

@@ -24,6 +24,8 @@ _ADAPTIVE, _FEWEST = 0, 5
 
 
 class Contender(NamedTuple):
+    """A program that binds pods, and how to start it."""
+
     name: str
     at_its_fastest: Callable[[ControlPlane], Running]
     at_its_leanest: Callable[[ControlPlane], Running]
@@ -36,17 +38,23 @@ def schedulers(volcano: Path | None) -> list[Contender]:
 
 
 def hasty_peers(volcano: Path | None) -> list[Contender]:
-    """They choose among as few nodes as they will, which is faster and places worse. Lahar considers every node."""
+    """Returns the peers, set to choose among as few nodes as they will.
+
+    That is faster and places worse. Lahar considers every node.
+    """
     return _peers(volcano, _FEWEST, f", {_FEWEST}% of nodes")
 
 
 def bare_client(nodes: dict[str, str]) -> Contender:
-    """`nodes` has the node for each pod."""
+    """Returns the contender that only posts binds. `nodes` has the node for each pod."""
     return Contender("Bare client", partial(_bare_client, nodes), partial(_bare_client, {}))
 
 
 def volcanos_other_crds() -> list[dict]:
-    """Its scheduler does not start until it can list these. No such object is made, so they need no schema."""
+    """Returns the CRDs that Volcano's scheduler must list before it starts.
+
+    No such object is made, so they need no schema.
+    """
     schema = {"openAPIV3Schema": {"type": "object"}}
     return [
         {

@@ -27,12 +27,14 @@ _BOUND = {"fieldSelector": "spec.nodeName!="}
 
 
 class Usage(NamedTuple):
+    """The CPU time and memory that a process has used."""
+
     cpu_seconds: float
     peak_megabytes: float
 
 
 def usage_of(process: subprocess.Popen) -> Usage:
-    """Since it began. This needs Linux."""
+    """Returns what the process has used since it began. This needs Linux."""
     _require_running(process)
     folder = Path("/proc", str(process.pid))
     user, system = (folder / "stat").read_text().rpartition(")")[2].split()[11:13]
@@ -60,7 +62,7 @@ class _Event(msgspec.Struct):
 
 
 class Binds:
-    """When a watch first showed each pod on a node."""
+    """Notes when a watch first showed each pod on a node."""
 
     def __init__(self) -> None:
         self._times: dict[str, float] = {}
@@ -116,6 +118,8 @@ async def _watching_binds(plane: ControlPlane, version: str) -> AsyncIterator[Bi
 
 
 class LastWrite(NamedTuple):
+    """When anything stored last changed."""
+
     time: float
     usage: Usage
     """The scheduler's, by then."""
@@ -133,7 +137,7 @@ def wait_until_still(plane: ControlPlane, scheduler: subprocess.Popen, seconds: 
 
 
 def count_writes(plane: ControlPlane) -> int:
-    """By the server's own count, which includes those that changed nothing. It renews a Lease of its own."""
+    """Returns the server's own count of writes, with those that changed nothing and the renewals of its own Lease."""
     lines = plane.admin.request("GET", "/metrics").splitlines()
     page = "\n".join(line for line in lines if line.startswith("apiserver_request_total"))
     return sum(

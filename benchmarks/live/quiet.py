@@ -31,17 +31,17 @@ def measure(runs: int, schedulers: list[Contender], scale: Scale, names: Collect
     with cluster(scale, lambda plane: add_running_gangs(plane, scale)) as afresh:
         for contender in schedulers:
             with watching_binds(plane := afresh()) as binds:
-                trial = Trial(plane, binds, contender, scale)
-                trial.take_over()
+                turn = Turn(plane, binds, contender, scale)
+                turn.take_over()
                 results[contender.name] = [
-                    *(trial.arrivals(runs) if "arrivals" in names else ()),
-                    *(trial.idle() if "idle" in names else ()),
+                    *(turn.arrivals(runs) if "arrivals" in names else ()),
+                    *(turn.idle() if "idle" in names else ()),
                 ]
-                trial.check()
+                turn.check()
     return table(f"{scale.nodes:,} nodes, {scale.running_gangs * GANG_SIZE:,} running pods", results)
 
 
-class Trial:
+class Turn:
     """One scheduler's turn with the cluster."""
 
     def __init__(self, plane: ControlPlane, binds: Binds, contender: Contender, scale: Scale) -> None:

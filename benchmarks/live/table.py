@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Figure(NamedTuple):
+    """One measurement of one contender."""
+
     title: str
     form: str
     value: float

@@ -1,4 +1,4 @@
-"""Exits with 1 if an audit fails, if the scheduler ends, or if its memory is not flat."""
+"""Runs the soak, and exits with 1 if an audit fails, if the scheduler ends, or if its memory is not flat."""
 
 import argparse
 import os
@@ -48,7 +48,7 @@ def main() -> int:
 
 
 def is_flat(sizes: list[float]) -> bool:
-    """Also prints the verdict."""
+    """Says whether memory has stayed flat, and prints the verdict."""
     if len(sizes) < _FEWEST_ROUNDS:
         print(f"memory: cannot be judged from fewer than {_FEWEST_ROUNDS} rounds")
         return False
@@ -60,7 +60,7 @@ def is_flat(sizes: list[float]) -> bool:
 
 
 def _soak(plane: ControlPlane, seconds: float) -> list[float]:
-    """The scheduler's resident MiB after each round."""
+    """Plays the rounds, and returns the scheduler's resident MiB after each."""
     sizes, pods, lines = [], 0, 0
     with kubelet(plane.kubeconfig), auditor(plane) as audit, proxy(plane) as front, _lahar(plane, front.url) as lahar:
         print("seconds  rounds     pods  evicted  RSS MiB")

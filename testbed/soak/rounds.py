@@ -52,7 +52,7 @@ def _all_bound(admin: Admin, scene: Scene, manifests: list[dict]) -> bool:
 
 
 def _clear(admin: Admin, scene: Scene) -> None:
-    """There is no controller manager to empty the namespace, or to let it go."""
+    """Deletes a scene's objects itself, as there is no controller manager to empty the namespace or to let it go."""
     namespace, *rest = scene.setting
     for root, plural in (("api/v1", "pods"), (f"apis/{SCHEDULING}", "podgroups")):
         admin.request("DELETE", f"/{root}/namespaces/{scene.name}/{plural}", {"gracePeriodSeconds": 0})

@@ -37,7 +37,7 @@ class Scene:
         ]
         """They fill the contested pool."""
         self.claimant = self._gang("claimant", contested, 3, devices=3, urgent=True)
-        """It fits once one resident has gone whole, and the other has lost spare pods."""
+        """It fits once one resident has gone whole, and the other has lost surplus pods."""
         self.others = [
             *self._gang("apart", shaken, _NODES_IN_A_POOL, devices=1, rule=b.apart(self._term("apart"))),
             *self._gang("near", shaken, 2, devices=0, rule=b.near(self._term("near", shaken))),

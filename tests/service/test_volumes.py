@@ -46,7 +46,7 @@ def test_a_gang_is_bound_once_all_its_claims_are_even_across_a_restart(admin, vi
     assert provisioner.asked("train-1-scratch") == "a1"
     view.wait_status("PersistentVolumeClaim", "data", phase="Bound")
     assert admin.get("PersistentVolumeClaim", "data")["spec"]["volumeName"] == "small"
-    assert view.wait_event("train-0", "WaitingForVolumes") == "Holds c1 while its job waits for 2 claims"
+    assert view.wait_event("train-0", "WaitingForVolumes") == "Keeps its room on c1 while its job waits for 2 claims"
     eventually(lambda: view.nominations() == {"train-0": "c1", "train-1": "a1"}, "the nominations")
     view.wait_status("PodGroup", "train", phase="Inqueue")
     assert view.nodes() == {}

@@ -1,4 +1,4 @@
-"""The driver that acts: it hands each decision to its writer. Until it leads it only keeps the books."""
+"""The driver that acts on its decisions."""
 
 import logging
 import time
@@ -38,6 +38,11 @@ log = logging.getLogger(__name__)
 
 
 class Actor(Driver):
+    """Runs cycles, and hands each decision to the part that writes it.
+
+    Until it leads, it decides nothing and only keeps the cluster's state up to date, so that it can take over at once.
+    """
+
     def __init__(self, dependencies: Dependencies, work_queues: WorkQueues, events: Events) -> None:
         super().__init__(dependencies)
         settings, _, cluster, client, cache, metrics, _ = dependencies
@@ -97,6 +102,7 @@ class Actor(Driver):
         super()._on_change(change)
 
     def _inspect(self, pod: Pod) -> None:
+        """Notes what only the cluster's old record can show: that the pod is new, or that another has bound it."""
         if pod.spec.node_name:
             self._foreign_binds.inspect(pod)
         elif pod.spec.scheduler_name in self._settings.scheduler_names and pod.metadata.key not in self._cluster.pods:

@@ -19,12 +19,16 @@ POLL_SECONDS = 0.5
 
 
 class Reading(NamedTuple):
+    """What one reading of the configuration file gave."""
+
     configuration: Configuration
     content: object
-    """The file, parsed. None for the default."""
+    """This is the file as it was parsed, or None for the default configuration."""
 
 
 class ConfigurationSource:
+    """The last good configuration, and a stream of the ones that follow it."""
+
     def __init__(self, file: Path | None, read: Callable[[], Reading]) -> None:
         """`read` raises an `InputError` for a configuration that must not be used."""
         self._version = _version_of(file) if file else None
@@ -33,7 +37,7 @@ class ConfigurationSource:
         self.current = read()
         self.refusals = 0
         self.is_stale = False
-        """The file as it stands was refused."""
+        """This is true while the file as it stands has been refused."""
 
     async def changes(self) -> AsyncIterator[Configuration]:
         while True:
@@ -48,7 +52,9 @@ class ConfigurationSource:
                 yield self.current.configuration
 
     async def _wait_for_new_version(self) -> None:
-        """And until it is seen twice: half of a file that is being written may be valid, and lack the brake."""
+        """Waits until a new version is seen twice: half of a file that is being written may be valid, and lack the
+        brake.
+        """
         before = seen = self._version
         while seen == self._version or seen != before:
             await asyncio.sleep(POLL_SECONDS)
@@ -57,7 +63,7 @@ class ConfigurationSource:
 
 
 def _version_of(file: Path) -> tuple[int, ...] | None:
-    """None unless it is a regular file."""
+    """Returns a value that changes whenever the file does, or None unless it is a regular file."""
     try:
         facts = file.stat()
     except OSError:

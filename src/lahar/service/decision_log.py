@@ -1,4 +1,4 @@
-"""One line in the log for each admission and each start. Evictions get theirs when the API server has answered."""
+"""Logs a line for each admission and each start. Evictions get theirs when the API server has answered."""
 
 import logging
 import time
@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 
 class DecisionLog:
+    """Logs decisions, and remembers enough to log each admission only once."""
+
     def __init__(self, cluster: Cluster, cache: ObjectCache) -> None:
         self._cluster = cluster
         self._admitted: set[str] = set()
@@ -34,7 +36,10 @@ class DecisionLog:
                 self._admitted.discard(decision.key)
 
     def _note_admission(self, job: Job) -> None:
-        """The core tells of one only at the end of the cycle, by when the job may have started too."""
+        """Logs an admission.
+
+        The core reports one only at the end of the cycle, by when the job may have started too.
+        """
         if awaits_admission(job) and job.key not in self._admitted:
             self._admitted.add(job.key)
             facts = _facts_of(job, "admit") | {"minMember": job.spec.min_member}
@@ -49,7 +54,7 @@ class DecisionLog:
 
 
 def awaits_admission(job: Job) -> bool:
-    """As far as its PodGroup shows."""
+    """Says whether the job has yet to be admitted, as far as its PodGroup shows."""
     return job.source is not None and job.stored.phase is Phase.PENDING
 
 

@@ -1,4 +1,4 @@
-"""The loop around the core: take in what has changed, and run a cycle. A subclass says what becomes of decisions."""
+"""The loop around the core: take in what has changed, and run a cycle."""
 
 import asyncio
 import logging
@@ -31,6 +31,8 @@ _QUIET_SECONDS = 60
 
 
 class PluginFailures:
+    """Tells the operator of plugins that raise, without flooding the log."""
+
     def __init__(self, registry: CollectorRegistry) -> None:
         self._count = Counter("lahar_plugin_failures", "Calls of a plugin that raised.", ["plugin"], registry=registry)
         self._logged_at: dict[tuple[str, str], float] = {}
@@ -44,6 +46,11 @@ class PluginFailures:
 
 
 class Driver(ABC):
+    """Keeps the cluster's state up to date, and says when a cycle is due.
+
+    A subclass says what becomes of the decisions: `Actor` carries them out, and `Shadow` only compares them.
+    """
+
     def __init__(self, dependencies: Dependencies) -> None:
         self.has_read_cluster = asyncio.Event()
         self.between_cycles = asyncio.Lock()
@@ -66,7 +73,7 @@ class Driver(ABC):
 
     @abstractmethod
     def viewpoint(self) -> "Scheduler | ShadowPlan | None":
-        """What knows why jobs wait: the scheduler that acts, a dry run's latest look, or on a standby nothing."""
+        """Returns what knows why jobs wait: the scheduler that acts, a shadow's latest plan, or None on a standby."""
 
     @abstractmethod
     def _configure(self, configuration: Configuration) -> None: ...
@@ -106,7 +113,7 @@ class Driver(ABC):
                     await in_turns(self._cycle())
 
     async def _follow_configuration(self) -> None:
-        """And the source of node load that it names."""
+        """Follows the configuration file, and polls the source of node load that it names."""
         metrics = self._source.current.configuration.metrics
         async with asyncio.TaskGroup() as tasks:
             polling = tasks.create_task(poll_loads(metrics, self._client, self._report_loads))

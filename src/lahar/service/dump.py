@@ -1,4 +1,8 @@
-"""The cluster and the configuration in one file, from which `lahar plan` comes to the same decisions."""
+"""What the process tells of itself on a signal.
+
+On SIGUSR1 it writes the cluster and the configuration to one file, from which `lahar plan` comes to the same decisions.
+On SIGUSR2 it logs a few figures.
+"""
 
 import asyncio
 import logging
@@ -30,6 +34,8 @@ log = logging.getLogger(__name__)
 
 
 class UserSignals:
+    """Answers the two signals. Only one dump is written at a time."""
+
     def __init__(self, client: kube.Client, cluster: Cluster, source: ConfigurationSource, folder: Path | None) -> None:
         self._client = client
         self._cluster = cluster
@@ -69,7 +75,7 @@ class UserSignals:
 
 
 _BATCH = 100
-"""Objects encoded between two turns of the event loop."""
+"""This many objects are encoded between two turns of the event loop."""
 
 
 async def dump_state(
@@ -78,7 +84,10 @@ async def dump_state(
     configuration: object,
     loads: Mapping[str, Load | NodeMetrics] = MappingProxyType({}),
 ) -> Path:
-    """The configuration is the parsed file, or None. Raises KubeError or OSError, and then leaves nothing."""
+    """Writes a snapshot in the folder, and returns its path.
+
+    The configuration is the parsed file, or None. If this raises a `KubeError` or an `OSError`, it leaves no file.
+    """
     target = folder / f"snapshot-{int(time.time())}.json"
     config_maps = [] if configuration is None else [redacted_configuration(configuration)]
     objects = await kube.snapshot(client)
@@ -87,7 +96,10 @@ async def dump_state(
 
 
 async def write_list(target: Path, items: Iterator[object]) -> None:
-    """One item to a line. Only its owner can read the file, and it has its name only once it is whole."""
+    """Writes a `List`, one item to a line.
+
+    Only its owner can read the file, which has its name only once it is whole.
+    """
     with NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.") as draft:
         draft.write(b'{"apiVersion": "v1", "kind": "List", "items": [')
         separator = b"\n"
@@ -102,7 +114,7 @@ async def write_list(target: Path, items: Iterator[object]) -> None:
 
 
 def _metrics(objects: Iterable[Object | Unreadable], loads: Mapping[str, Load | NodeMetrics]) -> Iterator[NodeMetrics]:
-    """A file can hold a node's load only as the metrics API gives it: in amounts, not in percent."""
+    """Yields the nodes' load in the only form that a file can hold, that of the metrics API: amounts, not percent."""
     for node in objects:
         if isinstance(node, Node) and (reading := loads.get(node.metadata.name)):
             yield reading if isinstance(reading, NodeMetrics) else _as_amounts(reading, node)

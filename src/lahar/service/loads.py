@@ -1,4 +1,8 @@
-"""A reading that failed."""
+"""Reads how busy the nodes really are, from Prometheus or the metrics.k8s.io API.
+
+A node that a reading leaves out has an unknown load. Prometheus is asked for node_exporter's series in three queries,
+however large the cluster. The metrics API gives what `kubectl top nodes` shows.
+"""
 
 import asyncio
 import logging
@@ -25,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class LoadError(Exception):
-    """Reads as one line, fit to show to a user: it never holds a password."""
+    """A reading that failed. Its message is one line that is fit to show to a user, and never holds a password."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"node load is unknown: {one_line(cause)}")
@@ -34,13 +38,13 @@ class LoadError(Exception):
 READING_SECONDS = 60
 
 Loads = dict[str, Load | NodeMetrics]
-"""By node name."""
+"""The readings are keyed by node name."""
 
 _Reader = Callable[[], Awaitable[Mapping[str, Load | NodeMetrics]]]
 
 
 async def poll_loads(metrics: Metrics, client: kube.Client, report: Callable[[Loads], None]) -> None:
-    """Reports all that is known, again and again: after a failure, nothing. Returns at once if there is no source."""
+    """Reports each reading in full, and an empty one after a failure. Returns at once if there is no source."""
     if _reader_for(metrics, client) is None:
         return
     failing = False
@@ -60,7 +64,7 @@ async def poll_loads(metrics: Metrics, client: kube.Client, report: Callable[[Lo
 
 
 async def read_loads(metrics: Metrics, client: kube.Client) -> Loads:
-    """One reading, which is empty if there is no source. Raises `LoadError`."""
+    """Returns one reading, which is empty if there is no source. Raises `LoadError`."""
     read = _reader_for(metrics, client)
     try:
         return dict(await asyncio.wait_for(read(), READING_SECONDS)) if read else {}
@@ -78,7 +82,7 @@ def _reader_for(metrics: Metrics, client: kube.Client) -> _Reader | None:
 
 
 class _List(msgspec.Struct):
-    """Unlike a list of stored objects, it has no version and no pages."""
+    """The metrics API's answer. Unlike a list of stored objects, it has no version and no pages."""
 
     items: list[msgspec.Raw] | None
 
@@ -112,24 +116,34 @@ _PORT = re.compile(r":\d+$")
 
 
 class _Labels(msgspec.Struct):
+    """The one label of a Prometheus series that is read."""
+
     instance: str = ""
 
 
 class _Sample(msgspec.Struct):
+    """One series of a query's result."""
+
     metric: _Labels
     value: tuple[float, str]
-    """The query's time, and the figure."""
+    """This is the query's time, and the figure."""
 
 
 class _Vector(msgspec.Struct):
+    """The result of an instant query."""
+
     result: list[_Sample]
 
 
 class _Answer(msgspec.Struct):
+    """Prometheus' answer to a query that succeeded."""
+
     data: _Vector
 
 
 class _Refusal(msgspec.Struct):
+    """Prometheus' answer to a query that failed."""
+
     error: str
 
 
@@ -152,7 +166,7 @@ async def read_prometheus(address: str, *, verify_tls: bool) -> dict[str, Load]:
 
 
 def _parse(address: str) -> URL:
-    """A bad address is not quoted, as there is no telling which part of it is the password."""
+    """Parses the address. A bad one is not quoted in the error, as there is no telling which part is the password."""
     with suppress(ValueError):
         url = URL(address)
         password_spilled = "@" in url.path_qs + url.fragment
@@ -162,7 +176,7 @@ def _parse(address: str) -> URL:
 
 
 async def _ask(http: aiohttp.ClientSession, url: URL, query: str) -> dict[str, float]:
-    """The query's figures by instance, without those that are no number."""
+    """Returns the query's figures by instance, without those that are no number."""
     async with http.get(url / "api/v1/query", params={"query": query}) as response:
         body = await response.read()
     if not response.ok:

@@ -1,4 +1,4 @@
-"""The page of `lahar run`. It is made only when someone asks, and then at most for a fifth of the time."""
+"""Serves the status page. It is made only when someone asks, and then for at most a fifth of the time."""
 
 import asyncio
 import logging
@@ -26,7 +26,7 @@ _RESTS_PER_PAGE = 4
 async def serving_page(driver: Driver, dependencies: Dependencies) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         if where := dependencies.settings.endpoints.page:
-            routes = [web.get("/", Page(driver, dependencies, where.address.host).answer)]
+            routes = [web.get("/", _PageHandler(driver, dependencies, where.address.host).answer)]
             try:
                 await stack.enter_async_context(serving(routes, where.address))
             except ListenError as error:
@@ -36,7 +36,9 @@ async def serving_page(driver: Driver, dependencies: Dependencies) -> AsyncItera
         yield
 
 
-class Page:
+class _PageHandler:
+    """Answers requests for the page, from a copy while that is fresh."""
+
     def __init__(self, driver: Driver, dependencies: Dependencies, host: str | None) -> None:
         self._driver = driver
         self._dependencies = dependencies
@@ -59,7 +61,7 @@ class Page:
         return response
 
     def _is_meant_for_us(self, request: web.Request) -> bool:
-        """Any site can point its own name at loopback, and would then be free to read what the browser fetches."""
+        """Checks the host, since any site can point its own name at loopback and then read what the browser fetches."""
         try:
             host = request.url.host or ""
             return host in self._names or bool(ip_address(host))
@@ -67,14 +69,14 @@ class Page:
             return False
 
     async def _make(self) -> None:
-        # Off the event loop, since it takes as long as many cycles. A scheduler that nobody looks at is spared it.
+        # The import takes as long as many cycles, so it is made off the event loop, and only once somebody looks.
         await asyncio.to_thread(import_module, "lahar.service.status_page")
         from lahar.service.status_page import POLICY, StatusPage
 
         began = time.monotonic()
         async with self._driver.between_cycles:
             page = StatusPage(self._dependencies, self._driver.viewpoint())
-            await in_turns(page.take())
+            await in_turns(page.read())
         await in_turns(page.draw())
         self._body, ended = bytes(page.html), time.monotonic()
         self._headers["Content-Security-Policy"] = f"{POLICY}; frame-ancestors 'none'"

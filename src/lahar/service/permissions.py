@@ -6,18 +6,22 @@ from typing import NamedTuple
 
 
 class Feature(StrEnum):
+    """A part of `lahar run` that needs rights of its own."""
+
     ALWAYS = "always"
     NODE_LOAD = "node load"
-    """With `metrics.type: metrics_server`."""
+    """This is on with `metrics.type: metrics_server`."""
     ACTING = "acting"
-    """Unless `--dry-run`. So are those below."""
+    """This and the features below are off under `--dry-run`."""
     PODGROUP = "podgroup"
     QUEUE = "queue"
     ELECTION = "election"
-    """In the Lease's namespace only."""
+    """Its rights are needed only in the Lease's namespace."""
 
 
 class Right(NamedTuple):
+    """Verbs on one resource, with a purpose in words that complete "Lahar needs it to ..."."""
+
     feature: Feature
     group: str
     resource: str
@@ -29,7 +33,7 @@ _VOLCANO = "scheduling.volcano.sh"
 _STORAGE = "storage.k8s.io"
 _ADMISSION = "admissionregistration.k8s.io"
 _FOLLOW = ("list", "watch")
-_FORESEE_REFUSALS = "rehearse binds only if something could refuse them"
+_FORESEE_REFUSALS = "send dry-run binds only if something could refuse a bind"
 _PLACE_BY_VOLUMES = "place pods where their volumes can be"
 
 RIGHTS = (
@@ -40,7 +44,7 @@ RIGHTS = (
     Right(Feature.ALWAYS, _VOLCANO, "queues", _FOLLOW, "know the queues"),
     Right(Feature.ALWAYS, "topology.volcano.sh", "hypernodes", _FOLLOW, "know the network"),
     Right(Feature.ALWAYS, "scheduling.k8s.io", "priorityclasses", _FOLLOW, "rank jobs"),
-    Right(Feature.ALWAYS, "policy", "poddisruptionbudgets", _FOLLOW, "spare what a budget guards"),
+    Right(Feature.ALWAYS, "policy", "poddisruptionbudgets", _FOLLOW, "leave alone what a budget guards"),
     Right(Feature.ALWAYS, "", "resourcequotas", _FOLLOW, "admit jobs within their quotas"),
     Right(Feature.ALWAYS, "", "persistentvolumes", _FOLLOW, _PLACE_BY_VOLUMES),
     Right(Feature.ALWAYS, "", "persistentvolumeclaims", _FOLLOW, _PLACE_BY_VOLUMES),

@@ -1,4 +1,4 @@
-"""Objects and the configuration as manifests that are safe to pass on: only what a decision depends on is kept."""
+"""Turns objects and the configuration into manifests that are safe to pass on, by keeping only what decisions read."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -48,14 +48,14 @@ ANNOTATIONS_READ = frozenset(
         *(key for plugin in (task_topology_buckets, drf_tree, resource_strategy, sla) for key in plugin.ANNOTATIONS),
     }
 )
-"""Any other may hold a secret: kubectl, for one, copies the whole manifest into an annotation."""
+"""Only these are kept. Any other may hold a secret: kubectl, for one, copies the whole manifest into one."""
 
 _PLUGINS = {plugin.name: plugin for plugin in BUILT_IN}
 
 
 def redacted_object(item: Object | Unreadable) -> dict[str, Any]:
-    """Our structs hold no environment, command or Secret to begin with."""
-    if isinstance(item, Unreadable) and isinstance(pod := item.remains, Pod):  # So that its room stays taken.
+    """Returns the object as a manifest. Our structs hold no environment, command or Secret to begin with."""
+    if isinstance(item, Unreadable) and isinstance(pod := item.remains, Pod):  # Its room must stay taken.
         item = replace(pod, spec=replace(pod.spec, containers=pod.spec.containers or (Container(),)))
     if isinstance(item, Unreadable):
         api, content = item.kind.api, {"metadata": _plain(item.metadata), "spec": item.problem}
@@ -65,7 +65,7 @@ def redacted_object(item: Object | Unreadable) -> dict[str, Any]:
 
 
 def redacted_configuration(given: Any) -> dict[str, Any]:
-    """The ConfigMap for a parsed file that loads, without `metrics`, what is skipped, and users' arguments."""
+    """Returns the ConfigMap for a valid parsed file, without `metrics`, what is skipped, and users' arguments."""
     kept = {
         "actions": given["actions"],
         "configurations": _known(given.get("configurations"), ACTIONS),
@@ -99,7 +99,7 @@ def _plain(value: Any) -> Any:
 
 @cache
 def _layout(kind: type[msgspec.Struct]) -> list[tuple[str, str, object]]:
-    """Each field's name, its key in a manifest, and its default."""
+    """Returns each field's name, its key in a manifest, and its default."""
     return [
         (each.name, each.encode_name, each.default_factory() if callable(each.default_factory) else each.default)
         for each in fields(kind)

@@ -29,7 +29,7 @@ from lahar.service.shadow import Shadow
 log = logging.getLogger(__name__)
 
 LAST_BINDS_SECONDS = 20
-"""Well within the 30 that Kubernetes gives a pod to stop."""
+"""A stopping process waits this long for its binds, well within the 30 s that Kubernetes gives a pod to stop."""
 
 
 async def serve(source: ConfigurationSource, cluster: Cluster, settings: Settings) -> None:
@@ -49,6 +49,7 @@ async def serve(source: ConfigurationSource, cluster: Cluster, settings: Setting
 async def _dependencies(
     source: ConfigurationSource, cluster: Cluster, settings: Settings
 ) -> AsyncIterator[Dependencies]:
+    """Connects to the API server, and opens the endpoints that the settings ask for."""
     offered = settings.endpoints
     metrics, health = ProcessMetrics(cluster, source), Health(offered.health_timeout)
     async with AsyncExitStack() as stack:
@@ -72,6 +73,10 @@ async def _shadow(dependencies: Dependencies, stop: asyncio.Event) -> None:
 
 
 async def _act(dependencies: Dependencies, stop: asyncio.Event) -> None:
+    """Runs the scheduler and the controllers.
+
+    Writing goes on a little longer than deciding, so that binds can finish.
+    """
     settings, client = dependencies.settings, dependencies.client
     election = Election(client, settings.election) if settings.election else None
     work_queues, is_elected = WorkQueues(), asyncio.Event()
@@ -87,7 +92,7 @@ async def _act(dependencies: Dependencies, stop: asyncio.Event) -> None:
     )
 
     async def write() -> None:
-        await actor.has_read_cluster.wait()  # So that whoever wins can act at once.
+        await actor.has_read_cluster.wait()  # Whoever wins the election must be able to act at once.
         if election:
             await election.win()
         is_elected.set()
@@ -114,7 +119,10 @@ async def _act(dependencies: Dependencies, stop: asyncio.Event) -> None:
 
 
 async def _finish(binds: WorkQueue) -> None:
-    """A gang should not be left half bound. Status can wait: the next process finds what is missing."""
+    """Waits for the binds, so that no gang is left half bound.
+
+    Status can wait: the next process finds what is missing.
+    """
     log.info("stopping")
     with suppress(TimeoutError):
         await asyncio.wait_for(binds.emptied(), LAST_BINDS_SECONDS)

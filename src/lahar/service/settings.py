@@ -1,4 +1,4 @@
-"""How `lahar run` was asked to run. What to decide is in the configuration, which can change; this cannot."""
+"""How `lahar run` was asked to run. Unlike the configuration, which says what to decide, this cannot change."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,19 +12,23 @@ from lahar.runtime.endpoint import Address
 
 
 class ControllerName(StrEnum):
+    """The values of `--controllers`."""
+
     PODGROUP = "podgroup"
     QUEUE = "queue"
 
 
 class PageAddress(NamedTuple):
+    """Where the status page is served."""
+
     address: Address
     is_asked_for: bool
-    """If not, the scheduler runs without its page where the address cannot be had."""
+    """If the user did not name the address and it cannot be had, the scheduler runs without its page."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoints:
-    """What the process offers its operator. None is off."""
+    """What the process offers its operator. A field that is None is switched off."""
 
     metrics: Address | None
     metrics_token_file: Path | None
@@ -39,12 +43,14 @@ class Endpoints:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The command line of `lahar run`, parsed."""
+
     kubeconfig: Path | None
     master: str | None
     request_rate: float
     request_burst: int
     kinds: tuple[type[Object], ...]
-    """Those to watch."""
+    """These are the kinds that the object cache watches."""
     scheduler_names: frozenset[str]
     default_queue: str
     controllers: frozenset[ControllerName]

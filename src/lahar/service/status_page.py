@@ -1,4 +1,8 @@
-"""The live cluster as a page. Only a leader has reasons at hand: the others borrow theirs."""
+"""The live cluster as a page.
+
+Only a leader knows why jobs wait. A standby quotes the reasons that the leader has written on the PodGroups, and `lahar
+run --dry-run` quotes its latest plan.
+"""
 
 import time
 from collections.abc import Iterator
@@ -23,6 +27,8 @@ _DRY_RUN = Heading("Dry run", "Another scheduler acts. The reasons say what Laha
 
 
 class _QuotedReason(Reason, frozen=True):
+    """A reason of which only the code and the words are known."""
+
     kind: str
     message: str
 
@@ -35,13 +41,15 @@ class _QuotedReason(Reason, frozen=True):
 
 
 class StatusPage:
+    """One rendering of the page. It is read between cycles, and then drawn while cycles go on."""
+
     def __init__(self, dependencies: Dependencies, viewpoint: Scheduler | ShadowPlan | None) -> None:
         self.html = bytearray()
         self._cluster, self._configuration = dependencies.cluster, dependencies.source.current.configuration
         self._viewpoint = viewpoint
         self._standing = Standing(time.time())
 
-    def take(self) -> Iterator[None]:
+    def read(self) -> Iterator[None]:
         """Reads the cluster, which must not change meanwhile."""
         if not isinstance(scheduler := self._viewpoint, Scheduler):
             scheduler = Scheduler(self._configuration, zone=None, on_plugin_failure=lambda *_: None)

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 
 class _Step(NamedTuple):
+    """Binds that are sent side by side."""
+
     placements: Sequence[Placement]
     is_dry_run: bool = False
 
@@ -42,12 +44,12 @@ class _Gang:
     is_paused: bool = False
     """Its queue has changed. The binds that are on their way decide whether the rest are sent or called off."""
     checked_at: int = -1
-    """How many changes the inbox had delivered when all its places were last checked."""
+    """This is the inbox's count of deliveries when all its placements were last checked."""
     sent: set[PodRef] = field(default_factory=set)
-    """The pods that are on their nodes, or may be."""
+    """These pods are on their nodes, or may be."""
     refusals: dict[Placement, str] = field(default_factory=dict)
     followers: list[Preconditions] = field(default_factory=list)
-    """Further pods of a rehearsed job, which must not be bound without its minimum."""
+    """These later starts of the same job wait for this one, since they must not be bound without its minimum."""
 
     @property
     def start(self) -> Start:
@@ -55,6 +57,8 @@ class _Gang:
 
 
 class Binder:
+    """Sends the binds of each `Start`, after dry-run binds if the `DryRunPolicy` asks for them."""
+
     def __init__(
         self,
         dependencies: WriterDependencies,
@@ -69,13 +73,14 @@ class Binder:
         self._foreign_binds = foreign_binds
         self._dry_run_policy = DryRunPolicy(self._cluster, cache, admission)
         self._dry_run_gangs: dict[str, _Gang] = {}
+        """This has, by job, each gang that began with dry-run binds and has not ended."""
 
     def start(self, preconditions: Preconditions) -> None:
         start = preconditions.start
         if ahead := self._dry_run_gangs.get(start.job):
             ahead.followers.append(preconditions)
         elif self._dry_run_policy.is_needed(start):
-            # A webhook may pass a dry run and refuse the real thing, so the likeliest to be refused goes alone.
+            # A webhook may pass a dry run and refuse the bind, so the likeliest to be refused goes first, alone.
             order = sorted(start.placements, key=lambda each: -refusals_of(self._cluster, each.pod.key))
             steps = [_Step(order, is_dry_run=True), _Step(order[:1])]
             if rest := order[1:]:
@@ -140,6 +145,7 @@ class Binder:
                 self._metrics.note_bind(pod.key, "refused")
 
     def _is_wanted(self, gang: _Gang, placement: Placement) -> bool:
+        """Says whether to send or repeat this bind. If a precondition has broken, this stops the whole gang."""
         if placement.pod in gang.sent:
             return True
         if gang.is_called_off or gang.is_paused:
@@ -155,7 +161,10 @@ class Binder:
         return False
 
     def _broken_precondition(self, gang: _Gang, placement: Placement) -> str | None:
-        """While none of its pods is bound, the gang can still be kept whole, so then every pod's place is checked."""
+        """Says what has changed.
+
+        Until its first pod is bound the gang can be kept whole, so all its places are checked.
+        """
         preconditions = gang.preconditions
         if gang.sent or gang.checked_at == self._inbox.delivered:
             return preconditions.change_of_job() or preconditions.change_of_place(placement)
@@ -178,7 +187,7 @@ class Binder:
                 self.start(follower)
 
     def _take_back(self, gang: _Gang) -> None:
-        """All at once and between cycles, so that none builds on a part of the gang."""
+        """Gives back the pods that were not bound, all in one step, so that no cycle builds on a part of the gang."""
         self._dismiss(gang)
         cluster, is_dry_run = self._cluster, gang.steps[0].is_dry_run
         for placement in (each for part in (gang.preconditions, *gang.followers) for each in part.start.placements):

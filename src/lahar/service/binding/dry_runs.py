@@ -1,4 +1,9 @@
-"""Follows the cluster's admission webhooks and policies, to know whether any of them could refuse a bind."""
+"""Dry-run binds: when to send them, and what a refusal means.
+
+A bind that is sent as a server-side dry run meets the same admission control as a real one, and binds nothing. So it
+shows a refusal before part of a gang has been bound, or before anybody has been evicted for a preemptor. This has
+nothing to do with `lahar run --dry-run`, which sends no binds at all.
+"""
 
 import asyncio
 import logging
@@ -31,6 +36,8 @@ _RETRY_SECONDS = 600
 
 
 class _Rule(Struct, frozen=True):
+    """The requests to which a webhook or a policy applies."""
+
     api_groups: frozenset[str] = frozenset()
     operations: frozenset[str] = frozenset()
     resources: frozenset[str] = frozenset()
@@ -43,10 +50,14 @@ class _Rule(Struct, frozen=True):
 
 
 class _Webhook(Struct, frozen=True):
+    """One webhook of a configuration."""
+
     rules: tuple[_Rule, ...] = ()
 
 
 class _ValidatingWebhooks(Object, frozen=True):
+    """A ValidatingWebhookConfiguration, of which only the rules are read."""
+
     api = Api(_API, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations")
 
     webhooks: tuple[_Webhook, ...] = ()
@@ -57,20 +68,26 @@ class _ValidatingWebhooks(Object, frozen=True):
 
 
 class _MutatingWebhooks(_ValidatingWebhooks, frozen=True):
-    """These can deny a request too."""
+    """A MutatingWebhookConfiguration, whose webhooks can deny a request too."""
 
     api = Api(_API, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")
 
 
 class _Constraints(Struct, frozen=True):
+    """A policy's `matchConstraints`."""
+
     resource_rules: tuple[_Rule, ...] = ()
 
 
 class _PolicySpec(Struct, frozen=True):
+    """A policy's `spec`."""
+
     match_constraints: _Constraints = _Constraints()
 
 
 class _Policy(Object, frozen=True):
+    """A ValidatingAdmissionPolicy, of which only the rules are read."""
+
     # Kubernetes serves this kind from 1.30 on.
     api = Api(_API, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", is_optional=True)
 
@@ -85,6 +102,8 @@ _KINDS = (_ValidatingWebhooks, _MutatingWebhooks, _Policy)
 
 
 class BindAdmission:
+    """Follows the cluster's admission webhooks and policies, to know whether any of them could refuse a bind."""
+
     def __init__(self, client: kube.Client) -> None:
         self._client = client
         self._unknown: set[type[Object]] = set(_KINDS)
@@ -93,7 +112,7 @@ class BindAdmission:
 
     @property
     def may_refuse(self) -> bool:
-        """Selectors and conditions are not read, and whatever cannot be seen is taken to cover binds."""
+        """Errs towards yes: selectors and conditions are not read, and what cannot be seen is taken to cover binds."""
         return bool(self._covering or self._unknown)
 
     async def listed(self) -> None:
@@ -139,14 +158,14 @@ def _covers_binds(item: Object | Unreadable) -> bool:
 
 
 AFTER_REFUSAL_SECONDS = 600
-"""For how long every gang is rehearsed, after one more job has met a refusal."""
+"""Every gang gets dry-run binds for this long after a job has met its first refusal."""
 
 _BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
 _NOT_BOUND = "its preemptor could not be bound"
 
 
 class DryRunPolicy:
-    """To dry_run a gang doubles its requests, so that is done only for a cause."""
+    """Decides which starts get dry-run binds. They double a gang's requests, so they are sent only for a cause."""
 
     def __init__(self, cluster: Cluster, cache: ObjectCache, admission: BindAdmission) -> None:
         self._cluster = cluster
@@ -156,14 +175,14 @@ class DryRunPolicy:
         cache.subscribe_to_deletions(PodGroup, self._refused_jobs.discard)
 
     def note_refusal(self, job_key: str) -> None:
-        """A job that is refused again and again does not slow the others for ever."""
+        """Counts only a job's first refusal, so that one which is refused again and again does not slow all for ever."""
         if job_key not in self._refused_jobs and self._group(job_key):
             self._refused_jobs.add(job_key)
             self._until = time.monotonic() + AFTER_REFUSAL_SECONDS
 
     def is_needed(self, start: Start) -> bool:
         if len(start.placements) == 1:
-            # It cannot be bound in part. But if dry runs show its refusal, it need not be kept from claiming.
+            # One pod cannot be bound in part. But if a dry run shows its refusal, it need not be kept from preempting.
             return refusals_of(self._cluster, start.placements[0].pod.key) > 0
         if self._admission.may_refuse or start.job in self._refused_jobs or time.monotonic() < self._until:
             return True
@@ -177,7 +196,7 @@ class DryRunPolicy:
 
 
 async def dry_run_preemptor(client: kube.Client, cluster: Cluster, inbox: Inbox, unit: Unit) -> None:
-    """Raises a `KubeError` unless the preemptor could be bound where room is made for it. Nobody is evicted before."""
+    """Raises a `KubeError` unless the preemptor could be bound where room is made for it. Nobody goes before this."""
 
     async def dry_run(pod: Metadata, expected_node: str = "") -> kube.KubeError | None:
         record = cluster.pods.get(pod.key)

@@ -21,6 +21,8 @@ _ADVICE = "Two schedulers for the same pods overfill nodes and split gangs: stop
 
 
 class ForeignBinds:
+    """Counts binds of our pods that we did not make, and warns of them at most every few seconds."""
+
     def __init__(self, cluster: Cluster, events: Events, registry: CollectorRegistry) -> None:
         self._cluster = cluster
         self._events = events
@@ -29,7 +31,11 @@ class ForeignBinds:
         self._told_at = -inf
 
     def inspect(self, pod: Pod) -> None:
-        """Call it before the cluster takes the pod in. Of a bind to the very node that we chose, the binder tells."""
+        """Reports the pod if it was bound to a node that we did not ask for. Call it before the cluster takes the pod
+        in.
+
+        A foreign bind to the very node that we chose cannot be seen here, and is reported by the binder.
+        """
         node, known = pod.spec.node_name, self._cluster.pods.get(pod.metadata.key)
         if not (node and known and known.state in (State.PENDING, State.BINDING) and known.uid == pod.metadata.uid):
             return

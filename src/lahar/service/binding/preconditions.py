@@ -14,7 +14,11 @@ from lahar.scheduler.model.decisions import Placement, Start
 
 
 class Preconditions:
-    """Must be made during the cycle that decided the `Start`. Its methods say what has changed since, if anything."""
+    """A `Start`, with a note of its job, queue and nodes as they were.
+
+    It must be made during the cycle that decided the `Start`. Each `change_of_...` method says in words what has
+    changed since, or returns None.
+    """
 
     def __init__(self, cluster: Cluster, start: Start) -> None:
         self.start = start
@@ -63,7 +67,10 @@ class Preconditions:
 
     @property
     def involve_other_pods(self) -> bool:
-        """Whether a rule between pods had a say in the choice of nodes. Such a rule is too costly to check here."""
+        """Says whether a rule between pods had a say in the choice of nodes.
+
+        Such a rule is too costly to check here.
+        """
         pods = (self._cluster.pods.get(pod.key) for pod, _ in self.start.placements)
         return any(self._has_neighbours(pod) for pod in pods if pod)
 

@@ -1,7 +1,8 @@
-"""Asks for one claim's volume as kube-scheduler does, and reads from the watch what has come of it.
+"""Delays a gang's binds until all its volume claims are bound, or else gives the whole gang back to the cluster.
 
-A volume that exists gets the claim in its `claimRef`. Otherwise the claim gets the node in an annotation. Kubernetes'
-controller, or the provisioner, does the rest.
+A claim's volume is asked for as kube-scheduler does it. A volume that exists gets the claim in its `claimRef`, and
+otherwise the claim gets the node in an annotation. Kubernetes' controller or the provisioner does the rest, and the
+watch shows what has come of it.
 """
 
 import asyncio
@@ -36,6 +37,8 @@ log = logging.getLogger(__name__)
 
 
 class _ClaimRequest:
+    """The request for one claim's volume, and what the watch shows of its outcome."""
+
     def __init__(
         self, binding: ClaimBinding, catalog: Catalog, client: kube.Client, written: Callable[[str], None]
     ) -> None:
@@ -46,7 +49,7 @@ class _ClaimRequest:
         self._refusal: str | None = None
         self._was_shown = self._is_shown()
         self._written_over: str | None = None
-        """The version that our write replaced. Any other that the watch brings from then on has had it."""
+        """This is the version that our write replaced. Any other that the watch brings from then on has had it."""
 
     @property
     def is_bound(self) -> bool:
@@ -54,7 +57,7 @@ class _ClaimRequest:
         return claim is not None and claim.is_bound and claim.spec.volume_name in self._catalog.volumes
 
     def failure(self) -> str | None:
-        """Why there is no use in waiting. It ends the phrase "claim data ..."."""
+        """Says why there is no use in waiting, in words that complete "claim data ...", or returns None."""
         claim, target = self._claim, self._target
         if claim is None or claim.metadata.deletion_timestamp:
             return "was deleted"
@@ -95,7 +98,7 @@ class _ClaimRequest:
 
     @property
     def _target(self) -> Object | None:
-        """The object that is written to."""
+        """Returns the object that is written to: the chosen volume, or else the claim."""
         return self._catalog.volumes.get(self.binding.volume) if self.binding.volume else self._claim
 
     def _is_shown(self) -> bool:
@@ -119,9 +122,11 @@ _BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
 
 @dataclass(slots=True, eq=False)
 class _Waiter:
+    """A `Start` that waits for its own claims, or for an earlier `Start` of its job."""
+
     preconditions: Preconditions
     ahead: "_Waiter | None"
-    """The job's minimum, if that waits too. These pods are bound after it, or taken back with it."""
+    """This is the job's minimum, if that waits too. These pods are bound after it, or taken back with it."""
     behind: list["_Waiter"] = field(default_factory=list)
     unbound: set[str] = field(default_factory=set)
     timer: asyncio.TimerHandle | None = None
@@ -134,11 +139,15 @@ class _Waiter:
 
 @dataclass(slots=True)
 class _Awaited:
+    """A claim that is not bound yet, and the starts that wait for it."""
+
     request: _ClaimRequest
     waiters: list[_Waiter] = field(default_factory=list)
 
 
 class VolumeBinder:
+    """Takes every `Start`, and passes it on to the binder once its claims are bound. Most pass at once."""
+
     def __init__(self, dependencies: WriterDependencies, bind: Callable[[Preconditions], None]) -> None:
         self._client, self._events, cache, self._cluster, self._inbox = dependencies
         self._bind = bind
@@ -181,7 +190,9 @@ class VolumeBinder:
     def _announce(self, start: Start, claims: int) -> None:
         log.info("%s waits for %s to be bound", start.job, counted(claims, "claim"))
         for pod, node in start.placements:
-            notice = Notice("WaitingForVolumes", f"Holds {node} while its job waits for {counted(claims, 'claim')}")
+            notice = Notice(
+                "WaitingForVolumes", f"Keeps its room on {node} while its job waits for {counted(claims, 'claim')}"
+            )
             self._events.tell(Pod.api, pod.metadata, notice)
 
     def _await(self, binding: ClaimBinding, waiter: _Waiter) -> None:
@@ -254,7 +265,7 @@ class VolumeBinder:
             return
         self._failures.pop(waiter.start.job, None)
         if doubt := _doubt_about(waiter.preconditions):
-            # Without a pause its hold stands, so the next cycle starts it on the same nodes if they still will do.
+            # With no pause its nomination stands, so the next cycle starts it on the same nodes if they still do.
             log.info("will place %s again: %s", waiter.start.job, doubt)
             self._give_up(waiter, doubt, retry_at=time.time())
             return
@@ -310,7 +321,7 @@ def _write_for(claim: str) -> str:
 
 
 def _departure(cluster: Cluster, placement: Placement) -> str | None:
-    """Which of the two has gone, if the pod or its node has."""
+    """Says which of the two has gone, if the pod or its node has."""
     pod = cluster.pods.get(placement.pod.key)
     if not (pod and pod.uid == placement.pod.uid and pod.state in OCCUPANCY):
         return f"pod {placement.pod.name} has gone"
@@ -318,7 +329,10 @@ def _departure(cluster: Cluster, placement: Placement) -> str | None:
 
 
 def _misfit(cluster: Cluster, placement: Placement, awaited: Container[str]) -> str | None:
-    """Why a pod must not be bound to its node after all, now that the `awaited` claims are bound."""
+    """Says why a pod must not be bound to its node after all, now that the `awaited` claims are bound.
+
+    This is checked after a wait, because a new volume can turn up elsewhere than expected.
+    """
     if gone := _departure(cluster, placement):
         return gone
     pod, volumes = cluster.pods[placement.pod.key], cluster.volumes

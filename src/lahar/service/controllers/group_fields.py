@@ -27,7 +27,7 @@ from lahar.objects.volcano import MAX_UNAVAILABLE_ANNOTATION, MIN_AVAILABLE_ANNO
 DIGESTS_ANNOTATION = "lahar.sh/workload-digests"
 
 Fields = dict[str, Any]
-"""Values by their path, such as `spec.queue` or `labels.volcano.sh/preemptable`."""
+"""The values are keyed by their path, such as `spec.queue` or `labels.volcano.sh/preemptable`."""
 
 QUEUE = "spec.queue"
 _MIN_MEMBER = "spec.minMember"
@@ -40,20 +40,22 @@ FROZEN = frozenset({QUEUE, *(f"{part}.{key}" for part in ("annotations", "labels
 
 
 class Digests(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
-    """The annotation's content, as JSON."""
+    """The content of the annotation, which is stored as JSON."""
 
     version: Literal[1]
     workload: str
-    """The digest of the workload's annotations. It shows an edit that was made while no controller ran."""
+    """This is the digest of the workload's annotations. It shows an edit that was made while no controller ran."""
     fields: dict[str, str]
     has_postponed: bool = False
-    """Whether the workload asks for another queue or guard, which the group gets once none of its pods is bound."""
+    """This is true if the workload asks for another queue or guard, which waits until none of its pods is bound."""
 
 
 class Revision(NamedTuple):
+    """The fields that an existing group should have now."""
+
     fields: Fields
     postponed: list[str]
-    """The frozen fields that the workload wants to change."""
+    """These are the frozen fields that the workload wants to change."""
 
 
 class Draft:
@@ -70,11 +72,14 @@ class Draft:
         self._digests = {path: _digest(value) for path, value in stated.items()}
 
     def new_fields(self) -> Fields:
-        """A pod without a controller is the only pod of its group, which therefore needs no digests."""
+        """Returns a new group's fields.
+
+        A pod without an owner is alone in its group, which therefore needs no digests.
+        """
         return self._fields | (self._recorded(self._digests) if self._pod.metadata.controller else {})
 
     def revise(self, group: PodGroup, *, has_started: bool, earlier: Self | None = None) -> Revision:
-        """The fields that the group should have now.
+        """Returns the fields that the group should have now.
 
         A group without digests does not show who set its fields. It gets only what has changed since `earlier`.
         """
@@ -96,7 +101,7 @@ class Draft:
 
 
 def digests_of(group: PodGroup | Unreadable | None) -> Digests | None:
-    """None for a group that another controller made, or whose annotation cannot be read."""
+    """Returns None for a group that another controller made, or whose annotation cannot be read."""
     if not isinstance(group, PodGroup):
         return None
     try:
@@ -110,7 +115,7 @@ def workload_digest(workload: Metadata) -> str:
 
 
 def fields_of(group: PodGroup) -> Fields:
-    """Whatever else a group holds is not the controller's to change."""
+    """Returns the fields that the controller may change. It leaves alone whatever else a group has."""
     spec, metadata = group.spec, group.metadata
     fields: Fields = {QUEUE: spec.queue, _MIN_RESOURCES: _quantities(spec.min_resources or NOTHING)}
     if spec.min_member:

@@ -38,13 +38,13 @@ log = logging.getLogger(__name__)
 _WATCHED_WORKLOADS: tuple[type[Owner], ...] = (ReplicaSet, StatefulSet)
 
 _ECHO_SECONDS = 30.0
-"""How long the watch may take to show a group that we have created."""
+"""The watch may take this long to show a group that we have created."""
 _CLEAN_UP_SECONDS = 2.0
 """A group that is deleted along with its pods may go first. It is made again only if they are still there."""
 
 
 class _WorkloadSummary(NamedTuple):
-    """All that a group takes from its workload."""
+    """All that a group takes from its workload. It is kept in place of the far larger workload."""
 
     group: str
     is_idle: bool
@@ -58,6 +58,8 @@ class _WorkloadSummary(NamedTuple):
 
 
 class GroupController:
+    """Keeps one PodGroup for the pods of each owner, and then annotates each pod with the group's name."""
+
     def __init__(
         self,
         client: kube.Client,
@@ -158,7 +160,7 @@ class GroupController:
                 self._let_newcomers_join(pods)
 
     def _check(self, pods: OwnerPods) -> bool:
-        """Whether its group needs work, which is then on its way."""
+        """Queues the group if it needs work, and says whether it did."""
         if not self._has_group(pods):
             self._enqueue_group(pods.key, 0 if pods.newcomers else _CLEAN_UP_SECONDS)
         elif pods.is_outdated:
@@ -236,7 +238,7 @@ class GroupController:
         log.debug("created PodGroup %s for Pod %s", pods.key, pod.metadata.key)
 
     async def _update_group(self, pods: OwnerPods, pod: Pod, owner: Owner | None) -> None:
-        """It reads the group afresh, because the watch may not show the last update yet."""
+        """Updates the group from a fresh read, because the watch may not show the last update yet."""
         draft = earlier = Draft(pod, owner, self._default_queue)
         if (group := await read(self._client, PodGroup, draft.group.metadata)) is None:
             return
@@ -263,7 +265,7 @@ class GroupController:
                 del pods.newcomers[key]
 
     def _tell_of(self, pods: OwnerPods, error: kube.KubeError) -> None:
-        """One pod tells for all, or a large workload would flood the API server with Events."""
+        """Puts a refusal on one pod only, or a large workload would flood the API server with Events."""
         if is_refusal(error) and pods.problem != str(error) and (pod := pods.template_pod):
             pods.problem = str(error)
             self._warn(pod, error)
@@ -275,7 +277,7 @@ class GroupController:
 
 
 def _lacks_digests(group: PodGroup | Unreadable | None) -> bool:
-    """Whether the group of a workload needs digests now, so that a later change of the workload can be recognised."""
+    """Says whether a workload's group needs digests now, so that a later change of the workload can be recognised."""
     owner = group.metadata.controller if isinstance(group, PodGroup) else None
     return owner is not None and owner.kind != Pod.api.kind and digests_of(group) is None
 
@@ -295,7 +297,10 @@ Document = dict[str, Any]
 
 
 async def _read_owner(client: kube.Client, child: Metadata) -> Owner | None:
-    """None if it has gone, or is of a kind that has no summary. Afresh: a minimum that came late would let a gang split."""
+    """Reads the owner afresh, since a minimum that came late would let a gang split.
+
+    Returns None if the owner has gone, or is of a kind that has no say in the group.
+    """
     if (reference := child.controller) is None or (kind := kind_of(reference)) is None:
         return None
     owner = await read(client, kind, Metadata(reference.name, child.namespace))
@@ -307,7 +312,7 @@ async def _post_group(client: kube.Client, group: PodGroup, fields: Fields, phas
     owners = msgspec.to_builtins(group.metadata.owner_references)
     document["metadata"] |= {"name": group.metadata.name, "namespace": group.metadata.namespace}
     document["metadata"]["ownerReferences"] = owners
-    # Only now, so that a run time which is later put on the group by hand stays.
+    # The run time is written only at creation, so that one which is later put on the group by hand stays.
     if runtime := group.metadata.annotations.get(RUNTIME_ANNOTATION):
         document["metadata"]["annotations"][RUNTIME_ANNOTATION] = runtime
     try:
@@ -322,7 +327,10 @@ async def _post_group(client: kube.Client, group: PodGroup, fields: Fields, phas
 
 
 async def _patch_group(client: kube.Client, shown: PodGroup, fields: Fields) -> None:
-    """A change of the queue or a guard fails with 409 if the group has moved on, because it may have started."""
+    """Writes the changed fields.
+
+    A change of the queue or a guard fails with 409 if the group has moved on, because it may have started.
+    """
     before = fields_of(shown)
     if not (changes := _merge_patch(as_document(before), as_document(fields))):
         return
@@ -334,7 +342,7 @@ async def _patch_group(client: kube.Client, shown: PodGroup, fields: Fields) -> 
 
 
 async def _join_group(client: kube.Client, pod: Pod) -> None:
-    """Fails with 409 if the pod has moved on, as it may have been given another group."""
+    """Annotates the pod. This fails with 409 if the pod has moved on, as it may have been given another group."""
     joined = {"resourceVersion": pod.metadata.resource_version, "annotations": {GROUP_ANNOTATION: group_name_for(pod)}}
     await kube.patch(client, Pod.api, pod.metadata, {"metadata": joined})
 

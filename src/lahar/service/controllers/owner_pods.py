@@ -1,4 +1,4 @@
-"""Which pods share a PodGroup that the controller makes."""
+"""Sorts pods by their owner, since the pods of one owner share the PodGroup that the controller makes."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -13,30 +13,30 @@ _REVISION_LABEL = "controller-revision-hash"
 
 @dataclass(slots=True, eq=False)
 class OwnerPods:
-    """The live pods of one controller, or one pod that has none."""
+    """The live pods of one owner, or one pod that has none, and what the controller knows of their group."""
 
     key: str
-    """Of their PodGroup."""
+    """This is the key of their PodGroup."""
     members: dict[str, float] = field(default_factory=dict)
-    """When each was created, by key."""
+    """This has the creation time of each pod, by its key."""
     newcomers: dict[str, Pod] = field(default_factory=dict)
-    """The members that do not name the group yet. No other pod is kept."""
+    """These members do not name the group yet. They are the only pods that are kept whole."""
     bound: set[str] = field(default_factory=set)
-    """The members that name the group and have a node. While there is one, the group keeps its queue and guards."""
+    """These members name the group and have a node. While there is one, the group keeps its queue and guards."""
     revision: str = ""
-    """Of the last newcomer. A StatefulSet or DaemonSet keeps its group when its template changes."""
+    """This is the last newcomer's. A StatefulSet or DaemonSet keeps its group when its template changes."""
     deleted_group: PodGroup | None = None
-    """The group as it last was, if it has been deleted and not yet created again."""
+    """This is the group as it last was, if it has been deleted and not yet created again."""
     is_outdated: bool = False
-    """Whether the group may no longer describe it."""
+    """This is true if the group may no longer describe the workload."""
     awaited_until: float = 0
     """We have created the group, and until this monotonic time wait for the watch to show it."""
     problem: str = ""
-    """The last refusal that its pods were told of."""
+    """This is the last refusal that the pods were told of."""
 
     @property
     def template_pod(self) -> Pod | None:
-        """The newcomer that shapes the group: the oldest of the latest revision."""
+        """Returns the newcomer from which the group is made: the oldest of the latest revision."""
         return min(self.newcomers.values(), key=self._seniority, default=None)
 
     @property
@@ -57,6 +57,8 @@ class OwnerPods:
 
 
 class OwnerIndex:
+    """Finds an owner's pods by the key of their group, or of any one of them."""
+
     def __init__(self, scheduler_names: Collection[str]) -> None:
         self._scheduler_names = scheduler_names
         self._by_group: dict[str, OwnerPods] = {}
@@ -72,7 +74,7 @@ class OwnerIndex:
         return self._by_pod.get(key)
 
     def file(self, pod: Pod) -> OwnerPods | None:
-        """None for a pod that is not the controller's business."""
+        """Files a new or changed pod with its owner's others. Returns None if it is not the controller's business."""
         key, group = pod.metadata.key, self._group_of(pod)
         if (pods := self._by_pod.get(key)) and pods.key != group:
             self.remove(key)

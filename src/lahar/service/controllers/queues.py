@@ -1,4 +1,7 @@
-"""The Queue controller: `root` and the default queue exist, and every queue has a parent and a state."""
+"""The Queue controller: `root` and the default queue exist, and every queue has a parent and a state.
+
+A queue's state follows from its parent's state and from whether it has PodGroups, until a Command opens or closes it.
+"""
 
 import asyncio
 import logging
@@ -27,6 +30,8 @@ _PARENT_SECONDS = 1.0
 
 
 class QueueController:
+    """Compares each queue with what it should be, and writes the difference."""
+
     def __init__(self, client: kube.Client, cache: ObjectCache, events: Events, default_queue: str) -> None:
         self._client = client
         self._cache = cache
@@ -86,7 +91,7 @@ class QueueController:
         self._work_queue.put(f"Queue {name}", partial(self._reconcile, name), delay)
 
     def _next_write(self, name: str) -> Callable[[], Awaitable[object]] | None:
-        """One at a time: the watch brings its result, and with that the next."""
+        """Returns the first write that the queue needs. The watch brings its result, and with that the next."""
         if name not in self._queues and name in (ROOT_QUEUE, self._default_queue):
             return partial(create_queue, self._client, name)
         if (queue := _readable(self._queues.get(name))) is None:
@@ -121,7 +126,7 @@ async def create_queue(client: kube.Client, name: str) -> None:
 _OPEN = "OpenQueue"
 _CLOSE = "CloseQueue"
 _HEAD_START_SECONDS = 2.0
-"""The pause after a Command that someone else has deleted.
+"""This is the pause after a Command that someone else has deleted.
 
 Volcano's controller manager deletes a Command first and acts afterwards, and our next Command must not overtake it.
 """
@@ -132,6 +137,12 @@ class _RefusedError(Exception):
 
 
 class _Commands:
+    """Carries out the Commands that open and close queues, one by one and oldest first.
+
+    Each is deleted only after it has been carried out, and before the next is begun. So after a crash the oldest
+    Command is at worst carried out a second time, which changes nothing.
+    """
+
     def __init__(self, client: kube.Client, events: Events, has_groups: Callable[[str], bool]) -> None:
         self._client = client
         self._events = events
@@ -174,11 +185,11 @@ class _Commands:
             await asyncio.sleep(_HEAD_START_SECONDS)
 
     async def _try_deletion(self, command: Command) -> bool:
-        """Deletes it as a dry run, and says whether it is still there."""
+        """Deletes it as a server-side dry run, and says whether it is still there."""
         return await kube.delete(self._client, Command.api, command.metadata, dry_run=True)
 
     async def _delete(self, command: Command) -> bool:
-        """Says whether it was still there. It never gives up, because no later Command may overtake this one."""
+        """Deletes it, and says whether it was still there. This never gives up, as no later Command may overtake it."""
         failures = 0
         while True:
             try:
@@ -223,7 +234,7 @@ class _Commands:
             raise _RefusedError(f"Queue {name} cannot be read: {error}") from error
 
     def _report(self, command: Command, outcome: str, *, is_done: bool) -> None:
-        """The Event is on the queue, because the Command is about to be deleted."""
+        """Records the outcome in an Event on the queue, because the Command is about to be deleted."""
         text = f"Command {command.metadata.key} ({command.action}) {'was done' if is_done else 'failed'}: {outcome}"
         log.log(logging.INFO if is_done else logging.WARNING, "queue %s: %s", command.target.name, text)
         # An Event is recorded once for each version, and this one is news even if it reads like the last.
@@ -240,13 +251,16 @@ def _is_ours(command: Command) -> bool:
 
 
 def _age(command: Command) -> tuple[float, int, str]:
-    """Timestamps are whole seconds. Within one, versions tell: they are decimal numbers that only grow."""
+    """Orders Commands.
+
+    Timestamps are whole seconds, and within one the versions tell: they are numbers that only grow.
+    """
     version = command.metadata.resource_version
     return (command.metadata.created, len(version), version)
 
 
 _MANAGER = "queue-controller"
-"""Volcano's, which applies the state without force: were the field another manager's, it could never change it."""
+"""This is Volcano's field manager. It applies the state without force, so it could never change another manager's."""
 
 
 def _readable(queue: Queue | Unreadable | None) -> Queue | None:
@@ -263,7 +277,7 @@ def _is_closed(queue: Queue | None) -> bool:
 
 
 def _is_marked(queue: Queue) -> bool:
-    """Whether it was closed only because its parent was, and so is to open with it."""
+    """Says whether the queue was closed only because its parent was, and so is to open with it."""
     return queue.metadata.annotations.get(CLOSED_BY_PARENT_ANNOTATION) == "true"
 
 
@@ -272,7 +286,7 @@ def _closed_state(*, has_groups: bool) -> QueueState:
 
 
 def _due_state(queue: Queue, parent: Queue | None, *, has_groups: bool) -> str:
-    """The state that it should have, if no Command says otherwise."""
+    """Returns the state that the queue should have, if no Command says otherwise."""
     if not _is_closed(queue):
         return _closed_state(has_groups=has_groups) if _is_closed(parent) else queue.status.state or QueueState.OPEN
     if _is_marked(queue) and parent and parent.status.state == QueueState.OPEN:
@@ -281,7 +295,10 @@ def _due_state(queue: Queue, parent: Queue | None, *, has_groups: bool) -> str:
 
 
 async def _write_state(client: kube.Client, queue: Queue, state: str, *, marked: bool) -> None:
-    """Fails with 409 if the queue has moved on. The mark comes first and goes last, so a crash shuts none for good."""
+    """Writes the state, and fails with 409 if the queue has moved on.
+
+    The mark is written before a queue closes and removed after it opens, so a crash leaves no queue closed for good.
+    """
     seen = queue.metadata
     if state != QueueState.OPEN and marked != _is_marked(queue):
         seen = await _mark(client, seen, marked, {"resourceVersion": seen.resource_version})

@@ -1,4 +1,4 @@
-"""How the controllers keep going when requests fail."""
+"""How the controllers read objects, and how they go on when a request fails."""
 
 import asyncio
 import logging
@@ -22,13 +22,13 @@ RETRIES = kube.RetryPolicy(first_pause=0.5, longest_pause=60)
 
 
 def is_refusal(error: kube.KubeError) -> bool:
-    """Whether the server objects to the request itself, and neither a fault nor a race is to blame."""
+    """Says whether the server objects to the request itself, so that neither a fault nor a race is to blame."""
     is_race = kube.has_status(error, HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
     return isinstance(error, kube.ApiError) and not error.transient and not is_race
 
 
 async def read(client: kube.Client, kind: type[Kind], metadata: Metadata) -> Kind | None:
-    """None if it has gone, or makes no sense."""
+    """Reads an object from the API server, past the cache. Returns None if it has gone, or makes no sense."""
     try:
         return await kube.get(client, kind.api, metadata, kind)
     except msgspec.ValidationError:

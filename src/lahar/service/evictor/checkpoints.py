@@ -1,4 +1,9 @@
-"""`nominatedNodeName`, by which a preemptor keeps its room across a restart."""
+"""What is written before an eviction, so that the next process can go on where this one stopped.
+
+- `nominatedNodeName` on the preemptor's pods keeps their room.
+- An annotation, the mark, on a PodGroup whose job goes whole says that its remaining pods must follow.
+- An annotation on the root queue has the count behind the hourly budget.
+"""
 
 import asyncio
 import logging
@@ -29,6 +34,8 @@ _GONE_OR_REPLACED = (HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 @dataclass(slots=True)
 class _Nomination:
+    """The node that one pod should show, and the node that was last written."""
+
     pod: Metadata
     wanted: str = ""
     written: str | None = None
@@ -37,6 +44,8 @@ class _Nomination:
 
 
 class Nominations:
+    """Writes `nominatedNodeName`, in the background or, before an eviction, at once."""
+
     def __init__(self, client: kube.Client, work_queue: WorkQueue) -> None:
         self._client = client
         self._work_queue = work_queue
@@ -85,10 +94,12 @@ class Nominations:
 
 
 INHERITED_SECONDS = 6.0
-"""How long another process's mark stands: its first delete may still be on the way."""
+"""Another process's mark stands for this long, because its first delete may still be on the way."""
 
 
 class Marks:
+    """Puts the mark on a PodGroup while its job goes whole, and removes it afterwards."""
+
     def __init__(self, client: kube.Client, work_queue: WorkQueue, ask_for_cycle: Callable[[], None]) -> None:
         self._ask_for_cycle = ask_for_cycle
         self._client = client
@@ -100,6 +111,7 @@ class Marks:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def observe(self, group: Metadata) -> None:
+        """Notes a mark that another process has written, so that it is removed in the end."""
         if EVICTING_ANNOTATION in group.annotations and group.key not in self._marked:
             self._marked.add(group.key)
             self._kept_until[group.key] = time.time() + INHERITED_SECONDS
@@ -107,6 +119,7 @@ class Marks:
 
     @asynccontextmanager
     async def marking(self, job: WholeJob, *, is_written: bool) -> AsyncIterator[None]:
+        """Keeps the job marked while the context is open."""
         self._work_queue.withdraw(_removal(job.key))
         self._marked.add(job.key)
         self._users[job.key] += 1
@@ -123,7 +136,10 @@ class Marks:
         self._kept_until[job.key] = until
 
     def remove_unused(self, cycle_began: float, jobs_under_way: Callable[[], set[str]]) -> None:
-        """For the end of a cycle: by then the core has asked for the rest of any job that a crash cut short."""
+        """Removes the marks that no eviction needs any more.
+
+        Call it at the end of a cycle: by then the core has asked for the rest of any job that a crash cut short.
+        """
         self._kept_until = {key: until for key, until in self._kept_until.items() if until > cycle_began}
         if unused := self._marked - self._users.keys() - self._kept_until.keys():
             for key in unused - jobs_under_way():
@@ -131,7 +147,10 @@ class Marks:
                 self._work_queue.put(_removal(key), partial(self._write, key, None), sender=kube.Sender.of(key))
 
     async def _write(self, key: str, mark: str | None) -> None:
-        """A PodGroup that is gone needs no mark. To fail on it would make its pods safe from eviction."""
+        """Writes or removes the mark.
+
+        A PodGroup that is gone needs none, and to fail would make its pods unevictable.
+        """
         namespace, _, name = key.partition("/")
         changes = {"metadata": {"annotations": {EVICTING_ANNOTATION: mark}}}
         async with self._locks.setdefault(key, asyncio.Lock()):
@@ -150,13 +169,15 @@ _WHAT = "the hourly count of evictions"
 
 
 class StoredBudget:
+    """Writes the hourly count to the root queue, ahead of the evictions that it counts."""
+
     def __init__(self, client: kube.Client, work_queue: WorkQueue, earlier: EvictionCount) -> None:
         self._client = client
         self._work_queue = work_queue
         self._earlier = earlier
         self._limit: int | None = None
         self._charged: OrderedDict[str, int] = OrderedDict()
-        """The minute of each pod, by its UID, oldest first. So a pod that is asked for twice counts once."""
+        """This has the minute of each pod by its UID, oldest first. So a pod that is asked for twice counts once."""
         self._is_stored = True
         # One write at a time, or an older count could land last.
         self._lock = asyncio.Lock()
@@ -168,7 +189,10 @@ class StoredBudget:
             self._store_soon()
 
     def take_over(self) -> None:
-        """A minute that has yet to come is taken for this one, so that a wrong clock costs an hour at most."""
+        """Adopts the stored count.
+
+        A minute in the future is taken for this one, so a wrong clock costs an hour at most.
+        """
         earlier, this_minute, pods = self._earlier, _this_minute(), Counter[int]()
         for minute, count in earlier.pods.items():
             pods[min(minute, this_minute)] += count
@@ -206,7 +230,7 @@ class StoredBudget:
         self._is_stored = False
 
     def _settle_problem(self) -> None:
-        """A count that cannot be read may have been of the whole budget, and so is replaced by one that is."""
+        """Replaces a count that cannot be read by the whole budget, since that much may have been spent."""
         earlier = self._earlier
         if earlier.problem and self._limit is not None:
             log.warning(
@@ -237,5 +261,5 @@ class StoredBudget:
 
 
 def _this_minute() -> int:
-    """The time at which it ends, so that no eviction is forgotten before its hour is over."""
+    """Returns the time at which this minute ends, so that no eviction is forgotten before its hour is over."""
     return ceil(time.time() / 60) * 60

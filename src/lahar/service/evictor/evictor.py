@@ -1,4 +1,4 @@
-"""Carries out the core's evictions. The cluster already counts the victims as leaving, so only a setback goes back."""
+"""Carries out the core's evictions. The cluster already counts the victims as leaving, so only a failure goes back."""
 
 import time
 from collections import Counter
@@ -25,10 +25,12 @@ from lahar.service.evictor.checkpoints import Marks, Nominations, StoredBudget
 # A refusal outlasts the usual time between two shuffles, so that the next one tries another pod.
 BACK_OFF_SECONDS = {Outcome.REFUSED: 360, Outcome.FAILED: 30, Outcome.WITHDRAWN: 0}
 LONGEST_BACK_OFF = 3600
-"""A pod whose eviction keeps failing is spared for twice as long each time, so that others are tried instead."""
+"""A pod whose eviction keeps failing is left alone for twice as long each time, so that others are tried."""
 
 
 class Evictor:
+    """Turns the core's decisions into units of the eviction queue, and is the executor's producer and recorder."""
+
     def __init__(self, dependencies: WriterDependencies, work_queue: WorkQueue, registry: CollectorRegistry) -> None:
         self._client, self._events, self._cache, self._cluster, self._inbox = dependencies
         self._nominations = Nominations(self._client, work_queue)
@@ -83,6 +85,7 @@ class Evictor:
             self._executor.withdraw([change.new.metadata.uid])
 
     def _report(self, eviction: Evict) -> None:
+        """Says what an action under the `report` brake would have evicted."""
         requests = _unit_of(eviction, self._cluster).requests
         for request in requests:
             self._journal.record(eviction.action, request, Result(Outcome.REPORTED))
@@ -91,7 +94,7 @@ class Evictor:
             text = f"{eviction.action} is set to report, and would evict {counted(len(requests), 'pod')}: {names}"
             self._events.tell(PodGroup.api, job.source.metadata, Notice.cut_to_fit("WouldEvict", text), once=True)
 
-    # What the executor asks of a journal and of a producer.
+    # The executor calls the methods below.
 
     def record(self, action: str, request: Request, result: Result) -> None:
         self._journal.record(action, request, result)
@@ -126,7 +129,7 @@ def purpose_of(evict: Evict) -> str:
 
 
 def _purpose_for(namespace: str, evict: Evict, cluster: Cluster) -> str:
-    """What may be written in this namespace: a preemptor of another is known only by its queue."""
+    """Words the purpose for readers in this namespace, who learn only the queue of a preemptor in another."""
     preemptor = cluster.jobs.get(evict.preemptor or "")
     if preemptor is None or preemptor.namespace == namespace:
         return purpose_of(evict)
@@ -134,7 +137,7 @@ def _purpose_for(namespace: str, evict: Evict, cluster: Cluster) -> str:
 
 
 def _victims_for(namespace: str, evict: Evict, cluster: Cluster) -> str:
-    """What may be written in this namespace: its own victims by name, and the others counted by queue."""
+    """Words the victims for readers in this namespace: its own by name, and the others counted by queue."""
     own = [victim.pod.key for victim in evict.victims if victim.pod.namespace == namespace]
     others = Counter(_queue_of(cluster.jobs[each.job]) for each in evict.victims if each.pod.namespace != namespace)
     return ", ".join([*(f"{counted(pods, 'pod')} of {queue}" for queue, pods in others.items()), *own])
@@ -145,11 +148,12 @@ def _queue_of(job: Job) -> str:
 
 
 def _unit_of(evict: Evict, cluster: Cluster) -> Unit:
+    """Translates the core's decision into the eviction queue's terms."""
     purpose = purpose_of(evict)
     sizes = Counter(victim.job for victim in evict.victims)
 
     def request_for(victim: Victim) -> Request:
-        # A job of one pod cannot be left half evicted, so its PodGroup is spared two writes.
+        # A job of one pod cannot be left half evicted, so its PodGroup needs no mark.
         has_a_rest = sizes[victim.job] > 1 or evict.is_under_way
         job = WholeJob(victim.job, victim.mark) if victim.mark is not None and has_a_rest else None
         return Request(
@@ -174,7 +178,7 @@ def _unit_of(evict: Evict, cluster: Cluster) -> Unit:
 
 
 def _facts_of(victim: Victim, evict: Evict, cluster: Cluster) -> dict[str, object]:
-    """All that its owner may ask in a week, when neither job exists any more."""
+    """Returns, for the log, all that the victim's owner may ask in a week, when neither job exists any more."""
     pod, preemptor = cluster.pods[victim.pod.key], cluster.jobs.get(evict.preemptor or "")
     assert pod.job
     return {

@@ -1,4 +1,9 @@
-"""What `/metrics` shows of the scheduler. Other parts add their own few series to the same registry."""
+"""What `/metrics` shows of the scheduler.
+
+Dashboards that were built for Volcano must go on working, so its series keep their names, units and buckets. Only the
+leader serves those, so that a sum over replicas counts nothing twice. Other parts of the process add their own few
+series to the same registry.
+"""
 
 from lahar.service.metrics.process import ProcessMetrics
 from lahar.service.metrics.schedule import ScheduleMetrics

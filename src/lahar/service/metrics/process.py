@@ -1,4 +1,4 @@
-"""The metrics of the process, whether it leads, stands by or only looks."""
+"""The metrics of the process, whether it leads, stands by or only shadows another scheduler."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -23,6 +23,8 @@ from lahar.service.configuration import ConfigurationSource
 
 
 class ProcessMetrics:
+    """The registry, with the series that belong to no job or queue."""
+
     def __init__(self, cluster: Cluster, source: ConfigurationSource) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
@@ -63,6 +65,8 @@ class ProcessMetrics:
 
 
 class Latencies:
+    """How long things take, in Volcano's histograms and with its buckets."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._registry = CollectorRegistry()
@@ -106,7 +110,10 @@ class Latencies:
 
 
 def _power(base: float, exponent: int) -> float:
-    """By squaring, which rounds as Go does. Buckets add up only if their bounds agree in every digit."""
+    """Raises to a power by squaring, which rounds as Go does.
+
+    Buckets add up only if their bounds agree in every digit.
+    """
     result = 1.0
     while exponent:
         if exponent % 2:

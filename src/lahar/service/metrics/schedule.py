@@ -18,10 +18,12 @@ from lahar.scheduler.model.decisions import Decision, Evict, JobStatus, QueueSta
 from lahar.service.cache import ObjectCache
 
 _MISSING_QUEUE = "(none)"
-"""The label for all queues that do not exist. Tenants write those names, so a series for each would have no bound."""
+"""This labels all queues that do not exist. Tenants write those names, so a series for each would have no bound."""
 
 
 class _Wait(NamedTuple):
+    """Since when a job has waited for its minimum, and how many pods it lacks."""
+
     since: float
     missing_pods: int
 
@@ -38,10 +40,13 @@ class _Usage:
         elapsed, self._until = time.monotonic() - self._until, time.monotonic()
         for resource, amount in self._held.items():
             self.seconds[resource] = self.seconds.get(resource, 0) + elapsed * amount / (1000 if resource == CPU else 1)
-        self._held = self._held if held is None else held
+        if held is not None:
+            self._held = held
 
 
 class ScheduleMetrics:
+    """A collector of the series about jobs and queues. It reads the cluster, and what decisions have said."""
+
     def __init__(
         self, cluster: Cluster, cache: ObjectCache, share_of: Callable[[Queue], Share | None], *, counts_groups: bool
     ) -> None:
@@ -125,7 +130,7 @@ class ScheduleMetrics:
         yield from (ages, pods, GaugeMetricFamily("volcano_unschedule_job_count", "Waiting jobs.", len(waits)))
 
     def _waits_without_group(self) -> Iterator[tuple[str, _Wait]]:
-        """The jobs with pending pods whose PodGroup is missing or cannot be read."""
+        """Yields the jobs with pending pods whose PodGroup is missing or cannot be read."""
         for job in self._cluster.jobs.values():
             if not job.source and (pods := job.count(State.PENDING)):
                 yield job.key, _Wait(min(pod.created for pod in job.pods if pod.state is State.PENDING), pods)
@@ -163,6 +168,7 @@ def _queue_label(job: Job) -> str:
 
 
 def _queue_metrics(queues: Mapping[Queue, Share | None], resources: Iterable[str]) -> Iterator[Metric]:
+    """Yields each queue's use, share and limits, under Volcano's names and in its units."""
     shares = {queue: share for queue, share in queues.items() if share}
     deserved = {queue: _deserved(queue, shares) for queue in shares}
     held, asked = ({queue: Tally() for queue in queues} for _ in range(2))
@@ -196,7 +202,7 @@ def _group_counts(queues: Sequence[Queue]) -> Iterator[Metric]:
 
 
 def _deserved(queue: Queue, shares: Mapping[Queue, Share]) -> Mapping[str, int]:
-    """The root of a tree that states nothing deserves what its children do."""
+    """Returns what the queue deserves. The root of a tree that states nothing deserves what its children do."""
     share = shares[queue]
     if queue.parent_name or share.deserved or not share.is_of_branch:
         return share.deserved

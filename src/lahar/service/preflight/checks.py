@@ -1,4 +1,4 @@
-"""The checks, in order."""
+"""The checks in their order, with those of the configuration and of the rights."""
 
 import asyncio
 import re
@@ -28,20 +28,25 @@ class Applicant(NamedTuple):
     """Who would run Lahar, and how."""
 
     account: Metadata | None
-    """A service account. None for whoever asks."""
+    """This is a service account, or None for whoever asks."""
     features: Collection[Feature]
     lease: Metadata
 
 
 class _Verdict(Struct, frozen=True):
+    """The status of an access review."""
+
     allowed: bool
 
 
 class _Review(Struct, frozen=True):
+    """The answer to an access review."""
+
     status: _Verdict
 
 
 async def check_rights(client: kube.Client, applicant: Applicant, report: Report) -> None:
+    """Reports the rights that `lahar run` would lack, by access reviews, which the API server does not store."""
     who = applicant.account.key if applicant.account else "you"
     try:
         for right in rights_for(applicant.features):
@@ -84,7 +89,10 @@ async def preflight(
     scheduler_names: Collection[str],
     plugins_dir: Path | None = None,
 ) -> Report:
-    """Without a configuration or names, those of Volcano's scheduler are taken. A `KubeError` means a wrong set-up."""
+    """Runs all the checks. A `KubeError` means that the set-up is wrong.
+
+    Without a configuration or scheduler names, those of Volcano's scheduler are taken.
+    """
     report = Report()
     survey = Survey(client, report)
 
@@ -95,7 +103,8 @@ async def preflight(
             report.add(Area.CONFIGURATION, f"Deployment {deployment.metadata.key}", loss)
 
     features, knows_network, plugins = set(applicant.features), [], set[str]()
-    for document in [configuration] if configuration else await find_configurations(survey, deployments):
+    documents = [configuration] if configuration else await find_configurations(survey, deployments)
+    for document in documents:
         checked = check_configuration(document, report, plugins_dir)
         knows_network.append(checked is not None and Policy(checked.tiers).network is not None)
         if checked:
@@ -115,10 +124,11 @@ async def preflight(
 
 
 _LOSS = re.compile(r"tiers\[\d+\]\.plugins\[\d+\]: [\w ]*plugin ['\"]|metrics\.type: ")
-"""The warnings for a whole plugin or source of load. Others are of details, such as an argument that tunes Volcano."""
+"""This matches the warnings that a whole plugin or source of load is lost. The others are about details."""
 
 
 def check_configuration(document: Document, report: Report, plugins_dir: Path | None = None) -> Configuration | None:
+    """Reports what Lahar would refuse or skip in a configuration, and returns it if it loads."""
     try:
         loaded = catalog.load(document.content, plugins_dir)
     except ConfigurationError as error:

@@ -1,4 +1,4 @@
-"""Reading the cluster. What cannot be read is a finding, since silence would pass for good news."""
+"""Reads the cluster. What cannot be read is a finding, since silence would pass for good news."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,12 +15,14 @@ T = TypeVar("T", bound=Object)
 
 
 class Survey:
+    """A reader that adds its failures to the report, and goes on."""
+
     def __init__(self, client: kube.Client, report: Report) -> None:
         self.report = report
         self._client = client
 
     async def list(self, kind: type[T], *, is_optional: bool = False, only: Callable[[T], object] = bool) -> list[T]:
-        """The cluster need not know an optional kind."""
+        """Returns the objects that pass `only`. It is no finding if the cluster does not know an optional kind."""
         found: dict[str, T] = {}
         with self._excusing(kind.api, is_optional=is_optional):
             async for page in pages(self._client, kind):
@@ -51,6 +53,6 @@ class Survey:
 
 
 def qualified(resource: str, group: str) -> str:
-    """As kubectl writes it: `queues.scheduling.volcano.sh/status`."""
+    """Names a resource as kubectl does: `queues.scheduling.volcano.sh/status`."""
     name, slash, part = resource.partition("/")
     return f"{name}.{group}".rstrip(".") + slash + part

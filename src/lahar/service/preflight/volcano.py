@@ -19,30 +19,42 @@ _FLAGS_TO_CARRY = ("scheduler-name", "default-queue", "node-selector", "priority
 
 
 class _Container(Struct, frozen=True):
+    """What shows whether a container is Volcano's scheduler, and with which flags."""
+
     image: str = ""
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
 
 
 class _Volume(Struct, frozen=True):
+    """A volume, which may mount the configuration."""
+
     config_map: Named | None = None
 
 
 class _PodSpec(Struct, frozen=True):
+    """The part of a pod's spec that is read here."""
+
     containers: tuple[_Container, ...]
     volumes: tuple[_Volume, ...] = ()
 
 
 class _Template(Struct, frozen=True):
+    """A Deployment's pod template."""
+
     spec: _PodSpec
 
 
 class _Spec(Struct, frozen=True):
+    """A Deployment's spec."""
+
     template: _Template
     replicas: int = 1
 
 
 class VolcanoDeployment(Object, frozen=True):
+    """A Deployment that may be Volcano's scheduler."""
+
     api = Api("apps/v1", "Deployment", "deployments", namespaced=True)
 
     spec: _Spec
@@ -62,11 +74,12 @@ class VolcanoDeployment(Object, frozen=True):
         return [Metadata(each.name, self.metadata.namespace) for each in mounted if each]
 
     def flag(self, name: str) -> list[str]:
-        """Each value that it is given."""
+        """Returns each value that the flag is given."""
         line = " ".join(word for each in self.spec.template.spec.containers for word in each.command + each.args)
         return re.findall(rf"--{name.replace('-', '[-_]')}(?:=| +(?!-|2>&1))(\S+)", line)
 
     def losses(self) -> Iterator[str]:
+        """Yields what its flags ask for and Lahar cannot do."""
         for mode in self.flag("scheduler-sharding-mode")[-1:]:
             if mode != "none":
                 yield f"--scheduler-sharding-mode={mode}: Lahar reads no NodeShards, so give it a --node-selector"
@@ -86,7 +99,7 @@ async def find_deployments(survey: Survey) -> list[VolcanoDeployment]:
 
 
 async def find_configurations(survey: Survey, deployments: list[VolcanoDeployment]) -> list[Document]:
-    """Those that they read. If none is deployed, any that a ConfigMap holds under Volcano's key."""
+    """Returns the configurations that they read, or if none is deployed, any in a ConfigMap under Volcano's key."""
     if deployments:
         places = [place for each in deployments for place in await _places_read_by(each, survey)]
     else:

@@ -1,4 +1,8 @@
-"""The workloads that need what Lahar cannot check. The core says which: it is shown each pod as if it were new."""
+"""Finds the workloads that need what Lahar cannot check.
+
+The core itself says which: it is shown each pod as if it were new. It is also shown the next pods of each workload,
+even of one that is suspended, scaled to zero or yet to be due.
+"""
 
 from collections.abc import Iterator, Sequence, Set
 
@@ -29,10 +33,12 @@ from lahar.report.preflight import Area, Report
 from lahar.scheduler.pending.blocked import defect_of
 
 _QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
-"""Both the annotation by which a pod asks for it, and the gate that Volcano's webhook then gives it."""
+"""This is both the annotation by which a pod asks for the gate, and the gate that Volcano's webhook then gives it."""
 
 
 class _QueueGated(Unsupported, frozen=True):
+    """A pod waits behind a gate that Lahar never lifts."""
+
     def __str__(self) -> str:
         return f"asks for the scheduling gate {self.need}, which only Volcano's scheduler lifts"
 
@@ -70,7 +76,7 @@ def check_workloads(
 
 
 def check_queues(objects: Sequence[Object], report: Report) -> None:
-    """For a configuration with `nodegroup`, which keeps the jobs of such a queue waiting."""
+    """Reports the queues with limits by node group, whose jobs the `nodegroup` plugin would keep waiting."""
     for queue in objects:
         if isinstance(queue, Queue) and NODE_GROUP_LIMITS_ANNOTATION in queue.metadata.annotations:
             reason = Unsupported(f"the quota in its {NODE_GROUP_LIMITS_ANNOTATION}")
@@ -121,34 +127,48 @@ _FINAL_PHASES = ("Completed", "Terminated", "Failed")
 
 
 class _DaemonSet(Object, frozen=True):
+    """A DaemonSet, read for its pod template."""
+
     api = Api("apps/v1", "DaemonSet", "daemonsets", namespaced=True)
 
     spec: ReplicaSetSpec
 
 
 class _JobTemplate(Struct, frozen=True):
+    """The Job that a CronJob makes."""
+
     spec: JobSpec
 
 
 class _CronSpec(Struct, frozen=True):
+    """A CronJob's spec."""
+
     job_template: _JobTemplate
 
 
 class _CronJob(Object, frozen=True):
+    """Kubernetes' CronJob."""
+
     api = Api("batch/v1", "CronJob", "cronjobs", namespaced=True)
 
     spec: _CronSpec
 
 
 class _VolcanoJobTemplate(Struct, frozen=True):
+    """The Job that Volcano's CronJob makes."""
+
     spec: VolcanoJobSpec
 
 
 class _VolcanoCronSpec(Struct, frozen=True):
+    """The spec of Volcano's CronJob."""
+
     job_template: _VolcanoJobTemplate
 
 
 class _VolcanoCronJob(Object, frozen=True):
+    """Volcano's CronJob."""
+
     api = Api(VolcanoJobWorkload.api.api_version, "CronJob", "cronjobs", namespaced=True)
 
     spec: _VolcanoCronSpec
@@ -161,7 +181,7 @@ WORKLOAD_KINDS: tuple[type[Object], ...] = (
 
 
 def next_pods(workload: Object) -> Iterator[tuple[Pod, PodGroup | None]]:
-    """One for each template, as the API server would store it. The group is given if the workload makes its own."""
+    """Yields a pod for each template, as the API server would store it, and its group if the workload makes one."""
     for pod, group in _as_written(workload):
         yield replace(pod, spec=default_pod_spec(pod.spec, Priorities(()))), group
 
@@ -173,7 +193,7 @@ def _as_written(workload: Object) -> Iterator[tuple[Pod, PodGroup | None]]:
         case _VolcanoCronJob(metadata, spec):
             yield from _as_written(VolcanoJobWorkload(metadata, spec.job_template.spec))
         case ReplicaSet() if workload.metadata.controller and not workload.spec.replicas:
-            pass  # An old revision.
+            pass  # It is an old revision.
         case Job() if workload.status.finished:
             pass
         case Deployment() | ReplicaSet() | StatefulSet() | _DaemonSet() | Job():

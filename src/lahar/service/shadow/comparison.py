@@ -13,10 +13,10 @@ from lahar.service.shadow.plan import Act, Intent, ShadowPlan
 log = logging.getLogger(__name__)
 
 HEAD_START = 5.0
-"""Seconds that the acting scheduler gets to do the same. Volcano comes round once a second."""
+"""The acting scheduler gets this many seconds to do the same. Volcano comes round once a second."""
 
 REMEMBERED = 60.0
-"""Seconds for which an intent is kept after it lapses, since the first eviction of several changes the plan."""
+"""An intent is kept for this many seconds after it lapses, since the first eviction of several changes the plan."""
 
 _DONE = {
     Act.ADMIT: "admitted",
@@ -28,10 +28,12 @@ _DONE = {
 
 
 class Comparison:
+    """Logs and counts each difference once."""
+
     def __init__(self, registry: CollectorRegistry) -> None:
         self.latest = ShadowPlan()
         self._since: dict[Intent, float] = {}
-        """The standing intents that have not been reported as differences."""
+        """This says since when each current intent has stood, unless it has been reported as a difference."""
         self._last_meant: dict[Intent, float] = {}
         self._reported: dict[Intent, None] = {}
         self._totals = Tally[Act]()

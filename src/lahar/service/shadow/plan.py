@@ -1,4 +1,4 @@
-"""The victims of one plan. Volcano chooses among equal pods at random, and such a tie is no difference."""
+"""What Lahar would do if it took over now."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,12 +15,16 @@ from lahar.service.evictor.evictor import purpose_of
 
 
 class _Victim(NamedTuple):
+    """A pod that the plan would evict, with what makes another pod as good."""
+
     job: Job
     likeness: tuple[object, ...]
     is_of_broken_gang: bool
 
 
 class Victims:
+    """The victims of one plan. Volcano chooses among equal pods at random, and such a tie is no difference."""
+
     def __init__(self, cluster: Cluster, pods: Iterable[Pod]) -> None:
         self._cluster = cluster
         self._left = {
@@ -29,26 +33,26 @@ class Victims:
             if pod.job
         }
         self._stand_ins: dict[Job, Job] = {}
-        """For a gang that Lahar would have taken pods from, the gang that lost them."""
+        """For a gang that Lahar would have taken pods from, this has the gang that lost them."""
 
     def strike_off(self, evicted: Pod) -> str | None:
-        """The victim that this pod is, or is as good as. Each is given only once."""
+        """Returns the victim that this pod is, or is as good as. Each is returned only once."""
         likeness, job = self._likeness(evicted), evicted.job
-        alike = [key for key, each in self._left.items() if each.likeness == likeness and self._may_pay(job, each)]
+        alike = [key for key, each in self._left.items() if each.likeness == likeness and self._may_stand_in(job, each)]
         if not (alike and job):
             return None
         key = min(alike, key=lambda key: (key != evicted.key, self._left[key].job is not job))
         self._stand_ins[self._left.pop(key).job] = job
         return key
 
-    def _may_pay(self, job: Job | None, victim: _Victim) -> bool:
-        """Pieces of two gangs are not as good as one."""
+    def _may_stand_in(self, job: Job | None, victim: _Victim) -> bool:
+        """Says whether a pod of this job can replace the victim. Pieces of two gangs are not as good as one gang."""
         if victim.job.spec.min_member <= 1:
             return True
         return self._stand_ins.get(victim.job, victim.job if victim.is_of_broken_gang else job) is job
 
     def _likeness(self, pod: Pod) -> tuple[object, ...]:
-        """What the grounds and the guards go by, but for how long it has run."""
+        """Returns what the grounds and the guards go by, but for how long the pod has run."""
         budgets = [key for key, budget in self._cluster.budgets.items() if budget.covers(pod.namespace, pod.labels)]
         of_job = pod.job and (pod.job.queue, pod.job.priority, pod.job.spec.preemptable, pod.job.spec.min_member)
         return (pod.namespace, pod.shape.base, pod.priority, pod.is_preemptable, budgets, of_job)
@@ -58,6 +62,8 @@ _MOST_CYCLES = 5
 
 
 class Act(StrEnum):
+    """What Lahar would do. The values are the `would` of the log and of the metric."""
+
     ADMIT = auto()
     START = auto()
     EVICT = auto()
@@ -66,23 +72,29 @@ class Act(StrEnum):
 
 
 class Intent(NamedTuple):
+    """One thing that Lahar would do."""
+
     act: Act
     subject: str
-    """A job, or for `EVICT` and `SPARE` a pod."""
+    """This is a job, or for `EVICT` and `KEEP_RUNNING` a pod."""
 
 
 @dataclass
 class ShadowPlan:
+    """The decisions of a few cycles, which were then rolled back."""
+
     intents: dict[Intent, str] = field(default_factory=dict)
-    """Each with its particulars."""
+    """Each intent has its particulars, in words for the log."""
     waiting: dict[str, Reason] = field(default_factory=dict)
+    """These jobs have pods that would go on waiting, for this reason."""
     reasons: dict[str, Reason] = field(default_factory=dict)
-    """Of those, and of the jobs that have no pods or are promised room."""
+    """This has the same reasons, and those of the jobs that have no pods or are nominated."""
     victims: Victims | None = None
     unhurried: set[Intent] = field(default_factory=set)
-    """What the acting scheduler may take long over: a `shuffle` waits for its turn, and a start for a provisioner."""
+    """The acting scheduler may take long over these: a `shuffle` waits for its turn, and a start for a provisioner."""
 
     def make(self, cluster: Cluster, scheduler: Scheduler, now: float) -> Iterator[None]:
+        """Runs cycles until the scheduler would sleep, and leaves the cluster as it found it."""
         with cluster.transaction() as transaction:
             transaction.enclose_cycles()
             for _ in range(_MOST_CYCLES):

@@ -1,4 +1,4 @@
-"""The driver that only plans. Nothing that it decides happens, so each plan starts afresh from what has."""
+"""The driver that only plans, and compares its plans with what the watches show."""
 
 import logging
 import re
@@ -23,18 +23,20 @@ log = logging.getLogger(__name__)
 
 _SHORTEST_REST = 0.2
 _RESTS_PER_PLAN = 4
-"""A plan costs the size of the cluster, so it is followed by this many times as long a rest."""
+"""A plan takes time in proportion to the cluster, so a rest of this many times as long follows it."""
 
 _BY_A_SCHEDULER = re.compile(r"(\S+): preempting to accommodate")
 
 
 class Shadow(Driver):
+    """Makes a plan whenever the cluster has changed, and tells the comparison of each bind and eviction it sees."""
+
     def __init__(self, dependencies: Dependencies) -> None:
         super().__init__(dependencies)
         self._comparison = Comparison(self._metrics.registry)
         self._planned_version: int | None = None
         self._has_missed_a_cause = True
-        """Since the last plan something has happened that the acting scheduler may evict for."""
+        """Since the last plan, something has happened that the acting scheduler may evict for."""
         self._rested_at = self._due_at = -inf
         self._cache.subscribe_to_deletions(Pod, self._forget_pod)
         self._cache.subscribe_to_deletions(PodGroup, self._forget_group)
@@ -66,7 +68,7 @@ class Shadow(Driver):
         self._comparison.forget(key, Act.ADMIT, Act.START, Act.KEEP_WAITING)
 
     def _compare(self, pod: Pod) -> None:
-        """While the books still show the pod as it was."""
+        """Notes a bind or an eviction. The cluster must still show the pod as it was."""
         known = self._cluster.pods.get(pod.metadata.key)
         if not (known and known.job and known.uid == pod.metadata.uid):
             return
@@ -99,7 +101,7 @@ class Shadow(Driver):
 
 
 def eviction_message(pod: Pod) -> str | None:
-    """None unless the pod is leaving. One that kube-scheduler preempts would leave under Lahar too."""
+    """Returns why the pod is being evicted, or None. One that kube-scheduler preempts would leave under Lahar too."""
     message = preemption_message(pod) if pod.metadata.deletion_timestamp else None
     by = _BY_A_SCHEDULER.match(message or "")
     return None if by and by[1] != pod.spec.scheduler_name else message

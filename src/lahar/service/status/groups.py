@@ -1,4 +1,4 @@
-"""Each PodGroup shows its phase, its counts of pods, and a condition."""
+"""Each PodGroup shows its phase, its counts of pods, and one condition of ours."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -35,6 +35,8 @@ _RawCondition = dict[str, Any]
 
 
 class _Condition(NamedTuple):
+    """Our one condition on a PodGroup, `Scheduled` or `Unschedulable`. The other is removed, so they never disagree."""
+
     type: str
     notice: Notice
 
@@ -62,7 +64,7 @@ def _shows(conditions: Sequence[Condition], condition: _Condition | None) -> boo
 
 
 def _with_condition(conditions: Sequence[_RawCondition], condition: _Condition | None) -> list[_RawCondition]:
-    """The whole list, as a merge patch needs it."""
+    """Returns the whole list of conditions with ours replaced, as a merge patch needs it."""
     foreign = [each for each in conditions if not _is_ours(each.get("type"))]
     if condition is None:
         return foreign
@@ -75,6 +77,8 @@ _DURATIONS = (RUNTIME_ANNOTATION, *SLA_ANNOTATIONS)
 
 
 class GroupStatusUpdater(StatusUpdater[PodGroup | Unreadable, JobStatus]):
+    """Writes the status of PodGroups, and records an Event when the condition's reason changes."""
+
     kind = PodGroup
 
     def __init__(self, client: kube.Client, cache: ObjectCache, work_queues: WorkQueues, events: Events) -> None:
@@ -110,7 +114,7 @@ class GroupStatusUpdater(StatusUpdater[PodGroup | Unreadable, JobStatus]):
         return None if is_explained else Correction(partial(self._write_condition, shown, progress, condition), when)
 
     def _warn_of_unreadable_duration(self, group: Metadata) -> None:
-        """The job is treated as if it stated none, and its owner would otherwise never learn why."""
+        """Warns the owner, who would otherwise never learn why the job is treated as if it stated no duration."""
         if (problem := _unreadable_duration(group.annotations)) and problem != self._told_of_durations.get(group.key):
             self._told_of_durations[group.key] = problem
             self._events.warn(PodGroup.api, group, Notice("InvalidAnnotation", problem), topic="duration")
@@ -140,7 +144,7 @@ class GroupStatusUpdater(StatusUpdater[PodGroup | Unreadable, JobStatus]):
         return list(found.get("status", {}).get("conditions", ()))
 
     async def _patch(self, group: Metadata, status: Mapping[str, object]) -> None:
-        """The object itself, since a PodGroup has no status subresource."""
+        """Patches the object itself, since a PodGroup has no status subresource."""
         await kube.patch(self._client, PodGroup.api, group, status_patch(group, status))
 
     def _announce(self, group: Metadata, condition: _Condition) -> None:
@@ -165,5 +169,5 @@ def _progress(job: JobStatus) -> dict[str, object]:
 
 
 def _awaits_admission(group: PodGroup, job: JobStatus) -> bool:
-    """A controller creates no pods until it sees `Inqueue`."""
+    """Says whether the admission is urgent. A job's controller creates no pods until it sees `Inqueue`."""
     return job.phase is Phase.INQUEUE and group.status.phase != job.phase and not _is_being_bound(job, group)

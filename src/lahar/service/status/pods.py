@@ -35,13 +35,15 @@ class _Unbound(NamedTuple):
 
 
 class PodStatusUpdater(StatusUpdater[_Unbound, Notice]):
+    """Writes the condition of waiting pods. The cache stores no pods, so this keeps what it needs of each."""
+
     kind = Pod
 
     def __init__(self, client: kube.Client, cache: ObjectCache, work_queues: WorkQueues, events: Events) -> None:
         self._unbound: dict[str, _Unbound] = {}
         super().__init__(client, self._unbound, work_queues, events)
         self._still_from: dict[str, float] = {}
-        """For each waiting pod, the monotonic time from which its job counts as no longer being created."""
+        """For each waiting pod, this is the monotonic time from which its job counts as no longer being created."""
         cache.subscribe(Pod, self._on_pod)
 
     def explain(self, job: JobStatus) -> None:
@@ -76,7 +78,7 @@ class PodStatusUpdater(StatusUpdater[_Unbound, Notice]):
         return Correction(partial(self._write, shown, wanted), when)
 
     async def _write_if_still(self, pod: _Unbound, notice: Notice) -> None:
-        """A large gang takes long to create, in which its first pods do not change."""
+        """Puts the write off while the job still grows. Its first pods do not change while a large gang is created."""
         if time.monotonic() < self._still_from.get(pod.metadata.key, 0):
             self._post(pod.metadata.key, self._correction(pod, notice))
         else:
@@ -94,13 +96,16 @@ class PodStatusUpdater(StatusUpdater[_Unbound, Notice]):
 
 
 def _in_kubernetes_words(reason: Reason, namespace: str) -> Notice:
-    """Cluster Autoscaler adds nodes for an `Unschedulable` pod, so every pod that nodes would help must say that."""
+    """Words a reason.
+
+    Cluster Autoscaler adds nodes for an `Unschedulable` pod, so all that nodes would help say that.
+    """
     word = "SchedulerError" if reason.code in _SCHEDULER_ERRORS else reason.code
     return Notice("Unschedulable" if reason.calls_for_nodes else word, notice_of(reason, namespace).message)
 
 
 def _can_be_explained(pod: Pod) -> bool:
-    """The API server itself explains a gated pod."""
+    """Says whether the pod waits for us. The API server itself explains a gated pod."""
     return not (pod.spec.node_name or pod.spec.scheduling_gates or pod.metadata.deletion_timestamp)
 
 

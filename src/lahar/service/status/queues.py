@@ -15,6 +15,8 @@ from lahar.service.status.updater import Correction, StatusUpdater, When, notice
 
 
 class QueueStatusUpdater(StatusUpdater[Queue | Unreadable, QueueStatus]):
+    """Writes `status.allocated` of queues, and records their warnings."""
+
     kind = Queue
 
     def __init__(self, client: kube.Client, cache: ObjectCache, work_queues: WorkQueues, events: Events) -> None:

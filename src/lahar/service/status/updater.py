@@ -1,8 +1,4 @@
-"""What the objects of one kind should show, set against what they do show.
-
-The two are compared when a cycle has ended, and a write names the version that the cycle saw. So it can undo nothing
-newer: it fails instead, and the newer version is compared in its turn. Our own writes come back the same way.
-"""
+"""What the status updaters share: when objects are compared, how soon a correction is sent, and the wording."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -30,29 +26,43 @@ _BEING_CREATED = ("NotEnoughPods", "NoPodGroup")
 
 
 class When(Enum):
+    """How soon a correction is sent."""
+
     AT_ONCE = auto()
     SOON = auto()
-    """After a moment, in which several changes become one write, or none."""
+    """It is sent after a moment, in which several changes become one write, or none."""
     ONCE_STILL = auto()
-    """When there has been no further change for a while."""
+    """It is sent when there has been no further change for a while."""
 
     @classmethod
     def to_explain(cls, code: str) -> "When":
-        """Every gang lacks pods or its group while it is being created. That is news only if it stays so."""
+        """Says when to show this reason.
+
+        Every gang lacks pods or its group at first, which is news only if it lasts.
+        """
         return cls.ONCE_STILL if code in _BEING_CREATED else cls.SOON
 
 
 class Correction(NamedTuple):
+    """A write that makes an object show what it should."""
+
     write: Work
     when: When
 
 
 class StatusUpdater(ABC, Generic[Shown, Wanted]):
+    """Sets what the objects of one kind should show against what they do show.
+
+    The two are compared when a cycle has ended, and a write names the version that the cycle saw. If the object has
+    moved on, the write fails, and the newer version is compared in its turn. Our own writes come back the same way.
+    """
+
     kind: ClassVar[type[Object]]
 
     def __init__(
         self, client: kube.Client, shown: Mapping[str, Shown], work_queues: WorkQueues, events: Events
     ) -> None:
+        """`shown` is a live view of the objects. The subclass calls `_compare_later` whenever one of them changes."""
         self._client = client
         self._work_queues = work_queues
         self._events = events
@@ -70,7 +80,7 @@ class StatusUpdater(ABC, Generic[Shown, Wanted]):
             if shown := self._shown.get(key):
                 self._post(key, self._correction(shown, self._wanted.get(key)))
             else:
-                # Only now: of an object that was made again before the cycle, the core may have nothing new to say.
+                # This waits until now, as the core may say nothing new of an object made again before the cycle.
                 self._wanted.pop(key, None)
                 self._post(key, None)
             yield
@@ -126,7 +136,7 @@ class UnreadableObjects:
 
 
 def status_patch(seen: Metadata, status: Mapping[str, object]) -> dict[str, object]:
-    """A patch that applies only to the version that was seen."""
+    """Returns a patch that applies only to the version that was seen."""
     return {"metadata": {"resourceVersion": seen.resource_version}, "status": status}
 
 
@@ -135,7 +145,7 @@ def transition_time() -> datetime:
 
 
 def notice_of(reason: Reason, namespace: str = "") -> Notice:
-    """For an object in this namespace, whose readers are not told the names of other namespaces' objects."""
+    """Words a reason for an object in this namespace, whose readers are not told the names of others' objects."""
     return Notice.cut_to_fit(reason.code, str(reason.seen_from(namespace)))
 
 

@@ -39,18 +39,18 @@ class Auditor:
         self._misdeeds: list[str] = []
         self._seen: dict[str, dict[str, dict]] = {"nodes": {}, "podgroups": {}, "pods": {}}
 
-    def check(self, *, held: Collection[str] = (), timeout: float = 60) -> None:
+    def check(self, *, may_wait: Collection[str] = (), timeout: float = 60) -> None:
         """Returns once nothing is wrong, and otherwise fails with what is.
 
-        `held` names the PodGroups that may wait although they fit. The audit knows of resources, node selectors,
+        `may_wait` names the PodGroups that may wait although they fit. The audit knows of resources, node selectors,
         closed nodes and closed queues, and of no other reason.
         """
         with suppress(AssertionError):
-            eventually(lambda: self._misdeeds or not self.findings(held), timeout=timeout)
-        findings = self.findings(held)
+            eventually(lambda: self._misdeeds or not self.findings(may_wait), timeout=timeout)
+        findings = self.findings(may_wait)
         assert not findings, "\n".join(findings)
 
-    def findings(self, held: Collection[str] = ()) -> list[str]:
+    def findings(self, may_wait: Collection[str] = ()) -> list[str]:
         nodes, queues, groups, pods = map(self._admin.list, ("Node", "Queue", "PodGroup", "Pod"))
         found = [f"{_key(node)} is overfilled" for node in nodes if is_overfilled(node, pods)]
         open_queues = {_key(queue) for queue in queues if queue.get("status", {}).get("state", "Open") == "Open"}
@@ -64,7 +64,7 @@ class Auditor:
                 continue
             if any(map(_stays, own)):
                 found.append(f"{_key(group)} is partly bound: it lacks {missing}")
-            elif group["metadata"]["name"] not in held and spec.get("queue", "default") in open_queues:
+            elif group["metadata"]["name"] not in may_wait and spec.get("queue", "default") in open_queues:
                 waiting = list(filter(_waits, own))
                 if len(waiting) >= missing and _first_fit(waiting, nodes, pods) >= missing:
                     found.append(f"{_key(group)} could run, and does not")

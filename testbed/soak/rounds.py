@@ -31,19 +31,19 @@ def play(number: int, admin: Admin, proxy: Proxy, audit: Auditor) -> int:
 
     with ThreadPoolExecutor(len(scenes)) as threads:
         list(threads.map(partial(_act_out, admin), scenes))
-        audit.check(held={"refused"})
+        audit.check(may_wait={"refused"})
         list(threads.map(partial(_clear, admin), scenes))
-    return sum(each["kind"] == "Pod" for scene in scenes for each in scene.residents + scene.claimant + scene.others)
+    return sum(each["kind"] == "Pod" for scene in scenes for each in scene.residents + scene.preemptor + scene.others)
 
 
 def _act_out(admin: Admin, scene: Scene) -> None:
     admin.create(*scene.setting, *scene.residents)
     eventually(lambda: _all_bound(admin, scene, scene.residents), f"the residents of {scene.name} to start")
-    admin.create(*scene.claimant, *scene.others)
+    admin.create(*scene.preemptor, *scene.others)
     for each in random.Random(scene.name).sample(scene.shaken, len(scene.shaken)):
         admin.delete(each["kind"], each["metadata"]["name"], scene.name, force=True)
         admin.create(each)
-    eventually(lambda: _all_bound(admin, scene, scene.claimant), f"the claimant of {scene.name} to start")
+    eventually(lambda: _all_bound(admin, scene, scene.preemptor), f"the preemptor of {scene.name} to start")
 
 
 def _all_bound(admin: Admin, scene: Scene, manifests: list[dict]) -> bool:

@@ -36,7 +36,7 @@ class Scene:
             *self._gang("elastic", contested, 8, devices=1, min_member=1),
         ]
         """They fill the contested pool."""
-        self.claimant = self._gang("claimant", contested, 3, devices=3, urgent=True)
+        self.preemptor = self._gang("preemptor", contested, 3, devices=3, urgent=True)
         """It fits once one resident has gone whole, and the other has lost surplus pods."""
         self.others = [
             *self._gang("apart", shaken, _NODES_IN_A_POOL, devices=1, rule=b.apart(self._term("apart"))),

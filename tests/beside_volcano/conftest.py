@@ -65,5 +65,5 @@ def lahar_run(lahar, configuration):
 
 @pytest.fixture
 def begin_audit(control_plane, programs):
-    """For after Volcano's evictions. It nominates a claimant too late for the audit to see whom they are for."""
+    """For after Volcano's evictions. It nominates a preemptor too late for the audit to see whom they are for."""
     return lambda: programs.enter_context(testbed.audit.auditor(control_plane))

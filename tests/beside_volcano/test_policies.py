@@ -5,10 +5,10 @@ import yaml
 from testbed import helm
 from testbed.builders import SCHEDULING, manifest, node
 from testbed.waiting import eventually
-from tests.beside_volcano.test_volcano_jobs import finish, volcano_job, wait_phase
+from tests.beside_volcano.scenes import finish, volcano_job, wait_phase
 from tests.service.controllers.conftest import workloads
 from tests.service.controllers.scenes import GUARD, command, pods_of, wait_group, wait_running, wait_states, workload
-from tests.service.test_policies import CHARGED, tenant, user
+from tests.service.tenants import CHARGED, tenant, user
 
 __all__ = ["tenant", "user", "workloads"]
 

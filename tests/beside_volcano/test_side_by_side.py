@@ -9,7 +9,7 @@ from lahar.service.shadow.comparison import HEAD_START
 from testbed.builders import HOSTNAME, PREFERRED, gang, group, node, pod, priority_class, queue
 from testbed.waiting import eventually
 from tests.beside_volcano.scenes import names
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 from tests.service.harness import WRITES
 from tests.service.operating.probes import records
 
@@ -41,17 +41,17 @@ def test_a_dry_run_reports_a_job_left_waiting_and_pods_evicted_needlessly(dry_ru
     leaning = {"affinity": {"nodeAffinity": {PREFERRED: [prefers_large]}}}
     first = pod("uneven-0", "uneven", cpu=2, spec=in_pool | leaning, annotations={"volcano.sh/task-priority": "9"})
     uneven = [first, pod("uneven-1", "uneven", cpu=8, spec=in_pool)]
-    # Volcano evicts from the lowest priority upwards until the claimant fits, whatever the victims hold.
+    # Volcano evicts from the lowest priority upwards until the preemptor fits, whatever the victims hold.
     bystanders = gang("bystander", 2, min_member=1, on="gpus", cpu=1)
     holder = gang("holder", 1, on="gpus", gpu=8, group_fields={"priorityClassName": "middle"})
     admin.create(priority_class("middle", 10), node("gpus", gpu=8), *bystanders, *holder)
     process = dry_run()
 
-    admin.create(*uneven, group("uneven", 2), *urgent("claimant"))
-    view.wait_bound("claimant-0")
+    admin.create(*uneven, group("uneven", 2), *urgent("preemptor"))
+    view.wait_bound("preemptor-0")
     eventually(lambda: ("start", "uneven") in differences(process), "the report")
     assert differences(process) == {("start", "uneven"), ("spare", "bystander-0"), ("spare", "bystander-1")}
-    assert (view.staying(), view.nodes()["claimant-0"]) == ({"claimant-0"}, "gpus")
+    assert (view.staying(), view.nodes()["preemptor-0"]) == ({"preemptor-0"}, "gpus")
     assert process.stop() == 0
     assert proxy.count(WRITES) == 0
 
@@ -64,12 +64,12 @@ def test_a_dry_run_reports_nothing_where_the_two_agree_but_for_ties(dry_run, adm
 
     # One job is never without a new pod, for longer than Volcano may take over any.
     until, size = time.monotonic() + HEAD_START + 2, 0
-    admin.create(*urgent("claimant", 3, gpu=2), *gang("small", 3, cpu=1), *gang("best-effort", 2))
+    admin.create(*urgent("preemptor", 3, gpu=2), *gang("small", 3, cpu=1), *gang("best-effort", 2))
     while time.monotonic() < until:
         admin.create(pod(f"growing-{size}", "growing", cpu="10m"))
         size += 1
         time.sleep(0.05)
-    view.wait_bound(*names("claimant", 3), *names("small", 3), *names("best-effort", 2), *names("growing", size))
+    view.wait_bound(*names("preemptor", 3), *names("small", 3), *names("best-effort", 2), *names("growing", size))
     assert process.stop() == 0
     assert len(audit.victims) == 3
     assert {each["would"] for each in records(process, "would")} >= {"start", "evict"}

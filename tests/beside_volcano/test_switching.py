@@ -6,7 +6,7 @@ from testbed.builders import gang, node, pod, queue
 from testbed.proxy import ALWAYS, DELETES, Answer, Delay
 from testbed.waiting import eventually
 from tests.beside_volcano.scenes import names
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 from tests.service.harness import WRITES
 
 ELECTING = (
@@ -34,7 +34,7 @@ def test_lahar_evicts_nobody_more_and_keeps_the_room_that_volcano_was_freeing(
     kubelet.finishes_deletions = False
     for name in "abc":
         admin.create(*occupied(name, 2, min_member=1))
-    admin.create(*urgent("claimant", 2, gpu=2))
+    admin.create(*urgent("preemptor", 2, gpu=2))
     volcano = vc_scheduler()
     eventually(lambda: view.terminating() and view.nominations(), "Volcano's preemption")
     volcano.stop()
@@ -45,8 +45,8 @@ def test_lahar_evicts_nobody_more_and_keeps_the_room_that_volcano_was_freeing(
     lahar_run()
     view.wait_event("small", "Unschedulable")
     kubelet.finishes_deletions = True
-    view.wait_bound(*names("claimant", 2))
-    assert {view.nodes()[each] for each in names("claimant", 2)} == {freed}
+    view.wait_bound(*names("preemptor", 2))
+    assert {view.nodes()[each] for each in names("preemptor", 2)} == {freed}
     audit.check()
     assert audit.victims == []
 
@@ -55,7 +55,7 @@ def test_lahar_takes_the_rest_of_the_gang_that_volcano_had_begun_on(
     vc_scheduler, lahar_run, control_plane, admin, view, kubelet, begin_audit, tmp_path
 ):
     kubelet.finishes_deletions = False
-    admin.create(*occupied("a", 2), *occupied("b", 2), *occupied("c", 2), *urgent("claimant"))
+    admin.create(*occupied("a", 2), *occupied("b", 2), *occupied("c", 2), *urgent("preemptor"))
     # Volcano is cut short after the first pod of whichever job it chooses.
     anything = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch", "create", "update", "patch"]}
     first_pods = anything | {"verbs": ["delete"], "resourceNames": ["on-a-0", "on-b-0", "on-c-0"]}
@@ -70,14 +70,14 @@ def test_lahar_takes_the_rest_of_the_gang_that_volcano_had_begun_on(
     lahar_run()
     view.wait_terminating(*names(f"on-{freed}", 2))
     kubelet.finishes_deletions = True
-    view.wait_bound("claimant-0")
+    view.wait_bound("preemptor-0")
     audit.check()
     assert audit.victims == [f"on-{freed}-1"]
 
 
-def test_volcano_binds_the_claimant_where_lahar_had_made_room(vc_scheduler, lahar_run, admin, view, kubelet, audit):
+def test_volcano_binds_the_preemptor_where_lahar_had_made_room(vc_scheduler, lahar_run, admin, view, kubelet, audit):
     kubelet.finishes_deletions = False
-    admin.create(*occupied("a", 2), *occupied("b", 2), *occupied("c", 2), *urgent("claimant", 2, gpu=4))
+    admin.create(*occupied("a", 2), *occupied("b", 2), *occupied("c", 2), *urgent("preemptor", 2, gpu=4))
     process = lahar_run()
     eventually(lambda: len(view.terminating()) == 2, "Lahar's preemption")
     assert process.stop() == 0
@@ -95,7 +95,7 @@ def test_volcano_leaves_a_job_half_evicted_and_lahar_finishes_it_on_its_return(
     vc_scheduler, lahar_run, admin, view, kubelet, audit, proxy
 ):
     kubelet.finishes_deletions = False
-    admin.create(*occupied("a", 2), *urgent("claimant", gpu=4))
+    admin.create(*occupied("a", 2), *urgent("preemptor", gpu=4))
     allow_one_delete(proxy)
     process = lahar_run()
     eventually(view.terminating, "the first of the job to go")
@@ -103,7 +103,7 @@ def test_volcano_leaves_a_job_half_evicted_and_lahar_finishes_it_on_its_return(
 
     volcano = vc_scheduler()
     kubelet.finishes_deletions = True
-    view.wait_bound("claimant-0")
+    view.wait_bound("preemptor-0")
     volcano.wait_cycles(3)
     volcano.stop()
     assert (audit.findings(), view.is_marked("on-a")) == (["default/on-a is partly bound: it lacks 1"], True)
@@ -117,10 +117,10 @@ def test_volcano_leaves_a_job_half_evicted_and_lahar_finishes_it_on_its_return(
 def test_a_job_that_became_whole_again_under_volcano_is_not_evicted_for_its_old_mark(
     vc_scheduler, lahar_run, admin, view, kubelet, audit, proxy
 ):
-    admin.create(*occupied("a", 2), *urgent("claimant", gpu=4))
+    admin.create(*occupied("a", 2), *urgent("preemptor", gpu=4))
     allow_one_delete(proxy)
     process = lahar_run()
-    view.wait_bound("claimant-0")
+    view.wait_bound("preemptor-0")
     process.kill()
     [victim] = audit.victims
 

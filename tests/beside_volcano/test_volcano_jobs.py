@@ -2,30 +2,11 @@
 
 import pytest
 
-from testbed.builders import manifest, node, pod
+from testbed.builders import node, pod
 from testbed.waiting import eventually
-from tests.beside_volcano.scenes import names
-
-JOB = "batch.volcano.sh/v1alpha1/Job"
+from tests.beside_volcano.scenes import JOB, finish, volcano_job, wait_phase
 
 pytestmark = pytest.mark.usefixtures("kubelet", "vc_controller_manager")
-
-
-def volcano_job(name, size, *, gpu, **spec):
-    """With the defaults that Volcano's webhook would fill in."""
-    template = {"spec": pod(name, gpu=gpu)["spec"] | {"restartPolicy": "Never"}}
-    task = {"name": "worker", "replicas": size, "minAvailable": size, "template": template}
-    spec = {"schedulerName": "volcano", "queue": "default", "minAvailable": size, "maxRetry": 3, "tasks": [task]} | spec
-    return manifest("batch.volcano.sh/v1alpha1", "Job", name, spec=spec)
-
-
-def wait_phase(view, job, phase):
-    eventually(lambda: view.status(JOB, job).get("state", {}).get("phase") == phase, f"{job} to be {phase}")
-
-
-def finish(admin, job, size):
-    for each in names(f"{job}-worker", size):
-        admin.patch("Pod", each, {"status": {"phase": "Succeeded"}}, status=True)
 
 
 @pytest.mark.parametrize("controllers", ["none", "podgroup,queue"])

@@ -17,7 +17,7 @@ def test_the_audit_finds_each_wrong_and_nothing_else(control_plane, admin):
         admin.create(*gang("idle", 1, gpu=1), *gang("huge", 1, gpu=9), *gang("bystander", 2, on="b", gpu=1))
         admin.create(*gang("payer", 2, on=["c", "d"], gpu=8), *gang("preemptor", 1, gpu=8))
         admin.patch("Pod", "preemptor-0", {"status": {"nominatedNodeName": "d"}}, status=True)
-        audit.check(held={"crowding", "half", "idle"})
+        audit.check(may_wait={"crowding", "half", "idle"})
 
         act("crowding-0", "binding", {"target": {"name": "a"}})
         act("half-0", "binding", {"target": {"name": "b"}})

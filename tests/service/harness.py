@@ -100,7 +100,7 @@ class View:
         return {pod["metadata"]["name"] for pod in self._admin.list("Pod") if "deletionTimestamp" in pod["metadata"]}
 
     def nominations(self):
-        """The node that is held for each pod that waits."""
+        """Returns the nominated node of each pod that waits."""
         waiting = (pod for pod in self._admin.list("Pod") if "nodeName" not in pod["spec"])
         return {pod["metadata"]["name"]: node for pod in waiting if (node := pod["status"].get("nominatedNodeName"))}
 

@@ -2,7 +2,7 @@
 
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION, GROUP_ANNOTATION
 from testbed.builders import gang, group, node, priority_class, quantities, queue
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 from tests.service.faults.scenes import preempting
 
 
@@ -30,7 +30,7 @@ def test_deleting_or_editing_a_group_frees_no_capability_even_across_a_restart(l
     lahar()
     assert is_refused("after")
     assert view.status("Queue", "capped")["allocated"] == quantities(gpu=6, pods=6)
-    audit.check(held={"before", "after"})
+    audit.check(may_wait={"before", "after"})
     assert sorted(view.nodes()) == started
 
     for name in ("deleted-0", "deleted-1"):
@@ -47,7 +47,7 @@ def test_pods_without_a_queue_go_before_those_of_lower_priority(lahar, admin, vi
     view.wait_bound("stray-0")
     admin.delete("Queue", "doomed")
     view.wait_caught_up()
-    admin.create(*urgent("claimant"))
-    view.wait_bound("claimant-0")
+    admin.create(*urgent("preemptor"))
+    view.wait_bound("preemptor-0")
     audit.check()
     assert audit.victims == ["stray-0"]

@@ -1,37 +1,19 @@
 """The page of `lahar run`."""
 
 import asyncio
-import re
 import socket
 from types import SimpleNamespace
 
 import aiohttp
 import pytest
-import urllib3
 
 from lahar.runtime.endpoint import Address, ListenError
 from lahar.service.page import serving_page
 from lahar.service.settings import PageAddress
 from testbed import builders as b
 from testbed.control_plane import LOOPBACK
-from testbed.waiting import eventually
 from tests.scheduler.harness import World
-
-PAGE = f"--page-address={LOOPBACK}:0"
-
-
-def address_in(log):
-    return re.search(r"serving (http://\S+/)$", log, re.MULTILINE)[1]
-
-
-def wait_page(process, *texts):
-    process.wait_for("read the cluster")
-
-    def showing():
-        page = urllib3.request("GET", address_in(process.log)).data.decode()
-        return page if all(text in page for text in texts) else None
-
-    return eventually(showing, f"{texts} on the page")
+from tests.service.operating.probes import PAGE, address_in, wait_page
 
 
 def test_a_dry_run_a_leader_and_a_standby_each_say_what_they_are(lahar, admin, view, firefox):

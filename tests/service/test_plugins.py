@@ -1,7 +1,7 @@
 """The plugins that follow objects of their own, and a user's, on the real API server."""
 
 from testbed.builders import REQUIRED, gang, group, node, queue, quota
-from tests.service.evicting.scenes import ConfigurationFile
+from tests.service.evictor.scenes import ConfigurationFile
 
 OWN = """
 from lahar.plugin import Plugin

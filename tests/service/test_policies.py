@@ -1,10 +1,6 @@
 """The chart's admission policies on the real API server, met by a tenant, by Lahar and by other controllers."""
 
-import pytest
-
-from testbed import helm
-from testbed.admin import Admin, RefusedError
-from testbed.builders import gang, group, manifest, node, pod, priority_class, queue
+from testbed.builders import gang, group, node, pod, priority_class, queue
 from testbed.waiting import eventually
 from tests.service.controllers.scenes import (
     GROUP,
@@ -19,22 +15,13 @@ from tests.service.controllers.scenes import (
     wait_states,
     workload,
 )
-from tests.service.evicting.scenes import urgent
+from tests.service.evictor.scenes import urgent
 from tests.service.faults.scenes import preempting
+from tests.service.tenants import CHARGED, refusal, rule, tenant, user
 
-CHARGED = "lahar.sh/queue"
+__all__ = ["tenant", "user"]
+
 EVICTING = "lahar.sh/evicting-pods-created-by"
-
-
-def refusal(request, *arguments, **options):
-    """The policy's message, or nothing if the request passes."""
-    try:
-        request(*arguments, **options)
-    except RefusedError as error:
-        if "ValidatingAdmissionPolicy" not in str(error):
-            raise
-        return str(error)
-    return ""
 
 
 def annotated(key, value):
@@ -43,56 +30,6 @@ def annotated(key, value):
 
 def labelled(key, value):
     return {"metadata": {"labels": {key: value}}}
-
-
-def rule(group, *resources, verbs=("*",), **fields):
-    return {"apiGroups": [group], "resources": list(resources), "verbs": list(verbs)} | fields
-
-
-@pytest.fixture
-def user(control_plane, admin):
-    """Returns a client that has every right in the namespace `default`, and has these rules everywhere."""
-
-    def user(name, *rules):
-        client = Admin(control_plane.url, control_plane.certificate, admin.service_account_token(name, rules))
-        grant = {
-            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": "default"}],
-        }
-        admin.create(manifest("rbac.authorization.k8s.io/v1", "RoleBinding", name, **grant))
-        eventually(lambda: may_list_pods(client), "the RoleBinding to take effect")
-        return client
-
-    return user
-
-
-def may_list_pods(client):
-    try:
-        client.list("Pod", "default")
-    except RefusedError:
-        return False
-    return True
-
-
-@pytest.fixture
-def tenant(admin, user):
-    """A user who may update only the queue `own`. It is returned once the chart's policies are in force."""
-    tenant = user("tenant", rule("scheduling.volcano.sh", "queues", verbs=["update"], resourceNames=["own"]))
-    forbidden = {
-        "/api/v1/namespaces/default/pods": pod("probe", annotations={CHARGED: "q"}),
-        "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups": group("probe", phase="Running"),
-        "/apis/bus.volcano.sh/v1alpha1/namespaces/default/commands": command("probe", "CloseQueue", "q"),
-    }
-
-    def refused():
-        return {bool(refusal(tenant.request, "POST", f"{path}?dryRun=All", each)) for path, each in forbidden.items()}
-
-    policies = admin.create(*helm.policies())
-    eventually(lambda: refused() == {True}, "the policies to be in force")
-    yield tenant
-    for each in policies:
-        admin.delete(each["kind"], each["metadata"]["name"])
-    eventually(lambda: refused() == {False}, "the policies to be lifted")
 
 
 def test_an_admitted_group_keeps_its_queue_and_its_guards(tenant, admin):
@@ -190,11 +127,11 @@ def test_lahar_and_kubernetes_controllers_are_not_hindered(
         assert "spec.queue" in refusal(tenant.patch, "PodGroup", name, {"spec": {"queue": "other"}})
 
         # Lahar marks the group, evicts it whole and removes the mark. The StatefulSet replaces the pods.
-        tenant.create(*urgent("claimant", gpu=8))
-        view.wait_bound("claimant-0")
+        tenant.create(*urgent("preemptor", gpu=8))
+        view.wait_bound("preemptor-0")
         eventually(lambda: not view.is_marked(name), "the mark to be removed")
-        tenant.delete("Pod", "claimant-0")
-        tenant.delete("PodGroup", "claimant")
+        tenant.delete("Pod", "preemptor-0")
+        tenant.delete("PodGroup", "preemptor")
         wait_running(admin, "db", 2)
         audit.check()
 

@@ -6,7 +6,7 @@ from testbed.builders import node
 from testbed.waiting import eventually
 from tests.commands import printed
 from tests.service.controllers.scenes import MIN_MEMBER, wait_group, wait_running, workload
-from tests.service.test_page import PAGE, wait_page
+from tests.service.operating.probes import PAGE, wait_page
 
 
 def test_it_stops_waiting_and_starts_when_it_is_resumed(standalone, workloads, control_plane, admin, kubelet, audit):

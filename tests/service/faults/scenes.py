@@ -4,7 +4,7 @@ from testbed.admin import RefusedError
 from testbed.builders import manifest, pod
 from testbed.proxy import ALWAYS, Answer
 from testbed.waiting import eventually
-from tests.service.evicting.scenes import ConfigurationFile
+from tests.service.evictor.scenes import ConfigurationFile
 
 BINDS = "/binding$"
 DRY_RUN_BINDS = r"/binding\?dryRun"

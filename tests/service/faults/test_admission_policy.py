@@ -4,7 +4,7 @@ from testbed.builders import gang, group, node, priority_class
 from testbed.proxy import ALWAYS, Answer
 from testbed.waiting import eventually
 from testbed.webhook import BINDING, denying
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 from tests.service.faults.scenes import BINDS, DRY_RUN_BINDS, allow_binds, forbid_binds, preempting, stateful_set
 
 
@@ -28,12 +28,12 @@ def test_not_even_the_first_gang_to_meet_a_policy_or_a_webhook_is_bound_in_part(
     admin.create(*gang("second", 3, gpu=1))
     lahar()
     assert "not on these nodes" in view.wait_reason("PodGroup", "second", "BindFailed")["message"]
-    audit.check(held={"second"})
+    audit.check(may_wait={"second"})
     assert proxy.count(f"/second-.{BINDS}") == 0
     allow_binds(admin)
 
 
-def test_every_gang_is_rehearsed_if_the_webhooks_cannot_be_seen(lahar, admin, view, proxy):
+def test_every_gang_gets_dry_run_binds_if_the_webhooks_cannot_be_seen(lahar, admin, view, proxy):
     proxy.inject(Answer(403), "/mutatingwebhookconfigurations", times=ALWAYS)
     admin.create(node("a"), *gang("g", 2, cpu=1))
     lahar().wait_for("cannot follow mutatingwebhookconfigurations")
@@ -53,15 +53,15 @@ def test_after_an_unforeseen_refusal_the_others_are_released_once_and_the_gang_s
         assert "injected by the proxy" in view.wait_event("g-0", "Evict")
         eventually(lambda: len(audit.victims) == 2 and not view.nodes().keys() & {"g-0", "g-1"}, "the release")
         admin.delete("Pod", "g-2")  # Now no pod of the gang has a past, or a pause to sit out.
-        eventually(lambda: proxy.count(f"/g-0{DRY_RUN_BINDS}"), "a rehearsal")
+        eventually(lambda: proxy.count(f"/g-0{DRY_RUN_BINDS}"), "a dry-run bind")
         view.wait_caught_up()
         view.wait_reason("PodGroup", "g", "BindFailed")
-        audit.check(held={"g"})
+        audit.check(may_wait={"g"})
 
         process.kill()
-        rehearsals = proxy.count(f"/g-0{DRY_RUN_BINDS}")
+        dry_runs = proxy.count(f"/g-0{DRY_RUN_BINDS}")
         lahar()
-        eventually(lambda: proxy.count(f"/g-0{DRY_RUN_BINDS}") > rehearsals, "a rehearsal by the next process")
+        eventually(lambda: proxy.count(f"/g-0{DRY_RUN_BINDS}") > dry_runs, "a dry-run bind by the next process")
         assert proxy.count(f"/g-0{BINDS}") == 1
 
         proxy.heal()
@@ -71,15 +71,15 @@ def test_after_an_unforeseen_refusal_the_others_are_released_once_and_the_gang_s
 
 
 def test_nobody_is_evicted_for_a_gang_that_would_be_refused(lahar, admin, view, kubelet, audit, tmp_path):
-    forbid_binds(admin, "claimant-1")
-    admin.create(priority_class("high", 1000), *occupied("a"), *urgent("claimant", 2, gpu=4))
+    forbid_binds(admin, "preemptor-1")
+    admin.create(priority_class("high", 1000), *occupied("a"), *urgent("preemptor", 2, gpu=4))
     lahar(preempting(tmp_path))
-    assert "not on these nodes" in view.wait_reason("Pod", "claimant-1", "SchedulerError")["message"]
+    assert "not on these nodes" in view.wait_reason("Pod", "preemptor-1", "SchedulerError")["message"]
     audit.check()
     assert audit.victims == []
 
     allow_binds(admin)
-    view.wait_bound("claimant-0", "claimant-1")
+    view.wait_bound("preemptor-0", "preemptor-1")
     audit.check()
     assert audit.victims == ["on-a-0"]
 
@@ -87,15 +87,15 @@ def test_nobody_is_evicted_for_a_gang_that_would_be_refused(lahar, admin, view, 
 def test_a_pod_that_was_refused_and_has_lost_its_room_claims_it_once_it_may(
     lahar, admin, view, proxy, kubelet, audit, tmp_path
 ):
-    forbid_binds(admin, "claimant-0")
-    admin.create(priority_class("high", 1000), node("a", gpu=8), *urgent("claimant"))
+    forbid_binds(admin, "preemptor-0")
+    admin.create(priority_class("high", 1000), node("a", gpu=8), *urgent("preemptor"))
     lahar(preempting(tmp_path)).wait_for("cannot bind")
-    eventually(lambda: proxy.count(DRY_RUN_BINDS), "a rehearsal")
+    eventually(lambda: proxy.count(DRY_RUN_BINDS), "a dry-run bind")
     admin.create(*gang("meanwhile", 1, gpu=8))
     view.wait_bound("meanwhile-0")
     assert audit.victims == []
     allow_binds(admin)
-    view.wait_bound("claimant-0")
+    view.wait_bound("preemptor-0")
     audit.check()
 
 
@@ -113,6 +113,6 @@ def test_after_one_refusal_no_gang_is_bound_in_part(lahar, admin, view, proxy, a
     admin.create(*gang("two-faced", 2, cpu=1), *gang("allowed", 2, cpu=1))
     process.wait_for("cannot bind default/elastic-2")
     eventually(lambda: proxy.count(f"/two-faced-0{BINDS}") > 1)
-    audit.check(held={"first", "elastic", "two-faced"})
+    audit.check(may_wait={"first", "elastic", "two-faced"})
     assert view.nodes().keys() == {"allowed-0", "allowed-1"}
     allow_binds(admin)

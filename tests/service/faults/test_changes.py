@@ -36,7 +36,7 @@ def test_objects_deleted_or_made_again_under_waiting_binds(lahar, admin, view, p
     assert view.nodes() == {f"{name}-{i}": on for name, on in started.items() for i in range(2)}
 
 
-@pytest.mark.parametrize("delayed", [BINDS, DRY_RUN_BINDS], ids=["retries", "rehearsals"])
+@pytest.mark.parametrize("delayed", [BINDS, DRY_RUN_BINDS], ids=["retries", "dry runs"])
 def test_no_bind_is_sent_once_its_node_job_or_queue_has_changed(lahar, admin, view, proxy, audit, delayed):
     if delayed == DRY_RUN_BINDS:
         forbid_binds(admin)
@@ -66,7 +66,7 @@ def test_no_bind_is_sent_once_its_node_job_or_queue_has_changed(lahar, admin, vi
     proxy.heal()
     view.wait_bound("fine-0", "fine-1")
     view.wait_caught_up()
-    audit.check(held={"nominated", "capped"})
+    audit.check(may_wait={"nominated", "capped"})
     assert view.nodes().keys() == {"fine-0", "fine-1"}
     if delayed == DRY_RUN_BINDS:
         allow_binds(admin)

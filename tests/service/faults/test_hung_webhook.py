@@ -5,7 +5,7 @@ from lahar.runtime.eviction_executor import sender
 from testbed.builders import HOSTNAME, gang, namespace, node, priority_class
 from testbed.waiting import eventually
 from testbed.webhook import BINDING, DELETION, hanging
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 from tests.service.faults.scenes import preempting
 
 
@@ -25,7 +25,7 @@ def test_another_namespace_is_served_while_every_bind_of_one_hangs(lahar, admin,
     audit.check()
 
 
-def test_a_gang_behind_a_hung_webhook_says_so_and_holds_no_room(lahar, admin, view, audit, control_plane):
+def test_a_gang_behind_a_hung_webhook_says_so_and_keeps_no_room(lahar, admin, view, audit, control_plane):
     admin.create(namespace("hung"), node("a", gpu=8), *gang("g", 4, namespace="hung", gpu=2))
 
     def reason():

@@ -3,7 +3,7 @@
 from testbed.builders import gang, node, pod, priority_class
 from testbed.proxy import ALWAYS, Answer, Delay, Drop, LoseAnswer
 from testbed.waiting import eventually
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 from tests.service.faults.scenes import preempting
 
 

@@ -38,13 +38,13 @@ def test_each_nonsensical_object_harms_only_itself_and_says_so(lahar, admin, vie
     admin.create(*gang("g", 3, min_member=1, gpu=4))
     view.wait_reason("Pod", "g-2", "Unschedulable")
     view.wait_reason("PodGroup", "bad-group", "Invalid")
-    audit.check(held={"odd", "bad-group"})
+    audit.check(may_wait={"odd", "bad-group"})
     assert view.nodes() == {"old-0": "a", "old-1": "a", "g-0": "c", "g-1": "c"}
 
     admin.patch("Node", "b", {"status": {"images": []}}, status=True)
     admin.patch("Pod", "odd-0", {"status": {"startTime": None}}, status=True)
     view.wait_bound("g-2", "odd-0")
-    audit.check(held={"bad-group"})
+    audit.check(may_wait={"bad-group"})
     assert audit.victims == []
 
 

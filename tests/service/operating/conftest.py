@@ -1,7 +1,7 @@
 import pytest
 
 from testbed.builders import priority_class
-from tests.service.evicting.scenes import ConfigurationFile
+from tests.service.evictor.scenes import ConfigurationFile
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 from testbed.builders import gang, node
 from testbed.waiting import eventually
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 from tests.service.harness import WRITES
 from tests.service.operating.probes import METRICS, records
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from lahar.cli.app import new_app
 from lahar.manifests import InputError
 from testbed.builders import gang, node, queue
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 from tests.service.operating.probes import HEALTH, METRICS, probe
 
 OF_VOLCANO_S_CHART = [

@@ -12,7 +12,7 @@ from testbed.audit import auditor
 from testbed.builders import GPU, gang, node, pod, queue
 from testbed.proxy import ALWAYS, Answer
 from testbed.waiting import eventually
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 from tests.service.harness import LAHAR
 from tests.service.operating.probes import HEALTH, METRICS, probe, records
 from tests.test_docs import quoted, rows
@@ -64,7 +64,7 @@ def test_a_plugin_that_raises_stops_only_the_job_that_it_raises_for(with_plugin,
     with auditor(control_plane) as audit:
         process = with_plugin(RAISES, *METRICS)
         assert "ZeroDivisionError" in view.wait_reason("PodGroup", "bad", "PluginFailed")["message"]
-        audit.check(held={"bad"})
+        audit.check(may_wait={"bad"})
     assert set(view.nodes()) == {"good-0", "good-1"}
     assert process.metric("lahar_plugin_failures_total", plugin="odd") >= 1
     [line] = (line for line in process.log.splitlines() if "plugin odd failed" in line)

@@ -175,7 +175,7 @@ class DryRunPolicy:
         cache.subscribe_to_deletions(PodGroup, self._refused_jobs.discard)
 
     def note_refusal(self, job_key: str) -> None:
-        """Counts only a job's first refusal, so that one which is refused again and again does not slow all for ever."""
+        """Counts only a job's first refusal, so one that is refused again and again does not slow all for ever."""
         if job_key not in self._refused_jobs and self._group(job_key):
             self._refused_jobs.add(job_key)
             self._until = time.monotonic() + AFTER_REFUSAL_SECONDS

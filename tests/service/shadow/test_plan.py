@@ -12,7 +12,7 @@ from lahar.service.shadow.plan import Act, ShadowPlan
 from testbed.builders import gang, node, priority_class
 from testbed.storage import claim, local_class, storage_class, using, volume
 from tests.scheduler.harness import NOW, World, config
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 
 LAYOUT = config(["priority", {"name": "gang", "enablePreemptable": False}], actions="enqueue, allocate, preempt")
 

@@ -2,7 +2,7 @@ from math import inf
 
 from testbed.builders import gang
 from testbed.waiting import eventually
-from tests.service.evicting.scenes import EVICTIONS, occupied, urgent
+from tests.service.evictor.scenes import EVICTIONS, occupied, urgent
 
 RELOAD_FAILURES = "lahar_configuration_reload_failures_total"
 
@@ -41,8 +41,8 @@ def test_a_bad_or_hazardous_file_leaves_the_brake_as_it_was(start, admin, view, 
     configuration.plugins[1]["name"] = "gnag"
     configuration.write()
     process.wait_metric(RELOAD_FAILURES, 2)
-    admin.create(*urgent("claimant"))
-    view.wait_event("claimant", "WouldEvict")
+    admin.create(*urgent("preemptor"))
+    view.wait_event("preemptor", "WouldEvict")
     assert (process.log.count("keeping the last good configuration"), view.terminating()) == (2, set())
 
 

@@ -3,14 +3,14 @@
 from lahar.objects.volcano import NAMESPACES_ANNOTATION
 from testbed.builders import HOSTNAME, gang, namespace, node, queue
 from testbed.proxy import ALWAYS, Answer
-from tests.service.evicting.scenes import urgent
+from tests.service.evictor.scenes import urgent
 
 
 def written_in(admin, name):
     return str([admin.list(kind, name) for kind in ("v1/Event", "Pod", "PodGroup")])
 
 
-def test_victims_and_claimants_know_each_other_only_by_queue(start, admin, view, proxy, configuration, audit):
+def test_victims_and_preemptors_know_each_other_only_by_queue(start, admin, view, proxy, configuration, audit):
     admin.create(namespace("other"), node("a", gpu=8), node("b", gpu=8))
     admin.create(*gang("own", 1, on="a", gpu=4, namespace="other"), *gang("victim", 1, on="a", gpu=4))
     high = {"namespace": "other", "gpu": 8, "group_fields": {"priorityClassName": "high"}}
@@ -27,7 +27,7 @@ def test_victims_and_claimants_know_each_other_only_by_queue(start, admin, view,
     proxy.inject(Answer(403), "PATCH .*/secret-too-0/status", times=ALWAYS)
     admin.create(*gang("spared", 1, on="b", gpu=8))
     admin.create(*gang("secret-too", 1, spec={"nodeSelector": {HOSTNAME: "b"}}, **high))
-    assert view.wait_event("spared-0", "EvictFailed").endswith("but: cannot nominate its claimant")
+    assert view.wait_event("spared-0", "EvictFailed").endswith("but: cannot nominate its preemptor")
     assert "secret" not in written_in(admin, "default")
     audit.check()
 
@@ -37,13 +37,13 @@ def test_a_reason_names_no_pod_of_another_namespace_that_is_in_the_way(start, ad
     guard = {"volcano.sh/preemptable": "false"}
     admin.create(node("a", gpu=8), *gang("secret-guarded", 1, on="a", gpu=8, namespace="secret", annotations=guard))
     admin.create(node("b", gpu=8), *gang("secret-stuck", 1, on="b", gpu=8, namespace="secret"))
-    admin.create(*urgent("claimant"), *gang("barred", 1, cpu=1, queue="finance"))
+    admin.create(*urgent("preemptor"), *gang("barred", 1, cpu=1, queue="finance"))
     start(stuckAfter="1s", maxGracePeriod="1s")
-    view.wait_message("PodGroup", "claimant", "stuck, and not counted on to leave: a pod of queue default")
+    view.wait_message("PodGroup", "preemptor", "stuck, and not counted on to leave: a pod of queue default")
     view.wait_message("PodGroup", "barred", "may not use queue finance")
     view.wait_caught_up()
     assert "secret" not in written_in(admin, "default")
-    audit.check(held={"barred"})
+    audit.check(may_wait={"barred"})
 
 
 def test_a_job_that_may_not_borrow_is_told_only_which_queue_waits(lahar, admin, view, audit):
@@ -53,4 +53,4 @@ def test_a_job_that_may_not_borrow_is_told_only_which_queue_waits(lahar, admin, 
     view.wait_message("PodGroup", "more", "idle room is not lent while a job of queue finance waits")
     view.wait_event("more-0", "FailedScheduling")
     assert "secret" not in written_in(admin, "default")
-    audit.check(held={"more"})
+    audit.check(may_wait={"more"})

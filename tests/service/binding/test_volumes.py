@@ -131,7 +131,7 @@ def test_what_changes_during_the_wait_is_heeded(admin, view, lahar, provisioner,
     assert "taint" in view.wait_reason("PodGroup", "tainted", "NoNodeFits")["message"]
     view.wait_reason("PodGroup", "raised", "NotEnoughPods")
     eventually(lambda: not view.nominations(), "the holds to end")
-    audit.check(held={"shunned"})
+    audit.check(may_wait={"shunned"})
     assert view.nodes().keys() == {"fine-0", "fine-1", "loner"}
 
 

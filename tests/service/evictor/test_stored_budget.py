@@ -9,7 +9,7 @@ from lahar.cluster.eviction_count import EvictionCount, encode_count
 from testbed.builders import queue
 from testbed.proxy import ALWAYS, DELETES, Answer, LoseAnswer
 from testbed.waiting import eventually
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 
 COUNT = "evictions.lahar.sh/volcano"
 USED = "lahar_eviction_budget_used"
@@ -50,22 +50,22 @@ def test_neither_a_crash_nor_a_failover_renews_the_budget(lahar, start, admin, v
 def test_evictions_of_more_than_an_hour_ago_are_dropped(start, admin, view):
     now = int(time.time())
     count = json.dumps({"version": 1, "pods": {now - 3700: 5, now - 600: 1}})
-    admin.create(queue("root", annotations={COUNT: count}), *occupied("a"), *urgent("claimant"))
+    admin.create(queue("root", annotations={COUNT: count}), *occupied("a"), *urgent("preemptor"))
     process = start(hourlyBudget=2)
     view.wait_event("on-a-0", "Evict")
     assert stored(admin) == process.metric(USED) == 2
 
 
 def test_a_count_that_cannot_be_read_is_taken_for_a_spent_budget(start, admin, view, audit):
-    admin.create(queue("root", annotations={COUNT: '{"version": 2}'}), *occupied("a"), *urgent("claimant"))
+    admin.create(queue("root", annotations={COUNT: '{"version": 2}'}), *occupied("a"), *urgent("preemptor"))
     start(hourlyBudget=3).wait_for(f"cannot read the annotation {COUNT}")
-    wait_for_spent_budget(view, "claimant", 3)
+    wait_for_spent_budget(view, "preemptor", 3)
     eventually(lambda: "pods" in admin.get("Queue", "root")["metadata"]["annotations"][COUNT], "a new count")
     assert (audit.victims, stored(admin)) == ([], 3)
 
 
 def test_nobody_is_evicted_while_the_count_cannot_be_written(start, admin, view, proxy):
-    admin.create(queue("root"), *occupied("a"), *urgent("claimant"))
+    admin.create(queue("root"), *occupied("a"), *urgent("preemptor"))
     proxy.inject(Answer(403), "^PATCH .*/queues/root$", ALWAYS)
     process = start(hourlyBudget=1)
     assert "cannot write the hourly count of evictions" in view.wait_event("on-a-0", "EvictFailed")
@@ -74,7 +74,7 @@ def test_nobody_is_evicted_while_the_count_cannot_be_written(start, admin, view,
 
 
 def test_a_pod_that_stays_is_taken_off_the_count(start, admin, view, proxy):
-    admin.create(queue("root"), *occupied("a"), *urgent("claimant"))
+    admin.create(queue("root"), *occupied("a"), *urgent("preemptor"))
     proxy.inject(Answer(403), DELETES, ALWAYS)
     start(hourlyBudget=1)
     view.wait_event("on-a-0", "EvictFailed")

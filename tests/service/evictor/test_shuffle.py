@@ -2,7 +2,7 @@ from datetime import datetime, timedelta
 
 from testbed.budgets import READY, create_budget
 from testbed.builders import gang, node
-from tests.service.evicting.scenes import EVICTIONS
+from tests.service.evictor.scenes import EVICTIONS
 
 BORROWER = {"annotations": {"volcano.sh/preemptable": "true"}, "on": "lent", "cpu": 1, "status": READY}
 KEPT = {"app": "kept"}

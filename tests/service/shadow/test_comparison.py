@@ -10,7 +10,7 @@ from lahar.service.shadow.plan import Act, ShadowPlan
 from lahar.service.shadow.shadow import eviction_message
 from testbed.builders import gang, manifest, node, pod, priority_class
 from tests.scheduler.harness import NOW, World, as_object, config
-from tests.service.evicting.scenes import occupied, urgent
+from tests.service.evictor.scenes import occupied, urgent
 
 PREEMPTING = config(["priority", {"name": "gang", "enablePreemptable": False}], actions="enqueue, allocate, preempt")
 
@@ -57,13 +57,13 @@ def test_an_equal_gang_is_a_tie_but_not_a_second_a_dearer_or_a_guarded_one(evict
     layout = config(
         ["priority", {"name": "gang", "enablePreemptable": False}, "pdb"], actions="enqueue, allocate, preempt"
     )
-    run = DryRun(occupied("a", 2), occupied("b", 2), *others, budget, urgent("claimant"), layout=layout)
+    run = DryRun(occupied("a", 2), occupied("b", 2), *others, budget, urgent("preemptor"), layout=layout)
     run.see_evicted(*evicted)
     assert run.differences(Act.KEEP_RUNNING) == spared
 
 
-def test_any_spare_pods_are_a_tie_but_no_more_of_them_than_lahar_would_take():
-    run = DryRun(occupied("a", 4, min_member=1), occupied("b", 4, min_member=1), urgent("claimant", 2, gpu=2))
+def test_any_surplus_pods_are_a_tie_but_no_more_of_them_than_lahar_would_take():
+    run = DryRun(occupied("a", 4, min_member=1), occupied("b", 4, min_member=1), urgent("preemptor", 2, gpu=2))
     run.see_evicted("on-a-0", "on-b-0")
     assert run.differences(Act.KEEP_RUNNING) == 0
     run.see_evicted("on-a-3")
@@ -72,7 +72,7 @@ def test_any_spare_pods_are_a_tie_but_no_more_of_them_than_lahar_would_take():
 
 def test_a_whole_gang_is_not_as_good_as_the_rest_of_a_broken_one():
     group, _, survivor = gang("broken", 2, on="a", gpu=4)
-    run = DryRun(node("a", gpu=4), group, survivor, occupied("b", 2), urgent("claimant", gpu=4))
+    run = DryRun(node("a", gpu=4), group, survivor, occupied("b", 2), urgent("preemptor", gpu=4))
     run.see_evicted("on-b-0")
     assert run.differences(Act.KEEP_RUNNING) == 1
 

@@ -25,6 +25,12 @@ log = logging.getLogger(__name__)
 _DECISIONS_FROM = 4
 _REQUESTS_FROM = 6
 
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+_NAME = "klog-klog.sock"
+_SHORTEST = 0.001
+_USAGE = "a level above 0 and a duration of 1ms or more are needed, as in /setlevel?level=4&duration=10m\n"
+
 
 class Format(StrEnum):
     """The values of `--log-format`."""
@@ -76,14 +82,6 @@ class _Text(_Formatter):
 
 def _time_of(record: logging.LogRecord) -> str:
     return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-_encode = json.JSONEncoder(separators=(",", ":")).encode
-
-
-_NAME = "klog-klog.sock"
-_SHORTEST = 0.001
-_USAGE = "a level above 0 and a duration of 1ms or more are needed, as in /setlevel?level=4&duration=10m\n"
 
 
 @asynccontextmanager

@@ -32,6 +32,9 @@ from lahar.service.redaction import redacted_configuration, redacted_object
 
 log = logging.getLogger(__name__)
 
+_BATCH = 100
+"""This many objects are encoded between two turns of the event loop."""
+
 
 class UserSignals:
     """Answers the two signals. Only one dump is written at a time."""
@@ -72,10 +75,6 @@ class UserSignals:
             "peakMemoryKiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
         }
         log.info("the state in figures", extra={"facts": facts})
-
-
-_BATCH = 100
-"""This many objects are encoded between two turns of the event loop."""
 
 
 async def dump_state(

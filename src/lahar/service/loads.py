@@ -27,20 +27,34 @@ from lahar.scheduler.model.settings import Metrics, Source
 
 log = logging.getLogger(__name__)
 
-
-class LoadError(Exception):
-    """A reading that failed. Its message is one line that is fit to show to a user, and never holds a password."""
-
-    def __init__(self, cause: str) -> None:
-        super().__init__(f"node load is unknown: {one_line(cause)}")
-
-
 READING_SECONDS = 60
 
 Loads = dict[str, Load | NodeMetrics]
 """The readings are keyed by node name."""
 
 _Reader = Callable[[], Awaitable[Mapping[str, Load | NodeMetrics]]]
+
+_IDLE = 'node_cpu_seconds_total{mode="idle"}'
+_AVAILABLE = "node_memory_MemAvailable_bytes"
+_TOTAL = "node_memory_MemTotal_bytes"
+
+# `rate` would count the part of its window before a node booted as busy.
+_CPU = f"avg_over_time(clamp_min(100 - 100 * avg by (instance) (irate({_IDLE}[5m])), 0)[10m:30s])"
+_MEMORY = f"avg_over_time(avg by (instance) (100 - 100 * {_AVAILABLE} / {_TOTAL})[10m:30s])"
+# An average outlives its exporter by many minutes, and bears the time of the query. This is the time of the samples.
+_SAMPLED_AT = (
+    f"min by (instance) (timestamp({_IDLE}) or timestamp({_AVAILABLE}))"
+    f" and on (instance) {_IDLE} and on (instance) {_AVAILABLE}"
+)
+
+_PORT = re.compile(r":\d+$")
+
+
+class LoadError(Exception):
+    """A reading that failed. Its message is one line that is fit to show to a user, and never holds a password."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"node load is unknown: {one_line(cause)}")
 
 
 async def poll_loads(metrics: Metrics, client: kube.Client, report: Callable[[Loads], None]) -> None:
@@ -97,22 +111,6 @@ async def read_metrics_api(client: kube.Client) -> dict[str, NodeMetrics]:
             raise LoadError("the cluster lacks the metrics.k8s.io API: install metrics-server") from error
         raise LoadError(f"metrics.k8s.io: {error}") from error
     return {each.metadata.name: each for each in listed if isinstance(each, NodeMetrics)}
-
-
-_IDLE = 'node_cpu_seconds_total{mode="idle"}'
-_AVAILABLE = "node_memory_MemAvailable_bytes"
-_TOTAL = "node_memory_MemTotal_bytes"
-
-# `rate` would count the part of its window before a node booted as busy.
-_CPU = f"avg_over_time(clamp_min(100 - 100 * avg by (instance) (irate({_IDLE}[5m])), 0)[10m:30s])"
-_MEMORY = f"avg_over_time(avg by (instance) (100 - 100 * {_AVAILABLE} / {_TOTAL})[10m:30s])"
-# An average outlives its exporter by many minutes, and bears the time of the query. This is the time of the samples.
-_SAMPLED_AT = (
-    f"min by (instance) (timestamp({_IDLE}) or timestamp({_AVAILABLE}))"
-    f" and on (instance) {_IDLE} and on (instance) {_AVAILABLE}"
-)
-
-_PORT = re.compile(r":\d+$")
 
 
 class _Labels(msgspec.Struct):

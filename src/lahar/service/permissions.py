@@ -4,6 +4,13 @@ from collections.abc import Collection
 from enum import StrEnum
 from typing import NamedTuple
 
+_VOLCANO = "scheduling.volcano.sh"
+_STORAGE = "storage.k8s.io"
+_ADMISSION = "admissionregistration.k8s.io"
+_FOLLOW = ("list", "watch")
+_FORESEE_REFUSALS = "send dry-run binds only if something could refuse a bind"
+_PLACE_BY_VOLUMES = "place pods where their volumes can be"
+
 
 class Feature(StrEnum):
     """A part of `lahar run` that needs rights of its own."""
@@ -28,13 +35,6 @@ class Right(NamedTuple):
     verbs: tuple[str, ...]
     purpose: str
 
-
-_VOLCANO = "scheduling.volcano.sh"
-_STORAGE = "storage.k8s.io"
-_ADMISSION = "admissionregistration.k8s.io"
-_FOLLOW = ("list", "watch")
-_FORESEE_REFUSALS = "send dry-run binds only if something could refuse a bind"
-_PLACE_BY_VOLUMES = "place pods where their volumes can be"
 
 RIGHTS = (
     Right(Feature.ALWAYS, "", "nodes", _FOLLOW, "know the room"),

@@ -15,6 +15,8 @@ from lahar.runtime.notice import Notice
 
 log = logging.getLogger(__name__)
 
+_REMEMBERED = 2000
+
 
 class Outcome(StrEnum):
     """The ways in which a request can end. The values are labels of `lahar_evictions_total`."""
@@ -79,9 +81,6 @@ ACCEPTED = Result(Outcome.ACCEPTED)
 WITHDRAWN = Result(Outcome.WITHDRAWN, "it is no longer needed")
 LEFT_BY_ITSELF = Result(Outcome.WITHDRAWN, "it has left by itself")
 ANOTHER_POD_STAYS = Result(Outcome.WITHDRAWN, "another pod that had to go with it stays")
-
-
-_REMEMBERED = 2000
 
 
 class Journal:

@@ -34,6 +34,12 @@ _API = "admissionregistration.k8s.io/v1"
 _NAMES_FOR_BINDING = frozenset({"pods/binding", "pods/*", "*/binding", "*/*"})
 _RETRY_SECONDS = 600
 
+AFTER_REFUSAL_SECONDS = 600
+"""Every gang gets dry-run binds for this long after a job has met its first refusal."""
+
+_BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
+_NOT_BOUND = "its preemptor could not be bound"
+
 
 class _Rule(Struct, frozen=True):
     """The requests to which a webhook or a policy applies."""
@@ -155,13 +161,6 @@ class BindAdmission:
 
 def _covers_binds(item: Object | Unreadable) -> bool:
     return not isinstance(item, _ValidatingWebhooks | _Policy) or any(rule.covers_binds for rule in item.rules)
-
-
-AFTER_REFUSAL_SECONDS = 600
-"""Every gang gets dry-run binds for this long after a job has met its first refusal."""
-
-_BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
-_NOT_BOUND = "its preemptor could not be bound"
 
 
 class DryRunPolicy:

@@ -35,6 +35,8 @@ from lahar.service.dependencies import WriterDependencies
 
 log = logging.getLogger(__name__)
 
+_BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
+
 
 class _ClaimRequest:
     """The request for one claim's volume, and what the watch shows of its outcome."""
@@ -115,9 +117,6 @@ class _ClaimRequest:
         # The annotation lets the controller free the volume again. One that its owner kept for the claim stays so.
         marks = {} if target.is_kept_for(claim) else {"annotations": {BOUND_BY_CONTROLLER: "yes"}}
         return {"metadata": marks, "spec": {"claimRef": reference | {"uid": meta.uid}}}
-
-
-_BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
 
 
 @dataclass(slots=True, eq=False)

@@ -57,9 +57,11 @@ class EstimateController:
                 log.warning("cannot pass on the runningEstimate of Volcano Jobs: %s", error)
 
     async def _copy(self, key: str) -> None:
-        if not (_may_have_estimate(self._groups.get(key)) and (owner := self._groups[key].metadata.controller)):
+        if not _may_have_estimate(self._groups.get(key)):
             return
         group = self._groups[key].metadata
+        owner = group.controller
+        assert owner
         job = await read(self._client, VolcanoJob, Metadata(owner.name, group.namespace))
         if not (job and job.metadata.uid == owner.uid and job.spec.running_estimate):
             return

@@ -42,6 +42,8 @@ _ECHO_SECONDS = 30.0
 _CLEAN_UP_SECONDS = 2.0
 """A group that is deleted along with its pods may go first. It is made again only if they are still there."""
 
+Document = dict[str, Any]
+
 
 class _WorkloadSummary(NamedTuple):
     """All that a group takes from its workload. It is kept in place of the far larger workload."""
@@ -291,9 +293,6 @@ def _wants_group(pods: OwnerPods, pod: Pod, owner: Owner | None) -> bool:
         return bool(owner.spec.replicas) and not owner.metadata.deletion_timestamp
     reference = pod.metadata.controller
     return bool(pods.newcomers) or reference is None or kind_of(reference) is None
-
-
-Document = dict[str, Any]
 
 
 async def _read_owner(client: kube.Client, child: Metadata) -> Owner | None:

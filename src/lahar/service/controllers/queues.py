@@ -28,6 +28,17 @@ log = logging.getLogger(__name__)
 _PARENT_SECONDS = 1.0
 """Volcano may close a child just before its parent. Until then the child looks like one that is due to reopen."""
 
+_OPEN = "OpenQueue"
+_CLOSE = "CloseQueue"
+_HEAD_START_SECONDS = 2.0
+"""This is the pause after a Command that someone else has deleted.
+
+Volcano's controller manager deletes a Command first and acts afterwards, and our next Command must not overtake it.
+"""
+
+_MANAGER = "queue-controller"
+"""This is Volcano's field manager. It applies the state without force, so it could never change another manager's."""
+
 
 class QueueController:
     """Compares each queue with what it should be, and writes the difference."""
@@ -121,15 +132,6 @@ async def create_queue(client: kube.Client, name: str) -> None:
     spec = {"weight": 1, "reclaimable": name != ROOT_QUEUE}
     if await kube.create_unless_there(client, Queue.api, {"metadata": {"name": name}, "spec": spec}):
         log.info("created the queue %s", name)
-
-
-_OPEN = "OpenQueue"
-_CLOSE = "CloseQueue"
-_HEAD_START_SECONDS = 2.0
-"""This is the pause after a Command that someone else has deleted.
-
-Volcano's controller manager deletes a Command first and acts afterwards, and our next Command must not overtake it.
-"""
 
 
 class _RefusedError(Exception):
@@ -257,10 +259,6 @@ def _age(command: Command) -> tuple[float, int, str]:
     """
     version = command.metadata.resource_version
     return (command.metadata.created, len(version), version)
-
-
-_MANAGER = "queue-controller"
-"""This is Volcano's field manager. It applies the state without force, so it could never change another manager's."""
 
 
 def _readable(queue: Queue | Unreadable | None) -> Queue | None:

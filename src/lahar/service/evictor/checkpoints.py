@@ -31,6 +31,11 @@ log = logging.getLogger(__name__)
 
 _GONE_OR_REPLACED = (HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY)
 
+INHERITED_SECONDS = 6.0
+"""Another process's mark stands for this long, because its first delete may still be on the way."""
+
+_WHAT = "the hourly count of evictions"
+
 
 @dataclass(slots=True)
 class _Nomination:
@@ -91,10 +96,6 @@ class Nominations:
                 changes = {"metadata": {"uid": nomination.pod.uid}, "status": {"nominatedNodeName": node or None}}
                 await kube.patch(self._client, Pod.api, nomination.pod, changes, status=True)
                 nomination.written = node
-
-
-INHERITED_SECONDS = 6.0
-"""Another process's mark stands for this long, because its first delete may still be on the way."""
 
 
 class Marks:
@@ -163,9 +164,6 @@ class Marks:
 
 def _removal(key: str) -> str:
     return f"the end of the eviction of {key}"
-
-
-_WHAT = "the hourly count of evictions"
 
 
 class StoredBudget:

@@ -23,6 +23,9 @@ from lahar.service.preflight.workloads import WORKLOAD_KINDS, check_queues, chec
 
 _API_VERSION = "authorization.k8s.io/v1"
 
+_LOSS = re.compile(r"tiers\[\d+\]\.plugins\[\d+\]: [\w ]*plugin ['\"]|metrics\.type: ")
+"""This matches the warnings that a whole plugin or source of load is lost. The others are about details."""
+
 
 class Applicant(NamedTuple):
     """Who would run Lahar, and how."""
@@ -121,10 +124,6 @@ async def preflight(
 
     await check_rights(client, applicant._replace(features=features), report)
     return report
-
-
-_LOSS = re.compile(r"tiers\[\d+\]\.plugins\[\d+\]: [\w ]*plugin ['\"]|metrics\.type: ")
-"""This matches the warnings that a whole plugin or source of load is lost. The others are about details."""
 
 
 def check_configuration(document: Document, report: Report, plugins_dir: Path | None = None) -> Configuration | None:

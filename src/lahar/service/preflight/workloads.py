@@ -35,6 +35,8 @@ from lahar.scheduler.pending.blocked import defect_of
 _QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
 """This is both the annotation by which a pod asks for the gate, and the gate that Volcano's webhook then gives it."""
 
+_FINAL_PHASES = ("Completed", "Terminated", "Failed")
+
 
 class _QueueGated(Unsupported, frozen=True):
     """A pod waits behind a gate that Lahar never lifts."""
@@ -121,9 +123,6 @@ def _as_owner(item: Object) -> Owner:
 
 def _title(owner: Owner) -> str:
     return f"{'Volcano ' if owner.group == 'batch.volcano.sh' else ''}{owner.kind} {owner.key}"
-
-
-_FINAL_PHASES = ("Completed", "Terminated", "Failed")
 
 
 class _DaemonSet(Object, frozen=True):

@@ -13,6 +13,8 @@ from lahar.scheduler.model.decisions import Decision, Evict, JobStatus, Sleep, S
 from lahar.service.decision_log import awaits_admission
 from lahar.service.evictor.evictor import purpose_of
 
+_MOST_CYCLES = 5
+
 
 class _Victim(NamedTuple):
     """A pod that the plan would evict, with what makes another pod as good."""
@@ -56,9 +58,6 @@ class Victims:
         budgets = [key for key, budget in self._cluster.budgets.items() if budget.covers(pod.namespace, pod.labels)]
         of_job = pod.job and (pod.job.queue, pod.job.priority, pod.job.spec.preemptable, pod.job.spec.min_member)
         return (pod.namespace, pod.shape.base, pod.priority, pod.is_preemptable, budgets, of_job)
-
-
-_MOST_CYCLES = 5
 
 
 class Act(StrEnum):

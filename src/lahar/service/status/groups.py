@@ -33,6 +33,8 @@ UNSCHEDULABLE = "Unschedulable"
 
 _RawCondition = dict[str, Any]
 
+_DURATIONS = (RUNTIME_ANNOTATION, *SLA_ANNOTATIONS)
+
 
 class _Condition(NamedTuple):
     """Our one condition on a PodGroup, `Scheduled` or `Unschedulable`. The other is removed, so they never disagree."""
@@ -71,9 +73,6 @@ def _with_condition(conditions: Sequence[_RawCondition], condition: _Condition |
     wanted = {"type": condition.type, "status": "True"}
     existing = next((each for each in conditions if wanted.items() <= each.items()), None)
     return [*foreign, (existing or wanted | {"lastTransitionTime": transition_time()}) | condition.notice._asdict()]
-
-
-_DURATIONS = (RUNTIME_ANNOTATION, *SLA_ANNOTATIONS)
 
 
 class GroupStatusUpdater(StatusUpdater[PodGroup | Unreadable, JobStatus]):

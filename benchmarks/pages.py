@@ -12,8 +12,8 @@ from benchmarks.workloads import ZONE
 from lahar.cluster import Cluster
 from lahar.objects import KINDS, convert
 from lahar.plugins import BUILT_IN
+from lahar.report.cluster_status import Standing
 from lahar.report.pages.cluster import Heading, cluster_page
-from lahar.report.standing import Standing
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
 from testbed.browser import browser

@@ -16,8 +16,8 @@ from lahar.plugins import BUILT_IN
 from lahar.report.simulation import Run
 from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import DEFAULT
-from lahar.simulation.options import Options
 from lahar.simulation.replay import Replay
+from lahar.simulation.scenario import Options
 from lahar.simulation.traces.loading import read_workload
 
 NAMES = ("replay", "gpu-cluster")

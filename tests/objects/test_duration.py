@@ -6,7 +6,7 @@ from hypothesis import given, strategies as st
 
 from lahar.objects import convert
 from lahar.objects.duration import Duration, Period
-from lahar.report.simulation_figures import span
+from lahar.report.simulation import span
 from lahar.report.text import roughly
 from tests.properties import anything, garbled
 

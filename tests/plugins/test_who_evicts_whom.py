@@ -3,7 +3,7 @@ from itertools import takewhile
 import pytest
 
 from lahar.plugins import BUILT_IN
-from lahar.report.evictions import describe_evictions
+from lahar.report.configuration import describe_evictions
 from lahar.scheduler import load_configuration
 from tests.scheduler.harness import config
 

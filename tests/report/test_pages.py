@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.pages import crowded
-from lahar.report.pages.charts import linear_axis, time_axis, wait_axis
+from lahar.report.pages.simulation import linear_axis, time_axis, wait_axis
 from testbed.builders import gang, node, queue
 from tests.scheduler.harness import config
 

@@ -9,8 +9,8 @@ from lahar.cluster import Cluster, validate
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import DEFAULT
-from lahar.simulation.options import Options
 from lahar.simulation.replay import Replay
+from lahar.simulation.scenario import Options
 from lahar.simulation.traces.job_list import COLUMNS
 from lahar.simulation.traces.loading import read_workload
 from tests.scheduler.harness import flatten

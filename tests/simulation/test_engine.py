@@ -8,8 +8,9 @@ from lahar.plugin import Plugin
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import DEFAULT
-from lahar.simulation import curves, engine
+from lahar.simulation import engine
 from lahar.simulation.engine import Engine
+from lahar.simulation.replay import fair_shares
 from testbed.builders import gang, node, pod, queue
 from tests.scheduler.harness import NOW, World, as_object, config
 from tests.simulation.replays import job, replay, replay_of, waits, workload_of
@@ -149,7 +150,7 @@ def test_a_queue_that_is_kept_from_its_share_lowers_fairness():
 
 def test_shares_go_by_weight_and_no_further_than_demand():
     demands = np.array([[10, 1, 2, 0], [10, 10, 3, 0], [10, 10, 1, 0]], float)
-    shares = curves.fair_shares(12, demands, np.array([1.0, 1, 2]))
+    shares = fair_shares(12, demands, np.array([1.0, 1, 2]))
     assert pytest.approx(np.array([[3, 3, 6], [1, 11 / 3, 22 / 3], [2, 3, 1], [0, 0, 0]])) == shares.T
 
 

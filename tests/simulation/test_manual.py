@@ -1,13 +1,13 @@
 import re
+from pathlib import Path
 
 from benchmarks.simulation import EXAMPLE, parts_table
 from benchmarks.traces import gpu_jobs
 from lahar.report.simulation import runs_as_json
 from lahar.simulation.traces.job_list import COLUMNS
 from tests.simulation.replays import job, replay
-from tests.test_docs import PAGES
 
-PAGE = PAGES["simulation.md"]
+PAGE = (Path(__file__).parents[2] / "docs" / "simulation.md").read_text()
 
 
 def test_the_example_is_what_the_generator_makes():

@@ -9,7 +9,7 @@ from hypothesis import given, strategies as st
 from lahar import objects
 from lahar.manifests import InputError
 from lahar.objects.resources import Resources
-from lahar.simulation.options import Format, Options
+from lahar.simulation.scenario import Format, Options
 from lahar.simulation.traces import loading
 from lahar.simulation.traces.loading import read_workload
 from lahar.simulation.traces.submissions import START

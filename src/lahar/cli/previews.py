@@ -9,8 +9,7 @@ from lahar.cli.terminal import showing_progress
 from lahar.configurable.spelling import nearest
 from lahar.manifests import InputError
 from lahar.objects import Node
-from lahar.report.drain import DrainReport, obstacles_to
-from lahar.report.draining import Drain
+from lahar.report.drain import Drain, DrainReport, obstacles_to
 from lahar.report.plan import Plan
 from lahar.report.preview import Preview
 from lahar.report.text import printable

@@ -18,8 +18,7 @@ def queues(sources: Sources, output: Output = "table") -> None:
     Exit status: 0, or 2 for bad input or a cluster that cannot be read.
     """
     from lahar.cli.inputs import read_inputs
-    from lahar.report.queues import queues_as_json
-    from lahar.report.standing import Standing
+    from lahar.report.cluster_status import Standing, queues_as_json
 
     inputs = read_inputs(sources)
     with showing_progress() as progress:

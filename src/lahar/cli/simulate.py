@@ -14,10 +14,10 @@ from lahar.cli.options import Configs, DefaultQueue, OutputOrPage, PluginsDir, S
 from lahar.cli.terminal import show, showing_progress, tell, warn, write, write_page
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
-from lahar.report.simulation import Run, runs_as_json
-from lahar.simulation.options import Format, Options
+from lahar.simulation.scenario import Format, Options
 
 if TYPE_CHECKING:
+    from lahar.report.simulation import Run
     from lahar.scheduler import Configuration
 
 _RESOURCE = re.compile(r"cpu|memory|pods|ephemeral-storage|hugepages-.+|.+/.+")
@@ -74,6 +74,8 @@ def simulate(
     for run in runs:
         warn(f"{run.config}: {warning}" for warning in run.warnings)
     if output == "json":
+        from lahar.report.simulation import runs_as_json
+
         write(runs_as_json(runs))
     elif output == "html":
         from lahar.report.pages.simulation import simulation_page
@@ -85,7 +87,7 @@ def simulate(
         show(runs_as_table(runs))
 
 
-def _replay(files: Sequence[str], configs: Sequence[str], options: Options, plugins_dir: Path | None) -> list[Run]:
+def _replay(files: Sequence[str], configs: Sequence[str], options: Options, plugins_dir: Path | None) -> list["Run"]:
     from lahar.cli.configurations import check_standard_input, chosen
     from lahar.cluster import Cluster
     from lahar.simulation.replay import Replay
@@ -100,7 +102,7 @@ def _replay(files: Sequence[str], configs: Sequence[str], options: Options, plug
     # The workload lives until the process ends, so the collector need not walk it again and again.
     gc.freeze()
 
-    def replay(name: str, configuration: "Configuration", progress: Callable[[float], None]) -> Run:
+    def replay(name: str, configuration: "Configuration", progress: Callable[[float], None]) -> "Run":
         cluster = Cluster(options.scheduler_names, options.default_queue)
         return Replay(workload, name, configuration, cluster).run(progress)
 

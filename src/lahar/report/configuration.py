@@ -1,18 +1,27 @@
 """A configuration in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from lahar.configurable.arguments import arguments_of
+from lahar.framework.plugin import Plugin
 from lahar.framework.policy import PluginEntry, Policy
 from lahar.framework.switches import ON_BY_DEFAULT, Switch
-from lahar.objects.duration import Duration
-from lahar.report.evictions import describe_evictions
+from lahar.objects.duration import Duration, Period
 from lahar.scheduler import Configuration
 from lahar.scheduler.actions.allocate import Allocate
-from lahar.scheduler.config.entries import ActionEntry
+from lahar.scheduler.actions.preempt import PreemptionAction
+from lahar.scheduler.actions.shuffle import Shuffle
+from lahar.scheduler.actions.user_action import Hosted
+from lahar.scheduler.config.entries import ActionEntry, make_action
+from lahar.scheduler.evictions import Guards
+from lahar.scheduler.model.settings import Brake
+from lahar.scheduler.pending.broken_gangs import WAIT_AT_START, WAIT_AT_WORK
+from lahar.scheduler.preemption.rules import PreemptionRules
 
 _ALLOCATE_WITHOUT_GANGS = "Binds the pods that ask for resources, one at a time."
+
+_BRAKES = {Brake.ON: "", Brake.REPORT: " (only reported)", Brake.OFF: " (switched off)"}
 
 
 def describe_configuration(configuration: Configuration) -> Iterator[str]:
@@ -64,3 +73,83 @@ def show_value(value: object) -> str:
         case list():
             return ", ".join(map(str, value))
     return str(value)
+
+
+def describe_evictions(configuration: Configuration) -> Iterator[str]:
+    policy, settings = Policy(configuration.tiers), configuration.evictions
+    sections: dict[str, Iterable[str]] = {}
+    for entry in configuration.actions:
+        action = make_action(entry)
+        if isinstance(action, PreemptionAction):
+            sections[action.name] = _claims(action.rules(policy), policy)
+        elif isinstance(action, Shuffle):
+            sections[action.name] = _shuffle(policy)
+        elif isinstance(action, Hosted):
+            sections[action.name] = (
+                "takes any pods that it names, under the brake on shuffle",
+                *_spared(Guards(policy)),
+            )
+    if not sections:
+        yield "None of these actions evicts, so no job can displace another."
+    if settings.release_after or any(policy.by_tier("minimums")):
+        sections["release"] = _release(policy, settings.release_after)
+    for name, lines in sections.items():
+        yield name + _BRAKES[settings.brake(name)]
+        yield from (f"  {line}" for line in lines)
+    if sections and settings.hourly_budget is not None:
+        yield f"In all, at most {settings.hourly_budget:,} pods an hour."
+
+
+def _claims(rules: PreemptionRules, policy: Policy) -> Iterator[str]:
+    if not policy.judges_of_starving:
+        yield "evicts nobody: no plugin says which jobs may claim (gang and priority can)"
+        return
+    if not any(rules.tiers):
+        yield f"evicts nobody: no plugin gives a ground ({'a queue plugin' if rules.is_reclaim else 'priority'} can)"
+        return
+    yield f"for a job if {' and '.join(_words(policy.judges_of_starving, 'starving'))}"
+    yield "from other queues that are reclaimable" if rules.is_reclaim else "from its own queue"
+    for position, tier in enumerate(filter(None, rules.tiers)):
+        first, *others = _words(tier, rules.hook)
+        yield f"if those plugins abstain (built-in ones never do), takes {first}" if position else f"takes {first}"
+        yield from (f"  if they are also {words}" for words in others)
+    if not any(policy.by_tier("minimums")):
+        yield "takes any part of a job, as no plugin keeps gangs"
+    elif rules.against_whole_gangs and rules.is_gang_action:
+        yield "takes only a gang's spare pods, as allowWholeBundle is false"
+    elif rules.against_whole_gangs:
+        yield "takes only a gang's spare pods, as gang's switch is on and no later tier gives a ground"
+    else:
+        yield "takes a gang's spare pods, or else all of it"
+    yield from _spared(rules.guards)
+
+
+def _shuffle(policy: Policy) -> Iterator[str]:
+    plugins = [plugin for tier in policy.by_tier("shuffle", Switch.VICTIM) for plugin in tier]
+    if not plugins:
+        yield "evicts nobody: no plugin names any pod (tdm and rescheduling can)"
+        return
+    yield from (f"takes {words}" for words in _words(plugins, "shuffle"))
+    yield from _spared(Guards(policy))
+
+
+def _release(policy: Policy, after: Period | None) -> Iterator[str]:
+    if not any(policy.by_tier("minimums")):
+        yield "evicts nobody: no plugin keeps gangs (gang can)"
+        return
+    at_start, at_work = Duration(round(WAIT_AT_START)), Duration(round(WAIT_AT_WORK))
+    yield f"takes a gang whose other pods cannot be bound for {at_start} at its start, or are refused for {at_work}"
+    if after:
+        yield f"takes a gang that is under its minimum for {after}"
+    yield from _spared(Guards(policy))
+
+
+def _spared(guards: Guards) -> Iterator[str]:
+    yield "spares pods and PodGroups whose volcano.sh/preemptable is false"
+    yield from (f"spares {words}" for words in _words(guards.plugins, "guard"))
+
+
+def _words(plugins: Iterable[Plugin], hook: str) -> Iterator[str]:
+    for plugin in plugins:
+        line = (getattr(plugin, hook).__doc__ or "What the plugin says.").partition("\n")[0].rstrip(".")
+        yield f"{line[:1].lower()}{line[1:]} ({plugin.name})"

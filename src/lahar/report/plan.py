@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from lahar.cluster import Reason
 from lahar.cluster.allocator import ClaimBinding
 from lahar.cluster.reason import counted
-from lahar.report.listing import Listing, spread_over
+from lahar.report.text import Listing, spread_over
 from lahar.scheduler.model.decisions import (
     Decision,
     Evict,

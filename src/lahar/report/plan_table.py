@@ -11,11 +11,10 @@ from rich.text import Text
 
 from lahar.cluster import Reason
 from lahar.cluster.reason import counted
-from lahar.report.listing import COUNTS, Listing, Tone
 from lahar.report.plan import Plan
 from lahar.report.preview import Preview, comparison
 from lahar.report.tables import IfItFits, indented, new_table
-from lahar.report.text import abridged, printable
+from lahar.report.text import COUNTS, Listing, Tone, abridged, printable
 from lahar.scheduler.model.decisions import JobStatus
 
 _MOST_ROWS = 15

@@ -1,14 +1,14 @@
 """All that `lahar plan` finds: for each configuration, what comes of a drain and of one cycle."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from lahar.cluster import Cluster
-from lahar.report.difference import difference_listings, differences
+from lahar.cluster.reason import counted
 from lahar.report.drain import DrainReport
-from lahar.report.listing import Listing
 from lahar.report.plan import Plan, plan_document
-from lahar.report.text import abridged, as_json
+from lahar.report.text import Listing, Tone, abridged, as_json, spread_over
 from lahar.scheduler import Scheduler
 
 
@@ -52,3 +52,84 @@ def previews_as_json(previews: Sequence[Preview]) -> bytes:
             "plans": [{"config": each.name} | each.document() for each in previews],
         }
     )
+
+
+class Difference(NamedTuple):
+    job: str
+    kind: str
+    first: str
+    second: str
+
+
+class _Lot(NamedTuple):
+    """What one plan does with a job."""
+
+    starts: list[str]
+    """The node of each pod. Which of a job's pods goes where is of no account."""
+    nominations: list[str]
+    evictions: dict[str, tuple[str, str]]
+    """By pod: its node, and what evicts it."""
+    phase: str
+    reason: str
+    message: str
+
+    def differs_in(self, other: "_Lot") -> str | None:
+        """The weightiest respect only."""
+        if self.evictions.keys() != other.evictions.keys():
+            return "evictions"
+        if (len(self.starts), len(self.nominations)) != (len(other.starts), len(other.nominations)):
+            return "starts"
+        if (self.starts, self.nominations) != (other.starts, other.nominations):
+            return "nodes"
+        return "waits" if (self.phase, self.reason) != (other.phase, other.reason) else None
+
+    def __str__(self) -> str:
+        deeds = []
+        if self.evictions:
+            nodes, causes = zip(*self.evictions.values(), strict=True)
+            deeds.append(f"loses {_pods_on(nodes)} to {', '.join(sorted(set(causes)))}")
+        if self.starts:
+            deeds.append(f"starts {_pods_on(self.starts)}")
+        if self.nominations:
+            deeds.append(f"is promised room for {_pods_on(self.nominations)}")
+        elif self.reason and not self.evictions:
+            deeds.append(f"waits ({self.phase}, {self.reason}): {self.message}")
+        return "; ".join(deeds) or "is left alone"
+
+
+_KINDS: dict[str, tuple[str, Tone]] = {
+    "evictions": ("Evictions differ", "bad"),
+    "starts": ("Starts differ", "good"),
+    "nodes": ("Only the nodes differ", "plain"),
+    "waits": ("Only the wait differs", "wary"),
+}
+
+
+def differences(first: Plan, second: Plan) -> list[Difference]:
+    ones, others = dict(_lots(first)), dict(_lots(second))
+    return [
+        Difference(job, kind, str(one), str(others[job]))
+        for job, one in sorted(ones.items())
+        if job in others and (kind := one.differs_in(others[job]))
+    ]
+
+
+def difference_listings(found: Sequence[Difference], names: Sequence[str]) -> Iterator[Listing]:
+    for kind, (title, tone) in _KINDS.items():
+        if rows := [(each.job, each.first, each.second) for each in found if each.kind == kind]:
+            yield Listing(title, counted(len(rows), "job"), tone, ("Job", *names), rows, len(rows))
+
+
+def _lots(plan: Plan) -> Iterator[tuple[str, _Lot]]:
+    evictions: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+    for eviction in plan.evictions:
+        for victim in eviction.victims:
+            evictions[victim.job][victim.pod.key] = (victim.node, eviction.action)
+    for key, job in plan.jobs.items():
+        starts, promised = (sorted(node for _, node in each) for each in (plan.starts.get(key, ()), job.promised))
+        code, message = (job.reason.code, str(job.reason)) if job.reason else ("", "")
+        yield key, _Lot(starts, promised, evictions[key], job.phase, code, message)
+
+
+def _pods_on(nodes: Sequence[str]) -> str:
+    return f"{counted(len(nodes), 'pod')} on {spread_over(nodes)}"

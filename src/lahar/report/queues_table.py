@@ -11,8 +11,7 @@ from rich.text import Text
 from lahar.cluster.reason import counted
 from lahar.objects.quantity import describe_amount
 from lahar.objects.volcano import QueueState
-from lahar.report.queues import QueueRow
-from lahar.report.standing import Standing
+from lahar.report.cluster_status import QueueRow, Standing
 from lahar.report.tables import IfItFits, indented, new_table
 from lahar.report.text import printable, roughly
 

@@ -7,8 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from lahar.cluster.reason import counted
-from lahar.report.simulation import Run
-from lahar.report.simulation_figures import figures_of, mean_wait, share
+from lahar.report.simulation import Run, figures_of, mean_wait, share
 from lahar.report.tables import IfItFits
 from lahar.report.text import abridged, printable
 

@@ -1,10 +1,17 @@
 """Words and figures, as every report writes them."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
 
 import msgspec
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
+
+Tone = Literal["good", "bad", "wary", "plain"]
+
+COUNTS = frozenset({"Pods"})
+"""The columns that hold numbers."""
 
 
 def printable(text: str) -> str:
@@ -30,3 +37,20 @@ def roughly(seconds: float) -> str:
 
 def as_json(document: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+
+
+class Listing(NamedTuple):
+    title: str
+    summary: str
+    tone: Tone
+    columns: Sequence[str]
+    rows: Iterable[Sequence[str]]
+    """Worded as they are asked for, and once only."""
+    length: int
+    noun: str = "job"
+
+
+def spread_over(nodes: Iterable[str]) -> str:
+    """Where some pods are, given the node of each."""
+    pods_on = sorted(Counter(nodes).items())
+    return abridged([node if pods == 1 else f"{node} ({pods})" for node, pods in pods_on])

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from lahar.cluster import Job, Reason
 from lahar.cluster.podgroups import podgroup_of
 from lahar.objects.meta import find_condition
+from lahar.report.cluster_status import Standing
 from lahar.report.pages.cluster import Heading, cluster_page
 from lahar.report.pages.rendering import POLICY
-from lahar.report.standing import Standing
 from lahar.scheduler import Scheduler
 from lahar.scheduler.model.reasons import NotTried
 from lahar.service.dependencies import Dependencies

@@ -2,30 +2,76 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from functools import partial
 from heapq import heappop, heappush
-from itertools import count
+from itertools import count, groupby
 from math import inf
+from operator import attrgetter
 
 from lahar import objects
 from lahar.cluster import Cluster, Job, Pod, State
 from lahar.cluster.events import ObjectDeleted
+from lahar.cluster.pod_events import PodEvents
 from lahar.eviction_queue import EvictionQueue, Lane, Request, Unit
 from lahar.framework.containment import OnFailure
 from lahar.objects.quantity import CPU
 from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.model.decisions import Evict, Pause, Sleep, Start, Withdraw
-from lahar.simulation.life import Life
 from lahar.simulation.quotas import QuotaGate
-from lahar.simulation.staged_events import StagedEvents
-from lahar.simulation.workload import Arrival
+from lahar.simulation.scenario import Arrival
 
 MOST_CYCLES = 50_000
 """In a row with no job arriving or finishing."""
 PATIENCE = 2 * 86_400
 """Seconds, beyond twice the longest run time, for which timers may go on with no job arriving or finishing."""
 _TERMINATING = (State.RELEASING, State.LINGERING)
+
+_kind = attrgetter("shape", "role", "labels", "reduced_charge", "state")
+
+
+@dataclass(slots=True, eq=False)
+class Life:
+    """A job works while it has its minimum. If it falls under that, it has to begin again."""
+
+    job: Job
+    queue: str
+    arrival: float
+    duration: float
+    """Infinite if it is not known to end."""
+    pods: int
+    size: int
+    """What its pods ask of the resource that is measured, without those that had ended before the replay."""
+    running: int = 0
+    """Its pods that run and have not been deleted."""
+    held: int = 0
+    holdings: list[tuple[float, int]] = field(default_factory=list)
+    """Each change of `held`, with its time."""
+    at_work_since: float | None = None
+    attempts: list[tuple[float, float]] = field(default_factory=list)
+    """When it worked. All but the last of a finished job were cut short."""
+    is_finished: bool = False
+    lost: float = 0
+    """Resource times seconds."""
+
+    @property
+    def has_minimum(self) -> bool:
+        return self.running >= max(self.job.spec.min_member, 1)
+
+    def hold(self, more: int, now: float) -> None:
+        self.held += more
+        self.holdings.append((now, more))
+
+    def stop(self, now: float) -> None:
+        assert self.at_work_since is not None
+        self.attempts.append((self.at_work_since, now))
+        self.at_work_since = None
+
+    def cut_short(self, now: float) -> None:
+        self.stop(now)
+        began = self.attempts[-1][0]
+        self.lost += sum(more * (now - max(at, began)) for at, more in self.holdings)
 
 
 class Engine:
@@ -231,3 +277,44 @@ def _unit_of(evict: Evict) -> Unit:
     """Pods go by their keys: those of manifests have no UID."""
     requests = [Request(objects.Metadata(uid=each.pod.key), each.node, each.ground, 0) for each in evict.victims]
     return Unit(evict.action, Lane.of(evict.action), tuple(requests), is_under_way=evict.is_under_way)
+
+
+class StagedEvents(PodEvents):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster, scheduler_names=())
+
+    def create(self, job: Job, like: Pod, names: Iterable[str], now: float) -> None:
+        """Pending copies of a pod join its job."""
+        pods = [like.copy(name, now) for name in names]
+        for pod in pods:
+            self._enter(pod, job)
+        job.recount(like, None, State.PENDING, len(pods))
+        self._cluster.touch(job)
+
+    def run(self, job: Job, pods: Sequence[Pod], now: float) -> None:
+        """Placed pods are bound and running."""
+        for (*_, state), equal in [(kind, list(equal)) for kind, equal in groupby(pods, _kind)]:
+            for pod in equal:
+                for allocator in pod.allocators:
+                    allocator.move(pod, State.RUNNING, pod.node)
+                pod.state, pod.scheduled, pod.started = State.RUNNING, now, now
+            job.recount(equal[0], state, State.RUNNING, len(equal))
+        self._cluster.progressed_jobs.add(job)
+
+    def delete(self, victim: Pod, deadline: float) -> None:
+        """A queued victim begins to terminate."""
+        victim.deletion_deadline = deadline
+        self._cluster.evictions.settle(victim, is_evicted=True)
+        self._cluster.touch(victim.job)
+
+    def clear(self, job: Job) -> None:
+        """All the job's pods end, and are cleaned up."""
+        cluster = self._cluster
+        for (*_, state), equal in [(kind, list(equal)) for kind, equal in groupby(job.pods, _kind)]:
+            cluster.vacate(equal)
+            for pod in equal:
+                cluster.evictions.queued.pop(pod, None)
+                self._leave(pod)
+            job.recount(equal[0], state, None, len(equal))
+        cluster.touch(job)
+        cluster.wake_waiting_jobs()

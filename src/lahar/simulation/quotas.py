@@ -10,7 +10,7 @@ from lahar.objects import Pod, ResourceQuota
 from lahar.objects.pod import PodSpec
 from lahar.objects.volcano import group_key_of
 from lahar.scheduler import Configuration
-from lahar.simulation.workload import Arrival, Workload
+from lahar.simulation.scenario import Arrival, Workload
 
 
 def heeds_quotas(configuration: Configuration) -> bool:

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lahar import objects
 from lahar.cluster import Cluster, Queue
@@ -17,18 +18,22 @@ from lahar.objects.requests import pod_request
 from lahar.report.plan import Plan
 from lahar.report.simulation import Finished, QueueOutcome, Run, Timeline, Unfinished
 from lahar.scheduler import Configuration, Scheduler
-from lahar.simulation import curves
-from lahar.simulation.curves import Change
-from lahar.simulation.engine import Engine
-from lahar.simulation.life import Life
+from lahar.simulation.engine import Engine, Life
 from lahar.simulation.quotas import QuotaGate, heeds_quotas
-from lahar.simulation.workload import Arrival, Workload
+from lahar.simulation.scenario import Arrival, Workload
 
 T = TypeVar("T", Life, Finished, Unfinished)
 
 _LEAST_WEIGHT = 1e-6
 _UNREACHED = "the replay was cut off before it arrived"
 _CUT_OFF = "cut off, as the scheduler kept busy and no job finished; those that had not count as never finished"
+
+Curve = NDArray[np.float64]
+Change = tuple[float, float]
+"""When an amount changed, and by how much."""
+
+STEPS = 6000
+_STEPS_TO_A_POINT = 10
 
 
 class Replay:
@@ -72,11 +77,11 @@ class Replay:
         # Timers may have run on for days after the last thing happened.
         seconds = max(life.holdings[-1][0] if life.holdings else life.arrival for life in everyone) - self._start
         capacity = self._cluster.nodes.total[self._resource]
-        use = curves.curve([change for life in everyone for change in life.holdings], self._start, seconds)
-        waiting = curves.curve([change for life in lives for change in _waiting(life)], self._start, seconds)
+        use = curve([change for life in everyone for change in life.holdings], self._start, seconds)
+        waiting = curve([change for life in lives for change in _waiting(life)], self._start, seconds)
         utilization = use / max(capacity, 1)
         queues = self._queues(finished, unfinished, seconds)
-        timeline = Timeline(seconds / len(curves.points(use)), curves.points(utilization), curves.points(waiting))
+        timeline = Timeline(seconds / len(points(use)), points(utilization), points(waiting))
         return Run(
             config=self._name,
             resource=self._resource,
@@ -128,27 +133,27 @@ class Replay:
         lives, ended, unended = _by_queue(self.engine.lives.values()), _by_queue(finished), _by_queue(unfinished)
         outcomes = []
         for (name, its), share in zip(lives.items(), self._shares(lives, seconds), strict=True):
-            use = curves.curve([change for life in its for change in life.holdings], self._start, seconds)
+            use = curve([change for life in its for change in life.holdings], self._start, seconds)
             # A queue may be starved and have no share, as when its jobs come last or ask for another resource.
             is_starved = name in unended and not any(life.holdings for life in its)
             received = float(np.minimum(use, share).sum() / share.sum()) if share.any() else 0 if is_starved else nan
-            lines = curves.points(use / self._unit), curves.points(share / self._unit)
+            lines = points(use / self._unit), points(share / self._unit)
             outcomes.append(QueueOutcome(name, len(its), ended.get(name, []), unended.get(name, []), received, *lines))
         return outcomes
 
-    def _shares(self, by_queue: dict[str, list[Life]], seconds: float) -> curves.Curve:
+    def _shares(self, by_queue: dict[str, list[Life]], seconds: float) -> Curve:
         """One yardstick for all configurations, whichever plugin divides the cluster in them, if any."""
         resource, total = self._resource, self._cluster.nodes.total[self._resource]
         queues = [self._cluster.queues.get(name) or Queue(name) for name in by_queue]
         deserved = [queue.spec.deserved[resource] for queue in queues]
         weights = np.array(deserved if any(deserved) else [queue.spec.weight for queue in queues], np.float64)
         demands = [
-            curves.curve([change for life in its for change in _demand(life)], self._start, seconds).clip(
+            curve([change for life in its for change in _demand(life)], self._start, seconds).clip(
                 max=min(queue.capability.get(resource, total), total)
             )
             for queue, its in zip(queues, by_queue.values(), strict=True)
         ]
-        return curves.fair_shares(total, np.array(demands), weights.clip(_LEAST_WEIGHT))
+        return fair_shares(total, np.array(demands), weights.clip(_LEAST_WEIGHT))
 
 
 def _by_queue(jobs: Iterable[T]) -> dict[str, list[T]]:
@@ -161,7 +166,7 @@ def _fairness(queues: Sequence[QueueOutcome]) -> float:
     """The index of a single queue is always 1, which must not pass for praise while its jobs starve."""
     received = [queue.share_received for queue in queues if not isnan(queue.share_received)]
     is_starving_alone = len(received) == 1 and any(queue.unfinished for queue in queues)
-    return nan if is_starving_alone else curves.jain_index(received)
+    return nan if is_starving_alone else jain_index(received)
 
 
 def _waiting(life: Life) -> Iterator[Change]:
@@ -186,3 +191,35 @@ def _measured_resource(workload: Workload, cluster: Cluster) -> str:
         request = pod_request(objects.Pod(objects.Metadata(), spec))
         devices.update({name: jobs for name in request if "/" in name and cluster.nodes.total[name]})
     return max(sorted(devices), key=devices.__getitem__, default=CPU)
+
+
+def curve(changes: Sequence[Change], start: float, seconds: float) -> Curve:
+    """The means are exact: they are differences of the area under the amount."""
+    if not (changes and seconds):
+        return np.zeros(STEPS)
+    times, amounts = np.array([*sorted(changes), (start + seconds, 0)], np.float64).T
+    times = (times - start).clip(0, seconds)
+    area = np.concatenate(([0], np.cumsum(np.cumsum(amounts[:-1]) * np.diff(times))))
+    means: Curve = np.diff(np.interp(np.linspace(0, seconds, STEPS + 1), times, area)) * (STEPS / seconds)
+    return means.clip(0)
+
+
+def points(amounts: Curve) -> list[float]:
+    """Few enough to draw."""
+    return [round(point, 4) for point in amounts.reshape(-1, _STEPS_TO_A_POINT).mean(axis=1).tolist()]
+
+
+def fair_shares(total: float, demands: Curve, weights: Curve) -> Curve:
+    """Divides `total` by weight at each step, with no queue above its demand. `demands` has a row for each queue."""
+    # As a common level rises, the queues are satisfied in this order. Each would be the last at some level.
+    order = np.argsort(demands / weights[:, None], axis=0)
+    asked, weight = np.take_along_axis(demands, order, axis=0), weights[order]
+    levels = (total - (np.cumsum(asked, axis=0) - asked)) / np.cumsum(weight[::-1], axis=0)[::-1]
+    shares: Curve = np.minimum(demands, weights[:, None] * levels.max(axis=0))
+    return shares
+
+
+def jain_index(values: Sequence[float]) -> float:
+    """1 if all are equal. It is not a number if all are 0, which is no kind of fairness."""
+    squares = sum(value * value for value in values)
+    return sum(values) ** 2 / (len(values) * squares) if squares else nan

@@ -1,22 +1,118 @@
 """The page of a cluster: its queues, its nodes and the jobs that wait. `plan` writes it, and `run` serves it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import product
+from itertools import chain, islice, product
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
 from lahar.cluster.reason import counted
-from lahar.report.listing import Listing
-from lahar.report.pages.node_map import Changes, NodeMap
+from lahar.objects.quantity import CPU, MEMORY, describe_amount
+from lahar.report.cluster_status import NodeUse, Standing, WaitingJob, amount_of
 from lahar.report.pages.rendering import render
 from lahar.report.preview import Preview, comparison
-from lahar.report.standing import Standing, WaitingJob
-from lahar.report.text import roughly
+from lahar.report.text import Listing, printable, roughly
+
+_GAUGE_STEPS = 8
+_MOST_KINDS = 12
+_MOST_LABEL_KEYS = 12
+_MOST_LABEL_VALUES = 1000
 
 _WAITING_COLUMNS = ("Job", "Queue", "Pods", "Asks for", "Waited", "Why")
+
+
+class Gauge(NamedTuple):
+    name: str
+    levels: str
+    """A character for each of the map's `fills`: how many eighths are held, or `-` where the node has none."""
+    marks: list[str]
+    lines: list[str]
+
+
+class Label(NamedTuple):
+    key: str
+    values: list[str]
+    of_nodes: list[int]
+    """The place in `values` of each node's, in the order of the map."""
+
+
+@dataclass
+class Changes:
+    """What a plan does on the nodes."""
+
+    starts: Counter[str] = field(default_factory=Counter)
+    evictions: Counter[str] = field(default_factory=Counter)
+    drained: Collection[str] = ()
+
+
+class NodeMap:
+    def __init__(self, standing: Standing, changes: Changes) -> None:
+        self._resources, self._changes = standing.resources, changes
+        self._has_devices = standing.resources[0] != CPU
+        self.fills = [f"device, or else {CPU}"] * self._has_devices + standing.resources
+        by_kind = defaultdict(list)
+        telling = [name for name in standing.resources if name != MEMORY]  # Like machines differ in it by a few pages.
+        for node in standing.nodes:
+            by_kind[tuple([node.facts.allocatable[name] for name in telling])].append(node)
+        common = sorted(by_kind, key=lambda kind: -len(by_kind[kind]))
+        self.groups = {_kind(telling, kind): by_kind[kind] for kind in sorted(common[:_MOST_KINDS], reverse=True)}
+        if rare := common[_MOST_KINDS:]:
+            self.groups["Other machines"] = [node for kind in rare for node in by_kind[kind]]
+
+    def gauge(self, node: NodeUse) -> Gauge:
+        facts, changes = node.facts, self._changes
+        uses = [(name, held, facts.allocatable[name]) for name, held in zip(self._resources, node.held, strict=True)]
+        marks = {}
+        if facts.name in changes.drained or facts.is_cordoned:
+            marks["cordoned"] = "drained" if facts.name in changes.drained else "cordoned"
+        if not facts.is_ready:
+            marks["unready"] = "NotReady"
+        if pods := changes.starts.get(facts.name):
+            marks["starts"] = f"{pods:,} to start"
+        if pods := changes.evictions.get(facts.name):
+            marks["evicts"] = f"{pods:,} to evict"
+        lines = [amount_of(*use) for use in uses if use[1] or use[2]]
+        lines.append(", ".join([counted(node.pods, "pod"), *marks.values()]))
+        levels = "".join([_level(held, whole) for _, held, whole in uses])
+        main = (levels.lstrip("-") or "-")[0] if self._has_devices else ""
+        return Gauge(facts.name, main + levels, list(marks), lines)
+
+    def labels(self) -> Iterator[Label]:
+        """Those that divide the nodes into groups, such as zones, pools and racks."""
+        nodes = [node.facts.labels for group in self.groups.values() for node in group]
+        keys = sorted(set(chain.from_iterable(nodes)), key=lambda key: (not key.startswith("topology."), key))
+        return islice(filter(None, (_label(key, nodes) for key in keys)), _MOST_LABEL_KEYS)
+
+
+def _label(key: str, nodes: Sequence[dict[str, str]]) -> Label | None:
+    stated = [labels.get(key) for labels in nodes]
+    values = sorted(set(stated), key=lambda value: (value is None, value))
+    if not 1 < len(values) <= min(len(nodes) - 1, _MOST_LABEL_VALUES):
+        return None
+    places = {value: place for place, value in enumerate(values)}
+    words = [printable(f"without {key}" if value is None else f"{key}={value}") for value in values]
+    return Label(key, words, [places[value] for value in stated])
+
+
+def _kind(resources: Sequence[str], amounts: Sequence[int]) -> str:
+    has = ((name, amount) for name, amount in zip(resources, amounts, strict=True) if amount or name == CPU)
+    return ", ".join(f"{describe_amount(name, amount)} {name}" for name, amount in has)
+
+
+def _level(held: int, whole: int) -> str:
+    """Only an idle node is drawn empty, and only a full one full."""
+    if not whole:
+        return "-"
+    return str(
+        0
+        if not held
+        else _GAUGE_STEPS
+        if held >= whole
+        else min(max(round(_GAUGE_STEPS * held / whole), 1), _GAUGE_STEPS - 1)
+    )
 
 
 class Heading(NamedTuple):

@@ -11,8 +11,7 @@ from markupsafe import Markup
 
 from lahar.cluster.reason import counted
 from lahar.objects.quantity import describe_amount
-from lahar.report.listing import COUNTS
-from lahar.report.text import printable, roughly
+from lahar.report.text import COUNTS, printable, roughly
 
 MOST_ROWS = 20_000
 """In one table. A browser is slow to open many more."""

@@ -1,8 +1,13 @@
 """Jobs as CSV: in Lahar's own columns, or in those of the Philly trace."""
 
+import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
+from io import StringIO
+from itertools import islice
+from typing import NamedTuple, TypeVar
 from unicodedata import normalize
 
 from lahar import limits
@@ -11,9 +16,15 @@ from lahar.configurable.spelling import nearest
 from lahar.manifests import InputError
 from lahar.objects.quantity import CPU, MEMORY, parse_amount
 from lahar.objects.resources import Resources
-from lahar.simulation.traces.rows import GPU, Row
-from lahar.simulation.traces.table import Line, Table
-from lahar.simulation.traces.values import is_date, moment, seconds, whole_number
+from lahar.simulation.traces.rows import GPU, Row, is_date, moment, plain_number, seconds, whole_number
+
+T = TypeVar("T")
+
+_TITLE_ROWS = 20
+_HEAD = 20_000
+"""Characters in which the header is looked for."""
+_DECIMAL_POINT = re.compile(r'(?:^|[;"]) *(?:\d+\.(?:\d\d?|\d{4,})|(?:0|\d{4,})\.\d{3}) *(?:[;"\r]|$)', re.MULTILINE)
+"""A cell whose point can mean nothing else."""
 
 COLUMNS = ("name", "arrival", "duration", "estimate", "queue", "priority", "pods", "minimum", "cpu", "memory", "gpus")
 _PHILLY = ("timestamp", "duration", "num_gpus", "cluster")
@@ -27,6 +38,71 @@ _TOTALS = ("total", "totals", "grand total")
 _pods = whole_number(1, limits.TRACE_JOB_PODS)
 _gpus = whole_number(0, limits.TRACE_JOB_PODS)
 _priority = whole_number(-(10**9), 10**9)
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+    cells: dict[str, str]
+    point_may_group: bool
+
+    def read(self, column: str, parse: Callable[[str], T], default: T | None = None) -> T:
+        """Without a default, the cell must be filled."""
+        if not (text := self.cells.get(column)):
+            if default is None:
+                raise self.error(column, "is empty")
+            return default
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise self.error(column, f"{text!r:.40}: {error}") from error
+
+    def figure(self, column: str, parse: Callable[[str], T], default: T | None = None) -> T:
+        """A number, with or without a unit, in any country's notation."""
+        if (text := self.cells.get(column)) is None or text.isalnum():
+            return self.read(column, parse, default)
+        return self.read(column, lambda text: parse(plain_number(text, point_may_group=self.point_may_group)), default)
+
+    def error(self, column: str, cause: str) -> InputError:
+        return InputError(f"{self.file}:{self.number}: column {column}: {cause}")
+
+
+class Table:
+    """Columns are known by their names, in any case and order."""
+
+    def __init__(self, file: str, text: str, known: str) -> None:
+        """The header is the row with the `known` column. Any above it are a title."""
+        self.file = file
+        # Spreadsheets in much of Europe write semicolons.
+        beside = re.search(rf'(?i){known}[ "]*([,;\t])|([,;\t])[ "]*{known}', text[:_HEAD])
+        delimiter = (beside[1] or beside[2]) if beside else ","
+        self._point_may_group = delimiter == ";" and not _DECIMAL_POINT.search(text)
+        self._reader = csv.reader(StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True)
+        self._rows = self._filled_rows()
+        headers = ([name.lower().replace(" ", "_") for name in row] for row in islice(self._rows, _TITLE_ROWS))
+        self.columns = next((names for names in headers if known in names), [])
+        if not self.columns:
+            raise InputError(f"{file}:1: the first row must name the columns, and there is none called {known}")
+        self.header = self._reader.line_num
+        if twice := [name for name, times in Counter(self.columns).items() if name and times > 1]:
+            raise InputError(f"{file}:{self.header}: column {twice[0]!r:.40} is there twice")
+
+    def __iter__(self) -> Iterator[Line]:
+        width = len(self.columns)
+        for cells in self._rows:
+            if (len(cells) < width and any(self.columns[len(cells) :])) or any(cells[width:]):
+                raise InputError(f"{self.file}:{self._reader.line_num}: has {len(cells)} cells for {width} columns")
+            by_column = dict(zip(self.columns, cells, strict=False))
+            yield Line(self.file, self._reader.line_num, by_column, self._point_may_group)
+
+    def _filled_rows(self) -> Iterator[list[str]]:
+        try:
+            for cells in self._reader:
+                # A table that was copied from a web page may still have Markdown's fence around it.
+                if cells and any(stripped := [cell.strip() for cell in cells]) and stripped != ["```"]:
+                    yield stripped
+        except csv.Error as error:
+            raise InputError(f"{self.file}:{self._reader.line_num}: bad CSV: {error}") from error
 
 
 def read_job_list(file: str, text: str, warn: Callable[[str], None], node_gpus: int) -> Iterator[tuple[int, Row]]:

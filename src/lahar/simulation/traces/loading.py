@@ -14,12 +14,11 @@ from lahar.manifests.sources import TRACE, files_of
 from lahar.objects import Metadata, Node, Object, Pod, PriorityClass, Queue, Unreadable
 from lahar.objects.core import NodeStatus
 from lahar.objects.resources import Resources
-from lahar.simulation.options import Format, Options
+from lahar.simulation.scenario import Format, Options, Workload
 from lahar.simulation.traces.job_list import read_job_list
 from lahar.simulation.traces.rows import GPU, Row, arrival_of, priority_class, with_unique_names
 from lahar.simulation.traces.submissions import Submissions
 from lahar.simulation.traces.swf import PROCESSOR, processors_in, read_swf
-from lahar.simulation.workload import Workload
 
 GPU_NODE = Resources.parse({"cpu": 64, "memory": "512Gi", GPU: 8})
 

@@ -13,8 +13,8 @@ from lahar.manifests.names import some_of, title
 from lahar.manifests.workloads import owner_of
 from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.objects.volcano import GROUP_ANNOTATION, Phase, PodGroupStatus
-from lahar.simulation.traces.values import YEARS, moment, seconds
-from lahar.simulation.workload import Arrival, Replicas, Workload
+from lahar.simulation.scenario import Arrival, Replicas, Workload
+from lahar.simulation.traces.rows import YEARS, moment, seconds
 
 ARRIVAL = "lahar.sh/arrival"
 DURATION = "lahar.sh/duration"

@@ -12,7 +12,7 @@ from benchmarks.workloads import ZONE
 from lahar.cluster import Cluster
 from lahar.objects import KINDS, convert
 from lahar.plugins import BUILT_IN
-from lahar.report.cluster_status import Standing
+from lahar.report.cluster_status import ClusterStatus
 from lahar.report.pages.cluster import Heading, cluster_page
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
@@ -45,7 +45,7 @@ def measure(runs: int) -> Iterator[str]:
     with TemporaryDirectory() as folder, browser(Path(folder)) as firefox:
         for run in range(runs):
             began = time.process_time()
-            standing, taken = Standing.of(cluster, scheduler, now), time.process_time()
+            standing, taken = ClusterStatus.of(cluster, scheduler, now), time.process_time()
             html, drawn = "".join(cluster_page(Heading("Plan", ""), standing)).encode(), time.process_time()
             (page := Path(folder, f"{run}.html")).write_bytes(html)
             firefox.open(page)

@@ -17,8 +17,8 @@ from lahar.report.simulation import Run
 from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import DEFAULT
 from lahar.simulation.replay import Replay
-from lahar.simulation.scenario import Options
-from lahar.simulation.traces.loading import read_workload
+from lahar.simulation.scenario import ScenarioOptions
+from lahar.simulation.traces.loading import read_scenario
 
 NAMES = ("replay", "gpu-cluster")
 EXAMPLE = Path(__file__).parents[1] / "examples" / "gpu-cluster"
@@ -74,7 +74,7 @@ def parts_table(traces: Sequence[Path]) -> Iterator[str]:
     """Means over the traces."""
     yield "| Mean wait | All jobs | Jobs of 32 GPUs | Teams with no sweep | Work lost |"
     yield "|---|--:|--:|--:|--:|"
-    workloads = [read_workload([str(trace), str(EXAMPLE / "cluster.yaml")], Options())[0] for trace in traces]
+    workloads = [read_scenario([str(trace), str(EXAMPLE / "cluster.yaml")], ScenarioOptions())[0] for trace in traces]
     for title, layout in _with_each_part_left_out().items():
         configuration = load_configuration(layout, BUILT_IN).configuration
         runs = [Replay(workload, title, configuration, Cluster()).run() for workload in workloads]

@@ -23,7 +23,7 @@ def words_on_actions(*tiers, **rest):
     ("plugins", "action", "expected"),
     [
         (["priority"], "allocate", "None of these actions evicts, so no job can displace another."),
-        (["drf"], "preempt", "  evicts nobody: no plugin says which jobs may claim (gang and priority can)"),
+        (["drf"], "preempt", "  evicts nobody: no plugin says which jobs may preempt (gang and priority can)"),
         (["gang"], "preempt", "  evicts nobody: no plugin gives a ground (priority can)"),
         (["priority"], "reclaim", "  evicts nobody: no plugin gives a ground (a queue plugin can)"),
         (["pdb"], "shuffle", "  evicts nobody: no plugin names any pod (tdm and rescheduling can)"),
@@ -41,7 +41,7 @@ def test_it_gives_grounds_by_tier_and_then_guards():
         "  takes jobs of lower priority, and within a job its pods of lower priority (priority)",
         "  if those plugins abstain (built-in ones never do), takes pods of a job that keeps at least the claimant's"
         " share without them (drf)",
-        "  takes a gang's spare pods, or else all of it",
+        "  takes a gang's surplus pods, or else all of it",
         SPARES_MARKED,
         "  spares pods whose disruption budget is spent (pdb)",
         "  spares pods within their cooldown time (cdp)",
@@ -52,8 +52,8 @@ def test_it_gives_grounds_by_tier_and_then_guards():
     ("gang", "expected"),
     [
         ([], "  takes any part of a job, as no plugin keeps gangs"),
-        ([{"name": "gang", "enablePreemptable": False}], "  takes a gang's spare pods, or else all of it"),
-        (["gang"], "  takes only a gang's spare pods, as gang's switch is on and no later tier gives a ground"),
+        ([{"name": "gang", "enablePreemptable": False}], "  takes a gang's surplus pods, or else all of it"),
+        (["gang"], "  takes only a gang's surplus pods, as gang's switch is on and no later tier gives a ground"),
     ],
 )
 def test_it_says_what_becomes_of_a_gang(gang, expected):

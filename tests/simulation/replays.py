@@ -1,4 +1,4 @@
-"""Replays of jobs written as rows, with the cluster's books checked after every cycle."""
+"""Replays of jobs written as rows, with the cluster validated after every cycle."""
 
 import csv
 import json
@@ -10,9 +10,9 @@ from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import DEFAULT
 from lahar.simulation.replay import Replay
-from lahar.simulation.scenario import Options
+from lahar.simulation.scenario import ScenarioOptions
 from lahar.simulation.traces.job_list import COLUMNS
-from lahar.simulation.traces.loading import read_workload
+from lahar.simulation.traces.loading import read_scenario
 from tests.scheduler.harness import flatten
 
 
@@ -20,7 +20,7 @@ def job(name, arrival, duration, **columns):
     return {"name": name, "arrival": arrival, "duration": duration} | columns
 
 
-def workload_of(*parts, **options):
+def scenario_of(*parts, **options):
     """Each part is a job's row or a manifest."""
     parts = list(flatten(parts))
     with tempfile.TemporaryDirectory() as folder:
@@ -31,12 +31,12 @@ def workload_of(*parts, **options):
             writer = csv.DictWriter(file, COLUMNS)
             writer.writeheader()
             writer.writerows(each for each in parts if "kind" not in each)
-        return read_workload([str(rows), str(manifests)], Options(**options))[0]
+        return read_scenario([str(rows), str(manifests)], ScenarioOptions(**options))[0]
 
 
-def replay_of(workload, config=DEFAULT, plugins=()):
+def replay_of(scenario, config=DEFAULT, plugins=()):
     cluster = Cluster()
-    replay = Replay(workload, "test", load_configuration(config, (*BUILT_IN, *plugins)).configuration, cluster)
+    replay = Replay(scenario, "test", load_configuration(config, (*BUILT_IN, *plugins)).configuration, cluster)
     play = replay.engine.play
 
     def checked(arrivals):
@@ -49,7 +49,7 @@ def replay_of(workload, config=DEFAULT, plugins=()):
 
 
 def replay(*parts, config=DEFAULT, plugins=(), **options):
-    return replay_of(workload_of(*parts, **options), config, plugins).run()
+    return replay_of(scenario_of(*parts, **options), config, plugins).run()
 
 
 def waits(run):

@@ -22,7 +22,7 @@ from lahar.scheduler.model.decisions import Evict, JobStatus, Start
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.status import Reporter
 from tests.scheduler.harness import config
-from tests.simulation.replays import job, replay_of, workload_of
+from tests.simulation.replays import job, replay_of, scenario_of
 
 _PLACING = ["drf", "predicates", "proportion", "binpack"]
 _EVICTING = {"actions": "enqueue, allocate, preempt, reclaim", "evictions": {"claimRate": 1e6}}
@@ -34,13 +34,13 @@ CONFIGS = {
 
 
 class Watched:
-    def __init__(self, workload, layout):
+    def __init__(self, scenario, layout):
         self.cluster, self.binds = Cluster(), []
         self.scheduler = Scheduler(load_configuration(layout, BUILT_IN).configuration)
         self.pods, self.arrivals, self.working, self.agenda, self.order = {}, {}, {}, [], count()
-        for item in workload.standing:
+        for item in scenario.initial:
             self.cluster.apply(item)
-        for arrival in workload.arrivals:
+        for arrival in scenario.arrivals:
             self.at(arrival.at, self.arrive, arrival)
 
     def at(self, moment, *call):
@@ -138,10 +138,10 @@ def go_the_long_way(monkeypatch):
 @pytest.mark.parametrize("layout", CONFIGS)
 @pytest.mark.parametrize("seed", range(2))
 def test_the_same_pods_are_bound_to_the_same_nodes_at_the_same_times(layout, seed, monkeypatch):
-    workload = workload_of(list(random_jobs(seed)), nodes=3)
-    engine = replay_of(workload, CONFIGS[layout]).engine
-    played = ((engine.now, start) for starts in engine.play(workload.arrivals) for start in starts)
+    scenario = scenario_of(list(random_jobs(seed)), nodes=3)
+    engine = replay_of(scenario, CONFIGS[layout]).engine
+    played = ((engine.now, start) for starts in engine.play(scenario.arrivals) for start in starts)
     binds = [(now, pod.key, node) for now, start in played for pod, node in start.placements]
     go_the_long_way(monkeypatch)
-    assert binds == Watched(workload, CONFIGS[layout]).run()
+    assert binds == Watched(scenario, CONFIGS[layout]).run()
     assert (engine.finished, engine.evictions > 0) == (30, layout != "default")

@@ -13,7 +13,7 @@ from lahar.simulation.engine import Engine
 from lahar.simulation.replay import fair_shares
 from testbed.builders import gang, node, pod, queue
 from tests.scheduler.harness import NOW, World, as_object, config
-from tests.simulation.replays import job, replay, replay_of, waits, workload_of
+from tests.simulation.replays import job, replay, replay_of, scenario_of, waits
 
 DAY = 86_400
 
@@ -51,17 +51,17 @@ def test_a_victim_takes_its_grace_period_and_then_begins_again(evictions, grace)
     assert (run.evictions, run.work_lost) == (2, 16 * 400)
 
 
-def test_a_job_that_loses_only_spare_pods_works_on():
+def test_a_job_that_loses_only_surplus_pods_works_on():
     jobs = job("elastic", 0, 1000, gpus=8, pods=2, minimum=1), job("high", 400, 100, gpus=8, priority=1)
     run = replay(jobs, nodes=2, config=preempting())
     assert (waits(run), run.evictions, run.work_lost, run.seconds) == ({"elastic": 0, "high": 30}, 1, 0, 1000)
 
 
-def test_victims_leave_at_the_queues_rate_and_are_spared_if_room_comes_first():
+def test_victims_leave_at_the_queues_rate_and_are_reprieved_if_room_comes_first():
     low = [job(f"low-{i}", 0, 1000, gpus=8) for i in range(3)]
     high = [job(f"high-{i}", 100, 150, gpus=8, priority=1) for i in range(3)]
     run = replay(low, high, nodes=3, config=preempting(claimRate=0.01))
-    # A second of the rate was saved up. The third claimant follows the first before its own victim's turn.
+    # A second of the rate was saved up. The third preemptor follows the first before its own victim's turn.
     assert [waits(run)[f"high-{i}"] for i in range(3)] == [30, 129, 180]
     assert run.evictions == 2
 
@@ -134,7 +134,7 @@ def test_timers_alone_cannot_keep_a_replay_going(monkeypatch):
 
 
 def test_a_year_of_waiting_costs_no_cycles():
-    workload = workload_of(job("a", 0, 365 * DAY, gpus=8), job("b", 1, 1, gpus=8), nodes=1)
+    workload = scenario_of(job("a", 0, 365 * DAY, gpus=8), job("b", 1, 1, gpus=8), nodes=1)
     assert len(list(replay_of(workload).engine.play(workload.arrivals))) < 10
 
 

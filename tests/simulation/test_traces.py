@@ -9,14 +9,14 @@ from hypothesis import given, strategies as st
 from lahar import objects
 from lahar.manifests import InputError
 from lahar.objects.resources import Resources
-from lahar.simulation.scenario import Format, Options
+from lahar.simulation.scenario import ScenarioOptions, TraceFormat
 from lahar.simulation.traces import loading
-from lahar.simulation.traces.loading import read_workload
+from lahar.simulation.traces.loading import read_scenario
 from lahar.simulation.traces.submissions import START
 from testbed.builders import gang, node, pod, queue
 from tests.manifests.workloads import task, volcano_job
 from tests.properties import examples, garbled
-from tests.simulation.replays import job, replay, replay_of, waits, workload_of
+from tests.simulation.replays import job, replay, replay_of, scenario_of, waits
 
 SWF = """\
 ; Computer: two nodes
@@ -42,7 +42,7 @@ timestamp,duration,num_gpus,gpu_time,cluster
 def read(tmp_path):
     def read(name, content, **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        workload, given = read_workload([str(tmp_path / name)], Options(**{"nodes": 3} | options))
+        workload, given = read_scenario([str(tmp_path / name)], ScenarioOptions(**{"nodes": 3} | options))
         return workload, [warning.removeprefix(f"{tmp_path}/") for warning in given.warnings]
 
     return read
@@ -63,7 +63,7 @@ def described(workload, start=START):
 
 
 def node_sizes(workload):
-    return [str(each.status.allocatable) for each in workload.standing if isinstance(each, objects.Node)]
+    return [str(each.status.allocatable) for each in workload.initial if isinstance(each, objects.Node)]
 
 
 def test_an_swf_job_has_a_pod_for_each_processor_it_asked_for(read):
@@ -118,7 +118,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, name, text):
     clean = read(name, text)[0]
     for how, save in (SAVED | (SPREADSHEET if name == "a.csv" else {})).items():
         assert read(name.upper() + ".gz" * (how == "gzipped"), save(text))[0] == clean, how
-    assert read("unnamed", text, format=Format(name[2:]))[0] == clean
+    assert read("unnamed", text, format=TraceFormat(name[2:]))[0] == clean
 
 
 @pytest.mark.parametrize(
@@ -211,7 +211,7 @@ def test_arrivals_that_may_be_a_spreadsheets_days_are_refused_unless_one_has_a_u
 def test_nodes_are_needed(read):
     with pytest.raises(InputError, match="there are no nodes: give --nodes"):
         read("a.csv", OWN, nodes=None)
-    workload = workload_of(job("a", 0, 1), node("node-000001", cpu=1), nodes=1)
+    workload = scenario_of(job("a", 0, 1), node("node-000001", cpu=1), nodes=1)
     assert node_sizes(workload) == ["1 cpu, 512Gi memory", "8 nvidia.com/gpu, 64 cpu, 512Gi memory"]
 
 

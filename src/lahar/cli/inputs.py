@@ -1,4 +1,4 @@
-"""What `plan`, `queues` and `explain` look at: files and the live cluster, under a configuration, at a time."""
+"""Gathers what `plan`, `queues` and `explain` look at: the objects, a configuration and the time."""
 
 import gc
 import time
@@ -26,15 +26,17 @@ _Loads = dict[str, Load | NodeMetrics]
 
 @dataclass
 class Inputs:
+    """All that was read from files and from the live cluster. Any number of clusters can be built from it."""
+
     objects: list[Object | Unreadable]
-    """As a cluster would hold them: with their defaults, and with the pods and groups of workloads."""
+    """The objects as a cluster would hold them: with their defaults, and with the pods and groups of workloads."""
     configurations: list[Configuration]
-    """One for each `--config`, and at least one."""
+    """There is one for each `--config`, and always at least one."""
     now: float
     workloads: list[Workload]
-    """Those in the files, whether or not they gave any pods."""
+    """The workloads in the files, whether or not they gave any pods."""
     left_out: Mapping[str, str]
-    """By title, what is in the files and may have pods that are not among the objects, and why."""
+    """For the title of each object in the files whose pods may be missing from `objects`, the reason."""
     scheduler_names: Collection[str]
     kubeconfig: Path | None
     _empty_cluster: Callable[[], Cluster]
@@ -48,7 +50,7 @@ class Inputs:
     def cluster(
         self, objects: Sequence[Object | Unreadable] | None = None, progress: Progress = ignore_progress
     ) -> Cluster:
-        """A fresh one, of these objects or others in their place. A cycle changes it, so each trial needs its own."""
+        """Builds a new cluster from these objects, or from others. A cycle changes it, so each needs its own."""
         cluster = self._empty_cluster()
         cluster.apply(LoadsMeasured(self._loads))
         for item in tracked(self.objects if objects is None else objects, "taking the objects in", progress):
@@ -56,7 +58,7 @@ class Inputs:
         return cluster
 
     def scheduler(self, configuration: Configuration | None = None) -> Scheduler:
-        """A fresh one. A plugin's failure is a warning, given once however many cycles meet it."""
+        """Makes a new scheduler. A plugin's failure gives one warning, however many cycles meet it."""
         return Scheduler(
             configuration or self.configuration, zone=None, on_plugin_failure=lambda why, _: self._warn_once(str(why))
         )
@@ -68,6 +70,7 @@ class Inputs:
 
 
 def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
+    """Reads the files and the live cluster that the flags name, and prints the warnings about them."""
     if sources.kubeconfig and not sources.live:
         raise InputError("--kubeconfig is for the cluster that --cluster reads: give that too")
     if not (sources.files or sources.live):

@@ -18,18 +18,18 @@ def queues(sources: Sources, output: Output = "table") -> None:
     Exit status: 0, or 2 for bad input or a cluster that cannot be read.
     """
     from lahar.cli.inputs import read_inputs
-    from lahar.report.cluster_status import Standing, queues_as_json
+    from lahar.report.cluster_status import ClusterStatus, queues_as_json
 
     inputs = read_inputs(sources)
     with showing_progress() as progress:
         cluster, scheduler = inputs.cluster(progress=progress), inputs.scheduler()
     deque(scheduler.survey(cluster, inputs.now), maxlen=0)
-    standing = Standing.of(cluster, scheduler, inputs.now)
+    status = ClusterStatus.of(cluster, scheduler, inputs.now)
 
-    warn(f"queue {row.name}: {row.warning}" for row in standing.queues if row.warning)
+    warn(f"queue {row.name}: {row.warning}" for row in status.queues if row.warning)
     if output == "json":
-        write(queues_as_json(standing.queues, standing.total, inputs.now))
+        write(queues_as_json(status.queues, status.total, inputs.now))
     else:
         from lahar.report.queues_table import queues_as_table
 
-        show(queues_as_table(standing))
+        show(queues_as_table(status))

@@ -14,7 +14,7 @@ from lahar.cli.options import Configs, DefaultQueue, OutputOrPage, PluginsDir, S
 from lahar.cli.terminal import show, showing_progress, tell, warn, write, write_page
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
-from lahar.simulation.scenario import Format, Options
+from lahar.simulation.scenario import ScenarioOptions, TraceFormat
 
 if TYPE_CHECKING:
     from lahar.report.simulation import Run
@@ -43,7 +43,7 @@ def simulate(
         typer.Argument(metavar="FILE", help="A .swf or .csv trace, and manifests of nodes, queues or jobs."),
     ],
     trace_format: Annotated[
-        Format | None, option("Of the first file, if its name does not tell.", None, "--format")
+        TraceFormat | None, option("Of the first file, if its name does not tell.", None, "--format")
     ] = None,
     nodes: Annotated[int | None, option("Add so many equal nodes.", "N", min=1, max=limits.ADDED_NODES)] = None,
     node_size: Annotated[
@@ -70,7 +70,9 @@ def simulate(
 
     Exit status: 0, also if jobs never finish, 1 if a replay was killed, or 2 for bad input.
     """
-    runs = _replay(files, configs, Options(trace_format, nodes, node_size, scheduler_names, default_queue), plugins_dir)
+    runs = _replay(
+        files, configs, ScenarioOptions(trace_format, nodes, node_size, scheduler_names, default_queue), plugins_dir
+    )
     for run in runs:
         warn(f"{run.config}: {warning}" for warning in run.warnings)
     if output == "json":
@@ -87,29 +89,31 @@ def simulate(
         show(runs_as_table(runs))
 
 
-def _replay(files: Sequence[str], configs: Sequence[str], options: Options, plugins_dir: Path | None) -> list["Run"]:
+def _replay(
+    files: Sequence[str], configs: Sequence[str], options: ScenarioOptions, plugins_dir: Path | None
+) -> list["Run"]:
     from lahar.cli.configurations import check_standard_input, chosen
     from lahar.cluster import Cluster
     from lahar.simulation.replay import Replay
     from lahar.simulation.side_by_side import ReplayError, run_all
-    from lahar.simulation.traces.loading import read_workload
+    from lahar.simulation.traces.loading import read_scenario
 
     check_standard_input(*files, *configs)
     with showing_progress() as progress:
-        workload, given = read_workload(files, options, progress)
+        scenario, given = read_scenario(files, options, progress)
     warn(given.warnings)
     configurations = chosen(configs, given, plugins_dir)
-    # The workload lives until the process ends, so the collector need not walk it again and again.
+    # The scenario lives until the process ends, so the collector need not walk it again and again.
     gc.freeze()
 
     def replay(name: str, configuration: "Configuration", progress: Callable[[float], None]) -> "Run":
         cluster = Cluster(options.scheduler_names, options.default_queue)
-        return Replay(workload, name, configuration, cluster).run(progress)
+        return Replay(scenario, name, configuration, cluster).run(progress)
 
     try:
         with showing_progress() as progress:
             tasks = [partial(replay, *each) for each in configurations]
-            return run_all(tasks, partial(progress, f"replaying {len(workload.arrivals):,} jobs"))
+            return run_all(tasks, partial(progress, f"replaying {len(scenario.arrivals):,} jobs"))
     except ReplayError:
         tell("error", "a replay ended without a result; if memory ran out, give one --config at a time")
         raise typer.Exit(1) from None

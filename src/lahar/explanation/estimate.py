@@ -36,7 +36,7 @@ def estimate_of(trials: Trials, room: Room | None, everybody: Room | None) -> Es
         is_admitted = trials.awaits_pods and job.phase is not Phase.PENDING
         if is_admitted or any(start.job == goal.job and goal.among(start.placements) for start in starts):
             return _found(engine.now, trials, _unknown(rivals, trials, engine))
-        if engine.lives[goal.job].is_finished:
+        if engine.histories[goal.job].is_finished:
             return Estimate(None, f"not before the job's own run time ends, {_when(engine.now, inputs.now)}")
         started = [trials.cluster.jobs[start.job] for start in starts]
         others |= dict.fromkeys(each.key for each in started if everybody)
@@ -67,7 +67,7 @@ def _names(room: Room | None) -> dict[str, None]:
 
 def _unknown(rivals: dict[str, None], trials: Trials, engine: Engine) -> list[str]:
     """Those that hold room, and that the engine will never end. Pods that have no job have no life there."""
-    lives = ((name, engine.lives.get(name)) for name in rivals if name != trials.goal.job)
+    lives = ((name, engine.histories.get(name)) for name in rivals if name != trials.goal.job)
     return [name for name, life in lives if not life or (life.duration == inf and life.job.count(*PLACED))]
 
 

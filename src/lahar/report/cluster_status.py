@@ -1,4 +1,7 @@
-"""The queue tree: what each branch holds, deserves, may have and waits for."""
+"""The state of a cluster's queues, nodes and waiting jobs, for `lahar queues` and the status page.
+
+It is copied into plain values, so it can still be shown after the cluster has changed.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +21,7 @@ _MOST_DEVICES = 4
 
 @dataclass
 class QueueRow:
-    """What it holds and what waits include its descendants'."""
+    """One queue of the tree. Its usage and its waiting jobs include those of its descendants."""
 
     name: str
     parent: str | None
@@ -32,7 +35,7 @@ class QueueRow:
     warning: Reason | None = None
     used: Tally = field(default_factory=Tally)
     asked: Tally = field(default_factory=Tally)
-    """By the jobs that wait."""
+    """What the waiting jobs ask for."""
     running_jobs: int = 0
     waiting_jobs: int = 0
     waiting_pods: int = 0
@@ -46,20 +49,23 @@ class QueueRow:
 
     @property
     def ranks(self) -> list[str]:
-        """Its weight and priority, unless they are the usual ones."""
+        """Its weight and priority in words, leaving out those that have the default value."""
         ranks = (("weight", self.weight, 1), ("priority", self.priority, 0))
         return [f"{name} {value:,}" for name, value, usual in ranks if value != usual]
 
     @property
     def resources(self) -> list[str]:
-        """Those of which there is anything to tell."""
+        """The resources that it uses, asks for or has any setting for, with the scarcest first."""
         amounts = (Resources(self.used) + self.asked + self.share + self.guarantee).items()
         told = Resources((name, amount) for name, amount in amounts if amount and name != PODS) + self.capability
         return [name for name, _ in told.scarce_first()]
 
 
 def queue_tree(cluster: Cluster, scheduler: Scheduler) -> dict[str, list[QueueRow]]:
-    """Each queue's row and then its ancestors', with no job counted yet. Children follow their parent."""
+    """Maps each queue's name to its own row, followed by its ancestors' rows. No job is counted in them yet.
+
+    The map is in the order of display, in which children follow their parent.
+    """
     tree: dict[str, list[QueueRow]] = {}
     paths = {queue: _path(queue) for queue in cluster.queues.values()}
     parents = {path[-2] for path in paths.values() if len(path) > 1}
@@ -82,7 +88,7 @@ def queue_tree(cluster: Cluster, scheduler: Scheduler) -> dict[str, list[QueueRo
 
 
 def _path(queue: Queue) -> list[str]:
-    """From the top. A queue whose parents run in a circle has no top, and stands alone."""
+    """Returns the names from the root down to this queue. If its parents form a circle, the queue stands alone."""
     names = [each.name for each in (*reversed(queue.ancestors), queue)]
     return names if not queue.ancestors or queue.ancestors[-1].parent_name not in names else [queue.name]
 
@@ -115,15 +121,19 @@ def _quantities(amounts: Mapping[str, int]) -> dict[str, str]:
 
 
 class NodeUse(NamedTuple):
+    """One node, and how much of it is in use."""
+
     facts: NodeFacts
     pods: int
-    held: tuple[int, ...]
-    """Of each of the standing's `resources`."""
+    used: tuple[int, ...]
+    """The amount in use of each of `ClusterStatus.resources`."""
 
 
 class WaitingJob(NamedTuple):
+    """A job that waits, with what it still asks for and the reason."""
+
     since: float
-    """When its oldest pending pod was created, or else its group. Infinite for what has not been submitted."""
+    """When its oldest pending pod was created, or else its group. It is infinite for a job not yet submitted."""
     key: str
     queue: str
     pods: int
@@ -139,35 +149,40 @@ class WaitingJob(NamedTuple):
 
 
 @dataclass
-class Standing:
+class ClusterStatus:
+    """A copy of a cluster's totals, queues, nodes and waiting jobs at one moment."""
+
     now: float
     total: Resources = NOTHING
     used: Resources = NOTHING
     leaving: int = 0
-    """The pods that count as `used` although they are terminating."""
+    """The number of pods that count as `used` although they are terminating."""
     resources: list[str] = field(default_factory=list)
-    """The few that tell most."""
+    """The few resources that are shown: the main devices, CPU and memory."""
     queues: list[QueueRow] = field(default_factory=list)
     nodes: list[NodeUse] = field(default_factory=list)
     waiting: list[WaitingJob] = field(default_factory=list)
 
     @classmethod
-    def of(cls, cluster: Cluster, scheduler: Scheduler, now: float) -> "Standing":
-        """The scheduler has made a cycle or a survey of the cluster."""
-        standing = cls(now)
-        for _ in standing.take(cluster, scheduler, lambda _, reason: reason):
+    def of(cls, cluster: Cluster, scheduler: Scheduler, now: float) -> "ClusterStatus":
+        """Returns the status of a cluster on which the scheduler has just run a cycle or a survey."""
+        status = cls(now)
+        for _ in status.take(cluster, scheduler, lambda _, reason: reason):
             pass
-        return standing
+        return status
 
     def take(self, cluster: Cluster, scheduler: Scheduler, reword: Callable[[Job, Reason], Reason]) -> Iterator[None]:
-        """In short steps, between which the cluster must not change."""
+        """Fills in the status, and yields often so that a server can do other work.
+
+        The cluster must not change until it is done.
+        """
         tree = queue_tree(cluster, scheduler)
         for job in cluster.jobs.values():
             rows = tree.get(job.queue.name, ()) if job.queue else ()
-            is_running, reason = job.count(*PLACED) > 0, scheduler.reason_of(job)
-            for row in rows:
-                row.running_jobs += is_running
-            if reason:
+            if job.count(*PLACED):
+                for row in rows:
+                    row.running_jobs += 1
+            if reason := scheduler.reason_of(job):
                 self.waiting.append(waiting := WaitingJob.of(job, reword(job, reason)))
                 for row in rows:
                     row.add_waiting(waiting.pods, waiting.asks, waiting.since)
@@ -176,11 +191,11 @@ class Standing:
 
         table = cluster.nodes
         self.total, self.used, self.leaving = Resources(table.total), Resources(table.used), table.leaving
-        self.resources = _telling(self.total, sum((Resources(row.asked) for row in self.queues), self.used))
+        self.resources = _main_resources(self.total, sum((Resources(row.asked) for row in self.queues), self.used))
         for node in table.ordered:
             assert node.facts
-            held = tuple([table.held(resource, node, Horizon.NOW) for resource in self.resources])
-            self.nodes.append(NodeUse(node.facts, len(node.pods), held))
+            used = tuple([table.held(resource, node, Horizon.NOW) for resource in self.resources])
+            self.nodes.append(NodeUse(node.facts, len(node.pods), used))
             yield
 
     @property
@@ -192,6 +207,6 @@ def amount_of(resource: str, part: int, whole: int) -> str:
     return f"{describe_amount(resource, part)} of {describe_amount(resource, whole)} {resource}"
 
 
-def _telling(total: Mapping[str, int], wanted: Mapping[str, int]) -> list[str]:
+def _main_resources(total: Mapping[str, int], wanted: Mapping[str, int]) -> list[str]:
     devices = sorted(name for name in wanted if "/" in name) or sorted(name for name in total if "/" in name)
     return [*devices[:_MOST_DEVICES], CPU, MEMORY]

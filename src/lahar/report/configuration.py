@@ -1,4 +1,8 @@
-"""A configuration in words."""
+"""Describes a scheduler configuration in words, for `lahar config check`.
+
+It lists the actions and plugins, and then who can evict whom. For that it asks the same rules that the scheduler uses,
+so the description cannot drift from the behaviour.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -65,6 +69,7 @@ def _entry(entry: ActionEntry | PluginEntry, switches: list[str], width: int, su
 
 
 def show_value(value: object) -> str:
+    """Writes an argument's value as it would be written in a configuration."""
     match value:
         case bool():
             return str(value).lower()
@@ -76,18 +81,19 @@ def show_value(value: object) -> str:
 
 
 def describe_evictions(configuration: Configuration) -> Iterator[str]:
+    """Yields a section for each action that can evict, which says whom it takes and whom it must leave."""
     policy, settings = Policy(configuration.tiers), configuration.evictions
     sections: dict[str, Iterable[str]] = {}
     for entry in configuration.actions:
         action = make_action(entry)
         if isinstance(action, PreemptionAction):
-            sections[action.name] = _claims(action.rules(policy), policy)
+            sections[action.name] = _preemptions(action.rules(policy), policy)
         elif isinstance(action, Shuffle):
             sections[action.name] = _shuffle(policy)
         elif isinstance(action, Hosted):
             sections[action.name] = (
                 "takes any pods that it names, under the brake on shuffle",
-                *_spared(Guards(policy)),
+                *_guards(Guards(policy)),
             )
     if not sections:
         yield "None of these actions evicts, so no job can displace another."
@@ -100,28 +106,28 @@ def describe_evictions(configuration: Configuration) -> Iterator[str]:
         yield f"In all, at most {settings.hourly_budget:,} pods an hour."
 
 
-def _claims(rules: PreemptionRules, policy: Policy) -> Iterator[str]:
+def _preemptions(rules: PreemptionRules, policy: Policy) -> Iterator[str]:
     if not policy.judges_of_starving:
-        yield "evicts nobody: no plugin says which jobs may claim (gang and priority can)"
+        yield "evicts nobody: no plugin says which jobs may preempt (gang and priority can)"
         return
     if not any(rules.tiers):
         yield f"evicts nobody: no plugin gives a ground ({'a queue plugin' if rules.is_reclaim else 'priority'} can)"
         return
-    yield f"for a job if {' and '.join(_words(policy.judges_of_starving, 'starving'))}"
+    yield f"for a job if {' and '.join(_summaries(policy.judges_of_starving, 'starving'))}"
     yield "from other queues that are reclaimable" if rules.is_reclaim else "from its own queue"
     for position, tier in enumerate(filter(None, rules.tiers)):
-        first, *others = _words(tier, rules.hook)
+        first, *others = _summaries(tier, rules.hook)
         yield f"if those plugins abstain (built-in ones never do), takes {first}" if position else f"takes {first}"
         yield from (f"  if they are also {words}" for words in others)
     if not any(policy.by_tier("minimums")):
         yield "takes any part of a job, as no plugin keeps gangs"
     elif rules.against_whole_gangs and rules.is_gang_action:
-        yield "takes only a gang's spare pods, as allowWholeBundle is false"
+        yield "takes only a gang's surplus pods, as allowWholeBundle is false"
     elif rules.against_whole_gangs:
-        yield "takes only a gang's spare pods, as gang's switch is on and no later tier gives a ground"
+        yield "takes only a gang's surplus pods, as gang's switch is on and no later tier gives a ground"
     else:
-        yield "takes a gang's spare pods, or else all of it"
-    yield from _spared(rules.guards)
+        yield "takes a gang's surplus pods, or else all of it"
+    yield from _guards(rules.guards)
 
 
 def _shuffle(policy: Policy) -> Iterator[str]:
@@ -129,8 +135,8 @@ def _shuffle(policy: Policy) -> Iterator[str]:
     if not plugins:
         yield "evicts nobody: no plugin names any pod (tdm and rescheduling can)"
         return
-    yield from (f"takes {words}" for words in _words(plugins, "shuffle"))
-    yield from _spared(Guards(policy))
+    yield from (f"takes {words}" for words in _summaries(plugins, "shuffle"))
+    yield from _guards(Guards(policy))
 
 
 def _release(policy: Policy, after: Period | None) -> Iterator[str]:
@@ -141,15 +147,16 @@ def _release(policy: Policy, after: Period | None) -> Iterator[str]:
     yield f"takes a gang whose other pods cannot be bound for {at_start} at its start, or are refused for {at_work}"
     if after:
         yield f"takes a gang that is under its minimum for {after}"
-    yield from _spared(Guards(policy))
+    yield from _guards(Guards(policy))
 
 
-def _spared(guards: Guards) -> Iterator[str]:
+def _guards(guards: Guards) -> Iterator[str]:
     yield "spares pods and PodGroups whose volcano.sh/preemptable is false"
-    yield from (f"spares {words}" for words in _words(guards.plugins, "guard"))
+    yield from (f"spares {words}" for words in _summaries(guards.plugins, "guard"))
 
 
-def _words(plugins: Iterable[Plugin], hook: str) -> Iterator[str]:
+def _summaries(plugins: Iterable[Plugin], hook: str) -> Iterator[str]:
+    """Yields, for each plugin, the first line of this hook's docstring as a phrase, with the plugin's name."""
     for plugin in plugins:
         line = (getattr(plugin, hook).__doc__ or "What the plugin says.").partition("\n")[0].rstrip(".")
         yield f"{line[:1].lower()}{line[1:]} ({plugin.name})"

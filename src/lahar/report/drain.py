@@ -1,4 +1,8 @@
-"""What would come of a drain: where its pods would land, which gangs would stay broken, and what is in its way."""
+"""Previews `kubectl drain`, for `lahar plan --without-node`.
+
+`Drain` changes a cluster as the drain would, and finds what the Eviction API would refuse. After a cycle on that
+cluster, `DrainReport` says where the displaced pods went and which gangs stay broken.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,6 +30,8 @@ from lahar.scheduler.evictions import Guards
 
 
 class OverBudget(Reason, frozen=True):
+    """A disruption budget allows fewer evictions than the drain needs."""
+
     code = "DisruptionBudget"
 
     budget: str
@@ -40,6 +46,8 @@ class OverBudget(Reason, frozen=True):
 
 
 class SeveralBudgets(Reason, frozen=True):
+    """More than one disruption budget covers the pod, so the Eviction API refuses to evict it."""
+
     code = "DisruptionBudget"
 
     budgets: tuple[str, ...]
@@ -49,6 +57,8 @@ class SeveralBudgets(Reason, frozen=True):
 
 
 class NoController(Reason, frozen=True):
+    """The pod has no controller, so nothing would replace it."""
+
     code = "NoController"
 
     def __str__(self) -> str:
@@ -56,6 +66,8 @@ class NoController(Reason, frozen=True):
 
 
 class Drain:
+    """The draining of some nodes: the pods that it displaces, and the disruption budgets that cover them."""
+
     def __init__(self, objects: Sequence[Object | Unreadable], names: Collection[str]) -> None:
         self.nodes = [each for each in objects if isinstance(each, Node) and each.metadata.name in names]
         there = (each for each in objects if isinstance(each, Pod) and each.spec.node_name in names)
@@ -70,6 +82,7 @@ class Drain:
         ]
 
     def obstacles(self) -> Iterator[tuple[Pod, Reason]]:
+        """Yields each pod that `kubectl drain` could not evict at once, with the reason."""
         for budget, pods in self._charges():
             if len(pods) > (allowed := max(budget.status.disruptions_allowed, 0)):
                 yield from ((pod, OverBudget(budget.metadata.key, allowed, len(pods))) for pod in pods)
@@ -79,9 +92,9 @@ class Drain:
         yield from ((pod, NoController()) for pod in self.displaced if not pod.metadata.controller)
 
     def carry_out(self, cluster: Cluster, now: float) -> None:
-        """As if nothing stood in its way. A pod's replacement has its name."""
+        """Drains the nodes as if nothing stood in the way. A pod with a controller is replaced under its own name."""
         for node in self.nodes:
-            # No room either, for a pod may tolerate a cordon.
+            # A pod may tolerate a cordon, so also leave the node no room for pods.
             status = replace(node.status, allocatable=Resources(node.status.allocatable | {PODS: 0}))
             cluster.apply(replace(node, spec=replace(node.spec, unschedulable=True), status=status))
         for pod in self._leaving:
@@ -95,21 +108,21 @@ class Drain:
             cluster.apply(replace(budget, status=replace(budget.status, disruptions_allowed=left)))
 
     def _charges(self) -> Collection[tuple[PodDisruptionBudget, list[Pod]]]:
-        """Each budget, and the pods whose eviction it must allow."""
+        """Returns each budget with the pods whose eviction it must allow."""
         charges: dict[str, tuple[PodDisruptionBudget, list[Pod]]] = {}
         for pod, budgets in self._budgets_of:
-            if len(budgets) == 1 and (is_healthy(pod) or not _lets_the_unhealthy_go(budgets[0])):
+            if len(budgets) == 1 and (is_healthy(pod) or not _may_evict_unhealthy(budgets[0])):
                 charges.setdefault(budgets[0].metadata.key, (budgets[0], []))[1].append(pod)
         return charges.values()
 
 
-def _lets_the_unhealthy_go(budget: PodDisruptionBudget) -> bool:
+def _may_evict_unhealthy(budget: PodDisruptionBudget) -> bool:
     is_met = budget.status.current_healthy >= budget.status.desired_healthy > 0
     return is_met or budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
 
 
-class Fate(StrEnum):
-    """The worst first."""
+class PodOutcome(StrEnum):
+    """What becomes of a displaced pod, from the worst to the best."""
 
     LOST = "Lost"
     PENDING = "Pending"
@@ -118,19 +131,23 @@ class Fate(StrEnum):
     BOUND = "Bound"
 
 
-_Landing = tuple[Fate, str | None, Reason | str]
+_Result = tuple[PodOutcome, str | None, Reason | str]
 
 
 class Displaced(NamedTuple):
+    """A pod that had to leave the node `left`, and what became of it."""
+
     pod: str
     job: str | None
     left: str
-    fate: Fate
+    outcome: PodOutcome
     node: str | None
     message: Reason | str
 
 
 class BrokenGang(NamedTuple):
+    """A gang that has fewer pods than its minimum after the drain and the cycle."""
+
     job: str
     ready: int
     needed: int
@@ -138,6 +155,8 @@ class BrokenGang(NamedTuple):
 
 
 class Guarded(Reason, frozen=True):
+    """A guard would keep Lahar from evicting the pod, but a drain does not ask the guards."""
+
     code = "Guard"
 
     why: Reason
@@ -147,7 +166,10 @@ class Guarded(Reason, frozen=True):
 
 
 def obstacles_to(drain: Drain, cluster: Cluster, scheduler: Scheduler) -> dict[Reason, list[str]]:
-    """With the pods that each concerns. The scheduler has surveyed the cluster, which is not drained yet."""
+    """Returns each obstacle to the drain, with the keys of the pods that it concerns.
+
+    The scheduler must have surveyed the cluster, and the drain must not have been carried out yet.
+    """
     found: dict[Reason, list[str]] = {}
     for pod, reason in drain.obstacles():
         found.setdefault(reason, []).append(pod.metadata.key)
@@ -161,6 +183,8 @@ def obstacles_to(drain: Drain, cluster: Cluster, scheduler: Scheduler) -> dict[R
 
 @dataclass
 class DrainReport:
+    """The result of a drain and of the cycle after it."""
+
     nodes: list[str]
     displaced: list[Displaced]
     broken: list[BrokenGang]
@@ -168,12 +192,12 @@ class DrainReport:
 
     @classmethod
     def of(cls, drain: Drain, obstacles: dict[Reason, list[str]], cluster: Cluster, plan: Plan) -> "DrainReport":
-        fallen = _fallen(plan)
-        landings = dict(_landings(plan, fallen))
-        displaced = [_displaced(pod, cluster, landings) for pod in drain.displaced]
-        displaced.sort(key=lambda each: list(Fate).index(each.fate))
+        evicted_jobs = _evicted_jobs(plan)
+        results = dict(_results(plan, evicted_jobs))
+        displaced = [_displaced(pod, cluster, results) for pod in drain.displaced]
+        displaced.sort(key=lambda each: list(PodOutcome).index(each.outcome))
         broken = [
-            BrokenGang(key, cluster.jobs[key].ready(), needed, fallen.get(key) or str(status.reason or ""))
+            BrokenGang(key, cluster.jobs[key].ready(), needed, evicted_jobs.get(key) or str(status.reason or ""))
             for key in sorted({each.job for each in displaced if each.job})
             if (status := plan.jobs.get(key)) and not (status.has_minimum or status.promised)
             if (needed := cluster.jobs[key].spec.min_member) > 1
@@ -184,7 +208,7 @@ class DrainReport:
         return {
             "nodes": self.nodes,
             "displaced": [
-                {"pod": each.pod, "podGroup": each.job, "from": each.left, "outcome": each.fate, "node": each.node}
+                {"pod": each.pod, "podGroup": each.job, "from": each.left, "outcome": each.outcome, "node": each.node}
                 for each in self.displaced
             ],
             "brokenGangs": [
@@ -209,21 +233,22 @@ class DrainReport:
             yield Listing("In the drain's way", summary, "bad", columns, rows, len(self.obstacles), "obstacle")
 
     def _moves(self) -> Listing:
-        alike: dict[tuple[str, Fate], list[Displaced]] = {}
+        alike: dict[tuple[str, PodOutcome], list[Displaced]] = {}
         for each in self.displaced:
-            alike.setdefault((each.job or each.pod, each.fate), []).append(each)
+            alike.setdefault((each.job or each.pod, each.outcome), []).append(each)
         rows = (
-            (name, f"{len(pods):,}", spread_over(each.left for each in pods), _whither(fate, pods))
-            for (name, fate), pods in alike.items()
+            (name, f"{len(pods):,}", spread_over(each.left for each in pods), _destination(outcome, pods))
+            for (name, outcome), pods in alike.items()
         )
-        landed = sum(each.node is not None for each in self.displaced)
+        placed = sum(each.node is not None for each in self.displaced)
         summary = f"{abridged(self.nodes)}: {counted(len(self.displaced), 'pod')} displaced"
-        summary += f", {landed:,} placed again" if self.displaced else ""
+        if self.displaced:
+            summary += f", {placed:,} placed again"
         return Listing("Drains", summary, "plain", ("Job", "Pods", "From", "To"), rows, len(alike))
 
 
-def _fallen(plan: Plan) -> dict[str, str]:
-    """The jobs that go whole in the same cycle, which is all there is to say of their displaced pods."""
+def _evicted_jobs(plan: Plan) -> dict[str, str]:
+    """Returns a message for each job that this cycle evicts whole. It replaces the reasons of its displaced pods."""
     return {
         victim.job: f"the rest of its job is evicted by {eviction.action}"
         for eviction in plan.evictions
@@ -232,31 +257,31 @@ def _fallen(plan: Plan) -> dict[str, str]:
     }
 
 
-def _landings(plan: Plan, fallen: dict[str, str]) -> Iterator[tuple[str, _Landing]]:
-    """The last word on a pod stands."""
+def _results(plan: Plan, evicted_jobs: dict[str, str]) -> Iterator[tuple[str, _Result]]:
+    """Yields each pod's key with what the plan does for it. A later entry for a pod overrides an earlier one."""
     for key, job in plan.jobs.items():
-        yield from ((pod.key, (Fate.PENDING, None, fallen.get(key, why))) for pod, why in job.waiting)
-        yield from ((pod.key, (Fate.NOMINATED, node, "")) for pod, node in job.promised)
-        yield from ((pod.key, (Fate.BOUND, node, "")) for pod, node in plan.starts.get(key, ()))
+        yield from ((pod.key, (PodOutcome.PENDING, None, evicted_jobs.get(key, why))) for pod, why in job.waiting)
+        yield from ((pod.key, (PodOutcome.NOMINATED, node, "")) for pod, node in job.promised)
+        yield from ((pod.key, (PodOutcome.BOUND, node, "")) for pod, node in plan.starts.get(key, ()))
 
 
-def _displaced(pod: objects.Pod, cluster: Cluster, landings: dict[str, _Landing]) -> Displaced:
+def _displaced(pod: objects.Pod, cluster: Cluster, results: dict[str, _Result]) -> Displaced:
     meta = pod.metadata
     if not meta.controller:
-        landing: _Landing = (Fate.LOST, None, "it has no controller")
+        result: _Result = (PodOutcome.LOST, None, "it has no controller")
     elif meta.key not in cluster.pods:
-        landing = (Fate.OTHER_SCHEDULER, None, pod.spec.scheduler_name)
+        result = (PodOutcome.OTHER_SCHEDULER, None, pod.spec.scheduler_name)
     else:
-        landing = landings.get(meta.key, (Fate.PENDING, None, "its job is not scheduled"))
-    return Displaced(meta.key, group_key_of(meta), pod.spec.node_name, *landing)
+        result = results.get(meta.key, (PodOutcome.PENDING, None, "its job is not scheduled"))
+    return Displaced(meta.key, group_key_of(meta), pod.spec.node_name, *result)
 
 
-def _whither(fate: Fate, pods: list[Displaced]) -> str:
+def _destination(outcome: PodOutcome, pods: list[Displaced]) -> str:
     nodes, message = spread_over(each.node for each in pods if each.node), pods[0].message
     return {
-        Fate.BOUND: nodes,
-        Fate.NOMINATED: f"{nodes}, once the room is freed",
-        Fate.PENDING: f"waits: {message}",
-        Fate.LOST: f"lost: {message}",
-        Fate.OTHER_SCHEDULER: f"left to {message}",
-    }[fate]
+        PodOutcome.BOUND: nodes,
+        PodOutcome.NOMINATED: f"{nodes}, once the room is freed",
+        PodOutcome.PENDING: f"waits: {message}",
+        PodOutcome.LOST: f"lost: {message}",
+        PodOutcome.OTHER_SCHEDULER: f"left to {message}",
+    }[outcome]

@@ -1,4 +1,4 @@
-"""One cycle's decisions, gathered."""
+"""Gathers the stream of decisions from one cycle into a `Plan`, and writes that as listings or JSON."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,13 +21,15 @@ from lahar.scheduler.model.decisions import (
 
 @dataclass
 class Plan:
+    """All the decisions of one cycle, sorted by kind."""
+
     starts: dict[str, list[Placement]] = field(default_factory=dict)
-    """By job, in the order in which they were first served."""
+    """The placements of each job that starts, in the order in which the jobs were first served."""
     claims: dict[str, ClaimBinding] = field(default_factory=dict)
-    """Those that would be bound first."""
+    """The volume claims that would be bound before their pods."""
     evictions: list[Evict] = field(default_factory=list)
     reported: list[Evict] = field(default_factory=list)
-    """Those that the `report` brake holds back."""
+    """The evictions that are only reported, because their brake is set to `report`."""
     jobs: dict[str, JobStatus] = field(default_factory=dict)
     queues: list[QueueStatus] = field(default_factory=list)
 
@@ -40,8 +42,8 @@ class Plan:
                     plan.jobs[decision.key] = decision
                 case Start():
                     plan.starts.setdefault(decision.job, []).extend(decision.placements)
-                    for binding in decision.claims.bindings if decision.claims else ():
-                        plan.claims[binding.claim] = binding
+                    if decision.claims:
+                        plan.claims.update((binding.claim, binding) for binding in decision.claims.bindings)
                 case Evict():
                     plan.evictions.append(decision)
                 case WouldEvict(eviction):
@@ -60,7 +62,7 @@ class Plan:
 
     @property
     def totals(self) -> tuple[str, str, str]:
-        """What starts, what is evicted and what waits."""
+        """The numbers of jobs and pods that start, are evicted and wait, each in words."""
         return (
             _jobs_and_pods(len(self.starts), sum(map(len, self.starts.values()))),
             _victims_in_all(self.evictions),
@@ -68,7 +70,7 @@ class Plan:
         )
 
     def listings(self) -> Iterator[Listing]:
-        """All but the jobs that wait."""
+        """Yields a listing for each kind of decision. Waiting jobs are left out, as each format groups them itself."""
         if self.starts:
             rows = ((key, self.jobs[key].queue or "", *_pods_and_nodes(each)) for key, each in self.starts.items())
             yield Listing("Starts", self.totals[0], "good", ("Job", "Queue", "Pods", "Nodes"), rows, len(self.starts))
@@ -107,6 +109,8 @@ def _pods_and_nodes(placements: Sequence[Placement | Victim]) -> tuple[str, str]
 
 
 def plan_document(plan: Plan, seconds: dict[str, float]) -> dict[str, object]:
+    """Returns the plan in the form that `lahar plan -o json` prints."""
+
     def rows(placements: Iterable[Placement]) -> list[dict[str, str]]:
         return [{"pod": each.pod.key, "node": each.node} for each in placements]
 

@@ -1,4 +1,4 @@
-"""A plan for people: what starts, what waits and why, on one screen however large the cluster is."""
+"""Shows a plan on a terminal: what starts, what waits and why. It stays short however large the cluster is."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,9 +26,13 @@ def previews_as_table(previews: Sequence[Preview]) -> Iterator[RenderableType]:
     is_comparison = len(previews) > 1
     for each in previews:
         if each.drain:
-            yield from [Text(printable(f"Under {each.name}:"), "dim")] if is_comparison else []
+            if is_comparison:
+                yield Text(printable(f"Under {each.name}:"), "dim")
             yield from _tables(each.drain.listings())
-    yield from _tables(comparison(*previews)) if is_comparison else _plan(previews[0])
+    if is_comparison:
+        yield from _tables(comparison(*previews))
+    else:
+        yield from _plan(previews[0])
     if omissions := previews[0].omissions:
         yield Text(printable(omissions), _STYLES["wary"])
     cluster, seconds = previews[0].cluster, sum(each.seconds["cycle"] for each in previews)
@@ -56,7 +60,7 @@ def _tables(listings: Iterable[Listing]) -> Iterator[RenderableType]:
 
 
 def _table(listing: Listing) -> IfItFits:
-    # A file's name keeps its case.
+    # Titles are shown in capitals, unless they are the names of files.
     headers = [printable(title.upper() if title.isalpha() and title.istitle() else title) for title in listing.columns]
     rows = [[printable(cell) for cell in cells] for cells in islice(listing.rows, _MOST_ROWS)]
     table = new_table()
@@ -68,6 +72,7 @@ def _table(listing: Listing) -> IfItFits:
 
 
 def _stacked(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[RenderableType]:
+    """Yields the narrow form of a table, in which each row is a block with one line for each column."""
     are_short = max(map(len, headers)) <= _LONGEST_UNBROKEN_HEADER
     for name, *cells in rows:
         names = Column(style="dim", overflow="fold", no_wrap=are_short)
@@ -78,6 +83,7 @@ def _stacked(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[
 
 
 def _waits(plan: Plan) -> Iterator[RenderableType]:
+    """Yields the waiting jobs, grouped by queue and reason, with the largest group first."""
     yield _heading("Waits", "wary", plan.totals[2])
     alike: dict[tuple[str | None, Reason], list[JobStatus]] = {}
     for job, reason in plan.waiting:

@@ -1,4 +1,4 @@
-"""Plugins and actions as `lahar plugins` lists them. The words are their docstrings'."""
+"""Describes plugins and actions for `lahar plugins`. The descriptions come from their docstrings."""
 
 import ast
 import inspect
@@ -20,12 +20,16 @@ _INDENT = 4
 
 
 class ListedArgument(msgspec.Struct):
+    """One argument of a plugin or an action, as it is listed."""
+
     name: str
     default: str
     meaning: str
 
 
 class Listed(msgspec.Struct):
+    """One plugin or action, as it is listed."""
+
     name: str
     kind: Literal["plugin", "action"]
     origin: str
@@ -45,7 +49,7 @@ def describe_arguments(kind: type[Configurable]) -> list[ListedArgument]:
     meanings = {name: text for each in reversed(kind.__mro__) for name, text in _attribute_docstrings(each)}
     return [
         ListedArgument(
-            each.key + "NAME" * each.key.endswith("."),
+            f"{each.key}NAME" if each.key.endswith(".") else each.key,
             "none" if each.default in (None, "", [], {}) else show_value(each.default),
             meanings.get(each.attribute, ""),
         )
@@ -70,7 +74,7 @@ def listing_as_table(listed: Sequence[Listed]) -> Iterator[str]:
 
 
 def _attribute_docstrings(kind: type) -> Iterator[tuple[str, str]]:
-    """Python keeps them nowhere but in the source."""
+    """Yields each attribute's name and docstring. Python does not keep these, so the source is parsed."""
     try:
         [definition] = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
     except (OSError, TypeError, SyntaxError):

@@ -1,4 +1,4 @@
-"""What would stop working under Lahar, as text and as JSON."""
+"""The findings of `lahar preflight`, which are what would stop working under Lahar, as text and as JSON."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ from lahar.report.text import as_json, printable
 
 
 class Area(StrEnum):
+    """The section of the report that a finding belongs in."""
+
     CRD = "crd"
     CONFIGURATION = "configuration"
     WORKLOAD = "workload"
@@ -20,6 +22,8 @@ class Area(StrEnum):
 
 
 class Finding(NamedTuple):
+    """One thing that would stop working, or that could not be checked."""
+
     area: Area
     subject: str
     problem: str
@@ -37,8 +41,10 @@ _HEADINGS = {
 
 @dataclass
 class Report:
+    """Collects findings without repeats, and gives them back in a fixed order."""
+
     notes: list[str] = field(default_factory=list)
-    """Worth knowing, but nothing would stop working."""
+    """Facts that are worth knowing, although nothing would stop working."""
     _found: set[Finding] = field(default_factory=set)
 
     def add(self, area: Area, subject: str, problem: str) -> None:

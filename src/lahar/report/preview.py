@@ -1,4 +1,4 @@
-"""All that `lahar plan` finds: for each configuration, what comes of a drain and of one cycle."""
+"""All that `lahar plan` finds under one configuration, and the differences between two such previews."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -13,20 +13,22 @@ from lahar.scheduler import Scheduler
 
 
 class Preview(NamedTuple):
+    """The result of one cycle under one configuration, and of any drain before it."""
+
     name: str
-    """The configuration's file, if one was named."""
+    """The name of the configuration's file, if one was given."""
     cluster: Cluster
-    """As the cycle left it."""
+    """The cluster as the cycle left it."""
     scheduler: Scheduler
     plan: Plan
     drain: DrainReport | None
     seconds: dict[str, float]
     left_out: Collection[str]
-    """The titles of what is in the input, and may have pods that were not planned."""
+    """The titles of the objects in the input that may have pods which were not planned."""
 
     @property
     def omissions(self) -> str:
-        """A sentence, or nothing if the plan covers all of its input."""
+        """A sentence that names what was not planned. It is empty if the plan covers all of its input."""
         return f"Not planned: {abridged(sorted(self.left_out))}. The warnings say why." if self.left_out else ""
 
     def document(self) -> dict[str, object]:
@@ -35,6 +37,7 @@ class Preview(NamedTuple):
 
 
 def comparison(first: Preview, second: Preview) -> Iterator[Listing]:
+    """Yields the totals of both plans, and then the jobs that fare differently."""
     found = differences(first.plan, second.plan)
     rows = [(each.name, *each.plan.totals) for each in (first, second)]
     summary = "" if found else "both do the same with every job"
@@ -55,26 +58,28 @@ def previews_as_json(previews: Sequence[Preview]) -> bytes:
 
 
 class Difference(NamedTuple):
+    """One job that two plans treat differently: the kind of difference, and what each does in words."""
+
     job: str
     kind: str
     first: str
     second: str
 
 
-class _Lot(NamedTuple):
+class _JobPlan(NamedTuple):
     """What one plan does with a job."""
 
     starts: list[str]
-    """The node of each pod. Which of a job's pods goes where is of no account."""
+    """The node of each pod that starts, sorted. It does not matter which of a job's pods goes where."""
     nominations: list[str]
     evictions: dict[str, tuple[str, str]]
-    """By pod: its node, and what evicts it."""
+    """For each evicted pod, its node and the action that evicts it."""
     phase: str
     reason: str
     message: str
 
-    def differs_in(self, other: "_Lot") -> str | None:
-        """The weightiest respect only."""
+    def differs_in(self, other: "_JobPlan") -> str | None:
+        """Returns the most important kind of difference between the two, or None if there is none."""
         if self.evictions.keys() != other.evictions.keys():
             return "evictions"
         if (len(self.starts), len(self.nominations)) != (len(other.starts), len(other.nominations)):
@@ -84,17 +89,17 @@ class _Lot(NamedTuple):
         return "waits" if (self.phase, self.reason) != (other.phase, other.reason) else None
 
     def __str__(self) -> str:
-        deeds = []
+        parts = []
         if self.evictions:
             nodes, causes = zip(*self.evictions.values(), strict=True)
-            deeds.append(f"loses {_pods_on(nodes)} to {', '.join(sorted(set(causes)))}")
+            parts.append(f"loses {_pods_on(nodes)} to {', '.join(sorted(set(causes)))}")
         if self.starts:
-            deeds.append(f"starts {_pods_on(self.starts)}")
+            parts.append(f"starts {_pods_on(self.starts)}")
         if self.nominations:
-            deeds.append(f"is promised room for {_pods_on(self.nominations)}")
+            parts.append(f"has nominations for {_pods_on(self.nominations)}")
         elif self.reason and not self.evictions:
-            deeds.append(f"waits ({self.phase}, {self.reason}): {self.message}")
-        return "; ".join(deeds) or "is left alone"
+            parts.append(f"waits ({self.phase}, {self.reason}): {self.message}")
+        return "; ".join(parts) or "is left alone"
 
 
 _KINDS: dict[str, tuple[str, Tone]] = {
@@ -106,7 +111,7 @@ _KINDS: dict[str, tuple[str, Tone]] = {
 
 
 def differences(first: Plan, second: Plan) -> list[Difference]:
-    ones, others = dict(_lots(first)), dict(_lots(second))
+    ones, others = dict(_job_plans(first)), dict(_job_plans(second))
     return [
         Difference(job, kind, str(one), str(others[job]))
         for job, one in sorted(ones.items())
@@ -120,15 +125,15 @@ def difference_listings(found: Sequence[Difference], names: Sequence[str]) -> It
             yield Listing(title, counted(len(rows), "job"), tone, ("Job", *names), rows, len(rows))
 
 
-def _lots(plan: Plan) -> Iterator[tuple[str, _Lot]]:
+def _job_plans(plan: Plan) -> Iterator[tuple[str, _JobPlan]]:
     evictions: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
     for eviction in plan.evictions:
         for victim in eviction.victims:
             evictions[victim.job][victim.pod.key] = (victim.node, eviction.action)
     for key, job in plan.jobs.items():
-        starts, promised = (sorted(node for _, node in each) for each in (plan.starts.get(key, ()), job.promised))
+        starts, nominations = (sorted(node for _, node in each) for each in (plan.starts.get(key, ()), job.promised))
         code, message = (job.reason.code, str(job.reason)) if job.reason else ("", "")
-        yield key, _Lot(starts, promised, evictions[key], job.phase, code, message)
+        yield key, _JobPlan(starts, nominations, evictions[key], job.phase, code, message)
 
 
 def _pods_on(nodes: Sequence[str]) -> str:

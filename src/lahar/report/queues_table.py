@@ -1,4 +1,4 @@
-"""The queue tree on a terminal: a line for each resource of each queue."""
+"""Shows the queue tree on a terminal, with a line for each resource of each queue."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
@@ -11,7 +11,7 @@ from rich.text import Text
 from lahar.cluster.reason import counted
 from lahar.objects.quantity import describe_amount
 from lahar.objects.volcano import QueueState
-from lahar.report.cluster_status import QueueRow, Standing
+from lahar.report.cluster_status import ClusterStatus, QueueRow
 from lahar.report.tables import IfItFits, indented, new_table
 from lahar.report.text import printable, roughly
 
@@ -19,27 +19,27 @@ _AMOUNTS = ("USED", "SHARE", "GUARANTEE", "LIMIT", "ASKED")
 _NO_AMOUNT = Text("-", "dim")
 
 
-def queues_as_table(standing: Standing) -> Iterator[RenderableType]:
-    rows, table = standing.queues, _table(("QUEUE", "JOBS", "RESOURCE", *_AMOUNTS))
+def queues_as_table(status: ClusterStatus) -> Iterator[RenderableType]:
+    rows, table = status.queues, _table(("QUEUE", "JOBS", "RESOURCE", *_AMOUNTS))
     for row, (branch, trunk) in zip(rows, _branches(rows), strict=True):
         names = [Text.assemble((branch, "dim"), (printable(row.name), "bold"))]
         names += [Text(trunk + printable(note), "dim") for note in _notes(row)]
         amounts = [_amounts(row, resource) for resource in row.resources]
-        for name, jobs, cells in zip_longest(names, _jobs(row, standing.now), amounts):
+        for name, jobs, cells in zip_longest(names, _jobs(row, status.now), amounts):
             table.add_row(name or Text(trunk, "dim"), jobs, *(cells or ()))
-    yield IfItFits(table, _one_by_one(rows, standing.now))
-    yield from (Text(), Text(printable(f"In use: {standing.use}."), "dim"))
+    yield IfItFits(table, _one_by_one(rows, status.now))
+    yield from (Text(), Text(printable(f"In use: {status.use}."), "dim"))
 
 
 def _one_by_one(rows: Sequence[QueueRow], now: float) -> Iterator[RenderableType]:
-    """Each queue has a small table of its own, without the columns that say nothing."""
+    """Yields the narrow form, in which each queue has a small table of its own without any empty columns."""
     for row in rows:
         notes = [*([f"in {row.parent}"] if row.parent else []), *_notes(row)]
         about = [*(Text(printable(note), "dim") for note in notes), *_jobs(row, now)]
         yield Text.assemble((printable(row.name), "bold"), "  ", Text(", ").join(about))
         columns = zip(("", *_AMOUNTS), *(_amounts(row, resource) for resource in row.resources), strict=True)
-        if telling := [column for column in columns if any(cell is not _NO_AMOUNT for cell in column[1:])]:
-            titles, *lines = zip(*telling, strict=True)
+        if filled := [column for column in columns if any(cell is not _NO_AMOUNT for cell in column[1:])]:
+            titles, *lines = zip(*filled, strict=True)
             table = _table(titles)
             for cells in lines:
                 table.add_row(*cells)
@@ -54,14 +54,14 @@ def _table(titles: Iterable[str]) -> Table:
 
 
 def _branches(rows: Sequence[QueueRow]) -> Iterator[tuple[str, str]]:
-    """What is drawn before each queue's name, and before its other lines."""
-    youngest = {row.parent: row for row in rows}
+    """Yields, for each queue, the lines of the tree to draw before its name and before its further rows."""
+    last_child = {row.parent: row for row in rows}
     trunks: dict[str | None, str] = {}
     for row in rows:
-        above, is_last = trunks.get(row.parent, ""), youngest[row.parent] is row
+        above, is_last = trunks.get(row.parent, ""), last_child[row.parent] is row
         trunks[row.name] = above + ("   " if is_last else "│  ") if row.parent else ""
         branch = above + ("└─ " if is_last else "├─ ") if row.parent else ""
-        yield branch, trunks[row.name] + ("│ " if row.name in youngest else "  ")
+        yield branch, trunks[row.name] + ("│ " if row.name in last_child else "  ")
 
 
 def _notes(row: QueueRow) -> Iterator[str]:

@@ -1,4 +1,7 @@
-"""What a simulation found. Amounts are of one resource, in whole devices or cores. Times are seconds from its start."""
+"""The results of a simulation, as values, as JSON, and in the words that the table and the page share.
+
+Amounts are of the one measured resource, in whole devices or cores. Times are seconds from the start.
+"""
 
 from collections.abc import Callable, Sequence
 from math import inf, isnan, nan
@@ -8,14 +11,16 @@ from typing import NamedTuple
 from lahar.report.text import as_json
 
 SHORTEST_RUN = 10.0
-"""Seconds. A shorter job counts as this long in a slowdown, or a few of them would make up the whole mean."""
+"""In a slowdown, a shorter job counts as this many seconds long. Otherwise a few would dominate the mean."""
 _UNFINISHED_LISTED = 1000
 
 _UNITS = (("d", 86_400, 4 * 86_400), ("h", 3600, 2 * 3600), ("min", 60, 120))
-"""Each with its seconds, and those from which it is used."""
+"""Each unit of time, with its length in seconds and the shortest time for which it is used."""
 
 
 class Finished(NamedTuple):
+    """A job that ran to its end."""
+
     job: str
     queue: str
     pods: int
@@ -25,7 +30,7 @@ class Finished(NamedTuple):
     wait: float
     """All the time for which it did not work: before its start, and after any eviction."""
     turnaround: float
-    """From its arrival to its end."""
+    """The time from its arrival to its end."""
 
     @property
     def bounded_slowdown(self) -> float:
@@ -33,6 +38,8 @@ class Finished(NamedTuple):
 
 
 class Unfinished(NamedTuple):
+    """A job that had not ended when the replay did, with the reason."""
+
     job: str
     queue: str
     size: float
@@ -41,7 +48,10 @@ class Unfinished(NamedTuple):
 
 
 class Waits(NamedTuple):
-    """A figure is infinite if a job that never finished decides it, and not a number if there are no jobs."""
+    """Statistics of the waits of some jobs.
+
+    A figure is infinite if a job that never finished decides it, and NaN if there are no jobs.
+    """
 
     mean: float = nan
     median: float = nan
@@ -51,7 +61,7 @@ class Waits(NamedTuple):
 
     @classmethod
     def of(cls, finished: Sequence[Finished], unfinished: int = 0) -> "Waits":
-        """Unfinished jobs wait for ever. Otherwise a configuration would gain by starving its hardest jobs."""
+        """Counts each unfinished job as waiting for ever, so that starving the hardest jobs never looks better."""
         if not (finished or unfinished):
             return cls()
         endless = [inf] * unfinished
@@ -61,16 +71,18 @@ class Waits(NamedTuple):
 
 
 class QueueOutcome(NamedTuple):
+    """How one queue and its jobs fared."""
+
     name: str
     jobs: int
     finished: list[Finished]
     unfinished: list[Unfinished]
     share_received: float
-    """The part of its fair share that it held, over the times at which it had one. Else not a number."""
+    """The fraction of its fair share that it used, while it had one. It is NaN if it never had one."""
     use: list[float]
-    """For each step of the timeline, as is the next."""
+    """What it used in each step of the timeline."""
     share: list[float]
-    """Its fair share: the cluster divided by weight, with no queue given more than it asks for."""
+    """Its fair share in each step: the cluster divided by weight, with no queue given more than it asks for."""
 
     @property
     def waits(self) -> Waits:
@@ -78,15 +90,17 @@ class QueueOutcome(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    """Means over equal steps, of which there are 600."""
+    """The cluster's utilisation and backlog, as means over 600 equal steps of `step` seconds."""
 
     step: float
     utilization: list[float]
     waiting: list[float]
-    """Jobs."""
+    """The number of waiting jobs."""
 
 
 class Run(NamedTuple):
+    """The results of one replay under one configuration."""
+
     config: str
     resource: str
     capacity: float
@@ -94,14 +108,14 @@ class Run(NamedTuple):
     finished: list[Finished]
     unfinished: list[Unfinished]
     seconds: float
-    """From the first arrival to the last arrival or end."""
+    """The time from the first arrival to the last arrival or end."""
     utilization: float
     fairness: float
-    """Jain's index of the queues' `share_received`: 1 if all fare alike, and not a number if it would mean nothing."""
+    """Jain's index of the queues' `share_received`. It is 1 if all fare alike, and NaN if it would mean nothing."""
     evictions: int
-    """Pods."""
+    """The number of pods that were evicted."""
     work_lost: float
-    """Resource times seconds."""
+    """The work that evictions threw away, in units of the resource times seconds."""
     queues: list[QueueOutcome]
     timeline: Timeline
     is_cut_off: bool
@@ -117,7 +131,7 @@ class Run(NamedTuple):
 
 
 def runs_as_json(runs: Sequence[Run]) -> bytes:
-    """A figure that is infinite, or not a number, is written as null."""
+    """Returns what `lahar simulate -o json` prints. A figure that is infinite or NaN is written as null."""
     return as_json({"runs": [_described(run) for run in runs]})
 
 
@@ -161,6 +175,7 @@ def _waits(waits: Waits) -> dict[str, float]:
 
 
 def span(seconds: float) -> str:
+    """Writes a length of time in one suitable unit, such as `16.1 min`."""
     for unit, size, least in _UNITS:
         if seconds >= least:
             return _written(seconds / size, f"{{:.1f}} {unit}")
@@ -172,7 +187,9 @@ def share(part: float) -> str:
 
 
 def _written(figure: float, form: str) -> str:
-    return "-" if isnan(figure) else "endless" if figure == inf else form.format(figure)
+    if isnan(figure):
+        return "-"
+    return "endless" if figure == inf else form.format(figure)
 
 
 _WAIT_FIGURES: dict[str, Callable[[Waits], str]] = {
@@ -192,7 +209,10 @@ _OTHER_FIGURES: dict[str, Callable[[Run], str]] = {
 
 
 def figures_of(runs: Sequence[Run]) -> dict[str, list[str]]:
-    """By name, with one for each run. If only some jobs finished, their own waits are given too."""
+    """Maps the name of each figure to its value in each run, in words.
+
+    If only some jobs finished, the waits of those alone are given too.
+    """
     of_all, of_finished = [run.waits for run in runs], [Waits.of(run.finished) for run in runs]
     figures = {"Jobs finished": [f"{len(run.finished):,} of {run.jobs:,}" for run in runs]}
     figures |= {name: list(map(figure, of_all)) for name, figure in _WAIT_FIGURES.items()}

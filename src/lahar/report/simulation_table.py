@@ -1,4 +1,4 @@
-"""Simulations side by side, for a terminal."""
+"""Shows the results of simulations side by side on a terminal."""
 
 from collections.abc import Iterator, Sequence
 
@@ -56,6 +56,8 @@ def _unfinished(run: Run) -> Iterator[RenderableType]:
 
 
 def _side_by_side(title: str, runs: Sequence[Run], rows: Sequence[Sequence[str]]) -> IfItFits:
+    """Returns a table with a column for each run. On a narrow terminal each run gets a table of its own."""
+
     def table_of(places: Sequence[int]) -> Table:
         table = Table(box=None, pad_edge=False)
         table.add_column(title, overflow="fold")

@@ -1,4 +1,4 @@
-"""Tables for a terminal, which may be too narrow for them."""
+"""Helpers for tables on a terminal, which may be too narrow for them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,7 +22,10 @@ def indented(content: RenderableType, spaces: int) -> Padding:
 
 @dataclass
 class IfItFits:
-    """A table, unless it would break a name or leave a sentence a word to a line. Then the same in a narrow form."""
+    """Renders as `table` if the terminal is wide enough, and otherwise as `narrow`.
+
+    It is too narrow if a name would be broken, or a sentence would be left with about one word to a line.
+    """
 
     table: Table
     narrow: Iterable[RenderableType]
@@ -34,7 +37,10 @@ class IfItFits:
             word, whole = map(max, zip(*sizes, strict=True))
             column.no_wrap = column.no_wrap or whole <= max(word, _NARROWEST_PROSE)
             least += _GAP + (whole if column.no_wrap else max(word, _NARROWEST_PROSE))
-        yield from [self.table] if least - _GAP <= options.max_width else self.narrow
+        if least - _GAP <= options.max_width:
+            yield self.table
+        else:
+            yield from self.narrow
 
     def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
         return Measurement.get(console, options, self.table)

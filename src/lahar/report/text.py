@@ -1,4 +1,4 @@
-"""Words and figures, as every report writes them."""
+"""The small parts that all reports share: safe text, short lists, durations, JSON and listings."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,22 +11,23 @@ _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
 Tone = Literal["good", "bad", "wary", "plain"]
 
 COUNTS = frozenset({"Pods"})
-"""The columns that hold numbers."""
+"""The titles of the columns that hold numbers, and so are aligned to the right."""
 
 
 def printable(text: str) -> str:
-    """A name or a message from a file must not be able to move the cursor or start a line of its own."""
+    """Escapes control characters, so that a name from a file cannot move the cursor or start a line of its own."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def abridged(names: Sequence[str], most: int = 4) -> str:
+    """Joins the names with commas. If there are more than `most`, it names the first few and counts the rest."""
     if len(names) <= most:
         return ", ".join(names)
     return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
 
 
 def roughly(seconds: float) -> str:
-    """A time in its largest unit, and the next. `Duration.parse` can read it back."""
+    """Writes a duration in its two largest units, such as `1h30m`. `Duration.parse` can read it back."""
     left, parts = max(round(seconds), 0), list[str]()
     for unit, size in _UNITS:
         count, left = divmod(left, size)
@@ -40,17 +41,19 @@ def as_json(document: object) -> bytes:
 
 
 class Listing(NamedTuple):
+    """Rows of text under a heading. A terminal shows the first few, and a page shows them all."""
+
     title: str
     summary: str
     tone: Tone
     columns: Sequence[str]
     rows: Iterable[Sequence[str]]
-    """Worded as they are asked for, and once only."""
+    """The rows may be a generator, which words only those that are shown and can be read only once."""
     length: int
     noun: str = "job"
 
 
 def spread_over(nodes: Iterable[str]) -> str:
-    """Where some pods are, given the node of each."""
+    """Says where some pods are, given the node of each, as in `gpu-1 (2), gpu-2`."""
     pods_on = sorted(Counter(nodes).items())
     return abridged([node if pods == 1 else f"{node} ({pods})" for node, pods in pods_on])

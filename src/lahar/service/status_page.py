@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from lahar.cluster import Job, Reason
 from lahar.cluster.podgroups import podgroup_of
 from lahar.objects.meta import find_condition
-from lahar.report.cluster_status import Standing
+from lahar.report.cluster_status import ClusterStatus
 from lahar.report.pages.cluster import Heading, cluster_page
 from lahar.report.pages.rendering import POLICY
 from lahar.scheduler import Scheduler
@@ -47,7 +47,7 @@ class StatusPage:
         self.html = bytearray()
         self._cluster, self._configuration = dependencies.cluster, dependencies.source.current.configuration
         self._viewpoint = viewpoint
-        self._standing = Standing(time.time())
+        self._standing = ClusterStatus(time.time())
 
     def read(self) -> Iterator[None]:
         """Reads the cluster, which must not change meanwhile."""

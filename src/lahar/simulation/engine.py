@@ -1,4 +1,4 @@
-"""The real cycle on a virtual clock. The engine plays the API server, the kubelets and the jobs' controllers."""
+"""Runs the real scheduling cycle on a virtual clock. The engine plays the API server, kubelets and job controllers."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,59 +23,68 @@ from lahar.simulation.quotas import QuotaGate
 from lahar.simulation.scenario import Arrival
 
 MOST_CYCLES = 50_000
-"""In a row with no job arriving or finishing."""
-PATIENCE = 2 * 86_400
-"""Seconds, beyond twice the longest run time, for which timers may go on with no job arriving or finishing."""
+"""The engine gives up after this many cycles in a row in which no job arrives or finishes."""
+IDLE_SECONDS = 2 * 86_400
+"""After the last arrival, the engine stops if no job finishes for this long plus twice the longest run time."""
 _TERMINATING = (State.RELEASING, State.LINGERING)
 
 _kind = attrgetter("shape", "role", "labels", "reduced_charge", "state")
 
 
 @dataclass(slots=True, eq=False)
-class Life:
-    """A job works while it has its minimum. If it falls under that, it has to begin again."""
+class JobHistory:
+    """What has happened to one job: when it worked, and how much it used.
+
+    A job works while it has its minimum of pods. If it falls under that, it has to begin again.
+    """
 
     job: Job
     queue: str
     arrival: float
     duration: float
-    """Infinite if it is not known to end."""
+    """How long it must work to finish. It is infinite if the job is not known to end."""
     pods: int
     size: int
-    """What its pods ask of the resource that is measured, without those that had ended before the replay."""
+    """What its pods ask of the measured resource, leaving out those that had ended before the replay."""
     running: int = 0
-    """Its pods that run and have not been deleted."""
-    held: int = 0
-    holdings: list[tuple[float, int]] = field(default_factory=list)
-    """Each change of `held`, with its time."""
-    at_work_since: float | None = None
+    """The number of its pods that run and have not been deleted."""
+    usage: int = 0
+    """How much of the measured resource its pods take now, including terminating ones."""
+    usage_changes: list[tuple[float, int]] = field(default_factory=list)
+    """The time and the amount of each change of `usage`."""
+    working_since: float | None = None
     attempts: list[tuple[float, float]] = field(default_factory=list)
-    """When it worked. All but the last of a finished job were cut short."""
+    """The start and end of each past period of work. All were cut short, except the last of a finished job."""
     is_finished: bool = False
     lost: float = 0
-    """Resource times seconds."""
+    """The work that evictions threw away, in units of the resource times seconds."""
 
     @property
     def has_minimum(self) -> bool:
         return self.running >= max(self.job.spec.min_member, 1)
 
-    def hold(self, more: int, now: float) -> None:
-        self.held += more
-        self.holdings.append((now, more))
+    def add_usage(self, more: int, now: float) -> None:
+        self.usage += more
+        self.usage_changes.append((now, more))
 
     def stop(self, now: float) -> None:
-        assert self.at_work_since is not None
-        self.attempts.append((self.at_work_since, now))
-        self.at_work_since = None
+        assert self.working_since is not None
+        self.attempts.append((self.working_since, now))
+        self.working_since = None
 
     def cut_short(self, now: float) -> None:
+        """Ends the current attempt, and counts all that the job used during it as lost."""
         self.stop(now)
         began = self.attempts[-1][0]
-        self.lost += sum(more * (now - max(at, began)) for at, more in self.holdings)
+        self.lost += sum(more * (now - max(at, began)) for at, more in self.usage_changes)
 
 
 class Engine:
-    """Binds take no time, a pod runs as soon as it is bound, and a victim takes all of its grace period."""
+    """The event loop. It applies what is due, runs a cycle, carries out its decisions and moves the clock on.
+
+    Binds take no time, a pod runs as soon as it is bound, and a victim takes all of its grace period. The engine
+    changes the cluster that it is given. Each job's history measures its use of `resource`.
+    """
 
     def __init__(
         self,
@@ -88,17 +97,16 @@ class Engine:
         on_plugin_failure: OnFailure | None = None,
         quotas: QuotaGate | None = None,
     ) -> None:
-        """It changes the cluster. Lives keep count of `resource`."""
         self.now = now
-        self.lives: dict[str, Life] = {}
+        self.histories: dict[str, JobHistory] = {}
         self.finished = 0
         self.evictions = 0
         self.is_cut_off = False
-        """Whether it gave up on something that seemed never to end."""
+        """Whether the engine gave up on activity that seemed never to end, such as endless evictions."""
         self.scheduler = Scheduler(configuration, zone=zone, reports=False, on_plugin_failure=on_plugin_failure)
         self._cluster, self._events, self._resource = cluster, StagedEvents(cluster), resource
         self._quotas = quotas
-        self._agenda: list[tuple[float, int, Callable[[], object]]] = []
+        self._scheduled: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()
         self._max_grace = inf if configuration.evictions.max_grace is None else configuration.evictions.max_grace
         self._victims = EvictionQueue()
@@ -110,20 +118,21 @@ class Engine:
         self._cycles_since = 0
 
     def adopt(self, duration_of: Callable[[Job], float | None]) -> None:
-        """Takes on what the cluster holds already. A job with no duration, or one that is past it, does not end."""
+        """Starts to track the jobs that the cluster already has. One with no duration, or past it, never ends."""
         queued = self._cluster.evictions.queued
         for job in self._cluster.jobs.values():
             duration = duration_of(job)
-            life = self._follow(job, inf if duration is None else duration)
+            history = self._track(job, inf if duration is None else duration)
             self._events.run(job, [pod for pod in job.pods if pod.state in (State.BINDING, State.BOUND)], self.now)
             running = [pod for pod in job.pods if pod.state is State.RUNNING or pod in queued]
             since = min((pod.started or pod.scheduled or self.now for pod in running), default=self.now)
-            life.duration = inf if since + life.duration < self.now else life.duration
+            if since + history.duration < self.now:
+                history.duration = inf
             leaving = [pod for pod in job.pods if pod.state in _TERMINATING and pod not in queued]
-            life.hold(self._size(leaving), self.now)
+            history.add_usage(self._size(leaving), self.now)
             if running:
-                life.running = job.count(State.SUCCEEDED)
-                self._count_running(life, running, since)
+                history.running = job.count(State.SUCCEEDED)
+                self._count_running(history, running, since)
         for pod in self._cluster.pods.values():
             if pod in queued:
                 self._at(self.now, partial(self._delete, pod))
@@ -131,27 +140,30 @@ class Engine:
                 self._at(max(pod.deletion_deadline, self.now), partial(self._remove, pod))
 
     def play(self, arrivals: Iterable[Arrival] = ()) -> Iterator[list[Start]]:
-        """Yields each cycle's starts, until nothing is left to happen. All that falls due at an instant comes first."""
+        """Yields each cycle's starts, until nothing is left to happen.
+
+        All the events of an instant are applied before its cycle runs.
+        """
         coming = deque(arrivals)
         while True:
-            while self._agenda and self._agenda[0][0] <= self.now:
-                heappop(self._agenda)[2]()
+            while self._scheduled and self._scheduled[0][0] <= self.now:
+                heappop(self._scheduled)[2]()
             while coming and coming[0].at <= self.now:
                 self._arrive(coming.popleft())
             starts, due = self._cycle()
             yield starts
-            due = min(due, self._agenda[0][0] if self._agenda else inf, coming[0].at if coming else inf)
-            if due == inf or not (coming or len(self.lives) > self.finished):
+            due = min(due, self._scheduled[0][0] if self._scheduled else inf, coming[0].at if coming else inf)
+            if due == inf or not (coming or len(self.histories) > self.finished):
                 return
-            is_overdue = not coming and due > self._last_progress + 2 * self._longest + PATIENCE
+            is_overdue = not coming and due > self._last_progress + 2 * self._longest + IDLE_SECONDS
             if is_overdue or self._cycles_since > MOST_CYCLES:
-                only_timers_ran = not (coming or self._agenda or due < self._last_eviction + PATIENCE)
+                only_timers_ran = not (coming or self._scheduled or due < self._last_eviction + IDLE_SECONDS)
                 self.is_cut_off = not (is_overdue and only_timers_ran)
                 return
             self.now = max(self.now, due)
 
     def _cycle(self) -> tuple[list[Start], float]:
-        """Returns its starts, and when the next is due."""
+        """Runs one cycle and carries out its decisions. Returns its starts, and the time when the next is due."""
         self._cycles_since += 1
         starts, due = [], inf
         for decision in self.scheduler.cycle(self._cluster, self.now):
@@ -168,7 +180,8 @@ class Engine:
                     self._victims.withdraw(pod.key for pod in decision.pods)
         for start in starts:
             self._start(start)
-        # As in a live run, what the watch then shows is news, and brings on a cycle.
+        # In a live run, a bind or a deletion comes back through the watch and triggers another cycle. So after either
+        # one the next cycle is due at once.
         next_victim = self._victims.next_due if self._cluster.evictions.queued else inf
         if next_victim > self.now:
             return starts, self.now if starts else min(due, next_victim)
@@ -178,8 +191,8 @@ class Engine:
         return starts, self.now
 
     def _at(self, moment: float, event: Callable[[], object]) -> None:
-        # Rounded, so that sums which should meet at an instant do.
-        heappush(self._agenda, (round(moment, 3), next(self._order), event))
+        # Round to milliseconds, so that times such as 0.1 + 0.2 and 0.3 fall on the same instant.
+        heappush(self._scheduled, (round(moment, 3), next(self._order), event))
 
     def _arrive(self, arrival: Arrival) -> None:
         cluster, meta = self._cluster, arrival.group.metadata
@@ -187,8 +200,8 @@ class Engine:
         job = cluster.jobs[meta.key]
         self._note_progress()
         if self._quotas and self._quotas.covers(meta.namespace):
-            life = self._follow(job, arrival.duration)
-            life.pods, life.size = sum(1 + each.copies for each in arrival.pods), arrival.size(self._resource)
+            history = self._track(job, arrival.duration)
+            history.pods, history.size = sum(1 + each.copies for each in arrival.pods), arrival.size(self._resource)
             for pod in self._quotas.submit(arrival):
                 self._create(pod)
             return
@@ -197,7 +210,7 @@ class Engine:
             if copies:
                 names = [f"{meta.name}-{number}" for number in range(first, first + copies)]
                 self._events.create(job, created, names, self.now)
-        self._follow(job, arrival.duration)
+        self._track(job, arrival.duration)
 
     def _create(self, pod: objects.Pod) -> Pod:
         self._cluster.apply(pod)
@@ -205,65 +218,67 @@ class Engine:
         created.has_controller = True  # The engine replaces every victim.
         return created
 
-    def _follow(self, job: Job, duration: float) -> Life:
+    def _track(self, job: Job, duration: float) -> JobHistory:
         queue = job.queue.name if job.queue else ""
         size = self._size(pod for pod in job.pods if pod.state not in (State.SUCCEEDED, State.FAILED))
-        life = self.lives[job.key] = Life(job, queue, self.now, duration, len(job.pods), size)
+        history = self.histories[job.key] = JobHistory(job, queue, self.now, duration, len(job.pods), size)
         self._longest = max(self._longest, duration if duration < inf else 0)
-        return life
+        return history
 
     def _start(self, start: Start) -> None:
-        life = self.lives[start.job]
+        history = self.histories[start.job]
         pods = [self._cluster.pods[each.pod.key] for each in start.placements]
-        self._events.run(life.job, pods, self.now)
-        self._count_running(life, pods, self.now)
+        self._events.run(history.job, pods, self.now)
+        self._count_running(history, pods, self.now)
 
-    def _count_running(self, life: Life, pods: Sequence[Pod], since: float) -> None:
-        life.running += len(pods)
-        life.hold(self._size(pods), self.now)
-        if life.at_work_since is None and life.has_minimum:
-            life.at_work_since = since
-            if life.duration < inf:
-                self._at(since + life.duration, partial(self._finish, life, len(life.attempts)))
+    def _count_running(self, history: JobHistory, pods: Sequence[Pod], since: float) -> None:
+        history.running += len(pods)
+        history.add_usage(self._size(pods), self.now)
+        if history.working_since is None and history.has_minimum:
+            history.working_since = since
+            if history.duration < inf:
+                self._at(since + history.duration, partial(self._finish, history, len(history.attempts)))
 
-    def _finish(self, life: Life, attempt: int) -> None:
-        if attempt != len(life.attempts):
+    def _finish(self, history: JobHistory, attempt: int) -> None:
+        """Ends a job that has worked for its duration, unless an eviction has since cut this attempt short."""
+        if attempt != len(history.attempts):
             return
-        life.stop(self.now)
-        life.hold(-life.held, self.now)
-        life.is_finished = True
+        history.stop(self.now)
+        history.add_usage(-history.usage, self.now)
+        history.is_finished = True
         if self._cluster.evictions.queued:
-            self._victims.withdraw(pod.key for pod in life.job.pods)
-        self._events.clear(life.job)
-        self._cluster.apply(ObjectDeleted(objects.PodGroup, life.job.key))
-        if self._quotas and self._quotas.covers(life.job.namespace):
-            for created in self._quotas.release(life.job.namespace, life.job.key):
+            self._victims.withdraw(pod.key for pod in history.job.pods)
+        self._events.clear(history.job)
+        self._cluster.apply(ObjectDeleted(objects.PodGroup, history.job.key))
+        if self._quotas and self._quotas.covers(history.job.namespace):
+            for created in self._quotas.release(history.job.namespace, history.job.key):
                 self._create(created)
         self.finished += 1
         self._note_progress()
 
     def _delete(self, victim: Pod) -> None:
+        """Starts a victim's grace period. A replacement is created when that ends."""
         assert victim.job
-        life, deadline = self.lives[victim.job.key], self.now + min(victim.grace_seconds, self._max_grace)
+        history, deadline = self.histories[victim.job.key], self.now + min(victim.grace_seconds, self._max_grace)
         self.evictions += 1
         self._last_eviction = self.now
         self._events.delete(victim, deadline)
         self._at(deadline, partial(self._replace, victim))
-        life.running -= 1
-        if life.at_work_since is not None and not life.has_minimum:
-            life.cut_short(self.now)
+        history.running -= 1
+        if history.working_since is not None and not history.has_minimum:
+            history.cut_short(self.now)
 
     def _replace(self, victim: Pod) -> None:
         if victim.job and self._remove(victim):
             self._events.create(victim.job, victim, [victim.name], self.now)
 
     def _remove(self, pod: Pod) -> bool:
-        """False if it went when its job finished."""
+        """Removes a terminating pod. Returns False if it has already gone, because its job finished."""
         if self._cluster.pods.get(pod.key) is not pod:
             return False
         self._cluster.apply(ObjectDeleted(objects.Pod, pod.key))
         if pod.job:
-            self.lives[pod.job.key].hold(-self._size([pod]), self.now)
+            self.histories[pod.job.key].add_usage(-self._size([pod]), self.now)
         return True
 
     def _size(self, pods: Iterable[Pod]) -> int:
@@ -274,17 +289,22 @@ class Engine:
 
 
 def _unit_of(evict: Evict) -> Unit:
-    """Pods go by their keys: those of manifests have no UID."""
+    """Returns the eviction queue's unit for a decision. Keys serve as UIDs, because pods from manifests have none."""
     requests = [Request(objects.Metadata(uid=each.pod.key), each.node, each.ground, 0) for each in evict.victims]
     return Unit(evict.action, Lane.of(evict.action), tuple(requests), is_under_way=evict.is_under_way)
 
 
 class StagedEvents(PodEvents):
+    """Changes pods in the cluster just as the events of a watch would, but without building the API objects.
+
+    Building and reading an object for every change of every pod would make a long replay much slower.
+    """
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster, scheduler_names=())
 
     def create(self, job: Job, like: Pod, names: Iterable[str], now: float) -> None:
-        """Pending copies of a pod join its job."""
+        """Adds pending copies of a pod to its job."""
         pods = [like.copy(name, now) for name in names]
         for pod in pods:
             self._enter(pod, job)
@@ -292,7 +312,7 @@ class StagedEvents(PodEvents):
         self._cluster.touch(job)
 
     def run(self, job: Job, pods: Sequence[Pod], now: float) -> None:
-        """Placed pods are bound and running."""
+        """Marks placed pods as bound and running."""
         for (*_, state), equal in [(kind, list(equal)) for kind, equal in groupby(pods, _kind)]:
             for pod in equal:
                 for allocator in pod.allocators:
@@ -302,13 +322,13 @@ class StagedEvents(PodEvents):
         self._cluster.progressed_jobs.add(job)
 
     def delete(self, victim: Pod, deadline: float) -> None:
-        """A queued victim begins to terminate."""
+        """Marks a queued victim as terminating."""
         victim.deletion_deadline = deadline
         self._cluster.evictions.settle(victim, is_evicted=True)
         self._cluster.touch(victim.job)
 
     def clear(self, job: Job) -> None:
-        """All the job's pods end, and are cleaned up."""
+        """Ends all the job's pods, and removes them."""
         cluster = self._cluster
         for (*_, state), equal in [(kind, list(equal)) for kind, equal in groupby(job.pods, _kind)]:
             cluster.vacate(equal)

@@ -1,4 +1,4 @@
-"""ResourceQuotas during a replay. The API server refuses a pod that has no room, and its controller tries again."""
+"""Enforces ResourceQuotas in a replay. The API server refuses a pod that has no room, and its controller retries."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -10,22 +10,22 @@ from lahar.objects import Pod, ResourceQuota
 from lahar.objects.pod import PodSpec
 from lahar.objects.volcano import group_key_of
 from lahar.scheduler import Configuration
-from lahar.simulation.scenario import Arrival, Workload
+from lahar.simulation.scenario import Arrival, Scenario
 
 
 def heeds_quotas(configuration: Configuration) -> bool:
-    """The plugin keeps a job waiting for its quota. Without it, only the API server stands in the way."""
+    """Whether the `resourcequota` plugin makes jobs wait for quota. Without it, only the API server enforces it."""
     return any(entry.kind.name == "resourcequota" for tier in configuration.tiers for entry in tier)
 
 
 class QuotaGate:
     """Lets pods be created in the order of their jobs' arrival, as their quotas have room for them."""
 
-    def __init__(self, workload: Workload) -> None:
-        quotas = [each for each in workload.standing if isinstance(each, ResourceQuota)]
+    def __init__(self, scenario: Scenario) -> None:
+        quotas = [each for each in scenario.initial if isinstance(each, ResourceQuota)]
         self._namespaces = {quota.metadata.namespace for quota in quotas}
-        coming = (each.pod for arrival in workload.arrivals for each in arrival.pods)
-        existing = [each for each in workload.standing if isinstance(each, Pod) and not each.status.has_finished]
+        coming = (each.pod for arrival in scenario.arrivals for each in arrival.pods)
+        existing = [each for each in scenario.initial if isinstance(each, Pod) and not each.status.has_finished]
         existing += filter(_exists, coming)
         self._quotas = Quotas(quotas, existing)
         self._charged: defaultdict[str | None, list[PodSpec]] = defaultdict(list)
@@ -34,19 +34,19 @@ class QuotaGate:
         self._waiting: defaultdict[str, dict[str, deque[Pod]]] = defaultdict(dict)
         """The pods that are yet to be created, by namespace and job."""
         self.refusals: dict[str, str] = {}
-        """For each job that has such pods, why the next is refused."""
+        """For each job that has pods yet to be created, why the next of them is refused."""
 
     def covers(self, namespace: str) -> bool:
         return namespace in self._namespaces
 
     def submit(self, arrival: Arrival) -> list[Pod]:
-        """Returns the pods that are created at once."""
+        """Takes an arriving job, and returns those of its pods that can be created at once."""
         group, pods = arrival.group.metadata, list(_each_pod(arrival))
         self._waiting[group.namespace][group.key] = deque(pod for pod in pods if not _exists(pod))
         return [*filter(_exists, pods), *self._create(group.namespace, [group.key])]
 
     def release(self, namespace: str, job: str) -> list[Pod]:
-        """The job has ended. Returns the pods that are created in the room that it leaves."""
+        """Frees the quota of a job that has ended, and returns the pods that can now be created."""
         for spec in self._charged.pop(job, ()):
             self._quotas.refund(namespace, spec)
         self._waiting[namespace].pop(job, None)
@@ -71,7 +71,7 @@ class QuotaGate:
 
 
 def _exists(pod: Pod) -> bool:
-    """A pod from a dump has passed its quotas, and their status counts it."""
+    """Whether the pod comes from a dump. If so it has already passed its quotas, and their status counts it."""
     return bool(pod.metadata.resource_version)
 
 

@@ -1,4 +1,4 @@
-"""What the command line says of a workload. It stands apart so that other commands need not import the readers."""
+"""What a simulation replays, and the options for reading it. `lahar --help` imports this, so it imports little."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -10,14 +10,18 @@ from lahar.objects.resources import Resources
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 
 
-class Format(StrEnum):
+class TraceFormat(StrEnum):
+    """The formats in which a trace of jobs can be written."""
+
     SWF = "swf"
     CSV = "csv"
 
 
-class Options(NamedTuple):
-    format: Format | None = None
-    """Of the first file, whatever its name."""
+class ScenarioOptions(NamedTuple):
+    """What the command line says about how to read a scenario, and which nodes to add."""
+
+    format: TraceFormat | None = None
+    """The format of the first file, whatever its name suggests."""
     nodes: int | None = None
     node_size: Resources | None = None
     scheduler_names: Sequence[str] = (SCHEDULER_NAME,)
@@ -25,17 +29,21 @@ class Options(NamedTuple):
 
 
 class Replicas(NamedTuple):
+    """One pod, and a number of further pods that are equal to it."""
+
     pod: objects.Pod
     copies: int = 0
-    """How many more there are like it. They are named after their group, and numbered from `first_number`."""
+    """How many further pods there are. They are named after their group, and numbered from `first_number`."""
     first_number: int = 1
 
 
 class Arrival(NamedTuple):
+    """A job that is submitted during the replay."""
+
     at: float
-    """Unix time."""
+    """When it arrives, in Unix time."""
     duration: float
-    """For how long it really runs. The scheduler is not told."""
+    """How long it really runs. The scheduler is not told."""
     group: objects.PodGroup
     pods: tuple[Replicas, ...]
 
@@ -43,10 +51,12 @@ class Arrival(NamedTuple):
         return sum(pod_request(each.pod)[resource] * (1 + each.copies) for each in self.pods)
 
 
-class Workload(NamedTuple):
-    standing: Sequence[objects.Object | objects.Unreadable]
-    """What is there from the start: nodes, queues, and any pods that are bound."""
+class Scenario(NamedTuple):
+    """A cluster at the start of a replay, and the jobs that then arrive."""
+
+    initial: Sequence[objects.Object | objects.Unreadable]
+    """The objects that are there from the start, such as nodes, queues and bound pods."""
     arrivals: Sequence[Arrival]
-    """In order, and at least one."""
+    """The jobs in order of arrival. There is at least one."""
     durations: dict[str, float]
-    """Of the standing jobs that end, by key."""
+    """How long each of the initial jobs runs, by key, if it is known to end."""

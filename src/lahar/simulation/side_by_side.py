@@ -1,4 +1,4 @@
-"""Several replays at once, each in a process of its own."""
+"""Runs several replays at once, each in a process of its own."""
 
 import multiprocessing
 import os
@@ -10,45 +10,49 @@ from multiprocessing.connection import Connection, wait
 from lahar.report.simulation import Run
 
 Task = Callable[[Callable[[float], None]], Run]
-"""Is given something to tell how far it has come."""
+"""A replay that is ready to run. It takes a callback, which it calls with the fraction that is done."""
 
 _SMALLEST_STEP = 0.002
 
 
 class ReplayError(Exception):
-    """Its process ended without a result, as when memory runs out."""
+    """A replay's process ended without a result, as it does when memory runs out."""
 
 
 def run_all(tasks: Sequence[Task], progress: Callable[[float], None]) -> list[Run]:
+    """Runs the tasks, up to one for each core at a time, and returns their results in the order given."""
     if len(tasks) == 1:
         return [tasks[0](progress)]
-    # Forked, so that neither the workload nor a user's plugins need be sent.
+    # The processes are forked, so that neither the scenario nor a user's plugins have to be pickled.
     forking = multiprocessing.get_context("fork")
     unstarted, parts, runs = list(enumerate(tasks))[::-1], [0.0] * len(tasks), dict[int, Run]()
-    at_work: dict[Connection, int] = {}
-    while unstarted or at_work:
-        while unstarted and len(at_work) < (os.cpu_count() or 1):
+    running: dict[Connection, int] = {}
+    while unstarted or running:
+        while unstarted and len(running) < (os.cpu_count() or 1):
             place, task = unstarted.pop()
             ours, theirs = forking.Pipe(duplex=False)
             forking.Process(target=_work, args=(task, ours, theirs), daemon=True).start()
             theirs.close()
-            at_work[ours] = place
-        for pipe in set(at_work).intersection(wait(list(at_work))):
+            running[ours] = place
+        for pipe in set(running).intersection(wait(list(running))):
             try:
                 news = pipe.recv()
             except EOFError:
                 raise ReplayError from None
             if isinstance(news, Run):
-                runs[at_work.pop(pipe)] = news
+                runs[running.pop(pipe)] = news
                 pipe.close()
             else:
-                parts[at_work[pipe]] = news
+                parts[running[pipe]] = news
                 progress(sum(parts) / len(parts))
     return [runs[place] for place in range(len(tasks))]
 
 
 def _work(task: Task, parents_end: Connection, pipe: Connection) -> None:
-    """The parent answers Ctrl-C. Should it be killed, the next report ends this process too."""
+    """Runs one task in a child process, and sends its progress and then its result to the parent.
+
+    It ignores Ctrl-C, which the parent handles. If the parent is killed, the next send ends this process by SIGPIPE.
+    """
     parents_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
@@ -59,5 +63,5 @@ def _work(task: Task, parents_end: Connection, pipe: Connection) -> None:
         if part >= told + _SMALLEST_STEP:
             pipe.send(told := part)
 
-    with suppress(MemoryError):  # The parent says so.
+    with suppress(MemoryError):  # The parent sees the pipe close, and reports it.
         pipe.send(task(tell))

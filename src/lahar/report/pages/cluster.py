@@ -1,4 +1,4 @@
-"""The page of a cluster: its queues, its nodes and the jobs that wait. `plan` writes it, and `run` serves it."""
+"""The page that shows a cluster's queues, nodes and waiting jobs. `lahar plan` writes it, and `lahar run` serves it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from lahar.cluster.reason import counted
 from lahar.objects.quantity import CPU, MEMORY, describe_amount
-from lahar.report.cluster_status import NodeUse, Standing, WaitingJob, amount_of
+from lahar.report.cluster_status import ClusterStatus, NodeUse, WaitingJob, amount_of
 from lahar.report.pages.rendering import render
 from lahar.report.preview import Preview, comparison
 from lahar.report.text import Listing, printable, roughly
@@ -25,18 +25,22 @@ _WAITING_COLUMNS = ("Job", "Queue", "Pods", "Asks for", "Waited", "Why")
 
 
 class Gauge(NamedTuple):
+    """The small picture of one node, with its marks and the lines of text that go with it."""
+
     name: str
     levels: str
-    """A character for each of the map's `fills`: how many eighths are held, or `-` where the node has none."""
+    """One character for each of the map's `fills`: how many eighths are in use, or `-` if the node has none."""
     marks: list[str]
     lines: list[str]
 
 
 class Label(NamedTuple):
+    """A node label by which the reader can group the map."""
+
     key: str
     values: list[str]
     of_nodes: list[int]
-    """The place in `values` of each node's, in the order of the map."""
+    """For each node, in the order of the map, the index of its value in `values`."""
 
 
 @dataclass
@@ -49,22 +53,25 @@ class Changes:
 
 
 class NodeMap:
-    def __init__(self, standing: Standing, changes: Changes) -> None:
-        self._resources, self._changes = standing.resources, changes
-        self._has_devices = standing.resources[0] != CPU
-        self.fills = [f"device, or else {CPU}"] * self._has_devices + standing.resources
+    """All the nodes as gauges, grouped into machines of the same size."""
+
+    def __init__(self, status: ClusterStatus, changes: Changes) -> None:
+        self._resources, self._changes = status.resources, changes
+        self._has_devices = status.resources[0] != CPU
+        self.fills = [f"device, or else {CPU}", *status.resources] if self._has_devices else status.resources
         by_kind = defaultdict(list)
-        telling = [name for name in standing.resources if name != MEMORY]  # Like machines differ in it by a few pages.
-        for node in standing.nodes:
-            by_kind[tuple([node.facts.allocatable[name] for name in telling])].append(node)
+        # Memory is left out, because machines of one kind differ in it by a few pages.
+        compared = [name for name in status.resources if name != MEMORY]
+        for node in status.nodes:
+            by_kind[tuple([node.facts.allocatable[name] for name in compared])].append(node)
         common = sorted(by_kind, key=lambda kind: -len(by_kind[kind]))
-        self.groups = {_kind(telling, kind): by_kind[kind] for kind in sorted(common[:_MOST_KINDS], reverse=True)}
+        self.groups = {_kind(compared, kind): by_kind[kind] for kind in sorted(common[:_MOST_KINDS], reverse=True)}
         if rare := common[_MOST_KINDS:]:
             self.groups["Other machines"] = [node for kind in rare for node in by_kind[kind]]
 
     def gauge(self, node: NodeUse) -> Gauge:
         facts, changes = node.facts, self._changes
-        uses = [(name, held, facts.allocatable[name]) for name, held in zip(self._resources, node.held, strict=True)]
+        uses = [(name, used, facts.allocatable[name]) for name, used in zip(self._resources, node.used, strict=True)]
         marks = {}
         if facts.name in changes.drained or facts.is_cordoned:
             marks["cordoned"] = "drained" if facts.name in changes.drained else "cordoned"
@@ -76,12 +83,12 @@ class NodeMap:
             marks["evicts"] = f"{pods:,} to evict"
         lines = [amount_of(*use) for use in uses if use[1] or use[2]]
         lines.append(", ".join([counted(node.pods, "pod"), *marks.values()]))
-        levels = "".join([_level(held, whole) for _, held, whole in uses])
+        levels = "".join([_level(used, whole) for _, used, whole in uses])
         main = (levels.lstrip("-") or "-")[0] if self._has_devices else ""
         return Gauge(facts.name, main + levels, list(marks), lines)
 
     def labels(self) -> Iterator[Label]:
-        """Those that divide the nodes into groups, such as zones, pools and racks."""
+        """Yields the labels that divide the nodes into groups, such as zones, pools and racks."""
         nodes = [node.facts.labels for group in self.groups.values() for node in group]
         keys = sorted(set(chain.from_iterable(nodes)), key=lambda key: (not key.startswith("topology."), key))
         return islice(filter(None, (_label(key, nodes) for key in keys)), _MOST_LABEL_KEYS)
@@ -102,27 +109,27 @@ def _kind(resources: Sequence[str], amounts: Sequence[int]) -> str:
     return ", ".join(f"{describe_amount(name, amount)} {name}" for name, amount in has)
 
 
-def _level(held: int, whole: int) -> str:
-    """Only an idle node is drawn empty, and only a full one full."""
+def _level(used: int, whole: int) -> str:
+    """Returns how full a gauge is drawn. Only an idle node is drawn empty, and only a full one is drawn full."""
     if not whole:
         return "-"
-    return str(
-        0
-        if not held
-        else _GAUGE_STEPS
-        if held >= whole
-        else min(max(round(_GAUGE_STEPS * held / whole), 1), _GAUGE_STEPS - 1)
-    )
+    if not used:
+        return "0"
+    if used >= whole:
+        return str(_GAUGE_STEPS)
+    return str(min(max(round(_GAUGE_STEPS * used / whole), 1), _GAUGE_STEPS - 1))
 
 
 class Heading(NamedTuple):
+    """The top of a page."""
+
     title: str
     note: str
-    """What the page shows, and how far to trust it."""
+    """Says what the page shows, and how far to trust it."""
 
 
 def plan_page(previews: Sequence[Preview], now: float) -> Iterator[str]:
-    """Of two configurations it shows what differs, and then the second in full."""
+    """Returns the page of a plan. With two configurations it shows what differs, and then the second in full."""
     name, cluster, scheduler, plan, drain, *_ = previews[-1]
     sections = {
         "Differences": list(comparison(*previews)) if len(previews) > 1 else [],
@@ -136,43 +143,46 @@ def plan_page(previews: Sequence[Preview], now: float) -> Iterator[str]:
     )
     note = f"The cluster as one cycle{f' under {name}' if name else ''} would leave it. Nothing was changed."
     note = f"{note} {previews[-1].omissions}".rstrip()
-    return cluster_page(Heading("Plan", note), Standing.of(cluster, scheduler, now), sections, changes)
+    return cluster_page(Heading("Plan", note), ClusterStatus.of(cluster, scheduler, now), sections, changes)
 
 
 def cluster_page(
     heading: Heading,
-    standing: Standing,
+    status: ClusterStatus,
     sections: dict[str, list[Listing]] | None = None,
     changes: Changes | None = None,
 ) -> Iterator[str]:
     return render(
         "cluster.html",
         heading=heading,
-        standing=standing,
-        time=datetime.fromtimestamp(standing.now, UTC),
+        status=status,
+        time=datetime.fromtimestamp(status.now, UTC),
         sections={title: listings for title, listings in (sections or {}).items() if listings},
-        scales=_scales(standing),
-        node_map=NodeMap(standing, changes or Changes()),
+        scales=_scales(status),
+        node_map=NodeMap(status, changes or Changes()),
         is_plan=changes is not None,
-        closed=sum(not node.facts.is_open for node in standing.nodes),
-        longest_wait=standing.now - min((row.waiting_since for row in standing.queues), default=inf),
-        waiting=_by_reason(standing.waiting, standing.now),
+        closed=sum(not node.facts.is_open for node in status.nodes),
+        longest_wait=status.now - min((row.waiting_since for row in status.queues), default=inf),
+        waiting=_by_reason(status.waiting, status.now),
     )
 
 
-def _scales(standing: Standing) -> Counter[tuple[int, str]]:
-    """What a whole bar stands for, by depth and resource. A long backlog or a lax limit must not dwarf the rest."""
+def _scales(status: ClusterStatus) -> Counter[tuple[int, str]]:
+    """Returns the amount that a full bar stands for, by depth in the queue tree and by resource.
+
+    It is capped, so that one long backlog or one generous limit does not make all other bars tiny.
+    """
     scales = Counter[tuple[int, str]]()
-    for row, name in product(standing.queues, standing.resources):
+    for row, name in product(status.queues, status.resources):
         used, wanted = row.used[name], row.used[name] + row.asked[name]
         due = max(used, row.share[name])
-        reach = min(max(wanted, row.capability[name]), 2 * due or wanted, standing.total[name])
+        reach = min(max(wanted, row.capability[name]), 2 * due or wanted, status.total[name])
         scales[row.depth, name] = max(scales[row.depth, name], due, reach)
     return scales
 
 
 def _by_reason(jobs: Iterable[WaitingJob], now: float) -> Iterator[Listing]:
-    """The commonest first, and within each the job that has waited longest."""
+    """Yields a listing for each reason, the commonest first. In each, the job that has waited longest is first."""
     by_code = defaultdict(list)
     for job in jobs:
         by_code[job.reason.code].append(job)

@@ -1,4 +1,4 @@
-"""The templates, and the policy under which a browser runs nothing but our own style and script."""
+"""Renders the templates, under a content security policy that lets a browser run only our own style and script."""
 
 from base64 import b64encode
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from lahar.objects.quantity import describe_amount
 from lahar.report.text import COUNTS, printable, roughly
 
 MOST_ROWS = 20_000
-"""In one table. A browser is slow to open many more."""
+"""The most rows in one table. A browser is slow to open a page with many more."""
 
 _STYLE, _SCRIPT = ((files(__package__) / "templates" / name).read_text("utf-8") for name in ("page.css", "page.js"))
 
@@ -30,7 +30,7 @@ POLICY = (
 
 
 def _shown(value: object) -> object:
-    """As on a terminal: a control character or a change of direction in a name shows as its code."""
+    """Escapes text as for a terminal, so that a control character or a change of direction shows as its code."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
@@ -55,5 +55,5 @@ _environment.filters.update(counted=counted, roughly=roughly, grouped="{:,}".for
 
 
 def render(template: str, **values: object) -> Iterator[str]:
-    """In many small pieces, so that a server can attend to other work between them."""
+    """Renders a template in many small pieces, so that a server can attend to other work between them."""
     return _environment.get_template(template).generate(values)

@@ -1,4 +1,7 @@
-"""The page of a simulation. Every chart holds all the configurations."""
+"""The page of a simulation, whose line charts compare the configurations.
+
+Positions in a chart are percentages of the plot. The plot can therefore take any width without stretching its text.
+"""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -30,23 +33,27 @@ Point = tuple[float, float]
 
 
 class Axis(NamedTuple):
+    """The ticks of one axis, each a position and a label, and the function that gives a value's position."""
+
     ticks: list[tuple[float, str]]
     place: Callable[[float], float]
 
 
 class Chart(NamedTuple):
+    """Some lines on a pair of axes."""
+
     x: Axis
     y: Axis
     lines: Sequence[Sequence[Point]]
 
     @property
     def paths(self) -> list[str]:
-        """Each line's `points` in a box of 100 by 100."""
+        """The SVG `points` attribute of each line, in a box of 100 by 100."""
         return [" ".join(f"{self.x.place(x):.2f},{100 - self.y.place(y):.1f}" for x, y in line) for line in self.lines]
 
 
 def linear_axis(most: float, suffix: str = "", unit: float = 1, *, ends_on_tick: bool = True) -> Axis:
-    """From 0, with ticks at round and whole numbers of `unit`."""
+    """Returns an axis that starts at 0, with ticks at round, whole numbers of `unit`."""
     most = max(most / unit, 1)
     power = 10 ** max(floor(log10(most / _MOST_INTERVALS)), 0)
     step = next(power * times for times in (1, 2, 5, 10) if most <= power * times * _MOST_INTERVALS)
@@ -61,7 +68,7 @@ def time_axis(seconds: float) -> Axis:
 
 
 def wait_axis(longest: float) -> Axis:
-    """Logarithmic, from a second or less."""
+    """Returns a logarithmic axis of time. A second or less is at its origin."""
     end = next((seconds for seconds in _ROUND_WAITS if seconds >= max(longest, 60)), longest)
 
     def place(seconds: float) -> float:
@@ -71,7 +78,7 @@ def wait_axis(longest: float) -> Axis:
 
 
 def smoothed(values: Sequence[float], step: float, together: int) -> list[Point]:
-    """The mean of each few steps, at their middle."""
+    """Returns one point for every `together` steps: their mean, placed at their middle."""
     parts = ((start, values[start : start + together]) for start in range(0, len(values), together))
     return [((start + len(part) / 2) * step, sum(part) / len(part)) for start, part in parts]
 
@@ -87,17 +94,21 @@ _PERCENT = linear_axis(1, "%", 0.01)
 
 
 class SizeClass(NamedTuple):
+    """The jobs of about one size."""
+
     title: str
     jobs: int
     mean_waits: list[float]
-    """Under each configuration."""
+    """Their mean wait under each configuration."""
 
 
 class QueueCharts(NamedTuple):
+    """One queue's results and chart under each configuration."""
+
     name: str
     jobs: int
     runs: list[tuple[QueueOutcome, Chart] | None]
-    """Each chart has the fair share, and then the use."""
+    """Each chart has two lines: the fair share, and then the use."""
 
 
 def simulation_page(runs: Sequence[Run]) -> Iterator[str]:
@@ -128,7 +139,7 @@ def _over_time(run: Run, values: Sequence[float]) -> list[Point]:
 
 
 def _distribution(run: Run) -> list[Point]:
-    """The part of all jobs that waited no longer than each time. If some never finished, the line stays short of 1."""
+    """Returns the fraction of jobs that waited no longer than each time. It stays under 1 if some never finished."""
     if not (waits := sorted(job.wait for job in run.finished)):
         return []
     longest = max(waits[-1], 1)
@@ -137,7 +148,7 @@ def _distribution(run: Run) -> list[Point]:
 
 
 def _size_classes(runs: Sequence[Run]) -> list[SizeClass]:
-    """Each is up to twice as large as the last."""
+    """Groups the jobs by size, with a class for each power of two."""
     waits: defaultdict[int, list[list[float]]] = defaultdict(lambda: [[] for _ in runs])
     for place, run in enumerate(runs):
         jobs = [(job.size, job.wait) for job in run.finished] + [(job.size, inf) for job in run.unfinished]

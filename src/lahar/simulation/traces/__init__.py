@@ -1,1 +1,6 @@
-"""Files to a workload: one reader to a format, and `loading.py`, which puts them together."""
+"""Reads traces and manifests into a `Scenario`.
+
+There is a reader for each format (`job_list.py` for CSV, `swf.py`, and `submissions.py` for manifests), and
+`loading.py` puts them together. Traces are often edited by hand or in spreadsheets, and a misread number would silently
+change every figure. So whatever could be read in two ways is refused, with its file and line.
+"""

@@ -1,4 +1,4 @@
-"""Jobs as CSV: in Lahar's own columns, or in those of the Philly trace."""
+"""Reads jobs from CSV as people and spreadsheets save it, in Lahar's own columns or in those of the Philly trace."""
 
 import csv
 import re
@@ -22,17 +22,17 @@ T = TypeVar("T")
 
 _TITLE_ROWS = 20
 _HEAD = 20_000
-"""Characters in which the header is looked for."""
+"""The number of characters at the start of a file that are searched for the header's delimiter."""
 _DECIMAL_POINT = re.compile(r'(?:^|[;"]) *(?:\d+\.(?:\d\d?|\d{4,})|(?:0|\d{4,})\.\d{3}) *(?:[;"\r]|$)', re.MULTILINE)
-"""A cell whose point can mean nothing else."""
+"""Matches a cell with a point that can only be a decimal point, and not a mark between thousands."""
 
 COLUMNS = ("name", "arrival", "duration", "estimate", "queue", "priority", "pods", "minimum", "cpu", "memory", "gpus")
 _PHILLY = ("timestamp", "duration", "num_gpus", "cluster")
 _OTHER_DATE = re.compile(r"\d\d?([/.-])\d\d?\1(\d\d|\d{4})\b|\d\d?[ -][A-Za-z]{3}|[A-Za-z]{3,9} \d")
 _DAY_NUMBERS = range(40_000, 50_000)
-"""What a spreadsheet saves for a date from 2009 to 2036, once the cell has lost its format."""
+"""The numbers that a spreadsheet saves for dates from 2009 to 2036, once the cell has lost its format."""
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x20\u200b\ufeff]")
-"""A terminal's colour codes, control characters and spaces."""
+"""Matches what does not show in a name: a terminal's colour codes, control characters and spaces."""
 _TOTALS = ("total", "totals", "grand total")
 
 _pods = whole_number(1, limits.TRACE_JOB_PODS)
@@ -41,13 +41,15 @@ _priority = whole_number(-(10**9), 10**9)
 
 
 class Line(NamedTuple):
+    """One row of a CSV file, with its cells by the names of their columns."""
+
     file: str
     number: int
     cells: dict[str, str]
     point_may_group: bool
 
     def read(self, column: str, parse: Callable[[str], T], default: T | None = None) -> T:
-        """Without a default, the cell must be filled."""
+        """Parses a cell. An empty one gives `default`, or is an error if there is no default."""
         if not (text := self.cells.get(column)):
             if default is None:
                 raise self.error(column, "is empty")
@@ -58,7 +60,7 @@ class Line(NamedTuple):
             raise self.error(column, f"{text!r:.40}: {error}") from error
 
     def figure(self, column: str, parse: Callable[[str], T], default: T | None = None) -> T:
-        """A number, with or without a unit, in any country's notation."""
+        """Parses a cell that holds a number, with or without a unit, in any country's notation."""
         if (text := self.cells.get(column)) is None or text.isalnum():
             return self.read(column, parse, default)
         return self.read(column, lambda text: parse(plain_number(text, point_may_group=self.point_may_group)), default)
@@ -68,10 +70,10 @@ class Line(NamedTuple):
 
 
 class Table:
-    """Columns are known by their names, in any case and order."""
+    """The rows of a CSV file. Columns are found by their names, in any case and order."""
 
     def __init__(self, file: str, text: str, known: str) -> None:
-        """The header is the row with the `known` column. Any above it are a title."""
+        """Finds the header, which is the first row with the `known` column. Rows above it are taken for a title."""
         self.file = file
         # Spreadsheets in much of Europe write semicolons.
         beside = re.search(rf'(?i){known}[ "]*([,;\t])|([,;\t])[ "]*{known}', text[:_HEAD])
@@ -106,9 +108,11 @@ class Table:
 
 
 def read_job_list(file: str, text: str, warn: Callable[[str], None], node_gpus: int) -> Iterator[tuple[int, Row]]:
+    """Yields each job with its line number. `node_gpus` is needed to split the Philly trace's jobs into pods."""
     table = Table(file, text, "duration")
     is_philly = "num_gpus" in table.columns and "arrival" not in table.columns
-    for column in _PHILLY if is_philly else ("arrival",):
+    required = _PHILLY if is_philly else ("arrival",)
+    for column in required:
         if column not in table.columns:
             found = ", ".join(table.columns)
             raise InputError(f"{file}:{table.header}: there is no column {column}; the columns are {found:.200}")
@@ -123,7 +127,7 @@ def read_job_list(file: str, text: str, warn: Callable[[str], None], node_gpus: 
 
 
 def _spelt_one_way(rows: Iterable[tuple[Line, Row]], column: str) -> Iterator[tuple[int, Row]]:
-    """`Vision` beside `vision` would be a queue of its own, with a share of its own."""
+    """Refuses a queue that is spelt in two ways, as `Vision` and `vision` would each get a share of its own."""
     first: dict[str, tuple[str, int]] = {}
     for line, row in rows:
         plain = _UNSEEN.sub("", normalize("NFKC", row.queue)).casefold().strip(".")
@@ -134,7 +138,7 @@ def _spelt_one_way(rows: Iterable[tuple[Line, Row]], column: str) -> Iterator[tu
 
 
 def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line, Row]]:
-    """The first row settles whether arrivals are dates."""
+    """Reads rows in Lahar's own columns. The first row decides whether arrivals are dates."""
     has_dates, place, like_day_numbers = False, 0, 0
     for place, line in enumerate(_without_total(table, warn), 1):
         if place == 1:
@@ -158,7 +162,8 @@ def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line,
             priority=line.figure("priority", _priority, 0),
             is_dated=has_dates,
         )
-        like_day_numbers += int(row.arrival) in _DAY_NUMBERS and line.cells["arrival"][-1].isdigit()
+        if int(row.arrival) in _DAY_NUMBERS and line.cells["arrival"][-1].isdigit():
+            like_day_numbers += 1
         yield line, row
     if like_day_numbers == place > 1:
         raise InputError(
@@ -168,7 +173,7 @@ def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line,
 
 
 def _without_total(table: Table, warn: Callable[[str], None]) -> Iterator[Line]:
-    """A spreadsheet's last row may hold the sums of its columns, which would pass for one enormous job."""
+    """Skips a last row named `Total`. It holds a spreadsheet's sums, and would pass for one enormous job."""
     total = None
     for line in table:
         if total:
@@ -181,7 +186,7 @@ def _without_total(table: Table, warn: Callable[[str], None]) -> Iterator[Line]:
 
 
 def _philly_row(line: Line, place: int, node_gpus: int) -> Row:
-    """How a job was split is not recorded. As is usual for this trace, it takes whole nodes and a remainder."""
+    """Reads a job of the Philly trace, which records no pods. By convention it takes whole nodes and a remainder."""
     whole, rest = divmod(line.figure("num_gpus", _pods), node_gpus)
     pods = [(_request(0, 0, node_gpus), whole), (_request(0, 0, rest), int(rest > 0))]
     arrival, duration = line.read("timestamp", moment), line.figure("duration", seconds)
@@ -190,7 +195,7 @@ def _philly_row(line: Line, place: int, node_gpus: int) -> Row:
 
 
 def _numbered(place: int) -> str:
-    """Of jobs that come at one instant, the first by name goes first."""
+    """Returns a name that sorts in the order of the rows, because jobs that arrive together go by name."""
     return f"job-{place:07}"
 
 

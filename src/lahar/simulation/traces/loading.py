@@ -1,4 +1,4 @@
-"""A trace and manifests, as one workload."""
+"""Combines a trace, manifests and any added nodes into one scenario."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
@@ -14,7 +14,7 @@ from lahar.manifests.sources import TRACE, files_of
 from lahar.objects import Metadata, Node, Object, Pod, PriorityClass, Queue, Unreadable
 from lahar.objects.core import NodeStatus
 from lahar.objects.resources import Resources
-from lahar.simulation.scenario import Format, Options, Workload
+from lahar.simulation.scenario import Scenario, ScenarioOptions, TraceFormat
 from lahar.simulation.traces.job_list import read_job_list
 from lahar.simulation.traces.rows import GPU, Row, arrival_of, priority_class, with_unique_names
 from lahar.simulation.traces.submissions import Submissions
@@ -24,15 +24,17 @@ GPU_NODE = Resources.parse({"cpu": 64, "memory": "512Gi", GPU: 8})
 
 
 class _Trace(NamedTuple):
+    """The text of a trace file, with its name and format."""
+
     name: str
-    format: Format
+    format: TraceFormat
     text: str
 
 
-def read_workload(
-    sources: Sequence[str], options: Options, progress: Progress = ignore_progress
-) -> tuple[Workload, Manifests]:
-    """The manifests come back for the warnings, and for any configuration among them."""
+def read_scenario(
+    sources: Sequence[str], options: ScenarioOptions, progress: Progress = ignore_progress
+) -> tuple[Scenario, Manifests]:
+    """Reads the scenario. It also returns the manifests, which carry the warnings and perhaps a configuration."""
     formats = [(options.format if place == 0 else None) or _format_of(each) for place, each in enumerate(sources)]
     traces = [(source, kind) for source, kind in zip(sources, formats, strict=True) if kind]
     if len(traces) > 1:
@@ -49,19 +51,19 @@ def read_workload(
     submissions = Submissions(objects, given, options.scheduler_names)
     start = min((row.arrival for row in rows if row.is_dated), default=None) or submissions.start()
     traced = [arrival_of(row, start, options.scheduler_names[0]) for row in tracked(rows, "making the jobs", progress)]
-    workload = submissions.workload(traced, start)
-    if not workload.arrivals:
+    scenario = submissions.scenario(traced, start)
+    if not scenario.arrivals:
         raise InputError(f"{trace.name if trace else some_of(list(sources))}: holds no job to replay")
     keys = attrgetter("at", "group.metadata.key")
-    return workload._replace(arrivals=sorted(workload.arrivals, key=keys)), given
+    return scenario._replace(arrivals=sorted(scenario.arrivals, key=keys)), given
 
 
-def _format_of(source: str) -> Format | None:
+def _format_of(source: str) -> TraceFormat | None:
     suffix = PurePath(source.lower().removesuffix(".gz")).suffix
-    return {".swf": Format.SWF, ".csv": Format.CSV, ".tsv": Format.CSV}.get(suffix)
+    return {".swf": TraceFormat.SWF, ".csv": TraceFormat.CSV, ".tsv": TraceFormat.CSV}.get(suffix)
 
 
-def _read_trace(source: str, kind: Format) -> _Trace:
+def _read_trace(source: str, kind: TraceFormat) -> _Trace:
     file = files_of(source)[0]
     if file.in_folder:
         raise InputError(f"{source}: is a folder")
@@ -82,7 +84,7 @@ def _check_lines(name: str, data: bytes) -> None:
 
 
 def _rows(trace: _Trace, objects: Sequence[Object | Unreadable], warn: Callable[[str], None]) -> list[Row]:
-    if trace.format is Format.SWF:
+    if trace.format is TraceFormat.SWF:
         numbered = read_swf(trace.name, trace.text, warn)
     else:
         node_gpus = max(each.status.allocatable[GPU] for each in objects if isinstance(each, Node))
@@ -107,9 +109,10 @@ def _within_limits(name: str, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple
         yield line, row
 
 
-def _more_nodes(objects: Sequence[Object | Unreadable], trace: _Trace | None, options: Options) -> list[Node]:
+def _more_nodes(objects: Sequence[Object | Unreadable], trace: _Trace | None, options: ScenarioOptions) -> list[Node]:
+    """Returns the nodes that `--nodes` adds, or that an SWF header implies when no others are given."""
     taken = {each.metadata.name for each in objects if isinstance(each, Node)}
-    is_swf = trace is not None and trace.format is Format.SWF
+    is_swf = trace is not None and trace.format is TraceFormat.SWF
     count = options.nodes or 0
     if trace and is_swf and not (count or taken or options.node_size):
         count = processors_in(trace.text) or 0
@@ -128,7 +131,7 @@ def _more_nodes(objects: Sequence[Object | Unreadable], trace: _Trace | None, op
 
 
 def _named_by(rows: Sequence[Row], objects: Sequence[Object | Unreadable], warn: Callable[[str], None]) -> list[Object]:
-    """The queues and priority classes that the rows need."""
+    """Returns the queues that the rows name and the manifests lack, and a class for each of the rows' priorities."""
     stated = {each.metadata.name for each in objects if isinstance(each, Queue)}
     missing = sorted({row.queue for row in rows} - stated - {""})
     if missing and len(stated) > 1:

@@ -1,4 +1,7 @@
-"""What the readers of job lists have in common: a job as a row, and the objects that a controller would make of it."""
+"""What the readers of traces share: a job as a `Row`, the objects that are made of it, and parsers for its values.
+
+The parsers of numbers, durations and dates raise ValueError, and their caller adds the file and the line.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -35,12 +38,14 @@ _MARKED = re.compile(
 
 
 class Row(NamedTuple):
+    """One job of a trace, in a form that does not depend on the trace's format."""
+
     name: str
     arrival: float
-    """Unix time if it `is_dated`, and else seconds from the start."""
+    """This is Unix time if the row `is_dated`, and otherwise seconds from the start."""
     duration: float
     pods: tuple[tuple[Resources, int], ...]
-    """Each request, and how many pods make it."""
+    """Each distinct request, with the number of pods that make it."""
     estimate: float | None = None
     minimum: int | None = None
     queue: str = ""
@@ -49,7 +54,7 @@ class Row(NamedTuple):
 
 
 def with_unique_names(file: str, rows: Iterable[tuple[int, Row]]) -> Iterator[Row]:
-    """The rows come with their line numbers."""
+    """Yields the rows without their line numbers, and raises InputError if two have the same name."""
     lines: dict[str, int] = {}
     for line, row in rows:
         if (earlier := lines.setdefault(row.name, line)) != line:
@@ -62,6 +67,7 @@ def priority_class(priority: int) -> str:
 
 
 def arrival_of(row: Row, start: float, scheduler: str) -> Arrival:
+    """Returns the PodGroup and the pods that a controller would create for the row."""
     at = round(row.arrival if row.is_dated else start + row.arrival, 3)
     created = datetime.fromtimestamp(at, UTC)
     stated = {RUNTIME_ANNOTATION: str(Duration(row.estimate))} if row.estimate else {}
@@ -92,7 +98,10 @@ def _pod_spec(request: Resources, scheduler: str, priority: int) -> PodSpec:
 
 
 def plain_number(text: str, *, point_may_group: bool) -> str:
-    """`1.234,5` and `1,234.5` as `1234.5`. What is no such number stays as it is."""
+    """Rewrites numbers such as `1.234,5` and `1,234.5` as `1234.5`. Any other text is returned as it is.
+
+    It raises ValueError for `1,500`, which could be read in two ways, and for `1.500` if `point_may_group`.
+    """
     if doubt := _EITHER_WAY.fullmatch(text):
         if doubt[1] == "." and not point_may_group:
             return text
@@ -128,7 +137,7 @@ def is_date(text: str) -> bool:
 
 
 def moment(text: str) -> float:
-    """Without a zone it is in UTC."""
+    """Parses a date and time into Unix time. Without a zone it is taken to be in UTC."""
     try:
         date = datetime.fromisoformat(text.replace("/", "-")) if is_date(text) else None
     except ValueError:

@@ -1,4 +1,4 @@
-"""Jobs written as manifests, which say in annotations when they come and for how long they run."""
+"""Reads jobs that are written as manifests. Annotations say when each arrives and how long it runs."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -13,13 +13,13 @@ from lahar.manifests.names import some_of, title
 from lahar.manifests.workloads import owner_of
 from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.objects.volcano import GROUP_ANNOTATION, Phase, PodGroupStatus
-from lahar.simulation.scenario import Arrival, Replicas, Workload
+from lahar.simulation.scenario import Arrival, Replicas, Scenario
 from lahar.simulation.traces.rows import YEARS, moment, seconds
 
 ARRIVAL = "lahar.sh/arrival"
 DURATION = "lahar.sh/duration"
 START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
-"""When a workload that gives no dates begins."""
+"""The time at which a scenario without any dates begins."""
 
 _BEFORE_PODS = ("", Phase.PENDING, Phase.INQUEUE)
 
@@ -27,7 +27,7 @@ T = TypeVar("T", Pod, PodGroup)
 
 
 class Submissions:
-    """A job none of whose pods is bound yet is still to come. Any other is there from the start."""
+    """Sorts the manifests' jobs into those that will arrive, which have no bound pod, and those there already."""
 
     def __init__(
         self, objects: Sequence[Object | Unreadable], given: Manifests, scheduler_names: Collection[str]
@@ -37,12 +37,12 @@ class Submissions:
             if isinstance(pod, Pod) and pod.spec.scheduler_name in scheduler_names:
                 pods[f"{pod.metadata.namespace}/{pod.metadata.annotations.get(GROUP_ANNOTATION)}"].append(pod)
         workloads = given.workloads()
-        jobs = [
-            _Written(group, pods.pop(group.metadata.key), workloads.get(owner) if owner else None, given)
-            for group in objects
-            if isinstance(group, PodGroup) and group.metadata.key in pods
-            for owner in [owner_of(group.metadata)]
-        ]
+        jobs = []
+        for group in objects:
+            if isinstance(group, PodGroup) and group.metadata.key in pods:
+                owner = owner_of(group.metadata)
+                workload = workloads.get(owner) if owner else None
+                jobs.append(_WrittenJob(group, pods.pop(group.metadata.key), workload, given))
         if orphans := [title(pod) for its in pods.values() for pod in its if not pod.spec.node_name]:
             given.warnings.append(f"{some_of(orphans)}: not replayed, as the PodGroup is not in the input")
         with_pods = {job.group.metadata.key for job in jobs}
@@ -53,40 +53,44 @@ class Submissions:
             )
         self._objects = objects
         self._coming = [job for job in jobs if job.is_new]
-        self._standing = [job for job in jobs if not job.is_new]
+        self._initial = [job for job in jobs if not job.is_new]
         self._last_start = _last_start(objects)
 
     def start(self) -> float:
-        """The moment from which times count, unless a trace has dates."""
+        """Returns the moment from which times are counted, unless a trace has dates of its own."""
         first = min((date for job in self._coming if (date := job.date) is not None), default=0)
         return max(first, self._last_start) or START
 
-    def workload(self, traced: Sequence[Arrival], start: float) -> Workload:
-        _refuse_namesakes(self._objects, traced)
+    def scenario(self, traced: Sequence[Arrival], start: float) -> Scenario:
+        _refuse_name_clashes(self._objects, traced)
         gone = {id(each) for job in self._coming for each in (job.group, *job.pods)}
-        return Workload(
+        return Scenario(
             [each for each in self._objects if id(each) not in gone],
             [*traced, *(job.arrival(start, self._last_start) for job in self._coming)],
-            {job.group.metadata.key: duration for job in self._standing if (duration := job.duration()) is not None},
+            {job.group.metadata.key: duration for job in self._initial if (duration := job.duration()) is not None},
         )
 
 
 def _last_start(objects: Sequence[Object | Unreadable]) -> float:
-    """A dump shows the cluster as it was no sooner than this. Zero if no bound pod has a likely date."""
+    """Returns when the newest bound pod started, as a dump cannot be older. It is 0 if none has a likely date."""
     bound = (pod for pod in objects if isinstance(pod, Pod) and pod.spec.node_name)
     dates = (pod.status.start_time or pod.metadata.creation_timestamp for pod in bound)
     return max((date.timestamp() for date in dates if date and date.year in YEARS), default=0)
 
 
-def _refuse_namesakes(objects: Sequence[Object | Unreadable], traced: Sequence[Arrival]) -> None:
+def _refuse_name_clashes(objects: Sequence[Object | Unreadable], traced: Sequence[Arrival]) -> None:
     written = {each.metadata.key for each in objects if isinstance(each, PodGroup)}
     written |= {each.metadata.key.rpartition("-")[0] for each in objects if isinstance(each, Pod)}
-    for arrival in traced if written else ():
+    if not written:
+        return
+    for arrival in traced:
         if (key := arrival.group.metadata.key) in written:
             raise InputError(f"job {key} of the trace, or a pod of it, has a namesake among the manifests")
 
 
-class _Written:
+class _WrittenJob:
+    """One job among the manifests: its PodGroup, its pods, and any workload that they came from."""
+
     def __init__(self, group: PodGroup, pods: list[Pod], workload: Object | None, given: Manifests) -> None:
         self.group, self.pods = group, pods
         self.is_new = all(
@@ -106,7 +110,7 @@ class _Written:
             raise self._error(self._parts[0], f"creationTimestamp: {error}") from error
 
     def arrival(self, start: float, last_start: float) -> Arrival:
-        """One that was waiting already when a dump was taken comes then, and keeps its age."""
+        """Returns its arrival. A job that was waiting in a dump arrives at the dump's time, and keeps its age."""
         if (duration := self.duration()) is None:
             raise self._error(self._parts[0], f"say for how long it runs, with an annotation such as {DURATION}: 90m")
         after = self._annotated(ARRIVAL)
@@ -117,7 +121,7 @@ class _Written:
         return Arrival(max(created, last_start) if date else created, duration, group, pods)
 
     def duration(self) -> float | None:
-        """If it does not say how long it really takes, it takes as long as it tells the scheduler."""
+        """Returns how long it really runs: its annotation, or else the run time that it tells the scheduler."""
         if (duration := self._annotated(DURATION)) is not None:
             return duration
         alone = Cluster([pod.spec.scheduler_name for pod in self.pods])
@@ -135,7 +139,7 @@ class _Written:
         return None
 
     def _error(self, about: Object, cause: str) -> InputError:
-        """A group or a pod may have been made for something that was written."""
+        """Returns an error that names an object which is in a file, as the group and pods may have been generated."""
         for part in (about, *self._parts):
             if manifest := self._given.objects.get((type(part), part.metadata.key)):
                 return InputError(f"{manifest.origin}: {title(part)}: {cause}")

@@ -1,4 +1,4 @@
-"""The Standard Workload Format of the Parallel Workloads Archive. Each processor is a pod of one CPU."""
+"""Reads the Standard Workload Format of the Parallel Workloads Archive. Each processor becomes a pod of one CPU."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -23,15 +23,15 @@ _READ = {
     9: ("requested time", MOST_SECONDS),
     11: ("status", 9),
 }
-"""By their numbers in the standard, with the most that each may be."""
+"""The fields that are read, by their numbers in the standard. Each has its name and its largest value."""
 _WHOLE = (1, 5, 8)
 _UNKNOWN = -1
 _PARTS_OF_A_JOB = (2, 3, 4)
-"""The statuses of lines that tell of one stretch of a job. Another line sums it up."""
+"""The statuses of lines that describe only one stretch of a job. They are skipped, as another sums it up."""
 
 
 def processors_in(text: str) -> int | None:
-    """How many the machine had, if the header says."""
+    """Returns how many processors the machine had, if the header says."""
     for key in ("MaxProcs", "MaxNodes"):
         if stated := re.search(rf"; *{key}: *([1-9][0-9]{{0,17}})", text):
             return int(stated[1])
@@ -39,6 +39,7 @@ def processors_in(text: str) -> int | None:
 
 
 def read_swf(file: str, text: str, warn: Callable[[str], None]) -> Iterator[tuple[int, Row]]:
+    """Yields each job with its line number."""
     skipped = []
     for line, content in enumerate(StringIO(text, newline=None), 1):
         if not (fields := content.partition(";")[0].split(maxsplit=_FIELDS)):
@@ -57,7 +58,7 @@ def read_swf(file: str, text: str, warn: Callable[[str], None]) -> Iterator[tupl
         if size <= 0 or _UNKNOWN in (submitted, ran):
             skipped.append(line)
             continue
-        # Of jobs that come in one second, the first by name goes first.
+        # Jobs that arrive in the same second go by name, so the number is padded to keep them in order.
         name = f"job-{line if number == _UNKNOWN else number:09.0f}"
         yield line, Row(name, submitted, ran, ((PROCESSOR, size),), estimate if estimate > 0 else None)
     if skipped:

@@ -16,8 +16,9 @@ from lahar.objects.meta import Condition
 from lahar.objects.pod import PodStatus
 from lahar.objects.volcano import PodGroupStatus
 from lahar.plugins import BUILT_IN
-from lahar.scheduler import Scheduler, load_configuration, scheduler
+from lahar.scheduler import Scheduler, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
+from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.model.decisions import Evict, JobStatus, Start
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.status import Reporter
@@ -131,7 +132,7 @@ def go_the_long_way(monkeypatch):
     """Pods are placed one by one, room is counted afresh, and every step of a cycle is taken."""
     monkeypatch.setattr(Placer, "choose_several", lambda *_: [])
     monkeypatch.setattr("lahar.scheduler.placement.counts._ROOMS_KEPT", 0)
-    monkeypatch.setattr(scheduler, "_has_loose_ends", lambda _: True)
+    monkeypatch.setattr(Cycle, "has_unfinished_work", property(lambda _: True))
     monkeypatch.setattr(Reporter, "_runs_in_full", lambda *_: False)
 
 

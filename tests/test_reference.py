@@ -8,7 +8,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from lahar.cli.app import new_app
-from lahar.framework.switches import Switch
+from lahar.framework.hooks import Switch
 from lahar.plugins import BUILT_IN
 from lahar.report.plugins import describe_arguments
 from lahar.scheduler import load_configuration

@@ -18,7 +18,8 @@ _BUILT_IN: dict[str, type[Configurable]] = {**ACTIONS, **{kind.name: kind for ki
 
 
 def survey(folder: Path | None) -> "tuple[dict[str, Found[Configurable]], list[Broken]]":
-    # Reading packages' metadata takes a good part of the time of a small plan.
+    """Finds every plugin and action by name, and lists what cannot be loaded."""
+    # This import is lazy, since reading packages' metadata takes a good part of the time of a small plan.
     from lahar.discovery import discover
 
     bases: tuple[type[Configurable], ...] = (Plugin, Action)
@@ -26,7 +27,10 @@ def survey(folder: Path | None) -> "tuple[dict[str, Found[Configurable]], list[B
 
 
 def load(document: object, folder: Path | None) -> Loaded:
-    """Users' code is loaded only if the parsed file names something that is not built in. Raises ConfigurationError."""
+    """Checks a parsed configuration, or raises ConfigurationError.
+
+    Users' code is loaded only if the file names something that is not built in.
+    """
     notes = _notes_on(folder) if folder else []
     kinds: list[type[Configurable]] = list(BUILT_IN)
     if wanted := sorted(names_in(document) - _BUILT_IN.keys()):

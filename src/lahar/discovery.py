@@ -24,18 +24,22 @@ class PluginError(Exception):
 
 
 class Found(NamedTuple, Generic[T]):
+    """A class that was found, and words that say where."""
+
     kind: type[T]
     origin: str
 
 
 class Broken(NamedTuple):
+    """A file, an entry point or a class that cannot be used."""
+
     problem: str
     may_be: Callable[[str], object]
-    """Whether the plugin of some name could be the one that is lost."""
+    """Says whether the plugin of some name could be the one that is lost."""
 
 
 def find_plugins(base: type[T], group: str, built_in: Iterable[type[T]], folder: Path | None) -> dict[str, type[T]]:
-    """By name. Anything that is broken raises PluginError."""
+    """Returns the classes that `discover` finds, by name. Anything that is broken raises PluginError."""
     found, broken = discover((base,), group, built_in, folder)
     if broken:
         raise PluginError(broken[0].problem)
@@ -45,7 +49,7 @@ def find_plugins(base: type[T], group: str, built_in: Iterable[type[T]], folder:
 def discover(
     bases: tuple[type[T], ...], group: str, built_in: Iterable[type[T]], folder: Path | None
 ) -> tuple[dict[str, Found[T]], list[Broken]]:
-    """The subclasses of `bases` by name: those built in, those of the entry point group, and those in the folder."""
+    """Finds the subclasses of `bases` that are built in, in the entry point group, or in the folder."""
     found = {kind.name: Found(kind, BUILT_IN) for kind in built_in}
     broken = []
     invalidate_caches()  # A package may have been installed since the last look.

@@ -1,26 +1,66 @@
-"""All that a plugin needs. These names are public, as are the members of theirs that docs/plugins.md lists."""
+"""All that a plugin needs, and the only part of Lahar that the built-in plugins import.
+
+docs/plugins.md lists each of these names with its members, either as public or as provisional. Only the public ones
+are kept in later releases.
+"""
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape, State
+from lahar.cluster.hypernodes import network_of_hypernodes
+from lahar.cluster.network import Network
+from lahar.cluster.node import NodeFacts
 from lahar.cluster.node_view import NodeView as Node
 from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.cluster.pod import request_of
+from lahar.cluster.quotas import already_counted
+from lahar.cluster.reason import CLUSTER_FULL, Mention, Unsupported, counted
+from lahar.cluster.shape import Assumed
+from lahar.cluster.subgroups import SubgroupPolicy
+from lahar.cluster.terms import HOSTNAME_LABEL, Spread
+from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.configurable.arguments import Key
 from lahar.framework.action import Action, Cycle
-from lahar.framework.answers import Ground, Minimum, SortKey, Vote
-from lahar.framework.plugin import Plugin
-from lahar.framework.rules import Depends, Filter, Scorer, scale
+from lahar.framework.answers import Depends, Filter, Ground, Minimum, Scorer, SortKey, Vote, scale
+from lahar.framework.plugin import ChecksVolumes, KnowsNetwork, Plugin
 from lahar.framework.views import Claim, Commitments, Overview, Sweep
+from lahar.limits import QUEUE_DEPTH
+from lahar.objects import PodDisruptionBudget
 from lahar.objects.duration import Duration, Period
+from lahar.objects.literals import is_true
 from lahar.objects.placement import Taint
 from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount
 from lahar.objects.resources import Resources, dominant_share
+from lahar.objects.selectors import all_accept
+from lahar.objects.volcano import (
+    COOLDOWN_KEY,
+    DEFAULT_QUEUE,
+    MAX_UNAVAILABLE_ANNOTATION,
+    MIN_AVAILABLE_ANNOTATION,
+    NODE_GROUP_LIMITS_ANNOTATION,
+    PREEMPTABLE_KEY,
+    REVOCABLE_ZONE_KEY,
+    ROOT_QUEUE,
+    QueueAffinity,
+)
 
 __all__ = [
+    "CLUSTER_FULL",
+    "COOLDOWN_KEY",
     "CPU",
+    "DEFAULT_QUEUE",
+    "HOSTNAME_LABEL",
+    "MAX_UNAVAILABLE_ANNOTATION",
     "MEMORY",
+    "MIN_AVAILABLE_ANNOTATION",
+    "NODE_GROUP_LIMITS_ANNOTATION",
     "PODS",
+    "PREEMPTABLE_KEY",
+    "QUEUE_DEPTH",
+    "REVOCABLE_ZONE_KEY",
+    "ROOT_QUEUE",
     "Action",
     "Amounts",
+    "Assumed",
+    "ChecksVolumes",
     "Claim",
     "Commitments",
     "Cycle",
@@ -30,27 +70,42 @@ __all__ = [
     "Ground",
     "Job",
     "Key",
+    "KnowsNetwork",
     "Mask",
+    "Mention",
     "Minimum",
+    "Network",
     "Node",
+    "NodeFacts",
     "Nodes",
     "Overview",
     "Period",
     "Plugin",
     "Pod",
+    "PodDisruptionBudget",
     "Queue",
+    "QueueAffinity",
     "Reason",
     "Resources",
     "Scorer",
     "Scores",
     "Shape",
     "SortKey",
+    "Spread",
     "State",
+    "SubgroupPolicy",
     "Sweep",
     "Taint",
+    "Unsupported",
+    "VolumeChecks",
     "Vote",
+    "all_accept",
+    "already_counted",
+    "counted",
     "describe_amount",
     "dominant_share",
+    "is_true",
+    "network_of_hypernodes",
     "request_of",
     "scale",
 ]

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import event, given, strategies as st
 
 from lahar.agent_plugins import BUILT_IN
-from lahar.configurable.findings import ConfigurationError
+from lahar.configurable.document import ConfigurationError
 from lahar.manifests import InputError
 from lahar.manifests.configuration import read_document
 from lahar.pressure.settings import Settings, load_configuration

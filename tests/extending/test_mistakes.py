@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lahar.framework.answer_checks import WrongAnswerError
+from lahar.framework.checks import WrongAnswerError
 from lahar.plugin import Action, Depends, Plugin, Reason
 from lahar.scheduler import ConfigurationError
 from lahar.testing import gang, node, plan

@@ -5,23 +5,15 @@ import re
 import subprocess
 import sys
 from inspect import signature
-from pathlib import Path
 
 from lahar import plugin, testing
-from lahar.framework.answer_checks import HOOKS
+from lahar.framework.hooks import HOOKS
 from lahar.plugin import Plugin, Vote
 from lahar.testing import gang, node, plan, priority_class
+from tests.extending.manual import PAGE, PROVISIONAL, PUBLIC, rows
 from tests.scheduler.harness import config
 
-PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
 EXAMPLES = [each for each in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if "def test_" not in each]
-INTERNAL_HOOKS = {"assured", "line_order", "reserves_on_request", "shields"}
-
-
-def rows(heading):
-    """The names in each cell of the section's first table, with their parameters if they are called."""
-    table = re.search(rf"^## {heading}\n.*?\|---\|\n(.*?)(?:\n\n|\Z)", PAGE, re.DOTALL | re.MULTILINE)[1]
-    return [[dict(re.findall(r"`(\w+)(\(.*?\))?`", cell)) for cell in row.split(" | ")] for row in table.splitlines()]
 
 
 def assert_has(owner, members):
@@ -34,18 +26,19 @@ def assert_has(owner, members):
 
 
 def test_the_module_holds_the_listed_names_and_no_other():
-    listed = {name: parameters for names, _ in rows("What is public") for name, parameters in names.items()}
+    listed = {name: parameters for names, _ in rows(PUBLIC) + rows(PROVISIONAL) for name, parameters in names.items()}
     assert listed.keys() == set(plugin.__all__) == {name for name in vars(plugin) if not name.startswith("_")}
     assert_has(plugin, listed)
-    for names, members in rows("What is public"):
-        for name in names if len(names) == 1 else ():
-            assert_has(getattr(plugin, name), members)
+    for names, members in rows(PUBLIC) + rows(PROVISIONAL):
+        if len(names) == 1:
+            assert_has(getattr(plugin, *names), members)
     assert {name for names, _ in rows("Test helpers") for name in names} == set(testing.__all__)
 
 
 def test_every_hook_is_listed():
-    listed = {name: parameters for names, *_ in rows("Hooks") for name, parameters in names.items()}
-    assert listed.keys() == {*HOOKS, "argument_warnings"} - INTERNAL_HOOKS
+    tables = rows("Hooks") + rows("Provisional hooks")
+    listed = {name: parameters for names, *_ in tables for name, parameters in names.items()}
+    assert listed.keys() == {*HOOKS, "argument_warnings", "with_hierarchy"}
     assert_has(Plugin, listed)
 
 
@@ -76,17 +69,17 @@ def test_the_examples_pass_strict_mypy_and_a_trait_keeps_its_type(tmp_path):
     assert 'Incompatible return value type (got "bool", expected "str")' in error
 
 
-def test_a_ground_is_asked_about_each_claimant_even_if_they_are_twins():
+def test_a_ground_is_asked_about_each_preemptor_even_if_they_are_otherwise_equal():
     class Paid(Plugin):
         name = "paid"
 
         def preempt_ground(self, claim, victims):
             return Vote.PERMIT if "paid" in claim.job.annotations else Vote.REJECT
 
-    claimants = [
+    preemptors = [
         gang(name, 1, cpu=1, group_fields={"priorityClassName": "high", "annotations": {name: "yes"}})
         for name in ("free", "paid")
     ]
     full = [node("n", cpu=1), gang("old", 1, min_member=0, on="n", cpu=1), priority_class("high", 9)]
     layout = config(["priority", "gang", "paid"], actions="enqueue, allocate, preempt")
-    assert plan(full, claimants, plugins=[Paid()], config=layout).victims == ["old-0"]
+    assert plan(full, preemptors, plugins=[Paid()], config=layout).victims == ["old-0"]

@@ -180,7 +180,7 @@ def test_a_pod_that_asks_for_nothing_its_queue_deserves_can_be_reclaimed_wheneve
     queues = [builders.queue("devices", deserved=quantities(gpu=4)), builders.queue(deserved=quantities(cpu=4))]
     held = gang("held", 1, on="n1", queue="devices", cpu=2, gpu=1)
     layout = config([{"name": "gang", "enableReclaimable": False}], ["capacity"], actions="enqueue, allocate, reclaim")
-    world = Stage(node("n1", cpu=4, gpu=4), queues, held, gang("claimant", 2, cpu=2), config=layout)
+    world = Stage(node("n1", cpu=4, gpu=4), queues, held, gang("preemptor", 2, cpu=2), config=layout)
     assert world.cycle().victims == []
     world.apply(node("n2", cpu=2), gang("plain", 1, on="n2", queue="devices", cpu=2))
     assert world.cycle().victims == ["plain-0"]

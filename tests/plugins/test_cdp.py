@@ -27,7 +27,7 @@ def test_a_pod_bound_a_minute_ago_cools_down(fields, evicted):
     assert contested(**fields).cycle().victims == evicted
 
 
-def test_the_claimant_is_told_of_the_cooldown():
+def test_the_preemptor_is_told_of_the_cooldown():
     assert "it was bound less than its cooldown of 10m ago" in contested(labels={KEY: "10m"}).cycle().reasons["a"]
 
 
@@ -37,3 +37,12 @@ def test_the_scheduler_wakes_when_the_cooldown_ends_whatever_happens_meanwhile()
     stage.apply(elastic("other", 1))
     assert stage.settle()[-1].sleep_until == NOW + 20
     assert stage.cycle(after=20).victims == ["low-0"]
+
+
+def test_the_scheduler_wakes_for_each_cooldown_in_turn():
+    victims = [elastic(f"low{n}", 1, on=f"n{n}", status=bound_ago(60), labels={KEY: f"{n}s"}) for n in (80, 90)]
+    stage = Stage(node("n80", gpu=1), node("n90", gpu=1), victims, urgent("a", 2), config=preempting("cdp"))
+    assert stage.settle()[-1].sleep_until == NOW + 20
+    assert stage.cycle(after=20).victims == []
+    assert stage.settle()[-1].sleep_until == NOW + 30
+    assert stage.cycle(after=10).victims == ["low80-0", "low90-0"]

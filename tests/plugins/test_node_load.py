@@ -97,8 +97,8 @@ def test_pods_move_by_load(loads, age, moved):
         pytest.param([pod("idle", on="cool", cpu=8)], {}, 2, id="mostly requested"),
         pytest.param([], {"pods": 1}, 1, id="one pod slot"),
         pytest.param([], {"meta": None}, 0, id="pods that no controller would replace"),
-        pytest.param([], {"min_member": 7}, 1, id="a gang with one to spare"),
-        pytest.param([], {"min_member": 8}, 0, id="a gang with none to spare"),
+        pytest.param([], {"min_member": 7}, 1, id="a gang with one surplus pod"),
+        pytest.param([], {"min_member": 8}, 0, id="a gang with no surplus pod"),
         pytest.param([], {"meta": None}, 0, id="pods that nothing would replace"),
     ],
 )

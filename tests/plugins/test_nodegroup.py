@@ -63,7 +63,7 @@ def test_a_sleeping_job_follows_a_change_to_its_queue_or_to_one_above():
     assert flat.reasons["f"].endswith("3 closed to a queue that names no node group")
 
 
-def test_victims_are_taken_only_in_the_claimants_groups_even_before_it_has_pods():
+def test_victims_are_taken_only_in_the_preemptors_groups_even_before_it_has_pods():
     high = {"priorityClassName": "high"}
     old = [nodes("ab"), priority_class("high", 9), [gang(name, 1, on=name, cpu=1) for name in "ab"]]
     preempting = layout({"name": "overcommit"}, actions="enqueue, allocate, preempt")

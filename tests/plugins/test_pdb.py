@@ -29,7 +29,7 @@ def test_a_spent_budget_guards(spent, victims):
 
 
 @pytest.mark.parametrize("selector", [OF_WEB, {}])
-def test_a_budget_is_spent_across_the_claimants_of_a_cycle(selector):
+def test_a_budget_is_spent_across_the_preemptors_of_a_cycle(selector):
     outcome = full_node(budget(2, selector), urgent("a"), urgent("b"), urgent("c")).cycle()
     assert [each.preemptor for each in outcome.evictions] == ["default/a", "default/b"]
     assert "disruption budget default/web allows no more" in outcome.reasons["c"]
@@ -52,7 +52,7 @@ def test_a_victim_counts_while_it_is_queued_and_until_the_status_shows_it_but_on
     assert len(stage.cycle().victims) == 1
 
 
-def test_a_claimant_tries_again_as_soon_as_the_budget_allows():
+def test_a_preemptor_tries_again_as_soon_as_the_budget_allows():
     stage = full_node(budget(0, OF_WEB), urgent("a"))
     assert [outcome.victims for outcome in stage.settle()][-1] == []
     stage.apply(budget(1, OF_WEB))

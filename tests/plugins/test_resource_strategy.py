@@ -76,12 +76,12 @@ def test_proportional_keeps_cpu_and_memory_for_idle_devices_until_they_are_taken
 
 
 def test_proportional_lets_a_pod_preempt_where_no_device_is_idle_and_none_becomes_so():
-    claimant = [priority_class("high", 9), gang("new", 1, cpu=2, group_fields={"priorityClassName": "high"})]
+    preemptor = [priority_class("high", 9), gang("new", 1, cpu=2, group_fields={"priorityClassName": "high"})]
     preempting = layout("allocate, preempt", proportional=PROPORTIONAL)
     trainer = gang("trainer", 1, on="n", cpu=2, gpu=1)
     old = gang("old", 1, on="n", cpu=2)
-    assert plan(node("n", cpu=4, gpu=1), trainer, old, claimant, config=preempting).victims == ["old-0"]
-    assert not plan(node("n", cpu=2, gpu=1), trainer, claimant, config=preempting).victims
+    assert plan(node("n", cpu=4, gpu=1), trainer, old, preemptor, config=preempting).victims == ["old-0"]
+    assert not plan(node("n", cpu=2, gpu=1), trainer, preemptor, config=preempting).victims
 
 
 def test_what_has_no_effect_is_named():

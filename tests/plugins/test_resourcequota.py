@@ -72,9 +72,9 @@ def test_a_sleeping_job_wakes_when_its_quota_has_room(event):
 
 def test_jobs_that_could_preempt_share_the_quota_too():
     full = [node("n", cpu=4), priority_class("high", 9), gang("old", 4, min_member=0, on="n", cpu=1, namespace="x")]
-    claimants = [group(name, 2, minResources={"cpu": 2}, priorityClassName="high") for name in "ab"]
+    preemptors = [group(name, 2, minResources={"cpu": 2}, priorityClassName="high") for name in "ab"]
     layout = config(["priority", "gang", "resourcequota", "overcommit"], actions="enqueue, allocate, preempt")
-    assert [admitted(plan(full, claimants, quota({"cpu": hard}), config=layout)) for hard in (1, 3, 4)] == [
+    assert [admitted(plan(full, preemptors, quota({"cpu": hard}), config=layout)) for hard in (1, 3, 4)] == [
         "",
         "a",
         "ab",

@@ -36,7 +36,7 @@ def test_one_guarded_pod_keeps_its_whole_gang():
     assert stage.cycle().victims == []
 
 
-@pytest.mark.parametrize(("needed", "victims"), [(1, 2), (2, 4)], ids=["one to spare", "none to spare"])
+@pytest.mark.parametrize(("needed", "victims"), [(1, 2), (2, 4)], ids=["one surplus pod", "no surplus pod"])
 def test_a_pod_takes_its_subgroup_along_or_else_its_job(needed, victims):
     job = replicated("job", 2, 2, needed=needed, on=["lent", "own", "own", "own"], gpu=1)
     outcome = Stage(lent_node(), node("own", gpu=8), job, config=lending()).cycle()

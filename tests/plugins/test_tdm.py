@@ -100,7 +100,7 @@ def test_preemptable_jobs_go_last():
 
 
 @pytest.mark.parametrize(
-    ("claimant", "victim", "labels", "victims"),
+    ("preemptor", "victim", "labels", "victims"),
     [
         pytest.param({PREEMPTABLE: "false"}, {}, {}, 1, id="for a pod that is not preemptable"),
         pytest.param({}, {}, {}, 0, id="not for an unmarked pod"),
@@ -109,10 +109,10 @@ def test_preemptable_jobs_go_last():
         pytest.param({PREEMPTABLE: "false"}, {LEAST: "2"}, {}, 0, id="not beyond the job's budget"),
     ],
 )
-def test_it_gives_a_ground_to_preempt(claimant, victim, labels, victims):
-    jobs = elastic("low", 2, on="n1", group_fields={"annotations": victim}), elastic("a", 1, annotations=claimant)
+def test_it_gives_a_ground_to_preempt(preemptor, victim, labels, victims):
+    jobs = elastic("low", 2, on="n1", group_fields={"annotations": victim}), elastic("a", 1, annotations=preemptor)
     stage = Stage(node("n1", gpu=2, labels=labels), jobs, config=lending(window=OPEN, actions="allocate, preempt"))
-    assert list(grounds(stage.cycle()).values()) == ["it is preemptable, and the claimant is not"] * victims
+    assert list(grounds(stage.cycle()).values()) == ["it is preemptable, and the preemptor is not"] * victims
 
 
 @pytest.mark.parametrize(
@@ -127,10 +127,10 @@ def test_it_gives_a_ground_to_preempt(claimant, victim, labels, victims):
         (1, {LEAST: "75%", MOST: "4"}, 1),
         (1, {LEAST: "4"}, 0),
         (1, {LEAST: "9"}, 1),
-        pytest.param(3, {MOST: "2"}, 1, id="a gang loses only what it can spare"),
-        pytest.param(4, {}, 4, id="a gang with nothing to spare goes whole"),
+        pytest.param(3, {MOST: "2"}, 1, id="a gang loses only its surplus pods"),
+        pytest.param(4, {}, 4, id="a gang with no surplus pod goes whole"),
         pytest.param(4, {MOST: "3"}, 0, id="unless its budget is too small"),
-        pytest.param(3, {MOST: "100%"}, 4, id="spare pods and the rest go in one sweep"),
+        pytest.param(3, {MOST: "100%"}, 4, id="surplus pods and the rest go in one sweep"),
     ],
 )
 def test_a_sweep_of_four_pods_stays_within_their_budget(min_member, annotations, victims):

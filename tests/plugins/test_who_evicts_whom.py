@@ -39,7 +39,7 @@ def test_it_gives_grounds_by_tier_and_then_guards():
         "  for a job if it has a pending pod (priority) and it is under its minimum (gang)",
         "  from its own queue",
         "  takes jobs of lower priority, and within a job its pods of lower priority (priority)",
-        "  if those plugins abstain (built-in ones never do), takes pods of a job that keeps at least the claimant's"
+        "  if those plugins abstain (built-in ones never do), takes pods of a job that keeps at least the preemptor's"
         " share without them (drf)",
         "  takes a gang's surplus pods, or else all of it",
         SPARES_MARKED,

@@ -10,7 +10,7 @@ from hypothesis import event, example, given, strategies as st
 
 from lahar import catalog, objects
 from lahar.cluster.events import LoadsMeasured
-from lahar.framework.switches import Switch
+from lahar.framework.hooks import Switch
 from lahar.manifests import InputError, read_configuration
 from lahar.objects.node_load import Load
 from lahar.plugins import BUILT_IN

@@ -1,6 +1,6 @@
 import pytest
 
-from lahar.framework.switches import Switch
+from lahar.framework.hooks import Switch
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import ConfigurationError, load_configuration
 from lahar.scheduler.config.loader import DEFAULT

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lahar.framework.containment import _SAFE_ANSWERS
+from lahar.framework.hooks import HOOKS
 from lahar.plugin import Plugin, Vote
 from testbed.builders import gang, node, priority_class
 from tests.scheduler.harness import World, config
@@ -27,8 +27,14 @@ def for_bad(answer):
 
 
 def test_every_hook_that_is_asked_in_a_cycle_has_a_safe_answer():
-    hooks = {name for name, member in vars(Plugin).items() if callable(member) and not name.startswith("_")}
-    assert hooks - set(_SAFE_ANSWERS) == {"begin", "filters", "scorers", "filter_node", "score_node"}
+    assert list(HOOKS) == [name for name, member in vars(Plugin).items() if callable(member) and name[0] != "_"]
+    assert {hook.name for hook in HOOKS.values() if not hook.safe_answer} == {
+        "begin",
+        "filters",
+        "scorers",
+        "filter_node",
+        "score_node",
+    }
 
 
 @pytest.mark.parametrize(("hook", "answer"), [("admit", Vote.ABSTAIN), ("flaw", None)])

@@ -96,7 +96,7 @@ def read_agent_configuration(file: str | None, plugins_dir: Path | None) -> "Age
     """Loads the agent's plugins and configuration, or raises InputError. Without a file it gives the defaults."""
     from lahar.agent_plugin import Plugin
     from lahar.agent_plugins import BUILT_IN
-    from lahar.configurable.findings import ConfigurationError
+    from lahar.configurable.document import ConfigurationError
     from lahar.discovery import PluginError, find_plugins
     from lahar.pressure.settings import load_configuration
 

@@ -6,7 +6,6 @@ import typer
 
 from lahar.cli.options import Output, PluginsDir
 from lahar.cli.terminal import say, warn, write
-from lahar.configurable.arguments import is_built_in
 from lahar.manifests import InputError
 
 
@@ -28,7 +27,7 @@ def plugins(
     from lahar import catalog
     from lahar.configurable.spelling import nearest
     from lahar.report.plugins import describe, listing_as_json, listing_as_table
-    from lahar.scheduler.config.vetting import faults_of
+    from lahar.scheduler.config.vetting import faults_of, needs_vetting
 
     found, broken = catalog.survey(plugins_dir)
     problems = [each.problem for each in broken if not names or any(map(each.may_be, names))]
@@ -36,7 +35,7 @@ def plugins(
     for name in names or found:
         if name in found:
             kind, origin = found[name]
-            faults = [] if is_built_in(kind) else [f"{origin}: {name}: {fault}" for fault in faults_of(kind)]
+            faults = [f"{origin}: {name}: {fault}" for fault in faults_of(kind)] if needs_vetting(kind) else []
             if not faults:
                 listed.append(describe(kind, origin))
             problems += faults

@@ -89,6 +89,11 @@ class Pod:
         return self.node.name if self.node else None
 
     @property
+    def node_labels(self) -> Mapping[str, str]:
+        """Returns the labels of its node, which are none if it has no node or that does not exist."""
+        return self.node.facts.labels if self.node and self.node.facts else NO_LABELS
+
+    @property
     def is_preemptable(self) -> bool:
         return self.shape.is_preemptable
 

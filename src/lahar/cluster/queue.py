@@ -71,6 +71,24 @@ class Queue:
         return self.state == "Open"
 
     @property
+    def priority(self) -> int:
+        return self.spec.priority
+
+    @property
+    def weight(self) -> int:
+        return self.spec.weight
+
+    @property
+    def guarantee(self) -> Resources:
+        """Returns the guarantee that the queue states, which may be more than the cluster has."""
+        return self.spec.guarantee.resource
+
+    @property
+    def deserved(self) -> Resources:
+        """Returns the share that the queue states. It is up to a plugin whether that counts."""
+        return self.spec.deserved
+
+    @property
     def affinity(self) -> QueueAffinity | None:
         return self.spec.affinity
 

@@ -1,15 +1,59 @@
-"""A parsed configuration: its size, and its parts as the types that they must have."""
+"""A parsed configuration: its size, its parts as the types that they must have, and what is found wrong with it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 from lahar import limits
-from lahar.configurable.findings import ConfigurationError
+from lahar.configurable.spelling import is_slip, nearest
+
+
+class ConfigurationError(Exception):
+    """The configuration is refused. The message says where and why."""
+
+    def __init__(self, where: str, problem: str) -> None:
+        super().__init__(_located(where, problem))
+
+
+@dataclass
+class Findings:
+    """The warnings about one configuration. A hazard is one under which pods could be bound that should wait."""
+
+    warnings: list[str] = field(default_factory=list)
+    hazards: list[str] = field(default_factory=list)
+
+    def warn(self, where: str, problem: str, *, hazard: bool = False) -> None:
+        self.warnings.append(_located(where, problem))
+        if hazard:
+            self.hazards.append(self.warnings[-1])
+
+    def unknown(self, where: str, what: str, name: str, known: Collection[str], *, slip_is_hazard: bool = True) -> None:
+        problem = f"unknown {what} {name[:100]!r} has no effect"
+        if not known:
+            self.warn(where, f"{problem}; there are none here")
+        elif is_slip(name, best := nearest(name, known)):
+            self.warn(where, f"{problem}; did you mean {best!r}?", hazard=slip_is_hazard)
+        else:
+            self.warn(where, f"{problem}; the nearest known one is {best!r}")
+
+
+class Refusals(Findings):
+    """Findings for a section in which nothing may go unheeded, so that every warning refuses the file."""
+
+    def warn(self, where: str, problem: str, *, hazard: bool = False) -> None:
+        raise ConfigurationError(where, problem)
+
+
+def _located(where: str, problem: str) -> str:
+    return f"{where}: {problem}" if where else problem
 
 
 def check_size(document: object) -> None:
-    """Aliases can make a small file a vast one, and each entry costs every cycle. This stops at the limit."""
+    """Refuses a document that is too large or too deep, without reading further than the limit.
+
+    YAML's aliases can make a small file a vast one, and each entry costs time in every cycle.
+    """
     level, size = [document], 0
     for _ in range(limits.NESTING + 1):
         below = []

@@ -1,4 +1,4 @@
-"""Which known name an unknown one was meant to be."""
+"""Finds which known name an unknown one was meant to be."""
 
 from collections.abc import Collection
 from difflib import SequenceMatcher
@@ -11,7 +11,10 @@ def nearest(name: str, known: Collection[str]) -> str:
 
 
 def is_slip(name: str, meant: str) -> bool:
-    """A letter missed, added, changed or swapped; in a long name, two. A vendor's `proportionpf` is no slip."""
+    """Says whether the name is a typo: one letter missed, added, changed or swapped, or in a long name two.
+
+    A vendor's `proportionpf` is not one.
+    """
     wrong = max(len(name), len(meant)) - _letters_in_common(name, meant)
     return abs(len(name) - len(meant)) <= 1 and wrong <= (2 if len(meant) >= 8 else 1)
 

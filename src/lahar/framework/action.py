@@ -9,13 +9,16 @@ from lahar.framework.views import Overview
 
 
 class Cycle(Protocol):
-    """Each call does all that it is asked or nothing, under the same rules as the built-in actions."""
+    """One cycle of the scheduler, as a user's action sees it.
+
+    Each call does all that it is asked or nothing, under the same rules as the built-in actions.
+    """
 
     @property
     def cluster(self) -> Overview: ...
 
     def waiting(self) -> list[Job]:
-        """The admitted jobs that have pods to place, by the order of their queues and then their own."""
+        """Lists the admitted jobs that have pods to place, by the order of their queues and then their own."""
 
     def start(self, job: Job, on: Mask | None = None) -> bool:
         """Binds the job's minimum, or else one more pod, if that fits now within its queue's share.
@@ -24,21 +27,21 @@ class Cycle(Protocol):
         """
 
     def running_on(self, node: SupportsIndex) -> list[Pod]:
-        """The running pods of known jobs, on one of `cluster.nodes` or the one at this place there."""
+        """Lists the running pods of known jobs on one of `cluster.nodes`, given as itself or as its index."""
 
     def evict(self, pod: Pod, why: Reason, *, with_gang: bool = False) -> bool:
         """Queues the pod's eviction, unless a guard, the brake on `shuffle` or the hourly budget is against it.
 
-        A pod that its gang cannot spare is refused, unless the gang may go with it.
+        A pod that its gang needs for its minimum is refused, unless the gang may go with it.
         """
 
     def call_again(self, seconds: float) -> None:
-        """Asks for a cycle after so long, and at least a second, even if nothing happens."""
+        """Asks for a cycle after this many seconds, and at least one, even if nothing happens."""
 
 
 class Action(Configurable):
     """A step of the cycle, to be named in the configuration's `actions`."""
 
     def act(self, cycle: Cycle) -> None:
-        """Called in each cycle in which something has changed. If it raises, what it has done so far stands."""
+        """Runs in each cycle in which something has changed. If it raises, what it has done so far stands."""
         raise NotImplementedError

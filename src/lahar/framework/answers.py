@@ -1,25 +1,32 @@
-"""What a plugin answers with. Users import this from `lahar.plugin`."""
+"""What a plugin answers with: votes, minimums, and rules about nodes. Users import these from `lahar.plugin`."""
 
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from lahar.cluster import Reason
+import numpy as np
+from numpy.typing import NDArray
+
+from lahar.cluster import Nodes, Pod, Reason, Shape
+from lahar.cluster.nodes import Mask, Scores
 from lahar.cluster.subgroups import SubgroupPolicy
 
 SortKey = Any
-"""Anything that `sorted` can order. Lower goes first."""
+"""A sort key is anything that `sorted` can order. The lowest goes first."""
 
 
 class Vote(Enum):
+    """A plugin's say on admitting a job or on evicting pods. `Policy` counts the votes tier by tier."""
+
     PERMIT = auto()
     ABSTAIN = auto()
     REJECT = auto()
 
 
 class Minimum(NamedTuple):
-    """So many of a job's pods must run together: of those with this role, or of all if it is None.
+    """How many of a job's pods must run together. It counts those with this role, or all of them if the role is None.
 
-    With one of its subgroup policies for a role, so many of those subgroups must, and each starts whole or not at all.
+    If the role is one of the job's subgroup policies, `pods` counts subgroups, and each starts whole or not at all.
     """
 
     role: str | SubgroupPolicy | None
@@ -30,10 +37,70 @@ class Ground(Reason, frozen=True):
     """A vote for an eviction that says why."""
 
 
+class Permitted(Ground, frozen=True):
+    """Stands for a vote for an eviction that gave no ground of its own."""
+
+    code = "Permitted"
+
+    plugin: str
+
+    def __str__(self) -> str:
+        return f"plugin {self.plugin} permits it"
+
+
 class Rejected(Reason, frozen=True):
+    """Stands for a vote against admission that gave no reason of its own."""
+
     code = "Rejected"
 
     plugin: str
 
     def __str__(self) -> str:
         return f"plugin {self.plugin} does not admit it"
+
+
+class Depends(Enum):
+    """What a filter or a score reads beside the shape. The less it reads, the longer its answers are kept."""
+
+    NODE = auto()
+    """It reads only the nodes' objects: labels, taints, allocatable."""
+    LOAD = auto()
+    """It reads the node's object, and what the pods on that same node hold."""
+    CLUSTER = auto()
+    """It reads other nodes and their pods. It is asked again for every pod, so it should say None quickly if it can."""
+
+
+Applies = Callable[[Shape, Nodes], object]
+"""A test that lets the scheduler skip a rule which depends on the cluster. It reads only the shape and the nodes'
+objects, and is false if the rule would say None wherever the pods are."""
+
+
+class Filter(NamedTuple):
+    """A rule that says which nodes may take a pod."""
+
+    cause: str
+    """These words end the phrase "12 nodes ...", about the nodes that the filter turns down."""
+    passes: Callable[[Shape, Nodes], Mask | None]
+    depends: Depends
+    clashes: Callable[[Shape, Nodes], Iterable[Pod]] | None = None
+    """If eviction can cure a refusal, this is given a view of one node and lists the pods that would all have to go."""
+    applies: Applies | None = None
+
+
+class Scorer(NamedTuple):
+    """A rule that says how much a pod should prefer each node. Its scores are multiplied by its weight."""
+
+    score: Callable[[Shape, Nodes], Scores | None]
+    depends: Depends
+    weight: float = 1
+    applies: Applies | None = None
+
+
+def scale(raw: NDArray[Any], *, reverse: bool = False) -> Scores:
+    """Scales `raw`, which must not be negative, to whole numbers from 0 to 100 in proportion to its highest value.
+
+    Each result depends on the other nodes, so the score that uses this must declare `Depends.CLUSTER`.
+    """
+    highest = raw.max(initial=0)
+    scaled: Scores = np.floor(raw * 100.0 / highest) if highest else np.zeros(len(raw))
+    return 100 - scaled if reverse else scaled

@@ -1,129 +1,158 @@
-"""The questions that a plugin may answer. Users import this from `lahar.plugin`."""
+"""The base class of plugins, whose methods are the questions that the scheduler asks. Each has a row in `hooks.py`."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from math import inf
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
+from lahar.cluster.network import Network
 from lahar.cluster.node_view import NodeView
 from lahar.cluster.nodes import Mask, Scores
+from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.configurable.arguments import Configurable
-from lahar.framework.answers import Ground, Minimum, SortKey, Vote
-from lahar.framework.rules import Depends, Filter, Scorer
+from lahar.framework.answers import Depends, Filter, Ground, Minimum, Scorer, SortKey, Vote
 from lahar.framework.views import Claim, Commitments, Overview, Sweep
 from lahar.objects.resources import Resources
 
 
 class Plugin(Configurable):
-    """Override the hooks that your policy needs. Each must give the same answer to the same state.
+    """A scheduling policy. Override the hooks that yours needs. Each must give the same answer to the same state.
 
     `lahar config check` prints the first line of the docstring of the class, and of each hook that bears on eviction.
+    What is marked as provisional may change in a later release.
     """
 
     depends: ClassVar[Depends] = Depends.LOAD
-    """What `filter` and `score` read."""
+    """Says what `filter` and `score` read, and so how long their answers are kept."""
 
     queues_interact: ClassVar[bool] = False
     """Whether serving one queue can change another's `queue_order`."""
 
+    skips_checks: ClassVar[bool] = False
+    """Provisional. Declares that the class and its answers are known to be right, so no time is spent checking them."""
+
+    has_steady_order: ClassVar[bool] = False
+    """Provisional. Declares that `job_order` and `line_order` may be cached for a job that holds no resources.
+
+    The key is then kept until the job or a node changes, or until `next_change`.
+    """
+
+    shares_claim_answers: ClassVar[bool] = False
+    """Provisional. Declares that the hooks that take a Claim answer alike for all preemptors of one job class.
+
+    Those have the same queue, priority, allocated resources and pending pods. `twin_key` then bears only on `admit`.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A subclass may change what the hooks do, so it does not inherit these three declarations."""
+        super().__init_subclass__(**options)
+        for declaration in ("skips_checks", "has_steady_order", "shares_claim_answers"):
+            if declaration not in vars(cls):
+                setattr(cls, declaration, False)
+
     @classmethod
     def with_hierarchy(cls) -> "type[Plugin] | None":
-        """Not public. The plugin to use instead under `enableHierarchy`."""
+        """Provisional. Returns the class to use instead of this one under `enableHierarchy`."""
         return None
 
     def next_change(self) -> float:
-        """When the clock alone may next change one of its answers. Asked at the end of each cycle."""
+        """Returns when the clock alone may next change one of its answers. It is asked at the end of each cycle."""
         return inf
 
     def begin(self, cluster: Overview) -> None:
-        """Called at the start of each cycle."""
+        """Is called at the start of each cycle."""
 
     def queue_order(self, queue: Queue) -> SortKey:
-        """Which queue is served next."""
+        """Returns the key that decides which queue is served next."""
 
     def job_order(self, job: Job) -> SortKey:
-        """Which of a queue's jobs is served next."""
+        """Returns the key that decides which of a queue's jobs is served next."""
 
     def pod_order(self, pod: Pod) -> SortKey:
-        """Which of a job's pods is placed next."""
+        """Returns the key that decides which of a job's pods is placed next."""
 
     def admit(self, job: Job, asked: Resources, commitments: Commitments) -> Vote | Reason:
-        """Whether a job whose `minResources` are `asked` may be admitted. A Reason is a rejection that says why."""
+        """Votes on admitting a job whose `minResources` are `asked`. A Reason is a rejection that says why."""
         return Vote.ABSTAIN
 
     def twin_key(self, job: Job) -> Hashable:
-        """All that `admit` and the hooks that take a Claim read of a job, beside its queue, priority and pods' shapes.
+        """Returns all that `admit` and the hooks that take a Claim read of a job, beside queue, priority and shapes.
 
-        Jobs that are equal in it share one answer.
+        Jobs with equal keys can be in one job class, and then share one answer. By default no two do.
         """
         return job.key
 
     def flaw(self, job: Job) -> Reason | None:
-        """Why the job should not be tried as it stands."""
+        """Says why the job should not be tried as it stands."""
         return None
 
     def minimums(self, job: Job) -> Iterable[Minimum]:
-        """What must be placed in one step, or not at all."""
+        """Lists what must be placed in one step, or not at all."""
         return ()
 
     def reserves(self, job: Job) -> bool:
-        """Whether the job, if it cannot start, may reserve room for the earliest time at which it will fit."""
+        """Says whether the job, if it cannot start, may reserve room for the earliest time at which it will fit."""
         return False
 
     def reservation_depth(self) -> int:
-        """How many of the jobs that it lets reserve may do so at a time."""
+        """Says how many of the jobs that this plugin lets reserve may do so at a time."""
         return 1
 
     def reservation_patience(self) -> float:
-        """Seconds after which a job that it lets reserve may do so although it is larger than its queue's share."""
+        """Says after how many seconds a job may reserve although it is larger than its queue's share."""
         return inf
 
     def reserves_on_request(self, job: Job) -> bool:
-        """Not public. Whether it lets the job reserve only because of something that the job's owner wrote."""
+        """Provisional. Says whether the job is let in, and may reserve, only because of what its owner wrote."""
         return False
 
     def line_order(self, job: Job) -> SortKey:
-        """Not public. Stands in for its `job_order` in the line in which jobs start or reserve."""
+        """Provisional. Replaces this plugin's `job_order` in the line in which jobs start or reserve."""
 
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
-        """Why the queue may not have this much more, whatever is idle."""
+        """Says why the queue may not have this much more, whatever is idle."""
         return None
 
     def over_share(self, queue: Queue, request: Resources) -> Reason | None:
-        """Why the queue may have this much more only on loan."""
+        """Says why the queue may have this much more only by borrowing."""
         return None
 
     def overused(self, queue: Queue) -> Reason | None:
-        """Why the queue may have anything more only on loan."""
+        """Says why the queue may have anything more only by borrowing."""
         return None
 
     def deserved(self, queue: Queue) -> Mapping[str, int] | None:
-        """The queue's share, for metrics and reports."""
+        """Returns the queue's share, which decides who reserves and is shown in metrics and reports.
+
+        Jobs that would stay within their queue's share reserve first, and one that is larger than the share must wait
+        for `reservation_patience`. Whether a placement counts as borrowing is up to `over_share` and `overused`.
+        """
         return None
 
     def assured(self, queue: Queue) -> Mapping[str, int] | None:
-        """Not public. What `deserved` would be were every queue busy, if that is less."""
+        """Provisional. Returns what `deserved` would be if every queue were busy, where that is less."""
         return None
 
     def ceiling(self, queue: Queue, resource: str) -> int | None:
-        """The most that the queue could ever hold, for the same."""
+        """Returns the most that the queue could ever hold, for metrics and reports."""
         return None
 
     def queue_warning(self, queue: Queue) -> Reason | None:
-        """What the queue's owner should be told about it."""
+        """Says what the queue's owner should be told about it."""
         return None
 
     def trait(self, pod: Pod) -> Hashable:
-        """What your filter and score need to know of a pod, its job or its queue. They get it as `shape.trait(self)`.
+        """Returns what your filter and score need to know of a pod, its job or its queue.
 
-        Pods that differ in it share no answers, so return as little as will do. It may be asked before `begin`.
+        They get it as `shape.trait(self)`. Pods that differ in it share no answers, so return as little as will do.
+        It may be asked before `begin`.
         """
         return None
 
     def filter(self, shape: Shape, nodes: Nodes) -> Mask | None:
-        """Which nodes may take the pod. None passes all."""
+        """Says which nodes may take the pod. None passes all."""
         return np.array([self.filter_node(shape, node) for node in nodes], np.bool_)
 
     def filter_node(self, shape: Shape, node: NodeView) -> bool:
@@ -131,7 +160,7 @@ class Plugin(Configurable):
         return True
 
     def score(self, shape: Shape, nodes: Nodes) -> Scores | None:
-        """How much the pod should prefer each node. All plugins' scores are added as they are given."""
+        """Says how much the pod should prefer each node. All plugins' scores are added as they are given."""
         return np.array([self.score_node(shape, node) for node in nodes], np.float64)
 
     def score_node(self, shape: Shape, node: NodeView) -> float:
@@ -149,38 +178,72 @@ class Plugin(Configurable):
             yield Scorer(self.score, self.depends)
 
     def starving(self, job: Job) -> bool:
-        """Whether others may be evicted for the job's next step."""
+        """Says whether others may be evicted for the job's next step."""
         return False
 
     def may_reclaim(self, claim: Claim) -> bool:
-        """Whether the claimant's queue may take from others at all."""
+        """Says whether the preemptor's queue may take from other queues at all."""
         return True
 
     def preempt_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
-        """Whether these pods of one job may go for a claimant of their own queue. Earlier victims are off the books."""
+        """Votes on evicting these pods of one job for a preemptor of their own queue.
+
+        Victims that were chosen earlier no longer count towards what their jobs and queues hold.
+        """
         return Vote.ABSTAIN
 
     def reclaim_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
-        """The same, for a claimant of another queue."""
+        """Votes on evicting these pods of one job for a preemptor of another queue."""
         return Vote.ABSTAIN
 
     def shields(self, claim: Claim, queue: Queue, priority: int) -> bool:
-        """Not public. A short cut: True if it would reject every job of this queue and priority as a victim."""
+        """Provisional. Says whether this plugin would reject every job of this queue and priority as a victim.
+
+        It only saves work: the search for victims then skips all of those jobs.
+        """
         return False
 
     def victim_order(self, claim: Claim, queue: Queue) -> SortKey:
-        """Which queue pays first. Ties go by the reverse of `queue_order`."""
+        """Returns the key that decides which queue loses pods first. Ties go by the reverse of `queue_order`."""
 
     def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
-        """Why these pods of one job must not be evicted, on any ground. In a shuffle no queue gains."""
+        """Says why these pods of one job must not be evicted, on any ground. In a shuffle `for_queue` is None."""
         return None
 
     def shuffle_period(self) -> float:
-        """Seconds between calls of `shuffle`."""
+        """Returns the seconds between calls of `shuffle`."""
         return 60
 
     def shuffle(self, sweep: Sweep) -> None:
-        """Names the running pods that should leave. One that is still queued and is not named again is spared."""
+        """Names the running pods that should leave. One that is still queued and is not named again is reprieved."""
+
+
+class KnowsNetwork:
+    """Provisional. A second base class for a plugin that describes the network.
+
+    A filter could not do this, since all of a gang's pods must agree on one domain.
+    """
+
+    def network(self, nodes: Nodes) -> Network:
+        raise NotImplementedError
+
+    def domain_scores(self, request: Resources, nodes: Nodes) -> Scores:
+        """Says how much pods that ask for this in all should prefer each domain to the others of its tier."""
+        raise NotImplementedError
+
+    def scorers_without_topology(self) -> Iterable[Scorer]:
+        """Lists further scorers for the pods that have no network topology. They must depend on the cluster."""
+        raise NotImplementedError
+
+
+class ChecksVolumes:
+    """Provisional. A second base class for a plugin that switches on the scheduler's own rules for volumes.
+
+    Filters could not do this, since a pod that is placed takes volumes that the next pod then cannot have.
+    """
+
+    def volume_checks(self) -> VolumeChecks:
+        raise NotImplementedError
 
 
 def overrides(plugin: Plugin, hook: str) -> bool:

@@ -2,25 +2,21 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import partial
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from lahar.cluster import Job, Pod, Queue, Reason, Shape
 from lahar.cluster.shape import Traits
 from lahar.cluster.volumes.mounts import VolumeChecks
-from lahar.configurable.arguments import is_built_in
-from lahar.framework.answer_checks import check_answers
-from lahar.framework.answers import Minimum, Rejected, SortKey, Vote
-from lahar.framework.containment import Containment, OnFailure, PluginFailed
-from lahar.framework.network import KnowsNetwork
-from lahar.framework.plugin import Plugin, overrides
-from lahar.framework.rules import Depends, Filter
-from lahar.framework.switches import Switch
-from lahar.framework.views import Commitments, Overview
-from lahar.framework.volumes import ChecksVolumes
+from lahar.framework.answers import Depends, Filter, Ground, Minimum, Permitted, Rejected, SortKey, Vote
+from lahar.framework.hooks import HOOKS, Switch
+from lahar.framework.plugin import ChecksVolumes, KnowsNetwork, Plugin
+from lahar.framework.views import Claim, Commitments, Overview
+from lahar.framework.wrapper import OnFailure, PluginFailed, Wrapper
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
+
+T = TypeVar("T")
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
 _ONLY_PODS = frozenset({PODS})
@@ -30,86 +26,103 @@ _NOMINATED_ROOM = Filter(
     lambda shape, nodes: nodes.leaves_nominated_room(shape),
     Depends.LOAD,
 )
-"""Like the test that a pod fits, it holds under every configuration."""
+"""Like the test that a pod fits, this filter holds under every configuration."""
 
 
 class PluginEntry(NamedTuple):
+    """One plugin as the configuration names it."""
+
     kind: type[Plugin]
     arguments: Mapping[str, object]
-    """By attribute name."""
+    """The keys are the names of the class's attributes."""
     switches: frozenset[Switch]
-    """Those that are on."""
+    """These are the switches that are on."""
 
 
 class Share(NamedTuple):
+    """A queue's share and ceiling, as metrics and reports show them."""
+
     deserved: Mapping[str, int]
     ceiling: Mapping[str, int]
     is_used_up: bool
     is_of_branch: bool
-    """What the queue's descendants hold counts against it."""
+    """Whether what the queue's descendants hold counts against the share."""
 
 
 class Policy:
+    """All the configured plugins as one. The scheduler asks it a question, and it combines their answers.
+
+    It makes its own instance of each plugin. Without an `on_failure`, a plugin's error is raised: see `Wrapper`.
+    """
+
     def __init__(self, tiers: Sequence[Sequence[PluginEntry]], on_failure: OnFailure | None = None) -> None:
-        self._tiers = [[(entry.kind(**entry.arguments), entry.switches) for entry in tier] for tier in tiers]
         self.on_failure = on_failure
-        plugins = [plugin for tier in self._tiers for plugin, _ in tier]
-        for plugin in [plugin for plugin in plugins if not is_built_in(type(plugin))]:
-            check_answers(plugin, lambda: self.overview.now, partial(self._note_disorder, plugin.name))
-        self._failed_filters: dict[Shape, PluginFailed] = {}
-        self._containments = [Containment(each, on_failure, self._failed_filters) for each in plugins if on_failure]
-        self.filters = [rule for plugin in self._switched_on(Switch.PREDICATE) for rule in plugin.filters()]
+        self._tiers = [[(self._make(entry), entry.switches) for entry in tier] for tier in tiers]
+        self._plugins = [plugin for tier in self._tiers for plugin, _ in tier]
+        self._begin = self.hooks("begin")
+        self._next_change = self._asked("next_change")
+
+        # Nodes
+        self.filters = [rule for plugin in self._switched_on(HOOKS["filters"].switch) for rule in plugin.filters()]
         self.filters.append(_NOMINATED_ROOM)
-        scorers = [rule for plugin in self._switched_on(Switch.NODE_ORDER) for rule in plugin.scorers()]
+        scorers = [rule for plugin in self._switched_on(HOOKS["scorers"].switch) for rule in plugin.scorers()]
         self.scorers = [rule for rule in scorers if rule.weight]
         self._with_traits = self.having("trait")
         self.traits_of = self._traits_of if self._with_traits else None
-        self.network = self._knower_of_network(Switch.HYPER_NODE_GRADIENT)
-        self.domain_scorer = self.network if self.network is self._knower_of_network(Switch.HYPER_NODE_ORDER) else None
-        packer = self._knower_of_network(Switch.NODE_ORDER)
+        self.network = self._first(KnowsNetwork, Switch.HYPER_NODE_GRADIENT)
+        ranker = self._first(KnowsNetwork, Switch.HYPER_NODE_ORDER)
+        self.domain_scorer = ranker if ranker is self.network else None
+        packer = self._first(KnowsNetwork, Switch.NODE_ORDER)
         self.scorers_without_topology = list(packer.scorers_without_topology()) if packer else []
-        self._begin = self.hooks("begin")
-        self._queue_order = self.hooks("queue_order", Switch.QUEUE_ORDER)
-        self._job_order = self.hooks("job_order", Switch.JOB_ORDER)
-        self._line_order = [
-            plugin.line_order if overrides(plugin, "line_order") else plugin.job_order
-            for plugin in self._switched_on(Switch.JOB_ORDER)
-            if overrides(plugin, "line_order") or overrides(plugin, "job_order")
-        ]
-        self.is_order_steady = all(is_built_in(type(plugin)) for plugin in self._switched_on(Switch.JOB_ORDER))
+
+        # Orders
+        self._queue_order = self._asked("queue_order")
+        self._job_order = self._asked("job_order")
+        self._pod_order = self._asked("pod_order")
+        orderers = [each for each in self._switched_on(Switch.JOB_ORDER) if each.hooks & {"job_order", "line_order"}]
+        self._line_order = [each.line_order if "line_order" in each.hooks else each.job_order for each in orderers]
+        self.is_order_steady = all(each.plugin.has_steady_order for each in orderers)
         """Whether a job that holds nothing keeps its sort key until it changes, or a plugin says that time has."""
-        self._pod_order = self.hooks("pod_order", Switch.TASK_ORDER)
-        self._flaw = self.hooks("flaw")
-        self._minimums = self.hooks("minimums", Switch.JOB_READY)
-        self._over_limit = self.hooks("over_limit", Switch.ALLOCATABLE)
-        self._over_share = self.hooks("over_share", Switch.ALLOCATABLE)
-        self._overused = self.hooks("overused", Switch.OVERUSED)
-        self._queue_warning = self.hooks("queue_warning")
-        self._next_change = self.hooks("next_change")
-        self._admitters = self.by_tier("admit", Switch.JOB_ENQUEUED)
-        self.judges_of_starving = next(filter(None, self.by_tier("starving", Switch.JOB_STARVING)), [])
-        judges = (plugin for hook in _ABOUT_PREEMPTION for plugin in self.having(hook))
-        self._own_judges = [plugin for plugin in dict.fromkeys(judges) if not is_built_in(type(plugin))]
-        self.reservers = self.having("reserves", Switch.JOB_PIPELINED)
-        self._deserved = self.hooks("deserved")
-        self._assured = self.hooks("assured") + self._deserved
-        self._floors = self.hooks("minimums")
         self.queues_interact = any(plugin.queues_interact for plugin in self._switched_on(Switch.QUEUE_ORDER))
+
+        # Jobs
+        self._admitters = self.enabled("admit")
+        self._flaw = self._asked("flaw")
+        self._minimums = self._asked("minimums")
+        self._floors = self.hooks("minimums")
+        self.reservers = [plugin for tier in self.enabled("reserves") for plugin in tier]
+
+        # Queues
+        self._over_limit = self._asked("over_limit")
+        self._over_share = self._asked("over_share")
+        self._overused = self._asked("overused")
+        self._queue_warning = self._asked("queue_warning")
+        self._deserved = self._asked("deserved")
+        self._assured = self._asked("assured") + self._deserved
+
+        # Preemption
+        self.judges_of_starving = next(filter(None, self.enabled("starving")), [])
+        judges = [each for each in self._plugins if not each.hooks.isdisjoint(_ABOUT_PREEMPTION)]
+        self._keyed_judges = [each for each in judges if not each.plugin.shares_claim_answers]
 
     def begin(self, cluster: Overview) -> None:
         self.overview = cluster
-        self._failed_filters.clear()
+        for plugin in self._plugins:
+            plugin.failed_filters.clear()
         for hook in self._begin:
             hook(cluster)
 
     @property
     def has_recovered(self) -> bool:
         """Whether a plugin that had failed to `begin` has just succeeded."""
-        return any(each.has_recovered for each in self._containments)
+        return any(each.has_recovered for each in self._plugins)
 
     def filter_failure(self, shape: Shape) -> PluginFailed | None:
-        """What a filter has raised in this cycle when it was asked about the shape."""
-        return self._failed_filters.get(shape) or self._failed_filters.get(shape.base)
+        """Returns what a filter has raised in this cycle when it was asked about the shape."""
+        for plugin in self._plugins:
+            if (failed := plugin.failed_filters) and (why := failed.get(shape) or failed.get(shape.base)):
+                return why
+        return None
 
     def next_change(self) -> float:
         return min((hook() for hook in self._next_change), default=inf)
@@ -130,39 +143,62 @@ class Policy:
         return (*[hook(pod) for hook in self._pod_order], int(indexed[1]) if indexed else 0, pod.created, pod.name)
 
     def admission_refusal(self, job: Job, asked: Resources, commitments: Commitments) -> Reason | None:
-        """In each tier any rejection refuses, and otherwise any permit admits. With no vote at all, it is admitted."""
+        """Says why the job is not admitted. With no vote at all, it is admitted.
+
+        A permit that the job's owner asked for only lets it wait for room, and lifts no queue's limit. So after such a
+        permit every tier is asked, and only the refusals that more nodes would cure are ignored.
+        """
         is_on_request = False
-        for tier in self._admitters:
-            permitted = False
-            for plugin in tier:
-                vote = plugin.admit(job, asked, commitments)
-                if vote is Vote.PERMIT:
-                    # A permit that the job's owner asked for lets it wait for room, and lifts no queue's limit.
-                    permitted, is_on_request = True, is_on_request or plugin.reserves_on_request(job)
-                elif vote is Vote.REJECT:
-                    return Rejected(plugin.name)
-                elif isinstance(vote, Reason) and not (is_on_request and vote.calls_for_nodes):
-                    return vote
-            if permitted and not is_on_request:
+
+        def ask(plugin: Plugin) -> Vote | Reason:
+            nonlocal is_on_request
+            vote = plugin.admit(job, asked, commitments)
+            if vote is Vote.PERMIT:
+                is_on_request = is_on_request or plugin.reserves_on_request(job)
+            elif is_on_request and isinstance(vote, Reason) and vote.calls_for_nodes:
+                return Vote.ABSTAIN
+            return vote
+
+        remaining_tiers = iter(self._admitters)
+        while decided := _vote_by_tier(remaining_tiers, ask, reasons_permit=False):
+            plugin, vote = decided
+            if vote is not Vote.PERMIT:
+                return vote if isinstance(vote, Reason) else Rejected(plugin.name)
+            if not is_on_request:
                 break
         return None
 
+    @staticmethod
+    def ground(tiers: Iterable[Sequence[Plugin]], hook: str, claim: Claim, victims: Sequence[Pod]) -> Ground | None:
+        """Says why the victims may be evicted, by the vote of these tiers on `preempt_ground` or `reclaim_ground`.
+
+        With no vote at all, there is no ground.
+        """
+        decided = _vote_by_tier(tiers, lambda plugin: getattr(plugin, hook)(claim, victims), reasons_permit=True)
+        if decided is None:
+            return None
+        plugin, vote = decided
+        if isinstance(vote, Ground):
+            return vote
+        return Permitted(plugin.name) if vote is Vote.PERMIT else None
+
     def twin_key(self, job: Job) -> Hashable:
+        """Returns what the vote on admission may read of a job, so that jobs with equal keys can share one vote."""
         return tuple([plugin.twin_key(job) for tier in self._admitters for plugin in tier])
 
     def preemption_key(self, job: Job) -> Hashable:
-        """What users' plugins may read of a claimant. The built-in ones read only what all twins have in common."""
-        return tuple([plugin.twin_key(job) for plugin in self._own_judges]) if self._own_judges else None
+        """Returns what plugins may read of a preemptor, beyond what the jobs of one class have in common."""
+        return tuple([plugin.twin_key(job) for plugin in self._keyed_judges]) if self._keyed_judges else None
 
     def minimums(self, job: Job) -> list[Minimum]:
         return [minimum for hook in self._minimums for minimum in hook(job)]
 
     def floors(self, job: Job) -> list[Minimum]:
-        """The minimums that evictions respect, whatever the switches say."""
+        """Lists the minimums that evictions respect, whatever the switches say."""
         return [minimum for hook in self._floors for minimum in hook(job)]
 
     def preemption_minimums(self, job: Job) -> list[Minimum]:
-        """Nothing is evicted for less than this, even where no plugin holds the job to it."""
+        """Lists what an eviction must let the job start. Nothing is evicted for less, even if no plugin keeps gangs."""
         return self.floors(job) or [Minimum(None, job.spec.min_member)]
 
     def is_whole(self, job: Job) -> bool:
@@ -172,7 +208,7 @@ class Policy:
         return not _meets(job, self.preemption_minimums(job))
 
     def starving(self, job: Job) -> bool:
-        """The first tier with anything to say decides, and must agree. With no such tier nothing is evicted."""
+        """Says whether others may be evicted for the job. The first tier that has the hook decides, and must agree."""
         return bool(self.judges_of_starving) and all(plugin.starving(job) for plugin in self.judges_of_starving)
 
     def flaw(self, job: Job) -> Reason | None:
@@ -188,15 +224,15 @@ class Policy:
         return first_objection(self._over_share, queue, request) or first_objection(self._overused, queue)
 
     def deserved(self, queue: Queue) -> Mapping[str, int] | None:
-        """According to the first plugin that gives it a share."""
+        """Returns the queue's share, according to the first plugin that gives it one."""
         return next((share for hook in self._deserved if (share := hook(queue)) is not None), None)
 
     def assured(self, queue: Queue) -> Mapping[str, int] | None:
-        """Its share were every queue busy."""
+        """Returns the share that the queue would have if every queue were busy."""
         return next((share for hook in self._assured if (share := hook(queue)) is not None), None)
 
     def share_of(self, queue: Queue, total: Mapping[str, int]) -> Share | None:
-        """According to the first plugin that gives it one."""
+        """Describes the queue's share and ceiling, according to the first plugin that gives it a share."""
         for plugin in self.having("deserved"):
             if (deserved := plugin.deserved(queue)) is not None:
                 limits = {resource: plugin.ceiling(queue, resource) for resource in total}
@@ -208,30 +244,36 @@ class Policy:
         return first_objection(self._queue_warning, queue)
 
     def volume_checks(self) -> VolumeChecks:
-        plugins = self._switched_on(Switch.PREDICATE)
-        return next((each.volume_checks() for each in plugins if isinstance(each, ChecksVolumes)), VolumeChecks())
+        plugin = self._first(ChecksVolumes, Switch.PREDICATE)
+        return plugin.volume_checks() if plugin else VolumeChecks()
+
+    def enabled(self, hook: str) -> list[list[Plugin]]:
+        """Lists, by tier, the plugins that have this hook and for which its switch in the table is on."""
+        return self.by_tier(hook, HOOKS[hook].switch)
 
     def by_tier(self, hook: str, switch: Switch | None = None) -> list[list[Plugin]]:
-        """The plugins that have this hook, and this switch on."""
+        """Lists, by tier, the plugins that have this hook. A switch counts only if it is given here."""
         return [
-            [plugin for plugin, switches in tier if overrides(plugin, hook) and (switch is None or switch in switches)]
+            [plugin for plugin, switches in tier if hook in plugin.hooks and (switch is None or switch in switches)]
             for tier in self._tiers
         ]
 
     def having(self, hook: str, switch: Switch | None = None) -> list[Plugin]:
-        """The same, of all tiers."""
+        """Lists the plugins of `by_tier` in one flat list."""
         return [plugin for tier in self.by_tier(hook, switch) for plugin in tier]
 
     def hooks(self, name: str, switch: Switch | None = None) -> list[Callable[..., Any]]:
+        """Lists the method of this name of each plugin in `having`."""
         return [getattr(plugin, name) for plugin in self.having(name, switch)]
 
-    def _note_disorder(self, plugin: str, hook: str, error: Exception) -> None:
-        if self.on_failure is None:
-            raise error
-        self.on_failure(PluginFailed.of(plugin, hook, error), error)
+    def _asked(self, hook: str) -> list[Callable[..., Any]]:
+        return self.hooks(hook, HOOKS[hook].switch)
+
+    def _make(self, entry: PluginEntry) -> Wrapper:
+        return Wrapper(entry.kind(**entry.arguments), lambda: self.overview.now, self.on_failure)
 
     def _traits_of(self, pod: Pod) -> tuple[Traits, Traits]:
-        """Those for the rules whose answers are kept, and the others."""
+        """Returns the pod's traits in two parts: those for the rules whose answers are cached, and the others."""
         kept: Traits = ()
         others: Traits = ()
         for plugin in self._with_traits:
@@ -243,11 +285,34 @@ class Policy:
                 kept += ((plugin.name, trait),)
         return kept, others
 
-    def _knower_of_network(self, switch: Switch) -> KnowsNetwork | None:
-        return next((plugin for plugin in self._switched_on(switch) if isinstance(plugin, KnowsNetwork)), None)
+    def _first(self, base: type[T], switch: Switch) -> T | None:
+        """Returns the first plugin that has this second base class, and this switch on."""
+        return next((each.plugin for each in self._switched_on(switch) if isinstance(each.plugin, base)), None)
 
-    def _switched_on(self, switch: Switch) -> list[Plugin]:
-        return [plugin for tier in self._tiers for plugin, switches in tier if switch in switches]
+    def _switched_on(self, switch: Switch | None) -> list[Wrapper]:
+        return [plugin for tier in self._tiers for plugin, switches in tier if switch is None or switch in switches]
+
+
+def _vote_by_tier(
+    tiers: Iterable[Sequence[Plugin]], ask: Callable[[Plugin], Vote | Reason], *, reasons_permit: bool
+) -> tuple[Plugin, Vote | Reason] | None:
+    """Returns the vote that decides, with the plugin that cast it, or None if every plugin abstains.
+
+    In each tier any rejection decides, and otherwise the first permit does. A tier in which all abstain leaves it to
+    the next. A vote that is a Reason permits an eviction, as its ground, but rejects an admission.
+    """
+    for tier in tiers:
+        permit = None
+        for plugin in tier:
+            vote = ask(plugin)
+            if vote is Vote.ABSTAIN:
+                continue
+            if vote is Vote.REJECT or not (vote is Vote.PERMIT or reasons_permit):
+                return plugin, vote
+            permit = permit or (plugin, vote)
+        if permit:
+            return permit
+    return None
 
 
 def _meets(job: Job, minimums: Iterable[Minimum]) -> bool:
@@ -255,6 +320,7 @@ def _meets(job: Job, minimums: Iterable[Minimum]) -> bool:
 
 
 def first_objection(hooks: Iterable[Callable[..., Reason | None]], *about: object) -> Reason | None:
+    """Asks each hook in turn, and returns the first reason that one gives."""
     for hook in hooks:
         if reason := hook(*about):
             return reason

@@ -1,4 +1,4 @@
-"""What a plugin is shown. Users import this from `lahar.plugin`."""
+"""What a plugin is shown of the cluster. Users import these from `lahar.plugin`."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
@@ -17,42 +17,48 @@ class Overview(NamedTuple):
     now: float
     local_time: datetime
     total: Mapping[str, int]
-    """All of the open nodes, and what runs on cordoned and NotReady ones."""
+    """This counts all of each open node, and only what runs on cordoned and NotReady ones."""
     used: Mapping[str, int]
     held_outside_queues: Callable[[str], int]
-    """The part of `used` that none of `queues` is charged for, such as DaemonSets and other schedulers' pods."""
+    """Gives the part of `used` that none of `queues` is charged for, such as DaemonSets and other schedulers' pods."""
     nodes: Nodes
     queues: Sequence[Queue]
     awaited: Callable[[Queue, str], int]
-    """The `minResources` of a queue's jobs whose pods do not exist yet."""
+    """Gives the `minResources` of a queue's jobs whose pods do not exist yet."""
     budgets: Collection[PodDisruptionBudget]
     quotas: Callable[[str], Collection[ResourceQuota]]
     pods: Callable[[str, Requirements], list[Pod]]
-    """The pods of a namespace whose labels match."""
+    """Lists the pods of a namespace whose labels match."""
 
 
 class Claim(NamedTuple):
-    """What a job wants others evicted for. While victims are judged, its pods are charged to nobody."""
+    """A preemptor, and the pods that it wants others evicted for. The name has nothing to do with volume claims.
+
+    While victims are judged, those pods are not yet charged to the job or its queue.
+    """
 
     job: Job
     queue: Queue
     pods: Sequence[Pod]
     request: Resources
     short: Collection[str] = ()
-    """The resources for lack of which the victims in question would go."""
+    """These are the resources that the preemptor lacks on the node of the victims in question."""
 
 
 class Sweep(Protocol):
     """What `shuffle` offers a plugin. A pod that a guard protects is refused, and the plugin may name another."""
 
     def running_on(self, node: SupportsIndex) -> list[Pod]:
-        """The running pods of known jobs, on one of `Overview.nodes` or the one at this place there."""
+        """Lists the running pods of known jobs on one of `Overview.nodes`, given as itself or as its index."""
 
     def evict(self, pod: Pod, why: Reason, *, with_gang: bool = False) -> bool:
-        """A pod that its gang cannot spare is refused, unless the gang may go with it."""
+        """Evicts the pod. One that its gang needs for its minimum is refused, unless the gang may go with it."""
 
     def move(self, pod: Pod, why: Reason, to: Mask) -> int | None:
-        """Evicts the pod only if a controller will replace it and one of these nodes could take that. Says which."""
+        """Evicts the pod only if a controller will replace it and one of these nodes could take the replacement.
+
+        Returns the index of that node, or None if the pod stays.
+        """
 
 
 class QuotaUse(NamedTuple):
@@ -60,16 +66,16 @@ class QuotaUse(NamedTuple):
 
     whole: int
     uncounted: int
-    """The part whose pods do not exist yet, and so is in no quota's `used`."""
+    """The pods for this part do not exist yet, so it is in no quota's `used`."""
 
 
 class Commitments(Protocol):
     """What admitted jobs have been told they can have: their `minResources`."""
 
     def unmet(self, resource: str) -> int:
-        """The part that jobs in all queues do not hold yet."""
+        """Returns the part that the admitted jobs of all queues do not hold yet."""
 
     def committed(self, queue: Queue, resource: str) -> int:
-        """The part that this queue's jobs hold, and the part they do not hold yet."""
+        """Returns what this queue's admitted jobs were granted, whether or not they hold it yet."""
 
     def of_quota(self, namespace: str, key: str) -> QuotaUse: ...

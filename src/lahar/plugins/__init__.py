@@ -1,4 +1,11 @@
-"""The built-in plugins, one policy to a module. They import `lahar.plugin`, and a few of them `internals`."""
+"""The built-in plugins, which have the names and the arguments of Volcano's.
+
+Each module holds one policy: who goes first, which nodes suit a pod, what a queue may have, or who may be evicted.
+`rules/` has Kubernetes' own filters and scores, and `common/` what several plugins share.
+
+The invariant is that they can do nothing that a user's plugin cannot. They import only `lahar.plugin`, and touch only
+the members that docs/plugins.md lists.
+"""
 
 from lahar.plugin import Plugin
 from lahar.plugins.binpack import Binpack

@@ -13,6 +13,7 @@ class Binpack(Plugin):
     """Scores a node by how full the pod would leave it: the weighted mean over the resources it asks for."""
 
     name = "binpack"
+    skips_checks = True
     weight: Annotated[SignedWeight, Key("binpack.weight")] = 1
     """A full node scores 100 times this."""
     cpu: Annotated[Weight, Key("binpack.cpu")] = 1

@@ -1,14 +1,15 @@
 """`cdp`: a pod that has only just started is left to cool down."""
 
 from collections.abc import Sequence
-from math import inf
 from typing import Annotated
 
-from lahar.plugin import Duration, Key, Overview, Plugin, Pod, Queue, Reason, State
-from lahar.plugins.internals import COOLDOWN_KEY
+from lahar.plugin import COOLDOWN_KEY, Duration, Key, Pod, Queue, Reason, State
+from lahar.plugins.common.alarm import AlarmPlugin
 
 
 class CoolingDown(Reason, frozen=True):
+    """The pod is still within its cooldown time."""
+
     code = "CoolingDown"
 
     seconds: float
@@ -17,25 +18,14 @@ class CoolingDown(Reason, frozen=True):
         return f"it was bound less than its cooldown of {Duration(self.seconds)} ago"
 
 
-class Cdp(Plugin):
+class Cdp(AlarmPlugin):
     """Guards a running pod for its `volcano.sh/cooldown-time` after it was bound."""
 
     name = "cdp"
+    skips_checks = True
 
     longest: Annotated[Duration, Key("maxCooldownTime")] = Duration(86_400)
     """The most that a pod's own cooldown time counts as."""
-
-    def __init__(self, **arguments: object) -> None:
-        super().__init__(**arguments)
-        # They outlast the cycle, because a claimant that failed does not ask again until it is woken.
-        self._awaited_ends: set[float] = set()
-
-    def begin(self, cluster: Overview) -> None:
-        self._now = cluster.now
-        self._awaited_ends = {end for end in self._awaited_ends if end > cluster.now}
-
-    def next_change(self) -> float:
-        return min(self._awaited_ends, default=inf)
 
     def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
         """Pods within their cooldown time."""
@@ -43,8 +33,7 @@ class Cdp(Plugin):
             if pod.state is not State.RUNNING or pod.scheduled is None or not (seconds := _cooldown(pod)):
                 continue
             seconds = min(seconds, self.longest)
-            if (end := pod.scheduled + seconds) > self._now:
-                self._awaited_ends.add(end)
+            if not self._has_passed(pod.scheduled + seconds):
                 return CoolingDown(seconds)
         return None
 

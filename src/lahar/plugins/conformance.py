@@ -8,6 +8,8 @@ _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 
 
 class Critical(Reason, frozen=True):
+    """The cluster itself depends on the pod."""
+
     code = "Critical"
 
     def __str__(self) -> str:
@@ -18,6 +20,7 @@ class Conformance(Plugin):
     """Guards the pods in `kube-system` and those of a system priority class."""
 
     name = "conformance"
+    skips_checks = True
 
     def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
         """Pods in kube-system or of a system priority class."""

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from functools import lru_cache
 
-from lahar.cluster.subgroups import SubgroupPolicy
-from lahar.plugin import Job, Minimum, Plugin, Reason, State
-from lahar.plugins.internals import counted
+from lahar.plugin import Job, Minimum, Plugin, Reason, State, SubgroupPolicy, counted
 
 _USABLE = (State.PENDING, State.PROMISED, State.BINDING, State.BOUND, State.RUNNING, State.SUCCEEDED)
 
 
 class NotEnoughPods(Reason, frozen=True):
+    """The job has too few pods to reach one of its minimums."""
+
     code = "NotEnoughPods"
 
     role: str | SubgroupPolicy | None
@@ -28,7 +28,9 @@ class NotEnoughPods(Reason, frozen=True):
         )
 
 
-class _Standing(IntEnum):
+class _Progress(IntEnum):
+    """How a job stands with its minimums, in the order in which jobs are served."""
+
     BROKEN = auto()
     """Its other members hold their nodes and can do no work."""
     WAITING = auto()
@@ -36,9 +38,11 @@ class _Standing(IntEnum):
 
 
 class Gang(Plugin):
-    """Holds jobs to `minMember`, `minTaskMember` and whole subgroups, and serves those under them first."""
+    """Keeps jobs to `minMember`, `minTaskMember` and whole subgroups, and serves those under them first."""
 
     name = "gang"
+    skips_checks = True
+    has_steady_order = True
 
     def minimums(self, job: Job) -> Sequence[Minimum]:
         return _minimums(job)
@@ -53,13 +57,13 @@ class Gang(Plugin):
         """It is under its minimum."""
         return not job.count(State.PROMISED) and any(job.ready(role) < needed for role, needed in _minimums(job))
 
-    def job_order(self, job: Job) -> _Standing:
+    def job_order(self, job: Job) -> _Progress:
         if not (job.allocated or job.subgroups):
-            return _Standing.WHOLE if job.ready() >= job.spec.min_member else _Standing.WAITING
+            return _Progress.WHOLE if job.ready() >= job.spec.min_member else _Progress.WAITING
         if all(job.ready(role) >= needed for role, needed in _minimums(job)):
-            return _Standing.WHOLE
+            return _Progress.WHOLE
         # Otherwise a job could start one tiny pod, raise its minimum, and so pass the jobs that have waited longer.
-        return _Standing.BROKEN if job.allocated and not job.asks_for_more_than_granted() else _Standing.WAITING
+        return _Progress.BROKEN if job.allocated and not job.asks_for_more_than_granted() else _Progress.WAITING
 
 
 def _minimums(job: Job) -> Sequence[Minimum]:
@@ -70,6 +74,7 @@ def _minimums(job: Job) -> Sequence[Minimum]:
 
 
 def _usable(job: Job, role: str | SubgroupPolicy | None) -> int:
+    """Counts the pods, or the subgroups, that are ready or could become so."""
     if role is None:
         return job.count(*_USABLE)
     if isinstance(role, str):

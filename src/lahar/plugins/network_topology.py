@@ -6,15 +6,27 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from lahar.plugin import Depends, Key, Nodes, Plugin, Resources, Scorer, Scores, Shape
+from lahar.plugin import (
+    Depends,
+    Key,
+    KnowsNetwork,
+    Network,
+    Nodes,
+    Plugin,
+    Resources,
+    Scorer,
+    Scores,
+    Shape,
+    network_of_hypernodes,
+)
 from lahar.plugins.common.weights import Weight, unlisted_weights, weights_for
-from lahar.plugins.internals import KnowsNetwork, Network, network_of_hypernodes
 
 
 class NetworkTopologyAware(Plugin, KnowsNetwork):
     """Puts a job with a `networkTopology` in the tightest domain that holds it, and packs other pods into domains."""
 
     name = "network-topology-aware"
+    skips_checks = True
     labels: Annotated[list[str], Key("hypernode.labels")] = []
     """Node label keys that stand for tier 1, tier 2 and so on, in place of HyperNodes."""
     weight: Weight = 1
@@ -52,7 +64,10 @@ class NetworkTopologyAware(Plugin, KnowsNetwork):
             yield Scorer(self._pack, Depends.CLUSTER, 100 * self.weight, lambda _, nodes: self.network(nodes).levels)
 
     def _pack(self, shape: Shape, nodes: Nodes) -> Scores:
-        """The mean over the tiers. A node in no domain counts as in a full one, since it is of no use to a gang."""
+        """Scores a node by how full its domains are, as a weighted mean over the tiers.
+
+        A node in no domain counts as in a full one, since it is of no use to a gang.
+        """
         network, fullness = self.network(nodes), self._fullness(shape.request, nodes)
         weights = self.fading ** (network.tiers - network.tiers[0])
         fullness[network.whole] = 1
@@ -64,7 +79,7 @@ class NetworkTopologyAware(Plugin, KnowsNetwork):
         return scores
 
     def _fullness(self, request: Resources, nodes: Nodes) -> Scores:
-        """How full each domain would be: the weighted mean over the resources asked for, or 0 if one overflows."""
+        """Says how full each domain would be: the weighted mean over the resources asked for, or 0 if one overflows."""
         network, nodes = self.network(nodes), nodes.everywhere
         weights = weights_for(request, self)
         fullness, fits = np.zeros(len(network.domains)), np.ones(len(network.domains), np.bool_)

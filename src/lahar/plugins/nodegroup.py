@@ -4,8 +4,23 @@ from typing import Annotated
 
 import numpy as np
 
-from lahar.plugin import Depends, Filter, Job, Key, Mask, Nodes, Plugin, Pod, Queue, Reason, Scores, Shape
-from lahar.plugins.internals import NODE_GROUP_LIMITS_ANNOTATION, QueueAffinity, Unsupported
+from lahar.plugin import (
+    NODE_GROUP_LIMITS_ANNOTATION,
+    Depends,
+    Filter,
+    Job,
+    Key,
+    Mask,
+    Nodes,
+    Plugin,
+    Pod,
+    Queue,
+    QueueAffinity,
+    Reason,
+    Scores,
+    Shape,
+    Unsupported,
+)
 
 _GROUP_LABEL = "volcano.sh/nodegroup-name"
 _NO_RULES = QueueAffinity()
@@ -16,6 +31,7 @@ class NodeGroup(Plugin):
 
     name = "nodegroup"
     depends = Depends.NODE
+    skips_checks = True
     strict: bool = True
     """If false, a queue that names no group may use the nodes that are in none."""
     is_ordered: Annotated[bool, Key("enablePreferredOrder")] = False
@@ -30,7 +46,9 @@ class NodeGroup(Plugin):
         return None if rules == _NO_RULES else rules
 
     def flaw(self, job: Job) -> Reason | None:
-        for queue in (job.queue, *job.queue.ancestors) if job.queue else ():
+        if not job.queue:
+            return None
+        for queue in (job.queue, *job.queue.ancestors):
             if NODE_GROUP_LIMITS_ANNOTATION in queue.annotations:
                 return Unsupported(f"the {NODE_GROUP_LIMITS_ANNOTATION} of queue {queue.name}")
         return None
@@ -67,6 +85,8 @@ class NodeGroup(Plugin):
 
 class InheritedNodeGroup(NodeGroup):
     """Keeps a queue's pods to the node groups that it names, or else that its nearest ancestor does."""
+
+    skips_checks = True
 
     def _rules_of(self, queue: Queue) -> QueueAffinity | None:
         return next((each.affinity for each in (queue, *queue.ancestors) if each.affinity), None)

@@ -6,11 +6,24 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from lahar.plugin import PODS, Commitments, Job, Key, Overview, Plugin, Reason, Resources, Vote, describe_amount
-from lahar.plugins.internals import CLUSTER_FULL
+from lahar.plugin import (
+    CLUSTER_FULL,
+    PODS,
+    Commitments,
+    Job,
+    Key,
+    Overview,
+    Plugin,
+    Reason,
+    Resources,
+    Vote,
+    describe_amount,
+)
 
 
 class ClusterFull(Reason, frozen=True):
+    """The job would take what is used and owed beyond the allowed multiple of the cluster."""
+
     code = CLUSTER_FULL
 
     resource: str
@@ -34,6 +47,7 @@ class Overcommit(Plugin):
     """Admits a job while what is used and owed stays within a multiple of the cluster."""
 
     name = "overcommit"
+    skips_checks = True
     factor: Annotated[float, Key("overcommit-factor"), Meta(ge=1, le=1e18)] = 1.2
     """The multiple."""
 
@@ -42,7 +56,7 @@ class Overcommit(Plugin):
 
     @cached_property
     def _ratio(self) -> tuple[int, int]:
-        """As it was written: in binary 1.2 is a little less, and 5 GPUs would not stretch to 6."""
+        """This is the factor as it was written. In binary 1.2 is a little less, and 5 GPUs would not stretch to 6."""
         return Fraction(str(self.factor)).as_integer_ratio()
 
     def twin_key(self, job: Job) -> None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from lahar.plugin import Overview, Plugin, Pod, Queue, Reason, State
-from lahar.plugins.internals import Mention, PodDisruptionBudget, all_accept
+from lahar.plugin import Mention, Overview, Plugin, Pod, PodDisruptionBudget, Queue, Reason, State, all_accept
 
 _LEAVING = (State.RELEASING, State.STUCK, State.LINGERING)
 
 
 class BudgetSpent(Reason, frozen=True):
+    """A PodDisruptionBudget allows no further eviction."""
+
     code = "DisruptionBudget"
 
     budget: Mention
@@ -21,6 +22,7 @@ class Pdb(Plugin):
     """Guards the pods whose disruption budget is spent, counting every victim so far against it."""
 
     name = "pdb"
+    skips_checks = True
 
     def begin(self, cluster: Overview) -> None:
         self._cluster = cluster
@@ -47,7 +49,10 @@ class Pdb(Plugin):
 
 
 def _left(budget: PodDisruptionBudget, members: Sequence[Pod]) -> int:
-    """Its status lags: it knows nothing of queued victims, and may still count terminating pods as healthy."""
+    """Returns how many more evictions the budget allows.
+
+    Its status lags: it knows nothing of queued victims, and may still count terminating pods as healthy.
+    """
     status = budget.status
     leaving = [pod for pod in members if pod.state in _LEAVING and pod.name not in status.disrupted_pods]
     queued = sum(pod.deletion_deadline is None for pod in leaving)

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from lahar.plugin import Depends, Filter, Key, Plugin
-from lahar.plugins.internals import ChecksVolumes, VolumeChecks
-from lahar.plugins.rules import features, node_affinity, pod_affinity, ports, spread, taints
+from lahar.plugin import ChecksVolumes, Depends, Filter, Key, Plugin, VolumeChecks
+from lahar.plugins.rules import node_properties, pod_affinity, spread
 
 _NO_CLAIMS = "pods with resource claims stay pending"
 _NO_SCORE = "nodes are not scored by their storage"
@@ -17,6 +16,7 @@ class Predicates(Plugin, ChecksVolumes):
     """Filters by cordon, readiness, selectors and node affinity, taints, host ports, pod affinity, spread, volumes."""
 
     name = "predicates"
+    skips_checks = True
     node_affinity: Annotated[bool, Key("predicate.NodeAffinityEnable")] = True
     """`nodeSelector` and required node affinity."""
     taints: Annotated[bool, Key("predicate.TaintTolerationEnable")] = True
@@ -48,15 +48,17 @@ class Predicates(Plugin, ChecksVolumes):
         return VolumeChecks(self.volume_binding, self.volume_zones, self.attach_limits, self.bind_timeout)
 
     def filters(self) -> Iterator[Filter]:
-        yield Filter("cordoned", taints.passes_cordon, Depends.NODE)
-        yield Filter("without a feature that it needs", features.passes_features, Depends.NODE)
+        yield Filter("cordoned", node_properties.passes_cordon, Depends.NODE)
+        yield Filter("without a feature that it needs", node_properties.passes_features, Depends.NODE)
         if self.node_affinity:
-            yield Filter("outside its node selector or affinity", node_affinity.passes_node_affinity, Depends.NODE)
+            yield Filter("outside its node selector or affinity", node_properties.passes_node_affinity, Depends.NODE)
         if self.taints:
-            yield Filter("not Ready", taints.passes_readiness, Depends.NODE)
-            yield Filter("with a taint it does not tolerate", taints.passes_taints, Depends.NODE)
+            yield Filter("not Ready", node_properties.passes_readiness, Depends.NODE)
+            yield Filter("with a taint it does not tolerate", node_properties.passes_taints, Depends.NODE)
         if self.ports:
-            yield Filter("with its host port taken", ports.passes_ports, Depends.LOAD, ports.port_clashes)
+            yield Filter(
+                "with its host port taken", node_properties.passes_ports, Depends.LOAD, node_properties.port_clashes
+            )
         if self.pod_affinity:
             yield Filter(
                 "away from the pods it must be near",

@@ -6,6 +6,8 @@ from lahar.plugin import Claim, Ground, Job, Plugin, Pod, Queue, State, Vote
 
 
 class LowerPriority(Ground, frozen=True):
+    """The victims, or their job, have a lower priority than the preemptor."""
+
     code = "LowerPriority"
 
     of: str
@@ -20,6 +22,9 @@ class Priority(Plugin):
     """Orders jobs by their PodGroup's priority class and pods by their own, and lets the higher preempt the lower."""
 
     name = "priority"
+    skips_checks = True
+    has_steady_order = True
+    shares_claim_answers = True
 
     def job_order(self, job: Job) -> int:
         return -job.priority

@@ -5,13 +5,13 @@ from math import lcm
 from typing import NamedTuple
 
 from lahar.plugin import PODS, Overview, Queue, Reason, Resources, dominant_share
-from lahar.plugins.common.queue_limits import QueueLimit
+from lahar.plugins.common.queue_limits import Limit, QueueLimit
 from lahar.plugins.common.shares import SharePlugin, Shares, may_be_busy
-
-_SHARE = "its share {}"
 
 
 class Overused(Reason, frozen=True):
+    """The queue holds its whole share of every resource."""
+
     code = "QueueShare"
 
     queue: str
@@ -21,6 +21,8 @@ class Overused(Reason, frozen=True):
 
 
 class Bid(NamedTuple):
+    """What one queue asks of one resource: its weight, and the least and the most that it can be given."""
+
     weight: int
     least: int
     most: int
@@ -30,7 +32,10 @@ _NO_BID = Bid(1, 0, 0)
 
 
 def divide(total: int, bids: Mapping[Queue, Bid]) -> dict[Queue, int]:
-    """Gives each bid its weight times one common level, kept between its least and most, until `total` is spent."""
+    """Gives each bid its weight times one common level, kept between its least and most, until `total` is spent.
+
+    This is water-filling, done exactly in integers.
+    """
     if sum(bid.most for bid in bids.values()) <= total:
         return {queue: bid.most for queue, bid in bids.items()}
     # As the level rises, a bid begins to grow at least / weight and stops at most / weight. In `parts` those are whole.
@@ -38,11 +43,12 @@ def divide(total: int, bids: Mapping[Queue, Bid]) -> dict[Queue, int]:
     bends = [(bid.least * parts // bid.weight, bid.weight) for bid in bids.values()]
     bends += [(bid.most * parts // bid.weight, -bid.weight) for bid in bids.values()]
     level, growth, left = 0, 0, (total - sum(bid.least for bid in bids.values())) * parts
-    for bend, change in sorted(bends) if left > 0 else ():
-        if (cost := (bend - level) * growth) >= left:
-            level, parts = level * growth + left, parts * growth
-            break
-        level, growth, left = bend, growth + change, left - cost
+    if left > 0:
+        for bend, change in sorted(bends):
+            if (cost := (bend - level) * growth) >= left:
+                level, parts = level * growth + left, parts * growth
+                break
+            level, growth, left = bend, growth + change, left - cost
     return {queue: min(max(level * weight // parts, least), most) for queue, (weight, least, most) in bids.items()}
 
 
@@ -50,16 +56,18 @@ class Proportion(SharePlugin):
     """Gives each queue a share by weight, up to what it asks for, between its guarantee and its capability."""
 
     name = "proportion"
+    skips_checks = True
+    shares_claim_answers = True
     _assured: Shares | None
 
     def queue_order(self, queue: Queue) -> tuple[int, float]:
-        return (-queue.spec.priority, dominant_share(queue.allocated, self._deserved.get(queue, {})))
+        return (-queue.priority, dominant_share(queue.allocated, self._deserved.get(queue, {})))
 
     def over_share(self, queue: Queue, request: Resources) -> Reason | None:
         deserved = self._deserved[queue]
         for resource, needed in request.scarce_first():
             if resource != PODS and needed > (left := deserved[resource] - queue.allocated[resource]):
-                return QueueLimit(queue.name, resource, needed, left, deserved[resource], _SHARE)
+                return QueueLimit(queue.name, resource, needed, left, deserved[resource], Limit.SHARE)
         return None
 
     def overused(self, queue: Queue) -> Reason | None:
@@ -91,4 +99,4 @@ class Proportion(SharePlugin):
         if not (asked or least):
             return _NO_BID
         most = min(asked, self._limits.ceiling(queue, resource))
-        return Bid(max(queue.spec.weight, 1), least, max(least, most))
+        return Bid(max(queue.weight, 1), least, max(least, most))

@@ -13,11 +13,15 @@ _MEASURED = (CPU, MEMORY)
 
 
 class Params(Struct, frozen=True, rename="camel"):
+    """The loads below which a node is cool, and those above which it is hot."""
+
     thresholds: dict[str, Percent] = {}
     target_thresholds: dict[str, Percent] = {}
 
 
 class Strategy(Struct, frozen=True):
+    """One entry of the argument `strategies`."""
+
     name: str
     params: Params | None = None
 
@@ -26,6 +30,8 @@ class Strategy(Struct, frozen=True):
 
 
 class HotNode(Reason, frozen=True):
+    """The pod is moved because its node is above the target load."""
+
     code = "HotNode"
 
     cpu: float
@@ -39,6 +45,7 @@ class Rescheduling(Plugin):
     """Evicts pods from nodes above the target load, if a node below the thresholds can take them and stay under it."""
 
     name = "rescheduling"
+    skips_checks = True
     interval: Period = Period(300)
     """Between sweeps."""
     strategies: list[Strategy] = [Strategy(_STRATEGY)]
@@ -72,7 +79,7 @@ class Rescheduling(Plugin):
 
 
 class _Rebalancing:
-    """Loads are a row for each node. A pod is taken to use what it requests."""
+    """One sweep of one strategy. Its arrays have a row for each node, and a pod is taken to use what it requests."""
 
     def __init__(self, cluster: Overview, params: Params) -> None:
         self._nodes = nodes = cluster.nodes
@@ -105,7 +112,7 @@ class _Rebalancing:
             self._load[to] += percent[to]
 
     def _percent(self, pod: Pod) -> Scores:
-        """Of each node."""
+        """Returns the pod's request as a percentage of each node's CPU and memory."""
         request = np.array([pod.shape.assumed_request[name] for name in _MEASURED], np.float64)
         percent: Scores = 100 * request / self._size
         return percent

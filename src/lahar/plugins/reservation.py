@@ -13,6 +13,8 @@ MOST_RESERVATIONS = 64
 
 
 class Order(StrEnum):
+    """How jobs of one priority are ordered."""
+
     ARRIVAL = "arrival"
     SHORTEST = "shortest"
 
@@ -21,6 +23,8 @@ class Reservation(AlarmPlugin):
     """Reserves room for the first job that cannot start. Others start only if they cannot delay it."""
 
     name = "reservation"
+    skips_checks = True
+    has_steady_order = True
     depth: Annotated[int, Meta(ge=1, le=MOST_RESERVATIONS)] = 1
     """How many jobs reserve at a time."""
     order: Order = Order.ARRIVAL

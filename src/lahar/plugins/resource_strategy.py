@@ -22,6 +22,8 @@ _PER_DEVICE = {CPU: 1000, MEMORY: 10**9}
 
 
 class Strategy(Struct, frozen=True):
+    """Whether one resource is packed or spread, and how much that counts."""
+
     type: str = _SPREAD
     weight: SignedWeight = 1
 
@@ -30,6 +32,8 @@ class Strategy(Struct, frozen=True):
 
 
 class _Policy(Struct, frozen=True, rename="camel"):
+    """What the arguments `sra` and `proportional` have in common."""
+
     enable: bool = False
     resources: str | list[str] = ""
 
@@ -43,11 +47,15 @@ class _Policy(Struct, frozen=True, rename="camel"):
 
 
 class Avoidance(_Policy, frozen=True):
+    """The argument `sra`, which is short for scarce resource avoidance."""
+
     weight: Weight = 0
     resource_weight: dict[str, Weight] = {}
 
 
 class Proportions(_Policy, frozen=True):
+    """The argument `proportional`."""
+
     resource_proportion: dict[str, Weight] = {}
 
 
@@ -55,6 +63,7 @@ class ResourceStrategyFit(Plugin):
     """Scores a node by how full, or how empty, the pod would leave each resource that it asks for."""
 
     name = "resource-strategy-fit"
+    skips_checks = True
     weight: Annotated[Weight, Key("resourceStrategyFitWeight")] = 10
     """The best node scores 100 times this."""
     resources: dict[str, Strategy] = {}
@@ -75,10 +84,15 @@ class ResourceStrategyFit(Plugin):
                 yield f"{name} has no effect without `resources`"
         if self.sra.devices and not self.sra.weight:
             yield "sra has no effect without a `weight`"
-        for name in sorted(self.sra.resource_weight.keys() - self.sra.devices) if self.sra.enable else ():
-            yield f"sra.resourceWeight: {name!r} has no effect, as `resources` does not list it"
-        known = {f"{device}.{kept}" for device in self.proportional.devices for kept in _PER_DEVICE}
-        for name in sorted(self.proportional.resource_proportion.keys() - known) if known else ():
+        yield from self._unlisted_devices()
+
+    def _unlisted_devices(self) -> Iterator[str]:
+        if self.sra.enable:
+            for name in sorted(self.sra.resource_weight.keys() - self.sra.devices):
+                yield f"sra.resourceWeight: {name!r} has no effect, as `resources` does not list it"
+        if not (known := {f"{device}.{kept}" for device in self.proportional.devices for kept in _PER_DEVICE}):
+            return
+        for name in sorted(self.proportional.resource_proportion.keys() - known):
             yield f"proportional.resourceProportion: {name!r} has no effect; it takes {', '.join(sorted(known))}"
 
     def trait(self, pod: Pod) -> tuple[tuple[str, Strategy], ...] | None:
@@ -138,7 +152,7 @@ class ResourceStrategyFit(Plugin):
 
 @lru_cache(maxsize=256)
 def _own_strategies(kind: str, weights: str) -> tuple[tuple[str, Strategy], ...]:
-    """A pod whose annotations make no sense is not scored at all."""
+    """Reads the strategies in a pod's annotations. If those make no sense, the pod is not scored at all."""
     try:
         stated = msgspec.json.decode(weights, type=dict[str, Weight]) if kind in (_PACK, _SPREAD) else {}
     except msgspec.DecodeError:

@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable
 
-from lahar.plugin import Commitments, Job, Overview, Plugin, Reason, Resources, Vote, describe_amount
-from lahar.plugins.internals import already_counted
+from lahar.plugin import Commitments, Job, Overview, Plugin, Reason, Resources, Vote, already_counted, describe_amount
 
 
 class QuotaExceeded(Reason, frozen=True):
+    """The job's `minResources` do not fit what is left of a ResourceQuota."""
+
     code = "QuotaExceeded"
 
     quota: str
@@ -25,6 +26,7 @@ class ResourceQuota(Plugin):
     """Admits a job only while its `minResources` fit what is left of each ResourceQuota of its namespace."""
 
     name = "resourcequota"
+    skips_checks = True
 
     def begin(self, cluster: Overview) -> None:
         self._quotas = cluster.quotas

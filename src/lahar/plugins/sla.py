@@ -21,6 +21,8 @@ class Sla(AlarmPlugin):
     """Serves first the job whose waiting time ends soonest. Once that is past, it is admitted and reserves room."""
 
     name = "sla"
+    skips_checks = True
+    has_steady_order = True
     waiting_time: Annotated[Duration, Key(_KEY)] = Duration(0)
     """For jobs that state none. Zero is no limit."""
     shortest: Annotated[Duration | None, Key("minWaitingTime")] = None
@@ -48,7 +50,7 @@ class Sla(AlarmPlugin):
         return self.depth
 
     def reservation_patience(self) -> float:
-        """A job's own annotation must not take other queues' shares."""
+        """Only the configured time counts here, since a job's own annotation must not take other queues' shares."""
         return self.waiting_time or inf
 
     def _is_overdue(self, job: Job) -> bool:

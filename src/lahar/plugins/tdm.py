@@ -8,6 +8,10 @@ from typing import Annotated, Self
 import numpy as np
 
 from lahar.plugin import (
+    MAX_UNAVAILABLE_ANNOTATION,
+    MIN_AVAILABLE_ANNOTATION,
+    PREEMPTABLE_KEY,
+    REVOCABLE_ZONE_KEY,
     Claim,
     Depends,
     Filter,
@@ -27,12 +31,6 @@ from lahar.plugin import (
     State,
     Sweep,
     Vote,
-)
-from lahar.plugins.internals import (
-    MAX_UNAVAILABLE_ANNOTATION,
-    MIN_AVAILABLE_ANNOTATION,
-    PREEMPTABLE_KEY,
-    REVOCABLE_ZONE_KEY,
     is_true,
 )
 
@@ -45,7 +43,10 @@ _BUDGET = re.compile(r"(\d{1,9})(%?)", re.ASCII)
 
 
 class Window:
-    """Includes both its ends, each for a whole second. An end that is not after the start is on the next day."""
+    """A daily span of time, which includes both its ends, each for a whole second.
+
+    An end that is not after the start is on the next day.
+    """
 
     def __init__(self, text: str, start: int, end: int) -> None:
         self._text, self._start, self._length = text, start, (end - start) % _DAY or _DAY
@@ -69,6 +70,8 @@ class Window:
 
 
 class ZoneClosed(Reason, frozen=True):
+    """The pod is evicted because its zone's window has closed."""
+
     code = "ZoneClosed"
 
     zone: str
@@ -79,10 +82,12 @@ class ZoneClosed(Reason, frozen=True):
 
 
 class Preemptable(Ground, frozen=True):
+    """The victims are preemptable, and the preemptor is not."""
+
     code = "Preemptable"
 
     def __str__(self) -> str:
-        return "it is preemptable, and the claimant is not"
+        return "it is preemptable, and the preemptor is not"
 
 
 class Tdm(Plugin):
@@ -90,6 +95,9 @@ class Tdm(Plugin):
 
     name = "tdm"
     depends = Depends.NODE
+    skips_checks = True
+    has_steady_order = True
+    shares_claim_answers = True
     windows: Annotated[dict[str, Window], Key("tdm.revocable-zone.")] = {}
     """Each zone's window, as `HH:MM-HH:MM` in the scheduler's local time."""
     period: Annotated[Period, Key("tdm.evict.period")] = Period(60)
@@ -122,13 +130,13 @@ class Tdm(Plugin):
         return any(pod.is_preemptable or _is_revocable(pod.shape) for pod in claim.pods)
 
     def preempt_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
-        """Preemptable pods on ordinary nodes, for a claimant that is not preemptable itself."""
+        """Preemptable pods on ordinary nodes, for a preemptor that is not preemptable itself."""
         job = victims[0].job
         assert job
         if self.shields(claim, claim.queue, job.priority) or not all(map(_runs_on_ordinary_node, victims)):
             return Vote.REJECT
         budget = _stated_budget(job)
-        # With no stated budget, a job loses one pod for each of the claimant's.
+        # With no stated budget, a job loses one pod for each of the preemptor's.
         left = len(claim.pods) - job.count(*_LEAVING) if budget is None else budget
         return Preemptable() if len(victims) <= left else Vote.REJECT
 
@@ -149,7 +157,7 @@ class Tdm(Plugin):
 
 
 def _evict_within_budget(sweep: Sweep, pod: Pod, why: Reason) -> None:
-    """A job that states no budget loses one pod at a time, and a gang that can spare none has to leave as one."""
+    """A job that states no budget loses one pod at a time, and a gang with no surplus pod has to leave as one."""
     assert pod.job
     budget = _stated_budget(pod.job)
     if budget is None and not pod.job.count(*_LEAVING):
@@ -159,9 +167,7 @@ def _evict_within_budget(sweep: Sweep, pod: Pod, why: Reason) -> None:
 
 
 def _runs_on_ordinary_node(pod: Pod) -> bool:
-    return pod.state is State.RUNNING and not (
-        pod.node and pod.node.facts and pod.node.facts.labels.get(REVOCABLE_ZONE_KEY)
-    )
+    return pod.state is State.RUNNING and not pod.node_labels.get(REVOCABLE_ZONE_KEY)
 
 
 def _is_revocable(shape: Shape) -> bool:
@@ -170,7 +176,7 @@ def _is_revocable(shape: Shape) -> bool:
 
 
 def _stated_budget(job: Job) -> int | None:
-    """How many more pods the job's own annotations let go."""
+    """Returns how many more pods the job's own annotations let go, or None if they do not say."""
     running = job.count(State.RUNNING)
     if (least := _pods(job, MIN_AVAILABLE_ANNOTATION)) is not None:
         # A job that is under its budget already would otherwise stay in a closed zone for ever.
@@ -181,6 +187,7 @@ def _stated_budget(job: Job) -> int | None:
 
 
 def _pods(job: Job, key: str) -> int | None:
+    """Reads an annotation that is a number of pods, or a percentage of the job's."""
     if not (found := _BUDGET.fullmatch(job.annotations.get(key, ""))):
         return None
     return ceil(int(found[1]) * len(job.pods) / 100) if found[2] else int(found[1])

@@ -11,6 +11,8 @@ from lahar.plugins.common.weights import Weight
 
 
 class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):
+    """The loads above which a node takes no pod."""
+
     cpu: Percent = 80
     mem: Percent = 80
 
@@ -23,6 +25,7 @@ class Usage(Plugin):
 
     name = "usage"
     depends = Depends.NODE
+    skips_checks = True
     weight: Annotated[Weight, Key("usage.weight")] = 5
     """An idle node scores 100 times this."""
     cpu: Annotated[Weight, Key("cpu.weight")] = 1

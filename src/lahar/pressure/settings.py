@@ -6,10 +6,8 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta
 
-from lahar.configurable.arguments import Configurable, Key
-from lahar.configurable.document import as_map, check_size
-from lahar.configurable.findings import ConfigurationError, Refusals
-from lahar.configurable.values import read_arguments
+from lahar.configurable.arguments import Configurable, Key, read_arguments
+from lahar.configurable.document import ConfigurationError, Refusals, as_map, check_size
 from lahar.objects.duration import Duration, Period
 from lahar.pressure.contracts import Plugin
 

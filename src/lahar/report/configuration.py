@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from lahar.configurable.arguments import arguments_of
+from lahar.framework.hooks import ON_BY_DEFAULT, Switch
 from lahar.framework.plugin import Plugin
 from lahar.framework.policy import PluginEntry, Policy
-from lahar.framework.switches import ON_BY_DEFAULT, Switch
 from lahar.objects.duration import Duration, Period
 from lahar.scheduler import Configuration
 from lahar.scheduler.actions.allocate import Allocate

@@ -7,7 +7,7 @@ The scheduler does no I/O, reads no clock and draws no random number, and ties g
 same decisions, in a live run, a plan or a simulation, and after a restart.
 """
 
-from lahar.configurable.findings import ConfigurationError
+from lahar.configurable.document import ConfigurationError
 from lahar.scheduler.config.entries import Configuration
 from lahar.scheduler.config.loader import load_configuration
 from lahar.scheduler.scheduler import Scheduler

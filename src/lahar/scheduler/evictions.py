@@ -15,8 +15,8 @@ from lahar.cluster.evictions import Eviction, WholeJob
 from lahar.cluster.reason import counted
 from lahar.cluster.states import EVICTABLE
 from lahar.cluster.transaction import Transaction
+from lahar.framework.hooks import Switch
 from lahar.framework.policy import Policy, first_objection
-from lahar.framework.switches import Switch
 from lahar.objects.duration import Duration
 from lahar.scheduler.model.decisions import Evict, PodRef, Victim, Withdraw, WouldEvict
 from lahar.scheduler.model.proposal import Proposal

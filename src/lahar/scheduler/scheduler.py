@@ -11,9 +11,9 @@ from math import inf
 
 from lahar.cluster import Cluster, Horizon, Job, Queue, Reason
 from lahar.cluster.job import in_order
-from lahar.framework.containment import OnFailure
 from lahar.framework.policy import Policy, Share
 from lahar.framework.views import Overview
+from lahar.framework.wrapper import OnFailure
 from lahar.scheduler.actions import allocate, early_preemption, repair_gangs, resume
 from lahar.scheduler.actions.action import BuiltInAction
 from lahar.scheduler.actions.allocate import Allocate

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from prometheus_client import CollectorRegistry, Counter
 
 from lahar.cluster.events import LoadsMeasured, NominationOverruled, ObjectDeleted
-from lahar.framework.containment import PluginFailed
+from lahar.framework.wrapper import PluginFailed
 from lahar.objects import Object, Pod, Unreadable
 from lahar.runtime.tasks import in_turns, race
 from lahar.scheduler import Configuration, Scheduler

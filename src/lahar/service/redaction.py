@@ -11,7 +11,7 @@ from msgspec.structs import fields, replace
 from lahar.cluster import eviction_count
 from lahar.cluster.node import LENT_ANNOTATIONS
 from lahar.configurable.arguments import Configurable, arguments_of
-from lahar.framework.switches import Switch
+from lahar.framework.hooks import Switch
 from lahar.manifests import groups
 from lahar.objects import Metadata, Object, Pod, Unreadable, volcano
 from lahar.objects.meta import CREATED_ON_NODE, Condition
@@ -19,7 +19,7 @@ from lahar.objects.pod import Container
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import Resources
 from lahar.objects.storage import STORAGE_ANNOTATIONS
-from lahar.plugins import BUILT_IN, drf_tree, resource_strategy, sla, task_topology_buckets
+from lahar.plugins import BUILT_IN, drf, resource_strategy, sla, task_topology
 from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
 
 ANNOTATIONS_READ = frozenset(
@@ -45,7 +45,7 @@ ANNOTATIONS_READ = frozenset(
         groups.TOPOLOGY_TIER_ANNOTATION,
         *LENT_ANNOTATIONS.values(),
         *STORAGE_ANNOTATIONS,
-        *(key for plugin in (task_topology_buckets, drf_tree, resource_strategy, sla) for key in plugin.ANNOTATIONS),
+        *(key for plugin in (task_topology, drf, resource_strategy, sla) for key in plugin.ANNOTATIONS),
     }
 )
 """Only these are kept. Any other may hold a secret: kubectl, for one, copies the whole manifest into one."""

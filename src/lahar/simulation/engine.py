@@ -15,7 +15,7 @@ from lahar.cluster import Cluster, Job, Pod, State
 from lahar.cluster.events import ObjectDeleted
 from lahar.cluster.pod_events import PodEvents
 from lahar.eviction_queue import EvictionQueue, Lane, Request, Unit
-from lahar.framework.containment import OnFailure
+from lahar.framework.wrapper import OnFailure
 from lahar.objects.quantity import CPU
 from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.model.decisions import Evict, Pause, Sleep, Start, Withdraw

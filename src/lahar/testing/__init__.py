@@ -1,4 +1,8 @@
-"""For testing a plugin in a few lines: builders of manifests, and one cycle on them. See docs/plugins.md."""
+"""Lets users test a plugin in a few lines, with builders of manifests and one cycle on them. See docs/plugins.md.
+
+The cycle is the real scheduler's, and needs no cluster. Unlike `lahar run`, it hides nothing: a plugin's mistake is
+raised in the test.
+"""
 
 from lahar.testing.builders import gang, group, node, pod, priority_class, queue
 from lahar.testing.planning import Outcome, plan

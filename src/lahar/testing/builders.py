@@ -41,7 +41,7 @@ def node(
     status: Part = None,
     **room: object,
 ) -> Manifest:
-    """It has 64 CPUs, 512Gi and room for 110 pods, unless told otherwise."""
+    """Builds a node. It has 64 CPUs, 512Gi and room for 110 pods, unless told otherwise."""
     allocatable = quantities(**{"cpu": 64, "memory": "512Gi", "pods": 110} | room)
     conditions = [{"type": "Ready", "status": str(ready)}]
     status = {"allocatable": allocatable, "capacity": allocatable, "conditions": conditions} | (status or {})
@@ -87,7 +87,7 @@ def pod(
     status: Part = None,
     **request: object,
 ) -> Manifest:
-    """A pending pod, or one that runs `on` a node."""
+    """Builds a pending pod, or one that runs `on` a node."""
     links = {"scheduling.k8s.io/group-name": group, "volcano.sh/task-spec": role}
     annotations = {key: value for key, value in links.items() if value} | (annotations or {})
     # The API server wants a limit beside a request for devices.
@@ -111,7 +111,10 @@ def gang(
     group_fields: Part = None,
     **each: Any,
 ) -> list[Manifest]:
-    """A PodGroup and its equal pods `name-0`, `name-1`, ... They run if `on` is a node, or a list of one for each."""
+    """Builds a PodGroup and its equal pods `name-0`, `name-1` and so on.
+
+    They run if `on` is a node, or a list with a node for each.
+    """
     fields: Manifest = {"namespace": namespace, "queue": queue, "phase": "Running" if on else "Pending"}
     nodes = [on[i] if isinstance(on, list) else on for i in range(size)]
     pods = [pod(f"{name}-{i}", name, namespace=namespace, on=place, **each) for i, place in enumerate(nodes)]

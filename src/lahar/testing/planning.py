@@ -1,4 +1,4 @@
-"""One cycle on some manifests."""
+"""Runs one cycle of the scheduler on some manifests."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,13 +25,13 @@ _NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
 @dataclass(frozen=True)
 class Outcome:
-    """Names in the namespace `default` are bare, and others are `namespace/name`."""
+    """What one cycle decided. Names in the namespace `default` are bare, and others are `namespace/name`."""
 
     binds: dict[str, str]
-    """Each bound pod's node, in the order of binding."""
+    """Gives each bound pod's node, in the order of binding."""
     victims: list[str]
     reasons: dict[str, str]
-    """Why each job waits, as `Code: words`."""
+    """Says why each job waits, as `Code: words`."""
 
 
 def plan(
@@ -40,9 +40,9 @@ def plan(
     config: Mapping[str, object] | None = None,
     now: datetime = _NOON,
 ) -> Outcome:
-    """What `lahar plan` would do, except that a plugin's exception is raised, and so is a warning about `config`.
+    """Does what `lahar plan` would, except that a plugin's exception is raised, and so is a warning about `config`.
 
-    Without a `config`, it is Volcano's default, with these plugins first and these actions just before `allocate`.
+    Without a `config` it uses Volcano's default, with these plugins first and these actions just before `allocate`.
     """
     loaded = load_configuration(dict(config or _default_with(plugins)), [*BUILT_IN, *map(type, plugins)])
     if loaded.warnings:
@@ -65,7 +65,10 @@ def plan(
 
 def flatten(manifests: Iterable[Any]) -> Iterator[Manifest]:
     for each in manifests:
-        yield from [each] if isinstance(each, dict) else flatten(each)
+        if isinstance(each, dict):
+            yield each
+        else:
+            yield from flatten(each)
 
 
 def as_object(manifest: Manifest) -> objects.Object:

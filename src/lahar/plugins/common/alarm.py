@@ -1,4 +1,4 @@
-"""For plugins whose answer about a job changes at some moment."""
+"""A base class for plugins whose answer about a job or a pod changes at some moment."""
 
 from math import inf
 
@@ -6,11 +6,15 @@ from lahar.plugin import Overview, Plugin
 
 
 class AlarmPlugin(Plugin):
-    """A moment is kept until it comes, since a job that sleeps is not asked about again before then."""
+    """A plugin that reads the time through `_has_passed`, and so has the scheduler woken when an answer changes.
+
+    The alarm outlasts the cycle, since a job that sleeps is not asked about again until it is woken. Only the soonest
+    moment is kept: when that comes the jobs are tried again, and they set the alarm for the next.
+    """
 
     _now: float = -inf
     _alarm: float = inf
-    """The soonest moment that was asked about and had not passed."""
+    """This is the soonest moment that was asked about and had not passed."""
 
     def begin(self, cluster: Overview) -> None:
         self._now = cluster.now

@@ -11,11 +11,11 @@ from lahar.plugin import Nodes, Scores
 Percent = Annotated[float, Meta(ge=0, le=100)]
 
 STALE_AFTER = 300.0
-"""Seconds."""
+"""A reading counts for this many seconds."""
 
 
 def fresh_load(nodes: Nodes, now: float) -> tuple[Scores, Scores]:
-    """CPU and memory in percent. NaN, for unknown, compares false with everything."""
+    """Returns the load of CPU and of memory in percent. An unknown one is NaN, which compares false with everything."""
     cpu, memory, at = nodes.load()
     is_fresh = at + STALE_AFTER > now
     return np.where(is_fresh, cpu, np.nan), np.where(is_fresh, memory, np.nan)

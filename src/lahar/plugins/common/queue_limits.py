@@ -1,12 +1,14 @@
 """The hard limits that every queue plugin keeps: a queue's state, its capability, and other queues' guarantees."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 
-from lahar.plugin import PODS, Pod, Queue, Reason, Resources, describe_amount, request_of
-from lahar.plugins.internals import CLUSTER_FULL
+from lahar.plugin import CLUSTER_FULL, PODS, Pod, Queue, Reason, Resources, describe_amount, request_of
 
 
 class QueueClosed(Reason, frozen=True):
+    """The queue takes no jobs in its present state."""
+
     code = "QueueClosed"
 
     queue: str
@@ -16,7 +18,30 @@ class QueueClosed(Reason, frozen=True):
         return f"queue {self.queue} is {self.state}"
 
 
+class Limit(Enum):
+    """The kinds of limit that a queue can run into."""
+
+    CAPABILITY = auto()
+    CLUSTER = auto()
+    UNGUARANTEED = auto()
+    """It is what would be left if all other queues held only their guarantees."""
+    AVAILABLE = auto()
+    """It is what is left now, if other queues' unused guarantees stay idle."""
+    SHARE = auto()
+
+
+_WORDS = {
+    Limit.CAPABILITY: "its capability {}",
+    Limit.CLUSTER: "the {} there are in all",
+    Limit.UNGUARANTEED: "the {} that other queues' guarantees leave",
+    Limit.AVAILABLE: "the {} that others neither hold nor are guaranteed",
+    Limit.SHARE: "its share {}",
+}
+
+
 class QueueLimit(Reason, frozen=True):
+    """The queue has too little of a resource left under one of its limits."""
+
     code = "QueueLimit"
 
     queue: str
@@ -24,8 +49,7 @@ class QueueLimit(Reason, frozen=True):
     needed: int
     left: int
     limit: int
-    source: str
-    """Words around the limit's amount."""
+    kind: Limit
     grows_with_cluster: bool = False
 
     @property
@@ -34,18 +58,22 @@ class QueueLimit(Reason, frozen=True):
 
     @property
     def is_capability(self) -> bool:
-        return self.source == _CAPABILITY
+        return self.kind is Limit.CAPABILITY
 
     def __str__(self) -> str:
         needed, left, limit = (describe_amount(self.resource, max(n, 0)) for n in (self.needed, self.left, self.limit))
-        return f"queue {self.queue}: needs {needed} {self.resource}, {left} left of {self.source.format(limit)}"
+        return f"queue {self.queue}: needs {needed} {self.resource}, {left} left of {_WORDS[self.kind].format(limit)}"
 
 
 class BeyondTheCluster(QueueLimit, frozen=True):
+    """The limit that keeps the job from being admitted is the size of the cluster itself."""
+
     code = CLUSTER_FULL
 
 
 class GuaranteeTooLarge(Reason, frozen=True):
+    """A warning that the queue is guaranteed more than there is."""
+
     code = "GuaranteeTooLarge"
 
     resource: str
@@ -60,13 +88,9 @@ class GuaranteeTooLarge(Reason, frozen=True):
         )
 
 
-_CAPABILITY = "its capability {}"
-_CLUSTER = "the {} there are in all"
-_UNGUARANTEED = "the {} that other queues' guarantees leave"
-_UNCLAIMED = "the {} that others neither hold nor are guaranteed"
-
-
 class Guaranteed(Reason, frozen=True):
+    """The queue's guarantee guards the victims."""
+
     code = "Guaranteed"
 
     queue: str
@@ -79,6 +103,7 @@ class Guaranteed(Reason, frozen=True):
 
 
 Held = Callable[[Queue, str], int]
+"""Says how much of a resource counts against a queue's limits."""
 
 
 def _allocated(queue: Queue, resource: str) -> int:
@@ -86,20 +111,25 @@ def _allocated(queue: Queue, resource: str) -> int:
 
 
 def _beyond_capability(queue: Queue, request: Resources, held: Held) -> Reason | None:
-    """It is checked before the other limits, since it is the one that more nodes would not lift."""
-    for resource, needed in request.scarce_first() if queue.capability else ():
+    """The capability is checked before the other limits, since it is the one that more nodes would not lift."""
+    if not queue.capability:
+        return None
+    for resource, needed in request.scarce_first():
         limit = None if resource == PODS else queue.capability.get(resource)
         if limit is not None and needed > (left := limit - held(queue, resource)):
-            return QueueLimit(queue.name, resource, needed, left, limit, _CAPABILITY)
+            return QueueLimit(queue.name, resource, needed, left, limit, Limit.CAPABILITY)
     return None
 
 
 def _stated_guarantee(queue: Queue) -> Resources:
-    return queue.spec.guarantee.resource
+    return queue.guarantee
 
 
 class QueueLimits:
-    """For queues that draw on one `total`: the cluster, or in a tree their parent's ceiling. Made afresh each cycle."""
+    """The limits of some queues that draw on one total: the cluster, or in a tree their parent's ceiling.
+
+    It is made afresh in each cycle.
+    """
 
     def __init__(
         self,
@@ -126,7 +156,7 @@ class QueueLimits:
         return self._guarantees[resource].get(queue, 0) if resource in self._guarantees else 0
 
     def ceiling(self, queue: Queue, resource: str) -> int:
-        """The most that the queue could hold if all others held only their guarantees."""
+        """Returns the most that the queue could hold if all others held only their guarantees."""
         unguaranteed = max(self._total(resource) - self._guaranteed.get(resource, 0), 0)
         most = unguaranteed + self.guarantee(queue, resource)
         return min(most, queue.capability.get(resource, most))
@@ -141,8 +171,8 @@ class QueueLimits:
             if resource != PODS and needed > (left := ceiling - committed(queue, resource)):
                 numbers = (queue.name, resource, needed, left, ceiling)
                 if ceiling == self._total(resource):
-                    return BeyondTheCluster(*numbers, _CLUSTER, True)
-                return QueueLimit(*numbers, _UNGUARANTEED, self._grows(resource))
+                    return BeyondTheCluster(*numbers, Limit.CLUSTER, True)
+                return QueueLimit(*numbers, Limit.UNGUARANTEED, self._grows(resource))
         return None
 
     def refuse_placement(self, queue: Queue, request: Resources) -> Reason | None:
@@ -150,27 +180,31 @@ class QueueLimits:
             return QueueClosed(queue.name, queue.state)
         if reason := _beyond_capability(queue, request, self._held):
             return reason
-        for resource, needed in request.scarce_first() if self._guarantees else ():
-            limit = None if resource == PODS else self._unclaimed(queue, resource)
+        if not self._guarantees:
+            return None
+        for resource, needed in request.scarce_first():
+            limit = None if resource == PODS else self._available(queue, resource)
             if limit is not None and needed > (left := limit - self._held(queue, resource)):
-                return QueueLimit(queue.name, resource, needed, left, limit, _UNCLAIMED, self._grows(resource))
+                return QueueLimit(queue.name, resource, needed, left, limit, Limit.AVAILABLE, self._grows(resource))
         return None
 
     def guard(self, queue: Queue, victims: Sequence[Pod]) -> Reason | None:
-        for resource, amount in request_of(victims).scarce_first() if queue.spec.guarantee.resource else ():
-            guarantee = min(self.guarantee(queue, resource), queue.spec.guarantee.resource[resource])
+        if not queue.guarantee:
+            return None
+        for resource, amount in request_of(victims).scarce_first():
+            guarantee = min(self.guarantee(queue, resource), queue.guarantee[resource])
             if self._held(queue, resource) - amount < guarantee:
                 return Guaranteed(queue.name, resource, guarantee)
         return None
 
     def warning(self, queue: Queue) -> Reason | None:
-        for resource, stated in queue.spec.guarantee.resource.scarce_first():
+        for resource, stated in queue.guarantee.scarce_first():
             if stated > self._total(resource):
                 return GuaranteeTooLarge(resource, stated, self._total(resource))
         return None
 
-    def _unclaimed(self, queue: Queue, resource: str) -> int | None:
-        """What the queue may hold while the unused guarantees of the others stay idle. None if there are none.
+    def _available(self, queue: Queue, resource: str) -> int | None:
+        """Returns what the queue may hold while the others' unused guarantees stay idle, or None if there are none.
 
         The ceiling would not do: two borrowers could each stay under theirs, and together take a third's guarantee.
         """

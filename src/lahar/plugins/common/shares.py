@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from lahar.plugin import (
+    DEFAULT_QUEUE,
     PODS,
+    ROOT_QUEUE,
     Claim,
     Commitments,
     Ground,
@@ -19,12 +21,13 @@ from lahar.plugin import (
     request_of,
 )
 from lahar.plugins.common.queue_limits import QueueLimits
-from lahar.plugins.internals import DEFAULT_QUEUE, ROOT_QUEUE
 
 Shares = Mapping[Queue, Mapping[str, int]]
 
 
 class OverItsShare(Ground, frozen=True):
+    """The victims' queue holds more than its share."""
+
     code = "OverShare"
 
     queue: str
@@ -38,12 +41,15 @@ class OverItsShare(Ground, frozen=True):
 
 
 def may_be_busy(queue: Queue) -> bool:
-    """Every cluster has the queues `root` and `default`, whether or not anybody uses them."""
+    """Says whether the queue may want a share. All clusters have `root` and `default`, so those must have jobs."""
     return queue.is_open and (bool(queue.jobs) or queue.name not in (ROOT_QUEUE, DEFAULT_QUEUE))
 
 
 class SharePlugin(Plugin):
-    """A subclass says in `_shares` what each queue deserves."""
+    """A plugin that keeps queues within their limits, and lets one under its share reclaim from those over theirs.
+
+    A subclass says in `_shares` what each queue deserves.
+    """
 
     def begin(self, cluster: Overview) -> None:
         self._requests: dict[Queue, set[Resources]] = {}
@@ -87,24 +93,27 @@ class SharePlugin(Plugin):
         return not (holds_unnamed and any(map((deserved.keys() - {PODS}).isdisjoint, self._requests_in(queue))))
 
     def reclaim_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
-        """Pods of a queue over its share of something short, for a claimant that stays within its own.
+        """Pods of a queue over its share of something short, for a preemptor that stays within its own.
 
-        The claimant may pass its share of another short resource only if the payer is over in that one too.
+        The preemptor may pass its share of another short resource only if the victims' queue is over in that one too.
         """
         victim_queue = victims[0].job and victims[0].job.queue
         assert victim_queue
+        # A queue's levels are itself and, in a tree, the ancestors whose shares count.
         ours, theirs, taken = self._levels(claim.queue), self._levels(victim_queue), request_of(victims)
         victim_queues = [victim_queue, *(queue for queue in theirs[1:] if queue not in claim.queue.ancestors)]
         short = _contested(claim.short, claim.request, self._deserved[claim.queue])
         freed = [resource for resource in short if taken[resource]] or short
         over = [resource for resource in freed if all(self._is_over(queue, resource, taken) for queue in victim_queues)]
-        # A share that both draw on is no claim of one against the other.
+        # A share that both draw on gives neither a right to reclaim from the other.
         for backer in [ours[0], *(queue for queue in ours[1:] if queue not in victim_queue.ancestors)]:
             if not (within := self._within(backer, claim, short)):
                 continue
             regained = [resource for resource in freed if resource in within]
             passed = [resource for resource in freed if resource not in within]
-            is_fair = all(each in over and not self._would_claim_back(victim_queue, each, taken) for each in passed)
+            is_fair = all(
+                each in over and not self._would_reclaim_in_turn(victim_queue, each, taken) for each in passed
+            )
             if is_fair and (cited := [resource for resource in regained or freed if resource in over]):
                 share = self._deserved.get(victim_queue, {}).get(cited[0], 0)
                 return OverItsShare(victim_queue.name, cited[0], self._held(victim_queue, cited[0]), share)
@@ -117,7 +126,7 @@ class SharePlugin(Plugin):
         raise NotImplementedError
 
     def _levels(self, queue: Queue) -> Sequence[Queue]:
-        """The queue, and the ancestors whose shares count in reclaim."""
+        """Lists the queue, and the ancestors whose shares count in reclaim."""
         return (queue,)
 
     def _held(self, queue: Queue, resource: str) -> int:
@@ -128,20 +137,26 @@ class SharePlugin(Plugin):
         return [name for name in resources if self._held(queue, name) + claim.request[name] <= deserved.get(name, 0)]
 
     def _requests_in(self, queue: Queue) -> set[Resources]:
-        """The distinct requests of its pods. They are gathered once a cycle."""
+        """Returns the distinct requests of the queue's pods. They are gathered once a cycle."""
         if queue not in (known := self._requests):
             known[queue] = {shape.request for shape in {pod.shape for job in queue.jobs for pod in job.pods}}
         return known[queue]
 
-    def _would_claim_back(self, victim_queue: Queue, resource: str, taken: Resources) -> bool:
-        """With the claimant over its share, any pod of the payer that fitted its own would undo the eviction."""
+    def _would_reclaim_in_turn(self, victim_queue: Queue, resource: str, taken: Resources) -> bool:
+        """Says whether a pod of the victims' queue would then fit its share.
+
+        With the preemptor over its own share, such a pod could reclaim in turn and so undo the eviction.
+        """
         left = (
             self._deserved.get(victim_queue, {}).get(resource, 0) - self._held(victim_queue, resource) + taken[resource]
         )
         return left > 0 and any(0 < request[resource] <= left for request in self._requests_in(victim_queue))
 
     def _is_over(self, queue: Queue, resource: str, taken: Resources) -> bool:
-        """A resource that the share does not name comes with those that it does: a GPU pod may keep its CPUs."""
+        """Says whether the queue holds more than its share of the resource.
+
+        One that the share does not name comes with those that it does, so that a GPU pod may keep its CPUs.
+        """
         deserved = self._deserved.get(queue, {})
         named = [resource] if resource in deserved else [name for name in taken if name != PODS and name in deserved]
         # Pods that have been deleted are still charged while they linger, but must not cost the queue any more.
@@ -149,6 +164,6 @@ class SharePlugin(Plugin):
 
 
 def _contested(short: Iterable[str], request: Resources, deserved: Mapping[str, int]) -> list[str]:
-    """If only a pod slot or a clash is in the way, the claim is for all that the job asks."""
+    """Lists the resources at issue. If only a pod slot or a clash is in the way, that is all that the job asks."""
     resources = sorted(name for name in short if name != PODS)
     return resources or ([PODS] if request.keys() == {PODS} and PODS in deserved else [n for n in request if n != PODS])

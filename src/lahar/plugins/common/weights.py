@@ -21,13 +21,13 @@ class Packer(Protocol):
 
 
 def weights_for(request: Resources, packer: Packer) -> dict[str, float]:
-    """Of the resources that are asked for, and that count."""
+    """Returns the weight of each resource that is asked for and that counts."""
     weights = {name: packer.resource_weights.get(name, 1) for name in packer.resources}
     weights |= {CPU: packer.cpu, MEMORY: packer.memory}
     return {name: weight for name, weight in weights.items() if weight and request[name]}
 
 
 def unlisted_weights(packer: Packer, key: str) -> Iterator[str]:
-    """A warning for each weight of a resource that the argument `key` does not list."""
+    """Yields a warning for each weight of a resource that the argument `key` does not list."""
     for name in sorted(packer.resource_weights.keys() - packer.resources):
         yield f"the weight of {name} has no effect, as {key} does not list it"

@@ -1,1 +1,5 @@
-"""Kubernetes' own placement rules, each with its filter and its score. `predicates` and `nodeorder` offer them."""
+"""Kubernetes' own placement rules, which `predicates` offers as filters and `nodeorder` as scores.
+
+Each answers for many nodes at once, as an array. It must give the answer that kube-scheduler gives, down to how a score
+is rounded, since that decides between nodes that are nearly equal.
+"""

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lahar.plugin import CPU, MEMORY, Nodes, Scores, Shape
-from lahar.plugins.internals import Assumed
+from lahar.plugin import CPU, MEMORY, Assumed, Nodes, Scores, Shape
 
 _BALANCED = (CPU, MEMORY, "nvidia.com/gpu")
 
@@ -15,11 +14,11 @@ class _Room(NamedTuple):
 
     allocatable: Scores
     divisor: Scores
-    """The same, but never 0."""
+    """This is `allocatable`, but never 0."""
     has: Scores
-    """1 or 0."""
+    """This is 1 where the node has the resource, and otherwise 0."""
     kinds: Scores
-    """How many of the resources each node has, but never 0."""
+    """This is how many of the resources each node has, but never 0."""
 
 
 def score_least_requested(shape: Shape, nodes: Nodes) -> Scores:
@@ -31,7 +30,7 @@ def score_most_requested(shape: Shape, nodes: Nodes) -> Scores:
 
 
 def score_balance(shape: Shape, nodes: Nodes) -> Scores | None:
-    """Better where CPU, memory and (if the pod wants any) GPUs would be equally full."""
+    """Prefers the nodes where CPU, memory and (if the pod wants any) GPUs would be equally full."""
     if not any(shape.request[name] for name in _BALANCED):
         return None
     names = _BALANCED if shape.request[_BALANCED[-1]] else _BALANCED[:-1]
@@ -43,7 +42,7 @@ def score_balance(shape: Shape, nodes: Nodes) -> Scores | None:
 
 
 def _standard_deviation(fractions: Scores, room: _Room) -> Scores:
-    """For each node, over the resources that it has."""
+    """Returns the deviation for each node, over the resources that it has."""
     if len(fractions) == 2:
         # Kubernetes takes this short cut too, and the long way can round to another score.
         deviation = np.abs(fractions[0] - fractions[1]) / 2 * room.has[0] * room.has[1]
@@ -54,7 +53,10 @@ def _standard_deviation(fractions: Scores, room: _Room) -> Scores:
 
 
 def _mean_percentage(shape: Shape, nodes: Nodes, *, of_free: bool) -> Scores:
-    """Over CPU and memory. Kubernetes rounds down at both steps, which decides between nearly equal nodes."""
+    """Returns the mean percentage of CPU and memory that would be used, or free.
+
+    Kubernetes rounds down at both steps, which decides between nearly equal nodes.
+    """
     names = (CPU, MEMORY)
     room = _room(nodes, names)
     used = np.array([nodes.used(name) + nodes.used(Assumed(name)) for name in names], np.float64)

@@ -60,7 +60,10 @@ def pods_that_avoid(shape: Shape, node: Nodes) -> Iterator[Pod]:
 
 
 def score_pod_affinity(shape: Shape, nodes: Nodes) -> Scores | None:
-    """The weights of the preferences that the node would meet, less those it would offend: the pod's, and others'."""
+    """Scores a node by the weights of the preferences that the pod would meet there, less those it would offend.
+
+    Both the pod's own preferences count, and those that other pods have about it.
+    """
     others = [term for term in nodes.terms_about(shape) if term.weight]
     if not (shape.terms.preferences or others):
         return None

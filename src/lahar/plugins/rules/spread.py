@@ -1,4 +1,4 @@
-"""Topology spread constraints."""
+"""Topology spread constraints, which keep matching pods evenly divided between the values of a node label."""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lahar.plugin import Mask, Nodes, Pod, Scores, Shape, State
-from lahar.plugins.internals import HOSTNAME_LABEL, Spread
-from lahar.plugins.rules.node_affinity import passes_node_affinity
-from lahar.plugins.rules.taints import passes_readiness, passes_taints
+from lahar.plugin import HOSTNAME_LABEL, Mask, Nodes, Pod, Scores, Shape, Spread, State
+from lahar.plugins.rules.node_properties import passes_node_affinity, passes_readiness, passes_taints
 
 _SETTLED = (State.BOUND, State.RUNNING)
 
@@ -34,7 +32,10 @@ def passes_spread(shape: Shape, nodes: Nodes) -> Mask | None:
 
 
 def pods_in_excess(shape: Shape, node: Nodes) -> Iterator[Pod]:
-    """As many matching pods as put the node's domain over the skew: those on the node first, then the least."""
+    """Yields as many matching pods as put the node's domain over the skew.
+
+    Those of the jobs of lowest priority come first, and among them those on the node itself.
+    """
     everywhere, rules = node.everywhere, _rules(shape, "DoNotSchedule")
     for rule in rules:
         key = rule.constraint.topology_key
@@ -75,7 +76,7 @@ def score_spread(shape: Shape, nodes: Nodes) -> Scores | None:
 
 
 def _excess(shape: Shape, everywhere: Nodes, rule: Spread, rules: Sequence[Spread]) -> Scores:
-    """For each domain, by how many pods the skew would be too large with this one in it."""
+    """Says for each domain by how many pods the skew would be too large with this one in it."""
     constraint, (counted, eligible) = rule.constraint, _counted(shape, everywhere, rule, rules)
     domains = everywhere.domains(constraint.topology_key)
     pods = domains.totals(everywhere.pods_matching(rule.selector) * counted) * bool(rule.selector.labels)
@@ -97,7 +98,7 @@ def _labelled(everywhere: Nodes, rules: Sequence[Spread]) -> Mask:
 
 
 class _Counted(NamedTuple):
-    """What a constraint takes into account."""
+    """The nodes and the domains that a constraint takes into account."""
 
     nodes: Mask
     domains: NDArray[np.intp]
@@ -123,6 +124,6 @@ def _counted(shape: Shape, everywhere: Nodes, rule: Spread, required: Sequence[S
 
 
 def _tolerated(shape: Shape, nodes: Nodes) -> Mask:
-    """A node that is not Ready is as good as tainted: left in, its empty domain would hold back all the others."""
+    """A node that is not Ready counts as tainted. If it were left in, its empty domain would block all the others."""
     mask, ready = passes_taints(shape, nodes), passes_readiness(shape, nodes)
     return mask if ready is None else mask & ready

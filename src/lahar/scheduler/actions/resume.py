@@ -12,7 +12,7 @@ from operator import attrgetter
 from lahar.cluster import Horizon, Job, Pod, Reason, State
 from lahar.cluster.evictions import Eviction
 from lahar.cluster.transaction import Transaction
-from lahar.framework.switches import Switch
+from lahar.framework.hooks import Switch
 from lahar.objects.volcano import Phase
 from lahar.scheduler.cycle import Cycle, Displaced, Purpose
 from lahar.scheduler.evictions import RELEASE

@@ -8,8 +8,8 @@ from typing import SupportsIndex
 
 from lahar.cluster import Horizon, Pod, Reason, State
 from lahar.cluster.nodes import Mask
+from lahar.framework.hooks import Switch
 from lahar.framework.plugin import Plugin
-from lahar.framework.switches import Switch
 from lahar.scheduler.actions.action import BuiltInAction
 from lahar.scheduler.actions.reserve import reserve_without_starting
 from lahar.scheduler.cycle import Cycle, Purpose

@@ -7,9 +7,9 @@ from typing import SupportsIndex
 from lahar.cluster import Horizon, Job, Pod, Reason
 from lahar.cluster.nodes import Mask
 from lahar.framework.action import Action
-from lahar.framework.answer_checks import as_mask, as_reason
-from lahar.framework.containment import PluginFailed
+from lahar.framework.checks import as_mask, as_reason
 from lahar.framework.views import Overview
+from lahar.framework.wrapper import PluginFailed
 from lahar.scheduler.actions.action import BuiltInAction
 from lahar.scheduler.actions.loop import in_fixed_order
 from lahar.scheduler.actions.reserve import reserve_without_starting

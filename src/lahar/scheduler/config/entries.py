@@ -11,6 +11,8 @@ from lahar.scheduler.model.settings import Evictions, Metrics
 
 
 class ActionEntry(NamedTuple):
+    """One action as the configuration names it. The keys of its arguments are the names of the class's attributes."""
+
     kind: type[BuiltInAction | Action]
     arguments: Mapping[str, object]
 
@@ -21,6 +23,8 @@ def make_action(entry: ActionEntry) -> BuiltInAction:
 
 
 class Configuration(NamedTuple):
+    """All that a scheduler is made from. It holds classes and no instances, so several schedulers can share it."""
+
     actions: tuple[ActionEntry, ...]
     tiers: tuple[tuple[PluginEntry, ...], ...]
     evictions: Evictions

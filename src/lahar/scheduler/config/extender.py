@@ -1,22 +1,22 @@
-"""Lahar calls no extender. What stands in for one keeps the pods that need its word from being bound without it."""
+"""A plugin that stands in for an extender, so that no pod is bound without its check. Lahar calls no extender."""
 
 from collections.abc import Mapping
 from typing import Annotated
 
 from lahar.cluster import Job, Reason, State
 from lahar.cluster.reason import Unsupported
-from lahar.configurable.arguments import Key
-from lahar.configurable.findings import Findings
-from lahar.configurable.values import read_arguments
+from lahar.configurable.arguments import Key, read_arguments
+from lahar.configurable.document import Findings
+from lahar.framework.hooks import ON_BY_DEFAULT
 from lahar.framework.plugin import Plugin
 from lahar.framework.policy import PluginEntry
-from lahar.framework.switches import ON_BY_DEFAULT
 
 
 class Extender(Plugin):
     """Is never called. A job whose pods ask for a resource that it manages stays pending."""
 
     name = "extender"
+    skips_checks = True
     managed: Annotated[list[str], Key("extender.managedResources")] = []
     is_ignorable: Annotated[bool, Key("extender.ignorable")] = False
     filter_verb: Annotated[str, Key("extender.predicateVerb")] = ""
@@ -29,7 +29,10 @@ class Extender(Plugin):
 
 
 def stand_in(given: Mapping[str, object], where: str, findings: Findings) -> PluginEntry | None:
-    """None if the extender has no say in where a pod may go, or if Volcano too would go on without it."""
+    """Returns the entry to use for an extender, and warns of what follows.
+
+    There is none if the extender has no say in where a pod may go, or if Volcano too would go on without it.
+    """
     arguments = read_arguments(Extender, given, where, Findings())
     extender, problem = Extender(**arguments), "Lahar does not support the plugin 'extender', so"
     if extender.is_ignorable or not (extender.filter_verb or extender.allocate_verb):

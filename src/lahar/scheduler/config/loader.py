@@ -6,16 +6,23 @@ What Volcano refuses is refused. What it accepts loads, with a warning for each 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from lahar.configurable.arguments import Configurable, is_built_in
-from lahar.configurable.document import as_boolean, as_list, as_map, as_text, check_size
-from lahar.configurable.findings import ConfigurationError, Findings, Refusals
+from lahar.configurable.arguments import Configurable, read_arguments
+from lahar.configurable.document import (
+    ConfigurationError,
+    Findings,
+    Refusals,
+    as_boolean,
+    as_list,
+    as_map,
+    as_text,
+    check_size,
+)
 from lahar.configurable.spelling import nearest
-from lahar.configurable.values import read_arguments
 from lahar.framework.action import Action
-from lahar.framework.answer_checks import describe_error
+from lahar.framework.hooks import ON_BY_DEFAULT, Switch
 from lahar.framework.plugin import Plugin
 from lahar.framework.policy import PluginEntry
-from lahar.framework.switches import ON_BY_DEFAULT, Switch
+from lahar.framework.wrapper import describe_error
 from lahar.scheduler.actions.action import BuiltInAction
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.backfill import Backfill
@@ -24,7 +31,7 @@ from lahar.scheduler.actions.preempt import GangPreempt, GangReclaim, Preempt, R
 from lahar.scheduler.actions.shuffle import Shuffle
 from lahar.scheduler.config.entries import ActionEntry, Configuration
 from lahar.scheduler.config.extender import Extender, stand_in
-from lahar.scheduler.config.vetting import faults_of, hooks_of, try_out
+from lahar.scheduler.config.vetting import faults_of, hooks_of, needs_vetting, try_out
 from lahar.scheduler.model.settings import Brake, Evictions, Metrics, Source
 
 DEFAULT = {
@@ -34,7 +41,7 @@ DEFAULT = {
         {"plugins": [{"name": name} for name in ("overcommit", "drf", "predicates", "proportion", "nodeorder")]},
     ],
 }
-"""What Volcano uses when it is given no file."""
+"""This is what Volcano uses when it is given no file."""
 
 ACTIONS: dict[str, type[BuiltInAction]] = {
     action.name: action for action in (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim, Shuffle)
@@ -46,21 +53,23 @@ _UNUSED_SWITCHES = (Switch.TARGET_JOB, Switch.RESERVED_NODES, Switch.CLUSTER_ORD
 
 
 class Loaded(NamedTuple):
+    """A configuration that was accepted, with the warnings about it."""
+
     configuration: Configuration
     warnings: list[str]
     hazards: list[str]
-    """The warnings under which pods could be bound that should wait: no plugins, a near miss, an extender."""
+    """These are the warnings under which pods could be bound that should wait: no plugins, a near miss, an extender."""
 
 
 def load_configuration(document: object, kinds: Iterable[type[Configurable]]) -> Loaded:
-    """`document` is the parsed file, and `kinds` are all the plugins and users' actions. Raises ConfigurationError."""
+    """Checks a parsed file, or raises ConfigurationError. `kinds` are all the plugins and users' actions."""
     check_size(document)
     loader = _Loader(list(kinds))
     return Loaded(loader.load(document), loader.findings.warnings, loader.findings.hazards)
 
 
 def names_in(document: object) -> set[str]:
-    """The actions and plugins that a parsed file names. Raises ConfigurationError."""
+    """Lists the actions and plugins that a parsed file names, or raises ConfigurationError."""
     check_size(document)
     top = as_map(document, "")
     names = {name.strip() for name in as_text(top.get("actions"), "actions").split(",")}
@@ -71,6 +80,8 @@ def names_in(document: object) -> set[str]:
 
 
 class _Loader:
+    """Reads one file, section by section, and gathers the warnings about it."""
+
     def __init__(self, kinds: Collection[type[Configurable]]) -> None:
         self.findings = Findings()
         self._registry = {kind.name: kind for kind in kinds if issubclass(kind, Plugin)}
@@ -90,7 +101,7 @@ class _Loader:
         )
 
     def _evictions(self, section: object) -> Evictions:
-        """A brake that was meant and is not in effect would be worse than a refusal."""
+        """Any mistake here refuses the file, since a brake that was meant and is not in effect would be worse."""
         given = as_map(section, "evictions")
         for key, value in given.items():
             if value is None:
@@ -177,7 +188,7 @@ class _Loader:
         return PluginEntry(kind, self._arguments(kind, given, where), switches)
 
     def _arguments(self, kind: type[Configurable], given: Mapping[str, object], where: str) -> dict[str, object]:
-        if is_built_in(kind) or not issubclass(kind, Plugin | Action):
+        if not needs_vetting(kind):
             return read_arguments(kind, given, f"{where}.arguments", self.findings)
         if fault := next(faults_of(kind, given), None):
             raise ConfigurationError(where, f"{kind.name!r} cannot be used: {fault}")

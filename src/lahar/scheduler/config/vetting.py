@@ -1,23 +1,32 @@
-"""The mistakes in a user's class that can be seen before a cycle."""
+"""Finds the mistakes in the class of a plugin or an action that can be seen before any cycle."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from inspect import get_annotations, isfunction, signature
 
-from lahar.configurable.arguments import arguments_of
+from lahar.configurable.arguments import Configurable, arguments_of
 from lahar.configurable.spelling import is_slip, nearest
 from lahar.framework.action import Action
-from lahar.framework.answer_checks import HOOKS, check_answers
+from lahar.framework.hooks import HOOKS
 from lahar.framework.plugin import Plugin
+from lahar.framework.wrapper import Wrapper
 
 _SHADOWED = {"filter_node": ("filter", "filters"), "score_node": ("score", "scorers")}
+"""Each of these hooks is never asked if the class also has one of the others."""
+
+
+def needs_vetting(kind: type) -> bool:
+    """Says whether the class is a user's action, or a plugin that does not declare `skips_checks`."""
+    return issubclass(kind, Action) or (issubclass(kind, Plugin) and not kind.skips_checks)
 
 
 def hooks_of(kind: type) -> list[str]:
+    """Lists the hooks that the class overrides."""
     base, hooks = _base_of(kind)
     return [hook for hook in hooks if getattr(kind, hook) is not getattr(base, hook)]
 
 
 def faults_of(kind: type, configured: Iterable[str] = ()) -> Iterator[str]:
+    """Describes each mistake in the class. `configured` names the arguments that a configuration gives it."""
     (base, hooks), own = _base_of(kind), hooks_of(kind)
     for name in dir(kind):
         is_helper = isfunction(getattr(kind, name)) and not (name.startswith("_") or hasattr(base, name))
@@ -43,12 +52,12 @@ def faults_of(kind: type, configured: Iterable[str] = ()) -> Iterator[str]:
         yield f"`{name}` is an argument only with a type and a default, as in `{name}: int = 1`"
 
 
-def try_out(kind: type[Plugin | Action], arguments: Mapping[str, object]) -> None:
-    """Makes one as a scheduler would, and raises what that raises."""
+def try_out(kind: type[Configurable], arguments: Mapping[str, object]) -> None:
+    """Makes an instance as a scheduler would, and raises what that raises."""
     made = kind(**arguments)
     if isinstance(made, Plugin):
-        check_answers(made, lambda: 0, lambda *_: None)
+        Wrapper(made, now=lambda: 0, on_failure=None)
 
 
 def _base_of(kind: type) -> tuple[type, tuple[str, ...]]:
-    return (Plugin, HOOKS) if issubclass(kind, Plugin) else (Action, ("act",))
+    return (Plugin, tuple(HOOKS)) if issubclass(kind, Plugin) else (Action, ("act",))

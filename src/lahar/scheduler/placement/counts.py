@@ -13,8 +13,8 @@ from lahar.cluster.nodes import Amounts, Classes, Mask
 from lahar.cluster.priority_bands import PriorityBand
 from lahar.cluster.shape import Staying
 from lahar.cluster.subsets import Supposed
+from lahar.framework.answers import Depends
 from lahar.framework.policy import Policy
-from lahar.framework.rules import Depends
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.placement.domain_counts import Room, possible

@@ -9,8 +9,8 @@ from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Reason, Shape, Sta
 from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.cluster.reason import Mention
 from lahar.cluster.subsets import Emptied, Subset
+from lahar.framework.answers import Depends
 from lahar.framework.policy import Policy
-from lahar.framework.rules import Depends
 from lahar.objects.resources import Resources
 from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.need import Need

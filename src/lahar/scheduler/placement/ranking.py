@@ -10,7 +10,7 @@ from lahar.cluster import Cluster, Horizon, Nodes, Shape
 from lahar.cluster.meter import LARGEST
 from lahar.cluster.nodes import Mask, Scores
 from lahar.cluster.subsets import Subset, Supposed
-from lahar.framework.rules import Depends, Filter, Scorer
+from lahar.framework.answers import Depends, Filter, Scorer
 from lahar.scheduler.model.work import Work
 
 UNFIT = -np.inf

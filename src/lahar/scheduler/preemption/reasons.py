@@ -8,15 +8,6 @@ from lahar.objects.quantity import describe_amount
 from lahar.scheduler.evictions import Guard, NoPreemption
 
 
-class Permitted(Ground, frozen=True):
-    code = "Permitted"
-
-    plugin: str
-
-    def __str__(self) -> str:
-        return f"plugin {self.plugin} permits it"
-
-
 class LeftWithoutQueue(Ground, frozen=True):
     code = "NoQueue"
 

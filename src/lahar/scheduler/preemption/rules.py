@@ -5,9 +5,9 @@ from typing import Literal
 
 from lahar.cluster import Pod, Queue
 from lahar.cluster.priority_bands import PriorityBand
-from lahar.framework.answers import Ground, Vote
+from lahar.framework.answers import Ground
+from lahar.framework.hooks import Switch
 from lahar.framework.policy import Policy
-from lahar.framework.switches import Switch
 from lahar.framework.views import Claim
 from lahar.scheduler.evictions import Guards
 from lahar.scheduler.preemption import reasons
@@ -41,19 +41,11 @@ class PreemptionRules:
         return all(hook(claim) for hook in self._may_reclaim)
 
     def ground(self, claim: Claim, victims: Sequence[Pod]) -> Ground | None:
-        """In each tier any rejection refuses, and otherwise any permit is the ground. With no vote there is none."""
-        for tier in self.tiers:
-            ground = None
-            for plugin in tier:
-                vote = getattr(plugin, self.hook)(claim, victims)
-                if vote is Vote.REJECT:
-                    return None
-                if vote is not Vote.ABSTAIN:
-                    ground = ground or (reasons.Permitted(plugin.name) if vote is Vote.PERMIT else vote)
-            if ground:
-                queue = victims[0].job and victims[0].job.queue
-                return reasons.LeftWithoutQueue() if self.is_reclaim and queue and not queue.exists else ground
-        return None
+        """Says why the victims may be evicted, or returns None if the plugins' vote gives no ground."""
+        ground = self.policy.ground(self.tiers, self.hook, claim, victims)
+        if ground and self.is_reclaim and (job := victims[0].job) and job.queue and not job.queue.exists:
+            return reasons.LeftWithoutQueue()
+        return ground
 
     def may_take_nomination(self, claim: Claim, nominated: Sequence[Pod]) -> bool:
         """Whether the claimant could evict these pods, had they started."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from lahar.cluster import Horizon, Job, Pod, Shape
 from lahar.cluster.nodes import Amounts
+from lahar.framework.answers import Depends
 from lahar.framework.policy import Policy
-from lahar.framework.rules import Depends
 from lahar.objects.resources import dominant_share
 from lahar.scheduler.model.need import Need, pods_by_shape
 from lahar.scheduler.model.pending_pods import PendingPods

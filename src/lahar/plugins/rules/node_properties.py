@@ -1,0 +1,120 @@
+"""The rules that compare a pod with one node: selectors and affinity, taints, features, host ports and images.
+
+Kubernetes expresses a cordon and a node that is not Ready as taints, so a pod may tolerate those too.
+"""
+
+import numpy as np
+
+from lahar.plugin import Mask, NodeFacts, Nodes, Pod, Scores, Shape, Taint, scale
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_NOT_READY = Taint("node.kubernetes.io/not-ready", "NoSchedule")
+
+
+_TOO_SMALL_TO_MATTER = 23 * 2**20
+_LARGE_PER_CONTAINER = 1000 * 2**20
+
+
+def passes_node_affinity(shape: Shape, nodes: Nodes) -> Mask:
+    mask = nodes.matching(shape.node_selector)
+    if (required := shape.node_affinity.required) is not None:
+        mask &= np.logical_or.reduce(
+            [nodes.matching_term(term) for term in required.node_selector_terms], initial=False
+        )
+    return mask
+
+
+def has_preferences(shape: Shape, nodes: Nodes) -> bool:
+    return bool(shape.node_affinity.preferred)
+
+
+def score_node_affinity(shape: Shape, nodes: Nodes) -> Scores | None:
+    """Scores a node by the weights of the preferred terms that it matches."""
+    if not (preferred := shape.node_affinity.preferred):
+        return None
+
+    def weights() -> Scores:
+        matches = [nodes.everywhere.matching_term(each.preference) for each in preferred]
+        return np.array([each.weight for each in preferred], np.float64) @ np.array(matches)
+
+    return scale(nodes.pick(nodes.remember(preferred, weights)))
+
+
+def passes_cordon(shape: Shape, nodes: Nodes) -> Mask | None:
+    return None if shape.tolerates(_CORDON) else ~nodes.map(_is_cordoned, bool)
+
+
+def passes_readiness(shape: Shape, nodes: Nodes) -> Mask | None:
+    """Reads the condition, since the taint comes some seconds later and a gang bound meanwhile would never start."""
+    return None if shape.tolerates(_NOT_READY) else nodes.is_ready()
+
+
+def passes_taints(shape: Shape, nodes: Nodes) -> Mask:
+    return nodes.map(_hard_taints, lambda taints: all(map(shape.tolerates, taints or ())))
+
+
+def any_soft_taint(shape: Shape, nodes: Nodes) -> bool:
+    return len(nodes.classes(_soft_taints).values) > 1
+
+
+def score_taints(shape: Shape, nodes: Nodes) -> Scores | None:
+    """Fewer untolerated `PreferNoSchedule` taints are better."""
+    if not any_soft_taint(shape, nodes):
+        return None
+    untolerated = nodes.map(_soft_taints, lambda taints: sum(not shape.tolerates(taint) for taint in taints or ()))
+    return scale(untolerated, reverse=True)
+
+
+def _is_cordoned(node: NodeFacts) -> bool:
+    return node.is_cordoned
+
+
+def _hard_taints(node: NodeFacts) -> tuple[Taint, ...] | None:
+    return tuple(taint for taint in node.taints if taint.effect != "PreferNoSchedule") or None
+
+
+def _soft_taints(node: NodeFacts) -> tuple[Taint, ...] | None:
+    return tuple(taint for taint in node.taints if taint.effect == "PreferNoSchedule") or None
+
+
+def passes_features(shape: Shape, nodes: Nodes) -> Mask | None:
+    """A kubelet rejects a pod that needs a feature which it does not declare.
+
+    Where no node declares anything, Kubernetes has the mechanism turned off, so every node passes.
+    """
+    if not shape.node_features or len(nodes.classes(_declared).values) == 1:
+        return None
+    return nodes.map(_declared, lambda declared: shape.node_features <= (declared or frozenset()))
+
+
+def _declared(node: NodeFacts) -> frozenset[str] | None:
+    return node.features or None
+
+
+def passes_ports(shape: Shape, nodes: Nodes) -> Mask | None:
+    if not shape.host_ports:
+        return None
+    free: Mask = np.logical_and.reduce([nodes.used(rival) == 0 for port in shape.host_ports for rival in port.rivals])
+    return free
+
+
+def port_clashes(shape: Shape, node: Nodes) -> list[Pod]:
+    rivals = {rival for port in shape.host_ports for rival in port.rivals}
+    return [pod for pod in node.pods_on(0) if not rivals.isdisjoint(pod.shape.footprint)]
+
+
+def score_images(shape: Shape, nodes: Nodes) -> Scores | None:
+    """Scores a node by the bytes that it need not pull.
+
+    An image that few nodes have counts less, or else those nodes would get every pod.
+    """
+    if not shape.images:
+        return None
+    saved = np.zeros(len(nodes))
+    for image in shape.images:
+        sizes = nodes.everywhere.image_size(image if image.rfind(":") > image.rfind("/") else f"{image}:latest")
+        saved += np.floor(nodes.pick(sizes) * (np.count_nonzero(sizes) / max(len(sizes), 1)))
+    largest = _LARGE_PER_CONTAINER * len(shape.images)
+    useful = saved.clip(_TOO_SMALL_TO_MATTER, largest) - _TOO_SMALL_TO_MATTER
+    scores: Scores = np.floor(100 * useful / (largest - _TOO_SMALL_TO_MATTER))
+    return scores

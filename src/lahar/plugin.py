@@ -12,7 +12,7 @@ from lahar.cluster.node_view import NodeView as Node
 from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.cluster.pod import request_of
 from lahar.cluster.quotas import already_counted
-from lahar.cluster.reason import CLUSTER_FULL, Mention, Unsupported, counted
+from lahar.cluster.reason import CLUSTER_FULL, Mention, Shortage, Unsupported, counted
 from lahar.cluster.shape import Assumed
 from lahar.cluster.subgroups import SubgroupPolicy
 from lahar.cluster.terms import HOSTNAME_LABEL, Spread
@@ -90,6 +90,7 @@ __all__ = [
     "Scorer",
     "Scores",
     "Shape",
+    "Shortage",
     "SortKey",
     "Spread",
     "State",

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import sys
-from inspect import signature
+from inspect import getsource, signature
 
 from lahar import plugin, testing
 from lahar.framework.hooks import HOOKS
@@ -19,7 +19,7 @@ EXAMPLES = [each for each in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 def assert_has(owner, members):
     declared = {name for each in getattr(owner, "__mro__", ()) for name in getattr(each, "__annotations__", {})}
     for name, parameters in members.items():
-        assert name in declared or hasattr(owner, name), name
+        assert name in declared or hasattr(owner, name) or f"self.{name} = " in getsource(owner), name
         if parameters:
             taken = [each for each in signature(getattr(owner, name)).parameters if each != "self"]
             assert f"({', '.join(taken)})" == parameters, name

@@ -1,6 +1,7 @@
 """Why something waits: a code and numbers, recorded while deciding and worded only when shown."""
 
-from typing import Any, ClassVar, Self
+from collections.abc import Hashable
+from typing import Any, ClassVar, NamedTuple, Self
 
 import msgspec
 
@@ -22,6 +23,20 @@ class Mention(msgspec.Struct, frozen=True, order=True):
         return self.key.startswith(f"{namespace}/")
 
 
+class Shortage(NamedTuple):
+    """The limit that a job has run into, and by how much. It tells `lahar explain` whose pods are in the way."""
+
+    resource: str
+    amount: int
+    """The job would pass the limit if there were this much more."""
+    limit: Hashable = None
+    """This tells the limit from others that the same class of reason could cite."""
+    queue: str | None = None
+    """This is given if only the jobs of one queue, and of those below it, count against the limit."""
+    is_of_namespace: bool = False
+    """Whether only the jobs of the same namespace count against the limit."""
+
+
 class Reason(msgspec.Struct, frozen=True):
     """A refusal. Its fields hold the numbers, `code` names its kind, and `str()` words it."""
 
@@ -31,12 +46,17 @@ class Reason(msgspec.Struct, frozen=True):
         raise NotImplementedError
 
     @property
+    def short_of(self) -> Shortage | None:
+        """Provisional. Says what is short, if the reason is a limit on one resource."""
+        return None
+
+    @property
     def calls_for_nodes(self) -> bool:
-        """Not public. Whether a larger cluster would cure it, so that an autoscaler should hear of it."""
+        """Provisional. Says whether a larger cluster would cure it, so that an autoscaler should hear of it."""
         return self.code == CLUSTER_FULL
 
     def seen_from(self, namespace: str) -> Self:
-        """Not public. The same reason without the names of other namespaces' objects, at whatever depth they stand."""
+        """Provisional. Returns the reason without the names of other namespaces' objects, however deep they stand."""
         fields = {name: getattr(self, name) for name in self.__struct_fields__}
         seen = {name: _seen_from(namespace, value) for name, value in fields.items()}
         return self if seen == fields else msgspec.structs.replace(self, **seen)

@@ -2,9 +2,6 @@
 
 from lahar.cluster import Reason
 from lahar.cluster.reason import CLUSTER_FULL
-from lahar.plugins.common.queue_limits import QueueLimit
-from lahar.plugins.overcommit import ClusterFull
-from lahar.plugins.resourcequota import QuotaExceeded
 from lahar.scheduler.model.reasons import NoNodeFits, OverShare
 
 
@@ -21,15 +18,14 @@ def is_about_room(reason: Reason) -> bool:
 
 def short_resources(reason: Reason) -> list[str]:
     """The one that rules out the most comes first."""
-    match cause_of(reason):
-        case NoNodeFits(obstacles=obstacles):
-            return [each.cause for each in obstacles if each.most_free is not None]
-        case QueueLimit(resource=resource) | ClusterFull(resource=resource) | QuotaExceeded(key=resource):
-            return [resource]
-    return []
+    cause = cause_of(reason)
+    if isinstance(cause, NoNodeFits):
+        return [each.cause for each in cause.obstacles if each.most_free is not None]
+    return [shortage.resource] if (shortage := cause.short_of) else []
 
 
 def without_numbers(reason: Reason) -> tuple[object, ...]:
     """Equal for two reasons that tell of the same obstacle."""
     cause = cause_of(reason)
-    return (type(cause), *(getattr(cause, field, None) for field in ("queue", "resource", "source", "quota", "key")))
+    limit = shortage._replace(amount=0) if (shortage := cause.short_of) else None
+    return (type(cause), getattr(cause, "queue", None), getattr(cause, "resource", None), limit)

@@ -15,9 +15,6 @@ from lahar.explanation.causes import cause_of, short_resources
 from lahar.objects.quantity import PODS, describe_amount, resource_of
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
-from lahar.plugins.common.queue_limits import QueueLimit
-from lahar.plugins.overcommit import ClusterFull
-from lahar.plugins.resourcequota import QuotaExceeded
 from lahar.scheduler.inspection import Inspection
 from lahar.scheduler.model.reasons import NoNodeFits
 from lahar.scheduler.placement.domain_reasons import NoDomainFits
@@ -40,15 +37,11 @@ class Shortfall:
         )
 
     def lacks(self) -> Resources | None:
-        match self._cause:
-            case QueueLimit(resource=resource, needed=needed, left=left):
-                return Resources({resource: needed - left})
-            case QuotaExceeded() as quota:
-                return Resources({quota.key: quota.taken + quota.needed - quota.hard})
-            case ClusterFull() as full:
-                return Resources({full.resource: full.needed + full.used + full.owed - int(full.total * full.factor)})
-            case NoNodeFits() as failure if self._need and len(self._need.shapes) == 1:
-                return failure.request * (failure.needed - failure.placed)
+        cause = self._cause
+        if shortage := cause.short_of:
+            return Resources({shortage.resource: shortage.amount})
+        if isinstance(cause, NoNodeFits) and self._need and len(self._need.shapes) == 1:
+            return cause.request * (cause.needed - cause.placed)
         return None
 
     def fit(self) -> Fit | None:
@@ -71,11 +64,10 @@ class Shortfall:
 
     def holders_of(self, resource: str) -> Room | None:
         """In the queue or namespace whose limit it is, or else on the nodes that the job could use."""
-        cause, cluster = self._cause, self._inspection.cluster
-        if isinstance(cause, QuotaExceeded):
+        shortage, cluster = self._cause.short_of, self._inspection.cluster
+        if shortage and shortage.is_of_namespace:
             where, holdings = f"in namespace {self._job.namespace}", list(self._in_namespace(resource))
-        elif isinstance(cause, QueueLimit) and cause.is_capability:
-            queue = cluster.queues[cause.queue]
+        elif shortage and shortage.queue and (queue := cluster.queues.get(shortage.queue)):
             where, holdings = f"in queue {queue.name}", [*self._in_queue(queue, resource), *self._owed(resource, queue)]
         else:
             where, nodes = self._nodes_at_issue()

@@ -16,6 +16,7 @@ from lahar.plugin import (
     Plugin,
     Reason,
     Resources,
+    Shortage,
     Vote,
     describe_amount,
 )
@@ -32,6 +33,10 @@ class ClusterFull(Reason, frozen=True):
     owed: int
     total: int
     factor: float
+
+    @property
+    def short_of(self) -> Shortage:
+        return Shortage(self.resource, self.needed + self.used + self.owed - int(self.total * self.factor))
 
     def __str__(self) -> str:
         needed, used, owed, total = (

@@ -2,7 +2,18 @@
 
 from collections.abc import Hashable
 
-from lahar.plugin import Commitments, Job, Overview, Plugin, Reason, Resources, Vote, already_counted, describe_amount
+from lahar.plugin import (
+    Commitments,
+    Job,
+    Overview,
+    Plugin,
+    Reason,
+    Resources,
+    Shortage,
+    Vote,
+    already_counted,
+    describe_amount,
+)
 
 
 class QuotaExceeded(Reason, frozen=True):
@@ -15,6 +26,10 @@ class QuotaExceeded(Reason, frozen=True):
     needed: int
     taken: int
     hard: int
+
+    @property
+    def short_of(self) -> Shortage:
+        return Shortage(self.key, self.taken + self.needed - self.hard, self.quota, is_of_namespace=True)
 
     def __str__(self) -> str:
         amounts = (self.needed, max(self.hard - self.taken, 0), self.hard)

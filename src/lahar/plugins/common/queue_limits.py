@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 
-from lahar.plugin import CLUSTER_FULL, PODS, Pod, Queue, Reason, Resources, describe_amount, request_of
+from lahar.plugin import CLUSTER_FULL, PODS, Pod, Queue, Reason, Resources, Shortage, describe_amount, request_of
 
 
 class QueueClosed(Reason, frozen=True):
@@ -55,6 +55,11 @@ class QueueLimit(Reason, frozen=True):
     @property
     def calls_for_nodes(self) -> bool:
         return self.grows_with_cluster
+
+    @property
+    def short_of(self) -> Shortage:
+        queue = self.queue if self.is_capability else None
+        return Shortage(self.resource, self.needed - self.left, self.kind, queue)
 
     @property
     def is_capability(self) -> bool:

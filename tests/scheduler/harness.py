@@ -58,7 +58,7 @@ class Outcome(Plan):
 
     @property
     def promised(self):
-        return {short(each.pod.key): each.node for job in self.jobs.values() for each in job.promised}
+        return {short(each.pod.key): each.node for job in self.jobs.values() for each in job.nominations}
 
     @property
     def phases(self):

@@ -135,7 +135,9 @@ def test_every_bind_and_eviction_is_sound_and_no_short_cut_changes_a_decision(se
     quick, plain = churn.watch(), churn.watch(short_cuts=False)
     for _ in range(STEPS * 2):
         outcome = cycle_alike(quick, plain)
-        assert quick.shown(lambda job: (job.phase, job.promised)) == plain.shown(lambda job: (job.phase, job.promised))
+        assert quick.shown(lambda job: (job.phase, job.nominations)) == plain.shown(
+            lambda job: (job.phase, job.nominations)
+        )
         assert [key for key, _ in reservations_of(quick)] == [key for key, _ in reservations_of(plain)]
         churn.carry_out(outcome, partial(assert_decisions_are_sound, churn, outcome, queued_in(quick)))
         churn.evict(queued_in(quick))

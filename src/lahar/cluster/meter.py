@@ -20,12 +20,12 @@ class Horizon(IntEnum):
     """Room once the terminating pods have gone and the promised ones have come."""
 
 
-_STAYING, _LEAVING, _PROMISED = range(3)
+_STAYING, _LEAVING, _NOMINATED = range(3)
 _SLOTS = {
     Occupancy.USING: _STAYING,
     Occupancy.STUCK: _STAYING,
     Occupancy.LEAVING: _LEAVING,
-    Occupancy.PROMISED: _PROMISED,
+    Occupancy.NOMINATED: _NOMINATED,
 }
 
 

@@ -239,7 +239,7 @@ class NodeTable:
                 del self.holders[image]
 
     def _count_pod(self, pod: Pod, node: Node, occupancy: Occupancy, sign: int) -> None:
-        if node.facts is None or occupancy is Occupancy.PROMISED:
+        if node.facts is None or occupancy is Occupancy.NOMINATED:
             return
         self.used.add(pod.shape.request, sign)
         if pod.job is None and occupancy is not Occupancy.LEAVING:

@@ -8,7 +8,7 @@ class State(IntEnum):
     TENTATIVE = auto()
     """Holds room during a search for victims, and is charged to nobody yet."""
     PROMISED = auto()
-    """Given room that is still being freed."""
+    """The pod is nominated for room that is still being freed. Plugins know the state by this name."""
     BINDING = auto()
     """Given a node by us. The API server has yet to confirm it."""
     BOUND = auto()
@@ -26,14 +26,14 @@ class Occupancy(IntEnum):
     """How a pod holds its node."""
 
     USING = auto()
-    PROMISED = auto()
+    NOMINATED = auto()
     LEAVING = auto()
     STUCK = auto()
 
 
 OCCUPANCY = {
-    State.TENTATIVE: Occupancy.PROMISED,
-    State.PROMISED: Occupancy.PROMISED,
+    State.TENTATIVE: Occupancy.NOMINATED,
+    State.PROMISED: Occupancy.NOMINATED,
     State.BINDING: Occupancy.USING,
     State.BOUND: Occupancy.USING,
     State.RUNNING: Occupancy.USING,

@@ -84,4 +84,4 @@ def _offer(remedy: Remedy, trials: Trials) -> Offer:
 
 
 def _served(plan: Plan) -> set[str]:
-    return {*plan.starts, *(key for key, status in plan.jobs.items() if status.promised)}
+    return {*plan.starts, *(key for key, status in plan.jobs.items() if status.nominations)}

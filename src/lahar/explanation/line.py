@@ -15,7 +15,7 @@ def line_of(job: Job, plan: Plan, inspection: Inspection) -> Line:
     """By the policy's own orders, among the jobs that could use a turn."""
     assert job.queue
     policy, jobs = inspection.policy, inspection.cluster.jobs
-    waiting = [jobs[status.key] for status, _ in plan.waiting if not status.promised]
+    waiting = [jobs[status.key] for status, _ in plan.waiting if not status.nominations]
     waiting = [each for each in waiting if each is not job and inspection.can_be_tried(each)]
     turn, queue_turn = policy.line_order(job), policy.queue_order(job.queue)
     neighbours = sorted((policy.line_order(each), each.key) for each in waiting if each.queue is job.queue)

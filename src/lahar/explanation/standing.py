@@ -124,7 +124,7 @@ def _notice(reason: Reason) -> Notice:
 def _notes(trials: Trials, reason: Reason | None, pod: Pod | None) -> Iterator[str]:
     job, (plan, status, outcome) = trials.job, trials.baseline
     if outcome is Outcome.PROMISED:
-        yield f"room is kept for {_on_nodes(status.promised, pod)}"
+        yield f"room is kept for {_on_nodes(status.nominations, pod)}"
         victims = Counter(victim.job for each in plan.evictions if each.preemptor == job.key for victim in each.victims)
         if victims:
             yield f"evicted for it: {pods_by_job(victims)}"

@@ -75,7 +75,7 @@ class Attempt(NamedTuple):
         status = plan.jobs[goal.job]
         if goal.among(plan.starts.get(goal.job, ())):
             return cls(plan, status, Outcome.STARTS)
-        if goal.among(status.promised):
+        if goal.among(status.nominations):
             return cls(plan, status, Outcome.PROMISED)
         return cls(plan, status, Outcome.ADMITTED if awaits_pods and status.phase is Phase.INQUEUE else None)
 
@@ -142,7 +142,7 @@ class Trials:
 
     def _keep_promises(self) -> None:
         """A promise ends with its cycle, and its room would look free."""
-        for pod, node in (each for status in self.baseline.plan.jobs.values() for each in status.promised):
+        for pod, node in (each for status in self.baseline.plan.jobs.values() for each in status.nominations):
             self._transaction.move(self.cluster.pods[pod.key], State.PROMISED, self.cluster.nodes.named(node))
 
     def _settle(self) -> Attempt:

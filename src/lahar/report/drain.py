@@ -199,7 +199,7 @@ class DrainReport:
         broken = [
             BrokenGang(key, cluster.jobs[key].ready(), needed, evicted_jobs.get(key) or str(status.reason or ""))
             for key in sorted({each.job for each in displaced if each.job})
-            if (status := plan.jobs.get(key)) and not (status.has_minimum or status.promised)
+            if (status := plan.jobs.get(key)) and not (status.has_minimum or status.nominations)
             if (needed := cluster.jobs[key].spec.min_member) > 1
         ]
         return cls([node.metadata.name for node in drain.nodes], displaced, broken, obstacles)
@@ -261,7 +261,7 @@ def _results(plan: Plan, evicted_jobs: dict[str, str]) -> Iterator[tuple[str, _R
     """Yields each pod's key with what the plan does for it. A later entry for a pod overrides an earlier one."""
     for key, job in plan.jobs.items():
         yield from ((pod.key, (PodOutcome.PENDING, None, evicted_jobs.get(key, why))) for pod, why in job.waiting)
-        yield from ((pod.key, (PodOutcome.NOMINATED, node, "")) for pod, node in job.promised)
+        yield from ((pod.key, (PodOutcome.NOMINATED, node, "")) for pod, node in job.nominations)
         yield from ((pod.key, (PodOutcome.BOUND, node, "")) for pod, node in plan.starts.get(key, ()))
 
 

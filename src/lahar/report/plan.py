@@ -134,7 +134,7 @@ def plan_document(plan: Plan, seconds: dict[str, float]) -> dict[str, object]:
         ],
         "evictions": victims(plan.evictions),
         "reportedEvictions": victims(plan.reported),
-        "nominations": rows(each for job in plan.jobs.values() for each in job.promised),
+        "nominations": rows(each for job in plan.jobs.values() for each in job.nominations),
         "podGroups": [{"name": job.key, "phase": job.phase} for job in plan.jobs.values() if job.uid is not None],
         "pending": [{"podGroup": job.key, "reason": why.code, "message": str(why)} for job, why in plan.waiting],
         "seconds": {step: round(taken, 4) for step, taken in seconds.items()},

@@ -131,7 +131,7 @@ def _job_plans(plan: Plan) -> Iterator[tuple[str, _JobPlan]]:
         for victim in eviction.victims:
             evictions[victim.job][victim.pod.key] = (victim.node, eviction.action)
     for key, job in plan.jobs.items():
-        starts, nominations = (sorted(node for _, node in each) for each in (plan.starts.get(key, ()), job.promised))
+        starts, nominations = (sorted(node for _, node in each) for each in (plan.starts.get(key, ()), job.nominations))
         code, message = (job.reason.code, str(job.reason)) if job.reason else ("", "")
         yield key, _JobPlan(starts, nominations, evictions[key], job.phase, code, message)
 

@@ -143,7 +143,7 @@ class VolumeAllocator:
         freed = Counter[Hashable]()
         for key, pods in users.items():
             usage = self._volumes.usages[key]
-            if pods == usage.occupants[node][Occupancy.USING] + usage.occupants[node][Occupancy.PROMISED]:
+            if pods == usage.occupants[node][Occupancy.USING] + usage.occupants[node][Occupancy.NOMINATED]:
                 freed[Attached(usage.driver)] += 1
         return freed
 
@@ -173,7 +173,7 @@ class VolumeAllocator:
         """By how many volumes each node would pass its limit. One that has to attach nothing new passes none."""
         mounts = [mount for mount in self._mounts(shape) if mount.driver == driver]
         new = np.full(len(limits), len(mounts), np.int64)
-        passing = Occupancy.LEAVING if horizon is Horizon.NOW else Occupancy.PROMISED
+        passing = Occupancy.LEAVING if horizon is Horizon.NOW else Occupancy.NOMINATED
         for usage in (self._volumes.usages[mount.shared] for mount in mounts if mount.shared):
             there = [
                 node

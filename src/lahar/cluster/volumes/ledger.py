@@ -258,4 +258,4 @@ def slots_of(occupants: Counter[Occupancy]) -> Iterator[Occupancy]:
     if occupants[Occupancy.USING]:
         yield Occupancy.USING
     else:
-        yield from (occupancy for occupancy in (Occupancy.LEAVING, Occupancy.PROMISED) if occupants[occupancy])
+        yield from (occupancy for occupancy in (Occupancy.LEAVING, Occupancy.NOMINATED) if occupants[occupancy])

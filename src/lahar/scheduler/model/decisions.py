@@ -1,4 +1,4 @@
-"""What a cycle yields. Decisions are plain values: they stay as they are when the cluster moves on."""
+"""A cycle yields these decisions. They are plain values, which stay as they are when the cluster moves on."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,6 +11,8 @@ from lahar.objects.volcano import Phase
 
 
 class PodRef(NamedTuple):
+    """Names one pod. The UID tells it from a later pod of the same name."""
+
     namespace: str
     name: str
     uid: str
@@ -29,6 +31,8 @@ class PodRef(NamedTuple):
 
 
 class Placement(NamedTuple):
+    """Pairs a pod with the name of its node."""
+
     pod: PodRef
     node: str
 
@@ -39,79 +43,81 @@ def placements_of(pods: Iterable[Pod]) -> tuple[Placement, ...]:
 
 
 class ClaimWait(NamedTuple):
-    """The claims that must be bound before any pod of a `Start` is."""
+    """Lists the claims that must be bound before any pod of a `Start` is."""
 
     bindings: tuple[ClaimBinding, ...]
     timeout: float
     is_minimum: bool
-    """Whether the job's later pods would be a partial gang without these."""
+    """This is true if the job's later pods would be a partial gang without these."""
 
 
 class Start(NamedTuple):
-    """Bind these pods, which belong together. The cluster already counts them as bound."""
+    """Tells the driver to bind these pods, which belong together. The cluster already counts them as bound."""
 
     job: str
     placements: tuple[Placement, ...]
     claims: ClaimWait | None = None
     queue: str = ""
-    """The pods stay charged to it, whatever becomes of their PodGroup. Each bind records it on the pod."""
+    """The pods stay charged to this queue, whatever becomes of their PodGroup. Each bind records it on the pod."""
 
 
 class Victim(NamedTuple):
+    """Describes one pod that is to be evicted, and the ground on which it may be."""
+
     pod: PodRef
     node: str
     job: str
     mark: str | None
-    """Given if its job goes whole: the value of `EVICTING_ANNOTATION` for the PodGroup while the job's pods leave."""
+    """If the job goes whole, its PodGroup gets this value for `EVICTING_ANNOTATION` while its pods leave."""
     ground: str
     grace_seconds: int
-    """The pod's own."""
+    """This is the pod's own grace period, before the configuration caps it."""
     has_resisted: bool = False
-    """An earlier eviction of it was refused or failed."""
+    """This is true if an earlier eviction of the pod was refused or failed."""
 
 
 class Evict(NamedTuple):
-    """Evict these pods, which belong together. The cluster already counts them as leaving."""
+    """Tells the driver to evict these pods, which belong together. The cluster already counts them as leaving."""
 
     action: str
-    """An action's name, or `release` for a gang that cannot be completed."""
+    """This is an action's name, or `release` for a gang that cannot be completed."""
     preemptor: str | None
-    """The job that gets the room."""
+    """This is the key of the job that gets the room, if there is one."""
     nominations: tuple[Placement, ...]
-    """The claimant's. They must be written before the first victim goes."""
+    """The preemptor's nominations must be written before the first victim goes."""
     victims: tuple[Victim, ...]
     is_under_way: bool = False
-    """The rest of a job that has begun to go whole. Nothing may hold it back."""
+    """This is true for the rest of a job that has begun to go whole. Nothing may hold such an eviction back."""
     expected: tuple[Placement, ...] = ()
-    """Where the preemptor is to go, if its victims are too slow for it to be nominated. It gets its dry runs there."""
+    """If its victims are too slow for the preemptor to be nominated, it gets its dry runs on these nodes."""
 
 
 class WouldEvict(NamedTuple):
-    """What an action under the `report` brake would have done. Nothing has changed in the cluster."""
+    """Reports what an action under the `report` brake would have done. Nothing has changed in the cluster."""
 
     eviction: Evict
 
 
 class Withdraw(NamedTuple):
-    """The reason to evict these pods has gone. The cluster already counts them as staying."""
+    """Calls off the eviction of these pods, since its reason has gone. The cluster already counts them as staying."""
 
     pods: tuple[PodRef, ...]
 
 
 class Nominate(NamedTuple):
-    """Write `nominatedNodeName`, or clear it where the node is empty. The latest decision for a pod stands."""
+    """Tells the driver to write `nominatedNodeName`, or to clear it if the node is empty. The latest one stands."""
 
     placements: tuple[Placement, ...]
 
 
 class JobStatus(NamedTuple):
-    """Where a job stands. It is yielded when it changes."""
+    """Says where a job stands. It is yielded whenever that changes."""
 
     namespace: str
     name: str
-    """Empty for the pods of a namespace that name no group."""
+    """The name is empty for the pods of a namespace that name no group."""
     uid: str | None
-    """None if there is no such PodGroup."""
+    """The UID is None if there is no such PodGroup."""
     queue: str | None
     phase: Phase
     running: int
@@ -119,11 +125,11 @@ class JobStatus(NamedTuple):
     failed: int
     has_minimum: bool
     reason: Reason | None
-    """Why the job, or its remaining pods, cannot start."""
+    """This says why the job, or its remaining pods, cannot start."""
     waiting: tuple[tuple[PodRef, Reason], ...]
-    """Each pod that has no node, with its own reason or else the job's."""
-    promised: tuple[Placement, ...]
-    """Those of them that wait for room which is being freed."""
+    """Each pod that has no node is listed, with its own reason or else the job's."""
+    nominations: tuple[Placement, ...]
+    """These waiting pods get the node that is named once its room has been freed."""
 
     @property
     def key(self) -> str:
@@ -131,24 +137,24 @@ class JobStatus(NamedTuple):
 
 
 class QueueStatus(NamedTuple):
-    """Where a queue stands. It is yielded when it changes."""
+    """Says where a queue stands. It is yielded whenever that changes."""
 
     name: str
     allocated: Resources
-    """With its descendants'."""
+    """This includes what the queue's descendants have."""
     warning: Reason | None
 
 
 JOBS_BETWEEN_PAUSES = 200
-"""In a pass that costs little for each."""
+"""A pass that costs little for each job pauses after this many."""
 
 
 class Pause(NamedTuple):
-    """Nothing to report yet. It lets the driver attend to other work during a long search."""
+    """Decides nothing. It lets the driver attend to other work during a long search."""
 
 
 class Sleep(NamedTuple):
-    """The last of every cycle. Unless the cluster changes, the next is not needed before `until`."""
+    """Ends every cycle. Unless the cluster changes, the next cycle is not needed before `until`."""
 
     until: float
 

@@ -70,13 +70,13 @@ class OverShare(Reason, frozen=True):
 class WaitingForRoom(Reason, frozen=True):
     code = "WaitingForRoom"
 
-    promised: int
+    nominated: int
     terminating: int
     stuck: tuple[Mention, ...] = ()
 
     def __str__(self) -> str:
-        promised, terminating = counted(self.promised, "pod"), counted(self.terminating, "terminating pod")
-        return f"room for {promised} is being freed by {terminating}{_of_stuck(self.stuck)}"
+        nominated, terminating = counted(self.nominated, "pod"), counted(self.terminating, "terminating pod")
+        return f"room for {nominated} is being freed by {terminating}{_of_stuck(self.stuck)}"
 
 
 class Unhelped(Reason, frozen=True):

@@ -125,5 +125,5 @@ class ShadowPlan:
                     self.intents[Intent(Act.ADMIT, decision.key)] = f"in the queue {decision.queue}"
                 if decision.reason:
                     self.reasons[decision.key] = decision.reason
-                    if decision.waiting and not decision.promised:
+                    if decision.waiting and not decision.nominations:
                         self.waiting[decision.key] = decision.reason

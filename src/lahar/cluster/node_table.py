@@ -1,8 +1,8 @@
 """The nodes as columns, in order of name so that the first of several equal nodes is the same everywhere."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,10 @@ from lahar.cluster.overfill import Overfill, overfill_of
 from lahar.cluster.pod import Pod
 from lahar.cluster.shape import Shape
 from lahar.cluster.states import OCCUPANCY, Occupancy
+from lahar.lru import LRU
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import Load, NodeMetrics
 from lahar.objects.resources import Tally
-
-T = TypeVar("T")
 
 _COLUMNS_KEPT = 256
 _CHANGES_KEPT = 4096
@@ -35,6 +34,12 @@ def footprint_of(pod: Pod, occupancy: Occupancy) -> Mapping[Hashable, int]:
     """
     stays = occupancy is Occupancy.STUCK or (occupancy is _USING and (pod.job is None or pod.shape.is_resident))
     return pod.shape.staying_footprint if stays else pod.shape.footprint
+
+
+def _drop_columns(meters: dict[Hashable, Meter], key: Hashable, meter: Meter) -> None:
+    meter.columns = None
+    if not meter.by_node:
+        del meters[key]
 
 
 class NodeTable:
@@ -66,10 +71,11 @@ class NodeTable:
         self.meters: dict[Hashable, Meter] = {}
         self.holders: dict[str, dict[Node, int]] = {}
         """The nodes that have each image, with its size there."""
+        self.derived: LRU[Hashable, Any] = LRU(_COLUMNS_KEPT)
+        """This caches what follows from the nodes' objects alone, until one of them changes."""
         self._by_name: dict[str, Node] = {}
         self._ordered: list[Node] | None = []
-        self._mirrored: OrderedDict[Hashable, Meter] = OrderedDict()
-        self._derived: OrderedDict[Hashable, Any] = OrderedDict()
+        self._mirrored: LRU[Hashable, Meter] = LRU(_COLUMNS_KEPT, on_drop=partial(_drop_columns, self.meters))
         self._changes: list[Change] = []
         self._changes_dropped = 0
 
@@ -90,8 +96,7 @@ class NodeTable:
     def update(self, node: Node, facts: NodeFacts | None) -> None:
         if (node.facts is None) != (facts is None):
             node.index, self._ordered = -1, None
-            while self._mirrored:
-                self._drop_oldest_columns()
+            self._mirrored.shrink_to(0)
         self._count_node(node, -1)
         node.facts = facts
         self._count_node(node, 1)
@@ -120,7 +125,7 @@ class NodeTable:
         return recharged
 
     def forget_answers(self) -> None:
-        self._derived.clear()
+        self.derived.clear()
         self.version += 1
 
     def occupy(self, pods: Sequence[Pod], nodes: Sequence[Node], occupancy: Occupancy, sign: int) -> None:
@@ -179,26 +184,16 @@ class NodeTable:
 
     def column(self, key: Hashable, horizon: Horizon) -> NDArray[np.int64]:
         meter = self.meters.get(key) or self.meters.setdefault(key, Meter())
-        columns = meter.columns or meter.build_columns(len(self.ordered))
-        self._mirrored[key] = meter
-        self._mirrored.move_to_end(key)
-        if len(self._mirrored) > _COLUMNS_KEPT:
-            self._drop_oldest_columns()
+        if columns := meter.columns:
+            self._mirrored.move_to_end(key)
+        else:
+            columns = meter.build_columns(len(self.ordered))
+            self._mirrored.put(key, meter)
         return columns[horizon]
 
     def held(self, key: Hashable, node: Node, horizon: Horizon) -> int:
         meter = self.meters.get(key)
         return meter.held(node, horizon) if meter else 0
-
-    def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Something that follows from the nodes' objects alone, kept until one of them changes."""
-        if key not in self._derived:
-            self._derived[key] = compute()
-        self._derived.move_to_end(key)
-        if len(self._derived) > _COLUMNS_KEPT:
-            self._derived.popitem(last=False)
-        value: T = self._derived[key]
-        return value
 
     @property
     def position(self) -> int:
@@ -208,12 +203,6 @@ class NodeTable:
     def changes_since(self, position: int) -> list[Change] | None:
         """None if they are too many to have been kept."""
         return self._changes[position - self._changes_dropped :] if position >= self._changes_dropped else None
-
-    def _drop_oldest_columns(self) -> None:
-        key, meter = self._mirrored.popitem(last=False)
-        meter.columns = None
-        if not meter.by_node:
-            del self.meters[key]
 
     def _count_overfill(self, overfill: Overfill, sign: int) -> None:
         self.used.add(overfill.used, sign)

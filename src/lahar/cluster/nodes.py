@@ -247,7 +247,8 @@ class Nodes:
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Keeps something worked out from the objects of all nodes, until one of them changes."""
-        return self._table.derived(key, compute)
+        value: T = self._table.derived.remember(key, compute)
+        return value
 
     def _node(self, position: int) -> Node:
         return self._table.ordered[position if isinstance(self.index, slice) else self.index[position]]

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from lahar.cluster.node import Node
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.volumes.mounts import Reach, Wish
+from lahar.lru import LRU
 from lahar.objects.storage import PersistentVolume
 
 _QUESTIONS_KEPT = 64
@@ -39,7 +40,7 @@ class Stock:
         """The version of the nodes for which the sites were worked out."""
         self._sites: list[tuple[_Shelf, ...]] = []
         self._site_of: NDArray[np.intp] = np.zeros(0, np.intp)
-        self._answers: dict[tuple[Wish, ...], tuple[NDArray[np.int64], set[int]]] = {}
+        self._answers: LRU[tuple[Wish, ...], tuple[NDArray[np.int64], set[int]]] = LRU(_QUESTIONS_KEPT)
         """For each site and wish, with the sites that are out of date."""
 
     def names(self) -> set[str]:
@@ -70,16 +71,14 @@ class Stock:
         """A row for each wish: the most volumes that each node could have for it, and 0 where `match` finds none."""
         self._map_sites()
         if wishes in self._answers:
-            counts, stale = self._answers.pop(wishes)
+            counts, stale = self._answers[wishes]
         else:
             counts, stale = np.zeros((len(wishes), len(self._sites)), np.int64), set(range(len(self._sites)))
         for site in stale:
             shelves = self._sites[site]
             for row, (wish, volume) in enumerate(zip(wishes, _match(wishes, shelves), strict=True)):
                 counts[row, site] = sum(len(each.volumes) - _first_fit(wish, each) for each in shelves) if volume else 0
-        if len(self._answers) >= _QUESTIONS_KEPT:
-            del self._answers[next(iter(self._answers))]
-        self._answers[wishes] = (counts, set())
+        self._answers.put(wishes, (counts, set()))
         return counts[:, self._site_of]
 
     def shelves_used(self, wish: Wish) -> NDArray[np.intp]:

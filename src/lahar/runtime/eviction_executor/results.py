@@ -1,7 +1,6 @@
 """How a request to evict a pod ends, and the journal that reports it."""
 
 import logging
-from collections import OrderedDict
 from enum import StrEnum, auto
 from typing import NamedTuple, Self
 
@@ -9,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter
 
 from lahar import kube
 from lahar.eviction_queue import Request
+from lahar.lru import LRU
 from lahar.objects import Pod
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
@@ -88,7 +88,7 @@ class Journal:
 
     def __init__(self, events: Events, registry: CollectorRegistry) -> None:
         self._events = events
-        self._evicted: OrderedDict[str, None] = OrderedDict()
+        self._evicted: LRU[str, None] = LRU(_REMEMBERED)
         self._count = Counter(
             "lahar_evictions", "Pods asked to leave, by what came of it.", ["action", "outcome"], registry=registry
         )
@@ -102,7 +102,7 @@ class Journal:
         extra = {"facts": facts | {"node": request.node, **request.facts}}
         match result.outcome:
             case Outcome.ACCEPTED:
-                self._remember(pod.uid)
+                self._evicted.put(pod.uid, None)
                 log.info("evicted %s from %s: %s", pod.key, request.node, why, extra=extra)
                 self._events.warn(Pod.api, pod, Notice.cut_to_fit("Evict", request.message))
             case Outcome.REFUSED | Outcome.FAILED:
@@ -115,8 +115,3 @@ class Journal:
                 log.warning("stopping, and may have evicted %s from %s: %s", pod.key, request.node, why, extra=extra)
             case Outcome.REPORTED:
                 log.info("would evict %s from %s: %s", pod.key, request.node, why, extra=extra)
-
-    def _remember(self, uid: str) -> None:
-        self._evicted[uid] = None
-        if len(self._evicted) > _REMEMBERED:
-            self._evicted.popitem(last=False)

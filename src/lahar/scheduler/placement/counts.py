@@ -1,6 +1,5 @@
 """Counts how many pods the nodes could take, without placing any. `Placer` adds the choice of a node."""
 
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from functools import reduce
 
@@ -15,6 +14,7 @@ from lahar.cluster.shape import Staying
 from lahar.cluster.subsets import Supposed
 from lahar.framework.answers import Depends
 from lahar.framework.policy import Policy
+from lahar.lru import LRU
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.placement.domain_counts import Room, possible
@@ -24,6 +24,7 @@ _SCORES_KEPT = 4_000_000
 """Over all rankings, at 16 bytes each."""
 _RANKINGS_KEPT = 2000
 _ROOMS_KEPT = 32
+_RULES_KEPT = 2000
 
 
 class RoomCounter:
@@ -35,10 +36,10 @@ class RoomCounter:
         )
         self._policy = policy
         self._views = [cluster.view(horizon) for horizon in Horizon]
-        self._rankings: OrderedDict[tuple[Shape, Horizon], Ranking] = OrderedDict()
-        self._around: dict[tuple[Shape, bool], Rules] = {}
+        self._rankings: LRU[tuple[Shape, Horizon], Ranking] = LRU(_RANKINGS_KEPT)
+        self._around: LRU[tuple[Shape, bool], Rules] = LRU(_RULES_KEPT)
         self._nodes_version = cluster.nodes.version
-        self._rooms: dict[tuple[Shape, Horizon], tuple[Amounts, int]] = {}
+        self._rooms: LRU[tuple[Shape, Horizon], tuple[Amounts, int]] = LRU(_ROOMS_KEPT)
         self._counted_at = (-1, -1)
 
     @property
@@ -57,11 +58,12 @@ class RoomCounter:
     def _count(self, shape: Shape, horizon: Horizon) -> tuple[Amounts, int]:
         """Kept until a node's load changes, since many waiting jobs ask about one shape."""
         nodes, table = self._views[horizon], self._cluster.nodes
-        if self._counted_at != (table.version, table.position) or len(self._rooms) >= _ROOMS_KEPT:
-            self._counted_at, self._rooms = (table.version, table.position), {}
+        if self._counted_at != (table.version, table.position):
+            self._counted_at = (table.version, table.position)
+            self._rooms.clear()
         if shape.allocators or (counted := self._rooms.get((shape, horizon))) is None:
             room = self._how_many(shape, [nodes.free(name) for name in shape.request])
-            counted = self._rooms[shape, horizon] = (room, int(room.sum()))
+            counted = self._rooms.put((shape, horizon), (room, int(room.sum())))
         return counted
 
     def room_without(self, shape: Shape, bands: Iterable[PriorityBand]) -> Iterator[Amounts]:
@@ -158,7 +160,5 @@ class RoomCounter:
         if ranking := self._rankings.get(key):
             self._rankings.move_to_end(key)
             return ranking
-        if len(self._rankings) >= min(_RANKINGS_KEPT, _SCORES_KEPT // (len(self._views[horizon]) + 1) + 1):
-            self._rankings.popitem(last=False)
-        ranking = self._rankings[key] = Ranking(self._cluster, *key, self._by_node, self._by_load, self._work)
-        return ranking
+        self._rankings.limit = min(_RANKINGS_KEPT, _SCORES_KEPT // (len(self._views[horizon]) + 1) + 1)
+        return self._rankings.put(key, Ranking(self._cluster, *key, self._by_node, self._by_load, self._work))

@@ -20,7 +20,6 @@ from lahar.scheduler.placement.counts import RoomCounter
 from lahar.scheduler.placement.domain_counts import Room
 from lahar.scheduler.placement.ranking import UNFIT, Rules, has_room
 
-_RULES_KEPT = 2000
 _STUCK_PODS_NAMED = 3
 
 
@@ -216,13 +215,10 @@ class Placer(RoomCounter):
         """Those that depend on the cluster and may have something to say of this shape."""
         if known := self._around.get((shape, has_no_topology)):
             return known
-        if len(self._around) >= _RULES_KEPT:
-            self._around.clear()
         rules = (self._without_topology if has_no_topology else self._by_cluster).that_apply(
             shape, self._views[Horizon.NOW]
         )
-        self._around[shape, has_no_topology] = rules
-        return rules
+        return self._around.put((shape, has_no_topology), rules)
 
 
 def _rivals(shape: Shape) -> set[Pod]:

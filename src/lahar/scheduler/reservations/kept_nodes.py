@@ -10,6 +10,7 @@ from lahar.cluster.meter import LARGEST
 from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.states import PLACED
 from lahar.cluster.subsets import Shifted
+from lahar.lru import LRU
 from lahar.objects.resources import NOTHING, Resources
 from lahar.scheduler.model.constraints import Cause, NodeMask
 from lahar.scheduler.reservations.forecast import EarliestStart, Forecast
@@ -98,7 +99,7 @@ class KeptNodes:
 
     def _assign(self, assignments: Sequence[Assignments]) -> None:
         self._assignments = assignments
-        self._judged: dict[Resources, tuple[Matrix, Mask]] = {}
+        self._judged: LRU[Resources, tuple[Matrix, Mask]] = LRU(_REQUESTS_KEPT)
         if assignments:
             self._kept = self._axis.held(assignments, len(self._nodes))
 
@@ -126,9 +127,7 @@ class KeptNodes:
         before, spoilt = self._judged.get(request) or (then + 1, np.zeros(len(self._nodes), np.bool_))
         changed = np.flatnonzero((then != before).any(axis=0))
         spoilt[changed] = self._spoilt(request, changed)[changed]
-        if len(self._judged) >= _REQUESTS_KEPT:
-            self._judged.clear()
-        self._judged[request] = (then, spoilt)
+        self._judged.put(request, (then, spoilt))
         return spoilt
 
     def _spoilt(self, request: Resources, among: Indices) -> Mask:

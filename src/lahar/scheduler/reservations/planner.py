@@ -10,6 +10,7 @@ import numpy as np
 
 from lahar.cluster import Cluster, Job, Pod, Reason
 from lahar.framework.policy import Policy
+from lahar.lru import LRU
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.timers import Timers
 from lahar.scheduler.pending.job_class import JobClass
@@ -113,9 +114,9 @@ class Planner:
         self._state: Hashable = None
         self._kept: dict[Hashable, tuple[Forecast, EarliestStart | None]] = {}
         """Forecasts, until a pod comes or goes or a node changes."""
-        self._doubtful: set[Need] = set()
+        self._doubtful: LRU[Need, None] = LRU(_NEEDS_KEPT)
         """Needs that have had no prospect, and so are worth a quick count first."""
-        self._simulated: dict[Need, int] = {}
+        self._simulated: LRU[Need, int] = LRU(_NEEDS_KEPT)
         """Needs that the search has been seen to place, and the version of the nodes then."""
 
     def plan(self, job: Job, job_class: JobClass, need: Need, earlier: Sequence[Reservation]) -> Reservation | None:
@@ -159,8 +160,8 @@ class Planner:
             forecast = Forecast(self._search, self._policy, self.timeline, job, need, pods)
             is_too_large = need in self._doubtful and not forecast.could_ever_hold()
             found = (forecast, None if is_too_large else self._earliest_start(forecast, earliest, bookings))
-            if found[1] is None and len(self._doubtful) < _NEEDS_KEPT:
-                self._doubtful.add(need)
+            if found[1] is None:
+                self._doubtful.put(need, None)
             return found if bookings else self._kept.setdefault(key, found)
         return self._kept[key]
 
@@ -176,7 +177,5 @@ class Planner:
         if not (earliest_start := work_out()):
             forecast.packs = False
             return work_out()
-        if len(self._simulated) >= _NEEDS_KEPT:
-            self._simulated.clear()
-        self._simulated[need] = version
+        self._simulated.put(need, version)
         return earliest_start

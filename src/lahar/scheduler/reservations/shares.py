@@ -15,6 +15,7 @@ from lahar.cluster.reason import Mention
 from lahar.cluster.states import OCCUPANCY, PLACED
 from lahar.cluster.subsets import Emptied
 from lahar.framework.policy import Policy
+from lahar.lru import LRU
 from lahar.objects.resources import Resources
 from lahar.scheduler.model.constraints import Cause, NodeMask
 from lahar.scheduler.model.need import Need
@@ -39,7 +40,7 @@ class ShareReservations:
         self._waiters: list[tuple[Job, Mask]] = []
         """The oldest job of each class for which nodes are kept, and those nodes."""
         self._masks: list[NodeMask] | None = None
-        self._answers: dict[Hashable, bool] = {}
+        self._answers: LRU[Hashable, bool] = LRU(_ANSWERS_KEPT)
         """Whether each need would be met on an empty cluster."""
         self._answers_as_of: Hashable = None
 
@@ -110,8 +111,9 @@ class ShareReservations:
         if self._search.is_a_count(need) or job.count(State.TENTATIVE):
             return True
         as_of = (self._cluster.nodes.version, self._cluster.nodes.staying_changes)
-        if as_of != self._answers_as_of or len(self._answers) > _ANSWERS_KEPT:
-            self._answers_as_of, self._answers = as_of, {}
+        if as_of != self._answers_as_of:
+            self._answers_as_of = as_of
+            self._answers.clear()
         return self._answers.get(self._key(job, need))
 
     def _would_start_when_empty(self, job: Job, need: Need) -> bool:
@@ -121,7 +123,7 @@ class ShareReservations:
         held = axis.held(assignments_of(cluster, own), len(cluster.nodes.ordered))
         free = axis.free(Emptied(cluster.view(Horizon.LATER))) - held
         found = simulate(self._search, self._pending.pods_of(job), need, axis, free, self._could_leave(job, need))
-        self._answers[self._key(job, need)] = bool(found)
+        self._answers.put(self._key(job, need), bool(found))
         return bool(found)
 
     def _key(self, job: Job, need: Need) -> Hashable:

@@ -5,16 +5,14 @@ are kept in later releases.
 """
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape, State
-from lahar.cluster.hypernodes import network_of_hypernodes
-from lahar.cluster.network import Network
+from lahar.cluster.charging import already_counted
+from lahar.cluster.job import SubgroupPolicy
+from lahar.cluster.network import Network, network_of_hypernodes
 from lahar.cluster.node import NodeFacts
-from lahar.cluster.node_view import NodeView as Node
-from lahar.cluster.nodes import Amounts, Mask, Scores
+from lahar.cluster.nodes import Amounts, Mask, NodeView as Node, Scores
 from lahar.cluster.pod import request_of
-from lahar.cluster.quotas import already_counted
 from lahar.cluster.reason import CLUSTER_FULL, Mention, Shortage, Unsupported, counted
 from lahar.cluster.shape import Assumed
-from lahar.cluster.subgroups import SubgroupPolicy
 from lahar.cluster.terms import HOSTNAME_LABEL, Spread
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.configurable.arguments import Key

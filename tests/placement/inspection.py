@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lahar.cluster import Horizon, State
-from lahar.cluster.subsets import Subset
+from lahar.cluster.nodes import Subset
 from lahar.scheduler.placement.ranking import UNFIT
 from tests.scheduler.harness import config
 

@@ -4,7 +4,7 @@ import pytest
 
 from lahar import objects
 from lahar.cluster import Horizon
-from lahar.cluster.hypernodes import network_of_hypernodes
+from lahar.cluster.network import network_of_hypernodes
 from testbed.builders import gang, hypernode, node, within
 from tests.scheduler.harness import World, plan
 from tests.topology.scenes import aware, racks, racks_of

@@ -12,12 +12,10 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
-    from lahar.cluster.meter import Horizon
-    from lahar.cluster.node import Node
+    from lahar.cluster.node import Horizon, Node
     from lahar.cluster.nodes import Amounts, Classes, Mask
-    from lahar.cluster.pod import Pod
+    from lahar.cluster.pod import Pod, State
     from lahar.cluster.shape import Shape
-    from lahar.cluster.states import State
 
 
 class ClaimBinding(NamedTuple):

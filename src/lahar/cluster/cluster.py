@@ -6,24 +6,20 @@ from operator import attrgetter
 
 from lahar import objects
 from lahar.cluster.allocator import Allocator
-from lahar.cluster.charging import SYSTEM_CLASS_PREFIX, priority_of, queue_of, started_pods
+from lahar.cluster.charging import SYSTEM_CLASS_PREFIX, Quotas, priority_of, queue_of, started_pods
 from lahar.cluster.events import Event, LoadsMeasured, ObjectDeleted, PodEvent
-from lahar.cluster.eviction_count import EvictionCount
-from lahar.cluster.evictions import Evictions
+from lahar.cluster.evictions import EvictionCount, Evictions
 from lahar.cluster.job import Job
-from lahar.cluster.meter import Horizon
 from lahar.cluster.neighbours import Neighbours
-from lahar.cluster.node import Node, NodeFacts, read_node
+from lahar.cluster.node import Horizon, Node, NodeFacts, read_node
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Nodes
-from lahar.cluster.pod import Pod
+from lahar.cluster.pod import LONGEST_WAIT_FOR_VICTIM, OCCUPANCY, Occupancy, Pod, State
 from lahar.cluster.pod_events import PodEvents
 from lahar.cluster.podgroups import podgroup_of, read_spec, read_status
 from lahar.cluster.priority_bands import PriorityBands
 from lahar.cluster.queue import Queue, link_queues
-from lahar.cluster.quotas import Quotas
 from lahar.cluster.shape import Shape, ShapeTable, Traits
-from lahar.cluster.states import LONGEST_WAIT_FOR_VICTIM, OCCUPANCY, Occupancy, State
 from lahar.cluster.terms import PodSelector
 from lahar.cluster.transaction import Transaction
 from lahar.cluster.volumes.allocator import VolumeAllocator

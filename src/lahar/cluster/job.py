@@ -1,26 +1,29 @@
 """A job: the pods that are scheduled together, with what its owner has declared of them."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import reduce
 from math import inf
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from lahar import objects
-from lahar.cluster.failures import PreemptionHistory
 from lahar.cluster.job_spec import JobSpec, StoredStatus
 from lahar.cluster.node import Node
-from lahar.cluster.pod import Pod
+from lahar.cluster.pod import CHARGED, DEMANDING, PLACED, READY, Pod, State
 from lahar.cluster.queue import Allowlist, Queue
 from lahar.cluster.reason import Mention
 from lahar.cluster.shape import Shape
-from lahar.cluster.states import CHARGED, DEMANDING, PLACED, READY, State
-from lahar.cluster.subgroups import SubgroupPolicy, Subgroups
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import NOTHING, Resources, Tally
-from lahar.objects.volcano import Phase
+from lahar.objects.selectors import all_accept
+from lahar.objects.volcano import NetworkTopology, Phase, SubGroupPolicy
+
+_FIRST_PAUSE = 120.0
+"""Seconds from the first victims that did not start a job until it may have more."""
+_PAUSE_GROWS = 4.0
 
 T = TypeVar("T")
 
@@ -39,6 +42,98 @@ _CHANGES = {
     for new in (None, *State)
 }
 """What a pod's move adds to each count."""
+
+
+class SubgroupPolicy(NamedTuple):
+    """One of a job's subgroup policies. As the subject of a minimum, it stands for its whole subgroups."""
+
+    position: int
+    name: str
+    size: int
+    topology: NetworkTopology | None
+
+
+class Subgroup(NamedTuple):
+    policy: SubgroupPolicy
+    values: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return "/".join((self.policy.name or str(self.policy.position), *self.values))
+
+
+class Subgroups:
+    def __init__(self, policies: Sequence[SubGroupPolicy], pods: Iterable[Pod]) -> None:
+        self.policies = {
+            SubgroupPolicy(position, each.name, max(each.sub_group_size, 1), each.network_topology): each
+            for position, each in enumerate(policies)
+        }
+        self.members: dict[Subgroup, dict[Pod, None]] = {}
+        self.ready = Counter[Subgroup]()
+        self.whole = Counter[SubgroupPolicy]()
+        self._rules = [
+            (subgroup_policy, each, each.label_selector.requirements) for subgroup_policy, each in self.policies.items()
+        ]
+        for pod in pods:
+            self.add(pod)
+            self.count(pod, pod.state in READY)
+
+    def of(self, pod: Pod) -> Subgroup | None:
+        """Under the first policy that selects it, and all of whose keys it has values for."""
+        for subgroup_policy, policy, requirements in self._rules:
+            if (values := policy.values_of(pod.labels)) and all_accept(requirements, pod.labels):
+                return Subgroup(subgroup_policy, values)
+        return None
+
+    def add(self, pod: Pod) -> None:
+        if subgroup := self.of(pod):
+            self.members.setdefault(subgroup, {})[pod] = None
+
+    def remove(self, pod: Pod) -> None:
+        if subgroup := self.of(pod):
+            del self.members[subgroup][pod]
+            if not self.members[subgroup]:
+                del self.members[subgroup]
+
+    def count(self, like: Pod, ready: int) -> None:
+        """So many more pods of this one's subgroup are ready."""
+        if ready and (subgroup := self.of(like)):
+            self.whole[subgroup.policy] += self._whole_gained(subgroup, ready)
+            self.ready[subgroup] += ready
+            if not self.ready[subgroup]:
+                del self.ready[subgroup]
+
+    def whole_after(self, subgroup_policy: SubgroupPolicy, pods: Iterable[Pod], sign: int) -> int:
+        """How many subgroups would be whole if these pods became ready (sign 1), or ceased to be (-1)."""
+        changes = Counter(each for each in map(self.of, pods) if each and each.policy == subgroup_policy)
+        return self.whole[subgroup_policy] + sum(
+            self._whole_gained(each, sign * pods) for each, pods in changes.items()
+        )
+
+    def _whole_gained(self, subgroup: Subgroup, more: int) -> int:
+        ready, size = self.ready[subgroup], subgroup.policy.size
+        return (ready + more >= size) - (ready >= size)
+
+
+@dataclass(slots=True)
+class PreemptionHistory:
+    """The evictions that were carried out for a job, and have not started it yet.
+
+    If victims get stuck, or others take their room, the next victims may well fare the same. Without a growing pause,
+    one waiting pod would then empty the cluster.
+    """
+
+    evicted_at: float | None = None
+    """When the victims that it is waiting for were chosen."""
+    failures: int = 0
+    pause: float = 0
+    paused_until: float = -inf
+
+    def note_failure(self) -> None:
+        """The room that its victims were to free can no longer be counted on."""
+        if self.evicted_at is not None:
+            self.pause = _FIRST_PAUSE * _PAUSE_GROWS ** min(self.failures, 10)
+            self.paused_until = self.evicted_at + self.pause
+            self.evicted_at, self.failures = None, self.failures + 1
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -6,8 +6,7 @@ from typing import TypeVar
 
 from lahar.cluster.node import Node
 from lahar.cluster.node_table import NodeTable
-from lahar.cluster.pod import Pod
-from lahar.cluster.states import OCCUPANCY, Occupancy
+from lahar.cluster.pod import OCCUPANCY, Occupancy, Pod
 from lahar.cluster.terms import NO_TERMS, PodSelector, Scope, Term
 from lahar.objects.selectors import Requirement, Requirements, all_accept
 

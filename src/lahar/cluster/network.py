@@ -1,20 +1,32 @@
 """The network as domains: sets of nodes that are close to each other, each of some tier. Lower is closer."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lahar import limits
 from lahar.cluster.nodes import Mask, Nodes
+from lahar.objects.hypernode import HyperNodeSpec, Member
 
 Places = NDArray[np.intp]
 """Indexes, of nodes or of domains."""
 
 ABOVE_ALL = 2**31
 """A tier that no limit can name."""
+
+_name = attrgetter("name")
+
+_TOO_LARGE = f"it is larger than the limit of {limits.PATTERN_INSTRUCTIONS:,} instructions"
+_MEMORY_OF_ONE = 64 * limits.PATTERN_INSTRUCTIONS
+"""Ample for a pattern within the limit. RE2 gives up on a far larger one this soon."""
+_MEMORY = 2**28
+"""Bytes that all the patterns together may use, at most."""
 
 
 class Domain(NamedTuple):
@@ -124,3 +136,118 @@ class Network:
             tier = self.tiers[level[0]]
             enclosing[(first == last) & (last != self.whole) & (self.tiers < tier)] = tier
         return enclosing
+
+
+def network_of_hypernodes(nodes: Nodes) -> Network:
+    return _Reader(nodes).network()
+
+
+class _Reader:
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = nodes
+        self._given = nodes.hypernodes
+        self._specs = {name: spec for name, spec in sorted(self._given.items()) if isinstance(spec, HyperNodeSpec)}
+        self._indexes = {name: code - 1 for name, code in nodes.classes(_name).values.items() if code}
+        selectors = [member.selector for spec in self._specs.values() for member in spec.members]
+        self._patterns = NamePatterns(
+            {each.regex_match.pattern for each in selectors if each.regex_match}, self._indexes
+        )
+        self._parents = _parents_by_tier(self._specs)
+        self._members: dict[str, set[int]] = {}
+
+    def network(self) -> Network:
+        faults = [Fault(0, name, f"cannot be read: {why}") for name, why in self._given.items() if isinstance(why, str)]
+        # One that cannot be read may be of the highest tier, and a limit at that tier must not then span the cluster.
+        top = ABOVE_ALL if faults else max((spec.tier for spec in self._specs.values()), default=0) + 1
+        domains, tiers_by_name = [], dict[str, int]()
+        lowest = sorted({spec.tier for spec in self._specs.values()})[: limits.TIERS]
+        for name, spec in sorted(self._specs.items(), key=lambda each: each[1].tier):
+            if spec.tier > lowest[-1]:
+                faults.append(Fault(spec.tier, name, f"is above the limit of {limits.TIERS} tiers"))
+                continue
+            found = self._members[name] = set()
+            problems = [problem for member in spec.members for problem in self._gather(member, spec.tier, found)]
+            if not (found or problems):
+                problems.append("has no node")
+            faults += [Fault(spec.tier, name, problem) for problem in problems[:1]]
+            domains.append(Domain(spec.tier, name, np.array(sorted(found), np.intp)))
+            if spec.tier_name:
+                tiers_by_name.setdefault(spec.tier_name, spec.tier)
+        return Network(len(self._nodes), domains, tiers_by_name, faults, top)
+
+    def _gather(self, member: Member, tier: int, found: set[int]) -> Iterator[str]:
+        """Adds the member's nodes, or yields why it cannot."""
+        exact, regex, labels = member.selector.exact_match, member.selector.regex_match, member.selector.label_match
+        if [exact, regex, labels].count(None) != 2:
+            yield "has a member without exactly one of exactMatch, regexMatch and labelMatch"
+        elif member.type == "HyperNode":
+            yield from self._gather_child(exact.name, tier, found) if exact else ["selects HyperNodes by no exact name"]
+        elif exact and exact.name in self._indexes:
+            found.add(self._indexes[exact.name])
+        elif exact:
+            yield f"lists the node {exact.name:.253}, which does not exist"
+        elif regex and regex.pattern in self._patterns.problems:
+            yield f"has the unusable pattern {regex.pattern!r:.60}: {self._patterns.problems[regex.pattern]}"
+        elif regex:
+            found.update(self._patterns.matches[regex.pattern])
+        elif labels and labels.requirements:
+            found.update(np.flatnonzero(self._nodes.matching(labels.requirements)).tolist())
+
+    def _gather_child(self, name: str, tier: int, found: set[int]) -> Iterator[str]:
+        if name not in self._specs:
+            problem = "cannot be read" if name in self._given else "does not exist"
+            yield f"lists the HyperNode {name:.253}, which {problem}"
+        elif self._specs[name].tier >= tier:  # As every loop does somewhere.
+            yield f"lists the HyperNode {name}, whose tier {self._specs[name].tier} is not below its own"
+        elif len(parents := self._parents[name, tier]) > 1:
+            yield f"lists the HyperNode {name}, which has two parents: {' and '.join(list(parents)[:2])}"
+        else:
+            found |= self._members[name]
+
+
+def _parents_by_tier(specs: Mapping[str, HyperNodeSpec]) -> dict[tuple[str, int], dict[str, None]]:
+    parents: dict[tuple[str, int], dict[str, None]] = {}
+    for name, spec in specs.items():
+        for member in spec.members:
+            if member.type == "HyperNode" and member.selector.exact_match:
+                parents.setdefault((member.selector.exact_match.name, spec.tier), {})[name] = None
+    return parents
+
+
+class NamePatterns:
+    """All the patterns are run over each name at once."""
+
+    def __init__(self, patterns: Collection[str], indexes: Mapping[str, int]) -> None:
+        self.matches: defaultdict[str, list[int]] = defaultdict(list)
+        self.problems: Mapping[str, str] = {}
+        if patterns:
+            automaton, usable, self.problems = _compiled(frozenset(patterns))
+            for name, index in indexes.items() if usable else ():
+                for position in automaton.Match(name) or ():
+                    self.matches[usable[position]].append(index)
+
+
+@lru_cache(maxsize=1)
+def _compiled(patterns: frozenset[str]) -> tuple[Any, list[str], dict[str, str]]:
+    import re2  # Few clusters need it.
+
+    options = re2.Options()
+    options.log_errors, options.max_mem = False, _MEMORY_OF_ONE
+    problems = {}
+    for pattern in patterns:
+        try:
+            if re2.compile(pattern, options).programsize > limits.PATTERN_INSTRUCTIONS:
+                problems[pattern] = _TOO_LARGE
+        except re2.error as error:
+            problem = error.args[0].decode(errors="replace")
+            problems[pattern] = _TOO_LARGE if problem.startswith("pattern too large") else problem[:100]
+    options = re2.Options()
+    options.log_errors, options.max_mem = False, _MEMORY
+    automaton, usable = re2.Set.SearchSet(options), sorted(patterns - problems.keys())
+    for pattern in usable:
+        automaton.Add(pattern)
+    try:
+        automaton.Compile()
+    except re2.error:
+        return None, [], dict.fromkeys(usable, "all the patterns together are too large") | problems
+    return automaton, usable, problems

@@ -1,23 +1,23 @@
 """The nodes as columns, in order of name so that the first of several equal nodes is the same everywhere."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lahar.cluster.foreign_nominations import ForeignNominations
-from lahar.cluster.meter import Horizon, Meter
-from lahar.cluster.node import Node, NodeFacts
-from lahar.cluster.overfill import Overfill, overfill_of
-from lahar.cluster.pod import Pod
+from lahar.cluster.node import Horizon, Meter, Node, NodeFacts
+from lahar.cluster.pod import CHARGED, OCCUPANCY, Occupancy, Pod, State
 from lahar.cluster.shape import Shape
-from lahar.cluster.states import OCCUPANCY, Occupancy
 from lahar.lru import LRU
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import Load, NodeMetrics
-from lahar.objects.resources import Tally
+from lahar.objects.quantity import PODS
+from lahar.objects.resources import NOTHING, Resources, Tally
+
+_ONE_POD = Resources({PODS: 1})
 
 _COLUMNS_KEPT = 256
 _CHANGES_KEPT = 4096
@@ -25,6 +25,89 @@ _USING = Occupancy.USING
 
 Change = tuple[int, Shape | None]
 """A node's index, and the plain shape of the pod that began to use it, if that is all that happened."""
+
+
+class Nominated(NamedTuple):
+    node: str
+    shape: Shape
+
+
+class ForeignNominations:
+    def __init__(self) -> None:
+        self._by_pod: dict[str, Nominated] = {}
+        self._kept: dict[int, dict[str, Counter[Hashable]]] = {}
+
+    def __len__(self) -> int:
+        return len(self._by_pod)
+
+    def update(self, key: str, nominated: Nominated | None) -> bool:
+        """Says whether that is a change."""
+        if self._by_pod.get(key) == nominated:
+            return False
+        if nominated:
+            self._by_pod[key] = nominated
+        else:
+            del self._by_pod[key]
+        self._kept.clear()
+        return True
+
+    def kept_from(self, priority: int) -> dict[str, Counter[Hashable]]:
+        """The resources and host ports that a pod of this priority must leave free, by the name of the node."""
+        if priority not in self._kept:
+            kept = self._kept[priority] = {}
+            for node, shape in self._by_pod.values():
+                if shape.priority >= priority:
+                    kept.setdefault(node, Counter()).update(shape.footprint)
+        return self._kept[priority]
+
+
+class Overfill(NamedTuple):
+    """By how much one node makes each of the cluster's sums too large."""
+
+    used: Resources
+    unqueued: Resources
+    total: Resources
+    charged: Resources
+    """What queues are charged for on a node that does not exist."""
+    charges: Mapping[Pod, Resources]
+    """What each pod that is charged less than its request is charged instead."""
+
+
+def overfill_of(node: Node, meters: Mapping[Hashable, Meter], total: Mapping[str, int]) -> Overfill | None:
+    """Returns None for a node that holds all its pods. `total` is what the whole cluster has."""
+    room = node.facts.allocatable if node.facts else NOTHING
+    resources = set[str]().union(*[pod.shape.request for pod in node.pods])
+    excess = Resources({name: meters[name].held(node, Horizon.NOW) for name in resources}).beyond(room)
+    if not excess:
+        return None
+    charged = [pod for pod in node.pods if pod.job and pod.job.queue and pod.state in CHARGED]
+    if node.facts is None:
+        return _on_absent_node(charged, total)
+
+    unqueued = Tally()
+    for pod in node.pods:
+        if pod.job is None and pod.state is not State.RELEASING:
+            unqueued.add(pod.shape.request)
+    # The kubelet lets pods in as they come, so the latest are those that the node cannot hold.
+    left, charges = room.beyond(unqueued), {}
+    for pod in sorted(charged, key=lambda pod: (pod.state is not State.BINDING, pod.since, pod.key)):
+        if pod.state is not State.BINDING and pod.shape.request.beyond(left):
+            charges[pod] = pod.shape.request.at_most(left).at_least(_ONE_POD)
+        left = left.beyond(pod.shape.request)
+    return Overfill(excess, Resources(unqueued).beyond(room), NOTHING if node.is_open else excess, NOTHING, charges)
+
+
+def _on_absent_node(pods: list[Pod], total: Mapping[str, int]) -> Overfill:
+    """Charges these pods in full, as the node may only be out of sight, unless they cannot be real."""
+
+    def is_made_up(pod: Pod) -> bool:
+        is_huge = any(0 < total[name] < amount for name, amount in pod.shape.request.items())
+        return pod.state is not State.BINDING and (is_huge or not pod.is_ours)
+
+    charges = dict.fromkeys(filter(is_made_up, pods), _ONE_POD)
+    return Overfill(
+        NOTHING, NOTHING, NOTHING, sum((charges.get(pod, pod.shape.request) for pod in pods), NOTHING), charges
+    )
 
 
 def footprint_of(pod: Pod, occupancy: Occupancy) -> Mapping[Hashable, int]:

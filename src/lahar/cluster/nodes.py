@@ -8,16 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lahar.cluster.meter import LARGEST, Horizon
 from lahar.cluster.neighbours import Neighbours
-from lahar.cluster.node import Node, NodeFacts
+from lahar.cluster.node import LARGEST, Horizon, Node, NodeFacts
 from lahar.cluster.node_table import NodeTable
-from lahar.cluster.node_view import NodeView
 from lahar.cluster.pod import Pod
-from lahar.cluster.shape import Shape
+from lahar.cluster.shape import Shape, Staying
 from lahar.cluster.terms import PodSelector, Term
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import NodeMetrics
+from lahar.objects.placement import Taint
 from lahar.objects.quantity import PODS
 from lahar.objects.selectors import NodeSelectorTerm, Requirement, Requirements
 
@@ -31,6 +30,43 @@ Index = NDArray[np.intp] | slice
 
 _EVERY_NODE = slice(None)
 _SPARSE = 8
+
+
+class NodeView:
+    """Users know it as `Node`. The same node may be shown several times, as it would be with more pods on it."""
+
+    __slots__ = ("_facts", "_position", "_used")
+
+    def __init__(self, facts: NodeFacts, position: int, used: Callable[[str], Sequence[int]]) -> None:
+        self._facts, self._position, self._used = facts, position, used
+
+    @property
+    def name(self) -> str:
+        return self._facts.name
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self._facts.labels
+
+    @property
+    def taints(self) -> Sequence[Taint]:
+        return self._facts.taints
+
+    def allocatable(self, resource: str) -> int:
+        return self._facts.allocatable[resource]
+
+    def used(self, resource: str) -> int:
+        return self._used(resource)[self._position]
+
+    def free(self, resource: str) -> int:
+        return self.allocatable(resource) - self.used(resource)
+
+    def __index__(self) -> int:
+        """So it can stand for its place in the arrays of the `Nodes` that it came from."""
+        return self._position
+
+    def __repr__(self) -> str:
+        return f"<Node {self.name}>"
 
 
 class Classes(NamedTuple):
@@ -281,3 +317,61 @@ def _name(node: NodeFacts) -> str:
 
 def _is_open(node: NodeFacts) -> bool:
     return node.is_open
+
+
+class Subset(Nodes):
+    """Some of the nodes, which are worked out only if a rule looks at them."""
+
+    def __init__(self, nodes: Nodes, choose: Callable[[], NDArray[np.intp]]) -> None:
+        super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
+        self._choose = choose
+        self._chosen: NDArray[np.intp] | None = None
+
+    @property
+    def index(self) -> NDArray[np.intp]:
+        if self._chosen is None:
+            self._chosen = self._choose()
+        return self._chosen
+
+
+class Unloaded(Nodes):
+    """Every node, for a rule that has said that it reads only their objects."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
+
+    def used(self, resource: Hashable) -> Amounts:
+        raise LookupError("what is used or free can be read only under Depends.LOAD or Depends.CLUSTER")
+
+
+class Emptied(Nodes):
+    """Every node, as it would be if each pod that can leave had left. It knows only of resources."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
+
+    def used(self, resource: Hashable) -> Amounts:
+        return super().used(Staying(resource) if isinstance(resource, str) else resource)
+
+
+class Shifted(Subset):
+    """Some nodes as they would be with so much `more` of some resources used on each."""
+
+    def __init__(self, nodes: Nodes, index: NDArray[np.intp], more: Mapping[Hashable, Amounts]) -> None:
+        super().__init__(nodes, lambda: index)
+        self._more = more
+
+    def used(self, resource: Hashable) -> Amounts:
+        return super().used(resource) + self._more.get(resource, 0)
+
+
+class Supposed(Subset):
+    """Nodes as they would be with so many `more` pods of a shape on each. A node may appear several times."""
+
+    def __init__(self, nodes: Nodes, index: NDArray[np.intp], shape: Shape, more: Amounts) -> None:
+        super().__init__(nodes, lambda: index)
+        self._footprint = shape.footprint
+        self._more = more
+
+    def used(self, resource: Hashable) -> Amounts:
+        return super().used(resource) + self._more * min(self._footprint.get(resource, 0), LARGEST)

@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import IntEnum, auto
 from math import inf
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from lahar import limits, objects
 from lahar.cluster.allocator import Allocator
-from lahar.cluster.failures import Failures
 from lahar.cluster.reason import EvictionRefused, Gated, Mention, Reason, Unsupported
 from lahar.cluster.shape import Shape, ShapeTable
-from lahar.cluster.states import State
 from lahar.cluster.terms import OWNER_LABEL
 from lahar.cluster.volumes.mounts import ClaimUse, claims_of
 from lahar.objects.literals import as_integer
@@ -31,11 +30,109 @@ if TYPE_CHECKING:
     from lahar.cluster.job import Job
     from lahar.cluster.node import Node
 
+_NO_PREEMPTION_FOR = 600.0
+"""Seconds after a first refused bind. It doubles with each further one."""
+
 _REPLICA_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _PRIORITY_WHEN_UNSTATED = 1
 _NOT_KEPT = frozenset(
     {GROUP_ANNOTATION, ROLE_KEY, CHARGED_QUEUE_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"}
 )
+
+
+class State(IntEnum):
+    PENDING = auto()
+    TENTATIVE = auto()
+    """Holds room during a search for victims, and is charged to nobody yet."""
+    PROMISED = auto()
+    """The pod is nominated for room that is still being freed. Plugins know the state by this name."""
+    BINDING = auto()
+    """Given a node by us. The API server has yet to confirm it."""
+    BOUND = auto()
+    RUNNING = auto()
+    RELEASING = auto()
+    STUCK = auto()
+    """Holds its node and will not let go soon: long past its deletion deadline, or out of the cluster's sight."""
+    LINGERING = auto()
+    """Is being deleted with so long a grace period that nobody should wait for it. It may well be still at work."""
+    SUCCEEDED = auto()
+    FAILED = auto()
+
+
+class Occupancy(IntEnum):
+    """How a pod holds its node."""
+
+    USING = auto()
+    NOMINATED = auto()
+    LEAVING = auto()
+    STUCK = auto()
+
+
+OCCUPANCY = {
+    State.TENTATIVE: Occupancy.NOMINATED,
+    State.PROMISED: Occupancy.NOMINATED,
+    State.BINDING: Occupancy.USING,
+    State.BOUND: Occupancy.USING,
+    State.RUNNING: Occupancy.USING,
+    State.RELEASING: Occupancy.LEAVING,
+    State.STUCK: Occupancy.STUCK,
+    State.LINGERING: Occupancy.STUCK,
+}
+
+PLACED = frozenset({State.BINDING, State.BOUND, State.RUNNING})
+READY = PLACED | {State.SUCCEEDED}
+"""Counts towards a job's minimums."""
+CHARGED = PLACED | {State.PROMISED, State.LINGERING}
+"""Counts against a job's and a queue's share."""
+DEMANDING = CHARGED | {State.PENDING, State.TENTATIVE}
+EVICTABLE = frozenset({State.BOUND, State.RUNNING})
+
+LONGEST_WAIT = 600.0
+"""Seconds. A terminating pod counts as room being freed only once its deletion deadline is this near."""
+LONGEST_WAIT_FOR_VICTIM = 3600.0
+"""The same for a pod that was preempted. Its work is lost already, so its claimant waits longer for the room."""
+
+
+@dataclass(slots=True)
+class Failures:
+    """What the API server has refused to do with a pod."""
+
+    refused_nodes: set[str] = field(default_factory=set)
+    """Its bind to these was refused, so others are tried first."""
+    refused_binds: int = 0
+    """Rehearsed ones too."""
+    last_try: float | None = None
+    """The deadline of its gang at which its pause was cut short."""
+    preempts_again_at: float | None = None
+    """Until then nothing is evicted for it, as it might well not be bound afterwards."""
+    eviction: EvictionRefused | None = None
+    """Stands until its `retry_at`."""
+    has_resisted_eviction: bool = False
+    _bans: int = 0
+
+    def note_refused_dry_run(self, node: str) -> None:
+        """Now it may claim: each claim is rehearsed before anybody is evicted, and that shows this refusal."""
+        self._note_refusal(node)
+        self.preempts_again_at, self._bans = None, 0
+
+    def note_refused_bind(self, node: str, retry_at: float) -> float:
+        self._note_refusal(node)
+        self.preempts_again_at = again = retry_at + _NO_PREEMPTION_FOR * 2.0 ** min(self._bans, 20)
+        self._bans += 1
+        return again
+
+    def note_refused_eviction(self, refusal: EvictionRefused) -> None:
+        self.eviction, self.has_resisted_eviction = refusal, True
+
+    def expire(self, now: float) -> None:
+        if (self.preempts_again_at or inf) <= now:
+            self.preempts_again_at = None
+        if self.eviction and self.eviction.retry_at <= now:
+            self.eviction = None
+
+    def _note_refusal(self, node: str) -> None:
+        self.refused_nodes.add(node)
+        self.refused_binds += 1
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -15,13 +15,22 @@ from lahar.cluster.events import (
     NominationOverruled,
     PodEvent,
 )
-from lahar.cluster.failures import Failures
-from lahar.cluster.foreign_nominations import Nominated
 from lahar.cluster.job import Job
 from lahar.cluster.node import Node
-from lahar.cluster.pod import Pod, observed_state, read_pod
+from lahar.cluster.node_table import Nominated
+from lahar.cluster.pod import (
+    EVICTABLE,
+    LONGEST_WAIT,
+    LONGEST_WAIT_FOR_VICTIM,
+    OCCUPANCY,
+    PLACED,
+    Failures,
+    Pod,
+    State,
+    observed_state,
+    read_pod,
+)
 from lahar.cluster.reason import BindFailed, ClaimNotReady, EvictionRefused, VolumeFailed
-from lahar.cluster.states import EVICTABLE, LONGEST_WAIT, LONGEST_WAIT_FOR_VICTIM, OCCUPANCY, PLACED, State
 from lahar.objects.volcano import GROUP_ANNOTATION
 
 if TYPE_CHECKING:

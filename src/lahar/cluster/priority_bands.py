@@ -7,9 +7,9 @@ from typing import NamedTuple
 from lahar.cluster.job import Job
 from lahar.cluster.node import Node
 from lahar.cluster.node_table import NodeTable
+from lahar.cluster.pod import PLACED, Occupancy
 from lahar.cluster.queue import Queue
 from lahar.cluster.shape import Shape
-from lahar.cluster.states import PLACED, Occupancy
 
 
 class PriorityBand(NamedTuple):

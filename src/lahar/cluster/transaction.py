@@ -9,9 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from lahar.cluster.node import Node
-from lahar.cluster.pod import Pod
+from lahar.cluster.pod import Pod, State
 from lahar.cluster.queue import Queue
-from lahar.cluster.states import State
 from lahar.objects.resources import Resources
 
 if TYPE_CHECKING:

@@ -4,11 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from lahar.cluster.cluster import Cluster
-from lahar.cluster.meter import Meter
-from lahar.cluster.node_table import footprint_of
-from lahar.cluster.overfill import overfill_of
-from lahar.cluster.states import CHARGED, DEMANDING, OCCUPANCY, PLACED, READY, Occupancy, State
-from lahar.cluster.subgroups import Subgroups
+from lahar.cluster.job import Subgroups
+from lahar.cluster.node import Meter
+from lahar.cluster.node_table import footprint_of, overfill_of
+from lahar.cluster.pod import CHARGED, DEMANDING, OCCUPANCY, PLACED, READY, Occupancy, State
 from lahar.cluster.volumes.ledger import slots_of
 from lahar.cluster.volumes.mounts import Attached
 from lahar.objects.resources import NOTHING, Tally

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import inf
 from operator import attrgetter
 
-from lahar.cluster.states import PLACED
+from lahar.cluster.pod import PLACED
 from lahar.explanation.answer import Estimate, Room, moment
 from lahar.explanation.causes import cause_of
 from lahar.explanation.room import RESIDENTS

@@ -6,8 +6,8 @@ from math import ceil, isfinite
 
 from lahar import objects
 from lahar.cluster import Reason, State
+from lahar.cluster.job import Subgroup
 from lahar.cluster.podgroups import podgroup_of
-from lahar.cluster.subgroups import Subgroup
 from lahar.explanation.causes import cause_of
 from lahar.explanation.changes import Change, Edit, Patch, patch_command
 from lahar.explanation.levers import Lever

@@ -3,7 +3,7 @@
 from math import inf
 
 from lahar.cluster import Job, State
-from lahar.cluster.states import PLACED
+from lahar.cluster.pod import PLACED
 from lahar.explanation.answer import Line
 from lahar.explanation.causes import cause_of
 from lahar.plugins.common.queue_limits import QueueClosed

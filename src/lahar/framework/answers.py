@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar.cluster import Nodes, Pod, Reason, Shape
+from lahar.cluster.job import SubgroupPolicy
 from lahar.cluster.nodes import Mask, Scores
-from lahar.cluster.subgroups import SubgroupPolicy
 
 SortKey = Any
 """A sort key is anything that `sorted` can order. The lowest goes first."""

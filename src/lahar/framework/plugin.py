@@ -8,8 +8,7 @@ import numpy as np
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
 from lahar.cluster.network import Network
-from lahar.cluster.node_view import NodeView
-from lahar.cluster.nodes import Mask, Scores
+from lahar.cluster.nodes import Mask, NodeView, Scores
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.configurable.arguments import Configurable
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Scorer, SortKey, Vote

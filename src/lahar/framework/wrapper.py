@@ -6,7 +6,7 @@ from functools import partial, wraps
 from typing import Any
 
 from lahar.cluster import Nodes, Reason, Shape
-from lahar.cluster.subsets import Unloaded
+from lahar.cluster.nodes import Unloaded
 from lahar.framework.answers import Depends, Filter, Scorer
 from lahar.framework.checks import Checker, WrongAnswerError
 from lahar.framework.hooks import APPLIES, CLASHES, HOOKS, Hook

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lahar.cluster import Cluster, Horizon, Job, Queue, Reason, State
 from lahar.cluster.node import NodeFacts
-from lahar.cluster.states import PLACED
+from lahar.cluster.pod import PLACED
 from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount, format_quantity
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.report.text import as_json

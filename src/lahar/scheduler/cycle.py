@@ -13,7 +13,7 @@ from math import inf
 from typing import NamedTuple
 
 from lahar.cluster import Cluster, Horizon, Job, Pod, Reason, State
-from lahar.cluster.states import LONGEST_WAIT_FOR_VICTIM
+from lahar.cluster.pod import LONGEST_WAIT_FOR_VICTIM
 from lahar.cluster.transaction import Transaction
 from lahar.framework.policy import Policy
 from lahar.objects.volcano import Phase

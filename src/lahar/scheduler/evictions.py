@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from lahar.cluster import Cluster, Job, Pod, Queue, Reason, State
 from lahar.cluster.evictions import Eviction, WholeJob
+from lahar.cluster.pod import EVICTABLE
 from lahar.cluster.reason import counted
-from lahar.cluster.states import EVICTABLE
 from lahar.cluster.transaction import Transaction
 from lahar.framework.hooks import Switch
 from lahar.framework.policy import Policy, first_objection

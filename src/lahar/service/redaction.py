@@ -8,7 +8,7 @@ import msgspec
 import yaml
 from msgspec.structs import fields, replace
 
-from lahar.cluster import eviction_count
+from lahar.cluster import evictions
 from lahar.cluster.node import LENT_ANNOTATIONS
 from lahar.configurable.arguments import Configurable, arguments_of
 from lahar.framework.hooks import Switch
@@ -77,7 +77,7 @@ def redacted_configuration(given: Any) -> dict[str, Any]:
 
 
 def _is_read(annotation: str) -> bool:
-    return annotation in ANNOTATIONS_READ or annotation.startswith(eviction_count.ANNOTATION_PREFIX)
+    return annotation in ANNOTATIONS_READ or annotation.startswith(evictions.ANNOTATION_PREFIX)
 
 
 def _plain(value: Any) -> Any:

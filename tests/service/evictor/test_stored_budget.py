@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from lahar.cluster.eviction_count import EvictionCount, encode_count
+from lahar.cluster.evictions import EvictionCount, encode_count
 from testbed.builders import queue
 from testbed.proxy import ALWAYS, DELETES, Answer, LoseAnswer
 from testbed.waiting import eventually

@@ -9,7 +9,7 @@ from math import inf
 from typing import Annotated
 
 from lahar.cluster import Horizon, Job, Pod, Reason, State
-from lahar.cluster.states import EVICTABLE
+from lahar.cluster.pod import EVICTABLE
 from lahar.configurable.arguments import Key
 from lahar.framework.policy import Policy
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, BuiltInAction

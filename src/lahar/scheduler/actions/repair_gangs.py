@@ -10,8 +10,8 @@ from math import inf
 from operator import attrgetter
 
 from lahar.cluster import Job, Pod, Reason
-from lahar.cluster.states import EVICTABLE, PLACED
-from lahar.cluster.subgroups import SubgroupPolicy
+from lahar.cluster.job import SubgroupPolicy
+from lahar.cluster.pod import EVICTABLE, PLACED
 from lahar.objects.duration import Duration
 from lahar.objects.volcano import Phase
 from lahar.scheduler.cycle import Cycle, Purpose

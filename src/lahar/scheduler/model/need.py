@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from lahar.cluster import Node, Pod, Shape, State
-from lahar.cluster.subgroups import Subgroup, SubgroupPolicy
+from lahar.cluster.job import Subgroup, SubgroupPolicy
 from lahar.framework.answers import Minimum
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import NetworkTopology

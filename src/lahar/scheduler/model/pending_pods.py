@@ -12,7 +12,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from lahar.cluster import Cluster, Job, Node, Pod, Shape, State
-from lahar.cluster.subgroups import SubgroupPolicy
+from lahar.cluster.job import SubgroupPolicy
 from lahar.framework.answers import Minimum
 from lahar.framework.policy import Policy
 from lahar.objects.quantity import PODS

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from lahar.cluster import Pod
-from lahar.cluster.subgroups import Subgroup, SubgroupPolicy, Subgroups
+from lahar.cluster.job import Subgroup, SubgroupPolicy, Subgroups
 from lahar.framework.answers import Minimum
 from lahar.objects.literals import as_integer
 from lahar.objects.resources import Resources

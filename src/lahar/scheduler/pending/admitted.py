@@ -5,8 +5,8 @@ from math import inf
 from typing import NamedTuple
 
 from lahar.cluster import Cluster, Job, Pod, Queue, Reason, State
+from lahar.cluster.pod import PLACED
 from lahar.cluster.reason import Gated
-from lahar.cluster.states import PLACED
 from lahar.cluster.validate import expect
 from lahar.framework.policy import Policy
 from lahar.framework.views import Commitments, QuotaUse

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from lahar import limits
 from lahar.cluster import Job, Reason, State
+from lahar.cluster.job import Subgroups
 from lahar.cluster.reason import Unsupported
-from lahar.cluster.subgroups import Subgroups
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.reasons import Invalid, Missing, NamespaceNotAllowed, PodsBlocked
 from lahar.scheduler.placement.domain_reasons import IncompleteSubgroup, NeedsNetworkPlugin

@@ -10,9 +10,8 @@ from math import inf
 from operator import attrgetter
 
 from lahar.cluster import Job, Pod, State
-from lahar.cluster.failures import Failures
+from lahar.cluster.pod import OCCUPANCY, PLACED, Failures
 from lahar.cluster.reason import BindFailed, VolumeFailed
-from lahar.cluster.states import OCCUPANCY, PLACED
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
 from lahar.scheduler.model.need import Need

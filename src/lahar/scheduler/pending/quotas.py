@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lahar.cluster import Cluster, Job
-from lahar.cluster.quotas import already_counted, of_pods
+from lahar.cluster.charging import already_counted, of_pods
 from lahar.framework.views import QuotaUse
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.volcano import Phase

@@ -6,12 +6,11 @@ from functools import reduce
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Shape
-from lahar.cluster.meter import LARGEST
 from lahar.cluster.network import Network
-from lahar.cluster.nodes import Amounts, Classes, Mask
+from lahar.cluster.node import LARGEST
+from lahar.cluster.nodes import Amounts, Classes, Mask, Supposed
 from lahar.cluster.priority_bands import PriorityBand
 from lahar.cluster.shape import Staying
-from lahar.cluster.subsets import Supposed
 from lahar.framework.answers import Depends
 from lahar.framework.policy import Policy
 from lahar.lru import LRU

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
+from lahar.cluster.job import Subgroup
 from lahar.cluster.network import Fault, Network
 from lahar.cluster.reason import Reason, Unsupported, counted
-from lahar.cluster.subgroups import Subgroup
 from lahar.scheduler.model.reasons import NoNodeFits
 
 _MOST_NAMED = 3

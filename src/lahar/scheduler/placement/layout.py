@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from lahar.cluster import Job, Node, Pod
+from lahar.cluster.job import SubgroupPolicy
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask
-from lahar.cluster.subgroups import SubgroupPolicy
 from lahar.framework.answers import Minimum
 from lahar.objects.volcano import NetworkTopology
 from lahar.scheduler.model.need import topology_constraint_of

@@ -6,9 +6,8 @@ from itertools import product
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Reason, Shape, State
-from lahar.cluster.nodes import Amounts, Mask, Scores
+from lahar.cluster.nodes import Amounts, Emptied, Mask, Scores, Subset
 from lahar.cluster.reason import Mention
-from lahar.cluster.subsets import Emptied, Subset
 from lahar.framework.answers import Depends
 from lahar.framework.policy import Policy
 from lahar.objects.resources import Resources

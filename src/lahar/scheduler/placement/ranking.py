@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar.cluster import Cluster, Horizon, Nodes, Shape
-from lahar.cluster.meter import LARGEST
-from lahar.cluster.nodes import Mask, Scores
-from lahar.cluster.subsets import Subset, Supposed
+from lahar.cluster.node import LARGEST
+from lahar.cluster.nodes import Mask, Scores, Subset, Supposed
 from lahar.framework.answers import Depends, Filter, Scorer
 from lahar.scheduler.model.work import Work
 

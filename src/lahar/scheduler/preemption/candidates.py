@@ -12,10 +12,10 @@ import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape
 from lahar.cluster.allocator import Allocator
+from lahar.cluster.job import Subgroups
 from lahar.cluster.nodes import Amounts, Mask
+from lahar.cluster.pod import EVICTABLE, PLACED
 from lahar.cluster.priority_bands import PriorityBand
-from lahar.cluster.states import EVICTABLE, PLACED
-from lahar.cluster.subgroups import Subgroups
 from lahar.framework.answers import Ground
 from lahar.framework.views import Claim
 from lahar.scheduler.model.constraints import NodeMask

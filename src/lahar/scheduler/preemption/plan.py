@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape, State
 from lahar.cluster.nodes import Amounts
-from lahar.cluster.pod import request_of
-from lahar.cluster.states import PLACED
+from lahar.cluster.pod import PLACED, request_of
 from lahar.cluster.transaction import Position
 from lahar.framework.policy import Policy
 from lahar.framework.views import Claim

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, State
-from lahar.cluster.subgroups import Subgroup, Subgroups
+from lahar.cluster.job import Subgroup, Subgroups
 from lahar.framework.answers import SortKey
 from lahar.framework.policy import Policy
 from lahar.objects.resources import Tally

@@ -15,8 +15,8 @@ from math import inf
 from operator import itemgetter
 
 from lahar.cluster import Horizon, Job, Pod, Reason, Shape
+from lahar.cluster.pod import PLACED
 from lahar.cluster.priority_bands import PriorityBand
-from lahar.cluster.states import PLACED
 from lahar.framework.answers import SortKey
 from lahar.framework.policy import Policy
 from lahar.framework.views import Claim

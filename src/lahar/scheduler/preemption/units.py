@@ -7,9 +7,9 @@ from math import fsum, inf
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from lahar.cluster import Job, Pod, Shape
-from lahar.cluster.states import PLACED, State
-from lahar.cluster.subgroups import SubgroupPolicy, Subgroups
+from lahar.cluster import Job, Pod, Shape, State
+from lahar.cluster.job import SubgroupPolicy, Subgroups
+from lahar.cluster.pod import PLACED
 from lahar.framework.policy import Policy
 from lahar.objects.resources import dominant_share
 

@@ -6,10 +6,9 @@ from math import inf
 import numpy as np
 
 from lahar.cluster import Job, Pod, Shape
-from lahar.cluster.meter import LARGEST
-from lahar.cluster.nodes import Amounts, Mask
-from lahar.cluster.states import PLACED
-from lahar.cluster.subsets import Shifted
+from lahar.cluster.node import LARGEST
+from lahar.cluster.nodes import Amounts, Mask, Shifted
+from lahar.cluster.pod import PLACED
 from lahar.lru import LRU
 from lahar.objects.resources import NOTHING, Resources
 from lahar.scheduler.model.constraints import Cause, NodeMask

@@ -11,7 +11,7 @@ import numpy as np
 
 from lahar.cluster import Cluster, Job
 from lahar.cluster.node import Node
-from lahar.cluster.states import PLACED
+from lahar.cluster.pod import PLACED
 from lahar.scheduler.model.constraints import Cause, NodeMask
 from lahar.scheduler.pending.job_class import JobClass
 from lahar.scheduler.pending.jobs import PendingJobs

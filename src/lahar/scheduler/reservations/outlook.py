@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar.cluster import Nodes, Shape
-from lahar.cluster.meter import LARGEST
+from lahar.cluster.node import LARGEST
 from lahar.cluster.nodes import Amounts
 from lahar.objects.resources import Resources
 from lahar.scheduler.reservations.timeline import Charge, Departures, Indices, cuts_between

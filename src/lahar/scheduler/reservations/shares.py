@@ -10,10 +10,9 @@ import numpy as np
 
 from lahar.cluster import Horizon, Job, Pod, Queue, Reason, Shape, State
 from lahar.cluster.node_table import footprint_of
-from lahar.cluster.nodes import Mask
+from lahar.cluster.nodes import Emptied, Mask
+from lahar.cluster.pod import OCCUPANCY, PLACED
 from lahar.cluster.reason import Mention
-from lahar.cluster.states import OCCUPANCY, PLACED
-from lahar.cluster.subsets import Emptied
 from lahar.framework.policy import Policy
 from lahar.lru import LRU
 from lahar.objects.resources import Resources

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar.cluster import Cluster, Job, Node, Pod, Queue
-from lahar.cluster.states import CHARGED
+from lahar.cluster.pod import CHARGED
 from lahar.cluster.terms import OWNER_LABEL
 from lahar.objects.resources import Resources
 

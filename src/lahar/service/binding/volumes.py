@@ -19,8 +19,8 @@ from lahar import kube
 from lahar.cluster import Cluster, Horizon, Node
 from lahar.cluster.allocator import ClaimBinding
 from lahar.cluster.events import ClaimsFailed
+from lahar.cluster.pod import OCCUPANCY
 from lahar.cluster.reason import VolumeFailed, counted
-from lahar.cluster.states import OCCUPANCY
 from lahar.cluster.volumes.catalog import Catalog
 from lahar.cluster.volumes.mounts import Attached, Reach
 from lahar.objects import Node as NodeObject, Object, Pod, PodGroup

@@ -18,7 +18,7 @@ from math import ceil
 from weakref import WeakValueDictionary
 
 from lahar import kube
-from lahar.cluster.eviction_count import HOUR, EvictionCount, encode_count
+from lahar.cluster.evictions import HOUR, EvictionCount, encode_count
 from lahar.eviction_queue import Request, WholeJob
 from lahar.objects import Metadata, Pod, PodGroup, Queue
 from lahar.objects.volcano import EVICTING_ANNOTATION, ROOT_QUEUE

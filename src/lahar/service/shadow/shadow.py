@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from math import inf
 
 from lahar.cluster import State
-from lahar.cluster.states import EVICTABLE
+from lahar.cluster.pod import EVICTABLE
 from lahar.kube.evicting import preemption_message
 from lahar.objects import Object, Pod, PodGroup
 from lahar.scheduler import Configuration

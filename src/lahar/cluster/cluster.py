@@ -8,7 +8,7 @@ from lahar import objects
 from lahar.cluster.allocator import Allocator
 from lahar.cluster.charging import SYSTEM_CLASS_PREFIX, Quotas, priority_of, queue_of, started_pods
 from lahar.cluster.events import Event, LoadsMeasured, ObjectDeleted, PodEvent
-from lahar.cluster.evictions import EvictionCount, Evictions
+from lahar.cluster.evictions import EvictionCount, EvictionTracker
 from lahar.cluster.job import Job
 from lahar.cluster.neighbours import Neighbours
 from lahar.cluster.node import Horizon, Node, NodeFacts, read_node
@@ -57,7 +57,7 @@ class Cluster:
         self.neighbours = Neighbours(self.pods, self.nodes)
         self.bands = PriorityBands(self.nodes)
         self.volumes = Volumes(self.nodes)
-        self.evictions = Evictions()
+        self.evictions = EvictionTracker()
         self.traits_of: Callable[[Pod], tuple[Traits, Traits]] | None = None
         """Set by a scheduler whose plugins tell pods apart by more than their shapes."""
         self.nominations: dict[Pod, str] = {}
@@ -147,7 +147,7 @@ class Cluster:
             self.touch(pod.job)
             self.wake_waiting_jobs()
 
-    def held_outside_queues(self, resource: str) -> int:
+    def used_outside_queues(self, resource: str) -> int:
         """How much of the nodes is taken, beside what the queues that exist are charged for."""
         lost = sum(queue.allocated[resource] for queue in self.queues.values() if not queue.exists)
         return self.nodes.unqueued[resource] + lost - self.nodes.overcharged[resource]
@@ -239,10 +239,12 @@ class Cluster:
     def takes_nominated_room(self, pod: Pod) -> bool:
         """Whether a pod that has been placed stands in room for which another scheduler has nominated a pod since."""
         node, table = pod.node, self.nodes
-        if not (node and node.facts and (kept := table.nominated.kept_from(pod.shape.priority).get(node.name))):
+        if not (
+            node and node.facts and (kept := table.foreign_nominations.kept_from(pod.shape.priority).get(node.name))
+        ):
             return False
         room = node.facts.allocatable
-        is_short = any(table.held(name, node, Horizon.LATER) + kept[name] > room[name] for name in pod.shape.request)
+        is_short = any(table.used_on(name, node, Horizon.LATER) + kept[name] > room[name] for name in pod.shape.request)
         return is_short or any(kept[rival] for port in pod.shape.host_ports for rival in port.rivals)
 
     def touch(self, job: Job | None) -> None:

@@ -74,7 +74,7 @@ class Eviction:
     """What the pod goes back to if it is spared."""
 
 
-class Evictions:
+class EvictionTracker:
     """It is kept with the cluster, not the scheduler, so that it outlives a change of configuration."""
 
     def __init__(self) -> None:

@@ -360,13 +360,13 @@ class Job:
     def move_to(self, queue: Queue | None, priority: int) -> None:
         if self.queue:
             del self.queue.jobs[self]
-            self._book_in(self.queue, -1)
+            self._count_in(self.queue, -1)
         self.queue, self.priority = queue, priority
         if queue:
             queue.jobs[self] = None
-            self._book_in(queue, 1)
+            self._count_in(queue, 1)
 
-    def _book_in(self, queue: Queue, sign: int) -> None:
+    def _count_in(self, queue: Queue, sign: int) -> None:
         queue.charge(self.allocated, sign)
         queue.demand.add(self.demand, sign)
         queue.unevictable.add(self.unevictable, sign)

@@ -119,7 +119,7 @@ class Meter:
                 columns[0][index] = now if now < LARGEST else LARGEST
                 columns[1][index] = later if later < LARGEST else LARGEST
 
-    def held(self, node: Node, horizon: Horizon) -> int:
+    def used_on(self, node: Node, horizon: Horizon) -> int:
         staying, leaving, promised = self.by_node.get(node, (0, 0, 0))
         return staying + (promised if horizon is Horizon.LATER else max(promised, leaving))
 

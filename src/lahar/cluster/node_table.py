@@ -27,20 +27,20 @@ Change = tuple[int, Shape | None]
 """A node's index, and the plain shape of the pod that began to use it, if that is all that happened."""
 
 
-class Nominated(NamedTuple):
+class ForeignNomination(NamedTuple):
     node: str
     shape: Shape
 
 
 class ForeignNominations:
     def __init__(self) -> None:
-        self._by_pod: dict[str, Nominated] = {}
+        self._by_pod: dict[str, ForeignNomination] = {}
         self._kept: dict[int, dict[str, Counter[Hashable]]] = {}
 
     def __len__(self) -> int:
         return len(self._by_pod)
 
-    def update(self, key: str, nominated: Nominated | None) -> bool:
+    def update(self, key: str, nominated: ForeignNomination | None) -> bool:
         """Says whether that is a change."""
         if self._by_pod.get(key) == nominated:
             return False
@@ -77,7 +77,7 @@ def overfill_of(node: Node, meters: Mapping[Hashable, Meter], total: Mapping[str
     """Returns None for a node that holds all its pods. `total` is what the whole cluster has."""
     room = node.facts.allocatable if node.facts else NOTHING
     resources = set[str]().union(*[pod.shape.request for pod in node.pods])
-    excess = Resources({name: meters[name].held(node, Horizon.NOW) for name in resources}).beyond(room)
+    excess = Resources({name: meters[name].used_on(node, Horizon.NOW) for name in resources}).beyond(room)
     if not excess:
         return None
     charged = [pod for pod in node.pods if pod.job and pod.job.queue and pod.state in CHARGED]
@@ -138,7 +138,7 @@ class NodeTable:
         """What the totals above leave out for each node. See `overfill.py`."""
         self.unchecked: set[Node] = set()
         """The nodes whose entry in `overfilled` may be out of date."""
-        self.nominated = ForeignNominations()
+        self.foreign_nominations = ForeignNominations()
         self.staying_changes = 0
         """Counts the times that a pod whose end no job may count on has come or gone."""
         self.leaving = 0
@@ -152,7 +152,7 @@ class NodeTable:
         self.version = 0
         """Changes with any node's object."""
         self.meters: dict[Hashable, Meter] = {}
-        self.holders: dict[str, dict[Node, int]] = {}
+        self.nodes_with_image: dict[str, dict[Node, int]] = {}
         """The nodes that have each image, with its size there."""
         self.derived: LRU[Hashable, Any] = LRU(_COLUMNS_KEPT)
         """This caches what follows from the nodes' objects alone, until one of them changes."""
@@ -274,9 +274,9 @@ class NodeTable:
             self._mirrored.put(key, meter)
         return columns[horizon]
 
-    def held(self, key: Hashable, node: Node, horizon: Horizon) -> int:
+    def used_on(self, key: Hashable, node: Node, horizon: Horizon) -> int:
         meter = self.meters.get(key)
-        return meter.held(node, horizon) if meter else 0
+        return meter.used_on(node, horizon) if meter else 0
 
     @property
     def position(self) -> int:
@@ -304,11 +304,11 @@ class NodeTable:
             self._count_pod(pod, node, OCCUPANCY[pod.state], sign)
         for image, size in node.facts.images.items():
             if sign > 0:
-                self.holders.setdefault(image, {})[node] = size
-            elif len(self.holders[image]) > 1:
-                del self.holders[image][node]
+                self.nodes_with_image.setdefault(image, {})[node] = size
+            elif len(self.nodes_with_image[image]) > 1:
+                del self.nodes_with_image[image][node]
             else:
-                del self.holders[image]
+                del self.nodes_with_image[image]
 
     def _count_pod(self, pod: Pod, node: Node, occupancy: Occupancy, sign: int) -> None:
         if node.facts is None or occupancy is Occupancy.NOMINATED:

@@ -148,7 +148,7 @@ class Nodes:
     def leaves_nominated_room(self, shape: Shape) -> Mask | None:
         """Where one more such pod would leave room for the pods that other schedulers have nominated. None for all."""
         table = self._table
-        if not (table.nominated and (kept := table.nominated.kept_from(shape.priority))):
+        if not (table.foreign_nominations and (kept := table.foreign_nominations.kept_from(shape.priority))):
             return None
 
         def column(key: Hashable) -> Amounts:
@@ -228,7 +228,7 @@ class Nodes:
 
         def read() -> Scores:
             sizes = np.zeros(len(self._table.ordered))
-            holders = self._table.holders.get(image, {})
+            holders = self._table.nodes_with_image.get(image, {})
             sizes[[node.index for node in holders]] = list(holders.values())
             return sizes
 

@@ -227,7 +227,7 @@ class Pod:
         self.job.recount(self, None, self.state)
         return True
 
-    def stand_in(self) -> "Pod":
+    def placeholder(self) -> "Pod":
         """A nameless copy that can hold room for a pod which does not exist yet. No selector counts it."""
         return Pod(self.namespace, "", "", self.created, {}, self.role, self.priority, "", self.shape, None)
 

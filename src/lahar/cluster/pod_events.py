@@ -17,7 +17,7 @@ from lahar.cluster.events import (
 )
 from lahar.cluster.job import Job
 from lahar.cluster.node import Node
-from lahar.cluster.node_table import Nominated
+from lahar.cluster.node_table import ForeignNomination
 from lahar.cluster.pod import (
     EVICTABLE,
     LONGEST_WAIT,
@@ -101,8 +101,8 @@ class PodEvents:
         cluster, nominated = self._cluster, None
         if item and (node := item.status.nominated_node_name):
             is_waiting = not (item.spec.node_name or item.metadata.deletion_timestamp or item.status.has_finished)
-            nominated = Nominated(node, cluster.shapes.of(item, item.metadata.labels)) if is_waiting else None
-        if cluster.nodes.nominated.update(key, nominated):
+            nominated = ForeignNomination(node, cluster.shapes.of(item, item.metadata.labels)) if is_waiting else None
+        if cluster.nodes.foreign_nominations.update(key, nominated):
             cluster.nodes.forget_answers()
             cluster.wake_waiting_jobs()
 

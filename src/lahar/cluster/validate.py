@@ -93,7 +93,11 @@ def _check_nodes(cluster: Cluster) -> None:
             kept.add(excess, -1)
     expect("totals", (table.total, table.used, table.unqueued, table.leaving), (total, used, unqueued, leaving))
     images = {(image, node, size) for node in table if node.facts for image, size in node.facts.images.items()}
-    expect("images", {(image, *held) for image in table.holders for held in table.holders[image].items()}, images)
+    expect(
+        "images",
+        {(image, *held) for image in table.nodes_with_image for held in table.nodes_with_image[image].items()},
+        images,
+    )
 
 
 def _attachments(cluster: Cluster) -> defaultdict[Hashable, Meter]:
@@ -143,9 +147,9 @@ def _check_selectors(cluster: Cluster) -> None:
 def _check_evictions(cluster: Cluster) -> None:
     pods = cluster.pods.values()
     leaving = {pod for pod in pods if pod.state is State.RELEASING and pod.deletion_deadline is None}
-    stranded = {pod for pod in pods if OCCUPANCY.get(pod.state) is Occupancy.STUCK}
-    expect("queued victims", cluster.evictions.queued.keys() - stranded, leaving)
-    expect("stranded pods", cluster.nodes.stuck, {pod for pod in stranded if pod.node and pod.node.facts})
+    stuck = {pod for pod in pods if OCCUPANCY.get(pod.state) is Occupancy.STUCK}
+    expect("queued victims", cluster.evictions.queued.keys() - stuck, leaving)
+    expect("stuck pods", cluster.nodes.stuck, {pod for pod in stuck if pod.node and pod.node.facts})
     expect("nominated pods", cluster.nominations.keys() - {pod for pod in pods if pod.state is State.PENDING}, set())
 
 

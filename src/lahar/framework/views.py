@@ -19,7 +19,7 @@ class Overview(NamedTuple):
     total: Mapping[str, int]
     """This counts all of each open node, and only what runs on cordoned and NotReady ones."""
     used: Mapping[str, int]
-    held_outside_queues: Callable[[str], int]
+    used_outside_queues: Callable[[str], int]
     """Gives the part of `used` that none of `queues` is charged for, such as DaemonSets and other schedulers' pods."""
     nodes: Nodes
     queues: Sequence[Queue]

@@ -153,7 +153,7 @@ class CapacityTree(Capacity):
         def outside(resource: str) -> int:
             """Returns the part of that total which these queues cannot have, since others hold it."""
             others = sum(top.branch(resource) for top in self._children[None])
-            others += cluster.held_outside_queues(resource) - sum(child.branch(resource) for child in siblings)
+            others += cluster.used_outside_queues(resource) - sum(child.branch(resource) for child in siblings)
             return max(total(resource) - (cluster.total[resource] - others), 0)
 
         def grows(resource: str) -> bool:

@@ -194,7 +194,7 @@ class ClusterStatus:
         self.resources = _main_resources(self.total, sum((Resources(row.asked) for row in self.queues), self.used))
         for node in table.ordered:
             assert node.facts
-            used = tuple([table.held(resource, node, Horizon.NOW) for resource in self.resources])
+            used = tuple([table.used_on(resource, node, Horizon.NOW) for resource in self.resources])
             self.nodes.append(NodeUse(node.facts, len(node.pods), used))
             yield
 

@@ -239,7 +239,7 @@ class Scheduler:
             local_time=datetime.fromtimestamp(cycle.now, self._zone),
             total=cluster.nodes.total,
             used=cluster.nodes.used,
-            held_outside_queues=cluster.held_outside_queues,
+            used_outside_queues=cluster.used_outside_queues,
             nodes=cluster.view(Horizon.NOW),
             queues=[queue for _, queue in sorted(cluster.queues.items()) if queue.exists],
             awaited=cycle.admitted.awaited,

@@ -15,7 +15,7 @@ from lahar.cluster.pod import Occupancy, Pod, State
 from lahar.cluster.shape import Shape
 from lahar.cluster.volumes.catalog import Catalog
 from lahar.cluster.volumes.ledger import Volumes
-from lahar.cluster.volumes.mounts import ANYWHERE, ZONE_LABELS, Attached, Mount, Ordered, Reach, Wish
+from lahar.cluster.volumes.mounts import ANYWHERE, ZONE_LABELS, Attached, Mount, Ordered, Reach, VolumeRequest
 from lahar.objects import Object
 from lahar.objects.selectors import Requirement, Requirements
 from lahar.objects.storage import CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment
@@ -80,20 +80,20 @@ class VolumeTopology:
             return np.arange(len(self._nodes))
         return self._remember(("segments", class_name), (StorageClass, CSINode), read)
 
-    def can_provision(self, wish: Wish) -> Mask:
+    def can_provision(self, request: VolumeRequest) -> Mask:
         def read() -> Mask:
-            catalog, mask = self._catalog, self._allowed_by(wish.class_name)
-            if not (self._publishes_capacity(wish.class_name) and wish.size):
+            catalog, mask = self._catalog, self._allowed_by(request.class_name)
+            if not (self._publishes_capacity(request.class_name) and request.size):
                 return mask
             return mask & self._matching_any(
                 each.node_topology.requirements
                 for each in catalog.every(CSIStorageCapacity).values()
-                if each.storage_class_name == wish.class_name
+                if each.storage_class_name == request.class_name
                 and each.node_topology
-                and each.largest_volume >= wish.size
+                and each.largest_volume >= request.size
             )
 
-        key = ("provision", wish.class_name, wish.size)
+        key = ("provision", request.class_name, request.size)
         return self._remember(key, (StorageClass, CSIDriver, CSIStorageCapacity), read)
 
     def pools(self, class_name: str) -> Pools | None:
@@ -203,7 +203,7 @@ class VolumeAllocator:
         return any(mount.is_exclusive for mount in self._mounts(shape))
 
     def is_settled_by_first_pod(self, shape: Shape) -> bool:
-        return any(mount.shared and isinstance(mount.place, Wish) for mount in self._mounts(shape))
+        return any(mount.shared and isinstance(mount.place, VolumeRequest) for mount in self._mounts(shape))
 
     def reach(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
         """Each cause for which the volumes rule nodes out, and the nodes that pass."""
@@ -215,11 +215,11 @@ class VolumeAllocator:
                 case Ordered():
                     yield f"away from {place.node}, where {_volume_of(mount)} is to be made", topology.near(place)
         to_make: dict[str, list[tuple[int, Mask]]] = {}
-        for mount, wish, supply in self._supplies(shape):
+        for mount, request, supply in self._supplies(shape):
             subject = f"its claim {_name(mount)}" if mount.shared else "its claim"
-            cause = f"with no volume of class {wish.class_name} for {subject}"
-            yield cause, (supply > 0) | topology.can_provision(wish)
-            to_make.setdefault(wish.class_name, []).append((wish.size, supply == 0))
+            cause = f"with no volume of class {request.class_name} for {subject}"
+            yield cause, (supply > 0) | topology.can_provision(request)
+            to_make.setdefault(request.class_name, []).append((request.size, supply == 0))
         for class_name, volumes in to_make.items():
             if pools := topology.pools(class_name):
                 asked = np.add.reduce([float(size) * nodes for size, nodes in volumes])
@@ -229,7 +229,7 @@ class VolumeAllocator:
     def contention(self, shape: Shape, horizon: Horizon) -> Iterator[tuple[str, Mask]]:
         """The same for what other pods hold."""
         for mount in self._mounts(shape):
-            if mount.is_exclusive and self._holders(mount, horizon):
+            if mount.is_exclusive and self._users_on_nodes(mount, horizon):
                 cause = f"barred while another pod uses its ReadWriteOncePod claim {_name(mount)}"
                 yield cause, np.zeros(len(self._table.ordered), np.bool_)
         for driver in self._drivers(shape):
@@ -243,9 +243,9 @@ class VolumeAllocator:
         most = np.full(len(self._table.ordered), _NO_LIMIT, np.int64)
         for _, passes in self.reach(shape):
             most *= passes
-        for mount, wish, supply in self._supplies(shape):
+        for mount, request, supply in self._supplies(shape):
             if not mount.shared:
-                most = np.where(self._topology.can_provision(wish), most, np.minimum(most, supply))
+                most = np.where(self._topology.can_provision(request), most, np.minimum(most, supply))
         own = Counter(mount.driver for mount in self._mounts(shape) if mount.driver and not mount.shared)
         for driver, volumes in own.items():
             if (limits := self._topology.attach_limits(driver)) is not None:
@@ -256,9 +256,11 @@ class VolumeAllocator:
         """The sets of nodes that could share the volumes which the first pod will settle."""
         rows = []
         for mount in self._mounts(shape):
-            if mount.shared and isinstance(wish := self._volumes.place_of(mount), Wish):
-                shelves = self._volumes.stock(wish.class_name).shelves_used(wish)
-                rows.append(np.where(shelves > 0, -shelves, self._topology.segments(wish.class_name, wish.spans_nodes)))
+            if mount.shared and isinstance(request := self._volumes.place_of(mount), VolumeRequest):
+                shelves = self._volumes.stock(request.class_name).shelves_used(request)
+                rows.append(
+                    np.where(shelves > 0, -shelves, self._topology.segments(request.class_name, request.spans_nodes))
+                )
         if not rows:
             return None
         values: dict[Hashable, int] = {None: 0}
@@ -268,7 +270,10 @@ class VolumeAllocator:
     def rivals(self, shape: Shape) -> set[Pod]:
         """The pods that would have to go before it could use its ReadWriteOncePod claims."""
         return {
-            pod for mount in self._mounts(shape) if mount.is_exclusive for pod in self._holders(mount, Horizon.LATER)
+            pod
+            for mount in self._mounts(shape)
+            if mount.is_exclusive
+            for pod in self._users_on_nodes(mount, Horizon.LATER)
         }
 
     def shortfall(self, shape: Shape, node: Node) -> dict[Hashable, int]:
@@ -291,14 +296,14 @@ class VolumeAllocator:
                 freed[Attached(usage.driver)] += 1
         return freed
 
-    def _supplies(self, shape: Shape) -> Iterator[tuple[Mount, Wish, Amounts]]:
-        by_class: dict[str, list[tuple[Mount, Wish]]] = {}
+    def _supplies(self, shape: Shape) -> Iterator[tuple[Mount, VolumeRequest, Amounts]]:
+        by_class: dict[str, list[tuple[Mount, VolumeRequest]]] = {}
         for mount in self._mounts(shape):
-            if isinstance(wish := self._volumes.place_of(mount), Wish):
-                by_class.setdefault(wish.class_name, []).append((mount, wish))
+            if isinstance(request := self._volumes.place_of(mount), VolumeRequest):
+                by_class.setdefault(request.class_name, []).append((mount, request))
         for class_name, asked in by_class.items():
-            rows = self._volumes.stock(class_name).supply(tuple([wish for _, wish in asked]))
-            yield from ((mount, wish, row) for (mount, wish), row in zip(asked, rows, strict=True))
+            rows = self._volumes.stock(class_name).supply(tuple([request for _, request in asked]))
+            yield from ((mount, request, row) for (mount, request), row in zip(asked, rows, strict=True))
 
     def _room_left(self, class_name: str, pools: Pools) -> NDArray[np.float64]:
         """What each node's pool has, beside the volumes that it is to make for the pods that are already placed."""
@@ -308,7 +313,7 @@ class VolumeAllocator:
                 room[pools.of_node[node.index]] -= size
         return room[pools.of_node]
 
-    def _holders(self, mount: Mount, horizon: Horizon) -> list[Pod]:
+    def _users_on_nodes(self, mount: Mount, horizon: Horizon) -> list[Pod]:
         usage = self._volumes.usages[mount.shared]
         on_nodes = [pod for pod in usage.pods if pod.node] if usage.occupants else []
         return [pod for pod in on_nodes if horizon is Horizon.NOW or pod.state is not State.RELEASING]

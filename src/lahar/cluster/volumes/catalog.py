@@ -6,7 +6,16 @@ from typing import Any, TypeVar
 
 from lahar.cluster.pod import Pod
 from lahar.cluster.reason import ClaimNotReady
-from lahar.cluster.volumes.mounts import ANYWHERE, ClaimUse, Ordered, Place, Reach, VolumeChecks, Wish, inline_driver
+from lahar.cluster.volumes.mounts import (
+    ANYWHERE,
+    ClaimUse,
+    Ordered,
+    Place,
+    Reach,
+    VolumeChecks,
+    VolumeRequest,
+    inline_driver,
+)
 from lahar.objects import Object
 from lahar.objects.storage import (
     STORAGE_KINDS,
@@ -91,7 +100,7 @@ class Catalog:
         for _, volume in sorted(self._kept_for.get(claim.metadata.key, {}).items()):
             if (
                 volume.is_kept_for(claim)
-                and Wish.of(claim).could_use(volume)
+                and VolumeRequest.of(claim).could_use(volume)
                 and not volume.metadata.deletion_timestamp
             ):
                 return volume
@@ -104,10 +113,10 @@ class Catalog:
             return Reach.of(volume, checks)
         if not (checks.binding and self.waits_for_node(claim)):
             return ANYWHERE
-        wish = Wish.of(claim)
+        request = VolumeRequest.of(claim)
         if claim.selected_node:
-            return Ordered(claim.selected_node, wish.class_name, is_shared and wish.spans_nodes)
-        return Reach.of(volume, checks) if (volume := self.kept_for(claim)) else wish
+            return Ordered(claim.selected_node, request.class_name, is_shared and request.spans_nodes)
+        return Reach.of(volume, checks) if (volume := self.kept_for(claim)) else request
 
     def obstacle(self, pod: Pod) -> ClaimNotReady | None:
         for use in pod.claims:

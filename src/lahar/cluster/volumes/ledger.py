@@ -19,7 +19,7 @@ from lahar.cluster.node_table import NodeTable
 from lahar.cluster.pod import OCCUPANCY, Occupancy, Pod, State
 from lahar.cluster.reason import ClaimNotReady
 from lahar.cluster.volumes.catalog import Catalog
-from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Place, Reach, VolumeChecks, Wish
+from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Place, Reach, VolumeChecks, VolumeRequest
 from lahar.lru import LRU
 from lahar.objects import Object, Unreadable
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
@@ -47,8 +47,8 @@ class Stock:
         """The version of the nodes for which the sites were worked out."""
         self._sites: list[tuple[_Shelf, ...]] = []
         self._site_of: NDArray[np.intp] = np.zeros(0, np.intp)
-        self._answers: LRU[tuple[Wish, ...], tuple[NDArray[np.int64], set[int]]] = LRU(_QUESTIONS_KEPT)
-        """For each site and wish, with the sites that are out of date."""
+        self._answers: LRU[tuple[VolumeRequest, ...], tuple[NDArray[np.int64], set[int]]] = LRU(_QUESTIONS_KEPT)
+        """For each site and request, with the sites that are out of date."""
 
     def names(self) -> set[str]:
         return set(self._shelved)
@@ -69,30 +69,32 @@ class Stock:
             del shelf.volumes[bisect_left(shelf.volumes, _smallest_first(volume), key=_smallest_first)]
             self._outdate(shelf)
 
-    def match(self, wishes: Sequence[Wish], node: Node) -> list[PersistentVolume | None]:
-        """A different volume for each wish, where the node has one."""
+    def match(self, requests: Sequence[VolumeRequest], node: Node) -> list[PersistentVolume | None]:
+        """A different volume for each request, where the node has one."""
         self._map_sites()
-        return _match(wishes, self._sites[self._site_of[node.index]] if node.facts else ())
+        return _match(requests, self._sites[self._site_of[node.index]] if node.facts else ())
 
-    def supply(self, wishes: tuple[Wish, ...]) -> NDArray[np.int64]:
-        """A row for each wish: the most volumes that each node could have for it, and 0 where `match` finds none."""
+    def supply(self, requests: tuple[VolumeRequest, ...]) -> NDArray[np.int64]:
+        """A row for each request: the most volumes that each node could have for it, and 0 where `match` finds none."""
         self._map_sites()
-        if wishes in self._answers:
-            counts, stale = self._answers[wishes]
+        if requests in self._answers:
+            counts, stale = self._answers[requests]
         else:
-            counts, stale = np.zeros((len(wishes), len(self._sites)), np.int64), set(range(len(self._sites)))
+            counts, stale = np.zeros((len(requests), len(self._sites)), np.int64), set(range(len(self._sites)))
         for site in stale:
             shelves = self._sites[site]
-            for row, (wish, volume) in enumerate(zip(wishes, _match(wishes, shelves), strict=True)):
-                counts[row, site] = sum(len(each.volumes) - _first_fit(wish, each) for each in shelves) if volume else 0
-        self._answers.put(wishes, (counts, set()))
+            for row, (request, volume) in enumerate(zip(requests, _match(requests, shelves), strict=True)):
+                counts[row, site] = (
+                    sum(len(each.volumes) - _first_fit(request, each) for each in shelves) if volume else 0
+                )
+        self._answers.put(requests, (counts, set()))
         return counts[:, self._site_of]
 
-    def shelves_used(self, wish: Wish) -> NDArray[np.intp]:
-        """For each node, a number for the reach of the volume that it would give the wish, or 0 if it has none."""
+    def shelves_used(self, request: VolumeRequest) -> NDArray[np.intp]:
+        """For each node, a number for the reach of the volume that it would give the request, or 0 if it has none."""
         self._map_sites()
         numbers: dict[_Shelf | None, int] = {None: 0}
-        volumes = (_match([wish], shelves)[0] for shelves in self._sites)
+        volumes = (_match([request], shelves)[0] for shelves in self._sites)
         shelves = (self._shelved[volume.metadata.name][0] if volume else None for volume in volumes)
         return np.array([numbers.setdefault(shelf, len(numbers)) for shelf in shelves], np.intp)[self._site_of]
 
@@ -127,21 +129,21 @@ class Stock:
         self._sites, self._site_of = list(sites), np.array(codes, np.intp)
 
 
-def _match(wishes: Sequence[Wish], shelves: Sequence[_Shelf]) -> list[PersistentVolume | None]:
+def _match(requests: Sequence[VolumeRequest], shelves: Sequence[_Shelf]) -> list[PersistentVolume | None]:
     """As in Kubernetes, the smallest claim chooses first, and takes the smallest volume that will do."""
-    chosen: list[PersistentVolume | None] = [None] * len(wishes)
-    for position, wish in sorted(enumerate(wishes), key=lambda each: each[1].size):
-        offers = merge(*(_offers(wish, shelf) for shelf in shelves), key=_smallest_first)
-        chosen[position] = next((volume for volume in offers if volume not in chosen), None)
+    chosen: list[PersistentVolume | None] = [None] * len(requests)
+    for position, request in sorted(enumerate(requests), key=lambda each: each[1].size):
+        candidates = merge(*(_candidates(request, shelf) for shelf in shelves), key=_smallest_first)
+        chosen[position] = next((volume for volume in candidates if volume not in chosen), None)
     return chosen
 
 
-def _offers(wish: Wish, shelf: _Shelf) -> Iterator[PersistentVolume]:
-    return filter(wish.is_met_by, shelf.volumes[_first_fit(wish, shelf) :])
+def _candidates(request: VolumeRequest, shelf: _Shelf) -> Iterator[PersistentVolume]:
+    return filter(request.is_met_by, shelf.volumes[_first_fit(request, shelf) :])
 
 
-def _first_fit(wish: Wish, shelf: _Shelf) -> int:
-    return bisect_left(shelf.volumes, (wish.size, ""), key=_smallest_first)
+def _first_fit(request: VolumeRequest, shelf: _Shelf) -> int:
+    return bisect_left(shelf.volumes, (request.size, ""), key=_smallest_first)
 
 
 def _labels_to_file_under(reach: Reach) -> Iterator[tuple[str, str] | None]:
@@ -161,7 +163,7 @@ class Usage:
     occupants: dict[Node, Counter[Occupancy]] = field(default_factory=dict)
     choice: ClaimBinding | None = None
     """Made for the first pod that was seated, and kept until the last has gone or the claim is bound."""
-    order: Wish | None = None
+    order: VolumeRequest | None = None
     """What the provisioner is to make, if that is the choice."""
 
 
@@ -271,19 +273,19 @@ class Volumes:
             is_exclusive = bool(
                 is_shared and checks.binding and claim and "ReadWriteOncePod" in claim.spec.access_modes
             )
-            is_named = is_shared and (is_exclusive or bool(driver) or isinstance(place, Wish))
+            is_named = is_shared and (is_exclusive or bool(driver) or isinstance(place, VolumeRequest))
             if is_named or driver or place != ANYWHERE:
                 mounts.append(Mount(place, driver, key if is_named else "", is_exclusive))
         return tuple(mounts)
 
     def place_of(self, mount: Mount) -> Place:
         """Another pod may have settled where a shared claim's volume is."""
-        wish, usage = mount.place, self.usages.get(mount.shared)
-        if not (isinstance(wish, Wish) and usage and (choice := usage.choice)):
-            return wish
+        request, usage = mount.place, self.usages.get(mount.shared)
+        if not (isinstance(request, VolumeRequest) and usage and (choice := usage.choice)):
+            return request
         if volume := self.catalog.volumes.get(choice.volume):
             return Reach.of(volume, self.checks)
-        return Ordered(choice.node, wish.class_name, wish.spans_nodes)
+        return Ordered(choice.node, request.class_name, request.spans_nodes)
 
     def bindings_for(self, pods: Iterable[Pod]) -> tuple[ClaimBinding, ...]:
         """What must be bound before these seated pods can be."""
@@ -305,29 +307,29 @@ class Volumes:
         return self.stocks.get(class_name) or self.stocks.setdefault(class_name, Stock(self._nodes))
 
     def _choose(self, pod: Pod, node: Node) -> None:
-        by_class: dict[str, dict[str, Wish]] = {}
+        by_class: dict[str, dict[str, VolumeRequest]] = {}
         for key, _ in pod.claims:
-            if not self.usages[key].choice and isinstance(wish := self._own_place(key), Wish):
-                by_class.setdefault(wish.class_name, {})[key] = wish
-        for class_name, wishes in by_class.items():
+            if not self.usages[key].choice and isinstance(request := self._own_place(key), VolumeRequest):
+                by_class.setdefault(request.class_name, {})[key] = request
+        for class_name, requests in by_class.items():
             stock = self.stock(class_name)
-            for key, volume in zip(wishes, stock.match(list(wishes.values()), node), strict=True):
+            for key, volume in zip(requests, stock.match(list(requests.values()), node), strict=True):
                 name = volume.metadata.name if volume else ""
                 self.usages[key].choice = ClaimBinding(key, node.name, name)
                 if name:
                     self.chosen.add(name)
                     stock.discard(name)
                 else:
-                    self.usages[key].order = wishes[key]
-                    self._order(wishes[key], node.name, 1)
+                    self.usages[key].order = requests[key]
+                    self._order(requests[key], node.name, 1)
 
-    def _order(self, wish: Wish, node: str, sign: int) -> None:
-        by_node = self.ordered.setdefault(wish.class_name, Counter())
-        by_node[node] += sign * wish.size
+    def _order(self, request: VolumeRequest, node: str, sign: int) -> None:
+        by_node = self.ordered.setdefault(request.class_name, Counter())
+        by_node[node] += sign * request.size
         if not by_node[node]:
             del by_node[node]
         if not by_node:
-            del self.ordered[wish.class_name]
+            del self.ordered[request.class_name]
 
     def _own_place(self, key: str) -> Place:
         return self.catalog.place_of(key, self.checks, is_shared=False)

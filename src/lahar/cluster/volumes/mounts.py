@@ -58,7 +58,7 @@ class Reach(Struct, frozen=True, cache_hash=True):
 ANYWHERE = Reach()
 
 
-class Wish(Struct, frozen=True, cache_hash=True):
+class VolumeRequest(Struct, frozen=True, cache_hash=True):
     """The volume that a claim would take, once its first pod has a node."""
 
     class_name: str
@@ -69,7 +69,7 @@ class Wish(Struct, frozen=True, cache_hash=True):
     labels: Requirements
 
     @classmethod
-    def of(cls, claim: PersistentVolumeClaim) -> "Wish":
+    def of(cls, claim: PersistentVolumeClaim) -> "VolumeRequest":
         spec = claim.spec
         return cls(
             claim.class_name,
@@ -109,7 +109,7 @@ class Ordered(Struct, frozen=True):
     """Whether pods on other nodes of the same storage topology are to use it too."""
 
 
-Place = Reach | Wish | Ordered
+Place = Reach | VolumeRequest | Ordered
 
 
 class Mount(Struct, frozen=True, cache_hash=True):

@@ -120,7 +120,7 @@ class SharePlugin(Plugin):
         return Vote.REJECT
 
     def _set_limits(self, cluster: Overview) -> None:
-        self._limits = QueueLimits(cluster.queues, cluster.total.__getitem__, outside=cluster.held_outside_queues)
+        self._limits = QueueLimits(cluster.queues, cluster.total.__getitem__, outside=cluster.used_outside_queues)
 
     def _shares(self, cluster: Overview) -> Shares:
         raise NotImplementedError

@@ -131,7 +131,7 @@ class Sweeping:
             *cycle.constraints(job, JobClass.of_one(job, Stage.ORDINARY, need), need, Purpose.MOVING).masks,
         ]
         if node := cycle.placer.choose(shape, Horizon.LATER, masks):
-            self.replacements.move(pod.stand_in(), State.TENTATIVE, node)
+            self.replacements.move(pod.placeholder(), State.TENTATIVE, node)
             return node.index
         self.named.pop().rollback()
         self._budget_left += 1

@@ -74,7 +74,7 @@ class Placer(RoomCounter):
         assert node.facts
         table, room = self._cluster.nodes, node.facts.allocatable
         asked = shape.request.items()
-        over = {name: table.held(name, node, horizon) + amount * pods - room[name] for name, amount in asked}
+        over = {name: table.used_on(name, node, horizon) + amount * pods - room[name] for name, amount in asked}
         return {name: amount for name, amount in over.items() if amount > 0}
 
     def minds_only_room(self, shape: Shape) -> bool:

@@ -84,7 +84,7 @@ class Reprieve:
             if pod.node and pod.node in self._assignments_on:
                 more[pod.node].add(pod.shape.request)
         return all(
-            self._cluster.nodes.held(resource, node, Horizon.LATER) + amount <= node.facts.allocatable[resource]
+            self._cluster.nodes.used_on(resource, node, Horizon.LATER) + amount <= node.facts.allocatable[resource]
             for node, amounts in more.items()
             for resource, amount in amounts.items()
             if node.facts and any(resource in assignment.shape.request for assignment in self._assignments_on[node])

@@ -44,7 +44,7 @@ class Preconditions:
         if (before := self._nodes.get(name)) and (change := _change_of_node(before, node.facts)):
             return f"node {name} {change}"
         for resource in pod.shape.request:
-            if cluster.nodes.held(resource, node, Horizon.NOW) > node.facts.allocatable[resource]:
+            if cluster.nodes.used_on(resource, node, Horizon.NOW) > node.facts.allocatable[resource]:
                 return f"node {name} has run out of {resource}"
         if cluster.takes_nominated_room(pod):
             return f"another scheduler has nominated a pod for node {name}"

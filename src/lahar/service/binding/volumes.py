@@ -354,4 +354,4 @@ def _is_over_limit(cluster: Cluster, node: Node, driver: str) -> bool:
     if not cluster.volumes.checks.attach_limits:
         return False
     [limit] = cluster.volumes.catalog.attach_limits(driver, [node.name])
-    return limit is not None and cluster.nodes.held(Attached(driver), node, Horizon.NOW) > limit
+    return limit is not None and cluster.nodes.used_on(Attached(driver), node, Horizon.NOW) > limit

@@ -1,13 +1,8 @@
-"""Looks at how a scheduler sees each node. No other file of these tests touches its internals."""
+"""Looks at how a scheduler sees each node."""
 
-from math import inf
 from typing import NamedTuple
 
-import numpy as np
-
-from lahar.cluster import Horizon, State
-from lahar.cluster.nodes import Subset
-from lahar.scheduler.placement.ranking import UNFIT
+from lahar.cluster import State
 from tests.scheduler.harness import config
 
 
@@ -28,28 +23,13 @@ def placement_config(arguments):
 
 
 def verdict(world, pod):
-    """Comes from the same caches as the world's own decisions."""
-    cluster, placer = world.cluster, _context(world).placer
+    """Says how the scheduler sees each node, from the same caches as its own decisions."""
+    cluster, inspection = world.cluster, world.inspect()
     shape = cluster.shape_of(cluster.pods["{namespace}/{name}".format(**pod["metadata"])])
-    nodes = cluster.view(Horizon.NOW)
-    kept = placer._ranking(shape, Horizon.NOW).scores()
-    allowed = placer._by_cluster.mask(shape, nodes)
-    fitting = np.flatnonzero((kept != UNFIT) & (True if allowed is None else allowed))
-    added = placer._by_cluster.score(shape, Subset(nodes, lambda: fitting)) if len(fitting) else None
-    scores = kept[fitting] + (0 if added is None else added)
-    chosen = placer.choose(shape, Horizon.NOW)
-    return Verdict(
-        scores={cluster.nodes.ordered[index].name: float(score) for index, score in zip(fitting, scores, strict=True)},
-        chosen=chosen and chosen.name,
-        refused=sum(obstacle.nodes for obstacle in placer.obstacles(shape, Horizon.NOW, ())),
-    )
+    scores, chosen = inspection.scores_of(shape), inspection.best_node(shape)
+    return Verdict(scores, chosen and chosen.name, sum(each.nodes for each in inspection.obstacles_to(shape)))
 
 
 def holds_room_back(world):
-    """For a job that waits for terminating pods, or for a gang that lost a member."""
-    has_vacancy = _context(world).vacancies.next_deadline < inf
-    return has_vacancy or any(pod.state is State.PROMISED for pod in world.cluster.pods.values())
-
-
-def _context(world):
-    return world.scheduler._context_for(world.cluster)
+    """Returns whether room is kept for a job that waits for terminating pods, or for a gang that lost a member."""
+    return world.inspect().keeps_lost_nodes() or any(pod.state is State.PROMISED for pod in world.cluster.pods.values())

@@ -34,4 +34,4 @@ def one_idle_node(runtime="2h", **running):
 
 
 def expected(world):
-    return {job.name: start - NOW for job, start in world.scheduler.inspect().reserved_starts().items()}
+    return {job.name: start - NOW for job, start in world.inspect().reserved_starts().items()}

@@ -137,7 +137,7 @@ def of_many_kinds(seed, queues=("default",), *, are_honest=True):
 
 
 def expected(world):
-    return [(job.key, start) for job, start in world.scheduler.inspect().reserved_starts().items()]
+    return [(job.key, start) for job, start in world.inspect().reserved_starts().items()]
 
 
 @seeds

@@ -96,13 +96,16 @@ class World:
         pending = self._pending()
         decisions = list(self.scheduler.cycle(self.cluster, self.now))
         validate(self.cluster)
-        self.scheduler.inspect().validate()
+        self.inspect().validate()
         outcome = Outcome.of(decisions)
         outcome.decisions = decisions
-        # Every trial that was not kept has been undone.
+        # Every transaction that was not kept has been undone.
         assert pending - self._pending() == {each.pod.key for start in outcome.starts.values() for each in start}
         self._statuses |= outcome.jobs
         return outcome
+
+    def inspect(self):
+        return self.scheduler.inspect(self.cluster)
 
     def settle(self):
         """Cycles until the scheduler wants no more for now."""

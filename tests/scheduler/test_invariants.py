@@ -42,7 +42,7 @@ def queued_in(world):
 
 
 def reservations_of(world):
-    return [(job.key, start) for job, start in world.scheduler.inspect().reserved_starts().items()]
+    return [(job.key, start) for job, start in world.inspect().reserved_starts().items()]
 
 
 def pods_of(churn, job):
@@ -209,7 +209,7 @@ def test_the_scheduler_comes_to_rest_with_a_reason_for_every_pod_that_waits(seed
         assert told.keys() == {key_of(pod)[1] for pod in ours if "nodeName" not in pod["spec"]}
         assert "NotTried" not in told.values()
         # The first reservation waits for some pod to leave, or for room that is kept for another job.
-        inspection = world.scheduler.inspect()
+        inspection = world.inspect()
         first, start = next(iter(inspection.reserved_starts().items()), (None, inf))
         if start == -inf and not world.cluster.nodes.leaving:
             assert "QueueShare" in world.scheduler.reason_of(first).why.code or inspection.is_kept_from_a_lost_node(

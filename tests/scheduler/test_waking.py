@@ -20,7 +20,7 @@ def after_a_second_look(*manifests, **options):
 
 def asleep(*manifests, **options):
     world = after_a_second_look(*manifests, **options)
-    assert any(map(world.scheduler.inspect().is_asleep, world.cluster.jobs.values()))
+    assert any(map(world.inspect().is_asleep, world.cluster.jobs.values()))
     return world
 
 

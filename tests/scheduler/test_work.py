@@ -7,7 +7,7 @@ from math import inf
 import pytest
 
 from lahar.scheduler.model import pending_pods
-from lahar.scheduler.placement import layout
+from lahar.scheduler.placement import domains
 from testbed.builders import apart, gang, node, pod, pod_term, spread, within
 from tests.scheduler.harness import World, plan
 from tests.topology.scenes import aware, racks

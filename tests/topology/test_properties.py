@@ -15,7 +15,7 @@ def test_equal_pods_get_the_lowest_tier_that_there_is_and_no_count_rules_out_wha
         if puzzle.is_uniform:
             assert (span(puzzle.tree, places) if places else None) == lowest
         if not places:
-            inspection = world.scheduler.inspect()
+            inspection = world.inspect()
             lacks_room = inspection.lacks_room(inspection.need_of(world.cluster.jobs["default/g"]))
             assert lacks_room if puzzle.is_uniform else not (lacks_room and lowest)
 

@@ -16,7 +16,7 @@ def lasting(name, hours, **fields):
 def reserve(*manifests):
     world = World(manifests, config=RESERVING)
     binds = world.cycle().binds
-    starts = world.scheduler.inspect().reserved_starts()
+    starts = world.inspect().reserved_starts()
     return binds, [(job.name, (start - NOW) / 3600) for job, start in starts.items()]
 
 

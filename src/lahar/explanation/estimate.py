@@ -24,7 +24,7 @@ def estimate_of(trials: Trials, room: Room | None, everybody: Room | None) -> Es
     inputs, job, goal = trials.inputs, trials.job, trials.goal
     if (reason := trials.baseline.reason) and isinstance(cause_of(reason), QuotaExceeded):
         return Estimate(None, "unknown, as the use of quotas is not simulated")
-    reserved = trials.scheduler.inspect().reserved_starts().get(job, inf)
+    reserved = trials.scheduler.inspect(trials.cluster).reserved_starts().get(job, inf)
     if not trials.allowance:
         return _by_reservation(reserved, inputs.now, ()) or Estimate(None, "unknown: simulating would take too long")
     trials.rewind()

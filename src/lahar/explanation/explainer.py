@@ -31,7 +31,7 @@ def explain(subject: Subject, inputs: Inputs, progress: Progress = ignore_progre
     if subject.job not in (cluster := inputs.cluster(progress=progress)).jobs:
         return told(Missing("PodGroup", subject.job), Stage.IGNORED)
     trials = Trials(inputs, cluster, Goal(subject.job, subject.pod.metadata.key if subject.pod else None), progress)
-    answer, job, inspection = standing_of(trials), trials.job, trials.scheduler.inspect()
+    answer, job, inspection = standing_of(trials), trials.job, trials.scheduler.inspect(trials.cluster)
     plan, status, outcome = trials.baseline
     has_own_obstacle = subject.pod and trials.cluster.pods[subject.pod.metadata.key].obstacle
     if outcome is Outcome.PROMISED:

@@ -20,7 +20,7 @@ from lahar.objects.duration import Duration
 from lahar.objects.quantity import format_quantity, resource_of
 from lahar.objects.volcano import RUNTIME_ANNOTATION, group_key_of
 from lahar.scheduler.model.reasons import NoNodeFits
-from lahar.scheduler.placement.domain_reasons import NoDomain, NoDomainFits
+from lahar.scheduler.placement.reasons import NoDomain, NoDomainFits
 from lahar.scheduler.reservations.reasons import HeldBack
 
 _VOLCANO_JOB = (api_group(VolcanoJobWorkload.api.api_version), VolcanoJobWorkload.api.kind)
@@ -37,7 +37,7 @@ class JobLevers:
         assert group
         self._group, self._ready = group, job.ready()
         self._now = trials.inputs.now
-        self._network = trials.scheduler.inspect().network
+        self._network = trials.scheduler.inspect(trials.cluster).network
         self._requests = [pod.shape.request for pod in job.pods if pod.state is not State.FAILED]
         pods = (each.metadata for each in trials.inputs.objects if isinstance(each, objects.Pod))
         owned = next((pod for pod in pods if group_key_of(pod) == job.key and pod.controller), self._group.metadata)

@@ -17,7 +17,7 @@ from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
 from lahar.scheduler.inspection import Inspection
 from lahar.scheduler.model.reasons import NoNodeFits
-from lahar.scheduler.placement.domain_reasons import NoDomainFits
+from lahar.scheduler.placement.reasons import NoDomainFits
 
 RESIDENTS = "DaemonSets and static pods"
 

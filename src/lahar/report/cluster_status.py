@@ -77,7 +77,7 @@ def queue_tree(cluster: Cluster, scheduler: Scheduler) -> dict[str, list[QueueRo
             queue.name, parent, depth, state, spec.weight, spec.priority, spec.guarantee.resource, queue.capability
         )
         if queue.exists:
-            share, row.warning = scheduler.share_of(queue), scheduler.inspect().policy.queue_warning(queue)
+            share, row.warning = scheduler.share_of(queue), scheduler.inspect(cluster).policy.queue_warning(queue)
             # Where queues do not form a tree, a parent's share says nothing of what its children hold.
             if share and (share.is_of_branch or queue.name not in parents):
                 row.share = Resources(share.deserved)

@@ -131,7 +131,7 @@ def _preemptions(rules: PreemptionRules, policy: Policy) -> Iterator[str]:
 
 
 def _shuffle(policy: Policy) -> Iterator[str]:
-    plugins = [plugin for tier in policy.by_tier("shuffle", Switch.VICTIM) for plugin in tier]
+    plugins = [plugin for tier in policy.enabled("shuffle") for plugin in tier]
     if not plugins:
         yield "evicts nobody: no plugin names any pod (tdm and rescheduling can)"
         return

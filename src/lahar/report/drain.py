@@ -173,7 +173,7 @@ def obstacles_to(drain: Drain, cluster: Cluster, scheduler: Scheduler) -> dict[R
     found: dict[Reason, list[str]] = {}
     for pod, reason in drain.obstacles():
         found.setdefault(reason, []).append(pod.metadata.key)
-    guards = Guards(scheduler.inspect().policy)
+    guards = Guards(scheduler.inspect(cluster).policy)
     for record in (cluster.pods[pod.metadata.key] for pod in drain.displaced):
         why = guards.against([record], None) if record.job and record.job.queue else None
         if why and why.code != OverBudget.code:

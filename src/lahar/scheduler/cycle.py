@@ -157,7 +157,7 @@ class Cycle:
         self.broken_gangs = BrokenGangs(timers)
         self.gate = EvictionGate(cluster, policy, setup.evictions, timers)
         self._unevictable = UnevictableLimit(cluster, policy, reclaims=reclaims)
-        self.borrowing = Borrowing(policy, placer, pending, timers, reclaims=reclaims)
+        self.borrowing = Borrowing(policy, placer.counts, pending, timers, reclaims=reclaims)
         self.shares = ShareReservations(search, policy, pending, self._unevictable)
         self.lost_members = LostMemberReservations(cluster, pending)
         self.backfill = BackfillReservations(

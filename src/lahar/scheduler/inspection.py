@@ -1,15 +1,19 @@
 """A read-only view of what the latest cycle worked with, for `lahar explain`, the reports and the tests."""
 
+from math import inf
+
 import numpy as np
 
-from lahar.cluster import Horizon, Job, Reason, State
+from lahar.cluster import Horizon, Job, Node, Reason, Shape, State
 from lahar.cluster.network import Network
-from lahar.cluster.nodes import Mask
+from lahar.cluster.nodes import Mask, Subset
 from lahar.cluster.validate import expect
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.model.constraints import Constraints
 from lahar.scheduler.model.need import Need
+from lahar.scheduler.model.reasons import Obstacle
 from lahar.scheduler.pending.job_class import JobClass, Stage
+from lahar.scheduler.placement.ranking import UNFIT
 
 
 class Inspection:
@@ -21,7 +25,7 @@ class Inspection:
 
     @property
     def network(self) -> Network:
-        return self._cycle.placer.network
+        return self._cycle.placer.counts.network
 
     def can_be_tried(self, job: Job) -> bool:
         """Returns whether the job waits, and nothing keeps it from getting a turn."""
@@ -49,10 +53,31 @@ class Inspection:
 
     def nodes_suited_to(self, need: Need) -> Mask:
         """Returns the nodes that would be of use to the need if every pod had left them."""
-        placer = self._cycle.placer
-        room = placer.suited_to(need)
-        useful = placer.nodes_for(need, room)
-        return np.logical_or.reduce([counts > 0 for counts in room.values()]) if useful is None else useful
+        counts = self._cycle.placer.counts
+        room = counts.suited_to(need)
+        useful = counts.nodes_for(need, room)
+        return np.logical_or.reduce([pods > 0 for pods in room.values()]) if useful is None else useful
+
+    def scores_of(self, shape: Shape) -> dict[str, float]:
+        """Returns the score of each node that would take the shape now, from the caches that a search would use."""
+        nodes, ordered = self.cluster.view(Horizon.NOW), self.cluster.nodes.ordered
+        rankings = self._cycle.placer.rankings
+        scores, allowed = rankings.of(shape, Horizon.NOW).scores(), rankings.by_cluster.mask(shape, nodes)
+        fitting = np.flatnonzero(scores != UNFIT if allowed is None else (scores != UNFIT) & allowed)
+        added = rankings.by_cluster.score(shape, Subset(nodes, lambda: fitting)) if len(fitting) else None
+        total = scores[fitting] if added is None else scores[fitting] + added
+        return {ordered[index].name: float(score) for index, score in zip(fitting, total, strict=True)}
+
+    def best_node(self, shape: Shape) -> Node | None:
+        return self._cycle.placer.choose(shape, Horizon.NOW)
+
+    def obstacles_to(self, shape: Shape) -> tuple[Obstacle, ...]:
+        """Returns what rules out each node that would not take the shape now."""
+        return self._cycle.placer.obstacles(shape, Horizon.NOW, ())
+
+    def keeps_lost_nodes(self) -> bool:
+        """Returns whether any node is being kept for a gang that has lost a member."""
+        return self._cycle.lost_members.next_deadline < inf
 
     def owed_jobs(self) -> list[Job]:
         """Returns the admitted jobs that do not hold all of their `minResources` yet."""

@@ -136,10 +136,9 @@ class Scheduler:
         state.cycle.wake_classes()
         self._brief_plugins(state)
 
-    def inspect(self) -> Inspection:
-        """Returns a view of what the latest cycle or survey worked with."""
-        assert self._state
-        return Inspection(self._state.cycle)
+    def inspect(self, cluster: Cluster) -> Inspection:
+        """Returns a read-only view of what the scheduler knows of this cluster, as of the latest cycle or survey."""
+        return Inspection(self._state_for(cluster).cycle)
 
     def reason_of(self, job: Job) -> Reason | None:
         """Returns why the job waits, as of the latest cycle."""

@@ -211,11 +211,11 @@ class _Admission:
 
     def _lacks_room(self, job: Job, job_class: JobClass) -> bool:
         """Returns whether a count shows that the job's pods, or else its placeholders, do not fit idle room."""
-        cycle, placer = self._cycle, self._cycle.placer
+        cycle, counts = self._cycle, self._cycle.placer.counts
         if job_class.need:
             return cycle.search.lacks_room(job_class.need)
         return not any(
-            placer.could_hold(need, {shape: placer.room_on_open_nodes(shape) for shape in need.shapes})
+            counts.could_hold(need, {shape: counts.room_on_open_nodes(shape) for shape in need.shapes})
             for need in placeholder_needs(cycle.cluster, job, self._quota.asked(job))
         )
 

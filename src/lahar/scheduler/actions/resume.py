@@ -23,7 +23,7 @@ from lahar.scheduler.model.proposal import Assignment
 from lahar.scheduler.model.settings import Brake
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.placement.attempt import assign_all
-from lahar.scheduler.placement.layout import is_well_laid
+from lahar.scheduler.placement.domains import is_well_laid
 
 
 def withdraw_disowned_evictions(cycle: Cycle) -> Iterator[Decision]:
@@ -131,7 +131,7 @@ def _assign(cycle: Cycle, job: Job, assignments: Sequence[Assignment], state: St
     minimums = cycle.policy.preemption_minimums(job)
     if job.spec.topology or job.subgroups:
         nodes = {pod: node for pod, _, node in assignments}
-        if not is_well_laid(job, nodes, minimums, cycle.placer.network):
+        if not is_well_laid(job, nodes, minimums, cycle.placer.counts.network):
             return None
     shortfall = Shortfall(missing_of(job, minimums))
     for assignment in assignments:
@@ -150,7 +150,7 @@ def _place_elsewhere(cycle: Cycle, job: Job) -> Transaction | None:
     """Places the job on room that is free now, if there is any."""
     job_class = cycle.pending.class_to_place(job)
     need = job_class and (job_class.preemption_need or job_class.need)
-    if not (job_class and need and any(cycle.placer.room(shape, Horizon.NOW).any() for shape in need.shapes)):
+    if not (job_class and need and any(cycle.placer.counts.room(shape, Horizon.NOW).any() for shape in need.shapes)):
         return None
     if isinstance(outcome := cycle.place_or_borrow(job, job_class, need), Reason):
         return None

@@ -8,7 +8,6 @@ from typing import SupportsIndex
 
 from lahar.cluster import Horizon, Pod, Reason, State
 from lahar.cluster.nodes import Mask
-from lahar.framework.hooks import Switch
 from lahar.framework.plugin import Plugin
 from lahar.scheduler.actions.action import BuiltInAction
 from lahar.scheduler.actions.reserve import reserve_without_starting
@@ -20,7 +19,7 @@ from lahar.scheduler.model.need import Need, PodSet
 from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.model.settings import Brake
 from lahar.scheduler.pending.job_class import JobClass, Stage
-from lahar.scheduler.placement.layout import nodes_for_replacement
+from lahar.scheduler.placement.domains import nodes_for_replacement
 from lahar.scheduler.preemption.units import Units
 
 
@@ -42,7 +41,7 @@ class Shuffle(BuiltInAction):
         if self._refusals != cycle.cluster.evictions.refusals:
             self._refusals, self._due = cycle.cluster.evictions.refusals, {}
         has_evicted = False
-        for tier in cycle.policy.by_tier("shuffle", Switch.VICTIM):
+        for tier in cycle.policy.enabled("shuffle"):
             # As in Volcano, the first tier that names anybody decides. The next has its turn in the next cycle.
             has_turn = not has_evicted
             for plugin in tier:
@@ -127,7 +126,7 @@ class Sweeping:
         need = Need.of_all([PodSet(shape, pod.role, 1)])
         masks = [
             NodeMask("not wanted", to),
-            NodeMask("beyond its job's limit", nodes_for_replacement(pod, cycle.placer.network)),
+            NodeMask("beyond its job's limit", nodes_for_replacement(pod, cycle.placer.counts.network)),
             *cycle.constraints(job, JobClass.of_one(job, Stage.ORDINARY, need), need, Purpose.MOVING).masks,
         ]
         if node := cycle.placer.choose(shape, Horizon.LATER, masks):

@@ -1,4 +1,7 @@
-"""What a job must be given for its next step, said without naming the job, so that twins can share the answer."""
+"""A `Need` says what a job must be given for its next step. It names no job, so equal jobs can share one answer.
+
+For a gang that has not started, the step is its whole minimum. For a job that has its minimum, it is one more pod.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,12 +18,14 @@ from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import NetworkTopology
 
 _UNTIED = (State.TENTATIVE, State.STUCK, State.LINGERING)
+"""A pod in one of these states does not tie its job to the domain that it is in."""
 
-Kind = tuple[Shape, str, Subgroup | None]
+PodKind = tuple[Shape, str, Subgroup | None]
+"""Pods of one shape, role and subgroup can stand in for each other."""
 
 
 class PodSet(NamedTuple):
-    """Equal pods that stand next to each other in the job's order."""
+    """Counts equal pods that stand next to each other in the job's order."""
 
     shape: Shape
     role: str
@@ -28,7 +33,7 @@ class PodSet(NamedTuple):
     subgroup: Subgroup | None = None
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> PodKind:
         return (self.shape, self.role, self.subgroup)
 
 
@@ -40,13 +45,13 @@ def pods_by_shape(pod_sets: Iterable[PodSet]) -> Counter[Shape]:
 
 
 class TopologyConstraint(NamedTuple):
-    """What keeps the pods of a job, or of a subgroup, close to each other in the network."""
+    """Keeps the pods of a job, or of a subgroup, close to each other in the network."""
 
     topology: NetworkTopology
     occupied: frozenset[Node]
-    """Where it has pods already."""
+    """The job or the subgroup already has pods on these nodes."""
     waiting: tuple[PodSet, ...]
-    """All its pending pods by shape, those that this step does not need too."""
+    """All its pending pods are counted by shape, even those that this step does not need."""
 
     @classmethod
     def of(
@@ -57,7 +62,7 @@ class TopologyConstraint(NamedTuple):
         )
 
     @property
-    def places(self) -> list[int]:
+    def node_indexes(self) -> list[int]:
         return [node.index for node in self.occupied if node.facts]
 
     @property
@@ -72,21 +77,25 @@ def topology_constraint_of(
 
 
 def occupied_by(pods: Iterable[Pod]) -> frozenset[Node]:
-    """A victim that may yet be spared still ties the job to its domain. A pod that is being deleted does not."""
+    """Returns the nodes that tie a job to a domain. A victim that may yet be reprieved counts, and a deleted pod does
+    not.
+    """
     return frozenset(
         [pod.node for pod in pods if pod.node and pod.deletion_deadline is None and pod.state not in _UNTIED]
     )
 
 
 class Part(NamedTuple):
+    """Describes one subgroup that has pods in a need."""
+
     subgroup: Subgroup
     lacking: int
-    """So many of its pods must start in one step."""
+    """This many of its pods must start in one step."""
     topology_constraint: TopologyConstraint | None
 
 
 class Shortfall:
-    """How many more pods a job's minimums call for, as pods are found for it."""
+    """Counts down how many more pods a job's minimums call for, as pods are found for it."""
 
     def __init__(self, missing: Iterable[Minimum]) -> None:
         most: dict[str | None, int] = {}
@@ -101,7 +110,7 @@ class Shortfall:
         return self._by_role.get(role, 0) + self._of_any_role
 
     def fill(self, role: str, pods: int) -> int:
-        """Counts up to so many pods of this role, and says how many of them were of use."""
+        """Counts up to so many pods of this role, and returns how many of them were of use."""
         pods = min(pods, self.wants(role))
         if own := min(pods, self._by_role.get(role, 0)):
             self._by_role[role] -= own
@@ -110,20 +119,20 @@ class Shortfall:
         return pods
 
     def of_use(self, pod_sets: Iterable[PodSet]) -> int:
-        """How many of these pods `fill` would count."""
+        """Returns how many of these pods `fill` would count."""
         supposed = copy(self)
         supposed._by_role = dict(self._by_role)
         return sum(supposed.fill(pod_set.role, pod_set.pods) for pod_set in pod_sets)
 
 
 class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
-    """Pods must be taken from `pod_sets` until nothing is `missing`."""
+    """A job's next step: pods must be taken from `pod_sets` until nothing is `missing`."""
 
     pod_sets: tuple[PodSet, ...]
     missing: tuple[Minimum, ...]
     topology_constraint: TopologyConstraint | None = None
     parts: tuple[Part, ...] = ()
-    """The subgroups to which its runs belong."""
+    """These are the subgroups to which its pod sets belong."""
 
     @cached_property
     def has_layout(self) -> bool:
@@ -132,7 +141,13 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
 
     @property
     def is_limited(self) -> bool:
+        """Whether its network topology is a hard limit, and not only a wish."""
         return self.topology_constraint is not None and self.topology_constraint.topology.is_limit
+
+    @property
+    def is_tied_to_nodes(self) -> bool:
+        """Whether its pods must stay near others of the job that already have nodes."""
+        return self.topology_constraint is not None and bool(self.topology_constraint.occupied)
 
     @cached_property
     def shapes(self) -> tuple[Shape, ...]:
@@ -151,26 +166,28 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
 
     @cached_property
     def size(self) -> int:
+        """The number of pods that the step places."""
         return self.missing[0].pods if len(self.missing) == 1 else Shortfall(self.missing).pods
 
     @cached_property
     def fewest(self) -> int:
-        """No choice has fewer pods than this."""
+        """A number of pods that no choice goes below. Only subgroups can make it differ from `size`."""
         return self.size
 
     @cached_property
     def leaves_choice(self) -> bool:
+        """Whether it lists more pods than it needs, so that the search may choose among them."""
         return len(self.pod_sets) > 1 and sum(pod_set.pods for pod_set in self.pod_sets) > self.size
 
     def first_choice(self) -> Resources:
-        """The request of the pods that are tried first."""
+        """Returns the total request of the pods that are tried first."""
         shortfall = Shortfall(self.missing)
         return sum(
             (pod_set.shape.request * shortfall.fill(pod_set.role, pod_set.pods) for pod_set in self.pod_sets), NOTHING
         )
 
     def pinned(self, order: Sequence[PodSet]) -> "Need":
-        """The same need, with only the pods that this order tries first."""
+        """Returns the same need without a choice: it has only the pods that this order tries first."""
         if order is self.pod_sets and not self.leaves_choice:
             return self
         shortfall = Shortfall(self.missing)
@@ -180,41 +197,35 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
         )
 
     def choice(self, order: Sequence[PodSet]) -> "Need | None":
-        """The same for an order that may lack some of its runs. None if those that are left are not enough."""
+        """Pins the need to an order that may lack some of its pod sets, or returns None if the rest are too few."""
         return self.pinned(order) if Shortfall(self.missing).of_use(order) == self.size else None
 
     def pieces(self) -> list["Need"]:
-        """Of a need that leaves no choice: each subgroup with a tether, the least free first, and then the rest."""
-        topology_constraints = {
-            part.subgroup: part.topology_constraint for part in self.parts if part.topology_constraint
-        }
-        pieces = [
-            Need.of_all(self.pod_sets_by_subgroup[subgroup], topology_constraint)
-            for subgroup, topology_constraint in topology_constraints.items()
-        ]
-        pieces.sort(
-            key=lambda piece: (not (piece.topology_constraint and piece.topology_constraint.occupied), -piece.size)
-        )
-        rest = [pod_set for pod_set in self.pod_sets if pod_set.subgroup not in topology_constraints]
+        """Splits a pinned need into the subgroups that need a domain each, the least free first, and the rest."""
+        near = {part.subgroup: part.topology_constraint for part in self.parts if part.topology_constraint}
+        pieces = [Need.of_all(self.pod_sets_by_subgroup[subgroup], constraint) for subgroup, constraint in near.items()]
+        pieces.sort(key=lambda piece: (not piece.is_tied_to_nodes, -piece.size))
+        rest = [pod_set for pod_set in self.pod_sets if pod_set.subgroup not in near]
         return [*pieces, Need.of_all(rest)] if rest else pieces
 
     @staticmethod
     def of_all(
         pod_sets: Sequence[PodSet], topology_constraint: TopologyConstraint | None = None, parts: tuple[Part, ...] = ()
     ) -> "Need":
+        """Returns a need for every one of these pods."""
         return Need(
             tuple(pod_sets), (Minimum(None, sum(pod_set.pods for pod_set in pod_sets)),), topology_constraint, parts
         )
 
     @cached_property
     def least(self) -> Resources:
-        """No choice of pods asks for less than this."""
+        """A request that no choice of pods goes below, in any resource."""
         if not self.leaves_choice:
             return self.first_choice()
         return reduce(Resources.at_most, (pod_set.shape.request for pod_set in self.pod_sets)) * self.fewest
 
     def could_be_met(self, room: Mapping[Shape, int] | None = None) -> bool:
-        """False proves that it cannot be, given `room` for so many pods of each shape (or for all of them)."""
+        """Returns False if `room` for so many pods of each shape is too little. Without it, room is unlimited."""
         if len(self.pod_sets) == 1 and self.missing[0].role is None and len(self.missing) == 1:
             pod_set = self.pod_sets[0]
             return (pod_set.pods if room is None else min(pod_set.pods, room[pod_set.shape])) >= self.size

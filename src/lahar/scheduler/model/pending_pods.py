@@ -1,4 +1,4 @@
-"""A job's pending pods, and the needs that they make up.
+"""Reads a job's pending pods into the needs that they make up.
 
 Many controllers create pods only once the job is admitted. Until then the job is judged by placeholders: its
 `minResources`, divided into pods. Admission, preemption and backfill all get those from here, so that they agree.
@@ -19,8 +19,8 @@ from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import NetworkTopology
 from lahar.scheduler.model.need import (
-    Kind,
     Need,
+    PodKind,
     PodSet,
     Shortfall,
     TopologyConstraint,
@@ -34,12 +34,12 @@ _NO_NODES = frozenset[str]()
 
 
 def missing_of(job: Job, minimums: Iterable[Minimum]) -> tuple[Minimum, ...]:
-    """What these minimums still call for."""
+    """Returns what these minimums still call for."""
     return tuple([Minimum(role, short) for role, pods in minimums if (short := pods - job.ready(role)) > 0])
 
 
 class PendingPods:
-    """A job's pending pods, in the order in which they are to be placed."""
+    """Holds a job's pending pods, in the order in which they are to be placed."""
 
     @classmethod
     def of(cls, job: Job, cluster: Cluster, policy: Policy) -> "PendingPods":
@@ -62,12 +62,14 @@ class PendingPods:
         self.job = job
         self._minimums = minimums
         self.blocked: list[Pod] = []
+        """These pods cannot be tried, since each has an obstacle of its own, such as a scheduling gate."""
         self.refused_nodes: frozenset[str] = _NO_NODES
-        self._pods: dict[Kind, list[Pod]] = {}
-        self._order: list[tuple[Kind, int]] = []
-        """Whose turn it is, and for how many pods."""
+        """A bind of one of the job's pods to each of these nodes has been refused."""
+        self._pods: dict[PodKind, list[Pod]] = {}
+        self._order: list[tuple[PodKind, int]] = []
+        """Each entry says which kind of pod comes next, and how many of them."""
         self._occupied: frozenset[Node] | None = None
-        """Kept up to date once it is asked for, or a job that grows pod by pod would read all its pods each time."""
+        """Once asked for, this is kept up to date, or a job that grows would read all its pods at each step."""
         subgroups = job.subgroups
         for pod in pending:
             if pod.failures and not pod.failures.refused_nodes <= self.refused_nodes:
@@ -84,7 +86,7 @@ class PendingPods:
         return missing_of(self.job, self._minimums)
 
     def needs(self, minimums: Sequence[Minimum] | None = None) -> Sequence[Need]:
-        """The next step for `allocate` and the next for `backfill`, where the job has the pods for them."""
+        """Returns the next step for `allocate` and the next for `backfill`, if the job has the pods for them."""
         missing = self.missing() if minimums is None else missing_of(self.job, minimums)
         topology_constraint = self._topology_constraint(topology) if (topology := self.job.spec.topology) else None
         if subgroups := self.job.subgroups:
@@ -104,16 +106,16 @@ class PendingPods:
         return self._pods[pod_set.kind][skip : skip + count]
 
     def pods_for(self, need: Need) -> list[tuple[Pod, Shape]]:
-        """The pods of a need that leaves no choice, in its order."""
-        taken, pods = Counter[Kind](), []
+        """Returns the pods of a need that leaves no choice, in its order."""
+        taken, pods = Counter[PodKind](), []
         for pod_set in need.pod_sets:
             pods += [(pod, pod_set.shape) for pod in self.next_pods(pod_set, taken[pod_set.kind], pod_set.pods)]
             taken[pod_set.kind] += pod_set.pods
         return pods
 
     def drop_placed(self) -> None:
-        """Pods of one kind are always taken from the front."""
-        placed: dict[Kind, int] = {}
+        """Forgets the pods that have got nodes. Pods of one kind are always taken from the front."""
+        placed: dict[PodKind, int] = {}
         for kind, pods in self._pods.items():
             placed[kind] = next((i for i, pod in enumerate(pods) if pod.state is State.PENDING), len(pods))
             if self._occupied is not None:
@@ -135,10 +137,10 @@ class PendingPods:
 
 
 @lru_cache(maxsize=256)
-def _needs(order: tuple[tuple[Kind, int], ...], missing: tuple[Minimum, ...]) -> tuple[Need, ...]:
-    """Cached, as jobs come in crowds of twins."""
+def _needs(order: tuple[tuple[PodKind, int], ...], missing: tuple[Minimum, ...]) -> tuple[Need, ...]:
+    """Returns the needs of a job without topology or subgroups. They are cached, since many jobs are alike."""
     shortfall = Shortfall(missing or _ONE_MORE)
-    listed: dict[Kind, int] = {}
+    listed: dict[PodKind, int] = {}
     ordinary: list[PodSet] = []
     best_effort: list[PodSet] = []
     for kind, count in order:
@@ -148,8 +150,9 @@ def _needs(order: tuple[tuple[Kind, int], ...], missing: tuple[Minimum, ...]) ->
             listed[kind] = listed.get(kind, 0) + count
             (best_effort if shape.is_best_effort else ordinary).append(PodSet(shape, role, count))
     # Best-effort pods that make up a minimum are placed along with the others, or the gang would start in part.
-    choices = (ordinary and ordinary + (best_effort if missing else []), best_effort)
-    needs = [Need(tuple(pod_sets), missing or _ONE_MORE) for pod_sets in choices if pod_sets]
+    if ordinary and missing:
+        ordinary += best_effort
+    needs = [Need(tuple(pod_sets), missing or _ONE_MORE) for pod_sets in (ordinary, best_effort) if pod_sets]
     return tuple([need for need in needs if need.could_be_met()])
 
 

@@ -1,4 +1,4 @@
-"""The reasons that the scheduler itself gives. Plugins define their own."""
+"""The scheduler itself gives these reasons for waiting. Plugins define their own."""
 
 import re
 from heapq import nsmallest
@@ -14,7 +14,7 @@ _MOST_NAMED = 5
 
 
 class Obstacle(NamedTuple):
-    """So many nodes that one filter, or the lack of one resource, ruled out."""
+    """Counts the nodes that one filter, or the lack of one resource, ruled out."""
 
     nodes: int
     cause: str
@@ -33,6 +33,8 @@ class Obstacle(NamedTuple):
 
 
 class NoNodeFits(Reason, frozen=True):
+    """No node takes the job's next pod, after `placed` of the `needed` have found one."""
+
     code = "NoNodeFits"
 
     placed: int
@@ -56,6 +58,8 @@ class NoNodeFits(Reason, frozen=True):
 
 
 class OverShare(Reason, frozen=True):
+    """The job could start only by borrowing, and may not or cannot."""
+
     code = "QueueShare"
 
     why: Reason
@@ -68,6 +72,8 @@ class OverShare(Reason, frozen=True):
 
 
 class WaitingForRoom(Reason, frozen=True):
+    """The job is nominated, and terminating pods still use its room."""
+
     code = "WaitingForRoom"
 
     nominated: int
@@ -80,7 +86,7 @@ class WaitingForRoom(Reason, frozen=True):
 
 
 class Unhelped(Reason, frozen=True):
-    """A reason, and why each action that evicts can do nothing about it."""
+    """Adds to a reason why each action that evicts can do nothing about it."""
 
     why: Reason
     notes: tuple[tuple[str, Reason], ...]
@@ -115,6 +121,8 @@ class PodsBlocked(Reason, frozen=True):
 
 
 class Missing(Reason, frozen=True):
+    """The job names a PodGroup or a Queue that does not exist."""
+
     kind: str
     name: str
 
@@ -127,6 +135,8 @@ class Missing(Reason, frozen=True):
 
 
 class Invalid(Reason, frozen=True):
+    """The job depends on an object that cannot be read."""
+
     code = "Invalid"
 
     kind: str
@@ -138,6 +148,8 @@ class Invalid(Reason, frozen=True):
 
 
 class NamespaceNotAllowed(Reason, frozen=True):
+    """The job's queue is not open to its namespace. Only operators are told which namespaces it is open to."""
+
     code = "NamespaceNotAllowed"
 
     namespace: str
@@ -159,6 +171,8 @@ class NamespaceNotAllowed(Reason, frozen=True):
 
 
 class NotTried(Reason, frozen=True):
+    """No action has given the job a turn."""
+
     code = "NotTried"
 
     action: str

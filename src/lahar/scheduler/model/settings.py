@@ -1,4 +1,4 @@
-"""The configuration's `evictions` section, which is Lahar's own, and its `metrics` section, which is Volcano's."""
+"""Declares the configuration's `evictions` section, which is Lahar's own, and Volcano's `metrics` section."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -12,6 +12,8 @@ Rate = Annotated[float, Meta(gt=0, le=1e6)]
 
 
 class Brake(StrEnum):
+    """Says whether an action evicts, only reports what it would evict, or does neither."""
+
     ON = "on"
     REPORT = "report"
     OFF = "off"
@@ -40,12 +42,14 @@ class Evictions(Configurable):
     """How long a gang that has lost a member may stay under its minimum before its other pods are evicted."""
 
     def brake(self, action: str) -> Brake:
-        """A user's action is under that of `shuffle`."""
+        """Returns the brake of an action. A user's action is under that of `shuffle`."""
         brake = getattr(self, action, None)
         return brake if isinstance(brake, Brake) else self.shuffle
 
 
 class Source(StrEnum):
+    """Says where the load of the nodes is read from."""
+
     PROMETHEUS = "prometheus"
     METRICS_API = "metrics_server"
 

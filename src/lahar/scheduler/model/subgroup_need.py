@@ -1,4 +1,4 @@
-"""The next step of a job with subgroups, each of which starts whole or not at all."""
+"""Works out the next step of a job with subgroups, each of which starts whole or not at all."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -10,11 +10,19 @@ from lahar.cluster.job import Subgroup, SubgroupPolicy, Subgroups
 from lahar.framework.answers import Minimum
 from lahar.objects.literals import as_integer
 from lahar.objects.resources import Resources
-from lahar.scheduler.model.need import Kind, Need, Part, PodSet, Shortfall, TopologyConstraint, topology_constraint_of
+from lahar.scheduler.model.need import (
+    Need,
+    Part,
+    PodKind,
+    PodSet,
+    Shortfall,
+    TopologyConstraint,
+    topology_constraint_of,
+)
 
 
 class _Unstarted(NamedTuple):
-    """The pending pods of a subgroup that is not whole."""
+    """Holds the pending pods of a subgroup that is not whole: the `core` that would make it so, and the rest."""
 
     policy: SubgroupPolicy
     core: list[PodSet]
@@ -22,7 +30,7 @@ class _Unstarted(NamedTuple):
 
 
 class SubgroupNeed(Need, frozen=True):
-    """It leaves a choice among subgroups. A choice that has been made is a plain `Need`."""
+    """A need that leaves a choice among subgroups. Once the choice has been made, it is a plain `Need`."""
 
     @cached_property
     def size(self) -> int:
@@ -51,7 +59,11 @@ class SubgroupNeed(Need, frozen=True):
         return choice
 
     def choice(self, order: Sequence[PodSet]) -> Need | None:
-        """The subgroups that `minSubGroups` calls for, then those that are all of use, then single pods if they do."""
+        """Chooses subgroups in three passes, and makes up the rest of the minimum with single pods.
+
+        First come those that `minSubGroups` calls for, then those whose pods are all of use, and last those that are
+        needed because there are too few single pods.
+        """
         unstarted, single = self._sorted_out(order)
         shortfall = Shortfall(self.missing)
         required = Counter({role: count for role, count in self.missing if isinstance(role, SubgroupPolicy)})
@@ -85,7 +97,7 @@ class SubgroupNeed(Need, frozen=True):
         return Need.of_all(chosen, self.topology_constraint, parts)
 
     def _sorted_out(self, order: Sequence[PodSet]) -> tuple[list[_Unstarted], list[PodSet]]:
-        """The subgroups that these pods could make whole, and the pods that can start alone."""
+        """Returns the subgroups that these pods could make whole, and the pods that can start alone."""
         lacking = {part.subgroup: part.lacking for part in self.parts if part.lacking}
         unstarted, single = dict[Subgroup, _Unstarted](), []
         for pod_set in order:
@@ -103,14 +115,14 @@ class SubgroupNeed(Need, frozen=True):
 
 def subgroup_needs(
     subgroups: Subgroups,
-    pending: Mapping[Kind, Sequence[Pod]],
+    pending: Mapping[PodKind, Sequence[Pod]],
     missing: tuple[Minimum, ...],
     topology_constraint: TopologyConstraint | None,
     *,
     is_growth: bool,
     are_gangs: bool,
 ) -> Iterator[Need]:
-    """The next step for `allocate` and the next for `backfill`. `is_growth` says that no minimum is missing."""
+    """Yields the next step for `allocate` and the next for `backfill`. In growth, no minimum is missing."""
     by_subgroup: dict[Subgroup | None, list[PodSet]] = {}
     priorities: dict[Subgroup | None, int] = {}
     for (shape, role, subgroup), pods in pending.items():
@@ -123,12 +135,13 @@ def subgroup_needs(
 
     pod_sets = [pod_set for part in parts for pod_set in by_subgroup[part.subgroup]] + by_subgroup.get(None, [])
     # A subgroup that is not whole is placed in one step, its best-effort pods too.
-    mixed = {pod_set.subgroup for pod_set in pod_sets if not pod_set.shape.is_best_effort} & {
-        p.subgroup for p in parts if p.lacking
-    }
+    incomplete = {part.subgroup for part in parts if part.lacking}
+    mixed = incomplete & {pod_set.subgroup for pod_set in pod_sets if not pod_set.shape.is_best_effort}
     best_effort = [pod_set for pod_set in pod_sets if pod_set.shape.is_best_effort and pod_set.subgroup not in mixed]
     ordinary = [pod_set for pod_set in pod_sets if not pod_set.shape.is_best_effort or pod_set.subgroup in mixed]
-    for offered in (ordinary and ordinary + ([] if is_growth else best_effort), best_effort):
+    if ordinary and not is_growth:
+        ordinary += best_effort
+    for offered in (ordinary, best_effort):
         used = {pod_set.subgroup for pod_set in offered}
         need = SubgroupNeed(
             tuple(offered), missing, topology_constraint, tuple([part for part in parts if part.subgroup in used])
@@ -143,7 +156,7 @@ def subgroup_needs(
 def _enough_of_each(
     subgroups: Subgroups, in_turn: Iterable[Subgroup], pending: Mapping[Subgroup | None, list[PodSet]], most: int
 ) -> Iterator[Subgroup]:
-    """Equal subgroups that have not begun can stand in for each other, so a step needs only the first few."""
+    """Leaves out all but the first few of equal subgroups that have not begun, since any of them would do."""
     seen = Counter[Hashable]()
     for subgroup in in_turn:
         pod_sets = pending[subgroup]
@@ -155,7 +168,7 @@ def _enough_of_each(
 
 
 def _part(subgroups: Subgroups, subgroup: Subgroup, pod_sets: Sequence[PodSet], is_gang: bool) -> Part | None:
-    """None if its pending pods cannot make it whole."""
+    """Describes the subgroup for a need, or returns None if its pending pods cannot make it whole."""
     members = subgroups.members[subgroup]
     lacking = max(subgroup.policy.size - subgroups.ready[subgroup], 0) if is_gang else 0
     if lacking > sum(pod_set.pods for pod_set in pod_sets):
@@ -164,6 +177,7 @@ def _part(subgroups: Subgroups, subgroup: Subgroup, pod_sets: Sequence[PodSet], 
 
 
 def _turn(subgroups: Subgroups, subgroup: Subgroup, priority: int) -> tuple[bool, int, int, tuple[str, ...], int]:
+    """Returns the key by which subgroups take turns: broken ones first, then by priority, then by their labels."""
     subgroup_policy, values = subgroup
     is_broken = 0 < subgroups.ready.get(subgroup, 0) < subgroup_policy.size
     return (not is_broken, -priority, as_integer(values[0]) or 0, values, subgroup_policy.position)

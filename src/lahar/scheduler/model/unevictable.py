@@ -16,6 +16,8 @@ from lahar.scheduler.model.need import Need
 
 
 class WouldBorrowForGood(Reason, frozen=True):
+    """The job's pods cannot be evicted, and would take their queue beyond what it is assured."""
+
     code = "NotPreemptable"
 
     queue: str
@@ -33,18 +35,20 @@ class WouldBorrowForGood(Reason, frozen=True):
 
 
 class UnevictableLimit:
+    """Limits what each queue may use for pods that cannot be evicted."""
+
     def __init__(self, cluster: Cluster, policy: Policy, *, reclaims: bool) -> None:
         """Unless some action `reclaims`, no loan is ever called in, and the mark makes no difference."""
         self._cluster, self._policy, self._reclaims = cluster, policy, reclaims
 
     def refuse_need(self, job: Job, need: Need) -> Reason | None:
-        """For the pods that are tried first."""
+        """Returns why the job may not start the pods of this need that are tried first."""
         if not (self._reclaims and _is_marked(job, need.shapes)):
             return None
         return self.refuse(job, [(pod_set.shape, pod_set.pods) for pod_set in need.pinned(need.pod_sets).pod_sets])
 
     def refuse(self, job: Job, pods: Iterable[tuple[Shape, int]]) -> Reason | None:
-        """Why the job may not start so many more pods of each shape."""
+        """Returns why the job may not start so many more pods of each shape."""
         queue = job.queue
         if not (self._reclaims and queue and _must_give_back(queue)):
             return None
@@ -57,7 +61,11 @@ class UnevictableLimit:
         return None
 
     def _shares(self, queue: Queue, asked: Resources) -> Mapping[str, int]:
-        """What a share does not name comes with what it names. If it names nothing that is asked, all is on loan."""
+        """Returns the limit for each resource that is asked for.
+
+        A resource that the queue's share does not name comes free with those that it does name. If it names none that
+        is asked for, then whatever is in another queue's share would be borrowed.
+        """
         resources = [name for name, _ in asked.scarce_first() if name != PODS]
         if not resources or (own := self._policy.assured(queue)) is None:
             return {}
@@ -68,7 +76,7 @@ class UnevictableLimit:
 
 
 def guard_key(job: Job, need: Need | None) -> Hashable:
-    """All that the limit reads of a job beside its queue and need. Jobs that differ in it cannot be twins."""
+    """Returns all that the limit reads of a job beside its queue and need. The jobs of a class must agree in it."""
     if not _is_marked(job, need.shapes if need else ()):
         return None
     return job if job.allocated else (job.spec.preemptable, job.spec.min_member)
@@ -79,6 +87,6 @@ def _is_marked(job: Job, shapes: Iterable[Shape]) -> bool:
 
 
 def _must_give_back(queue: Queue) -> bool:
-    """False where an operator has chosen that the queue may keep what it borrows."""
+    """Returns False if an operator has chosen that the queue may keep what it borrows."""
     may_borrow = any(is_true(each.annotations.get(MAY_BORROW_ANNOTATION, "")) for each in (queue, *queue.ancestors))
     return queue.spec.reclaimable and not may_borrow

@@ -1,4 +1,4 @@
-"""Why a job cannot even be tried."""
+"""Finds out why a job cannot even be tried."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,11 @@ from lahar.cluster.job import Subgroups
 from lahar.cluster.reason import Unsupported
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.reasons import Invalid, Missing, NamespaceNotAllowed, PodsBlocked
-from lahar.scheduler.placement.domain_reasons import IncompleteSubgroup, NeedsNetworkPlugin
+from lahar.scheduler.placement.reasons import IncompleteSubgroup, NeedsNetworkPlugin
 
 
 def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
+    """Returns what is wrong with the job's PodGroup or its queue, if anything is."""
     if job.problem:
         return Invalid("PodGroup", job.name, job.problem)
     if job.source is None or job.queue is None:
@@ -34,10 +35,12 @@ def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
 
 
 def blockage_of(pending_pods: PendingPods) -> Reason | None:
+    """Returns which pods or subgroups keep a job from having a next step, if that is the cause."""
     for pod in pending_pods.blocked:
         if pod.obstacle:
             return PodsBlocked(len(pending_pods.blocked), pod.name, pod.obstacle)
-    return min(_incomplete(subgroups), key=str, default=None) if (subgroups := pending_pods.job.subgroups) else None
+    subgroups = pending_pods.job.subgroups
+    return min(_incomplete(subgroups), key=str, default=None) if subgroups else None
 
 
 def _incomplete(subgroups: Subgroups) -> Iterator[Reason]:

@@ -1,4 +1,4 @@
-"""When a gang came to be under its minimums, and how long it may wait for the binds that it lacks.
+"""Keeps track of when a gang came to be under its minimums, and of how long it may wait for the binds that it lacks.
 
 The break is read from the objects, so that the next process comes to the same view. Only the time of the first refused
 bind is not: after a restart that wait begins again.
@@ -18,15 +18,18 @@ from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.timers import Timers
 
 STARTING_TAKES = 120.0
-"""Seconds from a gang's first bind. Within them a kubelet rejects a pod, or Kubernetes removes one without a node."""
+"""A kubelet rejects a pod, or Kubernetes removes one without a node, within this many seconds of a bind."""
 
 WAIT_AT_START = 30.0
-"""Seconds. A gang that has not begun to work loses nothing by starting again."""
+"""A gang that has not begun to work waits only this many seconds, since it loses nothing by starting again."""
 
 WAIT_AT_WORK = 600.0
+"""A gang that has been at work waits this many seconds for binds that are being refused."""
 
 
 class Break:
+    """One spell in which a gang has pods on nodes and is under its minimums."""
+
     def __init__(self, job: Job, now: float) -> None:
         self._job = job
         self._menders: list[Pod] = []
@@ -49,9 +52,10 @@ class Break:
         return any(pod.created <= first_bind + STARTING_TAKES for pod in _pending(self._job))
 
     def is_owed_its_rest(self, need: Need, began: float) -> bool:
-        """Whether it was cut short, and asks for no more than it had been given. `began` is when this process did.
+        """Returns whether it was cut short, and asks for no more than it had been given.
 
-        Otherwise a job could start one tiny pod, raise its minimum, and so pass every other job.
+        Without that limit a job could start one tiny pod, raise its minimum, and so pass every other job. `began` is
+        when this process started.
         """
         job = self._job
         if not self.is_cut_short:
@@ -64,7 +68,7 @@ class Break:
         return is_of_earlier_process and not any(shape.request.beyond(placed) for shape in need.shapes)
 
     def deadline(self, now: float, *, lacks_pods: bool) -> float:
-        """Until when it may wait for the binds that it lacks. For a pod or a claim it may wait for ever.
+        """Returns until when it may wait for the binds that it lacks. For a pod or a claim it may wait for ever.
 
         Refusals are timed from the first of the present run of them, however long the gang had waited for room before.
         """
@@ -77,17 +81,17 @@ class Break:
         return (self._refused_since if lacks_pods else self.since) + WAIT_AT_START
 
     def pause(self) -> None:
-        """Binds are under way that would end it."""
+        """Notes that binds are under way which would end the break."""
         self._menders = [pod for pod in self._job.pods if pod.state is State.BINDING]
 
     def resume(self) -> bool:
-        """Whether the gang is broken still, and not anew."""
+        """Returns whether this break goes on. If the binds went through, the gang has broken anew."""
         menders, self._menders = self._menders, []
         return not menders or any(pod.state is State.PENDING for pod in menders)
 
 
 class BrokenGangs:
-    """The jobs that hold nodes and are under their minimums, each with its `Break`."""
+    """Lists the jobs that have pods on nodes and are under their minimums, each with its `Break`."""
 
     def __init__(self, timers: Timers) -> None:
         self.breaks: dict[Job, Break] = {}
@@ -109,7 +113,7 @@ class BrokenGangs:
 
 
 def give_last_try(job: Job, deadline: float) -> bool:
-    """Ends the pauses of its refused pods, once, so that no gang is released for a refusal that has been lifted."""
+    """Ends the back-off of its refused pods, once, so that no gang is released for a refusal that has been lifted."""
     is_given = False
     for pod in _pending(job):
         if isinstance(pod.obstacle, BindFailed) and not (pod.failures and pod.failures.last_try == deadline):
@@ -123,7 +127,7 @@ def _has_been_whole(job: Job) -> bool:
 
 
 def _first_bind(job: Job, states: Container[State]) -> float | None:
-    """What another scheduler bound, or was created on a node, is no start of ours."""
+    """Returns when Lahar first bound a pod of the job. A pod that got its node some other way does not count."""
     ours = (pod for pod in job.pods if pod.is_ours and pod.state in states)
     return min((pod.scheduled for pod in ours if pod.scheduled), default=None)
 

@@ -1,4 +1,4 @@
-"""One try at placing a need's pods, and the few ways in which a search tries.
+"""Makes one try at placing a need's pods, and lists the few ways in which a search tries.
 
 Pods are placed one by one, each on its best node, and none is moved again. So the order matters, and so does the node
 of the first pod if the others must be near it. A search makes up for that by trying several orders and domains.
@@ -16,7 +16,7 @@ from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Reason, Shape, Sta
 from lahar.cluster.nodes import Amounts, Classes
 from lahar.cluster.transaction import Transaction
 from lahar.scheduler.model.constraints import NodeMask, QueueCheck
-from lahar.scheduler.model.need import Kind, Need, PodSet, Shortfall
+from lahar.scheduler.model.need import Need, PodKind, PodSet, Shortfall
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.proposal import Assignment
 from lahar.scheduler.model.reasons import NoNodeFits, OverShare
@@ -33,7 +33,7 @@ class Attempt:
         pending_pods: PendingPods,
         need: Need,
         horizon: Horizon,
-        refuse: QueueCheck,
+        check_queue: QueueCheck,
         masks: Sequence[NodeMask],
     ) -> None:
         self.transaction = cluster.transaction()
@@ -42,13 +42,14 @@ class Attempt:
         self._need = need
         self._horizon = horizon
         # Without a choice of pods, the queue has been asked about all of them already.
-        self._refuse = refuse if need.leaves_choice else None
+        self._check_queue = check_queue if need.leaves_choice else None
         self._masks = masks
         self._shortfall = Shortfall(need.missing)
-        self._taken = Counter[Kind]()
+        self._taken = Counter[PodKind]()
         self._left: list[int] = []
 
     def complete(self, pod_sets: Sequence[PodSet]) -> bool:
+        """Places pods in this order until the need is met, and returns whether it has been."""
         self._left = [pod_set.pods for pod_set in pod_sets]
         while True:
             before = self._shortfall.pods
@@ -68,9 +69,9 @@ class Attempt:
         ]
 
     def reason(self, pod_sets: Sequence[PodSet]) -> Reason:
-        """Why the pods that are still wanted stayed behind."""
+        """Returns why the pods that are still wanted stayed behind."""
         wanted = [pod_set.shape for pod_set in self.left_behind(pod_sets)]
-        refusals = [self._refuse(shape.request) if self._refuse else None for shape in wanted]
+        refusals = [self._check_queue(shape.request) if self._check_queue else None for shape in wanted]
         # A job that a share alone holds back must be seen as such, since it may yet borrow.
         if refusal := next((each for each in refusals if isinstance(each, OverShare)), refusals[0]):
             return refusal
@@ -82,7 +83,7 @@ class Attempt:
         )
 
     def _place(self, pod_set: PodSet, count: int) -> int:
-        while count and self._refuse and self._refuse(pod_set.shape.request * count):
+        while count and self._check_queue and self._check_queue(pod_set.shape.request * count):
             count -= 1
         if not count:
             return 0
@@ -112,7 +113,7 @@ T = TypeVar("T")
 
 
 def in_passes(items: Sequence[T], place: Callable[[T], bool]) -> bool:
-    """Whether all were placed. One that fails is tried again, as a later one may be the neighbour it needs."""
+    """Returns whether all were placed. One that fails is tried again, as a later one may be the neighbour it needs."""
     while items:
         left = [item for item in items if not place(item)]
         if len(left) == len(items):
@@ -154,15 +155,15 @@ def ways_to_try(
     for pod_sets in pod_orders(nodes, placer, need):
         orders.append(pod_sets)
         yield pod_sets, ()
-    for domain in roomy_domains(need, nodes, partial(placer.room, horizon=horizon)):
+    for domain in roomy_domains(need, nodes, partial(placer.counts.room, horizon=horizon)):
         for pod_sets in orders:
             yield pod_sets, [domain]
 
 
 def _freedom(nodes: Nodes, placer: Placer, shape: Shape) -> tuple[int, float]:
     """Returns a key that is lowest for the hardest pod: the fewest nodes fit it, and it takes the most of one."""
-    fitting = placer.room(shape, Horizon.LATER) > 0
-    large_enough = fitting if fitting.any() else placer.room_when_empty(shape) > 0
+    fitting = placer.counts.room(shape, Horizon.LATER) > 0
+    large_enough = fitting if fitting.any() else placer.counts.room_when_empty(shape) > 0
     if not large_enough.any():
         return (0, -inf)
     share = max(amount / np.mean(nodes.allocatable(name)[large_enough]) for name, amount in shape.request.items())
@@ -173,7 +174,7 @@ _DOMAINS_TRIED = 8
 
 
 def roomy_domains(need: Need, nodes: Nodes, room: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
-    """A fence around each domain that has `room` for all such pods, the tightest first."""
+    """Yields a mask for each of a few domains with room for the pods that must be together, the tightest first."""
     near, sharing = Counter[Shape](), Counter[Shape]()
     for pod_set in need.pinned(need.pod_sets).pod_sets:
         if pod_set.shape.terms.affinity and pod_set.shape.terms.affinity[0].selector in pod_set.shape.selected_by:
@@ -190,8 +191,8 @@ def roomy_domains(need: Need, nodes: Nodes, room: Callable[[Shape], Amounts]) ->
 
 
 def _masks(together: Counter[Shape], domains: Classes, room: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
-    spare = np.min([domains.totals(room(shape)) - pods for shape, pods in together.items()], axis=0)
-    codes = [code for code in np.argsort(spare, kind="stable") if spare[code] >= 0]
+    left_over = np.min([domains.totals(room(shape)) - pods for shape, pods in together.items()], axis=0)
+    codes = [code for code in np.argsort(left_over, kind="stable") if left_over[code] >= 0]
     # Room is counted for each shape alone, so every tight domain may be too small for several together.
     roomiest = codes[_DOMAINS_TRIED:][-1:] if len(together) > 1 else []
     for code in codes[:_DOMAINS_TRIED] + roomiest:

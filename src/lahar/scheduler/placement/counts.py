@@ -1,61 +1,55 @@
-"""Counts how many pods the nodes could take, without placing any. `Placer` adds the choice of a node."""
+"""Counts how many pods the nodes could take, without placing any.
 
-from collections.abc import Iterable, Iterator
+A count looks only at each node's own object and its free resources. It leaves out the rules about other pods, so it can
+be too high and never too low. That is what makes a count that falls short a proof.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import product
 
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Shape
 from lahar.cluster.network import Network
 from lahar.cluster.node import LARGEST
-from lahar.cluster.nodes import Amounts, Classes, Mask, Supposed
+from lahar.cluster.nodes import Amounts, Classes, Emptied, Mask, Supposed
 from lahar.cluster.priority_bands import PriorityBand
 from lahar.cluster.shape import Staying
-from lahar.framework.answers import Depends
 from lahar.framework.policy import Policy
 from lahar.lru import LRU
+from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.need import Need
-from lahar.scheduler.model.work import Work
-from lahar.scheduler.placement.domain_counts import Room, possible
-from lahar.scheduler.placement.ranking import Ranking, Rules
+from lahar.scheduler.placement.domains import Room, possible
+from lahar.scheduler.placement.ranking import Rankings
 
-_SCORES_KEPT = 4_000_000
-"""Over all rankings, at 16 bytes each."""
-_RANKINGS_KEPT = 2000
 _ROOMS_KEPT = 32
-_RULES_KEPT = 2000
 
 
 class RoomCounter:
-    def __init__(self, cluster: Cluster, policy: Policy, work: Work) -> None:
-        self._cluster = cluster
-        self._work = work
-        self._by_node, self._by_load, self._by_cluster = (
-            Rules(depends, policy.filters, policy.scorers) for depends in (Depends.NODE, Depends.LOAD, Depends.CLUSTER)
-        )
-        self._policy = policy
+    """Counts the room for a shape under various suppositions. Each count has one number of pods for each node."""
+
+    def __init__(self, cluster: Cluster, policy: Policy, rankings: Rankings) -> None:
+        self._cluster, self._policy, self._rankings = cluster, policy, rankings
         self._views = [cluster.view(horizon) for horizon in Horizon]
-        self._rankings: LRU[tuple[Shape, Horizon], Ranking] = LRU(_RANKINGS_KEPT)
-        self._around: LRU[tuple[Shape, bool], Rules] = LRU(_RULES_KEPT)
-        self._nodes_version = cluster.nodes.version
         self._rooms: LRU[tuple[Shape, Horizon], tuple[Amounts, int]] = LRU(_ROOMS_KEPT)
         self._counted_at = (-1, -1)
 
     @property
     def network(self) -> Network:
-        """Without a plugin that knows it, the only domain is the whole cluster."""
+        """The network's domains. Without a plugin that knows them, the only one is the whole cluster."""
         nodes, plugin = self._views[Horizon.NOW], self._policy.network
         return plugin.network(nodes) if plugin else nodes.remember(Network, lambda: Network(len(nodes)))
 
     def room(self, shape: Shape, horizon: Horizon) -> Amounts:
-        """The most pods of this shape that each node could take, going by its object and its free resources alone."""
+        """Returns the most pods of this shape that each node could take at this horizon."""
         return self._count(shape, horizon)[0].copy()
 
     def total_room(self, shape: Shape, horizon: Horizon) -> int:
         return self._count(shape, horizon)[1]
 
     def _count(self, shape: Shape, horizon: Horizon) -> tuple[Amounts, int]:
-        """Kept until a node's load changes, since many waiting jobs ask about one shape."""
+        """Returns the room and its sum. Many jobs ask about one shape, so both are kept until a load changes."""
         nodes, table = self._views[horizon], self._cluster.nodes
         if self._counted_at != (table.version, table.position):
             self._counted_at = (table.version, table.position)
@@ -66,7 +60,7 @@ class RoomCounter:
         return counted
 
     def room_without(self, shape: Shape, bands: Iterable[PriorityBand]) -> Iterator[Amounts]:
-        """The same, later on: as things stand, and then once the pods of each stratum in turn have left too."""
+        """Yields the room once terminating pods have left, and again as each priority band in turn leaves too."""
         nodes = self._views[Horizon.LATER]
         free = [nodes.free(resource) for resource in shape.request]
         yield self._how_many(shape, free)
@@ -76,24 +70,66 @@ class RoomCounter:
             yield self._how_many(shape, free)
 
     def room_when_empty(self, shape: Shape) -> Amounts:
-        """The same, if every pod that can leave had left."""
+        """Returns the room if every pod that can leave had left."""
         nodes = self._views[Horizon.LATER]
         return self._how_many(shape, [nodes.allocatable(name) - nodes.used(Staying(name)) for name in shape.request])
 
     def room_when_bare(self, shape: Shape) -> Amounts:
-        """The same, if even the pods that stay had left."""
+        """Returns the room if even the pods that never leave, such as a DaemonSet's, had left."""
         nodes = self._views[Horizon.LATER]
         return self._how_many(shape, [nodes.allocatable(name) for name in shape.request])
 
     def room_on_open_nodes(self, shape: Shape) -> Amounts:
-        """The same for a placeholder, later on. No plugin is asked, since only its size is known."""
+        """Returns the room for a placeholder. No plugin is asked, since only its size is known."""
         nodes = self._views[Horizon.LATER]
         each = [nodes.free(name) // min(asked, LARGEST) for name, asked in shape.request.items()]
         counts: Amounts = reduce(np.minimum, each).clip(0, 2**31) * nodes.is_open()
         return counts
 
+    def minds_only_room(self, shape: Shape) -> bool:
+        """Returns whether `room` is exact, because no rule about other pods applies to this shape."""
+        nodes = self._views[Horizon.LATER]
+        around = self._rankings.rules_around(shape, in_domain=False)
+        return (
+            not shape.allocators
+            and self._rankings.by_load.mask(shape.base, nodes) is None
+            and around.mask(shape, nodes) is None
+        )
+
+    def worth_waiting_for(self, need: Need) -> Room:
+        """Returns the room of the Ready nodes when empty, without those that a filter would still refuse."""
+        return self._on_suitable_nodes({shape: self.room_when_empty(shape) for shape in need.shapes})
+
+    def suited_to(self, need: Need) -> Room:
+        """Returns the room of the suitable nodes when bare. It shows whose pods are in a job's way."""
+        return self._on_suitable_nodes({shape: self.room_when_bare(shape) for shape in need.shapes})
+
+    def _on_suitable_nodes(self, anywhere: Room) -> Room:
+        nodes = self._views[Horizon.LATER]
+        room = {shape: counts * nodes.is_ready() for shape, counts in anywhere.items()}
+        # Pods of one shape cannot be the neighbours that each other lack.
+        rules = self._rankings.by_load.filters + (self._rankings.by_cluster.filters if len(room) == 1 else [])
+        for shape, rule in product(room, rules):
+            if not rule.clashes and (now := rule.passes(shape, nodes)) is not None:
+                then = rule.passes(shape, Emptied(nodes))
+                room[shape] *= True if then is None else now | then
+        return room
+
+    def rooms(self, need: Need, horizon: Horizon, masks: Sequence[NodeMask] = ()) -> Room:
+        """Returns the `room` for each of a need's shapes, on the nodes that the masks allow."""
+        return self.within(masks, {shape: self.room(shape, horizon) for shape in need.shapes})
+
+    def within(self, masks: Sequence[NodeMask], room: Room) -> Room:
+        """Returns this room on the nodes that the masks allow, with one pod a node where pods must keep apart."""
+        left = {}
+        for shape, counts in room.items():
+            for node_mask in masks:
+                counts = counts * node_mask.allowed if node_mask.applies_to(shape) else counts
+            left[shape] = self._kept_apart(shape, counts)
+        return left
+
     def could_hold(self, need: Need, room: Room) -> bool:
-        """False proves that the need does not fit this room, in any domain of the network that it may use."""
+        """Returns False if the need cannot fit this room, in any domain of the network that it may use."""
         if not need.could_be_met({shape: self.most_pods(shape, counts) for shape, counts in room.items()}):
             return False
         if not need.has_layout:
@@ -101,7 +137,7 @@ class RoomCounter:
         return next(self._possible_domains(need, room), None) is not None
 
     def nodes_for(self, need: Need, room: Room) -> Mask | None:
-        """The nodes of this room that could be of use to the need. None if it does not fit."""
+        """Returns the nodes of this room that could be of use to the need, or None if it does not fit."""
         if not self.could_hold(need, room):
             return None
         useful: Mask = np.logical_or.reduce([counts > 0 for counts in room.values()])
@@ -110,54 +146,40 @@ class RoomCounter:
         return useful
 
     def most_pods(self, shape: Shape, room: Amounts) -> int:
-        """How many pods of the shape that room holds, given that some must keep apart from each other."""
+        """Returns how many pods of the shape this room holds, given that some must keep apart."""
         most = int(room.sum())
         for domains in self._kept_apart_by(shape):
             most = min(most, int(np.count_nonzero(domains.totals(room)) + room[domains.codes == 0].sum()))
         return most
 
     def looks_around(self, shape: Shape) -> bool:
-        """Whether pods on other nodes can have a say in where this shape may go."""
+        """Returns whether pods on other nodes can have a say in where this shape may go."""
         if any(allocator.looks_around(shape) for allocator in shape.allocators):
             return True
-        return self._by_cluster.mask(shape, self._views[Horizon.LATER]) is not None
+        return self._rankings.by_cluster.mask(shape, self._views[Horizon.LATER]) is not None
 
     def _possible_domains(self, need: Need, room: Room) -> Iterator[int]:
         return possible(self.network, need, {shape: self._kept_apart(shape, counts) for shape, counts in room.items()})
 
     def _kept_apart(self, shape: Shape, room: Amounts) -> Amounts:
-        """At most one a node, for pods that may not share one."""
+        """Cuts the room to one pod a node, if pods of this shape may not share a node."""
         if any(len(domains.values) > len(room) for domains in self._kept_apart_by(shape)):
             return np.minimum(room, 1)
         if shape.host_ports and len(room):
             beside_one = Supposed(self._views[Horizon.LATER], np.zeros(1, np.intp), shape, np.ones(1, np.int64))
-            verdicts = (rule.passes(shape.base, beside_one) for rule in self._by_load.filters if rule.clashes)
+            verdicts = (rule.passes(shape.base, beside_one) for rule in self._rankings.by_load.filters if rule.clashes)
             return np.minimum(room, 1) if any(each is not None and not each[0] for each in verdicts) else room
         return room
 
     def _kept_apart_by(self, shape: Shape) -> list[Classes]:
-        """The topologies in each of whose domains one pod of this shape at most may be."""
+        """Returns the topologies in which each domain may have only one pod of this shape."""
         terms = [term for term in shape.terms.anti_affinity if term.selector in shape.selected_by]
         nodes = self._views[Horizon.LATER]
         return [nodes.domains(term.topology_key) for term in terms] if terms and self.looks_around(shape) else []
 
     def _how_many(self, shape: Shape, free: list[Amounts]) -> Amounts:
         each = [amounts // min(asked, LARGEST) for amounts, asked in zip(free, shape.request.values(), strict=True)]
-        counts: Amounts = (
-            np.maximum(np.minimum(reduce(np.minimum, each), 2**31), 0) * self._ranking(shape, Horizon.NOW).allowed
-        )
+        counts: Amounts = np.maximum(np.minimum(reduce(np.minimum, each), 2**31), 0) * self._rankings.allowed(shape)
         for allocator in shape.allocators:
             counts = np.minimum(counts, allocator.most_pods(shape))
         return counts
-
-    def _ranking(self, shape: Shape, horizon: Horizon) -> Ranking:
-        if self._nodes_version != self._cluster.nodes.version:
-            self._nodes_version = self._cluster.nodes.version
-            self._rankings.clear()
-            self._around.clear()
-        key = (shape.base, horizon)
-        if ranking := self._rankings.get(key):
-            self._rankings.move_to_end(key)
-            return ranking
-        self._rankings.limit = min(_RANKINGS_KEPT, _SCORES_KEPT // (len(self._views[horizon]) + 1) + 1)
-        return self._rankings.put(key, Ranking(self._cluster, *key, self._by_node, self._by_load, self._work))

@@ -1,4 +1,4 @@
-"""The search for a job with a network topology or with subgroups: a domain for the job, and in it one for each part."""
+"""Searches for a job with a network topology or with subgroups: a domain for the job, and in it one for each part."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,34 +10,43 @@ from lahar.scheduler.model.constraints import NodeMask, QueueCheck
 from lahar.scheduler.model.need import Need, PodSet, TopologyConstraint
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.reasons import NoNodeFits
-from lahar.scheduler.placement import domain_counts as counting
 from lahar.scheduler.placement.attempt import Attempt, in_passes, ways_to_try
-from lahar.scheduler.placement.domain_order import fewest_below, lowest_above, roomiest, tightest_first
-from lahar.scheduler.placement.domain_reasons import Confinement, NoDomain, NoDomainFits, UnknownTier, faults_up_to
+from lahar.scheduler.placement.domains import (
+    fewest_below,
+    limit_of,
+    lowest_above,
+    roomiest,
+    roomy,
+    tightest_first,
+    usable_pod_sets,
+)
 from lahar.scheduler.placement.placer import Placer
+from lahar.scheduler.placement.reasons import Confinement, NoDomain, NoDomainFits, UnknownTier, faults_up_to
 
 _CHOICES_TRIED = 8
 _PODS_TRIED = 1000
-"""Small choices are cheap, so more of them are tried: up to so many pods in all."""
+"""Small choices are cheap, so more of them are tried, up to this many pods in all."""
 
 
 class DomainSearch:
+    """Places one job's need at one horizon. A subgroup is placed by the same search, inside the job's domain."""
+
     def __init__(
         self,
         cluster: Cluster,
         placer: Placer,
         pending_pods: PendingPods,
-        refuse: QueueCheck,
+        check_queue: QueueCheck,
         horizon: Horizon,
     ) -> None:
         self._cluster, self._placer = cluster, placer
-        self._pending_pods, self._refuse, self._horizon = pending_pods, refuse, horizon
-        self._network = placer.network
+        self._pending_pods, self._check_queue, self._horizon = pending_pods, check_queue, horizon
+        self._network = placer.counts.network
         self._stuck: PodSet | None = None
-        """The pods for which the latest try failed."""
+        """The latest try failed for these pods."""
 
     def place(self, need: Need, masks: Sequence[NodeMask]) -> Transaction | None:
-        """Only domains that a count shows to have room are tried."""
+        """Tries the domains that a count shows to have room, the best first, and returns None if all fail."""
         if need.topology_constraint is None:
             return self._place_inside(need, masks)
         for tries, domain in enumerate(self._domains(need, need.topology_constraint, masks)):
@@ -50,51 +59,51 @@ class DomainSearch:
         return None
 
     def last_try(self, need: Need, masks: Sequence[NodeMask]) -> Transaction | Reason:
-        """In the roomiest domain, to learn what stands in the way there."""
-        network, topology_constraint = self._network, need.topology_constraint
-        if topology_constraint is None:
+        """Tries the roomiest domain, whatever the counts say, to learn what stands in the way there."""
+        network, constraint = self._network, need.topology_constraint
+        if constraint is None:
             return self._last_try_inside(need, masks)
-        if (limit := counting.limit_of(network, topology_constraint.topology)) is None:
+        if (limit := limit_of(network, constraint.topology)) is None:
             return UnknownTier(
-                topology_constraint.topology.highest_tier_name, tuple(network.tiers_by_name), faults_up_to(network, 0)
+                constraint.topology.highest_tier_name, tuple(network.tiers_by_name), faults_up_to(network, 0)
             )
         subgroup = None if need.parts else need.pod_sets[0].subgroup
         tier, faults = network.describe(limit), faults_up_to(network, limit)
-        # Other fences are left out of the count, so that they show as obstacles if they are what keeps it out.
-        placer, outer = self._placer, [node_mask for node_mask in masks if node_mask.is_domain]
-        when_empty = placer.within(outer, {shape: placer.room_when_empty(shape) for shape in need.shapes})
-        if (best := roomiest(network, need, placer.rooms(need, self._horizon, outer), when_empty)) is None:
-            return NoDomain(subgroup, tier, len(topology_constraint.places), faults)
+        # Other masks are left out of the count, so that they show as obstacles if they are what keeps it out.
+        placer, outer = self._placer, [mask for mask in masks if mask.is_domain]
+        when_empty = placer.counts.within(outer, {shape: placer.counts.room_when_empty(shape) for shape in need.shapes})
+        if (best := roomiest(network, need, placer.counts.rooms(need, self._horizon, outer), when_empty)) is None:
+            return NoDomain(subgroup, tier, len(constraint.node_indexes), faults)
         outcome = self._last_try_inside(need, [*masks, self._placer.mask_around(best)])
         if not isinstance(outcome, NoNodeFits) or best == network.whole:
             return outcome
-        wider = lowest_above(network, limit, need, topology_constraint, self._placer.rooms(need, self._horizon, masks))
-        name, is_occupied = network.domains[best].name, bool(topology_constraint.places)
+        wider = lowest_above(network, limit, need, constraint, self._placer.counts.rooms(need, self._horizon, masks))
+        name, is_occupied = network.domains[best].name, bool(constraint.node_indexes)
         confinement = Confinement(subgroup, tier, name, is_occupied, outcome.placed, outcome.needed, wider)
         return NoDomainFits.around(outcome, confinement, faults)
 
     def _domains(
-        self, need: Need, topology_constraint: TopologyConstraint, masks: Sequence[NodeMask]
+        self, need: Need, constraint: TopologyConstraint, masks: Sequence[NodeMask]
     ) -> Iterator[Sequence[NodeMask]]:
-        network, room = self._network, self._placer.rooms(need, self._horizon, masks)
-        ranked = tightest_first(network, need, topology_constraint, room, self._placer.domain_scores)
-        for domain in counting.roomy(network, need, room, ranked):
-            node_mask = self._placer.mask_around(domain)
-            if fewest := fewest_below(network, domain, need, topology_constraint, room):
-                yield [node_mask, node_mask._replace(allowed=fewest[1], shapes=frozenset(fewest[:1]))]
-            yield [node_mask]
+        network, room = self._network, self._placer.counts.rooms(need, self._horizon, masks)
+        ranked = tightest_first(network, need, constraint, room, self._placer.domain_scores)
+        for domain in roomy(network, need, room, ranked):
+            mask = self._placer.mask_around(domain)
+            if fewest := fewest_below(network, domain, need, constraint, room):
+                yield [mask, mask._replace(allowed=fewest[1], shapes=frozenset(fewest[:1]))]
+            yield [mask]
 
     def _place_inside(self, need: Need, masks: Sequence[NodeMask]) -> Transaction | None:
-        """Where there is a choice of subgroups, one that fails is left out of the next."""
+        """Places the need within the masks. Where there is a choice, a subgroup that fails is left out of the next."""
         if not need.parts:
             return self._place_pods(need, masks)
-        pod_sets = counting.usable_pod_sets(self._network, need, self._placer.rooms(need, self._horizon, masks))
+        pod_sets = usable_pod_sets(self._network, need, self._placer.counts.rooms(need, self._horizon, masks))
         lacking = {part.subgroup for part in need.parts if part.lacking}
         for _ in range(max(_CHOICES_TRIED, _PODS_TRIED // need.size)):
             if (choice := need.choice(pod_sets)) is None:
                 break
             self._stuck = choice.pod_sets[-1]
-            is_refused = need.leaves_choice and self._refuse(choice.least)
+            is_refused = need.leaves_choice and self._check_queue(choice.least)
             if transaction := None if is_refused else self._place_pieces(choice, masks):
                 return transaction
             stuck = self._stuck
@@ -106,7 +115,7 @@ class DomainSearch:
         return None
 
     def _place_pieces(self, need: Need, masks: Sequence[NodeMask]) -> Transaction | None:
-        """A piece that finds no room after the others gets one try ahead of them."""
+        """Places each piece in turn. One that finds no room after the others gets one try ahead of them."""
         pieces, transaction = need.pieces(), self._cluster.transaction()
 
         def place(piece: Need) -> bool:
@@ -143,7 +152,7 @@ class DomainSearch:
             attempt.transaction.rollback()
             return reason
         choice, transaction = need.pinned(need.pod_sets), self._cluster.transaction()
-        if refusal := self._refuse(choice.least):
+        if refusal := self._check_queue(choice.least):
             return refusal
         for piece in choice.pieces():
             outcome = self.place(piece, masks) or self.last_try(piece, masks)
@@ -156,4 +165,4 @@ class DomainSearch:
         return transaction
 
     def _attempt(self, need: Need, masks: Sequence[NodeMask]) -> Attempt:
-        return Attempt(self._cluster, self._placer, self._pending_pods, need, self._horizon, self._refuse, masks)
+        return Attempt(self._cluster, self._placer, self._pending_pods, need, self._horizon, self._check_queue, masks)

@@ -1,40 +1,38 @@
-"""Chooses the node for a pod, and says why there is none."""
+"""Chooses the node for one pod, and says why there is none."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
 
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Reason, Shape, State
-from lahar.cluster.nodes import Amounts, Emptied, Mask, Scores, Subset
+from lahar.cluster.nodes import Amounts, Mask, Scores, Subset
 from lahar.cluster.reason import Mention
-from lahar.framework.answers import Depends
 from lahar.framework.policy import Policy
 from lahar.objects.resources import Resources
 from lahar.scheduler.model.constraints import NodeMask
-from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.reasons import Obstacle
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.placement.counts import RoomCounter
-from lahar.scheduler.placement.domain_counts import Room
-from lahar.scheduler.placement.ranking import UNFIT, Rules, has_room
+from lahar.scheduler.placement.ranking import UNFIT, Rankings, Rules, has_room
 
 _STUCK_PODS_NAMED = 3
 
 
-class Placer(RoomCounter):
+class Placer:
+    """Answers questions about one pod and the nodes as they stand. It changes nothing."""
+
     def __init__(self, cluster: Cluster, policy: Policy, work: Work) -> None:
-        super().__init__(cluster, policy, work)
-        self._without_topology = Rules(
-            Depends.CLUSTER, policy.filters, [*policy.scorers, *policy.scorers_without_topology]
-        )
+        self.rankings = Rankings(cluster, policy, work)
+        self.counts = RoomCounter(cluster, policy, self.rankings)
+        self._cluster, self._policy = cluster, policy
+        self._views = [cluster.view(horizon) for horizon in Horizon]
 
     def choose(self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask] = ()) -> Node | None:
-        """The best node that takes the pod. Of equals, the first by name."""
+        """Returns the best node that takes the pod. Of equals, it returns the first by name."""
         nodes = self._views[horizon]
         domain = next((each.allowed for each in reversed(masks) if each.is_domain), None) if masks else None
-        scores = self._ranking(shape, horizon).scores(domain)
-        around = self._rules_around(shape, has_no_topology=domain is None)
+        scores = self.rankings.of(shape, horizon).scores(domain)
+        around = self.rankings.rules_around(shape, in_domain=domain is not None)
         if around.filters and (mask := around.mask(shape, nodes)) is not None:
             scores = np.where(mask, scores, UNFIT)
         if shape.allocators:
@@ -51,96 +49,59 @@ class Placer(RoomCounter):
         return self._cluster.nodes.ordered[best]
 
     def choose_several(self, shape: Shape, pods: int) -> list[Node]:
-        """What `choose` would give for some of the next pods, in turn. Empty if pods on other nodes have a say."""
-        ranking = self._ranking(shape, Horizon.NOW)
-        around = self._rules_around(shape, has_no_topology=True)
+        """Returns what `choose` would give for some of the next pods, or nothing if other nodes' pods have a say."""
+        ranking = self.rankings.of(shape, Horizon.NOW)
+        around = self.rankings.rules_around(shape, in_domain=False)
         if around.filters or around.scorers or shape.allocators:
             return []
         ordered = self._cluster.nodes.ordered
         return [ordered[index] for index in ranking.next_best(pods)]
 
     def accepts(self, shape: Shape, node: Node, horizon: Horizon) -> bool:
-        nodes, allowed = self._views[horizon], self._ranking(shape, Horizon.NOW).allowed
+        """Returns whether this one node would take the pod."""
+        nodes, allowed = self._views[horizon], self.rankings.allowed(shape)
         if node.facts is None or not allowed[node.index] or self.shortfall(shape, node, horizon):
             return False
         if shape.allocators and not self._allocatable(shape, horizon)[node.index]:
             return False
-        by_load = self._by_load.mask(shape.base, self._only(node, horizon))
-        by_cluster = self._by_cluster.mask(shape, nodes)
+        by_load = self.rankings.by_load.mask(shape.base, self._only(node, horizon))
+        by_cluster = self.rankings.by_cluster.mask(shape, nodes)
         return bool((by_load is None or by_load[0]) and (by_cluster is None or by_cluster[node.index]))
 
     def shortfall(self, shape: Shape, node: Node, horizon: Horizon, pods: int = 1) -> dict[str, int]:
-        """How much more of each resource the node would need for so many more such pods."""
+        """Returns how much more of each resource the node would need for so many more such pods."""
         assert node.facts
         table, room = self._cluster.nodes, node.facts.allocatable
         asked = shape.request.items()
         over = {name: table.used_on(name, node, horizon) + amount * pods - room[name] for name, amount in asked}
         return {name: amount for name, amount in over.items() if amount > 0}
 
-    def minds_only_room(self, shape: Shape) -> bool:
-        """Whether `room` is exact: no rule about a node's load or its neighbours has anything to say of this shape."""
-        nodes = self._views[Horizon.LATER]
-        around = self._rules_around(shape, has_no_topology=True)
-        return (
-            not shape.allocators and self._by_load.mask(shape.base, nodes) is None and around.mask(shape, nodes) is None
-        )
-
     def eligible(self, shape: Shape) -> Mask:
-        """The nodes that could take the pod, whatever runs on them."""
-        allowed = self._ranking(shape, Horizon.NOW).allowed
+        """Returns the nodes that could take the pod, whatever runs on them."""
+        allowed = self.rankings.allowed(shape)
         return allowed & self._within_reach(shape) if shape.allocators else allowed
 
     def curable(self, shape: Shape) -> tuple[Mask, Mask]:
-        """The Ready nodes on which only room and clashing pods can be in the way, and those where pods do clash."""
+        """Returns the Ready nodes that evictions could make fit, and the nodes on which some pod clashes with it."""
         nodes = self._views[Horizon.LATER]
-        curable = self._ranking(shape, Horizon.NOW).allowed & nodes.is_ready()
+        curable = self.rankings.allowed(shape) & nodes.is_ready()
         clashing = np.zeros(len(nodes), np.bool_)
-        for rule in self._by_load.filters + self._by_cluster.filters:
+        for rule in self.rankings.by_load.filters + self.rankings.by_cluster.filters:
             if (passes := rule.passes(shape, nodes)) is not None:
                 curable, clashing = (curable, clashing | ~passes) if rule.clashes else (curable & passes, clashing)
         if shape.allocators:
             return curable & self._within_reach(shape), clashing | bool(_rivals(shape))
         return curable, clashing
 
-    def worth_waiting_for(self, need: Need) -> Room:
-        """The room of the Ready nodes when empty, but for those that a filter refuses both now and then."""
-        return self._on_suitable_nodes({shape: self.room_when_empty(shape) for shape in need.shapes})
-
-    def suited_to(self, need: Need) -> Room:
-        """The same, with the nodes that pods which stay have filled. It shows whose pods are in a job's way."""
-        return self._on_suitable_nodes({shape: self.room_when_bare(shape) for shape in need.shapes})
-
-    def _on_suitable_nodes(self, anywhere: Room) -> Room:
-        nodes = self._views[Horizon.LATER]
-        room = {shape: counts * nodes.is_ready() for shape, counts in anywhere.items()}
-        # Pods of one shape cannot be the neighbours that each other lack.
-        rules = self._by_load.filters + (self._by_cluster.filters if len(room) == 1 else [])
-        for shape, rule in product(room, rules):
-            if not rule.clashes and (now := rule.passes(shape, nodes)) is not None:
-                then = rule.passes(shape, Emptied(nodes))
-                room[shape] *= True if then is None else now | then
-        return room
-
     def clashes(self, shape: Shape, node: Node) -> set[Pod]:
-        nodes, rules = self._only(node, Horizon.LATER), self._by_load.filters + self._by_cluster.filters
+        """Returns the pods that must leave before the node takes this shape, whatever room it has."""
+        nodes, rules = self._only(node, Horizon.LATER), self.rankings.by_load.filters + self.rankings.by_cluster.filters
         found = (pod for rule in rules if rule.clashes for pod in rule.clashes(shape, nodes))
         return {pod for pod in found if pod.state is not State.RELEASING} | _rivals(shape)
 
-    def rooms(self, need: Need, horizon: Horizon, masks: Sequence[NodeMask] = ()) -> Room:
-        """The `room` for each of a need's shapes, within the fences."""
-        return self.within(masks, {shape: self.room(shape, horizon) for shape in need.shapes})
-
-    def within(self, masks: Sequence[NodeMask], room: Room) -> Room:
-        """Without the nodes that are fenced off, and with one pod a node where they must keep apart."""
-        left = {}
-        for shape, counts in room.items():
-            for node_mask in masks:
-                counts = counts * node_mask.allowed if node_mask.applies_to(shape) else counts
-            left[shape] = self._kept_apart(shape, counts)
-        return left
-
     def mask_around(self, domain: int) -> NodeMask:
-        network = self.network
+        """Returns a mask that keeps a search inside one domain of the network."""
+        network = self.counts.network
         return NodeMask(f"outside {network.domains[domain].name}", network.mask(domain), is_domain=True)
 
     def domain_scores(self, request: Resources) -> Scores | None:
@@ -148,6 +109,7 @@ class Placer(RoomCounter):
         return plugin.domain_scores(request, self._views[Horizon.NOW]) if plugin else None
 
     def obstacles(self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask]) -> tuple[Obstacle, ...]:
+        """Counts each node that refuses the pod once, under the first check that it fails."""
         nodes = self._views[horizon]
         left = np.ones(len(nodes), np.bool_)
         found = []
@@ -161,7 +123,7 @@ class Placer(RoomCounter):
         return self._policy.filter_failure(shape)
 
     def stuck_pods(self, shape: Shape) -> tuple[Mention, ...]:
-        """A few of the pods that should have left and hold what this shape lacks, on nodes large enough for it."""
+        """Names a few pods that should have left, and that use what this shape lacks on a node large enough for it."""
         stuck = [
             pod.mention
             for pod in self._cluster.nodes.stuck
@@ -192,7 +154,7 @@ class Placer(RoomCounter):
     def _checks(
         self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask]
     ) -> Iterator[tuple[str, Mask, Amounts | None]]:
-        """What waiting cannot cure comes first."""
+        """Yields each check's cause and the nodes that pass it. The checks that waiting cannot cure come first."""
         nodes = self._views[horizon]
 
         def filters(rules: Rules, about: Shape) -> Iterator[tuple[str, Mask, None]]:
@@ -201,23 +163,14 @@ class Placer(RoomCounter):
             )
 
         yield from ((node_mask.cause, node_mask.allowed, None) for node_mask in reversed(masks) if node_mask.is_domain)
-        yield from filters(self._by_node, shape.base)
+        yield from filters(self.rankings.by_node, shape.base)
         yield from ((cause, mask, None) for each in shape.allocators for cause, mask in each.reach(shape))
         for resource, _ in shape.request.scarce_first():
             yield resource, has_room(shape, nodes, resource), nodes.free(resource)
         yield from ((cause, mask, None) for each in shape.allocators for cause, mask in each.contention(shape, horizon))
-        yield from filters(self._by_load, shape.base)
-        yield from filters(self._by_cluster, shape)
+        yield from filters(self.rankings.by_load, shape.base)
+        yield from filters(self.rankings.by_cluster, shape)
         yield from ((node_mask.cause, node_mask.allowed, None) for node_mask in masks if not node_mask.is_domain)
-
-    def _rules_around(self, shape: Shape, *, has_no_topology: bool) -> Rules:
-        """Those that depend on the cluster and may have something to say of this shape."""
-        if known := self._around.get((shape, has_no_topology)):
-            return known
-        rules = (self._without_topology if has_no_topology else self._by_cluster).that_apply(
-            shape, self._views[Horizon.NOW]
-        )
-        return self._around.put((shape, has_no_topology), rules)
 
 
 def _rivals(shape: Shape) -> set[Pod]:

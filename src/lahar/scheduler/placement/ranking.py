@@ -1,4 +1,4 @@
-"""One shape's score on every node, kept between pods and refreshed only where a node's load has changed."""
+"""Keeps each shape's score on every node between pods, and refreshes it only where a node's load has changed."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -10,19 +10,25 @@ from lahar.cluster import Cluster, Horizon, Nodes, Shape
 from lahar.cluster.node import LARGEST
 from lahar.cluster.nodes import Mask, Scores, Subset, Supposed
 from lahar.framework.answers import Depends, Filter, Scorer
+from lahar.framework.policy import Policy
+from lahar.lru import LRU
 from lahar.scheduler.model.work import Work
 
 UNFIT = -np.inf
 
+_SCORES_KEPT = 4_000_000
+"""All rankings together keep no more scores than this, at 16 bytes each."""
+_RANKINGS_KEPT = 2000
+
 # Scoring a few hundred nodes costs NumPy little more than scoring one. So when pods of one shape come in a run,
-# we score the best nodes for the next several pods in one go, and most placements then need no scoring at all.
+# the best nodes are scored for the next several pods in one go, and most placements then need no scoring at all.
 _NODES_AHEAD = 64
 _PODS_AHEAD = 8
 _MORE = np.tile(np.arange(_PODS_AHEAD, -1, -1), 2 * _NODES_AHEAD)
 
 
 class Rules:
-    """The filters and scorers that depend on one thing."""
+    """Holds the filters and scorers that depend on one thing: the node's object, its load, or the whole cluster."""
 
     def __init__(self, depends: Depends, filters: Sequence[Filter], scorers: Sequence[Scorer]) -> None:
         self.filters = [rule for rule in filters if rule.depends is depends]
@@ -35,7 +41,7 @@ class Rules:
         return Rules(self._depends, filters, scorers)
 
     def mask(self, shape: Shape, nodes: Nodes) -> Mask | None:
-        """None if no filter has anything to say."""
+        """Returns the nodes that pass every filter, or None if no filter has anything to say."""
         mask = None
         for rule in self.filters:
             if (passes := rule.passes(shape, nodes)) is not None:
@@ -43,7 +49,7 @@ class Rules:
         return mask
 
     def score(self, shape: Shape, nodes: Nodes) -> Scores | None:
-        """None if no scorer has anything to say."""
+        """Returns the weighted sum of the scores, or None if no scorer has anything to say."""
         total = None
         for rule in self.scorers:
             if (scores := rule.score(shape, nodes)) is not None:
@@ -52,7 +58,7 @@ class Rules:
         return total
 
     def apply(self, shape: Shape, nodes: Nodes, scores: Scores) -> Scores:
-        """`scores` with these rules' added, and UNFIT where they refuse."""
+        """Returns `scores` with these rules' scores added, and with UNFIT where a filter refuses."""
         if (added := self.score(shape, nodes)) is not None:
             scores = scores + added
         mask = self.mask(shape, nodes)
@@ -64,6 +70,8 @@ def has_room(shape: Shape, nodes: Nodes, resource: str) -> Mask:
 
 
 class Ranking:
+    """Holds one shape's score on every node, by the rules that depend on that node alone."""
+
     def __init__(
         self, cluster: Cluster, shape: Shape, horizon: Horizon, by_node: Rules, by_load: Rules, work: Work
     ) -> None:
@@ -74,14 +82,16 @@ class Ranking:
         self._by_load = by_load
         self._fixed = by_node.apply(shape, self._nodes, np.zeros(len(self._nodes)))
         self.allowed: Mask = self._fixed > UNFIT
-        """The nodes that would do if they had room."""
+        """These nodes would do if they had room."""
         self._scores = self._fixed
         self._ahead: dict[int, list[float]] = {}
-        """A node's scores after each further pod of this shape, the soonest last."""
+        """For some nodes, this lists the score after each further pod of this shape, the soonest last."""
         self._position = -1
 
     def scores(self, likely: Mask | None = None) -> Scores:
-        """Every node's score, or UNFIT. The next pods are `likely` to go to some nodes, if not to any."""
+        """Returns every node's score, or UNFIT. If the next pods are `likely` to go to some nodes, it looks ahead
+        there.
+        """
         changes = self._table.changes_since(self._position)
         self._position = self._table.position
         if changes is None or len(changes) > _NODES_AHEAD + len(self._fixed) // 4:
@@ -105,7 +115,7 @@ class Ranking:
         return self._scores
 
     def next_best(self, pods: int) -> list[int]:
-        """The best node for each of some pods in turn, as far as scores have been worked out ahead."""
+        """Returns the best node for each of some pods in turn, as far as scores have been worked out ahead."""
         scores, chosen, taken = self.scores().copy(), list[int](), dict[int, int]()
         while len(chosen) < pods and len(scores) and scores[best := int(scores.argmax())] != UNFIT:
             if not chosen and pods > 1 and not self._ahead.get(best):
@@ -125,7 +135,7 @@ class Ranking:
         self._ahead = dict(zip(nodes.tolist(), ladders[:, :-1].tolist(), strict=True))
 
     def _best(self, count: int, among: Mask | None) -> NDArray[np.intp]:
-        """The top nodes, with ties going to the first, as they do when a node is chosen."""
+        """Returns the top nodes. Ties go to the first, as they do when a node is chosen."""
         scores = self._scores if among is None else self._scores[among]
         if len(scores) <= count:
             best = np.arange(len(scores))
@@ -139,3 +149,43 @@ class Ranking:
         fits = reduce(np.logical_and, [has_room(self._shape, nodes, resource) for resource in self._shape.request])
         self._work.nodes_scored += len(fits)
         return np.where(fits, self._by_load.apply(self._shape, nodes, nodes.pick(self._fixed)), UNFIT)
+
+
+class Rankings:
+    """Sorts the plugins' filters and scorers by what they depend on, and keeps the rankings of recent shapes."""
+
+    def __init__(self, cluster: Cluster, policy: Policy, work: Work) -> None:
+        self.by_node = Rules(Depends.NODE, policy.filters, policy.scorers)
+        self.by_load = Rules(Depends.LOAD, policy.filters, policy.scorers)
+        self.by_cluster = Rules(Depends.CLUSTER, policy.filters, policy.scorers)
+        self._outside_domains = Rules(
+            Depends.CLUSTER, policy.filters, [*policy.scorers, *policy.scorers_without_topology]
+        )
+        self._cluster, self._work = cluster, work
+        self._rankings: LRU[tuple[Shape, Horizon], Ranking] = LRU(_RANKINGS_KEPT)
+        self._around: LRU[tuple[Shape, bool], Rules] = LRU(_RANKINGS_KEPT)
+        self._nodes_version = cluster.nodes.version
+
+    def of(self, shape: Shape, horizon: Horizon) -> Ranking:
+        """Returns the shape's ranking. All rankings are dropped when a node's object changes."""
+        if self._nodes_version != self._cluster.nodes.version:
+            self._nodes_version = self._cluster.nodes.version
+            self._rankings.clear()
+            self._around.clear()
+        key = (shape.base, horizon)
+        if ranking := self._rankings.get(key):
+            self._rankings.move_to_end(key)
+            return ranking
+        self._rankings.limit = min(_RANKINGS_KEPT, _SCORES_KEPT // (len(self._cluster.view(horizon)) + 1) + 1)
+        return self._rankings.put(key, Ranking(self._cluster, *key, self.by_node, self.by_load, self._work))
+
+    def allowed(self, shape: Shape) -> Mask:
+        """Returns the nodes that would do for the shape if they had room."""
+        return self.of(shape, Horizon.NOW).allowed
+
+    def rules_around(self, shape: Shape, *, in_domain: bool) -> Rules:
+        """Returns the rules that look at other nodes' pods, and that may have something to say of this shape."""
+        if known := self._around.get((shape, in_domain)):
+            return known
+        rules = self.by_cluster if in_domain else self._outside_domains
+        return self._around.put((shape, in_domain), rules.that_apply(shape, self._cluster.view(Horizon.NOW)))

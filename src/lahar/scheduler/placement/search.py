@@ -39,15 +39,15 @@ class GangSearch:
         """Returns True only if a count proves that no order can succeed until room is freed or a node changes."""
         if len(need.shapes) == 1:
             shape = need.shapes[0]
-            if self.placer.total_room(shape, Horizon.LATER) < need.fewest:
+            if self.placer.counts.total_room(shape, Horizon.LATER) < need.fewest:
                 return True
             if len(need.pod_sets) == 1 and not (masks or need.has_layout or shape.terms.anti_affinity):
                 return False
-        return not self.placer.could_hold(need, self.placer.rooms(need, Horizon.LATER, masks))
+        return not self.placer.counts.could_hold(need, self.placer.counts.rooms(need, Horizon.LATER, masks))
 
     def is_a_count(self, need: Need) -> bool:
         """Returns whether the search succeeds exactly when the nodes' room adds up to the need's size."""
-        return len(need.shapes) == 1 and not need.has_layout and self.placer.minds_only_room(need.shapes[0])
+        return len(need.shapes) == 1 and not need.has_layout and self.placer.counts.minds_only_room(need.shapes[0])
 
     def _backfill(
         self, pods: PendingPods, need: Need, constraints: Constraints, backfill: BackfillCheck

@@ -1,7 +1,7 @@
-"""The cheapest way to clear a node for a pod, or to make room under a queue's limit.
+"""Finds the cheapest way to clear a node for a pod, or to make room under a queue's limit.
 
-A candidate is a set of victims that would do for one pod. The nodes wait in a heap by the cost of their candidates,
-and only the one at the top is evaluated again, so the many pods of a job class share one pass over the nodes.
+A candidate is a set of victims that would do for one pod. The nodes wait in a heap by the cost of their candidates, and
+only the one at the top is evaluated again, so the many pods of a job class share one pass over the nodes.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
@@ -31,14 +31,16 @@ T = TypeVar("T")
 
 
 class Candidate(NamedTuple):
+    """A set of victims that would make room for one pod."""
+
     cost: Cost
     units: Sequence[Unit]
     short: Collection[str]
-    """The resources for lack of which they would go."""
+    """They would go for lack of these resources."""
 
 
 class LazyHeap(Generic[T]):
-    """Only the item at the top is priced again, so an estimate may be too low but must not be too high."""
+    """A heap in which only the top item is evaluated again. So an estimate may be too low, and must not be too high."""
 
     def __init__(self, estimates: Iterable[tuple[Cost, str, T]]) -> None:
         self._heap = list(estimates)
@@ -50,7 +52,7 @@ class LazyHeap(Generic[T]):
         return not (self._heap or self._reconsidered)
 
     def reconsider(self, name: str, item: T) -> None:
-        """Its price may have fallen."""
+        """Has the item evaluated again before the next is taken, because its cost may have fallen."""
         self._reconsidered[name] = item
 
     def pop(self, evaluate: Callable[[T], Candidate | None]) -> tuple[T, Candidate] | None:
@@ -66,6 +68,8 @@ class LazyHeap(Generic[T]):
 
 
 class Pool:
+    """The jobs of some priority bands, from which one search may take victims."""
+
     def __init__(
         self,
         rules: PreemptionRules,
@@ -83,7 +87,7 @@ class Pool:
         self._ranks = {(queue, priority): self._queues.index(queue) for queue, priority in bands}
 
     def rank(self, job: Job) -> int | None:
-        """Its queue's place in the order of paying, or None for a job that is not in the pool."""
+        """Returns its queue's place in the order of losing pods, or None for a job that is not in the pool."""
         return self._ranks.get((job.queue, job.priority)) if job.queue and (self._only or job) is job else None
 
     def jobs(self) -> list[Job]:
@@ -97,7 +101,7 @@ class Pool:
         return self.units.cost(unit, self.rank(unit.job) or 0)
 
     def judge(self, unit: Unit, claim: Claim, shape: Shape) -> Ground | None:
-        """The ground for taking the unit now, for a pod of this shape. If there is none, notes why."""
+        """Returns the ground for taking the unit now, for a pod of this shape. If it may not go, this notes why."""
         ground = self._rules.ground(claim, unit.pods)
         objection = self._objection(unit, claim, shape) if ground else reasons.NO_GROUND
         if objection is None:
@@ -118,13 +122,13 @@ class Pool:
 
 
 class Candidates:
-    """Twins share one, so that the nodes are priced once for all of them."""
+    """Finds candidates in one pool. The jobs of a class share it, so the nodes are evaluated once for them all."""
 
     def __init__(self, cluster: Cluster, placer: Placer, pool: Pool, work: Work, smaller: "Candidates | None") -> None:
-        """`smaller` is one whose pool is the first few of these strata."""
+        """The pool of `smaller` is the first few of this pool's bands."""
         self.pool = pool
         self.banned: set[Pod] = set()
-        """Pods that had a ground alone, and lost it once others were taken."""
+        """These pods had a ground alone, and lost it once others were taken."""
         self._cluster = cluster
         self._placer = placer
         self._work = work
@@ -134,7 +138,7 @@ class Candidates:
         self._known_costs: dict[Shape, tuple[dict[int, Candidate | None], int]] = {}
 
     def forget_costs(self) -> None:
-        """Victims have been put back, so prices anywhere may have fallen."""
+        """Drops the costs. Call it when victims have been put back, since any cost may then have fallen."""
         self.banned.clear()
         self._nodes.clear()
         self._holders.clear()
@@ -143,6 +147,7 @@ class Candidates:
         return self.banned.isdisjoint(unit.pods) and self.pool.judge(unit, claim, shape) is not None
 
     def cheapest_node(self, claim: Claim, shape: Shape, masks: Sequence[NodeMask]) -> tuple[Node, Candidate] | None:
+        """Returns the node that costs least to clear for one pod, with the victims that would go."""
         curable, clashing = self._placer.curable(shape)
         for node_mask in masks:
             curable = curable & node_mask.allowed if node_mask.applies_to(shape) else curable
@@ -170,12 +175,12 @@ class Candidates:
         return found
 
     def room(self, shape: Shape) -> Amounts:
-        """How many such pods each node could take, were the whole pool gone."""
-        *_, room = self._placer.room_without(shape, self.pool.bands)
+        """Returns how many such pods each node could take if the whole pool had gone."""
+        *_, room = self._placer.counts.room_without(shape, self.pool.bands)
         return room
 
     def known_costs(self, claim: Claim, shape: Shape, wanted: Mask, idle: Amounts) -> Mapping[int, Candidate | None]:
-        """The price of one pod more than a node's `idle` room holds. Kept until the node changes, so a guide only."""
+        """Returns each node's candidate for one pod beyond its `idle` room. It may be stale, so it is only a guide."""
         table = self._cluster.nodes
         known_costs, position = self._known_costs.get(shape, ({}, -1))
         changes = table.changes_since(position)
@@ -190,7 +195,7 @@ class Candidates:
         return known_costs
 
     def cheapest_holder(self, claim: Claim, shape: Shape) -> Candidate | None:
-        """A unit, on any node, that holds some of what the claim is `short` of."""
+        """Returns the cheapest unit, on any node, that uses some of what the preemptor is `short` of."""
         pool, short = self.pool, frozenset(claim.short)
 
         def evaluate(pod: Pod) -> Candidate | None:
@@ -207,7 +212,10 @@ class Candidates:
         return found[1] if found else None
 
     def _could_add_candidates(self, shape: Shape) -> Mask:
-        """Once the smaller market is sold out, only nodes where the further strata hold what is short need a price."""
+        """Returns the nodes worth evaluating once the smaller pool has run out.
+
+        They are those on which the further bands use something that the shape is short of.
+        """
         smaller, nodes = self._smaller, self._cluster.view(Horizon.LATER)
         heap, position = smaller._nodes.get(shape, (None, -1)) if smaller else (None, -1)
         changes = self._cluster.nodes.changes_since(position)
@@ -238,7 +246,7 @@ class Candidates:
 
 
 class _Clearing:
-    """What one node has to offer. Without a claim no plugin is asked, and the price is a lower bound."""
+    """Works out what could be taken from one node. Without a `Claim` it asks no plugin, and finds a lower bound."""
 
     def __init__(
         self,
@@ -283,7 +291,7 @@ class _Clearing:
         return cover(self._lack, surplus, wholes)
 
     def _surplus_options(self, job: Job, pods: list[Pod], rank: int) -> list[Option]:
-        """If the job cannot spare them all, it offers those that free the most."""
+        """Returns an option for each surplus pod. If not all can go, those that free the most are listed."""
         if job.subgroups:
             return self._subgroup_options(job, job.subgroups, pods, rank)
         if not self._pool.units.surplus_pods(job, pods):
@@ -293,14 +301,14 @@ class _Clearing:
         return [options[pod] for pod in self._pool.units.surplus_pods(job, order)]
 
     def _subgroup_options(self, job: Job, subgroups: Subgroups, pods: list[Pod], rank: int) -> list[Option]:
-        """Whole subgroups are offered only if single pods do not free enough."""
+        """Returns the options of a job with subgroups. Whole subgroups come in only if single pods free too little."""
         order = sorted(pods, key=lambda pod: (-coverage(self._freed_by([pod]), self._lack), pod.key))
         options: list[Option] = []
         for whole_subgroups in (False, True):
             if cover(self._lack, options, ()) is None:
                 units = self._pool.units.surplus_units(job, subgroups, order, whole_subgroups=whole_subgroups)
-                offered = (self._option(unit, [pod for pod in pods if pod in unit.pods], rank) for unit in units)
-                options = list(filter(None, offered))
+                listed = (self._option(unit, [pod for pod in pods if pod in unit.pods], rank) for unit in units)
+                options = list(filter(None, listed))
         return options
 
     def _option(self, unit: Unit, here: Sequence[Pod], rank: int) -> Option | None:

@@ -1,4 +1,4 @@
-"""Which of a node's units together free what it lacks, at little harm. Arithmetic only: no books are touched."""
+"""Chooses which of a node's units together free what it lacks, at little cost. This arithmetic moves no pod."""
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
@@ -9,21 +9,24 @@ from msgspec import Struct
 from lahar.scheduler.preemption.units import Cost, Unit
 
 Lack = Mapping[Any, int]
-"""Amounts of resources and attach slots, and a 1 for each pod that clashes with the newcomer."""
+"""It holds amounts of resources and attach slots, and a 1 for each pod that clashes with the newcomer."""
 
 
 class Option(Struct, frozen=True):
+    """A unit that could be taken, with what it would free on the node."""
+
     cost: Cost
     unit: Unit
     frees: Lack
 
 
 def coverage(frees: Lack, lack: Lack) -> float:
+    """Returns the sum, over all that is lacking, of the fraction that would be freed."""
     return sum([min(frees.get(key, 0) / amount, 1) for key, amount in lack.items()])
 
 
 def cover(lack: Lack, surplus: Sequence[Option], wholes: Sequence[Option]) -> list[Option] | None:
-    """Whole jobs are taken only for what all the spare pods together cannot free, and as few as will do."""
+    """Returns options that free enough, or None. Whole jobs are taken only for what the surplus pods cannot free."""
     stopped: list[Option] = []
     beyond_surplus = _left(lack, surplus)
     if not surplus and _is_exactly_met(lack, wholes):
@@ -32,7 +35,7 @@ def cover(lack: Lack, surplus: Sequence[Option], wholes: Sequence[Option]) -> li
         if not beyond_surplus:
             break
         stopped.append(whole)
-        others = [spare for spare in surplus if spare.unit.job is not whole.unit.job]
+        others = [option for option in surplus if option.unit.job is not whole.unit.job]
         beyond_surplus = (
             _left(beyond_surplus, [whole]) if len(others) == len(surplus) else _left(lack, stopped + others)
         )
@@ -56,7 +59,7 @@ def cost_of(options: Sequence[Option]) -> Cost:
 
 
 def _is_exactly_met(lack: Lack, options: Sequence[Option]) -> bool:
-    """Whether every option is needed and all are enough, as when a pod wants a whole node."""
+    """Returns whether every option is needed and all are enough, as when a pod wants a whole node."""
     freed = {key: [option.frees.get(key, 0) for option in options] for key in lack}
     surplus = {key: sum(freed[key]) - amount for key, amount in lack.items()}
     return min(surplus.values(), default=-1) >= 0 and any(min(freed[key]) > surplus[key] for key in lack)

@@ -1,4 +1,4 @@
-"""One plan for a preemptor: a node for each of its pods, and the victims that must go for them.
+"""Makes one plan for a preemptor: a node for each of its pods, and the victims that must go for them.
 
 The plan is greedy. Each pod takes free room if there is any, and otherwise the node that costs least to clear. Pods
 that must share a domain of the network are placed together, as one piece.
@@ -28,11 +28,13 @@ from lahar.scheduler.preemption.units import Cost, Unit
 
 
 class Piece(NamedTuple):
+    """Holds pods of the preemptor that are placed together."""
+
     pods: Sequence[tuple[Pod, Shape]]
     subgroup: Need | None = None
-    """Given if the pods must share a domain of their own."""
+    """This is given if the pods must share a domain of their own."""
     is_snug: bool = False
-    """Whether that is to be the smallest domain that holds them, and not the cheapest."""
+    """If this is true, they get the smallest domain that holds them, and not the cheapest."""
 
     @property
     def kind(self) -> Hashable:
@@ -41,14 +43,14 @@ class Piece(NamedTuple):
 
 
 def pieces_of(pending_pods: PendingPods, need: Need) -> list[Piece]:
-    """Nobody is evicted for closeness that is only a wish."""
+    """Splits the need into pieces. A soft topology makes none, since nobody is evicted for what is only a wish."""
     if not need.parts:
         return [Piece(pending_pods.pods_for(need))]
     return [Piece(pending_pods.pods_for(each), each if each.is_limited else None) for each in need.pieces()]
 
 
 def rearranged(pieces: Sequence[Piece], room: Callable[[Shape], Amounts]) -> Iterator[Sequence[Piece]]:
-    """For when the cheapest domain for one piece was the only one for another. Equal pieces cannot be in that fix."""
+    """Yields other arrangements, for when the cheapest domain for one piece was the only one for another."""
     if not any(piece.subgroup for piece in pieces) or len({piece.kind for piece in pieces}) < 2:
         return
     snug = [piece._replace(is_snug=True) for piece in pieces]
@@ -63,7 +65,13 @@ class VictimPlan:
     """One way to start a preemptor. While it stands, its victims are leaving and its pods are tentatively placed."""
 
     def __init__(
-        self, cluster: Cluster, placer: Placer, policy: Policy, candidates: Candidates, claim: Claim, refuse: QueueCheck
+        self,
+        cluster: Cluster,
+        placer: Placer,
+        policy: Policy,
+        candidates: Candidates,
+        claim: Claim,
+        check_queue: QueueCheck,
     ) -> None:
         self.proposal = Proposal(cluster.transaction())
         self.assignments: list[Assignment] = []
@@ -73,7 +81,7 @@ class VictimPlan:
         self.short: set[str] = set()
         """The resources for lack of which it took victims."""
         self._cluster, self._placer, self._policy, self._candidates = cluster, placer, policy, candidates
-        self._claim, self._refuse = claim, refuse
+        self._claim, self._check_queue = claim, check_queue
         self._suspended: dict[Pod, Position] = {}
         self._stuck: tuple[Shape, int] | None = None
         """The shape that last found no node, and how many pods had nodes then."""
@@ -136,7 +144,7 @@ class VictimPlan:
     def _assign(self, pod: Pod, shape: Shape, masks: Sequence[NodeMask]) -> bool:
         if self._stuck == (shape, len(self.assignments)):
             return False
-        has_room = self._placer.room(shape, Horizon.LATER).any()
+        has_room = self._placer.counts.room(shape, Horizon.LATER).any()
         node = self._placer.choose(shape, Horizon.LATER, masks) if has_room else None
         if node is None and shape.may_preempt:
             node = self._clear_a_node(shape, masks)
@@ -155,12 +163,13 @@ class VictimPlan:
         return None
 
     def _has_queue_room(self) -> bool:
-        return not self._refuse(self._claim.request)
+        return not self._check_queue(self._claim.request)
 
     def _make_queue_room(self, shape: Shape) -> bool:
+        """Takes victims on any node, until the queue's limit lets the preemptor in."""
         request = self._claim.request
-        while refusal := self._refuse(request):
-            short = [name for name, amount in request.items() if self._refuse(Resources({name: amount}))]
+        while refusal := self._check_queue(request):
+            short = [name for name, amount in request.items() if self._check_queue(Resources({name: amount}))]
             candidate = self._candidates.cheapest_holder(self._claim._replace(short=short), shape)
             if candidate is None:
                 return False
@@ -169,10 +178,12 @@ class VictimPlan:
         return True
 
     def _is_eased(self, refusal: Reason) -> bool:
-        return self._refuse(self._claim.request) != refusal
+        return self._check_queue(self._claim.request) != refusal
 
     def _take(self, candidate: Candidate, shape: Shape, helps: Callable[[], bool] = lambda: True) -> bool:
-        """Each unit is judged with the earlier ones gone. If one has no ground then, or they do not help, all stay."""
+        """Takes a candidate's units, judging each with the earlier ones gone. If one has no ground, or they do not
+        help, all stay.
+        """
         claim = self._claim._replace(short=candidate.short)
         taken: list[Pod] = []
         self.short.update(candidate.short)

@@ -1,4 +1,4 @@
-"""Why a pod may not be evicted, and why evictions cannot help a job."""
+"""These reasons say why a pod may not be evicted, and why evictions cannot help a job."""
 
 from typing import NamedTuple, Self
 
@@ -9,6 +9,8 @@ from lahar.scheduler.evictions import Guard, NoPreemption
 
 
 class LeftWithoutQueue(Ground, frozen=True):
+    """A pod that counts against no queue may be reclaimed by any."""
+
     code = "NoQueue"
 
     def __str__(self) -> str:
@@ -26,6 +28,8 @@ NO_GROUND = Guard("no plugin gives a ground for it")
 
 
 class Protected(NamedTuple):
+    """Counts the pods that may not go for one reason, and names one of them."""
+
     pods: int
     example: Mention
     why: Reason
@@ -36,14 +40,16 @@ class Protected(NamedTuple):
 
 
 class NoVictims(Reason, frozen=True):
+    """No set of pods that may be evicted would let the job start."""
+
     code = "NoVictims"
 
     candidates: int
-    """The pods in the queues and priorities that could be taken from."""
+    """This counts the pods in the priority bands that could be taken from."""
     protected: tuple[Protected, ...] = ()
 
     def seen_from(self, namespace: str) -> Self:
-        """What the API server said of another namespace's pod may name that pod, or its budget."""
+        """Hides what the API server said of another namespace's pod, since that may name the pod or its budget."""
         protected = [
             each._replace(why=_WAS_REFUSED)
             if isinstance(each.why, EvictionRefused) and not each.example.is_in(namespace)
@@ -67,6 +73,8 @@ MAY_NOT_BORROW = NoPreemption("it cannot be evicted itself, and so may not borro
 
 
 class NotOwed(Reason, frozen=True):
+    """The job would take its queue beyond its share, so it may not reclaim."""
+
     code = "NoVictims"
 
     queue: str
@@ -80,6 +88,8 @@ class NotOwed(Reason, frozen=True):
 
 
 class AwaitsSlowVictims(Reason, frozen=True):
+    """The job's victims are leaving, and are too slow for any room to be kept for it meanwhile."""
+
     code = "NoVictims"
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""No needless victim: with the claimant's nodes fixed, puts back every job and every pod that can stay."""
+"""Sees to it that no victim is needless. With the preemptor's nodes fixed, it puts back every pod that can stay."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -15,6 +15,8 @@ from lahar.scheduler.placement.placer import Placer
 
 
 class Reprieve:
+    """Tries the victims of one proposal, one after another, as kube-scheduler does on a single node."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -26,16 +28,17 @@ class Reprieve:
     ) -> None:
         self._cluster, self._placer, self._policy = cluster, placer, policy
         self._assignments, self._proposal, self._has_queue_room = assignments, proposal, has_queue_room
-        self._looks_around = any(map(placer.looks_around, {assignment.shape for assignment in assignments}))
+        self._looks_around = any(map(placer.counts.looks_around, {assignment.shape for assignment in assignments}))
         self._assignments_on: dict[Node | None, list[Assignment]] = {}
         for assignment in assignments:
             self._assignments_on.setdefault(assignment.node, []).append(assignment)
 
     def preemptor_fits(self) -> bool:
-        """A victim may have been the very neighbour that one of its pods was placed for."""
+        """Returns whether the preemptor still fits. A victim may have been the neighbour that one of its pods needs."""
         return not self._looks_around or self._fit(self._assignments)
 
     def put_back(self, cost_of_job: Callable[[Job, Sequence[Pod]], SortKey]) -> None:
+        """Tries the costliest job first. If it cannot stay whole, its subgroups are tried, and then its single pods."""
         jobs = self._proposal.victims_by_job()
         for job in sorted(jobs, key=lambda job: cost_of_job(job, jobs[job]), reverse=True):
             if not self._try(job, jobs[job]) and len(jobs[job]) > 1:
@@ -78,7 +81,7 @@ class Reprieve:
         return is_gang and not self._proposal.victims.keys().isdisjoint(subgroups.members[subgroup])
 
     def _have_room(self, returning: Sequence[Pod]) -> bool:
-        """Most victims are needed for their resources, which shows without touching the books."""
+        """Returns whether the nodes have the resources for these pods. Most victims fail this, and it moves nothing."""
         more: defaultdict[Node, Tally] = defaultdict(Tally)
         for pod in returning:
             if pod.node and pod.node in self._assignments_on:

@@ -1,4 +1,4 @@
-"""Who may be evicted by one action: an eviction needs a ground, and no guard against it."""
+"""Says who may be evicted by one action, by asking the plugins."""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -32,12 +32,16 @@ class PreemptionRules:
         self._victim_order = policy.hooks("victim_order")
         self.guards = Guards(policy, switch, for_preemptor=True)
         self.against_whole_gangs = reasons.NO_WHOLE_BUNDLE if whole_bundles is False else None
-        # This is the one layout in which Volcano never takes a gang, so operators rely on it.
-        for position, gang_plugins in enumerate(policy.by_tier("minimums", switch) if switch else ()):
-            if gang_plugins and not any(self.tiers[position + 1 :]):
-                self.against_whole_gangs = reasons.GANG_SWITCH
+        if switch and self._gang_has_last_word(switch):
+            self.against_whole_gangs = reasons.GANG_SWITCH
 
-    def may_claim(self, claim: Claim) -> bool:
+    def _gang_has_last_word(self, switch: Switch) -> bool:
+        """Returns whether no tier after `gang` gives grounds. Volcano then never takes a gang, so nor does Lahar."""
+        tiers_of_gang = self.policy.by_tier("minimums", switch)
+        return any(plugins and not any(self.tiers[position + 1 :]) for position, plugins in enumerate(tiers_of_gang))
+
+    def is_entitled(self, claim: Claim) -> bool:
+        """Returns whether the plugins let this job take from others at all."""
         return all(hook(claim) for hook in self._may_reclaim)
 
     def ground(self, claim: Claim, victims: Sequence[Pod]) -> Ground | None:
@@ -48,7 +52,7 @@ class PreemptionRules:
         return ground
 
     def may_take_nomination(self, claim: Claim, nominated: Sequence[Pod]) -> bool:
-        """Whether the claimant could evict these pods, had they started."""
+        """Returns whether the preemptor could evict these nominated pods, had they started."""
         return (
             not self.guards.of_owner(nominated)
             and self.ground(claim, nominated) is not None
@@ -56,9 +60,9 @@ class PreemptionRules:
         )
 
     def bands(self, claim: Claim, queues: Iterable[Queue]) -> list[PriorityBand]:
-        """Where victims may be found, in the order in which they are to pay.
+        """Returns the priority bands in which victims may be found, in the order in which they are to lose pods.
 
-        Pods that are left without a queue count against nobody's limits, so they pay first, under `preempt` too.
+        Pods that are left without a queue count against nobody's limits, so they go first, under `preempt` too.
         """
         victim_queues = [queue for queue in queues if not queue.exists or (queue is claim.queue) != self.is_reclaim]
         found = {queue: priorities for queue in victim_queues if (priorities := self._exposed_priorities(claim, queue))}

@@ -28,7 +28,7 @@ from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.placement.attempt import pod_orders, roomy_domains
-from lahar.scheduler.placement.domain_counts import usable_pod_sets
+from lahar.scheduler.placement.domains import usable_pod_sets
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.preemption import reasons
@@ -45,7 +45,7 @@ _DOMAINS_COMPARED = 4
 
 
 def claim_of(pending_pods: PendingPods, need: Need) -> Claim:
-    """For the pods that are tried first."""
+    """Returns what plugins are shown of a preemption: the job, its queue, and the pods that are tried first."""
     need = need.pinned(need.pod_sets)
     assert pending_pods.job.queue
     return Claim(
@@ -91,7 +91,7 @@ class VictimSearch:
         return refusal
 
     def rule_out(self, pending_pods: PendingPods, need: Need) -> Reason | None:
-        """Why no plan can exist, if that shows without looking at any pod."""
+        """Returns why no plan can exist, if that shows without looking at any pod."""
         if need.leaves_choice:
             return None
         claim = claim_of(pending_pods, need)
@@ -106,17 +106,20 @@ class VictimSearch:
             return reasons.NEVER_PREEMPTS
         if not all(pod.may_preempt_now for pod in claim.pods):
             return reasons.BIND_WAS_REFUSED
-        if not self._rules.may_claim(claim):
+        if not self._rules.is_entitled(claim):
             return _not_owed(claim, self._policy)
         limit = self._constraints.unevictable
         return reasons.MAY_NOT_BORROW if limit and limit.refuse_need(claim.job, need) else None
 
     def _choices(self, pending_pods: PendingPods, need: Need) -> Iterator[Need]:
+        """Yields the sets of pods to try, if the need leaves a choice, and the orders to try them in."""
         placer = self._placer
         if need.parts and need.leaves_choice:
             candidates = self._candidates(tuple(self._bands(claim_of(pending_pods, need))))
-            room = placer.within(self._constraints.masks, {shape: candidates.room(shape) for shape in need.shapes})
-            yield from filter(None, [need.choice(usable_pod_sets(placer.network, need, room))])
+            room = placer.counts.within(
+                self._constraints.masks, {shape: candidates.room(shape) for shape in need.shapes}
+            )
+            yield from filter(None, [need.choice(usable_pod_sets(placer.counts.network, need, room))])
         yield from map(need.pinned, pod_orders(self._cluster.view(Horizon.LATER), self._placer, need))
 
     def _run_in_order(self, pending_pods: PendingPods, need: Need) -> VictimPlan | Reason:
@@ -133,7 +136,7 @@ class VictimSearch:
             if plan:
                 return plan
             self._protected |= candidates.pool.protected
-            # In a moment these pods can go, and the next stratum need not pay for them.
+            # In a moment these pods can go, and the next band need not pay for them.
             if JUST_BOUND in candidates.pool.protected.values():
                 break
         return no_victims(bands, self._protected)
@@ -141,7 +144,7 @@ class VictimSearch:
     def _in_cheapest_domain(
         self, candidates: Candidates, claim: Claim, need: Need, pieces: Sequence[Piece]
     ) -> VictimPlan | None:
-        """Plans are made in the few domains that look cheapest, and the best is kept."""
+        """Makes plans in the few domains that look cheapest, and keeps the best."""
         plans: list[tuple[SortKey, VictimPlan]] = []
         for domain in cheapest_domains(self._placer, candidates, claim, need, self._constraints.masks):
             candidates.forget_costs()
@@ -172,7 +175,7 @@ class VictimSearch:
         yield outer
         nodes = self._cluster.view(Horizon.LATER)
         for domain in roomy_domains(need, nodes, candidates.room):
-            # Prices hold for one set of fences.
+            # Costs are valid for one set of masks only.
             candidates.forget_costs()
             self._candidates_by_bands.clear()
             yield [*outer, domain]
@@ -184,19 +187,19 @@ class VictimSearch:
         if not self._rules.is_reclaim:
             return bands
         for queue in {queue for queue, _ in bands if not queue.spec.reclaimable}:
-            held = (pod for job in queue.jobs for pod in job.pods if pod.node)
-            self._protected |= dict.fromkeys(held, reasons.NOT_RECLAIMABLE)
+            running = (pod for job in queue.jobs for pod in job.pods if pod.node)
+            self._protected |= dict.fromkeys(running, reasons.NOT_RECLAIMABLE)
         return [band for band in bands if band.queue.spec.reclaimable]
 
     def _depths(self, need: Need, bands: Sequence[PriorityBand]) -> Iterator[int]:
-        """How many strata to search: first the fewest whose pods hold enough, if all of them went."""
+        """Yields how many bands to search. The first is the fewest that would free enough if all their pods went."""
         if len(bands) == 1 and tuple(bands) in self._candidates_by_bands:
             yield 1
             return
         placer = self._placer
-        by_depth = zip(*(placer.room_without(shape, bands) for shape in need.shapes), strict=True)
+        by_depth = zip(*(placer.counts.room_without(shape, bands) for shape in need.shapes), strict=True)
         rooms = (dict(zip(need.shapes, each, strict=True)) for each in by_depth)
-        least = next((depth for depth, room in enumerate(rooms) if placer.could_hold(need, room)), None)
+        least = next((depth for depth, room in enumerate(rooms) if placer.counts.could_hold(need, room)), None)
         if least is not None:
             least = min(max(least, 1), len(bands))
             yield from range(least, len(bands), 1 + (len(bands) - least) // _MOST_DEPTHS)
@@ -231,6 +234,7 @@ class VictimSearch:
     def _improved(
         self, plan: VictimPlan, candidates: Candidates, claim: Claim, pieces: Sequence[Piece], masks: Sequence[NodeMask]
     ) -> VictimPlan:
+        """Makes the plan again, starting from a large job, and returns the cheapest. That one is left standing."""
         shape = pieces[0].pods[0][1]
         if not (large := large_jobs(plan, candidates.pool, shape)):
             return plan
@@ -266,7 +270,7 @@ class VictimSearch:
 
 
 def large_jobs(plan: VictimPlan, pool: Pool, shape: Shape) -> set[Job]:
-    """The jobs that might do the work of several of a standing plan's victims."""
+    """Returns the jobs that might do the work of several of a standing plan's victims."""
     losers, pods = plan.proposal.victims_by_job(), len(plan.assignments)
     if len(losers) < 2 or (pods < 2 and not plan.has_made_queue_room):
         return set()
@@ -283,7 +287,7 @@ def large_jobs(plan: VictimPlan, pool: Pool, shape: Shape) -> set[Job]:
 
 
 def candidates_of(jobs: set[Job], pool: Pool, placer: Placer, claim: Claim, shape: Shape) -> Iterator[Candidate]:
-    """Those that may go whole: first the ones that hold the most of what is claimed, and of these the cheapest."""
+    """Yields the jobs that may go whole: first those with the most of what is asked, and of these the cheapest."""
     asked = claim.request.beyond({PODS: claim.request[PODS]}) or claim.request
     units = [pool.units.whole(job) for job in jobs]
     for unit in sorted(units, key=lambda unit: (-coverage(unit.job.allocated, asked), pool.cost(unit))):
@@ -297,6 +301,7 @@ _GUARDS_NAMED = 3
 
 
 def no_victims(bands: Sequence[PriorityBand], protected: Mapping[Pod, Reason]) -> Reason:
+    """Sums up why the pods that were looked at may not go."""
     # That most pods give no ground is no news, so guards come first.
     counts = Counter(protected.values())
     named = sorted(counts, key=lambda why: (why is reasons.NO_GROUND, -counts[why], str(why)))[:_GUARDS_NAMED]

@@ -1,4 +1,4 @@
-"""What can be taken from a job (a pod that it can spare, or all of it), and the harm in taking it."""
+"""Says what can be taken from a job, and what it costs to take it. A job loses surplus pods, or else it goes whole."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,16 +17,16 @@ _Subject = str | SubgroupPolicy | None
 
 
 class Cost(Struct, frozen=True, order=True, gc=False):
-    """Less is better, field by field. Job priority is settled earlier, by how many strata are searched."""
+    """What an eviction costs. Less is better, field by field. The bands searched have settled job priority."""
 
     queue_rank: int
     jobs_stopped: int
     pod_priority: float
     work_lost: float
-    """Dominant share of the cluster, times seconds run."""
+    """This is the pods' dominant share of the cluster, times the seconds for which they have run."""
     pods: int
     first_name: str
-    """Settles ties, so that the order in which pods arrived does not."""
+    """The name settles ties, so that the order in which pods arrived does not."""
 
     @classmethod
     def of(cls, parts: Sequence["Cost"]) -> "Cost":
@@ -40,12 +40,16 @@ NO_COST = Cost(0, 0, float("-inf"), 0, 0, "")
 
 
 class Unit(Struct, frozen=True):
+    """Pods of one job that are evicted together, or not at all."""
+
     job: Job
     pods: Sequence[Pod]
     is_whole: bool
 
 
 class Units:
+    """Divides jobs into units, and works out their costs."""
+
     def __init__(self, policy: Policy, total: Mapping[str, int], now: float) -> None:
         self._policy = policy
         self._total = total
@@ -53,7 +57,7 @@ class Units:
         self._shares: dict[Shape, float] = {}
 
     def surplus_pods(self, job: Job, pods: Iterable[Pod]) -> list[Pod]:
-        """Those of the pods, taken in order, that the job can lose together and still go on."""
+        """Returns those of the pods, taken in order, that the job can lose together and still go on."""
         if not (left := self._surplus(job)):
             return []
         most = left[None]
@@ -67,10 +71,12 @@ class Units:
     def surplus_units(
         self, job: Job, subgroups: Subgroups, pods: Sequence[Pod], *, whole_subgroups: bool
     ) -> list[Unit]:
-        """The same for a job with subgroups. One of these loses pods that it can spare, or else goes whole."""
+        """Returns the units that a job with subgroups can lose together: surplus pods, and whole subgroups."""
         left, units = self._surplus(job), list[Unit]()
+        if not left:
+            return []
         beyond_size = {each: subgroups.ready[each] - each.policy.size for each in map(subgroups.of, pods) if each}
-        offered = Counter(map(subgroups.of, pods))
+        listed = Counter(map(subgroups.of, pods))
 
         def take(members: Sequence[Pod], *broken: SubgroupPolicy) -> bool:
             cost = Counter[_Subject]([*broken, *(role for pod in members for role in (None, pod.role))])
@@ -79,13 +85,13 @@ class Units:
                 units.append(Unit(job, members, False))
             return is_affordable
 
-        for pod in pods if left else ():
+        for pod in pods:
             subgroup = subgroups.of(pod)
             if subgroup is None or subgroup.policy not in left:
                 take([pod])
                 continue
             # Whether it goes whole is settled at its first pod.
-            if whole_subgroups and beyond_size[subgroup] < offered.pop(subgroup, -inf):
+            if whole_subgroups and beyond_size[subgroup] < listed.pop(subgroup, -inf):
                 broken = [subgroup.policy] if beyond_size[subgroup] >= 0 else []
                 if take(_holding_room(subgroups.members[subgroup]), *broken):
                     beyond_size[subgroup] = 0
@@ -97,7 +103,7 @@ class Units:
         return Unit(job, _holding_room(job.pods), True)
 
     def holding(self, pod: Pod) -> Unit:
-        """The least that can be taken so that this pod goes."""
+        """Returns the least that can be taken so that this pod goes."""
         assert pod.job
         if pod.job.subgroups:
             units = self.surplus_units(pod.job, pod.job.subgroups, [pod], whole_subgroups=True)
@@ -105,7 +111,7 @@ class Units:
         return Unit(pod.job, [pod], False) if self.surplus_pods(pod.job, [pod]) else self.whole(pod.job)
 
     def breaks_gang(self, unit: Unit) -> bool:
-        """False for the last pods of a job that has no minimum, or whose finished pods have met it."""
+        """Returns whether the unit takes a job under its minimum. Finished pods may have met that already."""
         return unit.is_whole and any(
             unit.job.ready_without(role, unit.pods) < needed for role, needed in self._policy.floors(unit.job)
         )
@@ -118,7 +124,7 @@ class Units:
         return Cost(queue_rank, unit.is_whole, priority, work, len(unit.pods), unit.job.key)
 
     def _surplus(self, job: Job) -> dict[_Subject, int]:
-        """What it has beyond each minimum, and beyond its last pod. Empty if it is under one."""
+        """Returns the job's pods beyond each minimum and beyond its last pod, or nothing if it is under one."""
         if (most := job.count(*PLACED) - 1) < 1:
             return {}
         floors = sorted(self._policy.floors(job), key=lambda floor: floor.pods)
@@ -136,7 +142,7 @@ class Units:
 
 
 def _priority_of(pod: Pod, unit: Unit) -> int:
-    """`volcano.sh/task-priority` ranks the pods of one job. Against other jobs' it can only lower a pod."""
+    """Returns the pod's priority as a victim. `volcano.sh/task-priority` ranks a job's pods, and can only lower it."""
     job = unit.job
     if unit.is_whole:
         return pod.shape.priority

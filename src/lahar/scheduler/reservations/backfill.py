@@ -153,10 +153,8 @@ class BackfillReservations:
                 reasons[job] = Reserved(why, each.start if each.start > now else -inf, bool(each.nodes))
         self._pending.set_own_reasons(reasons)
 
-        before, self.held_back = (
-            self.held_back,
-            {job: why.until for job, why in held_back.items() if job not in reserved},
-        )
+        before = self.held_back
+        self.held_back = {job: why.until for job, why in held_back.items() if job not in reserved}
         # Admission goes by who is held back, so it must look again.
         if self.held_back != before and self._pending.waiting(Stage.ADMISSION):
             self._timers.wake_at(now)
@@ -171,7 +169,7 @@ class BackfillReservations:
     def avoided_by(self, job: Job, job_class: JobClass, need: Need) -> dict[Reservation, NodeMask]:
         """Returns the reservations whose nodes a preemptor must keep off, each with a mask for that.
 
-        Evictions make room that no count foresees, so it is not enough for a preemptor to leave some to spare.
+        Evictions make room that no count foresees, so it is not enough for a preemptor to leave enough nodes free.
         """
         binding = self._that_bind(job, job_class, need)
         return {each: NodeMask(Cause.RESERVED, ~each.nodes.assigned()) for each in binding if each.nodes}
@@ -238,14 +236,14 @@ class _DelayCheck:
         for each in self._binding:
             key = (each, shape, nodes.position)
             if each.nodes and key not in known:
-                known[key] = each.nodes.most_pods(shape, search.placer.room(shape, Horizon.LATER))
+                known[key] = each.nodes.most_pods(shape, search.placer.counts.room(shape, Horizon.LATER))
             if known.get(key, inf) < need.size:
                 return self._refuse(_Verdict(each, is_by_limit=False))
         return None
 
     def preferred_nodes(self) -> list[NodeMask]:
         self._limits_before = [each.check() if each.start == inf else None for each in self._binding]
-        return [each.nodes.node_mask(self._need.shapes) for each in self._binding if each.nodes]
+        return [each.nodes.mask_for(self._need.shapes) for each in self._binding if each.nodes]
 
     def refusal_of(self, proposal: Proposal) -> Reason | None:
         taken = assignments_of(self._backfill._cluster, proposal.pods)

@@ -18,7 +18,7 @@ from lahar.scheduler.model.reasons import OverShare
 from lahar.scheduler.model.timers import Timers
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.pending.jobs import PendingJobs
-from lahar.scheduler.placement.placer import Placer
+from lahar.scheduler.placement.counts import RoomCounter
 from lahar.scheduler.reservations.timeline import is_service
 
 
@@ -33,8 +33,10 @@ class Rank(NamedTuple):
 class Borrowing:
     """Answers every question about a job and its queue's share, and keeps track of the exemption."""
 
-    def __init__(self, policy: Policy, placer: Placer, pending: PendingJobs, timers: Timers, *, reclaims: bool) -> None:
-        self._policy, self._placer, self._pending, self._timers = policy, placer, pending, timers
+    def __init__(
+        self, policy: Policy, counts: RoomCounter, pending: PendingJobs, timers: Timers, *, reclaims: bool
+    ) -> None:
+        self._policy, self._counts, self._pending, self._timers = policy, counts, pending, timers
         self._reclaims = reclaims
         self._exempted: set[Job] = set()
         """The jobs that have been found exempt in this cycle. The first of them to start uses the exemption up."""
@@ -120,4 +122,4 @@ class Borrowing:
     def _could_ever_fit(self, need: Need | None, asked: Resources) -> bool:
         if need is None:
             return not asked.beyond(self._policy.overview.total)
-        return self._placer.could_hold(need, {shape: self._placer.room_when_empty(shape) for shape in need.shapes})
+        return self._counts.could_hold(need, {shape: self._counts.room_when_empty(shape) for shape in need.shapes})

@@ -1,4 +1,8 @@
-"""The earliest time at which the nodes will hold a job: by counts, and where those are no proof by a rehearsal."""
+"""Finds the earliest time at which the nodes will hold a job.
+
+A binary search over the times at which pods leave finds the first at which a count is enough. Where a count is no
+proof, the real search is then run on the cluster as it will be.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -21,21 +25,24 @@ from lahar.scheduler.reservations.simulation import minds_other_pods, simulate
 from lahar.scheduler.reservations.timeline import Indices, Timeline
 
 _SIMULATED_PODS = 32
-"""A rehearsal costs half a millisecond a pod. A larger gang that minds only room is packed by counts."""
+"""A simulation costs half a millisecond a pod, so a larger gang that needs only room is packed by counts."""
 
 
 class EarliestStart(NamedTuple):
+    """Says when a job will fit, and what will have changed by then."""
+
     start: float
-    """Infinite if pods must leave whose end is unknown. Minus that if none need leave that is not terminating."""
+    """It is `inf` if pods must leave whose end is unknown, and `-inf` if only terminating pods must."""
     freed: Matrix
-    """What will be free then beyond what is now, less what earlier reservations have."""
+    """This much more than now will be free then, less what earlier reservations have."""
     gone: Indices
+    """These are the timeline's rows of the pods that will have left."""
     assignments: Sequence[Assignments]
-    """Empty if a count was proof. Then any nodes will do."""
+    """There are none if a count was proof, because then any nodes will do."""
 
 
 class Forecast:
-    """For one job's next step."""
+    """Answers whether, and where, one job's next step would fit a future state of the nodes."""
 
     def __init__(
         self,
@@ -51,9 +58,9 @@ class Forecast:
         self.job, self.need = job, need
         self.nodes = search.cluster.view(Horizon.LATER)
         self.load_filters = [rule for rule in policy.filters if rule.depends is Depends.LOAD and not rule.clashes]
-        """Those that a pod can turn against the job by its requests alone."""
+        """Another pod can turn these filters against the job, by its requests alone."""
         self.packs = False
-        """Whether a packing by counts will do in place of a rehearsal."""
+        """If this is true, a packing by counts will do in place of a simulation."""
         self._search, self._timeline, self._pods = search, timeline, pods
         shapes = need.shapes
         self.axis = Axis(dict.fromkeys([name for shape in shapes for name in shape.request]))
@@ -61,7 +68,7 @@ class Forecast:
         self._is_count = len(shapes) == 1 if is_placeholder else search.is_a_count(need)
 
     def earliest_start(self, earliest: float, bookings: Sequence[Booking]) -> EarliestStart | None:
-        """None if it will never fit."""
+        """Returns the first start that is no sooner than `earliest`, or None if the job will never fit."""
         now = self.axis.free(self.nodes)
         departures = self._timeline.departures(but=self.job)
         outlook = Outlook(self.axis, now.copy(), departures, self._timeline.charges, bookings)
@@ -72,7 +79,7 @@ class Forecast:
             )
         if found := self._first_fit(outlook, outlook.unknown_steps(self.counters[self._largest()])):
             # It cannot count on anybody to leave, so it needs particular nodes, and what they have free today.
-            today = now - self.axis.held(
+            today = now - self.axis.taken_by(
                 [each for booking in bookings for each in booking.assignments], len(self.nodes)
             )
             assignments = found[1] or self.choose_nodes(outlook.move_to(found[0]), today, idle_first=True)
@@ -80,17 +87,13 @@ class Forecast:
         return None
 
     def could_be_packed(self) -> bool:
-        need, placer = self.need, self._search.placer
-        if (
-            self._is_count
-            or self._pods is None
-            or need.size <= _SIMULATED_PODS
-            or need.topology_constraint
-            or need.parts
-            or need.leaves_choice
-        ):
+        """Returns whether the need is a large gang of several shapes, for which nothing matters but room."""
+        need, counts = self.need, self._search.placer.counts
+        if self._is_count or self._pods is None or need.size <= _SIMULATED_PODS:
             return False
-        return all(placer.minds_only_room(shape) and not minds_other_pods(shape) for shape in need.shapes)
+        if need.has_layout or need.leaves_choice:
+            return False
+        return all(counts.minds_only_room(shape) and not minds_other_pods(shape) for shape in need.shapes)
 
     def could_ever_hold(self) -> bool:
         return self.could_hold(np.array([self.nodes.allocatable(name) for name in self.axis]))
@@ -99,51 +102,55 @@ class Forecast:
         if self._is_count:
             return bool(self.counters[self.need.shapes[0]].room(free).sum() >= self.need.size)
         room = {shape: counter.room(free) for shape, counter in self.counters.items()}
-        return self._search.placer.could_hold(self.need, room)
+        return self._search.placer.counts.could_hold(self.need, room)
 
     def simulate(self, free: Matrix, gone: Indices, also_gone: Sequence[Pod] = ()) -> list[Assignments]:
+        """Returns the job's nodes once so much is `free` and these pods have gone, or nothing if it would not fit."""
+
         def pods() -> Iterator[Pod]:
             yield from self._timeline.pods(gone)
             yield from also_gone
 
-        # Of the cluster as it stands, only the search may speak.
+        # If no pod has to leave, the question is about the present, and a packing must not overrule the search.
         if self._pods is None or (self.packs and len(gone)):
             return self._pack(free)
         return simulate(self._search, self._pods(), self.need, self.axis, free, pods())
 
     def choose_nodes(self, then: Matrix, today: Matrix, *, idle_first: bool) -> list[Assignments]:
-        """For a need of one shape."""
+        """Chooses nodes for a need of one shape, by counts alone."""
         return [self._assign(self.need.shapes[0], self.need.size, then, today, idle_first=idle_first)]
 
     def _assign(self, shape: Shape, pods: int, then: Matrix, today: Matrix, *, idle_first: bool) -> Assignments:
-        """As many of them as there is room for."""
+        """Gives nodes to as many of these pods as there will be room for."""
         room = self.counters[shape].room(then)
         idle = np.minimum(self.counters[shape].room(today), room)
-        offered = np.minimum(np.append(*((idle, room - idle) if idle_first else (room - idle, idle))), pods)
-        taken = np.diff(np.minimum(offered.cumsum(), pods), prepend=0)
+        in_turn = np.append(idle, room - idle) if idle_first else np.append(room - idle, idle)
+        taken = np.diff(np.minimum(np.minimum(in_turn, pods).cumsum(), pods), prepend=0)
         return Assignments(shape, np.tile(np.arange(len(room)), 2).repeat(taken))
 
     def _pack(self, then: Matrix) -> list[Assignments]:
-        """Seats a shape at a time, idle room first and the hardest shape first. Empty if that leaves a pod out."""
+        """Assigns one shape at a time, the hardest first and idle room first, or nothing if a pod is left out."""
         pods, today, assignments = pods_by_shape(self.need.pod_sets), self.axis.free(self.nodes), []
         for shape in sorted(pods, key=lambda shape: self.counters[shape].room(then).sum()):
             assignments.append(self._assign(shape, pods[shape], then, today, idle_first=True))
             if len(assignments[-1].nodes) < pods[shape]:
                 return []
-            taken = self.axis.held(assignments[-1:], len(self.nodes))
+            taken = self.axis.taken_by(assignments[-1:], len(self.nodes))
             then, today = then - taken, today - taken
         return assignments
 
     def _first_fit(self, outlook: Outlook, steps: range) -> tuple[int, list[Assignments]] | None:
         steps = steps[bisect_left(steps, True, key=lambda step: self.could_hold(outlook.move_to(step))) :]
-        if not steps or self._is_count:
-            return (steps[0], []) if steps else None
+        if not steps:
+            return None
+        if self._is_count:
+            return steps[0], []
 
         @cache
         def assignments_at(step: int) -> list[Assignments]:
             return self.simulate(outlook.move_to(step), outlook.gone())
 
-        # The count is nearly always right.
+        # The count is nearly always right, so its step is tried before any other.
         if assignments_at(steps[0]):
             return steps[0], assignments_at(steps[0])
         if not assignments_at(steps[-1]):
@@ -152,7 +159,7 @@ class Forecast:
         return step, assignments_at(step)
 
     def _most(self, shape: Shape, is_placeholder: bool) -> Amounts:
-        """How many such pods each node could take if it were large enough."""
+        """Returns how many such pods each node could take if it were large enough."""
         eligible = self._search.placer.eligible(shape)
         return (eligible & self.nodes.is_open() if is_placeholder else eligible) * np.int64(2**31)
 

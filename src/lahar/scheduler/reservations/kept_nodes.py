@@ -1,4 +1,4 @@
-"""One job's room at its start, and where a pod that will still be running then may go."""
+"""Keeps one job's room for the time of its start, and says where a pod that will still be running then may go."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from math import inf
@@ -21,27 +21,28 @@ _REQUESTS_KEPT = 32
 
 
 class KeptNodes:
-    """While a count is proof, no particular node is kept: others may take any, so long as enough are left.
+    """The nodes of one reservation.
 
-    Otherwise the job has seats, and others may take what is left beside those.
+    While a count is proof, no particular node is kept: others may take any, so long as enough are left. Otherwise the
+    job's pods are assigned to nodes, and others may take what is left beside them.
     """
 
     def __init__(self, forecast: Forecast, earliest_start: EarliestStart) -> None:
         self._forecast, self._axis, self._nodes = forecast, forecast.axis, forecast.nodes
         self._start, self._freed, self._gone = earliest_start.start, earliest_start.freed, earliest_start.gone
         self._passing: list[Pod] = []
-        """Pods that have been placed since, and will have left in time."""
+        """These pods have been placed since, and will have left in time."""
         self._is_pinned = earliest_start.start == inf
         self._assign(earliest_start.assignments)
 
     def assignments(self) -> Sequence[Assignments]:
-        """If any nodes will do, those that are busy now."""
+        """Returns the job's nodes. If any will do, it chooses those that are busy now."""
         return self._assignments or self._forecast.choose_nodes(
             self._then(), self._axis.free(self._nodes), idle_first=False
         )
 
     def pin(self) -> Sequence[Assignments]:
-        """Fixes its seats, so that a later reservation can count on the other nodes."""
+        """Fixes the job's nodes, so that a later reservation can count on the others."""
         self._is_pinned = True
         self._assign(self.assignments())
         return self._assignments
@@ -50,33 +51,33 @@ class KeptNodes:
         return np.bincount(np.concatenate([each.nodes for each in self.assignments()]), minlength=len(self._nodes)) > 0
 
     def waits_for(self, job: Job) -> bool:
-        """Whether the job has pods that must finish on its seats."""
+        """Returns whether that job has pods which must finish on the kept nodes."""
         assigned = self.assigned()
         placed = (pod for pod in job.pods if pod.state in PLACED and not is_service(pod))
         return any(pod.node and pod.node.facts and assigned[pod.node.index] for pod in placed)
 
     def let_pass(self, pods: Sequence[Pod], assignments: Sequence[Assignments]) -> None:
-        self._freed = self._freed + self._axis.held(assignments, len(self._nodes))
+        self._freed = self._freed + self._axis.taken_by(assignments, len(self._nodes))
         self._passing += pods
 
-    def node_mask(self, shapes: Collection[Shape]) -> NodeMask:
+    def mask_for(self, shapes: Collection[Shape]) -> NodeMask:
         allowed = np.logical_or.reduce([self._allowed(shape) for shape in shapes])
         return NodeMask(Cause.RESERVED, allowed, recheck=self._allowed)
 
     def most_pods(self, shape: Shape, room: Amounts) -> float:
-        """No more pods of this shape could stay, given how many each node has room for today."""
+        """Returns a bound on how many pods of this shape could stay, given each node's room for them today."""
         if self._assignments:
             return inf
         [(own, counter)] = self._forecast.counters.items()
         then = self._then()
-        assignments = counter.room(then)
-        beside = FitCounter(self._axis, shape, room).room(then - counter.request * assignments)
+        places = counter.room(then)
+        beside = FitCounter(self._axis, shape, room).room(then - counter.request * places)
         for_one_pod = max(-(-own.request[name] // amount) for name, amount in shape.request.items())
-        extra = max(int(assignments.sum()) - self._forecast.need.size, 0)
-        return int(np.where(assignments, beside, room).sum()) + extra * for_one_pod
+        extra = max(int(places.sum()) - self._forecast.need.size, 0)
+        return int(np.where(places, beside, room).sum()) + extra * for_one_pod
 
     def stands(self, taken: Sequence[Assignments]) -> bool:
-        """Whether the job can still start on time, now that these pods are placed and will stay."""
+        """Returns whether the job can still start on time, now that these pods are placed and will stay."""
         if any((off := self._off_limits(shape)) is not None and off[nodes].any() for shape, nodes in taken):
             return False
         if not self._assignments:
@@ -91,7 +92,7 @@ class KeptNodes:
         return bool(self._assignments) and not self._is_pinned and self._forecast.could_hold(self._then())
 
     def move(self) -> bool:
-        """Finds other seats for the same time, if there are any."""
+        """Finds other nodes for the same time, and returns whether there were any."""
         if assignments := self._forecast.simulate(self._then(), self._gone, self._passing):
             self._assign(assignments)
         return bool(assignments)
@@ -100,10 +101,10 @@ class KeptNodes:
         self._assignments = assignments
         self._judged: LRU[Resources, tuple[Matrix, Mask]] = LRU(_REQUESTS_KEPT)
         if assignments:
-            self._kept = self._axis.held(assignments, len(self._nodes))
+            self._kept = self._axis.taken_by(assignments, len(self._nodes))
 
     def _then(self) -> Matrix:
-        """Read from the books, so that it follows every pod that is placed."""
+        """Returns what will be free at the start. It reads the cluster, so it follows every pod that is placed."""
         return self._axis.free(self._nodes) + self._freed
 
     def _allowed(self, shape: Shape) -> Mask:
@@ -114,15 +115,14 @@ class KeptNodes:
                 allowed &= ~self._spoilt_by(shape.request, then)
         else:
             [counter] = self._forecast.counters.values()
-            assignments = counter.room(then)
-            allowed = assignments - counter.room(then - request) <= max(
-                int(assignments.sum()) - self._forecast.need.size, 0
-            )
+            places = counter.room(then)
+            extra = max(int(places.sum()) - self._forecast.need.size, 0)
+            allowed = places - counter.room(then - request) <= extra
         off = self._off_limits(shape)
         return allowed if off is None else allowed & ~off
 
     def _spoilt_by(self, request: Resources, then: Matrix) -> Mask:
-        """It is needed for every pod, so filters are asked again only about the nodes that have changed."""
+        """Returns `_spoilt` for all nodes. Every pod needs it, so only the nodes that have changed are judged again."""
         before, spoilt = self._judged.get(request) or (then + 1, np.zeros(len(self._nodes), np.bool_))
         changed = np.flatnonzero((then != before).any(axis=0))
         spoilt[changed] = self._spoilt(request, changed)[changed]
@@ -130,7 +130,7 @@ class KeptNodes:
         return spoilt
 
     def _spoilt(self, request: Resources, among: Indices) -> Mask:
-        """The seats among these where a filter would refuse the job's last pod, if so much more stayed there."""
+        """Returns the kept nodes among these where a filter would refuse the job, if so much more stayed there."""
         spoilt = np.zeros(len(self._nodes), np.bool_)
         for own, nodes in self._assignments:
             if not len(at := among[np.isin(among, nodes, kind="table")]):
@@ -144,10 +144,10 @@ class KeptNodes:
         return spoilt
 
     def _off_limits(self, shape: Shape) -> Mask | None:
-        """The nodes on which such a pod would clash with the job's, whatever room there is."""
-        keys = (
-            {key for own in self._forecast.counters for key in _clashes(shape, own)} if minds_other_pods(shape) else ()
-        )
+        """Returns the nodes on which such a pod would clash with the job's, whatever room there is."""
+        if not minds_other_pods(shape):
+            return None
+        keys = {key for own in self._forecast.counters for key in _clashes(shape, own)}
         if not keys:
             return None
         if not self._assignments:
@@ -158,7 +158,7 @@ class KeptNodes:
 
 
 def _clashes(one: Shape, other: Shape) -> Iterator[str]:
-    """The topology keys within whose domains two such pods cannot both be. An empty one stands for the node."""
+    """Yields the topology keys in whose domains two such pods cannot both be. An empty key stands for the node."""
     for avoider, avoided in ((one, other), (other, one)):
         yield from (term.topology_key for term in avoider.terms.anti_affinity if term.selector in avoided.selected_by)
     if any(rival in other.footprint for port in one.host_ports for rival in port.rivals):

@@ -1,4 +1,4 @@
-"""What the nodes will have free as pods leave them, in the resources that one job asks for."""
+"""Works out what the nodes will have free as pods leave them, in the resources that one job asks for."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -15,11 +15,11 @@ from lahar.objects.resources import Resources
 from lahar.scheduler.reservations.timeline import Charge, Departures, Indices, cuts_between
 
 Matrix = NDArray[np.int64]
-"""Amounts by resource and node."""
+"""A matrix has a row of amounts for each resource, and a column for each node."""
 
 
 class Axis(tuple[str, ...]):
-    """The resources that a matrix has rows for."""
+    """Names the resources that a matrix has rows for."""
 
     def column(self, request: Resources) -> Matrix:
         return _column(self, request)
@@ -27,7 +27,7 @@ class Axis(tuple[str, ...]):
     def free(self, nodes: Nodes) -> Matrix:
         return np.array([nodes.free(name) for name in self])
 
-    def held(self, assignments: "Iterable[Assignments]", nodes: int) -> Matrix:
+    def taken_by(self, assignments: "Iterable[Assignments]", nodes: int) -> Matrix:
         total = np.zeros((len(self), nodes), np.int64)
         for shape, where in assignments:
             total += self.column(shape.request) * np.bincount(where, minlength=nodes)
@@ -40,7 +40,7 @@ def _column(axis: Axis, request: Resources) -> Matrix:
 
 
 class Assignments(NamedTuple):
-    """A node for each of some pods."""
+    """Gives the index of a node for each of some pods of one shape."""
 
     shape: Shape
     nodes: Indices
@@ -66,24 +66,24 @@ class FitCounter:
         return np.minimum(np.maximum(counts, 0), self._most)
 
     def lack(self, free: Matrix) -> NDArray[np.float64]:
-        """How far each node is from holding one more, as a part of a pod."""
+        """Returns how far each node is from holding one more pod, as a fraction of a pod."""
         lack: NDArray[np.float64] = (self.room(free) + 1 - free[self._rows] / self._divisor).max(axis=0)
         return lack
 
 
 class Outlook:
-    """A stage is a moment at which pods leave. In the first, only those that are terminating have."""
+    """Moves free room through time. A step is a moment at which pods leave. At step 0 only terminating pods have."""
 
     def __init__(
         self, axis: Axis, free: Matrix, departures: Departures, charges: Sequence[Charge], bookings: Sequence[Booking]
     ) -> None:
         self.free = free
-        """At the stage that it was last moved to."""
+        """This is what is free at the step that it was last moved to."""
         self._cut = 0
         self._ends, self._nodes, numbers, self._rows = departures
         requests = [charge.request for charge in charges]
         for booking in bookings:
-            self.free -= axis.held(booking.assignments, free.shape[1])
+            self.free -= axis.taken_by(booking.assignments, free.shape[1])
             for shape, nodes in booking.assignments:
                 at = np.full(len(nodes), self._ends.searchsorted(booking.end))
                 self._ends, self._nodes = np.insert(self._ends, at, booking.end), np.insert(self._nodes, at, nodes)
@@ -98,12 +98,12 @@ class Outlook:
         return float(self._ends[self._cuts[step] - 1]) if step else -inf
 
     def known_steps(self, earliest: float) -> range:
-        """From the last that is no later than this."""
+        """Returns the steps whose time is known, from the last that is no later than `earliest`."""
         cut = int(self._ends.searchsorted(earliest, "right")) if earliest > -inf else 0
         return range(self._cuts.index(cut), len(self._cuts))
 
     def unknown_steps(self, counter: FitCounter) -> range:
-        """Adds a stage for each node on which pods have no known end: first the nodes that lack least."""
+        """Adds a step for each node on which pods have no known end, first the nodes that lack least."""
         known = len(self._cuts)
         first, lack = self._cuts[-1], counter.lack(self.move_to(known - 1))
         order = first + np.lexsort((self._nodes[first:], lack[self._nodes[first:]]))
@@ -114,13 +114,14 @@ class Outlook:
 
     def move_to(self, step: int) -> Matrix:
         was, cut = self._cut, self._cuts[step]
-        if was != cut:
-            change, rows = (np.add, slice(was, cut)) if was < cut else (np.subtract, slice(cut, was))
-            change.at(self.free.reshape(-1), self._cells[rows].reshape(-1), self._amounts[rows].reshape(-1))
-            self._cut = cut
+        if was < cut:
+            np.add.at(self.free.reshape(-1), self._cells[was:cut].reshape(-1), self._amounts[was:cut].reshape(-1))
+        elif was > cut:
+            np.subtract.at(self.free.reshape(-1), self._cells[cut:was].reshape(-1), self._amounts[cut:was].reshape(-1))
+        self._cut = cut
         return self.free
 
     def gone(self) -> Indices:
-        """The timeline's rows of the pods that have left."""
+        """Returns the timeline's rows of the pods that have left by the present step."""
         rows = self._rows[: self._cut]
         return rows[rows >= 0]

@@ -113,14 +113,14 @@ class Planner:
         self._borrowing, self._timers, self._short_cuts = borrowing, timers, short_cuts
         self._state: Hashable = None
         self._kept: dict[Hashable, tuple[Forecast, EarliestStart | None]] = {}
-        """Forecasts, until a pod comes or goes or a node changes."""
+        """Forecasts are kept until a pod comes or goes, or a node changes."""
         self._doubtful: LRU[Need, None] = LRU(_NEEDS_KEPT)
-        """Needs that have had no prospect, and so are worth a quick count first."""
+        """These needs have been found never to fit, and so are worth a quick count first."""
         self._simulated: LRU[Need, int] = LRU(_NEEDS_KEPT)
-        """Needs that the search has been seen to place, and the version of the nodes then."""
+        """The search has been seen to place these needs, at this version of the nodes."""
 
     def plan(self, job: Job, job_class: JobClass, need: Need, earlier: Sequence[Reservation]) -> Reservation | None:
-        """None for a job that waiting would not let in."""
+        """Returns the job's reservation, or None if waiting would not let it in."""
         policy = self._policy
         allowance = Allowance(self._cluster, self.timeline, job)
         check: Check = partial(policy.over_limit, job_class.queue, need.least)
@@ -166,7 +166,7 @@ class Planner:
         return self._kept[key]
 
     def _earliest_start(self, forecast: Forecast, earliest: float, bookings: Sequence[Booking]) -> EarliestStart | None:
-        """A packing can be tighter than any that the search finds, so it counts only once a rehearsal has gone well."""
+        """Packs by counts only once a simulation has succeeded, since a packing can be tighter than the search's."""
         work_out = partial(forecast.earliest_start, earliest, bookings)
         if not forecast.could_be_packed():
             return work_out()

@@ -1,4 +1,4 @@
-"""What a job that reserves is told, and a job that it holds back."""
+"""These reasons are for a job that reserves, and for a job that is kept waiting on its account."""
 
 from datetime import UTC, datetime
 from math import inf
@@ -14,9 +14,11 @@ _LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 class Reserved(Reason, frozen=True):
+    """The job waits for `why`, and has reserved what it will need."""
+
     why: Reason
     start: float
-    """Unix time. Infinite if it is unknown, and minus that if it is due."""
+    """This is a Unix time. It is `inf` if the start is unknown, and `-inf` if it is due."""
     keeps_nodes: bool
 
     @property
@@ -33,15 +35,15 @@ class Reserved(Reason, frozen=True):
 
 
 class HeldBack(Reason, frozen=True):
-    """Its words do not change as time passes, so that waiting costs the API server nothing."""
+    """The job fits, but would delay one that has reserved. The words do not change with time, which saves writes."""
 
     code = "HeldBack"
 
     reserver: Mention
     until: float
-    """As `Reserved.start`."""
+    """This is the start of the reserved job, as in `Reserved.start`."""
     queue: str
-    """Given if it would use up this queue's limit, and not nodes."""
+    """A queue is named if the job would use up that queue's limit, and not nodes."""
     runtime: float | None
     annotation: str | None
     as_of: float
@@ -55,6 +57,7 @@ class HeldBack(Reason, frozen=True):
         return f"{held}; a run time that ends by then would let this one in ({window}), and {self._stated()}"
 
     def or_as_told(self, told: Reason | None) -> "HeldBack":
+        """Returns the reason that the job was last given if only the time has changed, and otherwise this one."""
         told = told.why if isinstance(told, Reserved) else told
         return told if isinstance(told, HeldBack) and replace(told, as_of=self.as_of) == self else self
 

@@ -78,13 +78,13 @@ class ShareReservations:
             return None
         masks = self.masks()
         could_use_kept = (
-            self._placer.room_when_empty(shape)[~each.allowed].any() for each in masks for shape in set(shapes)
+            self._placer.counts.room_when_empty(shape)[~each.allowed].any() for each in masks for shape in set(shapes)
         )
         return over_share if any(could_use_kept) else None
 
     def waiter_for(self, need: Need) -> Mention | None:
         """Returns the oldest job for which room is kept that would serve this need."""
-        useful = np.logical_or.reduce([self._placer.room(shape, Horizon.LATER) > 0 for shape in need.shapes])
+        useful = np.logical_or.reduce([self._placer.counts.room(shape, Horizon.LATER) > 0 for shape in need.shapes])
         oldest = min((job for job, nodes in self._waiters if (nodes & useful).any()), key=_age, default=None)
         return oldest.mention if oldest else None
 
@@ -94,7 +94,7 @@ class ShareReservations:
         for job_class in self._pending.waiting(Stage.ORDINARY):
             if (need := job_class.need) and job_class not in without and self._has_right_to(job_class, need):
                 if need not in by_need:
-                    by_need[need] = self._placer.nodes_for(need, self._placer.worth_waiting_for(need))
+                    by_need[need] = self._placer.counts.nodes_for(need, self._placer.counts.worth_waiting_for(need))
                 if (nodes := by_need[need]) is not None:
                     yield min(job_class.jobs, key=_age), need, nodes
 
@@ -119,7 +119,7 @@ class ShareReservations:
         """Runs the real search on the emptied nodes, as no count sees that pods must share a zone or keep apart."""
         cluster, axis = self._cluster, Axis({name: None for shape in need.shapes for name in shape.request})
         own = [pod for pod in job.pods if pod.state in PLACED and pod.node and pod.node.facts]
-        held = axis.held(assignments_of(cluster, own), len(cluster.nodes.ordered))
+        held = axis.taken_by(assignments_of(cluster, own), len(cluster.nodes.ordered))
         free = axis.free(Emptied(cluster.view(Horizon.LATER))) - held
         found = simulate(self._search, self._pending.pods_of(job), need, axis, free, self._could_leave(job, need))
         self._answers.put(self._key(job, need), bool(found))

@@ -13,7 +13,7 @@ from lahar.scheduler.reservations.outlook import Assignments, Axis, Matrix
 
 
 def minds_other_pods(shape: Shape) -> bool:
-    """Whether it can matter which pods hold a node, and not only how much."""
+    """Returns whether it can matter which pods are on a node, and not only how much they use."""
     return bool(shape.terms.selectors or shape.selected_by or shape.host_ports or shape.allocators)
 
 
@@ -46,7 +46,7 @@ def assignments_of(cluster: Cluster, pods: Sequence[Pod]) -> list[Assignments]:
 
 
 def _minded(cluster: Cluster, need: Need, gone: Iterable[Pod]) -> list[Pod]:
-    """Only these are moved one by one. For the rest it is enough to change the nodes' sums."""
+    """Returns the pods that must be moved one by one. For the rest it is enough to change the nodes' sums."""
     shapes = list(filter(minds_other_pods, need.shapes))
     if not shapes:
         return []

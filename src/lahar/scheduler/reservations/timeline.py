@@ -1,4 +1,4 @@
-"""When each pod that holds a node is expected to leave it. Pods are rows of arrays, kept up to date job by job."""
+"""Keeps track of when each pod is expected to leave its node. Pods are rows of arrays, which are updated job by job."""
 
 from collections.abc import Iterable, Sequence
 from math import inf, nan
@@ -13,50 +13,52 @@ from lahar.cluster.terms import OWNER_LABEL
 from lahar.objects.resources import Resources
 
 OVERRUN = 300.0
-"""Seconds for which a pod that outlives its time is still expected to leave at any moment."""
+"""For this many seconds, a pod that outlives its time is still expected to leave at any moment."""
 
-_SPARE_ROWS = 256
+_EXTRA_ROWS = 256
 
 Indices = NDArray[np.intp]
 
 
 class Charge(NamedTuple):
+    """What a pod counts for, and against which queue. Pods with the same charge share one number for it."""
+
     queue: Queue | None
     request: Resources
 
 
 class Departures(NamedTuple):
-    """The pods that will leave, the soonest first."""
+    """Lists the pods that will leave, the soonest first."""
 
     ends: NDArray[np.float64]
-    """Infinite for those that state no time, or have overrun it."""
+    """The end is infinite for a pod that states no time, or has overrun it."""
     nodes: Indices
     charges: Indices
     rows: Indices
 
 
 def is_service(pod: Pod) -> bool:
-    """A replica of a Deployment, say, which never finishes."""
+    """Returns whether the pod never finishes, as a replica of a Deployment does not."""
     return OWNER_LABEL in pod.labels and pod.time_limit is None and not (pod.job and pod.job.spec.runtime)
 
 
 class Timeline:
-    """Other schedulers' pods and services have no rows: nothing is reserved that they would have to leave for."""
+    """Has a row for each pod that may leave. Other schedulers' pods and services have none, and are not awaited."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.version = 0
         self.next_overrun = inf
-        """When the first end that is known stops being so."""
+        """At this time the first known end becomes unknown."""
         self._cluster = cluster
         self._now = -inf
         self._stale: set[Job] = set()
         self._unsettled: set[Job] = set()
-        """Jobs that are read again in every cycle: their binds are not confirmed, or their nodes are missing."""
+        """These jobs are read again in every cycle, since their binds are unconfirmed or their nodes are missing."""
         self._departures: Departures | None = None
         self._clear()
 
     def note(self, job: Job) -> None:
-        """The job has changed."""
+        """Notes that the job has changed. It is read again when departures are next asked for."""
         if job.allocated:
             self._stale.add(job)
         else:
@@ -71,7 +73,7 @@ class Timeline:
             self._changed()
 
     def departures(self, but: Job) -> Departures:
-        """Without the job's own pods."""
+        """Returns the departures of all the pods but this job's own."""
         self._refresh()
         every = self._departures = self._departures or self._sort()
         if (own := self._rows.get(but)) is None:
@@ -94,7 +96,7 @@ class Timeline:
         self._charges: Indices = np.zeros(0, np.intp)
 
     def _refresh(self) -> None:
-        if self._dropped > len(self._pods) // 2 + _SPARE_ROWS:
+        if self._dropped > len(self._pods) // 2 + _EXTRA_ROWS:
             self._stale.update(self._rows)
             self._clear()
         if self._ordered is not self._cluster.nodes.ordered:
@@ -103,7 +105,7 @@ class Timeline:
             self._read(self._stale.pop())
 
     def _renumber(self, ordered: list[Node]) -> None:
-        """Nodes have come or gone."""
+        """Follows the nodes' new indexes, after some have come or gone."""
         self._stale.update(pod.job for node in self._ordered if node.index < 0 for pod in node.pods if pod.job)
         self._nodes = np.array([*(node.index for node in self._ordered), -1], np.intp)[self._nodes]
         self._ordered = ordered
@@ -132,7 +134,7 @@ class Timeline:
         rows = self._rows[job] = slice(len(self._pods), len(self._pods) + len(pods))
         self._pods += pods
         if rows.stop > len(self._ends):
-            more = rows.stop + _SPARE_ROWS
+            more = rows.stop + _EXTRA_ROWS
             self._ends = np.append(self._ends, np.full(more, nan))
             self._nodes = np.append(self._nodes, np.full(more, -1))
             self._charges = np.append(self._charges, np.full(more, -1))
@@ -171,6 +173,6 @@ class Timeline:
 
 
 def cuts_between(keys: NDArray[np.generic], first: int = 0) -> Iterable[int]:
-    """The position after each run of equal keys."""
+    """Returns the position after each run of equal keys."""
     inner: list[int] = (np.flatnonzero(keys[1:] != keys[:-1]) + (first + 1)).tolist()
     return [*inner, first + len(keys)] if len(keys) else []

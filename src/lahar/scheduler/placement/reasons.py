@@ -1,4 +1,4 @@
-"""Why a job with a network topology or with subgroups waits."""
+"""These reasons say why a job with a network topology or with subgroups waits."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,11 +14,15 @@ _MOST_NAMED = 3
 
 
 class NeedsNetworkPlugin(Unsupported, frozen=True):
+    """The job has a hard network topology, and no plugin knows the network."""
+
     def __str__(self) -> str:
         return f"needs {self.need}, which is checked only with the plugin network-topology-aware in the configuration"
 
 
 class IncompleteSubgroup(Reason, frozen=True):
+    """A subgroup has fewer pods than its size."""
+
     code = "NotEnoughPods"
 
     subgroup: Subgroup
@@ -30,6 +34,8 @@ class IncompleteSubgroup(Reason, frozen=True):
 
 
 class UnknownTier(Reason, frozen=True):
+    """The job names its highest tier by a name that no HyperNode has."""
+
     code = "NoDomain"
 
     name: str
@@ -42,12 +48,14 @@ class UnknownTier(Reason, frozen=True):
 
 
 class NoDomain(Reason, frozen=True):
+    """No domain lies within the job's limit and contains the nodes on which it already runs."""
+
     code = "NoDomain"
 
     subgroup: Subgroup | None
     tier: str
     occupied: int
-    """The nodes on which it has pods already."""
+    """It already has pods on this many nodes."""
     faults: tuple[Fault, ...]
 
     def __str__(self) -> str:
@@ -56,7 +64,7 @@ class NoDomain(Reason, frozen=True):
 
 
 class Confinement(NamedTuple):
-    """How near a job or a subgroup came to fitting within its limit."""
+    """Says how near a job or a subgroup came to fitting within its limit."""
 
     subgroup: Subgroup | None
     tier: str
@@ -65,7 +73,7 @@ class Confinement(NamedTuple):
     held: int
     needed: int
     wider: str
-    """The lowest tier above the limit that has room for it, if any."""
+    """This names the lowest tier above the limit that has room for it, if any has."""
 
     def __str__(self) -> str:
         subject, wider = _subject(self.subgroup), f", and {self.wider} would do" if self.wider else ""
@@ -76,10 +84,10 @@ class Confinement(NamedTuple):
 
 
 class NoDomainFits(NoNodeFits, frozen=True):
-    """The obstacles are those in the best domain."""
+    """No domain holds the job. The obstacles are those in the best domain."""
 
     confinements: tuple[Confinement, ...] = ()
-    """The job's, and then that of the subgroup which found no room."""
+    """The job's comes first, and then that of the subgroup which found no room."""
     faults: tuple[Fault, ...] = ()
 
     @classmethod
@@ -95,7 +103,7 @@ class NoDomainFits(NoNodeFits, frozen=True):
 
 
 def faults_up_to(network: Network, tier: int) -> tuple[Fault, ...]:
-    """Those of the HyperNodes that could have served a job with this limit."""
+    """Returns the faults of the HyperNodes that could have served a job with this limit."""
     return tuple([fault for fault in network.faults if fault.tier <= tier])
 
 

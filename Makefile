@@ -3,13 +3,16 @@ MINUTES ?= 15
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint sandbox soak bench picture compiled
+.PHONY: demo test quick lint sandbox soak bench picture compiled
 
 demo: $(READY) ## Plan the example cluster
 	$(BIN)/lahar plan examples/two-teams
 
 test: lint compiled ## Everything that CI runs
 	$(BIN)/pytest --numprocesses=3 --dist=worksteal
+
+quick: compiled ## The tests that need no control plane, in about a minute
+	$(BIN)/pytest --quick --numprocesses=2 --dist=worksteal
 
 lint: $(READY) ## Style, types and layers
 	$(BIN)/ruff check

@@ -15,6 +15,18 @@ from testbed.binaries import UnsupportedPlatformError, find_binaries
 from tests.service.harness import Process, View, bare_environment
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out the tests that need real programs, and slow ones.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        left_out = {item for item in items if {"binaries", "firefox"} & set(item.fixturenames)}
+        left_out |= {item for item in items if item.get_closest_marker("slow")}
+        items[:] = [item for item in items if item not in left_out]
+        config.hook.pytest_deselected(items=list(left_out))
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
     """Runs each `async def` test on an event loop of its own."""

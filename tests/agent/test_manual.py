@@ -14,7 +14,7 @@ from lahar.objects import Node
 from lahar.pressure.settings import Settings
 from testbed import builders, helm
 from testbed.machine import MI
-from tests.test_docs import block, quoted, rows
+from tests.manual.pages import block, quoted, rows
 
 PAGE = "agent.md"
 COMMAND = typer.main.get_command(new_app()).commands["agent"]

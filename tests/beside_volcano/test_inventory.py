@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from tests.test_compatibility import listed_actions, listed_flags, supported_plugins, unsupported_plugins
+from tests.manual.compatibility import listed_actions, listed_flags, supported_plugins, unsupported_plugins
 
 
 def test_every_action_plugin_and_flag_of_volcano_has_a_row(volcano):

@@ -4,7 +4,7 @@ import yaml
 
 from lahar.service.permissions import RIGHTS
 from testbed.helm import CHART, render
-from tests.test_docs import quoted, rows
+from tests.manual.pages import quoted, rows
 
 
 def cells(page, heading):

@@ -3,7 +3,7 @@ import re
 import msgspec
 
 from lahar.explanation import answer
-from tests.test_docs import PAGES
+from tests.manual.pages import PAGES
 
 PAGE = PAGES["planning.md"].partition("\n## `lahar explain`")[2].partition("\n## ")[0]
 

@@ -1,13 +1,39 @@
-"""What the pages tell a reader to type, and to save."""
+"""Reads the manual's pages: their sections and tables, and what they tell a reader to type and to save."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
-from tests.test_docs import PAGES
+ROOT = Path(__file__).parents[2]
+SOURCE = ROOT / "src/lahar"
+PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 
 _BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 _HERE_DOCUMENT = r".*<<(\w+)\n(?:.*\n)*?\1$"
 _CONTINUED_LINE = r"(?:.*(?:\\|&&|\|)\n)*.+"
+
+
+def block(page, language):
+    return re.search(f"```{language}\n(.*?)```", PAGES[page], re.DOTALL)[1]
+
+
+def prose(text):
+    return re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+
+
+def section(page, heading):
+    """Up to the next heading of any level."""
+    return re.split(r"\n#+ ", re.split(f"\n#+ {re.escape(heading)}\n", prose(PAGES[page]))[1])[0]
+
+
+def rows(page, heading, table=0):
+    """The cells of one of the section's tables."""
+    lines = re.findall(r"^\|.*?\|$(?!\n\|)", section(page, heading), re.DOTALL | re.MULTILINE)[table].splitlines()
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[2:]]
+
+
+def quoted(text):
+    return re.findall(r"`(.+?)`", text)
 
 
 class Shown(NamedTuple):

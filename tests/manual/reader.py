@@ -11,8 +11,8 @@ from pathlib import Path
 from tests.commands import lahar
 from tests.manual import pages
 from tests.manual.not_run import stand_in_for
+from tests.manual.pages import ROOT
 from tests.service.harness import RUN
-from tests.test_docs import ROOT
 
 _OFFLINE = {"plan", "explain", "queues", "simulate", "config", "plugins", "crds"}
 _NEEDS_A_PROCESS = re.compile(r"[|<>$&*]|--cluster")

@@ -14,9 +14,9 @@ from testbed.waiting import eventually
 from tests.commands import every_command
 from tests.manual import pages
 from tests.manual.not_run import EXCUSES, stand_in_for
+from tests.manual.pages import PAGES, ROOT, prose, quoted
 from tests.manual.reader import Reader
 from tests.service.evictor.scenes import ConfigurationFile, urgent
-from tests.test_docs import PAGES, ROOT, prose, quoted
 
 SHELL_TOOLS = Suite("jq-1.8.2-curl-8", ("jq==1.8.2", "curl=8"), ("jq", "curl"))
 

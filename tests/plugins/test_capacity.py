@@ -6,8 +6,8 @@ from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
 from testbed import builders
 from testbed.builders import gang, group, node, quantities
-from tests.plugins.stage import Stage, elastic, grounds
 from tests.scheduler.harness import config
+from tests.scheduler.stage import Stage, elastic, grounds
 
 ACTIONS = "enqueue, allocate, reclaim"
 FLAT = config(["gang"], ["predicates", "capacity"], actions=ACTIONS)

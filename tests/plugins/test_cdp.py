@@ -1,8 +1,8 @@
 import pytest
 
 from testbed.builders import node
-from tests.plugins.stage import Stage, bound_ago, elastic, preempting, urgent
 from tests.scheduler.harness import NOW
+from tests.scheduler.stage import Stage, bound_ago, elastic, preempting, urgent
 
 KEY = "volcano.sh/cooldown-time"
 

@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 from testbed.builders import gang, node, pod, queue
-from tests.plugins.stage import Stage, elastic, grounds
 from tests.scheduler.harness import config
+from tests.scheduler.stage import Stage, elastic, grounds
 
 TREE = config(["gang"], [{"name": "drf", "enableHierarchy": True}, "predicates"], actions="enqueue, allocate, reclaim")
 

@@ -5,8 +5,8 @@ import pytest
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
 from testbed.builders import CONTROLLED, HOSTNAME, gang, node, pod
-from tests.plugins.stage import Stage, bound_ago, grounds
 from tests.scheduler.harness import NOW, config
+from tests.scheduler.stage import Stage, bound_ago, grounds
 
 IDLE, HOT = (0, 0), (80, 10)
 PARAMS = {"thresholds": {"cpu": 20, "memory": 20}, "targetThresholds": {"cpu": 50, "memory": "50"}}

@@ -1,8 +1,8 @@
 import pytest
 
 from testbed.builders import gang, node
-from tests.plugins.stage import Stage, budget, elastic, preempting, urgent
 from tests.scheduler.harness import config
+from tests.scheduler.stage import Stage, budget, elastic, preempting, urgent
 
 WEB = {"app": "web"}
 OF_WEB = {"matchLabels": WEB}

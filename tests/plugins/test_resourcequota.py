@@ -1,8 +1,8 @@
 import pytest
 
 from testbed.builders import gang, group, node, priority_class, quota
-from tests.plugins.stage import stamp
 from tests.scheduler.harness import NOW, World, config, plan
+from tests.scheduler.stage import stamp
 
 LAYOUT = config(["resourcequota", "gang"], actions="enqueue")
 SUBMITTED = {"creationTimestamp": stamp(NOW - 60)}

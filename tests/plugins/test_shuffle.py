@@ -3,9 +3,9 @@ import pytest
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration
 from testbed.builders import gang, node, pod, quantities, queue
-from tests.plugins.stage import Stage, bound_ago, budget, elastic, lending, lent_node
 from tests.scheduler.harness import NOW
-from tests.topology.scenes import replicated
+from tests.scheduler.stage import Stage, bound_ago, budget, elastic, lending, lent_node
+from tests.scheduler.topology.scenes import replicated
 
 KEPT = {"annotations": {"volcano.sh/preemptable": "false"}}
 

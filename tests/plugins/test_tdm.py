@@ -5,8 +5,8 @@ import pytest
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
 from testbed.builders import gang, node
-from tests.plugins.stage import ZONE, Stage, elastic, grounds, lending, lent_node
 from tests.scheduler.harness import NOW
+from tests.scheduler.stage import ZONE, Stage, elastic, grounds, lending, lent_node
 
 PREEMPTABLE = "volcano.sh/preemptable"
 REVOCABLE = {ZONE: "*"}

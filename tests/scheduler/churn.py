@@ -17,10 +17,10 @@ from lahar.objects.node_load import Load
 from lahar.objects.quantity import parse_amount
 from lahar.scheduler.model.decisions import Start
 from testbed import builders as b, storage
-from tests.plugins.stage import budget
 from tests.scheduler.evicting import terminating
 from tests.scheduler.harness import NOW, World, config, stamp
-from tests.topology.trees import hypernodes, random_tree
+from tests.scheduler.stage import budget
+from tests.scheduler.topology.trees import hypernodes, random_tree
 
 FEATURES = (
     "preemption",

@@ -58,7 +58,7 @@ class Contest:
     def assert_decision_is_sound(self):
         """Every victim has a ground and no guard, the claimant then fits, and no victim is needless."""
         outcome = self.decide()
-        victims, places = set(outcome.victims), outcome.promised
+        victims, places = set(outcome.victims), outcome.nominated
         assert bool(victims) == bool(places)
         if victims:
             assert self.may_evict(victims)

@@ -57,7 +57,7 @@ class Outcome(Plan):
         return [short(job) for job in self.starts]
 
     @property
-    def promised(self):
+    def nominated(self):
         return {short(each.pod.key): each.node for job in self.jobs.values() for each in job.nominations}
 
     @property

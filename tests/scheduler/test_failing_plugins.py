@@ -4,7 +4,7 @@ import pytest
 
 from lahar.framework.hooks import HOOKS
 from lahar.plugin import Plugin, Vote
-from testbed.builders import gang, node, priority_class
+from testbed.builders import gang, node, priority_class, queue
 from tests.scheduler.harness import World, config
 
 GUARDED = ["priority", {"name": "gang", "enablePreemptable": False}, "predicates", "odd"]
@@ -62,7 +62,8 @@ def test_a_filter_that_fails_on_the_second_kind_of_pod_leaves_none_of_the_gang_p
 @pytest.mark.parametrize("hook", ["score", "pod_order", "queue_order", "twin_key", "next_change", "minimums", "begin"])
 def test_a_failure_that_bears_on_no_rule_stops_nothing(hook):
     hooks = {"admit": lambda *_: Vote.ABSTAIN} if hook == "twin_key" else {}
-    built, failures = world({hook: fail} | hooks, node("a"), gang("g", 2, cpu=1), gang("large", 2, cpu=40))
+    large = [queue("other"), gang("large", 2, cpu=40, queue="other")]
+    built, failures = world({hook: fail} | hooks, node("a"), gang("g", 2, cpu=1), large)
     assert built.cycle().started == ["g"]
     assert set(failures) == {hook}
 
@@ -74,9 +75,9 @@ def test_a_job_that_cannot_be_ordered_goes_last():
 
 @pytest.mark.parametrize("hook", ["guard", "preempt_ground", "starving", None])
 def test_nobody_is_evicted_on_the_word_of_a_plugin_that_failed(hook):
-    claimant = gang("urgent", 1, gpu=8, group_fields={"priorityClassName": "high"})
+    preemptor = gang("urgent", 1, gpu=8, group_fields={"priorityClassName": "high"})
     full = [node("a", gpu=8), gang("low", 1, on="a", gpu=8), priority_class("high", 10)]
-    built, _ = world({hook: fail} if hook else {}, full, claimant, actions="enqueue, allocate, preempt")
+    built, _ = world({hook: fail} if hook else {}, full, preemptor, actions="enqueue, allocate, preempt")
     assert built.cycle().victims == ([] if hook else ["low-0"])
 
 

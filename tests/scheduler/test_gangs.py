@@ -142,7 +142,7 @@ class TestRoomThatIsBeingFreed:
 
     def test_is_promised_to_the_gang_along_with_the_idle_room_it_needs(self, world, leaving):
         outcome = world.cycle()
-        assert (outcome.binds, outcome.promised) == ({}, {"a-gang-0": "n1", "a-gang-1": "n2"})
+        assert (outcome.binds, outcome.nominated) == ({}, {"a-gang-0": "n1", "a-gang-1": "n2"})
         assert outcome.reasons["a-gang"] == "WaitingForRoom: room for 2 pods is being freed by 1 terminating pod"
         world.delete(leaving)
         assert world.cycle().started == ["a-gang"]

@@ -24,7 +24,7 @@ from tests.scheduler.churn import (
     seeds,
 )
 from tests.scheduler.evicting import terminating
-from tests.topology.trees import limit_of, span
+from tests.scheduler.topology.trees import limit_of, span
 
 STEPS = 25
 

@@ -32,11 +32,11 @@ def play(world, number):
                 world.apply(victim)
 
     submit(scene.setting, scene.residents)
-    submit(scene.claimant, scene.others)
+    submit(scene.preemptor, scene.others)
     world.delete(scene.shaken, [pod for pod in pods.values() if "deletionTimestamp" in pod["metadata"]])
     submit(scene.shaken)
-    assert all("nodeName" in pod["spec"] for pod in scene.claimant[1:])
-    world.delete(scene.residents, scene.claimant, scene.others, scene.setting)
+    assert all("nodeName" in pod["spec"] for pod in scene.preemptor[1:])
+    world.delete(scene.residents, scene.preemptor, scene.others, scene.setting)
     world.cycle(after=600)
 
 

@@ -106,7 +106,7 @@ def test_a_dearer_job_does_not_pay_for_a_pod_whose_bind_is_still_unconfirmed():
 
 def test_what_one_claimant_leaves_over_goes_to_the_next_and_the_victim_is_not_shown_as_waiting():
     outcome = preempt(node("n1", gpu=4), job("old", "low", on="n1", gpu=4), [job(name, "high", gpu=2) for name in "ab"])
-    assert (outcome.victims, outcome.promised) == (["old-0"], {"a-0": "n1", "b-0": "n1"})
+    assert (outcome.victims, outcome.nominated) == (["old-0"], {"a-0": "n1", "b-0": "n1"})
     assert outcome.reasons.keys() == {"a", "b"}
 
 
@@ -193,7 +193,7 @@ class TestClashes:
         outcome = preempt(
             nodes, job("rival", "low", on="n2", cpu=1, **fields("rival")), job("new", "high", gpu=8, **fields("new"))
         )
-        assert (outcome.victims, outcome.promised) == (["rival-0"], {"new-0": "n1"})
+        assert (outcome.victims, outcome.nominated) == (["rival-0"], {"new-0": "n1"})
 
     def test_a_pod_that_would_skew_the_spread_goes(self):
         nodes = node("n1", gpu=8, labels={"zone": "a"}), node("n2", labels={"zone": "b"})
@@ -226,9 +226,9 @@ class TestClashes:
         ({"cpu": 1}, {}, "a best-effort pod displaces only best-effort pods"),
     ],
 )
-def test_the_reason_says_which_guard_stood_in_the_way(victim, claimant, words):
+def test_the_reason_says_which_guard_stood_in_the_way(victim, preemptor, words):
     meek = priority_class("meek", 1000) | {"preemptionPolicy": "Never"}
-    outcome = preempt(meek, node("n1", pods=1), job("old", "low", on="n1", **victim), job("new", "high", **claimant))
+    outcome = preempt(meek, node("n1", pods=1), job("old", "low", on="n1", **victim), job("new", "high", **preemptor))
     assert outcome.victims == []
     assert words in outcome.reasons["new"]
 
@@ -257,7 +257,7 @@ def test_a_pod_displaces_a_lesser_one_of_its_own_job(evictions, goes):
     pods = [pod(name, "g", on="n1", gpu=4, spec={"priority": rank}) for name, rank in (("least", 1), ("less", 2))]
     cluster = node("n1", gpu=8), group("g", 1, phase="Running"), pods, pod("first", "g", gpu=4, spec={"priority": 9})
     outcome = plan(cluster, config=evicting(["priority"], ["gang"], ["drf"], evictions=evictions))
-    assert (outcome.victims, outcome.promised) == ((["least"], {"first": "n1"}) if goes else ([], {}))
+    assert (outcome.victims, outcome.nominated) == ((["least"], {"first": "n1"}) if goes else ([], {}))
 
 
 def test_under_drf_alone_jobs_level_out():

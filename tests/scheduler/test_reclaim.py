@@ -23,7 +23,7 @@ def deserving(name, **amounts):
 def test_a_queue_takes_back_its_share_and_no_more():
     waiting = [gang(f"b{i}", 1, queue="b", gpu=1) for i in range(8)]
     outcome = reclaim(node("n1", gpu=8), queue("a"), queue("b"), elastic("a", 8, on="n1"), waiting)
-    assert (len(outcome.victims), sorted(outcome.promised)) == (4, [f"b{i}-0" for i in range(4)])
+    assert (len(outcome.victims), sorted(outcome.nominated)) == (4, [f"b{i}-0" for i in range(4)])
     assert outcome.evictions[0].victims[0].ground == "queue a holds 8 nvidia.com/gpu, and its share is 4"
     assert outcome.reasons["b7"].endswith(
         "; reclaim does not apply: queue b would hold 5 nvidia.com/gpu, and its share is 4"
@@ -108,8 +108,8 @@ def test_a_queue_within_a_share_that_names_only_gpus_is_not_searched_unless_it_h
     def cycle(gpus, *others):
         queues = deserving("ours", gpu=8, cpu=64), deserving("theirs", gpu=8)
         running = gang("gpus", 1, queue="theirs", on="n1", gpu=4, cpu=8)
-        claimant = gang("new", 1, queue="ours", gpu=gpus, cpu=8)
-        world = World(node("n1", gpu=8), queues, running, others, claimant, config=CAPACITY)
+        preemptor = gang("new", 1, queue="ours", gpu=gpus, cpu=8)
+        world = World(node("n1", gpu=8), queues, running, others, preemptor, config=CAPACITY)
         return world.cycle().victims, world.scheduler.work.victims_evaluated
 
     assert cycle(8) == ([], 0)

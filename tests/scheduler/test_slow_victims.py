@@ -3,9 +3,9 @@
 import pytest
 
 from testbed.builders import gang, node, queue
-from tests.plugins.stage import Stage
 from tests.scheduler.evicting import CLASSES, evicting, job, since, terminating
 from tests.scheduler.harness import NOW, World, plan
+from tests.scheduler.stage import Stage
 
 DAY = 86_400
 SLOW = {"terminationGracePeriodSeconds": DAY}
@@ -27,7 +27,7 @@ def test_an_idle_node_is_promised_only_beside_room_that_comes_soon(seconds, star
 def test_the_scheduler_wakes_when_the_deadline_draws_near():
     world = World(CLASSES, NODES, leaving_in(630), job("big", "high", 2, gpu=8))
     assert world.settle()[-1].sleep_until == NOW + 30
-    assert sorted(world.cycle(after=30).promised) == ["big-0", "big-1"]
+    assert sorted(world.cycle(after=30).nominated) == ["big-0", "big-1"]
 
 
 def test_a_pod_stays_charged_while_its_deadline_is_far_off():
@@ -47,7 +47,7 @@ def test_a_long_grace_period_is_no_guard_and_the_other_victims_stay_until_it_nea
     world = World(CLASSES, NODES, slow, quick, job("new", "high", 2, gpu=8), config=evicting())
     outcomes = world.settle()
     assert [name for each in outcomes for name in each.victims] == ["slow-0"]
-    assert not any(each.promised or each.withdrawn for each in outcomes)
+    assert not any(each.nominated or each.withdrawn for each in outcomes)
 
     preempted = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
     world.apply(terminating(slow[1], NOW + DAY) | {"status": {"phase": "Running", "conditions": [preempted]}})
@@ -58,7 +58,7 @@ def test_a_long_grace_period_is_no_guard_and_the_other_victims_stay_until_it_nea
 def test_a_cap_on_the_grace_period_makes_a_slow_pod_an_ordinary_victim():
     slow, capped = job("slow", "low", on="n1", gpu=8, spec=SLOW), evicting(evictions={"maxGracePeriod": "1m"})
     outcome = plan(CLASSES, NODES[0], slow, job("new", "high", gpu=8), config=capped)
-    assert (outcome.victims, outcome.promised) == (["slow-0"], {"new-0": "n1"})
+    assert (outcome.victims, outcome.nominated) == (["slow-0"], {"new-0": "n1"})
 
 
 def test_victims_that_never_finish_terminating_are_followed_by_more_only_after_a_growing_pause():

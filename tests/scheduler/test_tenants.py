@@ -5,9 +5,9 @@ import pytest
 from lahar import objects
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION, MAY_BORROW_ANNOTATION
 from testbed.builders import gang, group, node, pod, priority_class, quantities, queue
-from tests.plugins.stage import bound_ago, grounds
 from tests.scheduler.evicting import CLASSES, FULL_TIERS, evicting, job, since, terminating
 from tests.scheduler.harness import NOW, World, config, plan, stamp
+from tests.scheduler.stage import bound_ago, grounds
 
 RECLAIM = evicting(actions="enqueue, allocate, reclaim")
 GUARDED = {"volcano.sh/preemptable": "false"}

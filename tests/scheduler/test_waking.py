@@ -54,4 +54,4 @@ def test_a_job_does_not_fall_asleep_for_room_that_is_only_promised():
     assert world.shown(lambda job: job.reason.code) == {"large": "WaitingForRoom", "best-effort": "NoNodeFits"}
     # It takes room that the large job needs, so that is promised nothing now.
     world.apply(priority_class("high", 1), gang("urgent", 1, gpu=4, group_fields={"priorityClassName": "high"}))
-    assert world.cycle().promised == {"best-effort-0": "n1"}
+    assert world.cycle().nominated == {"best-effort-0": "n1"}

@@ -10,7 +10,7 @@ from lahar.scheduler.model import pending_pods
 from lahar.scheduler.placement import domains
 from testbed.builders import apart, gang, node, pod, pod_term, spread, within
 from tests.scheduler.harness import World, plan
-from tests.topology.scenes import aware, racks
+from tests.scheduler.topology.scenes import aware, racks
 
 
 @pytest.fixture
@@ -121,8 +121,8 @@ def test_neither_an_idle_cycle_nor_a_new_gang_costs_the_size_of_the_cluster_or_o
 
 
 def test_a_job_with_a_topology_grows_past_its_minimum_without_reading_all_its_pods_each_time(monkeypatch):
-    read, occupied_by = [], layout.occupied_by
-    for module in (layout, pending_pods):
+    read, occupied_by = [], domains.occupied_by
+    for module in (domains, pending_pods):
         monkeypatch.setattr(module, "occupied_by", lambda pods: read.extend(pods) or occupied_by(pods))
     elastic = gang("g", 40, min_member=2, gpu=1, group_fields=within(1))
     assert len(plan(racks(a=5, b=5), elastic, config=aware("allocate")).binds) == 40

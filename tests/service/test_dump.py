@@ -18,9 +18,9 @@ from lahar.service import dump
 from lahar.service.redaction import ANNOTATIONS_READ, redacted_object
 from testbed import builders as b, storage
 from tests.commands import lahar_as_process as command
-from tests.placement.dice import NAMESPACES, Dice
 from tests.scheduler.churn import Churn
 from tests.scheduler.harness import NOW, as_object, config
+from tests.scheduler.placement.dice import NAMESPACES, Dice
 from tests.service.harness import ROOT
 
 SECRET = "hunter2"

@@ -6,7 +6,7 @@ import yaml
 from lahar.objects.volcano import RUNTIME_ANNOTATION
 from testbed.builders import gang, group, manifest, node, pod, quantities
 from testbed.waiting import eventually
-from tests.reservations.scenes import reserving
+from tests.scheduler.reservations.scenes import reserving
 from tests.service.controllers.scenes import workload
 from tests.service.harness import WRITES
 

@@ -3,7 +3,7 @@
 import yaml
 
 from testbed.builders import gang, priority_class, within
-from tests.topology.scenes import aware, racks, racks_of
+from tests.scheduler.topology.scenes import aware, racks, racks_of
 
 
 def test_a_rack_bound_gang_lands_in_one_rack_and_another_preempts_within_one(lahar, admin, view, kubelet, tmp_path):

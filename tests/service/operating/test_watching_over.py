@@ -12,10 +12,10 @@ from testbed.audit import auditor
 from testbed.builders import GPU, gang, node, pod, queue
 from testbed.proxy import ALWAYS, Answer
 from testbed.waiting import eventually
+from tests.manual.pages import quoted, rows
 from tests.service.evictor.scenes import occupied, urgent
 from tests.service.harness import LAHAR
 from tests.service.operating.probes import HEALTH, METRICS, probe, records
-from tests.test_docs import quoted, rows
 
 HANGS = """
 import pathlib, time

@@ -1,0 +1,63 @@
+"""The table of compatibility says what the code does."""
+
+
+import pytest
+
+from lahar.cli.go_flags import INERT_OPTIONS, INERT_SWITCHES
+from lahar.plugins import BUILT_IN
+from lahar.scheduler import load_configuration
+from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
+from testbed.builders import gang, node
+from tests.manual.compatibility import (
+    listed_actions,
+    listed_flags,
+    supported_plugins,
+    unsupported_plugins,
+)
+from tests.scheduler.harness import config, plan
+
+OWN_PLUGINS = {"reservation"}
+
+
+def test_it_has_the_actions_plugins_and_flags_that_the_code_has():
+    assert listed_actions() == ACTIONS.keys()
+    assert supported_plugins() == {kind.name for kind in BUILT_IN} - OWN_PLUGINS
+    assert unsupported_plugins() == set(UNSUPPORTED_PLUGINS)
+    assert listed_flags("volcano.md") == {f"--{name}" for name in (*INERT_OPTIONS, *INERT_SWITCHES)}
+
+
+DEVICES = ("volcano.sh/gpu-memory", "volcano.sh/vgpu-number", "huawei.com/npu-core", "huawei.com/Ascend910B-memory")
+EXTENDER = {"extender.predicateVerb": "filter", "extender.managedResources": ["example.com/fpga"]}
+
+
+@pytest.mark.parametrize(
+    ("plugin", "needs"),
+    [
+        *(({"name": "deviceshare"}, {device: 1}) for device in DEVICES),
+        ({"name": "numa-aware"}, {"annotations": {"volcano.sh/numa-topology-policy": "restricted"}}),
+        ({"name": "extender", "arguments": EXTENDER}, {"example.com/fpga": 1}),
+        ({"name": "predicates"}, {"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "mine"}]}}),
+    ],
+)
+def test_a_pod_that_needs_what_is_not_supported_holds_its_gang_back_and_no_other(plugin, needs):
+    roomy = node("n", **dict.fromkeys((*DEVICES, "example.com/fpga", "huawei.com/Ascend910B"), 8))
+    needy = [*gang("needy", 2, cpu=1)[:2], gang("needy", 2, cpu=1, **needs)[2]]
+    layout = config(["gang", plugin], actions="enqueue, allocate, preempt, backfill")
+    outcome = plan(roomy, needy, gang("whole", 1, **{"huawei.com/Ascend910B": 1}), config=layout)
+    assert list(outcome.binds) == ["whole-0"]
+    assert outcome.reasons["needy"].startswith("Unsupported")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "warning", "is_hazard"),
+    [
+        (EXTENDER, "pods that ask for example.com/fpga stay pending", False),
+        (EXTENDER | {"extender.ignorable": True}, "it is skipped", False),
+        ({"extender.prioritizeVerb": "score"}, "it is skipped", False),
+        ({"extender.predicateVerb": "filter"}, "every pod would be bound without its check", True),
+    ],
+)
+def test_an_extender_s_warning_says_what_is_lost(arguments, warning, is_hazard):
+    loaded = load_configuration(config(["gang", {"name": "extender", "arguments": arguments}]), BUILT_IN)
+    assert loaded.warnings == [f"tiers[0].plugins[1]: Lahar does not support the plugin 'extender', so {warning}"]
+    assert bool(loaded.hazards) == is_hazard

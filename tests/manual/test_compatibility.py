@@ -1,6 +1,5 @@
 """The table of compatibility says what the code does."""
 
-
 import pytest
 
 from lahar.cli.go_flags import INERT_OPTIONS, INERT_SWITCHES

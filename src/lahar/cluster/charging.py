@@ -35,7 +35,7 @@ def queue_of(job: Job, queues: Mapping[str, Queue], default: str) -> tuple[str |
         name = recorded
     if name is None:
         return (NO_QUEUE if started else None), None
-    # Otherwise a tenant could use up the capability of a queue that it may not use.
+    # A barred job is charged to no queue, or a tenant could use up the capability of one that it may not use.
     if job.allocated and name in queues and (allowlist := queues[name].list_without(job.namespace)):
         return NO_QUEUE, allowlist
     return name, None
@@ -64,8 +64,10 @@ def priority_of(
     name = job.spec.priority_class
     # Kubernetes keeps its own classes from tenants by a quota on pods, which does not see a PodGroup.
     is_earned = not name.startswith(SYSTEM_CLASS_PREFIX) or {pod.priority_class for pod in job.pods} == {name}
-    of = classes.get(name, default) if is_earned else default
-    return (of.value, of.preemption_policy != "Never") if of else (0, True)
+    priority_class = classes.get(name, default) if is_earned else default
+    if priority_class is None:
+        return 0, True
+    return priority_class.value, priority_class.preemption_policy != "Never"
 
 
 class Quotas:
@@ -90,7 +92,8 @@ class Quotas:
         if quotas:
             self._by_namespace[namespace] = dict(sorted(quotas.items()))
         is_news = namespace in self.heeded
-        self.changes += is_news
+        if is_news:
+            self.changes += 1
         if not quotas:
             self.heeded.discard(namespace)
         return is_news
@@ -102,7 +105,10 @@ def already_counted(job: Job) -> Resources:
 
 
 def of_pods(job: Job, *, bound_only: bool = False) -> Resources:
-    requests, pods = (job.allocated, job.count(*CHARGED)) if bound_only else (job.demand, job.count(*DEMANDING))
+    if bound_only:
+        requests, pods = job.allocated, job.count(*CHARGED)
+    else:
+        requests, pods = job.demand, job.count(*DEMANDING)
     if not pods:
         return NOTHING
     # Pods' limits are not kept, so each pod is taken to have an equal part of those that its PodGroup states.

@@ -169,7 +169,8 @@ class Cluster:
         if self.neighbours.users or pod.allocators:
             selectors = frozenset(self.neighbours.selectors_matching(pod))
             demands = {each: demand for each in pod.allocators if (demand := each.demand_of(pod))}
-            shape = self.shapes.split(shape, selectors, demands) if selectors or demands else shape
+            if selectors or demands:
+                shape = self.shapes.split(shape, selectors, demands)
         if self.traits_of and any(traits := self.traits_of(pod)):
             return self.shapes.with_traits(shape, *traits)
         return shape
@@ -414,7 +415,8 @@ class Cluster:
     def _rank(self, job: Job) -> bool:
         """Gives the job its queue and its priority, and tells whether that changed anything."""
         name, barred = queue_of(job, self.queues, self._default_queue)
-        queue, left = None if name is None else self.queue(name), job.queue
+        queue = None if name is None else self.queue(name)
+        left = job.queue
         priority, may_preempt = priority_of(job, self._priority_classes, self._default_class)
         if (queue, barred, priority, may_preempt) == (left, job.shut_out_by, job.priority, job.may_preempt):
             return False

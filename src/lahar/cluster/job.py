@@ -70,18 +70,17 @@ class Subgroups:
         self.members: dict[Subgroup, dict[Pod, None]] = {}
         self.ready = Counter[Subgroup]()
         self.whole = Counter[SubgroupPolicy]()
-        self._rules = [
-            (subgroup_policy, each, each.label_selector.requirements) for subgroup_policy, each in self.policies.items()
-        ]
+        self._rules = [(policy, stated, stated.label_selector.requirements) for policy, stated in self.policies.items()]
         for pod in pods:
             self.add(pod)
-            self.count(pod, pod.state in READY)
+            if pod.state in READY:
+                self.count(pod, 1)
 
     def of(self, pod: Pod) -> Subgroup | None:
         """Under the first policy that selects it, and all of whose keys it has values for."""
-        for subgroup_policy, policy, requirements in self._rules:
-            if (values := policy.values_of(pod.labels)) and all_accept(requirements, pod.labels):
-                return Subgroup(subgroup_policy, values)
+        for policy, stated, requirements in self._rules:
+            if (values := stated.values_of(pod.labels)) and all_accept(requirements, pod.labels):
+                return Subgroup(policy, values)
         return None
 
     def add(self, pod: Pod) -> None:
@@ -102,12 +101,10 @@ class Subgroups:
             if not self.ready[subgroup]:
                 del self.ready[subgroup]
 
-    def whole_after(self, subgroup_policy: SubgroupPolicy, pods: Iterable[Pod], sign: int) -> int:
+    def whole_after(self, policy: SubgroupPolicy, pods: Iterable[Pod], sign: int) -> int:
         """How many subgroups would be whole if these pods became ready (sign 1), or ceased to be (-1)."""
-        changes = Counter(each for each in map(self.of, pods) if each and each.policy == subgroup_policy)
-        return self.whole[subgroup_policy] + sum(
-            self._whole_gained(each, sign * pods) for each, pods in changes.items()
-        )
+        changes = Counter(each for each in map(self.of, pods) if each and each.policy == policy)
+        return self.whole[policy] + sum(self._whole_gained(each, sign * pods) for each, pods in changes.items())
 
     def _whole_gained(self, subgroup: Subgroup, more: int) -> int:
         ready, size = self.ready[subgroup], subgroup.policy.size
@@ -248,9 +245,10 @@ class Job:
     @property
     def is_at_work(self) -> bool:
         """Whether it and all its pods are running, as most of a cluster's jobs are."""
-        return self.phase is Phase.RUNNING and self._by_state[State.RUNNING] == len(self.pods) >= max(
-            self.spec.min_member, 1
-        )
+        if self.phase is not Phase.RUNNING:
+            return False
+        running = self._by_state[State.RUNNING]
+        return running == len(self.pods) and running >= max(self.spec.min_member, 1)
 
     @property
     def wants_no_pods(self) -> bool:
@@ -274,7 +272,9 @@ class Job:
             return self._ready
         if isinstance(role, SubgroupPolicy):
             return self.subgroups.whole[role] if self.subgroups else 0
-        return self._ready_by_role[role] if role else self._ready - sum(self._ready_by_role.values())
+        if role:
+            return self._ready_by_role[role]
+        return self._ready - sum(self._ready_by_role.values())
 
     def ready_without(self, role: str | SubgroupPolicy | None, pods: Sequence[Pod]) -> int:
         """The same, were these of its pods not ready."""
@@ -285,7 +285,9 @@ class Job:
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Keeps something worked out from the job and its pods, until one of them changes, comes or goes."""
         kept = self.remembered = self.remembered or {}
-        value: T = kept[key] if key in kept else kept.setdefault(key, compute())
+        if key not in kept:
+            kept[key] = compute()
+        value: T = kept[key]
         return value
 
     def declare(self, source: objects.Object, spec: JobSpec, stored: StoredStatus) -> None:
@@ -338,16 +340,16 @@ class Job:
 
         A gang with one guarded pod cannot be evicted whole, so the rest of its minimum is as safe as that pod.
         """
-        held, guarded = Resources(self.allocated), self._guarded
+        total, guarded = Resources(self.allocated), self._guarded
         for shape, pods in more:
-            held += shape.request * pods
+            total += shape.request * pods
             if not shape.is_preemptable:
                 guarded += shape.request * pods
-        if self.spec.preemptable is False or (guarded and held[PODS] <= self.spec.min_member):
-            return held
+        if self.spec.preemptable is False or (guarded and total[PODS] <= self.spec.min_member):
+            return total
         if not guarded or (needed := self.spec.min_member - guarded[PODS]) <= 0:
             return guarded
-        others = held.beyond(guarded)
+        others = total.beyond(guarded)
         return guarded + {name: amount * needed // others[PODS] for name, amount in others.items()}
 
     def _recount_unevictable(self) -> None:

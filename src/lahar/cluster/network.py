@@ -169,7 +169,8 @@ class _Reader:
             problems = [problem for member in spec.members for problem in self._gather(member, spec.tier, found)]
             if not (found or problems):
                 problems.append("has no node")
-            faults += [Fault(spec.tier, name, problem) for problem in problems[:1]]
+            if problems:
+                faults.append(Fault(spec.tier, name, problems[0]))
             domains.append(Domain(spec.tier, name, np.array(sorted(found), np.intp)))
             if spec.tier_name:
                 tiers_by_name.setdefault(spec.tier_name, spec.tier)
@@ -181,7 +182,10 @@ class _Reader:
         if [exact, regex, labels].count(None) != 2:
             yield "has a member without exactly one of exactMatch, regexMatch and labelMatch"
         elif member.type == "HyperNode":
-            yield from self._gather_child(exact.name, tier, found) if exact else ["selects HyperNodes by no exact name"]
+            if exact:
+                yield from self._gather_child(exact.name, tier, found)
+            else:
+                yield "selects HyperNodes by no exact name"
         elif exact and exact.name in self._indexes:
             found.add(self._indexes[exact.name])
         elif exact:
@@ -197,7 +201,7 @@ class _Reader:
         if name not in self._specs:
             problem = "cannot be read" if name in self._given else "does not exist"
             yield f"lists the HyperNode {name:.253}, which {problem}"
-        elif self._specs[name].tier >= tier:  # As every loop does somewhere.
+        elif self._specs[name].tier >= tier:  # This also catches every loop of HyperNodes.
             yield f"lists the HyperNode {name}, whose tier {self._specs[name].tier} is not below its own"
         elif len(parents := self._parents[name, tier]) > 1:
             yield f"lists the HyperNode {name}, which has two parents: {' and '.join(list(parents)[:2])}"
@@ -222,14 +226,15 @@ class NamePatterns:
         self.problems: Mapping[str, str] = {}
         if patterns:
             automaton, usable, self.problems = _compiled(frozenset(patterns))
-            for name, index in indexes.items() if usable else ():
-                for position in automaton.Match(name) or ():
-                    self.matches[usable[position]].append(index)
+            if usable:
+                for name, index in indexes.items():
+                    for position in automaton.Match(name) or ():
+                        self.matches[usable[position]].append(index)
 
 
 @lru_cache(maxsize=1)
 def _compiled(patterns: frozenset[str]) -> tuple[Any, list[str], dict[str, str]]:
-    import re2  # Few clusters need it.
+    import re2  # It is imported late, since few clusters need it.
 
     options = re2.Options()
     options.log_errors, options.max_mem = False, _MEMORY_OF_ONE

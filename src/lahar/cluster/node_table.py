@@ -40,12 +40,12 @@ class ForeignNominations:
     def __len__(self) -> int:
         return len(self._by_pod)
 
-    def update(self, key: str, nominated: ForeignNomination | None) -> bool:
+    def update(self, key: str, nomination: ForeignNomination | None) -> bool:
         """Says whether that is a change."""
-        if self._by_pod.get(key) == nominated:
+        if self._by_pod.get(key) == nomination:
             return False
-        if nominated:
-            self._by_pod[key] = nominated
+        if nomination:
+            self._by_pod[key] = nomination
         else:
             del self._by_pod[key]
         self._kept.clear()
@@ -88,7 +88,7 @@ def overfill_of(node: Node, meters: Mapping[Hashable, Meter], total: Mapping[str
     for pod in node.pods:
         if pod.job is None and pod.state is not State.RELEASING:
             unqueued.add(pod.shape.request)
-    # The kubelet lets pods in as they come, so the latest are those that the node cannot hold.
+    # The kubelet lets pods in as they come, so the latest are those for which the node has no room.
     left, charges = room.beyond(unqueued), {}
     for pod in sorted(charged, key=lambda pod: (pod.state is not State.BINDING, pod.since, pod.key)):
         if pod.state is not State.BINDING and pod.shape.request.beyond(left):
@@ -231,9 +231,11 @@ class NodeTable:
         if like.job is None:
             self.unqueued.add(like.shape.request, sign * on_open_nodes)
         footprint = footprint_of(like, occupancy)
-        self.staying_changes += footprint is not like.shape.footprint
+        if footprint is not like.shape.footprint:
+            self.staying_changes += 1
         for key, amount in footprint.items():
-            if (meter := self.meters.get(key)) and (sign > 0 or meter.columns):  # As for nearly every pod.
+            # Nearly always the meter exists and will stay, so it can be updated without the checks of `count`.
+            if (meter := self.meters.get(key)) and (sign > 0 or meter.columns):
                 meter.add(nodes, occupancy, amount * sign)
             else:
                 self.count(key, nodes, occupancy, amount * sign)
@@ -321,4 +323,7 @@ class NodeTable:
         if occupancy is Occupancy.LEAVING:
             self.leaving += sign
         elif occupancy is Occupancy.STUCK:
-            (self.stuck.add if sign > 0 else self.stuck.remove)(pod)
+            if sign > 0:
+                self.stuck.add(pod)
+            else:
+                self.stuck.remove(pod)

@@ -78,10 +78,11 @@ class Classes(NamedTuple):
 
     def totals(self, per_node: NDArray[Any]) -> Scores:
         """The sum over each class, and 0 for class 0."""
-        codes, held = self.codes, per_node.astype(np.bool_)
+        codes, is_nonzero = self.codes, per_node.astype(np.bool_)
         # A gang's pods are on few nodes, and finding those is much cheaper than adding up all the others.
-        if np.count_nonzero(held) < len(held) // _SPARSE:
-            codes, per_node = codes[where := held.nonzero()], per_node[where]
+        if np.count_nonzero(is_nonzero) < len(is_nonzero) // _SPARSE:
+            where = is_nonzero.nonzero()
+            codes, per_node = codes[where], per_node[where]
         totals = np.bincount(codes, per_node, len(self.values)).astype(np.float64, copy=False)
         totals[0] = 0
         return totals
@@ -133,7 +134,7 @@ class Nodes:
 
     def allocatable(self, resource: str) -> Amounts:
         def read() -> Amounts:
-            # One less, so that a request too large for a column fits no node.
+            # The cap is one below that of requests, so that a request too large for a column fits no node.
             return np.array([min(node.allocatable[resource], LARGEST - 1) for node in self._facts()], np.int64)
 
         return self.pick(self.remember(("allocatable", resource), read))
@@ -228,8 +229,8 @@ class Nodes:
 
         def read() -> Scores:
             sizes = np.zeros(len(self._table.ordered))
-            holders = self._table.nodes_with_image.get(image, {})
-            sizes[[node.index for node in holders]] = list(holders.values())
+            by_node = self._table.nodes_with_image.get(image, {})
+            sizes[[node.index for node in by_node]] = list(by_node.values())
             return sizes
 
         return self.pick(self.remember(("image", image), read))
@@ -260,8 +261,10 @@ class Nodes:
         """The pods on those nodes of one node's domain where `counts`, an array over `everywhere`, is above 0."""
         codes = self.domains(key).codes
         domain = codes[self._node(position).index]
-        holders = np.flatnonzero((codes == domain) & (counts > 0)) if domain else ()
-        return [pod for index in holders for pod in self._table.ordered[index].pods]
+        if not domain:
+            return []
+        indexes = np.flatnonzero((codes == domain) & (counts > 0))
+        return [pod for index in indexes for pod in self._table.ordered[index].pods]
 
     def selects(self, selector: PodSelector, pod: Pod) -> bool:
         return self._neighbours.matches(selector, pod)

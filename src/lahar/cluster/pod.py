@@ -30,15 +30,6 @@ if TYPE_CHECKING:
     from lahar.cluster.job import Job
     from lahar.cluster.node import Node
 
-_NO_PREEMPTION_FOR = 600.0
-"""Seconds after a first refused bind. It doubles with each further one."""
-
-_REPLICA_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
-_PRIORITY_WHEN_UNSTATED = 1
-_NOT_KEPT = frozenset(
-    {GROUP_ANNOTATION, ROLE_KEY, CHARGED_QUEUE_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"}
-)
-
 
 class State(IntEnum):
     PENDING = auto()
@@ -91,6 +82,15 @@ LONGEST_WAIT = 600.0
 """Seconds. A terminating pod counts as room being freed only once its deletion deadline is this near."""
 LONGEST_WAIT_FOR_VICTIM = 3600.0
 """The same for a pod that was preempted. Its work is lost already, so its claimant waits longer for the room."""
+
+_NO_PREEMPTION_FOR = 600.0
+"""Seconds after a first refused bind. It doubles with each further one."""
+
+_REPLICA_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
+_PRIORITY_WHEN_UNSTATED = 1
+_NOT_KEPT = frozenset(
+    {GROUP_ANNOTATION, ROLE_KEY, CHARGED_QUEUE_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"}
+)
 
 
 @dataclass(slots=True)
@@ -263,7 +263,7 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
         meta.labels | {OWNER_LABEL: owner.uid or owner.name} if owner and owner.kind in _REPLICA_OWNERS else meta.labels
     )
     shape, bound = shapes.of(pod, labels), find_condition(pod.status.conditions, "PodScheduled")
-    record = Pod(  # With over 15 keywords, Python would build a dict for each pod.
+    record = Pod(  # Some arguments are positional, as Python builds a dict for a call with over 15 keywords.
         meta.namespace,
         meta.name,
         meta.uid,

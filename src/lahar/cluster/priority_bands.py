@@ -28,10 +28,10 @@ class PriorityBands:
         if band not in self.counted:
             self.counted.add(band)
             jobs = (job for job in band.queue.jobs if job.priority == band.priority)
-            held = Counter(
+            placed = Counter(
                 (pod.node, pod.shape) for job in jobs for pod in job.pods if pod.node and pod.state in PLACED
             )
-            for (node, shape), pods in held.items():
+            for (node, shape), pods in placed.items():
                 self._count(band, (node,), shape, pods)
 
     def count_pods(self, job: Job, nodes: Sequence[Node], shape: Shape, sign: int) -> None:
@@ -39,7 +39,9 @@ class PriorityBands:
             self._count(band, nodes, shape, sign)
 
     def count_job(self, job: Job, sign: int) -> None:
-        for pod in job.pods if self.counted else ():
+        if not self.counted:
+            return
+        for pod in job.pods:
             if pod.node and pod.state in PLACED:
                 self.count_pods(job, (pod.node,), pod.shape, sign)
 

@@ -155,4 +155,5 @@ def _ancestors(queue: Queue, queues: Mapping[str, Queue]) -> Iterator[Queue]:
     seen = {queue}
     while queue.exists and (parent := queues.get(queue.parent_name or "")) and parent.exists and parent not in seen:
         yield parent
-        seen.add(queue := parent)
+        seen.add(parent)
+        queue = parent

@@ -164,7 +164,8 @@ class ShapeTable:
 
     def of(self, pod: objects.Pod, labels: Mapping[str, str]) -> Shape:
         spec, annotations = pod.spec, pod.metadata.annotations
-        # All that `_base_fields` reads, as it stands: every pod pays for this, and only the first of its kind for that.
+        # This key has all that `_base_fields` reads, just as it was written. It is cheap to build for every pod, and
+        # only the first pod of each kind pays for `_base_fields`.
         written = (
             sizes_of(pod),
             tuple(spec.node_selector.items()),

@@ -58,7 +58,7 @@ def _check_queues(cluster: Cluster) -> None:
             allocated.add(job.allocated)
             demand.add(job.demand)
         expect(f"{queue} is in use", True, queue.exists or bool(jobs))
-        expect(f"{queue} books", (queue.allocated, queue.demand, set(queue.jobs)), (allocated, demand, set(jobs)))
+        expect(f"{queue} totals", (queue.allocated, queue.demand, set(queue.jobs)), (allocated, demand, set(jobs)))
         placed = Counter(job.priority for job in jobs for pod in job.pods if pod.state in PLACED)
         unevictable = sum((job.unevictable_with() for job in jobs), NOTHING).beyond(NOTHING)
         expect(f"{queue} unevictable", queue.unevictable, unevictable)
@@ -74,7 +74,7 @@ def _check_queues(cluster: Cluster) -> None:
 def _check_nodes(cluster: Cluster) -> None:
     table = cluster.nodes
     on_nodes = {(pod.node, pod) for pod in cluster.pods.values() if pod.state in OCCUPANCY}
-    expect("seats", {(node, pod) for node in table for pod in node.pods}, on_nodes)
+    expect("pods on nodes", {(node, pod) for node in table for pod in node.pods}, on_nodes)
     expect("order", [node.name for node in table.ordered], sorted(node.name for node in table if node.facts))
     total, used, unqueued, leaving = Tally(), Tally(), Tally(), 0
     for node in table:
@@ -85,7 +85,8 @@ def _check_nodes(cluster: Cluster) -> None:
                 used.add(pod.shape.request, pod.state is not State.PROMISED)
                 total.add(pod.shape.request, pod.state is not State.PROMISED and not node.facts.is_open)
                 unqueued.add(pod.shape.request, pod.job is None and pod.state is not State.RELEASING)
-                leaving += pod.state is State.RELEASING
+                if pod.state is State.RELEASING:
+                    leaving += 1
     overfilled = {node: overfill for node in table if (overfill := overfill_of(node, table.meters, table.total))}
     expect("overfilled nodes", table.overfilled.keys() - table.unchecked, overfilled.keys() - table.unchecked)
     for overfill in table.overfilled.values():
@@ -95,7 +96,7 @@ def _check_nodes(cluster: Cluster) -> None:
     images = {(image, node, size) for node in table if node.facts for image, size in node.facts.images.items()}
     expect(
         "images",
-        {(image, *held) for image in table.nodes_with_image for held in table.nodes_with_image[image].items()},
+        {(image, *entry) for image in table.nodes_with_image for entry in table.nodes_with_image[image].items()},
         images,
     )
 
@@ -103,7 +104,9 @@ def _check_nodes(cluster: Cluster) -> None:
 def _attachments(cluster: Cluster) -> defaultdict[Hashable, Meter]:
     meters: defaultdict[Hashable, Meter] = defaultdict(Meter)
     for usage in cluster.volumes.usages.values():
-        for node, occupants in usage.occupants.items() if usage.driver else ():
+        if not usage.driver:
+            continue
+        for node, occupants in usage.occupants.items():
             for slot in slots_of(occupants):
                 meters[Attached(usage.driver)].add((node,), slot, 1)
     return meters
@@ -172,7 +175,7 @@ def _check_volumes(cluster: Cluster) -> None:
     for usage in volumes.usages.values():
         if usage.choice and usage.order:
             ordered[usage.order.class_name, usage.choice.node] += usage.order.size
-    booked = {(of, node): size for of, by_node in volumes.ordered.items() for node, size in by_node.items()}
-    expect("ordered volumes", booked, dict(+ordered))
+    recorded = {(of, node): size for of, by_node in volumes.ordered.items() for node, size in by_node.items()}
+    expect("ordered volumes", recorded, dict(+ordered))
     free = {name for name, each in volumes.catalog.volumes.items() if each.is_free and volumes.checks.binding}
     expect("stock", {name for stock in volumes.stocks.values() for name in stock.names()}, free - volumes.chosen)

@@ -69,9 +69,9 @@ class VolumeTopology:
 
         def read() -> NDArray[np.intp]:
             numbers: dict[Hashable, int] = {}
-            of, codes = self._catalog.classes.get(class_name), []
+            storage_class, codes = self._catalog.classes.get(class_name), []
             for node in (each.facts for each in self._table.ordered if each.facts):
-                driver = self._catalog.node_driver(node.name, of.driver) if of else None
+                driver = self._catalog.node_driver(node.name, storage_class.driver) if storage_class else None
                 keys = sorted(driver.topology_keys or ()) if driver else []
                 codes.append(numbers.setdefault(tuple([(key, node.labels.get(key)) for key in keys]), len(numbers)))
             return np.array(codes, np.intp)
@@ -125,20 +125,20 @@ class VolumeTopology:
 
     def _allowed_by(self, class_name: str) -> Mask:
         def read() -> Mask:
-            of = self._catalog.classes.get(class_name)
-            if not (of and of.driver and of.allowed_topologies):
-                return np.full(len(self._nodes), bool(of and of.driver))
+            storage_class = self._catalog.classes.get(class_name)
+            if not (storage_class and storage_class.driver and storage_class.allowed_topologies):
+                return np.full(len(self._nodes), bool(storage_class and storage_class.driver))
             return self._matching_any(
                 tuple(Requirement(each.key, "In", each.values) for each in term.match_label_expressions)
-                for term in of.allowed_topologies
+                for term in storage_class.allowed_topologies
                 if term.match_label_expressions
             )
 
         return self._remember(("allowed topologies", class_name), (StorageClass,), read)
 
     def _publishes_capacity(self, class_name: str) -> bool:
-        of = self._catalog.classes.get(class_name)
-        driver = self._catalog.every(CSIDriver).get(of.provisioner) if of else None
+        storage_class = self._catalog.classes.get(class_name)
+        driver = self._catalog.every(CSIDriver).get(storage_class.provisioner) if storage_class else None
         return bool(driver and driver.spec.storage_capacity)
 
     def _matching_any(self, selectors: Iterable[Requirements]) -> Mask:
@@ -234,7 +234,7 @@ class VolumeAllocator:
                 yield cause, np.zeros(len(self._table.ordered), np.bool_)
         for driver in self._drivers(shape):
             if (limits := self._topology.attach_limits(driver)) is not None:
-                # A slot that is free now may be promised for later.
+                # A slot that is free now may be kept for a nominated pod.
                 over = [self._over(shape, driver, limits, each) for each in {horizon, Horizon.LATER}]
                 yield f"at the attach limit of {driver}", np.maximum.reduce(over) <= 0
 

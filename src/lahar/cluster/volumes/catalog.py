@@ -92,8 +92,10 @@ class Catalog:
         return source.driver if source else ""
 
     def waits_for_node(self, claim: PersistentVolumeClaim) -> bool:
-        of = self.classes.get(claim.class_name)
-        return of is not None and of.volume_binding_mode == "WaitForFirstConsumer" and not claim.spec.volume_name
+        storage_class = self.classes.get(claim.class_name)
+        if storage_class is None or claim.spec.volume_name:
+            return False
+        return storage_class.volume_binding_mode == "WaitForFirstConsumer"
 
     def kept_for(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
         """The volume whose `claimRef` names this unbound claim."""

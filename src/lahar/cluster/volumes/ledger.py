@@ -153,7 +153,10 @@ def _labels_to_file_under(reach: Reach) -> Iterator[tuple[str, str] | None]:
         return
     for term in reach.affinity.node_selector_terms:
         listing = next((each for each in term.match_expressions if each.operator == "In"), None)
-        yield from [(listing.key, value) for value in listing.values] if listing else [None]
+        if listing:
+            yield from [(listing.key, value) for value in listing.values]
+        else:
+            yield None
 
 
 @dataclass(slots=True, eq=False)
@@ -244,7 +247,10 @@ class Volumes:
 
     def move(self, pod: Pod, state: State, node: Node | None) -> None:
         """Called before the pod's record changes. A pod that stays on its node keeps what it was given."""
-        (self.pending.add if state is State.PENDING else self.pending.discard)(pod)
+        if state is State.PENDING:
+            self.pending.add(pod)
+        else:
+            self.pending.discard(pod)
         stays = pod.node is node and state in OCCUPANCY
         for key, _ in pod.claims:
             usage = self.usages[key]
@@ -289,8 +295,10 @@ class Volumes:
 
     def bindings_for(self, pods: Iterable[Pod]) -> tuple[ClaimBinding, ...]:
         """What must be bound before these seated pods can be."""
+        if not self.checks.binding:
+            return ()
         bindings: dict[str, ClaimBinding] = {}
-        for pod in pods if self.checks.binding else ():
+        for pod in pods:
             for key, _ in pod.claims:
                 claim = self.catalog.claims.get(key)  # An inline disk has none.
                 if claim is None or claim.is_bound or key in bindings or pod.node is None:

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 
 
 class ClaimBinding(NamedTuple):
-    """How an unbound claim is to get its volume."""
+    """A plan for how an unbound claim is to get its volume."""
 
     claim: str
     node: str
     volume: str = ""
-    """One that exists. Without it, the provisioner is to make one for the node."""
+    """This names a volume that exists. If it is empty, the provisioner is to make one for the node."""
 
 
 class Allocator(Protocol):
@@ -56,7 +56,7 @@ class Allocator(Protocol):
         """Yields each cause that rules out nodes whatever runs on them, with the nodes that pass."""
 
     def contention(self, shape: "Shape", horizon: "Horizon") -> Iterator[tuple[str, "Mask"]]:
-        """Yields each cause that rules out nodes because of what other pods hold, with the nodes that pass."""
+        """Yields each cause that rules out nodes because of what other pods use, with the nodes that pass."""
 
     def most_pods(self, shape: "Shape") -> "Amounts":
         """Returns the most pods of the shape that each node could be given, now or after evictions."""
@@ -88,4 +88,4 @@ class Allocator(Protocol):
 
     @property
     def bind_timeout(self) -> float:
-        """The seconds for which pods may keep their nodes while those claims are bound."""
+        """Returns the seconds for which pods may keep their nodes while those claims are being bound."""

@@ -1,7 +1,7 @@
-"""Which queue a job is charged to, and which priority it has.
+"""What a job is charged to: which queue, at which priority, and how much of its namespace's ResourceQuotas.
 
-A PodGroup says both, but its owner can edit or delete it at any time. So the pods have a say too: they stay charged to
-the queue in which they started, and they must carry a system priority class themselves.
+A PodGroup names the queue and the priority, but its owner can edit or delete it at any time. So the pods have a say
+too. They stay charged to the queue in which they started, and they must carry a system priority class themselves.
 """
 
 from collections.abc import Collection, Mapping
@@ -22,12 +22,12 @@ _NOT_OF_REQUESTS = ("limits.", "count/")
 
 
 def started_pods(job: Job) -> list[Pod]:
-    """Its pods that hold a node which this scheduler chose."""
+    """Returns the job's pods that occupy a node which this scheduler chose."""
     return [pod for pod in job.pods if pod.node and pod.is_ours and pod.state in OCCUPANCY]
 
 
 def queue_of(job: Job, queues: Mapping[str, Queue], default: str) -> tuple[str | None, Allowlist | None]:
-    """The name of its queue. If that is `NO_QUEUE` because a list bars the job's namespace, also the list."""
+    """Returns the name of the job's queue. If an allowlist bars its namespace, returns `NO_QUEUE` and that list."""
     started = started_pods(job)
     name = (job.spec.queue or default) if job.source else None
     recorded = _recorded_queue(started)
@@ -58,7 +58,7 @@ def _recorded_queue(started: list[Pod]) -> str | None:
 def priority_of(
     job: Job, classes: Mapping[str, objects.PriorityClass], default: objects.PriorityClass | None
 ) -> tuple[int, bool]:
-    """Its priority, and whether it may preempt."""
+    """Returns the job's priority, and whether it may preempt."""
     if job.source is None and not job.spec.priority_class:
         return max([pod.shape.priority for pod in started_pods(job)], default=0), True
     name = job.spec.priority_class
@@ -71,19 +71,22 @@ def priority_of(
 
 
 class Quotas:
+    """The ResourceQuotas of all namespaces."""
+
     def __init__(self) -> None:
         self.heeded: set[str] = set()
-        """The namespaces whose quotas a plugin has read. A change to any other's is no news."""
+        """A plugin has read the quotas of these namespaces. A change to any other quota cannot alter a decision."""
         self.changes = 0
         self._by_namespace: dict[str, dict[str, ResourceQuota]] = {}
 
     def of(self, namespace: str) -> Collection[ResourceQuota]:
+        """Returns the namespace's quotas, and notes that changes to them matter from now on."""
         if quotas := self._by_namespace.get(namespace):
             self.heeded.add(namespace)
         return quotas.values() if quotas else ()
 
     def apply(self, key: str, quota: ResourceQuota | None) -> bool:
-        """Says whether that is news."""
+        """Takes in a quota or its removal, and returns whether that could alter a decision."""
         namespace = key.partition("/")[0]
         quotas = self._by_namespace.pop(namespace, {})
         quotas.pop(key, None)
@@ -100,11 +103,15 @@ class Quotas:
 
 
 def already_counted(job: Job) -> Resources:
-    """What a quota's `used` holds of the job: its pods that exist. Those of a manifest exist only if they run."""
+    """Returns what a quota's `used` already includes of the job, which is the pods that exist.
+
+    The pods of a job that comes from a manifest exist only if they run.
+    """
     return of_pods(job, bound_only=job.created == inf)
 
 
 def of_pods(job: Job, *, bound_only: bool = False) -> Resources:
+    """Returns what the job's pods ask for, under the keys that a ResourceQuota uses."""
     if bound_only:
         requests, pods = job.allocated, job.count(*CHARGED)
     else:

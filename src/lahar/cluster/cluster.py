@@ -48,7 +48,7 @@ class Cluster:
         default_queue: str = DEFAULT_QUEUE,
         node_labels: Collection[tuple[str, str]] = (),
     ) -> None:
-        """If `node_labels` are given, a node that has none of them is as good as absent."""
+        """Makes an empty cluster. If `node_labels` are given, a node that has none of them is treated as absent."""
         self.pods: dict[str, Pod] = {}
         self.jobs: dict[str, Job] = {}
         self.queues: dict[str, Queue] = {}
@@ -59,22 +59,22 @@ class Cluster:
         self.volumes = Volumes(self.nodes)
         self.evictions = EvictionTracker()
         self.traits_of: Callable[[Pod], tuple[Traits, Traits]] | None = None
-        """Set by a scheduler whose plugins tell pods apart by more than their shapes."""
+        """A scheduler sets this if its plugins tell pods apart by more than their shapes."""
         self.nominations: dict[Pod, str] = {}
-        """The node that is held for a pending pod. An empty name is one that we have cleared."""
+        """This names the node for which each pending pod is nominated. An empty name means that we have cleared it."""
         self.changed_jobs: set[Job] = set()
-        """Jobs whose needs may have changed. The scheduler empties this set, and the next."""
+        """These jobs' needs may have changed. The scheduler empties this set, and `progressed_jobs` too."""
         self.progressed_jobs: set[Job] = set()
-        """Jobs of which only the status has changed."""
+        """Only the status of these jobs has changed."""
         self.max_grace = inf
-        """The most seconds of grace that a victim is given."""
+        """A victim is given at most so many seconds of grace."""
         self.version = 0
-        """Counts the events that could alter a decision. A placed pod starting to run is not one."""
+        """This counts the events that could alter a decision. A placed pod that starts to run is not one of them."""
         self.wakeups = 0
-        """Counts the events that could let a waiting job start: room freed, a node or a limit changed."""
+        """This counts the events that could let a waiting job start, such as freed room or a changed limit."""
         self.allocators: tuple[Allocator, ...] = (VolumeAllocator(self.volumes, self.nodes, self.view(Horizon.NOW)),)
         self.enclosing: Transaction | None = None
-        """A transaction in which all others nest, so that whole cycles can be undone."""
+        """If this is set, all other transactions nest in it, so that whole cycles can be undone."""
         self.budgets: dict[str, objects.PodDisruptionBudget] = {}
         self.quotas = Quotas()
         self.evictions.earlier = EvictionCount(scheduler_names)
@@ -123,7 +123,7 @@ class Cluster:
                 self._apply_storage(type(item), item.metadata.key, item)
 
     def reconsider_nodes(self) -> None:
-        """Filters and scores may have other answers now, although no node's object has changed."""
+        """Notes that filters and scores may have other answers now, although no node's object has changed."""
         self.nodes.forget_answers()
         self.wake_waiting_jobs()
 
@@ -148,12 +148,13 @@ class Cluster:
             self.wake_waiting_jobs()
 
     def used_outside_queues(self, resource: str) -> int:
-        """How much of the nodes is taken, beside what the queues that exist are charged for."""
+        """Returns how much of the resource is in use on nodes without being charged to a queue that exists."""
         lost = sum(queue.allocated[resource] for queue in self.queues.values() if not queue.exists)
         return self.nodes.unqueued[resource] + lost - self.nodes.overcharged[resource]
 
     @property
     def next_deadline(self) -> float:
+        """Returns the next time at which `advance` will have something to change."""
         return self._pod_events.next_deadline
 
     def transaction(self) -> Transaction:
@@ -164,7 +165,7 @@ class Cluster:
         return Nodes(self.nodes, self.neighbours, horizon)
 
     def shape_of(self, pod: Pod) -> Shape:
-        """The pod's shape, split further by the selectors in use that match it, its volume claims and its traits."""
+        """Returns the pod's shape, split further by the selectors that match it, its allocators and its traits."""
         shape = pod.shape
         if self.neighbours.users or pod.allocators:
             selectors = frozenset(self.neighbours.selectors_matching(pod))
@@ -176,7 +177,7 @@ class Cluster:
         return shape
 
     def shape_of_placeholder(self, job: Job, request: Resources) -> Shape:
-        """For a pod that the job does not have yet, and of which only the size is known."""
+        """Returns the shape of a pod that the job does not have yet, and of which only the size is known."""
         shape = self.shapes.tolerating_all(request)
         if self.traits_of is None:
             return shape
@@ -184,7 +185,7 @@ class Cluster:
         return self.shapes.with_traits(shape, *traits) if any(traits := self.traits_of(pod)) else shape
 
     def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
-        """Puts equal pending pods of one job on the nodes that `choose` gives, until it gives none."""
+        """Puts equal pending pods of one job on the nodes that `choose` gives, and returns how many got one."""
         placed, occupancy = 0, OCCUPANCY[state]
         for pod in pods:
             if (node := choose()) is None:
@@ -199,7 +200,7 @@ class Cluster:
         return placed
 
     def place_on(self, pods: Sequence[Pod], state: State, nodes: Sequence[Node]) -> None:
-        """The same in one step, for pods whose nodes have all been chosen."""
+        """Puts equal pending pods of one job on these nodes. Their nodes are known, so it counts them in one step."""
         for pod, node in zip(pods, nodes, strict=True):
             for allocator in pod.allocators:
                 allocator.move(pod, state, node)
@@ -209,7 +210,7 @@ class Cluster:
             pods[0].job.recount(pods[0], State.PENDING, state, len(pods))
 
     def move(self, pod: Pod, state: State, node: Node | None) -> None:
-        """Changes a pod's state and node in every book."""
+        """Changes a pod's state and node, and every total that depends on them."""
         for allocator in pod.allocators:
             allocator.move(pod, state, node)
         old, new = OCCUPANCY.get(pod.state), OCCUPANCY.get(state)
@@ -223,7 +224,7 @@ class Cluster:
         pod.state, pod.node = state, node
 
     def vacate(self, pods: Sequence[Pod]) -> None:
-        """Takes equal pods that have ended out of every book but their job's."""
+        """Takes equal pods that have ended off their nodes. The caller must update their job's totals."""
         ended = State.SUCCEEDED
         for pod in pods:
             for allocator in pod.allocators:
@@ -234,11 +235,11 @@ class Cluster:
             pod.state, pod.node = ended, None
 
     def is_slow_to_leave(self, pod: Pod) -> bool:
-        """Whether, as a victim, it could take longer to end than a claimant waits."""
+        """Returns whether the pod, if it were evicted, could take longer to end than a preemptor waits."""
         return pod.grace_seconds > LONGEST_WAIT_FOR_VICTIM and self.max_grace > LONGEST_WAIT_FOR_VICTIM
 
     def takes_nominated_room(self, pod: Pod) -> bool:
-        """Whether a pod that has been placed stands in room for which another scheduler has nominated a pod since."""
+        """Returns whether a placed pod stands in room for which another scheduler has since nominated a pod."""
         node, table = pod.node, self.nodes
         if not (
             node and node.facts and (kept := table.foreign_nominations.kept_from(pod.shape.priority).get(node.name))
@@ -249,34 +250,38 @@ class Cluster:
         return is_short or any(kept[rival] for port in pod.shape.host_ports for rival in port.rivals)
 
     def touch(self, job: Job | None) -> None:
+        """Notes a change that could alter a decision. If a job is given, the scheduler will read it again."""
         self.version += 1
         if job:
             job.remembered = None
             self.changed_jobs.add(job)
 
     def wake_waiting_jobs(self) -> None:
+        """Notes a change that could let any waiting job start, so that the scheduler tries them again."""
         self.version += 1
         self.wakeups += 1
 
     def reselect(self, selectors: Iterable[PodSelector]) -> None:
-        """The pending pods that these selectors may match can have other shapes now."""
+        """Notes that the pending pods which these selectors may match can have other shapes now."""
         for selector in selectors:
             self.version += 1
             pods = self.neighbours.pods_near(selector)
             self.changed_jobs.update(pod.job for pod in pods if pod.job and pod.state is State.PENDING)
 
     def reshape(self, pods: Iterable[Pod]) -> None:
-        """These pending pods' claims read otherwise now."""
+        """Notes that these pending pods ask something else of an allocator now, and so can have other shapes."""
         for pod in pods:
             self.touch(pod.job)
 
     def job(self, key: str) -> Job:
+        """Returns the job with this key, and makes a record for it if there is none."""
         if key not in self.jobs:
             namespace, _, name = key.partition("/")
             self.jobs[key] = Job(namespace, name)
         return self.jobs[key]
 
     def queue(self, name: str) -> Queue:
+        """Returns the queue with this name, and makes a record for it if there is none."""
         return self.queues.get(name) or self.queues.setdefault(name, Queue(name))
 
     def forget_job_if_unused(self, job: Job) -> None:
@@ -402,7 +407,7 @@ class Cluster:
                 self.touch(job)
 
     def _charge(self, jobs: Iterable[Job]) -> None:
-        """Ranks again those of the jobs whose pods may have a say in it, and notes on started pods their queue."""
+        """Ranks again the jobs whose pods may decide their queue or priority, and notes the queue on started pods."""
         known = [job for job in jobs if self.jobs.get(job.key) is job]
         for job in [job for job in known if _depends_on_pods(job, self._default_queue)]:
             if self._rank(job):
@@ -413,7 +418,7 @@ class Cluster:
                     pod.queue = pod.queue or job.queue.name
 
     def _rank(self, job: Job) -> bool:
-        """Gives the job its queue and its priority, and tells whether that changed anything."""
+        """Gives the job its queue and its priority, and returns whether that changed anything."""
         name, barred = queue_of(job, self.queues, self._default_queue)
         queue = None if name is None else self.queue(name)
         left = job.queue
@@ -449,14 +454,14 @@ class Cluster:
 
 
 def _depends_on_pods(job: Job, default_queue: str) -> bool:
-    """False for the usual waiting job, whose PodGroup alone settles its queue and priority."""
+    """Returns whether its pods may decide a job's queue or priority. For most waiting jobs, only the PodGroup does."""
     is_as_stated = job.source and job.queue and job.queue.name == (job.spec.queue or default_queue)
     is_waiting = job.count(State.PENDING) == len(job.pods)
     return not (is_as_stated and is_waiting) or job.spec.priority_class.startswith(SYSTEM_CLASS_PREFIX)
 
 
 def _essence(group: objects.PodGroup | None) -> object:
-    """A PodGroup without its status, which is mostly the echo of our own writes."""
+    """Returns what matters of a PodGroup. Its status is left out, since that mostly echoes our own writes."""
     if group is None:
         return None
     meta = group.metadata

@@ -1,4 +1,9 @@
-"""The evictions that have been decided and that the watch does not show yet, and how many there have been."""
+"""The evictions that have been decided but not yet seen, and the count of those of the last hour.
+
+The hourly budget is checked against that count. An annotation on the root queue stores it by the minute, so neither a
+restart nor a change of leader renews the budget. A queue is in no namespace, so tenants cannot write to it, and every
+snapshot includes it.
+"""
 
 from collections import deque
 from collections.abc import Collection, Mapping
@@ -18,12 +23,14 @@ _MOST_MINUTES = 200
 
 
 class _Stored(msgspec.Struct):
+    """The JSON value of the annotation."""
+
     version: Literal[1]
     pods: Annotated[
         dict[Annotated[int, msgspec.Meta(ge=0, le=2**53)], Annotated[int, msgspec.Meta(ge=0)]],
         msgspec.Meta(max_length=_MOST_MINUTES),
     ]
-    """By the Unix time at which the minute ends."""
+    """This maps the Unix time at which each minute ends to the number of pods evicted in it."""
 
 
 def encode_count(pods: Mapping[int, int]) -> str:
@@ -31,15 +38,17 @@ def encode_count(pods: Mapping[int, int]) -> str:
 
 
 class EvictionCount:
+    """The number of pods that earlier processes evicted in each minute, as read from the root queue."""
+
     def __init__(self, scheduler_names: Collection[str] = ()) -> None:
         self.annotation = ANNOTATION_PREFIX + min(scheduler_names, default="")[:_LONGEST_NAME].rstrip(".-")
-        """Schedulers of different names keep separate counts."""
+        """This is the annotation's key. Schedulers with different names keep separate counts."""
         self.pods: Mapping[int, int] = {}
-        """By the Unix time at which the minute ends."""
+        """This maps the Unix time at which each minute ends to the number of pods evicted in it."""
         self.problem: str | None = None
-        """Why the annotation could not be read."""
+        """This says why the annotation could not be read."""
         self.is_final = False
-        """Set when this process begins to lead. From then on the annotation repeats what it has counted itself."""
+        """This is set when the process begins to lead. From then on the annotation only repeats our own count."""
 
     def read(self, annotations: Mapping[str, str]) -> None:
         if self.is_final:
@@ -52,40 +61,45 @@ class EvictionCount:
             self.problem = str(error)
 
     def within_hour_of(self, now: float) -> int:
-        """Later minutes count too, since the clock of whoever wrote them may have been ahead."""
+        """Returns the count for the last hour. Later minutes count too, as the writer's clock may have been ahead."""
         return sum(pods for minute, pods in self.pods.items() if now - HOUR < minute <= now + HOUR)
 
 
 @dataclass(slots=True)
 class WholeJob:
-    """Shared by the evictions of one job's pods, when all of them must go or none."""
+    """A mark that the evictions of one job's pods share, when either all of the pods must go or none."""
 
     has_begun: bool = False
 
 
 @dataclass(slots=True)
 class Eviction:
+    """The decision to evict one pod."""
+
     action: str
     asked_by: Job | str
-    """The claimant, the name of a shuffle plugin, or `release`."""
+    """This is the preemptor, the name of a shuffle plugin, or `release`."""
     whole: WholeJob | None
     at: float
     was: State
-    """What the pod goes back to if it is spared."""
+    """The pod returns to this state if the eviction is withdrawn or fails."""
 
 
 class EvictionTracker:
-    """It is kept with the cluster, not the scheduler, so that it outlives a change of configuration."""
+    """Tracks each eviction from the decision until the watch shows it, and counts those of the last hour.
+
+    It belongs to the cluster and not to the scheduler, so that it outlives a change of configuration.
+    """
 
     def __init__(self) -> None:
         self.queued: dict[Pod, Eviction] = {}
         self.refusals = 0
         self.earlier = EvictionCount()
-        """What earlier processes have evicted."""
+        """This is what earlier processes have evicted."""
         self._carried_out: deque[float] = deque()
 
     def settle(self, pod: Pod, *, is_evicted: bool) -> None:
-        """The watch shows the pod leaving. One that has finished by itself is not evicted."""
+        """Takes a pod off the list of queued victims. One that has finished by itself does not count as evicted."""
         if (eviction := self.queued.pop(pod, None)) and is_evicted:
             if eviction.whole:
                 eviction.whole.has_begun = True
@@ -95,13 +109,13 @@ class EvictionTracker:
             self.spent(eviction.at)
 
     def spent(self, now: float) -> int:
-        """Pods evicted in the last hour, and pods about to be."""
+        """Returns how many pods have been evicted in the last hour, or are about to be."""
         while self._carried_out and self._carried_out[0] <= now - HOUR:
             self._carried_out.popleft()
         return self.earlier.within_hour_of(now) + len(self._carried_out) + len(self.queued)
 
     def withdrawable(self) -> dict[Job | str, list[Pod]]:
-        """The queued victims by who asked for them, but for those of a job that has begun to go whole."""
+        """Returns the queued victims by who asked for them, except those of a job that has begun to go whole."""
         by_asker: dict[Job | str, list[Pod]] = {}
         for pod, eviction in self.queued.items():
             if not (eviction.whole and eviction.whole.has_begun):

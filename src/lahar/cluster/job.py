@@ -1,4 +1,4 @@
-"""A job: the pods that are scheduled together, with what its owner has declared of them."""
+"""The record of a job, which is a set of pods that are scheduled together, and the records of its subgroups."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
@@ -22,15 +22,18 @@ from lahar.objects.selectors import all_accept
 from lahar.objects.volcano import NetworkTopology, Phase, SubGroupPolicy
 
 _FIRST_PAUSE = 120.0
-"""Seconds from the first victims that did not start a job until it may have more."""
+"""If a job's first victims did not let it start, it gets no more until so many seconds after they were chosen."""
 _PAUSE_GROWS = 4.0
 
 T = TypeVar("T")
 
 PODS_AWAITED = 60.0
-"""Seconds. A group whose pods never come must not keep room from other jobs for ever."""
+"""Room is kept for so many seconds for an admitted job's pods. Pods that never come must not keep it for ever."""
 _GROWS_FOR = 540.0
-"""Seconds from a job's start in which each new pod renews that wait. Otherwise a tiny pod a minute would prolong it."""
+"""Each new pod renews that wait, but only for so many seconds from the job's start.
+
+Otherwise one tiny pod a minute would prolong it for ever.
+"""
 
 _LINGERING = State.LINGERING
 _NO_SPEC, _NO_STATUS = JobSpec(), StoredStatus()
@@ -41,7 +44,7 @@ _CHANGES = {
     for old in (None, *State)
     for new in (None, *State)
 }
-"""What a pod's move adds to each count."""
+"""For each move, this gives the change to the counts of placed, ready, charged, demanding and lingering pods."""
 
 
 class SubgroupPolicy(NamedTuple):
@@ -54,6 +57,8 @@ class SubgroupPolicy(NamedTuple):
 
 
 class Subgroup(NamedTuple):
+    """One of the smaller gangs inside a job. Its pods have the same values for the label keys of one policy."""
+
     policy: SubgroupPolicy
     values: tuple[str, ...]
 
@@ -62,6 +67,8 @@ class Subgroup(NamedTuple):
 
 
 class Subgroups:
+    """The subgroups into which a job's policies divide its pods, with counts of the ready pods and whole subgroups."""
+
     def __init__(self, policies: Sequence[SubGroupPolicy], pods: Iterable[Pod]) -> None:
         self.policies = {
             SubgroupPolicy(position, each.name, max(each.sub_group_size, 1), each.network_topology): each
@@ -77,7 +84,7 @@ class Subgroups:
                 self.count(pod, 1)
 
     def of(self, pod: Pod) -> Subgroup | None:
-        """Under the first policy that selects it, and all of whose keys it has values for."""
+        """Returns the pod's subgroup, under the first policy that selects it and whose keys are among its labels."""
         for policy, stated, requirements in self._rules:
             if (values := stated.values_of(pod.labels)) and all_accept(requirements, pod.labels):
                 return Subgroup(policy, values)
@@ -94,7 +101,7 @@ class Subgroups:
                 del self.members[subgroup]
 
     def count(self, like: Pod, ready: int) -> None:
-        """So many more pods of this one's subgroup are ready."""
+        """Notes that so many more pods of this pod's subgroup are ready."""
         if ready and (subgroup := self.of(like)):
             self.whole[subgroup.policy] += self._whole_gained(subgroup, ready)
             self.ready[subgroup] += ready
@@ -102,7 +109,7 @@ class Subgroups:
                 del self.ready[subgroup]
 
     def whole_after(self, policy: SubgroupPolicy, pods: Iterable[Pod], sign: int) -> int:
-        """How many subgroups would be whole if these pods became ready (sign 1), or ceased to be (-1)."""
+        """Returns how many subgroups would be whole if these pods became ready (sign 1), or ceased to be (-1)."""
         changes = Counter(each for each in map(self.of, pods) if each and each.policy == policy)
         return self.whole[policy] + sum(self._whole_gained(each, sign * pods) for each, pods in changes.items())
 
@@ -120,13 +127,13 @@ class PreemptionHistory:
     """
 
     evicted_at: float | None = None
-    """When the victims that it is waiting for were chosen."""
+    """The victims for which the job is waiting were chosen at this time."""
     failures: int = 0
     pause: float = 0
     paused_until: float = -inf
 
     def note_failure(self) -> None:
-        """The room that its victims were to free can no longer be counted on."""
+        """Starts a pause, because the room that the job's victims were to free can no longer be counted on."""
         if self.evicted_at is not None:
             self.pause = _FIRST_PAUSE * _PAUSE_GROWS ** min(self.failures, 10)
             self.paused_until = self.evicted_at + self.pause
@@ -139,44 +146,44 @@ class Job:
 
     namespace: str
     name: str
-    """Empty in the one job of each namespace that gathers the pending pods which name no group."""
+    """The name is empty in the one job of each namespace that gathers the pending pods which name no group."""
     key: str = field(init=False)
     source: objects.Object | None = None
-    """The object that declares it, such as a PodGroup. The core reads only the metadata of that."""
+    """This is the object that declares the job, such as a PodGroup. The core reads only its metadata."""
     spec: JobSpec = field(default_factory=lambda: _NO_SPEC)
     stored: StoredStatus = field(default_factory=lambda: _NO_STATUS)
     problem: str | None = None
-    """Why its source could not be read."""
+    """This says why the job's source could not be read."""
     queue: Queue | None = None
-    """The one that it is charged to. See `charging.py`."""
+    """The job is charged to this queue, which `charging.py` chooses."""
     shut_out_by: Allowlist | None = None
-    """Given if its pods run although this list leaves its namespace out, so that it has no queue."""
+    """This is set if the job's pods run although this list leaves out its namespace. It then has no queue."""
     priority: int = 0
     may_preempt: bool = True
     created: float = 0
     min_resources: Resources | None = None
     decided_phase: Phase | None = None
-    """A phase that we chose and its source does not show yet."""
+    """This is a phase that we have chosen, and that the job's source does not show yet."""
     pods: dict[Pod, None] = field(default_factory=dict)
     subgroups: Subgroups | None = None
     """This is None unless it has a subgroup policy."""
     allocated: Tally = field(default_factory=Tally)
     demand: Tally = field(default_factory=Tally)
     unevictable: Resources = NOTHING
-    """The part of `allocated` that `volcano.sh/preemptable: "false"` keeps from eviction."""
+    """This is the part of `allocated` that `volcano.sh/preemptable: "false"` keeps from eviction."""
     seen_at: float = inf
-    """When a cycle of this process first saw it."""
+    """A cycle of this process first saw the job at this time."""
     served_at: float = -inf
-    """When this process last admitted it, or started pods of it."""
+    """This process last admitted the job, or started pods of it, at this time."""
     granted: Resources | None = None
-    """What it held when this process last started pods of it."""
+    """This is what the job was allocated when this process last started pods of it."""
     preemptions: PreemptionHistory | None = None
-    """None unless pods have been evicted for it since it last started any."""
+    """This is None unless pods have been evicted for the job since it last started any of its own."""
     vacated: tuple[Node, ...] = ()
-    """Where it has lost pods since the scheduler last looked."""
+    """The job has lost pods on these nodes since the scheduler last looked."""
     remembered: dict[Hashable, Any] | None = None
     _guarded: Resources = NOTHING
-    """The part of `allocated` whose pods have the mark themselves."""
+    """This is the part of `allocated` whose pods are themselves marked as not preemptable."""
     _ready: int = 0
     _by_state: list[int] = field(default_factory=lambda: [0] * (len(State) + 1))
     _ready_by_role: Tally = field(default_factory=Tally)
@@ -194,7 +201,7 @@ class Job:
 
     @property
     def owner_in_public(self) -> str:
-        """Whose it is, as far as other namespaces are told."""
+        """Returns the words by which other namespaces are told whose job it is."""
         return f"queue {self.queue.name}" if self.queue and self.queue.exists else "another namespace"
 
     @property
@@ -207,7 +214,7 @@ class Job:
 
     @property
     def pods_awaited_until(self) -> float:
-        """If it is admitted and has no pod to place, for so long its controller is expected to create some."""
+        """Returns the time until which its controller is expected to create pods, if it is admitted and has none."""
         created = [pod.created for pod in self.pods if pod.created < inf]
         latest = max(self.served_at, min(self.created, self.seen_at), *created)
         return min(latest, self.started + _GROWS_FOR) + PODS_AWAITED
@@ -218,7 +225,7 @@ class Job:
 
     @property
     def runtime(self) -> float | None:
-        """The seconds that it expects to run: its annotation's, else the longest limit if all its pods have one."""
+        """Returns the seconds that it expects to run: those stated, or else the longest limit if all pods have one."""
         if self.spec.runtime is not None:
             return self.spec.runtime
         longest = 0.0
@@ -230,12 +237,12 @@ class Job:
 
     @property
     def started(self) -> float:
-        """When the first of its placed or succeeded pods got its node. Infinite if none has yet."""
+        """Returns when the first of its placed or succeeded pods got its node, or infinity if none has yet."""
         return min([pod.since for pod in self.pods if pod.state in READY], default=inf)
 
     @property
     def barred_by(self) -> Allowlist | None:
-        """The list, of its queue or one above, that leaves its namespace out."""
+        """Returns the allowlist, of its queue or of one above that, which leaves out its namespace."""
         return self.shut_out_by or (self.queue.list_without(self.namespace) if self.queue else None)
 
     @property
@@ -244,7 +251,7 @@ class Job:
 
     @property
     def is_at_work(self) -> bool:
-        """Whether it and all its pods are running, as most of a cluster's jobs are."""
+        """Returns whether the job and all its pods are running, as is true of most of a cluster's jobs."""
         if self.phase is not Phase.RUNNING:
             return False
         running = self._by_state[State.RUNNING]
@@ -252,22 +259,26 @@ class Job:
 
     @property
     def wants_no_pods(self) -> bool:
-        """Whether it belongs to one of Kubernetes' own workloads, and has no pod that waits or runs.
+        """Returns whether it belongs to one of Kubernetes' own workloads, and has no pod that waits or runs.
 
-        Those create their pods without waiting for admission, so this is a suspended or failed Job, or the like,
-        whose PodGroup has outlived its pods.
+        Those create their pods without waiting for admission, so this is a suspended or failed Job, or the like, whose
+        PodGroup has outlived its pods.
         """
         is_eager = self.source is not None and self.spec.has_eager_controller
         return is_eager and self.count(*DEMANDING) == self.count(State.LINGERING)
 
     def count(self, *states: State) -> int:
+        """Returns how many of its pods are in these states."""
         pods = 0
         for state in states:
             pods += self._by_state[state]
         return pods
 
     def ready(self, role: str | SubgroupPolicy | None = None) -> int:
-        """How many of its pods, or of those with this role, are placed or have succeeded. Or how many subgroups."""
+        """Returns how many of its pods, or of those with this role, are placed or have succeeded.
+
+        Given a subgroup policy, it returns how many of that policy's subgroups are whole.
+        """
         if role is None:
             return self._ready
         if isinstance(role, SubgroupPolicy):
@@ -277,13 +288,13 @@ class Job:
         return self._ready - sum(self._ready_by_role.values())
 
     def ready_without(self, role: str | SubgroupPolicy | None, pods: Sequence[Pod]) -> int:
-        """The same, were these of its pods not ready."""
+        """Returns what `ready` would if these pods of the job were not ready."""
         if isinstance(role, SubgroupPolicy):
             return self.subgroups.whole_after(role, pods, -1) if self.subgroups else 0
         return self.ready(role) - sum(role in (None, pod.role) for pod in pods)
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Keeps something worked out from the job and its pods, until one of them changes, comes or goes."""
+        """Caches something that is worked out from the job and its pods, until one of them changes, comes or goes."""
         kept = self.remembered = self.remembered or {}
         if key not in kept:
             kept[key] = compute()
@@ -316,14 +327,14 @@ class Job:
         self.decided_phase, self.served_at, self.granted = None, -inf, None
 
     def note_start(self, pods: Iterable[Pod], now: float) -> None:
-        """These pods of it have been given their nodes for good."""
+        """Notes that these pods of the job have been given their nodes for good."""
         self.served_at, self.granted, self.preemptions = now, Resources(self.allocated), None
         if queue := self.queue:
             for pod in pods:
                 pod.queue = queue.name
 
     def asks_for_more_than_granted(self) -> bool:
-        """Whether its minimum has grown since this process last started pods of it, in number or in size."""
+        """Returns whether its minimum has grown, in number or in size, since this process last started pods of it."""
         pending = {pod.shape.request for pod in self.pods if pod.state is State.PENDING}
         if self.granted is None or not pending:
             return False
@@ -331,12 +342,12 @@ class Job:
         return bool((rest + self.allocated).beyond(self.granted))
 
     def note_victim(self, chosen_at: float) -> None:
-        """A pod has been evicted for it."""
+        """Notes that a pod has been evicted for this job."""
         self.preemptions = self.preemptions or PreemptionHistory()
         self.preemptions.evicted_at = chosen_at
 
     def unevictable_with(self, more: Iterable[tuple[Shape, int]] = ()) -> Resources:
-        """What `unevictable` would be with so many more pods of each shape.
+        """Returns what `unevictable` would be with so many more pods of each shape.
 
         A gang with one guarded pod cannot be evicted whole, so the rest of its minimum is as safe as that pod.
         """
@@ -360,6 +371,7 @@ class Job:
                 self.queue.unevictable.add(self.unevictable)
 
     def move_to(self, queue: Queue | None, priority: int) -> None:
+        """Gives the job this queue and priority, and moves its totals from the old queue to the new one."""
         if self.queue:
             del self.queue.jobs[self]
             self._count_in(self.queue, -1)
@@ -378,7 +390,10 @@ class Job:
         queue.changes += 1
 
     def recount(self, like: Pod, old: State | None, new: State | None, pods: int = 1) -> None:
-        """Books the move of so many pods, of one shape, role and subgroup. None stands for not being in the job."""
+        """Updates the totals of the job and its queue, for so many pods that move from one state to another.
+
+        The pods have the shape, role and subgroup of `like`. A state of None stands for not being in the job.
+        """
         # No state has the number 0, so that place takes the pods that come or go.
         self._by_state[old or 0] -= pods
         self._by_state[new or 0] += pods
@@ -412,7 +427,10 @@ class Job:
 
 
 def in_order(jobs: Set[Job], every: Mapping[str, Job]) -> list[Job]:
-    """Many jobs are listed as they lie in memory, since a pass over them in a set's order misses the cache."""
+    """Returns the jobs as a list. If they are many, it has the order of `every`, in which they lie in memory.
+
+    A pass over many jobs in the order of a set would keep missing the processor's cache.
+    """
     if len(jobs) < len(every) // 2:
         return list(jobs)
     known = [job for job in every.values() if job in jobs]

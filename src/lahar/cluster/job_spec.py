@@ -18,21 +18,21 @@ class JobSpec(Struct, frozen=True):
     min_member: int = 0
     min_by_role: Mapping[str, int] = {}
     min_resources: Resources | None = None
-    """What its minimum takes from nodes, if it says so."""
+    """This is what the job's minimum takes from nodes, if the job states that."""
     quota_resources: Resources | None = None
-    """Its minimum as it was written, under the keys that a ResourceQuota uses."""
+    """This is the same minimum as it was written, under the keys that a ResourceQuota uses."""
     queue: str = ""
     priority_class: str = ""
     topology: NetworkTopology | None = None
     subgroup_policies: tuple[SubGroupPolicy, ...] = ()
     runtime: float | None = None
-    """The seconds for which it expects to run."""
+    """The job expects to run for so many seconds."""
     preemptable: bool | None = None
-    """This is None if it does not say."""
+    """This is None if the job does not say whether it may be evicted."""
     unsupported: str | None = None
-    """A hard rule that Lahar cannot check, in words."""
+    """This describes a hard rule of the job that Lahar cannot check."""
     has_eager_controller: bool = False
-    """Whether its pods are created without waiting for admission, as those of Kubernetes' own workloads are."""
+    """This is true if its pods are created without waiting for admission, as in Kubernetes' own workloads."""
 
 
 class StoredStatus(Struct, frozen=True):
@@ -40,6 +40,6 @@ class StoredStatus(Struct, frozen=True):
 
     phase: Phase = Phase.PENDING
     broken_since: float | None = None
-    """The time from which it has been running under its minimum."""
+    """The job has been running under its minimum since this time."""
     evicting_pods_created_by: float | None = None
     """If this is given, the job was being evicted whole, and the pods that are no younger than this were to go."""

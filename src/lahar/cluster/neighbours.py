@@ -1,4 +1,4 @@
-"""Which pod selectors are in use, which pods they match, and how many of those each node holds."""
+"""The index behind affinity and spread: which pod selectors are in use, and how many pods they match on each node."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,17 +16,18 @@ V = TypeVar("V")
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _TERMINATING = (Occupancy.LEAVING, Occupancy.STUCK)
 _LABELS_KEPT = 256
-"""With this many indexed, those that no pod has are dropped."""
+"""Once so many label keys are indexed, those that no pod has are dropped."""
 
 
 class Neighbours:
-    """Pods and selectors are both indexed by label, so that a newcomer of either kind meets only likely matches."""
+    """Matches pods with selectors. Both are indexed by label, so a new one of either meets only likely matches."""
 
     def __init__(self, pods: Mapping[str, Pod], nodes: NodeTable) -> None:
         self.users: Counter[PodSelector] = Counter()
+        """This counts the pods whose rules use each selector."""
         self.symmetric_terms: dict[PodSelector, Counter[Term]] = {}
         self.counted: set[PodSelector] = set()
-        """The selectors that have a meter in the node table. One gets it when it is first asked about."""
+        """These selectors have a meter in the node table. A selector gets one when it is first asked about."""
         self.namespace_labels: dict[str, dict[str, str]] = {}
         self._pods = pods
         self._nodes = nodes
@@ -34,7 +35,7 @@ class Neighbours:
         self._selectors_by_label: dict[tuple[str, str] | None, set[PodSelector]] = {}
 
     def add(self, pod: Pod) -> list[PodSelector]:
-        """Returns the selectors that come into use with the pod."""
+        """Indexes the pod, and returns the selectors that come into use with it."""
         for key in self._pods_by_label.keys() & pod.labels.keys():
             self._pods_by_label[key].setdefault(pod.labels[key], set()).add(pod)
         if pod.shape.terms is NO_TERMS:
@@ -51,7 +52,7 @@ class Neighbours:
         return new
 
     def remove(self, pod: Pod) -> list[PodSelector]:
-        """Returns the selectors that go out of use with the pod."""
+        """Forgets the pod, and returns the selectors that go out of use with it."""
         for key in self._pods_by_label.keys() & pod.labels.keys():
             _discard(self._pods_by_label[key], pod.labels[key], pod)
         if pod.shape.terms is NO_TERMS:
@@ -69,7 +70,7 @@ class Neighbours:
         return unused
 
     def relabel_namespace(self, name: str, labels: dict[str, str]) -> list[PodSelector]:
-        """Returns the selectors that may now match other pods."""
+        """Takes in a namespace's labels, and returns the selectors that may now match other pods."""
         if self.namespace_labels.pop(name, {}) == labels:
             affected = []
         else:
@@ -87,7 +88,7 @@ class Neighbours:
                     yield selector
 
     def pods_near(self, selector: PodSelector) -> Iterable[Pod]:
-        """All the pods that the selector matches, in whichever namespace, and perhaps others."""
+        """Returns all the pods that the selector matches, in whichever namespace, and perhaps some others."""
         requirement = _narrowest(selector)
         if requirement is None:
             return self._pods.values()
@@ -139,7 +140,10 @@ class Neighbours:
 
 
 def _narrowest(selector: PodSelector) -> Requirement | None:
-    """The last `In` requirement: `matchLabelKeys`, which name one job or revision, come after the general ones."""
+    """Returns the selector's last `In` requirement, which is likely to match the fewest pods.
+
+    The `matchLabelKeys`, which name one job or revision, come after the general requirements.
+    """
     return next((each for each in reversed(selector.labels) if each.operator == "In"), None)
 
 

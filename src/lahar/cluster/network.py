@@ -1,4 +1,8 @@
-"""The network as domains: sets of nodes that are close to each other, each of some tier. Lower is closer."""
+"""The network as a list of domains, and how it is read from node labels or from HyperNodes.
+
+A domain is a set of nodes that are close to each other. It has a tier, and a lower tier means closer nodes. A member of
+a HyperNode that is in doubt is left out, so that a domain is never too wide.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,28 +19,30 @@ from lahar.cluster.nodes import Mask, Nodes
 from lahar.objects.hypernode import HyperNodeSpec, Member
 
 Places = NDArray[np.intp]
-"""Indexes, of nodes or of domains."""
+"""These are indexes, either of nodes or of domains."""
 
 ABOVE_ALL = 2**31
-"""A tier that no limit can name."""
+"""This is a tier that no limit can name."""
 
 _name = attrgetter("name")
 
 _TOO_LARGE = f"it is larger than the limit of {limits.PATTERN_INSTRUCTIONS:,} instructions"
 _MEMORY_OF_ONE = 64 * limits.PATTERN_INSTRUCTIONS
-"""Ample for a pattern within the limit. RE2 gives up on a far larger one this soon."""
+"""So many bytes are ample for a pattern within the limit. They make RE2 give up early on a far larger one."""
 _MEMORY = 2**28
-"""Bytes that all the patterns together may use, at most."""
+"""All the patterns together may use at most so many bytes."""
 
 
 class Domain(NamedTuple):
+    """A set of nodes that are close to each other, such as a rack."""
+
     tier: int
     name: str
     nodes: Places
 
 
 class Fault(NamedTuple):
-    """What is wrong with a HyperNode. Whatever is in doubt has been left out of its domain."""
+    """Something that is wrong with a HyperNode. Whatever is in doubt has been left out of its domain."""
 
     tier: int
     hypernode: str
@@ -47,9 +53,9 @@ class Fault(NamedTuple):
 
 
 class Network:
-    """Arrays over its domains are in order of tier and then of name. The last domain is the whole cluster.
+    """The domains of a cluster, in order of tier and then of name. The last domain is the whole cluster.
 
-    Domains are plain sets, so nothing relies on their forming a tree.
+    Arrays over the domains have that order too. Domains are plain sets, so nothing relies on their forming a tree.
     """
 
     def __init__(
@@ -60,7 +66,7 @@ class Network:
         faults: Iterable[Fault] = (),
         top: int = 1,
     ) -> None:
-        """`top` is the tier of the whole cluster."""
+        """Makes a network over so many nodes, in which `top` is the tier of the whole cluster."""
         self.domains = sorted((domain for domain in domains if len(domain.nodes)), key=lambda domain: domain[:2])
         self.domains.append(Domain(top, "the cluster", np.arange(nodes)))
         self.whole = len(self.domains) - 1
@@ -73,7 +79,10 @@ class Network:
 
     @classmethod
     def of_labels(cls, nodes: Nodes, keys: Sequence[str]) -> "Network":
-        """The first key makes tier 1, and so on. Racks of one name in different rows are different racks."""
+        """Makes a network from node labels. The first key makes tier 1, and so on.
+
+        Racks that have the same name in different rows are different racks.
+        """
         domains, paths = [], [""] * len(nodes)
         for tier, key in reversed(list(enumerate(keys, 1))):
             classes, members = nodes.domains(key), dict[str, list[int]]()
@@ -87,24 +96,24 @@ class Network:
         return cls(len(nodes), domains, by_name, top=len(keys) + 1)
 
     def totals(self, per_node: NDArray[Any]) -> NDArray[Any]:
-        """The sum over each domain."""
+        """Returns the sum of an array over each domain."""
         return np.add.reduceat(per_node.take(self._members), self._starts) if self._nodes else np.zeros(1, np.int64)
 
     def mask(self, *domains: int) -> Mask:
-        """The nodes of these domains."""
+        """Returns the nodes of these domains."""
         mask = np.zeros(self._nodes, np.bool_)
         for domain in domains:
             mask[self.domains[domain].nodes] = True
         return mask
 
     def count_of(self, nodes: Sequence[int]) -> NDArray[np.int64]:
-        """How many of these nodes each domain has."""
+        """Returns how many of these nodes each domain has."""
         marked = np.zeros(self._nodes, np.int64)
         marked[nodes] = 1
         return self.totals(marked)
 
     def widest(self, limit: int) -> Mask:
-        """The domains up to this tier that lie within no other such."""
+        """Returns the domains up to this tier that lie within no other such domain."""
         widest: Mask = (self.tiers <= limit) & (self._enclosing_tiers > limit)
         return widest
 
@@ -114,12 +123,12 @@ class Network:
 
     @cached_property
     def levels(self) -> list[Places]:
-        """The domains of each tier below the whole cluster's, the lowest first."""
+        """Returns the domains of each tier below that of the whole cluster, the lowest tier first."""
         return [np.array(list(level)) for _, level in groupby(range(self.whole), lambda domain: self.tiers[domain])]
 
     @cached_property
     def homes(self) -> list[Places]:
-        """For each level, each node's domain. One that has none there gets the whole cluster."""
+        """Returns each node's domain at each level. A node that has none at a level gets the whole cluster."""
         homes = [np.full(self._nodes, self.whole) for _ in self.levels]
         for home, level in zip(homes, self.levels, strict=True):
             for domain in level:
@@ -128,7 +137,7 @@ class Network:
 
     @cached_property
     def _enclosing_tiers(self) -> NDArray[np.int64]:
-        """For each domain, the lowest tier above its own at which one domain has all its nodes."""
+        """Returns, for each domain, the lowest tier above its own at which one domain has all its nodes."""
         enclosing = np.full(len(self.domains), self.tiers[-1])
         enclosing[-1] = ABOVE_ALL + 1
         for home, level in zip(reversed(self.homes), reversed(self.levels), strict=True):
@@ -139,10 +148,13 @@ class Network:
 
 
 def network_of_hypernodes(nodes: Nodes) -> Network:
+    """Returns the network that the cluster's HyperNodes describe."""
     return _Reader(nodes).network()
 
 
 class _Reader:
+    """Turns HyperNodes into domains, from the lowest tier up, so that each can take over its children's nodes."""
+
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
         self._given = nodes.hypernodes
@@ -219,7 +231,10 @@ def _parents_by_tier(specs: Mapping[str, HyperNodeSpec]) -> dict[tuple[str, int]
 
 
 class NamePatterns:
-    """All the patterns are run over each name at once."""
+    """The nodes whose names match each of the HyperNodes' patterns.
+
+    The patterns are RE2, as in Volcano, and all are run over a name at once. So the time is linear in its length.
+    """
 
     def __init__(self, patterns: Collection[str], indexes: Mapping[str, int]) -> None:
         self.matches: defaultdict[str, list[int]] = defaultdict(list)
@@ -234,6 +249,7 @@ class NamePatterns:
 
 @lru_cache(maxsize=1)
 def _compiled(patterns: frozenset[str]) -> tuple[Any, list[str], dict[str, str]]:
+    """Returns one automaton for all the usable patterns, those patterns in its order, and what ails each other one."""
     import re2  # It is imported late, since few clusters need it.
 
     options = re2.Options()

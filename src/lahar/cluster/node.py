@@ -1,4 +1,4 @@
-"""The record that is kept of a node."""
+"""The record of a node, and the meters that count what the pods on each node use."""
 
 import sys
 from collections.abc import Iterable
@@ -19,11 +19,11 @@ from lahar.objects.resources import Resources
 LENT_ANNOTATIONS = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh/oversubscription-memory"}
 
 LARGEST = 2**56
-"""Amounts in columns stop here (64 PiB), far enough below the end of int64 that a few can be added."""
+"""Amounts in columns stop at this (64 PiB). It is far enough below the end of int64 that a few can be added up."""
 
 
 class NodeFacts(NamedTuple):
-    """What the node's object says. A heartbeat leaves it equal."""
+    """What a node's object says, as far as scheduling depends on it. A heartbeat leaves it equal."""
 
     name: str
     labels: dict[str, str]
@@ -32,9 +32,9 @@ class NodeFacts(NamedTuple):
     is_ready: bool
     allocatable: Resources
     images: dict[str, int]
-    """Sizes in bytes, under each of an image's names."""
+    """This gives the size of each image in bytes, under each of its names."""
     features: frozenset[str]
-    """What its kubelet declares that it can do."""
+    """These are the features that the node's kubelet declares."""
 
     @property
     def is_open(self) -> bool:
@@ -43,11 +43,13 @@ class NodeFacts(NamedTuple):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
+    """The record that is kept of a node, with the pods that occupy it."""
+
     name: str
     facts: NodeFacts | None = None
-    """None for a node that pods name but that does not exist."""
+    """This is None for a node that pods name, but that does not exist."""
     index: int = -1
-    """Its place in the node table's columns, if it exists."""
+    """This is the node's place in the columns of the node table, if the node exists."""
     pods: dict[Pod, None] = field(default_factory=dict)
 
     @property
@@ -78,10 +80,12 @@ def read_node(node: objects.Node) -> NodeFacts:
 
 
 class Horizon(IntEnum):
+    """The moment for which room is counted. Volcano calls the two amounts "idle" and "future idle"."""
+
     NOW = 0
-    """Room that a pod can be bound to. Terminating pods hold theirs, and promises are kept."""
+    """This is room that a pod can be bound to. Terminating pods still use theirs, and nominations are honoured."""
     LATER = 1
-    """Room once the terminating pods have gone and the promised ones have come."""
+    """This is the room once the terminating pods have gone, and the nominated ones have come."""
 
 
 _STAYING, _LEAVING, _NOMINATED = range(3)
@@ -94,34 +98,39 @@ _SLOTS = {
 
 
 class Meter:
-    """Exact amounts for the nodes that have any, mirrored in a column for each horizon while those are in use."""
+    """Counts one thing on each node, such as a resource, a host port, or the pods that a selector matches.
+
+    It keeps exact amounts for the nodes that have any. While arrays are being asked for, it also mirrors the amounts in
+    one column for each horizon.
+    """
 
     __slots__ = ("by_node", "columns")
 
     def __init__(self) -> None:
         self.by_node: dict[Node, list[int]] = {}
+        """Each node has three amounts: those of its staying, its leaving and its nominated pods."""
         self.columns: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None
 
     def add(self, nodes: Iterable[Node], occupancy: Occupancy, amount: int) -> None:
-        """To each of the nodes."""
+        """Adds the amount to each of the nodes."""
         by_node, columns, slot = self.by_node, self.columns, _SLOTS[occupancy]
         for node in nodes:
             amounts = by_node.get(node)
             if amounts is None:
                 amounts = by_node[node] = [0, 0, 0]
             amounts[slot] += amount
-            staying, leaving, promised = amounts
-            if amount < 0 and not (staying or leaving or promised):
+            staying, leaving, nominated = amounts
+            if amount < 0 and not (staying or leaving or nominated):
                 del by_node[node]
             if columns and (index := node.index) >= 0:
-                later = staying + promised
-                now = later if promised >= leaving else staying + leaving
+                later = staying + nominated
+                now = later if nominated >= leaving else staying + leaving
                 columns[0][index] = now if now < LARGEST else LARGEST
                 columns[1][index] = later if later < LARGEST else LARGEST
 
     def used_on(self, node: Node, horizon: Horizon) -> int:
-        staying, leaving, promised = self.by_node.get(node, (0, 0, 0))
-        return staying + (promised if horizon is Horizon.LATER else max(promised, leaving))
+        staying, leaving, nominated = self.by_node.get(node, (0, 0, 0))
+        return staying + (nominated if horizon is Horizon.LATER else max(nominated, leaving))
 
     def build_columns(self, size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         self.columns = (np.zeros(size, np.int64), np.zeros(size, np.int64))

@@ -1,4 +1,8 @@
-"""The nodes as columns, in order of name so that the first of several equal nodes is the same everywhere."""
+"""The table of all nodes, with the cluster's totals and a meter for each thing that pods use.
+
+The nodes are in order of name, so that the first of several equal nodes is the same in every process. Two things
+correct what the pods alone would show: other schedulers' nominations, and pods that ask for more than their nodes have.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -24,15 +28,24 @@ _CHANGES_KEPT = 4096
 _USING = Occupancy.USING
 
 Change = tuple[int, Shape | None]
-"""A node's index, and the plain shape of the pod that began to use it, if that is all that happened."""
+"""A change is a node's index, with the plain shape of the pod that began to use it if that is all that happened."""
 
 
 class ForeignNomination(NamedTuple):
+    """A pod that another scheduler has nominated for a node, and has yet to bind."""
+
     node: str
     shape: Shape
 
 
 class ForeignNominations:
+    """The room that other schedulers' nominations keep from our pods.
+
+    kube-scheduler nominates a pod when it has evicted for it, or waits for its volumes. It binds the pod as soon as it
+    can, without asking Lahar. So that room is kept from pods of no higher priority, as kube-scheduler keeps it from its
+    own.
+    """
+
     def __init__(self) -> None:
         self._by_pod: dict[str, ForeignNomination] = {}
         self._kept: dict[int, dict[str, Counter[Hashable]]] = {}
@@ -41,7 +54,7 @@ class ForeignNominations:
         return len(self._by_pod)
 
     def update(self, key: str, nomination: ForeignNomination | None) -> bool:
-        """Says whether that is a change."""
+        """Records or forgets a pod's nomination, and returns whether that is a change."""
         if self._by_pod.get(key) == nomination:
             return False
         if nomination:
@@ -52,7 +65,7 @@ class ForeignNominations:
         return True
 
     def kept_from(self, priority: int) -> dict[str, Counter[Hashable]]:
-        """The resources and host ports that a pod of this priority must leave free, by the name of the node."""
+        """Returns the resources and host ports that a pod of this priority must leave free, by the node's name."""
         if priority not in self._kept:
             kept = self._kept[priority] = {}
             for node, shape in self._by_pod.values():
@@ -62,19 +75,23 @@ class ForeignNominations:
 
 
 class Overfill(NamedTuple):
-    """By how much one node makes each of the cluster's sums too large."""
+    """The amounts by which one node's pods make the cluster's totals too large, by asking for more than it has.
+
+    Anybody can create a pod with a `nodeName` and any request, and it counts until a kubelet rejects it. Such a pod can
+    fill its own node and no more. If the rest counted too, the cluster or the queue would look full to others.
+    """
 
     used: Resources
     unqueued: Resources
     total: Resources
     charged: Resources
-    """What queues are charged for on a node that does not exist."""
+    """This is what queues are charged for on a node that does not exist."""
     charges: Mapping[Pod, Resources]
-    """What each pod that is charged less than its request is charged instead."""
+    """These pods are charged the given amounts, which are less than their requests."""
 
 
 def overfill_of(node: Node, meters: Mapping[Hashable, Meter], total: Mapping[str, int]) -> Overfill | None:
-    """Returns None for a node that holds all its pods. `total` is what the whole cluster has."""
+    """Returns the node's overfill, or None if it has room for all its pods. `total` is what the whole cluster has."""
     room = node.facts.allocatable if node.facts else NOTHING
     resources = set[str]().union(*[pod.shape.request for pod in node.pods])
     excess = Resources({name: meters[name].used_on(node, Horizon.NOW) for name in resources}).beyond(room)
@@ -111,9 +128,10 @@ def _on_absent_node(pods: list[Pod], total: Mapping[str, int]) -> Overfill:
 
 
 def footprint_of(pod: Pod, occupancy: Occupancy) -> Mapping[Hashable, int]:
-    """What the pod adds to its node's meters.
+    """Returns what the pod adds to its node's meters.
 
-    No job may count on the end of a pod that comes with its node, that belongs to no job, or that is stuck.
+    No job may count on the end of a pod that comes with its node, that belongs to no job, or that is stuck. So such a
+    pod is also counted as `Staying`.
     """
     stays = occupancy is Occupancy.STUCK or (occupancy is _USING and (pod.job is None or pod.shape.is_resident))
     return pod.shape.staying_footprint if stays else pod.shape.footprint
@@ -126,34 +144,36 @@ def _drop_columns(meters: dict[Hashable, Meter], key: Hashable, meter: Meter) ->
 
 
 class NodeTable:
+    """All the nodes, with their meters and totals, and a log of recent changes by which rankings catch up."""
+
     def __init__(self) -> None:
         self.total = Tally()
-        """What shares are cut from: all of each open node, and what runs on a cordoned or NotReady one."""
+        """Shares are cut from this. It has all of each open node, and what runs on a cordoned or NotReady one."""
         self.used = Tally()
         self.unqueued = Tally()
-        """The part of `used` that belongs to no job: DaemonSets, and other schedulers' pods."""
+        """This is the part of `used` that belongs to no job, such as DaemonSets and other schedulers' pods."""
         self.overcharged = Tally()
-        """What queues are charged for on nodes that do not exist."""
+        """This is what queues are charged for on nodes that do not exist."""
         self.overfilled: dict[Node, Overfill] = {}
-        """What the totals above leave out for each node. See `overfill.py`."""
+        """This is what the totals above leave out for each node."""
         self.unchecked: set[Node] = set()
-        """The nodes whose entry in `overfilled` may be out of date."""
+        """The entries of these nodes in `overfilled` may be out of date."""
         self.foreign_nominations = ForeignNominations()
         self.staying_changes = 0
-        """Counts the times that a pod whose end no job may count on has come or gone."""
+        """This counts the times that a pod has come or gone whose end no job may count on."""
         self.leaving = 0
-        """How many pods are freeing room."""
+        """So many pods are freeing room."""
         self.closed = 0
-        """How many nodes are cordoned or NotReady."""
+        """So many nodes are cordoned or NotReady."""
         self.stuck: set[Pod] = set()
         self.loads: dict[str, Load | NodeMetrics] = {}
         self.hypernodes: dict[str, HyperNodeSpec | str] = {}
-        """Each one's spec, or why it cannot be read."""
+        """This has the spec of each HyperNode, or the reason why it cannot be read."""
         self.version = 0
-        """Changes with any node's object."""
+        """This goes up whenever any node's object changes."""
         self.meters: dict[Hashable, Meter] = {}
         self.nodes_with_image: dict[str, dict[Node, int]] = {}
-        """The nodes that have each image, with its size there."""
+        """This lists the nodes that have each image, with its size there."""
         self.derived: LRU[Hashable, Any] = LRU(_COLUMNS_KEPT)
         """This caches what follows from the nodes' objects alone, until one of them changes."""
         self._by_name: dict[str, Node] = {}
@@ -163,13 +183,14 @@ class NodeTable:
         self._changes_dropped = 0
 
     def __iter__(self) -> Iterator[Node]:
-        """Every node that exists or that a pod names."""
+        """Yields every node that exists or that a pod names."""
         return iter(self._by_name.values())
 
     def get(self, name: str) -> Node | None:
         return self._by_name.get(name)
 
     def named(self, name: str) -> Node:
+        """Returns the node with this name, and makes a record for it if there is none."""
         return self._by_name.get(name) or self._by_name.setdefault(name, Node(name))
 
     def forget_if_unused(self, node: Node) -> None:
@@ -208,11 +229,12 @@ class NodeTable:
         return recharged
 
     def forget_answers(self) -> None:
+        """Discards all that has been worked out from the nodes' objects."""
         self.derived.clear()
         self.version += 1
 
     def occupy(self, pods: Sequence[Pod], nodes: Sequence[Node], occupancy: Occupancy, sign: int) -> None:
-        """Puts equal pods of one job in their nodes' books (sign 1), or takes them out (-1)."""
+        """Counts equal pods of one job on their nodes (sign 1), or stops counting them (-1)."""
         like = pods[0]
         added = like.shape.plain if sign > 0 and occupancy is _USING else None
         on_open_nodes = 0
@@ -244,6 +266,7 @@ class NodeTable:
             del self._changes[:-_CHANGES_KEPT]
 
     def count(self, key: Hashable, nodes: Iterable[Node], occupancy: Occupancy, amount: int) -> None:
+        """Adds the amount to one meter, on each of these nodes."""
         meter = self.meters.get(key) or self.meters.setdefault(key, Meter())
         meter.add(nodes, occupancy, amount)
         if not meter.by_node and meter.columns is None:
@@ -260,7 +283,7 @@ class NodeTable:
 
     @property
     def ordered(self) -> list[Node]:
-        """The nodes that exist, each at its `index`."""
+        """Returns the nodes that exist, each at its `index`."""
         if self._ordered is None:
             self._ordered = [node for _, node in sorted(self._by_name.items()) if node.facts]
             for index, node in enumerate(self._ordered):
@@ -268,6 +291,7 @@ class NodeTable:
         return self._ordered
 
     def column(self, key: Hashable, horizon: Horizon) -> NDArray[np.int64]:
+        """Returns a meter's amounts as an array. Only the most recently used arrays are kept up to date."""
         meter = self.meters.get(key) or self.meters.setdefault(key, Meter())
         if columns := meter.columns:
             self._mirrored.move_to_end(key)
@@ -277,16 +301,17 @@ class NodeTable:
         return columns[horizon]
 
     def used_on(self, key: Hashable, node: Node, horizon: Horizon) -> int:
+        """Returns a meter's exact amount on one node."""
         meter = self.meters.get(key)
         return meter.used_on(node, horizon) if meter else 0
 
     @property
     def position(self) -> int:
-        """How many times the load of a node has changed."""
+        """Returns how many times the load of some node has changed."""
         return self._changes_dropped + len(self._changes)
 
     def changes_since(self, position: int) -> list[Change] | None:
-        """None if they are too many to have been kept."""
+        """Returns the changes since `position` had this value, or None if they are too many to have been kept."""
         return self._changes[position - self._changes_dropped :] if position >= self._changes_dropped else None
 
     def _count_overfill(self, overfill: Overfill, sign: int) -> None:

@@ -1,4 +1,7 @@
-"""`Nodes`: some nodes seen as arrays. This is all that filters and scores know of the cluster."""
+"""Views of the nodes as arrays, which are all that filters and scores know of the cluster.
+
+`Nodes` shows the cluster as it is. Its subclasses show fewer nodes, or show them as they would be after some change.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
@@ -33,7 +36,10 @@ _SPARSE = 8
 
 
 class NodeView:
-    """Users know it as `Node`. The same node may be shown several times, as it would be with more pods on it."""
+    """One node, for plugins that would rather not think in arrays. Users know this class as `Node`.
+
+    The same node may be shown several times, as it would be with more pods on it.
+    """
 
     __slots__ = ("_facts", "_position", "_used")
 
@@ -62,7 +68,7 @@ class NodeView:
         return self.allocatable(resource) - self.used(resource)
 
     def __index__(self) -> int:
-        """So it can stand for its place in the arrays of the `Nodes` that it came from."""
+        """Lets the node stand for its place in the arrays of the `Nodes` that it came from."""
         return self._position
 
     def __repr__(self) -> str:
@@ -73,11 +79,12 @@ class Classes(NamedTuple):
     """Every node of the cluster, sorted into classes by some value: a label's, say."""
 
     codes: NDArray[np.intp]
-    """Each node's class. Class 0 is for None."""
+    """This gives each node's class. Class 0 is for the value None."""
     values: dict[Any, int]
+    """This maps each value to its class."""
 
     def totals(self, per_node: NDArray[Any]) -> Scores:
-        """The sum over each class, and 0 for class 0."""
+        """Returns the sum of an array over each class, and 0 for class 0."""
         codes, is_nonzero = self.codes, per_node.astype(np.bool_)
         # A gang's pods are on few nodes, and finding those is much cheaper than adding up all the others.
         if np.count_nonzero(is_nonzero) < len(is_nonzero) // _SPARSE:
@@ -89,15 +96,17 @@ class Classes(NamedTuple):
 
 
 class Loads(NamedTuple):
+    """The latest reading of how busy each node is."""
+
     cpu: Scores
-    """In percent."""
+    """This is in percent, and so is `memory`."""
     memory: Scores
     at: Scores
-    """Unix time of the reading."""
+    """This is the Unix time of the reading."""
 
 
 class Nodes:
-    """Every array has one element for each node in the view. Those that are shared are read-only."""
+    """Some nodes, seen as arrays with one element for each node. The arrays that are shared are read-only."""
 
     def __init__(self, table: NodeTable, neighbours: Neighbours, horizon: Horizon) -> None:
         self._table = table
@@ -106,11 +115,12 @@ class Nodes:
 
     @property
     def index(self) -> Index:
+        """Returns the places of this view's nodes among those of `everywhere`."""
         return _EVERY_NODE
 
     @property
     def everywhere(self) -> "Nodes":
-        """Every node of the cluster."""
+        """Returns a view of every node of the cluster."""
         return Nodes(self._table, self._neighbours, self._horizon)
 
     def __len__(self) -> int:
@@ -126,7 +136,7 @@ class Nodes:
         return self._table.hypernodes
 
     def pick(self, per_node: NDArray[Element]) -> NDArray[Element]:
-        """This view's part of an array over `everywhere`."""
+        """Returns this view's part of an array over `everywhere`."""
         part = per_node[self.index]
         if part.base is not None:
             part.setflags(write=False)
@@ -140,14 +150,17 @@ class Nodes:
         return self.pick(self.remember(("allocatable", resource), read))
 
     def used(self, resource: Hashable) -> Amounts:
-        """How much of a resource, or of anything else in a shape's footprint, the nodes' pods hold."""
+        """Returns how much the nodes' pods use of a resource, or of anything else in a shape's footprint."""
         return self.pick(self._table.column(resource, self._horizon))
 
     def free(self, resource: str) -> Amounts:
         return self.allocatable(resource) - self.used(resource)
 
     def leaves_nominated_room(self, shape: Shape) -> Mask | None:
-        """Where one more such pod would leave room for the pods that other schedulers have nominated. None for all."""
+        """Returns the nodes where one more such pod would leave room for the pods that others have nominated.
+
+        None stands for all the nodes.
+        """
         table = self._table
         if not (table.foreign_nominations and (kept := table.foreign_nominations.kept_from(shape.priority))):
             return None
@@ -159,37 +172,41 @@ class Nodes:
                     amounts[node.index] = min(footprint[key], LARGEST)
             return amounts
 
-        def promised(key: Hashable) -> Amounts:
+        def nominated(key: Hashable) -> Amounts:
             return self.pick(self.remember(("nominated", shape.priority, key), lambda: column(key)))
 
         passes = np.ones(len(self), np.bool_)
         for resource, amount in shape.request.items():
-            passes &= self.free(resource) - promised(resource) >= min(amount, LARGEST)
+            passes &= self.free(resource) - nominated(resource) >= min(amount, LARGEST)
         for port in shape.host_ports:
             for rival in port.rivals:
-                passes &= promised(rival) == 0
+                passes &= nominated(rival) == 0
         # Whether the pod fits a node without any nomination is no concern of this rule.
-        passes |= promised(PODS) == 0
+        passes |= nominated(PODS) == 0
         return passes
 
     def fraction_used(self, resource: str, more: int = 0) -> Scores:
-        """The part of each node that its pods and so much `more` would hold, at most 1."""
+        """Returns the part of each node that its pods and so much `more` would use. It is at most 1."""
         fraction: Scores = (self.used(resource) + float(more)) / np.maximum(self.allocatable(resource), 1)
         return np.minimum(fraction, 1)
 
     def map(self, read: Callable[[NodeFacts], Hashable], answer: Callable[[Any], float]) -> NDArray[Any]:
-        """`answer(read(node))` for each node, asked once for each distinct value. `read` must not be a new lambda."""
+        """Returns `answer(read(node))` for each node, and calls `answer` once for each distinct value.
+
+        What `read` returns is cached under the function itself, so it must not be a new lambda.
+        """
         return self._answers(self.classes(read), answer)
 
     def classes(self, read: Callable[[NodeFacts], Hashable]) -> Classes:
+        """Sorts every node of the cluster into classes by what `read` returns for it."""
         return self.remember(read, lambda: self._classify(read))
 
     def domains(self, key: str) -> Classes:
-        """The topology domains that the values of a label make."""
+        """Returns the topology domains that the values of a label make."""
         return self.remember(("label", key), lambda: self._classify(lambda node: node.labels.get(key)))
 
     def is_open(self) -> Mask:
-        """Which nodes are Ready and not cordoned."""
+        """Returns which nodes are Ready and not cordoned."""
         return self.map(_is_open, bool)
 
     def is_ready(self) -> Mask:
@@ -202,7 +219,7 @@ class Nodes:
         return self.matching((Requirement(key, "In", tuple(values)),))
 
     def label_number(self, key: str, default: float) -> Scores:
-        """The label's value as a number, and `default` where it is missing or is none."""
+        """Returns the label's value as a number, and `default` where it is missing or is not a number."""
 
         def number(text: str | None) -> float:
             try:
@@ -225,7 +242,7 @@ class Nodes:
         return mask
 
     def image_size(self, image: str) -> Scores:
-        """The image's size in bytes on the nodes that have it, else 0."""
+        """Returns the image's size in bytes on the nodes that have it, and 0 on the others."""
 
         def read() -> Scores:
             sizes = np.zeros(len(self._table.ordered))
@@ -236,7 +253,7 @@ class Nodes:
         return self.pick(self.remember(("image", image), read))
 
     def load(self) -> Loads:
-        """The latest reading, as arrays: NaN where there is none."""
+        """Returns the latest readings as arrays, with NaN where there is none."""
 
         def read() -> NDArray[np.float64]:
             readings = [self._table.loads.get(node.name) for node in self._facts()]
@@ -249,16 +266,16 @@ class Nodes:
         return Loads(*self.pick(self.remember("load", read)).T)
 
     def count(self, pods: Iterable[Pod]) -> Amounts:
-        """How many of these pods stand on each node."""
+        """Returns how many of these pods stand on each node."""
         size, places = len(self._table.ordered), [pod.node.index for pod in pods if pod.node and pod.node.facts]
         return self.pick(np.bincount(np.array(places, np.intp), minlength=size))
 
     def pods_on(self, position: int) -> list[Pod]:
-        """The pods that hold room on one node of this view."""
+        """Returns the pods that occupy one node of this view."""
         return list(self._node(position).pods)
 
     def pods_around(self, position: int, key: str, counts: Amounts) -> list[Pod]:
-        """The pods on those nodes of one node's domain where `counts`, an array over `everywhere`, is above 0."""
+        """Returns the pods on those nodes of one node's domain where `counts`, over `everywhere`, is above 0."""
         codes = self.domains(key).codes
         domain = codes[self._node(position).index]
         if not domain:
@@ -274,18 +291,21 @@ class Nodes:
         return self.used(selector)
 
     def terms_about(self, shape: Shape) -> Sequence[Term]:
-        """Other pods' anti-affinity and preferences that select the shape. `used(term)` counts who states one."""
+        """Returns other pods' anti-affinity terms and preferences that select the shape.
+
+        `used(term)` counts the pods that state such a term.
+        """
         return [term for selector in shape.selected_by for term in self._neighbours.symmetric_terms[selector]]
 
     def sum_by_domain(self, key: str, per_node: NDArray[Any]) -> Scores:
-        """For each node, the sum of an array over `everywhere` across its domain; 0 if it lacks the label."""
+        """Returns, for each node, the sum of an array over `everywhere` across its domain, or 0 if it has no label."""
         domains = self.domains(key)
         if len(domains.values) > len(per_node):  # Each node is a domain of its own, as under the host name.
             return self.pick(per_node).astype(np.float64)
         return domains.totals(per_node).take(self.pick(domains.codes))
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Keeps something worked out from the objects of all nodes, until one of them changes."""
+        """Caches something that is worked out from the objects of all nodes, until one of them changes."""
         value: T = self._table.derived.remember(key, compute)
         return value
 
@@ -323,7 +343,7 @@ def _is_open(node: NodeFacts) -> bool:
 
 
 class Subset(Nodes):
-    """Some of the nodes, which are worked out only if a rule looks at them."""
+    """A view of some of the nodes. Which ones they are is worked out only if a rule looks at them."""
 
     def __init__(self, nodes: Nodes, choose: Callable[[], NDArray[np.intp]]) -> None:
         super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
@@ -338,7 +358,7 @@ class Subset(Nodes):
 
 
 class Unloaded(Nodes):
-    """Every node, for a rule that has said that it reads only their objects."""
+    """A view of every node that refuses to show what is used, for a rule that says it reads only their objects."""
 
     def __init__(self, nodes: Nodes) -> None:
         super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
@@ -348,7 +368,7 @@ class Unloaded(Nodes):
 
 
 class Emptied(Nodes):
-    """Every node, as it would be if each pod that can leave had left. It knows only of resources."""
+    """A view of every node as it would be if each pod that can leave had left. It knows only of resources."""
 
     def __init__(self, nodes: Nodes) -> None:
         super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
@@ -358,7 +378,7 @@ class Emptied(Nodes):
 
 
 class Shifted(Subset):
-    """Some nodes as they would be with so much `more` of some resources used on each."""
+    """A view of some nodes as they would be with so much `more` of some resources used on each."""
 
     def __init__(self, nodes: Nodes, index: NDArray[np.intp], more: Mapping[Hashable, Amounts]) -> None:
         super().__init__(nodes, lambda: index)
@@ -369,7 +389,7 @@ class Shifted(Subset):
 
 
 class Supposed(Subset):
-    """Nodes as they would be with so many `more` pods of a shape on each. A node may appear several times."""
+    """A view of nodes as they would be with so many `more` pods of a shape on each. A node may appear several times."""
 
     def __init__(self, nodes: Nodes, index: NDArray[np.intp], shape: Shape, more: Amounts) -> None:
         super().__init__(nodes, lambda: index)

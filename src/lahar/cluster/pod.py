@@ -1,4 +1,4 @@
-"""The small record that is kept of a pod, and how one is read from the API's object."""
+"""The states of a pod, the small record that is kept of one, and how that is read from the API's object."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,26 +32,29 @@ if TYPE_CHECKING:
 
 
 class State(IntEnum):
+    """Where a pod is in its life, as far as the scheduler is concerned."""
+
     PENDING = auto()
     TENTATIVE = auto()
-    """Holds room during a search for victims, and is charged to nobody yet."""
+    """The pod occupies a node during a search for victims, and is charged to nobody yet."""
     PROMISED = auto()
     """The pod is nominated for room that is still being freed. Plugins know the state by this name."""
     BINDING = auto()
-    """Given a node by us. The API server has yet to confirm it."""
+    """We have given the pod a node, and the API server has yet to confirm it."""
     BOUND = auto()
     RUNNING = auto()
     RELEASING = auto()
+    """The pod is terminating or is queued for eviction, and its room will soon be free."""
     STUCK = auto()
-    """Holds its node and will not let go soon: long past its deletion deadline, or out of the cluster's sight."""
+    """The pod will not leave its node soon. It is long past its deletion deadline, or out of the cluster's sight."""
     LINGERING = auto()
-    """Is being deleted with so long a grace period that nobody should wait for it. It may well be still at work."""
+    """The pod is being deleted with so long a grace period that nobody should wait for it. It may still be at work."""
     SUCCEEDED = auto()
     FAILED = auto()
 
 
 class Occupancy(IntEnum):
-    """How a pod holds its node."""
+    """The way in which a pod occupies its node, which decides the horizons in which it counts."""
 
     USING = auto()
     NOMINATED = auto()
@@ -71,20 +74,22 @@ OCCUPANCY = {
 }
 
 PLACED = frozenset({State.BINDING, State.BOUND, State.RUNNING})
+"""Pods in these states have their nodes for good."""
 READY = PLACED | {State.SUCCEEDED}
-"""Counts towards a job's minimums."""
+"""Pods in these states count towards their job's minimums."""
 CHARGED = PLACED | {State.PROMISED, State.LINGERING}
-"""Counts against a job's and a queue's share."""
+"""Pods in these states count against the shares of their job and their queue."""
 DEMANDING = CHARGED | {State.PENDING, State.TENTATIVE}
+"""Pods in these states count towards what their job and their queue ask for."""
 EVICTABLE = frozenset({State.BOUND, State.RUNNING})
 
 LONGEST_WAIT = 600.0
-"""Seconds. A terminating pod counts as room being freed only once its deletion deadline is this near."""
+"""A terminating pod counts as room being freed only once its deletion deadline is within so many seconds."""
 LONGEST_WAIT_FOR_VICTIM = 3600.0
-"""The same for a pod that was preempted. Its work is lost already, so its claimant waits longer for the room."""
+"""This replaces `LONGEST_WAIT` for a preempted pod. Its work is lost already, so its preemptor waits longer."""
 
 _NO_PREEMPTION_FOR = 600.0
-"""Seconds after a first refused bind. It doubles with each further one."""
+"""Nothing is evicted for a pod for so many seconds after a first refused bind. Each further refusal doubles it."""
 
 _REPLICA_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _PRIORITY_WHEN_UNSTATED = 1
@@ -95,27 +100,31 @@ _NOT_KEPT = frozenset(
 
 @dataclass(slots=True)
 class Failures:
-    """What the API server has refused to do with a pod."""
+    """What the API server has refused to do with a pod, kept so that trying again does no harm."""
 
     refused_nodes: set[str] = field(default_factory=set)
-    """Its bind to these was refused, so others are tried first."""
+    """The pod's bind to these nodes was refused, so others are tried first."""
     refused_binds: int = 0
-    """Rehearsed ones too."""
+    """This count includes the dry runs that were refused."""
     last_try: float | None = None
-    """The deadline of its gang at which its pause was cut short."""
+    """This is the deadline of the pod's gang for which its back-off was cut short."""
     preempts_again_at: float | None = None
-    """Until then nothing is evicted for it, as it might well not be bound afterwards."""
+    """Until this time nothing is evicted for the pod, since it might well not be bound afterwards."""
     eviction: EvictionRefused | None = None
-    """Stands until its `retry_at`."""
+    """This refusal stands until its `retry_at`."""
     has_resisted_eviction: bool = False
     _bans: int = 0
 
     def note_refused_dry_run(self, node: str) -> None:
-        """Now it may claim: each claim is rehearsed before anybody is evicted, and that shows this refusal."""
+        """Notes a refused dry run, and lets the pod preempt again.
+
+        That is safe, because a dry run comes before each preemption's evictions, and would show this refusal again.
+        """
         self._note_refusal(node)
         self.preempts_again_at, self._bans = None, 0
 
     def note_refused_bind(self, node: str, retry_at: float) -> float:
+        """Notes a refused bind, and returns the time from which the pod may preempt again."""
         self._note_refusal(node)
         self.preempts_again_at = again = retry_at + _NO_PREEMPTION_FOR * 2.0 ** min(self._bans, 20)
         self._bans += 1
@@ -137,6 +146,8 @@ class Failures:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Pod:
+    """The record that is kept of a pod. Once the cluster has it, only the cluster changes its state and its node."""
+
     namespace: str
     name: str
     uid: str
@@ -144,34 +155,34 @@ class Pod:
     labels: dict[str, str]
     role: str
     priority: int
-    """Its rank within its job. The job's owner may write any, so between jobs only `shape.priority` counts."""
+    """This ranks the pod within its job. Its owner may write any value, so between jobs `shape.priority` counts."""
     priority_class: str
     shape: Shape
     obstacle: Reason | None
-    """Keeps the pod, or one made like it, from being tried at all."""
+    """If this is set, it keeps the pod, or one made like it, from being tried at all."""
     deletion_deadline: float | None = None
     started: float | None = None
     scheduled: float | None = None
-    """When it was bound."""
+    """The pod was bound at this time."""
     time_limit: float | None = None
-    """Its `activeDeadlineSeconds`."""
+    """This is the pod's `activeDeadlineSeconds`."""
     is_ours: bool = True
-    """Whether its node is this scheduler's to choose: it names us, and was not created with one."""
+    """This is true if its node is ours to choose: the pod names this scheduler, and was not created with a node."""
     grace_seconds: int = 30
     claims: tuple[ClaimUse, ...] = ()
-    """Its persistent volume claims."""
+    """These are the pod's persistent volume claims."""
     allocators: tuple[Allocator, ...] = ()
-    """The allocators that serve it. Most pods have none."""
+    """These allocators serve the pod. Most pods have none."""
     annotations: Mapping[str, str] = NO_LABELS
-    """Without its group's name, its queue, its role, and kubectl's copy of its manifest."""
+    """These leave out the pod's group, its queue, its role, and kubectl's copy of its manifest."""
     queue: str | None = None
-    """While it has a node: the queue in which it started, if that is known."""
+    """While the pod has a node, this names the queue in which it started, if that is known."""
     has_controller: bool = False
-    """Whether something would make another pod if this one were deleted."""
+    """This is true if something would make another pod, were this one deleted."""
     is_preempted: bool = False
-    """Whether a scheduler has deleted it to make room for another pod."""
+    """This is true if a scheduler has deleted the pod to make room for another."""
     reduced_charge: Resources | None = None
-    """What its job is charged for it, if its node cannot hold all that it asks for."""
+    """If the pod's node has less than it asks for, its job is charged this instead of its request."""
     failures: Failures | None = None
     state: State = State.PENDING
     node: "Node | None" = None
@@ -196,7 +207,7 @@ class Pod:
 
     @property
     def since(self) -> float:
-        """When it got its node, as nearly as its object tells. Infinite until the bind is confirmed."""
+        """Returns when it got its node, as nearly as its object tells, or infinity until the bind is confirmed."""
         if (moment := self.started if self.scheduled is None else self.scheduled) is not None:
             return moment
         return self.created if self.state > State.BINDING else inf
@@ -215,7 +226,7 @@ class Pod:
 
     @property
     def charge(self) -> Resources:
-        """What it counts for against its job and its queue."""
+        """Returns what the pod counts for against its job and its queue."""
         return self.reduced_charge or self.shape.request
 
     def recharge(self, reduced: Resources | None) -> bool:
@@ -228,11 +239,11 @@ class Pod:
         return True
 
     def placeholder(self) -> "Pod":
-        """A nameless copy that can hold room for a pod which does not exist yet. No selector counts it."""
+        """Returns a nameless copy that can keep room for a pod which does not exist yet. No selector counts it."""
         return Pod(self.namespace, "", "", self.created, {}, self.role, self.priority, "", self.shape, None)
 
     def copy(self, name: str, created: float) -> "Pod":
-        """A pending pod from the same template, which is not part of a job yet."""
+        """Returns a pending pod from the same template, which is not part of a job yet."""
         obstacle = self.obstacle if isinstance(self.obstacle, Gated | Unsupported) else None
         like = (self.labels, self.role, self.priority, self.priority_class, self.shape, obstacle)
         pod = Pod(self.namespace, name, "", created, *like)
@@ -241,7 +252,7 @@ class Pod:
         return pod
 
     def is_like(self, other: "Pod") -> bool:
-        """Whether two readings of a pod agree on all that its job and its node keep books by."""
+        """Returns whether two readings of a pod agree on all that the totals of its job and its node depend on."""
         return _identity(self) == _identity(other)
 
     def __repr__(self) -> str:
@@ -256,7 +267,7 @@ def request_of(pods: Sequence[Pod]) -> Resources:
 
 
 def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
-    """A record that is not yet part of a job or on a node."""
+    """Returns a record of the pod, which is not yet part of a job or on a node."""
     meta = pod.metadata
     owner = meta.controller
     labels = (
@@ -291,6 +302,7 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
 
 
 def observed_state(pod: objects.Pod) -> State:
+    """Returns the state that the pod's object shows, without regard to what we have decided about it."""
     match pod.status.phase:
         case "Succeeded":
             return State.SUCCEEDED

@@ -1,4 +1,4 @@
-"""Brings news of pods into the books: from the watch, from a bind that failed, and from the passing of time."""
+"""Brings news of pods into the cluster's state: from the watch, from decisions that failed, and from the clock."""
 
 from collections.abc import Collection
 from heapq import heappop, heappush
@@ -57,6 +57,7 @@ class PodEvents:
         return min(deletion, self._retries[0][0] if self._retries else inf)
 
     def apply(self, item: objects.Pod) -> None:
+        """Takes in a new or changed pod."""
         cluster, key, node_name, state = self._cluster, item.metadata.key, item.spec.node_name, observed_state(item)
         is_ours = item.spec.scheduler_name in self._scheduler_names
         self._note_foreign_nomination(key, None if is_ours else item)
@@ -185,6 +186,7 @@ class PodEvents:
             self._observe(pod, eviction.was, pod.node)
 
     def advance(self, now: float, stuck_after: float) -> None:
+        """Marks overdue deletions as stuck, and ends the back-offs whose time has come."""
         self._now, self._stuck_after = now, stuck_after
         while self._deletions and self._deletions[0][0] + stuck_after <= now:
             deadline, key = heappop(self._deletions)
@@ -202,7 +204,7 @@ class PodEvents:
                 self._cluster.touch(pod.job)
 
     def node_changed(self, node: Node) -> None:
-        """Only a node that is Ready lets its terminating pods go."""
+        """Reviews the node's terminating pods, since only a node that is Ready lets them go."""
         for pod in list(node.pods):
             if pod.deletion_deadline is not None or pod in self._cluster.evictions.queued:
                 self._observe(pod, State.RELEASING, node)
@@ -239,7 +241,7 @@ class PodEvents:
         self._cluster.touch(job)
 
     def _enter(self, pod: Pod, job: Job | None) -> None:
-        """Into every index. The caller counts it in its job, as it does after `_leave`."""
+        """Adds the pod to every index. The caller updates its job's totals, as it also does after `_leave`."""
         cluster = self._cluster
         cluster.pods[pod.key], pod.job = pod, job
         if job:
@@ -267,7 +269,7 @@ class PodEvents:
                 pod.job.subgroups.remove(pod)
 
     def _observe(self, pod: Pod, state: State, node: Node | None) -> None:
-        """A move that comes from outside, and so is news to the scheduler."""
+        """Makes a move that comes from outside, and so is news to the scheduler."""
         cluster, was, left = self._cluster, pod.state, pod.node
         if state is State.RELEASING:
             state = self._while_leaving(pod, node)
@@ -289,7 +291,7 @@ class PodEvents:
                 pod.job.vacated += (left,)
 
     def _while_leaving(self, pod: Pod, node: Node | None) -> State:
-        """The state of a pod that is terminating, or is queued for eviction. Only `RELEASING` is room being freed."""
+        """Returns the state of a pod that is terminating or queued for eviction. Only `RELEASING` frees room."""
         deadline = pod.deletion_deadline
         if not (node and node.is_ready) or (deadline is not None and deadline <= self._now - self._stuck_after):
             return State.STUCK
@@ -298,14 +300,14 @@ class PodEvents:
 
 
 def _near_from(pod: Pod) -> float:
-    """The time from which its deletion deadline is near enough to wait for."""
+    """Returns the time from which the pod's deletion deadline is near enough to wait for."""
     if pod.deletion_deadline is None:
         return inf
     return pod.deletion_deadline - (LONGEST_WAIT_FOR_VICTIM if pod.is_preempted else LONGEST_WAIT)
 
 
 def _keep_charges(old: Pod, new: Pod) -> str | None:
-    """A pod that has a node stays in its queue and its job, whatever its owner edits. Returns the name of that job."""
+    """Keeps a pod that has a node in its queue and its job, whatever its owner edits. Returns that job's name."""
     if old.state not in OCCUPANCY:
         return None
     new.queue = old.queue or new.queue

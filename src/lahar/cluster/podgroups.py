@@ -65,7 +65,10 @@ def _newer_rule(group: PodGroup) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _node_resources(stated: Resources) -> Resources:
-    """Controllers write `minResources` with quota keys: `cpu` beside `requests.cpu`, `limits.cpu`, `count/pods`."""
+    """Picks out the resources that nodes have from a PodGroup's `minResources`.
+
+    Controllers write that field with quota keys: `cpu` beside `requests.cpu`, `limits.cpu` and `count/pods`.
+    """
     amounts = {name.removeprefix("requests."): amount for name, amount in stated.items()} | stated
     return Resources((name, amount) for name, amount in amounts.items() if amount and _is_node_resource(name))
 

@@ -1,4 +1,7 @@
-"""What the placed pods of each queue and job priority hold on each node: the most that evicting them could free."""
+"""Counts what the placed pods of each queue and job priority use on each node.
+
+That is the most which evicting them could free, so the search for victims can rule out nodes without looking at pods.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,12 +16,14 @@ from lahar.cluster.shape import Shape
 
 
 class PriorityBand(NamedTuple):
+    """The jobs of one queue that have one priority."""
+
     queue: Queue
     priority: int
 
 
 class PriorityBands:
-    """A stratum gets its meters, keyed `(stratum, resource)`, when a victim search first asks about it."""
+    """Keeps a meter for each band and resource, under that pair as its key, once a search has asked about the band."""
 
     def __init__(self, nodes: NodeTable) -> None:
         self.counted: set[PriorityBand] = set()

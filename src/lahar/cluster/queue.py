@@ -1,4 +1,4 @@
-"""The record that is kept of a queue."""
+"""The record that is kept of a queue, and how the queues are linked into a tree."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -15,55 +15,57 @@ if TYPE_CHECKING:
     from lahar.cluster.job import Job
 
 NO_QUEUE = ""
-"""The name under which the books hold running jobs that no queue is charged for. No Queue can have it."""
+"""Running jobs that no queue is charged for are counted under this name. No Queue can have it."""
 
 _TOO_DEEP = f"it has more than the limit of {limits.QUEUE_DEPTH} queues above it"
 
 
 class Allowlist(NamedTuple):
+    """The namespaces that may use a queue and the queues below it."""
+
     queue: str
     namespaces: frozenset[str]
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Queue:
-    """A queue, or only the name of one: jobs keep their books in it whether or not it exists."""
+    """The record that is kept of a queue. Jobs that name it are counted in it, whether or not its object exists."""
 
     name: str
     exists: bool = False
     misreading: str | None = None
-    """Why its object could not be read."""
+    """This says why the queue's object could not be read."""
     created: float = 0
     state: str = "Open"
     spec: QueueSpec = field(default_factory=QueueSpec)
     capability: Resources = NOTHING
-    """Its hard limits. A resource that is not named has none."""
+    """These are the queue's hard limits. A resource that is not named has none."""
     allocated: Tally = field(default_factory=Tally)
     demand: Tally = field(default_factory=Tally)
-    """What is allocated, and what its pending pods ask for."""
+    """This is what the queue is allocated, and what its pending pods ask for."""
     unevictable: Tally = field(default_factory=Tally)
-    """The part of `allocated` that `volcano.sh/preemptable: "false"` keeps from eviction."""
+    """This is the part of `allocated` that `volcano.sh/preemptable: "false"` keeps from eviction."""
     lingering: Tally = field(default_factory=Tally)
-    """The part of `allocated` whose pods have been deleted, and are slow to leave."""
+    """This is the part of `allocated` whose pods have been deleted, and are slow to leave."""
     jobs: "dict[Job, None]" = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     ancestors: tuple["Queue", ...] = ()
-    """Nearest first, up to the root, a missing parent or a loop."""
+    """These are listed from the parent up. The list ends at the root, at a missing parent, or at a loop."""
     is_too_deep: bool = False
-    """Then it stands alone, and takes no jobs."""
+    """A queue with too many ancestors stands alone, and takes no jobs."""
     allowlist: Allowlist | None = None
     allowlists: tuple[Allowlist, ...] = ()
-    """Its own and its ancestors'. A job's namespace must be on each."""
+    """These are the lists of the queue and of its ancestors. A job's namespace must be on each."""
     below: Tally = field(default_factory=Tally)
-    """What its descendants are allocated."""
+    """This is what the queue's descendants are allocated."""
     placed: Counter[int] = field(default_factory=Counter)
-    """How many placed pods it has at each job priority."""
+    """This counts the queue's placed pods at each job priority."""
     changes: int = 0
-    """Goes up whenever one of its jobs' books do."""
+    """This goes up whenever the totals of one of the queue's jobs change."""
 
     @property
     def problem(self) -> str | None:
-        """Why it cannot be used."""
+        """Returns why the queue cannot be used, or None if it can."""
         return _TOO_DEEP if self.is_too_deep else self.misreading
 
     @property
@@ -97,14 +99,14 @@ class Queue:
         return None if self.name == ROOT_QUEUE else self.spec.parent or ROOT_QUEUE
 
     def list_without(self, namespace: str) -> Allowlist | None:
-        """The list, its own or an ancestor's, that leaves the namespace out."""
+        """Returns the allowlist, its own or an ancestor's, that leaves out the namespace."""
         for allowlist in self.allowlists:
             if namespace not in allowlist.namespaces:
                 return allowlist
         return None
 
     def branch(self, resource: str) -> int:
-        """What it and its descendants are allocated."""
+        """Returns how much of the resource the queue and its descendants are allocated."""
         return self.allocated[resource] + self.below[resource]
 
     def charge(self, amounts: Mapping[str, int], times: int) -> None:

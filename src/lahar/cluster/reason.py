@@ -1,4 +1,4 @@
-"""Why something waits: a code and numbers, recorded while deciding and worded only when shown."""
+"""Reasons why something waits. Each is a code with numbers, recorded while deciding and worded only when shown."""
 
 from collections.abc import Hashable
 from typing import Any, ClassVar, NamedTuple, Self
@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import msgspec
 
 CLUSTER_FULL = "ClusterFull"
-"""The code by which a plugin says that it would admit the job to a larger cluster."""
+"""By this code a plugin says that it would admit the job to a larger cluster."""
 
 
 class Mention(msgspec.Struct, frozen=True, order=True):
@@ -14,7 +14,7 @@ class Mention(msgspec.Struct, frozen=True, order=True):
 
     key: str
     anonymous: str
-    """What they are told instead."""
+    """Other namespaces are told this instead of the key."""
 
     def __str__(self) -> str:
         return self.key or self.anonymous
@@ -34,7 +34,7 @@ class Shortage(NamedTuple):
     queue: str | None = None
     """This is given if only the jobs of one queue, and of those below it, count against the limit."""
     is_of_namespace: bool = False
-    """Whether only the jobs of the same namespace count against the limit."""
+    """This is true if only the jobs of the same namespace count against the limit."""
 
 
 class Reason(msgspec.Struct, frozen=True):
@@ -73,6 +73,8 @@ def _seen_from(namespace: str, value: Any) -> Any:
 
 
 class Gated(Reason, frozen=True):
+    """The pod has scheduling gates."""
+
     code = "SchedulingGated"
 
     gates: tuple[str, ...]
@@ -82,6 +84,8 @@ class Gated(Reason, frozen=True):
 
 
 class Unsupported(Reason, frozen=True):
+    """The pod or job needs something that Lahar cannot check."""
+
     code = "Unsupported"
 
     need: str
@@ -91,6 +95,8 @@ class Unsupported(Reason, frozen=True):
 
 
 class ClaimNotReady(Reason, frozen=True):
+    """One of the pod's persistent volume claims cannot be used on any node as it is."""
+
     code = "ClaimNotReady"
 
     claim: str
@@ -101,6 +107,8 @@ class ClaimNotReady(Reason, frozen=True):
 
 
 class BindFailed(Reason, frozen=True):
+    """The pod's bind was refused, and it is backing off."""
+
     code = "BindFailed"
 
     node: str
@@ -112,6 +120,8 @@ class BindFailed(Reason, frozen=True):
 
 
 class VolumeFailed(BindFailed, frozen=True):
+    """The pod's claims were not bound, and it is backing off."""
+
     code = "VolumeFailed"
 
     def __str__(self) -> str:
@@ -119,16 +129,19 @@ class VolumeFailed(BindFailed, frozen=True):
 
 
 class EvictionRefused(Reason, frozen=True):
+    """The pod's eviction was refused, so it is not chosen as a victim for a while."""
+
     code = "EvictionRefused"
 
     error: str
     retry_at: float
     was_for_preemptor: bool
-    """A claimant's victims are deleted. Other evictions can be refused by a budget that says nothing to those."""
+    """A preemptor's victims are deleted, so a budget that refused another kind of eviction cannot stop those."""
 
     def __str__(self) -> str:
         return f"its eviction was refused: {self.error}"
 
 
 def counted(number: int, noun: str) -> str:
+    """Returns the number with its noun, in the singular or the plural."""
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,4 +1,4 @@
-"""Shapes: all that the choice of a node depends on. Equal pods share one, and so share the work done for it."""
+"""A shape is all that the choice of a pod's node depends on. Equal pods share one, and so the work done for it."""
 
 import re
 from collections import Counter
@@ -35,32 +35,39 @@ _WRITINGS_KEPT = 4096
 T = TypeVar("T", covariant=True)
 
 Traits = tuple[tuple[str, Hashable], ...]
-"""What plugins have noted of a pod, each under its name."""
+"""Traits are what plugins have noted of a pod, each under the plugin's name."""
 
 
 class HasTrait(Protocol[T]):
+    """A plugin that notes something of each pod, so that pods which differ in it get different shapes."""
+
     name: ClassVar[str]
 
     def trait(self, pod: "Pod") -> T: ...
 
 
 class Assumed(msgspec.Struct, frozen=True):
-    """Counts the little that a container which asks for no `resource` is taken to use, so that such pods spread."""
+    """The key of a meter that counts the little which containers that ask for no `resource` are taken to use.
+
+    That amount makes such pods spread over the nodes.
+    """
 
     resource: str
 
 
 class Staying(msgspec.Struct, frozen=True):
-    """Counts `resource` for the pods whose end no job may count on: see `node_table.footprint_of`."""
+    """The key of a meter that counts `resource` for the pods whose end no job may count on. See `footprint_of`."""
 
     resource: str
 
 
 class HostPort(NamedTuple):
+    """A port that a pod opens on its node. It is also the key of the meter that counts that port's users."""
+
     protocol: str
     number: int
     address: str
-    """Empty in the count of this port's users on any address."""
+    """This is empty in the key that counts the port's users on any address."""
 
     @property
     def on_any_address(self) -> "HostPort":
@@ -68,7 +75,7 @@ class HostPort(NamedTuple):
 
     @property
     def rivals(self) -> tuple["HostPort", ...]:
-        """The counts that must be zero for this port to be free."""
+        """Returns the keys of the counts that must be zero for this port to be free."""
         if self.address == _EVERY_ADDRESS:
             return (self.on_any_address,)
         return (self, self._replace(address=_EVERY_ADDRESS))
@@ -79,7 +86,7 @@ class Shape:
     """What a pod asks of a node. Shapes are interned, so they compare by identity."""
 
     request: Resources
-    """Always includes one of `pods`."""
+    """This always includes one of the resource `pods`."""
     assumed_request: Resources
     host_ports: tuple[HostPort, ...] = ()
     images: tuple[str, ...] = ()
@@ -89,29 +96,29 @@ class Shape:
     is_resident: bool = False
     may_preempt: bool = True
     annotations: Labels = NO_LABELS
-    """Only those that bear on eviction."""
+    """Only the annotations that bear on eviction are kept."""
     is_preemptable: bool = True
-    """False if the pod's own annotation or label guards it against eviction."""
+    """This is false if the pod's own annotation or label guards it against eviction."""
     priority: int = 0
-    """The pod's `spec.priority`, by which Kubernetes compares it with the pods of other jobs."""
+    """This is the pod's `spec.priority`, by which Kubernetes compares it with the pods of other jobs."""
     node_features: frozenset[str] = frozenset()
     terms: Terms = NO_TERMS
     selected_by: frozenset[PodSelector] = frozenset()
-    """The selectors in use that match the pod. This is the only way in which its labels can split a shape."""
+    """These selectors are in use and match the pod. This is the only way in which its labels can split a shape."""
     allocators: Mapping[Allocator, Hashable] = field(default_factory=dict)
-    """The allocators that have a say in where the pod goes, each with what the pod asks of it."""
+    """These allocators have a say in where the pod goes. Each is listed with what the pod asks of it."""
     traits: Traits = ()
     _base: "Shape | None" = None
     _plain: "Shape | None" = None
 
     @property
     def base(self) -> "Shape":
-        """The same shape without `terms`, `selected_by` and `allocators`: all that a node on its own is judged by."""
+        """Returns the shape without `terms`, `selected_by` and `allocators`. A node on its own is judged by that."""
         return self._base or self
 
     @property
     def plain(self) -> "Shape":
-        """The base without `traits`: all that a pod does to its node."""
+        """Returns the base without `traits`, which is all that decides what a pod does to its node."""
         return self._plain or self.base
 
     @cached_property
@@ -120,7 +127,7 @@ class Shape:
 
     @cached_property
     def demands(self) -> int:
-        """How many resources, host ports and rules must be checked for each node."""
+        """Returns how many resources, host ports and rules must be checked for each node."""
         required = self.node_affinity.required.node_selector_terms if self.node_affinity.required else ()
         terms = (*required, *(each.preference for each in self.node_affinity.preferred))
         rules = len(self.node_selector) + sum(len(term.match_expressions + term.match_fields) for term in terms)
@@ -128,12 +135,12 @@ class Shape:
 
     @cached_property
     def shared_device(self) -> str | None:
-        """A resource of its request that stands for a share of one device."""
+        """Returns a resource of its request that stands for a share of one device, if it has one."""
         return next(filter(_SHARED_DEVICE.match, self.request), None)
 
     @cached_property
     def footprint(self) -> Mapping[Hashable, int]:
-        """What a pod of this shape adds to its node's counts."""
+        """Returns what a pod of this shape adds to its node's meters."""
         counts: Counter[Hashable] = Counter(self.terms.symmetric)
         counts.update(self.request)
         counts.update(
@@ -144,25 +151,26 @@ class Shape:
 
     @cached_property
     def staying_footprint(self) -> Mapping[Hashable, int]:
-        """The same for a pod whose end no job may count on."""
+        """Returns the footprint of such a pod if no job may count on its end."""
         return {**self.footprint, **{Staying(name): amount for name, amount in self.request.items()}}
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
 
     def trait(self, plugin: HasTrait[T]) -> T:
-        """What the plugin's `trait` hook says of these pods."""
+        """Returns what the plugin's `trait` hook says of these pods."""
         return cast(T, next((value for name, value in self.traits if name == plugin.name), None))
 
 
 class ShapeTable:
-    """Interns shapes. One is forgotten with the last pod that has it."""
+    """Interns shapes, so that equal ones are one object. A shape is forgotten with the last pod that has it."""
 
     def __init__(self) -> None:
         self._shapes: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
         self._as_written: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
 
     def of(self, pod: objects.Pod, labels: Mapping[str, str]) -> Shape:
+        """Returns the shape that the pod's own object gives it."""
         spec, annotations = pod.spec, pod.metadata.annotations
         # This key has all that `_base_fields` reads, just as it was written. It is cheap to build for every pod, and
         # only the first pod of each kind pays for `_base_fields`.
@@ -189,19 +197,23 @@ class ShapeTable:
         return self._shapes.get(key) or self._shapes.setdefault(key, replace(base, terms=terms, _base=base))
 
     def tolerating_all(self, request: Resources) -> Shape:
-        """For a pod of which only the size is known."""
+        """Returns the shape of a pod of which only the size is known."""
         return self._shapes.get(request) or self._shapes.setdefault(
             request, Shape(request, request, tolerations=(Toleration(operator="Exists"),))
         )
 
     def split(self, shape: Shape, selectors: frozenset[PodSelector], allocators: Mapping[Allocator, Hashable]) -> Shape:
+        """Returns the variant of the shape that these selectors match, and that asks this of its allocators."""
         key = (shape, selectors, *allocators.items())
         return self._shapes.get(key) or self._shapes.setdefault(
             key, replace(shape, selected_by=selectors, allocators=allocators, _base=shape.base)
         )
 
     def with_traits(self, shape: Shape, of_base: Traits, others: Traits) -> Shape:
-        """Only the traits `of_base` are shown to the rules whose answers are kept, so the others cost no scoring."""
+        """Returns the variant of the shape that has these traits.
+
+        Only the traits `of_base` are shown to the rules whose answers are cached, so the others cost no scoring.
+        """
         key = (shape, "traits", of_base, others)
         if (known := self._shapes.get(key)) is None:
             base = None
@@ -212,12 +224,12 @@ class ShapeTable:
 
 
 def is_resident(pod: objects.Pod) -> bool:
-    """Whether it comes with its node, and never leaves it."""
+    """Returns whether the pod comes with its node and never leaves it, as a DaemonSet's pod does."""
     return (owner := pod.metadata.controller) is not None and owner.kind in _RESIDENT_OWNERS
 
 
 def _base_fields(pod: objects.Pod) -> tuple[Any, ...]:
-    """Those of a shape, up to its `terms`."""
+    """Returns the values of the fields of `Shape` that come before `terms`."""
     spec, annotations = pod.spec, pod.metadata.annotations
     return (
         pod_request(pod) + _ONE_POD,

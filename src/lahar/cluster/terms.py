@@ -13,7 +13,7 @@ from lahar.objects.placement import PodAffinityTerm, SpreadConstraint
 from lahar.objects.selectors import LabelSelector, Requirement, Requirements, all_accept
 
 OWNER_LABEL = " owner"
-"""Stands for a replica's controller. No real label can have this key."""
+"""This label is added to a replica's record, and names its controller. No real label can have this key."""
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 _DEFAULT_SKEW = {HOSTNAME_LABEL: 3, "topology.kubernetes.io/zone": 5}
@@ -21,7 +21,7 @@ _NO_POD = (Requirement("", "In", ()),)
 
 
 class Scope(NamedTuple):
-    """The namespaces that are listed, and those whose labels match."""
+    """A set of namespaces: those that are listed, and those whose labels match."""
 
     names: tuple[str, ...]
     labels: Requirements | None = None
@@ -31,7 +31,7 @@ class Scope(NamedTuple):
 
 
 class PodSelector(msgspec.Struct, frozen=True, cache_hash=True):
-    """The pods that are in every one of the scopes and whose labels match."""
+    """Selects the pods that are in every one of the scopes, and whose labels match."""
 
     scopes: tuple[Scope, ...]
     labels: Requirements
@@ -39,21 +39,25 @@ class PodSelector(msgspec.Struct, frozen=True, cache_hash=True):
 
 
 class Term(msgspec.Struct, frozen=True, cache_hash=True):
-    """Concerns the selected pods that share a value of the node label `topology_key`."""
+    """A rule of affinity or anti-affinity about the selected pods that share a value of the label `topology_key`."""
 
     selector: PodSelector
     topology_key: str
     weight: int | None = None
-    """None for a requirement. Above 0 a preference draws pods together, and below 0 apart."""
+    """This is None for a requirement. A preference above 0 draws pods together, and one below 0 keeps them apart."""
 
 
 class Spread(NamedTuple):
+    """A topology spread constraint, with the selector of the pods that it counts."""
+
     selector: PodSelector
     constraint: SpreadConstraint
     is_default: bool = False
 
 
 class Terms(NamedTuple):
+    """All of one pod's rules about other pods."""
+
     affinity: tuple[Term, ...] = ()
     anti_affinity: tuple[Term, ...] = ()
     preferences: tuple[Term, ...] = ()
@@ -61,7 +65,7 @@ class Terms(NamedTuple):
 
     @property
     def symmetric(self) -> tuple[Term, ...]:
-        """Those that, once the pod is placed, bear on later pods too."""
+        """Returns the terms that also bear on later pods, once this pod is placed."""
         return self.anti_affinity + self.preferences
 
     @property
@@ -73,6 +77,7 @@ NO_TERMS = Terms()
 
 
 def compile_terms(pod: objects.Pod, labels: Mapping[str, str]) -> Terms:
+    """Returns the pod's rules about other pods, with its own namespace and labels filled in."""
     near, apart = pod.spec.affinity.pod_affinity, pod.spec.affinity.pod_anti_affinity
     constraints = pod.spec.topology_spread_constraints
     if not (near.required or near.preferred or apart.required or apart.preferred or constraints):
@@ -113,7 +118,7 @@ def _spread(pod: objects.Pod, constraint: SpreadConstraint, labels: Mapping[str,
 
 
 def _default_spread(pod: objects.Pod, labels: Mapping[str, str]) -> tuple[Spread, ...]:
-    """Replicas that state no constraint still prefer different hosts and zones."""
+    """Returns the rules by which replicas that state no constraint still prefer different hosts and zones."""
     if OWNER_LABEL not in labels:
         return ()
     defaults = (

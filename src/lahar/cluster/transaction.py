@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lahar.cluster.cluster import Cluster
 
 Position = tuple[State, Node | None]
-"""A pod's state and its node."""
+"""A position is a pod's state and its node."""
 
 _PENDING: Position = (State.PENDING, None)
 
@@ -34,9 +34,9 @@ class Transaction:
         self._cluster = cluster
         self._outer = outer
         self._before: dict[Pod, Position] = {}
-        """Where each pod that has been moved was at first."""
+        """This records where each pod was before its first move."""
         self._undo: list[Callable[[], object]] = []
-        """What undoes the changes that are not moves."""
+        """These functions undo the changes that are not moves."""
 
     def __enter__(self) -> Self:
         return self
@@ -46,7 +46,7 @@ class Transaction:
 
     @property
     def pods(self) -> list[Pod]:
-        """The pods that it has moved, in the order of their first moves."""
+        """Returns the pods that it has moved, in the order of their first moves."""
         return list(self._before)
 
     def state_before(self, pod: Pod) -> State:

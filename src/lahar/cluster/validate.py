@@ -14,10 +14,11 @@ from lahar.objects.resources import NOTHING, Tally
 
 
 class InconsistentStateError(Exception):
-    pass
+    """An index or a running total differs from what the records give, which is a bug in Lahar."""
 
 
 def validate(cluster: Cluster) -> None:
+    """Counts everything afresh, and raises `InconsistentStateError` at the first difference."""
     _check_jobs(cluster)
     _check_queues(cluster)
     _check_nodes(cluster)

@@ -33,12 +33,19 @@ class Pools(NamedTuple):
 
 
 class VolumeTopology:
+    """Works out where volumes can be used and made, as arrays over the nodes.
+
+    Each array is cached until a node changes, or one of the storage objects that it was made from.
+    """
+
     def __init__(self, catalog: Catalog, table: NodeTable, nodes: Nodes) -> None:
         self._catalog = catalog
         self._table = table
         self._nodes = nodes
 
     def within(self, reach: Reach) -> Mask:
+        """Returns the nodes that can use a volume with this reach."""
+
         def read() -> Mask:
             nodes = self._nodes
             mask = np.ones(len(nodes), np.bool_)
@@ -56,7 +63,7 @@ class VolumeTopology:
         return self._remember(reach, (), read)
 
     def near(self, order: Ordered) -> Mask:
-        """The nodes that can be expected to reach a volume that is being made."""
+        """Returns the nodes that can be expected to reach a volume that is being made."""
         segments = self.segments(order.class_name, order.spans_nodes)
         node = self._table.get(order.node)
         if not (node and node.facts):
@@ -65,7 +72,7 @@ class VolumeTopology:
         return mask
 
     def segments(self, class_name: str, spans_nodes: bool) -> NDArray[np.intp]:
-        """Numbers the nodes so that those agree which would reach the same new volume."""
+        """Numbers the nodes, so that those which would reach the same new volume have the same number."""
 
         def read() -> NDArray[np.intp]:
             numbers: dict[Hashable, int] = {}
@@ -81,6 +88,8 @@ class VolumeTopology:
         return self._remember(("segments", class_name), (StorageClass, CSINode), read)
 
     def can_provision(self, request: VolumeRequest) -> Mask:
+        """Returns the nodes for which the class's provisioner could make such a volume."""
+
         def read() -> Mask:
             catalog, mask = self._catalog, self._allowed_by(request.class_name)
             if not (self._publishes_capacity(request.class_name) and request.size):
@@ -97,7 +106,10 @@ class VolumeTopology:
         return self._remember(key, (StorageClass, CSIDriver, CSIStorageCapacity), read)
 
     def pools(self, class_name: str) -> Pools | None:
-        """None unless its driver publishes capacity. A node that several capacities cover draws on the largest."""
+        """Returns the class's pools, or None unless its driver publishes capacity.
+
+        A node that several capacities cover draws on the largest.
+        """
 
         def read() -> Pools | None:
             if not self._publishes_capacity(class_name):
@@ -113,7 +125,7 @@ class VolumeTopology:
         return self._remember(("pools", class_name), (StorageClass, CSIDriver, CSIStorageCapacity), read)
 
     def attach_limits(self, driver: str) -> Amounts | None:
-        """None if no node has one."""
+        """Returns each node's attach limit for the driver, or None if no node has one."""
 
         def read() -> Amounts | None:
             counts = self._catalog.attach_limits(driver, (node.name for node in self._table.ordered))
@@ -145,9 +157,10 @@ class VolumeTopology:
         return self._last_matching(set(selectors)) > 0
 
     def _last_matching(self, selectors: Iterable[Requirements]) -> NDArray[np.intp]:
-        """For each node, the number of the last selector that it matches, counted from 1, or else 0.
+        """Returns, for each node, the number of the last selector that it matches, counted from 1, or else 0.
 
-        A driver may publish a capacity for each of thousands of nodes, so lists of one label go in one step.
+        A driver may publish a capacity for each of thousands of nodes, so the selectors that only list values of one
+        label are all applied in one step.
         """
         last, listed = np.zeros(len(self._nodes), np.intp), dict[str, dict[Hashable, int]]()
         for number, selector in enumerate(selectors, 1):
@@ -206,7 +219,7 @@ class VolumeAllocator:
         return any(mount.shared and isinstance(mount.place, VolumeRequest) for mount in self._mounts(shape))
 
     def reach(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
-        """Each cause for which the volumes rule nodes out, and the nodes that pass."""
+        """Yields each cause for which the volumes' places rule out nodes, with the nodes that pass."""
         topology = self._topology
         for mount in self._mounts(shape):
             match place := self._volumes.place_of(mount):
@@ -227,7 +240,7 @@ class VolumeAllocator:
                 yield f"short of capacity in class {class_name}", has_room
 
     def contention(self, shape: Shape, horizon: Horizon) -> Iterator[tuple[str, Mask]]:
-        """The same for what other pods hold."""
+        """Yields each cause for which other pods' volumes rule out nodes, with the nodes that pass."""
         for mount in self._mounts(shape):
             if mount.is_exclusive and self._users_on_nodes(mount, horizon):
                 cause = f"barred while another pod uses its ReadWriteOncePod claim {_name(mount)}"
@@ -239,7 +252,7 @@ class VolumeAllocator:
                 yield f"at the attach limit of {driver}", np.maximum.reduce(over) <= 0
 
     def most_pods(self, shape: Shape) -> Amounts:
-        """The most pods of this shape for which each node has volumes, now or after evictions."""
+        """Returns the most pods of this shape for which each node has volumes, now or after evictions."""
         most = np.full(len(self._table.ordered), _NO_LIMIT, np.int64)
         for _, passes in self.reach(shape):
             most *= passes
@@ -253,7 +266,7 @@ class VolumeAllocator:
         return most
 
     def shared_domains(self, shape: Shape) -> Classes | None:
-        """The sets of nodes that could share the volumes which the first pod will settle."""
+        """Returns the sets of nodes that could share the volumes which the first pod will settle."""
         rows = []
         for mount in self._mounts(shape):
             if mount.shared and isinstance(request := self._volumes.place_of(mount), VolumeRequest):
@@ -268,7 +281,7 @@ class VolumeAllocator:
         return Classes(np.array(codes, np.intp), values)
 
     def rivals(self, shape: Shape) -> set[Pod]:
-        """The pods that would have to go before it could use its ReadWriteOncePod claims."""
+        """Returns the pods that would have to go before the shape could use its ReadWriteOncePod claims."""
         return {
             pod
             for mount in self._mounts(shape)
@@ -277,7 +290,7 @@ class VolumeAllocator:
         }
 
     def shortfall(self, shape: Shape, node: Node) -> dict[Hashable, int]:
-        """How many more volumes of each driver the node would have to be able to attach, later on."""
+        """Returns how many attach slots of each driver the node would lack, once terminating pods have gone."""
         short: dict[Hashable, int] = {}
         for driver in self._drivers(shape):
             limits = self._topology.attach_limits(driver)
@@ -286,7 +299,7 @@ class VolumeAllocator:
         return short
 
     def freed_by(self, shape: Shape, node: Node, victims: Iterable[Pod]) -> Counter[Hashable]:
-        """The slots that these pods would free on the node: those of the volumes that nobody else there needs."""
+        """Returns the slots that these pods would free on the node, for the volumes that nobody else there needs."""
         wanted = {mount.shared for mount in self._mounts(shape)}
         users = Counter(key for pod in victims if pod.node is node for key, _ in pod.claims if key not in wanted)
         freed = Counter[Hashable]()
@@ -306,7 +319,7 @@ class VolumeAllocator:
             yield from ((mount, request, row) for (mount, request), row in zip(asked, rows, strict=True))
 
     def _room_left(self, class_name: str, pools: Pools) -> NDArray[np.float64]:
-        """What each node's pool has, beside the volumes that it is to make for the pods that are already placed."""
+        """Returns what each node's pool has left, after the volumes that it is to make for pods already placed."""
         room = pools.room.copy()
         for name, size in self._volumes.ordered.get(class_name, {}).items():
             if (node := self._table.get(name)) and node.facts:
@@ -319,7 +332,7 @@ class VolumeAllocator:
         return [pod for pod in on_nodes if horizon is Horizon.NOW or pod.state is not State.RELEASING]
 
     def _over(self, shape: Shape, driver: str, limits: Amounts, horizon: Horizon) -> Amounts:
-        """By how many volumes each node would pass its limit. One that has to attach nothing new passes none."""
+        """Returns by how many volumes each node would pass its limit. It is 0 where nothing new must be attached."""
         mounts = [mount for mount in self._mounts(shape) if mount.driver == driver]
         new = np.full(len(limits), len(mounts), np.int64)
         passing = Occupancy.LEAVING if horizon is Horizon.NOW else Occupancy.NOMINATED

@@ -31,14 +31,16 @@ T = TypeVar("T", bound=Object)
 
 
 class Catalog:
+    """The storage objects by kind and key, with the links between claims and volumes in both directions."""
+
     def __init__(self) -> None:
         self.unreadable: dict[str, str] = {}
-        """The problem of each claim that makes no sense."""
+        """This says what is wrong with each claim that could not be read."""
         self.versions = dict.fromkeys(STORAGE_KINDS, 0)
         self._by_kind: dict[type[Object], dict[str, Any]] = {kind: {} for kind in STORAGE_KINDS}
         self._kept_for: dict[str, dict[str, PersistentVolume]] = {}
         self._naming: dict[str, set[str]] = {}
-        """By volume, the claims whose `volumeName` it is."""
+        """For each volume, this lists the claims whose `volumeName` it is."""
         self.claims = self.every(PersistentVolumeClaim)
         self.volumes = self.every(PersistentVolume)
         self.classes = self.every(StorageClass)
@@ -47,7 +49,7 @@ class Catalog:
         return self._by_kind[kind]
 
     def put(self, kind: type[Object], key: str, item: Object | None) -> Object | None:
-        """Returns what it replaces."""
+        """Stores or removes an object, and returns the one that it replaces."""
         old: Object | None = self._by_kind[kind].pop(key, None)
         self.versions[kind] += 1
         if isinstance(old, PersistentVolume) and (claim := old.spec.claim_ref):
@@ -67,7 +69,7 @@ class Catalog:
         return old
 
     def claims_of(self, volume: str, versions: Iterable[object]) -> set[str]:
-        """Those that name the volume, and those that a version of it names. Either side may be written first."""
+        """Returns the claims that name the volume or that a version of it names, as either may be written first."""
         named = {ref.key for each in versions if isinstance(each, PersistentVolume) and (ref := each.spec.claim_ref)}
         return named.union(self._naming.get(volume, ()))
 
@@ -76,7 +78,7 @@ class Catalog:
         return next((each for each in published.spec.drivers or () if each.name == driver), None) if published else None
 
     def attach_limits(self, driver: str, nodes: Iterable[str]) -> list[int | None]:
-        """How many of the driver's volumes the pods of each node can have, beside those that cannot be detached."""
+        """Returns how many of the driver's volumes each node's pods can have, beside those that cannot be detached."""
         attachments = (each.spec for each in self.every(VolumeAttachment).values())
         stuck = Counter(each.node_name for each in attachments if each.attacher == driver)
         limits = []
@@ -98,7 +100,7 @@ class Catalog:
         return storage_class.volume_binding_mode == "WaitForFirstConsumer"
 
     def kept_for(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
-        """The volume whose `claimRef` names this unbound claim."""
+        """Returns the volume whose `claimRef` names this unbound claim."""
         for _, volume in sorted(self._kept_for.get(claim.metadata.key, {}).items()):
             if (
                 volume.is_kept_for(claim)
@@ -127,7 +129,7 @@ class Catalog:
         return None
 
     def problem(self, pod: Pod, use: ClaimUse) -> str | None:
-        """Why no node will do. It ends the phrase "its claim data ..."."""
+        """Returns why no node will do for this claim, in words that end the phrase "its claim data ..."."""
         if (claim := self.claims.get(use.key)) is None:
             if inline_driver(use.key):
                 return None

@@ -1,6 +1,7 @@
-"""Which pods use each claim, and what they have been given with their nodes: volumes, provisioners, attach slots.
+"""Which pods use each claim, what they have been given with their nodes, and which volumes are still free.
 
-All that is given follows from the pods' seats, so whatever takes a pod off its node gives it back.
+Pods are given volumes, provisioners' capacity and attach slots. All of that follows from where the pods are, so
+whatever takes a pod off its node gives it back.
 """
 
 from bisect import bisect_left, insort
@@ -33,22 +34,30 @@ _PLACED_BY_US = (State.TENTATIVE, State.PROMISED, State.BINDING)
 
 @dataclass(slots=True, eq=False)
 class _Shelf:
+    """The free volumes that have one reach, the smallest first, with the sites that can reach them."""
+
     reach: Reach
     volumes: list[PersistentVolume] = field(default_factory=list)
     sites: list[int] = field(default_factory=list)
 
 
 class Stock:
+    """The free volumes of one storage class, and which of them each node can reach.
+
+    Volumes of one reach share a shelf, and nodes that reach the same shelves are one site. A question is answered once
+    for each site, and again only for the sites whose shelves have changed.
+    """
+
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
         self._shelves: dict[Reach, _Shelf] = {}
         self._shelved: dict[str, tuple[_Shelf, PersistentVolume]] = {}
         self._mapped_at = -1
-        """The version of the nodes for which the sites were worked out."""
+        """The sites were worked out for this version of the nodes."""
         self._sites: list[tuple[_Shelf, ...]] = []
         self._site_of: NDArray[np.intp] = np.zeros(0, np.intp)
         self._answers: LRU[tuple[VolumeRequest, ...], tuple[NDArray[np.int64], set[int]]] = LRU(_QUESTIONS_KEPT)
-        """For each site and request, with the sites that are out of date."""
+        """This caches the counts of `supply` for each request and site, with the sites that are out of date."""
 
     def names(self) -> set[str]:
         return set(self._shelved)
@@ -70,12 +79,15 @@ class Stock:
             self._outdate(shelf)
 
     def match(self, requests: Sequence[VolumeRequest], node: Node) -> list[PersistentVolume | None]:
-        """A different volume for each request, where the node has one."""
+        """Returns a different volume for each request, or None where the node can reach none."""
         self._map_sites()
         return _match(requests, self._sites[self._site_of[node.index]] if node.facts else ())
 
     def supply(self, requests: tuple[VolumeRequest, ...]) -> NDArray[np.int64]:
-        """A row for each request: the most volumes that each node could have for it, and 0 where `match` finds none."""
+        """Returns a row for each request, with the most volumes that each node could have for it.
+
+        The count is 0 where `match` finds none.
+        """
         self._map_sites()
         if requests in self._answers:
             counts, stale = self._answers[requests]
@@ -91,7 +103,7 @@ class Stock:
         return counts[:, self._site_of]
 
     def shelves_used(self, request: VolumeRequest) -> NDArray[np.intp]:
-        """For each node, a number for the reach of the volume that it would give the request, or 0 if it has none."""
+        """Returns, for each node, a number for the reach of the volume that it would give the request, or else 0."""
         self._map_sites()
         numbers: dict[_Shelf | None, int] = {None: 0}
         volumes = (_match([request], shelves)[0] for shelves in self._sites)
@@ -103,7 +115,10 @@ class Stock:
             stale.update(shelf.sites)
 
     def _drop_empty_shelves(self) -> None:
-        """Only when the sites are worked out anyway: a trial that emptied one is about to fill it again."""
+        """Forgets the shelves that have no volumes. Call it only when the sites must be worked out anyway.
+
+        At other times, the transaction that emptied a shelf is likely to fill it again.
+        """
         self._shelves = {reach: shelf for reach, shelf in self._shelves.items() if shelf.volumes}
 
     def _map_sites(self) -> None:
@@ -130,7 +145,7 @@ class Stock:
 
 
 def _match(requests: Sequence[VolumeRequest], shelves: Sequence[_Shelf]) -> list[PersistentVolume | None]:
-    """As in Kubernetes, the smallest claim chooses first, and takes the smallest volume that will do."""
+    """Matches as Kubernetes does: the smallest request chooses first, and takes the smallest volume that will do."""
     chosen: list[PersistentVolume | None] = [None] * len(requests)
     for position, request in sorted(enumerate(requests), key=lambda each: each[1].size):
         candidates = merge(*(_candidates(request, shelf) for shelf in shelves), key=_smallest_first)
@@ -147,7 +162,7 @@ def _first_fit(request: VolumeRequest, shelf: _Shelf) -> int:
 
 
 def _labels_to_file_under(reach: Reach) -> Iterator[tuple[str, str] | None]:
-    """Every node in the reach has one of these. None stands for any node."""
+    """Yields labels of which every node in the reach has at least one. None stands for any node."""
     if reach.affinity is None:
         yield None
         return
@@ -161,26 +176,30 @@ def _labels_to_file_under(reach: Reach) -> Iterator[tuple[str, str] | None]:
 
 @dataclass(slots=True, eq=False)
 class Usage:
+    """The pods that use one claim, the nodes that they occupy, and the volume that has been chosen for it."""
+
     driver: str = ""
     pods: dict[Pod, None] = field(default_factory=dict)
     occupants: dict[Node, Counter[Occupancy]] = field(default_factory=dict)
     choice: ClaimBinding | None = None
-    """Made for the first pod that was seated, and kept until the last has gone or the claim is bound."""
+    """This is made when the first pod gets a node, and is kept until the last has gone or the claim is bound."""
     order: VolumeRequest | None = None
-    """What the provisioner is to make, if that is the choice."""
+    """The provisioner is to make this volume, if no free one was chosen."""
 
 
 class Volumes:
+    """The ledger of all claims that pods use. It follows each move of such a pod."""
+
     def __init__(self, nodes: NodeTable) -> None:
         self.catalog = Catalog()
         self.checks = VolumeChecks()
         self.usages: dict[str, Usage] = {}
         self.pending: set[Pod] = set()
         self.chosen: set[str] = set()
-        """The volumes that are out of stock because of a choice."""
+        """These volumes are out of stock because they have been chosen for a claim."""
         self.stocks: dict[str, Stock] = {}
         self.ordered: dict[str, Counter[str]] = {}
-        """By class and node, the bytes that choices ask of provisioners. No published capacity shows them yet."""
+        """Choices ask provisioners for these bytes, by class and node. No published capacity shows them yet."""
         self._nodes = nodes
 
     def configure(self, checks: VolumeChecks) -> None:
@@ -190,7 +209,7 @@ class Volumes:
                 self._shelve(name)
 
     def could_help(self, kind: type[Object], key: str, item: Object | Unreadable | None) -> bool:
-        """Whether news that is about to be applied could let a pod start whose own claims it leaves as they are."""
+        """Returns whether a change, not yet applied, could let a pod start whose own claims it leaves as they are."""
         if not self.pending:
             return False
         if kind is PersistentVolumeClaim:
@@ -225,7 +244,7 @@ class Volumes:
         return [pod for claim in claims if claim in self.usages for pod in self._reread(claim)]
 
     def add(self, pod: Pod) -> list[Pod]:
-        """Takes in a pod that has no seat yet. Returns the pending pods whose claims have become shared."""
+        """Takes in a pod that has no node yet. Returns the pending pods whose claims have become shared."""
         self.pending.add(pod)
         affected = []
         for key, _ in pod.claims:
@@ -235,7 +254,7 @@ class Volumes:
         return affected
 
     def remove(self, pod: Pod) -> list[Pod]:
-        """Forgets a pod that has no seat. Returns the pending pods whose claims are no longer shared."""
+        """Forgets a pod that has no node. Returns the pending pods whose claims are no longer shared."""
         affected = []
         for key, _ in pod.claims:
             usage = self.usages[key]
@@ -246,7 +265,7 @@ class Volumes:
         return affected
 
     def move(self, pod: Pod, state: State, node: Node | None) -> None:
-        """Called before the pod's record changes. A pod that stays on its node keeps what it was given."""
+        """Follows a move, before the pod's record changes. A pod that stays on its node keeps what it was given."""
         if state is State.PENDING:
             self.pending.add(pod)
         else:
@@ -269,7 +288,7 @@ class Volumes:
             pod.obstacle = self.catalog.obstacle(pod) if self.checks.binding else None
 
     def mounts_of(self, pod: Pod) -> tuple[Mount, ...]:
-        """Those of its claims that have a say in where it goes."""
+        """Returns a mount for each of the pod's claims that has a say in where it goes."""
         mounts, checks = [], self.checks
         for key, _ in pod.claims:
             usage, claim = self.usages[key], self.catalog.claims.get(key)
@@ -285,7 +304,7 @@ class Volumes:
         return tuple(mounts)
 
     def place_of(self, mount: Mount) -> Place:
-        """Another pod may have settled where a shared claim's volume is."""
+        """Returns where the mount's volume is now. For a shared claim, another pod's node may have settled that."""
         request, usage = mount.place, self.usages.get(mount.shared)
         if not (isinstance(request, VolumeRequest) and usage and (choice := usage.choice)):
             return request
@@ -294,7 +313,7 @@ class Volumes:
         return Ordered(choice.node, request.class_name, request.spans_nodes)
 
     def bindings_for(self, pods: Iterable[Pod]) -> tuple[ClaimBinding, ...]:
-        """What must be bound before these seated pods can be."""
+        """Returns the claims that must be bound before these pods, which have their nodes, can be."""
         if not self.checks.binding:
             return ()
         bindings: dict[str, ClaimBinding] = {}
@@ -396,7 +415,7 @@ def _is_stuck(item: Object | Unreadable | None) -> bool:
 
 
 def slots_of(occupants: Counter[Occupancy]) -> Iterator[Occupancy]:
-    """How one volume holds an attach slot, given how the node's pods that use it hold theirs."""
+    """Yields the ways in which one volume occupies an attach slot, given how its pods occupy the node."""
     if occupants[Occupancy.USING]:
         yield Occupancy.USING
     else:

@@ -1,4 +1,7 @@
-"""What a claim asks of a node, as values. They name the claim only if it is shared, so a gang's pods keep one shape."""
+"""Values that say what a claim asks of a node.
+
+They name the claim only if it is shared, so that the pods of a gang, each with its own claims, keep one shape.
+"""
 
 from typing import NamedTuple
 
@@ -15,11 +18,11 @@ ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
 }
-"""Each label of a volume, and the one that is read on a node which lacks it."""
+"""This maps each zone label of a volume to the label that is read on a node which lacks it."""
 
 
 class VolumeChecks(NamedTuple):
-    """Which rules the configuration has switched on."""
+    """The rules about volumes that the configuration has switched on."""
 
     binding: bool = False
     zones: bool = False
@@ -28,8 +31,10 @@ class VolumeChecks(NamedTuple):
 
 
 class ClaimUse(NamedTuple):
+    """A pod's use of one claim."""
+
     key: str
-    """That of the claim. An inline disk goes by `driver/name`, and no namespace can be named like such a driver."""
+    """This is the claim's key. An inline disk goes by `driver/name`, and no namespace can have such a name."""
     is_ephemeral: bool
 
 
@@ -59,7 +64,7 @@ ANYWHERE = Reach()
 
 
 class VolumeRequest(Struct, frozen=True, cache_hash=True):
-    """The volume that a claim would take, once its first pod has a node."""
+    """What an unbound claim asks of the volume that it will take, once its first pod has a node."""
 
     class_name: str
     size: int
@@ -85,7 +90,7 @@ class VolumeRequest(Struct, frozen=True, cache_hash=True):
         return not self.access_modes.isdisjoint(("ReadWriteMany", "ReadOnlyMany"))
 
     def could_use(self, volume: PersistentVolume) -> bool:
-        """All that is asked of a volume which is kept for the claim."""
+        """Returns whether the volume passes the checks that apply even if it is already kept for this claim."""
         return (
             volume.size >= self.size
             and volume.spec.volume_mode == self.volume_mode
@@ -93,6 +98,7 @@ class VolumeRequest(Struct, frozen=True, cache_hash=True):
         )
 
     def is_met_by(self, volume: PersistentVolume) -> bool:
+        """Returns whether the claim could take this free volume."""
         return (
             self.could_use(volume)
             and self.access_modes.issubset(volume.spec.access_modes)
@@ -106,30 +112,33 @@ class Ordered(Struct, frozen=True):
     node: str
     class_name: str
     spans_nodes: bool
-    """Whether pods on other nodes of the same storage topology are to use it too."""
+    """This is true if pods on other nodes of the same storage topology are to use it too."""
 
 
 Place = Reach | VolumeRequest | Ordered
+"""A claim's volume exists already, is yet to be chosen, or is being made."""
 
 
 class Mount(Struct, frozen=True, cache_hash=True):
+    """What one of a pod's claims asks of the pod's node."""
+
     place: Place
     driver: str
-    """The one against whose attach limit it counts, if any."""
+    """The volume counts against the attach limit of this driver, unless the name is empty."""
     shared: str = ""
-    """The claim's key, if other pods use it too."""
+    """This is the claim's key if other pods use it too, and is empty otherwise."""
     is_exclusive: bool = False
-    """It is shared, and yet only one pod at a time may use it."""
+    """This is true if the claim is shared, and yet only one pod at a time may use it."""
 
 
 class Attached(Struct, frozen=True):
-    """Counts a driver's volumes on each node."""
+    """The key of the meter that counts a driver's volumes on each node."""
 
     driver: str
 
 
 def inline_driver(key: str) -> str:
-    """Empty unless this is the key of an inline disk."""
+    """Returns the driver of the inline disk with this key, or an empty string for the key of a claim."""
     driver = key.partition("/")[0]
     return driver if driver in MIGRATED_DRIVERS.values() else ""
 

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.explanation.asking import Desk
+from tests.explanation.runner import Runner
 
 
 @pytest.fixture
-def desk(tmp_path):
-    return Desk(tmp_path)
+def runner(tmp_path):
+    return Runner(tmp_path)

@@ -12,4 +12,4 @@ def test_every_json_key_and_value_is_listed():
     parts = [each for each in vars(answer).values() if isinstance(each, type) and issubclass(each, msgspec.Struct)]
     keys = {field.encode_name for part in parts for field in msgspec.structs.fields(part)}
     listed = re.findall(r"`(\w+)`", PAGE.partition("### The answer as JSON")[2])
-    assert set(listed) == {*keys, *answer.Stage, *answer.Outcome}
+    assert set(listed) == {*keys, *answer.SubjectState, *answer.CycleOutcome}

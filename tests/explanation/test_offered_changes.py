@@ -4,8 +4,8 @@ import os
 import re
 from collections import Counter
 
-from tests.explanation.asking import applied
-from tests.explanation.crowds import Crowd
+from tests.explanation.random_clusters import RandomCluster
+from tests.explanation.runner import applied
 
 SEEDS = range(int(os.environ.get("LAHAR_TEST_SEEDS", "160")))
 MINE = "default/mine"
@@ -54,8 +54,8 @@ def once_victims_have_gone(plan, manifests):
             yield each | {"status": {"phase": phases[key]}} if each["kind"] == "PodGroup" else each
 
 
-def one_short(step):
-    """The same step with a whole number moved back by one, or None if that is no change at all."""
+def one_step_smaller(step):
+    """Returns the step with its whole number moved back by one, or None if that would be no change at all."""
     if not (moved := re.search(r"(?:gpu \D+|weight \D+) from (\d+) to (\d+)$", step["message"])):
         return None
     before, after = map(int, moved.groups())
@@ -64,19 +64,19 @@ def one_short(step):
     return step | {"commands": commands} if less != before else None
 
 
-def test_an_offered_change_starts_the_job_does_what_else_it_says_and_is_no_larger_than_it_must_be(desk):
+def test_an_offered_change_starts_the_job_does_what_else_it_says_and_is_no_larger_than_it_must_be(runner):
     seen = Counter()
     for seed in SEEDS:
-        crowd = Crowd(seed)
-        answer = desk.json("mine", crowd.manifests, config=crowd.config)
-        before = desk.plan(crowd.manifests, config=crowd.config) if answer["changes"] else None
+        cluster = RandomCluster(seed)
+        answer = runner.json("mine", cluster.manifests, config=cluster.config)
+        before = runner.plan(cluster.manifests, config=cluster.config) if answer["changes"] else None
         for offer in answer["changes"] or ():
-            assert outcome_of(before, crowd.manifests) is None, seed
-            manifests, config = applied(offer["steps"], crowd.manifests, crowd.config)
-            after = desk.plan(manifests, config=config)
+            assert outcome_of(before, cluster.manifests) is None, seed
+            manifests, config = applied(offer["steps"], cluster.manifests, cluster.config)
+            after = runner.plan(manifests, config=config)
             assert outcome_of(after, manifests) == offer["outcome"], seed
             if offer["outcome"] == "promised":
-                later = desk.plan(list(once_victims_have_gone(after, manifests)), config=config)
+                later = runner.plan(list(once_victims_have_gone(after, manifests)), config=config)
                 assert MINE in jobs_of(later["binds"]), seed
 
             evicted = {row["pod"] for row in before["evictions"]}
@@ -84,9 +84,9 @@ def test_an_offered_change_starts_the_job_does_what_else_it_says_and_is_no_large
             assert served(after) - served(before) - {MINE} == set(offer["alsoStarts"]), seed
             assert served(before) - served(after) == set(offer["holdsBack"]), seed
 
-            if smaller := one_short(offer["steps"][0]):
-                manifests, config = applied([smaller, *offer["steps"][1:]], crowd.manifests, crowd.config)
-                assert outcome_of(desk.plan(manifests, config=config), manifests) is None, seed
+            if smaller := one_step_smaller(offer["steps"][0]):
+                manifests, config = applied([smaller, *offer["steps"][1:]], cluster.manifests, cluster.config)
+                assert outcome_of(runner.plan(manifests, config=config), manifests) is None, seed
             words = " ".join(step["message"] for step in offer["steps"])
             seen.update([offer["outcome"], len(offer["steps"]), *(kind for kind in KINDS if kind in words)])
             seen["smaller"] += bool(smaller)

@@ -29,7 +29,7 @@ def explain(
     Exit status: 0, or 2 for bad input, a cluster that cannot be read, or a name that does not mean one thing.
     """
     from lahar.cli.inputs import read_inputs
-    from lahar.explanation import answer, explainer, subject, text
+    from lahar.explanation import answer, explainer, subject
 
     if not (sources.files or sources.live):
         raise InputError(f"{name!r} is taken for the job's name: after it name a file or a folder, or --cluster")
@@ -40,4 +40,4 @@ def explain(
     if output == "json":
         write(as_json(answer.as_document(explanation)))
     else:
-        write("".join(f"{line}\n" for line in text.as_text(explanation, inputs.now, width())))
+        write("".join(f"{line}\n" for line in answer.as_text(explanation, inputs.now, width())))

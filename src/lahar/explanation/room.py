@@ -1,4 +1,4 @@
-"""What a job needs, how much of that the nodes have, and who holds the rest."""
+"""Works out what a waiting job needs, how much of that the nodes have, and who takes up the rest."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +11,6 @@ from lahar.cluster.nodes import Mask
 from lahar.cluster.queue import NO_QUEUE
 from lahar.cluster.reason import counted
 from lahar.explanation.answer import Fit, Holder, Needs, Room, RuledOut, moment
-from lahar.explanation.causes import cause_of, short_resources
 from lahar.objects.quantity import PODS, describe_amount, resource_of
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
@@ -22,11 +21,25 @@ from lahar.scheduler.placement.reasons import NoDomainFits
 RESIDENTS = "DaemonSets and static pods"
 
 _Holding = tuple[Job | str, str, int]
-"""A job or the name of pods without one, how it holds the room, and how much."""
+"""This is a job or a name for pods without one, its state, and the amount that it takes up."""
 
 
-class Shortfall:
-    """Of one waiting job, as the cycle left the cluster."""
+def cause_of(reason: Reason) -> Reason:
+    """Returns the innermost reason. Others are wrapped around it to add context, and keep it as their `why`."""
+    inner = getattr(reason, "why", None)
+    return cause_of(inner) if isinstance(inner, Reason) else reason
+
+
+def short_resources(reason: Reason) -> list[str]:
+    """Returns the resources that a reason says are short. The one that rules out the most nodes comes first."""
+    cause = cause_of(reason)
+    if isinstance(cause, NoNodeFits):
+        return [each.cause for each in cause.obstacles if each.most_free is not None]
+    return [shortage.resource] if (shortage := cause.short_of) else []
+
+
+class RoomAnalysis:
+    """Answers questions about the room for one waiting job, in the cluster as the latest cycle left it."""
 
     def __init__(self, job: Job, reason: Reason, inspection: Inspection) -> None:
         self._job, self._reason, self._cause = job, reason, cause_of(reason)
@@ -37,6 +50,7 @@ class Shortfall:
         )
 
     def lacks(self) -> Resources | None:
+        """Returns how much more the job would need under its limit or on the nodes, if one amount can say that."""
         cause = self._cause
         if shortage := cause.short_of:
             return Resources({shortage.resource: shortage.amount})
@@ -45,25 +59,35 @@ class Shortfall:
         return None
 
     def fit(self) -> Fit | None:
+        """Returns what the nodes say to the job, or None if it has no pods to try.
+
+        If its reason is already about the nodes, the message does not repeat that. It says how much is free in all.
+        """
         if not (need := self._need):
             return None
-        is_told = isinstance(self._cause, NoNodeFits)
-        outcome = self._cause if is_told else self._inspection.try_nodes(self._job, need)
+        is_about_nodes = isinstance(self._cause, NoNodeFits)
+        outcome = self._cause if is_about_nodes else self._inspection.try_nodes(self._job, need)
         if isinstance(outcome, Horizon):
             later = "" if outcome is Horizon.NOW else " once terminating pods have gone"
             return Fit(need.size, (), f"they have room for it{later}")
         if not isinstance(outcome, NoNodeFits):
             return Fit(0, (), str(outcome))
         ruled_out = [RuledOut(each.nodes, each.words) for each in outcome.obstacles]
-        return Fit(outcome.placed, ruled_out, self._free_in_all(outcome) if is_told else str(outcome))
+        return Fit(outcome.placed, ruled_out, self._free_in_all(outcome) if is_about_nodes else str(outcome))
 
     def room(self) -> Room | None:
-        """Who holds what is short. If the nodes lack nothing, it is the pods on them that are in the way."""
+        """Returns who takes up the resource that is short.
+
+        If no node fits although none lacks a resource, the pods on them are in the way, so those are counted.
+        """
         asked = [] if isinstance(self._cause, NoNodeFits) else [name for name, _ in self.needs.resources.scarce_first()]
         return self.holders_of([*short_resources(self._reason), *asked, PODS][0])
 
     def holders_of(self, resource: str) -> Room | None:
-        """In the queue or namespace whose limit it is, or else on the nodes that the job could use."""
+        """Returns who takes up a resource where the job needs it.
+
+        That is in the queue or namespace whose limit it has run into, or else on the nodes that it could use.
+        """
         shortage, cluster = self._cause.short_of, self._inspection.cluster
         if shortage and shortage.is_of_namespace:
             where, holdings = f"in namespace {self._job.namespace}", list(self._in_namespace(resource))
@@ -75,9 +99,13 @@ class Shortfall:
         return _gathered(resource, where, [each for each in holdings if each[0] is not self._job and each[2]])
 
     def _nodes_at_issue(self) -> tuple[str, Mask]:
-        """For a job that is bound to one domain, those of the domain that comes nearest to holding it."""
+        """Returns the nodes that the job could use, in words and as a mask.
+
+        For a job that must fit one network domain, they are those of the domain that comes nearest to having room.
+        """
         usable, network = self._usable(), self._inspection.network
-        for confinement in self._cause.confinements[-1:] if isinstance(self._cause, NoDomainFits) else ():
+        if isinstance(self._cause, NoDomainFits) and self._cause.confinements:
+            confinement = self._cause.confinements[-1]
             best = [at for at, domain in enumerate(network.domains) if domain.name == confinement.best]
             return f"in {confinement.best}", usable & network.mask(*best)
         return f"on the {counted(int(usable.sum()), 'node')} that it could use", usable
@@ -88,22 +116,29 @@ class Shortfall:
         return self._inspection.nodes_suited_to(need)
 
     def _free_in_all(self, failure: NoNodeFits) -> str:
+        """Says how many nodes suit the job, and whether they have too little free or only have it in pieces."""
         usable, nodes = self._usable(), self._inspection.cluster.view(Horizon.LATER)
         if not usable.any():
             return "none suits its pods"
         suitable = f"{int(usable.sum()):,} of {len(usable):,} suit its pods"
-        for resource in short_resources(failure)[:1]:
+        if short := short_resources(failure):
+            resource = short[0]
             free, needed = sum(nodes.free(resource)[usable].clip(0).tolist()), self.needs.resources[resource]
             verdict = "enough in all, but in pieces that it cannot use" if free >= needed else "too little"
             return f"{suitable}, with {describe_amount(resource, free)} {resource} free: {verdict}"
         return suitable
 
     def _in_namespace(self, key: str) -> Iterator[_Holding]:
-        """A quota counts pods from their creation."""
+        """Yields what each job counts against a quota, which counts a pod as soon as it is created."""
         for job in self._inspection.cluster.jobs.values():
             if job.namespace == self._job.namespace:
                 granted = job.spec.quota_resources if job.phase is Phase.INQUEUE else None
-                state = _state_of(job) if job.allocated else "admitted" if job.phase is Phase.INQUEUE else "waiting"
+                if job.allocated:
+                    state = _state_of(job)
+                elif job.phase is Phase.INQUEUE:
+                    state = "admitted"
+                else:
+                    state = "waiting"
                 yield job, state, max(job.demand[resource_of(key)], granted[key] if granted else 0)
 
     def _in_queue(self, top: Queue, resource: str) -> Iterator[_Holding]:
@@ -112,16 +147,16 @@ class Shortfall:
                 yield from ((job, _state_of(job), job.allocated[resource]) for job in queue.jobs)
 
     def _on_nodes(self, usable: Mask, resource: str) -> Iterator[_Holding]:
-        """Pods that are leaving hold nothing that it could wait for."""
-        held, nodes = Counter[Job | str](), self._inspection.cluster.nodes.ordered
+        """Returns who uses the resource on these nodes. Terminating pods are left out, as their room is coming free."""
+        used, nodes = Counter[Job | str](), self._inspection.cluster.nodes.ordered
         for index in np.flatnonzero(usable).tolist():
             for pod in nodes[index].pods:
                 if pod.state is not State.RELEASING:
-                    held[_holder_of(pod)] += pod.shape.request[resource]
-        return ((each, _state_of(each) if isinstance(each, Job) else "running", n) for each, n in held.items())
+                    used[_holder_of(pod)] += pod.shape.request[resource]
+        return ((each, _state_of(each) if isinstance(each, Job) else "running", n) for each, n in used.items())
 
     def _owed(self, resource: str, top: Queue | None) -> Iterator[_Holding]:
-        """At admission, what was granted to others counts although they do not use it yet."""
+        """Yields what other jobs were admitted for and do not use yet. It counts only against a job's admission."""
         if self._job.phase is not Phase.PENDING or isinstance(self._cause, NoNodeFits):
             return
         for job in self._inspection.owed_jobs():
@@ -135,12 +170,16 @@ def _holder_of(pod: Pod) -> Job | str:
 
 
 def _state_of(job: Job) -> str:
+    """Returns the `state` of a job that takes up room. These words are values in the JSON output."""
     if job.count(State.BOUND, State.RUNNING):
         return "running"
-    return "starting" if job.count(State.BINDING) else "promised" if job.count(State.PROMISED) else "stuck"
+    if job.count(State.BINDING):
+        return "starting"
+    return "promised" if job.count(State.PROMISED) else "stuck"
 
 
 def _gathered(resource: str, where: str, holdings: list[_Holding]) -> Room | None:
+    """Sorts the holders and adds them up by queue, the largest first. Returns None if there are none."""
     holders, by_queue = [], Counter[str]()
     for owner, state, amount in holdings:
         holds = Resources({resource: amount})

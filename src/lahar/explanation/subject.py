@@ -27,26 +27,28 @@ _MOST_COMPARED = 200
 
 
 class Subject(NamedTuple):
-    """What is explained. A workload is given only if it has no job."""
+    """The job, pod or workload that is to be explained. A workload is given only if it has no job."""
 
     job: str | None = None
     pod: Pod | None = None
     workload: Workload | None = None
     unreadable: Unreadable | None = None
-    """A pod."""
+    """This is given in place of `pod` for a pod that could not be read."""
 
     @property
     def title(self) -> str:
-        """A name that means it alone."""
+        """Returns a name that the user can type, and that means this subject and no other."""
         if named := self.pod or self.workload:
             return f"{named.api.kind.lower()}/{named.metadata.key}"
         return f"pod/{self.unreadable.metadata.key}" if self.unreadable else f"podgroup/{self.job}"
 
 
-class _Name(NamedTuple):
+class _ObjectName(NamedTuple):
+    """The full name of an object. A user may leave out the kind, the namespace or both."""
+
     kind: str
     group: str
-    """Of the API."""
+    """This is the API group, such as `apps`."""
     namespace: str
     name: str
 
@@ -55,6 +57,7 @@ class _Name(NamedTuple):
         return kind in (self.kind.lower(), f"{self.kind.lower()}s") and group in ("", self.group)
 
     def answers_to(self, qualifiers: list[str]) -> bool:
+        """Returns whether the parts that were typed before the name, a kind or a namespace or both, match."""
         match qualifiers:
             case [either]:
                 return either == self.namespace or self.is_of_kind(either)
@@ -66,7 +69,7 @@ class _Name(NamedTuple):
 def find_subject(
     typed: str, namespace: str | None, objects: Iterable[Object | Unreadable], workloads: Collection[Workload]
 ) -> Subject:
-    """`typed` is `[KIND/][NAMESPACE/]NAME`. Raises InputError unless it means exactly one."""
+    """Returns what a name of the form `[KIND/][NAMESPACE/]NAME` means. Raises InputError unless that is one thing."""
     *qualifiers, name = typed.strip().split("/")
     known = _names(objects, workloads)
     meant = {
@@ -75,7 +78,7 @@ def find_subject(
         if each.name == name and namespace in (None, each.namespace) and each.answers_to(qualifiers)
         for subject in subjects
     }
-    # A pod may bear the name of its own group.
+    # A pod may have the same name as its own group. That is not ambiguous: the name then means the group.
     jobs = {subject.job for subject in meant.values() if subject.job and not subject.pod}
     titles = sorted(title for title, subject in meant.items() if not (subject.pod and subject.job in jobs))
     if len(titles) == 1:
@@ -86,50 +89,55 @@ def find_subject(
     raise InputError(f"no PodGroup, pod or workload{where} is called {typed!r:.300}{_suggestion(name, known)}")
 
 
-def _names(objects: Iterable[Object | Unreadable], workloads: Collection[Workload]) -> dict[_Name, list[Subject]]:
-    known: dict[_Name, list[Subject]] = {}
-    families: dict[tuple[str | None, object], Pod] = {}
+def _names(objects: Iterable[Object | Unreadable], workloads: Collection[Workload]) -> dict[_ObjectName, list[Subject]]:
+    """Returns every name that a user could ask about, each with the subjects that it stands for."""
+    known: dict[_ObjectName, list[Subject]] = {}
+    # One pod stands for all those with the same job and owners. A pod that waits is preferred.
+    pod_of_owner: dict[tuple[str | None, object], Pod] = {}
     for item in objects:
         meta = item.metadata
         if isinstance(item, Pod):
             job = group_key_of(meta)
-            known[_Name("Pod", "", meta.namespace, meta.name)] = [Subject(job, item)]
-            family = (job or meta.namespace, meta.owner_references)
-            if family not in families or not item.spec.node_name:
-                families[family] = item
+            known[_ObjectName("Pod", "", meta.namespace, meta.name)] = [Subject(job, item)]
+            owner = (job or meta.namespace, meta.owner_references)
+            if owner not in pod_of_owner or not item.spec.node_name:
+                pod_of_owner[owner] = item
         elif isinstance(item, Unreadable) and item.kind is Pod:
-            known[_Name("Pod", "", meta.namespace, meta.name)] = [Subject(unreadable=item)]
+            known[_ObjectName("Pod", "", meta.namespace, meta.name)] = [Subject(unreadable=item)]
         elif isinstance(item, PodGroup) or (isinstance(item, Unreadable) and item.kind is PodGroup):
             for each in (_group_name(meta.key), *_owners(meta)):
                 known.setdefault(each, []).append(Subject(meta.key))
-    for pod in families.values():
+    for pod in pod_of_owner.values():
         # The pods of another scheduler have no group, so one of them stands for their workload.
         job = group_key_of(pod.metadata)
-        for each in (*([_group_name(job)] if job else []), *_owners(pod.metadata)):
+        if job:
+            known.setdefault(_group_name(job), []).append(Subject(job))
+        for each in _owners(pod.metadata):
             known.setdefault(each, []).append(Subject(job, None if job else pod))
     for workload in workloads:
         group, kind, _ = workload.as_owner
-        each = _Name(kind, group, workload.metadata.namespace, workload.metadata.name)
+        each = _ObjectName(kind, group, workload.metadata.namespace, workload.metadata.name)
         known.setdefault(each, [Subject(workload=workload)])
     return known
 
 
-def _group_name(key: str) -> _Name:
+def _group_name(key: str) -> _ObjectName:
     namespace, _, name = key.partition("/")
-    return _Name(PodGroup.api.kind, api_group(PodGroup.api.api_version), namespace, name)
+    return _ObjectName(PodGroup.api.kind, api_group(PodGroup.api.api_version), namespace, name)
 
 
-def _owners(meta: Metadata) -> Iterator[_Name]:
-    """Its controller, and the Deployment behind that."""
+def _owners(meta: Metadata) -> Iterator[_ObjectName]:
+    """Yields the names of an object's controller and, if that is a ReplicaSet, of the Deployment behind it."""
     controller, owner = meta.controller, owner_of(meta)
     if controller and owner and controller.kind not in ("Pod", "Node"):
-        yield _Name(controller.kind, owner.group, meta.namespace, controller.name)
-        yield _Name(owner.kind, owner.group, meta.namespace, owner.key.partition("/")[2])
+        yield _ObjectName(controller.kind, owner.group, meta.namespace, controller.name)
+        yield _ObjectName(owner.kind, owner.group, meta.namespace, owner.key.partition("/")[2])
 
 
-def _suggestion(name: str, known: Collection[_Name]) -> str:
+def _suggestion(name: str, known: Collection[_ObjectName]) -> str:
+    """Returns the end of an error message, which lists the known names that are nearest to a mistyped one."""
     name = name[: limits.NAME_CHARACTERS].lower()
-    # Comparing names is slow, so only those that have the most in common with it are.
+    # Comparing names is slow, so it is done only for those that share the most three-letter pieces with this one.
     parts = list({name[at : at + 3]: None for at in range(0, len(name), 2)})[:8]
     names = sorted({each.name for each in known})
     likely = nlargest(_MOST_COMPARED, names, key=lambda each: (sum(part in each for part in parts), -len(each)))

@@ -1,4 +1,4 @@
-"""Runs the commands in this process on manifests, and does to manifests what kubectl would."""
+"""Runs `explain` and `plan` in this process, and applies offered commands to manifests as kubectl would."""
 
 import copy
 import json
@@ -14,7 +14,9 @@ def ago(hours):
     return datetime.fromtimestamp(NOW - hours * 3600, UTC).isoformat()
 
 
-class Desk:
+class Runner:
+    """Runs the two commands on manifests, at a fixed time, and returns what they print."""
+
     def __init__(self, folder):
         self._config = folder / "config.json"
 
@@ -22,7 +24,7 @@ class Desk:
         return self._run(["explain", name], manifests, config, **options)
 
     def rows(self, name, *manifests, **options):
-        """The text by its labels, with the first line under ``."""
+        """Returns the rows of the text by their labels. The first line has the empty label."""
         parts = re.split(r"\n(\S.{8}) ", self.text(name, *manifests, **options))
         labels = ["", *(label.strip() for label in parts[1::2])]
         return {label: " ".join(part.split()) for label, part in reversed([*zip(labels, parts[::2], strict=True)])}
@@ -41,7 +43,7 @@ class Desk:
 
 
 def applied(steps, manifests, config):
-    """Goes by the printed words and commands alone."""
+    """Returns the manifests and the configuration after these steps, going only by their printed words and commands."""
     manifests, config = json.loads(json.dumps(list(flatten(manifests)))), copy.deepcopy(config)
     for step in steps:
         for command in step["commands"]:

@@ -3,16 +3,18 @@
 import random
 
 from testbed import builders as b
-from tests.explanation.asking import ago
+from tests.explanation.runner import ago
 from tests.scheduler.harness import config
 
 NETWORK = {"name": "network-topology-aware", "arguments": {"hypernode.labels": ["rack", "row"]}}
 QUEUES = ("a", "b", "c")
 THEMES = ("reclaimable", "overcommit", "reservation", "topology", None, None, None, None)
-"""Limits that seldom decide in a crowd of others get clusters that are mostly about them."""
+"""Some limits seldom decide when many others apply, so each of those gets clusters that are mostly about it."""
 
 
-class Crowd:
+class RandomCluster:
+    """The `manifests` and the `config` of one cluster, which depend only on the seed."""
+
     def __init__(self, seed):
         self.random = choose = random.Random(seed)
         self.theme = THEMES[seed % len(THEMES)]

@@ -104,7 +104,7 @@ async def test_varied_objects_come_back_as_they_were(dumped):
     written += [b.group("parts", subGroupPolicy=[{"matchLabelKeys": ["part"], "subGroupSize": 2} | b.within(0)])]
     inline = {"volumes": [{"name": "v", "awsElasticBlockStore": {"volumeID": "vol-1"}}]}
     written += [storage.attachment("data", "node-0", is_stuck=True), b.pod("inline", spec=inline)]
-    written += [b.quota({"requests.cpu": "1500m", "count/pods": 3}, {"count/pods": 1})]
+    written += [b.quota({"requests.cpu": "1500m", "count/pods": 3}, {"count/pods": 1}, name="counted")]
     written += [b.pod("pinned", on="node-0", meta={"managedFields": [{"fieldsV1": {"f:spec": {"f:nodeName": {}}}}]})]
     objects = list(map(as_object, written))
     assert set(map(type, objects)) == set(KINDS)

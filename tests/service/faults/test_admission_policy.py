@@ -17,7 +17,7 @@ def test_not_even_the_first_gang_to_meet_a_policy_or_a_webhook_is_bound_in_part(
     assert proxy.count(DRY_RUN_BINDS) == 0
 
     with denying(control_plane, BINDING, "first-2"):
-        process.wait_for("ValidatingWebhookConfiguration guard covers them")
+        process.wait_for("ValidatingWebhookConfiguration guard covers binds")
         admin.create(*gang("first", 3, gpu=1))
         assert "not yet" in view.wait_reason("PodGroup", "first", "BindFailed")["message"]
         assert proxy.count(f"/first-.{BINDS}") == 0

@@ -25,6 +25,7 @@ from lahar.cluster.transaction import Transaction
 from lahar.cluster.volumes.allocator import VolumeAllocator
 from lahar.cluster.volumes.ledger import Volumes
 from lahar.objects.core import default_class
+from lahar.objects.disruption_budget import Budgets
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import Load
 from lahar.objects.resources import Resources
@@ -75,7 +76,7 @@ class Cluster:
         self.allocators: tuple[Allocator, ...] = (VolumeAllocator(self.volumes, self.nodes, self.view(Horizon.NOW)),)
         self.enclosing: Transaction | None = None
         """If this is set, all other transactions nest in it, so that whole cycles can be undone."""
-        self.budgets: dict[str, objects.PodDisruptionBudget] = {}
+        self.budgets = Budgets()
         self.quotas = Quotas()
         self.evictions.earlier = EvictionCount(scheduler_names)
         self._pod_events = PodEvents(self, scheduler_names)
@@ -447,9 +448,7 @@ class Cluster:
             self.touch(None)
 
     def _apply_budget(self, key: str, budget: objects.PodDisruptionBudget | None) -> None:
-        self.budgets.pop(key, None)
-        if budget:
-            self.budgets[key] = budget
+        self.budgets.put(key, budget)
         self.touch(None)
 
 

@@ -1,20 +1,21 @@
 """The index behind affinity and spread: which pod selectors are in use, and how many pods they match on each node."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import TypeVar
 
 from lahar.cluster.node import Node
 from lahar.cluster.node_table import NodeTable
-from lahar.cluster.pod import OCCUPANCY, Occupancy, Pod
+from lahar.cluster.pod import OCCUPANCY, TERMINATING, Occupancy, Pod
 from lahar.cluster.terms import NO_TERMS, PodSelector, Scope, Term
-from lahar.objects.selectors import Requirement, Requirements, all_accept
+from lahar.objects.selector_index import NAMESPACE_KEY, SelectorIndex, in_namespaces
+from lahar.objects.selectors import Requirements, all_accept
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
-_TERMINATING = (Occupancy.LEAVING, Occupancy.STUCK)
 _LABELS_KEPT = 256
 """Once so many label keys are indexed, those that no pod has are dropped."""
 
@@ -32,10 +33,12 @@ class Neighbours:
         self._pods = pods
         self._nodes = nodes
         self._pods_by_label: dict[str, dict[str, set[Pod]]] = {}
-        self._selectors_by_label: dict[tuple[str, str] | None, set[PodSelector]] = {}
+        self._pods_by_namespace: dict[str, set[Pod]] = {}
+        self._selectors = SelectorIndex[PodSelector]()
 
     def add(self, pod: Pod) -> list[PodSelector]:
         """Indexes the pod, and returns the selectors that come into use with it."""
+        self._pods_by_namespace.setdefault(pod.namespace, set()).add(pod)
         for key in self._pods_by_label.keys() & pod.labels.keys():
             self._pods_by_label[key].setdefault(pod.labels[key], set()).add(pod)
         if pod.shape.terms is NO_TERMS:
@@ -44,8 +47,7 @@ class Neighbours:
         new = [selector for selector in selectors if selector not in self.users]
         for selector in new:
             self.symmetric_terms[selector] = Counter()
-            for label in _labels_to_file_under(selector):
-                self._selectors_by_label.setdefault(label, set()).add(selector)
+            self._selectors.add(selector, _requirements_of(selector))
         self.users.update(selectors)
         for term in pod.shape.terms.symmetric:
             self.symmetric_terms[term.selector][term] += 1
@@ -53,6 +55,7 @@ class Neighbours:
 
     def remove(self, pod: Pod) -> list[PodSelector]:
         """Forgets the pod, and returns the selectors that go out of use with it."""
+        _discard(self._pods_by_namespace, pod.namespace, pod)
         for key in self._pods_by_label.keys() & pod.labels.keys():
             _discard(self._pods_by_label[key], pod.labels[key], pod)
         if pod.shape.terms is NO_TERMS:
@@ -65,8 +68,7 @@ class Neighbours:
         for selector in unused:
             del self.users[selector], self.symmetric_terms[selector]
             self._stop_counting(selector)
-            for label in _labels_to_file_under(selector):
-                _discard(self._selectors_by_label, label, selector)
+            self._selectors.discard(selector)
         return unused
 
     def relabel_namespace(self, name: str, labels: dict[str, str]) -> list[PodSelector]:
@@ -82,31 +84,23 @@ class Neighbours:
         return affected
 
     def selectors_matching(self, pod: Pod) -> Iterator[PodSelector]:
-        for label in (None, *pod.labels.items()):
-            for selector in self._selectors_by_label.get(label, ()):
-                if self.matches(selector, pod):
-                    yield selector
+        return (each for each in self._selectors.likely(pod.labels, pod.namespace) if self.matches(each, pod))
 
     def pods_near(self, selector: PodSelector) -> Iterable[Pod]:
-        """Returns all the pods that the selector matches, in whichever namespace, and perhaps some others."""
-        requirement = _narrowest(selector)
-        if requirement is None:
-            return self._pods.values()
-        if requirement.key not in self._pods_by_label:
-            if len(self._pods_by_label) >= _LABELS_KEPT:
-                self._pods_by_label = {key: by_value for key, by_value in self._pods_by_label.items() if by_value}
-            by_value = self._pods_by_label[requirement.key] = {}
-            for pod in self._pods.values():
-                if requirement.key in pod.labels:
-                    by_value.setdefault(pod.labels[requirement.key], set()).add(pod)
-        by_value = self._pods_by_label[requirement.key]
-        return [pod for value in set(requirement.values) for pod in by_value.get(value, ())]
+        """Returns all the pods that the selector matches, and perhaps some others.
+
+        They are the pods that meet one of its requirements, whichever leaves the fewest.
+        """
+        options: list[list[Collection[Pod]]] = [[self._pods.values()]]
+        for requirement in _requirements_of(selector):
+            if requirement.operator == "In":
+                by_value = self._pods_by(requirement.key)
+                options.append([by_value.get(value, ()) for value in set(requirement.values)])
+        return [pod for pods in min(options, key=lambda option: sum(map(len, option))) for pod in pods]
 
     def pods_with(self, namespace: str, labels: Requirements) -> list[Pod]:
         selector = PodSelector((Scope((namespace,)),), labels)
-        return [
-            pod for pod in self.pods_near(selector) if pod.namespace == namespace and all_accept(labels, pod.labels)
-        ]
+        return sorted((pod for pod in self.pods_near(selector) if self.matches(selector, pod)), key=attrgetter("name"))
 
     def matches(self, selector: PodSelector, pod: Pod) -> bool:
         if not all_accept(selector.labels, pod.labels):
@@ -130,8 +124,21 @@ class Neighbours:
                 if selector in self.counted:
                     self._count(selector, node, occupancy, sign)
 
+    def _pods_by(self, key: str) -> Mapping[str, set[Pod]]:
+        """Returns the pods by their value of a label. A label is indexed when it is first asked about."""
+        if key == NAMESPACE_KEY:
+            return self._pods_by_namespace
+        if key not in self._pods_by_label:
+            if len(self._pods_by_label) >= _LABELS_KEPT:
+                self._pods_by_label = {key: by_value for key, by_value in self._pods_by_label.items() if by_value}
+            by_value = self._pods_by_label[key] = {}
+            for pod in self._pods.values():
+                if key in pod.labels:
+                    by_value.setdefault(pod.labels[key], set()).add(pod)
+        return self._pods_by_label[key]
+
     def _count(self, selector: PodSelector, node: Node, occupancy: Occupancy, sign: int) -> None:
-        if selector.counts_terminating or occupancy not in _TERMINATING:
+        if selector.counts_terminating or occupancy not in TERMINATING:
             self._nodes.count(selector, (node,), occupancy, sign)
 
     def _stop_counting(self, selector: PodSelector) -> None:
@@ -139,17 +146,9 @@ class Neighbours:
         self._nodes.drop_meter(selector)
 
 
-def _narrowest(selector: PodSelector) -> Requirement | None:
-    """Returns the selector's last `In` requirement, which is likely to match the fewest pods.
-
-    The `matchLabelKeys`, which name one job or revision, come after the general requirements.
-    """
-    return next((each for each in reversed(selector.labels) if each.operator == "In"), None)
-
-
-def _labels_to_file_under(selector: PodSelector) -> set[tuple[str, str] | None]:
-    requirement = _narrowest(selector)
-    return {None} if requirement is None else {(requirement.key, value) for value in requirement.values}
+def _requirements_of(selector: PodSelector) -> Requirements:
+    """Returns the selector's requirements on labels, and one for each scope that lists all its namespaces."""
+    return (*selector.labels, *[in_namespaces(*scope.names) for scope in selector.scopes if scope.labels is None])
 
 
 def _discard(index: dict[K, set[V]], key: K, member: V) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar.cluster.node import Horizon, Meter, Node, NodeFacts
-from lahar.cluster.pod import CHARGED, OCCUPANCY, Occupancy, Pod, State
+from lahar.cluster.pod import CHARGED, OCCUPANCY, TERMINATING, Occupancy, Pod, State
 from lahar.cluster.shape import Shape
 from lahar.lru import LRU
 from lahar.objects.hypernode import HyperNodeSpec
@@ -166,6 +166,8 @@ class NodeTable:
         self.closed = 0
         """So many nodes are cordoned or NotReady."""
         self.stuck: set[Pod] = set()
+        self.terminating: set[Pod] = set()
+        """These pods are on their way out, whether or not their room can be counted on."""
         self.loads: dict[str, Load | NodeMetrics] = {}
         self.hypernodes: dict[str, HyperNodeSpec | str] = {}
         """This has the spec of each HyperNode, or the reason why it cannot be read."""
@@ -249,6 +251,8 @@ class NodeTable:
                 on_open_nodes += 1
             else:
                 self._count_pod(pods[place], node, occupancy, sign)
+        if occupancy in TERMINATING:
+            (self.terminating.update if sign > 0 else self.terminating.difference_update)(pods)
         self.used.add(like.shape.request, sign * on_open_nodes)
         if like.job is None:
             self.unqueued.add(like.shape.request, sign * on_open_nodes)

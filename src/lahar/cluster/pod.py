@@ -72,6 +72,7 @@ OCCUPANCY = {
     State.STUCK: Occupancy.STUCK,
     State.LINGERING: Occupancy.STUCK,
 }
+TERMINATING = (Occupancy.LEAVING, Occupancy.STUCK)
 
 PLACED = frozenset({State.BINDING, State.BOUND, State.RUNNING})
 """Pods in these states have their nodes for good."""

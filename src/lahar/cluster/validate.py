@@ -7,7 +7,7 @@ from lahar.cluster.cluster import Cluster
 from lahar.cluster.job import Subgroups
 from lahar.cluster.node import Meter
 from lahar.cluster.node_table import footprint_of, overfill_of
-from lahar.cluster.pod import CHARGED, DEMANDING, OCCUPANCY, PLACED, READY, Occupancy, State
+from lahar.cluster.pod import CHARGED, DEMANDING, OCCUPANCY, PLACED, READY, TERMINATING, Occupancy, State
 from lahar.cluster.volumes.ledger import slots_of
 from lahar.cluster.volumes.mounts import Attached
 from lahar.objects.resources import NOTHING, Tally
@@ -124,7 +124,7 @@ def _check_meters(cluster: Cluster) -> None:
                 for resource, amount in pod.shape.request.items():
                     fresh[(pod.job.queue, pod.job.priority), resource].add((node,), occupancy, amount)
             for selector in cluster.neighbours.counted:
-                is_terminating = occupancy in (Occupancy.LEAVING, Occupancy.STUCK)
+                is_terminating = occupancy in TERMINATING
                 if cluster.neighbours.matches(selector, pod) and (selector.counts_terminating or not is_terminating):
                     fresh[selector].add((node,), occupancy, 1)
     for key in {*fresh, *cluster.nodes.meters}:
@@ -153,6 +153,8 @@ def _check_evictions(cluster: Cluster) -> None:
     leaving = {pod for pod in pods if pod.state is State.RELEASING and pod.deletion_deadline is None}
     stuck = {pod for pod in pods if OCCUPANCY.get(pod.state) is Occupancy.STUCK}
     expect("queued victims", cluster.evictions.queued.keys() - stuck, leaving)
+    terminating = {pod for pod in pods if OCCUPANCY.get(pod.state) in TERMINATING}
+    expect("terminating pods", cluster.nodes.terminating, terminating)
     expect("stuck pods", cluster.nodes.stuck, {pod for pod in stuck if pod.node and pod.node.facts})
     expect("nominated pods", cluster.nominations.keys() - {pod for pod in pods if pod.state is State.PENDING}, set())
 

@@ -1,12 +1,13 @@
 """What a plugin is shown of the cluster. Users import these from `lahar.plugin`."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set as AbstractSet
 from datetime import datetime
 from typing import NamedTuple, Protocol, SupportsIndex
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason
 from lahar.cluster.nodes import Mask
-from lahar.objects import PodDisruptionBudget, ResourceQuota
+from lahar.objects import ResourceQuota
+from lahar.objects.disruption_budget import Budgets
 from lahar.objects.resources import Resources
 from lahar.objects.selectors import Requirements
 
@@ -25,10 +26,13 @@ class Overview(NamedTuple):
     queues: Sequence[Queue]
     awaited: Callable[[Queue, str], int]
     """Gives the `minResources` of a queue's jobs whose pods do not exist yet."""
-    budgets: Collection[PodDisruptionBudget]
+    budgets: Budgets
+    """This has every disruption budget. Its `covering(namespace, labels)` finds those of one pod."""
     quotas: Callable[[str], Collection[ResourceQuota]]
     pods: Callable[[str, Requirements], list[Pod]]
     """Lists the pods of a namespace whose labels match."""
+    leaving: AbstractSet[Pod]
+    """These pods are terminating, or have been chosen as victims. It follows each tentative eviction."""
 
 
 class Claim(NamedTuple):

@@ -51,10 +51,8 @@ def complete(
     complete_claims(store, admission, unsubmitted, created, manifests.workloads().values())
     controllers.create_groups(default_queue)
     controllers.state_runtimes()
-    disruptions = DisruptionController(store, manifests)
-    for budget in unsubmitted:
-        if isinstance(budget, PodDisruptionBudget):
-            store.put(disruptions.with_status(budget))
+    budgets = (each for each in unsubmitted if isinstance(each, PodDisruptionBudget))
+    DisruptionController(store, manifests).state_allowances(budgets)
 
     for why, titles in admission.refused.items():
         manifests.leave_out(titles, why)

@@ -6,7 +6,7 @@ disruption budget a status.
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -21,9 +21,8 @@ from lahar.manifests.store import Store
 from lahar.manifests.volcano_job import VolcanoJobWorkload
 from lahar.manifests.workloads import Deployment, GangWorkload, Job, Owner, ReplicaSet, StatefulSet, Workload, owner_of
 from lahar.objects import Metadata, Pod, PodDisruptionBudget, PodGroup
-from lahar.objects.disruption_budget import BudgetStatus, is_active, is_healthy
+from lahar.objects.disruption_budget import Budgets, BudgetStatus, is_active, is_healthy
 from lahar.objects.duration import Duration
-from lahar.objects.selectors import all_accept
 from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION
 
 _WITHOUT_REPLICAS = {("batch", "Job"), ("batch.volcano.sh", "Job"), ("apps", "DaemonSet")}
@@ -197,22 +196,17 @@ class DisruptionController:
         self._workloads = manifests.workloads()
         self._warn = manifests.warnings.append
 
-    def with_status(self, budget: PodDisruptionBudget) -> PodDisruptionBudget:
-        """Returns the budget with a status for the pods in the store, unless it already has one."""
-        if budget.status != BudgetStatus():
-            return budget
-        pods = self._selected(budget)
+    def state_allowances(self, budgets: Iterable[PodDisruptionBudget]) -> None:
+        """Gives each budget that has no status the one for the pods in the store."""
+        if new := Budgets(budget for budget in budgets if budget.status == BudgetStatus()):
+            for budget, pods in new.over(self._store.readable(Pod)):
+                self._store.put(self._with_status(budget, pods))
+
+    def _with_status(self, budget: PodDisruptionBudget, pods: list[Pod]) -> PodDisruptionBudget:
         healthy = sum(map(is_healthy, pods))
         needed = self._needed(budget, pods) if pods else None
         allowed = 0 if needed is None else max(0, healthy - needed)
         return replace(budget, status=BudgetStatus(allowed, current_healthy=healthy, desired_healthy=needed or 0))
-
-    def _selected(self, budget: PodDisruptionBudget) -> list[Pod]:
-        if budget.spec.selector is None:
-            return []
-        requirements = budget.spec.selector.requirements
-        neighbours = (pod for pod in self._store.readable(Pod) if pod.metadata.namespace == budget.metadata.namespace)
-        return [pod for pod in neighbours if all_accept(requirements, pod.metadata.labels)]
 
     def _needed(self, budget: PodDisruptionBudget, pods: list[Pod]) -> int | None:
         """Returns how many pods must stay healthy, or None if that is unknown. In that case none may be evicted."""

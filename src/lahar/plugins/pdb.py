@@ -1,10 +1,9 @@
 """`pdb`: evictions stay within PodDisruptionBudgets."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from lahar.plugin import Mention, Overview, Plugin, Pod, PodDisruptionBudget, Queue, Reason, State, all_accept
-
-_LEAVING = (State.RELEASING, State.STUCK, State.LINGERING)
+from lahar.plugin import Mention, Overview, Plugin, Pod, PodDisruptionBudget, Queue, Reason, State
 
 
 class BudgetSpent(Reason, frozen=True):
@@ -26,36 +25,45 @@ class Pdb(Plugin):
 
     def begin(self, cluster: Overview) -> None:
         self._cluster = cluster
-        self._members: dict[str, list[Pod]] = {}
-        self._budgets: dict[str, list[PodDisruptionBudget]] = {}
-        for budget in sorted(cluster.budgets, key=lambda budget: budget.metadata.key):
-            self._budgets.setdefault(budget.metadata.namespace, []).append(budget)
+        self._members: dict[str, set[Pod]] = {}
+        self._budgets_of: dict[Pod, list[PodDisruptionBudget]] = {}
 
     def guard(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
         """Pods whose disruption budget is spent."""
-        for budget in self._budgets.get(victims[0].namespace, ()):
-            # As in the API, an empty selector covers the whole namespace and a missing one nothing.
-            if budget.spec.selector is None:
-                continue
-            wanted, counted = budget.spec.selector.requirements, budget.status.disrupted_pods
-            covered = sum(all_accept(wanted, pod.labels) and pod.name not in counted for pod in victims)
-            if not covered:
-                continue
-            if (key := budget.metadata.key) not in self._members:
-                self._members[key] = self._cluster.pods(budget.metadata.namespace, wanted)
-            if covered > _left(budget, self._members[key]):
+        charged = {budget.metadata.key: budget for pod in victims for budget in self._charged_for(pod)}
+        evictions = Counter(budget.metadata.key for pod in victims for budget in self._charged_for(pod))
+        for key in sorted(charged):
+            if not self._allows(charged[key], evictions[key]):
                 return BudgetSpent(Mention(key, "of another namespace"))
         return None
 
+    def _charged_for(self, pod: Pod) -> list[PodDisruptionBudget]:
+        """Returns the budgets that cover the pod, and that have not counted its eviction already."""
+        if pod not in self._budgets_of:
+            covering = self._cluster.budgets.covering(pod.namespace, pod.labels)
+            self._budgets_of[pod] = [budget for budget in covering if pod.name not in budget.status.disrupted_pods]
+        return self._budgets_of[pod]
 
-def _left(budget: PodDisruptionBudget, members: Sequence[Pod]) -> int:
-    """Returns how many more evictions the budget allows.
+    def _allows(self, budget: PodDisruptionBudget, evictions: int) -> bool:
+        """Returns whether the budget allows so many more evictions.
 
-    Its status lags: it knows nothing of queued victims, and may still count terminating pods as healthy.
-    """
-    status = budget.status
-    leaving = [pod for pod in members if pod.state in _LEAVING and pod.name not in status.disrupted_pods]
-    queued = sum(pod.deletion_deadline is None for pod in leaving)
-    healthy = sum(pod.state is State.RUNNING for pod in members) + queued
-    unnoticed = min(len(leaving) - queued, max(status.current_healthy - healthy, 0))
-    return status.disruptions_allowed - queued - unnoticed
+        Its status lags: it knows nothing of queued victims, and may still count terminating pods as healthy. A budget
+        can cover thousands of pods, so those that run are counted only if the answer depends on them.
+        """
+        status = budget.status
+        if evictions > status.disruptions_allowed:
+            return False
+        members = self._members_of(budget)
+        leaving = [pod for pod in members & self._cluster.leaving if pod.name not in status.disrupted_pods]
+        queued = sum(pod.deletion_deadline is None for pod in leaving)
+        spare, terminating = status.disruptions_allowed - queued - evictions, len(leaving) - queued
+        if spare < 0 or terminating <= spare:
+            return spare >= 0
+        healthy = sum(pod.state is State.RUNNING for pod in members) + queued
+        return status.current_healthy - healthy <= spare
+
+    def _members_of(self, budget: PodDisruptionBudget) -> set[Pod]:
+        if (key := budget.metadata.key) not in self._members:
+            assert budget.spec.selector
+            self._members[key] = set(self._cluster.pods(budget.metadata.namespace, budget.spec.selector.requirements))
+        return self._members[key]

@@ -18,7 +18,7 @@ from lahar.cluster.events import ObjectDeleted
 from lahar.cluster.reason import counted
 from lahar.cluster.shape import is_resident
 from lahar.objects import Node, Object, Pod, PodDisruptionBudget, Unreadable
-from lahar.objects.disruption_budget import is_active, is_healthy
+from lahar.objects.disruption_budget import Budgets, is_active, is_healthy
 from lahar.objects.pod import PodStatus
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
@@ -73,13 +73,10 @@ class Drain:
         there = (each for each in objects if isinstance(each, Pod) and each.spec.node_name in names)
         self._leaving = [pod for pod in there if not is_resident(pod)]
         self.displaced = [pod for pod in self._leaving if is_active(pod)]
-        budgets = [each for each in objects if isinstance(each, PodDisruptionBudget)]
+        budgets = Budgets(each for each in objects if isinstance(each, PodDisruptionBudget))
         # A pod that has not started is evicted whatever its budgets say.
         started = (pod for pod in self.displaced if is_healthy(pod) or pod.status.phase != "Pending")
-        self._budgets_of = [
-            (pod, [each for each in budgets if each.covers(pod.metadata.namespace, pod.metadata.labels)])
-            for pod in started
-        ]
+        self._budgets_of = [(pod, budgets.covering(pod.metadata.namespace, pod.metadata.labels)) for pod in started]
 
     def obstacles(self) -> Iterator[tuple[Pod, Reason]]:
         """Yields each pod that `kubectl drain` could not evict at once, with the reason."""

@@ -242,9 +242,10 @@ class Scheduler:
             nodes=cluster.view(Horizon.NOW),
             queues=[queue for _, queue in sorted(cluster.queues.items()) if queue.exists],
             awaited=cycle.admitted.awaited,
-            budgets=cluster.budgets.values(),
+            budgets=cluster.budgets,
             quotas=cluster.quotas.of,
             pods=cluster.neighbours.pods_with,
+            leaving=cluster.nodes.terminating,
         )
         cycle.policy.begin(overview)
         state.has_shares = True

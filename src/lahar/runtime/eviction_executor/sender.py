@@ -10,6 +10,7 @@ from lahar import kube
 from lahar.eviction_queue import Entry, EvictionQueue, Lane
 from lahar.kube.slots import Slots
 from lahar.objects import Metadata, Pod, PodDisruptionBudget
+from lahar.objects.disruption_budget import Budgets
 from lahar.objects.meta import find_condition
 from lahar.runtime.eviction_executor.results import ACCEPTED, LEFT_BY_ITSELF, WITHDRAWN, Result
 
@@ -130,13 +131,12 @@ async def check_budgets(client: kube.Client, pods: Sequence[Metadata]) -> None:
     if not listed:
         return
     found = await asyncio.gather(*(kube.get(client, Pod.api, pod, Pod) for pod in pods))
-    healthy = [pod.metadata for pod in found if pod and _is_healthy(pod)]
-    for budget in listed:
-        if isinstance(budget, PodDisruptionBudget):
-            needed = sum(budget.covers(pod.namespace, pod.labels) for pod in healthy)
-            name, allowed = budget.metadata.name, budget.status.disruptions_allowed
-            if needed > allowed:
-                raise kube.BudgetError(f"the disruption budget {name} can spare {allowed} of its job's {needed} pods")
+    budgets = Budgets(each for each in listed if isinstance(each, PodDisruptionBudget))
+    healthy = [pod for pod in found if pod and _is_healthy(pod)]
+    for budget, covered in budgets.over(healthy):
+        name, allowed, needed = budget.metadata.name, budget.status.disruptions_allowed, len(covered)
+        if needed > allowed:
+            raise kube.BudgetError(f"the disruption budget {name} can spare {allowed} of its job's {needed} pods")
 
 
 def _is_healthy(pod: Pod) -> bool:

@@ -55,7 +55,7 @@ class Victims:
 
     def _likeness(self, pod: Pod) -> tuple[object, ...]:
         """Returns what the grounds and the guards go by, but for how long the pod has run."""
-        budgets = [key for key, budget in self._cluster.budgets.items() if budget.covers(pod.namespace, pod.labels)]
+        budgets = [budget.metadata.key for budget in self._cluster.budgets.covering(pod.namespace, pod.labels)]
         of_job = pod.job and (pod.job.queue, pod.job.priority, pod.job.spec.preemptable, pod.job.spec.min_member)
         return (pod.namespace, pod.shape.base, pod.priority, pod.is_preemptable, budgets, of_job)
 

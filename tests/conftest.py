@@ -19,10 +19,15 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="Leave out the tests that need real programs, and slow ones.")
 
 
+def _is_quick(item):
+    """A seeded test runs with its first three seeds only."""
+    seed = item.callspec.params.get("seed", 0) if hasattr(item, "callspec") else 0
+    return seed < 3 and not item.get_closest_marker("slow") and {"binaries", "firefox"}.isdisjoint(item.fixturenames)
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--quick"):
-        left_out = {item for item in items if {"binaries", "firefox"} & set(item.fixturenames)}
-        left_out |= {item for item in items if item.get_closest_marker("slow")}
+        left_out = {item for item in items if not _is_quick(item)}
         items[:] = [item for item in items if item not in left_out]
         config.hook.pytest_deselected(items=list(left_out))
 

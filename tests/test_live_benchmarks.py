@@ -6,7 +6,7 @@ from benchmarks.live import backlog
 from benchmarks.live.clusters import Scale, add_running_gangs, check_outcome, new_gang, node_name, pods_of
 from benchmarks.live.contenders import bare_client, schedulers
 from benchmarks.live.gauges import count_writes, watching_binds
-from benchmarks.live.quiet import Trial
+from benchmarks.live.quiet import Turn
 from benchmarks.live.table import Figure, table
 from testbed.builders import node, pod, queue
 
@@ -38,9 +38,9 @@ def test_lahar_is_restarted_and_given_gangs(control_plane, admin, nodes):
     assert len({each["metadata"]["uid"] for each in running}) == 16
     assert len({each["spec"]["nodeName"] for each in running}) == TOY.nodes
     with watching_binds(control_plane) as binds:
-        trial = Trial(control_plane, binds, schedulers(volcano=None)[0], TOY)
-        figures = [*trial.arrivals(runs=1)]
-    trial.check()
+        turn = Turn(control_plane, binds, schedulers(volcano=None)[0], TOY)
+        figures = [*turn.arrivals(runs=1)]
+    turn.check()
     assert len(figures) == 4
 
 

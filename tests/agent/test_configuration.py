@@ -118,6 +118,7 @@ def test_a_plugin_that_cannot_be_loaded_is_named(read, files, said):
         ("--budget-lease=name", "--budget-lease: write namespace/name"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_flag_is_one_line_and_the_scheduler_is_never_imported(machine, tmp_path, flag, said):
     python, *lahar = LAHAR
     command = [python, "-X", "importtime", *lahar, "agent", "--node=n", "--kubeconfig=absent", *machine.flags, flag]

@@ -1,5 +1,6 @@
 """An upgrade of the chart that stops the agents from acting lifts the taints that they have left."""
 
+import pytest
 import yaml
 
 from testbed import builders
@@ -9,6 +10,7 @@ from testbed.helm import CHART, NAMESPACE, helm
 ACTING, DRY, OFF = "agent.enabled=true,agent.dryRun=false", "agent.enabled=true", "agent.enabled=false"
 
 
+@pytest.mark.slow
 def test_the_job_that_lifts_taints_runs_just_when_the_agents_stop_acting(tmp_path):
     with control_plane(tmp_path, []) as plane:
         plane.admin.create(builders.namespace(NAMESPACE))

@@ -32,6 +32,7 @@ def canonical(name):
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+@pytest.mark.slow
 def test_it_holds_every_file_and_the_licence_and_requires_just_what_it_imports(site):
     assert files_under(site / "lahar") == files_under(ROOT / "src/lahar")
     [info] = site.glob("lahar-*.dist-info")

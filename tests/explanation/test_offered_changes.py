@@ -4,6 +4,8 @@ import os
 import re
 from collections import Counter
 
+import pytest
+
 from tests.explanation.random_clusters import RandomCluster
 from tests.explanation.runner import applied
 
@@ -64,6 +66,7 @@ def one_step_smaller(step):
     return step | {"commands": commands} if less != before else None
 
 
+@pytest.mark.slow
 def test_an_offered_change_starts_the_job_does_what_else_it_says_and_is_no_larger_than_it_must_be(runner):
     seen = Counter()
     for seed in SEEDS:

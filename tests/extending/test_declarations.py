@@ -21,6 +21,7 @@ def test_a_subclass_inherits_no_declaration():
 
 
 @pytest.mark.parametrize("seed", range(0, 40, 5))
+@pytest.mark.slow
 def test_the_built_in_plugins_pass_the_checks_and_decide_the_same_without_their_declarations(seed):
     churn = Churn(seed)
     trusted, checked = churn.watch(), churn.watch(plugins=UNDECLARED)

@@ -70,6 +70,7 @@ def install(site, **files):
     subprocess.run([*pip, "--target", site, wheel], check=True, capture_output=True)
 
 
+@pytest.mark.slow
 def test_a_package_installed_beside_lahar_changes_a_plan_and_is_not_touched_unless_it_is_named(tmp_path):
     install(site := tmp_path / "site", __init__="", good=SOURCE, bad="import nowhere")
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), os.environ.get("PYTHONPATH", "")])}

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from mypy.build import build
 from mypy.find_sources import create_source_list
 from mypy.nodes import MemberExpr
@@ -27,6 +28,7 @@ def members_touched():
                         yield owner.fullname, node.name
 
 
+@pytest.mark.slow
 def test_the_built_in_plugins_touch_only_the_members_that_the_manual_lists():
     tables = rows(PUBLIC) + rows(PROVISIONAL) + rows(PROVISIONAL, table=1)
     listed = {(name, member) for names, members, *_ in tables for name in names for member in members}

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from inspect import getsource, signature
 
+import pytest
+
 from lahar import plugin, testing
 from lahar.framework.hooks import HOOKS
 from lahar.plugin import Plugin, Vote
@@ -61,6 +63,7 @@ def test_the_example_s_vote_counts_in_the_tier_that_the_page_names_and_no_later(
     assert reasons == [{"wide": "TooWide: a gang of 65 pods needs approval"}, {}]
 
 
+@pytest.mark.slow
 def test_the_examples_pass_strict_mypy_and_a_trait_keeps_its_type(tmp_path):
     wrong = "def wrong(shape: Shape) -> str:\n    return shape.trait(Express())\n"
     (file := tmp_path / "mine.py").write_text("\n".join([*EXAMPLES, wrong]))

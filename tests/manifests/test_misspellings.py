@@ -73,6 +73,7 @@ BULK = manifest("v1", "Secret", "bulk", data={"key": "x" * 2**21})
 
 @pytest.mark.parametrize("meta", [None, SUBMITTED], ids=["written", "edited in a dump"])
 @pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump], ids=["JSON", "YAML"])
+@pytest.mark.slow
 def test_a_large_file_is_checked_too(write, dump, meta):
     [warning] = read([write(dump({"kind": "List", "items": [BULK, pod_group(meta=meta, minMembers=4)]}))]).warnings
     assert warning.endswith("did you mean 'minMember'?")

@@ -40,6 +40,7 @@ def operator(reader, control_plane):
 
 
 @pytest.mark.parametrize("page", OTHER_PAGES)
+@pytest.mark.slow
 def test_a_page_that_needs_no_cluster(reader, page):
     assert reader.follow(page)
 

@@ -1,4 +1,4 @@
-"""Small random clusters with one claimant, and a plain model of the rules that can try every set of victims."""
+"""Small random clusters with one preemptor, and a plain model of the rules that can try every set of victims."""
 
 import random
 from collections import Counter
@@ -22,7 +22,7 @@ class Running(NamedTuple):
     minutes: int
     is_guarded: bool
     is_loud: bool
-    """The claimant may refuse to share a node with such a pod."""
+    """The preemptor may refuse to share a node with such a pod."""
 
 
 class Job(NamedTuple):
@@ -56,7 +56,7 @@ class Contest:
         return plan(self.manifests(), config=evicting(*tiers, actions="allocate, preempt, reclaim"))
 
     def assert_decision_is_sound(self):
-        """Every victim has a ground and no guard, the claimant then fits, and no victim is needless."""
+        """Every victim has a ground and no guard, the preemptor then fits, and no victim is needless."""
         outcome = self.decide()
         victims, places = set(outcome.victims), outcome.nominated
         assert bool(victims) == bool(places)
@@ -138,7 +138,7 @@ class Contest:
         return (max((PRIORITIES[self.jobs[job].priority] for job in jobs), default=0), stopped, round(work, 6))
 
     def least_harm(self):
-        """Over every set of victims and every placement. None if the claimant cannot start."""
+        """Over every set of victims and every placement. None if the preemptor cannot start."""
         sets = (set(each) for size in range(len(self.pods) + 1) for each in combinations(self.pods, size))
         placements = [
             dict(zip(self.wanted, nodes, strict=True)) for nodes in product(self.nodes, repeat=len(self.wanted))

@@ -160,7 +160,8 @@ def state_of(cluster):
     return {
         "pods": {key: (pod.state, pod.node_name) for key, pod in cluster.pods.items()},
         "jobs": {
-            key: (job.phase, job.group and job.priority, job.allocated, job.demand) for key, job in cluster.jobs.items()
+            key: (job.phase, job.source and job.priority, job.allocated, job.demand)
+            for key, job in cluster.jobs.items()
         },
         "queues": {name: (queue.spec, queue.allocated, queue.demand) for name, queue in cluster.queues.items()},
         "nodes": [(node.facts, sorted(pod.key for pod in node.pods)) for node in cluster.nodes.ordered],

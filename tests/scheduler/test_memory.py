@@ -6,6 +6,8 @@ from functools import reduce
 from operator import and_, or_
 from types import FunctionType, ModuleType
 
+import pytest
+
 from lahar.cluster.events import BindRefused
 from testbed.soak.__main__ import is_flat
 from testbed.soak.scene import CONFIGURATION, Scene
@@ -58,6 +60,7 @@ def sizes(*roots):
     return found
 
 
+@pytest.mark.slow
 def test_churn_leaves_nothing_behind(monkeypatch):
     for limit in ("node_table._CHANGES_KEPT", "node_table._COLUMNS_KEPT", "neighbours._LABELS_KEPT"):
         monkeypatch.setattr(f"lahar.cluster.{limit}", 8)

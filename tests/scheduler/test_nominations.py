@@ -1,4 +1,4 @@
-"""From a claimant's plan to its bind: the held room, the queued victims, and the operator's brake."""
+"""From a preemptor's plan to its bind: the held room, the queued victims, and the operator's brake."""
 
 import pytest
 
@@ -22,7 +22,7 @@ def world():
     return world
 
 
-def test_the_idle_node_is_held_too_until_the_claimant_binds(world):
+def test_the_idle_node_is_held_too_until_the_preemptor_binds(world):
     world.apply(terminating(OLD[1]), SMALL)
     assert world.cycle(after=1).binds == {}
     world.delete(OLD[1])
@@ -45,7 +45,7 @@ def test_the_hold_outlives_a_restart():
     assert (outcome.binds, outcome.victims, outcome.nominated) == ({}, [], {"new-0": "n1", "new-1": "n2"})
 
 
-def test_a_claimant_whose_victims_were_not_evicted_before_a_restart_plans_again_before_others_start():
+def test_a_preemptor_whose_victims_were_not_evicted_before_a_restart_plans_again_before_others_start():
     nominated = [pod | {"status": {"nominatedNodeName": at}} for pod, at in zip(NEW[1:], ("n1", "n2"), strict=True)]
     outcome = World(
         CLASSES, NODES, OLD, NEW[0] | {"status": {"phase": "Inqueue"}}, nominated, SMALL, config=evicting()
@@ -59,33 +59,33 @@ def test_a_restart_between_two_nominations_binds_no_part_of_the_gang():
     assert (outcome.binds, outcome.victims) == ({}, ["old-0"])
 
 
-def test_a_claimant_that_had_lost_all_its_pods_stays_admitted_while_its_room_is_held():
+def test_a_preemptor_that_had_lost_all_its_pods_stays_admitted_while_its_room_is_held():
     again = NEW[0] | {"status": {"phase": "Running"}}, NEW[1:]
     outcomes = World(CLASSES, NODES, OLD, again, config=evicting()).settle()
     assert (outcomes[0].victims, outcomes[0].phases["new"]) == (["old-0"], "Inqueue")
     assert not any(each.withdrawn for each in outcomes)
 
 
-def test_deleting_the_claimant_withdraws_its_victims_and_frees_its_room(world):
+def test_deleting_the_preemptor_withdraws_its_victims_and_frees_its_room(world):
     world.delete(NEW)
     world.apply(SMALL)
     outcome = world.cycle()
     assert (outcome.withdrawn, outcome.binds) == (["old-0"], {"small-0": "n2"})
 
 
-def test_a_claimant_that_finds_room_elsewhere_spares_its_victims(world):
+def test_a_preemptor_that_finds_room_elsewhere_reprieves_its_victims(world):
     world.apply(node("n3", gpu=8))
     outcome = world.cycle()
     assert (outcome.withdrawn, sorted(outcome.binds.values())) == (["old-0"], ["n2", "n3"])
 
 
-def test_a_claimant_that_can_no_longer_start_there_loses_its_hold(world):
+def test_a_preemptor_that_can_no_longer_start_there_loses_its_nomination(world):
     world.apply(node("n2", gpu=8, spec={"unschedulable": True}))
     outcome = world.cycle()
     assert (outcome.withdrawn, outcome.cleared, outcome.nominated) == (["old-0"], ["new-0", "new-1"], {})
 
 
-def test_a_job_that_could_preempt_the_claimant_takes_its_room(world):
+def test_a_job_that_could_preempt_the_preemptor_takes_its_room(world):
     world.apply(terminating(OLD[1]), job("urgent", "high", gpu=8))
     outcome = world.cycle()
     assert (outcome.binds, outcome.victims, outcome.cleared) == ({"urgent-0": "n2"}, [], ["new-0", "new-1"])
@@ -96,7 +96,7 @@ def test_a_job_that_could_preempt_the_claimant_takes_its_room(world):
     [{"labels": {"volcano.sh/preemptable": "false"}}, {"namespace": "kube-system"}],
     ids=["not preemptable", "by a plugin"],
 )
-def test_a_guarded_claimant_keeps_its_room(guarded):
+def test_a_guarded_preemptor_keeps_its_room(guarded):
     world = World(CLASSES, NODES, OLD, job("new", "mid", 2, gpu=8, **guarded), config=evicting())
     assert world.settle()[0].victims == ["old-0"]
     world.apply(terminating(OLD[1]), job("urgent", "high", gpu=8))
@@ -104,7 +104,7 @@ def test_a_guarded_claimant_keeps_its_room(guarded):
     assert (outcome.binds, outcome.cleared) == ({}, [])
 
 
-def test_a_stuck_victim_does_not_pin_the_claimant_and_is_named(world):
+def test_a_stuck_victim_does_not_pin_the_preemptor_and_is_named(world):
     world.apply(terminating(OLD[1]), SMALL)
     assert world.settle()[-1].sleep_until <= NOW + 150
     outcome = world.cycle(after=151)
@@ -130,7 +130,7 @@ def test_a_victim_that_has_resisted_once_is_flagged_when_it_is_picked_again(worl
     assert [each.has_resisted for each in world.cycle().evictions[0].victims] == [True]
 
 
-def test_a_claimant_whose_bind_was_refused_does_not_evict_again_at_every_retry(world):
+def test_a_preemptor_whose_bind_was_refused_does_not_evict_again_at_every_retry(world):
     world.delete(OLD)
     world.settle()
     for name in ("new-0", "new-1"):
@@ -152,7 +152,7 @@ def test_a_budgets_refusal_of_a_release_does_not_shield_from_preemption():
     assert [each.action for each in world.cycle().evictions] == ["preempt"]
 
 
-def test_a_claimant_does_not_pass_its_queues_limit_while_its_victim_is_only_queued():
+def test_a_preemptor_does_not_pass_its_queues_limit_while_its_victim_is_only_queued():
     world = World(CLASSES, NODES, queue(capability=quantities(gpu=8)), OLD, job("new", "mid", gpu=8), config=evicting())
     outcomes = world.settle()
     assert outcomes[0].victims == ["old-0"]

@@ -82,7 +82,7 @@ def test_a_spare_pod_is_put_back_if_the_next_victim_frees_enough_for_both_pods()
     assert preempt(node("n1", gpu=8), old, job("new", "high", 2, gpu=2)).victims == ["large"]
 
 
-def test_a_lesser_job_does_not_take_the_idle_room_that_the_claimant_counts_on():
+def test_a_lesser_job_does_not_take_the_idle_room_that_the_preemptor_counts_on():
     jobs = job("old", "low", on="n1", gpu=4), job("dear", "mid", on="n2", gpu=8), job("small", "low", gpu=1)
     outcome = preempt(node("n1", gpu=8), node("n2", gpu=8), jobs, job("new", "high", gpu=8))
     assert (outcome.binds, outcome.victims) == ({}, ["old-0"])
@@ -104,7 +104,7 @@ def test_a_dearer_job_does_not_pay_for_a_pod_whose_bind_is_still_unconfirmed():
     assert world.cycle().victims == ["old-0"]
 
 
-def test_what_one_claimant_leaves_over_goes_to_the_next_and_the_victim_is_not_shown_as_waiting():
+def test_what_one_preemptor_leaves_over_goes_to_the_next_and_the_victim_is_not_shown_as_waiting():
     outcome = preempt(node("n1", gpu=4), job("old", "low", on="n1", gpu=4), [job(name, "high", gpu=2) for name in "ab"])
     assert (outcome.victims, outcome.nominated) == (["old-0"], {"a-0": "n1", "b-0": "n1"})
     assert outcome.reasons.keys() == {"a", "b"}
@@ -202,7 +202,7 @@ class TestClashes:
             nodes, job("old", "low", on="n1", **web), job("new", "high", spec=spread("zone", app="web"), **web)
         ).victims == ["old-0"]
 
-    def test_the_neighbour_that_the_claimant_needs_is_not_its_victim(self):
+    def test_the_neighbour_that_the_preemptor_needs_is_not_its_victim(self):
         cache = job("cache", "low", on="n1", gpu=4, labels={"app": "cache"}, status=since(1))
         jobs = cache, job("other", "low", on="n1", gpu=4, status=since(600))
         assert preempt(
@@ -211,7 +211,7 @@ class TestClashes:
 
 
 @pytest.mark.parametrize(
-    ("victim", "claimant", "words"),
+    ("victim", "preemptor", "words"),
     [
         (
             {"namespace": "kube-system"},

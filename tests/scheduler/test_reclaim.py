@@ -30,7 +30,7 @@ def test_a_queue_takes_back_its_share_and_no_more():
     )
 
 
-def test_claimants_of_two_queues_take_turns():
+def test_preemptors_of_two_queues_take_turns():
     waiting = [gang(f"{name}{i}", 1, queue=name, gpu=1) for name in "bc" for i in range(2)]
     outcome = reclaim(node("n1", gpu=6), [queue(name) for name in "abc"], elastic("a", 6, on="n1"), waiting)
     assert [each.preemptor for each in outcome.evictions] == [f"default/{name}" for name in ("b0", "c0", "b1", "c1")]

@@ -78,7 +78,7 @@ def nodes(count):
     return [node(f"n{i + 1}", gpu=8) for i in range(count)]
 
 
-def test_a_slow_victim_that_leaves_early_leaves_its_room_to_its_claimant():
+def test_a_slow_victim_that_leaves_early_leaves_its_room_to_its_preemptor():
     old = job("old", "low", on="n1", gpu=8, spec=SLOW)
     other = queue("first", priority=1), job("other", "low", queue="first", gpu=1)
     world = World(CLASSES, nodes(1), old, other, job("new", "high", gpu=8), config=evicting())
@@ -89,7 +89,7 @@ def test_a_slow_victim_that_leaves_early_leaves_its_room_to_its_claimant():
     assert world.cycle(after=10).started == ["new"]
 
 
-def test_a_claimant_whose_slow_victim_did_not_start_it_pauses():
+def test_a_preemptor_whose_slow_victim_did_not_start_it_pauses():
     olds = {f"old{i}-0": job(f"old{i}", "low", on=f"n{i}", gpu=8, spec=SLOW) for i in (1, 2, 3, 4)}
     others = queue("first", priority=1), [job(f"other{i}", "low", queue="first", gpu=8) for i in range(4)]
     world = World(CLASSES, nodes(4), list(olds.values()), others, job("new", "high", gpu=8), config=evicting())
@@ -110,7 +110,7 @@ def test_a_pod_that_is_leaving_slowly_does_not_get_the_rest_of_its_queue_reclaim
     )
 
 
-def test_a_claimant_does_not_wait_a_year_when_another_victim_would_go_in_two_hours():
+def test_a_preemptor_does_not_wait_a_year_when_another_victim_would_go_in_two_hours():
     its_group, lingering = job("year", "low", on="n1", gpu=8)
     jobs = its_group, terminating(lingering, NOW + YEAR), job("slow", "low", on="n2", gpu=8, spec=SLOW)
     assert plan(CLASSES, nodes(2), jobs, job("new", "high", gpu=8), config=evicting()).victims == ["slow-0"]

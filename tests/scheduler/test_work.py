@@ -6,8 +6,7 @@ from math import inf
 
 import pytest
 
-from lahar.scheduler.model import pending_pods
-from lahar.scheduler.placement import domains
+from lahar.scheduler.model import need, pending_pods
 from testbed.builders import apart, gang, node, pod, pod_term, spread, within
 from tests.scheduler.harness import World, plan
 from tests.scheduler.topology.scenes import aware, racks
@@ -21,7 +20,7 @@ def world():
     return world
 
 
-def test_twins_share_one_search():
+def test_the_jobs_of_a_class_share_one_search():
     world = World(
         node("n1", gpu=8),
         [gang(f"g{i}", 2, gpu=8) for i in range(50)],
@@ -121,8 +120,8 @@ def test_neither_an_idle_cycle_nor_a_new_gang_costs_the_size_of_the_cluster_or_o
 
 
 def test_a_job_with_a_topology_grows_past_its_minimum_without_reading_all_its_pods_each_time(monkeypatch):
-    read, occupied_by = [], domains.occupied_by
-    for module in (domains, pending_pods):
+    read, occupied_by = [], need.occupied_by
+    for module in (need, pending_pods):
         monkeypatch.setattr(module, "occupied_by", lambda pods: read.extend(pods) or occupied_by(pods))
     elastic = gang("g", 40, min_member=2, gpu=1, group_fields=within(1))
     assert len(plan(racks(a=5, b=5), elastic, config=aware("allocate")).binds) == 40

@@ -115,6 +115,7 @@ def test_a_job_that_is_evicted_for_ever_is_given_up_on():
     assert "cut off" in run.warnings[0]
 
 
+@pytest.mark.slow
 def test_a_job_too_long_for_its_daily_window_is_given_up_on_while_it_waits():
     lent = node("n", cpu=1, labels={"volcano.sh/revocable-zone": "z"})
     asks = {"volcano.sh/preemptable": "true", "volcano.sh/revocable-zone": "*"}

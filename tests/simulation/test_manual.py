@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from benchmarks.simulation import EXAMPLE, parts_table
 from benchmarks.traces import gpu_jobs
 from lahar.report.simulation import runs_as_json
@@ -14,6 +16,7 @@ def test_the_example_is_what_the_generator_makes():
     assert (EXAMPLE / "jobs.csv").read_text() == "".join(gpu_jobs())
 
 
+@pytest.mark.slow
 def test_each_part_of_the_recommended_configuration_is_worth_what_is_shown():
     assert "\n".join(parts_table([EXAMPLE / "jobs.csv"])) in PAGE
 

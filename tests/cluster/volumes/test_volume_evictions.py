@@ -53,7 +53,7 @@ def test_a_hold_keeps_its_volume_and_binds_it_only_once_the_victim_has_gone():
     assert (outcome.started, outcome.claims["default/c"].volume) == (["urgent"], "v")
 
 
-def test_victims_are_spared_when_the_claimants_volume_goes():
+def test_victims_are_reprieved_when_the_preemptors_volume_goes():
     world = world_of(NODES[0], FULL[0], volume("v"), claim("c"), urgent("c", gpu=1))
     assert world.cycle().victims == ["low-n1-0"]
     world.delete(volume("v"))

@@ -22,8 +22,8 @@ def waiting_for_old():
 
 @either_side_of_allocate("preempt")
 @pytest.mark.parametrize(("runtime", "victims"), [("9h", []), ("1h", ["low-0"])])
-def test_a_claimant_evicts_on_reserved_nodes_only_if_it_ends_in_time(actions, runtime, victims):
-    preemptor = job("claimant", 1, runtime, fields=MID)
+def test_a_preemptor_evicts_on_reserved_nodes_only_if_it_ends_in_time(actions, runtime, victims):
+    preemptor = job("preemptor", 1, runtime, fields=MID)
     assert plan(waiting_for_old(), preemptor, config=reserving("drf", actions=actions)).victims == victims
 
 
@@ -33,7 +33,7 @@ def test_so_does_one_that_claims_in_its_turn_of_allocate():
     assert (outcome.started, outcome.victims) == (["tiny"], [])
 
 
-def test_a_short_claimant_does_not_open_the_way_for_its_long_twin():
+def test_a_short_preemptor_does_not_open_the_way_for_its_longer_equal():
     running = [job("old", 1, "2h", on="n0", fields=HIGH), job("low1", 1, "1h", on="n1"), job("low2", 1, "1h", on="n2")]
     waiting = [job("big", 3, age=100, fields=HIGH), job("a", 1, "1h", fields=MID), job("b", 1, "9h", fields=MID)]
     assert len(plan(nodes(3), CLASSES, running, waiting, config=reserving("drf", actions=EVICTING)).victims) == 1

@@ -127,6 +127,7 @@ def test_the_first_job_in_line_starts_no_later_than_it_was_told(seed, monkeypatc
 
 
 @seeds
+@pytest.mark.slow
 def test_without_run_times_a_gang_still_lands(seed):
     """Small jobs share nodes, come faster than they can run, and are in a queue that is served first."""
     dice, rack = random.Random(seed), {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}

@@ -1,4 +1,4 @@
-"""A claimant clears one domain, and a victim's subgroups stay whole."""
+"""A preemptor clears one domain, and a victim's subgroups stay whole."""
 
 import pytest
 
@@ -169,7 +169,7 @@ def test_a_hold_ends_when_its_nodes_no_longer_share_a_rack():
     assert (outcome.withdrawn, outcome.victims) == (["a1-0", "a2-0"], ["b1-0", "b2-0"])
 
 
-def test_each_subgroup_of_a_claimant_clears_its_own_rack():
+def test_each_subgroup_of_a_preemptor_clears_its_own_rack():
     others = running(a1=1, a2=90, b1=5, b2=5, c1=1, c2=9, d1=9)
     outcome = decide(racks(a=2, b=2, c=2, d=2), others, replicated("new", 2, 2, each_within=1, **HIGH))
     assert [racks_of(outcome.nominated, f"new-{replica}") for replica in "01"] == ["dd", "bb"]

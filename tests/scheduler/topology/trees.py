@@ -72,7 +72,7 @@ class Puzzle:
 
 
 class RackContest(Contest):
-    """The claimant must be in one rack, and some of the running jobs are in pairs, of which they need one."""
+    """The preemptor must be in one rack, and some of the running jobs are in pairs, of which they need one."""
 
     plugins = (PLUGIN,)
 

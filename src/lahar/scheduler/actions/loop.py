@@ -49,7 +49,7 @@ class Order(NamedTuple):
         return cls(policy.job_order, lambda queue, _: policy.queue_order(queue), reranking)
 
 
-class _Line:
+class _Turns:
     """One queue's turns. Most jobs take only one, and to sort those once is cheaper than to keep them in a heap."""
 
     def __init__(self, turns: list[Turn]) -> None:
@@ -82,7 +82,7 @@ class JobLoop:
     ) -> None:
         """After a turn that was not refused, `next_step` returns the class in which the job gets another, if any."""
         self._order, self._refused, self._next_step = order, refused, next_step
-        self._lines = {queue: _Line(line) for queue, line in turns.items() if line}
+        self._lines = {queue: _Turns(line) for queue, line in turns.items() if line}
 
     @classmethod
     def over(

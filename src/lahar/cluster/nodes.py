@@ -76,12 +76,29 @@ class NodeView:
 
 
 class Classes(NamedTuple):
-    """Every node of the cluster, sorted into classes by some value: a label's, say."""
+    """Every node of the cluster, sorted into classes by some value: a label's, say. Volumes are sorted so too."""
 
     codes: NDArray[np.intp]
     """This gives each node's class. Class 0 is for the value None."""
     values: dict[Any, int]
     """This maps each value to its class."""
+
+    @classmethod
+    def of(cls, values: Iterable[Hashable]) -> "Classes":
+        numbers: dict[Hashable, int] = {None: 0}
+        return cls(np.array([numbers.setdefault(value, len(numbers)) for value in values], np.intp), numbers)
+
+    def accepted_by(self, requirement: Requirement) -> Mask:
+        """Returns, for each class, whether the requirement accepts its value."""
+        if requirement.operator in ("Gt", "Lt"):
+            return np.array([requirement.accepts(value) for value in self.values], np.bool_)
+        # A label such as the host name has thousands of values, and all that are not listed fare alike.
+        accepted = np.full(len(self.values), requirement.operator in ("NotIn", "Exists"))
+        accepted[0] = requirement.accepts(None)
+        for value in requirement.values:
+            if value in self.values:
+                accepted[self.values[value]] = requirement.operator in ("In", "Exists")
+        return accepted
 
     def totals(self, per_node: NDArray[Any]) -> Scores:
         """Returns the sum of an array over each class, and 0 for class 0."""
@@ -236,10 +253,23 @@ class Nodes:
         return mask
 
     def matching_term(self, term: NodeSelectorTerm) -> Mask:
-        mask = self.matching(term.match_expressions) & bool(term.match_expressions or term.match_fields)
-        for requirement in term.match_fields:
-            mask &= self._accepted(self.classes(_name), requirement) & (requirement.key == "metadata.name")
+        fields = term.match_fields
+        if not (term.match_expressions or fields) or any(each.key != "metadata.name" for each in fields):
+            return np.zeros(len(self), np.bool_)
+        mask = self.matching(term.match_expressions)
+        for requirement in fields:
+            mask &= self._accepted(self.classes(_name), requirement)
         return mask
+
+    def matching_any(self, terms: Iterable[NodeSelectorTerm]) -> Mask:
+        mask = np.zeros(len(self), np.bool_)
+        for term in terms:
+            mask |= self.matching_term(term)
+        return mask
+
+    def any_has_image(self, image: str) -> bool:
+        """Returns whether any node of the cluster has the image."""
+        return image in self._table.nodes_with_image
 
     def image_size(self, image: str) -> Scores:
         """Returns the image's size in bytes on the nodes that have it, and 0 on the others."""
@@ -316,22 +346,14 @@ class Nodes:
         return [node.facts for node in self._table.ordered if node.facts]
 
     def _classify(self, read: Callable[[NodeFacts], Hashable]) -> Classes:
-        values: dict[Hashable, int] = {None: 0}
-        codes = [values.setdefault(read(node), len(values)) for node in self._facts()]
-        return Classes(np.array(codes, np.intp), values)
+        return Classes.of(map(read, self._facts()))
 
     def _answers(self, classes: Classes, answer: Callable[[Any], float]) -> NDArray[Any]:
-        return np.array([answer(value) for value in classes.values])[self.pick(classes.codes)]
+        answers = np.array([answer(value) for value in classes.values])
+        return answers.repeat(len(self)) if len(answers) == 1 else answers.take(self.pick(classes.codes))
 
     def _accepted(self, classes: Classes, requirement: Requirement) -> Mask:
-        if requirement.operator in ("Gt", "Lt"):
-            return self._answers(classes, requirement.accepts)
-        # A label such as the host name has thousands of values, and all that are not listed fare alike.
-        accepted = np.full(len(classes.values), requirement.operator in ("NotIn", "Exists"))
-        for value in (None, *requirement.values):
-            if value in classes.values:
-                accepted[classes.values[value]] = requirement.accepts(value)
-        return accepted[self.pick(classes.codes)]
+        return classes.accepted_by(requirement).take(self.pick(classes.codes))
 
 
 def _name(node: NodeFacts) -> str:

@@ -18,9 +18,7 @@ _LARGE_PER_CONTAINER = 1000 * 2**20
 def passes_node_affinity(shape: Shape, nodes: Nodes) -> Mask:
     mask = nodes.matching(shape.node_selector)
     if (required := shape.node_affinity.required) is not None:
-        mask &= np.logical_or.reduce(
-            [nodes.matching_term(term) for term in required.node_selector_terms], initial=False
-        )
+        mask &= nodes.matching_any(required.node_selector_terms)
     return mask
 
 
@@ -108,11 +106,11 @@ def score_images(shape: Shape, nodes: Nodes) -> Scores | None:
 
     An image that few nodes have counts less, or else those nodes would get every pod.
     """
-    if not shape.images:
+    images = (image if image.rfind(":") > image.rfind("/") else f"{image}:latest" for image in shape.images)
+    if not (pulled := [image for image in images if nodes.any_has_image(image)]):
         return None
     saved = np.zeros(len(nodes))
-    for image in shape.images:
-        sizes = nodes.everywhere.image_size(image if image.rfind(":") > image.rfind("/") else f"{image}:latest")
+    for sizes in map(nodes.everywhere.image_size, pulled):
         saved += np.floor(nodes.pick(sizes) * (np.count_nonzero(sizes) / max(len(sizes), 1)))
     largest = _LARGE_PER_CONTAINER * len(shape.images)
     useful = saved.clip(_TOO_SMALL_TO_MATTER, largest) - _TOO_SMALL_TO_MATTER

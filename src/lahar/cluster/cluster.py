@@ -57,7 +57,7 @@ class Cluster:
         self.nodes = NodeTable()
         self.neighbours = Neighbours(self.pods, self.nodes)
         self.bands = PriorityBands(self.nodes)
-        self.volumes = Volumes(self.nodes)
+        self.volumes = Volumes(self.nodes, self.view(Horizon.NOW))
         self.evictions = EvictionTracker()
         self.traits_of: Callable[[Pod], tuple[Traits, Traits]] | None = None
         """A scheduler sets this if its plugins tell pods apart by more than their shapes."""

@@ -9,7 +9,7 @@ from lahar.cluster.node import Meter
 from lahar.cluster.node_table import footprint_of, overfill_of
 from lahar.cluster.pod import CHARGED, DEMANDING, OCCUPANCY, PLACED, READY, TERMINATING, Occupancy, State
 from lahar.cluster.volumes.ledger import slots_of
-from lahar.cluster.volumes.mounts import Attached
+from lahar.cluster.volumes.mounts import Attached, ToBeMade
 from lahar.objects.resources import NOTHING, Tally
 
 
@@ -102,9 +102,11 @@ def _check_nodes(cluster: Cluster) -> None:
     )
 
 
-def _attachments(cluster: Cluster) -> defaultdict[Hashable, Meter]:
+def _meters_of_volumes(cluster: Cluster) -> defaultdict[Hashable, Meter]:
     meters: defaultdict[Hashable, Meter] = defaultdict(Meter)
     for usage in cluster.volumes.usages.values():
+        if usage.order and (size := usage.order[0].size):
+            meters[ToBeMade(usage.order[0].class_name)].add(usage.order[1:], Occupancy.USING, size)
         if not usage.driver:
             continue
         for node, occupants in usage.occupants.items():
@@ -114,7 +116,7 @@ def _attachments(cluster: Cluster) -> defaultdict[Hashable, Meter]:
 
 
 def _check_meters(cluster: Cluster) -> None:
-    fresh = _attachments(cluster)
+    fresh = _meters_of_volumes(cluster)
     for node in cluster.nodes:
         for pod in node.pods:
             occupancy = OCCUPANCY[pod.state]
@@ -174,11 +176,5 @@ def _check_volumes(cluster: Cluster) -> None:
         expect(f"claim {key} is in use", True, bool(usage.pods and (occupants or not usage.choice)))
     chosen = [usage.choice.volume for usage in volumes.usages.values() if usage.choice and usage.choice.volume]
     expect("chosen volumes", sorted(volumes.chosen), sorted(chosen))
-    ordered = Counter[tuple[str, str]]()
-    for usage in volumes.usages.values():
-        if usage.choice and usage.order:
-            ordered[usage.order.class_name, usage.choice.node] += usage.order.size
-    recorded = {(of, node): size for of, by_node in volumes.ordered.items() for node, size in by_node.items()}
-    expect("ordered volumes", recorded, dict(+ordered))
     free = {name for name, each in volumes.catalog.volumes.items() if each.is_free and volumes.checks.binding}
     expect("stock", {name for stock in volumes.stocks.values() for name in stock.names()}, free - volumes.chosen)

@@ -1,7 +1,9 @@
 """Volumes as an allocator: the nodes on which a shape's volumes can be, and what victims would free for it."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -15,7 +17,8 @@ from lahar.cluster.pod import Occupancy, Pod, State
 from lahar.cluster.shape import Shape
 from lahar.cluster.volumes.catalog import Catalog
 from lahar.cluster.volumes.ledger import Volumes
-from lahar.cluster.volumes.mounts import ANYWHERE, ZONE_LABELS, Attached, Mount, Ordered, Reach, VolumeRequest
+from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Reach, ToBeMade, VolumeRequest
+from lahar.cluster.volumes.stock import nodes_within
 from lahar.objects import Object
 from lahar.objects.selectors import Requirement, Requirements
 from lahar.objects.storage import CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment
@@ -45,22 +48,7 @@ class VolumeTopology:
 
     def within(self, reach: Reach) -> Mask:
         """Returns the nodes that can use a volume with this reach."""
-
-        def read() -> Mask:
-            nodes = self._nodes
-            mask = np.ones(len(nodes), np.bool_)
-            for key, names in reach.zones:
-                mask &= np.where(
-                    nodes.has_label(key), nodes.label_in(key, names), nodes.label_in(ZONE_LABELS[key], names)
-                )
-            if reach.zones:
-                mask |= ~np.logical_or.reduce([nodes.has_label(key) for key in ZONE_LABELS])
-            if reach.affinity is not None:
-                terms = reach.affinity.node_selector_terms
-                mask &= np.logical_or.reduce([nodes.matching_term(term) for term in terms], initial=False)
-            return mask
-
-        return self._remember(reach, (), read)
+        return self._remember(reach, (), lambda: nodes_within(reach, self._nodes))
 
     def near(self, order: Ordered) -> Mask:
         """Returns the nodes that can be expected to reach a volume that is being made."""
@@ -89,21 +77,11 @@ class VolumeTopology:
 
     def can_provision(self, request: VolumeRequest) -> Mask:
         """Returns the nodes for which the class's provisioner could make such a volume."""
-
-        def read() -> Mask:
-            catalog, mask = self._catalog, self._allowed_by(request.class_name)
-            if not (self._publishes_capacity(request.class_name) and request.size):
-                return mask
-            return mask & self._matching_any(
-                each.node_topology.requirements
-                for each in catalog.every(CSIStorageCapacity).values()
-                if each.storage_class_name == request.class_name
-                and each.node_topology
-                and each.largest_volume >= request.size
-            )
-
-        key = ("provision", request.class_name, request.size)
-        return self._remember(key, (StorageClass, CSIDriver, CSIStorageCapacity), read)
+        mask = self._allowed_by(request.class_name)
+        if not (self._publishes_capacity(request.class_name) and request.size):
+            return mask
+        sizes, largest = self._largest_volumes(request.class_name)
+        return mask & (largest > bisect_left(sizes, request.size))
 
     def pools(self, class_name: str) -> Pools | None:
         """Returns the class's pools, or None unless its driver publishes capacity.
@@ -134,6 +112,23 @@ class VolumeTopology:
             return np.array([LARGEST if count is None else count for count in counts], np.int64)
 
         return self._remember(("attach limits", driver), (CSINode, VolumeAttachment), read)
+
+    def _largest_volumes(self, class_name: str) -> tuple[list[int], NDArray[np.intp]]:
+        """Returns the largest size that each capacity can make, in rising order, and the best one for each node.
+
+        The capacities are counted from 1, and a node that none covers has 0.
+        """
+
+        def read() -> tuple[list[int], NDArray[np.intp]]:
+            capacities = [
+                (each.largest_volume, each.node_topology.requirements)
+                for each in self._catalog.every(CSIStorageCapacity).values()
+                if each.storage_class_name == class_name and each.node_topology
+            ]
+            capacities.sort(key=itemgetter(0))
+            return [size for size, _ in capacities], self._last_matching(selector for _, selector in capacities)
+
+        return self._remember(("largest volumes", class_name), (CSIStorageCapacity,), read)
 
     def _allowed_by(self, class_name: str) -> Mask:
         def read() -> Mask:
@@ -270,15 +265,11 @@ class VolumeAllocator:
         rows = []
         for mount in self._mounts(shape):
             if mount.shared and isinstance(request := self._volumes.place_of(mount), VolumeRequest):
-                shelves = self._volumes.stock(request.class_name).shelves_used(request)
+                reaches = self._volumes.stock(request.class_name).reaches_used(request)
                 rows.append(
-                    np.where(shelves > 0, -shelves, self._topology.segments(request.class_name, request.spans_nodes))
+                    np.where(reaches > 0, -reaches, self._topology.segments(request.class_name, request.spans_nodes))
                 )
-        if not rows:
-            return None
-        values: dict[Hashable, int] = {None: 0}
-        codes = [values.setdefault(tuple(each), len(values)) for each in np.transpose(rows).tolist()]
-        return Classes(np.array(codes, np.intp), values)
+        return Classes.of(map(tuple, np.transpose(rows).tolist())) if rows else None
 
     def rivals(self, shape: Shape) -> set[Pod]:
         """Returns the pods that would have to go before the shape could use its ReadWriteOncePod claims."""
@@ -320,11 +311,8 @@ class VolumeAllocator:
 
     def _room_left(self, class_name: str, pools: Pools) -> NDArray[np.float64]:
         """Returns what each node's pool has left, after the volumes that it is to make for pods already placed."""
-        room = pools.room.copy()
-        for name, size in self._volumes.ordered.get(class_name, {}).items():
-            if (node := self._table.get(name)) and node.facts:
-                room[pools.of_node[node.index]] -= size
-        return room[pools.of_node]
+        to_be_made = self._table.column(ToBeMade(class_name), Horizon.NOW)
+        return (pools.room - np.bincount(pools.of_node, to_be_made, len(pools.room)))[pools.of_node]
 
     def _users_on_nodes(self, mount: Mount, horizon: Horizon) -> list[Pod]:
         usage = self._volumes.usages[mount.shared]

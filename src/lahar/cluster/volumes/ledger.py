@@ -1,177 +1,36 @@
-"""Which pods use each claim, what they have been given with their nodes, and which volumes are still free.
+"""Which pods use each claim, and what they have been given with their nodes.
 
 Pods are given volumes, provisioners' capacity and attach slots. All of that follows from where the pods are, so
 whatever takes a pod off its node gives it back.
 """
 
-from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from heapq import merge
-from operator import attrgetter
-
-import numpy as np
-from numpy.typing import NDArray
 
 from lahar.cluster.allocator import ClaimBinding
 from lahar.cluster.node import Node
 from lahar.cluster.node_table import NodeTable
+from lahar.cluster.nodes import Nodes
 from lahar.cluster.pod import OCCUPANCY, Occupancy, Pod, State
 from lahar.cluster.reason import ClaimNotReady
 from lahar.cluster.volumes.catalog import Catalog
-from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Place, Reach, VolumeChecks, VolumeRequest
-from lahar.lru import LRU
+from lahar.cluster.volumes.mounts import (
+    ANYWHERE,
+    Attached,
+    Mount,
+    Ordered,
+    Place,
+    Reach,
+    ToBeMade,
+    VolumeChecks,
+    VolumeRequest,
+)
+from lahar.cluster.volumes.stock import Stock
 from lahar.objects import Object, Unreadable
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
 
-_QUESTIONS_KEPT = 64
-
-_smallest_first = attrgetter("size", "metadata.name")
-
 _PLACED_BY_US = (State.TENTATIVE, State.PROMISED, State.BINDING)
-
-
-@dataclass(slots=True, eq=False)
-class _Shelf:
-    """The free volumes that have one reach, the smallest first, with the sites that can reach them."""
-
-    reach: Reach
-    volumes: list[PersistentVolume] = field(default_factory=list)
-    sites: list[int] = field(default_factory=list)
-
-
-class Stock:
-    """The free volumes of one storage class, and which of them each node can reach.
-
-    Volumes of one reach share a shelf, and nodes that reach the same shelves are one site. A question is answered once
-    for each site, and again only for the sites whose shelves have changed.
-    """
-
-    def __init__(self, nodes: NodeTable) -> None:
-        self._nodes = nodes
-        self._shelves: dict[Reach, _Shelf] = {}
-        self._shelved: dict[str, tuple[_Shelf, PersistentVolume]] = {}
-        self._mapped_at = -1
-        """The sites were worked out for this version of the nodes."""
-        self._sites: list[tuple[_Shelf, ...]] = []
-        self._site_of: NDArray[np.intp] = np.zeros(0, np.intp)
-        self._answers: LRU[tuple[VolumeRequest, ...], tuple[NDArray[np.int64], set[int]]] = LRU(_QUESTIONS_KEPT)
-        """This caches the counts of `supply` for each request and site, with the sites that are out of date."""
-
-    def names(self) -> set[str]:
-        return set(self._shelved)
-
-    def add(self, volume: PersistentVolume, reach: Reach) -> None:
-        if reach not in self._shelves:
-            if len(self._shelves) > 2 * len(self._shelved):
-                self._drop_empty_shelves()
-            self._shelves[reach], self._mapped_at = _Shelf(reach), -1
-        shelf = self._shelves[reach]
-        insort(shelf.volumes, volume, key=_smallest_first)
-        self._shelved[volume.metadata.name] = (shelf, volume)
-        self._outdate(shelf)
-
-    def discard(self, name: str) -> None:
-        if name in self._shelved:
-            shelf, volume = self._shelved.pop(name)
-            del shelf.volumes[bisect_left(shelf.volumes, _smallest_first(volume), key=_smallest_first)]
-            self._outdate(shelf)
-
-    def match(self, requests: Sequence[VolumeRequest], node: Node) -> list[PersistentVolume | None]:
-        """Returns a different volume for each request, or None where the node can reach none."""
-        self._map_sites()
-        return _match(requests, self._sites[self._site_of[node.index]] if node.facts else ())
-
-    def supply(self, requests: tuple[VolumeRequest, ...]) -> NDArray[np.int64]:
-        """Returns a row for each request, with the most volumes that each node could have for it.
-
-        The count is 0 where `match` finds none.
-        """
-        self._map_sites()
-        if requests in self._answers:
-            counts, stale = self._answers[requests]
-        else:
-            counts, stale = np.zeros((len(requests), len(self._sites)), np.int64), set(range(len(self._sites)))
-        for site in stale:
-            shelves = self._sites[site]
-            for row, (request, volume) in enumerate(zip(requests, _match(requests, shelves), strict=True)):
-                counts[row, site] = (
-                    sum(len(each.volumes) - _first_fit(request, each) for each in shelves) if volume else 0
-                )
-        self._answers.put(requests, (counts, set()))
-        return counts[:, self._site_of]
-
-    def shelves_used(self, request: VolumeRequest) -> NDArray[np.intp]:
-        """Returns, for each node, a number for the reach of the volume that it would give the request, or else 0."""
-        self._map_sites()
-        numbers: dict[_Shelf | None, int] = {None: 0}
-        volumes = (_match([request], shelves)[0] for shelves in self._sites)
-        shelves = (self._shelved[volume.metadata.name][0] if volume else None for volume in volumes)
-        return np.array([numbers.setdefault(shelf, len(numbers)) for shelf in shelves], np.intp)[self._site_of]
-
-    def _outdate(self, shelf: _Shelf) -> None:
-        for _, stale in self._answers.values():
-            stale.update(shelf.sites)
-
-    def _drop_empty_shelves(self) -> None:
-        """Forgets the shelves that have no volumes. Call it only when the sites must be worked out anyway.
-
-        At other times, the transaction that emptied a shelf is likely to fill it again.
-        """
-        self._shelves = {reach: shelf for reach, shelf in self._shelves.items() if shelf.volumes}
-
-    def _map_sites(self) -> None:
-        if self._mapped_at == self._nodes.version:
-            return
-        self._mapped_at = self._nodes.version
-        self._drop_empty_shelves()
-        self._answers.clear()
-        by_label: dict[tuple[str, str] | None, list[_Shelf]] = {}
-        for shelf in self._shelves.values():
-            shelf.sites = []
-            for label in _labels_to_file_under(shelf.reach):
-                by_label.setdefault(label, []).append(shelf)
-        sites: dict[tuple[_Shelf, ...], int] = {}
-        codes = []
-        for facts in (node.facts for node in self._nodes.ordered if node.facts):
-            likely = {shelf: None for label in (None, *facts.labels.items()) for shelf in by_label.get(label, ())}
-            reached = tuple([shelf for shelf in likely if shelf.reach.includes(facts.name, facts.labels)])
-            codes.append(sites.setdefault(reached, len(sites)))
-        for shelves, site in sites.items():
-            for shelf in shelves:
-                shelf.sites.append(site)
-        self._sites, self._site_of = list(sites), np.array(codes, np.intp)
-
-
-def _match(requests: Sequence[VolumeRequest], shelves: Sequence[_Shelf]) -> list[PersistentVolume | None]:
-    """Matches as Kubernetes does: the smallest request chooses first, and takes the smallest volume that will do."""
-    chosen: list[PersistentVolume | None] = [None] * len(requests)
-    for position, request in sorted(enumerate(requests), key=lambda each: each[1].size):
-        candidates = merge(*(_candidates(request, shelf) for shelf in shelves), key=_smallest_first)
-        chosen[position] = next((volume for volume in candidates if volume not in chosen), None)
-    return chosen
-
-
-def _candidates(request: VolumeRequest, shelf: _Shelf) -> Iterator[PersistentVolume]:
-    return filter(request.is_met_by, shelf.volumes[_first_fit(request, shelf) :])
-
-
-def _first_fit(request: VolumeRequest, shelf: _Shelf) -> int:
-    return bisect_left(shelf.volumes, (request.size, ""), key=_smallest_first)
-
-
-def _labels_to_file_under(reach: Reach) -> Iterator[tuple[str, str] | None]:
-    """Yields labels of which every node in the reach has at least one. None stands for any node."""
-    if reach.affinity is None:
-        yield None
-        return
-    for term in reach.affinity.node_selector_terms:
-        listing = next((each for each in term.match_expressions if each.operator == "In"), None)
-        if listing:
-            yield from [(listing.key, value) for value in listing.values]
-        else:
-            yield None
 
 
 @dataclass(slots=True, eq=False)
@@ -183,14 +42,14 @@ class Usage:
     occupants: dict[Node, Counter[Occupancy]] = field(default_factory=dict)
     choice: ClaimBinding | None = None
     """This is made when the first pod gets a node, and is kept until the last has gone or the claim is bound."""
-    order: VolumeRequest | None = None
-    """The provisioner is to make this volume, if no free one was chosen."""
+    order: tuple[VolumeRequest, Node] | None = None
+    """The provisioner is to make this volume for this node, if no free one was chosen."""
 
 
 class Volumes:
     """The ledger of all claims that pods use. It follows each move of such a pod."""
 
-    def __init__(self, nodes: NodeTable) -> None:
+    def __init__(self, table: NodeTable, nodes: Nodes) -> None:
         self.catalog = Catalog()
         self.checks = VolumeChecks()
         self.usages: dict[str, Usage] = {}
@@ -198,9 +57,7 @@ class Volumes:
         self.chosen: set[str] = set()
         """These volumes are out of stock because they have been chosen for a claim."""
         self.stocks: dict[str, Stock] = {}
-        self.ordered: dict[str, Counter[str]] = {}
-        """Choices ask provisioners for these bytes, by class and node. No published capacity shows them yet."""
-        self._nodes = nodes
+        self._table, self._nodes = table, nodes
 
     def configure(self, checks: VolumeChecks) -> None:
         if checks != self.checks:
@@ -331,7 +188,7 @@ class Volumes:
         return tuple(bindings.values())
 
     def stock(self, class_name: str) -> Stock:
-        return self.stocks.get(class_name) or self.stocks.setdefault(class_name, Stock(self._nodes))
+        return self.stocks.get(class_name) or self.stocks.setdefault(class_name, Stock(self._table, self._nodes))
 
     def _choose(self, pod: Pod, node: Node) -> None:
         by_class: dict[str, dict[str, VolumeRequest]] = {}
@@ -345,34 +202,30 @@ class Volumes:
                 self.usages[key].choice = ClaimBinding(key, node.name, name)
                 if name:
                     self.chosen.add(name)
-                    stock.discard(name)
+                    self._shelve(name)
                 else:
-                    self.usages[key].order = requests[key]
-                    self._order(requests[key], node.name, 1)
+                    self.usages[key].order = (requests[key], node)
+                    self._order(requests[key], node, 1)
 
-    def _order(self, request: VolumeRequest, node: str, sign: int) -> None:
-        by_node = self.ordered.setdefault(request.class_name, Counter())
-        by_node[node] += sign * request.size
-        if not by_node[node]:
-            del by_node[node]
-        if not by_node:
-            del self.ordered[request.class_name]
+    def _order(self, request: VolumeRequest, node: Node, sign: int) -> None:
+        if request.size:
+            self._table.count(ToBeMade(request.class_name), (node,), Occupancy.USING, sign * request.size)
 
     def _own_place(self, key: str) -> Place:
         return self.catalog.place_of(key, self.checks, is_shared=False)
 
     def _release(self, usage: Usage) -> None:
         choice, order, usage.choice, usage.order = usage.choice, usage.order, None, None
-        if choice and order:
-            self._order(order, choice.node, -1)
+        if order:
+            self._order(*order, -1)
         if choice and choice.volume:
             self.chosen.remove(choice.volume)
             self._shelve(choice.volume)
 
     def _shelve(self, name: str) -> None:
         volume = self.catalog.volumes.get(name)
-        if volume and volume.is_free and name not in self.chosen and self.checks.binding:
-            self.stock(volume.class_name).add(volume, Reach.of(volume, self.checks))
+        if volume and volume.is_free and self.checks.binding:
+            self.stock(volume.class_name).put(volume, Reach.of(volume, self.checks), is_free=name not in self.chosen)
 
     def _reread(self, key: str) -> list[Pod]:
         usage, claim = self.usages[key], self.catalog.claims.get(key)
@@ -407,7 +260,7 @@ class Volumes:
     def _attach(self, usage: Usage, node: Node, sign: int) -> None:
         if usage.driver and node in usage.occupants:
             for occupancy in slots_of(usage.occupants[node]):
-                self._nodes.count(Attached(usage.driver), (node,), occupancy, sign)
+                self._table.count(Attached(usage.driver), (node,), occupancy, sign)
 
 
 def _is_stuck(item: Object | Unreadable | None) -> bool:

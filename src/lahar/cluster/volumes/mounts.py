@@ -137,6 +137,12 @@ class Attached(Struct, frozen=True):
     driver: str
 
 
+class ToBeMade(Struct, frozen=True):
+    """The key of the meter that counts the bytes which a class is to make for each node. No capacity shows them yet."""
+
+    class_name: str
+
+
 def inline_driver(key: str) -> str:
     """Returns the driver of the inline disk with this key, or an empty string for the key of a claim."""
     driver = key.partition("/")[0]

@@ -31,7 +31,7 @@ class Placer:
         """Returns the best node that takes the pod. Of equals, it returns the first by name."""
         nodes = self._views[horizon]
         domain = next((each.allowed for each in reversed(masks) if each.is_domain), None) if masks else None
-        scores = self.rankings.of(shape, horizon).scores(domain)
+        scores = self.rankings.for_placing(shape, horizon).scores(domain)
         around = self.rankings.rules_around(shape, in_domain=domain is not None)
         if around.filters and (mask := around.mask(shape, nodes)) is not None:
             scores = np.where(mask, scores, UNFIT)
@@ -50,7 +50,7 @@ class Placer:
 
     def choose_several(self, shape: Shape, pods: int) -> list[Node]:
         """Returns what `choose` would give for some of the next pods, or nothing if other nodes' pods have a say."""
-        ranking = self.rankings.of(shape, Horizon.NOW)
+        ranking = self.rankings.for_placing(shape, Horizon.NOW)
         around = self.rankings.rules_around(shape, in_domain=False)
         if around.filters or around.scorers or shape.allocators:
             return []

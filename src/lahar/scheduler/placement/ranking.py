@@ -25,6 +25,11 @@ _RANKINGS_KEPT = 2000
 _NODES_AHEAD = 64
 _PODS_AHEAD = 8
 _MORE = np.tile(np.arange(_PODS_AHEAD, -1, -1), 2 * _NODES_AHEAD)
+_RANKINGS_AHEAD = 32
+"""Only so many rankings, those used last, keep the scores that they have worked out ahead."""
+
+_FEW = 3
+"""If fewer than one node in so many would take a pod, picking those out is cheaper than scoring all."""
 
 
 class Rules:
@@ -86,6 +91,8 @@ class Ranking:
         self._scores = self._fixed
         self._ahead: dict[int, list[float]] = {}
         """For some nodes, this lists the score after each further pod of this shape, the soonest last."""
+        self._is_ahead = np.zeros(len(self._nodes), np.bool_)
+        """These are the nodes whose lists have not run out."""
         self._position = -1
 
     def scores(self, likely: Mask | None = None) -> Scores:
@@ -95,21 +102,24 @@ class Ranking:
         changes = self._table.changes_since(self._position)
         self._position = self._table.position
         if changes is None or len(changes) > _NODES_AHEAD + len(self._fixed) // 4:
-            self._scores = self._score(self._nodes)
-            self._ahead.clear()
+            self._scores = self._score_all()
+            self.forget_ahead()
             self._work.full_scorings += 1
             return self._scores
         stale = set()
         for index, added in changes:
             if added is self._plain and (ladder := self._ahead.get(index)):
                 self._scores[index] = ladder.pop()
+                if not ladder:
+                    self._is_ahead[index] = False
             else:
                 self._ahead.pop(index, None)
                 stale.add(index)
         if stale:
             touched = np.fromiter(stale, np.intp, len(stale))
+            self._is_ahead[touched] = False
             if changes[-1][1] is self._plain and len(stale) <= _NODES_AHEAD:
-                self._look_ahead(np.concatenate((touched, self._best(_NODES_AHEAD, likely))))
+                self._look_ahead(np.concatenate((touched, self._next_in_line(likely))))
             else:
                 self._scores[touched] = self._score(Subset(self._nodes, lambda: touched))
         return self._scores
@@ -119,7 +129,7 @@ class Ranking:
         scores, chosen, taken = self.scores().copy(), list[int](), dict[int, int]()
         while len(chosen) < pods and len(scores) and scores[best := int(scores.argmax())] != UNFIT:
             if not chosen and pods > 1 and not self._ahead.get(best):
-                self._look_ahead(self._best(_NODES_AHEAD, scores != UNFIT))
+                self._look_ahead(self._next_in_line())
             chosen.append(best)
             depth = taken[best] = taken.get(best, 0) + 1
             if depth > len(ladder := self._ahead.get(best, ())):
@@ -127,28 +137,50 @@ class Ranking:
             scores[best] = ladder[-depth]
         return chosen
 
+    def forget_ahead(self) -> None:
+        self._ahead.clear()
+        self._is_ahead.fill(False)
+
     def _look_ahead(self, nodes: NDArray[np.intp]) -> None:
         more = _MORE[: len(nodes) * (_PODS_AHEAD + 1)]
         supposed = Supposed(self._nodes, nodes.repeat(_PODS_AHEAD + 1), self._shape, more)
         ladders = self._score(supposed).reshape(len(nodes), -1)
         self._scores[nodes] = ladders[:, -1]
-        self._ahead = dict(zip(nodes.tolist(), ladders[:, :-1].tolist(), strict=True))
+        self._ahead.update(zip(nodes.tolist(), ladders[:, :-1].tolist(), strict=True))
+        self._is_ahead[nodes] = True
 
-    def _best(self, count: int, among: Mask | None) -> NDArray[np.intp]:
-        """Returns the top nodes. Ties go to the first, as they do when a node is chosen."""
-        scores = self._scores if among is None else self._scores[among]
-        if len(scores) <= count:
-            best = np.arange(len(scores))
-        else:
-            last = np.partition(scores, -count)[-count]
-            above = np.flatnonzero(scores > last)
-            best = np.concatenate((above, np.flatnonzero(scores == last)[: count - len(above)]))
-        return best if among is None else np.flatnonzero(among)[best]
+    def _next_in_line(self, among: Mask | None = None) -> NDArray[np.intp]:
+        """Returns the best nodes that fit and have no scores ahead. Ties go to the first, as when a node is chosen.
+
+        Rules about other pods may send each pod elsewhere than the last, so every look ahead covers new nodes.
+        """
+        is_wanted = (self._scores != UNFIT) & ~self._is_ahead
+        nodes: NDArray[np.intp] = (is_wanted if among is None else is_wanted & among).nonzero()[0]
+        if len(nodes) <= _NODES_AHEAD:
+            return nodes
+        scores = self._scores[nodes]
+        last = np.partition(scores, -_NODES_AHEAD)[-_NODES_AHEAD]
+        return np.concatenate((nodes[scores > last], nodes[scores == last]))[:_NODES_AHEAD]
+
+    def _score_all(self) -> Scores:
+        """Returns every node's score. A pod that is pinned, or that meets a full cluster, costs only its few nodes."""
+        fits = self._fits(self._nodes) & self.allowed
+        if np.count_nonzero(fits) * _FEW > len(fits):
+            return np.where(fits, self._by_rules(self._nodes), UNFIT)
+        scores, few = np.full(len(fits), UNFIT), fits.nonzero()[0]
+        if len(few):
+            scores[few] = self._by_rules(Subset(self._nodes, lambda: few))
+        return scores
 
     def _score(self, nodes: Nodes) -> Scores:
-        fits = reduce(np.logical_and, [has_room(self._shape, nodes, resource) for resource in self._shape.request])
-        self._work.nodes_scored += len(fits)
-        return np.where(fits, self._by_load.apply(self._shape, nodes, nodes.pick(self._fixed)), UNFIT)
+        return np.where(self._fits(nodes), self._by_rules(nodes), UNFIT)
+
+    def _fits(self, nodes: Nodes) -> Mask:
+        return reduce(np.logical_and, [has_room(self._shape, nodes, resource) for resource in self._shape.request])
+
+    def _by_rules(self, nodes: Nodes) -> Scores:
+        self._work.nodes_scored += len(nodes)
+        return self._by_load.apply(self._shape, nodes, nodes.pick(self._fixed))
 
 
 class Rankings:
@@ -163,6 +195,7 @@ class Rankings:
         )
         self._cluster, self._work = cluster, work
         self._rankings: LRU[tuple[Shape, Horizon], Ranking] = LRU(_RANKINGS_KEPT)
+        self._recent: LRU[Ranking, None] = LRU(_RANKINGS_AHEAD, on_drop=lambda ranking, _: ranking.forget_ahead())
         self._around: LRU[tuple[Shape, bool], Rules] = LRU(_RANKINGS_KEPT)
         self._nodes_version = cluster.nodes.version
 
@@ -171,6 +204,7 @@ class Rankings:
         if self._nodes_version != self._cluster.nodes.version:
             self._nodes_version = self._cluster.nodes.version
             self._rankings.clear()
+            self._recent.clear()
             self._around.clear()
         key = (shape.base, horizon)
         if ranking := self._rankings.get(key):
@@ -178,6 +212,12 @@ class Rankings:
             return ranking
         self._rankings.limit = min(_RANKINGS_KEPT, _SCORES_KEPT // (len(self._cluster.view(horizon)) + 1) + 1)
         return self._rankings.put(key, Ranking(self._cluster, *key, self.by_node, self.by_load, self._work))
+
+    def for_placing(self, shape: Shape, horizon: Horizon) -> Ranking:
+        """Returns the shape's ranking, and lets it keep what it works out ahead for a while."""
+        ranking = self.of(shape, horizon)
+        self._recent.put(ranking, None)
+        return ranking
 
     def allowed(self, shape: Shape) -> Mask:
         """Returns the nodes that would do for the shape if they had room."""

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
 from math import isfinite, nan
 from typing import Any, NamedTuple, TypeVar
 
@@ -129,6 +129,7 @@ class Nodes:
         self._table = table
         self._neighbours = neighbours
         self._horizon = horizon
+        self._everywhere = self
 
     @property
     def index(self) -> Index:
@@ -138,10 +139,10 @@ class Nodes:
     @property
     def everywhere(self) -> "Nodes":
         """Returns a view of every node of the cluster."""
-        return Nodes(self._table, self._neighbours, self._horizon)
+        return self._everywhere
 
     def __len__(self) -> int:
-        return len(self._table.ordered) if isinstance(self.index, slice) else len(self.index)
+        return len(self._table.ordered)
 
     def __iter__(self) -> Iterator[NodeView]:
         used, ordered = cache(lambda resource: self.used(resource).tolist()), self._table.ordered
@@ -154,9 +155,8 @@ class Nodes:
 
     def pick(self, per_node: NDArray[Element]) -> NDArray[Element]:
         """Returns this view's part of an array over `everywhere`."""
-        part = per_node[self.index]
-        if part.base is not None:
-            part.setflags(write=False)
+        part = per_node.view()
+        part.setflags(write=False)
         return part
 
     def allocatable(self, resource: str) -> Amounts:
@@ -247,10 +247,8 @@ class Nodes:
         return self.pick(self.remember((key, default), lambda: self.everywhere._answers(self.domains(key), number)))
 
     def matching(self, requirements: Requirements) -> Mask:
-        mask = np.ones(len(self), np.bool_)
-        for requirement in requirements:
-            mask &= self._accepted(self.domains(requirement.key), requirement)
-        return mask
+        masks = [self._accepted(self.domains(requirement.key), requirement) for requirement in requirements]
+        return reduce(np.logical_and, masks) if masks else np.ones(len(self), np.bool_)
 
     def matching_term(self, term: NodeSelectorTerm) -> Mask:
         fields = term.match_fields
@@ -262,10 +260,8 @@ class Nodes:
         return mask
 
     def matching_any(self, terms: Iterable[NodeSelectorTerm]) -> Mask:
-        mask = np.zeros(len(self), np.bool_)
-        for term in terms:
-            mask |= self.matching_term(term)
-        return mask
+        masks = [self.matching_term(term) for term in terms]
+        return reduce(np.logical_or, masks) if masks else np.zeros(len(self), np.bool_)
 
     def any_has_image(self, image: str) -> bool:
         """Returns whether any node of the cluster has the image."""
@@ -350,9 +346,13 @@ class Nodes:
 
     def _answers(self, classes: Classes, answer: Callable[[Any], float]) -> NDArray[Any]:
         answers = np.array([answer(value) for value in classes.values])
-        return answers.repeat(len(self)) if len(answers) == 1 else answers.take(self.pick(classes.codes))
+        return answers.take(self.pick(classes.codes))
 
     def _accepted(self, classes: Classes, requirement: Requirement) -> Mask:
+        if requirement.operator == "In" and len(requirement.values) == 1:
+            # This is the most common kind, and comparing is much cheaper than looking up each node's class.
+            has_value: Mask = self.pick(classes.codes) == classes.values.get(requirement.values[0], -1)
+            return has_value
         return classes.accepted_by(requirement).take(self.pick(classes.codes))
 
 
@@ -364,11 +364,19 @@ def _is_open(node: NodeFacts) -> bool:
     return node.is_open
 
 
-class Subset(Nodes):
+class _Derived(Nodes):
+    """A view that is made from another one."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
+        self._everywhere = nodes._everywhere
+
+
+class Subset(_Derived):
     """A view of some of the nodes. Which ones they are is worked out only if a rule looks at them."""
 
     def __init__(self, nodes: Nodes, choose: Callable[[], NDArray[np.intp]]) -> None:
-        super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
+        super().__init__(nodes)
         self._choose = choose
         self._chosen: NDArray[np.intp] | None = None
 
@@ -378,22 +386,22 @@ class Subset(Nodes):
             self._chosen = self._choose()
         return self._chosen
 
+    def __len__(self) -> int:
+        return len(self.index)
 
-class Unloaded(Nodes):
+    def pick(self, per_node: NDArray[Element]) -> NDArray[Element]:
+        return per_node[self.index]
+
+
+class Unloaded(_Derived):
     """A view of every node that refuses to show what is used, for a rule that says it reads only their objects."""
-
-    def __init__(self, nodes: Nodes) -> None:
-        super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
 
     def used(self, resource: Hashable) -> Amounts:
         raise LookupError("what is used or free can be read only under Depends.LOAD or Depends.CLUSTER")
 
 
-class Emptied(Nodes):
+class Emptied(_Derived):
     """A view of every node as it would be if each pod that can leave had left. It knows only of resources."""
-
-    def __init__(self, nodes: Nodes) -> None:
-        super().__init__(nodes._table, nodes._neighbours, nodes._horizon)
 
     def used(self, resource: Hashable) -> Amounts:
         return super().used(Staying(resource) if isinstance(resource, str) else resource)

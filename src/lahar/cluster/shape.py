@@ -1,7 +1,6 @@
 """A shape is all that the choice of a pod's node depends on. Equal pods share one, and so the work done for it."""
 
 import re
-from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -141,13 +140,12 @@ class Shape:
     @cached_property
     def footprint(self) -> Mapping[Hashable, int]:
         """Returns what a pod of this shape adds to its node's meters."""
-        counts: Counter[Hashable] = Counter(self.terms.symmetric)
-        counts.update(self.request)
-        counts.update(
-            {Assumed(name): self.assumed_request[name] - self.request[name] for name in _ASSUMED_WHEN_UNSTATED}
-        )
-        counts.update(key for port in self.host_ports for key in (port, port.on_any_address))
-        return dict(+counts)
+        counts: dict[Hashable, int] = dict(self.request.items())
+        for name in _ASSUMED_WHEN_UNSTATED:
+            counts[Assumed(name)] = self.assumed_request[name] - self.request[name]
+        for key in (*self.terms.symmetric, *self.host_ports, *[port.on_any_address for port in self.host_ports]):
+            counts[key] = counts.get(key, 0) + 1
+        return {key: amount for key, amount in counts.items() if amount > 0}
 
     @cached_property
     def staying_footprint(self) -> Mapping[Hashable, int]:

@@ -1,11 +1,16 @@
-"""Scores from how much of a node is requested, with the pod added."""
+"""Scores from how much of a node is requested, with the pod added.
 
+Each new size of pod is scored on every node, so the arrays are changed in place, which spares copying them.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from lahar.plugin import CPU, MEMORY, Assumed, Nodes, Scores, Shape
+from lahar.plugin import CPU, MEMORY, Amounts, Assumed, Nodes, Scores, Shape
 
+_AVERAGED = (CPU, MEMORY)
 _BALANCED = (CPU, MEMORY, "nvidia.com/gpu")
 
 
@@ -31,14 +36,14 @@ def score_most_requested(shape: Shape, nodes: Nodes) -> Scores:
 
 def score_balance(shape: Shape, nodes: Nodes) -> Scores | None:
     """Prefers the nodes where CPU, memory and (if the pod wants any) GPUs would be equally full."""
-    if not any(shape.request[name] for name in _BALANCED):
+    if not any(map(shape.request.get, _BALANCED)):
         return None
     names = _BALANCED if shape.request[_BALANCED[-1]] else _BALANCED[:-1]
     room = _room(nodes, names)
-    fractions = np.array([nodes.used(name) for name in names], np.float64)
-    fractions += [[float(shape.request[name])] for name in names]
-    fractions = np.minimum(fractions / room.divisor, room.has)
-    return np.floor(100 * (1 - _standard_deviation(fractions, room)))
+    fractions = _with_pod([nodes.used(name) for name in names], [shape.request[name] for name in names])
+    fractions /= room.divisor
+    np.minimum(fractions, room.has, out=fractions)
+    return np.floor(100.0 * (1.0 - _standard_deviation(fractions, room)))
 
 
 def _standard_deviation(fractions: Scores, room: _Room) -> Scores:
@@ -47,8 +52,10 @@ def _standard_deviation(fractions: Scores, room: _Room) -> Scores:
         # Kubernetes takes this short cut too, and the long way can round to another score.
         deviation = np.abs(fractions[0] - fractions[1]) / 2 * room.has[0] * room.has[1]
     else:
-        offsets = (fractions - fractions.sum(axis=0) / room.kinds) * room.has
-        deviation = np.sqrt((offsets * offsets).sum(axis=0) / room.kinds)
+        offsets = fractions - (fractions[0] + fractions[1] + fractions[2]) / room.kinds
+        offsets *= room.has
+        offsets *= offsets
+        deviation = np.sqrt((offsets[0] + offsets[1] + offsets[2]) / room.kinds)
     return np.asarray(deviation)
 
 
@@ -57,21 +64,32 @@ def _mean_percentage(shape: Shape, nodes: Nodes, *, of_free: bool) -> Scores:
 
     Kubernetes rounds down at both steps, which decides between nearly equal nodes.
     """
-    names = (CPU, MEMORY)
-    room = _room(nodes, names)
-    used = np.array([nodes.used(name) + nodes.used(Assumed(name)) for name in names], np.float64)
-    used += [[float(shape.assumed_request[name])] for name in names]
-    used = np.minimum(used, room.allocatable)
-    percentages = np.floor((room.allocatable - used if of_free else used) * 100 / room.divisor)
+    room = _room(nodes, _AVERAGED)
+    held = [nodes.used(name) + nodes.used(Assumed(name)) for name in _AVERAGED]
+    amounts = _with_pod(held, [shape.assumed_request[name] for name in _AVERAGED])
+    np.minimum(amounts, room.allocatable, out=amounts)
+    if of_free:
+        np.subtract(room.allocatable, amounts, out=amounts)
+    amounts *= 100.0
+    amounts /= room.divisor
+    percentages = np.floor(amounts, out=amounts)
     mean: Scores = np.floor((percentages[0] + percentages[1]) / room.kinds)
     return mean
 
 
+def _with_pod(used: Sequence[Amounts], asked: Sequence[int]) -> Scores:
+    """Returns a row for each resource, with what each node would hold once it has the pod."""
+    rows = np.array(used, np.float64)
+    for row, amount in enumerate(asked):
+        rows[row] += float(amount)
+    return rows
+
+
 def _room(nodes: Nodes, names: tuple[str, ...]) -> _Room:
-    def tabulate() -> Scores:
+    def tabulate() -> _Room:
         allocatable = np.array([nodes.everywhere.allocatable(name) for name in names], np.float64)
         has = np.sign(allocatable)
-        return np.vstack((allocatable, np.maximum(allocatable, 1), has, np.maximum(has.sum(axis=0), 1)))
+        return _Room(allocatable, np.maximum(allocatable, 1), has, np.maximum(has.sum(axis=0), 1))
 
-    table, rows = nodes.remember((_Room, names), tabulate)[:, nodes.index], len(names)
-    return _Room(table[:rows], table[rows : 2 * rows], table[2 * rows : -1], table[-1])
+    room, index = nodes.remember((_Room, names), tabulate), nodes.index
+    return room if isinstance(index, slice) else _Room(*[rows.take(index, -1) for rows in room])

@@ -15,11 +15,12 @@ _TOO_SMALL_TO_MATTER = 23 * 2**20
 _LARGE_PER_CONTAINER = 1000 * 2**20
 
 
-def passes_node_affinity(shape: Shape, nodes: Nodes) -> Mask:
-    mask = nodes.matching(shape.node_selector)
-    if (required := shape.node_affinity.required) is not None:
-        mask &= nodes.matching_any(required.node_selector_terms)
-    return mask
+def passes_node_affinity(shape: Shape, nodes: Nodes) -> Mask | None:
+    selected = nodes.matching(shape.node_selector) if shape.node_selector else None
+    if (required := shape.node_affinity.required) is None:
+        return selected
+    matching = nodes.matching_any(required.node_selector_terms)
+    return matching if selected is None else selected & matching
 
 
 def has_preferences(shape: Shape, nodes: Nodes) -> bool:
@@ -39,7 +40,9 @@ def score_node_affinity(shape: Shape, nodes: Nodes) -> Scores | None:
 
 
 def passes_cordon(shape: Shape, nodes: Nodes) -> Mask | None:
-    return None if shape.tolerates(_CORDON) else ~nodes.map(_is_cordoned, bool)
+    if True not in nodes.classes(_is_cordoned).values or shape.tolerates(_CORDON):
+        return None
+    return ~nodes.map(_is_cordoned, bool)
 
 
 def passes_readiness(shape: Shape, nodes: Nodes) -> Mask | None:
@@ -47,7 +50,9 @@ def passes_readiness(shape: Shape, nodes: Nodes) -> Mask | None:
     return None if shape.tolerates(_NOT_READY) else nodes.is_ready()
 
 
-def passes_taints(shape: Shape, nodes: Nodes) -> Mask:
+def passes_taints(shape: Shape, nodes: Nodes) -> Mask | None:
+    if len(nodes.classes(_hard_taints).values) == 1:
+        return None
     return nodes.map(_hard_taints, lambda taints: all(map(shape.tolerates, taints or ())))
 
 

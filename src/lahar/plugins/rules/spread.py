@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lahar.plugin import HOSTNAME_LABEL, Mask, Nodes, Pod, Scores, Shape, Spread, State
+from lahar.plugin import HOSTNAME_LABEL, Amounts, Mask, Nodes, Pod, Scores, Shape, Spread, State
 from lahar.plugins.rules.node_properties import passes_node_affinity, passes_readiness, passes_taints
 
 _SETTLED = (State.BOUND, State.RUNNING)
@@ -57,29 +57,38 @@ def score_spread(shape: Shape, nodes: Nodes) -> Scores | None:
     # Under the default constraints, a node with no zone is still scored by its host.
     required = () if rules[0].is_default else rules
     scored = nodes.pick(_labelled(everywhere, required))
-    if not scored.any():
+    if not (hosts := int(np.count_nonzero(scored))):
         return None
-    crowding = np.zeros(len(nodes))
-    for rule in rules:
-        key = rule.constraint.topology_key
-        pods = everywhere.pods_matching(rule.selector) * bool(rule.selector.labels)
-        if key == HOSTNAME_LABEL:
-            beside, domains = nodes.pick(pods).astype(np.float64), int(scored.sum())
-        else:
-            beside = nodes.sum_by_domain(key, pods * _counted(shape, everywhere, rule, required).nodes)
-            domains = int(np.count_nonzero(np.bincount(nodes.pick(nodes.domains(key).codes)[scored])))
-        crowding += (beside * log(domains + 2) + (rule.constraint.max_skew - 1)) * nodes.has_label(key)
+    crowding = reduce(np.add, [_crowding(shape, nodes, rule, required, scored) for rule in rules])
     rounded = np.floor(crowding + 0.5)
-    most, least = rounded[scored].max(), rounded[scored].min()
-    scores: Scores = scored * (np.floor(100 * (most + least - rounded) / most) if most else 100.0)
-    return scores
+    compared = rounded if hosts == len(scored) else rounded[scored]
+    most, least = compared.max(), compared.min()
+    scores: Scores = np.floor((most + least - rounded) * 100 / most) if most else np.full(len(scored), 100.0)
+    return scores if hosts == len(scored) else scores * scored
+
+
+def _crowding(shape: Shape, nodes: Nodes, rule: Spread, required: Sequence[Spread], scored: Mask) -> Scores:
+    """Returns how many matching pods share each node's domain, weighted by the number of domains that are scored."""
+    key, pods = rule.constraint.topology_key, _pods_counted(nodes.everywhere, rule)
+    if key == HOSTNAME_LABEL:
+        beside, domains = nodes.pick(pods).astype(np.float64), np.count_nonzero(scored)
+    else:
+        beside = nodes.sum_by_domain(key, pods * _counted(shape, nodes.everywhere, rule, required).nodes)
+        domains = np.count_nonzero(np.bincount(nodes.pick(nodes.domains(key).codes)[scored]))
+    crowding = beside * log(domains + 2) + (rule.constraint.max_skew - 1.0)
+    return crowding if required else crowding * nodes.has_label(key)
+
+
+def _pods_counted(everywhere: Nodes, rule: Spread) -> Amounts:
+    """Returns how many matching pods each node has. In Kubernetes, an empty selector counts no pod here."""
+    return everywhere.pods_matching(rule.selector) if rule.selector.labels else np.zeros(len(everywhere), np.int64)
 
 
 def _excess(shape: Shape, everywhere: Nodes, rule: Spread, rules: Sequence[Spread]) -> Scores:
     """Says for each domain by how many pods the skew would be too large with this one in it."""
     constraint, (counted, eligible) = rule.constraint, _counted(shape, everywhere, rule, rules)
     domains = everywhere.domains(constraint.topology_key)
-    pods = domains.totals(everywhere.pods_matching(rule.selector) * counted) * bool(rule.selector.labels)
+    pods = domains.totals(_pods_counted(everywhere, rule) * counted)
     fewest = float(pods[eligible].min()) if len(eligible) >= max(constraint.min_domains, 1) else 0
     return pods + ((rule.selector in shape.selected_by) - fewest - constraint.max_skew)
 
@@ -112,18 +121,15 @@ def _counted(shape: Shape, everywhere: Nodes, rule: Spread, required: Sequence[S
     tolerations = shape.tolerations if constraint.node_taints_policy == "Honor" else None
 
     def compute() -> _Counted:
-        mask = _labelled(everywhere, required)
-        if selected is not None:
-            mask = mask & passes_node_affinity(shape, everywhere)
+        checks = [] if selected is None else [passes_node_affinity]
         if tolerations is not None:
-            mask = mask & _tolerated(shape, everywhere)
+            # A node that is not Ready counts as tainted. If it were left in, its empty domain would block all others.
+            checks += [passes_taints, passes_readiness]
+        mask = _labelled(everywhere, required)
+        for check in checks:
+            if (passes := check(shape, everywhere)) is not None:
+                mask = mask & passes
         return _Counted(mask, np.flatnonzero(everywhere.domains(constraint.topology_key).totals(mask)))
 
     keys = tuple([each.constraint.topology_key for each in (rule, *required)])
     return everywhere.remember(("counted", keys, selected, tolerations), compute)
-
-
-def _tolerated(shape: Shape, nodes: Nodes) -> Mask:
-    """A node that is not Ready counts as tainted. If it were left in, its empty domain would block all the others."""
-    mask, ready = passes_taints(shape, nodes), passes_readiness(shape, nodes)
-    return mask if ready is None else mask & ready

@@ -43,7 +43,7 @@ class Placer:
         if not len(scores) or scores[best := scores.argmax()] == UNFIT:
             return None
         if around.scorers:
-            candidates = Subset(nodes, lambda: np.flatnonzero(scores != UNFIT))
+            candidates = Subset(nodes, lambda: (scores != UNFIT).nonzero()[0])
             if (added := around.score(shape, candidates)) is not None:
                 best = candidates.index[(candidates.pick(scores) + added).argmax()]
         return self._cluster.nodes.ordered[best]

@@ -1,7 +1,6 @@
 """Keeps each shape's score on every node between pods, and refreshes it only where a node's load has changed."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,13 +61,6 @@ class Rules:
                 total = scores if total is None else total + scores
         return total
 
-    def apply(self, shape: Shape, nodes: Nodes, scores: Scores) -> Scores:
-        """Returns `scores` with these rules' scores added, and with UNFIT where a filter refuses."""
-        if (added := self.score(shape, nodes)) is not None:
-            scores = scores + added
-        mask = self.mask(shape, nodes)
-        return scores if mask is None else np.where(mask, scores, UNFIT)
-
 
 def has_room(shape: Shape, nodes: Nodes, resource: str) -> Mask:
     return nodes.free(resource) >= min(shape.request[resource], LARGEST)
@@ -85,10 +77,11 @@ class Ranking:
         self._nodes = cluster.view(horizon)
         self._shape, self._plain = shape, shape.plain
         self._by_load = by_load
-        self._fixed = by_node.apply(shape, self._nodes, np.zeros(len(self._nodes)))
-        self.allowed: Mask = self._fixed > UNFIT
+        self._fixed = by_node.score(shape, self._nodes)
+        allowed = by_node.mask(shape, self._nodes)
+        self.allowed: Mask = np.ones(len(self._nodes), np.bool_) if allowed is None else allowed
         """These nodes would do if they had room."""
-        self._scores = self._fixed
+        self._scores: Scores = np.empty(0)
         self._ahead: dict[int, list[float]] = {}
         """For some nodes, this lists the score after each further pod of this shape, the soonest last."""
         self._is_ahead = np.zeros(len(self._nodes), np.bool_)
@@ -101,7 +94,7 @@ class Ranking:
         """
         changes = self._table.changes_since(self._position)
         self._position = self._table.position
-        if changes is None or len(changes) > _NODES_AHEAD + len(self._fixed) // 4:
+        if changes is None or len(changes) > _NODES_AHEAD + len(self.allowed) // 4:
             self._scores = self._score_all()
             self.forget_ahead()
             self._work.full_scorings += 1
@@ -164,23 +157,33 @@ class Ranking:
 
     def _score_all(self) -> Scores:
         """Returns every node's score. A pod that is pinned, or that meets a full cluster, costs only its few nodes."""
-        fits = self._fits(self._nodes) & self.allowed
-        if np.count_nonzero(fits) * _FEW > len(fits):
-            return np.where(fits, self._by_rules(self._nodes), UNFIT)
-        scores, few = np.full(len(fits), UNFIT), fits.nonzero()[0]
+        likely = self.allowed if _are_few(self.allowed) else self._fits(self._nodes)
+        if not _are_few(likely):
+            return self._by_rules(self._nodes, likely)
+        scores, few = np.full(len(likely), UNFIT), likely.nonzero()[0]
         if len(few):
-            scores[few] = self._by_rules(Subset(self._nodes, lambda: few))
+            scores[few] = self._score(Subset(self._nodes, lambda: few))
         return scores
 
     def _score(self, nodes: Nodes) -> Scores:
-        return np.where(self._fits(nodes), self._by_rules(nodes), UNFIT)
+        return self._by_rules(nodes, self._fits(nodes))
 
     def _fits(self, nodes: Nodes) -> Mask:
-        return reduce(np.logical_and, [has_room(self._shape, nodes, resource) for resource in self._shape.request])
+        fits = nodes.pick(self.allowed)
+        for resource in self._shape.request:
+            fits = fits & has_room(self._shape, nodes, resource)
+        return fits
 
-    def _by_rules(self, nodes: Nodes) -> Scores:
-        self._work.nodes_scored += len(nodes)
-        return self._by_load.apply(self._shape, nodes, nodes.pick(self._fixed))
+    def _by_rules(self, nodes: Nodes, fits: Mask) -> Scores:
+        self._work.nodes_scored += len(fits)
+        scores, passes = self._by_load.score(self._shape, nodes), self._by_load.mask(self._shape, nodes)
+        if self._fixed is not None:
+            scores = nodes.pick(self._fixed) if scores is None else nodes.pick(self._fixed) + scores
+        return np.where(fits if passes is None else fits & passes, 0.0 if scores is None else scores, UNFIT)
+
+
+def _are_few(nodes: Mask) -> bool:
+    return bool(np.count_nonzero(nodes) * _FEW <= len(nodes))
 
 
 class Rankings:

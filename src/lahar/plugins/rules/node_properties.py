@@ -3,9 +3,15 @@
 Kubernetes expresses a cordon and a node that is not Ready as taints, so a pod may tolerate those too.
 """
 
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
+
 import numpy as np
+from numpy.typing import NDArray
 
 from lahar.plugin import Mask, NodeFacts, Nodes, Pod, Scores, Shape, Taint, scale
+
+Element = TypeVar("Element", bound=np.generic)
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _NOT_READY = Taint("node.kubernetes.io/not-ready", "NoSchedule")
@@ -40,9 +46,11 @@ def score_node_affinity(shape: Shape, nodes: Nodes) -> Scores | None:
 
 
 def passes_cordon(shape: Shape, nodes: Nodes) -> Mask | None:
-    if True not in nodes.classes(_is_cordoned).values or shape.tolerates(_CORDON):
-        return None
-    return ~nodes.map(_is_cordoned, bool)
+    def passes(everywhere: Nodes) -> Mask | None:
+        is_cordoned = everywhere.map(_is_cordoned, bool)
+        return ~is_cordoned if is_cordoned.any() and not shape.tolerates(_CORDON) else None
+
+    return _shared(nodes, ("cordon", shape.tolerations), passes)
 
 
 def passes_readiness(shape: Shape, nodes: Nodes) -> Mask | None:
@@ -51,9 +59,11 @@ def passes_readiness(shape: Shape, nodes: Nodes) -> Mask | None:
 
 
 def passes_taints(shape: Shape, nodes: Nodes) -> Mask | None:
-    if len(nodes.classes(_hard_taints).values) == 1:
-        return None
-    return nodes.map(_hard_taints, lambda taints: all(map(shape.tolerates, taints or ())))
+    def passes(everywhere: Nodes) -> Mask | None:
+        is_tolerated = everywhere.map(_hard_taints, lambda taints: all(map(shape.tolerates, taints or ())))
+        return None if is_tolerated.all() else is_tolerated
+
+    return _shared(nodes, ("taints", shape.tolerations), passes)
 
 
 def any_soft_taint(shape: Shape, nodes: Nodes) -> bool:
@@ -111,13 +121,23 @@ def score_images(shape: Shape, nodes: Nodes) -> Scores | None:
 
     An image that few nodes have counts less, or else those nodes would get every pod.
     """
-    images = (image if image.rfind(":") > image.rfind("/") else f"{image}:latest" for image in shape.images)
+    return _shared(nodes, ("images", shape.images), lambda everywhere: _image_scores(shape.images, everywhere))
+
+
+def _image_scores(written: Sequence[str], nodes: Nodes) -> Scores | None:
+    images = (image if image.rfind(":") > image.rfind("/") else f"{image}:latest" for image in written)
     if not (pulled := [image for image in images if nodes.any_has_image(image)]):
         return None
     saved = np.zeros(len(nodes))
-    for sizes in map(nodes.everywhere.image_size, pulled):
-        saved += np.floor(nodes.pick(sizes) * (np.count_nonzero(sizes) / max(len(sizes), 1)))
-    largest = _LARGE_PER_CONTAINER * len(shape.images)
+    for sizes in map(nodes.image_size, pulled):
+        saved += np.floor(sizes * (np.count_nonzero(sizes) / max(len(sizes), 1)))
+    largest = _LARGE_PER_CONTAINER * len(written)
     useful = saved.clip(_TOO_SMALL_TO_MATTER, largest) - _TOO_SMALL_TO_MATTER
     scores: Scores = np.floor(100 * useful / (largest - _TOO_SMALL_TO_MATTER))
     return scores
+
+
+def _shared(nodes: Nodes, key: Hashable, rule: Callable[[Nodes], NDArray[Element] | None]) -> NDArray[Element] | None:
+    """Returns a rule's answer, which is worked out once for all shapes with this key, whatever they request."""
+    answer = nodes.remember(key, lambda: rule(nodes.everywhere))
+    return None if answer is None else nodes.pick(answer)

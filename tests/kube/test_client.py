@@ -8,6 +8,7 @@ import pytest
 
 from lahar import kube
 from lahar.kube.client import MOST_IN_FLIGHT, Throttle
+from lahar.kube.errors import ThrottledError, read_refusal
 from lahar.kube.fence import Fence, NotAllowedError
 from lahar.objects import Api, Metadata, Namespace, Pod, PodGroup, Queue
 from testbed import builders
@@ -162,3 +163,11 @@ async def test_a_throttle_lets_a_burst_through_and_spaces_out_the_rest(monkeypat
     for _ in range(6):
         await throttle.wait()
     assert pauses == [0.5, 1, 1.5]
+
+
+def test_only_the_servers_own_throttle_counts_as_throttling():
+    def refusal(body):
+        return read_refusal(429, "Too Many Requests", body, "1")
+
+    assert isinstance(refusal(b"Too many requests, please try again later.\n"), ThrottledError)
+    assert not isinstance(refusal(b'{"kind": "Status", "message": "limit reached on type Namespace"}'), ThrottledError)

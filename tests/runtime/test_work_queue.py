@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from lahar import kube
+from lahar.kube.slots import current_priority
 from lahar.objects import Metadata, Pod
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
@@ -166,3 +167,15 @@ async def test_a_namespace_whose_writes_hang_holds_up_neither_another_nor_status
     status.put("status", sent.write("status"), sender=kube.Sender("well"))
     await asyncio.wait_for(race(binds.run(), status.run(), status.emptied()), 30)
     assert (sent, binds.count("hung"), binds.count("well")) == (["bind", "status"], 20, 0)
+
+
+async def test_work_of_a_higher_priority_overtakes_a_backlog_and_its_requests_have_that_priority():
+    queue, priorities = WorkQueue(workers=1), []
+
+    async def work():
+        priorities.append(current_priority.get())
+
+    for number, priority in enumerate([0, 0, 5]):
+        queue.put(str(number), work, sender=kube.Sender("a", str(number), priority))
+    await race(queue.run(), queue.emptied())
+    assert priorities == [5, 0, 0]

@@ -11,11 +11,12 @@ from lahar.kube.client import Client, RetryPolicy, connect
 from lahar.kube.errors import ApiError, BudgetError, CredentialsError, KubeError, NoAnswerError, has_status
 from lahar.kube.evicting import announce_preemption, delete_pod, evict_pod, is_leaving
 from lahar.kube.listing import list_all, snapshot
-from lahar.kube.slots import Sender
+from lahar.kube.slots import REST_OF_GANG, Sender, at_priority
 from lahar.kube.verbs import PatchType, apply_status, create, create_unless_there, delete, get, patch, retry_conflicts
 from lahar.kube.watching import Changed, Deleted, Listed, Update, follow
 
 __all__ = [
+    "REST_OF_GANG",
     "ApiError",
     "BindFailed",
     "BindOutcome",
@@ -35,6 +36,7 @@ __all__ = [
     "Update",
     "announce_preemption",
     "apply_status",
+    "at_priority",
     "bind",
     "connect",
     "create",

@@ -8,7 +8,8 @@ from http import HTTPStatus
 import msgspec
 
 from lahar.kube.client import Client
-from lahar.kube.errors import KubeError, NoAnswerError, NotWantedError, has_status
+from lahar.kube.errors import KubeError, NoAnswerError, NotWantedError, ThrottledError, has_status
+from lahar.kube.slots import REST_OF_GANG, at_priority, current_priority
 from lahar.kube.verbs import get, object_path
 from lahar.objects import Metadata, Pod
 
@@ -76,10 +77,11 @@ async def bind(
         "target": {"kind": "Node", "name": node},
     }
     path = f"{object_path(Pod.api, pod)}/binding" + ("?dryRun=All" if dry_run else "")
-    failures, may_land = 0, False
+    failures, may_land, priority = 0, False, current_priority.get()
     while True:
         try:
-            await client.request_once("POST", path, binding, job=job, is_wanted=is_wanted)
+            with at_priority(priority):
+                await client.request_once("POST", path, binding, job=job, is_wanted=is_wanted)
             return Bound()
         except NotWantedError as error:
             unsent = BindFailed(str(error), may_land, is_refusal=False)
@@ -91,6 +93,8 @@ async def bind(
                 is_refusal = not has_status(error, HTTPStatus.TOO_MANY_REQUESTS)
                 outcome = await _find_out(client, pod, node, BindFailed(str(error), may_land, is_refusal))
                 return Bound(was_there=True) if failures == 1 and isinstance(outcome, Bound) else outcome
+            if isinstance(error, ThrottledError):  # It has had its turn, and others of its gang may have got through.
+                priority = REST_OF_GANG
             pause = client.retry_policy.pause(failures, error.retry_after)
             log.info("POST %s: %s; trying again in %.1f s", path, error, pause)
             await asyncio.sleep(pause)

@@ -20,9 +20,9 @@ import msgspec
 from yarl import URL
 
 from lahar.kube.credentials import Credentials, Login, load_credentials, log_in, trust_anyone
-from lahar.kube.errors import KubeError, NoAnswerError, NotWantedError, one_line, read_refusal
+from lahar.kube.errors import KubeError, NoAnswerError, NotWantedError, ThrottledError, one_line, read_refusal
 from lahar.kube.fence import Fence, FencedBody
-from lahar.kube.slots import Sender, Slots
+from lahar.kube.slots import Slots
 
 log = logging.getLogger(__name__)
 
@@ -89,19 +89,19 @@ class Throttle:
 class Client:
     """A connection to one API server. A request waits for a slot and the throttle, and a write must pass the fence."""
 
-    def __init__(self, http: aiohttp.ClientSession, login: Login, retry_policy: RetryPolicy) -> None:
+    def __init__(self, http: aiohttp.ClientSession, login: Login, slots: Slots, retry_policy: RetryPolicy) -> None:
         self.retry_policy = retry_policy
         self.fence = Fence()
         self.throttle = Throttle()
         self._http = http
         self._login = login
-        self._slots = Slots(MOST_IN_FLIGHT)
+        self._slots = slots
         self._request_timeout = self._timeout(silence=retry_policy.answer_timeout)
         self._watch_timeout = self._timeout(silence=retry_policy.watch_length * 1.5)
 
     def independent_copy(self) -> "Client":
-        """Returns a client with the same credentials, but with slots, a fence and a throttle of its own."""
-        return Client(self._http, self._login, self.retry_policy)
+        """Returns a client with the same credentials and slots, but with a fence and a throttle of its own."""
+        return Client(self._http, self._login, self._slots, self.retry_policy)
 
     async def request(self, method: str, path: str, document: object = None, content_type: str = _JSON) -> bytes:
         """Sends a request until it succeeds or the retry policy gives up, and returns the answer's body.
@@ -126,15 +126,19 @@ class Client:
         delayed by those of another job in the same namespace.
         """
         body = None if document is None else msgspec.json.encode(document)
-        async with self._slots.acquire(Sender(namespace_of(path), job)):
+        async with self._slots.acquire(namespace_of(path), job):
             await self.throttle.wait()
             if is_wanted and not is_wanted():
                 raise NotWantedError("it is no longer wanted")
             if method != "GET":
                 self.fence.check()
-            with self._network_errors():
-                async with await self._open(method, path, self._request_timeout, body, content_type) as answer:
-                    return await answer.read()
+            try:
+                with self._network_errors():
+                    async with await self._open(method, path, self._request_timeout, body, content_type) as answer:
+                        return await answer.read()
+            except ThrottledError:
+                self._slots.narrow()
+                raise
 
     async def lines(self, path: str) -> AsyncGenerator[bytes, None]:
         """Yields the lines of a watch, of any length. aiohttp's own reader gives up long before the largest object."""
@@ -254,4 +258,4 @@ async def connect(
             headers={"Accept": _JSON, "User-Agent": "lahar"},  # The user agent becomes each field's manager.
         ) as http,
     ):
-        yield Client(http, login, retry_policy)
+        yield Client(http, login, Slots(MOST_IN_FLIGHT), retry_policy)

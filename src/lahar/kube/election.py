@@ -17,13 +17,16 @@ from math import ceil, inf
 from typing import Any
 
 from lahar.kube.client import Client
-from lahar.kube.errors import KubeError, NoAnswerError, has_status
+from lahar.kube.errors import KubeError, NoAnswerError, ThrottledError, has_status
+from lahar.kube.slots import LEASE_PRIORITY, at_priority
 from lahar.kube.verbs import collection_path, create_unless_there, get, object_path
 from lahar.objects import Api, Metadata, Namespace, decode
 
 log = logging.getLogger(__name__)
 
 LEASE = Api("coordination.k8s.io/v1", "Lease", "leases", namespaced=True)
+
+_THROTTLED_PAUSE = 0.25
 
 _Lease = dict[str, Any]
 """A Lease is kept whole, so that a renewal drops nobody else's fields."""
@@ -53,7 +56,7 @@ class Election:
         """Whether another process may have led since this one started."""
         self._fence = client.fence
         self._fence.close()
-        self._client = client.independent_copy()  # A renewal must not wait behind a thousand binds.
+        self._client = client.independent_copy()
         self._terms = terms
         self._lease: _Lease | None = None
         self._spec: dict[str, Any] = {}
@@ -83,13 +86,18 @@ class Election:
 
     async def keep_leading(self) -> None:
         """Renews the Lease for as long as it can, and then raises `LeadLostError`."""
-        why = "the process stood still"
+        why, pause = "the process stood still", self._terms.retry_period
         while (left := self._fence.open_until - time.monotonic()) > 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(left):
-                    await asyncio.sleep(self._terms.retry_period)
+                    await asyncio.sleep(pause)
+                    pause = self._terms.retry_period
                     try:
                         await self._renew()
+                    except ThrottledError as error:
+                        # The server may ask for a pause that outlasts the Lease, and our other requests have made way.
+                        why, pause = str(error), min(pause, _THROTTLED_PAUSE)
+                        log.info("will try again to renew the Lease %s: %s", self._terms.lease.key, why)
                     except KubeError as error:
                         why = str(error)
                         log.warning("cannot renew the Lease %s: %s", self._terms.lease.key, why)
@@ -153,7 +161,8 @@ class Election:
             await self._write_as_holder({})
 
     async def _read(self) -> None:
-        self._observe(await get(self._client, LEASE, self._terms.lease, _Lease))
+        with at_priority(LEASE_PRIORITY):
+            self._observe(await get(self._client, LEASE, self._terms.lease, _Lease))
 
     def _observe(self, lease: _Lease | None) -> None:
         if (lease and lease.get("spec")) != (self._lease and self._lease.get("spec")):
@@ -172,11 +181,12 @@ class Election:
         """Writes the Lease. That fails with 409 unless the Lease is as it was last seen."""
         place, spec = self._terms.lease, self._spec | changes | {"renewTime": _now()}
         if self._lease:
-            answer = await self._client.request_once("PUT", object_path(LEASE, place), self._lease | {"spec": spec})
+            method, path, lease = "PUT", object_path(LEASE, place), self._lease | {"spec": spec}
         else:
             lease = {"apiVersion": LEASE.api_version, "kind": LEASE.kind, "metadata": place, "spec": spec}
-            answer = await self._client.request_once("POST", collection_path(LEASE, place.namespace), lease)
-        self._observe(decode(answer, _Lease))
+            method, path = "POST", collection_path(LEASE, place.namespace)
+        with at_priority(LEASE_PRIORITY):
+            self._observe(decode(await self._client.request_once(method, path, lease), _Lease))
 
     async def _create_namespace(self) -> None:
         name = self._terms.lease.namespace

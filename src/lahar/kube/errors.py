@@ -62,6 +62,10 @@ class ApiError(KubeError):
         return self.transient and not _WEBHOOK_TIMEOUT.search(self.message)
 
 
+class ThrottledError(ApiError):
+    """The server did not look at the request, because it is already serving as many of ours as it will."""
+
+
 class BudgetError(KubeError):
     """A disruption budget forbids an eviction, and may do so for ever."""
 
@@ -89,16 +93,20 @@ class Status(msgspec.Struct):
 
 def read_refusal(status: int, phrase: str, body: bytes, retry_after: str) -> KubeError:
     """Turns an unsuccessful answer into the error to raise."""
+    seconds = int(retry_after) if retry_after.isdecimal() else 0
     try:
         said = msgspec.json.decode(body, type=Status)
     except (msgspec.DecodeError, UnicodeDecodeError):  # Load balancers, and the server's own throttle, send plain text.
         said = Status(body[:_LONGEST_FOREIGN_MESSAGE].decode(errors="replace").strip())
+        # A 429 that comes as a Status is about one request, such as an Event over its limit, and must slow no other.
+        if status == HTTPStatus.TOO_MANY_REQUESTS:
+            return ThrottledError(status, phrase, said.message, seconds)
     # A disruption budget refuses with a 429, and two budgets with a 500. Neither must be taken for a passing fault.
     if budget := next((cause for cause in said.details.causes if cause.reason == "DisruptionBudget"), None):
         return BudgetError(one_line(budget.message))
     if status == HTTPStatus.INTERNAL_SERVER_ERROR and "more than one PodDisruptionBudget" in said.message:
         return BudgetError(one_line(said.message))
-    return ApiError(status, said.reason or phrase, said.message, int(retry_after) if retry_after.isdecimal() else 0)
+    return ApiError(status, said.reason or phrase, said.message, seconds)
 
 
 def has_status(error: KubeError, *statuses: HTTPStatus) -> bool:

@@ -51,7 +51,8 @@ class WorkQueue:
     """Work that waits for one of a fixed number of workers.
 
     A key says what is written, in words that complete the log's "cannot write ...". Senders share the workers by the
-    rules of `kube/slots.py`, so a namespace whose requests hang delays no other.
+    rules of `kube/slots.py`, so a namespace whose requests hang delays no other. The work's requests are sent at its
+    sender's priority.
     """
 
     def __init__(self, workers: int, yields_to: "WorkQueue | None" = None, *, is_serial: bool = False) -> None:
@@ -143,7 +144,8 @@ class WorkQueue:
         if self._is_serial:
             self._locked_keys.add(item.key)
         try:
-            await item.work()
+            with kube.at_priority(item.sender.priority):
+                await item.work()
         except kube.KubeError as error:
             if self._is_current(item):
                 self._retry(item, error)

@@ -54,8 +54,13 @@ class Executor:
         journal: Recorder,
         registry: CollectorRegistry,
         charge: Callable[[Sequence[Request]], Awaitable[None]] | None = None,
+        priority_of: Callable[[Unit], int] = lambda unit: 0,
     ) -> None:
-        """`charge` is called last before a unit's first pod goes. If it raises a `KubeError`, they all stay."""
+        """`charge` is called last before a unit's first pod goes. If it raises a `KubeError`, they all stay.
+
+        `priority_of` gives the priority of all the requests that are sent for a unit.
+        """
+        self._priority_of = priority_of
         self._client = client
         self._charge = charge
         self._producer = producer
@@ -102,7 +107,8 @@ class Executor:
                 self._has_news.clear()
                 for entries in self._queue.pop(time.monotonic()):
                     self._unsettled.update(entries)
-                    tasks.create_task(self._carry_out(entries))
+                    with kube.at_priority(self._priority_of(entries[0].unit)):
+                        tasks.create_task(self._carry_out(entries))
                 await wait_at_most(self._queue.next_due - time.monotonic(), self._has_news)
 
     async def _carry_out(self, entries: list[Entry]) -> None:

@@ -8,7 +8,7 @@ from math import ceil
 
 from lahar import kube
 from lahar.eviction_queue import Entry, EvictionQueue, Lane
-from lahar.kube.slots import Slots
+from lahar.kube.slots import Slots, current_priority
 from lahar.objects import Metadata, Pod, PodDisruptionBudget
 from lahar.objects.disruption_budget import Budgets
 from lahar.objects.meta import find_condition
@@ -31,7 +31,9 @@ class EvictionSender:
         self._slots = Slots(MOST_IN_FLIGHT)
 
     async def send(self, entry: Entry) -> Result:
-        result, may_have_landed = await self._with_retries(entry, self._evict if meets_budgets(entry) else self._delete)
+        attempt = self._evict if meets_budgets(entry) else self._delete
+        with kube.at_priority(kube.REST_OF_GANG if entry.must_follow else current_priority.get()):
+            result, may_have_landed = await self._with_retries(entry, attempt)
         if (result.is_failure or may_have_landed) and result is not ACCEPTED and await self._is_leaving(entry):
             return ACCEPTED if may_have_landed else LEFT_BY_ITSELF
         return result
@@ -64,7 +66,7 @@ class EvictionSender:
         failures, may_have_landed = 0, False
         while True:
             try:
-                async with self._slots.acquire(kube.Sender(entry.request.pod.namespace)):
+                async with self._slots.acquire(entry.request.pod.namespace):
                     result = await attempt(entry) if self._queue.wants(entry) else WITHDRAWN
                 return result, may_have_landed
             except kube.KubeError as error:

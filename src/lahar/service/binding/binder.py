@@ -92,9 +92,10 @@ class Binder:
 
     def _begin_step(self, gang: _Gang) -> None:
         gang.unanswered = len(gang.steps[0].placements)
+        priority = kube.REST_OF_GANG if gang.sent else gang.preconditions.priority
         for placement in gang.steps[0].placements:
             pod, write = placement.pod, partial(self._write, gang, placement)
-            sender = kube.Sender(pod.namespace, gang.start.job)
+            sender = kube.Sender(pod.namespace, gang.start.job, priority)
             self._work_queue.put(f"the binding of {pod.key} ({pod.uid})", write, sender=sender)
 
     async def _write(self, gang: _Gang, placement: Placement) -> None:

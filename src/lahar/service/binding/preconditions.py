@@ -24,8 +24,9 @@ class Preconditions:
         self.start = start
         self._cluster = cluster
         job = cluster.jobs[start.job]
+        self.priority = job.priority
         self._group = podgroup_of(job)
-        self._work_queue = queue = job.queue
+        self._queue = queue = job.queue
         self._limits = [(each, _limits_of(each)) for each in (queue, *queue.ancestors)] if queue else []
         minimums = [(None, job.min_member), *job.spec.min_by_role.items()]
         self._ready = [(role, min(job.ready(role), pods)) for role, pods in minimums]
@@ -60,7 +61,7 @@ class Preconditions:
         return None
 
     def change_of_queue(self) -> str | None:
-        if (job := self._job) and job.queue is not self._work_queue:
+        if (job := self._job) and job.queue is not self._queue:
             return "its job is in another queue"
         changed = (queue for queue, limits in self._limits if _limits_of(queue) != limits)
         return next((f"queue {queue.name} has changed" for queue in changed), None)

@@ -51,7 +51,9 @@ class _Nomination:
 class Nominations:
     """Writes `nominatedNodeName`, in the background or, before an eviction, at once."""
 
-    def __init__(self, client: kube.Client, work_queue: WorkQueue) -> None:
+    def __init__(self, client: kube.Client, work_queue: WorkQueue, priority_of: Callable[[str], int]) -> None:
+        """`priority_of` gives a pod's priority by its key."""
+        self._priority_of = priority_of
         self._client = client
         self._work_queue = work_queue
         self._by_pod: dict[str, _Nomination] = {}
@@ -64,7 +66,8 @@ class Nominations:
             # Someone else may have changed the field, so even a repeated decision is written.
             nomination.wanted, nomination.written = node, None
             write = partial(self._write_unless_gone, nomination)
-            self._work_queue.put(f"the nomination of {pod.key}", write, sender=kube.Sender(pod.namespace))
+            sender = kube.Sender(pod.namespace, priority=self._priority_of(pod.key))
+            self._work_queue.put(f"the nomination of {pod.key}", write, sender=sender)
 
     def forget(self, key: str) -> None:
         self._by_pod.pop(key, None)

@@ -33,11 +33,11 @@ class Evictor:
 
     def __init__(self, dependencies: WriterDependencies, work_queue: WorkQueue, registry: CollectorRegistry) -> None:
         self._client, self._events, self._cache, self._cluster, self._inbox = dependencies
-        self._nominations = Nominations(self._client, work_queue)
+        self._nominations = Nominations(self._client, work_queue, self._priority_of_pod)
         self._marks = Marks(self._client, work_queue, self._inbox.wake)
         self._journal = Journal(self._events, registry)
         self._budget = StoredBudget(self._client, work_queue, self._cluster.evictions.earlier)
-        self._executor = Executor(self._client, self, self, registry, self._budget.charge)
+        self._executor = Executor(self._client, self, self, registry, self._budget.charge, self._priority_of)
         self._failures = Counter[str]()
         self._groups = self._cache.store(PodGroup)
 
@@ -71,6 +71,15 @@ class Evictor:
 
     def end_cycle(self, began: float) -> None:
         self._marks.remove_unused(began, self._executor.jobs_under_way)
+
+    def _priority_of(self, unit: Unit) -> int:
+        """Evictions are as urgent as the preemptor that waits for them."""
+        preemptors = [*unit.preemptors, *(pod for pod, _ in unit.unnominated)]
+        return self._priority_of_pod(preemptors[0].key) if preemptors else 0
+
+    def _priority_of_pod(self, key: str) -> int:
+        pod = self._cluster.pods.get(key)
+        return pod.job.priority if pod and pod.job else 0
 
     def _see_group(self, group: PodGroup | Unreadable | None) -> None:
         if isinstance(group, PodGroup):

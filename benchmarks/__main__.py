@@ -4,16 +4,18 @@ import argparse
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import agent, core, files, live, pages, simulation, victims
+from benchmarks import agent, core, files, live, messy, pages, simulation, victims
 
 GROUPS = {
     "core": core.NAMES,
+    "messy": messy.NAMES,
     "files": files.NAMES,
     "victims": ("victims",),
     "pages": ("pages",),
     "simulation": simulation.NAMES,
     "agent": agent.NAMES,
     "live": live.NAMES,
+    "messy-live": live.MESSY_NAMES,
 }
 
 
@@ -34,12 +36,13 @@ def main() -> None:
         parser.error(f"--volcano: {args.volcano} is no file")
     tables = (
         core.measure(args.runs, names),
+        messy.measure(args.runs, names),
         files.measure(args.runs, names),
         victims.measure() if "victims" in names else (),
         pages.measure(args.runs) if "pages" in names else (),
         simulation.measure(args.runs, names, args.trace),
         agent.measure(args.runs) if "agent" in names else (),
-        live.measure(args.runs, args.volcano, names) if names & set(live.NAMES) else (),
+        live.measure(args.runs, args.volcano, names),
     )
     for line in chain(*tables):
         print(line, flush=True)

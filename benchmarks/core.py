@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.process import require, run_python
+from benchmarks.process import require, run_python, write_manifests
 from benchmarks.workloads import WORKLOADS, Workload
 
 NAMES = (*WORKLOADS, "standing")
@@ -24,8 +24,7 @@ def measure(runs: int, names: Collection[str]) -> Iterator[str]:
 def _first_cycle(workload: Workload, runs: int) -> str:
     with tempfile.TemporaryDirectory() as folder:
         cluster, config = Path(folder, "cluster.json"), Path(folder, "config.json")
-        with cluster.open("w") as file:
-            file.writelines(json.dumps(manifest) + "\n" for manifest in workload.manifests())
+        write_manifests(cluster, workload.manifests())
         config.write_text(json.dumps(workload.config))
         done = [run_python("-m", "lahar", "plan", cluster, "--config", config, "-o", "json") for _ in range(runs)]
     plan = done[0].document

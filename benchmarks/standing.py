@@ -23,29 +23,30 @@ _KINDS = {kind.api.kind: kind for kind in objects.KINDS}
 
 
 class Standing:
-    def __init__(self) -> None:
+    def __init__(self, config: dict, now: float) -> None:
         self.cluster = Cluster()
-        self._scheduler = Scheduler(load_configuration(DEFAULT, BUILT_IN).configuration, on_plugin_failure=print)
-        self._now = time.time()
+        self._scheduler = Scheduler(load_configuration(config, BUILT_IN).configuration, on_plugin_failure=print)
+        self._now = now
 
     def apply(self, *manifests: dict) -> None:
         """From JSON, as from a watch, so that objects share no text by accident."""
         for manifest in manifests:
             self.cluster.apply(objects.decode(msgspec.json.encode(manifest), _KINDS[manifest["kind"]]))
 
-    def settle(self, starts: int, after: float = 0.1) -> float:
-        """The time of all the cycles that the scheduler asks for."""
+    def settle(self, starts: int | None = None, after: float = 0.1) -> float:
+        """Returns the time of all the cycles that the scheduler asks for. They must start so many jobs, if given."""
         self._now += after
         began, decisions = time.perf_counter(), []
         while not decisions or decisions[-1].until <= self._now:
             cycle = self._scheduler.cycle(self.cluster, self._now)
             decisions += [decision for decision in cycle if isinstance(decision, Start | Sleep)]
-        require("jobs started", sum(isinstance(decision, Start) for decision in decisions), starts)
+        if starts is not None:
+            require("jobs started", sum(isinstance(decision, Start) for decision in decisions), starts)
         return time.perf_counter() - began
 
 
 def main() -> None:
-    world = Standing()
+    world = Standing(DEFAULT, time.time())
     world.apply(queue(), *machines(NODES))
     for i in range(RUNNING):
         world.apply(running_pod(i, NODES), *([group(f"job-{i // 8}", 8, phase="Running")] if i % 8 == 0 else []))

@@ -47,3 +47,14 @@ def supercomputer_jobs(seed: int = 1, jobs: int = 28_481) -> Iterator[str]:
         ran = min(1150 * dice.lognormvariate(0, 2.2), 60 * HOUR) + 1
         asked = min(ran * dice.uniform(1, 4) + 600, 61 * HOUR)
         yield f"{number} {now:.0f} -1 {ran:.0f} {size} -1 -1 {size} {asked:.0f} -1 1{' -1' * 7}\n"
+
+
+def odd_jobs(jobs: int, seed: int = 1) -> Iterator[str]:
+    """CSV in which ten teams submit jobs of odd sizes far faster than they end, a tenth of them of a high priority."""
+    dice = random.Random(seed)
+    yield "arrival,duration,estimate,queue,priority,pods,cpu,memory,gpus\n"
+    for second in range(jobs):
+        duration, priority = round(dice.lognormvariate(8, 1)) + 60, 100 if dice.random() < 0.1 else 0
+        gpus, pods = dice.choice((1, 1, 1, 2, 4, 8)), dice.choice((1, 1, 1, 2, 4))
+        size = f"{gpus * dice.randint(500, 7000)}m,{gpus * dice.randint(1000, 60_000)}Mi,{gpus}"
+        yield f"{second},{duration},{2 * duration},team-{dice.randrange(10)},{priority},{pods},{size}\n"

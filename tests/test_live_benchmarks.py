@@ -1,8 +1,10 @@
 """The live benchmarks at the size of a toy. Their figures mean nothing here: only what they count is checked."""
 
+from math import inf
+
 import pytest
 
-from benchmarks.live import backlog
+from benchmarks.live import backlog, messy
 from benchmarks.live.clusters import Scale, add_running_gangs, check_outcome, new_gang, node_name, pods_of
 from benchmarks.live.contenders import bare_client, schedulers
 from benchmarks.live.gauges import count_writes, watching_binds
@@ -44,6 +46,21 @@ def test_lahar_is_restarted_and_given_gangs(control_plane, admin, nodes):
     assert len(figures) == 4
 
 
+def test_tiny_jobs_are_timed_in_a_messy_cluster(control_plane, admin):
+    scene, scale = messy.SCENES["wait-budgets"], Scale(starting_seconds=0, tiny_jobs=2, seconds_between_tiny_jobs=0)
+    admin.create_many(manifests := scene.cluster.manifests(0.03))
+
+    figures = messy.run(control_plane, schedulers(volcano=None)[0], scene, manifests, scale)
+
+    assert [figure.value < inf for figure in figures] == [True, True]
+    assert all("nodeName" in admin.get("Pod", f"tiny-{number}-1")["spec"] for number in range(2))
+
+
 def test_a_cell_is_the_median_of_its_runs():
     results = {"A": [Figure("Time", "{} s", value) for value in (9, 1, 2)], "B": [Figure("Time", "{} s", 5)]}
     assert [*table("Work", results)] == ["| Work | A | B |", "|---|--:|--:|", "| Time | 2 s | 5 s |", ""]
+
+
+def test_a_cell_says_why_it_has_no_figure():
+    results = {"A": [Figure("Time", "{} s", inf)], "B": []}
+    assert [*table("Work", results)][2] == "| Time | given up | not measured |"

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from benchmarks.live import backlog, quiet
+from benchmarks.live import backlog, messy, quiet
 from benchmarks.live.clusters import Scale
-from benchmarks.live.contenders import hasty_peers, schedulers
+from benchmarks.live.contenders import batch_schedulers, hasty_peers, schedulers
 
 NAMES = ("backlog", *quiet.NAMES)
+MESSY_NAMES = messy.NAMES
 
 _FULL_SCALE = Scale()
 
@@ -18,3 +19,5 @@ def measure(runs: int, volcano: Path | None, names: Collection[str], scale: Scal
         yield from backlog.measure(runs, schedulers(volcano) + hasty_peers(volcano), scale)
     if any(name in names for name in quiet.NAMES):
         yield from quiet.measure(runs, schedulers(volcano), scale, names)
+    if any(name in names for name in messy.NAMES):
+        yield from messy.measure(batch_schedulers(volcano), scale, names)

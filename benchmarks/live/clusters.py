@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import cycle, product
 from pathlib import Path
 from typing import NamedTuple
@@ -38,6 +38,10 @@ class Scale(NamedTuple):
     """A scheduler that has written nothing for so long has finished."""
     idle_seconds: float = 65
     """More than a minute, in which Lahar searches again for each job that waits."""
+    starting_seconds: float = 2
+    """A scheduler has this long to read a messy cluster, before the first tiny job comes."""
+    tiny_jobs: int = 10
+    seconds_between_tiny_jobs: float = 0.7
 
 
 def node_name(number: int) -> str:
@@ -74,15 +78,26 @@ def pods_of(manifests: Iterable[dict]) -> list[str]:
     return [each["metadata"]["name"] for each in manifests if each["kind"] == "Pod"]
 
 
+def cluster(
+    scale: Scale, add_jobs: Callable[[ControlPlane], None]
+) -> AbstractContextManager[Callable[[], ControlPlane]]:
+    """Saves a cluster of equal nodes and one queue, with these jobs."""
+
+    def add_objects(plane: ControlPlane) -> None:
+        plane.admin.create(queue("root", reclaimable=False), queue(parent="root"))
+        add_jobs(plane)
+        plane.admin.create_many(node(node_name(number), cpu=CPUS, gpu=GPUS) for number in range(scale.nodes))
+
+    return saved(add_objects)
+
+
 @contextmanager
-def cluster(scale: Scale, add_jobs: Callable[[ControlPlane], None]) -> Iterator[Callable[[], ControlPlane]]:
+def saved(add_objects: Callable[[ControlPlane], None]) -> Iterator[Callable[[], ControlPlane]]:
     """Makes the objects once. Each call then gives a control plane that has just started with them."""
     folder = Path(tempfile.mkdtemp(prefix="lahar-"))
     try:
         with control_plane(folder, [*yaml.safe_load_all(crd_text()), *volcanos_other_crds()]) as plane:
-            plane.admin.create(queue("root", reclaimable=False), queue(parent="root"))
-            add_jobs(plane)
-            plane.admin.create_many(node(node_name(number), cpu=CPUS, gpu=GPUS) for number in range(scale.nodes))
+            add_objects(plane)
             plane.save(folder / "saved")
 
             def afresh() -> ControlPlane:

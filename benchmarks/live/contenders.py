@@ -16,6 +16,8 @@ from testbed.control_plane import ControlPlane
 
 Running = AbstractContextManager[subprocess.Popen]
 
+LAHAR, _KUBE_SCHEDULER = "Lahar", "kube-scheduler"
+
 NO_LIMIT = 100_000
 """Requests a second."""
 
@@ -27,14 +29,20 @@ class Contender(NamedTuple):
     """A program that binds pods, and how to start it."""
 
     name: str
-    at_its_fastest: Callable[[ControlPlane], Running]
+    at_its_fastest: Callable[..., Running]
+    """It takes the control plane, and for Lahar and Volcano any further flags."""
     at_its_leanest: Callable[[ControlPlane], Running]
     """For a cluster in which nothing happens."""
 
 
 def schedulers(volcano: Path | None) -> list[Contender]:
     compileall.compile_dir(Path(lahar.__file__).parent, quiet=1)  # As pip does, unless the install is editable.
-    return [Contender("Lahar", _lahar, _lahar), *_peers(volcano, _ADAPTIVE, "")]
+    return [Contender(LAHAR, _lahar, _lahar), *_peers(volcano, _ADAPTIVE, "")]
+
+
+def batch_schedulers(volcano: Path | None) -> list[Contender]:
+    """Returns those that know gangs and queues, and read Volcano's configuration."""
+    return [each for each in schedulers(volcano) if each.name != _KUBE_SCHEDULER]
 
 
 def hasty_peers(volcano: Path | None) -> list[Contender]:
@@ -77,7 +85,7 @@ def volcanos_other_crds() -> list[dict]:
 
 def _peers(volcano: Path | None, percentage: int, suffix: str) -> list[Contender]:
     kube_scheduler = partial(_kube_scheduler, percentage)
-    peers = [Contender(f"kube-scheduler{suffix}", kube_scheduler, kube_scheduler)]
+    peers = [Contender(_KUBE_SCHEDULER + suffix, kube_scheduler, kube_scheduler)]
     if volcano:
         # It runs a cycle in each period, whether or not anything has changed. Its default is 1 s.
         fastest, leanest = (partial(_volcano, volcano, percentage, period) for period in ("10ms", "1s"))
@@ -85,14 +93,14 @@ def _peers(volcano: Path | None, percentage: int, suffix: str) -> list[Contender
     return peers
 
 
-def _lahar(plane: ControlPlane) -> Running:
-    return _with_volcanos_flags(plane, sys.executable, "-m", "lahar", "run", "--page-address=127.0.0.1:0")
+def _lahar(plane: ControlPlane, *flags: str) -> Running:
+    return _with_volcanos_flags(plane, sys.executable, "-m", "lahar", "run", "--page-address=127.0.0.1:0", *flags)
 
 
-def _volcano(binary: Path, percentage: int, period: str, plane: ControlPlane) -> Running:
+def _volcano(binary: Path, percentage: int, period: str, plane: ControlPlane, *flags: str) -> Running:
     limits = (f"--kube-api-qps={NO_LIMIT}", f"--kube-api-burst={NO_LIMIT}")
     pace = (f"--schedule-period={period}", f"--percentage-nodes-to-find={percentage}")
-    return _with_volcanos_flags(plane, str(binary.resolve()), *limits, *pace)
+    return _with_volcanos_flags(plane, str(binary.resolve()), *limits, *pace, *flags)
 
 
 def _with_volcanos_flags(plane: ControlPlane, *command: str) -> Running:

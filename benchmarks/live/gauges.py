@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import AbstractContextManager, asynccontextmanager
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,13 +70,16 @@ class Binds:
 
     def wait_for(self, pods: Collection[str], scheduler: subprocess.Popen) -> list[float]:
         for pod in pods:
-            deadline = time.monotonic() + _LONGEST_WAIT
-            while pod not in self._times:
-                _require_running(scheduler)
-                if time.monotonic() > deadline:
-                    raise RuntimeError(f"{pod} was not seen bound within {_LONGEST_WAIT} s")
-                time.sleep(_POLL_SECONDS)
+            if self.last_of([pod], scheduler, deadline=time.monotonic() + _LONGEST_WAIT) == inf:
+                raise RuntimeError(f"{pod} was not seen bound within {_LONGEST_WAIT} s")
         return [self._times[pod] for pod in pods]
+
+    def last_of(self, pods: Collection[str], scheduler: subprocess.Popen, deadline: float) -> float:
+        """Returns when the last of the pods was bound, or infinity if that is not by the deadline."""
+        while (last := max(self._times.get(pod, inf) for pod in pods)) == inf and time.monotonic() < deadline:
+            _require_running(scheduler)
+            time.sleep(_POLL_SECONDS)
+        return last if last <= deadline else inf
 
     async def follow(self, http: aiohttp.ClientSession, version: str) -> None:
         while True:  # A busy server drops a watch that it cannot write to at once.

@@ -1,6 +1,7 @@
 """Figures as Markdown: a column for each contender, and in each cell the median of its runs."""
 
 from collections.abc import Iterator, Mapping
+from math import inf
 from statistics import median
 from typing import NamedTuple
 
@@ -18,6 +19,12 @@ def table(title: str, results: Mapping[str, list[Figure]]) -> Iterator[str]:
     yield "|---|" + "--:|" * len(results)
     forms = {figure.title: figure.form for figures in results.values() for figure in figures}
     for row, form in forms.items():
-        medians = (median(each.value for each in figures if each.title == row) for figures in results.values())
-        yield f"| {row} | {' | '.join(map(form.format, medians))} |"
+        cells = (_cell(form, [each.value for each in figures if each.title == row]) for figures in results.values())
+        yield f"| {row} | {' | '.join(cells)} |"
     yield ""
+
+
+def _cell(form: str, values: list[float]) -> str:
+    if not values:
+        return "not measured"
+    return "given up" if median(values) == inf else form.format(median(values))

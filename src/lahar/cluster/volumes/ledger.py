@@ -63,7 +63,7 @@ class Volumes:
         if checks != self.checks:
             self.checks, self.stocks = checks, {}
             for name in self.catalog.volumes:
-                self._shelve(name)
+                self._restock(name)
 
     def could_help(self, kind: type[Object], key: str, item: Object | Unreadable | None) -> bool:
         """Returns whether a change, not yet applied, could let a pod start whose own claims it leaves as they are."""
@@ -94,7 +94,7 @@ class Volumes:
         elif kind is PersistentVolume:
             if isinstance(old, PersistentVolume) and old.class_name in self.stocks:
                 self.stocks[old.class_name].discard(key)
-            self._shelve(key)
+            self._restock(key)
             claims = self.catalog.claims_of(key, (old, item))
         elif kind is StorageClass:
             claims = self.usages
@@ -202,7 +202,7 @@ class Volumes:
                 self.usages[key].choice = ClaimBinding(key, node.name, name)
                 if name:
                     self.chosen.add(name)
-                    self._shelve(name)
+                    self._restock(name)
                 else:
                     self.usages[key].order = (requests[key], node)
                     self._order(requests[key], node, 1)
@@ -220,9 +220,9 @@ class Volumes:
             self._order(*order, -1)
         if choice and choice.volume:
             self.chosen.remove(choice.volume)
-            self._shelve(choice.volume)
+            self._restock(choice.volume)
 
-    def _shelve(self, name: str) -> None:
+    def _restock(self, name: str) -> None:
         volume = self.catalog.volumes.get(name)
         if volume and volume.is_free and self.checks.binding:
             self.stock(volume.class_name).put(volume, Reach.of(volume, self.checks), is_free=name not in self.chosen)

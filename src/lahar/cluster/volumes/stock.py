@@ -18,7 +18,6 @@ from lahar.objects.storage import PersistentVolume
 Numbers = NDArray[np.intp]
 
 _QUESTIONS_KEPT = 64
-_NONE = -1
 
 _smallest_first = attrgetter("size", "metadata.name")
 _kind_of = attrgetter("spec.volume_mode", "spec.volume_attributes_class_name", "spec.access_modes")
@@ -58,7 +57,7 @@ class Stock:
         inventory = self._listed()
         site = inventory.site_of[node.index]
         numbers = inventory.match(requests, inventory.offers_to(site))[:, site]
-        return [None if number == _NONE else inventory.volumes[number] for number in numbers]
+        return [None if number == inventory.none else inventory.volumes[number] for number in numbers]
 
     def supply(self, requests: tuple[VolumeRequest, ...]) -> Amounts:
         """Returns a row for each request, with the most volumes that each node could have for it.
@@ -68,15 +67,15 @@ class Stock:
         inventory = self._listed()
 
         def count() -> Amounts:
-            counts = np.array([inventory.large_enough(request) for request in requests])
-            return np.where(inventory.match(requests) == _NONE, 0, counts).take(inventory.site_of, axis=1)
+            counts = np.array([inventory.count(request) for request in requests])
+            return np.where(inventory.match(requests) == inventory.none, 0, counts).take(inventory.site_of, axis=1)
 
         return self._supplies.remember(requests, count)
 
     def reaches_used(self, request: VolumeRequest) -> Numbers:
         """Returns, for each node, a number for the reach of the volume that it would give the request, or else 0."""
         inventory = self._listed()
-        # The number `_NONE` picks the 0 that is appended.
+        # The number `none` picks the 0 that is appended.
         reaches: Numbers = np.append(inventory.reaches.codes, 0)[inventory.match([request])[0]]
         return reaches[inventory.site_of]
 
@@ -97,14 +96,16 @@ class Stock:
 class _Inventory:
     """Numbers some volumes from the smallest up, and lists which nodes can reach each.
 
-    Nodes that reach the same volumes are one site. A volume within reach of a site is an offer. The offers are in order
-    of site and then of number, so the first of a site's offers that will do is the smallest.
+    Nodes that reach the same volumes are one site. An offer pairs a site with one reach that includes it, and so stands
+    for all the volumes of that reach. The offers are in order of site.
     """
 
     def __init__(self, volumes: list[tuple[PersistentVolume, Reach]], free: set[str], nodes: Nodes) -> None:
         volumes.sort(key=lambda each: _smallest_first(each[0]))
         self.volumes = [volume for volume, _ in volumes]
         self.numbers = {volume.metadata.name: number for number, volume in enumerate(self.volumes)}
+        self.none = len(volumes)
+        """This number stands for no volume. It comes after all the others."""
         self.is_free = np.array([name in free for name in self.numbers], np.bool_)
         self.reaches = Classes.of(reach for _, reach in volumes)
         self._sizes = [volume.size for volume in self.volumes]
@@ -112,10 +113,11 @@ class _Inventory:
         self._by_label: LRU[str, Classes] = LRU(_QUESTIONS_KEPT)
         self._suitable: LRU[VolumeRequest, Mask] = LRU(_QUESTIONS_KEPT)
 
-        self.site_of, offers = _sites(volumes, nodes)
+        self._by_reach = self.reaches.codes.argsort(kind="stable")
+        self.site_of, offers = _sites(self.reaches, nodes)
         self._sites = len(offers)
-        self._offered = np.array([number for numbers in offers for number in numbers], np.intp)
-        self._offered_to = np.repeat(np.arange(len(offers)), [len(numbers) for numbers in offers])
+        self._offered = np.array([reach for reaches in offers for reach in reaches], np.intp)
+        self._offered_to = np.repeat(np.arange(len(offers)), [len(reaches) for reaches in offers])
 
     def offers_to(self, site: int) -> slice:
         return slice(*self._offered_to.searchsorted((site, site + 1)))
@@ -125,23 +127,33 @@ class _Inventory:
 
         It matches as Kubernetes does: the smallest request chooses first, and takes the smallest volume that will do.
         """
-        numbers, sites = self._offered[offers], self._offered_to[offers]
-        is_left = self.is_free.take(numbers)
-        chosen = np.full((len(requests), self._sites), _NONE)
+        reaches, sites = self._offered[offers], self._offered_to[offers]
+        chosen = np.full((len(requests), self._sites), self.none)
         for row, request in sorted(enumerate(requests), key=lambda each: each[1].size):
-            will_do = is_left & (numbers >= self._first_fit(request)) & self._suited_to(request).take(numbers)
-            places = will_do.nonzero()[0]
-            taken = places[_is_first_of_run(sites.take(places))]
-            chosen[row][sites.take(taken)], is_left[taken] = numbers.take(taken), False
+            listed, starts = self._listed_by_reach(self._large_enough(request) & self._suited_to(request))
+            places, ends, taken = starts.take(reaches), starts.take(reaches + 1), chosen.take(sites, axis=1)
+            # Each offer moves on through its reach's volumes, past those that its site has given to earlier requests.
+            while (is_taken := (places < ends) & (listed.take(places) == taken).any(axis=0)).any():
+                places += is_taken
+            np.minimum.at(chosen[row], sites, np.where(places < ends, listed.take(places), self.none))
         return chosen
 
-    def large_enough(self, request: VolumeRequest) -> Amounts:
+    def count(self, request: VolumeRequest) -> Amounts:
         """Returns how many free volumes of at least the requested size each site can reach."""
-        counted = self.is_free.take(self._offered) & (self._offered >= self._first_fit(request))
-        return np.bincount(self._offered_to[counted], minlength=self._sites)
+        by_reach = np.bincount(self.reaches.codes, self._large_enough(request), len(self.reaches.values))
+        return np.bincount(self._offered_to, by_reach.take(self._offered), self._sites).astype(np.int64)
 
-    def _first_fit(self, request: VolumeRequest) -> int:
-        return bisect_left(self._sizes, request.size)
+    def _listed_by_reach(self, wanted: Mask) -> tuple[Numbers, Numbers]:
+        """Returns these volumes in order of reach and then of size, followed by `none`, and where each reach starts."""
+        numbers = self._by_reach[wanted.take(self._by_reach)]
+        counts = np.bincount(self.reaches.codes.take(numbers) + 1, minlength=len(self.reaches.values) + 1)
+        return np.concatenate((numbers, [self.none])), counts.cumsum()
+
+    def _large_enough(self, request: VolumeRequest) -> Mask:
+        """Returns the free volumes of at least the requested size."""
+        mask = self.is_free.copy()
+        mask[: bisect_left(self._sizes, request.size)] = False
+        return mask
 
     def _suited_to(self, request: VolumeRequest) -> Mask:
         """Returns the volumes that meet the request in all but size. Volumes of one kind are asked about once."""
@@ -173,22 +185,14 @@ def nodes_within(reach: Reach, nodes: Nodes) -> Mask:
     return mask
 
 
-def _sites(volumes: Sequence[tuple[PersistentVolume, Reach]], nodes: Nodes) -> tuple[Numbers, list[list[int]]]:
-    """Returns each node's site, and the numbers of the volumes that each site can reach. Site 0 reaches none."""
-    numbers: dict[Reach, list[int]] = {}
-    for number, (_, reach) in enumerate(volumes):
-        numbers.setdefault(reach, []).append(number)
-    reached: dict[int, list[Reach]] = {}
-    for reach in numbers:
-        for index in nodes_within(reach, nodes).nonzero()[0].tolist():
-            reached.setdefault(index, []).append(reach)
-    sites: dict[tuple[Reach, ...], int] = {(): 0}
+def _sites(reaches: Classes, nodes: Nodes) -> tuple[Numbers, list[tuple[int, ...]]]:
+    """Returns each node's site, and the numbers of the reaches that include each site. None includes site 0."""
+    reached: dict[int, list[int]] = {}
+    for reach, number in reaches.values.items():
+        if reach is not None:
+            for index in nodes_within(reach, nodes).nonzero()[0].tolist():
+                reached.setdefault(index, []).append(number)
+    sites: dict[tuple[int, ...], int] = {(): 0}
     site_of = np.zeros(len(nodes), np.intp)
-    site_of[list(reached)] = [sites.setdefault(tuple(reaches), len(sites)) for reaches in reached.values()]
-    return site_of, [sorted(number for reach in reaches for number in numbers[reach]) for reaches in sites]
-
-
-def _is_first_of_run(values: Numbers) -> Mask:
-    is_first = np.ones(len(values), np.bool_)
-    np.not_equal(values[1:], values[:-1], out=is_first[1:])
-    return is_first
+    site_of[list(reached)] = [sites.setdefault(tuple(numbers), len(sites)) for numbers in reached.values()]
+    return site_of, list(sites)

@@ -4,11 +4,13 @@ import os
 import random
 from collections import Counter
 
+import pytest
+
 from lahar.cluster.events import ClaimsFailed
 from lahar.scheduler.model.decisions import Start
-from testbed.builders import group, node, pod, priority_class
+from testbed.builders import HOSTNAME, gang, group, node, pod, priority_class
 from testbed.storage import MANY, ONCE, ONE_POD, ZONE, claim, csi_node, local_class, storage_class, using, volume
-from tests.scheduler.harness import World, config
+from tests.scheduler.harness import World, config, plan
 
 LAYOUT = config(["gang"], ["priority", "predicates", "nodeorder"], actions="enqueue, allocate, preempt")
 NAMES = ["a1", "a2", "b1", "b2"]
@@ -133,3 +135,27 @@ def test_the_rules_hold_over_histories():
             history.step(number)
     assert sum(history.started for history in histories) > len(histories)
     assert any(history.evicted for history in histories)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_claim_of_a_pod_gets_the_smallest_volume_that_smaller_claims_have_left(seed):
+    dice = random.Random(seed)
+    places = [{}, {"on": "a1"}, {"on": "a2"}, {"zone": "a"}, {"zone": "b"}]
+    volumes = {f"v{i:02}": (dice.randint(1, 6), dice.choice(places)) for i in range(12)}
+    claims = {f"c{i}": size for i, size in enumerate(dice.sample(range(1, 7), 3))}
+    left = sorted((size, name) for name, (size, place) in volumes.items() if place in ({}, {"on": "a1"}, {"zone": "a"}))
+    expected = {}
+    for name in sorted(claims, key=claims.get):
+        expected[name] = next(
+            (each for size, each in left if size >= claims[name] and each not in expected.values()), None
+        )
+
+    outcome = plan(
+        [node(name, labels={ZONE: name[0]}) for name in NAMES],
+        [local_class(), *[volume(name, size, **place) for name, (size, place) in volumes.items()]],
+        [claim(name, size) for name, size in claims.items()],
+        gang("g", 1, cpu=1, spec=using(*claims) | {"nodeSelector": {HOSTNAME: "a1"}}),
+    )
+    starts = [each for each in outcome.decisions if isinstance(each, Start)]
+    given = {key.removeprefix("default/"): name for start in starts for key, _, name in start.claims.bindings}
+    assert given == (expected if all(expected.values()) else {})

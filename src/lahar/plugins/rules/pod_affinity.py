@@ -64,16 +64,11 @@ def score_pod_affinity(shape: Shape, nodes: Nodes) -> Scores | None:
 
     Both the pod's own preferences count, and those that other pods have about it.
     """
-    others = [term for term in nodes.terms_about(shape) if term.weight]
-    if not (shape.terms.preferences or others):
-        return None
     everywhere = nodes.everywhere
-    pulls = [
-        (term.topology_key, term.weight * everywhere.pods_matching(term.selector))
-        for term in shape.terms.preferences
-        if term.weight
-    ]
-    pulls += [(term.topology_key, term.weight * everywhere.used(term)) for term in others if term.weight]
+    counts = [(term, everywhere.pods_matching(term.selector)) for term in shape.terms.preferences if term.weight]
+    counts += [(term, everywhere.used(term)) for term in nodes.terms_about(shape) if term.weight]
+    # A gang's first pod usually finds no such pod anywhere, and then every node scores 0.
+    pulls = [(term.topology_key, term.weight * pods) for term, pods in counts if term.weight and np.count_nonzero(pods)]
     if not pulls:
         return None
     pull = _sum_by_domain(nodes, pulls)

@@ -17,13 +17,20 @@ from typing import Any, Self
 from urllib.parse import quote
 
 import msgspec
-from kubernetes import config
-from kubernetes.client import Configuration
-from kubernetes.client.rest import should_bypass_proxies
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from yarl import URL
 
 from lahar.kube.errors import CredentialsError, one_line
+from lahar.kube.postponed_imports import postponing
+
+with postponing(
+    *(f"kubernetes.{part}" for part in ("client.api_client", "dynamic", "informer", "stream", "utils", "watch")),
+    *("oauthlib.oauth2", "requests_oauthlib"),
+):
+    from kubernetes import client, config
+    from kubernetes.client import Configuration
+    from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+# The package has remembered the stand-in for this class. A user's plugin that asks for it must get the real one.
+vars(client).pop("ApiClient", None)
 
 log = logging.getLogger(__name__)
 
@@ -160,16 +167,23 @@ def _assemble(origin: str, configuration: Configuration, master: str | None) -> 
     server = URL(configuration.host)
     if server.scheme not in ("https", "http") or not server.host:
         raise ValueError(f"the server's address must be like https://host:6443, not {configuration.host!r}")
-    direct = should_bypass_proxies(configuration.host, configuration.no_proxy or "")
     return Credentials(
         origin=origin,
         server=str(server).rstrip("/"),
         tls=_tls_context(configuration),
         tls_server_name=configuration.tls_server_name,
-        proxy=None if direct else configuration.proxy,
+        proxy=_proxy(configuration),
         authorization=authorization,
         configuration=configuration,
     )
+
+
+def _proxy(configuration: Configuration) -> str | None:
+    if not configuration.proxy:
+        return None
+    from kubernetes.client.rest import should_bypass_proxies  # It is slow to import, and few clusters need it.
+
+    return None if should_bypass_proxies(configuration.host, configuration.no_proxy or "") else configuration.proxy
 
 
 def _authorization(configuration: Configuration) -> str | None:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import partial
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from lahar.objects.owners import Owner, ReplicaSet, StatefulSet, kind_of
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION, GROUP_ANNOTATION, RUNTIME_ANNOTATION, Phase
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
-from lahar.runtime.tasks import race
+from lahar.runtime.tasks import in_turns, race
 from lahar.runtime.work_queue import WorkQueue
 from lahar.service.cache import Change, ObjectCache
 from lahar.service.controllers.group_fields import (
@@ -88,7 +88,7 @@ class GroupController:
 
     async def run(self) -> None:
         self._is_running = True
-        self._check_all()
+        await in_turns(self._check_all())
         await race(self._pod_work.run(), self._group_work.run(), *map(self._cache.follow_optional, _WATCHED_WORKLOADS))
 
     def _on_pod(self, change: Change[Pod]) -> None:
@@ -154,12 +154,14 @@ class GroupController:
         if pods or group:
             self._enqueue_group(summary.group)
 
-    def _check_all(self) -> None:
-        for pods in self._owners:
+    def _check_all(self) -> Iterator[None]:
+        """Checks one owner a step."""
+        for pods in list(self._owners):
             pods.is_outdated &= bool(pods.newcomers)  # Otherwise the last leader has seen to it.
             pods.is_outdated |= _lacks_digests(self._groups.get(pods.key))
             if not self._check(pods):
-                self._let_newcomers_join(pods)
+                yield from self._let_newcomers_join(pods)
+            yield
 
     def _check(self, pods: OwnerPods) -> bool:
         """Queues the group if it needs work, and says whether it did."""
@@ -180,9 +182,11 @@ class GroupController:
         summary = self._summaries.get((kind, f"{group.metadata.namespace}/{owner.name}")) if owner and kind else None
         return summary is not None and summary.is_idle and summary.group == group.metadata.key
 
-    def _let_newcomers_join(self, pods: OwnerPods) -> None:
-        for key in pods.newcomers:
+    def _let_newcomers_join(self, pods: OwnerPods) -> Iterator[None]:
+        """Queues one pod a step."""
+        for key in list(pods.newcomers):
             self._enqueue_pod(key)
+            yield
 
     async def _reconcile_group(self, key: str) -> None:
         if (group := self._groups.get(key)) and self._is_idle(group):
@@ -195,7 +199,7 @@ class GroupController:
         if not self._has_group(pods) or pods.is_outdated:
             await self._shape_group(pods)
         if self._has_group(pods):
-            self._let_newcomers_join(pods)
+            await in_turns(self._let_newcomers_join(pods))
         if key not in self._groups and (pods.newcomers or self._has_group(pods)):
             self._enqueue_group(key, _ECHO_SECONDS)
 

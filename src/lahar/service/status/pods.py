@@ -1,6 +1,8 @@
 """Each waiting pod says why, in its `PodScheduled` condition."""
 
 import time
+from collections import deque
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -44,21 +46,38 @@ class PodStatusUpdater(StatusUpdater[_Unbound, Notice]):
         super().__init__(client, self._unbound, work_queues, events)
         self._still_from: dict[str, float] = {}
         """For each waiting pod, this is the monotonic time from which its job counts as no longer being created."""
+        self._decisions: deque[JobStatus | Start] = deque()
+        """These wait for `reconcile`, since one of them can be about many thousands of pods."""
         cache.subscribe(Pod, self._on_pod)
 
     def explain(self, job: JobStatus) -> None:
+        if job.waiting:
+            self._decisions.append(job)
+
+    def stop_explaining(self, start: Start) -> None:
+        self._decisions.append(start)
+
+    def reconcile(self) -> Iterator[None]:
+        while self._decisions:
+            decision = self._decisions.popleft()
+            yield from self._want_reasons(decision) if isinstance(decision, JobStatus) else self._want_none(decision)
+        yield from super().reconcile()
+
+    def _want_reasons(self, job: JobStatus) -> Iterator[None]:
         still_from = time.monotonic() + STILL_SECONDS
         worded: dict[int, Notice] = {}  # Most of a job's pods share one reason, which need not be hashable.
         for pod, reason in job.waiting:
             if id(reason) not in worded:
                 worded[id(reason)] = _in_kubernetes_words(reason, job.namespace)
             self._want(pod.key, worded[id(reason)])
-            if job.name:  # Pods without a group have nothing to do with each other.
+            if job.name and pod.key in self._unbound:  # Pods without a group have nothing to do with each other.
                 self._still_from[pod.key] = still_from
+            yield
 
-    def stop_explaining(self, start: Start) -> None:
+    def _want_none(self, start: Start) -> Iterator[None]:
         for pod, _ in start.placements:
             self._want(pod.key, None)
+            yield
 
     def _on_pod(self, change: Change[Pod]) -> None:
         if isinstance(change.new, Pod) and _can_be_explained(change.new):

@@ -20,6 +20,7 @@ itself, and slowly at first, because the server asks for ever longer pauses whil
 """
 
 import asyncio
+import time
 from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -88,7 +89,9 @@ class SlotQueue(Generic[T]):
         self._in_a_row = 0
         """This many requests of the highest priority have started while lower ones waited."""
         self._under_way: set[T] = set()
-        self._not_overdue: dict[T, asyncio.TimerHandle] = {}
+        self._not_overdue: dict[T, float] = {}
+        """This has the time at which each will be overdue, earliest first. One timer serves them all."""
+        self._overdue_timer: asyncio.TimerHandle | None = None
         self._in_use: Counter[str | Sender] = Counter()
         """How many slots each namespace uses, and also each sender."""
         self._widening: asyncio.TimerHandle | None = None
@@ -116,9 +119,9 @@ class SlotQueue(Generic[T]):
         self._stop_waiting(request, sender)
         self._under_way.add(request)
         self._count(sender, 1)
-        self._not_overdue[request] = asyncio.get_running_loop().call_later(
-            OVERDUE_SECONDS, self._become_overdue, request
-        )
+        self._not_overdue[request] = time.monotonic() + OVERDUE_SECONDS
+        if self._overdue_timer is None:
+            self._set_overdue_timer()
         return request
 
     def remove(self, request: T) -> None:
@@ -127,8 +130,7 @@ class SlotQueue(Generic[T]):
         if request in self._under_way:
             self._under_way.remove(request)
             self._count(sender, -1)
-            if timer := self._not_overdue.pop(request, None):
-                timer.cancel()
+            self._not_overdue.pop(request, None)
         else:
             self._stop_waiting(request, sender)
         self._on_change()
@@ -186,8 +188,15 @@ class SlotQueue(Generic[T]):
         else:
             self._in_a_row = 0
 
-    def _become_overdue(self, request: T) -> None:
-        del self._not_overdue[request]
+    def _set_overdue_timer(self) -> None:
+        seconds = next(iter(self._not_overdue.values())) - time.monotonic()
+        self._overdue_timer = asyncio.get_running_loop().call_later(seconds, self._drop_overdue)
+
+    def _drop_overdue(self) -> None:
+        now, self._overdue_timer = time.monotonic(), None
+        self._not_overdue = {request: overdue_at for request, overdue_at in self._not_overdue.items() if overdue_at > now}
+        if self._not_overdue:
+            self._set_overdue_timer()
         self._on_change()
 
     def _stop_waiting(self, request: T, sender: Sender) -> None:
@@ -206,9 +215,8 @@ class SlotQueue(Generic[T]):
 
     def _count(self, sender: Sender, change: int) -> None:
         for user in (sender.namespace, sender):
-            self._in_use[user] += change
-            if not self._in_use[user]:
-                del self._in_use[user]
+            if in_use := self._in_use.pop(user, 0) + change:
+                self._in_use[user] = in_use
 
 
 class Slots:

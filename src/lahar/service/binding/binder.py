@@ -99,7 +99,8 @@ class Binder:
             self._work_queue.put(f"the binding of {pod.key} ({pod.uid})", write, sender=sender)
 
     async def _write(self, gang: _Gang, placement: Placement) -> None:
-        if self._is_wanted(gang, placement):
+        # The preconditions are checked once the bind has a slot, just before it is sent.
+        if placement.pod in gang.sent or not (gang.is_called_off or gang.is_paused):
             await self._bind(gang, placement)
         gang.unanswered -= 1
         if not gang.unanswered:

@@ -16,7 +16,7 @@ UNDECLARED = [type(kind.__name__, (kind,), {}) for kind in BUILT_IN]
 
 def test_a_subclass_inherits_no_declaration():
     for name in DECLARATIONS:
-        assert any(getattr(kind, name) for kind in BUILT_IN)
+        assert any(getattr(kind.with_hierarchy() or kind, name) for kind in BUILT_IN)
         assert not any(getattr(kind, name) for kind in (Plugin, *UNDECLARED))
 
 

@@ -37,6 +37,7 @@ FEATURES = (
     "another scheduler",
     "refusals",
     "brake",
+    "backlog",
 )
 QUEUES = ("default", "red", "blue")
 NODES = [f"n{i}" for i in range(1, 8)]
@@ -219,6 +220,7 @@ class Churn:
         events += [self.change_queue, self.change_group, self.change_the_rest, self.run_pods, self.end_job]
         by_feature = {
             "preemption": self.submit_plain,
+            "backlog": self.submit_odd_sizes,
             "topology": self.rewire,
             "volumes": self.add_volume,
             "shuffle": self.measure_loads,
@@ -254,6 +256,19 @@ class Churn:
             self._give_claims(pods)
         group = b.group(name, size, namespace=namespace, annotations=self._group_annotations(), **spec)
         self.put(group, *(pods if self.random.random() < 0.9 else ()))
+
+    def submit_odd_sizes(self):
+        """Submits jobs that differ in little but their size, as those of a backlog do."""
+        choose = self.random.choice
+        queue, priority, states_minimum = choose(QUEUES), choose(["", "", "high"]), choose([False, True])
+        for _ in range(self.random.randint(3, 7)):
+            size, cpu, gpu = choose([1, 1, 2]), self.random.randrange(100, 5000), choose([1, 1, 2, 4])
+            fields = {"priorityClassName": priority, "annotations": self._group_annotations()}
+            if states_minimum:
+                fields["minResources"] = b.quantities(cpu=f"{cpu * size}m", gpu=gpu * size)
+            each = self._pod_fields(f"job{self._serial}", is_plain=True) | {"cpu": f"{cpu}m", "gpu": gpu}
+            job = b.gang(f"job{self._serial}", size, queue=queue, group_fields=fields, role="hand", **each)
+            self.put(*map(copy.deepcopy, job if self.random.random() < 0.9 else job[:1]))
 
     def submit_plain(self, priority=None):
         """Most odd jobs never start, so these keep the GPUs contested."""

@@ -62,8 +62,9 @@ def test_a_filter_that_fails_on_the_second_kind_of_pod_leaves_none_of_the_gang_p
 @pytest.mark.parametrize("hook", ["score", "pod_order", "queue_order", "twin_key", "next_change", "minimums", "begin"])
 def test_a_failure_that_bears_on_no_rule_stops_nothing(hook):
     hooks = {"admit": lambda *_: Vote.ABSTAIN} if hook == "twin_key" else {}
+    asks = {"group_fields": {"minResources": {"cpu": "2"}}}
     large = [queue("other"), gang("large", 2, cpu=40, queue="other")]
-    built, failures = world({hook: fail} | hooks, node("a"), gang("g", 2, cpu=1), large)
+    built, failures = world({hook: fail} | hooks, node("a"), gang("g", 2, cpu=1, **asks), large)
     assert built.cycle().started == ["g"]
     assert set(failures) == {hook}
 

@@ -8,6 +8,8 @@ from collections import Counter
 from functools import partial
 from math import inf
 
+import pytest
+
 from lahar.objects.quantity import parse_amount
 from lahar.scheduler.model.settings import Evictions
 from testbed.builders import REQUIRED
@@ -27,6 +29,16 @@ from tests.scheduler.evicting import terminating
 from tests.scheduler.topology.trees import limit_of, span
 
 STEPS = 25
+
+
+@pytest.fixture(autouse=True)
+def _treat_backlogs_as_long(monkeypatch, seed):
+    """These clusters are small. On every other seed, the short cuts for long backlogs are taken all the same."""
+    if seed % 2 == 0:
+        monkeypatch.setattr("lahar.scheduler.screen.FEW_CLASSES", 0)
+        monkeypatch.setattr("lahar.scheduler.pending.sizes._FEW_ROWS", 1)
+        monkeypatch.setattr("lahar.scheduler.pending.jobs._SHORT_LINE", 0)
+        monkeypatch.setattr("lahar.scheduler.actions.loop._TURNS_FOR_A_SEARCH", 100)
 
 
 def cycle_alike(world, other):

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 from lahar.scheduler.actions.loop import JobLoop, Order, Reranking
+from lahar.scheduler.pending.lines import lines_of
 
 
 class Class(SimpleNamespace):
@@ -13,7 +14,7 @@ def turns(reranking, **queues):
     """Queues whose names begin with one letter share a parent, and the parent that has had fewest turns goes first."""
     served = []
     order = Order(str, lambda queue, _: (sum(job[0] == queue[0] for job in served), queue), reranking)
-    for job, _ in JobLoop.over([Class(queue=queue, jobs=jobs) for queue, jobs in queues.items()], order):
+    for job, _ in JobLoop(order, lines_of([Class(queue=queue, jobs=jobs) for queue, jobs in queues.items()], str)):
         served.append(job)
     return served
 

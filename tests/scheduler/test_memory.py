@@ -55,7 +55,7 @@ def sizes(*roots):
             found[name] += len(item)
             line.extend((name, each) for each in gc.get_referents(item))
         else:
-            fields = [*getattr(item, "__dict__", ()), *getattr(item, "__slots__", ())]
+            fields = [*getattr(item, "__dict__", ()), *getattr(type(item), "__slots__", ())]
             line.extend((f"{type(item).__name__}.{field}", getattr(item, field, None)) for field in fields)
     return found
 

@@ -131,7 +131,8 @@ def test_a_search_that_fails_prices_each_node_for_one_payer_and_a_later_payer_is
 
     hopeless = world(*(f"q{i}" for i in range(6)))
     assert hopeless.cycle().victims == []
-    assert hopeless.scheduler.work.victims_evaluated == 2 * 18
+    # Each pod is priced, is found to be guarded, and is priced without it.
+    assert hopeless.scheduler.work.victims_evaluated == 3 * 18
     for open_to_claims in range(6):
         [victim] = world(*(f"q{i}" for i in range(6) if i != open_to_claims)).cycle().victims
         assert victim.startswith(f"q{open_to_claims}-")

@@ -173,6 +173,8 @@ class Job:
     """This is the part of `allocated` that `volcano.sh/preemptable: "false"` keeps from eviction."""
     seen_at: float = inf
     """A cycle of this process first saw the job at this time."""
+    changes: int = 0
+    """This goes up whenever one of its pods moves, comes or goes."""
     served_at: float = -inf
     """This process last admitted the job, or started pods of it, at this time."""
     granted: Resources | None = None
@@ -383,10 +385,14 @@ class Job:
     def _count_in(self, queue: Queue, sign: int) -> None:
         queue.charge(self.allocated, sign)
         queue.demand.add(self.demand, sign)
+        for pod in self.pods:
+            if pod.state in DEMANDING:
+                queue.count_kind(pod.shape.kind, sign)
         queue.unevictable.add(self.unevictable, sign)
         if self.count(_LINGERING):
             queue.lingering.add(sum((pod.charge for pod in self.pods if pod.state is _LINGERING), NOTHING), sign)
         queue.placed[self.priority] += sign * self.count(*PLACED)
+        queue.placed_pods += sign * self.count(*PLACED)
         queue.changes += 1
 
     def recount(self, like: Pod, old: State | None, new: State | None, pods: int = 1) -> None:
@@ -395,12 +401,15 @@ class Job:
         The pods have the shape, role and subgroup of `like`. A state of None stands for not being in the job.
         """
         # No state has the number 0, so that place takes the pods that come or go.
+        self.changes += 1
         self._by_state[old or 0] -= pods
         self._by_state[new or 0] += pods
         placed, ready, charged, demanding, lingering = _CHANGES[old, new]
         queue, request = self.queue, like.reduced_charge or like.shape.request
         if queue:
-            queue.placed[self.priority] += placed * pods
+            if placed:
+                queue.placed[self.priority] += placed * pods
+                queue.placed_pods += placed * pods
             queue.changes += 1
             if lingering:
                 queue.lingering.add(request, lingering * pods)
@@ -421,6 +430,7 @@ class Job:
             self.demand.add(request, demanding * pods)
             if queue:
                 queue.demand.add(request, demanding * pods)
+                queue.count_kind(like.shape.kind, demanding * pods)
 
     def __repr__(self) -> str:
         return f"<Job {self.key}>"

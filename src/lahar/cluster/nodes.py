@@ -330,6 +330,11 @@ class Nodes:
             return self.pick(per_node).astype(np.float64)
         return domains.totals(per_node).take(self.pick(domains.codes))
 
+    @property
+    def resources(self) -> frozenset[str]:
+        """The resources that any node of the cluster has."""
+        return self.remember("resources", lambda: frozenset[str]().union(*[each.allocatable for each in self._facts()]))
+
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Caches something that is worked out from the objects of all nodes, until one of them changes."""
         value: T = self._table.derived.remember(key, compute)

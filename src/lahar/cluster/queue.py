@@ -60,8 +60,13 @@ class Queue:
     """This is what the queue's descendants are allocated."""
     placed: Counter[int] = field(default_factory=Counter)
     """This counts the queue's placed pods at each job priority."""
+    placed_pods: int = 0
+    kinds: Counter[frozenset[str]] = field(default_factory=Counter)
+    """This counts the pods in `demand` by the set of resources that they ask for. It stores no zeros."""
     changes: int = 0
     """This goes up whenever the totals of one of the queue's jobs change."""
+    branch_changes: int = 0
+    """This goes up whenever the queue or one of its descendants is charged."""
 
     @property
     def problem(self) -> str | None:
@@ -111,8 +116,15 @@ class Queue:
 
     def charge(self, amounts: Mapping[str, int], times: int) -> None:
         self.allocated.add(amounts, times)
+        self.branch_changes += 1
         for ancestor in self.ancestors:
             ancestor.below.add(amounts, times)
+            ancestor.branch_changes += 1
+
+    def count_kind(self, kind: frozenset[str], pods: int) -> None:
+        self.kinds[kind] += pods
+        if not self.kinds[kind]:
+            del self.kinds[kind]
 
     def read(self, queue: objects.Queue) -> None:
         self.exists, self.misreading, self.annotations = True, None, queue.metadata.annotations

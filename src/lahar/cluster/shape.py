@@ -80,6 +80,18 @@ class HostPort(NamedTuple):
         return (self, self._replace(address=_EVERY_ADDRESS))
 
 
+class NodeRules(msgspec.Struct, frozen=True, cache_hash=True):
+    """The fields of a shape that say which nodes suit it. They compare by value."""
+
+    node_selector: Requirements
+    node_affinity: NodeAffinity
+    tolerations: tuple[Toleration, ...]
+    node_features: frozenset[str]
+    annotations: Labels
+    is_preemptable: bool
+    traits: Traits
+
+
 @dataclass(frozen=True, eq=False)
 class Shape:
     """What a pod asks of a node. Shapes are interned, so they compare by identity."""
@@ -119,6 +131,17 @@ class Shape:
     def plain(self) -> "Shape":
         """Returns the base without `traits`, which is all that decides what a pod does to its node."""
         return self._plain or self.base
+
+    @cached_property
+    def node_rules(self) -> "NodeRules":
+        """Returns what decides which nodes suit the pod, apart from its size. Many shapes differ in nothing else."""
+        rules = (self.node_selector, self.node_affinity, self.tolerations, self.node_features)
+        return NodeRules(*rules, self.annotations, self.is_preemptable, self.traits)
+
+    @cached_property
+    def kind(self) -> frozenset[str]:
+        """Returns the names of the resources that it asks for."""
+        return frozenset(self.request)
 
     @cached_property
     def is_best_effort(self) -> bool:

@@ -65,7 +65,9 @@ def _check_queues(cluster: Cluster) -> None:
         expect(f"{queue} unevictable", queue.unevictable, unevictable)
         lingering = [pod.charge for job in jobs for pod in job.pods if pod.state is State.LINGERING]
         expect(f"{queue} lingering", queue.lingering, sum(lingering, NOTHING))
-        expect(f"{queue} placed", queue.placed, placed)
+        expect(f"{queue} placed", (queue.placed, queue.placed_pods), (placed, placed.total()))
+        kinds = Counter(pod.shape.kind for job in jobs for pod in job.pods if pod.state in DEMANDING)
+        expect(f"{queue} kinds of pod", dict(queue.kinds), dict(kinds))
         below = Tally()
         for other in cluster.queues.values():
             below.add(other.allocated, queue in other.ancestors)

@@ -85,6 +85,10 @@ class Filter(NamedTuple):
     clashes: Callable[[Shape, Nodes], Iterable[Pod]] | None = None
     """If eviction can cure a refusal, this is given a view of one node and lists the pods that would all have to go."""
     applies: Applies | None = None
+    ignores_size: bool = False
+    """Provisional. Declares, under `Depends.NODE`, that of a shape it reads only what `Shape.node_rules` lists."""
+    goes_by_terms: bool = False
+    """Provisional. Declares, under `Depends.CLUSTER`, that it minds only the pods which a term ties to the shape."""
 
 
 class Scorer(NamedTuple):

@@ -15,6 +15,8 @@ from lahar.framework.answers import Depends, Filter, Ground, Minimum, Scorer, So
 from lahar.framework.views import Claim, Commitments, Overview, Sweep
 from lahar.objects.resources import Resources
 
+_DECLARATIONS = ("skips_checks", "has_steady_order", "shares_claim_answers", "is_monotonic", "orders_by_branch")
+
 
 class Plugin(Configurable):
     """A scheduling policy. Override the hooks that yours needs. Each must give the same answer to the same state.
@@ -44,10 +46,20 @@ class Plugin(Configurable):
     Those have the same queue, priority, allocated resources and pending pods. `twin_key` then bears only on `admit`.
     """
 
+    is_monotonic: ClassVar[bool] = False
+    """Provisional. Declares that whatever the plugin refuses for one request, it refuses for each larger one.
+
+    That is about `admit`, `over_limit`, `over_share`, `may_reclaim` and `shields`. If such a refusal has a `short_of`,
+    the limit that it names must hold for every request.
+    """
+
+    orders_by_branch: ClassVar[bool] = False
+    """Provisional. Declares that queues interact only within one branch below the root."""
+
     def __init_subclass__(cls, **options: Any) -> None:
-        """A subclass may change what the hooks do, so it does not inherit these three declarations."""
+        """A subclass may change what the hooks do, so it does not inherit its parent's declarations."""
         super().__init_subclass__(**options)
-        for declaration in ("skips_checks", "has_steady_order", "shares_claim_answers"):
+        for declaration in _DECLARATIONS:
             if declaration not in vars(cls):
                 setattr(cls, declaration, False)
 

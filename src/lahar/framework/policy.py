@@ -11,6 +11,7 @@ from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Permitted, Rejected, SortKey, Vote
 from lahar.framework.hooks import HOOKS, Switch
 from lahar.framework.plugin import ChecksVolumes, KnowsNetwork, Plugin
+from lahar.framework.queue_keys import QueueKeys, itself, top_branch, whole_cluster
 from lahar.framework.views import Claim, Commitments, Overview
 from lahar.framework.wrapper import OnFailure, PluginFailed, Wrapper
 from lahar.objects.quantity import PODS
@@ -83,7 +84,12 @@ class Policy:
         self._line_order = [each.line_order if "line_order" in each.hooks else each.job_order for each in orderers]
         self.is_order_steady = all(each.plugin.has_steady_order for each in orderers)
         """Whether a job that holds nothing keeps its sort key until it changes, or a plugin says that time has."""
-        self.queues_interact = any(plugin.queues_interact for plugin in self._switched_on(Switch.QUEUE_ORDER))
+        interacting = [each.plugin for each in self._switched_on(Switch.QUEUE_ORDER) if each.queues_interact]
+        self.queues_interact = bool(interacting)
+        self._group_of = whole_cluster
+        if all(plugin.orders_by_branch for plugin in interacting):
+            self._group_of = top_branch if interacting else itself
+        self._queue_keys: QueueKeys | None = None
 
         # Jobs
         self._admitters = self.enabled("admit")
@@ -105,8 +111,14 @@ class Policy:
         judges = [each for each in self._plugins if not each.hooks.isdisjoint(_ABOUT_PREEMPTION)]
         self._keyed_judges = [each for each in judges if not each.plugin.shares_claim_answers]
 
+        # Short cuts
+        self.trusts_filters = all(each.plugin.skips_checks for each in self._plugins if each.filters())
+        about_size = {"admit", "over_limit", "over_share", "may_reclaim", "shields"}
+        self.is_monotonic = all(each.plugin.is_monotonic for each in self._plugins if each.hooks & about_size)
+        """Whether every refusal of a request also holds for each larger one."""
+
     def begin(self, cluster: Overview) -> None:
-        self.overview = cluster
+        self.overview, self._queue_keys = cluster, None
         for plugin in self._plugins:
             plugin.failed_filters.clear()
         for hook in self._begin:
@@ -131,6 +143,13 @@ class Policy:
 
     def queue_order(self, queue: Queue) -> SortKey:
         return (*[hook(queue) for hook in self._queue_order], queue.created, queue.name)
+
+    def queue_keys(self) -> QueueKeys:
+        """Returns `queue_order` for all the queues. It holds until a pod is moved."""
+        if self._queue_keys is None:
+            self._queue_keys = QueueKeys(self.overview.queues, self.queue_order, self._group_of)
+        self._queue_keys.refresh()
+        return self._queue_keys
 
     def job_order(self, job: Job) -> SortKey:
         return (*[hook(job) for hook in self._job_order], job.created, job.key)

@@ -25,6 +25,7 @@ class Capacity(SharePlugin):
 
     name = "capacity"
     skips_checks = True
+    is_monotonic = True
     shares_claim_answers = True
     ancestor_level: Annotated[int, Key("ancestorReclaimLevel"), Meta(ge=0)] = 0
     """How many of a queue's ancestors count in reclaim, under `enableHierarchy`."""
@@ -80,17 +81,20 @@ class CapacityTree(Capacity):
     """Serves branches by how much of their `deserved` they hold. Limits hold at every level of the queue tree."""
 
     queues_interact = True
+    orders_by_branch = True
     skips_checks = True
+    is_monotonic = True
     shares_claim_answers = True
 
     def queue_order(self, queue: Queue) -> tuple[int, object]:
         """Two queues are compared where their branches part."""
-        path = [each for each in _from_the_top(queue) if each.name != ROOT_QUEUE]
-        return (-queue.priority, [(self._fullness(each), each.created, each.name) for each in path])
+        if (path := self._paths.get(queue)) is None:
+            path = self._paths[queue] = [each for each in _from_the_top(queue) if each.name != ROOT_QUEUE]
+        return (-queue.priority, list(map(self._rank_among_siblings, path)))
 
     def victim_order(self, claim: Claim, queue: Queue) -> int:
         """The queues that share more ancestors with the preemptor's lose pods first."""
-        return -len(set(queue.ancestors) & set(claim.queue.ancestors))
+        return -len(set(queue.ancestors).intersection(claim.queue.ancestors))
 
     def admit(self, job: Job, asked: Resources, commitments: Commitments) -> Vote | Reason:
         assert job.queue
@@ -124,6 +128,8 @@ class CapacityTree(Capacity):
         for queue in cluster.queues:
             self._children.setdefault(queue.ancestors[0] if queue.ancestors else None, []).append(queue)
         self._cluster = cluster
+        self._paths: dict[Queue, list[Queue]] = {}
+        self._ranks: dict[Queue, tuple[int, object]] = {}
         self._guarantees: dict[Queue, Resources] = {}
         self._limits_of: dict[Queue, QueueLimits] = {}
         self._add_children(None)
@@ -136,6 +142,13 @@ class CapacityTree(Capacity):
 
     def _held(self, queue: Queue, resource: str) -> int:
         return queue.branch(resource)
+
+    def _rank_among_siblings(self, queue: Queue) -> object:
+        """Every queue below this one has the rank in its key, so it is kept until the branch holds something else."""
+        known = self._ranks.get(queue)
+        if known is None or known[0] != queue.branch_changes:
+            known = self._ranks[queue] = (queue.branch_changes, (self._fullness(queue), queue.created, queue.name))
+        return known[1]
 
     def _add_children(self, parent: Queue | None) -> None:
         """Sets the limits of the parent's children, which share its ceiling, and then of all the queues below them.

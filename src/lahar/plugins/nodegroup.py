@@ -55,8 +55,13 @@ class NodeGroup(Plugin):
 
     def filters(self) -> list[Filter]:
         return [
-            Filter("closed to a queue that names no node group", self._passes_without_rules, Depends.NODE),
-            Filter("outside its queue's node groups", self._passes_rules, Depends.NODE),
+            Filter(
+                "closed to a queue that names no node group",
+                self._passes_without_rules,
+                Depends.NODE,
+                ignores_size=True,
+            ),
+            Filter("outside its queue's node groups", self._passes_rules, Depends.NODE, ignores_size=True),
         ]
 
     def score(self, shape: Shape, nodes: Nodes) -> Scores | None:

@@ -53,6 +53,7 @@ class Overcommit(Plugin):
 
     name = "overcommit"
     skips_checks = True
+    is_monotonic = True
     factor: Annotated[float, Key("overcommit-factor"), Meta(ge=1, le=1e18)] = 1.2
     """The multiple."""
 

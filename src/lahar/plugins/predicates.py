@@ -48,13 +48,22 @@ class Predicates(Plugin, ChecksVolumes):
         return VolumeChecks(self.volume_binding, self.volume_zones, self.attach_limits, self.bind_timeout)
 
     def filters(self) -> Iterator[Filter]:
-        yield Filter("cordoned", node_properties.passes_cordon, Depends.NODE)
-        yield Filter("without a feature that it needs", node_properties.passes_features, Depends.NODE)
+        yield Filter("cordoned", node_properties.passes_cordon, Depends.NODE, ignores_size=True)
+        yield Filter(
+            "without a feature that it needs", node_properties.passes_features, Depends.NODE, ignores_size=True
+        )
         if self.node_affinity:
-            yield Filter("outside its node selector or affinity", node_properties.passes_node_affinity, Depends.NODE)
+            yield Filter(
+                "outside its node selector or affinity",
+                node_properties.passes_node_affinity,
+                Depends.NODE,
+                ignores_size=True,
+            )
         if self.taints:
-            yield Filter("not Ready", node_properties.passes_readiness, Depends.NODE)
-            yield Filter("with a taint it does not tolerate", node_properties.passes_taints, Depends.NODE)
+            yield Filter("not Ready", node_properties.passes_readiness, Depends.NODE, ignores_size=True)
+            yield Filter(
+                "with a taint it does not tolerate", node_properties.passes_taints, Depends.NODE, ignores_size=True
+            )
         if self.ports:
             yield Filter(
                 "with its host port taken", node_properties.passes_ports, Depends.LOAD, node_properties.port_clashes
@@ -65,6 +74,7 @@ class Predicates(Plugin, ChecksVolumes):
                 pod_affinity.passes_affinity,
                 Depends.CLUSTER,
                 applies=pod_affinity.has_affinity,
+                goes_by_terms=True,
             )
             yield Filter(
                 "near pods it must avoid",
@@ -72,6 +82,7 @@ class Predicates(Plugin, ChecksVolumes):
                 Depends.CLUSTER,
                 pod_affinity.pods_to_avoid,
                 pod_affinity.has_anti_affinity,
+                goes_by_terms=True,
             )
             yield Filter(
                 "near pods that must avoid it",
@@ -79,6 +90,7 @@ class Predicates(Plugin, ChecksVolumes):
                 Depends.CLUSTER,
                 pod_affinity.pods_that_avoid,
                 pod_affinity.is_selected,
+                goes_by_terms=True,
             )
         if self.spread:
             yield Filter(
@@ -87,4 +99,5 @@ class Predicates(Plugin, ChecksVolumes):
                 Depends.CLUSTER,
                 spread.pods_in_excess,
                 spread.requires_spread,
+                goes_by_terms=True,
             )

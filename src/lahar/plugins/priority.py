@@ -23,6 +23,7 @@ class Priority(Plugin):
 
     name = "priority"
     skips_checks = True
+    is_monotonic = True
     has_steady_order = True
     shares_claim_answers = True
 

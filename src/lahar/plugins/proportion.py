@@ -1,7 +1,8 @@
 """`proportion`: queues divide contested room by weight. Room that would stay idle is lent beyond a share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from math import lcm
+from operator import attrgetter
 from typing import NamedTuple
 
 from lahar.plugin import PODS, Overview, Queue, Reason, Resources, dominant_share
@@ -26,9 +27,6 @@ class Bid(NamedTuple):
     weight: int
     least: int
     most: int
-
-
-_NO_BID = Bid(1, 0, 0)
 
 
 def divide(total: int, bids: Mapping[Queue, Bid]) -> dict[Queue, int]:
@@ -57,6 +55,7 @@ class Proportion(SharePlugin):
 
     name = "proportion"
     skips_checks = True
+    is_monotonic = True
     shares_claim_answers = True
     _assured: Shares | None
 
@@ -78,25 +77,36 @@ class Proportion(SharePlugin):
 
     def assured(self, queue: Queue) -> Mapping[str, int]:
         if self._assured is None:
-            self._assured = self._divided(lambda each, name: self._total[name] if may_be_busy(each) else 0)
+            self._assured = self._divided({each: self._total for each in self._queues if may_be_busy(each)})
         return self._assured.get(queue, {})
 
     def _shares(self, cluster: Overview) -> Shares:
         self._queues, self._total = cluster.queues, cluster.total
         self._assured = None
-        return self._divided(lambda queue, name: queue.demand.get(name, 0) + cluster.awaited(queue, name))
+        asked: dict[Queue, Mapping[str, int]] = {}
+        for queue in filter(attrgetter("jobs"), cluster.queues):
+            awaited = {name: amount for name in self._total if (amount := cluster.awaited(queue, name))}
+            asked[queue] = Resources(queue.demand) + awaited if awaited else queue.demand
+        return self._divided(asked)
 
-    def _divided(self, asked: Callable[[Queue, str], int]) -> Shares:
-        deserved: dict[Queue, dict[str, int]] = {queue: {} for queue in self._queues}
-        for resource in {*self._total, *(resource for queue in self._queues for resource in queue.demand)}:
-            bids = {queue: self._bid(queue, resource, asked(queue, resource)) for queue in self._queues}
-            for queue, amount in divide(self._total[resource], bids).items():
+    def _divided(self, asked: Mapping[Queue, Mapping[str, int]]) -> Shares:
+        """Divides every resource among the queues that ask for some of it, or are guaranteed some."""
+        resources = set(self._total).union(*[queue.demand for queue in self._queues])
+        deserved = {queue: dict.fromkeys(resources, 0) for queue in self._queues}
+        limited = [queue for queue in self._queues if queue.guarantee or queue.capability]
+        for resource in resources:
+            total = self._total[resource]
+            bids = {queue: amount for queue, its in asked.items() if (amount := its.get(resource))}
+            # Most resources are neither contested nor limited, and then each queue gets what it asks for.
+            if limited or sum(bids.values()) > total:
+                bids = divide(
+                    total, {queue: self._bid(queue, resource, bids.get(queue, 0)) for queue in (*bids, *limited)}
+                )
+            for queue, amount in bids.items():
                 deserved[queue][resource] = amount
         return deserved
 
     def _bid(self, queue: Queue, resource: str, asked: int) -> Bid:
         least = self._limits.guarantee(queue, resource)
-        if not (asked or least):
-            return _NO_BID
         most = min(asked, self._limits.ceiling(queue, resource))
         return Bid(max(queue.weight, 1), least, max(least, most))

@@ -42,6 +42,7 @@ class ResourceQuota(Plugin):
 
     name = "resourcequota"
     skips_checks = True
+    is_monotonic = True
 
     def begin(self, cluster: Overview) -> None:
         self._quotas = cluster.quotas

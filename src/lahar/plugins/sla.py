@@ -22,6 +22,7 @@ class Sla(AlarmPlugin):
 
     name = "sla"
     skips_checks = True
+    is_monotonic = True
     has_steady_order = True
     waiting_time: Annotated[Duration, Key(_KEY)] = Duration(0)
     """For jobs that state none. Zero is no limit."""

@@ -96,6 +96,7 @@ class Tdm(Plugin):
     name = "tdm"
     depends = Depends.NODE
     skips_checks = True
+    is_monotonic = True
     has_steady_order = True
     shares_claim_answers = True
     windows: Annotated[dict[str, Window], Key("tdm.revocable-zone.")] = {}
@@ -114,7 +115,7 @@ class Tdm(Plugin):
         return now + min(*waits, _CLOCKS_CHANGE_ON - now % _CLOCKS_CHANGE_ON) if waits else inf
 
     def filters(self) -> list[Filter]:
-        return [Filter("in a revocable zone that is closed to it", self._passes, Depends.NODE)]
+        return [Filter("in a revocable zone that is closed to it", self._passes, Depends.NODE, ignores_size=True)]
 
     def score(self, shape: Shape, nodes: Nodes) -> Scores | None:
         return np.where(nodes.label_in(REVOCABLE_ZONE_KEY, self._open), 100.0, 0) if _is_revocable(shape) else None

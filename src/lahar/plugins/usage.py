@@ -42,7 +42,7 @@ class Usage(Plugin):
         return next_expiry(self._cluster.nodes, self._cluster.now)
 
     def filters(self) -> list[Filter]:
-        return [Filter("too busy", self._passes, Depends.NODE)]
+        return [Filter("too busy", self._passes, Depends.NODE, ignores_size=True)]
 
     def score(self, shape: Shape, nodes: Nodes) -> Scores | None:
         if not self.cpu + self.memory:

@@ -23,6 +23,7 @@ from lahar.scheduler.model.decisions import ClaimWait, Decision, Nominate, Place
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.proposal import Assignment, Proposal
 from lahar.scheduler.model.reasons import NoNodeFits, OverShare
+from lahar.scheduler.model.rounds import Round
 from lahar.scheduler.model.settings import Brake, Evictions
 from lahar.scheduler.model.timers import Timers
 from lahar.scheduler.model.unevictable import UnevictableLimit
@@ -32,15 +33,19 @@ from lahar.scheduler.pending.broken_gangs import BrokenGangs
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.pending.jobs import PendingJobs
 from lahar.scheduler.pending.nominations import Nominations
+from lahar.scheduler.pending.sizes import Sizes
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.placement.search import GangSearch
+from lahar.scheduler.preemption.prices import Prices
 from lahar.scheduler.preemption.rules import PreemptionRules
 from lahar.scheduler.preemption.search import VictimSearch
+from lahar.scheduler.preemption.units import Units
 from lahar.scheduler.reservations.backfill import BackfillReservations
 from lahar.scheduler.reservations.borrowing import Borrowing
 from lahar.scheduler.reservations.lost_members import LostMemberReservations
 from lahar.scheduler.reservations.planner import Reservation
 from lahar.scheduler.reservations.shares import ShareReservations
+from lahar.scheduler.screen import Screen, size_of
 
 
 class Purpose(Enum):
@@ -140,6 +145,7 @@ class Cycle:
         cluster.traits_of = policy.traits_of
         self.cluster, self.policy, self.setup, self.work = cluster, policy, setup, work
         self.timers = timers = Timers()
+        self.round = Round()
         self.progress = 0
         """Counts what has been decided. While it grows, another cycle may get further."""
         self.has_allocated = False
@@ -147,23 +153,28 @@ class Cycle:
         self.touched: set[Job] = set()
         """The jobs whose status may have changed. Whoever reports statuses empties it."""
 
-        preempts, short_cuts = bool(setup.preemptions), setup.short_cuts
+        short_cuts = setup.short_cuts
         reclaims = any(rules.is_reclaim for rules in setup.preemptions.values())
         self.placer = placer = Placer(cluster, policy, work)
         self.search = search = GangSearch(cluster, placer, work, explains=setup.reports)
-        self.pending = pending = PendingJobs(cluster, policy, setup.actions, work, preempts=preempts, sleeps=short_cuts)
-        self.nominations = Nominations(cluster, policy, placer, pending)
         self.admitted = AdmittedQuota(cluster, policy, setup.ignored_resources)
+        read = partial(size_of, policy, placer, self.admitted.asked)
+        sizes = {stage: Sizes(cluster.view(Horizon.LATER), read) for stage in (Stage.ADMISSION, Stage.ORDINARY)}
+        self.pending = pending = PendingJobs(
+            cluster, policy, setup.actions, work, sizes, preemptions=setup.preemptions, sleeps=short_cuts
+        )
+        self.screen = Screen(cluster, policy, placer, pending, sizes, is_on=short_cuts, explains=setup.reports)
+        self.nominations = Nominations(cluster, policy, placer, pending)
         self.broken_gangs = BrokenGangs(timers)
         self.gate = EvictionGate(cluster, policy, setup.evictions, timers)
         self._unevictable = UnevictableLimit(cluster, policy, reclaims=reclaims)
         self.borrowing = Borrowing(policy, placer.counts, pending, timers, reclaims=reclaims)
-        self.shares = ShareReservations(search, policy, pending, self._unevictable)
+        self.shares = ShareReservations(search, policy, pending, self.screen, self._unevictable)
         self.lost_members = LostMemberReservations(cluster, pending)
         self.backfill = BackfillReservations(
             search, policy, pending, self.nominations, self.borrowing, timers, short_cuts=short_cuts
         )
-        self._wakeups = cluster.wakeups
+        self._wakeups = (cluster.wakeups, 0)
 
     @property
     def now(self) -> float:
@@ -222,6 +233,12 @@ class Cycle:
             constraints = constraints._replace(masks=[*constraints.masks, on])
         return self.search.place(self.pending.pods_of(job), need, constraints)
 
+    def would_fit(self, job: Job, job_class: JobClass, purpose: Purpose, need: Need | None = None) -> bool:
+        """Returns whether `place` would succeed."""
+        need = need or job_class.need
+        assert need
+        return self.search.would_fit(self.pending.pods_of(job), need, self.constraints(job, job_class, need, purpose))
+
     def place_or_borrow(self, job: Job, job_class: JobClass, need: Need | None = None) -> Proposal | Reason:
         """Searches within the queue's share, and as a borrower if only the share is in the way."""
         need = need or job_class.need
@@ -242,22 +259,22 @@ class Cycle:
         self,
         rules: PreemptionRules,
         constraints: Constraints,
+        prices: Prices | None = None,
         *,
         inside: Job | None = None,
         longest_grace: float = LONGEST_WAIT_FOR_VICTIM,
     ) -> VictimSearch:
-        """Returns a search for victims. The jobs of a class can share it for as long as one action runs."""
-        return VictimSearch(self.search, rules, constraints, self.now, inside=inside, longest_grace=longest_grace)
+        """Returns a search for victims. While one action runs, a class can share it, and all can share `prices`."""
+        prices = prices or self.new_prices()
+        return VictimSearch(self.search, rules, constraints, prices, inside=inside, longest_grace=longest_grace)
+
+    def new_prices(self) -> Prices:
+        return Prices(self.cluster, Units(self.policy, self.cluster.nodes.total, self.now), self.work)
 
     def still_lacks_room(self, job_class: JobClass) -> bool:
         """Returns whether the class was short of room before, and a count shows that it still is."""
         was_short = isinstance(self.pending.last_refusal(job_class), NoNodeFits)
         return was_short and job_class.need is not None and self.search.lacks_room(job_class.need)
-
-    def put_to_sleep(self, job_class: JobClass) -> None:
-        """Stops trying the class until it is woken, unless a nomination may be to blame: those end with the cycle."""
-        if not self.nominations:
-            self.pending.sleep(job_class)
 
     # These methods decide.
 
@@ -267,7 +284,9 @@ class Cycle:
             self.pending.note_success(job_class)
         job.decided_phase, job.served_at = Phase.INQUEUE, self.now
         self.pending.refile_admitted(job)
-        self._note_progress(job)
+        self._note_decision(job)
+        # A job that is owed nothing and has no pod to place changes nothing for anybody else.
+        self.progress += bool(job.min_resources or job.count(State.PENDING))
 
     def plan_reservation(self, job: Job, job_class: JobClass, need: Need) -> Reservation | None:
         """Returns what the job would reserve, or None if waiting would not let it in."""
@@ -291,7 +310,8 @@ class Cycle:
         """Binds the pods that the transaction has placed."""
         cluster, pods = self.cluster, transaction.pods
         transaction.commit()
-        self._note_progress(job)
+        self.progress += 1
+        self._note_decision(job)
         self.backfill.note_placed(job, pods)
         self.borrowing.note_start(job)
         if job in self.broken_gangs.breaks:
@@ -391,8 +411,8 @@ class Cycle:
     def wake_classes(self) -> None:
         """Wakes the classes that something has happened for: room has been freed, or admitted jobs are owed less."""
         is_less_owed = self.admitted.refresh()
-        if self._wakeups != self.cluster.wakeups:
-            self._wakeups = self.cluster.wakeups
+        if self._wakeups != (wakeups := (self.cluster.wakeups, self.nominations.dropped)):
+            self._wakeups = wakeups
             self.pending.wake()
         elif is_less_owed:
             self.pending.wake((Stage.ADMISSION,))
@@ -417,8 +437,7 @@ class Cycle:
         for job in changed:
             self.refile(job)
 
-    def _note_progress(self, job: Job) -> None:
-        self.progress += 1
+    def _note_decision(self, job: Job) -> None:
         self.admitted.note(job)
         self.backfill.note(job)
         self.touched.add(job)

@@ -67,6 +67,7 @@ class Scheduler:
         cycle, reporter, progress = state.cycle, state.reporter, state.cycle.progress
 
         yield from self._catch_up(state, now)
+        cycle.round.begin_cycle(cluster.version)
         if self._has_work(state):
             yield from self._decide(state)
 
@@ -79,11 +80,14 @@ class Scheduler:
             reporter.drop_news()
 
         # What this cycle did may clear the way for a job that it tried earlier.
-        goes_on = bool((in_new_phase or cycle.progress > progress) and cycle.pending)
+        goes_on = bool(
+            (in_new_phase or cycle.progress > progress or cycle.round.needs_another_cycle(cluster.version))
+            and cycle.pending
+        )
         if goes_on:
             state.settled_at = None
         deadline = self._next_deadline(state)
-        yield Sleep(now if goes_on else deadline)
+        yield Sleep(now if goes_on or cycle.pending.is_audit_under_way else deadline)
 
     def _run_phases(self, cycle: Cycle, actions: Sequence[BuiltInAction]) -> Iterator[Decision]:
         """Runs every phase of a cycle, in order.
@@ -113,12 +117,17 @@ class Scheduler:
             else:
                 yield from action.run(cycle)
 
-        # 3. What had to wait for the actions' outcome is settled.
+        # 3. What had to wait for the actions' outcome is settled, unless some preemptors have yet to have their turns.
         yield from self._move_on_to(None, cycle)
-        if cycle.has_unfinished_work:
+        if cycle.has_unfinished_work and not cycle.round.is_cut_short:
             yield from resume.start_nominated_jobs(cycle, contested)
             yield from resume.clear_stale_nominations(cycle)
             yield from repair_gangs.release_gangs(cycle)
+
+    def hurry(self) -> None:
+        """Asks the cycle that is under way to end soon. The next goes on with the preemptors that it leaves."""
+        if self._state:
+            self._state.cycle.round.is_hurried = True
 
     def stand_by(self, cluster: Cluster, now: float) -> None:
         """Takes the place of a cycle while another process decides. It drops news that a first cycle will not need."""
@@ -201,7 +210,7 @@ class Scheduler:
             cycle.cluster.reconsider_nodes()
         cycle.wake_classes()
         is_due = min(self._next_audit, cycle.lost_members.next_deadline, cycle.timers.next) <= now
-        cycle.pending.set_audit(self._next_audit <= now)
+        is_due |= cycle.pending.audit(begins=self._next_audit <= now)
         if self._next_audit <= now:
             self._next_audit = inf
         cycle.lost_members.expire(now)
@@ -253,7 +262,7 @@ class Scheduler:
     def _next_deadline(self, state: "_State") -> float:
         """Returns when the clock alone may next change a decision or a status."""
         cycle = state.cycle
-        has_audits = self._reports and cycle.pending
+        has_audits = self._reports and cycle.pending and not cycle.pending.is_audit_under_way
         self._next_audit = min(self._next_audit, cycle.now + AUDIT_EVERY) if has_audits else inf
         return min(
             self._next_audit,

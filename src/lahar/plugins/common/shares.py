@@ -53,6 +53,7 @@ class SharePlugin(Plugin):
 
     def begin(self, cluster: Overview) -> None:
         self._requests: dict[Queue, set[Resources]] = {}
+        self._over: dict[Queue, tuple[int, list[str]]] = {}
         self._set_limits(cluster)
         self._deserved = self._shares(cluster)
 
@@ -87,10 +88,12 @@ class SharePlugin(Plugin):
     def shields(self, claim: Claim, queue: Queue, priority: int) -> bool:
         # A queue that does not exist has no share, and its jobs have been told so.
         deserved = self._deserved.get(queue, {})
-        if any(self._held(queue, resource) > amount for resource, amount in deserved.items()):
+        if (over := self._over_share(queue)) and self._could_cite(claim, queue, over):
             return False
+        if claim.request.keys() <= deserved.keys():
+            return True
         holds_unnamed = any(name != PODS and name not in deserved and queue.allocated[name] for name in claim.request)
-        return not (holds_unnamed and any(map((deserved.keys() - {PODS}).isdisjoint, self._requests_in(queue))))
+        return not (holds_unnamed and any(map((deserved.keys() - {PODS}).isdisjoint, queue.kinds)))
 
     def reclaim_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
         """Pods of a queue over its share of something short, for a preemptor that stays within its own.
@@ -135,6 +138,29 @@ class SharePlugin(Plugin):
     def _within(self, queue: Queue, claim: Claim, resources: Iterable[str]) -> list[str]:
         deserved = self._deserved[queue]
         return [name for name in resources if self._held(queue, name) + claim.request[name] <= deserved.get(name, 0)]
+
+    def _over_share(self, queue: Queue) -> list[str]:
+        """Lists the resources of which the queue holds more than its share."""
+        known = self._over.get(queue)
+        if known is None or known[0] != queue.branch_changes:
+            over = [name for name, amount in self._deserved.get(queue, {}).items() if self._held(queue, name) > amount]
+            known = self._over[queue] = (queue.branch_changes, over)
+        return known[1]
+
+    def _could_cite(self, claim: Claim, victim_queue: Queue, over: Sequence[str]) -> bool:
+        """Returns False if none of the resources in which that queue is over its share could be a ground.
+
+        A queue at its share of GPUs is often far below its share of CPUs. That gives it no right to anybody's GPUs.
+        """
+        deserved = self._deserved[victim_queue]
+        if len(self._levels(claim.queue)) > 1:
+            return True
+        asked = _contested(claim.request, claim.request, self._deserved[claim.queue])
+        within = self._within(claim.queue, claim, asked)
+        if any(name in over or name not in deserved for name in within):
+            return True
+        # A victim that has none of what the preemptor is owed is judged by its other resources.
+        return any(not kind.issuperset(within) and not kind.isdisjoint(asked) for kind in victim_queue.kinds)
 
     def _requests_in(self, queue: Queue) -> set[Resources]:
         """Returns the distinct requests of the queue's pods. They are gathered once a cycle."""

@@ -4,12 +4,13 @@ It makes up to four passes, which `Allocate.run` lists. The two that go through 
 plugin lets jobs reserve.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
+from itertools import filterfalse
 
 from lahar.cluster import Job, Reason
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, BuiltInAction
 from lahar.scheduler.actions.early_preemption import EarlyPreemption
-from lahar.scheduler.actions.loop import JobLoop, Order
+from lahar.scheduler.actions.loop import Rescreening, in_changing_order
 from lahar.scheduler.actions.reserve import ReservingLine
 from lahar.scheduler.cycle import Cycle, Purpose
 from lahar.scheduler.model.decisions import Decision, Pause
@@ -41,10 +42,12 @@ class Allocate(BuiltInAction):
         yield from allocation.serve_within_shares()
         allocation.let_preempt_early(())
 
-        if allocation.borrowers():
+        if allocation.has_borrowers:
             # 3. Jobs that have reserved get the first chance to borrow.
             if cycle.backfill.is_on:
                 yield from allocation.let_reserved_jobs_borrow()
+            else:
+                cycle.shares.forget()  # An early preemptor may have asked what is kept, before others had started.
             # 4. What is still idle is lent.
             yield from allocation.lend()
         allocation.give_reasons()
@@ -70,20 +73,29 @@ class _Allocation:
 
     def __init__(self, cycle: Cycle) -> None:
         self._cycle, self._pending = cycle, cycle.pending
-        self._refused: dict[JobClass, Reason] = {}
+        self._refused: dict[JobClass, Reason | None] = {}
+        """The screen gives no reason, so a class that it has refused keeps the one that it had."""
+        self._borrowers: set[JobClass] = set()
+        """Only their queue's share has stopped these classes."""
         self._held_back: dict[Job, HeldBack] = {}
         """The jobs that fit but would delay a reservation. A shorter job of the same class may still start."""
         self._early: EarlyPreemption | None = None
 
     def set_aside_hopeless_classes(self) -> Iterator[Pause]:
         """Refuses the classes that need no search, before their jobs are sorted. There can be thousands of those."""
-        for job_class in self._pending.awake(Stage.ORDINARY):
+        unknown = (
+            self._screen() if self._cycle.screen.suits(self._pending.count(Stage.ORDINARY, only_awake=True)) else None
+        )
+        classes = self._pending.awake(Stage.ORDINARY)
+        if unknown is not None:
+            classes = list(filter(unknown.__contains__, classes))
+        for job_class in classes:
             if reason := self._refusal_without_search(job_class):
-                self._refused[job_class] = reason
+                self._refuse(job_class, reason)
                 yield Pause()
 
     def let_preempt_early(self, actions: Sequence[PreemptionRules]) -> None:
-        self._early = EarlyPreemption(self._cycle, actions, self._unrefused() + self.borrowers()) if actions else None
+        self._early = EarlyPreemption(self._cycle, actions, [*self._unrefused(), *self._borrowers]) if actions else None
 
     def serve_line(self) -> Iterator[Decision]:
         return ReservingLine(self._cycle, self._take_turn_in_line, matters=self._would_reservation_matter).serve()
@@ -94,15 +106,21 @@ class _Allocation:
         if not (classes := {*self._unrefused(), *preemptors}):
             return
         done = self._refused.keys() - preemptors
-        for job, job_class in JobLoop.over(classes, Order.of_plugins(cycle.policy), done, self._next_step):
+        loop, rescreening = in_changing_order(cycle, classes, done, self._next_step), Rescreening(cycle, len(classes))
+        for job, job_class in loop:
             if job_class.stage is Stage.ORDINARY and self._is_open(job_class):
                 outcome = cycle.place(job, job_class, Purpose.WITHIN_SHARE)
                 if (yield from self._settle(job, job_class, outcome)):
+                    rescreening.note_success()
                     continue
             if early:
                 yield from early.take_turn(job, job_class)
             if job in job_class.jobs and job not in self._held_back:
                 done.add(job_class)
+                # An eviction could bring a queue back within its share, so with preemptors every class gets its turn.
+                if not preemptors and rescreening.is_due_after_failure():
+                    self._screen()
+                    loop.keep_only(set(self._unrefused()))
 
     def let_reserved_jobs_borrow(self) -> Iterator[Decision]:
         """Goes through the line again. A job that fits and still may not borrow loses its reservation.
@@ -118,27 +136,62 @@ class _Allocation:
 
     def lend(self) -> Iterator[Decision]:
         cycle, hopeful = self._cycle, []
-        # One try for each class shows whether its jobs are worth sorting.
-        for job_class in [each for each in self.borrowers() if each.jobs]:
-            outcome = cycle.place_or_borrow(job_class.any_job, job_class)
-            if would_fit(outcome) or isinstance(outcome, HeldBack):
+        candidates = [each for each in self._could_borrow(self._borrowers) if each.jobs]
+        # One try for a class of several jobs shows whether those are worth sorting.
+        for job_class in candidates:
+            if len(job_class.jobs) == 1 and cycle.setup.short_cuts:
+                outcome = None
+            else:
+                outcome = cycle.place_or_borrow(job_class.any_job, job_class)
+            if outcome is None or would_fit(outcome) or isinstance(outcome, HeldBack):
                 hopeful.append(job_class)
                 del self._refused[job_class]
             elif isinstance(outcome, Reason):
-                self._refused[job_class] = outcome
+                self._refuse(job_class, outcome)
             yield Pause()
-        for job, job_class in JobLoop.over(hopeful, Order.of_plugins(cycle.policy), self._refused, self._next_step):
-            yield from self._settle(job, job_class, cycle.place_or_borrow(job, job_class))
+        if not hopeful:
+            return
+        loop, rescreening = (
+            in_changing_order(cycle, hopeful, self._refused, self._next_step),
+            Rescreening(cycle, len(hopeful)),
+        )
+        for job, job_class in loop:
+            if (yield from self._settle(job, job_class, cycle.place_or_borrow(job, job_class))):
+                rescreening.note_success()
+            elif rescreening.is_due_after_failure():
+                loop.keep_only(set(self._could_borrow(hopeful)))
 
     def give_reasons(self) -> None:
         for job_class, reason in self._refused.items():
-            self._pending.refuse(job_class, reason)
+            if reason:
+                self._pending.refuse(job_class, reason)
         if self._cycle.backfill.is_on:
             self._cycle.backfill.give_reasons(self._held_back)
 
-    def borrowers(self) -> list[JobClass]:
-        """Returns the classes that only their queue's share has stopped."""
-        return [job_class for job_class, reason in self._refused.items() if isinstance(reason, OverShare)]
+    @property
+    def has_borrowers(self) -> bool:
+        return bool(self._borrowers)
+
+    def _screen(self) -> set[JobClass]:
+        """Sets aside the classes that the screen rules out, and returns those about which it cannot tell."""
+        borrowers, unknown = self._cycle.screen.before_allocate()
+        borrowers = borrowers.intersection(self._unrefused())
+        self._borrowers |= borrowers
+        self._refused |= dict.fromkeys(borrowers)
+        return unknown
+
+    def _could_borrow(self, classes: Collection[JobClass]) -> Collection[JobClass]:
+        """Leaves out those of many classes that lack room on the nodes which may be lent."""
+        cycle = self._cycle
+        if not cycle.screen.suits(len(classes)):
+            return classes
+        masks = [] if cycle.borrowing.has_exemptions else cycle.shares.masks()
+        with_room = cycle.screen.could_borrow([each.allowed for each in masks])
+        return (with_room | cycle.screen.unexplained()).intersection(classes)
+
+    def _refuse(self, job_class: JobClass, reason: Reason) -> None:
+        self._refused[job_class] = reason
+        (self._borrowers.add if isinstance(reason, OverShare) else self._borrowers.discard)(job_class)
 
     def _settle(self, job: Job, job_class: JobClass, outcome: Proposal | Reason) -> Generator[Decision, None, bool]:
         """Commits what a search has found, or notes why it failed. Returns whether it succeeded."""
@@ -149,7 +202,7 @@ class _Allocation:
         if isinstance(outcome, HeldBack):
             self._held_back[job] = outcome
         else:
-            self._refused[job_class] = outcome
+            self._refuse(job_class, outcome)
             yield Pause()
         return False
 
@@ -180,10 +233,13 @@ class _Allocation:
         assert need
         reason = cycle.constraints(job, job_class, None, Purpose.WITHIN_SHARE).refusal_of(job, need)
         if reason is None or isinstance(reason, OverShare):
-            if not cycle.still_lacks_room(job_class):
+            if cycle.still_lacks_room(job_class):
+                reason = job_class.reason
+            elif cycle.setup.short_cuts and (no_room := cycle.search.refusal_of_first_pod(need)):
+                reason = no_room
+            else:
                 return reason
-            reason = job_class.reason
-        cycle.put_to_sleep(job_class)
+        cycle.pending.sleep(job_class)
         return reason
 
     def _would_reservation_matter(self) -> bool:
@@ -192,9 +248,10 @@ class _Allocation:
         return bool(
             cycle.setup.reports
             or self._unrefused()
-            or self.borrowers()
+            or self._borrowers
             or self._pending.may_have_preemptors
-            or self._pending.waiting(Stage.ADMISSION, Stage.BEST_EFFORT)
+            or self._pending.count(Stage.ADMISSION)
+            or self._pending.count(Stage.BEST_EFFORT)
             or cycle.nominations
             or cycle.runs("shuffle")
         )
@@ -204,10 +261,10 @@ class _Allocation:
         return None if job_class is None or self._pending.is_asleep(job_class) else job_class
 
     def _unrefused(self) -> list[JobClass]:
-        return [job_class for job_class in self._pending.awake(Stage.ORDINARY) if job_class not in self._refused]
+        return list(filterfalse(self._refused.__contains__, self._pending.awake(Stage.ORDINARY)))
 
     def _is_open(self, job_class: JobClass) -> bool:
         return job_class not in self._refused and not self._pending.is_asleep(job_class)
 
     def _is_borrower(self, job_class: JobClass) -> bool:
-        return isinstance(self._refused.get(job_class), OverShare)
+        return job_class in self._borrowers

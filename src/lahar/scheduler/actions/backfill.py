@@ -21,12 +21,12 @@ class Backfill(BuiltInAction):
         hopeful = []
         for job_class in cycle.pending.awake(Stage.BEST_EFFORT):
             if cycle.still_lacks_room(job_class):
-                cycle.put_to_sleep(job_class)
+                cycle.pending.sleep(job_class)
             else:
                 hopeful.append(job_class)
         if hopeful:
             refused: set[JobClass] = set()
-            for job, _ in in_fixed_order(cycle.policy, hopeful, refused):
+            for job, _ in in_fixed_order(cycle, hopeful, refused):
                 yield from _place_all(cycle, job, refused)
 
 

@@ -29,8 +29,8 @@ def contested_jobs(cycle: Cycle) -> set[Job]:
     if not cycle.nominations or all(rules.is_reclaim for rules in cycle.preemptions_that_are_on()):
         return set()
     highest: dict[Queue, float] = {}
-    for job_class in cycle.pending.preemptors():
-        highest[job_class.queue] = max(job_class.priority, highest.get(job_class.queue, -inf))
+    for queue, priority in cycle.pending.priorities_of_preemptors():
+        highest[queue] = max(priority, highest.get(queue, -inf))
     return {job for job in cycle.nominations if job.queue and job.priority < highest.get(job.queue, -inf)}
 
 
@@ -48,10 +48,10 @@ class EarlyPreemption:
 
         self._urgent: dict[JobClass, list[Preemption]] = {}
         if self._lowest:
-            preemptions = [Preemption(cycle, rules) for rules in actions]
-            for job_class in cycle.pending.preemptors():
-                if urgent := [each for each in preemptions if self._is_urgent(job_class, each)]:
-                    self._urgent[job_class] = urgent
+            for preemption in (Preemption(cycle, rules) for rules in actions if self._could_have_rivals(rules)):
+                for job_class in preemption.screened(explains=False):
+                    if self._is_urgent(job_class, preemption):
+                        self._urgent.setdefault(job_class, []).append(preemption)
 
     @property
     def classes(self) -> set[JobClass]:
@@ -63,12 +63,16 @@ class EarlyPreemption:
             if job in job_class.jobs and job_class not in preemption.refused:
                 yield from preemption.take_turn(job, job_class)
 
+    def _could_have_rivals(self, rules: PreemptionRules) -> bool:
+        ranks = self._cycle.pending.priorities_of_preemptors()
+        return rules.is_reclaim or any(self._lowest.get(queue, inf) < priority for queue, priority in ranks)
+
     def _is_urgent(self, job_class: JobClass, preemption: Preemption) -> bool:
         """Returns whether jobs that the class might evict are about to start, and evictions could start the class."""
         if preemption.rules.is_reclaim:
             assert job_class.preemption_need
             claim = claim_of(self._cycle.pending.pods_of(job_class.any_job), job_class.preemption_need)
-            has_rival = bool(preemption.rules.bands(claim, self._lowest))
+            has_rival = any(preemption.rules.bands(claim, self._lowest))
         else:
             has_rival = self._lowest.get(job_class.queue, inf) < job_class.priority
         return has_rival and preemption.is_worth_trying(job_class)

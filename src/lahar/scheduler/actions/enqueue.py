@@ -5,25 +5,28 @@ fits idle room, without the jobs that are stuck, and another if evictions could 
 """
 
 from collections.abc import Hashable, Iterator
-from functools import cached_property
-from itertools import chain, product
+from functools import cached_property, partial
+from itertools import filterfalse, product
 from math import inf
+from operator import attrgetter
 from typing import Annotated
 
 from lahar.cluster import Horizon, Job, Pod, Queue, Reason, State
+from lahar.cluster.priority_bands import Bands
 from lahar.configurable.arguments import Key
 from lahar.objects.quantity import PODS
+from lahar.objects.resources import NOTHING, Resources
 from lahar.scheduler.actions.action import BuiltInAction
-from lahar.scheduler.actions.loop import in_fixed_order
+from lahar.scheduler.actions.loop import Rescreening, in_fixed_order
 from lahar.scheduler.cycle import Cycle, Purpose
-from lahar.scheduler.model.constraints import NodeMask
+from lahar.scheduler.model.constraints import Constraints, NodeMask
 from lahar.scheduler.model.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.pending_pods import PendingPods, placeholder_needs
-from lahar.scheduler.model.proposal import Proposal, would_fit
+from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.pending.admitted import Owed
 from lahar.scheduler.pending.job_class import JobClass, Stage
-from lahar.scheduler.preemption.search import VictimSearch
+from lahar.scheduler.preemption.search import VictimSearch, claim_of
 
 _MOST_PLACEHOLDERS = 20_000
 """No victims are sought for a job that would have more placeholders than this."""
@@ -38,7 +41,7 @@ class Enqueue(BuiltInAction):
     """Device resources that admission leaves out of `minResources`, such as those no node lists."""
 
     def run(self, cycle: Cycle) -> Iterator[Decision]:
-        if not cycle.pending.waiting(Stage.ADMISSION):
+        if not cycle.pending.count(Stage.ADMISSION):
             return
         admission = _Admission(cycle)
         yield from admission.admit_by_vote()
@@ -59,20 +62,24 @@ class _Admission:
         self._fits: dict[JobClass, bool] = {}
 
     def admit_by_vote(self) -> Iterator[Pause]:
-        classes = [job_class for job_class in self._pending.awake(Stage.ADMISSION) if not self._is_hopeless(job_class)]
-        if self._cycle.backfill.held_back:
-            classes = [job_class for job_class in classes if not self._is_shut_out(job_class)]
+        cycle = self._cycle
         # Jobs without `minResources` get no vote and are owed nothing, so they need not be sorted.
-        unvoted = [(job, each) for each in classes if each.any_job.min_resources is None for job in each.jobs]
-        refused: set[JobClass] = set()
-        voted = in_fixed_order(
-            self._cycle.policy, [each for each in classes if each.any_job.min_resources is not None], refused
-        )
+        unvoted = filterfalse(attrgetter("has_vote"), self._pending.awake(Stage.ADMISSION))
+        for position, (job, job_class) in enumerate([(job, each) for each in unvoted for job in each.jobs], 1):
+            self._admit(job, job_class)
+            if position % JOBS_BETWEEN_PAUSES == 0:
+                yield Pause()
+
+        classes, refused = self._hopeful_classes(), set[JobClass]()
+        if not classes:
+            return
+        voted = in_fixed_order(cycle, classes, refused)
+        rescreening = Rescreening(cycle, len(classes))
 
         # Some refusals hold only for part of a class: for the jobs that are too long, or for one namespace's.
         refused_if_long: set[JobClass] = set()
         refused_in: set[tuple[JobClass, str]] = set()
-        for position, (job, job_class) in enumerate(chain(unvoted, voted), 1):
+        for position, (job, job_class) in enumerate(voted, 1):
             if (job_class, job.namespace) in refused_in or (
                 job_class in refused_if_long and self._would_be_held_back(job)
             ):
@@ -85,25 +92,30 @@ class _Admission:
                     refused_if_long.add(job_class)
                 else:
                     refused.add(job_class)
+                if rescreening.is_due_after_failure():
+                    voted.keep_only(set(cycle.screen.could_be_admitted(self._quota.all, self._owed_at_least())))
             else:
-                self._cycle.admit(job, job_class)
-                self._quota.refresh()
-                self._admitted_since.append(job)
+                self._admit(job, job_class)
+                rescreening.note_success()
             if reason or position % JOBS_BETWEEN_PAUSES == 0:
                 yield Pause()
 
     def admit_preemptors(self) -> Iterator[Pause]:
         """Admits the refused jobs that evictions could start, if the vote passes with the victims gone."""
         cycle, probe = self._cycle, _EvictionProbe(self._cycle)
-        if not (hopeful := [each for each in self._pending.waiting(Stage.ADMISSION) if probe.is_possible(each)]):
+        if not (hopeful := list(filter(probe.is_possible, probe.screened()))):
             return
         owed, refused = self._without_stuck_jobs(), set[JobClass]()
         admitted: list[Job] = []
         victims: list[Pod] = []
         # The proposals stand until the end, so that two jobs are not admitted on the strength of the same victims.
         with cycle.cluster.transaction() as supposed:
-            for job, job_class in in_fixed_order(cycle.policy, hopeful, refused):
+            for job, job_class in in_fixed_order(cycle, hopeful, refused):
                 refused.add(job_class)
+                if cycle.round.has_failed(job_class):
+                    continue
+                if not cycle.round.may_take_turn():
+                    break
                 if proposal := probe.proposal_for(job, job_class):
                     with proposal:
                         commitments = self._quota.supposing(owed, [*victims, *proposal.victims], admitted)
@@ -112,9 +124,32 @@ class _Admission:
                             victims += proposal.victims
                             admitted.append(job)
                             refused.remove(job_class)
+                if job_class in refused:
+                    cycle.round.note_failure(job_class)
                 yield Pause()
         for job in admitted:
             cycle.admit(job)
+
+    def _admit(self, job: Job, job_class: JobClass) -> None:
+        self._cycle.admit(job, job_class)
+        self._quota.refresh()
+        self._admitted_since.append(job)
+
+    def _hopeful_classes(self) -> list[JobClass]:
+        """Sets aside, before their jobs are sorted, the classes that are sure to be refused."""
+        screen, pending, quota = self._cycle.screen, self._pending, self._quota
+        if screen.suits(pending.count(Stage.ADMISSION, only_awake=True)):
+            pending.sleep_all_but(Stage.ADMISSION, screen.could_be_admitted(quota.all, quota.none))
+        classes = pending.awake(Stage.ADMISSION)
+        if screen.suits(len(classes)):
+            return classes
+        classes = [job_class for job_class in classes if not self._is_hopeless(job_class)]
+        return [each for each in classes if not self._is_shut_out(each)] if self._cycle.backfill.held_back else classes
+
+    def _owed_at_least(self) -> Owed:
+        """Returns what counts against every job that fits idle room."""
+        owed = self._without_stuck_jobs()
+        return owed.without(self._owed_without_pods.values()) if self._owed_without_pods else owed
 
     def _refusal(self, job: Job, job_class: JobClass) -> Reason | None:
         """Returns the first vote's refusal, unless the job fits idle room and passes the second vote."""
@@ -141,7 +176,7 @@ class _Admission:
         if not (quota.vote(job, quota.none) or self._lacks_room(job, job_class)):
             return False
         self._refuse(job_class, reason)
-        self._cycle.put_to_sleep(job_class)
+        self._cycle.pending.sleep(job_class)
         return True
 
     def _is_shut_out(self, job_class: JobClass) -> bool:
@@ -154,12 +189,12 @@ class _Admission:
 
     def _would_be_held_back(self, job: Job) -> bool:
         """Goes by the jobs like it that are held back. Room that is idle for a reservation must not admit them all."""
-        until = self._held_back_until.get((job.queue, job.min_resources))
+        until = self._held_back_until.get(_likeness(job))
         return until is not None and not (until < inf and self._cycle.now + (job.runtime or inf) <= until)
 
     @cached_property
     def _held_back_until(self) -> dict[Hashable, float]:
-        return {(job.queue, job.min_resources): until for job, until in self._cycle.backfill.held_back.items()}
+        return {_likeness(job): until for job, until in self._cycle.backfill.held_back.items()}
 
     def _owed_before(self, job: Job, queue: Queue) -> Owed:
         """Returns what still counts against a job that fits idle room.
@@ -181,7 +216,7 @@ class _Admission:
     def _without_stuck_jobs(self) -> Owed:
         """Returns what is owed to the jobs that are not stuck. After the first call, only newcomers are added."""
         quota = self._quota
-        jobs = self._admitted_since if self._owed_to_unstuck else quota.owed_jobs()
+        jobs = self._admitted_since if self._owed_to_unstuck else self._likely_unstuck()
         self._owed_to_unstuck, self._admitted_since = self._owed_to_unstuck or quota.none, []
         for job in jobs:
             if not self._is_stuck(job):
@@ -190,6 +225,17 @@ class _Admission:
                     key = (job.queue, job.namespace if job.namespace in self._lapsed else "")
                     quota.owe(self._owed_without_pods.setdefault(key, quota.none), [job])
         return self._owed_to_unstuck
+
+    def _likely_unstuck(self) -> set[Job]:
+        """Returns the admitted jobs that are owed room, without whole classes of those that are stuck."""
+        cycle, quota = self._cycle, self._quota
+        jobs = {*quota.owed_without_pods(), *filter(quota.is_owed, cycle.nominations)}
+        if cycle.screen.suits(self._pending.count(Stage.ORDINARY, only_awake=True)):
+            cycle.screen.before_allocate()
+        for job_class in self._pending.awake(Stage.ORDINARY):
+            if any(map(quota.is_owed, job_class.jobs)) and self._fits_now(job_class):
+                jobs.update(filter(quota.is_owed, job_class.jobs))
+        return jobs
 
     def _is_stuck(self, job: Job) -> bool:
         """Returns whether an admitted job cannot place its pods, or has none and would never have been admitted."""
@@ -206,7 +252,7 @@ class _Admission:
 
     def _fits_now(self, job_class: JobClass) -> bool:
         if job_class not in self._fits:
-            self._fits[job_class] = would_fit(self._cycle.place(job_class.any_job, job_class, Purpose.PROBING))
+            self._fits[job_class] = self._cycle.would_fit(job_class.any_job, job_class, Purpose.PROBING)
         return self._fits[job_class]
 
     def _lacks_room(self, job: Job, job_class: JobClass) -> bool:
@@ -225,8 +271,25 @@ class _EvictionProbe:
 
     def __init__(self, cycle: Cycle) -> None:
         self._cycle = cycle
-        self._actions = cycle.preemptions_that_are_on()
+        self._actions = {rules: cycle.new_prices() for rules in cycle.preemptions_that_are_on()}
         self._searches: dict[JobClass, list[VictimSearch]] = {}
+
+    def screened(self) -> list[JobClass]:
+        """Returns the classes that wait for admission, without those of a long backlog that the screen rules out."""
+        cycle = self._cycle
+        if not cycle.screen.suits(cycle.pending.count(Stage.ADMISSION)):
+            return cycle.pending.waiting(Stage.ADMISSION)
+
+        def bands_for(search: VictimSearch, like: JobClass, request: Resources) -> Bands | None:
+            for pods, need in self._steps(like.any_job, like):
+                return search.bands_for(claim_of(pods, need)._replace(request=request), need)
+            return None
+
+        left: dict[JobClass, None] = {}
+        for rules, prices in self._actions.items():
+            search = cycle.victim_search(rules, Constraints(), prices)
+            left |= dict.fromkeys(cycle.screen.could_preempt(Stage.ADMISSION, partial(bands_for, search)))
+        return list(left)
 
     def is_possible(self, job_class: JobClass) -> bool:
         """Returns False if a count shows that no evictions could be enough."""
@@ -238,7 +301,7 @@ class _EvictionProbe:
     def proposal_for(self, job: Job, job_class: JobClass) -> Proposal | None:
         """Returns a proposal that has victims. A job that needs none is a matter for the vote."""
         for (pods, need), search in product(self._steps(job, job_class), self._searches_for(job_class)):
-            if isinstance(outcome := search.run(pods, need), Proposal):
+            if not search.would_take_nobody(pods, need) and isinstance(outcome := search.run(pods, need), Proposal):
                 if outcome.victims:
                     return outcome
                 outcome.rollback()
@@ -253,7 +316,8 @@ class _EvictionProbe:
                 is_open = NodeMask("cordoned or not Ready", cycle.cluster.view(Horizon.LATER).is_open())
                 constraints = constraints._replace(masks=[is_open])
             self._searches[job_class] = [
-                cycle.victim_search(each, constraints, longest_grace=inf) for each in self._actions
+                cycle.victim_search(rules, constraints, prices, longest_grace=inf)
+                for rules, prices in self._actions.items()
             ]
         return self._searches[job_class]
 
@@ -266,3 +330,13 @@ class _EvictionProbe:
         for need in placeholder_needs(cycle.cluster, job, cycle.admitted.asked(job)):
             if need.size <= _MOST_PLACEHOLDERS:
                 yield PendingPods.of_placeholders(job, need), need
+
+
+def _likeness(job: Job) -> Hashable:
+    """Returns what a job must share with one that is held back, to be taken as held back too.
+
+    Jobs that ask for the same devices count as alike. Otherwise every job of a backlog of odd sizes would be admitted.
+    """
+    asked = job.min_resources or NOTHING
+    devices = frozenset([(name, amount) for name, amount in asked.items() if "/" in name])
+    return (job.queue, job.spec.min_member, devices) if devices else (job.queue, job.min_resources)

@@ -4,24 +4,24 @@ A gang gets its whole minimum in its first turn, and after that one pod a turn, 
 small steps and their shares stay even. When a job is refused, the rest of its class is skipped.
 """
 
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from heapq import heappop, heappush, heapreplace
+from itertools import compress
+from math import inf
 from operator import itemgetter
 from typing import NamedTuple
 
 from lahar.cluster import Job, Queue
 from lahar.framework.answers import SortKey
 from lahar.framework.policy import Policy
+from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.pending.job_class import JobClass
+from lahar.scheduler.pending.lines import Turn
 
-
-class Turn(NamedTuple):
-    """A job's place in its queue's line."""
-
-    key: SortKey
-    job: Job
-    job_class: JobClass
+_CLASSES_FOR_A_TURN = 1000
+"""To screen so many classes takes about as long as one turn that needs no search."""
+_TURNS_FOR_A_SEARCH = 5
 
 
 class Reranking(Enum):
@@ -41,19 +41,21 @@ class Order(NamedTuple):
     reranking: Reranking
     goes_by_first_job: bool = False
     """Whether a queue's rank changes with its first job, and so also after a turn that was refused or skipped."""
+    queue_keys: Callable[[], Mapping[Queue, SortKey]] | None = None
+    """If it is given, it returns every `queue_key` at once, and is quicker about it."""
 
     @classmethod
     def of_plugins(cls, policy: Policy, reranking: Reranking | None = None) -> "Order":
         """Returns the order that the plugins give. By default they also say whose rank a turn can change."""
         reranking = reranking or (Reranking.EVERY_QUEUE if policy.queues_interact else Reranking.OWN_QUEUE)
-        return cls(policy.job_order, lambda queue, _: policy.queue_order(queue), reranking)
+        return cls(policy.job_order, lambda queue, _: policy.queue_order(queue), reranking, False, policy.queue_keys)
 
 
 class _Turns:
     """One queue's turns. Most jobs take only one, and to sort those once is cheaper than to keep them in a heap."""
 
-    def __init__(self, turns: list[Turn]) -> None:
-        self.first_turns = sorted(turns, key=itemgetter(0), reverse=True)
+    def __init__(self, turns: Sequence[Turn]) -> None:
+        self.first_turns = list(turns)[::-1]
         self.further_turns: list[Turn] = []
 
     def __bool__(self) -> bool:
@@ -76,34 +78,24 @@ class JobLoop:
     def __init__(
         self,
         order: Order,
-        turns: Mapping[Queue, list[Turn]],
+        turns: Mapping[Queue, Sequence[Turn]],
         refused: Container[JobClass] = (),
         next_step: Callable[[Job], JobClass | None] | None = None,
     ) -> None:
-        """After a turn that was not refused, `next_step` returns the class in which the job gets another, if any."""
+        """Each queue's turns must be in order.
+
+        After a turn that was not refused, `next_step` returns the class in which the job gets another, if any.
+        """
         self._order, self._refused, self._next_step = order, refused, next_step
         self._lines = {queue: _Turns(line) for queue, line in turns.items() if line}
-
-    @classmethod
-    def over(
-        cls,
-        classes: Iterable[JobClass],
-        order: Order,
-        refused: Container[JobClass] = (),
-        next_step: Callable[[Job], JobClass | None] | None = None,
-    ) -> "JobLoop":
-        """Returns a loop over all the jobs of these classes."""
-        turns: dict[Queue, list[Turn]] = {}
-        for job_class in classes:
-            line = turns.setdefault(job_class.queue, [])
-            line += [Turn(order.job_key(job), job, job_class) for job in job_class.jobs]
-        return cls(order, turns, refused, next_step)
 
     def __iter__(self) -> Iterator[tuple[Job, JobClass]]:
         order, refused, queues = self._order, self._refused, self._ranked(self._lines)
         while queues:
             queue = queues[0][1]
-            line = self._lines[queue]
+            if not (line := self._lines[queue]):
+                heappop(queues)
+                continue
             _, job, job_class = line.pop()
 
             # A job can have left its class since it was lined up, as the victim of an earlier turn does.
@@ -117,13 +109,19 @@ class JobLoop:
                 heappop(queues)
             if len(queues) > 1 and (is_served or order.goes_by_first_job):
                 if order.reranking is Reranking.EVERY_QUEUE:
-                    queues = self._ranked([each for _, each in queues])
+                    queues = self._ranked(list(map(itemgetter(1), queues)))
                 elif order.reranking is Reranking.OWN_QUEUE and line:
                     heapreplace(queues, (order.queue_key(queue, line.peek()), queue))
 
     def add(self, job: Job, job_class: JobClass) -> None:
         """Gives the job whose turn it is another one."""
         heappush(self._lines[job_class.queue].further_turns, Turn(self._order.job_key(job), job, job_class))
+
+    def keep_only(self, classes: Container[JobClass]) -> None:
+        """Drops the first turns of all other classes, far more quickly than to skip each."""
+        for line in self._lines.values():
+            turns = line.first_turns
+            turns[:] = compress(turns, map(classes.__contains__, map(itemgetter(2), turns)))
 
     def end_queue(self, queue: Queue) -> None:
         """Drops the remaining turns of the queue whose turn it is."""
@@ -134,9 +132,42 @@ class JobLoop:
         """Returns the queues as a heap. The plugins are not asked about one that is alone."""
         if len(queues) == 1:
             return [(None, queue) for queue in queues]
+        if self._order.queue_keys:
+            return sorted(zip(map(self._order.queue_keys().__getitem__, queues), queues, strict=True))
         return sorted((self._order.queue_key(queue, self._lines[queue].peek()), queue) for queue in queues)
 
 
-def in_fixed_order(policy: Policy, classes: Iterable[JobClass], refused: Container[JobClass] = ()) -> JobLoop:
+def in_changing_order(
+    cycle: Cycle,
+    classes: Collection[JobClass],
+    refused: Container[JobClass],
+    next_step: Callable[[Job], JobClass | None],
+    reranking: Reranking | None = None,
+) -> JobLoop:
+    """Returns a loop over all the jobs of these classes, in the plugins' order."""
+    return JobLoop(Order.of_plugins(cycle.policy, reranking), cycle.pending.lines_of(classes), refused, next_step)
+
+
+def in_fixed_order(cycle: Cycle, classes: Collection[JobClass], refused: Container[JobClass] = ()) -> JobLoop:
     """Returns a loop in which each job gets one turn, and no rank changes. It suits an action that moves no share."""
-    return JobLoop.over(classes, Order.of_plugins(policy, Reranking.NOBODY), refused)
+    return JobLoop(Order.of_plugins(cycle.policy, Reranking.NOBODY), cycle.pending.lines_of(classes), refused)
+
+
+class Rescreening:
+    """Says when a loop should screen its classes again: once the turns that failed have cost as much as that will."""
+
+    def __init__(self, cycle: Cycle, classes: int) -> None:
+        self._work = cycle.work
+        self._cost = len(cycle.cluster.queues) + classes // _CLASSES_FOR_A_TURN if cycle.screen.suits(classes) else inf
+        self._wasted, self._searches = 0, cycle.work.searches
+        self._is_stale = False
+
+    def note_success(self) -> None:
+        self._is_stale, self._searches = True, self._work.searches
+
+    def is_due_after_failure(self) -> bool:
+        searches, self._searches = self._work.searches - self._searches, self._work.searches
+        self._wasted += self._is_stale * (1 + searches * _TURNS_FOR_A_SEARCH)
+        if is_due := self._wasted >= self._cost:
+            self._wasted, self._is_stale = 0, False
+        return is_due

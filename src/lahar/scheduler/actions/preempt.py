@@ -4,16 +4,19 @@ They differ only in their rules: `preempt` takes from the job's own queue, and `
 their shares. `Preemption` is the one run that all four make.
 """
 
-from collections.abc import Collection, Generator, Hashable, Iterator
+from collections.abc import Collection, Generator, Hashable, Iterable, Iterator, Sequence
 from math import inf
 from typing import Annotated
 
 from lahar.cluster import Horizon, Job, Pod, Reason, State
 from lahar.cluster.pod import EVICTABLE
+from lahar.cluster.priority_bands import Bands
 from lahar.configurable.arguments import Key
 from lahar.framework.policy import Policy
+from lahar.framework.views import Claim
+from lahar.objects.resources import Resources
 from lahar.scheduler.actions.action import NO_ERROR_CACHE, BuiltInAction
-from lahar.scheduler.actions.loop import JobLoop, Order, Reranking, in_fixed_order
+from lahar.scheduler.actions.loop import JobLoop, Reranking, Rescreening, in_changing_order, in_fixed_order
 from lahar.scheduler.actions.resume import nominate_where_room_is_left, start_nominated_jobs
 from lahar.scheduler.cycle import Cycle, Displaced, Purpose
 from lahar.scheduler.evictions import BRAKE_IS_OFF, OnlyReported
@@ -22,7 +25,7 @@ from lahar.scheduler.model.decisions import Decision, Pause, Placement, placemen
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.proposal import Proposal, would_fit
 from lahar.scheduler.model.settings import Brake
-from lahar.scheduler.pending.job_class import JobClass
+from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.preemption import reasons
 from lahar.scheduler.preemption.rules import PreemptionRules
 from lahar.scheduler.preemption.search import VictimSearch, claim_of
@@ -64,9 +67,9 @@ class Preempt(PreemptionAction):
 
     def run(self, cycle: Cycle) -> Iterator[Decision]:
         yield from super().run(cycle)
-        if running := [job_class for job_class in cycle.pending.preemptors() if job_class.any_job.allocated]:
+        if running := cycle.pending.running_preemptors():
             preemption = Preemption(cycle, cycle.setup.preemptions[self.name])
-            for job, _ in list(in_fixed_order(cycle.policy, running)):
+            for job, _ in list(in_fixed_order(cycle, running)):
                 yield from preemption.serve_inside(job)
 
 
@@ -118,26 +121,79 @@ class Preemption:
         self._cycle, self._pending, self._action, self._only = cycle, cycle.pending, rules.action, only
         self._brake = cycle.setup.evictions.brake(rules.action)
         self._searches: dict[JobClass, dict[Hashable, VictimSearch]] = {}
+        self._prices = cycle.new_prices()
         self._reported: set[Job] = set()
         self._supposed = cycle.cluster.transaction()
         """What was only reported stands until the run ends, so that two jobs are not reported with the same victims."""
 
     def serve(self) -> Iterator[Decision]:
         """Gives the preemptors their turns."""
+        if self._cycle.round.is_cut_short:
+            return
         hopeful = []
-        for job_class in self._pending.preemptors():
-            if self._only is None or not job_class.jobs.keys().isdisjoint(self._only):
-                if self.is_worth_trying(job_class):
-                    hopeful.append(job_class)
-                yield Pause()
+        for job_class in self.screened() if self._only is None else self._classes_of(self._only):
+            if self.is_worth_trying(job_class):
+                hopeful.append(job_class)
+            yield Pause()
         if not hopeful:
             return
         # Evictions change the shares of other queues than the preemptor's.
-        order = Order.of_plugins(self._cycle.policy, Reranking.EVERY_QUEUE)
+        loop = in_changing_order(self._cycle, hopeful, self.refused, self._next_step, Reranking.EVERY_QUEUE)
         with self._supposed:
-            for job, job_class in JobLoop.over(hopeful, order, self.refused, self._next_step):
-                if self._only is None or job in self._only:
-                    yield from self.take_turn(job, job_class)
+            yield from self._serve_in_turn(loop, Rescreening(self._cycle, 0 if self._only else len(hopeful)))
+
+    def _serve_in_turn(self, loop: JobLoop, rescreening: Rescreening) -> Iterator[Decision]:
+        cycle = self._cycle
+        viable: set[JobClass] | None = None
+        """No other class can get anywhere. That holds only until the next success, which may leave room over."""
+        for job, job_class in loop:
+            if viable is not None and job_class not in viable:
+                self.refused.add(job_class)
+            elif self._only is None or job in self._only:
+                if self._only is None and not cycle.round.may_take_turn():
+                    return
+                yield from self.take_turn(job, job_class)
+                if job_class not in self.refused:
+                    viable = None
+                    rescreening.note_success()
+                    continue
+                cycle.round.note_failure((self._action, job_class))
+                if rescreening.is_due_after_failure():
+                    lendable = [] if cycle.borrowing.has_exemptions else cycle.shares.masks_so_far()
+                    viable = cycle.screen.could_be_placed(lendable).union(self.screened())
+
+    def screened(self, *, explains: bool = True) -> list[JobClass]:
+        """Returns the preemptors, without those of a long backlog that the screen rules out."""
+        cycle, pending = self._cycle, self._pending
+        if self._brake is Brake.OFF or not cycle.screen.suits(pending.count(Stage.ORDINARY)):
+            return pending.preemptors()
+        search = cycle.victim_search(self.rules, Constraints(), self._prices)
+        unexplained = cycle.screen.unexplained(self._action) if explains else set()
+
+        def bands_for(like: JobClass, request: Resources) -> Bands | None:
+            assert like.need
+            return search.bands_for(
+                claim_of(pending.pods_of(like.any_job), like.need)._replace(request=request), like.need
+            )
+
+        def explain(classes: Sequence[JobClass], bands: Bands | None) -> None:
+            claim = None
+            for each in unexplained.intersection(classes):
+                assert each.need
+                claim = claim or claim_of(pending.pods_of(each.any_job), each.need)
+                why = search.refusal_within(
+                    bands, Claim(claim.job, claim.queue, claim.pods, each.need.least), each.need
+                )
+                pending.add_note(each, self._action, why)
+
+        left = cycle.screen.could_preempt(
+            Stage.ORDINARY, bands_for, self._nominated_below, explain if unexplained else None
+        )
+        left += pending.waiting(Stage.BEST_EFFORT, Stage.BEHIND_NOMINATION)
+        return [job_class for job_class in left if job_class.preemption_need]
+
+    def _classes_of(self, jobs: Iterable[Job]) -> set[JobClass]:
+        return set(filter(None, map(self._pending.class_as_preemptor, jobs)))
 
     def serve_inside(self, job: Job) -> Iterator[Decision]:
         """Lets the job's next pods displace its own pods of lower priority, one at a time."""
@@ -162,6 +218,8 @@ class Preemption:
         assert need
         if self._brake is Brake.OFF:
             self._refuse(job_class, BRAKE_IS_OFF)
+        elif self._only is None and cycle.round.has_failed((self._action, job_class)):
+            self.refused.add(job_class)
         elif (later := job_class.searches_again_at.get(self._action, -inf)) > cycle.now and self._only is None:
             self.refused.add(job_class)
             cycle.wake_at(later)
@@ -169,7 +227,7 @@ class Preemption:
             search = self._shared_search(
                 job_class, cycle.constraints(job, job_class, need, Purpose.PREEMPTING_ANYWHERE)
             )
-            if reason := search.rule_out(self._pending.pods_of(job), need):
+            if reason := search.rule_out(self._pending.pods_of(job), need, needs_victims=self._only is None):
                 self._refuse(job_class, reason)
         return job_class not in self.refused
 
@@ -183,6 +241,11 @@ class Preemption:
             search = cycle.victim_search(self.rules, constraints)
         else:
             displaced, search = None, self._shared_search(job_class, constraints)
+        if not (displaced or self._only) and search.would_take_nobody(self._pending.pods_of(job), need):
+            if not self._nominate_for_leftovers(job, job_class, need):
+                self._refuse(job_class, search.rule_out(self._pending.pods_of(job), need))
+            yield Pause()
+            return
         outcome = search.run(self._pending.pods_of(job), need)
 
         refusal = outcome if isinstance(outcome, Reason) else None
@@ -216,7 +279,7 @@ class Preemption:
             self._pending.add_note(job_class, self._action, refusal)
             return None
         if displaced and refusal is None:
-            self._searches.clear()
+            self._forget_searches()
             nominate_where_room_is_left(cycle, displaced)
             if not proposal.victims and cycle.runs("allocate"):
                 yield from start_nominated_jobs(cycle, [job])
@@ -244,7 +307,7 @@ class Preemption:
                 proposal.take([pod], ground)
             if refusal := (yield from cycle.evict(proposal, self._action, job, expected=expected)):
                 return refusal
-        self._searches.clear()
+        self._forget_searches()
         return reasons.AwaitsSlowVictims()
 
     def _slow_victims(
@@ -289,7 +352,7 @@ class Preemption:
         cycle = self._cycle
         if not (lower := self._nominated_below(job_class)):
             return []
-        if would_fit(cycle.place(job, job_class, Purpose.WITHIN_SHARE, need)):
+        if cycle.would_fit(job, job_class, Purpose.WITHIN_SHARE, need):
             return []
         claim = claim_of(self._pending.pods_of(job), need)
         return [other for other in lower if self.rules.may_take_nomination(claim, cycle.nominations.pods(other))]
@@ -304,8 +367,12 @@ class Preemption:
         searches = self._searches.setdefault(job_class, {})
         key = (constraints.reservations, constraints.check_growth is None)
         if key not in searches:
-            searches[key] = self._cycle.victim_search(self.rules, constraints)
+            searches[key] = self._cycle.victim_search(self.rules, constraints, self._prices)
         return searches[key]
+
+    def _forget_searches(self) -> None:
+        self._searches.clear()
+        self._prices = self._cycle.new_prices()
 
     def _next_step(self, job: Job) -> JobClass | None:
         return None if job in self._reported or self._only is not None else self._pending.class_as_preemptor(job)

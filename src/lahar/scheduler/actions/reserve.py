@@ -1,6 +1,6 @@
 """The line in which jobs start or reserve, before `allocate` lets the rest fill the gaps."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from math import inf
 from operator import itemgetter
 
@@ -9,11 +9,12 @@ from lahar.framework.answers import SortKey
 from lahar.framework.plugin import Plugin
 from lahar.objects.resources import NOTHING
 from lahar.objects.volcano import Phase
-from lahar.scheduler.actions.loop import JobLoop, Order, Reranking, Turn
+from lahar.scheduler.actions.loop import JobLoop, Order, Reranking
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.model.decisions import Decision, Pause
 from lahar.scheduler.model.pending_pods import placeholder_needs
 from lahar.scheduler.pending.job_class import JobClass, Stage
+from lahar.scheduler.pending.lines import Turn, lines_of
 from lahar.scheduler.reservations.backfill import awaits_pods
 from lahar.scheduler.reservations.planner import Reservation
 
@@ -57,22 +58,15 @@ class ReservingLine:
             if not self._has_slots():
                 return
 
-    def _line_up(self) -> dict[Queue, list[Turn]]:
+    def _line_up(self) -> dict[Queue, Sequence[Turn]]:
         """Returns each queue's jobs, as far as the last that may reserve."""
-        pending, backfill = self._cycle.pending, self._cycle.backfill
-        classes = pending.waiting(Stage.ORDINARY, Stage.ADMISSION)
-        classes += [JobClass.of_one(job, Stage.ADMISSION) for job in backfill.jobs_awaiting_pods()]
-        by_queue: dict[Queue, list[JobClass]] = {}
-        for job_class in classes:
-            by_queue.setdefault(job_class.queue, []).append(job_class)
-
-        lines = {}
-        for queue, its_classes in by_queue.items():
-            if any(self._may_reserve(job) for each in its_classes for job in each.jobs):
-                turns = [Turn(backfill.line_order(job), job, each) for each in its_classes for job in each.jobs]
-                line = lines[queue] = sorted(turns, key=itemgetter(0))
-                while line and not self._may_reserve(line[-1].job):
-                    line.pop()
+        lines = dict(self._cycle.pending.reserving_lines())
+        without_pods = [JobClass.of_one(job, Stage.ADMISSION) for job in self._cycle.backfill.jobs_awaiting_pods()]
+        for queue, more in lines_of(without_pods, self._policy.line_order).items():
+            lines[queue] = sorted([*lines.get(queue, ()), *more], key=itemgetter(0))
+        for queue, line in lines.items():
+            end = next((end for end in range(len(line), 0, -1) if self._may_reserve(line[end - 1].job)), 0)
+            lines[queue] = line[:end]
         return lines
 
     def _rank(self, queue: Queue, first: Turn) -> SortKey:

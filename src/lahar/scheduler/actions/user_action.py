@@ -57,7 +57,7 @@ class _CycleView:
 
     def waiting(self) -> list[Job]:
         classes = self._cycle.pending.waiting(Stage.ORDINARY, Stage.BEST_EFFORT)
-        return list(dict.fromkeys(job for job, _ in in_fixed_order(self._cycle.policy, classes)))
+        return list(dict.fromkeys(job for job, _ in in_fixed_order(self._cycle, classes)))
 
     def start(self, job: Job, on: Mask | None = None) -> bool:
         cycle = self._cycle

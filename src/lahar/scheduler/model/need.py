@@ -181,6 +181,8 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
 
     def first_choice(self) -> Resources:
         """Returns the total request of the pods that are tried first."""
+        if len(self.pod_sets) == len(self.missing) == 1 and self.missing[0].role is None:
+            return self.pod_sets[0].shape.request * min(self.pod_sets[0].pods, self.size)
         shortfall = Shortfall(self.missing)
         return sum(
             (pod_set.shape.request * shortfall.fill(pod_set.role, pod_set.pods) for pod_set in self.pod_sets), NOTHING
@@ -223,6 +225,18 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
         if not self.leaves_choice:
             return self.first_choice()
         return reduce(Resources.at_most, (pod_set.shape.request for pod_set in self.pod_sets)) * self.fewest
+
+    @property
+    def bottleneck(self) -> tuple[Resources, int, Shape | None]:
+        """A request, how many pods at least that large the step must place, and their shape if they have only one."""
+        if len(self.shapes) == 1:
+            return self.shapes[0].request, self.fewest, self.shapes[0]
+        if self.leaves_choice:
+            return reduce(Resources.at_most, (shape.request for shape in self.shapes)), self.fewest, None
+        # A launcher fits nearly anywhere, so the pods with the most devices stand for the job.
+        pods = pods_by_shape(self.pinned(self.pod_sets).pod_sets)
+        shape = max(pods, key=lambda each: (len(each.request), each.request.scarce_first()[0][1]))
+        return shape.request, pods[shape], shape
 
     def could_be_met(self, room: Mapping[Shape, int] | None = None) -> bool:
         """Returns False if `room` for so many pods of each shape is too little. Without it, room is unlimited."""

@@ -60,7 +60,7 @@ class PendingPods:
 
     def __init__(self, job: Job, pending: list[Pod], minimums: list[Minimum], shape_of: Callable[[Pod], Shape]) -> None:
         self.job = job
-        self._minimums = minimums
+        self.minimums = minimums
         self.blocked: list[Pod] = []
         """These pods cannot be tried, since each has an obstacle of its own, such as a scheduling gate."""
         self.refused_nodes: frozenset[str] = _NO_NODES
@@ -83,14 +83,14 @@ class PendingPods:
             self._order.append((kind, earlier + 1))
 
     def missing(self) -> tuple[Minimum, ...]:
-        return missing_of(self.job, self._minimums)
+        return missing_of(self.job, self.minimums)
 
     def needs(self, minimums: Sequence[Minimum] | None = None) -> Sequence[Need]:
         """Returns the next step for `allocate` and the next for `backfill`, if the job has the pods for them."""
         missing = self.missing() if minimums is None else missing_of(self.job, minimums)
         topology_constraint = self._topology_constraint(topology) if (topology := self.job.spec.topology) else None
         if subgroups := self.job.subgroups:
-            are_gangs = any(isinstance(role, SubgroupPolicy) for role, _ in (*self._minimums, *(minimums or ())))
+            are_gangs = any(isinstance(role, SubgroupPolicy) for role, _ in (*self.minimums, *(minimums or ())))
             goal = missing or _ONE_MORE
             return list(
                 subgroup_needs(
@@ -139,7 +139,11 @@ class PendingPods:
 @lru_cache(maxsize=256)
 def _needs(order: tuple[tuple[PodKind, int], ...], missing: tuple[Minimum, ...]) -> tuple[Need, ...]:
     """Returns the needs of a job without topology or subgroups. They are cached, since many jobs are alike."""
-    shortfall = Shortfall(missing or _ONE_MORE)
+    goal = missing or _ONE_MORE
+    if len(order) == len(goal) == 1 and goal[0].role is None:  # Most jobs have equal pods and one minimum.
+        [((shape, role, _), count)] = order
+        return (Need((PodSet(shape, role, goal[0].pods),), goal),) if count >= goal[0].pods else ()
+    shortfall = Shortfall(goal)
     listed: dict[PodKind, int] = {}
     ordinary: list[PodSet] = []
     best_effort: list[PodSet] = []
@@ -152,7 +156,7 @@ def _needs(order: tuple[tuple[PodKind, int], ...], missing: tuple[Minimum, ...])
     # Best-effort pods that make up a minimum are placed along with the others, or the gang would start in part.
     if ordinary and missing:
         ordinary += best_effort
-    needs = [Need(tuple(pod_sets), missing or _ONE_MORE) for pod_sets in (ordinary, best_effort) if pod_sets]
+    needs = [Need(tuple(pod_sets), goal) for pod_sets in (ordinary, best_effort) if pod_sets]
     return tuple([need for need in needs if need.could_be_met()])
 
 

@@ -134,6 +134,13 @@ class AdmittedQuota:
     def owed_jobs(self) -> list[Job]:
         return [job for job, entry in self._entries.items() if entry.unmet]
 
+    def owed_without_pods(self) -> Collection[Job]:
+        """Returns the jobs that are owed room, and have no pod to place."""
+        return self._owed_until.keys()
+
+    def is_owed(self, job: Job) -> bool:
+        return job in self._entries and bool(self._entries[job].unmet)
+
     def owe(self, owed: "Owed", jobs: Iterable[Job]) -> None:
         """Adds what these jobs are owed to other commitments."""
         for job in jobs:

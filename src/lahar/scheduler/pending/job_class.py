@@ -27,11 +27,17 @@ class JobClass:
     queue: Queue
     priority: int
     need: Need | None
-    """The jobs' next step. It is None only for jobs that are not admitted and have no pods yet."""
+    """The jobs' next step. It is None only for jobs that are not admitted, and have no pods yet or get no vote."""
     is_starving: bool = False
     """Whether the plugins let others be evicted for these jobs."""
     preemption_need: Need | None = None
     """What evictions would have to make room for. That is always a whole minimum, whatever the switches say."""
+    peers: Hashable = None
+    """The classes with equal peers are alike, but for their size, to the hooks that take a Claim."""
+    has_vote: bool = False
+    """Whether its jobs wait for admission and state `minResources`, so that the plugins vote on them."""
+    is_guarded: bool = False
+    """Whether its pods cannot be evicted, which puts a limit of their own on them."""
     jobs: dict[Job, None] = field(default_factory=dict)
     reason: Reason | None = None
     """Why the latest try failed."""

@@ -8,12 +8,14 @@ and counts any job that starts only then as a bug.
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, compress, islice
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from lahar.cluster import Cluster, Job, Reason, State
+from lahar.cluster import Cluster, Job, Queue, Reason, State
 from lahar.cluster.validate import expect
 from lahar.framework.policy import Policy
-from lahar.objects.resources import Resources
+from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.pending_pods import PendingPods, likely_pod_counts, missing_of
@@ -22,8 +24,15 @@ from lahar.scheduler.model.unevictable import guard_key
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.pending.blocked import blockage_of, defect_of
 from lahar.scheduler.pending.job_class import JobClass, Stage
+from lahar.scheduler.pending.lines import Lines, Turn, lines_of
+from lahar.scheduler.pending.sizes import Sizes
 
 _STAGES = tuple(Stage)
+_AUDITED_AT_ONCE = 500
+"""An audit takes so many classes in a cycle and then goes on in the next, so that no new job waits for all of it."""
+_SHORT_LINE = 16
+_PICKED_FOR_A_KEY = 50
+"""So many jobs can be picked out of a line that is kept, in the time that it takes to work out one job's sort key."""
 
 
 class _PreemptorKey(NamedTuple):
@@ -40,7 +49,13 @@ class _PreemptorKey(NamedTuple):
     def of(cls, pods: PendingPods, need: Need | None, policy: Policy) -> "_PreemptorKey":
         job = pods.job
         only = job if pods.refused_nodes or (job.preemptions and job.preemptions.failures) else None
-        return cls(need, Resources(job.allocated), job.may_preempt, only, policy.preemption_key(job))
+        return cls(
+            need,
+            Resources(job.allocated) if job.allocated else NOTHING,
+            job.may_preempt,
+            only,
+            policy.preemption_key(job),
+        )
 
 
 @dataclass(slots=True)
@@ -60,9 +75,17 @@ class PendingJobs:
     """Reads each waiting job into its next `Need`, files it in a class, and knows why it waits."""
 
     def __init__(
-        self, cluster: Cluster, policy: Policy, actions: Collection[str], work: Work, *, preempts: bool, sleeps: bool
+        self,
+        cluster: Cluster,
+        policy: Policy,
+        actions: Collection[str],
+        work: Work,
+        sizes: Mapping[Stage, Sizes],
+        *,
+        preemptions: Collection[str],
+        sleeps: bool,
     ) -> None:
-        """Only if some action `preempts` are jobs filed as preemptors too. Unless it `sleeps`, all stay awake."""
+        """Only if there are `preemptions` are jobs filed as preemptors too. Unless it `sleeps`, all stay awake."""
         self.reworded: set[Job] = set()
         """The jobs whose reason has new numbers. Whoever reports statuses empties this set and the next."""
         self.recoded: set[Job] = set()
@@ -70,14 +93,24 @@ class PendingJobs:
         self.own_reasons: Mapping[Job, Reason] = {}
         """The reasons of the jobs that reserve or are held back, which the rest of their class need not share."""
         self._cluster, self._policy, self._actions, self._work = cluster, policy, actions, work
-        self._preempts, self._sleeps = preempts, sleeps
+        self._preempts, self._sleeps = bool(preemptions), sleeps
         self._entries: dict[Job, _Entry] = {}
         self._classes: dict[Hashable, JobClass] = {}
         self._preemptors: dict[JobClass, None] = {}
         self._awake: dict[Stage, dict[JobClass, None]] = {stage: {} for stage in Stage}
-        self._asleep: dict[Stage, dict[JobClass, None]] = {stage: {} for stage in Stage}
-        self._audited: set[JobClass] | None = None
-        """During an audit, the classes that nothing else would have woken."""
+        self._by_stage: dict[Stage, dict[JobClass, None]] = {stage: {} for stage in Stage}
+        self._running_preemptors: dict[JobClass, None] = {}
+        self._preemptors_by_priority = Counter[tuple[Queue, int]]()
+        self._sizes = sizes
+        self._lines = Lines(policy.job_order, self._class_in_line)
+        self._reserving_lines = Lines(policy.line_order, self._class_in_line)
+        self._lines_as_of = -1
+        self._unexplained: dict[str | None, set[JobClass]] = {each: set() for each in (None, *preemptions)}
+        """The classes that have no reason, and the preemptors that have no note from each action."""
+        self._due_for_audit: dict[JobClass, None] = {}
+        self._audited: set[JobClass] = set()
+        self._woken_by_audit: set[JobClass] = set()
+        """Nothing but the audit would have woken these."""
 
     def __bool__(self) -> bool:
         return bool(self._classes)
@@ -95,12 +128,57 @@ class PendingJobs:
         """Returns the classes of admitted jobs for which others may be evicted."""
         return list(self._preemptors)
 
+    def running_preemptors(self) -> list[JobClass]:
+        """Returns those of them whose jobs hold resources already."""
+        return list(self._running_preemptors)
+
+    def priorities_of_preemptors(self) -> Iterable[tuple[Queue, int]]:
+        return self._preemptors_by_priority.keys()
+
+    def count(self, stage: Stage, *, only_awake: bool = False) -> int:
+        """Returns how many classes are at this stage."""
+        return len((self._awake if only_awake else self._by_stage)[stage])
+
     def awake(self, stage: Stage) -> list[JobClass]:
         return list(self._awake[stage])
 
     def waiting(self, *stages: Stage) -> list[JobClass]:
         """Returns the classes at these stages, awake or asleep."""
-        return [each for stage in stages for classes in (self._awake, self._asleep) for each in classes[stage]]
+        return list(chain.from_iterable(map(self._by_stage.__getitem__, stages)))
+
+    def lines_of(self, classes: Collection[JobClass]) -> dict[Queue, list[Turn]]:
+        """Returns the jobs of these classes by queue, in the plugins' order."""
+        jobs = sum(map(len, map(attrgetter("jobs"), classes)))
+        if jobs < max(_SHORT_LINE, len(self._entries) // _PICKED_FOR_A_KEY) or not self._keeps_lines():
+            return lines_of(classes, self._policy.job_order)
+        wanted = set(classes)
+        lines = self._lines.by_queue(self._classes_in_line).items()
+        found = {
+            queue: list(compress(line, map(wanted.__contains__, map(itemgetter(2), line)))) for queue, line in lines
+        }
+        others = [each for stage in (Stage.BEST_EFFORT, Stage.BEHIND_NOMINATION) for each in self._by_stage[stage]]
+        for queue, line in lines_of(wanted.intersection(others), self._policy.job_order).items():
+            found[queue] = sorted(found.get(queue, []) + line, key=itemgetter(0))
+        return found
+
+    def reserving_lines(self) -> Mapping[Queue, Sequence[Turn]]:
+        """Returns the jobs that wait for admission or for `allocate` by queue, in the order in which they reserve."""
+        if self._keeps_lines():
+            return self._reserving_lines.by_queue(self._classes_in_line)
+        return lines_of(self._classes_in_line(), self._policy.line_order)
+
+    def _keeps_lines(self) -> bool:
+        if self._lines_as_of != self._cluster.nodes.version:
+            self._lines_as_of = self._cluster.nodes.version
+            self._lines.forget()
+            self._reserving_lines.forget()
+        return self._sleeps and self._policy.is_order_steady
+
+    def _classes_in_line(self) -> list[JobClass]:
+        return self.waiting(Stage.ORDINARY, Stage.ADMISSION)
+
+    def _class_in_line(self, job: Job) -> JobClass | None:
+        return self.class_of(job, Stage.ORDINARY) or self.class_of(job, Stage.ADMISSION)
 
     def pods_of(self, job: Job) -> PendingPods:
         return self._entries[job].pods
@@ -129,33 +207,52 @@ class PendingJobs:
     # These methods let classes sleep, and wake them.
 
     def is_asleep(self, job_class: JobClass) -> bool:
-        return job_class in self._asleep[job_class.stage]
+        return job_class not in self._awake[job_class.stage] and bool(job_class.jobs)
 
     def sleep(self, job_class: JobClass) -> None:
         if self._sleeps:
-            self._asleep[job_class.stage][job_class] = self._awake[job_class.stage].pop(job_class)
+            del self._awake[job_class.stage][job_class]
+
+    def sleep_all_but(self, stage: Stage, classes: Iterable[JobClass]) -> None:
+        awake = self._awake[stage]
+        self._awake[stage] = dict.fromkeys(filter(awake.__contains__, classes))
 
     def wake(self, stages: Collection[Stage] = _STAGES) -> None:
         for stage in stages:
-            self._awake[stage] |= self._asleep[stage]
-            self._asleep[stage].clear()
-        if self._audited:
-            self._audited = {job_class for job_class in self._audited if job_class.stage not in stages}
+            if len(self._awake[stage]) < len(self._by_stage[stage]):
+                self._awake[stage] = self._by_stage[stage].copy()
+        if self._woken_by_audit:
+            self._woken_by_audit = {job_class for job_class in self._woken_by_audit if job_class.stage not in stages}
 
-    def set_audit(self, is_due: bool) -> None:
-        """Begins or ends an audit. In one, every failure is found again by a search, and gets fresh numbers."""
-        self._audited = None
-        if is_due:
-            sleeping = {job_class for classes in self._asleep.values() for job_class in classes}
-            self.wake()
-            self._audited = sleeping
+    @property
+    def is_audit_under_way(self) -> bool:
+        """Whether the audit has classes left for later cycles."""
+        return bool(self._due_for_audit)
+
+    def audit(self, *, begins: bool) -> bool:
+        """Wakes the next classes of an audit, and returns whether there were any.
+
+        Their failures are found again by a search, and get fresh numbers.
+        """
+        if begins:
+            self._due_for_audit = dict.fromkeys(self._classes.values())
+        self._audited = set(islice(self._due_for_audit, _AUDITED_AT_ONCE))
+        self._woken_by_audit = set(filter(self.is_asleep, self._audited))
+        for job_class in self._audited:
+            del self._due_for_audit[job_class]
+            self._awake[job_class.stage][job_class] = None
+        return bool(self._audited)
+
+    def unexplained(self, action: str | None = None) -> set[JobClass]:
+        """Returns the classes that need a fresh reason, or else a fresh note from this action."""
+        return self._unexplained[action] | self._audited
 
     def last_refusal(self, job_class: JobClass) -> Reason | None:
         """Returns why the class failed before, unless this cycle is to rely on no memory."""
-        return job_class.reason if self._sleeps and self._audited is None else None
+        return job_class.reason if self._sleeps and job_class not in self._audited else None
 
     def note_success(self, job_class: JobClass) -> None:
-        if self._audited and job_class in self._audited:
+        if job_class in self._woken_by_audit:
             self._work.audit_mismatches += 1
 
     # These methods record why jobs wait.
@@ -165,6 +262,7 @@ class PendingJobs:
             is_same_kind = job_class.reason is not None and job_class.reason.code == reason.code
             self._note_new_reason(job_class.jobs, is_same_kind=is_same_kind)
             job_class.reason = reason
+            self._unexplained[None].discard(job_class)
 
     def set_own_reasons(self, reasons: Mapping[Job, Reason]) -> None:
         before, self.own_reasons = self.own_reasons, reasons
@@ -177,7 +275,13 @@ class PendingJobs:
         """Records why this action, which evicts, cannot help the class. None removes its note."""
         if why != job_class.notes.get(action):
             self._note_new_reason(job_class.jobs, is_same_kind=action in job_class.notes)
-            job_class.notes = {name: note for name, note in (job_class.notes | {action: why}).items() if note}
+            if why:
+                job_class.notes[action] = why
+                self._unexplained[action].discard(job_class)
+            else:
+                del job_class.notes[action]
+                if job_class.jobs:
+                    self._unexplained[action].add(job_class)
 
     def reason(self, job: Job) -> Reason | None:
         if (entry := self._entries.get(job)) is None:
@@ -239,7 +343,10 @@ class PendingJobs:
         classes = list(self._classes.values())
         members = {(job, each) for each in classes for job in each.jobs}
         expect("job classes", members, {(job, each) for job, entry in self._entries.items() for each in entry.classes})
-        expect("classes awake or asleep", Counter(self.waiting(*Stage)), Counter(classes))
+        expect("classes by stage", Counter(self.waiting(*Stage)), Counter(classes))
+        expect(
+            "awake classes that are filed", {each for stage in Stage for each in self.awake(stage)} - {*classes}, set()
+        )
         expect("preemptors that are filed", self._preemptors.keys() - classes, set())
         jobs = self._cluster.jobs.values()
         unfiled = {job for job in jobs if job.count(State.PENDING)} - self._cluster.changed_jobs - self._entries.keys()
@@ -269,10 +376,14 @@ class PendingJobs:
             self._leave(job, [job_class for job_class in old.classes if job_class not in entry.classes])
 
     def _join_for_admission(self, job: Job, pods: PendingPods, needs: Sequence[Need]) -> JobClass:
+        # A job without `minResources` gets no vote. So unless it may reserve first, nothing else about it matters.
+        if job.min_resources is None and not self._policy.reservers:
+            return self._join(job, Stage.ADMISSION, None, None)
         minimum = needs[0] if needs else None
         sizes = (job.min_resources, job.spec.min_member, None if minimum else likely_pod_counts(job))
         read_by_vote = (*sizes, job.spec.topology, self._policy.twin_key(job))
-        return self._join(job, Stage.ADMISSION, minimum, self._preemptor_key(pods, needs), read_by_vote)
+        preemptor = None if job.min_resources is None else self._preemptor_key(pods, needs)
+        return self._join(job, Stage.ADMISSION, minimum, preemptor, read_by_vote)
 
     def _join_for_placement(self, job: Job, pods: PendingPods, needs: Sequence[Need]) -> Iterator[JobClass]:
         key = self._preemptor_key(pods, needs)
@@ -285,7 +396,7 @@ class PendingJobs:
         if not (self._preempts and self._policy.starving(job)):
             return None
         minimums = self._policy.preemption_minimums(job)
-        if missing_of(job, minimums) != pods.missing():
+        if minimums != pods.minimums and missing_of(job, minimums) != pods.missing():
             needs = pods.needs(minimums)
         return _PreemptorKey.of(pods, needs[0] if needs else None, self._policy)
 
@@ -297,19 +408,49 @@ class PendingJobs:
         key = (job.queue, job.priority, need, preemptor, more, guard_key(job, need))
         if (job_class := self._classes.get(key)) is None:
             job_class = self._classes[key] = JobClass(
-                key, stage, job.queue, job.priority, need, bool(preemptor), preemptor.need if preemptor else None
+                key, stage, job.queue, job.priority, need, is_guarded=key[-1] is not None
             )
-            self._awake[stage][job_class] = None
+            job_class.has_vote = stage is Stage.ADMISSION and job.min_resources is not None
+            self._by_stage[stage][job_class] = self._awake[stage][job_class] = None
+            self._unexplained[None].add(job_class)
+            if stage in self._sizes:
+                self._sizes[stage].add(job_class)
+            if preemptor:
+                job_class.is_starving, job_class.preemption_need = True, preemptor.need
+                job_class.peers = (job.queue, job.priority, *preemptor[1:])
             if job_class.preemption_need and stage is not Stage.ADMISSION:
                 self._preemptors[job_class] = None
+                for classes in self._unexplained.values():
+                    classes.add(job_class)
+                self._preemptors_by_priority[job.queue, job.priority] += 1
+                if job.allocated:
+                    self._running_preemptors[job_class] = None
         job_class.jobs[job] = None
+        self._note_in_lines(job)
         return job_class
 
     def _leave(self, job: Job, classes: Iterable[JobClass]) -> None:
+        self._note_in_lines(job)
         for job_class in classes:
             del job_class.jobs[job]
             if not job_class.jobs:
-                del self._classes[job_class.key]
-                self._preemptors.pop(job_class, None)
-                self._awake[job_class.stage].pop(job_class, None)
-                self._asleep[job_class.stage].pop(job_class, None)
+                self._drop(job_class)
+
+    def _drop(self, job_class: JobClass) -> None:
+        del self._classes[job_class.key], self._by_stage[job_class.stage][job_class]
+        for index in (self._awake[job_class.stage], self._running_preemptors, self._due_for_audit):
+            index.pop(job_class, None)
+        for classes in self._unexplained.values():
+            classes.discard(job_class)
+        if job_class.stage in self._sizes:
+            self._sizes[job_class.stage].remove(job_class)
+        if job_class in self._preemptors:
+            del self._preemptors[job_class]
+            rank = (job_class.queue, job_class.priority)
+            self._preemptors_by_priority[rank] -= 1
+            if not self._preemptors_by_priority[rank]:
+                del self._preemptors_by_priority[rank]
+
+    def _note_in_lines(self, job: Job) -> None:
+        self._lines.note(job)
+        self._reserving_lines.note(job)

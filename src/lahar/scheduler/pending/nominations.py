@@ -32,6 +32,8 @@ class Nominations:
     def __init__(self, cluster: Cluster, policy: Policy, placer: Placer, pending: PendingJobs) -> None:
         self.awaiting_slow_victims: set[Job] = set()
         """The preemptors that are not nominated yet, because their victims may take hours to leave."""
+        self.dropped = 0
+        """This counts the nominations that have ended. Each of them has left room for others."""
         self._cluster, self._policy, self._placer, self._pending = cluster, policy, placer, pending
         self._transactions: dict[Job, Transaction] = {}
         self._by_rank: dict[Queue | None, dict[int, dict[Job, None]]] = {}
@@ -81,6 +83,7 @@ class Nominations:
 
     def drop(self, job: Job) -> None:
         self._transactions.pop(job).rollback()
+        self.dropped += 1
         del self._by_rank[job.queue][job.priority][job]
         self._pending.refile(job)
 

@@ -127,6 +127,7 @@ def assign_all(transaction: Transaction, placer: Placer, assignments: Sequence[A
     horizon = Horizon.NOW if state is State.BINDING else Horizon.LATER
 
     def place(assignment: Assignment) -> bool:
+        placer.work.pause()
         if is_accepted := placer.accepts(assignment.shape, assignment.node, horizon):
             attempt.move(assignment.pod, state, assignment.node)
         return is_accepted

@@ -4,7 +4,7 @@ A count looks only at each node's own object and its free resources. It leaves o
 be too high and never too low. That is what makes a count that falls short a proof.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import product
 
@@ -33,7 +33,9 @@ class RoomCounter:
         self._cluster, self._policy, self._rankings = cluster, policy, rankings
         self._views = [cluster.view(horizon) for horizon in Horizon]
         self._rooms: LRU[tuple[Shape, Horizon], tuple[Amounts, int]] = LRU(_ROOMS_KEPT)
-        self._counted_at = (-1, -1)
+        self._frees: dict[tuple[str, Horizon], tuple[Amounts, int]] = {}
+        self._freed: dict[str, dict[tuple[PriorityBand, ...], Amounts]] = {}
+        self._counted_at = (-1, -1, -1)
 
     @property
     def network(self) -> Network:
@@ -46,28 +48,61 @@ class RoomCounter:
         return self._count(shape, horizon)[0].copy()
 
     def total_room(self, shape: Shape, horizon: Horizon) -> int:
-        return self._count(shape, horizon)[1]
+        return 0 if self.is_too_large(shape, horizon) else self._count(shape, horizon)[1]
+
+    def is_too_large(self, shape: Shape, horizon: Horizon) -> bool:
+        """Returns whether no node has enough free of the shape's scarcest resource. In a full cluster that is usual."""
+        self._follow_loads()
+        resource, amount = shape.request.scarce_first()[0]
+        return min(amount, LARGEST) > self._free(resource, horizon)[1]
+
+    def _free(self, resource: str, horizon: Horizon) -> tuple[Amounts, int]:
+        """Returns what each node has free, and the most that any has."""
+        if (known := self._frees.get((resource, horizon))) is None:
+            free = self._views[horizon].free(resource)
+            known = self._frees[resource, horizon] = (free, int(free[free.argmax()]) if len(free) else 0)
+        return known
+
+    def _follow_loads(self) -> None:
+        table = self._cluster.nodes
+        if self._counted_at != (state := (table.version, table.position, self._cluster.version)):
+            self._counted_at = state
+            self._rooms.clear()
+            self._frees.clear()
+            self._freed.clear()
 
     def _count(self, shape: Shape, horizon: Horizon) -> tuple[Amounts, int]:
         """Returns the room and its sum. Many jobs ask about one shape, so both are kept until a load changes."""
-        nodes, table = self._views[horizon], self._cluster.nodes
-        if self._counted_at != (table.version, table.position):
-            self._counted_at = (table.version, table.position)
-            self._rooms.clear()
+        self._follow_loads()
         if shape.allocators or (counted := self._rooms.get((shape, horizon))) is None:
-            room = self._how_many(shape, [nodes.free(name) for name in shape.request])
+            room = self._how_many(shape, [self._free(name, horizon)[0] for name in shape.request])
             counted = self._rooms.put((shape, horizon), (room, int(room.sum())))
         return counted
 
-    def room_without(self, shape: Shape, bands: Iterable[PriorityBand]) -> Iterator[Amounts]:
-        """Yields the room once terminating pods have left, and again as each priority band in turn leaves too."""
-        nodes = self._views[Horizon.LATER]
-        free = [nodes.free(resource) for resource in shape.request]
-        yield self._how_many(shape, free)
-        for band in bands:
-            self._cluster.bands.start_counting(band)
-            free = [amounts + nodes.used((band, name)) for amounts, name in zip(free, shape.request, strict=True)]
-            yield self._how_many(shape, free)
+    def room_without(self, shape: Shape, bands: tuple[PriorityBand, ...]) -> Amounts:
+        """Returns the room once terminating pods have left, and the pods of these priority bands too."""
+        return self._how_many(shape, [self.free_without(bands, resource) for resource in shape.request])
+
+    def free_without(self, bands: tuple[PriorityBand, ...], resource: str) -> Amounts:
+        """Returns how much of the resource each node would then have free. It is kept until a load changes."""
+        self._follow_loads()
+        known = self._freed.setdefault(resource, {})
+        if bands not in known:
+            nodes = self._views[Horizon.LATER]
+            # A search asks about ever longer runs of the same bands, so each sum can start from an earlier one.
+            start = max((each for each in known if bands[: len(each)] == each), key=len, default=())
+            free = (known[start] if start else nodes.free(resource)).copy()
+            for band in bands[len(start) :]:
+                self._cluster.bands.add_use(band, resource, free)
+            if len(known) >= _ROOMS_KEPT:
+                known.clear()
+            known[bands] = free
+        return known[bands]
+
+    @property
+    def emptied_state(self) -> tuple[int, int]:
+        """This stays the same for as long as the nodes, when empty, would have the same room."""
+        return (self._cluster.nodes.version, self._cluster.nodes.staying_changes)
 
     def room_when_empty(self, shape: Shape) -> Amounts:
         """Returns the room if every pod that can leave had left."""

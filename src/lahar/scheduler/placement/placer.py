@@ -1,6 +1,6 @@
 """Chooses the node for one pod, and says why there is none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Reason, Shape, Sta
 from lahar.cluster.nodes import Amounts, Mask, Scores, Subset
 from lahar.cluster.reason import Mention
 from lahar.framework.policy import Policy
+from lahar.lru import LRU
 from lahar.objects.resources import Resources
 from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.reasons import Obstacle
@@ -16,6 +17,7 @@ from lahar.scheduler.placement.counts import RoomCounter
 from lahar.scheduler.placement.ranking import UNFIT, Rankings, Rules, has_room
 
 _STUCK_PODS_NAMED = 3
+_OBSTACLES_KEPT = 256
 
 
 class Placer:
@@ -24,11 +26,16 @@ class Placer:
     def __init__(self, cluster: Cluster, policy: Policy, work: Work) -> None:
         self.rankings = Rankings(cluster, policy, work)
         self.counts = RoomCounter(cluster, policy, self.rankings)
+        self.work = work
         self._cluster, self._policy = cluster, policy
+        self._obstacles: LRU[Hashable, tuple[Obstacle, ...]] = LRU(_OBSTACLES_KEPT)
+        self._obstacles_as_of = (-1, -1)
         self._views = [cluster.view(horizon) for horizon in Horizon]
 
     def choose(self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask] = ()) -> Node | None:
         """Returns the best node that takes the pod. Of equals, it returns the first by name."""
+        if self._cluster.nodes.leaving and self.counts.is_too_large(shape, horizon):
+            return None
         nodes = self._views[horizon]
         domain = next((each.allowed for each in reversed(masks) if each.is_domain), None) if masks else None
         scores = self.rankings.for_placing(shape, horizon).scores(domain)
@@ -99,6 +106,14 @@ class Placer:
         found = (pod for rule in rules if rule.clashes for pod in rule.clashes(shape, nodes))
         return {pod for pod in found if pod.state is not State.RELEASING} | _rivals(shape)
 
+    def is_affected_by(self, shape: Shape, pod: Pod) -> bool:
+        """Returns False if that pod can have no say in whether other nodes than its own take the shape."""
+        if shape.allocators or not all(rule.goes_by_terms for rule in self.rankings.by_cluster.filters):
+            return True
+        selects = self._views[Horizon.LATER].selects
+        is_avoided = any(term.selector in shape.selected_by for term in pod.shape.terms.anti_affinity)
+        return is_avoided or any(selects(selector, pod) for selector in shape.terms.selectors)
+
     def mask_around(self, domain: int) -> NodeMask:
         """Returns a mask that keeps a search inside one domain of the network."""
         network = self.counts.network
@@ -110,20 +125,42 @@ class Placer:
 
     def obstacles(self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask]) -> tuple[Obstacle, ...]:
         """Counts each node that refuses the pod once, under the first check that it fails."""
-        nodes = self._views[horizon]
+        nodes, key = self._views[horizon], None
+        # In a full cluster, all the shapes that ask for the same devices are stopped before their other sizes matter.
+        if (
+            self.rankings.ignore_size
+            and self._policy.trusts_filters
+            and not (shape.allocators or any(each.is_domain for each in masks))
+        ):
+            if self._obstacles_as_of != (state := (self._cluster.nodes.version, self._cluster.nodes.position)):
+                self._obstacles_as_of = state
+                self._obstacles.clear()
+            key = (shape.base.node_rules, shape.request.scarce_first()[0], horizon)
+            if (known := self._obstacles.get(key)) is not None:
+                return known
+
         left = np.ones(len(nodes), np.bool_)
-        found = []
+        found, resources = [], 0
         for cause, passes, free in self._checks(shape, horizon, masks):
-            if (refused := left & ~passes).any():
-                found.append(Obstacle(int(refused.sum()), cause, None if free is None else int(free[refused].max())))
+            resources += free is not None
+            if count := np.count_nonzero(refused := left & ~passes):
+                found.append(Obstacle(int(count), cause, None if free is None else int(free[refused].max())))
                 left &= passes
-        return tuple(sorted(found, key=lambda obstacle: -obstacle.nodes))
+                # A user's filter is asked even then, since its failure is the better reason.
+                if self._policy.trusts_filters and not left.any():
+                    break
+        obstacles = tuple(sorted(found, key=lambda obstacle: -obstacle.nodes))
+        if key and resources == 1 and free is not None and not left.any():
+            self._obstacles.put(key, obstacles)
+        return obstacles
 
     def filter_failure(self, shape: Shape) -> Reason | None:
         return self._policy.filter_failure(shape)
 
     def stuck_pods(self, shape: Shape) -> tuple[Mention, ...]:
         """Names a few pods that should have left, and that use what this shape lacks on a node large enough for it."""
+        if not self._cluster.nodes.stuck:
+            return ()
         stuck = [
             pod.mention
             for pod in self._cluster.nodes.stuck

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from lahar.cluster import Cluster, Horizon, Nodes, Shape
 from lahar.cluster.node import LARGEST
 from lahar.cluster.nodes import Mask, Scores, Subset, Supposed
+from lahar.cluster.shape import NodeRules
 from lahar.framework.answers import Depends, Filter, Scorer
 from lahar.framework.policy import Policy
 from lahar.lru import LRU
@@ -196,6 +197,9 @@ class Rankings:
         self._outside_domains = Rules(
             Depends.CLUSTER, policy.filters, [*policy.scorers, *policy.scorers_without_topology]
         )
+        self.ignore_size = all(rule.ignores_size for rule in self.by_node.filters)
+        """Whether shapes with the same `node_rules` are allowed on the same nodes."""
+        self._allowed: LRU[NodeRules, Mask] = LRU(_RANKINGS_KEPT)
         self._cluster, self._work = cluster, work
         self._rankings: LRU[tuple[Shape, Horizon], Ranking] = LRU(_RANKINGS_KEPT)
         self._recent: LRU[Ranking, None] = LRU(_RANKINGS_AHEAD, on_drop=lambda ranking, _: ranking.forget_ahead())
@@ -204,11 +208,7 @@ class Rankings:
 
     def of(self, shape: Shape, horizon: Horizon) -> Ranking:
         """Returns the shape's ranking. All rankings are dropped when a node's object changes."""
-        if self._nodes_version != self._cluster.nodes.version:
-            self._nodes_version = self._cluster.nodes.version
-            self._rankings.clear()
-            self._recent.clear()
-            self._around.clear()
+        self._follow_nodes()
         key = (shape.base, horizon)
         if ranking := self._rankings.get(key):
             self._rankings.move_to_end(key)
@@ -224,7 +224,17 @@ class Rankings:
 
     def allowed(self, shape: Shape) -> Mask:
         """Returns the nodes that would do for the shape if they had room."""
-        return self.of(shape, Horizon.NOW).allowed
+        if not self.ignore_size:
+            return self.of(shape, Horizon.NOW).allowed
+        self._follow_nodes()
+        if (allowed := self._allowed.get(shape.base.node_rules)) is None:
+            nodes = self._cluster.view(Horizon.NOW)
+            mask = self.by_node.mask(shape.base, nodes)
+            allowed = self._allowed.put(shape.base.node_rules, np.ones(len(nodes), np.bool_) if mask is None else mask)
+        return allowed
+
+    def has(self, shape: Shape) -> bool:
+        return (shape.base, Horizon.NOW) in self._rankings or (shape.base, Horizon.LATER) in self._rankings
 
     def rules_around(self, shape: Shape, *, in_domain: bool) -> Rules:
         """Returns the rules that look at other nodes' pods, and that may have something to say of this shape."""
@@ -232,3 +242,9 @@ class Rankings:
             return known
         rules = self.by_cluster if in_domain else self._outside_domains
         return self._around.put((shape, in_domain), rules.that_apply(shape, self._cluster.view(Horizon.NOW)))
+
+    def _follow_nodes(self) -> None:
+        if self._nodes_version != self._cluster.nodes.version:
+            self._nodes_version = self._cluster.nodes.version
+            for cache in (self._rankings, self._recent, self._around, self._allowed):
+                cache.clear()

@@ -9,7 +9,7 @@ from lahar.cluster import Cluster, Horizon, Reason, State
 from lahar.scheduler.model.constraints import BackfillCheck, Constraints, NodeMask, QueueCheck
 from lahar.scheduler.model.need import Need, PodSet
 from lahar.scheduler.model.pending_pods import PendingPods
-from lahar.scheduler.model.proposal import Proposal
+from lahar.scheduler.model.proposal import Proposal, would_fit
 from lahar.scheduler.model.reasons import NoNodeFits
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.placement.attempt import Attempt, ways_to_try
@@ -28,12 +28,18 @@ class GangSearch:
     def place(self, pods: PendingPods, need: Need, constraints: Constraints) -> Proposal | Reason:
         """Returns a proposal in which the pods stand on their nodes, or the reason why the listed order failed."""
         backfill = constraints.backfill
-        if backfill and not constraints.check_queue(need.least):
+        if backfill and not constraints.refusal_of(pods.job, need):
             if refusal := backfill.known_refusal():
                 return refusal
             if not self.lacks_room(need, constraints.masks):
                 return backfill.refusal_by_count(constraints.masks) or self._backfill(pods, need, constraints, backfill)
         return self._within_limits(pods, need, constraints, constraints.masks)
+
+    def would_fit(self, pods: PendingPods, need: Need, constraints: Constraints) -> bool:
+        """Returns whether `place` would succeed. Where a count is proof, no node is scored for that."""
+        if constraints.backfill or need.leaves_choice or not self.is_a_count(need):
+            return would_fit(self.place(pods, need, constraints))
+        return not (constraints.refusal_of(pods.job, need) or self.lacks_room(need, constraints.masks))
 
     def lacks_room(self, need: Need, masks: Sequence[NodeMask] = ()) -> bool:
         """Returns True only if a count proves that no order can succeed until room is freed or a node changes."""
@@ -44,6 +50,22 @@ class GangSearch:
             if len(need.pod_sets) == 1 and not (masks or need.has_layout or shape.terms.anti_affinity):
                 return False
         return not self.placer.counts.could_hold(need, self.placer.counts.rooms(need, Horizon.LATER, masks))
+
+    def refusal_of_first_pod(self, need: Need, masks: Sequence[NodeMask] = ()) -> Reason | None:
+        """Returns what the search would say, if a count shows that not one of the need's equal pods has room."""
+        shape, placer = need.shapes[0], self.placer
+        if len(need.pod_sets) > 1 or need.has_layout:
+            return None
+        if placer.counts.total_room(shape, Horizon.LATER) and (
+            not masks or placer.counts.rooms(need, Horizon.LATER, masks)[shape].any()
+        ):
+            return None
+        if not self._explains:
+            return NoNodeFits(0, need.size, shape.request, (), ())
+        obstacles = placer.obstacles(shape, Horizon.NOW, masks)
+        return placer.filter_failure(shape) or NoNodeFits(
+            0, need.size, shape.request, obstacles, placer.stuck_pods(shape)
+        )
 
     def is_a_count(self, need: Need) -> bool:
         """Returns whether the search succeeds exactly when the nodes' room adds up to the need's size."""
@@ -96,10 +118,22 @@ class GangSearch:
         self.work.searches += 1
         if need.has_layout:
             return self._find_domain(pods, need, check_queue, masks)
+        # A shape that is new costs a score for every node, which is wasted if it fits none.
+        if (masks or not self.placer.rankings.has(need.shapes[0])) and (
+            refusal := self.refusal_of_first_pod(need, masks)
+        ):
+            return refusal
         if need.size == len(need.pod_sets) == 1 and (proposal := self._place_one_pod(pods, need.pod_sets[0], masks)):
             return proposal
         if not (self._explains or need.leaves_choice) and self.lacks_room(need):
             return NoNodeFits(0, need.size, need.pod_sets[0].shape.request, (), ())
+
+        # While the cluster is full, only terminating pods free room, and a try at what is free now would be wasted.
+        if self.cluster.nodes.leaving and self._must_wait(need):
+            attempt = Attempt(self.cluster, self.placer, pods, need, Horizon.LATER, check_queue, masks)
+            if attempt.complete(need.pod_sets):
+                return Proposal(attempt.transaction, Horizon.LATER)
+            attempt.transaction.rollback()
 
         reason = None
         for horizon in self._horizons():
@@ -114,6 +148,9 @@ class GangSearch:
                     return reason
         assert reason
         return reason
+
+    def _must_wait(self, need: Need) -> bool:
+        return all(self.placer.counts.is_too_large(shape, Horizon.NOW) for shape in need.shapes)
 
     def _place_one_pod(self, pods: PendingPods, pod_set: PodSet, masks: Sequence[NodeMask]) -> Proposal | None:
         """Most steps are of one pod, and for one pod there is no order to choose."""

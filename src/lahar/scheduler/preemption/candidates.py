@@ -1,42 +1,31 @@
 """Finds the cheapest way to clear a node for a pod, or to make room under a queue's limit.
 
-A candidate is a set of victims that would do for one pod. The nodes wait in a heap by the cost of their candidates, and
-only the one at the top is evaluated again, so the many pods of a job class share one pass over the nodes.
+A candidate is a set of victims that would do for one pod. The nodes wait in a heap by their prices, and only the one at
+the top is evaluated, so the many pods of a job class share one pass over the nodes.
 """
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from heapq import heapify, heappop, heappush
-from typing import Generic, NamedTuple, TypeVar
+from itertools import chain, filterfalse
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape
-from lahar.cluster.allocator import Allocator
-from lahar.cluster.job import Subgroups
+from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Shape
 from lahar.cluster.nodes import Amounts, Mask
-from lahar.cluster.pod import EVICTABLE, PLACED
-from lahar.cluster.priority_bands import PriorityBand
-from lahar.framework.answers import Ground
+from lahar.cluster.pod import EVICTABLE
 from lahar.framework.views import Claim
 from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.placement.ranking import has_room
-from lahar.scheduler.preemption import reasons
-from lahar.scheduler.preemption.cover import Lack, Option, cost_of, cover, coverage
-from lahar.scheduler.preemption.rules import PreemptionRules
-from lahar.scheduler.preemption.units import NO_COST, Cost, Unit, Units
+from lahar.scheduler.preemption.clearing import Candidate, Clearing
+from lahar.scheduler.preemption.pool import Pool
+from lahar.scheduler.preemption.prices import PriceList, Prices
+from lahar.scheduler.preemption.units import NO_COST, Cost, Unit
 
 T = TypeVar("T")
-
-
-class Candidate(NamedTuple):
-    """A set of victims that would make room for one pod."""
-
-    cost: Cost
-    units: Sequence[Unit]
-    short: Collection[str]
-    """They would go for lack of these resources."""
 
 
 class LazyHeap(Generic[T]):
@@ -67,75 +56,22 @@ class LazyHeap(Generic[T]):
         return None
 
 
-class Pool:
-    """The jobs of some priority bands, from which one search may take victims."""
-
-    def __init__(
-        self,
-        rules: PreemptionRules,
-        units: Units,
-        bands: Sequence[PriorityBand],
-        only: Job | None,
-        longest_grace: float,
-    ) -> None:
-        self.units = units
-        self.bands = bands
-        self.protected: dict[Pod, Reason] = {}
-        self._rules = rules
-        self._only, self._longest_grace = only, longest_grace
-        self._queues = list(dict.fromkeys(band.queue for band in bands))
-        self._ranks = {(queue, priority): self._queues.index(queue) for queue, priority in bands}
-
-    def rank(self, job: Job) -> int | None:
-        """Returns its queue's place in the order of losing pods, or None for a job that is not in the pool."""
-        return self._ranks.get((job.queue, job.priority)) if job.queue and (self._only or job) is job else None
-
-    def jobs(self) -> list[Job]:
-        return [job for queue in self._queues for job in queue.jobs if job.allocated and self.rank(job) is not None]
-
-    def jobs_holding(self, resource: str, amount: int) -> list[Job]:
-        jobs = (job for queue in self._queues for job in queue.jobs if job.allocated[resource] >= amount)
-        return [job for job in jobs if self.rank(job) is not None]
-
-    def cost(self, unit: Unit) -> Cost:
-        return self.units.cost(unit, self.rank(unit.job) or 0)
-
-    def judge(self, unit: Unit, claim: Claim, shape: Shape) -> Ground | None:
-        """Returns the ground for taking the unit now, for a pod of this shape. If it may not go, this notes why."""
-        ground = self._rules.ground(claim, unit.pods)
-        objection = self._objection(unit, claim, shape) if ground else reasons.NO_GROUND
-        if objection is None:
-            return ground
-        for pod in unit.pods:
-            self.protected.setdefault(pod, objection)
-        return None
-
-    def _objection(self, unit: Unit, claim: Claim, shape: Shape) -> Reason | None:
-        if shape.is_best_effort and not all(pod.shape.is_best_effort for pod in unit.pods):
-            return reasons.NOT_BEST_EFFORT
-        if guard := self._rules.guards.against(unit.pods, claim.queue):
-            return guard
-        against_whole = reasons.OWN_GANG if unit.job is claim.job else self._rules.against_whole_gangs
-        if against_whole and self.units.breaks_gang(unit):
-            return against_whole
-        return reasons.SLOW_TO_LEAVE if any(pod.grace_seconds > self._longest_grace for pod in unit.pods) else None
-
-
 class Candidates:
     """Finds candidates in one pool. The jobs of a class share it, so the nodes are evaluated once for them all."""
 
-    def __init__(self, cluster: Cluster, placer: Placer, pool: Pool, work: Work, smaller: "Candidates | None") -> None:
+    def __init__(
+        self, cluster: Cluster, placer: Placer, pool: Pool, prices: Prices, work: Work, smaller: "Candidates | None"
+    ) -> None:
         """The pool of `smaller` is the first few of this pool's bands."""
         self.pool = pool
         self.banned: set[Pod] = set()
         """These pods had a ground alone, and lost it once others were taken."""
-        self._cluster = cluster
-        self._placer = placer
-        self._work = work
-        self._smaller = smaller
+        self.priced: dict[PriceList, Mask] = {}
+        """The nodes that it has asked each list about. Guarded pods on those were passed over without a look."""
+        self._cluster, self._placer, self._prices, self._work, self._smaller = cluster, placer, prices, work, smaller
         self._nodes: dict[Shape, tuple[LazyHeap[Node], int]] = {}
+        self._lists: dict[Shape, PriceList] = {}
         self._holders: dict[frozenset[str], LazyHeap[Pod]] = {}
-        self._known_costs: dict[Shape, tuple[dict[int, Candidate | None], int]] = {}
 
     def forget_costs(self) -> None:
         """Drops the costs. Call it when victims have been put back, since any cost may then have fallen."""
@@ -146,26 +82,29 @@ class Candidates:
     def may_take(self, unit: Unit, claim: Claim, shape: Shape) -> bool:
         return self.banned.isdisjoint(unit.pods) and self.pool.judge(unit, claim, shape) is not None
 
-    def cheapest_node(self, claim: Claim, shape: Shape, masks: Sequence[NodeMask]) -> tuple[Node, Candidate] | None:
-        """Returns the node that costs least to clear for one pod, with the victims that would go."""
+    def cheapest_node(
+        self, claim: Claim, shape: Shape, masks: Sequence[NodeMask], *, has_victims: bool
+    ) -> tuple[Node, Candidate] | None:
+        """Returns the node that costs least to clear for one pod, with the victims that would go.
+
+        `has_victims` says whether the plan that asks has taken any so far.
+        """
         curable, clashing = self._placer.curable(shape)
         for node_mask in masks:
             curable = curable & node_mask.allowed if node_mask.applies_to(shape) else curable
 
-        def evaluate(node: Node, *, trusting: bool = False) -> Candidate | None:
+        def evaluate(node: Node) -> Candidate | None:
             if not curable[node.index]:
                 return None
-            return self._evaluate(claim, shape, node, has_clashes=clashing[node.index], trusting=trusting)
+            prices = None if has_victims else self._lists.get(shape)
+            return self._evaluate(claim, shape, node, has_clashes=clashing[node.index], prices=prices)
 
         table = self._cluster.nodes
         heap, position = self._nodes.get(shape, (None, -1))
         changes = table.changes_since(position)
         if heap is None or changes is None:
             worth_evaluating = curable & (self.room(shape) > 0) & (clashing | self._could_add_candidates(shape))
-            nodes = [table.ordered[index] for index in np.flatnonzero(worth_evaluating)]
-            heap = LazyHeap(
-                (candidate.cost, node.name, node) for node in nodes if (candidate := evaluate(node, trusting=True))
-            )
+            heap = LazyHeap(self._estimates(claim, shape, worth_evaluating, clashing))
         else:
             for index, _ in changes:
                 heap.reconsider(table.ordered[index].name, table.ordered[index])
@@ -176,23 +115,28 @@ class Candidates:
 
     def room(self, shape: Shape) -> Amounts:
         """Returns how many such pods each node could take if the whole pool had gone."""
-        *_, room = self._placer.counts.room_without(shape, self.pool.bands)
-        return room
+        return self._placer.counts.room_without(shape, self.pool.bands)
 
     def known_costs(self, claim: Claim, shape: Shape, wanted: Mask, idle: Amounts) -> Mapping[int, Candidate | None]:
-        """Returns each node's candidate for one pod beyond its `idle` room. It may be stale, so it is only a guide."""
-        table = self._cluster.nodes
-        known_costs, position = self._known_costs.get(shape, ({}, -1))
-        changes = table.changes_since(position)
-        for index in list(known_costs) if changes is None else [index for index, _ in changes]:
-            known_costs.pop(index, None)
-        self._known_costs[shape] = (known_costs, table.position)
+        """Returns each node's candidate for one pod beyond its `idle` room. It may be stale, so it is only a guide.
+
+        Preemptors of one queue and priority share it, if their pods differ only in what no node is short of.
+        """
         curable, clashing = self._placer.curable(shape)
-        for index in np.flatnonzero(wanted & curable).tolist():
-            if index not in known_costs:
-                node, pods = table.ordered[index], int(idle[index]) + 1
-                known_costs[index] = self._evaluate(claim, shape, node, has_clashes=clashing[index], pods=pods)
-        return known_costs
+        nodes, wanted = self._cluster.view(Horizon.LATER), wanted & curable
+        lacking: Hashable = (shape, clashing.tobytes())
+        if not (shape.allocators or clashing.any()):
+            asked = shape.request.scarce_first()
+            short = [
+                (name, amount) for name, amount in asked if (nodes.free(name) // (idle + 1) < amount)[wanted].any()
+            ]
+            lacking = (shape.node_rules, *short)
+        known = self._prices.guide((self.pool.bands, claim.queue, claim.job.priority, lacking))
+        indexes = np.flatnonzero(wanted).tolist()
+        for index in known.missing(indexes):
+            node, pods = self._cluster.nodes.ordered[index], int(idle[index]) + 1
+            known.put(node, self._evaluate(claim, shape, node, has_clashes=clashing[index], pods=pods))
+        return {index: known.values[index] for index in indexes}
 
     def cheapest_holder(self, claim: Claim, shape: Shape) -> Candidate | None:
         """Returns the cheapest unit, on any node, that uses some of what the preemptor is `short` of."""
@@ -204,12 +148,17 @@ class Candidates:
             return Candidate(pool.cost(unit), [unit], short)
 
         if short not in self._holders:
-            alone = [Unit(job, [pod], False) for job in pool.jobs() for pod in job.pods if pod.state in EVICTABLE]
-            self._work.victims_evaluated += len(alone)
-            holders = (unit for unit in alone if not short.isdisjoint(unit.pods[0].shape.request))
-            self._holders[short] = LazyHeap((pool.cost(unit), unit.pods[0].key, unit.pods[0]) for unit in holders)
+            self._holders[short] = LazyHeap(chain.from_iterable(self._holders_in(job, short) for job in pool.jobs()))
         found = self._holders[short].pop(evaluate)
         return found[1] if found else None
+
+    def _holders_in(self, job: Job, short: frozenset[str]) -> list[tuple[Cost, str, Pod]]:
+        """Returns a lower bound for each of the job's pods that uses some of these resources, or for the whole job."""
+        pods = [pod for pod in job.pods if pod.state in EVICTABLE and not short.isdisjoint(pod.shape.request)]
+        self._work.evaluate(len(pods))
+        if pods and not (job.subgroups or self.pool.units.surplus_pods(job, pods)):
+            return [(self.pool.cost(self.pool.units.whole(job)), pods[0].key, pods[0])]
+        return [(self.pool.cost(Unit(job, [pod], False)), pod.key, pod) for pod in pods]
 
     def _could_add_candidates(self, shape: Shape) -> Mask:
         """Returns the nodes worth evaluating once the smaller pool has run out.
@@ -228,103 +177,45 @@ class Candidates:
                 has_more |= ~has_room(shape, nodes, resource) & (nodes.used((band, resource)) > 0)
         return has_more
 
+    def _estimates(self, claim: Claim, shape: Shape, nodes: Mask, clashing: Mask) -> list[tuple[Cost, str, Node]]:
+        """Returns a lower bound for each of these nodes. A price will do where only resources are in the way."""
+        estimates, priced = [], np.zeros_like(nodes) if shape.allocators else nodes & ~clashing
+        if priced.any():
+            prices = self._lists[shape] = self._prices.list_for(self.pool, shape, priced)
+            self.priced[prices] = self.priced.get(prices, priced) | priced
+            estimates = prices.of(np.flatnonzero(priced).tolist(), claim.queue)
+        for index in np.flatnonzero(nodes & ~priced).tolist():
+            node = self._cluster.nodes.ordered[index]
+            clearing = self._clearing(shape, node, has_clashes=clashing[index])
+            if clearing and (candidate := clearing.cheapest()):
+                estimates.append((candidate.cost, node.name, node))
+        return estimates
+
     def _evaluate(
-        self, claim: Claim, shape: Shape, node: Node, *, has_clashes: bool, trusting: bool = False, pods: int = 1
+        self,
+        claim: Claim,
+        shape: Shape,
+        node: Node,
+        *,
+        has_clashes: bool,
+        pods: int = 1,
+        prices: PriceList | None = None,
     ) -> Candidate | None:
-        self._work.victims_evaluated += len(node.pods)
+        """Returns the node's cheapest candidate that may go. If the cheapest of all may not, `prices` hears of it."""
+        clearing = self._clearing(shape, node, has_clashes=has_clashes, pods=pods)
+        if not (clearing and (candidate := clearing.cheapest())):
+            return None
+        # Most pods that are cheap may also go, so the plugins are asked about the others only if these may not.
+        may_take = partial(self.may_take, claim=claim._replace(short=candidate.short), shape=shape)
+        if not list(filterfalse(may_take, candidate.units)):
+            return candidate
+        if prices and not has_clashes and not prices.heed_guards(node, claim.queue):
+            return None
+        return clearing.cheapest(may_take)
+
+    def _clearing(self, shape: Shape, node: Node, *, has_clashes: bool, pods: int = 1) -> Clearing | None:
+        self._work.evaluate(len(node.pods))
         clashes = self._placer.clashes(shape, node) if has_clashes else set()
         if has_clashes and not clashes:
             return None
-        short = self._placer.shortfall(shape, node, Horizon.LATER, pods)
-        chosen = _Clearing(self, node, shape, short, clashes, None).cheapest()
-        # Most pods that are cheap may also go, so the plugins are asked about the others only if these may not.
-        if chosen and not trusting:
-            asking = claim._replace(short=short.keys())
-            if not all(self.may_take(option.unit, asking, shape) for option in chosen):
-                chosen = _Clearing(self, node, shape, short, clashes, asking).cheapest()
-        return Candidate(cost_of(chosen), [option.unit for option in chosen], short.keys()) if chosen else None
-
-
-class _Clearing:
-    """Works out what could be taken from one node. Without a `Claim` it asks no plugin, and finds a lower bound."""
-
-    def __init__(
-        self,
-        candidates: Candidates,
-        node: Node,
-        shape: Shape,
-        short: dict[str, int],
-        clashes: set[Pod],
-        claim: Claim | None,
-    ) -> None:
-        self._candidates, self._pool = candidates, candidates.pool
-        self._node, self._shape, self._short, self._clashes, self._claim = node, shape, short, clashes, claim
-        self._lack: dict[Hashable, int] = dict.fromkeys(clashes, 1)
-        self._lack.update(short.items())
-        self._allocators: list[Allocator] = []
-        """The allocators that lack something for the pod on this node."""
-        for allocator in shape.allocators:
-            if lacking := allocator.shortfall(shape, node):
-                self._allocators.append(allocator)
-                self._lack.update(lacking)
-
-    def cheapest(self) -> list[Option] | None:
-        useful: dict[Job, list[Pod]] = {}
-        short = self._short.keys()
-        for pod in (*self._node.pods, *(pod for pod in self._clashes if pod.node is not self._node)):
-            is_useful = (
-                not short.isdisjoint(pod.shape.request) or pod in self._clashes or (self._allocators and pod.allocators)
-            )
-            if pod.job and pod.state in PLACED and is_useful:
-                useful.setdefault(pod.job, []).append(pod)
-        surplus, wholes = [], []
-        for job, pods in useful.items():
-            if (rank := self._pool.rank(job)) is None:
-                continue
-            is_alone = len(job.pods) == 1
-            own = [] if is_alone else self._surplus_options(job, pods, rank)
-            surplus += own
-            if len(own) < len(pods):
-                unit = Unit(job, pods, True) if is_alone else self._pool.units.whole(job)
-                if whole := self._option(unit, pods, rank):
-                    wholes.append(whole)
-        return cover(self._lack, surplus, wholes)
-
-    def _surplus_options(self, job: Job, pods: list[Pod], rank: int) -> list[Option]:
-        """Returns an option for each surplus pod. If not all can go, those that free the most are listed."""
-        if job.subgroups:
-            return self._subgroup_options(job, job.subgroups, pods, rank)
-        if not self._pool.units.surplus_pods(job, pods):
-            return []
-        options = {pod: option for pod in pods if (option := self._option(Unit(job, [pod], False), [pod], rank))}
-        order = sorted(options, key=lambda pod: (-coverage(options[pod].frees, self._lack), options[pod].cost))
-        return [options[pod] for pod in self._pool.units.surplus_pods(job, order)]
-
-    def _subgroup_options(self, job: Job, subgroups: Subgroups, pods: list[Pod], rank: int) -> list[Option]:
-        """Returns the options of a job with subgroups. Whole subgroups come in only if single pods free too little."""
-        order = sorted(pods, key=lambda pod: (-coverage(self._freed_by([pod]), self._lack), pod.key))
-        options: list[Option] = []
-        for whole_subgroups in (False, True):
-            if cover(self._lack, options, ()) is None:
-                units = self._pool.units.surplus_units(job, subgroups, order, whole_subgroups=whole_subgroups)
-                listed = (self._option(unit, [pod for pod in pods if pod in unit.pods], rank) for unit in units)
-                options = list(filter(None, listed))
-        return options
-
-    def _option(self, unit: Unit, here: Sequence[Pod], rank: int) -> Option | None:
-        if self._claim and not self._candidates.may_take(unit, self._claim, self._shape):
-            return None
-        return Option(self._pool.units.cost(unit, rank), unit, self._freed_by(here))
-
-    def _freed_by(self, pods: Sequence[Pod]) -> Lack:
-        if len(pods) == 1 and not (self._clashes or self._allocators):
-            return pods[0].shape.request
-        freed: dict[Hashable, int] = dict.fromkeys(self._clashes.intersection(pods), 1)
-        for pod in pods:
-            if pod.node is self._node:
-                for resource in self._short:
-                    if amount := pod.shape.request[resource]:
-                        freed[resource] = freed.get(resource, 0) + amount
-        for allocator in self._allocators:
-            freed.update(allocator.freed_by(self._shape, self._node, pods).items())
-        return freed
+        return Clearing(self.pool, node, self._placer.shortfall(shape, node, Horizon.LATER, pods), shape, clashes)

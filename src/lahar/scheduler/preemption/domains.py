@@ -11,7 +11,8 @@ from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.need import Need, pods_by_shape
 from lahar.scheduler.placement.domains import Room, possible
 from lahar.scheduler.placement.placer import Placer
-from lahar.scheduler.preemption.candidates import Candidate, Candidates
+from lahar.scheduler.preemption.candidates import Candidates
+from lahar.scheduler.preemption.clearing import Candidate
 from lahar.scheduler.preemption.units import NO_COST, Cost
 
 _Estimate = tuple[int, float, float, float]

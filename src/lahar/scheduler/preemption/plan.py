@@ -21,7 +21,8 @@ from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.proposal import Assignment, Proposal
 from lahar.scheduler.placement.attempt import in_passes
 from lahar.scheduler.placement.placer import Placer
-from lahar.scheduler.preemption.candidates import Candidate, Candidates
+from lahar.scheduler.preemption.candidates import Candidates
+from lahar.scheduler.preemption.clearing import Candidate
 from lahar.scheduler.preemption.domains import cheapest_domains, snuggest_domains
 from lahar.scheduler.preemption.reprieve import Reprieve
 from lahar.scheduler.preemption.units import Cost, Unit
@@ -144,7 +145,8 @@ class VictimPlan:
     def _assign(self, pod: Pod, shape: Shape, masks: Sequence[NodeMask]) -> bool:
         if self._stuck == (shape, len(self.assignments)):
             return False
-        has_room = self._placer.counts.room(shape, Horizon.LATER).any()
+        self._placer.work.pause()
+        has_room = self._placer.counts.total_room(shape, Horizon.LATER)
         node = self._placer.choose(shape, Horizon.LATER, masks) if has_room else None
         if node is None and shape.may_preempt:
             node = self._clear_a_node(shape, masks)
@@ -156,7 +158,9 @@ class VictimPlan:
         return node is not None
 
     def _clear_a_node(self, shape: Shape, masks: Sequence[NodeMask]) -> Node | None:
-        while found := self._candidates.cheapest_node(self._claim, shape, masks):
+        while found := self._candidates.cheapest_node(
+            self._claim, shape, masks, has_victims=bool(self.proposal.victims)
+        ):
             node, candidate = found
             if self._take(candidate, shape, partial(self._placer.accepts, shape, node, Horizon.LATER)):
                 return node

@@ -28,14 +28,14 @@ class Reprieve:
     ) -> None:
         self._cluster, self._placer, self._policy = cluster, placer, policy
         self._assignments, self._proposal, self._has_queue_room = assignments, proposal, has_queue_room
-        self._looks_around = any(map(placer.counts.looks_around, {assignment.shape for assignment in assignments}))
+        self._looking_around = list(filter(placer.counts.looks_around, {each.shape for each in assignments}))
         self._assignments_on: dict[Node | None, list[Assignment]] = {}
         for assignment in assignments:
             self._assignments_on.setdefault(assignment.node, []).append(assignment)
 
     def preemptor_fits(self) -> bool:
         """Returns whether the preemptor still fits. A victim may have been the neighbour that one of its pods needs."""
-        return not self._looks_around or self._fit(self._assignments)
+        return not self._looking_around or self._fit(self._assignments)
 
     def put_back(self, cost_of_job: Callable[[Job, Sequence[Pod]], SortKey]) -> None:
         """Tries the costliest job first. If it cannot stay whole, its subgroups are tried, and then its single pods."""
@@ -54,6 +54,7 @@ class Reprieve:
         return list(sets.values())
 
     def _try(self, job: Job, pods: Sequence[Pod]) -> bool:
+        self._placer.work.pause()
         if not self._have_room(pods):
             return False
         grounds = {pod: self._proposal.victims[pod] for pod in pods}
@@ -72,7 +73,11 @@ class Reprieve:
         beside = [
             assignment for node in {pod.node for pod in pods} for assignment in self._assignments_on.get(node, ())
         ]
-        return self._has_queue_room() and self._fit(beside) and self.preemptor_fits()
+        if not (self._has_queue_room() and self._fit(beside)):
+            return False
+        # To place a large gang again is slow, and most victims mean nothing to its pods on other nodes.
+        is_noticed = any(self._placer.is_affected_by(shape, pod) for shape in self._looking_around for pod in pods)
+        return not is_noticed or self._fit(self._assignments)
 
     def _is_subgroup_in_part(self, job: Job, subgroups: Subgroups, returned: Pod) -> bool:
         if (subgroup := subgroups.of(returned)) is None or subgroups.ready[subgroup] >= subgroup.policy.size:

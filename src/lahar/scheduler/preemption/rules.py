@@ -1,6 +1,9 @@
 """Says who may be evicted by one action, by asking the plugins."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from math import inf
+from operator import attrgetter
 from typing import Literal
 
 from lahar.cluster import Pod, Queue
@@ -59,24 +62,31 @@ class PreemptionRules:
             and not self.guards.of_plugins(nominated, claim.queue)
         )
 
-    def bands(self, claim: Claim, queues: Iterable[Queue]) -> list[PriorityBand]:
-        """Returns the priority bands in which victims may be found, in the order in which they are to lose pods.
+    def bands(self, claim: Claim, queues: Iterable[Queue]) -> Iterator[PriorityBand]:
+        """Yields the priority bands in which victims may be found, in the order in which they are to lose pods.
 
         Pods that are left without a queue count against nobody's limits, so they go first, under `preempt` too.
         """
-        victim_queues = [queue for queue in queues if not queue.exists or (queue is claim.queue) != self.is_reclaim]
-        found = {queue: priorities for queue in victim_queues if (priorities := self._exposed_priorities(claim, queue))}
-        order = list(found)
+        order = list(filter(attrgetter("placed_pods"), queues))
+        if not self.is_reclaim:
+            order = [queue for queue in order if queue is claim.queue or not queue.exists]
+        elif claim.queue in order:
+            order.remove(claim.queue)
         if len(order) > 1:
-            order.sort(key=self.policy.queue_order, reverse=True)
-            order.sort(key=lambda queue: [hook(claim, queue) for hook in self._victim_order])
-            order.sort(key=lambda queue: queue.exists)
-        return [PriorityBand(queue, priority) for queue in order for priority in found[queue]]
+            self.policy.queue_keys().sort(order)
+            order.reverse()
+            for hook in reversed(self._victim_order):
+                order.sort(key=partial(hook, claim))
+            order.sort(key=attrgetter("exists"))
+        # The gang actions take only lower priorities, whatever the plugins say.
+        too_high = claim.job.priority if self.is_gang_action and not self.is_reclaim else inf
+        for queue in order:
+            for priority, pods in sorted(queue.placed.items()):
+                if pods and priority < too_high and not self._is_shielded(claim, queue, priority):
+                    yield PriorityBand(queue, priority)
 
-    def _exposed_priorities(self, claim: Claim, queue: Queue) -> list[int]:
-        priorities = sorted(priority for priority, pods in queue.placed.items() if pods) if self._first_judges else []
-        if self.is_gang_action and not self.is_reclaim:
-            priorities = [priority for priority in priorities if priority < claim.job.priority]
-        return [
-            each for each in priorities if not any(judge.shields(claim, queue, each) for judge in self._first_judges)
-        ]
+    def _is_shielded(self, claim: Claim, queue: Queue, priority: int) -> bool:
+        for judge in self._first_judges:
+            if judge.shields(claim, queue, priority):
+                return True
+        return not self._first_judges

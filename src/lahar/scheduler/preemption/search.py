@@ -8,15 +8,21 @@ Pod by pod, several small jobs look cheaper than the one large job that would ma
 plan that stops several jobs is made again, starting from such a job, and the cheaper of the two is kept.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from heapq import nsmallest
 from itertools import chain, islice
 from math import inf
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
-from lahar.cluster import Horizon, Job, Pod, Reason, Shape
-from lahar.cluster.pod import PLACED
-from lahar.cluster.priority_bands import PriorityBand
+import numpy as np
+from msgspec.structs import replace
+
+from lahar.cluster import Horizon, Job, Pod, Queue, Reason, Shape
+from lahar.cluster.nodes import Mask
+from lahar.cluster.pod import PLACED, request_of
+from lahar.cluster.priority_bands import Bands, PriorityBand
 from lahar.framework.answers import SortKey
 from lahar.framework.policy import Policy
 from lahar.framework.views import Claim
@@ -32,15 +38,19 @@ from lahar.scheduler.placement.domains import usable_pod_sets
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.preemption import reasons
-from lahar.scheduler.preemption.candidates import Candidate, Candidates, Pool
+from lahar.scheduler.preemption.candidates import Candidates
+from lahar.scheduler.preemption.clearing import Candidate
 from lahar.scheduler.preemption.cover import coverage
 from lahar.scheduler.preemption.domains import cheapest_domains
 from lahar.scheduler.preemption.plan import Piece, VictimPlan, pieces_of, rearranged
+from lahar.scheduler.preemption.pool import Pool
+from lahar.scheduler.preemption.prices import PriceList, Prices
 from lahar.scheduler.preemption.rules import PreemptionRules
-from lahar.scheduler.preemption.units import Units
 
 _MOST_DEPTHS = 8
 _LARGE_JOBS_TRIED = 2
+_LEAST_PART = 1 / 8
+"""A job that holds less than this part of what all the victims do could save too little to be worth a new plan."""
 _DOMAINS_COMPARED = 4
 
 
@@ -61,19 +71,23 @@ class VictimSearch:
         search: GangSearch,
         rules: PreemptionRules,
         constraints: Constraints,
-        now: float,
+        prices: Prices,
         *,
         inside: Job | None,
         longest_grace: float,
     ) -> None:
         """With `inside`, it takes only that job's own pods. It leaves out those whose grace period is too long."""
+        self._search = search
         self._cluster, self._placer, self._work = search.cluster, search.placer, search.work
         self._policy, self._rules, self._constraints, self._inside = rules.policy, rules, constraints, inside
         self._longest_grace = longest_grace if self._cluster.max_grace > longest_grace else inf
-        self._units = Units(self._policy, self._cluster.nodes.total, now)
+        self._prices = prices
         self._candidates_by_bands: dict[tuple[PriorityBand, ...], Candidates] = {}
         self._protected: dict[Pod, Reason] = {}
         """The pods that were looked at and may not go, each with the reason."""
+        self._latest_bands: tuple[object, Bands] | None = None
+        self._unreclaimable: set[Queue] = set()
+        self._priced: dict[PriceList, Mask] = {}
 
     @property
     def has_left_out_slow_pods(self) -> bool:
@@ -90,24 +104,56 @@ class VictimSearch:
         assert refusal
         return refusal
 
-    def rule_out(self, pending_pods: PendingPods, need: Need) -> Reason | None:
-        """Returns why no plan can exist, if that shows without looking at any pod."""
+    def rule_out(self, pending_pods: PendingPods, need: Need, *, needs_victims: bool = True) -> Reason | None:
+        """Returns why no plan can exist, if that shows without looking at any pod.
+
+        If it `needs_victims`, a job that has nobody to evict is ruled out even if it fits, and so left to `allocate`.
+        """
         if need.leaves_choice:
             return None
         claim = claim_of(pending_pods, need)
         if objection := self._objection_to(claim, need):
             return objection
         bands = self._bands(claim)
-        return no_victims(bands, self._protected) if next(self._depths(need, bands), None) is None else None
+        # The first band is often enough, and then the others need not be found.
+        is_enough = partial(self._could_be_enough, need)
+        if (bands.first(1) or not needs_victims) and (is_enough(bands.first(1)) or is_enough(tuple(bands))):
+            return None
+        return self._no_victims(claim, bands)
+
+    def _could_be_enough(self, need: Need, bands: tuple[PriorityBand, ...]) -> bool:
+        counts = self._placer.counts
+        return counts.could_hold(need, {shape: counts.room_without(shape, bands) for shape in need.shapes})
+
+    def would_take_nobody(self, pending_pods: PendingPods, need: Need) -> bool:
+        """Returns True if the job may preempt, and a count shows that it needs no victim or has none to choose from."""
+        if need.leaves_choice or self._objection_to(claim := claim_of(pending_pods, need), need):
+            return False
+        fits = not self._search.lacks_room(need, self._constraints.masks) and self._search.is_a_count(need)
+        if fits and not self._queue_check(claim, pieces_of(pending_pods, need))(claim.request):
+            return True
+        return not self._bands(claim).first(1)
+
+    def bands_for(self, claim: Claim, need: Need) -> Bands | None:
+        """Returns the bands that the preemptor may take from, or None if it may not preempt at all."""
+        return self._bands(claim) if _may_preempt(claim.job, need) and self._rules.is_entitled(claim) else None
+
+    def refusal_within(self, bands: Bands | None, claim: Claim, need: Need) -> Reason:
+        """Says why evictions cannot help a preemptor, when it is known that these bands are too little for it."""
+        if not _may_preempt(claim.job, need):
+            return reasons.NEVER_PREEMPTS
+        if bands is None:
+            return not_owed(claim.queue, claim.request, self._policy) or reasons.NO_SHARE_LEFT
+        return self._no_victims(claim, bands)
 
     def _objection_to(self, claim: Claim, need: Need) -> Reason | None:
         """Returns why nobody may be evicted for this job, whoever that would be."""
-        if not (claim.job.may_preempt and any(pod_set.shape.may_preempt for pod_set in need.pod_sets)):
+        if not _may_preempt(claim.job, need):
             return reasons.NEVER_PREEMPTS
         if not all(pod.may_preempt_now for pod in claim.pods):
             return reasons.BIND_WAS_REFUSED
         if not self._rules.is_entitled(claim):
-            return _not_owed(claim, self._policy)
+            return not_owed(claim.queue, claim.request, self._policy) or reasons.NO_SHARE_LEFT
         limit = self._constraints.unevictable
         return reasons.MAY_NOT_BORROW if limit and limit.refuse_need(claim.job, need) else None
 
@@ -127,8 +173,8 @@ class VictimSearch:
         if objection := self._objection_to(claim, need):
             return objection
         bands = self._bands(claim)
-        for depth in self._depths(need, bands):
-            candidates = self._candidates(tuple(bands[:depth]))
+        for searched in self._depths(need, bands):
+            candidates = self._candidates(searched)
             if need.is_limited:
                 plan = self._in_cheapest_domain(candidates, claim, need, pieces)
             else:
@@ -136,10 +182,33 @@ class VictimSearch:
             if plan:
                 return plan
             self._protected |= candidates.pool.protected
+            self._priced |= candidates.priced
             # In a moment these pods can go, and the next band need not pay for them.
             if JUST_BOUND in candidates.pool.protected.values():
                 break
-        return no_victims(bands, self._protected)
+        return self._no_victims(claim, bands)
+
+    def _no_victims(self, claim: Claim, bands: Bands) -> Reason:
+        """Says why the search has failed. Preemptors that have met the same guards share the answer."""
+        queue, every_band = claim.queue, tuple(bands)
+        is_shut_out = self._rules.is_reclaim and not (every_band or self._unreclaimable)
+        if is_shut_out and (reason := not_owed(queue, claim.request, self._policy, only_named=True)):
+            return reason
+        candidates = sum(band.queue.placed[band.priority] for band in every_band)
+
+        def sum_up() -> reasons.NoVictims:
+            running = (pod for each in self._unreclaimable for job in each.jobs for pod in job.pods if pod.node)
+            guarded: dict[Pod, Reason] = dict.fromkeys(running, reasons.NOT_RECLAIMABLE)
+            for prices, nodes in self._priced.items():
+                guarded |= prices.guarded_pods(np.flatnonzero(nodes).tolist(), queue)
+            return no_victims(candidates, guarded | self._protected)
+
+        if self._protected or not (self._priced or self._unreclaimable):
+            return sum_up()
+        # Guards only tighten within a run, so an earlier summary stays true.
+        seen = [(prices, nodes.tobytes()) for prices, nodes in self._priced.items()]
+        summary = self._prices.refusals.remember((queue, frozenset(self._unreclaimable), *seen), sum_up)
+        return replace(summary, candidates=candidates)
 
     def _in_cheapest_domain(
         self, candidates: Candidates, claim: Claim, need: Need, pieces: Sequence[Piece]
@@ -180,37 +249,54 @@ class VictimSearch:
             self._candidates_by_bands.clear()
             yield [*outer, domain]
 
-    def _bands(self, claim: Claim) -> list[PriorityBand]:
+    def _bands(self, claim: Claim) -> Bands:
         if self._inside:
-            return [PriorityBand(claim.queue, claim.job.priority)]
-        bands = self._rules.bands(claim, self._cluster.queues.values())
-        if not self._rules.is_reclaim:
-            return bands
-        for queue in {queue for queue, _ in bands if not queue.spec.reclaimable}:
-            running = (pod for job in queue.jobs for pod in job.pods if pod.node)
-            self._protected |= dict.fromkeys(running, reasons.NOT_RECLAIMABLE)
-        return [band for band in bands if band.queue.spec.reclaimable]
+            return Bands(iter([PriorityBand(claim.queue, claim.job.priority)]))
+        state = (claim.job, claim.request, self._cluster.nodes.position, self._cluster.version)
+        if self._latest_bands is None or self._latest_bands[0] != state:
+            bands = self._rules.bands(claim, self._cluster.queues.values())
+            self._latest_bands = (
+                state,
+                Bands(filter(self._is_reclaimable, bands) if self._rules.is_reclaim else bands),
+            )
+        return self._latest_bands[1]
 
-    def _depths(self, need: Need, bands: Sequence[PriorityBand]) -> Iterator[int]:
-        """Yields how many bands to search. The first is the fewest that would free enough if all their pods went."""
-        if len(bands) == 1 and tuple(bands) in self._candidates_by_bands:
-            yield 1
+    def _is_reclaimable(self, band: PriorityBand) -> bool:
+        if not band.queue.spec.reclaimable:
+            self._unreclaimable.add(band.queue)
+        return band.queue.spec.reclaimable
+
+    def _depths(self, need: Need, bands: Bands) -> Iterator[tuple[PriorityBand, ...]]:
+        """Yields ever more bands to search. The first are the fewest that would free enough if all their pods went."""
+        if self._candidates_by_bands and len(only := bands.first(2)) == 1 and only in self._candidates_by_bands:
+            yield only
             return
-        placer = self._placer
-        by_depth = zip(*(placer.counts.room_without(shape, bands) for shape in need.shapes), strict=True)
-        rooms = (dict(zip(need.shapes, each, strict=True)) for each in by_depth)
-        least = next((depth for depth, room in enumerate(rooms) if placer.counts.could_hold(need, room)), None)
-        if least is not None:
-            least = min(max(least, 1), len(bands))
-            yield from range(least, len(bands), 1 + (len(bands) - least) // _MOST_DEPTHS)
-            yield len(bands)
+        fewest = bands.first(1)
+        if not self._could_be_enough(need, fewest):
+            every = tuple(bands)
+            least = bisect_left(
+                range(len(every) + 1),
+                True,
+                lo=min(2, len(every) + 1),
+                key=lambda depth: self._could_be_enough(need, every[:depth]),
+            )
+            if least > len(every):
+                return
+            fewest = every[:least]
+        yield fewest
+        every_band = tuple(bands)
+        if further := len(every_band) - len(fewest):
+            step = 1 + further // _MOST_DEPTHS
+            yield from (every_band[:depth] for depth in range(len(fewest) + step, len(every_band), step))
+            yield every_band
 
     def _candidates(self, bands: tuple[PriorityBand, ...]) -> Candidates:
         if bands not in self._candidates_by_bands:
-            pool = Pool(self._rules, self._units, bands, self._inside, self._longest_grace)
+            pool = Pool(self._rules, self._prices.units, bands, self._inside, self._longest_grace)
             fewer = (self._candidates_by_bands.get(bands[:depth]) for depth in reversed(range(len(bands))))
             smaller = next(filter(None, fewer), None)
-            self._candidates_by_bands[bands] = Candidates(self._cluster, self._placer, pool, self._work, smaller)
+            candidates = Candidates(self._cluster, self._placer, pool, self._prices, self._work, smaller)
+            self._candidates_by_bands[bands] = candidates
         return self._candidates_by_bands[bands]
 
     def _plan(
@@ -269,6 +355,10 @@ class VictimSearch:
         return refuse
 
 
+def _may_preempt(job: Job, need: Need) -> bool:
+    return job.may_preempt and any(shape.may_preempt for shape in need.shapes)
+
+
 def large_jobs(plan: VictimPlan, pool: Pool, shape: Shape) -> set[Job]:
     """Returns the jobs that might do the work of several of a standing plan's victims."""
     losers, pods = plan.proposal.victims_by_job(), len(plan.assignments)
@@ -283,7 +373,14 @@ def large_jobs(plan: VictimPlan, pool: Pool, shape: Shape) -> set[Job]:
     }
     if len(stopped) > 1:
         large.update(job for name, amount in enough.items() for job in pool.jobs_holding(name, amount))
-    return large
+    lost = request_of(list(plan.proposal.victims))
+    least = {name: lost[name] * _LEAST_PART for name in enough}
+
+    def holds_enough(job: Job) -> bool:
+        held = request_of(losers[job]) + job.allocated if job in losers else job.allocated
+        return not least or any(held[name] >= amount for name, amount in least.items())
+
+    return set(filter(holds_enough, large))
 
 
 def candidates_of(jobs: set[Job], pool: Pool, placer: Placer, claim: Claim, shape: Shape) -> Iterator[Candidate]:
@@ -300,25 +397,23 @@ def candidates_of(jobs: set[Job], pool: Pool, placer: Placer, claim: Claim, shap
 _GUARDS_NAMED = 3
 
 
-def no_victims(bands: Sequence[PriorityBand], protected: Mapping[Pod, Reason]) -> Reason:
+def no_victims(candidates: int, protected: Mapping[Pod, Reason]) -> reasons.NoVictims:
     """Sums up why the pods that were looked at may not go."""
+    pods: dict[Reason, list[Pod]] = {}
+    for pod, why in protected.items():
+        pods.setdefault(why, []).append(pod)
     # That most pods give no ground is no news, so guards come first.
-    counts = Counter(protected.values())
-    named = sorted(counts, key=lambda why: (why is reasons.NO_GROUND, -counts[why], str(why)))[:_GUARDS_NAMED]
-    examples = [
-        reasons.Protected(counts[why], _first(pod for pod, its in protected.items() if its == why).mention, why)
-        for why in named
-    ]
-    return reasons.NoVictims(sum(queue.placed[priority] for queue, priority in bands), tuple(examples))
+    named = nsmallest(_GUARDS_NAMED, pods, key=lambda why: (why is reasons.NO_GROUND, -len(pods[why]), str(why)))
+    examples = [reasons.Protected(len(pods[why]), min(pods[why], key=attrgetter("key")).mention, why) for why in named]
+    return reasons.NoVictims(candidates, tuple(examples))
 
 
-def _first(pods: Iterable[Pod]) -> Pod:
-    return min(pods, key=lambda pod: pod.key)
-
-
-def _not_owed(claim: Claim, policy: Policy) -> Reason:
-    queue, share = claim.queue, policy.share_of(claim.queue, {})
-    for resource, amount in claim.request.scarce_first():
-        if share and (wanted := queue.allocated[resource] + amount) > (owed := share.deserved.get(resource, 0)):
-            return reasons.NotOwed(queue.name, resource, wanted, owed)
-    return reasons.NO_SHARE_LEFT
+def not_owed(queue: Queue, request: Resources, policy: Policy, *, only_named: bool = False) -> Reason | None:
+    """Returns the first resource in which the request would take the queue beyond its share."""
+    if (deserved := policy.deserved(queue)) is not None:
+        for resource, amount in request.scarce_first():
+            if only_named and (resource == PODS or resource not in deserved):
+                continue
+            if (wanted := queue.allocated[resource] + amount) > (owed := deserved.get(resource, 0)):
+                return reasons.NotOwed(queue.name, resource, wanted, owed)
+    return None

@@ -55,12 +55,15 @@ class Units:
         self._total = total
         self._now = now
         self._shares: dict[Shape, float] = {}
+        self._surpluses: dict[Job, tuple[int, dict[_Subject, int]]] = {}
+        self._wholes: dict[Job, tuple[int, Unit, dict[int, Cost]]] = {}
 
     def surplus_pods(self, job: Job, pods: Iterable[Pod]) -> list[Pod]:
         """Returns those of the pods, taken in order, that the job can lose together and still go on."""
         if not (left := self._surplus(job)):
             return []
-        most = left[None]
+        if not (most := left[None]):
+            return []
         surplus: list[Pod] = []
         for pod in pods:
             if len(surplus) < most and left.get(pod.role, 1) > 0:
@@ -100,7 +103,11 @@ class Units:
         return units
 
     def whole(self, job: Job) -> Unit:
-        return Unit(job, _holding_room(job.pods), True)
+        """Returns the whole job. A gang is met on each of its nodes, so this is kept until one of its pods moves."""
+        known = self._wholes.get(job)
+        if known is None or known[0] != job.changes:
+            known = self._wholes[job] = (job.changes, Unit(job, _holding_room(job.pods), True), {})
+        return known[1]
 
     def holding(self, pod: Pod) -> Unit:
         """Returns the least that can be taken so that this pod goes."""
@@ -120,11 +127,23 @@ class Units:
         if len(unit.pods) == 1:
             [pod] = unit.pods
             return Cost(queue_rank, unit.is_whole, _priority_of(pod, unit), self._work(pod), 1, pod.key)
+        _, whole, costs = self._wholes.get(unit.job, (0, None, {}))
+        if whole is not unit:
+            return self._cost_of_several(unit, queue_rank)
+        return costs.get(queue_rank) or costs.setdefault(queue_rank, self._cost_of_several(unit, queue_rank))
+
+    def _cost_of_several(self, unit: Unit, queue_rank: int) -> Cost:
         priority, work = max(_priority_of(pod, unit) for pod in unit.pods), fsum(map(self._work, unit.pods))
         return Cost(queue_rank, unit.is_whole, priority, work, len(unit.pods), unit.job.key)
 
     def _surplus(self, job: Job) -> dict[_Subject, int]:
         """Returns the job's pods beyond each minimum and beyond its last pod, or nothing if it is under one."""
+        known = self._surpluses.get(job)
+        if known is None or known[0] != job.changes:
+            known = self._surpluses[job] = (job.changes, self._count_surplus(job))
+        return known[1].copy()
+
+    def _count_surplus(self, job: Job) -> dict[_Subject, int]:
         if (most := job.count(*PLACED) - 1) < 1:
             return {}
         floors = sorted(self._policy.floors(job), key=lambda floor: floor.pods)

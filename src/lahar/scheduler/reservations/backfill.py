@@ -9,8 +9,8 @@ from math import inf
 from typing import NamedTuple
 
 from lahar.cluster import Horizon, Job, Pod, Reason, State
-from lahar.framework.answers import SortKey
 from lahar.framework.policy import Policy
+from lahar.objects.resources import Resources
 from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
 from lahar.scheduler.model.constraints import BackfillCheck, Cause, NodeMask
 from lahar.scheduler.model.need import Need
@@ -55,17 +55,17 @@ class BackfillReservations:
         self.held_back: Mapping[Job, float] = {}
         """The jobs that the latest `allocate` held back, each with the start that it would have delayed."""
         self._cluster, self._search, self._policy, self._pending = search.cluster, search, policy, pending
-        self._nominations, self._borrowing, self._timers, self._short_cuts = nominations, borrowing, timers, short_cuts
+        self._nominations, self._borrowing, self._timers = nominations, borrowing, timers
         self._planner = Planner(search, policy, pending, borrowing, timers, short_cuts=short_cuts)
         self._timeline = self._planner.timeline
         self._made: list[Reservation] = []
         self._awaiting_pods: dict[Job, float] = {}
         """The admitted jobs whose pods do not exist yet, and until when each keeps its place in line."""
         self._moves_left = _MOVES_TRIED
-        self._keys: dict[Job, SortKey] = {}
-        self._keys_as_of = -1
         self._ends: dict[Job, float] = {}
         self._most_pods: dict[Hashable, float] = {}
+        self._too_large: dict[Hashable, list[Resources]] = {}
+        """For a reservation and a queue, the requests that would take its limit. So would any that is larger."""
         self._verdicts: dict[Hashable, _Verdict] = {}
         """The jobs of a class that outlast the same reservations share one verdict."""
 
@@ -81,8 +81,6 @@ class BackfillReservations:
         self._timeline.begin(self._timers.now)
         self._moves_left = _MOVES_TRIED
         self._ends.clear()
-        if self._keys_as_of != self._cluster.nodes.version or not self._short_cuts:
-            self._keys_as_of, self._keys = self._cluster.nodes.version, {}
         self.clear()
 
     def note(self, job: Job) -> None:
@@ -90,7 +88,6 @@ class BackfillReservations:
         if not self.is_on:
             return
         self._timeline.note(job)
-        self._keys.pop(job, None)
         if job.min_resources and job.phase is Phase.INQUEUE and awaits_pods(job):
             self._awaiting_pods.setdefault(job, job.pods_awaited_until)
         elif self._awaiting_pods:
@@ -107,14 +104,6 @@ class BackfillReservations:
 
     # These methods make reservations.
 
-    def line_order(self, job: Job) -> SortKey:
-        """Returns the job's key in the line. It is kept between cycles, as the line can be thousands long."""
-        if job.allocated or (key := self._keys.get(job)) is None:
-            key = self._policy.line_order(job)
-            if self._policy.is_order_steady and not job.allocated:
-                self._keys[job] = key
-        return key
-
     def jobs_awaiting_pods(self) -> list[Job]:
         """Returns the admitted jobs that keep their place in line although their pods do not exist yet."""
         jobs = [job for job, until in self._awaiting_pods.items() if self._timers.now < until]
@@ -124,6 +113,7 @@ class BackfillReservations:
         self._made = []
         self._verdicts.clear()
         self._most_pods.clear()
+        self._too_large.clear()
 
     def plan(self, job: Job, job_class: JobClass, need: Need) -> Reservation | None:
         """Returns what the job would reserve, or None if waiting would not let it in."""
@@ -156,7 +146,7 @@ class BackfillReservations:
         before = self.held_back
         self.held_back = {job: why.until for job, why in held_back.items() if job not in reserved}
         # Admission goes by who is held back, so it must look again.
-        if self.held_back != before and self._pending.waiting(Stage.ADMISSION):
+        if self.held_back != before and self._pending.count(Stage.ADMISSION):
             self._timers.wake_at(now)
 
     # These methods hold other jobs to the reservations.
@@ -231,15 +221,32 @@ class _DelayCheck:
         """In the usual case, counts show both that the job fits and that it must not start."""
         search, known, need = self._backfill._search, self._backfill._most_pods, self._need
         nodes, shape = search.cluster.nodes, need.pod_sets[0].shape
-        if masks or nodes.leaving or not search.is_a_count(need):
+        if need.leaves_choice or not search.is_a_count(need):
             return None
         for each in self._binding:
-            key = (each, shape, nodes.position)
-            if each.nodes and key not in known:
-                known[key] = each.nodes.most_pods(shape, search.placer.counts.room(shape, Horizon.LATER))
-            if known.get(key, inf) < need.size:
-                return self._refuse(_Verdict(each, is_by_limit=False))
-        return None
+            if each.nodes and not (masks or nodes.leaving):
+                key = (each, shape, nodes.position)
+                if key not in known:
+                    known[key] = each.nodes.most_pods(shape, search.placer.counts.room(shape, Horizon.LATER))
+                if known[key] < need.size:
+                    return self._refuse(_Verdict(each, is_by_limit=False))
+        over = next(filter(self._would_take_limit_of, self._binding), None)
+        return self._refuse(_Verdict(over, is_by_limit=True)) if over else None
+
+    def _would_take_limit_of(self, reservation: Reservation) -> bool:
+        """Returns whether the job would leave the reserved job too little under a queue's limit, on whatever nodes."""
+        backfill, queue, request = self._backfill, self._job.queue, self._need.least
+        if reservation.start == inf or not (queue and backfill._policy.is_monotonic):
+            return False
+        too_large = backfill._too_large.setdefault((reservation, queue), [])
+        if any(not smaller.beyond(request) for smaller in too_large):
+            return True
+        with backfill._cluster.transaction() as supposed:
+            supposed.suppose_charged(queue, request, 1)
+            if reservation.is_allowed(None):
+                return False
+        too_large.append(request)
+        return True
 
     def preferred_nodes(self) -> list[NodeMask]:
         self._limits_before = [each.check() if each.start == inf else None for each in self._binding]

@@ -5,11 +5,13 @@ waited long enough it is exempt, and counts as within its share. Only one job is
 next exemption counts from that job's end, so such jobs cannot take the cluster over.
 """
 
+from collections.abc import Hashable, Iterable
 from math import inf
 from typing import NamedTuple
 
 from lahar.cluster import Job, Queue, Reason
 from lahar.framework.policy import Policy
+from lahar.lru import LRU
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
@@ -18,8 +20,11 @@ from lahar.scheduler.model.reasons import OverShare
 from lahar.scheduler.model.timers import Timers
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.pending.jobs import PendingJobs
+from lahar.scheduler.pending.lines import Turn
 from lahar.scheduler.placement.counts import RoomCounter
 from lahar.scheduler.reservations.timeline import is_service
+
+_ANSWERS_KEPT = 10_000
 
 
 class Rank(NamedTuple):
@@ -38,10 +43,18 @@ class Borrowing:
     ) -> None:
         self._policy, self._counts, self._pending, self._timers = policy, counts, pending, timers
         self._reclaims = reclaims
+        self._fits_when_empty: LRU[Hashable, bool] = LRU(_ANSWERS_KEPT)
         self._exempted: set[Job] = set()
         """The jobs that have been found exempt in this cycle. The first of them to start uses the exemption up."""
         self._running: Job | None = None
         self._last_ended = -inf
+
+    @property
+    def has_exemptions(self) -> bool:
+        """Whether any job could be exempt now."""
+        if not self._policy.reservers or self._running:
+            return False
+        return not (self._reclaims and all(queue.spec.reclaimable for queue in self._policy.overview.queues))
 
     def begin(self) -> None:
         self._exempted.clear()
@@ -96,23 +109,31 @@ class Borrowing:
         """Returns whether the job is larger than what is left once other queues' waiting jobs have their shares."""
         if not self._shares_exceeded(queue, request) or self.is_exempt(job, queue, request):
             return False
-        left = {name: self._policy.overview.total[name] for name in request if name != PODS}
-        shares_left: dict[Queue, dict[str, int]] = {}
-        for job_class in self._pending.waiting(Stage.ORDINARY, Stage.ADMISSION):
-            other = job_class.queue
-            if other is queue or other.spec.priority < queue.spec.priority or not other.is_open:
-                continue
-            if other not in shares_left:
-                shares_left[other] = dict(self._policy.deserved(other) or {})
-            share = shares_left[other]
-            asked = job_class.need.least if job_class.need else job_class.any_job.min_resources or NOTHING
-            owed = {name: min(share.get(name, 0), asked[name] * len(job_class.jobs)) for name in left}
-            if any(owed.values()) and self._could_ever_fit(job_class.need, asked):
-                for name, amount in owed.items():
-                    left[name], share[name] = left[name] - amount, share.get(name, 0) - amount
-                if any(request[name] > amount for name, amount in left.items()):
+        lines = self._pending.reserving_lines()
+        rivals = {
+            other: share
+            for other in lines
+            if other is not queue and other.spec.priority >= queue.spec.priority and other.is_open
+            if (share := self._policy.deserved(other))
+        }
+        for name, amount in request.items():
+            spare = self._policy.overview.total[name] - amount
+            if name != PODS and sum(share.get(name, 0) for share in rivals.values()) > max(spare, 0):
+                owed = sum(self._owed(lines[other], name, share.get(name, 0)) for other, share in rivals.items())
+                if owed > max(spare, 0):
                     return True
         return False
+
+    def _owed(self, line: Iterable[Turn], resource: str, share: int) -> int:
+        """Returns how much of its share the jobs of one queue's line ask for."""
+        asked = 0
+        for _, job, job_class in line:
+            if asked >= share:
+                break
+            request = job_class.need.least if job_class.need else job.min_resources or NOTHING
+            if request[resource] and self._could_ever_fit(job_class.need, request):
+                asked += request[resource]
+        return min(asked, share)
 
     def _shares_exceeded(self, queue: Queue, request: Resources) -> list[int]:
         """Returns the queue's share of each resource of which the request alone is more."""
@@ -122,4 +143,12 @@ class Borrowing:
     def _could_ever_fit(self, need: Need | None, asked: Resources) -> bool:
         if need is None:
             return not asked.beyond(self._policy.overview.total)
-        return self._counts.could_hold(need, {shape: self._counts.room_when_empty(shape) for shape in need.shapes})
+        counts = self._counts
+
+        def count() -> bool:
+            return counts.could_hold(need, {shape: counts.room_when_empty(shape) for shape in need.shapes})
+
+        # A few shapes are limited by more than the nodes and the pods that stay on them.
+        if any(shape.allocators or shape.terms.anti_affinity for shape in need.shapes):
+            return count()
+        return self._fits_when_empty.remember((need, *counts.emptied_state), count)

@@ -24,6 +24,7 @@ from lahar.scheduler.pending.jobs import PendingJobs
 from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.reservations.outlook import Axis
 from lahar.scheduler.reservations.simulation import assignments_of, simulate
+from lahar.scheduler.screen import Screen
 
 _MOST_SEARCHES = 16
 """The most searches in one phase. A job that gets none keeps nothing yet, so a flood of hopeless jobs stalls nobody."""
@@ -33,9 +34,12 @@ _ANSWERS_KEPT = 10_000
 class ShareReservations:
     """The nodes that are not lent. They are worked out once in a phase, before anything is lent in it."""
 
-    def __init__(self, search: GangSearch, policy: Policy, pending: PendingJobs, unevictable: UnevictableLimit) -> None:
+    def __init__(
+        self, search: GangSearch, policy: Policy, pending: PendingJobs, screen: Screen, unevictable: UnevictableLimit
+    ) -> None:
         self._cluster, self._placer, self._search = search.cluster, search.placer, search
         self._policy, self._pending, self._unevictable = policy, pending, unevictable
+        self._screen = screen
         self._waiters: list[tuple[Job, Mask]] = []
         """The oldest job of each class for which nodes are kept, and those nodes."""
         self._masks: list[NodeMask] | None = None
@@ -50,11 +54,15 @@ class ShareReservations:
         """Returns the masks that hold for a borrower."""
         return self.work_out() if self._masks is None else self._masks
 
+    def masks_so_far(self) -> list[Mask]:
+        """Returns the nodes that may be lent, if that has been worked out in this phase."""
+        return [each.allowed for each in self._masks or ()]
+
     def work_out(self, without: Container[JobClass | None] = ()) -> list[NodeMask]:
         """Decides afresh which nodes are kept, as if the classes in `without` did not wait."""
         self._waiters, unproved = [], []
         kept = np.zeros(len(self._cluster.nodes.ordered), np.bool_)
-        for job, need, nodes in self._within_share(without):
+        for job, need, nodes in self._within_share(without, kept):
             if (would_start := self._known_answer(job, need)) is None:
                 unproved.append((job, need, nodes))
             elif would_start:
@@ -88,10 +96,17 @@ class ShareReservations:
         oldest = min((job for job, nodes in self._waiters if (nodes & useful).any()), key=_age, default=None)
         return oldest.mention if oldest else None
 
-    def _within_share(self, without: Container[JobClass | None]) -> Iterator[tuple[Job, Need, Mask]]:
-        """Yields the jobs within their share that a count says could fit an empty cluster, with the nodes for that."""
+    def _within_share(self, without: Container[JobClass | None], kept: Mask) -> Iterator[tuple[Job, Need, Mask]]:
+        """Yields the jobs within their share that a count says could fit an empty cluster, with the nodes for that.
+
+        The caller adds to `kept` meanwhile. Of a long backlog, the jobs that could add nothing to it are left out.
+        """
         by_need: dict[Need, Mask | None] = {}
-        for job_class in self._pending.waiting(Stage.ORDINARY):
+        if self._screen.suits(self._pending.count(Stage.ORDINARY)):
+            classes: Iterable[JobClass] = self._screen.within_share(wanting_more_than=kept)
+        else:
+            classes = self._pending.waiting(Stage.ORDINARY)
+        for job_class in classes:
             if (need := job_class.need) and job_class not in without and self._has_right_to(job_class, need):
                 if need not in by_need:
                     by_need[need] = self._placer.counts.nodes_for(need, self._placer.counts.worth_waiting_for(need))
@@ -109,7 +124,7 @@ class ShareReservations:
         # A preemptor in the middle of its own plan has no pods left to try.
         if self._search.is_a_count(need) or job.count(State.TENTATIVE):
             return True
-        as_of = (self._cluster.nodes.version, self._cluster.nodes.staying_changes)
+        as_of = self._placer.counts.emptied_state
         if as_of != self._answers_as_of:
             self._answers_as_of = as_of
             self._answers.clear()

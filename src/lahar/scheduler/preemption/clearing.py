@@ -1,0 +1,115 @@
+"""Works out the cheapest set of units that would free what is lacking on one node."""
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import NamedTuple
+
+from lahar.cluster import Job, Node, Pod, Shape
+from lahar.cluster.allocator import Allocator
+from lahar.cluster.job import Subgroups
+from lahar.cluster.pod import PLACED
+from lahar.scheduler.preemption.cover import Lack, Option, cost_of, cover, coverage
+from lahar.scheduler.preemption.pool import Pool
+from lahar.scheduler.preemption.units import Cost, Unit
+
+_NO_PODS = frozenset[Pod]()
+
+
+class Candidate(NamedTuple):
+    """A set of victims that would make room for one pod."""
+
+    cost: Cost
+    units: Sequence[Unit]
+    short: Collection[str]
+    """They would go for lack of these resources."""
+
+
+class Clearing:
+    """One node, with what must be freed on it."""
+
+    def __init__(
+        self, pool: Pool, node: Node, short: dict[str, int], shape: Shape | None = None, clashes: Collection[Pod] = ()
+    ) -> None:
+        """With a `shape`, what its allocators lack must be freed too. The pods in `clashes` must all go."""
+        self.considered_whole: list[Job] = []
+        """These jobs could free room here only by stopping, so the cost depends on their pods on other nodes."""
+        self._pool, self._node, self._shape, self._short = pool, node, shape, short
+        self._clashes = frozenset(clashes) if clashes else _NO_PODS
+        self._may_take: Callable[[Unit], bool] | None = None
+        self._lack: dict[Hashable, int] = dict.fromkeys(clashes, 1)
+        self._lack.update(short.items())
+        self._allocators: list[Allocator] = []
+        """The allocators that lack something for the pod on this node."""
+        for allocator in shape.allocators if shape else ():
+            if shape and (lacking := allocator.shortfall(shape, node)):
+                self._allocators.append(allocator)
+                self._lack.update(lacking)
+
+    def cheapest(self, may_take: Callable[[Unit], bool] | None = None) -> Candidate | None:
+        """Without `may_take`, every unit of the pool is taken to be allowed. That gives a lower bound."""
+        self._may_take = may_take
+        chosen = self._choose()
+        return Candidate(cost_of(chosen), [option.unit for option in chosen], self._short.keys()) if chosen else None
+
+    def _choose(self) -> list[Option] | None:
+        useful: dict[Job, list[Pod]] = {}
+        short = self._short.keys()
+        for pod in (*self._node.pods, *(pod for pod in self._clashes if pod.node is not self._node)):
+            is_useful = (
+                not short.isdisjoint(pod.shape.request) or pod in self._clashes or (self._allocators and pod.allocators)
+            )
+            if pod.job and pod.state in PLACED and is_useful:
+                useful.setdefault(pod.job, []).append(pod)
+        surplus, wholes = [], []
+        for job, pods in useful.items():
+            if (rank := self._pool.rank(job)) is None:
+                continue
+            is_alone = len(job.pods) == 1
+            own = [] if is_alone else self._surplus_options(job, pods, rank)
+            surplus += own
+            if len(own) < len(pods):
+                if not is_alone:
+                    self.considered_whole.append(job)
+                unit = Unit(job, pods, True) if is_alone else self._pool.units.whole(job)
+                if whole := self._option(unit, pods, rank):
+                    wholes.append(whole)
+        return cover(self._lack, surplus, wholes)
+
+    def _surplus_options(self, job: Job, pods: list[Pod], rank: int) -> list[Option]:
+        """Returns an option for each surplus pod. If not all can go, those that free the most are listed."""
+        if job.subgroups:
+            return self._subgroup_options(job, job.subgroups, pods, rank)
+        if not self._pool.units.surplus_pods(job, pods):
+            return []
+        options = {pod: option for pod in pods if (option := self._option(Unit(job, [pod], False), [pod], rank))}
+        order = sorted(options, key=lambda pod: (-coverage(options[pod].frees, self._lack), options[pod].cost))
+        return [options[pod] for pod in self._pool.units.surplus_pods(job, order)]
+
+    def _subgroup_options(self, job: Job, subgroups: Subgroups, pods: list[Pod], rank: int) -> list[Option]:
+        """Returns the options of a job with subgroups. Whole subgroups come in only if single pods free too little."""
+        order = sorted(pods, key=lambda pod: (-coverage(self._freed_by([pod]), self._lack), pod.key))
+        options: list[Option] = []
+        for whole_subgroups in (False, True):
+            if cover(self._lack, options, ()) is None:
+                units = self._pool.units.surplus_units(job, subgroups, order, whole_subgroups=whole_subgroups)
+                listed = (self._option(unit, [pod for pod in pods if pod in unit.pods], rank) for unit in units)
+                options = list(filter(None, listed))
+        return options
+
+    def _option(self, unit: Unit, here: Sequence[Pod], rank: int) -> Option | None:
+        if self._may_take and not self._may_take(unit):
+            return None
+        return Option(self._pool.units.cost(unit, rank), unit, self._freed_by(here))
+
+    def _freed_by(self, pods: Sequence[Pod]) -> Lack:
+        if len(pods) == 1 and not (self._clashes or self._allocators):
+            return pods[0].shape.request
+        freed: dict[Hashable, int] = dict.fromkeys(self._clashes.intersection(pods), 1)
+        for pod in pods:
+            if pod.node is self._node:
+                for resource in self._short:
+                    if amount := pod.shape.request[resource]:
+                        freed[resource] = freed.get(resource, 0) + amount
+        for allocator in self._allocators:
+            assert self._shape
+            freed.update(allocator.freed_by(self._shape, self._node, pods).items())
+        return freed

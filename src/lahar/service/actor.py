@@ -31,10 +31,14 @@ from lahar.service.dependencies import Dependencies, WorkQueues, WriterDependenc
 from lahar.service.driver import Driver
 from lahar.service.evictor import Evictor
 from lahar.service.metrics import ScheduleMetrics
+from lahar.service.pausing import with_pauses
 from lahar.service.settings import ControllerName
 from lahar.service.status import GroupStatusUpdater, PodStatusUpdater, QueueStatusUpdater, UnreadableObjects
 
 log = logging.getLogger(__name__)
+
+_LONGEST_WAIT_FOR_NEWS = 0.2
+"""A cycle that has run for so many seconds leaves its remaining preemptors to the next, if news is waiting."""
 
 
 class Actor(Driver):
@@ -124,12 +128,15 @@ class Actor(Driver):
         scheduler, mismatches = self._scheduler, self._scheduler.work.audit_mismatches
         seconds: defaultdict[str | None, float] = defaultdict(float)
         resumed = time.perf_counter()
-        for decision in scheduler.cycle(self._cluster, now):
+        hurries_at = resumed + _LONGEST_WAIT_FOR_NEWS
+        for decision in with_pauses(scheduler.cycle(self._cluster, now), scheduler.work):
             seconds[scheduler.step] += time.perf_counter() - resumed
             if not isinstance(decision, Pause):
                 self._hand_over(decision)
             yield
             resumed = time.perf_counter()
+            if self._inbox.has_news and resumed > hurries_at:
+                scheduler.hurry()
         self._metrics.audit_mismatches.inc(scheduler.work.audit_mismatches - mismatches)
         if len(seconds) > 1:  # Otherwise no action had anything to do.
             self._metrics.latencies.note_cycle(seconds)

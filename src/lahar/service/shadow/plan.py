@@ -12,6 +12,7 @@ from lahar.scheduler import Scheduler
 from lahar.scheduler.model.decisions import Decision, Evict, JobStatus, Sleep, Start, WouldEvict
 from lahar.service.decision_log import awaits_admission
 from lahar.service.evictor.evictor import purpose_of
+from lahar.service.pausing import with_pauses
 
 _MOST_CYCLES = 5
 
@@ -97,7 +98,7 @@ class ShadowPlan:
         with cluster.transaction() as transaction:
             transaction.enclose_cycles()
             for _ in range(_MOST_CYCLES):
-                for decision in scheduler.cycle(cluster, now):
+                for decision in with_pauses(scheduler.cycle(cluster, now), scheduler.work):
                     self._note(cluster, decision)
                     yield
                 if isinstance(decision, Sleep) and decision.until > now:

@@ -1,0 +1,184 @@
+"""Jobs that differ only in size share their work, and a long run of preemptions keeps nobody waiting.
+
+These count work. `make bench` has the times.
+"""
+
+import random
+
+import pytest
+
+from lahar.scheduler.model.decisions import Evict, Pause
+from lahar.service.pausing import with_pauses
+from testbed.builders import apart, gang, node, pod_term, priority_class, quantities, queue
+from tests.scheduler.harness import World, config
+from tests.scheduler.test_work_in_a_mess import calls_of
+
+EVICTING = "enqueue, allocate, preempt, reclaim, backfill"
+HIGH = {"priorityClassName": "high"}
+GUARDED = {"volcano.sh/preemptable": "false"}
+NODES = 40
+
+
+def configuration(shares="proportion"):
+    return config(["priority", "gang"], ["overcommit", "drf", "predicates", shares, "nodeorder"], actions=EVICTING)
+
+
+def full(queues=("default",), nodes=NODES, guarded=lambda number: False):
+    """Nodes that are full of one-GPU jobs, which the queues hold in equal parts."""
+    running = [
+        gang(
+            f"r{i}",
+            1,
+            queue=queues[i % len(queues)],
+            on=f"n{i // 8}",
+            cpu=1,
+            gpu=1,
+            annotations=GUARDED if guarded(i) else {},
+        )
+        for i in range(8 * nodes)
+    ]
+    return [priority_class("high", 100), [node(f"n{i}", gpu=8) for i in range(nodes)], running]
+
+
+def odd(count, gpus, queues=("default",), *, states_minimum=False, **fields):
+    chance, jobs = random.Random(count), []
+    for i in range(count):
+        cpu, gpu = f"{chance.randrange(100, 7000)}m", chance.choice(gpus)
+        minimum = {"minResources": quantities(cpu=cpu, gpu=gpu)} if states_minimum else {}
+        jobs.append(gang(f"j{i}", 1, queue=chance.choice(queues), cpu=cpu, gpu=gpu, group_fields=fields | minimum))
+    return jobs
+
+
+@pytest.mark.parametrize("states_minimum", [False, True], ids=["admitted", "waiting for admission"])
+def test_the_end_of_a_job_has_few_jobs_of_a_long_backlog_looked_at(states_minimum):
+    jobs = odd(1000, (1, 2, 4), "ab", states_minimum=states_minimum)
+    world = World(list(map(queue, "ab")), full("ab"), jobs, config=configuration(), reports=False)
+    world.delete(gang("r1", 1))
+    world.settle()
+    world.delete(gang("r0", 1))
+    looks = ("Cycle.constraints", "Policy.admission_refusal", "Policy.job_order", "claim_of")
+    assert calls_of(world.cycle, *looks) < 200
+    assert world.cluster.nodes.used["nvidia.com/gpu"] == 8 * NODES
+
+
+def test_jobs_of_odd_sizes_are_held_back_for_a_reservation_without_a_search():
+    hour = {"annotations": {"lahar.sh/runtime": "1h"}}
+    running = [gang(f"r{i}", 1, on=f"n{i}", gpu=7, group_fields=hour) for i in range(4)]
+    nodes, first = [node(f"n{i}", gpu=8) for i in range(4)], gang("a", 4, gpu=8, group_fields=HIGH)
+    reserving = config(["priority", "gang", "reservation"], ["predicates", "proportion"])
+    world = World(priority_class("high", 100), nodes, running, first, odd(100, (1,)), config=reserving)
+    outcome = world.cycle()
+    assert (outcome.started, world.scheduler.work.nodes_scored) == ([], 0)
+    assert all("default/a" in outcome.reasons[f"j{i}"] for i in range(100))
+
+
+def test_no_node_is_scored_for_jobs_that_fit_nowhere_and_each_is_told_why():
+    world = World(full(), odd(200, (1, 2)), config=configuration())
+    reasons = world.cycle().reasons
+    assert world.scheduler.work.nodes_scored == 0
+    assert len(reasons) == 200
+    assert all("40 short of nvidia.com/gpu" in why and "preempt has no pod" in why for why in reasons.values())
+
+
+def test_a_queue_at_its_share_of_gpus_seeks_no_victim_for_the_cpus_that_it_is_owed():
+    queues = ("a", "a", "b", "c")
+    jobs = odd(30, (1,), ("b",))
+    world = World(list(map(queue, "abc")), full(queues), jobs, config=configuration())
+    world.apply(queue("a", weight=2), queue("c", weight=2), gang("large", 1, queue="c", cpu=1, gpu=9))
+    outcome = world.cycle()
+    assert (outcome.victims, world.scheduler.work.victims_evaluated) == ([], 0)
+    assert "reclaim does not apply: queue b would hold 81 nvidia.com/gpu" in outcome.reasons["j0"]
+
+
+def test_preemptors_of_odd_sizes_price_each_node_once():
+    world = World(full(), odd(30, (2,), **HIGH), config=configuration())
+    assert len(world.cycle().victims) == 60
+    assert world.scheduler.work.victims_evaluated < 8 * (NODES + 3 * 30) * 1.5
+
+
+def test_preemptors_of_odd_sizes_meet_each_guard_once_and_all_name_it():
+    world = World(full(guarded=lambda number: number % 8 == 0), odd(30, (8,), **HIGH), config=configuration())
+    reasons = world.cycle().reasons
+    assert world.scheduler.work.victims_evaluated <= 3 * 8 * NODES
+    assert all("and 39 more (volcano.sh/preemptable is false)" in reasons[f"j{i}"] for i in range(30))
+
+
+@pytest.mark.parametrize("is_tree", [False, True], ids=["flat", "tree"])
+def test_an_eviction_ranks_again_only_the_queues_that_it_has_changed(is_tree):
+    leaves = [queue(f"q{i}", parent=f"t{i // 4}", deserved=quantities(gpu=4)) for i in range(80)]
+    teams = [queue(f"t{i}", deserved=quantities(gpu=16)) for i in range(20)]
+    jobs = [gang(f"j{i}", 1, queue=f"q{i}", gpu=1) for i in range(80) if i % 4]
+    holders = [f"q{i}" for i in range(0, 80, 4)]
+    shares = {"name": "capacity", "enableHierarchy": is_tree}
+    world = World(queue("root"), teams, leaves, full(holders), jobs, config=configuration(shares=shares))
+    assert calls_of(world.cycle, "Policy.queue_order") < 60 * 15
+    assert len(world.cluster.evictions.queued) == 60
+
+
+def test_a_gang_that_keeps_apart_is_not_placed_again_for_victims_that_it_does_not_mind():
+    chance = random.Random(1)
+    slots = chance.sample([f"n{i // 8}" for i in range(8 * NODES)], 8 * NODES)
+    running = [gang(f"r{i}", 4, gpu=1) for i in range(2 * NODES)]
+    for each in (pod for job in running for pod in job[1:]):
+        each["spec"]["nodeName"], each["status"] = slots.pop(), {"phase": "Running"}
+    wide = gang("wide", 20, gpu=4, group_fields=HIGH, labels={"job": "wide"}, spec=apart(pod_term(job="wide")))
+    world = World(full()[:2], running, wide, config=configuration())
+    placed_again = calls_of(world.cycle, "Placer.accepts")
+    assert len(world.cluster.nominations) == 20
+    assert placed_again < 20 * 12
+
+
+def test_an_audit_of_a_long_backlog_takes_several_cycles_and_reaches_every_job(monkeypatch):
+    monkeypatch.setattr("lahar.scheduler.pending.jobs._AUDITED_AT_ONCE", 50)
+    world = World(full(), odd(200, (1,)), config=configuration())
+    world.settle()
+    world.apply(node("small", cpu="1m"))
+    world.settle()
+    world.now += 61
+    assert len(world.settle()) == 4
+    world.now += 61
+    world.settle()
+    assert all("of 41 nodes" in str(why) for why in world.shown(lambda status: status.reason).values() if why)
+
+
+def run_in_a_hurry(world):
+    """Returns the preemptors of each cycle, when every cycle is asked to end as soon as it has begun."""
+    cycles, until = [], world.now
+    while until <= world.now:
+        cycles.append([])
+        for decision in world.scheduler.cycle(world.cluster, world.now):
+            world.scheduler.hurry()
+            if isinstance(decision, Evict):
+                cycles[-1].append(decision.preemptor)
+        until = decision.until
+        assert len(cycles) < 50
+    return cycles
+
+
+def test_a_cycle_in_a_hurry_leaves_preemptors_to_the_next_and_all_get_the_same_victims():
+    def built():
+        return World(full(), odd(20, (8,), **HIGH), config=configuration())
+
+    hurried, calm = built(), built()
+    cycles = run_in_a_hurry(hurried)
+    assert max(map(len, cycles)) < 20
+    assert [job for cycle in cycles for job in cycle] == [each.preemptor for each in calm.cycle().evictions]
+    assert {pod.key for pod in hurried.cluster.evictions.queued} == {pod.key for pod in calm.cluster.evictions.queued}
+
+
+def test_preemptors_that_fail_do_not_keep_a_later_one_from_its_turn_in_a_hurry():
+    last = gang("z", 1, gpu=1, group_fields=HIGH)
+    world = World(full(guarded=lambda number: number % 8 == 0), odd(20, (8,), **HIGH), last, config=configuration())
+    assert [job for cycle in run_in_a_hurry(world) for job in cycle] == ["default/z"]
+
+
+def test_a_search_for_victims_pauses_and_decides_the_same(monkeypatch):
+    monkeypatch.setattr("lahar.service.pausing.TURN_SECONDS", -1)
+    paused, plain = (World(full(), gang("big", 100, gpu=1, group_fields=HIGH), config=configuration()) for _ in "ab")
+    work, decisions, between_pauses = paused.scheduler.work, [], []
+    for decision in with_pauses(paused.scheduler.cycle(paused.cluster, paused.now), work):
+        decisions.append(decision)
+        between_pauses.append(work.victims_evaluated - sum(between_pauses))
+    assert max(between_pauses) <= 16 < work.victims_evaluated / 10
+    decided = [each for each in decisions if not isinstance(each, Pause)]
+    assert decided == [each for each in plain.cycle().decisions if not isinstance(each, Pause)]

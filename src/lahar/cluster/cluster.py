@@ -16,7 +16,7 @@ from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Nodes
 from lahar.cluster.pod import LONGEST_WAIT_FOR_VICTIM, OCCUPANCY, Occupancy, Pod, State
 from lahar.cluster.pod_events import PodEvents
-from lahar.cluster.podgroups import podgroup_of, read_spec, read_status
+from lahar.cluster.podgroups import essence_of, podgroup_of, read_spec, read_status
 from lahar.cluster.priority_bands import PriorityBands
 from lahar.cluster.queue import Queue, link_queues
 from lahar.cluster.shape import Shape, ShapeTable, Traits
@@ -278,7 +278,7 @@ class Cluster:
         """Returns the job with this key, and makes a record for it if there is none."""
         if key not in self.jobs:
             namespace, _, name = key.partition("/")
-            self.jobs[key] = Job(namespace, name)
+            self.jobs[key] = Job(namespace, name, objects.PodGroup.api.kind)
         return self.jobs[key]
 
     def queue(self, name: str) -> Queue:
@@ -351,13 +351,13 @@ class Cluster:
 
     def _apply_group(self, key: str, group: objects.PodGroup | None, problem: str | None = None) -> None:
         job = self.job(key)
-        before = (_essence(podgroup_of(job)), job.phase, job.problem)
+        before = (essence_of(podgroup_of(job)), job.phase, job.problem)
         if group:
             job.declare(group, read_spec(group), read_status(group))
         else:
             job.lose_source(problem)
         self.progressed_jobs.add(job)
-        if before != (_essence(group), job.phase, problem):
+        if before != (essence_of(group), job.phase, problem):
             had_queue = job.queue is not None
             self._rank(job)
             self.touch(job)
@@ -457,11 +457,3 @@ def _depends_on_pods(job: Job, default_queue: str) -> bool:
     is_as_stated = job.source and job.queue and job.queue.name == (job.spec.queue or default_queue)
     is_waiting = job.count(State.PENDING) == len(job.pods)
     return not (is_as_stated and is_waiting) or job.spec.priority_class.startswith(SYSTEM_CLASS_PREFIX)
-
-
-def _essence(group: objects.PodGroup | None) -> object:
-    """Returns what matters of a PodGroup. Its status is left out, since that mostly echoes our own writes."""
-    if group is None:
-        return None
-    meta = group.metadata
-    return (meta.uid, meta.creation_timestamp, meta.labels, meta.annotations, group.spec)

@@ -147,6 +147,8 @@ class Job:
     namespace: str
     name: str
     """The name is empty in the one job of each namespace that gathers the pending pods which name no group."""
+    source_kind: str
+    """This is the kind of object that declares the job. Its pods say so, even while that object is missing."""
     key: str = field(init=False)
     source: objects.Object | None = None
     """This is the object that declares the job, such as a PodGroup. The core reads only its metadata."""

@@ -22,6 +22,14 @@ def podgroup_of(job: Job) -> PodGroup | None:
     return job.source if isinstance(job.source, PodGroup) else None
 
 
+def essence_of(group: PodGroup | None) -> object:
+    """Returns what matters of a PodGroup. Its status is left out, since that mostly echoes our own writes."""
+    if group is None:
+        return None
+    meta = group.metadata
+    return (meta.uid, meta.creation_timestamp, meta.labels, meta.annotations, group.spec)
+
+
 def read_spec(group: PodGroup) -> JobSpec:
     meta, spec = group.metadata, group.spec
     mark, owner = meta.setting(PREEMPTABLE_KEY), meta.controller

@@ -110,6 +110,8 @@ class BindFailed(Reason, frozen=True):
     """The pod's bind was refused, and it is backing off."""
 
     code = "BindFailed"
+    is_about_claims = False
+    """This is true if the bind was never sent, because the pod's claims could not be bound first."""
 
     node: str
     error: str
@@ -123,6 +125,7 @@ class VolumeFailed(BindFailed, frozen=True):
     """The pod's claims were not bound, and it is backing off."""
 
     code = "VolumeFailed"
+    is_about_claims = True
 
     def __str__(self) -> str:
         return f"gave up waiting for volumes, and will be tried again: {self.error}"

@@ -25,7 +25,9 @@ _PENDING: Position = (State.PENDING, None)
 class Transaction:
     """A set of changes that are kept or undone together.
 
-    Several can be open at a time. Two that touch the same pod must be closed in the reverse order of their opening.
+    Several can be open at a time. Two that touch the same pod must be rolled back in the reverse order of their
+    opening. To be open at the same time is not to nest: only `nested` and `enclose_cycles` let one undo what another
+    has committed.
     """
 
     __slots__ = ("_before", "_cluster", "_outer", "_undo")
@@ -92,7 +94,7 @@ class Transaction:
     # These methods keep or undo changes.
 
     def commit(self) -> None:
-        """Keeps the changes. If it nests in another transaction, that one can still undo its moves."""
+        """Keeps the changes. If it nests in another transaction, that one can still undo them."""
         if self._outer:
             self._outer.absorb(self)
         self._before, self._undo = {}, []
@@ -123,19 +125,26 @@ class Transaction:
     # These methods relate it to other transactions.
 
     def nested(self) -> "Transaction":
-        """Opens a transaction whose moves, once committed, become this one's."""
+        """Opens a transaction whose changes, once committed, become this one's."""
         return Transaction(self._cluster, self)
 
-    def absorb(self, other: "Transaction", pods: Iterable[Pod] | None = None) -> None:
-        """Takes over another's moves, or only those of these pods. They are now kept or undone with this one."""
-        for pod in other.pods if pods is None else pods:
+    def absorb(self, other: "Transaction") -> None:
+        """Takes over all of another's changes. They are now kept or undone with this one."""
+        self.absorb_moves(other, other.pods)
+        self._undo += other._undo
+        other._undo = []
+
+    def absorb_moves(self, other: "Transaction", pods: Iterable[Pod]) -> None:
+        """Takes over only the moves of these pods."""
+        for pod in pods:
             self._before.setdefault(pod, other._before.pop(pod))
 
     def enclose_cycles(self) -> None:
         """Makes all later transactions nest in this one, so that its rollback takes back whole cycles.
 
         It is for a caller that carries out no decision. Beside their moves, cycles leave nominations, queued victims
-        and phases, and those are put back as they are now.
+        and phases. Those are not logged, but are put back from copies that are made now. A shallow copy is enough,
+        because a cycle replaces the record of a queued victim and never changes it.
         """
         cluster = self._cluster
         nominations, queued = dict(cluster.nominations), dict(cluster.evictions.queued)

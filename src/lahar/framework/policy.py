@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple, TypeVar
 
-from lahar.cluster import Job, Pod, Queue, Reason, Shape
+from lahar.cluster import Cluster, Job, Pod, Queue, Reason, Shape
 from lahar.cluster.shape import Traits
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Permitted, Rejected, SortKey, Vote
@@ -262,7 +262,12 @@ class Policy:
     def queue_warning(self, queue: Queue) -> Reason | None:
         return first_objection(self._queue_warning, queue)
 
-    def volume_checks(self) -> VolumeChecks:
+    def configure(self, cluster: Cluster) -> None:
+        """Tells the cluster what the plugins want of it: the checks that its allocators make, and pods' traits."""
+        cluster.volumes.configure(self._volume_checks())
+        cluster.traits_of = self.traits_of
+
+    def _volume_checks(self) -> VolumeChecks:
         plugin = self._first(ChecksVolumes, Switch.PREDICATE)
         return plugin.volume_checks() if plugin else VolumeChecks()
 

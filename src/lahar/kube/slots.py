@@ -194,7 +194,9 @@ class SlotQueue(Generic[T]):
 
     def _drop_overdue(self) -> None:
         now, self._overdue_timer = time.monotonic(), None
-        self._not_overdue = {request: overdue_at for request, overdue_at in self._not_overdue.items() if overdue_at > now}
+        self._not_overdue = {
+            request: overdue_at for request, overdue_at in self._not_overdue.items() if overdue_at > now
+        }
         if self._not_overdue:
             self._set_overdue_timer()
         self._on_change()

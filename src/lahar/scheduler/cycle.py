@@ -1,11 +1,14 @@
 """`Cycle` is the one door through which actions read the scheduler's state and change it.
 
 An action decides what to try, and for whom. The cycle holds the job to the right rules, has the search made, and keeps
-every index in step with what is decided. Only its verbs do that: `admit`, `place`, `victim_search`, `reserve`,
-`commit`, `evict` and `withdraw`.
+every index in step with what is decided. An action admits, binds, nominates, reserves and evicts only through its
+methods.
+
+Actions may read the cycle's parts. They also note there how their turns went, which decides nothing for a pod: why a
+class was refused, that it may sleep, and which classes are left for the next cycle.
 """
 
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import partial
 from itertools import chain
@@ -141,8 +144,7 @@ class Cycle:
     """
 
     def __init__(self, cluster: Cluster, policy: Policy, setup: Setup, work: Work) -> None:
-        cluster.volumes.configure(policy.volume_checks())
-        cluster.traits_of = policy.traits_of
+        policy.configure(cluster)
         self.cluster, self.policy, self.setup, self.work = cluster, policy, setup, work
         self.timers = timers = Timers()
         self.round = Round()
@@ -196,7 +198,7 @@ class Cycle:
     # These methods say what a job is held to, and search.
 
     def constraints(self, job: Job, job_class: JobClass, need: Need | None, purpose: Purpose) -> Constraints:
-        """Returns the rules for one search. Every search gets them here, by the table above."""
+        """Returns the rules for one search. All but `UNCONSTRAINED` are made here, by the table above."""
         rules, queue = _RULES[purpose], job_class.queue
         masks = self.lost_members.masks(job_class) if rules.minds_lost_members else []
         if rules.share is _Share.BORROWS and need and not self.borrowing.is_exempt(job, queue, need.least):
@@ -288,6 +290,10 @@ class Cycle:
         # A job that is owed nothing and has no pod to place changes nothing for anybody else.
         self.progress += bool(job.min_resources or job.count(State.PENDING))
 
+    def readmit(self, job: Job) -> None:
+        """Keeps a released gang admitted, so that its controller makes new pods and it keeps its place in line."""
+        job.decided_phase, job.served_at = Phase.INQUEUE, self.now
+
     def plan_reservation(self, job: Job, job_class: JobClass, need: Need) -> Reservation | None:
         """Returns what the job would reserve, or None if waiting would not let it in."""
         return None if self._unevictable.refuse_need(job, need) else self.backfill.plan(job, job_class, need)
@@ -296,20 +302,56 @@ class Cycle:
         """Keeps the room from the jobs that come later in this cycle."""
         self.backfill.add(reservation)
 
+    def clear_reservations(self) -> None:
+        """Gives up the reserved room, before the jobs reserve afresh."""
+        self.backfill.clear()
+
     def commit(self, job: Job, job_class: JobClass, proposal: Proposal) -> Iterator[Decision]:
         """Keeps a placement. If its room is free the pods are bound, and otherwise they are nominated."""
         if proposal.horizon is Horizon.NOW:
             self.pending.note_success(job_class)
             self.pending.refile_rest(job)
-            yield from self.start(job, proposal.transaction)
+            yield from self._start(job, proposal.transaction)
         else:
-            self.backfill.note_placed(job, pods := proposal.pods)
-            self.nominations.add(job, proposal.transaction, pods, is_minimum=self.pending.lacks_minimum(job))
+            self.nominate(job, proposal, is_minimum=self.pending.lacks_minimum(job))
 
-    def start(self, job: Job, transaction: Transaction) -> Iterator[Decision]:
+    def nominate(self, job: Job, proposal: Proposal, *, is_minimum: bool) -> None:
+        """Keeps, until this cycle ends, a placement on room that is still being freed."""
+        self.backfill.note_placed(job, pods := proposal.pods)
+        self.nominations.add(job, proposal.transaction, pods, is_minimum=is_minimum)
+
+    def nominate_again(self, job: Job, transaction: Transaction) -> None:
+        """Gives a job back the nominations that it had. The transaction has put its pods on those nodes."""
+        self.nominations.restore(job, transaction)
+
+    def drop_nominations(self) -> None:
+        """Takes every nominated pod off its node. What has been written to the pods stays."""
+        for job in list(self.nominations):
+            self.nominations.drop(job)
+
+    def note_failed_preemption(self, job: Job) -> None:
+        """Notes that the job's victims have not let it start, so that it pauses before it takes more."""
+        if job.preemptions:
+            job.preemptions.note_failure()
+            self.pending.refile(job)
+
+    def start_nominated(self, job: Job, transaction: Transaction, displaced: Displaced) -> Iterator[Decision]:
+        """Binds a job that is `displaced` from its own nominations, and withdraws the victims still queued for it."""
+        with transaction:
+            yield from self._keep_displaced(displaced)
+            yield from self._start(job, transaction)
+        self.pending.refile(job)
+
+    def _start(self, job: Job, transaction: Transaction) -> Iterator[Decision]:
         """Binds the pods that the transaction has placed."""
         cluster, pods = self.cluster, transaction.pods
-        transaction.commit()
+        assert job.queue
+        start = Start(job.key, placements_of(pods), self._claim_wait(job, pods), job.queue.name)
+        with transaction:
+            if start.claims:
+                # The wait for the claims can be long. Should this process end, the next one finds the nominations.
+                yield Nominate(start.placements)
+            transaction.commit()
         self.progress += 1
         self._note_decision(job)
         self.backfill.note_placed(job, pods)
@@ -322,13 +364,7 @@ class Cycle:
         # What runs on a closed node adds to the cluster's total, and so to every limit that is cut from it.
         if cluster.nodes.closed and any(pod.node and not pod.node.is_open for pod in pods):
             cluster.wake_waiting_jobs()
-
-        assert job.queue
         job.note_start(pods, self.now)
-        start = Start(job.key, placements_of(pods), self._claim_wait(job, pods), job.queue.name)
-        if start.claims:
-            # The wait for the claims can be long. Should this process end, the next one finds the nominations.
-            yield Nominate(start.placements)
         yield start
 
     def evict(
@@ -349,7 +385,7 @@ class Cycle:
         if not is_under_way and (refusal := (yield from self.gate.check(proposal, action, asked_by))):
             return refusal
         if displaced:
-            yield from self.keep_displaced(displaced)
+            yield from self._keep_displaced(displaced)
         nominations = self._nominate_preemptor(asked_by, proposal) if isinstance(asked_by, Job) else ()
         self.progress += 1
         if proposal.victims:
@@ -365,9 +401,28 @@ class Cycle:
 
     def withdraw(self, pods: Collection[Pod]) -> Iterator[Decision]:
         """Calls off the evictions of these queued victims."""
+        return self.keep_put_back(self.put_back(pods))
+
+    def put_back(self, pods: Iterable[Pod]) -> Transaction:
+        """Shows these queued victims as staying, in a transaction that is to be rolled back or else kept below."""
         transaction = self.cluster.transaction()
         self.gate.put_back(pods, transaction)
-        transaction.commit()
+        return transaction
+
+    def put_back_gang(self, job: Job, pods: Iterable[Pod]) -> Transaction:
+        """Does the same for pods of one job, and files the job as it would then be, so that it can be placed."""
+        transaction = self.put_back(pods)
+        self.pending.refile(job)
+        transaction.on_rollback(partial(self.pending.refile, job))
+        return transaction
+
+    def keep_put_back(self, staying: Transaction, taken_again: Iterable[Proposal] = ()) -> Iterator[Decision]:
+        """Calls off the evictions of the victims that were put back. Those `taken_again` keep their queued ones."""
+        pods = set(staying.pods)
+        staying.commit()
+        for proposal in taken_again:
+            pods -= proposal.victims.keys()
+            proposal.transaction.commit()
         return self.gate.unqueue(pods)
 
     def displace(self, jobs: Sequence[Job], queued: Mapping[Job | str, Sequence[Pod]]) -> Displaced:
@@ -377,7 +432,7 @@ class Cycle:
         self.gate.put_back(chain.from_iterable(victims.values()), transaction)
         return Displaced(transaction, assignments, victims)
 
-    def keep_displaced(self, displaced: Displaced) -> Iterator[Decision]:
+    def _keep_displaced(self, displaced: Displaced) -> Iterator[Decision]:
         """Leaves these jobs without their nominations for good, and so calls off the evictions that were for them."""
         displaced.transaction.commit()
         return self.gate.unqueue(chain.from_iterable(displaced.victims.values()))
@@ -455,7 +510,7 @@ class Cycle:
     def _renew_reservations(self) -> None:
         """Plans the reservations again, because pods that were expected to leave later have been evicted."""
         waiting = [each for each in self.backfill if each.job in each.job_class.jobs]
-        self.backfill.clear()
+        self.clear_reservations()
         for each in waiting:
             if planned := self.plan_reservation(each.job, each.job_class, each.need):
                 self.reserve(planned)

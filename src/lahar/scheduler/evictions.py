@@ -6,7 +6,7 @@ API server accepts its eviction.
 """
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from math import inf
+from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -137,9 +137,12 @@ class EvictionGate:
     def begin(self) -> None:
         self._reported_earlier, self._reported = self._reported, set()
 
-    def budget_left(self) -> float:
+    def is_within_budget(self, victims: int, in_place_of: int = 0) -> bool:
+        """Returns whether the hourly budget allows so many more victims, if they replace so many that are queued."""
         budget = self.settings.hourly_budget
-        return inf if budget is None else max(budget - self._cluster.evictions.spent(self._timers.now), 0)
+        if budget is None:
+            return True
+        return victims - in_place_of <= max(budget - self._cluster.evictions.spent(self._timers.now), 0)
 
     def check(self, proposal: Proposal, action: str, asked_by: Job | str) -> Generator[WouldEvict, None, Reason | None]:
         """Returns why the victims may not go now. Under the `report` brake, it first yields what would have been."""
@@ -150,7 +153,7 @@ class EvictionGate:
         if victims and history and now < history.paused_until:
             self._timers.wake_at(history.paused_until)
             return Paused(history.failures, history.pause)
-        if victims > self.budget_left():
+        if not self.is_within_budget(victims):
             return BudgetSpent(victims, self._cluster.evictions.spent(now), self.settings.hourly_budget or 0)
         if brake is Brake.ON:
             return None
@@ -174,7 +177,7 @@ class EvictionGate:
             if whole:
                 # Surplus pods that were picked earlier are of no use without the rest, so they now share its fate.
                 for pod in queued.keys() & job.pods.keys():
-                    queued[pod].asked_by, queued[pod].whole = asked_by, whole
+                    queued[pod] = replace(queued[pod], asked_by=asked_by, whole=whole)
             cluster.touch(job)
         transaction.commit()
         cluster.wake_waiting_jobs()

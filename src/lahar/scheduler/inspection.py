@@ -9,7 +9,7 @@ from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask, Subset
 from lahar.cluster.validate import expect
 from lahar.scheduler.cycle import Cycle
-from lahar.scheduler.model.constraints import Constraints
+from lahar.scheduler.model.constraints import UNCONSTRAINED
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.reasons import Obstacle
 from lahar.scheduler.pending.job_class import JobClass, Stage
@@ -45,7 +45,7 @@ class Inspection:
 
     def try_nodes(self, job: Job, need: Need) -> Horizon | Reason:
         """Returns when the nodes would take the job if no queue or reservation objected, or why they would not."""
-        outcome = self._cycle.search.place(self._cycle.pending.pods_of(job), need, Constraints())
+        outcome = self._cycle.search.place(self._cycle.pending.pods_of(job), need, UNCONSTRAINED)
         if isinstance(outcome, Reason):
             return outcome
         with outcome:

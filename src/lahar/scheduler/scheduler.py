@@ -14,8 +14,7 @@ from lahar.cluster.job import in_order
 from lahar.framework.policy import Policy, Share
 from lahar.framework.views import Overview
 from lahar.framework.wrapper import OnFailure
-from lahar.scheduler.actions import allocate, early_preemption, repair_gangs, resume
-from lahar.scheduler.actions.action import BuiltInAction
+from lahar.scheduler.actions import BuiltInAction, allocate, early_preemption, repair_gangs, resume
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.actions.preempt import PreemptionAction
@@ -93,7 +92,8 @@ class Scheduler:
         """Runs every phase of a cycle, in order.
 
         Three of them are marked, since they come earlier than the configuration says. They keep one rule: a lesser job
-        never takes room that a greater one would get later in the same cycle.
+        never takes room that a greater one would get later in the same cycle. For the same reason `shuffle` and a
+        user's action call `reserve_without_starting`, if they come before `allocate` and find something to do.
         """
         contested: set[Job] = set()
         # 1. What earlier cycles have begun is settled before anybody else sees the room.
@@ -226,6 +226,11 @@ class Scheduler:
         cycle.begin()
         try:
             yield from self._run_phases(cycle, state.actions)
+        except BaseException:
+            # The cycle has been abandoned, perhaps half way through filing a job. The next files them all again.
+            cluster.changed_jobs.update(cluster.jobs.values())
+            cluster.wake_waiting_jobs()
+            raise
         finally:
             nominations = cycle.nominations.end()
         cycle.refile_changed()

@@ -8,7 +8,7 @@ from collections.abc import Collection, Generator, Iterator, Sequence
 from itertools import filterfalse
 
 from lahar.cluster import Job, Reason
-from lahar.scheduler.actions.action import NO_ERROR_CACHE, BuiltInAction
+from lahar.scheduler.actions import NO_ERROR_CACHE, BuiltInAction
 from lahar.scheduler.actions.early_preemption import EarlyPreemption
 from lahar.scheduler.actions.loop import Rescreening, in_changing_order
 from lahar.scheduler.actions.reserve import ReservingLine

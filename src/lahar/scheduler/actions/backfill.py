@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lahar.cluster import Job
-from lahar.scheduler.actions.action import NO_ERROR_CACHE, BuiltInAction
+from lahar.scheduler.actions import NO_ERROR_CACHE, BuiltInAction
 from lahar.scheduler.actions.loop import in_fixed_order
 from lahar.scheduler.cycle import Cycle, Purpose
 from lahar.scheduler.model.decisions import Decision, Pause

@@ -19,7 +19,7 @@ from lahar.scheduler.preemption.search import claim_of
 def plan_lost_nominations_again(cycle: Cycle) -> Iterator[Decision]:
     """Gives a preemptor whose nominations are no longer good a new plan, before others can take what was freed."""
     for rules in cycle.preemptions_that_are_on():
-        if lost := _without_nomination(cycle):
+        if lost := cycle.nominations.take_lost():
             cycle.begin_phase()
             yield from Preemption(cycle, rules, only=lost).serve()
 
@@ -76,12 +76,3 @@ class EarlyPreemption:
         else:
             has_rival = self._lowest.get(job_class.queue, inf) < job_class.priority
         return has_rival and preemption.is_worth_trying(job_class)
-
-
-def _without_nomination(cycle: Cycle) -> set[Job]:
-    """Returns the jobs whose nominations could not be restored, and those whose slow victims may have left early."""
-    nominations = cycle.nominations
-    written = {pod.job for pod, node in cycle.cluster.nominations.items() if node and pod.job}
-    awaiting = nominations.awaiting_slow_victims - written
-    nominations.awaiting_slow_victims = {job for job in awaiting if cycle.pending.class_as_preemptor(job)}
-    return {job for job in written | nominations.awaiting_slow_victims if job not in nominations}

@@ -16,10 +16,10 @@ from lahar.cluster.priority_bands import Bands
 from lahar.configurable.arguments import Key
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import NOTHING, Resources
-from lahar.scheduler.actions.action import BuiltInAction
+from lahar.scheduler.actions import BuiltInAction
 from lahar.scheduler.actions.loop import Rescreening, in_fixed_order
 from lahar.scheduler.cycle import Cycle, Purpose
-from lahar.scheduler.model.constraints import Constraints, NodeMask
+from lahar.scheduler.model.constraints import UNCONSTRAINED, NodeMask
 from lahar.scheduler.model.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.pending_pods import PendingPods, placeholder_needs
@@ -287,7 +287,7 @@ class _EvictionProbe:
 
         left: dict[JobClass, None] = {}
         for rules, prices in self._actions.items():
-            search = cycle.victim_search(rules, Constraints(), prices)
+            search = cycle.victim_search(rules, UNCONSTRAINED, prices)
             left |= dict.fromkeys(cycle.screen.could_preempt(Stage.ADMISSION, partial(bands_for, search)))
         return list(left)
 
@@ -314,7 +314,7 @@ class _EvictionProbe:
             if job_class.preemption_need is None:
                 # Placeholders tolerate everything, and would otherwise count on nodes that no real pod could use.
                 is_open = NodeMask("cordoned or not Ready", cycle.cluster.view(Horizon.LATER).is_open())
-                constraints = constraints._replace(masks=[is_open])
+                constraints = constraints._replace(masks=[*constraints.masks, is_open])
             self._searches[job_class] = [
                 cycle.victim_search(rules, constraints, prices, longest_grace=inf)
                 for rules, prices in self._actions.items()

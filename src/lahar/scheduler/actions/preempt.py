@@ -5,6 +5,7 @@ their shares. `Preemption` is the one run that all four make.
 """
 
 from collections.abc import Collection, Generator, Hashable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from math import inf
 from typing import Annotated
 
@@ -15,12 +16,12 @@ from lahar.configurable.arguments import Key
 from lahar.framework.policy import Policy
 from lahar.framework.views import Claim
 from lahar.objects.resources import Resources
-from lahar.scheduler.actions.action import NO_ERROR_CACHE, BuiltInAction
+from lahar.scheduler.actions import NO_ERROR_CACHE, BuiltInAction
 from lahar.scheduler.actions.loop import JobLoop, Reranking, Rescreening, in_changing_order, in_fixed_order
 from lahar.scheduler.actions.resume import nominate_where_room_is_left, start_nominated_jobs
 from lahar.scheduler.cycle import Cycle, Displaced, Purpose
 from lahar.scheduler.evictions import BRAKE_IS_OFF, OnlyReported
-from lahar.scheduler.model.constraints import Constraints
+from lahar.scheduler.model.constraints import UNCONSTRAINED, Constraints
 from lahar.scheduler.model.decisions import Decision, Pause, Placement, placements_of
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.proposal import Proposal, would_fit
@@ -131,7 +132,8 @@ class Preemption:
         if self._cycle.round.is_cut_short:
             return
         hopeful = []
-        for job_class in self.screened() if self._only is None else self._classes_of(self._only):
+        classes = self.screened() if self._only is None else self._classes_of(self._only)
+        for job_class in classes:
             if self.is_worth_trying(job_class):
                 hopeful.append(job_class)
             yield Pause()
@@ -167,7 +169,7 @@ class Preemption:
         cycle, pending = self._cycle, self._pending
         if self._brake is Brake.OFF or not cycle.screen.suits(pending.count(Stage.ORDINARY)):
             return pending.preemptors()
-        search = cycle.victim_search(self.rules, Constraints(), self._prices)
+        search = cycle.victim_search(self.rules, UNCONSTRAINED, self._prices)
         unexplained = cycle.screen.unexplained(self._action) if explains else set()
 
         def bands_for(like: JobClass, request: Resources) -> Bands | None:
@@ -246,18 +248,16 @@ class Preemption:
                 self._refuse(job_class, search.rule_out(self._pending.pods_of(job), need))
             yield Pause()
             return
-        outcome = search.run(self._pending.pods_of(job), need)
-
-        refusal = outcome if isinstance(outcome, Reason) else None
-        if isinstance(outcome, Proposal):
-            with outcome:
-                # A job that needs no victims is left to `allocate`, unless it takes or renews a nomination.
-                if outcome.victims or displaced or self._only is not None:
-                    refusal = yield from self._carry_out(job, job_class, outcome, displaced)
-                    if refusal is None:
-                        return
-        if displaced:
-            displaced.transaction.rollback()
+        with displaced.transaction if displaced else nullcontext():
+            outcome = search.run(self._pending.pods_of(job), need)
+            refusal = outcome if isinstance(outcome, Reason) else None
+            if isinstance(outcome, Proposal):
+                with outcome:
+                    # A job that needs no victims is left to `allocate`, unless it takes or renews a nomination.
+                    if outcome.victims or displaced or self._only is not None:
+                        refusal = yield from self._carry_out(job, job_class, outcome, displaced)
+                        if refusal is None:
+                            return
         if isinstance(outcome, Reason) and search.has_left_out_slow_pods:
             refusal = (yield from self._evict_slow_pods(job, job_class, need, constraints)) or refusal
 
@@ -333,8 +333,7 @@ class Preemption:
             return False
         with outcome:
             if is_later := outcome.horizon is Horizon.LATER:
-                is_minimum = cycle.policy.lacks_preemption_minimum(job)
-                cycle.nominations.add(job, outcome.transaction, outcome.pods, is_minimum=is_minimum)
+                cycle.nominate(job, outcome, is_minimum=cycle.policy.lacks_preemption_minimum(job))
         return is_later
 
     def _constraints(self, job: Job, job_class: JobClass, need: Need) -> Constraints:

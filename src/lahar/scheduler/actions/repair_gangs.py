@@ -5,7 +5,6 @@ released, which is to evict all its pods so that it can start again. An eviction
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from math import inf
 from operator import attrgetter
 
@@ -13,7 +12,6 @@ from lahar.cluster import Job, Pod, Reason
 from lahar.cluster.job import SubgroupPolicy
 from lahar.cluster.pod import EVICTABLE, PLACED
 from lahar.objects.duration import Duration
-from lahar.objects.volcano import Phase
 from lahar.scheduler.cycle import Cycle, Purpose
 from lahar.scheduler.evictions import RELEASE, BudgetSpent, Guards
 from lahar.scheduler.model.decisions import Decision
@@ -29,6 +27,8 @@ _BUDGET_RETRY = 60.0
 
 
 class CannotBeCompleted(Reason, frozen=True):
+    """The ground for releasing a gang that has been under its minimum for too long."""
+
     code = "BrokenGang"
 
     ready: int
@@ -43,6 +43,8 @@ class CannotBeCompleted(Reason, frozen=True):
 
 
 class GoingWhole(Reason, frozen=True):
+    """The ground for evicting the rest of a gang whose eviction was cut short."""
+
     code = "BrokenGang"
 
     def __str__(self) -> str:
@@ -67,10 +69,7 @@ def reprieve_mended_gangs(cycle: Cycle) -> Iterator[Decision]:
     queued = by_asker.get(RELEASE, []) + by_asker.get(_UNBOUND_REST, [])
     for job in sorted({pod.job for pod in queued if pod.job}, key=attrgetter("key")):
         pods = [pod for pod in queued if pod.job is job]
-        with cycle.cluster.transaction() as staying:
-            cycle.gate.put_back(pods, staying)
-            cycle.pending.refile(job)
-            staying.on_rollback(partial(cycle.pending.refile, job))
+        with cycle.put_back_gang(job, pods):
             is_mended = cycle.policy.is_whole(job) or _could_start(cycle, job)
         if is_mended:
             yield from cycle.withdraw(pods)
@@ -123,8 +122,7 @@ def _release(cycle: Cycle, job: Job, pods: Sequence[Pod], broken: Break, *, is_f
     ) as proposal:
         refusal = yield from cycle.evict(proposal, RELEASE, asker)
     if refusal is None:
-        # The job stays admitted, so that its controller makes new pods and it keeps its place in line.
-        job.decided_phase, job.served_at = Phase.INQUEUE, cycle.now
+        cycle.readmit(job)
     elif isinstance(refusal, BudgetSpent):
         cycle.wake_at(cycle.now + _BUDGET_RETRY)
 

@@ -50,7 +50,7 @@ class ReservingLine:
         self._loop = JobLoop(order, self._line_up() if matters() else {}, self._hopeless)
 
     def serve(self) -> Iterator[Decision]:
-        self._cycle.backfill.clear()
+        self._cycle.clear_reservations()
         if not self._has_slots():
             return
         for job, job_class in self._loop:

@@ -58,15 +58,13 @@ def restore_nominations(cycle: Cycle) -> Iterator[Decision]:
         if not (needless := _needless_victims(cycle)):
             break
         # Another job may have counted on what these victims would have left over, so all are restored again.
-        for job in list(cycle.nominations):
-            cycle.nominations.drop(job)
+        cycle.drop_nominations()
         yield from cycle.withdraw(needless)
         cycle.refile_changed()
 
     for job in pods_by_job:
-        if job.preemptions and job not in cycle.nominations:
-            job.preemptions.note_failure()
-            cycle.pending.refile(job)
+        if job not in cycle.nominations:
+            cycle.note_failed_preemption(job)
 
 
 def start_nominated_jobs(cycle: Cycle, jobs: Iterable[Job]) -> Iterator[Decision]:
@@ -76,13 +74,11 @@ def start_nominated_jobs(cycle: Cycle, jobs: Iterable[Job]) -> Iterator[Decision
     queued = cycle.cluster.evictions.withdrawable()
     for job in _most_important_first(job for job in jobs if job in cycle.nominations):
         displaced = cycle.displace([job], queued)
-        transaction = _assign(cycle, job, displaced.assignments[job], State.BINDING) or _place_elsewhere(cycle, job)
-        if transaction:
-            yield from cycle.keep_displaced(displaced)
-            yield from cycle.start(job, transaction)
-            cycle.pending.refile(job)
-        else:
-            displaced.transaction.rollback()
+        with displaced.transaction:
+            placed = _assign(cycle, job, displaced.assignments[job], State.BINDING) or _place_elsewhere(cycle, job)
+            if placed:
+                yield from cycle.start_nominated(job, placed, displaced)
+        if not placed:
             yield Pause()
 
 
@@ -121,7 +117,7 @@ def _written_assignments(cycle: Cycle, pods: Iterable[Pod]) -> list[Assignment]:
 
 def _nominate(cycle: Cycle, job: Job, assignments: Sequence[Assignment]) -> None:
     if transaction := _assign(cycle, job, assignments, State.PROMISED):
-        cycle.nominations.restore(job, transaction)
+        cycle.nominate_again(job, transaction)
 
 
 def _assign(cycle: Cycle, job: Job, assignments: Sequence[Assignment], state: State) -> Transaction | None:

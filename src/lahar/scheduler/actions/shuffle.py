@@ -9,7 +9,7 @@ from typing import SupportsIndex
 from lahar.cluster import Horizon, Pod, Reason, State
 from lahar.cluster.nodes import Mask
 from lahar.framework.plugin import Plugin
-from lahar.scheduler.actions.action import BuiltInAction
+from lahar.scheduler.actions import BuiltInAction
 from lahar.scheduler.actions.reserve import reserve_without_starting
 from lahar.scheduler.cycle import Cycle, Purpose
 from lahar.scheduler.evictions import Guards
@@ -61,27 +61,19 @@ class Shuffle(BuiltInAction):
         """Lets the plugin name its victims afresh, in place of those still queued. Returns whether any is new."""
         yield from reserve_without_starting(cycle)
         earlier = set(cycle.cluster.evictions.withdrawable().get(plugin.name, ()))
-        staying = cycle.cluster.transaction()
-        cycle.gate.put_back(earlier, staying)
-        staying.commit()
-        sweep = Sweeping(cycle, still_counted=len(earlier))
-        with sweep.replacements:
-            plugin.shuffle(sweep)
-
-        # Victims that are named again just as before keep their place in the queue.
-        new = []
-        for proposal in sweep.named:
-            if earlier.issuperset(proposal.victims):
-                earlier -= proposal.victims.keys()
-                proposal.transaction.commit()
-            else:
-                new.append(proposal)
-
         has_evicted = False
-        with ExitStack() as undecided:
-            for proposal in new:
+        with cycle.put_back(earlier) as staying, ExitStack() as undecided:
+            sweep = Sweeping(cycle, in_place_of=len(earlier))
+            with sweep.replacements:
+                plugin.shuffle(sweep)
+
+            # Victims that are named again just as before keep their place in the queue.
+            named_again: list[Proposal] = []
+            new: list[Proposal] = []
+            for proposal in sweep.named:
                 undecided.enter_context(proposal)
-            yield from cycle.gate.unqueue(earlier)
+                (named_again if earlier.issuperset(proposal.victims) else new).append(proposal)
+            yield from cycle.keep_put_back(staying, named_again)
             for proposal in new:
                 if (yield from cycle.evict(proposal, self.name, plugin.name)) is None:
                     has_evicted = True
@@ -91,15 +83,16 @@ class Shuffle(BuiltInAction):
 class Sweeping:
     """The `Sweep` that a plugin is given. It tells the plugin at once which pods may go, so that it can name others."""
 
-    def __init__(self, cycle: Cycle, still_counted: int = 0) -> None:
-        """`still_counted` is how many pods that have been put back still count against the hourly budget."""
+    def __init__(self, cycle: Cycle, in_place_of: int = 0) -> None:
+        """Starts a sweep whose victims come `in_place_of` so many queued ones, which have been put back."""
         self.named: list[Proposal] = []
         self.replacements = cycle.cluster.transaction()
         """Where the replacements of the pods that have been moved would go. Later moves cannot count on that room."""
         self._cycle = cycle
         self._guards = Guards(cycle.policy)
         self._units = Units(cycle.policy, cycle.cluster.nodes.total, cycle.now)
-        self._budget_left = cycle.gate.budget_left() + still_counted
+        self._in_place_of = in_place_of
+        self._victims: set[Pod] = set()
 
     def running_on(self, node: SupportsIndex) -> list[Pod]:
         pods = self._cycle.cluster.nodes.ordered[node].pods
@@ -110,11 +103,12 @@ class Sweeping:
         if pod.state is not State.RUNNING or pod.job is None:
             return False
         pods = self._units.holding(pod).pods
-        if (len(pods) > 1 and not with_gang) or len(pods) > self._budget_left or self._guards.against(pods, None):
+        is_within_budget = self._cycle.gate.is_within_budget(len(self._victims) + len(pods), self._in_place_of)
+        if (len(pods) > 1 and not with_gang) or not is_within_budget or self._guards.against(pods, None):
             return False
         self.named.append(Proposal(self._cycle.cluster.transaction()))
         self.named[-1].take(pods, why)
-        self._budget_left -= len(pods)
+        self._victims.update(pods)
         return True
 
     def move(self, pod: Pod, why: Reason, to: Mask) -> int | None:
@@ -133,5 +127,5 @@ class Sweeping:
             self.replacements.move(pod.placeholder(), State.TENTATIVE, node)
             return node.index
         self.named.pop().rollback()
-        self._budget_left += 1
+        self._victims.remove(pod)
         return None

@@ -10,7 +10,7 @@ from lahar.framework.action import Action
 from lahar.framework.checks import as_mask, as_reason
 from lahar.framework.views import Overview
 from lahar.framework.wrapper import PluginFailed
-from lahar.scheduler.actions.action import BuiltInAction
+from lahar.scheduler.actions import BuiltInAction
 from lahar.scheduler.actions.loop import in_fixed_order
 from lahar.scheduler.actions.reserve import reserve_without_starting
 from lahar.scheduler.actions.shuffle import Shuffle, Sweeping

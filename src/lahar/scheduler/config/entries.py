@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lahar.framework.action import Action
 from lahar.framework.policy import PluginEntry
-from lahar.scheduler.actions.action import BuiltInAction
+from lahar.scheduler.actions import BuiltInAction
 from lahar.scheduler.actions.user_action import Hosted
 from lahar.scheduler.model.settings import Evictions, Metrics
 

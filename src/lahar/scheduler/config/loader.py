@@ -23,7 +23,7 @@ from lahar.framework.hooks import ON_BY_DEFAULT, Switch
 from lahar.framework.plugin import Plugin
 from lahar.framework.policy import PluginEntry
 from lahar.framework.wrapper import describe_error
-from lahar.scheduler.actions.action import BuiltInAction
+from lahar.scheduler.actions import BuiltInAction
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.backfill import Backfill
 from lahar.scheduler.actions.enqueue import Enqueue

@@ -89,3 +89,7 @@ class Constraints(NamedTuple):
         if self.unevictable and not need.leaves_choice and (refusal is None or isinstance(refusal, OverShare)):
             return self.unevictable.refuse_need(job, need) or refusal
         return refusal
+
+
+UNCONSTRAINED = Constraints()
+"""These are for a question about the nodes alone, such as a forecast. No pod is bound or evicted under them."""

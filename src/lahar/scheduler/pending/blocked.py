@@ -12,13 +12,14 @@ from lahar.scheduler.placement.reasons import IncompleteSubgroup, NeedsNetworkPl
 
 
 def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
-    """Returns what is wrong with the job's PodGroup or its queue, if anything is."""
+    """Returns what is wrong with the object that declares the job, or with its queue, if anything is."""
     if job.problem:
-        return Invalid("PodGroup", job.name, job.problem)
+        return Invalid(job.source_kind, job.name, job.problem)
     if job.source is None or job.queue is None:
-        return Missing("PodGroup", job.name)
+        return Missing(job.source_kind, job.name)
     if len(job.spec.quota_resources or ()) > limits.DEMANDS:
-        return Invalid("PodGroup", job.name, f"minResources has more than the limit of {limits.DEMANDS:,} resources")
+        problem = f"minResources has more than the limit of {limits.DEMANDS:,} resources"
+        return Invalid(job.source_kind, job.name, problem)
     if job.spec.unsupported:
         return Unsupported(job.spec.unsupported)
     if allowlist := job.barred_by:

@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from lahar.cluster import Job, Pod, State
 from lahar.cluster.pod import OCCUPANCY, PLACED, Failures
-from lahar.cluster.reason import BindFailed, VolumeFailed
+from lahar.cluster.reason import BindFailed
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
 from lahar.scheduler.model.need import Need
@@ -74,7 +74,7 @@ class Break:
         """
         failures = [pod.obstacle for pod in _pending(self._job) if isinstance(pod.obstacle, BindFailed)]
         if not self.is_cut_short:
-            failures = [each for each in failures if not isinstance(each, VolumeFailed)]
+            failures = [each for each in failures if not each.is_about_claims]
         self._refused_since = min(self._refused_since, now) if failures else inf
         if not self.is_cut_short:
             return self._refused_since + WAIT_AT_WORK

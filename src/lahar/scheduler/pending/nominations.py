@@ -37,6 +37,7 @@ class Nominations:
         self._cluster, self._policy, self._placer, self._pending = cluster, policy, placer, pending
         self._transactions: dict[Job, Transaction] = {}
         self._by_rank: dict[Queue | None, dict[int, dict[Job, None]]] = {}
+        self._cycles_ended = 0
 
     def __len__(self) -> int:
         return len(self._transactions)
@@ -61,7 +62,7 @@ class Nominations:
         """Takes over these pods of the transaction, in which they stand as nominated."""
         if job not in self._transactions:
             self._transactions[job] = self._cluster.transaction()
-        self._transactions[job].absorb(transaction, pods)
+        self._transactions[job].absorb_moves(transaction, pods)
         self._by_rank.setdefault(job.queue, {}).setdefault(job.priority, {})[job] = None
         if is_minimum:
             self._pending.file_behind_nomination(job)
@@ -92,8 +93,14 @@ class Nominations:
         earlier = {job: self.assignments(job) for job in jobs}
         for job in earlier:
             self.drop(job)
-        transaction.on_rollback(partial(self._put_back, earlier))
+        transaction.on_rollback(partial(self._put_back, earlier, self._cycles_ended))
         return earlier
+
+    def take_lost(self) -> set[Job]:
+        """Returns the jobs whose written nominations were not restored, and those whose slow victims may have left."""
+        written = {pod.job for pod, node in self._cluster.nominations.items() if node and pod.job}
+        self.awaiting_slow_victims = set(filter(self._pending.class_as_preemptor, self.awaiting_slow_victims - written))
+        return {job for job in written | self.awaiting_slow_victims if job not in self}
 
     def end(self) -> dict[Job, Nomination]:
         """Drops all nominations at the end of a cycle, and returns them for the jobs' statuses."""
@@ -101,9 +108,13 @@ class Nominations:
         for job in ended:
             self.drop(job)
         self._by_rank.clear()
+        self._cycles_ended += 1
         return ended
 
-    def _put_back(self, earlier: Mapping[Job, Sequence[Assignment]]) -> None:
+    def _put_back(self, earlier: Mapping[Job, Sequence[Assignment]], cycles_ended: int) -> None:
+        # A transaction that encloses whole cycles is rolled back later, when these nominations would have ended anyway.
+        if cycles_ended != self._cycles_ended:
+            return
         for job, assignments in earlier.items():
             transaction = self._cluster.transaction()
             for pod, _, node in assignments:

@@ -39,10 +39,11 @@ class Clearing:
         self._lack.update(short.items())
         self._allocators: list[Allocator] = []
         """The allocators that lack something for the pod on this node."""
-        for allocator in shape.allocators if shape else ():
-            if shape and (lacking := allocator.shortfall(shape, node)):
-                self._allocators.append(allocator)
-                self._lack.update(lacking)
+        if shape:
+            for allocator in shape.allocators:
+                if lacking := allocator.shortfall(shape, node):
+                    self._allocators.append(allocator)
+                    self._lack.update(lacking)
 
     def cheapest(self, may_take: Callable[[Unit], bool] | None = None) -> Candidate | None:
         """Without `may_take`, every unit of the pool is taken to be allowed. That gives a lower bound."""

@@ -19,9 +19,9 @@ class LeftWithoutQueue(Ground, frozen=True):
 
 NOT_RECLAIMABLE = Guard("its queue is not reclaimable")
 NOT_BEST_EFFORT = Guard("a best-effort pod displaces only best-effort pods")
-GANG_SWITCH = Guard("its gang cannot spare it, and the gang plugin's switch forbids taking a whole gang")
-NO_WHOLE_BUNDLE = Guard("its gang cannot spare it, and allowWholeBundle is false")
-OWN_GANG = Guard("its own gang cannot spare it")
+GANG_SWITCH = Guard("its gang needs it, and the gang plugin's switch forbids taking a whole gang")
+NO_WHOLE_BUNDLE = Guard("its gang needs it, and allowWholeBundle is false")
+OWN_GANG = Guard("its own gang needs it")
 SLOW_TO_LEAVE = Guard("its grace period is over an hour")
 _WAS_REFUSED = Guard("its eviction was refused")
 NO_GROUND = Guard("no plugin gives a ground for it")

@@ -310,8 +310,12 @@ class VictimSearch:
         plan = VictimPlan(
             self._cluster, self._placer, self._policy, candidates, claim, self._queue_check(claim, pieces)
         )
-        if plan.make(pieces, masks, first):
-            return plan
+        try:
+            if plan.make(pieces, masks, first):
+                return plan
+        except BaseException:  # A driver can abandon the cycle wherever the search pauses.
+            plan.proposal.rollback()
+            raise
         plan.proposal.rollback()
         if plan.has_taken:
             candidates.forget_costs()

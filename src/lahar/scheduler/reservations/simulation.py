@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Pod, Reason, Shape, State
-from lahar.scheduler.model.constraints import Constraints
+from lahar.scheduler.model.constraints import UNCONSTRAINED
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.placement.search import GangSearch
@@ -30,7 +30,7 @@ def simulate(
         for row, node, amount in zip(rows.tolist(), nodes.tolist(), freed[rows, nodes].tolist(), strict=True):
             future.suppose_used(axis[row], node, -amount)
 
-        outcome = search.place(pods, need, Constraints())
+        outcome = search.place(pods, need, UNCONSTRAINED)
         if isinstance(outcome, Reason):
             return []
         with outcome:

@@ -40,7 +40,7 @@ _RETRY_POLICY = kube.RetryPolicy(watch_length=300, longest_pause=30)
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """What the command line says: the node, where its figures come from, and the addresses to serve on."""
+    """Holds what the command line says: the node, where its figures come from, and the addresses to serve on."""
 
     node: str
     kubeconfig: Path | None

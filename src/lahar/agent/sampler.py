@@ -19,7 +19,7 @@ _UNKNOWN = Use()
 
 
 class Roots(NamedTuple):
-    """Where procfs, sysfs and the cgroups are mounted."""
+    """Says where procfs, sysfs and the cgroups are mounted."""
 
     proc: Path
     sys: Path

@@ -1,4 +1,4 @@
-"""What the agent knows from the API server: its own node, the pods on it, and the PodGroups that it has asked for."""
+"""Keeps what the agent knows from the API server: its own node, the pods on it, and the PodGroups it asked for."""
 
 import asyncio
 import logging

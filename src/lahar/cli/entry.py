@@ -1,4 +1,4 @@
-"""Where the command starts, and the one place where bad input becomes an exit status."""
+"""The command starts here. This is the one place where bad input becomes an exit status."""
 
 import gc
 import os

@@ -1,4 +1,4 @@
-"""What a job is charged to: which queue, at which priority, and how much of its namespace's ResourceQuotas.
+"""Decides what a job is charged to: which queue, at which priority, and how much of its namespace's ResourceQuotas.
 
 A PodGroup names the queue and the priority, but its owner can edit or delete it at any time. So the pods have a say
 too. They stay charged to the queue in which they started, and they must carry a system priority class themselves.

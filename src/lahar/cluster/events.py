@@ -1,4 +1,4 @@
-"""What can happen to a cluster, beside a new or changed object. A driver gives each of these to `Cluster.apply`.
+"""Defines what can happen to a cluster, beside a new or changed object. A driver gives each to `Cluster.apply`.
 
 Most of them report that a decision could not be carried out. Those name the pod by its key and its UID, so late news of
 a pod that has been replaced does nothing.

@@ -1,4 +1,4 @@
-"""What a job's owner has declared, in terms that belong to no one API.
+"""Defines what a job's owner has declared, in terms that belong to no one API.
 
 Volcano's PodGroup is one way to declare a gang, and `podgroups.py` reads it into these values. The scheduler sees only
 the values, so another kind of gang needs only another reader.
@@ -36,7 +36,7 @@ class JobSpec(Struct, frozen=True):
 
 
 class StoredStatus(Struct, frozen=True):
-    """What a scheduler has written on the job's object, and so what a new process can know of the job's past."""
+    """Holds what a scheduler has written on the job's object, and so what a new process can know of the job's past."""
 
     phase: Phase = Phase.PENDING
     broken_since: float | None = None

@@ -23,7 +23,7 @@ LARGEST = 2**56
 
 
 class NodeFacts(NamedTuple):
-    """What a node's object says, as far as scheduling depends on it. A heartbeat leaves it equal."""
+    """Holds what a node's object says, as far as scheduling depends on it. A heartbeat leaves it equal."""
 
     name: str
     labels: dict[str, str]

@@ -332,7 +332,7 @@ class Nodes:
 
     @property
     def resources(self) -> frozenset[str]:
-        """The resources that any node of the cluster has."""
+        """Returns the resources that any node of the cluster has."""
         return self.remember("resources", lambda: frozenset[str]().union(*[each.allocatable for each in self._facts()]))
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:

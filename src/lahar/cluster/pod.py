@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 class State(IntEnum):
-    """Where a pod is in its life, as far as the scheduler is concerned."""
+    """Says where a pod is in its life, as far as the scheduler is concerned."""
 
     PENDING = auto()
     TENTATIVE = auto()
@@ -101,7 +101,7 @@ _NOT_KEPT = frozenset(
 
 @dataclass(slots=True)
 class Failures:
-    """What the API server has refused to do with a pod, kept so that trying again does no harm."""
+    """Holds what the API server has refused to do with a pod, kept so that trying again does no harm."""
 
     refused_nodes: set[str] = field(default_factory=set)
     """The pod's bind to these nodes was refused, so others are tried first."""

@@ -94,7 +94,7 @@ class NodeRules(msgspec.Struct, frozen=True, cache_hash=True):
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """What a pod asks of a node. Shapes are interned, so they compare by identity."""
+    """Says what a pod asks of a node. Shapes are interned, so they compare by identity."""
 
     request: Resources
     """This always includes one of the resource `pods`."""

@@ -1,4 +1,4 @@
-"""What a producer, which is a scheduler's action or an agent's plugin, asks of the eviction queue."""
+"""Defines what a producer, which is a scheduler's action or an agent's plugin, asks of the eviction queue."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +9,10 @@ from lahar.objects import Metadata
 
 
 class Lane(IntEnum):
-    """How urgent an eviction is. Lanes are served in this order, and their names are the values of a metric's label."""
+    """Says how urgent an eviction is.
+
+    Lanes are served in this order, and their names are the values of a metric's label.
+    """
 
     PRESSURE = auto()
     """A node is about to run out."""
@@ -29,7 +32,7 @@ class WholeJob(NamedTuple):
 
     key: str
     mark: str
-    """What the job's PodGroup is annotated with meanwhile, so that another process could finish evicting it."""
+    """This is what the job's PodGroup is annotated with meanwhile, so that another process could finish evicting it."""
 
 
 class Request(NamedTuple):
@@ -50,7 +53,7 @@ class Request(NamedTuple):
 
     @property
     def message(self) -> str:
-        """What is written on the pod, and in its Events."""
+        """Returns what is written on the pod, and in its Events."""
         return self.why_for_owner or self.why
 
 
@@ -64,7 +67,7 @@ class Unit:
     preemptors: tuple[Metadata, ...] = ()
     """The pods that are nominated for the room."""
     is_under_way: bool = False
-    """Whether this is the rest of a job that has begun to go whole."""
+    """This says whether this is the rest of a job that has begun to go whole."""
     is_dry_run: bool = False
     """A dry run takes its turn and is prepared like any other unit, and is then only reported."""
     unnominated: tuple[tuple[Metadata, str], ...] = ()

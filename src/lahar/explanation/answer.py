@@ -26,7 +26,7 @@ _MARGIN = " " * 10
 
 
 class SubjectState(StrEnum):
-    """How far the job or the pod that was asked about has got."""
+    """Says how far the job or the pod that was asked about has got."""
 
     WAITING = "waiting"
     STARTING = "starting"
@@ -78,7 +78,7 @@ class RuledOut(_Section):
 
 
 class Fit(_Section):
-    """How many of the job's pods the nodes would take if no queue objected."""
+    """Says how many of the job's pods the nodes would take if no queue objected."""
 
     pods: int
     ruled_out: Sequence[RuledOut]
@@ -108,7 +108,7 @@ class Holder(_Section):
 
 
 class Room(_Section):
-    """Who takes up one resource in the queue, the namespace or the nodes where the job needs it."""
+    """Says who takes up one resource in the queue, the namespace or the nodes where the job needs it."""
 
     resource: str
     where: str
@@ -118,7 +118,7 @@ class Room(_Section):
 
 
 class Feasibility(_Section):
-    """Whether the job could ever start, which is whether it would if all other jobs had gone."""
+    """Says whether the job could ever start, which is whether it would if all other jobs had gone."""
 
     fits: bool
     message: str
@@ -152,7 +152,7 @@ class RemainingObstacle(_Section):
 
 
 class StartEstimate(_Section):
-    """When the job is likely to start, or why that cannot be said."""
+    """Says when the job is likely to start, or why that cannot be said."""
 
     start: datetime | None
     message: str

@@ -49,7 +49,7 @@ class Edit(NamedTuple):
 
 
 class SimulationInputs(Protocol):
-    """What the command has read, from which any number of clusters and schedulers can be built."""
+    """Holds what the command has read, from which any number of clusters and schedulers can be built."""
 
     objects: list[Object | Unreadable]
     workloads: list[Workload]
@@ -69,7 +69,7 @@ class SimulationInputs(Protocol):
 
 
 class Goal(NamedTuple):
-    """What a simulation is to achieve: that a job gets nodes for more of its pods, or for one given pod."""
+    """Says what a simulation is to achieve: that a job gets nodes for more of its pods, or for one given pod."""
 
     job: str
     pod: str | None = None

@@ -1,4 +1,4 @@
-"""What a user's action may do. Users import this from `lahar.plugin`."""
+"""Defines what a user's action may do. Users import this from `lahar.plugin`."""
 
 from typing import Protocol, SupportsIndex
 

@@ -1,4 +1,7 @@
-"""What a plugin answers with: votes, minimums, and rules about nodes. Users import these from `lahar.plugin`."""
+"""Defines what a plugin answers with: votes, minimums, and rules about nodes.
+
+Users import these from `lahar.plugin`.
+"""
 
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
@@ -24,7 +27,7 @@ class Vote(Enum):
 
 
 class Minimum(NamedTuple):
-    """How many of a job's pods must run together. It counts those with this role, or all of them if the role is None.
+    """Says how many of a job's pods must run together. It counts those with this role, or all if the role is None.
 
     If the role is one of the job's subgroup policies, `pods` counts subgroups, and each starts whole or not at all.
     """
@@ -60,7 +63,7 @@ class Rejected(Reason, frozen=True):
 
 
 class Depends(Enum):
-    """What a filter or a score reads beside the shape. The less it reads, the longer its answers are kept."""
+    """Says what a filter or a score reads beside the shape. The less it reads, the longer its answers are kept."""
 
     NODE = auto()
     """It reads only the nodes' objects: labels, taints, allocatable."""

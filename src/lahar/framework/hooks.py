@@ -63,7 +63,7 @@ class Hook(NamedTuple):
     check: Callable[[Checker, Any, tuple[Any, ...]], object] | None = Checker.as_annotated
     """Is given the answer and the hook's arguments. It raises if the answer is wrong, and returns the one to use."""
     may_yield: bool = False
-    """Whether the plugin may answer with a generator, which would otherwise fail later, in whoever reads it."""
+    """This says whether the plugin may answer with a generator, which would otherwise fail later, in its reader."""
 
 
 @total_ordering

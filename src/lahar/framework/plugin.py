@@ -29,7 +29,7 @@ class Plugin(Configurable):
     """Says what `filter` and `score` read, and so how long their answers are kept."""
 
     queues_interact: ClassVar[bool] = False
-    """Whether serving one queue can change another's `queue_order`."""
+    """This says whether serving one queue can change another's `queue_order`."""
 
     skips_checks: ClassVar[bool] = False
     """Provisional. Declares that the class and its answers are known to be right, so no time is spent checking them."""

@@ -1,4 +1,4 @@
-"""How the answers of all the plugins, tier by tier, become one."""
+"""Decides how the answers of all the plugins, tier by tier, become one."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -47,7 +47,7 @@ class Share(NamedTuple):
     ceiling: Mapping[str, int]
     is_used_up: bool
     is_of_branch: bool
-    """Whether what the queue's descendants hold counts against the share."""
+    """This says whether what the queue's descendants hold counts against the share."""
 
 
 class Policy:
@@ -83,7 +83,7 @@ class Policy:
         orderers = [each for each in self._switched_on(Switch.JOB_ORDER) if each.hooks & {"job_order", "line_order"}]
         self._line_order = [each.line_order if "line_order" in each.hooks else each.job_order for each in orderers]
         self.is_order_steady = all(each.plugin.has_steady_order for each in orderers)
-        """Whether a job that holds nothing keeps its sort key until it changes, or a plugin says that time has."""
+        """If true, a job that holds nothing keeps its sort key until it changes, or a plugin says that time has."""
         interacting = [each.plugin for each in self._switched_on(Switch.QUEUE_ORDER) if each.queues_interact]
         self.queues_interact = bool(interacting)
         self._group_of = whole_cluster
@@ -115,7 +115,7 @@ class Policy:
         self.trusts_filters = all(each.plugin.skips_checks for each in self._plugins if each.filters())
         about_size = {"admit", "over_limit", "over_share", "may_reclaim", "shields"}
         self.is_monotonic = all(each.plugin.is_monotonic for each in self._plugins if each.hooks & about_size)
-        """Whether every refusal of a request also holds for each larger one."""
+        """This says whether every refusal of a request also holds for each larger one."""
 
     def begin(self, cluster: Overview) -> None:
         self.overview, self._queue_keys = cluster, None
@@ -126,7 +126,7 @@ class Policy:
 
     @property
     def has_recovered(self) -> bool:
-        """Whether a plugin that had failed to `begin` has just succeeded."""
+        """Returns whether a plugin that had failed to `begin` has just succeeded."""
         return any(each.has_recovered for each in self._plugins)
 
     def filter_failure(self, shape: Shape) -> PluginFailed | None:
@@ -234,7 +234,10 @@ class Policy:
         return first_objection(self._flaw, job)
 
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
-        """Best-effort pods count against no limit, but none starts in a closed queue."""
+        """Returns the limit that the request would pass.
+
+        Best-effort pods count against no limit, but none starts in a closed queue.
+        """
         if request.keys() == _ONLY_PODS and all(each.is_open for each in (queue, *queue.ancestors)):
             return None
         return first_objection(self._over_limit, queue, request)

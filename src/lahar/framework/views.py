@@ -1,4 +1,4 @@
-"""What a plugin is shown of the cluster. Users import these from `lahar.plugin`."""
+"""Defines what a plugin is shown of the cluster. Users import these from `lahar.plugin`."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence, Set as AbstractSet
 from datetime import datetime
@@ -50,7 +50,7 @@ class Claim(NamedTuple):
 
 
 class Sweep(Protocol):
-    """What `shuffle` offers a plugin. A pod that a guard protects is refused, and the plugin may name another."""
+    """Says what `shuffle` offers a plugin. A pod that a guard protects is refused, and the plugin may name another."""
 
     def running_on(self, node: SupportsIndex) -> list[Pod]:
         """Lists the running pods of known jobs on one of `Overview.nodes`, given as itself or as its index."""
@@ -66,7 +66,7 @@ class Sweep(Protocol):
 
 
 class QuotaUse(NamedTuple):
-    """What a namespace's admitted jobs take of one key of a quota."""
+    """Says what a namespace's admitted jobs take of one key of a quota."""
 
     whole: int
     uncounted: int
@@ -74,7 +74,7 @@ class QuotaUse(NamedTuple):
 
 
 class Commitments(Protocol):
-    """What admitted jobs have been told they can have: their `minResources`."""
+    """Holds what admitted jobs have been told they can have: their `minResources`."""
 
     def unmet(self, resource: str) -> int:
         """Returns the part that the admitted jobs of all queues do not hold yet."""

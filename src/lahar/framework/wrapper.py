@@ -66,7 +66,7 @@ class Wrapper(Plugin):
         self.failed_filters: dict[Shape, PluginFailed] = {}
         """Has each shape on which one of its filters has failed. The policy empties it as a cycle begins."""
         self.has_recovered = False
-        """Whether its latest `begin` was the first to succeed after a failure, so that cached answers are wrong."""
+        """If true, its latest `begin` was the first to succeed after a failure, so that cached answers are wrong."""
         self._now, self._on_failure = now, on_failure
         self._failed_begin: PluginFailed | None = None
         members = vars(self)
@@ -77,7 +77,7 @@ class Wrapper(Plugin):
         self._scorers = [self._wrap_scorer(rule) for rule in plugin.scorers()]
 
     def begin(self, cluster: Overview) -> None:
-        """What a plugin knows after a failed `begin` is stale, so it is asked nothing until one succeeds."""
+        """Briefs the plugin. After a failure here its knowledge is stale, so it is asked nothing until this works."""
         had_failed, self._failed_begin = self._failed_begin is not None, None
         try:
             self.plugin.begin(cluster)

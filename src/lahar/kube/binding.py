@@ -49,7 +49,7 @@ class _Spec(msgspec.Struct, rename="camel"):
 
 
 class _PodLocation(msgspec.Struct):
-    """Which pod this is and where it is. It reads so little that even an unreadable pod decodes."""
+    """Says which pod this is and where it is. It reads so little that even an unreadable pod decodes."""
 
     metadata: Metadata
     spec: _Spec

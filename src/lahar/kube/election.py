@@ -38,7 +38,7 @@ class LeadLostError(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Terms:
-    """Which Lease to contend for, and the timing of the election in seconds."""
+    """Says which Lease to contend for, and the timing of the election in seconds."""
 
     lease: Metadata
     duration: float
@@ -53,7 +53,7 @@ class Election:
         """From now on `client` writes only while this process leads."""
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.has_stood_by = False
-        """Whether another process may have led since this one started."""
+        """This says whether another process may have led since this one started."""
         self._fence = client.fence
         self._fence.close()
         self._client = client.independent_copy()

@@ -1,4 +1,4 @@
-"""What can go wrong between us and the API server. Each error reads as one line, fit to show to a user."""
+"""Defines what can go wrong between us and the API server. Each error reads as one line, fit to show to a user."""
 
 import re
 from http import HTTPStatus
@@ -17,12 +17,12 @@ class KubeError(Exception):
 
     @property
     def transient(self) -> bool:
-        """Whether the same request may well succeed a little later."""
+        """Returns whether the same request may well succeed a little later."""
         return False
 
     @property
     def is_worth_repeating(self) -> bool:
-        """Whether to send the request again after a short pause, ahead of whatever else waits."""
+        """Returns whether to send the request again after a short pause, ahead of whatever else waits."""
         return self.transient
 
 
@@ -84,7 +84,7 @@ class _Details(msgspec.Struct, frozen=True):
 
 
 class Status(msgspec.Struct):
-    """How the API server words a failure, in an answer or in a watch."""
+    """Says how the API server words a failure, in an answer or in a watch."""
 
     message: str
     reason: str = ""

@@ -65,7 +65,7 @@ async def evict_pod(client: Client, pod: Metadata, grace_seconds: int, *, dry_ru
 
 
 async def is_leaving(client: Client, pod: Metadata) -> bool:
-    """Whether the pod with this UID is terminating or gone."""
+    """Returns whether the pod with this UID is terminating or gone."""
     found = await get(client, Pod.api, pod, Object)
     return found is None or found.metadata.uid != pod.uid or found.metadata.deletion_timestamp is not None
 

@@ -56,7 +56,7 @@ async def snapshot(client: Client) -> list[Object | Unreadable]:
 
 
 def is_absent(kind: type[Object], error: KubeError) -> bool:
-    """Whether the error says only that the cluster lacks a CRD that it can do without."""
+    """Returns whether the error says only that the cluster lacks a CRD that it can do without."""
     return kind.api.is_optional and has_status(error, HTTPStatus.NOT_FOUND)
 
 

@@ -93,12 +93,12 @@ class SlotQueue(Generic[T]):
         """This has the time at which each will be overdue, earliest first. One timer serves them all."""
         self._overdue_timer: asyncio.TimerHandle | None = None
         self._in_use: Counter[str | Sender] = Counter()
-        """How many slots each namespace uses, and also each sender."""
+        """This says how many slots each namespace uses, and also each sender."""
         self._widening: asyncio.TimerHandle | None = None
 
     @property
     def is_idle(self) -> bool:
-        """Whether nothing could start, and all that is under way is overdue."""
+        """Returns whether nothing could start, and all that is under way is overdue."""
         return not self._not_overdue and self._next_sender() is None
 
     def add(self, request: T, sender: Sender) -> None:

@@ -91,7 +91,7 @@ def is_config_map(header: Header[Any]) -> bool:
 
 
 def is_bare_configuration(content: object, *, was_named: bool) -> bool:
-    """Whether a document without a kind is a scheduler configuration.
+    """Returns whether a document without a kind is a scheduler configuration.
 
     Other programs' settings have `actions` or `tiers` too. The key alone is enough only in a file that the user named.
     In one that was found in a folder, its value must have the right form as well.
@@ -172,7 +172,7 @@ def _parse_embedded(embedded: Document) -> Document:
 
 
 def are_helm_values(content: object) -> bool:
-    """Whether the content is the values of Volcano's Helm chart or of Lahar's.
+    """Returns whether the content is the values of Volcano's Helm chart or of Lahar's.
 
     A document with `actions` or `tiers` is a configuration, even if it has one of the charts' keys by mistake.
     """

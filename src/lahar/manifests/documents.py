@@ -222,7 +222,7 @@ def own_keys_set_twice(pairs: Iterable[tuple[str, object]]) -> Iterator[str]:
 
 
 def _is_surely_sound(text: bytes) -> bool:
-    """Whether a quick test proves that the JSON has no repeated key and is not nested too deep.
+    """Returns whether a quick test proves that the JSON has no repeated key and is not nested too deep.
 
     It is several times faster than the search. Decoding drops a repeated key with its two quotes, so it is enough to
     encode the value again and compare the numbers of quotes.

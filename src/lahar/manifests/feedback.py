@@ -1,4 +1,4 @@
-"""How the readers of input report back to their caller: with an error, with warnings, and with their progress."""
+"""Defines how the readers of input report to their caller: with an error, with warnings, and with their progress."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

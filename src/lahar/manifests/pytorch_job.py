@@ -30,7 +30,7 @@ class Role(Struct, frozen=True):
 
     @property
     def request(self) -> Resources:
-        """What the operator counts for one pod: its containers' requests, or the limits of one that has none."""
+        """Returns what the operator counts for one pod: its containers' requests, or the limits of one without any."""
         stated = (container.resources for container in self.template.spec.containers)
         return sum((each.requests or each.limits for each in stated), NOTHING)
 
@@ -60,7 +60,7 @@ class SchedulingPolicy(Struct, frozen=True):
 
 
 class RunPolicy(Struct, frozen=True):
-    """Whether the job is suspended, and how it is scheduled."""
+    """Says whether the job is suspended, and how it is scheduled."""
 
     suspend: bool = False
     scheduling_policy: SchedulingPolicy = SchedulingPolicy()

@@ -72,7 +72,7 @@ class _Account:
 
 
 def _states(pod: PodSpec, key: str) -> bool:
-    """Whether the pod states the amount that this quota key needs, either for itself or in every container."""
+    """Returns whether the pod states the amount that this quota key needs, either for itself or in every container."""
     if pod.resources.requests or pod.resources.limits:
         return True
     stated = (each.resources for each in pod.init_containers + pod.containers)

@@ -195,7 +195,7 @@ def kinds_called(name: str) -> list[type[Object]]:
 
 
 def is_harmless(api_version: str, name: str) -> bool:
-    """Whether skipping such an object leaves a plan unchanged.
+    """Returns whether skipping such an object leaves a plan unchanged.
 
     The API group matters as well as the name, because another project's Service may well run pods.
     """

@@ -44,7 +44,7 @@ class File(NamedTuple):
 
     path: str
     in_folder: bool = False
-    """Whether it was found in a folder, rather than named by the user."""
+    """This says whether it was found in a folder, rather than named by the user."""
 
     @property
     def name(self) -> str:

@@ -83,7 +83,7 @@ def laid_over(manifest: Manifest, live: Object | Unreadable) -> Object | Unreada
 
 
 def _is_snapshot(written: Object) -> bool:
-    """Whether the object comes from a dump and has a status. It is then complete, and replaces the live one."""
+    """Returns whether the object comes from a dump and has a status. It is then complete, and replaces the live one."""
     status = getattr(written, "status", None)
     return bool(written.metadata.resource_version) and status != type(status)()
 

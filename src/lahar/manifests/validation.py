@@ -59,7 +59,7 @@ def resource_faults(spec: PodSpec) -> Iterator[str]:
 
 
 def needs_limit(resource: str) -> bool:
-    """Whether a request for this resource must come with an equal limit, because it cannot be overcommitted."""
+    """Returns whether a request for this resource must come with an equal limit, because it cannot be overcommitted."""
     return is_extended(resource) or resource.startswith(_HUGE_PAGES)
 
 

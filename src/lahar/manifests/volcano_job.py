@@ -32,7 +32,7 @@ _ENDINGS = ("Aborting", "Aborted", "Completing", "Completed", "Terminating", "Te
 
 
 class PartitionPolicy(Struct, frozen=True):
-    """How a task's pods are split into equal partitions. It becomes a subgroup policy of the PodGroup."""
+    """Says how a task's pods are split into equal partitions. It becomes a subgroup policy of the PodGroup."""
 
     partition_size: Count = 0
     min_partitions: Count = 0
@@ -75,7 +75,7 @@ class Task(Struct, frozen=True):
 
     @property
     def size(self) -> int:
-        """How many pods the task has at first. One that depends on other tasks has none until theirs run."""
+        """Returns how many pods the task has at first. One that depends on other tasks has none until theirs run."""
         return 0 if self.depends_on.name else self.replicas
 
 

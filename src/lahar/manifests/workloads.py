@@ -71,7 +71,7 @@ class Workload(Object, frozen=True):
 
     @property
     def size(self) -> int:
-        """How many pods it wants now."""
+        """Returns how many pods it wants now."""
         raise NotImplementedError
 
     def copies(self) -> Iterable[tuple[Struct, int]]:
@@ -208,7 +208,10 @@ class ReplicaSet(_SingleTemplateWorkload, frozen=True):
 
     @property
     def size(self) -> int:
-        """How many pods it wants. One that belongs to a Deployment wants none, as they are made for the Deployment."""
+        """Returns how many pods it wants.
+
+        One that belongs to a Deployment wants none, as they are made for the Deployment.
+        """
         return 0 if self.metadata.controller else self.spec.replicas
 
     def pods(self) -> Iterator[Pod]:
@@ -246,7 +249,7 @@ class Deployment(_SingleTemplateWorkload, frozen=True):
 
 
 class Ordinals(Struct, frozen=True):
-    """Where the numbers of a StatefulSet's pods begin."""
+    """Says where the numbers of a StatefulSet's pods begin."""
 
     start: Count = 0
 

@@ -1,4 +1,4 @@
-"""What every Kubernetes object has, and where its kind lives in the API."""
+"""Defines what every Kubernetes object has, and where its kind lives in the API."""
 
 from datetime import datetime
 from typing import Annotated, ClassVar, NamedTuple
@@ -13,7 +13,7 @@ Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)]
 
 
 class Api(NamedTuple):
-    """Where a kind lives in the API."""
+    """Says where a kind lives in the API."""
 
     api_version: str
     kind: str
@@ -51,7 +51,7 @@ class _Fields(Struct, frozen=True):
 
 
 class ManagedFields(Struct, frozen=True):
-    """Which fields one client has written."""
+    """Says which fields one client has written."""
 
     manager: str = ""
     fields_v1: _Fields = _Fields()
@@ -94,7 +94,7 @@ class Metadata(Struct, frozen=True):
 
     @property
     def was_created_on_node(self) -> bool:
-        """Whether a pod's creator wrote its `nodeName`.
+        """Returns whether a pod's creator wrote its `nodeName`.
 
         A bind leaves that field without a manager, but whoever applies the whole pod later becomes one.
         """

@@ -1,4 +1,4 @@
-"""How busy a node really is, as opposed to what its pods request."""
+"""Defines how busy a node really is, as opposed to what its pods request."""
 
 from typing import NamedTuple
 

@@ -42,7 +42,7 @@ class Container(Struct, frozen=True):
 
     @property
     def keeps_running(self) -> bool:
-        """Whether, as an init container, it is a sidecar."""
+        """Returns whether, as an init container, it is a sidecar."""
         return self.restart_policy == "Always"
 
 

@@ -93,7 +93,7 @@ def is_resource_name(key: str) -> bool:
 
 
 def is_extended(resource: str) -> bool:
-    """Whether it is an extended resource: a vendor's, such as a GPU, which comes only in whole units."""
+    """Returns whether it is an extended resource: a vendor's, such as a GPU, which comes only in whole units."""
     return "/" in resource and "kubernetes.io/" not in resource
 
 

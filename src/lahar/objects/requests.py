@@ -1,4 +1,4 @@
-"""What a pod asks of its node, counted as the kubelet counts it."""
+"""Works out what a pod asks of its node, counted as the kubelet counts it."""
 
 from collections.abc import Callable, Hashable
 
@@ -51,7 +51,7 @@ def sizes_of(pod: Pod) -> Hashable:
 
 
 def is_pod_level(resource: str) -> bool:
-    """Whether a pod may ask for this resource as a whole, in `spec.resources`."""
+    """Returns whether a pod may ask for this resource as a whole, in `spec.resources`."""
     return resource in (CPU, MEMORY) or resource.startswith("hugepages-")
 
 

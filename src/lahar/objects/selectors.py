@@ -36,7 +36,7 @@ class Requirement(Struct, frozen=True):
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
-        """Whether the label's value will do. None stands for a missing label."""
+        """Returns whether the label's value will do. None stands for a missing label."""
         match self.operator:
             case "In":
                 return value in self.values

@@ -65,7 +65,7 @@ class PersistentVolumeClaim(Object, frozen=True):
 
     @property
     def is_bound(self) -> bool:
-        """Whether the controller has confirmed the binding. That a user has named a volume is not enough."""
+        """Returns whether the controller has confirmed the binding. That a user has named a volume is not enough."""
         is_confirmed = self.status.phase == "Bound" or _BIND_COMPLETED in self.metadata.annotations
         return is_confirmed and bool(self.spec.volume_name)
 
@@ -227,7 +227,7 @@ class VolumeAttachment(Object, frozen=True):
 
     @property
     def is_stuck(self) -> bool:
-        """Whether its pod has gone and its volume cannot be detached.
+        """Returns whether its pod has gone and its volume cannot be detached.
 
         Any other attachment is counted with its pod, or is about to go.
         """

@@ -66,7 +66,7 @@ class Phase(StrEnum):
 
 
 class NetworkTopology(Struct, frozen=True):
-    """How close to each other in the network a group's pods are to be."""
+    """Says how close to each other in the network a group's pods are to be."""
 
     mode: str = "hard"
     highest_tier_allowed: Int32 | None = None
@@ -74,7 +74,7 @@ class NetworkTopology(Struct, frozen=True):
 
     @property
     def is_limit(self) -> bool:
-        """Whether the pods must stay within a tier. Otherwise closeness is only a preference."""
+        """Returns whether the pods must stay within a tier. Otherwise closeness is only a preference."""
         return self.mode != "soft" and (self.highest_tier_allowed is not None or bool(self.highest_tier_name))
 
 
@@ -125,7 +125,7 @@ class PodGroupSpec(Struct, frozen=True):
 
     @property
     def names_namespace_queue(self) -> bool:
-        """Whether the queue is a tenant's own, which Volcano v1.16 names as `namespace/name`."""
+        """Returns whether the queue is a tenant's own, which Volcano v1.16 names as `namespace/name`."""
         return "/" in self.queue
 
 

@@ -101,11 +101,11 @@ class LargerBranch(Ground, frozen=True):
 
 
 class _Usage(NamedTuple):
-    """What a job, a queue or a branch counts as holding when it is compared with its siblings."""
+    """Holds what a job, a queue or a branch counts as holding when it is compared with its siblings."""
 
     held: Mapping[str, float]
     is_saturated: bool
-    """Whether it can use no more, in which case it must not delay its siblings."""
+    """This says whether it can use no more, in which case it must not delay its siblings."""
     weight: float = 1
 
 

@@ -29,7 +29,7 @@ class NotEnoughPods(Reason, frozen=True):
 
 
 class _Progress(IntEnum):
-    """How a job stands with its minimums, in the order in which jobs are served."""
+    """Says how a job stands with its minimums, in the order in which jobs are served."""
 
     BROKEN = auto()
     """Its other members hold their nodes and can do no work."""

@@ -22,7 +22,7 @@ class Overused(Reason, frozen=True):
 
 
 class Bid(NamedTuple):
-    """What one queue asks of one resource: its weight, and the least and the most that it can be given."""
+    """Says what one queue asks of one resource: its weight, and the least and the most that it can be given."""
 
     weight: int
     least: int

@@ -13,7 +13,7 @@ MOST_RESERVATIONS = 64
 
 
 class Order(StrEnum):
-    """How jobs of one priority are ordered."""
+    """Says how jobs of one priority are ordered."""
 
     ARRIVAL = "arrival"
     SHORTEST = "shortest"

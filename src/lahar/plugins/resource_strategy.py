@@ -22,7 +22,7 @@ _PER_DEVICE = {CPU: 1000, MEMORY: 10**9}
 
 
 class Strategy(Struct, frozen=True):
-    """Whether one resource is packed or spread, and how much that counts."""
+    """Says whether one resource is packed or spread, and how much that counts."""
 
     type: str = _SPREAD
     weight: SignedWeight = 1
@@ -32,7 +32,7 @@ class Strategy(Struct, frozen=True):
 
 
 class _Policy(Struct, frozen=True, rename="camel"):
-    """What the arguments `sra` and `proportional` have in common."""
+    """Holds what the arguments `sra` and `proportional` have in common."""
 
     enable: bool = False
     resources: str | list[str] = ""

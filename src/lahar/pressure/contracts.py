@@ -59,7 +59,7 @@ class Threshold:
 
 
 class Level(IntEnum):
-    """How severe a shortage is."""
+    """Says how severe a shortage is."""
 
     SOFT = auto()
     """The agent taints the node."""
@@ -72,7 +72,7 @@ class Shortage:
     """A plugin's report that a measured figure has crossed a threshold."""
 
     scope: str
-    """What was measured, in words such as "available memory". Each scope of a plugin is timed separately."""
+    """This is what was measured, in words such as "available memory". Each scope of a plugin is timed separately."""
     level: Level
     measured: float
     threshold: float

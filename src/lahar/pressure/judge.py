@@ -74,7 +74,7 @@ class NodeEvent(NamedTuple):
 
 @dataclass
 class Verdict:
-    """What the judge wants done after one step."""
+    """Says what the judge wants done after one step."""
 
     orders: list[EvictionOrder] = field(default_factory=list)
     given_up: list[EvictionOrder] = field(default_factory=list)

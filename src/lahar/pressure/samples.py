@@ -30,14 +30,14 @@ _BATCH_RESOURCES = {
 
 
 class DiskUse(Struct, frozen=True):
-    """What one pod has written to one disk."""
+    """Says what one pod has written to one disk."""
 
     bytes: int | None = None
     inodes: int | None = None
 
 
 class Use(Struct, frozen=True, kw_only=True):
-    """What one pod really uses, as opposed to what it requests."""
+    """Says what one pod really uses, as opposed to what it requests."""
 
     working_set: int | None = None
     """The bytes in use as the kubelet counts them, which includes hot page cache."""
@@ -56,13 +56,19 @@ class Pod(Struct, frozen=True, kw_only=True):
     priority: int
     is_batch: bool
     request: Resources
-    """What the pod asks for, with the batch resources counted as CPU and memory."""
+    """This is what the pod asks for, with the batch resources counted as CPU and memory."""
     reserved: Resources = NOTHING
-    """What the node has set aside for the pod. Batch resources are left out, as they are other pods' unused room."""
+    """This is what the node has set aside for the pod.
+
+    Batch resources are left out, as they are other pods' unused room.
+    """
     grace_seconds: int
     use: Use = Use()
     is_needed: bool = False
-    """Whether its gang or its subgroup would fall under a minimum without it. This is known only in `rank`."""
+    """This says whether its gang or its subgroup would fall under a minimum without it.
+
+    This is known only in `rank`.
+    """
 
     @classmethod
     def of(cls, pod: objects.Pod) -> Self:
@@ -96,7 +102,7 @@ class Pod(Struct, frozen=True, kw_only=True):
 
     @property
     def deadline(self) -> float:
-        """When the pod's grace period ends. It is infinite unless the pod is terminating."""
+        """Returns when the pod's grace period ends. It is infinite unless the pod is terminating."""
         return self.metadata.deletion_timestamp.timestamp() if self.metadata.deletion_timestamp else inf
 
 
@@ -140,7 +146,7 @@ class Disk(Struct, frozen=True):
     """One of the node's disks, as the kubelet reports it."""
 
     time: float
-    """When the kubelet measured it."""
+    """This is when the kubelet measured it."""
     bytes: Space | None = None
     inodes: Space | None = None
     images: int | None = None
@@ -156,7 +162,7 @@ class Sample(Struct, frozen=True, kw_only=True):
     numa: Mapping[int, Memory] = {}
     """The memory of each NUMA node. It is empty unless there are several."""
     reclaims: float | None = None
-    """How many allocations a second found all their NUMA nodes full. It is None unless there are several."""
+    """This says how many allocations a second found all their NUMA nodes full. It is None unless there are several."""
     stalls: Mapping[str, float] = {}
     """For `cpu`, `memory` and `io`, the percentage of recent time in which some task waited. Empty without PSI."""
     cpu: Cpu | None = None
@@ -167,6 +173,6 @@ class Sample(Struct, frozen=True, kw_only=True):
     pods: Sequence[Pod] = ()
     """The node's pods that have not finished."""
     is_fresh: bool = False
-    """Whether the pods' cgroups were read for this very sample."""
+    """This says whether the pods' cgroups were read for this very sample."""
     taints: Collection[str] = ()
     """The keys of the taints that the agent has set, or in a dry run would have."""

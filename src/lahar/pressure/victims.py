@@ -1,4 +1,4 @@
-"""Which pod is evicted for a shortage.
+"""Decides which pod is evicted for a shortage.
 
 The judge narrows the node's pods down in four steps:
 
@@ -161,7 +161,7 @@ class LeavingPods:
 
 
 class GangStatus(NamedTuple):
-    """What a PodGroup tells one node about a gang: its minimums, and how many members it has."""
+    """Says what a PodGroup tells one node about a gang: its minimums, and how many members it has."""
 
     minimum: int
     members: int

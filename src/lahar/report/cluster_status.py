@@ -35,7 +35,7 @@ class QueueRow:
     warning: Reason | None = None
     used: Tally = field(default_factory=Tally)
     asked: Tally = field(default_factory=Tally)
-    """What the waiting jobs ask for."""
+    """This is what the waiting jobs ask for."""
     running_jobs: int = 0
     waiting_jobs: int = 0
     waiting_pods: int = 0
@@ -133,7 +133,10 @@ class WaitingJob(NamedTuple):
     """A job that waits, with what it still asks for and the reason."""
 
     since: float
-    """When its oldest pending pod was created, or else its group. It is infinite for a job not yet submitted."""
+    """This is when its oldest pending pod was created, or else its group.
+
+    It is infinite for a job not yet submitted.
+    """
     key: str
     queue: str
     pods: int

@@ -119,7 +119,7 @@ def _may_evict_unhealthy(budget: PodDisruptionBudget) -> bool:
 
 
 class PodOutcome(StrEnum):
-    """What becomes of a displaced pod, from the worst to the best."""
+    """Says what becomes of a displaced pod, from the worst to the best."""
 
     LOST = "Lost"
     PENDING = "Pending"

@@ -67,7 +67,7 @@ class Difference(NamedTuple):
 
 
 class _JobPlan(NamedTuple):
-    """What one plan does with a job."""
+    """Says what one plan does with a job."""
 
     starts: list[str]
     """The node of each pod that starts, sorted. It does not matter which of a job's pods goes where."""

@@ -71,7 +71,7 @@ class Waits(NamedTuple):
 
 
 class QueueOutcome(NamedTuple):
-    """How one queue and its jobs fared."""
+    """Says how one queue and its jobs fared."""
 
     name: str
     jobs: int
@@ -80,7 +80,7 @@ class QueueOutcome(NamedTuple):
     share_received: float
     """The fraction of its fair share that it used, while it had one. It is NaN if it never had one."""
     use: list[float]
-    """What it used in each step of the timeline."""
+    """This is what it used in each step of the timeline."""
     share: list[float]
     """Its fair share in each step: the cluster divided by weight, with no queue given more than it asks for."""
 

@@ -13,7 +13,7 @@ from lahar.runtime.endpoint import Address, serving
 
 
 class Health:
-    """What a daemon's main loop reports of itself: that it still comes round, and why it is not ready."""
+    """Says what a daemon's main loop reports of itself: that it still comes round, and why it is not ready."""
 
     def __init__(self, timeout: float) -> None:
         self.unready: str | None = "starting"

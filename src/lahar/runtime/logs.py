@@ -55,7 +55,7 @@ def set_verbosity(verbosity: int) -> None:
 
 
 class _Formatter(logging.Formatter):
-    """What the two formats share: reading a record's named values."""
+    """Holds what the two formats share: reading a record's named values."""
 
     def _facts(self, record: logging.LogRecord) -> dict[str, object]:
         facts = {name: value for name, value in getattr(record, "facts", {}).items() if value is not None}

@@ -52,7 +52,7 @@ from lahar.scheduler.screen import Screen, size_of
 
 
 class Purpose(Enum):
-    """Why a search is made. That decides which rules it is held to."""
+    """Says why a search is made. That decides which rules it is held to."""
 
     WITHIN_SHARE = auto()
     BORROWING = auto()
@@ -72,7 +72,7 @@ class Purpose(Enum):
 
 
 class _Share(Enum):
-    """What a queue's share means for a search."""
+    """Says what a queue's share means for a search."""
 
     ENFORCED = auto()
     BORROWS = auto()
@@ -83,7 +83,7 @@ class _Share(Enum):
 
 
 class _Backfill(Enum):
-    """What the jobs that have reserved room mean for a search."""
+    """Says what the jobs that have reserved room mean for a search."""
 
     CHECKED = auto()
     """The placement must not delay them."""
@@ -95,8 +95,10 @@ class _Backfill(Enum):
 
 
 class _Rules(NamedTuple):
+    """Holds one row of the table: the rules that a search keeps for one purpose."""
+
     has_limits: bool
-    """Whether the queue's limits hold, and the limit on pods that cannot be evicted."""
+    """This says whether the queue's limits hold, and the limit on pods that cannot be evicted."""
     share: _Share
     minds_lost_members: bool
     backfill: _Backfill
@@ -118,7 +120,7 @@ _RULES = {
 
 
 class Setup(NamedTuple):
-    """What the configuration and the driver have settled for all of a scheduler's cycles."""
+    """Holds what the configuration and the driver have settled for all of a scheduler's cycles."""
 
     actions: Sequence[str]
     preemptions: Mapping[str, PreemptionRules]
@@ -151,7 +153,7 @@ class Cycle:
         self.progress = 0
         """Counts what has been decided. While it grows, another cycle may get further."""
         self.has_allocated = False
-        """Whether `allocate` has had its turn in this cycle, and so has made the reservations."""
+        """This says whether `allocate` has had its turn in this cycle, and so has made the reservations."""
         self.touched: set[Job] = set()
         """The jobs whose status may have changed. Whoever reports statuses empties it."""
 
@@ -184,7 +186,7 @@ class Cycle:
 
     @property
     def has_unfinished_work(self) -> bool:
-        """Whether there is a queued victim, a written nomination or a broken gang. Most cycles have none."""
+        """Returns whether there is a queued victim, a written nomination or a broken gang. Most cycles have none."""
         cluster, awaiting = self.cluster, self.nominations.awaiting_slow_victims
         return bool(cluster.evictions.queued or cluster.nominations or self.broken_gangs.breaks or awaiting)
 

@@ -1,4 +1,4 @@
-"""What every eviction must pass, whoever asks for it: the guards, the brake and the hourly budget.
+"""Holds what every eviction must pass, whoever asks for it: the guards, the brake and the hourly budget.
 
 Those who choose victims ask `Guards` about each pod. The chosen set then goes through `Cycle.evict`, which is the only
 caller that lets `EvictionGate` queue it. A queued victim counts as leaving at once, and can be withdrawn until the
@@ -44,6 +44,8 @@ STILL_STARTING = Guard("its job is still being placed")
 
 
 class NoPreemption(Reason, frozen=True):
+    """The action does not evict for this job at all."""
+
     code = "NoVictims"
 
     why: str
@@ -56,6 +58,8 @@ BRAKE_IS_OFF = NoPreemption("its evictions are off")
 
 
 class OnlyReported(Reason, frozen=True):
+    """Victims were found, but the `report` brake keeps them from being evicted."""
+
     code = "NoVictims"
 
     victims: int
@@ -65,6 +69,8 @@ class OnlyReported(Reason, frozen=True):
 
 
 class BudgetSpent(Reason, frozen=True):
+    """Victims were found, but the hourly budget does not cover them."""
+
     code = "NoVictims"
 
     victims: int
@@ -76,6 +82,8 @@ class BudgetSpent(Reason, frozen=True):
 
 
 class Paused(Reason, frozen=True):
+    """The preemptor is backing off, since its earlier victims did not let it start."""
+
     code = "NoVictims"
 
     failures: int
@@ -87,7 +95,7 @@ class Paused(Reason, frozen=True):
 
 
 class Guards:
-    """They hold in whichever tier they stand."""
+    """Asks whether anything protects a pod from eviction. A plugin's guard holds in whichever tier it stands."""
 
     def __init__(self, policy: Policy, switch: Switch | None = None, *, for_preemptor: bool = False) -> None:
         self._for_preemptor = for_preemptor
@@ -95,7 +103,7 @@ class Guards:
         self._hooks = [plugin.guard for plugin in self.plugins]
 
     def against(self, victims: Sequence[Pod], for_queue: Queue | None) -> Reason | None:
-        """`victims` are of one job."""
+        """Returns a guard against evicting these pods of one job, if there is any."""
         if guard := self.of_owner(victims):
             return guard
         for pod in victims:
@@ -107,7 +115,7 @@ class Guards:
 
     @staticmethod
     def of_owner(victims: Sequence[Pod]) -> Reason | None:
-        """The mark that the owner has put on one of the pods, or on their job."""
+        """Returns the mark that the owner has put on one of the pods, or on their job."""
         for pod in victims:
             if not pod.is_preemptable:
                 return NOT_PREEMPTABLE
@@ -118,7 +126,7 @@ class Guards:
 
 
 class _Loss(NamedTuple):
-    """What one job loses."""
+    """Says what one job loses."""
 
     job: Job
     pods: list[Pod]

@@ -282,13 +282,13 @@ class Scheduler:
 
 @dataclass(slots=True)
 class _State:
-    """What a scheduler builds for one cluster. A standby drops it, since it would go stale."""
+    """Holds what a scheduler builds for one cluster. A standby drops it, since it would go stale."""
 
     cycle: Cycle
     actions: Sequence[BuiltInAction]
     reporter: Reporter
     has_shares: bool = False
-    """Whether the plugins have seen the cluster yet."""
+    """This says whether the plugins have seen the cluster yet."""
     settled_at: int | None = None
     """The cluster's version, if to run the phases on it again would change nothing."""
 

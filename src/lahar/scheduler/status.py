@@ -51,7 +51,7 @@ class Reporter:
         return changed
 
     def drop_news(self) -> None:
-        """In place of `job_statuses`, when nobody reads them."""
+        """Takes the place of `job_statuses` when nobody reads them."""
         for jobs in (self._stale, self._pending.recoded, self._pending.reworded):
             jobs.clear()
 

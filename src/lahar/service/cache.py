@@ -30,7 +30,7 @@ _OPTIONAL_RETRIES = kube.RetryPolicy(first_pause=0.5, longest_pause=60)
 
 
 class Change(NamedTuple, Generic[T]):
-    """What a subscriber hears when an object has been created, modified or deleted."""
+    """Says what a subscriber hears when an object has been created, modified or deleted."""
 
     kind: type[T]
     key: str

@@ -19,7 +19,7 @@ POLL_SECONDS = 0.5
 
 
 class Reading(NamedTuple):
-    """What one reading of the configuration file gave."""
+    """Holds what one reading of the configuration file gave."""
 
     configuration: Configuration
     content: object

@@ -16,7 +16,7 @@ from lahar.service.settings import Settings
 
 
 class Dependencies(NamedTuple):
-    """What a driver needs, whether it acts or only shadows another scheduler."""
+    """Holds what a driver needs, whether it acts or only shadows another scheduler."""
 
     settings: Settings
     source: ConfigurationSource
@@ -28,7 +28,7 @@ class Dependencies(NamedTuple):
 
 
 class WriterDependencies(NamedTuple):
-    """What the parts that carry out decisions need: the binder, the volume binder and the evictor."""
+    """Holds what the parts that carry out decisions need: the binder, the volume binder and the evictor."""
 
     client: kube.Client
     events: Events

@@ -1,4 +1,4 @@
-"""What the process tells of itself on a signal.
+"""Writes what the process tells of itself on a signal.
 
 On SIGUSR1 it writes the cluster and the configuration to one file, from which `lahar plan` comes to the same decisions.
 On SIGUSR2 it logs a few figures.

@@ -1,4 +1,4 @@
-"""How `lahar run` was asked to run. Unlike the configuration, which says what to decide, this cannot change."""
+"""Defines how `lahar run` was asked to run. Unlike the configuration, which says what to decide, this cannot change."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -19,7 +19,7 @@ class ControllerName(StrEnum):
 
 
 class PageAddress(NamedTuple):
-    """Where the status page is served."""
+    """Says where the status page is served."""
 
     address: Address
     is_asked_for: bool
@@ -28,7 +28,7 @@ class PageAddress(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoints:
-    """What the process offers its operator. A field that is None is switched off."""
+    """Says what the process offers its operator. A field that is None is switched off."""
 
     metrics: Address | None
     metrics_token_file: Path | None

@@ -33,7 +33,7 @@ _kind = attrgetter("shape", "role", "labels", "reduced_charge", "state")
 
 @dataclass(slots=True, eq=False)
 class JobHistory:
-    """What has happened to one job: when it worked, and how much it used.
+    """Holds what has happened to one job: when it worked, and how much it used.
 
     A job works while it has its minimum of pods. If it falls under that, it has to begin again.
     """
@@ -42,14 +42,14 @@ class JobHistory:
     queue: str
     arrival: float
     duration: float
-    """How long it must work to finish. It is infinite if the job is not known to end."""
+    """This says how long it must work to finish. It is infinite if the job is not known to end."""
     pods: int
     size: int
-    """What its pods ask of the measured resource, leaving out those that had ended before the replay."""
+    """This is what its pods ask of the measured resource, leaving out those that had ended before the replay."""
     running: int = 0
     """The number of its pods that run and have not been deleted."""
     usage: int = 0
-    """How much of the measured resource its pods take now, including terminating ones."""
+    """This says how much of the measured resource its pods take now, including terminating ones."""
     usage_changes: list[tuple[float, int]] = field(default_factory=list)
     """The time and the amount of each change of `usage`."""
     working_since: float | None = None
@@ -102,7 +102,7 @@ class Engine:
         self.finished = 0
         self.evictions = 0
         self.is_cut_off = False
-        """Whether the engine gave up on activity that seemed never to end, such as endless evictions."""
+        """This says whether the engine gave up on activity that seemed never to end, such as endless evictions."""
         self.scheduler = Scheduler(configuration, zone=zone, reports=False, on_plugin_failure=on_plugin_failure)
         self._cluster, self._events, self._resource = cluster, StagedEvents(cluster), resource
         self._quotas = quotas

@@ -14,7 +14,10 @@ from lahar.simulation.scenario import Arrival, Scenario
 
 
 def heeds_quotas(configuration: Configuration) -> bool:
-    """Whether the `resourcequota` plugin makes jobs wait for quota. Without it, only the API server enforces it."""
+    """Returns whether the `resourcequota` plugin makes jobs wait for quota.
+
+    Without it, only the API server enforces it.
+    """
     return any(entry.kind.name == "resourcequota" for tier in configuration.tiers for entry in tier)
 
 
@@ -71,7 +74,7 @@ class QuotaGate:
 
 
 def _exists(pod: Pod) -> bool:
-    """Whether the pod comes from a dump. If so it has already passed its quotas, and their status counts it."""
+    """Returns whether the pod comes from a dump. If so it has already passed its quotas, and their status counts it."""
     return bool(pod.metadata.resource_version)
 
 

@@ -1,4 +1,7 @@
-"""What a simulation replays, and the options for reading it. `lahar --help` imports this, so it imports little."""
+"""Defines what a simulation replays, and the options for reading it.
+
+`lahar --help` imports this, so it imports little.
+"""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -18,7 +21,7 @@ class TraceFormat(StrEnum):
 
 
 class ScenarioOptions(NamedTuple):
-    """What the command line says about how to read a scenario, and which nodes to add."""
+    """Holds what the command line says about how to read a scenario, and which nodes to add."""
 
     format: TraceFormat | None = None
     """The format of the first file, whatever its name suggests."""
@@ -33,7 +36,7 @@ class Replicas(NamedTuple):
 
     pod: objects.Pod
     copies: int = 0
-    """How many further pods there are. They are named after their group, and numbered from `first_number`."""
+    """This says how many further pods there are. They are named after their group, and numbered from `first_number`."""
     first_number: int = 1
 
 
@@ -41,9 +44,9 @@ class Arrival(NamedTuple):
     """A job that is submitted during the replay."""
 
     at: float
-    """When it arrives, in Unix time."""
+    """This is when it arrives, in Unix time."""
     duration: float
-    """How long it really runs. The scheduler is not told."""
+    """This says how long it really runs. The scheduler is not told."""
     group: objects.PodGroup
     pods: tuple[Replicas, ...]
 
@@ -59,4 +62,4 @@ class Scenario(NamedTuple):
     arrivals: Sequence[Arrival]
     """The jobs in order of arrival. There is at least one."""
     durations: dict[str, float]
-    """How long each of the initial jobs runs, by key, if it is known to end."""
+    """This says how long each of the initial jobs runs, by key, if it is known to end."""

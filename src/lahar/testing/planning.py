@@ -25,7 +25,7 @@ _NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
 @dataclass(frozen=True)
 class Outcome:
-    """What one cycle decided. Names in the namespace `default` are bare, and others are `namespace/name`."""
+    """Says what one cycle decided. Names in the namespace `default` are bare, and others are `namespace/name`."""
 
     binds: dict[str, str]
     """Gives each bound pod's node, in the order of binding."""

@@ -1,4 +1,4 @@
-"""Which pods use each claim, and what they have been given with their nodes.
+"""Records which pods use each claim, and what they have been given with their nodes.
 
 Pods are given volumes, provisioners' capacity and attach slots. All of that follows from where the pods are, so
 whatever takes a pod off its node gives it back.

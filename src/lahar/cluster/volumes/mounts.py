@@ -64,7 +64,7 @@ ANYWHERE = Reach()
 
 
 class VolumeRequest(Struct, frozen=True, cache_hash=True):
-    """What an unbound claim asks of the volume that it will take, once its first pod has a node."""
+    """Says what an unbound claim asks of the volume that it will take, once its first pod has a node."""
 
     class_name: str
     size: int
@@ -120,7 +120,7 @@ Place = Reach | VolumeRequest | Ordered
 
 
 class Mount(Struct, frozen=True, cache_hash=True):
-    """What one of a pod's claims asks of the pod's node."""
+    """Says what one of a pod's claims asks of the pod's node."""
 
     place: Place
     driver: str

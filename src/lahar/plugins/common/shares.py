@@ -1,4 +1,4 @@
-"""What `proportion` and `capacity` have in common: limits, and reclaim between queues that have shares."""
+"""Provides what `proportion` and `capacity` have in common: limits, and reclaim between queues that have shares."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

@@ -15,7 +15,7 @@ _BALANCED = (CPU, MEMORY, "nvidia.com/gpu")
 
 
 class _Room(NamedTuple):
-    """What the nodes have, with a row for each resource. All are floats: NumPy is much slower on mixed types."""
+    """Holds what the nodes have, with a row for each resource. All are floats: NumPy is much slower on mixed types."""
 
     allocatable: Scores
     divisor: Scores

@@ -45,7 +45,7 @@ class Label(NamedTuple):
 
 @dataclass
 class Changes:
-    """What a plan does on the nodes."""
+    """Says what a plan does on the nodes."""
 
     starts: Counter[str] = field(default_factory=Counter)
     evictions: Counter[str] = field(default_factory=Counter)

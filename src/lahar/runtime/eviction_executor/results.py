@@ -1,4 +1,4 @@
-"""How a request to evict a pod ends, and the journal that reports it."""
+"""Defines how a request to evict a pod ends, and the journal that reports it."""
 
 import logging
 from enum import StrEnum, auto

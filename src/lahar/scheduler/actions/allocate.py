@@ -28,7 +28,7 @@ class Allocate(BuiltInAction):
     inert_arguments = NO_ERROR_CACHE
 
     def run(self, cycle: Cycle, preempts_early: Sequence[PreemptionRules] = ()) -> Iterator[Decision]:
-        """`preempts_early` has the later actions whose preemptors may act in their turn here, if it is urgent."""
+        """Gives the jobs their turns. An urgent preemptor of an action in `preempts_early` may evict in its turn."""
         if not cycle.runs("enqueue"):
             _admit_all(cycle)
         allocation = _Allocation(cycle)
@@ -62,7 +62,7 @@ def reserve_before_preemption(cycle: Cycle) -> Iterator[Decision]:
 
 
 def _admit_all(cycle: Cycle) -> None:
-    """Without `enqueue` there is no vote."""
+    """Admits the waiting jobs, since without `enqueue` there is no vote."""
     for job_class in cycle.pending.awake(Stage.ADMISSION):
         for job in list(job_class.jobs):
             cycle.admit(job, job_class)

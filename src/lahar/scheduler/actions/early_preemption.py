@@ -55,7 +55,7 @@ class EarlyPreemption:
 
     @property
     def classes(self) -> set[JobClass]:
-        """The classes that are to preempt early."""
+        """Returns the classes that are to preempt early."""
         return set(self._urgent)
 
     def take_turn(self, job: Job, job_class: JobClass) -> Iterator[Decision]:

@@ -33,14 +33,14 @@ class Reranking(Enum):
 
 
 class Order(NamedTuple):
-    """How a loop ranks jobs and queues."""
+    """Says how a loop ranks jobs and queues."""
 
     job_key: Callable[[Job], SortKey]
     queue_key: Callable[[Queue, Turn], SortKey]
     """It is given a queue and the first job in that queue's line."""
     reranking: Reranking
     goes_by_first_job: bool = False
-    """Whether a queue's rank changes with its first job, and so also after a turn that was refused or skipped."""
+    """If true, a queue's rank changes with its first job, and so also after a turn that was refused or skipped."""
     queue_keys: Callable[[], Mapping[Queue, SortKey]] | None = None
     """If it is given, it returns every `queue_key` at once, and is quicker about it."""
 

@@ -43,7 +43,7 @@ class ReservingLine:
         self._cycle, self._policy, self._try_to_start = cycle, policy, try_to_start
         self._matters, self._may_not_reserve = matters, may_not_reserve
         self._slots = {plugin: plugin.reservation_depth() for plugin in policy.reservers}
-        """How many more jobs each plugin lets reserve."""
+        """This says how many more jobs each plugin lets reserve."""
         self._hopeless: set[JobClass] = set()
         reranking = Reranking.EVERY_QUEUE if policy.queues_interact else Reranking.OWN_QUEUE
         order = Order(policy.line_order, self._rank, reranking, goes_by_first_job=True)

@@ -52,7 +52,7 @@ class Shuffle(BuiltInAction):
                 cycle.wake_at(self._due.get(plugin, cycle.now))
 
     def _is_due(self, cycle: Cycle, plugin: Plugin) -> bool:
-        """A plugin with queued victims does not wait for its period if the clock may have taken their ground away."""
+        """Returns whether the plugin's period is over, or the clock may have taken its queued victims' ground away."""
         if self._due.get(plugin, -inf) <= cycle.now:
             return True
         return self._changes_at[plugin] <= cycle.now and plugin.name in cycle.cluster.evictions.withdrawable()
@@ -87,7 +87,10 @@ class Sweeping:
         """Starts a sweep whose victims come `in_place_of` so many queued ones, which have been put back."""
         self.named: list[Proposal] = []
         self.replacements = cycle.cluster.transaction()
-        """Where the replacements of the pods that have been moved would go. Later moves cannot count on that room."""
+        """This is where the replacements of the pods that have been moved would go.
+
+        Later moves cannot count on that room.
+        """
         self._cycle = cycle
         self._guards = Guards(cycle.policy)
         self._units = Units(cycle.policy, cycle.cluster.nodes.total, cycle.now)

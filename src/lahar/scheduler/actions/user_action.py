@@ -43,7 +43,7 @@ class Hosted(BuiltInAction):
 
 
 class _CycleView:
-    """What a user's action may do. The protocol `lahar.plugin.Cycle` says what each method means."""
+    """Says what a user's action may do. The protocol `lahar.plugin.Cycle` says what each method means."""
 
     def __init__(self, cycle: Cycle, name: str) -> None:
         self.decisions: list[Decision] = []

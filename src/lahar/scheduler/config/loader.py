@@ -101,7 +101,7 @@ class _Loader:
         )
 
     def _evictions(self, section: object) -> Evictions:
-        """Any mistake here refuses the file, since a brake that was meant and is not in effect would be worse."""
+        """Reads the `evictions` section. Any mistake refuses the file, since a brake without effect would be worse."""
         given = as_map(section, "evictions")
         for key, value in given.items():
             if value is None:

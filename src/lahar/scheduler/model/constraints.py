@@ -32,12 +32,12 @@ class NodeMask(NamedTuple):
     """Keeps one search to some of the nodes."""
 
     cause: Cause | str
-    """Why the other nodes are left out."""
+    """This says why the other nodes are left out."""
     allowed: Mask
     shapes: frozenset[Shape] | None = None
     """The shapes that it applies to. None stands for all."""
     is_domain: bool = False
-    """Whether it stands for a domain of the network."""
+    """This says whether it stands for a domain of the network."""
     recheck: Callable[[Shape], Mask] | None = None
     """If each pod that is placed can close more nodes, this returns the nodes that are still allowed."""
 
@@ -69,7 +69,7 @@ def _allow(request: Resources) -> None:
 
 
 class Constraints(NamedTuple):
-    """What a search is held to. The defaults hold it to nothing."""
+    """Says what a search is held to. The defaults hold it to nothing."""
 
     check_queue: QueueCheck = _allow
     masks: Sequence[NodeMask] = ()

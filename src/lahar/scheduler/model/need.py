@@ -136,17 +136,17 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
 
     @cached_property
     def has_layout(self) -> bool:
-        """Whether it has a network topology or subgroups, and so needs the search for a domain."""
+        """Returns whether it has a network topology or subgroups, and so needs the search for a domain."""
         return bool(self.topology_constraint or self.parts)
 
     @property
     def is_limited(self) -> bool:
-        """Whether its network topology is a hard limit, and not only a wish."""
+        """Returns whether its network topology is a hard limit, and not only a wish."""
         return self.topology_constraint is not None and self.topology_constraint.topology.is_limit
 
     @property
     def is_tied_to_nodes(self) -> bool:
-        """Whether its pods must stay near others of the job that already have nodes."""
+        """Returns whether its pods must stay near others of the job that already have nodes."""
         return self.topology_constraint is not None and bool(self.topology_constraint.occupied)
 
     @cached_property
@@ -166,17 +166,17 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
 
     @cached_property
     def size(self) -> int:
-        """The number of pods that the step places."""
+        """Returns the number of pods that the step places."""
         return self.missing[0].pods if len(self.missing) == 1 else Shortfall(self.missing).pods
 
     @cached_property
     def fewest(self) -> int:
-        """A number of pods that no choice goes below. Only subgroups can make it differ from `size`."""
+        """Returns a number of pods that no choice goes below. Only subgroups can make it differ from `size`."""
         return self.size
 
     @cached_property
     def leaves_choice(self) -> bool:
-        """Whether it lists more pods than it needs, so that the search may choose among them."""
+        """Returns whether it lists more pods than it needs, so that the search may choose among them."""
         return len(self.pod_sets) > 1 and sum(pod_set.pods for pod_set in self.pod_sets) > self.size
 
     def first_choice(self) -> Resources:
@@ -221,14 +221,14 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
 
     @cached_property
     def least(self) -> Resources:
-        """A request that no choice of pods goes below, in any resource."""
+        """Returns a request that no choice of pods goes below, in any resource."""
         if not self.leaves_choice:
             return self.first_choice()
         return reduce(Resources.at_most, (pod_set.shape.request for pod_set in self.pod_sets)) * self.fewest
 
     @property
     def bottleneck(self) -> tuple[Resources, int, Shape | None]:
-        """A request, how many pods at least that large the step must place, and their shape if they have only one."""
+        """Returns a request, how many pods at least that large must be placed, and their shape if they share one."""
         if len(self.shapes) == 1:
             return self.shapes[0].request, self.fewest, self.shapes[0]
         if self.leaves_choice:

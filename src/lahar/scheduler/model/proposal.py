@@ -1,4 +1,4 @@
-"""What a successful search returns: pods on nodes, victims, and the open transaction that shows both."""
+"""Defines what a successful search returns: pods on nodes, victims, and the open transaction that shows both."""
 
 from collections.abc import Collection, Iterable
 from operator import attrgetter
@@ -41,7 +41,7 @@ class Proposal:
 
     @property
     def pods(self) -> list[Pod]:
-        """The pods that it gives nodes to, in the order in which they were placed."""
+        """Returns the pods that it gives nodes to, in the order in which they were placed."""
         moved = self.transaction.pods
         return [pod for pod in moved if pod not in self.victims] if self.victims else moved
 

@@ -10,15 +10,15 @@ class Round:
 
     def __init__(self) -> None:
         self.is_hurried = False
-        """Whether the driver wants this cycle to end."""
+        """This says whether the driver wants this cycle to end."""
         self.is_cut_short = False
-        """Whether this cycle has left preemptors for the next."""
+        """This says whether this cycle has left preemptors for the next."""
         self._turns, self._began_at = 0, -1
         self._failed: set[Hashable] = set()
         self._failed_earlier: set[Hashable] = set()
 
     def begin_cycle(self, version: int) -> None:
-        """It is given the version of the cluster."""
+        """Prepares for a cycle on this version of the cluster."""
         if self.is_cut_short:
             self._failed_earlier |= self._failed
         else:

@@ -20,6 +20,8 @@ class Brake(StrEnum):
 
 
 class Evictions(Configurable):
+    """Holds the operator's brakes, budget and rates for evictions."""
+
     name = "evictions"
     preempt: Brake = Brake.ON
     """`on` evicts, `report` only says what it would evict, and `off` does neither. So do the next five."""
@@ -55,6 +57,8 @@ class Source(StrEnum):
 
 
 class Metrics(Configurable):
+    """Says where the load of the nodes is read from, and how often."""
+
     name = "metrics"
     source: Annotated[Source | None, Key("type")] = None
     """`prometheus`, or `metrics_server` for the metrics.k8s.io API."""

@@ -11,7 +11,7 @@ class Timers:
         self.began = inf
         """The time of this scheduler's first cycle. What happened before may have been another process's doing."""
         self.next = inf
-        """When the phases are to run again even if nothing happens. Each run of them works this out afresh."""
+        """This is when the phases are to run again even if nothing happens. Each run of them works this out afresh."""
 
     def advance(self, now: float) -> None:
         self.now, self.began = now, min(self.began, now)

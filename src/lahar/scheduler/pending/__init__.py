@@ -1,4 +1,4 @@
-"""What the scheduler knows of the jobs that are not running in full.
+"""Keeps what the scheduler knows of the jobs that are not running in full.
 
 `jobs.py` files each waiting job in a class with the jobs that need the same, and lets a class sleep once a count has
 shown that it cannot start. `sizes.py` has the classes' sizes in arrays, and `lines.py` their jobs in order.

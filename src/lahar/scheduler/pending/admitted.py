@@ -70,7 +70,7 @@ class AdmittedQuota:
 
     @property
     def none(self) -> "Owed":
-        """The commitments as they would be if nothing were owed to anybody."""
+        """Returns the commitments as they would be if nothing were owed to anybody."""
         return Owed(self._used, self._quotas)
 
     def asked(self, job: Job) -> Resources:

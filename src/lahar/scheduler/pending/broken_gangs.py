@@ -46,7 +46,7 @@ class Break:
 
     @property
     def is_cut_short(self) -> bool:
-        """Whether it broke while it started, and has had pods waiting since then."""
+        """Returns whether it broke while it started, and has had pods waiting since then."""
         if self._has_worked or (first_bind := _first_bind(self._job, PLACED)) is None:
             return False
         return any(pod.created <= first_bind + STARTING_TAKES for pod in _pending(self._job))

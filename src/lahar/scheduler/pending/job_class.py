@@ -9,7 +9,7 @@ from lahar.scheduler.model.need import Need
 
 
 class Stage(StrEnum):
-    """What a job waits for. Each value is the name of the action that gives it."""
+    """Says what a job waits for. Each value is the name of the action that gives it."""
 
     ADMISSION = "enqueue"
     ORDINARY = "allocate"
@@ -29,20 +29,20 @@ class JobClass:
     need: Need | None
     """The jobs' next step. It is None only for jobs that are not admitted, and have no pods yet or get no vote."""
     is_starving: bool = False
-    """Whether the plugins let others be evicted for these jobs."""
+    """This says whether the plugins let others be evicted for these jobs."""
     preemption_need: Need | None = None
-    """What evictions would have to make room for. That is always a whole minimum, whatever the switches say."""
+    """This is what evictions would have to make room for. That is always a whole minimum, whatever the switches say."""
     peers: Hashable = None
     """The classes with equal peers are alike, but for their size, to the hooks that take a Claim."""
     has_vote: bool = False
-    """Whether its jobs wait for admission and state `minResources`, so that the plugins vote on them."""
+    """This says whether its jobs wait for admission and state `minResources`, so that the plugins vote on them."""
     is_guarded: bool = False
-    """Whether its pods cannot be evicted, which puts a limit of their own on them."""
+    """This says whether its pods cannot be evicted, which puts a limit of their own on them."""
     jobs: dict[Job, None] = field(default_factory=dict)
     reason: Reason | None = None
-    """Why the latest try failed."""
+    """This says why the latest try failed."""
     notes: dict[str, Reason] = field(default_factory=dict)
-    """Why each action that evicts cannot help."""
+    """This says why each action that evicts cannot help."""
     searches_again_at: dict[str, float] = field(default_factory=dict)
     """For each action whose search for victims was costly and failed, when it may search again."""
 

@@ -60,15 +60,15 @@ class _PreemptorKey(NamedTuple):
 
 @dataclass(slots=True)
 class _Entry:
-    """How one job is filed. It has a class for `allocate` and another for `backfill` if it has pods for both."""
+    """Says how one job is filed. It has a class for `allocate` and another for `backfill` if it has pods for both."""
 
     pods: PendingPods
     needs: Sequence[Need]
     classes: list[JobClass] = field(default_factory=list)
     blocked: Reason | None = None
-    """Why the job cannot even be tried."""
+    """This says why the job cannot even be tried."""
     former_reason: Reason | None = None
-    """Why its pods could not be placed, before it lost its admission."""
+    """This says why its pods could not be placed, before it lost its admission."""
 
 
 class PendingJobs:
@@ -226,7 +226,7 @@ class PendingJobs:
 
     @property
     def is_audit_under_way(self) -> bool:
-        """Whether the audit has classes left for later cycles."""
+        """Returns whether the audit has classes left for later cycles."""
         return bool(self._due_for_audit)
 
     def audit(self, *, begins: bool) -> bool:

@@ -20,7 +20,7 @@ from lahar.scheduler.placement.placer import Placer
 
 
 class Nomination(NamedTuple):
-    """What a job that was nominated in the latest cycle is told."""
+    """Says what a job that was nominated in the latest cycle is told."""
 
     placements: tuple[Placement, ...]
     reason: Reason

@@ -44,7 +44,7 @@ class Group(IntEnum):
 
 
 class Size(NamedTuple):
-    """What is kept of one class."""
+    """Holds what is kept of one class."""
 
     pods: int
     pod: Resources

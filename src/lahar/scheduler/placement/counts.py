@@ -39,7 +39,7 @@ class RoomCounter:
 
     @property
     def network(self) -> Network:
-        """The network's domains. Without a plugin that knows them, the only one is the whole cluster."""
+        """Returns the network's domains. Without a plugin that knows them, the only one is the whole cluster."""
         nodes, plugin = self._views[Horizon.NOW], self._policy.network
         return plugin.network(nodes) if plugin else nodes.remember(Network, lambda: Network(len(nodes)))
 
@@ -101,7 +101,7 @@ class RoomCounter:
 
     @property
     def emptied_state(self) -> tuple[int, int]:
-        """This stays the same for as long as the nodes, when empty, would have the same room."""
+        """Returns a value that stays the same for as long as the nodes, when empty, would have the same room."""
         return (self._cluster.nodes.version, self._cluster.nodes.staying_changes)
 
     def room_when_empty(self, shape: Shape) -> Amounts:

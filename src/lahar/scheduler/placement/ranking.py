@@ -198,7 +198,7 @@ class Rankings:
             Depends.CLUSTER, policy.filters, [*policy.scorers, *policy.scorers_without_topology]
         )
         self.ignore_size = all(rule.ignores_size for rule in self.by_node.filters)
-        """Whether shapes with the same `node_rules` are allowed on the same nodes."""
+        """This says whether shapes with the same `node_rules` are allowed on the same nodes."""
         self._allowed: LRU[NodeRules, Mask] = LRU(_RANKINGS_KEPT)
         self._cluster, self._work = cluster, work
         self._rankings: LRU[tuple[Shape, Horizon], Ranking] = LRU(_RANKINGS_KEPT)

@@ -153,7 +153,7 @@ class GangSearch:
         return all(self.placer.counts.is_too_large(shape, Horizon.NOW) for shape in need.shapes)
 
     def _place_one_pod(self, pods: PendingPods, pod_set: PodSet, masks: Sequence[NodeMask]) -> Proposal | None:
-        """Most steps are of one pod, and for one pod there is no order to choose."""
+        """Places a step of one pod. Most steps are such, and they leave no order to choose."""
         transaction = self.cluster.transaction()
         choose = partial(self.placer.choose, pod_set.shape, Horizon.NOW, masks)
         is_placed = transaction.place(pods.next_pods(pod_set, 0, 1), State.BINDING, choose)

@@ -46,7 +46,7 @@ class Clearing:
                     self._lack.update(lacking)
 
     def cheapest(self, may_take: Callable[[Unit], bool] | None = None) -> Candidate | None:
-        """Without `may_take`, every unit of the pool is taken to be allowed. That gives a lower bound."""
+        """Returns the cheapest victims. Without `may_take` every unit is allowed, which gives a lower bound."""
         self._may_take = may_take
         chosen = self._choose()
         return Candidate(cost_of(chosen), [option.unit for option in chosen], self._short.keys()) if chosen else None

@@ -29,7 +29,7 @@ class KnownByNode(Generic[T]):
         """This has each job's latest size, and the nodes whose values depend on that."""
 
     def put(self, node: Node, value: T, jobs: Iterable[Job] = ()) -> None:
-        """Call `missing` first. The value may also depend on the pods that these jobs have on other nodes."""
+        """Stores a value that `missing` asked for. It may also depend on these jobs' pods on other nodes."""
         sizes = [(job, job.count(*PLACED)) for job in jobs]
         self.values[node.index], self._stamps[node.index] = value, (_states_on(node), sizes)
         for job, size in sizes:

@@ -77,7 +77,7 @@ class VictimPlan:
         self.proposal = Proposal(cluster.transaction())
         self.assignments: list[Assignment] = []
         self.has_taken = False
-        """Whether it has had any victim, even one that it has put back since."""
+        """This says whether it has had any victim, even one that it has put back since."""
         self.has_made_queue_room = False
         self.short: set[str] = set()
         """The resources for lack of which it took victims."""

@@ -17,7 +17,7 @@ from lahar.scheduler.preemption import reasons
 
 
 class PreemptionRules:
-    """Who may be evicted by one action. A victim needs a ground, and there must be no guard against it."""
+    """Says who may be evicted by one action. A victim needs a ground, and there must be no guard against it."""
 
     def __init__(
         self, policy: Policy, action: str, kind: Literal["preempt", "reclaim"], *, whole_bundles: bool | None = None

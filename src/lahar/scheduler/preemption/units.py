@@ -17,7 +17,7 @@ _Subject = str | SubgroupPolicy | None
 
 
 class Cost(Struct, frozen=True, order=True, gc=False):
-    """What an eviction costs. Less is better, field by field. The bands searched have settled job priority."""
+    """Says what an eviction costs. Less is better, field by field. The bands searched have settled job priority."""
 
     queue_rank: int
     jobs_stopped: int

@@ -218,7 +218,7 @@ class _DelayCheck:
         return self._refuse(verdict) if verdict else None
 
     def refusal_by_count(self, masks: Sequence[NodeMask]) -> Reason | None:
-        """In the usual case, counts show both that the job fits and that it must not start."""
+        """Returns a refusal if counts show both that the job fits and that it must not start, as they usually do."""
         search, known, need = self._backfill._search, self._backfill._most_pods, self._need
         nodes, shape = search.cluster.nodes, need.pod_sets[0].shape
         if need.leaves_choice or not search.is_a_count(need):

@@ -1,4 +1,4 @@
-"""Whether a job would be within its queue's share, or would be borrowing.
+"""Decides whether a job would be within its queue's share, or would be borrowing.
 
 A job that is larger than its queue's whole share would never start while the other queues stay busy. So once it has
 waited long enough it is exempt, and counts as within its share. Only one job is exempt at a time, and the wait for the
@@ -28,7 +28,10 @@ _ANSWERS_KEPT = 10_000
 
 
 class Rank(NamedTuple):
-    """How jobs of different queues compare when they want the same room. A job is not held back for a higher rank."""
+    """Says how jobs of different queues compare when they want the same room.
+
+    A job is not held back for a higher rank.
+    """
 
     queue: int
     is_borrowing: bool
@@ -51,7 +54,7 @@ class Borrowing:
 
     @property
     def has_exemptions(self) -> bool:
-        """Whether any job could be exempt now."""
+        """Returns whether any job could be exempt now."""
         if not self._policy.reservers or self._running:
             return False
         return not (self._reclaims and all(queue.spec.reclaimable for queue in self._policy.overview.queues))

@@ -21,6 +21,8 @@ KEPT_FOR = 10.0
 
 
 class _Kept(NamedTuple):
+    """Holds the nodes that are kept for one gang."""
+
     nodes: frozenset[Node]
     until: float
 

@@ -44,7 +44,7 @@ class ShareReservations:
         """The oldest job of each class for which nodes are kept, and those nodes."""
         self._masks: list[NodeMask] | None = None
         self._answers: LRU[Hashable, bool] = LRU(_ANSWERS_KEPT)
-        """Whether each need would be met on an empty cluster."""
+        """This says whether each need would be met on an empty cluster."""
         self._answers_as_of: Hashable = None
 
     def forget(self) -> None:
@@ -141,7 +141,10 @@ class ShareReservations:
         return bool(found)
 
     def _key(self, job: Job, need: Need) -> Hashable:
-        """Most answers hold until a node changes. Those that rest on other pods or on volumes hold until any event."""
+        """Returns the key for an answer.
+
+        Most answers hold until a node changes. Those that rest on other pods or on volumes hold until any event.
+        """
         if job.allocated or any(shape.terms.affinity or shape.allocators for shape in need.shapes):
             return (need, job, self._cluster.version)
         return need

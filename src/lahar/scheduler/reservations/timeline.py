@@ -21,7 +21,7 @@ Indices = NDArray[np.intp]
 
 
 class Charge(NamedTuple):
-    """What a pod counts for, and against which queue. Pods with the same charge share one number for it."""
+    """Says what a pod counts for, and against which queue. Pods with the same charge share one number for it."""
 
     queue: Queue | None
     request: Resources

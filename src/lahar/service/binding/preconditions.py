@@ -1,4 +1,4 @@
-"""What a `Start` took for granted. Its binds can be sent minutes later, and the API server checks none of it.
+"""Checks what a `Start` took for granted. Its binds can be sent minutes later, and the API server checks none of it.
 
 The plugins are not asked again here. If something that they may have read has changed, the binds are called off, and
 the next cycle decides afresh. So a harmless change costs a cycle, and no rule has to be written twice.

@@ -1,4 +1,4 @@
-"""How the controllers read objects, and how they go on when a request fails."""
+"""Defines how the controllers read objects, and how they go on when a request fails."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""What is written before an eviction, so that the next process can go on where this one stopped.
+"""Keeps what is written before an eviction, so that the next process can go on where this one stopped.
 
 - `nominatedNodeName` on the preemptor's pods keeps their room.
 - An annotation, the mark, on a PodGroup whose job goes whole says that its remaining pods must follow.

@@ -1,4 +1,4 @@
-"""What `/metrics` shows of the scheduler.
+"""Provides what `/metrics` shows of the scheduler.
 
 Dashboards that were built for Volcano must go on working, so its series keep their names, units and buckets. Only the
 leader serves those, so that a sum over replicas counts nothing twice. Other parts of the process add their own few

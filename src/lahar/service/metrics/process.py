@@ -65,7 +65,7 @@ class ProcessMetrics:
 
 
 class Latencies:
-    """How long things take, in Volcano's histograms and with its buckets."""
+    """Says how long things take, in Volcano's histograms and with its buckets."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

@@ -29,7 +29,7 @@ class _Wait(NamedTuple):
 
 
 class _Usage:
-    """What a queue has held, summed over time."""
+    """Holds what a queue has held, summed over time."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}

@@ -28,7 +28,7 @@ _LOSS = re.compile(r"tiers\[\d+\]\.plugins\[\d+\]: [\w ]*plugin ['\"]|metrics\.t
 
 
 class Applicant(NamedTuple):
-    """Who would run Lahar, and how."""
+    """Says who would run Lahar, and how."""
 
     account: Metadata | None
     """This is a service account, or None for whoever asks."""

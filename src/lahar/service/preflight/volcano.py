@@ -19,7 +19,7 @@ _FLAGS_TO_CARRY = ("scheduler-name", "default-queue", "node-selector", "priority
 
 
 class _Container(Struct, frozen=True):
-    """What shows whether a container is Volcano's scheduler, and with which flags."""
+    """Holds what shows whether a container is Volcano's scheduler, and with which flags."""
 
     image: str = ""
     command: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""What Lahar would do if it took over now."""
+"""Works out what Lahar would do if it took over now."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -62,7 +62,7 @@ class Victims:
 
 
 class Act(StrEnum):
-    """What Lahar would do. The values are the `would` of the log and of the metric."""
+    """Says what Lahar would do. The values are the `would` of the log and of the metric."""
 
     ADMIT = auto()
     START = auto()

@@ -1,4 +1,4 @@
-"""What the status updaters share: when objects are compared, how soon a correction is sent, and the wording."""
+"""Holds what the status updaters share: when objects are compared, how soon a correction is sent, and the wording."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -26,7 +26,7 @@ _BEING_CREATED = ("NotEnoughPods", "NoPodGroup")
 
 
 class When(Enum):
-    """How soon a correction is sent."""
+    """Says how soon a correction is sent."""
 
     AT_ONCE = auto()
     SOON = auto()

@@ -1,4 +1,4 @@
-"""What the readers of traces share: a job as a `Row`, the objects that are made of it, and parsers for its values.
+"""Provides what the readers of traces share: a job as a `Row`, the objects made of it, and parsers for its values.
 
 The parsers of numbers, durations and dates raise ValueError, and their caller adds the file and the line.
 """

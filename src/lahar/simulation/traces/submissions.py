@@ -102,7 +102,7 @@ class _WrittenJob:
 
     @property
     def date(self) -> float | None:
-        """When it was submitted, if it ever was."""
+        """Returns when it was submitted, if it ever was."""
         dates = (part.metadata.creation_timestamp for part in self._parts)
         try:
             return next((moment(date.isoformat()) for date in dates if date), None)

@@ -11,7 +11,7 @@ async def test_a_later_pod_of_the_preemptor_s_name_is_not_nominated_and_justifie
     earlier = PodRef("default", "p", uid="00000000-0000-0000-0000-000000000000")
     [later] = admin.create(pod("p"))
     async with kube.connect(control_plane.kubeconfig) as client:
-        nominations = Nominations(client, WorkQueue(workers=1))
+        nominations = Nominations(client, WorkQueue(workers=1), priority_of=lambda key: 0)
         nominations.decide([Placement(earlier, "n")])
         with pytest.raises(kube.KubeError, match="cannot nominate its preemptor default/p"):
             await nominations.confirm([earlier.metadata])

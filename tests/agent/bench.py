@@ -113,8 +113,9 @@ class Bench:
                 self.gangs_read |= self.verdict.needs_gangs
             else:
                 break
-        for order in self.verdict.orders if self.accepts else ():
-            self._settle(order, order.pod.metadata.name)
+        if self.accepts:
+            for order in self.verdict.orders:
+                self._settle(order, order.pod.metadata.name)
 
     def _settle(self, order, name):
         if name in self.failing:

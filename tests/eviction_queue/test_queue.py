@@ -2,15 +2,17 @@ from math import inf
 
 import pytest
 
-from lahar.eviction_queue import EvictionQueue, Lane, Request, Unit, WholeJob
+from lahar.eviction_queue import EvictionQueue, EvictionUnit, Lane, Request, WholeJob
 from lahar.objects import Metadata
 
 GANG = WholeJob("default/gang", "0")
 
 
-def unit(uids, lane=Lane.CLAIM, producer="preempt", job=None, **fields):
+def unit(uids, lane=Lane.PREEMPTION, producer="preempt", job=None, **fields):
     """Each letter is a pod."""
-    return Unit(producer, lane, tuple(Request(Metadata(uid=uid), "n", "why", 30, job) for uid in uids), **fields)
+    return EvictionUnit(
+        producer, lane, tuple(Request(Metadata(uid=uid), "n", "why", 30, job) for uid in uids), **fields
+    )
 
 
 def letters(entries):
@@ -38,7 +40,7 @@ def test_a_unit_may_overdraw_a_limit_that_is_not_zero(queue, limit, taken):
 
 
 def test_a_lane_that_has_overdrawn_its_rate_waits_and_holds_up_no_other(queue):
-    queue.set_rate(Lane.CLAIM, 1)
+    queue.set_rate(Lane.PREEMPTION, 1)
     queue.add([unit("abcde"), unit("f"), unit("g", Lane.SLOW)])
     assert popped(queue, now=100) == ["abcde", "g"]
     assert (queue.next_due, popped(queue, now=103.9), popped(queue, now=104)) == (104, [], ["f"])
@@ -46,10 +48,10 @@ def test_a_lane_that_has_overdrawn_its_rate_waits_and_holds_up_no_other(queue):
 
 
 def test_a_new_rate_applies_to_what_is_owed_already(queue):
-    queue.set_rate(Lane.CLAIM, 0.001)
+    queue.set_rate(Lane.PREEMPTION, 0.001)
     queue.add([unit("a"), unit("b")])
     assert popped(queue) == ["a"]
-    queue.set_rate(Lane.CLAIM, 10)
+    queue.set_rate(Lane.PREEMPTION, 10)
     assert popped(queue) == ["b"]
 
 

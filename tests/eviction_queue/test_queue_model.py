@@ -6,12 +6,12 @@ from itertools import groupby
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from lahar.eviction_queue import EvictionQueue, Lane, Request, Unit, WholeJob
+from lahar.eviction_queue import EvictionQueue, EvictionUnit, Lane, Request, WholeJob
 from lahar.objects import Metadata
 from tests.properties import examples
 
 # Powers of two keep the arithmetic exact.
-RATES = {Lane.PRESSURE: 4, Lane.CLAIM: 1, Lane.SLOW: 0.25}
+RATES = {Lane.PRESSURE: 4, Lane.PREEMPTION: 1, Lane.SLOW: 0.25}
 
 uids = st.sampled_from("abcdefgh")
 producers = st.sampled_from(["one", "other"])
@@ -21,7 +21,7 @@ requests = st.builds(
     st.sampled_from([None, WholeJob("x", "0"), WholeJob("x", "0"), WholeJob("y", "0")]),
 )
 units = st.builds(
-    Unit,
+    EvictionUnit,
     producers,
     st.sampled_from(Lane),
     st.lists(requests, min_size=1, max_size=4).map(tuple),
@@ -32,7 +32,7 @@ units = st.builds(
 @dataclass(eq=False)
 class Row:
     request: Request
-    unit: Unit
+    unit: EvictionUnit
     must_follow: bool
     is_popped: bool = False
 

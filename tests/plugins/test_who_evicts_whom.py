@@ -7,7 +7,7 @@ from lahar.report.configuration import describe_evictions
 from lahar.scheduler import load_configuration
 from tests.scheduler.harness import config
 
-SPARES_MARKED = "  spares pods and PodGroups whose volcano.sh/preemptable is false"
+SPARES_MARKED = "  never evicts pods and PodGroups whose volcano.sh/preemptable is false"
 UNBOUND_REST = "  takes a gang whose other pods cannot be bound for 30s at its start, or are refused for 10m"
 
 
@@ -43,8 +43,8 @@ def test_it_gives_grounds_by_tier_and_then_guards():
         " share without them (drf)",
         "  takes a gang's surplus pods, or else all of it",
         SPARES_MARKED,
-        "  spares pods whose disruption budget is spent (pdb)",
-        "  spares pods within their cooldown time (cdp)",
+        "  never evicts pods whose disruption budget is spent (pdb)",
+        "  never evicts pods within their cooldown time (cdp)",
     ]
 
 

@@ -7,7 +7,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from lahar import kube
-from lahar.eviction_queue import Lane, Request, Unit, WholeJob
+from lahar.eviction_queue import EvictionUnit, Lane, Request, WholeJob
 from lahar.objects import Metadata, convert
 from lahar.runtime.eviction_executor import Executor
 from lahar.runtime.tasks import race
@@ -18,7 +18,7 @@ from testbed.waiting import eventually
 
 GANG = WholeJob("default/gang", "0")
 BRIEF = kube.RetryPolicy(attempts=3, first_pause=0.01, longest_pause=0.05)
-LANES = pytest.mark.parametrize("lane", [Lane.CLAIM, Lane.SLOW])
+LANES = pytest.mark.parametrize("lane", [Lane.PREEMPTION, Lane.SLOW])
 
 
 class Notes:
@@ -67,7 +67,7 @@ def execute(control_plane, proxy, notes):
         async with kube.connect(control_plane.kubeconfig, proxy.url, BRIEF) as client:
             executor = Executor(client, notes, notes, CollectorRegistry())
             executor.configure({}, max_grace)
-            executor.add(Unit("test", lane, requests, **fields))
+            executor.add(EvictionUnit("test", lane, requests, **fields))
 
             async def request_once(method, path, *rest, send=client.request_once):
                 if method == withdraw_at and "dryRun" not in path:
@@ -91,7 +91,7 @@ def disruption(admin, name):
 
 
 @pytest.mark.parametrize(
-    ("lane", "reason"), [(Lane.CLAIM, "PreemptionByScheduler"), (Lane.SLOW, "EvictionByEvictionAPI")]
+    ("lane", "reason"), [(Lane.PREEMPTION, "PreemptionByScheduler"), (Lane.SLOW, "EvictionByEvictionAPI")]
 )
 @pytest.mark.parametrize(("cap", "grace"), [(None, 30), (60, 30), (4.5, 5), (0, 1)])
 async def test_a_victim_is_told_why_and_keeps_its_grace_up_to_the_cap(
@@ -128,14 +128,14 @@ async def test_a_request_that_is_on_its_way_when_the_process_stops_is_told_of(
     async with kube.connect(control_plane.kubeconfig, proxy.url, BRIEF) as client:
         executor = Executor(client, notes, notes, CollectorRegistry())
         executor.configure({}, None)
-        executor.add(Unit("test", Lane.CLAIM, victims("a", job)))
+        executor.add(EvictionUnit("test", Lane.PREEMPTION, victims("a", job)))
         await race(executor.run(), asyncio.to_thread(eventually, lambda: proxy.count(DELETES)))
     assert notes.outcomes == {"a": "interrupted"}
 
 
 async def test_a_claim_ignores_budgets(execute, victims, admin):
     create_budget(admin, "x", allowed=0, app="any")
-    assert await execute(Lane.CLAIM, victims("a")) == {"a": "accepted"}
+    assert await execute(Lane.PREEMPTION, victims("a")) == {"a": "accepted"}
 
 
 async def test_throttling_is_outlasted_but_not_for_ever(execute, victims, proxy, notes):
@@ -145,7 +145,9 @@ async def test_throttling_is_outlasted_but_not_for_ever(execute, victims, proxy,
     assert (list(notes.given_back), proxy.count("/b/eviction")) == (["b"], BRIEF.attempts)
 
 
-@pytest.mark.parametrize(("lane", "method"), [(Lane.CLAIM, "DELETE"), (Lane.SLOW, "POST")], ids=["delete", "evict"])
+@pytest.mark.parametrize(
+    ("lane", "method"), [(Lane.PREEMPTION, "DELETE"), (Lane.SLOW, "POST")], ids=["delete", "evict"]
+)
 async def test_a_victim_can_be_withdrawn_between_attempts(execute, victims, admin, proxy, notes, lane, method):
     proxy.inject(Answer(503), f"^{method} [^?]*$")
     assert await execute(lane, victims("a"), withdraw_at=method) == {"a": "withdrawn"}
@@ -153,24 +155,24 @@ async def test_a_victim_can_be_withdrawn_between_attempts(execute, victims, admi
 
 
 async def test_a_victim_can_be_withdrawn_while_it_is_being_told(execute, victims, admin):
-    assert await execute(Lane.CLAIM, victims("a"), withdraw_at="PATCH") == {"a": "withdrawn"}
+    assert await execute(Lane.PREEMPTION, victims("a"), withdraw_at="PATCH") == {"a": "withdrawn"}
     assert leaving(admin) == ""
 
 
 async def test_a_job_withdrawn_while_its_first_delete_is_in_flight_still_goes_whole(execute, victims, admin):
-    await execute(Lane.CLAIM, victims("abc", GANG), withdraw_at="DELETE")
+    await execute(Lane.PREEMPTION, victims("abc", GANG), withdraw_at="DELETE")
     assert leaving(admin) == "abc"
 
 
 async def test_a_job_goes_whole_although_its_first_delete_was_never_answered(execute, victims, admin, proxy):
     proxy.inject(LoseAnswer(), "DELETE .*/a$", times=ALWAYS)
-    assert await execute(Lane.CLAIM, victims("abc", GANG)) == dict.fromkeys("abc", "accepted")
+    assert await execute(Lane.PREEMPTION, victims("abc", GANG)) == dict.fromkeys("abc", "accepted")
     assert leaving(admin) == "abc"
 
 
 async def test_a_job_whose_first_pod_cannot_be_deleted_stays_whole(execute, victims, admin, proxy, notes):
     proxy.inject(Answer(403), "DELETE .*/a$", times=ALWAYS)
-    await execute(Lane.CLAIM, victims("abc", GANG) + victims("d"))
+    await execute(Lane.PREEMPTION, victims("abc", GANG) + victims("d"))
     assert (leaving(admin), list(notes.given_back)) == ("d", ["a", "b", "c"])
 
 
@@ -202,7 +204,7 @@ async def test_no_budget_holds_back_a_job_that_is_under_way(execute, victims, ad
 @pytest.mark.parametrize("refused", ["DELETE .*/pods/c", "PATCH .*/pods/c/status", "DELETE .*/pods/d"])
 async def test_no_victim_of_a_claim_is_touched_if_a_dry_run_refuses_one(execute, victims, notes, proxy, admin, refused):
     proxy.inject(Answer(403), refused, ALWAYS)
-    await execute(Lane.CLAIM, victims("abc", GANG) + victims("d"))
+    await execute(Lane.PREEMPTION, victims("abc", GANG) + victims("d"))
     assert sorted(notes.outcomes.values()) == ["failed", "withdrawn", "withdrawn", "withdrawn"]
     assert (notes.given_back.keys(), notes.marked, leaving(admin)) == (set("abcd"), [], "")
     assert not any(disruption(admin, name) for name in "abcd")
@@ -211,7 +213,7 @@ async def test_no_victim_of_a_claim_is_touched_if_a_dry_run_refuses_one(execute,
 async def test_a_victim_that_has_left_by_its_dry_run_holds_back_no_other(execute, victims, admin):
     requests = victims("abc", GANG)
     admin.delete("Pod", "a", force=True)
-    assert await execute(Lane.CLAIM, requests) == {"a": "withdrawn", "b": "accepted", "c": "accepted"}
+    assert await execute(Lane.PREEMPTION, requests) == {"a": "withdrawn", "b": "accepted", "c": "accepted"}
 
 
 async def test_a_pod_that_resisted_before_goes_first_since_its_dry_run_may_mislead(
@@ -219,7 +221,7 @@ async def test_a_pod_that_resisted_before_goes_first_since_its_dry_run_may_misle
 ):
     other, doubtful = victims("ab")
     proxy.inject(Answer(403), "DELETE .*/b$", ALWAYS)
-    await execute(Lane.CLAIM, (other, doubtful._replace(is_doubtful=True)))
+    await execute(Lane.PREEMPTION, (other, doubtful._replace(is_doubtful=True)))
     assert (notes.outcomes, notes.given_back.keys()) == ({"a": "withdrawn", "b": "failed"}, {"a", "b"})
     assert leaving(admin) == ""
 

@@ -167,8 +167,9 @@ class Churn:
         refused = [each.placements[-1].pod for each in starts if self._happens("refusals", 0.1)]
         before = {pod: copy.deepcopy(self.store["Pod", pod.key]) for pod in refused}
         for start in starts:
-            for binding in start.claims.bindings if start.claims else ():
-                self._bind_claim(*binding)
+            if start.claims:
+                for binding in start.claims.bindings:
+                    self._bind_claim(*binding)
             for pod, node in start.placements:
                 self._bind(self.store["Pod", pod.key], node, start.queue, is_told=pod not in before)
         for key, status in outcome.jobs.items():

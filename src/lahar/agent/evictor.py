@@ -16,7 +16,7 @@ import msgspec
 from prometheus_client import CollectorRegistry
 
 from lahar import kube
-from lahar.eviction_queue import Entry, Lane, Request, Unit, WholeJob
+from lahar.eviction_queue import Entry, EvictionUnit, Lane, Request, WholeJob
 from lahar.kube.election import LEASE
 from lahar.objects import Metadata, Object, decode
 from lahar.objects.duration import Duration
@@ -131,9 +131,9 @@ class Evictor:
         self._orders = {key: order for key, order in self._orders.items() if order.pod.uid in uids}
         self._answered.intersection_update(uids)
 
-    def _unit(self, order: EvictionOrder) -> Unit:
+    def _unit(self, order: EvictionOrder) -> EvictionUnit:
         lane = Lane.PRESSURE if order.is_urgent else Lane.SLOW
-        return Unit(order.cause.plugin, lane, (self._request(order),), is_dry_run=self.judge.is_dry_run)
+        return EvictionUnit(order.cause.plugin, lane, (self._request(order),), is_dry_run=self.judge.is_dry_run)
 
     def _request(self, order: EvictionOrder) -> Request:
         return Request(order.pod.metadata, self._node, order.why, order.grace_seconds, facts=order.facts)
@@ -157,7 +157,7 @@ class Evictor:
             self.judge.refused(order, time.time())
         self._answered.discard(order.pod.uid)
 
-    async def prepare(self, unit: Unit) -> None:
+    async def prepare(self, unit: EvictionUnit) -> None:
         """Checks that the pod can be evicted, and draws on the cluster's budget unless that is urgent."""
         [request] = unit.requests
         if unit.is_dry_run:  # A dry run's account may not use the Eviction API, so it reads the budgets itself.
@@ -176,7 +176,7 @@ class Evictor:
                 self._pause(time.time())
                 raise NoUseError(f"the cluster's budget cannot be drawn on: {error}") from error
 
-    def marking(self, job: WholeJob, unit: Unit) -> AbstractAsyncContextManager[None]:
+    def marking(self, job: WholeJob, unit: EvictionUnit) -> AbstractAsyncContextManager[None]:
         """Does nothing, since the agent never evicts a job whole."""
         return nullcontext()
 

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 
 
 class ClaimBinding(NamedTuple):
-    """A plan for how an unbound claim is to get its volume."""
+    """A plan for how an unbound claim is to get what it asks for, on the node of its pod."""
 
     claim: str
     node: str
-    volume: str = ""
-    """This names a volume that exists. If it is empty, the provisioner is to make one for the node."""
+    target: str = ""
+    """This names a thing that exists, such as a volume. If it is empty, one is to be made for the node."""
 
 
 class Allocator(Protocol):

@@ -66,7 +66,7 @@ class EvictionCount:
 
 
 @dataclass(slots=True)
-class WholeJob:
+class WholeJobEviction:
     """A mark that the evictions of one job's pods share, when either all of the pods must go or none."""
 
     has_begun: bool = False
@@ -79,7 +79,7 @@ class Eviction:
     action: str
     asked_by: Job | str
     """This is the preemptor, the name of a shuffle plugin, or `release`."""
-    whole: WholeJob | None
+    whole: WholeJobEviction | None
     at: float
     was: State
     """The pod returns to this state if the eviction is withdrawn or fails."""

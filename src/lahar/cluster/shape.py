@@ -208,6 +208,7 @@ class ShapeTable:
             *map(annotations.get, _ANNOTATIONS_KEPT),
         )
         if (base := self._as_written.get(written)) is None:
+            # An `LRU` would keep shapes alive after their last pods, which these weak references do not.
             if len(self._as_written) >= _WRITINGS_KEPT:
                 self._as_written.clear()
             fields = _base_fields(pod)

@@ -176,7 +176,7 @@ def _check_volumes(cluster: Cluster) -> None:
         kept = Counter((node, occupancy) for node, each in usage.occupants.items() for occupancy in each.elements())
         expect(f"claim {key}", (kept, usage.driver), (occupants, volumes.catalog.driver_of(key)))
         expect(f"claim {key} is in use", True, bool(usage.pods and (occupants or not usage.choice)))
-    chosen = [usage.choice.volume for usage in volumes.usages.values() if usage.choice and usage.choice.volume]
+    chosen = [usage.choice.target for usage in volumes.usages.values() if usage.choice and usage.choice.target]
     expect("chosen volumes", sorted(volumes.chosen), sorted(chosen))
     free = {name for name, each in volumes.catalog.volumes.items() if each.is_free and volumes.checks.binding}
     expect("stock", {name for stock in volumes.stocks.values() for name in stock.names()}, free - volumes.chosen)

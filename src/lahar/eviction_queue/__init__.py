@@ -7,6 +7,6 @@ longer be withdrawn. The queue does no I/O and reads no clock.
 """
 
 from lahar.eviction_queue.queue import Entry, EvictionQueue
-from lahar.eviction_queue.requests import Lane, Request, Unit, WholeJob
+from lahar.eviction_queue.requests import EvictionUnit, Lane, Request, WholeJob
 
-__all__ = ["Entry", "EvictionQueue", "Lane", "Request", "Unit", "WholeJob"]
+__all__ = ["Entry", "EvictionQueue", "EvictionUnit", "Lane", "Request", "WholeJob"]

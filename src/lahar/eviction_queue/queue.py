@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
-from lahar.eviction_queue.requests import Lane, Request, Unit, WholeJob
+from lahar.eviction_queue.requests import EvictionUnit, Lane, Request, WholeJob
 
 BURST_SECONDS = 1.0
 """This much unused time is saved up, so that a caller who comes a little late loses none of the rate."""
@@ -40,7 +40,7 @@ class Entry:
     """One pod's request while it is in the queue."""
 
     request: Request
-    unit: Unit
+    unit: EvictionUnit
     must_follow: bool
     """Another pod of its job has been accepted, so this one goes first and cannot be withdrawn."""
     peers: set["Entry"] = field(default_factory=set, repr=False)
@@ -61,7 +61,7 @@ class _LaneQueue:
     """The units that wait in one lane, in order, each with its entries by UID."""
 
     rate_limit: _RateLimit = field(default_factory=_RateLimit)
-    units: OrderedDict[Unit, dict[str, Entry]] = field(default_factory=OrderedDict)
+    units: OrderedDict[EvictionUnit, dict[str, Entry]] = field(default_factory=OrderedDict)
 
 
 class EvictionQueue:
@@ -76,7 +76,7 @@ class EvictionQueue:
         """Limits a lane's rate. Until this is called, it has no limit."""
         self._lanes[lane].rate_limit.pods_per_second = pods_per_second
 
-    def add(self, units: Sequence[Unit], *, replacing: str | None = None) -> None:
+    def add(self, units: Sequence[EvictionUnit], *, replacing: str | None = None) -> None:
         """Queues the units. A pod that has an entry keeps it, unless the new one is more urgent.
 
         The producer named by `replacing` loses its earlier entries, except those that have been popped and are asked

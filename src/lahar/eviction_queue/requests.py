@@ -11,12 +11,12 @@ from lahar.objects import Metadata
 class Lane(IntEnum):
     """Says how urgent an eviction is.
 
-    Lanes are served in this order, and their names are the values of a metric's label.
+    Lanes are served in this order.
     """
 
     PRESSURE = auto()
     """A node is about to run out."""
-    CLAIM = auto()
+    PREEMPTION = auto()
     """A preemptor waits for the room."""
     SLOW = auto()
     """Nobody waits for the room."""
@@ -24,7 +24,12 @@ class Lane(IntEnum):
     @classmethod
     def of(cls, action: str) -> "Lane":
         """Returns the lane for the victims of one of the scheduler's actions."""
-        return cls.SLOW if action in ("shuffle", "release") else cls.CLAIM
+        return cls.SLOW if action in ("shuffle", "release") else cls.PREEMPTION
+
+    @property
+    def label(self) -> str:
+        """Returns its value of the metric's label `lane`. That is public, and calls preemption `claim`."""
+        return "claim" if self is Lane.PREEMPTION else self.name.lower()
 
 
 class WholeJob(NamedTuple):
@@ -58,7 +63,7 @@ class Request(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Unit:
+class EvictionUnit:
     """Requests that enter the queue together and leave it together."""
 
     producer: str

@@ -159,7 +159,8 @@ class SlotQueue(Generic[T]):
             return None
         if self._turn_left and self._first_within_share(self._turn_of.namespace, [self._turn_of]):
             return self._turn_of
-        for priority in self._lines if self._in_a_row >= MOST_IN_A_ROW else sorted(self._lines, reverse=True):
+        priorities = self._lines if self._in_a_row >= MOST_IN_A_ROW else sorted(self._lines, reverse=True)
+        for priority in priorities:
             for namespace, senders in self._lines[priority].items():
                 if sender := self._first_within_share(namespace, senders):
                     return sender

@@ -228,7 +228,8 @@ def _hint(data: bytes | str, error: yaml.MarkedYAMLError) -> str:
 def _merged(event: Any, value: object) -> dict[str, object]:
     """Returns the keys that a merge key (`<<`) brings in. If several maps have a key, the first wins."""
     merged: dict[str, object] = {}
-    for source in reversed(value) if isinstance(value, list) else [value]:
+    sources = value if isinstance(value, list) else [value]
+    for source in reversed(sources):
         if not isinstance(source, dict):
             _refuse(event, "<< needs a map, or a list of maps")
         merged |= source

@@ -56,4 +56,6 @@ def in_namespaces(*names: str) -> Requirement:
 
 def _headings_of(requirement: Requirement) -> set[_Heading]:
     """Returns headings of which all the labels that the requirement accepts come under exactly one."""
-    return {(requirement.key, value) for value in (requirement.values if requirement.operator == "In" else [None])}
+    if requirement.operator != "In":
+        return {(requirement.key, None)}
+    return {(requirement.key, value) for value in requirement.values}

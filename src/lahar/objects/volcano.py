@@ -177,7 +177,7 @@ class QueueSpec(Struct, frozen=True):
     affinity: QueueAffinity | None = None
 
 
-class QueueStatus(Struct, frozen=True):
+class StoredQueueStatus(Struct, frozen=True):
     state: str = ""
     allocated: Resources = NOTHING
 
@@ -188,7 +188,7 @@ class Queue(Object, frozen=True):
     api = Api(_API_VERSION, "Queue", "queues")
 
     spec: QueueSpec = QueueSpec()
-    status: QueueStatus = QueueStatus()
+    status: StoredQueueStatus = StoredQueueStatus()
 
 
 class Command(Object, frozen=True):

@@ -23,7 +23,7 @@ from lahar.plugins.predicates import Predicates
 from lahar.plugins.priority import Priority
 from lahar.plugins.proportion import Proportion
 from lahar.plugins.rescheduling import Rescheduling
-from lahar.plugins.reservation import Reservation
+from lahar.plugins.reservation import ReservationPlugin
 from lahar.plugins.resource_strategy import ResourceStrategyFit
 from lahar.plugins.resourcequota import ResourceQuota
 from lahar.plugins.sla import Sla
@@ -47,7 +47,7 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     ResourceQuota,
     Capacity,
     NetworkTopologyAware,
-    Reservation,
+    ReservationPlugin,
     Sla,
     Pdb,
     Cdp,

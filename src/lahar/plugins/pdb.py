@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from lahar.plugin import Mention, Overview, Plugin, Pod, PodDisruptionBudget, Queue, Reason, State
 
 
-class BudgetSpent(Reason, frozen=True):
+class DisruptionBudgetSpent(Reason, frozen=True):
     """A PodDisruptionBudget allows no further eviction."""
 
     code = "DisruptionBudget"
@@ -34,7 +34,7 @@ class Pdb(Plugin):
         evictions = Counter(budget.metadata.key for pod in victims for budget in self._charged_for(pod))
         for key in sorted(charged):
             if not self._allows(charged[key], evictions[key]):
-                return BudgetSpent(Mention(key, "of another namespace"))
+                return DisruptionBudgetSpent(Mention(key, "of another namespace"))
         return None
 
     def _charged_for(self, pod: Pod) -> list[PodDisruptionBudget]:
@@ -56,11 +56,11 @@ class Pdb(Plugin):
         members = self._members_of(budget)
         leaving = [pod for pod in members & self._cluster.leaving if pod.name not in status.disrupted_pods]
         queued = sum(pod.deletion_deadline is None for pod in leaving)
-        spare, terminating = status.disruptions_allowed - queued - evictions, len(leaving) - queued
-        if spare < 0 or terminating <= spare:
-            return spare >= 0
+        left, terminating = status.disruptions_allowed - queued - evictions, len(leaving) - queued
+        if left < 0 or terminating <= left:
+            return left >= 0
         healthy = sum(pod.state is State.RUNNING for pod in members) + queued
-        return status.current_healthy - healthy <= spare
+        return status.current_healthy - healthy <= left
 
     def _members_of(self, budget: PodDisruptionBudget) -> set[Pod]:
         if (key := budget.metadata.key) not in self._members:

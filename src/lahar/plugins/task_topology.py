@@ -168,6 +168,8 @@ def _partners(groups: list[list[str]]) -> dict[str, set[str]]:
     """Returns the roles that share a set with each role. One that is alone in its set is paired with itself."""
     partners: dict[str, set[str]] = {}
     for roles in groups:
-        for one, other in permutations(roles * 2 if len(roles) == 1 else roles, 2):
+        # A role that is named alone is its own partner.
+        members = roles * 2 if len(roles) == 1 else roles
+        for one, other in permutations(members, 2):
             partners.setdefault(one, set()).add(other)
     return partners

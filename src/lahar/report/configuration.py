@@ -17,7 +17,7 @@ from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.preempt import PreemptionAction
 from lahar.scheduler.actions.shuffle import Shuffle
 from lahar.scheduler.actions.user_action import Hosted
-from lahar.scheduler.config.entries import ActionEntry, make_action
+from lahar.scheduler.config.loader import ActionEntry, make_action
 from lahar.scheduler.evictions import Guards
 from lahar.scheduler.model.settings import Brake
 from lahar.scheduler.pending.broken_gangs import WAIT_AT_START, WAIT_AT_WORK
@@ -151,8 +151,8 @@ def _release(policy: Policy, after: Period | None) -> Iterator[str]:
 
 
 def _guards(guards: Guards) -> Iterator[str]:
-    yield "spares pods and PodGroups whose volcano.sh/preemptable is false"
-    yield from (f"spares {words}" for words in _summaries(guards.plugins, "guard"))
+    yield "never evicts pods and PodGroups whose volcano.sh/preemptable is false"
+    yield from (f"never evicts {words}" for words in _summaries(guards.plugins, "guard"))
 
 
 def _summaries(plugins: Iterable[Plugin], hook: str) -> Iterator[str]:

@@ -159,7 +159,7 @@ class Guarded(Reason, frozen=True):
     why: Reason
 
     def __str__(self) -> str:
-        return f"Lahar would spare it, though kubectl drain does not: {self.why}"
+        return f"Lahar would not evict it, though kubectl drain does: {self.why}"
 
 
 def obstacles_to(drain: Drain, cluster: Cluster, scheduler: Scheduler) -> dict[Reason, list[str]]:

@@ -8,8 +8,7 @@ same decisions, in a live run, a plan or a simulation, and after a restart.
 """
 
 from lahar.configurable.document import ConfigurationError
-from lahar.scheduler.config.entries import Configuration
-from lahar.scheduler.config.loader import load_configuration
+from lahar.scheduler.config.loader import Configuration, load_configuration
 from lahar.scheduler.scheduler import Scheduler
 
 __all__ = ["Configuration", "ConfigurationError", "Scheduler", "load_configuration"]

@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from lahar.cluster import Cluster, Job, Pod, Queue, Reason, State
-from lahar.cluster.evictions import Eviction, WholeJob
+from lahar.cluster.evictions import Eviction, WholeJobEviction
 from lahar.cluster.pod import EVICTABLE
 from lahar.cluster.reason import counted
 from lahar.cluster.transaction import Transaction
@@ -177,7 +177,7 @@ class EvictionGate:
         cluster, transaction, losses = self._cluster, proposal.transaction, self._losses(proposal)
         queued = cluster.evictions.queued
         for job, pods, goes_whole in losses:
-            whole = WholeJob(is_under_way) if is_under_way or goes_whole else None
+            whole = WholeJobEviction(is_under_way) if is_under_way or goes_whole else None
             for pod in pods:
                 queued[pod] = Eviction(action, asked_by, whole, self._timers.now, transaction.state_before(pod))
                 if pod.state is State.RELEASING and cluster.is_slow_to_leave(pod):

@@ -18,7 +18,7 @@ from lahar.scheduler.actions import BuiltInAction, allocate, early_preemption, r
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.actions.preempt import PreemptionAction
-from lahar.scheduler.config.entries import Configuration, make_action
+from lahar.scheduler.config.loader import Configuration, make_action
 from lahar.scheduler.cycle import Cycle, Setup
 from lahar.scheduler.inspection import Inspection
 from lahar.scheduler.model.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause, Sleep

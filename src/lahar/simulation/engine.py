@@ -14,7 +14,7 @@ from lahar import objects
 from lahar.cluster import Cluster, Job, Pod, State
 from lahar.cluster.events import ObjectDeleted
 from lahar.cluster.pod_events import PodEvents
-from lahar.eviction_queue import EvictionQueue, Lane, Request, Unit
+from lahar.eviction_queue import EvictionQueue, EvictionUnit, Lane, Request
 from lahar.framework.wrapper import OnFailure
 from lahar.objects.quantity import CPU
 from lahar.scheduler import Configuration, Scheduler
@@ -110,7 +110,7 @@ class Engine:
         self._order = count()
         self._max_grace = inf if configuration.evictions.max_grace is None else configuration.evictions.max_grace
         self._victims = EvictionQueue()
-        self._victims.set_rate(Lane.CLAIM, configuration.evictions.claim_rate)
+        self._victims.set_rate(Lane.PREEMPTION, configuration.evictions.preemption_rate)
         self._victims.set_rate(Lane.SLOW, configuration.evictions.shuffle_rate)
         self._longest = 0.0
         self._last_progress = now
@@ -288,10 +288,10 @@ class Engine:
         self._last_progress, self._cycles_since = self.now, 0
 
 
-def _unit_of(evict: Evict) -> Unit:
+def _unit_of(evict: Evict) -> EvictionUnit:
     """Returns the eviction queue's unit for a decision. Keys serve as UIDs, because pods from manifests have none."""
     requests = [Request(objects.Metadata(uid=each.pod.key), each.node, each.ground, 0) for each in evict.victims]
-    return Unit(evict.action, Lane.of(evict.action), tuple(requests), is_under_way=evict.is_under_way)
+    return EvictionUnit(evict.action, Lane.of(evict.action), tuple(requests), is_under_way=evict.is_under_way)
 
 
 class StagedEvents(PodEvents):

@@ -13,8 +13,7 @@ from lahar.plugin import Action, Plugin
 from lahar.plugins import BUILT_IN
 from lahar.report.plan import Plan
 from lahar.scheduler import ConfigurationError, Scheduler, load_configuration
-from lahar.scheduler.config.entries import ActionEntry
-from lahar.scheduler.config.loader import DEFAULT
+from lahar.scheduler.config.loader import DEFAULT, ActionEntry
 from lahar.testing.builders import Manifest, queue
 
 Entry = TypeVar("Entry", ActionEntry, PluginEntry)

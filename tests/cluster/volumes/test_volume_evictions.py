@@ -50,7 +50,7 @@ def test_a_hold_keeps_its_volume_and_binds_it_only_once_the_victim_has_gone():
     assert [(each.started, each.claims) for each in world.settle()] == [([], {})] * 2
     world.delete(FULL[0])
     outcome = world.cycle()
-    assert (outcome.started, outcome.claims["default/c"].volume) == (["urgent"], "v")
+    assert (outcome.started, outcome.claims["default/c"].target) == (["urgent"], "v")
 
 
 def test_victims_are_reprieved_when_the_preemptors_volume_goes():

@@ -40,7 +40,7 @@ def open_nodes(case, **options):
 
 
 def given(outcome):
-    return {key.removeprefix("default/"): (each.node, each.volume) for key, each in outcome.claims.items()}
+    return {key.removeprefix("default/"): (each.node, each.target) for key, each in outcome.claims.items()}
 
 
 def zoned(**gpus):

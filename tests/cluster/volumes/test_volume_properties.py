@@ -74,8 +74,9 @@ class History:
                 for world in self.worlds:
                     world.cluster.apply(ClaimsFailed(each.key, "", "", world.now + 2, blames_node=False))
             return
-        for key, on, name in start.claims.bindings if start.claims else ():
-            self.bind(key.removeprefix("default/"), on, name)
+        if start.claims:
+            for key, on, name in start.claims.bindings:
+                self.bind(key.removeprefix("default/"), on, name)
         self.apply([self.pod(each.name, on) for each, on in start.placements])
 
     def end_job(self, _):
@@ -107,7 +108,7 @@ class History:
         return pod(name, job, on=on, gpu=1, spec=using(*claims))
 
     def check(self):
-        promised = {each for start in self.waiting if start.claims for each in start.claims.bindings if each.volume}
+        promised = {each for start in self.waiting if start.claims for each in start.claims.bindings if each.target}
         pairs = {(name, key.removeprefix("default/")) for key, _, name in promised} | self.owners.items()
         volume_of = {owner: name for name, owner in pairs}
         assert len(pairs) == len(volume_of) == len(dict(pairs))

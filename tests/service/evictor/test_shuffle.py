@@ -34,5 +34,5 @@ def test_a_gang_stays_whole_if_its_budget_can_spare_only_some_of_it(start, admin
     admin.create(closed_zone(configuration), *gang("g", 2, labels=KEPT, group_fields=whole, **BORROWER))
     create_budget(admin, "one", allowed=1, **KEPT)
     start()
-    assert "can spare 1 of its job's 2 pods" in view.wait_event("g-0", "EvictFailed")
+    assert "lets 1 of its job's 2 pods go" in view.wait_event("g-0", "EvictFailed")
     assert not view.terminating()

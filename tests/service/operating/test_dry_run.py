@@ -37,7 +37,7 @@ def test_it_says_what_it_would_do_and_where_the_acting_scheduler_differs(lahar, 
     assert process.metric("volcano_unschedule_job_count") == 0
 
     assert process.stop() == 0
-    assert "started 1, evicted 0, held 1, spared 1" in records(process, "summary")[0]["message"]
+    assert "started 1, evicted 0, held 1, kept running 1" in records(process, "summary")[0]["message"]
     assert proxy.count(WRITES) == 0
 
 

@@ -34,7 +34,7 @@ _PLACED_BY_US = (State.TENTATIVE, State.PROMISED, State.BINDING)
 
 
 @dataclass(slots=True, eq=False)
-class Usage:
+class ClaimUsage:
     """The pods that use one claim, the nodes that they occupy, and the volume that has been chosen for it."""
 
     driver: str = ""
@@ -52,7 +52,7 @@ class Volumes:
     def __init__(self, table: NodeTable, nodes: Nodes) -> None:
         self.catalog = Catalog()
         self.checks = VolumeChecks()
-        self.usages: dict[str, Usage] = {}
+        self.usages: dict[str, ClaimUsage] = {}
         self.pending: set[Pod] = set()
         self.chosen: set[str] = set()
         """These volumes are out of stock because they have been chosen for a claim."""
@@ -105,7 +105,7 @@ class Volumes:
         self.pending.add(pod)
         affected = []
         for key, _ in pod.claims:
-            usage = self.usages.get(key) or self.usages.setdefault(key, Usage(self.catalog.driver_of(key)))
+            usage = self.usages.get(key) or self.usages.setdefault(key, ClaimUsage(self.catalog.driver_of(key)))
             affected += self._sole_user(usage)
             usage.pods[pod] = None
         return affected
@@ -165,7 +165,7 @@ class Volumes:
         request, usage = mount.place, self.usages.get(mount.shared)
         if not (isinstance(request, VolumeRequest) and usage and (choice := usage.choice)):
             return request
-        if volume := self.catalog.volumes.get(choice.volume):
+        if volume := self.catalog.volumes.get(choice.target):
             return Reach.of(volume, self.checks)
         return Ordered(choice.node, request.class_name, request.spans_nodes)
 
@@ -214,13 +214,13 @@ class Volumes:
     def _own_place(self, key: str) -> Place:
         return self.catalog.place_of(key, self.checks, is_shared=False)
 
-    def _release(self, usage: Usage) -> None:
+    def _release(self, usage: ClaimUsage) -> None:
         choice, order, usage.choice, usage.order = usage.choice, usage.order, None, None
         if order:
             self._order(*order, -1)
-        if choice and choice.volume:
-            self.chosen.remove(choice.volume)
-            self._restock(choice.volume)
+        if choice and choice.target:
+            self.chosen.remove(choice.target)
+            self._restock(choice.target)
 
     def _restock(self, name: str) -> None:
         volume = self.catalog.volumes.get(name)
@@ -246,10 +246,10 @@ class Volumes:
     def _looks_free(self, name: str) -> bool:
         return name in self.catalog.volumes and self.catalog.volumes[name].is_free
 
-    def _sole_user(self, usage: Usage) -> list[Pod]:
+    def _sole_user(self, usage: ClaimUsage) -> list[Pod]:
         return [pod for pod in usage.pods if pod in self.pending] if len(usage.pods) == 1 else []
 
-    def _occupy(self, usage: Usage, node: Node, occupancy: Occupancy, sign: int) -> None:
+    def _occupy(self, usage: ClaimUsage, node: Node, occupancy: Occupancy, sign: int) -> None:
         self._attach(usage, node, -1)
         occupants = usage.occupants.setdefault(node, Counter())
         occupants[Occupancy.USING if occupancy is Occupancy.STUCK else occupancy] += sign
@@ -257,7 +257,7 @@ class Volumes:
         if not occupants.total():
             del usage.occupants[node]
 
-    def _attach(self, usage: Usage, node: Node, sign: int) -> None:
+    def _attach(self, usage: ClaimUsage, node: Node, sign: int) -> None:
         if usage.driver and node in usage.occupants:
             for occupancy in slots_of(usage.occupants[node]):
                 self._table.count(Attached(usage.driver), (node,), occupancy, sign)

@@ -1,6 +1,6 @@
 """Scores from how much of a node is requested, with the pod added.
 
-Each new size of pod is scored on every node, so the arrays are changed in place, which spares copying them.
+Each new size of pod is scored on every node, so the arrays are changed in place, which saves copying them.
 """
 
 from collections.abc import Sequence

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 from prometheus_client import CollectorRegistry, Gauge
 
 from lahar import kube
-from lahar.eviction_queue import Entry, EvictionQueue, Lane, Request, Unit, WholeJob
+from lahar.eviction_queue import Entry, EvictionQueue, EvictionUnit, Lane, Request, WholeJob
 from lahar.runtime.eviction_executor.results import ANOTHER_POD_STAYS, WITHDRAWN, Outcome, Result
 from lahar.runtime.eviction_executor.sender import EvictionSender, check_budgets, meets_budgets
 from lahar.runtime.tasks import wait_at_most
@@ -28,10 +28,10 @@ class Producer(Protocol):
     If one of its methods raises a `KubeError`, the pods concerned stay, and are given back.
     """
 
-    async def prepare(self, unit: Unit) -> None:
+    async def prepare(self, unit: EvictionUnit) -> None:
         """Writes or checks whatever must be settled before the unit's first pod goes."""
 
-    def marking(self, job: WholeJob, unit: Unit) -> AbstractAsyncContextManager[None]:
+    def marking(self, job: WholeJob, unit: EvictionUnit) -> AbstractAsyncContextManager[None]:
         """Returns a context that is open from before the job's first pod goes until after its last."""
 
     def give_back(self, entry: Entry, result: Result) -> None:
@@ -54,7 +54,7 @@ class Executor:
         journal: Recorder,
         registry: CollectorRegistry,
         charge: Callable[[Sequence[Request]], Awaitable[None]] | None = None,
-        priority_of: Callable[[Unit], int] = lambda unit: 0,
+        priority_of: Callable[[EvictionUnit], int] = lambda unit: 0,
     ) -> None:
         """`charge` is called last before a unit's first pod goes. If it raises a `KubeError`, they all stay.
 
@@ -73,7 +73,7 @@ class Executor:
         self._has_news = asyncio.Event()
         length = Gauge("lahar_eviction_queue_length", "Pods not yet accepted.", ["lane"], registry=registry)
         for lane in Lane:
-            length.labels(lane.name.lower()).set_function(partial(self._length_of, lane))
+            length.labels(lane.label).set_function(partial(self._length_of, lane))
 
     def configure(self, rates: Mapping[Lane, float], max_grace: float | None) -> None:
         for lane, rate in rates.items():
@@ -81,11 +81,11 @@ class Executor:
         self._sender.max_grace = max_grace
         self._has_news.set()
 
-    def add(self, unit: Unit) -> None:
+    def add(self, unit: EvictionUnit) -> None:
         self._queue.add([unit])
         self._has_news.set()
 
-    def replace(self, producer: str, units: Sequence[Unit]) -> None:
+    def replace(self, producer: str, units: Sequence[EvictionUnit]) -> None:
         """Queues these units, and withdraws whatever else the producer has asked for."""
         earlier = {entry.uid for entry in self._queue.entries() if entry.unit.producer == producer}
         self.withdraw(earlier - {request.pod.uid for unit in units for request in unit.requests})

@@ -121,7 +121,7 @@ class EvictionSender:
 
 def meets_budgets(entry: Entry) -> bool:
     """Says whether the pod goes through the Eviction API, which honours disruption budgets. The others are deleted."""
-    return entry.unit.lane is not Lane.CLAIM and not entry.unit.is_under_way
+    return entry.unit.lane is not Lane.PREEMPTION and not entry.unit.is_under_way
 
 
 async def check_budgets(client: kube.Client, pods: Sequence[Metadata]) -> None:
@@ -138,7 +138,7 @@ async def check_budgets(client: kube.Client, pods: Sequence[Metadata]) -> None:
     for budget, covered in budgets.over(healthy):
         name, allowed, needed = budget.metadata.name, budget.status.disruptions_allowed, len(covered)
         if needed > allowed:
-            raise kube.BudgetError(f"the disruption budget {name} can spare {allowed} of its job's {needed} pods")
+            raise kube.BudgetError(f"the disruption budget {name} lets {allowed} of its job's {needed} pods go")
 
 
 def _is_healthy(pod: Pod) -> bool:

@@ -1,4 +1,4 @@
-"""Checks Volcano's scheduler configuration.
+"""Checks Volcano's scheduler configuration, and turns it into the actions and plugins to make.
 
 What Volcano refuses is refused. What it accepts loads, with a warning for each part that would have no effect.
 """
@@ -29,7 +29,7 @@ from lahar.scheduler.actions.backfill import Backfill
 from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.actions.preempt import GangPreempt, GangReclaim, Preempt, Reclaim
 from lahar.scheduler.actions.shuffle import Shuffle
-from lahar.scheduler.config.entries import ActionEntry, Configuration
+from lahar.scheduler.actions.user_action import Hosted
 from lahar.scheduler.config.extender import Extender, stand_in
 from lahar.scheduler.config.vetting import faults_of, hooks_of, needs_vetting, try_out
 from lahar.scheduler.model.settings import Brake, Evictions, Metrics, Source
@@ -50,6 +50,27 @@ UNSUPPORTED_PLUGINS = ("deviceshare", "extender", "numa-aware")
 _SWITCHES = {switch.value: switch for switch in Switch}
 _ON_OFF = {True: Brake.ON, False: Brake.OFF}
 _UNUSED_SWITCHES = (Switch.TARGET_JOB, Switch.RESERVED_NODES, Switch.CLUSTER_ORDER)
+
+
+class ActionEntry(NamedTuple):
+    """One action as the configuration names it. The keys of its arguments are the names of the class's attributes."""
+
+    kind: type[BuiltInAction | Action]
+    arguments: Mapping[str, object]
+
+
+def make_action(entry: ActionEntry) -> BuiltInAction:
+    action = entry.kind(**entry.arguments)
+    return action if isinstance(action, BuiltInAction) else Hosted(action)
+
+
+class Configuration(NamedTuple):
+    """All that a scheduler is made from. It holds classes and no instances, so several schedulers can share it."""
+
+    actions: tuple[ActionEntry, ...]
+    tiers: tuple[tuple[PluginEntry, ...], ...]
+    evictions: Evictions
+    metrics: Metrics
 
 
 class Loaded(NamedTuple):

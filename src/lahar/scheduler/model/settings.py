@@ -32,7 +32,7 @@ class Evictions(Configurable):
     release: Brake = Brake.ON
     hourly_budget: Annotated[Annotated[int, Meta(ge=0)] | None, Key("hourlyBudget")] = None
     """The most pods evicted in any hour."""
-    claim_rate: Annotated[Rate, Key("claimRate")] = 200
+    preemption_rate: Annotated[Rate, Key("claimRate")] = 200
     """Pods a second, for preempt and reclaim."""
     shuffle_rate: Annotated[Rate, Key("shuffleRate")] = 0.2
     """Pods a second, for shuffle and release."""

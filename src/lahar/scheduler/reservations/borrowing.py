@@ -120,10 +120,10 @@ class Borrowing:
             if (share := self._policy.deserved(other))
         }
         for name, amount in request.items():
-            spare = self._policy.overview.total[name] - amount
-            if name != PODS and sum(share.get(name, 0) for share in rivals.values()) > max(spare, 0):
+            left_over = self._policy.overview.total[name] - amount
+            if name != PODS and sum(share.get(name, 0) for share in rivals.values()) > max(left_over, 0):
                 owed = sum(self._owed(lines[other], name, share.get(name, 0)) for other, share in rivals.items())
-                if owed > max(spare, 0):
+                if owed > max(left_over, 0):
                     return True
         return False
 

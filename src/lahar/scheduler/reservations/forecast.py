@@ -20,7 +20,7 @@ from lahar.objects.resources import dominant_share
 from lahar.scheduler.model.need import Need, pods_by_shape
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.placement.search import GangSearch
-from lahar.scheduler.reservations.outlook import Assignments, Axis, Booking, FitCounter, Matrix, Outlook
+from lahar.scheduler.reservations.outlook import Assignments, Axis, FitCounter, Matrix, Outlook, ReservedRoom
 from lahar.scheduler.reservations.simulation import minds_other_pods, simulate
 from lahar.scheduler.reservations.timeline import Indices, Timeline
 
@@ -67,11 +67,11 @@ class Forecast:
         self.counters = {shape: FitCounter(self.axis, shape, self._most(shape, is_placeholder)) for shape in shapes}
         self._is_count = len(shapes) == 1 if is_placeholder else search.is_a_count(need)
 
-    def earliest_start(self, earliest: float, bookings: Sequence[Booking]) -> EarliestStart | None:
+    def earliest_start(self, earliest: float, reserved_rooms: Sequence[ReservedRoom]) -> EarliestStart | None:
         """Returns the first start that is no sooner than `earliest`, or None if the job will never fit."""
         now = self.axis.free(self.nodes)
         departures = self._timeline.departures(but=self.job)
-        outlook = Outlook(self.axis, now.copy(), departures, self._timeline.charges, bookings)
+        outlook = Outlook(self.axis, now.copy(), departures, self._timeline.charges, reserved_rooms)
         if found := self._first_fit(outlook, outlook.known_steps(earliest)):
             step, assignments = found
             return EarliestStart(
@@ -80,7 +80,7 @@ class Forecast:
         if found := self._first_fit(outlook, outlook.unknown_steps(self.counters[self._largest()])):
             # It cannot count on anybody to leave, so it needs particular nodes, and what they have free today.
             today = now - self.axis.taken_by(
-                [each for booking in bookings for each in booking.assignments], len(self.nodes)
+                [each for reserved in reserved_rooms for each in reserved.assignments], len(self.nodes)
             )
             assignments = found[1] or self.choose_nodes(outlook.move_to(found[0]), today, idle_first=True)
             return EarliestStart(inf, today - now, outlook.gone()[:0], assignments)

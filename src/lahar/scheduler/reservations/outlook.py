@@ -46,7 +46,7 @@ class Assignments(NamedTuple):
     nodes: Indices
 
 
-class Booking(NamedTuple):
+class ReservedRoom(NamedTuple):
     """The room of a job that reserved earlier. It counts as taken from now until that job will end."""
 
     assignments: Sequence[Assignments]
@@ -75,18 +75,23 @@ class Outlook:
     """Moves free room through time. A step is a moment at which pods leave. At step 0 only terminating pods have."""
 
     def __init__(
-        self, axis: Axis, free: Matrix, departures: Departures, charges: Sequence[Charge], bookings: Sequence[Booking]
+        self,
+        axis: Axis,
+        free: Matrix,
+        departures: Departures,
+        charges: Sequence[Charge],
+        reserved_rooms: Sequence[ReservedRoom],
     ) -> None:
         self.free = free
         """This is what is free at the step that it was last moved to."""
         self._cut = 0
         self._ends, self._nodes, numbers, self._rows = departures
         requests = [charge.request for charge in charges]
-        for booking in bookings:
-            self.free -= axis.taken_by(booking.assignments, free.shape[1])
-            for shape, nodes in booking.assignments:
-                at = np.full(len(nodes), self._ends.searchsorted(booking.end))
-                self._ends, self._nodes = np.insert(self._ends, at, booking.end), np.insert(self._nodes, at, nodes)
+        for reserved in reserved_rooms:
+            self.free -= axis.taken_by(reserved.assignments, free.shape[1])
+            for shape, nodes in reserved.assignments:
+                at = np.full(len(nodes), self._ends.searchsorted(reserved.end))
+                self._ends, self._nodes = np.insert(self._ends, at, reserved.end), np.insert(self._nodes, at, nodes)
                 numbers, self._rows = np.insert(numbers, at, len(requests)), np.insert(self._rows, at, -1)
                 requests.append(shape.request)
         table = np.array([min(request[name], LARGEST) for request in requests for name in axis], np.int64)

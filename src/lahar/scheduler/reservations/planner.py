@@ -19,7 +19,7 @@ from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.reservations.borrowing import Borrowing
 from lahar.scheduler.reservations.forecast import EarliestStart, Forecast
 from lahar.scheduler.reservations.kept_nodes import KeptNodes
-from lahar.scheduler.reservations.outlook import Assignments, Booking
+from lahar.scheduler.reservations.outlook import Assignments, ReservedRoom
 from lahar.scheduler.reservations.timeline import Charge, Timeline, cuts_between
 
 _NEEDS_KEPT = 1000
@@ -148,26 +148,28 @@ class Planner:
         state = (self.timeline.version, cluster.wakeups, cluster.nodes.version, *cluster.nodes.unqueued.items())
         if state != self._state or not self._short_cuts:
             self._state, self._kept = state, {}
-        bookings = [
-            Booking(each.nodes.assignments(), max(each.start, self._timers.now) + (each.job.runtime or inf))
+        reserved_rooms = [
+            ReservedRoom(each.nodes.assignments(), max(each.start, self._timers.now) + (each.job.runtime or inf))
             for each in earlier
             if each.nodes
         ]
         key = (job, need, earliest)
-        if bookings or key not in self._kept:
+        if reserved_rooms or key not in self._kept:
             self._search.work.forecasts += 1
             pods = partial(self._pending.pods_of, job) if job_class.need else None
             forecast = Forecast(self._search, self._policy, self.timeline, job, need, pods)
             is_too_large = need in self._doubtful and not forecast.could_ever_hold()
-            found = (forecast, None if is_too_large else self._earliest_start(forecast, earliest, bookings))
+            found = (forecast, None if is_too_large else self._earliest_start(forecast, earliest, reserved_rooms))
             if found[1] is None:
                 self._doubtful.put(need, None)
-            return found if bookings else self._kept.setdefault(key, found)
+            return found if reserved_rooms else self._kept.setdefault(key, found)
         return self._kept[key]
 
-    def _earliest_start(self, forecast: Forecast, earliest: float, bookings: Sequence[Booking]) -> EarliestStart | None:
+    def _earliest_start(
+        self, forecast: Forecast, earliest: float, reserved_rooms: Sequence[ReservedRoom]
+    ) -> EarliestStart | None:
         """Packs by counts only once a simulation has succeeded, since a packing can be tighter than the search's."""
-        work_out = partial(forecast.earliest_start, earliest, bookings)
+        work_out = partial(forecast.earliest_start, earliest, reserved_rooms)
         if not forecast.could_be_packed():
             return work_out()
         need, version = forecast.need, self._cluster.nodes.version

@@ -18,7 +18,7 @@ from lahar.cluster import Cluster
 from lahar.cluster.events import BindRefused, DryRunRefused, PodEvent
 from lahar.cluster.podgroups import podgroup_of
 from lahar.cluster.reason import BindFailed
-from lahar.eviction_queue import Unit
+from lahar.eviction_queue import EvictionUnit
 from lahar.objects import Api, Metadata, Object, PodGroup, Unreadable
 from lahar.objects.meta import Struct
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
@@ -194,7 +194,7 @@ class DryRunPolicy:
         return podgroup_of(job) if job else None
 
 
-async def dry_run_preemptor(client: kube.Client, cluster: Cluster, inbox: Inbox, unit: Unit) -> None:
+async def dry_run_preemptor(client: kube.Client, cluster: Cluster, inbox: Inbox, unit: EvictionUnit) -> None:
     """Raises a `KubeError` unless the preemptor could be bound where room is made for it. Nobody goes before this."""
 
     async def dry_run(pod: Metadata, expected_node: str = "") -> kube.KubeError | None:

@@ -67,12 +67,12 @@ class _ClaimRequest:
             self._was_shown = True
             return None
         if target is None:
-            return f"was to have the volume {self.binding.volume}, which was deleted"
+            return f"was to have the volume {self.binding.target}, which was deleted"
         is_undone = self._was_shown or self._written_over not in (None, target.metadata.resource_version)
         if isinstance(target, PersistentVolume):
             is_lost = is_undone or not (target.is_free or target.is_kept_for(claim))
             return (
-                f"was to have the volume {self.binding.volume}, which is no longer free" if is_lost else self._refusal
+                f"was to have the volume {self.binding.target}, which is no longer free" if is_lost else self._refusal
             )
         if claim.selected_node:
             return f"was given the node {claim.selected_node} by someone else"
@@ -101,7 +101,7 @@ class _ClaimRequest:
     @property
     def _target(self) -> Object | None:
         """Returns the object that is written to: the chosen volume, or else the claim."""
-        return self._catalog.volumes.get(self.binding.volume) if self.binding.volume else self._claim
+        return self._catalog.volumes.get(self.binding.target) if self.binding.target else self._claim
 
     def _is_shown(self) -> bool:
         claim, target = self._claim, self._target
@@ -199,8 +199,8 @@ class VolumeBinder:
         if key not in self._by_claim:
             request = _ClaimRequest(binding, self._cluster.volumes.catalog, self._client, self._check_claim_soon)
             self._by_claim[key] = _Awaited(request)
-            if binding.volume:
-                self._claim_by_volume[binding.volume] = key
+            if binding.target:
+                self._claim_by_volume[binding.target] = key
             self._work_queue.put(_write_for(key), request.write, sender=kube.Sender.of(key))
         self._by_claim[key].waiters.append(waiter)
         waiter.unbound.add(key)
@@ -211,7 +211,7 @@ class VolumeBinder:
         awaited.waiters.remove(waiter)
         if not awaited.waiters:
             del self._by_claim[key]
-            self._claim_by_volume.pop(awaited.request.binding.volume, None)
+            self._claim_by_volume.pop(awaited.request.binding.target, None)
             self._work_queue.withdraw(_write_for(key))
 
     def _forget_failures(self, job: str) -> None:

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry
 from lahar.cluster import Cluster, Job
 from lahar.cluster.events import EvictionFailed
 from lahar.cluster.reason import counted
-from lahar.eviction_queue import Entry, Lane, Request, Unit, WholeJob
+from lahar.eviction_queue import Entry, EvictionUnit, Lane, Request, WholeJob
 from lahar.objects import Pod, PodGroup, Unreadable
 from lahar.runtime.eviction_executor import Executor, Journal, Outcome, Result
 from lahar.runtime.notice import Notice
@@ -53,7 +53,7 @@ class Evictor:
         await self._executor.run()
 
     def configure(self, settings: Evictions) -> None:
-        rates = {Lane.CLAIM: settings.claim_rate, Lane.SLOW: settings.shuffle_rate}
+        rates = {Lane.PREEMPTION: settings.preemption_rate, Lane.SLOW: settings.shuffle_rate}
         self._executor.configure(rates, settings.max_grace)
         self._budget.configure(settings.hourly_budget)
 
@@ -72,7 +72,7 @@ class Evictor:
     def end_cycle(self, began: float) -> None:
         self._marks.remove_unused(began, self._executor.jobs_under_way)
 
-    def _priority_of(self, unit: Unit) -> int:
+    def _priority_of(self, unit: EvictionUnit) -> int:
         """Evictions are as urgent as the preemptor that waits for them."""
         preemptors = [*unit.preemptors, *(pod for pod, _ in unit.unnominated)]
         return self._priority_of_pod(preemptors[0].key) if preemptors else 0
@@ -109,12 +109,12 @@ class Evictor:
         self._journal.record(action, request, result)
         self._budget.settle(request, result)
 
-    async def prepare(self, unit: Unit) -> None:
+    async def prepare(self, unit: EvictionUnit) -> None:
         await self._nominations.confirm(unit.preemptors)
         await dry_run_preemptor(self._client, self._cluster, self._inbox, unit)
 
     @asynccontextmanager
-    async def marking(self, job: WholeJob, unit: Unit) -> AsyncIterator[None]:
+    async def marking(self, job: WholeJob, unit: EvictionUnit) -> AsyncIterator[None]:
         try:
             async with self._marks.marking(job, is_written=unit.is_under_way):
                 yield
@@ -156,7 +156,7 @@ def _queue_of(job: Job) -> str:
     return f"queue {job.queue.name}" if job.queue and job.queue.name else "no queue"
 
 
-def _unit_of(evict: Evict, cluster: Cluster) -> Unit:
+def _unit_of(evict: Evict, cluster: Cluster) -> EvictionUnit:
     """Translates the core's decision into the eviction queue's terms."""
     purpose = purpose_of(evict)
     sizes = Counter(victim.job for victim in evict.victims)
@@ -176,7 +176,7 @@ def _unit_of(evict: Evict, cluster: Cluster) -> Unit:
             f"{_purpose_for(victim.pod.namespace, evict, cluster)}: {victim.ground}",
         )
 
-    return Unit(
+    return EvictionUnit(
         producer=evict.action,
         lane=Lane.of(evict.action),
         requests=tuple(map(request_for, evict.victims)),

@@ -23,7 +23,7 @@ _DONE = {
     Act.START: "started",
     Act.EVICT: "evicted",
     Act.KEEP_WAITING: "held",
-    Act.KEEP_RUNNING: "spared",
+    Act.KEEP_RUNNING: "kept running",
 }
 
 

@@ -21,6 +21,7 @@ from tests.scheduler.evicting import terminating
 from tests.scheduler.harness import NOW, World, config, stamp
 from tests.scheduler.stage import budget
 from tests.scheduler.topology.trees import hypernodes, random_tree
+from tests.scheduler.users_code import Meddle, Whims
 
 FEATURES = (
     "preemption",
@@ -39,6 +40,8 @@ FEATURES = (
     "brake",
     "backlog",
 )
+USERS_CODE = "users' code"
+"""This feature goes by the seed alone and draws no number, so a seed can be compared with and without it."""
 QUEUES = ("default", "red", "blue")
 NODES = [f"n{i}" for i in range(1, 8)]
 NODE_GROUP = "volcano.sh/nodegroup-name"
@@ -104,8 +107,12 @@ class Churn:
     def __init__(self, seed, *, needs=(), without=()):
         self.random = random.Random(seed)
         chosen = {each for each in FEATURES if self.random.random() < 0.5 or seed % 5 == 0}
+        if seed % 5 in (0, 2):
+            chosen.add(USERS_CODE)
         self.features = chosen.union(needs).difference(without)
         self.config = self._configuration()
+        if USERS_CODE in self.features:
+            self._configure_users_code(seed)
         self.store, self.worlds, self.loads, self.tree = {}, [], {}, {}
         self.now = NOW
         self._serial = 0
@@ -124,9 +131,9 @@ class Churn:
         for _ in range(self.random.randint(1, 3)):
             self.submit_plain("low")
 
-    def world(self, manifests=None, **options):
+    def world(self, manifests=None, plugins=(), **options):
         """Returns a scheduler that has just started on the cluster as it stands."""
-        world = World(config=self.config, **options)
+        world = World(config=self.config, plugins=[Whims, Meddle, *plugins], **options)
         world.delete(b.queue("default"))
         world.apply(list(self.store.values()) if manifests is None else manifests)
         world.cluster.apply(LoadsMeasured(self.loads))
@@ -421,6 +428,13 @@ class Churn:
             reporting = dict.fromkeys(self.random.sample(["preempt", "reclaim", "shuffle", "release"], 2), "report")
             evictions |= choose([reporting, {"hourlyBudget": 6}, {"reclaim": "off"}, {"maxGracePeriod": "1m"}])
         return config(first, second, actions=actions, evictions=evictions)
+
+    def _configure_users_code(self, seed):
+        actions = self.config["actions"].split(", ")
+        actions.insert(seed // 5 % (len(actions) + 1), Meddle.name)
+        self.config["actions"] = ", ".join(actions)
+        self.config["configurations"] = [{"name": Meddle.name, "arguments": {"evicts": "shuffle" in self.features}}]
+        self.config["tiers"][0]["plugins"].append({"name": Whims.name})
 
     def _queue(self, name):
         choose, annotations = self.random.choice, {}

@@ -9,7 +9,7 @@ from lahar.cluster import State, validate
 from lahar.cluster.transaction import Transaction
 from lahar.scheduler.model.decisions import Start, Withdraw
 from testbed import builders as b
-from tests.scheduler.churn import Churn, seeds
+from tests.scheduler.churn import USERS_CODE, Churn, seeds
 from tests.scheduler.evicting import evicting, since
 from tests.scheduler.harness import Outcome, World
 
@@ -90,7 +90,8 @@ def test_a_nominated_job_can_be_left_at_any_point_of_starting_or_of_being_displa
 
 @seeds
 def test_an_abandoned_cycle_leaves_no_transaction_open_and_the_next_goes_on(transactions, seed):
-    churn = Churn(seed, needs=["preemption"])
+    """A user's action is left out. It makes all its decisions before the first is yielded, so some could be lost."""
+    churn = Churn(seed, needs=["preemption"], without=[USERS_CODE])
     world = churn.watch()
     for _ in range(40):
         point = churn.random.choice(["after_decisions", "at_pause"])

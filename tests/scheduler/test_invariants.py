@@ -4,6 +4,7 @@ Each decision is judged from the generator's manifests alone. The harness also c
 against the records after each cycle.
 """
 
+import re
 from collections import Counter
 from functools import partial
 from math import inf
@@ -17,6 +18,7 @@ from tests.scheduler.churn import (
     CHARGED_QUEUE,
     GUARDED,
     NODE_GROUP,
+    USERS_CODE,
     Churn,
     group_of,
     holds_node,
@@ -27,6 +29,7 @@ from tests.scheduler.churn import (
 )
 from tests.scheduler.evicting import terminating
 from tests.scheduler.topology.trees import limit_of, span
+from tests.scheduler.users_code import is_guarded
 
 STEPS = 25
 
@@ -89,9 +92,9 @@ def assert_bind_is_sound(churn, pod, name):
         assert is_shared_by_zone or term["matchExpressions"][0]["values"] == [name]
 
 
-def assert_gang_is_whole(churn, job, gone):
+def assert_gang_is_whole(churn, job, gone, coming=frozenset()):
     spec, pods = churn.store["PodGroup", job]["spec"], pods_of(churn, job)
-    ready = ready_of(pods, gone)
+    ready = ready_of(pods, gone) | coming
     assert len(ready) >= spec["minMember"]
     if sum(spec.get("minTaskMember", {}).values()) <= spec["minMember"]:
         roles = Counter(pods[key]["metadata"]["annotations"]["volcano.sh/task-spec"] for key in ready)
@@ -117,10 +120,56 @@ def assert_laid_out(churn, job, changed, gone):
             assert_close(part, policy)
 
 
+def priority_of(churn, job):
+    classes = {each["metadata"]["name"]: each for each in churn.all("PriorityClass")}
+    default = next((each for each in classes.values() if each.get("globalDefault")), {"value": 0})
+    return classes.get(churn.store["PodGroup", job]["spec"].get("priorityClassName"), default)["value"]
+
+
+def assert_has_ground(churn, eviction, victim):
+    """The ground is one that this action may have, and what the manifests can confirm of it is true."""
+    annotations = churn.store["Pod", victim.pod.key]["metadata"]["annotations"]
+    ground, is_reclaim = victim.ground, eviction.action.endswith("reclaim")
+    if found := re.fullmatch(r"its (\w+) priority (\S+) is below (\S+)", ground):
+        assert not is_reclaim
+        assert int(found[2]) < int(found[3])
+        if found[1] != "job":
+            assert victim.job == eviction.preemptor
+        elif ("PodGroup", victim.job) in churn.store:
+            assert priority_of(churn, victim.job) < priority_of(churn, eviction.preemptor)
+    elif found := re.fullmatch(r"queue (\w+) holds .+, and its share is .+", ground):
+        assert is_reclaim
+        assert victim.job != eviction.preemptor
+    elif found := re.fullmatch(r"its \w+ keeps a share of (\S+)%, and the preemptor's comes to (\S+)%", ground):
+        assert not is_reclaim
+        assert float(found[1]) >= float(found[2])
+    elif ground == "it is preemptable, and the preemptor is not":
+        assert annotations["volcano.sh/preemptable"] == "true"
+    elif ground.startswith("the shares come to"):
+        assert is_reclaim
+        assert "queue tree" in churn.features
+    else:
+        assert ground == "it runs in no queue that exists and allows its namespace"
+
+
+def assert_preemptor_gets_its_minimum(churn, eviction, gone):
+    """Its whole minimum is nominated with the eviction. If the victims are slow, it has at least been found nodes."""
+    coming = {each.pod.key for each in eviction.nominations or eviction.expected}
+    assert coming
+    assert coming <= pods_of(churn, eviction.preemptor).keys()
+    # A job that preempts early in a cycle can be a victim later in it.
+    own_victims = {each.pod.key for each in eviction.victims}
+    assert_gang_is_whole(churn, eviction.preemptor, gone & own_victims, coming)
+
+
 def assert_victim_is_sound(churn, eviction, victim, gone):
-    """The pod has no mark that guards it, and its gang goes on or goes whole."""
+    """There is a ground for evicting the pod, nothing guards it, and its gang goes on or goes whole."""
     pod, group = churn.store["Pod", victim.pod.key], churn.store.get(("PodGroup", victim.job))
     assert all(GUARDED.items().isdisjoint(each["metadata"]["annotations"].items()) for each in (pod, group) if each)
+    assert not (USERS_CODE in churn.features and is_guarded(victim.pod.key))
+    assert victim.ground
+    if eviction.preemptor:
+        assert_has_ground(churn, eviction, victim)
     assert eviction.action != "release" or "ownerReferences" in pod["metadata"]
     if group and any(is_live(each) and key not in gone for key, each in pods_of(churn, victim.job).items()):
         assert_gang_is_whole(churn, victim.job, gone)
@@ -136,6 +185,8 @@ def assert_decisions_are_sound(churn, outcome, gone):
             assert_gang_is_whole(churn, job, gone)
         assert_laid_out(churn, job, {each.pod.key for each in placements}, gone)
     for eviction in outcome.evictions:
+        if eviction.preemptor:
+            assert_preemptor_gets_its_minimum(churn, eviction, gone)
         for victim in eviction.victims:
             if victim.pod.key in gone:
                 assert_victim_is_sound(churn, eviction, victim, gone)

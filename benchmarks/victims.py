@@ -1,31 +1,38 @@
-"""Compares the greedy victim search with an exhaustive one, on small random clusters."""
+"""Compares the searches for nodes and for victims with exhaustive ones, on small random clusters."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from tests.scheduler.contests import Contest
+from tests.scheduler.truth import BEST, HARMS, MISSED, MixedCluster
 
-CONTESTS = 4000
-_OUTCOMES = ("the best victims", "more work lost", "more jobs stopped", "a higher job priority", "a missed start")
+CLUSTERS = 4000
 
 
-def verdict(contest: Contest) -> str | None:
-    """None if the claimant needs no victim, or cannot start with any."""
+def plain_verdict(seed: int) -> str | None:
+    """Returns None if the preemptor needs no victim, or cannot start with any."""
+    contest = Contest(seed)
     best, outcome = contest.least_harm(), contest.decide()
     if best is None or outcome.binds:
         assert not outcome.victims
         return None
     if not outcome.victims:
-        return "a missed start"
+        return MISSED
     harm = contest.harm(set(outcome.victims))
     assert harm >= best
-    worse_in = [what for what, ours, least in zip(_OUTCOMES[3:0:-1], harm, best, strict=True) if ours != least]
-    return worse_in[0] if worse_in else "the best victims"
+    return next((what for what, ours, least in zip(HARMS[1:], harm, best, strict=True) if ours != least), BEST)
 
 
 def measure() -> Iterator[str]:
-    verdicts = Counter(filter(None, map(verdict, map(Contest, range(CONTESTS)))))
-    yield f"Of {CONTESTS:,} clusters, evictions could start the claimant in {verdicts.total():,}.\n"
-    yield "| Lahar's choice | Clusters | Share |\n|---|--:|--:|"
-    for outcome in _OUTCOMES:
-        yield f"| {outcome} | {verdicts[outcome]:,} | {verdicts[outcome] / verdicts.total():.1%} |"
+    seeds = range(CLUSTERS)
+    columns = {
+        "Nodes, mixed": (MixedCluster(seed, "place").verdict() for seed in seeds),
+        "Victims, mixed": (MixedCluster(seed).verdict() for seed in seeds),
+        "Victims, plain": map(plain_verdict, seeds),
+    }
+    counts = [Counter(filter(None, verdicts)) for verdicts in columns.values()]
+    yield f"| Of {CLUSTERS:,} clusters each | {' | '.join(columns)} |\n|---|--:|--:|--:|"
+    yield f"| A start was possible | {' | '.join(f'{each.total():,}' for each in counts)} |"
+    for verdict in (BEST, *HARMS, MISSED):
+        cells = (f"{each[verdict]:,} ({each[verdict] / each.total():.2%})" if each[verdict] else "0" for each in counts)
+        yield f"| {verdict.capitalize()} | {' | '.join(cells)} |"

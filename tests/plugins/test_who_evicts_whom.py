@@ -53,7 +53,11 @@ def test_it_gives_grounds_by_tier_and_then_guards():
     [
         ([], "  takes any part of a job, as no plugin keeps gangs"),
         ([{"name": "gang", "enablePreemptable": False}], "  takes a gang's surplus pods, or else all of it"),
-        (["gang"], "  takes only a gang's surplus pods, as gang's switch is on and no later tier gives a ground"),
+        (
+            ["gang"],
+            "  never evicts a whole job, only pods beyond its minimum: "
+            "to allow it, set enablePreemptable: false on gang",
+        ),
     ],
 )
 def test_it_says_what_becomes_of_a_gang(gang, expected):

@@ -408,6 +408,8 @@ class Churn:
         if has("queue tree"):
             tree = choose(["capacity", "capacity", "drf"])
             shares, second = [{"name": tree, "enableHierarchy": True}], [each for each in second if each != tree]
+        if has("preemption") and shares and not has("queue tree") and self.random.random() < 0.3:
+            shares = [{"name": shares[0], "arguments": {"reclaimBorrowedByPriority": True}}]
         second += ["predicates", *shares, choose(["nodeorder", "binpack"])]
         if has("reservations"):
             first.append(choose(_RESERVERS))

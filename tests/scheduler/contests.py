@@ -131,11 +131,17 @@ class Contest:
                     yield from ({pod} for pod in lost)
 
     def harm(self, victims):
-        """Highest job priority, jobs stopped, and work lost. All pods have one priority."""
+        """Whether the queue falls below its share, the highest job priority, jobs stopped, and work lost."""
         jobs, pods = {self.pods[name].job for name in victims}, [self.pods[name] for name in victims]
         work = sum(max(pod.request[name] / NODE[name] for name in RESOURCES) * pod.minutes for pod in pods)
         stopped = sum(victims.issuperset(self._pods_of(job)) for job in jobs)
-        return (max((PRIORITIES[self.jobs[job].priority] for job in jobs), default=0), stopped, round(work, 6))
+        is_below = self.is_reclaim and self._held(self.pods.keys() - victims)["gpu"] < self.their_share
+        return (
+            is_below,
+            max((PRIORITIES[self.jobs[job].priority] for job in jobs), default=0),
+            stopped,
+            round(work, 6),
+        )
 
     def least_harm(self):
         """Over every set of victims and every placement. None if the preemptor cannot start."""

@@ -130,8 +130,10 @@ def assert_has_ground(churn, eviction, victim):
     """The ground is one that this action may have, and what the manifests can confirm of it is true."""
     annotations = churn.store["Pod", victim.pod.key]["metadata"]["annotations"]
     ground, is_reclaim = victim.ground, eviction.action.endswith("reclaim")
+    # A reclaim may take victims of the preemptor's own queue too, but only if `preempt` could have.
+    may_preempt = not is_reclaim or ("preempt" in churn.config["actions"] and len(eviction.victims) > 1)
     if found := re.fullmatch(r"its (\w+) priority (\S+) is below (\S+)", ground):
-        assert not is_reclaim
+        assert may_preempt
         assert int(found[2]) < int(found[3])
         if found[1] != "job":
             assert victim.job == eviction.preemptor
@@ -141,8 +143,12 @@ def assert_has_ground(churn, eviction, victim):
         assert is_reclaim
         assert victim.job != eviction.preemptor
     elif found := re.fullmatch(r"its \w+ keeps a share of (\S+)%, and the preemptor's comes to (\S+)%", ground):
-        assert not is_reclaim
+        assert may_preempt
         assert float(found[1]) >= float(found[2])
+    elif found := re.fullmatch(r"queue \w+ has borrowed its room, and its job priority (\S+) is below (\S+)", ground):
+        assert is_reclaim
+        assert "reclaimBorrowedByPriority" in str(churn.config)
+        assert int(found[1]) < int(found[2])
     elif ground == "it is preemptable, and the preemptor is not":
         assert annotations["volcano.sh/preemptable"] == "true"
     elif ground.startswith("the shares come to"):

@@ -35,6 +35,7 @@ _GROWS_FOR = 540.0
 Otherwise one tiny pod a minute would prolong it for ever.
 """
 
+_PENDING = State.PENDING
 _LINGERING = State.LINGERING
 _NO_SPEC, _NO_STATUS = JobSpec(), StoredStatus()
 _CHANGES = {
@@ -390,6 +391,8 @@ class Job:
         for pod in self.pods:
             if pod.state in DEMANDING:
                 queue.count_kind(pod.shape.kind, sign)
+            if pod.state is _PENDING:
+                queue.count_tolerating(pod.shape, sign)
         queue.unevictable.add(self.unevictable, sign)
         if self.count(_LINGERING):
             queue.lingering.add(sum((pod.charge for pod in self.pods if pod.state is _LINGERING), NOTHING), sign)
@@ -413,6 +416,7 @@ class Job:
                 queue.placed[self.priority] += placed * pods
                 queue.placed_pods += placed * pods
             queue.changes += 1
+            queue.count_tolerating(like.shape, ((new is _PENDING) - (old is _PENDING)) * pods)
             if lingering:
                 queue.lingering.add(request, lingering * pods)
         if ready:

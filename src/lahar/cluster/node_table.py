@@ -188,6 +188,10 @@ class NodeTable:
         """Yields every node that exists or that a pod names."""
         return iter(self._by_name.values())
 
+    def queueable(self, resource: str) -> int:
+        """Returns how much of the total is not held by pods that belong to no job."""
+        return max(self.total[resource] - self.unqueued[resource], 0)
+
     def get(self, name: str) -> Node | None:
         return self._by_name.get(name)
 

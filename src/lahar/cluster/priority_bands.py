@@ -4,7 +4,7 @@ That is the most which evicting them could free, so the search for victims can r
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -27,6 +27,10 @@ class PriorityBand(NamedTuple):
 
     queue: Queue
     priority: int
+
+
+def pods_in(bands: Iterable[PriorityBand]) -> int:
+    return sum(queue.placed[priority] for queue, priority in bands)
 
 
 class Bands:

@@ -7,12 +7,14 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from lahar import limits, objects
+from lahar.objects.placement import Toleration
 from lahar.objects.quantity import CPU, MEMORY, UNLIMITED
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.volcano import ROOT_QUEUE, QueueAffinity, QueueSpec, allowed_namespaces
 
 if TYPE_CHECKING:
     from lahar.cluster.job import Job
+    from lahar.cluster.shape import Shape
 
 NO_QUEUE = ""
 """Running jobs that no queue is charged for are counted under this name. No Queue can have it."""
@@ -63,6 +65,8 @@ class Queue:
     placed_pods: int = 0
     kinds: Counter[frozenset[str]] = field(default_factory=Counter)
     """This counts the pods in `demand` by the set of resources that they ask for. It stores no zeros."""
+    tolerating: dict[tuple[Toleration, ...], Tally] = field(default_factory=dict)
+    """This is what the queue's pending pods ask for, by their tolerations. Pods that have none are left out."""
     changes: int = 0
     """This goes up whenever the totals of one of the queue's jobs change."""
     branch_changes: int = 0
@@ -125,6 +129,13 @@ class Queue:
         self.kinds[kind] += pods
         if not self.kinds[kind]:
             del self.kinds[kind]
+
+    def count_tolerating(self, shape: "Shape", pods: int) -> None:
+        if pods and shape.tolerations:
+            asked = self.tolerating.setdefault(shape.tolerations, Tally())
+            asked.add(shape.request, pods)
+            if not asked:
+                del self.tolerating[shape.tolerations]
 
     def read(self, queue: objects.Queue) -> None:
         self.exists, self.misreading, self.annotations = True, None, queue.metadata.annotations

@@ -69,6 +69,10 @@ class Terms(NamedTuple):
         return self.anti_affinity + self.preferences
 
     @property
+    def required_spread(self) -> list[Spread]:
+        return [each for each in self.spread if each.constraint.when_unsatisfiable == "DoNotSchedule"]
+
+    @property
     def selectors(self) -> set[PodSelector]:
         return {rule.selector for rules in self for rule in rules}
 

@@ -4,7 +4,8 @@ Nothing is copied, so a try costs what it touches. Every total follows each move
 cluster as it would be.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
@@ -106,6 +107,15 @@ class Transaction:
             self._cluster.move(pod, state, node)
         while self._undo:
             self._undo.pop()()
+
+    @contextmanager
+    def undone_if_abandoned(self) -> Iterator[None]:
+        """Rolls back if the block raises. A driver can abandon a cycle wherever a search pauses."""
+        try:
+            yield
+        except BaseException:
+            self.rollback()
+            raise
 
     def revert(self, pods: Iterable[Pod]) -> None:
         """Undoes the moves of these pods alone, in any order. The search for victims puts pods back in this way."""

@@ -66,6 +66,10 @@ def _check_queues(cluster: Cluster) -> None:
         lingering = [pod.charge for job in jobs for pod in job.pods if pod.state is State.LINGERING]
         expect(f"{queue} lingering", queue.lingering, sum(lingering, NOTHING))
         expect(f"{queue} placed", (queue.placed, queue.placed_pods), (placed, placed.total()))
+        tolerating: defaultdict[Hashable, Tally] = defaultdict(Tally)
+        for pod in (pod for job in jobs for pod in job.pods if pod.state is State.PENDING and pod.shape.tolerations):
+            tolerating[pod.shape.tolerations].add(pod.shape.request)
+        expect(f"{queue} tolerations", queue.tolerating, dict(tolerating))
         kinds = Counter(pod.shape.kind for job in jobs for pod in job.pods if pod.state in DEMANDING)
         expect(f"{queue} kinds of pod", dict(queue.kinds), dict(kinds))
         below = Tally()

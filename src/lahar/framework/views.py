@@ -33,6 +33,10 @@ class Overview(NamedTuple):
     """Lists the pods of a namespace whose labels match."""
     leaving: AbstractSet[Pod]
     """These pods are terminating, or have been chosen as victims. It follows each tentative eviction."""
+    usable: Mapping[str, int]
+    """This is `total` as the cycle began, without others' pods and the tainted room that no waiting pod could take."""
+    queueable: Callable[[str], int]
+    """Gives `total` without the pods that belong to no job."""
 
 
 class Claim(NamedTuple):

@@ -90,7 +90,8 @@ class CapacityTree(Capacity):
         """Two queues are compared where their branches part."""
         if (path := self._paths.get(queue)) is None:
             path = self._paths[queue] = [each for each in _from_the_top(queue) if each.name != ROOT_QUEUE]
-        return (-queue.priority, list(map(self._rank_among_siblings, path)))
+        # The scheduler adds the queue's own age and name. Left out here, they let equal siblings tie as victims.
+        return (-queue.priority, [*map(self._rank_among_siblings, path[:-1]), self._rank_among_siblings(queue)[:1]])
 
     def victim_order(self, claim: Claim, queue: Queue) -> int:
         """The queues that share more ancestors with the preemptor's lose pods first."""
@@ -129,7 +130,7 @@ class CapacityTree(Capacity):
             self._children.setdefault(queue.ancestors[0] if queue.ancestors else None, []).append(queue)
         self._cluster = cluster
         self._paths: dict[Queue, list[Queue]] = {}
-        self._ranks: dict[Queue, tuple[int, object]] = {}
+        self._ranks: dict[Queue, tuple[int, tuple[object, ...]]] = {}
         self._guarantees: dict[Queue, Resources] = {}
         self._limits_of: dict[Queue, QueueLimits] = {}
         self._add_children(None)
@@ -143,7 +144,7 @@ class CapacityTree(Capacity):
     def _held(self, queue: Queue, resource: str) -> int:
         return queue.branch(resource)
 
-    def _rank_among_siblings(self, queue: Queue) -> object:
+    def _rank_among_siblings(self, queue: Queue) -> tuple[object, ...]:
         """Every queue below this one has the rank in its key, so it is kept until the branch holds something else."""
         known = self._ranks.get(queue)
         if known is None or known[0] != queue.branch_changes:

@@ -77,25 +77,27 @@ class Proportion(SharePlugin):
 
     def assured(self, queue: Queue) -> Mapping[str, int]:
         if self._assured is None:
-            self._assured = self._divided({each: self._total for each in self._queues if may_be_busy(each)})
+            # Busy queues might well tolerate every taint.
+            total = Resources({name: self._cluster.queueable(name) for name in self._cluster.total})
+            self._assured = self._divided(total, {each: total for each in self._queues if may_be_busy(each)})
         return self._assured.get(queue, {})
 
     def _shares(self, cluster: Overview) -> Shares:
-        self._queues, self._total = cluster.queues, cluster.total
+        self._cluster, self._queues = cluster, cluster.queues
         self._assured = None
         asked: dict[Queue, Mapping[str, int]] = {}
         for queue in filter(attrgetter("jobs"), cluster.queues):
-            awaited = {name: amount for name in self._total if (amount := cluster.awaited(queue, name))}
+            awaited = {name: amount for name in cluster.total if (amount := cluster.awaited(queue, name))}
             asked[queue] = Resources(queue.demand) + awaited if awaited else queue.demand
-        return self._divided(asked)
+        return self._divided(cluster.usable, asked)
 
-    def _divided(self, asked: Mapping[Queue, Mapping[str, int]]) -> Shares:
+    def _divided(self, totals: Mapping[str, int], asked: Mapping[Queue, Mapping[str, int]]) -> Shares:
         """Divides every resource among the queues that ask for some of it, or are guaranteed some."""
-        resources = set(self._total).union(*[queue.demand for queue in self._queues])
+        resources = set(self._cluster.total).union(*[queue.demand for queue in self._queues])
         deserved = {queue: dict.fromkeys(resources, 0) for queue in self._queues}
         limited = [queue for queue in self._queues if queue.guarantee or queue.capability]
         for resource in resources:
-            total = self._total[resource]
+            total = totals[resource]
             bids = {queue: amount for queue, its in asked.items() if (amount := its.get(resource))}
             # Most resources are neither contested nor limited, and then each queue gets what it asks for.
             if limited or sum(bids.values()) > total:

@@ -122,9 +122,10 @@ def _preemptions(rules: PreemptionRules, policy: Policy) -> Iterator[str]:
     if not any(policy.by_tier("minimums")):
         yield "takes any part of a job, as no plugin keeps gangs"
     elif rules.against_whole_gangs and rules.is_gang_action:
-        yield "takes only a gang's surplus pods, as allowWholeBundle is false"
+        yield "never evicts a whole job, only pods beyond its minimum: to allow it, set allowWholeBundle: true"
     elif rules.against_whole_gangs:
-        yield "takes only a gang's surplus pods, as gang's switch is on and no later tier gives a ground"
+        switch = (Switch.RECLAIMABLE if rules.is_reclaim else Switch.PREEMPTABLE).value
+        yield f"never evicts a whole job, only pods beyond its minimum: to allow it, set {switch}: false on gang"
     else:
         yield "takes a gang's surplus pods, or else all of it"
     yield from _guards(rules.guards)

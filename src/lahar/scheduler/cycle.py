@@ -39,6 +39,7 @@ from lahar.scheduler.pending.nominations import Nominations
 from lahar.scheduler.pending.sizes import Sizes
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.placement.search import GangSearch
+from lahar.scheduler.preemption.joint import JointRules
 from lahar.scheduler.preemption.prices import Prices
 from lahar.scheduler.preemption.rules import PreemptionRules
 from lahar.scheduler.preemption.search import VictimSearch
@@ -196,6 +197,11 @@ class Cycle:
     def preemptions_that_are_on(self) -> list[PreemptionRules]:
         brake = self.setup.evictions.brake
         return [rules for action, rules in self.setup.preemptions.items() if brake(action) is Brake.ON]
+
+    def joint_preemptions(self) -> list[PreemptionRules]:
+        """Returns rules for victims of both kinds together, if an action of each kind is on."""
+        by_kind = {rules.is_reclaim: rules for rules in reversed(self.preemptions_that_are_on())}
+        return [JointRules(self.cluster, by_kind[False], by_kind[True])] if len(by_kind) == 2 else []
 
     # These methods say what a job is held to, and search.
 
@@ -455,6 +461,7 @@ class Cycle:
         """Prepares for one run of the phases."""
         self.timers.next, self.has_allocated = inf, False
         self.gate.begin()
+        self.search.steps.renew()
         if self.backfill.is_on:
             self.backfill.begin()
             self.borrowing.begin()

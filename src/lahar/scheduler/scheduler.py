@@ -11,6 +11,7 @@ from math import inf
 
 from lahar.cluster import Cluster, Horizon, Job, Queue, Reason
 from lahar.cluster.job import in_order
+from lahar.cluster.usable import usable_total
 from lahar.framework.policy import Policy, Share
 from lahar.framework.views import Overview
 from lahar.framework.wrapper import OnFailure
@@ -260,6 +261,10 @@ class Scheduler:
             quotas=cluster.quotas.of,
             pods=cluster.neighbours.pods_with,
             leaving=cluster.nodes.terminating,
+            usable=usable_total(
+                cluster.nodes, cluster.view(Horizon.NOW), cluster.queues.values(), cycle.admitted.awaited
+            ),
+            queueable=cluster.nodes.queueable,
         )
         cycle.policy.begin(overview)
         state.has_shares = True

@@ -4,7 +4,7 @@ Each question here is one that the action would ask of each class by itself, wit
 ruled out keeps the reason that it has, until the audit gives it fresh numbers.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -38,8 +38,8 @@ def size_of(policy: Policy, placer: Placer, asked_by: Callable[[Job], Resources]
         (pod, pods, shape), total = need.bottleneck, need.least
     else:
         counts = likely_pod_counts(job)
-        pod = Resources({name: each for name, amount in asked.items() if (each := amount // counts[-1])} | {PODS: 1})
-        pods, shape, total = counts[0], None, pod * counts[0]
+        pod = Resources({name: each for name, amount in asked.items() if (each := amount // max(counts))} | {PODS: 1})
+        pods, shape, total = min(counts), None, pod * min(counts)
 
     peers = None
     if job_class.peers and need == job_class.preemption_need and not (need and need.leaves_choice):
@@ -52,6 +52,39 @@ def size_of(policy: Policy, placer: Placer, asked_by: Callable[[Job], Resources]
         shape.base.node_rules if shape and placer.rankings.ignore_size else None,
     )
     return Size(pods, pod, shape, total, asked, groups)
+
+
+class Passes:
+    """Notes the preemptors that have passed a count. While nothing changes, every smaller one like them passes too."""
+
+    def __init__(self, *, is_on: bool) -> None:
+        self._is_on = is_on
+        self._largest: dict[Hashable, list[Resources]] = {}
+
+    def covers(self, job_class: JobClass) -> bool:
+        if not (self._is_on and (found := _likeness(job_class))):
+            return False
+        likeness, request = found
+        return any(not request.beyond(larger) for larger in self._largest.get(likeness, ()))
+
+    def add(self, job_class: JobClass) -> None:
+        if self._is_on and (found := _likeness(job_class)):
+            likeness, request = found
+            self._largest[likeness] = [
+                request,
+                *(each for each in self._largest.get(likeness, ()) if each.beyond(request)),
+            ]
+
+
+def _likeness(job_class: JobClass) -> tuple[Hashable, Resources] | None:
+    """Returns all but the size that a count reads of a preemptor with equal and plain pods, and then that size."""
+    need = job_class.preemption_need
+    if need is None or len(need.pod_sets) > 1 or need.has_layout or job_class.is_guarded:
+        return None
+    shape = need.shapes[0]
+    if shape.terms.anti_affinity or shape.host_ports or shape.allocators:
+        return None
+    return (job_class.peers, shape.base.node_rules, shape.may_preempt, shape.kind, need.size), shape.request
 
 
 class Screen:
@@ -71,10 +104,14 @@ class Screen:
         """If it `explains`, a class that has no reason yet is left to be tried, which gives it one."""
         self._cluster, self._policy, self._pending, self._sizes = cluster, policy, pending, sizes
         self._counts, self._allowed = placer.counts, placer.rankings.allowed
+        self._ignores_size = placer.rankings.ignore_size
         self._is_on, self._explains = is_on, explains
 
     def suits(self, classes: int) -> bool:
         return self._is_on and classes >= FEW_CLASSES
+
+    def passes(self) -> Passes:
+        return Passes(is_on=self._is_on and self._policy.is_monotonic and self._ignores_size)
 
     def unexplained(self, action: str | None = None) -> set[JobClass]:
         return self._pending.unexplained(action) if self._explains else set()

@@ -32,6 +32,10 @@ def test_a_pod_can_be_placed_exactly_when_kube_scheduler_places_it(seed, control
             tried = pod(f"tried{number}", **dice.template(NODE_NAMES, fussiness=0.3))
             tried["metadata"]["labels"]["trial"] = name(tried)
             tried["spec"]["schedulerName"] = KUBE_SCHEDULER
+            # In kube-scheduler 1.34.3 an empty selector counts no pod. Later releases count all, as Lahar does.
+            for constraint in tried["spec"].get("topologySpreadConstraints", ()):
+                if not any(constraint.get("labelSelector", {}).values()):
+                    constraint["labelSelector"] = {"matchLabels": {"trial": name(tried)}}
             [stored] = admin.create(tried)
             chosen = kubes_choices[name(tried)] = try_alone(admin, stored)
             lahars_choices[name(tried)] = plan(*cluster, drawn_to(chosen, stored))

@@ -151,7 +151,7 @@ def test_a_placed_pods_anti_affinity_keeps_others_away_and_its_affinity_binds_no
         "domains outside its selector are left out": (spread_by_zone() | {"nodeSelector": EAST}, "ab"),
         "unless the policy ignores that": (spread_by_zone(nodeAffinityPolicy="Ignore") | {"nodeSelector": EAST}, ""),
         "matchLabelKeys counts only its revision": (spread_by_zone(matchLabelKeys=["revision"]), "ab"),
-        "an empty selector counts no pod": (spread_by_zone(labelSelector={}), "abc"),
+        "an empty selector counts every pod": (spread_by_zone(labelSelector={}), "c"),
         "a pod that it does not select adds nothing": (spread_by_zone(labelSelector={"matchLabels": {"old": ""}}), "c"),
         "ScheduleAnyway refuses no node": (spread_by_zone(whenUnsatisfiable="ScheduleAnyway"), "abcd"),
     },

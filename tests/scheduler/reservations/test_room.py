@@ -197,14 +197,12 @@ def test_a_large_gang_with_a_launcher_is_rehearsed_only_once(monkeypatch):
     assert world.cycle().started == ["spare"]
 
 
-def test_no_room_is_kept_for_a_packing_that_the_search_would_not_find():
+def test_room_is_kept_for_a_packing_that_the_scores_alone_would_not_find():
     narrow = [b.pod(f"narrow-{i}", "big", gpu=2) for i in range(25)]
     big = [job("big", 10, age=100, gpu=3, fields={"minMember": 35}), narrow]
     spreading = reserving("nodeorder")
-    assert not plan(nodes(10), big, config=spreading).started
-    assert plan(nodes(10), job("old", 1, "2h", on="n0"), big, job("small", gpu=1), config=spreading).started == [
-        "small"
-    ]
+    assert plan(nodes(10), big, config=spreading).started == ["big"]
+    assert not plan(nodes(10), job("old", 1, "2h", on="n0"), big, job("small", gpu=1), config=spreading).started
 
 
 def test_pods_go_round_the_seats_that_a_filter_needs_and_it_is_asked_only_about_changes():

@@ -15,7 +15,7 @@ class ConfigurationFile:
     def __init__(self, path):
         self.path = path
         self.actions = "enqueue, allocate, preempt"
-        # With the switch on and no later tier, `gang` would let no job go whole.
+        # With the switch on and no other tier, `gang` would let no job go whole.
         self.plugins = [{"name": "priority"}, {"name": "gang", "enablePreemptable": False}, {"name": "predicates"}]
 
     def write(self, **evictions):

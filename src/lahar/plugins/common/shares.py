@@ -1,6 +1,7 @@
 """Provides what `proportion` and `capacity` have in common: limits, and reclaim between queues that have shares."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated
 
 from lahar.plugin import (
     DEFAULT_QUEUE,
@@ -10,6 +11,7 @@ from lahar.plugin import (
     Commitments,
     Ground,
     Job,
+    Key,
     Overview,
     Plugin,
     Pod,
@@ -40,6 +42,19 @@ class OverItsShare(Ground, frozen=True):
         return f"queue {self.queue} holds {held} {self.resource}, and its share is {share}"
 
 
+class LowerPriorityOnLoan(Ground, frozen=True):
+    """The victims run on room that their queue has borrowed, and have a lower priority than the preemptor."""
+
+    code = "LowerPriority"
+
+    queue: str
+    victim: int
+    preemptor: int
+
+    def __str__(self) -> str:
+        return f"queue {self.queue} has borrowed its room, and its job priority {self.victim} is below {self.preemptor}"
+
+
 def may_be_busy(queue: Queue) -> bool:
     """Says whether the queue may want a share. All clusters have `root` and `default`, so those must have jobs."""
     return queue.is_open and (bool(queue.jobs) or queue.name not in (ROOT_QUEUE, DEFAULT_QUEUE))
@@ -50,6 +65,9 @@ class SharePlugin(Plugin):
 
     A subclass says in `_shares` what each queue deserves.
     """
+
+    by_priority: Annotated[bool, Key("reclaimBorrowedByPriority")] = False
+    """A job may take what other queues have borrowed for jobs of lower priority."""
 
     def begin(self, cluster: Overview) -> None:
         self._requests: dict[Queue, set[Resources]] = {}
@@ -83,12 +101,15 @@ class SharePlugin(Plugin):
 
     def may_reclaim(self, claim: Claim) -> bool:
         asked = _contested(claim.request, claim.request, self._deserved[claim.queue])
-        return claim.queue.is_open and any(self._within(queue, claim, asked) for queue in self._levels(claim.queue))
+        is_owed = any(self._within(queue, claim, asked) for queue in self._levels(claim.queue))
+        return claim.queue.is_open and (is_owed or self.by_priority)
 
     def shields(self, claim: Claim, queue: Queue, priority: int) -> bool:
         # A queue that does not exist has no share, and its jobs have been told so.
         deserved = self._deserved.get(queue, {})
-        if (over := self._over_share(queue)) and self._could_cite(claim, queue, over):
+        if (over := self._over_share(queue)) and (
+            self._outranks(claim, priority) or self._could_cite(claim, queue, over)
+        ):
             return False
         if claim.request.keys() <= deserved.keys():
             return True
@@ -120,7 +141,28 @@ class SharePlugin(Plugin):
             if is_fair and (cited := [resource for resource in regained or freed if resource in over]):
                 share = self._deserved.get(victim_queue, {}).get(cited[0], 0)
                 return OverItsShare(victim_queue.name, cited[0], self._held(victim_queue, cited[0]), share)
-        return Vote.REJECT
+        return self._ground_by_priority(claim, victims, freed)
+
+    def _outranks(self, claim: Claim, priority: int) -> bool:
+        return self.by_priority and priority < claim.job.priority
+
+    def _ground_by_priority(self, claim: Claim, victims: Sequence[Pod], freed: Sequence[str]) -> Vote | Ground:
+        """Permits victims of lower priority that stand wholly on borrowed room.
+
+        Their queue keeps its share, and so can never reclaim the room in turn. That is why no loop can begin.
+        """
+        job = victims[0].job
+        assert job
+        assert job.queue
+        if not self._outranks(claim, job.priority):
+            return Vote.REJECT
+        queue, taken, deserved = job.queue, request_of(victims), self._deserved.get(job.queue, {})
+        named = [name for name, _ in taken.scarce_first() if name != PODS and name in deserved]
+        at_issue = [name for name in named if name in freed] or named
+        left = {name: self._held(queue, name) - queue.lingering[name] - taken[name] for name in at_issue}
+        if any(left[name] < deserved[name] for name in at_issue):
+            return Vote.REJECT
+        return LowerPriorityOnLoan(queue.name, job.priority, claim.job.priority)
 
     def _set_limits(self, cluster: Overview) -> None:
         self._limits = QueueLimits(cluster.queues, cluster.total.__getitem__, outside=cluster.used_outside_queues)
@@ -136,8 +178,19 @@ class SharePlugin(Plugin):
         return queue.allocated[resource]
 
     def _within(self, queue: Queue, claim: Claim, resources: Iterable[str]) -> list[str]:
+        """Lists those of the resources in which the queue would stay within its share.
+
+        One that the share does not name comes with those that it does, so that a GPU pod gets its CPUs too.
+        """
         deserved = self._deserved[queue]
-        return [name for name in resources if self._held(queue, name) + claim.request[name] <= deserved.get(name, 0)]
+        fits = {
+            name: self._held(queue, name) + asked <= deserved[name]
+            for name, asked in claim.request.items()
+            if name in deserved
+        }
+        named = [is_within for name, is_within in fits.items() if name != PODS]
+        comes_along = bool(named) and all(named)
+        return [name for name in resources if fits.get(name, comes_along and name != PODS)]
 
     def _over_share(self, queue: Queue) -> list[str]:
         """Lists the resources of which the queue holds more than its share."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lahar.plugin import HOSTNAME_LABEL, Amounts, Mask, Nodes, Pod, Scores, Shape, Spread, State
+from lahar.plugin import HOSTNAME_LABEL, Mask, Nodes, Pod, Scores, Shape, Spread, State
 from lahar.plugins.rules.node_properties import passes_node_affinity, passes_readiness, passes_taints
 
 _SETTLED = (State.BOUND, State.RUNNING)
@@ -69,7 +69,7 @@ def score_spread(shape: Shape, nodes: Nodes) -> Scores | None:
 
 def _crowding(shape: Shape, nodes: Nodes, rule: Spread, required: Sequence[Spread], scored: Mask) -> Scores:
     """Returns how many matching pods share each node's domain, weighted by the number of domains that are scored."""
-    key, pods = rule.constraint.topology_key, _pods_counted(nodes.everywhere, rule)
+    key, pods = rule.constraint.topology_key, nodes.everywhere.pods_matching(rule.selector)
     if key == HOSTNAME_LABEL:
         beside, domains = nodes.pick(pods).astype(np.float64), np.count_nonzero(scored)
     else:
@@ -79,16 +79,11 @@ def _crowding(shape: Shape, nodes: Nodes, rule: Spread, required: Sequence[Sprea
     return crowding if required else crowding * nodes.has_label(key)
 
 
-def _pods_counted(everywhere: Nodes, rule: Spread) -> Amounts:
-    """Returns how many matching pods each node has. In Kubernetes, an empty selector counts no pod here."""
-    return everywhere.pods_matching(rule.selector) if rule.selector.labels else np.zeros(len(everywhere), np.int64)
-
-
 def _excess(shape: Shape, everywhere: Nodes, rule: Spread, rules: Sequence[Spread]) -> Scores:
     """Says for each domain by how many pods the skew would be too large with this one in it."""
     constraint, (counted, eligible) = rule.constraint, _counted(shape, everywhere, rule, rules)
     domains = everywhere.domains(constraint.topology_key)
-    pods = domains.totals(_pods_counted(everywhere, rule) * counted)
+    pods = domains.totals(everywhere.pods_matching(rule.selector) * counted)
     fewest = float(pods[eligible].min()) if len(eligible) >= max(constraint.min_domains, 1) else 0
     return pods + ((rule.selector in shape.selected_by) - fewest - constraint.max_skew)
 

@@ -12,13 +12,13 @@ from lahar.scheduler.actions.preempt import Preemption
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.model.decisions import Decision
 from lahar.scheduler.pending.job_class import JobClass
+from lahar.scheduler.preemption.preemptor import claim_of
 from lahar.scheduler.preemption.rules import PreemptionRules
-from lahar.scheduler.preemption.search import claim_of
 
 
 def plan_lost_nominations_again(cycle: Cycle) -> Iterator[Decision]:
     """Gives a preemptor whose nominations are no longer good a new plan, before others can take what was freed."""
-    for rules in cycle.preemptions_that_are_on():
+    for rules in (*cycle.preemptions_that_are_on(), *cycle.joint_preemptions()):
         if lost := cycle.nominations.take_lost():
             cycle.begin_phase()
             yield from Preemption(cycle, rules, only=lost).serve()

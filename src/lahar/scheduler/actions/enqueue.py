@@ -26,7 +26,8 @@ from lahar.scheduler.model.pending_pods import PendingPods, placeholder_needs
 from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.pending.admitted import Owed
 from lahar.scheduler.pending.job_class import JobClass, Stage
-from lahar.scheduler.preemption.search import VictimSearch, claim_of
+from lahar.scheduler.preemption.preemptor import claim_of
+from lahar.scheduler.preemption.search import VictimSearch
 
 _MOST_PLACEHOLDERS = 20_000
 """No victims are sought for a job that would have more placeholders than this."""
@@ -271,7 +272,9 @@ class _EvictionProbe:
 
     def __init__(self, cycle: Cycle) -> None:
         self._cycle = cycle
-        self._actions = {rules: cycle.new_prices() for rules in cycle.preemptions_that_are_on()}
+        self._actions = {
+            rules: cycle.new_prices() for rules in (*cycle.preemptions_that_are_on(), *cycle.joint_preemptions())
+        }
         self._searches: dict[JobClass, list[VictimSearch]] = {}
 
     def screened(self) -> list[JobClass]:

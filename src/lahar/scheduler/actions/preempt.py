@@ -28,8 +28,9 @@ from lahar.scheduler.model.proposal import Proposal, would_fit
 from lahar.scheduler.model.settings import Brake
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.preemption import reasons
+from lahar.scheduler.preemption.preemptor import claim_of
 from lahar.scheduler.preemption.rules import PreemptionRules
-from lahar.scheduler.preemption.search import VictimSearch, claim_of
+from lahar.scheduler.preemption.search import VictimSearch
 
 _PODS_EVALUATED_A_SECOND = 2000
 """After a search that failed, the next waits a second for every so many pods that it evaluated."""
@@ -52,7 +53,12 @@ class PreemptionAction(BuiltInAction):
         raise NotImplementedError
 
     def run(self, cycle: Cycle) -> Iterator[Decision]:
-        return Preemption(cycle, cycle.setup.preemptions[self.name]).serve()
+        yield from Preemption(cycle, cycle.setup.preemptions[self.name]).serve()
+        # The jobs that neither kind of victim could start get a last turn, with both kinds.
+        if self.name == next(reversed(list(cycle.setup.preemptions))) and cycle.pending.may_have_preemptors:
+            for rules in cycle.joint_preemptions():
+                cycle.begin_phase()
+                yield from Preemption(cycle, rules).serve()
 
 
 class Preempt(PreemptionAction):
@@ -120,9 +126,11 @@ class Preemption:
         self.rules = rules
         self.refused: set[JobClass] = set()
         self._cycle, self._pending, self._action, self._only = cycle, cycle.pending, rules.action, only
+        self._name = "both" if rules.is_joint else rules.action
         self._brake = cycle.setup.evictions.brake(rules.action)
         self._searches: dict[JobClass, dict[Hashable, VictimSearch]] = {}
         self._prices = cycle.new_prices()
+        self._worth_trying = cycle.screen.passes()
         self._reported: set[Job] = set()
         self._supposed = cycle.cluster.transaction()
         """What was only reported stands until the run ends, so that two jobs are not reported with the same victims."""
@@ -159,7 +167,7 @@ class Preemption:
                     viable = None
                     rescreening.note_success()
                     continue
-                cycle.round.note_failure((self._action, job_class))
+                cycle.round.note_failure((self._name, job_class))
                 if rescreening.is_due_after_failure():
                     lendable = [] if cycle.borrowing.has_exemptions else cycle.shares.masks_so_far()
                     viable = cycle.screen.could_be_placed(lendable).union(self.screened())
@@ -170,7 +178,7 @@ class Preemption:
         if self._brake is Brake.OFF or not cycle.screen.suits(pending.count(Stage.ORDINARY)):
             return pending.preemptors()
         search = cycle.victim_search(self.rules, UNCONSTRAINED, self._prices)
-        unexplained = cycle.screen.unexplained(self._action) if explains else set()
+        unexplained = cycle.screen.unexplained(self._action) if explains and not self.rules.is_joint else set()
 
         def bands_for(like: JobClass, request: Resources) -> Bands | None:
             assert like.need
@@ -220,17 +228,19 @@ class Preemption:
         assert need
         if self._brake is Brake.OFF:
             self._refuse(job_class, BRAKE_IS_OFF)
-        elif self._only is None and cycle.round.has_failed((self._action, job_class)):
+        elif self._only is None and cycle.round.has_failed((self._name, job_class)):
             self.refused.add(job_class)
-        elif (later := job_class.searches_again_at.get(self._action, -inf)) > cycle.now and self._only is None:
+        elif (later := job_class.searches_again_at.get(self._name, -inf)) > cycle.now and self._only is None:
             self.refused.add(job_class)
             cycle.wake_at(later)
-        elif not self._nominated_below(job_class):
+        elif not (self._nominated_below(job_class) or self._worth_trying.covers(job_class)):
             search = self._shared_search(
                 job_class, cycle.constraints(job, job_class, need, Purpose.PREEMPTING_ANYWHERE)
             )
             if reason := search.rule_out(self._pending.pods_of(job), need, needs_victims=self._only is None):
                 self._refuse(job_class, reason)
+            else:
+                self._worth_trying.add(job_class)
         return job_class not in self.refused
 
     def take_turn(self, job: Job, job_class: JobClass) -> Iterator[Decision]:
@@ -262,7 +272,7 @@ class Preemption:
             refusal = (yield from self._evict_slow_pods(job, job_class, need, constraints)) or refusal
 
         if (seconds := (cycle.work.victims_evaluated - evaluated) / _PODS_EVALUATED_A_SECOND) > 1:
-            job_class.searches_again_at[self._action] = cycle.now + seconds
+            job_class.searches_again_at[self._name] = cycle.now + seconds
         if refusal or not self._nominate_for_leftovers(job, job_class, need):
             self._refuse(job_class, refusal)
         yield Pause()
@@ -379,4 +389,5 @@ class Preemption:
     def _refuse(self, job_class: JobClass, why: Reason | None) -> None:
         self.refused.add(job_class)
         self._searches.pop(job_class, None)
-        self._pending.add_note(job_class, self._action, why)
+        if not self.rules.is_joint:  # Each of the two actions has given its own note.
+            self._pending.add_note(job_class, self._action, why)

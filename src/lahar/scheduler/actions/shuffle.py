@@ -55,7 +55,8 @@ class Shuffle(BuiltInAction):
         """Returns whether the plugin's period is over, or the clock may have taken its queued victims' ground away."""
         if self._due.get(plugin, -inf) <= cycle.now:
             return True
-        return self._changes_at[plugin] <= cycle.now and plugin.name in cycle.cluster.evictions.withdrawable()
+        has_changed = self._changes_at.get(plugin, inf) <= cycle.now
+        return has_changed and plugin.name in cycle.cluster.evictions.withdrawable()
 
     def _sweep(self, cycle: Cycle, plugin: Plugin) -> Generator[Decision, None, bool]:
         """Lets the plugin name its victims afresh, in place of those still queued. Returns whether any is new."""

@@ -43,7 +43,9 @@ class PendingPods:
 
     @classmethod
     def of(cls, job: Job, cluster: Cluster, policy: Policy) -> "PendingPods":
-        pending = [pod for pod in job.pods if pod.state is State.PENDING] if job.count(State.PENDING) else []
+        # Pods that name no group cannot be tried. A flood of them would be sorted again whenever one gets a group.
+        is_read = job.name and job.count(State.PENDING)
+        pending = [pod for pod in job.pods if pod.state is State.PENDING] if is_read else []
         for pod in pending:
             for allocator in pod.allocators:
                 allocator.review(pod)
@@ -162,30 +164,36 @@ def _needs(order: tuple[tuple[PodKind, int], ...], missing: tuple[Minimum, ...])
 
 def placeholder_needs(cluster: Cluster, job: Job, asked: Resources) -> list[Need]:
     """Returns each likely way to divide what the job asks for into pods, the likeliest first."""
+    members, counts = max(job.spec.min_member, 1), likely_pod_counts(job)
+    ways = [_equal_parts(asked, count) for count in counts]
+    # A launcher's CPUs may be what keeps its workers from fitting. So last come the workers with only their own part.
+    if any(map(_is_device, asked)):
+        for count in (count for count in counts if count < members):
+            own = {name: amount if _is_device(name) else amount * count // members for name, amount in asked.items()}
+            ways.append(_equal_parts(Resources(own), count))
     needs = []
-    for count in likely_pod_counts(job):
-        parts = _equal_parts(asked, count).items()
-        pod_sets = [PodSet(cluster.shape_of_placeholder(job, request), "", pods) for request, pods in parts]
-        needs.append(
-            Need(
-                tuple(pod_sets),
-                (Minimum(None, count),),
-                topology_constraint_of(job.spec.topology, job.pods, pod_sets),
-            )
-        )
+    for parts in ways:
+        pod_sets = [PodSet(cluster.shape_of_placeholder(job, request), "", pods) for request, pods in parts.items()]
+        constraint = topology_constraint_of(job.spec.topology, job.pods, pod_sets)
+        needs.append(Need(tuple(pod_sets), (Minimum(None, parts.total()),), constraint))
     return needs
 
 
 def likely_pod_counts(job: Job) -> tuple[int, ...]:
-    """Returns `minMember`, after a smaller number if there is a sign that the pods are not all alike.
+    """Returns the numbers of pods that may share the job's `minResources`, the likeliest first.
 
-    A launcher beside two workers of 8 GPUs is not three pods of over 5 GPUs, which two nodes would not hold.
+    A launcher beside two workers of 8 GPUs is not three pods of over 5 GPUs, which two nodes would not hold. Nor is one
+    beside three such workers four pods of 6 GPUs. So the pods are also counted without one or two small ones.
     """
     members, by_role = max(job.spec.min_member, 1), job.spec.min_by_role
+    devices = [amount for name, amount in (job.min_resources or {}).items() if _is_device(name)]
     if len(by_role) > 1 and 0 < (workers := max(by_role.values())) < members:
         return (workers, members)
-    is_uneven = any(amount % members for name, amount in (job.min_resources or {}).items() if _is_device(name))
-    return (members - 1, members) if is_uneven else (members,)
+    if len(by_role) == 1 and sum(by_role.values()) == members:
+        return (members,)
+    counts = [count for count in (members, members - 1, members - 2) if count == members or count > 1]
+    even = [count for count in counts if not any(amount % count for amount in devices)]
+    return tuple(dict.fromkeys([*(even or [max(members - 1, 1)]), members]))
 
 
 def _equal_parts(total: Resources, count: int) -> Counter[Resources]:

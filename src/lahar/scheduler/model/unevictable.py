@@ -56,7 +56,7 @@ class UnevictableLimit:
         for resource, share in self._shares(queue, more).items():
             # A queue that is assured the whole cluster borrows from nobody. If it lacks room, it lacks nodes.
             left = share - queue.unevictable[resource]
-            if more[resource] > left and share < self._cluster.nodes.total[resource]:
+            if more[resource] > left and share < self._cluster.nodes.queueable(resource):
                 return WouldBorrowForGood(queue.name, resource, more[resource], left, share)
         return None
 

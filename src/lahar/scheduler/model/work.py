@@ -3,7 +3,8 @@
 Tests check the growth of the work with these counts, where a clock would be flaky.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -30,3 +31,12 @@ class Work:
         """Notes that so many pods are looked at as victims."""
         self.victims_evaluated += pods
         self.pause()
+
+    @contextmanager
+    def without_pauses(self) -> Iterator[None]:
+        """Keeps other tasks from seeing the cluster while it shows a future, on which they might act."""
+        pause, self.pause = self.pause, _go_on
+        try:
+            yield
+        finally:
+            self.pause = pause

@@ -16,11 +16,14 @@ from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Reason, Shape, Sta
 from lahar.cluster.nodes import Amounts, Classes
 from lahar.cluster.transaction import Transaction
 from lahar.scheduler.model.constraints import NodeMask, QueueCheck
-from lahar.scheduler.model.need import Need, PodKind, PodSet, Shortfall
+from lahar.scheduler.model.need import Need, PodKind, PodSet, Shortfall, pods_by_shape
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.proposal import Assignment
 from lahar.scheduler.model.reasons import NoNodeFits, OverShare
+from lahar.scheduler.placement.domains import with_the_larger
 from lahar.scheduler.placement.placer import Placer
+
+_PODS_BETWEEN_PAUSES = 64
 
 
 class Attempt:
@@ -89,11 +92,21 @@ class Attempt:
             return 0
         pods = self._pending_pods.next_pods(pod_set, self._taken[pod_set.kind], count)
         state = State.BINDING if self._horizon is Horizon.NOW else State.PROMISED
-        placed = self._place_in_steps(pods, pod_set.shape) if state is State.BINDING and not self._masks else 0
-        if placed < len(pods):
-            placed += self.transaction.place(pods[placed:], state, lambda: self._choose(pod_set.shape))
+        placed = 0
+        for start in range(0, len(pods), _PODS_BETWEEN_PAUSES):
+            if start or self._taken:
+                with self.transaction.undone_if_abandoned():
+                    self._placer.work.pause()
+            if placed == start:
+                placed += self._place_some(pods[start : start + _PODS_BETWEEN_PAUSES], pod_set.shape, state)
         self._taken[pod_set.kind] += placed
         return self._shortfall.fill(pod_set.role, placed)
+
+    def _place_some(self, pods: Sequence[Pod], shape: Shape, state: State) -> int:
+        placed = self._place_in_steps(pods, shape) if state is State.BINDING and not self._masks else 0
+        if placed < len(pods):
+            placed += self.transaction.place(pods[placed:], state, lambda: self._choose(shape))
+        return placed
 
     def _place_in_steps(self, pods: Sequence[Pod], shape: Shape) -> int:
         placed = 0
@@ -156,7 +169,7 @@ def ways_to_try(
     for pod_sets in pod_orders(nodes, placer, need):
         orders.append(pod_sets)
         yield pod_sets, ()
-    for domain in roomy_domains(need, nodes, partial(placer.counts.room, horizon=horizon)):
+    for domain in roomy_domains(placer, need, nodes, partial(placer.counts.room, horizon=horizon)):
         for pod_sets in orders:
             yield pod_sets, [domain]
 
@@ -174,16 +187,30 @@ def _freedom(nodes: Nodes, placer: Placer, shape: Shape) -> tuple[int, float]:
 _DOMAINS_TRIED = 8
 
 
-def roomy_domains(need: Need, nodes: Nodes, room: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
+def roomy_domains(placer: Placer, need: Need, nodes: Nodes, room_of: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
     """Yields a mask for each of a few domains with room for the pods that must be together, the tightest first."""
-    near, sharing = Counter[Shape](), Counter[Shape]()
-    for pod_set in need.pinned(need.pod_sets).pod_sets:
-        if pod_set.shape.terms.affinity and pod_set.shape.terms.affinity[0].selector in pod_set.shape.selected_by:
-            near[pod_set.shape] += pod_set.pods
-        if any(allocator.is_settled_by_first_pod(pod_set.shape) for allocator in pod_set.shape.allocators):
-            sharing[pod_set.shape] += pod_set.pods
-    if near.total() > 1:
-        yield from _masks(near, nodes.domains(next(iter(near)).terms.affinity[0].topology_key), room)
+    if not any(shape.terms.affinity or shape.allocators for shape in need.shapes):
+        return
+    pods = pods_by_shape(need.pinned(need.pod_sets).pod_sets)
+
+    def room(shape: Shape) -> Amounts:
+        return placer.counts.within((), {shape: room_of(shape)})[shape]
+
+    # Pods that must be near others of their own gang go wherever the first of those goes.
+    terms = (shape.terms.affinity[0] for shape in pods if shape.terms.affinity)
+    if term := next((each for each in terms if any(each.selector in shape.selected_by for shape in pods)), None):
+        near = Counter(
+            {
+                shape: n
+                for shape, n in pods.items()
+                if term in shape.terms.affinity or term.selector in shape.selected_by
+            }
+        )
+        if near.total() > 1:
+            yield from _masks(near, nodes.domains(term.topology_key), room)
+    sharing = Counter(
+        {shape: n for shape, n in pods.items() if any(each.is_settled_by_first_pod(shape) for each in shape.allocators)}
+    )
     if sharing.total() > 1:
         first = next(iter(sharing))
         for allocator in first.allocators:
@@ -192,9 +219,9 @@ def roomy_domains(need: Need, nodes: Nodes, room: Callable[[Shape], Amounts]) ->
 
 
 def _masks(together: Counter[Shape], domains: Classes, room: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
-    left_over = np.min([domains.totals(room(shape)) - pods for shape, pods in together.items()], axis=0)
+    places = with_the_larger(together, rooms := {shape: room(shape) for shape in together})
+    left_over = np.min([domains.totals(rooms[shape]) - pods for shape, pods in places.items()], axis=0)
     codes = [code for code in np.argsort(left_over, kind="stable") if left_over[code] >= 0]
-    # Room is counted for each shape alone, so every tight domain may be too small for several together.
-    roomiest = codes[_DOMAINS_TRIED:][-1:] if len(together) > 1 else []
-    for code in codes[:_DOMAINS_TRIED] + roomiest:
+    # A count does not see every rule, so all the tight domains may turn out too small.
+    for code in codes[:_DOMAINS_TRIED] + codes[_DOMAINS_TRIED:][-1:]:
         yield NodeMask("outside the domain that was tried", domains.codes == code, frozenset(together))

@@ -193,6 +193,13 @@ class RoomCounter:
             return True
         return self._rankings.by_cluster.mask(shape, self._views[Horizon.LATER]) is not None
 
+    def wide_topologies(self, shape: Shape) -> list[str]:
+        """Returns the topology keys of the shape's requirements, without those that give each node its own domain."""
+        terms, nodes = shape.terms, self._views[Horizon.LATER]
+        keys = {term.topology_key for term in (*terms.affinity, *terms.anti_affinity)}
+        keys.update(each.constraint.topology_key for each in terms.required_spread)
+        return sorted(key for key in keys if len(nodes.domains(key).values) <= len(nodes))
+
     def _possible_domains(self, need: Need, room: Room) -> Iterator[int]:
         return possible(self.network, need, {shape: self._kept_apart(shape, counts) for shape, counts in room.items()})
 

@@ -119,8 +119,10 @@ class DomainSearch:
         pieces, transaction = need.pieces(), self._cluster.transaction()
 
         def place(piece: Need) -> bool:
-            if placed := self.place(piece, masks):
-                transaction.absorb(placed)
+            with transaction.undone_if_abandoned():
+                self._placer.work.pause()
+                if placed := self.place(piece, masks):
+                    transaction.absorb(placed)
             return placed is not None
 
         if in_passes(pieces, place):
@@ -155,7 +157,8 @@ class DomainSearch:
         if refusal := self._check_queue(choice.least):
             return refusal
         for piece in choice.pieces():
-            outcome = self.place(piece, masks) or self.last_try(piece, masks)
+            with transaction.undone_if_abandoned():
+                outcome = self.place(piece, masks) or self.last_try(piece, masks)
             if isinstance(outcome, NoNodeFits):
                 outcome = replace(outcome, placed=outcome.placed + len(transaction.pods), needed=choice.size)
             if isinstance(outcome, Reason):

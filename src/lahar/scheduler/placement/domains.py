@@ -51,7 +51,7 @@ def holding(network: Network, need: Need, room: Room) -> Mask:
         if isinstance(role, str):
             holds &= pods_held([pod_set for pod_set in need.pod_sets if pod_set.role == role], totals) >= pods
     if len(room) > 1 and not need.leaves_choice:
-        for shape, pods in _with_the_larger(pods_by_shape(need.pod_sets), room).items():
+        for shape, pods in with_the_larger(pods_by_shape(need.pod_sets), room).items():
             holds &= totals[shape] >= pods
     return holds
 
@@ -111,7 +111,7 @@ def _copies_held(pod_sets: Sequence[PodSet], size: int, totals: Room) -> Amounts
     return copies
 
 
-def _with_the_larger(wanted: Counter[Shape], room: Room) -> Counter[Shape]:
+def with_the_larger(wanted: Counter[Shape], room: Room) -> Counter[Shape]:
     """Adds to each shape's pods the larger ones, since each of those takes a place that a smaller could have had."""
     places = wanted.copy()
     if len(wanted) > _SHAPES_COMPARED:

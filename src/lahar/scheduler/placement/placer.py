@@ -27,6 +27,8 @@ class Placer:
         self.rankings = Rankings(cluster, policy, work)
         self.counts = RoomCounter(cluster, policy, self.rankings)
         self.work = work
+        self.goes_by_terms = all(rule.goes_by_terms for rule in self.rankings.by_cluster.filters)
+        """This is true if pods on other nodes matter to the filters only through affinity and spread."""
         self._cluster, self._policy = cluster, policy
         self._obstacles: LRU[Hashable, tuple[Obstacle, ...]] = LRU(_OBSTACLES_KEPT)
         self._obstacles_as_of = (-1, -1)
@@ -63,6 +65,18 @@ class Placer:
             return []
         ordered = self._cluster.nodes.ordered
         return [ordered[index] for index in ranking.next_best(pods)]
+
+    def takers(self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask]) -> Mask:
+        """Returns all the nodes that would take the pod. It scores none."""
+        nodes, takers = self._views[horizon], self.counts.room(shape, horizon) > 0
+        for passes in (self.rankings.by_load.mask(shape.base, nodes), self.rankings.by_cluster.mask(shape, nodes)):
+            takers &= True if passes is None else passes
+        if shape.allocators:
+            takers &= self._allocatable(shape, horizon)
+        for node_mask in masks:
+            if node_mask.applies_to(shape):
+                takers &= node_mask.recheck(shape) if node_mask.recheck else node_mask.allowed
+        return takers
 
     def accepts(self, shape: Shape, node: Node, horizon: Horizon) -> bool:
         """Returns whether this one node would take the pod."""
@@ -108,7 +122,7 @@ class Placer:
 
     def is_affected_by(self, shape: Shape, pod: Pod) -> bool:
         """Returns False if that pod can have no say in whether other nodes than its own take the shape."""
-        if shape.allocators or not all(rule.goes_by_terms for rule in self.rankings.by_cluster.filters):
+        if shape.allocators or not self.goes_by_terms:
             return True
         selects = self._views[Horizon.LATER].selects
         is_avoided = any(term.selector in shape.selected_by for term in pod.shape.terms.anti_affinity)

@@ -13,7 +13,9 @@ from lahar.scheduler.model.proposal import Proposal, would_fit
 from lahar.scheduler.model.reasons import NoNodeFits
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.placement.attempt import Attempt, ways_to_try
+from lahar.scheduler.placement.backtracking import Backtracking, Steps, is_worth_backtracking
 from lahar.scheduler.placement.domain_search import DomainSearch
+from lahar.scheduler.placement.domains import usable_pod_sets
 from lahar.scheduler.placement.placer import Placer
 
 
@@ -24,6 +26,7 @@ class GangSearch:
         """Unless it `explains`, it does not try a need that a count rules out just to learn how far it would get."""
         self.cluster, self.placer, self.work = cluster, placer, work
         self._explains = explains
+        self.steps = Steps()
 
     def place(self, pods: PendingPods, need: Need, constraints: Constraints) -> Proposal | Reason:
         """Returns a proposal in which the pods stand on their nodes, or the reason why the listed order failed."""
@@ -146,8 +149,29 @@ class GangSearch:
                 attempt.transaction.rollback()
                 if is_first and self.lacks_room(need, masks):
                     return reason
+            if proposal := self._backtrack(pods, need, check_queue, masks, horizon):
+                return proposal
         assert reason
         return reason
+
+    def _backtrack(
+        self, pods: PendingPods, need: Need, check_queue: QueueCheck, masks: Sequence[NodeMask], horizon: Horizon
+    ) -> Proposal | None:
+        """Tries other arrangements, once the nodes with the best scores have failed."""
+        counts = self.placer.counts
+        if not (
+            is_worth_backtracking(self.placer, need)
+            and counts.could_hold(need, room := counts.rooms(need, horizon, masks))
+        ):
+            return None
+        choice = need.choice(usable_pod_sets(counts.network, need, room)) if need.parts else need
+        if choice is None or (need.parts and check_queue(choice.least)):
+            return None
+        transaction, state = self.cluster.transaction(), State.BINDING if horizon is Horizon.NOW else State.PROMISED
+        search = Backtracking(self.cluster, self.placer, pods, choice, horizon, masks, self.steps)
+        with transaction.undone_if_abandoned():
+            is_placed = search.place(transaction, state, check_queue if choice.leaves_choice else None)
+        return Proposal(transaction, horizon) if is_placed else None
 
     def _must_wait(self, need: Need) -> bool:
         return all(self.placer.counts.is_too_large(shape, Horizon.NOW) for shape in need.shapes)
@@ -167,6 +191,8 @@ class GangSearch:
         for horizon in self._horizons():
             if transaction := search_at(horizon).place(need, masks):
                 return Proposal(transaction, horizon)
+            if proposal := self._backtrack(pods, need, check_queue, masks, horizon):
+                return proposal
         outcome = search_at(Horizon.NOW).last_try(need, masks)
         return outcome if isinstance(outcome, Reason) else Proposal(outcome, Horizon.NOW)
 

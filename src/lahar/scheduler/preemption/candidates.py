@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import chain, filterfalse
+from operator import itemgetter
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -35,21 +36,29 @@ class LazyHeap(Generic[T]):
         self._heap = list(estimates)
         heapify(self._heap)
         self._reconsidered: dict[str, T] = {}
+        self._blocked: dict[str, tuple[Cost, str, T]] = {}
 
     @property
     def is_exhausted(self) -> bool:
-        return not (self._heap or self._reconsidered)
+        return not (self._heap or self._reconsidered or self._blocked)
 
     def reconsider(self, name: str, item: T) -> None:
         """Has the item evaluated again before the next is taken, because its cost may have fallen."""
         self._reconsidered[name] = item
 
-    def pop(self, evaluate: Callable[[T], Candidate | None]) -> tuple[T, Candidate] | None:
+    def pop(
+        self, evaluate: Callable[[T], Candidate | None], is_blocked: Callable[[T], object] = lambda _: False
+    ) -> tuple[T, Candidate] | None:
+        """Returns the cheapest item. One that is blocked is passed over, and keeps its place for a later time."""
+        for name in [name for name, (_, _, item) in self._blocked.items() if not is_blocked(item)]:
+            heappush(self._heap, self._blocked.pop(name))
         while self._reconsidered:
             heappush(self._heap, (NO_COST, *self._reconsidered.popitem()))
         while self._heap:
-            _, name, item = heappop(self._heap)
-            if candidate := evaluate(item):
+            _, name, item = entry = heappop(self._heap)
+            if is_blocked(item):
+                self._blocked[name] = min(entry, self._blocked.get(name, entry), key=itemgetter(0))
+            elif candidate := evaluate(item):
                 if not self._heap or (candidate.cost, name) <= self._heap[0][:2]:
                     return item, candidate
                 heappush(self._heap, (candidate.cost, name, item))
@@ -66,10 +75,13 @@ class Candidates:
         self.pool = pool
         self.banned: set[Pod] = set()
         """These pods had a ground alone, and lost it once others were taken."""
+        self.is_for_one_job = False
+        """This is true once its costs hold only for masks that the class's next job will not share."""
         self.priced: dict[PriceList, Mask] = {}
         """The nodes that it has asked each list about. Guarded pods on those were passed over without a look."""
         self._cluster, self._placer, self._prices, self._work, self._smaller = cluster, placer, prices, work, smaller
         self._nodes: dict[Shape, tuple[LazyHeap[Node], int]] = {}
+        self._curable: dict[Shape, Mask] = {}
         self._lists: dict[Shape, PriceList] = {}
         self._holders: dict[frozenset[str], LazyHeap[Pod]] = {}
 
@@ -89,6 +101,8 @@ class Candidates:
 
         `has_victims` says whether the plan that asks has taken any so far.
         """
+        if has_victims and self.pool.has_run_dry(claim):
+            return None
         curable, clashing = self._placer.curable(shape)
         for node_mask in masks:
             curable = curable & node_mask.allowed if node_mask.applies_to(shape) else curable
@@ -102,14 +116,27 @@ class Candidates:
         table = self._cluster.nodes
         heap, position = self._nodes.get(shape, (None, -1))
         changes = table.changes_since(position)
-        if heap is None or changes is None:
-            worth_evaluating = curable & (self.room(shape) > 0) & (clashing | self._could_add_candidates(shape))
-            heap = LazyHeap(self._estimates(claim, shape, worth_evaluating, clashing))
+        spreads = bool(shape.terms.required_spread)
+        # A pod of the gang that has been placed since may be the neighbour that further nodes lacked.
+        if heap is None or changes is None or (shape.terms.affinity and (curable & ~self._curable[shape]).any()):
+            worth_evaluating = (
+                curable & (self.room(shape) > 0) & (clashing | spreads | self._could_add_candidates(shape))
+            )
+            heap = LazyHeap(self._estimates(claim, shape, worth_evaluating, clashing & (not spreads)))
+            self._curable[shape] = curable
         else:
             for index, _ in changes:
                 heap.reconsider(table.ordered[index].name, table.ordered[index])
         self._nodes[shape] = (heap, table.position)
-        if found := heap.pop(evaluate):
+        if not spreads:
+            found = heap.pop(evaluate)
+        # A domain that is over the skew now is no longer so once the gang's next pods have gone elsewhere.
+        elif not (found := heap.pop(evaluate, lambda node: clashing[node.index])):
+            over_the_skew = LazyHeap(
+                self._estimates(claim, shape, curable & clashing & (self.room(shape) > 0), clashing)
+            )
+            found = over_the_skew.pop(evaluate)
+        if found:
             heap.reconsider(found[0].name, found[0])
         return found
 
@@ -131,7 +158,7 @@ class Candidates:
                 (name, amount) for name, amount in asked if (nodes.free(name) // (idle + 1) < amount)[wanted].any()
             ]
             lacking = (shape.node_rules, *short)
-        known = self._prices.guide((self.pool.bands, claim.queue, claim.job.priority, lacking))
+        known = self._prices.guide((self.pool.key, claim.queue, claim.job.priority, lacking))
         indexes = np.flatnonzero(wanted).tolist()
         for index in known.missing(indexes):
             node, pods = self._cluster.nodes.ordered[index], int(idle[index]) + 1

@@ -48,7 +48,9 @@ class KnownByNode(Generic[T]):
         return nodes.difference(self.values)
 
     def _catch_up(self) -> None:
-        changes, self._position = self._table.changes_since(self._position), self._table.position
+        earlier, self._position = self._position, self._table.position
+        # After many changes, it is quicker to check each value than to look at each change.
+        changes = self._table.changes_since(earlier) if self._position - earlier <= len(self.values) else None
         if changes is None:
             self._unchecked = set(self.values)
             for job in self._resting_on:

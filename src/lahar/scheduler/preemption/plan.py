@@ -1,79 +1,38 @@
 """Makes one plan for a preemptor: a node for each of its pods, and the victims that must go for them.
 
-The plan is greedy. Each pod takes free room if there is any, and otherwise the node that costs least to clear. Pods
+`make` is greedy. Each pod takes free room if there is any, and otherwise the node that costs least to clear. Pods
 that must share a domain of the network are placed together, as one piece.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import NamedTuple
 
-from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Reason, Shape, State
+from lahar.cluster import Horizon, Job, Node, Pod, Reason, Shape, State
 from lahar.cluster.nodes import Amounts
 from lahar.cluster.pod import PLACED, request_of
 from lahar.cluster.transaction import Position
-from lahar.framework.policy import Policy
 from lahar.framework.views import Claim
 from lahar.objects.resources import Resources
-from lahar.scheduler.model.constraints import NodeMask, QueueCheck
-from lahar.scheduler.model.need import Need
-from lahar.scheduler.model.pending_pods import PendingPods
+from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.proposal import Assignment, Proposal
 from lahar.scheduler.placement.attempt import in_passes
-from lahar.scheduler.placement.placer import Placer
+from lahar.scheduler.placement.backtracking import Backtracking
+from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.preemption.candidates import Candidates
 from lahar.scheduler.preemption.clearing import Candidate
 from lahar.scheduler.preemption.domains import cheapest_domains, snuggest_domains
+from lahar.scheduler.preemption.pool import Harm
+from lahar.scheduler.preemption.preemptor import Piece, Preemptor
+from lahar.scheduler.preemption.reasons import NO_GROUND
 from lahar.scheduler.preemption.reprieve import Reprieve
 from lahar.scheduler.preemption.units import Cost, Unit
-
-
-class Piece(NamedTuple):
-    """Holds pods of the preemptor that are placed together."""
-
-    pods: Sequence[tuple[Pod, Shape]]
-    subgroup: Need | None = None
-    """This is given if the pods must share a domain of their own."""
-    is_snug: bool = False
-    """If this is true, they get the smallest domain that holds them, and not the cheapest."""
-
-    @property
-    def kind(self) -> Hashable:
-        """Pieces of one kind can stand in for each other."""
-        return (self.subgroup and self.subgroup.topology_constraint, *(shape for _, shape in self.pods))
-
-
-def pieces_of(pending_pods: PendingPods, need: Need) -> list[Piece]:
-    """Splits the need into pieces. A soft topology makes none, since nobody is evicted for what is only a wish."""
-    if not need.parts:
-        return [Piece(pending_pods.pods_for(need))]
-    return [Piece(pending_pods.pods_for(each), each if each.is_limited else None) for each in need.pieces()]
-
-
-def rearranged(pieces: Sequence[Piece], room: Callable[[Shape], Amounts]) -> Iterator[Sequence[Piece]]:
-    """Yields other arrangements, for when the cheapest domain for one piece was the only one for another."""
-    if not any(piece.subgroup for piece in pieces) or len({piece.kind for piece in pieces}) < 2:
-        return
-    snug = [piece._replace(is_snug=True) for piece in pieces]
-    yield snug
-    places = {shape: room(shape).sum() for shape in {shape for piece in pieces for _, shape in piece.pods}}
-    hardest_first = sorted(snug, key=lambda piece: min(places[shape] for _, shape in piece.pods))
-    if hardest_first != snug:
-        yield hardest_first
 
 
 class VictimPlan:
     """One way to start a preemptor. While it stands, its victims are leaving and its pods are tentatively placed."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        placer: Placer,
-        policy: Policy,
-        candidates: Candidates,
-        claim: Claim,
-        check_queue: QueueCheck,
-    ) -> None:
+    def __init__(self, search: GangSearch, candidates: Candidates, preemptor: Preemptor) -> None:
+        cluster = search.cluster
         self.proposal = Proposal(cluster.transaction())
         self.assignments: list[Assignment] = []
         self.has_taken = False
@@ -81,8 +40,13 @@ class VictimPlan:
         self.has_made_queue_room = False
         self.short: set[str] = set()
         """The resources for lack of which it took victims."""
-        self._cluster, self._placer, self._policy, self._candidates = cluster, placer, policy, candidates
-        self._claim, self._check_queue = claim, check_queue
+        self._cluster, self._placer, self._policy, self._candidates = (
+            cluster,
+            search.placer,
+            candidates.pool.rules.policy,
+            candidates,
+        )
+        self._claim, self._check_queue = preemptor.claim, preemptor.check_queue
         self._suspended: dict[Pod, Position] = {}
         self._stuck: tuple[Shape, int] | None = None
         """The shape that last found no node, and how many pods had nodes then."""
@@ -96,6 +60,51 @@ class VictimPlan:
             return False
         if not (in_passes(pieces, partial(self._assign_piece, masks=masks)) and self._make_queue_room(preempting)):
             return False
+        return self._put_back_needless()
+
+    def make_without(self, units: Sequence[Unit], search: Backtracking, costs: Amounts | None = None) -> bool:
+        """Finds nodes as if all these units had gone, and then keeps only the victims that those nodes need.
+
+        If this fails, roll the proposal back.
+        """
+        for unit in units:
+            self._placer.work.evaluate(len(unit.pods))
+            self.proposal.take(unit.pods, NO_GROUND)
+        if not self._has_queue_room():
+            return False
+        self.assignments = search.place(self.proposal.transaction, State.TENTATIVE, costs=costs) or []
+        if not (self.assignments and self._put_back_needless()):
+            return False
+
+        # Each victim needs a ground, with the earlier ones gone. A queue's last may take it under its share.
+        needed = [unit for job, pods in self.proposal.victims_by_job().items() for unit in _units_of(job, pods)]
+        self.proposal.reprieve(list(self.proposal.victims))
+        needed.sort(key=lambda unit: size_of(unit, self._claim))
+        for unit, short in [(unit, self._short_of(unit)) for unit in needed]:
+            if not (
+                ground := self._candidates.pool.judge(
+                    unit, self._claim._replace(short=short), self.assignments[0].shape
+                )
+            ):
+                return False
+            self.proposal.take(unit.pods, ground)
+        return True
+
+    def cost(self) -> Harm:
+        """Returns the key by which plans compare."""
+        pool = self._candidates.pool
+        units = [Unit(job, pods, not job.count(*PLACED)) for job, pods in self.proposal.victims_by_job().items()]
+        return pool.harm(self._claim, units, list(map(pool.cost, units)), have_gone=True)
+
+    def suspend(self) -> None:
+        """Takes the plan out of the cluster, so that another can be made and compared with it."""
+        self._suspended = self.proposal.transaction.suspend()
+
+    def resume(self) -> None:
+        self.proposal.transaction.resume(self._suspended)
+
+    def _put_back_needless(self) -> bool:
+        """Reprieves all that can stay. Returns False if a victim turns out to be a neighbour that the job needs."""
         reprieve = Reprieve(
             self._cluster, self._placer, self._policy, self.assignments, self.proposal, self._has_queue_room
         )
@@ -104,18 +113,20 @@ class VictimPlan:
         reprieve.put_back(self._cost_of)
         return True
 
-    def cost(self) -> tuple[int, int, Cost]:
-        """Returns the key by which plans compare: the last queue to lose pods, the highest job priority, the rest."""
-        parts = [self._cost_of(job, pods) for job, pods in self.proposal.victims_by_job().items()]
-        cost = Cost.of([cost for _, _, cost in parts])
-        return (cost.queue_rank, max((priority for _, priority, _ in parts), default=-(2**31)), cost)
+    def _short_of(self, unit: Unit) -> set[str]:
+        """Returns what the preemptor's pods lack on the unit's nodes, or else in its queue, while nobody has gone."""
+        nodes, table = {pod.node for pod in unit.pods}, self._cluster.nodes
+        short = {
+            name
+            for _, shape, node in self.assignments
+            if node in nodes and node.facts
+            for name in shape.request
+            if table.used_on(name, node, Horizon.LATER) > node.facts.allocatable[name]
+        }
+        return short or set(self._short_in_queue())
 
-    def suspend(self) -> None:
-        """Takes the plan out of the cluster, so that another can be made and compared with it."""
-        self._suspended = self.proposal.transaction.suspend()
-
-    def resume(self) -> None:
-        self.proposal.transaction.resume(self._suspended)
+    def _short_in_queue(self) -> list[str]:
+        return [name for name, amount in self._claim.request.items() if self._check_queue(Resources({name: amount}))]
 
     def _assign_piece(self, piece: Piece, masks: Sequence[NodeMask]) -> bool:
         if piece.subgroup is None:
@@ -173,8 +184,7 @@ class VictimPlan:
         """Takes victims on any node, until the queue's limit lets the preemptor in."""
         request = self._claim.request
         while refusal := self._check_queue(request):
-            short = [name for name, amount in request.items() if self._check_queue(Resources({name: amount}))]
-            candidate = self._candidates.cheapest_holder(self._claim._replace(short=short), shape)
+            candidate = self._candidates.cheapest_holder(self._claim._replace(short=self._short_in_queue()), shape)
             if candidate is None:
                 return False
             self.has_made_queue_room = True
@@ -209,3 +219,16 @@ class VictimPlan:
     def _cost_of(self, job: Job, pods: Sequence[Pod]) -> tuple[int, int, Cost]:
         cost = self._candidates.pool.cost(Unit(job, pods, not job.count(*PLACED)))
         return (cost.queue_rank, job.priority, cost)
+
+
+def _units_of(job: Job, pods: Sequence[Pod]) -> list[Unit]:
+    """Divides what a job has lost into the units in which it can lose that."""
+    if not job.count(*PLACED):
+        return [Unit(job, pods, True)]
+    return [Unit(job, pods, False)] if job.subgroups else [Unit(job, [pod], False) for pod in pods]
+
+
+def size_of(unit: Unit, claim: Claim) -> list[int]:
+    """Returns the key that puts the largest unit last, in what the preemptor asks for."""
+    request = request_of(unit.pods)
+    return [request[name] for name, _ in claim.request.scarce_first()]

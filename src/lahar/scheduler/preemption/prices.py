@@ -18,7 +18,7 @@ from lahar.scheduler.placement.ranking import has_room
 from lahar.scheduler.preemption.clearing import Candidate, Clearing
 from lahar.scheduler.preemption.known import KnownByNode
 from lahar.scheduler.preemption.pool import Pool
-from lahar.scheduler.preemption.reasons import NoVictims
+from lahar.scheduler.preemption.reasons import Protected
 from lahar.scheduler.preemption.units import NO_COST, Cost, Unit, Units
 
 _LISTS_KEPT = 256
@@ -92,7 +92,7 @@ class Prices:
 
     def __init__(self, cluster: Cluster, units: Units, work: Work) -> None:
         self.units = units
-        self.refusals: LRU[Hashable, NoVictims] = LRU(_LISTS_KEPT)
+        self.refusals: LRU[Hashable, tuple[Protected, ...]] = LRU(_LISTS_KEPT)
         """Each of these sums up thousands of guarded pods, which is slow."""
         self._cluster, self._work = cluster, work
         self._lists: LRU[Hashable, PriceList] = LRU(_LISTS_KEPT)
@@ -106,7 +106,7 @@ class Prices:
         )
         dropped = max(amount.bit_length() - _BITS_KEPT, 0)
         amount = amount >> dropped << dropped
-        key = (pool.bands, resource, amount)
+        key = (pool.key, resource, amount)
         return self._lists.remember(key, lambda: PriceList(self._cluster.nodes, pool, resource, amount, self._work))
 
     def guide(self, key: Hashable) -> KnownByNode[Candidate | None]:

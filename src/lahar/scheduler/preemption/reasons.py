@@ -24,6 +24,7 @@ NO_WHOLE_BUNDLE = Guard("its gang needs it, and allowWholeBundle is false")
 OWN_GANG = Guard("its own gang needs it")
 SLOW_TO_LEAVE = Guard("its grace period is over an hour")
 _WAS_REFUSED = Guard("its eviction was refused")
+BELOW_SHARE = Guard("its queue would be left with less than its share")
 NO_GROUND = Guard("no plugin gives a ground for it")
 
 
@@ -47,6 +48,8 @@ class NoVictims(Reason, frozen=True):
     candidates: int
     """This counts the pods in the priority bands that could be taken from."""
     protected: tuple[Protected, ...] = ()
+    cause: str = ""
+    """This says why there are no candidates, if there are none."""
 
     def seen_from(self, namespace: str) -> Self:
         """Hides what the API server said of another namespace's pod, since that may name the pod or its budget."""
@@ -56,14 +59,14 @@ class NoVictims(Reason, frozen=True):
             else each
             for each in self.protected
         ]
-        return Reason.seen_from(type(self)(self.candidates, tuple(protected)), namespace)
+        return Reason.seen_from(type(self)(self.candidates, tuple(protected), self.cause), namespace)
 
     def __str__(self) -> str:
         if self.protected:
             return f"may not evict {', '.join(map(str, self.protected))}"
         if self.candidates:
             return f"cannot make room by evicting the {counted(self.candidates, 'pod')} that it could"
-        return "has no pod that it could evict"
+        return f"has no pod that it could evict, as {self.cause}" if self.cause else "has no pod that it could evict"
 
 
 NEVER_PREEMPTS = NoPreemption("its preemptionPolicy is Never")

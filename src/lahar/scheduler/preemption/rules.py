@@ -1,17 +1,19 @@
 """Says who may be evicted by one action, by asking the plugins."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from math import inf
 from operator import attrgetter
 from typing import Literal
 
-from lahar.cluster import Pod, Queue
+from lahar.cluster import Job, Pod, Queue, Reason
 from lahar.cluster.priority_bands import PriorityBand
 from lahar.framework.answers import Ground
 from lahar.framework.hooks import Switch
 from lahar.framework.policy import Policy
 from lahar.framework.views import Claim
+from lahar.objects.quantity import PODS
 from lahar.scheduler.evictions import Guards
 from lahar.scheduler.preemption import reasons
 
@@ -25,6 +27,7 @@ class PreemptionRules:
         """Only the gang actions give `whole_bundles`. No plugin's switch applies to those."""
         self.action = action
         self.is_reclaim = kind == "reclaim"
+        self.is_joint = False
         self.is_gang_action = whole_bundles is not None
         switch = None if self.is_gang_action else Switch.RECLAIMABLE if self.is_reclaim else Switch.PREEMPTABLE
         self.policy = policy
@@ -39,9 +42,19 @@ class PreemptionRules:
             self.against_whole_gangs = reasons.GANG_SWITCH
 
     def _gang_has_last_word(self, switch: Switch) -> bool:
-        """Returns whether no tier after `gang` gives grounds. Volcano then never takes a gang, so nor does Lahar."""
-        tiers_of_gang = self.policy.by_tier("minimums", switch)
-        return any(plugins and not any(self.tiers[position + 1 :]) for position, plugins in enumerate(tiers_of_gang))
+        """Returns whether no other tier than `gang`'s gives grounds. Only then does Volcano never take a gang."""
+        for position, plugins in enumerate(self.policy.by_tier("minimums", switch)):
+            if plugins and not any(self.tiers[:position] + self.tiers[position + 1 :]):
+                return True
+        return False
+
+    def about(self, victim: Job, for_queue: Queue) -> "PreemptionRules":
+        """Returns the rules that hold for this job as a victim."""
+        return self
+
+    def refusal_of_share(self, claim: Claim) -> Reason | None:
+        """Returns why the preemptor's own queue must lose more before these rules hold."""
+        return None
 
     def is_entitled(self, claim: Claim) -> bool:
         """Returns whether the plugins let this job take from others at all."""
@@ -80,10 +93,49 @@ class PreemptionRules:
             order.sort(key=attrgetter("exists"))
         # The gang actions take only lower priorities, whatever the plugins say.
         too_high = claim.job.priority if self.is_gang_action and not self.is_reclaim else inf
-        for queue in order:
-            for priority, pods in sorted(queue.placed.items()):
-                if pods and priority < too_high and not self._is_shielded(claim, queue, priority):
-                    yield PriorityBand(queue, priority)
+        # Among queues that are equal in that order, the lower job priority pays first.
+        for equals in self._in_equal_runs(claim, order):
+            placed = [
+                PriorityBand(queue, priority) for queue in equals for priority, pods in queue.placed.items() if pods
+            ]
+            for band in sorted(placed, key=attrgetter("priority")):
+                if band.priority < too_high and not self._is_shielded(claim, *band):
+                    yield band
+
+    def ranks(self, claim: Claim, bands: Sequence[PriorityBand]) -> dict[Queue, int]:
+        """Returns the place of each of these bands' queues in the order of losing pods. Equal queues share one."""
+        queues = list(dict.fromkeys(band.queue for band in bands))
+        return {queue: rank for rank, equals in enumerate(self._in_equal_runs(claim, queues)) for queue in equals}
+
+    def leaves_below_share(self, claim: Claim, queue: Queue, held: Mapping[str, int], lost: Mapping[str, int]) -> bool:
+        """Returns whether another queue that holds so much would lose more than it has borrowed."""
+        if self.is_reclaim and queue is not claim.queue and (deserved := self.policy.deserved(queue)):
+            for name, _ in claim.request.scarce_first():
+                if name != PODS and held[name] > deserved.get(name, inf):
+                    return held[name] - lost[name] < deserved[name]
+        return False
+
+    def why_nobody(self, claim: Claim, queues: Iterable[Queue]) -> str:
+        """Says why the preemptor has no band to take from."""
+        if not self._first_judges:
+            return f"no plugin gives a ground for {self.action}"
+        if self.is_reclaim:
+            is_alone = not any(queue.placed_pods and queue is not claim.queue for queue in queues)
+            return "no other queue runs any" if is_alone else "every other queue is within its share"
+        if any(pods and priority < claim.job.priority for priority, pods in claim.queue.placed.items()):
+            return f"{' and '.join(each.name for each in self._first_judges)} let it preempt no job of its queue"
+        return f"no job of a priority below {claim.job.priority} runs in its queue"
+
+    def _in_equal_runs(self, claim: Claim, order: list[Queue]) -> Iterator[list[Queue]]:
+        """Splits queues that are in the order of losing pods into runs that differ only in age and name."""
+        if len(order) < 2:
+            return iter([order])
+        keys = self.policy.queue_keys()
+
+        def standing(queue: Queue) -> object:
+            return (queue.exists, keys[queue][:-2], [hook(claim, queue) for hook in self._victim_order])
+
+        return (list(equals) for _, equals in groupby(order, standing))
 
     def _is_shielded(self, claim: Claim, queue: Queue, priority: int) -> bool:
         for judge in self._first_judges:

@@ -1,66 +1,41 @@
 """The one victim search, behind `preempt`, `reclaim` and their gang variants.
 
 A priority band is one queue's pods at one job priority. Victims are sought in as few bands as will do, the lowest
-first. Arrays say how many bands that must at least be, and which nodes could then hold the pod, so only the pods on
-those nodes are looked at.
-
-Pod by pod, several small jobs look cheaper than the one large job that would make room for the whole preemptor. So a
-plan that stops several jobs is made again, starting from such a job, and the cheaper of the two is kept.
+first. Arrays say how many bands that must at least be, and a greedy plan is made in those. Where that fails, or could
+be bettered, an exact search follows, for as long as the cycle has steps left for it.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from functools import partial
-from heapq import nsmallest
-from itertools import chain, islice
 from math import inf
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 
-import numpy as np
-from msgspec.structs import replace
-
-from lahar.cluster import Horizon, Job, Pod, Queue, Reason, Shape
-from lahar.cluster.nodes import Mask
-from lahar.cluster.pod import PLACED, request_of
-from lahar.cluster.priority_bands import Bands, PriorityBand
-from lahar.framework.answers import SortKey
-from lahar.framework.policy import Policy
+from lahar.cluster import Horizon, Job, Reason
+from lahar.cluster.pod import PLACED
+from lahar.cluster.priority_bands import Bands, PriorityBand, pods_in
 from lahar.framework.views import Claim
-from lahar.objects.quantity import PODS
-from lahar.objects.resources import Resources
 from lahar.scheduler.evictions import JUST_BOUND
-from lahar.scheduler.model.constraints import Constraints, NodeMask, QueueCheck
+from lahar.scheduler.model.constraints import Constraints
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.proposal import Proposal
-from lahar.scheduler.placement.attempt import pod_orders, roomy_domains
+from lahar.scheduler.placement.attempt import pod_orders
+from lahar.scheduler.placement.backtracking import is_worth_backtracking
 from lahar.scheduler.placement.domains import usable_pod_sets
-from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.preemption import reasons
 from lahar.scheduler.preemption.candidates import Candidates
-from lahar.scheduler.preemption.clearing import Candidate
-from lahar.scheduler.preemption.cover import coverage
-from lahar.scheduler.preemption.domains import cheapest_domains
-from lahar.scheduler.preemption.plan import Piece, VictimPlan, pieces_of, rearranged
-from lahar.scheduler.preemption.pool import Pool
-from lahar.scheduler.preemption.prices import PriceList, Prices
+from lahar.scheduler.preemption.exact import MOST_PODS, ExactSearch, suits_exact_search
+from lahar.scheduler.preemption.findings import Findings, not_owed
+from lahar.scheduler.preemption.greedy import GreedySearch
+from lahar.scheduler.preemption.plan import VictimPlan
+from lahar.scheduler.preemption.pool import Harm, Pool
+from lahar.scheduler.preemption.preemptor import Preemptor, claim_of
+from lahar.scheduler.preemption.prices import Prices
 from lahar.scheduler.preemption.rules import PreemptionRules
 
 _MOST_DEPTHS = 8
-_LARGE_JOBS_TRIED = 2
-_LEAST_PART = 1 / 8
-"""A job that holds less than this part of what all the victims do could save too little to be worth a new plan."""
-_DOMAINS_COMPARED = 4
-
-
-def claim_of(pending_pods: PendingPods, need: Need) -> Claim:
-    """Returns what plugins are shown of a preemption: the job, its queue, and the pods that are tried first."""
-    need = need.pinned(need.pod_sets)
-    assert pending_pods.job.queue
-    return Claim(
-        pending_pods.job, pending_pods.job.queue, [pod for pod, _ in pending_pods.pods_for(need)], need.first_choice()
-    )
 
 
 class VictimSearch:
@@ -77,21 +52,17 @@ class VictimSearch:
         longest_grace: float,
     ) -> None:
         """With `inside`, it takes only that job's own pods. It leaves out those whose grace period is too long."""
-        self._search = search
-        self._cluster, self._placer, self._work = search.cluster, search.placer, search.work
-        self._policy, self._rules, self._constraints, self._inside = rules.policy, rules, constraints, inside
+        self._search, self._cluster, self._placer = search, search.cluster, search.placer
+        self._rules, self._constraints, self._prices, self._inside = rules, constraints, prices, inside
         self._longest_grace = longest_grace if self._cluster.max_grace > longest_grace else inf
-        self._prices = prices
         self._candidates_by_bands: dict[tuple[PriorityBand, ...], Candidates] = {}
-        self._protected: dict[Pod, Reason] = {}
-        """The pods that were looked at and may not go, each with the reason."""
+        self._findings = Findings(rules, prices)
+        self._has_failed_with_victims = False
         self._latest_bands: tuple[object, Bands] | None = None
-        self._unreclaimable: set[Queue] = set()
-        self._priced: dict[PriceList, Mask] = {}
 
     @property
     def has_left_out_slow_pods(self) -> bool:
-        return any(why is reasons.SLOW_TO_LEAVE for why in self._protected.values())
+        return self._findings.include(reasons.SLOW_TO_LEAVE)
 
     def run(self, pending_pods: PendingPods, need: Need) -> Proposal | Reason:
         """Returns a proposal that stands in the cluster, and that may have no victims, or else why there is none."""
@@ -103,6 +74,8 @@ class VictimSearch:
             refusal = refusal or outcome
         assert refusal
         return refusal
+
+    # These methods answer without looking at any pod.
 
     def rule_out(self, pending_pods: PendingPods, need: Need, *, needs_victims: bool = True) -> Reason | None:
         """Returns why no plan can exist, if that shows without looking at any pod.
@@ -121,16 +94,12 @@ class VictimSearch:
             return None
         return self._no_victims(claim, bands)
 
-    def _could_be_enough(self, need: Need, bands: tuple[PriorityBand, ...]) -> bool:
-        counts = self._placer.counts
-        return counts.could_hold(need, {shape: counts.room_without(shape, bands) for shape in need.shapes})
-
     def would_take_nobody(self, pending_pods: PendingPods, need: Need) -> bool:
         """Returns True if the job may preempt, and a count shows that it needs no victim or has none to choose from."""
         if need.leaves_choice or self._objection_to(claim := claim_of(pending_pods, need), need):
             return False
         fits = not self._search.lacks_room(need, self._constraints.masks) and self._search.is_a_count(need)
-        if fits and not self._queue_check(claim, pieces_of(pending_pods, need))(claim.request):
+        if fits and not Preemptor.of(pending_pods, need, self._rules, self._constraints).check_queue(claim.request):
             return True
         return not self._bands(claim).first(1)
 
@@ -143,7 +112,7 @@ class VictimSearch:
         if not _may_preempt(claim.job, need):
             return reasons.NEVER_PREEMPTS
         if bands is None:
-            return not_owed(claim.queue, claim.request, self._policy) or reasons.NO_SHARE_LEFT
+            return not_owed(claim, self._rules.policy) or reasons.NO_SHARE_LEFT
         return self._no_victims(claim, bands)
 
     def _objection_to(self, claim: Claim, need: Need) -> Reason | None:
@@ -153,15 +122,20 @@ class VictimSearch:
         if not all(pod.may_preempt_now for pod in claim.pods):
             return reasons.BIND_WAS_REFUSED
         if not self._rules.is_entitled(claim):
-            return not_owed(claim.queue, claim.request, self._policy) or reasons.NO_SHARE_LEFT
+            return not_owed(claim, self._rules.policy) or reasons.NO_SHARE_LEFT
         limit = self._constraints.unevictable
         return reasons.MAY_NOT_BORROW if limit and limit.refuse_need(claim.job, need) else None
+
+    def _no_victims(self, claim: Claim, bands: Bands) -> Reason:
+        return self._findings.refusal(claim, bands, self._cluster.queues.values())
+
+    # These methods search.
 
     def _choices(self, pending_pods: PendingPods, need: Need) -> Iterator[Need]:
         """Yields the sets of pods to try, if the need leaves a choice, and the orders to try them in."""
         placer = self._placer
         if need.parts and need.leaves_choice:
-            candidates = self._candidates(tuple(self._bands(claim_of(pending_pods, need))))
+            candidates = self._candidates(claim := claim_of(pending_pods, need), tuple(self._bands(claim)))
             room = placer.counts.within(
                 self._constraints.masks, {shape: candidates.room(shape) for shape in need.shapes}
             )
@@ -169,85 +143,76 @@ class VictimSearch:
         yield from map(need.pinned, pod_orders(self._cluster.view(Horizon.LATER), self._placer, need))
 
     def _run_in_order(self, pending_pods: PendingPods, need: Need) -> VictimPlan | Reason:
-        claim, pieces = claim_of(pending_pods, need), pieces_of(pending_pods, need)
-        if objection := self._objection_to(claim, need):
+        preemptor = Preemptor.of(pending_pods, need, self._rules, self._constraints)
+        if objection := self._objection_to(preemptor.claim, need):
             return objection
-        bands = self._bands(claim)
-        for searched in self._depths(need, bands):
-            candidates = self._candidates(searched)
-            if need.is_limited:
-                plan = self._in_cheapest_domain(candidates, claim, need, pieces)
-            else:
-                plan = self._within(self._constraints.masks, candidates, claim, need, pieces)
-            if plan:
+        bands = self._bands(preemptor.claim)
+        if plan := self._greedy(preemptor, bands):
+            return self._least_harmful(preemptor, bands, plan) if plan.proposal.victims else plan
+        return self._missed_by_greedy(preemptor, bands) or self._no_victims(preemptor.claim, bands)
+
+    def _greedy(self, preemptor: Preemptor, bands: Bands, *, keeps_shares: bool = False) -> VictimPlan | None:
+        """Makes a plan pod by pod, in as few bands as will do."""
+        for searched in self._depths(preemptor.need, bands):
+            candidates = self._candidates(preemptor.claim, searched, keeps_shares=keeps_shares)
+            if plan := (search := GreedySearch(self._search, candidates, preemptor)).run():
                 return plan
-            self._protected |= candidates.pool.protected
-            self._priced |= candidates.priced
+            self._has_failed_with_victims |= search.has_failed_with_victims
+            if not keeps_shares:
+                self._findings.add(candidates)
             # In a moment these pods can go, and the next band need not pay for them.
             if JUST_BOUND in candidates.pool.protected.values():
                 break
-        return self._no_victims(claim, bands)
-
-    def _no_victims(self, claim: Claim, bands: Bands) -> Reason:
-        """Says why the search has failed. Preemptors that have met the same guards share the answer."""
-        queue, every_band = claim.queue, tuple(bands)
-        is_shut_out = self._rules.is_reclaim and not (every_band or self._unreclaimable)
-        if is_shut_out and (reason := not_owed(queue, claim.request, self._policy, only_named=True)):
-            return reason
-        candidates = sum(band.queue.placed[band.priority] for band in every_band)
-
-        def sum_up() -> reasons.NoVictims:
-            running = (pod for each in self._unreclaimable for job in each.jobs for pod in job.pods if pod.node)
-            guarded: dict[Pod, Reason] = dict.fromkeys(running, reasons.NOT_RECLAIMABLE)
-            for prices, nodes in self._priced.items():
-                guarded |= prices.guarded_pods(np.flatnonzero(nodes).tolist(), queue)
-            return no_victims(candidates, guarded | self._protected)
-
-        if self._protected or not (self._priced or self._unreclaimable):
-            return sum_up()
-        # Guards only tighten within a run, so an earlier summary stays true.
-        seen = [(prices, nodes.tobytes()) for prices, nodes in self._priced.items()]
-        summary = self._prices.refusals.remember((queue, frozenset(self._unreclaimable), *seen), sum_up)
-        return replace(summary, candidates=candidates)
-
-    def _in_cheapest_domain(
-        self, candidates: Candidates, claim: Claim, need: Need, pieces: Sequence[Piece]
-    ) -> VictimPlan | None:
-        """Makes plans in the few domains that look cheapest, and keeps the best."""
-        plans: list[tuple[SortKey, VictimPlan]] = []
-        for domain in cheapest_domains(self._placer, candidates, claim, need, self._constraints.masks):
-            candidates.forget_costs()
-            if plan := self._within([*self._constraints.masks, domain], candidates, claim, need, pieces):
-                if not plan.proposal.victims:
-                    return plan
-                plans.append((plan.cost(), plan))
-                plan.suspend()
-            if len(plans) == _DOMAINS_COMPARED:
-                break
-        candidates.forget_costs()
-        if not plans:
-            return None
-        _, best = min(plans, key=itemgetter(0))
-        best.resume()
-        return best
-
-    def _within(
-        self, outer: Sequence[NodeMask], candidates: Candidates, claim: Claim, need: Need, pieces: Sequence[Piece]
-    ) -> VictimPlan | None:
-        for masks in self._ways(need, candidates, outer):
-            for arranged in chain([pieces], rearranged(pieces, candidates.room)):
-                if plan := self._plan(candidates, claim, arranged, masks):
-                    return self._improved(plan, candidates, claim, arranged, masks)
         return None
 
-    def _ways(self, need: Need, candidates: Candidates, outer: Sequence[NodeMask]) -> Iterator[Sequence[NodeMask]]:
-        yield outer
-        nodes = self._cluster.view(Horizon.LATER)
-        for domain in roomy_domains(need, nodes, candidates.room):
-            # Costs are valid for one set of masks only.
-            candidates.forget_costs()
-            self._candidates_by_bands.clear()
-            yield [*outer, domain]
+    def _missed_by_greedy(self, preemptor: Preemptor, bands: Bands) -> VictimPlan | None:
+        """Chooses the victims first and the nodes after, if a greedy plan could have failed by its own choices."""
+        need, steps = preemptor.need, self._search.steps
+        is_tangled = is_worth_backtracking(self._placer, need) or any(
+            shape.terms.required_spread for shape in need.shapes
+        )
+        if not (is_tangled or self._has_failed_with_victims) or self._findings.include(JUST_BOUND):
+            return None
+        if not (steps.left > 0 and suits_exact_search(need) and self._could_be_enough(need, every := tuple(bands))):
+            return None
+        if (pods := pods_in(every)) <= MOST_PODS and (plan := self._exact(preemptor, every).best(None, pods)):
+            return plan
+        if is_tangled:
+            for searched in self._depths(need, bands):
+                if steps.left > 0 and (plan := self._exact(preemptor, searched).with_all_gone()):
+                    return plan
+        return None
+
+    def _least_harmful(self, preemptor: Preemptor, bands: Bands, plan: VictimPlan) -> VictimPlan:
+        """Looks for a plan that does less harm than this one, and leaves the best standing."""
+        harm, losses = plan.cost(), plan.proposal.victims_by_job()
+        losers = {PriorityBand(job.queue, job.priority) for job in losses if job.queue}
+        victims = sum(len(pods) if job.count(*PLACED) else 1 for job, pods in losses.items())
+        # Within one queue, the cheapest single victim for a single pod cannot be bettered.
+        is_best = preemptor.need.size == len(plan.proposal.victims) == 1 and not self._rules.is_reclaim
+        may_be_exact = not is_best and self._search.steps.are_plenty and suits_exact_search(preemptor.need)
+        if not (harm.is_below_share or (may_be_exact and pods_in(losers) <= MOST_PODS)):
+            return plan
+
+        plan.suspend()
+        rivals = self._bands_no_worse(bands, losers, preemptor.claim, harm)
+        if harm.is_below_share and (other := self._greedy(preemptor, Bands(iter(rivals)), keeps_shares=True)):
+            harm, plan = min((harm, plan), (other.cost(), other), key=itemgetter(0))
+            other.suspend()
+        while rivals[-1] not in losers and pods_in(rivals) > MOST_PODS:
+            rivals.pop()
+        is_small = may_be_exact and pods_in(rivals) <= MOST_PODS
+        if is_small and (other := self._exact(preemptor, tuple(rivals)).best(harm, victims + 1)):
+            plan = other
+        else:
+            plan.resume()
+        self._candidates_by_bands.clear()
+        return plan
+
+    def _exact(self, preemptor: Preemptor, bands: tuple[PriorityBand, ...]) -> ExactSearch:
+        return ExactSearch(self._search, self._candidates(preemptor.claim, bands), preemptor)
+
+    # These methods choose the bands to search.
 
     def _bands(self, claim: Claim) -> Bands:
         if self._inside:
@@ -257,167 +222,68 @@ class VictimSearch:
             bands = self._rules.bands(claim, self._cluster.queues.values())
             self._latest_bands = (
                 state,
-                Bands(filter(self._is_reclaimable, bands) if self._rules.is_reclaim else bands),
+                Bands(filter(partial(self._is_reclaimable, claim), bands) if self._rules.is_reclaim else bands),
             )
         return self._latest_bands[1]
 
-    def _is_reclaimable(self, band: PriorityBand) -> bool:
-        if not band.queue.spec.reclaimable:
-            self._unreclaimable.add(band.queue)
-        return band.queue.spec.reclaimable
+    def _is_reclaimable(self, claim: Claim, band: PriorityBand) -> bool:
+        if not (is_reclaimable := band.queue.spec.reclaimable or band.queue is claim.queue):
+            self._findings.unreclaimable.add(band.queue)
+        return is_reclaimable
+
+    def _bands_no_worse(self, bands: Bands, losers: set[PriorityBand], claim: Claim, harm: Harm) -> list[PriorityBand]:
+        """Returns the bands up to the last of the losers, and those after it that could do as little harm."""
+        found, unseen = list[PriorityBand](), set(losers)
+        for band in bands:
+            if not unseen:
+                last = found[-1]
+                if band.priority > harm.job_priority and not harm.is_below_share:
+                    break
+                # Equal queues can be many, so a further one is added only to a small pool.
+                if band.queue is not last.queue and (
+                    pods_in(found) > MOST_PODS or any(self._rules.ranks(claim, [last, band]).values())
+                ):
+                    break
+            found.append(band)
+            unseen.discard(band)
+        return found
 
     def _depths(self, need: Need, bands: Bands) -> Iterator[tuple[PriorityBand, ...]]:
         """Yields ever more bands to search. The first are the fewest that would free enough if all their pods went."""
         if self._candidates_by_bands and len(only := bands.first(2)) == 1 and only in self._candidates_by_bands:
             yield only
             return
-        fewest = bands.first(1)
-        if not self._could_be_enough(need, fewest):
+        is_enough = partial(self._could_be_enough, need)
+        if not is_enough(fewest := bands.first(1)):
             every = tuple(bands)
-            least = bisect_left(
-                range(len(every) + 1),
-                True,
-                lo=min(2, len(every) + 1),
-                key=lambda depth: self._could_be_enough(need, every[:depth]),
-            )
-            if least > len(every):
+            depths = range(2, len(every) + 1)
+            if (first := bisect_left(depths, True, key=lambda depth: is_enough(every[:depth]))) == len(depths):
                 return
-            fewest = every[:least]
+            fewest = every[: depths[first]]
         yield fewest
-        every_band = tuple(bands)
-        if further := len(every_band) - len(fewest):
+        every = tuple(bands)
+        if further := len(every) - len(fewest):
             step = 1 + further // _MOST_DEPTHS
-            yield from (every_band[:depth] for depth in range(len(fewest) + step, len(every_band), step))
-            yield every_band
+            yield from (every[:depth] for depth in range(len(fewest) + step, len(every), step))
+            yield every
 
-    def _candidates(self, bands: tuple[PriorityBand, ...]) -> Candidates:
-        if bands not in self._candidates_by_bands:
-            pool = Pool(self._rules, self._prices.units, bands, self._inside, self._longest_grace)
-            fewer = (self._candidates_by_bands.get(bands[:depth]) for depth in reversed(range(len(bands))))
-            smaller = next(filter(None, fewer), None)
-            candidates = Candidates(self._cluster, self._placer, pool, self._prices, self._work, smaller)
-            self._candidates_by_bands[bands] = candidates
-        return self._candidates_by_bands[bands]
+    def _could_be_enough(self, need: Need, bands: tuple[PriorityBand, ...]) -> bool:
+        counts = self._placer.counts
+        return counts.could_hold(need, {shape: counts.room_without(shape, bands) for shape in need.shapes})
 
-    def _plan(
-        self,
-        candidates: Candidates,
-        claim: Claim,
-        pieces: Sequence[Piece],
-        masks: Sequence[NodeMask],
-        first: Candidate | None = None,
-    ) -> VictimPlan | None:
-        plan = VictimPlan(
-            self._cluster, self._placer, self._policy, candidates, claim, self._queue_check(claim, pieces)
-        )
-        try:
-            if plan.make(pieces, masks, first):
-                return plan
-        except BaseException:  # A driver can abandon the cycle wherever the search pauses.
-            plan.proposal.rollback()
-            raise
-        plan.proposal.rollback()
-        if plan.has_taken:
-            candidates.forget_costs()
-        return None
-
-    def _improved(
-        self, plan: VictimPlan, candidates: Candidates, claim: Claim, pieces: Sequence[Piece], masks: Sequence[NodeMask]
-    ) -> VictimPlan:
-        """Makes the plan again, starting from a large job, and returns the cheapest. That one is left standing."""
-        shape = pieces[0].pods[0][1]
-        if not (large := large_jobs(plan, candidates.pool, shape)):
-            return plan
-        least = plan.cost()
-        plan.suspend()
-        found = candidates_of(large, candidates.pool, self._placer, claim._replace(short=plan.short), shape)
-        for first in list(islice(found, _LARGE_JOBS_TRIED)):
-            candidates.forget_costs()
-            if other := self._plan(candidates, claim, pieces, masks, first):
-                least, plan = min((least, plan), (other.cost(), other), key=lambda each: each[0])
-                other.suspend()
-        candidates.forget_costs()
-        plan.resume()
-        return plan
-
-    def _queue_check(self, claim: Claim, pieces: Sequence[Piece]) -> QueueCheck:
-        """Returns a check that judges the queue as it will be once the victims that stand have gone."""
-        check_queue, check_growth, queue = self._constraints.check_queue, self._constraints.check_growth, claim.queue
-        # The grounds for reclaim already keep a queue within its share.
-        if check_growth is None or self._rules.is_reclaim:
-            return check_queue
-        before, shapes = Resources(queue.allocated), {shape for piece in pieces for _, shape in piece.pods}
-
-        def refuse(request: Resources) -> Reason | None:
-            if limit := check_queue(request):
-                return limit
-            growing = [
-                name for name in request if name != PODS and queue.allocated[name] + request[name] > before[name]
-            ]
-            return check_growth(Resources({name: request[name] for name in growing}), shapes) if growing else None
-
-        return refuse
+    def _candidates(self, claim: Claim, bands: tuple[PriorityBand, ...], *, keeps_shares: bool = False) -> Candidates:
+        """Returns the candidates in these bands. Those of a search that `keeps_shares` are not kept."""
+        kept = {} if keeps_shares else self._candidates_by_bands
+        if any(candidates.is_for_one_job for candidates in kept.values()):
+            kept.clear()
+        if bands not in kept:
+            ranks = self._rules.ranks(claim, bands)
+            pool = Pool(self._rules, self._prices.units, bands, ranks, self._inside, self._longest_grace)
+            pool.keeps_shares = keeps_shares
+            smaller = next(filter(None, (kept.get(bands[:depth]) for depth in reversed(range(len(bands))))), None)
+            kept[bands] = Candidates(self._cluster, self._placer, pool, self._prices, self._search.work, smaller)
+        return kept[bands]
 
 
 def _may_preempt(job: Job, need: Need) -> bool:
     return job.may_preempt and any(shape.may_preempt for shape in need.shapes)
-
-
-def large_jobs(plan: VictimPlan, pool: Pool, shape: Shape) -> set[Job]:
-    """Returns the jobs that might do the work of several of a standing plan's victims."""
-    losers, pods = plan.proposal.victims_by_job(), len(plan.assignments)
-    if len(losers) < 2 or (pods < 2 and not plan.has_made_queue_room):
-        return set()
-    enough = {name: shape.request[name] * min(pods, 2) for name in plan.short & shape.request.keys()}
-    stopped = [job for job in losers if not job.count(*PLACED)]
-    large = {
-        job
-        for job in stopped
-        if len(job.pods) > 1 or any(losers[job][0].shape.request[name] >= amount for name, amount in enough.items())
-    }
-    if len(stopped) > 1:
-        large.update(job for name, amount in enough.items() for job in pool.jobs_holding(name, amount))
-    lost = request_of(list(plan.proposal.victims))
-    least = {name: lost[name] * _LEAST_PART for name in enough}
-
-    def holds_enough(job: Job) -> bool:
-        held = request_of(losers[job]) + job.allocated if job in losers else job.allocated
-        return not least or any(held[name] >= amount for name, amount in least.items())
-
-    return set(filter(holds_enough, large))
-
-
-def candidates_of(jobs: set[Job], pool: Pool, placer: Placer, claim: Claim, shape: Shape) -> Iterator[Candidate]:
-    """Yields the jobs that may go whole: first those with the most of what is asked, and of these the cheapest."""
-    asked = claim.request.beyond({PODS: claim.request[PODS]}) or claim.request
-    units = [pool.units.whole(job) for job in jobs]
-    for unit in sorted(units, key=lambda unit: (-coverage(unit.job.allocated, asked), pool.cost(unit))):
-        nodes = {pod.node for pod in unit.pods if pod.node and pod.node.facts}
-        short = {name for node in nodes for name in placer.shortfall(shape, node, Horizon.LATER)} or claim.short
-        if pool.judge(unit, claim._replace(short=short), shape):
-            yield Candidate(pool.cost(unit), [unit], short)
-
-
-_GUARDS_NAMED = 3
-
-
-def no_victims(candidates: int, protected: Mapping[Pod, Reason]) -> reasons.NoVictims:
-    """Sums up why the pods that were looked at may not go."""
-    pods: dict[Reason, list[Pod]] = {}
-    for pod, why in protected.items():
-        pods.setdefault(why, []).append(pod)
-    # That most pods give no ground is no news, so guards come first.
-    named = nsmallest(_GUARDS_NAMED, pods, key=lambda why: (why is reasons.NO_GROUND, -len(pods[why]), str(why)))
-    examples = [reasons.Protected(len(pods[why]), min(pods[why], key=attrgetter("key")).mention, why) for why in named]
-    return reasons.NoVictims(candidates, tuple(examples))
-
-
-def not_owed(queue: Queue, request: Resources, policy: Policy, *, only_named: bool = False) -> Reason | None:
-    """Returns the first resource in which the request would take the queue beyond its share."""
-    if (deserved := policy.deserved(queue)) is not None:
-        for resource, amount in request.scarce_first():
-            if only_named and (resource == PODS or resource not in deserved):
-                continue
-            if (wanted := queue.allocated[resource] + amount) > (owed := deserved.get(resource, 0)):
-                return reasons.NotOwed(queue.name, resource, wanted, owed)
-    return None

@@ -102,6 +102,13 @@ class Units:
                 beyond_size[subgroup] -= 1
         return units
 
+    def can_lose(self, job: Job, pods: Sequence[Pod]) -> bool:
+        """Returns whether the job can go on without all of these pods."""
+        if not job.subgroups:
+            return len(self.surplus_pods(job, pods)) == len(pods)
+        ways = (self.surplus_units(job, job.subgroups, pods, whole_subgroups=whole) for whole in (False, True))
+        return any({pod for unit in units for pod in unit.pods} == set(pods) for units in ways)
+
     def whole(self, job: Job) -> Unit:
         """Returns the whole job. A gang is met on each of its nodes, so this is kept until one of its pods moves."""
         known = self._wholes.get(job)

@@ -32,8 +32,6 @@ def count_on(node, constraint, pod, state):
     if constraint.get("isDefault"):
         return sum(replica_controller(other) == replica_controller(pod) for other in peers)
     selector = full_selector(constraint, pod)
-    if selector and not any(selector.values()):
-        return 0  # Unlike in an affinity term, an empty selector counts no pod.
     return sum(selects(selector, labels(other)) for other in peers)
 
 

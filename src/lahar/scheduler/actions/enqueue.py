@@ -276,6 +276,7 @@ class _EvictionProbe:
             rules: cycle.new_prices() for rules in (*cycle.preemptions_that_are_on(), *cycle.joint_preemptions())
         }
         self._searches: dict[JobClass, list[VictimSearch]] = {}
+        self._possible = cycle.screen.passes()
 
     def screened(self) -> list[JobClass]:
         """Returns the classes that wait for admission, without those of a long backlog that the screen rules out."""
@@ -298,13 +299,20 @@ class _EvictionProbe:
         """Returns False if a count shows that no evictions could be enough."""
         if not (self._actions and job_class.is_starving):
             return False
+        if self._possible.covers(job_class):
+            return True
         steps = self._steps(job_class.any_job, job_class)
-        return any(not search.rule_out(pods, need) for pods, need in steps for search in self._searches_for(job_class))
+        if any(not search.rule_out(pods, need) for pods, need in steps for search in self._searches_for(job_class)):
+            self._possible.add(job_class)
+            return True
+        return False
 
     def proposal_for(self, job: Job, job_class: JobClass) -> Proposal | None:
         """Returns a proposal that has victims. A job that needs none is a matter for the vote."""
         for (pods, need), search in product(self._steps(job, job_class), self._searches_for(job_class)):
-            if not search.would_take_nobody(pods, need) and isinstance(outcome := search.run(pods, need), Proposal):
+            if search.would_take_nobody(pods, need):
+                continue
+            if isinstance(outcome := search.run(pods, need, any_will_do=True), Proposal):
                 if outcome.victims:
                     return outcome
                 outcome.rollback()

@@ -73,6 +73,8 @@ def start_nominated_jobs(cycle: Cycle, jobs: Iterable[Job]) -> Iterator[Decision
         return
     queued = cycle.cluster.evictions.withdrawable()
     for job in _most_important_first(job for job in jobs if job in cycle.nominations):
+        if _finds_nothing_idle(cycle, job):
+            continue
         displaced = cycle.displace([job], queued)
         with displaced.transaction:
             placed = _assign(cycle, job, displaced.assignments[job], State.BINDING) or _place_elsewhere(cycle, job)
@@ -96,6 +98,14 @@ def clear_stale_nominations(cycle: Cycle) -> Iterator[Decision]:
     if stale:
         written.update(dict.fromkeys(stale, ""))
         yield Nominate(tuple(Placement(PodRef.of(pod), "") for pod in sorted(stale, key=attrgetter("key"))))
+
+
+def _finds_nothing_idle(cycle: Cycle, job: Job) -> bool:
+    """Returns whether all the idle room together is too little for any one of the job's pods, as in a full cluster."""
+    nodes, used = cycle.cluster.view(Horizon.NOW), cycle.cluster.nodes.used
+    requests = {pod.shape.request for pod in job.pods if pod.state in (State.PENDING, State.PROMISED)}
+    scarcest = (request.scarce_first()[0] for request in requests)
+    return all(amount + used[name] > nodes.allocatable(name).sum(dtype=float) for name, amount in scarcest)
 
 
 def _needless_victims(cycle: Cycle) -> list[Pod]:

@@ -64,11 +64,14 @@ class VictimSearch:
     def has_left_out_slow_pods(self) -> bool:
         return self._findings.include(reasons.SLOW_TO_LEAVE)
 
-    def run(self, pending_pods: PendingPods, need: Need) -> Proposal | Reason:
-        """Returns a proposal that stands in the cluster, and that may have no victims, or else why there is none."""
+    def run(self, pending_pods: PendingPods, need: Need, *, any_will_do: bool = False) -> Proposal | Reason:
+        """Returns a proposal that stands in the cluster, and that may have no victims, or else why there is none.
+
+        If `any_will_do`, nobody is going to be evicted, and no time is spent on finding better victims.
+        """
         refusal = None
         for pinned in dict.fromkeys(self._choices(pending_pods, need)):
-            outcome = self._run_in_order(pending_pods, pinned)
+            outcome = self._run_in_order(pending_pods, pinned, any_will_do)
             if isinstance(outcome, VictimPlan):
                 return outcome.proposal
             refusal = refusal or outcome
@@ -142,13 +145,13 @@ class VictimSearch:
             yield from filter(None, [need.choice(usable_pod_sets(placer.counts.network, need, room))])
         yield from map(need.pinned, pod_orders(self._cluster.view(Horizon.LATER), self._placer, need))
 
-    def _run_in_order(self, pending_pods: PendingPods, need: Need) -> VictimPlan | Reason:
+    def _run_in_order(self, pending_pods: PendingPods, need: Need, any_will_do: bool) -> VictimPlan | Reason:
         preemptor = Preemptor.of(pending_pods, need, self._rules, self._constraints)
         if objection := self._objection_to(preemptor.claim, need):
             return objection
         bands = self._bands(preemptor.claim)
         if plan := self._greedy(preemptor, bands):
-            return self._least_harmful(preemptor, bands, plan) if plan.proposal.victims else plan
+            return plan if any_will_do or not plan.proposal.victims else self._least_harmful(preemptor, bands, plan)
         return self._missed_by_greedy(preemptor, bands) or self._no_victims(preemptor.claim, bands)
 
     def _greedy(self, preemptor: Preemptor, bands: Bands, *, keeps_shares: bool = False) -> VictimPlan | None:

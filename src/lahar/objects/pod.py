@@ -52,6 +52,14 @@ class Named(Struct, frozen=True):
     name: str = ""
 
 
+class PodResourceClaim(Struct, frozen=True):
+    """An entry of `spec.resourceClaims`, or of `status.resourceClaimStatuses`, which names no template."""
+
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class ClaimSource(Struct, frozen=True):
     claim_name: str = ""
 
@@ -116,7 +124,7 @@ class PodSpec(Struct, frozen=True):
     termination_grace_period_seconds: int = 30
     active_deadline_seconds: Count | None = None
     scheduling_gates: tuple[Named, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     volumes: tuple[Volume, ...] = ()
     runtime_class_name: str = ""
 
@@ -149,6 +157,7 @@ class PodStatus(Struct, frozen=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: ResourceRequirements | None = None
     allocated_resources: Resources = NOTHING
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
 
     @property
     def has_finished(self) -> bool:

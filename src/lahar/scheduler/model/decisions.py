@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from lahar.cluster import Pod, Reason
 from lahar.cluster.allocator import ClaimBinding
+from lahar.cluster.devices.allocations import Allocations
 from lahar.objects import Metadata
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
@@ -43,12 +44,14 @@ def placements_of(pods: Iterable[Pod]) -> tuple[Placement, ...]:
 
 
 class ClaimWait(NamedTuple):
-    """Lists the claims that must be bound before any pod of a `Start` is."""
+    """Lists the volumes and the devices that must be written to claims before any pod of a `Start` is bound."""
 
     bindings: tuple[ClaimBinding, ...]
     timeout: float
     is_minimum: bool
     """This is true if the job's later pods would be a partial gang without these."""
+    devices: tuple[tuple[PodRef, Allocations], ...] = ()
+    """These pods have been given devices."""
 
 
 class Start(NamedTuple):

@@ -9,6 +9,7 @@ from lahar.objects.quantity import in_thousandths
 from lahar.objects.selectors import NodeSelector
 
 _API_VERSION = "resource.k8s.io/v1"
+_OLDER_VERSIONS = ("resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3")
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
 EXTENDED_CLAIM_ANNOTATION = "resource.kubernetes.io/extended-resource-claim"
@@ -173,7 +174,7 @@ class TaintRuleSpec(Struct, frozen=True):
 
 
 class DeviceTaintRule(Object, frozen=True):
-    api = Api(_API_VERSION, "DeviceTaintRule", "devicetaintrules", is_optional=True)
+    api = Api(_API_VERSION, "DeviceTaintRule", "devicetaintrules", is_optional=True, older_versions=_OLDER_VERSIONS)
 
     spec: TaintRuleSpec
 
@@ -285,3 +286,6 @@ DEVICE_KINDS: tuple[type[Object], ...] = (
     ResourceClaimTemplate,
     ResourceClaim,
 )
+
+NEEDED_TO_ALLOCATE: tuple[type[Object], ...] = (DeviceClass, ResourceSlice, ResourceClaim)
+"""Whoever cannot read one of these kinds must allocate no device, since it might give out one that is in use."""

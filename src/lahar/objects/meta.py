@@ -21,6 +21,8 @@ class Api(NamedTuple):
     namespaced: bool = False
     is_optional: bool = False
     """A cluster may lack the CRD of an optional kind, and then simply has no such objects."""
+    older_versions: tuple[str, ...] = ()
+    """A cluster that does not serve `api_version` may serve the kind, with the same fields, under one of these."""
 
 
 # Objects form no cycles, so the garbage collector need not follow the millions of them in a large cluster.
@@ -74,6 +76,7 @@ class Metadata(Struct, frozen=True):
     annotations: dict[str, str] = {}
     owner_references: tuple[OwnerReference, ...] = ()
     managed_fields: tuple[ManagedFields, ...] = ()
+    finalizers: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:

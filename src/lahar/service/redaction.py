@@ -89,7 +89,8 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Metadata):
         read = {key: text for key, text in value.annotations.items() if _is_read(key)}
-        value = replace(value, annotations=read, managed_fields=CREATED_ON_NODE if value.was_created_on_node else ())
+        managers = CREATED_ON_NODE if value.was_created_on_node else ()
+        value = replace(value, annotations=read, managed_fields=managers, finalizers=())
     elif isinstance(value, Condition):
         value = replace(value, message="")  # It may quote a container's output, or a webhook's.
     kind: type = type(value)

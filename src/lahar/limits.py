@@ -33,6 +33,10 @@ QUEUE_DEPTH = 64
 TIERS = 64
 PATTERN_INSTRUCTIONS = 2000
 """The size of a compiled regular expression. A list of a few hundred names fits, and `.{1000}` does not."""
+SELECTOR_BYTES = 10 * 1024
+"""This is the API server's limit on the CEL expression of a device selector."""
+SELECTOR_STEPS = 100_000
+"""The most that such an expression could cost for one device. An ordinary one takes a few hundred steps."""
 
 # Traces
 TRACE_LINES = 1_000_000

@@ -38,17 +38,26 @@ def parse_amount(resource: str, quantity: object) -> int:
 
 @lru_cache(maxsize=1024)
 def _parse(resource: str, text: str) -> int:
-    if len(text) > limits.NUMBER_CHARACTERS:
-        raise ValueError(f"{resource}: a quantity may have at most {limits.NUMBER_CHARACTERS} characters")
-    form = _FORM.fullmatch(text.strip())
-    if form is None or (form[3] or "") not in _SUFFIXES:
-        raise ValueError(f"{resource}: {text!r} is not a quantity such as 500m, 2 or 16Gi")
-    number, exponent, suffix = form.groups()
-    value = Fraction(number) * _SUFFIXES[suffix or ""]
-    value *= Fraction(10) ** max(-_WIDEST_EXPONENT, min(int(exponent or 0), _WIDEST_EXPONENT))
+    try:
+        value = exact_value(text)
+    except ValueError as error:
+        raise ValueError(f"{resource}: {error}") from None
     if value < 0:
         raise ValueError(f"{resource}: {text} is negative")
     return min(ceil(value * 1000 if resource in _IN_THOUSANDTHS else value), UNLIMITED)
+
+
+def exact_value(text: str) -> Fraction:
+    """Returns the number that a quantity stands for, with its sign. Raises ValueError if the text is no quantity."""
+    if len(text) > limits.NUMBER_CHARACTERS:
+        raise ValueError(f"a quantity may have at most {limits.NUMBER_CHARACTERS} characters")
+    form = _FORM.fullmatch(text.strip())
+    if form is None or (form[3] or "") not in _SUFFIXES:
+        raise ValueError(f"{text!r} is not a quantity such as 500m, 2 or 16Gi")
+    number, exponent, suffix = form.groups()
+    value = Fraction(number) * _SUFFIXES[suffix or ""]
+    value *= Fraction(10) ** max(-_WIDEST_EXPONENT, min(int(exponent or 0), _WIDEST_EXPONENT))
+    return value
 
 
 def in_thousandths(quantity: object) -> int:

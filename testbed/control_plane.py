@@ -20,16 +20,25 @@ from testbed.waiting import eventually
 
 LOOPBACK = "127.0.0.1"
 
+DEVICE_GATES = (
+    "DRAPartitionableDevices",
+    "DRAConsumableCapacity",
+    "DRADeviceTaints",
+    "DRADeviceBindingConditions",
+    "DRAExtendedResource",
+)
+"""These features of resource claims are off in the release that we run, and on from Kubernetes 1.36."""
+
 
 @contextmanager
 def control_plane(
-    folder: Path, crds: Iterable[dict] | None = None, flags: Iterable[str] = ()
+    folder: Path, crds: Iterable[dict] | None = None, flags: Iterable[str] = (), gates: Iterable[str] = ()
 ) -> Iterator["ControlPlane"]:
     """A running control plane with Lahar's CRDs, or with `crds` instead. Its files and logs go into `folder`.
 
-    `flags` are passed on to kube-apiserver.
+    `flags` are passed on to kube-apiserver. The feature `gates` are turned on there, and in every `component`.
     """
-    plane = ControlPlane(folder, flags)
+    plane = ControlPlane(folder, flags, gates)
     try:
         plane.start(yaml.safe_load_all(crd_text()) if crds is None else crds)
         yield plane
@@ -40,8 +49,12 @@ def control_plane(
 class ControlPlane:
     """One etcd and one API server, with their files."""
 
-    def __init__(self, folder: Path, flags: Iterable[str] = ()) -> None:
-        self._flags = tuple(flags)
+    def __init__(self, folder: Path, flags: Iterable[str] = (), gates: Iterable[str] = ()) -> None:
+        gates = tuple(gates)
+        self._gate_flags = tuple(f"--feature-gates={gate}=true" for gate in gates)
+        self._flags = (*self._gate_flags, *flags)
+        if "DRADeviceTaints" in gates:  # The other components then wait for a list of DeviceTaintRules.
+            self._flags += ("--runtime-config=resource.k8s.io/v1alpha3=true",)
         self.folder = folder.resolve()
         self.certificate = self.folder / "certificate.pem"
         self.key = self.folder / "key.pem"
@@ -124,7 +137,12 @@ class ControlPlane:
     def component(self, program: str, *arguments: str) -> AbstractContextManager[subprocess.Popen]:
         """Runs kube-scheduler or kube-controller-manager against this control plane, listening on no port."""
         options = (f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false")
-        return self.running(program, *options, *arguments)
+        return self.running(program, *options, *self._gate_flags, *arguments)
+
+    def claim_controller(self) -> AbstractContextManager[subprocess.Popen]:
+        """Runs the controllers that make pods' ResourceClaims from templates, and free or delete them afterwards."""
+        controllers = "--controllers=resourceclaim-controller,garbage-collector-controller"
+        return self.component("kube-controller-manager", controllers, "--kube-api-qps=1000", "--kube-api-burst=1000")
 
     @contextmanager
     def running(self, program: str, *arguments: str, **environment: str) -> Iterator[subprocess.Popen]:

@@ -60,7 +60,8 @@ def firefox(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shared_control_plane(binaries, tmp_path_factory):
-    with testbed.control_plane.control_plane(tmp_path_factory.mktemp("control-plane")) as plane:
+    folder = tmp_path_factory.mktemp("control-plane")
+    with testbed.control_plane.control_plane(folder, gates=testbed.control_plane.DEVICE_GATES) as plane:
         yield plane
 
 

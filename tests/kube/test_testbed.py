@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed import builders
+from testbed import builders, devices
 from testbed.binaries import FOLDER_VARIABLE, find_binaries
 from testbed.waiting import eventually
 
@@ -47,3 +47,19 @@ def test_a_named_folder_that_lacks_a_program_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
     with pytest.raises(FileNotFoundError, match="lacks etcd, kube-apiserver"):
         find_binaries()
+
+
+def test_a_claim_is_made_from_its_template_allocated_with_the_optional_features_and_deleted(control_plane, admin):
+    shared = devices.gpus(1, capacity={"memory": "8Gi"}, allowMultipleAllocations=True)
+    wanted = devices.request(capacity={"requests": {"memory": "2Gi"}})
+    admin.create(builders.node("n"), devices.device_class(), devices.resource_slice("n", shared))
+    admin.create(devices.claim_template("gpu", wanted))
+    spec = devices.claiming(templates=["gpu"]) | {"schedulerName": "default-scheduler"}
+    admin.create(builders.pod("p", spec=spec))
+
+    with control_plane.claim_controller(), control_plane.component("kube-scheduler"):
+        eventually(lambda: admin.get("Pod", "p")["spec"].get("nodeName"), "the pod's bind")
+        [claim] = admin.list("ResourceClaim")
+        assert claim["status"]["allocation"]["devices"]["results"][0]["consumedCapacity"] == {"memory": "2Gi"}
+        admin.delete("Pod", "p", force=True)
+        eventually(lambda: not admin.list("ResourceClaim"), "the claim's deletion")

@@ -6,6 +6,7 @@ are kept in later releases.
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape, State
 from lahar.cluster.charging import already_counted
+from lahar.cluster.devices.requests import CardSharing
 from lahar.cluster.job import SubgroupPolicy
 from lahar.cluster.network import Network, network_of_hypernodes
 from lahar.cluster.node import NodeFacts
@@ -18,7 +19,7 @@ from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.configurable.arguments import Key
 from lahar.framework.action import Action, Cycle
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Scorer, SortKey, Vote, scale
-from lahar.framework.plugin import ChecksVolumes, KnowsNetwork, Plugin
+from lahar.framework.plugin import ChecksVolumes, KnowsNetwork, Plugin, SharesCards
 from lahar.framework.views import Claim, Commitments, Overview, Sweep
 from lahar.limits import QUEUE_DEPTH
 from lahar.objects import PodDisruptionBudget
@@ -58,6 +59,7 @@ __all__ = [
     "Action",
     "Amounts",
     "Assumed",
+    "CardSharing",
     "ChecksVolumes",
     "Claim",
     "Commitments",
@@ -88,6 +90,7 @@ __all__ = [
     "Scorer",
     "Scores",
     "Shape",
+    "SharesCards",
     "Shortage",
     "SortKey",
     "Spread",

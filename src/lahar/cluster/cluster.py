@@ -7,6 +7,9 @@ from operator import attrgetter
 from lahar import objects
 from lahar.cluster.allocator import Allocator
 from lahar.cluster.charging import SYSTEM_CLASS_PREFIX, Quotas, priority_of, queue_of, started_pods
+from lahar.cluster.devices.allocations import Allocations
+from lahar.cluster.devices.allocator import DeviceAllocator
+from lahar.cluster.devices.ledger import Devices
 from lahar.cluster.events import Event, LoadsMeasured, ObjectDeleted, PodEvent
 from lahar.cluster.evictions import EvictionCount, EvictionTracker
 from lahar.cluster.job import Job
@@ -25,6 +28,7 @@ from lahar.cluster.transaction import Transaction
 from lahar.cluster.volumes.allocator import VolumeAllocator
 from lahar.cluster.volumes.ledger import Volumes
 from lahar.objects.core import default_class
+from lahar.objects.devices import DEVICE_KINDS
 from lahar.objects.disruption_budget import Budgets
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import Load
@@ -33,6 +37,7 @@ from lahar.objects.storage import STORAGE_KINDS
 from lahar.objects.volcano import DEFAULT_QUEUE, ROOT_QUEUE, SCHEDULER_NAME
 
 _usability = attrgetter("exists", "problem")
+_allocators = attrgetter("allocators")
 _settings = attrgetter("exists", "problem", "spec", "state", "created", "annotations")
 
 
@@ -58,6 +63,7 @@ class Cluster:
         self.neighbours = Neighbours(self.pods, self.nodes)
         self.bands = PriorityBands(self.nodes)
         self.volumes = Volumes(self.nodes, self.view(Horizon.NOW))
+        self.devices = Devices(self.nodes, self.view(Horizon.NOW), self.pods)
         self.evictions = EvictionTracker()
         self.traits_of: Callable[[Pod], tuple[Traits, Traits]] | None = None
         """A scheduler sets this if its plugins tell pods apart by more than their shapes."""
@@ -73,7 +79,10 @@ class Cluster:
         """This counts the events that could alter a decision. A placed pod that starts to run is not one of them."""
         self.wakeups = 0
         """This counts the events that could let a waiting job start, such as freed room or a changed limit."""
-        self.allocators: tuple[Allocator, ...] = (VolumeAllocator(self.volumes, self.nodes, self.view(Horizon.NOW)),)
+        self.allocators: tuple[Allocator, ...] = (
+            VolumeAllocator(self.volumes, self.nodes, self.view(Horizon.NOW)),
+            DeviceAllocator(self.devices, self.view(Horizon.NOW)),
+        )
         self.enclosing: Transaction | None = None
         """If this is set, all other transactions nest in it, so that whole cycles can be undone."""
         self.budgets = Budgets()
@@ -122,6 +131,8 @@ class Cluster:
                 self._apply_loads(item.readings)
             case _ if isinstance(item, STORAGE_KINDS):
                 self._apply_storage(type(item), item.metadata.key, item)
+            case _ if isinstance(item, DEVICE_KINDS):
+                self.devices.apply(type(item), item.metadata.key, item)
 
     def reconsider_nodes(self) -> None:
         """Notes that filters and scores may have other answers now, although no node's object has changed."""
@@ -135,6 +146,8 @@ class Cluster:
         """
         self.max_grace = inf if max_grace is None else max_grace
         self._pod_events.advance(now, stuck_after)
+        if self.devices.is_in_use:
+            self._settle_devices()
         if not self._queues_are_linked:
             for queue in link_queues(self.queues):
                 self.changed_jobs.update(queue.jobs)
@@ -187,21 +200,25 @@ class Cluster:
 
     def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
         """Puts equal pending pods of one job on the nodes that `choose` gives, and returns how many got one."""
-        placed, occupancy = 0, OCCUPANCY[state]
+        placed, occupancy, is_plain = 0, OCCUPANCY[state], not any(map(_allocators, pods))
         for pod in pods:
             if (node := choose()) is None:
                 break
-            for allocator in pod.allocators:
-                allocator.move(pod, state, node)
-            pod.state, pod.node = state, node
-            self._occupy((pod,), (node,), occupancy, 1)
+            if is_plain:
+                pod.state, pod.node = state, node
+                self._occupy((pod,), (node,), occupancy, 1)
+            else:
+                self.move(pod, state, node)
             placed += 1
-        if placed and pods[0].job:
+        if is_plain and placed and pods[0].job:
             pods[0].job.recount(pods[0], State.PENDING, state, placed)
         return placed
 
     def place_on(self, pods: Sequence[Pod], state: State, nodes: Sequence[Node]) -> None:
-        """Puts equal pending pods of one job on these nodes. Their nodes are known, so it counts them in one step."""
+        """Puts equal pending pods of one job on these nodes. Their nodes are known, so it counts them in one step.
+
+        What they are charged must not depend on their nodes.
+        """
         for pod, node in zip(pods, nodes, strict=True):
             for allocator in pod.allocators:
                 allocator.move(pod, state, node)
@@ -210,10 +227,10 @@ class Cluster:
         if pods[0].job:
             pods[0].job.recount(pods[0], State.PENDING, state, len(pods))
 
-    def move(self, pod: Pod, state: State, node: Node | None) -> None:
-        """Changes a pod's state and node, and every total that depends on them."""
+    def move(self, pod: Pod, state: State, node: Node | None, allocations: Allocations = ()) -> None:
+        """Changes a pod's state and node, and every total that depends on them. It gets back these `allocations`."""
         for allocator in pod.allocators:
-            allocator.move(pod, state, node)
+            allocator.move(pod, state, node, allocations)
         old, new = OCCUPANCY.get(pod.state), OCCUPANCY.get(state)
         if old is not new or pod.node is not node:
             if old and pod.node:
@@ -274,6 +291,13 @@ class Cluster:
         for pod in pods:
             self.touch(pod.job)
 
+    def attach_allocators(self, pod: Pod) -> None:
+        """Gives the pod to each allocator that serves it, and does not have it yet."""
+        for allocator in self.allocators:
+            if allocator.serves(pod) and allocator not in pod.allocators:
+                pod.allocators += (allocator,)
+                self.reshape(allocator.add(pod))
+
     def job(self, key: str) -> Job:
         """Returns the job with this key, and makes a record for it if there is none."""
         if key not in self.jobs:
@@ -327,6 +351,8 @@ class Cluster:
                 self.reselect(self.neighbours.relabel_namespace(key, {}))
             case _ if kind in STORAGE_KINDS:
                 self._apply_storage(kind, key, None)
+            case _ if kind in DEVICE_KINDS:
+                self.devices.apply(kind, key, None)
 
     def _apply_loads(self, readings: Mapping[str, Load | objects.NodeMetrics]) -> None:
         if readings or self.nodes.loads:
@@ -348,6 +374,8 @@ class Cluster:
                 self._remove(item.kind, item.metadata.key)
             case objects.Unreadable(kind) if kind in STORAGE_KINDS:
                 self._apply_storage(kind, item.metadata.key, item)
+            case objects.Unreadable(kind) if kind in DEVICE_KINDS:
+                self.devices.apply(kind, item.metadata.key, item)
 
     def _apply_group(self, key: str, group: objects.PodGroup | None, problem: str | None = None) -> None:
         job = self.job(key)
@@ -367,7 +395,9 @@ class Cluster:
 
     def _apply_node(self, name: str, facts: NodeFacts | None) -> None:
         node = self.nodes.named(name)
+        facts = facts and self.devices.extended.added_to(facts)
         if facts != node.facts:
+            self.devices.note_node(node.facts, facts)
             self.nodes.update(node, facts)
             self._pod_events.node_changed(node)
             self.wake_waiting_jobs()
@@ -442,6 +472,22 @@ class Cluster:
         if self.volumes.could_help(kind, key, item):
             self.wake_waiting_jobs()
         self.reshape(self.volumes.apply(kind, key, item))
+
+    def _settle_devices(self) -> None:
+        """Works out what follows from the slices, classes and claims that have changed."""
+        served = self.devices.extended.classes
+        if self.devices.renew_inventory():
+            for node in self.nodes.ordered if served or self.devices.extended.classes else ():
+                self._apply_node(node.name, node.facts)
+            # Pods that ask for an extended resource may have come before the class that serves it.
+            for pod in self.pods.values() if self.devices.extended.classes.keys() - served.keys() else ():
+                self.attach_allocators(pod)
+        news = self.devices.settle()
+        self.reshape(news.pods)
+        if news.may_help:
+            self.wake_waiting_jobs()
+        elif news.has_taken:
+            self.touch(None)
 
     def _apply_quota(self, key: str, quota: objects.ResourceQuota | None) -> None:
         if self.quotas.apply(key, quota):

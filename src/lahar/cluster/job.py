@@ -119,6 +119,13 @@ class Subgroups:
         return (ready + more >= size) - (ready >= size)
 
 
+class Charged(NamedTuple):
+    """What one pod is charged on the node that it has been given. It can stand where its shape does, in a sum."""
+
+    charge: Resources
+    is_preemptable: bool
+
+
 @dataclass(slots=True)
 class PreemptionHistory:
     """The evictions that were carried out for a job, and have not started it yet.
@@ -340,7 +347,7 @@ class Job:
 
     def asks_for_more_than_granted(self) -> bool:
         """Returns whether its minimum has grown, in number or in size, since this process last started pods of it."""
-        pending = {pod.shape.request for pod in self.pods if pod.state is State.PENDING}
+        pending = {pod.charge for pod in self.pods if pod.state is State.PENDING}
         if self.granted is None or not pending:
             return False
         rest = reduce(Resources.at_most, pending) * max(self.spec.min_member - self.ready(), 1)
@@ -351,16 +358,16 @@ class Job:
         self.preemptions = self.preemptions or PreemptionHistory()
         self.preemptions.evicted_at = chosen_at
 
-    def unevictable_with(self, more: Iterable[tuple[Shape, int]] = ()) -> Resources:
+    def unevictable_with(self, more: Iterable[tuple[Shape | Charged, int]] = ()) -> Resources:
         """Returns what `unevictable` would be with so many more pods of each shape.
 
         A gang with one guarded pod cannot be evicted whole, so the rest of its minimum is as safe as that pod.
         """
         total, guarded = Resources(self.allocated), self._guarded
         for shape, pods in more:
-            total += shape.request * pods
+            total += shape.charge * pods
             if not shape.is_preemptable:
-                guarded += shape.request * pods
+                guarded += shape.charge * pods
         if self.spec.preemptable is False or (guarded and total[PODS] <= self.spec.min_member):
             return total
         if not guarded or (needed := self.spec.min_member - guarded[PODS]) <= 0:
@@ -390,7 +397,7 @@ class Job:
         queue.demand.add(self.demand, sign)
         for pod in self.pods:
             if pod.state in DEMANDING:
-                queue.count_kind(pod.shape.kind, sign)
+                queue.count_kind(pod.kind, sign)
             if pod.state is _PENDING:
                 queue.count_tolerating(pod.shape, sign)
         queue.unevictable.add(self.unevictable, sign)
@@ -410,7 +417,7 @@ class Job:
         self._by_state[old or 0] -= pods
         self._by_state[new or 0] += pods
         placed, ready, charged, demanding, lingering = _CHANGES[old, new]
-        queue, request = self.queue, like.reduced_charge or like.shape.request
+        queue, request = self.queue, like.charge if like.surcharge else like.reduced_charge or like.shape.request
         if queue:
             if placed:
                 queue.placed[self.priority] += placed * pods
@@ -436,7 +443,7 @@ class Job:
             self.demand.add(request, demanding * pods)
             if queue:
                 queue.demand.add(request, demanding * pods)
-                queue.count_kind(like.shape.kind, demanding * pods)
+                queue.count_kind(like.kind, demanding * pods)
 
     def __repr__(self) -> str:
         return f"<Job {self.key}>"

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from lahar import objects
 from lahar.cluster.pod import Occupancy, Pod
+from lahar.objects import vgpu
 from lahar.objects.literals import as_integer
 from lahar.objects.placement import Taint
 from lahar.objects.quantity import CPU, MEMORY
-from lahar.objects.resources import Resources
+from lahar.objects.resources import NOTHING, Resources
 
 LENT_ANNOTATIONS = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh/oversubscription-memory"}
 
@@ -35,6 +36,9 @@ class NodeFacts(NamedTuple):
     """This gives the size of each image in bytes, under each of its names."""
     features: frozenset[str]
     """These are the features that the node's kubelet declares."""
+    cards: tuple[vgpu.Card, ...] = ()
+    from_devices: Resources = NOTHING
+    """This is the part of `allocatable` that the node does not list itself, and that a device class serves."""
 
     @property
     def is_open(self) -> bool:
@@ -76,6 +80,7 @@ def read_node(node: objects.Node) -> NodeFacts:
         allocatable=node.status.allocatable + {name: amount for name, amount in lent.items() if amount > 0},
         images={sys.intern(name): image.size_bytes for image in node.status.images for name in image.names or ()},
         features=frozenset(node.status.declared_features),
+        cards=vgpu.read_cards(annotations[vgpu.CARDS_ANNOTATION]) if vgpu.CARDS_ANNOTATION in annotations else (),
     )
 
 

@@ -229,6 +229,9 @@ class Nodes:
     def is_ready(self) -> Mask:
         return self.pick(self.remember("ready", lambda: np.array([node.is_ready for node in self._facts()], np.bool_)))
 
+    def named(self, name: str) -> Mask:
+        return self._accepted(self.classes(_name), Requirement("", "In", (name,)))
+
     def has_label(self, key: str) -> Mask:
         return self.pick(self.domains(key).codes) > 0
 

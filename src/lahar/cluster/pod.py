@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING
 
 from lahar import limits, objects
 from lahar.cluster.allocator import Allocator
+from lahar.cluster.devices.allocations import Allocations
+from lahar.cluster.devices.requests import DeviceRequests, read_device_requests
 from lahar.cluster.reason import EvictionRefused, Gated, Mention, Reason, Unsupported
 from lahar.cluster.shape import Shape, ShapeTable
 from lahar.cluster.terms import OWNER_LABEL
 from lahar.cluster.volumes.mounts import ClaimUse, claims_of
 from lahar.objects.literals import as_integer
 from lahar.objects.meta import find_condition
-from lahar.objects.resources import Resources
+from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.selectors import NO_LABELS
 from lahar.objects.volcano import (
     CHARGED_QUEUE_ANNOTATION,
@@ -172,6 +174,11 @@ class Pod:
     grace_seconds: int = 30
     claims: tuple[ClaimUse, ...] = ()
     """These are the pod's persistent volume claims."""
+    devices: DeviceRequests | None = None
+    allocations: Allocations = ()
+    """These are the devices that it has on its node."""
+    surcharge: Resources = NOTHING
+    """Its job is charged this beyond its request. While it is pending, this is the least that any node would charge."""
     allocators: tuple[Allocator, ...] = ()
     """These allocators serve the pod. Most pods have none."""
     annotations: Mapping[str, str] = NO_LABELS
@@ -228,7 +235,21 @@ class Pod:
     @property
     def charge(self) -> Resources:
         """Returns what the pod counts for against its job and its queue."""
-        return self.reduced_charge or self.shape.request
+        return (self.reduced_charge or self.shape.request) + self.surcharge
+
+    @property
+    def kind(self) -> frozenset[str]:
+        """Returns the names of the resources that it is charged for."""
+        return self.shape.kind.union(self.surcharge) if self.surcharge else self.shape.kind
+
+    def set_surcharge(self, surcharge: Resources) -> None:
+        if surcharge is self.surcharge or surcharge == self.surcharge:
+            return
+        if self.job:
+            self.job.recount(self, self.state, None)
+        self.surcharge = surcharge
+        if self.job:
+            self.job.recount(self, None, self.state)
 
     def recharge(self, reduced: Resources | None) -> bool:
         """Sets `reduced_charge`, and returns whether that is a change."""
@@ -250,6 +271,7 @@ class Pod:
         pod = Pod(self.namespace, name, "", created, *like)
         pod.grace_seconds, pod.time_limit = self.grace_seconds, self.time_limit
         pod.claims, pod.annotations, pod.has_controller = self.claims, self.annotations, self.has_controller
+        pod.devices = self.devices and self.devices.for_another_pod()
         return pod
 
     def is_like(self, other: "Pod") -> bool:
@@ -260,11 +282,15 @@ class Pod:
         return f"<Pod {self.key} {self.state.name}>"
 
 
-_identity = attrgetter("uid", "shape", "created", "role", "priority", "labels", "claims")
+_identity = attrgetter("uid", "shape", "created", "role", "priority", "labels", "claims", "devices")
 
 
 def request_of(pods: Sequence[Pod]) -> Resources:
-    return sum((pod.shape.request for pod in pods[1:]), pods[0].shape.request)
+    """Returns what these pods ask for in all, with the devices that they have been given."""
+    total = pods[0].shape.request + pods[0].surcharge
+    for pod in pods[1:]:
+        total = total + pod.shape.request + pod.surcharge
+    return total
 
 
 def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
@@ -294,6 +320,8 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
         claims=claims_of(pod) if pod.spec.volumes else (),
         annotations=NO_LABELS if _NOT_KEPT.issuperset(meta.annotations) else _kept(meta.annotations),
     )
+    if pod.spec.resource_claims or shape.wants_cards:
+        record.devices = read_device_requests(pod, wants_cards=shape.wants_cards)
     record.queue = meta.annotations.get(CHARGED_QUEUE_ANNOTATION)
     # A static pod's mirror names its node as the controller, but to delete that moves nothing.
     record.has_controller = owner is not None and owner.kind != "Node"
@@ -338,9 +366,7 @@ def _priority(pod: objects.Pod) -> int:
 def _obstacle(pod: objects.Pod, shape: Shape) -> Reason | None:
     if pod.spec.scheduling_gates:
         return Gated(tuple(gate.name for gate in pod.spec.scheduling_gates))
-    if pod.spec.resource_claims:
-        return Unsupported(f"the resource claim {pod.spec.resource_claims[0].name}")
-    if shape.demands > limits.DEMANDS:
+    if shape.demands + len(pod.spec.resource_claims) > limits.DEMANDS:
         return Unsupported(f"more than the limit of {limits.DEMANDS:,} resources, ports and rules")
     if shape.shared_device:
         return Unsupported(f"a share of one device ({shape.shared_device})")

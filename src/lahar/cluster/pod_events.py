@@ -6,6 +6,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from lahar import objects
+from lahar.cluster.devices.allocations import Allocations
 from lahar.cluster.events import (
     BindCalledOff,
     BindRefused,
@@ -88,11 +89,13 @@ class PodEvents:
                 cluster.evictions.settle(old, is_evicted=pod.deletion_deadline is not None)
                 cluster.touch(old.job)
 
+        # A pod keeps its devices when an edit gives it a new record, since nothing else may say yet which they are.
+        kept = old.allocations if old and old.uid == pod.uid and old.node_name == node_name else ()
         pod = self._record(old, pod, f"{pod.namespace}/{group}" if group or state is State.PENDING else None)
         if eviction:
             cluster.evictions.queued[pod] = eviction
         self._nominate(pod, nominated if state is State.PENDING else None)
-        self._observe(pod, state, cluster.nodes.named(node_name) if state in OCCUPANCY else None)
+        self._observe(pod, state, cluster.nodes.named(node_name) if state in OCCUPANCY else None, kept)
 
     def remove(self, key: str) -> None:
         self._note_foreign_nomination(key, None)
@@ -250,10 +253,7 @@ class PodEvents:
                 job.subgroups.add(pod)
         if selectors := cluster.neighbours.add(pod):
             cluster.reselect(selectors)
-        for allocator in cluster.allocators:
-            if allocator.serves(pod):
-                pod.allocators += (allocator,)
-                cluster.reshape(allocator.add(pod))
+        cluster.attach_allocators(pod)
 
     def _leave(self, pod: Pod) -> None:
         cluster = self._cluster
@@ -268,14 +268,14 @@ class PodEvents:
             if pod.job.subgroups:
                 pod.job.subgroups.remove(pod)
 
-    def _observe(self, pod: Pod, state: State, node: Node | None) -> None:
+    def _observe(self, pod: Pod, state: State, node: Node | None, allocations: Allocations = ()) -> None:
         """Makes a move that comes from outside, and so is news to the scheduler."""
         cluster, was, left = self._cluster, pod.state, pod.node
         if state is State.RELEASING:
             state = self._while_leaving(pod, node)
         if (was, left) == (state, node):
             return
-        cluster.move(pod, state, node)
+        cluster.move(pod, state, node, allocations)
         if was in PLACED and state in PLACED and left is node:
             if pod.job:
                 cluster.progressed_jobs.add(pod.job)

@@ -4,7 +4,8 @@ from functools import lru_cache
 
 from lahar.cluster.job import Job
 from lahar.cluster.job_spec import JobSpec, StoredStatus
-from lahar.objects import PodGroup
+from lahar.objects import PodGroup, vgpu
+from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.duration import Duration
 from lahar.objects.literals import as_integer, is_true
 from lahar.objects.meta import find_condition
@@ -82,6 +83,8 @@ def _node_resources(stated: Resources) -> Resources:
 
 
 def _is_node_resource(name: str) -> bool:
-    if name.startswith(("requests.", "limits.", "count/")) or ".storageclass.storage.k8s.io/" in name:
+    if name.startswith(("requests.", "limits.", "count/", CLASS_PREFIX)) or name == vgpu.MEMORY_PERCENTAGE:
+        return False
+    if ".storageclass.storage.k8s.io/" in name or ".deviceclass." in name:
         return False
     return name in (CPU, MEMORY, PODS, "ephemeral-storage") or name.startswith("hugepages-") or "/" in name

@@ -12,11 +12,13 @@ import msgspec
 from lahar import objects
 from lahar.cluster.allocator import Allocator
 from lahar.cluster.terms import NO_TERMS, PodSelector, Terms, compile_terms
+from lahar.objects import vgpu
+from lahar.objects.devices import IMPLICIT_RESOURCE_PREFIX
 from lahar.objects.literals import is_true
 from lahar.objects.placement import NodeAffinity, Taint, Toleration
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.requests import pod_request, sizes_of
-from lahar.objects.resources import Resources
+from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.selectors import NO_LABELS, Labels, Requirements, equal_to
 from lahar.objects.volcano import COOLDOWN_KEY, PREEMPTABLE_KEY, REVOCABLE_ZONE_KEY
 
@@ -28,7 +30,7 @@ _ASSUMED_WHEN_UNSTATED = Resources({CPU: 100, MEMORY: 200 * 2**20})
 _RESIDENT_OWNERS = ("DaemonSet", "Node")
 _ANNOTATIONS_KEPT = (PREEMPTABLE_KEY, COOLDOWN_KEY, REVOCABLE_ZONE_KEY)
 _EVERY_ADDRESS = "0.0.0.0"
-_SHARED_DEVICE = re.compile(r"volcano\.sh/v?gpu-|huawei\.com/(npu-core$|Ascend.*-memory$)")
+_SHARED_DEVICE = re.compile(r"volcano\.sh/gpu-|huawei\.com/(npu-core$|Ascend.*-memory$)")
 _WRITINGS_KEPT = 4096
 
 T = TypeVar("T", covariant=True)
@@ -118,6 +120,8 @@ class Shape:
     """These selectors are in use and match the pod. This is the only way in which its labels can split a shape."""
     allocators: Mapping[Allocator, Hashable] = field(default_factory=dict)
     """These allocators have a say in where the pod goes. Each is listed with what the pod asks of it."""
+    surcharge: Resources = NOTHING
+    """Those allocators would charge its job at least this much, beyond the request."""
     traits: Traits = ()
     _base: "Shape | None" = None
     _plain: "Shape | None" = None
@@ -139,13 +143,27 @@ class Shape:
         return NodeRules(*rules, self.annotations, self.is_preemptable, self.traits)
 
     @cached_property
+    def charge(self) -> Resources:
+        """Returns the least that such a pod counts for against its job and its queue."""
+        return self.request + self.surcharge
+
+    @cached_property
+    def implicit_resources(self) -> tuple[str, ...]:
+        """Returns the resources of its request that name a device class."""
+        return tuple([name for name in self.request if name.startswith(IMPLICIT_RESOURCE_PREFIX)])
+
+    @cached_property
+    def wants_cards(self) -> bool:
+        return not vgpu.RESOURCES.isdisjoint(self.request)
+
+    @cached_property
     def kind(self) -> frozenset[str]:
         """Returns the names of the resources that it asks for."""
         return frozenset(self.request)
 
     @cached_property
     def is_best_effort(self) -> bool:
-        return len(self.request) == len(_ONE_POD)
+        return len(self.charge) == len(_ONE_POD)
 
     @cached_property
     def demands(self) -> int:
@@ -157,7 +175,7 @@ class Shape:
 
     @cached_property
     def shared_device(self) -> str | None:
-        """Returns a resource of its request that stands for a share of one device, if it has one."""
+        """Returns a resource of its request that stands for a share of one device, of a kind that is not supported."""
         return next(filter(_SHARED_DEVICE.match, self.request), None)
 
     @cached_property
@@ -227,9 +245,12 @@ class ShapeTable:
     def split(self, shape: Shape, selectors: frozenset[PodSelector], allocators: Mapping[Allocator, Hashable]) -> Shape:
         """Returns the variant of the shape that these selectors match, and that asks this of its allocators."""
         key = (shape, selectors, *allocators.items())
-        return self._shapes.get(key) or self._shapes.setdefault(
-            key, replace(shape, selected_by=selectors, allocators=allocators, _base=shape.base)
-        )
+        if (known := self._shapes.get(key)) is None:
+            surcharge = sum((each.least_surcharge(demand) for each, demand in allocators.items()), NOTHING)
+            known = self._shapes[key] = replace(
+                shape, selected_by=selectors, allocators=allocators, surcharge=surcharge, _base=shape.base
+            )
+        return known
 
     def with_traits(self, shape: Shape, of_base: Traits, others: Traits) -> Shape:
         """Returns the variant of the shape that has these traits.

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
+from lahar.cluster.devices.allocations import Allocations
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod, State
 from lahar.cluster.queue import Queue
@@ -17,10 +18,10 @@ from lahar.objects.resources import Resources
 if TYPE_CHECKING:
     from lahar.cluster.cluster import Cluster
 
-Position = tuple[State, Node | None]
-"""A position is a pod's state and its node."""
+Position = tuple[State, Node | None, Allocations]
+"""A position is a pod's state, its node, and the devices that it has there."""
 
-_PENDING: Position = (State.PENDING, None)
+_PENDING: Position = (State.PENDING, None, ())
 
 
 class Transaction:
@@ -57,9 +58,9 @@ class Transaction:
 
     # These methods make changes.
 
-    def move(self, pod: Pod, state: State, node: Node | None) -> None:
-        self._before.setdefault(pod, (pod.state, pod.node))
-        self._cluster.move(pod, state, node)
+    def move(self, pod: Pod, state: State, node: Node | None, allocations: Allocations = ()) -> None:
+        self._before.setdefault(pod, (pod.state, pod.node, pod.allocations))
+        self._cluster.move(pod, state, node, allocations)
 
     def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
         """Puts equal pending pods of one job on the nodes that `choose` gives, and returns how many got one."""
@@ -103,8 +104,8 @@ class Transaction:
     def rollback(self) -> None:
         """Undoes whatever has not been committed."""
         before, self._before = self._before, {}
-        for pod, (state, node) in before.items():
-            self._cluster.move(pod, state, node)
+        for pod, position in before.items():
+            self._cluster.move(pod, *position)
         while self._undo:
             self._undo.pop()()
 
@@ -124,13 +125,13 @@ class Transaction:
 
     def suspend(self) -> dict[Pod, Position]:
         """Undoes its moves for now, so that something else can be tried. Returns what `resume` needs to redo them."""
-        positions = {pod: (pod.state, pod.node) for pod in self._before}
+        positions = {pod: (pod.state, pod.node, pod.allocations) for pod in self._before}
         self.revert(positions)
         return positions
 
     def resume(self, positions: dict[Pod, Position]) -> None:
-        for pod, (state, node) in positions.items():
-            self.move(pod, state, node)
+        for pod, position in positions.items():
+            self.move(pod, *position)
 
     # These methods relate it to other transactions.
 

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from lahar.cluster.cluster import Cluster
+from lahar.cluster.devices.usage import Load
 from lahar.cluster.job import Subgroups
-from lahar.cluster.node import Meter
+from lahar.cluster.node import Horizon, Meter
 from lahar.cluster.node_table import footprint_of, overfill_of
 from lahar.cluster.pod import CHARGED, DEMANDING, OCCUPANCY, PLACED, READY, TERMINATING, Occupancy, State
 from lahar.cluster.volumes.ledger import slots_of
@@ -26,6 +27,7 @@ def validate(cluster: Cluster) -> None:
     _check_selectors(cluster)
     _check_evictions(cluster)
     _check_volumes(cluster)
+    _check_devices(cluster)
 
 
 def expect(what: str, kept: object, actual: object) -> None:
@@ -70,7 +72,7 @@ def _check_queues(cluster: Cluster) -> None:
         for pod in (pod for job in jobs for pod in job.pods if pod.state is State.PENDING and pod.shape.tolerations):
             tolerating[pod.shape.tolerations].add(pod.shape.request)
         expect(f"{queue} tolerations", queue.tolerating, dict(tolerating))
-        kinds = Counter(pod.shape.kind for job in jobs for pod in job.pods if pod.state in DEMANDING)
+        kinds = Counter(pod.kind for job in jobs for pod in job.pods if pod.state in DEMANDING)
         expect(f"{queue} kinds of pod", dict(queue.kinds), dict(kinds))
         below = Tally()
         for other in cluster.queues.values():
@@ -94,6 +96,10 @@ def _check_nodes(cluster: Cluster) -> None:
                 unqueued.add(pod.shape.request, pod.job is None and pod.state is not State.RELEASING)
                 if pod.state is State.RELEASING:
                     leaving += 1
+    total.add(cluster.devices.holdings.charges.total)
+    for use in cluster.devices.usage.uses.values():
+        used.add(use.charge, use.is_real)
+        unqueued.add(use.charge, use.is_real and use.payer is None and use.counts[Horizon.LATER])
     overfilled = {node: overfill for node in table if (overfill := overfill_of(node, table.meters, table.total))}
     expect("overfilled nodes", table.overfilled.keys() - table.unchecked, overfilled.keys() - table.unchecked)
     for overfill in table.overfilled.values():
@@ -184,3 +190,29 @@ def _check_volumes(cluster: Cluster) -> None:
     expect("chosen volumes", sorted(volumes.chosen), sorted(chosen))
     free = {name for name, each in volumes.catalog.volumes.items() if each.is_free and volumes.checks.binding}
     expect("stock", {name for stock in volumes.stocks.values() for name in stock.names()}, free - volumes.chosen)
+
+
+def _check_devices(cluster: Cluster) -> None:
+    usage, pods = cluster.devices.usage, cluster.pods.values()
+    held = {(each, pod, OCCUPANCY.get(pod.state)) for pod in pods for each in pod.allocations}
+    expect("holders of devices", {(key, *each) for key, use in usage.uses.items() for each in use.pods.items()}, held)
+    expect("pods that ask for devices", cluster.devices.askings.keys() - set(pods), set())
+    for pod in pods:
+        if pod.node:
+            paid = [use.charge for use in map(usage.uses.__getitem__, pod.allocations) if use.payer is pod]
+            expect(f"{pod} surcharge", pod.surcharge, sum(paid, NOTHING))
+    for horizon, kept in zip(Horizon, usage.loads, strict=True):
+        fresh = Load()
+        fresh.follow(usage.inventory)
+        for allocation, use in usage.uses.items():
+            expect(f"{allocation} is in use", True, bool(use.pods or use.stored_in))
+            stays = use.outlives_pods or set(use.pods.values()) - {Occupancy.LEAVING}
+            if horizon is Horizon.NOW or stays:
+                fresh.count(usage.inventory, allocation, 1)
+        nodes = range(len(usage.inventory.nodes))
+        for load in (kept, fresh):
+            load.counters = {key: amount for key, amount in load.counters.items() if amount}
+        expect(
+            f"devices in use {horizon.name}",
+            *[(load.users, load.consumed, load.counters, list(map(load.busy, nodes))) for load in (kept, fresh)],
+        )

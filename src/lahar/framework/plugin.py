@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
+from lahar.cluster.devices.requests import CardSharing
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask, NodeView, Scores
 from lahar.cluster.volumes.mounts import VolumeChecks
@@ -254,6 +255,13 @@ class ChecksVolumes:
     """
 
     def volume_checks(self) -> VolumeChecks:
+        raise NotImplementedError
+
+
+class SharesCards:
+    """Provisional. A second base class for a plugin that lets pods share GPUs through Volcano's vGPU device plugin."""
+
+    def card_sharing(self) -> CardSharing | None:
         raise NotImplementedError
 
 

@@ -10,7 +10,7 @@ from lahar.cluster.shape import Traits
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Permitted, Rejected, SortKey, Vote
 from lahar.framework.hooks import HOOKS, Switch
-from lahar.framework.plugin import ChecksVolumes, KnowsNetwork, Plugin
+from lahar.framework.plugin import ChecksVolumes, KnowsNetwork, Plugin, SharesCards
 from lahar.framework.queue_keys import QueueKeys, itself, top_branch, whole_cluster
 from lahar.framework.views import Claim, Commitments, Overview
 from lahar.framework.wrapper import OnFailure, PluginFailed, Wrapper
@@ -268,6 +268,8 @@ class Policy:
     def configure(self, cluster: Cluster) -> None:
         """Tells the cluster what the plugins want of it: the checks that its allocators make, and pods' traits."""
         cluster.volumes.configure(self._volume_checks())
+        sharer = self._first(SharesCards, Switch.PREDICATE)
+        cluster.devices.configure(sharer.card_sharing() if sharer else None)
         cluster.traits_of = self.traits_of
 
     def _volume_checks(self) -> VolumeChecks:

@@ -9,6 +9,7 @@ A struct without a docstring mirrors the part of the API that it is named after,
 
 from lahar.objects.codec import convert, decode
 from lahar.objects.core import Namespace, Node, PriorityClass, ResourceQuota
+from lahar.objects.devices import DEVICE_KINDS
 from lahar.objects.disruption_budget import PodDisruptionBudget
 from lahar.objects.hypernode import HyperNode
 from lahar.objects.meta import Api, Metadata, Object, Unreadable
@@ -27,6 +28,7 @@ KINDS: tuple[type[Object], ...] = (
     PodDisruptionBudget,
     ResourceQuota,
     *STORAGE_KINDS,
+    *DEVICE_KINDS,
     Pod,
 )
 """The kinds that a scheduling decision depends on."""

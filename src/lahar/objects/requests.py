@@ -6,6 +6,7 @@ from lahar.objects.meta import find_condition
 from lahar.objects.pod import Container, Pod
 from lahar.objects.quantity import CPU, MEMORY
 from lahar.objects.resources import NOTHING, Resources, Tally
+from lahar.objects.vgpu import MEMORY_PERCENTAGE
 
 
 def pod_request(pod: Pod, missing: Resources = NOTHING) -> Resources:
@@ -28,7 +29,9 @@ def pod_request(pod: Pod, missing: Resources = NOTHING) -> Resources:
     request = Resources(running).at_least(start_up)
     if pod_level := _pod_level_request(pod):
         request = Resources(request | {name: pod_level[name] for name in pod_level if is_pod_level(name)})
-    return (request + pod.spec.overhead).beyond(NOTHING)
+    amounts = (request + pod.spec.overhead).items()
+    # The percentage of a card is written among the resources, but no node has any, and the kubelet passes over it.
+    return Resources((name, amount) for name, amount in amounts if amount > 0 and name != MEMORY_PERCENTAGE)
 
 
 def sizes_of(pod: Pod) -> Hashable:

@@ -12,6 +12,7 @@ from lahar.plugins.binpack import Binpack
 from lahar.plugins.capacity import Capacity
 from lahar.plugins.cdp import Cdp
 from lahar.plugins.conformance import Conformance
+from lahar.plugins.deviceshare import DeviceShare
 from lahar.plugins.drf import Drf
 from lahar.plugins.gang import Gang
 from lahar.plugins.network_topology import NetworkTopologyAware
@@ -38,6 +39,7 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     Overcommit,
     Drf,
     Predicates,
+    DeviceShare,
     Proportion,
     NodeOrder,
     Binpack,

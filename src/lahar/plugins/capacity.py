@@ -15,7 +15,7 @@ from lahar.plugin import ROOT_QUEUE, Claim, Commitments, Job, Key, Overview, Plu
 from lahar.plugins.common.queue_limits import QueueLimits
 from lahar.plugins.common.shares import SharePlugin, Shares
 
-_NO_CLAIMS = "pods with resource claims stay pending"
+_ALWAYS_COUNTED = "the devices of resource claims always count in queues"
 
 _NO_LIMIT = 2**100
 
@@ -31,8 +31,8 @@ class Capacity(SharePlugin):
     """How many of a queue's ancestors count in reclaim, under `enableHierarchy`."""
 
     inert_arguments = {
-        "capacity.DynamicResourceAllocationEnable": _NO_CLAIMS,
-        "capacity.DRAConsumableCapacityEnable": _NO_CLAIMS,
+        "capacity.DynamicResourceAllocationEnable": _ALWAYS_COUNTED,
+        "capacity.DRAConsumableCapacityEnable": _ALWAYS_COUNTED,
     }
 
     @classmethod

@@ -8,7 +8,6 @@ from msgspec import Meta
 from lahar.plugin import ChecksVolumes, Depends, Filter, Key, Plugin, VolumeChecks
 from lahar.plugins.rules import node_properties, pod_affinity, spread
 
-_NO_CLAIMS = "pods with resource claims stay pending"
 _NO_SCORE = "nodes are not scored by their storage"
 
 
@@ -38,10 +37,10 @@ class Predicates(Plugin, ChecksVolumes):
 
     inert_arguments = {
         "predicate.CacheEnable": "filters' answers are always kept, for each shape of pod",
-        "predicate.DynamicResourceAllocationEnable": _NO_CLAIMS,
+        "predicate.DynamicResourceAllocationEnable": "resource claims are always allocated",
         "volumebinding.weight": _NO_SCORE,
         "volumebinding.shape": _NO_SCORE,
-        "dynamicresources.filterTimeoutSeconds": _NO_CLAIMS,
+        "dynamicresources.filterTimeoutSeconds": "the search for devices is bounded by steps, and not by the clock",
     }
 
     def volume_checks(self) -> VolumeChecks:

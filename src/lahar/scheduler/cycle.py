@@ -22,12 +22,13 @@ from lahar.framework.policy import Policy
 from lahar.objects.volcano import Phase
 from lahar.scheduler.evictions import EvictionGate
 from lahar.scheduler.model.constraints import Cause, Constraints, NodeMask
-from lahar.scheduler.model.decisions import ClaimWait, Decision, Nominate, Placement, Start, placements_of
+from lahar.scheduler.model.decisions import ClaimWait, Decision, Nominate, Placement, PodRef, Start, placements_of
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.proposal import Assignment, Proposal
 from lahar.scheduler.model.reasons import NoNodeFits, OverShare
 from lahar.scheduler.model.rounds import Round
 from lahar.scheduler.model.settings import Brake, Evictions
+from lahar.scheduler.model.surcharges import masks_for_limits
 from lahar.scheduler.model.timers import Timers
 from lahar.scheduler.model.unevictable import UnevictableLimit
 from lahar.scheduler.model.work import Work
@@ -118,6 +119,7 @@ _RULES = {
     Purpose.PROBING_EVICTIONS:   _Rules(True,  _Share.IF_GROWING, False, _Backfill.IGNORED),
 }
 # fmt: on
+_EVICTING = (Purpose.PREEMPTING, Purpose.PREEMPTING_ANYWHERE, Purpose.PREEMPTING_AGAIN, Purpose.PROBING_EVICTIONS)
 
 
 class Setup(NamedTuple):
@@ -224,12 +226,15 @@ class Cycle:
 
         if not rules.has_limits:
             return Constraints(masks=masks)
+        over_limit = partial(self.policy.over_limit, queue)
+        # A preemptor's queue may have room only after the evictions, so its search judges the real charge by itself.
+        if need and purpose not in _EVICTING:
+            masks += masks_for_limits(self.cluster, need.shapes, over_limit)
         if rules.share is _Share.ENFORCED:
             return Constraints(
                 partial(self.borrowing.over_limit_or_share, job_class), masks, self._unevictable, backfill
             )
         check_growth = partial(self.shares.refusal_to_grow, queue) if rules.share is _Share.IF_GROWING else None
-        over_limit = partial(self.policy.over_limit, queue)
         return Constraints(over_limit, masks, self._unevictable, backfill, check_growth, tuple(avoided))
 
     def place(
@@ -356,7 +361,7 @@ class Cycle:
         assert job.queue
         start = Start(job.key, placements_of(pods), self._claim_wait(job, pods), job.queue.name)
         with transaction:
-            if start.claims:
+            if start.claims and start.claims.bindings:
                 # The wait for the claims can be long. Should this process end, the next one finds the nominations.
                 yield Nominate(start.placements)
             transaction.commit()
@@ -527,10 +532,15 @@ class Cycle:
     def _claim_wait(self, job: Job, pods: Sequence[Pod]) -> ClaimWait | None:
         """Returns the claims that must be bound before these pods can be, if there are any."""
         allocators = {allocator: None for pod in pods for allocator in pod.allocators}
-        if not (bindings := tuple([claim for each in allocators for claim in each.unbound_claims(pods)])):
+        if not allocators:
+            return None
+        unbound = {each: claims for each in allocators if (claims := each.unbound_claims(pods))}
+        devices = tuple([(PodRef.of(pod), pod.allocations) for pod in pods if pod.allocations])
+        if not (unbound or devices):
             return None
         is_minimum = (bool(job.subgroups) and len(pods) > 1) or any(
             (role is not None or least > 1) and job.ready_without(role, pods) < least
             for role, least in self.policy.minimums(job)
         )
-        return ClaimWait(bindings, max(each.bind_timeout for each in allocators), is_minimum)
+        timeout = max(each.bind_timeout for each in unbound or allocators)
+        return ClaimWait(tuple(chain.from_iterable(unbound.values())), timeout, is_minimum, devices)

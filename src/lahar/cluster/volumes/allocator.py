@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import NamedTuple, TypeVar, cast
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar.cluster.allocator import ClaimBinding
+from lahar.cluster.devices.allocations import Allocations
 from lahar.cluster.node import LARGEST, Horizon, Node
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Amounts, Classes, Mask, Nodes
@@ -20,6 +21,7 @@ from lahar.cluster.volumes.ledger import Volumes
 from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Reach, ToBeMade, VolumeRequest
 from lahar.cluster.volumes.stock import nodes_within
 from lahar.objects import Object
+from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.selectors import Requirement, Requirements
 from lahar.objects.storage import CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment
 
@@ -195,7 +197,7 @@ class VolumeAllocator:
     def remove(self, pod: Pod) -> list[Pod]:
         return self._volumes.remove(pod)
 
-    def move(self, pod: Pod, state: State, node: Node | None) -> None:
+    def move(self, pod: Pod, state: State, node: Node | None, restored: Allocations = ()) -> None:
         self._volumes.move(pod, state, node)
 
     def review(self, pod: Pod) -> None:
@@ -246,7 +248,7 @@ class VolumeAllocator:
                 over = [self._over(shape, driver, limits, each) for each in {horizon, Horizon.LATER}]
                 yield f"at the attach limit of {driver}", np.maximum.reduce(over) <= 0
 
-    def most_pods(self, shape: Shape) -> Amounts:
+    def most_pods(self, shape: Shape, horizon: Horizon | None) -> Amounts:
         """Returns the most pods of this shape for which each node has volumes, now or after evictions."""
         most = np.full(len(self._table.ordered), _NO_LIMIT, np.int64)
         for _, passes in self.reach(shape):
@@ -280,25 +282,36 @@ class VolumeAllocator:
             for pod in self._users_on_nodes(mount, Horizon.LATER)
         }
 
-    def shortfall(self, shape: Shape, node: Node) -> dict[Hashable, int]:
-        """Returns how many attach slots of each driver the node would lack, once terminating pods have gone."""
-        short: dict[Hashable, int] = {}
-        for driver in self._drivers(shape):
-            limits = self._topology.attach_limits(driver)
-            if limits is not None and (over := self._over(shape, driver, limits, Horizon.LATER)[node.index]) > 0:
-                short[Attached(driver)] = int(over)
-        return short
+    def holders(self, shape: Shape, node: Node) -> list[Pod]:
+        return [pod for pod in node.pods if pod.claims]
 
-    def freed_by(self, shape: Shape, node: Node, victims: Iterable[Pod]) -> Counter[Hashable]:
-        """Returns the slots that these pods would free on the node, for the volumes that nobody else there needs."""
+    def shortage(self, shape: Shape, node: Node, victims: Collection[Pod], pods: int) -> list[str]:
+        """Returns the drivers whose attach slots the node would lack. A volume's slot is freed by its last user."""
         wanted = {mount.shared for mount in self._mounts(shape)}
         users = Counter(key for pod in victims if pod.node is node for key, _ in pod.claims if key not in wanted)
-        freed = Counter[Hashable]()
-        for key, pods in users.items():
+        freed = Counter[str]()
+        for key, leaving in users.items():
             usage = self._volumes.usages[key]
-            if pods == usage.occupants[node][Occupancy.USING] + usage.occupants[node][Occupancy.NOMINATED]:
-                freed[Attached(usage.driver)] += 1
-        return freed
+            if leaving == usage.occupants[node][Occupancy.USING] + usage.occupants[node][Occupancy.NOMINATED]:
+                freed[usage.driver] += 1
+        return [
+            driver
+            for driver in self._drivers(shape)
+            if (limits := self._topology.attach_limits(driver)) is not None
+            if self._over(shape, driver, limits, Horizon.LATER)[node.index] > freed[driver]
+        ]
+
+    def scores(self, shape: Shape, horizon: Horizon) -> None:
+        return None
+
+    def competes(self, shape: Shape, other: Shape) -> bool:
+        return False
+
+    def least_surcharge(self, demand: Hashable) -> Resources:
+        return NOTHING
+
+    def surcharges(self, shape: Shape) -> None:
+        return None
 
     def _supplies(self, shape: Shape) -> Iterator[tuple[Mount, VolumeRequest, Amounts]]:
         by_class: dict[str, list[tuple[Mount, VolumeRequest]]] = {}

@@ -218,7 +218,7 @@ class SharePlugin(Plugin):
     def _requests_in(self, queue: Queue) -> set[Resources]:
         """Returns the distinct requests of the queue's pods. They are gathered once a cycle."""
         if queue not in (known := self._requests):
-            known[queue] = {shape.request for shape in {pod.shape for job in queue.jobs for pod in job.pods}}
+            known[queue] = {request_of([pod]) for job in queue.jobs for pod in job.pods}
         return known[queue]
 
     def _would_reclaim_in_turn(self, victim_queue: Queue, resource: str, taken: Resources) -> bool:

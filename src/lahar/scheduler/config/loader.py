@@ -46,7 +46,7 @@ DEFAULT = {
 ACTIONS: dict[str, type[BuiltInAction]] = {
     action.name: action for action in (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim, Shuffle)
 }
-UNSUPPORTED_PLUGINS = ("deviceshare", "extender", "numa-aware")
+UNSUPPORTED_PLUGINS = ("extender", "numa-aware")
 _SWITCHES = {switch.value: switch for switch in Switch}
 _ON_OFF = {True: Brake.ON, False: Brake.OFF}
 _UNUSED_SWITCHES = (Switch.TARGET_JOB, Switch.RESERVED_NODES, Switch.CLUSTER_ORDER)

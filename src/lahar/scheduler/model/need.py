@@ -180,12 +180,12 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
         return len(self.pod_sets) > 1 and sum(pod_set.pods for pod_set in self.pod_sets) > self.size
 
     def first_choice(self) -> Resources:
-        """Returns the total request of the pods that are tried first."""
+        """Returns the least that the pods which are tried first would be charged."""
         if len(self.pod_sets) == len(self.missing) == 1 and self.missing[0].role is None:
-            return self.pod_sets[0].shape.request * min(self.pod_sets[0].pods, self.size)
+            return self.pod_sets[0].shape.charge * min(self.pod_sets[0].pods, self.size)
         shortfall = Shortfall(self.missing)
         return sum(
-            (pod_set.shape.request * shortfall.fill(pod_set.role, pod_set.pods) for pod_set in self.pod_sets), NOTHING
+            (pod_set.shape.charge * shortfall.fill(pod_set.role, pod_set.pods) for pod_set in self.pod_sets), NOTHING
         )
 
     def pinned(self, order: Sequence[PodSet]) -> "Need":
@@ -224,7 +224,7 @@ class Need(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
         """Returns a request that no choice of pods goes below, in any resource."""
         if not self.leaves_choice:
             return self.first_choice()
-        return reduce(Resources.at_most, (pod_set.shape.request for pod_set in self.pod_sets)) * self.fewest
+        return reduce(Resources.at_most, (pod_set.shape.charge for pod_set in self.pod_sets)) * self.fewest
 
     @property
     def bottleneck(self) -> tuple[Resources, int, Shape | None]:

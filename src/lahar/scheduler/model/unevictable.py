@@ -7,6 +7,7 @@ loan into a gift. So marked pods start only within what their queue would get we
 from collections.abc import Hashable, Iterable, Mapping
 
 from lahar.cluster import Cluster, Job, Queue, Reason, Shape
+from lahar.cluster.job import Charged
 from lahar.framework.policy import Policy
 from lahar.objects.literals import is_true
 from lahar.objects.quantity import PODS, describe_amount
@@ -47,7 +48,7 @@ class UnevictableLimit:
             return None
         return self.refuse(job, [(pod_set.shape, pod_set.pods) for pod_set in need.pinned(need.pod_sets).pod_sets])
 
-    def refuse(self, job: Job, pods: Iterable[tuple[Shape, int]]) -> Reason | None:
+    def refuse(self, job: Job, pods: Iterable[tuple[Shape | Charged, int]]) -> Reason | None:
         """Returns why the job may not start so many more pods of each shape."""
         queue = job.queue
         if not (self._reclaims and queue and _must_give_back(queue)):

@@ -116,7 +116,7 @@ class AdmittedQuota:
         supposed, freed = owed.copy(), dict[Job, Resources]()
         for pod in victims:
             if pod.job:
-                freed[pod.job] = freed.get(pod.job, NOTHING) + pod.shape.request
+                freed[pod.job] = freed.get(pod.job, NOTHING) + pod.shape.request + pod.surcharge
         for job, amounts in freed.items():
             if job.queue:
                 entry = self._entries.get(job)

@@ -63,9 +63,11 @@ class Break:
         if job.granted is not None:
             return not (need.least + job.allocated).beyond(job.granted)
         # An earlier process ended in the middle of its binds. Then the job has never been shown as running.
-        placed = reduce(Resources.at_least, {pod.shape.request for pod in job.pods if pod.state in PLACED})
+        placed = reduce(
+            Resources.at_least, {pod.shape.request + pod.surcharge for pod in job.pods if pod.state in PLACED}
+        )
         is_of_earlier_process = (_first_bind(job, PLACED) or inf) <= began and not _has_been_whole(job)
-        return is_of_earlier_process and not any(shape.request.beyond(placed) for shape in need.shapes)
+        return is_of_earlier_process and not any(shape.charge.beyond(placed) for shape in need.shapes)
 
     def deadline(self, now: float, *, lacks_pods: bool) -> float:
         """Returns until when it may wait for the binds that it lacks. For a pod or a claim it may wait for ever.

@@ -74,7 +74,7 @@ class Attempt:
     def reason(self, pod_sets: Sequence[PodSet]) -> Reason:
         """Returns why the pods that are still wanted stayed behind."""
         wanted = [pod_set.shape for pod_set in self.left_behind(pod_sets)]
-        refusals = [self._check_queue(shape.request) if self._check_queue else None for shape in wanted]
+        refusals = [self._check_queue(shape.charge) if self._check_queue else None for shape in wanted]
         # A job that a share alone holds back must be seen as such, since it may yet borrow.
         if refusal := next((each for each in refusals if isinstance(each, OverShare)), refusals[0]):
             return refusal
@@ -86,7 +86,7 @@ class Attempt:
         )
 
     def _place(self, pod_set: PodSet, count: int) -> int:
-        while count and self._check_queue and self._check_queue(pod_set.shape.request * count):
+        while count and self._check_queue and self._check_queue(pod_set.shape.charge * count):
             count -= 1
         if not count:
             return 0

@@ -169,7 +169,7 @@ class Backtracking:
         if not self._could_hold(left, room, free, shortfall):
             return
         for kind in self._next_kinds(left, room):
-            if check_queue and check_queue(kind[0].request):
+            if check_queue and check_queue(kind[0].charge):
                 continue
             nodes = np.flatnonzero(takers[kind])
             after = free[:, nodes] - self._requests[kind[0]]

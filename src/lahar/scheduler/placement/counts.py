@@ -18,6 +18,7 @@ from lahar.cluster.priority_bands import PriorityBand
 from lahar.cluster.shape import Staying
 from lahar.framework.policy import Policy
 from lahar.lru import LRU
+from lahar.objects.quantity import PODS
 from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.placement.domains import Room, possible
@@ -75,13 +76,18 @@ class RoomCounter:
         """Returns the room and its sum. Many jobs ask about one shape, so both are kept until a load changes."""
         self._follow_loads()
         if shape.allocators or (counted := self._rooms.get((shape, horizon))) is None:
-            room = self._how_many(shape, [self._free(name, horizon)[0] for name in shape.request])
+            room = self._how_many(shape, [self._free(name, horizon)[0] for name in shape.request], horizon)
             counted = self._rooms.put((shape, horizon), (room, int(room.sum())))
         return counted
 
     def room_without(self, shape: Shape, bands: tuple[PriorityBand, ...]) -> Amounts:
         """Returns the room once terminating pods have left, and the pods of these priority bands too."""
-        return self._how_many(shape, [self.free_without(bands, resource) for resource in shape.request])
+        room = self._how_many(shape, [self.free_without(bands, resource) for resource in shape.request])
+        if not shape.allocators or any(allocator.looks_around(shape) for allocator in shape.allocators):
+            return room
+        # Where none of those pods runs, the allocators have no more to give than they would have anyway.
+        is_touched = self.free_without(bands, PODS) > self._free(PODS, Horizon.LATER)[0]
+        return np.where(is_touched, room, self._count(shape, Horizon.LATER)[0])
 
     def free_without(self, bands: tuple[PriorityBand, ...], resource: str) -> Amounts:
         """Returns how much of the resource each node would then have free. It is kept until a load changes."""
@@ -219,9 +225,10 @@ class RoomCounter:
         nodes = self._views[Horizon.LATER]
         return [nodes.domains(term.topology_key) for term in terms] if terms and self.looks_around(shape) else []
 
-    def _how_many(self, shape: Shape, free: list[Amounts]) -> Amounts:
+    def _how_many(self, shape: Shape, free: list[Amounts], horizon: Horizon | None = None) -> Amounts:
+        """Without a horizon, the allocators are taken to have all that evictions could give them."""
         each = [amounts // min(asked, LARGEST) for amounts, asked in zip(free, shape.request.values(), strict=True)]
         counts: Amounts = np.maximum(np.minimum(reduce(np.minimum, each), 2**31), 0) * self._rankings.allowed(shape)
         for allocator in shape.allocators:
-            counts = np.minimum(counts, allocator.most_pods(shape))
+            counts = np.minimum(counts, allocator.most_pods(shape, horizon))
         return counts

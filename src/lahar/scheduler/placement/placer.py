@@ -1,10 +1,12 @@
 """Chooses the node for one pod, and says why there is none."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Node, Nodes, Pod, Reason, Shape, State
+from lahar.cluster.allocator import Cause
 from lahar.cluster.nodes import Amounts, Mask, Scores, Subset
 from lahar.cluster.reason import Mention
 from lahar.framework.policy import Policy
@@ -46,6 +48,8 @@ class Placer:
             scores = np.where(mask, scores, UNFIT)
         if shape.allocators:
             scores = np.where(self._allocatable(shape, horizon), scores, UNFIT)
+            for allocator in shape.allocators:
+                scores = scores if (added := allocator.scores(shape, horizon)) is None else scores + added
         for node_mask in masks:
             if node_mask.applies_to(shape):
                 scores = np.where(node_mask.recheck(shape) if node_mask.recheck else node_mask.allowed, scores, UNFIT)
@@ -158,7 +162,8 @@ class Placer:
         for cause, passes, free in self._checks(shape, horizon, masks):
             resources += free is not None
             if count := np.count_nonzero(refused := left & ~passes):
-                found.append(Obstacle(int(count), cause, None if free is None else int(free[refused].max())))
+                words = cause if isinstance(cause, str) else cause(refused)
+                found.append(Obstacle(int(count), words, None if free is None else int(free[refused].max())))
                 left &= passes
                 # A user's filter is asked even then, since its failure is the better reason.
                 if self._policy.trusts_filters and not left.any():
@@ -204,7 +209,7 @@ class Placer:
 
     def _checks(
         self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask]
-    ) -> Iterator[tuple[str, Mask, Amounts | None]]:
+    ) -> Iterator[tuple[Cause, Mask, Amounts | None]]:
         """Yields each check's cause and the nodes that pass it. The checks that waiting cannot cure come first."""
         nodes = self._views[horizon]
 
@@ -221,7 +226,11 @@ class Placer:
         yield from ((cause, mask, None) for each in shape.allocators for cause, mask in each.contention(shape, horizon))
         yield from filters(self.rankings.by_load, shape.base)
         yield from filters(self.rankings.by_cluster, shape)
-        yield from ((node_mask.cause, node_mask.allowed, None) for node_mask in masks if not node_mask.is_domain)
+        for node_mask in masks:
+            if node_mask.explain and node_mask.recheck:
+                yield partial(node_mask.explain, shape), node_mask.recheck(shape), None
+            elif not node_mask.is_domain:
+                yield node_mask.cause, node_mask.allowed, None
 
 
 def _rivals(shape: Shape) -> set[Pod]:

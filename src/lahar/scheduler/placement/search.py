@@ -6,11 +6,13 @@ from functools import partial
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Reason, State
+from lahar.cluster.job import Charged
+from lahar.objects.resources import NOTHING
 from lahar.scheduler.model.constraints import BackfillCheck, Constraints, NodeMask, QueueCheck
 from lahar.scheduler.model.need import Need, PodSet
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.proposal import Proposal, would_fit
-from lahar.scheduler.model.reasons import NoNodeFits
+from lahar.scheduler.model.reasons import NoNodeFits, OverShare
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.placement.attempt import Attempt, ways_to_try
 from lahar.scheduler.placement.backtracking import Backtracking, Steps, is_worth_backtracking
@@ -95,13 +97,32 @@ class GangSearch:
             return refusal
         outcome = self._avoiding_refusals(pods, need, constraints.check_queue, masks)
 
-        # Where the search chooses among pods, only its outcome shows how much of it cannot be evicted.
-        if need.leaves_choice and pods.job.unevictable and constraints.unevictable and isinstance(outcome, Proposal):
-            chosen = outcome.transaction.suspend()
-            if refusal := constraints.unevictable.refuse(pods.job, [(pod.shape, 1) for pod in chosen]):
-                return refusal
-            outcome.transaction.resume(chosen)
-        return outcome
+        # Only the outcome shows which pods the search has chosen, and what they are charged on their nodes.
+        may_differ = (need.leaves_choice and pods.job.unevictable) or any(shape.allocators for shape in need.shapes)
+        return (
+            self._judged_again(pods, need, constraints, outcome)
+            if may_differ and isinstance(outcome, Proposal)
+            else outcome
+        )
+
+    def _judged_again(
+        self, pods: PendingPods, need: Need, constraints: Constraints, proposal: Proposal
+    ) -> Proposal | Reason:
+        """Takes the pods off their nodes for a moment, to ask whether the job may have what they have been given."""
+        charges = [Charged(pod.charge, pod.is_preemptable) for pod in proposal.pods]
+        total = sum((each.charge for each in charges), NOTHING)
+        if total == need.least and not need.leaves_choice:
+            return proposal
+        chosen = proposal.transaction.suspend()
+        # A share is judged by the least charge alone, which is also what room is kept from borrowers for.
+        if (refusal := constraints.check_queue(total)) and not isinstance(refusal, OverShare):
+            return refusal
+        if constraints.unevictable and (
+            refusal := constraints.unevictable.refuse(pods.job, [(each, 1) for each in charges])
+        ):
+            return refusal
+        proposal.transaction.resume(chosen)
+        return proposal
 
     def _avoiding_refusals(
         self, pods: PendingPods, need: Need, check_queue: QueueCheck, masks: Sequence[NodeMask]

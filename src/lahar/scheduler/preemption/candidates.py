@@ -181,7 +181,7 @@ class Candidates:
 
     def _holders_in(self, job: Job, short: frozenset[str]) -> list[tuple[Cost, str, Pod]]:
         """Returns a lower bound for each of the job's pods that uses some of these resources, or for the whole job."""
-        pods = [pod for pod in job.pods if pod.state in EVICTABLE and not short.isdisjoint(pod.shape.request)]
+        pods = [pod for pod in job.pods if pod.state in EVICTABLE and not short.isdisjoint(pod.kind)]
         self._work.evaluate(len(pods))
         if pods and not (job.subgroups or self.pool.units.surplus_pods(job, pods)):
             return [(self.pool.cost(self.pool.units.whole(job)), pods[0].key, pods[0])]
@@ -245,4 +245,4 @@ class Candidates:
         clashes = self._placer.clashes(shape, node) if has_clashes else set()
         if has_clashes and not clashes:
             return None
-        return Clearing(self.pool, node, self._placer.shortfall(shape, node, Horizon.LATER, pods), shape, clashes)
+        return Clearing(self.pool, node, self._placer.shortfall(shape, node, Horizon.LATER, pods), shape, clashes, pods)

@@ -7,7 +7,7 @@ from lahar.cluster import Job, Node, Pod, Shape
 from lahar.cluster.allocator import Allocator
 from lahar.cluster.job import Subgroups
 from lahar.cluster.pod import PLACED
-from lahar.scheduler.preemption.cover import Lack, Option, cost_of, cover, coverage
+from lahar.scheduler.preemption.cover import Lack, Option, cost_of, cover, cover_by_trial, coverage
 from lahar.scheduler.preemption.pool import Pool
 from lahar.scheduler.preemption.units import Cost, Unit
 
@@ -27,37 +27,46 @@ class Clearing:
     """One node, with what must be freed on it."""
 
     def __init__(
-        self, pool: Pool, node: Node, short: dict[str, int], shape: Shape | None = None, clashes: Collection[Pod] = ()
+        self,
+        pool: Pool,
+        node: Node,
+        short: dict[str, int],
+        shape: Shape | None = None,
+        clashes: Collection[Pod] = (),
+        pods: int = 1,
     ) -> None:
-        """With a `shape`, what its allocators lack must be freed too. The pods in `clashes` must all go."""
+        """With a `shape`, what its allocators lack for so many `pods` must be freed too. All the `clashes` must go."""
         self.considered_whole: list[Job] = []
         """These jobs could free room here only by stopping, so the cost depends on their pods on other nodes."""
-        self._pool, self._node, self._shape, self._short = pool, node, shape, short
+        self._pool, self._node, self._shape, self._short, self._pods = pool, node, shape, short, pods
         self._clashes = frozenset(clashes) if clashes else _NO_PODS
         self._may_take: Callable[[Unit], bool] | None = None
         self._lack: dict[Hashable, int] = dict.fromkeys(clashes, 1)
         self._lack.update(short.items())
+        self._names: Collection[str] = short.keys()
         self._allocators: list[Allocator] = []
         """The allocators that lack something for the pod on this node."""
+        self._holders: dict[Pod, None] = {}
         if shape:
             for allocator in shape.allocators:
-                if lacking := allocator.shortfall(shape, node):
+                if lacking := allocator.shortage(shape, node, (), pods):
                     self._allocators.append(allocator)
-                    self._lack.update(lacking)
+                    self._holders |= dict.fromkeys(allocator.holders(shape, node))
+                    # Only what a queue can be charged for can be a ground.
+                    self._names = {*self._names, *(name for name in lacking if "/" in name)}
 
     def cheapest(self, may_take: Callable[[Unit], bool] | None = None) -> Candidate | None:
         """Returns the cheapest victims. Without `may_take` every unit is allowed, which gives a lower bound."""
         self._may_take = may_take
         chosen = self._choose()
-        return Candidate(cost_of(chosen), [option.unit for option in chosen], self._short.keys()) if chosen else None
+        return Candidate(cost_of(chosen), [option.unit for option in chosen], self._names) if chosen else None
 
     def _choose(self) -> list[Option] | None:
         useful: dict[Job, list[Pod]] = {}
         short = self._short.keys()
-        for pod in (*self._node.pods, *(pod for pod in self._clashes if pod.node is not self._node)):
-            is_useful = (
-                not short.isdisjoint(pod.shape.request) or pod in self._clashes or (self._allocators and pod.allocators)
-            )
+        elsewhere = {pod: None for pod in (*self._clashes, *self._holders) if pod.node is not self._node}
+        for pod in (*self._node.pods, *elsewhere):
+            is_useful = not short.isdisjoint(pod.shape.request) or pod in self._clashes or pod in self._holders
             if pod.job and pod.state in PLACED and is_useful:
                 useful.setdefault(pod.job, []).append(pod)
         surplus, wholes = [], []
@@ -73,7 +82,17 @@ class Clearing:
                 unit = Unit(job, pods, True) if is_alone else self._pool.units.whole(job)
                 if whole := self._option(unit, pods, rank):
                     wholes.append(whole)
+        return self._cover(surplus, wholes)
+
+    def _cover(self, surplus: Sequence[Option], wholes: Sequence[Option]) -> list[Option] | None:
+        if self._allocators:
+            return cover_by_trial(self._lack, surplus, wholes, self._satisfies_allocators)
         return cover(self._lack, surplus, wholes)
+
+    def _satisfies_allocators(self, options: Sequence[Option]) -> bool:
+        assert self._shape
+        victims = {pod for option in options for pod in option.unit.pods if pod in self._holders}
+        return not any(each.shortage(self._shape, self._node, victims, self._pods) for each in self._allocators)
 
     def _surplus_options(self, job: Job, pods: list[Pod], rank: int) -> list[Option]:
         """Returns an option for each surplus pod. If not all can go, those that free the most are listed."""
@@ -82,19 +101,26 @@ class Clearing:
         if not self._pool.units.surplus_pods(job, pods):
             return []
         options = {pod: option for pod in pods if (option := self._option(Unit(job, [pod], False), [pod], rank))}
-        order = sorted(options, key=lambda pod: (-coverage(options[pod].frees, self._lack), options[pod].cost))
+        order = sorted(options, key=lambda pod: (-self._use_of(pod, options[pod].frees), options[pod].cost))
         return [options[pod] for pod in self._pool.units.surplus_pods(job, order)]
 
     def _subgroup_options(self, job: Job, subgroups: Subgroups, pods: list[Pod], rank: int) -> list[Option]:
         """Returns the options of a job with subgroups. Whole subgroups come in only if single pods free too little."""
-        order = sorted(pods, key=lambda pod: (-coverage(self._freed_by([pod]), self._lack), pod.key))
+        order = sorted(pods, key=lambda pod: (-self._use_of(pod, self._freed_by([pod])), pod.key))
         options: list[Option] = []
         for whole_subgroups in (False, True):
-            if cover(self._lack, options, ()) is None:
+            if self._cover(options, ()) is None:
                 units = self._pool.units.surplus_units(job, subgroups, order, whole_subgroups=whole_subgroups)
                 listed = (self._option(unit, [pod for pod in pods if pod in unit.pods], rank) for unit in units)
                 options = list(filter(None, listed))
         return options
+
+    def _use_of(self, pod: Pod, frees: Lack) -> float:
+        """Returns how much of what is lacking the pod would free by itself."""
+        is_enough = pod in self._holders and not any(
+            self._shape and each.shortage(self._shape, self._node, [pod], self._pods) for each in self._allocators
+        )
+        return coverage(frees, self._lack) + is_enough + (pod in self._holders)
 
     def _option(self, unit: Unit, here: Sequence[Pod], rank: int) -> Option | None:
         if self._may_take and not self._may_take(unit):
@@ -102,7 +128,7 @@ class Clearing:
         return Option(self._pool.units.cost(unit, rank), unit, self._freed_by(here))
 
     def _freed_by(self, pods: Sequence[Pod]) -> Lack:
-        if len(pods) == 1 and not (self._clashes or self._allocators):
+        if len(pods) == 1 and not (self._clashes or self._holders):
             return pods[0].shape.request
         freed: dict[Hashable, int] = dict.fromkeys(self._clashes.intersection(pods), 1)
         for pod in pods:
@@ -110,7 +136,4 @@ class Clearing:
                 for resource in self._short:
                     if amount := pod.shape.request[resource]:
                         freed[resource] = freed.get(resource, 0) + amount
-        for allocator in self._allocators:
-            assert self._shape
-            freed.update(allocator.freed_by(self._shape, self._node, pods).items())
         return freed

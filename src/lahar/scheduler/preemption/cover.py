@@ -1,6 +1,6 @@
 """Chooses which of a node's units together free what it lacks, at little cost. This arithmetic moves no pod."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -9,7 +9,7 @@ from msgspec import Struct
 from lahar.scheduler.preemption.units import Cost, Unit
 
 Lack = Mapping[Any, int]
-"""It holds amounts of resources and attach slots, and a 1 for each pod that clashes with the newcomer."""
+"""It holds amounts of resources, and a 1 for each pod that clashes with the newcomer."""
 
 
 class Option(Struct, frozen=True):
@@ -52,6 +52,37 @@ def cover(lack: Lack, surplus: Sequence[Option], wholes: Sequence[Option]) -> li
         largest = _enough(rest, sorted(surplus, key=lambda option: (-coverage(option.frees, rest), option.cost)))
         cheapest = min(cheapest, largest, key=cost_of)
     return stopped + cheapest
+
+
+def cover_by_trial(
+    lack: Lack, surplus: Sequence[Option], wholes: Sequence[Option], is_enough: Callable[[Sequence[Option]], bool]
+) -> list[Option] | None:
+    """Does the same where the options must also pass a test, which no sum can stand for.
+
+    Two halves of different cards are not one card, and a shared claim is freed only by its last consumer. So all the
+    options are taken, and the costliest are put back for as long as the rest will do. That can end with several cheap
+    ones where one that cost a little more would have done, so each is also tried alone.
+    """
+
+    def will_do(options: Sequence[Option]) -> bool:
+        return not _left(lack, _without_overlap(options)) and is_enough(options)
+
+    chosen = sorted([*surplus, *wholes], key=attrgetter("cost"), reverse=True)
+    if not will_do(chosen):
+        return None
+    every = chosen[::-1]
+    for option in reversed(every):
+        if will_do(rest := [each for each in chosen if each is not option]):
+            chosen = rest
+    chosen = _without_overlap(chosen)
+    least = cost_of(chosen)
+    return next(([option] for option in every if len(chosen) > 1 and option.cost < least and will_do([option])), chosen)
+
+
+def _without_overlap(options: Sequence[Option]) -> list[Option]:
+    """Leaves out the surplus pods of the jobs that go whole."""
+    stopped = {option.unit.job for option in options if option.unit.is_whole}
+    return [option for option in options if option.unit.is_whole or option.unit.job not in stopped]
 
 
 def cost_of(options: Sequence[Option]) -> Cost:

@@ -123,6 +123,8 @@ class VictimPlan:
             for name in shape.request
             if table.used_on(name, node, Horizon.LATER) > node.facts.allocatable[name]
         }
+        # What an allocator lacks cannot be read off a meter, but these pods would not go if they held none of it.
+        short |= {name for pod in unit.pods for name in pod.surcharge if name in self._claim.request}
         return short or set(self._short_in_queue())
 
     def _short_in_queue(self) -> list[str]:

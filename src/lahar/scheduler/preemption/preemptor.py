@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lahar.cluster import Pod, Reason, Shape
 from lahar.framework.views import Claim
 from lahar.objects.quantity import PODS
-from lahar.objects.resources import Resources
+from lahar.objects.resources import NOTHING, Resources
 from lahar.scheduler.model.constraints import Constraints, NodeMask, QueueCheck
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.pending_pods import PendingPods
@@ -47,9 +47,17 @@ class Preemptor(NamedTuple):
     """It judges the queue as that will be once the victims that stand have gone."""
 
     @classmethod
-    def of(cls, pending_pods: PendingPods, need: Need, rules: PreemptionRules, constraints: Constraints) -> "Preemptor":
-        """The need must leave no choice of pods, and no plan may stand."""
+    def of(
+        cls,
+        pending_pods: PendingPods,
+        need: Need,
+        rules: PreemptionRules,
+        constraints: Constraints,
+        charge: Resources = NOTHING,
+    ) -> "Preemptor":
+        """The need must leave no choice of pods, and no plan may stand. The pods count for at least this `charge`."""
         claim, pieces = claim_of(pending_pods, need), pieces_of(pending_pods, need)
+        claim = claim._replace(request=claim.request.at_least(charge)) if charge else claim
         return cls(pending_pods, need, claim, pieces, constraints.masks, _queue_check(claim, need, rules, constraints))
 
 

@@ -12,9 +12,10 @@ from math import inf
 from operator import itemgetter
 
 from lahar.cluster import Horizon, Job, Reason
-from lahar.cluster.pod import PLACED
+from lahar.cluster.pod import PLACED, request_of
 from lahar.cluster.priority_bands import Bands, PriorityBand, pods_in
 from lahar.framework.views import Claim
+from lahar.objects.resources import NOTHING
 from lahar.scheduler.evictions import JUST_BOUND
 from lahar.scheduler.model.constraints import Constraints
 from lahar.scheduler.model.need import Need
@@ -71,7 +72,7 @@ class VictimSearch:
         """
         refusal = None
         for pinned in dict.fromkeys(self._choices(pending_pods, need)):
-            outcome = self._run_in_order(pending_pods, pinned, any_will_do)
+            outcome = self._at_its_real_charge(pending_pods, pinned, any_will_do)
             if isinstance(outcome, VictimPlan):
                 return outcome.proposal
             refusal = refusal or outcome
@@ -145,9 +146,25 @@ class VictimSearch:
             yield from filter(None, [need.choice(usable_pod_sets(placer.counts.network, need, room))])
         yield from map(need.pinned, pod_orders(self._cluster.view(Horizon.LATER), self._placer, need))
 
-    def _run_in_order(self, pending_pods: PendingPods, need: Need, any_will_do: bool) -> VictimPlan | Reason:
-        preemptor = Preemptor.of(pending_pods, need, self._rules, self._constraints)
-        if objection := self._objection_to(preemptor.claim, need):
+    def _at_its_real_charge(self, pending_pods: PendingPods, need: Need, any_will_do: bool) -> VictimPlan | Reason:
+        """Searches for the least that the pods could be charged, and again if their nodes would charge more.
+
+        Otherwise a claim for `All` could take eight devices with a right to one.
+        """
+        charge = NOTHING
+        while True:
+            preemptor = Preemptor.of(pending_pods, need, self._rules, self._constraints, charge)
+            outcome = self._run_in_order(preemptor, any_will_do)
+            if isinstance(outcome, Reason) or not any(pod.surcharge for pod in preemptor.claim.pods):
+                return outcome
+            if not (real := request_of(preemptor.claim.pods)).beyond(preemptor.claim.request):
+                return outcome
+            outcome.proposal.rollback()
+            self._candidates_by_bands.clear()
+            charge = charge.at_least(real)
+
+    def _run_in_order(self, preemptor: Preemptor, any_will_do: bool) -> VictimPlan | Reason:
+        if objection := self._objection_to(preemptor.claim, preemptor.need):
             return objection
         bands = self._bands(preemptor.claim)
         if plan := self._greedy(preemptor, bands):

@@ -163,3 +163,5 @@ def _clashes(one: Shape, other: Shape) -> Iterator[str]:
         yield from (term.topology_key for term in avoider.terms.anti_affinity if term.selector in avoided.selected_by)
     if any(rival in other.footprint for port in one.host_ports for rival in port.rivals):
         yield ""
+    if any(each in other.allocators and each.competes(one, other) for each in one.allocators):
+        yield ""

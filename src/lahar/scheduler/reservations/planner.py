@@ -53,7 +53,7 @@ class Allowance:
 
     def let_pass(self, job: Job, pods: Sequence[Pod]) -> None:
         """Notes pods that have been placed since the reservation was made, and that will have left in time."""
-        self._passing += [(Charge(job.queue, pod.shape.request), 1) for pod in pods]
+        self._passing += [(Charge(job.queue, pod.charge), 1) for pod in pods]
 
     def _refuses_without(self, pods: int, check: Check) -> bool:
         """Returns whether the check fails even once the first so many pods have left."""

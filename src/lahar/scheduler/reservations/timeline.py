@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from math import inf, nan
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ OVERRUN = 300.0
 _EXTRA_ROWS = 256
 
 Indices = NDArray[np.intp]
+_charged_as = attrgetter("shape", "surcharge")
 
 
 class Charge(NamedTuple):
@@ -139,8 +141,10 @@ class Timeline:
             self._nodes = np.append(self._nodes, np.full(more, -1))
             self._charges = np.append(self._charges, np.full(more, -1))
         self._ends[rows], self._nodes[rows] = ends, nodes
-        numbers = {shape: self._number(Charge(job.queue, shape.request)) for shape in {pod.shape for pod in pods}}
-        self._charges[rows] = [numbers[pod.shape] for pod in pods]
+        numbers = {
+            kind: self._number(Charge(job.queue, kind[0].request + kind[1])) for kind in set(map(_charged_as, pods))
+        }
+        self._charges[rows] = [numbers[_charged_as(pod)] for pod in pods]
 
     def _number(self, charge: Charge) -> int:
         if charge not in self._numbers:

@@ -1,0 +1,71 @@
+"""Charges devices to the jobs that have them, and keeps the cluster's totals of them.
+
+A device is no part of a pod's request, so its job pays a surcharge. A pending pod has the least that it could be
+charged on any node, and a placed pod has what it was given.
+"""
+
+import numpy as np
+
+from lahar.cluster.devices.allocations import Origin
+from lahar.cluster.devices.catalog import Catalog
+from lahar.cluster.devices.demands import classes_by_request
+from lahar.cluster.devices.usage import Usage, Use
+from lahar.cluster.node import Horizon
+from lahar.cluster.node_table import NodeTable
+from lahar.cluster.pod import Occupancy, Pod
+from lahar.objects.resources import NOTHING, Resources, Tally
+
+
+class DeviceCharges:
+    """Says what each use of devices costs and who pays, and adds that to the totals of the node table."""
+
+    def __init__(self, catalog: Catalog, usage: Usage, table: NodeTable) -> None:
+        self.total = Tally()
+        """This is the part of the table's total that is devices."""
+        self._catalog, self._usage, self._table = catalog, usage, table
+
+    def price(self, use: Use) -> Resources:
+        """Returns the charge for a use. A pod's request already covers its extended resources and part of its cards."""
+        allocation, inventory = use.allocation, self._usage.inventory
+        claim = self._catalog.claims.get(use.stored_in) if use.stored_in else None
+        charge = inventory.charge_for(
+            allocation.results, classes_by_request(claim.spec.devices.requests) if claim else {}
+        )
+        if allocation.origin is not Origin.CLAIM and use.pods:
+            return charge.beyond(next(iter(use.pods)).shape.request)
+        return charge
+
+    def count(self, use: Use, sign: int) -> None:
+        """Adds a use to what the table counts as used, or takes it out."""
+        if use.charge and use.is_real:
+            self._table.used.add(use.charge, sign)
+            if use.payer is None and use.counts[Horizon.LATER]:
+                self._table.unqueued.add(use.charge, sign)
+
+    def surcharge_of(self, pod: Pod) -> Resources:
+        """Returns what a pod that has a node pays for."""
+        surcharge = NOTHING
+        for allocation in pod.allocations:
+            if (use := self._usage.uses[allocation]).payer is pod:
+                surcharge = surcharge + use.charge if surcharge else use.charge
+        return surcharge
+
+    def renew_total(self) -> bool:
+        """Counts all the devices of open nodes, and those in use on closed ones. Returns whether that is a change."""
+        inventory, load = self._usage.inventory, self._usage.loads[Horizon.NOW]
+        among = np.array([-1 if node.is_open else load.busy(node.index) for node in inventory.nodes], np.object_)
+        before, self.total = self.total, inventory.totals(among)
+        self._table.total.add(before, -1)
+        self._table.total.add(self.total)
+        return before != self.total
+
+
+def payer_of(use: Use) -> Pod | None:
+    """Returns the pod that pays for a use. It is one that stays, if there is any, so that the charge lasts as long."""
+    pods = [pod for pod in use.pods if pod.job]
+    if len(pods) < 2:
+        return pods[0] if pods else None
+    return min(pods, key=lambda pod: (_WHO_PAYS_FIRST.index(use.pods[pod]), pod.created, pod.key))
+
+
+_WHO_PAYS_FIRST = (Occupancy.USING, Occupancy.NOMINATED, Occupancy.STUCK, Occupancy.LEAVING)

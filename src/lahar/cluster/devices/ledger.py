@@ -1,0 +1,330 @@
+"""Follows the pods and the objects, and knows at every moment which pod has which devices.
+
+Objects arrive in any order and many at a time. So news is only noted as it comes, and `settle` works out what follows
+from it before the next cycle. Moves that the scheduler makes take effect at once.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from lahar.cluster.devices.allocations import Allocation, Allocations, DeviceId, Origin, Result
+from lahar.cluster.devices.asking import Asking, AskingReader, CardsNotShared, DeviceClaimNotReady
+from lahar.cluster.devices.catalog import Catalog, extended_claim_key
+from lahar.cluster.devices.demands import Asked, Cards, Demand, Part, UnusableError
+from lahar.cluster.devices.extended import ExtendedResources
+from lahar.cluster.devices.fits import Fit
+from lahar.cluster.devices.holdings import Holdings
+from lahar.cluster.devices.inventory import Inventory
+from lahar.cluster.devices.offers import CARD_CORES, CARD_MEMORY
+from lahar.cluster.devices.requests import CardSharing
+from lahar.cluster.devices.usage import Usage, Use
+from lahar.cluster.node import Horizon, Node, NodeFacts
+from lahar.cluster.node_table import NodeTable
+from lahar.cluster.nodes import Nodes
+from lahar.cluster.pod import OCCUPANCY, Occupancy, Pod, State
+from lahar.lru import LRU
+from lahar.objects import Object, Unreadable, vgpu
+from lahar.objects.devices import ResourceClaim, ResourceClaimTemplate
+from lahar.objects.resources import NOTHING
+
+_FITS_KEPT = 256
+_MOST_DEMANDS_MINDED = 32
+_DECIDED = (State.BINDING, State.PROMISED, State.TENTATIVE)
+
+_Named = tuple[type[Object], str]
+
+
+class News(NamedTuple):
+    """What has followed from the changes since the last cycle."""
+
+    pods: Sequence[Pod]
+    """These pods ask for something else now, or are charged something else."""
+    may_help: bool
+    """This is true if a job that found no devices might find some now."""
+    has_taken: bool
+    """This is true if somebody else has allocated devices."""
+
+
+class Devices:
+    """The ledger of devices."""
+
+    def __init__(self, table: NodeTable, nodes: Nodes, pods: Mapping[str, Pod]) -> None:
+        self.catalog = Catalog()
+        self.awaits_claims = False
+        """In a live cluster a pod waits for the claims that are to be made for it. Otherwise the templates will do."""
+        self.askings: dict[Pod, Asking] = {}
+        self.usage = Usage(Inventory(self.catalog, table, nodes, shares_cards=False))
+        self.holdings = Holdings(self.catalog, self.usage, table, pods)
+        self.extended = ExtendedResources(self.catalog, nodes)
+        self._table, self._nodes = table, nodes
+        self._sharing: CardSharing | None = None
+        self._named_by: dict[_Named, dict[Pod, None]] = {}
+        """These pods name each claim and each template."""
+        self._fits: LRU[tuple[Asked, ...], Fit] = LRU(_FITS_KEPT)
+        self._reader = self._new_reader()
+        self._stale_pods: dict[Pod, None] = {}
+        self._stale_claims: set[str] = set()
+        self._is_inventory_stale = self._is_total_stale = self._is_renewed = False
+
+    # These methods take in news.
+
+    def configure(self, sharing: CardSharing | None) -> None:
+        if sharing != self._sharing:
+            self._sharing, self._is_inventory_stale = sharing, True
+
+    def apply(self, kind: type[Object], key: str, item: Object | Unreadable | None) -> None:
+        if not self.catalog.apply(kind, key, item):
+            return
+        if kind is ResourceClaim or kind is ResourceClaimTemplate:
+            self._stale_pods |= self._named_by.get((kind, key), {})
+            # A claim that can no longer be read keeps the devices that it had.
+            if kind is ResourceClaim and not isinstance(item, Unreadable):
+                self._stale_claims.add(key)
+        else:
+            self._is_inventory_stale = True
+
+    def note_node(self, old: NodeFacts | None, new: NodeFacts | None) -> None:
+        self._is_total_stale = True
+        if not (old and new and old.cards == new.cards and old.from_devices == new.from_devices) or (
+            old.labels != new.labels and self.usage.inventory.remote
+        ):
+            self._is_inventory_stale = True
+
+    def serves(self, pod: Pod) -> bool:
+        return pod.devices is not None or self.extended.may_serve(pod.shape)
+
+    def add(self, pod: Pod) -> None:
+        self.askings[pod] = Asking()
+        self._stale_pods[pod] = None
+        self._is_inventory_stale |= self.extended.is_new_to(pod.shape)
+        for named in _named_in(pod):
+            users = self._named_by.setdefault(named, {})
+            if named[0] is ResourceClaim and len(users) == 1:
+                self._stale_pods |= users
+            users[pod] = None
+
+    def remove(self, pod: Pod) -> None:
+        del self.askings[pod]
+        self._stale_pods.pop(pod, None)
+        for named in _named_in(pod):
+            users = self._named_by[named]
+            del users[pod]
+            if not users:
+                del self._named_by[named]
+            elif named[0] is ResourceClaim and len(users) == 1:
+                self._stale_pods |= users
+
+    # These methods work out what follows from it.
+
+    @property
+    def is_in_use(self) -> bool:
+        """Returns False for a cluster without devices, which must pay nothing for them."""
+        catalog, inventory = self.catalog, self.usage.inventory
+        return bool(self.askings or catalog.slices or self._stale_claims or self._sharing or inventory.places)
+
+    def renew_inventory(self) -> bool:
+        """Numbers the devices afresh if that is due, and returns whether it was."""
+        if not self._is_inventory_stale:
+            return False
+        self.usage.follow(Inventory(self.catalog, self._table, self._nodes, shares_cards=self._sharing is not None))
+        self.extended.renew(self.usage.inventory, {pod.shape for pod in self.askings})
+        self._fits.clear()
+        self._reader, self._is_renewed = self._new_reader(), True
+        return True
+
+    def settle(self) -> News:
+        """Takes in the claims and the pods that have changed. The inventory must have been renewed."""
+        may_help, has_taken = self._is_renewed, False
+        if self._is_renewed:
+            self.holdings.reprice()
+            self._stale_pods |= {pod: None for pod in self.askings if pod.node is None or not self._has_all(pod)}
+        for key in sorted(self._stale_claims):
+            old, new = self.holdings.read_claim(key)
+            may_help |= old is not None and not (old == new and self.usage.uses[old].counts[Horizon.LATER])
+            has_taken |= new is not None and not self.usage.uses[new].pods
+            for allocation in filter(None, (old, new)):
+                self._stale_pods |= self._named_by.get((ResourceClaim, allocation.claim), {})
+
+        stale, self._stale_pods = sorted(self._stale_pods, key=lambda pod: pod.key), {}
+        changed = [pod for pod in stale if self._read(pod)]
+        # A guess comes last, so that it takes no device which another pod is known to have.
+        placed = [pod for pod in stale if pod.node and pod.state in OCCUPANCY]
+        changed += [pod for pod in placed if self._find_allocations(pod, may_guess=False)]
+        changed += [pod for pod in placed if not self._has_all(pod) and self._find_allocations(pod, may_guess=True)]
+        if self._is_renewed or self._is_total_stale or (self._table.closed and (stale or self._stale_claims)):
+            may_help |= self.holdings.charges.renew_total()
+        self._stale_claims.clear()
+        self._is_inventory_stale = self._is_total_stale = self._is_renewed = False
+        return News(changed, may_help, has_taken)
+
+    def review(self, pod: Pod) -> None:
+        """Gives a pending pod the obstacle that its devices put in its way, unless it has another."""
+        if pod.devices and pod.devices.cards:
+            self._read(pod)  # Its annotations have a say, and those can be edited.
+        if pod.obstacle is None or isinstance(pod.obstacle, DeviceClaimNotReady | CardsNotShared):
+            pod.obstacle = self.askings[pod].obstacle
+
+    def _new_reader(self) -> AskingReader:
+        return AskingReader(self.catalog, self.usage.inventory, self.extended.classes, self._sharing, self._is_shared)
+
+    def _is_shared(self, claim: str) -> bool:
+        use = self.usage.current(claim)
+        return bool(use and use.stored_in) or len(self._named_by.get((ResourceClaim, claim), ())) > 1
+
+    def _read(self, pod: Pod) -> bool:
+        """Reads what the pod asks for, and returns whether it waits and that has changed."""
+        before, self.askings[pod] = self.askings[pod], self._reader.read(pod, awaits_claims=self.awaits_claims)
+        if pod.state is not State.PENDING:
+            return False
+        self._charge_the_least(pod)
+        return before[1:] != self.askings[pod][1:]
+
+    def _charge_the_least(self, pod: Pod) -> None:
+        demand = self.askings[pod].demand
+        pod.set_surcharge(demand.least if demand else NOTHING)
+
+    def _has_all(self, pod: Pod) -> bool:
+        return len(pod.allocations) >= max(len(self.askings[pod].claims), 1)
+
+    def _find_allocations(self, pod: Pod, *, may_guess: bool) -> bool:
+        """Gives a pod that has a node what its claims or its annotation say. Returns whether its charge has changed.
+
+        A pod whose devices are on no record has some all the same, or will have. So it is given any that are free.
+        """
+        asking, node, before = self.askings[pod], pod.node, pod.surcharge
+        assert node
+        known = {allocation.claim: allocation for allocation in pod.allocations}
+        open_parts: dict[str, Part] = {}
+        for key, part in zip(asking.claims, asking.demand.parts if asking.demand else (), strict=True):
+            if (use := self.usage.current(key)) and (use.stored_in or key not in known):
+                known[key] = use.allocation
+            elif key not in known and isinstance(part.asked, Cards) and (shares := _listed(pod, node, part.asked)):
+                known[key] = Allocation(key, Origin.VGPU, shares)
+            elif key not in known:
+                open_parts[key] = part
+        if may_guess and not asking.obstacle:
+            known |= {each.claim: each for each in self._choose(pod, open_parts, node, Horizon.NOW) or ()}
+        # A pod that was planned from a template has that plan under another key than the claim which has come since.
+        allocations = [each for key, each in known.items() if key in asking.claims or asking.obstacle]
+        self.holdings.give(pod, tuple(allocations), OCCUPANCY[pod.state], node.name)
+        return pod.surcharge != before
+
+    # These methods follow moves.
+
+    def move(self, pod: Pod, state: State, node: Node | None, restored: Allocations) -> None:
+        """Gives or takes the pod's devices. It is called before the pod's record changes."""
+        if node is None or (occupancy := OCCUPANCY.get(state)) is None:
+            self.holdings.take_back(pod, has_ended=state is not State.PENDING)
+            if state is not State.PENDING:
+                pod.set_surcharge(NOTHING)
+                return
+            self._charge_the_least(pod)
+            # While it had a node, the inventory may have changed without its demand being read again.
+            if pod.state not in (State.PROMISED, State.TENTATIVE):
+                self._stale_pods[pod] = None
+            return
+        # Devices for which a pod was only nominated may still be in use.
+        stays = pod.node is node and not (state is State.BINDING and OCCUPANCY.get(pod.state) is Occupancy.NOMINATED)
+        if restored or stays:
+            self.holdings.give(pod, restored or pod.allocations, occupancy, node.name)
+            return
+        self.holdings.take_back(pod)
+        allocations = self._allocate(pod, node, state) if state in _DECIDED else None
+        if allocations is None:
+            self._stale_pods[pod] = None
+        self.holdings.give(pod, allocations or (), occupancy, node.name)
+
+    def fit(self, asked: tuple[Asked, ...]) -> Fit:
+        if fit := self._fits.get(asked):
+            self._fits.move_to_end(asked)
+            return fit
+        return self._fits.put(asked, Fit(asked, self.usage, self.extended.nodes_served, self._sharing or CardSharing()))
+
+    def split(self, demand: Demand) -> tuple[list[Part], list[Use]]:
+        """Returns the parts that still need devices, and the uses of the shared claims that have them already."""
+        parts, uses = [], []
+        for part in demand.parts:
+            if part.shared and (use := self.usage.current(part.shared)):
+                uses.append(use)
+            else:
+                parts.append(part)
+        return parts, uses
+
+    def _allocate(self, pod: Pod, node: Node, state: State) -> Allocations | None:
+        asking = self.askings[pod]
+        if asking.demand is None:
+            return ()
+        joined, open_parts = [], {}
+        for key, part in zip(asking.claims, asking.demand.parts, strict=True):
+            if part.shared and (use := self.usage.current(key)):
+                joined.append(use.allocation)
+            else:
+                open_parts[key] = part
+        chosen = self._choose(pod, open_parts, node, Horizon.NOW if state is State.BINDING else Horizon.LATER)
+        return None if chosen is None else (*joined, *chosen)
+
+    def _choose(self, pod: Pod, parts: Mapping[str, Part], node: Node, horizon: Horizon) -> list[Allocation] | None:
+        if not parts:
+            return []
+        if node.facts is None or (self._is_inventory_stale and not self._is_renewed):
+            return None
+        try:
+            fit = self.fit(tuple([part.asked for part in parts.values()]))
+        except UnusableError:
+            return None
+        results = fit.results(node.index, self.usage.loads[horizon], self._wanted_by_others(pod, fit, node))
+        if results is None:
+            return None
+        return [
+            Allocation(key, part.origin, tuple(each))
+            for (key, part), each in zip(parts.items(), results, strict=True)
+            if each or part.origin is Origin.CLAIM
+        ]
+
+    def _wanted_by_others(self, pod: Pod, fit: Fit, node: Node) -> int:
+        """Returns the devices that choosier pods of the same job could use. A pod that takes any leaves them those."""
+        others = pod.job.remember(Demand, partial(self._asked_in, pod.job.pods)) if pod.job else ()
+        if not 1 < len(others) <= _MOST_DEMANDS_MINDED:
+            return 0
+        wanted = 0
+        for asked in others:
+            if fit.bits[node.index] & ~(theirs := self.fit(asked).bits[node.index]):
+                wanted |= theirs
+        return wanted
+
+    def _asked_in(self, pods: Mapping[Pod, None]) -> set[tuple[Asked, ...]]:
+        askings = (self.askings[pod] for pod in pods if pod in self.askings and pod.state <= State.BINDING)
+        demands = {each.demand for each in askings if each.demand and not each.obstacle}
+        return {tuple([part.asked for part in demand.parts if not part.shared]) for demand in demands}
+
+
+def _named_in(pod: Pod) -> set[_Named]:
+    named: set[_Named] = {(ResourceClaim, extended_claim_key(pod.key, pod.uid))}
+    for _, claim, template in pod.devices.claims if pod.devices else ():
+        if claim:
+            named.add((ResourceClaim, f"{pod.namespace}/{claim}"))
+        if template:
+            named.add((ResourceClaimTemplate, f"{pod.namespace}/{template}"))
+    return named
+
+
+def _listed(pod: Pod, node: Node, asked: Cards) -> tuple[Result, ...]:
+    """Returns the shares that a bound pod's annotation lists, or none if those cannot be all that it has.
+
+    Its owner can edit the annotation, so no share counts for less than the pod's spec asks.
+    """
+    cards = {card.uuid: card for card in node.facts.cards} if node.facts else {}
+    shares = [each for each in vgpu.read_shares(pod.annotations.get(vgpu.SHARES_ANNOTATION, "")) if each.uuid in cards]
+    if len(shares) < sum(request.cards for request in asked.requests):
+        return ()
+
+    def results() -> Iterator[Result]:
+        requests = (request for request in asked.requests for _ in range(request.cards))
+        for request, (uuid, memory, cores) in zip(requests, shares, strict=False):
+            amounts = dict(asked.share(request, cards[uuid]))
+            amounts[CARD_MEMORY] = min(max(amounts[CARD_MEMORY], memory), cards[uuid].memory)
+            amounts[CARD_CORES] = min(max(amounts[CARD_CORES], cores), vgpu.ALL_CORES)
+            yield Result(str(request.container), DeviceId("", node.name, uuid), tuple(amounts.items()))
+
+    return tuple(results())

@@ -65,10 +65,11 @@ class DeviceSearch:
         in_claim = sum(self._wants[pick.want].part == want.part for pick in self._picks)
         for choice, option in enumerate(want.options):
             count = option.devices or option.bits[self._node].bit_count()
-            if not count or in_claim + count > MOST_DEVICES or self._available(option).bit_count() < count:
+            available = self._available(want, option)
+            if not count or in_claim + count > MOST_DEVICES or available.bit_count() < count:
                 continue
             ties = [tie for tie in self._ties if tie.part == want.part and option.name in tie.options]
-            if self._take(depth, choice, ties, self._in_order(option), count):
+            if self._take(depth, choice, ties, self._in_order(option, available), count):
                 return True
         return False
 
@@ -97,18 +98,25 @@ class DeviceSearch:
 
     # These methods count.
 
-    def _available(self, option: Option) -> int:
-        """Returns the devices that match, without those of which somebody has the whole."""
+    def _available(self, want: Want, option: Option) -> int:
+        """Returns the devices that match, without those of which somebody has the whole.
+
+        Admin access ignores what other claims have, and is ignored by them. No claim has a whole device twice.
+        """
         bits: int = option.bits[self._node]
-        picked = sum({1 << pick.bit for pick in self._picks if self._option_of(pick).is_admin == option.is_admin})
-        return bits & ~((picked if option.is_admin else picked | self._busy) & ~self._shareable)
+        taken = 0 if option.is_admin else self._busy
+        for pick in self._picks:
+            if self._wants[pick.want].part == want.part or not (option.is_admin or self._option_of(pick).is_admin):
+                taken |= 1 << pick.bit
+        return bits & ~(taken & ~self._shareable)
 
     def _could_be_enough(self, positions: Sequence[int]) -> bool:
         """Returns False if one of these wants has too few devices left, or all of them together have."""
         whole, needed = 0, 0
         for position in positions:
             self._steps -= 1
-            options = [(option, self._available(option)) for option in self._wants[position].options]
+            want = self._wants[position]
+            options = [(option, self._available(want, option)) for option in want.options]
             options = [(option, bits) for option, bits in options if bits.bit_count() >= (option.devices or 1)]
             if not options:
                 return False
@@ -173,8 +181,8 @@ class DeviceSearch:
         sizes = (*offer.capacity.items(), *offer.spec.capacity.items(), used is None, *(used or {}).items())
         return (*matches, *values, *picks, self._busy >> bit & 1, offer.counters, offer.is_shareable and sizes)
 
-    def _in_order(self, option: Option) -> list[int]:
-        bits = list(positions_in(self._available(option)))
+    def _in_order(self, option: Option, available: int) -> list[int]:
+        bits = list(positions_in(available))
         if not option.class_name:
             bits = self._cards_in_order(bits)
         return sorted(bits, key=lambda bit: self._avoided >> bit & 1) if self._avoided else bits

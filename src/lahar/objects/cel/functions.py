@@ -124,7 +124,8 @@ def pattern(text: str) -> Any:
     try:
         compiled = re2.compile(text, options)
     except re2.error as error:
-        raise SelectorError(f"bad regular expression: {error.args[0].decode(errors='replace')}") from None
+        problem = error.args[0].decode(errors="replace").removesuffix(" - compile failed")
+        raise SelectorError(f"bad regular expression: {problem}") from None
     if compiled.programsize > limits.PATTERN_INSTRUCTIONS:
         raise SelectorError("bad regular expression: pattern too large")
     return compiled

@@ -40,6 +40,7 @@ _OWN_TYPES = {
     "Threshold": st.sampled_from(["0%", "5%", "100%", 0, "1Mi", "15Gi", "1e30"]),
     "Window": st.sampled_from(["00:00-00:00", "00:00-23:59", "12:00-12:01", "23:59-00:00"]),
     "Labels": st.dictionaries(_words, _words, max_size=2),
+    "Thousandths": _quantities,
     "Resources": st.dictionaries(_words, _quantities, max_size=3),
 }
 

@@ -190,3 +190,81 @@ def test_a_job_that_nobody_can_be_evicted_for_is_told_the_cause():
     ]
     reason = plan(CLASSES, scene, b.gang("new", 1, queue="ours", gpu=1), config=evicting()).reasons["new"]
     assert reason.endswith("reclaim has no pod that it could evict, as every other queue is within its share")
+
+
+def test_between_cousins_who_have_borrowed_alike_the_lower_priority_pays():
+    def branch(name, priority, on):
+        share = b.quantities(gpu=4)
+        queues = [b.queue(f"{name}s", parent="root", deserved=share), b.queue(name, parent=f"{name}s", deserved=share)]
+        return queues, [running(f"{name}{i}", 1, name, on, priority, gpu=4) for i in range(2)]
+
+    tree = config(
+        ["priority", "gang"], ["predicates", {"name": "capacity", "enableHierarchy": True}], actions="allocate, reclaim"
+    )
+    owner = [b.queue("root"), deserving("ours", gpu=8), b.gang("new", 1, queue="ours", gpu=4)]
+    for red, blue in (("low", "high"), ("high", "low")):
+        nodes = [b.node("a", gpu=8), b.node("b", gpu=8)]
+        [victim] = plan(CLASSES, nodes, branch("red", red, "a"), branch("blue", blue, "b"), owner, config=tree).victims
+        assert victim.startswith("red" if red == "low" else "blue")
+
+
+def test_victims_of_both_kinds_also_serve_a_job_that_is_short_of_another_resource_than_its_scarcest():
+    queues = [deserving("ours", cpu=8, gpu=8), deserving("theirs", cpu=0, gpu=0)]
+    jobs = [running("own", 1, "ours", "n", cpu=4), running("lent", 1, "theirs", "n", cpu=4)]
+    new = b.gang("new", 1, queue="ours", cpu=8, gpu=1, group_fields=HIGH)
+    assert plan(CLASSES, b.node("n", cpu=8, gpu=8), queues, jobs, new, config=evicting()).victims == ["lent-0", "own-0"]
+
+
+def test_a_few_workers_beside_many_servers_are_admitted_before_their_pods_exist():
+    spec = {"minTaskMember": {"server": 3, "worker": 2}, "minResources": b.quantities(cpu=5, gpu=16)}
+    nodes = [b.node("a", cpu=8, gpu=8), b.node("b", cpu=8, gpu=8)]
+    stuck = b.gang("stuck", 1, gpu=16, group_fields={"minResources": b.quantities(gpu=16)})
+    outcome = plan(nodes, stuck, b.group("new", 5, phase="Pending", **spec), config=evicting())
+    assert outcome.phases["new"] == "Inqueue"
+
+
+def test_gangs_that_use_up_the_steps_of_a_cycle_do_not_keep_an_easier_one_from_starting(monkeypatch):
+    monkeypatch.setattr("lahar.scheduler.placement.backtracking._STEPS_FOR_A_GANG", 200)
+    monkeypatch.setattr("lahar.scheduler.placement.backtracking._STEPS_FOR_A_CYCLE", 400)
+
+    def gang(name, pool, sizes, **fields):
+        pods = [role(name, f"r{cpu}", n, cpu=f"{cpu}m", spec={"nodeSelector": {"p": pool}}) for cpu, n in sizes.items()]
+        return [b.group(name, sum(sizes.values()), **fields), pods]
+
+    nodes = [b.node(f"h{i}", cpu=f"{21000 + i * 10}m", labels={"p": "h"}) for i in range(9)]
+    nodes += [b.node(f"e{i}", cpu=cpu, labels={"p": "e"}) for i, cpu in enumerate([22, 7, 21, 22])]
+    hard = [gang(f"hard{k}", "h", {7150: 6, 7200 + k: 6, 7300: 6, 7400: 6}, **HIGH) for k in range(3)]
+    outcomes = World(CLASSES, nodes, hard, gang("new", "e", {11000: 4, 7000: 4})).settle()
+    assert [each.started for each in outcomes if each.started] == [["new"]]
+    assert not outcomes[0].started
+
+
+def test_evictions_that_go_round_in_a_circle_thin_out_even_if_the_jobs_come_back_under_new_names():
+    """Each queue's job without GPUs preempts the one with, which then reclaims the CPUs of the other queue's."""
+    jobs = {
+        "etl": ("b", "mid", {"cpu": 4}),
+        "web": ("a", "high", {"cpu": 4}),
+        "log": ("b", "low", {"cpu": 1}),
+        "cron": ("b", "low", {"cpu": 1}),
+        "tune": ("b", "low", {"cpu": 4, "gpu": 1}),
+        "idle": ("a", "low", {"cpu": 4}),
+        "train": ("a", "mid", {"cpu": 6, "gpu": 4}),
+    }
+
+    def job(name, on=None):
+        queue, priority, request = jobs[name.rstrip("0123456789")]
+        return running(name, 1, queue, on, priority, **request)
+
+    world = World(CLASSES, b.node("n", cpu=16, gpu=8), deserving("a", gpu=4), deserving("b", gpu=3), config=evicting())
+    arriving, evicted = list(jobs), []
+    for step in range(90):
+        world.apply([job(arriving.pop(0))] if arriving else [])
+        outcome = world.cycle(after=120)
+        world.apply([job(name, "n") for name in outcome.started])
+        for name in (victim.removesuffix("-0") for victim in outcome.victims):
+            world.delete(job(name))
+            world.apply(job(name.rstrip("0123456789") + str(step)))
+        evicted.append(len(outcome.victims))
+    assert sum(evicted[:50]) > 8
+    assert not any(evicted[50:])
+    assert any("lost it again" in str(world.scheduler.reason_of(job)) for job in world.cluster.jobs.values())

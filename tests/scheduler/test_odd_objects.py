@@ -17,17 +17,16 @@ RACK = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
         (pod("p", "g", gpu=1), "NoPodGroup: PodGroup g does not exist"),
         (gang("g", 1, queue="gone", gpu=1), "NoQueue: Queue gone does not exist"),
         (
-            gang("g", 2, spec={"resourceClaims": [{"name": "gpu"}]}),
-            "Unsupported: pod g-0: needs the resource claim gpu, which Lahar cannot check"
-            " (and 1 other pod cannot be tried)",
+            gang("g", 2, spec={"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}),
+            "ClaimNotReady: pod g-0: its resource claim gpu does not exist (and 1 other pod cannot be tried)",
         ),
         (
             gang("g", 1, spec={"volumes": [CLAIM]}),
             "ClaimNotReady: pod g-0: its claim data does not exist",
         ),
         (
-            gang("g", 1, **{"volcano.sh/vgpu-number": 1}),
-            "Unsupported: pod g-0: needs a share of one device (volcano.sh/vgpu-number), which Lahar cannot check",
+            gang("g", 1, **{"volcano.sh/gpu-memory": 1}),
+            "Unsupported: pod g-0: needs a share of one device (volcano.sh/gpu-memory), which Lahar cannot check",
         ),
         (
             gang("g", 1, group_fields=RACK),

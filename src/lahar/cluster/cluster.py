@@ -17,7 +17,7 @@ from lahar.cluster.neighbours import Neighbours
 from lahar.cluster.node import Horizon, Node, NodeFacts, read_node
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Nodes
-from lahar.cluster.pod import LONGEST_WAIT_FOR_VICTIM, OCCUPANCY, Occupancy, Pod, State
+from lahar.cluster.pod import EVICTABLE, LONGEST_WAIT_FOR_VICTIM, OCCUPANCY, Occupancy, Pod, State
 from lahar.cluster.pod_events import PodEvents
 from lahar.cluster.podgroups import essence_of, podgroup_of, read_spec, read_status
 from lahar.cluster.priority_bands import PriorityBands
@@ -244,6 +244,8 @@ class Cluster:
     def vacate(self, pods: Sequence[Pod]) -> None:
         """Takes equal pods that have ended off their nodes. The caller must update their job's totals."""
         ended = State.SUCCEEDED
+        if pods[0].state in EVICTABLE:
+            self.evictions.circles.note_end(pods[0])
         for pod in pods:
             for allocator in pod.allocators:
                 allocator.move(pod, ended, None)
@@ -412,13 +414,15 @@ class Cluster:
 
     def _apply_queue(self, name: str, item: objects.Queue | None, problem: str | None = None) -> None:
         queue = self.queue(name)
-        was_usable, before = _usability(queue), _settings(queue)
+        was_usable, before, spec = _usability(queue), _settings(queue), queue.spec
         if item:
             queue.read(item)
         else:
             queue.clear(problem)
         if was_usable != _usability(queue):
             self.changed_jobs.update(queue.jobs)
+        if spec != queue.spec:
+            self.evictions.circles.histories.clear()
         if before != _settings(queue):
             self._queues_are_linked = False
             self.wake_waiting_jobs()

@@ -12,6 +12,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from lahar.cluster.circles import Circles
 from lahar.cluster.job import Job
 from lahar.cluster.pod import Pod, State
 
@@ -94,6 +95,7 @@ class EvictionTracker:
     def __init__(self) -> None:
         self.queued: dict[Pod, Eviction] = {}
         self.refusals = 0
+        self.circles = Circles()
         self.earlier = EvictionCount()
         """This is what earlier processes have evicted."""
         self._carried_out: deque[float] = deque()

@@ -280,6 +280,8 @@ class PodEvents:
             if pod.job:
                 cluster.progressed_jobs.add(pod.job)
             return
+        if was in EVICTABLE:
+            cluster.evictions.circles.note_end(pod)
         cluster.touch(pod.job)
         cluster.nodes.unchecked.update(filter(None, (left, node)))
         # A pod on a closed node adds to what shares are cut from. Any other arrival only takes room.

@@ -159,9 +159,12 @@ class Transaction:
         """
         cluster = self._cluster
         nominations, queued = dict(cluster.nominations), dict(cluster.evictions.queued)
+        histories = dict(cluster.evictions.circles.histories)
 
         def undo() -> None:
             cluster.enclosing, cluster.nominations, cluster.evictions.queued = None, nominations, queued
+            cluster.evictions.circles.histories.clear()
+            cluster.evictions.circles.histories.update(histories)
             for job in cluster.jobs.values():
                 job.forget_decisions()
 

@@ -77,7 +77,8 @@ class Policy:
         self.scorers_without_topology = list(packer.scorers_without_topology()) if packer else []
 
         # Orders
-        self._queue_order = self._asked("queue_order")
+        self.queue_orderers = [each for each in self._switched_on(Switch.QUEUE_ORDER) if "queue_order" in each.hooks]
+        self._queue_order = [each.queue_order for each in self.queue_orderers]
         self._job_order = self._asked("job_order")
         self._pod_order = self._asked("pod_order")
         orderers = [each for each in self._switched_on(Switch.JOB_ORDER) if each.hooks & {"job_order", "line_order"}]

@@ -19,6 +19,9 @@ _ALWAYS_COUNTED = "the devices of resource claims always count in queues"
 
 _NO_LIMIT = 2**100
 
+_Rank = tuple[tuple[float, bool], float, str]
+"""A queue ranks among its siblings by its fullness, its age and its name."""
+
 
 class Capacity(SharePlugin):
     """Serves queues by how much of their `deserved` they hold, up to their capability."""
@@ -88,14 +91,17 @@ class CapacityTree(Capacity):
 
     def queue_order(self, queue: Queue) -> tuple[int, object]:
         """Two queues are compared where their branches part."""
-        if (path := self._paths.get(queue)) is None:
-            path = self._paths[queue] = [each for each in _from_the_top(queue) if each.name != ROOT_QUEUE]
-        # The scheduler adds the queue's own age and name. Left out here, they let equal siblings tie as victims.
-        return (-queue.priority, [*map(self._rank_among_siblings, path[:-1]), self._rank_among_siblings(queue)[:1]])
+        # The scheduler adds the queue's own age and name.
+        above = map(self._rank_among_siblings, self._path(queue)[:-1])
+        return (-queue.priority, [*above, self._rank_among_siblings(queue)[:1]])
 
-    def victim_order(self, claim: Claim, queue: Queue) -> int:
-        """The queues that share more ancestors with the preemptor's lose pods first."""
-        return -len(set(queue.ancestors).intersection(claim.queue.ancestors))
+    def victim_order(self, claim: Claim, queue: Queue) -> tuple[object, ...]:
+        """The queues that share more ancestors with the preemptor's lose pods first, and then the fullest branches.
+
+        No name is part of the key, so that between cousins who have borrowed alike, the lower job priority pays.
+        """
+        fullness = map(self._reversed_fullness, self._path(queue))
+        return (-len(set(queue.ancestors).intersection(claim.queue.ancestors)), queue.priority, *fullness)
 
     def admit(self, job: Job, asked: Resources, commitments: Commitments) -> Vote | Reason:
         assert job.queue
@@ -130,7 +136,7 @@ class CapacityTree(Capacity):
             self._children.setdefault(queue.ancestors[0] if queue.ancestors else None, []).append(queue)
         self._cluster = cluster
         self._paths: dict[Queue, list[Queue]] = {}
-        self._ranks: dict[Queue, tuple[int, tuple[object, ...]]] = {}
+        self._ranks: dict[Queue, tuple[int, _Rank]] = {}
         self._guarantees: dict[Queue, Resources] = {}
         self._limits_of: dict[Queue, QueueLimits] = {}
         self._add_children(None)
@@ -144,7 +150,16 @@ class CapacityTree(Capacity):
     def _held(self, queue: Queue, resource: str) -> int:
         return queue.branch(resource)
 
-    def _rank_among_siblings(self, queue: Queue) -> tuple[object, ...]:
+    def _path(self, queue: Queue) -> list[Queue]:
+        if (path := self._paths.get(queue)) is None:
+            path = self._paths[queue] = [each for each in _from_the_top(queue) if each.name != ROOT_QUEUE]
+        return path
+
+    def _reversed_fullness(self, queue: Queue) -> tuple[float, bool]:
+        fullness, deserves_nothing = self._rank_among_siblings(queue)[0]
+        return (-fullness, not deserves_nothing)
+
+    def _rank_among_siblings(self, queue: Queue) -> _Rank:
         """Every queue below this one has the rank in its key, so it is kept until the branch holds something else."""
         known = self._ranks.get(queue)
         if known is None or known[0] != queue.branch_changes:

@@ -399,6 +399,8 @@ class Cycle:
             return refusal
         if displaced:
             yield from self._keep_displaced(displaced)
+        if proposal.victims and isinstance(asked_by, Job):
+            self.cluster.evictions.circles.note_eviction(proposal.pods, proposal.victims, self.now)
         nominations = self._nominate_preemptor(asked_by, proposal) if isinstance(asked_by, Job) else ()
         self.progress += 1
         if proposal.victims:

@@ -94,6 +94,19 @@ class Paused(Reason, frozen=True):
         return f"pauses for {Duration(self.seconds)} from its last victims, since {tries} of evictions did not start it"
 
 
+class GoingInCircles(Reason, frozen=True):
+    """The preemptor is backing off, since pods like its own and like its victims keep evicting each other."""
+
+    code = "NoVictims"
+
+    laps: int
+    seconds: float
+
+    def __str__(self) -> str:
+        laps = counted(self.laps, "time")
+        return f"pauses for {Duration(self.seconds)}, as jobs like it took this room back {laps} and lost it again"
+
+
 class Guards:
     """Asks whether anything protects a pod from eviction. A plugin's guard holds in whichever tier it stands."""
 
@@ -161,6 +174,11 @@ class EvictionGate:
         if victims and history and now < history.paused_until:
             self._timers.wake_at(history.paused_until)
             return Paused(history.failures, history.pause)
+        if victims and (circle := self._cluster.evictions.circles.pause_for(proposal.pods, proposal.victims)):
+            laps, pause, until = circle
+            if now < until:
+                self._timers.wake_at(until)
+                return GoingInCircles(laps, pause)
         if not self.is_within_budget(victims):
             return BudgetSpent(victims, self._cluster.evictions.spent(now), self.settings.hourly_budget or 0)
         if brake is Brake.ON:

@@ -234,6 +234,8 @@ class Scheduler:
             raise
         finally:
             nominations = cycle.nominations.end()
+        if cycle.search.steps.are_owed:
+            cycle.wake_at(cycle.now)
         cycle.refile_changed()
         state.reporter.note_nominations(nominations)
         state.settled_at = cluster.version

@@ -149,20 +149,22 @@ class SharePlugin(Plugin):
     def _ground_by_priority(self, claim: Claim, victims: Sequence[Pod], freed: Sequence[str]) -> Vote | Ground:
         """Permits victims of lower priority that stand wholly on borrowed room.
 
-        Their queue keeps its share, and so can never reclaim the room in turn. That is why no loop can begin.
+        Their queue keeps its share, and so has no right to take the room back.
         """
         job = victims[0].job
         assert job
         assert job.queue
         if not self._outranks(claim, job.priority):
             return Vote.REJECT
-        queue, taken, deserved = job.queue, request_of(victims), self._deserved.get(job.queue, {})
-        named = [name for name, _ in taken.scarce_first() if name != PODS and name in deserved]
-        at_issue = [name for name in named if name in freed] or named
-        left = {name: self._held(queue, name) - queue.lingering[name] - taken[name] for name in at_issue}
-        if any(left[name] < deserved[name] for name in at_issue):
-            return Vote.REJECT
-        return LowerPriorityOnLoan(queue.name, job.priority, claim.job.priority)
+        taken, ancestors = request_of(victims), claim.queue.ancestors
+        for queue in [job.queue, *(each for each in self._levels(job.queue)[1:] if each not in ancestors)]:
+            deserved = self._deserved.get(queue, {})
+            named = [name for name, _ in taken.scarce_first() if name != PODS and name in deserved]
+            # What the share does not name comes with what it names, so the scarcest of those counts too.
+            for name in (*named[:1], *(name for name in named if name in freed)):
+                if self._held(queue, name) - queue.lingering[name] - taken[name] < deserved[name]:
+                    return Vote.REJECT
+        return LowerPriorityOnLoan(job.queue.name, job.priority, claim.job.priority)
 
     def _set_limits(self, cluster: Overview) -> None:
         self._limits = QueueLimits(cluster.queues, cluster.total.__getitem__, outside=cluster.used_outside_queues)

@@ -30,6 +30,7 @@ from lahar.scheduler.model.need import (
 from lahar.scheduler.model.subgroup_need import subgroup_needs
 
 _ONE_MORE = (Minimum(None, 1),)
+_ROLES_TRIED = 3
 _NO_NODES = frozenset[str]()
 
 
@@ -187,8 +188,11 @@ def likely_pod_counts(job: Job) -> tuple[int, ...]:
     """
     members, by_role = max(job.spec.min_member, 1), job.spec.min_by_role
     devices = [amount for name, amount in (job.min_resources or {}).items() if _is_device(name)]
-    if len(by_role) > 1 and 0 < (workers := max(by_role.values())) < members:
-        return (workers, members)
+    if len(by_role) > 1 and 0 < max(by_role.values()) < members:
+        # The devices are likeliest to be the largest role's, but a few workers may stand beside many servers.
+        roles = sorted({pods for pods in by_role.values() if pods > 1} or {1}, reverse=True)
+        even = [pods for pods in roles[1:_ROLES_TRIED] if devices and not any(amount % pods for amount in devices)]
+        return (roles[0], *even, members)
     if len(by_role) == 1 and sum(by_role.values()) == members:
         return (members,)
     counts = [count for count in (members, members - 1, members - 2) if count == members or count > 1]

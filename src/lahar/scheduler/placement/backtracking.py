@@ -7,7 +7,6 @@ For a large one it ends after a fixed number of steps, so a `False` from it is n
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,14 +31,38 @@ _STEPS_FOR_A_GANG = 3000
 _STEPS_FOR_A_CYCLE = 6000
 
 
-@dataclass(slots=True)
 class Steps:
-    """Bounds the exact searches of one cycle, for nodes and for victims, so that hard gangs stall nobody."""
+    """Bounds the exact searches of one cycle, for nodes and for victims, so that hard gangs stall nobody.
 
-    left: int = _STEPS_FOR_A_CYCLE
+    If the steps run out, the searches that have failed sit out the next cycles, until the others have had their turns.
+    """
+
+    def __init__(self) -> None:
+        self.left = _STEPS_FOR_A_CYCLE
+        self._sitting_out: set[Hashable] = set()
+        self._failed: set[Hashable] = set()
+        self._is_anybody_short = False
 
     def renew(self) -> None:
-        self.left = _STEPS_FOR_A_CYCLE
+        self._sitting_out = self._sitting_out | self._failed if self.are_owed else set()
+        self.left, self._failed, self._is_anybody_short = _STEPS_FOR_A_CYCLE, set(), False
+
+    def allowed_for(self, search: Hashable) -> int:
+        return 0 if search in self._sitting_out else max(min(_STEPS_FOR_A_GANG, self.left), 0)
+
+    def note_failure(self, search: Hashable, allowed: int, *, has_run_out: bool) -> None:
+        """Notes a search that found nothing. It has had its turn, unless it ran out of too small an allowance."""
+        if search in self._sitting_out or search in self._failed:
+            return
+        if has_run_out and allowed < _STEPS_FOR_A_GANG:
+            self._is_anybody_short = True
+        else:
+            self._failed.add(search)
+
+    @property
+    def are_owed(self) -> bool:
+        """Returns whether some search was cut short, and would get further in another cycle."""
+        return self._is_anybody_short and bool(self._failed)
 
     @property
     def are_plenty(self) -> bool:
@@ -102,7 +125,7 @@ class Backtracking:
         """Places the pods in the transaction, or leaves it as it was. Nodes with lower `costs` are tried first."""
         # One pass from the first pod to the last is always allowed, however many steps others have used.
         one_pass = (self._need.size + 1) * len(self._listed)
-        most = one_pass + max(min(_STEPS_FOR_A_GANG, self._steps.left), 0)
+        most = one_pass + (steps := self._steps.allowed_for(self._need))
         dead_ends: set[Hashable] = set()
         choices = [self._choices(check_queue, costs)]
         while choices and self._counted <= most:
@@ -126,6 +149,8 @@ class Backtracking:
         self._steps.left -= max(self._counted - one_pass, 0)
         if self._shortfall().pods:
             self._take_back(transaction, 0)
+            if state is not State.TENTATIVE and self._counted > one_pass:
+                self._steps.note_failure(self._need, steps, has_run_out=bool(choices))
             return None
         return [assignment for _, assignment in self._placed]
 

@@ -61,12 +61,14 @@ class JointRules(PreemptionRules):
         return self._preempt.bands(claim, [claim.queue])
 
     def _excess(self, claim: Claim) -> Resources:
-        """Returns by how much the job would take its queue beyond its share, in the scarcest resource of that."""
+        """Returns by how much the job would take its queue beyond its share.
+
+        A resource of which it asks for more than the whole share is left out, since no victim could mend that.
+        """
         deserved = self.policy.deserved(claim.queue) or {}
-        for name, amount in claim.request.scarce_first():
-            if name != PODS and name in deserved:
-                return Resources({name: claim.queue.allocated[name] + amount}).beyond(deserved)
-        return Resources()
+        named = [(name, amount) for name, amount in claim.request.scarce_first() if name != PODS and name in deserved]
+        at_issue = [*named[:1], *((name, amount) for name, amount in named[1:] if amount <= deserved[name])]
+        return Resources({name: claim.queue.allocated[name] + amount for name, amount in at_issue}).beyond(deserved)
 
     @contextmanager
     def _as_if_within_share(self, claim: Claim) -> Iterator[None]:

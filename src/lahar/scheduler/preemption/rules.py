@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import compress, groupby
 from math import inf
 from operator import attrgetter
 from typing import Literal
@@ -36,6 +36,10 @@ class PreemptionRules:
         self._first_judges = next(filter(None, self.tiers), [])
         self._may_reclaim = policy.hooks("may_reclaim", Switch.PREEMPTIVE) if self.is_reclaim else []
         self._victim_order = policy.hooks("victim_order")
+        # A key that goes by branch has the names of ancestors in it. Such a plugin's `victim_order` says who is equal.
+        self._tells_victims_apart = [
+            not (each.plugin.orders_by_branch and "victim_order" in each.hooks) for each in policy.queue_orderers
+        ]
         self.guards = Guards(policy, switch, for_preemptor=True)
         self.against_whole_gangs = reasons.NO_WHOLE_BUNDLE if whole_bundles is False else None
         if switch and self._gang_has_last_word(switch):
@@ -133,7 +137,11 @@ class PreemptionRules:
         keys = self.policy.queue_keys()
 
         def standing(queue: Queue) -> object:
-            return (queue.exists, keys[queue][:-2], [hook(claim, queue) for hook in self._victim_order])
+            return (
+                queue.exists,
+                list(compress(keys[queue], self._tells_victims_apart)),
+                [hook(claim, queue) for hook in self._victim_order],
+            )
 
         return (list(equals) for _, equals in groupby(order, standing))
 

@@ -193,14 +193,22 @@ class VictimSearch:
         )
         if not (is_tangled or self._has_failed_with_victims) or self._findings.include(JUST_BOUND):
             return None
-        if not (steps.left > 0 and suits_exact_search(need) and self._could_be_enough(need, every := tuple(bands))):
+        if not (suits_exact_search(need) and self._could_be_enough(need, every := tuple(bands))):
             return None
+        key, allowed = (self._rules.action, self._rules.is_joint, need), steps.left
+        if steps.allowed_for(key) and (plan := self._exactly(preemptor, bands, is_tangled=is_tangled)):
+            return plan
+        if is_tangled or pods_in(every) <= MOST_PODS:
+            steps.note_failure(key, allowed, has_run_out=steps.left <= 0)
+        return None
+
+    def _exactly(self, preemptor: Preemptor, bands: Bands, *, is_tangled: bool) -> VictimPlan | None:
+        every = tuple(bands)
         if (pods := pods_in(every)) <= MOST_PODS and (plan := self._exact(preemptor, every).best(None, pods)):
             return plan
-        if is_tangled:
-            for searched in self._depths(need, bands):
-                if steps.left > 0 and (plan := self._exact(preemptor, searched).with_all_gone()):
-                    return plan
+        for searched in self._depths(preemptor.need, bands) if is_tangled else ():
+            if self._search.steps.left > 0 and (plan := self._exact(preemptor, searched).with_all_gone()):
+                return plan
         return None
 
     def _least_harmful(self, preemptor: Preemptor, bands: Bands, plan: VictimPlan) -> VictimPlan:
@@ -299,7 +307,8 @@ class VictimSearch:
         if bands not in kept:
             ranks = self._rules.ranks(claim, bands)
             pool = Pool(self._rules, self._prices.units, bands, ranks, self._inside, self._longest_grace)
-            pool.keeps_shares = keeps_shares
+            # Under joint rules, a queue that fell below its share could reclaim the room in turn.
+            pool.keeps_shares = keeps_shares or self._rules.is_joint
             smaller = next(filter(None, (kept.get(bands[:depth]) for depth in reversed(range(len(bands))))), None)
             kept[bands] = Candidates(self._cluster, self._placer, pool, self._prices, self._search.work, smaller)
         return kept[bands]

@@ -17,7 +17,9 @@ def test_the_example_has_a_gang_that_fits_and_one_that_waits():
     done = lahar("plan", EXAMPLE, "-o", "json")
     plan = json.loads(done.stdout)
     assert (done.returncode, done.stderr) == (0, "")
-    assert plan["binds"] == [{"pod": f"vision/detector-worker-{i}", "node": f"gpu-{i + 1}"} for i in range(2)]
+    assert plan["binds"] == [
+        {"pod": f"vision/detector-worker-{i}", "node": f"gpu-{i + 1}", "devices": []} for i in range(2)
+    ]
     assert plan["podGroups"] == [
         {"name": name, "phase": "Inqueue"} for name in ("speech/transcriber", "vision/detector")
     ]

@@ -55,7 +55,7 @@ def pairs(of, seen):
 
 def outcome(kind, content):
     try:
-        return decode_manifest(kind, Document("f", content), NameGenerator()).object
+        return decode_manifest(kind, kind.api.api_version, Document("f", content), NameGenerator()).object
     except InputError as error:
         return str(error)
 

@@ -19,7 +19,9 @@ def test_what_the_real_kubectl_prints_is_planned(control_plane, admin, write, ou
     admin.create(node("a"), pod("report", cpu=1), pod("other", cpu=1, spec={"schedulerName": "other"}))
     dumped = control_plane.kubectl("cluster-info", "dump", "--all-namespaces", f"--output={output}")
     assert dumped.count("==== START logs") == 2
-    assert json.loads(printed("plan", write(dumped), "-o", "json"))["binds"] == [{"pod": "default/report", "node": "a"}]
+    assert json.loads(printed("plan", write(dumped), "-o", "json"))["binds"] == [
+        {"pod": "default/report", "node": "a", "devices": []}
+    ]
 
 
 @pytest.mark.parametrize(

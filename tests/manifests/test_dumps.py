@@ -10,8 +10,10 @@ import yaml
 
 from lahar.manifests import complete, read
 from lahar.objects import KINDS
+from lahar.testing import claim_template, device_class, resource_slice
 from testbed import builders as b, storage
 from testbed.budgets import READY, create_budget
+from tests.commands import dump as as_dump, printed
 from tests.manifests.workloads import template, workload
 from tests.service.harness import LAHAR
 
@@ -35,8 +37,13 @@ def cluster(admin):
     admin.create(storage.local_class(), storage.volume("disk", on="n2"), *storage.bound("data", on="n1"))
     admin.create(storage.csi_driver(), storage.csi_node("n2"), storage.capacity("local", "a", 9))
     admin.create(storage.attachment("old", on="n3", is_stuck=True))
+    admin.create(resource_slice("n0", 2), device_class("gpu"), claim_template("pair", "gpu", count=2))
+    admin.create(claim_template("mine", "gpu")["spec"] | b.manifest("resource.k8s.io/v1", "ResourceClaim", "mine"))
+    admin.create(b.queue("devices", capability={"deviceclass/gpu": 1, "memory.deviceclass/gpu": "40Gi"}))
+    claiming = {"resourceClaims": [{"name": "gpu", "resourceClaimName": "mine"}]}
     admin.create_many(
         [
+            *b.gang("claims", 1, queue="devices", spec=claiming),
             *b.gang("guarded", 1, on="n0", gpu=8, labels={"app": "db"}, status=READY),
             *b.gang("victim", 2, on=["n1", "n2"], gpu=8, status=READY),
             *b.gang("leaving", 1, on="n3", gpu=8),
@@ -75,14 +82,16 @@ def test_a_dump_plans_as_the_cluster_does(cluster, admin, control_plane, write):
         ]
 
     kinds = re.search(r"kubectl get (\S+) -A", MANUAL.read_text())[1]
+    kinds += "," + re.search(r"`(deviceclasses,\S+)`", MANUAL.read_text())[1]
     dump = get(f"{kinds},hypernodes", "-oyaml")
-    assert {each["kind"] for each in yaml.load(dump, yaml.CSafeLoader)["items"]} == {kind.api.kind for kind in KINDS}
+    served = {kind.api.kind for kind in KINDS} - {"DeviceTaintRule"}
+    assert {each["kind"] for each in yaml.load(dump, yaml.CSafeLoader)["items"]} == served
 
     live = plan("--cluster", f"--kubeconfig={control_plane.kubeconfig}")
     assert plan(write(dump)) == live
     assert {each["pod"] for each in live["evictions"]} == {"default/victim-0", "default/victim-1"}
     assert {each["pod"] for each in live["binds"]} == {
-        f"default/{name}" for name in ("close-0", "close-1", "loner", "stored-0")
+        f"default/{name}" for name in ("claims-0", "close-0", "close-1", "loner", "stored-0")
     }
     assert len({each["reason"] for each in live["pending"]}) >= 3
 
@@ -99,3 +108,12 @@ def test_a_dump_plans_as_the_cluster_does(cluster, admin, control_plane, write):
     )
     assert plan(write(as_json)) == live
     assert objects_in(as_yaml) == objects_in(as_json)
+
+
+def test_a_live_pod_waits_for_its_claim_and_one_in_a_file_is_planned_from_its_template(admin, control_plane):
+    admin.create(b.queue(), b.node("n"), resource_slice("n", 2), device_class("gpu"), claim_template("one", "gpu"))
+    admin.create(*b.gang("live", 1, claim_template="one"))
+    flags = ("--cluster", f"--kubeconfig={control_plane.kubeconfig}", "--output=json")
+    plan = json.loads(printed("plan", "-", *flags, given=as_dump(b.gang("written", 1, claim_template="one"))))
+    assert [(each["pod"], len(each["devices"])) for each in plan["binds"]] == [("default/written-0", 1)]
+    assert [(each["podGroup"], each["reason"]) for each in plan["pending"]] == [("default/live", "ClaimNotReady")]

@@ -8,6 +8,7 @@ from lahar.manifests import read
 from lahar.manifests.feedback import SET_TWICE
 from lahar.manifests.misspellings import SpellChecker
 from lahar.manifests.reader import READ_KINDS
+from lahar.objects.devices import DeviceTaintRule
 from testbed.builders import GPU, SCHEDULING, manifest, pod, queue
 from tests.manifests.workloads import SUBMITTED, template, workload
 
@@ -102,6 +103,8 @@ def with_every_field(schema, schemas):
         return with_every_field(schemas[referred.rpartition("/")[2]], schemas)
     if "allOf" in schema:
         return with_every_field(schema["allOf"][0], schemas)
+    if "additionalProperties" in schema:
+        return {"name": with_every_field(schema["additionalProperties"], schemas)}
     if "items" in schema:
         return [with_every_field(schema["items"], schemas)]
     return {key: with_every_field(part, schemas) for key, part in schema.get("properties", {}).items()}
@@ -109,6 +112,7 @@ def with_every_field(schema, schemas):
 
 def test_no_field_of_kubernetes_own_kinds_is_taken_for_a_misspelling(admin):
     built_in = [kind for kind in READ_KINDS if not re.search("volcano|metrics|kubeflow", kind.api.api_version)]
+    built_in.remove(DeviceTaintRule)  # This version of Kubernetes does not serve it by default.
     assert len(built_in) > 10
     for kind in built_in:
         path = "api/v1" if kind.api.api_version == "v1" else f"apis/{kind.api.api_version}"

@@ -51,7 +51,7 @@ def test_each_pod_of_the_node_meets_the_fate_that_its_owner_gives_it(drain):
         "theirs": ("OtherScheduler", None),
         "moves-0": ("Bound", "new"),
     }
-    assert plan["binds"] == [{"pod": "default/moves-0", "node": "new"}]
+    assert plan["binds"] == [{"pod": "default/moves-0", "node": "new", "devices": []}]
     broken = [(each["podGroup"], each["ready"], each["minMember"]) for each in plan["drain"]["brokenGangs"]]
     assert broken == [("default/bare", 1, 2), ("default/stuck", 0, 2)]
     assert [(each["reason"], each["pods"]) for each in plan["drain"]["obstacles"]] == [

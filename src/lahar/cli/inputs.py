@@ -79,7 +79,7 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
         raise InputError(f"--config: this command takes at most {most_configs}, not {len(sources.configs)}")
     check_standard_input(*sources.files, *sources.configs)
     names, queue = sources.scheduler_names, sources.default_queue
-    empty_cluster = partial(Cluster, names, queue, node_labels(sources.node_selector))
+    empty_cluster = partial(_new_cluster, sources, node_labels(sources.node_selector))
     # Nearly all that is made here lives until the process ends, so looking for garbage is wasted time.
     gc.disable()
     with showing_progress() as progress:
@@ -105,6 +105,13 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
     return Inputs(
         objects, configurations, now, workloads, given.left_out, names, sources.kubeconfig, empty_cluster, loads
     )
+
+
+def _new_cluster(sources: Sources, labels: set[tuple[str, str]]) -> Cluster:
+    cluster = Cluster(sources.scheduler_names, sources.default_queue, labels)
+    # The pods of a live cluster wait for their claims to be made, as they do under `lahar run`.
+    cluster.devices.awaits_claims = sources.live
+    return cluster
 
 
 def _has(objects: Sequence[Object | Unreadable], kind: type[Object]) -> bool:

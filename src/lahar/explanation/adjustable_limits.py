@@ -20,6 +20,7 @@ from lahar.manifests.groups import MIN_MEMBER_ANNOTATION, NAME_PREFIX
 from lahar.manifests.volcano_job import VolcanoJobWorkload
 from lahar.manifests.workloads import api_group, owner_of
 from lahar.objects import Api, Metadata, ResourceQuota
+from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.duration import Duration
 from lahar.objects.quantity import PODS, describe_amount, format_quantity, resource_of, whole_unit
 from lahar.objects.resources import Resources
@@ -110,9 +111,20 @@ class _OfQueues:
                 yield from self._capabilities(resource, amount, cause.queue)
         if reason.code == OverShare.code or (self._reclaims and _is_about_room(reason)):
             resources = short_resources(reason) or [name for name, _ in self._asked.scarce_first()]
-            if resources:
-                yield from self._own_share(resources[0])
-                yield from self._other_shares(resources[0])
+            for resource in self._keys_of(resources[0]) if resources else ():
+                yield from self._own_share(resource)
+                yield from self._other_shares(resource)
+
+    def _keys_of(self, resource: str) -> list[str]:
+        """Returns the keys under which the queues' shares count a resource that is short.
+
+        The devices of a claim count under several, and only those that some queue states are worth changing.
+        """
+        if not ("/" in resource and any(name.startswith(CLASS_PREFIX) for name in self._asked)):
+            return [resource]
+        specs = [item.spec for item in self._objects.values()]
+        stated = {name for spec in specs for name in (*spec.deserved, *spec.guarantee.resource)}
+        return [name for name, _ in self._asked.scarce_first() if "/" in name and name in stated] or [resource]
 
     def _capabilities(self, resource: str, short: int, only: str | None) -> Iterator[AdjustableLimit]:
         """Yields the capabilities stated by the job's queue and its ancestors, or `only` by the one that is named."""

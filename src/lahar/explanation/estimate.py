@@ -10,11 +10,13 @@ from operator import attrgetter
 
 from lahar import objects
 from lahar.cluster import Job, Pod, State
+from lahar.cluster.devices.claim_controller import ClaimController
 from lahar.cluster.pod import PLACED
 from lahar.explanation.answer import CycleOutcome, Feasibility, Room, StartEstimate, moment
 from lahar.explanation.room import RESIDENTS, cause_of
 from lahar.explanation.simulations import SimulatedCycle, Simulations, cost_of, patched
 from lahar.objects import Object, Unreadable
+from lahar.objects.devices import ResourceClaim
 from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
 from lahar.plugins.resourcequota import QuotaExceeded
 from lahar.report.plan import Plan
@@ -79,7 +81,7 @@ def _waiting_affinity_jobs(simulations: Simulations) -> set[Job]:
 
 
 def _without_others(simulations: Simulations, but: Collection[Job] = ()) -> Iterator[Object | Unreadable]:
-    """Yields the input without any other job, except those in `but`, and with no quota used.
+    """Yields the input without any other job, except those in `but`, with no quota used and their claims freed.
 
     The pods that come with a node stay, and so do the bound pods that the job must be near.
     """
@@ -88,7 +90,12 @@ def _without_others(simulations: Simulations, but: Collection[Job] = ()) -> Iter
     near = _affinity_pods(simulations)
     staying = {pod.key for pod in (*residents, *near) if pod.state in (State.BOUND, State.RUNNING)}
     staying.update(pod.key for job in jobs.values() for pod in job.pods)
+    controller = ClaimController(simulations.inputs.objects)
+    controller.release_all_but(staying)
+    yield from controller.claims.values()
     for item in simulations.inputs.objects:
+        if isinstance(item, ResourceClaim):
+            continue
         kind = item.kind if isinstance(item, Unreadable) else type(item)
         if kind is objects.Pod:
             if item.metadata.key in staying:

@@ -11,9 +11,12 @@ from lahar.cluster.nodes import Mask
 from lahar.cluster.queue import NO_QUEUE
 from lahar.cluster.reason import counted
 from lahar.explanation.answer import Fit, Holder, Needs, Room, RuledOut, moment
+from lahar.objects import vgpu
+from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.quantity import PODS, describe_amount, resource_of
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
+from lahar.report.node_devices import use_on
 from lahar.scheduler.inspection import Inspection
 from lahar.scheduler.model.reasons import NoNodeFits
 from lahar.scheduler.placement.reasons import NoDomainFits
@@ -55,7 +58,8 @@ class RoomAnalysis:
         if shortage := cause.short_of:
             return Resources({shortage.resource: shortage.amount})
         if isinstance(cause, NoNodeFits) and self._need and len(self._need.shapes) == 1:
-            return cause.request * (cause.needed - cause.placed)
+            [shape] = self._need.shapes
+            return (cause.request.at_least(shape.charge)) * (cause.needed - cause.placed)
         return None
 
     def fit(self) -> Fit | None:
@@ -81,7 +85,15 @@ class RoomAnalysis:
         If no node fits although none lacks a resource, the pods on them are in the way, so those are counted.
         """
         asked = [] if isinstance(self._cause, NoNodeFits) else [name for name, _ in self.needs.resources.scarce_first()]
-        return self.holders_of([*short_resources(self._reason), *asked, PODS][0])
+        return self.holders_of([*short_resources(self._reason), *self._devices_by_name(), *asked, PODS][0])
+
+    def _devices_by_name(self) -> list[str]:
+        """Returns the keys that count the job's claims and cards, with the class that has the fewest devices first."""
+        asked, total = self.needs.resources, self._inspection.cluster.nodes.total
+        classes = sorted(
+            (name for name in asked if name.startswith(CLASS_PREFIX)), key=lambda name: (total[name], name)
+        )
+        return [*classes, *([vgpu.MEMORY] if vgpu.MEMORY in asked else [])]
 
     def holders_of(self, resource: str) -> Room | None:
         """Returns who takes up a resource where the job needs it.
@@ -117,13 +129,15 @@ class RoomAnalysis:
 
     def _free_in_all(self, failure: NoNodeFits) -> str:
         """Says how many nodes suit the job, and whether they have too little free or only have it in pieces."""
-        usable, nodes = self._usable(), self._inspection.cluster.view(Horizon.LATER)
+        usable, cluster = self._usable(), self._inspection.cluster
         if not usable.any():
             return "none suits its pods"
         suitable = f"{int(usable.sum()):,} of {len(usable):,} suit its pods"
-        if short := short_resources(failure):
-            resource = short[0]
-            free, needed = sum(nodes.free(resource)[usable].clip(0).tolist()), self.needs.resources[resource]
+        is_short_of_devices = any(each.cause.startswith("short of") for each in failure.obstacles)
+        if short := short_resources(failure) or (self._devices_by_name() if is_short_of_devices else []):
+            resource, nodes = short[0], cluster.nodes.ordered
+            uses = (use_on(cluster, nodes[index], resource, Horizon.LATER) for index in np.flatnonzero(usable).tolist())
+            free, needed = sum(max(whole - used, 0) for used, whole in uses), self.needs.resources[resource]
             verdict = "enough in all, but in pieces that it cannot use" if free >= needed else "too little"
             return f"{suitable}, with {describe_amount(resource, free)} {resource} free: {verdict}"
         return suitable
@@ -152,7 +166,7 @@ class RoomAnalysis:
         for index in np.flatnonzero(usable).tolist():
             for pod in nodes[index].pods:
                 if pod.state is not State.RELEASING:
-                    used[_holder_of(pod)] += pod.shape.request[resource]
+                    used[_holder_of(pod)] += pod.shape.request[resource] + pod.surcharge[resource]
         return ((each, _state_of(each) if isinstance(each, Job) else "running", n) for each, n in used.items())
 
     def _owed(self, resource: str, top: Queue | None) -> Iterator[_Holding]:

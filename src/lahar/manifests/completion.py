@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from lahar.manifests.admission import Admission
 from lahar.manifests.controllers import Controllers, DisruptionController, left_to
 from lahar.manifests.defaults import SYSTEM_CLASSES, default_node, missing_platform_labels
+from lahar.manifests.devices import device_warnings, reserve_claims
 from lahar.manifests.names import some_of, title
 from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store, laid_over
@@ -49,6 +50,7 @@ def complete(
     for node in nodes:
         store.put(default_node(node))
     complete_claims(store, admission, unsubmitted, created, manifests.workloads().values())
+    reserve_claims(store)
     controllers.create_groups(default_queue)
     controllers.state_runtimes()
     budgets = (each for each in unsubmitted if isinstance(each, PodDisruptionBudget))
@@ -61,6 +63,7 @@ def complete(
         manifests.warnings += missing_platform_labels(nodes, store.readable(Pod))
     _leave_out_foreign(pods, manifests, scheduler_names)
     manifests.warnings += _without_limits(pods)
+    manifests.warnings += device_warnings(store)
     manifests.warnings += _unknown_classes(pods, store.readable(PodGroup), admission)
     return store.in_order()
 

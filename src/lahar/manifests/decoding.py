@@ -8,6 +8,7 @@ from msgspec import ValidationError
 from msgspec.structs import replace
 
 from lahar import limits
+from lahar.manifests.device_rules import version_fault
 from lahar.manifests.documents import Document
 from lahar.manifests.feedback import InputError
 from lahar.manifests.names import NameGenerator
@@ -85,7 +86,7 @@ class _Dumped(Object, frozen=True):
     spec: str
 
 
-def decode_manifest(kind: type[Object], document: Document, names: NameGenerator) -> Manifest:
+def decode_manifest(kind: type[Object], api_version: str, document: Document, names: NameGenerator) -> Manifest:
     """Decodes and validates an object.
 
     A bad one raises InputError, unless it is from a dump and can be `Unreadable`.
@@ -94,7 +95,7 @@ def decode_manifest(kind: type[Object], document: Document, names: NameGenerator
     if "spec" not in kind.__struct_fields__ and (unreadable := _as_dumped(kind, document)):
         return Manifest(unreadable, document.origin)
     try:
-        found = _decode(kind, document, names)
+        found = _decode(kind, api_version, document, names)
     except FieldError as error:
         if unreadable := _as_dumped(kind, document) or _as_unreadable(kind, document, str(error)):
             return Manifest(unreadable, document.origin)
@@ -105,7 +106,9 @@ def decode_manifest(kind: type[Object], document: Document, names: NameGenerator
     return Manifest(found, document.origin, stated)
 
 
-def _decode(kind: type[Object], document: Document, names: NameGenerator) -> Object:
+def _decode(kind: type[Object], api_version: str, document: Document, names: NameGenerator) -> Object:
+    if fault := version_fault(kind, api_version):
+        raise FieldError(fault)
     found = typed(document, kind)
     if isinstance(found, Pod) and not found.spec.containers:
         raise FieldError("spec.containers: at least one is needed")

@@ -6,11 +6,12 @@ so a key that resembles none of them is assumed to be right.
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from msgspec.structs import fields
 
 from lahar.configurable.spelling import is_slip, nearest
+from lahar.objects.devices import AllocationResult, DeviceRequest, ExactRequest
 from lahar.objects.meta import Struct
 from lahar.objects.pod import PodSpec
 from lahar.objects.quantity import is_resource_name
@@ -36,7 +37,10 @@ class SpellChecker:
         elif isinstance(content, dict):
             known = _parts_of(kind)
             for key, value in content.items():
-                if part := known.get(key):
+                if (part := known.get(key)) and key in _maps_of(kind):
+                    for name, item in value.items() if isinstance(value, dict) else ():
+                        yield from self.warnings(item, part, f"{path}.{key}[{name}]")
+                elif part:
                     yield from self.warnings(value, part, f"{path}.{key}")
                 elif key not in known and value is not None and (advice := self._advice(kind, str(key))):
                     place = f"{path}.{key}".removeprefix(".")
@@ -49,8 +53,10 @@ class SpellChecker:
 
 
 def _advice(kind: type[Struct], key: str) -> str | None:
-    if key in _LOOKALIKES:
+    if key in _LOOKALIKES or (kind, key) == (AllocationResult, "tolerations"):
         return None
+    if kind is DeviceRequest and key in _parts_of(ExactRequest):
+        return "it belongs one level down, under 'exactly'"
     if key in _parts_of(PodSpec):  # A pod's field in another place is usually wrongly indented.
         return "it belongs in the pod's spec, beside 'containers'"
     if is_resource_name(key) and (homes := _fields_of_amounts(kind)):
@@ -68,6 +74,12 @@ def _fields_of_amounts(kind: type[Struct]) -> list[str]:
 def _parts_of(kind: type[Struct]) -> dict[str, type[Struct] | None]:
     """Maps each key that `kind` reads to the struct that is under it, or to None if its value is plain."""
     return {field.encode_name: struct_in(field.type) for field in fields(kind)}
+
+
+@cache
+def _maps_of(kind: type[Struct]) -> set[str]:
+    """Returns the keys that hold a map by names of the writer's own choice, such as a device's attributes."""
+    return {field.encode_name for field in fields(kind) if get_origin(field.type) is dict}
 
 
 def struct_in(annotation: Any) -> type[Struct] | None:

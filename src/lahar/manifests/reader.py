@@ -39,7 +39,7 @@ _HARMLESS_GROUPS = {
     f"{name}.k8s.io"
     for name in (
         *("admissionregistration", "apiextensions", "apiregistration", "certificates", "coordination", "discovery"),
-        *("flowcontrol.apiserver", "gateway.networking", "networking", "rbac.authorization", "resource"),
+        *("flowcontrol.apiserver", "gateway.networking", "networking", "rbac.authorization"),
     )
 }
 
@@ -131,7 +131,7 @@ class _FileReader:
         elif is_config_map(header):
             self._manifests.configurations.add_config_map(document)
         elif header.api_version and (kind := kind_named(header.api_version, header.kind)):
-            self._take_object(kind, document)
+            self._take_object(kind, header.api_version, document)
         elif not header.api_version and kinds_called(header.kind):
             raise InputError(f"{document.origin}: this {header.kind} has no apiVersion")
         elif not is_harmless(header.api_version or "", header.kind):
@@ -156,8 +156,8 @@ class _FileReader:
             case _:
                 raise InputError(f"{document.origin}: is no Kubernetes object: it has no kind")
 
-    def _take_object(self, kind: type[Object], document: Document) -> None:
-        manifest = decode_manifest(kind, document, self._manifests.names)
+    def _take_object(self, kind: type[Object], api_version: str, document: Document) -> None:
+        manifest = decode_manifest(kind, api_version, document, self._manifests.names)
         key = (kind, manifest.object.metadata.key)
         earlier = self._manifests.objects.get(key)
         if earlier and earlier.object != manifest.object:

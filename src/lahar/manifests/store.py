@@ -8,6 +8,7 @@ from msgspec.structs import fields, replace
 
 from lahar.manifests.decoding import Manifest
 from lahar.objects import KINDS, Metadata, Node, NodeMetrics, Object, Pod, PodGroup, Queue, ResourceQuota, Unreadable
+from lahar.objects.devices import ResourceClaim
 from lahar.objects.meta import Struct
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
 
@@ -76,6 +77,8 @@ def laid_over(manifest: Manifest, live: Object | Unreadable) -> Object | Unreada
         case Queue(), Queue():
             return replace(written, status=_filled(written.status, live.status))
         case PodGroup(), PodGroup():
+            return replace(written, status=_filled(written.status, live.status))
+        case ResourceClaim(), ResourceClaim():
             return replace(written, status=_filled(written.status, live.status))
         case ResourceQuota(), ResourceQuota():
             return replace(written, status=replace(live.status, hard=written.spec.hard))

@@ -14,6 +14,7 @@ from msgspec.structs import fields
 
 from lahar.manifests.admission_kinds import LimitRangeItem
 from lahar.manifests.defaults import SYSTEM_CLASSES, containers_total
+from lahar.manifests.device_rules import DEVICE_RULES, pod_claim_faults
 from lahar.manifests.misspellings import struct_in
 from lahar.manifests.workloads import TemplateSpec
 from lahar.objects import Metadata, Object, PriorityClass
@@ -88,8 +89,9 @@ def _fields_with_structs(kind: type[Struct]) -> list[tuple[str, str]]:
     return [(each.encode_name, each.name) for each in fields(kind) if struct_in(each.type) not in (None, Metadata)]
 
 
-def _pod(spec: PodSpec, _: _Written) -> Iterator[str]:
+def _pod(spec: PodSpec, written: _Written) -> Iterator[str]:
     yield from resource_faults(spec)
+    yield from pod_claim_faults(spec, written)
     for name in spec.resources.requests | spec.resources.limits:
         if not is_pod_level(name):
             yield f"resources: {name}: only a container can ask for this"
@@ -250,4 +252,5 @@ _RULES: dict[type[Struct], Callable[[Any, _Written], Iterator[str]]] = {
     NodeStatus: _whole_numbers("allocatable", "capacity"),
     PriorityClass: _priority_class,
     LimitRangeItem: _limit_range,
+    **DEVICE_RULES,
 }

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from lahar.objects.devices import Thousandths
 from lahar.objects.meta import Count
 from lahar.objects.pod import Pod
 
@@ -54,10 +55,18 @@ def describe_problem(error: msgspec.ValidationError, content: object = None) -> 
     path = path.removesuffix("`")
     if content and path.endswith(_SOME_KEY):
         path = path.removesuffix(_SOME_KEY)
-        wanted = str if "`str`" in problem.split(",")[0] else Count
-        path += f"[{_first_misfit(_follow(path, content), wanted)}]"
+        path += f"[{_first_misfit(_follow(path, content), _wanted_type(problem))}]"
     field = path.removeprefix(_SOME_KEY).removeprefix(".")
     return f"{field}: {_reword(problem)}" if field else _reword(problem)
+
+
+def _wanted_type(problem: str) -> Any:
+    """Returns the type that the values of a map must have, as far as the problem with one of them tells."""
+    if "`str`" in (expected := problem.split(",")[0]):
+        return str
+    if "`object`" in expected:
+        return dict
+    return Thousandths if "quantity" in problem else Count
 
 
 def _follow(path: str, content: Any) -> Any:

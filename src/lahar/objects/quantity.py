@@ -25,6 +25,8 @@ _SMALL = {"": Fraction(1), "m": Fraction(1, 10**3), "u": Fraction(1, 10**6), "n"
 _SUFFIXES: dict[str, int | Fraction] = {**_BINARY, **_DECIMAL, **_SMALL}
 _FORM = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d+)|([A-Za-z]*))", re.ASCII)
 _IN_THOUSANDTHS = (CPU, f"requests.{CPU}", f"limits.{CPU}")
+_OF_CLASS = ".deviceclass/"
+"""This stands between a capacity and a class in a queue's key, as in `memory.deviceclass/gpu`."""
 # With no more digits than a quantity may have, an exponent beyond this one saturates either way.
 _WIDEST_EXPONENT = 200
 
@@ -74,7 +76,7 @@ def format_quantity(resource: str, amount: int) -> str:
     """Returns the exact quantity for an amount, as the API takes it."""
     if resource in _IN_THOUSANDTHS:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and _is_bytes(resource):
+    if amount and (_is_bytes(resource) or _OF_CLASS in resource):
         exact = [f"{amount // unit}{suffix}" for suffix, unit in (_BINARY | _DECIMAL).items() if amount % unit == 0]
         return min(exact, key=len, default=str(amount))
     return str(amount)
@@ -115,4 +117,5 @@ def whole_unit(resource: str) -> int:
 
 def _is_bytes(key: str) -> bool:
     resource = resource_of(key)
-    return resource in (MEMORY, STORAGE, "ephemeral-storage") or resource.startswith("hugepages-")
+    is_memory = resource.startswith(("hugepages-", MEMORY + _OF_CLASS))
+    return is_memory or resource in (MEMORY, STORAGE, "ephemeral-storage")

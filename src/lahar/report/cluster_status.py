@@ -3,7 +3,7 @@
 It is copied into plain values, so it can still be shown after the cluster has changed.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
@@ -11,12 +11,16 @@ from typing import NamedTuple
 from lahar.cluster import Cluster, Horizon, Job, Queue, Reason, State
 from lahar.cluster.node import NodeFacts
 from lahar.cluster.pod import PLACED
+from lahar.objects import vgpu
+from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount, format_quantity
 from lahar.objects.resources import NOTHING, Resources, Tally
+from lahar.report.node_devices import use_on
 from lahar.report.text import as_json
 from lahar.scheduler import Scheduler
 
 _MOST_DEVICES = 4
+_MOST_UNSTATED_CLASSES = 3
 
 
 @dataclass
@@ -31,6 +35,7 @@ class QueueRow:
     priority: int
     guarantee: Resources
     capability: Resources
+    deserved: Resources = NOTHING
     share: Resources = NOTHING
     warning: Reason | None = None
     used: Tally = field(default_factory=Tally)
@@ -60,6 +65,22 @@ class QueueRow:
         told = Resources((name, amount) for name, amount in amounts if amount and name != PODS) + self.capability
         return [name for name, _ in told.scarce_first()]
 
+    @property
+    def stated(self) -> set[str]:
+        """The resources for which its spec has an amount."""
+        return {*self.guarantee, *self.capability, *self.deserved}
+
+    @property
+    def minor_classes(self) -> list[str]:
+        """The keys of device classes that a table leaves out, since one device may count under many.
+
+        It keeps those for which the queue has a setting, and the few others that it uses and asks for most.
+        """
+        stated = self.stated
+        classes = [name for name in self.resources if CLASS_PREFIX in name and name not in stated]
+        classes.sort(key=lambda name: (not name.startswith(CLASS_PREFIX), -self.used[name] - self.asked[name]))
+        return classes[_MOST_UNSTATED_CLASSES:]
+
 
 def queue_tree(cluster: Cluster, scheduler: Scheduler) -> dict[str, list[QueueRow]]:
     """Maps each queue's name to its own row, followed by its ancestors' rows. No job is counted in them yet.
@@ -73,9 +94,8 @@ def queue_tree(cluster: Cluster, scheduler: Scheduler) -> dict[str, list[QueueRo
         parent = paths[queue][-2] if len(paths[queue]) > 1 else None
         state = "Invalid" if queue.problem else queue.state if queue.exists else "Missing"
         spec, depth = queue.spec, len(paths[queue]) - 1
-        row = QueueRow(
-            queue.name, parent, depth, state, spec.weight, spec.priority, spec.guarantee.resource, queue.capability
-        )
+        amounts = (spec.guarantee.resource, queue.capability, spec.deserved)
+        row = QueueRow(queue.name, parent, depth, state, spec.weight, spec.priority, *amounts)
         if queue.exists:
             share, row.warning = scheduler.share_of(queue), scheduler.inspect(cluster).policy.queue_warning(queue)
             # Where queues do not form a tree, a parent's share says nothing of what its children hold.
@@ -127,6 +147,8 @@ class NodeUse(NamedTuple):
     pods: int
     used: tuple[int, ...]
     """The amount in use of each of `ClusterStatus.resources`."""
+    whole: tuple[int, ...]
+    """The amount that it has of each."""
 
 
 class WaitingJob(NamedTuple):
@@ -194,11 +216,12 @@ class ClusterStatus:
 
         table = cluster.nodes
         self.total, self.used, self.leaving = Resources(table.total), Resources(table.used), table.leaving
-        self.resources = _main_resources(self.total, sum((Resources(row.asked) for row in self.queues), self.used))
+        wanted = sum((Resources(row.asked) for row in self.queues), self.used)
+        self.resources = _main_resources(self.total, wanted, {name for row in self.queues for name in row.stated})
         for node in table.ordered:
             assert node.facts
-            used = tuple([table.used_on(resource, node, Horizon.NOW) for resource in self.resources])
-            self.nodes.append(NodeUse(node.facts, len(node.pods), used))
+            used, whole = zip(*[use_on(cluster, node, name, Horizon.NOW) for name in self.resources], strict=True)
+            self.nodes.append(NodeUse(node.facts, len(node.pods), used, whole))
             yield
 
     @property
@@ -210,6 +233,18 @@ def amount_of(resource: str, part: int, whole: int) -> str:
     return f"{describe_amount(resource, part)} of {describe_amount(resource, whole)} {resource}"
 
 
-def _main_resources(total: Mapping[str, int], wanted: Mapping[str, int]) -> list[str]:
-    devices = sorted(name for name in wanted if "/" in name) or sorted(name for name in total if "/" in name)
-    return [*devices[:_MOST_DEVICES], CPU, MEMORY]
+def _main_resources(total: Mapping[str, int], wanted: Mapping[str, int], stated: Container[str]) -> list[str]:
+    """Returns the few devices that are shown, and then CPU and memory.
+
+    Of many devices, those that a queue has a setting for come first. Plain ones come before classes, and of those the
+    ones that are wanted most. The number of vGPU sharers says little, and a capacity of a class little more.
+    """
+
+    def rank(name: str) -> tuple[object, ...]:
+        is_class = name.startswith(CLASS_PREFIX)
+        is_minor = name == vgpu.NUMBER or (CLASS_PREFIX in name and not is_class)
+        return name not in stated, is_minor, is_class, -wanted.get(name, 0) if is_class else 0, name
+
+    devices = [name for name in wanted if "/" in name] or [name for name in total if "/" in name]
+    chosen = sorted(devices, key=rank)[:_MOST_DEVICES]
+    return [*sorted(chosen, key=lambda name: (rank(name)[1:3], name)), CPU, MEMORY]

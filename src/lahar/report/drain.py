@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from lahar import objects
 from lahar.cluster import Cluster, Reason
+from lahar.cluster.devices.claim_controller import ClaimController
 from lahar.cluster.events import ObjectDeleted
 from lahar.cluster.reason import counted
 from lahar.cluster.shape import is_resident
@@ -73,6 +74,7 @@ class Drain:
         there = (each for each in objects if isinstance(each, Pod) and each.spec.node_name in names)
         self._leaving = [pod for pod in there if not is_resident(pod)]
         self.displaced = [pod for pod in self._leaving if is_active(pod)]
+        self._claim_events = ClaimController(objects).release(pod.metadata.key for pod in self._leaving)
         budgets = Budgets(each for each in objects if isinstance(each, PodDisruptionBudget))
         # A pod that has not started is evicted whatever its budgets say.
         started = (pod for pod in self.displaced if is_healthy(pod) or pod.status.phase != "Pending")
@@ -96,9 +98,12 @@ class Drain:
             cluster.apply(replace(node, spec=replace(node.spec, unschedulable=True), status=status))
         for pod in self._leaving:
             cluster.apply(ObjectDeleted(Pod, pod.metadata.key))
+        for event in self._claim_events:
+            cluster.apply(event)
         for pod in self.displaced:
             if pod.metadata.controller:
-                metadata = replace(pod.metadata, creation_timestamp=datetime.fromtimestamp(now, UTC))
+                # A pod without a UID has not been submitted, so its claims are planned from their templates.
+                metadata = replace(pod.metadata, uid="", creation_timestamp=datetime.fromtimestamp(now, UTC))
                 cluster.apply(replace(pod, metadata=metadata, spec=replace(pod.spec, node_name=""), status=PodStatus()))
         for budget, pods in self._charges():
             left = max(budget.status.disruptions_allowed - len(pods), 0)

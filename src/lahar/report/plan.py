@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from lahar.cluster import Reason
 from lahar.cluster.allocator import ClaimBinding
+from lahar.cluster.devices.allocations import DeviceId
 from lahar.cluster.reason import counted
-from lahar.report.text import Listing, spread_over
+from lahar.report.text import Listing, abridged, spread_over
 from lahar.scheduler.model.decisions import (
     Decision,
     Evict,
@@ -18,6 +19,8 @@ from lahar.scheduler.model.decisions import (
     WouldEvict,
 )
 
+_MOST_DEVICES = 8
+
 
 @dataclass
 class Plan:
@@ -27,6 +30,8 @@ class Plan:
     """The placements of each job that starts, in the order in which the jobs were first served."""
     claims: dict[str, ClaimBinding] = field(default_factory=dict)
     """The volume claims that would be bound before their pods."""
+    devices: dict[str, list[DeviceId]] = field(default_factory=dict)
+    """The devices that are given by name to each pod that starts, by the pod's key."""
     evictions: list[Evict] = field(default_factory=list)
     reported: list[Evict] = field(default_factory=list)
     """The evictions that are only reported, because their brake is set to `report`."""
@@ -44,6 +49,8 @@ class Plan:
                     plan.starts.setdefault(decision.job, []).extend(decision.placements)
                     if decision.claims:
                         plan.claims.update((binding.claim, binding) for binding in decision.claims.bindings)
+                        for pod, allocations in decision.claims.devices:
+                            plan.devices[pod.key] = [result.device for each in allocations for result in each.results]
                 case Evict():
                     plan.evictions.append(decision)
                 case WouldEvict(eviction):
@@ -74,6 +81,8 @@ class Plan:
         if self.starts:
             rows = ((key, self.jobs[key].queue or "", *_pods_and_nodes(each)) for key, each in self.starts.items())
             yield Listing("Starts", self.totals[0], "good", ("Job", "Queue", "Pods", "Nodes"), rows, len(self.starts))
+        if self.devices:
+            yield self._given_devices()
         if count := len(self.claims):
             claims = ((claim, volume or "(provisioned)", node) for claim, node, volume in self.claims.values())
             columns = ("Claim", "Volume", "Node")
@@ -82,6 +91,20 @@ class Plan:
             yield _evictions("Evicts", self.evictions)
         if self.reported:
             yield _evictions("Would evict, but only reports", self.reported)
+
+    def _given_devices(self) -> Listing:
+        served = [(pod.key, node) for each in self.starts.values() for pod, node in each if pod.key in self.devices]
+        rows = ((key, node, _by_pool(self.devices[key])) for key, node in served)
+        summary = counted(len(served), "pod")
+        return Listing("Gives devices", summary, "good", ("Pod", "Node", "Devices"), rows, len(served), "pod")
+
+
+def _by_pool(devices: Iterable[DeviceId]) -> str:
+    """Names the devices, with the driver and the pool only once, as in `gpu.nvidia.com/gpu-1: gpu-0, gpu-1`."""
+    names: dict[str, list[str]] = {}
+    for device in devices:
+        names.setdefault(f"{device.driver}/{device.pool}: " if device.driver else "", []).append(device.name)
+    return "; ".join(pool + abridged(its, _MOST_DEVICES) for pool, its in names.items())
 
 
 def _evictions(title: str, evictions: Sequence[Evict]) -> Listing:
@@ -128,7 +151,11 @@ def plan_document(plan: Plan, seconds: dict[str, float]) -> dict[str, object]:
         ]
 
     return {
-        "binds": rows(each for placements in plan.starts.values() for each in placements),
+        "binds": [
+            {"pod": pod.key, "node": node, "devices": list(map(str, plan.devices.get(pod.key, ())))}
+            for placements in plan.starts.values()
+            for pod, node in placements
+        ],
         "claims": [
             {"claim": key, "node": node, "volume": volume or None} for key, node, volume in plan.claims.values()
         ],

@@ -24,7 +24,7 @@ def queues_as_table(status: ClusterStatus) -> Iterator[RenderableType]:
     for row, (branch, trunk) in zip(rows, _branches(rows), strict=True):
         names = [Text.assemble((branch, "dim"), (printable(row.name), "bold"))]
         names += [Text(trunk + printable(note), "dim") for note in _notes(row)]
-        amounts = [_amounts(row, resource) for resource in row.resources]
+        amounts = _lines(row)
         for name, jobs, cells in zip_longest(names, _jobs(row, status.now), amounts):
             table.add_row(name or Text(trunk, "dim"), jobs, *(cells or ()))
     yield IfItFits(table, _one_by_one(rows, status.now))
@@ -37,7 +37,7 @@ def _one_by_one(rows: Sequence[QueueRow], now: float) -> Iterator[RenderableType
         notes = [*([f"in {row.parent}"] if row.parent else []), *_notes(row)]
         about = [*(Text(printable(note), "dim") for note in notes), *_jobs(row, now)]
         yield Text.assemble((printable(row.name), "bold"), "  ", Text(", ").join(about))
-        columns = zip(("", *_AMOUNTS), *(_amounts(row, resource) for resource in row.resources), strict=True)
+        columns = zip(("", *_AMOUNTS), *_lines(row), strict=True)
         if filled := [column for column in columns if any(cell is not _NO_AMOUNT for cell in column[1:])]:
             titles, *lines = zip(*filled, strict=True)
             table = _table(titles)
@@ -79,6 +79,16 @@ def _jobs(row: QueueRow, now: float) -> Iterator[Text]:
         yield Text(f"for up to {roughly(now - row.waiting_since)}", "dim")
     if not (row.running_jobs or row.waiting_jobs):
         yield Text("none", "dim")
+
+
+def _lines(row: QueueRow) -> list[list[Text]]:
+    """Returns the cells of a line for each resource, and of one that counts the device classes which are left out."""
+    left_out = row.minor_classes
+    lines = [_amounts(row, resource) for resource in row.resources if resource not in left_out]
+    if left_out:
+        more = Text(f"{len(left_out):,} more of classes in -o json", "dim")
+        lines.append([more, *[_NO_AMOUNT] * len(_AMOUNTS)])
+    return lines
 
 
 def _amounts(row: QueueRow, resource: str) -> list[Text]:

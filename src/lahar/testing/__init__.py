@@ -4,7 +4,29 @@ The cycle is the real scheduler's, and needs no cluster. Unlike `lahar run`, it 
 raised in the test.
 """
 
-from lahar.testing.builders import gang, group, node, pod, priority_class, queue
+from lahar.testing.builders import (
+    claim_template,
+    device_class,
+    gang,
+    group,
+    node,
+    pod,
+    priority_class,
+    queue,
+    resource_slice,
+)
 from lahar.testing.planning import Outcome, plan
 
-__all__ = ["Outcome", "gang", "group", "node", "plan", "pod", "priority_class", "queue"]
+__all__ = [
+    "Outcome",
+    "claim_template",
+    "device_class",
+    "gang",
+    "group",
+    "node",
+    "plan",
+    "pod",
+    "priority_class",
+    "queue",
+    "resource_slice",
+]

@@ -12,6 +12,8 @@ Part = dict[str, Any] | None
 GPU = "nvidia.com/gpu"
 HOSTNAME = "kubernetes.io/hostname"
 SCHEDULING = "scheduling.volcano.sh/v1beta1"
+_RESOURCE = "resource.k8s.io/v1"
+_DRIVER = "gpu.nvidia.com"
 
 
 def quantities(**amounts: object) -> dict[str, str]:
@@ -48,6 +50,25 @@ def node(
     return manifest("v1", "Node", name, {HOSTNAME: name} | (labels or {}), annotations, spec=spec or {}, status=status)
 
 
+def resource_slice(node: str, count: int, *, driver: str = _DRIVER, **device: object) -> Manifest:
+    """Builds a node's equal devices `gpu-0`, `gpu-1` and so on. Further keywords are fields of each device."""
+    devices = [{"name": f"gpu-{i}"} | device for i in range(count)]
+    pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": driver, "nodeName": node, "pool": pool, "devices": devices}
+    return manifest(_RESOURCE, "ResourceSlice", f"{node}-{driver}", spec=spec)
+
+
+def device_class(name: str, cel: str = f"device.driver == '{_DRIVER}'", **spec: object) -> Manifest:
+    return manifest(_RESOURCE, "DeviceClass", name, spec={"selectors": [{"cel": {"expression": cel}}]} | spec)
+
+
+def claim_template(name: str, device_class: str, *, namespace: str = "default", **request: object) -> Manifest:
+    """Builds a ResourceClaimTemplate with one request. Further keywords are its fields, such as `count`."""
+    devices = {"requests": [{"name": "main", "exactly": {"deviceClassName": device_class} | request}]}
+    meta = {"namespace": namespace}
+    return manifest(_RESOURCE, "ResourceClaimTemplate", name, meta=meta, spec={"spec": {"devices": devices}})
+
+
 def priority_class(name: str, value: int, **fields: Any) -> Manifest:
     return manifest("scheduling.k8s.io/v1", "PriorityClass", name, value=value, **fields)
 
@@ -80,6 +101,7 @@ def pod(
     namespace: str = "default",
     on: str | None = None,
     role: str | None = None,
+    claim_template: str | None = None,
     labels: Part = None,
     annotations: Part = None,
     meta: Part = None,
@@ -95,6 +117,8 @@ def pod(
     resources = {"requests": requests, "limits": {name: amount for name, amount in requests.items() if "/" in name}}
     containers = [{"name": "main", "image": "busybox", "resources": resources}]
     spec = {"schedulerName": "volcano", "containers": containers, **({"nodeName": on} if on else {}), **(spec or {})}
+    if claim_template:
+        spec["resourceClaims"] = [{"name": "devices", "resourceClaimTemplateName": claim_template}]
     status = {"phase": "Running" if on else "Pending"} | (status or {})
     meta = {"namespace": namespace} | (meta or {})
     return manifest("v1", "Pod", name, labels, annotations, meta, spec=spec, status=status)

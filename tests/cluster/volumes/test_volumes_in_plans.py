@@ -40,7 +40,10 @@ def test_a_stateful_set_gets_the_claims_that_it_lacks(plan):
     templates = [{"metadata": {"name": "data"}, "spec": claim_spec()}]
     stateful = workload("StatefulSet", "db", replicas=2, volumeClaimTemplates=templates)
     planned = plan(*FREE, *bound("data-db-0", on="n2"), stateful)
-    assert planned["binds"] == [{"pod": "default/db-0", "node": "n2"}, {"pod": "default/db-1", "node": "n1"}]
+    assert planned["binds"] == [
+        {"pod": "default/db-0", "node": "n2", "devices": []},
+        {"pod": "default/db-1", "node": "n1", "devices": []},
+    ]
     assert planned["claims"] == [{"claim": "default/data-db-1", "node": "n1", "volume": "v1"}]
 
 

@@ -65,7 +65,7 @@ def test_plan_takes_a_node_selector_too(tmp_path):
     manifests = [queue(), node("a"), node("b", labels={"pool": "train"}), *gang("g", 1, cpu=1)]
     (file := tmp_path / "all.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
     planned = CliRunner().invoke(new_app(), ["plan", str(file), "-o", "json", "--node-selector", " pool : train "])
-    assert json.loads(planned.stdout)["binds"] == [{"pod": "default/g-0", "node": "b"}]
+    assert json.loads(planned.stdout)["binds"] == [{"pod": "default/g-0", "node": "b", "devices": []}]
 
 
 @pytest.mark.parametrize(

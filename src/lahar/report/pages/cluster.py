@@ -63,7 +63,8 @@ class NodeMap:
         # Memory is left out, because machines of one kind differ in it by a few pages.
         compared = [name for name in status.resources if name != MEMORY]
         for node in status.nodes:
-            by_kind[tuple([node.facts.allocatable[name] for name in compared])].append(node)
+            has = dict(zip(status.resources, node.whole, strict=True))
+            by_kind[tuple([has[name] for name in compared])].append(node)
         common = sorted(by_kind, key=lambda kind: -len(by_kind[kind]))
         self.groups = {_kind(compared, kind): by_kind[kind] for kind in sorted(common[:_MOST_KINDS], reverse=True)}
         if rare := common[_MOST_KINDS:]:
@@ -71,7 +72,7 @@ class NodeMap:
 
     def gauge(self, node: NodeUse) -> Gauge:
         facts, changes = node.facts, self._changes
-        uses = [(name, used, facts.allocatable[name]) for name, used in zip(self._resources, node.used, strict=True)]
+        uses = list(zip(self._resources, node.used, node.whole, strict=True))
         marks = {}
         if facts.name in changes.drained or facts.is_cordoned:
             marks["cordoned"] = "drained" if facts.name in changes.drained else "cordoned"

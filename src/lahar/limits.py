@@ -47,6 +47,7 @@ TRACE_QUEUES = 1000
 """A trace may have this many queues, and as many priorities."""
 TRACE_YEARS = 100
 ADDED_NODES = 100_000
+ADDED_CARDS = 128
 
 
 def describe_bytes(limit: int) -> str:

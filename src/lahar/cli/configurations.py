@@ -5,11 +5,15 @@ from pathlib import Path
 
 from lahar import catalog
 from lahar.cli.terminal import tell, warn
+from lahar.framework.hooks import ON_BY_DEFAULT
+from lahar.framework.policy import PluginEntry
 from lahar.manifests import Document, InputError, Manifests, read_configuration
 from lahar.manifests.names import some_of
 from lahar.manifests.sources import File
+from lahar.plugins.deviceshare import DeviceShare
 from lahar.scheduler import Configuration, ConfigurationError
 from lahar.scheduler.config.loader import DEFAULT, Loaded
+from lahar.simulation.scenario import GPU
 
 DEFAULT_DOCUMENT = Document("default", DEFAULT)
 
@@ -51,6 +55,21 @@ def load(document: Document, plugins_dir: Path | None, warn: Callable[[Iterable[
         raise InputError(f"{document.origin}: {error}") from error
     warn(f"{document.origin}: {warning}" for warning in loaded.warnings)
     return loaded
+
+
+def with_vgpu(name: str, configuration: Configuration) -> Configuration:
+    """Returns the configuration with vGPU turned on in `deviceshare`. If that is a change, a note says so."""
+    tiers = configuration.tiers
+    if naming := sorted({entry.kind.name for tier in tiers for entry in tier if GPU in repr(entry.arguments)}):
+        warn([f"{name}: {GPU} in the arguments of {' and '.join(naming)} does not apply to vGPU cards"])
+    stated = next((entry for tier in tiers for entry in tier if entry.kind is DeviceShare), None)
+    if stated and stated.arguments.get("is_on"):
+        return configuration
+    tell("note", f"{name}: deviceshare.VGPUEnable is turned on, as the trace's jobs use vGPU cards")
+    entry = stated or PluginEntry(DeviceShare, {}, frozenset(ON_BY_DEFAULT))
+    turned_on = entry._replace(arguments={**entry.arguments, "is_on": True})
+    others = (tuple(each for each in tier if each is not stated) for tier in tiers)
+    return configuration._replace(tiers=(*others, (turned_on,)))
 
 
 def check_standard_input(*names: str) -> None:

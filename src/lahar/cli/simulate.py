@@ -92,7 +92,7 @@ def simulate(
 def _replay(
     files: Sequence[str], configs: Sequence[str], options: ScenarioOptions, plugins_dir: Path | None
 ) -> list["Run"]:
-    from lahar.cli.configurations import check_standard_input, chosen
+    from lahar.cli.configurations import check_standard_input, chosen, with_vgpu
     from lahar.cluster import Cluster
     from lahar.simulation.replay import Replay
     from lahar.simulation.side_by_side import ReplayError, run_all
@@ -103,6 +103,8 @@ def _replay(
         scenario, given = read_scenario(files, options, progress)
     warn(given.warnings)
     configurations = chosen(configs, given, plugins_dir)
+    if scenario.needs_cards:
+        configurations = [(name, with_vgpu(name, each)) for name, each in configurations]
     # The scenario lives until the process ends, so the collector need not walk it again and again.
     gc.freeze()
 

@@ -1,7 +1,7 @@
 """Runs the real scheduling cycle on a virtual clock. The engine plays the API server, kubelets and job controllers."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from functools import partial
@@ -12,13 +12,14 @@ from operator import attrgetter
 
 from lahar import objects
 from lahar.cluster import Cluster, Job, Pod, State
+from lahar.cluster.devices.claim_controller import ClaimController
 from lahar.cluster.events import ObjectDeleted
 from lahar.cluster.pod_events import PodEvents
 from lahar.eviction_queue import EvictionQueue, EvictionUnit, Lane, Request
 from lahar.framework.wrapper import OnFailure
-from lahar.objects.quantity import CPU
 from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.model.decisions import Evict, Pause, Sleep, Start, Withdraw
+from lahar.simulation.meters import Meter
 from lahar.simulation.quotas import QuotaGate
 from lahar.simulation.scenario import Arrival
 
@@ -28,7 +29,7 @@ IDLE_SECONDS = 2 * 86_400
 """After the last arrival, the engine stops if no job finishes for this long plus twice the longest run time."""
 _TERMINATING = (State.RELEASING, State.LINGERING)
 
-_kind = attrgetter("shape", "role", "labels", "reduced_charge", "state")
+_kind = attrgetter("shape", "role", "labels", "reduced_charge", "surcharge", "state")
 
 
 @dataclass(slots=True, eq=False)
@@ -66,6 +67,8 @@ class JobHistory:
     def add_usage(self, more: int, now: float) -> None:
         self.usage += more
         self.usage_changes.append((now, more))
+        # What a claim or a share of a card amounts to is known only once it has been allocated.
+        self.size = max(self.size, self.usage)
 
     def stop(self, now: float) -> None:
         assert self.working_since is not None
@@ -83,7 +86,7 @@ class Engine:
     """The event loop. It applies what is due, runs a cycle, carries out its decisions and moves the clock on.
 
     Binds take no time, a pod runs as soon as it is bound, and a victim takes all of its grace period. The engine
-    changes the cluster that it is given. Each job's history measures its use of `resource`.
+    changes the cluster that it is given. Each job's history has its use of what `meter` measures.
     """
 
     def __init__(
@@ -92,7 +95,7 @@ class Engine:
         configuration: Configuration,
         now: float,
         *,
-        resource: str = CPU,
+        meter: Meter | None = None,
         zone: tzinfo | None = UTC,
         on_plugin_failure: OnFailure | None = None,
         quotas: QuotaGate | None = None,
@@ -104,7 +107,8 @@ class Engine:
         self.is_cut_off = False
         """This says whether the engine gave up on activity that seemed never to end, such as endless evictions."""
         self.scheduler = Scheduler(configuration, zone=zone, reports=False, on_plugin_failure=on_plugin_failure)
-        self._cluster, self._events, self._resource = cluster, StagedEvents(cluster), resource
+        self._cluster, self._events, self._meter = cluster, StagedEvents(cluster), meter or Meter()
+        self._claims = ClaimController(cluster.devices.catalog.claims.values())
         self._quotas = quotas
         self._scheduled: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()
@@ -129,7 +133,7 @@ class Engine:
             if since + history.duration < self.now:
                 history.duration = inf
             leaving = [pod for pod in job.pods if pod.state in _TERMINATING and pod not in queued]
-            history.add_usage(self._size(leaving), self.now)
+            history.add_usage(self._meter.take(leaving), self.now)
             if running:
                 history.running = job.count(State.SUCCEEDED)
                 self._count_running(history, running, since)
@@ -201,7 +205,7 @@ class Engine:
         self._note_progress()
         if self._quotas and self._quotas.covers(meta.namespace):
             history = self._track(job, arrival.duration)
-            history.pods, history.size = sum(1 + each.copies for each in arrival.pods), arrival.size(self._resource)
+            history.pods, history.size = sum(1 + each.copies for each in arrival.pods), self._meter.asked_in(arrival)
             for pod in self._quotas.submit(arrival):
                 self._create(pod)
             return
@@ -220,7 +224,7 @@ class Engine:
 
     def _track(self, job: Job, duration: float) -> JobHistory:
         queue = job.queue.name if job.queue else ""
-        size = self._size(pod for pod in job.pods if pod.state not in (State.SUCCEEDED, State.FAILED))
+        size = self._meter.asked_by(pod for pod in job.pods if pod.state not in (State.SUCCEEDED, State.FAILED))
         history = self.histories[job.key] = JobHistory(job, queue, self.now, duration, len(job.pods), size)
         self._longest = max(self._longest, duration if duration < inf else 0)
         return history
@@ -233,7 +237,7 @@ class Engine:
 
     def _count_running(self, history: JobHistory, pods: Sequence[Pod], since: float) -> None:
         history.running += len(pods)
-        history.add_usage(self._size(pods), self.now)
+        history.add_usage(self._meter.take(pods), self.now)
         if history.working_since is None and history.has_minimum:
             history.working_since = since
             if history.duration < inf:
@@ -248,6 +252,7 @@ class Engine:
         history.is_finished = True
         if self._cluster.evictions.queued:
             self._victims.withdraw(pod.key for pod in history.job.pods)
+        self._let_go(history.job.pods)
         self._events.clear(history.job)
         self._cluster.apply(ObjectDeleted(objects.PodGroup, history.job.key))
         if self._quotas and self._quotas.covers(history.job.namespace):
@@ -276,13 +281,18 @@ class Engine:
         """Removes a terminating pod. Returns False if it has already gone, because its job finished."""
         if self._cluster.pods.get(pod.key) is not pod:
             return False
-        self._cluster.apply(ObjectDeleted(objects.Pod, pod.key))
         if pod.job:
-            self.histories[pod.job.key].add_usage(-self._size([pod]), self.now)
+            self.histories[pod.job.key].add_usage(-self._meter.held_by(pod), self.now)
+        self._let_go([pod])
+        self._cluster.apply(ObjectDeleted(objects.Pod, pod.key))
         return True
 
-    def _size(self, pods: Iterable[Pod]) -> int:
-        return sum([pod.shape.request[self._resource] for pod in pods])
+    def _let_go(self, pods: Collection[Pod]) -> None:
+        """Frees the claims of pods that are about to be removed, unless others still use them."""
+        for job, amount in self._meter.hand_over(pods):
+            self.histories[job.key].add_usage(amount, self.now)
+        for event in self._claims.release(pod.key for pod in pods):
+            self._cluster.apply(event)
 
     def _note_progress(self) -> None:
         self._last_progress, self._cycles_since = self.now, 0
@@ -308,7 +318,7 @@ class StagedEvents(PodEvents):
         pods = [like.copy(name, now) for name in names]
         for pod in pods:
             self._enter(pod, job)
-        job.recount(like, None, State.PENDING, len(pods))
+        job.recount(pods[0], None, State.PENDING, len(pods))
         self._cluster.touch(job)
 
     def run(self, job: Job, pods: Sequence[Pod], now: float) -> None:

@@ -1,6 +1,6 @@
 """Runs one scenario under one configuration, and works out its figures from the jobs' histories."""
 
-from collections import Counter
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from math import isnan, nan
@@ -10,15 +10,14 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lahar import objects
 from lahar.cluster import Cluster, Queue
 from lahar.cluster.reason import counted
-from lahar.objects.quantity import CPU
-from lahar.objects.requests import pod_request
+from lahar.objects.resources import Resources
 from lahar.report.plan import Plan
 from lahar.report.simulation import Finished, QueueOutcome, Run, Timeline, Unfinished
 from lahar.scheduler import Configuration, Scheduler
 from lahar.simulation.engine import Engine, JobHistory
+from lahar.simulation.meters import gives_devices_by_name, meter_for
 from lahar.simulation.quotas import QuotaGate, heeds_quotas
 from lahar.simulation.scenario import Arrival, Scenario
 
@@ -45,16 +44,19 @@ class Replay:
         self._scenario, self._name, self._configuration, self._cluster = scenario, name, configuration, cluster
         for item in scenario.initial:
             cluster.apply(item)
-        self._resource = _measured_resource(scenario, cluster)
-        self._unit = 1000 if self._resource == CPU else 1
         self._start = scenario.arrivals[0].at
         self._failures: dict[str, None] = {}
+        if gives_devices_by_name(cluster):
+            # A cluster counts such devices, and finds out which pods have them, only when a scheduler looks at it.
+            deque(Scheduler(configuration, on_plugin_failure=self._note_failure).survey(cluster, self._start), maxlen=0)
+        self._meter = meter_for(scenario, cluster)
+        self._unit = self._meter.unit
         self._quotas = None if heeds_quotas(configuration) else QuotaGate(scenario)
         self.engine = Engine(
             cluster,
             configuration,
             self._start,
-            resource=self._resource,
+            meter=self._meter,
             on_plugin_failure=self._note_failure,
             quotas=self._quotas,
         )
@@ -83,7 +85,7 @@ class Replay:
             max(history.usage_changes[-1][0] if history.usage_changes else history.arrival for history in everyone)
             - self._start
         )
-        capacity = self._cluster.nodes.total[self._resource]
+        capacity = self._meter.amount_in(self._cluster.nodes.total)
         use = curve([change for history in everyone for change in history.usage_changes], self._start, seconds)
         waiting = curve([change for history in histories for change in _waiting(history)], self._start, seconds)
         utilization = use / max(capacity, 1)
@@ -91,7 +93,7 @@ class Replay:
         timeline = Timeline(seconds / len(points(use)), points(utilization), points(waiting))
         return Run(
             config=self._name,
-            resource=self._resource,
+            resource=self._meter.resource,
             capacity=capacity / self._unit,
             jobs=len(groups),
             finished=finished,
@@ -118,6 +120,8 @@ class Replay:
         scheduler = Scheduler(self._configuration, on_plugin_failure=self._note_failure)
         statuses = Plan.of(scheduler.cycle(self._cluster, self.engine.now)).jobs if histories else {}
         for history in histories:
+            if not history.usage_changes:  # What its claims ask for was not known when it arrived.
+                history.size = max(history.size, self._meter.asked_by(history.job.pods))
             status, job = statuses.get(history.job.key), (history.job.key, history.queue, history.size / self._unit)
             refusal = self._quotas.refusals.get(history.job.key) if self._quotas else None
             if refusal and len(history.job.pods) < max(history.job.spec.min_member, 1):
@@ -130,7 +134,7 @@ class Replay:
 
     def _unreached(self, arrival: Arrival) -> Unfinished:
         """Describes a job that was still to arrive when the replay was cut off."""
-        size = arrival.size(self._resource)
+        size = self._meter.asked_in(arrival)
         self._cluster.apply(arrival.group)  # The cluster works out which queue it belongs to.
         job = self._cluster.jobs[arrival.group.metadata.key]
         return Unfinished(job.key, job.queue.name if job.queue else "", size / self._unit, "Unfinished", _UNREACHED)
@@ -160,17 +164,17 @@ class Replay:
 
     def _shares(self, by_queue: dict[str, list[JobHistory]], seconds: float) -> Curve:
         """Returns each queue's fair share over time. It ignores the plugins, so configurations can be compared."""
-        resource, total = self._resource, self._cluster.nodes.total[self._resource]
+        amount_in, total = self._meter.amount_in, Resources(self._cluster.nodes.total)
         queues = [self._cluster.queues.get(name) or Queue(name) for name in by_queue]
-        deserved = [queue.spec.deserved[resource] for queue in queues]
+        deserved = [amount_in(queue.spec.deserved) for queue in queues]
         weights = np.array(deserved if any(deserved) else [queue.spec.weight for queue in queues], np.float64)
         demands = [
             curve([change for history in its for change in _demand(history)], self._start, seconds).clip(
-                max=min(queue.capability.get(resource, total), total)
+                max=amount_in(total | total.at_most(queue.capability))
             )
             for queue, its in zip(queues, by_queue.values(), strict=True)
         ]
-        return fair_shares(total, np.array(demands), weights.clip(_LEAST_WEIGHT))
+        return fair_shares(amount_in(total), np.array(demands), weights.clip(_LEAST_WEIGHT))
 
 
 def _by_queue(jobs: Iterable[T]) -> dict[str, list[T]]:
@@ -203,16 +207,6 @@ def _demand(history: JobHistory) -> Iterator[Change]:
     yield history.arrival, history.size
     if history.is_finished:
         yield history.attempts[-1][1], -history.size
-
-
-def _measured_resource(scenario: Scenario, cluster: Cluster) -> str:
-    """Returns the device that most jobs ask for, among those that the nodes have, or else CPU."""
-    specs = Counter(each.pod.spec for arrival in scenario.arrivals for each in arrival.pods)
-    devices = Counter[str]()
-    for spec, jobs in specs.items():
-        request = pod_request(objects.Pod(objects.Metadata(), spec))
-        devices.update({name: jobs for name in request if "/" in name and cluster.nodes.total[name]})
-    return max(sorted(devices), key=devices.__getitem__, default=CPU)
 
 
 def curve(changes: Sequence[Change], start: float, seconds: float) -> Curve:

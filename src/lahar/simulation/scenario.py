@@ -8,9 +8,10 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from lahar import objects
-from lahar.objects.requests import pod_request
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
+
+GPU = "nvidia.com/gpu"
 
 
 class TraceFormat(StrEnum):
@@ -50,9 +51,6 @@ class Arrival(NamedTuple):
     group: objects.PodGroup
     pods: tuple[Replicas, ...]
 
-    def size(self, resource: str) -> int:
-        return sum(pod_request(each.pod)[resource] * (1 + each.copies) for each in self.pods)
-
 
 class Scenario(NamedTuple):
     """A cluster at the start of a replay, and the jobs that then arrive."""
@@ -63,3 +61,5 @@ class Scenario(NamedTuple):
     """The jobs in order of arrival. There is at least one."""
     durations: dict[str, float]
     """This says how long each of the initial jobs runs, by key, if it is known to end."""
+    needs_cards: bool = False
+    """This is true if the GPUs of a trace have become requests for vGPU cards."""

@@ -14,9 +14,10 @@ from lahar.manifests.sources import TRACE, files_of
 from lahar.objects import Metadata, Node, Object, Pod, PriorityClass, Queue, Unreadable
 from lahar.objects.core import NodeStatus
 from lahar.objects.resources import Resources
-from lahar.simulation.scenario import Scenario, ScenarioOptions, TraceFormat
+from lahar.simulation.scenario import GPU, Scenario, ScenarioOptions, TraceFormat
+from lahar.simulation.traces.gpus import GpuSupply, uses_cards
 from lahar.simulation.traces.job_list import read_job_list
-from lahar.simulation.traces.rows import GPU, Row, arrival_of, priority_class, with_unique_names
+from lahar.simulation.traces.rows import Row, arrival_of, priority_class, with_unique_names
 from lahar.simulation.traces.submissions import Submissions
 from lahar.simulation.traces.swf import PROCESSOR, processors_in, read_swf
 
@@ -44,10 +45,13 @@ def read_scenario(
     objects = manifests.complete(given, scheduler_names=options.scheduler_names, default_queue=options.default_queue)
     added = _more_nodes(objects, trace, options)
     given.warnings += missing_platform_labels(added, [each for each in objects if isinstance(each, Pod)])
-    objects += added
 
-    rows = _rows(trace, objects, given.warnings.append) if trace else []
-    objects += _named_by(rows, objects, given.warnings.append)
+    rows, warn = [], given.warnings.append
+    if trace:
+        supply = GpuSupply(objects, added)
+        rows = supply.adapt(trace.name, _rows(trace, supply.largest_node, warn), warn)
+        added = supply.added
+    objects += [*added, *_named_by(rows, objects, warn)]
     submissions = Submissions(objects, given, options.scheduler_names)
     start = min((row.arrival for row in rows if row.is_dated), default=None) or submissions.start()
     traced = [arrival_of(row, start, options.scheduler_names[0]) for row in tracked(rows, "making the jobs", progress)]
@@ -55,7 +59,7 @@ def read_scenario(
     if not scenario.arrivals:
         raise InputError(f"{trace.name if trace else some_of(list(sources))}: holds no job to replay")
     keys = attrgetter("at", "group.metadata.key")
-    return scenario._replace(arrivals=sorted(scenario.arrivals, key=keys)), given
+    return scenario._replace(arrivals=sorted(scenario.arrivals, key=keys), needs_cards=uses_cards(rows)), given
 
 
 def _format_of(source: str) -> TraceFormat | None:
@@ -83,11 +87,10 @@ def _check_lines(name: str, data: bytes) -> None:
             raise InputError(f"{name}:{number}: is longer than the limit of {limits.TRACE_LINE_BYTES:,} bytes")
 
 
-def _rows(trace: _Trace, objects: Sequence[Object | Unreadable], warn: Callable[[str], None]) -> list[Row]:
+def _rows(trace: _Trace, node_gpus: int, warn: Callable[[str], None]) -> list[Row]:
     if trace.format is TraceFormat.SWF:
         numbered = read_swf(trace.name, trace.text, warn)
     else:
-        node_gpus = max(each.status.allocatable[GPU] for each in objects if isinstance(each, Node))
         numbered = read_job_list(trace.name, trace.text, warn, node_gpus or GPU_NODE[GPU])
     with blaming(trace.name):
         return list(with_unique_names(trace.name, _within_limits(trace.name, numbered)))

@@ -12,14 +12,12 @@ from typing import NamedTuple
 from lahar import limits
 from lahar.manifests import InputError
 from lahar.manifests.groups import group_request
-from lahar.objects import Metadata, Pod, PodGroup
+from lahar.objects import Metadata, Pod, PodGroup, vgpu
 from lahar.objects.duration import Duration
 from lahar.objects.pod import Container, PodSpec, ResourceRequirements
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION, PodGroupSpec
 from lahar.simulation.scenario import Arrival, Replicas
-
-GPU = "nvidia.com/gpu"
 
 MOST_SECONDS = limits.TRACE_YEARS * 365 * 86_400
 
@@ -93,7 +91,9 @@ def _group_spec(pods: tuple[tuple[Resources, int], ...], least: int | None, queu
 
 @lru_cache(maxsize=4096)
 def _pod_spec(request: Resources, scheduler: str, priority: int) -> PodSpec:
-    containers = (Container(resources=ResourceRequirements(request)),)
+    # The vGPU device plugin goes by a container's limits.
+    of_cards = Resources({name: amount for name, amount in request.items() if name in vgpu.RESOURCES})
+    containers = (Container(resources=ResourceRequirements(request, of_cards)),)
     return PodSpec(containers, scheduler_name=scheduler, priority=priority)
 
 

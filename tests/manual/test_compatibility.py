@@ -26,6 +26,7 @@ def test_it_has_the_actions_plugins_and_flags_that_the_code_has():
 
 
 DEVICES = ("volcano.sh/gpu-memory", "volcano.sh/vgpu-number", "huawei.com/npu-core", "huawei.com/Ascend910B-memory")
+VGPU = {"name": "deviceshare", "arguments": {"deviceshare.VGPUEnable": True}}
 EXTENDER = {"extender.predicateVerb": "filter", "extender.managedResources": ["example.com/fpga"]}
 
 
@@ -35,7 +36,7 @@ EXTENDER = {"extender.predicateVerb": "filter", "extender.managedResources": ["e
         *(({"name": "deviceshare"}, {device: 1}) for device in DEVICES),
         ({"name": "numa-aware"}, {"annotations": {"volcano.sh/numa-topology-policy": "restricted"}}),
         ({"name": "extender", "arguments": EXTENDER}, {"example.com/fpga": 1}),
-        ({"name": "predicates"}, {"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "mine"}]}}),
+        (VGPU, {"volcano.sh/vgpu-number": 1, "annotations": {"volcano.sh/vgpu-mode": "mig"}}),
     ],
 )
 def test_a_pod_that_needs_what_is_not_supported_holds_its_gang_back_and_no_other(plugin, needs):

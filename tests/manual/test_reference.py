@@ -124,7 +124,7 @@ def test_annotations_and_labels():
     sources = (text for file, text in CODE.items() if file.name != "volcano_job.py")
     used = {found for text in sources for found in re.findall(f'"({key})"', text)}
     used |= {each for each in ANNOTATIONS_READ if re.fullmatch(key, each)}
-    elsewhere = set(re.findall(key, PAGES["agent.md"] + PAGES["simulation.md"]))
+    elsewhere = set(re.findall(key, PAGES["agent.md"] + PAGES["simulation.md"] + PAGES["devices.md"]))
     assert used - elsewhere <= listed("jobs.md", "Annotations and labels") <= used
 
 

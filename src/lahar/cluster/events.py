@@ -57,6 +57,7 @@ class ClaimsFailed(PodEvent, frozen=True):
     error: str
     retry_at: float
     blames_node: bool = False
+    is_about_devices: bool = False
 
 
 class EvictionFailed(PodEvent, frozen=True):

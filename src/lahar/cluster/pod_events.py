@@ -31,7 +31,7 @@ from lahar.cluster.pod import (
     observed_state,
     read_pod,
 )
-from lahar.cluster.reason import BindFailed, ClaimNotReady, EvictionRefused, VolumeFailed
+from lahar.cluster.reason import BindFailed, ClaimNotReady, DeviceFailed, EvictionRefused, VolumeFailed
 from lahar.objects.volcano import GROUP_ANNOTATION
 
 if TYPE_CHECKING:
@@ -175,8 +175,9 @@ class PodEvents:
         else:
             heappush(self._retries, (event.retry_at, pod.key))
             self._observe(pod, State.PENDING, None)
-        pod.obstacle = VolumeFailed(node.name, event.error, event.retry_at)
-        # The pod was nominated while it waited. The next cycle finds that nomination, and clears it.
+        reason = DeviceFailed if event.is_about_devices else VolumeFailed
+        pod.obstacle = reason(node.name, event.error, event.retry_at)
+        # The pod may have been nominated while it waited. The next cycle finds that nomination, and clears it.
         self._nominate(pod, node.name)
 
     def _note_failed_eviction(self, pod: Pod, event: EvictionFailed) -> None:

@@ -131,6 +131,16 @@ class VolumeFailed(BindFailed, frozen=True):
         return f"gave up waiting for volumes, and will be tried again: {self.error}"
 
 
+class DeviceFailed(BindFailed, frozen=True):
+    """The pod's resource claims did not get their devices, and it is backing off."""
+
+    code = "DeviceFailed"
+    is_about_claims = True
+
+    def __str__(self) -> str:
+        return f"gave up its devices, and will be tried again: {self.error}"
+
+
 class EvictionRefused(Reason, frozen=True):
     """The pod's eviction was refused, so it is not chosen as a victim for a while."""
 

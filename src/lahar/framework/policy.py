@@ -6,6 +6,7 @@ from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 from lahar.cluster import Cluster, Job, Pod, Queue, Reason, Shape
+from lahar.cluster.devices.requests import CardSharing
 from lahar.cluster.shape import Traits
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Permitted, Rejected, SortKey, Vote
@@ -269,9 +270,12 @@ class Policy:
     def configure(self, cluster: Cluster) -> None:
         """Tells the cluster what the plugins want of it: the checks that its allocators make, and pods' traits."""
         cluster.volumes.configure(self._volume_checks())
-        sharer = self._first(SharesCards, Switch.PREDICATE)
-        cluster.devices.configure(sharer.card_sharing() if sharer else None)
+        cluster.devices.configure(self.card_sharing())
         cluster.traits_of = self.traits_of
+
+    def card_sharing(self) -> CardSharing | None:
+        sharer = self._first(SharesCards, Switch.PREDICATE)
+        return sharer.card_sharing() if sharer else None
 
     def _volume_checks(self) -> VolumeChecks:
         plugin = self._first(ChecksVolumes, Switch.PREDICATE)

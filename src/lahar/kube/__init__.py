@@ -6,7 +6,7 @@ pod's UID, one tenant's hanging requests cannot stall another's, and a process t
 request that fails raises a `KubeError`. Start reading at `client.py`.
 """
 
-from lahar.kube.binding import BindFailed, BindOutcome, Bound, Superseded, bind
+from lahar.kube.binding import BindFailed, BindOutcome, Bound, Superseded, bind, is_bound
 from lahar.kube.client import Client, RetryPolicy, connect
 from lahar.kube.errors import ApiError, BudgetError, CredentialsError, KubeError, NoAnswerError, has_status
 from lahar.kube.evicting import announce_preemption, delete_pod, evict_pod, is_leaving
@@ -47,6 +47,7 @@ __all__ = [
     "follow",
     "get",
     "has_status",
+    "is_bound",
     "is_leaving",
     "list_all",
     "patch",

@@ -100,6 +100,12 @@ async def bind(
             await asyncio.sleep(pause)
 
 
+async def is_bound(client: Client, pod: Metadata) -> bool:
+    """Asks the API server whether the pod with this UID has a node."""
+    found = await get(client, Pod.api, pod, _PodLocation)
+    return found is not None and found.metadata.uid == pod.uid and bool(found.spec.node_name)
+
+
 async def _find_out(client: Client, pod: Metadata, node: str, failure: BindFailed) -> BindOutcome:
     """Reads the pod to learn the outcome.
 

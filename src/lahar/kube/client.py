@@ -103,12 +103,16 @@ class Client:
         """Returns a client with the same credentials and slots, but with a fence and a throttle of its own."""
         return Client(self._http, self._login, self._slots, self.retry_policy)
 
-    async def request(self, method: str, path: str, document: object = None, content_type: str = _JSON) -> bytes:
+    async def request(
+        self, method: str, path: str, document: object = None, content_type: str = _JSON, *, job: str = ""
+    ) -> bytes:
         """Sends a request until it succeeds or the retry policy gives up, and returns the answer's body.
 
         A write whose answer was lost is sent again, and so may conflict with itself.
         """
-        return await self._retry(method, path, partial(self.request_once, method, path, document, content_type))
+        return await self._retry(
+            method, path, partial(self.request_once, method, path, document, content_type, job=job)
+        )
 
     async def request_once(
         self,

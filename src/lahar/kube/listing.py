@@ -12,8 +12,9 @@ import msgspec
 from lahar.kube.client import Client
 from lahar.kube.errors import ApiError, KubeError, has_status
 from lahar.kube.verbs import collection_path
-from lahar.objects import KINDS, Object, Pod, PodGroup, Queue, Unreadable, decode
+from lahar.objects import KINDS, Api, Object, Pod, PodGroup, Queue, Unreadable, decode
 from lahar.objects.codec import describe_problem, remains_of
+from lahar.objects.devices import DEVICE_KINDS, NEEDED_TO_ALLOCATE
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,8 @@ class Page(msgspec.Struct, frozen=True):
     resource_version: str
     is_first: bool
     """A list that expires starts again, and then the pages so far no longer count."""
+    api: Api
+    """This has the version under which the cluster serves the kind."""
 
 
 class _Position(msgspec.Struct, rename="camel"):
@@ -44,19 +47,33 @@ class _List(msgspec.Struct):
 
 
 async def snapshot(client: Client) -> list[Object | Unreadable]:
-    """Returns everything that a scheduling decision depends on. It needs only the right to list."""
+    """Returns everything that a scheduling decision depends on. It needs only the right to list.
+
+    Without the right to list what tells which devices are free, it returns no device or claim at all.
+    """
     objects: list[Object | Unreadable] = []
+    refusal = None
     for kind in KINDS:
         try:
             objects += await list_all(client, kind)
         except ApiError as error:
             if not is_absent(kind, error):
                 raise
-    return objects
+            if kind in NEEDED_TO_ALLOCATE and error.status == HTTPStatus.FORBIDDEN:
+                refusal = error
+    if refusal is None:
+        return objects
+    log.warning("devices and resource claims are left out: %s", refusal)
+    return [each for each in objects if (each.kind if isinstance(each, Unreadable) else type(each)) not in DEVICE_KINDS]
 
 
 def is_absent(kind: type[Object], error: KubeError) -> bool:
-    """Returns whether the error says only that the cluster lacks a CRD that it can do without."""
+    """Returns whether the error says only that the cluster lacks a kind that it can do without.
+
+    The kinds about devices also count as absent if we may not read them, so that a role without them still works.
+    """
+    if kind in DEVICE_KINDS and has_status(error, HTTPStatus.FORBIDDEN):
+        return True
     return kind.api.is_optional and has_status(error, HTTPStatus.NOT_FOUND)
 
 
@@ -74,13 +91,16 @@ async def pages(client: Client, kind: type[Object], namespace: str = "", fields:
 
     `fields` is a field selector, and should leave no more than a page.
     """
-    restarts = 0
+    restarts, api = 0, kind.api
     while True:
         try:
-            async for page in _read_pages(client, kind, namespace, fields):
+            async for page in _read_pages(client, kind, api, namespace, fields):
                 yield page
             return
         except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND and api.older_versions:
+                api = api._replace(api_version=api.older_versions[0], older_versions=api.older_versions[1:])
+                continue
             if error.status == HTTPStatus.NOT_FOUND and kind in (PodGroup, Queue):
                 advice = f"the cluster lacks the {kind.api.kind} CRD: install it with `lahar crds | kubectl apply -f -`"
                 raise ApiError(error.status, error.reason, advice) from error
@@ -102,13 +122,13 @@ def read_object(raw: msgspec.Raw, kind: type[Object]) -> Object | Unreadable:
         return Unreadable(kind, decode(raw, Object).metadata, describe_problem(error), remains)
 
 
-async def _read_pages(client: Client, kind: type[Object], namespace: str, fields: str) -> AsyncIterator[Page]:
+async def _read_pages(client: Client, kind: type[Object], api: Api, namespace: str, fields: str) -> AsyncIterator[Page]:
     """Asks for each page before it yields the one before, so that the server works while we decode."""
     # Version 0 is served from the cache, which has an index. Otherwise the server may read the whole kind from etcd.
     query: dict[str, int | str] = {"fieldSelector": fields, "resourceVersion": 0} if fields else {"limit": PAGE_SIZE}
 
     async def fetch(position: dict[str, str]) -> _List:
-        path = f"{collection_path(kind.api, namespace)}?{urlencode(query | position)}"
+        path = f"{collection_path(api, namespace)}?{urlencode(query | position)}"
         return decode(await client.request("GET", path), _List)
 
     listed, is_first = await fetch({}), True
@@ -116,12 +136,12 @@ async def _read_pages(client: Client, kind: type[Object], namespace: str, fields
         fetching = asyncio.create_task(fetch({"continue": listed.metadata.next_page}))
         try:
             await asyncio.sleep(0)  # This lets the task send its request before we decode the page.
-            yield _page(listed, kind, is_first=is_first)
+            yield _page(listed, kind, api, is_first=is_first)
             listed, is_first = await fetching, False
         finally:
             fetching.cancel()
-    yield _page(listed, kind, is_first=is_first)
+    yield _page(listed, kind, api, is_first=is_first)
 
 
-def _page(listed: _List, kind: type[Object], *, is_first: bool) -> Page:
-    return Page([read_object(item, kind) for item in listed.items], listed.metadata.resource_version, is_first)
+def _page(listed: _List, kind: type[Object], api: Api, *, is_first: bool) -> Page:
+    return Page([read_object(item, kind) for item in listed.items], listed.metadata.resource_version, is_first, api)

@@ -38,6 +38,8 @@ class Listed(msgspec.Struct, frozen=True):
     """A listing is complete: the updates so far add up to every object of the kind."""
 
     kind: type[Object]
+    refusal: HTTPStatus | None = None
+    """This is set if the cluster lacks the kind or forbids reading it, in which case no object of it is known."""
 
 
 Update = Changed | Deleted | Listed
@@ -73,7 +75,10 @@ class Watch:
     def __init__(self, client: Client, kind: type[Object], fields: str = "") -> None:
         """`fields` is a field selector."""
         self._is_set_up = False
-        self._is_listing = True
+        self.is_listing = True
+        """While this is true, updates do not come in the order in which the objects were written."""
+        self._refusal: HTTPStatus | None = None
+        self._api = kind.api
         self._client = client
         self._kind = kind
         self._fields = fields
@@ -96,7 +101,7 @@ class Watch:
                         yield change
             except KubeError as error:
                 if is_absent(self._kind, error):
-                    for update in self._absence():
+                    for update in self._absence(error):
                         yield update
                     await asyncio.sleep(self._client.retry_policy.watch_length)
                 elif self._is_set_up:
@@ -117,7 +122,7 @@ class Watch:
                     return
                 log.warning("cannot tell whether the watch of %s lags: %s", self._kind.api.plural, error)
                 await back_off.next_round()
-        while self._is_listing or int(self._version) < latest:
+        while self.is_listing or int(self._version) < latest:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _latest_version(self) -> int:
@@ -135,11 +140,11 @@ class Watch:
     async def _listing(self) -> AsyncIterator[Update]:
         """Yields each object as its page arrives, so that no copy of the cluster piles up, and then what has gone."""
         vanished: set[str] = set()
-        self._is_listing = True
+        self.is_listing = True
         async for page in pages(self._client, self._kind, fields=self._fields):
             if page.is_first:
                 vanished = self._keys.copy()
-            self._version = page.resource_version
+            self._version, self._api = page.resource_version, page.api
             for found in page.objects:
                 if vanished:
                     vanished.discard(found.metadata.key)
@@ -147,14 +152,16 @@ class Watch:
         for key in sorted(vanished):
             yield self._deleted(key)
         yield Listed(self._kind)
-        self._is_listing = False
+        self.is_listing, self._refusal = False, None
 
-    def _absence(self) -> Iterator[Update]:
-        """Yields the updates for a kind without its CRD. There are none if it is already known to have no objects."""
-        if self._keys or not self._is_set_up:
+    def _absence(self, error: KubeError) -> Iterator[Update]:
+        """Yields the updates for a kind that is absent. There are none if that is already known."""
+        refusal = HTTPStatus.FORBIDDEN if has_status(error, HTTPStatus.FORBIDDEN) else HTTPStatus.NOT_FOUND
+        if self._keys or refusal != self._refusal:
+            self._refusal = refusal
             yield from map(self._deleted, sorted(self._keys))
-            yield Listed(self._kind)
-        self._is_set_up, self._is_listing, self._version = True, False, "0"
+            yield Listed(self._kind, refusal)
+        self._is_set_up, self.is_listing, self._version = True, False, "0"
 
     async def _changes(self) -> AsyncGenerator[Changed | Deleted, None]:
         """Yields each change, and resumes a watch that breaks.
@@ -184,7 +191,7 @@ class Watch:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,
         } | ({"fieldSelector": self._fields} if self._fields else {})
-        return f"{collection_path(self._kind.api)}?{urlencode(query)}"
+        return f"{collection_path(self._api)}?{urlencode(query)}"
 
     def _read(self, event: _Event) -> Changed | Deleted | None:
         if event.type in ("ADDED", "MODIFIED"):

@@ -24,7 +24,7 @@ from lahar.scheduler.model.decisions import (
     Withdraw,
     WouldEvict,
 )
-from lahar.service.binding import BindAdmission, Binder, ForeignBinds, Preconditions, VolumeBinder
+from lahar.service.binding import BindAdmission, Binder, ClaimBinder, DeviceBinder, ForeignBinds, Preconditions
 from lahar.service.cache import Change
 from lahar.service.decision_log import DecisionLog
 from lahar.service.dependencies import Dependencies, WorkQueues, WriterDependencies
@@ -57,8 +57,9 @@ class Actor(Driver):
         writing = WriterDependencies(client, events, cache, cluster, self._inbox)
         self._foreign_binds = ForeignBinds(cluster, events, metrics.registry)
         self._admission = BindAdmission(client)
-        self._binder = Binder(writing, work_queues.binds, metrics, self._foreign_binds, self._admission)
-        self._volume_binder = VolumeBinder(writing, bind=self._binder.start)
+        self._devices = DeviceBinder(writing, metrics.registry)
+        self._binder = Binder(writing, work_queues.binds, metrics, self._foreign_binds, self._admission, self._devices)
+        self._claim_binder = ClaimBinder(writing, self._devices, bind=self._binder.start)
         self._evictor = Evictor(writing, work_queues.checkpoints, metrics.registry)
 
         self._pod_status = PodStatusUpdater(client, cache, work_queues, events)
@@ -79,7 +80,7 @@ class Actor(Driver):
 
     async def lead(self) -> None:
         """Runs the parts that only a leader has."""
-        await race(self._evictor.run(), self._volume_binder.run())
+        await race(self._evictor.run(), self._claim_binder.run(), self._devices.run())
 
     def viewpoint(self) -> Scheduler | None:
         return self._scheduler if self._is_leading.is_set() else None
@@ -88,6 +89,8 @@ class Actor(Driver):
         log.info("scheduling")
         self._is_leading.set()
         self._evictor.take_over()
+        self._devices.take_over()
+        self._binder.cards.take_over()
         # Only the leader has Volcano's series, so that a sum over all replicas counts nothing twice.
         self._metrics.registry.register(self._schedule_metrics)
         self._metrics.registry.register(self._metrics.latencies)
@@ -117,6 +120,8 @@ class Actor(Driver):
         if self._is_leading.is_set():
             yield from self._decide_and_hand_over(began)
             self._evictor.end_cycle(began)
+            self._devices.end_cycle()
+            self._binder.cards.end_cycle()
             self._unreadable.warn()
         else:
             self._scheduler.stand_by(self._cluster, began)
@@ -149,7 +154,7 @@ class Actor(Driver):
             case Start():
                 self._metrics.latencies.note_start(decision)
                 self._pod_status.stop_explaining(decision)
-                self._volume_binder.start(Preconditions(self._cluster, decision))
+                self._claim_binder.start(Preconditions(self._cluster, decision))
             case Evict() | WouldEvict() | Withdraw() | Nominate():
                 self._evictor.take(decision)
             case JobStatus():

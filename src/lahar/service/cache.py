@@ -46,6 +46,8 @@ class ObjectCache:
     def __init__(self, client: kube.Client, kinds: Iterable[type[Object]]) -> None:
         self.is_synced = asyncio.Event()
         """This is set once the first list of every kind has been applied."""
+        self.refusals: dict[type[Object], HTTPStatus] = {}
+        """These are the kinds that the cluster lacks, or that we may not read, with the status that said so."""
         self._client = client
         self._watches = {kind: Watch(client, kind) for kind in kinds}
         self._unlisted = set(self._watches)
@@ -80,6 +82,10 @@ class ObjectCache:
         """Returns once everything that had happened by the call has been delivered."""
         await asyncio.gather(*(watch.catch_up() for watch in self._watches.values()))
 
+    def is_listing(self, kind: type[Object]) -> bool:
+        """Says whether the kind is being listed, so that a later change may be delivered before an earlier one."""
+        return self._watches[kind].is_listing
+
     def apply(self, update: kube.Update) -> None:
         match update:
             case kube.Changed(item):
@@ -89,7 +95,10 @@ class ObjectCache:
                 self._publish(kind, key, None)
                 for forget in self._deletion_subscribers[kind]:
                     forget(key)
-            case kube.Listed(kind):
+            case kube.Listed(kind, refusal):
+                self.refusals.pop(kind, None)
+                if refusal:
+                    self.refusals[kind] = refusal
                 self._unlisted.discard(kind)
                 if not self._unlisted:
                     self.is_synced.set()

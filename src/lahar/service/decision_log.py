@@ -49,6 +49,11 @@ class DecisionLog:
         placed = {pod.name: node for pod, node in start.placements}
         request = request_of([self._cluster.pods[pod.key] for pod, _ in start.placements])
         facts = _facts_of(job, "start") | {"request": str(request), "pods": placed}
+        if start.claims and start.claims.devices:
+            facts["devices"] = {
+                pod.name: [str(result.device) for each in allocations for result in each.results]
+                for pod, allocations in start.claims.devices
+            }
         pods, nodes = counted(len(placed), "pod"), counted(len(set(placed.values())), "node")
         log.info("starting %s: %s on %s", job.key, pods, nodes, extra={"facts": facts})
 

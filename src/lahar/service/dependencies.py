@@ -28,7 +28,7 @@ class Dependencies(NamedTuple):
 
 
 class WriterDependencies(NamedTuple):
-    """Holds what the parts that carry out decisions need: the binder, the volume binder and the evictor."""
+    """Holds what the parts that carry out decisions need: the binder, the claim binder and the evictor."""
 
     client: kube.Client
     events: Events

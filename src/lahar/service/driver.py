@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
+from http import HTTPStatus
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from prometheus_client import CollectorRegistry, Counter
 from lahar.cluster.events import LoadsMeasured, NominationOverruled, ObjectDeleted
 from lahar.framework.wrapper import PluginFailed
 from lahar.objects import Object, Pod, Unreadable
+from lahar.objects.devices import DEVICE_KINDS, NEEDED_TO_ALLOCATE, ResourceClaim
 from lahar.runtime.tasks import in_turns, race
 from lahar.scheduler import Configuration, Scheduler
 from lahar.service.cache import Change
@@ -62,6 +64,8 @@ class Driver(ABC):
         self._inbox = Inbox(self._cluster, self._cache)
         self._plugin_failures = PluginFailures(self._metrics.registry)
         self._next_cycle = inf
+        self._refusals: dict[type[Object], HTTPStatus] = {}
+        self._cluster.devices.awaits_claims = True
         # The driver subscribes first, so every other subscriber finds that the cluster has heard of a change already.
         for kind in self._settings.kinds:
             self._cache.subscribe(kind, self._on_change)
@@ -105,12 +109,33 @@ class Driver(ABC):
                 await in_turns(self._inbox.deliver())
                 if not self._cache.is_synced.is_set():
                     continue
+                if self._refusals != self._cache.refusals:
+                    self._note_refusals()
                 if not self.has_read_cluster.is_set():
                     log.info("read the cluster")
                     self._health.unready = None
                     self.has_read_cluster.set()
                 if has_news or self._next_cycle <= time.time():
                     await in_turns(self._cycle())
+
+    def _note_refusals(self) -> None:
+        """Tells the cluster, and the operator in one line, if what is known of devices cannot be read."""
+        before, self._refusals = self._refusals, dict(self._cache.refusals)
+        if all(before.get(kind) == self._refusals.get(kind) for kind in DEVICE_KINDS):
+            return
+        forbidden = [kind for kind in DEVICE_KINDS if self._refusals.get(kind) is HTTPStatus.FORBIDDEN]
+        problem = (
+            f"Lahar may not list and watch {', '.join(kind.api.plural for kind in forbidden)}" if forbidden else ""
+        )
+        is_blind = any(kind in self._refusals for kind in NEEDED_TO_ALLOCATE)
+        if is_blind:
+            problem = problem or f"the cluster does not serve {ResourceClaim.api.api_version}"
+            log.log(logging.WARNING if forbidden else logging.INFO, "pods with resource claims will wait: %s", problem)
+        elif forbidden:
+            log.warning("%s, and allocates devices without them", problem)
+        elif any(kind in before for kind in NEEDED_TO_ALLOCATE):
+            log.info("resource claims can be allocated from now on")
+        self._cluster.devices.note_unseen(problem if is_blind else "")
 
     async def _follow_configuration(self) -> None:
         """Follows the configuration file, and polls the source of node load that it names."""

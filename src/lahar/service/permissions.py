@@ -7,6 +7,8 @@ from typing import NamedTuple
 _VOLCANO = "scheduling.volcano.sh"
 _STORAGE = "storage.k8s.io"
 _ADMISSION = "admissionregistration.k8s.io"
+DEVICES = "resource.k8s.io"
+"""Only a cluster that uses resource claims needs the rights in this API group."""
 _FOLLOW = ("list", "watch")
 _FORESEE_REFUSALS = "send dry-run binds only if something could refuse a bind"
 _PLACE_BY_VOLUMES = "place pods where their volumes can be"
@@ -53,6 +55,11 @@ RIGHTS = (
     Right(Feature.ALWAYS, _STORAGE, "csidrivers", _FOLLOW, _PLACE_BY_VOLUMES),
     Right(Feature.ALWAYS, _STORAGE, "volumeattachments", _FOLLOW, "count the attach slots that cannot be freed"),
     Right(Feature.ALWAYS, _STORAGE, "csistoragecapacities", _FOLLOW, _PLACE_BY_VOLUMES),
+    Right(Feature.ALWAYS, DEVICES, "deviceclasses", _FOLLOW, "know the devices"),
+    Right(Feature.ALWAYS, DEVICES, "resourceslices", _FOLLOW, "know the devices"),
+    Right(Feature.ALWAYS, DEVICES, "resourceclaims", _FOLLOW, "know which devices are wanted, and which are in use"),
+    Right(Feature.ALWAYS, DEVICES, "resourceclaimtemplates", _FOLLOW, "plan for pods that do not exist yet"),
+    Right(Feature.ALWAYS, DEVICES, "devicetaintrules", _FOLLOW, "keep pods off tainted devices"),
     Right(Feature.NODE_LOAD, "metrics.k8s.io", "nodes", ("list",), "read node load"),
     Right(Feature.ACTING, "", "pods/binding", ("create",), "bind pods"),
     Right(Feature.ACTING, "", "pods", ("get",), "learn whether a write whose answer was lost took effect"),
@@ -61,6 +68,10 @@ RIGHTS = (
     Right(Feature.ACTING, "", "pods/status", ("patch",), "say why a pod waits or goes, and nominate its node"),
     Right(Feature.ACTING, "", "persistentvolumes", ("patch",), "reserve a volume for a claim"),
     Right(Feature.ACTING, "", "persistentvolumeclaims", ("patch",), "tell a provisioner the node"),
+    Right(Feature.ACTING, DEVICES, "resourceclaims", ("get", "patch"), "protect an allocated claim with a finalizer"),
+    Right(Feature.ACTING, DEVICES, "resourceclaims", ("create", "delete"), "serve extended resources with devices"),
+    Right(Feature.ACTING, DEVICES, "resourceclaims/status", ("patch",), "allocate devices"),
+    Right(Feature.ACTING, DEVICES, "resourceclaims/binding", ("patch",), "allocate devices, from Kubernetes 1.36 on"),
     Right(Feature.ACTING, _ADMISSION, "validatingwebhookconfigurations", _FOLLOW, _FORESEE_REFUSALS),
     Right(Feature.ACTING, _ADMISSION, "mutatingwebhookconfigurations", _FOLLOW, _FORESEE_REFUSALS),
     Right(Feature.ACTING, _ADMISSION, "validatingadmissionpolicies", _FOLLOW, _FORESEE_REFUSALS),

@@ -94,6 +94,8 @@ class AskingReader:
 
     def _claim(self, pod: Pod, entry: ClaimEntry, *, awaits_claims: bool) -> tuple[str, Spec]:
         catalog, key = self._catalog, f"{pod.namespace}/{entry.claim}"
+        if catalog.unseen:
+            raise UnusableError(f"cannot be allocated: {catalog.unseen}")
         if claim := catalog.claims.get(key):
             owner = claim.metadata.controller
             if pod.node is None and claim.metadata.deletion_timestamp:

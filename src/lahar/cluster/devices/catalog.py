@@ -50,6 +50,8 @@ class Catalog:
         self.claims: dict[str, ResourceClaim] = {}
         self.problems: dict[tuple[type[Object], str], str] = {}
         """This says why each object that is missing from the others could not be read."""
+        self.unseen = ""
+        """This says why the classes, the slices or the claims cannot be read. Meanwhile no device is given out."""
         self._slices_by_pool: dict[PoolKey, dict[str, SliceSpec]] = {}
         self._pools: dict[PoolKey, Pool] = {}
         self._specs: WeakValueDictionary[str, Spec] = WeakValueDictionary()
@@ -75,12 +77,16 @@ class Catalog:
 
     def pools(self) -> list[Pool]:
         """Returns the pools in the order in which they are tried. Those whose devices take time to bind come last."""
-        for key in self._slices_by_pool.keys() - self._pools.keys():
+        pools = [] if self.unseen else [pool for key in sorted(self._slices_by_pool) if (pool := self.pool(*key))]
+        return sorted(pools, key=lambda pool: any(offer.spec.binding_conditions for offer in pool.offers))
+
+    def pool(self, driver: str, name: str) -> Pool | None:
+        key = (driver, name)
+        if key not in self._pools and key in self._slices_by_pool:
             pool = self._pools[key] = read_pool(spec for _, spec in sorted(self._slices_by_pool[key].items()))
             if self.rules:
                 pool.offers = list(map(self._with_taints_of_rules, pool.offers))
-        pools = [pool for _, pool in sorted(self._pools.items())]
-        return sorted(pools, key=lambda pool: any(offer.spec.binding_conditions for offer in pool.offers))
+        return self._pools.get(key)
 
     def extended_resources(self) -> dict[str, str]:
         """Returns the class that serves each extended resource which one names. Of several, the newest does."""

@@ -84,6 +84,10 @@ class Devices:
         else:
             self._is_inventory_stale = True
 
+    def note_unseen(self, why: str) -> None:
+        if why != self.catalog.unseen:
+            self.catalog.unseen, self._is_inventory_stale = why, True
+
     def note_node(self, old: NodeFacts | None, new: NodeFacts | None) -> None:
         self._is_total_stale = True
         if not (old and new and old.cards == new.cards and old.from_devices == new.from_devices) or (

@@ -1,22 +1,24 @@
 """Carries out `Start`. The cluster already counts the pods as bound, so only a failure goes back to it.
 
 A gang's binds are sent side by side. Once one of them fails, or the decision's `Preconditions` are no longer met, those
-not yet sent are called off.
+not yet sent are called off. A pod with shares of vGPU cards first waits for its turn at its node.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from lahar import kube
+from lahar.cluster.devices.allocations import Result
 from lahar.cluster.events import BindCalledOff
 from lahar.objects import Pod
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement, PodRef, Start
+from lahar.service.binding.devices import CardHandover, DeviceBinder, cards_of
 from lahar.service.binding.dry_runs import BindAdmission, DryRunPolicy, refusal_event, refusals_of
 from lahar.service.binding.foreign_binds import ForeignBinds
 from lahar.service.binding.preconditions import Preconditions
@@ -50,6 +52,10 @@ class _Gang:
     refusals: dict[Placement, str] = field(default_factory=dict)
     followers: list[Preconditions] = field(default_factory=list)
     """These later starts of the same job wait for this one, since they must not be bound without its minimum."""
+    cards: dict[PodRef, Sequence[Result]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.cards = cards_of(self.start)
 
     @property
     def start(self) -> Start:
@@ -66,18 +72,21 @@ class Binder:
         metrics: ProcessMetrics,
         foreign_binds: ForeignBinds,
         admission: BindAdmission,
+        devices: DeviceBinder,
     ) -> None:
+        self.cards = CardHandover(dependencies)
+        self._devices = devices
         self._client, self._events, cache, self._cluster, self._inbox = dependencies
         self._work_queue = work_queue
         self._metrics = metrics
         self._foreign_binds = foreign_binds
         self._dry_run_policy = DryRunPolicy(self._cluster, cache, admission)
-        self._dry_run_gangs: dict[str, _Gang] = {}
-        """This has, by job, each gang that began with dry-run binds and has not ended."""
+        self._gangs_ahead: dict[str, _Gang] = {}
+        """This has, by job, each gang that began with dry-run binds or is being taken back, and has not ended."""
 
     def start(self, preconditions: Preconditions) -> None:
         start = preconditions.start
-        if ahead := self._dry_run_gangs.get(start.job):
+        if ahead := self._gangs_ahead.get(start.job):
             ahead.followers.append(preconditions)
         elif self._dry_run_policy.is_needed(start):
             # A webhook may pass a dry run and refuse the bind, so the likeliest to be refused goes first, alone.
@@ -85,40 +94,41 @@ class Binder:
             steps = [_Step(order, is_dry_run=True), _Step(order[:1])]
             if rest := order[1:]:
                 steps.append(_Step(rest))
-            self._dry_run_gangs[start.job] = gang = _Gang(preconditions, steps)
+            self._gangs_ahead[start.job] = gang = _Gang(preconditions, steps)
             self._begin_step(gang)
         else:
             self._begin_step(_Gang(preconditions, [_Step(start.placements)]))
 
     def _begin_step(self, gang: _Gang) -> None:
-        gang.unanswered = len(gang.steps[0].placements)
-        priority = kube.REST_OF_GANG if gang.sent else gang.preconditions.priority
-        for placement in gang.steps[0].placements:
-            pod, write = placement.pod, partial(self._write, gang, placement)
-            sender = kube.Sender(pod.namespace, gang.start.job, priority)
-            self._work_queue.put(f"the binding of {pod.key} ({pod.uid})", write, sender=sender)
+        step = gang.steps[0]
+        gang.unanswered = len(step.placements)
+        for placement in step.placements:
+            if placement.pod in gang.cards and not step.is_dry_run:
+                self.cards.take_turn(placement, partial(self._put, gang, placement))
+            else:
+                self._put(gang, placement)
+
+    def _put(self, gang: _Gang, placement: Placement) -> None:
+        pod, priority = placement.pod, kube.REST_OF_GANG if gang.sent else gang.preconditions.priority
+        write, sender = partial(self._write, gang, placement), kube.Sender(pod.namespace, gang.start.job, priority)
+        self._work_queue.put(f"the binding of {pod.key} ({pod.uid})", write, sender=sender)
 
     async def _write(self, gang: _Gang, placement: Placement) -> None:
         # The preconditions are checked once the bind has a slot, just before it is sent.
         if placement.pod in gang.sent or not (gang.is_called_off or gang.is_paused):
             await self._bind(gang, placement)
         gang.unanswered -= 1
+        if gang.cards:
+            if gang.is_called_off or gang.is_paused:
+                gang.unanswered -= sum(map(self.cards.leave_line, gang.steps[0].placements))
+            self.cards.end_bind(placement, is_bound=placement.pod in gang.sent and placement not in gang.refusals)
         if not gang.unanswered:
             self._end_step(gang)
 
     async def _bind(self, gang: _Gang, placement: Placement) -> None:
         (pod, node), is_dry_run = placement, gang.steps[0].is_dry_run
         is_wanted = partial(self._is_wanted, gang, placement)
-        outcome = await kube.bind(
-            self._client,
-            pod.metadata,
-            node,
-            job=gang.start.job,
-            annotations={CHARGED_QUEUE_ANNOTATION: gang.start.queue},
-            dry_run=is_dry_run,
-            is_wanted=is_wanted,
-        )
-        match outcome:
+        match await self._send(gang, placement, is_wanted):
             case kube.Bound(was_there=True) if pod not in gang.sent and not refusals_of(self._cluster, pod.key):
                 gang.sent.add(pod)
                 self._metrics.note_bind(pod.key, "superseded")
@@ -145,6 +155,23 @@ class Binder:
             case kube.BindFailed(message):
                 gang.refusals[placement], gang.is_called_off = message, True
                 self._metrics.note_bind(pod.key, "refused")
+
+    async def _send(self, gang: _Gang, placement: Placement, is_wanted: Callable[[], bool]) -> kube.BindOutcome:
+        (pod, node), is_dry_run = placement, gang.steps[0].is_dry_run
+        annotations = {CHARGED_QUEUE_ANNOTATION: gang.start.queue}
+        if cards := gang.cards.get(pod):
+            if not (is_dry_run or pod in gang.sent) and (problem := await self.cards.clear_the_way(placement)):
+                return kube.BindFailed(problem)
+            annotations |= self.cards.annotations(placement, cards)
+        return await kube.bind(
+            self._client,
+            pod.metadata,
+            node,
+            job=gang.start.job,
+            annotations=annotations,
+            dry_run=is_dry_run,
+            is_wanted=is_wanted,
+        )
 
     def _is_wanted(self, gang: _Gang, placement: Placement) -> bool:
         """Says whether to send or repeat this bind. If a precondition has broken, this stops the whole gang."""
@@ -185,14 +212,21 @@ class Binder:
             self._begin_step(gang)
         else:
             self._dismiss(gang)
+            self._devices.keep(gang.sent)
             for follower in gang.followers:
                 self.start(follower)
 
     def _take_back(self, gang: _Gang) -> None:
         """Gives back the pods that were not bound, all in one step, so that no cycle builds on a part of the gang."""
+        placements = [each for part in (gang.preconditions, *gang.followers) for each in part.start.placements]
+        # Claims are undone first, but never under a pod that may be on its node. More followers may come meanwhile.
+        if self._devices.undo((pod for pod, _ in placements if pod not in gang.sent), partial(self._take_back, gang)):
+            self._gangs_ahead.setdefault(gang.start.job, gang)
+            return
+        self._devices.keep(gang.sent, may_wait=True)
         self._dismiss(gang)
         cluster, is_dry_run = self._cluster, gang.steps[0].is_dry_run
-        for placement in (each for part in (gang.preconditions, *gang.followers) for each in part.start.placements):
+        for placement in placements:
             (pod, node), error = placement, gang.refusals.get(placement)
             if error is not None:
                 cluster.apply(refusal_event(cluster, pod.metadata, node, error, was_dry_run=is_dry_run))
@@ -202,5 +236,5 @@ class Binder:
             self._dry_run_policy.note_refusal(gang.start.job)
 
     def _dismiss(self, gang: _Gang) -> None:
-        if self._dry_run_gangs.get(gang.start.job) is gang:
-            del self._dry_run_gangs[gang.start.job]
+        if self._gangs_ahead.get(gang.start.job) is gang:
+            del self._gangs_ahead[gang.start.job]

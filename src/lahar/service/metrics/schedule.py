@@ -10,7 +10,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Unkno
 
 from lahar.cluster import Cluster, Job, Queue, State
 from lahar.framework.policy import Share
-from lahar.objects import PodGroup, Queue as QueueObject
+from lahar.objects import PodGroup, Queue as QueueObject, vgpu
+from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.resources import NOTHING, Resources, Tally, dominant_share
 from lahar.objects.volcano import Phase
@@ -78,6 +79,7 @@ class ScheduleMetrics:
         if self._counts_groups:
             yield from _group_counts(queues)
         yield self._resource_seconds()
+        yield from self._devices()
         yield from self._waiting(queues)
         yield from self._placements()
         yield self._job_shares()
@@ -110,6 +112,21 @@ class ScheduleMetrics:
             for resource, seconds in usage.seconds.items():
                 family.add_metric([name, resource], seconds)
         return family
+
+    def _devices(self) -> Iterator[Metric]:
+        """Yields the cluster's devices and vGPU cards, under the keys by which queues count them."""
+        nodes = self._cluster.nodes
+        resources = sorted(
+            each for each in {*nodes.total, *nodes.used} if CLASS_PREFIX in each or each in vgpu.RESOURCES
+        )
+        for name, meaning, amounts in (
+            ("capacity", "What the nodes have.", nodes.total),
+            ("used", "What is in use.", nodes.used),
+        ):
+            family = GaugeMetricFamily(f"lahar_devices_{name}", meaning, labels=["resource"])
+            for resource in resources:
+                family.add_metric([resource], amounts[resource])
+            yield family
 
     def _waiting(self, queues: list[Queue]) -> Iterator[Metric]:
         now, missing = time.time(), Counter[str]()

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from lahar import kube
-from lahar.cluster.reason import BindFailed, Reason, VolumeFailed
+from lahar.cluster.reason import BindFailed, DeviceFailed, Reason, VolumeFailed
 from lahar.objects import Metadata, Pod
 from lahar.objects.meta import find_condition
 from lahar.runtime.events import Events
@@ -26,7 +26,7 @@ from lahar.service.status.updater import (
 )
 
 _POD_SCHEDULED = "PodScheduled"
-_SCHEDULER_ERRORS = (BindFailed.code, VolumeFailed.code)
+_SCHEDULER_ERRORS = (BindFailed.code, VolumeFailed.code, DeviceFailed.code)
 
 
 class _Unbound(NamedTuple):

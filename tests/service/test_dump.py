@@ -9,14 +9,14 @@ import yaml
 
 from lahar import kube, manifests
 from lahar.kube.listing import read_object
-from lahar.objects import KINDS, Metadata, NodeMetrics, Pod, Unreadable, convert
+from lahar.objects import KINDS, Metadata, NodeMetrics, Pod, Unreadable, convert, vgpu
 from lahar.objects.node_load import Load
 from lahar.plugins import BUILT_IN
 from lahar.report.configuration import describe_configuration
 from lahar.scheduler import load_configuration
 from lahar.service import dump
 from lahar.service.redaction import ANNOTATIONS_READ, redacted_object
-from testbed import builders as b, storage
+from testbed import builders as b, devices as d, storage
 from tests.commands import lahar_as_process as command
 from tests.scheduler.churn import Churn
 from tests.scheduler.harness import NOW, as_object, config
@@ -33,6 +33,7 @@ tiers:
   - plugins:
       - {{name: extender, arguments: {{extender.urlPrefix: "http://me:{SECRET}@extender.invalid"}}}}
       - {{name: predicates}}
+      - {{name: deviceshare, arguments: {{deviceshare.VGPUEnable: true}}}}
       - {{name: binpack, arguments: {{binpack.resources: a.io/b, binpack.resources.a.io/b: 3, key: {SECRET}}}}}
 metrics: {{address: "http://me:{SECRET}@prometheus.invalid", elasticsearch.password: {SECRET}}}
 evictions: {{reclaim: off, hourlyBudget: 7}}
@@ -73,6 +74,14 @@ async def test_plan_decides_from_the_dump_as_from_the_cluster_and_sees_no_secret
     admin.create(*b.gang("odd", 1, group_fields={"minResources": {"cpu": "-1"}}))
     disk = storage.volume("disk", on="a", csi={"driver": "d", "volumeHandle": "h", "volumeAttributes": {"key": SECRET}})
     admin.create(storage.local_class() | {"parameters": {"key": SECRET}}, disk, *storage.gang_with_claims("data", 1))
+    opaque = [{"opaque": {"driver": d.DRIVER, "parameters": {"key": SECRET}}}]
+    shared = d.gpus(2, {"model": "h100"}, {"memory": "80Gi"}, allowMultipleAllocations=True)
+    admin.create(d.device_class(config=opaque), d.resource_slice("a", shared), d.claim_template("any", config=opaque))
+    share = {"shareID": "4c6b0c5e-0000-4000-8000-000000000000", "consumedCapacity": {"memory": "60Gi"}}
+    half = d.request("half", 1, f"{d.attribute('model')} == 'h100'", capacity={"requests": {"memory": "40Gi"}})
+    admin.create(d.allocated_claim("held", "a", ["gpu-0"], result=share), d.resource_claim("half", half, config=opaque))
+    admin.create(*b.gang("claiming", 1, spec=d.claiming("half")), d.vgpu_node("cards", 2, memory=8000))
+    admin.create(d.vgpu_pod("sharer", on="cards", cards=[1], memory=6000), *b.gang("slim", 1, **d.vgpu(memory=4000)))
     (configuration := tmp_path / "scheduler.conf").write_text(CONFIGURATION)
 
     async with kube.connect(control_plane.kubeconfig) as client:
@@ -81,7 +90,7 @@ async def test_plan_decides_from_the_dump_as_from_the_cluster_and_sees_no_secret
     live = ("--cluster", f"--kubeconfig={control_plane.kubeconfig}", f"--config={configuration}")
     expected, found = (json.loads(command("plan", *given, "-o", "json").stdout) for given in (live, [file]))
     assert found | {"seconds": 0} == expected | {"seconds": 0}
-    assert [len(found[part]) for part in ("binds", "evictions", "nominations")] == [3, 2, 1]
+    assert [len(found[part]) for part in ("binds", "evictions", "nominations")] == [5, 2, 1]
     assert "cpu: -1 is negative" in str(found["pending"])
     assert SECRET not in file.read_text()
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
@@ -106,6 +115,13 @@ async def test_varied_objects_come_back_as_they_were(dumped):
     written += [storage.attachment("data", "node-0", is_stuck=True), b.pod("inline", spec=inline)]
     written += [b.quota({"requests.cpu": "1500m", "count/pods": 3}, {"count/pods": 1}, name="counted")]
     written += [b.pod("pinned", on="node-0", meta={"managedFields": [{"fieldsV1": {"f:spec": {"f:nodeName": {}}}}]})]
+    policy = {"value": "1.5", "requestPolicy": {"default": "500m", "validValues": ["500m", "1"]}}
+    counted = {"consumesCounters": [{"counterSet": "all", "counters": d.values(memory="1Gi")}]}
+    offered = [d.device("gpu", {"id": 0, "is": False, "at": {"version": "1.2.3"}}, {"cores": policy}, **counted)]
+    written += [d.device_class(), d.resource_slice("node-0", offered), d.claim_template("all", d.request(count="All"))]
+    written += [d.allocated_claim("held", "node-0", ["gpu"]), b.pod("claiming", spec=d.claiming("a", templates=["b"]))]
+    rule = {"taint": {"key": "hot", "effect": "NoSchedule"}, "deviceSelector": {}}
+    written += [b.manifest(d.RESOURCE, "DeviceTaintRule", "all", spec=rule), d.vgpu_node("cards")]
     objects = list(map(as_object, written))
     assert set(map(type, objects)) == set(KINDS)
     objects += [
@@ -177,4 +193,6 @@ def test_every_annotation_that_the_core_names_is_kept():
     named = set(re.findall(r'"((?:[a-z.]*volcano\.sh|lahar\.sh|[a-z.]*k8s\.io)/[a-zA-Z-]*[a-zA-Z])"', source))
     assert {"volcano.sh/task-priority", "lahar.sh/evicting-pods-created-by"} <= named
     a_label, the_agents = "volcano.sh/nodegroup-name", "volcano.sh/task-index"
-    assert named - {a_label, the_agents} <= ANNOTATIONS_READ
+    only_written = {vgpu.REMAINING_ANNOTATION, vgpu.NODE_ANNOTATION, vgpu.PHASE_ANNOTATION}
+    only_written |= {vgpu.TIME_ANNOTATION, vgpu.BIND_TIME_ANNOTATION}
+    assert named - {a_label, the_agents} - only_written - vgpu.RESOURCES <= ANNOTATIONS_READ

@@ -4,20 +4,22 @@ from collections import defaultdict
 import pytest
 import yaml
 
+from lahar.cluster.devices.requests import CardSharing
 from lahar.manifests import Document
 from lahar.objects import convert
 from lahar.report.preflight import Report
 from lahar.service.preflight.checks import check_configuration
 from lahar.service.preflight.workloads import WORKLOAD_KINDS, check_workloads
-from testbed import builders as b, helm
+from testbed import builders as b, devices as d, helm
 from testbed.proxy import ALWAYS, Answer
 from tests.scheduler.harness import as_object, config
 from tests.service.harness import LAHAR, WRITES
 
 CLAIMS = {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]}
-CLAIM = "needs the resource claim gpu, which Lahar cannot check"
+DEVICES = [d.device_class(), d.claim_template("gpu", d.request("gpu", 1, "isURL(device.driver)"))]
+CLAIM = "its resource claim gpu has a selector that fails"
 SHARED = {"containers": [{"name": "main", "image": "x", "resources": {"limits": {"volcano.sh/vgpu-number": "1"}}}]}
-SHARE = "needs a share of one device (volcano.sh/vgpu-number), which Lahar cannot check"
+SHARE = "needs a share of a card, which takes the plugin deviceshare with deviceshare.VGPUEnable"
 TOPOLOGY = (
     "needs a limit on its network topology,"
     " which is checked only with the plugin network-topology-aware in the configuration"
@@ -93,7 +95,9 @@ def test_it_lists_each_workload_plugin_and_missing_permission(preflight, admin, 
     flags = ("--scheduler-name", "batch", "--priority_class=false", "--scheduler-sharding-mode=hard", "--leader-elect")
     job = {"template": template(named | SHARED | {"restartPolicy": "Never"})}
     admin.create(
-        *volcano(config(["gang", "deviceshare"]), *flags),
+        *volcano(config(["gang", "numa-aware"]), *flags),
+        *DEVICES,
+        d.vgpu_node("large", **{"volcano.sh/vgpu-memory": 0}),
         *(b.pod(f"web-x-{i}", on="a", spec=named | CLAIMS, **replica) for i in range(3)),
         replicated("Deployment", "web", named | CLAIMS, replicas=3),
         replicated("StatefulSet", "idle", named | SHARED, replicas=0),
@@ -107,9 +111,10 @@ def test_it_lists_each_workload_plugin_and_missing_permission(preflight, admin, 
     )
     found = by_area(printed)
     assert status == 1
-    assert found.keys() == {"configuration", "workload", "unreadable", "permission"}
-    assert "not support the plugin 'deviceshare'" in found["configuration"]["ConfigMap default/volcano"]
-    assert found["workload"] == {
+    assert found.keys() == {"configuration", "workload", "node", "unreadable", "permission"}
+    assert "raise its gpuMemoryFactor" in found["node"]["Node large"]
+    assert "not support the plugin 'numa-aware'" in found["configuration"]["ConfigMap default/volcano"]
+    assert {subject: problem.partition(":")[0] for subject, problem in found["workload"].items()} == {
         "CronJob default/nightly": SHARE,
         "DaemonSet default/agent": CLAIM,
         "Deployment default/web": CLAIM,
@@ -200,6 +205,8 @@ def test_a_workload_is_named_once_by_its_owner_if_it_can_have_more_pods():
     tier = {"volcano.sh/network-topology-highest-tier": "1"}
     here = {"namespace": "default"}
     objects = [
+        *DEVICES,
+        b.pod("later", spec=d.claiming("missing")),
         *b.gang("gated", 2, spec=CLAIMS | {"schedulingGates": [{"name": "wait"}]}),
         b.pod("bare", annotations=tier),
         b.pod("opted", on="a", annotations={GATE: "true"}),
@@ -230,7 +237,7 @@ def test_a_workload_is_named_once_by_its_owner_if_it_can_have_more_pods():
     kinds = {(kind.api.api_version, kind.api.kind): kind for kind in WORKLOAD_KINDS}
     workloads = [convert(each, kinds[each["apiVersion"], each["kind"]]) for each in workloads]
     check_workloads(list(map(as_object, objects)), workloads, {"volcano"}, report := Report())
-    assert [(each.subject, each.problem) for each in report.findings] == [
+    assert [(each.subject, each.problem.partition(":")[0]) for each in report.findings] == [
         ("CronJob default/hourly", CLAIM),
         ("Job default/held", TOPOLOGY),
         ("Pod default/bare", TOPOLOGY),
@@ -244,3 +251,12 @@ def test_a_workload_is_named_once_by_its_owner_if_it_can_have_more_pods():
     ]
     check_workloads(list(map(as_object, objects)), workloads, {"volcano"}, aware := Report(), knows_network=True)
     assert aware.findings == [each for each in report.findings if each.problem != TOPOLOGY]
+
+
+def test_cards_are_a_finding_only_if_they_are_in_two_containers_or_of_another_mode():
+    twice = {"containers": [SHARED["containers"][0] | {"name": name} for name in "ab"]}
+    pods = [b.pod("fine", **d.vgpu()), b.pod("twice", spec=twice)]
+    pods += [b.pod("mig", annotations={"volcano.sh/vgpu-mode": "mig"}, **d.vgpu())]
+    check_workloads(list(map(as_object, pods)), [], {"volcano"}, report := Report(), sharing=CardSharing())
+    assert [each.subject for each in report.findings] == ["Pod default/mig", "Pod default/twice"]
+    assert "in several containers" in report.findings[1].problem

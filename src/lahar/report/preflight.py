@@ -16,6 +16,7 @@ class Area(StrEnum):
     CRD = "crd"
     CONFIGURATION = "configuration"
     WORKLOAD = "workload"
+    NODE = "node"
     UNREADABLE = "unreadable"
     PERMISSION = "permission"
     UNCHECKED = "unchecked"
@@ -33,6 +34,7 @@ _HEADINGS = {
     Area.CRD: "Missing CRDs",
     Area.CONFIGURATION: "Configuration",
     Area.WORKLOAD: "Workloads whose pods would stay pending",
+    Area.NODE: "Nodes whose cards cannot be shared",
     Area.UNREADABLE: "Objects that Lahar cannot read",
     Area.PERMISSION: "Missing permissions",
     Area.UNCHECKED: "Not checked",

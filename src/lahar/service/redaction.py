@@ -13,10 +13,11 @@ from lahar.cluster.node import LENT_ANNOTATIONS
 from lahar.configurable.arguments import Configurable, arguments_of
 from lahar.framework.hooks import Switch
 from lahar.manifests import groups
-from lahar.objects import Metadata, Object, Pod, Unreadable, volcano
+from lahar.objects import Metadata, Object, Pod, Unreadable, vgpu, volcano
+from lahar.objects.devices import EXTENDED_CLAIM_ANNOTATION, ClassSpec, DeviceClaim, Thousandths
 from lahar.objects.meta import CREATED_ON_NODE, Condition
 from lahar.objects.pod import Container
-from lahar.objects.quantity import format_quantity
+from lahar.objects.quantity import CPU, format_quantity
 from lahar.objects.resources import Resources
 from lahar.objects.storage import STORAGE_ANNOTATIONS
 from lahar.plugins import BUILT_IN, drf, resource_strategy, sla, task_topology
@@ -43,6 +44,13 @@ ANNOTATIONS_READ = frozenset(
         groups.QUEUE_ANNOTATION,
         groups.TOPOLOGY_MODE_ANNOTATION,
         groups.TOPOLOGY_TIER_ANNOTATION,
+        vgpu.AVOID_TYPES_ANNOTATION,
+        vgpu.CARDS_ANNOTATION,
+        vgpu.GROUP_POLICY_ANNOTATION,
+        vgpu.MODE_ANNOTATION,
+        vgpu.SHARES_ANNOTATION,
+        vgpu.USE_TYPES_ANNOTATION,
+        EXTENDED_CLAIM_ANNOTATION,
         *LENT_ANNOTATIONS.values(),
         *STORAGE_ANNOTATIONS,
         *(key for plugin in (task_topology, drf, resource_strategy, sla) for key in plugin.ANNOTATIONS),
@@ -85,6 +93,10 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, Resources):
         return {name: format_quantity(name, amount) for name, amount in value.items()}
+    if isinstance(value, Thousandths):
+        return format_quantity(CPU, value)  # That too is counted in thousandths.
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     if not isinstance(value, msgspec.Struct):
         return value
     if isinstance(value, Metadata):
@@ -93,6 +105,8 @@ def _plain(value: Any) -> Any:
         value = replace(value, annotations=read, managed_fields=managers, finalizers=())
     elif isinstance(value, Condition):
         value = replace(value, message="")  # It may quote a container's output, or a webhook's.
+    elif isinstance(value, ClassSpec | DeviceClaim):
+        value = replace(value, config=())  # It is meant for the driver, and may hold anything.
     kind: type = type(value)
     stated = ((key, getattr(value, name), default) for name, key, default in _layout(kind))
     return {key: _plain(item) for key, item, default in stated if item != default}

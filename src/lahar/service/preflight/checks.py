@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lahar import catalog, kube
+from lahar.cluster.devices.requests import CardSharing
 from lahar.framework.policy import Policy
 from lahar.manifests import Document
 from lahar.objects import KINDS, Metadata, decode
+from lahar.objects.devices import ResourceClaim
 from lahar.objects.meta import Struct
 from lahar.objects.volcano import SCHEDULER_NAME
 from lahar.report.preflight import Area, Report
 from lahar.scheduler import Configuration, ConfigurationError
 from lahar.scheduler.model.settings import Source
-from lahar.service.permissions import Feature, Right, rights_for
+from lahar.service.permissions import DEVICES, Feature, Right, rights_for
+from lahar.service.preflight.devices import check_devices, has_device_classes
 from lahar.service.preflight.survey import Survey, qualified
 from lahar.service.preflight.volcano import find_configurations, find_deployments
 from lahar.service.preflight.workloads import WORKLOAD_KINDS, check_queues, check_workloads
@@ -34,6 +37,7 @@ class Applicant(NamedTuple):
     """This is a service account, or None for whoever asks."""
     features: Collection[Feature]
     lease: Metadata
+    needs_devices: bool = True
 
 
 class _Verdict(Struct, frozen=True):
@@ -53,6 +57,8 @@ async def check_rights(client: kube.Client, applicant: Applicant, report: Report
     who = applicant.account.key if applicant.account else "you"
     try:
         for right in rights_for(applicant.features):
+            if right.group == DEVICES and not applicant.needs_devices:
+                continue
             answers = await asyncio.gather(*(_may(client, applicant, right, verb) for verb in right.verbs))
             if lacking := ", ".join(verb for verb, may in zip(right.verbs, answers, strict=True) if not may):
                 place = f" {applicant.lease.key}" if right.feature is Feature.ELECTION else ""
@@ -107,9 +113,11 @@ async def preflight(
 
     features, knows_network, plugins = set(applicant.features), [], set[str]()
     documents = [configuration] if configuration else await find_configurations(survey, deployments)
+    sharings: list[CardSharing | None] = []
     for document in documents:
         checked = check_configuration(document, report, plugins_dir)
         knows_network.append(checked is not None and Policy(checked.tiers).network is not None)
+        sharings.append(Policy(checked.tiers).card_sharing() if checked else None)
         if checked:
             plugins.update(entry.kind.name for tier in checked.tiers for entry in tier)
         if checked and checked.metrics.source is Source.METRICS_API:
@@ -118,11 +126,16 @@ async def preflight(
     names = scheduler_names or [name for each in deployments for name in each.scheduler_names] or [SCHEDULER_NAME]
     objects = [each for kind in KINDS for each in await survey.list(kind, is_optional=kind.api.is_optional)]
     workloads = [each for kind in WORKLOAD_KINDS for each in await survey.list(kind, is_optional=True)]
-    check_workloads(objects, workloads, frozenset(names), report, knows_network=min(knows_network, default=False))
+    sharing, has_network = sharings[0] if sharings and all(sharings) else None, min(knows_network, default=False)
+    check_workloads(objects, workloads, frozenset(names), report, knows_network=has_network, sharing=sharing)
     if "nodegroup" in plugins:
         check_queues(objects, report)
 
-    await check_rights(client, applicant._replace(features=features), report)
+    check_devices(objects, report)
+    if ResourceClaim.api in survey.absent:
+        report.notes.append(f"the cluster does not serve {ResourceClaim.api.api_version}, so no claim is allocated")
+
+    await check_rights(client, applicant._replace(features=features, needs_devices=has_device_classes(objects)), report)
     return report
 
 

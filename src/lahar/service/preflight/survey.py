@@ -19,6 +19,8 @@ class Survey:
 
     def __init__(self, client: kube.Client, report: Report) -> None:
         self.report = report
+        self.absent: set[Api] = set()
+        """The cluster does not know these optional kinds."""
         self._client = client
 
     async def list(self, kind: type[T], *, is_optional: bool = False, only: Callable[[T], object] = bool) -> list[T]:
@@ -48,7 +50,9 @@ class Survey:
                 raise
             if error.status != HTTPStatus.NOT_FOUND:
                 self.report.add(Area.UNCHECKED, subject, str(error))
-            elif not is_optional:
+            elif is_optional:
+                self.absent.add(api)
+            else:
                 self.report.add(Area.CRD, subject, error.message)
 
 

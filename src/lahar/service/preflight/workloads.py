@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence, Set
 from msgspec.structs import replace
 
 from lahar.cluster import Cluster, Reason
+from lahar.cluster.devices.requests import CardSharing
 from lahar.cluster.events import ObjectDeleted
 from lahar.cluster.reason import Unsupported
 from lahar.manifests.defaults import Priorities, default_pod_spec
@@ -25,12 +26,13 @@ from lahar.manifests.workloads import (
     api_group,
     owner_of,
 )
-from lahar.objects import Api, Metadata, Object, Pod, PodGroup, Queue
+from lahar.objects import Api, Metadata, Object, Pod, PodGroup, Queue, vgpu
 from lahar.objects.disruption_budget import is_active
 from lahar.objects.meta import Struct
 from lahar.objects.volcano import DEFAULT_QUEUE, GROUP_ANNOTATION, NODE_GROUP_LIMITS_ANNOTATION, Phase
 from lahar.report.preflight import Area, Report
 from lahar.scheduler.pending.blocked import defect_of
+from lahar.service.preflight.devices import has_cards_in_two_containers, is_beyond_lahar
 
 _QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
 """This is both the annotation by which a pod asks for the gate, and the gate that Volcano's webhook then gives it."""
@@ -45,6 +47,13 @@ class _QueueGated(Unsupported, frozen=True):
         return f"asks for the scheduling gate {self.need}, which only Volcano's scheduler lifts"
 
 
+class _CardsInTwoContainers(Unsupported, frozen=True):
+    """A pod would be bound, and then rejected by its kubelet."""
+
+    def __str__(self) -> str:
+        return f"asks for {self.need} in several containers, which Volcano's device plugin cannot serve"
+
+
 def check_workloads(
     objects: Sequence[Object],
     workloads: Sequence[Object],
@@ -52,14 +61,15 @@ def check_workloads(
     report: Report,
     *,
     knows_network: bool = False,
+    sharing: CardSharing | None = None,
 ) -> None:
-    judge = _Judge(objects, names, knows_network=knows_network)
+    judge = _Judge(objects, names, sharing, knows_network=knows_network)
     groups = {each.metadata.key: each for each in objects if isinstance(each, PodGroup)}
     parents = {_as_owner(each): owner_of(each.metadata) for each in workloads}
 
     def blame(culprit: Object, reasons: Iterator[Reason | None]) -> None:
         for reason in reasons:
-            if isinstance(reason, Unsupported):
+            if isinstance(reason, Unsupported) or is_beyond_lahar(reason):
                 owner = owner_of(culprit.metadata) or _as_owner(culprit)
                 report.add(Area.WORKLOAD, _title(parents.get(owner) or owner), str(reason))
 
@@ -88,9 +98,12 @@ def check_queues(objects: Sequence[Object], report: Report) -> None:
 class _Judge:
     """A cluster in which no queue, gate or node hides what else stands in a pod's way."""
 
-    def __init__(self, objects: Sequence[Object], names: Set[str], *, knows_network: bool) -> None:
+    def __init__(
+        self, objects: Sequence[Object], names: Set[str], sharing: CardSharing | None, *, knows_network: bool
+    ) -> None:
         self._knows_network = knows_network
         self._cluster = Cluster(names)
+        self._cluster.devices.configure(sharing)
         self._cluster.apply(Queue(Metadata(DEFAULT_QUEUE)))
         for each in objects:
             if not isinstance(each, Pod | PodGroup | Queue):
@@ -100,8 +113,14 @@ class _Judge:
         gates = [gate.name for gate in pod.spec.scheduling_gates]
         if _QUEUE_GATE in gates or pod.metadata.annotations.get(_QUEUE_GATE) == "true":
             yield _QueueGated(_QUEUE_GATE)
+        if has_cards_in_two_containers(pod):
+            yield _CardsInTwoContainers(vgpu.NUMBER)
         self._cluster.apply(Pod(pod.metadata, replace(pod.spec, node_name="", scheduling_gates=())))
-        yield self._cluster.pods[pod.metadata.key].obstacle
+        record = self._cluster.pods[pod.metadata.key]
+        if record.devices:
+            self._cluster.advance(now=0, stuck_after=0)
+            self._cluster.devices.review(record)
+        yield record.obstacle
         self._cluster.apply(ObjectDeleted(Pod, pod.metadata.key))
         if group or not pod.metadata.annotations.get(GROUP_ANNOTATION):
             yield from self.of_group(group or group_for(pod, Metadata(), DEFAULT_QUEUE))

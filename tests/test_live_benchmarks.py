@@ -4,7 +4,7 @@ from math import inf
 
 import pytest
 
-from benchmarks.live import backlog, messy
+from benchmarks.live import backlog, claims, messy
 from benchmarks.live.clusters import Scale, add_running_gangs, check_outcome, new_gang, node_name, pods_of
 from benchmarks.live.contenders import bare_client, schedulers
 from benchmarks.live.gauges import count_writes, watching_binds
@@ -44,6 +44,16 @@ def test_lahar_is_restarted_and_given_gangs(control_plane, admin, nodes):
         figures = [*turn.arrivals(runs=1)]
     turn.check()
     assert len(figures) == 4
+
+
+def test_gangs_with_claims_are_bound_and_their_devices_are_checked(control_plane, admin):
+    scale = TOY._replace(waiting_gangs=2)
+    claims.add_objects(control_plane, scale)
+    assert claims.run(control_plane, schedulers(volcano=None)[0], scale)
+    first, *_ = admin.list("ResourceClaim")
+    admin.patch("ResourceClaim", first["metadata"]["name"], {"status": None}, status=True)
+    with pytest.raises(RuntimeError, match="16 pods have only 15 devices"):
+        claims.check_devices(control_plane)
 
 
 def test_tiny_jobs_are_timed_in_a_messy_cluster(control_plane, admin):

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from benchmarks.live import backlog, messy, quiet
+from benchmarks.live import backlog, claims, messy, quiet
 from benchmarks.live.clusters import Scale
 from benchmarks.live.contenders import batch_schedulers, hasty_peers, schedulers
 
-NAMES = ("backlog", *quiet.NAMES)
+NAMES = ("backlog", "claims-backlog", *quiet.NAMES)
 MESSY_NAMES = messy.NAMES
 
 _FULL_SCALE = Scale()
@@ -17,6 +17,8 @@ def measure(runs: int, volcano: Path | None, names: Collection[str], scale: Scal
     """Runs the live benchmarks. `volcano` is the path of `vc-scheduler`."""
     if "backlog" in names:
         yield from backlog.measure(runs, schedulers(volcano) + hasty_peers(volcano), scale)
+    if "claims-backlog" in names:
+        yield from claims.measure(runs, schedulers(None) + hasty_peers(None), scale)
     if any(name in names for name in quiet.NAMES):
         yield from quiet.measure(runs, schedulers(volcano), scale, names)
     if any(name in names for name in messy.NAMES):

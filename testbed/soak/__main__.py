@@ -38,7 +38,8 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with TemporaryDirectory(prefix="lahar-soak-") as folder, control_plane(Path(folder)) as plane:
         try:
-            sizes = _soak(plane, minutes * 60)
+            with plane.claim_controller():
+                sizes = _soak(plane, minutes * 60)
         except AssertionError as failure:
             log = (plane.folder / "lahar.log").read_text().splitlines()
             print(*log[-_LOG_LINES_SHOWN:], f"audit: failed\n{failure}", sep="\n")

@@ -7,12 +7,13 @@ from functools import partial
 from testbed.admin import Admin
 from testbed.audit import Auditor
 from testbed.builders import SCHEDULING
+from testbed.devices import RESOURCE
 from testbed.proxy import Answer, Delay, Drop, LoseAnswer, Proxy
 from testbed.soak.scene import Scene
 from testbed.waiting import eventually
 
 _FAULTS = (Answer(429), Answer(500), Drop(), LoseAnswer(), Delay(0.2))
-_REQUESTS = ("/binding", "PATCH .*/pods/", "PATCH .*/podgroups/", "DELETE", "/events", "watch=true")
+_REQUESTS = ("/binding", "PATCH .*/pods/", "PATCH .*/podgroups/", "DELETE", "/events", "/resourceclaims/", "watch=true")
 _SCENES_IN_A_ROUND = 3
 _FAULTS_IN_A_ROUND = 8
 _ROUNDS_BETWEEN_DROPPED_WATCHES = 10
@@ -44,6 +45,9 @@ def _act_out(admin: Admin, scene: Scene) -> None:
         admin.delete(each["kind"], each["metadata"]["name"], scene.name, force=True)
         admin.create(each)
     eventually(lambda: _all_bound(admin, scene, scene.preemptor), f"the preemptor of {scene.name} to start")
+    eventually(lambda: _all_bound(admin, scene, scene.claiming), f"the pods with claims of {scene.name} to start")
+    results = [claim["status"]["allocation"]["devices"]["results"] for claim in admin.list("ResourceClaim", scene.name)]
+    assert len({result["device"] for [result] in results}) == len(results), f"{scene.name} has a device in two claims"
 
 
 def _all_bound(admin: Admin, scene: Scene, manifests: list[dict]) -> bool:
@@ -52,10 +56,13 @@ def _all_bound(admin: Admin, scene: Scene, manifests: list[dict]) -> bool:
 
 
 def _clear(admin: Admin, scene: Scene) -> None:
-    """Deletes a scene's objects itself, as there is no controller manager to empty the namespace or to let it go."""
+    """Deletes a scene's objects itself, as no controller runs to empty the namespace or to let it go."""
     namespace, *rest = scene.setting
     for root, plural in (("api/v1", "pods"), (f"apis/{SCHEDULING}", "podgroups")):
         admin.request("DELETE", f"/{root}/namespaces/{scene.name}/{plural}", {"gracePeriodSeconds": 0})
+    for plural in ("resourceclaims", "resourceclaimtemplates"):
+        admin.request("DELETE", f"/apis/{RESOURCE}/namespaces/{scene.name}/{plural}")
+    eventually(lambda: not admin.list("ResourceClaim", scene.name), f"the claims of {scene.name} to be freed")
     for each in rest:
         admin.delete(each["kind"], each["metadata"]["name"], scene.name)
     admin.delete("Namespace", scene.name)

@@ -1,6 +1,6 @@
 """Objects for a soak. No name, label, resource or shape of them has been seen before, so whatever is kept piles up."""
 
-from testbed import builders as b
+from testbed import builders as b, devices as d
 
 CONFIGURATION = {
     "actions": "enqueue, allocate, preempt, reclaim, backfill",
@@ -22,6 +22,7 @@ class Scene:
         self._number = number
         self._jobs = 0
         contested, shaken = f"{self.name}-contested", f"{self.name}-shaken"
+        driver = f"{self.name}.example.com"
         selector = {"selector": {"matchLabels": {self.name: "nobody"}}, "minAvailable": 1}
 
         self.setting = [
@@ -30,6 +31,8 @@ class Scene:
             *(b.queue(pool) for pool in (contested, shaken)),
             *(self._node(pool, i) for pool in (contested, shaken) for i in range(_NODES_IN_A_POOL)),
             b.manifest("policy/v1", "PodDisruptionBudget", self.name, meta={"namespace": self.name}, spec=selector),
+            d.device_class(self.name, driver=driver),
+            d.resource_slice(f"{contested}-0", d.gpus(_DEVICES_EACH), driver=driver),
         ]
         self.residents = [
             *self._gang("whole", contested, 2, devices=2),
@@ -45,8 +48,12 @@ class Scene:
             *self._gang("refused", shaken, 1, devices=0),
             *self._gang("too-large", shaken, 2, devices=_DEVICES_EACH + 1),
             *self._gang("incomplete", shaken, 1, devices=1, min_member=2),
+            d.resource_claim("shared", d.request(of=self.name), namespace=self.name),
+            d.claim_template("own", d.request(of=self.name), namespace=self.name),
+            *self._gang("claiming", contested, 2, devices=0, rule=d.claiming("shared", templates=["own"])),
             b.pod("plain", namespace=self.name, cpu=f"{self._number + 1}m"),
         ]
+        self.claiming = [each for each in self.others if each["metadata"]["name"].startswith("claiming")]
         self.shaken = [
             next(each for each in self.setting + self.others if (each["kind"], each["metadata"]["name"]) == wanted)
             for wanted in (("Node", f"{shaken}-0"), ("Queue", shaken), ("PodGroup", "apart"), ("Pod", "spread-0"))

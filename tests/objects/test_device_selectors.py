@@ -216,6 +216,7 @@ HUNDRED = str(list(range(100)))
         ("device.driver.matches('(')", "bad regular expression: missing )"),
         ("device.driver = 'x'", "syntax error at line 1, column 15"),
         ("device.name == ''", "a device has no field name"),
+        ("timestamp(0).getHours('Europe/Paris') == 1", "there is no function getHours"),
         ("url('x') == ''", "there is no function url"),
     ],
     ids=lambda text: text[:40],

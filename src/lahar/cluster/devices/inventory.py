@@ -6,11 +6,13 @@ selector, is asked once for each kind, where two nodes are of one kind if they a
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lahar import limits
 from lahar.cluster.devices.allocations import DeviceId, Result
 from lahar.cluster.devices.catalog import Catalog, verdict_of
 from lahar.cluster.devices.offers import CARD_CORES, CARD_MEMORY, CounterKey, Offer, offer_of_card, without_domain
@@ -232,6 +234,15 @@ class Inventory:
         if isinstance(selector, SelectorError):
             return nothing, nothing, str(selector)
         signature, verdicts = partial(_as_selectors_see, selector.names), dict[Hashable, bool | str]()
+        kinds = self.kinds(selector.names, signature)
+        if selector.steps * len(self.places) > limits.SELECTOR_TOTAL_STEPS:
+            different = len({*map(signature, self.remote), *chain.from_iterable(filter(None, kinds.values))})
+            if selector.steps * different > limits.SELECTOR_TOTAL_STEPS:
+                return (
+                    nothing,
+                    nothing,
+                    f"it could take too long for {different:,} devices that differ in what it reads",
+                )
 
         def matches(offer: Offer) -> bool:
             verdict = verdicts[signature(offer)] = not offer.card and verdict_of(selector, offer)

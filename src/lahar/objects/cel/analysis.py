@@ -135,6 +135,11 @@ class Analysis:
             self._spend(values[0].size.steps)
             self._look_up(values[1], self._whole(values[0]).literal)
             return _Value(SCALAR)
+        if name in ("@in", "size") and values and values[-1].source:  # Neither goes through the map.
+            self._spend(sum(value.size.steps for value in values if not value.source))
+            for value in values:
+                self._whole(value)
+            return _Value(SCALAR)
         if name in functions.NAMES:
             self.calls.append(call)
         sizes = [self._whole(value).size for value in values]

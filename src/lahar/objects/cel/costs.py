@@ -77,8 +77,7 @@ _RESULTS: dict[str, Callable[..., Size]] = {
         "!_ -_ _&&_ _||_ _==_ _!=_ _<_ _<=_ _>_ _>=_ _-_ _*_ _/_ _%_ @in @not_strictly_false size type bool int uint "
         "double duration timestamp contains startsWith endsWith matches indexOf lastIndexOf hasValue optional.none "
         "sets.contains sets.equivalent sets.intersects isSorted sum isQuantity sign isInteger asInteger "
-        "asApproximateFloat isSemver major minor patch compareTo isGreaterThan isLessThan getFullYear getMonth "
-        "getDate getDayOfMonth getDayOfWeek getDayOfYear getHours getMinutes getSeconds getMilliseconds",
+        "asApproximateFloat isSemver major minor patch compareTo isGreaterThan isLessThan",
         lambda *_: SCALAR,
     ),
     **_each(
@@ -99,6 +98,7 @@ _RESULTS: dict[str, Callable[..., Size]] = {
     "strings.quote": lambda text=SCALAR, *_: Size(2 * text.characters + 2),
     "flatten": _flattened,
 }
+"""Only these functions can be called. Those like `getHours` are left out, since they open a time zone's file."""
 _WITHOUT_COPYING = frozenset({"_[_]", "_[?_]", "_?._", "_?_:_", "or", "orValue", "hasValue", "value", "dyn"})
 _SEARCHES_IN_TEXT = frozenset({"contains", "indexOf", "lastIndexOf", "replace", "split"})
 _PAIRS_OF_ITEMS = frozenset(

@@ -41,6 +41,7 @@ def _wrap_billionths(billionths: int) -> Wrapped:
     return {_QUANTITY: str(billionths)}
 
 
+@lru_cache(maxsize=128)
 def _quantity(text: str) -> Wrapped:
     """Reads a quantity. Like Kubernetes, it rounds away from zero after nine decimals."""
     value = exact_value(text) * _BILLION
@@ -74,6 +75,8 @@ def _as_integer(value: Wrapped) -> int:
 
 def version(text: str, normalize: bool = False) -> Wrapped:
     """Reads a semantic version, and drops its build, which no comparison looks at."""
+    if len(text) > limits.NUMBER_CHARACTERS:
+        raise SelectorError(f"a version may have at most {limits.NUMBER_CHARACTERS} characters")
     form = _VERSION_FORM.fullmatch(_normalized(text) if normalize else text)
     if form is None:
         raise SelectorError(f"{text!r} is not a version such as 1.2.3")

@@ -120,10 +120,10 @@ class ScheduleMetrics:
             each for each in {*nodes.total, *nodes.used} if CLASS_PREFIX in each or each in vgpu.RESOURCES
         )
         for name, meaning, amounts in (
-            ("capacity", "What the nodes have.", nodes.total),
-            ("used", "What is in use.", nodes.used),
+            ("lahar_devices_capacity", "What the nodes have.", nodes.total),
+            ("lahar_devices_used", "What is in use.", nodes.used),
         ):
-            family = GaugeMetricFamily(f"lahar_devices_{name}", meaning, labels=["resource"])
+            family = GaugeMetricFamily(name, meaning, labels=["resource"])
             for resource in resources:
                 family.add_metric([resource], amounts[resource])
             yield family

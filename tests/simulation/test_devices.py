@@ -23,7 +23,7 @@ def written(name, arrival, duration, pods=1, **each):
 
 
 def test_fractions_share_a_card_and_a_whole_gpu_waits_for_an_empty_one():
-    jobs = [job("a", 0, 100, gpus=0.5), job("b", 0, 100, gpus=".25"), job("c", 0, 100, gpus="0,30")]
+    jobs = [job("a", 0, 100, gpus=0.5), job("b", 0, 100, gpus="2.5E-01"), job("c", 0, 100, gpus="0,30")]
     run = replay(jobs, job("whole", 150, 100, gpus=1), CARD_NODE, config=SHARING)
     assert waits(run) == {"a": 0, "b": 0, "c": 100, "whole": 50}
     assert (run.resource, run.capacity) == (GPU, 1)

@@ -18,7 +18,7 @@ from lahar.objects.quantity import CPU, MEMORY, parse_amount
 from lahar.objects.resources import Resources
 from lahar.simulation.scenario import GPU
 from lahar.simulation.traces.gpus import card_request
-from lahar.simulation.traces.rows import Row, is_date, moment, plain_number, seconds, whole_number
+from lahar.simulation.traces.rows import Row, gpu_amount, is_date, moment, plain_number, seconds, whole_number
 
 T = TypeVar("T")
 
@@ -35,11 +35,9 @@ _DAY_NUMBERS = range(40_000, 50_000)
 """The numbers that a spreadsheet saves for dates from 2009 to 2036, once the cell has lost its format."""
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x20\u200b\ufeff]")
 """Matches what does not show in a name: a terminal's colour codes, control characters and spaces."""
-_HUNDREDTHS = re.compile(r"0?\.\d\d?0*", re.ASCII)
 _TOTALS = ("total", "totals", "grand total")
 
 _pods = whole_number(1, limits.TRACE_JOB_PODS)
-_whole_gpus = whole_number(0, limits.TRACE_JOB_PODS)
 _priority = whole_number(-(10**9), 10**9)
 
 
@@ -152,7 +150,7 @@ def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line,
         request = _request(
             line.figure("cpu", partial(_amount, CPU), 0),
             line.figure("memory", _memory, 0),
-            line.figure("gpus", _gpus, 0.0),
+            line.figure("gpus", gpu_amount, 0.0),
         )
         row = Row(
             name=line.read("name", _name, _numbered(place)),
@@ -206,16 +204,6 @@ def _numbered(place: int) -> str:
 def _request(cpu: int, memory: int, gpus: float) -> Resources:
     asked = card_request(1, round(gpus * 100)) if 0 < gpus < 1 else {GPU: int(gpus)}
     return Resources({CPU: cpu, MEMORY: memory} | asked).beyond({})
-
-
-def _gpus(text: str) -> float:
-    """Parses a whole number of GPUs, or a share of one. A card is shared in whole percent, so no finer one is taken."""
-    if _HUNDREDTHS.fullmatch(text):
-        return float(text)
-    try:
-        return _whole_gpus(text)
-    except ValueError as error:
-        raise ValueError(f"{error}, or a share of one GPU from 0.01 to 0.99, with at most two decimals") from None
 
 
 def _name(text: str) -> str:

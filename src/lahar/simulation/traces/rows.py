@@ -122,6 +122,16 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
+def gpu_amount(text: str) -> float:
+    """Parses a whole number of GPUs, or a share of one. A card is shared in whole percent, so no finer one is taken."""
+    if _NUMBER.fullmatch(text) and 0 < (share := float(text)) < 1 and share == round(share, 2):
+        return share
+    try:
+        return whole_number(0, limits.TRACE_JOB_PODS)(text)
+    except ValueError as error:
+        raise ValueError(f"{error}, or a share of one GPU from 0.01 to 0.99, with at most two decimals") from None
+
+
 def seconds(text: str) -> float:
     try:
         number = float(text) if _NUMBER.fullmatch(text) else Duration.parse(text)

@@ -7,9 +7,9 @@ from fractions import Fraction
 import pytest
 
 from lahar.cluster.devices.allocations import Origin
-from testbed.builders import namespace
+from testbed.builders import gang, namespace, node
 from testbed.device_rules import Devices, results_of
-from testbed.devices import ADMIN_ACCESS
+from testbed.devices import ADMIN_ACCESS, claiming, device, device_class, request, resource_claim, resource_slice
 from testbed.kube_scheduler import first_outcomes
 from tests.cluster.devices.random_claims import FEATURES, NAMESPACE, Case
 from tests.scheduler.harness import World, config
@@ -29,6 +29,16 @@ def test_every_allocation_is_valid_and_no_pod_waits_that_could_have_its_devices(
         world.delete(claim)
         judge.held.remove(*results_of(claim))
         check_cycle(world, case, judge, waiting)
+
+
+def test_all_the_devices_of_a_node_are_not_given_while_one_of_its_pools_is_incomplete():
+    halves = [resource_slice("n", [device(name)], name=name, pool="late", slices=2) for name in ("a", "b")]
+    wanted = [resource_claim("all", request("gpus", "All")), gang("job", 1, spec=claiming("all"))]
+    world = World(node("n"), device_class(), resource_slice("n", [device("c")]), halves[0], wanted)
+    assert world.cycle().binds == {}
+    world.apply(halves[1])
+    assert world.cycle().binds == {"job-0": "n"}
+    assert len(world.cluster.pods["default/job-0"].allocations[0].results) == 3
 
 
 def check_cycle(world, case, judge, waiting):

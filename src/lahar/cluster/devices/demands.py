@@ -209,8 +209,8 @@ def _option(name: str, request: ExactRequest, inventory: Inventory) -> Option:
         bits = bits & inventory.where(tuple(amounts.items()), _capacities, partial(_is_large_enough, amounts))
     untainted = inventory.where(("taints", tolerations), _taints, partial(_is_tolerated, request))
     if takes_all := request.allocation_mode == "All":
-        # To have all the devices that match, it must tolerate all of them.
-        bits = np.where(bits & ~untainted, 0, bits)
+        # To have all the devices that match, it must tolerate all of them, and all must be known.
+        bits = np.where((bits & ~untainted).astype(np.bool_) | inventory.partly_known, 0, bits)
     words = f"{'matching ' if request.selectors or amounts else ''}devices of class {class_name}"
     count, share = None if takes_all else request.count or 1, partial(share_of, requests=amounts)
     return Option(name, words, bits & untainted, count, share, request.admin_access, class_name)

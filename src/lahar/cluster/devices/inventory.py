@@ -21,7 +21,7 @@ from lahar.cluster.nodes import Amounts, Classes, Mask, Nodes
 from lahar.lru import LRU
 from lahar.objects import vgpu
 from lahar.objects.device_selectors import SelectorError
-from lahar.objects.devices import CLASS_PREFIX, DeviceSelector
+from lahar.objects.devices import CLASS_PREFIX, DeviceSelector, SliceSpec
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.selectors import NodeSelector
 
@@ -67,8 +67,12 @@ class Inventory:
         self.counters: dict[CounterKey, int] = {}
         self.wide: set[DeviceId] = set()
         """To take one of these devices can change what other nodes have, through the device itself or its counters."""
+        self.partly_known = np.zeros(len(self.nodes), np.bool_)
+        """These nodes reach a pool that is incomplete or invalid, so nobody can tell what all their devices are."""
         self._catalog = catalog
         for pool in catalog.pools():
+            for spec in () if pool.is_valid else pool.slices:
+                self.partly_known |= _nodes_reaching(spec, nodes)
             self.counters |= pool.counters
             if pool.counters and len({offer.node for offer in pool.offers}) > 1:
                 self.wide.update(offer.id for offer in pool.offers)
@@ -262,6 +266,15 @@ class Inventory:
         for selector, bits in by_selector.items():
             in_reach[nodes.matching_any(selector.node_selector_terms) if selector else slice(None)] |= bits
         return in_reach
+
+
+def _nodes_reaching(spec: SliceSpec, nodes: Nodes) -> Mask:
+    mask = np.zeros(len(nodes), np.bool_)
+    for each in spec.devices if spec.per_device_node_selection else [spec]:
+        selector = each.node_selector
+        mask |= nodes.matching_any(selector.node_selector_terms) if selector else nodes.named(each.node_name)
+        mask |= each.all_nodes
+    return mask
 
 
 def _is_card(offer: Offer) -> bool:

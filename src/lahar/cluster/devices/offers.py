@@ -59,6 +59,7 @@ class Pool:
     offers: Sequence[Offer]
     """A pool that is incomplete or invalid gives no device."""
     counters: Mapping[CounterKey, int]
+    is_valid: bool
 
 
 def without_domain(driver: str, name: str) -> str:
@@ -83,7 +84,7 @@ def read_pool(slices: Iterable[SliceSpec]) -> Pool:
         and len({each.name for each in sets}) == len(sets)
         and all(key in counters for offer in offers for key, _ in offer.counters)
     )
-    return Pool(newest, offers if is_valid else (), counters)
+    return Pool(newest, offers if is_valid else (), counters, is_valid)
 
 
 def offer_of_card(node: str, card: vgpu.Card) -> Offer:

@@ -38,7 +38,7 @@ def add_objects(plane: ControlPlane, scale: Scale) -> None:
     admin.create_many(_jobs(scale))
 
     def are_made() -> bool:
-        time.sleep(1)
+        time.sleep(scale.waiting_gangs / 500)  # Listing thousands of pods must not slow the controller.
         return all("resourceClaimStatuses" in pod["status"] for pod in admin.list("Pod"))
 
     with plane.claim_controller():

@@ -30,6 +30,7 @@ STORIES = [
     ({"lahar_plugin_failures_total plugin=drf": [1, 1]}, ["LaharPluginFails"]),
     ({"lahar_audit_mismatches_total": [0] * 18 + [1, 1]}, ["LaharMissedAJob"]),
     ({"lahar_foreign_binds_total": range(MINUTES)}, ["LaharIsNotAlone"]),
+    ({"lahar_device_clashes_total": range(MINUTES)}, ["LaharDevicesClash"]),
     ({"lahar_binds_total outcome=refused": range(MINUTES)}, ["LaharBindsAreRefused"]),
     ({"lahar_evictions_total outcome=failed action=preempt": range(MINUTES)}, ["LaharEvictionsFail"]),
     ({"lahar_eviction_budget_limit": 7}, ["LaharEvictionBudgetIsSpent"]),

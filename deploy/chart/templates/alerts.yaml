@@ -46,6 +46,11 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: Another scheduler binds Lahar's pods, so nodes can be overfilled. Stop one of the two.
+        - alert: LaharDevicesClash
+          expr: {{ include "lahar.risen" (printf "lahar_device_clashes_total{%s}" $ours) }}
+          labels: {severity: warning}
+          annotations:
+            summary: A device of one of Lahar's pods was in another claim too. Let only one scheduler allocate from each pool.
         - alert: LaharBindsAreRefused
           expr: {{ include "lahar.risen" (printf "lahar_binds_total{%s, outcome=\"refused\"}" $ours) }}
           for: 15m

@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 
@@ -55,8 +55,8 @@ class WorkQueue:
     sender's priority.
     """
 
-    def __init__(self, workers: int, yields_to: "WorkQueue | None" = None, *, is_serial: bool = False) -> None:
-        """Makes a queue that starts no work while `yields_to` is busy, up to `LONGEST_YIELD`.
+    def __init__(self, workers: int, yields_to: Sequence["WorkQueue"] = (), *, is_serial: bool = False) -> None:
+        """Makes a queue that starts no work while one of `yields_to` is busy, up to `LONGEST_YIELD`.
 
         A serial queue never runs two pieces of work for one key at once. A controller needs that, because it reads
         and then writes. A single write does not, and should not have to wait for an older one that hangs.
@@ -132,9 +132,10 @@ class WorkQueue:
             self._slots.add(item, item.sender)
 
     async def _give_way(self) -> None:
-        if self._yields_to is not None and self._due_since and not self._yields_to._is_idle.is_set():
-            longest_due = next(iter(self._due_since.values()))
-            await wait_at_most(longest_due + LONGEST_YIELD - time.monotonic(), self._yields_to._is_idle)
+        for other in self._yields_to:
+            if self._due_since and not other._is_idle.is_set():
+                longest_due = next(iter(self._due_since.values()))
+                await wait_at_most(longest_due + LONGEST_YIELD - time.monotonic(), other._is_idle)
 
     async def _attempt(self, item: _Item) -> None:
         if not self._is_current(item):  # It was withdrawn before its task began.

@@ -57,7 +57,7 @@ class Actor(Driver):
         writing = WriterDependencies(client, events, cache, cluster, self._inbox)
         self._foreign_binds = ForeignBinds(cluster, events, metrics.registry)
         self._admission = BindAdmission(client)
-        self._devices = DeviceBinder(writing, metrics.registry)
+        self._devices = DeviceBinder(writing, work_queues.claims, metrics.registry)
         self._binder = Binder(writing, work_queues.binds, metrics, self._foreign_binds, self._admission, self._devices)
         self._claim_binder = ClaimBinder(writing, self._devices, bind=self._binder.start)
         self._evictor = Evictor(writing, work_queues.checkpoints, metrics.registry)
@@ -80,7 +80,7 @@ class Actor(Driver):
 
     async def lead(self) -> None:
         """Runs the parts that only a leader has."""
-        await race(self._evictor.run(), self._claim_binder.run(), self._devices.run())
+        await race(self._evictor.run(), self._claim_binder.run())
 
     def viewpoint(self) -> Scheduler | None:
         return self._scheduler if self._is_leading.is_set() else None

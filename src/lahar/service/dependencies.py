@@ -44,13 +44,15 @@ class WorkQueues:
     def __init__(self) -> None:
         # Binds have more workers than the client has connections, so one that pauses between attempts delays no other.
         self.binds = WorkQueue(workers=128)
+        self.claims = WorkQueue(workers=64, is_serial=True)
+        """This takes the writes to resource claims. It runs only while the scheduler decides, unlike the others."""
         self.urgent = WorkQueue(workers=8)
         """This takes status that something else waits for."""
         self.checkpoints = WorkQueue(workers=16)
         """This takes what the next process needs in order to go on with an eviction."""
         # Each of these costs the API server about as much as a bind.
-        self.status = WorkQueue(workers=16, yields_to=self.binds)
-        self.events = WorkQueue(workers=16, yields_to=self.binds)
+        self.status = WorkQueue(workers=16, yields_to=(self.claims, self.binds))
+        self.events = WorkQueue(workers=16, yields_to=(self.claims, self.binds))
 
     async def run(self) -> None:
         await race(self.binds.run(), self.urgent.run(), self.checkpoints.run(), self.status.run(), self.events.run())

@@ -104,7 +104,7 @@ async def _act(dependencies: Dependencies, stop: asyncio.Event) -> None:
     async def lead() -> None:
         await is_elected.wait()
         await actor.take_over(may_lag=election is not None and election.has_stood_by)
-        await race(actor.lead(), controllers.run())
+        await race(actor.lead(), work_queues.claims.run(), controllers.run())
 
     async def decide_until_stopped() -> None:
         await race(actor.run(), lead(), stop.wait())

@@ -6,7 +6,7 @@ import pytest
 
 from testbed.builders import gang, group, pod
 from testbed.devices import vgpu, vgpu_node
-from testbed.proxy import Answer
+from testbed.proxy import ALWAYS, Answer
 from testbed.vgpu_plugin import VgpuPlugin
 from testbed.waiting import eventually
 
@@ -33,9 +33,8 @@ def shares_of(admin, name):
 
 
 def next_bound(view, known):
-    """Waits for a further pod to be bound, and checks that no other follows it."""
-    eventually(lambda: view.nodes().keys() - known, "the next bind")
-    view.wait_caught_up()
+    """Waits for a further pod to be bound, and checks that no other follows it. Events wait until no bind is due."""
+    view.wait_event(min(eventually(lambda: view.nodes().keys() - known, "the next bind")), "Scheduled")
     [name] = view.nodes().keys() - known
     known.add(name)
     return name
@@ -68,20 +67,20 @@ def test_each_pod_gets_its_own_cards_across_a_restart_and_beside_stale_annotatio
 def test_a_plugin_that_fails_or_stays_silent_or_a_refused_bind_does_not_stop_the_node(
     admin, view, sharing, proxy, clock
 ):
-    admin.create(vgpu_node("a"), *gang("work", 4, min_member=1, **vgpu(memory=1000)))
-    proxy.inject(Answer(403), "/work-0/binding$")
+    admin.create(
+        vgpu_node("a"), *gang("refused", 1, **vgpu(memory=1000)), *gang("work", 3, min_member=1, **vgpu(memory=1000))
+    )
+    proxy.inject(Answer(403), "/refused-0/binding", times=ALWAYS)
     plugin, known = VgpuPlugin(admin), set()
-    sharing(clock=clock)
+    sharing(clock=clock).wait_for("cannot bind default/refused-0")
     plugin.admit(failed := next_bound(view, known), fails=True)
     assert "could not be given its cards" in view.wait_event(failed, "VGPUFailed")
 
     # The kubelet has admitted this one, so the plugin will never be asked for it again.
     silent = next_bound(view, known)
     admin.patch("Pod", silent, {"status": {"startTime": "2026-01-01T00:00:00Z"}}, status=True)
-    view.wait_caught_up()
-    assert view.nodes().keys() == known
     clock.skip(61)
-    view.wait_caught_up()
+    admin.patch("Node", "a", {"metadata": {"annotations": {"news": "any"}}})
+    last = next_bound(view, known)
     view.wait_event(silent, "VGPUTimeout")
-    view.wait_bound(*(f"work-{i}" for i in range(4)))
-    assert silent not in str(plugin.admit(min(view.nodes().keys() - known)))
+    assert plugin.admit(last) == {f"{last}/main": shares_of(admin, last)}

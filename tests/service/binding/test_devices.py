@@ -13,12 +13,19 @@ from tests.service.harness import WRITES
 
 FINALIZERS = ["resource.kubernetes.io/delete-protection"]
 ONE = d.claiming(templates=["one"])
+BY_CLASS = {"deviceclass.resource.kubernetes.io/gpu": 1}
 STATUS_WRITES = "^PATCH .*/resourceclaims/{}[^/]*/status"
 
 
 @pytest.fixture(scope="module", autouse=True)
 def claim_controller(shared_control_plane):
     with shared_control_plane.claim_controller():
+        yield
+
+
+@pytest.fixture(scope="module")
+def kube_scheduler(shared_control_plane):
+    with shared_control_plane.component("kube-scheduler"):
         yield
 
 
@@ -80,7 +87,7 @@ def opaque(word, **fields):
     return {"opaque": {"driver": d.DRIVER, "parameters": {"word": word}}} | fields
 
 
-def test_claims_are_written_as_kube_scheduler_writes_them(control_plane, admin, view, lahar, machines):
+def test_claims_are_written_as_kube_scheduler_writes_them(admin, view, lahar, machines, kube_scheduler):
     """Each scheduler gets a copy of one claim, and a node of its own."""
     taint = {"key": "hot", "effect": "NoSchedule"}
     shared = d.device("nic", {"kind": "nic"}, {"memory": "8Gi"}, allowMultipleAllocations=True)
@@ -97,8 +104,7 @@ def test_claims_are_written_as_kube_scheduler_writes_them(control_plane, admin, 
         spec = d.claiming(name) | {"schedulerName": scheduler, "nodeSelector": {HOSTNAME: name}}
         admin.create(d.resource_claim(name, *requests, config=config), *gang(name, 1, spec=spec))
     process = lahar("--log-format=json", "--enable-metrics", "--listen-address=127.0.0.1:0")
-    with control_plane.component("kube-scheduler"):
-        view.wait_bound("ours-0", "theirs-0")
+    view.wait_bound("ours-0", "theirs-0")
 
     def written(name):
         found = allocation(admin.get("ResourceClaim", name))
@@ -186,8 +192,7 @@ def test_a_gang_is_undone_wholly_if_a_write_or_a_bind_is_refused_or_a_write_hang
     # One bind is refused. The pod that is bound keeps its claim, and the claim that Lahar made is deleted.
     proxy.inject(Answer(429), "/half-1/binding")
     proxy.inject(Answer(403), "/half-1/binding")
-    with_class = {"deviceclass.resource.kubernetes.io/gpu": 1}
-    admin.create(group("half", 2), pod("half-0", "half", spec=ONE), pod("half-1", "half", spec=ONE, **with_class))
+    admin.create(group("half", 2), pod("half-0", "half", spec=ONE), pod("half-1", "half", spec=ONE, **BY_CLASS))
     process.wait_for("cannot bind default/half-1")
     admin.patch("Node", "a", {"spec": {"unschedulable": True}})
     assert list(map(is_untouched, claims(admin, "half-1"))) == [True]
@@ -198,50 +203,58 @@ def test_a_gang_is_undone_wholly_if_a_write_or_a_bind_is_refused_or_a_write_hang
 
 
 def test_leftovers_of_a_crash_are_completed_or_cleared(admin, view, lahar, proxy, machines, clock):
-    machines(["a"], d.gpus(9))
-    proxy.inject(Drop(), STATUS_WRITES.format("(resumed|dropped)-1") + "|/(partly-1|unsure-.)/binding", times=ALWAYS)
+    machines(["a"], d.gpus(10))
+    proxy.inject(
+        Drop(), STATUS_WRITES.format("(resumed|dropped)-1") + "|/(partly-1|unsure-.|extended-0)/binding", times=ALWAYS
+    )
     for name in ("resumed", "dropped", "partly", "unsure"):
         admin.create(*gang(name, 2, spec=ONE | {"nodeSelector": {name: "yes"}}))
         admin.patch("Node", "a", {"metadata": {"labels": {name: "yes"}}})
+    admin.create(*gang("extended", 1, **BY_CLASS))
     theirs = admin.create(pod("theirs", spec=d.claiming("theirs") | {"schedulerName": "other"}))
     admin.create(d.allocated_claim("theirs", "a", ["gpu-0"], consumers=theirs, meta={"finalizers": FINALIZERS}))
     eventually(lambda: len(claims(admin)) == 9, "the claims")
     first = lahar()
     view.wait_bound("partly-0")
-    wait_allocated(admin, "", 7)
+    wait_allocated(admin, "", 8)
+    [made] = claims(admin, "extended")
     first.kill()
     proxy.heal()
 
     admin.patch("Node", "a", {"metadata": {"labels": {"dropped": None, "unsure": None}}})
     lahar(clock=clock)
-    view.wait_bound("resumed-0", "resumed-1", "partly-1")
+    view.wait_bound("resumed-0", "resumed-1", "partly-1", "extended-0")
+    assert claims(admin, "extended") == [made]
     wait_untouched(admin, "dropped")
     # All the claims of this gang were written, so the first process may have sent binds that can still land.
-    view.wait_caught_up()
     assert all(map(allocation, claims(admin, "unsure")))
     clock.skip(40)
-    view.wait_caught_up()
+    admin.create(node("news"))
     wait_untouched(admin, "unsure")
     assert consumers(admin.get("ResourceClaim", "theirs")) == ["theirs"]
     check_bound_pods_have_their_devices(admin)
 
 
-def test_a_gang_gives_way_to_what_another_scheduler_wrote_first(admin, view, lahar, proxy, machines):
-    machines(["a"], d.gpus(4))
+def test_a_gang_gives_way_to_what_kube_scheduler_wrote_first(admin, view, lahar, proxy, machines, kube_scheduler):
+    machines(["a"], d.gpus(2))
     proxy.inject(gate := Gate(), STATUS_WRITES.format("train-0"))
     admin.create(*gang("train", 2, spec=ONE))
     process = lahar("--enable-metrics", "--listen-address=127.0.0.1:0")
     wait_allocated(admin, "train", 1)
-    [contested] = results(claims(admin, "train-1")[0])
-    admin.create(namespace("other"), d.allocated_claim("secret", "a", [contested["device"]], namespace="other"))
+    theirs = d.claiming("secret") | {"schedulerName": "default-scheduler"}
+    admin.create(namespace("other"), d.resource_claim("secret", namespace="other"))
+    admin.create(pod("rival", namespace="other", spec=theirs))
+    view.wait_bound("rival")
     gate.open()
-    assert "another claim has been given too" in view.wait_event("train-0", "DeviceFailed")
-    assert "secret" not in view.wait_event("train-1", "DeviceClash")
+    assert "another claim has been given too" in view.wait_event("train-1", "DeviceFailed")
+    assert "secret" not in view.wait_event("train-0", "DeviceClash")
     assert "other/secret" in process.log
     assert process.metric("lahar_device_clashes_total") == 1
+    assert view.nodes().keys() == {"rival"}
+    wait_untouched(admin, "train")
 
     # Somebody else allocates the very claim that Lahar is about to. The pod then takes it as it is.
-    view.wait_bound("train-0", "train-1")
+    admin.delete("Pod", "train-0")
     machines(["b"], d.gpus(2))
     proxy.inject(gate := Gate(), "^PATCH .*/resourceclaims/raced$")
     admin.create(
@@ -260,7 +273,7 @@ def test_a_gang_gives_way_to_what_another_scheduler_wrote_first(admin, view, lah
 def test_a_gang_waits_for_binding_conditions(admin, view, lahar, machines):
     machines(["a", "b"], d.gpus(2, bindingConditions=["Attached"], bindingFailureConditions=["Broken"]))
     admin.create(*gang("train", 2, spec=ONE))
-    lahar()
+    process = lahar()
 
     def report(name, condition):
         [claim] = eventually(lambda: list(filter(allocation, claims(admin, name))), f"the claim of {name}")
@@ -274,7 +287,7 @@ def test_a_gang_waits_for_binding_conditions(admin, view, lahar, machines):
     report("train-1", "Broken")
     assert "the driver reports Broken" in view.wait_event("train-0", "DeviceFailed")
     report("train-1", "Attached")
-    view.wait_caught_up()
+    eventually(lambda: process.log.count("waits for its devices") == 2, "the second wait")
     assert view.nodes() == {}
     report("train-0", "Attached")
     view.wait_bound("train-0", "train-1")
@@ -307,10 +320,10 @@ def test_nothing_is_allocated_if_claims_cannot_be_seen(admin, view, lahar, proxy
     machines(["a"], d.gpus(2))
     proxy.inject(Answer(status), rf"^GET /apis/resource.k8s.io/\w+/{hidden}", times=ALWAYS)
     admin.create(*gang("claiming", 1, spec=ONE), *gang("plain", 1, cpu=1))
-    admin.create(*gang("extended", 1, **{"deviceclass.resource.kubernetes.io/gpu": 1}))
+    admin.create(*gang("extended", 1, **BY_CLASS))
     process = lahar()
     view.wait_bound("plain-0")
-    view.wait_message("Pod", "claiming-0", why)
+    view.wait_message("PodGroup", "claiming", why)
     assert view.nodes().keys() == {"plain-0"}
     assert [line.partition("will wait: ")[2] for line in process.log.splitlines() if "resource" in line] == [why]
     assert not proxy.count("^(PATCH|POST) .*/resourceclaims")

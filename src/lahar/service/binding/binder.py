@@ -82,7 +82,7 @@ class Binder:
         self._foreign_binds = foreign_binds
         self._dry_run_policy = DryRunPolicy(self._cluster, cache, admission)
         self._gangs_ahead: dict[str, _Gang] = {}
-        """This has, by job, each gang that began with dry-run binds or is being taken back, and has not ended."""
+        """This has, by job, each gang that may take long: for dry-run binds, for turns at nodes, or for an undo."""
 
     def start(self, preconditions: Preconditions) -> None:
         start = preconditions.start
@@ -97,7 +97,10 @@ class Binder:
             self._gangs_ahead[start.job] = gang = _Gang(preconditions, steps)
             self._begin_step(gang)
         else:
-            self._begin_step(_Gang(preconditions, [_Step(start.placements)]))
+            gang = _Gang(preconditions, [_Step(start.placements)])
+            if gang.cards and start.claims and start.claims.is_minimum:
+                self._gangs_ahead[start.job] = gang
+            self._begin_step(gang)
 
     def _begin_step(self, gang: _Gang) -> None:
         step = gang.steps[0]

@@ -15,6 +15,7 @@ from lahar.objects import Metadata, Pod
 from lahar.objects.devices import AllocationResult, ResourceClaim
 from lahar.objects.duration import Duration
 from lahar.runtime.notice import Notice
+from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import PodRef
 from lahar.service.binding.devices.clashes import Clashes
 from lahar.service.binding.devices.extended import extended_claim_of
@@ -69,18 +70,15 @@ class DeviceWait:
 class DeviceBinder:
     """Reserves a gang's claims, and says when it may be bound. Each pod must later be passed to `keep` or to `undo`."""
 
-    def __init__(self, dependencies: WriterDependencies, registry: CollectorRegistry) -> None:
+    def __init__(self, dependencies: WriterDependencies, work_queue: WorkQueue, registry: CollectorRegistry) -> None:
         client, self._events, self._cache, cluster, self._inbox = dependencies
         self._claims = self._cache.store(ResourceClaim)
-        self._writer = ClaimWriter(client, cluster.devices.catalog, registry)
+        self._writer = ClaimWriter(client, work_queue, cluster.devices.catalog, registry)
         self._clashes = Clashes(dependencies, registry)
         self._leftovers = Leftovers(dependencies, self._writer)
         self._by_pod: dict[PodRef, list[Reservation]] = {}
         self._by_claim: dict[str, dict[Reservation, DeviceWait]] = {}
         self._cache.subscribe(ResourceClaim, self._on_claim)
-
-    async def run(self) -> None:
-        await self._writer.run()
 
     def take_over(self) -> None:
         self._leftovers.take_over()

@@ -11,7 +11,7 @@ import logging
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import NamedTuple
@@ -159,7 +159,7 @@ class CardHandover:
         elif deadlines:
             line.timer = asyncio.get_running_loop().call_later(max(deadlines) - now, self._advance, node)
         else:
-            for late in (each.pod for each in candidates if each.bound_at):
+            for late in (each.pod for each in candidates if each.bound_at and line.timer):
                 self._warn(late, "VGPUTimeout", f"has not been served by the vGPU device plugin of {node} in time")
             line.binding, line.timer = next(iter(line.waiting)), None
             self._node_of_turn[line.binding] = node
@@ -174,27 +174,47 @@ class CardHandover:
         was_unbound = self._containers.pop(key, None)
         if pod and not pod.spec.node_name and _asks_for(pod, vgpu.RESOURCES):
             self._containers[key] = (pod.metadata.uid, len(pod.spec.containers))
-        if old_node := self._node_of_candidate.pop(key, None):
-            self._forget_candidate(old_node, key, pod)
-        if pod and (node := pod.metadata.annotations.get(vgpu.NODE_ANNOTATION)) and (found := _as_candidate(pod, node)):
-            self._candidates[node][key], self._node_of_candidate[key] = found, node
+        old_node, was = self._forget_candidate(key)
+        if pod:
+            # A bind that has just been seen is timed by our own clock, which the API server's may differ from.
+            known = was.bound_at if was and was.pod.uid == pod.metadata.uid else None
+            self._note_candidate(pod, known or (time.time() if was_unbound else None))
+            if known and self._is_leading and pod.metadata.annotations.get(vgpu.PHASE_ANNOTATION) == "failed":
+                what = f"could not be given its cards by the vGPU device plugin of {old_node}"
+                self._warn(pod.metadata, "VGPUFailed", what)
         if was_unbound and was_unbound != self._containers.get(key):
             namespace, _, name = key.partition("/")
             self._end_turn_of(PodRef(namespace, name, was_unbound[0]))
         if old_node:
             self._advance(old_node)
 
-    def _forget_candidate(self, node: str, key: str, pod: Pod | None) -> None:
+    def _forget_candidate(self, key: str) -> tuple[str, _Candidate | None]:
+        """Returns the node for which the pod was a candidate, and what was known of it."""
+        if not (node := self._node_of_candidate.pop(key, "")):
+            return "", None
         was = self._candidates[node].pop(key)
         if not self._candidates[node]:
             del self._candidates[node]
-        if (
-            self._is_leading
-            and was.bound_at
-            and pod
-            and pod.metadata.annotations.get(vgpu.PHASE_ANNOTATION) == "failed"
-        ):
-            self._warn(was.pod, "VGPUFailed", f"could not be given its cards by the vGPU device plugin of {node}")
+        return node, was
+
+    def _note_candidate(self, pod: Pod, bound_at: float | None) -> None:
+        meta = pod.metadata
+        if not (node := meta.annotations.get(vgpu.NODE_ANNOTATION)):
+            return
+        stated = _TIME.fullmatch(meta.annotations.get(vgpu.TIME_ANNOTATION, ""))
+        is_allocating = meta.annotations.get(vgpu.PHASE_ANNOTATION) == "allocating"
+        has_cards_left = "," in meta.annotations.get(vgpu.REMAINING_ANNOTATION, "")
+        if stated is None or int(stated[1]) >= _SERVED or not (is_allocating or has_cards_left):
+            return
+        is_on_node = pod.spec.node_name == node and not pod.status.has_finished
+        is_due = is_allocating and is_on_node and _asks_for(pod, {vgpu.NUMBER})
+        self._node_of_candidate[meta.key] = node
+        self._candidates[node][meta.key] = _Candidate(
+            Metadata(meta.name, meta.namespace, meta.uid),
+            int(stated[1]),
+            bound_at=(bound_at or _bound_at(pod)) if is_due else None,
+            is_admitted=pod.status.start_time is not None,
+        )
 
     def _end_turn_of(self, pod: PodRef) -> None:
         if node := self._node_of_turn.pop(pod, None):
@@ -202,30 +222,13 @@ class CardHandover:
             self._advance(node)
 
 
-def _asks_for(pod: Pod, resources: frozenset[str]) -> bool:
+def _asks_for(pod: Pod, resources: Set[str]) -> bool:
     return any(not resources.isdisjoint(each.resources.limits) for each in pod.spec.containers)
 
 
-def _as_candidate(pod: Pod, node: str) -> _Candidate | None:
-    meta, annotations = pod.metadata, pod.metadata.annotations
-    stated = _TIME.fullmatch(annotations.get(vgpu.TIME_ANNOTATION, ""))
-    is_allocating = annotations.get(vgpu.PHASE_ANNOTATION) == "allocating"
-    if stated is None or int(stated[1]) >= _SERVED:
-        return None
-    if not (is_allocating or "," in annotations.get(vgpu.REMAINING_ANNOTATION, "")):
-        return None
-    bound_at = None
-    if (
-        is_allocating
-        and pod.spec.node_name == node
-        and not pod.status.has_finished
-        and _asks_for(pod, frozenset({vgpu.NUMBER}))
-    ):
-        # The pod's owner can rewrite its annotations, and so could hold the node up for ever if they gave this time.
-        scheduled = find_condition(pod.status.conditions, "PodScheduled")
-        bound_at = (
-            scheduled.last_transition_time.timestamp() if scheduled and scheduled.last_transition_time else meta.created
-        )
-    return _Candidate(
-        Metadata(meta.name, meta.namespace, meta.uid), int(stated[1]), bound_at, pod.status.start_time is not None
-    )
+def _bound_at(pod: Pod) -> float:
+    """Returns when the pod was bound. No annotation is read for this, or its owner could hold the node up for ever."""
+    scheduled = find_condition(pod.status.conditions, "PodScheduled")
+    if scheduled and scheduled.last_transition_time:
+        return scheduled.last_transition_time.timestamp()
+    return pod.metadata.created

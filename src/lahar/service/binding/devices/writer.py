@@ -52,16 +52,15 @@ class Reservation:
 class ClaimWriter:
     """Writes claims side by side, and each claim's writes in order."""
 
-    def __init__(self, client: kube.Client, catalog: Catalog, registry: CollectorRegistry) -> None:
+    def __init__(
+        self, client: kube.Client, work_queue: WorkQueue, catalog: Catalog, registry: CollectorRegistry
+    ) -> None:
         self._client = client
         self._catalog = catalog
-        self._work_queue = WorkQueue(workers=64, is_serial=True)
+        self._work_queue = work_queue
         self._to_reserve: dict[str, dict[PodRef, Reservation]] = {}
         self._to_undo: dict[str, dict[PodRef, Callable[[], None]]] = {}
         self._undone = Counter("lahar_undone_claims", "Resource claims taken back from a pod.", registry=registry)
-
-    async def run(self) -> None:
-        await self._work_queue.run()
 
     def reserve(self, reservation: Reservation) -> None:
         """Allocates the claim if need be, and adds the pod to its consumers."""

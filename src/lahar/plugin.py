@@ -8,6 +8,7 @@ from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape, State
 from lahar.cluster.charging import already_counted
 from lahar.cluster.devices.requests import CardSharing
 from lahar.cluster.job import SubgroupPolicy
+from lahar.cluster.label_charges import MODEL_LABEL, LabelCharge
 from lahar.cluster.network import Network, network_of_hypernodes
 from lahar.cluster.node import NodeFacts
 from lahar.cluster.nodes import Amounts, Mask, NodeView as Node, Scores
@@ -19,14 +20,14 @@ from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.configurable.arguments import Key
 from lahar.framework.action import Action, Cycle
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Scorer, SortKey, Vote, scale
-from lahar.framework.plugin import ChecksVolumes, KnowsNetwork, Plugin, SharesCards
+from lahar.framework.plugin import ChargesByLabel, ChecksVolumes, KnowsNetwork, Plugin, SharesCards
 from lahar.framework.views import Claim, Commitments, Overview, Sweep
 from lahar.limits import QUEUE_DEPTH
 from lahar.objects import PodDisruptionBudget
 from lahar.objects.duration import Duration, Period
 from lahar.objects.literals import is_true
 from lahar.objects.placement import Taint
-from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount
+from lahar.objects.quantity import CPU, IN_GROUP, MEMORY, MODEL_PREFIX, PODS, depends_on_node, describe_amount, is_gpu
 from lahar.objects.resources import Resources, dominant_share
 from lahar.objects.selectors import all_accept
 from lahar.objects.volcano import (
@@ -47,9 +48,12 @@ __all__ = [
     "CPU",
     "DEFAULT_QUEUE",
     "HOSTNAME_LABEL",
+    "IN_GROUP",
     "MAX_UNAVAILABLE_ANNOTATION",
     "MEMORY",
     "MIN_AVAILABLE_ANNOTATION",
+    "MODEL_LABEL",
+    "MODEL_PREFIX",
     "NODE_GROUP_LIMITS_ANNOTATION",
     "PODS",
     "PREEMPTABLE_KEY",
@@ -60,6 +64,7 @@ __all__ = [
     "Amounts",
     "Assumed",
     "CardSharing",
+    "ChargesByLabel",
     "ChecksVolumes",
     "Claim",
     "Commitments",
@@ -71,6 +76,7 @@ __all__ = [
     "Job",
     "Key",
     "KnowsNetwork",
+    "LabelCharge",
     "Mask",
     "Mention",
     "Minimum",
@@ -104,8 +110,10 @@ __all__ = [
     "all_accept",
     "already_counted",
     "counted",
+    "depends_on_node",
     "describe_amount",
     "dominant_share",
+    "is_gpu",
     "is_true",
     "network_of_hypernodes",
     "request_of",

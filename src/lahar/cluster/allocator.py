@@ -33,6 +33,10 @@ class Surcharges(NamedTuple):
     """This gives each node's place in `amounts`."""
     amounts: Sequence[Resources]
 
+    def plus(self, other: "Surcharges") -> "Surcharges":
+        amounts = [ours + theirs for ours in self.amounts for theirs in other.amounts]
+        return Surcharges(self.codes * len(other.amounts) + other.codes, amounts)
+
 
 class ClaimBinding(NamedTuple):
     """A plan for how an unbound claim is to get what it asks for, on the node of its pod."""
@@ -97,8 +101,8 @@ class Allocator(Protocol):
     def least_surcharge(self, demand: Hashable) -> Resources:
         """Returns an amount that no node would give it for less."""
 
-    def surcharges(self, shape: "Shape") -> Surcharges | None:
-        """Returns the amount on each node, or None if that is the least on all of them."""
+    def surcharges(self, shape: "Shape", *, when_bare: bool) -> Surcharges | None:
+        """Returns the amount on each node, as it is or with nothing in use. None says that it is the least on all."""
 
     # These methods serve the search for victims.
 

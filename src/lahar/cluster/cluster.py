@@ -13,6 +13,7 @@ from lahar.cluster.devices.ledger import Devices
 from lahar.cluster.events import Event, LoadsMeasured, ObjectDeleted, PodEvent
 from lahar.cluster.evictions import EvictionCount, EvictionTracker
 from lahar.cluster.job import Job
+from lahar.cluster.label_charges import LabelCharges
 from lahar.cluster.neighbours import Neighbours
 from lahar.cluster.node import Horizon, Node, NodeFacts, read_node
 from lahar.cluster.node_table import NodeTable
@@ -63,7 +64,8 @@ class Cluster:
         self.neighbours = Neighbours(self.pods, self.nodes)
         self.bands = PriorityBands(self.nodes)
         self.volumes = Volumes(self.nodes, self.view(Horizon.NOW))
-        self.devices = Devices(self.nodes, self.view(Horizon.NOW), self.pods)
+        self.label_charges = LabelCharges(self.nodes, self.view(Horizon.NOW))
+        self.devices = Devices(self.nodes, self.view(Horizon.NOW), self.pods, self.label_charges.model_of)
         self.evictions = EvictionTracker()
         self.traits_of: Callable[[Pod], tuple[Traits, Traits]] | None = None
         """A scheduler sets this if its plugins tell pods apart by more than their shapes."""
@@ -146,8 +148,12 @@ class Cluster:
         """
         self.max_grace = inf if max_grace is None else max_grace
         self._pod_events.advance(now, stuck_after)
+        if self.label_charges.renew_rules(self.queues.values(), have_changed=not self._queues_are_linked):
+            self.devices.note_models()
+            self.wake_waiting_jobs()
         if self.devices.is_in_use:
             self._settle_devices()
+        self.reshape(self.label_charges.settle())
         if not self._queues_are_linked:
             for queue in link_queues(self.queues):
                 self.changed_jobs.update(queue.jobs)
@@ -200,7 +206,11 @@ class Cluster:
 
     def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
         """Puts equal pending pods of one job on the nodes that `choose` gives, and returns how many got one."""
-        placed, occupancy, is_plain = 0, OCCUPANCY[state], not any(map(_allocators, pods))
+        placed, occupancy, is_plain = (
+            0,
+            OCCUPANCY[state],
+            not (self.label_charges.is_in_use or any(map(_allocators, pods))),
+        )
         for pod in pods:
             if (node := choose()) is None:
                 break
@@ -217,8 +227,12 @@ class Cluster:
     def place_on(self, pods: Sequence[Pod], state: State, nodes: Sequence[Node]) -> None:
         """Puts equal pending pods of one job on these nodes. Their nodes are known, so it counts them in one step.
 
-        What they are charged must not depend on their nodes.
+        What allocators charge them must not depend on their nodes.
         """
+        if self.label_charges.is_in_use:
+            for pod, node in zip(pods, nodes, strict=True):
+                self.move(pod, state, node)
+            return
         for pod, node in zip(pods, nodes, strict=True):
             for allocator in pod.allocators:
                 allocator.move(pod, state, node)
@@ -231,6 +245,8 @@ class Cluster:
         """Changes a pod's state and node, and every total that depends on them. It gets back these `allocations`."""
         for allocator in pod.allocators:
             allocator.move(pod, state, node, allocations)
+        if self.label_charges.is_in_use:
+            self.label_charges.move(pod, state, node)
         old, new = OCCUPANCY.get(pod.state), OCCUPANCY.get(state)
         if old is not new or pod.node is not node:
             if old and pod.node:
@@ -249,6 +265,8 @@ class Cluster:
         for pod in pods:
             for allocator in pod.allocators:
                 allocator.move(pod, ended, None)
+            if pod.label_charge:
+                self.label_charges.move(pod, ended, None)
         if occupancy := OCCUPANCY.get(pods[0].state):
             self._occupy(pods, [pod.node for pod in pods if pod.node], occupancy, -1)
         for pod in pods:

@@ -178,7 +178,11 @@ class Pod:
     allocations: Allocations = ()
     """These are the devices that it has on its node."""
     surcharge: Resources = NOTHING
-    """Its job is charged this beyond its request. While it is pending, this is the least that any node would charge."""
+    """Its job is charged this beyond its request. It is the sum of the next two."""
+    device_charge: Resources = NOTHING
+    """While the pod is pending, this is the least that any node would charge for its devices."""
+    label_charge: Resources = NOTHING
+    """This is for the labels of its node, such as the model of GPU."""
     allocators: tuple[Allocator, ...] = ()
     """These allocators serve the pod. Most pods have none."""
     annotations: Mapping[str, str] = NO_LABELS
@@ -242,12 +246,20 @@ class Pod:
         """Returns the names of the resources that it is charged for."""
         return self.shape.kind.union(self.surcharge) if self.surcharge else self.shape.kind
 
-    def set_surcharge(self, surcharge: Resources) -> None:
-        if surcharge is self.surcharge or surcharge == self.surcharge:
-            return
+    def set_device_charge(self, charge: Resources) -> None:
+        if charge is not self.device_charge and charge != self.device_charge:
+            self.device_charge = charge
+            self._sum_surcharge()
+
+    def set_label_charge(self, charge: Resources) -> None:
+        if charge != self.label_charge:
+            self.label_charge = charge
+            self._sum_surcharge()
+
+    def _sum_surcharge(self) -> None:
         if self.job:
             self.job.recount(self, self.state, None)
-        self.surcharge = surcharge
+        self.surcharge = self.device_charge + self.label_charge if self.device_charge else self.label_charge
         if self.job:
             self.job.recount(self, None, self.state)
 

@@ -97,6 +97,11 @@ def _check_nodes(cluster: Cluster) -> None:
                 if pod.state is State.RELEASING:
                     leaving += 1
     total.add(cluster.devices.holdings.charges.total)
+    total.add(cluster.label_charges.total)
+    for pod in cluster.pods.values():
+        expect(f"{pod} surcharge", pod.surcharge, pod.device_charge + pod.label_charge)
+        used.add(pod.label_charge, pod.state is not State.PROMISED)
+        unqueued.add(pod.label_charge, pod.job is None and pod.state is not State.RELEASING)
     for use in cluster.devices.usage.uses.values():
         used.add(use.charge, use.is_real)
         unqueued.add(use.charge, use.is_real and use.payer is None and use.counts[Horizon.LATER])
@@ -200,7 +205,7 @@ def _check_devices(cluster: Cluster) -> None:
     for pod in pods:
         if pod.node:
             paid = [use.charge for use in map(usage.uses.__getitem__, pod.allocations) if use.payer is pod]
-            expect(f"{pod} surcharge", pod.surcharge, sum(paid, NOTHING))
+            expect(f"{pod} surcharge", pod.device_charge, sum(paid, NOTHING))
     for horizon, kept in zip(Horizon, usage.loads, strict=True):
         fresh = Load()
         fresh.follow(usage.inventory)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
 from lahar.cluster.devices.requests import CardSharing
+from lahar.cluster.label_charges import LabelCharge
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask, NodeView, Scores
 from lahar.cluster.volumes.mounts import VolumeChecks
@@ -262,6 +263,20 @@ class SharesCards:
     """Provisional. A second base class for a plugin that lets pods share GPUs through Volcano's vGPU device plugin."""
 
     def card_sharing(self) -> CardSharing | None:
+        raise NotImplementedError
+
+
+class ChargesByLabel:
+    """Provisional. A second base class for a plugin that limits what queues hold on the nodes with some label.
+
+    What a pod holds there is then also part of its queue's `allocated`, and of the requests that hooks are shown.
+    """
+
+    model_label: str | None = None
+    """This is the label that names a node's model of GPU, if the plugin has a say in that."""
+
+    def label_charges(self, queues: Sequence[Queue]) -> Iterable[LabelCharge]:
+        """Lists what is to be charged. It is asked again whenever a queue changes."""
         raise NotImplementedError
 
 

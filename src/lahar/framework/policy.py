@@ -11,7 +11,7 @@ from lahar.cluster.shape import Traits
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Permitted, Rejected, SortKey, Vote
 from lahar.framework.hooks import HOOKS, Switch
-from lahar.framework.plugin import ChecksVolumes, KnowsNetwork, Plugin, SharesCards
+from lahar.framework.plugin import ChargesByLabel, ChecksVolumes, KnowsNetwork, Plugin, SharesCards
 from lahar.framework.queue_keys import QueueKeys, itself, top_branch, whole_cluster
 from lahar.framework.views import Claim, Commitments, Overview
 from lahar.framework.wrapper import OnFailure, PluginFailed, Wrapper
@@ -271,6 +271,11 @@ class Policy:
         """Tells the cluster what the plugins want of it: the checks that its allocators make, and pods' traits."""
         cluster.volumes.configure(self._volume_checks())
         cluster.devices.configure(self.card_sharing())
+        chargers = [each.plugin for each in self._switched_on(None) if isinstance(each.plugin, ChargesByLabel)]
+        cluster.label_charges.configure(
+            lambda queues: [rule for plugin in chargers for rule in plugin.label_charges(queues)],
+            next(filter(None, (plugin.model_label for plugin in chargers)), None),
+        )
         cluster.traits_of = self.traits_of
 
     def card_sharing(self) -> CardSharing | None:

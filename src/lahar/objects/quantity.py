@@ -1,7 +1,7 @@
 """Kubernetes quantities (`100m`, `1.5Gi`, `1e3`) as integers, and back.
 
-CPU is counted in thousandths of a core, and everything else in whole units: bytes, devices, pods.
-Like Kubernetes, we round a fraction up.
+CPU is counted in thousandths of a core, and so are the GPUs of one model, since a pod can have a share of one.
+Everything else is counted in whole units: bytes, devices, pods. Like Kubernetes, we round a fraction up.
 """
 
 import re
@@ -16,6 +16,11 @@ MEMORY = "memory"
 PODS = "pods"
 STORAGE = "storage"
 
+MODEL_PREFIX = "gpu.lahar.sh/"
+"""Queues count the GPUs of one model under this prefix and the model's name."""
+IN_GROUP = "@"
+"""Queues count what they hold in one group of nodes under the resource's name, this sign, and the group's name."""
+
 UNLIMITED = limits.AMOUNT
 """Amounts saturate at this value. A limit of this size is no limit."""
 
@@ -24,7 +29,6 @@ _DECIMAL = {"E": 10**18, "P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "k": 
 _SMALL = {"": Fraction(1), "m": Fraction(1, 10**3), "u": Fraction(1, 10**6), "n": Fraction(1, 10**9)}
 _SUFFIXES: dict[str, int | Fraction] = {**_BINARY, **_DECIMAL, **_SMALL}
 _FORM = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d+)|([A-Za-z]*))", re.ASCII)
-_IN_THOUSANDTHS = (CPU, f"requests.{CPU}", f"limits.{CPU}")
 _OF_CLASS = ".deviceclass/"
 """This stands between a capacity and a class in a queue's key, as in `memory.deviceclass/gpu`."""
 # With no more digits than a quantity may have, an exponent beyond this one saturates either way.
@@ -46,7 +50,7 @@ def _parse(resource: str, text: str) -> int:
         raise ValueError(f"{resource}: {error}") from None
     if value < 0:
         raise ValueError(f"{resource}: {text} is negative")
-    return min(ceil(value * 1000 if resource in _IN_THOUSANDTHS else value), UNLIMITED)
+    return min(ceil(value * 1000 if _is_in_thousandths(resource) else value), UNLIMITED)
 
 
 def exact_value(text: str) -> Fraction:
@@ -74,7 +78,7 @@ def is_whole(quantity: object) -> bool:
 
 def format_quantity(resource: str, amount: int) -> str:
     """Returns the exact quantity for an amount, as the API takes it."""
-    if resource in _IN_THOUSANDTHS:
+    if _is_in_thousandths(resource):
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and (_is_bytes(resource) or _OF_CLASS in resource):
         exact = [f"{amount // unit}{suffix}" for suffix, unit in (_BINARY | _DECIMAL).items() if amount % unit == 0]
@@ -84,7 +88,7 @@ def format_quantity(resource: str, amount: int) -> str:
 
 def describe_amount(resource: str, amount: int) -> str:
     """Words an amount for people: exactly where that is short, and otherwise to four figures."""
-    if resource == CPU:
+    if resource.partition(IN_GROUP)[0] == CPU or resource.startswith(MODEL_PREFIX):
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
     exact = format_quantity(resource, amount)
     if len(exact) <= len("1000Mi") or not _is_bytes(resource):
@@ -105,17 +109,31 @@ def is_resource_name(key: str) -> bool:
 
 def is_extended(resource: str) -> bool:
     """Returns whether it is an extended resource: a vendor's, such as a GPU, which comes only in whole units."""
-    return "/" in resource and "kubernetes.io/" not in resource
+    return "/" in resource and "kubernetes.io/" not in resource and not resource.startswith(MODEL_PREFIX)
 
 
 def whole_unit(resource: str) -> int:
     """Returns the amount in which people count this resource: one CPU, one GiB, one device."""
-    if resource in _IN_THOUSANDTHS:
+    if _is_in_thousandths(resource):
         return 1000
     return _BINARY["Gi"] if _is_bytes(resource) else 1
 
 
+def is_gpu(resource: str) -> bool:
+    """Returns whether the resource stands for GPUs of any model, or for parts of them."""
+    return resource.endswith("/gpu") or resource.startswith(("nvidia.com/mig-", "volcano.sh/vgpu-"))
+
+
+def depends_on_node(resource: str) -> bool:
+    """Returns whether a pod may be charged more of this resource on its node than it asked for while it waited."""
+    return resource.startswith(MODEL_PREFIX) or IN_GROUP in resource or "deviceclass/" in resource
+
+
+def _is_in_thousandths(key: str) -> bool:
+    return resource_of(key.partition(IN_GROUP)[0]) == CPU or key.startswith(MODEL_PREFIX)
+
+
 def _is_bytes(key: str) -> bool:
-    resource = resource_of(key)
+    resource = resource_of(key.partition(IN_GROUP)[0])
     is_memory = resource.startswith(("hugepages-", MEMORY + _OF_CLASS))
     return is_memory or resource in (MEMORY, STORAGE, "ephemeral-storage")

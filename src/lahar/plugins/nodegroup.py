@@ -1,15 +1,21 @@
-"""`nodegroup`: each queue runs only on the groups of nodes that its `spec.affinity` names."""
+"""`nodegroup`: each queue runs only on the groups of nodes that its `spec.affinity` names, within its limits there."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated
 
+import msgspec
 import numpy as np
 
 from lahar.plugin import (
+    IN_GROUP,
     NODE_GROUP_LIMITS_ANNOTATION,
+    ChargesByLabel,
     Depends,
     Filter,
     Job,
     Key,
+    LabelCharge,
     Mask,
     Nodes,
     Plugin,
@@ -17,21 +23,69 @@ from lahar.plugin import (
     Queue,
     QueueAffinity,
     Reason,
+    Resources,
     Scores,
     Shape,
-    Unsupported,
+    describe_amount,
 )
 
 _GROUP_LABEL = "volcano.sh/nodegroup-name"
 _NO_RULES = QueueAffinity()
 
 
-class NodeGroup(Plugin):
+class NodeGroupLimit(Reason, frozen=True):
+    """The queue has too little of a resource left under its limit in one node group."""
+
+    code = "QueueLimit"
+
+    queue: str
+    group: str
+    resource: str
+    needed: int
+    left: int
+    limit: int
+
+    def __str__(self) -> str:
+        needed, left, limit = (describe_amount(self.resource, max(n, 0)) for n in (self.needed, self.left, self.limit))
+        needs = f"needs {needed} {self.resource} in node group {self.group}"
+        return f"queue {self.queue}: {needs}, {left} left of its limit {limit}"
+
+
+class UnreadableLimits(Reason, frozen=True):
+    """The queue's limits for node groups make no sense. To pass over them would lift a quota."""
+
+    code = "QueueLimit"
+
+    queue: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"the {NODE_GROUP_LIMITS_ANNOTATION} of queue {self.queue} cannot be read: {self.problem}"
+
+
+def _limits_of(queue: Queue) -> Mapping[str, int] | str:
+    """Returns the queue's limits, under the names that it is charged by, or else why they cannot be read."""
+    text = queue.annotations.get(NODE_GROUP_LIMITS_ANNOTATION, "").strip()
+    return _read_limits(text) if text else {}
+
+
+@lru_cache(maxsize=4096)
+def _read_limits(text: str) -> Mapping[str, int] | str:
+    try:
+        groups = msgspec.json.decode(text, type=dict[str, dict[str, str | int | float]])
+        limits = {group: Resources.parse(amounts) for group, amounts in groups.items()}
+    except (msgspec.DecodeError, ValueError) as error:
+        return str(error)
+    return {f"{name}{IN_GROUP}{group}": amount for group, each in limits.items() for name, amount in each.items()}
+
+
+class NodeGroup(Plugin, ChargesByLabel):
     """Keeps a queue's pods to the node groups that it names, and prefers those that it requires or prefers."""
 
     name = "nodegroup"
     depends = Depends.NODE
     skips_checks = True
+    is_monotonic = True
     strict: bool = True
     """If false, a queue that names no group may use the nodes that are in none."""
     is_ordered: Annotated[bool, Key("enablePreferredOrder")] = False
@@ -45,12 +99,27 @@ class NodeGroup(Plugin):
         rules = self._rules_of(pod.job.queue) if pod.job and pod.job.queue else None
         return None if rules == _NO_RULES else rules
 
+    def label_charges(self, queues: Sequence[Queue]) -> Iterator[LabelCharge]:
+        for limits in map(_limits_of, queues):
+            for name in () if isinstance(limits, str) else limits:
+                resource, _, group = name.partition(IN_GROUP)
+                yield LabelCharge(_GROUP_LABEL, group, resource, name)
+
     def flaw(self, job: Job) -> Reason | None:
-        if not job.queue:
-            return None
-        for queue in (job.queue, *job.queue.ancestors):
-            if NODE_GROUP_LIMITS_ANNOTATION in queue.annotations:
-                return Unsupported(f"the {NODE_GROUP_LIMITS_ANNOTATION} of queue {queue.name}")
+        for queue in (job.queue, *job.queue.ancestors) if job.queue else ():
+            if isinstance(problem := _limits_of(queue), str):
+                return UnreadableLimits(queue.name, problem)
+        return None
+
+    def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
+        """A queue's limits in a node group hold for the queues below it too."""
+        for each in (queue, *queue.ancestors):
+            if isinstance(limits := _limits_of(each), str):
+                continue
+            for name in sorted(limits.keys() & request.keys()):
+                if request[name] > (left := limits[name] - each.branch(name)):
+                    resource, _, group = name.partition(IN_GROUP)
+                    return NodeGroupLimit(each.name, group, resource, request[name], left, limits[name])
         return None
 
     def filters(self) -> list[Filter]:
@@ -92,6 +161,7 @@ class InheritedNodeGroup(NodeGroup):
     """Keeps a queue's pods to the node groups that it names, or else that its nearest ancestor does."""
 
     skips_checks = True
+    is_monotonic = True
 
     def _rules_of(self, queue: Queue) -> QueueAffinity | None:
         return next((each.affinity for each in (queue, *queue.ancestors) if each.affinity), None)

@@ -5,7 +5,17 @@ from math import lcm
 from operator import attrgetter
 from typing import NamedTuple
 
-from lahar.plugin import PODS, Overview, Queue, Reason, Resources, dominant_share
+from lahar.plugin import (
+    IN_GROUP,
+    MODEL_PREFIX,
+    PODS,
+    Overview,
+    Queue,
+    Reason,
+    Resources,
+    depends_on_node,
+    dominant_share,
+)
 from lahar.plugins.common.queue_limits import Limit, QueueLimit
 from lahar.plugins.common.shares import SharePlugin, Shares, may_be_busy
 
@@ -60,12 +70,18 @@ class Proportion(SharePlugin):
     _assured: Shares | None
 
     def queue_order(self, queue: Queue) -> tuple[int, float]:
-        return (-queue.priority, dominant_share(queue.allocated, self._deserved.get(queue, {})))
+        held: Mapping[str, int] = queue.allocated
+        # What a pod is charged by its node shows in no waiting pod's request, so a queue would always seem full of it.
+        if self._by_node:
+            held = {name: n for name, n in held.items() if name not in self._by_node or queue.demand[name] > n}
+        return (-queue.priority, dominant_share(held, self._deserved.get(queue, {})))
 
     def over_share(self, queue: Queue, request: Resources) -> Reason | None:
         deserved = self._deserved[queue]
         for resource, needed in request.scarce_first():
-            if resource != PODS and needed > (left := deserved[resource] - queue.allocated[resource]):
+            if resource == PODS or resource in self._uncontested or resource not in deserved:
+                continue
+            if needed > (left := deserved[resource] - queue.allocated[resource]):
                 return QueueLimit(queue.name, resource, needed, left, deserved[resource], Limit.SHARE)
         return None
 
@@ -89,11 +105,18 @@ class Proportion(SharePlugin):
         for queue in filter(attrgetter("jobs"), cluster.queues):
             awaited = {name: amount for name in cluster.total if (amount := cluster.awaited(queue, name))}
             asked[queue] = Resources(queue.demand) + awaited if awaited else queue.demand
+        self._by_node = set(filter(depends_on_node, cluster.total))
+        # A share is no more than was asked for, and pods that start meanwhile may be charged more than they asked for.
+        self._uncontested = {
+            name for name in self._by_node if sum(each.get(name, 0) for each in asked.values()) <= cluster.usable[name]
+        }
         return self._divided(cluster.usable, asked)
 
     def _divided(self, totals: Mapping[str, int], asked: Mapping[Queue, Mapping[str, int]]) -> Shares:
         """Divides every resource among the queues that ask for some of it, or are guaranteed some."""
         resources = set(self._cluster.total).union(*[queue.demand for queue in self._queues])
+        # Weights divide GPUs whatever their model or their group. Limits and guarantees on those hold all the same.
+        resources = {name for name in resources if not (name.startswith(MODEL_PREFIX) or IN_GROUP in name)}
         deserved = {queue: dict.fromkeys(resources, 0) for queue in self._queues}
         limited = [queue for queue in self._queues if queue.guarantee or queue.capability]
         for resource in resources:

@@ -28,7 +28,6 @@ from lahar.scheduler.model.proposal import Assignment, Proposal
 from lahar.scheduler.model.reasons import NoNodeFits, OverShare
 from lahar.scheduler.model.rounds import Round
 from lahar.scheduler.model.settings import Brake, Evictions
-from lahar.scheduler.model.surcharges import masks_for_limits
 from lahar.scheduler.model.timers import Timers
 from lahar.scheduler.model.unevictable import UnevictableLimit
 from lahar.scheduler.model.work import Work
@@ -227,15 +226,16 @@ class Cycle:
         if not rules.has_limits:
             return Constraints(masks=masks)
         over_limit = partial(self.policy.over_limit, queue)
+        limit_mask = own_room = None
         # A preemptor's queue may have room only after the evictions, so its search judges the real charge by itself.
-        if need and purpose not in _EVICTING:
-            masks += masks_for_limits(self.cluster, need.shapes, over_limit)
-        if rules.share is _Share.ENFORCED:
-            return Constraints(
-                partial(self.borrowing.over_limit_or_share, job_class), masks, self._unevictable, backfill
-            )
+        if need and purpose not in _EVICTING and (flavors := self.placer.flavors).matter_to(need):
+            limit_mask, own_room = flavors.limit_mask(over_limit), flavors.own_room_mask(queue)
+        is_held_to_share = rules.share is _Share.ENFORCED
+        check_queue = partial(self.borrowing.over_limit_or_share, job_class) if is_held_to_share else over_limit
         check_growth = partial(self.shares.refusal_to_grow, queue) if rules.share is _Share.IF_GROWING else None
-        return Constraints(over_limit, masks, self._unevictable, backfill, check_growth, tuple(avoided))
+        return Constraints(
+            check_queue, masks, self._unevictable, backfill, check_growth, tuple(avoided), limit_mask, own_room
+        )
 
     def place(
         self, job: Job, job_class: JobClass, purpose: Purpose, need: Need | None = None, on: NodeMask | None = None

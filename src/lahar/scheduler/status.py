@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from lahar.cluster import Job, Reason, State
 from lahar.cluster.job import in_order
+from lahar.objects.quantity import IN_GROUP
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import Phase
 from lahar.scheduler.cycle import Cycle
@@ -71,7 +72,9 @@ class Reporter:
         queues = {name: queue for name, queue in sorted(self._cluster.queues.items()) if queue.exists}
         told, self._told_queues = self._told_queues, {}
         for name, queue in queues.items():
-            status = QueueStatus(name, Resources(queue.allocated) + queue.below, self._policy.queue_warning(queue))
+            status = QueueStatus(
+                name, _shown(Resources(queue.allocated) + queue.below), self._policy.queue_warning(queue)
+            )
             self._told_queues[name] = status
             if status != told.get(name):
                 yield status
@@ -155,3 +158,8 @@ def next_phase(job: Job, has_minimum: bool, is_nominated: bool) -> Phase:
     if is_binding and phase in (Phase.RUNNING, Phase.UNKNOWN):
         return phase
     return Phase.INQUEUE if phase is Phase.INQUEUE or is_starting or not min_member else Phase.PENDING
+
+
+def _shown(amounts: Resources) -> Resources:
+    """Leaves out the counts by node group, whose names are not those of resources."""
+    return Resources((name, amount) for name, amount in amounts.items() if IN_GROUP not in name)

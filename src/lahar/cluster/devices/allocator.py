@@ -118,15 +118,19 @@ class DeviceAllocator:
     def least_surcharge(self, demand: object) -> Resources:
         return cast(Demand, demand).least
 
-    def surcharges(self, shape: Shape) -> Surcharges | None:
+    def surcharges(self, shape: Shape, *, when_bare: bool) -> Surcharges | None:
         demand = self._demand(shape)
         if demand.is_charge_fixed:
             return None
         parts, uses = self._devices.split(demand)
         unpaid = sum((use.charge for use in uses if use.payer is None), NOTHING)
+        if (
+            when_bare
+        ):  # The amount will be multiplied by a number of pods, and only one of them pays for a shared claim.
+            parts, unpaid = [part for part in parts if not part.shared], NOTHING
         if not parts:
             return Surcharges(np.zeros(len(self._nodes), np.intp), [unpaid])
-        codes, charges = self._fit(parts).charges()
+        codes, charges = self._fit(parts).charges(when_bare=when_bare)
         return Surcharges(codes, [unpaid + claimed + requested.beyond(shape.request) for claimed, requested in charges])
 
     # These methods serve the search for victims.

@@ -133,7 +133,7 @@ class AskingReader:
         return Cards(pod.devices.cards, next(types), next(types), tuple(_marks_of(pod, sharing)))
 
     def _demand(self, parts: tuple[Part, ...], request: Resources) -> Demand:
-        least, is_fixed = NOTHING, True
+        least, is_fixed = NOTHING, not self._inventory.models
         for part in parts:
             charge = self._charge(part.asked)
             # What a shared claim or an extended resource costs a pod depends on who pays already, or on the node.

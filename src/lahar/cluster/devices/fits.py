@@ -91,22 +91,31 @@ class Fit:
     def is_ever_met(self) -> Mask:
         return self.room_when_bare > 0
 
-    def charges(self) -> tuple[NDArray[np.intp], list[tuple[Resources, Resources]]]:
+    def charges(self, *, when_bare: bool) -> tuple[NDArray[np.intp], list[tuple[Resources, Resources]]]:
         """Returns a number for each node, and what a pod would be charged on the nodes of each number.
 
         That is one amount for its claims, and another for the devices that its own request stands for too.
         """
-        usage, inventory = self._usage, self._inventory
-        changed = usage.changed_since(self._charged_at)
+        if when_bare:
+            return self._codes_when_bare, list(self._charges)
+        changed = self._usage.changed_since(self._charged_at)
         for node in range(len(self.bits)) if changed is None else changed:
-            found = next(filter(None, (self.results(node, load) for load in usage.loads)), [])
-            claimed, requested = list[Result](), list[Result]()
-            for asked, results in zip(self._asked, found, strict=False):
-                (claimed if isinstance(asked, Spec) else requested).extend(results)
-            charge = (inventory.charge_for(claimed, {}), inventory.charge_for(requested, {}))
-            self._charge_codes[node] = self._charges.setdefault(charge, len(self._charges))
-        self._charged_at = usage.position
+            self._charge_codes[node] = self._charge_code(node, self._usage.loads)
+        self._charged_at = self._usage.position
         return self._charge_codes, list(self._charges)
+
+    @cached_property
+    def _codes_when_bare(self) -> NDArray[np.intp]:
+        loads = [Load()]
+        return np.array([self._charge_code(node, loads) for node in range(len(self.bits))], np.intp)
+
+    def _charge_code(self, node: int, loads: Iterable[Load]) -> int:
+        found = next(filter(None, (self.results(node, load) for load in loads)), [])
+        claimed, requested = list[Result](), list[Result]()
+        for asked, results in zip(self._asked, found, strict=False):
+            (claimed if isinstance(asked, Spec) else requested).extend(results)
+        charge = (self._inventory.charge_for(claimed, {}), self._inventory.charge_for(requested, {}))
+        return self._charges.setdefault(charge, len(self._charges))
 
     def resources_on(self, node: int) -> set[str]:
         """Returns the names under which queues count the node's devices that could be of use."""

@@ -33,7 +33,7 @@ class Holdings:
                 if needs_price:
                     use.charge = self.charges.price(use)
                 self._recount(use, pod)
-        pod.set_surcharge(self.charges.surcharge_of(pod))
+        pod.set_device_charge(self.charges.surcharge_of(pod))
 
     def take_back(self, pod: Pod, *, kept: Allocations = (), has_ended: bool = False) -> None:
         """Takes a pod's allocations from it. The caller must then set its surcharge."""
@@ -79,7 +79,7 @@ class Holdings:
         self.charges.count(use, 1)
         for pod in (paid, use.payer):
             if pod and pod is not moving:
-                pod.set_surcharge(self.charges.surcharge_of(pod))
+                pod.set_device_charge(self.charges.surcharge_of(pod))
 
     def _consumers(self, use: Use) -> set[str]:
         claim = self._catalog.claims.get(use.stored_in or "")

@@ -13,9 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar import limits
-from lahar.cluster.devices.allocations import DeviceId, Result
+from lahar.cluster.devices.allocations import Consumed, DeviceId, Result
 from lahar.cluster.devices.catalog import Catalog, verdict_of
-from lahar.cluster.devices.offers import CARD_CORES, CARD_MEMORY, CounterKey, Offer, offer_of_card, without_domain
+from lahar.cluster.devices.offers import (
+    CARD_CORES,
+    CARD_MEMORY,
+    SHARERS,
+    CounterKey,
+    Offer,
+    offer_of_card,
+    without_domain,
+)
+from lahar.cluster.label_charges import WHOLE_GPU, mig_part
+from lahar.cluster.node import Node
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Amounts, Classes, Mask, Nodes
 from lahar.lru import LRU
@@ -32,6 +42,7 @@ Signature = Callable[[Offer], Hashable]
 
 _ANSWERS_KEPT = 256
 _KINDS_KEPT = 32
+_NOWHERE = (-1, -1)
 
 
 def count_of(bits: Bits) -> Amounts:
@@ -60,7 +71,15 @@ class Inventory:
     The devices that several nodes can reach have the lowest bits, the same on every node. Each node's own come next.
     """
 
-    def __init__(self, catalog: Catalog, table: NodeTable, nodes: Nodes, *, shares_cards: bool) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        table: NodeTable,
+        nodes: Nodes,
+        model_of: Callable[[Node], str | None],
+        *,
+        shares_cards: bool,
+    ) -> None:
         self.nodes = table.ordered
         self.remote: list[Offer] = []
         self.local: list[list[Offer]] = [[] for _ in self.nodes]
@@ -90,6 +109,8 @@ class Inventory:
         """This gives each device's node and bit. The node is -1 for a device that several can reach."""
         for index, offers in enumerate(self.local):
             self.places.update({offer.id: (index, bit) for bit, offer in enumerate(offers, len(self.remote))})
+        self.models = {node.index: model for node in self.nodes if self.local[node.index] and (model := model_of(node))}
+        """The GPUs of these nodes are also charged under the name of their model."""
         self._in_reach = self._remote_in_reach(nodes)
         self._kinds: LRU[Hashable, Classes] = LRU(_KINDS_KEPT)
         self._answers: LRU[Hashable, Bits] = LRU(_ANSWERS_KEPT)
@@ -171,6 +192,8 @@ class Inventory:
         for request, device, consumed, is_admin in results:
             if is_admin:
                 continue
+            if self.models and (model := self.models.get(self.places.get(device, _NOWHERE)[0])):
+                total.add({model: self.gpu_part(device, consumed)})
             if not device.driver:
                 amounts = dict(consumed or ())
                 total.add({vgpu.NUMBER: 1, vgpu.MEMORY: amounts[CARD_MEMORY], vgpu.CORES: amounts[CARD_CORES]})
@@ -196,7 +219,41 @@ class Inventory:
             for bit in positions_in(shareable[node])
         }:
             total.add(_by_capacity(self._charge_for_device(offer.id), offer.capacity))
+        for node, model in self.models.items():
+            total.add({model: self.gpus_on(node, among[node])})
         return total
+
+    def gpu_part(self, device: DeviceId, consumed: Consumed | None = None) -> int:
+        """Returns how many thousandths of a GPU this much of the device is. A share counts for its largest part."""
+        offer = self.find(device)
+        if offer is None or not (
+            offer.card
+            or device.driver.startswith("gpu.")
+            or any(
+                name.endswith("/gpu") and not name.startswith(CLASS_PREFIX) for name in self._charge_for_device(device)
+            )
+        ):
+            return 0
+        profile = offer.attribute("profile")
+        parts = [
+            amount * WHOLE_GPU // max(self.counters[key], 1)
+            for key, amount in offer.counters
+            if "memory-slice" not in key[-1]
+        ]
+        size = max(parts, default=(profile and mig_part(profile.string or "")) or WHOLE_GPU)
+        shares = [
+            amount * size // whole
+            for name, amount in consumed or ()
+            if name != SHARERS and (whole := offer.capacity.get(without_domain(device.driver, name)))
+        ]
+        return max(*shares, 1) if shares else size
+
+    def gpus_on(self, node: int, among: int = -1) -> int:
+        """Returns the thousandths of GPUs that are a node's own. The partitions of one set of counters are one GPU."""
+        offers = [offer for bit, offer in enumerate(self.local[node], len(self.remote)) if among >> bit & 1]
+        sizes = {offer: size for offer in offers if (size := self.gpu_part(offer.id))}
+        partitioned = {key[:-1] for offer in sizes for key, _ in offer.counters}
+        return len(partitioned) * WHOLE_GPU + sum(size for offer, size in sizes.items() if not offer.counters)
 
     def _charge_for_device(self, device: DeviceId) -> Resources:
         if (charge := self._charge_of.get(device)) is None:

@@ -4,7 +4,7 @@ Objects arrive in any order and many at a time. So news is only noted as it come
 from it before the next cycle. Moves that the scheduler makes take effect at once.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -49,15 +49,17 @@ class News(NamedTuple):
 class Devices:
     """The ledger of devices."""
 
-    def __init__(self, table: NodeTable, nodes: Nodes, pods: Mapping[str, Pod]) -> None:
+    def __init__(
+        self, table: NodeTable, nodes: Nodes, pods: Mapping[str, Pod], model_of: Callable[[Node], str | None]
+    ) -> None:
         self.catalog = Catalog()
         self.awaits_claims = False
         """In a live cluster a pod waits for the claims that are to be made for it. Otherwise the templates will do."""
         self.askings: dict[Pod, Asking] = {}
-        self.usage = Usage(Inventory(self.catalog, table, nodes, shares_cards=False))
+        self.usage = Usage(Inventory(self.catalog, table, nodes, model_of, shares_cards=False))
         self.holdings = Holdings(self.catalog, self.usage, table, pods)
         self.extended = ExtendedResources(self.catalog, nodes)
-        self._table, self._nodes = table, nodes
+        self._table, self._nodes, self._model_of = table, nodes, model_of
         self._sharing: CardSharing | None = None
         self._named_by: dict[_Named, dict[Pod, None]] = {}
         """These pods name each claim and each template."""
@@ -95,6 +97,10 @@ class Devices:
         ):
             self._is_inventory_stale = True
 
+    def note_models(self) -> None:
+        """Notes that the GPUs of some node are charged under another name now."""
+        self._is_inventory_stale = True
+
     def serves(self, pod: Pod) -> bool:
         return pod.devices is not None or self.extended.may_serve(pod.shape)
 
@@ -131,7 +137,9 @@ class Devices:
         """Numbers the devices afresh if that is due, and returns whether it was."""
         if not self._is_inventory_stale:
             return False
-        self.usage.follow(Inventory(self.catalog, self._table, self._nodes, shares_cards=self._sharing is not None))
+        self.usage.follow(
+            Inventory(self.catalog, self._table, self._nodes, self._model_of, shares_cards=self._sharing is not None)
+        )
         self.extended.renew(self.usage.inventory, {pod.shape for pod in self.askings})
         self._fits.clear()
         self._reader, self._is_renewed = self._new_reader(), True
@@ -186,7 +194,7 @@ class Devices:
 
     def _charge_the_least(self, pod: Pod) -> None:
         demand = self.askings[pod].demand
-        pod.set_surcharge(demand.least if demand else NOTHING)
+        pod.set_device_charge(demand.least if demand else NOTHING)
 
     def _has_all(self, pod: Pod) -> bool:
         return len(pod.allocations) >= max(len(self.askings[pod].claims), 1)
@@ -196,7 +204,7 @@ class Devices:
 
         A pod whose devices are on no record has some all the same, or will have. So it is given any that are free.
         """
-        asking, node, before = self.askings[pod], pod.node, pod.surcharge
+        asking, node, before = self.askings[pod], pod.node, pod.device_charge
         assert node
         known = {allocation.claim: allocation for allocation in pod.allocations}
         open_parts: dict[str, Part] = {}
@@ -212,7 +220,7 @@ class Devices:
         # A pod that was planned from a template has that plan under another key than the claim which has come since.
         allocations = [each for key, each in known.items() if key in asking.claims or asking.obstacle]
         self.holdings.give(pod, tuple(allocations), OCCUPANCY[pod.state], node.name)
-        return pod.surcharge != before
+        return pod.device_charge != before
 
     # These methods follow moves.
 
@@ -221,7 +229,7 @@ class Devices:
         if node is None or (occupancy := OCCUPANCY.get(state)) is None:
             self.holdings.take_back(pod, has_ended=state is not State.PENDING)
             if state is not State.PENDING:
-                pod.set_surcharge(NOTHING)
+                pod.set_device_charge(NOTHING)
                 return
             self._charge_the_least(pod)
             # While it had a node, the inventory may have changed without its demand being read again.

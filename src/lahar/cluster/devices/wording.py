@@ -45,5 +45,6 @@ def _shortage(fit: Fit, load: Load, refused: Mask, state: str) -> str | None:
     free, node = max((fit.free_for(option, node, load), node) for node in short)
     needed = option.devices or option.bits[node].bit_count()
     others = ", and no alternative fits" if len(want.options) > 1 else ""
-    numbers = f"at most {free:,} of {needed:,}{state} on any one node" if needed else "none"
-    return f"{option.words.removesuffix(',')} ({numbers}{others})"
+    numbers = f"at most {free:,} of {needed:,}{state} on any one {'node' if short == nodes else 'of those'}"
+    rest = "" if short == nodes else ", or failing another of its requests or constraints"
+    return f"{option.words.removesuffix(',')} ({numbers if needed else 'none'}{others}){rest}"

@@ -310,7 +310,7 @@ class VolumeAllocator:
     def least_surcharge(self, demand: Hashable) -> Resources:
         return NOTHING
 
-    def surcharges(self, shape: Shape) -> None:
+    def surcharges(self, shape: Shape, *, when_bare: bool) -> None:
         return None
 
     def _supplies(self, shape: Shape) -> Iterator[tuple[Mount, VolumeRequest, Amounts]]:

@@ -1,17 +1,21 @@
 """Provides what `proportion` and `capacity` have in common: limits, and reclaim between queues that have shares."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated
 
 from lahar.plugin import (
     DEFAULT_QUEUE,
+    MODEL_LABEL,
+    MODEL_PREFIX,
     PODS,
     ROOT_QUEUE,
+    ChargesByLabel,
     Claim,
     Commitments,
     Ground,
     Job,
     Key,
+    LabelCharge,
     Overview,
     Plugin,
     Pod,
@@ -19,7 +23,9 @@ from lahar.plugin import (
     Reason,
     Resources,
     Vote,
+    depends_on_node,
     describe_amount,
+    is_gpu,
     request_of,
 )
 from lahar.plugins.common.queue_limits import QueueLimits
@@ -60,7 +66,7 @@ def may_be_busy(queue: Queue) -> bool:
     return queue.is_open and (bool(queue.jobs) or queue.name not in (ROOT_QUEUE, DEFAULT_QUEUE))
 
 
-class SharePlugin(Plugin):
+class SharePlugin(Plugin, ChargesByLabel):
     """A plugin that keeps queues within their limits, and lets one under its share reclaim from those over theirs.
 
     A subclass says in `_shares` what each queue deserves.
@@ -68,6 +74,13 @@ class SharePlugin(Plugin):
 
     by_priority: Annotated[bool, Key("reclaimBorrowedByPriority")] = False
     """A job may take what other queues have borrowed for jobs of lower priority."""
+    model_label: Annotated[str, Key("gpuModelLabel")] = MODEL_LABEL
+    """The label of a node that names the model in `gpu.lahar.sh/<model>`."""
+
+    def label_charges(self, queues: Sequence[Queue]) -> Iterator[LabelCharge]:
+        for name in {name for queue in queues for name in (*queue.capability, *queue.deserved, *queue.guarantee)}:
+            if name.startswith(MODEL_PREFIX):
+                yield LabelCharge(self.model_label, name.removeprefix(MODEL_PREFIX), None, name)
 
     def begin(self, cluster: Overview) -> None:
         self._requests: dict[Queue, set[Resources]] = {}
@@ -127,6 +140,7 @@ class SharePlugin(Plugin):
         ours, theirs, taken = self._levels(claim.queue), self._levels(victim_queue), request_of(victims)
         victim_queues = [victim_queue, *(queue for queue in theirs[1:] if queue not in claim.queue.ancestors)]
         short = _contested(claim.short, claim.request, self._deserved[claim.queue])
+        short = _as_named(short, claim.request, self._deserved.get(victim_queue, {}))
         freed = [resource for resource in short if taken[resource]] or short
         over = [resource for resource in freed if all(self._is_over(queue, resource, taken) for queue in victim_queues)]
         # A share that both draw on gives neither a right to reclaim from the other.
@@ -248,3 +262,16 @@ def _contested(short: Iterable[str], request: Resources, deserved: Mapping[str, 
     """Lists the resources at issue. If only a pod slot or a clash is in the way, that is all that the job asks."""
     resources = sorted(name for name in short if name != PODS)
     return resources or ([PODS] if request.keys() == {PODS} and PODS in deserved else [n for n in request if n != PODS])
+
+
+def _as_named(short: list[str], request: Resources, deserved: Mapping[str, int]) -> list[str]:
+    """Lists what is short under the names that the victims' share has for it.
+
+    One GPU can count as `nvidia.com/gpu`, under its model, and in several device classes. A name that the share leaves
+    out must not be a ground against a queue which is within its share under another.
+    """
+    if not (devices := [name for name in short if is_gpu(name) or depends_on_node(name)]):
+        return short
+    models = [name for name in request if name.startswith(MODEL_PREFIX) and name not in devices]
+    named = [name for name in (*devices, *models) if name in deserved]
+    return sorted(set(short).difference(devices).union(named)) if named else short

@@ -83,6 +83,10 @@ class Constraints(NamedTuple):
     """For a preemptor, returns why its queue may not grow by this much, with pods of these shapes."""
     reservations: tuple[Hashable, ...] = ()
     """For a preemptor, the reservations whose nodes `masks` leave out. Searches under the same ones share work."""
+    limit_mask: NodeMask | None = None
+    """Where a pod's charge depends on its node, this keeps it off those on which its queue would pass a limit."""
+    first_choice: NodeMask | None = None
+    """The search goes beyond these nodes only if it fails on them."""
 
     def refusal_of(self, job: Job, need: Need) -> Reason | None:
         """Returns why the job may not have what this step needs at the least, whatever the nodes have free."""

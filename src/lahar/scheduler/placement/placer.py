@@ -16,6 +16,7 @@ from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.reasons import Obstacle
 from lahar.scheduler.model.work import Work
 from lahar.scheduler.placement.counts import RoomCounter
+from lahar.scheduler.placement.flavors import Flavors
 from lahar.scheduler.placement.ranking import UNFIT, Rankings, Rules, has_room
 
 _STUCK_PODS_NAMED = 3
@@ -28,6 +29,7 @@ class Placer:
     def __init__(self, cluster: Cluster, policy: Policy, work: Work) -> None:
         self.rankings = Rankings(cluster, policy, work)
         self.counts = RoomCounter(cluster, policy, self.rankings)
+        self.flavors = Flavors(cluster, policy, self.eligible)
         self.work = work
         self.goes_by_terms = all(rule.goes_by_terms for rule in self.rankings.by_cluster.filters)
         """This is true if pods on other nodes matter to the filters only through affinity and spread."""

@@ -42,7 +42,7 @@ class GangSearch:
 
     def would_fit(self, pods: PendingPods, need: Need, constraints: Constraints) -> bool:
         """Returns whether `place` would succeed. Where a count is proof, no node is scored for that."""
-        if constraints.backfill or need.leaves_choice or not self.is_a_count(need):
+        if constraints.backfill or constraints.limit_mask or need.leaves_choice or not self.is_a_count(need):
             return would_fit(self.place(pods, need, constraints))
         return not (constraints.refusal_of(pods.job, need) or self.lacks_room(need, constraints.masks))
 
@@ -95,15 +95,41 @@ class GangSearch:
         """Asks whether the job may have that much, and then looks for nodes."""
         if refusal := constraints.refusal_of(pods.job, need):
             return refusal
-        outcome = self._avoiding_refusals(pods, need, constraints.check_queue, masks)
+        if constraints.limit_mask:
+            outcome = self._by_flavor(pods, need, constraints, masks)
+        else:
+            outcome = self._avoiding_refusals(pods, need, constraints.check_queue, masks)
 
         # Only the outcome shows which pods the search has chosen, and what they are charged on their nodes.
-        may_differ = (need.leaves_choice and pods.job.unevictable) or any(shape.allocators for shape in need.shapes)
+        may_differ = (need.leaves_choice and pods.job.unevictable) or constraints.limit_mask
         return (
             self._judged_again(pods, need, constraints, outcome)
             if may_differ and isinstance(outcome, Proposal)
             else outcome
         )
+
+    def _by_flavor(
+        self, pods: PendingPods, need: Need, constraints: Constraints, masks: Sequence[NodeMask]
+    ) -> Proposal | Reason:
+        """Places pods whose charge depends on their nodes, first where their queue has room of its own."""
+        assert constraints.limit_mask
+        assert pods.job.queue
+        search, limited = (
+            partial(self._avoiding_refusals, pods, need, constraints.check_queue),
+            [*masks, constraints.limit_mask],
+        )
+        if self.lacks_room(need, masks):
+            return search(masks)
+        if constraints.first_choice and isinstance(outcome := search([*limited, constraints.first_choice]), Proposal):
+            return outcome
+        if isinstance(outcome := search(limited), Proposal):
+            return outcome
+        # More nodes would not help a job that only a limit keeps from the room that there is.
+        room = np.logical_or.reduce(
+            [each > 0 for each in self.placer.counts.rooms(need, Horizon.LATER, masks).values()]
+        )
+        refusal = self.placer.flavors.refusal(need, pods.job.queue, room)
+        return refusal if refusal and (self.is_a_count(need) or would_fit(search(masks))) else outcome
 
     def _judged_again(
         self, pods: PendingPods, need: Need, constraints: Constraints, proposal: Proposal

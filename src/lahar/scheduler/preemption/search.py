@@ -24,6 +24,7 @@ from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.placement.attempt import pod_orders
 from lahar.scheduler.placement.backtracking import is_worth_backtracking
 from lahar.scheduler.placement.domains import usable_pod_sets
+from lahar.scheduler.placement.flavors import Flavor
 from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.preemption import reasons
 from lahar.scheduler.preemption.candidates import Candidates
@@ -37,6 +38,7 @@ from lahar.scheduler.preemption.prices import Prices
 from lahar.scheduler.preemption.rules import PreemptionRules
 
 _MOST_DEPTHS = 8
+_MOST_FLAVORS = 8
 
 
 class VictimSearch:
@@ -72,7 +74,7 @@ class VictimSearch:
         """
         refusal = None
         for pinned in dict.fromkeys(self._choices(pending_pods, need)):
-            outcome = self._at_its_real_charge(pending_pods, pinned, any_will_do)
+            outcome = self._in_best_flavor(pending_pods, pinned, any_will_do)
             if isinstance(outcome, VictimPlan):
                 return outcome.proposal
             refusal = refusal or outcome
@@ -89,6 +91,12 @@ class VictimSearch:
         if need.leaves_choice:
             return None
         claim = claim_of(pending_pods, need)
+        flavors = self._placer.flavors.of(need, claim.queue)
+        claims = [*(claim._replace(request=each.charge) for each in flavors), claim]
+        refusals = [self._rule_out(each, need, needs_victims=needs_victims) for each in claims]
+        return refusals[0] if all(refusals) else None
+
+    def _rule_out(self, claim: Claim, need: Need, *, needs_victims: bool) -> Reason | None:
         if objection := self._objection_to(claim, need):
             return objection
         bands = self._bands(claim)
@@ -100,7 +108,9 @@ class VictimSearch:
 
     def would_take_nobody(self, pending_pods: PendingPods, need: Need) -> bool:
         """Returns True if the job may preempt, and a count shows that it needs no victim or has none to choose from."""
-        if need.leaves_choice or self._objection_to(claim := claim_of(pending_pods, need), need):
+        if need.leaves_choice or self._placer.flavors.matter_to(need):
+            return False
+        if self._objection_to(claim := claim_of(pending_pods, need), need):
             return False
         fits = not self._search.lacks_room(need, self._constraints.masks) and self._search.is_a_count(need)
         if fits and not Preemptor.of(pending_pods, need, self._rules, self._constraints).check_queue(claim.request):
@@ -109,6 +119,12 @@ class VictimSearch:
 
     def bands_for(self, claim: Claim, need: Need) -> Bands | None:
         """Returns the bands that the preemptor may take from, or None if it may not preempt at all."""
+        # Its right to reclaim depends on a charge that this request does not show, so no band is ruled out.
+        if self._rules.is_reclaim and self._placer.flavors.matter_to(need):
+            queues = self._cluster.queues.values()
+            return Bands(
+                PriorityBand(each, priority) for each in queues for priority, pods in each.placed.items() if pods
+            )
         return self._bands(claim) if _may_preempt(claim.job, need) and self._rules.is_entitled(claim) else None
 
     def refusal_within(self, bands: Bands | None, claim: Claim, need: Need) -> Reason:
@@ -146,14 +162,43 @@ class VictimSearch:
             yield from filter(None, [need.choice(usable_pod_sets(placer.counts.network, need, room))])
         yield from map(need.pinned, pod_orders(self._cluster.view(Horizon.LATER), self._placer, need))
 
-    def _at_its_real_charge(self, pending_pods: PendingPods, need: Need, any_will_do: bool) -> VictimPlan | Reason:
-        """Searches for the least that the pods could be charged, and again if their nodes would charge more.
+    def _in_best_flavor(self, pending_pods: PendingPods, need: Need, any_will_do: bool) -> VictimPlan | Reason:
+        """Searches in each flavor, and keeps the plan that does least harm. A mix of flavors is the last resort."""
+        assert pending_pods.job.queue
+        flavors, best = self._placer.flavors.of(need, pending_pods.job.queue)[:_MOST_FLAVORS], None
+        refusal: Reason | None = None
+        for flavor in flavors:
+            outcome = self._at_its_real_charge(pending_pods, need, flavor, any_will_do)
+            self._candidates_by_bands.clear()
+            if isinstance(outcome, Reason):
+                refusal = refusal or outcome
+            elif any_will_do or not outcome.proposal.victims:
+                return outcome
+            else:
+                best = min(filter(None, (best, (outcome.cost(), outcome))), key=itemgetter(0))
+                outcome.suspend()
+        if best:
+            best[1].resume()
+            return best[1]
+        if refusal and len(flavors) == 1:
+            return refusal
+        outcome = self._at_its_real_charge(pending_pods, need, None, any_will_do)
+        if flavors:
+            self._candidates_by_bands.clear()
+        return refusal if refusal and isinstance(outcome, Reason) else outcome
+
+    def _at_its_real_charge(
+        self, pending_pods: PendingPods, need: Need, flavor: Flavor | None, any_will_do: bool
+    ) -> VictimPlan | Reason:
+        """Searches for what the pods are expected to be charged, and again if their nodes would charge more.
 
         Otherwise a claim for `All` could take eight devices with a right to one.
         """
-        charge = NOTHING
-        while True:
-            preemptor = Preemptor.of(pending_pods, need, self._rules, self._constraints, charge)
+        charge, constraints = flavor.charge if flavor else NOTHING, self._constraints
+        if flavor:
+            constraints = constraints._replace(masks=[*constraints.masks, flavor.mask])
+        for _ in range(_MOST_FLAVORS):
+            preemptor = Preemptor.of(pending_pods, need, self._rules, constraints, charge)
             outcome = self._run_in_order(preemptor, any_will_do)
             if isinstance(outcome, Reason) or not any(pod.surcharge for pod in preemptor.claim.pods):
                 return outcome
@@ -162,6 +207,7 @@ class VictimSearch:
             outcome.proposal.rollback()
             self._candidates_by_bands.clear()
             charge = charge.at_least(real)
+        return self._no_victims(preemptor.claim, self._bands(preemptor.claim))
 
     def _run_in_order(self, preemptor: Preemptor, any_will_do: bool) -> VictimPlan | Reason:
         if objection := self._objection_to(preemptor.claim, preemptor.need):

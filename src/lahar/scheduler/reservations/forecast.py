@@ -17,6 +17,7 @@ from lahar.cluster.nodes import Amounts
 from lahar.framework.answers import Depends
 from lahar.framework.policy import Policy
 from lahar.objects.resources import dominant_share
+from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.need import Need, pods_by_shape
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.placement.search import GangSearch
@@ -52,6 +53,7 @@ class Forecast:
         job: Job,
         need: Need,
         pods: Callable[[], PendingPods] | None,
+        masks: Sequence[NodeMask],
     ) -> None:
         """`pods` returns the job's pending pods. It is None if the need is made of placeholders."""
         is_placeholder = pods is None
@@ -61,7 +63,7 @@ class Forecast:
         """Another pod can turn these filters against the job, by its requests alone."""
         self.packs = False
         """If this is true, a packing by counts will do in place of a simulation."""
-        self._search, self._timeline, self._pods = search, timeline, pods
+        self._search, self._timeline, self._pods, self._masks = search, timeline, pods, masks
         shapes = need.shapes
         self.axis = Axis(dict.fromkeys([name for shape in shapes for name in shape.request]))
         self.counters = {shape: FitCounter(self.axis, shape, self._most(shape, is_placeholder)) for shape in shapes}
@@ -114,7 +116,7 @@ class Forecast:
         # If no pod has to leave, the question is about the present, and a packing must not overrule the search.
         if self._pods is None or (self.packs and len(gone)):
             return self._pack(free)
-        return simulate(self._search, self._pods(), self.need, self.axis, free, pods())
+        return simulate(self._search, self._pods(), self.need, self.axis, free, pods(), self._masks)
 
     def choose_nodes(self, then: Matrix, today: Matrix, *, idle_first: bool) -> list[Assignments]:
         """Chooses nodes for a need of one shape, by counts alone."""
@@ -161,6 +163,8 @@ class Forecast:
     def _most(self, shape: Shape, is_placeholder: bool) -> Amounts:
         """Returns how many such pods each node could take if it were large enough."""
         eligible = self._search.placer.eligible(shape)
+        for node_mask in self._masks:
+            eligible = eligible & node_mask.allowed if node_mask.applies_to(shape) else eligible
         return (eligible & self.nodes.is_open() if is_placeholder else eligible) * np.int64(2**31)
 
     def _largest(self) -> Shape:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from math import inf
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from lahar.cluster import Cluster, Job, Pod, Reason
 from lahar.framework.policy import Policy
 from lahar.lru import LRU
+from lahar.objects.resources import Resources
+from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.timers import Timers
 from lahar.scheduler.pending.job_class import JobClass
@@ -123,8 +125,9 @@ class Planner:
         """Returns the job's reservation, or None if waiting would not let it in."""
         policy = self._policy
         allowance = Allowance(self._cluster, self.timeline, job)
-        check: Check = partial(policy.over_limit, job_class.queue, need.least)
-        earliest = allowance.earliest(check)
+        charge, masks = self._flavors(job_class, need, allowance)
+        within_limits: Check = partial(policy.over_limit, job_class.queue, charge)
+        check, earliest = within_limits, allowance.earliest(within_limits)
         if earliest is None or self._borrowing.is_crowded_out(job, job_class.queue, need.least):
             return None
         is_limited = earliest > -inf
@@ -133,16 +136,42 @@ class Planner:
             within_share = partial(self._borrowing.over_limit_or_share, job_class, need.least)
             if (moment := allowance.earliest(within_share)) is not None and moment < inf:
                 earliest, check = moment, within_share
-        forecast, earliest_start = self._forecast(job, job_class, need, -inf if is_limited else earliest, earlier)
+        forecast, earliest_start = self._forecast(
+            job, job_class, need, -inf if is_limited else earliest, earlier, masks
+        )
         if earliest_start is None:
             return None
         if earliest_start.start == inf:
-            check = partial(policy.over_limit, job_class.queue, need.least)
+            check = within_limits
         nodes = None if is_limited else KeptNodes(forecast, earliest_start)
         return Reservation(job, job_class, need, max(earliest, earliest_start.start), nodes, allowance, check)
 
+    def _flavors(self, job_class: JobClass, need: Need, allowance: Allowance) -> tuple[Resources, list[NodeMask]]:
+        """Returns the charge for which the job reserves room in its queue, and masks for the nodes that it may reserve.
+
+        It waits for the nodes of any flavor that its queue has room for. If there is none, it waits for the first that
+        the queue will have room for.
+        """
+        flavors, over_limit = self._search.placer.flavors.of(need, job_class.queue), self._policy.over_limit
+        if not flavors:
+            return need.least, []
+        if allowed := [each for each in flavors if not over_limit(job_class.queue, each.charge)]:
+            nodes = np.logical_or.reduce([each.nodes for each in allowed])
+            return reduce(Resources.at_most, (each.charge for each in allowed)), [
+                allowed[0].mask._replace(allowed=nodes)
+            ]
+        times = [allowance.earliest(partial(over_limit, job_class.queue, each.charge)) for each in flavors]
+        _, first = min([(moment, place) for place, moment in enumerate(times) if moment is not None], default=(0, 0))
+        return flavors[first].charge, [flavors[first].mask]
+
     def _forecast(
-        self, job: Job, job_class: JobClass, need: Need, earliest: float, earlier: Sequence[Reservation]
+        self,
+        job: Job,
+        job_class: JobClass,
+        need: Need,
+        earliest: float,
+        earlier: Sequence[Reservation],
+        masks: Sequence[NodeMask],
     ) -> tuple[Forecast, EarliestStart | None]:
         cluster = self._cluster
         state = (self.timeline.version, cluster.wakeups, cluster.nodes.version, *cluster.nodes.unqueued.items())
@@ -153,11 +182,11 @@ class Planner:
             for each in earlier
             if each.nodes
         ]
-        key = (job, need, earliest)
+        key = (job, need, earliest, *[each.allowed.tobytes() for each in masks])
         if reserved_rooms or key not in self._kept:
             self._search.work.forecasts += 1
             pods = partial(self._pending.pods_of, job) if job_class.need else None
-            forecast = Forecast(self._search, self._policy, self.timeline, job, need, pods)
+            forecast = Forecast(self._search, self._policy, self.timeline, job, need, pods, masks)
             is_too_large = need in self._doubtful and not forecast.could_ever_hold()
             found = (forecast, None if is_too_large else self._earliest_start(forecast, earliest, reserved_rooms))
             if found[1] is None:

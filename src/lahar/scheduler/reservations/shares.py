@@ -110,8 +110,18 @@ class ShareReservations:
             if (need := job_class.need) and job_class not in without and self._has_right_to(job_class, need):
                 if need not in by_need:
                     by_need[need] = self._placer.counts.nodes_for(need, self._placer.counts.worth_waiting_for(need))
-                if (nodes := by_need[need]) is not None:
+                if (nodes := by_need[need]) is not None and (
+                    nodes := self._within_limits(job_class, need, nodes)
+                ).any():
                     yield min(job_class.jobs, key=_age), need, nodes
+
+    def _within_limits(self, job_class: JobClass, need: Need, nodes: Mask) -> Mask:
+        """Leaves out the nodes of the models for which the job's queue has no room. It is not waiting for those."""
+        if (allowed := self._placer.flavors.within_limits(need, job_class.queue)) is None:
+            return nodes
+        counts = self._placer.counts
+        left = counts.nodes_for(need, counts.within([allowed], counts.worth_waiting_for(need)))
+        return np.zeros_like(nodes) if left is None else left
 
     def _has_right_to(self, job_class: JobClass, need: Need) -> bool:
         queue, request = job_class.queue, need.first_choice()

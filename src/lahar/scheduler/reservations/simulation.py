@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Pod, Reason, Shape, State
-from lahar.scheduler.model.constraints import UNCONSTRAINED
+from lahar.scheduler.model.constraints import UNCONSTRAINED, NodeMask
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.placement.search import GangSearch
@@ -18,7 +18,13 @@ def minds_other_pods(shape: Shape) -> bool:
 
 
 def simulate(
-    search: GangSearch, pods: PendingPods, need: Need, axis: Axis, free: Matrix, gone: Iterable[Pod]
+    search: GangSearch,
+    pods: PendingPods,
+    need: Need,
+    axis: Axis,
+    free: Matrix,
+    gone: Iterable[Pod],
+    masks: Sequence[NodeMask] = (),
 ) -> list[Assignments]:
     """Returns where the job would go once the nodes have so much `free` and these pods have left, or an empty list."""
     cluster = search.cluster
@@ -30,7 +36,7 @@ def simulate(
         for row, node, amount in zip(rows.tolist(), nodes.tolist(), freed[rows, nodes].tolist(), strict=True):
             future.suppose_used(axis[row], node, -amount)
 
-        outcome = search.place(pods, need, UNCONSTRAINED)
+        outcome = search.place(pods, need, UNCONSTRAINED._replace(masks=masks))
         if isinstance(outcome, Reason):
             return []
         with outcome:

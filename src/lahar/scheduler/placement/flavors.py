@@ -1,0 +1,143 @@
+"""Keeps a queue's limits where what a pod is charged depends on its node.
+
+A pod that takes any GPU counts against the quota for the model that it gets, and a claim for `All` costs more on a
+larger node. Before a search, a queue is asked only about the least charge. So a placement is given a mask that closes
+the nodes on which the real charge would be too much. Evictions and reservations must know the charge before any pod
+has a node. They go by flavors, as Kueue calls them: sets of nodes on which the whole job would be charged alike.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from lahar.cluster import Cluster, Queue, Reason, Shape
+from lahar.cluster.allocator import Surcharges
+from lahar.cluster.nodes import Amounts, Mask
+from lahar.framework.policy import Policy
+from lahar.objects.quantity import MODEL_PREFIX
+from lahar.objects.resources import NOTHING, Resources
+from lahar.scheduler.model.constraints import NodeMask, QueueCheck
+from lahar.scheduler.model.need import Need, pods_by_shape
+
+
+class Flavor(NamedTuple):
+    """The nodes on which a job's step would be charged one amount."""
+
+    nodes: Mask
+    charge: Resources
+    """This is all that its pods would be charged, with their requests."""
+    shapes: frozenset[Shape]
+    """Only the pods of these shapes are charged by their nodes. The others may go anywhere."""
+
+    @property
+    def mask(self) -> NodeMask:
+        return NodeMask("of another model or size than was tried", self.nodes, self.shapes)
+
+
+class Flavors:
+    """Says what pods would be charged on each node."""
+
+    def __init__(self, cluster: Cluster, policy: Policy, eligible: Callable[[Shape], Mask]) -> None:
+        self._cluster, self._policy, self._eligible = cluster, policy, eligible
+
+    def matter_to(self, need: Need) -> bool:
+        """Returns whether the charge for any of the need's pods depends on its node."""
+        has_rules = bool(self._cluster.label_charges.rules)
+        return any((has_rules or shape.allocators) and self._surcharges(shape, when_bare=True) for shape in need.shapes)
+
+    def of(self, need: Need, queue: Queue) -> list[Flavor]:
+        """Returns the flavors that the need could have, those in which its queue has room of its own first."""
+        if not self.matter_to(need):
+            return []
+        pods = pods_by_shape(need.pinned(need.pod_sets).pod_sets)
+        varying = {shape: each for shape in pods if (each := self._surcharges(shape, when_bare=True))}
+        if not varying:
+            return []
+        codes = np.array([np.where(self._eligible(shape), each.codes, -1) for shape, each in varying.items()])
+        # A number for each column is much quicker to tell apart than the columns are.
+        _, examples, numbers = np.unique(reduce(_paired, codes + 1), return_index=True, return_inverse=True)
+        nodes_by_charge: dict[Resources, Mask] = {}
+        for number, node in enumerate(examples.tolist()):
+            there = {
+                shape: each.amounts[code]
+                for (shape, each), code in zip(varying.items(), codes[:, node], strict=True)
+                if code >= 0
+            }
+            if there:
+                charges = (
+                    (shape.request + there.get(shape, NOTHING)).at_least(shape.charge) * n for shape, n in pods.items()
+                )
+                charge = sum(charges, NOTHING)
+                nodes_by_charge[charge] = nodes_by_charge.get(charge, False) | (numbers == number)
+        flavors = [Flavor(nodes, charge, frozenset(varying)) for charge, nodes in nodes_by_charge.items()]
+        own = self._own_room(queue)
+        return sorted(flavors, key=lambda each: (not _is_within(each.charge, queue, own), int(each.nodes.argmax())))
+
+    def within_limits(self, need: Need, queue: Queue) -> NodeMask | None:
+        """Returns a mask for the flavors for which the queue has room now, or None if it makes no difference."""
+        flavors = self.of(need, queue)
+        allowed = [each.nodes for each in flavors if not self._policy.over_limit(queue, each.charge)]
+        if len(allowed) == len(flavors):
+            return None
+        return flavors[0].mask._replace(allowed=np.logical_or.reduce([np.zeros_like(flavors[0].nodes), *allowed]))
+
+    def refusal(self, need: Need, queue: Queue, with_room: Mask) -> Reason | None:
+        """Returns the limit that keeps the need from these nodes, where it has room."""
+        flavors = sorted(self.of(need, queue), key=lambda each: -np.count_nonzero(each.nodes & with_room))
+        refusals = (self._policy.over_limit(queue, each.charge) for each in flavors if (each.nodes & with_room).any())
+        return next(filter(None, refusals), None)
+
+    def limit_mask(self, over_limit: QueueCheck) -> NodeMask:
+        """Returns a mask for a placement. Pods are charged as they are placed, so each is judged after the last."""
+
+        def explain(shape: Shape, refused: Mask) -> str:
+            surcharges = self._surcharges(shape, when_bare=False)
+            assert surcharges
+            return (
+                f"beyond a limit ({over_limit(shape.request + surcharges.amounts[surcharges.codes[refused.argmax()]])})"
+            )
+
+        mask = self._mask("beyond a limit of its queue", lambda shape, amounts: not over_limit(shape.request + amounts))
+        return mask._replace(explain=explain)
+
+    def own_room_mask(self, queue: Queue) -> NodeMask | None:
+        """Returns a mask for the models in which the queue has room of its own, unless it has a share in none."""
+        if not (own := self._own_room(queue)):
+            return None
+        return self._mask("of a model that its queue would borrow", lambda _, amounts: _is_within(amounts, queue, own))
+
+    def _mask(self, cause: str, allows: Callable[[Shape, Resources], bool]) -> NodeMask:
+        everywhere = np.ones(len(self._cluster.nodes.ordered), np.bool_)
+
+        def allowed(shape: Shape) -> Mask:
+            if (surcharges := self._surcharges(shape, when_bare=False)) is None:
+                return everywhere
+            return np.array([allows(shape, amounts) for amounts in surcharges.amounts], np.bool_)[surcharges.codes]
+
+        return NodeMask(cause, everywhere, recheck=allowed)
+
+    def _own_room(self, queue: Queue) -> Mapping[str, int]:
+        own = queue.guarantee.at_least(self._policy.deserved(queue) or {})
+        return {name: amount for name, amount in own.items() if amount and name.startswith(MODEL_PREFIX)}
+
+    def _surcharges(self, shape: Shape, *, when_bare: bool) -> Surcharges | None:
+        by_label = self._cluster.label_charges.surcharges(shape.request)
+        if not shape.allocators:
+            return by_label
+        found: Sequence[Surcharges | None] = [each.surcharges(shape, when_bare=when_bare) for each in shape.allocators]
+        if by_label and not any(found):
+            return by_label._replace(amounts=[each + shape.surcharge for each in by_label.amounts])
+        parts = list(filter(None, (by_label, *found)))
+        return reduce(Surcharges.plus, parts) if parts else None
+
+
+def _paired(one: Amounts, other: Amounts) -> Amounts:
+    return np.unique(one, return_inverse=True)[1] * (int(other.max(initial=0)) + 1) + other
+
+
+def _is_within(charge: Resources, queue: Queue, own: Mapping[str, int]) -> bool:
+    """Returns whether the charge is for some model, and fits what the queue has of its own in each."""
+    models = [name for name in charge if name.startswith(MODEL_PREFIX)]
+    return bool(models) and all(queue.allocated[name] + charge[name] <= own.get(name, 0) for name in models)

@@ -6,6 +6,7 @@ feature joins `FEATURES`, adds to the configuration and to the objects below, an
 """
 
 import copy
+import json
 import os
 import random
 from collections import Counter
@@ -17,6 +18,7 @@ from lahar.objects.node_load import Load
 from lahar.objects.quantity import parse_amount
 from lahar.scheduler.model.decisions import Start
 from testbed import builders as b, storage
+from tests.scheduler.churn_devices import MODEL, DeviceChurn, vgpu_node_fields
 from tests.scheduler.evicting import terminating
 from tests.scheduler.harness import NOW, World, config, stamp
 from tests.scheduler.stage import budget
@@ -39,12 +41,16 @@ FEATURES = (
     "refusals",
     "brake",
     "backlog",
+    "devices",
+    "models",
 )
 USERS_CODE = "users' code"
 """This feature goes by the seed alone and draws no number, so a seed can be compared with and without it."""
 QUEUES = ("default", "red", "blue")
 NODES = [f"n{i}" for i in range(1, 8)]
 NODE_GROUP = "volcano.sh/nodegroup-name"
+GROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
+MODELS = ("H100", "L4")
 GUARDED = {"volcano.sh/preemptable": "false"}
 CHARGED_QUEUE = "lahar.sh/queue"
 
@@ -67,6 +73,7 @@ _SHUFFLERS = (
     {"name": "rescheduling", "arguments": {"interval": "1m", "strategies": _STRATEGIES}},
     {"name": "tdm", "arguments": {"tdm.revocable-zone.noon": "11:00-12:05"}},
 )
+_CARD_POLICIES = ({}, {"deviceshare.SchedulePolicy": "binpack", "deviceshare.ScheduleWeight": 1})
 _OWN_STRATEGY = {
     "volcano.sh/resource-strategy-scoring-type": "MostAllocated",
     "volcano.sh/resource-strategy-weight": '{"cpu": 1}',
@@ -122,6 +129,7 @@ class Churn:
         if "volumes" in self.features:
             self.put(storage.local_class(), storage.storage_class("made"))
             self.put(*(storage.csi_node(name, self.random.randint(1, 4)) for name in NODES))
+        self.devices = DeviceChurn(self, NODES) if "devices" in self.features else None
         for _ in range(self.random.randint(3, 9)):
             self.change_node()
         if "topology" in self.features:
@@ -177,6 +185,9 @@ class Churn:
             if start.claims:
                 for binding in start.claims.bindings:
                     self._bind_claim(*binding)
+                nodes = dict(start.placements)
+                for pod, allocations in start.claims.devices:
+                    self.devices.write(self.store["Pod", pod.key], nodes[pod], allocations)
             for pod, node in start.placements:
                 self._bind(self.store["Pod", pod.key], node, start.queue, is_told=pod not in before)
         for key, status in outcome.jobs.items():
@@ -188,6 +199,8 @@ class Churn:
             self.store["Pod", pod.key] = manifest
             for world in self.worlds:
                 world.cluster.apply(BindRefused(pod.key, pod.uid, "denied", self.now + 5))
+        if self.devices:
+            self.devices.free_claims(undone={pod.uid for pod in refused})
 
     def evict(self, victims):
         """Some victims stay queued for a while, so that there is something to withdraw. Some are refused."""
@@ -235,6 +248,7 @@ class Churn:
             "guards": self.change_budget,
             "quotas": self.change_quota,
             "another scheduler": self.nominate_foreign_pod,
+            "devices": self.devices and self.devices.publish,
         }
         events += [event for feature, event in by_feature.items() if feature in self.features]
         for _ in range(self.random.randint(0, 5)):
@@ -262,6 +276,8 @@ class Churn:
             spec |= self._topology(pods)
         if self._happens("volumes", 0.4):
             self._give_claims(pods)
+        if self._happens("devices", 0.4):
+            self.devices.ask(pods)
         group = b.group(name, size, namespace=namespace, annotations=self._group_annotations(), **spec)
         self.put(group, *(pods if self.random.random() < 0.9 else ()))
 
@@ -289,7 +305,10 @@ class Churn:
         job = b.gang(
             f"job{self._serial}", size, min_member=minimum, queue=queue, group_fields=fields, role="hand", **each
         )
-        self.put(*map(copy.deepcopy, job))
+        job = list(map(copy.deepcopy, job))
+        if self._happens("devices", 0.6):
+            self.devices.ask(job[1:])
+        self.put(*job)
 
     def end_job(self):
         if groups := self.all("PodGroup"):
@@ -321,7 +340,8 @@ class Churn:
         for field in ("uid", "creationTimestamp", "deletionTimestamp"):
             pod["metadata"].pop(field, None)
         pod["spec"].pop("nodeName", None)
-        pod["metadata"]["annotations"].pop(CHARGED_QUEUE, None)
+        for written in (CHARGED_QUEUE, "volcano.sh/vgpu-ids-new"):
+            pod["metadata"]["annotations"].pop(written, None)
         self.put(pod | {"status": {"phase": "Pending"}})
 
     def run_pods(self):
@@ -338,6 +358,10 @@ class Churn:
         labels = {"zone": choose("ab"), NODE_GROUP: choose("xyz")}
         if self._happens("shuffle", 0.2):
             labels["volcano.sh/revocable-zone"] = "noon"
+        if "models" in self.features:
+            labels[MODEL] = choose(MODELS)
+        if self.devices and name in NODES[::2]:
+            room |= vgpu_node_fields(name)
         return self.put(b.node(name, labels=labels, ready=self.random.random() < 0.9, spec=spec, **room))
 
     def change_queue(self):
@@ -422,6 +446,9 @@ class Churn:
             "guards": ["pdb", "cdp"],
             "node groups": ["nodegroup"],
             "quotas": ["resourcequota"],
+            "devices": [
+                {"name": "deviceshare", "arguments": {"deviceshare.VGPUEnable": True} | choose(_CARD_POLICIES)}
+            ],
             "scores": ["task-topology", {"name": "resource-strategy-fit", "arguments": choose([{}, proportional])}],
         }
         second += [plugin for feature, plugins in by_feature.items() if has(feature) for plugin in plugins]
@@ -443,6 +470,11 @@ class Churn:
         limits = [{}, {}, {"capability": b.quantities(gpu=choose([4, 8]))}, {"capability": b.quantities(cpu=10)}]
         limits.append({"guarantee": {"resource": b.quantities(gpu=choose([2, 4, 100]))}})
         limits += [{"deserved": b.quantities(gpu=choose([2, 6]), cpu=choose([4, 16]))}] * 2
+        by_node = [f"gpu.lahar.sh/{model}" for model in MODELS if "models" in self.features]
+        by_node += ["deviceclass/gpu", "deviceclass/fast"] if "devices" in self.features else []
+        for resource in by_node:
+            amount = {resource: str(choose([0, 2, 4]))}
+            limits.append(choose([{"capability": amount}, {"deserved": amount}, {"guarantee": {"resource": amount}}]))
         spec = choose(limits) | {"weight": choose([1, 1, 3])}
         if "node groups" in self.features:
             spec["affinity"] = {"nodeGroupAffinity": {b.REQUIRED: self.random.sample("xyz", choose([2, 3]))}}
@@ -451,6 +483,8 @@ class Churn:
             spec["parent"] = path[-2]
             weights = "/".join(["1"] * (len(path) - 1) + [str(spec["weight"])])
             annotations = {"volcano.sh/hierarchy": "/".join(path), "volcano.sh/hierarchy-weights": weights}
+        if self._happens("node groups", 0.3):
+            annotations[GROUP_LIMITS] = json.dumps({choose("xyz"): b.quantities(gpu=choose([2, 4]))})
         return b.queue(name, state=choose(["Open"] * 14 + ["Closed"]), annotations=annotations, **spec)
 
     def _group_annotations(self):

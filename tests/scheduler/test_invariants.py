@@ -4,6 +4,7 @@ Each decision is judged from the generator's manifests alone. The harness also c
 against the records after each cycle.
 """
 
+import json
 import re
 from collections import Counter
 from functools import partial
@@ -13,9 +14,10 @@ import pytest
 
 from lahar.objects.quantity import parse_amount
 from lahar.scheduler.model.settings import Evictions
-from testbed.builders import REQUIRED
+from testbed.builders import GPU, REQUIRED
 from tests.scheduler.churn import (
     CHARGED_QUEUE,
+    GROUP_LIMITS,
     GUARDED,
     NODE_GROUP,
     USERS_CODE,
@@ -27,6 +29,7 @@ from tests.scheduler.churn import (
     request_of,
     seeds,
 )
+from tests.scheduler.churn_devices import MODEL
 from tests.scheduler.evicting import terminating
 from tests.scheduler.topology.trees import limit_of, span
 from tests.scheduler.users_code import is_guarded
@@ -84,12 +87,40 @@ def assert_bind_is_sound(churn, pod, name):
     queue = churn.store["Queue", pod["metadata"]["annotations"][CHARGED_QUEUE]]
     if rules := queue["spec"].get("affinity"):
         assert node["metadata"]["labels"][NODE_GROUP] in rules["nodeGroupAffinity"][REQUIRED]
+    if churn.devices:
+        churn.devices.assert_bind_is_sound(pod, name)
     for mounted in pod["spec"].get("volumes", ()):
         key = f"{pod['metadata']['namespace']}/{mounted['persistentVolumeClaim']['claimName']}"
         volume = churn.store["PersistentVolume", churn.store["PersistentVolumeClaim", key]["spec"]["volumeName"]]
         [term] = volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"]
         is_shared_by_zone = volume["spec"]["storageClassName"] == "made" and "Many" in volume["spec"]["accessModes"][0]
         assert is_shared_by_zone or term["matchExpressions"][0]["values"] == [name]
+
+
+def assert_within_quotas_by_node(churn, pod, name, gone):
+    """Its job's plain GPUs on that model of node, and in that node group, are within its queue's limits there."""
+    queue, labels = (
+        churn.store["Queue", pod["metadata"]["annotations"][CHARGED_QUEUE]],
+        churn.store["Node", name]["metadata"]["labels"],
+    )
+    in_groups = json.loads(queue["metadata"]["annotations"].get(GROUP_LIMITS, "{}"))
+    limits = {NODE_GROUP: in_groups.get(labels[NODE_GROUP], {}).get(GPU)}
+    if re.search("proportion|capacity", str(churn.config)):
+        limits[MODEL] = queue["spec"].get("capability", {}).get(f"gpu.lahar.sh/{labels.get(MODEL)}")
+    for label, limit in limits.items():
+        if limit is not None and request_of(pod)[GPU]:
+            nodes = {
+                each["metadata"]["name"]: each
+                for each in churn.all("Node")
+                if each["metadata"]["labels"].get(label) == labels[label]
+            }
+            held = [
+                min(request_of(each)[GPU], int(nodes[each["spec"]["nodeName"]]["status"]["allocatable"][GPU]))
+                for each in churn.all("Pod")
+                if is_live(each) and key_of(each)[1] not in gone and each["spec"]["nodeName"] in nodes
+                if group_of(each) == group_of(pod)
+            ]
+            assert sum(held) <= int(limit)
 
 
 def assert_gang_is_whole(churn, job, gone, coming=frozenset()):
@@ -186,6 +217,7 @@ def assert_decisions_are_sound(churn, outcome, gone):
     for job, placements in outcome.starts.items():
         for pod, node in placements:
             assert_bind_is_sound(churn, churn.store["Pod", pod.key], node)
+            assert_within_quotas_by_node(churn, churn.store["Pod", pod.key], node, gone)
         # A job that starts early in a cycle can be a victim later in it.
         if not any(key in gone for key in pods_of(churn, job)):
             assert_gang_is_whole(churn, job, gone)

@@ -175,7 +175,7 @@ class Cluster:
     @property
     def next_deadline(self) -> float:
         """Returns the next time at which `advance` will have something to change."""
-        return self._pod_events.next_deadline
+        return -inf if self.devices.has_deferred else self._pod_events.next_deadline
 
     def transaction(self) -> Transaction:
         """Opens a transaction. As a context manager, it rolls back unless it is committed."""

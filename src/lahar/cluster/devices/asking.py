@@ -1,10 +1,12 @@
 """Works out what each pod asks for in devices, from its own object and from the claims and templates that it names."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
+from lahar import limits
 from lahar.cluster.devices.catalog import Catalog, Spec, extended_claim_key
 from lahar.cluster.devices.demands import (
     Asked,
@@ -17,6 +19,7 @@ from lahar.cluster.devices.demands import (
     ties_of,
     wants_of,
 )
+from lahar.cluster.devices.extended import ExtendedResources
 from lahar.cluster.devices.inventory import Inventory
 from lahar.cluster.devices.requests import CardSharing, ClaimEntry
 from lahar.cluster.pod import Pod
@@ -26,14 +29,16 @@ from lahar.objects import vgpu
 from lahar.objects.devices import ResourceClaim, ResourceClaimTemplate
 from lahar.objects.resources import NOTHING, Resources
 
-_CHARGES_KEPT = 4096
+_CHARGES_KEPT = 16_384
+_NODES_FOR_AN_EVALUATION = 8
+_EVALUATIONS_FOR_COMPILING = 100
 
 
 class DeviceClaimNotReady(ClaimNotReady, frozen=True):
     """One of the pod's resource claims cannot be allocated on any node as it is."""
 
     def __str__(self) -> str:
-        return f"its resource claim {self.claim} {self.problem}"
+        return f"its resource claim {self.claim} {self.problem}" if self.claim else f"a resource claim {self.problem}"
 
 
 class CardsNotShared(Unsupported, frozen=True):
@@ -55,6 +60,9 @@ class Asking(NamedTuple):
     obstacle: Reason | None = None
 
 
+NOT_READ_YET = Asking(obstacle=DeviceClaimNotReady("", "waits for its turn to have its selectors evaluated"))
+
+
 class AskingReader:
     """Reads pods against one inventory."""
 
@@ -62,14 +70,18 @@ class AskingReader:
         self,
         catalog: Catalog,
         inventory: Inventory,
-        served: Mapping[str, str],
+        extended: ExtendedResources,
         sharing: CardSharing | None,
         is_shared: Callable[[str], bool],
     ) -> None:
-        """`served` has the class for each extended resource for which some node has devices."""
-        self._catalog, self._inventory, self._served, self._sharing = catalog, inventory, served, sharing
+        self._catalog, self._inventory, self._extended, self._sharing = catalog, inventory, extended, sharing
+        self._defers_after = inf
         self._is_shared = is_shared
         self._charges: LRU[Asked, tuple[Resources, bool] | str] = LRU(_CHARGES_KEPT)
+
+    def allow_evaluations(self, evaluations: float) -> None:
+        """After so many more evaluations of selectors, a pod with a claim of a new kind is left `NOT_READ_YET`."""
+        self._defers_after = self._inventory.evaluations + evaluations
 
     def read(self, pod: Pod, *, awaits_claims: bool) -> Asking:
         """Unless it `awaits_claims`, a claim that has yet to be made is planned from its template."""
@@ -78,12 +90,14 @@ class AskingReader:
         for entry in pod.devices.claims if pod.devices else ():
             try:
                 key, spec = self._claim(pod, entry, awaits_claims=awaits_claims and bool(pod.uid))
+                if pod.node is None and spec not in self._charges and self._inventory.evaluations > self._defers_after:
+                    return NOT_READ_YET
                 asked[key] = spec
                 self._check(key, spec)
             except UnusableError as error:
                 obstacle = obstacle or DeviceClaimNotReady(entry.name if entry.template else entry.claim, str(error))
-        request = pod.shape.request
-        if served := tuple([(name, self._served[name], request[name]) for name in request if name in self._served]):
+        request, classes = pod.shape.request, self._extended.classes
+        if served := tuple([(name, classes[name], request[name]) for name in request if name in classes]):
             asked[extended_claim_key(pod.key, pod.uid)] = Extended(served)
         if pod.devices and pod.devices.cards:
             obstacle = obstacle or self._against_cards(pod)
@@ -137,10 +151,13 @@ class AskingReader:
         for part in parts:
             charge = self._charge(part.asked)
             # What a shared claim or an extended resource costs a pod depends on who pays already, or on the node.
-            if part.shared or isinstance(part.asked, Extended) or isinstance(charge, str):
+            is_mixed = isinstance(part.asked, Extended) and not all(
+                self._extended.is_only_from_devices(name) for name, _, _ in part.asked.resources
+            )
+            if part.shared or is_mixed or isinstance(charge, str):
                 is_fixed = False
                 continue
-            amounts = charge[0].beyond(request) if isinstance(part.asked, Cards) else charge[0]
+            amounts = charge[0] if isinstance(part.asked, Spec) else charge[0].beyond(request)
             least, is_fixed = least + amounts if least else amounts, is_fixed and charge[1]
         return Demand(parts, least, is_fixed)
 
@@ -151,7 +168,10 @@ class AskingReader:
             inventory = self._inventory
             if isinstance(asked, Cards):
                 return asked.charge(inventory.card_sizes)
+            inventory.evaluations += len(inventory.nodes) // _NODES_FOR_AN_EVALUATION
             try:
+                if isinstance(asked, Spec):
+                    _check_cost(asked, inventory)
                 wants = wants_of(0, asked, inventory, lambda _: np.ones(len(inventory.nodes), np.bool_))
                 list(ties_of(0, asked))
             except UnusableError as error:
@@ -160,6 +180,16 @@ class AskingReader:
             return sum((charge for charge, _ in charges), NOTHING), all(is_fixed for _, is_fixed in charges)
 
         return self._charges.remember(asked, work_out)
+
+
+def _check_cost(spec: Spec, inventory: Inventory) -> None:
+    """Refuses a claim with many selectors that each read something, such as a UUID, in which all devices differ."""
+    options = [each for request in spec.requests for each in (request.exactly, *request.first_available) if each]
+    most, evaluations = max(limits.CLAIM_EVALUATIONS, 2 * len(inventory.places)), 0
+    for expression in sorted({selector.cel.expression for each in options for selector in each.selectors}):
+        evaluations += inventory.evaluations_for(expression) + _EVALUATIONS_FOR_COMPILING
+        if evaluations > most:
+            raise UnusableError(f"has selectors that would take more than the limit of {most:,} evaluations")
 
 
 def _marks_of(pod: Pod, sharing: CardSharing) -> Iterator[str]:

@@ -56,6 +56,13 @@ class ExtendedResources:
         served = Resources((name, devices) for name, devices in counts.items() if not own[name])
         return facts._replace(allocatable=own + served, from_devices=served)
 
+    def is_only_from_devices(self, resource: str) -> bool:
+        """Returns False if a device plugin offers the resource on some node."""
+        return self._nodes.remember(
+            (ExtendedResources, resource),
+            lambda: not self._nodes.allocatable(resource)[~self.nodes_served(resource)].any(),
+        )
+
     def nodes_served(self, resource: str) -> Mask:
         return self._nodes.map(_from_devices, lambda served: resource in (served or ()))
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lahar.cluster.devices.allocations import Result
 from lahar.cluster.devices.catalog import Spec
 from lahar.cluster.devices.demands import Asked, Cards, Option, Want, ties_of, wants_of
-from lahar.cluster.devices.inventory import positions_in
+from lahar.cluster.devices.inventory import count_of, positions_in
 from lahar.cluster.devices.offers import CARD_MEMORY, SHARERS, Offer
 from lahar.cluster.devices.requests import CardSharing
 from lahar.cluster.devices.search import DeviceSearch, Pick
@@ -29,6 +29,8 @@ from lahar.objects.resources import Resources
 NO_LIMIT = 2**31
 
 _ANSWERS_KEPT = 4096
+_COUNTS_FOR_ONE = 4
+"""So many nodes are counted in an array in the time that it takes to count one by itself."""
 _MOST_ALTERNATIVES = 8
 _WEIGHT_OF_ALTERNATIVES = 200
 """A node that has every first choice scores this much, as it does in kube-scheduler."""
@@ -85,6 +87,8 @@ class Fit:
     @cached_property
     def room_when_bare(self) -> Amounts:
         load = Load()
+        if self._counted:
+            return self._count_everywhere(self._counted, load)
         return np.array([self.answer(node, load).room for node in range(len(self.bits))], np.int64)
 
     @cached_property
@@ -192,6 +196,8 @@ class Fit:
         changed = usage.changed_since(kept[0]) if kept else None
         _, room, scores = kept or (0, np.zeros(size, np.int64), np.zeros(size))
         load = usage.loads[horizon]
+        if self._counted and (changed is None or len(changed) > size // _COUNTS_FOR_ONE):
+            room, changed = self._count_everywhere(self._counted, load), set()
         for node in range(size) if changed is None else changed:
             if self._counted:
                 room[node] = self._count(self._counted, node, load)
@@ -207,6 +213,12 @@ class Fit:
         if option.devices is None:
             return int(0 < bits.bit_count() <= MOST_DEVICES and not bits & load.busy(node))
         return (bits & ~load.busy(node)).bit_count() // option.devices if option.devices <= MOST_DEVICES else 0
+
+    def _count_everywhere(self, option: Option, load: Load) -> Amounts:
+        free = count_of(option.bits & ~load.busy_everywhere())
+        needed = count_of(option.bits) if option.devices is None else min(option.devices, NO_LIMIT)
+        room = np.where(np.less_equal(needed, MOST_DEVICES), free // np.maximum(needed, 1), 0)
+        return room if (applies := self.wants[0].applies) is None else np.where(applies, room, NO_LIMIT)
 
     # These methods search.
 

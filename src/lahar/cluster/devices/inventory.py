@@ -22,6 +22,7 @@ from lahar.cluster.devices.offers import (
     CounterKey,
     Offer,
     offer_of_card,
+    share_of,
     without_domain,
 )
 from lahar.cluster.label_charges import WHOLE_GPU, mig_part
@@ -42,6 +43,8 @@ Signature = Callable[[Offer], Hashable]
 
 _ANSWERS_KEPT = 256
 _KINDS_KEPT = 32
+_SIGNATURES_FOR_AN_EVALUATION = 8
+_MOST_SHARES = 100
 _NOWHERE = (-1, -1)
 
 
@@ -115,6 +118,9 @@ class Inventory:
         self._kinds: LRU[Hashable, Classes] = LRU(_KINDS_KEPT)
         self._answers: LRU[Hashable, Bits] = LRU(_ANSWERS_KEPT)
         self._verdicts: LRU[str, tuple[Bits, Bits, str]] = LRU(_ANSWERS_KEPT)
+        self.evaluations = 0
+        """This counts the work that selectors have cost, so that a flood of them can be taken in over several cycles."""
+        self._different: dict[frozenset[str] | None, int] = {}
         self._charges: dict[tuple[str, ...], Resources] = {}
         self._charge_of: dict[DeviceId, Resources] = {}
 
@@ -165,6 +171,17 @@ class Inventory:
                 error = why
             among = among & matching
         return Selection(among, error)
+
+    def evaluations_for(self, expression: str) -> int:
+        """Returns how many devices differ in what the selector reads. It is evaluated once for each of those."""
+        if isinstance(selector := self._catalog.selector(expression), SelectorError):
+            return 0
+        if selector.names not in self._different:
+            signature = partial(_as_selectors_see, selector.names)
+            own = chain.from_iterable(filter(None, self.kinds(selector.names, signature).values))
+            self._different[selector.names] = len({*map(signature, self.remote), *own})
+            self.evaluations += len(self.places) // _SIGNATURES_FOR_AN_EVALUATION
+        return self._different[selector.names]
 
     @cached_property
     def classes(self) -> dict[str, Selection]:
@@ -218,7 +235,11 @@ class Inventory:
             for node in np.flatnonzero(shareable).tolist()
             for bit in positions_in(shareable[node])
         }:
-            total.add(_by_capacity(self._charge_for_device(offer.id), offer.capacity))
+            total.add(_by_capacity(charge := self._charge_for_device(offer.id), offer.capacity))
+            # Each share is charged as one device, so the device counts for as many shares as it could be cut into.
+            smallest = share_of(offer, dict.fromkeys(offer.capacity, 1)) or ()
+            shares = max(min(offer.shares_left({}, smallest), _MOST_SHARES), 1)
+            total.add({name: shares - 1 for name in charge if name.startswith(CLASS_PREFIX)})
         for node, model in self.models.items():
             total.add({model: self.gpus_on(node, among[node])})
         return total
@@ -295,15 +316,9 @@ class Inventory:
         if isinstance(selector, SelectorError):
             return nothing, nothing, str(selector)
         signature, verdicts = partial(_as_selectors_see, selector.names), dict[Hashable, bool | str]()
-        kinds = self.kinds(selector.names, signature)
-        if selector.steps * len(self.places) > limits.SELECTOR_TOTAL_STEPS:
-            different = len({*map(signature, self.remote), *chain.from_iterable(filter(None, kinds.values))})
-            if selector.steps * different > limits.SELECTOR_TOTAL_STEPS:
-                return (
-                    nothing,
-                    nothing,
-                    f"it could take too long for {different:,} devices that differ in what it reads",
-                )
+        if selector.steps * (different := self.evaluations_for(expression)) > limits.SELECTOR_TOTAL_STEPS:
+            return nothing, nothing, f"it could take too long for {different:,} devices that differ in what it reads"
+        self.evaluations += different
 
         def matches(offer: Offer) -> bool:
             verdict = verdicts[signature(offer)] = not offer.card and verdict_of(selector, offer)

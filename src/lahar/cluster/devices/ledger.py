@@ -6,10 +6,13 @@ from it before the next cycle. Moves that the scheduler makes take effect at onc
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby
+from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
 from lahar.cluster.devices.allocations import Allocation, Allocations, DeviceId, Origin, Result
-from lahar.cluster.devices.asking import Asking, AskingReader, CardsNotShared, DeviceClaimNotReady
+from lahar.cluster.devices.asking import NOT_READ_YET, Asking, AskingReader, CardsNotShared, DeviceClaimNotReady
 from lahar.cluster.devices.catalog import Catalog, extended_claim_key
 from lahar.cluster.devices.demands import Asked, Cards, Demand, Part, UnusableError
 from lahar.cluster.devices.extended import ExtendedResources
@@ -30,6 +33,7 @@ from lahar.objects.resources import NOTHING
 
 _FITS_KEPT = 256
 _MOST_DEMANDS_MINDED = 32
+_EVALUATIONS_FOR_A_CYCLE = 5000
 _DECIDED = (State.BINDING, State.PROMISED, State.TENTATIVE)
 
 _Named = tuple[type[Object], str]
@@ -55,6 +59,8 @@ class Devices:
         self.catalog = Catalog()
         self.awaits_claims = False
         """In a live cluster a pod waits for the claims that are to be made for it. Otherwise the templates will do."""
+        self.has_deferred = False
+        """This is true while some pods are left to be read before the next cycle."""
         self.askings: dict[Pod, Asking] = {}
         self.usage = Usage(Inventory(self.catalog, table, nodes, model_of, shares_cards=False))
         self.holdings = Holdings(self.catalog, self.usage, table, pods)
@@ -159,7 +165,11 @@ class Devices:
                 self._stale_pods |= self._named_by.get((ResourceClaim, allocation.claim), {})
 
         stale, self._stale_pods = sorted(self._stale_pods, key=lambda pod: pod.key), {}
-        changed = [pod for pod in stale if self._read(pod)]
+        # Nothing else happens meanwhile. So a live scheduler reads only so much at a time, from each namespace in turn.
+        self._reader.allow_evaluations(_EVALUATIONS_FOR_A_CYCLE if self.awaits_claims else inf)
+        changed = [pod for pod in _by_turns(stale) if self._read(pod)]
+        self._stale_pods = {pod: None for pod in stale if self.askings[pod] is NOT_READ_YET}
+        self.has_deferred = bool(self._stale_pods)
         # A guess comes last, so that it takes no device which another pod is known to have.
         placed = [pod for pod in stale if pod.node and pod.state in OCCUPANCY]
         changed += [pod for pod in placed if self._find_allocations(pod, may_guess=False)]
@@ -178,7 +188,7 @@ class Devices:
             pod.obstacle = self.askings[pod].obstacle
 
     def _new_reader(self) -> AskingReader:
-        return AskingReader(self.catalog, self.usage.inventory, self.extended.classes, self._sharing, self._is_shared)
+        return AskingReader(self.catalog, self.usage.inventory, self.extended, self._sharing, self._is_shared)
 
     def _is_shared(self, claim: str) -> bool:
         use = self.usage.current(claim)
@@ -285,7 +295,11 @@ class Devices:
             fit = self.fit(tuple([part.asked for part in parts.values()]))
         except UnusableError:
             return None
-        results = fit.results(node.index, self.usage.loads[horizon], self._wanted_by_others(pod, fit, node))
+        avoided = self._wanted_by_others(pod, fit, node)
+        # A pod that must wait anyway takes the devices that are being freed, and leaves the idle ones to others.
+        if horizon is Horizon.LATER and not avoided:
+            avoided = fit.bits[node.index] & ~self.usage.loads[Horizon.NOW].busy(node.index)
+        results = fit.results(node.index, self.usage.loads[horizon], avoided)
         if results is None:
             return None
         return [
@@ -309,6 +323,13 @@ class Devices:
         askings = (self.askings[pod] for pod in pods if pod in self.askings and pod.state <= State.BINDING)
         demands = {each.demand for each in askings if each.demand and not each.obstacle}
         return {tuple([part.asked for part in demand.parts if not part.shared]) for demand in demands}
+
+
+def _by_turns(pods: Sequence[Pod]) -> Iterator[Pod]:
+    """Yields the first pod of each namespace, then the second of each, and so on. The pods are in order of their keys."""
+    namespaces = [list(each) for _, each in groupby(pods, attrgetter("namespace"))]
+    turns = sorted((turn, place) for place, each in enumerate(namespaces) for turn in range(len(each)))
+    return (namespaces[place][turn] for turn, place in turns)
 
 
 def _named_in(pod: Pod) -> set[_Named]:

@@ -49,7 +49,7 @@ class DeviceSearch:
         self._shareable: int = inventory.shareable[node]
         self._busy = load.busy(node)
         self._picks: list[Pick] = []
-        self._steps = _MOST_STEPS
+        self._steps = _MOST_STEPS + len(wants) ** 2
 
     def run(self) -> list[Pick] | None:
         return self._picks if self._meet(0) else None

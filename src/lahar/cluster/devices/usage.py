@@ -7,8 +7,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from lahar.cluster.devices.allocations import Allocation, DeviceId
-from lahar.cluster.devices.inventory import Inventory
+from lahar.cluster.devices.inventory import Bits, Inventory
 from lahar.cluster.devices.offers import CounterKey
 from lahar.cluster.node import Horizon
 from lahar.cluster.pod import Occupancy, Pod
@@ -57,6 +59,9 @@ class Load:
     def busy(self, node: int) -> int:
         """Returns the bits of the node's devices that have any user."""
         return self._local[node] | self._remote if self._local else 0
+
+    def busy_everywhere(self) -> Bits | int:
+        return np.array(self._local, np.object_) | self._remote if self._local else 0
 
     def follow(self, inventory: Inventory) -> None:
         self._local, self._remote, self.counters = [0] * len(inventory.nodes), 0, {}

@@ -85,6 +85,8 @@ class SharePlugin(Plugin, ChargesByLabel):
     def begin(self, cluster: Overview) -> None:
         self._requests: dict[Queue, set[Resources]] = {}
         self._over: dict[Queue, tuple[int, list[str]]] = {}
+        self._uncontested: set[str] = set()
+        """These resources depend on a pod's node, and their shares are only what the queues happen to hold."""
         self._set_limits(cluster)
         self._deserved = self._shares(cluster)
 
@@ -140,7 +142,7 @@ class SharePlugin(Plugin, ChargesByLabel):
         ours, theirs, taken = self._levels(claim.queue), self._levels(victim_queue), request_of(victims)
         victim_queues = [victim_queue, *(queue for queue in theirs[1:] if queue not in claim.queue.ancestors)]
         short = _contested(claim.short, claim.request, self._deserved[claim.queue])
-        short = _as_named(short, claim.request, self._deserved.get(victim_queue, {}))
+        short = self._as_named(short, claim.request, victim_queue)
         freed = [resource for resource in short if taken[resource]] or short
         over = [resource for resource in freed if all(self._is_over(queue, resource, taken) for queue in victim_queues)]
         # A share that both draw on gives neither a right to reclaim from the other.
@@ -156,6 +158,19 @@ class SharePlugin(Plugin, ChargesByLabel):
                 share = self._deserved.get(victim_queue, {}).get(cited[0], 0)
                 return OverItsShare(victim_queue.name, cited[0], self._held(victim_queue, cited[0]), share)
         return self._ground_by_priority(claim, victims, freed)
+
+    def _as_named(self, short: list[str], request: Resources, victim_queue: Queue) -> list[str]:
+        """Lists what is short under the names that the victims' share has for it.
+
+        One GPU can count as `nvidia.com/gpu`, under its model, and in several device classes. A name that the share leaves
+        out must not be a ground against a queue which is within its share under another.
+        """
+        if not (devices := [name for name in short if is_gpu(name) or depends_on_node(name)]):
+            return short
+        models = [name for name in request if name.startswith(MODEL_PREFIX) and name not in devices]
+        deserved = self._deserved.get(victim_queue, {})
+        named = [name for name in (*devices, *models) if name in deserved and name not in self._uncontested]
+        return sorted(set(short).difference(devices).union(named)) if named else short
 
     def _outranks(self, claim: Claim, priority: int) -> bool:
         return self.by_priority and priority < claim.job.priority
@@ -262,16 +277,3 @@ def _contested(short: Iterable[str], request: Resources, deserved: Mapping[str, 
     """Lists the resources at issue. If only a pod slot or a clash is in the way, that is all that the job asks."""
     resources = sorted(name for name in short if name != PODS)
     return resources or ([PODS] if request.keys() == {PODS} and PODS in deserved else [n for n in request if n != PODS])
-
-
-def _as_named(short: list[str], request: Resources, deserved: Mapping[str, int]) -> list[str]:
-    """Lists what is short under the names that the victims' share has for it.
-
-    One GPU can count as `nvidia.com/gpu`, under its model, and in several device classes. A name that the share leaves
-    out must not be a ground against a queue which is within its share under another.
-    """
-    if not (devices := [name for name in short if is_gpu(name) or depends_on_node(name)]):
-        return short
-    models = [name for name in request if name.startswith(MODEL_PREFIX) and name not in devices]
-    named = [name for name in (*devices, *models) if name in deserved]
-    return sorted(set(short).difference(devices).union(named)) if named else short

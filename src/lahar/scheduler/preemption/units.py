@@ -7,11 +7,11 @@ from math import fsum, inf
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from lahar.cluster import Job, Pod, Shape, State
+from lahar.cluster import Job, Pod, State
 from lahar.cluster.job import SubgroupPolicy, Subgroups
 from lahar.cluster.pod import PLACED
 from lahar.framework.policy import Policy
-from lahar.objects.resources import dominant_share
+from lahar.objects.resources import Resources, dominant_share
 
 _Subject = str | SubgroupPolicy | None
 
@@ -54,7 +54,7 @@ class Units:
         self._policy = policy
         self._total = total
         self._now = now
-        self._shares: dict[Shape, float] = {}
+        self._shares: dict[Resources, float] = {}
         self._surpluses: dict[Job, tuple[int, dict[_Subject, int]]] = {}
         self._wholes: dict[Job, tuple[int, Unit, dict[int, Cost]]] = {}
 
@@ -161,8 +161,9 @@ class Units:
     def _work(self, pod: Pod) -> float:
         if pod.started is None or pod.started >= self._now:
             return 0
-        if (share := self._shares.get(pod.shape)) is None:
-            share = self._shares[pod.shape] = dominant_share(pod.shape.request, self._total)
+        held = pod.shape.request + pod.device_charge
+        if (share := self._shares.get(held)) is None:
+            share = self._shares[held] = dominant_share(held, self._total)
         # Whoever may write a pod's status could otherwise make it look older than it is.
         return share * (self._now - (pod.created if pod.started < pod.created <= self._now else pod.started))
 

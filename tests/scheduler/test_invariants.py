@@ -105,7 +105,7 @@ def assert_within_quotas_by_node(churn, pod, name, gone):
     )
     in_groups = json.loads(queue["metadata"]["annotations"].get(GROUP_LIMITS, "{}"))
     limits = {NODE_GROUP: in_groups.get(labels[NODE_GROUP], {}).get(GPU)}
-    if re.search("proportion|capacity", str(churn.config)):
+    if re.search("'(proportion|capacity)'", str(churn.config)):
         limits[MODEL] = queue["spec"].get("capability", {}).get(f"gpu.lahar.sh/{labels.get(MODEL)}")
     for label, limit in limits.items():
         if limit is not None and request_of(pod)[GPU]:

@@ -119,7 +119,7 @@ class Inventory:
         self._answers: LRU[Hashable, Bits] = LRU(_ANSWERS_KEPT)
         self._verdicts: LRU[str, tuple[Bits, Bits, str]] = LRU(_ANSWERS_KEPT)
         self.evaluations = 0
-        """This counts the work that selectors have cost, so that a flood of them can be taken in over several cycles."""
+        """This counts the work that selectors have cost, so that a flood can be taken in over several cycles."""
         self._different: dict[frozenset[str] | None, int] = {}
         self._charges: dict[tuple[str, ...], Resources] = {}
         self._charge_of: dict[DeviceId, Resources] = {}

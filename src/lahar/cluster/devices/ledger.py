@@ -98,10 +98,13 @@ class Devices:
 
     def note_node(self, old: NodeFacts | None, new: NodeFacts | None) -> None:
         self._is_total_stale = True
-        if not (old and new and old.cards == new.cards and old.from_devices == new.from_devices) or (
-            old.labels != new.labels and self.usage.inventory.remote
-        ):
+        if not (old and new) or self._as_read(old) != self._as_read(new):
             self._is_inventory_stale = True
+
+    def _as_read(self, node: NodeFacts) -> object:
+        """Returns all of a node that its devices, and the charges for them, depend on."""
+        served = [bool(node.allocatable[name]) for name in self.extended.classes]
+        return (node.cards, node.from_devices, served, node.labels if self.usage.inventory.remote else None)
 
     def note_models(self) -> None:
         """Notes that the GPUs of some node are charged under another name now."""
@@ -326,7 +329,7 @@ class Devices:
 
 
 def _by_turns(pods: Sequence[Pod]) -> Iterator[Pod]:
-    """Yields the first pod of each namespace, then the second of each, and so on. The pods are in order of their keys."""
+    """Yields the first pod of each namespace, then the second of each, and so on. They must be sorted by key."""
     namespaces = [list(each) for _, each in groupby(pods, attrgetter("namespace"))]
     turns = sorted((turn, place) for place, each in enumerate(namespaces) for turn in range(len(each)))
     return (namespaces[place][turn] for turn, place in turns)

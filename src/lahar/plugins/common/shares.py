@@ -162,8 +162,8 @@ class SharePlugin(Plugin, ChargesByLabel):
     def _as_named(self, short: list[str], request: Resources, victim_queue: Queue) -> list[str]:
         """Lists what is short under the names that the victims' share has for it.
 
-        One GPU can count as `nvidia.com/gpu`, under its model, and in several device classes. A name that the share leaves
-        out must not be a ground against a queue which is within its share under another.
+        One GPU can count as `nvidia.com/gpu`, under its model, and in several device classes. A name that the share
+        leaves out must not be a ground against a queue which is within its share under another.
         """
         if not (devices := [name for name in short if is_gpu(name) or depends_on_node(name)]):
             return short

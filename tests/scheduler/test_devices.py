@@ -17,7 +17,7 @@ FAST, SLOW = {"model": "fast"}, {"model": "slow"}
 def configured(shares="capacity", actions="enqueue, allocate, preempt, reclaim", first=(), **sharing):
     arguments = {f"deviceshare.{name}": value for name, value in {"VGPUEnable": True, **sharing}.items()}
     second = ["predicates", {"name": "deviceshare", "arguments": arguments}, shares, "nodeorder"]
-    return config(["priority", "gang", *first], second, actions=actions)
+    return config(["priority", *first], ["gang"], second, actions=actions)
 
 
 def machine(name, *models, **fields):

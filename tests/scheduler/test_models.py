@@ -18,7 +18,8 @@ HIGH, LOW = {"priorityClassName": "high"}, {"priorityClassName": "low"}
 def configured(shares="capacity", actions="enqueue, allocate, preempt, reclaim", first=(), **switches):
     sharing = {"name": "deviceshare", "arguments": {"deviceshare.VGPUEnable": True}}
     return config(
-        ["priority", "gang", *first],
+        ["priority", *first],
+        ["gang"],
         ["predicates", sharing, {"name": shares, **switches}, "nodeorder"],
         actions=actions,
     )

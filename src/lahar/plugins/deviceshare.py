@@ -16,7 +16,7 @@ class DeviceShare(Plugin, SharesCards):
     name = "deviceshare"
     skips_checks = True
     is_on: Annotated[bool, Key("deviceshare.VGPUEnable")] = False
-    """Without this, such pods stay pending."""
+    """Without this, pods that ask for a share of a card stay pending."""
     policy: Annotated[Literal["", "binpack", "spread"], Key("deviceshare.SchedulePolicy")] = ""
     """`binpack` takes the fullest card that fits, and `spread` the one with the fewest sharers."""
     weight: Annotated[Weight, Key("deviceshare.ScheduleWeight")] = 0

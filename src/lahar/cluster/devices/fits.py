@@ -31,9 +31,8 @@ NO_LIMIT = 2**31
 _ANSWERS_KEPT = 4096
 _COUNTS_FOR_ONE = 4
 """So many nodes are counted in an array in the time that it takes to count one by itself."""
-_MOST_ALTERNATIVES = 8
-_WEIGHT_OF_ALTERNATIVES = 200
-"""A node that has every first choice scores this much, as it does in kube-scheduler."""
+_COST_OF_AN_ALTERNATIVE = 1000
+"""A node loses this much for each alternative that it passes over. What a claim prefers outweighs the usual scores."""
 
 
 class Answer(NamedTuple):
@@ -248,10 +247,8 @@ class Fit:
         return places // (option.devices or option.bits[node].bit_count() or 1)
 
     def _score(self, picks: Sequence[Pick], node: int, load: Load) -> float:
-        choices = {pick.want: pick.option for pick in picks if len(self.wants[pick.want].options) > 1}
-        score = (
-            _WEIGHT_OF_ALTERNATIVES * (1 - sum(choices.values()) / len(choices) / _MOST_ALTERNATIVES) if choices else 0
-        )
+        choices = {pick.want: pick.option for pick in picks}
+        score: float = -_COST_OF_AN_ALTERNATIVE * sum(choices.values())
         for offer in (self._inventory.offer(node, pick.bit) for pick in picks):
             if offer.card and (used := load.shares_of(offer.id)) is not None:
                 by_policy = {"binpack": used[CARD_MEMORY] / offer.card.memory, "spread": not used[SHARERS]}

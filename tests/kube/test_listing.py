@@ -2,7 +2,7 @@ import pytest
 
 from lahar import kube
 from lahar.objects import Node, Pod, Queue, Unreadable
-from testbed import builders
+from testbed import builders, devices
 from testbed.proxy import ALWAYS, Answer
 
 
@@ -97,3 +97,12 @@ async def test_a_pod_that_was_created_on_its_node_is_told_from_those_that_were_b
         found = await kube.list_all(client, Pod)
     assert [pod.spec.node_name for pod in found] == ["n1"] * 5
     assert [pod.metadata.name for pod in found if pod.metadata.was_created_on_node] == ["created", "created-by-apply"]
+
+
+async def test_a_snapshot_has_no_device_if_it_cannot_tell_which_are_in_use(connect, admin, proxy, caplog):
+    admin.create(builders.node("a"), devices.resource_slice("a", devices.gpus(1)))
+    async with connect() as client:
+        assert "ResourceSlice" in {found.api.kind for found in await kube.snapshot(client)}
+        proxy.inject(Answer(403), "/resourceclaims")
+        assert {"Node", "ResourceSlice"} & {found.api.kind for found in await kube.snapshot(client)} == {"Node"}
+    assert "devices and resource claims are left out" in caplog.text

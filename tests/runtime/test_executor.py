@@ -69,7 +69,7 @@ def execute(control_plane, proxy, notes):
             executor.configure({}, max_grace)
             executor.add(EvictionUnit("test", lane, requests, **fields))
 
-            async def request_once(method, path, *rest, send=client.request_once):
+            async def request_once(method, path, *rest, send=client.request_once, job=""):
                 if method == withdraw_at and "dryRun" not in path:
                     executor.withdraw(request.pod.uid for request in requests)
                 return await send(method, path, *rest)

@@ -96,7 +96,7 @@ async def test_a_queue_is_not_empty_between_a_dry_run_and_the_bind_that_takes_it
 
 async def test_status_gives_way_to_binds():
     binds, sent = WorkQueue(workers=1), Sent()
-    status = WorkQueue(workers=1, yields_to=binds)
+    status = WorkQueue(workers=1, yields_to=[binds])
     status.put("status", sent.write("status"))
     for name in "ab":
         binds.put(name, sent.write(name))
@@ -107,7 +107,7 @@ async def test_status_gives_way_to_binds():
 async def test_status_does_not_give_way_for_ever(monkeypatch):
     monkeypatch.setattr("lahar.runtime.work_queue.LONGEST_YIELD", 0.01)
     binds, sent = WorkQueue(workers=1), Sent()
-    status = WorkQueue(workers=1, yields_to=binds)
+    status = WorkQueue(workers=1, yields_to=[binds])
     binds.put("endless", asyncio.Event().wait)
     status.put("status", sent.write("status"))
     await race(binds.run(), status.run(), status.emptied())
@@ -160,7 +160,7 @@ async def test_long_work_lets_other_tasks_run():
 async def test_a_namespace_whose_writes_hang_holds_up_neither_another_nor_status(monkeypatch):
     monkeypatch.setattr("lahar.runtime.work_queue.LONGEST_YIELD", 3600)
     binds, sent = WorkQueue(workers=2), Sent()
-    status = WorkQueue(workers=1, yields_to=binds)
+    status = WorkQueue(workers=1, yields_to=[binds])
     for number in range(20):
         binds.put(f"hung {number}", asyncio.Event().wait, sender=kube.Sender("hung"))
     binds.put("bind", sent.write("bind"), sender=kube.Sender("well"))

@@ -1,6 +1,7 @@
 """The cluster's state, kept up to date one object at a time."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from math import inf
 from operator import attrgetter
 
@@ -203,6 +204,21 @@ class Cluster:
             return shape
         pod = Pod(job.namespace, "", "", job.created, {}, "", job.priority, "", shape, None, job=job)
         return self.shapes.with_traits(shape, *traits) if any(traits := self.traits_of(pod)) else shape
+
+    def add_stand_in(self, like: Pod, transaction: Transaction) -> Pod:
+        """Adds a pending pod like the one that a controller would create in this one's place, until a rollback."""
+        assert like.job
+        # No pod's name has a space in it.
+        pod = like.copy(f"{like.name} {like.uid} (replacement)", like.created)
+        # An ephemeral volume is made anew. The old one shows where that is possible, for as long as it lasts.
+        gone = {key for key, is_own in pod.claims if is_own and not self.volumes.catalog.is_lasting(key)}
+        pod.claims = tuple([use._replace(is_ephemeral=False) for use in pod.claims if use.key not in gone])
+        self._pod_events.add_stand_in(pod, like.job)
+        transaction.on_rollback(partial(self._pod_events.remove_stand_in, pod, like.job))
+        self.devices.read_at_once(pod)
+        for allocator in pod.allocators:
+            allocator.review(pod)
+        return pod
 
     def place(self, pods: Sequence[Pod], state: State, choose: Callable[[], Node | None]) -> int:
         """Puts equal pending pods of one job on the nodes that `choose` gives, and returns how many got one."""

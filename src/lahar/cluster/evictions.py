@@ -14,6 +14,7 @@ import msgspec
 
 from lahar.cluster.circles import Circles
 from lahar.cluster.job import Job
+from lahar.cluster.moves import Moves
 from lahar.cluster.pod import Pod, State
 
 ANNOTATION_PREFIX = "evictions.lahar.sh/"
@@ -94,6 +95,8 @@ class EvictionTracker:
 
     def __init__(self) -> None:
         self.queued: dict[Pod, Eviction] = {}
+        self.moves: Moves = {}
+        """These victims of each job are being moved, and their replacements have yet to come."""
         self.refusals = 0
         self.circles = Circles()
         self.earlier = EvictionCount()

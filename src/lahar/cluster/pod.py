@@ -23,6 +23,7 @@ from lahar.objects.selectors import NO_LABELS
 from lahar.objects.volcano import (
     CHARGED_QUEUE_ANNOTATION,
     GROUP_ANNOTATION,
+    MOVED_ANNOTATION,
     NUMA_POLICY_ANNOTATION,
     POD_PRIORITY_ANNOTATION,
     ROLE_KEY,
@@ -193,6 +194,10 @@ class Pod:
     """This is true if something would make another pod, were this one deleted."""
     is_preempted: bool = False
     """This is true if a scheduler has deleted the pod to make room for another."""
+    is_evicted: bool = False
+    """This is true if the pod has been deleted through the Eviction API."""
+    was_moved: bool = False
+    """This is true if the pod replaces one that `consolidate` moved. It is never moved itself."""
     reduced_charge: Resources | None = None
     """If the pod's node has less than it asks for, its job is charged this instead of its request."""
     failures: Failures | None = None
@@ -335,10 +340,12 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
     if pod.spec.resource_claims or shape.wants_cards:
         record.devices = read_device_requests(pod, wants_cards=shape.wants_cards)
     record.queue = meta.annotations.get(CHARGED_QUEUE_ANNOTATION)
+    record.was_moved = MOVED_ANNOTATION in meta.annotations
     # A static pod's mirror names its node as the controller, but to delete that moves nothing.
     record.has_controller = owner is not None and owner.kind != "Node"
     if meta.deletion_timestamp and (target := find_condition(pod.status.conditions, "DisruptionTarget")):
         record.is_preempted = target.status == "True" and target.reason == "PreemptionByScheduler"
+        record.is_evicted = target.status == "True" and target.reason == "EvictionByEvictionAPI"
     return record
 
 

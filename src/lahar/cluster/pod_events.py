@@ -17,6 +17,7 @@ from lahar.cluster.events import (
     PodEvent,
 )
 from lahar.cluster.job import Job
+from lahar.cluster.moves import CONSOLIDATE
 from lahar.cluster.node import Node
 from lahar.cluster.node_table import ForeignNomination
 from lahar.cluster.pod import (
@@ -79,6 +80,7 @@ class PodEvents:
         if old and old.uid == pod.uid:
             group = _keep_charges(old, pod) or group
             nominated, pod.failures = cluster.nominations.get(old, nominated), old.failures
+            pod.was_moved |= old.was_moved
             if state is State.PENDING and old.state is State.BINDING and old.node:
                 state, node_name = State.BINDING, old.node.name
             elif state is State.PENDING and isinstance(old.obstacle, BindFailed | ClaimNotReady):
@@ -182,7 +184,9 @@ class PodEvents:
 
     def _note_failed_eviction(self, pod: Pod, event: EvictionFailed) -> None:
         if eviction := self._cluster.evictions.queued.pop(pod, None):
-            refusal = EvictionRefused(event.error, event.retry_at, isinstance(eviction.asked_by, Job))
+            # A disruption budget that has refused a move says nothing of the delete which a preemption sends.
+            was_for_preemptor = isinstance(eviction.asked_by, Job) and eviction.action != CONSOLIDATE
+            refusal = EvictionRefused(event.error, event.retry_at, was_for_preemptor)
             pod.failures = pod.failures or Failures()
             pod.failures.note_refused_eviction(refusal)
             heappush(self._retries, (event.retry_at, pod.key))
@@ -228,6 +232,7 @@ class PodEvents:
         old.obstacle, old.deletion_deadline = pod.obstacle, pod.deletion_deadline
         old.started, old.scheduled, old.annotations = pod.started, pod.scheduled, pod.annotations
         old.queue, old.has_controller, old.is_preempted = pod.queue, pod.has_controller, pod.is_preempted
+        old.is_evicted, old.was_moved = pod.is_evicted, pod.was_moved
         return old
 
     def _nominate(self, pod: Pod, node_name: str | None) -> None:
@@ -243,6 +248,18 @@ class PodEvents:
         if job:
             job.recount(pod, None, pod.state)
         self._cluster.touch(job)
+
+    def add_stand_in(self, pod: Pod, job: Job) -> None:
+        """Adds a pending pod that does not exist. That is no news, so it asks for no further cycle."""
+        self._enter(pod, job)
+        job.recount(pod, None, pod.state)
+        job.remembered = None
+
+    def remove_stand_in(self, pod: Pod, job: Job) -> None:
+        self._leave(pod)
+        job.recount(pod, pod.state, None)
+        job.remembered = None
+        self._cluster.changed_jobs.add(job)
 
     def _enter(self, pod: Pod, job: Job | None) -> None:
         """Adds the pod to every index. The caller updates its job's totals, as it also does after `_leave`."""

@@ -160,8 +160,10 @@ class Transaction:
         cluster = self._cluster
         nominations, queued = dict(cluster.nominations), dict(cluster.evictions.queued)
         histories = dict(cluster.evictions.circles.histories)
+        moves = dict(cluster.evictions.moves)
 
         def undo() -> None:
+            cluster.evictions.moves = moves
             cluster.enclosing, cluster.nominations, cluster.evictions.queued = None, nominations, queued
             cluster.evictions.circles.histories.clear()
             cluster.evictions.circles.histories.update(histories)

@@ -19,12 +19,12 @@ class Lane(IntEnum):
     PREEMPTION = auto()
     """A preemptor waits for the room."""
     SLOW = auto()
-    """Nobody waits for the room."""
+    """Nobody has a right to the room, so disruption budgets may refuse."""
 
     @classmethod
     def of(cls, action: str) -> "Lane":
         """Returns the lane for the victims of one of the scheduler's actions."""
-        return cls.SLOW if action in ("shuffle", "release") else cls.PREEMPTION
+        return cls.SLOW if action in ("consolidate", "shuffle", "release") else cls.PREEMPTION
 
     @property
     def label(self) -> str:

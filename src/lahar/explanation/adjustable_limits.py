@@ -4,6 +4,7 @@ These are only candidates. The search in `changes.py` finds out which of them he
 """
 
 from collections.abc import Iterator
+from copy import copy
 from heapq import nlargest
 from itertools import starmap
 from math import ceil, isfinite
@@ -37,7 +38,12 @@ from lahar.plugins.common.queue_limits import QueueClosed, QueueLimit
 from lahar.plugins.overcommit import ClusterFull, Overcommit
 from lahar.plugins.proportion import Proportion
 from lahar.plugins.resourcequota import QuotaExceeded
+from lahar.scheduler import Configuration
+from lahar.scheduler.actions.allocate import Allocate
+from lahar.scheduler.actions.consolidate import Consolidate
+from lahar.scheduler.config.loader import ActionEntry
 from lahar.scheduler.model.reasons import NamespaceNotAllowed, NoNodeFits, OverShare
+from lahar.scheduler.model.settings import Brake
 from lahar.scheduler.placement.reasons import NoDomain, NoDomainFits
 from lahar.scheduler.reservations.reasons import HeldBack
 
@@ -58,12 +64,32 @@ class AdjustableLimits:
         self._queues = _OfQueues(simulations, asked)
         self._admission = _OfAdmission(simulations)
         self._job = _OfJob(simulations)
+        self._configuration = simulations.inputs.configuration
 
     def behind(self, reason: Reason) -> Iterator[AdjustableLimit]:
         """Yields the limits that could be the cause of this reason. The job's own concessions come last."""
         yield from self._queues.behind(reason)
         yield from self._admission.behind(reason)
+        if isinstance(cause_of(reason), NoNodeFits | NoDomainFits):
+            yield from _consolidation(self._configuration)
         yield from self._job.behind(reason)
+
+
+def _consolidation(configuration: Configuration) -> Iterator[AdjustableLimit]:
+    """Yields the change that lets `consolidate` move pods, unless it does so already."""
+    actions, evictions, steps = list(configuration.actions), configuration.evictions, []
+    kinds = [each.kind for each in actions]
+    if Allocate in kinds and Consolidate not in kinds:
+        actions.insert(kinds.index(Allocate) + 1, ActionEntry(Consolidate, {}))
+        steps.append("add the action consolidate after allocate")
+    if evictions.consolidate is not Brake.ON:
+        evictions = copy(evictions)
+        evictions.consolidate = Brake.ON
+        steps.append("set evictions.consolidate to on")
+    if steps:
+        words = f"Have pods moved to make room: {' and '.join(steps)} in the scheduler's configuration"
+        changed = configuration._replace(actions=tuple(actions), evictions=evictions)
+        yield AdjustableLimit.of_one_change("consolidation", LimitChange(words, configuration=changed))
 
 
 class _OfQueues:

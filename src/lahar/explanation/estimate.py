@@ -21,6 +21,7 @@ from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
 from lahar.plugins.resourcequota import QuotaExceeded
 from lahar.report.plan import Plan
 from lahar.report.text import abridged, roughly
+from lahar.scheduler.actions.consolidate import Consolidate
 from lahar.scheduler.actions.preempt import PreemptionAction
 from lahar.simulation.engine import Engine
 
@@ -60,7 +61,9 @@ def _simulate(simulations: Simulations, items: list[Object | Unreadable], cycles
     """Builds a new cluster from these objects, and runs cycles on it."""
     inputs = simulations.inputs
     # There is nobody to evict, so preemption would only add to the reason that it found no victims.
-    actions = tuple(action for action in inputs.configuration.actions if not issubclass(action.kind, PreemptionAction))
+    actions = tuple(
+        action for action in inputs.configuration.actions if not issubclass(action.kind, PreemptionAction | Consolidate)
+    )
     scheduler = inputs.scheduler(inputs.configuration._replace(actions=actions))
     cluster = inputs.cluster(items)
     plan = Plan.of(decision for _ in range(cycles) for decision in scheduler.cycle(cluster, inputs.now))

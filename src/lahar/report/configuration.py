@@ -14,6 +14,7 @@ from lahar.framework.policy import PluginEntry, Policy
 from lahar.objects.duration import Duration, Period
 from lahar.scheduler import Configuration
 from lahar.scheduler.actions.allocate import Allocate
+from lahar.scheduler.actions.consolidate import Consolidate
 from lahar.scheduler.actions.preempt import PreemptionAction
 from lahar.scheduler.actions.shuffle import Shuffle
 from lahar.scheduler.actions.user_action import Hosted
@@ -88,6 +89,8 @@ def describe_evictions(configuration: Configuration) -> Iterator[str]:
         action = make_action(entry)
         if isinstance(action, PreemptionAction):
             sections[action.name] = _preemptions(action.rules(policy), policy)
+        elif isinstance(action, Consolidate):
+            sections[action.name] = _consolidation(policy)
         elif isinstance(action, Shuffle):
             sections[action.name] = _shuffle(policy)
         elif isinstance(action, Hosted):
@@ -129,6 +132,18 @@ def _preemptions(rules: PreemptionRules, policy: Policy) -> Iterator[str]:
     else:
         yield "takes a gang's surplus pods, or else all of it"
     yield from _guards(rules.guards)
+
+
+def _consolidation(policy: Policy) -> Iterator[str]:
+    yield "for a job within its queue's share that would fit if the idle room were not scattered"
+    yield "moves pods that have a controller, no higher priority, and room on another node"
+    yield "from its own queue, and from other queues that are reclaimable"
+    if any(policy.by_tier("minimums")):
+        yield "moves a gang's surplus pods, or else all of it"
+    else:
+        yield "moves any part of a job, as no plugin keeps gangs"
+    yield "never moves a pod twice"
+    yield from _guards(Guards(policy))
 
 
 def _shuffle(policy: Policy) -> Iterator[str]:

@@ -48,6 +48,7 @@ from lahar.scheduler.reservations.backfill import BackfillReservations
 from lahar.scheduler.reservations.borrowing import Borrowing
 from lahar.scheduler.reservations.lost_members import LostMemberReservations
 from lahar.scheduler.reservations.planner import Reservation
+from lahar.scheduler.reservations.replacements import Replacements
 from lahar.scheduler.reservations.shares import ShareReservations
 from lahar.scheduler.screen import Screen, size_of
 
@@ -66,6 +67,10 @@ class Purpose(Enum):
     """The job has been given this room once: it was nominated for it, or is a gang that was bound in part."""
     MOVING = auto()
     """A running pod is to be evicted, and the search is for its replacement."""
+    CONSOLIDATING = auto()
+    """Running pods are to be moved for the job. That frees nothing in its queue, and is not done for a borrower."""
+    REPLACING = auto()
+    """The search is for the replacements of pods that `consolidate` moves. Their queue held that much before."""
     PROBING = auto()
     """Nothing will be started. The caller asks whether the job fits idle room."""
     PROBING_EVICTIONS = auto()
@@ -114,6 +119,8 @@ _RULES = {
     Purpose.PREEMPTING_AGAIN:    _Rules(True,  _Share.IGNORED,    True,  _Backfill.AVOIDED),
     Purpose.RESUMING:            _Rules(True,  _Share.IGNORED,    False, _Backfill.IGNORED),
     Purpose.MOVING:              _Rules(False, _Share.IGNORED,    True,  _Backfill.MASKED),
+    Purpose.CONSOLIDATING:       _Rules(True,  _Share.ENFORCED,   True,  _Backfill.AVOIDED),
+    Purpose.REPLACING:           _Rules(True,  _Share.IGNORED,    True,  _Backfill.IGNORED),
     Purpose.PROBING:             _Rules(True,  _Share.IGNORED,    False, _Backfill.IGNORED),
     Purpose.PROBING_EVICTIONS:   _Rules(True,  _Share.IF_GROWING, False, _Backfill.IGNORED),
 }
@@ -177,6 +184,7 @@ class Cycle:
         self.borrowing = Borrowing(policy, placer.counts, pending, timers, reclaims=reclaims)
         self.shares = ShareReservations(search, policy, pending, self.screen, self._unevictable)
         self.lost_members = LostMemberReservations(cluster, pending)
+        self.replacements = Replacements(search, policy)
         self.backfill = BackfillReservations(
             search, policy, pending, self.nominations, self.borrowing, timers, short_cuts=short_cuts
         )
@@ -188,9 +196,10 @@ class Cycle:
 
     @property
     def has_unfinished_work(self) -> bool:
-        """Returns whether there is a queued victim, a written nomination or a broken gang. Most cycles have none."""
+        """Returns whether there is a queued victim, a move, a written nomination or a broken gang. That is rare."""
         cluster, awaiting = self.cluster, self.nominations.awaiting_slow_victims
-        return bool(cluster.evictions.queued or cluster.nominations or self.broken_gangs.breaks or awaiting)
+        evicting = cluster.evictions.queued or cluster.evictions.moves
+        return bool(evicting or cluster.nominations or self.broken_gangs.breaks or awaiting)
 
     def runs(self, action: str) -> bool:
         return action in self.setup.actions

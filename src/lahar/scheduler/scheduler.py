@@ -11,11 +11,12 @@ from math import inf
 
 from lahar.cluster import Cluster, Horizon, Job, Queue, Reason
 from lahar.cluster.job import in_order
+from lahar.cluster.moves import CONSOLIDATE
 from lahar.cluster.usable import usable_total
 from lahar.framework.policy import Policy, Share
 from lahar.framework.views import Overview
 from lahar.framework.wrapper import OnFailure
-from lahar.scheduler.actions import BuiltInAction, allocate, early_preemption, repair_gangs, resume
+from lahar.scheduler.actions import BuiltInAction, allocate, early_preemption, moves, repair_gangs, resume
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.actions.preempt import PreemptionAction
@@ -102,6 +103,8 @@ class Scheduler:
             yield from resume.withdraw_disowned_evictions(cycle)
             yield from repair_gangs.finish_evictions(cycle)
             yield from repair_gangs.reprieve_mended_gangs(cycle)
+            if cycle.now == cycle.timers.began and cycle.runs(CONSOLIDATE):
+                moves.recover_moves(cycle)
             yield from resume.restore_nominations(cycle)
             yield from early_preemption.plan_lost_nominations_again(cycle)  # This is early.
             contested = early_preemption.contested_jobs(cycle)
@@ -191,7 +194,9 @@ class Scheduler:
             cluster.wake_waiting_jobs()
 
         # A pod cannot be a victim until its bind is confirmed, so that news can help a preemptor.
-        if cluster.progressed_jobs and cycle.pending.may_have_preemptors:
+        if cluster.progressed_jobs and (
+            cycle.pending.may_have_preemptors or (cycle.pending and cycle.runs(CONSOLIDATE))
+        ):
             state.settled_at = None
         cycle.touched |= cluster.progressed_jobs
         if cycle.backfill.is_on:
@@ -233,6 +238,7 @@ class Scheduler:
             cluster.wake_waiting_jobs()
             raise
         finally:
+            cycle.replacements.end()
             nominations = cycle.nominations.end()
         if cycle.search.steps.are_owed:
             cycle.wake_at(cycle.now)

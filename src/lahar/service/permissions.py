@@ -64,7 +64,7 @@ RIGHTS = (
     Right(Feature.ACTING, "", "pods/binding", ("create",), "bind pods"),
     Right(Feature.ACTING, "", "pods", ("get",), "learn whether a write whose answer was lost took effect"),
     Right(Feature.ACTING, "", "pods", ("delete",), "preempt and reclaim"),
-    Right(Feature.ACTING, "", "pods/eviction", ("create",), "shuffle, and release broken gangs"),
+    Right(Feature.ACTING, "", "pods/eviction", ("create",), "consolidate, shuffle, and release broken gangs"),
     Right(Feature.ACTING, "", "pods/status", ("patch",), "say why a pod waits or goes, and nominate its node"),
     Right(Feature.ACTING, "", "persistentvolumes", ("patch",), "reserve a volume for a claim"),
     Right(Feature.ACTING, "", "persistentvolumeclaims", ("patch",), "tell a provisioner the node"),

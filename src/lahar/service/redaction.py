@@ -33,6 +33,7 @@ ANNOTATIONS_READ = frozenset(
         volcano.MAX_UNAVAILABLE_ANNOTATION,
         volcano.MAY_BORROW_ANNOTATION,
         volcano.MIN_AVAILABLE_ANNOTATION,
+        volcano.MOVED_ANNOTATION,
         volcano.NAMESPACES_ANNOTATION,
         volcano.NODE_GROUP_LIMITS_ANNOTATION,
         volcano.NUMA_POLICY_ANNOTATION,

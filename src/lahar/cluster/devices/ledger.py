@@ -183,6 +183,11 @@ class Devices:
         self._is_inventory_stale = self._is_total_stale = self._is_renewed = False
         return News(changed, may_help, has_taken)
 
+    def read_at_once(self, pod: Pod) -> None:
+        """Reads what a pod asks for that has been added during a cycle, and so cannot wait for `settle`."""
+        if pod in self.askings:
+            self._read(pod)
+
     def review(self, pod: Pod) -> None:
         """Gives a pending pod the obstacle that its devices put in its way, unless it has another."""
         if pod.devices and pod.devices.cards:

@@ -128,6 +128,10 @@ class Catalog:
                 return ClaimNotReady(use.key.partition("/")[2], problem)
         return None
 
+    def is_lasting(self, key: str) -> bool:
+        """Returns whether the claim exists, and is not being deleted."""
+        return key in self.claims and not self.claims[key].metadata.deletion_timestamp
+
     def problem(self, pod: Pod, use: ClaimUse) -> str | None:
         """Returns why no node will do for this claim, in words that end the phrase "its claim data ..."."""
         if (claim := self.claims.get(use.key)) is None:

@@ -1,8 +1,8 @@
 """The phases of a cycle. Each decides what to try and for whom, and does it through the `Cycle`.
 
-Most are the actions that a configuration names. `resume.py` and `repair_gangs.py` are built in, and see to what earlier
-cycles have left unfinished. Whatever takes the queues' waiting jobs in turn uses the one loop in `loop.py`. Those two
-have only a few jobs, which have already been given their room, and so they just sort them.
+Most are the actions that a configuration names. `resume.py`, `moves.py` and `repair_gangs.py` are built in, and see to
+what earlier cycles have left unfinished. Whatever takes the queues' waiting jobs in turn uses the one loop in
+`loop.py`. Those three have only a few jobs, which have already been given their room, and so just sort them.
 
 The actions run in the configured order, and one rule holds across them: a lesser job never takes room that a greater
 one would get later in the same cycle. `early_preemption.py` has the steps that run out of order to keep it.

@@ -254,6 +254,7 @@ class _Allocation:
             or self._pending.count(Stage.BEST_EFFORT)
             or cycle.nominations
             or cycle.runs("shuffle")
+            or cycle.runs("consolidate")
         )
 
     def _next_step(self, job: Job) -> JobClass | None:

@@ -14,6 +14,7 @@ from lahar.cluster.evictions import Eviction
 from lahar.cluster.transaction import Transaction
 from lahar.framework.hooks import Switch
 from lahar.objects.volcano import Phase
+from lahar.scheduler.actions.moves import keep_room, nominate_replacements
 from lahar.scheduler.cycle import Cycle, Displaced, Purpose
 from lahar.scheduler.evictions import RELEASE
 from lahar.scheduler.model.decisions import Decision, Nominate, Pause, Placement, PodRef
@@ -44,8 +45,12 @@ def withdraw_disowned_evictions(cycle: Cycle) -> Iterator[Decision]:
 
 
 def restore_nominations(cycle: Cycle) -> Iterator[Decision]:
-    """Gives each job the room that it was nominated for, if that is still good. Otherwise its victims are withdrawn."""
+    """Gives each job the room that it was nominated for, if that is still good. Otherwise its victims are withdrawn.
+
+    The same goes for the room that is kept for the replacements of moved pods.
+    """
     cycle.begin_phase()
+    yield from nominate_replacements(cycle)
     pods_by_job: dict[Job, list[Pod]] = {}
     for pod, node in cycle.cluster.nominations.items():
         if node and pod.job:
@@ -55,9 +60,10 @@ def restore_nominations(cycle: Cycle) -> Iterator[Decision]:
         for job in _most_important_first(pods_by_job):
             _nominate(cycle, job, _written_assignments(cycle, pods_by_job[job]))
             yield Pause()
-        if not (needless := _needless_victims(cycle)):
+        if not (needless := _needless_victims(cycle) or keep_room(cycle)):
             break
         # Another job may have counted on what these victims would have left over, so all are restored again.
+        cycle.replacements.end()
         cycle.drop_nominations()
         yield from cycle.withdraw(needless)
         cycle.refile_changed()

@@ -26,6 +26,7 @@ from lahar.framework.wrapper import describe_error
 from lahar.scheduler.actions import BuiltInAction
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.backfill import Backfill
+from lahar.scheduler.actions.consolidate import Consolidate
 from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.actions.preempt import GangPreempt, GangReclaim, Preempt, Reclaim
 from lahar.scheduler.actions.shuffle import Shuffle
@@ -44,7 +45,8 @@ DEFAULT = {
 """This is what Volcano uses when it is given no file."""
 
 ACTIONS: dict[str, type[BuiltInAction]] = {
-    action.name: action for action in (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim, Shuffle)
+    action.name: action
+    for action in (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim, Consolidate, Shuffle)
 }
 UNSUPPORTED_PLUGINS = ("extender", "numa-aware")
 _SWITCHES = {switch.value: switch for switch in Switch}
@@ -171,7 +173,19 @@ class _Loader:
             else:
                 arguments[name] = self._arguments(known[name], given, where)
         arguments |= {name: self._arguments(known[name], {}, "actions") for name in names if name not in arguments}
-        return tuple(ActionEntry(known[name], arguments[name]) for name in names)
+        return tuple(ActionEntry(known[name], arguments[name]) for name in self._in_working_order(names))
+
+    def _in_working_order(self, names: list[str]) -> list[str]:
+        """Puts `consolidate` after `allocate`, since it could otherwise take idle room from a job that fits it."""
+        if Consolidate.name not in names:
+            return names
+        if Allocate.name not in names:
+            self.findings.warn("actions", "`consolidate` has no effect without `allocate`")
+        elif names.index(Consolidate.name) < names.index(Allocate.name):
+            self.findings.warn("actions", "`consolidate` is listed before `allocate`, and runs just after it")
+            names = [name for name in names if name != Consolidate.name]
+            names.insert(names.index(Allocate.name) + 1, Consolidate.name)
+        return names
 
     def _tier(self, tier: object, where: str) -> tuple[PluginEntry, ...]:
         items = as_list(self._fields(tier, where, ("plugins",)).get("plugins"), f"{where}.plugins")

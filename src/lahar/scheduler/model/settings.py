@@ -24,10 +24,11 @@ class Evictions(Configurable):
 
     name = "evictions"
     preempt: Brake = Brake.ON
-    """`on` evicts, `report` only says what it would evict, and `off` does neither. So do the next five."""
+    """`on` evicts, `report` only says what it would evict, and `off` does neither. So do the next six."""
     reclaim: Brake = Brake.ON
     gangpreempt: Brake = Brake.ON
     gangreclaim: Brake = Brake.ON
+    consolidate: Brake = Brake.ON
     shuffle: Brake = Brake.ON
     release: Brake = Brake.ON
     hourly_budget: Annotated[Annotated[int, Meta(ge=0)] | None, Key("hourlyBudget")] = None
@@ -35,7 +36,7 @@ class Evictions(Configurable):
     preemption_rate: Annotated[Rate, Key("claimRate")] = 200
     """Pods a second, for preempt and reclaim."""
     shuffle_rate: Annotated[Rate, Key("shuffleRate")] = 0.2
-    """Pods a second, for shuffle and release."""
+    """Pods a second, for consolidate, shuffle and release."""
     max_grace: Annotated[Duration | None, Key("maxGracePeriod")] = None
     """Caps a victim's own grace period."""
     stuck_after: Annotated[Duration, Key("stuckAfter")] = Duration(120)

@@ -5,7 +5,7 @@ something happens that could help it. A missed wake-up would starve it, so an au
 and counts any job that starts only then as a bug.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress, islice
@@ -105,7 +105,7 @@ class PendingJobs:
         self._lines = Lines(policy.job_order, self._class_in_line)
         self._reserving_lines = Lines(policy.line_order, self._class_in_line)
         self._lines_as_of = -1
-        self._unexplained: dict[str | None, set[JobClass]] = {each: set() for each in (None, *preemptions)}
+        self._unexplained = defaultdict[str | None, set[JobClass]](set, {each: set() for each in (None, *preemptions)})
         """The classes that have no reason, and the preemptors that have no note from each action."""
         self._due_for_audit: dict[JobClass, None] = {}
         self._audited: set[JobClass] = set()

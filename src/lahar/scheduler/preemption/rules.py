@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Literal
 
 from lahar.cluster import Job, Pod, Queue, Reason
-from lahar.cluster.priority_bands import PriorityBand
+from lahar.cluster.priority_bands import Bands, PriorityBand
 from lahar.framework.answers import Ground
 from lahar.framework.hooks import Switch
 from lahar.framework.policy import Policy
@@ -105,6 +105,10 @@ class PreemptionRules:
             for band in sorted(placed, key=attrgetter("priority")):
                 if band.priority < too_high and not self._is_shielded(claim, *band):
                     yield band
+
+    def with_equals(self, searched: tuple[PriorityBand, ...], bands: Bands) -> tuple[PriorityBand, ...]:
+        """Returns the first few of the bands, with any further ones that must be searched together with them."""
+        return searched
 
     def ranks(self, claim: Claim, bands: Sequence[PriorityBand]) -> dict[Queue, int]:
         """Returns the place of each of these bands' queues in the order of losing pods. Equal queues share one."""

@@ -219,7 +219,8 @@ class VictimSearch:
 
     def _greedy(self, preemptor: Preemptor, bands: Bands, *, keeps_shares: bool = False) -> VictimPlan | None:
         """Makes a plan pod by pod, in as few bands as will do."""
-        for searched in self._depths(preemptor.need, bands):
+        for fewest in self._depths(preemptor.need, bands):
+            searched = self._rules.with_equals(fewest, bands)
             candidates = self._candidates(preemptor.claim, searched, keeps_shares=keeps_shares)
             if plan := (search := GreedySearch(self._search, candidates, preemptor)).run():
                 return plan

@@ -3,6 +3,7 @@
 There are three kinds of reservation:
 
 - `shares.py` keeps borrowers off the nodes that a job within its queue's share is waiting for;
+- `replacements.py` keeps room for the pods that are to replace moved ones;
 - `lost_members.py` keeps a gang's lost node from its peers for a few seconds;
 - `backfill.py` keeps room for a job at the earliest time at which it will fit. Others may use that room only if they
   will not delay it. `planner.py` works that time out, from when `timeline.py` expects pods to leave.

@@ -5,6 +5,7 @@ will end by that time, or if it fits beside the reserved job. So backfill never 
 """
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from math import inf
 from typing import NamedTuple
 
@@ -163,6 +164,11 @@ class BackfillReservations:
         """
         binding = self._that_bind(job, job_class, need)
         return {each: NodeMask(Cause.RESERVED, ~each.nodes.assigned()) for each in binding if each.nodes}
+
+    def masks_ahead_of(self, job: Job) -> list[NodeMask]:
+        """Returns masks that leave out the nodes of the reservations which were made before the job's own, if any."""
+        ahead = takewhile(lambda each: each.job is not job, self._made)
+        return [NodeMask(Cause.RESERVED, ~each.nodes.assigned()) for each in ahead if each.nodes]
 
     def _that_bind(self, job: Job, job_class: JobClass, need: Need) -> list[Reservation]:
         """Returns the reservations that are ahead of the job in line, and that start before it would end."""

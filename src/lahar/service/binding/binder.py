@@ -14,7 +14,7 @@ from lahar import kube
 from lahar.cluster.devices.allocations import Result
 from lahar.cluster.events import BindCalledOff
 from lahar.objects import Pod
-from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
+from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION, MOVED_ANNOTATION
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement, PodRef, Start
@@ -162,6 +162,8 @@ class Binder:
     async def _send(self, gang: _Gang, placement: Placement, is_wanted: Callable[[], bool]) -> kube.BindOutcome:
         (pod, node), is_dry_run = placement, gang.steps[0].is_dry_run
         annotations = {CHARGED_QUEUE_ANNOTATION: gang.start.queue}
+        if (record := self._cluster.pods.get(pod.key)) and record.was_moved:
+            annotations[MOVED_ANNOTATION] = "true"
         if cards := gang.cards.get(pod):
             if not (is_dry_run or pod in gang.sent) and (problem := await self.cards.clear_the_way(placement)):
                 return kube.BindFailed(problem)

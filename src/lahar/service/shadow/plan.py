@@ -119,7 +119,7 @@ class ShadowPlan:
                 for victim in decision.victims:
                     intent = Intent(Act.EVICT, victim.pod.key)
                     self.intents[intent] = f"{purpose_of(decision)}: {victim.ground}"
-                    if decision.action == "shuffle":
+                    if decision.action in ("shuffle", "consolidate"):
                         self.unhurried.add(intent)
             case JobStatus() if Intent(Act.START, decision.key) not in self.intents:
                 if decision.phase is Phase.INQUEUE and awaits_admission(cluster.jobs[decision.key]):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from testbed.builders import (
+    CONTROLLED,
     GPU,
     gang,
     group,
@@ -122,3 +123,16 @@ def test_a_command_goes_to_the_cluster_that_was_asked_about(runner, monkeypatch)
     opening, raising = (step["commands"][0] for step in offer["steps"])
     assert opening.endswith(" | kubectl '--kubeconfig=my staging' create -f -")
     assert raising.startswith("kubectl '--kubeconfig=my staging' patch ")
+
+
+def test_consolidation_is_offered_where_moves_would_start_the_job(runner):
+    stray, mine = gang("stray", 2, min_member=1, on=["a", "b"], gpu=2, meta=CONTROLLED), gang("mine", 1, gpu=8)
+    words = "Have pods moved to make room: {} in the scheduler's configuration"
+    assert offered(runner.json("mine", NODES, stray, mine)) == [
+        [words.format("add the action consolidate after allocate")]
+    ]
+    braked = config(["gang", "predicates"], actions="allocate, consolidate", evictions={"consolidate": "report"})
+    assert offered(runner.json("mine", NODES, stray, mine, config=braked)) == [
+        [words.format("set evictions.consolidate to on")]
+    ]
+    assert offered(runner.json("mine", NODES, gang("bare", 2, on=["a", "b"], gpu=2), mine)) == []

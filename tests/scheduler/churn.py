@@ -116,6 +116,8 @@ class Churn:
         chosen = {each for each in FEATURES if self.random.random() < 0.5 or seed % 5 == 0}
         if seed % 5 in (0, 2):
             chosen.add(USERS_CODE)
+        if seed % 3 == 0:
+            chosen.add("consolidation")
         self.features = chosen.union(needs).difference(without)
         self.config = self._configuration()
         if USERS_CODE in self.features:
@@ -242,6 +244,7 @@ class Churn:
         by_feature = {
             "preemption": self.submit_plain,
             "backlog": self.submit_odd_sizes,
+            "consolidation": self.scatter,
             "topology": self.rewire,
             "volumes": self.add_volume,
             "shuffle": self.measure_loads,
@@ -309,6 +312,16 @@ class Churn:
         if self._happens("devices", 0.6):
             self.devices.ask(job[1:])
         self.put(*job)
+
+    def scatter(self):
+        """Leaves no node of GPUs idle, and submits a job that wants a whole one."""
+        busy = {pod["spec"]["nodeName"] for pod in self.all("Pod") if holds_node(pod) and b.GPU in request_of(pod)}
+        sizes = {key_of(node)[1]: int(node["status"]["allocatable"].get(b.GPU, 0)) for node in self.all("Node")}
+        for name in [name for name, gpus in sizes.items() if gpus and name not in busy]:
+            each = self._pod_fields(f"job{self._serial}") | {"cpu": "500m", "gpu": 1, "on": name}
+            self.put(*map(copy.deepcopy, b.gang(f"job{self._serial}", 1, role="hand", **each)))
+        each = self._pod_fields(f"job{self._serial}", is_plain=True) | {"cpu": 1, "gpu": max(sizes.values(), default=1)}
+        self.put(*map(copy.deepcopy, b.gang(f"job{self._serial}", 1, role="hand", **each)))
 
     def end_job(self):
         if groups := self.all("PodGroup"):
@@ -437,6 +450,8 @@ class Churn:
         second += ["predicates", *shares, choose(["nodeorder", "binpack"])]
         if has("reservations"):
             first.append(choose(_RESERVERS))
+        if has("consolidation"):
+            actions = choose([f"{actions}, consolidate", actions.replace("allocate", "allocate, consolidate")])
         if has("shuffle"):
             second += ["usage", *self.random.sample(_SHUFFLERS, choose([1, 2]))]
             actions = choose([f"{actions}, shuffle", f"{actions}, shuffle", f"shuffle, {actions}"])
@@ -456,6 +471,7 @@ class Churn:
         if has("brake"):
             reporting = dict.fromkeys(self.random.sample(["preempt", "reclaim", "shuffle", "release"], 2), "report")
             evictions |= choose([reporting, {"hourlyBudget": 6}, {"reclaim": "off"}, {"maxGracePeriod": "1m"}])
+            evictions |= {"consolidate": evictions.get("shuffle", "on")}
         return config(first, second, actions=actions, evictions=evictions)
 
     def _configure_users_code(self, seed):

@@ -180,6 +180,10 @@ def assert_has_ground(churn, eviction, victim):
         assert is_reclaim
         assert "reclaimBorrowedByPriority" in str(churn.config)
         assert int(found[1]) < int(found[2])
+    elif eviction.action == "consolidate":
+        assert ("Node", ground.removeprefix("it is moved, and room is kept for its replacement on ")) in churn.store
+        assert "ownerReferences" in churn.store["Pod", victim.pod.key]["metadata"]
+        assert priority_of(churn, victim.job) <= priority_of(churn, eviction.preemptor)
     elif ground == "it is preemptable, and the preemptor is not":
         assert annotations["volcano.sh/preemptable"] == "true"
     elif ground.startswith("the shares come to"):
@@ -282,7 +286,7 @@ def share_history(kept, restarted):
 @seeds
 def test_the_state_kept_through_events_equals_one_read_afresh_and_starts_the_same_jobs(seed):
     """The features that are left out keep a history on purpose: queued victims, pauses, and buckets that were dealt."""
-    churn = Churn(seed, without=["preemption", "shuffle", "refusals", "scores"])
+    churn = Churn(seed, without=["preemption", "consolidation", "shuffle", "refusals", "scores"])
     churn.config["evictions"] = {"release": "off"}
     if "reservations" in churn.features:  # Admission goes by the jobs that the last cycle held back.
         churn.config["actions"] = "allocate, backfill"

@@ -256,6 +256,7 @@ class PodEvents:
         job.remembered = None
 
     def remove_stand_in(self, pod: Pod, job: Job) -> None:
+        self._cluster.move(pod, State.FAILED, None)
         self._leave(pod)
         job.recount(pod, pod.state, None)
         job.remembered = None

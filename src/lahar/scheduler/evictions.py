@@ -222,6 +222,8 @@ class EvictionGate:
             del self._cluster.evictions.queued[pod]
             self._cluster.touch(pod.job)
         self._cluster.wake_waiting_jobs()
+        if any(pod.job in self._cluster.evictions.moves for pod in pods):
+            self._timers.wake_at(self._timers.now)  # The next cycle frees the room that was kept for replacements.
         yield Withdraw(tuple(map(PodRef.of, pods)))
 
     def _losses(self, proposal: Proposal) -> list[_Loss]:

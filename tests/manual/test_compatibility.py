@@ -15,11 +15,12 @@ from tests.manual.compatibility import (
 )
 from tests.scheduler.harness import config, plan
 
+OWN_ACTIONS = {"consolidate"}
 OWN_PLUGINS = {"reservation"}
 
 
 def test_it_has_the_actions_plugins_and_flags_that_the_code_has():
-    assert listed_actions() == ACTIONS.keys()
+    assert listed_actions() == ACTIONS.keys() - OWN_ACTIONS
     assert supported_plugins() == {kind.name for kind in BUILT_IN} - OWN_PLUGINS
     assert unsupported_plugins() == set(UNSUPPORTED_PLUGINS)
     assert listed_flags("volcano.md") == {f"--{name}" for name in (*INERT_OPTIONS, *INERT_SWITCHES)}

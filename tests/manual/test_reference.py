@@ -33,7 +33,7 @@ GROUNDS = {
     "BrokenGang",
 }
 GUARDS = {"Guard", "Critical", "CoolingDown", "Guaranteed", "DisruptionBudget", "EvictionRefused"}
-NOT_OF_WAITING_JOBS = GROUNDS | GUARDS | {"NoController", "GuaranteeTooLarge", "MinimumBound"}
+NOT_OF_WAITING_JOBS = GROUNDS | GUARDS | {"Moved", "NoController", "GuaranteeTooLarge", "MinimumBound"}
 COMPUTED_REASONS = {"ClusterFull", "Reserved", "NoPodGroup", "NoQueue"}
 
 

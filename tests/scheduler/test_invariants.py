@@ -13,6 +13,7 @@ from math import inf
 import pytest
 
 from lahar.objects.quantity import parse_amount
+from lahar.scheduler.model.settings import Evictions
 from testbed.builders import GPU, REQUIRED
 from tests.scheduler.churn import (
     CHARGED_QUEUE,
@@ -294,7 +295,8 @@ def test_the_state_kept_through_events_equals_one_read_afresh_and_starts_the_sam
     for _ in range(STEPS // 2):
         restarted = churn.world()
         for world in (kept, restarted):
-            list(world.scheduler.survey(world.cluster, churn.now))
+            world.inspect()  # The plugins tell the cluster what it is to count.
+            world.cluster.advance(churn.now, Evictions.stuck_after)
         assert state_of(kept.cluster) == state_of(restarted.cluster)
         share_history(kept, restarted)
         churn.carry_out(cycle_alike(kept, restarted))

@@ -272,8 +272,9 @@ class ChargesByLabel:
     What a pod holds there is then also part of its queue's `allocated`, and of the requests that hooks are shown.
     """
 
-    model_label: str | None = None
-    """This is the label that names a node's model of GPU, if the plugin has a say in that."""
+    def label_of_models(self) -> str | None:
+        """Returns the label that names a node's model of GPU, if the plugin has a say in that."""
+        return None
 
     def label_charges(self, queues: Sequence[Queue]) -> Iterable[LabelCharge]:
         """Lists what is to be charged. It is asked again whenever a queue changes."""

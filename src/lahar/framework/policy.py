@@ -274,7 +274,7 @@ class Policy:
         chargers = [each.plugin for each in self._switched_on(None) if isinstance(each.plugin, ChargesByLabel)]
         cluster.label_charges.configure(
             lambda queues: [rule for plugin in chargers for rule in plugin.label_charges(queues)],
-            next(filter(None, (plugin.model_label for plugin in chargers)), None),
+            next(filter(None, (plugin.label_of_models() for plugin in chargers)), None),
         )
         cluster.traits_of = self.traits_of
 

@@ -77,6 +77,9 @@ class SharePlugin(Plugin, ChargesByLabel):
     model_label: Annotated[str, Key("gpuModelLabel")] = MODEL_LABEL
     """The label of a node that names the model in `gpu.lahar.sh/<model>`."""
 
+    def label_of_models(self) -> str:
+        return self.model_label
+
     def label_charges(self, queues: Sequence[Queue]) -> Iterator[LabelCharge]:
         for name in {name for queue in queues for name in (*queue.capability, *queue.deserved, *queue.guarantee)}:
             if name.startswith(MODEL_PREFIX):

@@ -162,15 +162,15 @@ def pod_orders(nodes: Nodes, placer: Placer, need: Need) -> Iterator[Sequence[Po
 
 
 def ways_to_try(
-    cluster: Cluster, placer: Placer, need: Need, horizon: Horizon
+    cluster: Cluster, placer: Placer, need: Need, horizon: Horizon, masks: Sequence[NodeMask]
 ) -> Iterator[tuple[Sequence[PodSet], Sequence[NodeMask]]]:
     """Yields each order on all the nodes, and then, for pods that must be near each other, each in a few domains."""
     nodes, orders = cluster.view(horizon), []
     for pod_sets in pod_orders(nodes, placer, need):
         orders.append(pod_sets)
         yield pod_sets, ()
-    for domain in roomy_domains(placer, need, nodes, partial(placer.counts.room, horizon=horizon)):
-        for pod_sets in orders:
+    for domain in roomy_domains(placer, need, nodes, partial(placer.counts.room, horizon=horizon), masks):
+        for pod_sets in dict.fromkeys(map(tuple, orders)):
             yield pod_sets, [domain]
 
 
@@ -187,14 +187,16 @@ def _freedom(nodes: Nodes, placer: Placer, shape: Shape) -> tuple[int, float]:
 _DOMAINS_TRIED = 8
 
 
-def roomy_domains(placer: Placer, need: Need, nodes: Nodes, room_of: Callable[[Shape], Amounts]) -> Iterator[NodeMask]:
+def roomy_domains(
+    placer: Placer, need: Need, nodes: Nodes, room_of: Callable[[Shape], Amounts], masks: Sequence[NodeMask]
+) -> Iterator[NodeMask]:
     """Yields a mask for each of a few domains with room for the pods that must be together, the tightest first."""
     if not any(shape.terms.affinity or shape.allocators for shape in need.shapes):
         return
     pods = pods_by_shape(need.pinned(need.pod_sets).pod_sets)
 
     def room(shape: Shape) -> Amounts:
-        return placer.counts.within((), {shape: room_of(shape)})[shape]
+        return placer.counts.within(masks, {shape: room_of(shape)})[shape]
 
     # Pods that must be near others of their own gang go wherever the first of those goes.
     terms = (shape.terms.affinity[0] for shape in pods if shape.terms.affinity)

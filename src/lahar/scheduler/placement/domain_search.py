@@ -137,7 +137,7 @@ class DomainSearch:
         return None
 
     def _place_pods(self, need: Need, masks: Sequence[NodeMask]) -> Transaction | None:
-        for pod_sets, company in ways_to_try(self._cluster, self._placer, need, self._horizon):
+        for pod_sets, company in ways_to_try(self._cluster, self._placer, need, self._horizon, masks):
             attempt = self._attempt(need, [*masks, *company])
             if attempt.complete(pod_sets):
                 return attempt.transaction

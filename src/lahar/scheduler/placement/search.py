@@ -187,7 +187,7 @@ class GangSearch:
 
         reason = None
         for horizon in self._horizons():
-            for pod_sets, domain in ways_to_try(self.cluster, self.placer, need, horizon):
+            for pod_sets, domain in ways_to_try(self.cluster, self.placer, need, horizon, masks):
                 attempt = Attempt(self.cluster, self.placer, pods, need, horizon, check_queue, [*masks, *domain])
                 if attempt.complete(pod_sets):
                     return Proposal(attempt.transaction, horizon)

@@ -78,7 +78,7 @@ class GreedySearch:
         """Yields the masks as they are, and then with each of a few domains for pods that must be together."""
         yield outer
         nodes = self._search.cluster.view(Horizon.LATER)
-        for domain in roomy_domains(self._placer, self._preemptor.need, nodes, self._candidates.room):
+        for domain in roomy_domains(self._placer, self._preemptor.need, nodes, self._candidates.room, outer):
             self._candidates.forget_costs()
             self._candidates.is_for_one_job = True
             yield [*outer, domain]

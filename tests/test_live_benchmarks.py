@@ -47,7 +47,7 @@ def test_lahar_is_restarted_and_given_gangs(control_plane, admin, nodes):
 
 
 def test_gangs_with_claims_are_bound_and_their_devices_are_checked(control_plane, admin):
-    scale = TOY._replace(waiting_gangs=2)
+    scale = TOY._replace(gangs_with_claims=2)
     claims.add_objects(control_plane, scale)
     assert claims.run(control_plane, schedulers(volcano=None)[0], scale)
     first, *_ = admin.list("ResourceClaim")

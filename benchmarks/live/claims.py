@@ -13,6 +13,7 @@ from testbed.control_plane import ControlPlane
 from testbed.waiting import eventually
 
 _LONGEST_WAIT_FOR_CLAIMS = 600
+_LONGEST_RUN = 1800
 
 
 def measure(runs: int, schedulers: list[Contender], scale: Scale) -> Iterator[str]:
@@ -20,13 +21,15 @@ def measure(runs: int, schedulers: list[Contender], scale: Scale) -> Iterator[st
     with saved(lambda plane: add_objects(plane, scale)) as afresh:
         for contender in schedulers * runs:
             results.setdefault(contender.name, []).extend(run(afresh(), contender, scale))
-    title = f"{scale.nodes:,} nodes of {GPUS} devices, {scale.waiting_gangs:,} gangs of {GANG_SIZE} with claims waiting"
+    title = (
+        f"{scale.nodes:,} nodes of {GPUS} devices, {scale.gangs_with_claims:,} gangs of {GANG_SIZE} with claims waiting"
+    )
     return table(title, results)
 
 
 def _jobs(scale: Scale) -> list[dict]:
     spec = devices.claiming(templates=["gpu"])
-    gangs = (gang(f"waiting-{i}", GANG_SIZE, cpu=4, memory="32Gi", spec=spec) for i in range(scale.waiting_gangs))
+    gangs = (gang(f"waiting-{i}", GANG_SIZE, cpu=4, memory="32Gi", spec=spec) for i in range(scale.gangs_with_claims))
     return [manifest for each in gangs for manifest in each]
 
 
@@ -38,7 +41,7 @@ def add_objects(plane: ControlPlane, scale: Scale) -> None:
     admin.create_many(_jobs(scale))
 
     def are_made() -> bool:
-        time.sleep(scale.waiting_gangs / 500)  # Listing thousands of pods must not slow the controller.
+        time.sleep(scale.gangs_with_claims / 500)  # Listing thousands of pods must not slow the controller.
         return all("resourceClaimStatuses" in pod["status"] for pod in admin.list("Pod"))
 
     with plane.claim_controller():
@@ -60,6 +63,8 @@ def run(plane: ControlPlane, contender: Contender, scale: Scale) -> list[Figure]
     with watching_binds(plane) as binds:
         began = time.monotonic()
         with contender.at_its_fastest(plane) as process:
+            # A slow scheduler may take minutes to come to the pod that is waited for first.
+            binds.last_of(pods, process, deadline=began + _LONGEST_RUN)
             times = binds.wait_for(pods, process)
             usage = usage_of(process)
     check_outcome(plane, bound=len(pods))

@@ -31,6 +31,7 @@ class Scale(NamedTuple):
 
     nodes: int = 2000
     waiting_gangs: int = 500
+    gangs_with_claims: int = 250
     running_gangs: int = 2500
     arriving_gangs: int = 120
     misfit_gangs: int = 1000

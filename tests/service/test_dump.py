@@ -104,7 +104,11 @@ async def test_varied_objects_come_back_as_they_were(dumped):
     for _ in range(100):
         churn.stir()
     extremes = {"requests.cpu": "1m", "limits.cpu": "1e30", "memory": "1025", "hugepages-2Mi": "0", "count/pods": "3"}
-    written += [*churn.store.values(), b.group("extremes", minResources=extremes), b.group("none", minResources={})]
+    # The generator may give a node to a pod with gates, which no API server would store.
+    written += [
+        each for each in churn.store.values() if not {"nodeName", "schedulingGates"} <= set(each.get("spec", ()))
+    ]
+    written += [b.group("extremes", minResources=extremes), b.group("none", minResources={})]
     written += [storage.storage_class("fast", zones=["east"]), storage.csi_driver(storageCapacity=True)]
     written += [storage.csi_node("node-0", 0), storage.capacity("fast", "east", 5), storage.claim("any", of="")]
     written += [*storage.bound("data", on="node-0"), b.pod("scratch", spec=storage.ephemeral("tmp", 3))]
@@ -117,8 +121,13 @@ async def test_varied_objects_come_back_as_they_were(dumped):
     written += [b.pod("pinned", on="node-0", meta={"managedFields": [{"fieldsV1": {"f:spec": {"f:nodeName": {}}}}]})]
     policy = {"value": "1.5", "requestPolicy": {"default": "500m", "validValues": ["500m", "1"]}}
     counted = {"consumesCounters": [{"counterSet": "all", "counters": d.values(memory="1Gi")}]}
+    counted |= {"allowMultipleAllocations": True}
     offered = [d.device("gpu", {"id": 0, "is": False, "at": {"version": "1.2.3"}}, {"cores": policy}, **counted)]
-    written += [d.device_class(), d.resource_slice("node-0", offered), d.claim_template("all", d.request(count="All"))]
+    written += [
+        d.device_class("any"),
+        d.resource_slice("node-0", offered),
+        d.claim_template("all", d.request(count="All")),
+    ]
     written += [d.allocated_claim("held", "node-0", ["gpu"]), b.pod("claiming", spec=d.claiming("a", templates=["b"]))]
     rule = {"taint": {"key": "hot", "effect": "NoSchedule"}, "deviceSelector": {}}
     written += [b.manifest(d.RESOURCE, "DeviceTaintRule", "all", spec=rule), d.vgpu_node("cards")]

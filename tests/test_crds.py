@@ -168,6 +168,7 @@ def test_what_they_accept_is_accepted(admin):
         shares({"memory": "1G"}, {"memory": "1Gi", "cpu": "0.5"}, {"memory": "1e10", GPU: 0}),
         shares(capability={GPU: "9000m", "pods": "1.0", "kubernetes.io/batch-cpu": "1m", "example.com/a": "1e100"}),
         shares(capability={"cpu": "-0.0e1"}),
+        shares(*[{"gpu.lahar.sh/NVIDIA-L4": "0.5"}] * 3),
         shares(many, many, many),
         builders.queue("root", parent="root"),
         builders.hypernode("h", 2, nodes=["a"], children=["rack"], pattern="^a", labels={"rack": "a"}, tierName="row"),

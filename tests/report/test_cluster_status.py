@@ -28,6 +28,9 @@ def test_a_branch_has_what_its_descendants_hold_and_wait_for_and_nothing_is_star
     assert list(queues) == ["default", "lab", "a-team", "z-team"]
     assert shown["total"][GPU] == "8"
     assert queues["lab"] == {
+        "gpuModels": {},
+        "nodeGroups": [],
+        "problems": [],
         "name": "lab",
         "parent": None,
         "state": "Open",

@@ -136,16 +136,29 @@ def test_it_lists_the_hard_rules_of_a_newer_volcano(preflight, admin):
     apart = {"podGroupAntiAffinity": {"required": [{"podGroupSelector": {}, "topologyTier": 1}]}}
     admin.create(
         *volcano(config(["gang", "nodegroup"])),
-        b.queue("limited", annotations={"volcano.sh/nodegroup-resource-limits": '{"a": {"cpu": "1"}}'}),
         *b.gang("apart", 1, cpu=1, group_fields={"topologyAffinity": apart}),
         *b.gang("own", 1, cpu=1, queue="default/mine"),
     )
     status, printed = preflight("--output=json")
     found = by_area(printed)["workload"]
-    assert (status, len(found)) == (1, 3)
-    assert "nodegroup-resource-limits" in found["Queue limited"]
+    assert (status, len(found)) == (1, 2)
     assert "topologyAffinity" in found["PodGroup default/apart"]
     assert "NamespaceQueue default/mine" in found["PodGroup default/own"]
+
+
+def test_it_lists_the_quotas_that_cannot_work(preflight, admin):
+    limits = "volcano.sh/nodegroup-resource-limits"
+    admin.create(
+        *volcano(config(["gang", "capacity", "nodegroup"])),
+        b.node("l4", labels={"nvidia.com/gpu.product": "NVIDIA-L4", "volcano.sh/nodegroup-name": "a"}),
+        b.queue("limited", annotations={limits: '{"a": {"cpu": "1"}}'}),
+        b.queue("unreadable", annotations={limits: "a: 1"}),
+        b.queue("misspelt", capability={"gpu.lahar.sh/L4": "0.5"}),
+    )
+    status, printed = preflight("--output=json")
+    found = by_area(printed)["queue"]
+    assert (status, found.keys()) == (1, {"Queue unreadable", "Queue misspelt"})
+    assert "the nearest is gpu.lahar.sh/NVIDIA-L4" in found["Queue misspelt"]
 
 
 def test_what_it_may_not_read_is_a_finding_and_so_is_a_missing_crd(preflight, admin, proxy, account):

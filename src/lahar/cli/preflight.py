@@ -30,8 +30,8 @@ def preflight(
 ) -> None:
     """List what on the live cluster would stop working under Lahar.
 
-    It checks the CRDs, the configuration, the workloads and the permissions, and changes nothing. The configuration
-    and the scheduler names are those of Volcano's scheduler, unless you give others.
+    It checks the CRDs, the configuration, the workloads, the queues and the permissions, and changes nothing. The
+    configuration and the scheduler names are those of Volcano's scheduler, unless you give others.
 
     Examples:
       lahar preflight

@@ -9,7 +9,8 @@ from lahar.cli.terminal import show, showing_progress, warn, write
 def queues(sources: Sources, output: Output = "table") -> None:
     """Show the queue tree, with each queue's use, share and limits.
 
-    It shows the cluster as it stands, before any job that waits is started. It changes nothing.
+    It shows the cluster as it stands, before any job that waits is started, and warns of quotas that cannot work.
+    It changes nothing.
 
     Examples:
       lahar queues --cluster
@@ -26,9 +27,9 @@ def queues(sources: Sources, output: Output = "table") -> None:
     deque(scheduler.survey(cluster, inputs.now), maxlen=0)
     status = ClusterStatus.of(cluster, scheduler, inputs.now)
 
-    warn(f"queue {row.name}: {row.warning}" for row in status.queues if row.warning)
+    warn(f"queue {row.name}: {problem}" for row in status.queues for problem in row.problems)
     if output == "json":
-        write(queues_as_json(status.queues, status.total, inputs.now))
+        write(queues_as_json(status))
     else:
         from lahar.report.queues_table import queues_as_table
 

@@ -37,6 +37,18 @@ def _node_size(text: str) -> Resources:
         raise typer.BadParameter(str(error)) from error
 
 
+_MODEL_NODES = re.compile(r"([A-Za-z0-9][\w.-]{0,62})=([1-9]\d{0,8})", re.ASCII)
+
+
+def _model_nodes(texts: Sequence[str]) -> list[tuple[str, int]]:
+    found = [_MODEL_NODES.fullmatch(item.strip()) for text in texts for item in text.split(",")]
+    pairs = [(each[1], int(each[2])) for each in found if each]
+    if len(pairs) < len(found) or sum(nodes for _, nodes in pairs) > limits.ADDED_NODES:
+        advice = f"write it like NVIDIA-L4=8, for at most {limits.ADDED_NODES:,} nodes in all"
+        raise typer.BadParameter(advice, param_hint="'--model-nodes'")
+    return pairs
+
+
 def simulate(
     files: Annotated[
         list[str],
@@ -46,6 +58,10 @@ def simulate(
         TraceFormat | None, option("Of the first file, if its name does not tell.", None, "--format")
     ] = None,
     nodes: Annotated[int | None, option("Add so many equal nodes.", "N", min=1, max=limits.ADDED_NODES)] = None,
+    model_nodes: Annotated[list[str], option("Add so many nodes with this model of GPU. Repeatable.", "MODEL=N")] = [],
+    model_label: Annotated[
+        str | None, option("The label that names a model. Else nvidia.com/gpu.product.", "LABEL")
+    ] = None,
     node_size: Annotated[
         Resources | None,
         option(
@@ -70,9 +86,10 @@ def simulate(
 
     Exit status: 0, also if jobs never finish, 1 if a replay was killed, or 2 for bad input.
     """
-    runs = _replay(
-        files, configs, ScenarioOptions(trace_format, nodes, node_size, scheduler_names, default_queue), plugins_dir
+    options = ScenarioOptions(
+        trace_format, nodes, node_size, scheduler_names, default_queue, _model_nodes(model_nodes), model_label
     )
+    runs = _replay(files, configs, options, plugins_dir)
     for run in runs:
         warn(f"{run.config}: {warning}" for warning in run.warnings)
     if output == "json":

@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
+
 from lahar import limits, objects
 from lahar.objects.placement import Toleration
-from lahar.objects.quantity import CPU, MEMORY, UNLIMITED
+from lahar.objects.quantity import CPU, IN_GROUP, MEMORY, UNLIMITED
 from lahar.objects.resources import NOTHING, Resources, Tally
-from lahar.objects.volcano import ROOT_QUEUE, QueueAffinity, QueueSpec, allowed_namespaces
+from lahar.objects.volcano import NODE_GROUP_LIMITS_ANNOTATION, ROOT_QUEUE, QueueAffinity, QueueSpec, allowed_namespaces
 
 if TYPE_CHECKING:
     from lahar.cluster.job import Job
@@ -104,6 +107,12 @@ class Queue:
         return self.spec.affinity
 
     @property
+    def node_group_limits(self) -> Mapping[str, int] | str:
+        """Returns its limits in node groups, under the names that it is charged by, or why they cannot be read."""
+        text = self.annotations.get(NODE_GROUP_LIMITS_ANNOTATION, "").strip()
+        return _read_limits(text) if text else {}
+
+    @property
     def parent_name(self) -> str | None:
         return None if self.name == ROOT_QUEUE else self.spec.parent or ROOT_QUEUE
 
@@ -156,6 +165,16 @@ class Queue:
 
     def __repr__(self) -> str:
         return f"<Queue {self.name}>"
+
+
+@lru_cache(maxsize=4096)
+def _read_limits(text: str) -> Mapping[str, int] | str:
+    try:
+        groups = msgspec.json.decode(text, type=dict[str, dict[str, str | int | float]])
+        parsed = {group: Resources.parse(amounts) for group, amounts in groups.items()}
+    except (msgspec.DecodeError, ValueError) as error:
+        return str(error)
+    return {f"{name}{IN_GROUP}{group}": amount for group, each in parsed.items() for name, amount in each.items()}
 
 
 def link_queues(queues: Mapping[str, Queue]) -> list[Queue]:

@@ -102,6 +102,7 @@ spec:
                         rule: >-
                           self.all(name, [self[name]].all(amount,
                             !(name == 'pods' || name.contains('/') && !name.contains('kubernetes.io/')) ||
+                            name.startsWith('gpu.lahar.sh/') ||
                             type(amount) == int || amount.matches('[eE].{5}') ||
                             [quantity(amount).asApproximateFloat()].all(number,
                               number > 1e12 || int(number * 1000.0 + 0.5) % 1000 == 0)))

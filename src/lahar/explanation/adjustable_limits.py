@@ -3,6 +3,7 @@
 These are only candidates. The search in `changes.py` finds out which of them help, and by how much they must move.
 """
 
+import json
 from collections.abc import Iterator
 from copy import copy
 from heapq import nlargest
@@ -23,11 +24,12 @@ from lahar.manifests.workloads import api_group, owner_of
 from lahar.objects import Api, Metadata, ResourceQuota
 from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.duration import Duration
-from lahar.objects.quantity import PODS, describe_amount, format_quantity, resource_of, whole_unit
-from lahar.objects.resources import Resources
+from lahar.objects.quantity import MODEL_PREFIX, PODS, describe_amount, format_quantity, is_gpu, resource_of, whole_unit
+from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import (
     CLOSED_BY_PARENT_ANNOTATION,
     NAMESPACES_ANNOTATION,
+    NODE_GROUP_LIMITS_ANNOTATION,
     ROOT_QUEUE,
     RUNTIME_ANNOTATION,
     Command,
@@ -35,6 +37,7 @@ from lahar.objects.volcano import (
 )
 from lahar.plugins.capacity import Capacity
 from lahar.plugins.common.queue_limits import QueueClosed, QueueLimit
+from lahar.plugins.nodegroup import NodeGroupLimit
 from lahar.plugins.overcommit import ClusterFull, Overcommit
 from lahar.plugins.proportion import Proportion
 from lahar.plugins.resourcequota import QuotaExceeded
@@ -118,6 +121,8 @@ class _OfQueues:
             if name in self._objects and queue not in self._lineage
         }
         self._allocated = Resources(self._queue.allocated)
+        self._models = _models_for(simulations)
+        self._asked = asked.at_least(self._models)
 
     def behind(self, reason: Reason) -> Iterator[AdjustableLimit]:
         cause = cause_of(reason)
@@ -132,6 +137,8 @@ class _OfQueues:
             yield from self._capabilities(cause.resource, short, cause.queue if cause.is_capability else None)
             if not cause.is_capability:
                 yield from self._unused_guarantees(cause.resource, short)
+        elif isinstance(cause, NodeGroupLimit):
+            yield self._in_node_group(cause)
         elif isinstance(cause, HeldBack) and cause.queue:
             for resource, amount in self._asked.scarce_first():
                 yield from self._capabilities(resource, amount, cause.queue)
@@ -144,8 +151,10 @@ class _OfQueues:
     def _keys_of(self, resource: str) -> list[str]:
         """Returns the keys under which the queues' shares count a resource that is short.
 
-        The devices of a claim count under several, and only those that some queue states are worth changing.
+        GPUs and the devices of a claim count under several, and only those that some queue states are worth changing.
         """
+        if self._models and (is_gpu(resource) or resource.startswith(CLASS_PREFIX)):
+            return [*self._models, resource]
         if not ("/" in resource and any(name.startswith(CLASS_PREFIX) for name in self._asked)):
             return [resource]
         specs = [item.spec for item in self._objects.values()]
@@ -217,10 +226,27 @@ class _OfQueues:
         def change(value: int) -> LimitChange:
             before, after = describe_amount(resource, stated), format_quantity(resource, value)
             amount: Patch = {"resource": {resource: after}} if field == "guarantee" else {resource: after}
-            words = f"{'Raise' if value > stated else 'Lower'} {name} from {before} to {after}"
+            shown = describe_amount(resource, value) if resource.startswith(MODEL_PREFIX) else after
+            words = f"{'Raise' if value > stated else 'Lower'} {name} from {before} to {shown}"
             return LimitChange.by_patch(words, self._objects[queue.name], {"spec": {field: amount}})
 
         return AdjustableLimit(name, *_whole_amounts(resource, stated, guess, farthest), change)
+
+    def _in_node_group(self, reached: NodeGroupLimit) -> AdjustableLimit:
+        """Returns a queue's limit on one resource in a node group."""
+        item, resource, stated = self._objects[reached.queue], reached.resource, reached.limit
+        name = f"the {resource} limit of queue {reached.queue} in node group {reached.group}"
+
+        def change(value: int) -> LimitChange:
+            groups = json.loads(item.metadata.annotations[NODE_GROUP_LIMITS_ANNOTATION])
+            after = groups[reached.group][resource] = format_quantity(resource, value)
+            patch = {"metadata": {"annotations": {NODE_GROUP_LIMITS_ANNOTATION: json.dumps(groups)}}}
+            return LimitChange.by_patch(
+                f"Raise {name} from {describe_amount(resource, stated)} to {after}", item, patch
+            )
+
+        enough = stated + reached.needed - reached.left
+        return AdjustableLimit(name, *_whole_amounts(resource, stated, enough, enough + self._total[resource]), change)
 
     def _opening(self) -> AdjustableLimit:
         """Returns the change that opens the job's queue.
@@ -246,6 +272,22 @@ class _OfQueues:
         patch = {"metadata": {"annotations": {NAMESPACES_ANNOTATION: listed}}}
         change = LimitChange.by_patch(words, self._objects[refusal.queue], patch)
         return AdjustableLimit.of_one_change(f"the namespaces of queue {refusal.queue}", change)
+
+
+def _models_for(simulations: Simulations) -> Resources:
+    """Returns each model that has a quota and that the job could get, with about what it would be charged for it."""
+    cluster, job = simulations.cluster, simulations.job
+    if not cluster.label_charges.rules:
+        return NOTHING
+    inspection = simulations.scheduler.inspect(cluster)
+    if not (inspection.can_be_tried(job) and (need := inspection.need_of(job))):
+        return NOTHING
+    return Resources(
+        (name, amount)
+        for charge in inspection.charges_for(job, need)
+        for name, amount in charge.items()
+        if name.startswith(MODEL_PREFIX)
+    )
 
 
 def _open_command(queue: objects.Queue) -> Kubectl:

@@ -13,9 +13,10 @@ from lahar.cluster.reason import counted
 from lahar.explanation.answer import Fit, Holder, Needs, Room, RuledOut, moment
 from lahar.objects import vgpu
 from lahar.objects.devices import CLASS_PREFIX
-from lahar.objects.quantity import PODS, describe_amount, resource_of
+from lahar.objects.quantity import IN_GROUP, PODS, describe_amount, resource_of
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
+from lahar.plugins.nodegroup import NodeGroupLimit
 from lahar.report.node_devices import use_on
 from lahar.scheduler.inspection import Inspection
 from lahar.scheduler.model.reasons import NoNodeFits
@@ -103,6 +104,9 @@ class RoomAnalysis:
         shortage, cluster = self._cause.short_of, self._inspection.cluster
         if shortage and shortage.is_of_namespace:
             where, holdings = f"in namespace {self._job.namespace}", list(self._in_namespace(resource))
+        elif isinstance(limit := self._cause, NodeGroupLimit) and resource == limit.resource:
+            where = f"in queue {limit.queue} and node group {limit.group}"
+            holdings = list(self._in_queue(cluster.queues[limit.queue], resource + IN_GROUP + limit.group))
         elif shortage and shortage.queue and (queue := cluster.queues.get(shortage.queue)):
             where, holdings = f"in queue {queue.name}", [*self._in_queue(queue, resource), *self._owed(resource, queue)]
         else:

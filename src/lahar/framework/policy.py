@@ -271,12 +271,18 @@ class Policy:
         """Tells the cluster what the plugins want of it: the checks that its allocators make, and pods' traits."""
         cluster.volumes.configure(self._volume_checks())
         cluster.devices.configure(self.card_sharing())
-        chargers = [each.plugin for each in self._switched_on(None) if isinstance(each.plugin, ChargesByLabel)]
+        chargers = self._chargers()
         cluster.label_charges.configure(
-            lambda queues: [rule for plugin in chargers for rule in plugin.label_charges(queues)],
-            next(filter(None, (plugin.label_of_models() for plugin in chargers)), None),
+            lambda queues: [rule for plugin in chargers for rule in plugin.label_charges(queues)], self.model_label()
         )
         cluster.traits_of = self.traits_of
+
+    def model_label(self) -> str | None:
+        """Returns the label that names a node's model of GPU, if any plugin has a say in that."""
+        return next(filter(None, (plugin.label_of_models() for plugin in self._chargers())), None)
+
+    def _chargers(self) -> list[ChargesByLabel]:
+        return [each.plugin for each in self._switched_on(None) if isinstance(each.plugin, ChargesByLabel)]
 
     def card_sharing(self) -> CardSharing | None:
         sharer = self._first(SharesCards, Switch.PREDICATE)

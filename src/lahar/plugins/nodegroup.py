@@ -1,10 +1,8 @@
 """`nodegroup`: each queue runs only on the groups of nodes that its `spec.affinity` names, within its limits there."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
-import msgspec
 import numpy as np
 
 from lahar.plugin import (
@@ -26,6 +24,7 @@ from lahar.plugin import (
     Resources,
     Scores,
     Shape,
+    Shortage,
     describe_amount,
 )
 
@@ -45,6 +44,10 @@ class NodeGroupLimit(Reason, frozen=True):
     left: int
     limit: int
 
+    @property
+    def short_of(self) -> Shortage:
+        return Shortage(self.resource, self.needed - self.left, self.group, self.queue)
+
     def __str__(self) -> str:
         needed, left, limit = (describe_amount(self.resource, max(n, 0)) for n in (self.needed, self.left, self.limit))
         needs = f"needs {needed} {self.resource} in node group {self.group}"
@@ -61,22 +64,6 @@ class UnreadableLimits(Reason, frozen=True):
 
     def __str__(self) -> str:
         return f"the {NODE_GROUP_LIMITS_ANNOTATION} of queue {self.queue} cannot be read: {self.problem}"
-
-
-def _limits_of(queue: Queue) -> Mapping[str, int] | str:
-    """Returns the queue's limits, under the names that it is charged by, or else why they cannot be read."""
-    text = queue.annotations.get(NODE_GROUP_LIMITS_ANNOTATION, "").strip()
-    return _read_limits(text) if text else {}
-
-
-@lru_cache(maxsize=4096)
-def _read_limits(text: str) -> Mapping[str, int] | str:
-    try:
-        groups = msgspec.json.decode(text, type=dict[str, dict[str, str | int | float]])
-        limits = {group: Resources.parse(amounts) for group, amounts in groups.items()}
-    except (msgspec.DecodeError, ValueError) as error:
-        return str(error)
-    return {f"{name}{IN_GROUP}{group}": amount for group, each in limits.items() for name, amount in each.items()}
 
 
 class NodeGroup(Plugin, ChargesByLabel):
@@ -100,21 +87,21 @@ class NodeGroup(Plugin, ChargesByLabel):
         return None if rules == _NO_RULES else rules
 
     def label_charges(self, queues: Sequence[Queue]) -> Iterator[LabelCharge]:
-        for limits in map(_limits_of, queues):
+        for limits in (queue.node_group_limits for queue in queues):
             for name in () if isinstance(limits, str) else limits:
                 resource, _, group = name.partition(IN_GROUP)
                 yield LabelCharge(_GROUP_LABEL, group, resource, name)
 
     def flaw(self, job: Job) -> Reason | None:
         for queue in (job.queue, *job.queue.ancestors) if job.queue else ():
-            if isinstance(problem := _limits_of(queue), str):
+            if isinstance(problem := queue.node_group_limits, str):
                 return UnreadableLimits(queue.name, problem)
         return None
 
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:
         """A queue's limits in a node group hold for the queues below it too."""
         for each in (queue, *queue.ancestors):
-            if isinstance(limits := _limits_of(each), str):
+            if isinstance(limits := each.node_group_limits, str):
                 continue
             for name in sorted(limits.keys() & request.keys()):
                 if request[name] > (left := limits[name] - each.branch(name)):

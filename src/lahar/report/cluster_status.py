@@ -13,14 +13,46 @@ from lahar.cluster.node import NodeFacts
 from lahar.cluster.pod import PLACED
 from lahar.objects import vgpu
 from lahar.objects.devices import CLASS_PREFIX
-from lahar.objects.quantity import CPU, MEMORY, PODS, describe_amount, format_quantity
+from lahar.objects.quantity import CPU, IN_GROUP, MEMORY, MODEL_PREFIX, PODS, describe_amount, format_quantity
 from lahar.objects.resources import NOTHING, Resources, Tally
+from lahar.report.gpu_models import GpuModels
 from lahar.report.node_devices import use_on
+from lahar.report.queue_problems import queue_problems
 from lahar.report.text import as_json
 from lahar.scheduler import Scheduler
 
 _MOST_DEVICES = 4
+_MOST_MODELS = 6
 _MOST_UNSTATED_CLASSES = 3
+
+
+class GroupLimit(NamedTuple):
+    """A queue's limit on one resource in one node group, and what it holds there."""
+
+    group: str
+    resource: str
+    used: int
+    limit: int
+
+    @property
+    def title(self) -> str:
+        return f"{self.resource} in node group {self.group}"
+
+    def __str__(self) -> str:
+        return f"{amount_of(self.resource, self.used, self.limit)} in node group {self.group}"
+
+
+def group_limits(cluster: Cluster, queue: Queue) -> list[GroupLimit]:
+    """Returns those of the queue's limits in node groups that a plugin keeps."""
+    if not (limits := queue.node_group_limits) or isinstance(limits, str):
+        return []
+    rules = (rule for rule in cluster.label_charges.rules if rule.name in limits)
+    return [GroupLimit(rule.value, rule.resource or "", queue.branch(rule.name), limits[rule.name]) for rule in rules]
+
+
+def without_groups(amounts: Mapping[str, int]) -> Resources:
+    """Leaves out the counts by node group, whose names are not those of resources."""
+    return Resources((name, amount) for name, amount in amounts.items() if IN_GROUP not in name)
 
 
 @dataclass
@@ -37,8 +69,11 @@ class QueueRow:
     capability: Resources
     deserved: Resources = NOTHING
     share: Resources = NOTHING
-    warning: Reason | None = None
+    problems: list[str] = field(default_factory=list)
     used: Tally = field(default_factory=Tally)
+    models: Tally = field(default_factory=Tally)
+    """These are the GPUs that it holds of each model. `used` has only the models that some queue has a quota for."""
+    groups: list[GroupLimit] = field(default_factory=list)
     asked: Tally = field(default_factory=Tally)
     """This is what the waiting jobs ask for."""
     running_jobs: int = 0
@@ -52,6 +87,9 @@ class QueueRow:
         self.waiting_since = min(self.waiting_since, since)
         self.asked.add(asks)
 
+    def holds(self, resource: str) -> int:
+        return self.models[resource] or self.used[resource]
+
     @property
     def ranks(self) -> list[str]:
         """Its weight and priority in words, leaving out those that have the default value."""
@@ -61,9 +99,11 @@ class QueueRow:
     @property
     def resources(self) -> list[str]:
         """The resources that it uses, asks for or has any setting for, with the scarcest first."""
-        amounts = (Resources(self.used) + self.asked + self.share + self.guarantee).items()
+        amounts = (Resources(self.used) + self.models + self.asked + self.share + self.guarantee).items()
         told = Resources((name, amount) for name, amount in amounts if amount and name != PODS) + self.capability
-        return [name for name, _ in told.scarce_first()]
+        # A share of 0 is worth a line for a model, since all that the queue holds of it is then borrowed.
+        told += {name: 0 for name in self.share if name.startswith(MODEL_PREFIX)}
+        return sorted((name for name, _ in told.scarce_first()), key=_order_of_display)
 
     @property
     def stated(self) -> set[str]:
@@ -82,6 +122,11 @@ class QueueRow:
         return classes[_MOST_UNSTATED_CLASSES:]
 
 
+def _order_of_display(resource: str) -> tuple[bool, bool]:
+    """Puts the models after the other devices, which they divide, and before CPU and memory."""
+    return resource in (CPU, MEMORY, PODS), resource.startswith(MODEL_PREFIX)
+
+
 def queue_tree(cluster: Cluster, scheduler: Scheduler) -> dict[str, list[QueueRow]]:
     """Maps each queue's name to its own row, followed by its ancestors' rows. No job is counted in them yet.
 
@@ -97,13 +142,13 @@ def queue_tree(cluster: Cluster, scheduler: Scheduler) -> dict[str, list[QueueRo
         amounts = (spec.guarantee.resource, queue.capability, spec.deserved)
         row = QueueRow(queue.name, parent, depth, state, spec.weight, spec.priority, *amounts)
         if queue.exists:
-            share, row.warning = scheduler.share_of(queue), scheduler.inspect(cluster).policy.queue_warning(queue)
+            share, row.groups = scheduler.share_of(queue), group_limits(cluster, queue)
             # Where queues do not form a tree, a parent's share says nothing of what its children hold.
             if share and (share.is_of_branch or queue.name not in parents):
                 row.share = Resources(share.deserved)
         tree[queue.name] = [row, *tree[parent]] if parent else [row]
         for each in tree[queue.name]:
-            each.used.add(queue.allocated)
+            each.used.add(without_groups(queue.allocated))
     return tree
 
 
@@ -113,7 +158,8 @@ def _path(queue: Queue) -> list[str]:
     return names if not queue.ancestors or queue.ancestors[-1].parent_name not in names else [queue.name]
 
 
-def queues_as_json(rows: Iterable[QueueRow], total: Resources, now: float) -> bytes:
+def queues_as_json(status: "ClusterStatus") -> bytes:
+    now = status.now
     entries = [
         {
             "name": row.name,
@@ -130,10 +176,22 @@ def queues_as_json(rows: Iterable[QueueRow], total: Resources, now: float) -> by
             "waitingJobs": row.waiting_jobs,
             "waitingPods": row.waiting_pods,
             "oldestWaitSeconds": None if row.waiting_since == inf else round(max(now - row.waiting_since, 0)),
+            "gpuModels": _quantities(row.models),
+            "nodeGroups": [
+                {
+                    "name": group,
+                    "resource": resource,
+                    "used": format_quantity(resource, used),
+                    "limit": format_quantity(resource, limit),
+                }
+                for group, resource, used, limit in row.groups
+            ],
+            "problems": row.problems,
         }
-        for row in rows
+        for row in status.queues
     ]
-    return as_json({"total": _quantities(total), "queues": entries})
+    models = {"total": _quantities(status.model_total), "used": _quantities(status.model_used)}
+    return as_json({"total": _quantities(status.total), "gpuModels": models, "queues": entries})
 
 
 def _quantities(amounts: Mapping[str, int]) -> dict[str, str]:
@@ -180,10 +238,13 @@ class ClusterStatus:
     now: float
     total: Resources = NOTHING
     used: Resources = NOTHING
+    model_total: Resources = NOTHING
+    """These are the GPUs of each model, whether or not any queue has a quota for it."""
+    model_used: Resources = NOTHING
     leaving: int = 0
     """The number of pods that count as `used` although they are terminating."""
     resources: list[str] = field(default_factory=list)
-    """The few resources that are shown: the main devices, CPU and memory."""
+    """The few resources that are shown: the main devices, the main models, CPU and memory."""
     queues: list[QueueRow] = field(default_factory=list)
     nodes: list[NodeUse] = field(default_factory=list)
     waiting: list[WaitingJob] = field(default_factory=list)
@@ -214,27 +275,58 @@ class ClusterStatus:
             yield
         self.queues = [own for own, *_ in tree.values()]
 
+        for name, problem in queue_problems(cluster, scheduler):
+            tree[name][0].problems.append(problem)
+        models = GpuModels(cluster)
+        yield from models.count()
+        self.model_total, self.model_used = Resources(models.total), Resources(models.used)
+        for queue, held in models.held.items():
+            for row in tree.get(queue.name, ()):
+                row.models.add(held)
+
         table = cluster.nodes
-        self.total, self.used, self.leaving = Resources(table.total), Resources(table.used), table.leaving
+        self.total, self.used, self.leaving = without_groups(table.total), without_groups(table.used), table.leaving
         wanted = sum((Resources(row.asked) for row in self.queues), self.used)
-        self.resources = _main_resources(self.total, wanted, {name for row in self.queues for name in row.stated})
+        stated = {name for row in self.queues for name in row.stated}
+        self.resources = [*_main_devices(self.total, wanted, stated), *_main_models(models.total, stated), CPU, MEMORY]
         for node in table.ordered:
             assert node.facts
-            used, whole = zip(*[use_on(cluster, node, name, Horizon.NOW) for name in self.resources], strict=True)
+            uses = [
+                models.use_on(node, name) if name in models.total else use_on(cluster, node, name, Horizon.NOW)
+                for name in self.resources
+            ]
+            used, whole = zip(*uses, strict=True)
             self.nodes.append(NodeUse(node.facts, len(node.pods), used, whole))
             yield
 
+    def use_of(self, resource: str) -> tuple[int, int]:
+        """Returns how much of the resource is in use, and how much there is."""
+        if resource in self.model_total:
+            return self.model_used[resource], self.model_total[resource]
+        return self.used[resource], self.total[resource]
+
     @property
     def use(self) -> str:
-        return ", ".join(amount_of(name, self.used[name], self.total[name]) for name in self.resources)
+        return ", ".join(amount_of(name, *self.use_of(name)) for name in self.resources if name not in self.model_total)
+
+    @property
+    def use_by_model(self) -> str:
+        return ", ".join(amount_of(name, *self.use_of(name)) for name in sorted(self.model_total)).replace(
+            MODEL_PREFIX, ""
+        )
 
 
 def amount_of(resource: str, part: int, whole: int) -> str:
     return f"{describe_amount(resource, part)} of {describe_amount(resource, whole)} {resource}"
 
 
-def _main_resources(total: Mapping[str, int], wanted: Mapping[str, int], stated: Container[str]) -> list[str]:
-    """Returns the few devices that are shown, and then CPU and memory.
+def _main_models(total: Mapping[str, int], stated: Container[str]) -> list[str]:
+    """Returns the few models that are shown: those that a queue has a setting for, and then the commonest."""
+    return sorted(sorted(total, key=lambda name: (name not in stated, -total[name], name))[:_MOST_MODELS])
+
+
+def _main_devices(total: Mapping[str, int], wanted: Mapping[str, int], stated: Container[str]) -> list[str]:
+    """Returns the few devices that are shown.
 
     Of many devices, those that a queue has a setting for come first. Plain ones come before classes, and of those the
     ones that are wanted most. The number of vGPU sharers says little, and a capacity of a class little more.
@@ -245,6 +337,9 @@ def _main_resources(total: Mapping[str, int], wanted: Mapping[str, int], stated:
         is_minor = name == vgpu.NUMBER or (CLASS_PREFIX in name and not is_class)
         return name not in stated, is_minor, is_class, -wanted.get(name, 0) if is_class else 0, name
 
-    devices = [name for name in wanted if "/" in name] or [name for name in total if "/" in name]
+    def among(names: Iterable[str]) -> list[str]:
+        return [name for name in names if "/" in name and not name.startswith(MODEL_PREFIX)]
+
+    devices = among(wanted) or among(total)
     chosen = sorted(devices, key=rank)[:_MOST_DEVICES]
-    return [*sorted(chosen, key=lambda name: (rank(name)[1:3], name)), CPU, MEMORY]
+    return sorted(chosen, key=lambda name: (rank(name)[1:3], name))

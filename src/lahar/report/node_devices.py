@@ -13,7 +13,7 @@ def use_on(cluster: Cluster, node: Node, resource: str, horizon: Horizon) -> tup
     usage = cluster.devices.usage
     if resource.startswith(CLASS_PREFIX):
         selection = usage.inventory.classes.get(resource.removeprefix(CLASS_PREFIX))
-        if selection is None or not _is_numbered(cluster, node):
+        if selection is None or not is_numbered(cluster, node):
             return 0, 0
         devices: int = selection.bits[node.index]
         return (devices & usage.loads[horizon].busy(node.index)).bit_count(), devices.bit_count()
@@ -27,7 +27,7 @@ def use_on(cluster: Cluster, node: Node, resource: str, horizon: Horizon) -> tup
     return used, whole
 
 
-def _is_numbered(cluster: Cluster, node: Node) -> bool:
+def is_numbered(cluster: Cluster, node: Node) -> bool:
     """Returns False for a node that has come, or has changed its place, since the last cycle."""
     nodes = cluster.devices.usage.inventory.nodes
     return node.index < len(nodes) and nodes[node.index] is node

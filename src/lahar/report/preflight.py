@@ -16,6 +16,7 @@ class Area(StrEnum):
     CRD = "crd"
     CONFIGURATION = "configuration"
     WORKLOAD = "workload"
+    QUEUE = "queue"
     NODE = "node"
     UNREADABLE = "unreadable"
     PERMISSION = "permission"
@@ -34,6 +35,7 @@ _HEADINGS = {
     Area.CRD: "Missing CRDs",
     Area.CONFIGURATION: "Configuration",
     Area.WORKLOAD: "Workloads whose pods would stay pending",
+    Area.QUEUE: "Queues whose quotas cannot work as written",
     Area.NODE: "Nodes whose cards cannot be shared",
     Area.UNREADABLE: "Objects that Lahar cannot read",
     Area.PERMISSION: "Missing permissions",

@@ -29,6 +29,8 @@ def queues_as_table(status: ClusterStatus) -> Iterator[RenderableType]:
             table.add_row(name or Text(trunk, "dim"), jobs, *(cells or ()))
     yield IfItFits(table, _one_by_one(rows, status.now))
     yield from (Text(), Text(printable(f"In use: {status.use}."), "dim"))
+    if status.model_total:
+        yield Text(printable(f"By model: {status.use_by_model}."), "dim")
 
 
 def _one_by_one(rows: Sequence[QueueRow], now: float) -> Iterator[RenderableType]:
@@ -82,9 +84,12 @@ def _jobs(row: QueueRow, now: float) -> Iterator[Text]:
 
 
 def _lines(row: QueueRow) -> list[list[Text]]:
-    """Returns the cells of a line for each resource, and of one that counts the device classes which are left out."""
+    """Returns the cells of a line for each resource and limit in a node group, and of one for the classes left out."""
     left_out = row.minor_classes
     lines = [_amounts(row, resource) for resource in row.resources if resource not in left_out]
+    for each in row.groups:
+        used, limit = (Text(describe_amount(each.resource, amount)) for amount in (each.used, each.limit))
+        lines.append([Text(printable(each.title)), used, _NO_AMOUNT, _NO_AMOUNT, limit, _NO_AMOUNT])
     if left_out:
         more = Text(f"{len(left_out):,} more of classes in -o json", "dim")
         lines.append([more, *[_NO_AMOUNT] * len(_AMOUNTS)])
@@ -93,6 +98,6 @@ def _lines(row: QueueRow) -> list[list[Text]]:
 
 def _amounts(row: QueueRow, resource: str) -> list[Text]:
     stated = (row.share.get(resource), row.guarantee.get(resource), row.capability.get(resource))
-    amounts = (row.used[resource], *stated, row.asked.get(resource))
+    amounts = (row.holds(resource), *stated, row.asked.get(resource))
     cells = (_NO_AMOUNT if amount is None else Text(describe_amount(resource, amount)) for amount in amounts)
     return [Text(printable(resource)), *cells]

@@ -89,6 +89,20 @@ class QueueOutcome(NamedTuple):
         return Waits.of(self.finished, len(self.unfinished))
 
 
+class ModelOutcome(NamedTuple):
+    """Says how much the GPUs of one model were used in a replay of so many `seconds`."""
+
+    name: str
+    gpus: float
+    seconds: float
+    used: dict[str, float]
+    """This is what each queue held, in GPUs times seconds."""
+
+    @property
+    def utilization(self) -> float:
+        return sum(self.used.values()) / (self.gpus * self.seconds) if self.seconds else 0
+
+
 class Timeline(NamedTuple):
     """The cluster's utilisation and backlog, as means over 600 equal steps of `step` seconds."""
 
@@ -120,6 +134,7 @@ class Run(NamedTuple):
     timeline: Timeline
     is_cut_off: bool
     warnings: list[str]
+    models: Sequence[ModelOutcome] = ()
 
     @property
     def waits(self) -> Waits:
@@ -151,6 +166,15 @@ def _described(run: Run) -> dict[str, object]:
         "queues": [
             {"name": each.name, "jobs": each.jobs, **_outcome(each), "shareReceived": round(each.share_received, 6)}
             for each in run.queues
+        ],
+        "gpuModels": [
+            {
+                "name": each.name,
+                "gpus": each.gpus,
+                "utilization": round(each.utilization, 6),
+                "gpuSeconds": {queue: round(used, 3) for queue, used in each.used.items()},
+            }
+            for each in run.models
         ],
         "unfinished": [
             {"podGroup": each.job, "reason": each.reason, "message": each.message}
@@ -218,7 +242,12 @@ def figures_of(runs: Sequence[Run]) -> dict[str, list[str]]:
     figures |= {name: list(map(figure, of_all)) for name, figure in _WAIT_FIGURES.items()}
     if any(run.finished and run.unfinished for run in runs):
         figures |= {f"{name}, if finished": list(map(figure, of_finished)) for name, figure in _WAIT_FIGURES.items()}
-    return figures | {name: list(map(figure, runs)) for name, figure in _OTHER_FIGURES.items()}
+    figures |= {name: list(map(figure, runs)) for name, figure in _OTHER_FIGURES.items()}
+    for place, run in enumerate(runs):
+        for model in run.models:
+            cells = figures.setdefault(f"Utilisation of {model.gpus:,g} {model.name}", ["-"] * len(runs))
+            cells[place] = f"{model.utilization:.1%}"
+    return figures
 
 
 def mean_wait(queue: QueueOutcome) -> str:

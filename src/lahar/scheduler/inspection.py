@@ -8,6 +8,7 @@ from lahar.cluster import Horizon, Job, Node, Reason, Shape, State
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask, Subset
 from lahar.cluster.validate import expect
+from lahar.objects.resources import Resources
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.model.constraints import UNCONSTRAINED
 from lahar.scheduler.model.need import Need
@@ -57,6 +58,11 @@ class Inspection:
         room = counts.suited_to(need)
         useful = counts.nodes_for(need, room)
         return np.logical_or.reduce([pods > 0 for pods in room.values()]) if useful is None else useful
+
+    def charges_for(self, job: Job, need: Need) -> list[Resources]:
+        """Returns what the need would be charged on each kind of node, if that depends on the node."""
+        assert job.queue
+        return [flavor.charge for flavor in self._cycle.placer.flavors.of(need, job.queue)]
 
     def scores_of(self, shape: Shape) -> dict[str, float]:
         """Returns the score of each node that would take the shape now, from the caches that a search would use."""

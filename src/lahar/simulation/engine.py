@@ -20,6 +20,7 @@ from lahar.framework.wrapper import OnFailure
 from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.model.decisions import Evict, Pause, Sleep, Start, Withdraw
 from lahar.simulation.meters import Meter
+from lahar.simulation.model_meter import ModelMeter
 from lahar.simulation.quotas import QuotaGate
 from lahar.simulation.scenario import Arrival
 
@@ -96,6 +97,7 @@ class Engine:
         now: float,
         *,
         meter: Meter | None = None,
+        model_meter: ModelMeter | None = None,
         zone: tzinfo | None = UTC,
         on_plugin_failure: OnFailure | None = None,
         quotas: QuotaGate | None = None,
@@ -109,7 +111,7 @@ class Engine:
         self.scheduler = Scheduler(configuration, zone=zone, reports=False, on_plugin_failure=on_plugin_failure)
         self._cluster, self._events, self._meter = cluster, StagedEvents(cluster), meter or Meter()
         self._claims = ClaimController(cluster.devices.catalog.claims.values())
-        self._quotas = quotas
+        self._quotas, self._model_meter = quotas, model_meter
         self._scheduled: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()
         self._max_grace = inf if configuration.evictions.max_grace is None else configuration.evictions.max_grace
@@ -133,7 +135,7 @@ class Engine:
             if since + history.duration < self.now:
                 history.duration = inf
             leaving = [pod for pod in job.pods if pod.state in _TERMINATING and pod not in queued]
-            history.add_usage(self._meter.take(leaving), self.now)
+            self._take(history, leaving)
             if running:
                 history.running = job.count(State.SUCCEEDED)
                 self._count_running(history, running, since)
@@ -237,11 +239,16 @@ class Engine:
 
     def _count_running(self, history: JobHistory, pods: Sequence[Pod], since: float) -> None:
         history.running += len(pods)
-        history.add_usage(self._meter.take(pods), self.now)
+        self._take(history, pods)
         if history.working_since is None and history.has_minimum:
             history.working_since = since
             if history.duration < inf:
                 self._at(since + history.duration, partial(self._finish, history, len(history.attempts)))
+
+    def _take(self, history: JobHistory, pods: Sequence[Pod]) -> None:
+        history.add_usage(self._meter.take(pods), self.now)
+        if self._model_meter:
+            self._model_meter.take(pods, self.now)
 
     def _finish(self, history: JobHistory, attempt: int) -> None:
         """Ends a job that has worked for its duration, unless an eviction has since cut this attempt short."""
@@ -289,6 +296,8 @@ class Engine:
 
     def _let_go(self, pods: Collection[Pod]) -> None:
         """Frees the claims of pods that are about to be removed, unless others still use them."""
+        if self._model_meter:
+            self._model_meter.release(pods, self.now)
         for job, amount in self._meter.hand_over(pods):
             self.histories[job.key].add_usage(amount, self.now)
         for event in self._claims.release(pod.key for pod in pods):

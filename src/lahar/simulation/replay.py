@@ -11,13 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar.cluster import Cluster, Queue
+from lahar.cluster.label_charges import MODEL_LABEL
 from lahar.cluster.reason import counted
+from lahar.framework.policy import Policy
 from lahar.objects.resources import Resources
 from lahar.report.plan import Plan
 from lahar.report.simulation import Finished, QueueOutcome, Run, Timeline, Unfinished
 from lahar.scheduler import Configuration, Scheduler
 from lahar.simulation.engine import Engine, JobHistory
 from lahar.simulation.meters import gives_devices_by_name, meter_for
+from lahar.simulation.model_meter import ModelMeter
 from lahar.simulation.quotas import QuotaGate, heeds_quotas
 from lahar.simulation.scenario import Arrival, Scenario
 
@@ -51,12 +54,15 @@ class Replay:
             deque(Scheduler(configuration, on_plugin_failure=self._note_failure).survey(cluster, self._start), maxlen=0)
         self._meter = meter_for(scenario, cluster)
         self._unit = self._meter.unit
+        label = Policy(configuration.tiers, self._note_failure).model_label() or MODEL_LABEL
+        self._by_model = ModelMeter(cluster, label, self._start)
         self._quotas = None if heeds_quotas(configuration) else QuotaGate(scenario)
         self.engine = Engine(
             cluster,
             configuration,
             self._start,
             meter=self._meter,
+            model_meter=self._by_model if self._by_model.models else None,
             on_plugin_failure=self._note_failure,
             quotas=self._quotas,
         )
@@ -107,6 +113,7 @@ class Replay:
             timeline=timeline,
             is_cut_off=engine.is_cut_off,
             warnings=[*self._failures, *([_CUT_OFF] if engine.is_cut_off else [])],
+            models=self._by_model.outcomes(seconds),
         )
 
     def _finished(self, history: JobHistory) -> Finished:

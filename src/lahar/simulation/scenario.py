@@ -30,6 +30,10 @@ class ScenarioOptions(NamedTuple):
     node_size: Resources | None = None
     scheduler_names: Sequence[str] = (SCHEDULER_NAME,)
     default_queue: str = DEFAULT_QUEUE
+    model_nodes: Sequence[tuple[str, int]] = ()
+    """These are models of GPU, each with the number of nodes to add for it."""
+    model_label: str | None = None
+    """This is the label that names a node's model, if it is not the usual one."""
 
 
 class Replicas(NamedTuple):

@@ -13,6 +13,7 @@ from testbed.builders import GPU, gang, node, pod, queue
 from testbed.proxy import ALWAYS, Answer
 from testbed.waiting import eventually
 from tests.manual.pages import quoted, rows
+from tests.scheduler.harness import config
 from tests.service.evictor.scenes import occupied, urgent
 from tests.service.harness import LAHAR
 from tests.service.operating.probes import HEALTH, METRICS, probe, records
@@ -178,6 +179,36 @@ def test_metrics_follow_jobs_and_queues_and_go_with_them(lahar, admin, view, kub
     for each in manifests:
         admin.delete(each["kind"], each["metadata"]["name"], force=True)
     eventually(lambda: not re.search('"(team|runs|waits)"', process.page()), "their series to go")
+
+
+def test_metrics_and_a_queues_status_count_models_and_node_groups(lahar, admin, view, kubelet, tmp_path):
+    model, group = "nvidia.com/gpu.product", "volcano.sh/nodegroup-name"
+    mig, h100 = "nvidia.com/mig-3g.40gb", "gpu.lahar.sh/H100"
+    affinity = {"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": ["all"]}}
+    limits = {"volcano.sh/nodegroup-resource-limits": '{"all": {"cpu": "2500m"}}'}
+    admin.create(
+        node("a", labels={model: "H100", group: "all"}, **{mig: 2}),
+        node("b", labels={model: "L4", group: "all"}, gpu=8),
+        queue("team", capability={h100: "0.5"}, affinity=affinity, annotations=limits),
+        *gang("slice", 1, queue="team", cpu=1, **{mig: 1}),
+        *gang("whole", 1, queue="team", cpu=1, gpu=3),
+    )
+    (path := tmp_path / "scheduler.yaml").write_text(
+        json.dumps(config(["gang", "predicates", "capacity", "nodegroup"]))
+    )
+    process, team = lahar(*METRICS, f"--scheduler-conf={path}"), {"queue_name": "team"}
+    for name, labels, value in [
+        ("lahar_queue_gpus", team | {"model": "L4"}, 3),
+        ("lahar_queue_gpus", team | {"model": "H100"}, 0.428),
+        ("lahar_devices_capacity", {"resource": "gpu.lahar.sh/L4"}, 8),
+        ("volcano_queue_allocated_scalar_resources", team | {"resource": h100}, 428),
+        ("volcano_queue_capacity_scalar_resources", team | {"resource": h100}, 500),
+        ("lahar_queue_node_group_used", team | {"node_group": "all", "resource": "cpu"}, 2),
+        ("lahar_queue_node_group_limit", team | {"node_group": "all", "resource": "cpu"}, 2.5),
+    ]:
+        process.wait_metric(name, value, **labels)
+    assert "@all" not in process.page()
+    eventually(lambda: admin.get("Queue", "team")["status"].get("allocated", {}).get(h100) == "428m")
 
 
 def test_jobs_without_a_queue_share_one_wait_metric(lahar, admin, view):

@@ -175,9 +175,9 @@ def _scales(status: ClusterStatus) -> Counter[tuple[int, str]]:
     """
     scales = Counter[tuple[int, str]]()
     for row, name in product(status.queues, status.resources):
-        used, wanted = row.used[name], row.used[name] + row.asked[name]
+        used, wanted = row.holds(name), row.holds(name) + row.asked[name]
         due = max(used, row.share[name])
-        reach = min(max(wanted, row.capability[name]), 2 * due or wanted, status.total[name])
+        reach = min(max(wanted, row.capability[name]), 2 * due or wanted, status.use_of(name)[1])
         scales[row.depth, name] = max(scales[row.depth, name], due, reach)
     return scales
 

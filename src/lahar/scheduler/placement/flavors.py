@@ -6,7 +6,8 @@ the nodes on which the real charge would be too much. Evictions and reservations
 has a node. They go by flavors, as Kueue calls them: sets of nodes on which the whole job would be charged alike.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -83,11 +84,29 @@ class Flavors:
             return None
         return flavors[0].mask._replace(allowed=np.logical_or.reduce([np.zeros_like(flavors[0].nodes), *allowed]))
 
-    def refusal(self, need: Need, queue: Queue, with_room: Mask) -> Reason | None:
-        """Returns the limit that keeps the need from these nodes, where it has room."""
-        flavors = sorted(self.of(need, queue), key=lambda each: -np.count_nonzero(each.nodes & with_room))
-        refusals = (self._policy.over_limit(queue, each.charge) for each in flavors if (each.nodes & with_room).any())
-        return next(filter(None, refusals), None)
+    def refusal(self, need: Need, queue: Queue, rooms: Mapping[Shape, Amounts]) -> Reason | None:
+        """Returns the limit that keeps the need from the nodes where it has room. `rooms` counts the pods that fit."""
+        with_room = np.logical_or.reduce([each > 0 for each in rooms.values()])
+        flavors = [each for each in self.of(need, queue) if (each.nodes & with_room).any()]
+        flavors.sort(key=lambda each: -np.count_nonzero(each.nodes & with_room))
+        charges = [each.charge for each in flavors]
+        if len(flavors) > 1 and len(need.shapes) == 1 and need.size > 1:
+            charges = [*self._for_the_rest(need.size, queue, flavors, rooms[need.shapes[0]]), *charges]
+        return next(filter(None, (self._policy.over_limit(queue, charge) for charge in charges)), None)
+
+    def _for_the_rest(self, pods: int, queue: Queue, flavors: Sequence[Flavor], room: Amounts) -> Iterator[Resources]:
+        """Yields each flavor's charge for those of a gang's equal pods that the other flavors cannot take."""
+        prices = [Resources((name, amount // pods) for name, amount in each.charge.items()) for each in flavors]
+        fitting = [int(room[each.nodes].clip(max=pods).sum()) for each in flavors]
+
+        def most(price: Resources, fit: int) -> int:
+            counts = range(1, min(fit, pods) + 1)
+            return bisect_left(counts, True, key=lambda count: bool(self._policy.over_limit(queue, price * count)))
+
+        allowed = list(map(most, prices, fitting))
+        for price, fit, own in zip(prices, fitting, allowed, strict=True):
+            if own < (rest := min(pods - (sum(allowed) - own), fit)):
+                yield price * rest
 
     def limit_mask(self, over_limit: QueueCheck) -> NodeMask:
         """Returns a mask for a placement. Pods are charged as they are placed, so each is judged after the last."""

@@ -125,10 +125,8 @@ class GangSearch:
         if isinstance(outcome := search(limited), Proposal):
             return outcome
         # More nodes would not help a job that only a limit keeps from the room that there is.
-        room = np.logical_or.reduce(
-            [each > 0 for each in self.placer.counts.rooms(need, Horizon.LATER, masks).values()]
-        )
-        refusal = self.placer.flavors.refusal(need, pods.job.queue, room)
+        rooms = self.placer.counts.rooms(need, Horizon.LATER, masks)
+        refusal = self.placer.flavors.refusal(need, pods.job.queue, rooms)
         return refusal if refusal and (self.is_a_count(need) or would_fit(search(masks))) else outcome
 
     def _judged_again(

@@ -12,9 +12,11 @@ from lahar.cluster import Cluster, Job, Queue, State
 from lahar.framework.policy import Share
 from lahar.objects import PodGroup, Queue as QueueObject, vgpu
 from lahar.objects.devices import CLASS_PREFIX
-from lahar.objects.quantity import CPU, MEMORY, PODS
+from lahar.objects.quantity import CPU, IN_GROUP, MEMORY, MODEL_PREFIX, PODS
 from lahar.objects.resources import NOTHING, Resources, Tally, dominant_share
 from lahar.objects.volcano import Phase
+from lahar.report.cluster_status import group_limits
+from lahar.report.gpu_models import GpuModels
 from lahar.scheduler.model.decisions import Decision, Evict, JobStatus, QueueStatus, Start
 from lahar.service.cache import ObjectCache
 
@@ -40,7 +42,7 @@ class _Usage:
     def advance(self, held: Resources | None = None) -> None:
         elapsed, self._until = time.monotonic() - self._until, time.monotonic()
         for resource, amount in self._held.items():
-            self.seconds[resource] = self.seconds.get(resource, 0) + elapsed * amount / (1000 if resource == CPU else 1)
+            self.seconds[resource] = self.seconds.get(resource, 0) + elapsed * _in_units(resource, amount)
         if held is not None:
             self._held = held
 
@@ -79,7 +81,10 @@ class ScheduleMetrics:
         if self._counts_groups:
             yield from _group_counts(queues)
         yield self._resource_seconds()
-        yield from self._devices()
+        models = GpuModels.of(self._cluster)
+        yield from self._devices(models)
+        yield _held_by_model(queues, models)
+        yield from self._in_node_groups(queues)
         yield from self._waiting(queues)
         yield from self._placements()
         yield self._job_shares()
@@ -113,20 +118,34 @@ class ScheduleMetrics:
                 family.add_metric([name, resource], seconds)
         return family
 
-    def _devices(self) -> Iterator[Metric]:
-        """Yields the cluster's devices and vGPU cards, under the keys by which queues count them."""
+    def _devices(self, models: GpuModels) -> Iterator[Metric]:
+        """Yields the cluster's devices, vGPU cards and models of GPU, under the keys by which queues count them."""
         nodes = self._cluster.nodes
         resources = sorted(
-            each for each in {*nodes.total, *nodes.used} if CLASS_PREFIX in each or each in vgpu.RESOURCES
+            each
+            for each in {*nodes.total, *nodes.used}
+            if (CLASS_PREFIX in each and IN_GROUP not in each) or each in vgpu.RESOURCES
         )
-        for name, meaning, amounts in (
-            ("lahar_devices_capacity", "What the nodes have.", nodes.total),
-            ("lahar_devices_used", "What is in use.", nodes.used),
+        for name, meaning, amounts, by_model in (
+            ("lahar_devices_capacity", "What the nodes have.", nodes.total, models.total),
+            ("lahar_devices_used", "What is in use.", nodes.used, models.used),
         ):
             family = GaugeMetricFamily(name, meaning, labels=["resource"])
             for resource in resources:
                 family.add_metric([resource], amounts[resource])
+            for model in sorted(models.total):
+                family.add_metric([model], _in_units(model, by_model[model]))
             yield family
+
+    def _in_node_groups(self, queues: list[Queue]) -> Iterator[Metric]:
+        labels = ["queue_name", "node_group", "resource"]
+        held = GaugeMetricFamily("lahar_queue_node_group_used", "What it holds where it has a limit.", labels=labels)
+        most = GaugeMetricFamily("lahar_queue_node_group_limit", "Its limit. CPU is in cores.", labels=labels)
+        for queue in queues:
+            for group, resource, used, limit in group_limits(self._cluster, queue):
+                held.add_metric([queue.name, group, resource], _in_units(resource, used))
+                most.add_metric([queue.name, group, resource], _in_units(resource, limit))
+        yield from (held, most)
 
     def _waiting(self, queues: list[Queue]) -> Iterator[Metric]:
         now, missing = time.time(), Counter[str]()
@@ -178,6 +197,22 @@ class ScheduleMetrics:
             if job.source and job.allocated:
                 family.add_metric([job.namespace, job.name], dominant_share(job.allocated, self._cluster.nodes.total))
         return family
+
+
+def _in_units(resource: str, amount: int) -> float:
+    """Returns the amount in cores, GPUs, devices or bytes."""
+    return amount / 1000 if resource == CPU or resource.startswith(MODEL_PREFIX) else amount
+
+
+def _held_by_model(queues: Sequence[Queue], models: GpuModels) -> Metric:
+    meaning = "The GPUs of one model that a queue holds, without its descendants."
+    family = GaugeMetricFamily("lahar_queue_gpus", meaning, labels=["queue_name", "model"])
+    for queue in queues:
+        for model in sorted(models.total):
+            family.add_metric(
+                [queue.name, model.removeprefix(MODEL_PREFIX)], _in_units(model, models.held[queue][model])
+            )
+    return family
 
 
 def _queue_label(job: Job) -> str:
@@ -246,7 +281,8 @@ def _amounts(name: str, meaning: str, amounts: Mapping[Queue, Mapping[str, int]]
         yield _gauge(f"{name}_{unit}", meaning, {queue: each.get(resource, 0) for queue, each in amounts.items()})
     others = GaugeMetricFamily(f"volcano_queue_{name}_scalar_resources", meaning, labels=["queue_name", "resource"])
     for queue, each in amounts.items():
-        for resource in sorted(each.keys() - {CPU, MEMORY}):
-            # Volcano counts them in thousandths, and dashboards divide accordingly.
-            others.add_metric([queue.name, resource], each[resource] * (1 if resource == PODS else 1000))
+        for resource in sorted(key for key in each.keys() - {CPU, MEMORY} if IN_GROUP not in key):
+            # Volcano counts them in thousandths, and dashboards divide accordingly. Models are in thousandths already.
+            scale = 1 if resource == PODS or resource.startswith(MODEL_PREFIX) else 1000
+            others.add_metric([queue.name, resource], each[resource] * scale)
     yield others

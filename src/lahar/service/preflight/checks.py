@@ -20,9 +20,10 @@ from lahar.scheduler import Configuration, ConfigurationError
 from lahar.scheduler.model.settings import Source
 from lahar.service.permissions import DEVICES, Feature, Right, rights_for
 from lahar.service.preflight.devices import check_devices, has_device_classes
+from lahar.service.preflight.queues import check_queues
 from lahar.service.preflight.survey import Survey, qualified
 from lahar.service.preflight.volcano import find_configurations, find_deployments
-from lahar.service.preflight.workloads import WORKLOAD_KINDS, check_queues, check_workloads
+from lahar.service.preflight.workloads import WORKLOAD_KINDS, check_workloads
 
 _API_VERSION = "authorization.k8s.io/v1"
 
@@ -111,7 +112,7 @@ async def preflight(
         for loss in deployment.losses():
             report.add(Area.CONFIGURATION, f"Deployment {deployment.metadata.key}", loss)
 
-    features, knows_network, plugins = set(applicant.features), [], set[str]()
+    features, knows_network, configurations = set(applicant.features), [], []
     documents = [configuration] if configuration else await find_configurations(survey, deployments)
     sharings: list[CardSharing | None] = []
     for document in documents:
@@ -119,7 +120,7 @@ async def preflight(
         knows_network.append(checked is not None and Policy(checked.tiers).network is not None)
         sharings.append(Policy(checked.tiers).card_sharing() if checked else None)
         if checked:
-            plugins.update(entry.kind.name for tier in checked.tiers for entry in tier)
+            configurations.append(checked)
         if checked and checked.metrics.source is Source.METRICS_API:
             features.add(Feature.NODE_LOAD)
 
@@ -128,8 +129,8 @@ async def preflight(
     workloads = [each for kind in WORKLOAD_KINDS for each in await survey.list(kind, is_optional=True)]
     sharing, has_network = sharings[0] if sharings and all(sharings) else None, min(knows_network, default=False)
     check_workloads(objects, workloads, frozenset(names), report, knows_network=has_network, sharing=sharing)
-    if "nodegroup" in plugins:
-        check_queues(objects, report)
+    for configured in configurations:
+        check_queues(objects, configured, report)
 
     check_devices(objects, report)
     if ResourceClaim.api in survey.absent:

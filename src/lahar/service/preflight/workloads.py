@@ -29,7 +29,7 @@ from lahar.manifests.workloads import (
 from lahar.objects import Api, Metadata, Object, Pod, PodGroup, Queue, vgpu
 from lahar.objects.disruption_budget import is_active
 from lahar.objects.meta import Struct
-from lahar.objects.volcano import DEFAULT_QUEUE, GROUP_ANNOTATION, NODE_GROUP_LIMITS_ANNOTATION, Phase
+from lahar.objects.volcano import DEFAULT_QUEUE, GROUP_ANNOTATION, Phase
 from lahar.report.preflight import Area, Report
 from lahar.scheduler.pending.blocked import defect_of
 from lahar.service.preflight.devices import has_cards_in_two_containers, is_beyond_lahar
@@ -85,14 +85,6 @@ def check_workloads(
         for pod, own_group in next_pods(workload):
             if pod.spec.scheduler_name in names and not pod.spec.node_name:
                 blame(workload, judge.of_pod(pod, own_group))
-
-
-def check_queues(objects: Sequence[Object], report: Report) -> None:
-    """Reports the queues with limits by node group, whose jobs the `nodegroup` plugin would keep waiting."""
-    for queue in objects:
-        if isinstance(queue, Queue) and NODE_GROUP_LIMITS_ANNOTATION in queue.metadata.annotations:
-            reason = Unsupported(f"the quota in its {NODE_GROUP_LIMITS_ANNOTATION}")
-            report.add(Area.WORKLOAD, f"Queue {queue.metadata.name}", str(reason))
 
 
 class _Judge:

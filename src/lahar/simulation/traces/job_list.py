@@ -28,7 +28,20 @@ _HEAD = 20_000
 _DECIMAL_POINT = re.compile(r'(?:^|[;"]) *(?:\d+\.(?:\d\d?|\d{4,})|(?:0|\d{4,})\.\d{3}) *(?:[;"\r]|$)', re.MULTILINE)
 """Matches a cell with a point that can only be a decimal point, and not a mark between thousands."""
 
-COLUMNS = ("name", "arrival", "duration", "estimate", "queue", "priority", "pods", "minimum", "cpu", "memory", "gpus")
+COLUMNS = (
+    "name",
+    "arrival",
+    "duration",
+    "estimate",
+    "queue",
+    "priority",
+    "pods",
+    "minimum",
+    "cpu",
+    "memory",
+    "gpus",
+    "gpu_model",
+)
 _PHILLY = ("timestamp", "duration", "num_gpus", "cluster")
 _OTHER_DATE = re.compile(r"\d\d?([/.-])\d\d?\1(\d\d|\d{4})\b|\d\d?[ -][A-Za-z]{3}|[A-Za-z]{3,9} \d")
 _DAY_NUMBERS = range(40_000, 50_000)
@@ -162,6 +175,7 @@ def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line,
             queue=line.read("queue", _name, ""),
             priority=line.figure("priority", _priority, 0),
             is_dated=has_dates,
+            models=line.read("gpu_model", _models, ()),
         )
         if int(row.arrival) in _DAY_NUMBERS and line.cells["arrival"][-1].isdigit():
             like_day_numbers += 1
@@ -210,6 +224,12 @@ def _name(text: str) -> str:
     if len(text) > limits.NAME_CHARACTERS:
         raise ValueError(f"a name may have at most {limits.NAME_CHARACTERS} characters")
     return normalize("NFC", text)
+
+
+@lru_cache(maxsize=4096)
+def _models(text: str) -> tuple[str, ...]:
+    """Reads the models that will do. No label's value has a bar, a comma or a semicolon, so each can separate them."""
+    return tuple(sorted({_name(each.strip()) for each in re.split(r"[|,;]", text)} - {""}))
 
 
 def _amount(resource: str, text: str) -> int:

@@ -1,11 +1,14 @@
 """Combines a trace, manifests and any added nodes into one scenario."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
 from operator import attrgetter
 from pathlib import PurePath
 from typing import NamedTuple
 
 from lahar import limits, manifests
+from lahar.cluster.label_charges import MODEL_LABEL, gpus_in
+from lahar.configurable.spelling import nearest
 from lahar.manifests import InputError, Manifests
 from lahar.manifests.defaults import default_node, missing_platform_labels
 from lahar.manifests.feedback import Progress, blaming, ignore_progress, tracked
@@ -43,7 +46,8 @@ def read_scenario(
     trace = _read_trace(*traces[0]) if traces else None
     given = manifests.read([source for source, kind in zip(sources, formats, strict=True) if not kind], progress)
     objects = manifests.complete(given, scheduler_names=options.scheduler_names, default_queue=options.default_queue)
-    added = _more_nodes(objects, trace, options)
+    label = options.model_label or MODEL_LABEL
+    added = _more_nodes(objects, trace, options, label)
     given.warnings += missing_platform_labels(added, [each for each in objects if isinstance(each, Pod)])
 
     rows, warn = [], given.warnings.append
@@ -52,9 +56,12 @@ def read_scenario(
         rows = supply.adapt(trace.name, _rows(trace, supply.largest_node, warn), warn)
         added = supply.added
     objects += [*added, *_named_by(rows, objects, warn)]
+    if trace:
+        _check_models(trace.name, rows, objects, label)
     submissions = Submissions(objects, given, options.scheduler_names)
     start = min((row.arrival for row in rows if row.is_dated), default=None) or submissions.start()
-    traced = [arrival_of(row, start, options.scheduler_names[0]) for row in tracked(rows, "making the jobs", progress)]
+    scheduler = options.scheduler_names[0]
+    traced = [arrival_of(row, start, scheduler, label) for row in tracked(rows, "making the jobs", progress)]
     scenario = submissions.scenario(traced, start)
     if not scenario.arrivals:
         raise InputError(f"{trace.name if trace else some_of(list(sources))}: holds no job to replay")
@@ -112,11 +119,15 @@ def _within_limits(name: str, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple
         yield line, row
 
 
-def _more_nodes(objects: Sequence[Object | Unreadable], trace: _Trace | None, options: ScenarioOptions) -> list[Node]:
-    """Returns the nodes that `--nodes` adds, or that an SWF header implies when no others are given."""
+def _more_nodes(
+    objects: Sequence[Object | Unreadable], trace: _Trace | None, options: ScenarioOptions, model_label: str
+) -> list[Node]:
+    """Returns the nodes that the flags add, or that an SWF header implies when no others are given."""
     taken = {each.metadata.name for each in objects if isinstance(each, Node)}
     is_swf = trace is not None and trace.format is TraceFormat.SWF
-    count = options.nodes or 0
+    models = [model for model, nodes in options.model_nodes for _ in range(nodes)]
+    if (count := len(models) + (options.nodes or 0)) > limits.ADDED_NODES:
+        raise InputError(f"--nodes and --model-nodes may add at most {limits.ADDED_NODES:,} nodes together")
     if trace and is_swf and not (count or taken or options.node_size):
         count = processors_in(trace.text) or 0
         if count > limits.ADDED_NODES:
@@ -130,7 +141,23 @@ def _more_nodes(objects: Sequence[Object | Unreadable], trace: _Trace | None, op
     status = NodeStatus(options.node_size or (PROCESSOR if is_swf else GPU_NODE))
     names = (f"node-{number:06}" for number in range(1, count + len(taken) + 1))
     free = [name for name in names if name not in taken][:count]
-    return [default_node(Node(Metadata(name), status=status)) for name in free]
+    if models and not gpus_in(status.allocatable):
+        raise InputError(f"--model-nodes: these nodes would have no GPUs: give --node-size with {GPU}")
+    return [
+        default_node(Node(Metadata(name, labels={model_label: model} if model else {}), status=status))
+        for name, model in zip_longest(free, models)
+    ]
+
+
+def _check_models(trace: str, rows: Sequence[Row], objects: Sequence[Object | Unreadable], label: str) -> None:
+    """Refuses a job none of whose models any node has, which is nearly always a misspelling."""
+    known = {each.metadata.labels.get(label, "") for each in objects if isinstance(each, Node)} - {""}
+    if row := next((row for row in rows if row.models and known.isdisjoint(row.models)), None):
+        advice = f"the nearest is {nearest(row.models[0], sorted(known))}" if known else "use --model-nodes"
+        raise InputError(
+            f"{trace}: job {row.name} needs {some_of(list(row.models))},"
+            f" and no node has that in its label {label}: {advice}"
+        )
 
 
 def _named_by(rows: Sequence[Row], objects: Sequence[Object | Unreadable], warn: Callable[[str], None]) -> list[Object]:

@@ -9,13 +9,18 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from lahar import limits
+from lahar.cluster.label_charges import MODEL_LABEL
 from lahar.manifests import InputError
 from lahar.manifests.groups import group_request
 from lahar.objects import Metadata, Pod, PodGroup, vgpu
 from lahar.objects.duration import Duration
+from lahar.objects.placement import Affinity, NodeAffinity
 from lahar.objects.pod import Container, PodSpec, ResourceRequirements
 from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION, PodGroupSpec
 from lahar.simulation.scenario import Arrival, Replicas
 
@@ -49,6 +54,8 @@ class Row(NamedTuple):
     queue: str = ""
     priority: int = 0
     is_dated: bool = False
+    models: tuple[str, ...] = ()
+    """It runs only on nodes with one of these models of GPU, if there are any."""
 
 
 def with_unique_names(file: str, rows: Iterable[tuple[int, Row]]) -> Iterator[Row]:
@@ -64,7 +71,7 @@ def priority_class(priority: int) -> str:
     return f"priority-{priority}" if priority else ""
 
 
-def arrival_of(row: Row, start: float, scheduler: str) -> Arrival:
+def arrival_of(row: Row, start: float, scheduler: str, model_label: str = MODEL_LABEL) -> Arrival:
     """Returns the PodGroup and the pods that a controller would create for the row."""
     at = round(row.arrival if row.is_dated else start + row.arrival, 3)
     created = datetime.fromtimestamp(at, UTC)
@@ -72,9 +79,10 @@ def arrival_of(row: Row, start: float, scheduler: str) -> Arrival:
     spec = _group_spec(row.pods, row.minimum, row.queue, row.priority)
     group = PodGroup(Metadata(row.name, _NAMESPACE, creation_timestamp=created, annotations=stated), spec)
     pods, number, in_group = [], 0, {GROUP_ANNOTATION: row.name}
+    models = Requirement(model_label, "In", row.models) if row.models else None
     for request, count in row.pods:
         meta = Metadata(f"{row.name}-{number}", _NAMESPACE, creation_timestamp=created, annotations=in_group)
-        pods.append(Replicas(Pod(meta, _pod_spec(request, scheduler, row.priority)), count - 1, number + 1))
+        pods.append(Replicas(Pod(meta, _pod_spec(request, scheduler, row.priority, models)), count - 1, number + 1))
         number += count
     return Arrival(at, row.duration, group, tuple(pods))
 
@@ -90,11 +98,14 @@ def _group_spec(pods: tuple[tuple[Resources, int], ...], least: int | None, queu
 
 
 @lru_cache(maxsize=4096)
-def _pod_spec(request: Resources, scheduler: str, priority: int) -> PodSpec:
+def _pod_spec(request: Resources, scheduler: str, priority: int, models: Requirement | None = None) -> PodSpec:
     # The vGPU device plugin goes by a container's limits.
     of_cards = Resources({name: amount for name, amount in request.items() if name in vgpu.RESOURCES})
     containers = (Container(resources=ResourceRequirements(request, of_cards)),)
-    return PodSpec(containers, scheduler_name=scheduler, priority=priority)
+    spec = PodSpec(containers, scheduler_name=scheduler, priority=priority)
+    if models:
+        return replace(spec, affinity=Affinity(NodeAffinity(NodeSelector((NodeSelectorTerm((models,)),)))))
+    return spec
 
 
 def plain_number(text: str, *, point_may_group: bool) -> str:

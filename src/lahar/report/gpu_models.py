@@ -1,0 +1,98 @@
+"""Works out who holds the GPUs of each model, whether or not any queue has a quota for it.
+
+The cluster keeps count only of the models that some queue names. But an operator needs these figures to choose the
+first quota, so they are worked out here on demand, by the same rules. All amounts are thousandths of a GPU.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+
+from lahar.cluster import Cluster, Node, Pod, Queue
+from lahar.cluster.devices.allocations import Allocation
+from lahar.cluster.label_charges import gpus_in
+from lahar.cluster.pod import CHARGED, OCCUPANCY, Occupancy
+from lahar.objects.quantity import MODEL_PREFIX
+from lahar.objects.resources import Resources, Tally
+from lahar.report.node_devices import is_numbered
+
+
+class GpuModels:
+    """Counts the GPUs of a cluster under the keys that a queue's quota would use, such as `gpu.lahar.sh/NVIDIA-L4`."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.total, self.used = Tally(), Tally()
+        self.held: defaultdict[Queue, Tally] = defaultdict(Tally)
+        """This is what each queue holds, without its descendants."""
+        self._on_node: dict[tuple[Node, str], tuple[int, int]] = {}
+        self._cluster, self._label = cluster, cluster.label_charges.model_label
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> "GpuModels":
+        models = cls(cluster)
+        for _ in models.count():
+            pass
+        return models
+
+    def count(self) -> Iterator[None]:
+        """Fills in the amounts, and yields often so that a server can do other work."""
+        cluster, used = self._cluster, Counter[Node]()
+        models = {node: model for node in cluster.nodes.ordered if (model := model_of(node, self._label))}
+        for use in cluster.devices.usage.uses.values() if models else ():
+            for node, amount in gpus_allocated(cluster, use.allocation) if use.is_real else ():
+                if node in models:
+                    used[node] += amount
+                    self._charge(use.payer, models[node], amount)
+            yield
+        for node, model in models.items():
+            for pod in node.pods:
+                if amount := gpus_requested(pod):
+                    used[node] += amount if OCCUPANCY[pod.state] is not Occupancy.NOMINATED else 0
+                    self._charge(pod, model, amount)
+            whole = gpus_of(cluster, node)
+            self._on_node[node, model] = (used[node], whole)
+            self.used.add({model: used[node]})
+            self.total.add({model: whole if node.is_open else used[node]})
+            yield
+
+    def use_on(self, node: Node, model: str) -> tuple[int, int]:
+        """Returns how much of the model is in use on the node, and how much it has."""
+        return self._on_node.get((node, model), (0, 0))
+
+    def _charge(self, pod: Pod | None, model: str, amount: int) -> None:
+        if pod and pod.job and pod.job.queue and pod.state in CHARGED:
+            self.held[pod.job.queue].add({model: amount})
+
+
+def model_of(node: Node, label: str) -> str | None:
+    """Returns the key under which a quota would count the node's GPUs."""
+    model = node.facts.labels.get(label) if node.facts else None
+    return MODEL_PREFIX + model if model else None
+
+
+def gpus_of(cluster: Cluster, node: Node) -> int:
+    """Returns all the GPUs that a node has, in whichever way it gives them out."""
+    assert node.facts
+    by_name = cluster.devices.usage.inventory.gpus_on(node.index) if is_numbered(cluster, node) else 0
+    return by_name + _gpus_in(node.facts.allocatable, frozenset(node.facts.from_devices))
+
+
+def gpus_requested(pod: Pod) -> int:
+    """Returns the GPUs that a pod has from its node's device plugin, which cannot be more than the node has."""
+    if not (facts := pod.node and pod.node.facts):
+        return 0
+    without = frozenset(facts.from_devices)
+    return min(_gpus_in(pod.shape.request, without), _gpus_in(facts.allocatable, without))
+
+
+def gpus_allocated(cluster: Cluster, allocation: Allocation) -> Iterator[tuple[Node, int]]:
+    """Yields the node and the size of each device or share of a card, unless several nodes can reach it."""
+    inventory = cluster.devices.usage.inventory
+    for _, device, consumed, is_admin in allocation.results:
+        if not is_admin and (place := inventory.places.get(device)) and place[0] >= 0:
+            yield inventory.nodes[place[0]], inventory.gpu_part(device, consumed)
+
+
+@lru_cache(maxsize=4096)
+def _gpus_in(amounts: Resources, without: frozenset[str]) -> int:
+    return gpus_in(amounts, without)

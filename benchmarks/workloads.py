@@ -1,10 +1,12 @@
 """The clusters that are measured."""
 
+import json
 import random
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from lahar.scheduler.config.loader import DEFAULT
+from testbed import devices
 from testbed.builders import apart, gang, hypernode, node, pod_term, priority_class, queue, spread, within
 
 ONE_GPU = {"cpu": 4, "memory": "32Gi", "gpu": 1}
@@ -33,6 +35,32 @@ def filling(size, fields=lambda i: {}, queues=0, nodes=5000):
             yield from gang(f"job-{i}", size, **ONE_GPU | fields(i))
 
     return manifests
+
+
+def _claiming():
+    """The same gangs on 2,000 nodes whose GPUs are devices. Every pod has the claim that a controller made for it."""
+    yield from (devices.device_class(), devices.claim_template("gpu"))
+    for name in (f"node-{i:05}" for i in range(2000)):
+        gpus = [devices.device(f"gpu-{i}", {"model": "h100", "uuid": f"{name}-{i}"}) for i in range(8)]
+        yield from (node(name), devices.resource_slice(name, gpus))
+    for i in range(2000):
+        group, *pods = gang(f"job-{i}", 8, cpu=4, memory="32Gi", claim_template="gpu")
+        yield group
+        for pod in pods:
+            name = pod["metadata"]["uid"] = pod["metadata"]["name"]
+            pod["status"]["resourceClaimStatuses"] = [{"name": "devices", "resourceClaimName": name}]
+            owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": name, "controller": True}
+            yield from (pod, devices.resource_claim(name, meta={"ownerReferences": [owner]}))
+
+
+def _by_model():
+    """Any GPU will do for the jobs, and each of two queues has a share of one model and a limit on the other."""
+    for i in range(2000):
+        yield node(f"node-{i:05}", gpu=8, labels={"nvidia.com/gpu.product": "HL"[i % 2]})
+    for own, other in ("HL", "LH"):
+        yield queue(own.lower(), deserved={f"gpu.lahar.sh/{own}": "8000"}, capability={f"gpu.lahar.sh/{other}": "800"})
+    for i in range(2000):
+        yield from gang(f"job-{i}", 8, queue="hl"[i % 2], **ONE_GPU)
 
 
 def _own_shape(i):
@@ -100,11 +128,15 @@ def _urgent_racks():
 
 _NETWORK = {"tiers": [*DEFAULT["tiers"], {"plugins": [{"name": "network-topology-aware"}]}]}
 _EVICTING = DEFAULT | {"actions": "enqueue, allocate, preempt, reclaim, backfill"}
+_CAPACITY = DEFAULT | {"tiers": json.loads(json.dumps(DEFAULT["tiers"]).replace("proportion", "capacity"))}
 _ALL_BOUND = {"binds": 40_000}
 
 WORKLOADS = {
     "gangs": Workload("5,000 nodes, 40,000 pods in gangs of 8", filling(8), _ALL_BOUND),
     "singles": Workload("The same as single pods", filling(1), _ALL_BOUND),
+    "gpus": Workload("2,000 nodes, 16,000 pods in gangs of 8", filling(8, nodes=2000), {"binds": 16_000}),
+    "claims": Workload("The same with a resource claim for each pod", _claiming, {"binds": 16_000}),
+    "models": Workload("The same with quotas for two models of GPU", _by_model, {"binds": 16_000}, _CAPACITY),
     "shapes": Workload("Gangs of 8, with 1,000 shapes in 100 queues", filling(8, _own_shape, 100), _ALL_BOUND),
     "apart": Workload("Gangs of 8 with host anti-affinity", filling(8, _on_separate_hosts), _ALL_BOUND),
     "spread": Workload("Gangs of 8 with zone spread", filling(8, _across_zones), _ALL_BOUND),

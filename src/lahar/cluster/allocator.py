@@ -81,6 +81,12 @@ class Allocator(Protocol):
     def most_pods(self, shape: "Shape", horizon: "Horizon | None") -> "Amounts":
         """Returns the most pods of the shape that each node could be given then. None means after any evictions."""
 
+    def exact_room(self, shape: "Shape") -> "Amounts | None":
+        """Returns how many such pods each node can be given now, if that is all that the allocator has to say of them.
+
+        Several can then be placed in one step. They must all be charged the same.
+        """
+
     def scores(self, shape: "Shape", horizon: "Horizon") -> "Scores | None":
         """Returns what to add to each node's score, for what the pod would be given there."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from math import inf
 from operator import attrgetter
 
@@ -39,7 +40,7 @@ from lahar.objects.storage import STORAGE_KINDS
 from lahar.objects.volcano import DEFAULT_QUEUE, ROOT_QUEUE, SCHEDULER_NAME
 
 _usability = attrgetter("exists", "problem")
-_allocators = attrgetter("allocators")
+_allocators, _surcharge = attrgetter("allocators"), attrgetter("surcharge")
 _settings = attrgetter("exists", "problem", "spec", "state", "created", "annotations")
 
 
@@ -245,17 +246,17 @@ class Cluster:
 
         What allocators charge them must not depend on their nodes.
         """
-        if self.label_charges.is_in_use:
-            for pod, node in zip(pods, nodes, strict=True):
-                self.move(pod, state, node)
-            return
+        by_label = self.label_charges.is_in_use
         for pod, node in zip(pods, nodes, strict=True):
             for allocator in pod.allocators:
                 allocator.move(pod, state, node)
+            if by_label:
+                self.label_charges.move(pod, state, node)
             pod.state, pod.node = state, node
         self._occupy(pods, nodes, OCCUPANCY[state], 1)
-        if pods[0].job:
-            pods[0].job.recount(pods[0], State.PENDING, state, len(pods))
+        if job := pods[0].job:
+            for equal in [list(each) for _, each in groupby(pods, _surcharge)] if by_label else [pods]:
+                job.recount(equal[0], State.PENDING, state, len(equal))
 
     def move(self, pod: Pod, state: State, node: Node | None, allocations: Allocations = ()) -> None:
         """Changes a pod's state and node, and every total that depends on them. It gets back these `allocations`."""

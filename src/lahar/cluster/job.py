@@ -445,6 +445,21 @@ class Job:
                 queue.demand.add(request, demanding * pods)
                 queue.count_kind(like.kind, demanding * pods)
 
+    def change_surcharge(self, pod: Pod, surcharge: Resources) -> None:
+        """Gives one of its pods another surcharge. For a pod that is charged to nobody yet, only the demand changes."""
+        if pod.state is not _PENDING:
+            self.recount(pod, pod.state, None)
+            pod.surcharge = surcharge
+            self.recount(pod, None, pod.state)
+            return
+        for sign, amounts in ((-1, pod.surcharge), (1, surcharge)):
+            pod.surcharge = amounts
+            self.demand.add(amounts, sign)
+            if queue := self.queue:
+                queue.demand.add(amounts, sign)
+                queue.count_kind(pod.kind, sign)
+                queue.changes += 1
+
     def __repr__(self) -> str:
         return f"<Job {self.key}>"
 

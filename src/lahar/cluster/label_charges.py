@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import msgspec
+
 from lahar.cluster.allocator import Surcharges
 from lahar.cluster.node import Node, NodeFacts
 from lahar.cluster.node_table import NodeTable
@@ -39,7 +41,7 @@ class LabelCharge(NamedTuple):
 _Rules = tuple[LabelCharge, ...]
 
 
-class _Place(NamedTuple):
+class _Place(msgspec.Struct, frozen=True, cache_hash=True):
     """All that a charge depends on in a node."""
 
     rules: _Rules
@@ -128,13 +130,13 @@ class LabelCharges:
     def move(self, pod: Pod, state: State, node: Node | None) -> None:
         """Charges the pod for its new node. It is called before the pod's record changes."""
         place = self._places.get(node) if node and state in OCCUPANCY else None
-        charge = NOTHING
-        if place and node and node.facts:
-            # Anybody can create a pod on a node with any request, but it cannot hold more than the node has.
-            charge = self._charge(pod.shape.request, place).at_most(self._charge(node.facts.allocatable, place))
+        charge = self._charge(pod.shape.request, place) if place else NOTHING
+        # Anybody can create a pod on a node with any request, but it cannot hold more than the node has.
+        if charge and place and node and node.facts and state > State.BINDING:
+            charge = charge.at_most(self._charge(node.facts.allocatable, place)).beyond(NOTHING)
         self._count(pod, pod.state, pod.label_charge, -1)
         self._count(pod, state, charge, 1)
-        pod.set_label_charge(charge.beyond(NOTHING) if charge else NOTHING)
+        pod.set_label_charge(charge)
 
     def surcharges(self, request: Resources) -> Surcharges | None:
         """Returns what a pod would be charged on each node, or None if that is nothing on all."""

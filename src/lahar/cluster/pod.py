@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum, auto
+from functools import lru_cache
 from math import inf
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -249,11 +250,11 @@ class Pod:
     @property
     def kind(self) -> frozenset[str]:
         """Returns the names of the resources that it is charged for."""
-        return self.shape.kind.union(self.surcharge) if self.surcharge else self.shape.kind
+        return _kind_of(self.shape.kind, self.surcharge) if self.surcharge else self.shape.kind
 
     def set_device_charge(self, charge: Resources) -> None:
-        if charge is not self.device_charge and charge != self.device_charge:
-            self.device_charge = charge
+        before, self.device_charge = self.device_charge, charge
+        if charge != before:
             self._sum_surcharge()
 
     def set_label_charge(self, charge: Resources) -> None:
@@ -262,11 +263,10 @@ class Pod:
             self._sum_surcharge()
 
     def _sum_surcharge(self) -> None:
+        surcharge = self.device_charge + self.label_charge if self.device_charge else self.label_charge
         if self.job:
-            self.job.recount(self, self.state, None)
-        self.surcharge = self.device_charge + self.label_charge if self.device_charge else self.label_charge
-        if self.job:
-            self.job.recount(self, None, self.state)
+            self.job.change_surcharge(self, surcharge)
+        self.surcharge = surcharge
 
     def recharge(self, reduced: Resources | None) -> bool:
         """Sets `reduced_charge`, and returns whether that is a change."""
@@ -300,6 +300,11 @@ class Pod:
 
 
 _identity = attrgetter("uid", "shape", "created", "role", "priority", "labels", "claims", "devices")
+
+
+@lru_cache(maxsize=1024)
+def _kind_of(requested: frozenset[str], surcharge: Resources) -> frozenset[str]:
+    return requested.union(surcharge)
 
 
 def request_of(pods: Sequence[Pod]) -> Resources:

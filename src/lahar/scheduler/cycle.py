@@ -238,7 +238,7 @@ class Cycle:
         limit_mask = own_room = None
         # A preemptor's queue may have room only after the evictions, so its search judges the real charge by itself.
         if need and purpose not in _EVICTING and (flavors := self.placer.flavors).matter_to(need):
-            limit_mask, own_room = flavors.limit_mask(over_limit), flavors.own_room_mask(queue)
+            limit_mask, own_room = flavors.limit_mask(need, over_limit), flavors.own_room_mask(need, queue)
         is_held_to_share = rules.share is _Share.ENFORCED
         check_queue = partial(self.borrowing.over_limit_or_share, job_class) if is_held_to_share else over_limit
         check_growth = partial(self.shares.refusal_to_grow, queue) if rules.share is _Share.IF_GROWING else None

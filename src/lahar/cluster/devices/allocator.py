@@ -93,6 +93,10 @@ class DeviceAllocator:
             most = most * self._within_reach(use)
         return most
 
+    def exact_room(self, shape: Shape) -> Amounts | None:
+        demand = self._demand(shape)  # A demand with a shared claim never has a fixed charge.
+        return fit.room(Horizon.NOW) if demand.is_charge_fixed and (fit := self._fit(demand.parts)).is_counted else None
+
     def scores(self, shape: Shape, horizon: Horizon) -> Scores | None:
         parts, _ = self._devices.split(self._demand(shape))
         return fit.scores(horizon) if parts and (fit := self._fit(parts)).has_scores else None

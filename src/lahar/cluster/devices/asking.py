@@ -76,6 +76,7 @@ class AskingReader:
     ) -> None:
         self._catalog, self._inventory, self._extended, self._sharing = catalog, inventory, extended, sharing
         self._defers_after = inf
+        self._demands: LRU[tuple[tuple[Part, ...], Resources], Demand] = LRU(_CHARGES_KEPT)
         self._is_shared = is_shared
         self._charges: LRU[Asked, tuple[Resources, bool] | str] = LRU(_CHARGES_KEPT)
 
@@ -97,14 +98,16 @@ class AskingReader:
             except UnusableError as error:
                 obstacle = obstacle or DeviceClaimNotReady(entry.name if entry.template else entry.claim, str(error))
         request, classes = pod.shape.request, self._extended.classes
-        if served := tuple([(name, classes[name], request[name]) for name in request if name in classes]):
+        if classes and (served := tuple([(name, classes[name], request[name]) for name in request if name in classes])):
             asked[extended_claim_key(pod.key, pod.uid)] = Extended(served)
         if pod.devices and pod.devices.cards:
             obstacle = obstacle or self._against_cards(pod)
             if self._sharing:
                 asked[f"{pod.key}/vgpu"] = self._cards(pod, self._sharing)
         parts = tuple([Part(each, key if self._is_shared(key) else "") for key, each in asked.items()])
-        return Asking(tuple(asked), self._demand(parts, request) if parts else None, obstacle)
+        if (demand := self._demands.get((parts, request))) is None and parts:
+            demand = self._demands.put((parts, request), self._demand(parts, request))
+        return Asking(tuple(asked), demand, obstacle)
 
     def _claim(self, pod: Pod, entry: ClaimEntry, *, awaits_claims: bool) -> tuple[str, Spec]:
         catalog, key = self._catalog, f"{pod.namespace}/{entry.claim}"
@@ -133,7 +136,9 @@ class AskingReader:
     def _check(self, key: str, spec: Spec) -> None:
         """Raises `UnusableError` for a bad claim. One that has its devices already no longer depends on any class."""
         claim = self._catalog.claims.get(key)
-        if not (claim and claim.status.allocation) and isinstance(problem := self._charge(spec), str):
+        if not (claim and claim.status.allocation) and isinstance(
+            problem := self._charges.get(spec) or self._charge(spec), str
+        ):
             raise UnusableError(problem)
 
     def _against_cards(self, pod: Pod) -> Reason | None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from functools import partial, reduce
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from lahar.cluster.devices.allocations import Consumed, Origin
@@ -74,7 +75,7 @@ class Part(NamedTuple):
         return Origin.VGPU if isinstance(self.asked, Cards) else Origin.EXTENDED_RESOURCE
 
 
-class Demand(NamedTuple):
+class Demand(msgspec.Struct, frozen=True, cache_hash=True):
     """All that a pod asks for in devices."""
 
     parts: tuple[Part, ...]

@@ -76,6 +76,11 @@ class Fit:
         self._charges: dict[tuple[Resources, Resources], int] = {}
         self._charge_codes, self._charged_at = np.zeros(len(self.bits), np.intp), -1
 
+    @property
+    def is_counted(self) -> bool:
+        """Returns whether the demand is for whole devices of one kind, so that a count of them decides."""
+        return self._counted is not None
+
     def room(self, horizon: Horizon) -> Amounts:
         """Returns the most such pods that each node has devices for. The array is shared, and must not be changed."""
         return self._refreshed(horizon)[1]

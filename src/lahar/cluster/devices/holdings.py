@@ -35,6 +35,13 @@ class Holdings:
                 self._recount(use, pod)
         pod.set_device_charge(self.charges.surcharge_of(pod))
 
+    def give_own(self, pod: Pod, allocation: Allocation, occupancy: Occupancy, node: str) -> None:
+        """Does the same for the usual pod, in fewer steps: it has one new claim, and is charged as it was expected."""
+        pod.allocations = (allocation,)
+        use = Use(allocation, {pod: occupancy}, node=node, charge=pod.device_charge, payer=pod, counts=(True, True))
+        self._usage.add(use)
+        self.charges.count(use, 1)
+
     def take_back(self, pod: Pod, *, kept: Allocations = (), has_ended: bool = False) -> None:
         """Takes a pod's allocations from it. The caller must then set its surcharge."""
         allocations, pod.allocations = pod.allocations, ()

@@ -6,7 +6,7 @@ from it before the next cycle. Moves that the scheduler makes take effect at onc
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
@@ -167,7 +167,7 @@ class Devices:
             for allocation in filter(None, (old, new)):
                 self._stale_pods |= self._named_by.get((ResourceClaim, allocation.claim), {})
 
-        stale, self._stale_pods = sorted(self._stale_pods, key=lambda pod: pod.key), {}
+        stale, self._stale_pods = sorted(self._stale_pods, key=attrgetter("key")), {}
         # Nothing else happens meanwhile. So a live scheduler reads only so much at a time, from each namespace in turn.
         self._reader.allow_evaluations(_EVALUATIONS_FOR_A_CYCLE if self.awaits_claims else inf)
         changed = [pod for pod in _by_turns(stale) if self._read(pod)]
@@ -259,10 +259,17 @@ class Devices:
         if restored or stays:
             self.holdings.give(pod, restored or pod.allocations, occupancy, node.name)
             return
-        self.holdings.take_back(pod)
+        if pod.allocations:
+            self.holdings.take_back(pod)
+            self._charge_the_least(pod)
         allocations = self._allocate(pod, node, state) if state in _DECIDED else None
         if allocations is None:
             self._stale_pods[pod] = None
+        elif len(allocations) == 1 and pod.job and allocations[0].claim not in self.usage.by_claim:
+            demand = self.askings[pod].demand
+            if demand and demand.is_charge_fixed and demand.least is pod.device_charge:
+                self.holdings.give_own(pod, allocations[0], occupancy, node.name)
+                return
         self.holdings.give(pod, allocations or (), occupancy, node.name)
 
     def fit(self, asked: tuple[Asked, ...]) -> Fit:
@@ -318,7 +325,9 @@ class Devices:
 
     def _wanted_by_others(self, pod: Pod, fit: Fit, node: Node) -> int:
         """Returns the devices that choosier pods of the same job could use. A pod that takes any leaves them those."""
-        others = pod.job.remember(Demand, partial(self._asked_in, pod.job.pods)) if pod.job else ()
+        if (job := pod.job) is None:
+            return 0
+        others = (job.remembered or {}).get(Demand) or job.remember(Demand, partial(self._asked_in, job.pods))
         if not 1 < len(others) <= _MOST_DEMANDS_MINDED:
             return 0
         wanted = 0
@@ -336,8 +345,10 @@ class Devices:
 def _by_turns(pods: Sequence[Pod]) -> Iterator[Pod]:
     """Yields the first pod of each namespace, then the second of each, and so on. They must be sorted by key."""
     namespaces = [list(each) for _, each in groupby(pods, attrgetter("namespace"))]
-    turns = sorted((turn, place) for place, each in enumerate(namespaces) for turn in range(len(each)))
-    return (namespaces[place][turn] for turn, place in turns)
+    while namespaces:
+        turns = min(map(len, namespaces))
+        yield from chain.from_iterable(zip(*namespaces, strict=False))
+        namespaces = [each[turns:] for each in namespaces if len(each) > turns]
 
 
 def _named_in(pod: Pod) -> set[_Named]:

@@ -18,6 +18,7 @@ from lahar.objects.resources import NOTHING, Resources, Tally
 
 EVERY_NODE = -1
 _CHANGES_KEPT = 4096
+_ONLY_NOMINATED = frozenset({Occupancy.NOMINATED})
 
 
 @dataclass(slots=True, eq=False)
@@ -43,7 +44,7 @@ class Use:
     @property
     def is_real(self) -> bool:
         """Returns False if only nominated pods have it, or nobody."""
-        return bool(self.stored_in) or any(each is not Occupancy.NOMINATED for each in self.pods.values())
+        return bool(self.stored_in) or not _ONLY_NOMINATED.issuperset(self.pods.values())
 
 
 class Load:
@@ -72,10 +73,12 @@ class Load:
         for _, device, consumed, is_admin in allocation.results:
             if is_admin:
                 continue
-            before = self.users.pop(device, 0)
-            if before + sign:
-                self.users[device] = before + sign
-            if not (before and before + sign):
+            before = self.users.get(device, 0)
+            if after := before + sign:
+                self.users[device] = after
+            else:
+                del self.users[device]
+            if not (before and after):
                 self._flip(inventory, device, sign)
             if consumed is not None:
                 self.consumed.setdefault(device, Tally()).add({**dict(consumed), _SHARES: 1}, sign)
@@ -132,6 +135,14 @@ class Usage:
         use = self.uses[allocation] = Use(allocation)
         self.by_claim.setdefault(allocation.claim, []).append(use)
         return use, True
+
+    def add(self, use: Use) -> None:
+        """Takes in the only use of a claim, which counts at both horizons."""
+        allocation = use.allocation
+        self.uses[allocation], self.by_claim[allocation.claim] = use, [use]
+        for load in self.loads:
+            load.count(self.inventory, allocation, 1)
+        self._log(allocation)
 
     def current(self, claim: str) -> Use | None:
         """Returns the use that a further pod of the claim would join."""

@@ -301,6 +301,9 @@ class VolumeAllocator:
             if self._over(shape, driver, limits, Horizon.LATER)[node.index] > freed[driver]
         ]
 
+    def exact_room(self, shape: Shape) -> None:
+        return None
+
     def scores(self, shape: Shape, horizon: Horizon) -> None:
         return None
 

@@ -41,7 +41,7 @@ class NodeMask(NamedTuple):
     recheck: Callable[[Shape], Mask] | None = None
     """If each pod that is placed can close more nodes, this returns the nodes that are still allowed."""
     explain: Callable[[Shape, Mask], str] | None = None
-    """If the cause has numbers that change with each pod, this words it for the nodes that `recheck` leaves out."""
+    """If the cause has numbers that change with each pod, this words it for the nodes that are left out."""
 
     def applies_to(self, shape: Shape) -> bool:
         return self.shapes is None or shape in self.shapes

@@ -103,14 +103,14 @@ class Attempt:
         return self._shortfall.fill(pod_set.role, placed)
 
     def _place_some(self, pods: Sequence[Pod], shape: Shape, state: State) -> int:
-        placed = self._place_in_steps(pods, shape) if state is State.BINDING and not self._masks else 0
+        placed = self._place_in_steps(pods, shape) if state is State.BINDING else 0
         if placed < len(pods):
             placed += self.transaction.place(pods[placed:], state, lambda: self._choose(shape))
         return placed
 
     def _place_in_steps(self, pods: Sequence[Pod], shape: Shape) -> int:
         placed = 0
-        while placed < len(pods) and (nodes := self._placer.choose_several(shape, len(pods) - placed)):
+        while placed < len(pods) and (nodes := self._placer.choose_several(shape, len(pods) - placed, self._masks)):
             self.transaction.place_on(pods[placed : placed + len(nodes)], State.BINDING, nodes)
             placed += len(nodes)
         return placed

@@ -108,7 +108,7 @@ class Flavors:
             if own < (rest := min(pods - (sum(allowed) - own), fit)):
                 yield price * rest
 
-    def limit_mask(self, over_limit: QueueCheck) -> NodeMask:
+    def limit_mask(self, need: Need, over_limit: QueueCheck) -> NodeMask:
         """Returns a mask for a placement. Pods are charged as they are placed, so each is judged after the last."""
 
         def explain(shape: Shape, refused: Mask) -> str:
@@ -118,23 +118,31 @@ class Flavors:
                 f"beyond a limit ({over_limit(shape.request + surcharges.amounts[surcharges.codes[refused.argmax()]])})"
             )
 
-        mask = self._mask("beyond a limit of its queue", lambda shape, amounts: not over_limit(shape.request + amounts))
+        mask = self._mask(need, "beyond a limit of its queue", lambda charge: not over_limit(charge))
         return mask._replace(explain=explain)
 
-    def own_room_mask(self, queue: Queue) -> NodeMask | None:
+    def own_room_mask(self, need: Need, queue: Queue) -> NodeMask | None:
         """Returns a mask for the models in which the queue has room of its own, unless it has a share in none."""
         if not (own := self._own_room(queue)):
             return None
-        return self._mask("of a model that its queue would borrow", lambda _, amounts: _is_within(amounts, queue, own))
+        return self._mask(need, "of a model that its queue would borrow", lambda charge: _is_within(charge, queue, own))
 
-    def _mask(self, cause: str, allows: Callable[[Shape, Resources], bool]) -> NodeMask:
+    def _mask(self, need: Need, cause: str, allows: Callable[[Resources], bool]) -> NodeMask:
         everywhere = np.ones(len(self._cluster.nodes.ordered), np.bool_)
 
-        def allowed(shape: Shape) -> Mask:
-            if (surcharges := self._surcharges(shape, when_bare=False)) is None:
-                return everywhere
-            return np.array([allows(shape, amounts) for amounts in surcharges.amounts], np.bool_)[surcharges.codes]
+        def verdicts(shape: Shape, surcharges: Surcharges, pods: int) -> list[bool]:
+            return [allows((shape.request + amounts) * pods) for amounts in surcharges.amounts]
 
+        def allowed(shape: Shape) -> Mask:
+            surcharges = self._surcharges(shape, when_bare=False)
+            return np.array(verdicts(shape, surcharges, 1))[surcharges.codes] if surcharges else everywhere
+
+        # Mostly a node would take all of the pods or not one, and then nothing need be judged again after each.
+        shape = need.shapes[0]
+        if len(need.shapes) == 1 and not shape.allocators and (surcharges := self._surcharges(shape, when_bare=False)):
+            for_one = verdicts(shape, surcharges, 1)
+            if need.size == 1 or for_one == verdicts(shape, surcharges, need.size):
+                return NodeMask(cause, np.array(for_one)[surcharges.codes])
         return NodeMask(cause, everywhere, recheck=allowed)
 
     def _own_room(self, queue: Queue) -> Mapping[str, int]:

@@ -1,7 +1,7 @@
 """Chooses the node for one pod, and says why there is none."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -63,14 +63,19 @@ class Placer:
                 best = candidates.index[(candidates.pick(scores) + added).argmax()]
         return self._cluster.nodes.ordered[best]
 
-    def choose_several(self, shape: Shape, pods: int) -> list[Node]:
+    def choose_several(self, shape: Shape, pods: int, masks: Sequence[NodeMask]) -> list[Node]:
         """Returns what `choose` would give for some of the next pods, or nothing if other nodes' pods have a say."""
-        ranking = self.rankings.for_placing(shape, Horizon.NOW)
         around = self.rankings.rules_around(shape, in_domain=False)
-        if around.filters or around.scorers or shape.allocators:
+        if around.filters or around.scorers or any(each.recheck or each.is_domain for each in masks):
             return []
+        rooms = [each.allowed * pods for each in masks if each.applies_to(shape)]
+        for allocator in shape.allocators:
+            if (room := allocator.exact_room(shape)) is None:
+                return []
+            rooms.append(room)
+        ranking = self.rankings.for_placing(shape, Horizon.NOW)
         ordered = self._cluster.nodes.ordered
-        return [ordered[index] for index in ranking.next_best(pods)]
+        return [ordered[index] for index in ranking.next_best(pods, reduce(np.minimum, rooms) if rooms else None)]
 
     def takers(self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask]) -> Mask:
         """Returns all the nodes that would take the pod. It scores none."""
@@ -229,8 +234,9 @@ class Placer:
         yield from filters(self.rankings.by_load, shape.base)
         yield from filters(self.rankings.by_cluster, shape)
         for node_mask in masks:
-            if node_mask.explain and node_mask.recheck:
-                yield partial(node_mask.explain, shape), node_mask.recheck(shape), None
+            if node_mask.explain:
+                allowed = node_mask.recheck(shape) if node_mask.recheck else node_mask.allowed
+                yield partial(node_mask.explain, shape), allowed, None
             elif not node_mask.is_domain:
                 yield node_mask.cause, node_mask.allowed, None
 

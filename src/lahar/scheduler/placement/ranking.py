@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lahar.cluster import Cluster, Horizon, Nodes, Shape
 from lahar.cluster.node import LARGEST
-from lahar.cluster.nodes import Mask, Scores, Subset, Supposed
+from lahar.cluster.nodes import Amounts, Mask, Scores, Subset, Supposed
 from lahar.cluster.shape import NodeRules
 from lahar.framework.answers import Depends, Filter, Scorer
 from lahar.framework.policy import Policy
@@ -118,17 +118,25 @@ class Ranking:
                 self._scores[touched] = self._score(Subset(self._nodes, lambda: touched))
         return self._scores
 
-    def next_best(self, pods: int) -> list[int]:
-        """Returns the best node for each of some pods in turn, as far as scores have been worked out ahead."""
-        scores, chosen, taken = self.scores().copy(), list[int](), dict[int, int]()
+    def next_best(self, pods: int, room: Amounts | None = None) -> list[int]:
+        """Returns the best node for each of some pods in turn, as far as scores have been worked out ahead.
+
+        If `room` is given, no node gets more pods than that.
+        """
+        among = None if room is None else room > 0
+        scores = self.scores().copy() if among is None else np.where(among, self.scores(among), UNFIT)
+        chosen, taken = list[int](), dict[int, int]()
         while len(chosen) < pods and len(scores) and scores[best := int(scores.argmax())] != UNFIT:
             if not chosen and pods > 1 and not self._ahead.get(best):
-                self._look_ahead(self._next_in_line())
+                self._look_ahead(self._next_in_line(among))
             chosen.append(best)
             depth = taken[best] = taken.get(best, 0) + 1
-            if depth > len(ladder := self._ahead.get(best, ())):
+            if room is not None and depth >= room[best]:
+                scores[best] = UNFIT
+            elif depth > len(ladder := self._ahead.get(best, ())):
                 break
-            scores[best] = ladder[-depth]
+            else:
+                scores[best] = ladder[-depth]
         return chosen
 
     def forget_ahead(self) -> None:

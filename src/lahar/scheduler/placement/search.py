@@ -101,7 +101,8 @@ class GangSearch:
             outcome = self._avoiding_refusals(pods, need, constraints.check_queue, masks)
 
         # Only the outcome shows which pods the search has chosen, and what they are charged on their nodes.
-        may_differ = (need.leaves_choice and pods.job.unevictable) or constraints.limit_mask
+        is_unforeseen = constraints.limit_mask and any(shape.allocators for shape in need.shapes)
+        may_differ = is_unforeseen or (pods.job.unevictable and (need.leaves_choice or constraints.limit_mask))
         return (
             self._judged_again(pods, need, constraints, outcome)
             if may_differ and isinstance(outcome, Proposal)

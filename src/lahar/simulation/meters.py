@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from statistics import fmean
 
+import numpy as np
+
 from lahar import objects
 from lahar.cluster import Cluster, Job, Pod
 from lahar.cluster.devices.allocations import Allocation, Result
@@ -14,6 +16,7 @@ from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.pod import PodSpec
 from lahar.objects.quantity import CPU
 from lahar.objects.requests import pod_request
+from lahar.objects.resources import Resources
 from lahar.simulation.scenario import GPU, Arrival, Scenario
 
 _THOUSAND = 1000
@@ -110,6 +113,15 @@ class DeviceMeter(Meter):
             return 0
         sizes = {name: offer.capacity.get(without_domain(offer.id.driver, name)) for name in consumed}
         return fmean([consumed[name] / size for name, size in sizes.items() if size] or [1])
+
+
+def whole_devices_in(cluster: Cluster) -> Resources:
+    """Returns the cluster's totals with each device as one. For queues, a device that can be shared counts as many."""
+    inventory = cluster.devices.usage.inventory
+    is_open = np.array([-1 if node.is_open else 0 for node in inventory.nodes], np.object_)
+    shareable = {name: each.bits for name, each in inventory.classes.items() if (each.bits & inventory.shareable).any()}
+    counts = {CLASS_PREFIX + name: inventory.count(bits & is_open) for name, bits in shareable.items()}
+    return Resources(cluster.nodes.total | counts)
 
 
 def gives_devices_by_name(cluster: Cluster) -> bool:

@@ -14,12 +14,11 @@ from lahar.cluster import Cluster, Queue
 from lahar.cluster.label_charges import MODEL_LABEL
 from lahar.cluster.reason import counted
 from lahar.framework.policy import Policy
-from lahar.objects.resources import Resources
 from lahar.report.plan import Plan
 from lahar.report.simulation import Finished, QueueOutcome, Run, Timeline, Unfinished
 from lahar.scheduler import Configuration, Scheduler
 from lahar.simulation.engine import Engine, JobHistory
-from lahar.simulation.meters import gives_devices_by_name, meter_for
+from lahar.simulation.meters import gives_devices_by_name, meter_for, whole_devices_in
 from lahar.simulation.model_meter import ModelMeter
 from lahar.simulation.quotas import QuotaGate, heeds_quotas
 from lahar.simulation.scenario import Arrival, Scenario
@@ -91,7 +90,7 @@ class Replay:
             max(history.usage_changes[-1][0] if history.usage_changes else history.arrival for history in everyone)
             - self._start
         )
-        capacity = self._meter.amount_in(self._cluster.nodes.total)
+        capacity = self._meter.amount_in(whole_devices_in(self._cluster))
         use = curve([change for history in everyone for change in history.usage_changes], self._start, seconds)
         waiting = curve([change for history in histories for change in _waiting(history)], self._start, seconds)
         utilization = use / max(capacity, 1)
@@ -171,7 +170,7 @@ class Replay:
 
     def _shares(self, by_queue: dict[str, list[JobHistory]], seconds: float) -> Curve:
         """Returns each queue's fair share over time. It ignores the plugins, so configurations can be compared."""
-        amount_in, total = self._meter.amount_in, Resources(self._cluster.nodes.total)
+        amount_in, total = self._meter.amount_in, whole_devices_in(self._cluster)
         queues = [self._cluster.queues.get(name) or Queue(name) for name in by_queue]
         deserved = [amount_in(queue.spec.deserved) for queue in queues]
         weights = np.array(deserved if any(deserved) else [queue.spec.weight for queue in queues], np.float64)

@@ -222,13 +222,17 @@ class Inventory:
                 total.add(self.charge_for_classes((asked_classes[request],)))
         return Resources(total) if total else NOTHING
 
+    def count(self, devices: Bits) -> int:
+        """Returns how many devices these are. One that several nodes can reach counts once."""
+        remote = (1 << len(self.remote)) - 1
+        return (
+            int(count_of(devices & ~remote).sum()) + int(np.bitwise_or.reduce(devices & remote, initial=0)).bit_count()
+        )
+
     def totals(self, among: Bits) -> Tally:
         """Returns the amounts that these devices add to the cluster's total, counting each once."""
-        total, remote = Tally(), (1 << len(self.remote)) - 1
-        for name, (bits, _) in self.classes.items():
-            chosen = bits & among
-            shared = int(np.bitwise_or.reduce(chosen & remote, initial=0))
-            total.add({CLASS_PREFIX + name: int(count_of(chosen & ~remote).sum()) + shared.bit_count()})
+        total = Tally()
+        total.add({CLASS_PREFIX + name: self.count(bits & among) for name, (bits, _) in self.classes.items()})
         shareable = self.shareable & self.claimable & among
         for offer in {
             self.offer(node, bit)

@@ -1,10 +1,10 @@
 """Keeps, for one demand, which nodes have the devices for it, and refreshes that only where devices have moved.
 
-Most demands are so many whole devices of one kind, and then a count decides. The others need a search on each node,
-whose answer is shared by all the nodes that look the same to it.
+Most demands are so many whole devices of one kind, and then a count decides. So it does for one container's shares
+of cards. The others need a search on each node, whose answer is shared by all the nodes that look the same to it.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar.cluster.devices.allocations import Result
+from lahar.cluster.devices.cards import CardRoom, CardTable
 from lahar.cluster.devices.catalog import Spec
 from lahar.cluster.devices.demands import Asked, Cards, Option, Want, ties_of, wants_of
 from lahar.cluster.devices.inventory import count_of, positions_in
@@ -21,7 +22,7 @@ from lahar.cluster.devices.requests import CardSharing
 from lahar.cluster.devices.search import DeviceSearch, Pick
 from lahar.cluster.devices.usage import Load, Usage
 from lahar.cluster.node import Horizon
-from lahar.cluster.nodes import Amounts, Mask, Scores
+from lahar.cluster.nodes import Amounts, Index, Mask, Scores
 from lahar.lru import LRU
 from lahar.objects.devices import MOST_DEVICES
 from lahar.objects.resources import Resources
@@ -50,8 +51,10 @@ _NO_ROOM = Answer(0)
 class Fit:
     """Answers for some claims together, for as long as the inventory stands. It raises `UnusableError` for bad ones."""
 
-    def __init__(self, asked: Sequence[Asked], usage: Usage, served: Callable[[str], Mask], cards: CardSharing) -> None:
-        self._usage, self._cards = usage, cards
+    def __init__(
+        self, asked: Sequence[Asked], usage: Usage, served: Callable[[str], Mask], cards: CardSharing, table: CardTable
+    ) -> None:
+        self._usage, self._cards, self._table = usage, cards, table
         self._inventory = inventory = usage.inventory
         self._asked = asked
         self.wants = [want for n, each in enumerate(asked) for want in wants_of(n, each, inventory, served)]
@@ -69,6 +72,10 @@ class Fit:
         )
         is_plain = len(options) == 1 and not (self.ties or options[0].is_admin or self.is_wide)
         self._counted = options[0] if is_plain and not (self.bits & inventory.entangled).any() else None
+        self._share = None
+        """This is the request, if the table of cards can count the room for it."""
+        if is_plain and isinstance(only := asked[0], Cards) and not (only.marks or self.has_scores):
+            self._share = only.requests[0] if table.is_complete and only.requests[0].cards <= MOST_DEVICES else None
         self._answers: LRU[Hashable, Answer] = LRU(_ANSWERS_KEPT)
         self._layouts: dict[int, int] = {}
         self._layout_numbers: dict[Hashable, int] = {}
@@ -90,6 +97,8 @@ class Fit:
 
     @cached_property
     def room_when_bare(self) -> Amounts:
+        if self._share:
+            return self._count_shares(self._table.whole, slice(None))
         load = Load()
         if self._counted:
             return self._count_everywhere(self._counted, load)
@@ -139,10 +148,15 @@ class Fit:
             (self.bits & other.bits).any() or ((self.bits & entangled).any() and (other.bits & entangled).any())
         )
 
-    def distinct(self, nodes: Iterable[int], load: Load) -> list[int]:
+    def distinct(self, nodes: Sequence[int], load: Load) -> list[int]:
         """Returns one of each set of these nodes that look the same to the demand."""
         if self._counted:
             return list({(self.bits[node], load.busy(node)): node for node in nodes}.values())
+        if self._share and load in self._usage.loads:
+            index = np.array(nodes, np.intp)
+            left = self._table.left(Horizon(self._usage.loads.index(load)))
+            fitting = np.count_nonzero(self._shares_left(left, index), axis=1)
+            return [int(node) for node in index[np.unique(fitting, return_index=True)[1]]]
         return list({self._state_of(node, load) if self.bits[node] else None: node for node in nodes}.values())
 
     def answer(self, node: int, load: Load) -> Answer:
@@ -171,10 +185,12 @@ class Fit:
                     Result(option.name, offer(node, bit).id) for bit in islice(bits, option.devices)
                 ]
             return results
-        answer = self.answer(node, load)
-        if not answer.room:
-            return None
-        for pick in (avoided and self._picks(node, load, avoided)) or answer.picks:
+        picks: Sequence[Pick] | None = self._picks(node, load, avoided) if avoided else None
+        if picks is None:
+            room, picks, _ = self.answer(node, load)
+            if not room:
+                return None
+        for pick in picks:
             want = self.wants[pick.want]
             option, device = want.options[pick.option], self._inventory.offer(node, pick.bit).id
             results[want.part].append(Result(option.name, device, pick.consumed, option.is_admin))
@@ -200,12 +216,16 @@ class Fit:
         changed = usage.changed_since(kept[0]) if kept else None
         _, room, scores = kept or (0, np.zeros(size, np.int64), np.zeros(size))
         load = usage.loads[horizon]
-        if self._counted and (changed is None or len(changed) > size // _COUNTS_FOR_ONE):
-            room, changed = self._count_everywhere(self._counted, load), set()
-        for node in range(size) if changed is None else changed:
-            if self._counted:
+        if self._share:
+            index = slice(None) if changed is None else np.fromiter(changed, np.intp, len(changed))
+            room[index] = self._count_shares(self._table.left(horizon), index)
+        elif self._counted and (changed is None or len(changed) > size // _COUNTS_FOR_ONE):
+            room = self._count_everywhere(self._counted, load)
+        elif self._counted:
+            for node in changed or ():
                 room[node] = self._count(self._counted, node, load)
-            else:
+        else:
+            for node in range(size) if changed is None else changed:
                 room[node], _, scores[node] = self.answer(node, load)
         kept = self._kept[horizon] = (usage.position, room, scores)
         return kept
@@ -223,6 +243,20 @@ class Fit:
         needed = count_of(option.bits) if option.devices is None else min(option.devices, NO_LIMIT)
         room = np.where(np.less_equal(needed, MOST_DEVICES), free // np.maximum(needed, 1), 0)
         return room if (applies := self.wants[0].applies) is None else np.where(applies, room, NO_LIMIT)
+
+    def _count_shares(self, left: CardRoom, nodes: Index) -> Amounts:
+        assert self._share
+        shares, cards = self._shares_left(left, nodes), self._share.cards
+        room: Amounts = np.minimum(shares.sum(axis=1) // cards, NO_LIMIT)
+        return room if cards == 1 else room * (np.count_nonzero(shares, axis=1) >= cards)
+
+    def _shares_left(self, left: CardRoom, nodes: Index) -> Amounts:
+        assert self._share
+        return self._table.shares_left(self._share, left, nodes) * self._suitable_cards[nodes]
+
+    @cached_property
+    def _suitable_cards(self) -> Mask:
+        return self._table.among(self.bits)
 
     # These methods search.
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from lahar.cluster.devices.allocations import Allocation, Allocations, DeviceId, Origin, Result
 from lahar.cluster.devices.asking import NOT_READ_YET, Asking, AskingReader, CardsNotShared, DeviceClaimNotReady
+from lahar.cluster.devices.cards import CardTable
 from lahar.cluster.devices.catalog import Catalog, extended_claim_key
 from lahar.cluster.devices.demands import Asked, Cards, Demand, Part, UnusableError
 from lahar.cluster.devices.extended import ExtendedResources
@@ -63,6 +64,7 @@ class Devices:
         """This is true while some pods are left to be read before the next cycle."""
         self.askings: dict[Pod, Asking] = {}
         self.usage = Usage(Inventory(self.catalog, table, nodes, model_of, shares_cards=False))
+        self.cards = CardTable(self.usage)
         self.holdings = Holdings(self.catalog, self.usage, table, pods)
         self.extended = ExtendedResources(self.catalog, nodes)
         self._table, self._nodes, self._model_of = table, nodes, model_of
@@ -150,6 +152,7 @@ class Devices:
             Inventory(self.catalog, self._table, self._nodes, self._model_of, shares_cards=self._sharing is not None)
         )
         self.extended.renew(self.usage.inventory, {pod.shape for pod in self.askings})
+        self.cards = CardTable(self.usage)
         self._fits.clear()
         self._reader, self._is_renewed = self._new_reader(), True
         return True
@@ -276,7 +279,8 @@ class Devices:
         if fit := self._fits.get(asked):
             self._fits.move_to_end(asked)
             return fit
-        return self._fits.put(asked, Fit(asked, self.usage, self.extended.nodes_served, self._sharing or CardSharing()))
+        sharing = self._sharing or CardSharing()
+        return self._fits.put(asked, Fit(asked, self.usage, self.extended.nodes_served, sharing, self.cards))
 
     def split(self, demand: Demand) -> tuple[list[Part], list[Use]]:
         """Returns the parts that still need devices, and the uses of the shared claims that have them already."""

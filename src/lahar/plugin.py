@@ -6,24 +6,26 @@ are kept in later releases.
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape, State
 from lahar.cluster.charging import already_counted
-from lahar.cluster.devices.requests import CardSharing
+from lahar.cluster.devices.cards import CardRoom
+from lahar.cluster.devices.requests import CardRequest, CardSharing
 from lahar.cluster.job import SubgroupPolicy
 from lahar.cluster.label_charges import MODEL_LABEL, LabelCharge
 from lahar.cluster.network import Network, network_of_hypernodes
 from lahar.cluster.node import NodeFacts
 from lahar.cluster.nodes import Amounts, Mask, NodeView as Node, Scores
-from lahar.cluster.pod import request_of
+from lahar.cluster.pod import PodSize, request_of
 from lahar.cluster.reason import CLUSTER_FULL, Mention, Shortage, Unsupported, counted
-from lahar.cluster.shape import Assumed
+from lahar.cluster.shape import Assumed, NodeChoice
 from lahar.cluster.terms import HOSTNAME_LABEL, Spread
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.configurable.arguments import Key
 from lahar.framework.action import Action, Cycle
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Scorer, SortKey, Vote, scale
-from lahar.framework.plugin import ChargesByLabel, ChecksVolumes, KnowsNetwork, Plugin, SharesCards
+from lahar.framework.plugin import ChargesByLabel, ChecksVolumes, ChoosesCards, KnowsNetwork, Plugin, SharesCards
 from lahar.framework.views import Claim, Commitments, Overview, Sweep
 from lahar.limits import QUEUE_DEPTH
 from lahar.objects import PodDisruptionBudget
+from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.duration import Duration, Period
 from lahar.objects.literals import is_true
 from lahar.objects.placement import Taint
@@ -43,6 +45,7 @@ from lahar.objects.volcano import (
 )
 
 __all__ = [
+    "CLASS_PREFIX",
     "CLUSTER_FULL",
     "COOLDOWN_KEY",
     "CPU",
@@ -63,9 +66,12 @@ __all__ = [
     "Action",
     "Amounts",
     "Assumed",
+    "CardRequest",
+    "CardRoom",
     "CardSharing",
     "ChargesByLabel",
     "ChecksVolumes",
+    "ChoosesCards",
     "Claim",
     "Commitments",
     "Cycle",
@@ -82,6 +88,7 @@ __all__ = [
     "Minimum",
     "Network",
     "Node",
+    "NodeChoice",
     "NodeFacts",
     "Nodes",
     "Overview",
@@ -89,6 +96,7 @@ __all__ = [
     "Plugin",
     "Pod",
     "PodDisruptionBudget",
+    "PodSize",
     "Queue",
     "QueueAffinity",
     "Reason",

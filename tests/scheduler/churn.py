@@ -464,7 +464,11 @@ class Churn:
             "devices": [
                 {"name": "deviceshare", "arguments": {"deviceshare.VGPUEnable": True} | choose(_CARD_POLICIES)}
             ],
-            "scores": ["task-topology", {"name": "resource-strategy-fit", "arguments": choose([{}, proportional])}],
+            "scores": [
+                "task-topology",
+                "fragmentation",
+                {"name": "resource-strategy-fit", "arguments": choose([{}, proportional])},
+            ],
         }
         second += [plugin for feature, plugins in by_feature.items() if has(feature) for plugin in plugins]
         evictions = choose([{}, {"releaseBrokenGangsAfter": "1m"}]) if has("preemption") else {}

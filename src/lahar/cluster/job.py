@@ -397,7 +397,7 @@ class Job:
         queue.demand.add(self.demand, sign)
         for pod in self.pods:
             if pod.state in DEMANDING:
-                queue.count_kind(pod.kind, sign)
+                queue.count_demand(pod, sign)
             if pod.state is _PENDING:
                 queue.count_tolerating(pod.shape, sign)
         queue.unevictable.add(self.unevictable, sign)
@@ -443,7 +443,7 @@ class Job:
             self.demand.add(request, demanding * pods)
             if queue:
                 queue.demand.add(request, demanding * pods)
-                queue.count_kind(like.kind, demanding * pods)
+                queue.count_demand(like, demanding * pods)
 
     def change_surcharge(self, pod: Pod, surcharge: Resources) -> None:
         """Gives one of its pods another surcharge. For a pod that is charged to nobody yet, only the demand changes."""
@@ -457,7 +457,7 @@ class Job:
             self.demand.add(amounts, sign)
             if queue := self.queue:
                 queue.demand.add(amounts, sign)
-                queue.count_kind(pod.kind, sign)
+                queue.count_demand(pod, sign)
                 queue.changes += 1
 
     def __repr__(self) -> str:

@@ -15,7 +15,7 @@ from lahar.cluster.neighbours import Neighbours
 from lahar.cluster.node import LARGEST, Horizon, Node, NodeFacts
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.pod import Pod
-from lahar.cluster.shape import Shape, Staying
+from lahar.cluster.shape import NodeChoice, Shape, Staying
 from lahar.cluster.terms import PodSelector, Term
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import NodeMetrics
@@ -141,6 +141,10 @@ class Nodes:
         """Returns a view of every node of the cluster."""
         return self._everywhere
 
+    @property
+    def horizon(self) -> Horizon:
+        return self._horizon
+
     def __len__(self) -> int:
         return len(self._table.ordered)
 
@@ -265,6 +269,14 @@ class Nodes:
     def matching_any(self, terms: Iterable[NodeSelectorTerm]) -> Mask:
         masks = [self.matching_term(term) for term in terms]
         return reduce(np.logical_or, masks) if masks else np.zeros(len(self), np.bool_)
+
+    def chosen_by(self, choice: NodeChoice) -> Mask:
+        """Returns the nodes that meet a node selector and a required node affinity."""
+        selector, required = choice
+        if required is None:
+            return self.matching(selector)
+        matching = self.matching_any(required.node_selector_terms)
+        return matching & self.matching(selector) if selector else matching
 
     def any_has_image(self, image: str) -> bool:
         """Returns whether any node of the cluster has the image."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from lahar import limits, objects
 from lahar.cluster.allocator import Allocator
 from lahar.cluster.devices.allocations import Allocations
-from lahar.cluster.devices.requests import DeviceRequests, read_device_requests
+from lahar.cluster.devices.requests import CardRequest, DeviceRequests, read_device_requests
 from lahar.cluster.reason import EvictionRefused, Gated, Mention, Reason, Unsupported
 from lahar.cluster.shape import Shape, ShapeTable
 from lahar.cluster.terms import OWNER_LABEL
@@ -33,6 +33,9 @@ from lahar.objects.volcano import (
 if TYPE_CHECKING:
     from lahar.cluster.job import Job
     from lahar.cluster.node import Node
+
+PodSize = tuple[Shape, tuple[CardRequest, ...], Resources | None]
+"""This is a pod's base shape, what it wants of vGPU cards, and what it is charged for the devices of its claims."""
 
 
 class State(IntEnum):
@@ -251,6 +254,12 @@ class Pod:
     def kind(self) -> frozenset[str]:
         """Returns the names of the resources that it is charged for."""
         return _kind_of(self.shape.kind, self.surcharge) if self.surcharge else self.shape.kind
+
+    @property
+    def size(self) -> PodSize:
+        if (devices := self.devices) is None:
+            return (self.shape.base, (), None)
+        return (self.shape.base, devices.cards, self.surcharge if devices.claims else None)
 
     def set_device_charge(self, charge: Resources) -> None:
         before, self.device_charge = self.device_charge, charge

@@ -17,6 +17,7 @@ from lahar.objects.volcano import NODE_GROUP_LIMITS_ANNOTATION, ROOT_QUEUE, Queu
 
 if TYPE_CHECKING:
     from lahar.cluster.job import Job
+    from lahar.cluster.pod import Pod, PodSize
     from lahar.cluster.shape import Shape
 
 NO_QUEUE = ""
@@ -68,6 +69,8 @@ class Queue:
     placed_pods: int = 0
     kinds: Counter[frozenset[str]] = field(default_factory=Counter)
     """This counts the pods in `demand` by the set of resources that they ask for. It stores no zeros."""
+    sizes: "dict[PodSize, int]" = field(default_factory=dict)
+    """This counts the same pods by their sizes. It stores no zeros either."""
     tolerating: dict[tuple[Toleration, ...], Tally] = field(default_factory=dict)
     """This is what the queue's pending pods ask for, by their tolerations. Pods that have none are left out."""
     changes: int = 0
@@ -134,7 +137,10 @@ class Queue:
             ancestor.below.add(amounts, times)
             ancestor.branch_changes += 1
 
-    def count_kind(self, kind: frozenset[str], pods: int) -> None:
+    def count_demand(self, like: "Pod", pods: int) -> None:
+        kind, size = like.kind, like.size
+        if count := self.sizes.pop(size, 0) + pods:
+            self.sizes[size] = count
         self.kinds[kind] += pods
         if not self.kinds[kind]:
             del self.kinds[kind]

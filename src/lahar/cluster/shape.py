@@ -19,7 +19,7 @@ from lahar.objects.placement import NodeAffinity, Taint, Toleration
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.requests import pod_request, sizes_of
 from lahar.objects.resources import NOTHING, Resources
-from lahar.objects.selectors import NO_LABELS, Labels, Requirements, equal_to
+from lahar.objects.selectors import NO_LABELS, Labels, NodeSelector, Requirements, equal_to
 from lahar.objects.volcano import COOLDOWN_KEY, PREEMPTABLE_KEY, REVOCABLE_ZONE_KEY
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ T = TypeVar("T", covariant=True)
 
 Traits = tuple[tuple[str, Hashable], ...]
 """Traits are what plugins have noted of a pod, each under the plugin's name."""
+
+NodeChoice = tuple[Requirements, NodeSelector | None]
 
 
 class HasTrait(Protocol[T]):
@@ -141,6 +143,12 @@ class Shape:
         """Returns what decides which nodes suit the pod, apart from its size. Many shapes differ in nothing else."""
         rules = (self.node_selector, self.node_affinity, self.tolerations, self.node_features)
         return NodeRules(*rules, self.annotations, self.is_preemptable, self.traits)
+
+    @property
+    def node_choice(self) -> NodeChoice | None:
+        """Returns its node selector and its required node affinity, or None if it has neither."""
+        required = self.node_affinity.required
+        return (self.node_selector, required) if self.node_selector or required is not None else None
 
     @cached_property
     def charge(self) -> Resources:

@@ -74,6 +74,8 @@ def _check_queues(cluster: Cluster) -> None:
         expect(f"{queue} tolerations", queue.tolerating, dict(tolerating))
         kinds = Counter(pod.kind for job in jobs for pod in job.pods if pod.state in DEMANDING)
         expect(f"{queue} kinds of pod", dict(queue.kinds), dict(kinds))
+        sizes = Counter(pod.size for job in jobs for pod in job.pods if pod.state in DEMANDING)
+        expect(f"{queue} sizes of pod", queue.sizes, dict(sizes))
         below = Tally()
         for other in cluster.queues.values():
             below.add(other.allocated, queue in other.ancestors)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
-from lahar.cluster.devices.requests import CardSharing
+from lahar.cluster.devices.requests import CardRequest, CardSharing
 from lahar.cluster.label_charges import LabelCharge
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask, NodeView, Scores
@@ -278,6 +278,14 @@ class ChargesByLabel:
 
     def label_charges(self, queues: Sequence[Queue]) -> Iterable[LabelCharge]:
         """Lists what is to be charged. It is asked again whenever a queue changes."""
+        raise NotImplementedError
+
+
+class ChoosesCards:
+    """Provisional. A second base class for a plugin that says which of its node's vGPU cards a pod should take."""
+
+    def choose_cards(self, charge: Resources, requests: Sequence[CardRequest], node: Nodes) -> Sequence[int]:
+        """Returns the columns of the cards to try first, for a pod that is about to go to this one node."""
         raise NotImplementedError
 
 

@@ -11,7 +11,7 @@ from lahar.cluster.shape import Traits
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Permitted, Rejected, SortKey, Vote
 from lahar.framework.hooks import HOOKS, Switch
-from lahar.framework.plugin import ChargesByLabel, ChecksVolumes, KnowsNetwork, Plugin, SharesCards
+from lahar.framework.plugin import ChargesByLabel, ChecksVolumes, ChoosesCards, KnowsNetwork, Plugin, SharesCards
 from lahar.framework.queue_keys import QueueKeys, itself, top_branch, whole_cluster
 from lahar.framework.views import Claim, Commitments, Overview
 from lahar.framework.wrapper import OnFailure, PluginFailed, Wrapper
@@ -76,6 +76,7 @@ class Policy:
         self.domain_scorer = ranker if ranker is self.network else None
         packer = self._first(KnowsNetwork, Switch.NODE_ORDER)
         self.scorers_without_topology = list(packer.scorers_without_topology()) if packer else []
+        self.card_chooser = self._first(ChoosesCards, Switch.NODE_ORDER)
 
         # Orders
         self.queue_orderers = [each for each in self._switched_on(Switch.QUEUE_ORDER) if "queue_order" in each.hooks]

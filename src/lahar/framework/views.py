@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple, Protocol, SupportsIndex
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason
+from lahar.cluster.devices.view import DeviceView
 from lahar.cluster.nodes import Mask
 from lahar.objects import ResourceQuota
 from lahar.objects.disruption_budget import Budgets
@@ -37,6 +38,7 @@ class Overview(NamedTuple):
     """This is `total` as the cycle began, without others' pods and the tainted room that no waiting pod could take."""
     queueable: Callable[[str], int]
     """Gives `total` without the pods that belong to no job."""
+    devices: DeviceView
 
 
 class Claim(NamedTuple):

@@ -14,6 +14,7 @@ from lahar.plugins.cdp import Cdp
 from lahar.plugins.conformance import Conformance
 from lahar.plugins.deviceshare import DeviceShare
 from lahar.plugins.drf import Drf
+from lahar.plugins.fragmentation import Fragmentation
 from lahar.plugins.gang import Gang
 from lahar.plugins.network_topology import NetworkTopologyAware
 from lahar.plugins.nodegroup import NodeGroup
@@ -43,6 +44,7 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     Proportion,
     NodeOrder,
     Binpack,
+    Fragmentation,
     ResourceStrategyFit,
     NodeGroup,
     TaskTopology,

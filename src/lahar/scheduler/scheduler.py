@@ -10,6 +10,7 @@ from datetime import UTC, datetime, tzinfo
 from math import inf
 
 from lahar.cluster import Cluster, Horizon, Job, Queue, Reason
+from lahar.cluster.devices.view import DeviceView
 from lahar.cluster.job import in_order
 from lahar.cluster.moves import CONSOLIDATE
 from lahar.cluster.usable import usable_total
@@ -273,8 +274,10 @@ class Scheduler:
                 cluster.nodes, cluster.view(Horizon.NOW), cluster.queues.values(), cycle.admitted.awaited
             ),
             queueable=cluster.nodes.queueable,
+            devices=DeviceView(cluster.devices, cluster.nodes),
         )
         cycle.policy.begin(overview)
+        cluster.devices.choose_cards = cycle.placer.choose_cards if cycle.policy.card_chooser else None
         state.has_shares = True
 
     def _next_deadline(self, state: "_State") -> float:

@@ -30,7 +30,7 @@ IDLE_SECONDS = 2 * 86_400
 """After the last arrival, the engine stops if no job finishes for this long plus twice the longest run time."""
 _TERMINATING = (State.RELEASING, State.LINGERING)
 
-_kind = attrgetter("shape", "role", "labels", "reduced_charge", "surcharge", "state")
+_kind = attrgetter("shape", "role", "labels", "reduced_charge", "surcharge", "size", "state")
 
 
 @dataclass(slots=True, eq=False)

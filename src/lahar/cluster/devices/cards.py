@@ -41,16 +41,18 @@ class CardTable:
         self._first_bits = [
             len(inventory.remote) + len(offers) - len(own) for offers, own in zip(inventory.local, cards, strict=True)
         ]
-        self._ids = [[offer.id for offer in own[:_MOST_CARDS]] for own in cards]
+        self.is_complete = all(
+            len(own) <= _MOST_CARDS and all(max(offer.capacity.values()) < _LARGEST for offer in own) for own in cards
+        )
+        """This is false if some node lists more cards, or larger ones, than the arrays hold. They are then empty."""
+        self._ids = [[offer.id for offer in own] if self.is_complete else [] for own in cards]
         self._whole = np.zeros((len(_CAPACITIES), len(cards), max(map(len, self._ids), default=0)), np.int64)
-        for node, own in enumerate(cards):
-            for column, offer in enumerate(own[:_MOST_CARDS]):
+        for node, own in enumerate(cards if self.is_complete else ()):
+            for column, offer in enumerate(own):
                 if offer.card and offer.card.is_healthy and not offer.card.is_mig:
-                    self._whole[:, node, column] = [min(offer.capacity[name], _LARGEST) for name in _CAPACITIES]
+                    self._whole[:, node, column] = [offer.capacity[name] for name in _CAPACITIES]
         self.whole = CardRoom(*self._whole)
         """This is what the cards have when nobody uses them."""
-        self.is_complete = all(len(own) <= _MOST_CARDS for own in cards) and not (self._whole == _LARGEST).any()
-        """This is false if some node lists more cards, or larger ones, than the arrays hold."""
         self._left = [self._whole.copy() for _ in Horizon]
         self._views = [CardRoom(*left) for left in self._left]
         self._positions = [-1 for _ in Horizon]
@@ -73,8 +75,9 @@ class CardTable:
         own: NDArray[np.int64] = (bits >> np.array(self._first_bits, np.object_)).astype(np.int64)
         return (own[:, None] >> np.arange(self._whole.shape[2]) & 1).astype(np.bool_)
 
-    def bits_of(self, node: int, columns: Sequence[int]) -> int:
-        return sum(1 << column for column in set(columns)) << self._first_bits[node]
+    def all_but(self, node: int, columns: Sequence[int]) -> int:
+        """Returns the bits of the node's other cards, or none if no column is given."""
+        return ~sum(1 << column for column in set(columns)) << self._first_bits[node] if columns else 0
 
     def shares_left(self, request: CardRequest, left: CardRoom, nodes: Index) -> Amounts:
         """Returns what `Offer.shares_left` would for each card of these nodes, if the card suits the request."""

@@ -4,7 +4,7 @@ Most demands are so many whole devices of one kind, and then a count decides. So
 of cards. The others need a search on each node, whose answer is shared by all the nodes that look the same to it.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple

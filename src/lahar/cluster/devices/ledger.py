@@ -62,6 +62,8 @@ class Devices:
         """In a live cluster a pod waits for the claims that are to be made for it. Otherwise the templates will do."""
         self.has_deferred = False
         """This is true while some pods are left to be read before the next cycle."""
+        self.choose_cards: Callable[[Pod, Node, Horizon], Sequence[int]] | None = None
+        """If a plugin has a say, this gives the places among its node's cards of those that a pod should take."""
         self.askings: dict[Pod, Asking] = {}
         self.usage = Usage(Inventory(self.catalog, table, nodes, model_of, shares_cards=False))
         self.cards = CardTable(self.usage)
@@ -152,7 +154,7 @@ class Devices:
             Inventory(self.catalog, self._table, self._nodes, self._model_of, shares_cards=self._sharing is not None)
         )
         self.extended.renew(self.usage.inventory, {pod.shape for pod in self.askings})
-        self.cards = CardTable(self.usage)
+        self.cards, self.choose_cards = CardTable(self.usage), None
         self._fits.clear()
         self._reader, self._is_renewed = self._new_reader(), True
         return True
@@ -302,10 +304,13 @@ class Devices:
                 joined.append(use.allocation)
             else:
                 open_parts[key] = part
-        chosen = self._choose(pod, open_parts, node, Horizon.NOW if state is State.BINDING else Horizon.LATER)
+        horizon = Horizon.NOW if state is State.BINDING else Horizon.LATER
+        chosen = self._choose(pod, open_parts, node, horizon, is_decided=True)
         return None if chosen is None else (*joined, *chosen)
 
-    def _choose(self, pod: Pod, parts: Mapping[str, Part], node: Node, horizon: Horizon) -> list[Allocation] | None:
+    def _choose(
+        self, pod: Pod, parts: Mapping[str, Part], node: Node, horizon: Horizon, *, is_decided: bool = False
+    ) -> list[Allocation] | None:
         if not parts:
             return []
         if node.facts is None or (self._is_inventory_stale and not self._is_renewed):
@@ -318,6 +323,9 @@ class Devices:
         # A pod that must wait anyway takes the devices that are being freed, and leaves the idle ones to others.
         if horizon is Horizon.LATER and not avoided:
             avoided = fit.bits[node.index] & ~self.usage.loads[Horizon.NOW].busy(node.index)
+        # A guess is made between cycles, when a plugin's view of the cluster is out of date.
+        if is_decided and not avoided and self.choose_cards and pod.devices and pod.devices.cards:
+            avoided = self.cards.all_but(node.index, self.choose_cards(pod, node, horizon))
         results = fit.results(node.index, self.usage.loads[horizon], avoided)
         if results is None:
             return None

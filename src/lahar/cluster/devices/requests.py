@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping
 from itertools import starmap
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lahar import objects
 from lahar.objects import vgpu
 from lahar.objects.pod import Container
+
+Size = TypeVar("Size", int, NDArray[np.int64])
 
 
 class ClaimEntry(NamedTuple):
@@ -28,8 +33,8 @@ class CardRequest(NamedTuple):
     """If this is given, it stands in place of `memory`, as a part of the card's."""
     cores: int
 
-    def memory_of(self, size: int) -> int:
-        """Returns how much it takes of a card that has so much memory."""
+    def memory_of(self, size: Size) -> Size | int:
+        """Returns how much it takes of a card that has so much memory, or of each of several."""
         return self.memory if self.percentage is None else size * self.percentage // 100
 
 

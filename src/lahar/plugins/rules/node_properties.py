@@ -22,11 +22,7 @@ _LARGE_PER_CONTAINER = 1000 * 2**20
 
 
 def passes_node_affinity(shape: Shape, nodes: Nodes) -> Mask | None:
-    selected = nodes.matching(shape.node_selector) if shape.node_selector else None
-    if (required := shape.node_affinity.required) is None:
-        return selected
-    matching = nodes.matching_any(required.node_selector_terms)
-    return matching if selected is None else selected & matching
+    return nodes.chosen_by(choice) if (choice := shape.node_choice) else None
 
 
 def has_preferences(shape: Shape, nodes: Nodes) -> bool:

@@ -77,6 +77,12 @@ class Placer:
         ordered = self._cluster.nodes.ordered
         return [ordered[index] for index in ranking.next_best(pods, reduce(np.minimum, rooms) if rooms else None)]
 
+    def choose_cards(self, pod: Pod, node: Node, horizon: Horizon) -> Sequence[int]:
+        """Returns the places among the node's vGPU cards of those that a plugin would have the pod take."""
+        if not ((plugin := self._policy.card_chooser) and pod.devices):
+            return ()
+        return plugin.choose_cards(pod.charge, pod.devices.cards, self._only(node, horizon))
+
     def takers(self, shape: Shape, horizon: Horizon, masks: Sequence[NodeMask]) -> Mask:
         """Returns all the nodes that would take the pod. It scores none."""
         nodes, takers = self._views[horizon], self.counts.room(shape, horizon) > 0

@@ -14,7 +14,7 @@ from lahar.cluster.devices.offers import CARD_CORES, CARD_MEMORY, SHARERS
 from lahar.cluster.devices.requests import CardRequest
 from lahar.cluster.devices.usage import Usage
 from lahar.cluster.node import Horizon
-from lahar.cluster.nodes import Amounts, Index, Mask
+from lahar.cluster.nodes import Amounts, Mask
 from lahar.objects import vgpu
 
 _MOST_CARDS = 32
@@ -79,9 +79,9 @@ class CardTable:
         """Returns the bits of the node's other cards, or none if no column is given."""
         return ~sum(1 << column for column in set(columns)) << self._first_bits[node] if columns else 0
 
-    def shares_left(self, request: CardRequest, left: CardRoom, nodes: Index) -> Amounts:
+    def shares_left(self, request: CardRequest, left: CardRoom, nodes: NDArray[np.intp]) -> Amounts:
         """Returns what `Offer.shares_left` would for each card of these nodes, if the card suits the request."""
-        memory, cores, sharers = left.memory[nodes], left.cores[nodes], left.sharers[nodes]
+        memory, cores, sharers = (each.take(nodes, axis=0) for each in left)
         times = sharers == self.whole.sharers[nodes] if request.cores >= vgpu.ALL_CORES else sharers
         times = np.minimum(times, cores // min(request.cores, _LARGEST)) if request.cores else times * (cores > 0)
         if request.percentage is None:

@@ -22,7 +22,7 @@ from lahar.cluster.devices.requests import CardSharing
 from lahar.cluster.devices.search import DeviceSearch, Pick
 from lahar.cluster.devices.usage import Load, Usage
 from lahar.cluster.node import Horizon
-from lahar.cluster.nodes import Amounts, Index, Mask, Scores
+from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.lru import LRU
 from lahar.objects.devices import MOST_DEVICES
 from lahar.objects.resources import Resources
@@ -98,7 +98,7 @@ class Fit:
     @cached_property
     def room_when_bare(self) -> Amounts:
         if self._share:
-            return self._count_shares(self._table.whole, slice(None))
+            return self._count_shares(self._table.whole, np.arange(len(self.bits)))
         load = Load()
         if self._counted:
             return self._count_everywhere(self._counted, load)
@@ -217,7 +217,7 @@ class Fit:
         _, room, scores = kept or (0, np.zeros(size, np.int64), np.zeros(size))
         load = usage.loads[horizon]
         if self._share:
-            index = slice(None) if changed is None else np.fromiter(changed, np.intp, len(changed))
+            index = np.arange(size) if changed is None else np.fromiter(changed, np.intp, len(changed))
             room[index] = self._count_shares(self._table.left(horizon), index)
         elif self._counted and (changed is None or len(changed) > size // _COUNTS_FOR_ONE):
             room = self._count_everywhere(self._counted, load)
@@ -244,15 +244,15 @@ class Fit:
         room = np.where(np.less_equal(needed, MOST_DEVICES), free // np.maximum(needed, 1), 0)
         return room if (applies := self.wants[0].applies) is None else np.where(applies, room, NO_LIMIT)
 
-    def _count_shares(self, left: CardRoom, nodes: Index) -> Amounts:
+    def _count_shares(self, left: CardRoom, nodes: NDArray[np.intp]) -> Amounts:
         assert self._share
         shares, cards = self._shares_left(left, nodes), self._share.cards
         room: Amounts = np.minimum(shares.sum(axis=1) // cards, NO_LIMIT)
         return room if cards == 1 else room * (np.count_nonzero(shares, axis=1) >= cards)
 
-    def _shares_left(self, left: CardRoom, nodes: Index) -> Amounts:
+    def _shares_left(self, left: CardRoom, nodes: NDArray[np.intp]) -> Amounts:
         assert self._share
-        return self._table.shares_left(self._share, left, nodes) * self._suitable_cards[nodes]
+        return self._table.shares_left(self._share, left, nodes) * self._suitable_cards.take(nodes, axis=0)
 
     @cached_property
     def _suitable_cards(self) -> Mask:

@@ -64,23 +64,26 @@ class Stranding:
         requests: Sequence[CardRequest],
     ) -> tuple[Scores, Mask]:
         """Returns the least cost on each of these nodes, and the cards that the pod would take for that."""
-        size, count = whole.memory[index].T, len(index)
-        card_memory, cores = left.memory[index].T, (left.cores[index] * (left.sharers[index] > 0)).T
-        ways = _ways(size, card_memory, cores, requests)
-        node = ways.node
+        sharers, count = left.sharers.take(index, axis=0), len(index)
+        rows = (
+            whole.memory.take(index, axis=0),
+            left.memory.take(index, axis=0),
+            left.cores.take(index, axis=0) * (sharers > 0),
+        )
+        cards = np.array([each.T for each in rows], order="C")
+        node, taken, after = _ways(cards, requests)
         both = Host(
             np.concatenate((host.cpu, host.cpu[node] - cpu)), np.concatenate((host.memory, host.memory[node] - memory))
         )
-        card_memory = np.concatenate((card_memory, ways.memory), axis=1)
-        parts = card_memory * ONE_GPU // np.maximum(np.concatenate((size, size[:, node]), axis=1), 1)
-        idle = parts.sum(axis=0)
-        usable = self._usable(card_memory, parts, np.concatenate((cores, ways.cores), axis=1))
+        size, card_memory, cores = np.concatenate((cards, after), axis=2)
+        parts = card_memory * ONE_GPU // np.maximum(size, 1)
+        idle, usable = parts.sum(axis=0), self._usable(card_memory, parts, cores)
         stranded = self._stranded(both, idle, usable)
         costs = self._cost(index[node], stranded[count:] - stranded[node], idle[node], idle[count:])
         if len(node) == count:
-            return costs, ways.taken.T
+            return costs, taken.T
         best = np.lexsort((costs, node))[np.searchsorted(node, np.arange(count))]
-        return costs[best], ways.taken.T[best]
+        return costs[best], taken.T[best]
 
     def _stranded(self, host: Host, idle: Amounts, usable: Amounts) -> Scores:
         """`usable` has a row for each typical shape: the idle GPU that it could use if CPU and memory were no bar."""
@@ -121,7 +124,7 @@ class Stranding:
         usable: Amounts = (fits * parts.astype(np.int16)).sum(axis=1, dtype=np.int16)
         if devices is not None:
             usable *= fits.sum(axis=1, dtype=np.int8) >= devices[:, 0]
-        return usable[of_shape]
+        return usable.take(of_shape, axis=0)
 
     @cached_property
     def _shares(self) -> tuple["_Shares", NDArray[np.intp]]:
@@ -145,31 +148,28 @@ class _Shares(NamedTuple):
     cores: Amounts | None
 
 
-class _Ways(NamedTuple):
-    """The ways to give a pod its cards, at least one for each node. Each is a column, with a row for each card."""
+def _ways(cards: Amounts, requests: Sequence[CardRequest]) -> tuple[NDArray[np.intp], Mask, Amounts]:
+    """Lists the ways to give a pod its cards, at least one for each node.
 
-    node: NDArray[np.intp]
-    taken: Mask
-    memory: Amounts
-    """This is what would be left, and so is `cores`."""
-    cores: Amounts
+    `cards` has their sizes, and the memory and the cores that are left, each with a row for each card and a column for
+    each node. For each way, this returns its node, the cards that it takes, and such a column of what would be left.
 
-
-def _ways(size: Amounts, memory: Amounts, cores: Amounts, requests: Sequence[CardRequest]) -> _Ways:
-    """Lists each card that would do for a pod that wants one. A pod that wants more takes the fullest that would."""
-    node, taken = np.arange(size.shape[1]), np.zeros(size.shape, np.bool_)
+    A pod that wants one card may have any that fits. A pod that wants more takes the fullest that do.
+    """
+    node, taken, cards = np.arange(cards.shape[2]), np.zeros(cards.shape[1:], np.bool_), cards.copy()
     for request in requests:
-        fits = (memory >= request.memory_of(size)) & (cores >= max(request.cores, 1))
+        fits = (cards[1] >= request.memory_of(cards[0])) & (cards[2] >= max(request.cores, 1))
         if len(requests) == request.cards == 1:
             # A card that is just like the one before it need not be judged.
-            fits[1:] &= (memory[1:] != memory[:-1]) | (cores[1:] != cores[:-1]) | (size[1:] != size[:-1])
+            fits[1:] &= (cards[:, 1:] != cards[:, :-1]).any(axis=0)
             fits[0] |= ~fits.any(axis=0)
             node, card = fits.T.nonzero()
-            chosen = np.arange(len(size))[:, None] == card
-            size, memory, cores, taken = size[:, node], memory[:, node], cores[:, node], taken[:, node]
+            cards = cards.take(node, axis=2)
+            chosen = taken = np.arange(len(fits))[:, None] == card
         else:
-            ranks = np.lexsort((memory, ~fits), axis=0).argsort(axis=0)
-            chosen = fits & (ranks < request.cards)
-        memory = np.maximum(memory - chosen * request.memory_of(size), 0)
-        cores, taken = cores - chosen * request.cores, taken | chosen
-    return _Ways(node, taken, memory, cores)
+            chosen = fits & (np.lexsort((cards[1], ~fits), axis=0).argsort(axis=0) < request.cards)
+            taken |= chosen
+        cards[1] = np.maximum(cards[1] - chosen * request.memory_of(cards[0]), 0)
+        if request.cores:
+            cards[2] -= chosen * request.cores
+    return node, taken, cards

@@ -211,6 +211,15 @@ def test_explain_says_what_is_lacking_and_offers_a_change_that_works(tmp_path, l
     assert runner.json("podgroup/x", changed, config=using)["state"] in ("starting", "promised")
 
 
+def test_explain_finds_the_limit_that_keeps_a_job_from_reclaiming(tmp_path):
+    team = limited({"fast": {GPU: 2}})
+    other, full = queue("b", **team["spec"]), [running(name, "b", name, 8) for name in ("h1", "h2")]
+    team["spec"]["deserved"] = {GPU: 8}
+    using = plugins("capacity", "nodegroup")
+    answer = Runner(tmp_path).json("podgroup/x", NODES, team, other, full, waiting(1, 4, "H100"), config=using)
+    assert offered(answer) == [[f"Raise the {GPU} limit of queue a in node group fast from 2 to 4"]]
+
+
 def replayed(tmp_path, rows, *flags, manifests=()):
     (trace := tmp_path / "jobs.csv").write_text("\n".join(["arrival,duration,queue,gpus,gpu_model", *rows]))
     files = [trace, *["-"] * bool(manifests)]

@@ -6,6 +6,7 @@ These are only candidates. The search in `changes.py` finds out which of them he
 import json
 from collections.abc import Iterator
 from copy import copy
+from functools import reduce
 from heapq import nlargest
 from itertools import starmap
 from math import ceil, isfinite
@@ -24,7 +25,16 @@ from lahar.manifests.workloads import api_group, owner_of
 from lahar.objects import Api, Metadata, ResourceQuota
 from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.duration import Duration
-from lahar.objects.quantity import MODEL_PREFIX, PODS, describe_amount, format_quantity, is_gpu, resource_of, whole_unit
+from lahar.objects.quantity import (
+    IN_GROUP,
+    MODEL_PREFIX,
+    PODS,
+    describe_amount,
+    format_quantity,
+    is_gpu,
+    resource_of,
+    whole_unit,
+)
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import (
     CLOSED_BY_PARENT_ANNOTATION,
@@ -106,6 +116,9 @@ class _OfQueues:
         self._queue, self._asked = simulations.job.queue, asked
         self._lineage = (self._queue, *self._queue.ancestors)
         self._capability = {queue: queue.capability for queue in self._lineage}
+        self._group_limits = {
+            queue.name: limits for queue in self._lineage if not isinstance(limits := queue.node_group_limits, str)
+        }
         self._closed = [queue.name for queue in reversed(self._lineage) if not queue.is_open]
         self._total = Resources(simulations.cluster.nodes.total)
         configuration = simulations.inputs.configuration
@@ -121,8 +134,13 @@ class _OfQueues:
             if name in self._objects and queue not in self._lineage
         }
         self._allocated = Resources(self._queue.allocated)
-        self._models = _models_for(simulations)
+        charges, policy = _charges_for(simulations), simulations.scheduler.inspect(simulations.cluster).policy
+        self._most_charged = reduce(Resources.at_least, charges, NOTHING)
+        self._models = {name: n for name, n in self._most_charged.items() if name.startswith(MODEL_PREFIX)}
         self._asked = asked.at_least(self._models)
+        # These limits show in no reason while the nodes are full, but they keep the job from evicting anybody there.
+        refusals = (policy.over_limit(self._queue, each) for each in charges)
+        self._unseen = list(dict.fromkeys(each for each in refusals if isinstance(each, QueueLimit | NodeGroupLimit)))
 
     def behind(self, reason: Reason) -> Iterator[AdjustableLimit]:
         cause = cause_of(reason)
@@ -138,15 +156,24 @@ class _OfQueues:
             if not cause.is_capability:
                 yield from self._unused_guarantees(cause.resource, short)
         elif isinstance(cause, NodeGroupLimit):
-            yield self._in_node_group(cause)
+            yield self._in_node_group(cause.queue, cause.resource + IN_GROUP + cause.group, cause.needed - cause.left)
         elif isinstance(cause, HeldBack) and cause.queue:
-            for resource, amount in self._asked.scarce_first():
-                yield from self._capabilities(resource, amount, cause.queue)
+            yield from self._reserved_in(cause.queue)
         if reason.code == OverShare.code or (self._reclaims and _is_about_room(reason)):
             resources = short_resources(reason) or [name for name, _ in self._asked.scarce_first()]
             for resource in self._keys_of(resources[0]) if resources else ():
                 yield from self._own_share(resource)
                 yield from self._other_shares(resource)
+        for refusal in self._unseen if isinstance(cause, NoNodeFits) else ():
+            yield from self.behind(refusal)
+
+    def _reserved_in(self, queue: str) -> Iterator[AdjustableLimit]:
+        """Yields the limits of a queue under which room is reserved for another job."""
+        for resource, amount in self._asked.scarce_first():
+            yield from self._capabilities(resource, amount, queue)
+        for key, amount in self._most_charged.items():
+            if key in self._group_limits.get(queue, ()):
+                yield self._in_node_group(queue, key, amount)
 
     def _keys_of(self, resource: str) -> list[str]:
         """Returns the keys under which the queues' shares count a resource that is short.
@@ -232,20 +259,21 @@ class _OfQueues:
 
         return AdjustableLimit(name, *_whole_amounts(resource, stated, guess, farthest), change)
 
-    def _in_node_group(self, reached: NodeGroupLimit) -> AdjustableLimit:
+    def _in_node_group(self, queue: str, key: str, short: int) -> AdjustableLimit:
         """Returns a queue's limit on one resource in a node group."""
-        item, resource, stated = self._objects[reached.queue], reached.resource, reached.limit
-        name = f"the {resource} limit of queue {reached.queue} in node group {reached.group}"
+        item, stated = self._objects[queue], self._group_limits[queue][key]
+        resource, _, group = key.partition(IN_GROUP)
+        name = f"the {resource} limit of queue {queue} in node group {group}"
 
         def change(value: int) -> LimitChange:
             groups = json.loads(item.metadata.annotations[NODE_GROUP_LIMITS_ANNOTATION])
-            after = groups[reached.group][resource] = format_quantity(resource, value)
+            after = groups[group][resource] = format_quantity(resource, value)
             patch = {"metadata": {"annotations": {NODE_GROUP_LIMITS_ANNOTATION: json.dumps(groups)}}}
             return LimitChange.by_patch(
                 f"Raise {name} from {describe_amount(resource, stated)} to {after}", item, patch
             )
 
-        enough = stated + reached.needed - reached.left
+        enough = stated + short
         return AdjustableLimit(name, *_whole_amounts(resource, stated, enough, enough + self._total[resource]), change)
 
     def _opening(self) -> AdjustableLimit:
@@ -274,20 +302,13 @@ class _OfQueues:
         return AdjustableLimit.of_one_change(f"the namespaces of queue {refusal.queue}", change)
 
 
-def _models_for(simulations: Simulations) -> Resources:
-    """Returns each model that has a quota and that the job could get, with about what it would be charged for it."""
+def _charges_for(simulations: Simulations) -> list[Resources]:
+    """Returns what the job would be charged on each kind of node, if any queue has a quota by model or node group."""
     cluster, job = simulations.cluster, simulations.job
-    if not cluster.label_charges.rules:
-        return NOTHING
     inspection = simulations.scheduler.inspect(cluster)
-    if not (inspection.can_be_tried(job) and (need := inspection.need_of(job))):
-        return NOTHING
-    return Resources(
-        (name, amount)
-        for charge in inspection.charges_for(job, need)
-        for name, amount in charge.items()
-        if name.startswith(MODEL_PREFIX)
-    )
+    if cluster.label_charges.rules and inspection.can_be_tried(job) and (need := inspection.need_of(job)):
+        return inspection.charges_for(job, need)
+    return []
 
 
 def _open_command(queue: objects.Queue) -> Kubectl:

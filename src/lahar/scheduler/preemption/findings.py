@@ -12,7 +12,7 @@ from lahar.cluster.nodes import Mask
 from lahar.cluster.priority_bands import Bands, pods_in
 from lahar.framework.policy import Policy
 from lahar.framework.views import Claim
-from lahar.objects.quantity import PODS
+from lahar.objects.quantity import IN_GROUP, MODEL_PREFIX, PODS
 from lahar.scheduler.preemption import reasons
 from lahar.scheduler.preemption.candidates import Candidates
 from lahar.scheduler.preemption.prices import PriceList, Prices
@@ -71,8 +71,10 @@ def not_owed(claim: Claim, policy: Policy, *, only_named: bool = False) -> Reaso
     """Returns the first resource in which the preemptor would take its queue beyond its share."""
     queue = claim.queue
     if (deserved := policy.deserved(queue)) is not None:
-        for resource, amount in claim.request.scarce_first():
-            if only_named and (resource == PODS or resource not in deserved):
+        # A share by model is what decides, although the same GPUs are also asked for under other names.
+        models = [each for each in claim.request.items() if each[0].startswith(MODEL_PREFIX) and each[0] in deserved]
+        for resource, amount in (*models, *claim.request.scarce_first()):
+            if IN_GROUP in resource or (only_named and (resource == PODS or resource not in deserved)):
                 continue
             if (wanted := queue.allocated[resource] + amount) > (owed := deserved.get(resource, 0)):
                 return reasons.NotOwed(queue.name, resource, wanted, owed)

@@ -7,7 +7,7 @@ has a node. They go by flavors, as Kueue calls them: sets of nodes on which the 
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -17,10 +17,13 @@ from lahar.cluster import Cluster, Queue, Reason, Shape
 from lahar.cluster.allocator import Surcharges
 from lahar.cluster.nodes import Amounts, Mask
 from lahar.framework.policy import Policy
-from lahar.objects.quantity import MODEL_PREFIX
+from lahar.lru import LRU
+from lahar.objects.quantity import MODEL_PREFIX, depends_on_node
 from lahar.objects.resources import NOTHING, Resources
 from lahar.scheduler.model.constraints import NodeMask, QueueCheck
 from lahar.scheduler.model.need import Need, pods_by_shape
+
+_NEEDS_KEPT = 256
 
 
 class Flavor(NamedTuple):
@@ -42,6 +45,8 @@ class Flavors:
 
     def __init__(self, cluster: Cluster, policy: Policy, eligible: Callable[[Shape], Mask]) -> None:
         self._cluster, self._policy, self._eligible = cluster, policy, eligible
+        self._flavors: LRU[Hashable, list[Flavor]] = LRU(_NEEDS_KEPT)
+        self._are_in_shares: tuple[object, bool] | None = None
 
     def matter_to(self, need: Need) -> bool:
         """Returns whether the charge for any of the need's pods depends on its node."""
@@ -52,6 +57,14 @@ class Flavors:
         """Returns the flavors that the need could have, those in which its queue has room of its own first."""
         if not self.matter_to(need):
             return []
+        if any(shape.allocators for shape in need.shapes):
+            flavors = self._work_out(need)
+        else:
+            flavors = self._flavors.remember((need, self._cluster.nodes.version), lambda: self._work_out(need))
+        own = self._own_room(queue)
+        return sorted(flavors, key=lambda each: not _is_within(each.charge, queue, own)) if own else flavors
+
+    def _work_out(self, need: Need) -> list[Flavor]:
         pods = pods_by_shape(need.pinned(need.pod_sets).pod_sets)
         varying = {shape: each for shape in pods if (each := self._surcharges(shape, when_bare=True))}
         if not varying:
@@ -73,8 +86,23 @@ class Flavors:
                 charge = sum(charges, NOTHING)
                 nodes_by_charge[charge] = nodes_by_charge.get(charge, False) | (numbers == number)
         flavors = [Flavor(nodes, charge, frozenset(varying)) for charge, nodes in nodes_by_charge.items()]
-        own = self._own_room(queue)
-        return sorted(flavors, key=lambda each: (not _is_within(each.charge, queue, own), int(each.nodes.argmax())))
+        return sorted(flavors, key=lambda each: int(each.nodes.argmax()))
+
+    def for_evictions(self, need: Need, queue: Queue, *, is_reclaim: bool) -> list[Flavor]:
+        """Returns the flavors, or none if no limit and no share tells them apart. One search then covers all nodes."""
+        flavors = self.of(need, queue)
+        if not flavors or (is_reclaim and self.are_in_shares):
+            return flavors
+        return flavors if any(self._policy.over_limit(queue, each.charge) for each in flavors) else []
+
+    @property
+    def are_in_shares(self) -> bool:
+        """Returns whether any queue states a share of something that is charged by the node."""
+        overview = self._policy.overview
+        if self._are_in_shares is None or self._are_in_shares[0] is not overview:
+            stated = {name for queue in overview.queues for name in (*queue.deserved, *queue.guarantee)}
+            self._are_in_shares = (overview, any(map(depends_on_node, stated)))
+        return self._are_in_shares[1]
 
     def within_limits(self, need: Need, queue: Queue) -> NodeMask | None:
         """Returns a mask for the flavors for which the queue has room now, or None if it makes no difference."""

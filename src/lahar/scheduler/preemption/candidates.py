@@ -205,8 +205,8 @@ class Candidates:
         return has_more
 
     def _estimates(self, claim: Claim, shape: Shape, nodes: Mask, clashing: Mask) -> list[tuple[Cost, str, Node]]:
-        """Returns a lower bound for each of these nodes. A price will do where only resources are in the way."""
-        estimates, priced = [], np.zeros_like(nodes) if shape.allocators else nodes & ~clashing
+        """Returns a lower bound for each of these nodes. A price will do where no pod clashes with the shape."""
+        estimates, priced = [], nodes & ~clashing
         if priced.any():
             prices = self._lists[shape] = self._prices.list_for(self.pool, shape, priced)
             self.priced[prices] = self.priced.get(prices, priced) | priced

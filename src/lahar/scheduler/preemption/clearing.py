@@ -85,9 +85,11 @@ class Clearing:
         return self._cover(surplus, wholes)
 
     def _cover(self, surplus: Sequence[Option], wholes: Sequence[Option]) -> list[Option] | None:
-        if self._allocators:
-            return cover_by_trial(self._lack, surplus, wholes, self._satisfies_allocators)
-        return cover(self._lack, surplus, wholes)
+        chosen = cover(self._lack, surplus, wholes)
+        # Those who free the plain resources often free all else too, as when a class serves an extended resource.
+        if chosen is None or not self._allocators or (chosen and self._satisfies_allocators(chosen)):
+            return chosen
+        return cover_by_trial(self._lack, surplus, wholes, self._satisfies_allocators)
 
     def _satisfies_allocators(self, options: Sequence[Option]) -> bool:
         assert self._shape

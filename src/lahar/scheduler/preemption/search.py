@@ -11,7 +11,7 @@ from functools import partial
 from math import inf
 from operator import itemgetter
 
-from lahar.cluster import Horizon, Job, Reason
+from lahar.cluster import Horizon, Job, Queue, Reason
 from lahar.cluster.pod import PLACED, request_of
 from lahar.cluster.priority_bands import Bands, PriorityBand, pods_in
 from lahar.framework.views import Claim
@@ -91,7 +91,7 @@ class VictimSearch:
         if need.leaves_choice:
             return None
         claim = claim_of(pending_pods, need)
-        flavors = self._placer.flavors.of(need, claim.queue)
+        flavors = self._flavors(need, claim.queue)
         claims = [*(claim._replace(request=each.charge) for each in flavors), claim]
         refusals = [self._rule_out(each, need, needs_victims=needs_victims) for each in claims]
         return refusals[0] if all(refusals) else None
@@ -108,9 +108,9 @@ class VictimSearch:
 
     def would_take_nobody(self, pending_pods: PendingPods, need: Need) -> bool:
         """Returns True if the job may preempt, and a count shows that it needs no victim or has none to choose from."""
-        if need.leaves_choice or self._placer.flavors.matter_to(need):
+        if need.leaves_choice or self._objection_to(claim := claim_of(pending_pods, need), need):
             return False
-        if self._objection_to(claim := claim_of(pending_pods, need), need):
+        if self._flavors(need, claim.queue):
             return False
         fits = not self._search.lacks_room(need, self._constraints.masks) and self._search.is_a_count(need)
         if fits and not Preemptor.of(pending_pods, need, self._rules, self._constraints).check_queue(claim.request):
@@ -120,7 +120,7 @@ class VictimSearch:
     def bands_for(self, claim: Claim, need: Need) -> Bands | None:
         """Returns the bands that the preemptor may take from, or None if it may not preempt at all."""
         # Its right to reclaim depends on a charge that this request does not show, so no band is ruled out.
-        if self._rules.is_reclaim and self._placer.flavors.matter_to(need):
+        if self._rules.is_reclaim and self._placer.flavors.are_in_shares and self._placer.flavors.matter_to(need):
             queues = self._cluster.queues.values()
             return Bands(
                 PriorityBand(each, priority) for each in queues for priority, pods in each.placed.items() if pods
@@ -146,6 +146,9 @@ class VictimSearch:
         limit = self._constraints.unevictable
         return reasons.MAY_NOT_BORROW if limit and limit.refuse_need(claim.job, need) else None
 
+    def _flavors(self, need: Need, queue: Queue) -> list[Flavor]:
+        return self._placer.flavors.for_evictions(need, queue, is_reclaim=self._rules.is_reclaim)
+
     def _no_victims(self, claim: Claim, bands: Bands) -> Reason:
         return self._findings.refusal(claim, bands, self._cluster.queues.values())
 
@@ -165,7 +168,7 @@ class VictimSearch:
     def _in_best_flavor(self, pending_pods: PendingPods, need: Need, any_will_do: bool) -> VictimPlan | Reason:
         """Searches in each flavor, and keeps the plan that does least harm. A mix of flavors is the last resort."""
         assert pending_pods.job.queue
-        flavors, best = self._placer.flavors.of(need, pending_pods.job.queue)[:_MOST_FLAVORS], None
+        flavors, best = self._flavors(need, pending_pods.job.queue)[:_MOST_FLAVORS], None
         refusal: Reason | None = None
         for flavor in flavors:
             outcome = self._at_its_real_charge(pending_pods, need, flavor, any_will_do)
@@ -182,13 +185,19 @@ class VictimSearch:
             return best[1]
         if refusal and len(flavors) == 1:
             return refusal
-        outcome = self._at_its_real_charge(pending_pods, need, None, any_will_do)
+        outcome = self._at_its_real_charge(pending_pods, need, None, any_will_do, is_by_flavor=bool(flavors))
         if flavors:
             self._candidates_by_bands.clear()
         return refusal if refusal and isinstance(outcome, Reason) else outcome
 
     def _at_its_real_charge(
-        self, pending_pods: PendingPods, need: Need, flavor: Flavor | None, any_will_do: bool
+        self,
+        pending_pods: PendingPods,
+        need: Need,
+        flavor: Flavor | None,
+        any_will_do: bool,
+        *,
+        is_by_flavor: bool = True,
     ) -> VictimPlan | Reason:
         """Searches for what the pods are expected to be charged, and again if their nodes would charge more.
 
@@ -200,7 +209,9 @@ class VictimSearch:
         for _ in range(_MOST_FLAVORS):
             preemptor = Preemptor.of(pending_pods, need, self._rules, constraints, charge)
             outcome = self._run_in_order(preemptor, any_will_do)
-            if isinstance(outcome, Reason) or not any(pod.surcharge for pod in preemptor.claim.pods):
+            if isinstance(outcome, Reason) or not (
+                is_by_flavor or any(pod.device_charge for pod in preemptor.claim.pods)
+            ):
                 return outcome
             if not (real := request_of(preemptor.claim.pods)).beyond(preemptor.claim.request):
                 return outcome

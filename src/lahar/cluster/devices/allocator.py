@@ -1,6 +1,6 @@
 """Devices as an allocator: the nodes that have them for a shape, and what victims would free for it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import partial
 from typing import cast
 
@@ -17,10 +17,12 @@ from lahar.cluster.node import Horizon, Node
 from lahar.cluster.nodes import Amounts, Classes, Mask, Nodes, Scores
 from lahar.cluster.pod import Pod, State
 from lahar.cluster.shape import Shape
+from lahar.lru import LRU
 from lahar.objects import vgpu
 from lahar.objects.devices import MOST_CONSUMERS
 from lahar.objects.resources import NOTHING, Resources
 
+_WORDS_KEPT = 64
 _BIND_TIMEOUT = 600.0
 """kube-scheduler waits as long for a device's binding conditions."""
 
@@ -30,6 +32,7 @@ class DeviceAllocator:
 
     def __init__(self, devices: Devices, nodes: Nodes) -> None:
         self._devices, self._usage, self._nodes = devices, devices.usage, nodes
+        self._words: LRU[Hashable, str] = LRU(_WORDS_KEPT)
 
     @property
     def bind_timeout(self) -> float:
@@ -67,7 +70,7 @@ class DeviceAllocator:
             yield f"away from the devices of its claim {_name(use)}", self._within_reach(use)
         if parts:
             fit = self._fit(parts)
-            yield partial(why_never, fit), fit.is_ever_met
+            yield partial(self._worded, fit, None), fit.is_ever_met
 
     def contention(self, shape: Shape, horizon: Horizon) -> Iterator[tuple[Cause, Mask]]:
         parts, uses = self._devices.split(self._demand(shape))
@@ -76,7 +79,7 @@ class DeviceAllocator:
                 yield cause, np.zeros(len(self._nodes), np.bool_)
         if parts:
             fit = self._fit(parts)
-            yield partial(why_not_now, fit, self._usage.loads[horizon]), fit.room(horizon) > 0
+            yield partial(self._worded, fit, horizon), fit.room(horizon) > 0
 
     def most_pods(self, shape: Shape, horizon: Horizon | None) -> Amounts:
         def room_for(parts: list[Part]) -> Amounts:
@@ -162,6 +165,13 @@ class DeviceAllocator:
         if any(isinstance(part.asked, Cards) for part in parts):
             return {vgpu.MEMORY, *fit.resources_on(node.index), *({vgpu.CORES} & shape.charge.keys())}
         return fit.resources_on(node.index)
+
+    def _worded(self, fit: Fit, horizon: Horizon | None, refused: Mask) -> str:
+        """Says why these nodes lack the devices. A backlog has thousands of jobs that lack the same ones."""
+        key = (fit, horizon, horizon is None or self._usage.position, refused.tobytes())
+        if horizon is None:
+            return self._words.remember(key, partial(why_never, fit, refused))
+        return self._words.remember(key, partial(why_not_now, fit, self._usage.loads[horizon], refused))
 
     def _demand(self, shape: Shape) -> Demand:
         return cast(Demand, shape.allocators[self])

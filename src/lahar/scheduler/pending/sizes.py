@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from lahar.cluster import Nodes, Reason, Shape
 from lahar.cluster.nodes import Mask
+from lahar.objects.quantity import depends_on_node
 from lahar.objects.resources import Resources
 from lahar.scheduler.pending.job_class import JobClass
 
@@ -210,6 +211,8 @@ class Sizes:
     def _read(self) -> None:
         sizes = list(map(self._size_of, self._unread))
         named = set[str]().union(*[size.pod for size in sizes], *[size.asked for size in sizes]) & self._on_nodes
+        # No node lists the devices of a class, but a queue may refuse them, or be owed them.
+        named.update(filter(depends_on_node, set[str]().union(*[size.total for size in sizes])))
         if (new := sorted(named.difference(self._resources))) and len(self._resources) <= _MOST_RESOURCES:
             earlier = list(map(self._size_of, self._row_of))
             self._start_over([*self._resources, *new][: _MOST_RESOURCES + 1])

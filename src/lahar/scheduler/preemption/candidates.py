@@ -83,7 +83,7 @@ class Candidates:
         self._nodes: dict[Shape, tuple[LazyHeap[Node], int]] = {}
         self._curable: dict[Shape, Mask] = {}
         self._lists: dict[Shape, PriceList] = {}
-        self._holders: dict[frozenset[str], LazyHeap[Pod]] = {}
+        self._holders: dict[tuple[frozenset[str], bool], LazyHeap[Pod]] = {}
 
     def forget_costs(self) -> None:
         """Drops the costs. Call it when victims have been put back, since any cost may then have fallen."""
@@ -165,8 +165,11 @@ class Candidates:
             known.put(node, self._evaluate(claim, shape, node, has_clashes=clashing[index], pods=pods))
         return {index: known.values[index] for index in indexes}
 
-    def cheapest_holder(self, claim: Claim, shape: Shape) -> Candidate | None:
-        """Returns the cheapest unit, on any node, that uses some of what the preemptor is `short` of."""
+    def cheapest_holder(self, claim: Claim, shape: Shape, *, only_own: bool) -> Candidate | None:
+        """Returns the cheapest unit, on any node, that uses some of what the preemptor is `short` of.
+
+        With `only_own`, it looks only in the preemptor's queue.
+        """
         pool, short = self.pool, frozenset(claim.short)
 
         def evaluate(pod: Pod) -> Candidate | None:
@@ -174,9 +177,10 @@ class Candidates:
                 return None
             return Candidate(pool.cost(unit), [unit], short)
 
-        if short not in self._holders:
-            self._holders[short] = LazyHeap(chain.from_iterable(self._holders_in(job, short) for job in pool.jobs()))
-        found = self._holders[short].pop(evaluate)
+        if (key := (short, only_own)) not in self._holders:
+            jobs = [job for job in pool.jobs() if job.queue is claim.queue or not only_own]
+            self._holders[key] = LazyHeap(chain.from_iterable(self._holders_in(job, short) for job in jobs))
+        found = self._holders[key].pop(evaluate)
         return found[1] if found else None
 
     def _holders_in(self, job: Job, short: frozenset[str]) -> list[tuple[Cost, str, Pod]]:

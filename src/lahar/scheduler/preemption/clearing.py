@@ -55,6 +55,10 @@ class Clearing:
                     # Only what a queue can be charged for can be a ground.
                     self._names = {*self._names, *(name for name in lacking if "/" in name)}
 
+    @property
+    def is_clear(self) -> bool:
+        return not (self._lack or self._allocators)
+
     def cheapest(self, may_take: Callable[[Unit], bool] | None = None) -> Candidate | None:
         """Returns the cheapest victims. Without `may_take` every unit is allowed, which gives a lower bound."""
         self._may_take = may_take

@@ -23,7 +23,7 @@ from lahar.scheduler.preemption.clearing import Candidate
 from lahar.scheduler.preemption.domains import cheapest_domains, snuggest_domains
 from lahar.scheduler.preemption.pool import Harm
 from lahar.scheduler.preemption.preemptor import Piece, Preemptor
-from lahar.scheduler.preemption.reasons import NO_GROUND
+from lahar.scheduler.preemption.reasons import NO_GROUND, NotOwed
 from lahar.scheduler.preemption.reprieve import Reprieve
 from lahar.scheduler.preemption.units import Cost, Unit
 
@@ -186,7 +186,9 @@ class VictimPlan:
         """Takes victims on any node, until the queue's limit lets the preemptor in."""
         request = self._claim.request
         while refusal := self._check_queue(request):
-            candidate = self._candidates.cheapest_holder(self._claim._replace(short=self._short_in_queue()), shape)
+            claim = self._claim._replace(short=self._short_in_queue())
+            # Other queues' pods can count against a limit that they share, but never against this queue's share.
+            candidate = self._candidates.cheapest_holder(claim, shape, only_own=isinstance(refusal, NotOwed))
             if candidate is None:
                 return False
             self.has_made_queue_room = True

@@ -30,10 +30,11 @@ Price = tuple[Cost, str, Node]
 
 
 class PriceList:
-    """Says what it would cost on each node to have so much of one resource free. A node is priced when first wanted."""
+    """Says what it would cost on each node to have one thing free. A node is priced when it is first wanted."""
 
-    def __init__(self, table: NodeTable, pool: Pool, resource: str, amount: int, work: Work) -> None:
-        self._table, self._pool, self._resource, self._amount, self._work = table, pool, resource, amount, work
+    def __init__(self, table: NodeTable, pool: Pool, wanted: tuple[str, int] | Shape, work: Work) -> None:
+        """What is wanted is so much of one resource, or else all that a shape asks of its allocators."""
+        self._table, self._pool, self._wanted, self._work = table, pool, wanted, work
         self._prices = KnownByNode[Price | None](table)
         """These prices take every pod of the pool to be allowed. None stands for a node that cannot be cleared."""
         self._heeded: dict[Queue, KnownByNode[Price | None]] = {}
@@ -77,12 +78,16 @@ class PriceList:
         self, node: Node, known: KnownByNode[Price | None], may_take: Callable[[Unit], bool] | None = None
     ) -> None:
         assert node.facts
-        free = node.facts.allocatable[self._resource] - self._table.used_on(self._resource, node, Horizon.LATER)
-        if free >= self._amount:
+        if isinstance(self._wanted, Shape):
+            clearing = Clearing(self._pool, node, {}, self._wanted)
+        else:
+            resource, amount = self._wanted
+            lacking = amount + self._table.used_on(resource, node, Horizon.LATER) - node.facts.allocatable[resource]
+            clearing = Clearing(self._pool, node, {resource: lacking} if lacking > 0 else {})
+        if clearing.is_clear:
             known.put(node, (NO_COST, node.name, node))
             return
         self._work.evaluate(len(node.pods))
-        clearing = Clearing(self._pool, node, {self._resource: self._amount - free})
         candidate = clearing.cheapest(may_take)
         known.put(node, (candidate.cost, node.name, node) if candidate else None, clearing.considered_whole)
 
@@ -99,15 +104,21 @@ class Prices:
         self._guides: LRU[Hashable, KnownByNode[Candidate | None]] = LRU(_LISTS_KEPT)
 
     def list_for(self, pool: Pool, shape: Shape, among: Mask) -> PriceList:
-        """Returns the prices for the resource that the shape lacks on the most of these nodes."""
+        """Returns the prices for the resource, or the devices, that the shape lacks on the most of these nodes."""
         nodes = self._cluster.view(Horizon.LATER)
         resource, amount = min(
             shape.request.scarce_first(), key=lambda each: np.count_nonzero(has_room(shape, nodes, each[0]) & among)
         )
+        if shape.allocators and not any(each.looks_around(shape) for each in shape.allocators):
+            served = np.logical_and.reduce([each.most_pods(shape, Horizon.LATER) > 0 for each in shape.allocators])
+            if np.count_nonzero(served & among) < np.count_nonzero(has_room(shape, nodes, resource) & among):
+                return self._list(pool, shape, frozenset(shape.allocators.items()))
         dropped = max(amount.bit_length() - _BITS_KEPT, 0)
         amount = amount >> dropped << dropped
-        key = (pool.key, resource, amount)
-        return self._lists.remember(key, lambda: PriceList(self._cluster.nodes, pool, resource, amount, self._work))
+        return self._list(pool, (resource, amount), (resource, amount))
+
+    def _list(self, pool: Pool, wanted: tuple[str, int] | Shape, key: Hashable) -> PriceList:
+        return self._lists.remember((pool.key, key), lambda: PriceList(self._cluster.nodes, pool, wanted, self._work))
 
     def guide(self, key: Hashable) -> KnownByNode[Candidate | None]:
         """Returns the candidates that have been noted under this key."""

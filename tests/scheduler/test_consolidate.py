@@ -270,3 +270,34 @@ def test_it_runs_after_allocate_wherever_it_is_listed():
     loaded = load_configuration(config(*FULL_TIERS, actions="consolidate, allocate, backfill"), BUILT_IN)
     assert [each.kind.name for each in loaded.configuration.actions] == ["allocate", "consolidate", "backfill"]
     assert loaded.warnings == ["actions: `consolidate` is listed before `allocate`, and runs just after it"]
+
+
+def test_no_move_is_begun_while_earlier_ones_fill_the_eviction_queue():
+    nodes = [(node(name, gpu=8), movable(name, name, gpu=2)) for name in "abc"]
+    jobs = TRAIN, gang("tune", 1, gpu=8)
+    assert len(stage(nodes, jobs).cycle().victims) == 2
+    outcome = stage(nodes, jobs, config=consolidating(shuffleRate=0.001)).cycle()
+    assert len(outcome.victims) == 1
+    assert outcome.reasons["tune"].endswith("which still holds 1 pod of earlier moves")
+
+
+def test_no_pod_is_moved_to_a_model_of_gpu_that_its_queue_may_not_have():
+    nodes = [
+        node(name, gpu=8, labels={"nvidia.com/gpu.product": model}) for name, model in (("a", "H100"), ("b", "L4"))
+    ]
+    running = gang("fixed", 1, on="a", gpu=6), movable("stray", "b", gpu=2, queue="small")
+    for most, victims in ((1, []), (2, ["stray-0"])):
+        small = queue("small", capability={"gpu.lahar.sh/H100": str(most)})
+        assert stage(nodes, small, running, TRAIN).cycle().victims == victims
+
+
+def test_a_gang_that_moves_stays_admitted_while_it_has_no_pods():
+    def stating(gpus):
+        return {"minResources": quantities(gpu=gpus)}
+
+    running = gang("fixed", 1, on="a", gpu=6), movable("stray", "b", gpu=2, group_fields=stating(2))
+    world = stage(TWO_NODES, running, gang("train", 1, gpu=8, group_fields=stating(8)))
+    assert world.cycle().victims == ["stray-0"]
+    world.remove("stray-0")
+    assert world.cycle().binds == {"train-0": "b"}
+    assert world.shown(lambda job: job.phase.value)["stray"] == "Inqueue"

@@ -27,7 +27,7 @@ from lahar.scheduler.model.settings import Brake
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.placement.attempt import assign_all
 from lahar.scheduler.preemption import reasons
-from lahar.scheduler.preemption.moving import Moved, MovingRules, NoRoomElsewhere, TooLittleFree
+from lahar.scheduler.preemption.moving import Moved, MovesQueued, MovingRules, NoRoomElsewhere, TooLittleFree
 
 MOST_TURNS = 16
 """So many jobs get a search in one cycle. The others get theirs in the next cycles."""
@@ -39,6 +39,8 @@ _PODS_EVALUATED_A_SECOND = 2000
 _PODS_FOR_A_STAND_IN = 10
 """To place a stand-in costs about as much as to evaluate so many pods."""
 _REST_WITHIN_A_ROUND = 1.0
+_LONGEST_QUEUE = 300.0
+"""No move is begun while the earlier ones would take so many seconds to leave the eviction queue."""
 
 
 class Consolidate(BuiltInAction):
@@ -77,6 +79,7 @@ class _Consolidation:
         self._free: dict[str, int] = {}
         self._rules: MovingRules | None = None
         self._prices = cycle.new_prices()
+        self._queued = sum(each.action == CONSOLIDATE for each in cycle.cluster.evictions.queued.values())
         self._supposed = cycle.cluster.transaction()
         """What was only reported stands until the run ends, so that two jobs are not reported with the same room."""
 
@@ -113,11 +116,12 @@ class _Consolidation:
         """Returns whether the idle room adds up to enough, and the queue could have it without borrowing."""
         cycle, need = self._cycle, job_class.need
         assert need
-        note = BRAKE_IS_OFF if cycle.setup.evictions.consolidate is Brake.OFF else self._lack_in_all(need)
-        if note is None:
-            job = job_class.any_job
-            if not cycle.constraints(job, job_class, None, Purpose.CONSOLIDATING).refusal_of(job, need):
+        settings, job = cycle.setup.evictions, job_class.any_job
+        note = BRAKE_IS_OFF if settings.consolidate is Brake.OFF else self._lack_in_all(need)
+        if not (note or cycle.constraints(job, job_class, None, Purpose.CONSOLIDATING).refusal_of(job, need)):
+            if self._queued < settings.shuffle_rate * _LONGEST_QUEUE:
                 return True
+            note = MovesQueued(self._queued)
         if explains or type(note) is not type(job_class.notes.get(CONSOLIDATE)):
             self._pending.add_note(job_class, CONSOLIDATE, note)
         return False
@@ -251,6 +255,7 @@ class _Consolidation:
             theirs = {pod: nodes[pod] for pod in victims}
             if refusal is None:
                 begin_moves(cycle, loser, theirs)
+                self._queued += len(victims)
             elif isinstance(refusal, OnlyReported):
                 cycle.replacements.keep(theirs, self._supposed)
         return refusal

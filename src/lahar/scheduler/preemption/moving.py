@@ -66,6 +66,17 @@ class NoRoomElsewhere(Reason, frozen=True):
         return f"tried {tried} of pods to move, the cheapest of {victims}, and none would all fit elsewhere"
 
 
+class MovesQueued(Reason, frozen=True):
+    """Earlier moves still wait in the eviction queue. Further ones would only keep more room idle for longer."""
+
+    code = "NoVictims"
+
+    victims: int
+
+    def __str__(self) -> str:
+        return f"waits for the eviction queue, which still holds {counted(self.victims, 'pod')} of earlier moves"
+
+
 class MovingRules(PreemptionRules):
     """A pod of any queue may be moved, if its job's priority is not above the waiting job's.
 

@@ -143,3 +143,12 @@ def test_a_limit_in_a_node_group_holds_for_any_resource_and_shows_in_no_status()
     assert [each.allocated for each in outcome.decisions if getattr(each, "name", "") == "team"] == [
         {"cpu": 1000, "pods": 1}
     ]
+
+
+def test_a_gang_that_is_its_queue_s_share_of_two_models_reclaims_just_that_of_each():
+    nodes = [*NODES, b.node("h2", gpu=8, labels={LABEL: "H100"})]
+    queues = [b.queue("ours", deserved={H100: "8", L4: "8"}), b.queue("theirs", deserved={H100: "0", L4: "0"})]
+    priorities = {"h": LOW, "h2": LOW, "l": HIGH}
+    old = [b.gang(f"on-{on}", 1, queue="theirs", on=on, gpu=8, group_fields=each) for on, each in priorities.items()]
+    outcome = plan(CLASSES, nodes, queues, old, b.gang("new", 2, queue="ours", gpu=8), config=configured())
+    assert outcome.victims == ["on-h-0", "on-l-0"]

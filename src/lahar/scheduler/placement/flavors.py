@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lahar.cluster import Cluster, Queue, Reason, Shape
+from lahar.cluster import Cluster, Pod, Queue, Reason, Shape
 from lahar.cluster.allocator import Surcharges
 from lahar.cluster.nodes import Amounts, Mask
 from lahar.framework.policy import Policy
@@ -34,10 +34,12 @@ class Flavor(NamedTuple):
     """This is all that its pods would be charged, with their requests."""
     shapes: frozenset[Shape]
     """Only the pods of these shapes are charged by their nodes. The others may go anywhere."""
+    recheck: Callable[[Shape], Mask] | None = None
+    """For a mix of flavors, this closes the nodes of each once it has its part of the pods."""
 
     @property
     def mask(self) -> NodeMask:
-        return NodeMask("of another model or size than was tried", self.nodes, self.shapes)
+        return NodeMask("of another model or size than was tried", self.nodes, self.shapes, recheck=self.recheck)
 
 
 class Flavors:
@@ -94,6 +96,29 @@ class Flavors:
         if not flavors or (is_reclaim and self.are_in_shares):
             return flavors
         return flavors if any(self._policy.over_limit(queue, each.charge) for each in flavors) else []
+
+    def mixed(self, need: Need, queue: Queue, pods: Sequence[Pod]) -> Flavor | None:
+        """Returns a mix in which a gang of equal pods fits its queue's shares of several models, if it takes that."""
+        flavors, own = self.of(need, queue), self._own_room(queue)
+        if len(need.shapes) > 1 or not own or any(_is_within(each.charge, queue, own) for each in flavors):
+            return None
+        parts, charge, left = list[tuple[Mask, int]](), NOTHING, need.size
+        for flavor in flavors:
+            price = Resources((name, amount // need.size) for name, amount in flavor.charge.items())
+            models = [name for name in price if name.startswith(MODEL_PREFIX)]
+            most = min([(own.get(name, 0) - queue.allocated[name]) // price[name] for name in models], default=0)
+            if (taken := min(most, left)) > 0:
+                parts.append((flavor.nodes, taken))
+                charge, left = charge + price * taken, left - taken
+        if left:
+            return None
+
+        def still_open(_: Shape | None = None) -> Mask:
+            placed = [pod.node.index for pod in pods if pod.node]
+            open_nodes: Mask = np.logical_or.reduce([nodes & (nodes[placed].sum() < most) for nodes, most in parts])
+            return open_nodes
+
+        return Flavor(still_open(), charge, flavors[0].shapes, still_open)
 
     @property
     def are_in_shares(self) -> bool:

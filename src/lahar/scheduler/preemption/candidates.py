@@ -105,7 +105,8 @@ class Candidates:
             return None
         curable, clashing = self._placer.curable(shape)
         for node_mask in masks:
-            curable = curable & node_mask.allowed if node_mask.applies_to(shape) else curable
+            if node_mask.applies_to(shape):
+                curable = curable & (node_mask.recheck(shape) if node_mask.recheck else node_mask.allowed)
 
         def evaluate(node: Node) -> Candidate | None:
             if not curable[node.index]:

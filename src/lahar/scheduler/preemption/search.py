@@ -11,7 +11,7 @@ from functools import partial
 from math import inf
 from operator import itemgetter
 
-from lahar.cluster import Horizon, Job, Queue, Reason
+from lahar.cluster import Horizon, Job, Reason
 from lahar.cluster.pod import PLACED, request_of
 from lahar.cluster.priority_bands import Bands, PriorityBand, pods_in
 from lahar.framework.views import Claim
@@ -91,7 +91,7 @@ class VictimSearch:
         if need.leaves_choice:
             return None
         claim = claim_of(pending_pods, need)
-        flavors = self._flavors(need, claim.queue)
+        flavors = self._flavors(need, claim)
         claims = [*(claim._replace(request=each.charge) for each in flavors), claim]
         refusals = [self._rule_out(each, need, needs_victims=needs_victims) for each in claims]
         return refusals[0] if all(refusals) else None
@@ -110,7 +110,7 @@ class VictimSearch:
         """Returns True if the job may preempt, and a count shows that it needs no victim or has none to choose from."""
         if need.leaves_choice or self._objection_to(claim := claim_of(pending_pods, need), need):
             return False
-        if self._flavors(need, claim.queue):
+        if self._flavors(need, claim):
             return False
         fits = not self._search.lacks_room(need, self._constraints.masks) and self._search.is_a_count(need)
         if fits and not Preemptor.of(pending_pods, need, self._rules, self._constraints).check_queue(claim.request):
@@ -146,8 +146,10 @@ class VictimSearch:
         limit = self._constraints.unevictable
         return reasons.MAY_NOT_BORROW if limit and limit.refuse_need(claim.job, need) else None
 
-    def _flavors(self, need: Need, queue: Queue) -> list[Flavor]:
-        return self._placer.flavors.for_evictions(need, queue, is_reclaim=self._rules.is_reclaim)
+    def _flavors(self, need: Need, claim: Claim) -> list[Flavor]:
+        flavors = self._placer.flavors.for_evictions(need, claim.queue, is_reclaim=self._rules.is_reclaim)
+        mixed = self._placer.flavors.mixed(need, claim.queue, claim.pods) if len(flavors) > 1 else None
+        return [*filter(None, [mixed]), *flavors][:_MOST_FLAVORS]
 
     def _no_victims(self, claim: Claim, bands: Bands) -> Reason:
         return self._findings.refusal(claim, bands, self._cluster.queues.values())
@@ -167,8 +169,7 @@ class VictimSearch:
 
     def _in_best_flavor(self, pending_pods: PendingPods, need: Need, any_will_do: bool) -> VictimPlan | Reason:
         """Searches in each flavor, and keeps the plan that does least harm. A mix of flavors is the last resort."""
-        assert pending_pods.job.queue
-        flavors, best = self._flavors(need, pending_pods.job.queue)[:_MOST_FLAVORS], None
+        flavors, best = self._flavors(need, claim_of(pending_pods, need)), None
         refusal: Reason | None = None
         for flavor in flavors:
             outcome = self._at_its_real_charge(pending_pods, need, flavor, any_will_do)

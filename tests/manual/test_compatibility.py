@@ -16,7 +16,7 @@ from tests.manual.compatibility import (
 from tests.scheduler.harness import config, plan
 
 OWN_ACTIONS = {"consolidate"}
-OWN_PLUGINS = {"reservation"}
+OWN_PLUGINS = {"fragmentation", "reservation"}
 
 
 def test_it_has_the_actions_plugins_and_flags_that_the_code_has():

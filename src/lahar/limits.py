@@ -37,10 +37,10 @@ SELECTOR_BYTES = 10 * 1024
 """This is the API server's limit on the CEL expression of a device selector."""
 SELECTOR_STEPS = 100_000
 """The most that such an expression could cost for one device. An ordinary one takes a few hundred steps."""
-CLAIM_EVALUATIONS = 50_000
-"""One claim's selectors may be evaluated so many times in all, or twice for each device if that is more."""
 SELECTOR_TOTAL_STEPS = 20_000_000
 """The same for all devices together. Those that agree in all that the expression reads count as one."""
+CLAIM_EVALUATIONS = 50_000
+"""One claim's selectors may be evaluated so many times in all, or twice for each device if that is more."""
 
 # Traces
 TRACE_LINES = 1_000_000

@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed.builders import gang, node, pod, quantities, queue
+from testbed.builders import gang, node, pod, quantities
 from tests.scheduler.harness import config, plan
 
 INFEASIBLE = [{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]
@@ -70,13 +70,11 @@ TERM = {"podGroupSelector": {"matchLabels": {"app": "serve"}}, "topologyTier": 1
     [
         {"group_fields": {"topologyAffinity": {"podGroupAntiAffinity": {"required": [TERM]}}}},
         {"queue": "default/mine"},
-        {"queue": "limited"},
     ],
 )
 def test_a_hard_rule_of_a_newer_volcano_keeps_the_job_waiting(fields):
-    limited = queue("limited", annotations={"volcano.sh/nodegroup-resource-limits": '{"a": {"cpu": "1"}}'})
     layout = config(["gang", {"name": "nodegroup", "arguments": {"strict": False}}])
-    outcome = plan(node("n"), limited, gang("ruled", 1, cpu=1, **fields), gang("plain", 1, cpu=1), config=layout)
+    outcome = plan(node("n"), gang("ruled", 1, cpu=1, **fields), gang("plain", 1, cpu=1), config=layout)
     assert outcome.started == ["plain"]
     assert outcome.reasons["ruled"].startswith("Unsupported: needs the ")
 

@@ -64,6 +64,7 @@ def sizes(*roots):
 def test_churn_leaves_nothing_behind(monkeypatch):
     for limit in ("node_table._CHANGES_KEPT", "node_table._COLUMNS_KEPT", "neighbours._LABELS_KEPT"):
         monkeypatch.setattr(f"lahar.cluster.{limit}", 8)
+    monkeypatch.setattr("lahar.cluster.devices.catalog._SELECTORS_KEPT", 2)
     world, samples = World(config=CONFIGURATION), []
     for number in range(36):
         play(world, number)

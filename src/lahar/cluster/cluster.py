@@ -456,7 +456,7 @@ class Cluster:
             queue.clear(problem)
         if was_usable != _usability(queue):
             self.changed_jobs.update(queue.jobs)
-        if spec != queue.spec:
+        if spec != queue.spec or not queue.exists:
             self.evictions.circles.histories.clear()
         if before != _settings(queue):
             self._queues_are_linked = False

@@ -212,3 +212,77 @@ def test_a_tenant_frees_no_memory_by_editing_the_annotation_of_its_share(written
 def test_without_the_plugin_a_pod_that_wants_a_card_says_what_is_missing():
     reason = plan(d.vgpu_node("n"), b.gang("new", 1, **d.vgpu())).reasons["new"]
     assert reason.endswith("which takes the plugin deviceshare with deviceshare.VGPUEnable")
+
+
+@pytest.mark.parametrize(("cards", "sizes"), [(3, [(2, 8000)] * 3), (2, [(1, mib) for mib in (7000, 5000, 4000)] * 2)])
+def test_a_gang_starts_if_any_choice_of_cards_holds_it(cards, sizes):
+    pods = [b.pod(f"p{i}", "job", **d.vgpu(number, memory=mib)) for i, (number, mib) in enumerate(sorted(sizes)[::-1])]
+    assert plan(d.vgpu_node("n", cards), b.group("job", len(pods)), pods, config=configured()).started == ["job"]
+
+
+def test_nominations_that_hold_only_with_one_choice_of_cards_survive_a_restart():
+    nominated = {"nominatedNodeName": "n"}
+    new = b.gang("new", 3, group_fields={"phase": "Inqueue"}, status=nominated, **d.vgpu(2, memory=8000))
+    old = terminating(d.vgpu_pod("old", on="n", cards=[0, 1, 2], memory=16_000), NOW + 30)
+    outcome = plan(d.vgpu_node("n", 3), old, new, config=configured(actions="preempt"))
+    assert (len(outcome.nominated), outcome.cleared) == (3, [])
+
+
+def test_on_a_mixed_node_a_pod_gets_a_device_of_the_class_in_which_its_queue_has_room():
+    classes, queue = (
+        [d.device_class(), d.device_class("fast", IS_FAST)],
+        b.queue("team", capability={"deviceclass/fast": "0"}),
+    )
+    world = World(classes, queue, machine("n", FAST, SLOW), asking("new", 1, queue="team"), config=configured())
+    world.cycle()
+    assert given(world) == {"new-0": ["gpu-1"]}
+
+
+def test_a_nominated_pod_does_not_pass_a_limit_by_taking_other_devices_that_come_free_first():
+    classes, queue = (
+        [d.device_class(), d.device_class("fast", IS_FAST)],
+        b.queue("team", capability={"deviceclass/fast": "0"}),
+    )
+    other, old = holding("other", "n", [0]), holding("old", "n", [1], queue="team", group_fields=LOW)
+    new = asking("new", 1, queue="team", group_fields=HIGH)
+    world = World(CLASSES, classes, queue, machine("n", FAST, SLOW), other, old, new, config=configured())
+    assert world.cycle().victims == ["old-0"]
+    world.apply(terminating(old[1], NOW + 30))
+    world.delete(other)
+    outcome = world.cycle(after=1)
+    assert (outcome.binds, outcome.cleared) == ({}, [])
+
+
+def test_a_gang_reclaims_for_the_one_claim_that_all_its_pods_share():
+    old = [holding(f"old{i}", "n", [i], queue="x") for i in range(2)]
+    new = [d.resource_claim("model"), b.gang("new", 2, queue="y", cpu=1, spec=d.claiming("model"))]
+    scene = [d.device_class(), machine("n", FAST, FAST), b.queue("x"), b.queue("y"), old, new]
+    assert len(plan(scene, config=configured("proportion")).victims) == 1
+
+
+def test_a_pod_that_cannot_be_evicted_may_not_join_a_claim_on_borrowed_devices():
+    queues = [
+        b.queue("ours", deserved={"deviceclass/gpu": "0", "cpu": "9"}),
+        b.queue("owner", deserved={"deviceclass/gpu": "1"}),
+    ]
+    joiner = b.gang(
+        "new", 1, queue="ours", cpu=1, spec=d.claiming("old"), annotations={"volcano.sh/preemptable": "false"}
+    )
+    scene = [d.device_class(), machine("n", FAST), queues, holding("old", "n", [0], queue="ours"), joiner]
+    assert "may not borrow" in plan(scene, config=configured()).reasons["new"]
+
+
+def test_a_shared_claim_counts_once_in_each_queue_that_uses_it():
+    jobs = [b.gang(name, 2, queue=name, cpu=1, spec=d.claiming("model")) for name in "xy"]
+    world = World(d.device_class(), machine("n", FAST), d.resource_claim("model"), b.queue("x"), b.queue("y"), jobs)
+    world.cycle()
+    assert [world.cluster.queues[name].allocated["deviceclass/gpu"] for name in "xy"] == [1, 1]
+
+
+def test_a_limit_on_a_capacity_counts_all_that_a_whole_device_has():
+    scene = [d.device_class(), b.node("n"), d.resource_slice("n", d.gpus(2, capacity={"memory": "80Gi"}))]
+    queue, job = (
+        b.queue("team", capability={"memory.deviceclass/gpu": "100Gi"}),
+        asking("new", 2, min_member=1, queue="team"),
+    )
+    assert list(plan(scene, queue, job, config=configured()).binds) == ["new-0"]

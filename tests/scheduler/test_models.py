@@ -152,3 +152,31 @@ def test_a_gang_that_is_its_queue_s_share_of_two_models_reclaims_just_that_of_ea
     old = [b.gang(f"on-{on}", 1, queue="theirs", on=on, gpu=8, group_fields=each) for on, each in priorities.items()]
     outcome = plan(CLASSES, nodes, queues, old, b.gang("new", 2, queue="ours", gpu=8), config=configured())
     assert outcome.victims == ["on-h-0", "on-l-0"]
+
+
+def test_an_unequal_gang_is_divided_between_two_models_as_their_limits_allow():
+    pods = [b.pod(f"p{i}", "job", gpu=gpus) for i, gpus in enumerate((4, 3, 3))]
+    nodes = [b.node(name.lower(), gpu=8, labels={LABEL: name}) for name in ("H100", "L4")]
+    outcome = plan(
+        nodes,
+        b.queue("team", capability={H100: "6", L4: "4"}),
+        b.group("job", 3, queue="team"),
+        pods,
+        config=configured(),
+    )
+    assert outcome.binds == {"p0": "l4", "p1": "h100", "p2": "h100"}
+
+
+def test_a_share_that_names_one_model_gives_no_right_to_keep_another():
+    queues = [b.queue("ours", deserved={H100: "8"}), b.queue("theirs", deserved={L4: "8", "cpu": "8"})]
+    jobs = [b.gang("old", 1, queue="theirs", on="h", cpu=1, gpu=8), b.gang("new", 1, queue="ours", gpu=8, **ON_H100)]
+    assert plan(NODES, queues, jobs, config=configured()).victims == ["old-0"]
+
+
+def test_a_limit_in_a_node_group_counts_the_gpus_of_claims():
+    limits = {"volcano.sh/nodegroup-resource-limits": json.dumps({"fast": {b.GPU: "1"}})}
+    queue = b.queue("team", annotations=limits, affinity={"nodeGroupAffinity": {b.REQUIRED: ["fast"]}})
+    node = [b.node("n", labels={"volcano.sh/nodegroup-name": "fast"}), d.resource_slice("n", d.gpus(2))]
+    job = [d.claim_template("one"), b.gang("new", 2, min_member=1, queue="team", cpu=1, claim_template="one")]
+    outcome = plan(d.device_class(extendedResourceName=b.GPU), node, queue, job, config=config(["gang", "nodegroup"]))
+    assert list(outcome.binds) == ["new-0"]

@@ -153,6 +153,8 @@ class Cluster:
         if self.label_charges.renew_rules(self.queues.values(), have_changed=not self._queues_are_linked):
             self.devices.note_models()
             self.wake_waiting_jobs()
+        if not self._queues_are_linked:
+            self.devices.note_queues(self.queues.values())
         if self.devices.is_in_use:
             self._settle_devices()
         self.reshape(self.label_charges.settle())
@@ -499,6 +501,8 @@ class Cluster:
         job.move_to(queue, priority)
         job.shut_out_by, job.may_preempt = barred, may_preempt
         self.bands.count_job(job, 1)
+        if self.devices.usage.uses:
+            self.devices.holdings.note_new_queue(job)
         if job.allocated:
             self.nodes.unchecked.update(pod.node for pod in job.pods if pod.node)
         if left:
@@ -523,6 +527,8 @@ class Cluster:
                 self.attach_allocators(pod)
         news = self.devices.settle()
         self.reshape(news.pods)
+        for pod in news.pods if self.label_charges.is_in_use else ():
+            self.label_charges.move(pod, pod.state, pod.node)
         if news.may_help:
             self.wake_waiting_jobs()
         elif news.has_taken:

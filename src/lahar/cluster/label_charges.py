@@ -19,6 +19,7 @@ from lahar.cluster.nodes import Classes, Nodes
 from lahar.cluster.pod import OCCUPANCY, Occupancy, Pod, State
 from lahar.cluster.queue import Queue
 from lahar.lru import LRU
+from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.resources import NOTHING, Resources, Tally
 
 MODEL_LABEL = "nvidia.com/gpu.product"
@@ -122,6 +123,14 @@ class LabelCharges:
             else:
                 for pod in node.pods:
                     total.add(pod.label_charge, OCCUPANCY[pod.state] is not Occupancy.NOMINATED)
+        # No node lists the devices of a class, so the cluster's total has to stand for a group's.
+        total.update(
+            {
+                rule.name: most
+                for rule in self.rules
+                if rule.resource and CLASS_PREFIX in rule.resource and (most := table.total[rule.resource])
+            }
+        )
         table.total.add(self.total, -1)
         table.total.add(total)
         self.total = total
@@ -134,21 +143,28 @@ class LabelCharges:
         # Anybody can create a pod on a node with any request, but it cannot hold more than the node has.
         if charge and place and node and node.facts and state > State.BINDING:
             charge = charge.at_most(self._charge(node.facts.allocatable, place)).beyond(NOTHING)
+        if place and pod.device_charge:
+            charge += self._for_devices(pod.device_charge, place)
         self._count(pod, pod.state, pod.label_charge, -1)
         self._count(pod, state, charge, 1)
         pod.set_label_charge(charge)
 
-    def surcharges(self, request: Resources) -> Surcharges | None:
+    def surcharges(self, request: Resources, device_charge: Resources) -> Surcharges | None:
         """Returns what a pod would be charged on each node, or None if that is nothing on all."""
         if not self.rules:
             return None
-        return self._nodes.remember((LabelCharge, request), partial(self._surcharges, request))
+        return self._nodes.remember(
+            (LabelCharge, request, device_charge), partial(self._surcharges, request, device_charge)
+        )
 
-    def _surcharges(self, request: Resources) -> Surcharges | None:
+    def _surcharges(self, request: Resources, device_charge: Resources) -> Surcharges | None:
         places = self._nodes.remember(
             LabelCharge, lambda: Classes.of([self._read(each.facts) for each in self._table.ordered])
         )
-        amounts = [self._charge(request, place) if place else NOTHING for place in places.values]
+        amounts = [
+            self._charge(request, place) + self._for_devices(device_charge, place) if place else NOTHING
+            for place in places.values
+        ]
         return Surcharges(places.codes, amounts) if any(amounts) else None
 
     def _count(self, pod: Pod, state: State, charge: Resources, sign: int) -> None:
@@ -162,6 +178,11 @@ class LabelCharges:
             return None
         rules = [rule for label in self._labels for rule in self._by_label.get((label, node.labels.get(label, "")), ())]
         return _Place(tuple(rules), frozenset(node.from_devices)) if rules else None
+
+    @staticmethod
+    def _for_devices(charge: Resources, place: _Place) -> dict[str, int]:
+        """Returns what is charged by label for a pod's devices. Their ledger has charged them by model already."""
+        return {rule.name: charge[rule.resource] for rule in place.rules if rule.resource and charge[rule.resource]}
 
     def _charge(self, amounts: Resources, place: _Place) -> Resources:
         if (known := self._charges.get((amounts, place))) is None:

@@ -206,7 +206,7 @@ def _check_devices(cluster: Cluster) -> None:
     expect("pods that ask for devices", cluster.devices.askings.keys() - set(pods), set())
     for pod in pods:
         if pod.node:
-            paid = [use.charge for use in map(usage.uses.__getitem__, pod.allocations) if use.payer is pod]
+            paid = [use.charge for use in map(usage.uses.__getitem__, pod.allocations) if pod in use.payers]
             expect(f"{pod} surcharge", pod.device_charge, sum(paid, NOTHING))
     for horizon, kept in zip(Horizon, usage.loads, strict=True):
         fresh = Load()

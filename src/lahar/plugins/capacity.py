@@ -11,7 +11,22 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from lahar.plugin import ROOT_QUEUE, Claim, Commitments, Job, Key, Overview, Plugin, Pod, Queue, Reason, Resources, Vote
+from lahar.plugin import (
+    MODEL_PREFIX,
+    ROOT_QUEUE,
+    Claim,
+    Commitments,
+    Job,
+    Key,
+    Overview,
+    Plugin,
+    Pod,
+    Queue,
+    Reason,
+    Resources,
+    Vote,
+    is_gpu,
+)
 from lahar.plugins.common.queue_limits import QueueLimits
 from lahar.plugins.common.shares import SharePlugin, Shares
 
@@ -50,7 +65,7 @@ class Capacity(SharePlugin):
         return (-queue.priority, self._fullness(queue))
 
     def _shares(self, cluster: Overview) -> Shares:
-        return {queue: _deserved(queue, self._limits) for queue in cluster.queues}
+        return {queue: _with_all_models(_deserved(queue, self._limits), cluster) for queue in cluster.queues}
 
     def _fullness(self, queue: Queue) -> tuple[float, bool]:
         """A queue that deserves nothing counts as full, and goes after those that are just full."""
@@ -66,6 +81,13 @@ def _deserved(queue: Queue, limits: QueueLimits) -> Mapping[str, int]:
         resource: max(min(stated[resource], limits.ceiling(queue, resource)), limits.guarantee(queue, resource))
         for resource in {*stated, *queue.guarantee}
     }
+
+
+def _with_all_models(share: Mapping[str, int], cluster: Overview) -> Mapping[str, int]:
+    """Gives a share that names GPUs only by model none of the other models. They would otherwise come with its CPUs."""
+    if not any(name.startswith(MODEL_PREFIX) for name in share) or any(map(is_gpu, share)):
+        return share
+    return {name: 0 for name in cluster.total if name.startswith(MODEL_PREFIX)} | dict(share)
 
 
 class MisplacedQueue(Reason, frozen=True):
@@ -142,7 +164,7 @@ class CapacityTree(Capacity):
         self._add_children(None)
 
     def _shares(self, cluster: Overview) -> Shares:
-        return {queue: queue.deserved.at_least(queue.guarantee) for queue in cluster.queues}
+        return {queue: _with_all_models(queue.deserved.at_least(queue.guarantee), cluster) for queue in cluster.queues}
 
     def _levels(self, queue: Queue) -> Sequence[Queue]:
         return (queue, *[each for each in queue.ancestors if each.name != ROOT_QUEUE][: self.ancestor_level])

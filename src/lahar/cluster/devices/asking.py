@@ -5,6 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from lahar import limits
 from lahar.cluster.devices.catalog import Catalog, Spec, extended_claim_key
@@ -73,11 +74,12 @@ class AskingReader:
         extended: ExtendedResources,
         sharing: CardSharing | None,
         is_shared: Callable[[str], bool],
+        first_user: Callable[[str], Pod | None],
     ) -> None:
         self._catalog, self._inventory, self._extended, self._sharing = catalog, inventory, extended, sharing
         self._defers_after = inf
         self._demands: LRU[tuple[tuple[Part, ...], Resources], Demand] = LRU(_CHARGES_KEPT)
-        self._is_shared = is_shared
+        self._is_shared, self._first_user = is_shared, first_user
         self._charges: LRU[Asked, tuple[Resources, bool] | str] = LRU(_CHARGES_KEPT)
 
     def allow_evaluations(self, evaluations: float) -> None:
@@ -107,6 +109,11 @@ class AskingReader:
         parts = tuple([Part(each, key if self._is_shared(key) else "") for key, each in asked.items()])
         if (demand := self._demands.get((parts, request))) is None and parts:
             demand = self._demands.put((parts, request), self._demand(parts, request))
+        # While a shared claim waits, one of its pods stands for its charge. Its queue could otherwise not ask for it.
+        for part in parts:
+            if part.shared and demand and not obstacle and self._first_user(part.shared) is pod:
+                charge = self._charge(part.asked)
+                demand = replace(demand, least=demand.least + (NOTHING if isinstance(charge, str) else charge[0]))
         return Asking(tuple(asked), demand, obstacle)
 
     def _claim(self, pod: Pod, entry: ClaimEntry, *, awaits_claims: bool) -> tuple[str, Spec]:

@@ -13,6 +13,7 @@ from lahar.cluster.devices.usage import Usage, Use
 from lahar.cluster.node import Horizon
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.pod import Occupancy, Pod
+from lahar.cluster.queue import Queue
 from lahar.objects.resources import NOTHING, Resources, Tally
 
 
@@ -46,7 +47,7 @@ class DeviceCharges:
         """Returns what a pod that has a node pays for."""
         surcharge = NOTHING
         for allocation in pod.allocations:
-            if (use := self._usage.uses[allocation]).payer is pod:
+            if pod in (use := self._usage.uses[allocation]).payers:
                 surcharge = surcharge + use.charge if surcharge else use.charge
         return surcharge
 
@@ -60,12 +61,23 @@ class DeviceCharges:
         return before != self.total
 
 
-def payer_of(use: Use) -> Pod | None:
-    """Returns the pod that pays for a use. It is one that stays, if there is any, so that the charge lasts as long."""
-    pods = [pod for pod in use.pods if pod.job]
-    if len(pods) < 2:
-        return pods[0] if pods else None
-    return min(pods, key=lambda pod: (_WHO_PAYS_FIRST.index(use.pods[pod]), pod.created, pod.key))
+def payers_of(use: Use) -> tuple[Pod, ...]:
+    """Returns the pod that pays for a use in each queue.
+
+    It is one that stays, so that the charge lasts as long. Of those it is one that cannot be evicted, if there is any,
+    since such a pod keeps the devices from being reclaimed.
+    """
+
+    def order(pod: Pod) -> tuple[int, bool, float, str]:
+        is_preemptable = pod.is_preemptable and not (pod.job and pod.job.spec.preemptable is False)
+        occupancy = use.pods[pod]
+        return (_WHO_PAYS_FIRST[occupancy] * 2 + is_preemptable, occupancy is not Occupancy.USING, pod.created, pod.key)
+
+    by_queue: dict[Queue | None, Pod] = {}
+    for pod in sorted(use.pods, key=order) if len(use.pods) > 1 else use.pods:
+        if pod.job:
+            by_queue.setdefault(pod.job.queue, pod)
+    return tuple(by_queue.values())
 
 
-_WHO_PAYS_FIRST = (Occupancy.USING, Occupancy.NOMINATED, Occupancy.STUCK, Occupancy.LEAVING)
+_WHO_PAYS_FIRST = {Occupancy.USING: 0, Occupancy.NOMINATED: 0, Occupancy.STUCK: 1, Occupancy.LEAVING: 2}

@@ -108,6 +108,14 @@ class Want(NamedTuple):
     applies: Mask | None = None
     """An extended resource is taken from devices only on these nodes. On the others it is a plain resource."""
 
+    def without(self, barred: Bits) -> "Want":
+        """Returns the want with these devices ruled out. A request for all cannot be met where one of them matches."""
+
+        def left(option: Option) -> Bits:
+            return option.bits & ~barred if option.devices else np.where(option.bits & barred, 0, option.bits)
+
+        return self._replace(options=tuple([each._replace(bits=left(each)) for each in self.options]))
+
 
 class Tie(NamedTuple):
     """A constraint of one claim. The devices of these options must agree in an attribute, or must all differ."""
@@ -178,7 +186,12 @@ def _charge_of_option(option: Option, inventory: Inventory) -> tuple[Resources, 
     fewest, most = (
         (option.devices, option.devices) if option.devices else (int(sizes[sizes > 0].min()), int(sizes.max()))
     )
-    is_fixed = classes == touched and fewest == most and not (bits & inventory.shareable).any()
+    is_fixed = (
+        not inventory.counted_capacities
+        and classes == touched
+        and fewest == most
+        and not (bits & inventory.shareable).any()
+    )
     return inventory.charge_for_classes(tuple(classes)) * fewest, is_fixed
 
 

@@ -52,12 +52,20 @@ class Fit:
     """Answers for some claims together, for as long as the inventory stands. It raises `UnusableError` for bad ones."""
 
     def __init__(
-        self, asked: Sequence[Asked], usage: Usage, served: Callable[[str], Mask], cards: CardSharing, table: CardTable
+        self,
+        asked: Sequence[Asked],
+        usage: Usage,
+        served: Callable[[str], Mask],
+        cards: CardSharing,
+        table: CardTable,
+        barred: Sequence[str],
     ) -> None:
         self._usage, self._cards, self._table = usage, cards, table
         self._inventory = inventory = usage.inventory
         self._asked = asked
         self.wants = [want for n, each in enumerate(asked) for want in wants_of(n, each, inventory, served)]
+        for name in barred:
+            self.wants = [want.without(inventory.classes[name].bits) for want in self.wants]
         self.ties = [tie for n, each in enumerate(asked) for tie in ties_of(n, each)]
         options = [option for want in self.wants for option in want.options]
         self.bits = np.bitwise_or.reduce([np.zeros(len(inventory.nodes), np.object_), *(each.bits for each in options)])
@@ -87,6 +95,11 @@ class Fit:
     def is_counted(self) -> bool:
         """Returns whether the demand is for whole devices of one kind, so that a count of them decides."""
         return self._counted is not None
+
+    @property
+    def has_choice(self) -> bool:
+        """Returns False if each node holds as many such pods whichever devices each takes."""
+        return not (self._counted or (self._share and self._share.cards == 1))
 
     def room(self, horizon: Horizon) -> Amounts:
         """Returns the most such pods that each node has devices for. The array is shared, and must not be changed."""
@@ -138,6 +151,9 @@ class Fit:
         """Returns the names under which queues count the node's devices that could be of use."""
         inventory, bits = self._inventory, self.bits[node]
         offers = [inventory.offer(node, bit) for bit in positions_in(bits)]
+        # A whole GPU may be short because its partitions are in use, and those are counted under other names.
+        if counters := {key for each in offers for key, _ in each.counters}:
+            offers += [each for each in inventory.local[node] if any(key in counters for key, _ in each.counters)]
         whole = [Result("", each.id, tuple(each.capacity.items()) if each.is_shareable else None) for each in offers]
         return set(inventory.charge_for([each for each in whole if each.device.driver], {}))
 

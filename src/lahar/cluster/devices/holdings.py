@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from lahar.cluster.devices.allocations import Allocation, Allocations, Origin
 from lahar.cluster.devices.catalog import Catalog, stored_allocation
-from lahar.cluster.devices.charges import DeviceCharges, payer_of
+from lahar.cluster.devices.charges import DeviceCharges, payers_of
 from lahar.cluster.devices.usage import Usage, Use
+from lahar.cluster.job import Job
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.pod import Occupancy, Pod, State
 
@@ -38,7 +39,7 @@ class Holdings:
     def give_own(self, pod: Pod, allocation: Allocation, occupancy: Occupancy, node: str) -> None:
         """Does the same for the usual pod, in fewer steps: it has one new claim, and is charged as it was expected."""
         pod.allocations = (allocation,)
-        use = Use(allocation, {pod: occupancy}, node=node, charge=pod.device_charge, payer=pod, counts=(True, True))
+        use = Use(allocation, {pod: occupancy}, node=node, charge=pod.device_charge, payers=(pod,), counts=(True, True))
         self._usage.add(use)
         self.charges.count(use, 1)
 
@@ -70,6 +71,13 @@ class Holdings:
             self._recount(use)
         return old.allocation if old else None, allocation
 
+    def note_new_queue(self, job: Job) -> None:
+        """Chooses again who pays for the claims that the job's pods share, since each queue pays once."""
+        for use in {self._usage.uses[each]: None for pod in job.pods for each in pod.allocations}:
+            if len(use.pods) > 1:
+                self.charges.count(use, -1)
+                self._recount(use)
+
     def reprice(self) -> None:
         """Charges every use afresh, since devices may be of other classes now."""
         for use in list(self._usage.uses.values()):
@@ -82,10 +90,10 @@ class Holdings:
         """Counts a use again after a change. The pod that is `moving` gets its surcharge from the caller."""
         use.outlives_pods = use.stored_in is not None and self._outlives_pods(use)
         self._usage.recount(use)
-        paid, use.payer = use.payer, payer_of(use)
+        paid, use.payers = use.payers, payers_of(use)
         self.charges.count(use, 1)
-        for pod in (paid, use.payer):
-            if pod and pod is not moving:
+        for pod in (*paid, *use.payers):
+            if pod is not moving:
                 pod.set_device_charge(self.charges.surcharge_of(pod))
 
     def _consumers(self, use: Use) -> set[str]:

@@ -118,6 +118,8 @@ class Inventory:
         self._kinds: LRU[Hashable, Classes] = LRU(_KINDS_KEPT)
         self._answers: LRU[Hashable, Bits] = LRU(_ANSWERS_KEPT)
         self._verdicts: LRU[str, tuple[Bits, Bits, str]] = LRU(_ANSWERS_KEPT)
+        self.counted_capacities: frozenset[str] = frozenset()
+        """A whole device is charged for these of its capacities. A share is charged for all that it consumes."""
         self.evaluations = 0
         """This counts the work that selectors have cost, so that a flood can be taken in over several cycles."""
         self._different: dict[frozenset[str] | None, int] = {}
@@ -218,6 +220,8 @@ class Inventory:
                 total.add(charge := self._charge_for_device(device))
                 if consumed:
                     total.add(_by_capacity(charge, {without_domain(device.driver, name): n for name, n in consumed}))
+                elif self.counted_capacities:
+                    total.add(self._capacities_counted(device))
             elif request in asked_classes:
                 total.add(self.charge_for_classes((asked_classes[request],)))
         return Resources(total) if total else NOTHING
@@ -244,6 +248,10 @@ class Inventory:
             smallest = share_of(offer, dict.fromkeys(offer.capacity, 1)) or ()
             shares = max(min(offer.shares_left({}, smallest), _MOST_SHARES), 1)
             total.add({name: shares - 1 for name in charge if name.startswith(CLASS_PREFIX)})
+        whole = self.claimable & ~self.shareable & among
+        for node in np.flatnonzero(whole).tolist() if self.counted_capacities else ():
+            for bit in positions_in(whole[node] >> len(self.remote) << len(self.remote)):
+                total.add(self._capacities_counted(self.offer(node, bit).id))
         for node, model in self.models.items():
             total.add({model: self.gpus_on(node, among[node])})
         return total
@@ -279,6 +287,10 @@ class Inventory:
         sizes = {offer: size for offer in offers if (size := self.gpu_part(offer.id))}
         partitioned = {key[:-1] for offer in sizes for key, _ in offer.counters}
         return len(partitioned) * WHOLE_GPU + sum(size for offer, size in sizes.items() if not offer.counters)
+
+    def _capacities_counted(self, device: DeviceId) -> dict[str, int]:
+        amounts = _by_capacity(self._charge_for_device(device), self.offer(*self.places[device]).capacity)
+        return {name: amount for name, amount in amounts.items() if name in self.counted_capacities}
 
     def _charge_for_device(self, device: DeviceId) -> Resources:
         if (charge := self._charge_of.get(device)) is None:

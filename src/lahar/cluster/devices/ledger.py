@@ -4,7 +4,8 @@ Objects arrive in any order and many at a time. So news is only noted as it come
 from it before the next cycle. Moves that the scheduler makes take effect at once.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, groupby
 from math import inf
@@ -27,13 +28,16 @@ from lahar.cluster.node import Horizon, Node, NodeFacts
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Nodes
 from lahar.cluster.pod import OCCUPANCY, Occupancy, Pod, State
+from lahar.cluster.queue import Queue
+from lahar.cluster.shape import Shape
 from lahar.lru import LRU
 from lahar.objects import Object, Unreadable, vgpu
-from lahar.objects.devices import ResourceClaim, ResourceClaimTemplate
+from lahar.objects.devices import CLASS_PREFIX, ResourceClaim, ResourceClaimTemplate
 from lahar.objects.resources import NOTHING
 
 _FITS_KEPT = 256
 _MOST_DEMANDS_MINDED = 32
+_MOST_CLAIMS_TOGETHER = 16
 _EVALUATIONS_FOR_A_CYCLE = 5000
 _DECIDED = (State.BINDING, State.PROMISED, State.TENTATIVE)
 
@@ -73,9 +77,15 @@ class Devices:
         self._sharing: CardSharing | None = None
         self._named_by: dict[_Named, dict[Pod, None]] = {}
         """These pods name each claim and each template."""
-        self._fits: LRU[tuple[Asked, ...], Fit] = LRU(_FITS_KEPT)
+        self._fits: LRU[tuple[tuple[Asked, ...], tuple[str, ...]], Fit] = LRU(_FITS_KEPT)
+        self._mates: Mapping[Pod, Node | None] = {}
+        self.barred: tuple[str, ...] = ()
+        """For now, no device of these classes is given out."""
+        self._counted_capacities: frozenset[str] = frozenset()
         self._reader = self._new_reader()
         self._stale_pods: dict[Pod, None] = {}
+        self._stale_shared: set[_Named] = set()
+        """These claims have gained or lost one of several users."""
         self._stale_claims: set[str] = set()
         self._is_inventory_stale = self._is_total_stale = self._is_renewed = False
 
@@ -110,6 +120,12 @@ class Devices:
         served = [bool(node.allocatable[name]) for name in self.extended.classes]
         return (node.cards, node.from_devices, served, node.labels if self.usage.inventory.remote else None)
 
+    def note_queues(self, queues: Iterable[Queue]) -> None:
+        """Notes the capacities that queues name. A whole device is charged for only those, as it may have dozens."""
+        named = {name for each in queues for name in (*each.capability, *each.deserved, *each.guarantee)}
+        if (counted := frozenset(name for name in named if f".{CLASS_PREFIX}" in name)) != self._counted_capacities:
+            self._counted_capacities, self._is_inventory_stale = counted, True
+
     def note_models(self) -> None:
         """Notes that the GPUs of some node are charged under another name now."""
         self._is_inventory_stale = True
@@ -123,8 +139,8 @@ class Devices:
         self._is_inventory_stale |= self.extended.is_new_to(pod.shape)
         for named in _named_in(pod):
             users = self._named_by.setdefault(named, {})
-            if named[0] is ResourceClaim and len(users) == 1:
-                self._stale_pods |= users
+            if named[0] is ResourceClaim and users:
+                self._stale_shared.add(named)
             users[pod] = None
 
     def remove(self, pod: Pod) -> None:
@@ -135,8 +151,8 @@ class Devices:
             del users[pod]
             if not users:
                 del self._named_by[named]
-            elif named[0] is ResourceClaim and len(users) == 1:
-                self._stale_pods |= users
+            elif named[0] is ResourceClaim:
+                self._stale_shared.add(named)
 
     # These methods work out what follows from it.
 
@@ -153,6 +169,7 @@ class Devices:
         self.usage.follow(
             Inventory(self.catalog, self._table, self._nodes, self._model_of, shares_cards=self._sharing is not None)
         )
+        self.usage.inventory.counted_capacities = self._counted_capacities
         self.extended.renew(self.usage.inventory, {pod.shape for pod in self.askings})
         self.cards, self.choose_cards = CardTable(self.usage), None
         self._fits.clear()
@@ -165,6 +182,8 @@ class Devices:
         if self._is_renewed:
             self.holdings.reprice()
             self._stale_pods |= {pod: None for pod in self.askings if pod.node is None or not self._has_all(pod)}
+        while self._stale_shared:
+            self._stale_pods |= self._named_by.get(self._stale_shared.pop(), {})
         for key in sorted(self._stale_claims):
             old, new = self.holdings.read_claim(key)
             may_help |= old is not None and not (old == new and self.usage.uses[old].counts[Horizon.LATER])
@@ -201,11 +220,18 @@ class Devices:
             pod.obstacle = self.askings[pod].obstacle
 
     def _new_reader(self) -> AskingReader:
-        return AskingReader(self.catalog, self.usage.inventory, self.extended, self._sharing, self._is_shared)
+        return AskingReader(
+            self.catalog, self.usage.inventory, self.extended, self._sharing, self._is_shared, self._first_user
+        )
 
     def _is_shared(self, claim: str) -> bool:
         use = self.usage.current(claim)
         return bool(use and use.stored_in) or len(self._named_by.get((ResourceClaim, claim), ())) > 1
+
+    def _first_user(self, claim: str) -> Pod | None:
+        """Returns the first by name of the pods that wait for a claim, unless that has its devices."""
+        users = () if claim in self.usage.by_claim else self._named_by.get((ResourceClaim, claim), ())
+        return min((pod for pod in users if pod.state is State.PENDING), key=attrgetter("key"), default=None)
 
     def _read(self, pod: Pod) -> bool:
         """Reads what the pod asks for, and returns whether it waits and that has changed."""
@@ -277,12 +303,42 @@ class Devices:
                 return
         self.holdings.give(pod, allocations or (), occupancy, node.name)
 
+    def has_choice(self, shape: Shape) -> bool:
+        """Returns whether it can matter to a pod of this shape which devices an equal pod has taken."""
+        demands = (each for each in shape.allocators.values() if isinstance(each, Demand))
+        return any(
+            self.fit(tuple([part.asked for part in each.parts])).has_choice
+            for each in demands
+            if not any(part.shared for part in each.parts)
+        )
+
+    @contextmanager
+    def leaving_room_for(self, mates: Mapping[Pod, Node | None]) -> Iterator[None]:
+        """Has each pod take devices that leave room for these pods on their nodes. None stands for any node.
+
+        That costs a search for each, and overrules the policy for cards. So it is for when the usual choice has failed.
+        """
+        before, self._mates = self._mates, mates
+        try:
+            yield
+        finally:
+            self._mates = before
+
+    @contextmanager
+    def without_classes(self, names: Iterable[str]) -> Iterator[None]:
+        """Gives out no device of these classes, which are named as in a queue."""
+        before, self.barred = self.barred, tuple(sorted(name.removeprefix(CLASS_PREFIX) for name in names))
+        try:
+            yield
+        finally:
+            self.barred = before
+
     def fit(self, asked: tuple[Asked, ...]) -> Fit:
-        if fit := self._fits.get(asked):
-            self._fits.move_to_end(asked)
+        if fit := self._fits.get(key := (asked, self.barred)):
+            self._fits.move_to_end(key)
             return fit
         sharing = self._sharing or CardSharing()
-        return self._fits.put(asked, Fit(asked, self.usage, self.extended.nodes_served, sharing, self.cards))
+        return self._fits.put(key, Fit(asked, self.usage, self.extended.nodes_served, sharing, self.cards, self.barred))
 
     def split(self, demand: Demand) -> tuple[list[Part], list[Use]]:
         """Returns the parts that still need devices, and the uses of the shared claims that have them already."""
@@ -329,11 +385,28 @@ class Devices:
         results = fit.results(node.index, self.usage.loads[horizon], avoided)
         if results is None:
             return None
+        if self._mates:
+            results = self._beside_mates(pod, parts.values(), node, horizon) or results
         return [
             Allocation(key, part.origin, tuple(each))
-            for (key, part), each in zip(parts.items(), results, strict=True)
+            for (key, part), each in zip(parts.items(), results, strict=False)
             if each or part.origin is Origin.CLAIM
         ]
+
+    def _beside_mates(self, pod: Pod, parts: Iterable[Part], node: Node, horizon: Horizon) -> list[list[Result]] | None:
+        """Chooses devices for the pod and for as many of its mates as fit beside it. The pod's own come first."""
+        asked, results, refused = [part.asked for part in parts], None, set[Demand]()
+        for mate, where in self._mates.items():
+            if mate is pod or mate.node or where not in (None, node) or len(asked) >= _MOST_CLAIMS_TOGETHER:
+                continue
+            asking = self.askings.get(mate)
+            if asking and asking.demand and not asking.obstacle and asking.demand not in refused:
+                more = [*asked, *(part.asked for part in asking.demand.parts if not part.shared)]
+                if together := self.fit(tuple(more)).results(node.index, self.usage.loads[horizon]):
+                    asked, results = more, together
+                else:
+                    refused.add(asking.demand)
+        return results
 
     def _wanted_by_others(self, pod: Pod, fit: Fit, node: Node) -> int:
         """Returns the devices that choosier pods of the same job could use. A pod that takes any leaves them those."""

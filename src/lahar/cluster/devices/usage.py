@@ -36,10 +36,15 @@ class Use:
     node: str = ""
     """The allocation was chosen for this node, if it was chosen here."""
     charge: Resources = NOTHING
-    payer: Pod | None = None
-    """An allocation is charged once, however many pods share it. This is the pod whose job pays."""
+    payers: tuple[Pod, ...] = ()
+    """An allocation is charged once in a queue, however many of its pods share it. These pods' jobs pay."""
     counts: tuple[bool, bool] = (False, False)
     """This says whether it is counted at each horizon."""
+
+    @property
+    def payer(self) -> Pod | None:
+        """Returns the pod under which it stands, where it is counted only once."""
+        return self.payers[0] if self.payers else None
 
     @property
     def is_real(self) -> bool:

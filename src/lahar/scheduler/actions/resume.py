@@ -152,10 +152,18 @@ def _assign(cycle: Cycle, job: Job, assignments: Sequence[Assignment], state: St
         return None
 
     need = Need.of_all([PodSet(shape, "", pods) for shape, pods in Counter(each.shape for each in assignments).items()])
-    if cycle.constraints(job, JobClass.of_one(job, Stage.ORDINARY), need, Purpose.RESUMING).refusal_of(job, need):
+    constraints = cycle.constraints(job, JobClass.of_one(job, Stage.ORDINARY), need, Purpose.RESUMING)
+    if constraints.refusal_of(job, need):
         return None
-    transaction = cycle.cluster.transaction()
-    return transaction if assign_all(transaction, cycle.placer, assignments, state) else None
+    # Devices are chosen afresh, and the first choice may be of a class in which the queue has no room.
+    full = cycle.placer.flavors.full_classes(need, job.queue) if constraints.limit_mask else None
+    for barred in (set[str](), full) if full else (set[str](),):
+        transaction = cycle.cluster.transaction()
+        with cycle.cluster.devices.without_classes(barred):
+            is_assigned = assign_all(transaction, cycle.placer, assignments, state)
+        if is_assigned and not cycle.search.refusal_of_placed(job, need, constraints, transaction, is_replayed=True):
+            return transaction
+    return None
 
 
 def _place_elsewhere(cycle: Cycle, job: Job) -> Transaction | None:

@@ -145,10 +145,14 @@ def assign_all(transaction: Transaction, placer: Placer, assignments: Sequence[A
             attempt.move(assignment.pod, state, assignment.node)
         return is_accepted
 
-    with transaction.nested() as attempt:
-        if is_complete := in_passes(assignments, place):
-            attempt.commit()
-    return is_complete
+    nodes = {each.pod: each.node for each in assignments if each.shape.allocators}
+    # Pods that share a node's devices may fit only if those are chosen for all of them together.
+    for mates in ({}, nodes) if len(set(nodes.values())) < len(nodes) else ({},):
+        with transaction.nested() as attempt, placer.devices.leaving_room_for(mates):
+            if in_passes(assignments, place):
+                attempt.commit()
+                return True
+    return False
 
 
 def pod_orders(nodes: Nodes, placer: Placer, need: Need) -> Iterator[Sequence[PodSet]]:

@@ -76,8 +76,11 @@ def is_worth_backtracking(placer: Placer, need: Need) -> bool:
         return False
     if len(need.shapes) > 1 or len({(part.lacking, part.topology_constraint) for part in need.parts}) > 1:
         return True
-    # Equal pods can stand in each other's way only by affinity, or by rules about two topologies that cut across.
+    # Equal pods can stand in each other's way only by affinity, by rules about two topologies that cut across, or by
+    # their choice of devices.
     shape = need.shapes[0]
+    if placer.devices.has_choice(shape):
+        return True
     keys = placer.counts.wide_topologies(shape)
     return bool(shape.terms.affinity) or len(keys) + bool(need.parts and keys) > 1
 
@@ -277,7 +280,7 @@ class Backtracking:
     def _node_traits(self) -> Amounts:
         """Returns a column for each node. Two nodes with equal columns are the same to this gang."""
         nodes, shapes = self._nodes, self._need.shapes
-        if any(shape.allocators for shape in shapes):
+        if any(shape.allocators for shape in shapes) or any(each.explain and each.recheck for each in self._masks):
             return np.arange(len(nodes))[None, :]
         rows: list[NDArray[Any]] = [nodes.free(name) for name in self._resources]
         rows += [self._placer.takers(shape, self._horizon, self._masks) for shape in shapes]

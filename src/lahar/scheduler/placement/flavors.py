@@ -18,7 +18,8 @@ from lahar.cluster.allocator import Surcharges
 from lahar.cluster.nodes import Amounts, Mask
 from lahar.framework.policy import Policy
 from lahar.lru import LRU
-from lahar.objects.quantity import MODEL_PREFIX, depends_on_node
+from lahar.objects.devices import CLASS_PREFIX
+from lahar.objects.quantity import IN_GROUP, MODEL_PREFIX, depends_on_node
 from lahar.objects.resources import NOTHING, Resources
 from lahar.scheduler.model.constraints import NodeMask, QueueCheck
 from lahar.scheduler.model.need import Need, pods_by_shape
@@ -71,6 +72,12 @@ class Flavors:
         varying = {shape: each for shape in pods if (each := self._surcharges(shape, when_bare=True))}
         if not varying:
             return []
+        # A pod that suits only one model is charged the same in every flavor, and has no say in which there are.
+        fixed = {
+            shape: amounts.pop() for shape, each in varying.items() if len(amounts := self._possible(shape, each)) == 1
+        }
+        if len(fixed) < len(varying):
+            varying = {shape: each for shape, each in varying.items() if shape not in fixed}
         codes = np.array([np.where(self._eligible(shape), each.codes, -1) for shape, each in varying.items()])
         # A number for each column is much quicker to tell apart than the columns are.
         _, examples, numbers = np.unique(reduce(_paired, codes + 1), return_index=True, return_inverse=True)
@@ -83,12 +90,18 @@ class Flavors:
             }
             if there:
                 charges = (
-                    (shape.request + there.get(shape, NOTHING)).at_least(shape.charge) * n for shape, n in pods.items()
+                    (shape.request + (fixed | there).get(shape, NOTHING)).at_least(shape.charge) * n
+                    for shape, n in pods.items()
                 )
                 charge = sum(charges, NOTHING)
                 nodes_by_charge[charge] = nodes_by_charge.get(charge, False) | (numbers == number)
         flavors = [Flavor(nodes, charge, frozenset(varying)) for charge, nodes in nodes_by_charge.items()]
         return sorted(flavors, key=lambda each: int(each.nodes.argmax()))
+
+    def _possible(self, shape: Shape, surcharges: Surcharges) -> set[Resources]:
+        """Returns what the shape could be charged, on the nodes that suit it."""
+        codes = surcharges.codes[self._eligible(shape)]
+        return {surcharges.amounts[code] for code in np.flatnonzero(np.bincount(codes)).tolist()}
 
     def for_evictions(self, need: Need, queue: Queue, *, is_reclaim: bool) -> list[Flavor]:
         """Returns the flavors, or none if no limit and no share tells them apart. One search then covers all nodes."""
@@ -161,6 +174,19 @@ class Flavors:
             if own < (rest := min(pods - (sum(allowed) - own), fit)):
                 yield price * rest
 
+    def full_classes(self, need: Need, queue: Queue) -> set[str]:
+        """Returns the device classes that the need could do without, and in which it might pass a limit."""
+        full = set[str]()
+        for shape in need.shapes:
+            surcharges = self._surcharges(shape, when_bare=False) if shape.allocators else None
+            for name, amount in (
+                each for amounts in (surcharges.amounts if surcharges else ()) for each in amounts.items()
+            ):
+                is_optional = name.startswith(CLASS_PREFIX) and IN_GROUP not in name and name not in need.least
+                if is_optional and self._policy.over_limit(queue, Resources({name: amount * need.size})):
+                    full.add(name)
+        return full
+
     def limit_mask(self, need: Need, over_limit: QueueCheck) -> NodeMask:
         """Returns a mask for a placement. Pods are charged as they are placed, so each is judged after the last."""
 
@@ -203,7 +229,7 @@ class Flavors:
         return {name: amount for name, amount in own.items() if amount and name.startswith(MODEL_PREFIX)}
 
     def _surcharges(self, shape: Shape, *, when_bare: bool) -> Surcharges | None:
-        by_label = self._cluster.label_charges.surcharges(shape.request)
+        by_label = self._cluster.label_charges.surcharges(shape.request, shape.surcharge)
         if not shape.allocators:
             return by_label
         found: Sequence[Surcharges | None] = [each.surcharges(shape, when_bare=when_bare) for each in shape.allocators]

@@ -30,6 +30,7 @@ class Placer:
         self.rankings = Rankings(cluster, policy, work)
         self.counts = RoomCounter(cluster, policy, self.rankings)
         self.flavors = Flavors(cluster, policy, self.eligible)
+        self.devices = cluster.devices
         self.work = work
         self.goes_by_terms = all(rule.goes_by_terms for rule in self.rankings.by_cluster.filters)
         """This is true if pods on other nodes matter to the filters only through affinity and spread."""

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from lahar.cluster import Cluster, Horizon, Reason, State
+from lahar.cluster import Cluster, Horizon, Job, Reason, State
 from lahar.cluster.job import Charged
+from lahar.cluster.transaction import Transaction
 from lahar.objects.resources import NOTHING
 from lahar.scheduler.model.constraints import BackfillCheck, Constraints, NodeMask, QueueCheck
 from lahar.scheduler.model.need import Need, PodSet
@@ -100,14 +101,11 @@ class GangSearch:
         else:
             outcome = self._avoiding_refusals(pods, need, constraints.check_queue, masks)
 
-        # Only the outcome shows which pods the search has chosen, and what they are charged on their nodes.
-        is_unforeseen = constraints.limit_mask and any(shape.allocators for shape in need.shapes)
-        may_differ = is_unforeseen or (pods.job.unevictable and (need.leaves_choice or constraints.limit_mask))
-        return (
-            self._judged_again(pods, need, constraints, outcome)
-            if may_differ and isinstance(outcome, Proposal)
-            else outcome
-        )
+        if isinstance(outcome, Proposal) and (
+            refusal := self.refusal_of_placed(pods.job, need, constraints, outcome.transaction)
+        ):
+            return refusal
+        return outcome
 
     def _by_flavor(
         self, pods: PendingPods, need: Need, constraints: Constraints, masks: Sequence[NodeMask]
@@ -125,29 +123,41 @@ class GangSearch:
             return outcome
         if isinstance(outcome := search(limited), Proposal):
             return outcome
+        # A node may have devices of a class in which the queue has room, beside those that are chosen first.
+        if full := self.placer.flavors.full_classes(need, pods.job.queue):
+            with self.cluster.devices.without_classes(full):
+                if isinstance(other := search(limited), Proposal):
+                    return other
         # More nodes would not help a job that only a limit keeps from the room that there is.
         rooms = self.placer.counts.rooms(need, Horizon.LATER, masks)
         refusal = self.placer.flavors.refusal(need, pods.job.queue, rooms)
         return refusal if refusal and (self.is_a_count(need) or would_fit(search(masks))) else outcome
 
-    def _judged_again(
-        self, pods: PendingPods, need: Need, constraints: Constraints, proposal: Proposal
-    ) -> Proposal | Reason:
-        """Takes the pods off their nodes for a moment, to ask whether the job may have what they have been given."""
-        charges = [Charged(pod.charge, pod.is_preemptable) for pod in proposal.pods]
+    def refusal_of_placed(
+        self, job: Job, need: Need, constraints: Constraints, placed: Transaction, *, is_replayed: bool = False
+    ) -> Reason | None:
+        """Returns why the job may not have what its pods have been given, and then leaves them off their nodes.
+
+        Only the outcome of a search shows which pods it has chosen, and what they are charged on their nodes. If it
+        `is_replayed`, they were put on nodes that were chosen earlier, without any mask.
+        """
+        is_unforeseen = constraints.limit_mask and (is_replayed or any(shape.allocators for shape in need.shapes))
+        if not (is_unforeseen or (job.unevictable and (need.leaves_choice or constraints.limit_mask))):
+            return None
+        charges = [Charged(pod.charge, pod.is_preemptable) for pod in placed.pods]
         total = sum((each.charge for each in charges), NOTHING)
         if total == need.least and not need.leaves_choice:
-            return proposal
-        chosen = proposal.transaction.suspend()
+            return None
+        chosen = placed.suspend()
         # A share is judged by the least charge alone, which is also what room is kept from borrowers for.
         if (refusal := constraints.check_queue(total)) and not isinstance(refusal, OverShare):
             return refusal
         if constraints.unevictable and (
-            refusal := constraints.unevictable.refuse(pods.job, [(each, 1) for each in charges])
+            refusal := constraints.unevictable.refuse(job, [(each, 1) for each in charges])
         ):
             return refusal
-        proposal.transaction.resume(chosen)
-        return proposal
+        placed.resume(chosen)
+        return None
 
     def _avoiding_refusals(
         self, pods: PendingPods, need: Need, check_queue: QueueCheck, masks: Sequence[NodeMask]
@@ -215,7 +225,8 @@ class GangSearch:
             return None
         transaction, state = self.cluster.transaction(), State.BINDING if horizon is Horizon.NOW else State.PROMISED
         search = Backtracking(self.cluster, self.placer, pods, choice, horizon, masks, self.steps)
-        with transaction.undone_if_abandoned():
+        mates = dict.fromkeys(pod for pod, shape in pods.pods_for(choice) if shape.allocators)
+        with transaction.undone_if_abandoned(), self.cluster.devices.leaving_room_for(mates):
             is_placed = search.place(transaction, state, check_queue if choice.leaves_choice else None)
         return Proposal(transaction, horizon) if is_placed else None
 

@@ -112,7 +112,7 @@ class Prices:
         if shape.allocators and not any(each.looks_around(shape) for each in shape.allocators):
             served = np.logical_and.reduce([each.most_pods(shape, Horizon.LATER) > 0 for each in shape.allocators])
             if np.count_nonzero(served & among) < np.count_nonzero(has_room(shape, nodes, resource) & among):
-                return self._list(pool, shape, frozenset(shape.allocators.items()))
+                return self._list(pool, shape, (frozenset(shape.allocators.items()), self._cluster.devices.barred))
         dropped = max(amount.bit_length() - _BITS_KEPT, 0)
         amount = amount >> dropped << dropped
         return self._list(pool, (resource, amount), (resource, amount))

@@ -75,6 +75,8 @@ class VictimSearch:
         refusal = None
         for pinned in dict.fromkeys(self._choices(pending_pods, need)):
             outcome = self._in_best_flavor(pending_pods, pinned, any_will_do)
+            if isinstance(outcome, Reason):
+                outcome = self._without_full_classes(pending_pods, pinned, any_will_do) or outcome
             if isinstance(outcome, VictimPlan):
                 return outcome.proposal
             refusal = refusal or outcome
@@ -166,6 +168,17 @@ class VictimSearch:
             )
             yield from filter(None, [need.choice(usable_pod_sets(placer.counts.network, need, room))])
         yield from map(need.pinned, pod_orders(self._cluster.view(Horizon.LATER), self._placer, need))
+
+    def _without_full_classes(self, pending_pods: PendingPods, need: Need, any_will_do: bool) -> VictimPlan | None:
+        """Searches again for other devices, if the first choice was of a class in which the queue has no room."""
+        assert pending_pods.job.queue
+        if not (full := self._placer.flavors.full_classes(need, pending_pods.job.queue)):
+            return None
+        self._candidates_by_bands.clear()
+        with self._cluster.devices.without_classes(full):
+            outcome = self._in_best_flavor(pending_pods, need, any_will_do)
+        self._candidates_by_bands.clear()
+        return outcome if isinstance(outcome, VictimPlan) else None
 
     def _in_best_flavor(self, pending_pods: PendingPods, need: Need, any_will_do: bool) -> VictimPlan | Reason:
         """Searches in each flavor, and keeps the plan that does least harm. A mix of flavors is the last resort."""

@@ -286,3 +286,12 @@ def test_a_limit_on_a_capacity_counts_all_that_a_whole_device_has():
         asking("new", 2, min_member=1, queue="team"),
     )
     assert list(plan(scene, queue, job, config=configured()).binds) == ["new-0"]
+
+
+def test_a_pod_that_makes_way_for_its_mate_stays_off_a_class_in_which_its_queue_has_no_room():
+    classes = [d.device_class(), d.device_class("fast", IS_FAST)]
+    queue = b.queue("team", capability={"deviceclass/fast": "0"})
+    templates = [d.claim_template("any"), d.claim_template("slow", d.request("gpus", 1, f"!({IS_FAST})"))]
+    pods = [b.pod("a", "job", cpu=2, claim_template="any"), b.pod("b", "job", cpu=1, claim_template="slow")]
+    scene = [classes, queue, machine("n", SLOW, SLOW, FAST), templates, b.group("job", 2, queue="team"), pods]
+    assert sorted(plan(scene, config=configured()).binds) == ["a", "b"]

@@ -176,16 +176,15 @@ class Flavors:
 
     def full_classes(self, need: Need, queue: Queue) -> set[str]:
         """Returns the device classes that the need could do without, and in which it might pass a limit."""
-        full = set[str]()
+        most: dict[str, int] = {}
         for shape in need.shapes:
-            surcharges = self._surcharges(shape, when_bare=False) if shape.allocators else None
-            for name, amount in (
-                each for amounts in (surcharges.amounts if surcharges else ()) for each in amounts.items()
-            ):
-                is_optional = name.startswith(CLASS_PREFIX) and IN_GROUP not in name and name not in need.least
-                if is_optional and self._policy.over_limit(queue, Resources({name: amount * need.size})):
-                    full.add(name)
-        return full
+            if shape.allocators and (surcharges := self._surcharges(shape, when_bare=False)):
+                # A pod may leave its first choice to a mate, and so take a device of any other class.
+                others = Resources({CLASS_PREFIX + name: 1 for name in self._cluster.devices.catalog.classes})
+                for name, amount in (each for amounts in (others, *surcharges.amounts) for each in amounts.items()):
+                    if name.startswith(CLASS_PREFIX) and IN_GROUP not in name and name not in need.least:
+                        most[name] = max(most.get(name, 0), amount * need.size)
+        return {name for name, amount in most.items() if self._policy.over_limit(queue, Resources({name: amount}))}
 
     def limit_mask(self, need: Need, over_limit: QueueCheck) -> NodeMask:
         """Returns a mask for a placement. Pods are charged as they are placed, so each is judged after the last."""

@@ -97,10 +97,14 @@ class GangSearch:
         if refusal := constraints.refusal_of(pods.job, need):
             return refusal
         if constraints.limit_mask:
-            outcome = self._by_flavor(pods, need, constraints, masks)
-        else:
-            outcome = self._avoiding_refusals(pods, need, constraints.check_queue, masks)
+            return self._by_flavor(pods, need, constraints, masks)
+        return self._if_allowed(pods, need, constraints, masks)
 
+    def _if_allowed(
+        self, pods: PendingPods, need: Need, constraints: Constraints, masks: Sequence[NodeMask]
+    ) -> Proposal | Reason:
+        """Looks for nodes, and then asks whether the job may have what its pods are charged on them."""
+        outcome = self._avoiding_refusals(pods, need, constraints.check_queue, masks)
         if isinstance(outcome, Proposal) and (
             refusal := self.refusal_of_placed(pods.job, need, constraints, outcome.transaction)
         ):
@@ -113,10 +117,7 @@ class GangSearch:
         """Places pods whose charge depends on their nodes, first where their queue has room of its own."""
         assert constraints.limit_mask
         assert pods.job.queue
-        search, limited = (
-            partial(self._avoiding_refusals, pods, need, constraints.check_queue),
-            [*masks, constraints.limit_mask],
-        )
+        search, limited = partial(self._if_allowed, pods, need, constraints), [*masks, constraints.limit_mask]
         if self.lacks_room(need, masks):
             return search(masks)
         if constraints.first_choice and isinstance(outcome := search([*limited, constraints.first_choice]), Proposal):
@@ -131,7 +132,8 @@ class GangSearch:
         # More nodes would not help a job that only a limit keeps from the room that there is.
         rooms = self.placer.counts.rooms(need, Horizon.LATER, masks)
         refusal = self.placer.flavors.refusal(need, pods.job.queue, rooms)
-        return refusal if refusal and (self.is_a_count(need) or would_fit(search(masks))) else outcome
+        unlimited = partial(self._avoiding_refusals, pods, need, constraints.check_queue, masks)
+        return refusal if refusal and (self.is_a_count(need) or would_fit(unlimited())) else outcome
 
     def refusal_of_placed(
         self, job: Job, need: Need, constraints: Constraints, placed: Transaction, *, is_replayed: bool = False

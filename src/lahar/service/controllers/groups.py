@@ -126,8 +126,8 @@ class GroupController:
         if (pods := self._owners.file(pod)) is None:
             return
         is_newcomer = pod.metadata.key in pods.newcomers
-        if is_newcomer and not pods.bound and (digests := digests_of(self._groups.get(pods.key))):
-            pods.is_outdated |= digests.has_postponed
+        if is_newcomer:
+            pods.is_outdated |= self._can_take_postponed_change(pods)
         if not self._check(pods) and is_newcomer:
             self._enqueue_pod(pod.metadata.key)
 
@@ -158,7 +158,8 @@ class GroupController:
         """Checks one owner a step."""
         for pods in list(self._owners):
             pods.is_outdated &= bool(pods.newcomers)  # Otherwise the last leader has seen to it.
-            pods.is_outdated |= _lacks_digests(self._groups.get(pods.key))
+            # At the start the pods may have been listed before their groups, so this could not be told until now.
+            pods.is_outdated |= _lacks_digests(self._groups.get(pods.key)) or self._can_take_postponed_change(pods)
             if not self._check(pods):
                 yield from self._let_newcomers_join(pods)
             yield
@@ -172,6 +173,10 @@ class GroupController:
         else:
             return False
         return True
+
+    def _can_take_postponed_change(self, pods: OwnerPods) -> bool:
+        digests = digests_of(self._groups.get(pods.key)) if pods.newcomers and not pods.bound else None
+        return digests is not None and digests.has_postponed
 
     def _has_group(self, pods: OwnerPods) -> bool:
         return pods.key in self._groups or time.monotonic() < pods.awaited_until

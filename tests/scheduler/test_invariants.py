@@ -293,6 +293,8 @@ def test_the_state_kept_through_events_equals_one_read_afresh_and_starts_the_sam
         churn.config["actions"] = "allocate, backfill"
     kept = churn.watch()
     for _ in range(STEPS // 2):
+        if churn.devices:  # Only the process that saw a pod end can know that its claim is about to be freed.
+            churn.devices.free_claims()
         restarted = churn.world()
         for world in (kept, restarted):
             world.inspect()  # The plugins tell the cluster what it is to count.

@@ -119,6 +119,20 @@ def test_after_a_refusal_another_victim_is_picked(world):
     assert (outcome.victims, sorted(outcome.nominated.values())) == (["other-0"], ["n2", "n3"])
 
 
+def test_the_first_refused_victim_is_replaced_at_once_although_others_have_gone_and_the_second_after_a_pause():
+    group, *pods = job("old", "low", 8, min_member=0, on="n1", gpu=1)
+    world = World(CLASSES, NODES[0], group, pods, job("new", "mid", gpu=2), config=evicting())
+    gone, refused = world.settle()[0].victims
+    world.apply(terminating(pods[int(gone[-1])]))
+    world.cluster.apply(EvictionFailed(f"default/{refused}", "", "denied", retry_at=NOW + 3600))
+    [other] = world.settle()[0].victims
+    assert other not in (gone, refused)
+
+    world.cluster.jobs["default/new"].note_victim(NOW)
+    world.cluster.apply(EvictionFailed(f"default/{other}", "", "denied", retry_at=NOW + 3600))
+    assert "pauses for 2m" in world.settle()[0].reasons["new"]
+
+
 def test_a_refused_victim_is_left_alone_for_a_while(world):
     world.cluster.apply(EvictionFailed("default/old-0", "", "denied", retry_at=NOW + 30))
     assert "default/old-0 (its eviction was refused: denied)" in world.settle()[0].reasons["new"]

@@ -139,13 +139,24 @@ class PreemptionHistory:
     failures: int = 0
     pause: float = 0
     paused_until: float = -inf
+    was_refused: bool = False
+    """The API server has refused to evict one of the victims for which the job is waiting."""
+    has_replaced_a_victim: bool = False
 
     def note_failure(self) -> None:
-        """Starts a pause, because the room that the job's victims were to free can no longer be counted on."""
-        if self.evicted_at is not None:
+        """Starts a pause, because the room that the job's victims were to free can no longer be counted on.
+
+        The first victim that is refused may be replaced at once, or those that have gone would have gone for nothing.
+        """
+        was_refused, self.was_refused = self.was_refused, False
+        if self.evicted_at is None:
+            return
+        if was_refused and not self.has_replaced_a_victim:
+            self.has_replaced_a_victim = True
+        else:
             self.pause = _FIRST_PAUSE * _PAUSE_GROWS ** min(self.failures, 10)
-            self.paused_until = self.evicted_at + self.pause
-            self.evicted_at, self.failures = None, self.failures + 1
+            self.paused_until, self.failures = self.evicted_at + self.pause, self.failures + 1
+        self.evicted_at = None
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -190,7 +201,7 @@ class Job:
     granted: Resources | None = None
     """This is what the job was allocated when this process last started pods of it."""
     preemptions: PreemptionHistory | None = None
-    """This is None unless pods have been evicted for the job since it last started any of its own."""
+    """This is None unless evictions have been sent for the job since it last started any pods."""
     vacated: tuple[Node, ...] = ()
     """The job has lost pods on these nodes since the scheduler last looked."""
     remembered: dict[Hashable, Any] | None = None
@@ -357,6 +368,11 @@ class Job:
         """Notes that a pod has been evicted for this job."""
         self.preemptions = self.preemptions or PreemptionHistory()
         self.preemptions.evicted_at = chosen_at
+
+    def note_refused_victim(self) -> None:
+        """Notes that a pod which was to be evicted for this job stays."""
+        self.preemptions = self.preemptions or PreemptionHistory()
+        self.preemptions.was_refused = True
 
     def unevictable_with(self, more: Iterable[tuple[Shape | Charged, int]] = ()) -> Resources:
         """Returns what `unevictable` would be with so many more pods of each shape.

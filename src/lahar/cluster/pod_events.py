@@ -189,6 +189,8 @@ class PodEvents:
             refusal = EvictionRefused(event.error, event.retry_at, was_for_preemptor)
             pod.failures = pod.failures or Failures()
             pod.failures.note_refused_eviction(refusal)
+            if isinstance(eviction.asked_by, Job):
+                eviction.asked_by.note_refused_victim()
             heappush(self._retries, (event.retry_at, pod.key))
             self._cluster.evictions.refusals += 1
             self._observe(pod, eviction.was, pod.node)

@@ -180,3 +180,12 @@ def test_a_limit_in_a_node_group_counts_the_gpus_of_claims():
     job = [d.claim_template("one"), b.gang("new", 2, min_member=1, queue="team", cpu=1, claim_template="one")]
     outcome = plan(d.device_class(extendedResourceName=b.GPU), node, queue, job, config=config(["gang", "nodegroup"]))
     assert list(outcome.binds) == ["new-0"]
+
+
+def test_a_pod_that_was_read_while_its_node_listed_no_gpus_is_charged_when_they_are_back():
+    old, new = b.gang("old", 1, queue="team", on="h", gpu=4), b.gang("new", 1, queue="team", gpu=4, **ON_H100)
+    without_gpus = b.node("h", cpu=16, labels={LABEL: "H100"})
+    world = World(without_gpus, b.queue("team", capability={H100: "4"}), old, config=configured())
+    world.cycle()
+    world.apply(NODES[0], new)
+    assert world.cycle().reasons["new"].startswith("QueueLimit")

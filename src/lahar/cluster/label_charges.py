@@ -74,6 +74,8 @@ class LabelCharges:
         self._by_label: dict[tuple[str, str], list[LabelCharge]] = {}
         self._labels: list[str] = []
         self._places: dict[Node, _Place] = {}
+        self._offered: dict[Node, Resources] = {}
+        """This is what each of those nodes has under these names. No pod is charged for more."""
         self._charges: LRU[tuple[Resources, _Place], Resources] = LRU(_CHARGES_KEPT)
         self._is_stale, self._nodes_version = False, -1
 
@@ -110,16 +112,20 @@ class LabelCharges:
         if not (self.rules or self._places) or (self._nodes_version == table.version and not table.closed):
             return []
         if self._nodes_version != table.version:
-            self._nodes_version, before = table.version, self._places
+            self._nodes_version, places, offered = table.version, self._places, self._offered
             self._places = {node: place for node in table.ordered if (place := self._read(node.facts))}
+            self._offered = {
+                node: self._charge(node.facts.allocatable, place) for node, place in self._places.items() if node.facts
+            }
             for node in table:
-                for pod in node.pods if before.get(node) != self._places.get(node) else ():
+                is_same = (places.get(node), offered.get(node)) == (self._places.get(node), self._offered.get(node))
+                for pod in () if is_same else node.pods:
                     self.move(pod, pod.state, node)
                     changed.append(pod)
         total = Tally()
-        for node, place in self._places.items():
-            if node.facts and node.is_open:
-                total.add(self._charge(node.facts.allocatable, place))
+        for node, amounts in self._offered.items():
+            if node.is_open:
+                total.add(amounts)
             else:
                 for pod in node.pods:
                     total.add(pod.label_charge, OCCUPANCY[pod.state] is not Occupancy.NOMINATED)
@@ -141,8 +147,8 @@ class LabelCharges:
         place = self._places.get(node) if node and state in OCCUPANCY else None
         charge = self._charge(pod.shape.request, place) if place else NOTHING
         # Anybody can create a pod on a node with any request, but it cannot hold more than the node has.
-        if charge and place and node and node.facts and state > State.BINDING:
-            charge = charge.at_most(self._charge(node.facts.allocatable, place)).beyond(NOTHING)
+        if charge and node and state > State.BINDING:
+            charge = charge.at_most(self._offered[node]).beyond(NOTHING)
         if place and pod.device_charge:
             charge += self._for_devices(pod.device_charge, place)
         self._count(pod, pod.state, pod.label_charge, -1)

@@ -61,6 +61,8 @@ agent:
 
 # Policies that keep tenants from changing a started job's queue and guards, and from closing queues. Off in a dry run.
 admissionPolicies: true
+# A policy that ties the label lahar.sh/user to whoever creates the job. Without it, that label is trusted.
+userPolicy: false
 
 # The scheduler's metrics name every job, so it serves them only for a bearer token.
 metrics:

@@ -8,6 +8,8 @@ from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape, State
 from lahar.cluster.charging import already_counted
 from lahar.cluster.devices.cards import CardRoom
 from lahar.cluster.devices.requests import CardRequest, CardSharing
+from lahar.cluster.history.history import UsageTerms
+from lahar.cluster.history.usage import GPUS, amount_asked, shares_among_siblings
 from lahar.cluster.job import SubgroupPolicy
 from lahar.cluster.label_charges import MODEL_LABEL, LabelCharge
 from lahar.cluster.network import Network, network_of_hypernodes
@@ -21,7 +23,16 @@ from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.configurable.arguments import Key
 from lahar.framework.action import Action, Cycle
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Scorer, SortKey, Vote, scale
-from lahar.framework.plugin import ChargesByLabel, ChecksVolumes, ChoosesCards, KnowsNetwork, Plugin, SharesCards
+from lahar.framework.plugin import (
+    MAX_OVERRUN,
+    ChargesByLabel,
+    ChecksVolumes,
+    ChoosesCards,
+    KnowsNetwork,
+    Plugin,
+    RemembersUsage,
+    SharesCards,
+)
 from lahar.framework.views import Claim, Commitments, Overview, Sweep
 from lahar.limits import QUEUE_DEPTH
 from lahar.objects import PodDisruptionBudget
@@ -50,8 +61,10 @@ __all__ = [
     "COOLDOWN_KEY",
     "CPU",
     "DEFAULT_QUEUE",
+    "GPUS",
     "HOSTNAME_LABEL",
     "IN_GROUP",
+    "MAX_OVERRUN",
     "MAX_UNAVAILABLE_ANNOTATION",
     "MEMORY",
     "MIN_AVAILABLE_ANNOTATION",
@@ -100,6 +113,7 @@ __all__ = [
     "Queue",
     "QueueAffinity",
     "Reason",
+    "RemembersUsage",
     "Resources",
     "Scorer",
     "Scores",
@@ -113,10 +127,12 @@ __all__ = [
     "Sweep",
     "Taint",
     "Unsupported",
+    "UsageTerms",
     "VolumeChecks",
     "Vote",
     "all_accept",
     "already_counted",
+    "amount_asked",
     "counted",
     "depends_on_node",
     "describe_amount",
@@ -126,4 +142,5 @@ __all__ = [
     "network_of_hypernodes",
     "request_of",
     "scale",
+    "shares_among_siblings",
 ]

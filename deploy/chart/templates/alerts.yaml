@@ -35,6 +35,12 @@ spec:
           annotations:
             summary: A job that could start was found only by the audit, which is a bug in Lahar.
         {{- if not .Values.dryRun }}
+        - alert: LaharHistoryIsNotStored
+          expr: lahar_history_failing{ {{- $ours -}} } == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: Lahar cannot read or write its history, so a restart would lose usage. Its log says why.
         - alert: LaharHasNoLeader
           expr: absent(lahar_leader{ {{- $ours -}} } == 1)
           for: 2m

@@ -70,6 +70,8 @@ rules:
   # RBAC cannot limit a creation to one name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, update], resourceNames: [{{ quote .Values.lease.name }}]}
+  # The history has a ConfigMap for each day and each month, so their names cannot be listed here.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -13,7 +13,7 @@ from lahar.cli.command import Command, Group, with_groups_spread
 from lahar.cli.go_flags import GoCommand
 from lahar.cli.options import Version
 
-COMMANDS = ("plan", "explain", "queues", "simulate", "run", "agent", "preflight", "plugins", "crds", "config")
+COMMANDS = ("plan", "explain", "queues", "usage", "simulate", "run", "agent", "preflight", "plugins", "crds", "config")
 
 
 def new_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:

@@ -1,8 +1,8 @@
-"""Gathers what `plan`, `queues` and `explain` look at: the objects, a configuration and the time."""
+"""Gathers what `plan`, `queues`, `usage` and `explain` look at: the objects, a configuration and the time."""
 
 import gc
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from lahar.manifests import InputError
 from lahar.manifests.feedback import Progress, ignore_progress, tracked
 from lahar.manifests.workloads import Workload
 from lahar.objects import Node, NodeMetrics, Object, Pod, Unreadable
+from lahar.objects.history import HistoryMap
 from lahar.objects.node_load import Load
 from lahar.scheduler import Configuration, Scheduler
 from lahar.simulation.quotas import heeds_quotas
@@ -69,8 +70,11 @@ class Inputs:
             warn([failure])
 
 
-def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
-    """Reads the files and the live cluster that the flags name, and prints the warnings about them."""
+def read_inputs(sources: Sources, most_configs: int = 1, *, with_archives: bool = False) -> Inputs:
+    """Reads the files and the live cluster that the flags name, and prints the warnings about them.
+
+    `with_archives` reads the past periods of the history too, and makes it an error if any of it cannot be read.
+    """
     if sources.kubeconfig and not sources.live:
         raise InputError("--kubeconfig is for the cluster that --cluster reads: give that too")
     if not (sources.files or sources.live):
@@ -92,12 +96,16 @@ def read_inputs(sources: Sources, most_configs: int = 1) -> Inputs:
     configurations = [each for _, each in chosen(sources.configs, given, sources.plugins_dir)]
     metrics, has_files = configurations[0].metrics, bool(sources.files)
     stored, loads = live.snapshot(sources.kubeconfig, metrics, has_files=has_files) if sources.live else ([], {})
+    if with_archives and sources.live:
+        stored += live.history(sources.kubeconfig, stored, names)
     enforces_quotas = not any(map(heeds_quotas, configurations))
     objects = manifests.complete(
         given, stored, scheduler_names=names, default_queue=queue, enforces_quotas=enforces_quotas
     )
-    warn(given.warnings)
-    if sources.live and not (sources.configs or given.configuration()):
+    if (problems := list(_unreadable_history(objects))) and with_archives:
+        raise InputError(problems[0])
+    warn([*given.warnings, *(f"{problem}, so it is left out" for problem in problems)])
+    if sources.live and not (sources.configs or given.configuration() or with_archives):
         tell("note", "this assumes Volcano's default configuration, as it found no other: give yours with --config")
     if not sources.live and _has(objects, Pod) and not _has(objects, Node):
         warn(["there are no nodes: name a file of Node manifests too, or add --cluster"])
@@ -112,6 +120,15 @@ def _new_cluster(sources: Sources, labels: set[tuple[str, str]]) -> Cluster:
     # The pods of a live cluster wait for their claims to be made, as they do under `lahar run`.
     cluster.devices.awaits_claims = sources.live
     return cluster
+
+
+def _unreadable_history(objects: Sequence[Object | Unreadable]) -> Iterator[str]:
+    for each in objects:
+        try:
+            if isinstance(each, HistoryMap):
+                each.content()
+        except ValueError as error:
+            yield f"the history in ConfigMap {each.metadata.key} cannot be read: {error}"
 
 
 def _has(objects: Sequence[Object | Unreadable], kind: type[Object]) -> bool:

@@ -1,7 +1,7 @@
 """Reads the live cluster for `--cluster`. It is a module of its own, as importing it takes longer than a small plan."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -12,8 +12,10 @@ from lahar.cli.terminal import warn
 from lahar.manifests import InputError
 from lahar.manifests.configuration import USUAL_KEY, ConfigMap, Configurations
 from lahar.manifests.reader import ADMISSION_KINDS
-from lahar.objects import NodeMetrics, Object, Unreadable
+from lahar.objects import NodeMetrics, Object, Queue, Unreadable
+from lahar.objects.history import LABEL, HistoryMap, HistoryNames
 from lahar.objects.node_load import Load
+from lahar.objects.volcano import ROOT_QUEUE
 from lahar.scheduler.model.settings import Metrics
 from lahar.service.loads import LoadError, read_loads
 
@@ -63,6 +65,16 @@ def snapshot(
             return objects, {}
 
     return _connected(kubeconfig, read)
+
+
+def history(kubeconfig: Path | None, objects: Objects, scheduler_names: Collection[str]) -> Objects:
+    """Returns all the ConfigMaps of the history, from the namespace that the root queue among these objects names."""
+    names = HistoryNames(scheduler_names)
+    roots = (each.metadata for each in objects if isinstance(each, Queue) and each.metadata.name == ROOT_QUEUE)
+    if not (namespace := next((root.annotations.get(names.annotation) for root in roots), None)):
+        return []
+    found = _connected(kubeconfig, lambda client: kube.list_all(client, HistoryMap, namespace))
+    return [each for each in found if each.metadata.labels.get(LABEL) == names.scheduler]
 
 
 class _ForbiddenError(Exception):

@@ -123,7 +123,7 @@ def _moment(text: str) -> float:
 
 
 class Sources(NamedTuple):
-    """The flags that tell `plan`, `queues` and `explain` what to look at."""
+    """The flags that tell `plan`, `queues`, `usage` and `explain` what to look at."""
 
     files: Annotated[
         list[str], typer.Argument(metavar="FILE", help="Manifests or a dump, a folder of them, or `-` for a pipe.")

@@ -49,7 +49,7 @@ def preflight(
 
     account = None if service_account is None else namespaced("--service-account", service_account)
     usual_lease = Metadata("volcano", account.namespace if account else "volcano-system")
-    acting = {Feature.ACTING, Feature.ELECTION, *map(Feature, options.controllers_named(controllers))}
+    acting = {Feature.ACTING, Feature.ELECTION, Feature.HISTORY, *map(Feature, options.controllers_named(controllers))}
     features = {Feature.ALWAYS} if dry_run else {Feature.ALWAYS, *acting}
     applicant = checks.Applicant(account, features, usual_lease if lease is None else namespaced("--lease", lease))
     configuration = None if config is None else named(config)

@@ -51,20 +51,25 @@ class ElectionFlags(NamedTuple):
 
     leader_elect: Annotated[bool, _election("Schedule only while holding a Lease.")] = True
     leader_elect_resource_name: Annotated[str, _election("The Lease.", "NAME")] = "volcano"
-    leader_elect_resource_namespace: Annotated[str, _election("Its namespace.", "NAME")] = "volcano-system"
+    leader_elect_resource_namespace: Annotated[str, _election("Its namespace, and the history's.", "NAME")] = (
+        "volcano-system"
+    )
     lock_object_namespace: Annotated[str | None, typer.Option(hidden=True)] = None
     leader_elect_resource_lock: Annotated[Literal["leases"], typer.Option(hidden=True)] = "leases"
     leader_elect_lease_duration: Annotated[str, _election("A standby waits this long.", "DURATION")] = "15s"
     leader_elect_renew_deadline: Annotated[str, _election("A leader stops if it fails this long.", "DURATION")] = "10s"
     leader_elect_retry_period: Annotated[str, _election("Between attempts.", "DURATION")] = "2s"
 
+    @property
+    def namespace(self) -> str:
+        return self.lock_object_namespace or self.leader_elect_resource_namespace
+
     def terms(self) -> "Terms | None":
         """Checks the flags, and returns the terms of the election, or None if there is to be none."""
         from lahar.kube.election import Terms
 
-        namespace = self.lock_object_namespace or self.leader_elect_resource_namespace
         terms = Terms(
-            lease=Metadata(self.leader_elect_resource_name, namespace),
+            lease=Metadata(self.leader_elect_resource_name, self.namespace),
             duration=_seconds("--leader-elect-lease-duration", self.leader_elect_lease_duration),
             renew_deadline=_seconds("--leader-elect-renew-deadline", self.leader_elect_renew_deadline),
             retry_period=_seconds("--leader-elect-retry-period", self.leader_elect_retry_period),
@@ -200,6 +205,7 @@ def run(
             default_queue=default_queue,
             controllers=options.controllers_named(controllers),
             election=election.terms(),
+            history_namespace=election.namespace or ElectionFlags().namespace,
             is_dry_run=dry_run,
             endpoints=monitoring.endpoints(logs.verbosity),
         )

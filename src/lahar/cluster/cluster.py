@@ -12,8 +12,9 @@ from lahar.cluster.charging import SYSTEM_CLASS_PREFIX, Quotas, priority_of, que
 from lahar.cluster.devices.allocations import Allocations
 from lahar.cluster.devices.allocator import DeviceAllocator
 from lahar.cluster.devices.ledger import Devices
-from lahar.cluster.events import Event, LoadsMeasured, ObjectDeleted, PodEvent
+from lahar.cluster.events import Event, JobHeld, LoadsMeasured, ObjectDeleted, PodEvent
 from lahar.cluster.evictions import EvictionCount, EvictionTracker
+from lahar.cluster.history.history import History
 from lahar.cluster.job import Job
 from lahar.cluster.label_charges import LabelCharges
 from lahar.cluster.neighbours import Neighbours
@@ -33,6 +34,7 @@ from lahar.cluster.volumes.ledger import Volumes
 from lahar.objects.core import default_class
 from lahar.objects.devices import DEVICE_KINDS
 from lahar.objects.disruption_budget import Budgets
+from lahar.objects.history import HistoryMap
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import Load
 from lahar.objects.resources import Resources
@@ -92,6 +94,7 @@ class Cluster:
         self.budgets = Budgets()
         self.quotas = Quotas()
         self.evictions.earlier = EvictionCount(scheduler_names)
+        self.history = History(self, scheduler_names)
         self._pod_events = PodEvents(self, scheduler_names)
         self._priority_classes: dict[str, objects.PriorityClass] = {}
         self._default_class: objects.PriorityClass | None = None
@@ -113,7 +116,7 @@ class Cluster:
                 self._apply_hypernode(item.metadata.name, item.spec)
             case objects.Queue():
                 self._apply_queue(item.metadata.name, item)
-                self._read_eviction_count(item.metadata)
+                self._read_root_annotations(item.metadata)
             case objects.PriorityClass():
                 self._apply_priority_class(item.metadata.name, item)
             case objects.Namespace():
@@ -131,6 +134,11 @@ class Cluster:
                 self._remove(item.kind, item.key)
             case PodEvent():
                 self._pod_events.handle(item)
+            case HistoryMap():
+                self.history.offer(item)
+            case JobHeld(key, why) if job := self.jobs.get(key):
+                job.decided_hold = why
+                self.touch(job)
             case LoadsMeasured():
                 self._apply_loads(item.readings)
             case _ if isinstance(item, STORAGE_KINDS):
@@ -164,6 +172,7 @@ class Cluster:
             if self.traits_of:  # A trait may come from the pod's queue, or from any above it.
                 self.changed_jobs.update(job for job in self.jobs.values() if job.count(State.PENDING))
             self._queues_are_linked = True
+            self.history.note_queues()
             self._charge(self.jobs.values())
         else:
             self._charge(self.changed_jobs)
@@ -404,7 +413,7 @@ class Cluster:
                 self._apply_group(item.metadata.key, None, item.problem)
             case objects.Unreadable(objects.Queue):
                 self._apply_queue(item.metadata.name, None, item.problem)
-                self._read_eviction_count(item.metadata)
+                self._read_root_annotations(item.metadata)
             case objects.Unreadable(objects.HyperNode):
                 self._apply_hypernode(item.metadata.name, item.problem)
             case objects.Unreadable(remains=objects.Pod() as remains):
@@ -465,9 +474,10 @@ class Cluster:
             self.wake_waiting_jobs()
         self.forget_queue_if_unused(queue)
 
-    def _read_eviction_count(self, queue: objects.Metadata) -> None:
+    def _read_root_annotations(self, queue: objects.Metadata) -> None:
         if queue.name == ROOT_QUEUE:
             self.evictions.earlier.read(queue.annotations)
+            self.history.namespace = queue.annotations.get(self.history.names.annotation) or None
 
     def _apply_priority_class(self, name: str, item: objects.PriorityClass | None) -> None:
         self._priority_classes.pop(name, None)

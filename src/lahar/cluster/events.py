@@ -25,6 +25,13 @@ class LoadsMeasured(Struct, frozen=True):
     readings: Mapping[str, Load | NodeMetrics]
 
 
+class JobHeld(Struct, frozen=True):
+    """The job is held for this reason, although its source does not show that yet."""
+
+    key: str
+    why: str
+
+
 class PodEvent(Struct, frozen=True):
     """Something has become of a decision about one pod."""
 
@@ -71,4 +78,4 @@ class NominationOverruled(PodEvent, frozen=True):
     """Another process leads, so the pod's `nominatedNodeName` counts from now on, and not what we remember of it."""
 
 
-Event = ObjectDeleted | LoadsMeasured | PodEvent
+Event = ObjectDeleted | LoadsMeasured | JobHeld | PodEvent

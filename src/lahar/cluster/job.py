@@ -19,7 +19,7 @@ from lahar.cluster.shape import Shape
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.selectors import all_accept
-from lahar.objects.volcano import NetworkTopology, Phase, SubGroupPolicy
+from lahar.objects.volcano import USER_LABEL, NetworkTopology, Phase, SubGroupPolicy
 
 _FIRST_PAUSE = 120.0
 """If a job's first victims did not let it start, it gets no more until so many seconds after they were chosen."""
@@ -159,6 +159,19 @@ class PreemptionHistory:
         self.evicted_at = None
 
 
+@dataclass(slots=True)
+class Run:
+    """The present stay of a job on the nodes. It is kept only in a queue with a minimum run time or a time limit."""
+
+    began: float
+    is_safe: bool = False
+    """This is true until the job has had its queue's minimum run time."""
+    ends: float = inf
+    """The job reaches its time limit at this time."""
+    warned_of: float = inf
+    """This is the latest end of which its owner has been told."""
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Job:
     """The record that is kept of a job, with running totals of its pods."""
@@ -169,6 +182,8 @@ class Job:
     source_kind: str
     """This is the kind of object that declares the job. Its pods say so, even while that object is missing."""
     key: str = field(init=False)
+    user: str = field(init=False)
+    """This is the user that its source names, or else that its pods do, or else its namespace."""
     source: objects.Object | None = None
     """This is the object that declares the job, such as a PodGroup. The core reads only its metadata."""
     spec: JobSpec = field(default_factory=lambda: _NO_SPEC)
@@ -202,17 +217,21 @@ class Job:
     """This is what the job was allocated when this process last started pods of it."""
     preemptions: PreemptionHistory | None = None
     """This is None unless evictions have been sent for the job since it last started any pods."""
+    run: Run | None = None
+    decided_hold: str | None = None
+    """This says why we have held the job, for as long as its source does not show that."""
     vacated: tuple[Node, ...] = ()
     """The job has lost pods on these nodes since the scheduler last looked."""
     remembered: dict[Hashable, Any] | None = None
     _guarded: Resources = NOTHING
     """This is the part of `allocated` whose pods are themselves marked as not preemptable."""
+    _users_of_pods: Tally | None = None
     _ready: int = 0
     _by_state: list[int] = field(default_factory=lambda: [0] * (len(State) + 1))
     _ready_by_role: Tally = field(default_factory=Tally)
 
     def __post_init__(self) -> None:
-        self.key = f"{self.namespace}/{self.name}"
+        self.key, self.user = f"{self.namespace}/{self.name}", self.namespace
 
     @property
     def min_member(self) -> int:
@@ -247,6 +266,11 @@ class Job:
         return self.count(State.PENDING, State.PROMISED) > 0
 
     @property
+    def awaits_pods(self) -> bool:
+        """Returns whether it has no pods, and its controller is yet to create them."""
+        return not self.pods and self.phase in (Phase.PENDING, Phase.INQUEUE) and not self.wants_no_pods
+
+    @property
     def runtime(self) -> float | None:
         """Returns the seconds that it expects to run: those stated, or else the longest limit if all pods have one."""
         if self.spec.runtime is not None:
@@ -262,6 +286,11 @@ class Job:
     def started(self) -> float:
         """Returns when the first of its placed or succeeded pods got its node, or infinity if none has yet."""
         return min([pod.since for pod in self.pods if pod.state in READY], default=inf)
+
+    @property
+    def hold(self) -> str | None:
+        """Returns None unless the job is held. The text says why, and may be empty."""
+        return self.decided_hold or self.spec.hold
 
     @property
     def barred_by(self) -> Allowlist | None:
@@ -329,6 +358,8 @@ class Job:
         is_same_object = self.source is not None and source.metadata.uid == self.source.metadata.uid
         if not is_same_object or stored.phase is self.decided_phase:
             self.decided_phase = None
+        if spec.hold is not None:
+            self.decided_hold = None
         self.source, self.stored, self.problem, self.created = source, stored, None, source.metadata.created
         self._set_spec(spec)
 
@@ -344,10 +375,26 @@ class Job:
             self.subgroups = Subgroups(spec.subgroup_policies, self.pods) if spec.subgroup_policies else None
         self.spec, self.min_resources = spec, spec.min_resources
         self._recount_unevictable()
+        self._settle_user()
+
+    def count_user_of(self, pod: Pod, sign: int) -> None:
+        """Notes that a pod which names a user has joined the job (sign 1), or left it (-1)."""
+        if user := pod.labels[USER_LABEL]:
+            self._users_of_pods = self._users_of_pods or Tally()
+            self._users_of_pods.add({user: sign})
+            self._settle_user()
+
+    def _settle_user(self) -> None:
+        user = self.spec.user or (min(self._users_of_pods) if self._users_of_pods else self.namespace)
+        if user != self.user and self.queue:
+            self.queue.charge_user(self.user, self.allocated, -1)
+            self.queue.charge_user(user, self.allocated, 1)
+        self.user = user
 
     def forget_decisions(self) -> None:
         """Drops what cycles have noted on it, when those cycles are undone."""
         self.decided_phase, self.served_at, self.granted = None, -inf, None
+        self.run = self.decided_hold = None
 
     def note_start(self, pods: Iterable[Pod], now: float) -> None:
         """Notes that these pods of the job have been given their nodes for good."""
@@ -410,6 +457,7 @@ class Job:
 
     def _count_in(self, queue: Queue, sign: int) -> None:
         queue.charge(self.allocated, sign)
+        queue.charge_user(self.user, self.allocated, sign)
         queue.demand.add(self.demand, sign)
         for pod in self.pods:
             if pod.state in DEMANDING:
@@ -443,15 +491,13 @@ class Job:
             if lingering:
                 queue.lingering.add(request, lingering * pods)
         if ready:
-            self._ready += ready * pods
-            if self.subgroups:
-                self.subgroups.count(like, ready * pods)
-            if like.role:
-                self._ready_by_role.add({like.role: pods}, ready)
+            self._count_ready(like, ready * pods)
         if charged:
             self.allocated.add(request, charged * pods)
             if queue:
                 queue.charge(request, charged * pods)
+                if queue.user_limiters:
+                    queue.charge_user(self.user, request, charged * pods)
             if not like.shape.is_preemptable:
                 self._guarded = (self._guarded + request * (charged * pods)).beyond(NOTHING)
             self._recount_unevictable()
@@ -460,6 +506,13 @@ class Job:
             if queue:
                 queue.demand.add(request, demanding * pods)
                 queue.count_demand(like, demanding * pods)
+
+    def _count_ready(self, like: Pod, pods: int) -> None:
+        self._ready += pods
+        if self.subgroups:
+            self.subgroups.count(like, pods)
+        if like.role:
+            self._ready_by_role.add({like.role: pods})
 
     def change_surcharge(self, pod: Pod, surcharge: Resources) -> None:
         """Gives one of its pods another surcharge. For a pod that is charged to nobody yet, only the demand changes."""

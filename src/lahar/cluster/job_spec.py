@@ -27,6 +27,9 @@ class JobSpec(Struct, frozen=True):
     subgroup_policies: tuple[SubGroupPolicy, ...] = ()
     runtime: float | None = None
     """The job expects to run for so many seconds."""
+    user: str = ""
+    hold: str | None = None
+    """This is None unless the job is held, and otherwise says why, if that is known."""
     preemptable: bool | None = None
     """This is None if the job does not say whether it may be evicted."""
     unsupported: str | None = None

@@ -7,7 +7,7 @@ from enum import IntEnum, auto
 from functools import lru_cache
 from math import inf
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from lahar import limits, objects
 from lahar.cluster.allocator import Allocator
@@ -152,6 +152,13 @@ class Failures:
         self.refused_binds += 1
 
 
+class Ending(NamedTuple):
+    """Says when a pod that has finished did so, and on which node."""
+
+    at: float
+    node: str
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Pod:
     """The record that is kept of a pod. Once the cluster has it, only the cluster changes its state and its node."""
@@ -172,6 +179,7 @@ class Pod:
     started: float | None = None
     scheduled: float | None = None
     """The pod was bound at this time."""
+    ending: Ending | None = None
     time_limit: float | None = None
     """This is the pod's `activeDeadlineSeconds`."""
     is_ours: bool = True
@@ -232,6 +240,13 @@ class Pod:
         if (moment := self.started if self.scheduled is None else self.scheduled) is not None:
             return moment
         return self.created if self.state > State.BINDING else inf
+
+    @property
+    def is_on_node(self) -> bool:
+        """Returns whether it takes up its node, be it as a victim. No search that is being tried changes the answer."""
+        if self.state is State.STUCK:  # One that should long have gone is no longer at work for its owner.
+            return self.deletion_deadline is None
+        return State.BINDING <= self.state <= State.LINGERING
 
     @property
     def refusal(self) -> EvictionRefused | None:
@@ -353,6 +368,8 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
     )
     if pod.spec.resource_claims or shape.wants_cards:
         record.devices = read_device_requests(pod, wants_cards=shape.wants_cards)
+    if pod.status.has_finished:
+        record.ending = _ending(pod)
     record.queue = meta.annotations.get(CHARGED_QUEUE_ANNOTATION)
     record.was_moved = MOVED_ANNOTATION in meta.annotations
     # A static pod's mirror names its node as the controller, but to delete that moves nothing.
@@ -379,6 +396,15 @@ def observed_state(pod: objects.Pod) -> State:
         case "Running":
             return State.RUNNING
     return State.STUCK
+
+
+def _ending(pod: objects.Pod) -> Ending | None:
+    """Goes by the last container to end, or else by when the pod ceased to be ready."""
+    ended = (each.state.terminated for each in pod.status.container_statuses)
+    last = max((each.finished_at for each in ended if each and each.finished_at), default=None)
+    if last is None and (ready := find_condition(pod.status.conditions, "Ready")) and ready.status == "False":
+        last = ready.last_transition_time
+    return Ending(last.timestamp(), pod.spec.node_name) if last and pod.spec.node_name else None
 
 
 def _kept(annotations: Mapping[str, str]) -> Mapping[str, str]:

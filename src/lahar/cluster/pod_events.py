@@ -33,7 +33,7 @@ from lahar.cluster.pod import (
     read_pod,
 )
 from lahar.cluster.reason import BindFailed, ClaimNotReady, DeviceFailed, EvictionRefused, VolumeFailed
-from lahar.objects.volcano import GROUP_ANNOTATION
+from lahar.objects.volcano import GROUP_ANNOTATION, USER_LABEL
 
 if TYPE_CHECKING:
     from lahar.cluster.cluster import Cluster
@@ -234,7 +234,7 @@ class PodEvents:
         old.obstacle, old.deletion_deadline = pod.obstacle, pod.deletion_deadline
         old.started, old.scheduled, old.annotations = pod.started, pod.scheduled, pod.annotations
         old.queue, old.has_controller, old.is_preempted = pod.queue, pod.has_controller, pod.is_preempted
-        old.is_evicted, old.was_moved = pod.is_evicted, pod.was_moved
+        old.is_evicted, old.was_moved, old.ending = pod.is_evicted, pod.was_moved, pod.ending
         return old
 
     def _nominate(self, pod: Pod, node_name: str | None) -> None:
@@ -272,6 +272,8 @@ class PodEvents:
             job.pods[pod] = None
             if job.subgroups:
                 job.subgroups.add(pod)
+            if USER_LABEL in pod.labels:
+                job.count_user_of(pod, 1)
         if selectors := cluster.neighbours.add(pod):
             cluster.reselect(selectors)
         cluster.attach_allocators(pod)
@@ -288,6 +290,8 @@ class PodEvents:
             del pod.job.pods[pod]
             if pod.job.subgroups:
                 pod.job.subgroups.remove(pod)
+            if USER_LABEL in pod.labels:
+                pod.job.count_user_of(pod, -1)
 
     def _observe(self, pod: Pod, state: State, node: Node | None, allocations: Allocations = ()) -> None:
         """Makes a move that comes from outside, and so is news to the scheduler."""

@@ -12,7 +12,15 @@ from lahar.objects.meta import find_condition
 from lahar.objects.owners import kind_of
 from lahar.objects.quantity import CPU, MEMORY, PODS
 from lahar.objects.resources import Resources
-from lahar.objects.volcano import EVICTING_ANNOTATION, PREEMPTABLE_KEY, RUNTIME_ANNOTATION, Phase
+from lahar.objects.volcano import (
+    EVICTING_ANNOTATION,
+    HOLD_REASON_ANNOTATION,
+    PREEMPTABLE_KEY,
+    RUNTIME_ANNOTATION,
+    USER_LABEL,
+    Phase,
+    is_held,
+)
 
 _PHASES = {phase.value: phase for phase in Phase}
 _PLAIN_STATUSES = {phase: StoredStatus(phase) for phase in Phase}
@@ -44,6 +52,8 @@ def read_spec(group: PodGroup) -> JobSpec:
         topology=spec.network_topology,
         subgroup_policies=spec.sub_group_policy,
         runtime=Duration.positive(meta.annotations.get(RUNTIME_ANNOTATION)),
+        user=meta.labels.get(USER_LABEL, ""),
+        hold=meta.annotations.get(HOLD_REASON_ANNOTATION, "") if is_held(meta) else None,
         preemptable=None if mark is None else is_true(mark),
         unsupported=_newer_rule(group),
         has_eager_controller=owner is not None and kind_of(owner) is not None,

@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import islice
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
 from lahar import limits, objects
+from lahar.cluster.queue_limits import NO_LIMITS, QueueLimits
 from lahar.objects.placement import Toleration
 from lahar.objects.quantity import CPU, IN_GROUP, MEMORY, UNLIMITED
 from lahar.objects.resources import NOTHING, Resources, Tally
@@ -62,6 +64,17 @@ class Queue:
     allowlist: Allowlist | None = None
     allowlists: tuple[Allowlist, ...] = ()
     """These are the lists of the queue and of its ancestors. A job's namespace must be on each."""
+    own_limits: QueueLimits = NO_LIMITS
+    """These are the limits that its annotations state, or last stated readably."""
+    misread_limits: str | None = None
+    limits: QueueLimits = NO_LIMITS
+    """These are its own limits, with the run times that it inherits."""
+    limits_problem: str | None = None
+    """This says why its limits, or an ancestor's, cannot be read."""
+    user_limiters: tuple["Queue", ...] = ()
+    """These are the queues, among itself and its ancestors, that limit what each user holds."""
+    held_by_user: dict[str, Tally] = field(default_factory=dict)
+    """If the queue has such a limit, this is what each user is allocated in it and in its descendants."""
     below: Tally = field(default_factory=Tally)
     """This is what the queue's descendants are allocated."""
     placed: Counter[int] = field(default_factory=Counter)
@@ -81,7 +94,7 @@ class Queue:
     @property
     def problem(self) -> str | None:
         """Returns why the queue cannot be used, or None if it can."""
-        return _TOO_DEEP if self.is_too_deep else self.misreading
+        return _TOO_DEEP if self.is_too_deep else self.misreading or self.limits_problem
 
     @property
     def is_open(self) -> bool:
@@ -104,6 +117,10 @@ class Queue:
     def deserved(self) -> Resources:
         """Returns the share that the queue states. It is up to a plugin whether that counts."""
         return self.spec.deserved
+
+    @property
+    def max_per_user(self) -> Resources:
+        return self.own_limits.per_user
 
     @property
     def affinity(self) -> QueueAffinity | None:
@@ -137,6 +154,13 @@ class Queue:
             ancestor.below.add(amounts, times)
             ancestor.branch_changes += 1
 
+    def charge_user(self, user: str, amounts: Mapping[str, int], times: int) -> None:
+        for limiter in self.user_limiters:
+            held = limiter.held_by_user.setdefault(user, Tally())
+            held.add(amounts, times)
+            if not held:
+                del limiter.held_by_user[user]
+
     def count_demand(self, like: "Pod", pods: int) -> None:
         kind, size = like.kind, like.size
         if count := self.sizes.pop(size, 0) + pods:
@@ -157,6 +181,10 @@ class Queue:
         self.created, self.state, self.spec = queue.metadata.created, queue.status.state or "Open", queue.spec
         namespaces = allowed_namespaces(queue.metadata)
         self.allowlist = None if namespaces is None else Allowlist(self.name, namespaces)
+        try:
+            self.own_limits, self.misread_limits = QueueLimits.read(self.annotations), None
+        except ValueError as error:
+            self.misread_limits = str(error)
         # To Volcano a zero forbids a device, but for CPU and memory it is the same as no entry.
         self.capability = Resources(
             (name, amount)
@@ -167,7 +195,7 @@ class Queue:
     def clear(self, problem: str | None = None) -> None:
         self.exists, self.misreading, self.annotations = problem is not None, problem, {}
         self.created, self.state, self.spec, self.capability = 0, "Open", QueueSpec(), NOTHING
-        self.allowlist = None
+        self.allowlist, self.own_limits, self.misread_limits = None, NO_LIMITS, None
 
     def __repr__(self) -> str:
         return f"<Queue {self.name}>"
@@ -184,21 +212,40 @@ def _read_limits(text: str) -> Mapping[str, int] | str:
 
 
 def link_queues(queues: Mapping[str, Queue]) -> list[Queue]:
-    """Sets every queue's `ancestors`, `below` and `allowlists`. Returns those that may now take other jobs."""
+    """Sets every queue's `ancestors`, and all that follows from those. Returns the queues with new rules for jobs."""
     changed = []
     for queue in queues.values():
         queue.below.clear()
+        queue.held_by_user.clear()
     for queue in queues.values():
-        before = (queue.is_too_deep, queue.allowlists)
+        before = _rules_for_jobs(queue)
         ancestors = tuple(islice(_ancestors(queue, queues), limits.QUEUE_DEPTH + 1))
         queue.is_too_deep = len(ancestors) > limits.QUEUE_DEPTH
         queue.ancestors = () if queue.is_too_deep else ancestors
         for ancestor in queue.ancestors:
             ancestor.below.add(queue.allocated)
         queue.allowlists = tuple(each.allowlist for each in (queue, *queue.ancestors) if each.allowlist)
-        if before != (queue.is_too_deep, queue.allowlists):
+        _inherit_limits(queue)
+        if before != _rules_for_jobs(queue):
             changed.append(queue)
     return changed
+
+
+_rules_for_jobs = attrgetter("is_too_deep", "allowlists", "limits", "limits_problem", "user_limiters")
+
+
+def _inherit_limits(queue: Queue) -> None:
+    path = (queue, *queue.ancestors)
+    queue.limits = reduce(QueueLimits.below, (each.own_limits for each in path))
+    problems = (
+        each.misread_limits if each is queue else f"queue {each.name} above it has {each.misread_limits}"
+        for each in path
+        if each.misread_limits
+    )
+    queue.limits_problem = next(problems, None)
+    queue.user_limiters = tuple(each for each in path if each.max_per_user)
+    for job in queue.jobs if queue.user_limiters else ():
+        queue.charge_user(job.user, job.allocated, 1)
 
 
 def _ancestors(queue: Queue, queues: Mapping[str, Queue]) -> Iterator[Queue]:

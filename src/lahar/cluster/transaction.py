@@ -169,6 +169,9 @@ class Transaction:
             cluster.evictions.circles.histories.update(histories)
             for job in cluster.jobs.values():
                 job.forget_decisions()
+                cluster.history.note(job)
+            # Starts that are undone must be taken back before any time has passed for them.
+            cluster.history.current_usage()
 
         cluster.enclosing = self
         self._undo.append(undo)

@@ -157,6 +157,8 @@ class StartEstimate(_Section):
     start: datetime | None
     message: str
     unknown_run_times: Sequence[str] = ()
+    is_predicted: bool = False
+    """This is true if the start rests on run times that nobody has stated."""
 
 
 class Explanation(_Section):

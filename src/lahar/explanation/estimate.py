@@ -1,16 +1,18 @@
 """Answers two questions about a job's future: whether it could ever start, and when it will.
 
 For the first, a real cycle runs on a cluster from which every other job has gone. For the second, the simulator runs
-the cluster forward, by the run times that jobs state.
+the cluster forward, by the run times that jobs state or that their users' earlier jobs predict.
 """
 
 from collections.abc import Collection, Iterator, Sequence
 from math import inf
-from operator import attrgetter
+from typing import NamedTuple
 
 from lahar import objects
-from lahar.cluster import Job, Pod, State
+from lahar.cluster import Cluster, Job, Pod, State
 from lahar.cluster.devices.claim_controller import ClaimController
+from lahar.cluster.history.run_times import lengthened
+from lahar.cluster.history.time_limits import start_of_run
 from lahar.cluster.pod import PLACED
 from lahar.explanation.answer import CycleOutcome, Feasibility, Room, StartEstimate, moment
 from lahar.explanation.room import RESIDENTS, cause_of
@@ -23,6 +25,7 @@ from lahar.report.plan import Plan
 from lahar.report.text import abridged, roughly
 from lahar.scheduler.actions.consolidate import Consolidate
 from lahar.scheduler.actions.preempt import PreemptionAction
+from lahar.scheduler.reservations.timeline import is_service
 from lahar.simulation.engine import Engine
 
 _NOT_YET_BOUND = (State.PENDING, State.PROMISED, State.BINDING)
@@ -30,6 +33,13 @@ _NOT_YET_BOUND = (State.PENDING, State.PROMISED, State.BINDING)
 # These are the costs of the simulator's work, in the units of `Simulations.work_limit`.
 _PER_CYCLE = 30
 _PER_JOB_FINISHED = 40
+
+
+class _Reserved(NamedTuple):
+    """The start that a job has reserved, which is infinite if it has none."""
+
+    start: float
+    is_estimate: bool
 
 
 def feasibility_of(simulations: Simulations) -> Feasibility:
@@ -128,19 +138,23 @@ def estimate_of(simulations: Simulations, room: Room | None, everybody: Room | N
     inputs, job, goal = simulations.inputs, simulations.job, simulations.goal
     if (reason := simulations.baseline.reason) and isinstance(cause_of(reason), QuotaExceeded):
         return StartEstimate(None, "unknown, as the use of quotas is not simulated")
-    reserved = simulations.scheduler.inspect(simulations.cluster).reserved_starts().get(job, inf)
+    inspection = simulations.scheduler.inspect(simulations.cluster)
+    reserved = _Reserved(inspection.reserved_starts().get(job, inf), inspection.has_estimated_start(job))
     if not simulations.work_limit:
         words = "unknown: simulating would take too long"
         return _by_reservation(reserved, inputs.now, ()) or StartEstimate(None, words)
     simulations.rewind()
     engine = Engine(simulations.cluster, inputs.configuration, inputs.now, zone=None, on_plugin_failure=lambda *_: None)
-    engine.adopt(attrgetter("runtime"))
+    predicted = _predicted_runtimes(simulations.cluster, inputs.now)
+    engine.adopt(lambda each: each.runtime or predicted.get(each))
     holders, others = _names(room), _names(everybody)
     is_cut_off = False
     for cycles, starts in enumerate(engine.play()):
         is_admitted = simulations.awaits_pods and job.phase is not Phase.PENDING
         if is_admitted or any(start.job == goal.job and goal.is_reached_by(start.placements) for start in starts):
-            return _by_simulation(engine.now, simulations, _without_known_end(holders, simulations, engine))
+            is_predicted = any(engine.histories[each.key].is_finished for each in predicted)
+            unknown = _without_known_end(holders, simulations, engine)
+            return _by_simulation(engine.now, simulations, unknown, is_predicted=is_predicted)
         if engine.histories[goal.job].is_finished:
             return StartEstimate(None, f"not before the job's own run time ends, {_when(engine.now, inputs.now)}")
         started = [simulations.cluster.jobs[start.job] for start in starts]
@@ -157,6 +171,15 @@ def estimate_of(simulations: Simulations, room: Room | None, everybody: Room | N
     if not (unknown or is_cut_off):
         unknown = _without_known_end(others, simulations, engine)
     return _by_reservation(reserved, inputs.now, unknown) or _not_started(engine.now - inputs.now, unknown, is_cut_off)
+
+
+def _predicted_runtimes(cluster: Cluster, now: float) -> dict[Job, float]:
+    """Returns a run time for each job that states none and has a prediction, lengthened if it has been outlived."""
+    predicted = {}
+    for job in cluster.jobs.values():
+        if not (job.runtime or any(map(is_service, job.pods))) and (prediction := cluster.history.prediction_for(job)):
+            predicted[job] = lengthened(prediction.likely, now - min(start_of_run(job, now), now))
+    return predicted
 
 
 def _not_started(seconds: float, unknown: Sequence[str], is_cut_off: bool) -> StartEstimate:
@@ -191,22 +214,29 @@ def _without_known_end(holders: dict[str, None], simulations: Simulations, engin
     ]
 
 
-def _by_simulation(start: float, simulations: Simulations, unknown: Sequence[str]) -> StartEstimate:
+def _by_simulation(
+    start: float, simulations: Simulations, unknown: Sequence[str], *, is_predicted: bool
+) -> StartEstimate:
     """Returns the estimate for a job that the simulator has started, with what that assumes."""
     admitted = "admitted " if simulations.awaits_pods else ""
     assumed = "no job arrives, and each runs for the time that it states"
+    if is_predicted:
+        assumed += ", or else as long as its user's earlier jobs did. That is only an estimate"
     if simulations.baseline.outcome:
         assumed = "the pods that leave take all of their grace period"
     elif unknown:
         assumed += f". Perhaps sooner: nobody knows the end of {abridged(unknown)}"
-    return StartEstimate(moment(start), f"{admitted}{_when(start, simulations.inputs.now)}, if {assumed}", unknown)
+    words = f"{admitted}{_when(start, simulations.inputs.now)}, if {assumed}"
+    return StartEstimate(moment(start), words, unknown, is_predicted)
 
 
-def _by_reservation(start: float, now: float, unknown: Sequence[str]) -> StartEstimate | None:
+def _by_reservation(reserved: _Reserved, now: float, unknown: Sequence[str]) -> StartEstimate | None:
     """Returns the start that the job's reservation expects, or None if it has none with a known start to come."""
+    start, is_estimate = reserved
     if not now <= start < inf:
         return None
-    return StartEstimate(moment(start), f"{_when(start, now)} at the latest, by its reservation", unknown)
+    how = ", by its reservation, which is only an estimate" if is_estimate else " at the latest, by its reservation"
+    return StartEstimate(moment(start), _when(start, now) + how, unknown, is_estimate)
 
 
 def _when(start: float, now: float) -> str:

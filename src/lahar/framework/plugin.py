@@ -8,6 +8,7 @@ import numpy as np
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape
 from lahar.cluster.devices.requests import CardRequest, CardSharing
+from lahar.cluster.history.history import UsageTerms
 from lahar.cluster.label_charges import LabelCharge
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask, NodeView, Scores
@@ -16,6 +17,8 @@ from lahar.configurable.arguments import Configurable
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Scorer, SortKey, Vote
 from lahar.framework.views import Claim, Commitments, Overview, Sweep
 from lahar.objects.resources import Resources
+
+MAX_OVERRUN = 3600.0
 
 _DECLARATIONS = ("skips_checks", "has_steady_order", "shares_claim_answers", "is_monotonic", "orders_by_branch")
 
@@ -83,6 +86,12 @@ class Plugin(Configurable):
     def job_order(self, job: Job) -> SortKey:
         """Returns the key that decides which of a queue's jobs is served next."""
 
+    def user_order(self, queue: Queue, user: str, admitted: Resources) -> SortKey:
+        """Provisional. Returns the key that decides which user's job is served next, in the place of `job_order`.
+
+        It is asked again after each of the user's turns. `admitted` is what `enqueue` has just let in for the user.
+        """
+
     def pod_order(self, pod: Pod) -> SortKey:
         """Returns the key that decides which of a job's pods is placed next."""
 
@@ -116,6 +125,10 @@ class Plugin(Configurable):
     def reservation_patience(self) -> float:
         """Says after how many seconds a job may reserve although it is larger than its queue's share."""
         return inf
+
+    def reservation_max_overrun(self) -> float:
+        """Provisional. Says for how many seconds room stays idle for a pod whose end is unknown."""
+        return MAX_OVERRUN
 
     def reserves_on_request(self, job: Job) -> bool:
         """Provisional. Says whether the job is let in, and may reserve, only because of what its owner wrote."""
@@ -278,6 +291,13 @@ class ChargesByLabel:
 
     def label_charges(self, queues: Sequence[Queue]) -> Iterable[LabelCharge]:
         """Lists what is to be charged. It is asked again whenever a queue changes."""
+        raise NotImplementedError
+
+
+class RemembersUsage:
+    """Provisional. A second base class for a plugin that reads `Overview.usage`, which is not kept up otherwise."""
+
+    def usage_terms(self) -> UsageTerms:
         raise NotImplementedError
 
 

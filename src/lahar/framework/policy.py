@@ -11,7 +11,15 @@ from lahar.cluster.shape import Traits
 from lahar.cluster.volumes.mounts import VolumeChecks
 from lahar.framework.answers import Depends, Filter, Ground, Minimum, Permitted, Rejected, SortKey, Vote
 from lahar.framework.hooks import HOOKS, Switch
-from lahar.framework.plugin import ChargesByLabel, ChecksVolumes, ChoosesCards, KnowsNetwork, Plugin, SharesCards
+from lahar.framework.plugin import (
+    ChargesByLabel,
+    ChecksVolumes,
+    ChoosesCards,
+    KnowsNetwork,
+    Plugin,
+    RemembersUsage,
+    SharesCards,
+)
 from lahar.framework.queue_keys import QueueKeys, itself, top_branch, whole_cluster
 from lahar.framework.views import Claim, Commitments, Overview
 from lahar.framework.wrapper import OnFailure, PluginFailed, Wrapper
@@ -19,6 +27,9 @@ from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
 
 T = TypeVar("T")
+
+ByUser = Callable[[SortKey, Queue, str, Resources], SortKey]
+"""Completes a job's key by the place of its user. `job_order` leaves that out, as it changes with each turn."""
 
 _INDEXED_NAME = re.compile(r".*-.*-(\d{1,18})")
 _ONLY_PODS = frozenset({PODS})
@@ -85,6 +96,8 @@ class Policy:
         self._pod_order = self._asked("pod_order")
         orderers = [each for each in self._switched_on(Switch.JOB_ORDER) if each.hooks & {"job_order", "line_order"}]
         self._line_order = [each.line_order if "line_order" in each.hooks else each.job_order for each in orderers]
+        self.job_order_by_user = self._by_user({"job_order"})
+        self.line_order_by_user = self._by_user({"job_order", "line_order"})
         self.is_order_steady = all(each.plugin.has_steady_order for each in orderers)
         """If true, a job that holds nothing keeps its sort key until it changes, or a plugin says that time has."""
         interacting = [each.plugin for each in self._switched_on(Switch.QUEUE_ORDER) if each.queues_interact]
@@ -159,6 +172,21 @@ class Policy:
 
     def line_order(self, job: Job) -> SortKey:
         return (*[hook(job) for hook in self._line_order], job.created, job.key)
+
+    def _by_user(self, hooks: set[str]) -> "ByUser | None":
+        """Returns the way to put users' keys into a key that was made by these hooks, if any plugin orders users."""
+        orderers = [each for each in self._switched_on(Switch.JOB_ORDER) if each.hooks & {"user_order", *hooks}]
+        places = []
+        for position, plugin in enumerate(orderers):
+            if "user_order" in plugin.hooks:
+                places.append((sum(bool(each.hooks & hooks) for each in orderers[:position]), plugin.user_order))
+
+        def with_users(key: SortKey, queue: Queue, user: str, admitted: Resources) -> SortKey:
+            for place, hook in reversed(places):
+                key = (*key[:place], hook(queue, user, admitted), *key[place:])
+            return key
+
+        return with_users if places else None
 
     def pod_order(self, pod: Pod) -> SortKey:
         indexed = _INDEXED_NAME.fullmatch(pod.name)
@@ -277,6 +305,8 @@ class Policy:
             lambda queues: [rule for plugin in chargers for rule in plugin.label_charges(queues)], self.model_label()
         )
         cluster.traits_of = self.traits_of
+        reader = self._first(RemembersUsage, None)
+        cluster.history.configure(reader.usage_terms() if reader else None, predicts=bool(self.reservers))
 
     def model_label(self) -> str | None:
         """Returns the label that names a node's model of GPU, if any plugin has a say in that."""
@@ -331,7 +361,7 @@ class Policy:
                 kept += ((plugin.name, trait),)
         return kept, others
 
-    def _first(self, base: type[T], switch: Switch) -> T | None:
+    def _first(self, base: type[T], switch: Switch | None) -> T | None:
         """Returns the first plugin that has this second base class, and this switch on."""
         return next((each.plugin for each in self._switched_on(switch) if isinstance(each.plugin, base)), None)
 

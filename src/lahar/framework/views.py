@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, SupportsIndex
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason
 from lahar.cluster.devices.view import DeviceView
+from lahar.cluster.history.usage import Usage
 from lahar.cluster.nodes import Mask
 from lahar.objects import ResourceQuota
 from lahar.objects.disruption_budget import Budgets
@@ -39,6 +40,10 @@ class Overview(NamedTuple):
     queueable: Callable[[str], int]
     """Gives `total` without the pods that belong to no job."""
     devices: DeviceView
+    usage: Callable[[], Usage]
+    """Gives what users and queues hold and have held, with the jobs that have just been started."""
+    expected_runtime: Callable[[Job], float | None]
+    """Gives a job's stated run time, or else a prediction. Predictions are made only if some plugin reserves."""
 
 
 class Claim(NamedTuple):

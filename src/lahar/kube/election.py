@@ -54,6 +54,8 @@ class Election:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.has_stood_by = False
         """This says whether another process may have led since this one started."""
+        self.predecessor: tuple[str, float] | None = None
+        """This names who held the Lease before this process, and the time by its clock at which it last renewed it."""
         self._fence = client.fence
         self._fence.close()
         self._client = client.independent_copy()
@@ -136,6 +138,8 @@ class Election:
                 transitions = self._spec.get("leaseTransitions", -1)
                 if self._holder != self.identity:
                     transitions += 1
+                    renewed = self._spec.get("renewTime")
+                    self.predecessor = (self._holder, datetime.fromisoformat(renewed).timestamp()) if renewed else None
                 await self._write_as_holder({"acquireTime": _now(), "leaseTransitions": transitions})
         except TimeoutError:
             raise NoAnswerError("the API server is silent") from None

@@ -11,10 +11,12 @@ import msgspec
 
 from lahar.kube.client import Client
 from lahar.kube.errors import ApiError, KubeError, has_status
-from lahar.kube.verbs import collection_path
-from lahar.objects import KINDS, Api, Object, Pod, PodGroup, Queue, Unreadable, decode
+from lahar.kube.verbs import collection_path, get
+from lahar.objects import KINDS, Api, Metadata, Object, Pod, PodGroup, Queue, Unreadable, decode
 from lahar.objects.codec import describe_problem, remains_of
 from lahar.objects.devices import DEVICE_KINDS, NEEDED_TO_ALLOCATE
+from lahar.objects.history import ANNOTATION_PREFIX, HistoryMap, HistoryNames
+from lahar.objects.volcano import ROOT_QUEUE
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,7 @@ class _List(msgspec.Struct):
 
 
 async def snapshot(client: Client) -> list[Object | Unreadable]:
-    """Returns everything that a scheduling decision depends on. It needs only the right to list.
+    """Returns everything that a scheduling decision depends on. It needs only the right to read.
 
     Without the right to list what tells which devices are free, it returns no device or claim at all.
     """
@@ -61,10 +63,25 @@ async def snapshot(client: Client) -> list[Object | Unreadable]:
                 raise
             if kind in NEEDED_TO_ALLOCATE and error.status == HTTPStatus.FORBIDDEN:
                 refusal = error
+    objects += await _histories(client, objects)
     if refusal is None:
         return objects
     log.warning("devices and resource claims are left out: %s", refusal)
     return [each for each in objects if (each.kind if isinstance(each, Unreadable) else type(each)) not in DEVICE_KINDS]
+
+
+async def _histories(client: Client, objects: list[Object | Unreadable]) -> list[HistoryMap]:
+    """Returns the present history of each scheduler that the root queue names, as far as we may read them."""
+    root = next((each for each in objects if isinstance(each, Queue) and each.metadata.name == ROOT_QUEUE), None)
+    found = []
+    for key, namespace in root.metadata.annotations.items() if root else ():
+        if key.startswith(ANNOTATION_PREFIX):
+            place = Metadata(HistoryNames([key.removeprefix(ANNOTATION_PREFIX)]).current, namespace)
+            try:
+                found.append(await get(client, HistoryMap.api, place, HistoryMap))
+            except ApiError as error:
+                log.warning("the history of usage and run times is left out: %s", error)
+    return list(filter(None, found))
 
 
 def is_absent(kind: type[Object], error: KubeError) -> bool:

@@ -81,6 +81,8 @@ class Controllers:
                 owner = owner_of(pod.metadata)
                 workload = self._workloads.get(owner) if owner else None
                 metadata, deadline = (workload.metadata, workload.deadline) if workload else (Metadata(), None)
+                if isinstance(workload, Deployment):  # Its pods' owner is a ReplicaSet, which gets no label from it.
+                    metadata = replace(metadata, labels={})
                 self._store.create(group_for(pod, metadata, default_queue, deadline))
             self._store.put(_in_group(pod, name))
 

@@ -15,11 +15,13 @@ from lahar.objects.requests import pod_request
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import (
     COOLDOWN_KEY,
+    HOLD_ANNOTATION,
     MAX_UNAVAILABLE_ANNOTATION,
     MIN_AVAILABLE_ANNOTATION,
     PREEMPTABLE_KEY,
     REVOCABLE_ZONE_KEY,
     RUNTIME_ANNOTATION,
+    USER_LABEL,
     NetworkTopology,
     Phase,
     PodGroupSpec,
@@ -54,7 +56,7 @@ def group_for(pod: Pod, owner: Metadata, default_queue: str, deadline: int | Non
         name=group_name_for(pod),
         namespace=pod.metadata.namespace,
         creation_timestamp=pod.metadata.creation_timestamp,
-        labels=passed_labels(pod.metadata),
+        labels=passed_labels(pod.metadata) | user_label(pod.metadata) | user_label(owner),
         annotations=inherited_annotations(owner) | passed_annotations(pod.metadata),
         owner_references=pod.metadata.owner_references if pod.metadata.controller else (itself,),
     )
@@ -94,7 +96,16 @@ def group_request(spec: PodSpec, pods: int) -> Resources:
 
 
 def inherited_annotations(owner: Metadata) -> dict[str, str]:
-    return {key: value for key, value in owner.annotations.items() if key.startswith(INHERITED_PREFIX)}
+    return {key: value for key, value in owner.annotations.items() if is_inherited(key)}
+
+
+def is_inherited(annotation: str) -> bool:
+    """Says whether a workload passes the annotation on to its group."""
+    return annotation.startswith(INHERITED_PREFIX) or annotation == HOLD_ANNOTATION
+
+
+def user_label(source: Metadata) -> dict[str, str]:
+    return {USER_LABEL: user} if (user := source.labels.get(USER_LABEL)) else {}
 
 
 def passed_labels(source: Metadata) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from msgspec import field
 from msgspec.structs import replace
 
+from lahar.manifests.groups import user_label
 from lahar.manifests.workloads import GangWorkload, Template, named
 from lahar.objects import Api, Metadata, Pod, PodGroup
 from lahar.objects.meta import Condition, Count, Struct
@@ -109,7 +110,8 @@ class PyTorchJob(GangWorkload, frozen=True):
             queue=policy.queue or DEFAULT_QUEUE,
             priority_class_name=policy.priority_class,
         )
-        metadata = replace(self.child(Metadata(annotations=self.metadata.annotations)), name=self.metadata.name)
+        passed = Metadata(labels=user_label(self.metadata), annotations=self.metadata.annotations)
+        metadata = replace(self.child(passed), name=self.metadata.name)
         return PodGroup(metadata, spec, PodGroupStatus(Phase.PENDING))
 
     def pods(self) -> Iterator[Pod]:

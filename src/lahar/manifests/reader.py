@@ -19,7 +19,7 @@ from lahar.manifests.sources import File, files_of
 from lahar.manifests.store import STORED_KINDS
 from lahar.manifests.volcano_job import VolcanoJobWorkload
 from lahar.manifests.workloads import Deployment, Job, Owner, ReplicaSet, StatefulSet, Workload, api_group
-from lahar.objects import Object, Pod, PodGroup, Queue
+from lahar.objects import Object, Pod, PodGroup, Queue, history
 
 _LARGE_BYTES = 2**20
 
@@ -129,13 +129,21 @@ class _FileReader:
             self._warn_within_limit(document.origin, keys_set_twice(document.content))
             self._take_kindless(document.parsed())
         elif is_config_map(header):
-            self._manifests.configurations.add_config_map(document)
+            self._take_config_map(document)
         elif header.api_version and (kind := kind_named(header.api_version, header.kind)):
             self._take_object(kind, header.api_version, document)
         elif not header.api_version and kinds_called(header.kind):
             raise InputError(f"{document.origin}: this {header.kind} has no apiVersion")
         elif not is_harmless(header.api_version or "", header.kind):
             self._unread.append((header.api_version or "", header.kind, document))
+
+    def _take_config_map(self, document: Document) -> None:
+        match document.parsed().content:
+            case {"metadata": {"labels": {history.LABEL: _}}}:
+                manifest = decode_manifest(history.HistoryMap, "v1", document, self._manifests.names)
+                self._manifests.objects[history.HistoryMap, manifest.object.metadata.key] = manifest
+            case _:
+                self._manifests.configurations.add_config_map(document)
 
     def _take_kindless(self, document: Document) -> None:
         match document.content:

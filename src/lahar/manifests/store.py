@@ -9,12 +9,13 @@ from msgspec.structs import fields, replace
 from lahar.manifests.decoding import Manifest
 from lahar.objects import KINDS, Metadata, Node, NodeMetrics, Object, Pod, PodGroup, Queue, ResourceQuota, Unreadable
 from lahar.objects.devices import ResourceClaim
+from lahar.objects.history import HistoryMap
 from lahar.objects.meta import Struct
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
 
 T = TypeVar("T", bound=Object)
 
-STORED_KINDS: tuple[type[Object], ...] = (*KINDS, NodeMetrics)
+STORED_KINDS: tuple[type[Object], ...] = (*KINDS, NodeMetrics, HistoryMap)
 
 S = TypeVar("S", bound=Struct)
 

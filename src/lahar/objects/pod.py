@@ -142,8 +142,17 @@ class PodSpec(Struct, frozen=True):
         return frozenset(feature for feature in is_needed if is_needed[feature])
 
 
+class Terminated(Struct, frozen=True):
+    finished_at: Timestamp | None = None
+
+
+class ContainerState(Struct, frozen=True):
+    terminated: Terminated | None = None
+
+
 class ContainerStatus(Struct, frozen=True):
     name: str = ""
+    state: ContainerState = ContainerState()
     resources: ResourceRequirements | None = None
     allocated_resources: Resources = NOTHING
 

@@ -7,6 +7,7 @@ from enum import StrEnum
 from msgspec import field
 from msgspec.structs import astuple
 
+from lahar.objects.literals import is_true
 from lahar.objects.meta import Api, Condition, Count, Int32, Metadata, Object, OwnerReference, Struct
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.selectors import LabelSelector
@@ -35,6 +36,20 @@ CHARGED_QUEUE_ANNOTATION = "lahar.sh/queue"
 """A pod gets this with its bind. It names the queue that the pod stays charged to, whatever becomes of its PodGroup."""
 MAY_BORROW_ANNOTATION = "lahar.sh/non-preemptable-may-borrow"
 """On a Queue, `true` lets pods that cannot be evicted start beyond the share of this queue, or of any below it."""
+USER_LABEL = "lahar.sh/user"
+"""On a PodGroup, a workload or a pod, this names the job's user. Without it, the namespace is the user."""
+HOLD_ANNOTATION = "lahar.sh/hold"
+"""On a PodGroup or a workload, `true` keeps the job from starting any pod."""
+HOLD_REASON_ANNOTATION = "lahar.sh/hold-reason"
+"""On a PodGroup that is held, this may say why."""
+MAX_PER_USER_ANNOTATION = "lahar.sh/max-per-user"
+"""On a Queue, this limits what one user holds in it and in the queues below it together."""
+MIN_RUNTIME_ANNOTATION = "lahar.sh/min-runtime"
+"""On a Queue, this says for how long a job that has started is safe from the actions that evict for other jobs."""
+DEFAULT_RUNTIME_ANNOTATION = "lahar.sh/default-runtime"
+"""On a Queue, this is the time limit of a job that states no run time."""
+MAX_RUNTIME_ANNOTATION = "lahar.sh/max-runtime"
+"""On a Queue, this is the longest time limit that a job can have."""
 NODE_GROUP_LIMITS_ANNOTATION = "volcano.sh/nodegroup-resource-limits"
 """On a Queue, from Volcano v1.16, this sets a quota for each group of nodes."""
 CLOSED_BY_PARENT_ANNOTATION = "volcano.sh/closed-by-parent"
@@ -48,6 +63,10 @@ _API_VERSION = "scheduling.volcano.sh/v1beta1"
 def group_key_of(pod: Metadata) -> str | None:
     name = pod.annotations.get(GROUP_ANNOTATION)
     return f"{pod.namespace}/{name}" if name else None
+
+
+def is_held(job: Metadata) -> bool:
+    return HOLD_ANNOTATION in job.annotations and is_true(job.annotations[HOLD_ANNOTATION])
 
 
 def allowed_namespaces(queue: Metadata) -> frozenset[str] | None:

@@ -14,6 +14,7 @@ from lahar.plugins.cdp import Cdp
 from lahar.plugins.conformance import Conformance
 from lahar.plugins.deviceshare import DeviceShare
 from lahar.plugins.drf import Drf
+from lahar.plugins.fairshare import FairShare
 from lahar.plugins.fragmentation import Fragmentation
 from lahar.plugins.gang import Gang
 from lahar.plugins.network_topology import NetworkTopologyAware
@@ -39,6 +40,7 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     Conformance,
     Overcommit,
     Drf,
+    FairShare,
     Predicates,
     DeviceShare,
     Proportion,

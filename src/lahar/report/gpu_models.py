@@ -6,14 +6,12 @@ first quota, so they are worked out here on demand, by the same rules. All amoun
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 
 from lahar.cluster import Cluster, Node, Pod, Queue
-from lahar.cluster.devices.allocations import Allocation
-from lahar.cluster.label_charges import gpus_in
+from lahar.cluster.gpus import gpus_allocated, gpus_on
 from lahar.cluster.pod import CHARGED, OCCUPANCY, Occupancy
 from lahar.objects.quantity import MODEL_PREFIX
-from lahar.objects.resources import Resources, Tally
+from lahar.objects.resources import Tally
 from lahar.report.node_devices import is_numbered
 
 
@@ -46,7 +44,7 @@ class GpuModels:
             yield
         for node, model in models.items():
             for pod in node.pods:
-                if amount := gpus_requested(pod):
+                if amount := gpus_on(node, pod.shape.request):
                     used[node] += amount if OCCUPANCY[pod.state] is not Occupancy.NOMINATED else 0
                     self._charge(pod, model, amount)
             whole = gpus_of(cluster, node)
@@ -74,25 +72,4 @@ def gpus_of(cluster: Cluster, node: Node) -> int:
     """Returns all the GPUs that a node has, in whichever way it gives them out."""
     assert node.facts
     by_name = cluster.devices.usage.inventory.gpus_on(node.index) if is_numbered(cluster, node) else 0
-    return by_name + _gpus_in(node.facts.allocatable, frozenset(node.facts.from_devices))
-
-
-def gpus_requested(pod: Pod) -> int:
-    """Returns the GPUs that a pod has from its node's device plugin, which cannot be more than the node has."""
-    if not (facts := pod.node and pod.node.facts):
-        return 0
-    without = frozenset(facts.from_devices)
-    return min(_gpus_in(pod.shape.request, without), _gpus_in(facts.allocatable, without))
-
-
-def gpus_allocated(cluster: Cluster, allocation: Allocation) -> Iterator[tuple[Node, int]]:
-    """Yields the node and the size of each device or share of a card, unless several nodes can reach it."""
-    inventory = cluster.devices.usage.inventory
-    for _, device, consumed, is_admin in allocation.results:
-        if not is_admin and (place := inventory.places.get(device)) and place[0] >= 0:
-            yield inventory.nodes[place[0]], inventory.gpu_part(device, consumed)
-
-
-@lru_cache(maxsize=4096)
-def _gpus_in(amounts: Resources, without: frozenset[str]) -> int:
-    return gpus_in(amounts, without)
+    return by_name + gpus_on(node, node.facts.allocatable)

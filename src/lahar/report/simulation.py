@@ -19,7 +19,7 @@ _UNITS = (("d", 86_400, 4 * 86_400), ("h", 3600, 2 * 3600), ("min", 60, 120))
 
 
 class Finished(NamedTuple):
-    """A job that ran to its end."""
+    """A job that ran to its end, or to its time limit."""
 
     job: str
     queue: str
@@ -31,6 +31,8 @@ class Finished(NamedTuple):
     """All the time for which it did not work: before its start, and after any eviction."""
     turnaround: float
     """The time from its arrival to its end."""
+    user: str = ""
+    is_timed_out: bool = False
 
     @property
     def bounded_slowdown(self) -> float:
@@ -45,6 +47,7 @@ class Unfinished(NamedTuple):
     size: float
     reason: str
     message: str
+    user: str = ""
 
 
 class Waits(NamedTuple):
@@ -71,7 +74,7 @@ class Waits(NamedTuple):
 
 
 class QueueOutcome(NamedTuple):
-    """Says how one queue and its jobs fared."""
+    """Says how the jobs of one queue, or of one user, fared."""
 
     name: str
     jobs: int
@@ -135,6 +138,7 @@ class Run(NamedTuple):
     is_cut_off: bool
     warnings: list[str]
     models: Sequence[ModelOutcome] = ()
+    users: Sequence[QueueOutcome] = ()
 
     @property
     def waits(self) -> Waits:
@@ -163,10 +167,8 @@ def _described(run: Run) -> dict[str, object]:
         "evictions": run.evictions,
         "workLostSeconds": round(run.work_lost, 3),
         "cutOff": run.is_cut_off,
-        "queues": [
-            {"name": each.name, "jobs": each.jobs, **_outcome(each), "shareReceived": round(each.share_received, 6)}
-            for each in run.queues
-        ],
+        "queues": list(map(_row, run.queues)),
+        "users": list(map(_row, run.users)),
         "gpuModels": [
             {
                 "name": each.name,
@@ -183,9 +185,18 @@ def _described(run: Run) -> dict[str, object]:
     }
 
 
+def _row(each: QueueOutcome) -> dict[str, object]:
+    return {"name": each.name, "jobs": each.jobs, **_outcome(each), "shareReceived": round(each.share_received, 6)}
+
+
+def _timed_out(outcome: Run | QueueOutcome) -> int:
+    return sum(job.is_timed_out for job in outcome.finished)
+
+
 def _outcome(outcome: Run | QueueOutcome) -> dict[str, object]:
     of_finished = _waits(Waits.of(outcome.finished))
-    return {"finishedJobs": len(outcome.finished), **_waits(outcome.waits), "ofFinished": of_finished}
+    jobs = {"finishedJobs": len(outcome.finished) - _timed_out(outcome), "timedOutJobs": _timed_out(outcome)}
+    return {**jobs, **_waits(outcome.waits), "ofFinished": of_finished}
 
 
 def _waits(waits: Waits) -> dict[str, float]:
@@ -238,7 +249,9 @@ def figures_of(runs: Sequence[Run]) -> dict[str, list[str]]:
     If only some jobs finished, the waits of those alone are given too.
     """
     of_all, of_finished = [run.waits for run in runs], [Waits.of(run.finished) for run in runs]
-    figures = {"Jobs finished": [f"{len(run.finished):,} of {run.jobs:,}" for run in runs]}
+    figures = {"Jobs finished": [f"{len(run.finished) - _timed_out(run):,} of {run.jobs:,}" for run in runs]}
+    if any(map(_timed_out, runs)):
+        figures["Ended by a time limit"] = [f"{_timed_out(run):,}" for run in runs]
     figures |= {name: list(map(figure, of_all)) for name, figure in _WAIT_FIGURES.items()}
     if any(run.finished and run.unfinished for run in runs):
         figures |= {f"{name}, if finished": list(map(figure, of_finished)) for name, figure in _WAIT_FIGURES.items()}

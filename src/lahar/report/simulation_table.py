@@ -7,11 +7,12 @@ from rich.table import Table
 from rich.text import Text
 
 from lahar.cluster.reason import counted
-from lahar.report.simulation import Run, figures_of, mean_wait, share
+from lahar.report.simulation import QueueOutcome, Run, figures_of, mean_wait, share
 from lahar.report.tables import IfItFits
 from lahar.report.text import abridged, printable
 
 _QUEUES_SHOWN = 20
+_USERS_SHOWN = 10
 _REASONS_SHOWN = 5
 _JOBS_NAMED = 3
 
@@ -21,24 +22,27 @@ def runs_as_table(runs: Sequence[Run]) -> Iterator[RenderableType]:
     resource = printable(runs[0].resource)
     yield Text(f"Utilisation, shares and hours of work are of the {runs[0].capacity:,g} {resource}.", style="dim")
     if len(runs[0].queues) > 1:
-        yield from _queues(runs)
+        yield from _by_owner(runs, [run.queues for run in runs], "queue", _QUEUES_SHOWN)
+    if len(runs[0].users) > 1:
+        yield from _by_owner(runs, [run.users for run in runs], "user", _USERS_SHOWN)
     for run in runs:
         yield from _unfinished(run)
 
 
-def _queues(runs: Sequence[Run]) -> Iterator[RenderableType]:
-    busiest = sorted(runs[0].queues, key=lambda queue: -queue.jobs)
-    cells = [
-        {queue.name: f"{mean_wait(queue)}, {share(queue.share_received):>4}" for queue in run.queues} for run in runs
-    ]
+def _by_owner(
+    runs: Sequence[Run], outcomes: Sequence[Sequence[QueueOutcome]], noun: str, most: int
+) -> Iterator[RenderableType]:
+    """Yields a table of the queues or the users that have the most jobs. `outcomes` has those of each run."""
+    busiest = sorted(outcomes[0], key=lambda each: -each.jobs)
+    cells = [{each.name: f"{mean_wait(each)}, {share(each.share_received):>4}" for each in its} for its in outcomes]
     rows = [
-        [f"{queue.name} ({counted(queue.jobs, 'job')})", *(each.get(queue.name, "") for each in cells)]
-        for queue in busiest[:_QUEUES_SHOWN]
+        [f"{each.name} ({counted(each.jobs, 'job')})", *(column.get(each.name, "") for column in cells)]
+        for each in busiest[:most]
     ]
     yield ""
-    yield _side_by_side("Mean wait, share received", runs, rows)
-    if more := busiest[_QUEUES_SHOWN:]:
-        yield Text(f"and {counted(len(more), 'smaller queue')}: see -o json", style="dim")
+    yield _side_by_side("Mean wait, share received" + (", by user" if noun == "user" else ""), runs, rows)
+    if more := busiest[most:]:
+        yield Text(f"and {counted(len(more), f'smaller {noun}')}: see -o json", style="dim")
 
 
 def _unfinished(run: Run) -> Iterator[RenderableType]:

@@ -23,6 +23,7 @@ from lahar.objects.volcano import Phase
 from lahar.scheduler.evictions import EvictionGate
 from lahar.scheduler.model.constraints import Cause, Constraints, NodeMask
 from lahar.scheduler.model.decisions import ClaimWait, Decision, Nominate, Placement, PodRef, Start, placements_of
+from lahar.scheduler.model.job_limits import JobLimits, with_user_limit
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.proposal import Assignment, Proposal
 from lahar.scheduler.model.reasons import NoNodeFits, OverShare
@@ -36,6 +37,7 @@ from lahar.scheduler.pending.broken_gangs import BrokenGangs
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.pending.jobs import PendingJobs
 from lahar.scheduler.pending.nominations import Nominations
+from lahar.scheduler.pending.runs import Runs
 from lahar.scheduler.pending.sizes import Sizes
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.placement.search import GangSearch
@@ -104,7 +106,7 @@ class _Rules(NamedTuple):
     """Holds one row of the table: the rules that a search keeps for one purpose."""
 
     has_limits: bool
-    """This says whether the queue's limits hold, and the limit on pods that cannot be evicted."""
+    """This says whether the queue's limits hold, and those on each user and on pods that cannot be evicted."""
     share: _Share
     minds_lost_members: bool
     backfill: _Backfill
@@ -179,10 +181,11 @@ class Cycle:
         self.screen = Screen(cluster, policy, placer, pending, sizes, is_on=short_cuts, explains=setup.reports)
         self.nominations = Nominations(cluster, policy, placer, pending)
         self.broken_gangs = BrokenGangs(timers)
+        self.runs_of_jobs = Runs(cluster, timers)
         self.gate = EvictionGate(cluster, policy, setup.evictions, timers)
-        self._unevictable = UnevictableLimit(cluster, policy, reclaims=reclaims)
+        self._job_limits = JobLimits(UnevictableLimit(cluster, policy, reclaims=reclaims))
         self.borrowing = Borrowing(policy, placer.counts, pending, timers, reclaims=reclaims)
-        self.shares = ShareReservations(search, policy, pending, self.screen, self._unevictable)
+        self.shares = ShareReservations(search, policy, pending, self.screen, self._job_limits)
         self.lost_members = LostMemberReservations(cluster, pending)
         self.replacements = Replacements(search, policy)
         self.backfill = BackfillReservations(
@@ -234,16 +237,17 @@ class Cycle:
 
         if not rules.has_limits:
             return Constraints(masks=masks)
-        over_limit = partial(self.policy.over_limit, queue)
+        over_limit = with_user_limit(job, partial(self.policy.over_limit, queue))
         limit_mask = own_room = None
         # A preemptor's queue may have room only after the evictions, so its search judges the real charge by itself.
         if need and purpose not in _EVICTING and (flavors := self.placer.flavors).matter_to(need):
             limit_mask, own_room = flavors.limit_mask(need, over_limit), flavors.own_room_mask(need, queue)
-        is_held_to_share = rules.share is _Share.ENFORCED
-        check_queue = partial(self.borrowing.over_limit_or_share, job_class) if is_held_to_share else over_limit
+        check_queue = over_limit
+        if rules.share is _Share.ENFORCED:
+            check_queue = with_user_limit(job, partial(self.borrowing.over_limit_or_share, job_class))
         check_growth = partial(self.shares.refusal_to_grow, queue) if rules.share is _Share.IF_GROWING else None
         return Constraints(
-            check_queue, masks, self._unevictable, backfill, check_growth, tuple(avoided), limit_mask, own_room
+            check_queue, masks, self._job_limits, backfill, check_growth, tuple(avoided), limit_mask, own_room
         )
 
     def place(
@@ -308,7 +312,7 @@ class Cycle:
             self.pending.note_success(job_class)
         job.decided_phase, job.served_at = Phase.INQUEUE, self.now
         self.pending.refile_admitted(job)
-        self._note_decision(job)
+        self._note(job)
         # A job that is owed nothing and has no pod to place changes nothing for anybody else.
         self.progress += bool(job.min_resources or job.count(State.PENDING))
 
@@ -318,7 +322,9 @@ class Cycle:
 
     def plan_reservation(self, job: Job, job_class: JobClass, need: Need) -> Reservation | None:
         """Returns what the job would reserve, or None if waiting would not let it in."""
-        return None if self._unevictable.refuse_need(job, need) else self.backfill.plan(job, job_class, need)
+        if self._job_limits.refuse_first_choice(job, need):
+            return None
+        return self.backfill.plan(job, job_class, need)
 
     def reserve(self, reservation: Reservation) -> None:
         """Keeps the room from the jobs that come later in this cycle."""
@@ -375,7 +381,7 @@ class Cycle:
                 yield Nominate(start.placements)
             transaction.commit()
         self.progress += 1
-        self._note_decision(job)
+        self._note(job)
         self.backfill.note_placed(job, pods)
         self.borrowing.note_start(job)
         if job in self.broken_gangs.breaks:
@@ -461,6 +467,11 @@ class Cycle:
         displaced.transaction.commit()
         return self.gate.unqueue(chain.from_iterable(displaced.victims.values()))
 
+    def hold(self, job: Job, why: str | None) -> None:
+        """Keeps the job from starting any pod until its source shows the hold too. None takes that back."""
+        job.decided_hold = why
+        self.cluster.touch(job)
+
     def try_again(self, job: Job) -> None:
         """Asks for another cycle at once, because an obstacle of this job has been lifted."""
         self.cluster.touch(job)
@@ -508,16 +519,16 @@ class Cycle:
             self.pending.refile(job)
         self.lost_members.note(job, now)
         self.broken_gangs.note(job, is_whole=is_whole)
-        self.admitted.note(job)
-        self.backfill.note(job)
-        self.touched.add(job)
+        self._note(job)
 
     def refile_changed(self) -> None:
         changed, self.cluster.changed_jobs = self.cluster.changed_jobs, set()
         for job in changed:
             self.refile(job)
 
-    def _note_decision(self, job: Job) -> None:
+    def _note(self, job: Job) -> None:
+        self.runs_of_jobs.note(job)
+        self.cluster.history.note(job)
         self.admitted.note(job)
         self.backfill.note(job)
         self.touched.add(job)

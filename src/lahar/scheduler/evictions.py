@@ -25,6 +25,8 @@ from lahar.scheduler.model.timers import Timers
 
 RELEASE = "release"
 """This stands in place of an action's name, for a gang that cannot be completed."""
+TIME_LIMIT = "timelimit"
+"""This does the same for a job that has reached its time limit."""
 
 
 class Guard(Reason, frozen=True):
@@ -41,6 +43,17 @@ class Guard(Reason, frozen=True):
 NOT_PREEMPTABLE = Guard("volcano.sh/preemptable is false")
 JUST_BOUND = Guard("its bind is not confirmed yet")
 STILL_STARTING = Guard("its job is still being placed")
+
+
+class WithinMinRuntime(Reason, frozen=True):
+    """The job has not yet had the run time that its queue assures it."""
+
+    code = "MinRuntime"
+
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"its job has run for less than its queue's minimum of {Duration(self.seconds)}"
 
 
 class NoPreemption(Reason, frozen=True):
@@ -110,8 +123,11 @@ class GoingInCircles(Reason, frozen=True):
 class Guards:
     """Asks whether anything protects a pod from eviction. A plugin's guard holds in whichever tier it stands."""
 
-    def __init__(self, policy: Policy, switch: Switch | None = None, *, for_preemptor: bool = False) -> None:
-        self._for_preemptor = for_preemptor
+    def __init__(
+        self, policy: Policy, switch: Switch | None = None, *, for_preemptor: bool = False, for_job: bool = False
+    ) -> None:
+        """A minimum run time holds only against evictions `for_job`, as a preemptor's are."""
+        self._for_preemptor, self._for_job = for_preemptor, for_job or for_preemptor
         self.plugins = policy.having("guard", switch)
         self._hooks = [plugin.guard for plugin in self.plugins]
 
@@ -124,6 +140,8 @@ class Guards:
                 return JUST_BOUND if pod.state is State.BINDING else STILL_STARTING
             if pod.refusal and (pod.refusal.was_for_preemptor or not self._for_preemptor):
                 return pod.refusal
+        if self._for_job and (job := victims[0].job) and job.run and job.run.is_safe and job.queue:
+            return WithinMinRuntime(job.queue.limits.min_runtime or 0)
         return self.of_plugins(victims, for_queue)
 
     @staticmethod

@@ -93,6 +93,10 @@ class Inspection:
         """Returns the jobs that have reserved, in the order of the line, each with its expected start."""
         return {each.job: each.start for each in self._cycle.backfill}
 
+    def has_estimated_start(self, job: Job) -> bool:
+        """Returns whether the job has reserved a start that rests on an end which nobody has stated."""
+        return any(each.job is job and each.is_estimate for each in self._cycle.backfill)
+
     def is_kept_from_a_lost_node(self, job: Job) -> bool:
         """Returns whether a node that a gang has just lost is kept from this job."""
         return bool(self._cycle.lost_members.masks(JobClass.of_one(job, Stage.ORDINARY)))

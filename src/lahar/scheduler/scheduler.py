@@ -17,7 +17,7 @@ from lahar.cluster.usable import usable_total
 from lahar.framework.policy import Policy, Share
 from lahar.framework.views import Overview
 from lahar.framework.wrapper import OnFailure
-from lahar.scheduler.actions import BuiltInAction, allocate, early_preemption, moves, repair_gangs, resume
+from lahar.scheduler.actions import BuiltInAction, allocate, early_preemption, moves, repair_gangs, resume, time_limits
 from lahar.scheduler.actions.allocate import Allocate
 from lahar.scheduler.actions.enqueue import Enqueue
 from lahar.scheduler.actions.preempt import PreemptionAction
@@ -80,6 +80,7 @@ class Scheduler:
             yield from reporter.job_statuses(now)
         else:
             reporter.drop_news()
+        yield from _settle_history(cluster)
 
         # What this cycle did may clear the way for a job that it tried earlier.
         goes_on = bool(
@@ -99,7 +100,9 @@ class Scheduler:
         user's action call `reserve_without_starting`, if they come before `allocate` and find something to do.
         """
         contested: set[Job] = set()
-        # 1. What earlier cycles have begun is settled before anybody else sees the room.
+        # 1. Time limits, and what earlier cycles have begun, are settled before anybody else sees the room.
+        if cycle.runs_of_jobs.near_limit or cycle.cluster.evictions.queued:
+            yield from time_limits.enforce_time_limits(cycle)
         if cycle.has_unfinished_work:
             yield from resume.withdraw_disowned_evictions(cycle)
             yield from repair_gangs.finish_evictions(cycle)
@@ -147,6 +150,7 @@ class Scheduler:
         """Takes the place of a cycle: the plugins look at the cluster as it stands, and nothing is decided."""
         state = self._state_for(cluster)
         yield from self._catch_up(state, now)
+        yield from _settle_history(cluster)
         state.cycle.wake_classes()
         self._brief_plugins(state)
 
@@ -191,6 +195,8 @@ class Scheduler:
         cycle, cluster = state.cycle, state.cycle.cluster
         cycle.timers.advance(now)
         self._advance(cluster, now)
+        cluster.history.advance(now)
+        cycle.runs_of_jobs.advance()
         if cycle.admitted.advance(now):
             cluster.wake_waiting_jobs()
 
@@ -209,6 +215,11 @@ class Scheduler:
             cycle.refile(job)
             if position % JOBS_BETWEEN_PAUSES == 0:
                 yield Pause()
+        if cluster.history.is_read:
+            yield from _settle_history(cluster)
+        if users := cluster.history.run_times.changed_users:
+            cycle.pending.note_predictions(users)
+            users.clear()
 
     def _has_work(self, state: "_State") -> bool:
         """Wakes the jobs that are due another look, and returns whether the phases could decide anything."""
@@ -275,6 +286,8 @@ class Scheduler:
             ),
             queueable=cluster.nodes.queueable,
             devices=DeviceView(cluster.devices, cluster.nodes),
+            usage=cluster.history.current_usage,
+            expected_runtime=cluster.history.expected_runtime,
         )
         cycle.policy.begin(overview)
         cluster.devices.choose_cards = cycle.placer.choose_cards if cycle.policy.card_chooser else None
@@ -292,6 +305,7 @@ class Scheduler:
             cycle.cluster.next_deadline,
             cycle.lost_members.next_deadline,
             cycle.admitted.next_deadline if cycle.pending else inf,
+            cycle.runs_of_jobs.next_deadline(has_waiting_jobs=bool(cycle.pending)),
             state.reporter.next_deadline,
         )
 
@@ -307,6 +321,12 @@ class _State:
     """This says whether the plugins have seen the cluster yet."""
     settled_at: int | None = None
     """The cluster's version, if to run the phases on it again would change nothing."""
+
+
+def _settle_history(cluster: Cluster) -> Iterator[Pause]:
+    for position, _ in enumerate(cluster.history.settle(), 1):
+        if position % JOBS_BETWEEN_PAUSES == 0:
+            yield Pause()
 
 
 def _preempts_before_allocate(cycle: Cycle, position: int) -> bool:

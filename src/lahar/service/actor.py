@@ -1,5 +1,6 @@
 """The driver that acts on its decisions."""
 
+import asyncio
 import logging
 import time
 from collections import defaultdict
@@ -8,6 +9,7 @@ from math import inf
 
 from lahar.cluster import Queue
 from lahar.framework.policy import Share
+from lahar.kube.election import Election
 from lahar.objects import Object, Pod
 from lahar.runtime.events import Events
 from lahar.runtime.tasks import race
@@ -21,6 +23,7 @@ from lahar.scheduler.model.decisions import (
     QueueStatus,
     Sleep,
     Start,
+    Warn,
     Withdraw,
     WouldEvict,
 )
@@ -30,7 +33,8 @@ from lahar.service.decision_log import DecisionLog
 from lahar.service.dependencies import Dependencies, WorkQueues, WriterDependencies
 from lahar.service.driver import Driver
 from lahar.service.evictor import Evictor
-from lahar.service.metrics import ScheduleMetrics
+from lahar.service.history import HistoryStore
+from lahar.service.metrics import ScheduleMetrics, UsageMetrics
 from lahar.service.pausing import with_pauses
 from lahar.service.settings import ControllerName
 from lahar.service.status import GroupStatusUpdater, PodStatusUpdater, QueueStatusUpdater, UnreadableObjects
@@ -61,6 +65,7 @@ class Actor(Driver):
         self._binder = Binder(writing, work_queues.binds, metrics, self._foreign_binds, self._admission, self._devices)
         self._claim_binder = ClaimBinder(writing, self._devices, bind=self._binder.start)
         self._evictor = Evictor(writing, work_queues.checkpoints, metrics.registry)
+        self.history_store = HistoryStore(writing, settings.history_namespace, self.between_cycles, metrics.registry)
 
         self._pod_status = PodStatusUpdater(client, cache, work_queues, events)
         self._group_status = GroupStatusUpdater(client, cache, work_queues, events)
@@ -70,17 +75,20 @@ class Actor(Driver):
     async def run(self) -> None:
         await race(super().run(), self._admission.run())
 
-    async def take_over(self, *, may_lag: bool) -> None:
-        """Returns once it schedules. `may_lag` says that another leader has written since the cluster was listed."""
-        await self._admission.listed()
-        if may_lag:
-            await self._cache.catch_up()
+    async def take_over(self, election: Election | None) -> None:
+        """Returns once it schedules."""
+        await asyncio.gather(self._admission.listed(), self._catch_up(election))
         self._inbox.call_between_cycles(self._begin_leading)  # This comes after all that the watches have brought.
         await self._is_leading.wait()
 
+    async def _catch_up(self, election: Election | None) -> None:
+        if election and election.has_stood_by:  # Another leader may have written since the cluster was listed.
+            await self._cache.catch_up()
+        await self.history_store.take_over(election)
+
     async def lead(self) -> None:
         """Runs the parts that only a leader has."""
-        await race(self._evictor.run(), self._claim_binder.run())
+        await race(self._evictor.run(), self._claim_binder.run(), self.history_store.run())
 
     def viewpoint(self) -> Scheduler | None:
         return self._scheduler if self._is_leading.is_set() else None
@@ -93,6 +101,7 @@ class Actor(Driver):
         self._binder.cards.take_over()
         # Only the leader has Volcano's series, so that a sum over all replicas counts nothing twice.
         self._metrics.registry.register(self._schedule_metrics)
+        self._metrics.registry.register(UsageMetrics(self._cluster.history.usage))
         self._metrics.registry.register(self._metrics.latencies)
         self._metrics.leader.set(1)
 
@@ -122,6 +131,7 @@ class Actor(Driver):
             self._evictor.end_cycle(began)
             self._devices.end_cycle()
             self._binder.cards.end_cycle()
+            self.history_store.end_cycle()
             self._unreadable.warn()
         else:
             self._scheduler.stand_by(self._cluster, began)
@@ -155,7 +165,7 @@ class Actor(Driver):
                 self._metrics.latencies.note_start(decision)
                 self._pod_status.stop_explaining(decision)
                 self._claim_binder.start(Preconditions(self._cluster, decision))
-            case Evict() | WouldEvict() | Withdraw() | Nominate():
+            case Evict() | WouldEvict() | Withdraw() | Nominate() | Warn():
                 self._evictor.take(decision)
             case JobStatus():
                 self._group_status.show(decision)

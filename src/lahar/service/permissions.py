@@ -26,6 +26,8 @@ class Feature(StrEnum):
     QUEUE = "queue"
     ELECTION = "election"
     """Its rights are needed only in the Lease's namespace."""
+    HISTORY = "history"
+    """The same goes for these."""
 
 
 class Right(NamedTuple):
@@ -76,10 +78,16 @@ RIGHTS = (
     Right(Feature.ACTING, _ADMISSION, "mutatingwebhookconfigurations", _FOLLOW, _FORESEE_REFUSALS),
     Right(Feature.ACTING, _ADMISSION, "validatingadmissionpolicies", _FOLLOW, _FORESEE_REFUSALS),
     Right(Feature.ACTING, "events.k8s.io", "events", ("create",), "record what was done"),
-    Right(Feature.ACTING, _VOLCANO, "podgroups", ("get", "patch"), "write a group's status"),
+    Right(Feature.ACTING, _VOLCANO, "podgroups", ("get", "patch"), "write a group's status, and hold it"),
     Right(Feature.ACTING, "batch.volcano.sh", "jobs", ("get",), "read a Volcano Job's runningEstimate"),
     Right(Feature.ACTING, _VOLCANO, "queues", ("create",), "create the root and default queues"),
-    Right(Feature.ACTING, _VOLCANO, "queues", ("patch",), "store the hourly count of evictions on the root queue"),
+    Right(
+        Feature.ACTING,
+        _VOLCANO,
+        "queues",
+        ("patch",),
+        "store the hourly count of evictions, and say where its history is",
+    ),
     Right(Feature.ACTING, _VOLCANO, "queues/status", ("patch",), "write a queue's status"),
     Right(Feature.PODGROUP, "", "pods", ("patch",), "tie a pod to its group"),
     Right(Feature.PODGROUP, _VOLCANO, "podgroups", ("create", "delete"), "keep a group for each workload"),
@@ -90,6 +98,7 @@ RIGHTS = (
     Right(Feature.QUEUE, _VOLCANO, "queues", ("get",), "read the queue that a Command names"),
     Right(Feature.QUEUE, "bus.volcano.sh", "commands", (*_FOLLOW, "delete"), "open and close queues on request"),
     Right(Feature.ELECTION, "coordination.k8s.io", "leases", ("get", "create", "update"), "elect a leader"),
+    Right(Feature.HISTORY, "", "configmaps", ("get", "list", "create", "patch", "delete"), "store its history"),
 )
 
 

@@ -13,7 +13,7 @@ from lahar.cluster.node import LENT_ANNOTATIONS
 from lahar.configurable.arguments import Configurable, arguments_of
 from lahar.framework.hooks import Switch
 from lahar.manifests import groups
-from lahar.objects import Metadata, Object, Pod, Unreadable, vgpu, volcano
+from lahar.objects import Metadata, Object, Pod, Unreadable, history, vgpu, volcano
 from lahar.objects.devices import EXTENDED_CLAIM_ANNOTATION, ClassSpec, DeviceClaim, Thousandths
 from lahar.objects.meta import CREATED_ON_NODE, Condition
 from lahar.objects.pod import Container
@@ -28,11 +28,17 @@ ANNOTATIONS_READ = frozenset(
         volcano.CHARGED_QUEUE_ANNOTATION,
         volcano.CLOSED_BY_PARENT_ANNOTATION,
         volcano.COOLDOWN_KEY,
+        volcano.DEFAULT_RUNTIME_ANNOTATION,
         volcano.EVICTING_ANNOTATION,
         volcano.GROUP_ANNOTATION,
+        volcano.HOLD_ANNOTATION,
+        volcano.HOLD_REASON_ANNOTATION,
+        volcano.MAX_PER_USER_ANNOTATION,
+        volcano.MAX_RUNTIME_ANNOTATION,
         volcano.MAX_UNAVAILABLE_ANNOTATION,
         volcano.MAY_BORROW_ANNOTATION,
         volcano.MIN_AVAILABLE_ANNOTATION,
+        volcano.MIN_RUNTIME_ANNOTATION,
         volcano.MOVED_ANNOTATION,
         volcano.NAMESPACES_ANNOTATION,
         volcano.NODE_GROUP_LIMITS_ANNOTATION,
@@ -86,7 +92,9 @@ def redacted_configuration(given: Any) -> dict[str, Any]:
 
 
 def _is_read(annotation: str) -> bool:
-    return annotation in ANNOTATIONS_READ or annotation.startswith(evictions.ANNOTATION_PREFIX)
+    return annotation in ANNOTATIONS_READ or annotation.startswith(
+        (evictions.ANNOTATION_PREFIX, history.ANNOTATION_PREFIX)
+    )
 
 
 def _plain(value: Any) -> Any:

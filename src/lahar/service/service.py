@@ -103,13 +103,14 @@ async def _act(dependencies: Dependencies, stop: asyncio.Event) -> None:
 
     async def lead() -> None:
         await is_elected.wait()
-        await actor.take_over(may_lag=election is not None and election.has_stood_by)
+        await actor.take_over(election)
         await race(actor.lead(), work_queues.claims.run(), controllers.run())
 
     async def decide_until_stopped() -> None:
         await race(actor.run(), lead(), stop.wait())
         dependencies.health.unready = "stopping"
         await _finish(work_queues.binds)
+        await actor.history_store.flush()
 
     async with serving_page(actor, dependencies):
         await race(decide_until_stopped(), write())

@@ -55,5 +55,7 @@ class Settings:
     default_queue: str
     controllers: frozenset[ControllerName]
     election: Terms | None
+    history_namespace: str
+    """The history is stored here, unless the root queue says that it is in another."""
     is_dry_run: bool
     endpoints: Endpoints

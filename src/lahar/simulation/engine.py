@@ -18,6 +18,7 @@ from lahar.cluster.pod_events import PodEvents
 from lahar.eviction_queue import EvictionQueue, EvictionUnit, Lane, Request
 from lahar.framework.wrapper import OnFailure
 from lahar.scheduler import Configuration, Scheduler
+from lahar.scheduler.evictions import TIME_LIMIT
 from lahar.scheduler.model.decisions import Evict, Pause, Sleep, Start, Withdraw
 from lahar.simulation.meters import Meter
 from lahar.simulation.model_meter import ModelMeter
@@ -58,6 +59,9 @@ class JobHistory:
     attempts: list[tuple[float, float]] = field(default_factory=list)
     """The start and end of each past period of work. All were cut short, except the last of a finished job."""
     is_finished: bool = False
+    is_timed_out: bool = False
+    """This is true if it finished only because its time limit ended it."""
+    user: str = ""
     lost: float = 0
     """The work that evictions threw away, in units of the resource times seconds."""
 
@@ -227,7 +231,9 @@ class Engine:
     def _track(self, job: Job, duration: float) -> JobHistory:
         queue = job.queue.name if job.queue else ""
         size = self._meter.asked_by(pod for pod in job.pods if pod.state not in (State.SUCCEEDED, State.FAILED))
-        history = self.histories[job.key] = JobHistory(job, queue, self.now, duration, len(job.pods), size)
+        history = self.histories[job.key] = JobHistory(
+            job, queue, self.now, duration, len(job.pods), size, user=job.user
+        )
         self._longest = max(self._longest, duration if duration < inf else 0)
         return history
 
@@ -252,9 +258,15 @@ class Engine:
 
     def _finish(self, history: JobHistory, attempt: int) -> None:
         """Ends a job that has worked for its duration, unless an eviction has since cut this attempt short."""
-        if attempt != len(history.attempts):
+        if attempt != len(history.attempts) or history.is_finished:
             return
         history.stop(self.now)
+        self._end(history)
+
+    def _end(self, history: JobHistory) -> None:
+        """Removes a job with all its pods."""
+        if history.is_finished:
+            return
         history.add_usage(-history.usage, self.now)
         history.is_finished = True
         if self._cluster.evictions.queued:
@@ -274,15 +286,22 @@ class Engine:
         history, deadline = self.histories[victim.job.key], self.now + min(victim.grace_seconds, self._max_grace)
         self.evictions += 1
         self._last_eviction = self.now
+        history.is_timed_out |= self._cluster.evictions.queued[victim].action == TIME_LIMIT
         self._events.delete(victim, deadline)
         self._at(deadline, partial(self._replace, victim))
         history.running -= 1
-        if history.working_since is not None and not history.has_minimum:
+        if history.working_since is not None and (history.is_timed_out or not history.has_minimum):
             history.cut_short(self.now)
 
     def _replace(self, victim: Pod) -> None:
-        if victim.job and self._remove(victim):
+        if not (victim.job and self._remove(victim)):
+            return
+        if not (history := self.histories[victim.job.key]).is_timed_out:
             self._events.create(victim.job, victim, [victim.name], self.now)
+        elif not any(pod.node for pod in victim.job.pods):
+            # Nobody releases it in a replay. One that never had its minimum has worked for no time at all.
+            history.attempts = history.attempts or [(self.now, self.now)]
+            self._end(history)
 
     def _remove(self, pod: Pod) -> bool:
         """Removes a terminating pod. Returns False if it has already gone, because its job finished."""

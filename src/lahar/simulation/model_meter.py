@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from lahar.cluster import Cluster, Node, Pod
 from lahar.cluster.devices.allocations import Allocation
+from lahar.cluster.gpus import gpus_allocated, gpus_on
 from lahar.cluster.label_charges import WHOLE_GPU
 from lahar.objects.quantity import MODEL_PREFIX
-from lahar.report.gpu_models import gpus_allocated, gpus_of, gpus_requested, model_of
+from lahar.report.gpu_models import gpus_of, model_of
 from lahar.report.simulation import ModelOutcome
 
 _Holding = tuple[str, str, int]
@@ -33,7 +34,7 @@ class ModelMeter:
                 continue
             queue = pod.job.queue.name if pod.job and pod.job.queue else ""
             self._taken[pod] = (pod, *pod.allocations)
-            self._hold(pod, [(pod.node, gpus_requested(pod))], queue, now)
+            self._hold(pod, [(pod.node, gpus_on(pod.node, pod.shape.request))], queue, now)
             for allocation in pod.allocations:
                 self._hold(allocation, gpus_allocated(self._cluster, allocation), queue, now)
 

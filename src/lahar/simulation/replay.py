@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from math import isnan, nan
 from operator import attrgetter
 from typing import TypeVar
@@ -113,13 +113,16 @@ class Replay:
             is_cut_off=engine.is_cut_off,
             warnings=[*self._failures, *([_CUT_OFF] if engine.is_cut_off else [])],
             models=self._by_model.outcomes(seconds),
+            users=self._users(finished, unfinished, seconds),
         )
 
     def _finished(self, history: JobHistory) -> Finished:
         turnaround = round(history.attempts[-1][1] - history.arrival, 3)
         wait = round(turnaround - sum(end - began for began, end in history.attempts), 3) + 0.0
         size, arrival = history.size / self._unit, history.arrival - self._start
-        return Finished(history.job.key, history.queue, history.pods, size, arrival, history.duration, wait, turnaround)
+        began, end = history.attempts[-1]
+        times = (arrival, round(end - began, 3) if history.is_timed_out else history.duration, wait, turnaround)
+        return Finished(history.job.key, history.queue, history.pods, size, *times, history.user, history.is_timed_out)
 
     def _unfinished(self, histories: Sequence[JobHistory]) -> Iterator[Unfinished]:
         """Yields why each job did not finish. The engine's scheduler reports no reasons, so a new one is asked."""
@@ -131,41 +134,55 @@ class Replay:
             status, job = statuses.get(history.job.key), (history.job.key, history.queue, history.size / self._unit)
             refusal = self._quotas.refusals.get(history.job.key) if self._quotas else None
             if refusal and len(history.job.pods) < max(history.job.spec.min_member, 1):
-                yield Unfinished(*job, "QuotaExceeded", f"the API server refuses pods of it: {refusal}")
+                yield Unfinished(*job, "QuotaExceeded", f"the API server refuses pods of it: {refusal}", history.user)
             elif status and status.reason and not history.attempts:
-                yield Unfinished(*job, status.reason.code, str(status.reason))
+                yield Unfinished(*job, status.reason.code, str(status.reason), history.user)
             else:
                 evicted = f"was evicted {counted(len(history.attempts), 'time')}, and " if history.attempts else ""
-                yield Unfinished(*job, "Unfinished", f"it {evicted}had not finished by the end")
+                yield Unfinished(*job, "Unfinished", f"it {evicted}had not finished by the end", history.user)
 
     def _unreached(self, arrival: Arrival) -> Unfinished:
         """Describes a job that was still to arrive when the replay was cut off."""
         size = self._meter.asked_in(arrival)
         self._cluster.apply(arrival.group)  # The cluster works out which queue it belongs to.
         job = self._cluster.jobs[arrival.group.metadata.key]
-        return Unfinished(job.key, job.queue.name if job.queue else "", size / self._unit, "Unfinished", _UNREACHED)
+        queue = job.queue.name if job.queue else ""
+        return Unfinished(job.key, queue, size / self._unit, "Unfinished", _UNREACHED, job.user)
 
     def _queues(
         self, finished: Sequence[Finished], unfinished: Sequence[Unfinished], seconds: float
     ) -> list[QueueOutcome]:
         histories, ended, unended = (
-            _by_queue(self.engine.histories.values()),
-            _by_queue(finished),
-            _by_queue(unfinished),
+            _by("queue", self.engine.histories.values()),
+            _by("queue", finished),
+            _by("queue", unfinished),
         )
         outcomes = []
         for (name, its), share in zip(histories.items(), self._shares(histories, seconds), strict=True):
             use = curve([change for history in its for change in history.usage_changes], self._start, seconds)
-            # A queue may be starved and have no share, as when its jobs come last or ask for another resource.
-            is_starved = name in unended and not any(history.usage_changes for history in its)
-            if share.any():
-                received = float(np.minimum(use, share).sum() / share.sum())
-            elif is_starved:
-                received = 0
-            else:
-                received = nan
+            received = _received(use, share, its, has_unfinished=name in unended)
             lines = points(use / self._unit), points(share / self._unit)
             outcomes.append(QueueOutcome(name, len(its), ended.get(name, []), unended.get(name, []), received, *lines))
+        return outcomes
+
+    def _users(
+        self, finished: Sequence[Finished], unfinished: Sequence[Unfinished], seconds: float
+    ) -> list[QueueOutcome]:
+        """Gives every user the same weight. There can be thousands, so their curves have fewer steps."""
+        histories = _by("user", self.engine.histories.values())
+        ended, unended = _by("user", finished), _by("user", unfinished)
+
+        def coarse(changes: Iterable[Change]) -> Curve:
+            return curve(list(changes), self._start, seconds, STEPS // _STEPS_TO_A_POINT)
+
+        demands = np.array([coarse(chain.from_iterable(map(_demand, its))) for its in histories.values()])
+        total = self._meter.amount_in(whole_devices_in(self._cluster))
+        outcomes = []
+        shares = fair_shares(total, demands, np.ones(len(demands))) if histories else ()
+        for (name, its), share in zip(histories.items(), shares, strict=True):
+            use = coarse(change for history in its for change in history.usage_changes)
+            received = _received(use, share, its, has_unfinished=name in unended)
+            outcomes.append(QueueOutcome(name, len(its), ended.get(name, []), unended.get(name, []), received, [], []))
         return outcomes
 
     def _shares(self, by_queue: dict[str, list[JobHistory]], seconds: float) -> Curve:
@@ -183,10 +200,17 @@ class Replay:
         return fair_shares(amount_in(total), np.array(demands), weights.clip(_LEAST_WEIGHT))
 
 
-def _by_queue(jobs: Iterable[T]) -> dict[str, list[T]]:
-    """Groups the jobs by queue, with the queues in order of name."""
-    in_order = sorted((job for job in jobs if job.queue), key=attrgetter("queue"))
-    return {queue: list(its) for queue, its in groupby(in_order, attrgetter("queue"))}
+def _by(field: str, jobs: Iterable[T]) -> dict[str, list[T]]:
+    """Groups the jobs by their queue or their user, in order of name."""
+    name_of = attrgetter(field)
+    return {name: list(its) for name, its in groupby(sorted(filter(name_of, jobs), key=name_of), name_of)}
+
+
+def _received(use: Curve, share: Curve, histories: Sequence[JobHistory], *, has_unfinished: bool) -> float:
+    if share.any():
+        return float(np.minimum(use, share).sum() / share.sum())
+    # Jobs may be starved and have no share, as when they come last or ask for another resource.
+    return 0 if has_unfinished and not any(history.usage_changes for history in histories) else nan
 
 
 def _fairness(queues: Sequence[QueueOutcome]) -> float:
@@ -215,14 +239,14 @@ def _demand(history: JobHistory) -> Iterator[Change]:
         yield history.attempts[-1][1], -history.size
 
 
-def curve(changes: Sequence[Change], start: float, seconds: float) -> Curve:
+def curve(changes: Sequence[Change], start: float, seconds: float, steps: int = STEPS) -> Curve:
     """Returns the curve of an amount with these changes. Its means are exact, as they come from the area under it."""
     if not (changes and seconds):
-        return np.zeros(STEPS)
+        return np.zeros(steps)
     times, amounts = np.array([*sorted(changes), (start + seconds, 0)], np.float64).T
     times = (times - start).clip(0, seconds)
     area = np.concatenate(([0], np.cumsum(np.cumsum(amounts[:-1]) * np.diff(times))))
-    means: Curve = np.diff(np.interp(np.linspace(0, seconds, STEPS + 1), times, area)) * (STEPS / seconds)
+    means: Curve = np.diff(np.interp(np.linspace(0, seconds, steps + 1), times, area)) * (steps / seconds)
     return means.clip(0)
 
 

@@ -85,13 +85,14 @@ def group(
     *,
     namespace: str = "default",
     phase: str = "Pending",
+    labels: Part = None,
     annotations: Part = None,
     meta: Part = None,
     **spec: object,
 ) -> Manifest:
     meta = {"namespace": namespace} | (meta or {})
     spec = {"minMember": min_member, "queue": "default"} | spec
-    return manifest(SCHEDULING, "PodGroup", name, None, annotations, meta, spec=spec, status={"phase": phase})
+    return manifest(SCHEDULING, "PodGroup", name, labels, annotations, meta, spec=spec, status={"phase": phase})
 
 
 def pod(

@@ -81,7 +81,8 @@ class SharePlugin(Plugin, ChargesByLabel):
         return self.model_label
 
     def label_charges(self, queues: Sequence[Queue]) -> Iterator[LabelCharge]:
-        for name in {name for queue in queues for name in (*queue.capability, *queue.deserved, *queue.guarantee)}:
+        quotas = (each for queue in queues for each in (queue.capability, queue.deserved, queue.guarantee))
+        for name in set[str]().union(*quotas, *(queue.max_per_user for queue in queues)):
             if name.startswith(MODEL_PREFIX):
                 yield LabelCharge(self.model_label, name.removeprefix(MODEL_PREFIX), None, name)
 

@@ -191,7 +191,11 @@ class _Admission:
     def _would_be_held_back(self, job: Job) -> bool:
         """Goes by the jobs like it that are held back. Room that is idle for a reservation must not admit them all."""
         until = self._held_back_until.get(_likeness(job))
-        return until is not None and not (until < inf and self._cycle.now + (job.runtime or inf) <= until)
+        if until is None:
+            return False
+        return (
+            not self._cycle.now + (self._cycle.cluster.history.expected_runtime(job, "shortest") or inf) <= until < inf
+        )
 
     @cached_property
     def _held_back_until(self) -> dict[Hashable, float]:

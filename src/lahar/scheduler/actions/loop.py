@@ -14,7 +14,9 @@ from typing import NamedTuple
 
 from lahar.cluster import Job, Queue
 from lahar.framework.answers import SortKey
-from lahar.framework.policy import Policy
+from lahar.framework.policy import ByUser, Policy
+from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.volcano import Phase
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.pending.job_class import JobClass
 from lahar.scheduler.pending.lines import Turn
@@ -43,12 +45,21 @@ class Order(NamedTuple):
     """If true, a queue's rank changes with its first job, and so also after a turn that was refused or skipped."""
     queue_keys: Callable[[], Mapping[Queue, SortKey]] | None = None
     """If it is given, it returns every `queue_key` at once, and is quicker about it."""
+    by_user: ByUser | None = None
+    """If it is given, a job's rank also depends on its user's, which changes with each of the user's turns."""
 
     @classmethod
     def of_plugins(cls, policy: Policy, reranking: Reranking | None = None) -> "Order":
         """Returns the order that the plugins give. By default they also say whose rank a turn can change."""
         reranking = reranking or (Reranking.EVERY_QUEUE if policy.queues_interact else Reranking.OWN_QUEUE)
-        return cls(policy.job_order, lambda queue, _: policy.queue_order(queue), reranking, False, policy.queue_keys)
+        return cls(
+            policy.job_order,
+            lambda queue, _: policy.queue_order(queue),
+            reranking,
+            False,
+            policy.queue_keys,
+            policy.job_order_by_user,
+        )
 
 
 class _Turns:
@@ -67,9 +78,75 @@ class _Turns:
     def pop(self) -> Turn:
         return heappop(self.further_turns) if self._is_further_turn_next() else self.first_turns.pop()
 
+    def add(self, turn: Turn) -> None:
+        heappush(self.further_turns, turn)
+
+    def keep_only(self, classes: Container[JobClass]) -> None:
+        turns = self.first_turns
+        turns[:] = compress(turns, map(classes.__contains__, map(itemgetter(2), turns)))
+
+    def clear(self) -> None:
+        self.first_turns, self.further_turns = [], []
+
     def _is_further_turn_next(self) -> bool:
         first, further = self.first_turns, self.further_turns
         return bool(further) and not (first and first[-1].key < further[0].key)
+
+
+class _TurnsByUser:
+    """One queue's turns, where plugins rank users. Each user has a line, so a turn moves one line and not each job."""
+
+    def __init__(self, turns: Sequence[Turn], queue: Queue, by_user: ByUser) -> None:
+        self._queue, self._by_user = queue, by_user
+        grouped: dict[str, list[Turn]] = {}
+        for turn in turns:
+            grouped.setdefault(turn.job.user, []).append(turn)
+        self._lines = {user: _Turns(line) for user, line in grouped.items()}
+        self._admitted: dict[str, Resources] = {}
+        self._firsts: list[Turn] = []
+        """This heap has each user's first turn under its whole key, except for the users in `_unranked`."""
+        self._unranked = set(self._lines)
+        self._latest: Turn | None = None
+
+    def __bool__(self) -> bool:
+        self._rank()
+        return bool(self._firsts)
+
+    def peek(self) -> Turn:
+        self._rank()
+        return self._firsts[0]
+
+    def pop(self) -> Turn:
+        self._rank()
+        user = heappop(self._firsts).job.user
+        self._unranked.add(user)
+        self._latest = self._lines[user].pop()
+        return self._latest
+
+    def add(self, turn: Turn) -> None:
+        self._lines[turn.job.user].add(turn)
+
+    def keep_only(self, classes: Container[JobClass]) -> None:
+        for line in self._lines.values():
+            line.keep_only(classes)
+        self._firsts, self._unranked = [], set(self._lines)
+
+    def clear(self) -> None:
+        for line in self._lines.values():
+            line.clear()
+        self._firsts = []
+
+    def _rank(self) -> None:
+        # An admitted job holds nothing yet. Unless it counts here, one user's jobs would fill the whole admission.
+        if (turn := self._latest) and turn.job_class.has_vote and turn.job.phase is not Phase.PENDING:
+            user, asked = turn.job.user, turn.job.min_resources or NOTHING
+            self._admitted[user] = self._admitted.get(user, NOTHING) + (NOTHING if turn.job.allocated else asked)
+        self._latest = None
+        while self._unranked:
+            if line := self._lines[user := self._unranked.pop()]:
+                first = line.peek()
+                key = self._by_user(first.key, self._queue, user, self._admitted.get(user, NOTHING))
+                heappush(self._firsts, first._replace(key=key))
 
 
 class JobLoop:
@@ -87,7 +164,11 @@ class JobLoop:
         After a turn that was not refused, `next_step` returns the class in which the job gets another, if any.
         """
         self._order, self._refused, self._next_step = order, refused, next_step
-        self._lines = {queue: _Turns(line) for queue, line in turns.items() if line}
+        self._lines: dict[Queue, _Turns | _TurnsByUser] = {
+            queue: _TurnsByUser(line, queue, order.by_user) if order.by_user else _Turns(line)
+            for queue, line in turns.items()
+            if line
+        }
 
     def __iter__(self) -> Iterator[tuple[Job, JobClass]]:
         order, refused, queues = self._order, self._refused, self._ranked(self._lines)
@@ -115,18 +196,16 @@ class JobLoop:
 
     def add(self, job: Job, job_class: JobClass) -> None:
         """Gives the job whose turn it is another one."""
-        heappush(self._lines[job_class.queue].further_turns, Turn(self._order.job_key(job), job, job_class))
+        self._lines[job_class.queue].add(Turn(self._order.job_key(job), job, job_class))
 
     def keep_only(self, classes: Container[JobClass]) -> None:
         """Drops the first turns of all other classes, far more quickly than to skip each."""
         for line in self._lines.values():
-            turns = line.first_turns
-            turns[:] = compress(turns, map(classes.__contains__, map(itemgetter(2), turns)))
+            line.keep_only(classes)
 
     def end_queue(self, queue: Queue) -> None:
         """Drops the remaining turns of the queue whose turn it is."""
-        self._lines[queue].first_turns.clear()
-        self._lines[queue].further_turns.clear()
+        self._lines[queue].clear()
 
     def _ranked(self, queues: Collection[Queue]) -> list[tuple[SortKey, Queue]]:
         """Returns the queues as a heap. The plugins are not asked about one that is alone."""

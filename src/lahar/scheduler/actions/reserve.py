@@ -46,7 +46,9 @@ class ReservingLine:
         """This says how many more jobs each plugin lets reserve."""
         self._hopeless: set[JobClass] = set()
         reranking = Reranking.EVERY_QUEUE if policy.queues_interact else Reranking.OWN_QUEUE
-        order = Order(policy.line_order, self._rank, reranking, goes_by_first_job=True)
+        order = Order(
+            policy.line_order, self._rank, reranking, goes_by_first_job=True, by_user=policy.line_order_by_user
+        )
         self._loop = JobLoop(order, self._line_up() if matters() else {}, self._hopeless)
 
     def serve(self) -> Iterator[Decision]:
@@ -64,7 +66,8 @@ class ReservingLine:
         without_pods = [JobClass.of_one(job, Stage.ADMISSION) for job in self._cycle.backfill.jobs_awaiting_pods()]
         for queue, more in lines_of(without_pods, self._policy.line_order).items():
             lines[queue] = sorted([*lines.get(queue, ()), *more], key=itemgetter(0))
-        for queue, line in lines.items():
+        # Where users are ranked, the last job of this order need not be the last to get its turn.
+        for queue, line in () if self._policy.line_order_by_user else lines.items():
             end = next((end for end in range(len(line), 0, -1) if self._may_reserve(line[end - 1].job)), 0)
             lines[queue] = line[:end]
         return lines

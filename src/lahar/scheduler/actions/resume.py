@@ -16,7 +16,7 @@ from lahar.framework.hooks import Switch
 from lahar.objects.volcano import Phase
 from lahar.scheduler.actions.moves import keep_room, nominate_replacements
 from lahar.scheduler.cycle import Cycle, Displaced, Purpose
-from lahar.scheduler.evictions import RELEASE
+from lahar.scheduler.evictions import RELEASE, TIME_LIMIT
 from lahar.scheduler.model.decisions import Decision, Nominate, Pause, Placement, PodRef
 from lahar.scheduler.model.need import Need, PodSet, Shortfall
 from lahar.scheduler.model.pending_pods import missing_of
@@ -34,6 +34,8 @@ def withdraw_disowned_evictions(cycle: Cycle) -> Iterator[Decision]:
 
     def is_still_wanted(eviction: Eviction) -> bool:
         action, asker = eviction.action, eviction.asked_by
+        if action == TIME_LIMIT:  # Its hold must be taken back too, which `time_limits.py` sees to.
+            return True
         if action == RELEASE:
             return settings.release is Brake.ON and not (asker == RELEASE and settings.release_after is None)
         # A user's action evicts as `shuffle` does, whether or not that runs.

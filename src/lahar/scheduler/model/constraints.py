@@ -11,10 +11,10 @@ from typing import NamedTuple, Protocol
 from lahar.cluster import Job, Reason, Shape
 from lahar.cluster.nodes import Mask
 from lahar.objects.resources import Resources
+from lahar.scheduler.model.job_limits import JobLimits
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.model.reasons import OverShare
-from lahar.scheduler.model.unevictable import UnevictableLimit
 
 QueueCheck = Callable[[Resources], Reason | None]
 """Returns why the job's queue may not have this much more, or None if it may."""
@@ -75,8 +75,8 @@ class Constraints(NamedTuple):
 
     check_queue: QueueCheck = _allow
     masks: Sequence[NodeMask] = ()
-    unevictable: UnevictableLimit | None = None
-    """The limit on pods that cannot be evicted."""
+    job_limits: JobLimits | None = None
+    """The limits on each user, and on pods that cannot be evicted."""
     backfill: BackfillCheck | None = None
     """The last check on a placement. It is given only if some reservation binds the job."""
     check_growth: Callable[[Resources, Iterable[Shape]], Reason | None] | None = None
@@ -91,9 +91,9 @@ class Constraints(NamedTuple):
     def refusal_of(self, job: Job, need: Need) -> Reason | None:
         """Returns why the job may not have what this step needs at the least, whatever the nodes have free."""
         refusal = self.check_queue(need.least)
-        # A job that is only over its share may yet borrow. One that cannot be evicted may not, so that comes first.
-        if self.unevictable and not need.leaves_choice and (refusal is None or isinstance(refusal, OverShare)):
-            return self.unevictable.refuse_need(job, need) or refusal
+        # A job that is only over its share may yet borrow. One that is over such a limit may not, so that comes first.
+        if self.job_limits and (refusal is None or isinstance(refusal, OverShare)):
+            return self.job_limits.refuse_need(job, need) or refusal
         return refusal
 
 

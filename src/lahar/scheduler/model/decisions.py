@@ -83,7 +83,7 @@ class Evict(NamedTuple):
     """Tells the driver to evict these pods, which belong together. The cluster already counts them as leaving."""
 
     action: str
-    """This is an action's name, or `release` for a gang that cannot be completed."""
+    """This is an action's name, `release` for a gang that cannot be completed, or `timelimit`."""
     preemptor: str | None
     """This is the key of the job that gets the room, if there is one."""
     nominations: tuple[Placement, ...]
@@ -111,6 +111,13 @@ class Nominate(NamedTuple):
     """Tells the driver to write `nominatedNodeName`, or to clear it if the node is empty. The latest one stands."""
 
     placements: tuple[Placement, ...]
+
+
+class Warn(NamedTuple):
+    """Tells the driver to warn the owner of a job that runs."""
+
+    job: str
+    why: Reason
 
 
 class JobStatus(NamedTuple):
@@ -162,4 +169,4 @@ class Sleep(NamedTuple):
     until: float
 
 
-Decision = Start | Evict | WouldEvict | Withdraw | Nominate | JobStatus | QueueStatus | Pause | Sleep
+Decision = Start | Evict | WouldEvict | Withdraw | Nominate | Warn | JobStatus | QueueStatus | Pause | Sleep

@@ -1,16 +1,20 @@
 """The scheduler itself gives these reasons for waiting. Plugins define their own."""
 
 import re
+from datetime import UTC, datetime
 from heapq import nsmallest
 from typing import NamedTuple, Self
 
 from lahar.cluster.reason import Mention, Reason, counted
+from lahar.objects.duration import Duration
 from lahar.objects.quantity import describe_amount
 from lahar.objects.resources import Resources
-from lahar.objects.volcano import NAMESPACES_ANNOTATION
+from lahar.objects.volcano import HOLD_ANNOTATION, NAMESPACES_ANNOTATION
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _MOST_NAMED = 5
+
+_LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 class Obstacle(NamedTuple):
@@ -186,3 +190,32 @@ class NotTried(Reason, frozen=True):
 
 def _of_stuck(pods: tuple[Mention, ...]) -> str:
     return f"; stuck, and not counted on to leave: {', '.join(dict.fromkeys(map(str, pods)))}" if pods else ""
+
+
+class Held(Reason, frozen=True):
+    """Somebody has held the job, or its time limit has."""
+
+    code = "Held"
+
+    why: str
+
+    def __str__(self) -> str:
+        because = f", because {self.why:.200}" if self.why else ""
+        return f"it is held{because}; remove the annotation {HOLD_ANNOTATION} to release it"
+
+
+class RuntimeLimit(Reason, frozen=True):
+    """The job states a longer run time than its queue allows."""
+
+    code = "RuntimeLimit"
+
+    queue: str
+    stated: float
+    most: float
+
+    def __str__(self) -> str:
+        return f"it states a run time of {Duration(self.stated)}, and queue {self.queue} allows {Duration(self.most)}"
+
+
+def clock(moment: float) -> str:
+    return f"{datetime.fromtimestamp(min(moment, _LAST_DATE), UTC):%Y-%m-%d %H:%M:%S} UTC"

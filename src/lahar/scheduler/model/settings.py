@@ -24,17 +24,18 @@ class Evictions(Configurable):
 
     name = "evictions"
     preempt: Brake = Brake.ON
-    """`on` evicts, `report` only says what it would evict, and `off` does neither. So do the next six."""
+    """`on` evicts, `report` only says what it would evict, and `off` does neither. So do the next seven."""
     reclaim: Brake = Brake.ON
     gangpreempt: Brake = Brake.ON
     gangreclaim: Brake = Brake.ON
     consolidate: Brake = Brake.ON
     shuffle: Brake = Brake.ON
     release: Brake = Brake.ON
+    timelimit: Brake = Brake.ON
     hourly_budget: Annotated[Annotated[int, Meta(ge=0)] | None, Key("hourlyBudget")] = None
     """The most pods evicted in any hour."""
     preemption_rate: Annotated[Rate, Key("claimRate")] = 200
-    """Pods a second, for preempt and reclaim."""
+    """Pods a second, for preempt, reclaim and time limits."""
     shuffle_rate: Annotated[Rate, Key("shuffleRate")] = 0.2
     """Pods a second, for consolidate, shuffle and release."""
     max_grace: Annotated[Duration | None, Key("maxGracePeriod")] = None

@@ -12,6 +12,7 @@ from lahar.framework.policy import Policy
 from lahar.framework.views import Commitments, QuotaUse
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.volcano import Phase
+from lahar.scheduler.model.job_limits import over_user_limit
 from lahar.scheduler.pending.quotas import NamespaceUsage
 
 
@@ -82,7 +83,10 @@ class AdmittedQuota:
         """Returns why the plugins refuse to admit the job. One that states no `minResources` gets no vote."""
         if job.min_resources is None:
             return None
-        return self._policy.admission_refusal(job, self.asked(job), commitments)
+        asked = self.asked(job)
+        if job.queue and job.queue.user_limiters and not job.allocated and (limit := over_user_limit(job, asked)):
+            return limit
+        return self._policy.admission_refusal(job, asked, commitments)
 
     def would_admit_when_idle(self, job: Job) -> bool:
         """Returns whether only other jobs stand in the way of its admission."""
@@ -228,7 +232,7 @@ def _entry(job: Job) -> _Entry | None:
     if job.allocated == job.min_resources and not job.count(State.PROMISED):  # Most running jobs end here.
         return _Entry(job.queue.name, job.min_resources, NOTHING)
     placed, gated = Resources(job.allocated), NOTHING
-    if job.barred_by:
+    if job.barred_by or job.hold is not None:
         return _Entry(job.queue.name, job.min_resources.at_most(placed), NOTHING)
     if job.count(State.PENDING, State.PROMISED):
         for pod in job.pods:

@@ -7,7 +7,7 @@ from lahar.cluster import Job, Reason, State
 from lahar.cluster.job import Subgroups
 from lahar.cluster.reason import Unsupported
 from lahar.scheduler.model.pending_pods import PendingPods
-from lahar.scheduler.model.reasons import Invalid, Missing, NamespaceNotAllowed, PodsBlocked
+from lahar.scheduler.model.reasons import Held, Invalid, Missing, NamespaceNotAllowed, PodsBlocked, RuntimeLimit
 from lahar.scheduler.placement.reasons import IncompleteSubgroup, NeedsNetworkPlugin
 
 
@@ -28,6 +28,11 @@ def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
         return Invalid("Queue", job.queue.name, job.queue.problem)
     if not job.queue.exists:
         return Missing("Queue", job.queue.name)
+    if job.hold is not None:
+        return Held(job.hold)
+    # A job that runs already may have started before the limit was set, and must still get the rest of its pods.
+    if (most := job.queue.limits.max_runtime) and not job.allocated and (stated := job.runtime or 0) > most:
+        return RuntimeLimit(job.queue.name, stated, most)
     if knows_network or not (job.spec.topology or job.subgroups):
         return None
     topologies = (job.spec.topology, *(policy.network_topology for policy in job.spec.subgroup_policies))

@@ -17,6 +17,7 @@ from lahar.cluster.validate import expect
 from lahar.framework.policy import Policy
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import Phase
+from lahar.scheduler.model.job_limits import user_key
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.pending_pods import PendingPods, likely_pod_counts, missing_of
 from lahar.scheduler.model.reasons import NotTried, Unhelped
@@ -166,6 +167,11 @@ class PendingJobs:
         if self._keeps_lines():
             return self._reserving_lines.by_queue(self._classes_in_line)
         return lines_of(self._classes_in_line(), self._policy.line_order)
+
+    def note_predictions(self, users: Collection[str]) -> None:
+        """Notes that other run times are predicted for these users' jobs, which may change their places in line."""
+        self._lines.note_users(users)
+        self._reserving_lines.note_users(users)
 
     def _keeps_lines(self) -> bool:
         if self._lines_as_of != self._cluster.nodes.version:
@@ -405,7 +411,7 @@ class PendingJobs:
     ) -> JobClass:
         """Adds the job to the class of those that agree with it in all of this, and returns that class."""
         assert job.queue
-        key = (job.queue, job.priority, need, preemptor, more, guard_key(job, need))
+        key = (job.queue, job.priority, need, preemptor, more, user_key(job), guard_key(job, need))
         if (job_class := self._classes.get(key)) is None:
             job_class = self._classes[key] = JobClass(
                 key, stage, job.queue, job.priority, need, is_guarded=key[-1] is not None

@@ -49,6 +49,10 @@ class Lines:
             if len(self._changed) > len(self._turns):  # To sort afresh is now cheaper, and nobody may ever ask again.
                 self.forget()
 
+    def note_users(self, users: Collection[str]) -> None:
+        for job in [job for job in self._turns if job.user in users]:
+            self.note(job)
+
     def forget(self) -> None:
         self._lines, self._turns, self._changed, self._unsteady = None, {}, set(), set()
 

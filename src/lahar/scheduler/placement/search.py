@@ -144,7 +144,8 @@ class GangSearch:
         `is_replayed`, they were put on nodes that were chosen earlier, without any mask.
         """
         is_unforeseen = constraints.limit_mask and (is_replayed or any(shape.allocators for shape in need.shapes))
-        if not (is_unforeseen or (job.unevictable and (need.leaves_choice or constraints.limit_mask))):
+        is_limited = job.unevictable or (job.queue and job.queue.user_limiters)
+        if not (is_unforeseen or (is_limited and (need.leaves_choice or constraints.limit_mask))):
             return None
         charges = [Charged(pod.charge, pod.is_preemptable) for pod in placed.pods]
         total = sum((each.charge for each in charges), NOTHING)
@@ -154,9 +155,7 @@ class GangSearch:
         # A share is judged by the least charge alone, which is also what room is kept from borrowers for.
         if (refusal := constraints.check_queue(total)) and not isinstance(refusal, OverShare):
             return refusal
-        if constraints.unevictable and (
-            refusal := constraints.unevictable.refuse(job, [(each, 1) for each in charges])
-        ):
+        if constraints.job_limits and (refusal := constraints.job_limits.refuse(job, [(each, 1) for each in charges])):
             return refusal
         placed.resume(chosen)
         return None

@@ -115,7 +115,7 @@ class _MovingGuards(Guards):
     """Adds to every action's guards the ones that keep a pod from being lost, or from being moved again and again."""
 
     def __init__(self, cluster: Cluster, policy: Policy, placer: Placer) -> None:
-        super().__init__(policy)
+        super().__init__(policy, for_job=True)
         self._cluster, self._placer = cluster, placer
         nodes = cluster.view(Horizon.LATER)
         self._free = {name: nodes.free(name).copy() for name in cluster.nodes.total}

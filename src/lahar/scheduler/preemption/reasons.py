@@ -72,6 +72,7 @@ class NoVictims(Reason, frozen=True):
 NEVER_PREEMPTS = NoPreemption("its preemptionPolicy is Never")
 BIND_WAS_REFUSED = NoPreemption("a bind of its was refused lately, and might be again")
 NO_SHARE_LEFT = NoPreemption("its queue is not owed what it asks for")
+OVER_USER_LIMIT = NoPreemption("nothing is evicted to make room under its user's limit")
 MAY_NOT_BORROW = NoPreemption("it cannot be evicted itself, and so may not borrow")
 
 

@@ -18,6 +18,7 @@ from lahar.framework.views import Claim
 from lahar.objects.resources import NOTHING
 from lahar.scheduler.evictions import JUST_BOUND
 from lahar.scheduler.model.constraints import Constraints
+from lahar.scheduler.model.job_limits import UserLimit
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.proposal import Proposal
@@ -145,8 +146,10 @@ class VictimSearch:
             return reasons.BIND_WAS_REFUSED
         if not self._rules.is_entitled(claim):
             return not_owed(claim, self._rules.policy) or reasons.NO_SHARE_LEFT
-        limit = self._constraints.unevictable
-        return reasons.MAY_NOT_BORROW if limit and limit.refuse_need(claim.job, need) else None
+        limits = self._constraints.job_limits
+        if refusal := limits.refuse_first_choice(claim.job, need) if limits else None:
+            return reasons.OVER_USER_LIMIT if isinstance(refusal, UserLimit) else reasons.MAY_NOT_BORROW
+        return None
 
     def _flavors(self, need: Need, claim: Claim) -> list[Flavor]:
         flavors = self._placer.flavors.for_evictions(need, claim.queue, is_reclaim=self._rules.is_reclaim)

@@ -1,7 +1,8 @@
 """Backfill, as HPC schedulers do it: the reservations of one cycle, and the test that every later job must pass.
 
 A job that cannot start reserves room for the earliest time at which it will fit. Another job may then start only if it
-will end by that time, or if it fits beside the reserved job. So backfill never delays a job that has reserved.
+will end by that time, or if it fits beside the reserved job. So backfill never delays a job that has reserved,
+as long as run times are stated and kept. Where they are predicted, it can, by as much as a prediction is wrong.
 """
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from math import inf
 from typing import NamedTuple
 
 from lahar.cluster import Horizon, Job, Pod, Reason, State
+from lahar.cluster.history.run_times import lengthened
 from lahar.framework.policy import Policy
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
@@ -26,6 +28,7 @@ from lahar.scheduler.reservations.borrowing import Borrowing
 from lahar.scheduler.reservations.planner import Planner, Reservation
 from lahar.scheduler.reservations.reasons import HeldBack, Reserved
 from lahar.scheduler.reservations.simulation import assignments_of
+from lahar.scheduler.reservations.timeline import is_service
 
 _MOVES_TRIED = 4
 """In one cycle, so many searches may fail to find other nodes for a reserved job. After that, none is moved."""
@@ -63,7 +66,8 @@ class BackfillReservations:
         self._awaiting_pods: dict[Job, float] = {}
         """The admitted jobs whose pods do not exist yet, and until when each keeps its place in line."""
         self._moves_left = _MOVES_TRIED
-        self._ends: dict[Job, float] = {}
+        self._patience = min((each.reservation_patience() for each in policy.reservers), default=inf)
+        self._ends: dict[tuple[Job, tuple[bool, bool]], float] = {}
         self._most_pods: dict[Hashable, float] = {}
         self._too_large: dict[Hashable, list[Resources]] = {}
         """For a reservation and a queue, the requests that would take its limit. So would any that is larger."""
@@ -141,7 +145,9 @@ class BackfillReservations:
         reserved = {each.job: each for each in self._made}
         for job, each in reserved.items():
             if why := reasons.get(job) or each.job_class.reason:
-                reasons[job] = Reserved(why, each.start if each.start > now else -inf, bool(each.nodes))
+                reasons[job] = Reserved(
+                    why, each.start if each.start > now else -inf, bool(each.nodes), each.is_estimate
+                )
         self._pending.set_own_reasons(reasons)
 
         before = self.held_back
@@ -194,12 +200,35 @@ class BackfillReservations:
 
     def _ends_in_time(self, job: Job, reservation: Reservation) -> bool:
         """Returns whether pods that the job is given now will have left before the reservation's start."""
-        if job not in self._ends:
-            now = self._timers.now
-            started = min(job.started, now) if job.spec.runtime and job.ready() else now
-            end = started + (job.runtime or inf)
-            self._ends[job] = end if end > now else inf
-        return self._ends[job] <= reservation.start < inf
+        kind = (reservation.is_estimate, self._is_overdue(reservation))
+        if (end := self._ends.get((job, kind))) is None:
+            now, runtime = self._timers.now, self.runtime_against(job, reservation)
+            # Pods that have deadlines of their own count from now, and all others from the start of their job.
+            started = now if not job.ready() or (job.runtime and not job.spec.runtime) else min(job.started, now)
+            if runtime and not job.runtime:
+                runtime = lengthened(runtime, now - started)
+            end = started + (runtime or inf)
+            end = self._ends[job, kind] = end if end > now else inf
+        return end <= reservation.start < inf
+
+    def runtime_against(self, job: Job, reservation: Reservation) -> float | None:
+        """Returns for how long the job counts as running, if it wants to start ahead of this reservation.
+
+        A job that may be short gets its chance, so the shortest of the earlier runs counts. But such chances could
+        delay the reserved job for ever, so once that has waited for long, the longest counts. A job of which nothing is
+        known may pass only a start that is itself a guess.
+        """
+        if stated := job.runtime:
+            return stated
+        if any(map(is_service, job.pods)) and not (job.queue and job.queue.limits.time_limit):
+            return None
+        expected = self._cluster.history.expected_runtime(
+            job, "longest" if self._is_overdue(reservation) else "shortest"
+        )
+        return expected or (self._planner.max_overrun if reservation.is_estimate else None)
+
+    def _is_overdue(self, reservation: Reservation) -> bool:
+        return reservation.job.created + self._patience <= self._timers.now
 
     def _try_to_move(self, reservation: Reservation) -> bool:
         """Looks for other nodes on which the reserved job can start at the same time."""
@@ -272,7 +301,10 @@ class _DelayCheck:
         job, by, now = self._job, verdict.reservation, self._backfill._timers.now
         queue = by.job_class.queue.name if verdict.is_by_limit else ""
         stated = (job.runtime, job.annotations.get(RUNTIME_ANNOTATION))
-        return HeldBack(by.job.mention, by.start if by.start > now else -inf, queue, *stated, now)
+        predicted = None if job.runtime else self._backfill.runtime_against(job, by)
+        return HeldBack(
+            by.job.mention, by.start if by.start > now else -inf, queue, *stated, now, predicted, by.is_estimate
+        )
 
 
 def awaits_pods(job: Job) -> bool:

@@ -13,10 +13,12 @@ from lahar.framework.policy import Policy
 from lahar.lru import LRU
 from lahar.objects.resources import Resources
 from lahar.scheduler.model.constraints import NodeMask
+from lahar.scheduler.model.job_limits import over_user_limit
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.timers import Timers
 from lahar.scheduler.pending.job_class import JobClass
 from lahar.scheduler.pending.jobs import PendingJobs
+from lahar.scheduler.placement.flavors import Flavor
 from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.reservations.borrowing import Borrowing
 from lahar.scheduler.reservations.forecast import EarliestStart, Forecast
@@ -81,6 +83,8 @@ class Reservation:
     """This is None while a limit of its queue holds the job back, since no node is kept idle for that."""
     allowance: Allowance
     check: Check
+    is_estimate: bool = False
+    """This is true if the start is the end of a pod that has not stated it."""
 
     def waits_for(self, job: Job) -> bool:
         """Returns whether it waits for that job's end. Such a job may need more pods to finish, as Spark's do."""
@@ -110,7 +114,8 @@ class Planner:
         *,
         short_cuts: bool,
     ) -> None:
-        self.timeline = Timeline(search.cluster)
+        self.max_overrun = min((each.reservation_max_overrun() for each in policy.reservers), default=inf)
+        self.timeline = Timeline(search.cluster, self.max_overrun)
         self._cluster, self._search, self._policy, self._pending = search.cluster, search, policy, pending
         self._borrowing, self._timers, self._short_cuts = borrowing, timers, short_cuts
         self._state: Hashable = None
@@ -125,7 +130,11 @@ class Planner:
         """Returns the job's reservation, or None if waiting would not let it in."""
         policy = self._policy
         allowance = Allowance(self._cluster, self.timeline, job)
-        charge, masks = self._flavors(job_class, need, allowance)
+        every = self._search.placer.flavors.of(need, job_class.queue)
+        flavors = [each for each in every if not over_user_limit(job, each.charge)]
+        if (every and not flavors) or over_user_limit(job, need.first_choice()):
+            return None
+        charge, masks = self._choose_among(flavors, job_class, need, allowance)
         within_limits: Check = partial(policy.over_limit, job_class.queue, charge)
         check, earliest = within_limits, allowance.earliest(within_limits)
         if earliest is None or self._borrowing.is_crowded_out(job, job_class.queue, need.least):
@@ -144,15 +153,18 @@ class Planner:
         if earliest_start.start == inf:
             check = within_limits
         nodes = None if is_limited else KeptNodes(forecast, earliest_start)
-        return Reservation(job, job_class, need, max(earliest, earliest_start.start), nodes, allowance, check)
+        start = max(earliest, earliest_start.start)
+        return Reservation(job, job_class, need, start, nodes, allowance, check, self.timeline.is_estimate(start))
 
-    def _flavors(self, job_class: JobClass, need: Need, allowance: Allowance) -> tuple[Resources, list[NodeMask]]:
+    def _choose_among(
+        self, flavors: Sequence[Flavor], job_class: JobClass, need: Need, allowance: Allowance
+    ) -> tuple[Resources, list[NodeMask]]:
         """Returns the charge for which the job reserves room in its queue, and masks for the nodes that it may reserve.
 
         It waits for the nodes of any flavor that its queue has room for. If there is none, it waits for the first that
         the queue will have room for.
         """
-        flavors, over_limit = self._search.placer.flavors.of(need, job_class.queue), self._policy.over_limit
+        over_limit = self._policy.over_limit
         if not flavors:
             return need.least, []
         if allowed := [each for each in flavors if not over_limit(job_class.queue, each.charge)]:
@@ -177,8 +189,9 @@ class Planner:
         state = (self.timeline.version, cluster.wakeups, cluster.nodes.version, *cluster.nodes.unqueued.items())
         if state != self._state or not self._short_cuts:
             self._state, self._kept = state, {}
+        now, runtime_of = self._timers.now, cluster.history.expected_runtime
         reserved_rooms = [
-            ReservedRoom(each.nodes.assignments(), max(each.start, self._timers.now) + (each.job.runtime or inf))
+            ReservedRoom(each.nodes.assignments(), max(each.start, now) + (runtime_of(each.job) or inf))
             for each in earlier
             if each.nodes
         ]

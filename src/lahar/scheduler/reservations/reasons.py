@@ -1,6 +1,5 @@
 """These reasons are for a job that reserves, and for a job that is kept waiting on its account."""
 
-from datetime import UTC, datetime
 from math import inf
 
 from msgspec.structs import replace
@@ -9,8 +8,7 @@ from lahar.cluster import Reason
 from lahar.cluster.reason import Mention
 from lahar.objects.duration import Duration
 from lahar.objects.volcano import RUNTIME_ANNOTATION
-
-_LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+from lahar.scheduler.model.reasons import clock
 
 
 class Reserved(Reason, frozen=True):
@@ -20,6 +18,8 @@ class Reserved(Reason, frozen=True):
     start: float
     """This is a Unix time. It is `inf` if the start is unknown, and `-inf` if it is due."""
     keeps_nodes: bool
+    is_estimate: bool = False
+    """This is true if the start rests on a predicted end."""
 
     @property
     def code(self) -> str:  # type: ignore[override]
@@ -31,7 +31,7 @@ class Reserved(Reason, frozen=True):
 
     def __str__(self) -> str:
         kept = "room is reserved for it" if self.keeps_nodes else "it is first in line for its queue's limit"
-        return f"{kept}, and {_expectation(self.start)}; {self.why}"
+        return f"{kept}, and {_expectation(self.start, self.is_estimate)}; {self.why}"
 
 
 class HeldBack(Reason, frozen=True):
@@ -47,13 +47,17 @@ class HeldBack(Reason, frozen=True):
     runtime: float | None
     annotation: str | None
     as_of: float
+    predicted: float | None = None
+    """If it states no run time, this is the one that it was judged by."""
+    is_estimate: bool = False
 
     def __str__(self) -> str:
         what = f"what queue {self.queue} may hold" if self.queue else "room"
-        held = f"it fits, but needs {what} that is reserved for {self.reserver}: {_expectation(self.until, 'that job')}"
+        expectation = _expectation(self.until, self.is_estimate, "that job")
+        held = f"it fits, but needs {what} that is reserved for {self.reserver}: {expectation}"
         if abs(self.until) == inf:
             return f"{held}, so no run time would let this one in"
-        window = f"{Duration(int(self.until - self.as_of))} or less as of {_clock(self.as_of)}"
+        window = f"{Duration(int(self.until - self.as_of))} or less as of {clock(self.as_of)}"
         return f"{held}; a run time that ends by then would let this one in ({window}), and {self._stated()}"
 
     def or_as_told(self, told: Reason | None) -> "HeldBack":
@@ -65,15 +69,14 @@ class HeldBack(Reason, frozen=True):
         if self.runtime is not None:
             return f"it states {Duration(self.runtime)}"
         if self.annotation is None:
-            return f"it states none in {RUNTIME_ANNOTATION}"
+            likely = f", so it counts as running for {Duration(self.predicted)}" if self.predicted else ""
+            return f"it states none in {RUNTIME_ANNOTATION}{likely}"
         return f"its {RUNTIME_ANNOTATION} {self.annotation!r:.40} is no duration such as 1h30m"
 
 
-def _expectation(start: float, subject: str = "it") -> str:
+def _expectation(start: float, is_estimate: bool, subject: str = "it") -> str:
     if start == inf:
         return f"{subject} waits for jobs whose end is unknown"
-    return f"{subject} is due to start" if start == -inf else f"{subject} is expected to start by {_clock(start)}"
-
-
-def _clock(moment: float) -> str:
-    return f"{datetime.fromtimestamp(min(moment, _LAST_DATE), UTC):%Y-%m-%d %H:%M:%S} UTC"
+    if start == -inf:
+        return f"{subject} is due to start"
+    return f"{subject} is {'estimated to start at' if is_estimate else 'expected to start by'} {clock(start)}"

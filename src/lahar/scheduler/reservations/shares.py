@@ -17,8 +17,8 @@ from lahar.framework.policy import Policy
 from lahar.lru import LRU
 from lahar.objects.resources import Resources
 from lahar.scheduler.model.constraints import Cause, NodeMask
+from lahar.scheduler.model.job_limits import JobLimits, over_user_limit
 from lahar.scheduler.model.need import Need
-from lahar.scheduler.model.unevictable import UnevictableLimit
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.pending.jobs import PendingJobs
 from lahar.scheduler.placement.search import GangSearch
@@ -35,10 +35,10 @@ class ShareReservations:
     """The nodes that are not lent. They are worked out once in a phase, before anything is lent in it."""
 
     def __init__(
-        self, search: GangSearch, policy: Policy, pending: PendingJobs, screen: Screen, unevictable: UnevictableLimit
+        self, search: GangSearch, policy: Policy, pending: PendingJobs, screen: Screen, job_limits: JobLimits
     ) -> None:
         self._cluster, self._placer, self._search = search.cluster, search.placer, search
-        self._policy, self._pending, self._unevictable = policy, pending, unevictable
+        self._policy, self._pending, self._job_limits = policy, pending, job_limits
         self._screen = screen
         self._waiters: list[tuple[Job, Mask]] = []
         """The oldest job of each class for which nodes are kept, and those nodes."""
@@ -127,7 +127,11 @@ class ShareReservations:
         queue, request = job_class.queue, need.first_choice()
         if self._policy.over_limit(queue, request) or self._policy.over_share(queue, request):
             return False
-        return not self._unevictable.refuse_need(job_class.any_job, need)
+        job = job_class.any_job
+        flavors = self._search.placer.flavors.of(need, queue) if queue.user_limiters else ()
+        if flavors and all(over_user_limit(job, each.charge) for each in flavors):
+            return False
+        return not self._job_limits.refuse_first_choice(job, need)
 
     def _known_answer(self, job: Job, need: Need) -> bool | None:
         """Returns whether a job that has passed the count would start on an empty cluster, if that takes no search."""

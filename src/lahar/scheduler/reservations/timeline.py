@@ -1,4 +1,10 @@
-"""Keeps track of when each pod is expected to leave its node. Pods are rows of arrays, which are updated job by job."""
+"""Keeps track of when each pod is expected to leave its node. Pods are rows of arrays, which are updated job by job.
+
+An end is stated, or else it is predicted: by the longest of the user's latest jobs, so that a reserved start is likely
+to hold. A prediction that is outlived is doubled. A pod with neither, or one that outlives its stated time, has an
+unknown end for a while, and no job can be sure to end before that. Then it too gets an end that doubles, so that ever
+longer jobs may use the room that would stay idle for it.
+"""
 
 from collections.abc import Iterable, Sequence
 from math import inf, nan
@@ -9,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lahar.cluster import Cluster, Job, Node, Pod, Queue
+from lahar.cluster.history.run_times import Profile, profile_of
 from lahar.cluster.pod import CHARGED
 from lahar.cluster.terms import OWNER_LABEL
 from lahar.objects.resources import Resources
@@ -33,7 +40,7 @@ class Departures(NamedTuple):
     """Lists the pods that will leave, the soonest first."""
 
     ends: NDArray[np.float64]
-    """The end is infinite for a pod that states no time, or has overrun it."""
+    """The end is infinite for a pod that has neither a stated nor a predicted one."""
     nodes: Indices
     charges: Indices
     rows: Indices
@@ -41,17 +48,26 @@ class Departures(NamedTuple):
 
 def is_service(pod: Pod) -> bool:
     """Returns whether the pod never finishes, as a replica of a Deployment does not."""
-    return OWNER_LABEL in pod.labels and pod.time_limit is None and not (pod.job and pod.job.spec.runtime)
+    return OWNER_LABEL in pod.labels and pod.time_limit is None and (pod.job is None or _stated_end(pod.job, 0) == inf)
+
+
+def _stated_end(job: Job, began: float) -> float:
+    """Returns when the job is to end, by its own word or by its queue's time limit."""
+    return min(began + (job.spec.runtime or inf), job.run.ends if job.run else inf)
 
 
 class Timeline:
     """Has a row for each pod that may leave. Other schedulers' pods and services have none, and are not awaited."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, max_overrun: float) -> None:
+        """An end stays unknown for `max_overrun` seconds."""
         self.version = 0
         self.next_overrun = inf
-        """At this time the first known end becomes unknown."""
-        self._cluster = cluster
+        """At this time the clock alone first changes an end."""
+        self._cluster, self._max_overrun = cluster, max_overrun
+        self._predictions_version = -1
+        self._estimated: NDArray[np.float64] = np.zeros(0)
+        """These are the ends that nobody has stated."""
         self._now = -inf
         self._stale: set[Job] = set()
         self._unsettled: set[Job] = set()
@@ -71,8 +87,16 @@ class Timeline:
         self._now = now
         for job in list(self._unsettled):
             self.note(job)
+        if self._predictions_version != (version := self._cluster.history.run_times.version) and self._profiles:
+            self._predictions_version = version
+            self._predictions.clear()
+            self._changed()
         if self.next_overrun <= now:
             self._changed()
+
+    def is_estimate(self, end: float) -> bool:
+        """Returns whether this is one of the latest departures' ends, and one that nobody has stated."""
+        return bool(len(self._estimated)) and end in self._estimated
 
     def departures(self, but: Job) -> Departures:
         """Returns the departures of all the pods but this job's own."""
@@ -94,6 +118,13 @@ class Timeline:
         self._pods: list[Pod | None] = []
         self._dropped = 0
         self._ends = np.zeros(0)
+        """These are the stated ends, which may be infinite."""
+        self._starts = np.zeros(0)
+        self._profiles: dict[Profile, int] = {}
+        self._predictions: list[float] = []
+        """This has the predicted run time of each profile, by its number, as far as they have been looked up."""
+        self._profile_numbers: Indices = np.zeros(0, np.intp)
+        """This is -1 for a pod whose job states its run time."""
         self._nodes: Indices = np.zeros(0, np.intp)
         self._charges: Indices = np.zeros(0, np.intp)
 
@@ -117,7 +148,8 @@ class Timeline:
         self._drop(job)
         self._changed()
         now, pods, ends, nodes = self._now, [], [], []
-        job_ends = min(job.started, now) + job.spec.runtime if job.spec.runtime else inf
+        began = min(job.started, now)
+        job_ends = _stated_end(job, began)
         for pod in job.pods:
             if pod.state not in CHARGED or pod.node is None:
                 continue
@@ -131,6 +163,9 @@ class Timeline:
                 ends.append(pod.deletion_deadline or min(job_ends, own_end))
         if pods:
             self._append(job, pods, ends, nodes)
+            is_stated, rows = job.runtime or any(pod.deletion_deadline for pod in pods), self._rows[job]
+            profile = -1 if is_stated else self._profiles.setdefault(profile_of(job), len(self._profiles))
+            self._starts[rows], self._profile_numbers[rows] = began, profile
 
     def _append(self, job: Job, pods: Sequence[Pod], ends: Sequence[float], nodes: Sequence[int]) -> None:
         rows = self._rows[job] = slice(len(self._pods), len(self._pods) + len(pods))
@@ -138,6 +173,8 @@ class Timeline:
         if rows.stop > len(self._ends):
             more = rows.stop + _EXTRA_ROWS
             self._ends = np.append(self._ends, np.full(more, nan))
+            self._starts = np.append(self._starts, np.full(more, nan))
+            self._profile_numbers = np.append(self._profile_numbers, np.full(more, -1))
             self._nodes = np.append(self._nodes, np.full(more, -1))
             self._charges = np.append(self._charges, np.full(more, -1))
         self._ends[rows], self._nodes[rows] = ends, nodes
@@ -169,11 +206,34 @@ class Timeline:
     def _sort(self) -> Departures:
         rows = np.flatnonzero(self._ends == self._ends)
         ends = self._ends[rows]
-        ends[ends + OVERRUN <= self._now] = inf
+        self.next_overrun, self._estimated = float(ends.min(initial=inf)) + OVERRUN, ends[:0]
+        if self._profiles or self.next_overrun <= self._now:
+            ends = self._with_estimates(rows, ends)
         order = ends.argsort()
         ends, rows = ends[order], rows[order]
-        self.next_overrun = float(ends[0]) + OVERRUN if len(ends) else inf
         return Departures(ends, self._nodes[rows], self._charges[rows], rows)
+
+    def _with_estimates(self, rows: Indices, stated: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Returns the expected end of each row, and notes when the first of them will change."""
+        now, starts, run_times = self._now, self._starts[rows], self._cluster.history.run_times
+        for profile in list(self._profiles)[len(self._predictions) :]:
+            self._predictions.append(prediction.longest if (prediction := run_times.predict(profile)) else nan)
+        predicted = np.array([*self._predictions, nan])[self._profile_numbers[rows]]
+
+        has_end = stated < inf
+        is_in_time = has_end & (now < stated + OVERRUN)
+        is_predicted = (predicted == predicted) & (is_in_time | ~has_end)
+        first_guess = np.where(has_end, np.maximum(stated - starts, 0), 0) + self._max_overrun
+        lengths = np.where(is_predicted, predicted, first_guess)
+        is_outlived = starts + lengths <= now
+        guesses = starts + lengths * 2 ** np.floor(np.log2(np.maximum((now - starts) / lengths, 0.5)) + 1)
+        guesses = np.where(guesses <= now, 2 * guesses - starts, guesses)  # The logarithm may be a hair too low.
+
+        sure = np.where(is_in_time, stated, inf)
+        is_estimate = (guesses < sure) & (is_predicted | (is_outlived & ~is_in_time))
+        changes = np.where(is_estimate | ~is_in_time, guesses, stated + OVERRUN)
+        self.next_overrun, self._estimated = float(changes.min(initial=inf)), guesses[is_estimate]
+        return np.where(is_estimate, guesses, sure)
 
 
 def cuts_between(keys: NDArray[np.generic], first: int = 0) -> Iterable[int]:

@@ -11,18 +11,19 @@ from typing import Any, Literal, NamedTuple, Self
 import msgspec
 
 from lahar.manifests.groups import (
-    INHERITED_PREFIX,
     QUEUE_ANNOTATION,
     group_for,
     group_request,
     inherited_annotations,
+    is_inherited,
     min_member,
+    user_label,
 )
 from lahar.objects import Metadata, Pod, PodGroup, Unreadable
 from lahar.objects.owners import Owner
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import NOTHING, Resources
-from lahar.objects.volcano import MAX_UNAVAILABLE_ANNOTATION, MIN_AVAILABLE_ANNOTATION, PREEMPTABLE_KEY
+from lahar.objects.volcano import MAX_UNAVAILABLE_ANNOTATION, MIN_AVAILABLE_ANNOTATION, PREEMPTABLE_KEY, USER_LABEL
 
 DIGESTS_ANNOTATION = "lahar.sh/workload-digests"
 
@@ -111,7 +112,7 @@ def digests_of(group: PodGroup | Unreadable | None) -> Digests | None:
 
 
 def workload_digest(workload: Metadata) -> str:
-    return _digest([min_member(workload), inherited_annotations(workload)])
+    return _digest([min_member(workload), inherited_annotations(workload) | user_label(workload)])
 
 
 def fields_of(group: PodGroup) -> Fields:
@@ -126,7 +127,7 @@ def fields_of(group: PodGroup) -> Fields:
         fields["spec.networkTopology"] = {"mode": topology.mode} | msgspec.to_builtins(topology)
     for part, settings in (("labels", metadata.labels), ("annotations", metadata.annotations)):
         for key, value in settings.items():
-            if key.startswith(INHERITED_PREFIX) or key == DIGESTS_ANNOTATION:
+            if is_inherited(key) or key in (DIGESTS_ANNOTATION, USER_LABEL):
                 fields[f"{part}.{key}"] = value
     return fields
 

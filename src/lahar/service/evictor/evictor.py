@@ -1,5 +1,6 @@
 """Carries out the core's evictions. The cluster already counts the victims as leaving, so only a failure goes back."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -15,12 +16,16 @@ from lahar.objects import Pod, PodGroup, Unreadable
 from lahar.runtime.eviction_executor import Executor, Journal, Outcome, Result
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import WorkQueue
-from lahar.scheduler.model.decisions import Evict, Nominate, Victim, Withdraw, WouldEvict
+from lahar.scheduler.evictions import TIME_LIMIT
+from lahar.scheduler.model.decisions import Evict, Nominate, PodRef, Victim, Warn, Withdraw, WouldEvict
 from lahar.scheduler.model.settings import Evictions
 from lahar.service.binding import dry_run_preemptor
 from lahar.service.cache import Change
 from lahar.service.dependencies import WriterDependencies
 from lahar.service.evictor.checkpoints import Marks, Nominations, StoredBudget
+from lahar.service.evictor.holds import Holds
+
+log = logging.getLogger(__name__)
 
 # A refusal outlasts the usual time between two shuffles, so that the next one tries another pod.
 BACK_OFF_SECONDS = {Outcome.REFUSED: 360, Outcome.FAILED: 30, Outcome.WITHDRAWN: 0}
@@ -35,6 +40,7 @@ class Evictor:
         self._client, self._events, self._cache, self._cluster, self._inbox = dependencies
         self._nominations = Nominations(self._client, work_queue, self._priority_of_pod)
         self._marks = Marks(self._client, work_queue, self._inbox.wake)
+        self._holds = Holds(self._client, self._cluster, work_queue)
         self._journal = Journal(self._events, registry)
         self._budget = StoredBudget(self._client, work_queue, self._cluster.evictions.earlier)
         self._executor = Executor(self._client, self, self, registry, self._budget.charge, self._priority_of)
@@ -47,6 +53,7 @@ class Evictor:
         for group in self._groups.values():
             self._see_group(group)
         self._cache.subscribe(PodGroup, lambda change: self._see_group(change.new))
+        self._cache.subscribe(PodGroup, self._holds.on_group)
         self._cache.subscribe(Pod, self._on_pod)
 
     async def run(self) -> None:
@@ -57,7 +64,7 @@ class Evictor:
         self._executor.configure(rates, settings.max_grace)
         self._budget.configure(settings.hourly_budget)
 
-    def take(self, decision: Evict | WouldEvict | Withdraw | Nominate) -> None:
+    def take(self, decision: Evict | WouldEvict | Withdraw | Nominate | Warn) -> None:
         match decision:
             case Evict():
                 self._nominations.decide(decision.nominations)
@@ -68,6 +75,8 @@ class Evictor:
                 self._executor.withdraw(pod.uid for pod in pods)
             case Nominate(placements):
                 self._nominations.decide(placements)
+            case Warn(job, why):
+                self._warn(self._cluster.jobs[job], Notice.cut_to_fit(why.code, str(why)))
 
     def end_cycle(self, began: float) -> None:
         self._marks.remove_unused(began, self._executor.jobs_under_way)
@@ -93,6 +102,14 @@ class Evictor:
             # Its room is free already, and deleting it would take its logs and its result.
             self._executor.withdraw([change.new.metadata.uid])
 
+    def _warn(self, job: Job, notice: Notice) -> None:
+        """Tells the job's group, and one of its pods, since that is where a user of a plain workload looks."""
+        log.info("%s: %s", job.key, notice.message, extra={"facts": {"event": "warn", "job": job.key}})
+        if job.source:
+            self._events.warn(PodGroup.api, job.source.metadata, notice, once=True)
+        if pods := [pod for pod in job.pods if pod.is_on_node]:
+            self._events.warn(Pod.api, min(map(PodRef.of, pods)).metadata, notice, once=True)
+
     def _report(self, eviction: Evict) -> None:
         """Says what an action under the `report` brake would have evicted."""
         requests = _unit_of(eviction, self._cluster).requests
@@ -110,6 +127,9 @@ class Evictor:
         self._budget.settle(request, result)
 
     async def prepare(self, unit: EvictionUnit) -> None:
+        if unit.producer == TIME_LIMIT:
+            facts = unit.requests[0].facts
+            await self._holds.confirm(str(facts["job"]), str(facts["ground"]))
         await self._nominations.confirm(unit.preemptors)
         await dry_run_preemptor(self._client, self._cluster, self._inbox, unit)
 

@@ -7,5 +7,6 @@ series to the same registry.
 
 from lahar.service.metrics.process import ProcessMetrics
 from lahar.service.metrics.schedule import ScheduleMetrics
+from lahar.service.metrics.usage import UsageMetrics
 
-__all__ = ["ProcessMetrics", "ScheduleMetrics"]
+__all__ = ["ProcessMetrics", "ScheduleMetrics", "UsageMetrics"]

@@ -62,7 +62,11 @@ async def check_rights(client: kube.Client, applicant: Applicant, report: Report
                 continue
             answers = await asyncio.gather(*(_may(client, applicant, right, verb) for verb in right.verbs))
             if lacking := ", ".join(verb for verb, may in zip(right.verbs, answers, strict=True) if not may):
-                place = f" {applicant.lease.key}" if right.feature is Feature.ELECTION else ""
+                places = {
+                    Feature.ELECTION: f" {applicant.lease.key}",
+                    Feature.HISTORY: f" in {applicant.lease.namespace}",
+                }
+                place = places.get(right.feature, "")
                 problem = f"{who} may not {lacking}{place}, which Lahar needs to {right.purpose}"
                 report.add(Area.PERMISSION, qualified(right.resource, right.group), problem)
     except kube.ApiError as error:
@@ -76,6 +80,8 @@ async def _may(client: kube.Client, applicant: Applicant, right: Right, verb: st
     asked = {"group": right.group, "resource": resource, "subresource": part, "verb": verb}
     if right.feature is Feature.ELECTION:
         asked |= {"namespace": applicant.lease.namespace, "name": "" if verb == "create" else applicant.lease.name}
+    elif right.feature is Feature.HISTORY:
+        asked["namespace"] = applicant.lease.namespace
     kind = "SubjectAccessReview" if applicant.account else "SelfSubjectAccessReview"
     review = {
         "apiVersion": _API_VERSION,

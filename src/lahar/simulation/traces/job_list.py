@@ -34,6 +34,7 @@ COLUMNS = (
     "duration",
     "estimate",
     "queue",
+    "user",
     "priority",
     "pods",
     "minimum",
@@ -132,22 +133,27 @@ def read_job_list(file: str, text: str, warn: Callable[[str], None], node_gpus: 
             raise InputError(f"{file}:{table.header}: there is no column {column}; the columns are {found:.200}")
     if is_philly:
         rows = ((line, _philly_row(line, place, node_gpus)) for place, line in enumerate(table, 1))
-        return _spelt_one_way(rows, "cluster")
+        return _spelt_one_way(rows, {"queue": "cluster"})
     for column in table.columns:
         if column and column not in COLUMNS:
             known = nearest(column, COLUMNS)
             warn(f"{file}:{table.header}: column {column!r:.40} has no effect; the nearest known one is {known}")
-    return _spelt_one_way(_own_rows(table, warn), "queue")
+    return _spelt_one_way(_own_rows(table, warn), {"queue": "queue", "user": "user"})
 
 
-def _spelt_one_way(rows: Iterable[tuple[Line, Row]], column: str) -> Iterator[tuple[int, Row]]:
-    """Refuses a queue that is spelt in two ways, as `Vision` and `vision` would each get a share of its own."""
-    first: dict[str, tuple[str, int]] = {}
+def _spelt_one_way(rows: Iterable[tuple[Line, Row]], columns: dict[str, str]) -> Iterator[tuple[int, Row]]:
+    """Refuses a name that is spelt in two ways, as `Vision` and `vision` would each get a share of its own.
+
+    `columns` has the column of each field of a row that is to be checked.
+    """
+    first: dict[tuple[str, str], tuple[str, int]] = {}
     for line, row in rows:
-        plain = _UNSEEN.sub("", normalize("NFKC", row.queue)).casefold().strip(".")
-        spelling, number = first.setdefault(plain, (row.queue, line.number))
-        if spelling != row.queue:
-            raise line.error(column, f"{row.queue!r:.40} is spelt {spelling!a:.40} on line {number}; write it one way")
+        for field, column in columns.items():
+            name = getattr(row, field)
+            plain = _UNSEEN.sub("", normalize("NFKC", name)).casefold().strip(".")
+            spelling, number = first.setdefault((field, plain), (name, line.number))
+            if spelling != name:
+                raise line.error(column, f"{name!r:.40} is spelt {spelling!a:.40} on line {number}; write it one way")
         yield line.number, row
 
 
@@ -176,6 +182,7 @@ def _own_rows(table: Table, warn: Callable[[str], None]) -> Iterator[tuple[Line,
             priority=line.figure("priority", _priority, 0),
             is_dated=has_dates,
             models=line.read("gpu_model", _models, ()),
+            user=line.read("user", _name, ""),
         )
         if int(row.arrival) in _DAY_NUMBERS and line.cells["arrival"][-1].isdigit():
             like_day_numbers += 1

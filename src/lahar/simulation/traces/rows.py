@@ -21,7 +21,7 @@ from lahar.objects.placement import Affinity, NodeAffinity
 from lahar.objects.pod import Container, PodSpec, ResourceRequirements
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
-from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION, PodGroupSpec
+from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION, USER_LABEL, PodGroupSpec
 from lahar.simulation.scenario import Arrival, Replicas
 
 MOST_SECONDS = limits.TRACE_YEARS * 365 * 86_400
@@ -56,6 +56,7 @@ class Row(NamedTuple):
     is_dated: bool = False
     models: tuple[str, ...] = ()
     """It runs only on nodes with one of these models of GPU, if there are any."""
+    user: str = ""
 
 
 def with_unique_names(file: str, rows: Iterable[tuple[int, Row]]) -> Iterator[Row]:
@@ -76,8 +77,11 @@ def arrival_of(row: Row, start: float, scheduler: str, model_label: str = MODEL_
     at = round(row.arrival if row.is_dated else start + row.arrival, 3)
     created = datetime.fromtimestamp(at, UTC)
     stated = {RUNTIME_ANNOTATION: str(Duration(row.estimate))} if row.estimate else {}
+    labels = {USER_LABEL: row.user} if row.user else {}
     spec = _group_spec(row.pods, row.minimum, row.queue, row.priority)
-    group = PodGroup(Metadata(row.name, _NAMESPACE, creation_timestamp=created, annotations=stated), spec)
+    group = PodGroup(
+        Metadata(row.name, _NAMESPACE, creation_timestamp=created, labels=labels, annotations=stated), spec
+    )
     pods, number, in_group = [], 0, {GROUP_ANNOTATION: row.name}
     models = Requirement(model_label, "In", row.models) if row.models else None
     for request, count in row.pods:

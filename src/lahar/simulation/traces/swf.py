@@ -22,9 +22,10 @@ _READ = {
     8: ("requested processors", limits.TRACE_JOB_PODS),
     9: ("requested time", MOST_SECONDS),
     11: ("status", 9),
+    12: ("user", 10**9 - 1),
 }
 """The fields that are read, by their numbers in the standard. Each has its name and its largest value."""
-_WHOLE = (1, 5, 8)
+_WHOLE = (1, 5, 8, 12)
 _UNKNOWN = -1
 _PARTS_OF_A_JOB = (2, 3, 4)
 """The statuses of lines that describe only one stretch of a job. They are skipped, as another sums it up."""
@@ -49,7 +50,7 @@ def read_swf(file: str, text: str, warn: Callable[[str], None]) -> Iterator[tupl
             raise InputError(
                 f"{file}:{line}: a job has {_FIELDS} fields with spaces between them, and this has {found}"
             )
-        number, submitted, ran, allocated, requested, estimate, status = (
+        number, submitted, ran, allocated, requested, estimate, status, user = (
             _number(fields[place - 1], place, file, line) for place in _READ
         )
         size = int(requested if requested > 0 else allocated)
@@ -60,7 +61,8 @@ def read_swf(file: str, text: str, warn: Callable[[str], None]) -> Iterator[tupl
             continue
         # Jobs that arrive in the same second go by name, so the number is padded to keep them in order.
         name = f"job-{line if number == _UNKNOWN else number:09.0f}"
-        yield line, Row(name, submitted, ran, ((PROCESSOR, size),), estimate if estimate > 0 else None)
+        owner = "" if user == _UNKNOWN else f"user-{user:.0f}"
+        yield line, Row(name, submitted, ran, ((PROCESSOR, size),), estimate if estimate > 0 else None, user=owner)
     if skipped:
         warn(f"{file}:{skipped[0]}: skipped {counted(len(skipped), 'job')} of unknown size, submit time or run time")
 

@@ -1,0 +1,59 @@
+"""Remembers since when each queue has had its time limits, because a limit never ends a job that started before it.
+
+An annotation does not say when it was written. So each change is noted when it is first seen, and stored with the rest
+of the history, where no tenant can edit it. If that is lost, the jobs that run at the time are left to finish.
+"""
+
+from collections.abc import Iterable
+from math import inf
+
+from lahar.cluster.job import Job
+from lahar.cluster.queue import Queue
+from lahar.objects.history import TimeLimit
+
+_CHANGES_KEPT = 16
+_CLOCK_ERROR = 10.0
+"""A pod's times are whole seconds by the API server's clock, which may differ from ours by so much."""
+
+
+class TimeLimitLog:
+    """Has each queue's time limits, the oldest first. A queue that ends no jobs has none."""
+
+    def __init__(self) -> None:
+        self.by_queue: dict[str, list[TimeLimit]] = {}
+
+    def follow(self, queues: Iterable[Queue], now: float) -> bool:
+        """Takes in the limits that the queues have now, and returns whether any is new."""
+        before, self.by_queue = self.by_queue, {}
+        for queue in queues:
+            log, stated = before.get(queue.name, []), (queue.limits.default_runtime, queue.limits.max_runtime)
+            if log and (queue.problem or (log[-1].default, log[-1].most) == stated):
+                self.by_queue[queue.name] = log
+            elif any(stated) and not queue.problem:
+                spared = frozenset(job.key for job in queue.jobs if now - _CLOCK_ERROR <= start_of_run(job, now) < inf)
+                self.by_queue[queue.name] = [*log, TimeLimit(now, *stated, spared)][-_CHANGES_KEPT:]
+        return self.by_queue != before
+
+    def limit_of(self, job: Job, began: float) -> float:
+        """Returns for how many seconds a job may run that began at this time.
+
+        It keeps the limit under which it started, unless the queue's is now longer.
+        """
+        log = self.by_queue.get(job.queue.name, []) if job.queue and not job.queue.problem else []
+        for each in reversed(log):
+            is_spared = job.key in each.spared and began <= each.since + _CLOCK_ERROR
+            if began >= each.since - _CLOCK_ERROR and not is_spared:
+                return max(_seconds_for(job, each), _seconds_for(job, log[-1]))
+        return inf
+
+
+def start_of_run(job: Job, now: float) -> float:
+    """Returns when the oldest pod that the job still runs got its node, or infinity if it runs none."""
+    times = [pod.since for pod in job.pods if pod.is_on_node and pod.deletion_deadline is None]
+    return min(*times, now) if times else inf
+
+
+def _seconds_for(job: Job, limit: TimeLimit) -> float:
+    """The default is not for a job whose pods have deadlines of their own, or whose PodGroup is gone."""
+    default = None if job.runtime or not job.source else limit.default
+    return min(job.spec.runtime or default or inf, limit.most or inf)

@@ -1,0 +1,90 @@
+"""Keeps time for the jobs that run in a queue with a minimum run time or a time limit.
+
+A run begins when a job that has no pod on a node gets one, so time in the queue never counts.
+"""
+
+from math import inf
+from operator import attrgetter
+
+from lahar.cluster import Cluster, Job
+from lahar.cluster.history.time_limits import start_of_run
+from lahar.cluster.job import Run
+from lahar.scheduler.model.timers import Timers
+
+_LONGEST_NOTICE = 600.0
+_NOTICE_PART = 0.2
+"""A job is warned when this part of its time is left, unless that is more than the longest notice."""
+_NEVER_ENDED = "kube-system"
+"""A limit that is set on the root queue must not end the cluster's own services."""
+
+
+class _Alarms:
+    """Has a time for each of some jobs, and finds those that are due without a look at the others until any is."""
+
+    def __init__(self) -> None:
+        self.next = inf
+        self._times: dict[Job, float] = {}
+
+    def set(self, job: Job, moment: float) -> None:
+        if moment < inf:
+            self._times[job], self.next = moment, min(self.next, moment)
+        elif self._times.pop(job, None) is not None and not self._times:
+            self.next = inf
+
+    def due(self, now: float) -> list[Job]:
+        """Returns the jobs whose time has come, and forgets them."""
+        if now < self.next:
+            return []
+        jobs = [job for job, moment in self._times.items() if moment <= now]
+        for job in jobs:
+            del self._times[job]
+        self.next = min(self._times.values(), default=inf)
+        return sorted(jobs, key=attrgetter("key"))
+
+
+class Runs:
+    """Keeps `Job.run` up to date, and knows which jobs are near their time limits."""
+
+    def __init__(self, cluster: Cluster, timers: Timers) -> None:
+        self.near_limit: set[Job] = set()
+        """These jobs are due their warning, or their end."""
+        self._cluster, self._timers = cluster, timers
+        self._safety_ends, self._warnings = _Alarms(), _Alarms()
+
+    def next_deadline(self, *, has_waiting_jobs: bool) -> float:
+        """Returns when a cycle is due. That a job can be evicted from now on matters only if another waits."""
+        return min(self._warnings.next, self._safety_ends.next if has_waiting_jobs else inf)
+
+    def advance(self) -> None:
+        now = self._timers.now
+        for job in self._safety_ends.due(now):
+            self.note(job)
+            self._cluster.wake_waiting_jobs()
+        for job in self._warnings.due(now):
+            self.note(job)
+            self._cluster.touch(None)
+
+    def note(self, job: Job) -> None:
+        limits, now = job.queue and job.queue.limits, self._timers.now
+        is_timed = limits and (limits.min_runtime or limits.default_runtime or limits.max_runtime)
+        if not (is_timed or job.run):
+            return
+        self.near_limit.discard(job)
+        safe_until = warned_at = inf
+        if not (limits and is_timed) or (began := start_of_run(job, now)) == inf:
+            job.run = None
+        else:
+            # A run keeps its beginning when its oldest pod goes, or replacing pods in turn would stop the clock.
+            run = job.run = job.run or Run(began)
+            run.is_safe = now < run.began + (limits.min_runtime or 0)
+            if run.is_safe:
+                safe_until = run.began + (limits.min_runtime or 0)
+            log = self._cluster.history.time_limits
+            seconds = inf if job.namespace == _NEVER_ENDED else log.limit_of(job, run.began)
+            run.ends = run.began + seconds
+            warned_at = run.ends - min(seconds * _NOTICE_PART, _LONGEST_NOTICE)
+            if warned_at <= now:
+                self.near_limit.add(job)
+                warned_at = inf
+        self._safety_ends.set(job, safe_until)
+        self._warnings.set(job, warned_at)

@@ -6,12 +6,15 @@ CONFIGURATION = {
     "actions": "enqueue, allocate, preempt, reclaim, backfill",
     "tiers": [
         {"plugins": [{"name": "priority"}, {"name": "gang", "enablePreemptable": False}, {"name": "conformance"}]},
+        {"plugins": [{"name": "fairshare"}]},
         {"plugins": [{"name": name} for name in ("overcommit", "drf", "predicates", "proportion", "nodeorder", "pdb")]},
     ],
 }
 
 _NODES_IN_A_POOL = 3
 _DEVICES_EACH = 4
+_LIMITS = {"lahar.sh/max-per-user": "cpu=1000", "lahar.sh/max-runtime": "1d"}
+"""These are tracked for every job, and none reaches them."""
 
 
 class Scene:
@@ -28,7 +31,7 @@ class Scene:
         self.setting = [
             b.namespace(self.name, **{self.name: "here"}),
             b.priority_class(self.name, 1000 + number),
-            *(b.queue(pool) for pool in (contested, shaken)),
+            *(b.queue(pool, annotations=_LIMITS) for pool in (contested, shaken)),
             *(self._node(pool, i) for pool in (contested, shaken) for i in range(_NODES_IN_A_POOL)),
             b.manifest("policy/v1", "PodDisruptionBudget", self.name, meta={"namespace": self.name}, spec=selector),
             d.device_class(self.name, driver=driver),

@@ -18,6 +18,7 @@ FLAGS = {
     "lahar plan": f"{SOURCES} --without-node",
     "lahar explain": f"{SOURCES} --namespace -n",
     "lahar queues": SOURCES,
+    "lahar usage": f"{SOURCES} --since --until --queue --user",
     "lahar simulate": f"{CONFIGURED} --default-queue --format --nodes --node-size --model-nodes --model-label",
     "lahar preflight": f"{CONFIGURED} --kubeconfig --service-account --dry-run --controllers --lease",
     "lahar plugins": "--plugins-dir --output -o",
@@ -40,6 +41,7 @@ KEYS = {
     "drain": (["plan", BUSY, "--without-node=gpu-b1"], f"{PLAN} drain"),
     "comparison": (["plan", BUSY, "--config=default", "--config=default"], "differences plans"),
     "queues": (["queues", BUSY], "total queues gpuModels"),
+    "usage": (["usage", BUSY], "firstDay lastDay recordedSince resource halfLifeSeconds queues users"),
     "explain": (
         ["explain", "segmenter", BUSY],
         """message reason state podGroup pod queue waitedSeconds obstacle notes needs lacks fit line room ever changes

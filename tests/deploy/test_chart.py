@@ -41,7 +41,7 @@ def pod_of(release):
 def test_the_roles_grant_what_is_needed_and_no_more(values, features):
     release = render(**values)
     assert granted(release["ClusterRole"]) == needed(*READING, *features)
-    assert granted(release.get("Role")) == (needed(Feature.ELECTION) if features else set())
+    assert granted(release.get("Role")) == (needed(Feature.ELECTION, Feature.HISTORY) if features else set())
 
 
 def test_a_dry_run_is_one_replica_that_can_only_read():

@@ -17,6 +17,7 @@ from tests.scheduler.harness import config, plan
 
 OWN_ACTIONS = {"consolidate"}
 OWN_PLUGINS = {"fragmentation", "reservation"}
+"""Volcano v1.15.1 has none of these."""
 
 
 def test_it_has_the_actions_plugins_and_flags_that_the_code_has():

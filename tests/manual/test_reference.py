@@ -31,8 +31,9 @@ GROUNDS = {
     "HotNode",
     "ZoneClosed",
     "BrokenGang",
+    "TimeLimit",
 }
-GUARDS = {"Guard", "Critical", "CoolingDown", "Guaranteed", "DisruptionBudget", "EvictionRefused"}
+GUARDS = {"Guard", "Critical", "CoolingDown", "MinRuntime", "Guaranteed", "DisruptionBudget", "EvictionRefused"}
 NOT_OF_WAITING_JOBS = GROUNDS | GUARDS | {"Moved", "NoController", "GuaranteeTooLarge", "MinimumBound"}
 COMPUTED_REASONS = {"ClusterFull", "Reserved", "NoPodGroup", "NoQueue"}
 

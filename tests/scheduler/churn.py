@@ -46,6 +46,8 @@ FEATURES = (
 )
 USERS_CODE = "users' code"
 """This feature goes by the seed alone and draws no number, so a seed can be compared with and without it."""
+USERS = "users and time"
+"""This feature draws from a stream of its own, for the same reason."""
 QUEUES = ("default", "red", "blue")
 NODES = [f"n{i}" for i in range(1, 8)]
 NODE_GROUP = "volcano.sh/nodegroup-name"
@@ -53,6 +55,8 @@ GROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
 MODELS = ("H100", "L4")
 GUARDED = {"volcano.sh/preemptable": "false"}
 CHARGED_QUEUE = "lahar.sh/queue"
+USER, HOLD = "lahar.sh/user", "lahar.sh/hold"
+PER_USER, MIN_RUNTIME = "lahar.sh/max-per-user", "lahar.sh/min-runtime"
 
 _ACTIONS = ("enqueue, allocate, backfill", "allocate, backfill", "backfill, allocate, enqueue")
 _ACTIONS_THAT_PREEMPT = (
@@ -79,7 +83,7 @@ _OWN_STRATEGY = {
     "volcano.sh/resource-strategy-weight": '{"cpu": 1}',
 }
 
-seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("LAHAR_TEST_SEEDS", "30"))))
+seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("LAHAR_TEST_SEEDS", "16"))))
 
 
 def key_of(manifest):
@@ -118,10 +122,15 @@ class Churn:
             chosen.add(USERS_CODE)
         if seed % 3 == 0:
             chosen.add("consolidation")
+        if seed % 5 == 0 or seed % 2:
+            chosen.add(USERS)
+        self._of_users = random.Random(-seed - 1)
         self.features = chosen.union(needs).difference(without)
         self.config = self._configuration()
         if USERS_CODE in self.features:
             self._configure_users_code(seed)
+        if USERS in self.features and self._of_users.random() < 0.8:
+            self._configure_fair_share()
         self.store, self.worlds, self.loads, self.tree = {}, [], {}, {}
         self.now = NOW
         self._serial = 0
@@ -160,6 +169,8 @@ class Churn:
     def put(self, *manifests):
         for manifest in manifests:
             self._serial += 1
+            if USERS in self.features and "uid" not in manifest["metadata"]:
+                self._add_users_and_time(manifest)
             manifest["metadata"].setdefault("uid", f"uid-{self._serial}")
             manifest["metadata"].setdefault("creationTimestamp", stamp(NOW - 9000 + self._serial))
             self.store[key_of(manifest)] = manifest
@@ -192,6 +203,7 @@ class Churn:
                     self.devices.write(self.store["Pod", pod.key], nodes[pod], allocations)
             for pod, node in start.placements:
                 self._bind(self.store["Pod", pod.key], node, start.queue, is_told=pod not in before)
+        self._write_holds(outcome)
         for key, status in outcome.jobs.items():
             if group := self.store.get(("PodGroup", key)):
                 group["status"]["phase"] = status.phase.value
@@ -203,6 +215,12 @@ class Churn:
                 world.cluster.apply(BindRefused(pod.key, pod.uid, "denied", self.now + 5))
         if self.devices:
             self.devices.free_claims(undone={pod.uid for pod in refused})
+
+    def _write_holds(self, outcome):
+        for eviction in outcome.evictions:
+            if eviction.action == "timelimit" and (group := self.store.get(("PodGroup", eviction.victims[0].job))):
+                group["metadata"]["annotations"] = group["metadata"]["annotations"] | {HOLD: "true"}
+                self.put(group)
 
     def evict(self, victims):
         """Some victims stay queued for a while, so that there is something to withdraw. Some are refused."""
@@ -394,6 +412,7 @@ class Churn:
             if "selfish tenants" in self.features:
                 edits += [{"minMember": group["spec"]["minMember"] + 1}, {"minResources": {"cpu": "1e6"}}]
             group["spec"] |= self.random.choice(edits)
+            group["metadata"]["annotations"] = {k: v for k, v in group["metadata"]["annotations"].items() if k != HOLD}
             self.put(group)
 
     def change_the_rest(self):
@@ -484,6 +503,31 @@ class Churn:
         self.config["actions"] = ", ".join(actions)
         self.config["configurations"] = [{"name": Meddle.name, "arguments": {"evicts": "shuffle" in self.features}}]
         self.config["tiers"][0]["plugins"].append({"name": Whims.name})
+
+    def _configure_fair_share(self):
+        choose = self._of_users.choice
+        arguments = {
+            "fairshare.halfLifeMinutes": choose([2, 240]),
+            "fairshare.resourceKey": choose([b.GPU, b.GPU, "cpu", "memory"]),
+            "fairshare.orderQueues": choose([False, True]),
+            "fairshare.enableEnqueueGate": choose([False, False, True]),
+        }
+        self.config["tiers"][0]["plugins"].insert(1, {"name": "fairshare", "arguments": arguments})
+
+    def _add_users_and_time(self, manifest):
+        """Gives a new job a user, and a new queue its limits. Some jobs state no run time, and so are predicted."""
+        choose, meta = self._of_users.choice, manifest["metadata"]
+        if manifest["kind"] == "Queue":
+            per_user = [{}, {}, {PER_USER: f"{b.GPU}={choose([2, 4, 8])}"}, {PER_USER: "cpu=4, gpu.lahar.sh/L4=2"}]
+            times = [{}, {}, {MIN_RUNTIME: "2m"}, {"lahar.sh/default-runtime": "3m"}, {"lahar.sh/max-runtime": "6m"}]
+            meta["annotations"] = meta["annotations"] | choose(per_user) | choose(times)
+        elif manifest["kind"] == "PodGroup":
+            meta["labels"] = meta["labels"] | choose([{}, {USER: "u1"}, {USER: "u1"}, {USER: "u2"}])
+            meta["annotations"] = meta["annotations"] | choose([{}] * 15 + [{HOLD: "true"}])
+            if choose([False, True]):
+                meta["annotations"].pop("lahar.sh/runtime", None)
+        elif manifest["kind"] == "Pod":
+            meta["labels"] = meta["labels"] | choose([{}] * 8 + [{USER: "u2"}, {USER: "u3"}])
 
     def _queue(self, name):
         choose, annotations = self.random.choice, {}

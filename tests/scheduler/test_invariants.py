@@ -4,14 +4,17 @@ Each decision is judged from the generator's manifests alone. The harness also c
 against the records after each cycle.
 """
 
+import copy
 import json
 import re
-from collections import Counter
+from collections import Counter, deque
 from functools import partial
 from math import inf
 
 import pytest
 
+from lahar.objects import Metadata
+from lahar.objects.history import DATA_KEY, HistoryMap, Stored
 from lahar.objects.quantity import parse_amount
 from lahar.scheduler.model.settings import Evictions
 from testbed.builders import GPU, REQUIRED
@@ -19,7 +22,12 @@ from tests.scheduler.churn import (
     CHARGED_QUEUE,
     GROUP_LIMITS,
     GUARDED,
+    HOLD,
+    MIN_RUNTIME,
     NODE_GROUP,
+    PER_USER,
+    USER,
+    USERS,
     USERS_CODE,
     Churn,
     group_of,
@@ -31,6 +39,7 @@ from tests.scheduler.churn import (
 )
 from tests.scheduler.churn_devices import FPGA, MODEL
 from tests.scheduler.evicting import terminating
+from tests.scheduler.harness import stamp
 from tests.scheduler.topology.trees import limit_of, span
 from tests.scheduler.users_code import is_guarded
 
@@ -124,6 +133,39 @@ def assert_within_quotas_by_node(churn, pod, name, gone):
             assert sum(held) <= int(limit)
 
 
+def user_of(churn, job):
+    stated = [churn.store["PodGroup", job]["metadata"]["labels"].get(USER)]
+    stated += sorted(filter(None, (pod["metadata"]["labels"].get(USER) for pod in pods_of(churn, job).values())))
+    return next(filter(None, stated), job.partition("/")[0])
+
+
+def assert_within_user_limit(churn, job, queue, placements, gone):
+    """The job is not held, and the GPUs that this scheduler has bound for its user are within the queue's limit."""
+    assert HOLD not in churn.store["PodGroup", job]["metadata"]["annotations"] or gone & pods_of(churn, job).keys()
+    limit = churn.store["Queue", queue]["metadata"]["annotations"].get(PER_USER, "")
+    if limit.startswith(GPU) and any(request_of(churn.store["Pod", each.pod.key])[GPU] for each in placements):
+        nodes = {key_of(node)[1]: int(node["status"]["allocatable"].get(GPU, 0)) for node in churn.all("Node")}
+        held = [
+            request_of(pod)[GPU]
+            for pod in churn.all("Pod")
+            if is_live(pod) and key_of(pod)[1] not in gone and ("PodGroup", group_of(pod)) in churn.store
+            if pod["metadata"]["annotations"].get(CHARGED_QUEUE) == queue == queue_of(churn, group_of(pod))
+            if user_of(churn, group_of(pod)) == user_of(churn, job) and has_room_for_all(churn, pod, nodes)
+        ]
+        assert sum(held) <= int(limit.partition("=")[2])
+
+
+def queue_of(churn, job):
+    return churn.store["PodGroup", job]["spec"].get("queue")
+
+
+def has_room_for_all(churn, pod, gpus):
+    """A node that has shrunk under its pods charges them less than they ask for."""
+    name = pod["spec"]["nodeName"]
+    there = [each for each in churn.all("Pod") if holds_node(each) and each["spec"]["nodeName"] == name]
+    return sum(request_of(each)[GPU] for each in there) <= gpus.get(name, 0)
+
+
 def assert_gang_is_whole(churn, job, gone, coming=frozenset()):
     spec, pods = churn.store["PodGroup", job]["spec"], pods_of(churn, job)
     ready = ready_of(pods, gone) | coming
@@ -207,6 +249,14 @@ def assert_preemptor_gets_its_minimum(churn, eviction, gone):
 def assert_victim_is_sound(churn, eviction, victim, gone):
     """There is a ground for evicting the pod, nothing guards it, and its gang goes on or goes whole."""
     pod, group = churn.store["Pod", victim.pod.key], churn.store.get(("PodGroup", victim.job))
+    if eviction.action == "timelimit":  # No guard holds against it.
+        assert USERS in churn.features
+        assert victim.ground.partition(" at ")[2] <= stamp(churn.now).replace("T", " ").replace("Z", " UTC")
+        return
+    if eviction.preemptor and (queue := churn.store.get(("Queue", pod["metadata"]["annotations"].get(CHARGED_QUEUE)))):
+        world = churn.worlds[0]
+        if MIN_RUNTIME in queue["metadata"]["annotations"] and (job := world.cluster.jobs[victim.job]).run:
+            assert job.queue.name != queue["metadata"]["name"] or churn.now >= job.run.began + 120
     assert all(GUARDED.items().isdisjoint(each["metadata"]["annotations"].items()) for each in (pod, group) if each)
     assert not (USERS_CODE in churn.features and is_guarded(victim.pod.key))
     assert victim.ground
@@ -223,6 +273,8 @@ def assert_decisions_are_sound(churn, outcome, gone):
         for pod, node in placements:
             assert_bind_is_sound(churn, churn.store["Pod", pod.key], node)
             assert_within_quotas_by_node(churn, churn.store["Pod", pod.key], node, gone)
+        queue = churn.store["Pod", placements[0].pod.key]["metadata"]["annotations"][CHARGED_QUEUE]
+        assert_within_user_limit(churn, job, queue, placements, gone)
         # A job that starts early in a cycle can be a victim later in it.
         if not any(key in gone for key in pods_of(churn, job)):
             assert_gang_is_whole(churn, job, gone)
@@ -281,14 +333,19 @@ def share_history(kept, restarted):
     for key, job in restarted.cluster.jobs.items():
         known = kept.cluster.jobs[key]
         known.vacated = ()
-        job.served_at, job.granted = known.served_at, known.granted
+        job.served_at, job.granted, job.run = known.served_at, known.granted, copy.copy(known.run)
+    # The rest goes by way of its stored form, as it does between two processes.
+    stored = Stored(1, 0, {})
+    deque(kept.cluster.history.copy_into(stored, kept.now), maxlen=0)
+    stored = HistoryMap(Metadata(), {DATA_KEY: stored.packed()}).content()
+    restarted.cluster.history.restore(stored, kept.now)
 
 
 @seeds
 def test_the_state_kept_through_events_equals_one_read_afresh_and_starts_the_same_jobs(seed):
     """The features that are left out keep a history on purpose: queued victims, pauses, and buckets that were dealt."""
     churn = Churn(seed, without=["preemption", "consolidation", "shuffle", "refusals", "scores"])
-    churn.config["evictions"] = {"release": "off"}
+    churn.config["evictions"] = {"release": "off", "timelimit": "off"}
     if "reservations" in churn.features:  # Admission goes by the jobs that the last cycle held back.
         churn.config["actions"] = "allocate, backfill"
     kept = churn.watch()
@@ -300,8 +357,13 @@ def test_the_state_kept_through_events_equals_one_read_afresh_and_starts_the_sam
             world.inspect()  # The plugins tell the cluster what it is to count.
             world.cluster.advance(churn.now, Evictions.stuck_after)
         assert state_of(kept.cluster) == state_of(restarted.cluster)
+        if kept.cluster.history.is_read:  # Run times are known only once a cycle has seen the jobs end.
+            deque(kept.scheduler.survey(kept.cluster, churn.now), maxlen=0)
         share_history(kept, restarted)
-        churn.carry_out(cycle_alike(kept, restarted))
+        # Only the process that saw a deleted group knows its user, and it goes on charging that user for the pods.
+        orphans = [job for job in kept.cluster.jobs.values() if job.source is None]
+        is_comparable = all(job.user == restarted.cluster.jobs[job.key].user for job in orphans)
+        churn.carry_out(cycle_alike(kept, restarted) if is_comparable else kept.cycle())
         churn.stir()
         churn.stir()
 
@@ -331,6 +393,7 @@ def test_the_scheduler_comes_to_rest_with_a_reason_for_every_pod_that_waits(seed
 @seeds
 def test_with_its_victims_resubmitted_an_unchanging_workload_stops_evicting(seed):
     churn = Churn(seed, needs=["preemption"], without=["shuffle", "refusals"])
+    churn.config["evictions"]["timelimit"] = "off"  # A time limit ends a job however quiet the cluster is.
     world, evicted = churn.watch(), []
     for _ in range(8):
         churn.carry_out(world.cycle())

@@ -41,6 +41,7 @@ def lahar(control_plane, proxy, token, tmp_path, spawn):
     def lahar(*arguments, token=token, clock=None, **environment):
         kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", user={"token": token})
         usual = (f"--kubeconfig={kubeconfig}", f"--master={proxy.url}", "--controllers=none", "--leader-elect=false")
+        usual += (f"--leader-elect-resource-namespace={helm.NAMESPACE}",)
         run = (*clock.command, *RUN[len(LAHAR) :]) if clock else RUN
         return spawn(*run, *usual, *arguments, **environment)
 

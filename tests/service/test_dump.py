@@ -201,7 +201,7 @@ def test_every_annotation_that_the_core_names_is_kept():
     source = "".join(file.read_text() for package in core for file in package.rglob("*.py"))
     named = set(re.findall(r'"((?:[a-z.]*volcano\.sh|lahar\.sh|[a-z.]*k8s\.io)/[a-zA-Z-]*[a-zA-Z])"', source))
     assert {"volcano.sh/task-priority", "lahar.sh/evicting-pods-created-by"} <= named
-    a_label, the_agents = "volcano.sh/nodegroup-name", "volcano.sh/task-index"
+    labels, the_agents = {"volcano.sh/nodegroup-name", "lahar.sh/user", "lahar.sh/history"}, "volcano.sh/task-index"
     only_written = {vgpu.REMAINING_ANNOTATION, vgpu.NODE_ANNOTATION, vgpu.PHASE_ANNOTATION}
     only_written |= {vgpu.TIME_ANNOTATION, vgpu.BIND_TIME_ANNOTATION}
-    assert named - {a_label, the_agents} - only_written - vgpu.RESOURCES <= ANNOTATIONS_READ
+    assert named - labels - {the_agents} - only_written - vgpu.RESOURCES <= ANNOTATIONS_READ

@@ -26,7 +26,9 @@ from tests.scheduler.harness import as_object, config
 def follower(make):
     """Returns a driver that has no API server, and its cluster."""
     cluster, client = Cluster(), SimpleNamespace(retry_policy=kube.RetryPolicy(), fence=Fence())
-    settings = SimpleNamespace(kinds=KINDS, controllers=(), scheduler_names={"volcano"}, default_queue="default")
+    settings = SimpleNamespace(
+        kinds=KINDS, controllers=(), scheduler_names={"volcano"}, default_queue="default", history_namespace=""
+    )
     cache, metrics = ObjectCache(client, KINDS), ProcessMetrics(cluster, None)
     driver = make(Dependencies(settings, None, cluster, client, cache, metrics, Health(1)))
     driver._configure(load_configuration(config(["gang"]), BUILT_IN).configuration)

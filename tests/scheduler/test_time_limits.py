@@ -1,0 +1,186 @@
+"""A queue's minimum, default and maximum run times."""
+
+import pytest
+
+from lahar.scheduler.model.decisions import Warn
+from testbed.builders import gang, node, quantities, queue
+from tests.scheduler.evicting import CLASSES, evicting, job, terminating
+from tests.scheduler.harness import NOW, World, config
+from tests.scheduler.stage import bound_ago, budget
+
+HOUR = 3600
+NODE = node("n1", gpu=8)
+
+
+def timed(name="default", spec=None, **runtimes):
+    return queue(name, annotations={f"lahar.sh/{kind}-runtime": text for kind, text in runtimes.items()}, **spec or {})
+
+
+def stating(runtime):
+    return {"annotations": {"lahar.sh/runtime": runtime}} if runtime else {}
+
+
+def started(world, name="job", size=1, *, group_fields=None, **fields):
+    """Adds a job that has just been bound, and returns it."""
+    parts = gang(name, size, on="n1", gpu=1, status=bound_ago(NOW - world.now), group_fields=group_fields, **fields)
+    world.apply(parts)
+    return parts
+
+
+def world_with(*queues, **options):
+    world = World(NODE, *queues, **options)
+    world.settle()
+    world.now += 60
+    return world
+
+
+def until_ended(world, most=100 * HOUR):
+    """Sleeps as the scheduler asks. Returns the seconds to each warning, and to the first eviction."""
+    began, warnings = world.now, []
+    while world.now - began < most:
+        outcome = world.cycle()
+        warnings += [world.now - began for each in outcome.decisions if isinstance(each, Warn)]
+        if outcome.victims:
+            return warnings, world.now - began
+        world.now = min(outcome.sleep_until, began + most)
+    return warnings, None
+
+
+@pytest.mark.parametrize(
+    ("limits", "stated", "hours"),
+    [
+        ({"default": "1h"}, None, 1),
+        ({"max": "2h"}, None, 2),
+        ({"default": "1h", "max": "4h"}, "3h", 3),
+        ({"default": "5h", "max": "4h"}, None, 4),
+        ({"max": "4h"}, "1h", 1),
+        ({"default": "1h"}, "9h", 9),
+    ],
+)
+def test_a_job_is_warned_and_then_ended(limits, stated, hours):
+    world = world_with(timed(**limits))
+    started(world, group_fields=stating(stated))
+    assert until_ended(world) == ([hours * HOUR - 600], hours * HOUR)
+
+
+def test_a_stated_run_time_ends_nothing_in_a_queue_without_a_time_limit():
+    world = world_with(timed(min="1h"))
+    started(world, group_fields=stating("1h"))
+    assert until_ended(world) == ([], None)
+
+
+def test_it_stays_ended_until_it_is_released_and_then_has_its_whole_time_again():
+    world = world_with(timed(max="1h"))
+    group, pod = started(world)
+    until_ended(world)
+    world.apply(terminating(pod, world.now + 30))
+    world.delete(pod)
+    world.apply(gang("job", 1, gpu=1)[1])
+    assert "Held: it is held, because it reached its time limit of 1h" in world.cycle(after=30).reasons["job"]
+    world.apply(group | {"metadata": group["metadata"] | {"annotations": {"lahar.sh/hold": "true"}}})
+    assert world.cycle(after=HOUR).started == []
+    world.apply(group)
+    assert world.cycle().started == ["job"]
+    started(world)
+    assert until_ended(world)[1] == HOUR
+
+
+@pytest.mark.parametrize("seconds_before", [0, 3, 5 * HOUR])
+def test_a_job_that_started_before_the_limit_was_set_is_never_ended(seconds_before):
+    world = world_with()
+    started(world)
+    world.cycle()
+    world.now += seconds_before
+    world.apply(timed(max="1h"))
+    assert until_ended(world) == ([], None)
+
+
+@pytest.mark.parametrize(
+    ("changed", "hours"), [({"max": "1h"}, 4), ({"max": "9h"}, 9), ({}, None), ({"max": "x"}, None)]
+)
+def test_a_running_job_keeps_the_longer_of_its_old_limit_and_the_new(changed, hours):
+    world = world_with(timed(max="4h"))
+    started(world)
+    world.cycle()
+    world.apply(timed(**changed))
+    assert until_ended(world)[1] == (hours and hours * HOUR)
+
+
+def test_limits_hold_below_a_queue_and_a_child_cannot_raise_the_maximum():
+    world = world_with(timed("root", max="2h"), timed(default="3h", max="9h"))
+    started(world)
+    assert until_ended(world)[1] == 2 * HOUR
+
+
+def test_nothing_that_a_tenant_writes_gets_round_the_limit():
+    world = world_with(timed(max="1h"), budget(0, {}), config=config(["gang", "conformance", "pdb", "cdp"]))
+    guards = {"volcano.sh/preemptable": "false", "volcano.sh/cooldown-time": "9h", "lahar.sh/queue": "default"}
+    group, first, _ = started(world, size=2, annotations=guards)
+    world.cycle()
+    world.now += HOUR / 2
+    world.apply(group | {"metadata": group["metadata"] | stating("99h")})
+    world.cycle()
+    world.delete(group, first)
+    assert until_ended(world)[1] == HOUR / 2
+
+
+def test_replacing_each_pod_in_turn_does_not_stop_the_clock():
+    world = world_with(timed(max="1h"))
+    _, first = started(world)
+    world.cycle()
+    world.now += HOUR / 2
+    started(world, size=2, min_member=1)
+    world.cycle()
+    world.delete(first)
+    assert until_ended(world)[1] == HOUR / 2
+
+
+def test_the_clusters_own_services_are_never_ended():
+    world = world_with(timed(max="1h"))
+    started(world, namespace="kube-system")
+    assert until_ended(world) == ([], None)
+
+
+@pytest.mark.parametrize("brake", ["off", "report"])
+def test_the_brake_neither_warns_nor_ends_nor_holds(brake):
+    world = world_with(timed(max="1h"), config=config(["gang"], evictions={"timelimit": brake}))
+    started(world)
+    assert until_ended(world) == ([], None)
+    assert world.cluster.jobs["default/job"].hold is None
+
+
+def test_an_end_that_is_still_queued_is_withdrawn_when_the_limit_is_raised():
+    world = world_with(timed(max="1h"))
+    started(world)
+    until_ended(world)
+    world.apply(timed(max="2h"))
+    assert world.cycle().withdrawn == ["job-0"]
+    assert world.cluster.jobs["default/job"].hold is None
+
+
+def test_a_job_that_states_too_much_waits_until_the_maximum_is_raised():
+    world = World(NODE, timed(max="1d"), gang("long", 1, gpu=1, group_fields=stating("2d")))
+    assert world.cycle().reasons == {"long": "RuntimeLimit: it states a run time of 48h, and queue default allows 24h"}
+    world.apply(timed(max="2d"))
+    assert world.cycle().started == ["long"]
+
+
+def test_a_preemptor_waits_for_the_minimum_run_time_and_no_longer():
+    victim = job("low", "low", on="n1", gpu=8, status=bound_ago(600))
+    world = World(CLASSES, NODE, timed(min="30m"), victim, job("high", "high", gpu=8), config=evicting())
+    assert "run for less than its queue's minimum of 30m" in world.cycle().reasons["high"]
+    assert until_ended(world) == ([], 1200)
+    assert world.scheduler.work.audit_mismatches == 0
+
+
+def test_reclaim_goes_by_the_victims_queue_and_a_child_can_waive_the_minimum():
+    def victims(**runtimes):
+        queues = [timed("root", min="30m"), timed("a", **runtimes), queue("b", deserved=quantities(gpu=8))]
+        jobs = [
+            gang("borrower", 1, queue="a", on="n1", gpu=8, status=bound_ago(600)),
+            gang("owner", 1, queue="b", gpu=8),
+        ]
+        reclaiming = config(["priority", "gang"], ["capacity"], actions="allocate, reclaim")
+        return World(NODE, queues, jobs, config=reclaiming).cycle().victims
+
+    assert (victims(), victims(min="0")) == ([], ["borrower-0"])

@@ -74,9 +74,11 @@ def parts_table(traces: Sequence[Path]) -> Iterator[str]:
     """Means over the traces."""
     yield "| Mean wait | All jobs | Jobs of 32 GPUs | Teams with no sweep | Work lost |"
     yield "|---|--:|--:|--:|--:|"
-    workloads = [read_scenario([str(trace), str(EXAMPLE / "cluster.yaml")], ScenarioOptions())[0] for trace in traces]
-    for title, layout in _with_each_part_left_out().items():
+    for title, (layout, manifests) in _with_each_part_changed().items():
         configuration = load_configuration(layout, BUILT_IN).configuration
+        with tempfile.NamedTemporaryFile("w", suffix=".yaml", buffering=1) as cluster:
+            cluster.write(yaml.safe_dump(manifests))
+            workloads = [read_scenario([str(trace), cluster.name], ScenarioOptions())[0] for trace in traces]
         runs = [Replay(workload, title, configuration, Cluster()).run() for workload in workloads]
         require(f"{title}: jobs that never finished", sum(len(run.unfinished) for run in runs), 0)
         *waits, lost = map(fmean, zip(*map(_figures, runs), strict=True))
@@ -89,18 +91,30 @@ def _figures(run: Run) -> tuple[float, ...]:
     return run.waits.mean, large, bystanders, run.work_lost / sum(job.size * job.duration for job in run.finished)
 
 
-def _with_each_part_left_out() -> dict[str, dict]:
+def _with_each_part_changed() -> dict[str, tuple[dict, dict]]:
+    """Returns each row's configuration and cluster."""
     whole = yaml.safe_load((EXAMPLE / "scheduler.yaml").read_text())
     unpacked, anywhere, unreserved, unreclaimed = (copy.deepcopy(whole) for _ in range(4))
     unpacked["tiers"][1]["plugins"][-1]["arguments"]["resources"]["nvidia.com/gpu"]["type"] = "LeastAllocated"
     del anywhere["tiers"][1]["plugins"][-1]["arguments"]["sra"]
     unreserved["tiers"][0]["plugins"] = [each for each in whole["tiers"][0]["plugins"] if each["name"] != "reservation"]
     unreclaimed["actions"] = whole["actions"].removesuffix(", reclaim")
+    cluster = yaml.safe_load((EXAMPLE / "cluster.yaml").read_text())
     return {
-        "Volcano's default": DEFAULT,
-        "**Recommended**": whole,
-        "With GPUs spread": unpacked,
-        "Without `sra`": anywhere,
-        "Without `reservation`": unreserved,
-        "Without `reclaim`": unreclaimed,
+        "Volcano's default": (DEFAULT, cluster),
+        "**Recommended**": (whole, cluster),
+        "With GPUs spread": (unpacked, cluster),
+        "Without `sra`": (anywhere, cluster),
+        "Without `reservation`": (unreserved, cluster),
+        "Without `reclaim`": (unreclaimed, cluster),
+        "Without `min-runtime`": (whole, _with_min_runtime(cluster, "0")),
+        "With it for the sweep too": (whole, _with_min_runtime(cluster, "2h")),
     }
+
+
+def _with_min_runtime(cluster: dict, duration: str) -> dict:
+    changed = copy.deepcopy(cluster)
+    for item in changed["items"]:
+        if item["kind"] == "Queue":
+            item["metadata"]["annotations"] = {"lahar.sh/min-runtime": duration}
+    return changed

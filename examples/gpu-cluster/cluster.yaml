@@ -24,6 +24,13 @@ items:
   - {apiVersion: v1, kind: Node, metadata: {name: std-04}, status: *std}
   - {apiVersion: v1, kind: Node, metadata: {name: std-05}, status: *std}
   - {apiVersion: v1, kind: Node, metadata: {name: std-06}, status: *std}
-  - {apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: vision}, spec: {weight: 2}}
-  - {apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: speech}, spec: {weight: 2}}
+  # These two teams run large gangs, which may have to borrow. Reclaim leaves their jobs alone for the first two hours.
+  - apiVersion: scheduling.volcano.sh/v1beta1
+    kind: Queue
+    metadata: {name: vision, annotations: {lahar.sh/min-runtime: 2h}}
+    spec: {weight: 2}
+  - apiVersion: scheduling.volcano.sh/v1beta1
+    kind: Queue
+    metadata: {name: speech, annotations: {lahar.sh/min-runtime: 2h}}
+    spec: {weight: 2}
   - {apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: search}, spec: {weight: 1}}

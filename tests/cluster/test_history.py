@@ -88,6 +88,20 @@ def test_downtime_is_charged_to_whoever_ran_in_it_and_only_for_as_long():
     assert after.cluster.history.run_times.predict(Profile("default", "other")).likely == 3 * HOUR
 
 
+def test_a_leader_whose_writes_failed_is_believed_only_until_the_first_start_that_it_did_not_store():
+    world = recording(running("gone"))
+    world.cycle()
+    after = restarted(stored_form(world), NOW + 9 * HOUR, running(ago=-HOUR, gpu=4), alive_until=NOW + 9 * HOUR)
+    assert gpu_hours(after)["2026-01"] == 2 * 1 + 4 * 8
+
+
+def test_queues_that_a_tenant_makes_up_share_one_row():
+    world = recording([running(f"job{number}", queue=f"made-up-{number}") for number in range(3)])
+    world.cycle()
+    world.cycle(after=HOUR)
+    assert [row.queue for row in stored_form(world).periods["2026-01"]] == ["(none)"]
+
+
 def test_a_stored_time_in_the_future_charges_nothing_twice():
     world = recording(running())
     world.cycle()

@@ -3,7 +3,8 @@
 import pytest
 
 from lahar.scheduler.model.decisions import Warn
-from testbed.builders import gang, node, quantities, queue
+from testbed.builders import gang, node, pod as plain_pod, quantities, queue
+from tests.cluster.test_history import stored_form
 from tests.scheduler.evicting import CLASSES, evicting, job, terminating
 from tests.scheduler.harness import NOW, World, config
 from tests.scheduler.stage import bound_ago, budget
@@ -104,6 +105,64 @@ def test_a_running_job_keeps_the_longer_of_its_old_limit_and_the_new(changed, ho
     world.cycle()
     world.apply(timed(**changed))
     assert until_ended(world)[1] == (hours and hours * HOUR)
+
+
+def test_a_limit_that_is_raised_and_lowered_again_stays_raised_for_the_jobs_that_ran():
+    world = world_with(timed(max="4h"))
+    started(world)
+    for most in ("4h", "9h", "4h"):
+        world.apply(timed(max=most))
+        world.cycle(after=60)
+    assert until_ended(world)[1] == 9 * HOUR - 180
+
+
+def restarted(world, *manifests):
+    world.cluster.history.is_recorded = True
+    world.cluster.history.restore(stored_form(world), world.now)
+    world.cycle()
+    again = World(NODE, *manifests)
+    again.now = world.now
+    again.cluster.history.restore(stored_form(world), again.now)
+    return again
+
+
+@pytest.mark.parametrize(("edited", "restarts", "hours"), [("1h", False, 4), (None, False, 4), ("2 days", True, 52)])
+def test_no_edit_of_its_run_time_ends_a_job_sooner(edited, restarts, hours):
+    world = world_with(limits := timed(default="1h", max="3d"))
+    group, pod = started(world, group_fields=stating("24h"))
+    world.cycle()
+    world.cycle(after=20 * HOUR)
+    world.apply(group := group | {"metadata": group["metadata"] | {"annotations": {}} | stating(edited)})
+    assert until_ended(restarted(world, limits, group, pod) if restarts else world)[1] == hours * HOUR
+
+
+def test_a_pod_without_a_deadline_does_not_bring_the_default_on_a_job_that_runs():
+    world = world_with(timed(default="1h", max="3d"))
+    started(world, spec={"activeDeadlineSeconds": 24 * HOUR})
+    world.cycle()
+    world.apply(plain_pod("debug", "job", gpu=99))
+    assert until_ended(world)[1] == 72 * HOUR
+
+
+def test_a_job_that_is_found_past_its_limit_still_gets_its_notice():
+    world = world_with(timed(max="1h"))
+    started(world)
+    world.now += 5 * HOUR
+    assert until_ended(world) == ([0], 600)
+
+
+@pytest.mark.parametrize(("is_older_than_the_limit", "seconds"), [(True, None), (False, 2 * HOUR)])
+def test_a_job_keeps_its_start_through_a_restart_although_its_first_pod_has_gone(is_older_than_the_limit, seconds):
+    limits = timed(max="4h")
+    world = world_with(*[] if is_older_than_the_limit else [limits])
+    group, first = started(world)
+    world.cycle()
+    world.apply(limits)
+    world.cycle(after=HOUR)
+    world.now += HOUR
+    world.apply(second := gang("job", 2, on="n1", gpu=1, status=bound_ago(NOW - world.now))[2])
+    world.delete(first)
+    assert until_ended(restarted(world, limits, group, second))[1] == seconds
 
 
 def test_limits_hold_below_a_queue_and_a_child_cannot_raise_the_maximum():

@@ -166,8 +166,12 @@ class Run:
     began: float
     is_safe: bool = False
     """This is true until the job has had its queue's minimum run time."""
+    limit: float = 0
+    """This is the longest time limit that it has had, in seconds. An edit never shortens the time of a running job."""
     ends: float = inf
-    """The job reaches its time limit at this time."""
+    """The job is to be ended at this time."""
+    notice_ends: float = -inf
+    """It is not ended before this time, so that even a first warning which comes late is of use."""
     warned_of: float = inf
     """This is the latest end of which its owner has been told."""
 

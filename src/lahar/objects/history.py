@@ -107,6 +107,8 @@ class Stored(msgspec.Struct, rename="camel", omit_defaults=True):
     accounts: list[StoredAccount] = []
     run_times: list[StoredRuns] = []
     time_limits: dict[str, list[TimeLimit]] = {}
+    beginnings: dict[str, Time] = {}
+    """These are the starts of the timed jobs that have outlived their first pods, and so cannot show them."""
 
     def packed(self) -> bytes:
         return zlib.compress(msgspec.json.encode(self), wbits=_GZIP)

@@ -63,6 +63,8 @@ class _Checks:
         for name in _stated(queue) if self._nodes and queue.name != ROOT_QUEUE else ():
             if name not in self._known:
                 yield f"it has a quota for {name}, but {self._absence(name)}"
+        for name in sorted(queue.max_per_user.keys() - self._known) if self._nodes else ():
+            yield f"it limits each user's {name}, but {self._absence(name)}"
 
     def _why_absent(self, name: str) -> str:
         if name.startswith(MODEL_PREFIX):

@@ -31,7 +31,7 @@ def test_a_job_is_warned_ended_and_held_across_a_restart_and_an_earlier_one_is_l
     assert "it will be ended at" in view.wait_event("later", "TimeLimit")
     view.wait_event("later-0", "TimeLimit")
     assert not view.terminating()
-    clock.skip(300)
+    clock.skip(600)  # The warning came late, so the end is put off.
     view.wait_caught_up()
     view.wait_terminating("later-0")
     assert is_held(admin, "later")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from lahar.cluster.gpus import gpus_allocated, gpus_on
 from lahar.cluster.history.run_times import Prediction, Profile, RunTimes, profile_of
-from lahar.cluster.history.time_limits import TimeLimitLog
-from lahar.cluster.history.usage import GPUS, Totals, Usage, stored_totals, totals_of
+from lahar.cluster.history.time_limits import TimeLimitLog, start_of_run
+from lahar.cluster.history.usage import GPUS, NO_QUEUE, Totals, Usage, stored_totals, totals_of
 from lahar.cluster.job import Job
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod, State
@@ -19,6 +19,9 @@ from lahar.objects.resources import Tally
 
 if TYPE_CHECKING:
     from lahar.cluster.cluster import Cluster
+
+_SAME_START = 60.0
+"""A job whose oldest pod is at most so many seconds younger than its run needs no start of its own to be stored."""
 
 
 class UsageTerms(NamedTuple):
@@ -96,12 +99,17 @@ class History:
 
         The time since then is charged from the pods that are still there.
         """
-        self._charged_until = min(max(stored.as_of, alive_until), now)
+        # If its writes were failing, what it had stored was true only until the first start or end that it lacks.
+        pods = (pod for job in self._cluster.jobs.values() for pod in job.pods if pod.is_on_node or pod.ending)
+        changes = (moment for pod in pods for moment in (pod.since, pod.ending.at if pod.ending else inf))
+        true_until = min([alive_until, *(moment for moment in changes if moment > stored.as_of)])
+        self._charged_until = min(max(stored.as_of, true_until), now)
         if stored.half_life and not self._terms:
             self.usage.half_life = stored.half_life
         self.usage.restore(stored, self._charged_until)
         self.run_times.restore(stored.run_times)
-        self.time_limits.by_queue, self._have_queues_changed = stored.time_limits, True
+        self.time_limits.restore(stored)
+        self._have_queues_changed = True
         self._running.clear()
         self._cluster.changed_jobs.update(self._cluster.jobs.values())
         self._cluster.wake_waiting_jobs()
@@ -138,6 +146,10 @@ class History:
             yield
         for name, totals in usage.periods.items():
             stored.periods[name] = stored_totals(totals)
+            yield
+        for job in list(self._running) if self.time_limits.by_queue else ():
+            if job.run and job.run.began + _SAME_START < start_of_run(job, now):
+                stored.beginnings[job.key] = job.run.began
             yield
         stored.run_times, stored.time_limits = self.run_times.stored(), self.time_limits.by_queue
 
@@ -187,7 +199,7 @@ class History:
                 self.run_times.record(running.profile, max(now - running.began, 0))
 
     def _charge(self, running: _Running, job: Job, held: Mapping[str, int]) -> None:
-        queue = job.queue.name if job.queue else running.queue
+        queue = self._name_of(job.queue.name) if job.queue else running.queue or NO_QUEUE
         if (queue, job.user, held) == (running.queue, running.user, running.held):
             return
         if running.held:
@@ -196,6 +208,10 @@ class History:
             self.usage.change(queue, job.user, held, 1)
         running.queue, running.user, running.held = queue, job.user, held
         self.changes += 1
+
+    def _name_of(self, queue: str | None) -> str:
+        known = self._cluster.queues.get(queue or "")
+        return known.name if known and known.exists else NO_QUEUE
 
     def _held_by(self, pods: Collection[Pod]) -> Tally:
         held = Tally()
@@ -225,14 +241,15 @@ class History:
         cluster, now, finished = self._cluster, self.usage.now, []
         for job in list(cluster.jobs.values()):
             self._stale.add(job)
-            used: dict[tuple[float, float], Tally] = {}
+            used: dict[tuple[str, float, float], Tally] = {}
             for pod in job.pods if self._terms or self.is_recorded else ():
                 node = cluster.nodes.get(pod.ending.node) if pod.ending else pod.node
                 end = now if pod.is_on_node else min(pod.ending.at, now) if pod.ending else -inf
                 if (start := max(pod.since, since)) < end:
-                    used.setdefault((start, end), Tally()).add(self._amounts(pod, node))
-            for (start, end), amounts in used.items():
-                self.usage.charge_past(job.queue.name if job.queue else "", job.user, amounts, start, end)
+                    queue = self._name_of(job.queue.name if job.queue else pod.queue)
+                    used.setdefault((queue, start, end), Tally()).add(self._amounts(pod, node))
+            for (queue, start, end), amounts in used.items():
+                self.usage.charge_past(queue, job.user, amounts, start, end)
             if job.pods and len(ends := [pod.ending.at for pod in job.pods if pod.ending]) == len(job.pods):
                 finished.append((max(ends), job.key, min(pod.since for pod in job.pods), job))
             yield

@@ -9,7 +9,8 @@ from math import inf
 
 from lahar.cluster.job import Job
 from lahar.cluster.queue import Queue
-from lahar.objects.history import TimeLimit
+from lahar.objects.history import Stored, TimeLimit
+from lahar.objects.volcano import RUNTIME_ANNOTATION
 
 _CHANGES_KEPT = 16
 _CLOCK_ERROR = 10.0
@@ -21,6 +22,15 @@ class TimeLimitLog:
 
     def __init__(self) -> None:
         self.by_queue: dict[str, list[TimeLimit]] = {}
+        self._beginnings: dict[str, float] = {}
+        self._stored_at = -inf
+
+    def restore(self, stored: Stored) -> None:
+        self.by_queue, self._beginnings, self._stored_at = stored.time_limits, stored.beginnings, stored.as_of
+
+    def beginning_of(self, job: Job, oldest_pod: float) -> float:
+        """Returns when the job's run began. What was stored counts only if some pod has run ever since."""
+        return self._beginnings.get(job.key, oldest_pod) if oldest_pod <= self._stored_at else oldest_pod
 
     def follow(self, queues: Iterable[Queue], now: float) -> bool:
         """Takes in the limits that the queues have now, and returns whether any is new."""
@@ -37,13 +47,13 @@ class TimeLimitLog:
     def limit_of(self, job: Job, began: float) -> float:
         """Returns for how many seconds a job may run that began at this time.
 
-        It keeps the limit under which it started, unless the queue's is now longer.
+        It keeps the limit under which it started, unless the queue has had a longer one since.
         """
         log = self.by_queue.get(job.queue.name, []) if job.queue and not job.queue.problem else []
-        for each in reversed(log):
+        for place, each in reversed(list(enumerate(log))):
             is_spared = job.key in each.spared and began <= each.since + _CLOCK_ERROR
             if began >= each.since - _CLOCK_ERROR and not is_spared:
-                return max(_seconds_for(job, each), _seconds_for(job, log[-1]))
+                return max(_seconds_for(job, later) for later in log[place:])
         return inf
 
 
@@ -54,6 +64,7 @@ def start_of_run(job: Job, now: float) -> float:
 
 
 def _seconds_for(job: Job, limit: TimeLimit) -> float:
-    """The default is not for a job whose pods have deadlines of their own, or whose PodGroup is gone."""
-    default = None if job.runtime or not job.source else limit.default
+    """The default is only for a job that is known to state nothing. A mistyped run time must not shorten its time."""
+    is_silent = job.source and not (job.runtime or job.source.metadata.annotations.get(RUNTIME_ANNOTATION))
+    default = limit.default if is_silent else None
     return min(job.spec.runtime or default or inf, limit.most or inf)

@@ -22,6 +22,9 @@ HALF_LIFE = 4 * 3600.0
 OTHERS = "(others)"
 """If users are too many to store, the smallest are added up under this name, which no label can have."""
 
+NO_QUEUE = "(none)"
+"""Use in a queue that does not exist is charged under this name, since a tenant can make up any number of those."""
+
 _FINER = 1000
 
 Totals = dict[tuple[str, str], Counter[str]]

@@ -5,6 +5,7 @@ it. No guard stops this: a tenant can set most of them, and the limit is the ope
 """
 
 from collections.abc import Iterator
+from math import inf
 from operator import attrgetter
 
 from lahar.cluster import Job, Pod, Reason
@@ -17,9 +18,12 @@ from lahar.scheduler.model.decisions import Decision, Warn
 from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.model.reasons import clock
 from lahar.scheduler.model.settings import Brake
+from lahar.scheduler.pending.runs import notice_for
 
 _RETRY = 60.0
 """The seconds after which an end that had to wait is tried again. No event says when the hourly budget allows it."""
+_LATE = 5.0
+"""A first warning that is more seconds late than this, as after a restart, puts the end off by as much."""
 
 
 class NearTimeLimit(Reason, frozen=True):
@@ -57,8 +61,10 @@ def enforce_time_limits(cycle: Cycle) -> Iterator[Decision]:
         if not (job.queue and (run := job.run)):
             continue
         if run.warned_of != run.ends and brake is Brake.ON:
+            if run.warned_of == inf and cycle.now + notice_for(run) > run.ends + _LATE:
+                run.ends = run.notice_ends = cycle.now + notice_for(run)
             run.warned_of = run.ends
-            yield Warn(job.key, NearTimeLimit(job.queue.name, run.ends - run.began, run.ends))
+            yield Warn(job.key, NearTimeLimit(job.queue.name, run.limit, run.ends))
         if cycle.now < run.ends:
             cycle.wake_at(run.ends)
         else:
@@ -72,7 +78,7 @@ def _end(cycle: Cycle, job: Job, run: Run, queue: str) -> Iterator[Decision]:
         cycle.wake_at(cycle.now + _RETRY)
     if not pods:
         return
-    ground = ReachedTimeLimit(queue, run.ends - run.began, run.ends)
+    ground = ReachedTimeLimit(queue, run.limit, run.ends)
     with Proposal(cycle.cluster.transaction()) as proposal:
         proposal.take(pods, ground)
         refusal = yield from cycle.evict(proposal, TIME_LIMIT, TIME_LIMIT)

@@ -18,6 +18,10 @@ _NEVER_ENDED = "kube-system"
 """A limit that is set on the root queue must not end the cluster's own services."""
 
 
+def notice_for(run: Run) -> float:
+    return min(run.limit * _NOTICE_PART, _LONGEST_NOTICE)
+
+
 class _Alarms:
     """Has a time for each of some jobs, and finds those that are due without a look at the others until any is."""
 
@@ -75,14 +79,16 @@ class Runs:
             job.run = None
         else:
             # A run keeps its beginning when its oldest pod goes, or replacing pods in turn would stop the clock.
-            run = job.run = job.run or Run(began)
+            run, log = job.run or Run(began), self._cluster.history.time_limits
+            job.run, run.began = run, min(run.began, log.beginning_of(job, began))
             run.is_safe = now < run.began + (limits.min_runtime or 0)
             if run.is_safe:
                 safe_until = run.began + (limits.min_runtime or 0)
-            log = self._cluster.history.time_limits
-            seconds = inf if job.namespace == _NEVER_ENDED else log.limit_of(job, run.began)
-            run.ends = run.began + seconds
-            warned_at = run.ends - min(seconds * _NOTICE_PART, _LONGEST_NOTICE)
+            run.ends = inf
+            if job.namespace != _NEVER_ENDED and (seconds := log.limit_of(job, run.began)) < inf:
+                run.limit = max(run.limit, seconds)
+                run.ends = max(run.began + run.limit, run.notice_ends)
+                warned_at = run.began + run.limit - notice_for(run)
             if warned_at <= now:
                 self.near_limit.add(job)
                 warned_at = inf

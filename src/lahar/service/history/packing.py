@@ -1,6 +1,7 @@
 """Makes a part of the history fit its ConfigMap, however many users there are."""
 
 from collections import Counter
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -27,6 +28,7 @@ def _cut_to(rows: int, stored: Stored) -> Stored:
         stored,
         periods={name: _largest_totals(rows, totals) for name, totals in stored.periods.items()},
         accounts=sorted(stored.accounts, key=_importance, reverse=True)[:rows],
+        beginnings=dict(islice(stored.beginnings.items(), rows)),
         run_times=stored.run_times[max(len(stored.run_times) - rows * _PROFILES_FOR_A_ROW, 0) :],
     )
 

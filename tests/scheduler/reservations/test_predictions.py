@@ -63,6 +63,16 @@ def test_once_the_reserved_job_has_waited_long_the_longest_of_the_earlier_runs_c
     assert world.cycle().started == started
 
 
+@pytest.mark.parametrize(("waited", "started"), [(1, ["b-mixed"]), (2, [])])
+def test_a_stream_of_jobs_of_minutes_does_not_keep_the_reserved_job_waiting_for_hours(waited, started):
+    world = world_after(mixed=[0.01, 0.04])
+    running(world, "mixed")
+    big = of("big", "a-big", 2)
+    big[0]["metadata"]["creationTimestamp"] = stamp(world.now - waited * HOUR)
+    world.apply(big, of("mixed", "b-mixed"))
+    assert world.cycle(after=60).started == started
+
+
 def test_a_job_of_which_nothing_is_known_does_not_pass_a_start_that_was_promised():
     stated = gang("running", 1, on="n1", gpu=8, group_fields={"annotations": {"lahar.sh/runtime": "20h"}})
     world = world_after()

@@ -134,7 +134,8 @@ def test_without_run_times_a_gang_still_lands(seed):
     gang = job("j000", 3, age=-200, queue="z", fields=rack if seed % 2 else {})
     jobs = [(200, 10, gang)]
     for i in range(1, 70):
-        jobs.append((5 * i, dice.randint(100, 200), job(f"j{i:03}", age=-5 * i, gpu=dice.choice([1, 2, 4]))))
+        runs, unknown = dice.randint(100, 200), {"labels": {"lahar.sh/user": f"new-{i}"}}
+        jobs.append((5 * i, runs, job(f"j{i:03}", age=-5 * i, gpu=dice.choice([1, 2, 4]), fields=unknown)))
     starts = replay(jobs, under(reserving("nodeorder", NETWORK), RACKS, b.queue("z")))
     # It may trade a node for one that is nearer to having room, and then wait for a younger pod there.
     assert starts[0] <= max(starts[i] for i in range(1, 40)) + 2 * 200

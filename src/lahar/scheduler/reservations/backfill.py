@@ -30,6 +30,8 @@ from lahar.scheduler.reservations.reasons import HeldBack, Reserved
 from lahar.scheduler.reservations.simulation import assignments_of
 from lahar.scheduler.reservations.timeline import is_service
 
+_CHANCES = 40
+"""A reserved job gives way to one that may be short until it has waited so many times that job's longest run."""
 _MOVES_TRIED = 4
 """In one cycle, so many searches may fail to find other nodes for a reserved job. After that, none is moved."""
 
@@ -67,7 +69,7 @@ class BackfillReservations:
         """The admitted jobs whose pods do not exist yet, and until when each keeps its place in line."""
         self._moves_left = _MOVES_TRIED
         self._patience = min((each.reservation_patience() for each in policy.reservers), default=inf)
-        self._ends: dict[tuple[Job, tuple[bool, bool]], float] = {}
+        self._ends: dict[tuple[Job, Job, bool], float] = {}
         self._most_pods: dict[Hashable, float] = {}
         self._too_large: dict[Hashable, list[Resources]] = {}
         """For a reservation and a queue, the requests that would take its limit. So would any that is larger."""
@@ -200,35 +202,33 @@ class BackfillReservations:
 
     def _ends_in_time(self, job: Job, reservation: Reservation) -> bool:
         """Returns whether pods that the job is given now will have left before the reservation's start."""
-        kind = (reservation.is_estimate, self._is_overdue(reservation))
-        if (end := self._ends.get((job, kind))) is None:
+        key = (job, reservation.job, reservation.is_estimate)
+        if (end := self._ends.get(key)) is None:
             now, runtime = self._timers.now, self.runtime_against(job, reservation)
             # Pods that have deadlines of their own count from now, and all others from the start of their job.
             started = now if not job.ready() or (job.runtime and not job.spec.runtime) else min(job.started, now)
             if runtime and not job.runtime:
                 runtime = lengthened(runtime, now - started)
             end = started + (runtime or inf)
-            end = self._ends[job, kind] = end if end > now else inf
+            end = self._ends[key] = end if end > now else inf
         return end <= reservation.start < inf
 
     def runtime_against(self, job: Job, reservation: Reservation) -> float | None:
         """Returns for how long the job counts as running, if it wants to start ahead of this reservation.
 
         A job that may be short gets its chance, so the shortest of the earlier runs counts. But such chances could
-        delay the reserved job for ever, so once that has waited for long, the longest counts. A job of which nothing is
-        known may pass only a start that is itself a guess.
+        delay the reserved job for ever, so once that has waited for several of the longest, the longest counts. A job
+        of which nothing is known may pass only a start that is itself a guess.
         """
         if stated := job.runtime:
             return stated
         if any(map(is_service, job.pods)) and not (job.queue and job.queue.limits.time_limit):
             return None
-        expected = self._cluster.history.expected_runtime(
-            job, "longest" if self._is_overdue(reservation) else "shortest"
-        )
-        return expected or (self._planner.max_overrun if reservation.is_estimate else None)
-
-    def _is_overdue(self, reservation: Reservation) -> bool:
-        return reservation.job.created + self._patience <= self._timers.now
+        history, waited = self._cluster.history, self._timers.now - reservation.job.created
+        if (longest := history.expected_runtime(job, "longest")) is None:
+            return self._planner.max_overrun if reservation.is_estimate else None
+        is_overdue = waited >= min(self._patience, _CHANCES * longest)
+        return longest if is_overdue else history.expected_runtime(job, "shortest")
 
     def _try_to_move(self, reservation: Reservation) -> bool:
         """Looks for other nodes on which the reserved job can start at the same time."""

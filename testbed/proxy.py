@@ -25,6 +25,7 @@ ALWAYS = math.inf
 DELETES = "^DELETE [^?]*$"
 """A pattern that leaves out dry runs."""
 
+_GATE_POLL = 0.02
 _REQUEST_HEADERS = ("Accept", "Authorization", "Content-Type", "User-Agent")
 _ANSWER_HEADERS = ("Content-Type", "Retry-After")
 
@@ -130,7 +131,8 @@ class Proxy:
                 case Delay(seconds):
                     await asyncio.sleep(seconds)
                 case Gate():
-                    await asyncio.to_thread(eventually, lambda: fault.is_open, "the gate to open")
+                    while not fault.is_open:
+                        await asyncio.sleep(_GATE_POLL)
             if not isinstance(fault, Drop):
                 with suppress(aiohttp.ClientError, ConnectionError):  # A break on one side is passed on to the other.
                     async with self._forward(request, body) as answer:

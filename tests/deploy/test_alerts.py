@@ -11,6 +11,7 @@ HEALTHY = {
     "up": 1,
     "lahar_leader": 1,
     "lahar_configuration_stale": 0,
+    "lahar_history_failing": 0,
     "lahar_audit_mismatches_total": 1,  # Long ago, as are the next.
     "lahar_foreign_binds_total": 5,
     "lahar_binds_total outcome=refused": 5,
@@ -27,6 +28,7 @@ STORIES = [
     ({"lahar_leader": 0}, ["LaharHasNoLeader"]),
     ({"lahar_leader": []}, ["LaharHasNoLeader"]),
     ({"lahar_configuration_stale": 1}, ["LaharConfigurationIsRefused"]),
+    ({"lahar_history_failing": 1}, ["LaharHistoryIsNotStored"]),
     ({"lahar_plugin_failures_total plugin=drf": [1, 1]}, ["LaharPluginFails"]),
     ({"lahar_audit_mismatches_total": [0] * 18 + [1, 1]}, ["LaharMissedAJob"]),
     ({"lahar_foreign_binds_total": range(MINUTES)}, ["LaharIsNotAlone"]),

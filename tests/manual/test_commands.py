@@ -20,7 +20,7 @@ from tests.service.evictor.scenes import ConfigurationFile, urgent
 
 SHELL_TOOLS = Suite("jq-1.8.2-curl-8", ("jq==1.8.2", "curl=8"), ("jq", "curl"))
 
-LIVE_PAGES = {"installing.md", "agent.md", "jobs.md", "input.md", "operating.md", "volcano.md"}
+LIVE_PAGES = {"users.md", "installing.md", "agent.md", "jobs.md", "input.md", "operating.md", "volcano.md"}
 """Each is followed in one of the tests below, on a cluster like the one that it speaks of."""
 OTHER_PAGES = sorted(page for page in PAGES.keys() - LIVE_PAGES if any(pages.commands(page)))
 
@@ -72,6 +72,9 @@ def test_operating_a_scheduler_that_has_evicted_and_closing_a_queue(operator, ad
     assert re.search(r"^\d{4}-\S+ .*vision/detector-0.*default/urgent", printed, re.MULTILINE)
     assert printed.split()[-1] == "4"
 
+    assert scheduler.stop() == 0
+    assert "vision" in operator.follow("users.md")
+    operator.start_scheduler("--leader-elect=false")
     operator.follow("jobs.md")
     eventually(lambda: admin.get("Queue", "vision")["status"]["state"] == "Closed", "the queue to close")
 

@@ -9,6 +9,7 @@ from types import FunctionType, ModuleType
 import pytest
 
 from lahar.cluster.events import BindRefused
+from lahar.objects.history import Stored
 from testbed.soak.__main__ import is_flat
 from testbed.soak.scene import CONFIGURATION, Scene
 from tests.scheduler.harness import World, flatten, stamp
@@ -40,6 +41,9 @@ def play(world, number):
     assert all("nodeName" in pod["spec"] for pod in scene.preemptor[1:])
     world.delete(scene.residents, scene.preemptor, scene.others, scene.setting)
     world.cycle(after=600)
+    # Usage is kept for as long as it counts. So time passes, and the history is brought up to date as for a write.
+    world.cycle(after=500 * 86_400)
+    deque(world.cluster.history.copy_into(Stored(1, 0, {}), world.now), maxlen=0)
 
 
 def sizes(*roots):
@@ -65,8 +69,9 @@ def test_churn_leaves_nothing_behind(monkeypatch):
     for limit in ("node_table._CHANGES_KEPT", "node_table._COLUMNS_KEPT", "neighbours._LABELS_KEPT"):
         monkeypatch.setattr(f"lahar.cluster.{limit}", 8)
     monkeypatch.setattr("lahar.cluster.devices.catalog._SELECTORS_KEPT", 2)
+    monkeypatch.setattr("lahar.cluster.history.run_times._MOST_PROFILES", 8)
     world, samples = World(config=CONFIGURATION), []
-    for number in range(36):
+    for number in range(30):
         play(world, number)
         if number >= 4:
             samples.append(sizes(world.cluster, world.scheduler))

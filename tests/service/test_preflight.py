@@ -123,6 +123,7 @@ def test_it_lists_each_workload_plugin_and_missing_permission(preflight, admin, 
     assert "-1 is negative" in found["unreadable"]["PodGroup default/odd"]
     assert found["permission"].keys() == {
         "commands.bus.volcano.sh",
+        "configmaps",
         "leases.coordination.k8s.io",
         "queues.scheduling.volcano.sh",
     }

@@ -178,7 +178,9 @@ def test_metrics_follow_jobs_and_queues_and_go_with_them(lahar, admin, view, kub
 
     for each in manifests:
         admin.delete(each["kind"], each["metadata"]["name"], force=True)
-    eventually(lambda: not re.search('"(team|runs|waits)"', process.page()), "their series to go")
+    # What users have used stays, since that is history.
+    series = re.compile('^(?!lahar_user_).*"(team|runs|waits)"', re.MULTILINE)
+    eventually(lambda: not series.search(process.page()), "their series to go")
 
 
 def test_metrics_and_a_queues_status_count_models_and_node_groups(lahar, admin, view, kubelet, tmp_path):

@@ -66,6 +66,7 @@ def test_neither_a_quiet_cluster_nor_a_restart_is_written_to(lahar, admin, view,
     for name, reason in [("fits", "Scheduled"), ("waits", "Unschedulable"), ("odd", "Unschedulable")]:
         view.wait_event(name, reason)
     view.wait_caught_up()
+    eventually(lambda: admin.get("Queue", "root")["metadata"].get("annotations"), "the history to be stored")
 
     def written():
         kinds = ("Pod", "PodGroup", "Queue", "v1/Event")

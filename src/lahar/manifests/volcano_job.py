@@ -116,6 +116,15 @@ class VolcanoJobSpec(Struct, frozen=True):
     def minimum(self) -> int:
         return self.min_available or sum(task.minimum for task in self.tasks)
 
+    @property
+    def gang_size(self) -> int:
+        """Returns how many pods must start together. None can be among them that is created only once others run."""
+        first = sum(task.size for task in self.tasks)
+        if self.minimum <= first:
+            return self.minimum
+        later = sum(task.minimum for task in self.tasks if task.depends_on.name)
+        return min(max(self.minimum - later, 1), first)
+
 
 class State(Struct, frozen=True):
     """The phase that Volcano's controller has given a job."""
@@ -156,8 +165,8 @@ class VolcanoJobWorkload(GangWorkload, frozen=True):
     def group(self, priority_of: Callable[[str], int]) -> PodGroup:
         roles = self.spec.roles
         spec = PodGroupSpec(
-            min_member=self.spec.minimum,
-            min_task_member={role: task.minimum for role, task in roles.items()},
+            min_member=self.spec.gang_size,
+            min_task_member={role: task.minimum for role, task in roles.items() if not task.depends_on.name},
             min_resources=self._min_resources(priority_of),
             queue=self.spec.queue or DEFAULT_QUEUE,
             priority_class_name=self.spec.priority_class_name,
@@ -170,7 +179,15 @@ class VolcanoJobWorkload(GangWorkload, frozen=True):
 
     def pods(self) -> Iterator[Pod]:
         for role, task in self.spec.roles.items():
-            yield from self._pods_of(role, task)
+            spec = self._pod_spec(task)
+            yield from (Pod(self._pod_metadata(role, task, index), spec) for index in range(task.size))
+
+    def pod(self, role: str, index: int) -> Pod:
+        task = self.spec.roles[role]
+        return Pod(self._pod_metadata(role, task, index), self._pod_spec(task))
+
+    def pod_name(self, role: str, index: int) -> str:
+        return f"{self.metadata.name}-{role}-{index}"
 
     def claims(self) -> Iterator[PersistentVolumeClaim]:
         for name, volume in self._volumes().items():
@@ -184,24 +201,23 @@ class VolcanoJobWorkload(GangWorkload, frozen=True):
             for index, volume in enumerate(self.spec.volumes)
         }
 
-    def _pods_of(self, role: str, task: Task) -> Iterator[Pod]:
-        job, child, spec = self.metadata, self.child(task.template.metadata), self._pod_spec(task)
+    def _pod_metadata(self, role: str, task: Task, index: int) -> Metadata:
+        job = self.metadata
         identity = {
             "volcano.sh/job-name": job.name,
             "volcano.sh/queue-name": self.spec.queue or DEFAULT_QUEUE,
             ROLE_KEY: role,
+            INDEX_KEY: str(index),
         }
         labels = identity | passed_labels(job) | {"volcano.sh/job-namespace": job.namespace}
         annotations = identity | passed_annotations(job)
         annotations |= {GROUP_ANNOTATION: self.group_name, "volcano.sh/template-uid": f"{job.name}-{role}"}
         if task.topology_policy:
             annotations[NUMA_POLICY_ANNOTATION] = task.topology_policy
-        for index in range(task.size):
-            position = {INDEX_KEY: str(index)}
-            if task.partition_policy:
-                size = task.partition_policy.partition_size
-                labels[_PARTITION_LABEL] = str(index // size if size else 0)
-            yield Pod(named(child, f"{job.name}-{role}-{index}", labels | position, annotations | position), spec)
+        if task.partition_policy:
+            size = task.partition_policy.partition_size
+            labels[_PARTITION_LABEL] = str(index // size if size else 0)
+        return named(self.child(task.template.metadata), self.pod_name(role, index), labels, annotations)
 
     def _pod_spec(self, task: Task) -> PodSpec:
         spec = task.template.pod_spec(self.spec.scheduler_name or SCHEDULER_NAME)

@@ -133,6 +133,26 @@ def test_it_lists_each_workload_plugin_and_missing_permission(preflight, admin, 
     assert "reads no NodeShards" in found["configuration"]["Deployment default/volcano"]
 
 
+def test_it_lists_a_webhook_of_volcanos_that_nothing_serves(preflight, admin):
+    def configuration(name, service, **fields):
+        target = {"service": {"namespace": "default", "name": service}}
+        hook = {"name": name, "clientConfig": target, "sideEffects": "None", "admissionReviewVersions": ["v1"]}
+        kind = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
+        return b.manifest(*kind, name, webhooks=[hook | fields])
+
+    endpoints = {"addressType": "IPv4", "endpoints": [{"addresses": ["10.0.0.9"]}]}
+    labels = {"labels": {"kubernetes.io/service-name": "alive"}}
+    admin.create(
+        configuration("left.volcano.sh", "gone"),
+        configuration("served.volcano.sh", "alive"),
+        configuration("harmless.volcano.sh", "gone", failurePolicy="Ignore"),
+        configuration("other.example.com", "gone"),
+        b.manifest("discovery.k8s.io/v1", "EndpointSlice", "alive", meta=labels, **endpoints),
+    )
+    status, printed = preflight("--output=json")
+    assert (status, list(by_area(printed)["webhook"])) == (1, ["ValidatingWebhookConfiguration left.volcano.sh"])
+
+
 def test_it_lists_the_hard_rules_of_a_newer_volcano(preflight, admin):
     apart = {"podGroupAntiAffinity": {"required": [{"podGroupSelector": {}, "topologyTier": 1}]}}
     admin.create(

@@ -6,13 +6,24 @@ pod's UID, one tenant's hanging requests cannot stall another's, and a process t
 request that fails raises a `KubeError`. Start reading at `client.py`.
 """
 
+from lahar.kube.access import may
 from lahar.kube.binding import BindFailed, BindOutcome, Bound, Superseded, bind, is_bound
 from lahar.kube.client import Client, RetryPolicy, connect
 from lahar.kube.errors import ApiError, BudgetError, CredentialsError, KubeError, NoAnswerError, has_status
 from lahar.kube.evicting import announce_preemption, delete_pod, evict_pod, is_leaving
 from lahar.kube.listing import list_all, snapshot
 from lahar.kube.slots import REST_OF_GANG, Sender, at_priority
-from lahar.kube.verbs import PatchType, apply_status, create, create_unless_there, delete, get, patch, retry_conflicts
+from lahar.kube.verbs import (
+    PatchType,
+    apply_status,
+    create,
+    create_unless_there,
+    delete,
+    get,
+    patch,
+    replace_status,
+    retry_conflicts,
+)
 from lahar.kube.watching import Changed, Deleted, Listed, Update, follow
 
 __all__ = [
@@ -50,7 +61,9 @@ __all__ = [
     "is_bound",
     "is_leaving",
     "list_all",
+    "may",
     "patch",
+    "replace_status",
     "retry_conflicts",
     "snapshot",
 ]

@@ -89,6 +89,13 @@ async def apply_status(
     return decode(await client.request("PATCH", path, document, "application/apply-patch+yaml"), Object).metadata
 
 
+async def replace_status(client: Client, api: Api, seen: Metadata, status: object) -> Metadata:
+    """Replaces the whole status of a custom resource. Fails with 409 if the object has moved on."""
+    metadata = {"name": seen.name, "resourceVersion": seen.resource_version}
+    document = {"apiVersion": api.api_version, "kind": api.kind, "metadata": metadata, "status": status}
+    return decode(await client.request("PUT", f"{object_path(api, seen)}/status", document), Object).metadata
+
+
 async def delete(client: Client, api: Api, metadata: Metadata, *, dry_run: bool = False) -> bool:
     """Deletes the object of this UID, and says whether it was there to delete.
 

@@ -15,6 +15,7 @@ class Area(StrEnum):
 
     CRD = "crd"
     CONFIGURATION = "configuration"
+    WEBHOOK = "webhook"
     WORKLOAD = "workload"
     QUEUE = "queue"
     NODE = "node"
@@ -34,6 +35,7 @@ class Finding(NamedTuple):
 _HEADINGS = {
     Area.CRD: "Missing CRDs",
     Area.CONFIGURATION: "Configuration",
+    Area.WEBHOOK: "Webhooks that Volcano has left behind",
     Area.WORKLOAD: "Workloads whose pods would stay pending",
     Area.QUEUE: "Queues whose quotas cannot work as written",
     Area.NODE: "Nodes whose cards cannot be shared",

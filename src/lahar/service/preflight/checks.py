@@ -11,9 +11,8 @@ from lahar import catalog, kube
 from lahar.cluster.devices.requests import CardSharing
 from lahar.framework.policy import Policy
 from lahar.manifests import Document
-from lahar.objects import KINDS, Metadata, decode
+from lahar.objects import KINDS, Metadata
 from lahar.objects.devices import ResourceClaim
-from lahar.objects.meta import Struct
 from lahar.objects.volcano import SCHEDULER_NAME
 from lahar.report.preflight import Area, Report
 from lahar.scheduler import Configuration, ConfigurationError
@@ -23,9 +22,8 @@ from lahar.service.preflight.devices import check_devices, has_device_classes
 from lahar.service.preflight.queues import check_queues
 from lahar.service.preflight.survey import Survey, qualified
 from lahar.service.preflight.volcano import find_configurations, find_deployments
+from lahar.service.preflight.webhooks import check_webhooks
 from lahar.service.preflight.workloads import WORKLOAD_KINDS, check_workloads
-
-_API_VERSION = "authorization.k8s.io/v1"
 
 _LOSS = re.compile(r"tiers\[\d+\]\.plugins\[\d+\]: [\w ]*plugin ['\"]|metrics\.type: ")
 """This matches the warnings that a whole plugin or source of load is lost. The others are about details."""
@@ -39,18 +37,6 @@ class Applicant(NamedTuple):
     features: Collection[Feature]
     lease: Metadata
     needs_devices: bool = True
-
-
-class _Verdict(Struct, frozen=True):
-    """The status of an access review."""
-
-    allowed: bool
-
-
-class _Review(Struct, frozen=True):
-    """The answer to an access review."""
-
-    status: _Verdict
 
 
 async def check_rights(client: kube.Client, applicant: Applicant, report: Report) -> None:
@@ -82,20 +68,7 @@ async def _may(client: kube.Client, applicant: Applicant, right: Right, verb: st
         asked |= {"namespace": applicant.lease.namespace, "name": "" if verb == "create" else applicant.lease.name}
     elif right.feature is Feature.HISTORY:
         asked["namespace"] = applicant.lease.namespace
-    kind = "SubjectAccessReview" if applicant.account else "SelfSubjectAccessReview"
-    review = {
-        "apiVersion": _API_VERSION,
-        "kind": kind,
-        "spec": {"resourceAttributes": asked} | _user(applicant.account),
-    }
-    return decode(await client.request("POST", f"/apis/{_API_VERSION}/{kind.lower()}s", review), _Review).status.allowed
-
-
-def _user(account: Metadata | None) -> dict[str, object]:
-    if account is None:
-        return {}
-    groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}"]
-    return {"user": f"system:serviceaccount:{account.namespace}:{account.name}", "groups": groups}
+    return await kube.may(client, applicant.account, asked)
 
 
 async def preflight(
@@ -138,6 +111,7 @@ async def preflight(
     for configured in configurations:
         check_queues(objects, configured, report)
 
+    await check_webhooks(survey)
     check_devices(objects, report)
     if ResourceClaim.api in survey.absent:
         report.notes.append(f"the cluster does not serve {ResourceClaim.api.api_version}, so no claim is allocated")

@@ -48,6 +48,13 @@ def render_agent(*templates: str, is_monitored: bool = False, **agent: object) -
     return {each["kind"]: each for each in json.loads(_rendered(RELEASE, values, *only))}
 
 
+def render_controller(**values: object) -> dict[str, dict]:
+    """Returns the Job controller's manifests by kind, with it switched on."""
+    only = (f"--show-only=templates/controller/{name}.yaml" for name in ("rbac", "deployment"))
+    text = json.dumps({"jobController": {"enabled": True}} | values)
+    return {each["kind"]: each for each in json.loads(_rendered(RELEASE, text, *only))}
+
+
 @cache
 def _rendered(release: str, values: str, *flags: str) -> str:
     manifests = yaml.safe_load_all(helm("template", release, CHART, "--values=-", *flags, stdin=values))

@@ -43,6 +43,14 @@ lease:
   name: volcano
   namespace: "" # The release's.
 
+# Runs Volcano Jobs in place of Volcano's controller manager: see docs/controller.md. Off in a dry run.
+jobController:
+  enabled: false
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+
 # The node agent, as a DaemonSet: see docs/agent.md.
 agent:
   enabled: false

@@ -27,6 +27,8 @@ DURATION_HOURS = 2_562_047
 # Objects
 CREATED_OBJECTS = 500_000
 CREATED_BYTES = 512 * _MIB
+JOB_PODS = 20_000
+"""`lahar controller` runs no larger Volcano Job, since it goes through all of a job's pods in each step."""
 DEMANDS = 1000
 """The most resources and rules about nodes that one pod or group may have. Each is checked against every node."""
 QUEUE_DEPTH = 64

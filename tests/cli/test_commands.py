@@ -116,7 +116,7 @@ def test_config_check_exits_0_only_without_warnings(plugin, status):
 
 def test_crds_prints_each_kind_and_on_request_the_policies():
     crds, with_policy = (list(yaml.safe_load_all(lahar("crds", *flag).stdout)) for flag in ((), ("--policy",)))
-    assert [each["spec"]["names"]["kind"] for each in crds] == ["PodGroup", "Queue", "Command", "HyperNode"]
+    assert [each["spec"]["names"]["kind"] for each in crds] == ["PodGroup", "Queue", "Command", "HyperNode", "Job"]
     added = [each["kind"] for each in with_policy if each not in crds]
     assert added == ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"] * 4
 

@@ -27,6 +27,10 @@ FLAGS = {
     "lahar config check": "--plugins-dir",
     "lahar agent": f"""{DAEMON} --node --config --budget-lease --lift-taints --proc-root --sys-root --cgroup-root
         --kubelet-address --kubelet-insecure-tls""",
+    "lahar controller": """--kubeconfig --master --kube-api-qps --kube-api-burst --healthz-address --log-format --v -v
+        --leader-elect --leader-elect-resource-name --leader-elect-resource-namespace --lock-object-namespace
+        --leader-elect-resource-lock --leader-elect-lease-duration --leader-elect-renew-deadline
+        --leader-elect-retry-period""",
     "lahar run": f"""{DAEMON} --scheduler-conf --disable-default-scheduler-config --lenient-config --scheduler-name
         --default-queue --node-selector --priority-class --controllers --version --master --kube-api-qps
         --kube-api-burst --leader-elect --leader-elect-resource-name --leader-elect-resource-namespace

@@ -126,6 +126,7 @@ def test_annotations_and_labels():
     used = {found for text in sources for found in re.findall(f'"({key})"', text)}
     used |= {each for each in ANNOTATIONS_READ if re.fullmatch(key, each)}
     elsewhere = set(re.findall(key, PAGES["agent.md"] + PAGES["simulation.md"] + PAGES["devices.md"]))
+    elsewhere |= set(re.findall(key, PAGES["controller.md"]))
     assert used - elsewhere <= listed("jobs.md", "Annotations and labels") <= used
 
 
@@ -134,7 +135,7 @@ def test_events():
     sources = [text for file, text in CODE.items() if file.parts[0] in ("service", "runtime")]
     recorded = {reason for text in sources for reason in re.findall(event, text)}
     assert "Evict" in recorded
-    assert recorded <= listed("jobs.md", "Status and Events", table=1)
+    assert recorded - set(quoted(PAGES["controller.md"])) <= listed("jobs.md", "Status and Events", table=1)
     assert {"WouldEvict"} <= in_code(event, of_agent=True) <= set(quoted(section("agent.md", "Monitoring")))
 
 

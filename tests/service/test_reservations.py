@@ -1,6 +1,5 @@
 """Reservations and run times, on the real API server."""
 
-import pytest
 import yaml
 
 from lahar.objects.volcano import RUNTIME_ANNOTATION
@@ -56,19 +55,7 @@ def test_a_gang_that_needs_every_node_starts_although_small_jobs_keep_arriving(
     assert not any(name.startswith("long") for name in view.nodes())
 
 
-@pytest.fixture
-def volcano_jobs(admin):
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    version = {"name": "v1alpha1", "served": True, "storage": True, "schema": schema}
-    names = {"kind": "Job", "plural": "jobs"}
-    spec = {"group": "batch.volcano.sh", "scope": "Namespaced", "names": names, "versions": [version]}
-    admin.create(manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "jobs.batch.volcano.sh", spec=spec))
-    yield
-    admin.delete("CustomResourceDefinition", "jobs.batch.volcano.sh")
-    eventually(lambda: not admin.get("CustomResourceDefinition", "jobs.batch.volcano.sh"), "the kind to go")
-
-
-def test_groups_get_the_run_times_of_their_workloads(lahar, admin, proxy, volcano_jobs):
+def test_groups_get_the_run_times_of_their_workloads(lahar, admin, proxy):
     def owned_by(owner):
         [made] = admin.create(owner)
         reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}

@@ -42,6 +42,17 @@ labels:
   {{- include "lahar.agent.labels" . | nindent 2 }}
 {{- end }}
 
+{{- define "lahar.controller.labels" -}}
+app.kubernetes.io/name: lahar-controller
+app.kubernetes.io/instance: {{ quote .Release.Name }}
+{{- end }}
+
+{{- define "lahar.controller.metadata" -}}
+name: {{ include "lahar.name" . }}-controller
+labels:
+  {{- include "lahar.controller.labels" . | nindent 2 }}
+{{- end }}
+
 {{- define "lahar.leaseNamespace" -}}
 {{- .Values.lease.namespace | default .Release.Namespace -}}
 {{- end }}

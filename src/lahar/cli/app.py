@@ -13,7 +13,20 @@ from lahar.cli.command import Command, Group, with_groups_spread
 from lahar.cli.go_flags import GoCommand
 from lahar.cli.options import Version
 
-COMMANDS = ("plan", "explain", "queues", "usage", "simulate", "run", "agent", "preflight", "plugins", "crds", "config")
+COMMANDS = (
+    "plan",
+    "explain",
+    "queues",
+    "usage",
+    "simulate",
+    "run",
+    "controller",
+    "agent",
+    "preflight",
+    "plugins",
+    "crds",
+    "config",
+)
 
 
 def new_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
@@ -30,7 +43,7 @@ def new_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(cls=GoCommand if name == "run" else Command)(with_groups_spread(command))
+            app.command(cls=GoCommand if name in ("run", "controller") else Command)(with_groups_spread(command))
     return app
 
 

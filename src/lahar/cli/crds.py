@@ -11,7 +11,7 @@ def crds(
 ) -> None:
     """Print the CRDs, for a cluster that does not have Volcano's.
 
-    They are PodGroup, Queue, Command and HyperNode.
+    They are PodGroup, Queue, Command, HyperNode, and the Volcano Job, which needs `lahar controller`.
 
     Examples:
       lahar crds | kubectl apply -f -

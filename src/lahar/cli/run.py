@@ -49,8 +49,10 @@ class ApiFlags(NamedTuple):
 class ElectionFlags(NamedTuple):
     """The flags for leader election."""
 
-    leader_elect: Annotated[bool, _election("Schedule only while holding a Lease.")] = True
-    leader_elect_resource_name: Annotated[str, _election("The Lease.", "NAME")] = "volcano"
+    leader_elect: Annotated[bool, _election("Act only while holding a Lease.")] = True
+    leader_elect_resource_name: Annotated[
+        str | None, _election("The Lease. Else `volcano`, or `lahar-controller` for the controller.", "NAME")
+    ] = None
     leader_elect_resource_namespace: Annotated[str, _election("Its namespace, and the history's.", "NAME")] = (
         "volcano-system"
     )
@@ -64,12 +66,13 @@ class ElectionFlags(NamedTuple):
     def namespace(self) -> str:
         return self.lock_object_namespace or self.leader_elect_resource_namespace
 
-    def terms(self) -> "Terms | None":
+    def terms(self, usual_name: str) -> "Terms | None":
         """Checks the flags, and returns the terms of the election, or None if there is to be none."""
         from lahar.kube.election import Terms
 
+        name = usual_name if self.leader_elect_resource_name is None else self.leader_elect_resource_name
         terms = Terms(
-            lease=Metadata(self.leader_elect_resource_name, self.namespace),
+            lease=Metadata(name, self.namespace),
             duration=_seconds("--leader-elect-lease-duration", self.leader_elect_lease_duration),
             renew_deadline=_seconds("--leader-elect-renew-deadline", self.leader_elect_renew_deadline),
             retry_period=_seconds("--leader-elect-retry-period", self.leader_elect_retry_period),
@@ -204,7 +207,7 @@ def run(
             scheduler_names=frozenset(scheduler_names),
             default_queue=default_queue,
             controllers=options.controllers_named(controllers),
-            election=election.terms(),
+            election=election.terms("volcano"),
             history_namespace=election.namespace or ElectionFlags().namespace,
             is_dry_run=dry_run,
             endpoints=monitoring.endpoints(logs.verbosity),

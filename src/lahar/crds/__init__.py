@@ -10,7 +10,7 @@ from importlib.resources import files
 
 def crd_text() -> str:
     """Returns the definitions as YAML, ready for `kubectl apply`."""
-    return "---\n".join(map(_read, ("podgroup.yaml", "queue.yaml", "command.yaml", "hypernode.yaml")))
+    return "---\n".join(map(_read, ("podgroup.yaml", "queue.yaml", "command.yaml", "hypernode.yaml", "job.yaml")))
 
 
 def policy_text() -> str:

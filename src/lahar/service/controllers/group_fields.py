@@ -93,7 +93,7 @@ class Draft:
         for path in postponed:
             _copy(path, before, digests)
         if _MIN_RESOURCES in changed:
-            fields[_MIN_RESOURCES] = _quantities(group_request(self._pod.spec, fields.get(_MIN_MEMBER, 0)))
+            fields[_MIN_RESOURCES] = quantities(group_request(self._pod.spec, fields.get(_MIN_MEMBER, 0)))
         return Revision(fields | self._recorded(digests, has_postponed=bool(postponed)), sorted(postponed))
 
     def _recorded(self, digests: dict[str, str], *, has_postponed: bool = False) -> Fields:
@@ -118,7 +118,7 @@ def workload_digest(workload: Metadata) -> str:
 def fields_of(group: PodGroup) -> Fields:
     """Returns the fields that the controller may change. It leaves alone whatever else a group has."""
     spec, metadata = group.spec, group.metadata
-    fields: Fields = {QUEUE: spec.queue, _MIN_RESOURCES: _quantities(spec.min_resources or NOTHING)}
+    fields: Fields = {QUEUE: spec.queue, _MIN_RESOURCES: quantities(spec.min_resources or NOTHING)}
     if spec.min_member:
         fields[_MIN_MEMBER] = spec.min_member
     if spec.priority_class_name:
@@ -151,7 +151,7 @@ def _digest(value: object) -> str:
     return hashlib.blake2b(msgspec.json.encode(value, order="sorted"), digest_size=4).hexdigest()
 
 
-def _quantities(amounts: Resources) -> dict[str, str]:
+def quantities(amounts: Resources) -> dict[str, str]:
     return {
         name: format_quantity(name.removeprefix("requests.").removeprefix("limits."), amount)
         for name, amount in amounts.items()

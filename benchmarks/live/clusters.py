@@ -35,6 +35,7 @@ class Scale(NamedTuple):
     running_gangs: int = 2500
     arriving_gangs: int = 120
     misfit_gangs: int = 1000
+    job_pods: int = 1000
     still_seconds: float = 3
     """A scheduler that has written nothing for so long has finished."""
     idle_seconds: float = 65

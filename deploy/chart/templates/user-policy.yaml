@@ -19,9 +19,11 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status, replicationcontrollers], operations: [CREATE, UPDATE]}
       - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, replicasets, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
-      - {apiGroups: [scheduling.volcano.sh], apiVersions: ["*"], resources: [podgroups], operations: [CREATE, UPDATE]}
+      - {apiGroups: [scheduling.volcano.sh, scheduling.k8s.io, scheduling.x-k8s.io], apiVersions: ["*"], resources: [podgroups], operations: [CREATE, UPDATE]}
       - {apiGroups: [batch.volcano.sh], apiVersions: ["*"], resources: [jobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [pytorchjobs, tfjobs, mpijobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [leaderworkerset.x-k8s.io], apiVersions: ["*"], resources: [leaderworkersets], operations: [CREATE, UPDATE]}
   variables:
     - name: requester
       expression: >-
@@ -35,7 +37,10 @@ spec:
       expression: >-
         {{ $object }} == null ? [] :
         [dyn({{ $object }})] +
-        [{{ $object }}.?spec.?jobTemplate, {{ $object }}.?spec.?jobTemplate.?spec.?template, {{ $object }}.?spec.?template]
+        {{ $object }}.?spec.?replicatedJobs.orValue([]).map(job, job.template) +
+        {{ $object }}.?spec.?replicatedJobs.orValue([]).map(job, job.template.spec.template) +
+        [{{ $object }}.?spec.?jobTemplate, {{ $object }}.?spec.?jobTemplate.?spec.?template, {{ $object }}.?spec.?template,
+        {{ $object }}.?spec.?leaderWorkerTemplate.?leaderTemplate, {{ $object }}.?spec.?leaderWorkerTemplate.?workerTemplate]
         .filter(part, part.hasValue()).map(part, part.value())
     - name: {{ $when }}Users
       expression: variables.{{ $when }}Parts.map(part, part.?metadata.?labels[?'lahar.sh/user'].orValue(''))

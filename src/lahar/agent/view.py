@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping
 import msgspec
 
 from lahar import kube, objects
-from lahar.objects import Metadata, Node, PodGroup
+from lahar.objects import Node
+from lahar.objects.podgroups import group_behind
 from lahar.pressure.samples import Pod
 from lahar.pressure.victims import NO_GANG, UNKNOWN_GANG, GangStatus
 from lahar.runtime.tasks import race
@@ -53,9 +54,11 @@ class View:
         return all(key in self._gangs for key in keys)
 
     async def _read_gang(self, key: str) -> None:
-        namespace, _, name = key.partition("/")
+        kind, metadata = group_behind(key)
         try:
-            group = await kube.get(self._client, PodGroup.api, Metadata(name, namespace), PodGroup)
+            for api in kind.api.versions:
+                if group := await kube.get(self._client, api, metadata, kind):
+                    break
         except (kube.KubeError, msgspec.DecodeError) as error:
             log.warning("cannot read the PodGroup %s: %s", key, error)
             if not (isinstance(error, kube.KubeError) and error.transient):

@@ -94,8 +94,8 @@ def read_inputs(sources: Sources, most_configs: int = 1, *, with_archives: bool 
         if not (sources.configs or given.configuration()):
             live.find_configuration(sources.kubeconfig, given.configurations)
     configurations = [each for _, each in chosen(sources.configs, given, sources.plugins_dir)]
-    metrics, has_files = configurations[0].metrics, bool(sources.files)
-    stored, loads = live.snapshot(sources.kubeconfig, metrics, has_files=has_files) if sources.live else ([], {})
+    metrics, further = configurations[0].metrics, given.needed_kinds() if sources.files else []
+    stored, loads = live.snapshot(sources.kubeconfig, metrics, further) if sources.live else ([], {})
     if with_archives and sources.live:
         stored += live.history(sources.kubeconfig, stored, names)
     enforces_quotas = not any(map(heeds_quotas, configurations))

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from lahar import kube
 from lahar.cli.terminal import warn
+from lahar.kube.listing import is_absent
 from lahar.manifests import InputError
 from lahar.manifests.configuration import USUAL_KEY, ConfigMap, Configurations
-from lahar.manifests.reader import ADMISSION_KINDS
 from lahar.objects import NodeMetrics, Object, Queue, Unreadable
 from lahar.objects.history import LABEL, HistoryMap, HistoryNames
 from lahar.objects.node_load import Load
@@ -43,21 +43,20 @@ def find_configuration(kubeconfig: Path | None, configurations: Configurations) 
 
 
 def snapshot(
-    kubeconfig: Path | None, metrics: Metrics, *, has_files: bool
+    kubeconfig: Path | None, metrics: Metrics, further_kinds: Collection[type[Object]]
 ) -> tuple[Objects, dict[str, Load | NodeMetrics]]:
     """Returns the cluster's objects and its nodes' loads.
 
-    With `has_files` it also lists LimitRanges and RuntimeClasses, which are needed to admit the pods in those files.
+    It also lists the further kinds that the pods of files depend on, such as LimitRanges.
     """
 
     async def read(client: kube.Client) -> tuple[Objects, dict[str, Load | NodeMetrics]]:
         objects = await kube.snapshot(client)
-        if has_files:
-            for kind in ADMISSION_KINDS:
-                try:
-                    objects += await _list(client, kind)
-                except _ForbiddenError as error:
-                    warn([f"the cluster's {kind.api.plural} are not applied to the files' pods: {error}"])
+        for kind in further_kinds:
+            try:
+                objects += await _list(client, kind)
+            except _ForbiddenError as error:
+                warn([f"the cluster's {kind.api.plural} are not applied to the files' pods: {error}"])
         try:
             return objects, await read_loads(metrics, client)
         except LoadError as error:
@@ -87,6 +86,8 @@ async def _list(client: kube.Client, kind: type[Object], namespace: str = "") ->
     except kube.ApiError as error:
         if error.status == HTTPStatus.FORBIDDEN:
             raise _ForbiddenError(error) from error
+        if is_absent(kind, error):
+            return []
         raise
 
 

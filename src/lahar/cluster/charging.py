@@ -14,6 +14,7 @@ from lahar.cluster.queue import NO_QUEUE, Allowlist, Queue
 from lahar.objects import ResourceQuota
 from lahar.objects.quantity import CPU, PODS
 from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.volcano import QUEUE_ANNOTATION
 
 SYSTEM_CLASS_PREFIX = "system-"
 """Kubernetes reserves these names for its own priority classes."""
@@ -29,7 +30,7 @@ def started_pods(job: Job) -> list[Pod]:
 def queue_of(job: Job, queues: Mapping[str, Queue], default: str) -> tuple[str | None, Allowlist | None]:
     """Returns the name of the job's queue. If an allowlist bars its namespace, returns `NO_QUEUE` and that list."""
     started = started_pods(job)
-    name = (job.spec.queue or default) if job.source else None
+    name = (job.spec.queue or _queue_named_by_pods(job) or default) if job.source else None
     recorded = _recorded_queue(started)
     if recorded and (name is None or (recorded in queues and queues[recorded].exists)):
         name = recorded
@@ -39,6 +40,12 @@ def queue_of(job: Job, queues: Mapping[str, Queue], default: str) -> tuple[str |
     if job.allocated and name in queues and (allowlist := queues[name].list_without(job.namespace)):
         return NO_QUEUE, allowlist
     return name, None
+
+
+def _queue_named_by_pods(job: Job) -> str | None:
+    """Returns the queue that the job inherits from its pods. If they disagree, the first name counts."""
+    pods = job.pods if job.spec.inherits_from_pods else ()
+    return min(filter(None, (pod.annotations.get(QUEUE_ANNOTATION) for pod in pods)), default=None)
 
 
 def _recorded_queue(started: list[Pod]) -> str | None:
@@ -62,6 +69,9 @@ def priority_of(
     if job.source is None and not job.spec.priority_class:
         return max([pod.shape.priority for pod in started_pods(job)], default=0), True
     name = job.spec.priority_class
+    if job.spec.inherits_from_pods and job.pods and not name:
+        # The lowest pod decides, or one small pod of a high class would lift a whole gang.
+        name = min([(pod.shape.priority, pod.priority_class) for pod in job.pods])[1]
     # Kubernetes keeps its own classes from tenants by a quota on pods, which does not see a PodGroup.
     is_earned = not name.startswith(SYSTEM_CLASS_PREFIX) or {pod.priority_class for pod in job.pods} == {name}
     priority_class = classes.get(name, default) if is_earned else default

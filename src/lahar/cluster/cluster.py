@@ -23,7 +23,7 @@ from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Nodes
 from lahar.cluster.pod import EVICTABLE, LONGEST_WAIT_FOR_VICTIM, OCCUPANCY, Occupancy, Pod, State
 from lahar.cluster.pod_events import PodEvents
-from lahar.cluster.podgroups import essence_of, podgroup_of, read_spec, read_status
+from lahar.cluster.podgroups import essence_of, read_spec, read_status
 from lahar.cluster.priority_bands import PriorityBands
 from lahar.cluster.queue import Queue, link_queues
 from lahar.cluster.shape import Shape, ShapeTable, Traits
@@ -37,6 +37,7 @@ from lahar.objects.disruption_budget import Budgets
 from lahar.objects.history import HistoryMap
 from lahar.objects.hypernode import HyperNodeSpec
 from lahar.objects.node_load import Load
+from lahar.objects.podgroups import GROUP_KINDS, AnyGroup, CoschedulingGroup, KubernetesGroup, job_key
 from lahar.objects.resources import Resources
 from lahar.objects.storage import STORAGE_KINDS
 from lahar.objects.volcano import DEFAULT_QUEUE, ROOT_QUEUE, SCHEDULER_NAME
@@ -107,8 +108,8 @@ class Cluster:
         match item:
             case objects.Pod():
                 self._pod_events.apply(item)
-            case objects.PodGroup():
-                self._apply_group(item.metadata.key, item)
+            case objects.PodGroup() | CoschedulingGroup() | KubernetesGroup():
+                self._apply_group(job_key(type(item), item.metadata.key), item)
             case objects.Node():
                 is_ours = not self._node_labels or not item.metadata.labels.items().isdisjoint(self._node_labels)
                 self._apply_node(item.metadata.name, read_node(item) if is_ours else None)
@@ -381,8 +382,8 @@ class Cluster:
         match kind:
             case objects.Pod:
                 self._pod_events.remove(key)
-            case objects.PodGroup:
-                self._apply_group(key, None)
+            case _ if kind in GROUP_KINDS:
+                self._apply_group(job_key(kind, key), None)
             case objects.Node:
                 self._apply_node(key, None)
             case objects.HyperNode:
@@ -409,8 +410,8 @@ class Cluster:
 
     def _apply_unreadable(self, item: objects.Unreadable) -> None:
         match item:
-            case objects.Unreadable(objects.PodGroup):
-                self._apply_group(item.metadata.key, None, item.problem)
+            case objects.Unreadable(kind) if kind in GROUP_KINDS:
+                self._apply_group(job_key(kind, item.metadata.key), None, item.problem)
             case objects.Unreadable(objects.Queue):
                 self._apply_queue(item.metadata.name, None, item.problem)
                 self._read_root_annotations(item.metadata)
@@ -425,9 +426,9 @@ class Cluster:
             case objects.Unreadable(kind) if kind in DEVICE_KINDS:
                 self.devices.apply(kind, item.metadata.key, item)
 
-    def _apply_group(self, key: str, group: objects.PodGroup | None, problem: str | None = None) -> None:
+    def _apply_group(self, key: str, group: AnyGroup | None, problem: str | None = None) -> None:
         job = self.job(key)
-        before = (essence_of(podgroup_of(job)), job.phase, job.problem)
+        before = (essence_of(job.source), job.phase, job.problem)
         if group:
             job.declare(group, read_spec(group), read_status(group))
         else:
@@ -492,6 +493,7 @@ class Cluster:
         """Ranks again the jobs whose pods may decide their queue or priority, and notes the queue on started pods."""
         known = [job for job in jobs if self.jobs.get(job.key) is job]
         for job in [job for job in known if _depends_on_pods(job, self._default_queue)]:
+            job.infer_phase()
             if self._rank(job):
                 self.touch(job)
                 self.wake_waiting_jobs()
@@ -555,6 +557,8 @@ class Cluster:
 
 def _depends_on_pods(job: Job, default_queue: str) -> bool:
     """Returns whether its pods may decide a job's queue or priority. For most waiting jobs, only the PodGroup does."""
+    if job.spec.inherits_from_pods:
+        return True
     is_as_stated = job.source and job.queue and job.queue.name == (job.spec.queue or default_queue)
     is_waiting = job.count(State.PENDING) == len(job.pods)
     return not (is_as_stated and is_waiting) or job.spec.priority_class.startswith(SYSTEM_CLASS_PREFIX)

@@ -315,10 +315,10 @@ class Job:
 
     @property
     def wants_no_pods(self) -> bool:
-        """Returns whether it belongs to one of Kubernetes' own workloads, and has no pod that waits or runs.
+        """Returns whether its pods do not wait for admission to be created, and yet it has none that waits or runs.
 
-        Those create their pods without waiting for admission, so this is a suspended or failed Job, or the like, whose
-        PodGroup has outlived its pods.
+        So this is a suspended or failed Job, or the like, whose PodGroup has outlived its pods. Or its pods are for
+        another scheduler.
         """
         is_eager = self.source is not None and self.spec.has_eager_controller
         return is_eager and self.count(*DEMANDING) == self.count(State.LINGERING)
@@ -360,12 +360,20 @@ class Job:
     def declare(self, source: objects.Object, spec: JobSpec, stored: StoredStatus) -> None:
         """Takes in the object that declares the job, new or changed."""
         is_same_object = self.source is not None and source.metadata.uid == self.source.metadata.uid
-        if not is_same_object or stored.phase is self.decided_phase:
+        if is_same_object and stored.is_inferred:
+            stored = replace(stored, phase=self.stored.phase)
+        elif not is_same_object or stored.phase is self.decided_phase:
             self.decided_phase = None
         if spec.hold is not None:
             self.decided_hold = None
         self.source, self.stored, self.problem, self.created = source, stored, None, source.metadata.created
         self._set_spec(spec)
+
+    def infer_phase(self) -> None:
+        """Notes that a job whose source stores no phase is past admission, if its pods show that."""
+        if self.stored.is_inferred and self.stored.phase is Phase.PENDING and self._ready:
+            started = self.count(State.BOUND, State.RUNNING, State.SUCCEEDED, State.FAILED)
+            self.stored = replace(self.stored, phase=Phase.RUNNING if started >= self.min_member else Phase.INQUEUE)
 
     def lose_source(self, problem: str | None) -> None:
         """Notes that the object which declared the job is gone, or cannot be read because of this problem."""

@@ -1,7 +1,7 @@
 """Defines what a job's owner has declared, in terms that belong to no one API.
 
-Volcano's PodGroup is one way to declare a gang, and `podgroups.py` reads it into these values. The scheduler sees only
-the values, so another kind of gang needs only another reader.
+Three kinds of PodGroup can declare a gang, and `podgroups.py` reads each into these values. The scheduler sees only the
+values, so another kind of gang needs only another reader.
 """
 
 from collections.abc import Mapping
@@ -36,12 +36,16 @@ class JobSpec(Struct, frozen=True):
     """This describes a hard rule of the job that Lahar cannot check."""
     has_eager_controller: bool = False
     """This is true if its pods are created without waiting for admission, as in Kubernetes' own workloads."""
+    inherits_from_pods: bool = False
+    """This is true if its pods decide its queue and its priority class, where it names none itself."""
 
 
 class StoredStatus(Struct, frozen=True):
     """Holds what a scheduler has written on the job's object, and so what a new process can know of the job's past."""
 
     phase: Phase = Phase.PENDING
+    is_inferred: bool = False
+    """This is true if the object has no place for a phase, which is then worked out from the job's pods."""
     broken_since: float | None = None
     """The job has been running under its minimum since this time."""
     evicting_pods_created_by: float | None = None

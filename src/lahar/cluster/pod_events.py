@@ -33,6 +33,7 @@ from lahar.cluster.pod import (
     read_pod,
 )
 from lahar.cluster.reason import BindFailed, ClaimNotReady, DeviceFailed, EvictionRefused, VolumeFailed
+from lahar.objects.podgroups import job_name_of
 from lahar.objects.volcano import GROUP_ANNOTATION, USER_LABEL
 
 if TYPE_CHECKING:
@@ -74,7 +75,8 @@ class PodEvents:
             if _near_from(pod) > self._now:
                 heappush(self._retries, (_near_from(pod), key))
 
-        group = item.metadata.annotations.get(GROUP_ANNOTATION, "")
+        # Other schedulers serve the other kinds of PodGroup too, and their gangs are not ours to charge or evict.
+        group = job_name_of(item) if is_ours else item.metadata.annotations.get(GROUP_ANNOTATION, "")
         # The object may not show yet what we have done about it.
         nominated, eviction = item.status.nominated_node_name or None, None
         if old and old.uid == pod.uid:

@@ -19,12 +19,13 @@ from lahar.cluster.reason import CLUSTER_FULL
 from lahar.explanation.changes import AdjustableLimit, Kubectl, LimitChange, create_command, patch_command
 from lahar.explanation.room import cause_of, short_resources
 from lahar.explanation.simulations import Edit, Patch, Simulations
-from lahar.manifests.groups import MIN_MEMBER_ANNOTATION, NAME_PREFIX
+from lahar.manifests.groups import MIN_MEMBER_ANNOTATION
 from lahar.manifests.volcano_job import VolcanoJobWorkload
 from lahar.manifests.workloads import api_group, owner_of
 from lahar.objects import Api, Metadata, ResourceQuota
 from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.duration import Duration
+from lahar.objects.podgroups import NAME_PREFIX, job_key_of
 from lahar.objects.quantity import (
     IN_GROUP,
     MODEL_PREFIX,
@@ -43,7 +44,6 @@ from lahar.objects.volcano import (
     ROOT_QUEUE,
     RUNTIME_ANNOTATION,
     Command,
-    group_key_of,
 )
 from lahar.plugins.capacity import Capacity
 from lahar.plugins.common.queue_limits import QueueClosed, QueueLimit
@@ -76,7 +76,8 @@ class AdjustableLimits:
     def __init__(self, simulations: Simulations, asked: Resources) -> None:
         self._queues = _OfQueues(simulations, asked)
         self._admission = _OfAdmission(simulations)
-        self._job = _OfJob(simulations)
+        group = podgroup_of(simulations.job)
+        self._job = _OfJob(simulations, group) if group else None
         self._configuration = simulations.inputs.configuration
 
     def behind(self, reason: Reason) -> Iterator[AdjustableLimit]:
@@ -85,7 +86,8 @@ class AdjustableLimits:
         yield from self._admission.behind(reason)
         if isinstance(cause_of(reason), NoNodeFits | NoDomainFits):
             yield from _consolidation(self._configuration)
-        yield from self._job.behind(reason)
+        if self._job:
+            yield from self._job.behind(reason)
 
 
 def _consolidation(configuration: Configuration) -> Iterator[AdjustableLimit]:
@@ -371,16 +373,15 @@ class _OfAdmission:
 class _OfJob:
     """The limits that a job sets itself: its run time, its network tier and its minimum. All are concessions."""
 
-    def __init__(self, simulations: Simulations) -> None:
+    def __init__(self, simulations: Simulations, group: objects.PodGroup) -> None:
         job = simulations.job
-        group = podgroup_of(job)
-        assert group
         self._group, self._ready = group, job.ready()
         self._now = simulations.inputs.now
         self._network = simulations.scheduler.inspect(simulations.cluster).network
         self._requests = [pod.shape.request for pod in job.pods if pod.state is not State.FAILED]
-        pods = (each.metadata for each in simulations.inputs.objects if isinstance(each, objects.Pod))
-        owned = next((pod for pod in pods if group_key_of(pod) == job.key and pod.controller), self._group.metadata)
+        pods = (each for each in simulations.inputs.objects if isinstance(each, objects.Pod))
+        members = (pod.metadata for pod in pods if job_key_of(pod) == job.key)
+        owned = next((pod for pod in members if pod.controller), group.metadata)
         self._owner = owner = owner_of(owned)
         self._is_volcano_job = owner is not None and (owner.group, owner.kind) == _VOLCANO_JOB
 

@@ -19,6 +19,7 @@ from lahar.explanation.room import RESIDENTS, cause_of
 from lahar.explanation.simulations import SimulatedCycle, Simulations, cost_of, patched
 from lahar.objects import Object, Unreadable
 from lahar.objects.devices import ResourceClaim
+from lahar.objects.podgroups import job_declared_by
 from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
 from lahar.plugins.resourcequota import QuotaExceeded
 from lahar.report.plan import Plan
@@ -115,7 +116,7 @@ def _without_others(simulations: Simulations, but: Collection[Job] = ()) -> Iter
                 yield item
         elif isinstance(item, objects.ResourceQuota):
             yield patched(item, {"status": {"used": None}})
-        elif kind is not objects.PodGroup or item.metadata.key in jobs:
+        elif (job_key := job_declared_by(item)) is None or job_key in jobs:
             yield item
 
 

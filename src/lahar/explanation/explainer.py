@@ -31,9 +31,10 @@ from lahar.explanation.subject import Subject
 from lahar.manifests.feedback import Progress, ignore_progress
 from lahar.manifests.names import title
 from lahar.manifests.workloads import Job as KubernetesJob, owner_of
+from lahar.objects.podgroups import job_key_of
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
-from lahar.objects.volcano import Phase, group_key_of
+from lahar.objects.volcano import Phase
 from lahar.plugins.common.queue_limits import QueueClosed
 from lahar.plugins.gang import NotEnoughPods
 from lahar.report.condition import MinimumBound, condition_of
@@ -161,7 +162,8 @@ def _headline(simulations: Simulations, pod: Pod | None) -> tuple[SubjectState, 
 def _why_no_pods(simulations: Simulations) -> str:
     """Says why a PodGroup has outlived its pods. That is known for certain only if its workload is among the files."""
     owner = owner_of(simulations.job.source.metadata) if simulations.job.source else None
-    assert owner
+    if owner is None:
+        return "nothing of it waits: no pod of this scheduler that names it needs a node"
     workload = next((each for each in simulations.inputs.workloads if each.as_owner == owner), None)
     if isinstance(workload, KubernetesJob) and (workload.status.finished or workload.spec.suspend):
         state = "has finished" if workload.status.finished else "is suspended"
@@ -217,7 +219,7 @@ def _absent_pods(simulations: Simulations) -> Iterator[str]:
     """Yields the likely cause for which a job has too few pods, if there is one."""
     inputs, job = simulations.inputs, simulations.job
     pods = (each for each in inputs.objects if isinstance(each, objects.Pod))
-    for pod in (each for each in pods if group_key_of(each.metadata) == job.key):
+    for pod in (each for each in pods if job_key_of(each) == job.key):
         if pod.spec.scheduler_name not in inputs.scheduler_names and not pod.spec.node_name:
             yield _left_to(title(pod), pod.spec.scheduler_name, inputs)
             return

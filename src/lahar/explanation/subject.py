@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from lahar import limits
 from lahar.manifests import InputError
-from lahar.manifests.workloads import Workload, api_group, owner_of
-from lahar.objects import Metadata, Object, Pod, PodGroup, Unreadable
-from lahar.objects.volcano import group_key_of
+from lahar.manifests.sets import owners_of
+from lahar.manifests.workloads import Owner, Workload, api_group, owner_of
+from lahar.objects import Metadata, Object, Pod, Unreadable
+from lahar.objects.podgroups import group_behind, job_declared_by, job_key_of
 from lahar.report.text import abridged
 
 _SHORT_KINDS = {
@@ -20,6 +21,8 @@ _SHORT_KINDS = {
     "sts": "statefulset",
     "ds": "daemonset",
     "vcjob": "job.batch.volcano.sh",
+    "lws": "leaderworkerset",
+    "sparkapp": "sparkapplication",
     "vj": "job.batch.volcano.sh",
 }
 _MOST_NAMED = 8
@@ -81,6 +84,9 @@ def find_subject(
     # A pod may have the same name as its own group. That is not ambiguous: the name then means the group.
     jobs = {subject.job for subject in meant.values() if subject.job and not subject.pod}
     titles = sorted(title for title, subject in meant.items() if not (subject.pod and subject.job in jobs))
+    # Groups of several kinds may share a name. Volcano's has no other, so the name that was typed means that one.
+    if len(titles) > 1 and len({group_behind(title.partition("/")[2])[1].key for title in titles}) == 1:
+        titles = [title for title in titles if title.endswith(f"/{name}")] or titles
     if len(titles) == 1:
         return meant[titles[0]]
     if titles:
@@ -97,41 +103,47 @@ def _names(objects: Iterable[Object | Unreadable], workloads: Collection[Workloa
     for item in objects:
         meta = item.metadata
         if isinstance(item, Pod):
-            job = group_key_of(meta)
+            job = job_key_of(item)
             known[_ObjectName("Pod", "", meta.namespace, meta.name)] = [Subject(job, item)]
             owner = (job or meta.namespace, meta.owner_references)
             if owner not in pod_of_owner or not item.spec.node_name:
                 pod_of_owner[owner] = item
         elif isinstance(item, Unreadable) and item.kind is Pod:
             known[_ObjectName("Pod", "", meta.namespace, meta.name)] = [Subject(unreadable=item)]
-        elif isinstance(item, PodGroup) or (isinstance(item, Unreadable) and item.kind is PodGroup):
-            for each in (_group_name(meta.key), *_owners(meta)):
-                known.setdefault(each, []).append(Subject(meta.key))
+        elif job := job_declared_by(item):
+            for each in (*_group_names(job), *_owners(meta)):
+                known.setdefault(each, []).append(Subject(job))
     for pod in pod_of_owner.values():
         # The pods of another scheduler have no group, so one of them stands for their workload.
-        job = group_key_of(pod.metadata)
-        if job:
-            known.setdefault(_group_name(job), []).append(Subject(job))
+        job = job_key_of(pod)
+        for each in _group_names(job) if job else ():
+            known.setdefault(each, []).append(Subject(job))
         for each in _owners(pod.metadata):
             known.setdefault(each, []).append(Subject(job, None if job else pod))
     for workload in workloads:
-        group, kind, _ = workload.as_owner
-        each = _ObjectName(kind, group, workload.metadata.namespace, workload.metadata.name)
-        known.setdefault(each, [Subject(workload=workload)])
+        of_delegate = known.get(_name_of(workload.delegate)) if workload.delegate else None
+        known.setdefault(_name_of(workload.as_owner), of_delegate or [Subject(workload=workload)])
     return known
 
 
-def _group_name(key: str) -> _ObjectName:
-    namespace, _, name = key.partition("/")
-    return _ObjectName(PodGroup.api.kind, api_group(PodGroup.api.api_version), namespace, name)
+def _name_of(owner: Owner) -> _ObjectName:
+    namespace, _, name = owner.key.partition("/")
+    return _ObjectName(owner.kind, owner.group, namespace, name)
+
+
+def _group_names(job: str) -> set[_ObjectName]:
+    """Returns the name of the job's PodGroup, and the job's own name if that has a suffix."""
+    kind, group = group_behind(job)
+    names = (group.name, job.partition("/")[2])
+    return {_ObjectName(kind.api.kind, api_group(kind.api.api_version), group.namespace, name) for name in names}
 
 
 def _owners(meta: Metadata) -> Iterator[_ObjectName]:
-    """Yields the names of an object's controller and, if that is a ReplicaSet, of the Deployment behind it."""
+    """Yields the names of an object's controller and of any Deployment, JobSet or LeaderWorkerSet behind that."""
     controller, owner = meta.controller, owner_of(meta)
     if controller and owner and controller.kind not in ("Pod", "Node"):
         yield _ObjectName(controller.kind, owner.group, meta.namespace, controller.name)
-        yield _ObjectName(owner.kind, owner.group, meta.namespace, owner.key.partition("/")[2])
+        yield from map(_name_of, owners_of(meta))
 
 
 def _suggestion(name: str, known: Collection[_ObjectName]) -> str:

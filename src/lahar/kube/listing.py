@@ -16,6 +16,7 @@ from lahar.objects import KINDS, Api, Metadata, Object, Pod, PodGroup, Queue, Un
 from lahar.objects.codec import describe_problem, remains_of
 from lahar.objects.devices import DEVICE_KINDS, NEEDED_TO_ALLOCATE
 from lahar.objects.history import ANNOTATION_PREFIX, HistoryMap, HistoryNames
+from lahar.objects.podgroups import OTHER_GROUP_KINDS
 from lahar.objects.volcano import ROOT_QUEUE
 
 log = logging.getLogger(__name__)
@@ -87,9 +88,10 @@ async def _histories(client: Client, objects: list[Object | Unreadable]) -> list
 def is_absent(kind: type[Object], error: KubeError) -> bool:
     """Returns whether the error says only that the cluster lacks a kind that it can do without.
 
-    The kinds about devices also count as absent if we may not read them, so that a role without them still works.
+    The kinds about devices, and the PodGroups that are not Volcano's, also count as absent if we may not read them, so
+    that a role without them still works.
     """
-    if kind in DEVICE_KINDS and has_status(error, HTTPStatus.FORBIDDEN):
+    if (kind in DEVICE_KINDS or kind in OTHER_GROUP_KINDS) and has_status(error, HTTPStatus.FORBIDDEN):
         return True
     return kind.api.is_optional and has_status(error, HTTPStatus.NOT_FOUND)
 
@@ -108,15 +110,15 @@ async def pages(client: Client, kind: type[Object], namespace: str = "", fields:
 
     `fields` is a field selector, and should leave no more than a page.
     """
-    restarts, api = 0, kind.api
+    restarts, (api, *older) = 0, kind.api.versions
     while True:
         try:
             async for page in _read_pages(client, kind, api, namespace, fields):
                 yield page
             return
         except ApiError as error:
-            if error.status == HTTPStatus.NOT_FOUND and api.older_versions:
-                api = api._replace(api_version=api.older_versions[0], older_versions=api.older_versions[1:])
+            if error.status == HTTPStatus.NOT_FOUND and older:
+                api = older.pop(0)
                 continue
             if error.status == HTTPStatus.NOT_FOUND and kind in (PodGroup, Queue):
                 advice = f"the cluster lacks the {kind.api.kind} CRD: install it with `lahar crds | kubectl apply -f -`"

@@ -12,6 +12,7 @@ from lahar.manifests.devices import device_warnings, reserve_claims
 from lahar.manifests.names import some_of, title
 from lahar.manifests.reader import Manifests
 from lahar.manifests.store import Store, laid_over
+from lahar.manifests.train_job import Runtime, TrainJob, TrainJobWorkload
 from lahar.manifests.validation import needs_limit
 from lahar.manifests.volumes import complete_claims
 from lahar.manifests.workloads import Workload
@@ -38,6 +39,7 @@ def complete(
     for queue in store.readable(Queue):
         store.put(replace(queue, status=replace(queue.status, state=queue.status.state or "Open")))
 
+    _join_train_jobs_with_runtimes(manifests, store)
     admission = Admission(store, manifests)
     controllers = Controllers(store, manifests, scheduler_names)
     created = [pod for pod in controllers.new_pods(admission.priorities) if store.get(Pod, pod.metadata.key) is None]
@@ -49,7 +51,7 @@ def complete(
     nodes = [each for each in unsubmitted if isinstance(each, Node)]
     for node in nodes:
         store.put(default_node(node))
-    complete_claims(store, admission, unsubmitted, created, manifests.workloads().values())
+    complete_claims(store, admission, unsubmitted, created, controllers.workloads.values())
     reserve_claims(store)
     controllers.create_groups(default_queue)
     controllers.state_runtimes()
@@ -80,12 +82,27 @@ def _apply(manifests: Manifests, store: Store) -> list[Object | Unreadable]:
     return unsubmitted
 
 
+def _join_train_jobs_with_runtimes(manifests: Manifests, store: Store) -> None:
+    """Adds to the manifests the workload that each TrainJob is with its runtime."""
+    lacking = defaultdict(list)
+    for job in store.readable(TrainJob):
+        kind, key = job.runtime
+        manifest = manifests.objects[TrainJob, job.metadata.key]
+        if isinstance(runtime := store.get(kind, key), Runtime):
+            workload = job.with_runtime(runtime.spec)
+            manifests.objects[TrainJobWorkload, job.metadata.key] = manifest._replace(object=workload)
+        elif not (job.metadata.resource_version and (job.is_idle or store.all(Pod))):  # A dump has its pods, if any.
+            lacking[f"{kind.api.kind} {key}"].append(title(job))
+    for runtime_title, titles in sorted(lacking.items()):
+        manifests.leave_out(titles, f"not planned, as {runtime_title} is not in the input: add it, or --cluster")
+
+
 def _warn_of_unreadable(store: Store, manifests: Manifests) -> None:
     by_problem = defaultdict(list)
     for each in store.unreadable():
         manifest = manifests.objects.get((each.kind, each.metadata.key))
         by_problem[each.problem].append(f"{title(each)} ({manifest.origin})" if manifest else title(each))
-        if issubclass(each.kind, Workload | Pod) and not each.remains:
+        if issubclass(each.kind, Workload | TrainJob | Pod) and not each.remains:
             manifests.left_out[title(each)] = f"cannot be read: {each.problem}"
     for problem, titles in sorted(by_problem.items()):
         manifests.warnings.append(f"{some_of(titles)}: cannot be read: {problem}")

@@ -7,6 +7,7 @@ disruption budget a status.
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -14,16 +15,29 @@ from msgspec.structs import replace
 from lahar import limits
 from lahar.manifests.defaults import Priorities
 from lahar.manifests.feedback import InputError
-from lahar.manifests.groups import group_for, group_name_for, min_member, with_runtime
+from lahar.manifests.gangs import SetWorkload
+from lahar.manifests.groups import MIN_MEMBER_ANNOTATION, group_for, group_name_for, min_member, with_runtime
 from lahar.manifests.names import some_of, title
 from lahar.manifests.reader import Manifests
+from lahar.manifests.sets import SetGroups, owners_of, set_of, splits_its_set
 from lahar.manifests.store import Store
 from lahar.manifests.volcano_job import VolcanoJobWorkload
-from lahar.manifests.workloads import Deployment, GangWorkload, Job, Owner, ReplicaSet, StatefulSet, Workload, owner_of
+from lahar.manifests.workloads import (
+    Deployment,
+    GangWorkload,
+    Job,
+    Owner,
+    ReplicaSet,
+    StatefulSet,
+    Template,
+    Workload,
+    owner_of,
+)
 from lahar.objects import Metadata, Pod, PodDisruptionBudget, PodGroup
 from lahar.objects.disruption_budget import Budgets, BudgetStatus, is_active, is_healthy
 from lahar.objects.duration import Duration
-from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION
+from lahar.objects.podgroups import job_key_of, job_name_of
+from lahar.objects.volcano import GROUP_ANNOTATION, QUEUE_ANNOTATION, RUNTIME_ANNOTATION
 
 _WITHOUT_REPLICAS = {("batch", "Job"), ("batch.volcano.sh", "Job"), ("apps", "DaemonSet")}
 
@@ -36,10 +50,11 @@ class Controllers:
         self._manifests = manifests
         self._ours = frozenset(scheduler_names)
         self._warn = manifests.warnings.append
-        self._workloads = manifests.workloads()
+        self.workloads = manifests.workloads()
+        """These are the workloads of the input, and after `new_pods` also those that they create."""
 
     def new_pods(self, priorities: Priorities) -> Iterator[Pod]:
-        """Yields the pods of the workloads that have none. It also stores the PodGroup of each `GangWorkload`."""
+        """Yields the pods of the workloads that have none. It also stores the PodGroups that their controllers make."""
         workloads = self._for_our_scheduler(self._without_pods())
         self._check_size(workloads)
         self._warn_of_idle()
@@ -49,17 +64,21 @@ class Controllers:
                 self._warn_of_deadlock(workload)
             if isinstance(workload, VolcanoJobWorkload):
                 self._warn_of_later_tasks(workload)
+            for note in workload.notes():
+                self._warn(f"{title(workload)}: {note}")
+            self._create_parts(workload)
             if not isinstance(workload, GangWorkload):
                 yield from workload.pods()
             elif name := groups.get(workload.as_owner) or self._group_of_same_name(workload):
                 yield from (_in_group(pod, name) for pod in workload.pods())
             else:
-                self._store.create(workload.group(priorities.value_of))
+                self._store.create(group := workload.group(priorities.value_of))
+                self._warn_of_ignored_annotations(workload, group)
                 yield from workload.pods()
 
     def delete_unwanted_pods(self) -> None:
         """Deletes the unbound pods of suspended or finished Jobs, as the Job controller would before they started."""
-        jobs = {owner: each for owner, each in self._workloads.items() if isinstance(each, Job)}
+        jobs = {owner: each for owner, each in self.workloads.items() if isinstance(each, Job)}
         stopped = {owner for owner, job in jobs.items() if job.spec.suspend or job.status.finished}
         if not stopped:
             return
@@ -69,21 +88,23 @@ class Controllers:
 
     def create_groups(self, default_queue: str) -> None:
         """Puts each of our pods that names no PodGroup into the one that the PodGroup controller would create."""
-        ungrouped = [
-            pod
-            for pod in self._store.readable(Pod)
-            if pod.spec.scheduler_name in self._ours and not pod.metadata.annotations.get(GROUP_ANNOTATION)
-        ]
+        ours = [pod for pod in self._store.readable(Pod) if pod.spec.scheduler_name in self._ours]
+        sets = {owner: SetGroups(each) for owner, each in self.workloads.items() if isinstance(each, SetWorkload)}
+        split = {set_of(pod.metadata) for pod in ours if splits_its_set(pod)} if sets else set()
+        ungrouped = [pod for pod in ours if not job_name_of(pod)]
         # When several pods share a group, it is made from the oldest of them.
         for pod in sorted(ungrouped, key=lambda pod: (pod.metadata.created, pod.metadata.name)):
-            name = group_name_for(pod)
-            if self._store.get(PodGroup, f"{pod.metadata.namespace}/{name}") is None:
-                owner = owner_of(pod.metadata)
-                workload = self._workloads.get(owner) if owner else None
-                metadata, deadline = (workload.metadata, workload.deadline) if workload else (Metadata(), None)
-                if isinstance(workload, Deployment):  # Its pods' owner is a ReplicaSet, which gets no label from it.
-                    metadata = replace(metadata, labels={})
-                self._store.create(group_for(pod, metadata, default_queue, deadline))
+            name = own = group_name_for(pod)
+            has_group = partial(self._has_group, pod.metadata.namespace)
+            groups = sets.get(membership.owner) if (membership := set_of(pod.metadata)) else None
+            if groups:
+                name = groups.name_for(pod, has_group, is_split=membership in split)
+                if name == own:
+                    split.add(membership)
+                elif not has_group(name) and (group := groups.group_for(pod, default_queue, is_split=False)):
+                    self._store.create(group)
+            if not has_group(name):
+                self._store.create(self._group_of_owner(pod, groups, default_queue))
             self._store.put(_in_group(pod, name))
 
     def state_runtimes(self) -> None:
@@ -91,7 +112,7 @@ class Controllers:
         unreadable = defaultdict(list)
         for group in self._store.readable(PodGroup):
             owner = owner_of(group.metadata)
-            job = self._workloads.get(owner) if owner else None
+            job = self.workloads.get(owner) if owner else None
             estimated = with_runtime(group, job.spec.running_estimate) if isinstance(job, VolcanoJobWorkload) else group
             self._store.put(estimated)
             if (stated := estimated.metadata.annotations.get(RUNTIME_ANNOTATION)) and not Duration.positive(stated):
@@ -99,15 +120,44 @@ class Controllers:
         for stated, titles in unreadable.items():
             self._warn(f"{some_of(titles)}: the run time {stated!r:.40} is no duration such as 1h30m, and is ignored")
 
+    def _has_group(self, namespace: str, name: str) -> bool:
+        return self._store.get(PodGroup, f"{namespace}/{name}") is not None
+
+    def _group_of_owner(self, pod: Pod, of_set: SetGroups | None, default_queue: str) -> PodGroup:
+        owner = owner_of(pod.metadata)
+        workload = self.workloads.get(owner) if owner else None
+        metadata, deadline = (workload.metadata, workload.deadline) if workload else (Metadata(), None)
+        if isinstance(workload, Deployment):  # Its pods' owner is a ReplicaSet, which gets no label from it.
+            metadata = replace(metadata, labels={})
+        return group_for(pod, of_set.laid_under(metadata) if of_set else metadata, default_queue, deadline)
+
+    def _create_parts(self, workload: Workload) -> None:
+        for part in workload.parts():
+            if isinstance(part, Workload):
+                self.workloads[part.as_owner] = part
+            elif self._store.create(part) and isinstance(part, PodGroup):
+                self._warn_of_ignored_annotations(workload, part)
+
     def _without_pods(self) -> list[Workload]:
         """Returns the workloads that want pods and have none."""
-        wanting = [each for _, each in sorted(self._workloads.items()) if each.size]
+        wanting = [each for _, each in sorted(self.workloads.items()) if each.size]
         if not wanting:
             return []
-        served = {owner_of(pod.metadata) for pod in self._store.all(Pod)}
+        owners = self._owners_of_pods()
+        served = {each.as_owner for each in wanting if each.as_owner in owners or each.delegate in owners}
         if restated := [each for each in wanting if each.as_owner in served and not each.metadata.resource_version]:
             self._leave_out(restated, "pods exist already, and are planned as they are")
-        return [each for each in wanting if each.as_owner not in served and not each.metadata.deletion_timestamp]
+        lacking = [each for each in wanting if each.as_owner not in served and not each.metadata.deletion_timestamp]
+        # A dump may hold both a JobSet and its Jobs, say. Their pods are made only once.
+        parents = {owner for each in lacking for owner in (each.as_owner, each.delegate)}
+        return [each for each in lacking if parents.isdisjoint({*owners_of(each.metadata)} - {each.as_owner})]
+
+    def _owners_of_pods(self) -> set[Owner]:
+        """Returns the workloads that have pods. One that owns a PodGroup has the pods that are in that group."""
+        owners = {owner for pod in self._store.all(Pod) for owner in owners_of(pod.metadata)}
+        jobs = set(map(job_key_of, self._store.readable(Pod)))
+        groups = (group.metadata for group in self._store.all(PodGroup) if group.metadata.key in jobs)
+        return owners.union(filter(None, map(owner_of, groups)))
 
     def _for_our_scheduler(self, workloads: list[Workload]) -> list[Workload]:
         ours, foreign = [], defaultdict(list)
@@ -146,7 +196,7 @@ class Controllers:
 
         A dump is full of such workloads, so it gets no warning.
         """
-        written = (each for each in self._workloads.values() if not each.metadata.resource_version)
+        written = (each for each in self.workloads.values() if not each.metadata.resource_version)
         if idle := [each for each in written if not (each.size or each.metadata.controller)]:
             self._warn(f"{_titles(idle)}: no pods to plan: suspended, paused, finished or without replicas")
 
@@ -156,8 +206,19 @@ class Controllers:
                 f"{title(job)}: {some_of(later)}: not planned, as dependsOn holds back the pods until others run"
             )
 
+    def _warn_of_ignored_annotations(self, workload: Workload, group: PodGroup) -> None:
+        """Warns of a queue or a minimum in an annotation, if the workload's own controller gives its group another."""
+        templates = (each.metadata for each, _ in workload.copies() if isinstance(each, Template))
+        sources = [workload.metadata, *templates]
+        for key, given in ((QUEUE_ANNOTATION, group.spec.queue), (MIN_MEMBER_ANNOTATION, str(group.spec.min_member))):
+            if any(each.annotations.get(key, given) != given for each in sources):
+                self._warn(
+                    f"{title(workload)}: {key} has no effect here, as its controller makes a PodGroup with {given}"
+                )
+
     def _warn_of_deadlock(self, workload: StatefulSet) -> None:
-        if workload.spec.pod_management_policy == "OrderedReady" and min_member(workload.metadata) > 1:
+        minimum = min_member(workload.metadata, workload.spec.template.metadata)
+        if workload.spec.pod_management_policy == "OrderedReady" and minimum > 1:
             self._warn(
                 f"{title(workload)}: on a cluster its gang would never form, as each pod is created only once"
                 " the last is ready: set podManagementPolicy: Parallel"

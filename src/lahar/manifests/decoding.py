@@ -13,7 +13,7 @@ from lahar.manifests.documents import Document
 from lahar.manifests.feedback import InputError
 from lahar.manifests.names import NameGenerator
 from lahar.manifests.validation import fault_in
-from lahar.manifests.workloads import GangWorkload
+from lahar.manifests.workloads import Workload, api_group
 from lahar.objects import Metadata, Node, Object, Pod, Unreadable, convert, decode
 from lahar.objects.codec import describe_problem, remains_of
 from lahar.objects.meta import Struct
@@ -113,7 +113,8 @@ def _decode(kind: type[Object], api_version: str, document: Document, names: Nam
     if isinstance(found, Pod) and not found.spec.containers:
         raise FieldError("spec.containers: at least one is needed")
     # An object from an API server has passed validation, except for the pod templates inside a custom resource.
-    is_unchecked = not found.metadata.resource_version or isinstance(found, GangWorkload)
+    is_custom = isinstance(found, Workload) and "." in api_group(api_version)
+    is_unchecked = is_custom or not found.metadata.resource_version
     if is_unchecked and (fault := fault_in(found, document.parsed().content)):
         raise FieldError(fault)
     metadata = _scoped(kind, found.metadata)

@@ -1,24 +1,27 @@
 """Builds the PodGroup for pods that name none, as Volcano does. `lahar run` creates it, and `lahar plan` assumes it."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 from msgspec.structs import replace
 
-from lahar.manifests.defaults import limits_of
+from lahar.manifests.defaults import Priorities, default_pod_spec, limits_of
 from lahar.manifests.names import uid_of
 from lahar.objects import Metadata, Pod, PodGroup
 from lahar.objects.literals import as_integer
 from lahar.objects.meta import OwnerReference
 from lahar.objects.pod import PodSpec
+from lahar.objects.podgroups import NAME_PREFIX
 from lahar.objects.quantity import CPU, MEMORY, PODS, is_extended
 from lahar.objects.requests import pod_request
-from lahar.objects.resources import Resources
+from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import (
     COOLDOWN_KEY,
     HOLD_ANNOTATION,
     MAX_UNAVAILABLE_ANNOTATION,
     MIN_AVAILABLE_ANNOTATION,
     PREEMPTABLE_KEY,
+    QUEUE_ANNOTATION,
     REVOCABLE_ZONE_KEY,
     RUNTIME_ANNOTATION,
     USER_LABEL,
@@ -28,10 +31,8 @@ from lahar.objects.volcano import (
     PodGroupStatus,
 )
 
-NAME_PREFIX = "podgroup-"
 INHERITED_PREFIX = "volcano.sh/"
 MIN_MEMBER_ANNOTATION = "scheduling.volcano.sh/group-min-member"
-QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
 TOPOLOGY_MODE_ANNOTATION = "volcano.sh/network-topology-mode"
 TOPOLOGY_TIER_ANNOTATION = "volcano.sh/network-topology-highest-tier"
 
@@ -60,10 +61,12 @@ def group_for(pod: Pod, owner: Metadata, default_queue: str, deadline: int | Non
         annotations=inherited_annotations(owner) | passed_annotations(pod.metadata),
         owner_references=pod.metadata.owner_references if pod.metadata.controller else (itself,),
     )
+    # A pod without a controller is alone in its group, which could never reach a greater minimum.
+    minimum = min_member(owner, pod.metadata) if pod.metadata.controller else 1
     spec = PodGroupSpec(
-        min_member=min_member(owner),
-        min_resources=group_request(pod.spec, min_member(owner)),
-        queue=pod.metadata.annotations.get(QUEUE_ANNOTATION) or default_queue,
+        min_member=minimum,
+        min_resources=group_request(pod.spec, minimum),
+        queue=stated_queue(pod.metadata, owner) or default_queue,
         priority_class_name=pod.spec.priority_class_name,
         network_topology=_topology(pod.metadata.annotations),
     )
@@ -80,10 +83,30 @@ def with_runtime(group: PodGroup, runtime: str) -> PodGroup:
     return replace(group, metadata=replace(group.metadata, annotations=annotations))
 
 
-def min_member(owner: Metadata) -> int:
-    """Returns the gang size that a workload's annotation asks for, or 1."""
-    stated = _count(owner.annotations.get(MIN_MEMBER_ANNOTATION))
+def min_member(*sources: Metadata) -> int:
+    """Returns the gang size that the first of these to state one asks for, or 1."""
+    stated = stated_minimum(*sources)
     return 1 if stated is None else stated
+
+
+def stated_minimum(*sources: Metadata) -> int | None:
+    counts = (_count(each.annotations.get(MIN_MEMBER_ANNOTATION)) for each in sources)
+    return next((count for count in counts if count is not None), None)
+
+
+def stated_queue(*sources: Metadata) -> str:
+    """Returns the queue that the first of these to name one asks for. It is empty if none does."""
+    return next(filter(None, (each.annotations.get(QUEUE_ANNOTATION) for each in sources)), "")
+
+
+def request_of_first(pods: int, specs: Iterable[tuple[PodSpec, int]]) -> Resources:
+    """Returns `minResources` for the first so many pods, given each template's spec and its number of pods."""
+    total = NOTHING
+    for spec, replicas in specs:
+        if taken := min(replicas, pods):
+            total += group_request(default_pod_spec(spec, Priorities(())), taken)
+            pods -= taken
+    return total
 
 
 @lru_cache(maxsize=256)

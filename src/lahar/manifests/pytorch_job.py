@@ -6,7 +6,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from lahar.manifests.groups import user_label
-from lahar.manifests.workloads import GangWorkload, Template, named
+from lahar.manifests.workloads import GangWorkload, Template, has_condition, named
 from lahar.objects import Api, Metadata, Pod, PodGroup
 from lahar.objects.meta import Condition, Count, Struct
 from lahar.objects.resources import NOTHING, Resources
@@ -20,7 +20,7 @@ from lahar.objects.volcano import (
     PodGroupStatus,
 )
 
-_PREFIX = "training.kubeflow.org/"
+LABEL_PREFIX = "training.kubeflow.org/"
 
 
 class Role(Struct, frozen=True):
@@ -64,6 +64,7 @@ class RunPolicy(Struct, frozen=True):
     """Says whether the job is suspended, and how it is scheduled."""
 
     suspend: bool = False
+    active_deadline_seconds: int | None = None
     scheduling_policy: SchedulingPolicy = SchedulingPolicy()
 
 
@@ -72,12 +73,14 @@ class PyTorchJobSpec(Struct, frozen=True):
     run_policy: RunPolicy = RunPolicy()
 
 
-class PyTorchJobStatus(Struct, frozen=True):
+class KubeflowStatus(Struct, frozen=True):
+    """The status of a PyTorchJob or an MPIJob."""
+
     conditions: tuple[Condition, ...] = ()
 
     @property
     def finished(self) -> bool:
-        return any(each.type in ("Succeeded", "Failed") and each.status == "True" for each in self.conditions)
+        return has_condition(self.conditions, "Succeeded", "Failed")
 
 
 class PyTorchJob(GangWorkload, frozen=True):
@@ -86,7 +89,7 @@ class PyTorchJob(GangWorkload, frozen=True):
     api = Api("kubeflow.org/v1", "PyTorchJob", "pytorchjobs", namespaced=True)
 
     spec: PyTorchJobSpec
-    status: PyTorchJobStatus = PyTorchJobStatus()
+    status: KubeflowStatus = KubeflowStatus()
 
     @property
     def size(self) -> int:
@@ -123,7 +126,7 @@ class PyTorchJob(GangWorkload, frozen=True):
                 own = identity | {"replica-index": str(index)}
                 if name == "master" or not (index or "master" in self._roles):
                     own["job-role"] = "master"
-                labels = {_PREFIX + key: value for key, value in own.items()}
+                labels = {LABEL_PREFIX + key: value for key, value in own.items()}
                 yield Pod(named(child, f"{job}-{name}-{index}", labels, {GROUP_ANNOTATION: job, ROLE_KEY: name}), spec)
 
     @property

@@ -13,10 +13,15 @@ from lahar.manifests.decoding import Manifest, decode_manifest, is_from_dump, ti
 from lahar.manifests.documents import SLOW_YAML_BYTES, Document, Header, documents_in, is_json, keys_set_twice, unlisted
 from lahar.manifests.feedback import MOST_WARNINGS, InputError, Progress, blaming, ignore_progress
 from lahar.manifests.misspellings import SpellChecker
+from lahar.manifests.mpi_job import MPIJob
 from lahar.manifests.names import NameGenerator, some_of, title
 from lahar.manifests.pytorch_job import PyTorchJob
+from lahar.manifests.ray import RayCluster, RayJob
+from lahar.manifests.sets import SET_KINDS
 from lahar.manifests.sources import File, files_of
+from lahar.manifests.spark import SparkApplication
 from lahar.manifests.store import STORED_KINDS
+from lahar.manifests.train_job import RUNTIME_KINDS, TrainJob
 from lahar.manifests.volcano_job import VolcanoJobWorkload
 from lahar.manifests.workloads import Deployment, Job, Owner, ReplicaSet, StatefulSet, Workload, api_group
 from lahar.objects import Object, Pod, PodGroup, Queue, history
@@ -25,15 +30,16 @@ _LARGE_BYTES = 2**20
 
 ADMISSION_KINDS: tuple[type[Object], ...] = (LimitRange, RuntimeClass)
 """The kinds that matter only to pods and claims that are yet to be submitted. The scheduler never reads them."""
-_WORKLOAD_KINDS = (VolcanoJobWorkload, PyTorchJob, Job, Deployment, ReplicaSet, StatefulSet)
-READ_KINDS: tuple[type[Object], ...] = (*STORED_KINDS, *ADMISSION_KINDS, *_WORKLOAD_KINDS)
+_OPERATORS_KINDS = (VolcanoJobWorkload, PyTorchJob, MPIJob, TrainJob, RayCluster, RayJob, SparkApplication)
+_WORKLOAD_KINDS: tuple[type[Object], ...] = (*_OPERATORS_KINDS, *SET_KINDS, Job, Deployment, ReplicaSet, StatefulSet)
+READ_KINDS: tuple[type[Object], ...] = (*STORED_KINDS, *ADMISSION_KINDS, *RUNTIME_KINDS, *_WORKLOAD_KINDS)
 
 _BY_NAME = {(api_group(kind.api.api_version), kind.api.kind): kind for kind in READ_KINDS}
 
 # We list the kinds that make no pods, rather than those that do, because any operator's kind might make some.
 _HARMLESS_KINDS = {
     *("ComponentStatus", "ControllerRevision", "Endpoints", "Event", "HorizontalPodAutoscaler", "PodMetrics"),
-    *("PodTemplate", "Secret", "Service", "ServiceAccount", "VolumeAttributesClass"),
+    *("PodTemplate", "Secret", "Service", "ServiceAccount", "VolumeAttributesClass", "Workload"),
 }
 _HARMLESS_GROUPS = {
     f"{name}.k8s.io"
@@ -62,6 +68,11 @@ class Manifests:
     def workloads(self) -> dict[Owner, Workload]:
         written = (manifest.object for manifest in self.objects.values())
         return {each.as_owner: each for each in written if isinstance(each, Workload)}
+
+    def needed_kinds(self) -> list[type[Object]]:
+        """Returns the kinds that these manifests depend on, beyond those that the scheduler reads."""
+        has_train_jobs = any(kind is TrainJob for kind, _ in self.objects)
+        return [*ADMISSION_KINDS, *(RUNTIME_KINDS if has_train_jobs else ())]
 
     def configuration(self) -> Document | None:
         """Returns the scheduler configuration in the input. Raises InputError if it is bad YAML, or if two differ."""

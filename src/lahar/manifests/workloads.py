@@ -1,7 +1,7 @@
 """Workloads, the objects whose controllers create pods.
 
-This module has what they all share, and Kubernetes' own Job, ReplicaSet, Deployment and StatefulSet. Volcano's Job and
-Kubeflow's PyTorchJob have modules of their own.
+This module has what they all share, and Kubernetes' own Job, ReplicaSet, Deployment and StatefulSet. The workloads of
+other projects have modules of their own.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -65,6 +65,10 @@ class Template(Struct, frozen=True):
         fields = {name: getattr(self.spec, name) for name in PodSpec.__struct_fields__}
         return replace(PodSpec(**fields), scheduler_name=self.spec.scheduler_name or scheduler_name)
 
+    def marked(self, labels: dict[str, str], annotations: dict[str, str]) -> "Template":
+        """Returns the template with further labels and annotations."""
+        return replace(self, metadata=named(self.metadata, self.metadata.name, labels, annotations))
+
 
 class Workload(Object, frozen=True):
     """An object whose controller creates pods. Each subclass says how many, and makes them."""
@@ -93,6 +97,19 @@ class Workload(Object, frozen=True):
     def claims(self) -> Iterator[PersistentVolumeClaim]:
         """Yields the claims that its controller creates for the pods."""
         return iter(())
+
+    def parts(self) -> Iterator[Object]:
+        """Yields the other objects that stand between it and its pods: further workloads, and perhaps a PodGroup."""
+        return iter(())
+
+    def notes(self) -> Iterator[str]:
+        """Yields what its author should know of how it is planned, such as which pods are left out."""
+        return iter(())
+
+    @property
+    def delegate(self) -> Owner | None:
+        """The one workload that its controller creates to run the pods, if that is known."""
+        return None
 
     @property
     def as_owner(self) -> Owner:
@@ -124,6 +141,15 @@ class GangWorkload(Workload, frozen=True):
 def named(child: Metadata, name: str, labels: dict[str, str], annotations: dict[str, str]) -> Metadata:
     """Returns a child's metadata with its name, and with further labels and annotations."""
     return replace(child, name=name, labels=child.labels | labels, annotations=child.annotations | annotations)
+
+
+def not_yet(what: str, cause: str) -> str:
+    """Returns the note for pods that are created only after others have started."""
+    return f"{what}: not planned, as {cause} holds back the pods until others have started"
+
+
+def has_condition(conditions: Iterable[Condition], *types: str) -> bool:
+    return any(condition.type in types and condition.status == "True" for condition in conditions)
 
 
 class _Templated(Struct, frozen=True):
@@ -160,8 +186,7 @@ class JobStatus(Struct, frozen=True):
 
     @property
     def finished(self) -> bool:
-        endings = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
-        return any(condition.type in endings and condition.status == "True" for condition in self.conditions)
+        return has_condition(self.conditions, "Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 
 
 class Job(_SingleTemplateWorkload, frozen=True):

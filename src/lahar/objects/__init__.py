@@ -15,6 +15,7 @@ from lahar.objects.hypernode import HyperNode
 from lahar.objects.meta import Api, Metadata, Object, Unreadable
 from lahar.objects.node_load import NodeMetrics
 from lahar.objects.pod import Pod
+from lahar.objects.podgroups import GROUP_KINDS
 from lahar.objects.storage import STORAGE_KINDS
 from lahar.objects.volcano import PodGroup, Queue
 
@@ -24,7 +25,7 @@ KINDS: tuple[type[Object], ...] = (
     Node,
     HyperNode,
     Queue,
-    PodGroup,
+    *GROUP_KINDS,
     PodDisruptionBudget,
     ResourceQuota,
     *STORAGE_KINDS,

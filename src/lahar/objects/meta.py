@@ -24,6 +24,11 @@ class Api(NamedTuple):
     older_versions: tuple[str, ...] = ()
     """A cluster that does not serve `api_version` may serve the kind, with the same fields, under one of these."""
 
+    @property
+    def versions(self) -> "tuple[Api, ...]":
+        """Returns the kind under each version that a cluster may serve it, the newest first."""
+        return (self, *(self._replace(api_version=each, older_versions=()) for each in self.older_versions))
+
 
 # Objects form no cycles, so the garbage collector need not follow the millions of them in a large cluster.
 class Struct(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True, gc=False):

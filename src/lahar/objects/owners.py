@@ -45,7 +45,14 @@ class VolcanoJob(Object, frozen=True):
 
 
 _KINDS = {(kind.api.api_version, kind.api.kind): kind for kind in (ReplicaSet, StatefulSet, DaemonSet, Job)}
+_SETS = {("jobset.x-k8s.io", "JobSet"), ("leaderworkerset.x-k8s.io", "LeaderWorkerSet")}
 
 
 def kind_of(reference: OwnerReference) -> type[Owner] | None:
     return _KINDS.get((reference.api_version, reference.kind))
+
+
+def creates_pods_at_once(reference: OwnerReference) -> bool:
+    """Says whether the workload is known to create its pods without waiting for their group to be admitted."""
+    is_set = (reference.api_version.partition("/")[0], reference.kind) in _SETS
+    return is_set or kind_of(reference) is not None

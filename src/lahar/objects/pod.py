@@ -60,6 +60,10 @@ class PodResourceClaim(Struct, frozen=True):
     resource_claim_template_name: str = ""
 
 
+class SchedulingGroup(Struct, frozen=True):
+    pod_group_name: str = ""
+
+
 class ClaimSource(Struct, frozen=True):
     claim_name: str = ""
 
@@ -127,6 +131,7 @@ class PodSpec(Struct, frozen=True):
     resource_claims: tuple[PodResourceClaim, ...] = ()
     volumes: tuple[Volume, ...] = ()
     runtime_class_name: str = ""
+    scheduling_group: SchedulingGroup = SchedulingGroup()
 
     @property
     def node_features(self) -> frozenset[str]:

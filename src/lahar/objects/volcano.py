@@ -13,6 +13,7 @@ from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.selectors import LabelSelector
 
 GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
+QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
 ROLE_KEY = "volcano.sh/task-spec"
 INDEX_KEY = "volcano.sh/task-index"
 PREEMPTABLE_KEY = "volcano.sh/preemptable"
@@ -58,11 +59,6 @@ ROOT_QUEUE = "root"
 SCHEDULER_NAME = "volcano"
 
 _API_VERSION = "scheduling.volcano.sh/v1beta1"
-
-
-def group_key_of(pod: Metadata) -> str | None:
-    name = pod.annotations.get(GROUP_ANNOTATION)
-    return f"{pod.namespace}/{name}" if name else None
 
 
 def is_held(job: Metadata) -> bool:

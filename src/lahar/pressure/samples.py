@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from lahar import objects
 from lahar.objects import Metadata
 from lahar.objects.meta import Condition, find_condition
+from lahar.objects.podgroups import job_key_of
 from lahar.objects.quantity import CPU, MEMORY
 from lahar.objects.requests import pod_request
 from lahar.objects.resources import NOTHING, Resources
-from lahar.objects.volcano import group_key_of
 
 KATALYST_LEVEL = "katalyst.kubewharf.io/qos_level"
 STORAGE = "ephemeral-storage"
@@ -63,6 +63,8 @@ class Pod(Struct, frozen=True, kw_only=True):
     Batch resources are left out, as they are other pods' unused room.
     """
     grace_seconds: int
+    gang: str | None = None
+    """This is the key of the pod's job, if it names a PodGroup."""
     use: Use = Use()
     is_needed: bool = False
     """This says whether its gang or its subgroup would fall under a minimum without it.
@@ -81,6 +83,7 @@ class Pod(Struct, frozen=True, kw_only=True):
             request=request.at_least(batch),
             reserved=_granted(pod),
             grace_seconds=pod.spec.termination_grace_period_seconds,
+            gang=job_key_of(pod),
         )
 
     def use_over(self, request: Resources, resource: str, used: float) -> float:
@@ -94,11 +97,6 @@ class Pod(Struct, frozen=True, kw_only=True):
     @property
     def uid(self) -> str:
         return self.metadata.uid
-
-    @property
-    def gang(self) -> str | None:
-        """The key of the pod's PodGroup, if it names one."""
-        return group_key_of(self.metadata)
 
     @property
     def deadline(self) -> float:

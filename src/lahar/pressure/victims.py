@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from lahar.objects import Metadata, PodGroup
 from lahar.objects.literals import as_integer, is_true
+from lahar.objects.podgroups import AnyGroup
 from lahar.objects.selectors import all_accept
 from lahar.objects.volcano import INDEX_KEY, PREEMPTABLE_KEY, ROLE_KEY, SubGroupPolicy
 from lahar.pressure.samples import KATALYST_LEVEL, Pod
@@ -170,7 +171,9 @@ class GangStatus(NamedTuple):
     policies: Sequence[SubGroupPolicy] = ()
 
     @classmethod
-    def of(cls, group: PodGroup) -> Self:
+    def of(cls, group: AnyGroup) -> Self:
+        if not isinstance(group, PodGroup):  # Nothing counts its members, so none is taken to be surplus.
+            return cls(group.spec.minimum, members=0)
         spec, members = group.spec, group.status.running + group.status.succeeded
         is_exempt = refuses_eviction(group.metadata)
         return cls(spec.min_member, members, spec.min_task_member, is_exempt, spec.sub_group_policy)

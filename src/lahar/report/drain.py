@@ -21,9 +21,9 @@ from lahar.cluster.shape import is_resident
 from lahar.objects import Node, Object, Pod, PodDisruptionBudget, Unreadable
 from lahar.objects.disruption_budget import Budgets, is_active, is_healthy
 from lahar.objects.pod import PodStatus
+from lahar.objects.podgroups import job_key_of
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
-from lahar.objects.volcano import group_key_of
 from lahar.report.plan import Plan
 from lahar.report.text import Listing, abridged, spread_over
 from lahar.scheduler import Scheduler
@@ -275,7 +275,7 @@ def _displaced(pod: objects.Pod, cluster: Cluster, results: dict[str, _Result]) 
         result = (PodOutcome.OTHER_SCHEDULER, None, pod.spec.scheduler_name)
     else:
         result = results.get(meta.key, (PodOutcome.PENDING, None, "its job is not scheduled"))
-    return Displaced(meta.key, group_key_of(meta), pod.spec.node_name, *result)
+    return Displaced(meta.key, job_key_of(pod), pod.spec.node_name, *result)
 
 
 def _destination(outcome: PodOutcome, pods: list[Displaced]) -> str:

@@ -13,6 +13,7 @@ import logging
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
+from functools import partial
 from http import HTTPStatus
 from itertools import count
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -20,6 +21,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from lahar import kube
 from lahar.kube.watching import Watch
 from lahar.objects import Object, Unreadable
+from lahar.objects.podgroups import GROUP_KINDS, job_key
 from lahar.runtime.tasks import race
 
 log = logging.getLogger(__name__)
@@ -69,6 +71,15 @@ class ObjectCache:
     def subscribe_to_deletions(self, kind: type[Object], forget: Callable[[str], None]) -> None:
         """Calls `forget` with the key of each object of the kind that is deleted, after the other subscribers."""
         self._deletion_subscribers[kind].append(forget)
+
+    def subscribe_to_deleted_jobs(self, forget: Callable[[str], None]) -> None:
+        """Calls `forget` with the key of each job whose PodGroup, of any kind, is deleted."""
+
+        def forget_job(kind: type[Object], key: str) -> None:
+            forget(job_key(kind, key))
+
+        for kind in GROUP_KINDS:
+            self.subscribe_to_deletions(kind, partial(forget_job, kind))
 
     async def run(self, deliver: Callable[[kube.Update], None]) -> None:
         """Watches for ever. `deliver` is `apply` itself, or else passes each update on to it later, in order."""

@@ -6,7 +6,6 @@ import time
 from lahar.cluster import Cluster, Job
 from lahar.cluster.pod import request_of
 from lahar.cluster.reason import counted
-from lahar.objects import PodGroup
 from lahar.objects.volcano import Phase
 from lahar.scheduler.model.decisions import Decision, JobStatus, Start
 from lahar.service.cache import ObjectCache
@@ -20,7 +19,7 @@ class DecisionLog:
     def __init__(self, cluster: Cluster, cache: ObjectCache) -> None:
         self._cluster = cluster
         self._admitted: set[str] = set()
-        cache.subscribe_to_deletions(PodGroup, self._admitted.discard)
+        cache.subscribe_to_deleted_jobs(self._admitted.discard)
 
     def record(self, decision: Decision) -> None:
         if isinstance(decision, JobStatus) and decision.reason:

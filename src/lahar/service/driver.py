@@ -16,6 +16,7 @@ from lahar.cluster.events import LoadsMeasured, NominationOverruled, ObjectDelet
 from lahar.framework.wrapper import PluginFailed
 from lahar.objects import Object, Pod, Unreadable
 from lahar.objects.devices import DEVICE_KINDS, NEEDED_TO_ALLOCATE, ResourceClaim
+from lahar.objects.podgroups import OTHER_GROUP_KINDS
 from lahar.runtime.tasks import in_turns, race
 from lahar.scheduler import Configuration, Scheduler
 from lahar.service.cache import Change
@@ -119,8 +120,12 @@ class Driver(ABC):
                     await in_turns(self._cycle())
 
     def _note_refusals(self) -> None:
-        """Tells the cluster, and the operator in one line, if what is known of devices cannot be read."""
+        """Tells the cluster, and the operator in one line, if devices or a kind of PodGroup cannot be read."""
         before, self._refusals = self._refusals, dict(self._cache.refusals)
+        for kind in OTHER_GROUP_KINDS:
+            if self._refusals.get(kind) is HTTPStatus.FORBIDDEN and before.get(kind) is not HTTPStatus.FORBIDDEN:
+                group = kind.api.api_version.partition("/")[0]
+                log.info("pods that name a PodGroup of %s will wait: Lahar may not list and watch those", group)
         if all(before.get(kind) == self._refusals.get(kind) for kind in DEVICE_KINDS):
             return
         forbidden = [kind for kind in DEVICE_KINDS if self._refusals.get(kind) is HTTPStatus.FORBIDDEN]

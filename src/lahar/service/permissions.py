@@ -9,8 +9,13 @@ _STORAGE = "storage.k8s.io"
 _ADMISSION = "admissionregistration.k8s.io"
 DEVICES = "resource.k8s.io"
 """Only a cluster that uses resource claims needs the rights in this API group."""
+_COSCHEDULING = "scheduling.x-k8s.io"
+_SCHEDULING = "scheduling.k8s.io"
+_LEADER_WORKER_SET = "leaderworkerset.x-k8s.io"
 _FOLLOW = ("list", "watch")
 _FORESEE_REFUSALS = "send dry-run binds only if something could refuse a bind"
+_MARK_AND_HOLD = "hold a job, and mark one that is evicted whole"
+_MAKE_GANGS = "start their pods as gangs"
 _PLACE_BY_VOLUMES = "place pods where their volumes can be"
 
 
@@ -38,6 +43,8 @@ class Right(NamedTuple):
     resource: str
     verbs: tuple[str, ...]
     purpose: str
+    is_optional: bool = False
+    """This is true if only a cluster that has objects of the kind needs the right."""
 
 
 RIGHTS = (
@@ -45,9 +52,11 @@ RIGHTS = (
     Right(Feature.ALWAYS, "", "pods", _FOLLOW, "know what runs and what waits"),
     Right(Feature.ALWAYS, "", "namespaces", _FOLLOW, "match the namespace selectors of pod affinity"),
     Right(Feature.ALWAYS, _VOLCANO, "podgroups", _FOLLOW, "know the jobs"),
+    Right(Feature.ALWAYS, _COSCHEDULING, "podgroups", _FOLLOW, "know the jobs", is_optional=True),
+    Right(Feature.ALWAYS, _SCHEDULING, "podgroups", _FOLLOW, "know the jobs", is_optional=True),
     Right(Feature.ALWAYS, _VOLCANO, "queues", _FOLLOW, "know the queues"),
     Right(Feature.ALWAYS, "topology.volcano.sh", "hypernodes", _FOLLOW, "know the network"),
-    Right(Feature.ALWAYS, "scheduling.k8s.io", "priorityclasses", _FOLLOW, "rank jobs"),
+    Right(Feature.ALWAYS, _SCHEDULING, "priorityclasses", _FOLLOW, "rank jobs"),
     Right(Feature.ALWAYS, "policy", "poddisruptionbudgets", _FOLLOW, "leave alone what a budget guards"),
     Right(Feature.ALWAYS, "", "resourcequotas", _FOLLOW, "admit jobs within their quotas"),
     Right(Feature.ALWAYS, "", "persistentvolumes", _FOLLOW, _PLACE_BY_VOLUMES),
@@ -79,6 +88,8 @@ RIGHTS = (
     Right(Feature.ACTING, _ADMISSION, "validatingadmissionpolicies", _FOLLOW, _FORESEE_REFUSALS),
     Right(Feature.ACTING, "events.k8s.io", "events", ("create",), "record what was done"),
     Right(Feature.ACTING, _VOLCANO, "podgroups", ("get", "patch"), "write a group's status, and hold it"),
+    Right(Feature.ACTING, _COSCHEDULING, "podgroups", ("patch",), _MARK_AND_HOLD, is_optional=True),
+    Right(Feature.ACTING, _SCHEDULING, "podgroups", ("patch",), _MARK_AND_HOLD, is_optional=True),
     Right(Feature.ACTING, "batch.volcano.sh", "jobs", ("get",), "read a Volcano Job's runningEstimate"),
     Right(Feature.ACTING, _VOLCANO, "queues", ("create",), "create the root and default queues"),
     Right(
@@ -95,6 +106,8 @@ RIGHTS = (
     Right(Feature.PODGROUP, "apps", "statefulsets", ("get", *_FOLLOW), "follow a workload's annotations and size"),
     Right(Feature.PODGROUP, "apps", "daemonsets", ("get",), "read a workload's annotations"),
     Right(Feature.PODGROUP, "batch", "jobs", ("get",), "read a workload's annotations"),
+    Right(Feature.PODGROUP, "jobset.x-k8s.io", "jobsets", ("get", *_FOLLOW), _MAKE_GANGS, is_optional=True),
+    Right(Feature.PODGROUP, _LEADER_WORKER_SET, "leaderworkersets", ("get", *_FOLLOW), _MAKE_GANGS, is_optional=True),
     Right(Feature.QUEUE, _VOLCANO, "queues", ("get",), "read the queue that a Command names"),
     Right(Feature.QUEUE, "bus.volcano.sh", "commands", (*_FOLLOW, "delete"), "open and close queues on request"),
     Right(Feature.ELECTION, "coordination.k8s.io", "leases", ("get", "create", "update"), "elect a leader"),

@@ -17,6 +17,7 @@ from lahar.cluster.events import ObjectDeleted
 from lahar.cluster.pod_events import PodEvents
 from lahar.eviction_queue import EvictionQueue, EvictionUnit, Lane, Request
 from lahar.framework.wrapper import OnFailure
+from lahar.objects.podgroups import group_behind
 from lahar.scheduler import Configuration, Scheduler
 from lahar.scheduler.evictions import TIME_LIMIT
 from lahar.scheduler.model.decisions import Evict, Pause, Sleep, Start, Withdraw
@@ -207,7 +208,7 @@ class Engine:
     def _arrive(self, arrival: Arrival) -> None:
         cluster, meta = self._cluster, arrival.group.metadata
         cluster.apply(arrival.group)
-        job = cluster.jobs[meta.key]
+        job = cluster.jobs[arrival.key]
         self._note_progress()
         if self._quotas and self._quotas.covers(meta.namespace):
             history = self._track(job, arrival.duration)
@@ -273,7 +274,8 @@ class Engine:
             self._victims.withdraw(pod.key for pod in history.job.pods)
         self._let_go(history.job.pods)
         self._events.clear(history.job)
-        self._cluster.apply(ObjectDeleted(objects.PodGroup, history.job.key))
+        kind, group = group_behind(history.job.key)
+        self._cluster.apply(ObjectDeleted(kind, group.key))
         if self._quotas and self._quotas.covers(history.job.namespace):
             for created in self._quotas.release(history.job.namespace, history.job.key):
                 self._create(created)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from lahar.manifests.quotas import Quotas
 from lahar.objects import Pod, ResourceQuota
 from lahar.objects.pod import PodSpec
-from lahar.objects.volcano import group_key_of
+from lahar.objects.podgroups import job_key_of
 from lahar.scheduler import Configuration
 from lahar.simulation.scenario import Arrival, Scenario
 
@@ -33,7 +33,7 @@ class QuotaGate:
         self._quotas = Quotas(quotas, existing)
         self._charged: defaultdict[str | None, list[PodSpec]] = defaultdict(list)
         for pod in existing:
-            self._charged[group_key_of(pod.metadata)].append(pod.spec)
+            self._charged[job_key_of(pod)].append(pod.spec)
         self._waiting: defaultdict[str, dict[str, deque[Pod]]] = defaultdict(dict)
         """The pods that are yet to be created, by namespace and job."""
         self.refusals: dict[str, str] = {}
@@ -44,9 +44,9 @@ class QuotaGate:
 
     def submit(self, arrival: Arrival) -> list[Pod]:
         """Takes an arriving job, and returns those of its pods that can be created at once."""
-        group, pods = arrival.group.metadata, list(_each_pod(arrival))
-        self._waiting[group.namespace][group.key] = deque(pod for pod in pods if not _exists(pod))
-        return [*filter(_exists, pods), *self._create(group.namespace, [group.key])]
+        namespace, pods = arrival.group.metadata.namespace, list(_each_pod(arrival))
+        self._waiting[namespace][arrival.key] = deque(pod for pod in pods if not _exists(pod))
+        return [*filter(_exists, pods), *self._create(namespace, [arrival.key])]
 
     def release(self, namespace: str, job: str) -> list[Pod]:
         """Frees the quota of a job that has ended, and returns the pods that can now be created."""

@@ -80,8 +80,8 @@ class Replay:
 
     def _figures(self) -> Run:
         engine, everyone = self.engine, list(self.engine.histories.values())
-        groups = [arrival.group for arrival in self._scenario.arrivals]
-        histories = [history for group in groups if (history := engine.histories.get(group.metadata.key))]
+        keys = [arrival.key for arrival in self._scenario.arrivals]
+        histories = [history for key in keys if (history := engine.histories.get(key))]
         finished = [self._finished(history) for history in histories if history.is_finished]
         unfinished = list(self._unfinished([history for history in histories if not history.is_finished]))
         unfinished += map(self._unreached, self._scenario.arrivals[len(histories) :])
@@ -100,7 +100,7 @@ class Replay:
             config=self._name,
             resource=self._meter.resource,
             capacity=capacity / self._unit,
-            jobs=len(groups),
+            jobs=len(keys),
             finished=finished,
             unfinished=unfinished,
             seconds=seconds,
@@ -145,7 +145,7 @@ class Replay:
         """Describes a job that was still to arrive when the replay was cut off."""
         size = self._meter.asked_in(arrival)
         self._cluster.apply(arrival.group)  # The cluster works out which queue it belongs to.
-        job = self._cluster.jobs[arrival.group.metadata.key]
+        job = self._cluster.jobs[arrival.key]
         queue = job.queue.name if job.queue else ""
         return Unfinished(job.key, queue, size / self._unit, "Unfinished", _UNREACHED, job.user)
 

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from lahar import objects
+from lahar.objects.podgroups import AnyGroup, job_key
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 
@@ -52,8 +53,13 @@ class Arrival(NamedTuple):
     """This is when it arrives, in Unix time."""
     duration: float
     """This says how long it really runs. The scheduler is not told."""
-    group: objects.PodGroup
+    group: AnyGroup
     pods: tuple[Replicas, ...]
+
+    @property
+    def key(self) -> str:
+        """Returns the key of its job."""
+        return job_key(type(self.group), self.group.metadata.key)
 
 
 class Scenario(NamedTuple):

@@ -9,6 +9,7 @@ from lahar import objects
 from lahar.cluster import Cluster, validate
 from lahar.configurable.arguments import arguments_of
 from lahar.framework.policy import PluginEntry
+from lahar.objects.podgroups import OTHER_GROUP_KINDS
 from lahar.plugin import Action, Plugin
 from lahar.plugins import BUILT_IN
 from lahar.report.plan import Plan
@@ -19,6 +20,7 @@ from lahar.testing.builders import Manifest, queue
 Entry = TypeVar("Entry", ActionEntry, PluginEntry)
 
 _KINDS = {kind.api.kind: kind for kind in objects.KINDS}
+_OTHER_GROUPS = {api.api_version: kind for kind in OTHER_GROUP_KINDS for api in kind.api.versions}
 _NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
 
@@ -71,7 +73,10 @@ def flatten(manifests: Iterable[Any]) -> Iterator[Manifest]:
 
 
 def as_object(manifest: Manifest) -> objects.Object:
-    return objects.convert(manifest, _KINDS[manifest["kind"]])
+    kind = _KINDS[manifest["kind"]]
+    if kind is objects.PodGroup:
+        kind = _OTHER_GROUPS.get(manifest.get("apiVersion", ""), kind)
+    return objects.convert(manifest, kind)
 
 
 def short(key: str) -> str:

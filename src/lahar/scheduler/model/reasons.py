@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from lahar.cluster.reason import Mention, Reason, counted
 from lahar.objects.duration import Duration
+from lahar.objects.podgroups import OTHER_GROUP_KINDS, group_behind
 from lahar.objects.quantity import describe_amount
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import HOLD_ANNOTATION, NAMESPACES_ANNOTATION
@@ -135,6 +136,10 @@ class Missing(Reason, frozen=True):
         return f"No{self.kind}"
 
     def __str__(self) -> str:
+        kind, group = group_behind(f"/{self.name}")
+        if self.kind == kind.api.kind and kind in OTHER_GROUP_KINDS:
+            api_group = kind.api.api_version.partition("/")[0]
+            return f"{self.kind} {group.name} of {api_group} does not exist, or Lahar may not read that kind"
         return f"{self.kind} {self.name} does not exist" if self.name else f"it names no {self.kind}"
 
 

@@ -19,7 +19,7 @@ from lahar.cluster.events import ClaimsFailed
 from lahar.cluster.pod import OCCUPANCY
 from lahar.cluster.reason import DeviceFailed, VolumeFailed, counted
 from lahar.cluster.volumes.mounts import Attached, Reach
-from lahar.objects import Node as NodeObject, Pod, PodGroup
+from lahar.objects import Node as NodeObject, Pod
 from lahar.objects.duration import Duration
 from lahar.objects.storage import PersistentVolume, PersistentVolumeClaim
 from lahar.runtime.notice import Notice
@@ -91,7 +91,7 @@ class ClaimBinder:
         cache.subscribe(PersistentVolume, self._on_volume)
         cache.subscribe(Pod, lambda change: self._check_pod(change.key))
         cache.subscribe_to_deletions(NodeObject, self._check_pods_on)
-        cache.subscribe_to_deletions(PodGroup, self._forget_failures)
+        cache.subscribe_to_deleted_jobs(self._forget_failures)
 
     def start(self, preconditions: Preconditions) -> None:
         start = preconditions.start

@@ -171,11 +171,11 @@ class DryRunPolicy:
         self._admission = admission
         self._refused_jobs: set[str] = set()
         self._until = -inf
-        cache.subscribe_to_deletions(PodGroup, self._refused_jobs.discard)
+        cache.subscribe_to_deleted_jobs(self._refused_jobs.discard)
 
     def note_refusal(self, job_key: str) -> None:
         """Counts only a job's first refusal, so one that is refused again and again does not slow all for ever."""
-        if job_key not in self._refused_jobs and self._group(job_key):
+        if job_key not in self._refused_jobs and (job := self._cluster.jobs.get(job_key)) and job.source:
             self._refused_jobs.add(job_key)
             self._until = time.monotonic() + AFTER_REFUSAL_SECONDS
 

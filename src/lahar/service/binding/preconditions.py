@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from lahar.cluster import Cluster, Horizon, Job, Pod, Queue
 from lahar.cluster.node import NodeFacts
-from lahar.cluster.podgroups import podgroup_of
-from lahar.objects import PodGroup
+from lahar.cluster.podgroups import essence_of
 from lahar.scheduler.model.decisions import Placement, Start
 
 
@@ -25,7 +24,7 @@ class Preconditions:
         self._cluster = cluster
         job = cluster.jobs[start.job]
         self.priority = job.priority
-        self._group = podgroup_of(job)
+        self._group = job.source
         self._queue = queue = job.queue
         self._limits = [(each, _limits_of(each)) for each in (queue, *queue.ancestors)] if queue else []
         minimums = [(None, job.min_member), *job.spec.min_by_role.items()]
@@ -52,9 +51,9 @@ class Preconditions:
         return None
 
     def change_of_job(self) -> str | None:
-        if (job := self._job) is None or (group := podgroup_of(job)) is None:
+        if (job := self._job) is None or (group := job.source) is None:
             return "its PodGroup is gone"
-        if group is not self._group and _settings_of(group) != _settings_of(self._group):
+        if group is not self._group and essence_of(group) != essence_of(self._group):
             return "its PodGroup has changed"
         if any(job.ready(role) < pods for role, pods in self._ready):
             return "its job has lost a pod that it needs"
@@ -97,10 +96,6 @@ def _change_of_node(before: NodeFacts, now: NodeFacts) -> str | None:
     if now.labels != before.labels:
         return "has other labels"
     return None if now.features >= before.features else "declares fewer features"
-
-
-def _settings_of(group: PodGroup | None) -> object:
-    return group and (group.metadata.uid, group.metadata.labels, group.metadata.annotations, group.spec)
 
 
 def _limits_of(queue: Queue) -> object:

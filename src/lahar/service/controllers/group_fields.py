@@ -9,21 +9,28 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
+from msgspec.structs import replace
 
 from lahar.manifests.groups import (
-    QUEUE_ANNOTATION,
     group_for,
     group_request,
     inherited_annotations,
     is_inherited,
     min_member,
+    stated_queue,
     user_label,
 )
 from lahar.objects import Metadata, Pod, PodGroup, Unreadable
 from lahar.objects.owners import Owner
 from lahar.objects.quantity import format_quantity
 from lahar.objects.resources import NOTHING, Resources
-from lahar.objects.volcano import MAX_UNAVAILABLE_ANNOTATION, MIN_AVAILABLE_ANNOTATION, PREEMPTABLE_KEY, USER_LABEL
+from lahar.objects.volcano import (
+    MAX_UNAVAILABLE_ANNOTATION,
+    MIN_AVAILABLE_ANNOTATION,
+    PREEMPTABLE_KEY,
+    QUEUE_ANNOTATION,
+    USER_LABEL,
+)
 
 DIGESTS_ANNOTATION = "lahar.sh/workload-digests"
 
@@ -62,22 +69,29 @@ class Revision(NamedTuple):
 class Draft:
     """The group that a pod and its workload ask for."""
 
-    def __init__(self, pod: Pod, owner: Owner | None, default_queue: str) -> None:
-        owner = owner or Owner(Metadata())
-        self.group = group_for(pod, owner.metadata, default_queue, owner.spec.active_deadline_seconds)
+    def __init__(self, pod: Pod, asked: PodGroup, workload: Metadata, default_queue: str, *, is_of_set: bool) -> None:
+        """`asked` is the group, with an empty queue if neither the pod nor the workload names one."""
+        self.group = replace(asked, spec=replace(asked.spec, queue=asked.spec.queue or default_queue))
         self._pod = pod
-        self._workload = workload_digest(owner.metadata)
+        self._is_of_set = is_of_set
+        self._workload = workload_digest(workload)
         self._fields = fields_of(self.group)
         # A default applies when a group is created. A later change of the default moves no group.
-        stated = self._fields | {QUEUE: pod.metadata.annotations.get(QUEUE_ANNOTATION, "")}
-        self._digests = {path: _digest(value) for path, value in stated.items()}
+        self._digests = {path: _digest(value) for path, value in fields_of(asked).items()}
+
+    @classmethod
+    def of_owner(cls, pod: Pod, owner: Owner, default_queue: str) -> Self:
+        asked = group_for(pod, owner.metadata, "", owner.spec.active_deadline_seconds)
+        return cls(pod, asked, owner.metadata, default_queue, is_of_set=False)
 
     def new_fields(self) -> Fields:
         """Returns a new group's fields.
 
         A pod without an owner is alone in its group, which therefore needs no digests.
         """
-        return self._fields | (self._recorded(self._digests) if self._pod.metadata.controller else {})
+        return self._fields | (
+            self._recorded(self._digests) if self._pod.metadata.controller or self._is_of_set else {}
+        )
 
     def revise(self, group: PodGroup, *, has_started: bool, earlier: Self | None = None) -> Revision:
         """Returns the fields that the group should have now.
@@ -92,7 +106,7 @@ class Draft:
             _copy(path, self._fields, fields)
         for path in postponed:
             _copy(path, before, digests)
-        if _MIN_RESOURCES in changed:
+        if _MIN_RESOURCES in changed and not self._is_of_set:  # The pods of a set are not all like this one.
             fields[_MIN_RESOURCES] = quantities(group_request(self._pod.spec, fields.get(_MIN_MEMBER, 0)))
         return Revision(fields | self._recorded(digests, has_postponed=bool(postponed)), sorted(postponed))
 
@@ -112,7 +126,8 @@ def digests_of(group: PodGroup | Unreadable | None) -> Digests | None:
 
 
 def workload_digest(workload: Metadata) -> str:
-    return _digest([min_member(workload), inherited_annotations(workload) | user_label(workload)])
+    queue = {QUEUE_ANNOTATION: name} if (name := stated_queue(workload)) else {}
+    return _digest([min_member(workload), inherited_annotations(workload) | user_label(workload) | queue])
 
 
 def fields_of(group: PodGroup) -> Fields:

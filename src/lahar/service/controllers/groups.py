@@ -2,17 +2,20 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from lahar import kube
-from lahar.manifests.groups import NAME_PREFIX, group_name_for
+from lahar.manifests.groups import group_name_for
+from lahar.manifests.sets import set_of
 from lahar.objects import Metadata, Object, Pod, PodGroup, Unreadable
 from lahar.objects.owners import Owner, ReplicaSet, StatefulSet, kind_of
+from lahar.objects.podgroups import NAME_PREFIX
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION, GROUP_ANNOTATION, RUNTIME_ANNOTATION, Phase
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
@@ -31,6 +34,7 @@ from lahar.service.controllers.group_fields import (
 )
 from lahar.service.controllers.owner_pods import OwnerIndex, OwnerPods
 from lahar.service.controllers.requests import is_refusal, read
+from lahar.service.controllers.sets import SetFollower
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +64,7 @@ class _WorkloadSummary(NamedTuple):
 
 
 class GroupController:
-    """Keeps one PodGroup for the pods of each owner, and then annotates each pod with the group's name."""
+    """Keeps one PodGroup for each owner of pods or gang of a set, and annotates each pod with the group's name."""
 
     def __init__(
         self,
@@ -80,6 +84,7 @@ class GroupController:
         self._group_work = WorkQueue(workers=16, is_serial=True)
         self._pod_work = WorkQueue(workers=16, is_serial=True)
         self._is_running = False
+        self._sets = SetFollower(client, cache, self._owners, scheduler_names, self._see_pod, self._check)
         # The cache stores no pods, so a standby too must follow them. It queues no work until it runs.
         cache.subscribe(Pod, self._on_pod)
         cache.subscribe(PodGroup, self._on_group)
@@ -89,13 +94,15 @@ class GroupController:
     async def run(self) -> None:
         self._is_running = True
         await in_turns(self._check_all())
-        await race(self._pod_work.run(), self._group_work.run(), *map(self._cache.follow_optional, _WATCHED_WORKLOADS))
+        watches = map(self._cache.follow_optional, _WATCHED_WORKLOADS)
+        await race(self._pod_work.run(), self._group_work.run(), self._sets.run(), *watches)
 
     def _on_pod(self, change: Change[Pod]) -> None:
         if isinstance(change.new, Pod):
             self._see_pod(change.new)
         else:
             self._owners.remove(change.key)
+            self._sets.forget_pod(change.key)
 
     def _on_group(self, change: Change[PodGroup]) -> None:
         if change.new is None:
@@ -122,9 +129,13 @@ class GroupController:
             work = partial(self._reconcile_pod, key)
             self._pod_work.put(f"the group of Pod {key}", work, sender=kube.Sender.of(key))
 
-    def _see_pod(self, pod: Pod) -> None:
-        if (pods := self._owners.file(pod)) is None:
+    def _see_pod(self, pod: Pod, chosen: str = "") -> None:
+        pods = self._owners.file(pod, chosen)
+        self._sets.see_pod(pod, pods)
+        if pods is None:
             return
+        if chosen and len(pods.members) == 1:  # The set may have changed while this group had no pods.
+            pods.is_outdated = True
         is_newcomer = pod.metadata.key in pods.newcomers
         if is_newcomer:
             pods.is_outdated |= self._can_take_postponed_change(pods)
@@ -228,16 +239,38 @@ class GroupController:
             pods.is_outdated = True
             self._enqueue_group(pods.key, _CLEAN_UP_SECONDS)
             return
-        owner = await _read_owner(self._client, pod.metadata)
-        if not _wants_group(pods, pod, owner):
+        if (draft_for := await self._drafter(pods, pod)) is None:
             return
         if self._has_group(pods):
-            await self._update_group(pods, pod, owner)
+            await self._update_group(pods, pod, draft_for)
         else:
-            await self._create_group(pods, pod, owner)
+            await self._create_group(pods, pod, draft_for(pod))
 
-    async def _create_group(self, pods: OwnerPods, pod: Pod, owner: Owner | None) -> None:
-        draft = Draft(pod, owner, self._default_queue)
+    async def _drafter(self, pods: OwnerPods, pod: Pod) -> Callable[[Pod], Draft] | None:
+        """Reads the pod's workload, and returns what drafts a group from it. Returns None if it wants no group."""
+        membership = set_of(pod.metadata)
+        groups = await self._sets.read(membership) if membership else None
+        if pods.name == group_name_for(pod):
+            owner = await _read_owner(self._client, pod.metadata)
+            if not _wants_group(pods, pod, owner):
+                return None
+            owner = owner or Owner(Metadata())
+            if groups:
+                owner = replace(owner, metadata=groups.laid_under(owner.metadata))
+            return partial(Draft.of_owner, owner=owner, default_queue=self._default_queue)
+        is_split = membership is not None and self._sets.is_split(membership)
+        asked = groups.group_for(pod, "", is_split=is_split) if groups else None
+        if groups and asked and asked.metadata.key == pods.key:
+            workload = groups.workload.metadata
+            draft = Draft(pod, asked, workload, self._default_queue, is_of_set=True)
+            return None if workload.deletion_timestamp else lambda _: draft
+        # The set has gone or changed since this group was chosen, so its newcomers need another choice.
+        for newcomer in list(pods.newcomers.values()):
+            self._owners.remove(newcomer.metadata.key)
+            self._see_pod(newcomer)
+        return None
+
+    async def _create_group(self, pods: OwnerPods, pod: Pod, draft: Draft) -> None:
         fields = draft.new_fields()
         if pods.bound and pods.deleted_group:
             fields = draft.revise(pods.deleted_group, has_started=True).fields
@@ -248,15 +281,15 @@ class GroupController:
         pods.awaited_until = time.monotonic() + _ECHO_SECONDS
         log.debug("created PodGroup %s for Pod %s", pods.key, pod.metadata.key)
 
-    async def _update_group(self, pods: OwnerPods, pod: Pod, owner: Owner | None) -> None:
+    async def _update_group(self, pods: OwnerPods, pod: Pod, draft_for: Callable[[Pod], Draft]) -> None:
         """Updates the group from a fresh read, because the watch may not show the last update yet."""
-        draft = earlier = Draft(pod, owner, self._default_queue)
+        draft = earlier = draft_for(pod)
         if (group := await read(self._client, PodGroup, draft.group.metadata)) is None:
             return
         if digests_of(group) is None and pods.newcomers and pods.bound:
             # The newcomer may come from a new template. A bound pod shows what the template said before.
             member = await read(self._client, Pod, pods.youngest_bound)
-            earlier = Draft(member or pod, owner, self._default_queue)
+            earlier = draft_for(member or pod)
         fields, postponed = draft.revise(group, has_started=bool(pods.bound), earlier=earlier)
         await _patch_group(self._client, group, fields)
         if postponed:
@@ -268,7 +301,7 @@ class GroupController:
     async def _reconcile_pod(self, key: str) -> None:
         if (pods := self._owners.of_pod(key)) and (pod := pods.newcomers.get(key)):
             try:
-                await _join_group(self._client, pod)
+                await _join_group(self._client, pod, pods.name)
             except kube.KubeError as error:
                 self._warn(pod, error)
                 raise
@@ -349,9 +382,9 @@ async def _patch_group(client: kube.Client, shown: PodGroup, fields: Fields) -> 
     await kube.patch(client, PodGroup.api, shown.metadata, changes)
 
 
-async def _join_group(client: kube.Client, pod: Pod) -> None:
+async def _join_group(client: kube.Client, pod: Pod, name: str) -> None:
     """Annotates the pod. This fails with 409 if the pod has moved on, as it may have been given another group."""
-    joined = {"resourceVersion": pod.metadata.resource_version, "annotations": {GROUP_ANNOTATION: group_name_for(pod)}}
+    joined = {"resourceVersion": pod.metadata.resource_version, "annotations": {GROUP_ANNOTATION: name}}
     await kube.patch(client, Pod.api, pod.metadata, {"metadata": joined})
 
 

@@ -1,11 +1,13 @@
-"""Sorts pods by their owner, since the pods of one owner share the PodGroup that the controller makes."""
+"""Sorts pods by the PodGroup that the controller makes for them: that of their owner, or of their gang in a set."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from lahar.manifests.groups import NAME_PREFIX, group_name_for
+from lahar.manifests.groups import group_name_for
+from lahar.manifests.sets import is_name_of_a_gang, set_of
 from lahar.objects import Metadata, Pod, PodGroup
 from lahar.objects.disruption_budget import is_active
+from lahar.objects.podgroups import NAME_PREFIX, job_name_of
 from lahar.objects.volcano import GROUP_ANNOTATION
 
 _REVISION_LABEL = "controller-revision-hash"
@@ -13,7 +15,7 @@ _REVISION_LABEL = "controller-revision-hash"
 
 @dataclass(slots=True, eq=False)
 class OwnerPods:
-    """The live pods of one owner, or one pod that has none, and what the controller knows of their group."""
+    """The live pods of one owner or gang, or one pod that has neither, and what the controller knows of their group."""
 
     key: str
     """This is the key of their PodGroup."""
@@ -33,6 +35,10 @@ class OwnerPods:
     """We have created the group, and until this monotonic time wait for the watch to show it."""
     problem: str = ""
     """This is the last refusal that the pods were told of."""
+
+    @property
+    def name(self) -> str:
+        return self.key.partition("/")[2]
 
     @property
     def template_pod(self) -> Pod | None:
@@ -73,9 +79,12 @@ class OwnerIndex:
     def of_pod(self, key: str) -> OwnerPods | None:
         return self._by_pod.get(key)
 
-    def file(self, pod: Pod) -> OwnerPods | None:
-        """Files a new or changed pod with its owner's others. Returns None if it is not the controller's business."""
-        key, group = pod.metadata.key, self._group_of(pod)
+    def file(self, pod: Pod, chosen: str = "") -> OwnerPods | None:
+        """Files a new or changed pod with the others of its group. Returns None if it is not the controller's business.
+
+        A newcomer of a set is filed only once the name of its group has been `chosen`.
+        """
+        key, group = pod.metadata.key, self._group_of(pod, chosen)
         if (pods := self._by_pod.get(key)) and pods.key != group:
             self.remove(key)
         if group is None:
@@ -104,11 +113,18 @@ class OwnerIndex:
             if not pods.members:
                 del self._by_group[pods.key]
 
-    def _group_of(self, pod: Pod) -> str | None:
-        named = pod.metadata.annotations.get(GROUP_ANNOTATION)
+    def _group_of(self, pod: Pod, chosen: str) -> str | None:
+        named = job_name_of(pod)
         if pod.spec.scheduler_name not in self._scheduler_names or (named and not named.startswith(NAME_PREFIX)):
             return None
         if not is_active(pod):
             return None
         name = group_name_for(pod)
-        return None if named and named != name else f"{pod.metadata.namespace}/{name}"
+        if set_of(pod.metadata):
+            name = named if is_name_of_a_gang(named) else name if named else chosen or self._chosen_earlier(pod)
+        return f"{pod.metadata.namespace}/{name}" if name and named in ("", name) else None
+
+    def _chosen_earlier(self, pod: Pod) -> str:
+        pods = self._by_pod.get(pod.metadata.key)
+        earlier = pods.newcomers.get(pod.metadata.key) if pods else None
+        return pods.name if pods and earlier and earlier.metadata.uid == pod.metadata.uid else ""

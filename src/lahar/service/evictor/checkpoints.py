@@ -20,12 +20,14 @@ from weakref import WeakValueDictionary
 from lahar import kube
 from lahar.cluster.evictions import HOUR, EvictionCount, encode_count
 from lahar.eviction_queue import Request, WholeJob
-from lahar.objects import Metadata, Pod, PodGroup, Queue
+from lahar.objects import Metadata, Pod, Queue
+from lahar.objects.podgroups import OTHER_GROUP_KINDS, group_behind
 from lahar.objects.volcano import EVICTING_ANNOTATION, ROOT_QUEUE
 from lahar.runtime.eviction_executor import Outcome, Result, UnpreparedError
 from lahar.runtime.eviction_executor.results import LEFT_BY_ITSELF
 from lahar.runtime.work_queue import WorkQueue
 from lahar.scheduler.model.decisions import Placement
+from lahar.service.evictor.annotating import annotate_group
 
 log = logging.getLogger(__name__)
 
@@ -114,11 +116,11 @@ class Marks:
         # One write at a time, or a removal could land after the mark that follows it.
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    def observe(self, group: Metadata) -> None:
+    def observe(self, key: str, group: Metadata) -> None:
         """Notes a mark that another process has written, so that it is removed in the end."""
-        if EVICTING_ANNOTATION in group.annotations and group.key not in self._marked:
-            self._marked.add(group.key)
-            self._kept_until[group.key] = time.time() + INHERITED_SECONDS
+        if EVICTING_ANNOTATION in group.annotations and key not in self._marked:
+            self._marked.add(key)
+            self._kept_until[key] = time.time() + INHERITED_SECONDS
             asyncio.get_running_loop().call_later(INHERITED_SECONDS + 0.1, self._ask_for_cycle)
 
     @asynccontextmanager
@@ -153,16 +155,16 @@ class Marks:
     async def _write(self, key: str, mark: str | None) -> None:
         """Writes or removes the mark.
 
-        A PodGroup that is gone needs none, and to fail would make its pods unevictable.
+        On a kind of PodGroup that is not Volcano's, a refusal is only logged. Lahar may lack the right to write there,
+        and to fail would make the job's pods unevictable.
         """
-        namespace, _, name = key.partition("/")
-        changes = {"metadata": {"annotations": {EVICTING_ANNOTATION: mark}}}
         async with self._locks.setdefault(key, asyncio.Lock()):
             try:
-                await kube.patch(self._client, PodGroup.api, Metadata(name, namespace), changes)
+                await annotate_group(self._client, key, {EVICTING_ANNOTATION: mark})
             except kube.KubeError as error:
-                if not kube.has_status(error, HTTPStatus.NOT_FOUND):
+                if error.transient or group_behind(key)[0] not in OTHER_GROUP_KINDS:
                     raise
+                log.warning("cannot write on %s whether it is being evicted whole: %s", key, error)
 
 
 def _removal(key: str) -> str:

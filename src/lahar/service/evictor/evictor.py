@@ -12,7 +12,8 @@ from lahar.cluster import Cluster, Job
 from lahar.cluster.events import EvictionFailed
 from lahar.cluster.reason import counted
 from lahar.eviction_queue import Entry, EvictionUnit, Lane, Request, WholeJob
-from lahar.objects import Pod, PodGroup, Unreadable
+from lahar.objects import Object, Pod, Unreadable
+from lahar.objects.podgroups import GROUP_KINDS, job_key
 from lahar.runtime.eviction_executor import Executor, Journal, Outcome, Result
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import WorkQueue
@@ -45,15 +46,16 @@ class Evictor:
         self._budget = StoredBudget(self._client, work_queue, self._cluster.evictions.earlier)
         self._executor = Executor(self._client, self, self, registry, self._budget.charge, self._priority_of)
         self._failures = Counter[str]()
-        self._groups = self._cache.store(PodGroup)
+        self._groups = {kind: self._cache.store(kind) for kind in GROUP_KINDS}
 
     def take_over(self) -> None:
         """Picks up what the last leader has left, and subscribes. A standby has no evictions to keep track of."""
         self._budget.take_over()
-        for group in self._groups.values():
-            self._see_group(group)
-        self._cache.subscribe(PodGroup, lambda change: self._see_group(change.new))
-        self._cache.subscribe(PodGroup, self._holds.on_group)
+        for kind, groups in self._groups.items():
+            for group in groups.values():
+                self._see_group(group)
+            self._cache.subscribe(kind, lambda change: self._see_group(change.new))
+            self._cache.subscribe(kind, self._holds.on_group)
         self._cache.subscribe(Pod, self._on_pod)
 
     async def run(self) -> None:
@@ -90,9 +92,9 @@ class Evictor:
         pod = self._cluster.pods.get(key)
         return pod.job.priority if pod and pod.job else 0
 
-    def _see_group(self, group: PodGroup | Unreadable | None) -> None:
-        if isinstance(group, PodGroup):
-            self._marks.observe(group.metadata)
+    def _see_group(self, group: Object | Unreadable | None) -> None:
+        if isinstance(group, Object):
+            self._marks.observe(job_key(type(group), group.metadata.key), group.metadata)
 
     def _on_pod(self, change: Change[Pod]) -> None:
         if change.new is None:
@@ -106,7 +108,7 @@ class Evictor:
         """Tells the job's group, and one of its pods, since that is where a user of a plain workload looks."""
         log.info("%s: %s", job.key, notice.message, extra={"facts": {"event": "warn", "job": job.key}})
         if job.source:
-            self._events.warn(PodGroup.api, job.source.metadata, notice, once=True)
+            self._events.warn(job.source.api, job.source.metadata, notice, once=True)
         if pods := [pod for pod in job.pods if pod.is_on_node]:
             self._events.warn(Pod.api, min(map(PodRef.of, pods)).metadata, notice, once=True)
 
@@ -118,7 +120,7 @@ class Evictor:
         if (job := self._cluster.jobs.get(eviction.preemptor or "")) and job.source:
             names = _victims_for(job.namespace, eviction, self._cluster)
             text = f"{eviction.action} is set to report, and would evict {counted(len(requests), 'pod')}: {names}"
-            self._events.tell(PodGroup.api, job.source.metadata, Notice.cut_to_fit("WouldEvict", text), once=True)
+            self._events.tell(job.source.api, job.source.metadata, Notice.cut_to_fit("WouldEvict", text), once=True)
 
     # The executor calls the methods below.
 

@@ -2,17 +2,17 @@
 
 import logging
 from functools import partial
-from http import HTTPStatus
 
 from lahar import kube
 from lahar.cluster import Cluster
 from lahar.cluster.events import JobHeld
 from lahar.lru import LRU
-from lahar.objects import Metadata, PodGroup
+from lahar.objects.podgroups import AnyGroup, job_key
 from lahar.objects.volcano import HOLD_ANNOTATION, HOLD_REASON_ANNOTATION, is_held
 from lahar.runtime.eviction_executor import UnpreparedError
 from lahar.runtime.work_queue import WorkQueue
 from lahar.service.cache import Change
+from lahar.service.evictor.annotating import annotate_group
 
 log = logging.getLogger(__name__)
 
@@ -33,33 +33,29 @@ class Holds:
         if not (job and job.source) or job.spec.hold is not None:
             return
         try:
-            await self._write(job.source.metadata, why)
+            await self._write(key, why)
         except kube.KubeError as error:
             if error.transient:
                 raise UnpreparedError(f"cannot hold {key}: {error}", "cannot hold its job") from error
             # A tenant can make the write fail, as by filling the annotations, and must not outlive its limit by that.
             log.warning("cannot write the hold on %s, so it lasts only as long as this process: %s", key, error)
 
-    def on_group(self, change: Change[PodGroup]) -> None:
+    def on_group(self, change: Change[AnyGroup]) -> None:
         """Volcano's controller answers a deleted pod by restarting its job, which deletes the group too."""
+        key = job_key(change.kind, change.key)
         old, new = (each.metadata if each else None for each in (change.old, change.new))
         if old and not (new and new.uid == old.uid):
-            job = self._cluster.jobs.get(change.key)
+            job = self._cluster.jobs.get(key)
             why = old.annotations.get(HOLD_REASON_ANNOTATION) if is_held(old) else job and job.decided_hold
             if why and old.controller:
-                self._deleted.put((change.key, old.controller.uid), why)
+                self._deleted.put((key, old.controller.uid), why)
         if new and not (old and old.uid == new.uid):
-            job = self._cluster.jobs.get(change.key)
-            remembered = self._deleted.pop((change.key, new.controller.uid), None) if new.controller else None
+            job = self._cluster.jobs.get(key)
+            remembered = self._deleted.pop((key, new.controller.uid), None) if new.controller else None
             if (why := remembered or (job and job.decided_hold)) and not is_held(new):
-                self._cluster.apply(JobHeld(change.key, why))
-                write = partial(self._write, new, why)
-                self._work_queue.put(f"the hold on {change.key}", write, sender=kube.Sender.of(change.key))
+                self._cluster.apply(JobHeld(key, why))
+                write = partial(self._write, key, why)
+                self._work_queue.put(f"the hold on {key}", write, sender=kube.Sender.of(key))
 
-    async def _write(self, group: Metadata, why: str) -> None:
-        annotations = {HOLD_ANNOTATION: "true", HOLD_REASON_ANNOTATION: why}
-        try:
-            await kube.patch(self._client, PodGroup.api, group, {"metadata": {"annotations": annotations}})
-        except kube.KubeError as error:
-            if not kube.has_status(error, HTTPStatus.NOT_FOUND):
-                raise
+    async def _write(self, key: str, why: str) -> None:
+        await annotate_group(self._client, key, {HOLD_ANNOTATION: "true", HOLD_REASON_ANNOTATION: why})

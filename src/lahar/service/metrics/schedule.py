@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Unkno
 
 from lahar.cluster import Cluster, Job, Queue, State
 from lahar.framework.policy import Share
-from lahar.objects import PodGroup, Queue as QueueObject, vgpu
+from lahar.objects import Queue as QueueObject, vgpu
 from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.quantity import CPU, IN_GROUP, MEMORY, MODEL_PREFIX, PODS
 from lahar.objects.resources import NOTHING, Resources, Tally, dominant_share
@@ -60,7 +60,7 @@ class ScheduleMetrics:
         self._placed_at: dict[str, float] = {}
         self._usage: dict[str, _Usage] = {}
         self._preemptions = self._latest_victims = 0
-        cache.subscribe_to_deletions(PodGroup, self._forget_group)
+        cache.subscribe_to_deleted_jobs(self._forget_group)
         cache.subscribe_to_deletions(QueueObject, self._forget_queue)
 
     def record(self, decision: Decision) -> None:

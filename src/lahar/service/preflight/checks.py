@@ -23,7 +23,7 @@ from lahar.service.preflight.queues import check_queues
 from lahar.service.preflight.survey import Survey, qualified
 from lahar.service.preflight.volcano import find_configurations, find_deployments
 from lahar.service.preflight.webhooks import check_webhooks
-from lahar.service.preflight.workloads import WORKLOAD_KINDS, check_workloads
+from lahar.service.preflight.workloads import WORKLOAD_KINDS, api_groups_in_use, check_workloads
 
 _LOSS = re.compile(r"tiers\[\d+\]\.plugins\[\d+\]: [\w ]*plugin ['\"]|metrics\.type: ")
 """This matches the warnings that a whole plugin or source of load is lost. The others are about details."""
@@ -37,6 +37,8 @@ class Applicant(NamedTuple):
     features: Collection[Feature]
     lease: Metadata
     needs_devices: bool = True
+    groups_in_use: Collection[str] | None = None
+    """If this is given, optional rights are needed only in these API groups."""
 
 
 async def check_rights(client: kube.Client, applicant: Applicant, report: Report) -> None:
@@ -45,6 +47,8 @@ async def check_rights(client: kube.Client, applicant: Applicant, report: Report
     try:
         for right in rights_for(applicant.features):
             if right.group == DEVICES and not applicant.needs_devices:
+                continue
+            if right.is_optional and applicant.groups_in_use is not None and right.group not in applicant.groups_in_use:
                 continue
             answers = await asyncio.gather(*(_may(client, applicant, right, verb) for verb in right.verbs))
             if lacking := ", ".join(verb for verb, may in zip(right.verbs, answers, strict=True) if not may):
@@ -116,7 +120,9 @@ async def preflight(
     if ResourceClaim.api in survey.absent:
         report.notes.append(f"the cluster does not serve {ResourceClaim.api.api_version}, so no claim is allocated")
 
-    await check_rights(client, applicant._replace(features=features, needs_devices=has_device_classes(objects)), report)
+    in_use = api_groups_in_use(objects, names)
+    applicant = applicant._replace(features=features, needs_devices=has_device_classes(objects), groups_in_use=in_use)
+    await check_rights(client, applicant, report)
     return report
 
 

@@ -9,6 +9,7 @@ from lahar import kube
 from lahar.kube.listing import pages
 from lahar.manifests.workloads import api_group
 from lahar.objects import Api, Metadata, Object, Unreadable
+from lahar.objects.podgroups import OTHER_GROUP_KINDS
 from lahar.report.preflight import Area, Report
 
 T = TypeVar("T", bound=Object)
@@ -48,7 +49,9 @@ class Survey:
             subject = qualified(api.plural, api_group(api.api_version))
             if error.status == HTTPStatus.UNAUTHORIZED:
                 raise
-            if error.status != HTTPStatus.NOT_FOUND:
+            if error.status == HTTPStatus.FORBIDDEN and any(api == kind.api for kind in OTHER_GROUP_KINDS):
+                self.report.notes.append(f"{subject} are not checked: {error}")
+            elif error.status != HTTPStatus.NOT_FOUND:
                 self.report.add(Area.UNCHECKED, subject, str(error))
             elif is_optional:
                 self.absent.add(api)

@@ -4,7 +4,7 @@ The core itself says which: it is shown each pod as if it were new. It is also s
 even of one that is suspended, scaled to zero or yet to be due.
 """
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Collection, Iterator, Sequence, Set
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from lahar.cluster.events import ObjectDeleted
 from lahar.cluster.reason import Unsupported
 from lahar.manifests.defaults import Priorities, default_pod_spec
 from lahar.manifests.groups import group_for
+from lahar.manifests.sets import set_of
 from lahar.manifests.volcano_job import Dependencies, VolcanoJobSpec, VolcanoJobWorkload
 from lahar.manifests.workloads import (
     Deployment,
@@ -29,7 +30,8 @@ from lahar.manifests.workloads import (
 from lahar.objects import Api, Metadata, Object, Pod, PodGroup, Queue, vgpu
 from lahar.objects.disruption_budget import is_active
 from lahar.objects.meta import Struct
-from lahar.objects.volcano import DEFAULT_QUEUE, GROUP_ANNOTATION, Phase
+from lahar.objects.podgroups import AnyGroup, group_behind, job_key, job_key_of, job_name_of
+from lahar.objects.volcano import DEFAULT_QUEUE, Phase
 from lahar.report.preflight import Area, Report
 from lahar.scheduler.pending.blocked import defect_of
 from lahar.service.preflight.devices import has_cards_in_two_containers, is_beyond_lahar
@@ -64,7 +66,7 @@ def check_workloads(
     sharing: CardSharing | None = None,
 ) -> None:
     judge = _Judge(objects, names, sharing, knows_network=knows_network)
-    groups = {each.metadata.key: each for each in objects if isinstance(each, PodGroup)}
+    groups = {job_key(type(each), each.metadata.key): each for each in objects if isinstance(each, AnyGroup)}
     parents = {_as_owner(each): owner_of(each.metadata) for each in workloads}
 
     def blame(culprit: Object, reasons: Iterator[Reason | None]) -> None:
@@ -77,14 +79,24 @@ def check_workloads(
     ours = [pod for pod in pods if pod.spec.scheduler_name in names]
     for pod in ours:
         blame(pod if pod.metadata.controller else groups.get(_group_key(pod), pod), judge.of_pod(pod))
-    anothers = set(map(_group_key, pods)) - set(map(_group_key, ours))
+    served = set(map(_group_key, ours))
+    anothers = set(map(_group_key, pods)) - served
     for key, group in groups.items():
-        if group.status.phase != Phase.COMPLETED and key not in anothers:
+        is_volcanos = isinstance(group, PodGroup) and group.status.phase != Phase.COMPLETED and key not in anothers
+        if is_volcanos or (key in served and not isinstance(group, PodGroup)):
             blame(group, judge.of_group(group))
     for workload in workloads:
         for pod, own_group in next_pods(workload):
             if pod.spec.scheduler_name in names and not pod.spec.node_name:
                 blame(workload, judge.of_pod(pod, own_group))
+
+
+def api_groups_in_use(objects: Sequence[Object], names: Collection[str]) -> set[str]:
+    """Returns the API groups of the PodGroups that this scheduler's pods name, and of the sets that they belong to."""
+    pods = [each for each in objects if isinstance(each, Pod) and each.spec.scheduler_name in names]
+    kinds: set[type[Object]] = {group_behind(key)[0] for key in map(job_key_of, pods) if key}
+    kinds.update(member.kind for pod in pods if (member := set_of(pod.metadata)))
+    return {api_group(kind.api.api_version) for kind in kinds}
 
 
 class _Judge:
@@ -98,7 +110,7 @@ class _Judge:
         self._cluster.devices.configure(sharing)
         self._cluster.apply(Queue(Metadata(DEFAULT_QUEUE)))
         for each in objects:
-            if not isinstance(each, Pod | PodGroup | Queue):
+            if not isinstance(each, Pod | AnyGroup | Queue):
                 self._cluster.apply(each)
 
     def of_pod(self, pod: Pod, group: PodGroup | None = None) -> Iterator[Reason | None]:
@@ -114,18 +126,20 @@ class _Judge:
             self._cluster.devices.review(record)
         yield record.obstacle
         self._cluster.apply(ObjectDeleted(Pod, pod.metadata.key))
-        if group or not pod.metadata.annotations.get(GROUP_ANNOTATION):
+        if group or not job_name_of(pod):
             yield from self.of_group(group or group_for(pod, Metadata(), DEFAULT_QUEUE))
 
-    def of_group(self, group: PodGroup) -> Iterator[Reason | None]:
-        queue = group.spec.queue if group.spec.names_namespace_queue else DEFAULT_QUEUE
-        self._cluster.apply(replace(group, spec=replace(group.spec, queue=queue)))
-        yield defect_of(self._cluster.jobs[group.metadata.key], knows_network=self._knows_network)
-        self._cluster.apply(ObjectDeleted(PodGroup, group.metadata.key))
+    def of_group(self, group: AnyGroup) -> Iterator[Reason | None]:
+        if isinstance(group, PodGroup) and not group.spec.names_namespace_queue:
+            group = replace(group, spec=replace(group.spec, queue=DEFAULT_QUEUE))
+        self._cluster.apply(group)
+        job = self._cluster.jobs[job_key(type(group), group.metadata.key)]
+        yield defect_of(job, knows_network=self._knows_network)
+        self._cluster.apply(ObjectDeleted(type(group), group.metadata.key))
 
 
 def _group_key(pod: Pod) -> str:
-    return f"{pod.metadata.namespace}/{pod.metadata.annotations.get(GROUP_ANNOTATION, '')}"
+    return job_key_of(pod) or ""
 
 
 def _as_owner(item: Object) -> Owner:

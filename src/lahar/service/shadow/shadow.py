@@ -10,7 +10,7 @@ from math import inf
 from lahar.cluster import State
 from lahar.cluster.pod import EVICTABLE
 from lahar.kube.evicting import preemption_message
-from lahar.objects import Object, Pod, PodGroup
+from lahar.objects import Object, Pod
 from lahar.scheduler import Configuration
 from lahar.scheduler.scheduler import AUDIT_EVERY
 from lahar.service.cache import Change
@@ -39,7 +39,7 @@ class Shadow(Driver):
         """Since the last plan, something has happened that the acting scheduler may evict for."""
         self._rested_at = self._due_at = -inf
         self._cache.subscribe_to_deletions(Pod, self._forget_pod)
-        self._cache.subscribe_to_deletions(PodGroup, self._forget_group)
+        self._cache.subscribe_to_deleted_jobs(self._forget_group)
         self._client.fence.close()
         log.info("this is a dry run: nothing will be written")
 

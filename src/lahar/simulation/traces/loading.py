@@ -65,7 +65,7 @@ def read_scenario(
     scenario = submissions.scenario(traced, start)
     if not scenario.arrivals:
         raise InputError(f"{trace.name if trace else some_of(list(sources))}: holds no job to replay")
-    keys = attrgetter("at", "group.metadata.key")
+    keys = attrgetter("at", "key")
     return scenario._replace(arrivals=sorted(scenario.arrivals, key=keys), needs_cards=uses_cards(rows)), given
 
 

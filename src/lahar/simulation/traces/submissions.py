@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from lahar.cluster import Cluster
 from lahar.manifests import InputError, Manifests
 from lahar.manifests.names import some_of, title
-from lahar.manifests.workloads import owner_of
+from lahar.manifests.sets import owners_of
 from lahar.objects import Object, Pod, PodGroup, Unreadable
-from lahar.objects.volcano import GROUP_ANNOTATION, Phase, PodGroupStatus
+from lahar.objects.podgroups import AnyGroup, job_key, job_key_of
+from lahar.objects.volcano import Phase, PodGroupStatus
 from lahar.simulation.scenario import Arrival, Replicas, Scenario
 from lahar.simulation.traces.rows import YEARS, moment, seconds
 
@@ -23,7 +24,7 @@ START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
 
 _BEFORE_PODS = ("", Phase.PENDING, Phase.INQUEUE)
 
-T = TypeVar("T", Pod, PodGroup)
+T = TypeVar("T", bound=Object)
 
 
 class Submissions:
@@ -32,20 +33,21 @@ class Submissions:
     def __init__(
         self, objects: Sequence[Object | Unreadable], given: Manifests, scheduler_names: Collection[str]
     ) -> None:
-        pods: defaultdict[str, list[Pod]] = defaultdict(list)
+        pods: defaultdict[str | None, list[Pod]] = defaultdict(list)
         for pod in objects:
             if isinstance(pod, Pod) and pod.spec.scheduler_name in scheduler_names:
-                pods[f"{pod.metadata.namespace}/{pod.metadata.annotations.get(GROUP_ANNOTATION)}"].append(pod)
+                pods[job_key_of(pod)].append(pod)
         workloads = given.workloads()
+        workloads |= {each.delegate: each for each in workloads.values() if each.delegate}
         jobs = []
         for group in objects:
-            if isinstance(group, PodGroup) and group.metadata.key in pods:
-                owner = owner_of(group.metadata)
-                workload = workloads.get(owner) if owner else None
-                jobs.append(_WrittenJob(group, pods.pop(group.metadata.key), workload, given))
+            if isinstance(group, AnyGroup) and (its := pods.pop(job_key(type(group), group.metadata.key), None)):
+                owners = (*owners_of(group.metadata), *owners_of(its[0].metadata))
+                workload = next(filter(None, map(workloads.get, owners)), None)
+                jobs.append(_WrittenJob(group, its, workload, given))
         if orphans := [title(pod) for its in pods.values() for pod in its if not pod.spec.node_name]:
             given.warnings.append(f"{some_of(orphans)}: not replayed, as the PodGroup is not in the input")
-        with_pods = {job.group.metadata.key for job in jobs}
+        with_pods = {job.key for job in jobs}
         waiting = (each for each in objects if isinstance(each, PodGroup) and each.status.phase in _BEFORE_PODS)
         if podless := [title(group) for group in waiting if group.metadata.key not in with_pods]:
             given.warnings.append(
@@ -67,7 +69,7 @@ class Submissions:
         return Scenario(
             [each for each in self._objects if id(each) not in gone],
             [*traced, *(job.arrival(start, self._last_start) for job in self._coming)],
-            {job.group.metadata.key: duration for job in self._initial if (duration := job.duration()) is not None},
+            {job.key: duration for job in self._initial if (duration := job.duration()) is not None},
         )
 
 
@@ -91,8 +93,9 @@ def _refuse_name_clashes(objects: Sequence[Object | Unreadable], traced: Sequenc
 class _WrittenJob:
     """One job among the manifests: its PodGroup, its pods, and any workload that they came from."""
 
-    def __init__(self, group: PodGroup, pods: list[Pod], workload: Object | None, given: Manifests) -> None:
+    def __init__(self, group: AnyGroup, pods: list[Pod], workload: Object | None, given: Manifests) -> None:
         self.group, self.pods = group, pods
+        self.key = job_key(type(group), group.metadata.key)
         self.is_new = all(
             pod.status.phase == "Pending" and not (pod.spec.node_name or pod.metadata.deletion_timestamp)
             for pod in pods
@@ -116,7 +119,9 @@ class _WrittenJob:
         after = self._annotated(ARRIVAL)
         date = self.date if after is None else None
         created = round(date or start + (after or 0), 3)
-        group = replace(_created(self.group, created), status=PodGroupStatus())
+        group = _created(self.group, created)
+        if isinstance(group, PodGroup):
+            group = replace(group, status=PodGroupStatus())
         pods = tuple(Replicas(_created(pod, created)) for pod in self.pods)
         return Arrival(max(created, last_start) if date else created, duration, group, pods)
 
@@ -127,7 +132,7 @@ class _WrittenJob:
         alone = Cluster([pod.spec.scheduler_name for pod in self.pods])
         for part in (self.group, *self.pods):
             alone.apply(part)
-        return alone.jobs[self.group.metadata.key].runtime
+        return alone.jobs[self.key].runtime
 
     def _annotated(self, key: str) -> float | None:
         for part in self._parts:

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
+from typing import AnyStr
 
 import aiohttp
 from aiohttp import web
@@ -87,6 +88,10 @@ class Proxy:
 
     def __init__(self, server: str, upstream: aiohttp.ClientSession) -> None:
         self.requests: list[str] = []
+        self.paths: dict[str, str] = {}
+        """Each key is replaced by its value in the path of a request, so that a CRD can stand in for a newer API."""
+        self.texts: dict[bytes, bytes] = {}
+        """Each key is replaced by its value in an answer, so that a field can stand in for a newer one."""
         self._server = server
         self._upstream = upstream
         self._loop = asyncio.get_running_loop()
@@ -152,16 +157,17 @@ class Proxy:
         return rule.fault
 
     def _forward(self, request: web.BaseRequest, body: bytes):
-        url = URL(self._server + request.raw_path, encoded=True)
+        url = URL(self._server + _replaced(request.raw_path, self.paths), encoded=True)
         headers = _only(_REQUEST_HEADERS, request.headers)
         return self._upstream.request(request.method, url, data=body or None, headers=headers)
 
     async def _relay(self, answer: aiohttp.ClientResponse, request: web.BaseRequest) -> web.StreamResponse:
         relayed = web.StreamResponse(status=answer.status, headers=_only(_ANSWER_HEADERS, answer.headers))
         await relayed.prepare(request)
-        async for chunk in answer.content.iter_any():
+        # A text to replace could span two chunks, but never two lines.
+        async for chunk in answer.content if self.texts else answer.content.iter_any():
             await self._hang_if_silenced(request)
-            await relayed.write(chunk)
+            await relayed.write(_replaced(chunk, self.texts))
         await self._hang_if_silenced(request)
         return relayed
 
@@ -192,6 +198,12 @@ def _refusal(fault: Answer) -> web.Response:
     status = {"kind": "Status", "code": fault.status, "reason": reason, "message": "injected by the proxy"}
     headers = {} if fault.retry_after is None else {"Retry-After": str(fault.retry_after)}
     return web.json_response(status, status=fault.status, headers=headers)
+
+
+def _replaced(text: AnyStr, replacements: dict[AnyStr, AnyStr]) -> AnyStr:
+    for old, new in replacements.items():
+        text = text.replace(old, new)
+    return text
 
 
 def _only(names: tuple[str, ...], headers) -> dict[str, str]:

@@ -18,6 +18,7 @@ from lahar.objects.node_load import Load
 from lahar.objects.quantity import parse_amount
 from lahar.scheduler.model.decisions import Start
 from testbed import builders as b, storage
+from tests.other_gangs import COSCHEDULING, LABEL, QUEUE, SUFFIXES, join
 from tests.scheduler.churn_devices import MODEL, DeviceChurn, vgpu_node_fields
 from tests.scheduler.evicting import terminating
 from tests.scheduler.harness import NOW, World, config, stamp
@@ -48,12 +49,15 @@ USERS_CODE = "users' code"
 """This feature goes by the seed alone and draws no number, so a seed can be compared with and without it."""
 USERS = "users and time"
 """This feature draws from a stream of its own, for the same reason."""
+OTHER_GANGS = "other kinds of PodGroup"
+"""This one does too."""
 QUEUES = ("default", "red", "blue")
 NODES = [f"n{i}" for i in range(1, 8)]
 NODE_GROUP = "volcano.sh/nodegroup-name"
 GROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
 MODELS = ("H100", "L4")
 GUARDED = {"volcano.sh/preemptable": "false"}
+GROUP = "scheduling.k8s.io/group-name"
 CHARGED_QUEUE = "lahar.sh/queue"
 USER, HOLD = "lahar.sh/user", "lahar.sh/hold"
 PER_USER, MIN_RUNTIME = "lahar.sh/max-per-user", "lahar.sh/min-runtime"
@@ -87,8 +91,10 @@ seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("LAHAR_TEST_SEE
 
 
 def key_of(manifest):
+    """The key of a PodGroup is that of its job."""
     meta = manifest["metadata"]
-    return (manifest["kind"], f"{meta['namespace']}/{meta['name']}" if "namespace" in meta else meta["name"])
+    name = meta["name"] + SUFFIXES.get(manifest["apiVersion"], "")
+    return (manifest["kind"], f"{meta['namespace']}/{name}" if "namespace" in meta else name)
 
 
 def request_of(pod):
@@ -97,7 +103,12 @@ def request_of(pod):
 
 
 def group_of(pod):
-    return f"{pod['metadata']['namespace']}/{pod['metadata']['annotations'].get('scheduling.k8s.io/group-name')}"
+    meta = pod["metadata"]
+    if LABEL in meta["labels"]:
+        return f"{meta['namespace']}/{meta['labels'][LABEL]}:coscheduling"
+    if "schedulingGroup" in pod["spec"]:
+        return f"{meta['namespace']}/{pod['spec']['schedulingGroup']['podGroupName']}:kubernetes"
+    return f"{meta['namespace']}/{meta['annotations'].get(GROUP)}"
 
 
 def holds_node(pod):
@@ -118,13 +129,15 @@ class Churn:
     def __init__(self, seed, *, needs=(), without=()):
         self.random = random.Random(seed)
         chosen = {each for each in FEATURES if self.random.random() < 0.5 or seed % 5 == 0}
-        if seed % 5 in (0, 2):
-            chosen.add(USERS_CODE)
-        if seed % 3 == 0:
-            chosen.add("consolidation")
-        if seed % 5 == 0 or seed % 2:
-            chosen.add(USERS)
+        by_seed = {
+            USERS_CODE: seed % 5 in (0, 2),
+            "consolidation": seed % 3 == 0,
+            USERS: seed % 5 == 0 or seed % 2,
+            OTHER_GANGS: seed % 5 == 0 or seed % 4 == 1,
+        }
+        chosen.update(feature for feature, is_on in by_seed.items() if is_on)
         self._of_users = random.Random(-seed - 1)
+        self._of_gangs = random.Random(f"gangs {seed}")
         self.features = chosen.union(needs).difference(without)
         self.config = self._configuration()
         if USERS_CODE in self.features:
@@ -167,6 +180,8 @@ class Churn:
         return [manifest for key, manifest in sorted(self.store.items()) if key[0] == kind]
 
     def put(self, *manifests):
+        if OTHER_GANGS in self.features and manifests and manifests[0]["kind"] == "PodGroup":
+            self._declare_in_another_kind(*manifests)
         for manifest in manifests:
             self._serial += 1
             if USERS in self.features and "uid" not in manifest["metadata"]:
@@ -528,6 +543,28 @@ class Churn:
                 meta["annotations"].pop("lahar.sh/runtime", None)
         elif manifest["kind"] == "Pod":
             meta["labels"] = meta["labels"] | choose([{}] * 8 + [{USER: "u2"}, {USER: "u3"}])
+
+    def _declare_in_another_kind(self, group, *pods):
+        """Turns some new jobs into those of another kind of PodGroup, now and then with the name of an earlier one.
+
+        The group keeps Volcano's fields, which its kind ignores, so that edits and invariants treat all kinds alike.
+        """
+        choose, meta, spec = self._of_gangs.choice, group["metadata"], group["spec"]
+        is_plain = spec.keys() <= {"minMember", "minResources", "queue", "priorityClassName"}
+        if "uid" not in meta and is_plain and choose([False, True]):
+            group["apiVersion"] = choose(list(SUFFIXES))
+            namesake = choose([group, group, *self.all("PodGroup")[-1:]])["metadata"]["name"]
+            key = f"{meta['namespace']}/{namesake}{SUFFIXES[group['apiVersion']]}"
+            if ("PodGroup", key) not in self.store and key not in map(group_of, self.all("Pod")):
+                meta["name"] = namesake
+            for pod in pods:
+                del join(pod, group["apiVersion"], meta["name"])["metadata"]["annotations"][GROUP]
+        if group["apiVersion"] in SUFFIXES:
+            spec["minMember"] = max(spec["minMember"], 1)
+            spec["schedulingPolicy"] = {"gang": {"minCount": spec["minMember"]}}
+            meta["annotations"] = dict(meta["annotations"].items() - GUARDED.items()) | {QUEUE: spec["queue"]}
+        if group["apiVersion"] == COSCHEDULING:
+            spec.pop("priorityClassName", None)
 
     def _queue(self, name):
         choose, annotations = self.random.choice, {}

@@ -318,7 +318,7 @@ def state_of(cluster):
     return {
         "pods": {key: (pod.state, pod.node_name) for key, pod in cluster.pods.items()},
         "jobs": {
-            key: (job.phase, job.source and job.priority, job.allocated, job.demand)
+            key: (job.stored.is_inferred or job.phase, job.source and job.priority, job.allocated, job.demand)
             for key, job in cluster.jobs.items()
         },
         "queues": {name: (queue.spec, queue.allocated, queue.demand) for name, queue in cluster.queues.items()},
@@ -334,6 +334,8 @@ def share_history(kept, restarted):
         known = kept.cluster.jobs[key]
         known.vacated = ()
         job.served_at, job.granted, job.run = known.served_at, known.granted, copy.copy(known.run)
+        if job.stored.is_inferred:  # Such a job's admission is stored nowhere.
+            job.stored, job.decided_phase = known.stored, known.decided_phase
     # The rest goes by way of its stored form, as it does between two processes.
     stored = Stored(1, 0, {})
     deque(kept.cluster.history.copy_into(stored, kept.now), maxlen=0)

@@ -4,6 +4,7 @@ import pytest
 
 from testbed import builders, helm
 from testbed.clock import Clock
+from tests.other_gangs import CRDS, crd
 from tests.service.harness import LAHAR, RUN
 
 
@@ -26,6 +27,15 @@ def account(admin):
 @pytest.fixture
 def token(account):
     return account()
+
+
+@pytest.fixture
+def crds(admin):
+    """Installs CRDs for the other kinds of gang."""
+    admin.list("PodGroup")  # The client learns that the bare name means Volcano's kind.
+    admin.create(*(crd(*each) for each in CRDS))
+    for api_version, kind in CRDS:
+        admin.list(f"{api_version}/{kind}")
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from testbed import helm
 from testbed.builders import group, pod
 from testbed.waiting import eventually
+from tests.other_gangs import COSCHEDULING, jobset, leader_worker_set, other_group, replicated_job, template
 from tests.service.controllers.scenes import workload
 from tests.service.tenants import refusal, user
 
@@ -19,7 +20,7 @@ def test_it_is_off_by_default():
     assert not any(map(is_about_users, helm.policies()))
 
 
-def test_a_tenant_can_name_only_itself_and_must_and_a_controller_can_name_anybody(admin, user):
+def test_a_tenant_can_name_only_itself_and_must_and_a_controller_can_name_anybody(admin, user, crds):
     tenant = user("tenant")
     policies = admin.create(*filter(is_about_users, helm.policies(userPolicy=True)))
     probe = ("POST", "/api/v1/namespaces/default/pods?dryRun=All", pod("probe"))
@@ -39,6 +40,12 @@ def test_a_tenant_can_name_only_itself_and_must_and_a_controller_can_name_anybod
                 USER: value
             }
             assert bool(refusal(tenant.create, replicas)) == (value != OWN)
+            own, labelled = (template() | {"metadata": {"labels": {USER: each}}} for each in (OWN, value))
+            serving = leader_worker_set(1, 2, name=name, leader=labelled)
+            serving["spec"]["leaderWorkerTemplate"]["workerTemplate"] = own
+            training = jobset(replicated_job("lead", 1, labelled), replicated_job("work", 1, own), name=name)
+            for each in (serving, training, other_group(COSCHEDULING, name, 1, labels={USER: value})):
+                assert bool(refusal(tenant.create, each)) == (value != OWN)
 
         assert not refusal(admin.create, pod("by-controller", labels={USER: "another"}))
         assert not refusal(tenant.patch, "Pod", "by-controller", {"metadata": {"annotations": {"note": "x"}}})

@@ -120,11 +120,11 @@ MISNAMED = f"skipped, as Lahar reads {SCHEDULING} PodGroup, not {{}} {{}}"
     ("api_version", "kind", "why"),
     [
         ("batch/v1", "CronJob", UNREAD),
-        ("ray.io/v1", "RayJob", UNREAD),
-        ("sparkoperator.k8s.io/v1beta2", "SparkApplication", UNREAD),
+        ("ray.io/v1", "RayService", UNREAD),
+        ("sparkoperator.k8s.io/v1beta2", "ScheduledSparkApplication", UNREAD),
         ("serving.knative.dev/v1", "Service", UNREAD),
         ("apps/v1", "Deploymnet", UNREAD),
-        ("scheduling.x-k8s.io/v1alpha1", "PodGroup", MISNAMED),
+        ("example.com/v1", "Queue", MISNAMED.replace("PodGroup", "Queue")),
         (SCHEDULING, "podgroup", MISNAMED),
     ],
 )
@@ -134,7 +134,7 @@ def test_any_other_kind_is_skipped_with_one_warning(write, api_version, kind, wh
 
 
 def test_a_dump_with_pods_needs_no_warning_of_their_owners(write):
-    owner = manifest("ray.io/v1", "RayJob", "a", meta=SUBMITTED)
+    owner = manifest("ray.io/v1", "RayService", "a", meta=SUBMITTED)
     assert read([write([owner, pod("p", meta=SUBMITTED)])]).warnings == []
     assert len(read([write([owner], "a.yaml"), write([pod("p", meta=SUBMITTED)])]).warnings) == 1
 

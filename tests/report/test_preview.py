@@ -49,7 +49,7 @@ def test_equal_configurations_say_so_and_three_are_refused(lahar, cluster):
 
 
 LEFT_OUT = {
-    "RayJob tune": manifest("ray.io/v1", "RayJob", "tune"),
+    "RayService tune": manifest("ray.io/v1", "RayService", "tune"),
     "Job default/web": workload("Job", template=template(scheduler=None)),
     "Pod default/p": pod("p", spec={"schedulerName": "default-scheduler"}),
     "Job default/train": volcano_job(task("worker", 1, template(gpu=0.5)), meta=SUBMITTED),

@@ -224,6 +224,8 @@ def is_harmless(api_version: str, name: str) -> bool:
 
 def why_skipped(api_version: str, name: str) -> str:
     written = f"{api_version:.100} {name:.100}".strip()
-    if known := " and ".join(f"{kind.api.api_version} {kind.api.kind}" for kind in kinds_called(name)):
+    namesakes = kinds_called(name)
+    meant = [kind for kind in namesakes if api_group(kind.api.api_version) == api_group(api_version)] or namesakes
+    if known := " and ".join(f"{kind.api.api_version} {kind.api.kind}" for kind in meant):
         return f"skipped, as Lahar reads {known}, not {written}"
     return f"skipped, with any pods that would come of it, as Lahar does not read {written}"

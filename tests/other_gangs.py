@@ -9,11 +9,13 @@ QUEUE, MIN_MEMBER = "scheduling.volcano.sh/queue-name", "scheduling.volcano.sh/g
 OPT_OUT = {"lahar.sh/gang": "false"}
 STAND_IN = "scheduling.example.com/v1alpha2"
 """A CRD of this version stands in for Kubernetes' own PodGroup on the test API server."""
+TRAINER = "trainer.kubeflow.org/v1alpha1"
 CRDS = (
     (COSCHEDULING, "PodGroup"),
     (STAND_IN, "PodGroup"),
     ("jobset.x-k8s.io/v1alpha2", "JobSet"),
     ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"),
+    (TRAINER, "TrainingRuntime"),
 )
 
 

@@ -9,10 +9,9 @@ from lahar.objects.podgroups import CoschedulingGroup
 from lahar.objects.requests import pod_request
 from testbed.builders import GPU, manifest, node
 from tests.commands import dump, printed
-from tests.other_gangs import QUEUE, replicated_job, template
+from tests.other_gangs import QUEUE, TRAINER, replicated_job, template
 
 MIB = 2**20
-TRAINER = "trainer.kubeflow.org/v1alpha1"
 STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
 NODES = replicated_job("node", 1, None, {"labels": {STEP: "trainer"}})
 

@@ -1,9 +1,12 @@
+from contextlib import suppress
 from itertools import chain, count
 
 import pytest
 
 from testbed import builders, helm
+from testbed.admin import RefusedError
 from testbed.clock import Clock
+from testbed.waiting import eventually
 from tests.other_gangs import CRDS, crd
 from tests.service.harness import LAHAR, RUN
 
@@ -34,8 +37,12 @@ def crds(admin):
     """Installs CRDs for the other kinds of gang."""
     admin.list("PodGroup")  # The client learns that the bare name means Volcano's kind.
     admin.create(*(crd(*each) for each in CRDS))
-    for api_version, kind in CRDS:
-        admin.list(f"{api_version}/{kind}")
+
+    def are_served():
+        with suppress(RefusedError):
+            return [admin.list(f"{api_version}/{kind}") for api_version, kind in CRDS]
+
+    eventually(are_served, "the CRDs to be served")
 
 
 @pytest.fixture

@@ -5,15 +5,19 @@ API group. So a CRD of the same shape in another group stands in for the first, 
 proxy translates both.
 """
 
+import json
+
 from testbed import helm
-from testbed.builders import group, node, pod, priority_class, queue
+from testbed.builders import group, manifest, node, pod, priority_class, queue
 from testbed.waiting import eventually
+from tests.commands import dump, printed
 from tests.other_gangs import (
     COSCHEDULING,
     MIN_MEMBER,
     OPT_OUT,
     QUEUE,
     STAND_IN,
+    TRAINER,
     jobset,
     jobset_pod,
     leader_worker_set,
@@ -55,7 +59,6 @@ def test_other_podgroups_start_whole_go_whole_and_get_no_volcano_group(
 
     admin.create(*urgent("urgent", gpu=8))
     view.wait_bound("urgent-0")
-    view.wait_reason("Pod", "lost-0", "NoPodGroup")
     assert view.staying() == {"urgent-0"}
     for marked in (f"{COSCHEDULING}/.*/small", "scheduling.k8s.io/v1alpha2/.*/own"):
         assert proxy.count(f"^PATCH /apis/{marked}$")
@@ -64,6 +67,7 @@ def test_other_podgroups_start_whole_go_whole_and_get_no_volcano_group(
     admin.create(*other_gang(COSCHEDULING, "timed", 1, group_fields={"annotations": {QUEUE: "brief"}}, cpu=1))
     eventually(lambda: not admin.get("Pod", "timed-0"), "the job to be ended at its time limit")
     assert admin.get(f"{COSCHEDULING}/PodGroup", "timed")["metadata"]["annotations"]["lahar.sh/hold"] == "true"
+    view.wait_reason("Pod", "lost-0", "NoPodGroup")
     assert proxy.count("^PATCH /apis/scheduling.volcano.sh/.*/podgroups/(?!urgent)") == 0
 
 
@@ -109,3 +113,14 @@ def test_without_the_rights_a_set_starts_as_plain_pods_do_and_other_groups_wait(
     process.wait_for("the pods of jobsets will not start as gangs")
     process.wait_for("pods that name a PodGroup of scheduling.x-k8s.io will wait")
     assert view.nodes().keys() == {"set-work-0"}
+
+
+def test_a_plan_of_the_live_cluster_reads_other_groups_and_runtimes(crds, admin, control_plane):
+    runtime = {"template": {"spec": jobset(replicated_job("node", 2))["spec"]}}
+    admin.create(node("a", gpu=2), queue(), manifest(TRAINER, "TrainingRuntime", "torch", spec=runtime))
+    admin.create(*other_gang(COSCHEDULING, "big", 3, gpu=1))
+    job = manifest(TRAINER, "TrainJob", "tune", spec={"runtimeRef": {"kind": "TrainingRuntime", "name": "torch"}})
+    live = ("--cluster", f"--kubeconfig={control_plane.kubeconfig}")
+    plan = json.loads(printed("plan", *live, "-", "-o", "json", given=dump(job)))
+    assert [each["podGroup"] for each in plan["pending"]] == ["default/big:coscheduling"]
+    assert [each["pod"].startswith("default/tune-node-0-") for each in plan["binds"]] == [True, True]

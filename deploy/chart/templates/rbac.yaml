@@ -19,7 +19,8 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch]}
-  - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
   {{- if not .Values.dryRun }}
@@ -33,7 +34,8 @@ rules:
     verbs: [list, watch]
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, patch]}
-  - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups], verbs: [patch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [patch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [patch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create, patch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}

@@ -13,7 +13,9 @@ metadata:
   {{- include "lahar.agent.metadata" . | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
-  - {apiGroups: [scheduling.volcano.sh, scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups], verbs: [get]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [get]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   {{- if .Values.agent.kubelet.port }}

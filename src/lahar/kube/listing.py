@@ -10,9 +10,10 @@ from urllib.parse import urlencode
 import msgspec
 
 from lahar.kube.client import Client
+from lahar.kube.decoding import decode
 from lahar.kube.errors import ApiError, KubeError, has_status
 from lahar.kube.verbs import collection_path, get
-from lahar.objects import KINDS, Api, Metadata, Object, Pod, PodGroup, Queue, Unreadable, decode
+from lahar.objects import KINDS, Api, Metadata, Object, Pod, PodGroup, Queue, Unreadable
 from lahar.objects.codec import describe_problem, remains_of
 from lahar.objects.devices import DEVICE_KINDS, NEEDED_TO_ALLOCATE
 from lahar.objects.history import ANNOTATION_PREFIX, HistoryMap, HistoryNames

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from lahar.kube.client import Client
+from lahar.kube.decoding import decode
 from lahar.kube.errors import ApiError
-from lahar.objects import Api, Metadata, Object, decode
+from lahar.objects import Api, Metadata, Object
 
 T = TypeVar("T")
 

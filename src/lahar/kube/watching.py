@@ -11,10 +11,11 @@ from urllib.parse import urlencode
 import msgspec
 
 from lahar.kube.client import Client, RetryPolicy
+from lahar.kube.decoding import decode
 from lahar.kube.errors import KubeError, Status, has_status
 from lahar.kube.listing import is_absent, pages, read_object
 from lahar.kube.verbs import collection_path
-from lahar.objects import Object, Unreadable, decode
+from lahar.objects import Object, Unreadable
 
 log = logging.getLogger(__name__)
 

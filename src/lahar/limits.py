@@ -29,6 +29,9 @@ CREATED_OBJECTS = 500_000
 CREATED_BYTES = 512 * _MIB
 JOB_PODS = 20_000
 """`lahar controller` runs no larger Volcano Job, since it goes through all of a job's pods in each step."""
+JOB_PARTS = 256
+"""Such a job may have so many tasks, and as many volumes. Each adds to every container of every pod."""
+JOB_CONTAINERS = 64
 DEMANDS = 1000
 """The most resources and rules about nodes that one pod or group may have. Each is checked against every node."""
 QUEUE_DEPTH = 64

@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from lahar.service.job_controller import memory
+from lahar.service.job_controller import children, memory
 from tests.scheduler.churn import seeds
-from tests.service.job_controller.scenes import Run, ended, on, running, task
+from tests.service.job_controller.scenes import Run, ended, on, read, running, task
 
 DISRUPTED = {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}
 
@@ -149,6 +149,45 @@ def test_a_pod_that_has_succeeded_does_not_run_again_when_it_is_deleted():
     assert (run.settle(), run.created) == ("Running", [])
     run.end(0, "a-1")
     assert run.settle() == "Completed"
+
+
+def test_the_gang_no_longer_counts_a_pod_that_has_succeeded_and_gone():
+    run = running(task("a", 4, partitionPolicy={"totalPartitions": 2, "partitionSize": 2}), task("b"))
+    run.end(0, "a-0")
+    run.settle()
+    assert not run.last.done
+    del run.pods["a-0"]
+    run.settle()
+    spec = children.wanted_group(read(run.manifest), lambda _: 0, run.last.done).spec
+    assert (spec.min_member, spec.min_task_member, spec.min_resources["cpu"]) == (4, {"a": 3, "b": 1}, 4000)
+    assert spec.sub_group_policy[0].sub_group_size == 1
+
+
+@pytest.mark.parametrize(("action", "phase"), [("CompleteJob", "Completed"), ("AbortJob", "Pending")])
+def test_a_completed_task_has_its_policy_once_although_the_job_is_suspended(action, phase):
+    run = running(task("master", policies=[on("TaskCompleted", action)]), task("worker"))
+    run.end(0, "master-0")
+    if action == "CompleteJob":
+        run.command("AbortJob")
+    run.settle()
+    assert run.let_go() == "Aborted"
+    run.command("ResumeJob")
+    assert run.settle() == phase
+
+
+def test_to_apply_the_manifest_again_keeps_the_minimums_and_the_claim_that_volcano_named():
+    volume = {"mountPath": "/data", "volumeClaim": {}}
+    run = running(task("a", 2), volumes=[volume | {"volumeClaimName": "job-pvc-byvolcano000"}])
+    run.manifest["spec"] = {"tasks": [task("a", 5)], "volumes": [volume]}
+    job = read(run.manifest)
+    assert (job.minimum, job.tasks["a"].minimum) == (2, 2)
+    assert (job.spec["volumes"][0]["volumeClaimName"], children.new_claims(job)) == ("job-pvc-byvolcano000", [])
+
+
+def test_a_job_that_volcano_left_at_its_last_retry_fails():
+    run = running(task("a"))
+    run.manifest["status"] = {"state": {"phase": "Restarting"}, "retryCount": 3}
+    assert (run.settle(), run.created) == ("Failed", [])
 
 
 def test_a_tasks_policy_goes_before_the_jobs_and_a_failure_gets_its_policy_although_every_pod_has_ended():

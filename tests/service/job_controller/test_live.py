@@ -1,5 +1,6 @@
 """`lahar controller` beside `lahar run`, on a real API server, each under its account from the chart."""
 
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -130,7 +131,15 @@ def test_commands_scaling_and_a_failover_between_a_decision_and_its_deletions(
     assert ("retryCount" in jobs.status(), standby.stop()) == (False, 0)
 
 
-def test_a_job_waits_and_says_why_and_touches_nothing_that_is_not_its_own(controller, lahar, admin, jobs, proxy):
+def create_nested(control_plane, name, depth):
+    """Python could neither write nor read such a job, so kubectl creates it."""
+    text = json.dumps(vcjob(task("a", spec={"future": "HERE"}), name=name)).replace('"HERE"', "[" * depth + "]" * depth)
+    control_plane.kubectl("create", f"--raw=/apis/{API_VERSION}/namespaces/default/jobs", "--filename=-", stdin=text)
+
+
+def test_a_job_waits_and_says_why_and_touches_nothing_that_is_not_its_own(
+    controller, lahar, admin, jobs, proxy, control_plane
+):
     theirs = admin.create(b.manifest("v1", "Secret", "job-ssh", data={"id_rsa": "eA=="}), b.pod("taken-a-0"))
     admin.create(
         b.node("a"),
@@ -143,6 +152,8 @@ def test_a_job_waits_and_says_why_and_touches_nothing_that_is_not_its_own(contro
         vcjob(task("a", dependsOn={"name": ["a"]}), name="loop"),
         vcjob(task("a", 50, cpu="1m"), name="refused"),
     )
+    for depth in (600, 5000):
+        create_nested(control_plane, f"deep-{depth}", depth)
     proxy.inject(Answer(403), "POST .*/pods$", times=ALWAYS)
     lahar()
     controller()
@@ -165,6 +176,28 @@ def test_a_job_waits_and_says_why_and_touches_nothing_that_is_not_its_own(contro
     jobs.wait("Terminated")
     eventually(lambda: "plugin-ssh" not in jobs.status()["controlledResources"], "its objects to be cleared up")
     assert (admin.get("Secret", "job-ssh"), jobs.uid("Pod", "taken-a-0")) == (theirs[0], theirs[1]["metadata"]["uid"])
+
+
+def test_a_success_that_is_deleted_at_once_counts_and_a_refused_status_is_written_again_while_a_timer_runs(
+    controller, lahar, admin, jobs, kubelet, proxy
+):
+    policies = [on("PodEvicted", "RestartPod"), on("PodPending", "AbortJob", timeout="1h")]
+    admin.create(b.node("a", cpu=3), vcjob(task("a", 3), task("b", cpu="9", minAvailable=0), policies=policies))
+    lahar()
+    controller()
+    jobs.wait("Running", running=3, pending=1)
+    proxy.inject(Answer(403), "^PUT .*/status", times=ALWAYS)
+    jobs.end(0, "job-a-0")
+    admin.delete("Pod", "job-a-0", force=True)
+    written = proxy.count("^PUT ")
+    eventually(lambda: proxy.count("^PUT ") >= written + 2, "the status to be tried again")
+    proxy.heal()
+    jobs.wait("Running", running=2, succeeded=1)
+
+    before = jobs.uid("Pod", "job-a-1")
+    admin.delete("Pod", "job-a-1", force=True)
+    eventually(lambda: (pod := admin.get("Pod", "job-a-1")) and pod["spec"].get("nodeName"), "its replacement's bind")
+    assert (jobs.uid("Pod", "job-a-1") != before, admin.get("Pod", "job-a-0")) == (True, None)
 
 
 def test_it_stands_by_beside_volcano_but_not_for_a_tenant_who_imitates_it(controller, admin, jobs, proxy):

@@ -162,5 +162,24 @@ def test_what_no_crd_can_check_is_found():
     tasks = [task("a", dependsOn={"name": ["b", "typo"]}), task("b", dependsOn={"name": ["a"]})]
     problems = list(read(vcjob(*tasks, minSuccess=3, policies=[{"event": "*", "action": "Retry"}])).problems())
     assert [each.split()[0] for each in problems] == ["a", "minSuccess", "task", "dependsOn"]
-    with pytest.raises(ValueError, match="at most 20,000 pods"):
-        read(vcjob(task("a", 2**31 - 1)))
+
+
+@pytest.mark.parametrize(
+    ("tasks", "problem"),
+    [
+        ([task("a", 2**31 - 1)], "at most 20,000 pods"),
+        ([task("")] * 257, "at most 256 tasks"),
+        ([task("a", spec={"initContainers": [{}] * 64})], "at most 64 containers"),
+        ([task("a", spec={"subdomain": "x" * 64})], "at most 63 characters"),
+        ([task("worker", 9000)], "do not fit in TF_CONFIG"),
+    ],
+)
+def test_a_job_that_would_multiply_into_too_much_is_refused(tasks, problem):
+    with pytest.raises(ValueError, match=problem):
+        plugins_of(read(vcjob(*tasks, plugins={"tensorflow": []})), has_begun=True)
+
+
+def test_a_job_that_runs_keeps_the_arguments_that_volcano_read():
+    job = read(vcjob(task("a"), plugins={"pytorch": ["--port", "99", "--typo", "--master=a"]}))
+    [_, pytorch] = plugins_of(job, has_begun=True)
+    assert (pytorch.port, pytorch.master) == (99, "master")

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from lahar.manifests.groups import with_runtime
+from lahar.manifests.volcano_job import Task
 from lahar.objects import Api, Metadata, PodGroup
 from lahar.objects.storage import PersistentVolumeClaim
 from lahar.objects.volcano import HOLD_ANNOTATION, RUNTIME_ANNOTATION
@@ -41,8 +43,8 @@ def new_claims(job: Job) -> list[Companion]:
     """Returns the claims that the job has made up the names of. Any other must exist already."""
     return [
         Companion(PersistentVolumeClaim.api, volume["volumeClaimName"], {"spec": volume["volumeClaim"]}.copy)
-        for position, volume in enumerate(job.spec.get("volumes", ()))
-        if "volumeClaim" in volume and volume["volumeClaimName"] == claim_name(job.metadata, position)
+        for volume in job.spec.get("volumes", ())
+        if "volumeClaim" in volume and volume["volumeClaimName"] == claim_name(job.metadata, volume)
     ]
 
 
@@ -74,8 +76,27 @@ def append(document: Document, key: str, *items: Document) -> None:
     document[key] = [*document.get(key, ()), *items]
 
 
-def wanted_group(job: Job, priority_of: Callable[[str], int]) -> PodGroup:
-    return with_runtime(job.workload.group(priority_of), job.workload.spec.running_estimate)
+def wanted_group(job: Job, priority_of: Callable[[str], int], done: Mapping[str, int]) -> PodGroup:
+    """Returns the job's group. `done` counts, by task, the pods that have succeeded and been deleted.
+
+    The scheduler cannot see those, and they never come back. So they are taken off the minimums, or no pod that is
+    replaced could start again.
+    """
+    spec = job.workload.spec
+    if done:
+        tasks = tuple(_without(done.get(task.name, 0), task) for task in spec.tasks)
+        minimum = min(max(spec.minimum - sum(done.values()), 1), sum(task.replicas for task in tasks))
+        spec = replace(spec, tasks=tasks, min_available=minimum)
+    return with_runtime(replace(job.workload, spec=spec).group(priority_of), spec.running_estimate)
+
+
+def _without(pods: int, task: Task) -> Task:
+    if not pods:
+        return task
+    # A partition that has lost a pod for good can never be whole, but its other pods should still stay together.
+    partitions = task.partition_policy and replace(task.partition_policy, partition_size=1, min_partitions=0)
+    minimum = max(task.minimum - pods, 0)
+    return replace(task, replicas=task.replicas - pods, min_available=minimum, partition_policy=partitions)
 
 
 def new_group(job: Job, group: PodGroup) -> Document:
@@ -109,7 +130,7 @@ def _encoded_names(names: Sequence[str], group: PodGroup) -> list[str]:
 
 
 def _spec_of(group: PodGroup) -> Document:
-    spec: Document = msgspec.to_builtins(msgspec.structs.replace(group.spec, min_resources=None), enc_hook=dict)
+    spec: Document = msgspec.to_builtins(replace(group.spec, min_resources=None), enc_hook=dict)
     return spec | {"minResources": quantities(group.spec.min_resources)} if group.spec.min_resources else spec
 
 
@@ -124,6 +145,6 @@ def _note_of(followed: Mapping[str, str]) -> dict[str, str]:
 def _noted_on(group: Metadata) -> dict[str, str]:
     try:
         noted = msgspec.json.decode(group.annotations.get(PASSED_ANNOTATION, "{}"), type=dict[str, str])
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return {}
     return {key: noted[key] for key in _FOLLOWED if key in noted}

@@ -63,6 +63,8 @@ class _Progress:
     expected: set[str] = field(default_factory=set)
     """We have created these pods, and the watch has yet to show them."""
     expected_until: float = 0
+    ended: dict[str, JobPod] = field(default_factory=dict)
+    """These pods had ended and were then deleted. The next step sees them as they were, or takes them for evicted."""
     companions_for: Sequence[int] = ()
     """The plugins' objects were last checked when the tasks had these replicas."""
     obstacle: _Obstacle | None = None
@@ -101,6 +103,9 @@ class JobController:
     def _on_pod(self, change: Change[JobPod]) -> None:
         name, pod = change.key.partition("/")[2], change.new
         if before := self._job_of_pod.pop(change.key, None):
+            old, is_deleted = self._pods[before][name], pod is None or pod.metadata.deletion_timestamp
+            if is_deleted and old.has_ended and not old.metadata.deletion_timestamp and before in self._progress:
+                self._progress[before].ended[name] = old
             _discard(self._pods, before, name)
             self._enqueue(before, self._pause_for(before))
         if isinstance(pod, JobPod) and (owner := owning_job(pod.metadata)):
@@ -146,59 +151,68 @@ class JobController:
             return
         progress.expected.clear()
         try:
-            job = Job(stored)
-        except (ValueError, msgspec.ValidationError) as error:
-            await self._refuse(stored, error, progress)
-        else:
-            await self._step(job, progress)
+            # The timer is set last, since the queue tries failed work again only if no newer work has been put.
+            self._enqueue(key, await self._read_and_step(stored, progress))
+        except kube.KubeError:
+            raise
+        except Exception as error:  # A tenant may write anything in a job, and that must stop no other job.
+            log.exception("cannot run the job %s", key)
+            await self._refuse(stored, f"the controller has failed on it: {error!r}", progress)
 
-    async def _refuse(self, stored: StoredJob, error: Exception, progress: _Progress) -> None:
+    async def _read_and_step(self, stored: StoredJob, progress: _Progress) -> float:
+        """Returns the seconds after which the job is due its next step, even if nothing happens."""
+        try:
+            job = Job(stored)
+        except msgspec.ValidationError as error:
+            problem = describe_problem(error)
+        except ValueError as error:
+            problem = str(error)
+        except RecursionError:
+            problem = "its spec is nested too deeply"
+        else:
+            return await self._step(job, progress)
+        await self._refuse(stored, problem, progress)
+        return inf
+
+    async def _refuse(self, stored: StoredJob, problem: str, progress: _Progress) -> None:
         """Says on a job that its spec cannot be read. Its pods, if it has any, are left as they are."""
-        problem = describe_problem(error) if isinstance(error, msgspec.ValidationError) else str(error)
         why, state = Notice.cut_to_fit("Invalid", problem), stored.status.state
         if state.phase not in FINISHED:
             state = replace(state, phase=state.phase or JobPhase.PENDING, reason=why.reason, message=why.message)
             await self._store(stored.metadata, stored.status, replace(stored.status, state=state), progress)
             self._events.warn(StoredJob.api, stored.metadata, why, once=True)
 
-    async def _step(self, job: Job, progress: _Progress) -> None:
-        key = job.metadata.key
-        plugins, invalid = _checked(job)
-        pods = [pod for pod in self._pods.get(key, {}).values() if job.owns(pod.metadata)]
+    async def _step(self, job: Job, progress: _Progress) -> float:
+        ended = dict(progress.ended)
+        pods = [pod for pod in (self._pods.get(job.metadata.key, {}) | ended).values() if job.owns(pod.metadata)]
+        plugins, invalid = _checked(job, has_begun=bool(pods) or _has_run(job.status))
         obstacle = invalid or (progress.obstacle.notice if progress.obstacle else None)
         step = next_step(job, pods, self._group_of(job), self._commands_for(job), time.time(), obstacle)
-        if step.missing and not invalid:  # These keys say that the plugins may have objects, which must be deleted.
-            keys = {_PLUGIN_PREFIX + name: name for name in job.rules.plugins}
-            step = step._replace(
-                status=replace(step.status, controlled_resources=step.status.controlled_resources | keys)
-            )
-        self._enqueue(key, step.wake_at - time.time())
+        if step.missing and not invalid:
+            step = step._replace(status=_with_plugin_keys(job, step.status))
 
         wanted = (hash(msgspec.json.encode(job.spec)), step.status.version, bool(step.doomed))
         last = progress.obstacle if progress.obstacle and progress.obstacle.wanted == wanted else None
-        writer, is_due = Writer(self._client, job, plugins), not last or last.retry_at <= time.monotonic()
+        writer, pause = Writer(self._client, job, plugins), last.retry_at - time.monotonic() if last else 0
         try:
             needs_defaults = job.lacks_defaults and step.status.state.phase in LIVE and not invalid
-            if is_due and needs_defaults and await writer.store_defaults():
+            if pause <= 0 and needs_defaults and await writer.store_defaults():
                 progress.obstacle = None
-                return
+                return inf
             await self._store(job.metadata, job.status, step.status, progress)
+            progress.ended = {name: pod for name, pod in progress.ended.items() if ended.get(name) is not pod}
             self._announce(job, step, obstacle)
             for command in step.spent:
                 name, work = command.metadata.key, partial(self._delete, command)
                 self._work_queue.put(f"the deletion of the Command {name}", work, sender=kube.Sender.of(name))
-            if last and not is_due:
-                self._enqueue(key, last.retry_at - time.monotonic())
-                return
-            await self._act(job, step, writer, progress, is_valid=not invalid)
+            if pause <= 0:
+                pause = await self._act(job, step, writer, progress, is_valid=not invalid)
+                pause, progress.obstacle = 0 if progress.obstacle else pause, None
         except BlockedError as error:
             failures = last.failures + 1 if last else 1
             progress.obstacle = _Obstacle(error.notice, wanted, failures, time.monotonic() + _RETRIES.pause(failures))
-            self._enqueue(key)
-        else:
-            if progress.obstacle:
-                progress.obstacle = None
-                self._enqueue(key)
+            return 0
+        return 0 if ended else min(pause, step.wake_at - time.time())
 
     async def _store(self, job: Metadata, old: JobStatus, new: JobStatus, progress: _Progress) -> None:
         """Stores a status that has changed. That fails with 409 if the job has, and then nothing more is done."""
@@ -220,16 +234,18 @@ class JobController:
         elif new.reason == GROUP_PENDING != old.reason:
             self._events.warn(StoredJob.api, job.metadata, Notice(new.reason, new.message), topic=GROUP_PENDING)
 
-    async def _act(self, job: Job, step: Step, writer: Writer, progress: _Progress, *, is_valid: bool) -> None:
+    async def _act(self, job: Job, step: Step, writer: Writer, progress: _Progress, *, is_valid: bool) -> float:
+        """Makes the writes that follow from a stored step, and returns the seconds until more may be due."""
         if step.doomed:
             await writer.delete_pods(step.doomed)
         if step.status.state.phase not in LIVE:
-            await self._clear_up(job, step, writer, progress)
-        elif is_valid:
+            return await self._clear_up(job, step, writer, progress)
+        if is_valid:
             await self._provide(job, step, writer, progress)
+        return _WATCH_LAG if progress.expected else inf
 
     async def _provide(self, job: Job, step: Step, writer: Writer, progress: _Progress) -> None:
-        wanted, group = children.wanted_group(job, self._priority_of), self._group_of(job)
+        wanted, group = children.wanted_group(job, self._priority_of, step.done), self._group_of(job)
         # A job that lacks a claim gets no group yet, so that it holds no quota while it cannot start.
         if group is None or step.missing:
             await writer.provide_claims()
@@ -247,9 +263,8 @@ class JobController:
         if pod not in self._pods.get(job.metadata.key, ()):
             progress.expected.add(pod)
             progress.expected_until = time.monotonic() + _WATCH_LAG
-            self._enqueue(job.metadata.key, _WATCH_LAG)
 
-    async def _clear_up(self, job: Job, step: Step, writer: Writer, progress: _Progress) -> None:
+    async def _clear_up(self, job: Job, step: Step, writer: Writer, progress: _Progress) -> float:
         """Deletes what a job that has ended no longer needs. Its pods keep their names in DNS while they stop."""
         if group := self._group_of(job):
             await kube.delete(self._client, PodGroup.api, group.metadata)
@@ -260,9 +275,9 @@ class JobController:
             await self._store(job.metadata, status, replace(status, controlled_resources=resources), progress)
         if ttl is not None and status.state.phase in FINISHED and (ended := status.state.last_transition_time):
             if (left := ended.timestamp() + ttl - time.time()) > 0:
-                self._enqueue(job.metadata.key, left)
-            else:
-                await kube.delete(self._client, StoredJob.api, job.metadata)
+                return left
+            await kube.delete(self._client, StoredJob.api, job.metadata)
+        return inf
 
     # These methods look things up.
 
@@ -281,17 +296,27 @@ class JobController:
         return 0 if found is None or isinstance(found, Unreadable) else found.value
 
 
-def _checked(job: Job) -> tuple[list[JobPlugin], Notice | None]:
-    """Returns the job's plugins, and the first thing that is wrong with its spec."""
+def _checked(job: Job, *, has_begun: bool) -> tuple[list[JobPlugin], Notice | None]:
+    """Returns the job's plugins, and the first thing that is wrong with its spec. Less is asked of a job that runs."""
     try:
-        plugins, problem = plugins_of(job), next(job.problems(), None)
+        plugins, problem = plugins_of(job, has_begun=has_begun), None if has_begun else next(job.problems(), None)
     except ValueError as error:
         plugins, problem = [], str(error)
     return plugins, Notice.cut_to_fit("Invalid", problem) if problem else None
 
 
+def _with_plugin_keys(job: Job, status: JobStatus) -> JobStatus:
+    """Adds the keys which say that the plugins may have objects. Those are deleted when the job has ended."""
+    keys = {_PLUGIN_PREFIX + name: name for name in job.rules.plugins}
+    return replace(status, controlled_resources=status.controlled_resources | keys)
+
+
 def _is_of_plugin(resource: str) -> bool:
     return resource.startswith(_PLUGIN_PREFIX)
+
+
+def _has_run(status: JobStatus) -> bool:
+    return any(each.status == JobPhase.RUNNING for each in status.conditions)
 
 
 def _has_companions(status: JobStatus) -> bool:

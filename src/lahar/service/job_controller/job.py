@@ -2,10 +2,13 @@
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
 
 from lahar import limits
 from lahar.manifests.decoding import as_submitted
@@ -14,12 +17,17 @@ from lahar.objects import Metadata, convert, decode
 from lahar.objects.duration import Duration
 from lahar.objects.meta import Count, Struct
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
-from lahar.service.job_controller.objects import Replica, StoredJob, owning_job
+from lahar.service.job_controller.objects import JobStatus, Replica, StoredJob, owning_job
 
 Document = dict[str, Any]
 """A part of an object, as plain JSON."""
 
+DEFAULTS_KEY = "lahar.sh/defaults"
+
 _RETRIES = 3
+_LONGEST_LABEL = 63
+_FEW = msgspec.Meta(max_length=32)
+_PARTS = msgspec.Meta(max_length=limits.JOB_PARTS)
 _IMPLIED_PLUGINS = {"pytorch": ["svc"], "tensorflow": ["svc"], "ray": ["svc"], "mpi": ["svc", "ssh"]}
 
 
@@ -41,13 +49,13 @@ class Policy(Struct, frozen=True):
 
     action: str = ""
     event: str = ""
-    events: tuple[str, ...] = ()
+    events: Annotated[tuple[str, ...], _FEW] = ()
     exit_code: int | None = None
     timeout: Duration | None = None
 
 
 class _DependsOn(Struct, frozen=True):
-    name: tuple[str, ...] = ()
+    name: Annotated[tuple[str, ...], _PARTS] = ()
     iteration: str = "all"
 
 
@@ -56,7 +64,7 @@ class TaskRules(Struct, frozen=True):
 
     name: str
     max_retry: Count
-    policies: tuple[Policy, ...] = ()
+    policies: Annotated[tuple[Policy, ...], _FEW] = ()
     depends_on: _DependsOn = _DependsOn()
 
 
@@ -65,10 +73,28 @@ class Rules(Struct, frozen=True):
 
     tasks: tuple[TaskRules, ...]
     max_retry: Count
-    policies: tuple[Policy, ...] = ()
+    policies: Annotated[tuple[Policy, ...], _FEW] = ()
     plugins: dict[str, tuple[str, ...]] = {}
     min_success: Count | None = None
     ttl_seconds_after_finished: Count | None = None
+
+
+class Defaults(Struct, frozen=True):
+    """The defaults that a job keeps even if its lists are replaced whole, as `kubectl apply` does.
+
+    They are stored as JSON in the job's `status.controlledResources`, under `DEFAULTS_KEY`.
+    """
+
+    version: Literal[1]
+    minimums: dict[str, Count] = {}
+    claims: dict[str, str] = {}
+    """This has the name of each claim that was made for the job, by where it is mounted."""
+
+    @classmethod
+    def stored_in(cls, status: JobStatus) -> Self:
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(status.controlled_resources.get(DEFAULTS_KEY, ""), type=cls)
+        return cls(1)
 
 
 class Job:
@@ -78,9 +104,8 @@ class Job:
         self.metadata, self.status, self.name = stored.metadata, stored.status, stored.metadata.name
         written = _without_nulls(decode(stored.spec, Document))
         self.workload = _as_workload(stored.metadata, written)
-        if sum(task.replicas for task in self.workload.spec.tasks) > limits.JOB_PODS:
-            raise ValueError(f"a job may have at most {limits.JOB_PODS:,} pods")
-        self.spec = _with_defaults(written, self.workload)
+        _check_size(written, self.workload)
+        self.spec = _with_defaults(written, self.workload, Defaults.stored_in(stored.status))
         """This is the spec as it should be stored."""
         self.lacks_defaults = self.spec != written
         if self.lacks_defaults:
@@ -91,6 +116,12 @@ class Job:
         self.templates: dict[str, Document] = {task["name"]: task["template"] for task in self.spec["tasks"]}
         self.minimum = self.workload.spec.minimum
         self.size = sum(task.replicas for task in self.tasks.values())
+
+    @property
+    def defaults(self) -> Defaults:
+        made = (volume for volume in self.spec.get("volumes", ()) if "volumeClaim" in volume)
+        claims = {str(volume.get("mountPath")): volume["volumeClaimName"] for volume in made}
+        return Defaults(1, {name: task.minimum for name, task in self.tasks.items()}, claims)
 
     def owns(self, child: Metadata) -> bool:
         return owning_job(child) == (self.metadata.key, self.metadata.uid)
@@ -122,7 +153,7 @@ class Job:
         return addresses
 
     def problems(self) -> Iterator[str]:
-        """Yields what keeps the job from getting pods. The policies of one that has some are carried out regardless."""
+        """Yields what is wrong with its policies and dependencies, and so keeps it from getting its first pods."""
         for policy in (*self.rules.policies, *(each for task in self.rules.tasks for each in task.policies)):
             if policy.action not in list(Action):
                 yield f"a policy has the action {policy.action!r:.60}, which is none of {', '.join(Action)}"
@@ -138,9 +169,27 @@ class Job:
             yield f"dependsOn forms a loop: {', '.join(error.args[1])}"
 
 
-def claim_name(job: Metadata, position: int) -> str:
+def claim_name(job: Metadata, volume: Document) -> str:
     """The name is the same each time that it is worked out, so a crash before it is stored leaks no claim."""
-    return f"{job.name}-pvc-{hashlib.blake2b(f'{job.uid}/{position}'.encode(), digest_size=6).hexdigest()}"
+    digest = hashlib.blake2b(f"{job.uid}/{volume.get('mountPath')}".encode(), digest_size=6)
+    return f"{job.name}-pvc-{digest.hexdigest()}"
+
+
+def _check_size(spec: Document, workload: VolcanoJobWorkload) -> None:
+    """Refuses a job whose few bytes would be multiplied into more than the controller can make."""
+    tasks = workload.spec.tasks
+    if sum(task.replicas for task in tasks) > limits.JOB_PODS:
+        raise ValueError(f"a job may have at most {limits.JOB_PODS:,} pods")
+    if max(len(tasks), len(workload.spec.volumes)) > limits.JOB_PARTS:
+        raise ValueError(f"a job may have at most {limits.JOB_PARTS} tasks, and as many volumes")
+    for task, written in zip(tasks, spec["tasks"], strict=True):
+        if len(task.template.spec.containers + task.template.spec.init_containers) > limits.JOB_CONTAINERS:
+            raise ValueError(f"a task may have at most {limits.JOB_CONTAINERS} containers")
+        names = (task.name, *(written["template"]["spec"].get(key, "") for key in ("hostname", "subdomain")))
+        if not all(isinstance(name, str) and len(name) <= _LONGEST_LABEL for name in names):
+            raise ValueError(
+                f"a task's name, hostname and subdomain must be text of at most {_LONGEST_LABEL} characters"
+            )
 
 
 def _without_nulls(spec: Document) -> Document:
@@ -155,7 +204,7 @@ def _as_workload(metadata: Metadata, spec: Document) -> VolcanoJobWorkload:
     return VolcanoJobWorkload(metadata, workload.spec)
 
 
-def _with_defaults(spec: Document, workload: VolcanoJobWorkload) -> Document:
+def _with_defaults(spec: Document, workload: VolcanoJobWorkload, earlier: Defaults) -> Document:
     """Returns the spec with all that Volcano's webhook would have added.
 
     That is stored, for two reasons. More replicas later must leave the minimums as they are. And Volcano's controller
@@ -166,20 +215,25 @@ def _with_defaults(spec: Document, workload: VolcanoJobWorkload) -> Document:
         "schedulerName": spec.get("schedulerName") or SCHEDULER_NAME,
         "maxRetry": spec.get("maxRetry") or _RETRIES,
         "tasks": [
-            task | {"name": name, "minAvailable": read.minimum, "maxRetry": task.get("maxRetry") or _RETRIES}
+            {"minAvailable": min(earlier.minimums.get(name, read.minimum), read.replicas)}
+            | task
+            | {"name": name, "maxRetry": task.get("maxRetry") or _RETRIES}
             for task, (name, read) in zip(spec["tasks"], workload.spec.roles.items(), strict=True)
         ],
     }
-    if workload.spec.minimum:
-        spec["minAvailable"] = workload.spec.minimum
+    if minimum := workload.spec.min_available or sum(task["minAvailable"] for task in spec["tasks"]):
+        spec["minAvailable"] = minimum
     for task in spec["tasks"]:
         if (pod := task["template"]["spec"]).get("hostNetwork") and not pod.get("dnsPolicy"):
             task["template"] = task["template"] | {"spec": pod | {"dnsPolicy": "ClusterFirstWithHostNet"}}
     if plugins := spec.get("plugins"):
         spec["plugins"] = {other: [] for name in plugins for other in _IMPLIED_PLUGINS.get(name, ())} | plugins
     if volumes := spec.get("volumes"):
-        spec["volumes"] = [
-            volume | {"volumeClaimName": volume.get("volumeClaimName") or claim_name(workload.metadata, position)}
-            for position, volume in enumerate(volumes)
-        ]
+        names = (
+            each.get("volumeClaimName")
+            or earlier.claims.get(str(each.get("mountPath")))
+            or claim_name(workload.metadata, each)
+            for each in volumes
+        )
+        spec["volumes"] = [each | {"volumeClaimName": name} for each, name in zip(volumes, names, strict=True)]
     return spec

@@ -4,12 +4,14 @@ A step changes the phase at most once. Storing it brings the job here again, so 
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from lahar.objects import PodGroup
@@ -17,7 +19,7 @@ from lahar.objects.duration import Duration
 from lahar.objects.volcano import Command, Phase
 from lahar.runtime.notice import Notice
 from lahar.service.job_controller import memory, policies
-from lahar.service.job_controller.job import Action, Job
+from lahar.service.job_controller.job import DEFAULTS_KEY, Action, Job
 from lahar.service.job_controller.objects import (
     FINISHED,
     LIVE,
@@ -58,7 +60,9 @@ class Step(NamedTuple):
     wake_at: float = inf
     """A policy's timeout is over at this time."""
     action: Notice | None = None
-    """This is the Event that tells of an action which has been taken."""
+    """This is the Event that tells of an action which has been taken, or of a Command that has had no effect."""
+    done: Mapping[str, int] = {}
+    """This counts, by task, the pods that have succeeded and no longer exist."""
 
     @property
     def is_at_rest(self) -> bool:
@@ -111,7 +115,8 @@ class _Decision:
         if self._phase in (JobPhase.PENDING, JobPhase.RUNNING):
             self._why = obstacle or self._why_group_waits()
         doomed = [pod for pod in leaving if not pod.metadata.deletion_timestamp]
-        return Step(self._status(len(leaving)), doomed, self._missing(), done, self._wake_at, self._action)
+        gone = Counter(each.task for each in self._memory.succeeded - self._staying.keys())
+        return Step(self._status(len(leaving)), doomed, self._missing(), done, self._wake_at, self._action, gone)
 
     # These methods find out what has happened.
 
@@ -155,6 +160,8 @@ class _Decision:
             self._act(Action(command.action), why)
         elif self._phase in (JobPhase.ABORTING, JobPhase.ABORTED) and command.action == Action.RESUME:
             self._act(Action.RESUME, why, set(self._job.replicas()) - self._memory.succeeded)
+        else:
+            self._action = Notice(why.reason, f"{why.message}, has no effect on a job that is {self._phase}")
 
     def _advance(self) -> None:
         if self._phase in (JobPhase.PENDING, JobPhase.RUNNING):
@@ -193,7 +200,10 @@ class _Decision:
             if each.event.replicas[0] not in restarted:
                 restarted |= each.restarted(self._job)
         why = Notice(first.event.name, f"{first.action}, because {first.event.description}")
-        if first.action not in _ENDING_IN and first.uses_retry:
+        if first.event.name is policies.EventName.TASK_COMPLETED:  # It is not to act again if the job is resumed.
+            del self._memory.noticed[policies.completion_key(first.event.replicas[0].task)]
+        # Pods that fail while another is evicted have most likely failed of that.
+        if first.action not in _ENDING_IN and first.uses_retry and not self._memory.evicted:
             self._retry_count += 1
             if self._retry_count >= self._job.rules.max_retry:
                 most = f"it has reached its maxRetry of {self._job.rules.max_retry}"
@@ -218,10 +228,18 @@ class _Decision:
 
     def _end(self, phase: JobPhase, why: Notice) -> None:
         self._phase, self._why, self._version, self._wake_at = phase, why, self._version + 1, inf
-        self._memory.evicted, self._memory.noticed = {}, {}
+        # An aborted job may be resumed, and the policies for the tasks that have completed still apply then.
+        kept = set(map(policies.completion_key, self._job.tasks)) & self._memory.noticed.keys()
+        self._memory.evicted, self._memory.noticed = {}, {key: self._memory.noticed[key] for key in kept}
 
     def _finish_restart(self) -> None:
         """Lets the job have pods again once all the old ones have been deleted, and enough of them have gone."""
+        # Volcano passes through this phase after the last retry too. A restart of ours always names its replicas.
+        if not self._memory.restarting and self._retry_count >= self._job.rules.max_retry:
+            self._end(
+                JobPhase.FAILED, Notice("MaxRetry", f"it has reached its maxRetry of {self._job.rules.max_retry}")
+            )
+            return
         staying = {pod.metadata.name for pod in self._staying.values()}
         leaving = [pod for pod in self._all_pods if pod.metadata.name not in staying]
         in_the_way = sum(self._replica_of[pod.metadata.name] is not None for pod in leaving)
@@ -266,10 +284,14 @@ class _Decision:
         job, depends_on = self._job, self._job.rules_of[task].depends_on
         if not depends_on.name:
             return True
-        ready = self._memory.succeeded.union(each for each, pod in self._staying.items() if pod.is_ready)
-        counts = Counter(each.task for each in ready)
-        met = [name in job.tasks and counts[name] >= job.tasks[name].minimum for name in depends_on.name]
+        met = [name in job.tasks and self._ready[name] >= job.tasks[name].minimum for name in depends_on.name]
         return any(met) if depends_on.iteration == "any" else all(met)
+
+    @cached_property
+    def _ready(self) -> Counter[str]:
+        """Counts each task's pods that are ready or have succeeded."""
+        ready = self._memory.succeeded.union(each for each, pod in self._staying.items() if pod.is_ready)
+        return Counter(each.task for each in ready)
 
     def _phases(self) -> dict[Replica, str]:
         phases = {replica: pod.status.phase for replica, pod in self._staying.items()}
@@ -306,6 +328,7 @@ class _Decision:
                 status, running_duration=str(Duration(max(int(self._now - self._job.metadata.created), 0)))
             )
         resources = old.controlled_resources | {memory.KEY: self._memory.as_text(status)}
+        resources[DEFAULTS_KEY] = msgspec.json.encode(self._job.defaults).decode()
         for volume in self._job.workload.spec.volumes:
             resources[f"volume-pvc-{volume.volume_claim_name}"] = volume.volume_claim_name
         return replace(status, controlled_resources=resources)

@@ -55,7 +55,7 @@ class Memory:
     @classmethod
     def of(cls, job: Job) -> Self:
         """Returns what is stored, without the replicas that the job has lost by scaling. Or else it starts afresh."""
-        with suppress(msgspec.DecodeError):
+        with suppress(msgspec.DecodeError, RecursionError):
             stored = msgspec.json.decode(job.status.controlled_resources.get(KEY, ""), type=_Stored)
             if stored.as_of == (job.status.version, job.status.retry_count):
                 sets = (_unpacked(each, job) for each in (stored.active, stored.succeeded, stored.restarting))

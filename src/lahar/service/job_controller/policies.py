@@ -57,9 +57,8 @@ class Reaction(NamedTuple):
             return replicas.union(job.replicas(task))
         partitions = job.tasks[task].partition_policy
         if self.action is Action.RESTART_PARTITION and partitions and (size := partitions.partition_size):
-            firsts = {each.number - each.number % size for each in replicas}
-            members = (Replica(task, number) for first in firsts for number in range(first, first + size))
-            return replicas.union(filter(job.has, members))
+            parts = {each.number // size for each in replicas}
+            return replicas.union(each for each in job.replicas(task) if each.number // size in parts)
         return replicas
 
 

@@ -23,14 +23,18 @@ PLUGINS: dict[str, type[JobPlugin]] = {
 """They are applied in this order, however a job lists them."""
 
 
-def plugins_of(job: Job) -> list[JobPlugin]:
-    """Returns the job's plugins, or raises a `ValueError` that says what is wrong with one."""
-    for name in sorted(job.rules.plugins.keys() - PLUGINS.keys()):
-        raise ValueError(f"there is no plugin {name!r:.60}, only {', '.join(PLUGINS)}")
+def plugins_of(job: Job, *, has_begun: bool = False) -> list[JobPlugin]:
+    """Returns the job's plugins, or raises a `ValueError` that says what is wrong with one.
+
+    Volcano ignores a bad argument. A job that it has begun to run so must still have its pods replaced.
+    """
+    if not has_begun and (unknown := job.rules.plugins.keys() - PLUGINS.keys()):
+        raise ValueError(f"there is no plugin {min(unknown)!r:.60}, only {', '.join(PLUGINS)}")
     plugins = []
     for name in filter(job.rules.plugins.__contains__, PLUGINS):
+        read = PLUGINS[name].as_volcano_reads if has_begun else PLUGINS[name].from_flags
         try:
-            plugins.append(PLUGINS[name].from_flags(job.rules.plugins[name]))
+            plugins.append(read(job.rules.plugins[name]))
             plugins[-1].check(job)
         except ValueError as error:
             raise ValueError(f"plugin {name}: {error}") from error

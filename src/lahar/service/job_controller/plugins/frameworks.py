@@ -10,6 +10,7 @@ from lahar.service.job_controller.children import Companion, append
 from lahar.service.job_controller.job import Document, Job
 from lahar.service.job_controller.objects import Replica
 from lahar.service.job_controller.plugins.plugin import (
+    LONGEST_VARIABLE,
     JobPlugin,
     Port,
     all_containers,
@@ -67,6 +68,9 @@ class TensorFlow(JobPlugin, frozen=True):
     evaluator: str = "evaluator"
     port: Port = 2222
 
+    def check(self, job: Job) -> None:
+        _require_room("TF_CONFIG", job, (self.ps, self.worker, self.chief, self.evaluator), len('"":65535,'))
+
     def add_to(self, pod: Document, job: Job, replica: Replica) -> None:
         if len(job.tasks) == job.size == 1:
             return
@@ -89,6 +93,7 @@ class Mpi(JobPlugin, frozen=True):
 
     def check(self, job: Job) -> None:
         _require_task(job, self.master, "--master")
+        _require_room("MPI_HOST", job, (self.worker,), len(","))
 
     def add_to(self, pod: Document, job: Job, replica: Replica) -> None:
         open_port(all_containers(pod), "mpijob-port", self.port)
@@ -158,3 +163,8 @@ def _rank(job: Job, replica: Replica, master: str, worker: str) -> int | None:
 def _require_task(job: Job, name: str, flag: str) -> None:
     if name not in job.tasks:
         raise ValueError(f"the job has no task {name!r:.70}, so name one with {flag}")
+
+
+def _require_room(variable: str, job: Job, tasks: tuple[str, ...], separator: int) -> None:
+    if sum(len(each) + separator for task in tasks for each in job.addresses.get(task, ())) > LONGEST_VARIABLE:
+        raise ValueError(f"the addresses of so many pods do not fit in {variable}, so no container could start")

@@ -1,6 +1,7 @@
 """What a job plugin is, how its arguments are read, and the edits to a pod that several of them make."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Self
 
 import msgspec
@@ -10,6 +11,10 @@ from lahar.objects.literals import GO_BOOLEANS
 from lahar.service.job_controller.children import Companion, append
 from lahar.service.job_controller.job import Document, Job
 from lahar.service.job_controller.objects import Replica
+
+LONGEST_VARIABLE = 130_000
+"""Linux starts no program that has a variable of 128 KiB."""
+_MOST_FLAGS = 32
 
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 
@@ -37,6 +42,14 @@ class JobPlugin(msgspec.Struct, frozen=True, rename="kebab"):
             return msgspec.convert(values, cls, strict=False)
         except msgspec.ValidationError as error:
             raise ValueError(describe_problem(error)) from error
+
+    @classmethod
+    def as_volcano_reads(cls, flags: Sequence[str]) -> Self:
+        """Reads the arguments up to the first bad one, and ignores the rest."""
+        for count in reversed(range(1, min(len(flags), _MOST_FLAGS) + 1)):
+            with suppress(ValueError):
+                return cls.from_flags(flags[:count])
+        return cls()
 
     def check(self, job: Job) -> None:
         """Raises a `ValueError` if it cannot work for this job."""

@@ -6,15 +6,13 @@ from lahar.objects import Api
 from lahar.service.job_controller.children import Companion, append
 from lahar.service.job_controller.job import Document, Job
 from lahar.service.job_controller.objects import Replica
-from lahar.service.job_controller.plugins.plugin import JobPlugin, all_containers, mount, selector_of
+from lahar.service.job_controller.plugins.plugin import LONGEST_VARIABLE, JobPlugin, all_containers, mount, selector_of
 
 SERVICE = Api("v1", "Service", "services", namespaced=True)
 _CONFIG_MAP = Api("v1", "ConfigMap", "configmaps", namespaced=True)
 _NETWORK_POLICY = Api("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", namespaced=True)
 
 _DNS_LABEL = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
-_LONGEST_VARIABLE = 130_000
-"""Linux starts no program that has a variable of 128 KiB."""
 
 
 class Svc(JobPlugin, frozen=True):
@@ -54,7 +52,7 @@ class Svc(JobPlugin, frozen=True):
         keys = []
         for task, addresses in job.addresses.items():
             hosts, number = _variables_of(task)
-            fits = not addresses or len(addresses) * (len(addresses[-1]) + 1) < _LONGEST_VARIABLE
+            fits = not addresses or len(addresses) * (len(addresses[-1]) + 1) < LONGEST_VARIABLE
             keys += [hosts, number] if self.inject_hosts_env and fits else [number]
         variables = [{"name": key, "valueFrom": {"configMapKeyRef": {"name": name, "key": key}}} for key in keys]
         for container in all_containers(pod):

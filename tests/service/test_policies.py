@@ -66,7 +66,7 @@ def test_a_tenant_cannot_admit_its_group_or_pass_it_off_as_waiting(tenant, admin
 
 def test_a_bound_pod_keeps_its_group_and_its_guards(tenant, admin):
     changes = [annotated(GROUP, "other"), annotated(QUEUE, "other"), annotated(GROUP, None)]
-    for key in (GUARD, "volcano.sh/cooldown-time", "volcano.sh/revocable-zone"):
+    for key in (GUARD, "volcano.sh/cooldown-time", "volcano.sh/revocable-zone", "scheduling.x-k8s.io/pod-group"):
         changes += [annotated(key, "false"), labelled(key, "false")]
     admin.create(pod("bound", "g", on="a"), pod("waits", "g"), pod("foreign", on="a"))
     for change in changes:

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from lahar.objects import Pod, PodGroup, convert
 from lahar.service.job_controller import children
 from lahar.service.job_controller.objects import Replica
-from lahar.service.job_controller.plugins import plugins_of
+from lahar.service.job_controller.plugins import ignored_arguments, plugins_of
 from tests.service.job_controller.scenes import pod_of, read, task, vcjob
 
 
@@ -145,8 +145,6 @@ def test_ssh_makes_a_pair_of_keys_that_belong_together():
 @pytest.mark.parametrize(
     ("fields", "problem"),
     [
-        ({"plugins": {"pytorch": ["--prot=1"]}}, "plugin pytorch: it has no argument 'prot'"),
-        ({"plugins": {"pytorch": ["--port"]}}, "port: a whole number is needed"),
         ({"plugins": {"mpi": []}}, "no task 'master'"),
         ({"plugins": {"spark": []}}, "no plugin 'spark'"),
         ({"plugins": {"svc": []}, "name": "a.b"}, "no dot"),
@@ -176,10 +174,13 @@ def test_what_no_crd_can_check_is_found():
 )
 def test_a_job_that_would_multiply_into_too_much_is_refused(tasks, problem):
     with pytest.raises(ValueError, match=problem):
-        plugins_of(read(vcjob(*tasks, plugins={"tensorflow": []})), has_begun=True)
+        plugins_of(read(vcjob(*tasks, plugins={"tensorflow": []})))
 
 
-def test_a_job_that_runs_keeps_the_arguments_that_volcano_read():
-    job = read(vcjob(task("a"), plugins={"pytorch": ["--port", "99", "--typo", "--master=a"]}))
-    [_, pytorch] = plugins_of(job, has_begun=True)
-    assert (pytorch.port, pytorch.master) == (99, "master")
+@pytest.mark.parametrize(
+    ("bad", "problem"), [("--typo", "'typo' is not among its arguments"), ("--port=x", "--port: a whole number")]
+)
+def test_arguments_count_up_to_the_first_bad_one(bad, problem):
+    job = read(vcjob(task("a"), plugins={"pytorch": ["--port", "99", bad, "--master=a"]}))
+    [_, pytorch], [warning] = plugins_of(job), ignored_arguments(job)
+    assert (pytorch.port, pytorch.master, problem in warning) == (99, "master", True)

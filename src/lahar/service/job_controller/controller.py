@@ -24,7 +24,7 @@ from lahar.service.job_controller import children
 from lahar.service.job_controller.job import Job
 from lahar.service.job_controller.lifecycle import GROUP_PENDING, Step, next_step
 from lahar.service.job_controller.objects import FINISHED, LIVE, JobPhase, JobPod, JobStatus, StoredJob, owning_job
-from lahar.service.job_controller.plugins import plugins_of
+from lahar.service.job_controller.plugins import ignored_arguments, plugins_of
 from lahar.service.job_controller.plugins.plugin import JobPlugin
 from lahar.service.job_controller.volcano import VolcanosController
 from lahar.service.job_controller.writer import BlockedError, Writer
@@ -227,6 +227,8 @@ class JobController:
         old, new = job.status.state, step.status.state
         if step.action:
             self._events.tell(StoredJob.api, job.metadata, step.action)
+        for problem in ignored_arguments(job) if old.phase is None else ():
+            self._events.warn(StoredJob.api, job.metadata, Notice.cut_to_fit("PluginError", problem), once=True)
         if new.phase is not old.phase:
             log.info("job %s is %s%s", job.metadata.key, new.phase, f": {new.message}" if new.message else "")
         if obstacle and (new != old or new.reason != obstacle.reason):
@@ -299,7 +301,7 @@ class JobController:
 def _checked(job: Job, *, has_begun: bool) -> tuple[list[JobPlugin], Notice | None]:
     """Returns the job's plugins, and the first thing that is wrong with its spec. Less is asked of a job that runs."""
     try:
-        plugins, problem = plugins_of(job, has_begun=has_begun), None if has_begun else next(job.problems(), None)
+        plugins, problem = plugins_of(job), None if has_begun else next(job.problems(), None)
     except ValueError as error:
         plugins, problem = [], str(error)
     return plugins, Notice.cut_to_fit("Invalid", problem) if problem else None

@@ -4,6 +4,8 @@ A plugin only describes: it adds to the document of a pod, and names the objects
 writes nothing itself, so none can touch an object that the job does not own.
 """
 
+from collections.abc import Iterator
+
 from lahar.service.job_controller.job import Job
 from lahar.service.job_controller.plugins.frameworks import Env, HcclRank, Mpi, PyTorch, Ray, TensorFlow
 from lahar.service.job_controller.plugins.plugin import JobPlugin
@@ -23,19 +25,23 @@ PLUGINS: dict[str, type[JobPlugin]] = {
 """They are applied in this order, however a job lists them."""
 
 
-def plugins_of(job: Job, *, has_begun: bool = False) -> list[JobPlugin]:
-    """Returns the job's plugins, or raises a `ValueError` that says what is wrong with one.
-
-    Volcano ignores a bad argument. A job that it has begun to run so must still have its pods replaced.
-    """
-    if not has_begun and (unknown := job.rules.plugins.keys() - PLUGINS.keys()):
+def plugins_of(job: Job) -> list[JobPlugin]:
+    """Returns the job's plugins, or raises a `ValueError` that says why one cannot work."""
+    if unknown := job.rules.plugins.keys() - PLUGINS.keys():
         raise ValueError(f"there is no plugin {min(unknown)!r:.60}, only {', '.join(PLUGINS)}")
     plugins = []
     for name in filter(job.rules.plugins.__contains__, PLUGINS):
-        read = PLUGINS[name].as_volcano_reads if has_begun else PLUGINS[name].from_flags
+        plugin, _ = PLUGINS[name].from_flags(job.rules.plugins[name])
         try:
-            plugins.append(read(job.rules.plugins[name]))
-            plugins[-1].check(job)
+            plugin.check(job)
         except ValueError as error:
             raise ValueError(f"plugin {name}: {error}") from error
+        plugins.append(plugin)
     return plugins
+
+
+def ignored_arguments(job: Job) -> Iterator[str]:
+    """Says which arguments have no effect. Volcano runs such a job, and old manifests have flags that it dropped."""
+    for name in filter(job.rules.plugins.__contains__, PLUGINS):
+        if problem := PLUGINS[name].from_flags(job.rules.plugins[name])[1]:
+            yield f"plugin {name}: {problem}, so that argument and any after it are ignored"

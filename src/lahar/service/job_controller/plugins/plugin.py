@@ -1,7 +1,6 @@
 """What a job plugin is, how its arguments are read, and the edits to a pod that several of them make."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Self
 
 import msgspec
@@ -14,7 +13,6 @@ from lahar.service.job_controller.objects import Replica
 
 LONGEST_VARIABLE = 130_000
 """Linux starts no program that has a variable of 128 KiB."""
-_MOST_FLAGS = 32
 
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 
@@ -23,33 +21,25 @@ class JobPlugin(msgspec.Struct, frozen=True, rename="kebab"):
     """A plugin's fields are its arguments."""
 
     @classmethod
-    def from_flags(cls, flags: Iterable[str]) -> Self:
-        """Reads arguments as Go does: `--a=b`, `-a=b`, `--a` and then `b`, or a bare `--a` for true."""
-        types = {field.encode_name: field.type for field in msgspec.structs.fields(cls)}
+    def from_flags(cls, flags: Iterable[str]) -> tuple[Self, str | None]:
+        """Reads arguments as Go does: `--a=b`, `-a=b`, `--a` and then `b`, or a bare `--a` for true.
+
+        It stops at the first bad one, as Volcano does, and returns what is wrong with that too.
+        """
+        fields = {field.encode_name: field for field in msgspec.structs.fields(cls)}
         values, remaining = dict[str, object](), filter(None, map(str.strip, flags))
         for flag in remaining:
-            name, equals, value = flag.lstrip("-").partition("=")
-            if name not in types:
-                known = ", ".join(f"--{each}" for each in types) or "none"
-                raise ValueError(
-                    f"it has no argument {name.partition(' ')[0]!r:.60} in this form; its arguments are {known}"
-                )
-            if types[name] is bool:
-                values[name] = GO_BOOLEANS.get(value, value) if equals else True
-            else:
-                values[name] = value if equals else next(remaining, None)
-        try:
-            return msgspec.convert(values, cls, strict=False)
-        except msgspec.ValidationError as error:
-            raise ValueError(describe_problem(error)) from error
-
-    @classmethod
-    def as_volcano_reads(cls, flags: Sequence[str]) -> Self:
-        """Reads the arguments up to the first bad one, and ignores the rest."""
-        for count in reversed(range(1, min(len(flags), _MOST_FLAGS) + 1)):
-            with suppress(ValueError):
-                return cls.from_flags(flags[:count])
-        return cls()
+            name, equals, text = flag.lstrip("-").partition("=")
+            if (field := fields.get(name)) is None:
+                known = ", ".join(f"--{each}" for each in fields) or "none"
+                return cls(**values), f"{name!r:.40} is not among its arguments ({known})"
+            value: object = text if equals else True if field.type is bool else next(remaining, None)
+            try:
+                value = GO_BOOLEANS.get(text, value) if field.type is bool else value
+                values[field.name] = msgspec.convert(value, field.type, strict=False)
+            except msgspec.ValidationError as error:
+                return cls(**values), f"--{name}: {describe_problem(error)}"
+        return cls(**values), None
 
     def check(self, job: Job) -> None:
         """Raises a `ValueError` if it cannot work for this job."""

@@ -47,6 +47,15 @@ def test_a_tenant_can_name_only_itself_and_must_and_a_controller_can_name_anybod
             for each in (serving, training, other_group(COSCHEDULING, name, 1, labels={USER: value})):
                 assert bool(refusal(tenant.create, each)) == (value != OWN)
 
+        # Each template's pods may be a gang of their own, so a label on the last template is not enough.
+        for last in (own, template(schedulerName="default-scheduler")):
+            partial = jobset(replicated_job("lead", 1), replicated_job("work", 1, last), name="partial")
+            assert OWN in refusal(tenant.create, partial)
+        other = replicated_job("lead", 1, template(schedulerName="default-scheduler"))
+        assert not refusal(tenant.create, jobset(other, replicated_job("work", 1, own), name="partial"))
+        switched = {"replicatedJobs": [replicated_job("lead", 1), replicated_job("work", 1, own)]}
+        assert refusal(tenant.patch, "JobSet", "partial", {"spec": switched})
+
         assert not refusal(admin.create, pod("by-controller", labels={USER: "another"}))
         assert not refusal(tenant.patch, "Pod", "by-controller", {"metadata": {"annotations": {"note": "x"}}})
     finally:

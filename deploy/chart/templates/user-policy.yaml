@@ -44,7 +44,15 @@ spec:
         .filter(part, part.hasValue()).map(part, part.value())
     - name: {{ $when }}Users
       expression: variables.{{ $when }}Parts.map(part, part.?metadata.?labels[?'lahar.sh/user'].orValue(''))
+    # A set has several pod templates, and the pods of each may be a job of their own.
+    - name: {{ $when }}Nameless
+      expression: >-
+        variables.{{ $when }}Parts.map(part, part.?spec.?schedulerName.orValue('') in {{ toJson $.Values.schedulerNames }} &&
+        part.?metadata.?labels[?'lahar.sh/user'].orValue('') == '')
     {{- end }}
+    - name: hasNameless
+      expression: >-
+        request.resource.group in ['jobset.x-k8s.io', 'leaderworkerset.x-k8s.io'] && true in variables.nowNameless
     - name: last
       expression: size(variables.nowParts) - 1
     # A job of this scheduler must name its user, or it would count for its namespace and pass its user's limits.
@@ -55,7 +63,7 @@ spec:
   validations:
     - expression: >-
         oldObject != null ||
-        (variables.nowUsers.all(user, user in ['', variables.requester]) &&
+        (variables.nowUsers.all(user, user in ['', variables.requester]) && !variables.hasNameless &&
         (!variables.isOurs || variables.nowUsers[variables.last] != '')) ||
         variables.isTrusted
       messageExpression: >-
@@ -64,9 +72,11 @@ spec:
     - expression: >-
         oldObject == null ||
         (variables.nowUsers == variables.beforeUsers &&
+        (!variables.hasNameless || variables.nowNameless == variables.beforeNameless) &&
         (!variables.isOurs || variables.nowUsers[variables.last] != '' ||
         variables.nowParts[variables.last].?spec.?schedulerName == variables.beforeParts[variables.last].?spec.?schedulerName)) ||
-        (variables.nowUsers[variables.last] != '' && variables.nowUsers.all(user, user in ['', variables.requester])) ||
+        (variables.nowUsers[variables.last] != '' && !variables.hasNameless &&
+        variables.nowUsers.all(user, user in ['', variables.requester])) ||
         variables.isTrusted
       messageExpression: "'the label lahar.sh/user can be changed only to ' + variables.requester"
       reason: Forbidden

@@ -9,11 +9,13 @@ from lahar.objects.podgroups import CoschedulingGroup
 from lahar.objects.requests import pod_request
 from testbed.builders import GPU, manifest, node
 from tests.commands import dump, printed
-from tests.other_gangs import QUEUE, TRAINER, replicated_job, template
+from tests.manifests.workloads import task, volcano_job
+from tests.other_gangs import MIN_MEMBER, QUEUE, TRAINER, replicated_job, template
 
 MIB = 2**20
 STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
 NODES = replicated_job("node", 1, None, {"labels": {STEP: "trainer"}})
+COSCHEDULED = {"coscheduling": {}}
 
 
 def mpi_job(annotations=None, **spec):
@@ -97,6 +99,12 @@ def test_under_mpi_the_launcher_can_be_one_of_the_nodes(completed):
         ([train_job()], "TrainJob default/tune: not planned, as ClusterTrainingRuntime torch is not in the input"),
         ([runtime(NODES), train_job({QUEUE: "red"})], f"{QUEUE} has no effect"),
         ([manifest("ray.io/v1", "RayCluster", "r", None, {QUEUE: "red"}, spec=ray_spec())], f"{QUEUE} has no effect"),
+        ([spark(driver={"annotations": {QUEUE: "red"}})], f"{QUEUE} has no effect"),
+        ([volcano_job(task("work", 2, template(1, {QUEUE: "red"})))], f"{QUEUE} has no effect"),
+        ([volcano_job(task("work", 2, template(1, {MIN_MEMBER: "1"})))], f"{MIN_MEMBER} has no effect"),
+        ([runtime(NODES, annotations={QUEUE: "red"}, podGroupPolicy=COSCHEDULED), train_job()], f"{QUEUE} has no"),
+        ([runtime(NODES, podGroupPolicy=COSCHEDULED), train_job(annotations={MIN_MEMBER: "2"})], "min-member has no"),
+        ([runtime(NODES, annotations={MIN_MEMBER: "2"}, podGroupPolicy={"volcano": {}}), train_job()], "member has no"),
         ([spark(batchScheduler=None)], "not planned, as the scheduler is default-scheduler"),
     ],
 )
@@ -148,3 +156,17 @@ def test_a_train_job_is_explained_and_simulated_by_its_own_name_and_annotations(
     given = dump(node("n", gpu=24), runtime(NODES), train_job({"lahar.sh/duration": "10m"}))
     assert "it starts now" in printed("explain", "trainjob/tune", "-", given=given)
     assert json.loads(printed("simulate", "-", "-o", "json", given=given))["runs"][0]["makespanSeconds"] == 600
+
+
+def test_a_driver_without_a_batch_scheduler_takes_no_queue_from_its_application(completed):
+    written = spark(batchScheduler=None, driver={"schedulerName": "volcano"})
+    written["metadata"]["annotations"] = {QUEUE: "red", MIN_MEMBER: "3"}
+    found = completed(written)
+    assert [(each.spec.queue, each.spec.min_member) for each in found.groups.values()] == [("default", 1)]
+    assert f"{QUEUE} has no effect" in str(found.warnings)
+
+
+def test_the_labels_that_spark_copies_count_towards_the_size_limit(completed):
+    large = {f"key-{number}": "x" * 1000 for number in range(200)}
+    with pytest.raises(InputError, match="more than the limit"):
+        completed(spark(executor={"instances": 5000, "annotations": large}))

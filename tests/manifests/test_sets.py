@@ -121,3 +121,19 @@ def test_exclusive_jobs_get_a_domain_each_and_explain_finds_the_set():
     given = dump(nodes, jobset(WORK, annotations=EXCLUSIVE))
     assert {each["node"] for each in json.loads(printed("plan", "-", "-o", "json", given=given))["binds"]} == {"a", "b"}
     assert "it starts now" in printed("explain", "jobset/set", "-", given=given)
+
+
+def test_a_leader_that_names_a_group_is_not_in_the_minimum_of_its_workers(completed):
+    leader = template(1, {"scheduling.k8s.io/group-name": "own"})
+    assert gangs(completed(leader_worker_set(1, 3, leader=leader), group("own"))) == [(1, 1), (2, 2)]
+
+
+def test_what_a_set_copies_into_its_jobs_and_groups_counts_towards_the_size_limit(completed):
+    large = {f"volcano.sh/{number}": "x" * 1000 for number in range(200)}
+    for written in (
+        jobset(replicated_job("work", 1, None, {"annotations": large}, replicas=5000)),
+        jobset(replicated_job("work", 1, replicas=5000), annotations=large | OPT_OUT),
+        leader_worker_set(5000, 1, annotations=large),
+    ):
+        with pytest.raises(InputError, match="more than the limit"):
+            completed(written)

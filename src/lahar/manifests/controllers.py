@@ -16,7 +16,14 @@ from lahar import limits
 from lahar.manifests.defaults import Priorities
 from lahar.manifests.feedback import InputError
 from lahar.manifests.gangs import SetWorkload
-from lahar.manifests.groups import MIN_MEMBER_ANNOTATION, group_for, group_name_for, min_member, with_runtime
+from lahar.manifests.groups import (
+    MIN_MEMBER_ANNOTATION,
+    group_for,
+    group_name_for,
+    min_member,
+    stated_queue,
+    with_runtime,
+)
 from lahar.manifests.names import some_of, title
 from lahar.manifests.reader import Manifests
 from lahar.manifests.sets import SetGroups, owners_of, set_of, splits_its_set
@@ -36,7 +43,8 @@ from lahar.manifests.workloads import (
 from lahar.objects import Metadata, Pod, PodDisruptionBudget, PodGroup
 from lahar.objects.disruption_budget import Budgets, BudgetStatus, is_active, is_healthy
 from lahar.objects.duration import Duration
-from lahar.objects.podgroups import job_key_of, job_name_of
+from lahar.objects.owners import kind_of
+from lahar.objects.podgroups import CoschedulingGroup, job_key_of, job_name_of
 from lahar.objects.volcano import GROUP_ANNOTATION, QUEUE_ANNOTATION, RUNTIME_ANNOTATION
 
 _WITHOUT_REPLICAS = {("batch", "Job"), ("batch.volcano.sh", "Job"), ("apps", "DaemonSet")}
@@ -124,7 +132,9 @@ class Controllers:
         return self._store.get(PodGroup, f"{namespace}/{name}") is not None
 
     def _group_of_owner(self, pod: Pod, of_set: SetGroups | None, default_queue: str) -> PodGroup:
-        owner = owner_of(pod.metadata)
+        # On a cluster the PodGroup controller reads only Kubernetes' own workloads.
+        reference = pod.metadata.controller
+        owner = owner_of(pod.metadata) if reference and kind_of(reference) else None
         workload = self.workloads.get(owner) if owner else None
         metadata, deadline = (workload.metadata, workload.deadline) if workload else (Metadata(), None)
         if isinstance(workload, Deployment):  # Its pods' owner is a ReplicaSet, which gets no label from it.
@@ -135,7 +145,7 @@ class Controllers:
         for part in workload.parts():
             if isinstance(part, Workload):
                 self.workloads[part.as_owner] = part
-            elif self._store.create(part) and isinstance(part, PodGroup):
+            elif self._store.create(part) and isinstance(part, PodGroup | CoschedulingGroup):
                 self._warn_of_ignored_annotations(workload, part)
 
     def _without_pods(self) -> list[Workload]:
@@ -206,11 +216,15 @@ class Controllers:
                 f"{title(job)}: {some_of(later)}: not planned, as dependsOn holds back the pods until others run"
             )
 
-    def _warn_of_ignored_annotations(self, workload: Workload, group: PodGroup) -> None:
+    def _warn_of_ignored_annotations(self, workload: Workload, group: PodGroup | CoschedulingGroup) -> None:
         """Warns of a queue or a minimum in an annotation, if the workload's own controller gives its group another."""
-        templates = (each.metadata for each, _ in workload.copies() if isinstance(each, Template))
-        sources = [workload.metadata, *templates]
-        for key, given in ((QUEUE_ANNOTATION, group.spec.queue), (MIN_MEMBER_ANNOTATION, str(group.spec.min_member))):
+        sources = [workload.metadata, *workload.templates()]
+        if isinstance(group, PodGroup):
+            queue = group.spec.queue
+        else:  # This kind takes its queue from its pods.
+            stated = (stated_queue(each.metadata) for each, _ in workload.copies() if isinstance(each, Template))
+            queue = min(filter(None, stated), default="no queue")
+        for key, given in ((QUEUE_ANNOTATION, queue), (MIN_MEMBER_ANNOTATION, str(group.spec.min_member))):
             if any(each.annotations.get(key, given) != given for each in sources):
                 self._warn(
                     f"{title(workload)}: {key} has no effect here, as its controller makes a PodGroup with {given}"
@@ -239,7 +253,8 @@ def _bytes(workload: Workload) -> int:
 
     Every copy has labels and annotations of its own, so a large template costs memory as often as it is used.
     """
-    return sum(len(msgspec.json.encode(template)) * count for template, count in workload.copies())
+    copies = (*workload.copies(), *workload.other_copies())
+    return sum(len(msgspec.json.encode(copied)) * count for copied, count in copies)
 
 
 def _titles(workloads: list[Workload]) -> str:

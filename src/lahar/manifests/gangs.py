@@ -4,15 +4,16 @@ The operator of a set creates no PodGroup, so the PodGroup controller does. It m
 created together. Pods that are created once others have started form a further gang, or each would wait for the other.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from lahar.manifests.workloads import Template, Workload
-from lahar.objects import Metadata, Pod
+from lahar.objects import Pod
 from lahar.objects.meta import Struct
 from lahar.objects.placement import PodAffinityTerm
+from lahar.objects.podgroups import job_name_of
 from lahar.objects.selectors import LabelSelector, Requirement
 
 
@@ -34,13 +35,15 @@ class SetWorkload(Workload, frozen=True):
         """Returns a function that finds a pod's gang. It gives None for a pod that is not of this set."""
         raise NotImplementedError
 
-    def templates(self) -> Iterator[Metadata]:
-        """Yields the metadata of all its templates."""
-        raise NotImplementedError
-
     def has_replica(self, suffix: str) -> bool:
         """Says whether the gang with this suffix is of a replica that the set still wants."""
         return True
+
+
+def destination_of(template: Template) -> tuple[str, str]:
+    """Returns the scheduler and the group that a template names. Pods that differ in either never join one gang."""
+    pod = Pod(template.metadata, template.pod_spec())
+    return pod.spec.scheduler_name, job_name_of(pod)
 
 
 def alone_in_domain(pod: Pod, topology_key: str, label: str, namespaces: LabelSelector | None = None) -> Pod:

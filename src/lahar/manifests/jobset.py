@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from lahar.manifests.gangs import Gang, SetWorkload, alone_in_domain
+from lahar.manifests.gangs import Gang, SetWorkload, alone_in_domain, destination_of
 from lahar.manifests.groups import stated_minimum
 from lahar.manifests.names import some_of, uid_of
 from lahar.manifests.workloads import Job, JobSpec, Template, has_condition, named, not_yet
@@ -14,7 +14,6 @@ from lahar.objects import Api, Metadata, Pod
 from lahar.objects.meta import Condition, Count, Struct
 from lahar.objects.placement import Toleration
 from lahar.objects.pod import Named
-from lahar.objects.podgroups import job_name_of
 from lahar.objects.selectors import Labels, LabelSelector
 
 _PREFIX = "jobset.sigs.k8s.io/"
@@ -111,6 +110,11 @@ class JobSet(SetWorkload, frozen=True):
         first = (each for each in self._batches() if each.is_first)
         return [(each.job.pod_template, each.job.replicas * each.pods_per_job) for each in first]
 
+    def other_copies(self) -> list[tuple[object, int]]:
+        jobs = [each.job for each in self._batches() if each.is_first]
+        own = [(job.template.metadata, job.replicas) for job in jobs]
+        return [*own, (self.metadata, sum(job.replicas for job in jobs))]
+
     @property
     def scheduler_names(self) -> set[str]:
         return {job.pod_template.pod_spec().scheduler_name for job in self.spec.replicated_jobs}
@@ -128,9 +132,7 @@ class JobSet(SetWorkload, frozen=True):
     def gang_finder(self) -> Callable[[Pod], Gang | None]:
         together: defaultdict[object, list[_Batch]] = defaultdict(list)
         for batch in self._batches():
-            # Pods for another scheduler, or with a group of their own, would never join the rest.
-            pod = Pod(batch.job.pod_template.metadata, batch.job.pod_template.pod_spec())
-            together[batch.awaits, batch.follows_leader, pod.spec.scheduler_name, job_name_of(pod)].append(batch)
+            together[batch.awaits, batch.follows_leader, destination_of(batch.job.pod_template)].append(batch)
         gangs: dict[tuple[str, bool], Gang] = {}
         for number, batches in enumerate(together.values()):
             gang = Gang(f".{number}" if number else "", [(each.job.pod_template, each.needed) for each in batches])

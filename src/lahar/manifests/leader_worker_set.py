@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from lahar import limits
-from lahar.manifests.gangs import Gang, SetWorkload, alone_in_domain
+from lahar.manifests.gangs import Gang, SetWorkload, alone_in_domain, destination_of
 from lahar.manifests.workloads import Ordinals, StatefulSet, StatefulSetSpec, Template, named, not_yet
-from lahar.objects import Api, Metadata, Pod
+from lahar.objects import Api, Pod
 from lahar.objects.literals import as_integer
 from lahar.objects.meta import Count, Struct
 from lahar.objects.storage import PersistentVolumeClaim
@@ -56,12 +56,11 @@ class LeaderWorkerSet(SetWorkload, frozen=True):
     def scheduler_names(self) -> set[str]:
         return {template.pod_spec().scheduler_name for template in (self._leader, self._worker)}
 
-    def templates(self) -> Iterator[Metadata]:
-        yield from (self._leader.metadata, self._worker.metadata)
+    def other_copies(self) -> list[tuple[object, int]]:
+        return [(self.metadata, self.spec.replicas)]
 
     def gang_finder(self) -> Callable[[Pod], Gang | None]:
-        # Workers for another scheduler than their leader's would never join it.
-        are_apart = bool(self._delay) or len(self.scheduler_names) > 1
+        are_apart = bool(self._delay) or destination_of(self._leader) != destination_of(self._worker)
 
         def gang_of(pod: Pod) -> Gang | None:
             replica = as_integer(pod.metadata.labels.get(REPLICA_LABEL))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from lahar.manifests.groups import request_of_first
+from lahar.manifests.groups import MIN_MEMBER_ANNOTATION, request_of_first
 from lahar.manifests.workloads import Workload, named, not_yet
 from lahar.objects import Api, Metadata, Pod, PodGroup
 from lahar.objects.literals import as_integer
@@ -19,6 +19,7 @@ from lahar.objects.selectors import NO_LABELS, Labels
 from lahar.objects.volcano import (
     DEFAULT_QUEUE,
     GROUP_ANNOTATION,
+    QUEUE_ANNOTATION,
     ROLE_KEY,
     SCHEDULER_NAME,
     Phase,
@@ -211,6 +212,12 @@ class SparkApplication(Workload, frozen=True):
     def copies(self) -> list[tuple[Struct, int]]:
         return [(self.spec.pod_spec(name), pods) for name, pods in self._counts.items()]
 
+    def other_copies(self) -> list[tuple[object, int]]:
+        return [(self._pod_metadata(name), pods) for name, pods in self._counts.items()]
+
+    def templates(self) -> Iterator[Metadata]:
+        return map(self._pod_metadata, self._counts)
+
     @property
     def scheduler_names(self) -> set[str]:
         return {self.spec.pod_spec(name).scheduler_name for name in self._counts}
@@ -233,20 +240,26 @@ class SparkApplication(Workload, frozen=True):
     def pods(self) -> Iterator[Pod]:
         application = self.metadata.name
         for name, pods in self._counts.items():
-            role, spec = self.spec.role(name), self.spec.pod_spec(name)
-            child = self.child(role.template.metadata)
-            own = {"sparkoperator.k8s.io/app-name": application, "spark-role": name}
-            annotations = {GROUP_ANNOTATION: self._group_name, ROLE_KEY: name} if self._has_group else {}
+            metadata, spec = self._pod_metadata(name), self.spec.pod_spec(name)
             for number in range(1, pods + 1):
                 pod = f"{application}-driver" if name == _DRIVER else f"{application}-exec-{number}"
-                labels = self.metadata.labels | role.labels | own
-                yield Pod(named(child, pod, labels, annotations | role.annotations), spec)
+                yield Pod(replace(metadata, name=pod), spec)
 
     def notes(self) -> Iterator[str]:
         if self.spec.executors and _EXECUTOR not in self._counts:
             yield (
                 not_yet("the executors", "the driver") + f": set batchScheduler: {SCHEDULER_NAME} to plan them with it"
             )
+        for key in () if self._has_group else (QUEUE_ANNOTATION, MIN_MEMBER_ANNOTATION):
+            if key in self.metadata.annotations:
+                yield f"{key} has no effect, as its operator does not pass it on to the pods"
+
+    def _pod_metadata(self, name: str) -> Metadata:
+        role = self.spec.role(name)
+        own = {"sparkoperator.k8s.io/app-name": self.metadata.name, "spark-role": name}
+        annotations = {GROUP_ANNOTATION: self._group_name, ROLE_KEY: name} if self._has_group else {}
+        labels = self.metadata.labels | role.labels | own
+        return named(self.child(role.template.metadata), "", labels, annotations | role.annotations)
 
     @property
     def _has_group(self) -> bool:

@@ -256,6 +256,13 @@ class TrainJobWorkload(Workload, frozen=True):
     def copies(self) -> Iterable[tuple[Struct, int]]:
         return self.jobset.copies()
 
+    def other_copies(self) -> Iterable[tuple[object, int]]:
+        return self.jobset.other_copies()
+
+    def templates(self) -> Iterator[Metadata]:
+        yield self.jobset.metadata
+        yield from self.jobset.templates()
+
     @property
     def scheduler_names(self) -> set[str]:
         return self.jobset.scheduler_names
@@ -293,6 +300,6 @@ class TrainJobWorkload(Workload, frozen=True):
                 "on a cluster its gang would never form, as its operator counts those pods in the minimum:"
                 " remove the runtime's podGroupPolicy, since a JobSet is a gang without it"
             )
-        for key in () if self.policy.volcano else (QUEUE_ANNOTATION, MIN_MEMBER_ANNOTATION):
+        for key in () if self.policy.volcano or self.policy.coscheduling else (QUEUE_ANNOTATION, MIN_MEMBER_ANNOTATION):
             if key in self.metadata.annotations and key not in self.jobset.metadata.annotations:
                 yield f"{key} has no effect, as its operator does not pass it on: put it on the runtime's template"

@@ -154,6 +154,9 @@ class VolcanoJobWorkload(GangWorkload, frozen=True):
     def copies(self) -> list[tuple[Struct, int]]:
         return [(task, task.size) for task in self.spec.tasks]
 
+    def templates(self) -> Iterator[Metadata]:
+        return (task.template.metadata for task in self.spec.tasks)
+
     @property
     def scheduler_names(self) -> set[str]:
         return {self._pod_spec(task).scheduler_name for task in self.spec.tasks}

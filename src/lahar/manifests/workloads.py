@@ -82,6 +82,14 @@ class Workload(Object, frozen=True):
         """Returns each template of pods or claims, with the number of objects that would be made from it."""
         raise NotImplementedError
 
+    def other_copies(self) -> Iterable[tuple[object, int]]:
+        """Returns what else of it is copied into its pods, Jobs or groups, each with the number of copies."""
+        return ()
+
+    def templates(self) -> Iterator[Metadata]:
+        """Yields the metadata of all its templates."""
+        return (each.metadata for each, _ in self.copies() if isinstance(each, Template))
+
     @property
     def scheduler_names(self) -> set[str]:
         raise NotImplementedError

@@ -17,6 +17,7 @@ from lahar.manifests.groups import (
     inherited_annotations,
     is_inherited,
     min_member,
+    stated_minimum,
     stated_queue,
     user_label,
 )
@@ -55,7 +56,7 @@ class Digests(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     """This is the digest of the workload's annotations. It shows an edit that was made while no controller ran."""
     fields: dict[str, str]
     has_postponed: bool = False
-    """This is true if the workload asks for another queue or guard, which waits until none of its pods is bound."""
+    """This is true if a change that the workload asks for waits until none of its pods is bound."""
 
 
 class Revision(NamedTuple):
@@ -63,7 +64,7 @@ class Revision(NamedTuple):
 
     fields: Fields
     postponed: list[str]
-    """These are the frozen fields that the workload wants to change."""
+    """The workload wants to change these fields, which stay as they are while a pod is bound."""
 
 
 class Draft:
@@ -74,6 +75,7 @@ class Draft:
         self.group = replace(asked, spec=replace(asked.spec, queue=asked.spec.queue or default_queue))
         self._pod = pod
         self._is_of_set = is_of_set
+        self._may_become_gang_at_once = not is_of_set and stated_minimum(workload) is not None
         self._workload = workload_digest(workload)
         self._fields = fields_of(self.group)
         # A default applies when a group is created. A later change of the default moves no group.
@@ -102,6 +104,10 @@ class Draft:
         before, digests = recorded.fields if recorded else (earlier or self)._digests, dict(self._digests)
         changed = {path for path in before.keys() | digests.keys() if before.get(path) != digests.get(path)}
         postponed = {path for path in changed & FROZEN if has_started and fields.get(path) != self._fields.get(path)}
+        # Pods that started singly would be evicted as a broken gang, though nobody has asked for that on the workload.
+        becomes_gang = _MIN_MEMBER in changed and fields.get(_MIN_MEMBER, 0) <= 1 < self.group.spec.min_member
+        if has_started and becomes_gang and not self._may_become_gang_at_once:
+            postponed |= changed & {_MIN_MEMBER, _MIN_RESOURCES}
         for path in changed - postponed:
             _copy(path, self._fields, fields)
         for path in postponed:

@@ -9,6 +9,7 @@ from lahar.manifests.feedback import SET_TWICE
 from lahar.manifests.misspellings import SpellChecker
 from lahar.manifests.reader import READ_KINDS
 from lahar.objects.devices import DeviceTaintRule
+from lahar.objects.podgroups import KubernetesGroup
 from testbed.builders import GPU, SCHEDULING, manifest, pod, queue
 from tests.manifests.workloads import SUBMITTED, template, workload
 
@@ -111,8 +112,9 @@ def with_every_field(schema, schemas):
 
 
 def test_no_field_of_kubernetes_own_kinds_is_taken_for_a_misspelling(admin):
-    built_in = [kind for kind in READ_KINDS if not re.search("volcano|metrics|kubeflow", kind.api.api_version)]
-    built_in.remove(DeviceTaintRule)  # This version of Kubernetes does not serve it by default.
+    added = r"volcano|metrics|kubeflow|x-k8s|ray\.io|sparkoperator"
+    unserved = (DeviceTaintRule, KubernetesGroup)  # This version of Kubernetes does not serve them by default.
+    built_in = [kind for kind in READ_KINDS if kind not in unserved and not re.search(added, kind.api.api_version)]
     assert len(built_in) > 10
     for kind in built_in:
         path = "api/v1" if kind.api.api_version == "v1" else f"apis/{kind.api.api_version}"

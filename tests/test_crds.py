@@ -220,7 +220,7 @@ def test_a_groups_status_is_written_with_the_object_and_a_queues_apart_from_it(a
 
 def test_kubectl_accepts_the_text(control_plane):
     applied = control_plane.kubectl("apply", "--server-side", "--dry-run=server", "-f", "-", stdin=crd_text())
-    assert applied.count("serverside-applied") == 4
+    assert applied.count("serverside-applied") == 5
 
 
 def test_kubectl_knows_the_short_names_and_shows_what_matters(control_plane, admin):

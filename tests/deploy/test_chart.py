@@ -140,7 +140,8 @@ def test_it_installs_under_gkes_quota_and_the_strictest_pod_policy_and_touches_n
         admin.create(builders.namespace(NAMESPACE, **{POD_POLICY: "restricted"}))
         helm("install", "lahar", CHART, cluster, "--set=dryRun=true")
         token = admin.get("Secret", "lahar-metrics", NAMESPACE)["data"]
-        helm("upgrade", "lahar", CHART, cluster, "--set=dryRun=false,agent.enabled=true")
+        assert admin.get("CustomResourceDefinition", "jobs.batch.volcano.sh") is None
+        helm("upgrade", "lahar", CHART, cluster, "--set=dryRun=false,agent.enabled=true,jobController.enabled=true")
         assert admin.get("Secret", "lahar-metrics", NAMESPACE)["data"] == token
         deployment = admin.get("Deployment", "lahar", NAMESPACE)["spec"]
         assert deployment["replicas"] == 2
@@ -149,6 +150,8 @@ def test_it_installs_under_gkes_quota_and_the_strictest_pod_policy_and_touches_n
         assert not is_admitted(admin, "default", "lahar", scheduler)
         with plane.component("kube-controller-manager", "--controllers=resourcequota"):
             eventually(lambda: is_admitted(admin, NAMESPACE, "lahar", scheduler), "the scheduler's pod")
+            controller = admin.get("Deployment", "lahar-controller", NAMESPACE)["spec"]["template"]["spec"]
+            assert is_admitted(admin, NAMESPACE, "controller", controller)
             # The agent mounts the node's cgroups, which the strict policy forbids.
             admin.patch("Namespace", NAMESPACE, {"metadata": {"labels": {POD_POLICY: None}}})
             eventually(lambda: is_admitted(admin, NAMESPACE, "agent", agent), "the agent's pod")

@@ -8,6 +8,7 @@ from testbed.waiting import eventually
 from tests.scheduler.reservations.scenes import reserving
 from tests.service.controllers.scenes import workload
 from tests.service.harness import WRITES
+from tests.service.job_controller.scenes import task
 
 VOLCANO = "batch.volcano.sh/v1alpha1"
 
@@ -68,7 +69,7 @@ def test_groups_get_the_run_times_of_their_workloads(lahar, admin, proxy):
         }
 
     def volcano_job(name, stated=None, **spec):
-        return group(name, annotations=stated, meta=owned_by(manifest(VOLCANO, "Job", name, spec=spec)))
+        return group(name, annotations=stated, meta=owned_by(manifest(VOLCANO, "Job", name, spec=spec | {"tasks": [task("a")]})))
 
     admin.create(volcano_job("silent"), volcano_job("early", runningEstimate="1h30m0s"))
     lahar("--controllers=podgroup").wait_for("scheduling")

@@ -69,7 +69,9 @@ def test_groups_get_the_run_times_of_their_workloads(lahar, admin, proxy):
         }
 
     def volcano_job(name, stated=None, **spec):
-        return group(name, annotations=stated, meta=owned_by(manifest(VOLCANO, "Job", name, spec=spec | {"tasks": [task("a")]})))
+        return group(
+            name, annotations=stated, meta=owned_by(manifest(VOLCANO, "Job", name, spec=spec | {"tasks": [task("a")]}))
+        )
 
     admin.create(volcano_job("silent"), volcano_job("early", runningEstimate="1h30m0s"))
     lahar("--controllers=podgroup").wait_for("scheduling")

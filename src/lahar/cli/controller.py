@@ -1,7 +1,6 @@
 """`lahar controller`, which runs Volcano Jobs in place of Volcano's controller manager."""
 
 import logging
-from math import inf
 from typing import Annotated
 
 import typer
@@ -45,7 +44,7 @@ def controller(
 
     logs.start()
     try:
-        throttle = Throttle(api.kube_api_qps if api.kube_api_qps > 0 else inf, api.kube_api_burst)
+        throttle = Throttle(api.request_rate, api.kube_api_burst)
         health = None if healthz_address is None else Address.parse(healthz_address)
         terms = election.terms("lahar-controller")
         asyncio.run(serve(Options(kubeconfig, api.master, throttle, terms, election.namespace, health)))

@@ -45,6 +45,10 @@ class ApiFlags(NamedTuple):
         2000
     )
 
+    @property
+    def request_rate(self) -> float:
+        return self.kube_api_qps if self.kube_api_qps > 0 else float("inf")
+
 
 class ElectionFlags(NamedTuple):
     """The flags for leader election."""
@@ -201,7 +205,7 @@ def run(
         settings = Settings(
             kubeconfig=kubeconfig,
             master=api.master,
-            request_rate=api.kube_api_qps if api.kube_api_qps > 0 else float("inf"),
+            request_rate=api.request_rate,
             request_burst=api.kube_api_burst,
             kinds=tuple(kind for kind in KINDS if priority_class or kind is not PriorityClass),
             scheduler_names=frozenset(scheduler_names),

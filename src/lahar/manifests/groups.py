@@ -101,10 +101,15 @@ def stated_queue(*sources: Metadata) -> str:
 
 def request_of_first(pods: int, specs: Iterable[tuple[PodSpec, int]]) -> Resources:
     """Returns `minResources` for the first so many pods, given each template's spec and its number of pods."""
+    return request_as_written(pods, ((default_pod_spec(spec, Priorities(())), replicas) for spec, replicas in specs))
+
+
+def request_as_written(pods: int, specs: Iterable[tuple[PodSpec, int]]) -> Resources:
+    """Does the same without the API server's defaults, so that a limit does not stand in for a missing request."""
     total = NOTHING
     for spec, replicas in specs:
         if taken := min(replicas, pods):
-            total += group_request(default_pod_spec(spec, Priorities(())), taken)
+            total += group_request(spec, taken)
             pods -= taken
     return total
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from lahar.manifests.groups import group_request, passed_annotations, passed_labels
+from lahar.manifests.groups import passed_annotations, passed_labels, request_as_written
 from lahar.manifests.names import suffix_for
 from lahar.manifests.workloads import GangWorkload, Template, named
 from lahar.objects import Api, Metadata, Pod, PodGroup
 from lahar.objects.meta import Count, Struct
 from lahar.objects.pod import ClaimSource, PodSpec, Volume
-from lahar.objects.resources import NOTHING, Resources
+from lahar.objects.resources import Resources
 from lahar.objects.selectors import Labels, LabelSelector
 from lahar.objects.storage import ClaimSpec, PersistentVolumeClaim
 from lahar.objects.volcano import (
@@ -243,9 +243,4 @@ class VolcanoJobWorkload(GangWorkload, frozen=True):
         else:
             portions = [(task, task.minimum) for task in tasks]
             portions += [(task, task.replicas - task.minimum) for task in tasks]
-        total = NOTHING
-        for task, size in portions:
-            if taken := min(size, left):
-                total += group_request(task.template.spec, taken)
-                left -= taken
-        return total
+        return request_as_written(left, ((task.template.spec, size) for task, size in portions))

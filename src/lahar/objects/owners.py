@@ -44,6 +44,10 @@ class VolcanoJob(Object, frozen=True):
     spec: Estimate = Estimate()
 
 
+def is_volcano_job(reference: OwnerReference) -> bool:
+    return (reference.api_version, reference.kind) == (VolcanoJob.api.api_version, VolcanoJob.api.kind)
+
+
 _KINDS = {(kind.api.api_version, kind.api.kind): kind for kind in (ReplicaSet, StatefulSet, DaemonSet, Job)}
 _SETS = {("jobset.x-k8s.io", "JobSet"), ("leaderworkerset.x-k8s.io", "LeaderWorkerSet")}
 

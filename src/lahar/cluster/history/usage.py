@@ -23,7 +23,7 @@ OTHERS = "(others)"
 """If users are too many to store, the smallest are added up under this name, which no label can have."""
 
 NO_QUEUE = "(none)"
-"""Use in a queue that does not exist is charged under this name, since a tenant can make up any number of those."""
+"""Usage and metrics have this name for all queues that do not exist, since a tenant can make up any number."""
 
 _FINER = 1000
 

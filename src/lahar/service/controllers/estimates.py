@@ -9,7 +9,7 @@ from http import HTTPStatus
 
 from lahar import kube
 from lahar.objects import Metadata, PodGroup, Unreadable
-from lahar.objects.owners import VolcanoJob
+from lahar.objects.owners import VolcanoJob, is_volcano_job
 from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
 from lahar.runtime.work_queue import WorkQueue
 from lahar.service.cache import Change, ObjectCache
@@ -73,10 +73,10 @@ class EstimateController:
 def _may_have_estimate(group: PodGroup | Unreadable | None) -> bool:
     if not isinstance(group, PodGroup):
         return False
-    owner, api = group.metadata.controller, VolcanoJob.api
+    owner = group.metadata.controller
     return (
         owner is not None
-        and (owner.api_version, owner.kind) == (api.api_version, api.kind)
+        and is_volcano_job(owner)
         and RUNTIME_ANNOTATION not in group.metadata.annotations
         and group.status.phase != Phase.COMPLETED
     )

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from lahar import kube
 from lahar.objects import Metadata, PodGroup, PriorityClass, Unreadable
 from lahar.objects.codec import describe_problem
+from lahar.objects.owners import is_volcano_job
 from lahar.objects.volcano import Command
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
@@ -55,7 +56,7 @@ class _Obstacle(NamedTuple):
 
 @dataclass(slots=True)
 class _Progress:
-    """What this process knows of its own work on one job. To lose it costs a few requests, and changes no decision."""
+    """What this process knows of one job beyond what is stored. A new process does without it."""
 
     uid: str
     written: int = 0
@@ -207,7 +208,9 @@ class JobController:
                 self._work_queue.put(f"the deletion of the Command {name}", work, sender=kube.Sender.of(name))
             if pause <= 0:
                 pause = await self._act(job, step, writer, progress, is_valid=not invalid)
-                pause, progress.obstacle = 0 if progress.obstacle else pause, None
+                if progress.obstacle:  # It has been overcome, and the next step takes it out of the status.
+                    progress.obstacle = None
+                    return 0
         except BlockedError as error:
             failures = last.failures + 1 if last else 1
             progress.obstacle = _Obstacle(error.notice, wanted, failures, time.monotonic() + _RETRIES.pause(failures))
@@ -326,9 +329,7 @@ def _has_companions(status: JobStatus) -> bool:
 
 
 def _target_of(command: Command) -> str | None:
-    target, api = command.target, StoredJob.api
-    is_for_job = (target.api_version, target.kind) == (api.api_version, api.kind)
-    return f"{command.metadata.namespace}/{target.name}" if is_for_job else None
+    return f"{command.metadata.namespace}/{command.target.name}" if is_volcano_job(command.target) else None
 
 
 def _work_key(job: str) -> str:

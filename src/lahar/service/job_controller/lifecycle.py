@@ -110,8 +110,7 @@ class _Decision:
         if self._phase is self._job.status.state.phase and not self._action:
             self._advance()
         self._staying = {replica: pod for replica, pod in self._staying.items() if self._may_stay(replica, pod)}
-        kept = {pod.metadata.name for pod in self._staying.values()}
-        leaving = [pod for pod in self._all_pods if pod.metadata.name not in kept]
+        leaving = self._leaving()
         if self._phase in (JobPhase.PENDING, JobPhase.RUNNING):
             self._why = obstacle or self._why_group_waits()
         doomed = [pod for pod in leaving if not pod.metadata.deletion_timestamp]
@@ -143,6 +142,14 @@ class _Decision:
             key = policies.completion_key(replica.task)
             known.noticed[key] = max(known.noticed.get(key, 0), int(self._staying[replica].ended_at))
         known.succeeded |= succeeded
+
+    def _leaving(self) -> list[JobPod]:
+        staying = {pod.metadata.name for pod in self._staying.values()}
+        return [pod for pod in self._all_pods if pod.metadata.name not in staying]
+
+    def _yet_to_run(self) -> set[Replica]:
+        """Returns the replicas that have not succeeded, and have no pod that stays."""
+        return set(self._job.replicas()) - self._staying.keys() - self._memory.succeeded
 
     def _why_group_waits(self) -> Notice:
         if self._group and self._group.status.phase != Phase.RUNNING:
@@ -240,8 +247,7 @@ class _Decision:
                 JobPhase.FAILED, Notice("MaxRetry", f"it has reached its maxRetry of {self._job.rules.max_retry}")
             )
             return
-        staying = {pod.metadata.name for pod in self._staying.values()}
-        leaving = [pod for pod in self._all_pods if pod.metadata.name not in staying]
+        leaving = self._leaving()
         in_the_way = sum(self._replica_of[pod.metadata.name] is not None for pod in leaving)
         if all(pod.metadata.deletion_timestamp for pod in leaving) and self._job.size - in_the_way >= self._job.minimum:
             self._phase, self._memory.restarting = JobPhase.PENDING, set()
@@ -250,8 +256,7 @@ class _Decision:
         """Returns whether each replica has ended, or waits for a task that has ended without enough successes."""
         if self._memory.active or not (self._staying or self._memory.succeeded):
             return False
-        unfinished = set(self._job.replicas()) - self._staying.keys() - self._memory.succeeded
-        return not any(map(self._may_start, {each.task for each in unfinished}))
+        return not any(map(self._may_start, {each.task for each in self._yet_to_run()}))
 
     def _shortfall(self) -> str | None:
         """Returns in what a job that has ended falls short, or None if it has succeeded."""
@@ -263,7 +268,7 @@ class _Decision:
             for name, task in job.tasks.items():
                 if succeeded[name] < task.minimum:
                     return f"{succeeded[name]} pods of task {name} succeeded, and it needed {task.minimum}"
-        never_ran = set(job.replicas()) - self._staying.keys() - self._memory.succeeded
+        never_ran = self._yet_to_run()
         return f"task {min(never_ran).task} never ran, since what it depends on has failed" if never_ran else None
 
     # These methods say what follows from the phase.

@@ -7,7 +7,7 @@ import msgspec
 
 from lahar.objects import Metadata, Object, Pod
 from lahar.objects.meta import Condition, ManagedFields, Struct, Timestamp, find_condition
-from lahar.objects.owners import VolcanoJob
+from lahar.objects.owners import VolcanoJob, is_volcano_job
 
 VERSION_ANNOTATION = "volcano.sh/job-version"
 RETRY_COUNT_ANNOTATION = "volcano.sh/job-retry-count"
@@ -185,6 +185,5 @@ def _exits(containers: tuple[_ContainerStatus, ...]) -> list[_Exit]:
 
 def owning_job(child: Metadata) -> tuple[str, str] | None:
     """Returns the key and the UID of the Volcano Job that controls an object, if any does."""
-    owner, api = child.controller, StoredJob.api
-    is_job = owner is not None and (owner.api_version, owner.kind) == (api.api_version, api.kind)
-    return (f"{child.namespace}/{owner.name}", owner.uid) if owner and is_job else None
+    owner = child.controller
+    return (f"{child.namespace}/{owner.name}", owner.uid) if owner and is_volcano_job(owner) else None

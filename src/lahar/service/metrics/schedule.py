@@ -9,6 +9,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, UnknownMetricFamily
 
 from lahar.cluster import Cluster, Job, Queue, State
+from lahar.cluster.history.usage import NO_QUEUE
 from lahar.framework.policy import Share
 from lahar.objects import Queue as QueueObject, vgpu
 from lahar.objects.devices import CLASS_PREFIX
@@ -19,9 +20,6 @@ from lahar.report.cluster_status import group_limits
 from lahar.report.gpu_models import GpuModels
 from lahar.scheduler.model.decisions import Decision, Evict, JobStatus, QueueStatus, Start
 from lahar.service.cache import ObjectCache
-
-_MISSING_QUEUE = "(none)"
-"""This labels all queues that do not exist. Tenants write those names, so a series for each would have no bound."""
 
 
 class _Wait(NamedTuple):
@@ -149,7 +147,7 @@ class ScheduleMetrics:
 
     def _waiting(self, queues: list[Queue]) -> Iterator[Metric]:
         now, missing = time.time(), Counter[str]()
-        oldest = dict.fromkeys([*(queue.name for queue in queues), _MISSING_QUEUE], 0.0)
+        oldest = dict.fromkeys([*(queue.name for queue in queues), NO_QUEUE], 0.0)
         waits = self._waits | dict(self._waits_without_group())
         for key, wait in waits.items():
             job = self._cluster.jobs[key]
@@ -216,7 +214,7 @@ def _held_by_model(queues: Sequence[Queue], models: GpuModels) -> Metric:
 
 
 def _queue_label(job: Job) -> str:
-    return job.queue.name if job.queue and job.queue.exists else _MISSING_QUEUE
+    return job.queue.name if job.queue and job.queue.exists else NO_QUEUE
 
 
 def _queue_metrics(queues: Mapping[Queue, Share | None], resources: Iterable[str]) -> Iterator[Metric]:

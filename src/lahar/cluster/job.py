@@ -16,9 +16,11 @@ from lahar.cluster.pod import CHARGED, DEMANDING, PLACED, READY, Pod, State
 from lahar.cluster.queue import Allowlist, Queue
 from lahar.cluster.reason import Mention
 from lahar.cluster.shape import Shape
+from lahar.objects.last_eviction import LastEviction, last_eviction_in
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.objects.selectors import all_accept
+from lahar.objects.titles import title_of
 from lahar.objects.volcano import USER_LABEL, NetworkTopology, Phase, SubGroupPolicy
 
 _FIRST_PAUSE = 120.0
@@ -240,6 +242,22 @@ class Job:
     @property
     def min_member(self) -> int:
         return self.spec.min_member
+
+    @property
+    def title(self) -> str:
+        """Returns the name that a person gave the job, such as `job/sweep`. Unlike `key`, it may not be unique."""
+        pod = next(iter(self.pods), None)
+        return title_of(self.name, self.source.metadata if self.source else None, pod.labels if pod else {})
+
+    @property
+    def full_title(self) -> str:
+        """Returns the title after the namespace, such as `vision/job/sweep`."""
+        return f"{self.namespace}/{self.title}"
+
+    @property
+    def last_eviction(self) -> LastEviction | None:
+        """Returns what its group says of its last eviction. A tenant can edit that, so no decision may read it."""
+        return last_eviction_in(self.annotations)
 
     @property
     def mention(self) -> Mention:

@@ -14,8 +14,7 @@ from lahar.objects import Api, Metadata, Object, Pod, PodGroup
 from lahar.objects.meta import Condition, Count, OwnerReference, Struct
 from lahar.objects.pod import ClaimSource, PodSpec, Volume
 from lahar.objects.storage import PersistentVolumeClaim
-
-TEMPLATE_HASH = "pod-template-hash"
+from lahar.objects.titles import TEMPLATE_HASH
 
 
 class Owner(NamedTuple):

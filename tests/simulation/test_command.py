@@ -3,8 +3,10 @@ import json
 
 import pytest
 
+from lahar.report.simulation import comparison_of
 from tests.commands import lahar
 from tests.scheduler.harness import config
+from tests.simulation.replays import job, replay
 
 JOBS = """\
 name,arrival,duration,gpus,queue
@@ -60,3 +62,11 @@ def test_a_replay_that_is_killed_is_noticed(tmp_path):
     done = lahar("simulate", "-", *flags, given=JOBS)
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith("error: a replay ended without a result")
+
+
+def test_a_comparison_has_one_unit_in_a_row_and_knows_the_better_value():
+    jobs = job("a", 0, "3h", gpus=8), job("b", 0, "1m", gpus=8), job("c", "4h", 1)
+    rows = {each.name: (each.cells, each.is_best) for each in comparison_of([replay(*jobs, nodes=n) for n in (1, 2)])}
+    assert rows["Longest wait"] == (["3.0 h", "0.0 h"], [False, True])
+    assert rows["Utilisation"] == (["75.4%", "37.7%"], [True, False])
+    assert rows["Jobs finished"] == (["3 of 3", "3 of 3"], [False, False])

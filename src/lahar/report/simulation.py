@@ -3,8 +3,9 @@
 Amounts are of the one measured resource, in whole devices or cores. Times are seconds from the start.
 """
 
-from collections.abc import Callable, Sequence
-from math import inf, isnan, nan
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from math import inf, isfinite, isnan, nan
 from statistics import fmean
 from typing import NamedTuple
 
@@ -211,10 +212,14 @@ def _waits(waits: Waits) -> dict[str, float]:
 
 def span(seconds: float) -> str:
     """Writes a length of time in one suitable unit, such as `16.1 min`."""
-    for unit, size, least in _UNITS:
-        if seconds >= least:
-            return _written(seconds / size, f"{{:.1f}} {unit}")
-    return _written(seconds, "{:.0f} s")
+    return spans([seconds])[0]
+
+
+def spans(lengths: Sequence[float]) -> list[str]:
+    """Writes lengths of time in the unit that suits the longest, so that they can be compared at a glance."""
+    longest = max(filter(isfinite, lengths), default=0)
+    size, form = next(((size, f"{{:.1f}} {unit}") for unit, size, least in _UNITS if longest >= least), (1, "{:.0f} s"))
+    return [_written(seconds / size, form) for seconds in lengths]
 
 
 def share(part: float) -> str:
@@ -227,43 +232,76 @@ def _written(figure: float, form: str) -> str:
     return "endless" if figure == inf else form.format(figure)
 
 
-_WAIT_FIGURES: dict[str, Callable[[Waits], str]] = {
-    "Mean wait": lambda waits: span(waits.mean),
-    "Median wait": lambda waits: span(waits.median),
-    "95th percentile": lambda waits: span(waits.p95),
-    "Longest wait": lambda waits: span(waits.longest),
-    "Mean bounded slowdown": lambda waits: _written(waits.mean_bounded_slowdown, "{:,.2f}"),
-}
-_OTHER_FIGURES: dict[str, Callable[[Run], str]] = {
-    "Utilisation": lambda run: f"{run.utilization:.1%}",
-    "Fairness between queues": lambda run: _written(run.fairness, "{:.3f}"),
-    "Pods evicted": lambda run: f"{run.evictions:,}",
-    "Work lost": lambda run: f"{run.work_lost / 3600:,.1f} h",
-    "Time to finish": lambda run: span(run.makespan),
-}
+class Figure(NamedTuple):
+    """One row of a comparison: a figure's value in each run, and how it is written, in one unit."""
+
+    name: str
+    values: Sequence[float]
+    cells: list[str]
+    better: Callable[[Sequence[float]], float] | None = min
+    """This picks the best of some values. It is None if neither more nor less is better."""
+
+    @property
+    def is_best(self) -> list[bool]:
+        """Says of each run whether it has the best value. None has if they all read the same."""
+        known = {value: cell for value, cell in zip(self.values, self.cells, strict=True) if not isnan(value)}
+        best = known[self.better(list(known))] if self.better and len(set(known.values())) > 1 else None
+        return [cell == best for cell in self.cells]
+
+
+def comparison_of(runs: Sequence[Run]) -> Iterator[Figure]:
+    """Yields the figures of the runs. If only some jobs finished, the waits of those alone are given too."""
+    finished = [len(run.finished) - _timed_out(run) for run in runs]
+    cells = [f"{count:,} of {run.jobs:,}" for count, run in zip(finished, runs, strict=True)]
+    yield Figure("Jobs finished", finished, cells, max)
+    if any(timed_out := list(map(_timed_out, runs))):
+        yield _figure("Ended by a time limit", timed_out, "{:,}")
+    yield from _wait_figures([run.waits for run in runs])
+    if any(run.finished and run.unfinished for run in runs):
+        # A run that starves its hardest jobs would win these, so none is called the best.
+        for each in _wait_figures([Waits.of(run.finished) for run in runs]):
+            yield each._replace(name=f"{each.name}, if finished", better=None)
+    yield _figure("Utilisation", [run.utilization for run in runs], "{:.1%}")._replace(better=max)
+    yield _figure("Fairness between queues", [run.fairness for run in runs], "{:.3f}")._replace(better=max)
+    yield _figure("Pods evicted", [run.evictions for run in runs], "{:,}")
+    yield _figure("Work lost", [run.work_lost / 3600 for run in runs], "{:,.1f} h")
+    yield _times("Time to finish", [run.makespan for run in runs])
+    by_model = [{f"{each.gpus:,g} {each.name}": each.utilization for each in run.models} for run in runs]
+    for model in dict.fromkeys(chain.from_iterable(by_model)):
+        used = [each.get(model, nan) for each in by_model]
+        yield _figure(f"Utilisation of {model}", used, "{:.1%}")._replace(better=None)
 
 
 def figures_of(runs: Sequence[Run]) -> dict[str, list[str]]:
-    """Maps the name of each figure to its value in each run, in words.
+    """Maps the name of each figure to its value in each run, in words."""
+    return {each.name: each.cells for each in comparison_of(runs)}
 
-    If only some jobs finished, the waits of those alone are given too.
-    """
-    of_all, of_finished = [run.waits for run in runs], [Waits.of(run.finished) for run in runs]
-    figures = {"Jobs finished": [f"{len(run.finished) - _timed_out(run):,} of {run.jobs:,}" for run in runs]}
-    if any(map(_timed_out, runs)):
-        figures["Ended by a time limit"] = [f"{_timed_out(run):,}" for run in runs]
-    figures |= {name: list(map(figure, of_all)) for name, figure in _WAIT_FIGURES.items()}
-    if any(run.finished and run.unfinished for run in runs):
-        figures |= {f"{name}, if finished": list(map(figure, of_finished)) for name, figure in _WAIT_FIGURES.items()}
-    figures |= {name: list(map(figure, runs)) for name, figure in _OTHER_FIGURES.items()}
-    for place, run in enumerate(runs):
-        for model in run.models:
-            cells = figures.setdefault(f"Utilisation of {model.gpus:,g} {model.name}", ["-"] * len(runs))
-            cells[place] = f"{model.utilization:.1%}"
-    return figures
+
+def _wait_figures(waits: Sequence[Waits]) -> Iterator[Figure]:
+    yield _times("Mean wait", [each.mean for each in waits])
+    yield _times("Median wait", [each.median for each in waits])
+    yield _times("95th percentile", [each.p95 for each in waits])
+    yield _times("Longest wait", [each.longest for each in waits])
+    yield _figure("Mean bounded slowdown", [each.mean_bounded_slowdown for each in waits], "{:,.2f}")
+
+
+def _figure(name: str, values: Sequence[float], form: str) -> Figure:
+    return Figure(name, values, [_written(value, form) for value in values])
+
+
+def _times(name: str, lengths: Sequence[float]) -> Figure:
+    return Figure(name, lengths, spans(lengths))
 
 
 def mean_wait(queue: QueueOutcome) -> str:
-    if queue.finished and queue.unfinished:
-        return f"endless ({span(Waits.of(queue.finished).mean)} if finished)"
-    return span(queue.waits.mean)
+    return mean_waits([queue]).cells[0]
+
+
+def mean_waits(outcomes: Sequence[QueueOutcome]) -> Figure:
+    """Compares the mean wait of one queue, or of one user, in several runs."""
+    of_finished = spans([Waits.of(each.finished).mean for each in outcomes])
+    cells = [
+        cell if not each.unfinished else f"endless ({cell} if finished)" if each.finished else "endless"
+        for each, cell in zip(outcomes, of_finished, strict=True)
+    ]
+    return Figure(outcomes[0].name, [each.waits.mean for each in outcomes], cells)

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from lahar.cluster.reason import counted
-from lahar.report.simulation import QueueOutcome, Run, figures_of, mean_wait, share
+from lahar.report.simulation import QueueOutcome, Run, figures_of, mean_waits, share
 from lahar.report.tables import IfItFits
 from lahar.report.text import abridged, printable
 
@@ -34,11 +34,13 @@ def _by_owner(
 ) -> Iterator[RenderableType]:
     """Yields a table of the queues or the users that have the most jobs. `outcomes` has those of each run."""
     busiest = sorted(outcomes[0], key=lambda each: -each.jobs)
-    cells = [{each.name: f"{mean_wait(each)}, {share(each.share_received):>4}" for each in its} for its in outcomes]
-    rows = [
-        [f"{each.name} ({counted(each.jobs, 'job')})", *(column.get(each.name, "") for column in cells)]
-        for each in busiest[:most]
-    ]
+    by_name = [{each.name: each for each in its} for its in outcomes]
+    rows = []
+    for first in busiest[:most]:
+        found = {place: its[first.name] for place, its in enumerate(by_name) if first.name in its}
+        waits = zip(found, mean_waits(list(found.values())).cells, strict=True)
+        cells = {place: f"{wait}, {share(found[place].share_received):>4}" for place, wait in waits}
+        rows.append([f"{first.name} ({counted(first.jobs, 'job')})", *(cells.get(at, "") for at in range(len(runs)))])
     yield ""
     yield _side_by_side("Mean wait, share received" + (", by user" if noun == "user" else ""), runs, rows)
     if more := busiest[most:]:

@@ -37,7 +37,7 @@ def test_two_limits_are_offered_together_and_what_lies_behind_a_limit_is_told(ru
         f"no change to one limit would start it with the {GPU} capability of queue default out of its way, it would"
         " still wait: the nodes lack room, as above"
     )
-    assert rows["Nodes"] == f"a pod (8 {GPU}) fits 0 of 2 nodes: 2 short of {GPU} (none free)"
+    assert rows["Nodes"] == f"2 of 2 nodes short of {GPU} (needs 8, none free)"
 
 
 def test_a_lower_minimum_says_that_roles_would_lose_theirs(runner):

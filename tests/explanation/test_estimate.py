@@ -22,7 +22,7 @@ DAEMON = {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "DaemonSet", "na
     ("more", "mine", "words"),
     [
         ([], {"gpu": 8}, "yes"),
-        ([], {"gpu": 9}, f"not even if no other job were there: 0 of 2 pods fit; a pod (9 {GPU})"),
+        ([], {"gpu": 9}, f"not even if no other job were there: 2 of 2 nodes short of {GPU} (needs 9,"),
         (queue(capability=quantities(gpu=9)), {"gpu": 8}, f"needs 16 {GPU}, 9 left of its capability 9"),
         (
             pod("d", on="a", cpu=1, meta=DAEMON, spec={"schedulerName": "other"}),

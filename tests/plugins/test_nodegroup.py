@@ -54,13 +54,13 @@ def test_a_sleeping_job_follows_a_change_to_its_queue_or_to_one_above():
     tree = [queue("top", affinity=rules("x")), queue("mid", parent="top"), queue("leaf", parent="mid")]
     jobs = [gang(name, 1, queue="leaf", cpu=1) for name in "fgh"]
     world = World(nodes("abc"), tree, jobs, config=layout(hierarchy=True))
-    assert world.settle()[0].reasons["f"].endswith("3 outside its queue's node groups")
+    assert world.settle()[0].reasons["f"].endswith("3 of 3 nodes outside its queue's node groups")
     world.apply(queue("top", affinity=rules("c")))
     assert world.settle()[0].binds == {"f-0": "c"}
     world.apply(queue("leaf", parent="mid", affinity=rules("b")))
     assert world.settle()[0].binds == {"g-0": "b"}
     flat = plan(nodes("abc"), tree, queue("top", affinity=rules("c")), jobs, config=layout())
-    assert flat.reasons["f"].endswith("3 closed to a queue that names no node group")
+    assert flat.reasons["f"].endswith("3 of 3 nodes closed to a queue that names no node group")
 
 
 def test_victims_are_taken_only_in_the_preemptors_groups_even_before_it_has_pods():

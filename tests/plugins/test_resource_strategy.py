@@ -70,7 +70,7 @@ def test_proportional_keeps_cpu_and_memory_for_idle_devices_until_they_are_taken
     world.apply(gang("few", 4, min_member=1, cpu=1), gang("fat", 1, memory="4001M"))
     first = world.settle()[0]
     assert list(first.binds) == ["few-0", "few-1", "few-2"]
-    assert first.reasons["fat"].endswith("1 keeping CPU and memory for idle devices")
+    assert first.reasons["fat"].endswith("1 of 1 node keeping CPU and memory for idle devices")
     world.apply(gang("trainer", 1, cpu=1, gpu=1))
     assert {pod for each in world.settle() for pod in each.binds} == {"trainer-0", "few-3", "fat-0"}
 

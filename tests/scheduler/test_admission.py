@@ -15,8 +15,8 @@ def test_a_group_without_pods_is_admitted_and_is_owed_its_min_resources():
     )
     assert outcome.phases == {"a": "Inqueue", "b": "Inqueue", "c": "Pending"}
     assert outcome.reasons["c"] == (
-        "ClusterFull: needs 1 nvidia.com/gpu; of the cluster's 5, 0 in use and 6 owed to admitted jobs,"
-        " which leaves too little at an overcommit of 1.2"
+        "ClusterFull: the cluster has no room for 1 nvidia.com/gpu; of its 5, 0 in use and 6 owed to admitted jobs,"
+        " at an overcommit of 1.2"
     )
 
 

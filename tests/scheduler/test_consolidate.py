@@ -126,7 +126,7 @@ def test_a_pod_that_may_not_be_moved_is_named_with_the_reason(fields, guard):
     running = gang("fixed", 1, on="a", gpu=6), movable("stray", "b", gpu=2, **fields)
     outcome = stage(TWO_NODES, others, running, TRAIN, config=consolidating("pdb")).cycle()
     assert outcome.victims == []
-    assert guard in outcome.reasons["train"].partition("; consolidate may not evict ")[2]
+    assert guard in outcome.reasons["train"].partition("; consolidate: may not evict ")[2]
 
 
 def test_the_least_work_is_lost_whichever_queue_loses_it():
@@ -143,10 +143,7 @@ def test_nothing_is_moved_for_a_job_that_fits_or_that_its_queue_would_stop():
     assert stage(TWO_NODES, running, queue(capability=quantities(gpu=11)), TRAIN).cycle().victims == []
     assert stage(TWO_NODES, running, queue(capability=quantities(gpu=12)), TRAIN).cycle().victims == ["one-0"]
     never = gang("train", 1, gpu=8, spec={"preemptionPolicy": "Never"})
-    assert (
-        "consolidate does not apply: its preemptionPolicy is Never"
-        in (stage(TWO_NODES, running, never).cycle().reasons["train"])
-    )
+    assert "consolidate: its preemptionPolicy is Never" in (stage(TWO_NODES, running, never).cycle().reasons["train"])
 
 
 def test_a_job_for_which_too_little_is_idle_is_told_how_much():
@@ -235,7 +232,7 @@ def test_after_a_refusal_another_pod_is_moved():
     ("evictions", "words"),
     [
         ({"consolidate": "report"}, "would evict 1 pod, but its evictions are only reported"),
-        ({"consolidate": "off"}, "does not apply: its evictions are off"),
+        ({"consolidate": "off"}, "its evictions are off"),
         ({"hourlyBudget": 0}, "would evict 1 pod, but 0 of the hourly 0 are spent"),
     ],
 )
@@ -243,7 +240,7 @@ def test_the_brake_and_the_budget_hold(evictions, words):
     world = scattered(config=consolidating(**evictions))
     decisions = (outcome := world.cycle()).decisions
     assert (outcome.nominated, world.cluster.evictions.queued) == ({}, {})
-    assert outcome.reasons["train"].endswith(f"; consolidate {words}")
+    assert outcome.reasons["train"].endswith(f"; consolidate: {words}")
     assert sum(isinstance(each, WouldEvict) for each in decisions) == ("reported" in words)
 
 
@@ -262,7 +259,7 @@ def test_a_long_backlog_gets_a_few_searches_in_each_cycle_and_all_in_the_end():
     world = scattered()
     world.apply(hopeless)
     outcome = world.cycle()
-    assert sum("; consolidate " in why for why in outcome.reasons.values()) == MOST_TURNS
+    assert sum("; consolidate: " in why for why in outcome.reasons.values()) == MOST_TURNS
     assert outcome.victims + world.cycle(1).victims + world.cycle(1).victims == ["stray-0"]
 
 

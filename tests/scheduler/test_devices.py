@@ -57,7 +57,7 @@ def test_a_node_with_the_first_alternative_is_preferred_to_an_emptier_one():
 def test_a_waiting_job_is_told_how_many_of_its_devices_are_free():
     scene = [d.device_class(), machine("n", *[FAST] * 8), holding("old", "n", range(6))]
     reason = plan(scene, asking("new", 1, d.request("gpus", 8))).reasons["new"]
-    assert reason.endswith("1 short of devices of class gpu (at most 2 of 8 free on any one node)")
+    assert reason.endswith("1 node short of devices of class gpu (at most 2 of 8 free on any one node)")
 
 
 def test_a_preemptor_is_bound_only_once_the_claim_says_that_its_device_is_free():

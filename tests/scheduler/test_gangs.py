@@ -15,8 +15,7 @@ def test_a_gang_that_does_not_fit_gets_numbers_and_holds_nothing():
     outcome = plan(nodes, gang("large", 2, gpu=6), gang("small", 1, gpu=8))
     assert outcome.binds == {"small-0": "n1"}
     assert outcome.reasons["large"] == (
-        "NoNodeFits: 1 of 2 pods fit; the next (6 nvidia.com/gpu) fits 0 of 3 nodes:"
-        " 2 short of nvidia.com/gpu (at most 4 free), 1 cordoned"
+        "NoNodeFits: 2 of 3 nodes short of nvidia.com/gpu (needs 6, at most 4 free), 1 cordoned; 1 of 2 pods fit"
     )
 
 

@@ -189,7 +189,7 @@ def test_a_job_that_nobody_can_be_evicted_for_is_told_the_cause():
         running("old", 1, "theirs", "n", gpu=8),
     ]
     reason = plan(CLASSES, scene, b.gang("new", 1, queue="ours", gpu=1), config=evicting()).reasons["new"]
-    assert reason.endswith("reclaim has no pod that it could evict, as every other queue is within its share")
+    assert reason.endswith("reclaim: every other queue is within its share")
 
 
 def test_between_cousins_who_have_borrowed_alike_the_lower_priority_pays():

@@ -58,7 +58,7 @@ def test_a_pod_goes_only_to_a_node_that_declares_its_feature(feature):
     job, old = gang("job", 1, spec=NEEDS[feature]), node("a")
     other, able = node("b", status={"declaredFeatures": ["Other"]}), node("c", status={"declaredFeatures": [feature]})
     assert plan(old, other, able, job).binds == {"job-0": "c"}
-    assert "2 without a feature that it needs" in plan(old, other, job).reasons["job"]
+    assert "2 of 2 nodes without a feature that it needs" in plan(old, other, job).reasons["job"]
     assert plan(old, job).binds == {"job-0": "a"}, "where no node declares anything, the mechanism is off"
 
 

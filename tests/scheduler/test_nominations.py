@@ -196,7 +196,7 @@ class TestTheBrake:
         world.apply(SMALL)
         outcome = world.cycle()
         assert (outcome.withdrawn, outcome.victims, outcome.started) == (["old-0"], [], ["small"])
-        assert outcome.reasons["new"].endswith("; preempt does not apply: its evictions are off")
+        assert outcome.reasons["new"].endswith("; preempt: its evictions are off")
 
     def test_an_action_that_is_dropped_from_the_configuration_has_its_victims_withdrawn(self, world):
         world.reconfigure(evicting(actions="allocate"))
@@ -207,7 +207,7 @@ class TestTheBrake:
         first, *rest = world.settle()
         assert [each.pod.name for each in first.reported[0].victims] == ["old-0"]
         assert (first.victims, first.nominated, [each.reported for each in rest]) == ([], {}, [[]])
-        assert first.reasons["new"].endswith("; preempt would evict 1 pod, but its evictions are only reported")
+        assert first.reasons["new"].endswith("; preempt: would evict 1 pod, but its evictions are only reported")
 
     def test_on_report_nobody_is_promised_what_the_reported_victims_would_leave_over(self):
         preemptors = [job(name, "mid", gpu=4) for name in "ab"]

@@ -23,7 +23,7 @@ def test_nothing_is_evicted_unless_the_whole_minimum_can_then_start():
     jobs = job("old", "low", on="n1", gpu=8), job("peer", "high", on="n2", gpu=8), job("new", "high", 2, gpu=8)
     outcome = preempt(node("n1", gpu=8), node("n2", gpu=8), jobs)
     assert outcome.victims == []
-    assert outcome.reasons["new"].endswith("; preempt cannot make room by evicting the 1 pod that it could")
+    assert outcome.reasons["new"].endswith("; preempt: evicting 1 pod would not make room")
 
 
 def test_idle_and_terminating_room_count_before_any_victim():
@@ -154,7 +154,7 @@ class TestGangsAsVictims:
         outcome = preempt(self.CLUSTER, self.PAIR, guarded)
         assert outcome.victims == []
         assert outcome.reasons["new"].endswith(
-            "preempt may not evict default/old-0 and 1 more (volcano.sh/preemptable is false)"
+            "preempt: may not evict default/old-0 and 1 more (volcano.sh/preemptable is false)"
         )
 
     def test_it_is_safe_where_no_tier_after_gang_gives_a_ground(self):
@@ -221,8 +221,8 @@ class TestClashes:
         ({"spec": {"priorityClassName": "system-node-critical"}}, {}, "conformance: it is critical to the cluster"),
         ({"group_fields": {"annotations": {"volcano.sh/preemptable": "false"}}}, {}, "volcano.sh/preemptable is false"),
         ({"annotations": {"volcano.sh/preemptable": "perhaps"}}, {}, "volcano.sh/preemptable is false"),
-        ({}, {"spec": {"preemptionPolicy": "Never"}}, "does not apply: its preemptionPolicy is Never"),
-        ({}, {"group_fields": {"priorityClassName": "meek"}}, "does not apply: its preemptionPolicy is Never"),
+        ({}, {"spec": {"preemptionPolicy": "Never"}}, ": its preemptionPolicy is Never"),
+        ({}, {"group_fields": {"priorityClassName": "meek"}}, ": its preemptionPolicy is Never"),
         ({"cpu": 1}, {}, "a best-effort pod displaces only best-effort pods"),
     ],
 )

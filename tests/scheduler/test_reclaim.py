@@ -25,9 +25,7 @@ def test_a_queue_takes_back_its_share_and_no_more():
     outcome = reclaim(node("n1", gpu=8), queue("a"), queue("b"), elastic("a", 8, on="n1"), waiting)
     assert (len(outcome.victims), sorted(outcome.nominated)) == (4, [f"b{i}-0" for i in range(4)])
     assert outcome.evictions[0].victims[0].ground == "queue a holds 8 nvidia.com/gpu, and its share is 4"
-    assert outcome.reasons["b7"].endswith(
-        "; reclaim does not apply: queue b would hold 5 nvidia.com/gpu, and its share is 4"
-    )
+    assert outcome.reasons["b7"].endswith("; reclaim: queue b would hold 5 nvidia.com/gpu, over its share of 4")
 
 
 def test_preemptors_of_two_queues_take_turns():
@@ -59,7 +57,7 @@ def test_a_queue_that_is_not_reclaimable_keeps_its_pods_and_the_reason_says_so()
         node("n1", gpu=8), queue("a", reclaimable=False), queue("b"), elastic("a", 8, on="n1"), elastic("b", 1)
     )
     assert outcome.victims == []
-    assert outcome.reasons["b"].endswith("reclaim may not evict default/a-0 and 7 more (its queue is not reclaimable)")
+    assert outcome.reasons["b"].endswith("reclaim: may not evict default/a-0 and 7 more (its queue is not reclaimable)")
 
 
 def test_a_gang_is_not_taken_if_that_would_break_its_queues_guarantee():

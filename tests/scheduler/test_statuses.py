@@ -72,7 +72,7 @@ def test_the_pods_that_still_wait_are_not_reworded_each_time_one_of_them_starts(
     world.apply(node("n2", gpu=1))
     outcome = world.cycle(after=1)
     assert (outcome.binds, outcome.reasons["g"]) == ({"g-1": "n2"}, before)
-    assert "fits 0 of 2 nodes" in world.cycle(after=60).reasons["g"]
+    assert "2 of 2 nodes" in world.cycle(after=60).reasons["g"]
 
 
 class TestABindThatFailed:

@@ -77,7 +77,7 @@ def test_no_node_is_scored_for_jobs_that_fit_nowhere_and_each_is_told_why():
     reasons = world.cycle().reasons
     assert world.scheduler.work.nodes_scored == 0
     assert len(reasons) == 200
-    assert all("40 short of nvidia.com/gpu" in why and "preempt has no pod" in why for why in reasons.values())
+    assert all("40 nodes short of nvidia.com/gpu" in why and "; preempt: " in why for why in reasons.values())
 
 
 def test_a_queue_at_its_share_of_gpus_seeks_no_victim_for_the_cpus_that_it_is_owed():
@@ -87,7 +87,7 @@ def test_a_queue_at_its_share_of_gpus_seeks_no_victim_for_the_cpus_that_it_is_ow
     world.apply(queue("a", weight=2), queue("c", weight=2), gang("large", 1, queue="c", cpu=1, gpu=9))
     outcome = world.cycle()
     assert (outcome.victims, world.scheduler.work.victims_evaluated) == ([], 0)
-    assert "reclaim does not apply: queue b would hold 81 nvidia.com/gpu" in outcome.reasons["j0"]
+    assert "reclaim: queue b would hold 81 nvidia.com/gpu" in outcome.reasons["j0"]
 
 
 def test_preemptors_of_odd_sizes_price_each_node_once():

@@ -36,7 +36,7 @@ def test_quotas_node_groups_and_a_user_s_plugin_are_followed_as_they_change(laha
     view.wait_status("PodGroup", "second", phase="Inqueue")
 
     assert (
-        "2 outside its queue's node groups, 1 refused by avoid"
+        "2 of 3 nodes outside its queue's node groups, 1 refused by avoid"
         in view.wait_reason("PodGroup", "g", "NoNodeFits")["message"]
     )
     admin.patch("Queue", "q", {"spec": {"affinity": keeping_to("b", "c")}})

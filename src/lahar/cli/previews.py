@@ -44,7 +44,7 @@ def _preview(inputs: Inputs, name: str, configuration: Configuration, drain: Dra
         drain.carry_out(cluster, inputs.now)
 
     loaded, scheduler = time.perf_counter(), inputs.scheduler(configuration)
-    decided = Plan.of(scheduler.cycle(cluster, inputs.now))
+    decided = Plan.of(scheduler.cycle(cluster, inputs.now), cluster.title_of)
     seconds = {"load": reading + loaded - started, "cycle": time.perf_counter() - loaded}
     report = DrainReport.of(drain, obstacles, cluster, decided) if drain else None
     return Preview(printable(name), cluster, scheduler, decided, report, seconds, inputs.left_out)

@@ -354,6 +354,10 @@ class Cluster:
             self.jobs[key] = Job(namespace, name, objects.PodGroup.api.kind)
         return self.jobs[key]
 
+    def title_of(self, key: str) -> str:
+        """Returns the full title of the job with this key. Any other text is returned as it is."""
+        return job.full_title if (job := self.jobs.get(key)) else key
+
     def queue(self, name: str) -> Queue:
         """Returns the queue with this name, and makes a record for it if there is none."""
         return self.queues.get(name) or self.queues.setdefault(name, Queue(name))

@@ -261,7 +261,7 @@ class Job:
 
     @property
     def mention(self) -> Mention:
-        return Mention(self.key, f"a job of {self.owner_in_public}")
+        return Mention(self.key, f"a job of {self.owner_in_public}", self.remember("title", lambda: self.full_title))
 
     @property
     def owner_in_public(self) -> str:

@@ -15,9 +15,11 @@ class Mention(msgspec.Struct, frozen=True, order=True):
     key: str
     anonymous: str
     """Other namespaces are told this instead of the key."""
+    title: str = ""
+    """If this is given, it is shown in place of the key."""
 
     def __str__(self) -> str:
-        return self.key or self.anonymous
+        return self.title or self.key or self.anonymous
 
     def is_in(self, namespace: str) -> bool:
         return self.key.startswith(f"{namespace}/")
@@ -38,7 +40,10 @@ class Shortage(NamedTuple):
 
 
 class Reason(msgspec.Struct, frozen=True):
-    """A refusal. Its fields hold the numbers, `code` names its kind, and `str()` words it."""
+    """A refusal. Its fields hold the numbers, `code` names its kind, and `str()` words it.
+
+    The words begin with the cause, and a semicolon parts that from any further remarks. A table shows only the cause.
+    """
 
     code: ClassVar[str]
 

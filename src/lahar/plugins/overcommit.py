@@ -43,8 +43,8 @@ class ClusterFull(Reason, frozen=True):
             describe_amount(self.resource, amount) for amount in (self.needed, self.used, self.owed, self.total)
         )
         return (
-            f"needs {needed} {self.resource}; of the cluster's {total}, {used} in use and {owed} owed"
-            f" to admitted jobs, which leaves too little at an overcommit of {self.factor:g}"
+            f"the cluster has no room for {needed} {self.resource}; of its {total}, {used} in use and {owed} owed"
+            f" to admitted jobs, at an overcommit of {self.factor:g}"
         )
 
 

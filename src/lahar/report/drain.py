@@ -4,7 +4,7 @@
 cluster, `DrainReport` says where the displaced pods went and which gangs stay broken.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -191,6 +191,7 @@ class DrainReport:
     displaced: list[Displaced]
     broken: list[BrokenGang]
     obstacles: dict[Reason, list[str]]
+    title_of: Callable[[str], str]
 
     @classmethod
     def of(cls, drain: Drain, obstacles: dict[Reason, list[str]], cluster: Cluster, plan: Plan) -> "DrainReport":
@@ -204,7 +205,7 @@ class DrainReport:
             if (status := plan.jobs.get(key)) and not (status.has_minimum or status.nominations)
             if (needed := cluster.jobs[key].spec.min_member) > 1
         ]
-        return cls([node.metadata.name for node in drain.nodes], displaced, broken, obstacles)
+        return cls([node.metadata.name for node in drain.nodes], displaced, broken, obstacles, cluster.title_of)
 
     def document(self) -> dict[str, object]:
         return {
@@ -225,7 +226,9 @@ class DrainReport:
     def listings(self) -> Iterator[Listing]:
         yield self._moves()
         if self.broken:
-            gangs = ((each.job, f"{each.ready:,} of {each.needed:,}", each.message) for each in self.broken)
+            gangs = (
+                (self.title_of(each.job), f"{each.ready:,} of {each.needed:,}", each.message) for each in self.broken
+            )
             count = len(self.broken)
             yield Listing("Cannot be made whole", counted(count, "gang"), "bad", ("Job", "Pods", "Why"), gangs, count)
         if self.obstacles:
@@ -239,7 +242,12 @@ class DrainReport:
         for each in self.displaced:
             alike.setdefault((each.job or each.pod, each.outcome), []).append(each)
         rows = (
-            (name, f"{len(pods):,}", spread_over(each.left for each in pods), _destination(outcome, pods))
+            (
+                self.title_of(name),
+                f"{len(pods):,}",
+                spread_over(each.left for each in pods),
+                _destination(outcome, pods),
+            )
             for (name, outcome), pods in alike.items()
         )
         placed = sum(each.node is not None for each in self.displaced)

@@ -1,6 +1,6 @@
 """Gathers the stream of decisions from one cycle into a `Plan`, and writes that as listings or JSON."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from lahar.cluster import Reason
@@ -37,10 +37,12 @@ class Plan:
     """The evictions that are only reported, because their brake is set to `report`."""
     jobs: dict[str, JobStatus] = field(default_factory=dict)
     queues: list[QueueStatus] = field(default_factory=list)
+    title_of: Callable[[str], str] = field(default=str, compare=False)
+    """This gives the name under which people are shown the job with a key."""
 
     @classmethod
-    def of(cls, decisions: Iterable[Decision]) -> "Plan":
-        plan = cls()
+    def of(cls, decisions: Iterable[Decision], title_of: Callable[[str], str] = str) -> "Plan":
+        plan = cls(title_of=title_of)
         for decision in decisions:
             match decision:
                 case JobStatus():
@@ -79,7 +81,8 @@ class Plan:
     def listings(self) -> Iterator[Listing]:
         """Yields a listing for each kind of decision. Waiting jobs are left out, as each format groups them itself."""
         if self.starts:
-            rows = ((key, self.jobs[key].queue or "", *_pods_and_nodes(each)) for key, each in self.starts.items())
+            starts = self.starts.items()
+            rows = ((self.title_of(key), self.jobs[key].queue or "", *_pods_and_nodes(each)) for key, each in starts)
             yield Listing("Starts", self.totals[0], "good", ("Job", "Queue", "Pods", "Nodes"), rows, len(self.starts))
         if self.devices:
             yield self._given_devices()
@@ -88,9 +91,9 @@ class Plan:
             columns = ("Claim", "Volume", "Node")
             yield Listing("Binds first", counted(count, "claim"), "good", columns, claims, count, "claim")
         if self.evictions:
-            yield _evictions("Evicts", self.evictions)
+            yield _evictions("Evicts", self.evictions, self.title_of)
         if self.reported:
-            yield _evictions("Would evict, but only reports", self.reported)
+            yield _evictions("Would evict, but only reports", self.reported, self.title_of)
 
     def _given_devices(self) -> Listing:
         served = [(pod.key, node) for each in self.starts.values() for pod, node in each if pod.key in self.devices]
@@ -107,13 +110,13 @@ def _by_pool(devices: Iterable[DeviceId]) -> str:
     return "; ".join(pool + abridged(its, _MOST_DEVICES) for pool, its in names.items())
 
 
-def _evictions(title: str, evictions: Sequence[Evict]) -> Listing:
+def _evictions(title: str, evictions: Sequence[Evict], title_of: Callable[[str], str]) -> Listing:
     by_job: dict[tuple[str, str], list[Victim]] = {}
     for each in evictions:
-        by = f"{each.action} for {each.preemptor}" if each.preemptor else each.action
+        by = f"{each.action} for {title_of(each.preemptor)}" if each.preemptor else each.action
         for victim in each.victims:
             by_job.setdefault((victim.job, by), []).append(victim)
-    rows = ((job, *_pods_and_nodes(each), by, each[0].ground) for (job, by), each in by_job.items())
+    rows = ((title_of(job), *_pods_and_nodes(each), by, each[0].ground) for (job, by), each in by_job.items())
     columns = ("Job", "Pods", "Nodes", "By", "Because")
     return Listing(title, _victims_in_all(evictions), "bad", columns, rows, len(by_job))
 

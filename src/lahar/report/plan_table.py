@@ -88,13 +88,17 @@ def _waits(plan: Plan) -> Iterator[RenderableType]:
     alike: dict[tuple[str | None, Reason], list[JobStatus]] = {}
     for job, reason in plan.waiting:
         alike.setdefault((job.queue, reason), []).append(job)
-    groups = sorted(alike.items(), key=lambda group: -len(group[1]))
-    for (queue, reason), jobs in groups[:_MOST_ROWS]:
-        names = printable(abridged([job.key for job in jobs]))
+    # Reasons that differ only in numbers which are not shown make one group too.
+    worded: dict[tuple[str | None, str, str], list[JobStatus]] = {}
+    for (queue, reason), jobs in alike.items():
+        worded.setdefault((queue, reason.code, str(reason)), []).extend(jobs)
+    groups = sorted(worded.items(), key=lambda group: -len(group[1]))
+    for (queue, code, message), jobs in groups[:_MOST_ROWS]:
+        names = printable(abridged([plan.title_of(job.key) for job in jobs]))
         in_queue = printable(f"  in queue {queue}") if queue else ""
         yield indented(Text.assemble((names, "bold"), (in_queue, "dim")), 2)
-        yield indented(Text.assemble((f"{reason.code}: ", "yellow"), printable(str(reason))), 4)
-    rest = Counter(reason.code for (_, reason), jobs in groups[_MOST_ROWS:] for _ in jobs)
+        yield indented(Text.assemble((f"{code}: ", "yellow"), printable(message)), 4)
+    rest = Counter(code for (_, code, _), jobs in groups[_MOST_ROWS:] for _ in jobs)
     if rest:
         by_code = ", ".join(f"{jobs:,} {code}" for code, jobs in rest.most_common())
         yield _footnote(f"and {counted(rest.total(), 'more job')}: {by_code}")

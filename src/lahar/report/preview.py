@@ -64,6 +64,7 @@ class Difference(NamedTuple):
     kind: str
     first: str
     second: str
+    title: str
 
 
 class _JobPlan(NamedTuple):
@@ -113,7 +114,7 @@ _KINDS: dict[str, tuple[str, Tone]] = {
 def differences(first: Plan, second: Plan) -> list[Difference]:
     ones, others = dict(_job_plans(first)), dict(_job_plans(second))
     return [
-        Difference(job, kind, str(one), str(others[job]))
+        Difference(job, kind, str(one), str(others[job]), first.title_of(job))
         for job, one in sorted(ones.items())
         if job in others and (kind := one.differs_in(others[job]))
     ]
@@ -121,7 +122,7 @@ def differences(first: Plan, second: Plan) -> list[Difference]:
 
 def difference_listings(found: Sequence[Difference], names: Sequence[str]) -> Iterator[Listing]:
     for kind, (title, tone) in _KINDS.items():
-        if rows := [(each.job, each.first, each.second) for each in found if each.kind == kind]:
+        if rows := [(each.title, each.first, each.second) for each in found if each.kind == kind]:
             yield Listing(title, counted(len(rows), "job"), tone, ("Job", *names), rows, len(rows))
 
 

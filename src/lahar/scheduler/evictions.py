@@ -64,7 +64,7 @@ class NoPreemption(Reason, frozen=True):
     why: str
 
     def __str__(self) -> str:
-        return f"does not apply: {self.why}"
+        return self.why
 
 
 BRAKE_IS_OFF = NoPreemption("its evictions are off")

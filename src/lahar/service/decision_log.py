@@ -22,8 +22,8 @@ class DecisionLog:
         cache.subscribe_to_deleted_jobs(self._admitted.discard)
 
     def record(self, decision: Decision) -> None:
-        if isinstance(decision, JobStatus) and decision.reason:
-            log.debug("%s waits: %s", decision.key, decision.reason)
+        if isinstance(decision, JobStatus) and decision.reason and log.isEnabledFor(logging.DEBUG):
+            log.debug("%s waits: %s", self._cluster.title_of(decision.key), decision.reason)
         match decision:
             case Start():
                 job = self._cluster.jobs[decision.job]
@@ -42,7 +42,7 @@ class DecisionLog:
         if awaits_admission(job) and job.key not in self._admitted:
             self._admitted.add(job.key)
             facts = _facts_of(job, "admit") | {"minMember": job.spec.min_member}
-            log.info("admitted %s to the queue %s", job.key, facts["queue"], extra={"facts": facts})
+            log.info("admitted %s to the queue %s", facts["title"], facts["queue"], extra={"facts": facts})
 
     def _note_start(self, job: Job, start: Start) -> None:
         placed = {pod.name: node for pod, node in start.placements}
@@ -54,7 +54,7 @@ class DecisionLog:
                 for pod, allocations in start.claims.devices
             }
         pods, nodes = counted(len(placed), "pod"), counted(len(set(placed.values())), "node")
-        log.info("starting %s: %s on %s", job.key, pods, nodes, extra={"facts": facts})
+        log.info("starting %s: %s on %s", facts["title"], pods, nodes, extra={"facts": facts})
 
 
 def awaits_admission(job: Job) -> bool:
@@ -66,6 +66,7 @@ def _facts_of(job: Job, event: str) -> dict[str, object]:
     return {
         "event": event,
         "job": job.key,
+        "title": job.full_title,
         "queue": job.queue and job.queue.name,
         "priority": job.priority,
         "jobAgeSeconds": round(max(time.time() - job.created, 0), 1),

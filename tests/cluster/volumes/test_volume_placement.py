@@ -125,7 +125,7 @@ def test_an_ephemeral_volume_needs_the_pods_own_claim():
 )
 def test_the_reason_says_what_the_volumes_rule_out(rule, obstacles):
     outcome = plan(NODES[2], CASES[rule].objects, gang("g", 1, cpu=1, spec=using("c")))
-    assert outcome.reasons["g"] == f"NoNodeFits: a pod (1 cpu) fits 0 of 1 node: {obstacles}"
+    assert outcome.reasons["g"] == f"NoNodeFits: 1 of 1 node {obstacles.removeprefix('1 ')}"
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_an_inline_disk_takes_one_attach_slot_however_many_pods_name_it(source, 
     running = [node("n"), csi_node("n", 2, of=driver), user("running", "/x", on="n")]
     outcome = plan(running, user("a", "/x"), user("b", "/y"), user("c", "/z"))
     assert outcome.started == ["a", "b"]
-    assert outcome.reasons["c"].endswith(f"1 at the attach limit of {driver}")
+    assert outcome.reasons["c"].endswith(f"1 node at the attach limit of {driver}")
 
 
 def test_a_volume_that_cannot_be_detached_keeps_its_attach_slot():
@@ -177,7 +177,7 @@ def test_published_capacity_must_hold_all_the_new_volumes_of_a_pod(there, nodes)
 def test_pods_that_are_placed_use_up_the_capacity_that_their_nodes_share():
     pools = [capacity("made", "a", 2), capacity("made", "b", 1)]
     world = World(zoned(a1=8, a2=8, b1=8), PUBLISHED, pools, gang_with_claims("large", 4, of="made", gpu=1))
-    assert world.cycle().reasons["large"].endswith("3 short of capacity in class made")
+    assert world.cycle().reasons["large"].endswith("3 of 3 nodes short of capacity in class made; 3 of 4 pods fit")
     world.apply(gang_with_claims("small", 3, of="made", gpu=1))
     assert sorted(each.node[0] for each in world.cycle().claims.values()) == ["a", "a", "b"]
 
@@ -208,7 +208,7 @@ def test_a_gang_that_is_taken_back_frees_its_volumes_and_slots_and_loses_its_nom
     world.apply(gang_with_claims("a", 1, cpu=1), gang_with_claims("b", 1, cpu=1))
     first = world.settle()[0]
     assert given(first) == {"a-0": ("n", "v")}
-    assert first.reasons["b"].endswith(f"1 at the attach limit of {DRIVER}")
+    assert first.reasons["b"].endswith(f"1 node at the attach limit of {DRIVER}")
     world.cluster.apply(ClaimsFailed("default/a-0", "", "it broke", world.now + 5, blames_node=False))
     second = world.cycle()
     assert (given(second), second.cleared) == ({"b-0": ("n", "v")}, ["a-0"])
@@ -228,7 +228,7 @@ def test_a_volume_that_does_not_name_its_claim_yet_counts_against_its_own_driver
     named = claim("c", of="", volumeName="v", phase="Bound")
     world = World(node("n"), csi_node("n", 1), MADE, named, gang("old", 1, on="n", cpu=1, spec=using("c")))
     world.apply(volume("v", of="", phase="Pending"), gang_with_claims("new", 1, of="made", cpu=1))
-    assert world.cycle().reasons["new"].endswith(f"1 at the attach limit of {DRIVER}")
+    assert world.cycle().reasons["new"].endswith(f"1 node at the attach limit of {DRIVER}")
     world.delete(volume("v"))
     assert world.cycle().started == ["new"]
 

@@ -187,7 +187,7 @@ def test_each_pod_honours_taints_by_its_own_tolerations():
     ("cluster", "spec", "cause", "switch"),
     {
         "cordon": (node("a", spec={"unschedulable": True}), {}, "cordoned", None),
-        "pod count": ([node("a", pods=1), pod("x", on="a")], {}, "short of pods (none free)", None),
+        "pod count": ([node("a", pods=1), pod("x", on="a")], {}, "short of pods (needs 1, none free)", None),
         "selector": (node("a"), {"nodeSelector": EAST}, "outside its node selector or affinity", "NodeAffinity"),
         "readiness": (node("a", ready=False), {}, "not Ready", "TaintToleration"),
         "taint": (tainted("a", "NoSchedule"), {}, "with a taint it does not tolerate", "TaintToleration"),
@@ -217,7 +217,7 @@ def test_a_filter_names_its_cause_and_only_its_own_switch_turns_it_off(cluster, 
     def outcome(arguments):
         return plan(cluster, gang("job", 1, labels=WEB, spec=spec), config=placement_config(arguments))
 
-    assert outcome({}).reasons == {"job": f"NoNodeFits: a pod fits 0 of 1 node: 1 {cause}"}
+    assert outcome({}).reasons == {"job": f"NoNodeFits: 1 of 1 node {cause}"}
     freed_by = [each for each in SWITCHES if outcome({f"predicate.{each}Enable": False}).binds]
     assert freed_by == ([switch] if switch else [])
 
@@ -226,8 +226,8 @@ def test_a_reason_counts_each_node_once_with_the_commonest_cause_first():
     nodes = [node("a", spec={"unschedulable": True}, cpu=1), node("b", cpu=2), node("c", cpu=3), node("d", cpu=8)]
     job = gang("job", 2, labels=WEB, spec=apart(pod_term(**WEB)), cpu=4)
     assert plan(nodes, job, config=placement_config({})).reasons == {
-        "job": "NoNodeFits: 1 of 2 pods fit; the next (4 cpu) fits 0 of 4 nodes: "
-        "2 short of cpu (at most 3 free), 1 cordoned, 1 near pods it must avoid"
+        "job": "NoNodeFits: 2 of 4 nodes short of cpu (needs 4, at most 3 free), 1 cordoned,"
+        " 1 near pods it must avoid; 1 of 2 pods fit"
     }
 
 

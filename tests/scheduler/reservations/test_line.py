@@ -50,8 +50,9 @@ def test_a_job_at_its_queues_limit_keeps_its_part_of_the_limit_and_no_nodes(runt
     ]
     outcome = plan(cluster, own, job("elsewhere", 1, "9h"), config=reserving("proportion"))
     assert sorted(outcome.started) == started
-    assert outcome.reasons["big"].startswith("QueueLimit: it is first in line for its queue's limit")
-    assert "needs what queue q may hold" in outcome.reasons["long"]
+    assert outcome.reasons["big"].startswith("QueueLimit: queue q: needs 16 nvidia.com/gpu")
+    assert "; it is first in line" in outcome.reasons["big"]
+    assert "the limit of queue q is reserved for" in outcome.reasons["long"]
 
 
 def test_a_queue_at_its_limit_does_not_use_up_the_depth():

@@ -37,7 +37,7 @@ def test_a_job_that_is_predicted_to_end_in_time_fills_the_gap_and_a_longer_one_d
     running(world, "slow")
     world.apply(of("big", "a-big", 2), of("slower", "b-long"))
     reasons = world.cycle().reasons
-    assert "it is estimated to start at 2026-01-02 05:00:00 UTC" in reasons["a-big"]
+    assert "and is estimated to start at 2026-01-02 05:00:00 UTC" in reasons["a-big"]
     assert reasons["b-long"].endswith("it states none in lahar.sh/runtime, so it counts as running for 6h")
     world.apply(of("quick", "c-short"))
     assert world.cycle().started == ["c-short"]

@@ -18,13 +18,12 @@ def test_a_job_takes_reserved_room_only_if_it_ends_in_time(runtime, starts):
 def test_both_sides_are_told_the_numbers():
     others = [job("long", 1, "3h", gpu=1), job("silent", gpu=1), job("typo", 1, "2w", gpu=1)]
     reasons = plan(one_idle_node(), others, config=reserving("proportion")).reasons
-    assert reasons["big"].startswith(
-        "Reserved: room is reserved for it, and it is expected to start by 2026-01-01 14:00:00 UTC; 1 of 2 pods fit"
+    assert reasons["big"].endswith(
+        "none free); 1 of 2 pods fit; it has a reservation, and is expected to start by 2026-01-01 14:00:00 UTC"
     )
     assert reasons["long"] == (
-        "HeldBack: it fits, but needs room that is reserved for default/big: that job is expected to start by"
-        " 2026-01-01 14:00:00 UTC; a run time that ends by then would let this one in"
-        " (2h or less as of 2026-01-01 12:00:00 UTC), and it states 3h"
+        "HeldBack: its room is reserved for default/big; that job is expected to start by"
+        " 2026-01-01 14:00:00 UTC; a run time of 2h as of 12:00:00 UTC would let this one in, and it states 3h"
     )
     assert reasons["silent"].endswith("and it states none in lahar.sh/runtime")
     assert reasons["typo"].endswith("its lahar.sh/runtime '2w' is no duration such as 1h30m")

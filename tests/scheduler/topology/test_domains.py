@@ -82,8 +82,7 @@ def test_a_rack_that_only_seems_to_have_room_is_passed_over():
         (
             bound("g", 4, "rack"),
             "NoNodeFits: the job must fit one domain of tier 1 (rack): the best, b, holds 3 of its 4 pods, and tier 2"
-            " (row) would do; the next (8 nvidia.com/gpu) fits 0 of 6 nodes: 3 outside b, 3 short of nvidia.com/gpu"
-            " (none free)",
+            " (row) would do; 3 of 6 nodes outside b, 3 short of nvidia.com/gpu (needs 8, none free)",
         ),
         (bound("g", 1, "rakc"), "NoDomain: no tier of the network is named 'rakc': the tiers are rack, row"),
         (bound("g", 1, 0), "NoDomain: no domain of tier 0 or below exists"),
@@ -142,5 +141,7 @@ def test_without_any_domain_tier_1_is_the_cluster_and_without_the_plugin_a_wish_
     assert plan(nodes, bound("g", 2, 1), config=aware()).started == ["g"]
     assert plan(nodes, bound("g", 2, None)).started == ["g"]
     assert (
-        plan(bound("g", 2, 1), config=aware("allocate")).reasons["g"].endswith("no node for a pod (8 nvidia.com/gpu)")
+        plan(bound("g", 2, 1), config=aware("allocate"))
+        .reasons["g"]
+        .endswith("no node for a pod (8 nvidia.com/gpu); 0 of 2 pods fit")
     )

@@ -15,7 +15,7 @@ NODES = [node(f"n{i}", gpu=8) for i in range(5)]
 def test_without_hypernodes_a_job_grows_by_whole_subgroups_in_order_of_number():
     outcome = plan(NODES, replicated("g", 11, 2, needed=1))
     assert sorted(outcome.binds) == ["g-0-0", "g-0-1", "g-1-0", "g-1-1"]
-    assert outcome.reasons["g"].startswith("NoNodeFits: 1 of 2 pods fit")
+    assert outcome.reasons["g"].endswith("; 1 of 2 pods fit")
 
 
 def test_without_gang_subgroups_are_no_gangs():
@@ -80,7 +80,7 @@ def test_the_best_rack_is_one_of_the_best_row_even_if_all_are_full():
     job = replicated("g", 2, 2, each_within=1, **within(2))
     reason = plan(racks(a=1, c=2, d=2), taken, job, config=aware("allocate")).reasons["g"]
     assert re.findall(r"the best, (\S+),", reason) == ["row-2", "c"]
-    assert reason.endswith("fits 0 of 5 nodes: 3 outside c, 2 short of nvidia.com/gpu (none free)")
+    assert reason.endswith("3 of 5 nodes outside c, 2 short of nvidia.com/gpu (needs 8, none free)")
 
 
 def test_a_subgroup_whose_rack_is_full_does_not_hold_up_the_others():

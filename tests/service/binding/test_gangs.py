@@ -26,7 +26,7 @@ def test_a_gang_that_does_not_fit_binds_nothing_says_why_and_starts_when_a_node_
     why = view.wait_reason("PodGroup", "g", "NoNodeFits")
     assert (why["type"], why["status"]) == ("Unschedulable", "True")
     assert "2 of 3 pods fit" in why["message"]
-    assert "2 short of nvidia.com/gpu (at most 2 free)" in why["message"]
+    assert why["message"].startswith("2 of 2 nodes short of nvidia.com/gpu (needs 4, at most 2 free)")
     assert view.wait_reason("Pod", "g-2", "Unschedulable")["message"] == why["message"]
     assert view.wait_event("g-2", "FailedScheduling") == view.wait_event("g", "Unschedulable") == why["message"]
     assert proxy.count("/binding") == 0

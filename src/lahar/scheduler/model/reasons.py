@@ -28,10 +28,15 @@ class Obstacle(NamedTuple):
 
     @property
     def words(self) -> str:
+        return self.words_for(0)
+
+    def words_for(self, needed: int) -> str:
+        """Words the cause. For a resource it also says how much a pod needs, unless that is 0."""
         if self.most_free is None:
             return self.cause
+        needs = f"needs {describe_amount(self.cause, needed)}, " if needed else ""
         free = f"at most {describe_amount(self.cause, self.most_free)}" if self.most_free > 0 else "none"
-        return f"short of {self.cause} ({free} free)"
+        return f"short of {self.cause} ({needs}{free} free)"
 
     def __str__(self) -> str:
         return f"{self.nodes:,} {self.words}"
@@ -54,12 +59,13 @@ class NoNodeFits(Reason, frozen=True):
         return True
 
     def __str__(self) -> str:
-        pod = f"{'the next' if self.placed else 'a pod'} ({self.request})" if str(self.request) else "a pod"
-        progress = f"{self.placed:,} of {self.needed:,} pods fit; " if self.needed > 1 else ""
+        progress = f"; {self.placed:,} of {self.needed:,} pods fit" if self.needed > 1 else ""
         if not self.obstacles:
-            return f"{progress}there is no node for {pod}"
-        nodes = counted(sum(obstacle.nodes for obstacle in self.obstacles), "node")
-        return f"{progress}{pod} fits 0 of {nodes}: {', '.join(map(str, self.obstacles))}{_of_stuck(self.stuck)}"
+            return f"there is no node for a pod{f' ({self.request})' if str(self.request) else ''}{progress}"
+        counts = [f"{each.nodes:,}" for each in self.obstacles]
+        counts[0] += f" of {counted(sum(each.nodes for each in self.obstacles), 'node')}"
+        causes = (each.words_for(self.request[each.cause]) for each in self.obstacles)
+        return ", ".join(map(" ".join, zip(counts, causes, strict=True))) + progress + _of_stuck(self.stuck)
 
 
 class OverShare(Reason, frozen=True):
@@ -105,7 +111,7 @@ class Unhelped(Reason, frozen=True):
         return self.why.calls_for_nodes
 
     def __str__(self) -> str:
-        notes = [f"{action} {note}" for action, note in self.notes]
+        notes = [f"{action}: {note}" for action, note in self.notes]
         return "; ".join(notes if isinstance(self.why, NotTried) else [str(self.why), *notes])
 
 
@@ -206,7 +212,7 @@ class Held(Reason, frozen=True):
 
     def __str__(self) -> str:
         because = f", because {self.why:.200}" if self.why else ""
-        return f"it is held{because}; remove the annotation {HOLD_ANNOTATION} to release it"
+        return f"it is held{because}; `lahar release` removes its {HOLD_ANNOTATION}"
 
 
 class RuntimeLimit(Reason, frozen=True):

@@ -50,7 +50,7 @@ class TooLittleFree(Reason, frozen=True):
 
     def __str__(self) -> str:
         needed, free = (describe_amount(self.resource, amount) for amount in (self.needed, self.free))
-        return f"does not apply: it needs {needed} {self.resource}, and all nodes together have {free} free"
+        return f"it needs {needed} {self.resource}, and all nodes together have {free} free"
 
 
 class NoRoomElsewhere(Reason, frozen=True):

@@ -63,10 +63,18 @@ class NoVictims(Reason, frozen=True):
 
     def __str__(self) -> str:
         if self.protected:
-            return f"may not evict {', '.join(map(str, self.protected))}"
+            return f"may not evict {self._guarded()}"
         if self.candidates:
-            return f"cannot make room by evicting the {counted(self.candidates, 'pod')} that it could"
-        return f"has no pod that it could evict, as {self.cause}" if self.cause else "has no pod that it could evict"
+            return f"evicting {counted(self.candidates, 'pod')} would not make room"
+        return self.cause or "there is no pod to evict"
+
+    def _guarded(self) -> str:
+        """Names one example of each kind of guard, and only counts the other pods, such as those of other budgets."""
+        named: dict[object, Protected] = {}
+        for each in self.protected:
+            named.setdefault(each.why if isinstance(each.why, Guard) else each.why.code, each)
+        rest = sum(each.pods for each in self.protected) - sum(each.pods for each in named.values())
+        return ", ".join(map(str, named.values())) + (f", or {counted(rest, 'other')}" if rest else "")
 
 
 NEVER_PREEMPTS = NoPreemption("its preemptionPolicy is Never")
@@ -88,7 +96,7 @@ class NotOwed(Reason, frozen=True):
 
     def __str__(self) -> str:
         wanted, share = (describe_amount(self.resource, amount) for amount in (self.wanted, self.share))
-        return f"does not apply: queue {self.queue} would hold {wanted} {self.resource}, and its share is {share}"
+        return f"queue {self.queue} would hold {wanted} {self.resource}, over its share of {share}"
 
 
 class AwaitsSlowVictims(Reason, frozen=True):

@@ -129,7 +129,7 @@ class PreemptionRules:
             return f"no plugin gives a ground for {self.action}"
         if self.is_reclaim:
             is_alone = not any(queue.placed_pods and queue is not claim.queue for queue in queues)
-            return "no other queue runs any" if is_alone else "every other queue is within its share"
+            return "no other queue runs a pod" if is_alone else "every other queue is within its share"
         if any(pods and priority < claim.job.priority for priority, pods in claim.queue.placed.items()):
             return f"{' and '.join(each.name for each in self._first_judges)} let it preempt no job of its queue"
         return f"no job of a priority below {claim.job.priority} runs in its queue"

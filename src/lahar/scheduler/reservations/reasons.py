@@ -1,5 +1,7 @@
 """These reasons are for a job that reserves, and for a job that is kept waiting on its account."""
 
+import re
+from datetime import datetime
 from math import inf
 
 from msgspec.structs import replace
@@ -9,6 +11,8 @@ from lahar.cluster.reason import Mention
 from lahar.objects.duration import Duration
 from lahar.objects.volcano import RUNTIME_ANNOTATION
 from lahar.scheduler.model.reasons import clock
+
+_OWN_START = re.compile(r"; it [^;,]*, and is (expected to start by|estimated to start at) ([-\d]{10} [:\d]{8}) UTC")
 
 
 class Reserved(Reason, frozen=True):
@@ -30,8 +34,21 @@ class Reserved(Reason, frozen=True):
         return self.why.calls_for_nodes
 
     def __str__(self) -> str:
-        kept = "room is reserved for it" if self.keeps_nodes else "it is first in line for its queue's limit"
-        return f"{kept}, and {_expectation(self.start, self.is_estimate)}; {self.why}"
+        kept = "has a reservation" if self.keeps_nodes else "is first in line"
+        return f"{self.why}; it {kept}, and {_expectation(self.start, self.is_estimate)}"
+
+
+def start_in(message: str) -> tuple[datetime, bool] | None:
+    """Reads back the start that `Reserved` has put in a message, and whether that is only an estimate.
+
+    The message is on the job's objects already, so `lahar jobs` can show the start without any further write.
+    """
+    if not (found := _OWN_START.search(message)):
+        return None
+    try:
+        return datetime.fromisoformat(f"{found[2]}Z"), found[1].startswith("estimated")
+    except ValueError:  # A tenant can edit the message.
+        return None
 
 
 class HeldBack(Reason, frozen=True):
@@ -52,13 +69,12 @@ class HeldBack(Reason, frozen=True):
     is_estimate: bool = False
 
     def __str__(self) -> str:
-        what = f"what queue {self.queue} may hold" if self.queue else "room"
-        expectation = _expectation(self.until, self.is_estimate, "that job")
-        held = f"it fits, but needs {what} that is reserved for {self.reserver}: {expectation}"
+        what = f"the limit of queue {self.queue}" if self.queue else "its room"
+        held = f"{what} is reserved for {self.reserver}; that job {_expectation(self.until, self.is_estimate)}"
         if abs(self.until) == inf:
             return f"{held}, so no run time would let this one in"
-        window = f"{Duration(int(self.until - self.as_of))} or less as of {clock(self.as_of)}"
-        return f"{held}; a run time that ends by then would let this one in ({window}), and {self._stated()}"
+        window = f"{Duration(int(self.until - self.as_of))} as of {clock(self.as_of).partition(' ')[2]}"
+        return f"{held}; a run time of {window} would let this one in, and {self._stated()}"
 
     def or_as_told(self, told: Reason | None) -> "HeldBack":
         """Returns the reason that the job was last given if only the time has changed, and otherwise this one."""
@@ -74,9 +90,9 @@ class HeldBack(Reason, frozen=True):
         return f"its {RUNTIME_ANNOTATION} {self.annotation!r:.40} is no duration such as 1h30m"
 
 
-def _expectation(start: float, is_estimate: bool, subject: str = "it") -> str:
+def _expectation(start: float, is_estimate: bool) -> str:
     if start == inf:
-        return f"{subject} waits for jobs whose end is unknown"
+        return "waits for jobs whose end is unknown"
     if start == -inf:
-        return f"{subject} is due to start"
-    return f"{subject} is {'estimated to start at' if is_estimate else 'expected to start by'} {clock(start)}"
+        return "is due to start"
+    return f"is {'estimated to start at' if is_estimate else 'expected to start by'} {clock(start)}"

@@ -191,7 +191,7 @@ class Binder:
             gang.is_paused = True
         else:
             return True
-        log.info("stopped binding %s: %s", gang.start.job, why)
+        log.info("stopped binding %s: %s", self._cluster.title_of(gang.start.job), why)
         return False
 
     def _broken_precondition(self, gang: _Gang, placement: Placement) -> str | None:

@@ -120,7 +120,7 @@ class ClaimBinder:
         await self._work_queue.run()
 
     def _announce(self, start: Start, claims: int) -> None:
-        log.info("%s waits for %s to be bound", start.job, counted(claims, "claim"))
+        log.info("%s waits for %s to be bound", self._cluster.title_of(start.job), counted(claims, "claim"))
         for pod, node in start.placements:
             notice = Notice(
                 "WaitingForVolumes", f"Keeps its room on {node} while its job waits for {counted(claims, 'claim')}"
@@ -200,7 +200,7 @@ class ClaimBinder:
             self._take_back(waiter, problem)
         elif waiter.has_waited and (doubt := _doubt_about(waiter.preconditions)):
             # With no pause its nomination and its devices stand, so the next cycle starts it there if they still do.
-            log.info("will place %s again: %s", waiter.start.job, doubt)
+            log.info("will place %s again: %s", self._cluster.title_of(waiter.start.job), doubt)
             self._failures.pop(waiter.start.job, None)
             self._devices.keep(waiter.pods, may_wait=True)
             self._give_up(waiter, doubt, retry_at=time.time())
@@ -246,7 +246,7 @@ class ClaimBinder:
         job, reason = waiter.start.job, DeviceFailed if waiter.devices else VolumeFailed
         self._failures[job] += 1
         pause = _BACK_OFF.pause(self._failures[job])
-        log.warning("took %s back, and will place it again in %.0f s: %s", job, pause, why)
+        log.warning("took %s back, and will place it again in %.0f s: %s", self._cluster.title_of(job), pause, why)
         for pod, node in self._give_up(waiter, why, time.time() + pause, blamed):
             self._events.warn(Pod.api, pod.metadata, Notice.cut_to_fit(reason.code, f"Gave up {node}: {why}"))
 

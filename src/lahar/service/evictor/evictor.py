@@ -106,7 +106,8 @@ class Evictor:
 
     def _warn(self, job: Job, notice: Notice) -> None:
         """Tells the job's group, and one of its pods, since that is where a user of a plain workload looks."""
-        log.info("%s: %s", job.key, notice.message, extra={"facts": {"event": "warn", "job": job.key}})
+        facts = {"event": "warn", "job": job.key, "title": job.full_title}
+        log.info("%s: %s", job.full_title, notice.message, extra={"facts": facts})
         if job.source:
             self._events.warn(job.source.api, job.source.metadata, notice, once=True)
         if pods := [pod for pod in job.pods if pod.is_on_node]:
@@ -155,15 +156,15 @@ class Evictor:
         self._inbox.post(EvictionFailed(request.pod.key, request.pod.uid, result.message, until))
 
 
-def purpose_of(evict: Evict) -> str:
-    return f"{evict.action} for {evict.preemptor}" if evict.preemptor else evict.action
+def purpose_of(evict: Evict, cluster: Cluster) -> str:
+    return f"{evict.action} for {cluster.title_of(evict.preemptor)}" if evict.preemptor else evict.action
 
 
 def _purpose_for(namespace: str, evict: Evict, cluster: Cluster) -> str:
     """Words the purpose for readers in this namespace, who learn only the queue of a preemptor in another."""
     preemptor = cluster.jobs.get(evict.preemptor or "")
     if preemptor is None or preemptor.namespace == namespace:
-        return purpose_of(evict)
+        return purpose_of(evict, cluster)
     return f"{evict.action} for a job of {_queue_of(preemptor)}"
 
 
@@ -180,7 +181,7 @@ def _queue_of(job: Job) -> str:
 
 def _unit_of(evict: Evict, cluster: Cluster) -> EvictionUnit:
     """Translates the core's decision into the eviction queue's terms."""
-    purpose = purpose_of(evict)
+    purpose = purpose_of(evict, cluster)
     sizes = Counter(victim.job for victim in evict.victims)
 
     def request_for(victim: Victim) -> Request:
@@ -214,6 +215,7 @@ def _facts_of(victim: Victim, evict: Evict, cluster: Cluster) -> dict[str, objec
     assert pod.job
     return {
         "job": victim.job,
+        "title": pod.job.full_title,
         "queue": pod.job.queue and pod.job.queue.name,
         "priority": pod.job.priority,
         "request": str(pod.shape.request),
@@ -221,6 +223,7 @@ def _facts_of(victim: Victim, evict: Evict, cluster: Cluster) -> dict[str, objec
         "wholeJob": victim.mark is not None,
         "ground": victim.ground,
         "claimant": evict.preemptor,
+        "claimantTitle": preemptor and preemptor.full_title,
         "claimantQueue": preemptor and preemptor.queue and preemptor.queue.name,
         "claimantPriority": preemptor and preemptor.priority,
     }

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter as Tally
+from collections.abc import Callable
 from math import inf
 
 from prometheus_client import CollectorRegistry, Counter
@@ -30,7 +31,8 @@ _DONE = {
 class Comparison:
     """Logs and counts each difference once."""
 
-    def __init__(self, registry: CollectorRegistry) -> None:
+    def __init__(self, registry: CollectorRegistry, title_of: Callable[[str], str] = str) -> None:
+        self._title_of = title_of
         self.latest = ShadowPlan()
         self._since: dict[Intent, float] = {}
         """This says since when each current intent has stood, unless it has been reported as a difference."""
@@ -52,7 +54,7 @@ class Comparison:
         for intent, particulars in plan.intents.items():
             if intent not in self._last_meant:
                 facts = {"event": "would", "would": intent.act, "subject": intent.subject}
-                log.info("would %s %s: %s", *intent, particulars, extra={"facts": facts})
+                log.info("would %s %s: %s", intent.act, self._subject(intent), particulars, extra={"facts": facts})
         awaited = (each for each in plan.intents if each not in self._reported and each not in plan.unhurried)
         self._since = {intent: self._since.get(intent, now) for intent in awaited}
         self._last_meant = {intent: at for intent, at in self._last_meant.items() if now < at + REMEMBERED}
@@ -94,4 +96,9 @@ class Comparison:
             self._totals[intent.act] += 1
             self._count.labels(intent.act).inc()
             facts = {"event": "difference", "would": intent.act, "subject": intent.subject}
-            log.warning("would have %s %s: %s", _DONE[intent.act], intent.subject, particulars, extra={"facts": facts})
+            done, subject = _DONE[intent.act], self._subject(intent)
+            log.warning("would have %s %s: %s", done, subject, particulars, extra={"facts": facts})
+
+    def _subject(self, intent: Intent) -> str:
+        is_pod = intent.act in (Act.EVICT, Act.KEEP_RUNNING)
+        return intent.subject if is_pod else self._title_of(intent.subject)

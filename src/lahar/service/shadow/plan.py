@@ -118,7 +118,7 @@ class ShadowPlan:
             case Evict():
                 for victim in decision.victims:
                     intent = Intent(Act.EVICT, victim.pod.key)
-                    self.intents[intent] = f"{purpose_of(decision)}: {victim.ground}"
+                    self.intents[intent] = f"{purpose_of(decision, cluster)}: {victim.ground}"
                     if decision.action in ("shuffle", "consolidate"):
                         self.unhurried.add(intent)
             case JobStatus() if Intent(Act.START, decision.key) not in self.intents:

@@ -33,7 +33,7 @@ class Shadow(Driver):
 
     def __init__(self, dependencies: Dependencies) -> None:
         super().__init__(dependencies)
-        self._comparison = Comparison(self._metrics.registry)
+        self._comparison = Comparison(self._metrics.registry, self._cluster.title_of)
         self._planned_version: int | None = None
         self._has_missed_a_cause = True
         """Since the last plan, something has happened that the acting scheduler may evict for."""

@@ -23,7 +23,7 @@ class Terminal(io.TextIOWrapper):
 
 def lahar(*arguments, given="", screen=io.TextIOWrapper):
     """In this process, which is far quicker, unless it would fork: this one has threads."""
-    if "simulate" in arguments and sum(str(each).startswith("--config") for each in arguments) > 1:
+    if "simulate" in arguments and sum(str(each).startswith(("--config", "--queues")) for each in arguments) > 1:
         return lahar_as_process(*arguments, given=given)
     out, errors = screen(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
     with (

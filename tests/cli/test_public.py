@@ -19,7 +19,8 @@ FLAGS = {
     "lahar explain": f"{SOURCES} --namespace -n",
     "lahar queues": SOURCES,
     "lahar usage": f"{SOURCES} --since --until --queue --user",
-    "lahar simulate": f"{CONFIGURED} --default-queue --format --nodes --node-size --model-nodes --model-label",
+    "lahar simulate": f"""{CONFIGURED} --default-queue --format --nodes --node-size --model-nodes --model-label
+        --column --default-duration --default-checkpoint --rack-size --queues""",
     "lahar preflight": f"{CONFIGURED} --kubeconfig --service-account --dry-run --controllers --lease",
     "lahar plugins": "--plugins-dir --output -o",
     "lahar crds": "--policy",

@@ -103,6 +103,9 @@ SAVED = {
 SPREADSHEET = {
     "semicolons": lambda text: "sep=;\n" + text.replace(",", ";"),
     "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "bars": lambda text: text.replace(",", "|"),
+    "Markdown": lambda text: re.sub("(?m)^.+", r"| \g<0> |", text.replace(",", " | ").replace("\n", "\n---|---\n", 1)),
+    "a repeated header": lambda text: text + text.partition("\n")[0],
     "tabs": lambda text: text.replace(",", "\t"),
     "spaces": lambda text: text.replace(",", " , "),
     "quotes": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
@@ -127,6 +130,8 @@ def test_a_file_reads_the_same_however_it_was_saved(read, name, text):
         *[(text, 1234.5) for text in ("1234,5", "1.234,5", "1,234.50", "1 234,5", "1'234.5", "1,2345E+03")],
         *[(text, 1_234_567) for text in ("1,234,567", "1.234.567", "1\u00a0234\u00a0567")],
         *[("0,125", 0.125), ("1234,567", 1234.567), ("1,5h", 5400), ("1.500", 1.5)],
+        *[(text, 93_600) for text in ("1-02:00:00", "26:00:00", "1 days 02:00:00", "1 day, 2:00:00")],
+        *[("01:30:00", 5400), ("1:30:05.25", 5405.25), ("0:00:01,5", 1.5)],
     ],
 )
 def test_a_number_that_can_mean_only_one_thing_is_read_in_any_notation(read, written, value):
@@ -143,7 +148,11 @@ HEAD = "arrival,duration,pods,memory,queue\n"
         ("a.csv", "", "a.csv: is empty"),
         ("a.csv", HEAD, "a.csv: holds no job to replay"),
         ("a.csv", "0,10\n", "a.csv:1: the first row must name the columns"),
-        ("a.csv", "start,duration\n", "a.csv:1: there is no column arrival; the columns are start, duration"),
+        ("a.csv", "start,duration\n", "a.csv:1: there is no column arrival; the columns are start, duration; if it"),
+        ("a.csv", HEAD + "0,01:30,1,,", "column duration: '01:30': this could be hours and minutes, or minutes and"),
+        ("a.csv", HEAD + "0,1-02:00,1,,", "column duration: '1-02:00': this could be hours and minutes, or minutes"),
+        ("a.csv", HEAD + "0,01:60:00,1,,", "column duration: '01:60:00': seconds are needed"),
+        ("a.csv", "arrival,duration,rack\n0,1,r7", "a.csv:2: column rack: 'r7': hard or yes is needed"),
         ("a.csv", "arrival,duration,Arrival\n", "a.csv:1: column 'arrival' is there twice"),
         ("a.csv", HEAD + "0,1,500,1,,\n0,1", "a.csv:2: column memory: '1': this is less than 1Mi"),
         ("a.csv", HEAD + "0,1,1,,\n0,1", "a.csv:3: has 2 cells for 5 columns"),

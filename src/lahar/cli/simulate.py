@@ -5,16 +5,16 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from lahar import limits
-from lahar.cli.options import Configs, DefaultQueue, OutputOrPage, PluginsDir, SchedulerNames, option
+from lahar.cli.options import Configs, DefaultQueue, PluginsDir, SchedulerNames, option
 from lahar.cli.terminal import show, showing_progress, tell, warn, write, write_page
 from lahar.objects.resources import Resources
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
-from lahar.simulation.scenario import ScenarioOptions, TraceFormat
+from lahar.simulation.scenario import QueueSet, ScenarioOptions, TraceFormat
 
 if TYPE_CHECKING:
     from lahar.report.simulation import Run
@@ -49,13 +49,41 @@ def _model_nodes(texts: Sequence[str]) -> list[tuple[str, int]]:
     return pairs
 
 
+def _columns(texts: Sequence[str]) -> dict[str, str]:
+    """Parses the values of `--column`. A column's name may have a comma, so only one before `name=` ends an item."""
+    pairs = [item.partition("=") for text in texts for item in re.split(r",(?= *\w+ *=)", text)]
+    columns = {ours.strip().lower(): theirs.strip() for ours, _, theirs in pairs}
+    if not all(map(all, columns.items())) or len(columns) < len(pairs):
+        advice = "write it like duration=run_time, with Lahar's column first, and each of those once"
+        raise typer.BadParameter(advice, param_hint="'--column'")
+    return columns
+
+
+def _length_of_time(text: str) -> float:
+    from lahar.simulation.traces.rows import seconds
+
+    try:
+        return seconds(text.strip())
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
 def simulate(
     files: Annotated[
         list[str],
-        typer.Argument(metavar="FILE", help="A .swf or .csv trace, and manifests of nodes, queues or jobs."),
+        typer.Argument(metavar="FILE", help="A trace (CSV, SWF or sacct), and manifests of nodes, queues or jobs."),
     ],
     trace_format: Annotated[
         TraceFormat | None, option("Of the first file, if its name does not tell.", None, "--format")
+    ] = None,
+    columns: Annotated[
+        list[str], option("Take one of Lahar's columns from one of yours. Repeatable.", "COLUMN=YOURS", "--column")
+    ] = [],
+    default_duration: Annotated[
+        float | None, option("Of jobs in manifests that state none.", "DURATION", parser=_length_of_time)
+    ] = None,
+    default_checkpoint: Annotated[
+        float | None, option("Between the checkpoints of jobs that state none.", "DURATION", parser=_length_of_time)
     ] = None,
     nodes: Annotated[int | None, option("Add so many equal nodes.", "N", min=1, max=limits.ADDED_NODES)] = None,
     model_nodes: Annotated[list[str], option("Add so many nodes with this model of GPU. Repeatable.", "MODEL=N")] = [],
@@ -70,24 +98,41 @@ def simulate(
             parser=_node_size,
         ),
     ] = None,
+    rack_size: Annotated[int | None, option("Put those nodes in racks of so many.", "N", min=1)] = None,
     configs: Configs = [],
+    queue_sets: Annotated[list[str], option("Replay with this file's Queues. Repeatable.", "FILE", "--queues")] = [],
     plugins_dir: PluginsDir = None,
     scheduler_names: SchedulerNames = [SCHEDULER_NAME],
     default_queue: DefaultQueue = DEFAULT_QUEUE,
-    output: OutputOrPage = "table",
+    output: Annotated[
+        Literal["table", "json", "html", "csv"],
+        option("For people, for programs, as a page, or a row for each job.", None, "--output", "-o"),
+    ] = "table",
 ) -> None:
     """Replay a workload on a virtual clock, and show waits, use and fairness.
 
-    With --config several times, it shows them side by side. Any file may be gzipped.
+    With --config or --queues several times, it shows them side by side. Any file may be gzipped.
 
     Examples:
       lahar simulate jobs.csv --nodes 50
+      lahar simulate sacct.txt nodes.json --queues today.yaml --queues proposed.yaml
       lahar simulate trace.swf.gz --config default --config mine.yaml -o html > simulation.html
 
     Exit status: 0, also if jobs never finish, 1 if a replay was killed, or 2 for bad input.
     """
     options = ScenarioOptions(
-        trace_format, nodes, node_size, scheduler_names, default_queue, _model_nodes(model_nodes), model_label
+        format=trace_format,
+        nodes=nodes,
+        node_size=node_size,
+        scheduler_names=scheduler_names,
+        default_queue=default_queue,
+        model_nodes=_model_nodes(model_nodes),
+        model_label=model_label,
+        columns=_columns(columns),
+        rack_size=rack_size,
+        default_duration=default_duration,
+        default_checkpoint=default_checkpoint or 0,
+        queue_sets=queue_sets,
     )
     runs = _replay(files, configs, options, plugins_dir)
     for run in runs:
@@ -96,6 +141,10 @@ def simulate(
         from lahar.report.simulation import runs_as_json
 
         write(runs_as_json(runs))
+    elif output == "csv":
+        from lahar.report.simulation import jobs_as_csv
+
+        write(jobs_as_csv(runs))
     elif output == "html":
         from lahar.report.pages.simulation import simulation_page
 
@@ -114,24 +163,36 @@ def _replay(
     from lahar.simulation.replay import Replay
     from lahar.simulation.side_by_side import ReplayError, run_all
     from lahar.simulation.traces.loading import read_scenario
+    from lahar.simulation.traces.racks import with_racks
 
-    check_standard_input(*files, *configs)
+    check_standard_input(*files, *configs, *options.queue_sets)
     with showing_progress() as progress:
         scenario, given = read_scenario(files, options, progress)
-    warn(given.warnings)
+    warn(dict.fromkeys(given.warnings))
+    for note in scenario.notes:
+        tell("note", note)
     configurations = chosen(configs, given, plugins_dir)
     if scenario.needs_cards:
         configurations = [(name, with_vgpu(name, each)) for name, each in configurations]
+    if scenario.needs_racks:
+        configurations = [(name, with_racks(name, each, scenario, tell)) for name, each in configurations]
     # The scenario lives until the process ends, so the collector need not walk it again and again.
     gc.freeze()
 
-    def replay(name: str, configuration: "Configuration", progress: Callable[[float], None]) -> "Run":
+    def replay(
+        name: str, configuration: "Configuration", queues: QueueSet | None, progress: Callable[[float], None]
+    ) -> "Run":
         cluster = Cluster(options.scheduler_names, options.default_queue)
-        return Replay(scenario, name, configuration, cluster).run(progress)
+        if queues is None:
+            return Replay(scenario, name, configuration, cluster).run(progress)
+        title = queues.name if len(configurations) == 1 else f"{name} + {queues.name}"
+        run = Replay(scenario.under(queues), title, configuration, cluster).run(progress)
+        return run._replace(compared=(name, queues.name))
 
     try:
         with showing_progress() as progress:
-            tasks = [partial(replay, *each) for each in configurations]
+            sets: Sequence[QueueSet | None] = scenario.queue_sets or [None]
+            tasks = [partial(replay, *each, queues) for each in configurations for queues in sets]
             return run_all(tasks, partial(progress, f"replaying {len(scenario.arrivals):,} jobs"))
     except ReplayError:
         tell("error", "a replay ended without a result; if memory ran out, give one --config at a time")

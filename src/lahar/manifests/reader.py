@@ -79,12 +79,12 @@ class Manifests:
         return self.configurations.only()
 
 
-def read(sources: Sequence[str], progress: Progress = ignore_progress) -> Manifests:
+def read(sources: Sequence[str | File], progress: Progress = ignore_progress) -> Manifests:
     """Reads files, pipes, folders, and `-` for standard input."""
     manifests = Manifests()
     skipped: defaultdict[str, list[str]] = defaultdict(list)
     for source in sources:
-        for file in files_of(source):
+        for file in [source] if isinstance(source, File) else files_of(source):
             with blaming(file.name):
                 reader = _FileReader(file, manifests)
                 reader.read(progress)

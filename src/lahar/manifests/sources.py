@@ -45,6 +45,8 @@ class File(NamedTuple):
     path: str
     in_folder: bool = False
     """This says whether it was found in a folder, rather than named by the user."""
+    contents: Data | None = None
+    """These are kept here if the file has been read already, since a pipe cannot be read twice."""
 
     @property
     def name(self) -> str:
@@ -52,6 +54,8 @@ class File(NamedTuple):
 
     def read(self, limit: SizeLimit | None = None) -> Data:
         """Returns the contents, unpacked if they are gzipped. The default limit is that for manifests in its format."""
+        if self.contents is not None:
+            return self.contents
         data = self._as_stored(limit)
         if data[: len(_GZIP_MAGIC)] != _GZIP_MAGIC:
             return data

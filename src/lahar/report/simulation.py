@@ -1,15 +1,18 @@
-"""The results of a simulation, as values, as JSON, and in the words that the table and the page share.
+"""The results of a simulation, as values, as JSON and CSV, and in the words that the table and the page share.
 
 Amounts are of the one measured resource, in whole devices or cores. Times are seconds from the start.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import csv
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from io import StringIO
 from itertools import chain
 from math import inf, isfinite, isnan, nan
 from statistics import fmean
 from typing import NamedTuple
 
-from lahar.report.text import as_json
+from lahar.report.text import as_json, printable, spreadsheet_text
 
 SHORTEST_RUN = 10.0
 """In a slowdown, a shorter job counts as this many seconds long. Otherwise a few would dominate the mean."""
@@ -49,6 +52,17 @@ class Unfinished(NamedTuple):
     reason: str
     message: str
     user: str = ""
+
+
+class Course(NamedTuple):
+    """What happened to one job that arrived, whether or not it finished."""
+
+    pods: int
+    arrival: float
+    start: float | None
+    """This is when it first had its minimum of pods, if it ever had."""
+    evictions: int
+    work_lost: float
 
 
 class Waits(NamedTuple):
@@ -120,6 +134,7 @@ class Run(NamedTuple):
     """The results of one replay under one configuration."""
 
     config: str
+    """This is what a table or a page calls the run: its configuration, its set of queues, or both."""
     resource: str
     capacity: float
     jobs: int
@@ -140,6 +155,16 @@ class Run(NamedTuple):
     warnings: list[str]
     models: Sequence[ModelOutcome] = ()
     users: Sequence[QueueOutcome] = ()
+    start: float = 0
+    """This is the Unix time of the first arrival."""
+    courses: Mapping[str, Course] = {}
+    """These are by job, in order of arrival."""
+    compared: tuple[str, str] | None = None
+    """This has the names of its configuration and of its set of queues, if `--queues` was given."""
+
+    @property
+    def inputs(self) -> tuple[str, str | None]:
+        return self.compared or (self.config, None)
 
     @property
     def waits(self) -> Waits:
@@ -155,9 +180,55 @@ def runs_as_json(runs: Sequence[Run]) -> bytes:
     return as_json({"runs": [_described(run) for run in runs]})
 
 
+JOB_COLUMNS = (
+    *("config", "queue_set", "job", "queue", "user", "state", "reason", "pods", "size", "arrived_at"),
+    *("arrival_seconds", "start_seconds", "end_seconds", "wait_seconds", "evictions", "work_lost_seconds"),
+)
+
+
+def jobs_as_csv(runs: Sequence[Run]) -> bytes:
+    """Returns what `lahar simulate -o csv` prints: a row for each job in each run, in order of arrival."""
+    text = StringIO()
+    writer = csv.DictWriter(text, JOB_COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    for run in runs:
+        jobs: dict[str, Finished | Unfinished] = {each.job: each for each in run.finished}
+        jobs |= {each.job: each for each in run.unfinished}
+        for key in dict.fromkeys([*run.courses, *jobs]):
+            writer.writerow({column: _cell(value) for column, value in _job_row(run, jobs[key]).items()})
+    return text.getvalue().encode()
+
+
+def _job_row(run: Run, job: Finished | Unfinished) -> dict[str, object]:
+    row: dict[str, object] = dict(zip(("config", "queue_set"), run.inputs, strict=True))
+    row |= {"job": job.job, "queue": job.queue, "user": job.user, "size": job.size}
+    if isinstance(job, Finished):
+        state = "TimedOut" if job.is_timed_out else "Finished"
+        row |= {"state": state, "end_seconds": job.arrival + job.turnaround, "wait_seconds": job.wait}
+    else:
+        row |= {"state": "Unfinished", "reason": f"{job.reason}: {job.message}"}
+    if course := run.courses.get(job.job):
+        row |= {
+            "pods": course.pods,
+            "arrived_at": f"{datetime.fromtimestamp(run.start + course.arrival, UTC):%FT%TZ}",
+            "arrival_seconds": course.arrival,
+            "start_seconds": course.start,
+            "evictions": course.evictions,
+            "work_lost_seconds": course.work_lost,
+        }
+    return row
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return spreadsheet_text(printable(value))
+    return f"{round(value, 3) + 0.0:.15g}" if isinstance(value, float) else value
+
+
 def _described(run: Run) -> dict[str, object]:
     return {
-        "config": run.config,
+        "config": run.inputs[0],
+        "queueSet": run.inputs[1],
         "jobs": run.jobs,
         **_outcome(run),
         "makespanSeconds": round(run.makespan, 3),

@@ -19,6 +19,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def spreadsheet_text(name: str) -> str:
+    """Keeps a spreadsheet from taking a name for a formula."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
 def abridged(names: Sequence[str], most: int = 4) -> str:
     """Joins the names with commas. If there are more than `most`, it names the first few and counts the rest."""
     if len(names) <= most:

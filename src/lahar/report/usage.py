@@ -12,7 +12,7 @@ from lahar.cluster.history import periods
 from lahar.cluster.history.usage import GPUS, Totals, shares_among_siblings
 from lahar.cluster.label_charges import WHOLE_GPU
 from lahar.objects.quantity import CPU, MODEL_PREFIX
-from lahar.report.text import as_json
+from lahar.report.text import as_json, spreadsheet_text
 
 _AN_HOUR = WHOLE_GPU * 3600
 """One CPU or one GPU for an hour comes to this much in the totals."""
@@ -194,11 +194,11 @@ def usage_as_csv(report: UsageReport) -> bytes:
             figures = [row.gpu_hours, row.cpu_hours, round(row.decayed, 6), round(row.share, 6)]
             hours = row.gpu_hours_by_model
             writer.writerow(
-                [_as_text(row.queue), _as_text(row.user), *figures, *(hours.get(each, 0) for each in models)]
+                [
+                    spreadsheet_text(row.queue),
+                    spreadsheet_text(row.user),
+                    *figures,
+                    *(hours.get(each, 0) for each in models),
+                ]
             )
     return text.getvalue().encode()
-
-
-def _as_text(name: str) -> str:
-    """Keeps a spreadsheet from taking a name for a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

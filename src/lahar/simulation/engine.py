@@ -39,7 +39,8 @@ _kind = attrgetter("shape", "role", "labels", "reduced_charge", "surcharge", "si
 class JobHistory:
     """Holds what has happened to one job: when it worked, and how much it used.
 
-    A job works while it has its minimum of pods. If it falls under that, it has to begin again.
+    A job works while it has its minimum of pods. If it falls under that, it goes back to its last checkpoint, or to
+    its beginning.
     """
 
     job: Job
@@ -65,6 +66,12 @@ class JobHistory:
     user: str = ""
     lost: float = 0
     """The work that evictions threw away, in units of the resource times seconds."""
+    checkpoint: float = 0
+    """It saves its work each time that it has worked for this long. It never does if this is 0."""
+    saved: float = 0
+    """This says how much of its duration its checkpoints have saved."""
+    evictions: int = 0
+    """The number of its pods that were evicted."""
 
     @property
     def has_minimum(self) -> bool:
@@ -82,10 +89,13 @@ class JobHistory:
         self.working_since = None
 
     def cut_short(self, now: float) -> None:
-        """Ends the current attempt, and counts all that the job used during it as lost."""
+        """Ends the current attempt, and counts all that the job used since its last checkpoint as lost."""
         self.stop(now)
         began = self.attempts[-1][0]
-        self.lost += sum(more * (now - max(at, began)) for at, more in self.usage_changes)
+        # Times are exact to the millisecond, so half of one keeps a checkpoint that is due at this very instant.
+        kept = (now - began + 0.0005) // self.checkpoint * self.checkpoint if self.checkpoint else 0
+        self.saved += kept
+        self.lost += sum(more * max(now - max(at, began + kept), 0) for at, more in self.usage_changes)
 
 
 class Engine:
@@ -106,6 +116,7 @@ class Engine:
         zone: tzinfo | None = UTC,
         on_plugin_failure: OnFailure | None = None,
         quotas: QuotaGate | None = None,
+        checkpoint_of: Callable[[Job], float] = lambda _: 0,
     ) -> None:
         self.now = now
         self.histories: dict[str, JobHistory] = {}
@@ -116,7 +127,7 @@ class Engine:
         self.scheduler = Scheduler(configuration, zone=zone, reports=False, on_plugin_failure=on_plugin_failure)
         self._cluster, self._events, self._meter = cluster, StagedEvents(cluster), meter or Meter()
         self._claims = ClaimController(cluster.devices.catalog.claims.values())
-        self._quotas, self._model_meter = quotas, model_meter
+        self._quotas, self._model_meter, self._checkpoint_of = quotas, model_meter, checkpoint_of
         self._scheduled: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()
         self._max_grace = inf if configuration.evictions.max_grace is None else configuration.evictions.max_grace
@@ -233,7 +244,7 @@ class Engine:
         queue = job.queue.name if job.queue else ""
         size = self._meter.asked_by(pod for pod in job.pods if pod.state not in (State.SUCCEEDED, State.FAILED))
         history = self.histories[job.key] = JobHistory(
-            job, queue, self.now, duration, len(job.pods), size, user=job.user
+            job, queue, self.now, duration, len(job.pods), size, user=job.user, checkpoint=self._checkpoint_of(job)
         )
         self._longest = max(self._longest, duration if duration < inf else 0)
         return history
@@ -250,7 +261,8 @@ class Engine:
         if history.working_since is None and history.has_minimum:
             history.working_since = since
             if history.duration < inf:
-                self._at(since + history.duration, partial(self._finish, history, len(history.attempts)))
+                end = since + history.duration - history.saved
+                self._at(end, partial(self._finish, history, len(history.attempts)))
 
     def _take(self, history: JobHistory, pods: Sequence[Pod]) -> None:
         history.add_usage(self._meter.take(pods), self.now)
@@ -287,6 +299,7 @@ class Engine:
         assert victim.job
         history, deadline = self.histories[victim.job.key], self.now + min(victim.grace_seconds, self._max_grace)
         self.evictions += 1
+        history.evictions += 1
         self._last_eviction = self.now
         history.is_timed_out |= self._cluster.evictions.queued[victim].action == TIME_LIMIT
         self._events.delete(victim, deadline)

@@ -10,12 +10,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lahar.cluster import Cluster, Queue
+from lahar.cluster import Cluster, Job, Queue
 from lahar.cluster.label_charges import MODEL_LABEL
 from lahar.cluster.reason import counted
 from lahar.framework.policy import Policy
 from lahar.report.plan import Plan
-from lahar.report.simulation import Finished, QueueOutcome, Run, Timeline, Unfinished
+from lahar.report.queue_problems import queue_problems
+from lahar.report.simulation import Course, Finished, QueueOutcome, Run, Timeline, Unfinished
 from lahar.scheduler import Configuration, Scheduler
 from lahar.simulation.engine import Engine, JobHistory
 from lahar.simulation.meters import gives_devices_by_name, meter_for, whole_devices_in
@@ -64,8 +65,9 @@ class Replay:
             model_meter=self._by_model if self._by_model.models else None,
             on_plugin_failure=self._note_failure,
             quotas=self._quotas,
+            checkpoint_of=lambda job: scenario.checkpoints.get(job.key, scenario.default_checkpoint),
         )
-        self.engine.adopt(lambda job: scenario.durations.get(job.key))
+        self.engine.adopt(self._duration_of)
 
     def run(self, progress: Callable[[float], None] = lambda _: None) -> Run:
         reported = 0
@@ -74,6 +76,18 @@ class Replay:
                 reported = self.engine.finished
                 progress(min(reported / len(self._scenario.arrivals), 1))
         return self._figures()
+
+    def _duration_of(self, job: Job) -> float | None:
+        """Returns how long a job runs that is there from the start.
+
+        The default is only a guess, so a job that is already past it runs for that long again, and not for ever.
+        """
+        stated, default = self._scenario.durations.get(job.key), self._scenario.default_duration
+        if stated is not None or default is None:
+            return stated
+        starts = (pod.started or pod.scheduled or self._start for pod in job.pods if pod.node)
+        age = self._start - min(starts, default=self._start)
+        return default if age < default else age + default
 
     def _note_failure(self, failure: object, _: Exception) -> None:
         self._failures[str(failure)] = None
@@ -111,10 +125,23 @@ class Replay:
             queues=queues,
             timeline=timeline,
             is_cut_off=engine.is_cut_off,
-            warnings=[*self._failures, *([_CUT_OFF] if engine.is_cut_off else [])],
+            warnings=[*self._failures, *self._queue_problems(), *([_CUT_OFF] if engine.is_cut_off else [])],
             models=self._by_model.outcomes(seconds),
             users=self._users(finished, unfinished, seconds),
+            start=self._start,
+            courses={history.job.key: self._course(history) for history in histories},
         )
+
+    def _queue_problems(self) -> list[str]:
+        """Returns the settings of queues that had no effect, if sets are compared. Those would wrongly look alike."""
+        problems = queue_problems(self._cluster, self.engine.scheduler) if self._scenario.queue_sets else ()
+        return [f"Queue {each.queue}: {each.problem}" for each in problems]
+
+    def _course(self, history: JobHistory) -> Course:
+        began = history.attempts[0][0] if history.attempts else history.working_since
+        started = None if began is None else began - self._start
+        lost = history.lost / self._unit
+        return Course(history.pods, history.arrival - self._start, started, history.evictions, lost)
 
     def _finished(self, history: JobHistory) -> Finished:
         turnaround = round(history.attempts[-1][1] - history.arrival, 3)

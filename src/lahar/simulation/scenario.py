@@ -3,7 +3,7 @@
 `lahar --help` imports this, so it imports little.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ class TraceFormat(StrEnum):
 
     SWF = "swf"
     CSV = "csv"
+    SACCT = "sacct"
 
 
 class ScenarioOptions(NamedTuple):
@@ -35,6 +36,14 @@ class ScenarioOptions(NamedTuple):
     """These are models of GPU, each with the number of nodes to add for it."""
     model_label: str | None = None
     """This is the label that names a node's model, if it is not the usual one."""
+    columns: Mapping[str, str] = {}
+    """This has, for some of Lahar's columns, the trace's column that holds their values."""
+    rack_size: int | None = None
+    """The added nodes stand in racks of so many."""
+    default_duration: float | None = None
+    default_checkpoint: float = 0
+    queue_sets: Sequence[str] = ()
+    """These are files of Queues, and the scenario is to be replayed with each."""
 
 
 class Replicas(NamedTuple):
@@ -62,6 +71,19 @@ class Arrival(NamedTuple):
         return job_key(type(self.group), self.group.metadata.key)
 
 
+class QueueSet(NamedTuple):
+    """The Queues of one file, which take the place of their namesakes for one replay."""
+
+    name: str
+    queues: Sequence[objects.Object | objects.Unreadable]
+
+
+def queue_name(item: objects.Object | objects.Unreadable) -> str | None:
+    """Returns the object's name if it is a Queue, whether or not it can be read."""
+    kind = item.kind if isinstance(item, objects.Unreadable) else type(item)
+    return item.metadata.name if kind is objects.Queue else None
+
+
 class Scenario(NamedTuple):
     """A cluster at the start of a replay, and the jobs that then arrive."""
 
@@ -73,3 +95,19 @@ class Scenario(NamedTuple):
     """This says how long each of the initial jobs runs, by key, if it is known to end."""
     needs_cards: bool = False
     """This is true if the GPUs of a trace have become requests for vGPU cards."""
+    needs_racks: bool = False
+    """This is true if some job of a trace asks for a rack."""
+    default_duration: float | None = None
+    """An initial job that is not in `durations` runs for this long. Without it, such a job never ends."""
+    checkpoints: Mapping[str, float] = {}
+    """This has the time between checkpoints of each job that states one, by key."""
+    default_checkpoint: float = 0
+    queue_sets: Sequence[QueueSet] = ()
+    notes: Sequence[str] = ()
+    """These say what was assumed in reading it."""
+
+    def under(self, queue_set: QueueSet) -> "Scenario":
+        """Returns the scenario as it would be after the set's Queues had been applied."""
+        replaced = set(map(queue_name, queue_set.queues))
+        kept = [each for each in self.initial if queue_name(each) not in replaced]
+        return self._replace(initial=[*queue_set.queues, *kept])

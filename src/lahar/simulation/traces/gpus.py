@@ -18,7 +18,7 @@ from lahar.objects.devices import DeviceClass, ResourceSlice
 from lahar.objects.quantity import resource_of
 from lahar.objects.resources import Resources
 from lahar.simulation.scenario import GPU
-from lahar.simulation.traces.rows import Row
+from lahar.simulation.traces.rows import PodSet, Row
 
 _CARD_MEMORY = 80_000
 """An added card has this many MiB. Any whole percentage of it is a whole number, so no share is rounded."""
@@ -59,7 +59,7 @@ class GpuSupply:
             self.added = list(map(_with_cards, self.added))
         if not (self._whole or _most_listed(self.added)) and any(_asks_for(GPU, row) for row in rows):
             if self._cards or self._on_added:
-                rows = [row._replace(pods=tuple((_on_cards(each), pods) for each, pods in row.pods)) for row in rows]
+                rows = [row._replace(pods=tuple(map(_on_cards, row.pods))) for row in rows]
             elif self._has_slices:
                 warn(f"{trace}: its GPUs are {GPU}: give their DeviceClass that extendedResourceName")
         if uses_cards(rows) and (titles := [title(each) for each in self._objects if _counts_whole_gpus_only(each)]):
@@ -72,7 +72,7 @@ def uses_cards(rows: Iterable[Row]) -> bool:
 
 
 def _asks_for(resource: str, row: Row) -> bool:
-    return any(resource in request for request, _ in row.pods)
+    return any(resource in pods.request for pods in row.pods)
 
 
 def _most_listed(nodes: Iterable[Node]) -> int:
@@ -108,10 +108,11 @@ def _with_cards(node: Node) -> Node:
 
 
 @lru_cache(maxsize=4096)
-def _on_cards(request: Resources) -> Resources:
-    """Returns the request with a whole card in place of each GPU."""
-    others = dict(request)
-    return Resources(others | card_request(gpus, vgpu.ALL_CORES)) if (gpus := others.pop(GPU, 0)) else request
+def _on_cards(pods: PodSet) -> PodSet:
+    """Returns the pods with a whole card in place of each GPU."""
+    others = dict(pods.request)
+    gpus = others.pop(GPU, 0)
+    return pods._replace(request=Resources(others | card_request(gpus, vgpu.ALL_CORES))) if gpus else pods
 
 
 def _counts_whole_gpus_only(item: Object | Unreadable) -> bool:

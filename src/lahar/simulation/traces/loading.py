@@ -8,23 +8,29 @@ from typing import NamedTuple
 
 from lahar import limits, manifests
 from lahar.cluster.label_charges import MODEL_LABEL, gpus_in
-from lahar.configurable.spelling import nearest
 from lahar.manifests import InputError, Manifests
 from lahar.manifests.defaults import default_node, missing_platform_labels
 from lahar.manifests.feedback import Progress, blaming, ignore_progress, tracked
 from lahar.manifests.names import some_of
-from lahar.manifests.sources import TRACE, files_of
-from lahar.objects import Metadata, Node, Object, Pod, PriorityClass, Queue, Unreadable
+from lahar.manifests.sources import TRACE, File, files_of
+from lahar.objects import Metadata, Node, Object, Pod, PriorityClass, Unreadable
 from lahar.objects.core import NodeStatus
 from lahar.objects.resources import Resources
 from lahar.simulation.scenario import GPU, Scenario, ScenarioOptions, TraceFormat
 from lahar.simulation.traces.gpus import GpuSupply, uses_cards
 from lahar.simulation.traces.job_list import read_job_list
+from lahar.simulation.traces.models import with_known_models
+from lahar.simulation.traces.queue_sets import missing_queues, read_queue_set
+from lahar.simulation.traces.racks import racks_of
 from lahar.simulation.traces.rows import Row, arrival_of, priority_class, with_unique_names
+from lahar.simulation.traces.sacct import is_sacct, read_sacct
 from lahar.simulation.traces.submissions import Submissions
 from lahar.simulation.traces.swf import PROCESSOR, processors_in, read_swf
+from lahar.simulation.traces.table import HEAD
+from lahar.simulation.traces.taints import GpuTaints
 
 GPU_NODE = Resources.parse({"cpu": 64, "memory": "512Gi", GPU: 8})
+_FORMATS = {".swf": TraceFormat.SWF, ".csv": TraceFormat.CSV, ".tsv": TraceFormat.CSV}
 
 
 class _Trace(NamedTuple):
@@ -39,12 +45,8 @@ def read_scenario(
     sources: Sequence[str], options: ScenarioOptions, progress: Progress = ignore_progress
 ) -> tuple[Scenario, Manifests]:
     """Reads the scenario. It also returns the manifests, which carry the warnings and perhaps a configuration."""
-    formats = [(options.format if place == 0 else None) or _format_of(each) for place, each in enumerate(sources)]
-    traces = [(source, kind) for source, kind in zip(sources, formats, strict=True) if kind]
-    if len(traces) > 1:
-        raise InputError(f"{traces[1][0]}: one trace can be replayed at a time, and {traces[0][0]} is one too")
-    trace = _read_trace(*traces[0]) if traces else None
-    given = manifests.read([source for source, kind in zip(sources, formats, strict=True) if not kind], progress)
+    trace, others = _sorted_out(sources, options)
+    given = manifests.read(others, progress)
     objects = manifests.complete(given, scheduler_names=options.scheduler_names, default_queue=options.default_queue)
     label = options.model_label or MODEL_LABEL
     added = _more_nodes(objects, trace, options, label)
@@ -53,33 +55,70 @@ def read_scenario(
     rows, warn = [], given.warnings.append
     if trace:
         supply = GpuSupply(objects, added)
-        rows = supply.adapt(trace.name, _rows(trace, supply.largest_node, warn), warn)
+        rows = supply.adapt(trace.name, _rows(trace, options, supply.largest_node, warn), warn)
         added = supply.added
-    objects += [*added, *_named_by(rows, objects, warn)]
-    if trace:
-        _check_models(trace.name, rows, objects, label)
-    submissions = Submissions(objects, given, options.scheduler_names)
+        nodes = [each for each in (*objects, *added) if isinstance(each, Node)]
+        rows = with_known_models(trace.name, rows, nodes, label, warn if trace.format is TraceFormat.SACCT else None)
+    sets = [read_queue_set(source, options, warn) for source in options.queue_sets]
+    objects += [*added, *missing_queues({row.queue for row in rows}, objects, sets, warn), *_priority_classes(rows)]
+    if options.rack_size:
+        objects += racks_of(added, options.rack_size, label)
+
+    submissions, taints = Submissions(objects, given, options.scheduler_names), GpuTaints(objects)
     start = min((row.arrival for row in rows if row.is_dated), default=None) or submissions.start()
     scheduler = options.scheduler_names[0]
-    traced = [arrival_of(row, start, scheduler, label) for row in tracked(rows, "making the jobs", progress)]
-    scenario = submissions.scenario(traced, start)
+    traced = [
+        arrival_of(row, start, scheduler, label, taints.tolerations)
+        for row in tracked(rows, "making the jobs", progress)
+    ]
+    scenario = submissions.scenario(traced, start, options.default_duration)
     if not scenario.arrivals:
-        raise InputError(f"{trace.name if trace else some_of(list(sources))}: holds no job to replay")
-    keys = attrgetter("at", "key")
-    return scenario._replace(arrivals=sorted(scenario.arrivals, key=keys), needs_cards=uses_cards(rows)), given
+        why = "".join(f"; {each}" for each in given.warnings[:1])
+        raise InputError(f"{trace.name if trace else some_of(list(sources))}: holds no job to replay{why}")
+    checkpoints = {each.key: row.checkpoint for each, row in zip(traced, rows, strict=True) if row.checkpoint}
+    return scenario._replace(
+        arrivals=sorted(scenario.arrivals, key=attrgetter("at", "key")),
+        needs_cards=uses_cards(rows),
+        needs_racks=any(row.rack for row in rows),
+        checkpoints={**scenario.checkpoints, **checkpoints},
+        default_checkpoint=options.default_checkpoint,
+        queue_sets=sets,
+        notes=taints.notes if rows else (),
+    ), given
 
 
-def _format_of(source: str) -> TraceFormat | None:
-    suffix = PurePath(source.lower().removesuffix(".gz")).suffix
-    return {".swf": TraceFormat.SWF, ".csv": TraceFormat.CSV, ".tsv": TraceFormat.CSV}.get(suffix)
+def _sorted_out(sources: Sequence[str], options: ScenarioOptions) -> tuple[_Trace | None, list[File]]:
+    """Returns the trace, if there is one, and the files of manifests."""
+    trace, others = None, []
+    for place, source in enumerate(sources):
+        stated = options.format if place == 0 else None
+        suffix = PurePath(source.lower().removesuffix(".gz")).suffix
+        kind, files = stated or _FORMATS.get(suffix), files_of(source)
+        if kind and files[0].in_folder:
+            raise InputError(f"{source}: is a folder")
+        if not (kind or files[0].in_folder or suffix in (".yaml", ".yml", ".json")):
+            # The output of sacct has no usual suffix, and often comes through a pipe, so its header has to tell.
+            with blaming(files[0].name):
+                files = [files[0]._replace(contents=(contents := files[0].read()))]
+            kind = TraceFormat.SACCT if is_sacct(str(contents[:HEAD], "utf-8-sig", "replace")) else None
+        if not kind:
+            others += files
+        elif trace:
+            raise InputError(f"{source}: one trace can be replayed at a time, and {trace.name} is one too")
+        else:
+            trace = _read_trace(files[0], kind)
+            if kind is TraceFormat.CSV and not stated and "duration" not in options.columns and is_sacct(trace.text):
+                trace = trace._replace(format=TraceFormat.SACCT)
+    if options.columns and (trace is None or trace.format is TraceFormat.SWF):
+        raise InputError("--column is for a CSV trace or the output of sacct, and there is neither")
+    return trace, others
 
 
-def _read_trace(source: str, kind: TraceFormat) -> _Trace:
-    file = files_of(source)[0]
-    if file.in_folder:
-        raise InputError(f"{source}: is a folder")
+def _read_trace(file: File, kind: TraceFormat) -> _Trace:
     with blaming(file.name):
-        _check_lines(file.name, data := bytes(file.read(TRACE)))
+        contents = file.read(TRACE)
+        TRACE.check(file.name, len(contents))
+        _check_lines(file.name, data := bytes(contents))
         text = str(data, "utf-8-sig")
     if not text or text.isspace():
         raise InputError(f"{file.name}: is empty")
@@ -94,11 +133,13 @@ def _check_lines(name: str, data: bytes) -> None:
             raise InputError(f"{name}:{number}: is longer than the limit of {limits.TRACE_LINE_BYTES:,} bytes")
 
 
-def _rows(trace: _Trace, node_gpus: int, warn: Callable[[str], None]) -> list[Row]:
+def _rows(trace: _Trace, options: ScenarioOptions, node_gpus: int, warn: Callable[[str], None]) -> list[Row]:
     if trace.format is TraceFormat.SWF:
         numbered = read_swf(trace.name, trace.text, warn)
+    elif trace.format is TraceFormat.SACCT:
+        numbered = read_sacct(trace.name, trace.text, warn, options.columns)
     else:
-        numbered = read_job_list(trace.name, trace.text, warn, node_gpus or GPU_NODE[GPU])
+        numbered = read_job_list(trace.name, trace.text, warn, node_gpus or GPU_NODE[GPU], options.columns)
     with blaming(trace.name):
         return list(with_unique_names(trace.name, _within_limits(trace.name, numbered)))
 
@@ -106,7 +147,7 @@ def _rows(trace: _Trace, node_gpus: int, warn: Callable[[str], None]) -> list[Ro
 def _within_limits(name: str, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
     pods, queues, priorities = 0, set(), set()
     for line, row in rows:
-        pods += sum(count for _, count in row.pods)
+        pods += sum(each.replicas for each in row.pods)
         queues.add(row.queue)
         priorities.add(row.priority)
         for what, count, most in (
@@ -136,8 +177,9 @@ def _more_nodes(
             )
     if not (count or taken):
         raise InputError("there are no nodes: give --nodes, or name a file of Node manifests too")
-    if options.node_size and not count:
-        raise InputError("--node-size is for the nodes that --nodes adds: give that too")
+    for flag, value in (("--node-size", options.node_size), ("--rack-size", options.rack_size)):
+        if value and not count:
+            raise InputError(f"{flag} is for the nodes that --nodes adds: give that too")
     status = NodeStatus(options.node_size or (PROCESSOR if is_swf else GPU_NODE))
     names = (f"node-{number:06}" for number in range(1, count + len(taken) + 1))
     free = [name for name in names if name not in taken][:count]
@@ -149,25 +191,6 @@ def _more_nodes(
     ]
 
 
-def _check_models(trace: str, rows: Sequence[Row], objects: Sequence[Object | Unreadable], label: str) -> None:
-    """Refuses a job none of whose models any node has, which is nearly always a misspelling."""
-    known = {each.metadata.labels.get(label, "") for each in objects if isinstance(each, Node)} - {""}
-    if row := next((row for row in rows if row.models and known.isdisjoint(row.models)), None):
-        advice = f"the nearest is {nearest(row.models[0], sorted(known))}" if known else "use --model-nodes"
-        raise InputError(
-            f"{trace}: job {row.name} needs {some_of(list(row.models))},"
-            f" and no node has that in its label {label}: {advice}"
-        )
-
-
-def _named_by(rows: Sequence[Row], objects: Sequence[Object | Unreadable], warn: Callable[[str], None]) -> list[Object]:
-    """Returns the queues that the rows name and the manifests lack, and a class for each of the rows' priorities."""
-    stated = {each.metadata.name for each in objects if isinstance(each, Queue)}
-    missing = sorted({row.queue for row in rows} - stated - {""})
-    if missing and len(stated) > 1:
-        warn(f"{some_of([f'Queue {name}' for name in missing])}: not among the manifests, so the weight is 1")
+def _priority_classes(rows: Sequence[Row]) -> list[PriorityClass]:
     priorities = sorted({row.priority for row in rows} - {0})
-    return [
-        *(Queue(Metadata(name)) for name in missing),
-        *(PriorityClass(Metadata(priority_class(each)), each) for each in priorities),
-    ]
+    return [PriorityClass(Metadata(priority_class(each)), each) for each in priorities]

@@ -8,28 +8,41 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 
 from msgspec.structs import replace
 
 from lahar import limits
-from lahar.cluster.label_charges import MODEL_LABEL
 from lahar.manifests import InputError
 from lahar.manifests.groups import group_request
 from lahar.objects import Metadata, Pod, PodGroup, vgpu
 from lahar.objects.duration import Duration
-from lahar.objects.placement import Affinity, NodeAffinity
+from lahar.objects.placement import Affinity, NodeAffinity, Toleration
 from lahar.objects.pod import Container, PodSpec, ResourceRequirements
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
-from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION, USER_LABEL, PodGroupSpec
+from lahar.objects.volcano import GROUP_ANNOTATION, RUNTIME_ANNOTATION, USER_LABEL, NetworkTopology, PodGroupSpec
 from lahar.simulation.scenario import Arrival, Replicas
 
 MOST_SECONDS = limits.TRACE_YEARS * 365 * 86_400
 
+NO_LIMIT = ("", "unlimited", "partition_limit", "invalid")
+"""Slurm writes one of these for a job without a time limit of its own."""
+RACK_TIER = 1
+"""A rack is a domain of the network's lowest tier."""
+
 _NAMESPACE = "default"
+_RACK_MODES = {
+    **dict.fromkeys(("hard", "required", "yes", "true", "1"), "hard"),
+    **dict.fromkeys(("soft", "preferred"), "soft"),
+    **dict.fromkeys(("no", "false", "0", "any"), ""),
+}
 
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d", re.ASCII)
+_CLOCK = re.compile(r"(?:(\d{1,9})(?:-| days?,? ))?(\d{1,9}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)", re.ASCII)
+"""Matches a length of time as Slurm, a spreadsheet or pandas writes it: `1-02:00:00`, `26:00:00`, `1 days 02:00:00`."""
+_HALF_A_CLOCK = re.compile(r"(\d+-)?\d+:\d\d(\.\d+)?", re.ASCII)
 YEARS = range(1971, 2200)
 
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?!\d)[^.,]*", re.ASCII)
@@ -40,6 +53,15 @@ _MARKED = re.compile(
 )
 
 
+class PodSet(NamedTuple):
+    """Equal pods of one job."""
+
+    request: Resources
+    replicas: int
+    models: tuple[str, ...] = ()
+    """They run only on nodes with one of these models of GPU, if there are any."""
+
+
 class Row(NamedTuple):
     """One job of a trace, in a form that does not depend on the trace's format."""
 
@@ -47,16 +69,17 @@ class Row(NamedTuple):
     arrival: float
     """This is Unix time if the row `is_dated`, and otherwise seconds from the start."""
     duration: float
-    pods: tuple[tuple[Resources, int], ...]
-    """Each distinct request, with the number of pods that make it."""
+    pods: tuple[PodSet, ...]
     estimate: float | None = None
     minimum: int | None = None
     queue: str = ""
     priority: int = 0
     is_dated: bool = False
-    models: tuple[str, ...] = ()
-    """It runs only on nodes with one of these models of GPU, if there are any."""
     user: str = ""
+    rack: str = ""
+    """This is `hard` if its pods must share a rack, and `soft` if they would like to."""
+    checkpoint: float = 0
+    """The time between its checkpoints, or 0 if it does not say."""
 
 
 def with_unique_names(file: str, rows: Iterable[tuple[int, Row]]) -> Iterator[Row]:
@@ -72,41 +95,51 @@ def priority_class(priority: int) -> str:
     return f"priority-{priority}" if priority else ""
 
 
-def arrival_of(row: Row, start: float, scheduler: str, model_label: str = MODEL_LABEL) -> Arrival:
+def arrival_of(
+    row: Row, start: float, scheduler: str, model_label: str, tolerations_of: Callable[[PodSet], tuple[Toleration, ...]]
+) -> Arrival:
     """Returns the PodGroup and the pods that a controller would create for the row."""
     at = round(row.arrival if row.is_dated else start + row.arrival, 3)
     created = datetime.fromtimestamp(at, UTC)
     stated = {RUNTIME_ANNOTATION: str(Duration(row.estimate))} if row.estimate else {}
     labels = {USER_LABEL: row.user} if row.user else {}
-    spec = _group_spec(row.pods, row.minimum, row.queue, row.priority)
+    spec = _group_spec(row.pods, row.minimum, row.queue, row.priority, row.rack)
     group = PodGroup(
         Metadata(row.name, _NAMESPACE, creation_timestamp=created, labels=labels, annotations=stated), spec
     )
     pods, number, in_group = [], 0, {GROUP_ANNOTATION: row.name}
-    models = Requirement(model_label, "In", row.models) if row.models else None
-    for request, count in row.pods:
+    for each in row.pods:
         meta = Metadata(f"{row.name}-{number}", _NAMESPACE, creation_timestamp=created, annotations=in_group)
-        pods.append(Replicas(Pod(meta, _pod_spec(request, scheduler, row.priority, models)), count - 1, number + 1))
-        number += count
+        models = Requirement(model_label, "In", each.models) if each.models else None
+        pod = Pod(meta, _pod_spec(each.request, scheduler, row.priority, models, tolerations_of(each)))
+        pods.append(Replicas(pod, each.replicas - 1, number + 1))
+        number += each.replicas
     return Arrival(at, row.duration, group, tuple(pods))
 
 
 @lru_cache(maxsize=4096)
-def _group_spec(pods: tuple[tuple[Resources, int], ...], least: int | None, queue: str, priority: int) -> PodGroupSpec:
-    minimum = left = least or sum(count for _, count in pods)
+def _group_spec(pods: tuple[PodSet, ...], least: int | None, queue: str, priority: int, rack: str) -> PodGroupSpec:
+    minimum = left = least or sum(each.replicas for each in pods)
     resources = NOTHING
-    for request, count in pods:
+    for request, count, _ in pods:
         resources += group_request(_pod_spec(request, "", priority), min(count, left))
         left -= min(count, left)
-    return PodGroupSpec(minimum, min_resources=resources, queue=queue, priority_class_name=priority_class(priority))
+    spec = PodGroupSpec(minimum, min_resources=resources, queue=queue, priority_class_name=priority_class(priority))
+    return replace(spec, network_topology=NetworkTopology(rack, RACK_TIER)) if rack else spec
 
 
 @lru_cache(maxsize=4096)
-def _pod_spec(request: Resources, scheduler: str, priority: int, models: Requirement | None = None) -> PodSpec:
+def _pod_spec(
+    request: Resources,
+    scheduler: str,
+    priority: int,
+    models: Requirement | None = None,
+    tolerations: tuple[Toleration, ...] = (),
+) -> PodSpec:
     # The vGPU device plugin goes by a container's limits.
     of_cards = Resources({name: amount for name, amount in request.items() if name in vgpu.RESOURCES})
     containers = (Container(resources=ResourceRequirements(request, of_cards)),)
-    spec = PodSpec(containers, scheduler_name=scheduler, priority=priority)
+    spec = PodSpec(containers, scheduler_name=scheduler, priority=priority, tolerations=tolerations)
     if models:
         return replace(spec, affinity=Affinity(NodeAffinity(NodeSelector((NodeSelectorTerm((models,)),)))))
     return spec
@@ -137,6 +170,23 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
+pod_count = whole_number(1, limits.TRACE_JOB_PODS)
+priority_of = whole_number(-(10**9), 10**9)
+
+
+def name_of(text: str) -> str:
+    if len(text) > limits.NAME_CHARACTERS:
+        raise ValueError(f"a name may have at most {limits.NAME_CHARACTERS} characters")
+    return normalize("NFC", text)
+
+
+def rack_need(text: str) -> str:
+    """Parses whether a job's pods are to share a rack, into the `mode` of a `networkTopology`."""
+    if (mode := _RACK_MODES.get(text.lower().removesuffix(".0"))) is None:
+        raise ValueError("hard or yes is needed if the job must fit one rack, soft if it would like to, or else no")
+    return mode
+
+
 def gpu_amount(text: str) -> float:
     """Parses a whole number of GPUs, or a share of one. A card is shared in whole percent, so no finer one is taken."""
     if _NUMBER.fullmatch(text) and 0 < (share := float(text)) < 1 and share == round(share, 2):
@@ -148,10 +198,17 @@ def gpu_amount(text: str) -> float:
 
 
 def seconds(text: str) -> float:
-    try:
-        number = float(text) if _NUMBER.fullmatch(text) else Duration.parse(text)
-    except ValueError:
-        raise ValueError("seconds are needed, or a duration such as 10m or 1h30m") from None
+    """Parses a length of time: seconds, a duration with units, or hours, minutes and seconds as on a clock."""
+    if clock := _CLOCK.fullmatch(text):
+        days, hours, minutes, rest = (float(each.replace(",", ".")) for each in clock.groups("0"))
+        number = ((days * 24 + hours) * 60 + minutes) * 60 + rest
+    elif _HALF_A_CLOCK.fullmatch(text):
+        raise ValueError("this could be hours and minutes, or minutes and seconds; write all three, as in 01:30:00")
+    else:
+        try:
+            number = float(text) if _NUMBER.fullmatch(text) else Duration.parse(text)
+        except ValueError:
+            raise ValueError("seconds are needed, or a duration such as 10m, 1h30m, 01:30:00 or 1-02:00:00") from None
     if not 0 <= number <= MOST_SECONDS:
         raise ValueError(f"a time from 0 to the limit of {limits.TRACE_YEARS} years is needed")
     return round(float(number), 3)

@@ -19,6 +19,7 @@ from lahar.simulation.traces.rows import YEARS, moment, seconds
 
 ARRIVAL = "lahar.sh/arrival"
 DURATION = "lahar.sh/duration"
+CHECKPOINT = "lahar.sh/checkpoint"
 START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
 """The time at which a scenario without any dates begins."""
 
@@ -63,13 +64,15 @@ class Submissions:
         first = min((date for job in self._coming if (date := job.date) is not None), default=0)
         return max(first, self._last_start) or START
 
-    def scenario(self, traced: Sequence[Arrival], start: float) -> Scenario:
+    def scenario(self, traced: Sequence[Arrival], start: float, default_duration: float | None) -> Scenario:
         _refuse_name_clashes(self._objects, traced)
         gone = {id(each) for job in self._coming for each in (job.group, *job.pods)}
         return Scenario(
             [each for each in self._objects if id(each) not in gone],
-            [*traced, *(job.arrival(start, self._last_start) for job in self._coming)],
+            [*traced, *(job.arrival(start, self._last_start, default_duration) for job in self._coming)],
             {job.key: duration for job in self._initial if (duration := job.duration()) is not None},
+            default_duration=default_duration,
+            checkpoints={job.key: each for job in (*self._initial, *self._coming) if (each := job.checkpoint())},
         )
 
 
@@ -112,10 +115,12 @@ class _WrittenJob:
         except ValueError as error:
             raise self._error(self._parts[0], f"creationTimestamp: {error}") from error
 
-    def arrival(self, start: float, last_start: float) -> Arrival:
+    def arrival(self, start: float, last_start: float, default_duration: float | None) -> Arrival:
         """Returns its arrival. A job that was waiting in a dump arrives at the dump's time, and keeps its age."""
-        if (duration := self.duration()) is None:
-            raise self._error(self._parts[0], f"say for how long it runs, with an annotation such as {DURATION}: 90m")
+        duration = default_duration if (stated := self.duration()) is None else stated
+        if duration is None:
+            advice = f"with an annotation such as {DURATION}: 90m, or with --default-duration"
+            raise self._error(self._parts[0], f"say for how long it runs, {advice}")
         after = self._annotated(ARRIVAL)
         date = self.date if after is None else None
         created = round(date or start + (after or 0), 3)
@@ -133,6 +138,9 @@ class _WrittenJob:
         for part in (self.group, *self.pods):
             alone.apply(part)
         return alone.jobs[self.key].runtime
+
+    def checkpoint(self) -> float | None:
+        return self._annotated(CHECKPOINT)
 
     def _annotated(self, key: str) -> float | None:
         for part in self._parts:

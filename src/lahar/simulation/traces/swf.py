@@ -9,7 +9,7 @@ from lahar.cluster.reason import counted
 from lahar.manifests import InputError
 from lahar.objects.quantity import CPU
 from lahar.objects.resources import Resources
-from lahar.simulation.traces.rows import MOST_SECONDS, Row
+from lahar.simulation.traces.rows import MOST_SECONDS, PodSet, Row
 
 PROCESSOR = Resources({CPU: 1000})
 
@@ -62,7 +62,8 @@ def read_swf(file: str, text: str, warn: Callable[[str], None]) -> Iterator[tupl
         # Jobs that arrive in the same second go by name, so the number is padded to keep them in order.
         name = f"job-{line if number == _UNKNOWN else number:09.0f}"
         owner = "" if user == _UNKNOWN else f"user-{user:.0f}"
-        yield line, Row(name, submitted, ran, ((PROCESSOR, size),), estimate if estimate > 0 else None, user=owner)
+        pods = (PodSet(PROCESSOR, size),)
+        yield line, Row(name, submitted, ran, pods, estimate if estimate > 0 else None, user=owner)
     if skipped:
         warn(f"{file}:{skipped[0]}: skipped {counted(len(skipped), 'job')} of unknown size, submit time or run time")
 

@@ -6,7 +6,7 @@ from lahar.plugin import Action, Reason
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.testing import gang, node, plan, queue
-from tests.scheduler.harness import NOW, World, config
+from tests.scheduler.harness import World, config
 
 
 class Tidying(Reason, frozen=True):
@@ -91,7 +91,7 @@ def test_its_victims_stay_queued_until_it_is_dropped_and_it_is_called_when_it_as
     assert world.cycle().victims == ["free-0"]
     world.apply(node("b"))
     later = world.cycle()
-    assert (later.victims, later.withdrawn, later.sleep_until) == ([], [], NOW + 30)
+    assert (later.victims, later.withdrawn, world.next_wake() - world.now) == ([], [], 30)
     world.scheduler = Scheduler(load_configuration(config(["gang"], actions="shuffle"), BUILT_IN).configuration)
     assert world.cycle().withdrawn == ["free-0"]
 

@@ -33,16 +33,16 @@ def test_the_preemptor_is_told_of_the_cooldown():
 
 def test_the_scheduler_wakes_when_the_cooldown_ends_whatever_happens_meanwhile():
     stage = contested(labels={KEY: "80s"})
-    assert stage.settle()[-1].sleep_until == NOW + 20
+    assert stage.next_wake() == NOW + 20
     stage.apply(elastic("other", 1))
-    assert stage.settle()[-1].sleep_until == NOW + 20
+    assert stage.next_wake() == NOW + 20
     assert stage.cycle(after=20).victims == ["low-0"]
 
 
 def test_the_scheduler_wakes_for_each_cooldown_in_turn():
     victims = [elastic(f"low{n}", 1, on=f"n{n}", status=bound_ago(60), labels={KEY: f"{n}s"}) for n in (80, 90)]
     stage = Stage(node("n80", gpu=1), node("n90", gpu=1), victims, urgent("a", 2), config=preempting("cdp"))
-    assert stage.settle()[-1].sleep_until == NOW + 20
+    assert stage.next_wake() == NOW + 20
     assert stage.cycle(after=20).victims == []
-    assert stage.settle()[-1].sleep_until == NOW + 30
+    assert stage.next_wake() == NOW + 30
     assert stage.cycle(after=10).victims == ["low80-0", "low90-0"]

@@ -61,7 +61,7 @@ def test_the_scheduler_wakes_when_a_reading_goes_stale():
     stage.measure(290, a=(99, 99))
     outcomes = stage.settle()
     assert outcomes[0].reasons == {"job": "NoNodeFits: 1 of 1 node too busy"}
-    assert outcomes[-1].sleep_until == NOW + 10
+    assert stage.next_wake() == NOW + 10
     assert stage.cycle(after=10).started == ["job"]
 
 

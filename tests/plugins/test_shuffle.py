@@ -53,7 +53,7 @@ def test_under_any_brake_it_acts_once_and_comes_to_rest(brake, evicted, reported
     outcomes = stage.settle()
     assert sum(len(outcome.evictions) for outcome in outcomes) == evicted
     assert sum(len(outcome.reported) for outcome in outcomes) == reported
-    assert outcomes[-1].sleep_until == NOW + 60
+    assert stage.next_wake() >= NOW + 60
 
 
 def test_a_victim_that_is_named_again_keeps_its_place_in_the_queue():

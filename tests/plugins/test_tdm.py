@@ -59,7 +59,7 @@ def test_the_scheduler_wakes_when_a_window_opens():
     stage = Stage(lent_node(), borrower(), config=lending(window="12:07-13:00"), at=clock(12, 6, 50))
     outcomes = stage.settle()
     assert outcomes[0].reasons["job"].endswith("1 of 1 node in a revocable zone that is closed to it")
-    assert outcomes[-1].sleep_until == clock(12, 7)
+    assert stage.next_wake() == clock(12, 7)
     assert stage.cycle(after=10).started == ["job"]
 
 

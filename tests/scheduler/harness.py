@@ -115,6 +115,15 @@ class World:
             outcomes.append(self.cycle())
         return outcomes
 
+    def next_wake(self):
+        """Returns when the scheduler wants a cycle, once it has brought the reasons up to date. That takes seconds."""
+        until, soon = self.settle()[-1].sleep_until, self.now + 3
+        while until <= soon:
+            outcome = self.cycle(after=max(until - self.now, 0))
+            assert (outcome.starts, outcome.evictions, outcome.reported) == ({}, [], [])
+            until = outcome.sleep_until
+        return until
+
     def shown(self, part):
         """Some part of the latest status of each job."""
         return {short(key): part(status) for key, status in self._statuses.items() if key in self.cluster.jobs}

@@ -122,7 +122,7 @@ class TestAGangThatLostAMember:
         assert world.cycle(after=2).binds == {"z-broken-1": "n2"}
 
     def test_does_not_keep_it_for_long(self, world):
-        wake = world.settle()[-1].sleep_until
+        wake = world.next_wake()
         assert world.cycle(after=wake - world.now).binds == {"a-next-0": "n2"}
 
     def test_does_not_keep_it_from_a_higher_priority(self, world):

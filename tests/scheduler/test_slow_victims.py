@@ -26,7 +26,7 @@ def test_an_idle_node_is_promised_only_beside_room_that_comes_soon(seconds, star
 
 def test_the_scheduler_wakes_when_the_deadline_draws_near():
     world = World(CLASSES, NODES, leaving_in(630), job("big", "high", 2, gpu=8))
-    assert world.settle()[-1].sleep_until == NOW + 30
+    assert world.next_wake() == NOW + 30
     assert sorted(world.cycle(after=30).nominated) == ["big-0", "big-1"]
 
 

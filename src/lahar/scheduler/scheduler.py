@@ -24,13 +24,12 @@ from lahar.scheduler.actions.preempt import PreemptionAction
 from lahar.scheduler.config.loader import Configuration, make_action
 from lahar.scheduler.cycle import Cycle, Setup
 from lahar.scheduler.inspection import Inspection
-from lahar.scheduler.model.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause, Sleep
+from lahar.scheduler.model.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause, Placement, Sleep
 from lahar.scheduler.model.work import Work
+from lahar.scheduler.pending.audits import Audits
 from lahar.scheduler.preemption.rules import PreemptionRules
 from lahar.scheduler.status import Reporter
 
-AUDIT_EVERY = 60.0
-"""The seconds between audits, which wake every sleeping job class so that a missed wake-up cannot starve a job."""
 OPENING = "opening"
 """The name of the part of a cycle that comes before its actions."""
 
@@ -59,7 +58,6 @@ class Scheduler:
         self._configuration, self._zone, self._on_plugin_failure = configuration, zone, on_plugin_failure
         self._short_cuts, self._reports = short_cuts, reports
         self._state: _State | None = None
-        self._next_audit = inf
         self._plugins_change_at = inf
 
     def cycle(self, cluster: Cluster, now: float) -> Iterator[Decision]:
@@ -162,6 +160,10 @@ class Scheduler:
         """Returns why the job waits, as of the latest cycle."""
         return self._state.reporter.reason_of(job) if self._state else None
 
+    def nominations(self) -> Iterator[Placement]:
+        """Yields each pod that the latest cycle has promised a node, with that node."""
+        return self._state.reporter.nominations() if self._state else iter(())
+
     def share_of(self, queue: Queue) -> Share | None:
         """Returns the queue's share, as of the latest cycle or survey."""
         if not (self._state and self._state.has_shares):
@@ -182,7 +184,7 @@ class Scheduler:
                 reports=self._reports,
             )
             cycle = Cycle(cluster, policy, setup, self.work)
-            self._state = _State(cycle, actions, Reporter(cycle))
+            self._state = _State(cycle, actions, Reporter(cycle), Audits(cycle.pending, self.work))
             cluster.changed_jobs.update(cluster.jobs.values())
         return self._state
 
@@ -227,10 +229,9 @@ class Scheduler:
         if self._plugins_change_at <= now:
             cycle.cluster.reconsider_nodes()
         cycle.wake_classes()
-        is_due = min(self._next_audit, cycle.lost_members.next_deadline, cycle.timers.next) <= now
-        is_due |= cycle.pending.audit(begins=self._next_audit <= now)
-        if self._next_audit <= now:
-            self._next_audit = inf
+        is_due = min(cycle.lost_members.next_deadline, cycle.timers.next) <= now
+        if self._reports:
+            is_due |= state.audits.begin_cycle(now, cycle.cluster.version, cycle.progress)
         cycle.lost_members.expire(now)
         return is_due or not self._short_cuts or state.settled_at != cycle.cluster.version
 
@@ -296,10 +297,10 @@ class Scheduler:
     def _next_deadline(self, state: "_State") -> float:
         """Returns when the clock alone may next change a decision or a status."""
         cycle = state.cycle
-        has_audits = self._reports and cycle.pending and not cycle.pending.is_audit_under_way
-        self._next_audit = min(self._next_audit, cycle.now + AUDIT_EVERY) if has_audits else inf
+        if self._reports:
+            state.audits.end_cycle(cycle.now, cycle.cluster.version, cycle.progress)
         return min(
-            self._next_audit,
+            state.audits.due,
             self._plugins_change_at,
             cycle.timers.next,
             cycle.cluster.next_deadline,
@@ -317,6 +318,7 @@ class _State:
     cycle: Cycle
     actions: Sequence[BuiltInAction]
     reporter: Reporter
+    audits: Audits
     has_shares: bool = False
     """This says whether the plugins have seen the cluster yet."""
     settled_at: int | None = None

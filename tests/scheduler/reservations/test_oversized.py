@@ -45,7 +45,7 @@ def test_it_reserves_at_that_moment_even_without_pods():
         group,
         config=reserving(*SHARES, maxWait="1h"),
     )
-    assert world.settle()[-1].sleep_until == NOW + 10
+    assert world.next_wake() == NOW + 10
     assert list(expected(world)) == ["next"]
     world.now += 10
     world.settle()

@@ -54,9 +54,7 @@ def test_a_subgroup_that_lacks_pods_waits_for_them_and_says_so():
     world.apply(last, required[0] | {"spec": required[0]["spec"] | {"minMember": 1}})
     outcome = world.cycle()
     assert sorted(outcome.binds) == ["g-1-0", "g-1-1"]
-    assert (
-        world.cycle(60).reasons["f"] == "NotEnoughPods: needs 2 subgroups of 2 pods under its policy replica, and has 1"
-    )
+    assert outcome.reasons["f"] == "NotEnoughPods: needs 2 subgroups of 2 pods under its policy replica, and has 1"
 
 
 def test_each_subgroup_gets_a_rack_of_the_one_row_that_holds_them_all():

@@ -1,7 +1,7 @@
 """The jobs that wait, each filed in its class.
 
 A class is awake or asleep. It falls asleep when a count proves that it cannot go on, and then costs nothing until
-something happens that could help it. A missed wake-up would starve it, so an audit wakes every class once a minute,
+something happens that could help it. A missed wake-up would starve it, so an audit (`audits.py`) wakes every class,
 and counts any job that starts only then as a bug.
 """
 

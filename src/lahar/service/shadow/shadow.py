@@ -12,7 +12,7 @@ from lahar.cluster.pod import EVICTABLE
 from lahar.kube.evicting import preemption_message
 from lahar.objects import Object, Pod
 from lahar.scheduler import Configuration
-from lahar.scheduler.scheduler import AUDIT_EVERY
+from lahar.scheduler.pending.audits import AUDIT_EVERY
 from lahar.service.cache import Change
 from lahar.service.dependencies import Dependencies
 from lahar.service.driver import Driver

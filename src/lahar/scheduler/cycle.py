@@ -160,7 +160,7 @@ class Cycle:
         policy.configure(cluster)
         self.cluster, self.policy, self.setup, self.work = cluster, policy, setup, work
         self.timers = timers = Timers()
-        self.round = Round()
+        self.round = Round(work)
         self.progress = 0
         """Counts what has been decided. While it grows, another cycle may get further."""
         self.has_allocated = False

@@ -41,8 +41,10 @@ from lahar.service.status import GroupStatusUpdater, PodStatusUpdater, QueueStat
 
 log = logging.getLogger(__name__)
 
-_LONGEST_WAIT_FOR_NEWS = 0.2
+_LONGEST_WAIT_FOR_NEWS = 1.0
 """A cycle that has run for so many seconds leaves its remaining preemptors to the next, if news is waiting."""
+_LONGEST_WAIT_FOR_ARRIVALS = 0.1
+"""It does so after this many if the news is of a new job."""
 
 
 class Actor(Driver):
@@ -142,15 +144,15 @@ class Actor(Driver):
     def _decide_and_hand_over(self, now: float) -> Iterator[None]:
         scheduler, mismatches = self._scheduler, self._scheduler.work.audit_mismatches
         seconds: defaultdict[str | None, float] = defaultdict(float)
-        resumed = time.perf_counter()
-        hurries_at = resumed + _LONGEST_WAIT_FOR_NEWS
+        began = resumed = time.perf_counter()
         for decision in with_pauses(scheduler.cycle(self._cluster, now), scheduler.work):
             seconds[scheduler.step] += time.perf_counter() - resumed
             if not isinstance(decision, Pause):
                 self._hand_over(decision)
             yield
             resumed = time.perf_counter()
-            if self._inbox.has_news and resumed > hurries_at:
+            longest = _LONGEST_WAIT_FOR_ARRIVALS if self._inbox.has_arrivals else _LONGEST_WAIT_FOR_NEWS
+            if self._inbox.has_news and resumed > began + longest:
                 scheduler.hurry()
         self._metrics.audit_mismatches.inc(scheduler.work.audit_mismatches - mismatches)
         if len(seconds) > 1:  # Otherwise no action had anything to do.

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from lahar import kube
 from lahar.cluster import Cluster
 from lahar.cluster.events import Event
+from lahar.objects import Object, Pod, PodGroup, Unreadable
 from lahar.runtime.tasks import wait_at_most
 from lahar.service.cache import ObjectCache
 
@@ -18,6 +19,8 @@ class Inbox:
     def __init__(self, cluster: Cluster, cache: ObjectCache) -> None:
         self.delivered = 0
         """This counts the deliveries. While it stays the same, nothing outside has changed the cluster."""
+        self.has_arrivals = False
+        """This says whether a new job, or a new pod that needs a node, is among the news that waits."""
         self._cluster = cluster
         self._cache = cache
         self._waiting: deque[kube.Update | Event | Callable[[], None]] = deque()
@@ -26,6 +29,8 @@ class Inbox:
     def post(self, news: kube.Update | Event) -> None:
         """Posts a watch's update for the object cache, or an event for the cluster."""
         self._waiting.append(news)
+        if not self.has_arrivals and isinstance(news, kube.Changed):
+            self.has_arrivals = self._is_arrival(news.object)
         self.wake()
 
     def call_between_cycles(self, callback: Callable[[], None]) -> None:
@@ -49,6 +54,7 @@ class Inbox:
     def deliver(self) -> Iterator[None]:
         """Delivers what has been posted so far, one a step. The rest waits, or a busy cluster would get no cycle."""
         self._has_news.clear()
+        self.has_arrivals = False
         for _ in range(len(self._waiting)):
             self.delivered += 1
             news = self._waiting.popleft()
@@ -59,3 +65,8 @@ class Inbox:
             else:
                 news()
             yield
+
+    def _is_arrival(self, item: Object | Unreadable) -> bool:
+        if isinstance(item, Pod):
+            return not item.spec.node_name and item.metadata.key not in self._cluster.pods
+        return isinstance(item, PodGroup) and item.metadata.key not in self._cluster.jobs

@@ -9,7 +9,7 @@ from itertools import filterfalse
 
 from lahar.cluster import Job, Reason
 from lahar.scheduler.actions import NO_ERROR_CACHE, BuiltInAction
-from lahar.scheduler.actions.early_preemption import EarlyPreemption
+from lahar.scheduler.actions.early_preemption import EarlyPreemption, PostponedPreemptors
 from lahar.scheduler.actions.loop import Rescreening, in_changing_order
 from lahar.scheduler.actions.reserve import ReservingLine
 from lahar.scheduler.cycle import Cycle, Purpose
@@ -80,6 +80,7 @@ class _Allocation:
         self._held_back: dict[Job, HeldBack] = {}
         """The jobs that fit but would delay a reservation. A shorter job of the same class may still start."""
         self._early: EarlyPreemption | None = None
+        self._postponed = PostponedPreemptors(cycle.policy)
 
     def set_aside_hopeless_classes(self) -> Iterator[Pause]:
         """Refuses the classes that need no search, before their jobs are sorted. There can be thousands of those."""
@@ -95,7 +96,10 @@ class _Allocation:
                 yield Pause()
 
     def let_preempt_early(self, actions: Sequence[PreemptionRules]) -> None:
-        self._early = EarlyPreemption(self._cycle, actions, [*self._unrefused(), *self._borrowers]) if actions else None
+        self._early = None
+        if actions:
+            about_to_start = [*self._unrefused(), *self._borrowers]
+            self._early = EarlyPreemption(self._cycle, actions, about_to_start, self._postponed)
 
     def serve_line(self) -> Iterator[Decision]:
         return ReservingLine(self._cycle, self._take_turn_in_line, matters=self._would_reservation_matter).serve()
@@ -108,7 +112,8 @@ class _Allocation:
         done = self._refused.keys() - preemptors
         loop, rescreening = in_changing_order(cycle, classes, done, self._next_step), Rescreening(cycle, len(classes))
         for job, job_class in loop:
-            if job_class.stage is Stage.ORDINARY and self._is_open(job_class):
+            is_ordinary = job_class.stage is Stage.ORDINARY
+            if is_ordinary and self._is_open(job_class) and not self._postponed.could_evict(job_class):
                 outcome = cycle.place(job, job_class, Purpose.WITHIN_SHARE)
                 if (yield from self._settle(job, job_class, outcome)):
                     rescreening.note_success()
@@ -136,7 +141,9 @@ class _Allocation:
 
     def lend(self) -> Iterator[Decision]:
         cycle, hopeful = self._cycle, []
-        candidates = [each for each in self._could_borrow(self._borrowers) if each.jobs]
+        candidates = [
+            each for each in self._could_borrow(self._borrowers) if each.jobs and not self._postponed.could_evict(each)
+        ]
         # One try for a class of several jobs shows whether those are worth sorting.
         for job_class in candidates:
             if len(job_class.jobs) == 1 and cycle.setup.short_cuts:
@@ -211,6 +218,7 @@ class _Allocation:
         may_start = self._is_open(job_class) or (
             self._is_borrower(job_class) and not self._pending.is_asleep(job_class)
         )
+        may_start = may_start and not self._postponed.could_evict(job_class)
         if may_start and (yield from self._settle(job, job_class, self._place_in_line(job, job_class))):
             return True
         if self._early:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import inf
 
 from lahar.cluster import Job, Queue
+from lahar.framework.policy import Policy
 from lahar.scheduler.actions.preempt import Preemption
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.model.decisions import Decision
@@ -37,8 +38,14 @@ def contested_jobs(cycle: Cycle) -> set[Job]:
 class EarlyPreemption:
     """Lets a preemptor act in its turn of `allocate`, if a job that it could evict might else take its idle room."""
 
-    def __init__(self, cycle: Cycle, actions: Sequence[PreemptionRules], about_to_start: Iterable[JobClass]) -> None:
-        self._cycle = cycle
+    def __init__(
+        self,
+        cycle: Cycle,
+        actions: Sequence[PreemptionRules],
+        about_to_start: Iterable[JobClass],
+        postponed: "PostponedPreemptors",
+    ) -> None:
+        self._cycle, self._postponed = cycle, postponed
         self._lowest: dict[Queue, int] = {}
         """The lowest priority of the jobs that could start now, in each queue that has any."""
         for job_class in about_to_start:
@@ -48,7 +55,9 @@ class EarlyPreemption:
 
         self._urgent: dict[JobClass, list[Preemption]] = {}
         if self._lowest:
-            for preemption in (Preemption(cycle, rules) for rules in actions if self._could_have_rivals(rules)):
+            for preemption in (
+                Preemption(cycle, rules, is_early=True) for rules in filter(self._could_have_rivals, actions)
+            ):
                 for job_class in preemption.screened(explains=False):
                     if self._is_urgent(job_class, preemption):
                         self._urgent.setdefault(job_class, []).append(preemption)
@@ -60,8 +69,10 @@ class EarlyPreemption:
 
     def take_turn(self, job: Job, job_class: JobClass) -> Iterator[Decision]:
         for preemption in self._urgent.get(job_class, ()):
-            if job in job_class.jobs and job_class not in preemption.refused:
-                yield from preemption.take_turn(job, job_class)
+            if job not in job_class.jobs or job_class in preemption.refused:
+                continue
+            if not (yield from preemption.take_turn_in_round(job, job_class)):
+                self._postponed.add(job_class, preemption.rules)
 
     def _could_have_rivals(self, rules: PreemptionRules) -> bool:
         ranks = self._cycle.pending.priorities_of_preemptors()
@@ -69,10 +80,43 @@ class EarlyPreemption:
 
     def _is_urgent(self, job_class: JobClass, preemption: Preemption) -> bool:
         """Returns whether jobs that the class might evict are about to start, and evictions could start the class."""
-        if preemption.rules.is_reclaim:
+        if not preemption.rules.is_reclaim:
+            has_rival = self._lowest.get(job_class.queue, inf) < job_class.priority
+        elif self._cycle.round.is_spread:
+            has_rival = True  # To find out for each of many classes would take longer than the few turns.
+        else:
             assert job_class.preemption_need
             claim = claim_of(self._cycle.pending.pods_of(job_class.any_job), job_class.preemption_need)
             has_rival = any(preemption.rules.bands(claim, self._lowest))
+        return has_rival and preemption.is_hopeful(job_class)
+
+
+class PostponedPreemptors:
+    """The urgent preemptors whose turns a cycle in a hurry has left to the next.
+
+    A job that one of them could evict waits with them, if it asks for what that one is short of. Any other job starts.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._reclaimed: set[str] = set()
+        self._highest: dict[tuple[Queue, str], int] = {}
+        """The highest priority that waits to preempt for each resource, in each queue."""
+
+    def add(self, job_class: JobClass, rules: PreemptionRules) -> None:
+        assert job_class.preemption_need
+        resource, _ = job_class.preemption_need.first_choice().scarce_first()[0]
+        if rules.is_reclaim:
+            self._reclaimed.add(resource)
         else:
-            has_rival = self._lowest.get(job_class.queue, inf) < job_class.priority
-        return has_rival and preemption.is_worth_trying(job_class)
+            key = (job_class.queue, resource)
+            self._highest[key] = max(job_class.priority, self._highest.get(key, job_class.priority))
+
+    def could_evict(self, job_class: JobClass) -> bool:
+        """Returns whether a job of this class could lose its room to one of them, if it started now."""
+        if not ((self._reclaimed or self._highest) and job_class.need):
+            return False
+        queue, request = job_class.queue, job_class.need.first_choice()
+        if any(self._highest.get((queue, resource), -inf) > job_class.priority for resource in request):
+            return True
+        return not self._reclaimed.isdisjoint(request) and self._policy.over_share(queue, request) is not None

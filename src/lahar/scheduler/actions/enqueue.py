@@ -117,6 +117,7 @@ class _Admission:
                     continue
                 if not cycle.round.may_take_turn():
                     break
+                cycle.round.note_search()
                 if proposal := probe.proposal_for(job, job_class):
                     with proposal:
                         commitments = self._quota.supposing(owed, [*victims, *proposal.victims], admitted)

@@ -121,16 +121,23 @@ class GangReclaim(PreemptionAction):
 class Preemption:
     """One run of one action: who preempts, in what order, and what comes of each search."""
 
-    def __init__(self, cycle: Cycle, rules: PreemptionRules, only: Collection[Job] | None = None) -> None:
-        """If `only` is given, those jobs have lost their nominations, and each gets one turn to find new ones."""
+    def __init__(
+        self, cycle: Cycle, rules: PreemptionRules, only: Collection[Job] | None = None, *, is_early: bool = False
+    ) -> None:
+        """If `only` is given, those jobs have lost their nominations, and each gets one turn to find new ones.
+
+        A run that `is_early` happens inside `allocate`. A job that fails in it still gets the action's own turn.
+        """
         self.rules = rules
         self.refused: set[JobClass] = set()
         self._cycle, self._pending, self._action, self._only = cycle, cycle.pending, rules.action, only
         self._name = "both" if rules.is_joint else rules.action
+        self._turn_name = (self._name, is_early)
         self._brake = cycle.setup.evictions.brake(rules.action)
         self._searches: dict[JobClass, dict[Hashable, VictimSearch]] = {}
         self._prices = cycle.new_prices()
         self._worth_trying = cycle.screen.passes()
+        self._uncounted: set[JobClass] = set()
         self._reported: set[Job] = set()
         self._supposed = cycle.cluster.transaction()
         """What was only reported stands until the run ends, so that two jobs are not reported with the same victims."""
@@ -142,7 +149,7 @@ class Preemption:
         hopeful = []
         classes = self.screened() if self._only is None else self._classes_of(self._only)
         for job_class in classes:
-            if self.is_worth_trying(job_class):
+            if self.is_hopeful(job_class):
                 hopeful.append(job_class)
             yield Pause()
         if not hopeful:
@@ -160,17 +167,31 @@ class Preemption:
             if viable is not None and job_class not in viable:
                 self.refused.add(job_class)
             elif self._only is None or job in self._only:
-                if self._only is None and not cycle.round.may_take_turn():
+                if self._only is not None:
+                    yield from self._take_turn(job, job_class)
+                elif not (yield from self.take_turn_in_round(job, job_class)):
                     return
-                yield from self.take_turn(job, job_class)
                 if job_class not in self.refused:
                     viable = None
                     rescreening.note_success()
                     continue
-                cycle.round.note_failure((self._name, job_class))
                 if rescreening.is_due_after_failure():
                     lendable = [] if cycle.borrowing.has_exemptions else cycle.shares.masks_so_far()
                     viable = cycle.screen.could_be_placed(lendable).union(self.screened())
+
+    def take_turn_in_round(self, job: Job, job_class: JobClass) -> Generator[Decision, None, bool]:
+        """Gives the job its turn, and returns False if that is left to the next cycle."""
+        turns = self._cycle.round
+        if not turns.may_take_turn():
+            return False
+        is_counted = job_class not in self._uncounted
+        self._uncounted.discard(job_class)
+        if is_counted or self._is_worth_trying(job_class):
+            turns.note_search()
+            yield from self._take_turn(job, job_class)
+        if job_class in self.refused:
+            turns.note_failure((self._turn_name, job_class))
+        return True
 
     def screened(self, *, explains: bool = True) -> list[JobClass]:
         """Returns the preemptors, without those of a long backlog that the screen rules out."""
@@ -222,14 +243,23 @@ class Preemption:
                 if not outcome.victims or (yield from cycle.evict(outcome, self._action, job)):
                     return
 
-    def is_worth_trying(self, job_class: JobClass) -> bool:
-        """Refuses, before its jobs are sorted, a class for which a count shows that no eviction could be enough."""
+    def is_hopeful(self, job_class: JobClass) -> bool:
+        """Returns whether the class is to get a turn. If few will get one in this cycle, its count waits until then."""
+        turns = self._cycle.round
+        if self._only is None and turns.has_failed((self._turn_name, job_class)):
+            self.refused.add(job_class)
+        elif self._only is None and turns.is_spread:
+            self._uncounted.add(job_class)
+        else:
+            return self._is_worth_trying(job_class)
+        return job_class not in self.refused
+
+    def _is_worth_trying(self, job_class: JobClass) -> bool:
+        """Refuses a class for which a count shows that no eviction could be enough."""
         cycle, job, need = self._cycle, job_class.any_job, job_class.preemption_need
         assert need
         if self._brake is Brake.OFF:
             self._refuse(job_class, BRAKE_IS_OFF)
-        elif self._only is None and cycle.round.has_failed((self._name, job_class)):
-            self.refused.add(job_class)
         elif (later := job_class.searches_again_at.get(self._name, -inf)) > cycle.now and self._only is None:
             self.refused.add(job_class)
             cycle.wake_at(later)
@@ -243,7 +273,7 @@ class Preemption:
                 self._worth_trying.add(job_class)
         return job_class not in self.refused
 
-    def take_turn(self, job: Job, job_class: JobClass) -> Iterator[Decision]:
+    def _take_turn(self, job: Job, job_class: JobClass) -> Iterator[Decision]:
         """Searches for victims for one job, and evicts them if all that it needs can be had."""
         cycle, need, evaluated = self._cycle, job_class.preemption_need, self._cycle.work.victims_evaluated
         assert need

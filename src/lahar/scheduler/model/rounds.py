@@ -2,28 +2,42 @@
 
 from collections.abc import Hashable
 
-_FEWEST_TURNS = 4
+from lahar.scheduler.model.work import Work
+
+_FEWEST_STEPS = 250
+"""Even in a hurry, a cycle gives its preemptors so many steps, so that the round ends. A step is about 0.5 ms."""
+_STEPS_FOR_A_SEARCH = 10
+"""A search takes these, and one more for each pod that it evaluates. A turn that ends with a count takes one."""
 
 
 class Round:
     """One turn for each preemptor. Unless the driver is in a hurry, that all happens in one cycle."""
 
-    def __init__(self) -> None:
+    def __init__(self, work: Work) -> None:
         self.is_hurried = False
         """This says whether the driver wants this cycle to end."""
         self.is_cut_short = False
         """This says whether this cycle has left preemptors for the next."""
-        self._turns, self._began_at = 0, -1
+        self._work = work
+        self._is_continued = self._has_given_turn = False
+        self._steps, self._began_at = 0, -1
         self._failed: set[Hashable] = set()
         self._failed_earlier: set[Hashable] = set()
 
+    @property
+    def is_spread(self) -> bool:
+        """Returns whether only a few preemptors may get a turn in this cycle. No work is then done for all of them."""
+        return self.is_hurried or self._is_continued
+
     def begin_cycle(self, version: int) -> None:
         """Prepares for a cycle on this version of the cluster."""
-        if self.is_cut_short:
+        self._is_continued = self.is_cut_short
+        if self._is_continued:
             self._failed_earlier |= self._failed
         else:
             self._failed_earlier, self._began_at = set(), version
-        self.is_hurried, self.is_cut_short, self._turns, self._failed = False, False, 0, set()
+        self.is_hurried, self.is_cut_short, self._failed = False, False, set()
+        self._steps, self._has_given_turn = -self._work.victims_evaluated, False
 
     def needs_another_cycle(self, version: int) -> bool:
         """Returns whether a preemptor still waits for its turn, or has had it before the cluster changed."""
@@ -36,8 +50,13 @@ class Round:
     def note_failure(self, preemptor: Hashable) -> None:
         self._failed.add(preemptor)
 
+    def note_search(self) -> None:
+        self._steps += _STEPS_FOR_A_SEARCH
+
     def may_take_turn(self) -> bool:
-        """Returns whether there is time for another turn. Every cycle has time for a few, so that the round ends."""
-        self._turns += 1
-        self.is_cut_short |= self.is_hurried and self._turns > _FEWEST_TURNS
+        """Returns whether there is time for another turn. There always is for the first, so that the round ends."""
+        has_had_enough = self._has_given_turn and self._steps + self._work.victims_evaluated >= _FEWEST_STEPS
+        self.is_cut_short |= self.is_hurried and has_had_enough
+        self._steps += 1
+        self._has_given_turn = True
         return not self.is_cut_short

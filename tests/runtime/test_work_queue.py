@@ -114,6 +114,24 @@ async def test_status_does_not_give_way_for_ever(monkeypatch):
     assert sent == ["status"]
 
 
+@pytest.mark.parametrize(("pause", "order"), [(3600, ["cycle", "status"]), (0, ["status", "cycle"])])
+async def test_status_waits_for_the_cycle_of_a_new_job_but_not_for_long(monkeypatch, pause, order):
+    monkeypatch.setattr("lahar.runtime.work_queue.LONGEST_PAUSE", pause)
+    no_job_is_new, sent = asyncio.Event(), Sent()
+    status = WorkQueue(workers=1, slow_unless=no_job_is_new)
+    status.put("status", sent.write("status"))
+
+    async def cycle():
+        for _ in range(100):
+            await asyncio.sleep(0)
+        sent.append("cycle")
+        no_job_is_new.set()
+        await status.emptied()
+
+    await race(status.run(), cycle())
+    assert sent == order
+
+
 async def test_a_bug_in_one_write_ends_everything_that_runs_beside_it():
     queue = WorkQueue(workers=2)
 

@@ -91,10 +91,14 @@ class World:
     def reconfigure(self, config):
         self.scheduler = Scheduler(load_configuration(config, BUILT_IN).configuration)
 
-    def cycle(self, after=0.0):
+    def cycle(self, after=0.0, *, in_a_hurry=False):
         self.now += after
         pending = self._pending()
-        decisions = list(self.scheduler.cycle(self.cluster, self.now))
+        decisions = []
+        for decision in self.scheduler.cycle(self.cluster, self.now):
+            decisions.append(decision)
+            if in_a_hurry:
+                self.scheduler.hurry()
         validate(self.cluster)
         self.inspect().validate()
         outcome = Outcome.of(decisions)

@@ -303,6 +303,28 @@ def test_every_bind_and_eviction_is_sound_and_no_short_cut_changes_a_decision(se
 
 
 @seeds
+def test_cycles_in_a_hurry_are_sound_and_leave_nothing_undone(seed, monkeypatch):
+    monkeypatch.setattr("lahar.scheduler.model.rounds._FEWEST_STEPS", 0)
+    churn = Churn(seed, needs=["preemption"], without=["refusals", "shuffle"])
+    world = churn.watch()
+    for _ in range(STEPS // 2):
+        for _ in range(3):
+            churn.stir()
+        for _ in range(100):
+            outcome = world.cycle(in_a_hurry=True)
+            churn.carry_out(outcome, partial(assert_decisions_are_sound, churn, outcome, queued_in(world)))
+            if outcome.sleep_until > world.now and not (outcome.starts or outcome.victims):
+                break
+        else:
+            pytest.fail("the scheduler does not come to rest")
+        world.cluster.wake_waiting_jobs()
+        calm = world.cycle()
+        assert (calm.starts, calm.victims) == ({}, [])
+        churn.carry_out(calm)
+        churn.evict(queued_in(world))
+
+
+@seeds
 def test_the_order_of_the_input_does_not_change_the_plan(seed):
     churn = Churn(seed, without=["refusals"])
     for _ in range(STEPS // 4):

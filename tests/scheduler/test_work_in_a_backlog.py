@@ -7,7 +7,8 @@ import random
 
 import pytest
 
-from lahar.scheduler.model.decisions import Evict, Pause
+from lahar.cluster import State
+from lahar.scheduler.model.decisions import Pause
 from lahar.service.pausing import with_pauses
 from testbed.builders import apart, gang, node, pod_term, priority_class, quantities, queue
 from tests.scheduler.harness import World, config
@@ -143,25 +144,20 @@ def test_an_audit_of_a_long_backlog_takes_several_cycles_and_reaches_every_job(m
 
 def run_in_a_hurry(world):
     """Returns the preemptors of each cycle, when every cycle is asked to end as soon as it has begun."""
-    cycles, until = [], world.now
-    while until <= world.now:
-        cycles.append([])
-        for decision in world.scheduler.cycle(world.cluster, world.now):
-            world.scheduler.hurry()
-            if isinstance(decision, Evict):
-                cycles[-1].append(decision.preemptor)
-        until = decision.until
-        assert len(cycles) < 50
-    return cycles
+    outcomes = [world.cycle(in_a_hurry=True)]
+    while outcomes[-1].sleep_until <= world.now:
+        assert len(outcomes) < 50
+        outcomes.append(world.cycle(in_a_hurry=True))
+    return [[each.preemptor for each in outcome.evictions] for outcome in outcomes]
 
 
 def test_a_cycle_in_a_hurry_leaves_preemptors_to_the_next_and_all_get_the_same_victims():
     def built():
-        return World(full(), odd(20, (8,), **HIGH), config=configuration())
+        return World(full(), odd(30, (8,), **HIGH), config=configuration())
 
     hurried, calm = built(), built()
     cycles = run_in_a_hurry(hurried)
-    assert max(map(len, cycles)) < 20
+    assert max(map(len, cycles)) < 15
     assert [job for cycle in cycles for job in cycle] == [each.preemptor for each in calm.cycle().evictions]
     assert {pod.key for pod in hurried.cluster.evictions.queued} == {pod.key for pod in calm.cluster.evictions.queued}
 
@@ -170,6 +166,39 @@ def test_preemptors_that_fail_do_not_keep_a_later_one_from_its_turn_in_a_hurry()
     last = gang("z", 1, gpu=1, group_fields=HIGH)
     world = World(full(guarded=lambda number: number % 8 == 0), odd(20, (8,), **HIGH), last, config=configuration())
     assert [job for cycle in run_in_a_hurry(world) for job in cycle] == ["default/z"]
+
+
+def borrowers_and_reclaimers(*others):
+    """Queue `rich` holds all the GPUs but one. Thirty jobs of `poor` could each reclaim a node from it."""
+    queues = [queue("rich", deserved=quantities(gpu=8)), queue("poor", deserved=quantities(gpu=312))]
+    cluster = [*queues, full(["rich"]), node("spare", gpu=1), odd(30, (8,), ["poor"])]
+    return World(cluster, *others, config=configuration("capacity"))
+
+
+def test_a_new_job_starts_in_a_hurry_although_reclaimers_inside_allocate_wait_for_their_turns():
+    outcome = borrowers_and_reclaimers(gang("tiny", 2, queue="rich", cpu="100m")).cycle(in_a_hurry=True)
+    assert outcome.started == ["tiny"]
+    assert 0 < len(outcome.evictions) < 15
+
+
+def test_in_a_hurry_a_job_does_not_take_the_idle_gpus_of_a_preemptor_that_has_yet_to_have_its_turn():
+    half_full = [node("half", gpu=8), [gang(f"h{i}", 1, on="half", cpu=1, gpu=1) for i in range(4)]]
+    # These preemptors come first, and the guarded pod on the only node that they take makes each of them fail.
+    hopeless = [
+        gang(f"a{i}", 1, gpu=8, cpu=f"{100 + i}m", group_fields=HIGH, spec={"nodeSelector": {"kind": "g"}})
+        for i in range(30)
+    ]
+    guarded = [
+        node("g", gpu=8, labels={"kind": "g"}),
+        gang("keep", 1, on="g", gpu=1, annotations=GUARDED),
+        gang("go", 1, on="g", gpu=7),
+    ]
+    waiting = [gang("z-urgent", 1, gpu=8, group_fields=HIGH), gang("low", 1, gpu=4), gang("tiny", 1, cpu="100m")]
+    world = World(priority_class("high", 100), half_full, guarded, hopeless, waiting, config=configuration())
+    first = world.cycle(in_a_hurry=True)
+    assert (first.started, first.evictions) == (["tiny"], [])
+    assert [job for cycle in run_in_a_hurry(world) for job in cycle] == ["default/z-urgent"]
+    assert world.cluster.pods["default/low-0"].state is State.PENDING
 
 
 def test_a_search_for_victims_pauses_and_decides_the_same(monkeypatch):

@@ -77,7 +77,7 @@ async def test_status_and_events_serve_namespaces_in_turn(cache, monkeypatch):
     status = PodStatusUpdater(client, cache, queues, Events(client, queues.events))
     status.explain(add_pods(cache, "flood", FLOOD))
     status.explain(add_pods(cache, "other", 1))
-    await tasks.in_turns(status.reconcile())
+    await tasks.in_turns(status.reconcile(lambda: False))
     # Events are held back until every status is written, so that they too have a backlog.
     await tasks.race(queues.status.run(), queues.status.emptied())
     await tasks.race(queues.events.run(), queues.events.emptied())
@@ -102,6 +102,21 @@ async def test_the_podgroup_controller_can_pause_after_each_pod(cache, monkeypat
 def test_the_status_of_a_job_of_many_pods_is_worked_out_one_pod_a_step(cache):
     status, wanted = PodStatusUpdater(None, cache, None, None), [0]
     status.explain(add_pods(cache, "flood", FLOOD))
-    for _ in zip(range(FLOOD), status.reconcile(), strict=False):
+    for _ in zip(range(FLOOD), status.reconcile(lambda: False), strict=False):
         wanted.append(len(status._wanted))
     assert wanted == list(range(FLOOD + 1))
+
+
+def test_in_a_hurry_the_rest_of_a_floods_status_is_left_until_after_a_new_jobs(cache, monkeypatch):
+    monkeypatch.setattr(updater, "_FEWEST_COMPARED", FEW)
+    queues = WorkQueues()
+    status = PodStatusUpdater(None, cache, queues, None)
+    monkeypatch.setattr(updater, "SOON_SECONDS", 0)
+    status.explain(add_pods(cache, "flood", FLOOD))
+    list(status.reconcile(lambda: True))
+    assert queues.status.count("flood") == FEW
+    status.explain(add_pods(cache, "other", 1))
+    list(status.reconcile(lambda: True))
+    assert (queues.status.count("other"), queues.status.count("flood")) == (1, 2 * FEW - 1)
+    list(status.reconcile(lambda: False))
+    assert queues.status.count("flood") == FLOOD

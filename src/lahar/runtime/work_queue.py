@@ -23,6 +23,8 @@ Work = Callable[[], Awaitable[None]]
 
 LONGEST_YIELD = 10.0
 """Work that is due gives way to a more important queue for at most this many seconds."""
+LONGEST_PAUSE = 0.25
+"""While a queue is asked to go slowly, it fills its workers only once in this many seconds."""
 
 _RETRIES = kube.RetryPolicy(first_pause=1, longest_pause=120)
 _NO_NAMESPACE = kube.Sender()
@@ -55,13 +57,22 @@ class WorkQueue:
     sender's priority.
     """
 
-    def __init__(self, workers: int, yields_to: Sequence["WorkQueue"] = (), *, is_serial: bool = False) -> None:
+    def __init__(
+        self,
+        workers: int,
+        yields_to: Sequence["WorkQueue"] = (),
+        *,
+        is_serial: bool = False,
+        slow_unless: asyncio.Event | None = None,
+    ) -> None:
         """Makes a queue that starts no work while one of `yields_to` is busy, up to `LONGEST_YIELD`.
+
+        While the event `slow_unless` is clear, the queue goes slowly.
 
         A serial queue never runs two pieces of work for one key at once. A controller needs that, because it reads
         and then writes. A single write does not, and should not have to wait for an older one that hangs.
         """
-        self._yields_to = yields_to
+        self._yields_to, self._slow_unless = yields_to, slow_unless
         self._is_serial = is_serial
         self._items: dict[str, _Item] = {}
         self._locked_keys: set[str] = set()
@@ -132,6 +143,8 @@ class WorkQueue:
             self._slots.add(item, item.sender)
 
     async def _give_way(self) -> None:
+        if self._due_since and self._slow_unless and not self._slow_unless.is_set():
+            await wait_at_most(LONGEST_PAUSE, self._slow_unless)
         for other in self._yields_to:
             if self._due_since and not other._is_idle.is_set():
                 longest_due = next(iter(self._due_since.values()))

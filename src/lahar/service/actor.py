@@ -56,6 +56,8 @@ class Actor(Driver):
     def __init__(self, dependencies: Dependencies, work_queues: WorkQueues, events: Events) -> None:
         super().__init__(dependencies)
         settings, _, cluster, client, cache, metrics, _ = dependencies
+        self._no_job_is_new = work_queues.no_job_is_new
+        self._inbox.on_arrival = self._no_job_is_new.clear
         self._log = DecisionLog(cluster, cache)
         counts_groups = ControllerName.QUEUE in settings.controllers
         self._schedule_metrics = ScheduleMetrics(cluster, cache, self._share_of, counts_groups=counts_groups)
@@ -139,7 +141,9 @@ class Actor(Driver):
             self._scheduler.stand_by(self._cluster, began)
             self._next_cycle = inf
         for updater in (self._group_status, self._queue_status, self._pod_status):
-            yield from updater.reconcile()
+            yield from updater.reconcile(is_hurried=lambda: self._inbox.has_arrivals)
+        if not self._inbox.has_arrivals:
+            self._no_job_is_new.set()
 
     def _decide_and_hand_over(self, now: float) -> Iterator[None]:
         scheduler, mismatches = self._scheduler, self._scheduler.work.audit_mismatches

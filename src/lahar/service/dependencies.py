@@ -1,5 +1,6 @@
 """The long-lived objects that `service.py` makes, and that the parts of the process share."""
 
+import asyncio
 from typing import NamedTuple
 
 from lahar import kube
@@ -50,9 +51,12 @@ class WorkQueues:
         """This takes status that something else waits for."""
         self.checkpoints = WorkQueue(workers=16)
         """This takes what the next process needs in order to go on with an eviction."""
+        self.no_job_is_new = asyncio.Event()
+        """This is clear from a job's arrival until a cycle has dealt with it."""
+        self.no_job_is_new.set()
         # Each of these costs the API server about as much as a bind.
-        self.status = WorkQueue(workers=16, yields_to=(self.claims, self.binds))
-        self.events = WorkQueue(workers=16, yields_to=(self.claims, self.binds))
+        self.status = WorkQueue(workers=16, yields_to=(self.claims, self.binds), slow_unless=self.no_job_is_new)
+        self.events = WorkQueue(workers=16, yields_to=(self.claims, self.binds), slow_unless=self.no_job_is_new)
 
     async def run(self) -> None:
         await race(self.binds.run(), self.urgent.run(), self.checkpoints.run(), self.status.run(), self.events.run())

@@ -21,6 +21,7 @@ class Inbox:
         """This counts the deliveries. While it stays the same, nothing outside has changed the cluster."""
         self.has_arrivals = False
         """This says whether a new job, or a new pod that needs a node, is among the news that waits."""
+        self.on_arrival: Callable[[], None] = lambda: None
         self._cluster = cluster
         self._cache = cache
         self._waiting: deque[kube.Update | Event | Callable[[], None]] = deque()
@@ -29,8 +30,9 @@ class Inbox:
     def post(self, news: kube.Update | Event) -> None:
         """Posts a watch's update for the object cache, or an event for the cluster."""
         self._waiting.append(news)
-        if not self.has_arrivals and isinstance(news, kube.Changed):
-            self.has_arrivals = self._is_arrival(news.object)
+        if not self.has_arrivals and isinstance(news, kube.Changed) and self._is_arrival(news.object):
+            self.has_arrivals = True
+            self.on_arrival()
         self.wake()
 
     def call_between_cycles(self, callback: Callable[[], None]) -> None:

@@ -47,7 +47,7 @@ def test_status_is_sent_as_soon_as_it_matters(shown, changes, urgent, delayed):
     updater = GroupStatusUpdater(None, cache, work_queues, None)
     cache.apply(kube.Changed(convert(builders.group("g", 2, phase=shown), PodGroup)))
     updater.show(WAITING._replace(**changes))
-    list(updater.reconcile())
+    list(updater.reconcile(lambda: False))
     assert (list(work_queues.urgent.values()), list(work_queues.status.values())) == (urgent, delayed)
 
 
@@ -63,7 +63,7 @@ async def test_a_pod_is_not_told_that_its_gang_lacks_pods_while_more_keep_coming
         cache.apply(kube.Changed(convert(builders.pod(name, "g"), Pod)))
         waiting.append((PodRef("default", name, ""), TOO_FEW))
         updater.explain(WAITING._replace(reason=TOO_FEW, waiting=tuple(waiting)))
-        list(updater.reconcile())
+        list(updater.reconcile(lambda: False))
         return work_queues.status.latest
 
     write_first = create("first", now=0)

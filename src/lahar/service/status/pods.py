@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -57,11 +57,11 @@ class PodStatusUpdater(StatusUpdater[_Unbound, Notice]):
     def stop_explaining(self, start: Start) -> None:
         self._decisions.append(start)
 
-    def reconcile(self) -> Iterator[None]:
+    def reconcile(self, is_hurried: Callable[[], bool]) -> Iterator[None]:
         while self._decisions:
             decision = self._decisions.popleft()
             yield from self._want_reasons(decision) if isinstance(decision, JobStatus) else self._want_none(decision)
-        yield from super().reconcile()
+        yield from super().reconcile(is_hurried)
 
     def _want_reasons(self, job: JobStatus) -> Iterator[None]:
         still_from = time.monotonic() + STILL_SECONDS

@@ -1,7 +1,7 @@
 """Holds what the status updaters share: when objects are compared, how soon a correction is sent, and the wording."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from enum import Enum, auto
 from typing import ClassVar, Generic, NamedTuple, TypeVar
@@ -22,6 +22,7 @@ Wanted = TypeVar("Wanted")
 SOON_SECONDS = 0.5
 STILL_SECONDS = 2.0
 
+_FEWEST_COMPARED = 500
 _BEING_CREATED = ("NotEnoughPods", "NoPodGroup")
 
 
@@ -69,14 +70,19 @@ class StatusUpdater(ABC, Generic[Shown, Wanted]):
         self._shown = shown
         self._wanted: dict[str, Wanted] = {}
         self._to_compare: dict[str, None] = {}
+        self._left_over: dict[str, None] = {}
 
     @abstractmethod
     def _correction(self, shown: Shown, wanted: Wanted | None) -> Correction | None: ...
 
-    def reconcile(self) -> Iterator[None]:
-        """Compares one object a step."""
-        keys, self._to_compare = self._to_compare, {}
-        for key in keys:
+    def reconcile(self, is_hurried: Callable[[], bool]) -> Iterator[None]:
+        """Compares one object a step. In a hurry it leaves some for after the next cycle, behind that one's own."""
+        fresh, self._to_compare = self._to_compare, {}
+        keys = self._left_over = fresh | self._left_over
+        for position, key in enumerate(list(keys)):
+            if position >= _FEWEST_COMPARED and is_hurried():
+                return
+            del keys[key]
             if shown := self._shown.get(key):
                 self._post(key, self._correction(shown, self._wanted.get(key)))
             else:

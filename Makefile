@@ -20,8 +20,8 @@ lint: $(READY) ## Style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-sandbox: $(READY) ## A local control plane with simulated nodes and Lahar
-	$(BIN)/python -m testbed.sandbox
+sandbox: $(READY) ## A local cluster with simulated nodes and Lahar. CONFIG=file and NODES=file replace its own
+	$(BIN)/python -m testbed.sandbox $(if $(CONFIG),--config '$(CONFIG)') $(if $(NODES),--nodes '$(NODES)')
 
 soak: $(READY) ## Churn and faults for MINUTES, and whether memory stays flat
 	$(BIN)/python -m testbed.soak --minutes $(MINUTES)

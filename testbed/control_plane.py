@@ -32,13 +32,18 @@ DEVICE_GATES = (
 
 @contextmanager
 def control_plane(
-    folder: Path, crds: Iterable[dict] | None = None, flags: Iterable[str] = (), gates: Iterable[str] = ()
+    folder: Path,
+    crds: Iterable[dict] | None = None,
+    flags: Iterable[str] = (),
+    gates: Iterable[str] = (),
+    process_group: int | None = None,
 ) -> Iterator["ControlPlane"]:
     """A running control plane with Lahar's CRDs, or with `crds` instead. Its files and logs go into `folder`.
 
     `flags` are passed on to kube-apiserver. The feature `gates` are turned on there, and in every `component`.
+    Every program joins `process_group`, if one is given.
     """
-    plane = ControlPlane(folder, flags, gates)
+    plane = ControlPlane(folder, flags, gates, process_group)
     try:
         plane.start(yaml.safe_load_all(crd_text()) if crds is None else crds)
         yield plane
@@ -49,7 +54,10 @@ def control_plane(
 class ControlPlane:
     """One etcd and one API server, with their files."""
 
-    def __init__(self, folder: Path, flags: Iterable[str] = (), gates: Iterable[str] = ()) -> None:
+    def __init__(
+        self, folder: Path, flags: Iterable[str] = (), gates: Iterable[str] = (), process_group: int | None = None
+    ) -> None:
+        self._process_group = process_group
         gates = tuple(gates)
         self._gate_flags = tuple(f"--feature-gates={gate}=true" for gate in gates)
         self._flags = (*self._gate_flags, *flags)
@@ -60,7 +68,7 @@ class ControlPlane:
         self.key = self.folder / "key.pem"
         self.token = secrets.token_hex()
         self._environment = os.environ | {"PATH": f"{find_binaries()}{os.pathsep}{os.environ['PATH']}"}
-        self._processes: list[subprocess.Popen] = []
+        self.processes: list[subprocess.Popen] = []
         self._port, etcd_port, peer_port = _free_ports(3)
         self.url = f"https://{LOOPBACK}:{self._port}"
         self._etcd_url = f"http://{LOOPBACK}:{etcd_port}"
@@ -86,8 +94,8 @@ class ControlPlane:
         self._clean_revision = self.store.revision()
 
     def stop(self) -> None:
-        while self._processes:
-            _end(self._processes.pop())
+        while self.processes:
+            _end(self.processes.pop())
 
     def wipe(self) -> None:
         """Removes every object made since the start."""
@@ -218,9 +226,14 @@ class ControlPlane:
         environment = self._environment | environment
         with (self.folder / f"{Path(program).name}.log").open("ab") as log:
             process = subprocess.Popen(
-                [program, *arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment
+                [program, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=environment,
+                process_group=self._process_group,
             )
-        self._processes.append(process)
+        self.processes.append(process)
         return process
 
     def _run(self, *command: str, stdin: str = "") -> str:

@@ -14,7 +14,7 @@ _MAKE = 'make --dry-run --directory "$CLONE"'
 
 EXCUSES = [
     Excuse(r"make (demo|test)", "they install from a registry, and the second is this run", rf"{_MAKE} \1"),
-    Excuse(r"make sandbox", "it runs until Ctrl-C, with a control plane of its own", f"{_MAKE} sandbox"),
+    Excuse(r"make (sandbox.*)", "it runs until Ctrl-C; tests/manual/test_sandbox.py starts it", rf"{_MAKE} \1"),
     Excuse(
         r'make bench ONLY="(.*)"',
         "it takes minutes, so it is stopped once the names have been accepted",

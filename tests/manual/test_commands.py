@@ -21,8 +21,11 @@ from tests.service.evictor.scenes import ConfigurationFile, urgent
 SHELL_TOOLS = Suite("jq-1.8.2-curl-8", ("jq==1.8.2", "curl=8"), ("jq", "curl"))
 
 LIVE_PAGES = {"users.md", "installing.md", "agent.md", "jobs.md", "input.md", "operating.md", "volcano.md"}
-"""Each is followed in one of the tests below, on a cluster like the one that it speaks of."""
-OTHER_PAGES = sorted(page for page in PAGES.keys() - LIVE_PAGES if any(pages.commands(page)))
+"""Each is followed in one of the tests below, on a cluster like the one that it speaks of.
+
+`test_sandbox.py` follows start.md.
+"""
+OTHER_PAGES = sorted(page for page in PAGES.keys() - LIVE_PAGES - {"start.md"} if any(pages.commands(page)))
 
 
 @pytest.fixture

@@ -1,18 +1,15 @@
 import os
 import re
-import shlex
 import signal
 import socket
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from yarl import URL
 
 from testbed.builders import gang, node
 from testbed.proxy import ALWAYS, Answer
-from tests.service.harness import ROOT, RUN
+from tests.service.harness import RUN
 
 IN_A_POD = """
 import sys
@@ -104,20 +101,3 @@ def test_a_port_that_is_taken_is_one_line(lahar):
 def test_a_missing_kubeconfig_is_one_line(spawn, tmp_path):
     absent = tmp_path / "absent"
     assert refusal(spawn(*RUN, f"--kubeconfig={absent}")) == f"error: kubeconfig {absent}: no such file"
-
-
-def test_the_sandbox_binds_the_example_and_leaves_nothing_behind(binaries, spawn):
-    cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
-    sandbox = spawn(sys.executable, "-m", "testbed.sandbox", XDG_CACHE_HOME=cache)
-    try:
-        sandbox.wait_for("scheduling")
-        kubeconfig, kubectl = (
-            shlex.split(value)[0] for value in re.findall("(?:KUBECONFIG|kubectl)=(.*)", sandbox.log)
-        )
-        command = [kubectl, f"--kubeconfig={kubeconfig}", f"--cache-dir={Path(kubeconfig).parent}"]
-        subprocess.run([*command, "apply", "-f", ROOT / "examples/gang.yaml"], check=True)
-        subprocess.run([*command, "wait", "podgroup/training", "--for=jsonpath={.status.running}=4"], check=True)
-    finally:
-        status = sandbox.stop()
-    assert status == 0
-    assert not Path(kubeconfig).parent.exists()

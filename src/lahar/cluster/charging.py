@@ -12,6 +12,7 @@ from lahar.cluster.job import Job
 from lahar.cluster.pod import CHARGED, DEMANDING, OCCUPANCY, Pod, State
 from lahar.cluster.queue import NO_QUEUE, Allowlist, Queue
 from lahar.objects import ResourceQuota
+from lahar.objects.job_priorities import JobPriority
 from lahar.objects.quantity import CPU, PODS
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import QUEUE_ANNOTATION
@@ -63,9 +64,14 @@ def _recorded_queue(started: list[Pod]) -> str | None:
 
 
 def priority_of(
-    job: Job, classes: Mapping[str, objects.PriorityClass], default: objects.PriorityClass | None
+    job: Job,
+    classes: Mapping[str, objects.PriorityClass],
+    default: objects.PriorityClass | None,
+    given: JobPriority | None,
 ) -> tuple[int, bool]:
-    """Returns the job's priority, and whether it may preempt."""
+    """Returns the job's priority, and whether it may preempt. A class that an operator has `given` it comes first."""
+    if given and job.source and given.is_for(job.source.metadata) and (chosen := classes.get(given.priority_class)):
+        return chosen.value, chosen.preemption_policy != "Never"
     if job.source is None and not job.spec.priority_class:
         return max([pod.shape.priority for pod in started_pods(job)], default=0), True
     name = job.spec.priority_class

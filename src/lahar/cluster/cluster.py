@@ -36,6 +36,7 @@ from lahar.objects.devices import DEVICE_KINDS
 from lahar.objects.disruption_budget import Budgets
 from lahar.objects.history import HistoryMap
 from lahar.objects.hypernode import HyperNodeSpec
+from lahar.objects.job_priorities import JobPriority, job_priorities_in
 from lahar.objects.node_load import Load
 from lahar.objects.podgroups import GROUP_KINDS, AnyGroup, CoschedulingGroup, KubernetesGroup, job_key
 from lahar.objects.resources import Resources
@@ -99,6 +100,7 @@ class Cluster:
         self._pod_events = PodEvents(self, scheduler_names)
         self._priority_classes: dict[str, objects.PriorityClass] = {}
         self._default_class: objects.PriorityClass | None = None
+        self._job_priorities: dict[str, JobPriority] = {}
         self._queues_are_linked = True
         self._default_queue = default_queue
         self._node_labels = node_labels
@@ -394,6 +396,7 @@ class Cluster:
                 self._apply_hypernode(key, None)
             case objects.Queue:
                 self._apply_queue(key, None)
+                self._read_job_priorities(objects.Metadata(key))
             case objects.PriorityClass:
                 self._apply_priority_class(key, None)
             case objects.PodDisruptionBudget:
@@ -483,6 +486,20 @@ class Cluster:
         if queue.name == ROOT_QUEUE:
             self.evictions.earlier.read(queue.annotations)
             self.history.namespace = queue.annotations.get(self.history.names.annotation) or None
+        self._read_job_priorities(queue)
+
+    def _read_job_priorities(self, queue: objects.Metadata) -> None:
+        if queue.name != ROOT_QUEUE:
+            return
+        before = self._job_priorities
+        try:
+            self._job_priorities = job_priorities_in(queue.annotations)
+        except ValueError:  # Each job then has the class that it asks for. `lahar queues` warns of it.
+            self._job_priorities = {}
+        for key in sorted({key for key, _ in before.items() ^ self._job_priorities.items()}):
+            if (job := self.jobs.get(key)) and self._rank(job):
+                self.touch(job)
+                self.wake_waiting_jobs()
 
     def _apply_priority_class(self, name: str, item: objects.PriorityClass | None) -> None:
         self._priority_classes.pop(name, None)
@@ -510,7 +527,8 @@ class Cluster:
         name, barred = queue_of(job, self.queues, self._default_queue)
         queue = None if name is None else self.queue(name)
         left = job.queue
-        priority, may_preempt = priority_of(job, self._priority_classes, self._default_class)
+        given = self._job_priorities.get(job.key)
+        priority, may_preempt = priority_of(job, self._priority_classes, self._default_class, given)
         if (queue, barred, priority, may_preempt) == (left, job.shut_out_by, job.priority, job.may_preempt):
             return False
         self.bands.count_job(job, -1)

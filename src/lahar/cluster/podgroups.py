@@ -9,6 +9,7 @@ from lahar.cluster.job_spec import JobSpec, StoredStatus
 from lahar.objects import Metadata, Object, PodGroup, vgpu
 from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.duration import Duration
+from lahar.objects.last_eviction import LAST_EVICTION_ANNOTATION
 from lahar.objects.literals import as_integer, is_true
 from lahar.objects.meta import find_condition
 from lahar.objects.owners import creates_pods_at_once
@@ -39,8 +40,10 @@ def essence_of(group: Object | None) -> object:
     """Returns what matters of a PodGroup. Its status is left out, since that mostly echoes our own writes."""
     if not isinstance(group, AnyGroup):
         return None
-    meta = group.metadata
-    return (meta.uid, meta.creation_timestamp, meta.labels, meta.annotations, group.spec)
+    meta, annotations = group.metadata, group.metadata.annotations
+    if LAST_EVICTION_ANNOTATION in annotations:  # That is our own write too, and no decision reads it.
+        annotations = {key: value for key, value in annotations.items() if key != LAST_EVICTION_ANNOTATION}
+    return (meta.uid, meta.creation_timestamp, meta.labels, annotations, meta.owner_references, group.spec)
 
 
 def read_spec(group: AnyGroup) -> JobSpec:

@@ -104,6 +104,11 @@ def group_behind(job: str) -> tuple[type[AnyGroup], Metadata]:
     return PodGroup, Metadata(name, namespace)
 
 
+def lasting_uid(group: Metadata) -> str:
+    """Returns the UID of the group's workload, which stays when a controller makes the group anew, or else its own."""
+    return owner.uid if (owner := group.controller) else group.uid
+
+
 def job_name_of(pod: Pod) -> str:
     """Returns the name of the pod's job, which is empty if the pod names no group.
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lahar.cluster import Cluster, Queue
 from lahar.configurable.spelling import nearest
 from lahar.objects.devices import CLASS_PREFIX
+from lahar.objects.job_priorities import job_priorities_in
 from lahar.objects.quantity import IN_GROUP, MODEL_PREFIX, describe_amount
 from lahar.objects.resources import NOTHING, Resources
 from lahar.objects.volcano import NODE_GROUP_LIMITS_ANNOTATION, ROOT_QUEUE
@@ -57,6 +58,10 @@ class _Checks:
             for check in (self._of_names, self._of_plugins, self._of_children, self._of_node_groups):
                 yield from (QueueProblem(queue.name, problem) for problem in check(queue))
         yield from self._of_all_guarantees()
+        try:
+            job_priorities_in(root.annotations if (root := self._cluster.queues.get(ROOT_QUEUE)) else {})
+        except ValueError as error:
+            yield QueueProblem(ROOT_QUEUE, f"{error}, so each job has the priority that it asks for")
 
     def _of_names(self, queue: Queue) -> Iterator[str]:
         """Leaves out the root, whose amounts Volcano writes and nobody can change."""

@@ -14,7 +14,7 @@ _SCHEDULING = "scheduling.k8s.io"
 _LEADER_WORKER_SET = "leaderworkerset.x-k8s.io"
 _FOLLOW = ("list", "watch")
 _FORESEE_REFUSALS = "send dry-run binds only if something could refuse a bind"
-_MARK_AND_HOLD = "hold a job, and mark one that is evicted whole"
+_MARK_AND_HOLD = "hold a job, and record its evictions"
 _MAKE_GANGS = "start their pods as gangs"
 _PLACE_BY_VOLUMES = "place pods where their volumes can be"
 

@@ -15,6 +15,7 @@ from lahar.framework.hooks import Switch
 from lahar.manifests import groups
 from lahar.objects import Metadata, Object, Pod, Unreadable, history, vgpu, volcano
 from lahar.objects.devices import EXTENDED_CLAIM_ANNOTATION, ClassSpec, DeviceClaim, Thousandths
+from lahar.objects.job_priorities import JOB_PRIORITIES_ANNOTATION
 from lahar.objects.meta import CREATED_ON_NODE, Condition
 from lahar.objects.pod import Container
 from lahar.objects.quantity import CPU, format_quantity
@@ -59,6 +60,7 @@ ANNOTATIONS_READ = frozenset(
         vgpu.SHARES_ANNOTATION,
         vgpu.USE_TYPES_ANNOTATION,
         EXTENDED_CLAIM_ANNOTATION,
+        JOB_PRIORITIES_ANNOTATION,
         *LENT_ANNOTATIONS.values(),
         *STORAGE_ANNOTATIONS,
         *(key for plugin in (task_topology, drf, resource_strategy, sla) for key in plugin.ANNOTATIONS),

@@ -7,8 +7,8 @@ from lahar import kube
 from lahar.objects.podgroups import group_behind
 
 
-async def annotate_group(client: kube.Client, job_key: str, annotations: Mapping[str, str | None]) -> None:
-    """Writes the annotations, and removes those that are None. A group that is gone is no error."""
+async def annotate_group(client: kube.Client, job_key: str, annotations: Mapping[str, str | None]) -> bool:
+    """Writes the annotations, and removes those that are None. Returns whether the group was there."""
     kind, group = group_behind(job_key)
     for api in kind.api.versions:
         try:
@@ -17,4 +17,5 @@ async def annotate_group(client: kube.Client, job_key: str, annotations: Mapping
             if not kube.has_status(error, HTTPStatus.NOT_FOUND):
                 raise
         else:
-            return
+            return True
+    return False

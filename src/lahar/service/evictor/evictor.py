@@ -25,6 +25,7 @@ from lahar.service.cache import Change
 from lahar.service.dependencies import WriterDependencies
 from lahar.service.evictor.checkpoints import Marks, Nominations, StoredBudget
 from lahar.service.evictor.holds import Holds
+from lahar.service.evictor.records import EvictionRecords
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class Evictor:
         self._nominations = Nominations(self._client, work_queue, self._priority_of_pod)
         self._marks = Marks(self._client, work_queue, self._inbox.wake)
         self._holds = Holds(self._client, self._cluster, work_queue)
+        self._records = EvictionRecords(self._client, self._cluster, work_queue)
         self._journal = Journal(self._events, registry)
         self._budget = StoredBudget(self._client, work_queue, self._cluster.evictions.earlier)
         self._executor = Executor(self._client, self, self, registry, self._budget.charge, self._priority_of)
@@ -56,6 +58,7 @@ class Evictor:
                 self._see_group(group)
             self._cache.subscribe(kind, lambda change: self._see_group(change.new))
             self._cache.subscribe(kind, self._holds.on_group)
+            self._cache.subscribe(kind, self._records.on_group)
         self._cache.subscribe(Pod, self._on_pod)
 
     async def run(self) -> None:
@@ -70,6 +73,8 @@ class Evictor:
         match decision:
             case Evict():
                 self._nominations.decide(decision.nominations)
+                for victim in decision.victims:
+                    self._records.expect(victim.pod.uid, self._cluster.jobs[victim.job])
                 self._executor.add(_unit_of(decision, self._cluster))
             case WouldEvict(eviction):
                 self._report(eviction)
@@ -103,6 +108,10 @@ class Evictor:
         elif isinstance(change.new, Pod) and change.new.status.has_finished:
             # Its room is free already, and deleting it would take its logs and its result.
             self._executor.withdraw([change.new.metadata.uid])
+        if isinstance(change.new, Pod) and (
+            change.new.metadata.deletion_timestamp or change.new.status.phase == "Failed"
+        ):
+            self._records.see_leaving(change.new)
 
     def _warn(self, job: Job, notice: Notice) -> None:
         """Tells the job's group, and one of its pods, since that is where a user of a plain workload looks."""
@@ -128,6 +137,7 @@ class Evictor:
     def record(self, action: str, request: Request, result: Result) -> None:
         self._journal.record(action, request, result)
         self._budget.settle(request, result)
+        self._records.settle(action, request, result)
 
     async def prepare(self, unit: EvictionUnit) -> None:
         if unit.producer == TIME_LIMIT:

@@ -31,8 +31,18 @@ def helm(*arguments: object, stdin: str = "") -> str:
 
 
 def render(release: str = RELEASE, **values: object) -> dict[str, dict]:
-    """Returns the release's manifests by kind. Each set of values is rendered once."""
-    return {each["kind"]: each for each in json.loads(_rendered(release, json.dumps(values)))}
+    """Returns the release's manifests by kind, without the reader role. Each set of values is rendered once."""
+    manifests = json.loads(_rendered(release, json.dumps(values)))
+    return {each["kind"]: each for each in manifests if not _is_reader_role(each)}
+
+
+def reader_role() -> dict:
+    [role] = filter(_is_reader_role, json.loads(_rendered(RELEASE, "{}")))
+    return role
+
+
+def _is_reader_role(manifest: dict) -> bool:
+    return manifest["metadata"]["name"].endswith("-reader")
 
 
 def policies(**values: object) -> list[dict]:

@@ -21,8 +21,11 @@ spec:
         - {name: Minimum, type: integer, jsonPath: .spec.minMember}
         - {name: Running, type: integer, jsonPath: .status.running}
         - {name: Queue, type: string, jsonPath: .spec.queue}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Unschedulable")].reason'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Priority, type: string, jsonPath: .spec.priorityClassName, priority: 1}
+        - {name: Owner, type: string, jsonPath: '.metadata.ownerReferences[0].name', priority: 1}
+        - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Unschedulable")].message', priority: 1}
       schema:
         openAPIV3Schema:
           description: >-

@@ -21,6 +21,7 @@ spec:
         - {name: State, type: string, jsonPath: .status.state}
         - {name: Parent, type: string, jsonPath: .spec.parent}
         - {name: Weight, type: integer, jsonPath: .spec.weight}
+        - {name: GPUs, type: string, jsonPath: '.status.allocated.nvidia\.com/gpu'}
         - {name: CPU, type: string, jsonPath: .status.allocated.cpu}
         - {name: Memory, type: string, jsonPath: .status.allocated.memory}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}

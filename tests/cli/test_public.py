@@ -11,17 +11,23 @@ from tests.commands import every_command, printed
 BUSY = Path(__file__).parents[2] / "examples" / "busy"
 
 CONFIGURED = "--config --plugins-dir --scheduler-name --output -o"
-SOURCES = f"{CONFIGURED} --cluster --kubeconfig --now --default-queue --node-selector"
+SOURCES = f"{CONFIGURED} --cluster --kubeconfig --context --now --default-queue --node-selector"
+OF_A_JOB = "--kubeconfig --context --namespace -n"
 DAEMON = "--kubeconfig --plugins-dir --dry-run --listen-address --healthz-address --log-format --v -v"
 FLAGS = {
     "lahar": "--version --install-completion --show-completion",
     "lahar plan": f"{SOURCES} --without-node",
-    "lahar explain": f"{SOURCES} --namespace -n",
+    "lahar explain": f"{SOURCES} --namespace -n --all-namespaces -A",
+    "lahar jobs": f"""{OF_A_JOB} --all-namespaces -A --queue -q --user -u --state -t --watch -w --scheduler-name
+        --output -o""",
+    "lahar hold": f"{OF_A_JOB} --reason",
+    "lahar release": OF_A_JOB,
+    "lahar priority": f"{OF_A_JOB} --reset",
     "lahar queues": SOURCES,
     "lahar usage": f"{SOURCES} --since --until --queue --user",
     "lahar simulate": f"""{CONFIGURED} --default-queue --format --nodes --node-size --model-nodes --model-label
         --column --default-duration --default-checkpoint --rack-size --queues""",
-    "lahar preflight": f"{CONFIGURED} --kubeconfig --service-account --dry-run --controllers --lease",
+    "lahar preflight": f"{CONFIGURED} --kubeconfig --context --service-account --dry-run --controllers --lease",
     "lahar plugins": "--plugins-dir --output -o",
     "lahar crds": "--policy",
     "lahar config": "",
@@ -50,7 +56,7 @@ KEYS = {
     "explain": (
         ["explain", "segmenter", BUSY],
         """message reason state podGroup pod queue waitedSeconds obstacle notes needs lacks fit line room ever changes
-        beyond isCutShort estimate""",
+        beyond isCutShort estimate lastEviction titles isSimulated""",
     ),
     "simulate": (["simulate", "-", "--format=csv", "--nodes=1"], "runs"),
     "plugins": (["plugins", "gang"], "plugins problems"),

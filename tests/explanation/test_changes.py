@@ -116,13 +116,13 @@ def test_a_name_cannot_break_out_of_a_command_or_a_line(runner):
 
 
 def test_a_command_goes_to_the_cluster_that_was_asked_about(runner, monkeypatch):
-    monkeypatch.setattr("lahar.cli.live.find_configuration", lambda *_: None)
-    monkeypatch.setattr("lahar.cli.live.snapshot", lambda *_, **__: ([], {}))
+    monkeypatch.setattr("lahar.cli.live.adopt_scheduler", lambda sources, _: sources)
+    monkeypatch.setattr("lahar.cli.live.snapshot", lambda *_, **__: ([], {}, "default"))
     scene = [NODES, queue(state="Closed", capability=quantities(gpu=1)), gang("mine", 1, gpu=2)]
-    [offer] = runner.json("mine", scene, cluster=True, kubeconfig=Path("my staging"))["changes"]
+    [offer] = runner.json("mine", scene, cluster=True, kubeconfig=Path("my staging"), context="eu")["changes"]
     opening, raising = (step["commands"][0] for step in offer["steps"])
-    assert opening.endswith(" | kubectl '--kubeconfig=my staging' create -f -")
-    assert raising.startswith("kubectl '--kubeconfig=my staging' patch ")
+    assert opening.endswith(" | kubectl '--kubeconfig=my staging' --context=eu create -f -")
+    assert raising.startswith("kubectl '--kubeconfig=my staging' --context=eu patch ")
 
 
 def test_consolidation_is_offered_where_moves_would_start_the_job(runner):

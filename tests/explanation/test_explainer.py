@@ -1,5 +1,7 @@
 """These test how a job is said to stand: its state, its notes and its place in line."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from lahar.explanation.explainer import explain
@@ -99,4 +101,7 @@ def test_the_line_is_in_the_schedulers_order(runner):
 
 def test_a_pod_that_cannot_be_read_says_so():
     odd = Unreadable(Pod, Metadata("p", "default"), "too odd")
-    assert explain(find_subject("p", None, [odd], []), None).message == "Pod p cannot be used: too odd"
+    assert (
+        explain(find_subject("p", None, [odd], []), SimpleNamespace(objects=[], scheduler_names=["volcano"])).message
+        == "Pod p cannot be used: too odd"
+    )

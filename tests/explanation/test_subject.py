@@ -39,6 +39,7 @@ SCENE = [
         ("tune-w-1", "ml/tune-jobtune", "ml/tune-w-1"),
         ("job.batch/etl", "ml/podgroup-jobetl", None),
         ("deploy/ml/etl", "ml/podgroup-depetl", None),
+        ("ml/deployment/etl", "ml/podgroup-depetl", None),
         (" serve ", "ml/podgroup-depserve", None),
     ],
 )
@@ -55,7 +56,7 @@ def test_a_namespace_can_be_given_apart(runner):
     ("name", "message"),
     [
         ("train", "could mean podgroup/ml/train, podgroup/web/train"),
-        ("etl", "could mean podgroup/ml/podgroup-depetl, podgroup/ml/podgroup-jobetl"),
+        ("etl", "could mean ml/deployment/etl, ml/job/etl"),
         ("trian", "the nearest: ml/train, web/train"),
         ("web/serve", "the nearest: ml/serve"),
         ("vcjob/etl", "the nearest: ml/etl"),

@@ -15,7 +15,7 @@ from tests.manual.pages import ROOT
 from tests.service.harness import RUN
 
 _OFFLINE = {"plan", "explain", "queues", "simulate", "config", "plugins", "crds"}
-_NEEDS_A_PROCESS = re.compile(r"[|<>$&*]|--cluster")
+_NEEDS_A_PROCESS = re.compile(r"[|<>$&*]|--cluster|^lahar explain \S+$")
 """For the shell's part in it, or to find the cluster. The rest runs in this one, which is far quicker."""
 
 

@@ -9,7 +9,7 @@ import yaml
 from lahar.scheduler.config.loader import DEFAULT
 from testbed import builders
 from testbed.binaries import Suite, find_binaries
-from testbed.helm import HELM
+from testbed.helm import HELM, reader_role
 from testbed.waiting import eventually
 from tests.commands import every_command
 from tests.manual import pages
@@ -20,7 +20,16 @@ from tests.service.evictor.scenes import ConfigurationFile, urgent
 
 SHELL_TOOLS = Suite("jq-1.8.2-curl-8", ("jq==1.8.2", "curl=8"), ("jq", "curl"))
 
-LIVE_PAGES = {"users.md", "installing.md", "agent.md", "jobs.md", "input.md", "operating.md", "volcano.md"}
+LIVE_PAGES = {
+    "users.md",
+    "installing.md",
+    "agent.md",
+    "jobs.md",
+    "input.md",
+    "operating.md",
+    "volcano.md",
+    "researchers.md",
+}
 """Each is followed in one of the tests below, on a cluster like the one that it speaks of.
 
 `test_sandbox.py` follows start.md.
@@ -80,6 +89,31 @@ def test_operating_a_scheduler_that_has_evicted_and_closing_a_queue(operator, ad
     operator.start_scheduler("--leader-elect=false")
     operator.follow("jobs.md")
     eventually(lambda: admin.get("Queue", "vision")["status"]["state"] == "Closed", "the queue to close")
+
+
+def test_a_researcher_with_rights_in_one_namespace(operator, control_plane, admin, view):
+    def submitted(name, api_version, user, **fields):
+        owner = {"apiVersion": api_version, "kind": "Job", "name": name, "uid": "u", "controller": True}
+        return {"meta": {"ownerReferences": [owner]}, "labels": {"lahar.sh/user": user}} | fields
+
+    here = {"namespace": "vision", "queue": "vision"}
+    tune = submitted("tune", "batch.volcano.sh/v1alpha1", "grace", annotations={"lahar.sh/runtime": "1h"})
+    admin.create(builders.namespace("vision"), builders.queue("vision"), builders.node("a", gpu=8), reader_role())
+    admin.create(*builders.gang("tune-u", 1, on="a", gpu=6, group_fields=tune, **here))
+    admin.create(*builders.gang("podgroup-u", 2, gpu=4, group_fields=submitted("sweep", "batch/v1", "ada"), **here))
+    (configuration := ConfigurationFile(operator.home / "scheduler.conf")).plugins.append({"name": "reservation"})
+    configuration.actions = "enqueue, allocate"
+    configuration.write()
+    operator.start_scheduler("--leader-elect=false", "--controllers=none", f"--scheduler-conf={configuration.path}")
+    eventually(lambda: "Reserved" in str(admin.get("PodGroup", "podgroup-u", "vision")), "the reservation")
+
+    control_plane.kubectl("create", "role", "holder", "-n=vision", "--verb=patch", "--resource=podgroups")
+    for name, role in (("reads", "--clusterrole=lahar-reader"), ("holds", "--role=holder")):
+        control_plane.kubectl("create", "rolebinding", name, "-n=vision", role, "--user=ada")
+    path = control_plane.write_kubeconfig(operator.home / "ada.conf", user={"token": control_plane.token, "as": "ada"})
+    path.write_text(path.read_text().replace("    user: testbed", "    user: testbed\n    namespace: vision"))
+    operator.environment["KUBECONFIG"] = str(path)
+    assert "vision/job/sweep is held\nvision/job/sweep is released\nvision/sweep " in operator.follow("researchers.md")
 
 
 def test_moving_from_volcano_and_back(operator, admin):

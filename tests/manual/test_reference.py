@@ -2,6 +2,7 @@
 
 import re
 
+import msgspec
 import pytest
 import yaml
 from typer.main import get_command
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 from lahar.cli.app import new_app
 from lahar.framework.hooks import Switch
 from lahar.plugins import BUILT_IN
+from lahar.report.jobs import JobRow, PastEviction, PodCounts
 from lahar.report.plugins import describe_arguments
 from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import ACTIONS, DEFAULT
@@ -86,13 +88,14 @@ def test_the_scheduler_s_flags_with_their_defaults():
 @pytest.mark.parametrize(
     ("page", "commands"),
     [
-        ("planning.md", ["plan", "explain", "queues"]),
+        ("planning.md", ["plan", "explain", "queues", "hold", "release", "priority"]),
+        ("researchers.md", ["jobs"]),
         ("simulation.md", ["simulate"]),
         ("volcano.md", ["preflight"]),
         ("plugins.md", ["plugins"]),
         ("jobs.md", ["crds"]),
     ],
-    ids=["planning", "simulate", "preflight", "plugins", "crds"],
+    ids=["planning", "jobs", "simulate", "preflight", "plugins", "crds"],
 )
 def test_the_other_commands_flags(page, commands):
     named = set(re.findall(r"(?<![\w-])-[\w-]+", PAGES[page]))
@@ -111,6 +114,11 @@ def test_json_keys(command):
     keys = set(re.findall(r'"(\w+)":', printed)) - {"cpu", "memory"}
     assert keys
     assert keys <= set(quoted(prose(PAGES["planning.md"])))
+
+
+def test_the_json_keys_of_jobs():
+    keys = {field.encode_name for part in (JobRow, PodCounts, PastEviction) for field in msgspec.structs.fields(part)}
+    assert keys <= set(quoted(section("researchers.md", "Use the list in a script")))
 
 
 def test_reasons():

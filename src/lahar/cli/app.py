@@ -14,8 +14,12 @@ from lahar.cli.go_flags import GoCommand
 from lahar.cli.options import Version
 
 COMMANDS = (
-    "plan",
+    "jobs",
     "explain",
+    "hold",
+    "release",
+    "priority",
+    "plan",
     "queues",
     "usage",
     "simulate",
@@ -53,8 +57,9 @@ def _lahar(version: Version = False) -> None:
     Results go to standard output, and warnings and progress to standard error. Each command has its own --help.
 
     Examples:
+      lahar jobs
+      lahar explain job/sweep
       lahar plan cluster.yaml job.yaml
-      lahar explain my-job --cluster
 
     Exit status: 0 on success, 1 as a command's help says, and 2 for bad input.
     """

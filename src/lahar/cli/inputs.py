@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 from lahar import manifests
 from lahar.cli.configurations import check_standard_input, chosen
@@ -39,7 +38,10 @@ class Inputs:
     left_out: Mapping[str, str]
     """For the title of each object in the files whose pods may be missing from `objects`, the reason."""
     scheduler_names: Collection[str]
-    kubeconfig: Path | None
+    kubectl_flags: Sequence[str]
+    """With these flags kubectl reaches the same cluster."""
+    own_namespace: str | None
+    is_configuration_assumed: bool
     _empty_cluster: Callable[[], Cluster]
     _loads: _Loads
     _failures: set[str] = field(default_factory=set)
@@ -75,15 +77,14 @@ def read_inputs(sources: Sources, most_configs: int = 1, *, with_archives: bool 
 
     `with_archives` reads the past periods of the history too, and makes it an error if any of it cannot be read.
     """
-    if sources.kubeconfig and not sources.live:
-        raise InputError("--kubeconfig is for the cluster that --cluster reads: give that too")
+    if (flags := sources.connection.kubectl_flags) and not sources.live:
+        raise InputError(f"{flags[0].partition('=')[0]} is for the cluster that --cluster reads: give that too")
     if not (sources.files or sources.live):
         raise InputError("name a file or a folder, `-` for standard input, or --cluster")
     if len(sources.configs) > most_configs:
         raise InputError(f"--config: this command takes at most {most_configs}, not {len(sources.configs)}")
     check_standard_input(*sources.files, *sources.configs)
-    names, queue = sources.scheduler_names, sources.default_queue
-    empty_cluster = partial(_new_cluster, sources, node_labels(sources.node_selector))
+    node_labels(sources.node_selector)  # A slip in it is told before anything is read.
     # Nearly all that is made here lives until the process ends, so looking for garbage is wasted time.
     gc.disable()
     with showing_progress() as progress:
@@ -92,12 +93,14 @@ def read_inputs(sources: Sources, most_configs: int = 1, *, with_archives: bool 
         from lahar.cli import live
 
         if not (sources.configs or given.configuration()):
-            live.find_configuration(sources.kubeconfig, given.configurations)
+            sources = live.adopt_scheduler(sources, given.configurations)
+    names, queue = sources.scheduler_names, sources.default_queue
+    empty_cluster = partial(_new_cluster, sources, node_labels(sources.node_selector))
     configurations = [each for _, each in chosen(sources.configs, given, sources.plugins_dir)]
     metrics, further = configurations[0].metrics, given.needed_kinds() if sources.files else []
-    stored, loads = live.snapshot(sources.kubeconfig, metrics, further) if sources.live else ([], {})
+    stored, loads, namespace = live.snapshot(sources.connection, metrics, further) if sources.live else ([], {}, None)
     if with_archives and sources.live:
-        stored += live.history(sources.kubeconfig, stored, names)
+        stored += live.history(sources.connection, stored, names)
     enforces_quotas = not any(map(heeds_quotas, configurations))
     objects = manifests.complete(
         given, stored, scheduler_names=names, default_queue=queue, enforces_quotas=enforces_quotas
@@ -105,13 +108,24 @@ def read_inputs(sources: Sources, most_configs: int = 1, *, with_archives: bool 
     if (problems := list(_unreadable_history(objects))) and with_archives:
         raise InputError(problems[0])
     warn([*given.warnings, *(f"{problem}, so it is left out" for problem in problems)])
-    if sources.live and not (sources.configs or given.configuration() or with_archives):
+    is_assumed = sources.live and not (sources.configs or given.configuration())
+    if is_assumed and not with_archives:
         tell("note", "this assumes Volcano's default configuration, as it found no other: give yours with --config")
     if not sources.live and _has(objects, Pod) and not _has(objects, Node):
         warn(["there are no nodes: name a file of Node manifests too, or add --cluster"])
     now, workloads = time.time() if sources.now is None else sources.now, list(given.workloads().values())
     return Inputs(
-        objects, configurations, now, workloads, given.left_out, names, sources.kubeconfig, empty_cluster, loads
+        objects,
+        configurations,
+        now,
+        workloads,
+        given.left_out,
+        names,
+        flags,
+        namespace,
+        is_assumed,
+        empty_cluster,
+        loads,
     )
 
 

@@ -1,17 +1,17 @@
 """Reads the live cluster for `--cluster`. It is a module of its own, as importing it takes longer than a small plan."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Collection
-from contextlib import suppress
+from collections.abc import Collection
+from functools import partial
 from http import HTTPStatus
-from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple
 
 from lahar import kube
+from lahar.cli.connection import connected
+from lahar.cli.options import Connection, NotAllowedError, Sources
+from lahar.cli.running_scheduler import find_scheduler
 from lahar.cli.terminal import warn
 from lahar.kube.listing import is_absent
-from lahar.manifests import InputError
-from lahar.manifests.configuration import USUAL_KEY, ConfigMap, Configurations
+from lahar.manifests.configuration import Configurations
 from lahar.objects import NodeMetrics, Object, Queue, Unreadable
 from lahar.objects.history import LABEL, HistoryMap, HistoryNames
 from lahar.objects.node_load import Load
@@ -19,60 +19,66 @@ from lahar.objects.volcano import ROOT_QUEUE
 from lahar.scheduler.model.settings import Metrics
 from lahar.service.loads import LoadError, read_loads
 
-T = TypeVar("T")
 Objects = list[Object | Unreadable]
 
-_SCHEDULER_NAMESPACES = ("lahar", "volcano-system")
-"""The namespaces that the charts are installed in. In any other, a tenant could forge the scheduler's ConfigMap."""
+
+class Snapshot(NamedTuple):
+    """What was read of the live cluster."""
+
+    objects: Objects
+    loads: dict[str, Load | NodeMetrics]
+    own_namespace: str
+    """This is the namespace of the user's context."""
 
 
-def find_configuration(kubeconfig: Path | None, configurations: Configurations) -> None:
-    """Adds the configuration that Lahar's chart installed, or else Volcano's, if the user may read it."""
-
-    async def read(client: kube.Client) -> list[ConfigMap]:
-        found: Objects = []
-        for namespace in _SCHEDULER_NAMESPACES:
-            with suppress(_ForbiddenError):
-                found += await _list(client, ConfigMap, namespace)
-        return [each for each in found if isinstance(each, ConfigMap) and USUAL_KEY in each.data]
-
-    found = _connected(kubeconfig, read)
-    of_lahar = [each for each in found if each.metadata.labels.get("app.kubernetes.io/name") == "lahar"]
-    for each in of_lahar or found:
-        configurations.add_live(each)
+def adopt_scheduler(sources: Sources, configurations: Configurations) -> Sources:
+    """Adds the deployed scheduler's configuration, and returns the sources with its flags in place of defaults."""
+    found = connected(sources.connection, partial(find_scheduler, scheduler_names=sources.scheduler_names))
+    for config_map, key in found.configurations:
+        configurations.add_live(config_map, key)
+    deployed: dict[str, Any] = {
+        "scheduler_names": found.flag("scheduler-name"),
+        "default_queue": "".join(found.flag("default-queue")[-1:]),
+        "node_selector": found.flag("node-selector"),
+    }
+    unset = {name for name, default in Sources._field_defaults.items() if getattr(sources, name) == default}
+    return sources._replace(**{name: value for name, value in deployed.items() if value and name in unset})
 
 
-def snapshot(
-    kubeconfig: Path | None, metrics: Metrics, further_kinds: Collection[type[Object]]
-) -> tuple[Objects, dict[str, Load | NodeMetrics]]:
+def snapshot(connection: Connection, metrics: Metrics, further_kinds: Collection[type[Object]]) -> Snapshot:
     """Returns the cluster's objects and its nodes' loads.
 
     It also lists the further kinds that the pods of files depend on, such as LimitRanges.
     """
 
-    async def read(client: kube.Client) -> tuple[Objects, dict[str, Load | NodeMetrics]]:
-        objects = await kube.snapshot(client)
+    async def read(client: kube.Client) -> Snapshot:
+        try:
+            objects = await kube.snapshot(client)
+        except kube.ApiError as error:
+            if error.status == HTTPStatus.FORBIDDEN:
+                raise NotAllowedError(str(error)) from error
+            raise
         for kind in further_kinds:
             try:
                 objects += await _list(client, kind)
             except _ForbiddenError as error:
                 warn([f"the cluster's {kind.api.plural} are not applied to the files' pods: {error}"])
         try:
-            return objects, await read_loads(metrics, client)
+            return Snapshot(objects, await read_loads(metrics, client), client.namespace)
         except LoadError as error:
             warn([str(error)])
-            return objects, {}
+            return Snapshot(objects, {}, client.namespace)
 
-    return _connected(kubeconfig, read)
+    return connected(connection, read)
 
 
-def history(kubeconfig: Path | None, objects: Objects, scheduler_names: Collection[str]) -> Objects:
+def history(connection: Connection, objects: Objects, scheduler_names: Collection[str]) -> Objects:
     """Returns all the ConfigMaps of the history, from the namespace that the root queue among these objects names."""
     names = HistoryNames(scheduler_names)
     roots = (each.metadata for each in objects if isinstance(each, Queue) and each.metadata.name == ROOT_QUEUE)
     if not (namespace := next((root.annotations.get(names.annotation) for root in roots), None)):
         return []
-    found = _connected(kubeconfig, lambda client: kube.list_all(client, HistoryMap, namespace))
+    found = connected(connection, lambda client: kube.list_all(client, HistoryMap, namespace))
     return [each for each in found if each.metadata.labels.get(LABEL) == names.scheduler]
 
 
@@ -89,16 +95,3 @@ async def _list(client: kube.Client, kind: type[Object], namespace: str = "") ->
         if is_absent(kind, error):
             return []
         raise
-
-
-def _connected(kubeconfig: Path | None, read: Callable[[kube.Client], Awaitable[T]]) -> T:
-    """Connects to the cluster and runs `read`. A failure of the API becomes an InputError."""
-
-    async def connect_and_read() -> T:
-        async with kube.connect(kubeconfig) as client:
-            return await read(client)
-
-    try:
-        return asyncio.run(connect_and_read())
-    except kube.KubeError as error:
-        raise InputError(str(error)) from error

@@ -49,6 +49,10 @@ OutputOrPage = Annotated[
 Kubeconfig = Annotated[
     Path | None, option("The cluster's. Else $KUBECONFIG, the pod's service account, or ~/.kube/config.", "FILE")
 ]
+Context = Annotated[str | None, option("The kubeconfig's context. Else its current one.", "NAME")]
+Namespace = Annotated[str | None, option("The namespace. Else the context's.", "NAME", "--namespace", "-n")]
+AllNamespaces = Annotated[bool, option("Look in every namespace.", None, "--all-namespaces", "-A")]
+JobName = Annotated[str, typer.Argument(metavar="NAME", help="A job, as `lahar jobs` shows it.")]
 SchedulerNames = Annotated[
     list[str], option("The schedulerName of the pods to place. Repeatable.", "NAME", "--scheduler-name")
 ]
@@ -62,6 +66,21 @@ Configs = Annotated[
     ),
 ]
 Controllers = Annotated[str, option("Lahar's controllers that run, or `none`.", "NAMES")]
+
+
+class NotAllowedError(InputError):
+    """The user may not read the whole cluster."""
+
+
+class Connection(NamedTuple):
+    """The flags that choose the cluster, as kubectl's do."""
+
+    kubeconfig: Kubeconfig = None
+    context: Context = None
+
+    @property
+    def kubectl_flags(self) -> list[str]:
+        return [f"--{name}={value}" for name, value in self._asdict().items() if value]
 
 
 class Logging(NamedTuple):
@@ -130,6 +149,7 @@ class Sources(NamedTuple):
     ] = []
     live: Annotated[bool, switch("Read the live cluster.", "--cluster")] = False
     kubeconfig: Kubeconfig = None
+    context: Context = None
     configs: Configs = []
     plugins_dir: PluginsDir = None
     now: Annotated[float | None, option("As of this time, such as 2026-01-01T12:00:00Z.", "TIME", parser=_moment)] = (
@@ -138,3 +158,7 @@ class Sources(NamedTuple):
     scheduler_names: SchedulerNames = [SCHEDULER_NAME]
     default_queue: DefaultQueue = DEFAULT_QUEUE
     node_selector: NodeSelector = []
+
+    @property
+    def connection(self) -> Connection:
+        return Connection(self.kubeconfig, self.context)

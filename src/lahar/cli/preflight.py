@@ -7,14 +7,13 @@ import typer
 from lahar.cli import options
 from lahar.cli.options import namespaced, option, switch
 from lahar.cli.terminal import say, write
-from lahar.manifests import InputError
 from lahar.objects import Metadata
 
 _PLACE = "NAMESPACE/NAME"
 
 
 def preflight(
-    kubeconfig: options.Kubeconfig = None,
+    connection: options.Connection,
     config: Annotated[
         str | None, option("A scheduler configuration, or `default` for Volcano's. Else the one in use.", "FILE")
     ] = None,
@@ -39,10 +38,9 @@ def preflight(
 
     Exit status: 0 if nothing would stop working, 1 if something would, and 2 for bad input or no cluster.
     """
-    import asyncio
-
     from lahar import kube
     from lahar.cli.configurations import named
+    from lahar.cli.connection import connected
     from lahar.report.preflight import Report, report_as_json, report_as_table
     from lahar.service import preflight as checks
     from lahar.service.permissions import Feature
@@ -54,14 +52,10 @@ def preflight(
     applicant = checks.Applicant(account, features, usual_lease if lease is None else namespaced("--lease", lease))
     configuration = None if config is None else named(config)
 
-    async def check() -> Report:
-        async with kube.connect(kubeconfig) as client:
-            return await checks.preflight(client, applicant, configuration, scheduler_names, plugins_dir)
+    async def check(client: kube.Client) -> Report:
+        return await checks.preflight(client, applicant, configuration, scheduler_names, plugins_dir)
 
-    try:
-        report = asyncio.run(check())
-    except kube.KubeError as error:
-        raise InputError(str(error)) from error
+    report = connected(connection, check)
     if output == "json":
         write(report_as_json(report))
     else:

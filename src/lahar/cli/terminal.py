@@ -6,7 +6,7 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
 from textwrap import TextWrapper
@@ -32,6 +32,7 @@ QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_REDRAWS = 0.1
 _SECONDS_BETWEEN_LINES = 10.0
 _CLEAR_LINE = "\r\x1b[K"
+_CLEAR_SCREEN = "\x1b[H\x1b[J"
 _USUAL_WIDTH = 80
 
 
@@ -64,7 +65,20 @@ def write(result: str | bytes) -> None:
 
 def width() -> int:
     """Returns the width to wrap results to. Output to a pipe is not wrapped, so that grep can find a whole reason."""
-    return shutil.get_terminal_size().columns if _results.get().isatty() else _NO_WIDTH
+    return shutil.get_terminal_size().columns if is_terminal() else _NO_WIDTH
+
+
+def is_terminal() -> bool:
+    return _results.get().isatty()
+
+
+def write_screen(lines: Sequence[str]) -> None:
+    """Replaces what the terminal shows by as many of these lines as it has room for."""
+    columns, rows = shutil.get_terminal_size()
+    if len(lines) >= rows:
+        shown = max(rows - 2, 2)
+        lines = [*lines[:shown], f"... and {len(lines) - shown:,} more"]
+    write(_CLEAR_SCREEN + "".join(f"{line[:columns]}\n" for line in lines))
 
 
 def say(lines: Iterable[str]) -> None:
@@ -127,22 +141,22 @@ def showing_progress() -> Iterator[Progress]:
 
     A terminal gets one line, which is redrawn and cleared at the end. A log gets a new line now and then.
     """
-    is_terminal, has_shown = sys.stderr.isatty(), False
+    redraws, has_shown = sys.stderr.isatty(), False
     due = time.monotonic() + QUIET_SECONDS
 
     def show(task: str, part: float) -> None:
         nonlocal due, has_shown
         if (now := time.monotonic()) >= due:
-            due = now + (_SECONDS_BETWEEN_REDRAWS if is_terminal else _SECONDS_BETWEEN_LINES)
+            due = now + (_SECONDS_BETWEEN_REDRAWS if redraws else _SECONDS_BETWEEN_LINES)
             has_shown = True
             line = f"{printable(task)}: {part:.0%}"
-            if is_terminal:
+            if redraws:
                 # A line that wraps cannot be redrawn.
                 line = _CLEAR_LINE + line[1 - (os.get_terminal_size(sys.stderr.fileno()).columns or _USUAL_WIDTH) :]
-            print(line, end="" if is_terminal else "\n", file=sys.stderr, flush=True)
+            print(line, end="" if redraws else "\n", file=sys.stderr, flush=True)
 
     try:
         yield show
     finally:
-        if is_terminal and has_shown:
+        if redraws and has_shown:
             print(end=_CLEAR_LINE, file=sys.stderr, flush=True)

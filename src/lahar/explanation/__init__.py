@@ -6,4 +6,6 @@ changes its private copy of the cluster, runs the real cycle, reads the decision
 
 The invariant is that every change which is offered has started or admitted the job in such a simulation. Work is
 counted and not timed, so the same input gives the same answer on every machine. Start reading at `explainer.py`.
+
+All that takes the right to read the whole cluster. Without it, `written.py` repeats what the scheduler wrote.
 """

@@ -5,7 +5,7 @@ neither may be renamed. The text is the job's reason, and under it one short row
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from textwrap import TextWrapper
@@ -16,6 +16,7 @@ from lahar.cluster import Reason
 from lahar.cluster.reason import counted
 from lahar.objects.quantity import PODS, describe_amount, format_quantity
 from lahar.objects.resources import Resources
+from lahar.report.jobs import PastEviction
 from lahar.report.text import abridged, printable, roughly
 
 MOST_NAMED = 5
@@ -183,6 +184,27 @@ class Explanation(_Section):
     beyond: RemainingObstacle | None = None
     is_cut_short: bool = False
     estimate: StartEstimate | None = None
+    last_eviction: PastEviction | None = None
+    titles: Mapping[str, str] = {}
+    """This has the title of each job that another field names by its key."""
+    is_simulated: bool = True
+    """This is false if the answer is only what the running scheduler has written on the job's objects."""
+
+    def title_of(self, key: str) -> str:
+        return self.titles.get(key, key)
+
+    def titles_of(self, keys: Iterable[str]) -> str:
+        return abridged([self.title_of(key) for key in keys])
+
+
+def jobs_named_in(answer: Explanation) -> Iterator[str]:
+    """Yields the keys of the jobs that the answer's fields name."""
+    yield from filter(None, [answer.pod_group])
+    yield from answer.line.ahead if answer.line else ()
+    yield from (holder.name for holder in answer.room.holders) if answer.room else ()
+    yield from answer.estimate.unknown_run_times if answer.estimate else ()
+    for offer in answer.changes or ():
+        yield from (*offer.evicts, *offer.also_starts, *offer.holds_back)
 
 
 def moment(seconds: float) -> datetime:
@@ -190,10 +212,10 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(round(min(seconds, _LAST_DATE)), UTC)
 
 
-def pods_by_job(pods: Mapping[str, int]) -> str:
+def pods_by_job(pods: Mapping[str, int], title_of: Callable[[str], str]) -> str:
     """Lists jobs in words, each with its number of pods, and the one with the most first."""
     counts = Counter(pods)
-    return abridged([f"{job} ({counted(n, 'pod')})" for job, n in counts.most_common()], MOST_NAMED)
+    return abridged([f"{title_of(job)} ({counted(n, 'pod')})" for job, n in counts.most_common()], MOST_NAMED)
 
 
 def as_document(value: object) -> object:
@@ -260,24 +282,35 @@ def _rows(answer: Explanation, now: float) -> Iterator[tuple[str, Iterable[str]]
     if answer.fit:
         yield "Nodes", [answer.fit.message]
     if answer.line:
-        yield "In line", _line(answer.line)
+        yield "In line", _line(answer.line, answer)
     if answer.room:
-        yield "Held", _room(answer.room, now)
+        yield "Held", _room(answer.room, answer, now)
+    yield from _prospects(answer, now)
+
+
+def _prospects(answer: Explanation, now: float) -> Iterator[tuple[str, Iterable[str]]]:
+    """Yields the rows on whether and when the job starts, and on how its last run ended."""
     if answer.ever:
         yield "Ever", [f"yes: {answer.ever.message}" if answer.ever.fits else answer.ever.message]
     if answer.changes is not None:
         yield from _changes(answer)
     if answer.estimate:
         yield "Start", [answer.estimate.message]
+    if last := answer.last_eviction:
+        yield (
+            "Evicted",
+            [f"{roughly(now - last.time.timestamp())} ago, at {last.time:%Y-%m-%d %H:%M} UTC: {last.message}"],
+        )
 
 
 def _heading(answer: Explanation) -> str:
-    of_job = f" of job {answer.pod_group}" if answer.pod and answer.pod_group else ""
+    job = answer.title_of(answer.pod_group or "")
+    of_job = f" of job {job}" if answer.pod and job else ""
     queue = f" in queue {answer.queue}" if answer.queue else ""
     waited = "" if answer.waited_seconds is None else f" for {roughly(answer.waited_seconds)}"
     state = "waiting" if answer.state is SubjectState.NOMINATED else answer.state
     code = f" ({answer.reason})" if state == SubjectState.WAITING else ""
-    return f"{answer.pod or answer.pod_group}{of_job}{queue}: {state}{waited}{code}"
+    return f"{answer.pod or job}{of_job}{queue}: {state}{waited}{code}"
 
 
 def _lacks(answer: Explanation) -> Iterator[str]:
@@ -290,11 +323,11 @@ def _lacks(answer: Explanation) -> Iterator[str]:
         yield ": ".join(filter(None, [f"room for {counted(pods, 'pod')}", str(answer.lacks)]))
 
 
-def _line(line: PlaceInLine) -> Iterator[str]:
+def _line(line: PlaceInLine, answer: Explanation) -> Iterator[str]:
     if line.jobs == 1:
         yield "no other job waits in its queue"
     else:
-        behind = f", behind {abridged(line.ahead)}" if line.ahead else ""
+        behind = f", behind {answer.titles_of(line.ahead)}" if line.ahead else ""
         yield f"number {line.place:,} of {line.jobs:,} in its queue{behind}"
     if line.queues_ahead:
         yield f"queues that are served first and have jobs waiting: {abridged(line.queues_ahead)}"
@@ -302,7 +335,7 @@ def _line(line: PlaceInLine) -> Iterator[str]:
         yield f"overtaken by {counted(line.overtaken_by, 'younger job')} of its queue, now running"
 
 
-def _room(room: Room, now: float) -> Iterator[str]:
+def _room(room: Room, answer: Explanation, now: float) -> Iterator[str]:
     def amount(held: int) -> str:
         return describe_amount(room.resource, held)
 
@@ -311,7 +344,7 @@ def _room(room: Room, now: float) -> Iterator[str]:
     by_queue = f"; by queue: {abridged(queues, MOST_NAMED)}" if len(queues) > 1 else ""
     yield f"{amount(total)} {room.resource} {room.where}{by_queue}"
     shown, rest = room.holders[:MOST_NAMED], room.holders[MOST_NAMED:]
-    rows = [(amount(each.holds[room.resource]), each.name, _about_holder(each, now)) for each in shown]
+    rows = [(amount(each.holds[room.resource]), answer.title_of(each.name), _about_holder(each, now)) for each in shown]
     if rest:
         rows.append((amount(sum(each.holds[room.resource] for each in rest)), f"{len(rest):,} more", ""))
     widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
@@ -356,9 +389,9 @@ def _changes(answer: Explanation) -> Iterator[tuple[str, Iterable[str]]]:
             opening.append("no change to one limit would start it as it is, but it could ask for less")
         elif len(best.steps) > 1:
             opening.append("no change to one limit would start it, but these would together")
-    yield "Change", [*opening, *_offer(best)]
+    yield "Change", [*opening, *_offer(best, answer)]
     for offer in others:
-        yield "or", _offer(offer)
+        yield "or", _offer(offer, answer)
     yield "", _after_changes(answer)
 
 
@@ -372,15 +405,15 @@ def _after_changes(answer: Explanation) -> Iterator[str]:
         yield "the search stopped at its limit of work, so it may have missed a change, or a smaller one"
 
 
-def _offer(offer: OfferedChange) -> Iterator[str]:
+def _offer(offer: OfferedChange, answer: Explanation) -> Iterator[str]:
     for step in offer.steps:
         yield f"{step.message}:" if step.commands else f"{step.message}."
         yield from map(_Verbatim, step.commands)
     effects = []
     if offer.evicts:
-        effects.append(f"evict {pods_by_job(offer.evicts)}")
+        effects.append(f"evict {pods_by_job(offer.evicts, answer.title_of)}")
     if offer.also_starts:
-        effects.append(f"also start {abridged(offer.also_starts)}")
+        effects.append(f"also start {answer.titles_of(offer.also_starts)}")
     if offer.holds_back:
-        effects.append(f"take the place of {abridged(offer.holds_back)}")
+        effects.append(f"take the place of {answer.titles_of(offer.holds_back)}")
     yield f"{_OUTCOMES[offer.outcome]}." + (f" That would {'; '.join(effects)}." if effects else "")

@@ -9,7 +9,6 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from lahar.cluster import Reason
@@ -31,9 +30,8 @@ class Kubectl(NamedTuple):
     arguments: Sequence[str]
     input: str = ""
 
-    def for_shell(self, kubeconfig: Path | None) -> str:
-        """Returns the command as a line for a shell. It repeats `--kubeconfig`, so as to reach the same cluster."""
-        flags = [f"--kubeconfig={kubeconfig}"] if kubeconfig else []
+    def for_shell(self, flags: Sequence[str]) -> str:
+        """Returns the command as a line for a shell. It has these flags, so as to reach the same cluster."""
         command = shlex.join(["kubectl", *flags, *self.arguments])
         return f"printf %s {shlex.quote(self.input)} | {command}" if self.input else command
 
@@ -217,11 +215,11 @@ class ChangeSearch:
         simulations = self._simulations
         before, (after, _, outcome) = simulations.first_plan, working.result
         assert outcome
-        changes, kubeconfig = _changes_of(working.settings), simulations.inputs.kubeconfig
+        changes, flags = _changes_of(working.settings), simulations.inputs.kubectl_flags
         evicted = {victim.pod for each in before.evictions for victim in each.victims}
         victims = (victim for each in after.evictions for victim in each.victims if victim.pod not in evicted)
         return OfferedChange(
-            [Step(change.words, [each.for_shell(kubeconfig) for each in change.commands]) for change in changes],
+            [Step(change.words, [each.for_shell(flags) for each in change.commands]) for change in changes],
             working.is_concession,
             outcome,
             Counter(victim.job for victim in victims),

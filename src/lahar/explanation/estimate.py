@@ -6,7 +6,6 @@ the cluster forward, by the run times that jobs state or that their users' earli
 
 from collections.abc import Collection, Iterator, Sequence
 from math import inf
-from typing import NamedTuple
 
 from lahar import objects
 from lahar.cluster import Cluster, Job, Pod, State
@@ -36,13 +35,6 @@ _PER_CYCLE = 30
 _PER_JOB_FINISHED = 40
 
 
-class _Reserved(NamedTuple):
-    """The start that a job has reserved, which is infinite if it has none."""
-
-    start: float
-    is_estimate: bool
-
-
 def feasibility_of(simulations: Simulations) -> Feasibility:
     """Returns whether the job would start if no other job were there.
 
@@ -56,7 +48,7 @@ def feasibility_of(simulations: Simulations) -> Feasibility:
         return Feasibility(True, "it would start if no other job were there")
     partners = _waiting_affinity_jobs(simulations)
     if partners and _simulate(simulations, list(_without_others(simulations, partners)), cycles=2).outcome:
-        names = abridged(sorted(each.key for each in partners))
+        names = abridged(sorted(each.full_title for each in partners))
         return Feasibility(True, f"it would start if no job were there but {names}, which it must be near")
     closed = sum(not node.is_open for node in simulations.cluster.nodes.ordered)
     if closed and _simulate(simulations, [_repaired(each) for each in alone]).outcome:
@@ -140,10 +132,10 @@ def estimate_of(simulations: Simulations, room: Room | None, everybody: Room | N
     if (reason := simulations.baseline.reason) and isinstance(cause_of(reason), QuotaExceeded):
         return StartEstimate(None, "unknown, as the use of quotas is not simulated")
     inspection = simulations.scheduler.inspect(simulations.cluster)
-    reserved = _Reserved(inspection.reserved_starts().get(job, inf), inspection.has_estimated_start(job))
+    reserved = inspection.reserved_starts().get(job, inf), inspection.has_estimated_start(job)
     if not simulations.work_limit:
         words = "unknown: simulating would take too long"
-        return _by_reservation(reserved, inputs.now, ()) or StartEstimate(None, words)
+        return by_reservation(*reserved, inputs.now, ()) or StartEstimate(None, words)
     simulations.rewind()
     engine = Engine(simulations.cluster, inputs.configuration, inputs.now, zone=None, on_plugin_failure=lambda *_: None)
     predicted = _predicted_runtimes(simulations.cluster, inputs.now)
@@ -171,7 +163,9 @@ def estimate_of(simulations: Simulations, room: Room | None, everybody: Room | N
     unknown = _without_known_end(holders, simulations, engine)
     if not (unknown or is_cut_off):
         unknown = _without_known_end(others, simulations, engine)
-    return _by_reservation(reserved, inputs.now, unknown) or _not_started(engine.now - inputs.now, unknown, is_cut_off)
+    if estimate := by_reservation(*reserved, inputs.now, unknown):
+        return estimate
+    return _not_started(engine.now - inputs.now, unknown, simulations.cluster, is_cut_off)
 
 
 def _predicted_runtimes(cluster: Cluster, now: float) -> dict[Job, float]:
@@ -183,18 +177,22 @@ def _predicted_runtimes(cluster: Cluster, now: float) -> dict[Job, float]:
     return predicted
 
 
-def _not_started(seconds: float, unknown: Sequence[str], is_cut_off: bool) -> StartEstimate:
+def _not_started(seconds: float, unknown: Sequence[str], cluster: Cluster, is_cut_off: bool) -> StartEstimate:
     """Says why there is no estimate, for a job that still waits after this many simulated seconds."""
     if is_cut_off:
         words = f"not in the next {roughly(seconds)}, which is as far as it was simulated"
     elif unknown:
         words = (
-            f"unknown, as nobody knows the end of {abridged(unknown)}"
+            f"unknown, as nobody knows the end of {_titles(unknown, cluster)}"
             f" (no {RUNTIME_ANNOTATION} is stated, or it has passed)"
         )
     else:
         words = "unknown: it still waits when every job with a run time has ended"
     return StartEstimate(None, words, unknown)
+
+
+def _titles(keys: Sequence[str], cluster: Cluster) -> str:
+    return abridged([cluster.title_of(key) for key in keys])
 
 
 def _names(room: Room | None) -> dict[str, None]:
@@ -226,14 +224,13 @@ def _by_simulation(
     if simulations.baseline.outcome:
         assumed = "the pods that leave take all of their grace period"
     elif unknown:
-        assumed += f". Perhaps sooner: nobody knows the end of {abridged(unknown)}"
+        assumed += f". Perhaps sooner: nobody knows the end of {_titles(unknown, simulations.cluster)}"
     words = f"{admitted}{_when(start, simulations.inputs.now)}, if {assumed}"
     return StartEstimate(moment(start), words, unknown, is_predicted)
 
 
-def _by_reservation(reserved: _Reserved, now: float, unknown: Sequence[str]) -> StartEstimate | None:
+def by_reservation(start: float, is_estimate: bool, now: float, unknown: Sequence[str]) -> StartEstimate | None:
     """Returns the start that the job's reservation expects, or None if it has none with a known start to come."""
-    start, is_estimate = reserved
     if not now <= start < inf:
         return None
     how = ", by its reservation, which is only an estimate" if is_estimate else " at the latest, by its reservation"

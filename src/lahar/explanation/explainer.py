@@ -25,12 +25,14 @@ from lahar.explanation.answer import (
 )
 from lahar.explanation.changes import ChangeSearch
 from lahar.explanation.estimate import estimate_of, feasibility_of
+from lahar.explanation.from_objects import left_to, only_a_reason, pod_without_a_turn, with_titles_and_eviction
 from lahar.explanation.room import RoomAnalysis, cause_of
 from lahar.explanation.simulations import Goal, SimulationInputs, Simulations
 from lahar.explanation.subject import Subject
 from lahar.manifests.feedback import Progress, ignore_progress
 from lahar.manifests.names import title
 from lahar.manifests.workloads import Job as KubernetesJob, owner_of
+from lahar.objects.jobs import jobs_among
 from lahar.objects.podgroups import job_key_of
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import Resources
@@ -47,7 +49,12 @@ from lahar.scheduler.model.reasons import Invalid, Missing, NamespaceNotAllowed
 
 
 def explain(subject: Subject, inputs: SimulationInputs, progress: Progress = ignore_progress) -> Explanation:
-    """Returns the explanation of a job, a pod or a workload.
+    """Returns the explanation of a job, a pod or a workload."""
+    return with_titles_and_eviction(_answer(subject, inputs, progress), jobs_among(inputs.objects))
+
+
+def _answer(subject: Subject, inputs: SimulationInputs, progress: Progress) -> Explanation:
+    """Asks each question that applies.
 
     The order of the questions matters. Those that read the baseline come first, as a simulated change replaces it. The
     estimate comes last, as it changes the cluster for good.
@@ -56,7 +63,7 @@ def explain(subject: Subject, inputs: SimulationInputs, progress: Progress = ign
         return answer
     assert subject.job
     if subject.job not in (cluster := inputs.cluster(progress=progress)).jobs:
-        return _only_a_reason(Missing("PodGroup", subject.job), SubjectState.IGNORED)
+        return only_a_reason(Missing("PodGroup", subject.job), SubjectState.IGNORED)
     goal = Goal(subject.job, subject.pod.metadata.key if subject.pod else None)
     simulations = Simulations(inputs, cluster, goal, progress)
     answer, job, inspection = _status_of(simulations), simulations.job, simulations.scheduler.inspect(cluster)
@@ -91,33 +98,16 @@ def _offer_changes(answer: Explanation, simulations: Simulations, asked: Resourc
 
 def _without_a_cycle(subject: Subject, inputs: SimulationInputs) -> Explanation | None:
     """Explains a workload that has no job, or a pod that Lahar has no need to place. Returns None for all else."""
-    if unread := subject.unreadable:
-        return _only_a_reason(Invalid(unread.kind.api.kind, unread.metadata.name, unread.problem), SubjectState.IGNORED)
     if workload := subject.workload:
         if theirs := sorted(workload.scheduler_names - set(inputs.scheduler_names)):
-            return Explanation(_left_to(title(workload), theirs[0], inputs), "OtherScheduler", SubjectState.IGNORED)
+            return Explanation(
+                left_to(title(workload), theirs[0], inputs.scheduler_names), "OtherScheduler", SubjectState.IGNORED
+            )
         if why := inputs.left_out.get(title(workload)):
             return Explanation(f"{title(workload)}: {why}", "NoPods", SubjectState.IGNORED)
         words = f"{title(workload)} wants no pods now: it is suspended, finished, being deleted or scaled to 0"
         return Explanation(words, "NoPods", SubjectState.IGNORED)
-    if not (pod := subject.pod):
-        return None
-    if pod.status.has_finished:
-        words, code, state = f"it has {pod.status.phase.lower()}", pod.status.phase, SubjectState.FINISHED
-    elif pod.metadata.deletion_timestamp:
-        words, code, state = "it is being deleted", "Terminating", SubjectState.FINISHED
-    elif pod.spec.node_name:
-        rest = "" if pod.status.phase == "Running" else ", so the rest is up to that node's kubelet"
-        words, code, state = f"it is bound to {pod.spec.node_name}{rest}", "Bound", SubjectState.RUNNING
-    elif pod.spec.scheduler_name not in inputs.scheduler_names:
-        words, code, state = (
-            _left_to(title(pod), pod.spec.scheduler_name, inputs),
-            "OtherScheduler",
-            SubjectState.IGNORED,
-        )
-    else:
-        return None
-    return Explanation(words, code, state, subject.job, pod.metadata.key)
+    return pod_without_a_turn(subject, inputs.scheduler_names)
 
 
 def _status_of(simulations: Simulations) -> Explanation:
@@ -175,17 +165,14 @@ def _why_no_pods(simulations: Simulations) -> str:
 
 
 def _waiting_since(job: Job, pod: Pod | None) -> float:
-    """Returns when the wait began. A job that runs in part has waited only as long as its pending pods have."""
+    """Returns when the wait began. A job that runs in part has waited only as long as its pending pods have.
+
+    One that was evicted has waited only since then.
+    """
     if pod or job.ready() or not job.source:
         waiting = [pod] if pod else [each for each in job.pods if each.state in (State.PENDING, State.PROMISED)]
         return min((each.created for each in waiting), default=inf)
-    return job.created
-
-
-def _only_a_reason(reason: Reason, state: SubjectState) -> Explanation:
-    """Returns an explanation that is nothing but its first line."""
-    notice = _notice(reason)
-    return Explanation(notice.message, notice.reason, state)
+    return max(job.created, record.time if (record := job.last_eviction) else 0)
 
 
 def _notice(reason: Reason) -> Notice:
@@ -199,7 +186,7 @@ def _notes(simulations: Simulations, reason: Reason | None, pod: Pod | None) -> 
         yield f"room is kept for {_on_nodes(status.nominations, pod)}"
         victims = Counter(victim.job for each in plan.evictions if each.preemptor == job.key for victim in each.victims)
         if victims:
-            yield f"evicted for it: {pods_by_job(victims)}"
+            yield f"evicted for it: {pods_by_job(victims, simulations.cluster.title_of)}"
     if pod and pod.obstacle and status.reason and pod.obstacle != cause_of(status.reason):
         yield f"its job: {status.reason}"
     if status.running + status.succeeded + status.failed and not pod:
@@ -221,7 +208,7 @@ def _absent_pods(simulations: Simulations) -> Iterator[str]:
     pods = (each for each in inputs.objects if isinstance(each, objects.Pod))
     for pod in (each for each in pods if job_key_of(each) == job.key):
         if pod.spec.scheduler_name not in inputs.scheduler_names and not pod.spec.node_name:
-            yield _left_to(title(pod), pod.spec.scheduler_name, inputs)
+            yield left_to(title(pod), pod.spec.scheduler_name, inputs.scheduler_names)
             return
     if simulations.baseline.status.phase is Phase.PENDING and not job.pods:
         yield "it is not admitted, and most controllers create a job's pods only once it is"
@@ -233,18 +220,13 @@ def _evictions_of(simulations: Simulations) -> Iterator[str]:
     """Yields a sentence for each eviction in the baseline that takes pods of this job."""
     for eviction in simulations.baseline.plan.evictions:
         if victims := [victim for victim in eviction.victims if victim.job == simulations.job.key]:
-            preemptor = f" for {eviction.preemptor}" if eviction.preemptor else ""
+            preemptor = f" for {simulations.cluster.title_of(eviction.preemptor)}" if eviction.preemptor else ""
             yield f"{eviction.action} evicts {len(victims):,} of its pods{preemptor}: {victims[0].ground}"
 
 
 def _on_nodes(placements: Sequence[Placement], pod: Pod | None) -> str:
     own = [each.node for each in placements if not pod or each.pod.key == pod.key]
     return f"{counted(len(own), 'pod')} on {abridged(sorted(set(own)), MOST_NAMED)}"
-
-
-def _left_to(what: str, scheduler: str, inputs: SimulationInputs) -> str:
-    ours = " or ".join(sorted(inputs.scheduler_names))
-    return f"{what} is left to the scheduler {scheduler}: for Lahar to place it, set schedulerName: {ours}"
 
 
 def _place_in_line(job: Job, plan: Plan, inspection: Inspection) -> PlaceInLine:

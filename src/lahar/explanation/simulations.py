@@ -6,7 +6,6 @@ build, is built only once.
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -56,7 +55,7 @@ class SimulationInputs(Protocol):
     left_out: Mapping[str, str]
     scheduler_names: Collection[str]
     now: float
-    kubeconfig: Path | None
+    kubectl_flags: Sequence[str]
 
     @property
     def configuration(self) -> Configuration: ...

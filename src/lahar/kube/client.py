@@ -99,6 +99,11 @@ class Client:
         self._request_timeout = self._timeout(silence=retry_policy.answer_timeout)
         self._watch_timeout = self._timeout(silence=retry_policy.watch_length * 1.5)
 
+    @property
+    def namespace(self) -> str:
+        """Returns the namespace that kubectl would use if it were given none."""
+        return self._login.credentials.namespace
+
     def independent_copy(self) -> "Client":
         """Returns a client with the same credentials and slots, but with a fence and a throttle of its own."""
         return Client(self._http, self._login, self._slots, self.retry_policy)
@@ -245,11 +250,12 @@ async def connect(
     retry_policy: RetryPolicy = _DEFAULT_RETRY_POLICY,
     *,
     insecure: bool = False,
+    context: str | None = None,
 ) -> AsyncIterator[Client]:
     """Opens a client for the cluster that `load_credentials` finds. Nothing is sent until it is used."""
 
     def load() -> Credentials:
-        credentials = load_credentials(kubeconfig, master)
+        credentials = load_credentials(kubeconfig, master, context)
         if insecure:
             trust_anyone(credentials.tls)
         return credentials

@@ -35,6 +35,7 @@ vars(client).pop("ApiClient", None)
 log = logging.getLogger(__name__)
 
 _HOME_KUBECONFIG = "~/.kube/config"
+_POD_NAMESPACE = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 # The package names a faulty entry by quoting all of it, secrets included.
 _QUOTED_ENTRY = re.compile(r"/\{.*\}")
 
@@ -54,6 +55,8 @@ class Credentials:
     configuration: Configuration = field(repr=False)
     impersonation: tuple[tuple[str, str], ...] = ()
     """The headers that ask the server to treat us as another user."""
+    namespace: str = "default"
+    """This is the one that kubectl would use: the context's, or the pod's own."""
 
     @property
     def headers(self) -> list[tuple[str, str]]:
@@ -86,18 +89,19 @@ class _Cluster(msgspec.Struct, rename="kebab"):
     proxy_url: str | None = None
 
 
-def load_credentials(kubeconfig: Path | None, master: str | None) -> Credentials:
+def load_credentials(kubeconfig: Path | None, master: str | None, context: str | None = None) -> Credentials:
     """Loads from the first of these: `kubeconfig`, $KUBECONFIG, the pod's service account, ~/.kube/config.
 
     `master` replaces the server's address. It is enough by itself for a server that asks for no credentials.
+    `context` replaces the kubeconfig's current context.
     """
     files = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
-    if not files and "KUBERNETES_SERVICE_HOST" in os.environ:
+    if not (files or context) and "KUBERNETES_SERVICE_HOST" in os.environ:
         return _from_service_account(master)
     if not files and master and not _any_exists(_HOME_KUBECONFIG):
         with _failures_of("master"):
             return _assemble("master", Configuration(), master)
-    return _from_kubeconfig(files or _HOME_KUBECONFIG, master)
+    return _from_kubeconfig(files or _HOME_KUBECONFIG, master, context)
 
 
 def _from_service_account(master: str | None) -> Credentials:
@@ -105,29 +109,31 @@ def _from_service_account(master: str | None) -> Credentials:
     with _failures_of(origin):
         configuration = Configuration()
         config.load_incluster_config(client_configuration=configuration)  # type: ignore[no-untyped-call]
-        return _assemble(origin, configuration, master)
+        credentials, own = _assemble(origin, configuration, master), Path(_POD_NAMESPACE)
+        return replace(credentials, namespace=own.read_text().strip()) if own.exists() else credentials
 
 
-def _from_kubeconfig(files: str, master: str | None) -> Credentials:
+def _from_kubeconfig(files: str, master: str | None, context: str | None) -> Credentials:
     origin = f"kubeconfig {files}"
     if not _any_exists(files):
         raise CredentialsError(f"{origin}: no such file")
     with _failures_of(origin):
         configuration = Configuration(host="")  # Left alone, a cluster without a `server` would mean localhost.
-        user, cluster = _load_kubeconfig(files, configuration)
+        user, cluster, namespace = _load_kubeconfig(files, configuration, context)
         if cluster.proxy_url:
             configuration.no_proxy = ""  # $NO_PROXY makes exceptions only to a proxy that the environment names.
-        credentials = replace(_assemble(origin, configuration, master), impersonation=_impersonation(user))
+        credentials = _assemble(origin, configuration, master)
+        credentials = replace(credentials, impersonation=_impersonation(user), namespace=namespace)
     if credentials.server.startswith("https:") and not (credentials.authorization or configuration.cert_file):
         raise CredentialsError(f"{origin}: its user has neither a token nor a client certificate")
     return credentials
 
 
-def _load_kubeconfig(files: str, configuration: Configuration) -> tuple[_User, _Cluster]:
-    """Fills in `configuration`, and returns the user and the cluster of the current context."""
+def _load_kubeconfig(files: str, configuration: Configuration, context: str | None) -> tuple[_User, _Cluster, str]:
+    """Fills in `configuration`, and returns the user, cluster and namespace of this context or the current one."""
     merger = KubeConfigMerger(files)  # type: ignore[no-untyped-call]
     # For kubectl, the first file that names a context decides. The package would take the last, and so another cluster.
-    contexts = (file.get("current-context") for file in merger.config_files.values())
+    contexts = (context, *(file.get("current-context") for file in merger.config_files.values()))
     loader = KubeConfigLoader(merger.config, next(filter(None, contexts), None), config_base_path=None)  # type: ignore[no-untyped-call]
 
     def entry(kind: str) -> Any:
@@ -137,7 +143,7 @@ def _load_kubeconfig(files: str, configuration: Configuration) -> tuple[_User, _
 
     user, cluster = msgspec.convert(entry("user"), _User), msgspec.convert(entry("cluster"), _Cluster)
     loader.load_and_set(configuration)  # type: ignore[no-untyped-call]
-    return user, cluster
+    return user, cluster, str(loader.current_context["context"].get("namespace") or "default")
 
 
 def _impersonation(user: _User) -> tuple[tuple[str, str], ...]:

@@ -18,6 +18,7 @@ from lahar.objects.codec import describe_problem, remains_of
 from lahar.objects.devices import DEVICE_KINDS, NEEDED_TO_ALLOCATE
 from lahar.objects.history import ANNOTATION_PREFIX, HistoryMap, HistoryNames
 from lahar.objects.podgroups import OTHER_GROUP_KINDS
+from lahar.objects.submitted import SUBMITTED_KINDS
 from lahar.objects.volcano import ROOT_QUEUE
 
 log = logging.getLogger(__name__)
@@ -89,10 +90,10 @@ async def _histories(client: Client, objects: list[Object | Unreadable]) -> list
 def is_absent(kind: type[Object], error: KubeError) -> bool:
     """Returns whether the error says only that the cluster lacks a kind that it can do without.
 
-    The kinds about devices, and the PodGroups that are not Volcano's, also count as absent if we may not read them, so
-    that a role without them still works.
+    The kinds about devices, the PodGroups that are not Volcano's, and the Jobs that `lahar jobs` lists also count as
+    absent if we may not read them, so that a role without them still works.
     """
-    if (kind in DEVICE_KINDS or kind in OTHER_GROUP_KINDS) and has_status(error, HTTPStatus.FORBIDDEN):
+    if kind in (*DEVICE_KINDS, *OTHER_GROUP_KINDS, *SUBMITTED_KINDS) and has_status(error, HTTPStatus.FORBIDDEN):
         return True
     return kind.api.is_optional and has_status(error, HTTPStatus.NOT_FOUND)
 

@@ -73,8 +73,8 @@ class _BackOff:
 class Watch:
     """Lists and watches one kind. It remembers only keys, so that a new listing can tell which objects have gone."""
 
-    def __init__(self, client: Client, kind: type[Object], fields: str = "") -> None:
-        """`fields` is a field selector."""
+    def __init__(self, client: Client, kind: type[Object], fields: str = "", namespace: str = "") -> None:
+        """`fields` is a field selector. Without a namespace, it follows them all."""
         self._is_set_up = False
         self.is_listing = True
         """While this is true, updates do not come in the order in which the objects were written."""
@@ -83,6 +83,7 @@ class Watch:
         self._client = client
         self._kind = kind
         self._fields = fields
+        self._namespace = namespace
         self._version = ""
         self._keys: set[str] = set()
 
@@ -142,7 +143,7 @@ class Watch:
         """Yields each object as its page arrives, so that no copy of the cluster piles up, and then what has gone."""
         vanished: set[str] = set()
         self.is_listing = True
-        async for page in pages(self._client, self._kind, fields=self._fields):
+        async for page in pages(self._client, self._kind, self._namespace, self._fields):
             if page.is_first:
                 vanished = self._keys.copy()
             self._version, self._api = page.resource_version, page.api
@@ -192,7 +193,7 @@ class Watch:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,
         } | ({"fieldSelector": self._fields} if self._fields else {})
-        return f"{collection_path(self._api)}?{urlencode(query)}"
+        return f"{collection_path(self._api, self._namespace)}?{urlencode(query)}"
 
     def _read(self, event: _Event) -> Changed | Deleted | None:
         if event.type in ("ADDED", "MODIFIED"):

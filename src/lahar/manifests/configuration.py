@@ -61,8 +61,8 @@ class Configurations:
                     if isinstance(text, str) and (key == USUAL_KEY or _LOOKS_LIKE_CONFIGURATION.search(text)):
                         self._list_for(name, key).append(Document(f"{document.origin}: ConfigMap {name}, {key}", text))
 
-    def add_live(self, config_map: ConfigMap) -> None:
-        self._usual.append(Document(f"the cluster's ConfigMap {config_map.metadata.key}", config_map.data[USUAL_KEY]))
+    def add_live(self, config_map: ConfigMap, key: str) -> None:
+        self._usual.append(Document(f"the cluster's ConfigMap {config_map.metadata.key}", config_map.data[key]))
 
     def _list_for(self, name: object, key: str) -> list[Document]:
         if key == USUAL_KEY:

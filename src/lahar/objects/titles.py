@@ -15,6 +15,7 @@ from lahar.objects.podgroups import NAME_PREFIX
 TEMPLATE_HASH = "pod-template-hash"
 
 _TITLE = re.compile(r"[a-z0-9]{1,63}/[-a-z0-9.]{1,300}")
+_TITLE_OF_A_GANG = re.compile(r"([^/]+/(?:jobset|leaderworkerset)/[^.]+)(\.[0-9]+)+")
 _GANG_OF_A_SET = re.compile(r"(\.[0-9]+)*")
 
 
@@ -23,12 +24,21 @@ def title_of(name: str, group: Metadata | None, pod_labels: Mapping[str, str]) -
     owner = group.controller if group else None
     if owner is None or (suffix := _after_generated_name(name, owner)) is None:
         return name
-    kind, workload = "vcjob" if is_volcano_job(owner) else owner.kind.lower(), owner.name
-    if kind == "replicaset" and TEMPLATE_HASH in pod_labels:
-        kind, workload = "deployment", workload.removesuffix(f"-{pod_labels[TEMPLATE_HASH]}")
+    if owner.kind == "ReplicaSet" and TEMPLATE_HASH in pod_labels:
+        owner = OwnerReference(kind="Deployment", name=owner.name.removesuffix(f"-{pod_labels[TEMPLATE_HASH]}"))
+    title = title_of_workload(owner) + suffix
     # The API server does not check the name in an owner reference, so a tenant can write anything there.
-    title = f"{kind}/{workload}{suffix}"
     return title if _TITLE.fullmatch(title) else name
+
+
+def title_of_workload(workload: OwnerReference) -> str:
+    return f"{'vcjob' if is_volcano_job(workload) else workload.kind.lower()}/{workload.name}"
+
+
+def without_gang(full_title: str) -> str:
+    """Returns the title of the whole set, given that of one of its gangs. Any other title is returned as it is."""
+    found = _TITLE_OF_A_GANG.fullmatch(full_title)
+    return found[1] if found else full_title
 
 
 def _after_generated_name(name: str, owner: OwnerReference) -> str | None:

@@ -45,13 +45,13 @@ class Change(NamedTuple, Generic[T]):
 class ObjectCache:
     """Watches some kinds, stores those that are asked for, and tells subscribers of every change."""
 
-    def __init__(self, client: kube.Client, kinds: Iterable[type[Object]]) -> None:
+    def __init__(self, client: kube.Client, kinds: Iterable[type[Object]], namespace: str = "") -> None:
         self.is_synced = asyncio.Event()
         """This is set once the first list of every kind has been applied."""
         self.refusals: dict[type[Object], HTTPStatus] = {}
         """These are the kinds that the cluster lacks, or that we may not read, with the status that said so."""
         self._client = client
-        self._watches = {kind: Watch(client, kind) for kind in kinds}
+        self._watches = {kind: Watch(client, kind, namespace=namespace) for kind in kinds}
         self._unlisted = set(self._watches)
         self._stores: dict[type[Object], dict[str, Any]] = {}
         self._subscribers: defaultdict[type[Object], list[Callable[[Change[Any]], None]]] = defaultdict(list)

@@ -10,7 +10,6 @@ from lahar.manifests.yaml_loader import load_yaml
 from lahar.objects import Api, Metadata, Object
 from lahar.objects.literals import is_true
 from lahar.objects.meta import Struct
-from lahar.objects.pod import Named
 from lahar.objects.volcano import SCHEDULER_NAME
 from lahar.report.preflight import Area
 from lahar.service.preflight.survey import Survey
@@ -26,10 +25,24 @@ class _Container(Struct, frozen=True):
     args: tuple[str, ...] = ()
 
 
+class _Item(Struct, frozen=True):
+    """Mounts one key of a ConfigMap as a file of another name."""
+
+    key: str = ""
+    path: str = ""
+
+
+class _ConfigMapSource(Struct, frozen=True):
+    """The ConfigMap of a volume."""
+
+    name: str = ""
+    items: tuple[_Item, ...] = ()
+
+
 class _Volume(Struct, frozen=True):
     """A volume, which may mount the configuration."""
 
-    config_map: Named | None = None
+    config_map: _ConfigMapSource | None = None
 
 
 class _PodSpec(Struct, frozen=True):
@@ -37,6 +50,7 @@ class _PodSpec(Struct, frozen=True):
 
     containers: tuple[_Container, ...]
     volumes: tuple[_Volume, ...] = ()
+    service_account_name: str = ""
 
 
 class _Template(Struct, frozen=True):
@@ -68,10 +82,11 @@ class VolcanoDeployment(Object, frozen=True):
     def scheduler_names(self) -> list[str]:
         return self.flag("scheduler-name") or [SCHEDULER_NAME]
 
-    @property
-    def config_maps(self) -> list[Metadata]:
-        mounted = (volume.config_map for volume in self.spec.template.spec.volumes)
-        return [Metadata(each.name, self.metadata.namespace) for each in mounted if each]
+    def sources_of(self, file: str) -> Iterator[tuple[Metadata, str]]:
+        """Yields each ConfigMap that it mounts, with the key that would appear there as a file of this name."""
+        for mounted in filter(None, (volume.config_map for volume in self.spec.template.spec.volumes)):
+            renamed = (item.key for item in mounted.items if PurePosixPath(item.path).name == file)
+            yield Metadata(mounted.name, self.metadata.namespace), next(renamed, file)
 
     def flag(self, name: str) -> list[str]:
         """Returns each value that the flag is given."""
@@ -120,8 +135,7 @@ async def find_configurations(survey: Survey, deployments: list[VolcanoDeploymen
 async def _places_read_by(deployment: VolcanoDeployment, survey: Survey) -> list[tuple[ConfigMap, str]]:
     if not (files := deployment.flag("scheduler-conf")):
         return []
-    key = PurePosixPath(files[-1]).name
-    for mounted in deployment.config_maps:
+    for mounted, key in deployment.sources_of(PurePosixPath(files[-1]).name):
         if (config_map := await survey.get(ConfigMap, mounted)) and key in config_map.data:
             return [(config_map, key)]
     problem = f"found no ConfigMap for {files[-1]} in the Deployment {deployment.metadata.key}: pass it with --config"

@@ -57,12 +57,12 @@ def test_gangs_with_claims_are_bound_and_their_devices_are_checked(control_plane
 
 
 def test_tiny_jobs_are_timed_in_a_messy_cluster(control_plane, admin):
-    scene, scale = messy.SCENES["wait-budgets"], Scale(starting_seconds=0, tiny_jobs=2, seconds_between_tiny_jobs=0)
+    scene, scale = messy.SCENES["wait-budgets"], Scale(tiny_jobs=2, seconds_between_tiny_jobs=0)
     admin.create_many(manifests := scene.cluster.manifests(0.03))
 
     figures = messy.run(control_plane, schedulers(volcano=None)[0], scene, manifests, scale)
 
-    assert [figure.value < inf for figure in figures] == [True, True]
+    assert [figure.value < inf for figure in figures] == [True] * 3
     assert all("nodeName" in admin.get("Pod", f"tiny-{number}-1")["spec"] for number in range(2))
 
 

@@ -40,8 +40,6 @@ class Scale(NamedTuple):
     """A scheduler that has written nothing for so long has finished."""
     idle_seconds: float = 65
     """More than a minute, in which Lahar searches again for each job that waits."""
-    starting_seconds: float = 2
-    """A scheduler has this long to read a messy cluster, before the first tiny job comes."""
     tiny_jobs: int = 10
     seconds_between_tiny_jobs: float = 0.7
 

@@ -65,12 +65,17 @@ def measure(schedulers: list[Contender], scale: Scale, names: Collection[str]) -
 
 
 def run(plane: ControlPlane, contender: Contender, scene: Scene, manifests: list[dict], scale: Scale) -> list[Figure]:
-    """Starts the scheduler, and submits tiny jobs. A running pod ends before each, which sets off new searches."""
+    """Starts the scheduler with one tiny job waiting. Once that is bound, the others come one by one.
+
+    A running pod ends before each of them, which sets off new searches.
+    """
     config = plane.folder / "scheduler.json"
     config.write_text(json.dumps(scene.cluster.config))
     running = pods_of(each for each in manifests if "nodeName" in each.get("spec", ()))
+    plane.admin.create(*(first := scene.new_job("first")))
     with watching_binds(plane) as binds, contender.at_its_fastest(plane, f"--scheduler-conf={config}") as process:
-        time.sleep(scale.starting_seconds)
+        began = time.monotonic()
+        started = binds.last_of(pods_of(first), process, deadline=began + _MOST_SECONDS) - began
         created = []
         for number in range(scale.tiny_jobs):
             if running:
@@ -80,6 +85,7 @@ def run(plane: ControlPlane, contender: Contender, scene: Scene, manifests: list
             time.sleep(scale.seconds_between_tiny_jobs)
         waits = [binds.last_of(pods, process, deadline=when + _MOST_SECONDS) - when for pods, when in created]
     return [
+        Figure(f"{scene.title}: the first, from the start", "{:.2f} s", started),
         Figure(f"{scene.title}: median", "{:.2f} s", median(waits)),
         Figure(f"{scene.title}: longest", "{:.2f} s", max(waits)),
     ]

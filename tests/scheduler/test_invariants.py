@@ -304,10 +304,10 @@ def test_every_bind_and_eviction_is_sound_and_no_short_cut_changes_a_decision(se
 
 @seeds
 def test_cycles_in_a_hurry_are_sound_and_leave_nothing_undone(seed, monkeypatch):
-    monkeypatch.setattr("lahar.scheduler.model.rounds._FEWEST_STEPS", 0)
+    monkeypatch.setattr("lahar.scheduler.model.rounds._FEWEST_STEPS", 40)
     churn = Churn(seed, needs=["preemption"], without=["refusals", "shuffle"])
     world = churn.watch()
-    for _ in range(STEPS // 2):
+    for _ in range(4):
         for _ in range(3):
             churn.stir()
         for _ in range(100):

@@ -54,4 +54,4 @@ def measure(runs: int) -> Iterator[str]:
     sizes = f"{len(html) / 1e6:.1f} MB | {len(gzip.compress(html)) / 1e6:.2f} MB"
     yield "| The page of | Reading the cluster | Drawing | Opening in Firefox | Size | Compressed |"
     yield "|---|--:|--:|--:|--:|--:|"
-    yield f"| 5,000 nodes and {len(standing.waiting):,} waiting jobs | {times} | {sizes} |\n"
+    yield f"| 5,000 nodes and {len(standing.jobs.waiting):,} waiting jobs | {times} | {sizes} |\n"

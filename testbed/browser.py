@@ -20,6 +20,16 @@ FIREFOX = Suite(
     "firefox-157.0", ("firefox==157.0", "geckodriver==0.37.1", "gtk3", "alsa-lib"), ("firefox", "geckodriver")
 )
 
+KEYS = {
+    "Tab": "\ue004",
+    "End": "\ue010",
+    "Home": "\ue011",
+    "Left": "\ue012",
+    "Up": "\ue013",
+    "Right": "\ue014",
+    "Down": "\ue015",
+}
+
 _LOOPBACK = "127.0.0.1"
 _SWITCHED_OFF = (
     "app.normandy.enabled",
@@ -55,7 +65,7 @@ class Browser:
         self._session = session
 
     def open(self, page: Path | str, *, width: int = 1280, height: int = 900) -> None:
-        self._post("window/rect", width=width, height=height)
+        self.resize(width, height)
         self._post("url", url=page.as_uri() if isinstance(page, Path) else page)
 
     def run(self, script: str, *arguments: object) -> Any:
@@ -75,6 +85,14 @@ class Browser:
         """Types the text in place of what is there."""
         self.run("document.querySelector(arguments[0]).select()", selector)
         self._post(f"{self._element(selector)}/value", text=f"\ue003{text}")  # It begins with a backspace.
+
+    def press(self, *keys: str) -> None:
+        """Presses keys where the focus is. Each is one of `KEYS`."""
+        strokes = [{"type": kind, "value": KEYS[key]} for key in keys for kind in ("keyDown", "keyUp")]
+        self._post("actions", actions=[{"type": "key", "id": "keyboard", "actions": strokes}])
+
+    def resize(self, width: int, height: int = 900) -> None:
+        self._post("window/rect", width=width, height=height)
 
     def picture(self) -> bytes:
         """Returns a PNG of the whole page."""

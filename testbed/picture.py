@@ -18,8 +18,8 @@ def main() -> None:
         page.write_bytes(subprocess.check_output([sys.executable, "-m", "lahar", *_PLAN], cwd=_ROOT))
         firefox.open(page, width=_WIDTH)
         # What is left fits a screen.
-        firefox.run("document.querySelectorAll('#decisions, main > .aside').forEach(each => each.remove())")
-        firefox.type("#nodes input", "rack=b")
+        firefox.run("document.querySelectorAll('#running, #users, .keys').forEach(each => each.remove())")
+        firefox.type("#nodes input", "rack=a")
         firefox.run("document.activeElement.blur()")
         (_ROOT / "docs/plan.png").write_bytes(firefox.picture())
 

@@ -12,6 +12,8 @@ from lahar.service.page import serving_page
 from lahar.service.settings import PageAddress
 from testbed import builders as b
 from testbed.control_plane import LOOPBACK
+from testbed.proxy import ALWAYS, Answer
+from testbed.waiting import eventually
 from tests.scheduler.harness import World
 from tests.service.operating.probes import PAGE, address_in, wait_page
 
@@ -28,22 +30,66 @@ def test_a_dry_run_a_leader_and_a_standby_each_say_what_they_are(lahar, admin, v
     wait_page(leader, "Leader", "4 of 8 nvidia.com/gpu")
     wait_page(standby, "Standby", "4 of 8 nvidia.com/gpu", "NoNodeFits", "share 8")
 
-    firefox.open(address_in(leader.log))
-    firefox.type("#waiting input[type=search]", "large")
-    assert firefox.texts("#waiting h3, #waiting output") == ["1 found", "NoNodeFits 1 job, 2 pods"]
+    firefox.open(address_in(standby.log))
+    assert firefox.texts("#running td:first-child, #map .holders") == ["default/small: 4 GPUs", "default/small"]
 
     # Having been looked at, it takes over as any standby does.
     assert leader.stop() == 0
     admin.create(*b.gang("late", 1, gpu=4))
     view.wait_bound("late-0")
     assert "default/large" in wait_page(standby, "Leader", "8 of 8 nvidia.com/gpu")
+    eventually(lambda: firefox.texts("h1") == ["Lahar Leader"])
+
+
+def test_an_open_page_follows_the_cluster_keeps_its_filters_and_warns_of_what_it_has_lost(
+    lahar, admin, view, proxy, firefox
+):
+    def shows(selector, words):
+        return eventually(lambda: words in " ".join(firefox.texts(selector)), f"{words!r} in {selector}")
+
+    admin.create(*(b.node(name, gpu=8) for name in "abcd"), b.queue(), *b.gang("holder", 3, gpu=8))
+    scheduler = lahar(PAGE)
+    view.wait_bound("holder-0", "holder-1", "holder-2")
+    admin.create(*b.gang("wide", 5, gpu=8), *b.gang("other", 1, gpu=9))
+    view.wait_reason("PodGroup", "wide", "NoNodeFits")
+    firefox.open(address_in(scheduler.log))
+    firefox.click("#free option[value='8']")
+    firefox.type("#waiting input[type=search]", "wide")
+    shows("#waiting", "1 of 5 pods fit")
+
+    admin.delete("PodGroup", "holder")
+    for number in range(3):
+        admin.delete("Pod", f"holder-{number}", force=True)
+    shows("#waiting", "4 of 5 pods fit")
+    eventually(lambda: "4 of 5 pods fit" in admin.get("PodGroup", "wide")["status"]["conditions"][0]["message"])
+    shows("#nodes output", "4 found")
+    assert firefox.texts("#waiting td:first-child") == ["default/wide"]
+    assert firefox.run("return [document.activeElement.value, location.search]") == ["wide", "?free=8&waiting=wide"]
+    firefox.open(firefox.run("return location.href"))
+    assert firefox.texts("#waiting td:first-child, #alerts p") == ["default/wide"]
+
+    firefox.click("#map li:last-child")
+    proxy.inject(Answer(500), "/pods", ALWAYS)
+    proxy.drop_watches("/pods")
+    shows("#alerts", "Lahar has lost the API server's news of pods")
+    assert firefox.texts("time")[0] in firefox.texts("#alerts")[0]
+    admin.delete("Node", "a")
+    proxy.heal()
+    shows("#nodes output", "3 found")
+    eventually(lambda: not firefox.texts("#alerts p"))
+    assert firefox.run("return document.activeElement.dataset.key") == "d"
+
+    assert scheduler.stop() == 0
+    shows("#alerts", "Lahar does not answer")
 
 
 class StandIn:
     """As much of a driver and its dependencies as the page needs."""
 
     def __init__(self, port=0, is_asked_for=True):
-        world = World(b.node("a"))
+        self.client, self.cache, self.answers = self, SimpleNamespace(watches={}), asyncio.Event()
+        self.answers.set()
+        self.world = world = World(b.node("a"))
         world.cycle()
         self.cluster, self._scheduler, self.readings = world.cluster, world.scheduler, 0
         self.has_read_cluster, self.between_cycles = asyncio.Event(), asyncio.Lock()
@@ -54,6 +100,12 @@ class StandIn:
     def viewpoint(self):
         self.readings += 1
         return self._scheduler
+
+    def independent_copy(self):
+        return self
+
+    async def request_once(self, *_):
+        await self.answers.wait()
 
 
 async def test_it_answers_only_its_own_names_and_only_between_cycles_and_a_crowd_costs_one_reading(caplog, monkeypatch):
@@ -78,6 +130,42 @@ async def test_it_answers_only_its_own_names_and_only_between_cycles_and_a_crowd
                 await asyncio.sleep(0.01)
             assert driver.readings == 0
         assert (await crowd, driver.readings) == ([200] * 15, 1)
+        async with session.get(address_in(caplog.text), headers={"Accept-Encoding": "identity"}) as plain:
+            assert "No job waits." in await plain.text()
+        assert await status(**{"If-None-Match": plain.headers["ETag"]}) == 304
+
+
+async def test_a_server_that_hangs_is_reported_on_the_first_look_and_no_longer_once_it_answers(caplog, monkeypatch):
+    caplog.set_level("INFO")
+    for name, seconds in (("page._SHORTEST_REST", 3600), ("outage.PATIENCE", 0.05), ("outage._RECENT", 0)):
+        monkeypatch.setattr(f"lahar.service.{name}", seconds)
+    monkeypatch.setattr("lahar.service.outage._BETWEEN_QUESTIONS", 0)
+    driver = StandIn()
+    driver.has_read_cluster.set()
+    async with serving_page(driver, driver), aiohttp.ClientSession() as session:
+        for change, warns in ((driver.answers.clear, True), (driver.answers.set, False)):
+            change()
+            async with session.get(address_in(caplog.text)) as response:
+                assert ("Lahar has lost the API server" in await response.text()) is warns
+
+
+async def test_cycles_run_while_a_large_cluster_is_read(caplog, monkeypatch):
+    caplog.set_level("INFO")
+    monkeypatch.setattr("lahar.service.page._LONGEST_READING", 1e-9)
+    monkeypatch.setattr("lahar.service.page.TURN_SECONDS", 0)
+    driver, cycles = StandIn(), 0
+    driver.has_read_cluster.set()
+    driver.world.apply([b.gang(f"g{i}", 1, gpu=9) for i in range(50)])
+    driver.world.cycle()
+    async with serving_page(driver, driver), aiohttp.ClientSession() as session:
+        looking = asyncio.ensure_future(session.get(address_in(caplog.text)))
+        while not looking.done():
+            was_reading = driver.between_cycles.locked()
+            async with driver.between_cycles:
+                cycles += was_reading
+            await asyncio.sleep(0)
+        async with looking.result() as response:
+            assert (response.status, cycles >= 50) == (200, True)
 
 
 async def test_a_taken_port_stops_only_a_scheduler_that_was_asked_for_its_page(caplog):

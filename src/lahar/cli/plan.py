@@ -1,6 +1,7 @@
 """`lahar plan`, which runs one scheduling cycle and shows its decisions."""
 
 import time
+from functools import partial
 from typing import Annotated
 
 from lahar.cli.options import OutputOrPage, Sources, option
@@ -35,9 +36,11 @@ def plan(
     if output == "json":
         write(previews_as_json(previews))
     elif output == "html":
-        from lahar.report.pages.cluster import plan_page
+        from lahar.report.pages.plan import plan_page
 
-        write_page(plan_page(previews, inputs.now))
+        write_page(
+            plan_page(previews, inputs.cluster(), partial(inputs.scheduler, inputs.configurations[-1]), inputs.now)
+        )
     else:
         from lahar.report.plan_table import previews_as_table
 

@@ -149,9 +149,10 @@ class Client:
                 self._slots.narrow()
                 raise
 
-    async def lines(self, path: str) -> AsyncGenerator[bytes, None]:
+    async def lines(self, path: str, on_open: Callable[[], None] = lambda: None) -> AsyncGenerator[bytes, None]:
         """Yields the lines of a watch, of any length. aiohttp's own reader gives up long before the largest object."""
         async with await self._retry("GET", path, partial(self._open, "GET", path, self._watch_timeout)) as answer:
+            on_open()
             unfinished: list[bytes] = []
             with self._network_errors():
                 async for chunk in answer.content.iter_any():

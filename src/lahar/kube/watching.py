@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
 from http import HTTPStatus
+from math import inf
 from urllib.parse import urlencode
 
 import msgspec
@@ -78,6 +79,10 @@ class Watch:
         self._is_set_up = False
         self.is_listing = True
         """While this is true, updates do not come in the order in which the objects were written."""
+        self.problem = ""
+        """This says why the watch broke, until it has been resumed. Changes go unseen meanwhile."""
+        self.heard_at = inf
+        """The watch was last known to work at this Unix time. It is infinite if there is nothing to watch."""
         self._refusal: HTTPStatus | None = None
         self._api = kind.api
         self._client = client
@@ -107,6 +112,7 @@ class Watch:
                         yield update
                     await asyncio.sleep(self._client.retry_policy.watch_length)
                 elif self._is_set_up:
+                    self.problem = str(error)
                     log.warning("lost track of %s, and will list them again: %s", self._kind.api.plural, error)
                 else:
                     raise
@@ -164,6 +170,7 @@ class Watch:
             yield from map(self._deleted, sorted(self._keys))
             yield Listed(self._kind, refusal)
         self._is_set_up, self.is_listing, self._version = True, False, "0"
+        self.problem, self.heard_at = "", inf
 
     async def _changes(self) -> AsyncGenerator[Changed | Deleted, None]:
         """Yields each change, and resumes a watch that breaks.
@@ -173,7 +180,8 @@ class Watch:
         back_off = _BackOff(self._client.retry_policy)
         while True:
             try:
-                async with aclosing(self._client.lines(self._path(self._client.retry_policy.watch_length))) as lines:
+                path = self._path(self._client.retry_policy.watch_length)
+                async with aclosing(self._client.lines(path, self._note_working)) as lines:
                     async for line in lines:
                         if change := self._read(_event_in(line)):
                             yield change
@@ -182,9 +190,13 @@ class Watch:
                     self._is_set_up = True
                 if not error.transient:
                     raise
+                self.problem = str(error)
                 log.warning("the watch of %s broke, and will be resumed: %s", self._kind.api.plural, error)
             self._is_set_up = True
             await back_off.next_round()
+
+    def _note_working(self) -> None:
+        self.problem, self.heard_at = "", time.time()
 
     def _path(self, seconds: int) -> str:
         query = {

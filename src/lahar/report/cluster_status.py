@@ -1,22 +1,23 @@
-"""The state of a cluster's queues, nodes and waiting jobs, for `lahar queues` and the status page.
+"""The state of a cluster's queues, nodes and jobs, for `lahar queues` and the pages.
 
 It is copied into plain values, so it can still be shown after the cluster has changed.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
 from lahar.cluster import Cluster, Horizon, Job, Queue, Reason, State
-from lahar.cluster.node import NodeFacts
-from lahar.cluster.pod import PLACED
+from lahar.cluster.label_charges import gpus_in
 from lahar.objects import vgpu
 from lahar.objects.devices import CLASS_PREFIX
 from lahar.objects.quantity import CPU, IN_GROUP, MEMORY, MODEL_PREFIX, PODS, describe_amount, format_quantity
 from lahar.objects.resources import NOTHING, Resources, Tally
 from lahar.report.gpu_models import GpuModels
-from lahar.report.node_devices import use_on
+from lahar.report.job_rows import JobRows, UserRow
+from lahar.report.node_rows import NodeReader, NodeRow
 from lahar.report.queue_problems import queue_problems
 from lahar.report.text import as_json
 from lahar.scheduler import Scheduler
@@ -89,6 +90,9 @@ class QueueRow:
 
     def holds(self, resource: str) -> int:
         return self.models[resource] or self.used[resource]
+
+    def over_share(self, resource: str) -> int:
+        return max(self.holds(resource) - self.share[resource], 0) if resource in self.share else 0
 
     @property
     def ranks(self) -> list[str]:
@@ -198,44 +202,13 @@ def _quantities(amounts: Mapping[str, int]) -> dict[str, str]:
     return {name: format_quantity(name, amount) for name, amount in sorted(amounts.items())}
 
 
-class NodeUse(NamedTuple):
-    """One node, and how much of it is in use."""
-
-    facts: NodeFacts
-    pods: int
-    used: tuple[int, ...]
-    """The amount in use of each of `ClusterStatus.resources`."""
-    whole: tuple[int, ...]
-    """The amount that it has of each."""
-
-
-class WaitingJob(NamedTuple):
-    """A job that waits, with what it still asks for and the reason."""
-
-    since: float
-    """This is when its oldest pending pod was created, or else its group.
-
-    It is infinite for a job not yet submitted.
-    """
-    key: str
-    queue: str
-    pods: int
-    asks: Resources
-    reason: Reason
-
-    @classmethod
-    def of(cls, job: Job, reason: Reason) -> "WaitingJob":
-        created = [pod.created for pod in job.pods if pod.state is State.PENDING]
-        asks = Resources(job.demand).beyond(job.allocated) if job.pods else job.min_resources or NOTHING
-        since = min(created, default=job.created if job.source else inf)
-        return cls(since, job.key, job.queue.name if job.queue else "", len(created), asks, reason)
-
-
 @dataclass
 class ClusterStatus:
-    """A copy of a cluster's totals, queues, nodes and waiting jobs at one moment."""
+    """A copy of a cluster's totals, queues, nodes and jobs."""
 
     now: float
+    horizon: Horizon = Horizon.NOW
+    """At `LATER` the terminating pods have left, and the pods that stand as nominated have come."""
     total: Resources = NOTHING
     used: Resources = NOTHING
     model_total: Resources = NOTHING
@@ -244,59 +217,69 @@ class ClusterStatus:
     leaving: int = 0
     """The number of pods that count as `used` although they are terminating."""
     resources: list[str] = field(default_factory=list)
-    """The few resources that are shown: the main devices, the main models, CPU and memory."""
+    """The few resources that are shown: the main devices with GPUs first, the main models, CPU and memory."""
     queues: list[QueueRow] = field(default_factory=list)
-    nodes: list[NodeUse] = field(default_factory=list)
-    waiting: list[WaitingJob] = field(default_factory=list)
+    jobs: JobRows = field(default_factory=JobRows)
+    nodes: list[NodeRow] = field(default_factory=list)
+    users: defaultdict[str, UserRow] = field(default_factory=lambda: defaultdict(UserRow))
 
     @classmethod
-    def of(cls, cluster: Cluster, scheduler: Scheduler, now: float) -> "ClusterStatus":
+    def of(cls, cluster: Cluster, scheduler: Scheduler, now: float, horizon: Horizon = Horizon.NOW) -> "ClusterStatus":
         """Returns the status of a cluster on which the scheduler has just run a cycle or a survey."""
-        status = cls(now)
-        for _ in status.take(cluster, scheduler, lambda _, reason: reason):
+        status = cls(now, horizon)
+        for _ in status.take(cluster, scheduler, scheduler.reason_of):
             pass
         return status
 
-    def take(self, cluster: Cluster, scheduler: Scheduler, reword: Callable[[Job, Reason], Reason]) -> Iterator[None]:
-        """Fills in the status, and yields often so that a server can do other work.
+    def take(self, cluster: Cluster, scheduler: Scheduler, reason_of: Callable[[Job], Reason | None]) -> Iterator[None]:
+        """Fills in the status in small steps, so that a server can run its cycles between them.
 
-        The cluster must not change until it is done.
+        The cluster may change between two steps. Each row is then true of one moment, though not all of the same.
         """
-        tree = queue_tree(cluster, scheduler)
-        for job in cluster.jobs.values():
-            rows = tree.get(job.queue.name, ()) if job.queue else ()
-            if job.count(*PLACED):
-                for row in rows:
-                    row.running_jobs += 1
-            if reason := scheduler.reason_of(job):
-                self.waiting.append(waiting := WaitingJob.of(job, reword(job, reason)))
-                for row in rows:
-                    row.add_waiting(waiting.pods, waiting.asks, waiting.since)
-            yield
-        self.queues = [own for own, *_ in tree.values()]
-
-        for name, problem in queue_problems(cluster, scheduler):
-            tree[name][0].problems.append(problem)
-        models = GpuModels(cluster)
-        yield from models.count()
+        yield from self.jobs.take(cluster, reason_of, self.now)
+        yield from self.jobs.add_up_users(self.users)
+        models = GpuModels(cluster, self.horizon)
+        yield from models.count(every_node=True)
         self.model_total, self.model_used = Resources(models.total), Resources(models.used)
-        for queue, held in models.held.items():
-            for row in tree.get(queue.name, ()):
-                row.models.add(held)
+        self._take_totals(cluster)
+        yield from self._take_queues(cluster, scheduler, models)
 
-        table = cluster.nodes
-        self.total, self.used, self.leaving = without_groups(table.total), without_groups(table.used), table.leaving
         wanted = sum((Resources(row.asked) for row in self.queues), self.used)
         stated = {name for row in self.queues for name in row.stated}
         self.resources = [*_main_devices(self.total, wanted, stated), *_main_models(models.total, stated), CPU, MEMORY]
-        for node in table.ordered:
-            assert node.facts
-            uses = [
-                models.use_on(node, name) if name in models.total else use_on(cluster, node, name, Horizon.NOW)
-                for name in self.resources
-            ]
-            used, whole = zip(*uses, strict=True)
-            self.nodes.append(NodeUse(node.facts, len(node.pods), used, whole))
+        # A standby has run no cycle, and knows only the nominations that are written on the pods.
+        promised = {cluster.pods.get(pod.key): node for pod, node in scheduler.nominations()} or cluster.nominations
+        reader = NodeReader(cluster, models, self.horizon, ((pod, node) for pod, node in promised.items() if pod))
+        for row in reader.rows(self.resources):
+            self.nodes.append(row)
+            yield
+
+    def _take_totals(self, cluster: Cluster) -> None:
+        total, used = Tally(cluster.nodes.total), Tally(cluster.nodes.used)
+        if self.horizon is Horizon.NOW:
+            self.leaving = cluster.nodes.leaving
+        else:
+            signs = {State.PROMISED: 1, State.RELEASING: -1}
+            for pod in cluster.pods.values():
+                if (sign := signs.get(pod.state)) and pod.node and pod.node.facts:
+                    used.add(pod.charge, sign)
+                    total.add(NOTHING if pod.node.is_open else pod.charge, sign)
+        self.total, self.used = without_groups(total), without_groups(used)
+
+    def _take_queues(self, cluster: Cluster, scheduler: Scheduler, models: GpuModels) -> Iterator[None]:
+        tree = queue_tree(cluster, scheduler)
+        self.queues = [own for own, *_ in tree.values()]
+        for name, problem in queue_problems(cluster, scheduler):
+            tree[name][0].problems.append(problem)
+        for queue, held in models.held.items():
+            for row in tree.get(queue.name, ()):
+                row.models.add(held)
+        for running in self.jobs.running:
+            for row in tree.get(running.owner.queue, ()):
+                row.running_jobs += 1
+        for waiting in self.jobs.waiting:
+            for row in tree.get(waiting.owner.queue, ()):
+                row.add_waiting(waiting.pods, waiting.asks, waiting.since)
             yield
 
     def use_of(self, resource: str) -> tuple[int, int]:
@@ -328,18 +311,26 @@ def _main_models(total: Mapping[str, int], stated: Container[str]) -> list[str]:
 def _main_devices(total: Mapping[str, int], wanted: Mapping[str, int], stated: Container[str]) -> list[str]:
     """Returns the few devices that are shown.
 
-    Of many devices, those that a queue has a setting for come first. Plain ones come before classes, and of those the
-    ones that are wanted most. The number of vGPU sharers says little, and a capacity of a class little more.
+    Whole GPUs come first, even if nobody wants any. Of many other devices, those that a queue has a setting for are
+    chosen first, and then slices of GPUs. Plain ones come before classes, and of those the ones that are wanted most.
+    The number of vGPU sharers says little, and a capacity of a class little more.
     """
 
-    def rank(name: str) -> tuple[object, ...]:
+    def is_whole_gpu(name: str) -> bool:
+        return name.endswith("/gpu") and CLASS_PREFIX not in name
+
+    def place(name: str) -> tuple[bool, ...]:
         is_class = name.startswith(CLASS_PREFIX)
         is_minor = name == vgpu.NUMBER or (CLASS_PREFIX in name and not is_class)
-        return name not in stated, is_minor, is_class, -wanted.get(name, 0) if is_class else 0, name
+        is_gpu = bool(gpus_in(Resources({name: 1}))) or name in vgpu.RESOURCES or (is_class and "gpu" in name)
+        return not is_whole_gpu(name), is_minor, not is_gpu, is_class
 
-    def among(names: Iterable[str]) -> list[str]:
-        return [name for name in names if "/" in name and not name.startswith(MODEL_PREFIX)]
+    def rank(name: str) -> tuple[object, ...]:
+        demand = wanted.get(name, 0) if name.startswith(CLASS_PREFIX) else 0
+        return not is_whole_gpu(name), name not in stated, place(name), -demand, name
 
-    devices = among(wanted) or among(total)
-    chosen = sorted(devices, key=rank)[:_MOST_DEVICES]
-    return sorted(chosen, key=lambda name: (rank(name)[1:3], name))
+    def among(names: Iterable[str]) -> set[str]:
+        return {name for name in names if "/" in name and not name.startswith(MODEL_PREFIX)}
+
+    devices = (among(wanted) or among(total)) | set(filter(is_whole_gpu, total))
+    return sorted(sorted(devices, key=rank)[:_MOST_DEVICES], key=lambda name: (place(name), name))

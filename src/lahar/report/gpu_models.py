@@ -7,7 +7,7 @@ first quota, so they are worked out here on demand, by the same rules. All amoun
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from lahar.cluster import Cluster, Node, Pod, Queue
+from lahar.cluster import Cluster, Horizon, Node, Pod, Queue
 from lahar.cluster.gpus import gpus_allocated, gpus_on
 from lahar.cluster.pod import CHARGED, OCCUPANCY, Occupancy
 from lahar.objects.quantity import MODEL_PREFIX
@@ -18,39 +18,49 @@ from lahar.report.node_devices import is_numbered
 class GpuModels:
     """Counts the GPUs of a cluster under the keys that a queue's quota would use, such as `gpu.lahar.sh/NVIDIA-L4`."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, horizon: Horizon = Horizon.NOW) -> None:
         self.total, self.used = Tally(), Tally()
         self.held: defaultdict[Queue, Tally] = defaultdict(Tally)
         """This is what each queue holds, without its descendants."""
+        self.gpus_in_use = Counter[Node]()
+        """This is what is in use on each node, whether or not its model is known."""
+        self._horizon = horizon
         self._on_node: dict[tuple[Node, str], tuple[int, int]] = {}
         self._cluster, self._label = cluster, cluster.label_charges.model_label
 
     @classmethod
     def of(cls, cluster: Cluster) -> "GpuModels":
         models = cls(cluster)
-        for _ in models.count():
+        for _ in models.count(every_node=False):
             pass
         return models
 
-    def count(self) -> Iterator[None]:
-        """Fills in the amounts, and yields often so that a server can do other work."""
-        cluster, used = self._cluster, Counter[Node]()
-        models = {node: model for node in cluster.nodes.ordered if (model := model_of(node, self._label))}
-        for use in cluster.devices.usage.uses.values() if models else ():
-            for node, amount in gpus_allocated(cluster, use.allocation) if use.is_real else ():
-                if node in models:
-                    used[node] += amount
-                    self._charge(use.payer, models[node], amount)
+    def count(self, *, every_node: bool) -> Iterator[None]:
+        """Fills in the amounts. It yields often, and the cluster may change meanwhile.
+
+        Unless it counts `every_node`, it passes over those that name no model.
+        """
+        cluster, used, is_now = self._cluster, self.gpus_in_use, self._horizon is Horizon.NOW
+        models = {node: model for node in cluster.nodes.ordered if (model := model_of(node, self._label)) or every_node}
+        for use in list(cluster.devices.usage.uses.values()) if models else ():
+            counts = use.is_real if is_now else use.counts[Horizon.LATER]
+            for node, amount in gpus_allocated(cluster, use.allocation) if counts else ():
+                used[node] += amount
+                if model := models.get(node):
+                    self._charge(use.payer, model, amount)
             yield
+        left_out = Occupancy.NOMINATED if is_now else Occupancy.LEAVING
         for node, model in models.items():
             for pod in node.pods:
                 if amount := gpus_on(node, pod.shape.request):
-                    used[node] += amount if OCCUPANCY[pod.state] is not Occupancy.NOMINATED else 0
-                    self._charge(pod, model, amount)
-            whole = gpus_of(cluster, node)
-            self._on_node[node, model] = (used[node], whole)
-            self.used.add({model: used[node]})
-            self.total.add({model: whole if node.is_open else used[node]})
+                    used[node] += amount if OCCUPANCY[pod.state] is not left_out else 0
+                    if model:
+                        self._charge(pod, model, amount)
+            if model and node.facts:
+                whole = gpus_of(cluster, node)
+                self._on_node[node, model] = (used[node], whole)
+                self.used.add({model: used[node]})
+                self.total.add({model: whole if node.is_open else used[node]})
             yield
 
     def use_on(self, node: Node, model: str) -> tuple[int, int]:

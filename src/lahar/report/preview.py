@@ -8,7 +8,7 @@ from lahar.cluster import Cluster
 from lahar.cluster.reason import counted
 from lahar.report.drain import DrainReport
 from lahar.report.plan import Plan, plan_document
-from lahar.report.text import Listing, Tone, abridged, as_json, spread_over
+from lahar.report.text import Best, Listing, Tone, abridged, as_json, spread_over
 from lahar.scheduler import Scheduler
 
 
@@ -39,10 +39,21 @@ class Preview(NamedTuple):
 def comparison(first: Preview, second: Preview) -> Iterator[Listing]:
     """Yields the totals of both plans, and then the jobs that fare differently."""
     found = differences(first.plan, second.plan)
-    rows = [(each.name, *each.plan.totals) for each in (first, second)]
+    rows = [(one.name, *_totals(one.plan, other.plan)) for one, other in ((first, second), (second, first))]
     summary = "" if found else "both do the same with every job"
     yield Listing("Compares", summary, "plain", ("Configuration", "Starts", "Evicts", "Waits"), rows, len(rows))
     yield from difference_listings(found, (first.name, second.name))
+
+
+def _totals(plan: Plan, other: Plan) -> Iterator[str]:
+    """Yields the plan's totals. It has the better one if it starts more pods, or evicts fewer, or lets fewer wait."""
+
+    def merits(of: Plan) -> tuple[int, int, int]:
+        evicted, waiting = (each.victims for each in of.evictions), (job.waiting for job, _ in of.waiting)
+        return sum(map(len, of.starts.values())), -sum(map(len, evicted)), -sum(map(len, waiting))
+
+    for words, own, theirs in zip(plan.totals, merits(plan), merits(other), strict=True):
+        yield Best(words) if own > theirs else words
 
 
 def previews_as_json(previews: Sequence[Preview]) -> bytes:

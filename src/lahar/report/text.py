@@ -10,7 +10,7 @@ _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
 
 Tone = Literal["good", "bad", "wary", "plain"]
 
-COUNTS = frozenset({"Pods"})
+COUNTS = frozenset({"Pods", "Jobs running", "Jobs waiting"})
 """The titles of the columns that hold numbers, and so are aligned to the right."""
 
 
@@ -43,6 +43,12 @@ def roughly(seconds: float) -> str:
 
 def as_json(document: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+
+
+class Best(str):
+    """The text of a cell that holds the better value of a comparison. A page marks it."""
+
+    __slots__ = ()
 
 
 class Listing(NamedTuple):

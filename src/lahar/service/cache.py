@@ -93,6 +93,10 @@ class ObjectCache:
         """Returns once everything that had happened by the call has been delivered."""
         await asyncio.gather(*(watch.catch_up() for watch in self._watches.values()))
 
+    @property
+    def watches(self) -> Mapping[type[Object], Watch]:
+        return self._watches
+
     def is_listing(self, kind: type[Object]) -> bool:
         """Says whether the kind is being listed, so that a later change may be delivered before an earlier one."""
         return self._watches[kind].is_listing

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lahar.cluster.reason import counted
 from lahar.report.pages.rendering import render
-from lahar.report.simulation import QueueOutcome, Run, figures_of, mean_wait, share, span
+from lahar.report.simulation import Figure, Run, comparison_of, mean_waits, share, spans
 from lahar.report.text import Listing
 
 _MOST_INTERVALS = 5
@@ -98,7 +98,7 @@ class SizeClass(NamedTuple):
 
     title: str
     jobs: int
-    mean_waits: list[float]
+    waits: Figure
     """Their mean wait under each configuration."""
 
 
@@ -107,8 +107,17 @@ class QueueCharts(NamedTuple):
 
     name: str
     jobs: int
-    runs: list[tuple[QueueOutcome, Chart] | None]
-    """Each chart has two lines: the fair share, and then the use."""
+    runs: list["QueueRun | None"]
+
+
+class QueueRun(NamedTuple):
+    """One queue's results under one configuration."""
+
+    share_received: float
+    mean_wait: str
+    has_best_wait: bool
+    chart: Chart
+    """It has two lines: the fair share, and then the use."""
 
 
 def simulation_page(runs: Sequence[Run]) -> Iterator[str]:
@@ -120,17 +129,15 @@ def simulation_page(runs: Sequence[Run]) -> Iterator[str]:
     return render(
         "simulation.html",
         runs=runs,
-        figures=figures_of(runs),
+        figures=list(comparison_of(runs)),
         utilization=Chart(time, _PERCENT, busy),
         backlog=Chart(time, linear_axis(highest(backlog)), backlog),
         distribution=Chart(waits, _PERCENT, [_distribution(run) for run in runs]),
         sizes=sizes,
-        longest_mean=max([1, *(wait for each in sizes for wait in each.mean_waits if wait < inf)]),
+        longest_mean=max([1, *(wait for each in sizes for wait in each.waits.values if wait < inf)]),
         queues=list(_queues(runs, time)),
         unfinished=[_unfinished(run) for run in runs if run.unfinished],
-        span=span,
         share=share,
-        mean_wait=mean_wait,
     )
 
 
@@ -158,7 +165,7 @@ def _size_classes(runs: Sequence[Run]) -> list[SizeClass]:
         SizeClass(
             f"up to {most:,}" if most else "none",
             max(map(len, waits[most])),
-            [fmean(each) for each in waits[most]],
+            Figure("", means := [fmean(each) for each in waits[most]], spans(means)),
         )
         for most in sorted(waits)
     ]
@@ -174,7 +181,12 @@ def _queues(runs: Sequence[Run], time: Axis) -> Iterator[QueueCharts]:
         ]
         amount = linear_axis(max(map(highest, lines)))
         amount = amount._replace(ticks=[amount.ticks[0], amount.ticks[-1]])
-        charts = [each and (each, Chart(time, amount, pair)) for each, pair in zip(outcomes, lines, strict=True)]
+        figure = mean_waits([each for each in outcomes if each])
+        waits = zip(figure.cells, figure.is_best, strict=True)
+        charts = [
+            QueueRun(each.share_received, *next(waits), Chart(time, amount, pair)) if each else None
+            for each, pair in zip(outcomes, lines, strict=True)
+        ]
         yield QueueCharts(first.name, first.jobs, charts)
 
 

@@ -1,83 +1,97 @@
-// Filters, the node map's two menus, and the titles of stacked cells. Users' words are only ever read and written as text.
-"use strict";
-document.documentElement.classList.add("has-script");
 
-const all = (selector, within) => [...within.querySelectorAll(selector)];
-const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+// Starts the sections, and keeps a live page fresh.
 
-/** Calls `show` with a test for text that has every word in the section's box. `show` says how many passed. */
-function onFilter(section, show) {
-  const box = section.querySelector("input[type=search]");
-  const refresh = () => {
-    const words = box.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const found = show((text) => words.every((word) => text.includes(word)));
-    section.querySelector("output").value = words.length ? `${found.toLocaleString("en")} found` : "";
-  };
-  box?.addEventListener("input", refresh);
-  return refresh;
+const REFRESH_EVERY = 2000;
+const LONGEST_WAIT = 20000;
+
+const sections = all("section:has(> .body)", document);
+const parts = new Map(all("[data-part]", document).map((part) => [part.dataset.part, { part, html: part.innerHTML }]));
+const refresh = document.querySelector("#refresh");
+const shows = new Map();
+
+function read(section) {
+  shows.set(section, (section.id === "nodes" ? readMap : readListings)(section));
 }
 
-function filterListings(section) {
-  let listings;
-  onFilter(section, (passes) => {
-    listings ??= all(".listing", section).map((listing) => {
-      const title = listing.querySelector("h3 span")?.textContent ?? "";
-      const textOf = (row) => [title, ...[...row.cells].map((cell) => cell.textContent)].join(" ").toLowerCase();
-      return { listing, rows: all("tbody tr", listing).map((row) => ({ row, text: textOf(row) })) };
-    });
-    let total = 0;
-    for (const { listing, rows } of listings) {
-      const first = Number(listing.dataset.first);
-      let found = 0;
-      for (const { row, text } of rows) {
-        row.hidden = !passes(text);
-        row.classList.toggle("more", row.hidden || ++found > first);
-      }
-      listing.hidden = rows.length > 0 && !found;
-      listing.querySelector(".all")?.toggleAttribute("hidden", found <= first);
-      total += found;
-    }
-    return total;
-  });
+/** The filters and menus, each with the name under which a live page keeps its value in the address. */
+const controls = all(".head :is(input, select)", document).map((control) => [control.id || control.closest("section").id, control]);
+
+function setControl(control, value) {
+  control.value = value;
+  if (control.selectedIndex < 0) control.selectedIndex = 0;
 }
 
-function mapNodes(section) {
-  const [map, fill, group] = ["#map", "#fill", "#group"].map((id) => section.querySelector(id));
-  const machines = all("h3 span", map).map((title) => title.textContent);
-  const nodes = all("ul", map).flatMap((list, machine) => all("li", list).map((item) => ({ item, groups: [machine] })));
-  const titles = [machines];
-  for (const { dataset } of [...group.options].slice(1)) {
-    titles.push(JSON.parse(dataset.values));
-    dataset.nodes.split(" ").forEach((place, index) => nodes[index].groups.push(Number(place)));
+function keepControlsInAddress() {
+  const changed = controls.filter(([, control]) => (control.options ? control.selectedIndex : control.value));
+  const address = new URL(location);
+  address.search = new URLSearchParams(changed.map(([name, control]) => [name, control.value]));
+  history.replaceState(null, "", address);
+}
+
+/** Takes over the parts of a newer page that differ. The reader's choices, focus and place in the page stay. */
+function takeOver(newer) {
+  const { scrollX, scrollY } = window;
+  const focused = { section: document.activeElement.closest("section"), key: document.activeElement.dataset.key };
+  const keyed = (section, key) => all("[data-key]", section).find((each) => each.dataset.key === key);
+  const changed = new Set();
+  for (const fresh of all("[data-part]", newer)) {
+    const known = parts.get(fresh.dataset.part);
+    const html = fresh.innerHTML;
+    if (!known || known.html === html) continue;
+    const { part } = known;
+    const [value, ticked] = [part.value, all("input:checked", part).map((box) => box.dataset.key)];
+    known.html = html;
+    part.replaceChildren(...fresh.childNodes);
+    if (part.options) setControl(part, value);
+    for (const box of all("input", part)) box.checked = ticked.includes(box.dataset.key);
+    if (part.matches(".body")) read(part.closest("section"));
+    changed.add(part.closest("section"));
   }
-  const blank = map.firstElementChild.cloneNode(true);
-  blank.querySelector("ul")?.replaceChildren();
-
-  const refresh = onFilter(section, (passes) => {
-    const groups = titles[group.selectedIndex].map((title) => ({ title, items: [] }));
-    for (const node of nodes) {
-      node.text ??= [node.item.textContent, ...node.groups.map((place, by) => titles[by][place])].join(" ").toLowerCase();
-      if (passes(node.text)) groups[node.groups[group.selectedIndex]].items.push(node.item);
-    }
-    map.replaceChildren();
-    for (const { title, items } of groups.filter(({ items }) => items.length)) {
-      const box = map.appendChild(blank.cloneNode(true));
-      box.querySelector("span").textContent = title;
-      box.querySelector("small").textContent = counted(items.length, "node");
-      for (const item of items) box.lastElementChild.append(item);
-    }
-    const found = groups.reduce((sum, { items }) => sum + items.length, 0);
-    section.classList.toggle("cards", found <= Number(section.dataset.mostCards));
-    return found;
-  });
-  group.addEventListener("change", refresh);
-  fill.addEventListener("change", () => {
-    for (const { item } of nodes) item.firstChild.dataset.use = item.firstChild.dataset.uses[fill.selectedIndex];
-  });
+  for (const section of changed) shows.get(section)?.();
+  if (focused.key !== undefined && changed.has(focused.section)) keyed(focused.section, focused.key)?.focus({ preventScroll: true });
+  document.title = newer.title;
+  document.querySelector("h1 span").textContent = newer.querySelector("h1 span").textContent;
+  if (window.scrollY !== scrollY) scrollTo(scrollX, scrollY);
 }
 
-// In a narrow window the style stacks a row's cells, and each then needs its column's title.
-for (const table of all(".listing table", document)) {
-  all("th", table).forEach((title, place) => table.style.setProperty(`--title-${place + 1}`, JSON.stringify(title.textContent)));
+/** Says whether the page should stay as it is. Text that is selected would otherwise vanish before it was copied. */
+const isHeld = () => document.hidden || !refresh.checked || !getSelection().isCollapsed;
+
+async function keepFresh() {
+  const unreachable = document.querySelector("#unreachable");
+  for (let version = ""; ; ) {
+    await new Promise((later) => setTimeout(later, REFRESH_EVERY));
+    if (isHeld()) continue;
+    let problem = "";
+    try {
+      const headers = { "If-None-Match": version };
+      const answer = await fetch(location.pathname, { headers, cache: "no-store", signal: AbortSignal.timeout(LONGEST_WAIT) });
+      const text = await answer.text();
+      if (answer.ok && !isHeld()) {
+        takeOver(new DOMParser().parseFromString(text, "text/html"));
+        version = answer.headers.get("ETag");
+      } else if (!answer.ok && answer.status !== 304) {
+        problem = text.slice(0, 200).trim();
+      }
+    } catch {
+      problem = "Lahar does not answer. It may have stopped, or the port-forward may have ended.";
+    }
+    const warning = problem && `${problem} This is the cluster as of ${document.querySelector("time").textContent}.`;
+    if (unreachable.textContent !== warning) unreachable.textContent = warning;
+  }
 }
-for (const section of all("section", document)) (section.id === "nodes" ? mapNodes : filterListings)(section);
+
+document.documentElement.classList.add("has-script");
+for (const [name, control] of refresh ? controls : []) {
+  const value = new URLSearchParams(location.search).get(name);
+  if (value !== null) setControl(control, value);
+  control.addEventListener("input", keepControlsInAddress);
+}
+for (const section of sections) {
+  read(section);
+  shows.get(section)();
+  section.addEventListener("input", () => shows.get(section)());
+}
+for (const map of all("#map", document)) followKeys(map);
+addEventListener("resize", () => sections.filter(({ id }) => id !== "nodes").forEach((section) => shows.get(section)()));
+if (refresh) keepFresh();

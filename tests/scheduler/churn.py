@@ -51,6 +51,8 @@ USERS = "users and time"
 """This feature draws from a stream of its own, for the same reason."""
 OTHER_GANGS = "other kinds of PodGroup"
 """This one does too."""
+MAINTENANCE = "lahar.sh/maintenance"
+"""So does this one, which is named after its annotation."""
 QUEUES = ("default", "red", "blue")
 NODES = [f"n{i}" for i in range(1, 8)]
 NODE_GROUP = "volcano.sh/nodegroup-name"
@@ -122,7 +124,7 @@ def is_live(pod):
 class Churn:
     """Every world in `worlds` is told of every change to `store`.
 
-    One seed in five has every feature. The others have each with an even chance, since a feature can hide another's
+    One seed in five has all of `FEATURES`. The others have each with an even chance, since a feature can hide another's
     faults as well as bring them out.
     """
 
@@ -133,11 +135,13 @@ class Churn:
             USERS_CODE: seed % 5 in (0, 2),
             "consolidation": seed % 3 == 0,
             USERS: seed % 5 == 0 or seed % 2,
+            MAINTENANCE: seed % 9 in (1, 4),
             OTHER_GANGS: seed % 5 == 0 or seed % 4 == 1,
         }
         chosen.update(feature for feature, is_on in by_seed.items() if is_on)
         self._of_users = random.Random(-seed - 1)
         self._of_gangs = random.Random(f"gangs {seed}")
+        self._of_windows = random.Random(f"windows {seed}")
         self.features = chosen.union(needs).difference(without)
         self.config = self._configuration()
         if USERS_CODE in self.features:
@@ -186,6 +190,8 @@ class Churn:
             self._serial += 1
             if USERS in self.features and "uid" not in manifest["metadata"]:
                 self._add_users_and_time(manifest)
+            if MAINTENANCE in self.features and "uid" not in manifest["metadata"]:
+                self._add_window_or_runtime(manifest)
             manifest["metadata"].setdefault("uid", f"uid-{self._serial}")
             manifest["metadata"].setdefault("creationTimestamp", stamp(NOW - 9000 + self._serial))
             self.store[key_of(manifest)] = manifest
@@ -543,6 +549,18 @@ class Churn:
                 meta["annotations"].pop("lahar.sh/runtime", None)
         elif manifest["kind"] == "Pod":
             meta["labels"] = meta["labels"] | choose([{}] * 8 + [{USER: "u2"}, {USER: "u3"}])
+
+    def _add_window_or_runtime(self, manifest):
+        """Gives some nodes a window, near enough to begin and end during a test, or to matter only to preemptors."""
+        choose, meta = self._of_windows.choice, manifest["metadata"]
+        if manifest["kind"] == "Node":
+            start = self.now + choose([-30, 40, 200, 400, 700, 3800, 4200])
+            window = f"{stamp(start)}/{stamp(start + choose([60, 300, 9000]))}"
+            meta["annotations"] = meta["annotations"] | choose(
+                [{}] * 7 + [{MAINTENANCE: window}] * 6 + [{MAINTENANCE: "?"}]
+            )
+        elif manifest["kind"] == "PodGroup" and (runtime := choose([None, "30s", "5m", "5m", "1h"])):
+            meta["annotations"] = {"lahar.sh/runtime": runtime} | meta["annotations"]
 
     def _declare_in_another_kind(self, group, *pods):
         """Turns some new jobs into those of another kind of PodGroup, now and then with the name of an earlier one.

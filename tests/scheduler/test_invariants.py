@@ -8,12 +8,14 @@ import copy
 import json
 import re
 from collections import Counter, deque
+from datetime import datetime
 from functools import partial
 from math import inf
 
 import pytest
 
 from lahar.objects import Metadata
+from lahar.objects.duration import Duration
 from lahar.objects.history import DATA_KEY, HistoryMap, Stored
 from lahar.objects.quantity import parse_amount
 from lahar.scheduler.model.settings import Evictions
@@ -23,6 +25,7 @@ from tests.scheduler.churn import (
     GROUP_LIMITS,
     GUARDED,
     HOLD,
+    MAINTENANCE,
     MIN_RUNTIME,
     NODE_GROUP,
     PER_USER,
@@ -131,6 +134,18 @@ def assert_within_quotas_by_node(churn, pod, name, gone):
                 if group_of(each) == group_of(pod)
             ]
             assert sum(held) <= int(limit)
+
+
+def assert_ends_before_maintenance(churn, job, placements):
+    """No pod goes where its job's stated run time reaches a window. Any other job counts for at least a minute."""
+    stated = churn.store["PodGroup", job]["metadata"]["annotations"].get("lahar.sh/runtime")
+    conditions = [pod["status"].get("conditions") for pod in pods_of(churn, job).values() if "nodeName" in pod["spec"]]
+    began = [datetime.fromisoformat(each[0]["lastTransitionTime"]).timestamp() for each in conditions if each]
+    ends = max(min([churn.now, *began]) + Duration.parse(stated), churn.now) if stated else churn.now + 60
+    for _, node in placements:
+        if window := churn.store["Node", node]["metadata"]["annotations"].get(MAINTENANCE):
+            start, end = (datetime.fromisoformat(each).timestamp() for each in window.split("/"))
+            assert end <= churn.now or (ends <= start and churn.now < start)
 
 
 def user_of(churn, job):
@@ -275,6 +290,7 @@ def assert_decisions_are_sound(churn, outcome, gone):
             assert_within_quotas_by_node(churn, churn.store["Pod", pod.key], node, gone)
         queue = churn.store["Pod", placements[0].pod.key]["metadata"]["annotations"][CHARGED_QUEUE]
         assert_within_user_limit(churn, job, queue, placements, gone)
+        assert_ends_before_maintenance(churn, job, placements)
         # A job that starts early in a cycle can be a victim later in it.
         if not any(key in gone for key in pods_of(churn, job)):
             assert_gang_is_whole(churn, job, gone)
@@ -282,6 +298,7 @@ def assert_decisions_are_sound(churn, outcome, gone):
     for eviction in outcome.evictions:
         if eviction.preemptor:
             assert_preemptor_gets_its_minimum(churn, eviction, gone)
+            assert_ends_before_maintenance(churn, eviction.preemptor, eviction.nominations or eviction.expected)
         for victim in eviction.victims:
             if victim.pod.key in gone:
                 assert_victim_is_sound(churn, eviction, victim, gone)

@@ -13,6 +13,7 @@ from lahar import objects
 from lahar.cluster.pod import Occupancy, Pod
 from lahar.objects import vgpu
 from lahar.objects.literals import as_integer
+from lahar.objects.maintenance import Window
 from lahar.objects.placement import Taint
 from lahar.objects.quantity import CPU, MEMORY
 from lahar.objects.resources import NOTHING, Resources
@@ -39,6 +40,7 @@ class NodeFacts(NamedTuple):
     cards: tuple[vgpu.Card, ...] = ()
     from_devices: Resources = NOTHING
     """This is the part of `allocatable` that the node does not list itself, and that a device class serves."""
+    maintenance: Window | None = None
 
     @property
     def is_open(self) -> bool:
@@ -81,6 +83,7 @@ def read_node(node: objects.Node) -> NodeFacts:
         images={sys.intern(name): image.size_bytes for image in node.status.images for name in image.names or ()},
         features=frozenset(node.status.declared_features),
         cards=vgpu.read_cards(annotations[vgpu.CARDS_ANNOTATION]) if vgpu.CARDS_ANNOTATION in annotations else (),
+        maintenance=Window.of(node.metadata),
     )
 
 

@@ -17,6 +17,7 @@ from lahar.cluster.pod import CHARGED, OCCUPANCY, TERMINATING, Occupancy, Pod, S
 from lahar.cluster.shape import Shape
 from lahar.lru import LRU
 from lahar.objects.hypernode import HyperNodeSpec
+from lahar.objects.maintenance import Window
 from lahar.objects.node_load import Load, NodeMetrics
 from lahar.objects.quantity import PODS
 from lahar.objects.resources import NOTHING, Resources, Tally
@@ -165,6 +166,8 @@ class NodeTable:
         """So many pods are freeing room."""
         self.closed = 0
         """So many nodes are cordoned or NotReady."""
+        self.windows: dict[Node, Window] = {}
+        """These nodes have a maintenance window, which may be over."""
         self.stuck: set[Pod] = set()
         self.terminating: set[Pod] = set()
         """These pods are on their way out, whether or not their room can be counted on."""
@@ -209,6 +212,9 @@ class NodeTable:
             self._mirrored.shrink_to(0)
         self._count_node(node, -1)
         node.facts = facts
+        self.windows.pop(node, None)
+        if facts and facts.maintenance:
+            self.windows[node] = facts.maintenance
         self._count_node(node, 1)
         self.unchecked.add(node)
         self.forget_answers()

@@ -1,7 +1,7 @@
 """Works out how much of the cluster the queues can really use, so that their shares are cut from that.
 
-Other schedulers' pods, and tainted nodes that no waiting pod tolerates, would otherwise make a queue that holds all the
-rest look as if it were within its share.
+Other schedulers' pods, nodes in maintenance, and tainted nodes that no waiting pod tolerates, would otherwise make a
+queue that holds all the rest look as if it were within its share.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -10,14 +10,18 @@ import numpy as np
 
 from lahar.cluster.node import NodeFacts
 from lahar.cluster.node_table import NodeTable
-from lahar.cluster.nodes import Nodes
+from lahar.cluster.nodes import Mask, Nodes
 from lahar.cluster.queue import Queue
 from lahar.objects.placement import Taint, Toleration
 from lahar.objects.resources import Resources, Tally
 
 
 def usable_total(
-    table: NodeTable, nodes: Nodes, queues: Iterable[Queue], awaited: Callable[[Queue, str], int]
+    table: NodeTable,
+    nodes: Nodes,
+    queues: Iterable[Queue],
+    awaited: Callable[[Queue, str], int],
+    in_maintenance: Mask | None,
 ) -> Resources:
     """Returns what queues hold, and the idle room that their waiting pods could take.
 
@@ -27,10 +31,14 @@ def usable_total(
     total = Tally(table.total)
     total.add(table.unqueued, -1)
     classes = nodes.classes(_hard_taints)
-    if len(classes.values) == 1:
+    if len(classes.values) == 1 and in_maintenance is None:
         return Resources(total).beyond({})
-    queues = list(queues)
-    idle = {name: classes.totals(np.maximum(nodes.free(name), 0)).tolist() for name in table.total}
+    queues, free = list(queues), {name: np.maximum(nodes.free(name), 0) for name in table.total}
+    if in_maintenance is not None:
+        for name, amounts in free.items():
+            total.add({name: int(amounts[nodes.is_open() & in_maintenance].sum(dtype=float))}, -1)
+            amounts[in_maintenance] = 0
+    idle = {name: classes.totals(amounts).tolist() for name, amounts in free.items()}
     for taints, code in classes.values.items():
         if taints:
             wanted = _wanted_on(taints, queues)

@@ -18,6 +18,7 @@ from lahar.explanation.room import RESIDENTS, cause_of
 from lahar.explanation.simulations import SimulatedCycle, Simulations, cost_of, patched
 from lahar.objects import Object, Unreadable
 from lahar.objects.devices import ResourceClaim
+from lahar.objects.maintenance import MAINTENANCE_ANNOTATION, Window
 from lahar.objects.podgroups import job_declared_by
 from lahar.objects.volcano import RUNTIME_ANNOTATION, Phase
 from lahar.plugins.resourcequota import QuotaExceeded
@@ -50,6 +51,9 @@ def feasibility_of(simulations: Simulations) -> Feasibility:
     if partners and _simulate(simulations, list(_without_others(simulations, partners)), cycles=2).outcome:
         names = abridged(sorted(each.full_title for each in partners))
         return Feasibility(True, f"it would start if no job were there but {names}, which it must be near")
+    windows = simulations.cluster.nodes.windows.values()
+    if windows and _simulate(simulations, [_after_maintenance(each) for each in alone]).outcome:
+        return Feasibility(True, "it would start after the nodes' maintenance, if no other job were there")
     closed = sum(not node.is_open for node in simulations.cluster.nodes.ordered)
     if closed and _simulate(simulations, [_repaired(each) for each in alone]).outcome:
         return Feasibility(
@@ -110,6 +114,14 @@ def _without_others(simulations: Simulations, but: Collection[Job] = ()) -> Iter
             yield patched(item, {"status": {"used": None}})
         elif (job_key := job_declared_by(item)) is None or job_key in jobs:
             yield item
+
+
+def _after_maintenance(item: Object | Unreadable) -> Object | Unreadable:
+    """Returns a node as it will be once its window is over. Any other object is returned as it is."""
+    if not (isinstance(item, objects.Node) and (window := Window.of(item.metadata)) and not window.problem):
+        return item
+    reopened: Object = patched(item, {"metadata": {"annotations": {MAINTENANCE_ANNOTATION: ""}}})
+    return reopened
 
 
 def _repaired(item: Object | Unreadable) -> Object | Unreadable:

@@ -26,6 +26,7 @@ from lahar.explanation.answer import (
 from lahar.explanation.changes import ChangeSearch
 from lahar.explanation.estimate import estimate_of, feasibility_of
 from lahar.explanation.from_objects import left_to, only_a_reason, pod_without_a_turn, with_titles_and_eviction
+from lahar.explanation.maintenance import maintenance_note
 from lahar.explanation.room import RoomAnalysis, cause_of
 from lahar.explanation.simulations import Goal, SimulationInputs, Simulations
 from lahar.explanation.subject import Subject
@@ -195,6 +196,10 @@ def _notes(simulations: Simulations, reason: Reason | None, pod: Pod | None) -> 
         if status.running and not status.has_minimum:
             listed += f"; it is broken, under its minimum of {job.spec.min_member:,}"
         yield f"its pods: {listed}"
+    if reason and (
+        note := maintenance_note(job, simulations.scheduler.inspect(simulations.cluster), simulations.inputs.now)
+    ):
+        yield note
     if isinstance(reason, Missing) and reason.kind == "Queue":
         queues = sorted(name for name, queue in simulations.cluster.queues.items() if queue.exists)
         yield f"the queues are {abridged(queues, 2 * MOST_NAMED)}"

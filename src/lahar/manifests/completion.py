@@ -17,6 +17,7 @@ from lahar.manifests.validation import needs_limit
 from lahar.manifests.volumes import complete_claims
 from lahar.manifests.workloads import Workload
 from lahar.objects import Metadata, Node, Object, Pod, PodDisruptionBudget, PodGroup, Queue, Unreadable
+from lahar.objects.maintenance import Window
 
 
 def complete(
@@ -61,6 +62,7 @@ def complete(
     for why, titles in admission.refused.items():
         manifests.leave_out(titles, why)
     _warn_of_unreadable(store, manifests)
+    manifests.warnings += _invalid_windows(store.readable(Node))
     if nodes:
         manifests.warnings += missing_platform_labels(nodes, store.readable(Pod))
     _leave_out_foreign(pods, manifests, scheduler_names)
@@ -106,6 +108,15 @@ def _warn_of_unreadable(store: Store, manifests: Manifests) -> None:
             manifests.left_out[title(each)] = f"cannot be read: {each.problem}"
     for problem, titles in sorted(by_problem.items()):
         manifests.warnings.append(f"{some_of(titles)}: cannot be read: {problem}")
+
+
+def _invalid_windows(nodes: Iterable[Node]) -> Iterator[str]:
+    by_problem = defaultdict(list)
+    for node in nodes:
+        if (window := Window.of(node.metadata)) and window.problem:
+            by_problem[window.problem].append(title(node))
+    for problem, titles in sorted(by_problem.items()):
+        yield f"{some_of(titles)}: no job starts there: {problem}"
 
 
 def _leave_out_foreign(pods: list[Pod], manifests: Manifests, ours: Collection[str]) -> None:

@@ -36,6 +36,7 @@ from lahar.scheduler.pending.admitted import AdmittedQuota
 from lahar.scheduler.pending.broken_gangs import BrokenGangs
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.pending.jobs import PendingJobs
+from lahar.scheduler.pending.maintenance import Maintenance
 from lahar.scheduler.pending.nominations import Nominations
 from lahar.scheduler.pending.runs import Runs
 from lahar.scheduler.pending.sizes import Sizes
@@ -128,6 +129,8 @@ _RULES = {
 }
 # fmt: on
 _EVICTING = (Purpose.PREEMPTING, Purpose.PREEMPTING_ANYWHERE, Purpose.PREEMPTING_AGAIN, Purpose.PROBING_EVICTIONS)
+_AFTER_VICTIMS = {*_EVICTING, Purpose.MOVING, Purpose.CONSOLIDATING, Purpose.REPLACING} - {Purpose.PREEMPTING_ANYWHERE}
+"""These pods start only once victims have left, and must still end before a maintenance window if that takes long."""
 
 
 class Setup(NamedTuple):
@@ -175,8 +178,16 @@ class Cycle:
         self.admitted = AdmittedQuota(cluster, policy, setup.ignored_resources)
         read = partial(size_of, policy, placer, self.admitted.asked)
         sizes = {stage: Sizes(cluster.view(Horizon.LATER), read) for stage in (Stage.ADMISSION, Stage.ORDINARY)}
+        self.maintenance = Maintenance(cluster, timers)
         self.pending = pending = PendingJobs(
-            cluster, policy, setup.actions, work, sizes, preemptions=setup.preemptions, sleeps=short_cuts
+            cluster,
+            policy,
+            setup.actions,
+            work,
+            sizes,
+            self.maintenance,
+            preemptions=setup.preemptions,
+            sleeps=short_cuts,
         )
         self.screen = Screen(cluster, policy, placer, pending, sizes, is_on=short_cuts, explains=setup.reports)
         self.nominations = Nominations(cluster, policy, placer, pending)
@@ -221,7 +232,11 @@ class Cycle:
     def constraints(self, job: Job, job_class: JobClass, need: Need | None, purpose: Purpose) -> Constraints:
         """Returns the rules for one search. All but `UNCONSTRAINED` are made here, by the table above."""
         rules, queue = _RULES[purpose], job_class.queue
-        masks = self.lost_members.masks(job_class) if rules.minds_lost_members else []
+        wait = LONGEST_WAIT_FOR_VICTIM if purpose in _AFTER_VICTIMS else 0
+        masks = self.maintenance.masks(job, wait)
+        # A window that only the wait for victims would reach counts as a reservation: the job may fit there now.
+        windows = (overlap,) if wait and (overlap := job_class.maintenance) and len(set(overlap)) > 1 else ()
+        masks += self.lost_members.masks(job_class) if rules.minds_lost_members else []
         if rules.share is _Share.BORROWS and need and not self.borrowing.is_exempt(job, queue, need.least):
             masks += self.shares.masks()
 
@@ -247,7 +262,7 @@ class Cycle:
             check_queue = with_user_limit(job, partial(self.borrowing.over_limit_or_share, job_class))
         check_growth = partial(self.shares.refusal_to_grow, queue) if rules.share is _Share.IF_GROWING else None
         return Constraints(
-            check_queue, masks, self._job_limits, backfill, check_growth, tuple(avoided), limit_mask, own_room
+            check_queue, masks, self._job_limits, backfill, check_growth, (*avoided, *windows), limit_mask, own_room
         )
 
     def place(
@@ -279,7 +294,7 @@ class Cycle:
         is_kept = isinstance(outcome, NoNodeFits) and any(
             each.cause is Cause.KEPT_FOR_SHARE for each in outcome.obstacles
         )
-        if is_kept and not self.search.lacks_room(need):
+        if is_kept and not self.search.lacks_room(need, self.maintenance.masks(job)):
             return OverShare(refusal.why, self.shares.waiter_for(need))
         return outcome
 
@@ -302,7 +317,12 @@ class Cycle:
     def still_lacks_room(self, job_class: JobClass) -> bool:
         """Returns whether the class was short of room before, and a count shows that it still is."""
         was_short = isinstance(self.pending.last_refusal(job_class), NoNodeFits)
-        return was_short and job_class.need is not None and self.search.lacks_room(job_class.need)
+        return was_short and self.lacks_room(job_class)
+
+    def lacks_room(self, job_class: JobClass) -> bool:
+        """Returns whether a count shows that the class fits none of the nodes that maintenance leaves open to it."""
+        need, overlap = job_class.need, job_class.maintenance
+        return need is not None and self.search.lacks_room(need, self.maintenance.masks_of_class(overlap))
 
     # These methods decide.
 

@@ -8,6 +8,7 @@ from lahar.cluster import Horizon, Job, Node, Reason, Shape, State
 from lahar.cluster.network import Network
 from lahar.cluster.nodes import Mask, Subset
 from lahar.cluster.validate import expect
+from lahar.objects.maintenance import Window
 from lahar.objects.resources import Resources
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.model.constraints import UNCONSTRAINED
@@ -46,7 +47,8 @@ class Inspection:
 
     def try_nodes(self, job: Job, need: Need) -> Horizon | Reason:
         """Returns when the nodes would take the job if no queue or reservation objected, or why they would not."""
-        outcome = self._cycle.search.place(self._cycle.pending.pods_of(job), need, UNCONSTRAINED)
+        constraints = UNCONSTRAINED._replace(masks=self._cycle.maintenance.masks(job))
+        outcome = self._cycle.search.place(self._cycle.pending.pods_of(job), need, constraints)
         if isinstance(outcome, Reason):
             return outcome
         with outcome:
@@ -58,6 +60,13 @@ class Inspection:
         room = counts.suited_to(need)
         useful = counts.nodes_for(need, room)
         return np.logical_or.reduce([pods > 0 for pods in room.values()]) if useful is None else useful
+
+    def closed_by_maintenance(self, job: Job) -> tuple[float, dict[Node, Window]]:
+        """Returns for how long the job counts as running, and the nodes that are closed to it, with their windows."""
+        maintenance = self._cycle.maintenance
+        constraints, windows = UNCONSTRAINED._replace(masks=maintenance.masks(job)), self.cluster.nodes.windows
+        closed = {node: window for node, window in windows.items() if not constraints.allows([node])}
+        return maintenance.runtime_of(job), closed
 
     def charges_for(self, job: Job, need: Need) -> list[Resources]:
         """Returns what the need would be charged on each kind of node, if that depends on the node."""

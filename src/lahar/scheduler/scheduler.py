@@ -199,6 +199,7 @@ class Scheduler:
         self._advance(cluster, now)
         cluster.history.advance(now)
         cycle.runs_of_jobs.advance()
+        cycle.maintenance.advance()
         if cycle.admitted.advance(now):
             cluster.wake_waiting_jobs()
 
@@ -283,7 +284,11 @@ class Scheduler:
             pods=cluster.neighbours.pods_with,
             leaving=cluster.nodes.terminating,
             usable=usable_total(
-                cluster.nodes, cluster.view(Horizon.NOW), cluster.queues.values(), cycle.admitted.awaited
+                cluster.nodes,
+                cluster.view(Horizon.NOW),
+                cluster.queues.values(),
+                cycle.admitted.awaited,
+                cycle.maintenance.under_way(),
             ),
             queueable=cluster.nodes.queueable,
             devices=DeviceView(cluster.devices, cluster.nodes),
@@ -306,6 +311,7 @@ class Scheduler:
             cycle.cluster.next_deadline,
             cycle.lost_members.next_deadline,
             cycle.admitted.next_deadline if cycle.pending else inf,
+            cycle.maintenance.next_deadline if cycle.pending else inf,
             cycle.runs_of_jobs.next_deadline(has_waiting_jobs=bool(cycle.pending)),
             state.reporter.next_deadline,
         )

@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from lahar.cluster import Cluster, Horizon, Job, Reason
+from lahar.cluster import Cluster, Horizon, Job, Reason, Shape
 from lahar.cluster.nodes import Mask
 from lahar.cluster.priority_bands import Bands, PriorityBand
 from lahar.cluster.shape import Staying
@@ -49,7 +49,7 @@ def size_of(policy: Policy, placer: Placer, asked_by: Callable[[Job], Resources]
         None if job_class.is_guarded else job_class.queue,
         (job_class.queue, policy.twin_key(job)) if job_class.has_vote else None,
         peers,
-        shape.base.node_rules if shape and placer.rankings.ignore_size else None,
+        (shape.base.node_rules, job_class.maintenance) if shape and placer.rankings.ignore_size else None,
     )
     return Size(pods, pod, shape, total, asked, groups)
 
@@ -103,7 +103,7 @@ class Screen:
     ) -> None:
         """If it `explains`, a class that has no reason yet is left to be tried, which gives it one."""
         self._cluster, self._policy, self._pending, self._sizes = cluster, policy, pending, sizes
-        self._counts, self._allowed = placer.counts, placer.rankings.allowed
+        self._counts, self._rankings = placer.counts, placer.rankings
         self._ignores_size = placer.rankings.ignore_size
         self._is_on, self._explains = is_on, explains
 
@@ -212,6 +212,10 @@ class Screen:
             if explain:
                 explain(sizes.classes(members[~is_left[members]]), bands)
         return sizes.classes(np.flatnonzero(is_left))
+
+    def _allowed(self, shape: Shape, like: JobClass) -> Mask:
+        masks = self._pending.maintenance.masks_of_class(like.maintenance)
+        return reduce(np.logical_and, [each.allowed for each in masks], self._rankings.allowed(shape))
 
     def _with_room(self, sizes: Sizes, rows: Rows, without: tuple[PriorityBand, ...] = ()) -> Rows:
         return sizes.with_room(rows, sizes.free(partial(self._counts.free_without, without)), self._allowed)

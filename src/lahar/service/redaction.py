@@ -16,6 +16,7 @@ from lahar.manifests import groups
 from lahar.objects import Metadata, Object, Pod, Unreadable, history, vgpu, volcano
 from lahar.objects.devices import EXTENDED_CLAIM_ANNOTATION, ClassSpec, DeviceClaim, Thousandths
 from lahar.objects.job_priorities import JOB_PRIORITIES_ANNOTATION
+from lahar.objects.maintenance import MAINTENANCE_ANNOTATION
 from lahar.objects.meta import CREATED_ON_NODE, Condition
 from lahar.objects.pod import Container
 from lahar.objects.quantity import CPU, format_quantity
@@ -26,6 +27,7 @@ from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
 
 ANNOTATIONS_READ = frozenset(
     {
+        MAINTENANCE_ANNOTATION,
         volcano.CHARGED_QUEUE_ANNOTATION,
         volcano.CLOSED_BY_PARENT_ANNOTATION,
         volcano.COOLDOWN_KEY,

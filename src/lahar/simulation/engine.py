@@ -167,6 +167,7 @@ class Engine:
         All the events of an instant are applied before its cycle runs.
         """
         coming = deque(arrivals)
+        back_at = max((each.end for each in self._cluster.nodes.windows.values() if not each.problem), default=-inf)
         while True:
             while self._scheduled and self._scheduled[0][0] <= self.now:
                 heappop(self._scheduled)[2]()
@@ -177,7 +178,7 @@ class Engine:
             due = min(due, self._scheduled[0][0] if self._scheduled else inf, coming[0].at if coming else inf)
             if due == inf or not (coming or len(self.histories) > self.finished):
                 return
-            is_overdue = not coming and due > self._last_progress + 2 * self._longest + IDLE_SECONDS
+            is_overdue = not coming and due > max(self._last_progress, back_at) + 2 * self._longest + IDLE_SECONDS
             if is_overdue or self._cycles_since > MOST_CYCLES:
                 only_timers_ran = not (coming or self._scheduled or due < self._last_eviction + IDLE_SECONDS)
                 self.is_cut_off = not (is_overdue and only_timers_ran)

@@ -265,9 +265,12 @@ class _Admission:
         """Returns whether a count shows that the job's pods, or else its placeholders, do not fit idle room."""
         cycle, counts = self._cycle, self._cycle.placer.counts
         if job_class.need:
-            return cycle.search.lacks_room(job_class.need)
+            return cycle.lacks_room(job_class)
+        masks = cycle.maintenance.masks(job)
         return not any(
-            counts.could_hold(need, {shape: counts.room_on_open_nodes(shape) for shape in need.shapes})
+            counts.could_hold(
+                need, counts.within(masks, {each: counts.room_on_open_nodes(each) for each in need.shapes})
+            )
             for need in placeholder_needs(cycle.cluster, job, self._quota.asked(job))
         )
 

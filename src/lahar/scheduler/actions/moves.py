@@ -91,7 +91,7 @@ def keep_room(cycle: Cycle) -> list[Pod]:
     homeless = []
     for job in sorted(evictions.moves, key=_key):
         _record(cycle, job, moves := _under_way(cycle, job))
-        if moves and not cycle.replacements.keep({move.victim: move.node for move in moves}):
+        if moves and not _keep_their_nodes(cycle, job, moves):
             homeless.append(job)
 
     without_room: set[Pod] = set()
@@ -104,6 +104,13 @@ def keep_room(cycle: Cycle) -> list[Pod]:
             without_room.update(victims)
     queued = evictions.withdrawable().values() if without_room else ()
     return [pod for victims in queued if not without_room.isdisjoint(victims) for pod in victims]
+
+
+def _keep_their_nodes(cycle: Cycle, job: Job, moves: Sequence[Move]) -> bool:
+    """Keeps the room that these moves have had, and returns False if the replacements could no longer start there."""
+    constraints = cycle.constraints(job, JobClass.of_one(job, Stage.ORDINARY), None, Purpose.RESUMING)
+    nodes = filter(None, (cycle.cluster.nodes.get(move.node) for move in moves))
+    return constraints.allows(nodes) and cycle.replacements.keep({move.victim: move.node for move in moves})
 
 
 def _under_way(cycle: Cycle, job: Job) -> list[Move]:

@@ -359,6 +359,7 @@ class Preemption:
             for pod in [pod for pod in cluster.nodes.stuck if pod.state is State.LINGERING]:
                 if (pod.deletion_deadline or cycle.now + pod.grace_seconds) <= cycle.now + longest:
                     future.move(pod, State.RELEASING, pod.node)
+            constraints = constraints._replace(masks=[*constraints.masks, *cycle.maintenance.masks(job, longest)])
             search = cycle.victim_search(self.rules, constraints, longest_grace=longest)
             if isinstance(outcome := search.run(self._pending.pods_of(job), need), Reason):
                 return None

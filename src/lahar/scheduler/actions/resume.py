@@ -155,7 +155,7 @@ def _assign(cycle: Cycle, job: Job, assignments: Sequence[Assignment], state: St
 
     need = Need.of_all([PodSet(shape, "", pods) for shape, pods in Counter(each.shape for each in assignments).items()])
     constraints = cycle.constraints(job, JobClass.of_one(job, Stage.ORDINARY), need, Purpose.RESUMING)
-    if constraints.refusal_of(job, need):
+    if constraints.refusal_of(job, need) or not constraints.allows(each.node for each in assignments):
         return None
     # Devices are chosen afresh, and the first choice may be of a class in which the queue has no room.
     full = cycle.placer.flavors.full_classes(need, job.queue) if constraints.limit_mask else None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-from lahar.cluster import Job, Reason, Shape
+from lahar.cluster import Job, Node, Reason, Shape
 from lahar.cluster.nodes import Mask
 from lahar.objects.resources import Resources
 from lahar.scheduler.model.job_limits import JobLimits
@@ -87,6 +87,10 @@ class Constraints(NamedTuple):
     """Where a pod's charge depends on its node, this keeps it off those on which its queue would pass a limit."""
     first_choice: NodeMask | None = None
     """The search goes beyond these nodes only if it fails on them."""
+
+    def allows(self, nodes: Iterable[Node]) -> bool:
+        """Returns whether the masks leave in all of these nodes, which an earlier search has chosen."""
+        return not self.masks or all(each.allowed[node.index] for node in nodes if node.facts for each in self.masks)
 
     def refusal_of(self, job: Job, need: Need) -> Reason | None:
         """Returns why the job may not have what this step needs at the least, whatever the nodes have free."""

@@ -1,6 +1,9 @@
 """The scheduler's idea of time. It reads no clock: the driver says what time it is, and is told when to call again."""
 
 from math import inf
+from operator import attrgetter
+
+from lahar.cluster import Job
 
 
 class Timers:
@@ -18,3 +21,27 @@ class Timers:
 
     def wake_at(self, moment: float) -> None:
         self.next = min(self.next, moment)
+
+
+class Alarms:
+    """Has a time for each of some jobs, and finds those that are due without a look at the others until any is."""
+
+    def __init__(self) -> None:
+        self.next = inf
+        self._times: dict[Job, float] = {}
+
+    def set(self, job: Job, moment: float) -> None:
+        if moment < inf:
+            self._times[job], self.next = moment, min(self.next, moment)
+        elif self._times.pop(job, None) is not None and not self._times:
+            self.next = inf
+
+    def due(self, now: float) -> list[Job]:
+        """Returns the jobs whose time has come, and forgets them."""
+        if now < self.next:
+            return []
+        jobs = [job for job, moment in self._times.items() if moment <= now]
+        for job in jobs:
+            del self._times[job]
+        self.next = min(self._times.values(), default=inf)
+        return sorted(jobs, key=attrgetter("key"))

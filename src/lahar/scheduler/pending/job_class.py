@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from lahar.cluster import Job, Queue, Reason
 from lahar.scheduler.model.need import Need
+from lahar.scheduler.pending.maintenance import Overlap
 
 
 class Stage(StrEnum):
@@ -38,6 +39,8 @@ class JobClass:
     """This says whether its jobs wait for admission and state `minResources`, so that the plugins vote on them."""
     is_guarded: bool = False
     """This says whether its pods cannot be evicted, which puts a limit of their own on them."""
+    maintenance: Overlap | None = None
+    """This says which maintenance windows its jobs would run into."""
     jobs: dict[Job, None] = field(default_factory=dict)
     reason: Reason | None = None
     """This says why the latest try failed."""

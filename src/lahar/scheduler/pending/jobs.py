@@ -26,6 +26,7 @@ from lahar.scheduler.model.work import Work
 from lahar.scheduler.pending.blocked import blockage_of, defect_of
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.pending.lines import Lines, Turn, lines_of
+from lahar.scheduler.pending.maintenance import Maintenance
 from lahar.scheduler.pending.sizes import Sizes
 
 _STAGES = tuple(Stage)
@@ -82,6 +83,7 @@ class PendingJobs:
         actions: Collection[str],
         work: Work,
         sizes: Mapping[Stage, Sizes],
+        maintenance: Maintenance,
         *,
         preemptions: Collection[str],
         sleeps: bool,
@@ -102,7 +104,7 @@ class PendingJobs:
         self._by_stage: dict[Stage, dict[JobClass, None]] = {stage: {} for stage in Stage}
         self._running_preemptors: dict[JobClass, None] = {}
         self._preemptors_by_priority = Counter[tuple[Queue, int]]()
-        self._sizes = sizes
+        self._sizes, self.maintenance = sizes, maintenance
         self._lines = Lines(policy.job_order, self._class_in_line)
         self._reserving_lines = Lines(policy.line_order, self._class_in_line)
         self._lines_as_of = -1
@@ -172,6 +174,7 @@ class PendingJobs:
         """Notes that other run times are predicted for these users' jobs, which may change their places in line."""
         self._lines.note_users(users)
         self._reserving_lines.note_users(users)
+        self.maintenance.note_predictions(users)
 
     def _keeps_lines(self) -> bool:
         if self._lines_as_of != self._cluster.nodes.version:
@@ -411,10 +414,11 @@ class PendingJobs:
     ) -> JobClass:
         """Adds the job to the class of those that agree with it in all of this, and returns that class."""
         assert job.queue
-        key = (job.queue, job.priority, need, preemptor, more, user_key(job), guard_key(job, need))
+        overlap = self.maintenance.file(job) if self.maintenance.is_announced else None
+        key = (job.queue, job.priority, need, preemptor, more, overlap, user_key(job), guard_key(job, need))
         if (job_class := self._classes.get(key)) is None:
             job_class = self._classes[key] = JobClass(
-                key, stage, job.queue, job.priority, need, is_guarded=key[-1] is not None
+                key, stage, job.queue, job.priority, need, is_guarded=key[-1] is not None, maintenance=overlap
             )
             job_class.has_vote = stage is Stage.ADMISSION and job.min_resources is not None
             self._by_stage[stage][job_class] = self._awake[stage][job_class] = None
@@ -437,6 +441,8 @@ class PendingJobs:
 
     def _leave(self, job: Job, classes: Iterable[JobClass]) -> None:
         self._note_in_lines(job)
+        if self.maintenance.is_announced and not self.can_be_tried(job):
+            self.maintenance.forget(job)
         for job_class in classes:
             del job_class.jobs[job]
             if not job_class.jobs:

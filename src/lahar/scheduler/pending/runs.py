@@ -4,12 +4,11 @@ A run begins when a job that has no pod on a node gets one, so time in the queue
 """
 
 from math import inf
-from operator import attrgetter
 
 from lahar.cluster import Cluster, Job
 from lahar.cluster.history.time_limits import start_of_run
 from lahar.cluster.job import Run
-from lahar.scheduler.model.timers import Timers
+from lahar.scheduler.model.timers import Alarms, Timers
 
 _LONGEST_NOTICE = 600.0
 _NOTICE_PART = 0.2
@@ -22,30 +21,6 @@ def notice_for(run: Run) -> float:
     return min(run.limit * _NOTICE_PART, _LONGEST_NOTICE)
 
 
-class _Alarms:
-    """Has a time for each of some jobs, and finds those that are due without a look at the others until any is."""
-
-    def __init__(self) -> None:
-        self.next = inf
-        self._times: dict[Job, float] = {}
-
-    def set(self, job: Job, moment: float) -> None:
-        if moment < inf:
-            self._times[job], self.next = moment, min(self.next, moment)
-        elif self._times.pop(job, None) is not None and not self._times:
-            self.next = inf
-
-    def due(self, now: float) -> list[Job]:
-        """Returns the jobs whose time has come, and forgets them."""
-        if now < self.next:
-            return []
-        jobs = [job for job, moment in self._times.items() if moment <= now]
-        for job in jobs:
-            del self._times[job]
-        self.next = min(self._times.values(), default=inf)
-        return sorted(jobs, key=attrgetter("key"))
-
-
 class Runs:
     """Keeps `Job.run` up to date, and knows which jobs are near their time limits."""
 
@@ -53,7 +28,7 @@ class Runs:
         self.near_limit: set[Job] = set()
         """These jobs are due their warning, or their end."""
         self._cluster, self._timers = cluster, timers
-        self._safety_ends, self._warnings = _Alarms(), _Alarms()
+        self._safety_ends, self._warnings = Alarms(), Alarms()
 
     def next_deadline(self, *, has_waiting_jobs: bool) -> float:
         """Returns when a cycle is due. That a job can be evicted from now on matters only if another waits."""

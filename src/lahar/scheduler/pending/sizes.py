@@ -97,7 +97,7 @@ class Sizes:
         """Returns what each node has free, or what `of` gives, with a row for each resource that classes ask for."""
         return np.maximum([(of or self._nodes.free)(name) for name in self._resources], 0)
 
-    def with_room(self, rows: Rows, free: Matrix, allowed: Callable[[Shape], Mask], pods: int = 0) -> Rows:
+    def with_room(self, rows: Rows, free: Matrix, allowed: Callable[[Shape, JobClass], Mask], pods: int = 0) -> Rows:
         """Returns the rows whose pods this room could hold, or else so many of their `pods`."""
         if not (len(rows) and len(rows := self._held_by(rows, free, pods))):
             return rows
@@ -105,7 +105,7 @@ class Sizes:
         is_left = np.ones(len(self._is_live), np.bool_)
         for kind in np.flatnonzero(np.bincount(kinds)[1:]) + 1:
             alike = rows[kinds == kind]
-            if not (suited := allowed(self._shapes[alike[0]])).all():
+            if not (suited := allowed(self._shapes[alike[0]], self._classes[alike[0]])).all():
                 is_left[alike] = False
                 is_left[self._held_by(alike, free[:, suited], pods)] = True
         return rows[is_left[rows]]

@@ -40,6 +40,8 @@ class EarliestStart(NamedTuple):
     """These are the timeline's rows of the pods that will have left."""
     assignments: Sequence[Assignments]
     """There are none if a count was proof, because then any nodes will do."""
+    is_guess: bool = False
+    """This is true if it counts on a drain for maintenance to end pods whose end is unknown."""
 
 
 class Forecast:
@@ -69,17 +71,19 @@ class Forecast:
         self.counters = {shape: FitCounter(self.axis, shape, self._most(shape, is_placeholder)) for shape in shapes}
         self._is_count = len(shapes) == 1 if is_placeholder else search.is_a_count(need)
 
-    def earliest_start(self, earliest: float, reserved_rooms: Sequence[ReservedRoom]) -> EarliestStart | None:
-        """Returns the first start that is no sooner than `earliest`, or None if the job will never fit."""
+    def earliest_start(
+        self, earliest: float, latest: float, reserved_rooms: Sequence[ReservedRoom]
+    ) -> EarliestStart | None:
+        """Returns the first start between these times, or None if the job will not fit by `latest`."""
         now = self.axis.free(self.nodes)
         departures = self._timeline.departures(but=self.job)
         outlook = Outlook(self.axis, now.copy(), departures, self._timeline.charges, reserved_rooms)
-        if found := self._first_fit(outlook, outlook.known_steps(earliest)):
+        if found := self._first_fit(outlook, outlook.known_steps(earliest, latest)):
             step, assignments = found
             return EarliestStart(
                 max(earliest, outlook.time(step)), outlook.move_to(step) - now, outlook.gone(), assignments
             )
-        if found := self._first_fit(outlook, outlook.unknown_steps(self.counters[self._largest()])):
+        if latest == inf and (found := self._first_fit(outlook, outlook.unknown_steps(self.counters[self._largest()]))):
             # It cannot count on anybody to leave, so it needs particular nodes, and what they have free today.
             today = now - self.axis.taken_by(
                 [each for reserved in reserved_rooms for each in reserved.assignments], len(self.nodes)

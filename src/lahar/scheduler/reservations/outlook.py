@@ -1,5 +1,6 @@
 """Works out what the nodes will have free as pods leave them, in the resources that one job asks for."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import inf
@@ -102,10 +103,10 @@ class Outlook:
     def time(self, step: int) -> float:
         return float(self._ends[self._cuts[step] - 1]) if step else -inf
 
-    def known_steps(self, earliest: float) -> range:
-        """Returns the steps whose time is known, from the last that is no later than `earliest`."""
+    def known_steps(self, earliest: float, latest: float) -> range:
+        """Returns the steps whose time is known, from the last that is no later than `earliest` and up to `latest`."""
         cut = int(self._ends.searchsorted(earliest, "right")) if earliest > -inf else 0
-        return range(self._cuts.index(cut), len(self._cuts))
+        return range(self._cuts.index(cut), bisect_right(self._cuts, self._ends.searchsorted(latest, "right")))
 
     def unknown_steps(self, counter: FitCounter) -> range:
         """Adds a step for each node on which pods have no known end, first the nodes that lack least."""

@@ -18,6 +18,7 @@ from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.timers import Timers
 from lahar.scheduler.pending.job_class import JobClass
 from lahar.scheduler.pending.jobs import PendingJobs
+from lahar.scheduler.pending.maintenance import Period
 from lahar.scheduler.placement.flavors import Flavor
 from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.reservations.borrowing import Borrowing
@@ -31,6 +32,7 @@ _NEEDS_KEPT = 1000
 
 Check = Callable[[], Reason | None]
 """Returns why a queue may not have its reserved job, as the cluster stands."""
+_Foreseen = tuple[Forecast, EarliestStart | None]
 
 
 class Allowance:
@@ -119,7 +121,7 @@ class Planner:
         self._cluster, self._search, self._policy, self._pending = search.cluster, search, policy, pending
         self._borrowing, self._timers, self._short_cuts = borrowing, timers, short_cuts
         self._state: Hashable = None
-        self._kept: dict[Hashable, tuple[Forecast, EarliestStart | None]] = {}
+        self._kept: dict[Hashable, _Foreseen] = {}
         """Forecasts are kept until a pod comes or goes, or a node changes."""
         self._doubtful: LRU[Need, None] = LRU(_NEEDS_KEPT)
         """These needs have been found never to fit, and so are worth a quick count first."""
@@ -145,16 +147,41 @@ class Planner:
             within_share = partial(self._borrowing.over_limit_or_share, job_class, need.least)
             if (moment := allowance.earliest(within_share)) is not None and moment < inf:
                 earliest, check = moment, within_share
-        forecast, earliest_start = self._forecast(
-            job, job_class, need, -inf if is_limited else earliest, earlier, masks
-        )
+        foresee = partial(self._forecast, job, job_class, need, earlier)
+        if self._pending.maintenance.is_announced:
+            forecast, earliest_start = self._around_maintenance(job, foresee, earliest, masks)
+        else:
+            forecast, earliest_start = foresee(Period(-inf if is_limited else earliest, inf, masks))
         if earliest_start is None:
             return None
         if earliest_start.start == inf:
             check = within_limits
         nodes = None if is_limited else KeptNodes(forecast, earliest_start)
         start = max(earliest, earliest_start.start)
-        return Reservation(job, job_class, need, start, nodes, allowance, check, self.timeline.is_estimate(start))
+        is_estimate = earliest_start.is_guess or self.timeline.is_estimate(start)
+        return Reservation(job, job_class, need, start, nodes, allowance, check, is_estimate)
+
+    def _around_maintenance(
+        self, job: Job, foresee: Callable[[Period], _Foreseen], earliest: float, masks: Sequence[NodeMask]
+    ) -> _Foreseen:
+        """Returns the first start at which the job runs into no window of the nodes that it gets.
+
+        If that start is unknown, the job waits for nodes without a window. If it needs the others too, it expects them
+        when their windows end, since they will have been drained. Until then short jobs may use them.
+        """
+        maintenance, earliest = self._pending.maintenance, earliest if earliest < inf else -inf
+        *before, after = (each._replace(masks=[*masks, *each.masks]) for each in maintenance.periods(job, earliest))
+        forecast, found = foresee(after)
+        if found is None or not before:
+            return forecast, found
+        if sooner := next((each for each in map(foresee, before) if each[1]), None):
+            return sooner
+        if found.start < inf:
+            return forecast, found
+        if (elsewhere := foresee(Period(earliest, inf, [*masks, *maintenance.masks(job, wait=inf)])))[1]:
+            return elsewhere
+        back_at = maintenance.back_at(job, np.concatenate([each.nodes for each in found.assignments]))
+        return forecast, found._replace(start=back_at, is_guess=back_at < inf)
 
     def _choose_among(
         self, flavors: Sequence[Flavor], job_class: JobClass, need: Need, allowance: Allowance
@@ -181,11 +208,10 @@ class Planner:
         job: Job,
         job_class: JobClass,
         need: Need,
-        earliest: float,
         earlier: Sequence[Reservation],
-        masks: Sequence[NodeMask],
-    ) -> tuple[Forecast, EarliestStart | None]:
-        cluster = self._cluster
+        period: Period,
+    ) -> _Foreseen:
+        cluster, (earliest, latest, masks) = self._cluster, period
         state = (self.timeline.version, cluster.wakeups, cluster.nodes.version, *cluster.nodes.unqueued.items())
         if state != self._state or not self._short_cuts:
             self._state, self._kept = state, {}
@@ -195,23 +221,23 @@ class Planner:
             for each in earlier
             if each.nodes
         ]
-        key = (job, need, earliest, *[each.allowed.tobytes() for each in masks])
+        key = (job, need, earliest, latest, *[each.allowed.tobytes() for each in masks])
         if reserved_rooms or key not in self._kept:
             self._search.work.forecasts += 1
             pods = partial(self._pending.pods_of, job) if job_class.need else None
             forecast = Forecast(self._search, self._policy, self.timeline, job, need, pods, masks)
             is_too_large = need in self._doubtful and not forecast.could_ever_hold()
-            found = (forecast, None if is_too_large else self._earliest_start(forecast, earliest, reserved_rooms))
+            found = (forecast, None if is_too_large else self._earliest_start(forecast, period, reserved_rooms))
             if found[1] is None:
                 self._doubtful.put(need, None)
             return found if reserved_rooms else self._kept.setdefault(key, found)
         return self._kept[key]
 
     def _earliest_start(
-        self, forecast: Forecast, earliest: float, reserved_rooms: Sequence[ReservedRoom]
+        self, forecast: Forecast, period: Period, reserved_rooms: Sequence[ReservedRoom]
     ) -> EarliestStart | None:
         """Packs by counts only once a simulation has succeeded, since a packing can be tighter than the search's."""
-        work_out = partial(forecast.earliest_start, earliest, reserved_rooms)
+        work_out = partial(forecast.earliest_start, period.first, period.last, reserved_rooms)
         if not forecast.could_be_packed():
             return work_out()
         need, version = forecast.need, self._cluster.nodes.version

@@ -101,27 +101,29 @@ class ShareReservations:
 
         The caller adds to `kept` meanwhile. Of a long backlog, the jobs that could add nothing to it are left out.
         """
-        by_need: dict[Need, Mask | None] = {}
+        by_need: dict[Hashable, Mask | None] = {}
         if self._screen.suits(self._pending.count(Stage.ORDINARY)):
             classes: Iterable[JobClass] = self._screen.within_share(wanting_more_than=kept)
         else:
             classes = self._pending.waiting(Stage.ORDINARY)
         for job_class in classes:
             if (need := job_class.need) and job_class not in without and self._has_right_to(job_class, need):
-                if need not in by_need:
-                    by_need[need] = self._placer.counts.nodes_for(need, self._placer.counts.worth_waiting_for(need))
-                if (nodes := by_need[need]) is not None and (
-                    nodes := self._within_limits(job_class, need, nodes)
-                ).any():
+                if (key := (need, job_class.maintenance)) not in by_need:
+                    by_need[key] = self._nodes_worth_waiting_for(job_class, need)
+                if (nodes := by_need[key]) is not None and (nodes := self._within_limits(job_class, need, nodes)).any():
                     yield min(job_class.jobs, key=_age), need, nodes
 
     def _within_limits(self, job_class: JobClass, need: Need, nodes: Mask) -> Mask:
         """Leaves out the nodes of the models for which the job's queue has no room. It is not waiting for those."""
         if (allowed := self._placer.flavors.within_limits(need, job_class.queue)) is None:
             return nodes
-        counts = self._placer.counts
-        left = counts.nodes_for(need, counts.within([allowed], counts.worth_waiting_for(need)))
+        left = self._nodes_worth_waiting_for(job_class, need, allowed)
         return np.zeros_like(nodes) if left is None else left
+
+    def _nodes_worth_waiting_for(self, job_class: JobClass, need: Need, *more: NodeMask) -> Mask | None:
+        counts, masks = self._placer.counts, [*self._pending.maintenance.masks_of_class(job_class.maintenance), *more]
+        room = counts.worth_waiting_for(need)
+        return counts.nodes_for(need, counts.within(masks, room) if masks else room)
 
     def _has_right_to(self, job_class: JobClass, need: Need) -> bool:
         queue, request = job_class.queue, need.first_choice()
@@ -150,7 +152,8 @@ class ShareReservations:
         own = [pod for pod in job.pods if pod.state in PLACED and pod.node and pod.node.facts]
         held = axis.taken_by(assignments_of(cluster, own), len(cluster.nodes.ordered))
         free = axis.free(Emptied(cluster.view(Horizon.LATER))) - held
-        found = simulate(self._search, self._pending.pods_of(job), need, axis, free, self._could_leave(job, need))
+        pods, masks = self._pending.pods_of(job), self._pending.maintenance.masks(job)
+        found = simulate(self._search, pods, need, axis, free, self._could_leave(job, need), masks)
         self._answers.put(self._key(job, need), bool(found))
         return bool(found)
 
@@ -161,7 +164,7 @@ class ShareReservations:
         """
         if job.allocated or any(shape.terms.affinity or shape.allocators for shape in need.shapes):
             return (need, job, self._cluster.version)
-        return need
+        return (need, *[each.allowed.tobytes() for each in self._pending.maintenance.masks(job)])
 
     def _could_leave(self, job: Job, need: Need) -> Iterator[Pod]:
         """Yields every pod that can be expected to leave, but for the job's own and those that it must stand near."""

@@ -93,6 +93,8 @@ def _change_of_node(before: NodeFacts, now: NodeFacts) -> str | None:
     for taint in now.taints:
         if taint.effect != "PreferNoSchedule" and taint not in before.taints:
             return f"has got the taint {taint.key}"
+    if now.maintenance and now.maintenance != before.maintenance:
+        return "has got a maintenance window"
     if now.labels != before.labels:
         return "has other labels"
     return None if now.features >= before.features else "declares fewer features"

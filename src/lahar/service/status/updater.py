@@ -9,6 +9,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 from lahar import kube
 from lahar.cluster import Reason
 from lahar.objects import Metadata, Node, Object, Pod, Queue, Unreadable
+from lahar.objects.maintenance import Window
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import Work
@@ -137,6 +138,8 @@ class UnreadableObjects:
     def _on_change(self, change: Change[Object]) -> None:
         if isinstance(change.new, Unreadable):
             self._untold[change.kind, change.key] = change.new
+        elif isinstance(change.new, Node) and (window := Window.of(change.new.metadata)) and window.problem:
+            self._untold[Node, change.key] = Unreadable(Node, change.new.metadata, window.problem)
         elif self._untold:
             self._untold.pop((change.kind, change.key), None)
 

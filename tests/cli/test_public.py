@@ -25,6 +25,7 @@ FLAGS = {
     "lahar priority": f"{OF_A_JOB} --reset",
     "lahar queues": SOURCES,
     "lahar usage": f"{SOURCES} --since --until --queue --user",
+    "lahar maintenance": "--selector -l --start --end --cancel --kubeconfig --context --scheduler-name --output -o",
     "lahar simulate": f"""{CONFIGURED} --default-queue --format --nodes --node-size --model-nodes --model-label
         --column --default-duration --default-checkpoint --rack-size --queues""",
     "lahar preflight": f"{CONFIGURED} --kubeconfig --context --service-account --dry-run --controllers --lease",

@@ -73,6 +73,7 @@ def test_operating_a_scheduler_that_has_evicted_and_closing_a_queue(operator, ad
     admin.create(*map(builders.namespace, ("lahar", "vision")), builders.priority_class("high", 1000))
     victim = builders.gang("detector", 1, on="a", gpu=8, namespace="vision")
     admin.create(builders.queue("vision"), builders.node("a", gpu=8), *victim, *urgent("urgent"))
+    admin.create(builders.node("gpu-7", labels={"rack": "r7"}))
     (configuration := ConfigurationFile(operator.home / "scheduler.conf")).write()
     flags = ("--log-format=json", "--leader-elect-resource-namespace=lahar", f"--scheduler-conf={configuration.path}")
     scheduler = operator.start_scheduler(*flags)

@@ -22,6 +22,7 @@ COMMANDS = (
     "plan",
     "queues",
     "usage",
+    "maintenance",
     "simulate",
     "run",
     "controller",

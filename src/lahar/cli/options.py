@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
@@ -10,6 +9,7 @@ import typer
 
 from lahar.manifests import InputError
 from lahar.objects import Metadata
+from lahar.objects.maintenance import parse_time
 from lahar.objects.volcano import DEFAULT_QUEUE, SCHEDULER_NAME
 
 if TYPE_CHECKING:
@@ -19,8 +19,6 @@ MONITORING = "Metrics, health and logs"
 EVERY_CONTROLLER = "podgroup,queue"
 NAME = r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?"
 """The pattern of an object's name, as Kubernetes allows it."""
-
-_YEARS = range(1970, 3000)
 
 
 def option(meaning: str, metavar: str | None = None, *names: str, under: str | None = None, **more: Any) -> Any:
@@ -131,14 +129,9 @@ def namespaced(flag: str, text: str) -> Metadata:
 
 def _moment(text: str) -> float:
     try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        moment = None
-    if moment is None or moment.tzinfo is None:
-        raise typer.BadParameter(f"{text!r} is not a time with its zone, such as 2026-01-01T12:00:00Z")
-    if moment.year not in _YEARS:
-        raise typer.BadParameter(f"{text!r} is not in the years {_YEARS[0]} to {_YEARS[-1]}")
-    return moment.timestamp()
+        return parse_time(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
 
 
 class Sources(NamedTuple):

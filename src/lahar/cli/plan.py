@@ -10,7 +10,10 @@ from lahar.cli.terminal import show, warn, write, write_page
 
 def plan(
     sources: Sources,
-    without_nodes: Annotated[list[str], option("Drain this node first. Repeatable.", "NAME", "--without-node")] = [],
+    without_nodes: Annotated[
+        list[str],
+        option("Drain this node first, or those that a label selector matches. Repeatable.", "NAME", "--without-node"),
+    ] = [],
     output: OutputOrPage = "table",
 ) -> None:
     """Show what would start, wait or be evicted, and why.

@@ -5,9 +5,8 @@ from collections import deque
 from collections.abc import Sequence
 
 from lahar.cli.inputs import Inputs
+from lahar.cli.node_names import is_selector, nodes_named, nodes_selected
 from lahar.cli.terminal import showing_progress
-from lahar.configurable.spelling import nearest
-from lahar.manifests import InputError
 from lahar.objects import Node
 from lahar.report.drain import Drain, DrainReport, obstacles_to
 from lahar.report.plan import Plan
@@ -24,13 +23,15 @@ def previews_of(inputs: Inputs, names: Sequence[str], without_nodes: Sequence[st
 
 
 def _drained(inputs: Inputs, given: Sequence[str]) -> set[str]:
-    """Returns the nodes that `--without-node` names. A value may list several, also as `kubectl get -o name` does."""
-    names = {name.removeprefix("node/") for name in " ".join(given).replace(",", " ").split()} or {""}
-    known = {each.metadata.name for each in inputs.objects if isinstance(each, Node)}
-    if unknown := names - known:
-        hint = f"the nearest is {nearest(min(unknown), sorted(known))!r}" if known else "the input has no nodes"
-        raise InputError(f"--without-node: there is no node {min(unknown)!r}; {hint}")
-    return names
+    """Returns the nodes that the values of `--without-node` name or select."""
+    flag, nodes = (
+        "--without-node",
+        {each.metadata.name: each.metadata.labels for each in inputs.objects if isinstance(each, Node)},
+    )
+    chosen = (
+        nodes_selected(flag, text, nodes) if is_selector(text) else nodes_named(flag, [text], nodes) for text in given
+    )
+    return set[str]().union(*chosen)
 
 
 def _preview(inputs: Inputs, name: str, configuration: Configuration, drain: Drain | None, reading: float) -> Preview:

@@ -1,5 +1,6 @@
 """Label selectors and node selectors, reduced to one form: requirements that must all hold."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Literal, Self
 
@@ -59,6 +60,39 @@ Requirements = tuple[Requirement, ...]
 
 def equal_to(labels: Mapping[str, str]) -> Requirements:
     return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))
+
+
+_KEY, _VALUE = r"[\w./-]+", r"[\w.-]*"
+_REQUIREMENT = re.compile(
+    rf"\s*(?:!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})"
+    rf"(?:\s*(?P<sign>==|!=|=|<|>)\s*(?P<value>{_VALUE})|\s+(?P<word>in|notin)\s*\((?P<values>[\w.,\s-]+)\))?)\s*",
+    re.ASCII,
+)
+_OPERATORS: dict[str | None, Literal["In", "NotIn", "Exists", "Gt", "Lt"]] = {
+    "=": "In",
+    "==": "In",
+    "in": "In",
+    "!=": "NotIn",
+    "notin": "NotIn",
+    ">": "Gt",
+    "<": "Lt",
+    None: "Exists",
+}
+
+
+def parse_selector(text: str) -> Requirements:
+    """Reads a selector as kubectl takes it, or raises ValueError. An empty one is refused, as it would match all."""
+    requirements = []
+    for part in re.split(r",(?![^()]*\))", text):
+        if not (found := _REQUIREMENT.fullmatch(part)):
+            raise ValueError(f"{text!r:.200} is not a label selector, such as rack=r7 or 'zone in (a,b),!spot'")
+        values = found["values"] if found["word"] else found["value"]
+        listed = () if values is None else tuple(map(str.strip, values.split(",")))
+        if found["absent"]:
+            requirements.append(Requirement(found["absent"], "DoesNotExist"))
+        else:
+            requirements.append(Requirement(found["key"], _OPERATORS[found["sign"] or found["word"]], listed))
+    return tuple(requirements)
 
 
 def all_accept(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:

@@ -1,0 +1,107 @@
+"""`lahar maintenance` on a real API server, and windows and selectors in the commands that read files."""
+
+import json
+import time
+
+import pytest
+
+from lahar.manifests import InputError
+from testbed.builders import CONTROLLED, gang, node
+from tests.commands import dump, lahar, printed
+from tests.scheduler.harness import NOW, stamp
+from tests.scheduler.reservations.scenes import job
+from tests.scheduler.test_maintenance import MAINTENANCE, due
+from tests.service.harness import RUN
+
+AT_NOON = f"--now={stamp(NOW)}"
+
+
+def test_explain_gives_the_run_time_that_would_do_and_a_start_after_a_long_window():
+    given = dump(due("n", 6, 240), job("long", 1, "8h"))
+    answer = json.loads(printed("explain", "long", "-", AT_NOON, "-o", "json", given=given))
+    assert "2026-01-01 18:00 to 2026-01-11 12:00 UTC" in answer["message"]
+    assert (
+        "maintenance keeps it off 1 node (n): it states 8h, and a job must end within 6h to start there"
+        in answer["notes"]
+    )
+    assert answer["ever"]["fits"]
+    assert "2026-01-11T12:00:00Z" in answer["estimate"].values()
+
+
+def test_a_plan_warns_of_an_annotation_that_cannot_be_read():
+    done = lahar("plan", "-", given=dump(node("n", annotations={MAINTENANCE: "friday"}), gang("j", 1, cpu=1)))
+    assert done.returncode == 0
+    assert f"no job starts there: {MAINTENANCE}: two times are needed" in done.stderr
+
+
+RACKS = [node("a", labels={"rack": "r1", "x.io/spot": ""}), node("b", labels={"rack": "r2"}), node("c")]
+
+
+@pytest.mark.parametrize(
+    ("value", "drained"),
+    [
+        ("rack=r1", "a"),
+        ("rack != r1", "bc"),
+        ("rack in (r1, r2),!x.io/spot", "b"),
+        ("rack notin (r2),rack", "a"),
+        ("x.io/spot", "a"),
+        ("node/a,node/c", "ac"),
+    ],
+)
+def test_without_node_takes_a_selector(value, drained):
+    plan = json.loads(printed("plan", "-", f"--without-node={value}", "-o", "json", given=dump(RACKS)))
+    assert plan["drain"]["nodes"] == list(drained)
+
+
+@pytest.mark.parametrize(("value", "error"), [("rack=r9", "no node matches"), ("rack=r1,", "is not a label selector")])
+def test_a_selector_that_is_wrong_or_matches_nothing_is_refused(value, error):
+    with pytest.raises(InputError, match=error):
+        printed("plan", "-", f"--without-node={value}", given=dump(RACKS))
+
+
+@pytest.mark.parametrize(
+    ("flags", "error"),
+    [
+        ("--start=now --end=1h", "name the nodes"),
+        ("a --start=now", "needs both"),
+        ("a --start=2030-01-01T10:00:00 --end=1h", "is not a time with its zone"),
+        ("a --start=2020-01-01T10:00:00Z --end=1h", "must not have passed"),
+        ("a --start=2999-01-01T10:00:00Z --end=1000d", "is not in the years"),
+        ("a --start=now --end=1h --cancel", "takes no --start"),
+    ],
+)
+def test_a_wrong_window_is_refused_before_the_cluster_is_asked(flags, error, tmp_path):
+    with pytest.raises(InputError, match=error):
+        printed("maintenance", *flags.split(), f"--kubeconfig={tmp_path / 'none'}")
+
+
+def test_announcing_showing_and_cancelling(control_plane, admin, view, spawn):
+    def maintenance(*flags):
+        return printed("maintenance", f"--kubeconfig={control_plane.kubeconfig}", *flags)
+
+    def stating(name, runtime, **fields):
+        return gang(name, 1, cpu=1, group_fields={"annotations": {"lahar.sh/runtime": runtime}}, **fields)
+
+    admin.create(*RACKS[:2], node("c", annotations={MAINTENANCE: "friday"}))
+    admin.create(
+        *stating("brief", "1h", on="a"), *stating("slow", "30h", on="a"), *gang("endless", 1, on="b", meta=CONTROLLED)
+    )
+    for flags in (["--selector="], ["a", "nowhere"]):
+        with pytest.raises(InputError):
+            maintenance(*flags, "--start=6h", "--end=4h")
+    assert [each["name"] for each in json.loads(maintenance("--output=json"))["nodes"]] == ["c"]
+
+    a, b = json.loads(maintenance("-l", "rack", "--start=6h", "--end=4h", "--output=json"))["nodes"]
+    assert admin.get("Node", "b")["metadata"]["annotations"][MAINTENANCE] == f"{b['start']}/{b['end']}"
+    assert (a["pods"], a["inTheWay"], b["emptyAt"], b["inTheWay"]) == (2, ["default/slow"], None, ["default/endless"])
+    assert stamp(time.time() + 29 * 3600) < a["emptyAt"] < stamp(time.time() + 31 * 3600)
+    assert "two times are needed" in maintenance()
+
+    spawn(*RUN, f"--kubeconfig={control_plane.kubeconfig}", "--leader-elect=false")
+    admin.create(*stating("long", "8h"), *stating("short", "2h"))
+    view.wait_bound("short-0")
+    view.wait_message("PodGroup", "long", "due for maintenance")
+    assert "two times are needed" in view.wait_event("c", "Invalid")
+    maintenance("b", "--cancel")
+    view.wait_bound("long-0")
+    assert view.nodes()["long-0"] == "b"

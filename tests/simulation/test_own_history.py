@@ -110,10 +110,12 @@ def test_a_dump_takes_a_default_duration():
 
     running = dumped("recent", "11:45", on="n"), dumped("overdue", "01:00", on="n")
     running += (dumped("stated", "12:00", on="n", annotations={"lahar.sh/duration": "9h"}),)
-    given = dump(node("n", cpu=3), running, [dumped(name, "11:50") for name in "abc"])
+    running += (dumped("overrun", "02:00", on="n", annotations={"lahar.sh/duration": "9h"}),)
+    given = dump(node("n", cpu=4), running, [dumped(name, "11:50") for name in "abcd"])
     done = lahar("simulate", "-", "--default-duration=01:00:00", "-o", "csv", given=given)
     assert rows_of(done.stdout, "start_seconds", "end_seconds") == [
         ("2700", "6300"),
+        ("3600", "7200"),
         ("3600", "7200"),
         ("6300", "9900"),
     ]

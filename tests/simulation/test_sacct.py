@@ -141,7 +141,7 @@ def test_a_job_keeps_to_the_type_of_gpu_that_it_asked_for(read):
     [
         (
             "JobID|JobName|Partition|Account|AllocCPUS|State|ExitCode\n",
-            ":1: there is no column Submit or Elapsed; this",
+            ":1: there is no column Submit or Elapsed; for",
         ),
         (
             "JobID           JobName  Partition \n------------ ---------- ---------- \n",
@@ -152,7 +152,7 @@ def test_a_job_keeps_to_the_type_of_gpu_that_it_asked_for(read):
         (f"{HEAD}\n1|{AT}|01:00|billing=8+", ":2: column alloctres: 'billing=8+': this is cut short"),
         (f"{HEAD}\n1|{AT}|01:00|mem=lots", ":2: column alloctres: 'mem=lots': an amount of memory"),
         (f"{HEAD}\n1|{AT}|01:00|node=100001", "a whole number from 1 to the limit of 100,000"),
-        (f"{HEAD}\n1|{AT}|01:0", ":2: has 3 cells for 4 columns"),
+        (f"{HEAD}\n1|{AT}|01:0", ":2: has 3 cells for 4 columns; it is cut short, or"),
         (f"{HEAD}\n1|{AT}|00:00:00|", "holds no job to replay; "),
         (f"{HEAD}|JobName|Account|Comment\n1|{AT}|01:00|cpu=1|a|b|c|d", ":2: has a bar inside jobname or comment"),
         (f"{HEAD}|JobName|Comment|Extra\n1|{AT}|01:00|cpu=1{'|' * 9000}", "could be read in several ways"),

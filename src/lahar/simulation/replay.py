@@ -80,14 +80,15 @@ class Replay:
     def _duration_of(self, job: Job) -> float | None:
         """Returns how long a job runs that is there from the start.
 
-        The default is only a guess, so a job that is already past it runs for that long again, and not for ever.
+        With a default duration, a job that is already past its own runs for the default from now, and not for ever.
         """
-        stated, default = self._scenario.durations.get(job.key), self._scenario.default_duration
-        if stated is not None or default is None:
-            return stated
+        default = self._scenario.default_duration
+        duration = self._scenario.durations.get(job.key, default)
+        if duration is None or default is None:
+            return duration
         starts = (pod.started or pod.scheduled or self._start for pod in job.pods if pod.node)
         age = self._start - min(starts, default=self._start)
-        return default if age < default else age + default
+        return duration if age < duration else age + default
 
     def _note_failure(self, failure: object, _: Exception) -> None:
         self._failures[str(failure)] = None

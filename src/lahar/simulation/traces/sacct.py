@@ -80,6 +80,9 @@ class _Accounting(Table):
 
     def _by_column(self, cells: list[str]) -> dict[str, str]:
         """Gives any surplus cells back to the columns of free text, in the one way that leaves the rest well formed."""
+        if len(cells) < len(self.columns) and any(self.columns[len(cells) :]):
+            causes = "it is cut short, or a column such as JobName or SubmitLine has a line break: leave that out of -o"
+            raise self._error(f"has {len(cells)} cells for {len(self.columns)} columns; {causes}")
         free = [place for place, name in enumerate(self.columns) if name in _FREE_TEXT]
         if (surplus := len(cells) - len(self.columns)) <= 0 or self.delimiter != "|" or not free:
             return super()._by_column(cells)
@@ -174,7 +177,8 @@ def _open(file: str, text: str, mapped: Mapping[str, str], warn: Callable[[str],
         "AllocTRES": any(map(table.has, (*_TRES, *_CPUS))),
     }
     if missing := [name for name, is_there in needed.items() if not is_there]:
-        raise InputError(f"{file}:{table.header}: there is no column {' or '.join(missing)}; this has all: {COMMAND}")
+        advice = f"for Slurm's jobs run `{COMMAND}`, and for another table give --column duration=NAME"
+        raise InputError(f"{file}:{table.header}: there is no column {' or '.join(missing)}; {advice}")
     if not any(map(table.has, _TRES)):
         warn(f"{file}:{table.header}: there is no column AllocTRES, so the jobs have no GPUs")
     return table

@@ -8,12 +8,15 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
+
 from lahar.cluster.label_charges import gpus_in
 from lahar.cluster.reason import counted
 from lahar.manifests.names import some_of
 from lahar.objects import Node, Object, Unreadable, vgpu
 from lahar.objects.devices import ResourceSlice
 from lahar.objects.placement import Taint, Toleration
+from lahar.objects.quantity import CPU, MEMORY
 from lahar.objects.resources import Resources
 from lahar.simulation.scenario import GPU
 from lahar.simulation.traces.rows import PodSet
@@ -40,7 +43,10 @@ class GpuTaints:
         with_gpus = (node for node in nodes if _has_gpus(node) or node.metadata.name in sliced)
         self._nodes_with = Counter(key for node in with_gpus for key in set(map(_key, node.spec.taints)) if key)
         self._tolerations = tuple(Toleration(key, "Exists") for key in sorted(self._nodes_with))
-        self._untainted = Counter(node.status.allocatable for node in nodes if _is_open(node))
+        # Hardly two real nodes or jobs are of one size, so each request is compared with all the nodes at once.
+        rooms = [node.status.allocatable for node in nodes if _is_open(node)]
+        self._untainted = {name: np.array([room[name] for room in rooms], float) for name in (CPU, MEMORY)}
+        self._places = np.array([room.get("pods", _PODS_ON_A_NODE) for room in rooms], float)
         self._room_for = cache(self._count_room)
 
     @property
@@ -56,10 +62,8 @@ class GpuTaints:
 
     def _count_room(self, request: Resources) -> int:
         """Returns how many such pods the untainted nodes could hold, if they were empty."""
-        return sum(
-            nodes * min([room.get("pods", _PODS_ON_A_NODE), *(room[name] // each for name, each in request.items())])
-            for room, nodes in self._untainted.items()
-        )
+        fitting = [self._untainted[name] // amount for name, amount in request.items()]
+        return int(np.min([self._places, *fitting], axis=0).sum())
 
 
 def _has_gpus(node: Node) -> bool:

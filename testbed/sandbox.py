@@ -1,12 +1,13 @@
 """`make sandbox`: a cluster to try Lahar on, with a real control plane and simulated GPU nodes. Ctrl-C removes it."""
 
 import argparse
+import json
 import shlex
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
@@ -15,11 +16,13 @@ from lahar import manifests
 from lahar.cluster.label_charges import MODEL_LABEL
 from lahar.cluster.reason import counted
 from lahar.manifests import InputError
+from lahar.manifests.configuration import USUAL_KEY
 from lahar.objects import Node, Unreadable
 from lahar.objects.quantity import format_quantity
 from lahar.report.text import abridged, printable
+from lahar.scheduler.config.loader import DEFAULT
 from testbed import builders
-from testbed.admin import RefusedError
+from testbed.admin import Admin, RefusedError
 from testbed.binaries import UnsupportedPlatformError, find_binaries
 from testbed.control_plane import LOOPBACK, ControlPlane, control_plane
 from testbed.kubelet import kubelet
@@ -119,6 +122,8 @@ def _serve(kubectl: Path, nodes: list[dict], config: str | None) -> int:
         plane = stack.enter_context(control_plane(folder, process_group=group))
         stack.enter_context(kubelet(plane.kubeconfig, ends_pods=True))
         plane.admin.create_many(nodes)
+        publish = _publisher(plane.admin, config)
+        publish()
         own = (f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false")
         # At its usual 20 requests a second, the controller manager would take a minute to make a large job's pods.
         rates = ("--kube-api-qps=500", "--kube-api-burst=500")
@@ -134,11 +139,30 @@ def _serve(kubectl: Path, nodes: list[dict], config: str | None) -> int:
             ours[f"lahar {command[0]}"] = program
         programs = {program.args[0]: program for program in plane.processes} | ours
         while not (ended := [name for name, program in programs.items() if program.poll() is not None]):
+            publish()
             time.sleep(0.2)
         print(f"error: {ended[0]} has ended, and so does the sandbox", file=sys.stderr)
         if (log := folder / f"{ended[0]}.log").exists():
             print(*log.read_text(errors="replace").splitlines()[-5:], sep="\n", file=sys.stderr)
         return 1
+
+
+def _publisher(admin: Admin, config: str | None) -> Callable[[], None]:
+    """Returns a function that copies the configuration to a ConfigMap, where `lahar explain --cluster` looks for it."""
+    admin.create(
+        builders.namespace("lahar"), builders.manifest("v1", "ConfigMap", "lahar", meta={"namespace": "lahar"})
+    )
+    published = None
+
+    def publish() -> None:
+        nonlocal published
+        with suppress(InputError, RefusedError):  # The file may be half saved, and the scheduler's log says so.
+            text = json.dumps(manifests.read_configuration(config).content if config else DEFAULT, default=str)
+            if text != published:
+                admin.patch("ConfigMap", "lahar", {"data": {USUAL_KEY: text}}, "lahar")
+                published = text
+
+    return publish
 
 
 @contextmanager

@@ -75,6 +75,8 @@ def test_it_takes_nodes_and_a_configuration_and_leaves_nothing_even_if_it_is_kil
     assert "condition met" in sandbox.run("kubectl wait podgroup/training --for=jsonpath={.status.running}=4")
     # Volcano's default configuration would have spread the gang over four nodes.
     assert len(set(sandbox.run("kubectl get pods -l '!run' -o jsonpath={..nodeName}").split())) == 2
+    configuration.write_text(_PACKING.replace("binpack", "binpak"))
+    eventually(lambda: "binpak" in sandbox.run("lahar plan --cluster 2>&1"), "commands to see the new configuration")
     sandbox.process.kill()
     eventually(lambda: not (sandbox.programs() or sandbox.folder.exists()), "everything to go")
 

@@ -364,10 +364,6 @@ def _times(name: str, lengths: Sequence[float]) -> Figure:
     return Figure(name, lengths, spans(lengths))
 
 
-def mean_wait(queue: QueueOutcome) -> str:
-    return mean_waits([queue]).cells[0]
-
-
 def mean_waits(outcomes: Sequence[QueueOutcome]) -> Figure:
     """Compares the mean wait of one queue, or of one user, in several runs."""
     of_finished = spans([Waits.of(each.finished).mean for each in outcomes])

@@ -6,7 +6,7 @@ from hypothesis import given, strategies as st
 
 from lahar.objects import convert
 from lahar.objects.duration import Duration, Period
-from lahar.report.simulation import span
+from lahar.report.simulation import spans
 from lahar.report.text import roughly
 from tests.properties import anything, garbled
 
@@ -111,7 +111,7 @@ def test_the_forms_that_reports_print_are_read(text, seconds):
     assert Duration.parse(text) == pytest.approx(seconds)
 
 
-@pytest.mark.parametrize("printed", [roughly, span])
+@pytest.mark.parametrize("printed", [roughly, lambda seconds: spans([seconds])[0]])
 @given(seconds=st.integers(0, 9 * 10**9))
 def test_whatever_a_report_prints_reads_back_but_for_its_rounding(printed, seconds):
     assert Duration.parse(printed(seconds)) == pytest.approx(seconds, rel=0.05)

@@ -281,11 +281,6 @@ def _waits(waits: Waits) -> dict[str, float]:
     }
 
 
-def span(seconds: float) -> str:
-    """Writes a length of time in one suitable unit, such as `16.1 min`."""
-    return spans([seconds])[0]
-
-
 def spans(lengths: Sequence[float]) -> list[str]:
     """Writes lengths of time in the unit that suits the longest, so that they can be compared at a glance."""
     longest = max(filter(isfinite, lengths), default=0)

@@ -147,6 +147,7 @@ def test_a_researcher_lists_and_explains_jobs_of_every_kind(
     )
     assert (sweep["gpus"], jobs["vcjob/train"]["gpus"], jobs["ring:coscheduling"]["gpus"]) == (8, 16, 18)
     assert sweep["expectedStart"].replace("T", " ").removesuffix("Z") in sweep["message"]
+    assert view.wait_event(sweep["podGroup"].partition("/")[2], "Unschedulable").startswith("job/sweep: ")
     table = researcher.types("jobs")
     assert re.search(
         r"^job/sweep +waiting +default +ada +0/2 +8 +\w+ +\+(1h|59m\w*) +- +Reserved: 1 of 1 node", table, re.M

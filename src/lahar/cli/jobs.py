@@ -9,6 +9,7 @@ from lahar.cli.options import Connection, option
 from lahar.cli.terminal import is_terminal, tell, width, write, write_screen
 from lahar.manifests import InputError
 from lahar.objects.volcano import SCHEDULER_NAME
+from lahar.report.text import as_json, printable
 
 if TYPE_CHECKING:
     from lahar.cli.live_jobs import Objects
@@ -82,19 +83,23 @@ class _Listing:
         if remark and not self._is_json:
             tell("note", remark)
 
-    def show_again(self, objects: "Objects", has_changed: bool) -> None:
-        """A terminal is redrawn. A pipe or a program gets the list again only if more than its times has changed."""
+    def show_again(self, objects: "Objects", has_changed: bool, problem: str) -> None:
+        """A terminal is redrawn. A pipe or a program gets the list again only if more than its times has changed.
+
+        The watch logs its own problems to standard error, but redrawing wipes those from a terminal.
+        """
         from msgspec.structs import replace
 
         if is_terminal() and not self._is_json:
             rows, remark = self._chosen(objects)
-            write_screen([f"{time.strftime('%X')}  {remark}", *str(self._text(rows)).splitlines()])
+            heading = printable(f"OUT OF DATE: {problem}" if problem else f"{time.strftime('%X')}  {remark}")
+            write_screen([heading, *self._table(rows).splitlines()])
         elif has_changed:
             rows, _ = self._chosen(objects)
             timeless = {(row.pod_group, row.title): replace(row, waited_seconds=None, ran_seconds=None) for row in rows}
             if timeless != self._shown:
                 self._shown = timeless
-                write(self._text(rows) if self._is_json else f"{self._text(rows) or 'No jobs.'!s}".rstrip() + "\n\n")
+                write(self._text(rows) if self._is_json else (self._table(rows) or "No jobs.\n") + "\n")
 
     def _chosen(self, objects: "Objects") -> tuple[list["JobRow"], str]:
         """Returns the rows, and a remark if there are none or some are hidden."""
@@ -110,11 +115,11 @@ class _Listing:
         return rows, "" if rows else f"no job{where} fits the filters" if every else f"there are no jobs{where}"
 
     def _text(self, rows: Sequence["JobRow"]) -> str | bytes:
-        from lahar.report.jobs_table import jobs_as_table
-        from lahar.report.text import as_json
+        return as_json({"jobs": rows}) if self._is_json else self._table(rows)
 
-        if self._is_json:
-            return as_json({"jobs": rows})
+    def _table(self, rows: Sequence["JobRow"]) -> str:
+        from lahar.report.jobs_table import jobs_as_table
+
         lines = jobs_as_table(rows, time.time(), width(), with_namespaces=not self.namespace) if rows else ()
         return "".join(f"{line}\n" for line in lines)
 

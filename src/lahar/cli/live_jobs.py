@@ -17,7 +17,7 @@ Objects = list[Object | Unreadable]
 
 KINDS: tuple[type[Object], ...] = (*SUBMITTED_KINDS, *GROUP_KINDS, ResourceClaim, Pod)
 
-_LONGEST_PAUSE = 10.0
+_LONGEST_PAUSE = 5.0
 """Without any news, a watch shows the jobs again after this many seconds, since their times have moved on."""
 _SHORTEST_PAUSE = 0.5
 _PAUSES_PER_SHOWING = 4
@@ -40,8 +40,8 @@ async def read_jobs(client: kube.Client, namespace: str) -> Objects:
     return objects
 
 
-async def watch_jobs(client: kube.Client, namespace: str, show: Callable[[Objects, bool], None]) -> None:
-    """Calls `show` for ever, with the objects and whether any has changed since the last call."""
+async def watch_jobs(client: kube.Client, namespace: str, show: Callable[[Objects, bool, str], None]) -> None:
+    """Calls `show` for ever, with the objects, whether any has changed, and why changes go unseen if they do."""
     from lahar.runtime.tasks import race, wait_at_most
     from lahar.service.cache import ObjectCache
 
@@ -57,7 +57,8 @@ async def watch_jobs(client: kube.Client, namespace: str, show: Callable[[Object
         while True:
             began, has_changed = time.monotonic(), has_news.is_set()
             has_news.clear()
-            show([each for store in stores for each in store.values()], has_changed)
+            problem = max(watch.problem for watch in cache.watches.values())
+            show([each for store in stores for each in store.values()], has_changed, problem)
             await asyncio.sleep(max(_SHORTEST_PAUSE, _PAUSES_PER_SHOWING * (time.monotonic() - began)))
             await wait_at_most(_LONGEST_PAUSE, has_news)
 

@@ -52,6 +52,8 @@ class Unfinished(NamedTuple):
     reason: str
     message: str
     user: str = ""
+    title: str = ""
+    """If this is given, people are shown it in place of the job's key."""
 
 
 class Course(NamedTuple):

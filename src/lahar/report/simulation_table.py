@@ -52,7 +52,7 @@ def _unfinished(run: Run) -> Iterator[RenderableType]:
         return
     by_reason: dict[str, list[str]] = {}
     for each in run.unfinished:
-        by_reason.setdefault(f"{each.reason}: {each.message}", []).append(each.job)
+        by_reason.setdefault(f"{each.reason}: {each.message}", []).append(each.title or each.job)
     yield ""
     yield Text(printable(f"Never finished under {run.config}: {counted(len(run.unfinished), 'job')}"), style="bold")
     for reason, jobs in list(by_reason.items())[:_REASONS_SHOWN]:

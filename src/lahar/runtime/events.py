@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from functools import partial
 
 from lahar import kube, limits
-from lahar.objects import Api, Metadata
+from lahar.objects import Api, Metadata, PodGroup
+from lahar.objects.titles import title_of
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import WorkQueue
 
@@ -51,6 +52,9 @@ class Events:
             self._is_dropping = False
         if len(self._queue) + self._queue.count(about.namespace) < MOST_WAITING:
             name = _event_name(about, (notice.reason, *news))
+            # A list of Events names only the PodGroup, and a generated name says nothing to the job's owner.
+            if api.kind == PodGroup.api.kind and (title := title_of(about.name, about, {})) != about.name:
+                notice = Notice.cut_to_fit(notice.reason, f"{title}: {notice.message}")
             write = partial(self._send, name, level, api, about, notice, datetime.now(UTC))
             self._queue.put(f"the Event {name}", write, sender=kube.Sender(about.namespace))
         elif not self._is_dropping:

@@ -161,13 +161,14 @@ class Replay:
                 history.size = max(history.size, self._meter.asked_by(history.job.pods))
             status, job = statuses.get(history.job.key), (history.job.key, history.queue, history.size / self._unit)
             refusal = self._quotas.refusals.get(history.job.key) if self._quotas else None
+            names = (history.user, history.job.full_title)
             if refusal and len(history.job.pods) < max(history.job.spec.min_member, 1):
-                yield Unfinished(*job, "QuotaExceeded", f"the API server refuses pods of it: {refusal}", history.user)
+                yield Unfinished(*job, "QuotaExceeded", f"the API server refuses pods of it: {refusal}", *names)
             elif status and status.reason and not history.attempts:
-                yield Unfinished(*job, status.reason.code, str(status.reason), history.user)
+                yield Unfinished(*job, status.reason.code, str(status.reason), *names)
             else:
                 evicted = f"was evicted {counted(len(history.attempts), 'time')}, and " if history.attempts else ""
-                yield Unfinished(*job, "Unfinished", f"it {evicted}had not finished by the end", history.user)
+                yield Unfinished(*job, "Unfinished", f"it {evicted}had not finished by the end", *names)
 
     def _unreached(self, arrival: Arrival) -> Unfinished:
         """Describes a job that was still to arrive when the replay was cut off."""
@@ -175,7 +176,7 @@ class Replay:
         self._cluster.apply(arrival.group)  # The cluster works out which queue it belongs to.
         job = self._cluster.jobs[arrival.key]
         queue = job.queue.name if job.queue else ""
-        return Unfinished(job.key, queue, size / self._unit, "Unfinished", _UNREACHED, job.user)
+        return Unfinished(job.key, queue, size / self._unit, "Unfinished", _UNREACHED, job.user, job.full_title)
 
     def _queues(
         self, finished: Sequence[Finished], unfinished: Sequence[Unfinished], seconds: float

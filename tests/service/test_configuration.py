@@ -6,6 +6,8 @@ import pytest
 from lahar.manifests import InputError
 from lahar.service import ConfigurationSource
 from lahar.service.configuration import Reading
+from lahar.service.configuration_changes import changes_between
+from tests.scheduler.harness import config
 
 
 @pytest.fixture(autouse=True)
@@ -52,3 +54,23 @@ async def test_a_spoilt_file_fails_once_and_leaves_the_last_good_one(tmp_path, s
     (tmp_path / "next").rename(file)
     assert await change == "better"
     assert (source.refusals, source.is_stale) == (1, False)
+
+
+def test_a_reload_names_what_changed_and_shows_no_value_that_may_be_secret():
+    def document(weight, secret, *more, **rest):
+        plugins = [
+            {"name": "binpack", "arguments": {"binpack.weight": weight}},
+            {"name": "mine", "arguments": {"key": secret}},
+        ]
+        return config([*more, "gang"], plugins, metrics={"address": f"https://me:{secret}@host"}, **rest)
+
+    old, new = document(1, "hush"), document(5, "shh", "sla", actions="allocate", evictions={"preempt": "off"})
+    assert changes_between(old, old) == []
+    assert changes_between(old, new) == [
+        "plugins: gang | binpack, mine -> sla, gang | binpack, mine",
+        "binpack.binpack.weight: 1 -> 5",
+        "mine.key: changed",
+        "actions: enqueue, allocate, backfill -> allocate",
+        "metrics.address: changed",
+        "evictions.preempt: (default) -> off",
+    ]

@@ -20,6 +20,7 @@ from lahar.objects.podgroups import OTHER_GROUP_KINDS
 from lahar.runtime.tasks import in_turns, race
 from lahar.scheduler import Configuration, Scheduler
 from lahar.service.cache import Change
+from lahar.service.configuration_changes import changes_between
 from lahar.service.dependencies import Dependencies
 from lahar.service.inbox import Inbox
 from lahar.service.loads import Loads, poll_loads
@@ -147,17 +148,20 @@ class Driver(ABC):
         metrics = self._source.current.configuration.metrics
         async with asyncio.TaskGroup() as tasks:
             polling = tasks.create_task(poll_loads(metrics, self._client, self._report_loads))
+            content = self._source.current.content
             async for configuration in self._source.changes():
-                self._inbox.call_between_cycles(partial(self._reload, configuration))
+                before, content = content, self._source.current.content
+                self._inbox.call_between_cycles(partial(self._reload, configuration, changes_between(before, content)))
                 if vars(configuration.metrics) != vars(metrics):
                     metrics = configuration.metrics
                     polling.cancel()
                     self._report_loads({})
                     polling = tasks.create_task(poll_loads(metrics, self._client, self._report_loads))
 
-    def _reload(self, configuration: Configuration) -> None:
+    def _reload(self, configuration: Configuration, changes: list[str]) -> None:
         self._configure(configuration)
-        log.info("reloaded the configuration")
+        facts = {"event": "reload", "changes": changes}
+        log.info("reloaded the configuration: %s", "; ".join(changes) or "nothing has changed", extra={"facts": facts})
 
     def _report_loads(self, loads: Loads) -> None:
         self._inbox.post(LoadsMeasured(loads))

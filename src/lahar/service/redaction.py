@@ -84,15 +84,19 @@ def redacted_object(item: Object | Unreadable) -> dict[str, Any]:
     return {"apiVersion": api.api_version, "kind": api.kind} | content
 
 
-def redacted_configuration(given: Any) -> dict[str, Any]:
-    """Returns the ConfigMap for a valid parsed file, without `metrics`, what is skipped, and users' arguments."""
-    kept = {
+def without_secrets(given: Any) -> dict[str, Any]:
+    """Returns a valid parsed file without `metrics`, what is skipped, and users' arguments."""
+    return {
         "actions": given["actions"],
         "configurations": _known(given.get("configurations"), ACTIONS),
         "tiers": [{"plugins": _known((tier or {}).get("plugins"), _PLUGINS)} for tier in given.get("tiers") or ()],
         "evictions": given.get("evictions"),
     }
-    data = {"volcano-scheduler.conf": yaml.safe_dump(kept, sort_keys=False)}
+
+
+def redacted_configuration(given: Any) -> dict[str, Any]:
+    """Returns the ConfigMap for what may be shown of a valid parsed file."""
+    data = {"volcano-scheduler.conf": yaml.safe_dump(without_secrets(given), sort_keys=False)}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "lahar"}, "data": data}
 
 

@@ -36,6 +36,7 @@ FLAGS = {
     "lahar agent": f"""{DAEMON} --node --config --budget-lease --lift-taints --proc-root --sys-root --cgroup-root
         --kubelet-address --kubelet-insecure-tls""",
     "lahar controller": """--kubeconfig --master --kube-api-qps --kube-api-burst --healthz-address --log-format --v -v
+        --listen-address
         --leader-elect --leader-elect-resource-name --leader-elect-resource-namespace --lock-object-namespace
         --leader-elect-resource-lock --leader-elect-lease-duration --leader-elect-renew-deadline
         --leader-elect-retry-period""",

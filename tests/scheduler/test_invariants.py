@@ -423,6 +423,8 @@ def test_the_scheduler_comes_to_rest_with_a_reason_for_every_pod_that_waits(seed
         assert "NotTried" not in told.values()
         # The first reservation waits for some pod to leave, or for room that is kept for another job.
         inspection = world.inspect()
+        for node, kept in inspection.reserved_idle_room().items():
+            assert not kept.beyond(node.facts.allocatable)
         first, start = next(iter(inspection.reserved_starts().items()), (None, inf))
         if start == -inf and not world.cluster.nodes.leaving:
             assert "QueueShare" in world.scheduler.reason_of(first).why.code or inspection.is_kept_from_a_lost_node(

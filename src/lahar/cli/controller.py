@@ -22,6 +22,7 @@ def controller(
     healthz_address: Annotated[
         str | None, option("Serve /healthz and /readyz here.", "[HOST]:PORT", under=MONITORING)
     ] = None,
+    listen_address: Annotated[str | None, option("Serve /metrics here.", "[HOST]:PORT", under=MONITORING)] = None,
 ) -> None:
     """Run Volcano Jobs without Volcano.
 
@@ -46,8 +47,9 @@ def controller(
     try:
         throttle = Throttle(api.request_rate, api.kube_api_burst)
         health = None if healthz_address is None else Address.parse(healthz_address)
+        metrics = None if listen_address is None else Address.parse(listen_address)
         terms = election.terms("lahar-controller")
-        asyncio.run(serve(Options(kubeconfig, api.master, throttle, terms, election.namespace, health)))
+        asyncio.run(serve(Options(kubeconfig, api.master, throttle, terms, election.namespace, health, metrics)))
     except (KubeError, ListenError) as error:
         raise InputError(str(error)) from error
     except LeadLostError as error:

@@ -102,6 +102,19 @@ class Inspection:
         """Returns the jobs that have reserved, in the order of the line, each with its expected start."""
         return {each.job: each.start for each in self._cycle.backfill}
 
+    def reserved_idle_room(self) -> dict[Node, Resources]:
+        """Returns what stays idle on each node for the jobs that have reserved. Ask before any event is applied."""
+        room: dict[Node, Resources] = {}
+        for reservation in self._cycle.backfill:
+            for index, amounts in reservation.nodes.idle_room().items() if reservation.nodes else ():
+                node = self.cluster.nodes.ordered[index]
+                room[node] = amounts + room.get(node, {})
+        return room
+
+    def broken_gangs(self) -> list[Job]:
+        """Returns the jobs that have pods on nodes, and are under their minimums."""
+        return list(self._cycle.broken_gangs.breaks)
+
     def has_estimated_start(self, job: Job) -> bool:
         """Returns whether the job has reserved a start that rests on an end which nobody has stated."""
         return any(each.job is job and each.is_estimate for each in self._cycle.backfill)

@@ -68,7 +68,9 @@ class Actor(Driver):
         self._devices = DeviceBinder(writing, work_queues.claims, metrics.registry)
         self._binder = Binder(writing, work_queues.binds, metrics, self._foreign_binds, self._admission, self._devices)
         self._claim_binder = ClaimBinder(writing, self._devices, bind=self._binder.start)
-        self._evictor = Evictor(writing, work_queues.checkpoints, metrics.registry)
+        self._evictor = Evictor(
+            writing, work_queues.checkpoints, metrics.registry, self._schedule_metrics.queue_counts.note_eviction
+        )
         self.history_store = HistoryStore(writing, settings.history_namespace, self.between_cycles, metrics.registry)
 
         self._pod_status = PodStatusUpdater(client, cache, work_queues, events)
@@ -180,3 +182,5 @@ class Actor(Driver):
                 self._queue_status.show(decision)
             case Sleep(until):
                 self._next_cycle = until
+                if self._settings.endpoints.metrics:
+                    self._schedule_metrics.end_cycle(self._scheduler.inspect(self._cluster))

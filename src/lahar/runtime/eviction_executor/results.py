@@ -93,10 +93,11 @@ class Journal:
             "lahar_evictions", "Pods asked to leave, by what came of it.", ["action", "outcome"], registry=registry
         )
 
-    def record(self, action: str, request: Request, result: Result) -> None:
+    def record(self, action: str, request: Request, result: Result) -> bool:
+        """Returns False if the pod's eviction has been reported already."""
         pod, why = request.pod, request.why
         if pod.uid in self._evicted:  # It was withdrawn and asked for again while its first request was in flight.
-            return
+            return False
         self._count.labels(action, result.outcome).inc()
         facts = {"event": "evict", "outcome": result.outcome, "action": action, "pod": pod.key, "uid": pod.uid}
         extra = {"facts": facts | {"node": request.node, **request.facts}}
@@ -115,3 +116,4 @@ class Journal:
                 log.warning("stopping, and may have evicted %s from %s: %s", pod.key, request.node, why, extra=extra)
             case Outcome.REPORTED:
                 log.info("would evict %s from %s: %s", pod.key, request.node, why, extra=extra)
+        return True

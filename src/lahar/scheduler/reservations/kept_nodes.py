@@ -50,6 +50,14 @@ class KeptNodes:
     def assigned(self) -> Mask:
         return np.bincount(np.concatenate([each.nodes for each in self.assignments()]), minlength=len(self._nodes)) > 0
 
+    def idle_room(self) -> dict[int, Resources]:
+        """Returns what is free now, and is needed for the job, on each of its nodes by index."""
+        taken = self._axis.taken_by(self.assignments(), len(self._nodes))
+        idle = np.minimum(taken - np.maximum(self._freed, 0), self._axis.free(self._nodes)).clip(min=0)
+        nodes = np.flatnonzero(taken.any(axis=0))
+        amounts = zip(nodes.tolist(), idle[:, nodes].T.tolist(), strict=True)
+        return {node: Resources(zip(self._axis, each, strict=True)) for node, each in amounts}
+
     def waits_for(self, job: Job) -> bool:
         """Returns whether that job has pods which must finish on the kept nodes."""
         assigned = self.assigned()

@@ -3,13 +3,14 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 
 from prometheus_client import CollectorRegistry
 
 from lahar.cluster import Cluster, Job
 from lahar.cluster.events import EvictionFailed
+from lahar.cluster.gpus import gpus_allocated, gpus_on
 from lahar.cluster.reason import counted
 from lahar.eviction_queue import Entry, EvictionUnit, Lane, Request, WholeJob
 from lahar.objects import Object, Pod, Unreadable
@@ -38,7 +39,15 @@ LONGEST_BACK_OFF = 3600
 class Evictor:
     """Turns the core's decisions into units of the eviction queue, and is the executor's producer and recorder."""
 
-    def __init__(self, dependencies: WriterDependencies, work_queue: WorkQueue, registry: CollectorRegistry) -> None:
+    def __init__(
+        self,
+        dependencies: WriterDependencies,
+        work_queue: WorkQueue,
+        registry: CollectorRegistry,
+        on_evicted: Callable[[Mapping[str, object]], None],
+    ) -> None:
+        """`on_evicted` is given the facts of each victim whose eviction has been accepted."""
+        self._on_evicted = on_evicted
         self._client, self._events, self._cache, self._cluster, self._inbox = dependencies
         self._nominations = Nominations(self._client, work_queue, self._priority_of_pod)
         self._marks = Marks(self._client, work_queue, self._inbox.wake)
@@ -135,7 +144,8 @@ class Evictor:
     # The executor calls the methods below.
 
     def record(self, action: str, request: Request, result: Result) -> None:
-        self._journal.record(action, request, result)
+        if self._journal.record(action, request, result) and result.outcome is Outcome.ACCEPTED:
+            self._on_evicted(request.facts)
         self._budget.settle(request, result)
         self._records.settle(action, request, result)
 
@@ -223,12 +233,15 @@ def _facts_of(victim: Victim, evict: Evict, cluster: Cluster) -> dict[str, objec
     """Returns, for the log, all that the victim's owner may ask in a week, when neither job exists any more."""
     pod, preemptor = cluster.pods[victim.pod.key], cluster.jobs.get(evict.preemptor or "")
     assert pod.job
+    paid_for = (each for each in pod.allocations if cluster.devices.usage.uses[each].payer is pod)
+    claimed = sum(amount for each in paid_for for _, amount in gpus_allocated(cluster, each))
     return {
         "job": victim.job,
         "title": pod.job.full_title,
         "queue": pod.job.queue and pod.job.queue.name,
         "priority": pod.job.priority,
         "request": str(pod.shape.request),
+        "gpus": (gpus_on(pod.node, pod.shape.request) + claimed) / 1000,
         "ranSeconds": pod.started and max(round(time.time() - pod.started), 0),
         "wholeJob": victim.mark is not None,
         "ground": victim.ground,

@@ -24,6 +24,7 @@ from lahar.service.cache import Change, ObjectCache
 from lahar.service.job_controller import children
 from lahar.service.job_controller.job import Job
 from lahar.service.job_controller.lifecycle import GROUP_PENDING, Step, next_step
+from lahar.service.job_controller.metrics import ControllerMetrics
 from lahar.service.job_controller.objects import FINISHED, LIVE, JobPhase, JobPod, JobStatus, StoredJob, owning_job
 from lahar.service.job_controller.plugins import ignored_arguments, plugins_of
 from lahar.service.job_controller.plugins.plugin import JobPlugin
@@ -74,8 +75,15 @@ class _Progress:
 class JobController:
     """Keeps each job's pods in memory, and has one serial queue of the jobs that are due a step."""
 
-    def __init__(self, client: kube.Client, cache: ObjectCache, events: Events, volcano: VolcanosController) -> None:
-        self._client, self._events, self._volcano = client, events, volcano
+    def __init__(
+        self,
+        client: kube.Client,
+        cache: ObjectCache,
+        events: Events,
+        volcano: VolcanosController,
+        metrics: ControllerMetrics,
+    ) -> None:
+        self._client, self._events, self._volcano, self._metrics = client, events, volcano, metrics
         self._jobs, self._groups = cache.store(StoredJob), cache.store(PodGroup)
         self._classes = cache.store(PriorityClass)
         cache.store(Command)
@@ -153,10 +161,12 @@ class JobController:
         progress.expected.clear()
         try:
             # The timer is set last, since the queue tries failed work again only if no newer work has been put.
-            self._enqueue(key, await self._read_and_step(stored, progress))
+            with self._metrics.steps.time():
+                self._enqueue(key, await self._read_and_step(stored, progress))
         except kube.KubeError:
             raise
         except Exception as error:  # A tenant may write anything in a job, and that must stop no other job.
+            self._metrics.failures.inc()
             log.exception("cannot run the job %s", key)
             await self._refuse(stored, f"the controller has failed on it: {error!r}", progress)
 
@@ -212,6 +222,7 @@ class JobController:
                     progress.obstacle = None
                     return 0
         except BlockedError as error:
+            self._metrics.refusals.inc()
             failures = last.failures + 1 if last else 1
             progress.obstacle = _Obstacle(error.notice, wanted, failures, time.monotonic() + _RETRIES.pause(failures))
             return 0

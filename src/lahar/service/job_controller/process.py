@@ -9,13 +9,14 @@ from typing import NamedTuple
 from lahar import kube
 from lahar.kube.client import Throttle
 from lahar.kube.election import Election, Terms
-from lahar.runtime.endpoint import Address
+from lahar.runtime.endpoint import Address, serving_metrics
 from lahar.runtime.events import Events
 from lahar.runtime.health import Health, serving_health
 from lahar.runtime.tasks import race, stop_signal
 from lahar.runtime.work_queue import WorkQueue
 from lahar.service.cache import ObjectCache
 from lahar.service.job_controller.controller import KINDS, JobController
+from lahar.service.job_controller.metrics import ControllerMetrics
 from lahar.service.job_controller.volcano import VolcanosController
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class Options(NamedTuple):
     election: Terms | None
     namespace: str
     health: Address | None
+    metrics: Address | None
 
 
 async def serve(options: Options) -> None:
@@ -45,13 +47,17 @@ async def serve(options: Options) -> None:
         cache, event_queue = ObjectCache(client, KINDS), WorkQueue(workers=4)
         # An access review is a write, and a standby must be able to ask for one.
         volcano = VolcanosController(client.independent_copy(), cache, options.namespace)
-        controller = JobController(client, cache, Events(client, event_queue), volcano)
+        metrics = ControllerMetrics(cache, volcano)
+        if options.metrics:
+            await stack.enter_async_context(serving_metrics(metrics.registry, options.metrics))
+        controller = JobController(client, cache, Events(client, event_queue), volcano, metrics)
         election = Election(client, options.election) if options.election else None
 
         async def act() -> None:
             if election and election.has_stood_by:
                 # The last leader may have seen pods that our watch has yet to show, and we would take them for evicted.
                 await cache.catch_up()
+            metrics.is_leading = True
             log.info("running Volcano Jobs")
             await race(controller.run(), event_queue.run())
 

@@ -18,6 +18,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from lahar.cluster import Cluster
 from lahar.objects import Metadata
 from lahar.scheduler.model.decisions import Start
+from lahar.scheduler.model.settings import Brake, Evictions
 from lahar.scheduler.scheduler import OPENING
 from lahar.service.configuration import ConfigurationSource
 
@@ -62,6 +63,11 @@ class ProcessMetrics:
             "Pods counted against the hourly budget.",
             self._cluster.evictions.spent(time.time()),
         )
+        brakes = GaugeMetricFamily("lahar_eviction_brake", "1 for each action's setting.", labels=["action", "setting"])
+        evictions = source.current.configuration.evictions
+        for action in (name for name, default in vars(Evictions).items() if isinstance(default, Brake)):
+            brakes.add_metric([action, evictions.brake(action)], 1)
+        yield brakes
 
 
 class Latencies:

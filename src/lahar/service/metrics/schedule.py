@@ -1,14 +1,14 @@
 """The metrics of jobs and queues. They are read when they are asked for, so what is deleted has no series."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, UnknownMetricFamily
 
-from lahar.cluster import Cluster, Job, Queue, State
+from lahar.cluster import Cluster, Job, Node, Queue, State
 from lahar.cluster.history.usage import NO_QUEUE
 from lahar.framework.policy import Share
 from lahar.objects import Queue as QueueObject, vgpu
@@ -18,15 +18,20 @@ from lahar.objects.resources import NOTHING, Resources, Tally, dominant_share
 from lahar.objects.volcano import Phase
 from lahar.report.cluster_status import group_limits
 from lahar.report.gpu_models import GpuModels
+from lahar.scheduler.inspection import Inspection
 from lahar.scheduler.model.decisions import Decision, Evict, JobStatus, QueueStatus, Start
+from lahar.scheduler.model.reasons import Invalid
 from lahar.service.cache import ObjectCache
+from lahar.service.metrics.gpus import gpus_by_state, nodes_in_maintenance
+from lahar.service.metrics.queues import QueueCounts, queue_label
 
 
 class _Wait(NamedTuple):
-    """Since when a job has waited for its minimum, and how many pods it lacks."""
+    """Since when a job has waited for its minimum, and how many pods it lacks, and the code of its reason."""
 
     since: float
     missing_pods: int
+    reason: str
 
 
 class _Usage:
@@ -57,6 +62,9 @@ class ScheduleMetrics:
         self._waits: dict[str, _Wait] = {}
         self._placed_at: dict[str, float] = {}
         self._usage: dict[str, _Usage] = {}
+        self._reserved: Mapping[Node, Resources] = {}
+        self._broken: Sequence[Job] = ()
+        self.queue_counts = QueueCounts(cluster, cache)
         self._preemptions = self._latest_victims = 0
         cache.subscribe_to_deleted_jobs(self._forget_group)
         cache.subscribe_to_deletions(QueueObject, self._forget_queue)
@@ -64,6 +72,7 @@ class ScheduleMetrics:
     def record(self, decision: Decision) -> None:
         match decision:
             case Start(job):
+                self.queue_counts.note_start(decision, has_started_before=job in self._placed_at)
                 self._placed_at[job] = time.time()
             case JobStatus():
                 self._note_status(decision)
@@ -73,15 +82,24 @@ class ScheduleMetrics:
                 self._preemptions += 1
                 self._latest_victims = len(decision.victims)
 
+    def end_cycle(self, inspection: Inspection) -> None:
+        """Notes what can be read only before the next event changes the cluster."""
+        self._reserved, self._broken = inspection.reserved_idle_room(), inspection.broken_gangs()
+
     def collect(self) -> Iterator[Metric]:
         queues = [queue for queue in self._cluster.queues.values() if queue.exists]
         yield from _queue_metrics({queue: self._share_of(queue) for queue in queues}, self._cluster.nodes.total)
         if self._counts_groups:
             yield from _group_counts(queues)
         yield self._resource_seconds()
-        models = GpuModels.of(self._cluster)
+        models = GpuModels(self._cluster)
+        deque(models.count(every_node=True), maxlen=0)
         yield from self._devices(models)
         yield _held_by_model(queues, models)
+        yield gpus_by_state(self._cluster, models.gpus_in_use, self._reserved, time.time())
+        yield nodes_in_maintenance(self._cluster, time.time())
+        yield self._broken_gangs(queues)
+        yield from self.queue_counts.collect()
         yield from self._in_node_groups(queues)
         yield from self._waiting(queues)
         yield from self._placements()
@@ -105,7 +123,7 @@ class ScheduleMetrics:
             if missing or not status.has_minimum or not job.ready():
                 # A job that has run and was evicted waits only since its new pods were made.
                 since = min((self._cluster.pods[pod.key].created for pod, _ in status.waiting), default=job.created)
-                self._waits[status.key] = _Wait(since, missing)
+                self._waits[status.key] = _Wait(since, missing, status.reason.code)
 
     def _resource_seconds(self) -> Metric:
         meaning = "What a queue and its descendants have held, times how long. CPU is in cores."
@@ -146,28 +164,40 @@ class ScheduleMetrics:
         yield from (held, most)
 
     def _waiting(self, queues: list[Queue]) -> Iterator[Metric]:
-        now, missing = time.time(), Counter[str]()
+        now, missing, by_reason = time.time(), Counter[str](), Counter[tuple[str, str]]()
         oldest = dict.fromkeys([*(queue.name for queue in queues), NO_QUEUE], 0.0)
         waits = self._waits | dict(self._waits_without_group())
         for key, wait in waits.items():
             job = self._cluster.jobs[key]
             if job.name:
                 missing[job.name] += wait.missing_pods
-            name = _queue_label(job)
+            name = queue_label(job)
             oldest[name] = max(oldest[name], now - wait.since)
+            by_reason[name, wait.reason] += 1
+        jobs = GaugeMetricFamily("lahar_waiting_jobs", "Jobs under their minimum.", labels=["queue_name", "reason"])
+        for labels, count in by_reason.items():
+            jobs.add_metric(labels, count)
         ages = GaugeMetricFamily("lahar_queue_oldest_wait_seconds", "Of its waiting jobs.", labels=["queue_name"])
         for name, seconds in oldest.items():
             ages.add_metric([name], seconds)
         pods = GaugeMetricFamily("volcano_unschedule_task_count", "Pods that a waiting job lacks.", labels=["job_id"])
         for name, count in missing.items():
             pods.add_metric([name], count)
-        yield from (ages, pods, GaugeMetricFamily("volcano_unschedule_job_count", "Waiting jobs.", len(waits)))
+        yield from (jobs, ages, pods, GaugeMetricFamily("volcano_unschedule_job_count", "Waiting jobs.", len(waits)))
 
     def _waits_without_group(self) -> Iterator[tuple[str, _Wait]]:
         """Yields the jobs with pending pods whose PodGroup is missing or cannot be read."""
         for job in self._cluster.jobs.values():
             if not job.source and (pods := job.count(State.PENDING)):
-                yield job.key, _Wait(min(pod.created for pod in job.pods if pod.state is State.PENDING), pods)
+                since = min(pod.created for pod in job.pods if pod.state is State.PENDING)
+                yield job.key, _Wait(since, pods, Invalid.code if job.problem else "NoPodGroup")
+
+    def _broken_gangs(self, queues: list[Queue]) -> Metric:
+        counts = Counter(map(queue_label, self._broken))
+        family = GaugeMetricFamily("lahar_broken_gangs", "Jobs that run under their minimum.", labels=["queue_name"])
+        for name in (NO_QUEUE, *(queue.name for queue in queues)):
+            family.add_metric([name], counts[name])
+        return family
 
     def _placements(self) -> Iterator[Metric]:
         created, placed, took = families = [
@@ -182,7 +212,7 @@ class ScheduleMetrics:
         ]
         for job in self._cluster.jobs.values():
             if job.key in self._placed_at or job.key in self._waits:
-                labels = [job.name, _queue_label(job), job.namespace]
+                labels = [job.name, queue_label(job), job.namespace]
                 created.add_metric(labels, job.created)
                 if at := self._placed_at.get(job.key):
                     placed.add_metric(labels, at)
@@ -211,10 +241,6 @@ def _held_by_model(queues: Sequence[Queue], models: GpuModels) -> Metric:
                 [queue.name, model.removeprefix(MODEL_PREFIX)], _in_units(model, models.held[queue][model])
             )
     return family
-
-
-def _queue_label(job: Job) -> str:
-    return job.queue.name if job.queue and job.queue.exists else NO_QUEUE
 
 
 def _queue_metrics(queues: Mapping[Queue, Share | None], resources: Iterable[str]) -> Iterator[Metric]:

@@ -31,9 +31,20 @@ def helm(*arguments: object, stdin: str = "") -> str:
 
 
 def render(release: str = RELEASE, **values: object) -> dict[str, dict]:
-    """Returns the release's manifests by kind, without the reader role. Each set of values is rendered once."""
+    """Returns the release's manifests by kind, without the reader role and the dashboard. Each is rendered once."""
     manifests = json.loads(_rendered(release, json.dumps(values)))
-    return {each["kind"]: each for each in manifests if not _is_reader_role(each)}
+    return {each["kind"]: each for each in manifests if not (_is_reader_role(each) or _is_dashboard(each))}
+
+
+def render_dashboard(**dashboard: object) -> dict:
+    """Returns the dashboard's ConfigMap."""
+    values = json.dumps({"monitoring": {"enabled": True} | ({"dashboard": dashboard} if dashboard else {})})
+    [manifest] = filter(_is_dashboard, json.loads(_rendered(RELEASE, values)))
+    return manifest
+
+
+def _is_dashboard(manifest: dict) -> bool:
+    return manifest["metadata"]["name"].endswith("-dashboard")
 
 
 def reader_role() -> dict:
@@ -60,7 +71,8 @@ def render_agent(*templates: str, is_monitored: bool = False, **agent: object) -
 
 def render_controller(**values: object) -> dict[str, dict]:
     """Returns the Job controller's manifests by kind, with it switched on."""
-    only = (f"--show-only=templates/controller/{name}.yaml" for name in ("rbac", "deployment"))
+    names = ("rbac", "deployment", "monitoring") if "monitoring" in values else ("rbac", "deployment")
+    only = (f"--show-only=templates/controller/{name}.yaml" for name in names)
     text = json.dumps({"jobController": {"enabled": True}} | values)
     return {each["kind"]: each for each in json.loads(_rendered(RELEASE, text, *only))}
 

@@ -77,11 +77,16 @@ metrics:
   requireToken: true
   existingSecret: "" # A Secret of your own with the key `token`, in place of the one that the chart creates.
 
-# A ServiceMonitor and a PrometheusRule, for the Prometheus Operator.
+# Monitors and alerts for the Prometheus Operator, and a dashboard for Grafana.
 monitoring:
   enabled: false
   labels: {}
   longestWaitSeconds: 21600
+  runbookUrl: docs/runbook.md # Where your people read that page. Each alert links to its section.
+  dashboard:
+    enabled: true
+    namespace: "" # The release's.
+    labels: {} # Those that Grafana's sidecar looks for. Else grafana_dashboard: "1".
 
 resources:
   requests:

@@ -3,8 +3,9 @@
 import time
 from math import inf
 
-from testbed.helm import NAMESPACE, RELEASE, render, render_agent
+from testbed.helm import NAMESPACE, RELEASE, render, render_agent, render_controller, render_dashboard
 from testbed.prometheus import Series, prometheus
+from tests.manual.pages import PAGES
 
 MINUTES = 20
 HEALTHY = {
@@ -20,6 +21,10 @@ HEALTHY = {
     "lahar_eviction_budget_used": 7,
     "lahar_eviction_budget_limit": inf,
     "lahar_queue_oldest_wait_seconds queue_name=default": 3600,
+    "lahar_eviction_brake action=preempt setting=on": 1,
+    "lahar_broken_gangs queue_name=default": 0,
+    "lahar_maintenance_nodes state=under_way": 3,
+    "lahar_maintenance_nodes state=invalid": 0,
 }
 STORIES = [
     ({}, []),
@@ -36,6 +41,9 @@ STORIES = [
     ({"lahar_binds_total outcome=refused": range(MINUTES)}, ["LaharBindsAreRefused"]),
     ({"lahar_evictions_total outcome=failed action=preempt": range(MINUTES)}, ["LaharEvictionsFail"]),
     ({"lahar_eviction_budget_limit": 7}, ["LaharEvictionBudgetIsSpent"]),
+    ({"lahar_eviction_brake action=reclaim setting=off": 1}, ["LaharBrakeIsLeftOn"]),
+    ({"lahar_broken_gangs queue_name=default": 1}, ["LaharGangStaysBroken"]),
+    ({"lahar_maintenance_nodes state=invalid": 1}, ["LaharMaintenanceIsInvalid"]),
     ({"lahar_queue_oldest_wait_seconds queue_name=default": 7 * 3600}, ["LaharQueueWaitsLong"]),
 ]
 HEALTHY_AGENT = {
@@ -55,6 +63,17 @@ AGENT_STORIES = [
     ({"lahar_evictions_total outcome=failed action=memory": range(MINUTES)}, ["LaharAgentEvictionsFail"]),
     ({"lahar_agent_pressure dry_run=false": 2}, ["LaharNodeStaysUnderPressure"]),
 ]
+HEALTHY_CONTROLLER = {
+    "lahar_controller_leader": 1,
+    "lahar_controller_standing_by": 0,
+    "lahar_controller_failures_total": 1,
+}
+CONTROLLER_STORIES = [
+    ({}, []),
+    ({"lahar_controller_leader": 0}, ["LaharControllerHasNoLeader"]),
+    ({"lahar_controller_standing_by": 1}, ["LaharControllerStandsBy"]),
+    ({"lahar_controller_failures_total": range(MINUTES)}, ["LaharControllerFails"]),
+]
 
 
 def series_of(story, job, now):
@@ -72,6 +91,9 @@ def check_stories(folder, rule, own_job, healthy, stories):
     with prometheus(folder, rules=rule["spec"]) as server:
         loaded = {rule["name"]: rule["query"] for rule in server.rules()}
         assert loaded.keys() == {alert for _, alerts in stories for alert in alerts}
+        for rule in server.rules():
+            assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{rule['name'].lower()}"
+            assert f"\n### {rule['name']}\n" in PAGES["runbook.md"]
         for number, (story, expected) in enumerate(stories):
             job = f"story-{number}"
             server.write(series_of(healthy | story, job, now))
@@ -88,6 +110,25 @@ def test_so_does_each_of_the_agent(binaries, tmp_path):
     job = "{namespace}/{name}".format(**release["PodMonitor"]["metadata"])
     healthy = HEALTHY_AGENT | {"lahar_agent_summary_timestamp_seconds": time.time()}
     check_stories(tmp_path, release["PrometheusRule"], job, healthy, AGENT_STORIES)
+
+
+def test_so_does_each_of_the_job_controller_whose_monitor_finds_its_port(binaries, tmp_path):
+    release = render_controller(monitoring={"enabled": True})
+    monitor, pod = release["PodMonitor"], release["Deployment"]["spec"]["template"]
+    job = "{namespace}/{name}".format(**monitor["metadata"])
+    check_stories(tmp_path, release["PrometheusRule"], job, HEALTHY_CONTROLLER, CONTROLLER_STORIES)
+    [container], [endpoint] = pod["spec"]["containers"], monitor["spec"]["podMetricsEndpoints"]
+    ports = {each["name"]: each["containerPort"] for each in container["ports"]}
+    assert f"--listen-address=:{ports[endpoint['port']]}" in container["args"]
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+
+
+def test_the_runbook_s_address_and_the_dashboard_s_place_can_be_set(binaries):
+    [group] = render(monitoring={"enabled": True, "runbookUrl": "https://wiki/l"})["PrometheusRule"]["spec"]["groups"]
+    assert group["rules"][0]["annotations"]["runbook_url"] == "https://wiki/l#laharreplicaisdown"
+    assert render_dashboard()["metadata"]["labels"]["grafana_dashboard"] == "1"
+    metadata = render_dashboard(namespace="grafana", labels={"board": "yes"})["metadata"]
+    assert (metadata["namespace"], metadata["labels"]["board"]) == ("grafana", "yes")
 
 
 def test_the_monitor_finds_the_service_whose_name_the_rules_take_for_the_job(binaries):

@@ -71,3 +71,8 @@ The name of the Secret with the token for /metrics, or nothing if they are open 
 {{- define "lahar.risen" -}}
 increase({{ . }}[10m]) > 0 or ({{ . }} > 0 unless {{ . }} offset 10m)
 {{- end }}
+
+{{- /* The link from an alert to what to do about it. It takes the chart's context and the alert's name. */}}
+{{- define "lahar.runbook" -}}
+{{- print ((first .).Values.monitoring.runbookUrl | default "docs/runbook.md") "#" (last . | lower) | quote -}}
+{{- end }}

@@ -38,9 +38,11 @@ spec:
             - controller
             - --leader-elect-resource-namespace={{ include "lahar.leaseNamespace" . }}
             - --healthz-address=:11251
+            - --listen-address=:8080
             - --log-format=json
           ports:
             - {name: health, containerPort: 11251}
+            - {name: metrics, containerPort: 8080}
           livenessProbe:
             httpGet: {path: /healthz, port: health}
             timeoutSeconds: 5

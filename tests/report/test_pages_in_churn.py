@@ -11,7 +11,7 @@ from lahar.report.preview import Preview
 from testbed.builders import GPU
 from tests.scheduler.churn import Churn
 
-few_seeds = pytest.mark.parametrize("seed", [3, 10])
+few_seeds = pytest.mark.parametrize("seed", [7, 10])
 
 
 @few_seeds

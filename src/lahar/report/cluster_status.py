@@ -234,15 +234,20 @@ class ClusterStatus:
     def take(self, cluster: Cluster, scheduler: Scheduler, reason_of: Callable[[Job], Reason | None]) -> Iterator[None]:
         """Fills in the status in small steps, so that a server can run its cycles between them.
 
-        The cluster may change between two steps. Each row is then true of one moment, though not all of the same.
+        The cluster may change between two steps. Each row is then true of one moment, though not all of the same. The
+        first step asks the plugins about the queues, so it must follow the scheduler's cycle or survey directly.
         """
+        tree = queue_tree(cluster, scheduler)
+        self.queues = [own for own, *_ in tree.values()]
+        for name, problem in queue_problems(cluster, scheduler):
+            tree[name][0].problems.append(problem)
+        self._take_totals(cluster)
         yield from self.jobs.take(cluster, reason_of, self.now)
         yield from self.jobs.add_up_users(self.users)
         models = GpuModels(cluster, self.horizon)
         yield from models.count(every_node=True)
         self.model_total, self.model_used = Resources(models.total), Resources(models.used)
-        self._take_totals(cluster)
-        yield from self._take_queues(cluster, scheduler, models)
+        yield from self._add_up_queues(tree, models)
 
         wanted = sum((Resources(row.asked) for row in self.queues), self.used)
         stated = {name for row in self.queues for name in row.stated}
@@ -266,11 +271,7 @@ class ClusterStatus:
                     total.add(NOTHING if pod.node.is_open else pod.charge, sign)
         self.total, self.used = without_groups(total), without_groups(used)
 
-    def _take_queues(self, cluster: Cluster, scheduler: Scheduler, models: GpuModels) -> Iterator[None]:
-        tree = queue_tree(cluster, scheduler)
-        self.queues = [own for own, *_ in tree.values()]
-        for name, problem in queue_problems(cluster, scheduler):
-            tree[name][0].problems.append(problem)
+    def _add_up_queues(self, tree: Mapping[str, list[QueueRow]], models: GpuModels) -> Iterator[None]:
         for queue, held in models.held.items():
             for row in tree.get(queue.name, ()):
                 row.models.add(held)

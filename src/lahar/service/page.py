@@ -97,7 +97,8 @@ class _PageHandler:
         async with self._driver.between_cycles:
             page = StatusPage(self._dependencies, self._driver.viewpoint())
             await self._work_on(page.survey())
-        reading, is_read = page.read(), False
+            reading = page.read()
+            is_read = await self._work_on(reading, _LONGEST_READING)
         while not is_read:
             async with self._driver.between_cycles:
                 is_read = await self._work_on(reading, _LONGEST_READING)

@@ -61,7 +61,7 @@ class StatusPage:
             yield from (None for _ in self._scheduler.survey(self._cluster, self._status.now))
 
     def read(self) -> Iterator[None]:
-        """Reads the cluster, which may change between two steps."""
+        """Reads the cluster, which may change between two steps but not before the first."""
         return self._status.take(self._cluster, self._scheduler, self._reason_of)
 
     def draw(self, outage: Outage | None) -> Iterator[None]:

@@ -5,8 +5,9 @@ const REFRESH_EVERY = 2000;
 const LONGEST_WAIT = 20000;
 
 const sections = all("section:has(> .body)", document);
-const parts = new Map(all("[data-part]", document).map((part) => [part.dataset.part, { part, html: part.innerHTML }]));
 const refresh = document.querySelector("#refresh");
+/** The parts that a refresh replaces, each with its text as the server sent it. Only a live page needs them. */
+const parts = new Map((refresh ? all("[data-part]", document) : []).map((part) => [part.dataset.part, { part, html: part.innerHTML }]));
 const shows = new Map();
 
 function read(section) {
@@ -61,6 +62,7 @@ async function keepFresh() {
   const unreachable = document.querySelector("#unreachable");
   for (let version = ""; ; ) {
     await new Promise((later) => setTimeout(later, REFRESH_EVERY));
+    document.querySelector("#held").hidden = getSelection().isCollapsed || !refresh.checked;
     if (isHeld()) continue;
     let problem = "";
     try {

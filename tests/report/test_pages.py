@@ -173,6 +173,20 @@ def test_the_map_fills_by_gpu_whatever_else_the_nodes_have_and_finds_free_ones_b
     assert (list(levels(firefox)), firefox.texts("#map h3 small")) == (["n28"], ["1 node, 5 free GPUs"])
 
 
+def test_a_node_shows_its_maintenance_window_and_has_no_free_gpu_during_it(look_at, firefox, saved):
+    hours = {"past": (-2, -1), "now": (-1, 1), "soon": (6, 10)}
+    windows = {name: "/".join(stamp(NOW + 3600 * each) for each in pair) for name, pair in hours.items()}
+    nodes = [node(name, gpu=8, annotations={"lahar.sh/maintenance": text}) for name, text in windows.items()]
+    unreadable = node("typo", gpu=8, annotations={"lahar.sh/maintenance": "tonight"})
+    look_at("plan", saved(nodes, unreadable), f"--now={stamp(NOW)}")
+    assert "Nodes 4 3 with maintenance 16 free GPUs" in firefox.texts(".tiles > div")
+    firefox.type(f"#nodes {SEARCH}", "maintenance")
+    now, soon, typo = firefox.texts(f"{NODES}:has(.maintenance)")
+    assert now.endswith("in maintenance 2026-01-01 11:00 to 13:00 UTC")
+    assert soon.endswith("maintenance from 2026-01-01 18:00 to 22:00 UTC")
+    assert "two times are needed" in typo
+
+
 def test_gpus_are_shown_although_only_rdma_is_asked_for(lahar, saved):
     given = saved(node("n", gpu=8, **{"rdma/hca": 4}), gang("g", 1, on="n", **{"rdma/hca": 1}))
     assert "In use: 0 of 8 nvidia.com/gpu, 1 of 4 rdma/hca" in lahar("queues", given)

@@ -79,6 +79,10 @@ def test_an_open_page_follows_the_cluster_keeps_its_filters_and_warns_of_what_it
     eventually(lambda: not firefox.texts("#alerts p"))
     assert firefox.run("return document.activeElement.dataset.key") == "d"
 
+    firefox.run("getSelection().selectAllChildren(document.querySelector('#waiting td'))")
+    shows("nav", "waits while text is selected")
+    assert firefox.run("return String(getSelection())") == "default/wide"
+    firefox.run("getSelection().empty()")
     assert scheduler.stop() == 0
     shows("#alerts", "Lahar does not answer")
 
@@ -139,7 +143,8 @@ async def test_a_server_that_hangs_is_reported_on_the_first_look_and_no_longer_o
     caplog.set_level("INFO")
     for name, seconds in (("page._SHORTEST_REST", 3600), ("outage.PATIENCE", 0.05), ("outage._RECENT", 0)):
         monkeypatch.setattr(f"lahar.service.{name}", seconds)
-    monkeypatch.setattr("lahar.service.outage._BETWEEN_QUESTIONS", 0)
+    for name in ("outage._BETWEEN_QUESTIONS", "page._RESTS_BEFORE_A_WARNING"):
+        monkeypatch.setattr(f"lahar.service.{name}", 0)
     driver = StandIn()
     driver.has_read_cluster.set()
     async with serving_page(driver, driver), aiohttp.ClientSession() as session:

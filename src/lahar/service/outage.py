@@ -12,13 +12,13 @@ from math import inf
 from typing import NamedTuple
 
 from lahar import kube
-from lahar.report.text import abridged
 from lahar.service.cache import ObjectCache
 
 PATIENCE = 5.0
 """A server that takes so many seconds to tell its version counts as lost."""
 _BETWEEN_QUESTIONS = 1.5
 _RECENT = 10.0
+_MOST_NAMED = 3
 
 
 class Outage(NamedTuple):
@@ -57,7 +57,7 @@ class Outages:
         if not broken:
             return None
         first = min(broken.values(), key=lambda watch: watch.heard_at)
-        lost = f"the API server's news of {abridged(sorted(broken))}"
+        lost = "the API server" + (f"'s news of {', '.join(sorted(broken))}" if len(broken) <= _MOST_NAMED else "")
         return Outage(lost, first.problem, min(first.heard_at, time.time()))
 
     def close(self) -> None:

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _SHORTEST_REST = 1.0
 _RESTS_PER_PAGE = 9
+_RESTS_BEFORE_A_WARNING = 3
 _LONGEST_READING = 0.03
 """After so many seconds of reading the cluster, a cycle that is due gets its turn."""
 
@@ -60,7 +61,7 @@ class _PageHandler:
         self._seconds = 0.0
         """The event loop has spent so long on the copy."""
         self._headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Vary": "Accept-Encoding"}
-        self._stale_at = -inf
+        self._made_at = -inf
 
     async def answer(self, request: web.Request) -> web.Response:
         if not self._is_meant_for_us(request):
@@ -69,7 +70,7 @@ class _PageHandler:
             raise web.HTTPServiceUnavailable(text="Lahar is still reading the cluster.\n", headers={"Refresh": "2"})
         async with self._making:
             outage = await self._outages.look()
-            if self._stale_at <= time.monotonic() or bool(outage) != bool(self._outage):
+            if self._made_at + self._rest(outage) <= time.monotonic():
                 await self._make(outage)
         headers, body = self._headers.copy(), self._compressed
         if request.headers.get("If-None-Match") == headers["ETag"]:
@@ -79,6 +80,12 @@ class _PageHandler:
         else:
             body = await asyncio.to_thread(gzip.decompress, body)
         return web.Response(body=body, content_type="text/html", charset="utf-8", headers=headers)
+
+    def _rest(self, outage: Outage | None) -> float:
+        """The start or end of an outage is shown sooner, but one that comes and goes must not keep the loop busy."""
+        if bool(outage) != bool(self._outage):
+            return _RESTS_BEFORE_A_WARNING * self._seconds
+        return max(_SHORTEST_REST, _RESTS_PER_PAGE * self._seconds)
 
     def _is_meant_for_us(self, request: web.Request) -> bool:
         """Checks the host, since any site can point its own name at loopback and then read what the browser fetches."""
@@ -106,7 +113,7 @@ class _PageHandler:
         self._compressed, self._outage = await asyncio.to_thread(gzip.compress, page.html, 3), outage
         self._headers["Content-Security-Policy"] = f"{LIVE_POLICY}; frame-ancestors 'none'"
         self._headers["ETag"] = f'W/"{time.time_ns()}"'
-        self._stale_at = time.monotonic() + max(_SHORTEST_REST, _RESTS_PER_PAGE * self._seconds)
+        self._made_at = time.monotonic()
 
     async def _work_on(self, steps: Iterator[None], most: float = inf) -> bool:
         """Takes steps for at most so many seconds, and returns whether they are all done. Other tasks get turns."""

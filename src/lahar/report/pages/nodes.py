@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lahar.cluster.label_charges import WHOLE_GPU
 from lahar.cluster.reason import counted
+from lahar.objects.maintenance import Window
 from lahar.objects.quantity import CPU, MEMORY, describe_amount
 from lahar.report.cluster_status import ClusterStatus
 from lahar.report.node_rows import Holder, NodeRow, Stay
@@ -58,6 +59,7 @@ class NodeMap:
         self.has_gpus = any(node.gpus for node in status.nodes)
         self.fills = ["GPUs, or else the fullest" if self.has_gpus else "the fullest resource", *status.resources]
         self.closed = sum(not node.facts.is_open for node in status.nodes)
+        self.with_maintenance = sum(self._window(node) is not None for node in status.nodes)
         self.free_gpus = sum(map(self._free_gpus, status.nodes))
         by_kind = defaultdict(list)
         # Memory is left out, because machines of one kind differ in it by a few pages.
@@ -84,8 +86,8 @@ class NodeMap:
         # One mark fits the middle of a gauge. A node that is freed for somebody shows as promised.
         marks = [*states, *islice((stay.value for stay in _STAYS if stay in stays and stay is not Stay.RUNS), 1)]
         moments = [node] if self._before is None else [node, earlier]
-        free = [self._free_gpus(node), *map(self._free_gpus, moments[1:])]
-        return Gauge(node.facts.name, list(map(_levels, moments)), free, marks, lines, _holders(node.holders))
+        levels, free = list(map(_levels, moments)), list(map(self._free_gpus, moments))
+        return Gauge(node.facts.name, levels, free, marks, lines, _holders(node.holders))
 
     def labels(self) -> Iterator[Label]:
         """Yields the labels that divide the nodes into groups, such as zones, pools and racks."""
@@ -108,10 +110,19 @@ class NodeMap:
             states["cordoned"] = "drained" if facts.name in self._drained else "cordoned"
         if not facts.is_ready:
             states["unready"] = "NotReady"
+        if window := self._window(node):
+            state = "in maintenance" if window.start <= self._status.now else "maintenance from"
+            states["maintenance"] = f"in maintenance: {window.problem}" if window.problem else f"{state} {window}"
         return states
 
     def _free_gpus(self, node: NodeRow) -> int:
-        return node.free_gpus // WHOLE_GPU if node.facts.is_open else 0
+        is_in_maintenance = (window := self._window(node)) and window.start <= self._status.now
+        return node.free_gpus // WHOLE_GPU if node.facts.is_open and not is_in_maintenance else 0
+
+    def _window(self, node: NodeRow) -> Window | None:
+        """Returns the node's maintenance window, unless that has passed."""
+        window = node.facts.maintenance
+        return window if window and window.end > self._status.now else None
 
 
 def _change(resource: str, before: int, after: int) -> str:

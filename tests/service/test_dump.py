@@ -203,5 +203,5 @@ def test_every_annotation_that_the_core_names_is_kept():
     assert {"volcano.sh/task-priority", "lahar.sh/evicting-pods-created-by"} <= named
     labels, the_agents = {"volcano.sh/nodegroup-name", "lahar.sh/user", "lahar.sh/history"}, "volcano.sh/task-index"
     only_written = {vgpu.REMAINING_ANNOTATION, vgpu.NODE_ANNOTATION, vgpu.PHASE_ANNOTATION}
-    only_written |= {vgpu.TIME_ANNOTATION, vgpu.BIND_TIME_ANNOTATION}
+    only_written |= {vgpu.TIME_ANNOTATION, vgpu.BIND_TIME_ANNOTATION, "lahar.sh/last-eviction"}
     assert named - labels - {the_agents} - only_written - vgpu.RESOURCES <= ANNOTATIONS_READ

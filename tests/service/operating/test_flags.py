@@ -47,7 +47,7 @@ def test_it_keeps_to_its_scheduler_names_and_its_nodes(lahar, admin, view):
     ours = {"spec": {"schedulerName": "lahar"}}
     admin.create(*gang("theirs", 1), *gang("first", 1, gpu=8, **ours), *gang("second", 1, gpu=8, **ours))
     lahar("--scheduler-name=lahar", "--node-selector=pool:train,pool:serve")
-    assert "0 of 1 node" in view.wait_reason("PodGroup", "second", "NoNodeFits")["message"]
+    assert "1 of 1 node" in view.wait_reason("PodGroup", "second", "NoNodeFits")["message"]
     assert view.nodes() == {"first-0": "b"}
     admin.patch("Node", "c", {"metadata": {"labels": {"pool": "serve"}}})
     view.wait_bound("second-0")

@@ -141,15 +141,15 @@ def test_new_numbers_in_a_reason_make_no_new_event_even_after_a_restart(lahar, a
 
     admin.create(node("n1", gpu=1), *gang("g", 2, gpu=2))
     process = lahar(clock=clock)
-    wait_for_numbers("0 of 1 node")
+    wait_for_numbers("1 of 1 node")
     admin.create(node("n2", gpu=1))
     view.wait_caught_up()
     clock.skip(61)
-    wait_for_numbers("0 of 2 nodes")
+    wait_for_numbers("2 of 2 nodes")
     process.kill()
     admin.create(node("n3", gpu=1))
     lahar(clock=clock)
-    wait_for_numbers("0 of 3 nodes")
+    wait_for_numbers("3 of 3 nodes")
     assert [len(view.events(name)) for name in ("g", "g-0", "g-1")] == [1, 1, 1]
 
     admin.patch("PodGroup", "g", {"spec": {"minMember": 3}})

@@ -1,18 +1,20 @@
 """`lahar maintenance` on a real API server, and windows and selectors in the commands that read files."""
 
+import csv
 import json
 import time
 
 import pytest
 
 from lahar.manifests import InputError
-from testbed.builders import CONTROLLED, gang, node
+from testbed.builders import CONTROLLED, gang, manifest, node
 from tests.commands import dump, lahar, printed
 from tests.scheduler.harness import NOW, stamp
 from tests.scheduler.reservations.scenes import job
 from tests.scheduler.test_maintenance import MAINTENANCE, due
 from tests.service.harness import RUN
 
+RBAC = "rbac.authorization.k8s.io"
 AT_NOON = f"--now={stamp(NOW)}"
 
 
@@ -26,6 +28,14 @@ def test_explain_gives_the_run_time_that_would_do_and_a_start_after_a_long_windo
     )
     assert answer["ever"]["fits"]
     assert "2026-01-11T12:00:00Z" in answer["estimate"].values()
+
+
+def test_a_simulation_starts_the_long_job_when_a_long_window_ends(tmp_path):
+    (tmp_path / "nodes.json").write_text(dump(due("n", -6, 180)))  # A trace begins at midnight.
+    trace = "name,arrival,duration,estimate,gpus\nlong,0,8h,8h,4\nshort,0,2h,2h,4\n"
+    rows = printed("simulate", "-", tmp_path / "nodes.json", "--format=csv", "--output=csv", given=trace)
+    starts = {row["job"]: float(row["start_seconds"]) / 3600 for row in csv.DictReader(rows.splitlines())}
+    assert starts == {"default/long": 192, "default/short": 0}
 
 
 def test_a_plan_warns_of_an_annotation_that_cannot_be_read():
@@ -75,7 +85,7 @@ def test_a_wrong_window_is_refused_before_the_cluster_is_asked(flags, error, tmp
         printed("maintenance", *flags.split(), f"--kubeconfig={tmp_path / 'none'}")
 
 
-def test_announcing_showing_and_cancelling(control_plane, admin, view, spawn):
+def test_announcing_showing_and_cancelling(control_plane, admin, view, spawn, tmp_path):
     def maintenance(*flags):
         return printed("maintenance", f"--kubeconfig={control_plane.kubeconfig}", *flags)
 
@@ -102,6 +112,17 @@ def test_announcing_showing_and_cancelling(control_plane, admin, view, spawn):
     view.wait_bound("short-0")
     view.wait_message("PodGroup", "long", "due for maintenance")
     assert "two times are needed" in view.wait_event("c", "Invalid")
+    rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}
+    role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": "reader"}
+    subjects = [{"kind": "ServiceAccount", "name": "reader", "namespace": "default"}]
+    admin.create(
+        manifest("v1", "ServiceAccount", "reader", meta={"namespace": "default"}),
+        manifest(f"{RBAC}/v1", "ClusterRole", "reader", rules=[rule]),
+        manifest(f"{RBAC}/v1", "ClusterRoleBinding", "reader", roleRef=role, subjects=subjects),
+    )
+    reader = control_plane.write_kubeconfig(tmp_path / "reader", user={"token": admin.token_of("reader", "default")})
+    with pytest.raises(InputError, match=r"2 of 2 nodes may not have been changed \(a, b\): .*forbidden"):
+        printed("maintenance", f"--kubeconfig={reader}", "a,b", "--cancel")
     maintenance("b", "--cancel")
     view.wait_bound("long-0")
     assert view.nodes()["long-0"] == "b"

@@ -3,6 +3,7 @@
 import pytest
 
 from testbed.builders import CONTROLLED, gang, group, node, priority_class, quantities, queue
+from tests.plugins.test_node_load import HOT, IDLE, REBALANCING
 from tests.scheduler.evicting import CLASSES, evicting, since
 from tests.scheduler.harness import NOW, World, config, stamp
 from tests.scheduler.reservations.scenes import HOUR, expected, job, reserving
@@ -169,6 +170,13 @@ def test_no_pod_is_moved_onto_the_node_and_a_move_is_called_off_by_a_later_windo
     assert world.cycle().victims == ["stray-0"]
     world.apply(due("a"))
     assert world.cycle().withdrawn == ["stray-0"]
+
+
+@pytest.mark.parametrize(("start", "victims"), [(6, []), (26, ["busy-0"])])
+def test_shuffle_moves_no_pod_onto_the_node(start, victims):
+    world = Stage(node("hot"), due("idle", start, 30), movable("busy", ["hot"], cpu=8), config=REBALANCING)
+    world.measure(hot=HOT, idle=IDLE)
+    assert world.cycle().victims == victims
 
 
 @pytest.mark.parametrize(("runtime", "hours"), [("4h", 2), ("4h1s", 10)])

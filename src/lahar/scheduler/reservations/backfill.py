@@ -258,11 +258,14 @@ class _DelayCheck:
         nodes, shape = search.cluster.nodes, need.pod_sets[0].shape
         if need.leaves_choice or not search.is_a_count(need):
             return None
+        is_countable = not nodes.leaving and not any(each.recheck or each.is_domain for each in masks)
         for each in self._binding:
-            if each.nodes and not (masks or nodes.leaving):
-                key = (each, shape, nodes.position)
+            if each.nodes and is_countable:
+                key = (each, shape, nodes.position, *[mask.allowed.tobytes() for mask in masks])
                 if key not in known:
-                    known[key] = each.nodes.most_pods(shape, search.placer.counts.room(shape, Horizon.LATER))
+                    known[key] = each.nodes.most_pods(
+                        shape, search.placer.counts.rooms(need, Horizon.LATER, masks)[shape]
+                    )
                 if known[key] < need.size:
                     return self._refuse(_Verdict(each, is_by_limit=False))
         over = next(filter(self._would_take_limit_of, self._binding), None)

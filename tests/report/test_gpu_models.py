@@ -246,7 +246,7 @@ def test_a_quota_for_a_model_holds_for_shares_of_cards_in_a_replay(tmp_path):
 @pytest.mark.parametrize(
     ("flag", "words"),
     [
-        ("--model-nodes=NVIDIA-H100=1", "the nearest is NVIDIA-H100"),
+        ("--model-nodes=NVIDIA-H200=1", "the nearest is NVIDIA-H200"),
         ("--nodes=1", "use --model-nodes"),
         ("--model-nodes=H100", "write it like"),
         ("--model-nodes=H100=999999999", "at most"),

@@ -134,3 +134,15 @@ def test_a_search_that_fails_prices_each_node_for_one_payer_and_a_later_payer_is
     for open_to_claims in range(6):
         [victim] = world(*(f"q{i}" for i in range(6) if i != open_to_claims)).cycle().victims
         assert victim.startswith(f"q{open_to_claims}-")
+
+
+def test_equal_victims_are_tried_in_the_same_order_whichever_was_read_first():
+    """Only one of the two has a ground, and the reason names the other."""
+    queues = deserving("rich", gpu=4), deserving("poor", gpu=8)
+    running = [gang(name, 1, queue="rich", on="n", gpu=4) for name in "ab"]
+    reasons = [
+        reclaim(queues, node("n", gpu=8), order, gang("big", 1, queue="poor", gpu=8), config=CAPACITY).reasons["big"]
+        for order in (running, running[::-1])
+    ]
+    assert reasons[0] == reasons[1]
+    assert "may not evict" in reasons[0]

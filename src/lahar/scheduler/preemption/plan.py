@@ -205,9 +205,10 @@ class VictimPlan:
         claim = self._claim._replace(short=candidate.short)
         taken: list[Pod] = []
         self.short.update(candidate.short)
-        # A queue's last victim may take it under its share, so the largest goes last.
+        # A queue's last victim may take it under its share, so the largest goes last. Ties go by name.
         short = sorted(candidate.short)
-        for unit in sorted(candidate.units, key=lambda unit: [request_of(unit.pods)[name] for name in short]):
+        by_name = sorted(candidate.units, key=lambda unit: min(pod.key for pod in unit.pods))
+        for unit in sorted(by_name, key=lambda unit: [request_of(unit.pods)[name] for name in short]):
             if not (ground := self._candidates.pool.judge(unit, claim, shape)):
                 break
             self.has_taken = True

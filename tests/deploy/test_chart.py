@@ -108,6 +108,18 @@ def test_a_slip_in_the_values_is_refused(values):
         render(**values)
 
 
+@pytest.mark.parametrize("key", ["dryRun", "configuration", "agent.dryRun", "image.repository", "lease.name"])
+def test_a_key_that_is_left_empty_is_refused_if_that_would_do_harm(key):
+    """Helm drops such a key, so an empty `agent.dryRun` would let the agents evict."""
+    *section, name = key.split(".")
+    with pytest.raises(HelmError, match=f"missing property '{name}'"):
+        render(**{section[0]: {name: None}} if section else {name: None})
+
+
+def test_the_configuration_may_be_empty_beside_a_config_map():
+    assert "ConfigMap" not in render(configuration=None, existingConfigMap={"name": "theirs"})
+
+
 def gkes_admission_flag(folder):
     """GKE admits a pod of a system priority class only to a namespace that has a quota for the class."""
     classes = ["system-node-critical", "system-cluster-critical"]

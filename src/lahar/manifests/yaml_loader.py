@@ -109,7 +109,7 @@ class _Loader(yaml.CSafeLoader):
         event: Any = self.get_event()
         if hasattr(event, "style"):  # Only scalars have a style.
             if event.start_mark.line > self._last_scalars_line and not event.style and _MISSPACED.match(event.value):
-                _refuse(event, f"{event.value!r:.40} is misread")
+                _refuse(event, f"{event.value[:35]!r} is misread")
             self._last_scalars_line = event.end_mark.line
         return event
 

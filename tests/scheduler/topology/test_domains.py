@@ -82,7 +82,7 @@ def test_a_rack_that_only_seems_to_have_room_is_passed_over():
         (
             bound("g", 4, "rack"),
             "NoNodeFits: the job must fit one domain of tier 1 (rack): the best, b, holds 3 of its 4 pods, and tier 2"
-            " (row) would do; 3 of 6 nodes outside b, 3 short of nvidia.com/gpu (needs 8, none free)",
+            " (row) would do; 3 of 6 nodes short of nvidia.com/gpu (needs 8, none free), 3 outside b",
         ),
         (bound("g", 1, "rakc"), "NoDomain: no tier of the network is named 'rakc': the tiers are rack, row"),
         (bound("g", 1, 0), "NoDomain: no domain of tier 0 or below exists"),

@@ -182,7 +182,8 @@ class Placer:
                 # A user's filter is asked even then, since its failure is the better reason.
                 if self._policy.trusts_filters and not left.any():
                     break
-        obstacles = tuple(sorted(found, key=lambda obstacle: -obstacle.nodes))
+        # Among equal counts a shortage goes first, since those are the nodes that the job is waiting for.
+        obstacles = tuple(sorted(found, key=lambda obstacle: (-obstacle.nodes, obstacle.most_free is None)))
         if key and resources == 1 and free is not None and not left.any():
             self._obstacles.put(key, obstacles)
         return obstacles

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-from inspect import getsource, signature
 
 import pytest
 
@@ -12,19 +11,10 @@ from lahar import plugin, testing
 from lahar.framework.hooks import HOOKS
 from lahar.plugin import Plugin, Vote
 from lahar.testing import gang, node, plan, priority_class
-from tests.extending.manual import PAGE, PROVISIONAL, PUBLIC, rows
+from tests.extending.manual import PAGE, PROVISIONAL, PUBLIC, assert_has, rows
 from tests.scheduler.harness import config
 
 EXAMPLES = [each for each in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if "def test_" not in each]
-
-
-def assert_has(owner, members):
-    declared = {name for each in getattr(owner, "__mro__", ()) for name in getattr(each, "__annotations__", {})}
-    for name, parameters in members.items():
-        assert name in declared or hasattr(owner, name) or f"self.{name} = " in getsource(owner), name
-        if parameters:
-            taken = [each for each in signature(getattr(owner, name)).parameters if each != "self"]
-            assert f"({', '.join(taken)})" == parameters, name
 
 
 def test_the_module_holds_the_listed_names_and_no_other():

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, strategies as st
 
 from lahar.plugins.proportion import Bid, divide
-from testbed.builders import apart, gang, near, node, pod, pod_term, priority_class, quantities, queue, spread
-from tests.scheduler.harness import plan
+from testbed.builders import GPU, apart, gang, near, node, pod, pod_term, priority_class, quantities, queue, spread
+from tests.scheduler.harness import World, config, plan
 
 
 def elastic(name, size=20, **fields):
@@ -24,6 +24,22 @@ def test_weights_divide_contested_room():
 def test_what_one_queue_does_not_ask_for_goes_to_the_others():
     outcome = plan(node("n1", gpu=12), queue("a", weight=9), queue("b"), elastic("a", 2), elastic("b"))
     assert pods_by_job(outcome) == {"a": 2, "b": 10}
+
+
+def test_a_held_job_adds_nothing_to_its_queues_share_until_it_is_released():
+    running = gang("running", 8, min_member=1, queue="a", gpu=1, on="n1")
+    held = {"annotations": {"lahar.sh/hold": "true"}}
+    waiting = [elastic("b"), queue("c", weight=6), elastic("c", group_fields=held)]
+    reclaiming = config(["gang"], ["proportion"], actions="allocate, reclaim")
+    world = World(node("n1", gpu=8), queue("a"), queue("b"), running, waiting, config=reclaiming)
+
+    def shares():
+        world.cycle()
+        return [world.scheduler.share_of(world.cluster.queues[name]).deserved[GPU] // 1000 for name in "abc"]
+
+    assert shares() == [4, 4, 0]
+    world.apply(elastic("c")[0])
+    assert shares() == [1, 1, 6]
 
 
 def test_a_queue_of_higher_priority_is_served_first():

@@ -140,8 +140,9 @@ class Cluster:
             case HistoryMap():
                 self.history.offer(item)
             case JobHeld(key, why) if job := self.jobs.get(key):
-                job.decided_hold = why
+                job.decide_hold(why)
                 self.touch(job)
+                self.wake_waiting_jobs()
             case LoadsMeasured():
                 self._apply_loads(item.readings)
             case _ if isinstance(item, STORAGE_KINDS):

@@ -225,12 +225,14 @@ class Job:
     """This is None unless evictions have been sent for the job since it last started any pods."""
     run: Run | None = None
     decided_hold: str | None = None
-    """This says why we have held the job, for as long as its source does not show that."""
+    """This says why we have held the job, for as long as its source does not show that. `decide_hold` sets it."""
     vacated: tuple[Node, ...] = ()
     """The job has lost pods on these nodes since the scheduler last looked."""
     remembered: dict[Hashable, Any] | None = None
     _guarded: Resources = NOTHING
     """This is the part of `allocated` whose pods are themselves marked as not preemptable."""
+    _is_held: bool = False
+    """This says whether the queue's totals treat the job as held, and so leave out its pending pods."""
     _users_of_pods: Tally | None = None
     _ready: int = 0
     _by_state: list[int] = field(default_factory=lambda: [0] * (len(State) + 1))
@@ -313,6 +315,11 @@ class Job:
     def hold(self) -> str | None:
         """Returns None unless the job is held. The text says why, and may be empty."""
         return self.decided_hold or self.spec.hold
+
+    @property
+    def asks_of_queue(self) -> Tally:
+        """Returns its part of its queue's demand. A held job asks for nothing beyond what it has."""
+        return self.allocated if self._is_held else self.demand
 
     @property
     def barred_by(self) -> Allowlist | None:
@@ -406,6 +413,20 @@ class Job:
         self.spec, self.min_resources = spec, spec.min_resources
         self._recount_unevictable()
         self._settle_user()
+        self._settle_hold()
+
+    def decide_hold(self, why: str | None) -> None:
+        """Holds the job until its source shows the hold too. None takes that back."""
+        self.decided_hold = why
+        self._settle_hold()
+
+    def _settle_hold(self) -> None:
+        if self._is_held != (self.hold is not None):
+            if self.queue:
+                self._count_in(self.queue, -1)
+            self._is_held = not self._is_held
+            if self.queue:
+                self._count_in(self.queue, 1)
 
     def count_user_of(self, pod: Pod, sign: int) -> None:
         """Notes that a pod which names a user has joined the job (sign 1), or left it (-1)."""
@@ -423,8 +444,8 @@ class Job:
 
     def forget_decisions(self) -> None:
         """Drops what cycles have noted on it, when those cycles are undone."""
-        self.decided_phase, self.served_at, self.granted = None, -inf, None
-        self.run = self.decided_hold = None
+        self.decided_phase, self.served_at, self.granted, self.run = None, -inf, None, None
+        self.decide_hold(None)
 
     def note_start(self, pods: Iterable[Pod], now: float) -> None:
         """Notes that these pods of the job have been given their nodes for good."""
@@ -488,11 +509,12 @@ class Job:
     def _count_in(self, queue: Queue, sign: int) -> None:
         queue.charge(self.allocated, sign)
         queue.charge_user(self.user, self.allocated, sign)
-        queue.demand.add(self.demand, sign)
+        queue.demand.add(self.asks_of_queue, sign)
+        asking = CHARGED if self._is_held else DEMANDING
         for pod in self.pods:
-            if pod.state in DEMANDING:
+            if pod.state in asking:
                 queue.count_demand(pod, sign)
-            if pod.state is _PENDING:
+            if pod.state is _PENDING and not self._is_held:
                 queue.count_tolerating(pod.shape, sign)
         queue.unevictable.add(self.unevictable, sign)
         if self.count(_LINGERING):
@@ -517,7 +539,8 @@ class Job:
                 queue.placed[self.priority] += placed * pods
                 queue.placed_pods += placed * pods
             queue.changes += 1
-            queue.count_tolerating(like.shape, ((new is _PENDING) - (old is _PENDING)) * pods)
+            if not self._is_held:
+                queue.count_tolerating(like.shape, ((new is _PENDING) - (old is _PENDING)) * pods)
             if lingering:
                 queue.lingering.add(request, lingering * pods)
         if ready:
@@ -533,9 +556,9 @@ class Job:
             self._recount_unevictable()
         if demanding:
             self.demand.add(request, demanding * pods)
-            if queue:
-                queue.demand.add(request, demanding * pods)
-                queue.count_demand(like, demanding * pods)
+        if queue and (asking := charged if self._is_held else demanding):
+            queue.demand.add(request, asking * pods)
+            queue.count_demand(like, asking * pods)
 
     def _count_ready(self, like: Pod, pods: int) -> None:
         self._ready += pods
@@ -554,7 +577,7 @@ class Job:
         for sign, amounts in ((-1, pod.surcharge), (1, surcharge)):
             pod.surcharge = amounts
             self.demand.add(amounts, sign)
-            if queue := self.queue:
+            if (queue := self.queue) and not self._is_held:
                 queue.demand.add(amounts, sign)
                 queue.count_demand(pod, sign)
                 queue.changes += 1

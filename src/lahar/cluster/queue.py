@@ -50,7 +50,7 @@ class Queue:
     """These are the queue's hard limits. A resource that is not named has none."""
     allocated: Tally = field(default_factory=Tally)
     demand: Tally = field(default_factory=Tally)
-    """This is what the queue is allocated, and what its pending pods ask for."""
+    """This is what the queue is allocated, and what the pending pods of jobs that are not held ask for."""
     unevictable: Tally = field(default_factory=Tally)
     """This is the part of `allocated` that `volcano.sh/preemptable: "false"` keeps from eviction."""
     lingering: Tally = field(default_factory=Tally)

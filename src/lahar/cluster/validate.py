@@ -56,10 +56,12 @@ def _check_jobs(cluster: Cluster) -> None:
 def _check_queues(cluster: Cluster) -> None:
     for queue in cluster.queues.values():
         jobs = [job for job in cluster.jobs.values() if job.queue is queue]
+        asking = [pod for job in jobs for pod in job.pods if pod.state in (DEMANDING if job.hold is None else CHARGED)]
         allocated, demand = Tally(), Tally()
         for job in jobs:
             allocated.add(job.allocated)
-            demand.add(job.demand)
+        for pod in asking:
+            demand.add(pod.charge)
         expect(f"{queue} is in use", True, queue.exists or bool(jobs))
         expect(f"{queue} totals", (queue.allocated, queue.demand, set(queue.jobs)), (allocated, demand, set(jobs)))
         placed = Counter(job.priority for job in jobs for pod in job.pods if pod.state in PLACED)
@@ -74,12 +76,12 @@ def _check_queues(cluster: Cluster) -> None:
         expect(f"{queue} lingering", queue.lingering, sum(lingering, NOTHING))
         expect(f"{queue} placed", (queue.placed, queue.placed_pods), (placed, placed.total()))
         tolerating: defaultdict[Hashable, Tally] = defaultdict(Tally)
-        for pod in (pod for job in jobs for pod in job.pods if pod.state is State.PENDING and pod.shape.tolerations):
+        for pod in (pod for pod in asking if pod.state is State.PENDING and pod.shape.tolerations):
             tolerating[pod.shape.tolerations].add(pod.shape.request)
         expect(f"{queue} tolerations", queue.tolerating, dict(tolerating))
-        kinds = Counter(pod.kind for job in jobs for pod in job.pods if pod.state in DEMANDING)
+        kinds = Counter(pod.kind for pod in asking)
         expect(f"{queue} kinds of pod", dict(queue.kinds), dict(kinds))
-        sizes = Counter(pod.size for job in jobs for pod in job.pods if pod.state in DEMANDING)
+        sizes = Counter(pod.size for pod in asking)
         expect(f"{queue} sizes of pod", queue.sizes, dict(sizes))
         below = Tally()
         for other in cluster.queues.values():

@@ -180,7 +180,7 @@ class DrfTree(Drf):
         if queue not in self._queue_usage or self._queue_usage[queue][0] != stamp:
             jobs = sorted((job for job in queue.jobs if job.allocated), key=lambda job: job.key)
             usages = [_usage_of_job(job, exhausted) for job in jobs]
-            has_waiting = any(job.demand and not job.allocated for job in queue.jobs)
+            has_waiting = any(job.asks_of_queue and not job.allocated for job in queue.jobs)
             self._queue_usage[queue] = (stamp, self._combine([*usages, _Usage({}, not has_waiting)]))
         return self._queue_usage[queue][1]
 
@@ -196,7 +196,8 @@ class DrfTree(Drf):
 
 
 def _usage_of_job(job: Job, exhausted: frozenset[str]) -> _Usage:
-    is_saturated = any(name in exhausted or amount >= job.demand[name] for name, amount in job.allocated.items())
+    asked = job.asks_of_queue
+    is_saturated = any(name in exhausted or amount >= asked[name] for name, amount in job.allocated.items())
     return _Usage(job.allocated, is_saturated)
 
 

@@ -153,11 +153,8 @@ def _held_and_wanted(jobs: Iterable[Job], resource: str) -> tuple[Counter[str], 
     held, wanted = Counter[str](), Counter[str]()
     for job in jobs:
         held[job.user] += job.allocated[resource]
-        if job.hold is not None:
-            wanted[job.user] += job.allocated[resource]
-        elif job.pods or not job.min_resources:
-            wanted[job.user] += job.demand[resource]
-        elif job.awaits_pods:
+        wanted[job.user] += job.asks_of_queue[resource]
+        if job.min_resources and job.awaits_pods and job.hold is None:
             wanted[job.user] += job.min_resources[resource]
     return held, +wanted
 

@@ -489,7 +489,7 @@ class Cycle:
 
     def hold(self, job: Job, why: str | None) -> None:
         """Keeps the job from starting any pod until its source shows the hold too. None takes that back."""
-        job.decided_hold = why
+        job.decide_hold(why)
         self.cluster.touch(job)
 
     def try_again(self, job: Job) -> None:

@@ -7,11 +7,13 @@ import pytest
 
 from lahar.cluster import State, validate
 from lahar.cluster.transaction import Transaction
-from lahar.scheduler.model.decisions import Start, Withdraw
+from lahar.plugin import Action
+from lahar.scheduler.model.decisions import Evict, Start, Withdraw
 from testbed import builders as b
-from tests.scheduler.churn import USERS_CODE, Churn, seeds
+from tests.scheduler.churn import Churn, seeds
 from tests.scheduler.evicting import evicting, since
-from tests.scheduler.harness import Outcome, World
+from tests.scheduler.harness import Outcome, World, config
+from tests.scheduler.users_code import Whim
 
 
 class Abandoned(BaseException):
@@ -88,10 +90,35 @@ def test_a_nominated_job_can_be_left_at_any_point_of_starting_or_of_being_displa
     assert any(isinstance(each, Withdraw) for each in made), "the last cycle must have run to its end"
 
 
+class Everything(Action):
+    """Starts every waiting job, and evicts every running pod."""
+
+    name = "everything"
+
+    def act(self, cycle):
+        for job in cycle.waiting():
+            cycle.start(job)
+        for pod in cycle.running_on(0):
+            cycle.evict(pod, Whim(), with_gang=True)
+
+
+def test_the_decisions_of_a_users_action_that_the_driver_never_got_are_taken_back(transactions):
+    seen = set()
+    for position in range(12):
+        jobs = [b.gang("running", 1, gpu=1, on="a"), b.gang("first", 1, gpu=1), b.gang("second", 1, gpu=1)]
+        world = World(b.node("a", gpu=8), jobs, config=config(["gang"], actions="enqueue, everything"), extra=[Everything])
+        made = abandon(world, transactions, after_decisions=position)
+        evictions = sum(isinstance(each, Evict) for each in made)
+        assert len(world.cluster.evictions.queued) == evictions
+        seen.add((sum(isinstance(each, Start) for each in made), evictions))
+        world.cycle()
+        assert pods_in(world, State.BINDING) == {"default/first-0", "default/second-0"}
+    assert seen == {(0, 0), (1, 0), (2, 0), (2, 1)}
+
+
 @seeds
 def test_an_abandoned_cycle_leaves_no_transaction_open_and_the_next_goes_on(transactions, seed):
-    """A user's action is left out. It makes all its decisions before the first is yielded, so some could be lost."""
-    churn = Churn(seed, needs=["preemption"], without=[USERS_CODE])
+    churn = Churn(seed, needs=["preemption"])
     world = churn.watch()
     for _ in range(40):
         point = churn.random.choice(["after_decisions", "at_pause"])

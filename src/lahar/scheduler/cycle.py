@@ -453,6 +453,10 @@ class Cycle:
         """Calls off the evictions of these queued victims."""
         return self.keep_put_back(self.put_back(pods))
 
+    def withdraw_unsent(self, pods: Collection[Pod]) -> None:
+        """Does the same for victims of which the driver was never told, so it needs no `Withdraw`."""
+        list(self.withdraw(pods))
+
     def put_back(self, pods: Iterable[Pod]) -> Transaction:
         """Shows these queued victims as staying, in a transaction that is to be rolled back or else kept below."""
         transaction = self.cluster.transaction()

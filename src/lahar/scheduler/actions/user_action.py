@@ -1,10 +1,12 @@
 """Runs a user's action. That is given the public `Cycle`, which is a thin view of the scheduler's own."""
 
+from collections import deque
 from collections.abc import Iterator
 from math import inf
 from typing import SupportsIndex
 
 from lahar.cluster import Horizon, Job, Pod, Reason
+from lahar.cluster.events import BindCalledOff
 from lahar.cluster.nodes import Mask
 from lahar.framework.action import Action
 from lahar.framework.checks import as_mask, as_reason
@@ -16,7 +18,7 @@ from lahar.scheduler.actions.reserve import reserve_without_starting
 from lahar.scheduler.actions.shuffle import Shuffle, Sweeping
 from lahar.scheduler.cycle import Cycle, Purpose
 from lahar.scheduler.model.constraints import NodeMask
-from lahar.scheduler.model.decisions import Decision
+from lahar.scheduler.model.decisions import Decision, Evict, Start
 from lahar.scheduler.pending.job_class import Stage
 
 _SHORTEST_WAIT = 1.0
@@ -30,7 +32,17 @@ class Hosted(BuiltInAction):
         self._guest = guest
 
     def run(self, cycle: Cycle) -> Iterator[Decision]:
+        """Yields the action's decisions once it has made them all, since `act` is not a generator."""
         view = _CycleView(cycle, self.name)
+        try:
+            self._act(view, cycle)
+            while view.decisions:
+                yield view.decisions.popleft()
+        finally:
+            for decision in reversed(view.decisions):
+                _take_back(decision, cycle)
+
+    def _act(self, view: "_CycleView", cycle: Cycle) -> None:
         try:
             self._guest.act(view)
         except Exception as error:
@@ -39,14 +51,22 @@ class Hosted(BuiltInAction):
             cycle.policy.on_failure(PluginFailed.of(self.name, "act", error), error)
         finally:
             view.is_over = True
-        yield from view.decisions
+
+
+def _take_back(decision: Decision, cycle: Cycle) -> None:
+    """Undoes a decision that the driver never got, because it abandoned the cycle. Nobody would carry that out."""
+    if isinstance(decision, Start):
+        for pod, _ in decision.placements:
+            cycle.cluster.apply(BindCalledOff(pod.key, pod.uid))
+    elif isinstance(decision, Evict):
+        cycle.withdraw_unsent([cycle.cluster.pods[victim.pod.key] for victim in decision.victims])
 
 
 class _CycleView:
     """Says what a user's action may do. The protocol `lahar.plugin.Cycle` says what each method means."""
 
     def __init__(self, cycle: Cycle, name: str) -> None:
-        self.decisions: list[Decision] = []
+        self.decisions = deque[Decision]()
         self.is_over = False
         self._name, self._lent = name, cycle
         self._reserved = inf

@@ -106,7 +106,9 @@ def test_the_decisions_of_a_users_action_that_the_driver_never_got_are_taken_bac
     seen = set()
     for position in range(12):
         jobs = [b.gang("running", 1, gpu=1, on="a"), b.gang("first", 1, gpu=1), b.gang("second", 1, gpu=1)]
-        world = World(b.node("a", gpu=8), jobs, config=config(["gang"], actions="enqueue, everything"), extra=[Everything])
+        world = World(
+            b.node("a", gpu=8), jobs, config=config(["gang"], actions="enqueue, everything"), plugins=[Everything]
+        )
         made = abandon(world, transactions, after_decisions=position)
         evictions = sum(isinstance(each, Evict) for each in made)
         assert len(world.cluster.evictions.queued) == evictions

@@ -35,7 +35,7 @@ def test_a_held_job_adds_nothing_to_its_queues_share_until_it_is_released():
 
     def shares():
         world.cycle()
-        return [world.scheduler.share_of(world.cluster.queues[name]).deserved[GPU] // 1000 for name in "abc"]
+        return [world.scheduler.share_of(world.cluster.queues[name]).deserved[GPU] for name in "abc"]
 
     assert shares() == [4, 4, 0]
     world.apply(elastic("c")[0])

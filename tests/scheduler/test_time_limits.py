@@ -194,6 +194,43 @@ def test_replacing_each_pod_in_turn_does_not_stop_the_clock():
     assert until_ended(world)[1] == HOUR / 2
 
 
+def deleted(pod, at, grace):
+    metadata = terminating(pod, at + grace)["metadata"] | {"deletionGracePeriodSeconds": grace}
+    return pod | {"metadata": metadata}
+
+
+@pytest.mark.parametrize(
+    ("own", "most", "seconds"), [(30, None, HOUR / 2), (500 * HOUR, "1m", HOUR / 2), (500 * HOUR, None, None)]
+)
+def test_a_pod_that_its_owner_has_deleted_gets_no_more_grace_than_the_limit_would_give(own, most, seconds):
+    settings = config(["gang"], evictions={"maxGracePeriod": most} if most else {})
+    world = world_with(timed(max="1h"), config=settings)
+    _, pod = started(world, spec={"terminationGracePeriodSeconds": own})
+    world.cycle()
+    world.now += HOUR / 2
+    world.apply(deleted(pod, world.now, 500 * HOUR))
+    assert until_ended(world, most=2 * HOUR) == ([], seconds)
+    assert world.cluster.jobs["default/job"].hold is None
+
+
+def test_such_a_pod_is_deleted_again_only_once_and_its_replacement_has_its_whole_time():
+    world = world_with(timed(max="1h"))
+    _, pod = started(world)
+    world.cycle()
+    world.now += HOUR / 2
+    world.apply(leaving := deleted(pod, world.now, 500 * HOUR))
+    world.cycle()
+    world.apply(gang("job", 2, min_member=1, on="n1", gpu=1, status=bound_ago(NOW - world.now))[2])
+    assert until_ended(world) == ([], HOUR / 2)
+    world.apply(leaving)  # The condition that announces the delete is seen first.
+    assert world.cycle(after=1).victims == []
+    world.apply(deleted(pod, world.now, 1))
+    assert world.cycle().victims == []
+    assert not world.cluster.evictions.queued
+    world.delete(pod)
+    assert until_ended(world)[1] == HOUR / 2 - 1
+
+
 def test_the_clusters_own_services_are_never_ended():
     world = world_with(timed(max="1h"))
     started(world, namespace="kube-system")

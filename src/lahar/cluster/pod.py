@@ -185,6 +185,8 @@ class Pod:
     is_ours: bool = True
     """This is true if its node is ours to choose: the pod names this scheduler, and was not created with a node."""
     grace_seconds: int = 30
+    deletion_grace: int = 0
+    """The pod has been deleted with so many seconds of grace. Whoever deletes it may give more than `grace_seconds`."""
     claims: tuple[ClaimUse, ...] = ()
     """These are the pod's persistent volume claims."""
     devices: DeviceRequests | None = None
@@ -374,6 +376,7 @@ def read_pod(pod: objects.Pod, shapes: ShapeTable) -> Pod:
     record.was_moved = MOVED_ANNOTATION in meta.annotations
     # A static pod's mirror names its node as the controller, but to delete that moves nothing.
     record.has_controller = owner is not None and owner.kind != "Node"
+    record.deletion_grace = meta.deletion_grace_period_seconds or 0
     if meta.deletion_timestamp and (target := find_condition(pod.status.conditions, "DisruptionTarget")):
         record.is_preempted = target.status == "True" and target.reason == "PreemptionByScheduler"
         record.is_evicted = target.status == "True" and target.reason == "EvictionByEvictionAPI"

@@ -89,6 +89,9 @@ class PodEvents:
                 pod.obstacle = pod.obstacle or old.obstacle
             elif state in EVICTABLE and (eviction := cluster.evictions.queued.pop(old, None)):
                 eviction.was, state = state, State.RELEASING
+            elif pod.deletion_deadline is not None and pod.deletion_deadline == old.deletion_deadline:
+                # A time limit deletes a terminating pod again, and only an earlier deadline shows that it has.
+                eviction = cluster.evictions.queued.pop(old, None)
             if old in cluster.evictions.queued:
                 cluster.evictions.settle(old, is_evicted=pod.deletion_deadline is not None)
                 cluster.touch(old.job)
@@ -195,7 +198,7 @@ class PodEvents:
                 eviction.asked_by.note_refused_victim()
             heappush(self._retries, (event.retry_at, pod.key))
             self._cluster.evictions.refusals += 1
-            self._observe(pod, eviction.was, pod.node)
+            self._observe(pod, eviction.was if pod.deletion_deadline is None else State.RELEASING, pod.node)
 
     def advance(self, now: float, stuck_after: float) -> None:
         """Marks overdue deletions as stuck, and ends the back-offs whose time has come."""
@@ -233,7 +236,11 @@ class PodEvents:
         if old.time_limit != pod.time_limit:
             old.time_limit = pod.time_limit
             self._cluster.touch(old.job)
-        old.obstacle, old.deletion_deadline = pod.obstacle, pod.deletion_deadline
+        old.obstacle, old.deletion_deadline, old.deletion_grace = (
+            pod.obstacle,
+            pod.deletion_deadline,
+            pod.deletion_grace,
+        )
         old.started, old.scheduled, old.annotations = pod.started, pod.scheduled, pod.annotations
         old.queue, old.has_controller, old.is_preempted = pod.queue, pod.has_controller, pod.is_preempted
         old.is_evicted, old.was_moved, old.ending = pod.is_evicted, pod.was_moved, pod.ending

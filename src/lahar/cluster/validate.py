@@ -180,7 +180,8 @@ def _check_evictions(cluster: Cluster) -> None:
     pods = cluster.pods.values()
     leaving = {pod for pod in pods if pod.state is State.RELEASING and pod.deletion_deadline is None}
     stuck = {pod for pod in pods if OCCUPANCY.get(pod.state) is Occupancy.STUCK}
-    expect("queued victims", cluster.evictions.queued.keys() - stuck, leaving)
+    queued = {pod for pod in cluster.evictions.queued if pod.deletion_deadline is None or pod.state not in OCCUPANCY}
+    expect("queued victims", queued - stuck, leaving)
     terminating = {pod for pod in pods if OCCUPANCY.get(pod.state) in TERMINATING}
     expect("terminating pods", cluster.nodes.terminating, terminating)
     expect("stuck pods", cluster.nodes.stuck, {pod for pod in stuck if pod.node and pod.node.facts})

@@ -82,6 +82,7 @@ class Metadata(Struct, frozen=True):
     owner_references: tuple[OwnerReference, ...] = ()
     managed_fields: tuple[ManagedFields, ...] = ()
     finalizers: tuple[str, ...] = ()
+    deletion_grace_period_seconds: int | None = None
 
     @property
     def key(self) -> str:

@@ -216,7 +216,9 @@ class EvictionGate:
             whole = WholeJobEviction(is_under_way) if is_under_way or goes_whole else None
             for pod in pods:
                 queued[pod] = Eviction(action, asked_by, whole, self._timers.now, transaction.state_before(pod))
-                if pod.state is State.RELEASING and cluster.is_slow_to_leave(pod):
+                if pod.state is State.RELEASING and (
+                    pod.deletion_deadline is not None or cluster.is_slow_to_leave(pod)
+                ):
                     transaction.move(pod, State.LINGERING, pod.node)
             if whole:
                 # Surplus pods that were picked earlier are of no use without the rest, so they now share its fate.
@@ -245,8 +247,12 @@ class EvictionGate:
         yield Withdraw(tuple(map(PodRef.of, pods)))
 
     def _losses(self, proposal: Proposal) -> list[_Loss]:
-        is_whole, by_job = self._policy.is_whole, proposal.victims_by_job()
-        return [_Loss(job, pods, len(job.pods) > 1 and not is_whole(job)) for job, pods in by_job.items()]
+        return [_Loss(job, pods, self._goes_whole(job, pods)) for job, pods in proposal.victims_by_job().items()]
+
+    def _goes_whole(self, job: Job, victims: Sequence[Pod]) -> bool:
+        """To delete again pods that are terminating already takes nothing from their gang."""
+        is_a_loss = any(pod.deletion_deadline is None for pod in victims)
+        return is_a_loss and len(job.pods) > 1 and not self._policy.is_whole(job)
 
 
 def _key_of(asked_by: Job | str) -> str | None:

@@ -99,7 +99,7 @@ class Scheduler:
         """
         contested: set[Job] = set()
         # 1. Time limits, and what earlier cycles have begun, are settled before anybody else sees the room.
-        if cycle.runs_of_jobs.near_limit or cycle.cluster.evictions.queued:
+        if cycle.runs_of_jobs.near_limit or cycle.runs_of_jobs.overstaying or cycle.cluster.evictions.queued:
             yield from time_limits.enforce_time_limits(cycle)
         if cycle.has_unfinished_work:
             yield from resume.withdraw_disowned_evictions(cycle)

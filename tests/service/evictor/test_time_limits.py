@@ -59,3 +59,16 @@ def test_a_group_that_refuses_its_hold_does_not_save_the_job(start, admin, view,
     admin.create(gang("job", 1, gpu=1)[1])
     view.wait_message("Pod", "job-0", "it is held")
     assert "cannot write the hold" in process.log
+
+
+def test_a_pod_that_its_owner_deletes_with_weeks_of_grace_is_still_ended_at_its_limit(start, admin, view, clock):
+    admin.create(node("a", gpu=8), queue(annotations={LIMIT: "1h"}), *owned("job"))
+    start(clock=clock)
+    view.wait_bound("job-0")
+    admin.request("DELETE", "/api/v1/namespaces/default/pods/job-0", {"gracePeriodSeconds": 2_000_000})
+    view.wait_caught_up()
+    assert admin.get("Pod", "job-0")["metadata"]["deletionGracePeriodSeconds"] == 2_000_000
+    clock.skip(3700)
+    view.wait_caught_up()
+    eventually(lambda: admin.get("Pod", "job-0")["metadata"]["deletionGracePeriodSeconds"] <= 77, "a shorter grace")
+    assert not is_held(admin, "job")

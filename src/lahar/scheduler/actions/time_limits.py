@@ -2,6 +2,9 @@
 
 To evict a job does not end it, since its controller makes new pods. So the job is also held, until somebody releases
 it. No guard stops this: a tenant can set most of them, and the limit is the operator's.
+
+An owner can also delete a pod with a grace period of weeks, in which it goes on working. At its limit such a pod is
+deleted again, with the grace that any pod gets there. Kubernetes keeps the shorter of the two.
 """
 
 from collections.abc import Iterator
@@ -69,6 +72,9 @@ def enforce_time_limits(cycle: Cycle) -> Iterator[Decision]:
             cycle.wake_at(run.ends)
         else:
             yield from _end(cycle, job, run, job.queue.name)
+    if brake is not Brake.OFF:
+        for job in sorted(cycle.runs_of_jobs.overstaying, key=attrgetter("key")):
+            yield from _cut_grace_short(cycle, job)
 
 
 def _end(cycle: Cycle, job: Job, run: Run, queue: str) -> Iterator[Decision]:
@@ -88,12 +94,33 @@ def _end(cycle: Cycle, job: Job, run: Run, queue: str) -> Iterator[Decision]:
         cycle.wake_at(cycle.now + _RETRY)
 
 
+def _cut_grace_short(cycle: Cycle, job: Job) -> Iterator[Decision]:
+    """Deletes again the job's terminating pods that have reached their limit. The job is not held for that."""
+    with Proposal(cycle.cluster.transaction()) as proposal:
+        for pod in job.pods:
+            if not (pod.refusal or pod in cycle.cluster.evictions.queued) and (ground := _overstay(cycle, pod)):
+                proposal.take([pod], ground)
+        if proposal.victims and isinstance((yield from cycle.evict(proposal, TIME_LIMIT, TIME_LIMIT)), BudgetSpent):
+            cycle.wake_at(cycle.now + _RETRY)
+
+
+def _overstay(cycle: Cycle, pod: Pod) -> ReachedTimeLimit | None:
+    """Returns the ground for deleting a terminating pod again, if there is one."""
+    seconds, queue = cycle.runs_of_jobs.limit_of_deleted(pod), pod.job and pod.job.queue
+    if queue and (ends := pod.since + seconds) <= cycle.now:
+        return ReachedTimeLimit(queue.name, seconds, ends)
+    return None
+
+
 def _reprieve(cycle: Cycle) -> Iterator[Decision]:
     """Withdraws the ends that are still queued, if the brake has been pulled or the limit raised."""
     is_on = cycle.setup.evictions.brake(TIME_LIMIT) is Brake.ON
     spared: list[Pod] = []
     for pod in cycle.cluster.evictions.withdrawable().get(TIME_LIMIT, ()):
-        if pod.job and not (is_on and pod.job.run and pod.job.run.ends <= cycle.now):
+        if pod.deletion_deadline is not None:
+            if pod.state is State.LINGERING and not (is_on and _overstay(cycle, pod)):
+                spared.append(pod)
+        elif pod.job and not (is_on and pod.job.run and pod.job.run.ends <= cycle.now):
             spared.append(pod)
             cycle.hold(pod.job, None)
     return cycle.withdraw(spared)

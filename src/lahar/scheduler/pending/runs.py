@@ -5,7 +5,7 @@ A run begins when a job that has no pod on a node gets one, so time in the queue
 
 from math import inf
 
-from lahar.cluster import Cluster, Job
+from lahar.cluster import Cluster, Job, Pod, State
 from lahar.cluster.history.time_limits import start_of_run
 from lahar.cluster.job import Run
 from lahar.scheduler.model.timers import Alarms, Timers
@@ -27,6 +27,8 @@ class Runs:
     def __init__(self, cluster: Cluster, timers: Timers) -> None:
         self.near_limit: set[Job] = set()
         """These jobs are due their warning, or their end."""
+        self.overstaying: set[Job] = set()
+        """These jobs have a pod that has reached its time limit in a long grace period."""
         self._cluster, self._timers = cluster, timers
         self._safety_ends, self._warnings = Alarms(), Alarms()
 
@@ -46,9 +48,10 @@ class Runs:
     def note(self, job: Job) -> None:
         limits, now = job.queue and job.queue.limits, self._timers.now
         is_timed = limits and (limits.min_runtime or limits.default_runtime or limits.max_runtime)
-        if not (is_timed or job.run):
+        if not (is_timed or job.run or job in self.overstaying):
             return
         self.near_limit.discard(job)
+        self.overstaying.discard(job)
         safe_until = warned_at = inf
         if not (limits and is_timed) or (began := start_of_run(job, now)) == inf:
             job.run = None
@@ -67,5 +70,23 @@ class Runs:
             if warned_at <= now:
                 self.near_limit.add(job)
                 warned_at = inf
+        overstays_at = inf
+        if job.count(State.LINGERING):
+            overstays_at = min(pod.since + self.limit_of_deleted(pod) for pod in job.pods)
+        if overstays_at <= now:
+            self.overstaying.add(job)
+            overstays_at = inf
         self._safety_ends.set(job, safe_until)
-        self._warnings.set(job, warned_at)
+        self._warnings.set(job, min(warned_at, overstays_at))
+
+    def limit_of_deleted(self, pod: Pod) -> float:
+        """Returns the time limit of a pod that was deleted with more grace than its end at that limit would give it.
+
+        Such a pod is no longer part of its job's run, which may have begun afresh. So its time counts from its own
+        start. For any other pod this is infinite.
+        """
+        # The grace that is sent is rounded up to whole seconds.
+        has_too_much = pod.deletion_grace > max(min(pod.grace_seconds, self._cluster.max_grace + 1), 0)
+        if not (pod.job and has_too_much and pod.state is State.LINGERING) or pod.namespace == _NEVER_ENDED:
+            return inf
+        return self._cluster.history.time_limits.limit_of(pod.job, pod.since)

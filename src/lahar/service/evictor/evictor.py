@@ -106,6 +106,11 @@ class Evictor:
         pod = self._cluster.pods.get(key)
         return pod.job.priority if pod and pod.job else 0
 
+    def _only_cuts_grace_short(self, request: Request) -> bool:
+        """Returns whether a time limit's victim was terminating already, in which case its job is not to be held."""
+        job, pod = self._cluster.jobs.get(str(request.facts["job"])), self._cluster.pods.get(request.pod.key)
+        return not (job and job.decided_hold) and (pod is None or pod.deletion_deadline is not None)
+
     def _see_group(self, group: Object | Unreadable | None) -> None:
         if isinstance(group, Object):
             self._marks.observe(job_key(type(group), group.metadata.key), group.metadata)
@@ -150,9 +155,8 @@ class Evictor:
         self._records.settle(action, request, result)
 
     async def prepare(self, unit: EvictionUnit) -> None:
-        if unit.producer == TIME_LIMIT:
-            facts = unit.requests[0].facts
-            await self._holds.confirm(str(facts["job"]), str(facts["ground"]))
+        if unit.producer == TIME_LIMIT and not self._only_cuts_grace_short(request := unit.requests[0]):
+            await self._holds.confirm(str(request.facts["job"]), str(request.facts["ground"]))
         await self._nominations.confirm(unit.preemptors)
         await dry_run_preemptor(self._client, self._cluster, self._inbox, unit)
 

@@ -104,12 +104,19 @@ class Inspection:
 
     def reserved_idle_room(self) -> dict[Node, Resources]:
         """Returns what stays idle on each node for the jobs that have reserved. Ask before any event is applied."""
-        room: dict[Node, Resources] = {}
-        for reservation in self._cycle.backfill:
-            for index, amounts in reservation.nodes.idle_room().items() if reservation.nodes else ():
-                node = self.cluster.nodes.ordered[index]
-                room[node] = amounts + room.get(node, {})
-        return room
+        wanted: dict[int, Resources] = {}
+        for kept in filter(None, (reservation.nodes for reservation in self._cycle.backfill)):
+            for index, amounts in kept.idle_room().items():
+                wanted[index] = amounts + wanted.get(index, {})
+        # Jobs that are to run one after another may count on the same idle room.
+        nodes = self.cluster.view(Horizon.LATER)
+        free = {name: nodes.free(name).clip(min=0) for name in set[str]().union(*wanted.values())}
+        return {
+            self.cluster.nodes.ordered[index]: Resources(
+                {name: min(n, int(free[name][index])) for name, n in its.items()}
+            )
+            for index, its in wanted.items()
+        }
 
     def broken_gangs(self) -> list[Job]:
         """Returns the jobs that have pods on nodes, and are under their minimums."""

@@ -43,6 +43,11 @@ def test_a_quota_without_a_status_counts_what_runs():
     assert admitted(plan(running, quota({"requests.cpu": 3}), job("a"), job("b", 1), config=LAYOUT)) == "b"
 
 
+def test_an_admitted_job_that_is_held_takes_none_of_the_quota():
+    held = job("a", phase="Inqueue", meta=SUBMITTED | {"annotations": {"lahar.sh/hold": "true"}})
+    assert plan(node("n"), quota({"cpu": 3}, {"cpu": 0}), held, job("b"), config=LAYOUT).phases["b"] == "Inqueue"
+
+
 def test_every_quota_of_its_own_namespace_holds_and_a_refused_job_takes_nothing():
     quotas = [quota({"cpu": 9}, name="wide"), quota({"requests.cpu": 4}), quota({"cpu": 0}, namespace="other")]
     layout = config(["resourcequota", "overcommit"], actions="enqueue")

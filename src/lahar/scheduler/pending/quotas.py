@@ -65,7 +65,7 @@ class NamespaceUsage:
 
 
 def _entry(job: Job, phase: Phase) -> _Entry:
-    if phase is Phase.PENDING:
+    if phase is Phase.PENDING or job.hold is not None:
         return _Entry(of_pods(job, bound_only=True))
     whole = of_pods(job).at_least(job.spec.quota_resources or NOTHING) if phase is Phase.INQUEUE else of_pods(job)
     return _Entry(whole, whole.beyond(already_counted(job)))

@@ -63,6 +63,16 @@ def test_the_job_starts_and_the_replacement_gets_the_room_that_was_kept_for_it()
     assert not world.cluster.evictions.moves
 
 
+@pytest.mark.parametrize("annotations", [{"lahar.sh/hold": "true"}, {"lahar.sh/runtime": "2d"}], ids=str)
+def test_a_pod_whose_replacement_would_get_no_turn_is_not_moved(annotations):
+    world = scattered()
+    world.apply(queue(annotations={"lahar.sh/max-runtime": "1d"}))
+    world.apply(movable("stray", "b", gpu=2, group_fields={"annotations": annotations}))
+    outcome = world.cycle()
+    assert outcome.victims == []
+    assert "stray-0 (its job may start no new pods)" in outcome.reasons["train"]
+
+
 def test_room_is_kept_for_a_minute_if_no_replacement_comes():
     world = scattered()
     world.cycle()

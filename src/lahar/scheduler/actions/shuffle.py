@@ -18,6 +18,7 @@ from lahar.scheduler.model.decisions import Decision
 from lahar.scheduler.model.need import Need, PodSet
 from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.model.settings import Brake
+from lahar.scheduler.pending.blocked import could_start_again
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.placement.domains import nodes_for_replacement
 from lahar.scheduler.preemption.units import Units
@@ -117,7 +118,9 @@ class Sweeping:
 
     def move(self, pod: Pod, why: Reason, to: Mask) -> int | None:
         cycle, job = self._cycle, pod.job
-        if job is None or pod.obstacle or not pod.has_controller or not self.evict(pod, why):
+        if job is None or pod.obstacle or not pod.has_controller:
+            return None
+        if not (could_start_again(job, knows_network=cycle.policy.network is not None) and self.evict(pod, why)):
             return None
         # The replacement is made once the pod has gone, so it is judged by how things will be then.
         shape = cycle.cluster.shape_of(pod)

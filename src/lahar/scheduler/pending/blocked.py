@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lahar import limits
-from lahar.cluster import Job, Reason, State
+from lahar.cluster import Job, Queue, Reason, State
 from lahar.cluster.job import Subgroups
 from lahar.cluster.reason import Unsupported
 from lahar.scheduler.model.pending_pods import PendingPods
@@ -31,13 +31,25 @@ def defect_of(job: Job, *, knows_network: bool) -> Reason | None:
     if job.hold is not None:
         return Held(job.hold)
     # A job that runs already may have started before the limit was set, and must still get the rest of its pods.
-    if (most := job.queue.limits.max_runtime) and not job.allocated and (stated := job.runtime or 0) > most:
-        return RuntimeLimit(job.queue.name, stated, most)
+    if job.queue.limits.max_runtime and not job.allocated and (too_long := _over_max_runtime(job, job.queue)):
+        return too_long
     if knows_network or not (job.spec.topology or job.subgroups):
         return None
     topologies = (job.spec.topology, *(policy.network_topology for policy in job.spec.subgroup_policies))
     is_limited = any(each and each.is_limit for each in topologies)
     return NeedsNetworkPlugin("a limit on its network topology") if is_limited else None
+
+
+def could_start_again(job: Job, *, knows_network: bool) -> bool:
+    """Returns whether new pods of a running job would get a turn. If not, to move its pods would be to stop it."""
+    if defect_of(job, knows_network=knows_network) or job.queue is None:
+        return False
+    return job.queue.is_open and not _over_max_runtime(job, job.queue)
+
+
+def _over_max_runtime(job: Job, queue: Queue) -> RuntimeLimit | None:
+    most = queue.limits.max_runtime
+    return RuntimeLimit(queue.name, stated, most) if most and (stated := job.runtime or 0) > most else None
 
 
 def blockage_of(pending_pods: PendingPods) -> Reason | None:

@@ -17,12 +17,14 @@ from lahar.framework.views import Claim
 from lahar.objects.duration import Duration
 from lahar.objects.quantity import describe_amount
 from lahar.scheduler.evictions import Guard, Guards
+from lahar.scheduler.pending.blocked import could_start_again
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.preemption.reasons import NOT_RECLAIMABLE
 from lahar.scheduler.preemption.rules import PreemptionRules
 
 NO_CONTROLLER = Guard("no controller would create it again")
 NOT_OURS = Guard("its replacement would not be placed by Lahar")
+WOULD_NOT_START = Guard("its job may start no new pods")
 ALREADY_MOVED = Guard("it has been moved once")
 SLOW_TO_MOVE = Guard(f"its grace period is over {Duration(LONGEST_WAIT)}")
 FITS_NOWHERE_ELSE = Guard("it fits no other node")
@@ -116,7 +118,7 @@ class _MovingGuards(Guards):
 
     def __init__(self, cluster: Cluster, policy: Policy, placer: Placer) -> None:
         super().__init__(policy, for_job=True)
-        self._cluster, self._placer = cluster, placer
+        self._cluster, self._placer, self._knows_network = cluster, placer, policy.network is not None
         nodes = cluster.view(Horizon.LATER)
         self._free = {name: nodes.free(name).copy() for name in cluster.nodes.total}
         self._with_room: dict[Shape, list[int]] = {}
@@ -127,6 +129,8 @@ class _MovingGuards(Guards):
             return NOT_RECLAIMABLE
         if guard := next(filter(None, map(self._against_pod, victims)), None) or super().against(victims, for_queue):
             return guard
+        if job and not could_start_again(job, knows_network=self._knows_network):
+            return WOULD_NOT_START
         return None if self._could_fit_elsewhere(victims) else FITS_NOWHERE_ELSE
 
     def _against_pod(self, pod: Pod) -> Reason | None:

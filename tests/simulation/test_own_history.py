@@ -144,3 +144,11 @@ def test_a_set_without_queues_is_refused(tmp_path):
 def test_an_exported_name_is_no_formula_and_moves_no_cursor():
     done = simulate("--nodes=1", "-o", "csv", given="arrival,duration,user,queue\n0,1,=1+1,a\x1b[2J")
     assert rows_of(done.stdout, "user", "queue") == [("'=1+1", "a\\x1b[2J")]
+
+
+def test_a_trace_may_use_queues_that_list_namespaces(tmp_path):
+    kept = queue("vision", annotations={"lahar.sh/namespaces": "vision"})
+    assert waits(replay(job("a", 0, 60, queue="vision"), kept, nodes=1)) == {"a": 0}
+    (file := tmp_path / "queues.json").write_text(dump(kept))
+    done = simulate("--nodes=1", f"--queues={file}", "-ocsv", given="arrival,duration,queue\n0,60,vision\n")
+    assert rows_of(done.stdout, "state") == [("Finished",)]

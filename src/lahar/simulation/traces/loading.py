@@ -20,7 +20,7 @@ from lahar.simulation.scenario import GPU, Scenario, ScenarioOptions, TraceForma
 from lahar.simulation.traces.gpus import GpuSupply, uses_cards
 from lahar.simulation.traces.job_list import read_job_list
 from lahar.simulation.traces.models import with_known_models
-from lahar.simulation.traces.queue_sets import missing_queues, read_queue_set
+from lahar.simulation.traces.queue_sets import missing_queues, open_to_trace, read_queue_set
 from lahar.simulation.traces.racks import racks_of
 from lahar.simulation.traces.rows import Row, arrival_of, priority_class, with_unique_names
 from lahar.simulation.traces.sacct import is_sacct, read_sacct
@@ -60,6 +60,9 @@ def read_scenario(
         nodes = [each for each in (*objects, *added) if isinstance(each, Node)]
         rows = with_known_models(trace.name, rows, nodes, label, warn if trace.format is TraceFormat.SACCT else None)
     sets = [read_queue_set(source, options, warn) for source in options.queue_sets]
+    if rows:
+        objects = list(map(open_to_trace, objects))
+        sets = [each._replace(queues=list(map(open_to_trace, each.queues))) for each in sets]
     objects += [*added, *missing_queues({row.queue for row in rows}, objects, sets, warn), *_priority_classes(rows)]
     if options.rack_size:
         objects += racks_of(added, options.rack_size, label)

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from msgspec.structs import replace
+
 from lahar import manifests
 from lahar.manifests import InputError
 from lahar.manifests.names import some_of
 from lahar.objects import Metadata, Object, Queue, Unreadable
+from lahar.objects.volcano import NAMESPACES_ANNOTATION, allowed_namespaces
 from lahar.simulation.scenario import QueueSet, ScenarioOptions, queue_name
 
 
@@ -35,3 +38,11 @@ def missing_queues(
         if titles := [f"Queue {name}" for name in missing if name not in its]:
             warn(f"{some_of(titles)}: not {place}, so the weight is 1")
     return [Queue(Metadata(name)) for name in missing]
+
+
+def open_to_trace(item: Object | Unreadable) -> Object | Unreadable:
+    """Adds `default` to a Queue's list of namespaces. A trace names no namespace, so all its jobs are in that one."""
+    if not isinstance(item, Queue) or (allowed := allowed_namespaces(item.metadata)) is None:
+        return item
+    annotations = {**item.metadata.annotations, NAMESPACES_ANNOTATION: ",".join(sorted(allowed | {"default"}))}
+    return replace(item, metadata=replace(item.metadata, annotations=annotations))

@@ -27,7 +27,9 @@ class Reporter:
         self._events = events
         self._summaries = summaries
         self._journal = Journal(events, registry)
-        self._failures = Counter("lahar_agent_plugin_failures", "Passes that raised.", ["plugin"], registry=registry)
+        self._failures = Counter(
+            "lahar_agent_plugin_failures", "Errors raised by a plugin.", ["plugin"], registry=registry
+        )
         self._logged_failures: dict[str, type[Exception]] = {}
         self._sample: Sample | None = None
         self._verdicts: dict[bool, Verdict] = {}
@@ -83,17 +85,29 @@ class Reporter:
         verdicts = [(str(is_dry_run).lower(), verdict) for is_dry_run, verdict in self._verdicts.items()]
         levels = {(*cause, dry): level for dry, verdict in verdicts for cause, level in verdict.levels.items()}
         taints = {(key, dry): 1 for dry, verdict in verdicts for key in verdict.taints}
-        yield _gauge("pressure", "1 for soft, 2 for hard.", ["plugin", "scope", "dry_run"], levels)
-        yield _gauge("taint", "1 for each that is held.", ["key", "dry_run"], taints)
-        yield _gauge("summary_timestamp_seconds", "When the kubelet last answered.", [], {(): self._summaries.read_at})
+        yield _gauge("lahar_agent_pressure", "1 for soft pressure, 2 for hard.", ["plugin", "scope", "dry_run"], levels)
+        yield _gauge("lahar_agent_taint", "1 for each taint that is set.", ["key", "dry_run"], taints)
+        yield _gauge(
+            "lahar_agent_summary_timestamp_seconds",
+            "When the kubelet last answered.",
+            [],
+            {(): self._summaries.read_at},
+        )
         if sample := self._sample:
             measured = sum(pod.use.memory is not None for pod in sample.pods)
             pods = {("true",): measured, ("false",): len(sample.pods) - measured}
-            yield _gauge("pods", "By whether their cgroup was read.", ["measured"], pods)
+            yield _gauge("lahar_agent_pods", "The node's pods, by whether their cgroup was read.", ["measured"], pods)
             available = {(): sample.memory.available} if sample.memory else {}
-            yield _gauge("memory_available_bytes", "With the cache that can be dropped.", [], available)
+            yield _gauge(
+                "lahar_agent_memory_available_bytes",
+                "Available memory, with the cache that can be dropped.",
+                [],
+                available,
+            )
             stalls = {(resource,): percent / 100 for resource, percent in sample.stalls.items()}
-            yield _gauge("stall_ratio", "The share of recent time in which a task waited.", ["resource"], stalls)
+            yield _gauge(
+                "lahar_agent_stall_ratio", "The share of recent time in which a task waited.", ["resource"], stalls
+            )
 
 
 def _failure(plugin: str, error: Exception) -> str:
@@ -107,7 +121,7 @@ def _failure(plugin: str, error: Exception) -> str:
 
 
 def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
-    gauge = GaugeMetricFamily(f"lahar_agent_{name}", meaning, labels=labels)
+    gauge = GaugeMetricFamily(name, meaning, labels=labels)
     for label_values, value in values.items():
         gauge.add_metric(label_values, value)
     return gauge

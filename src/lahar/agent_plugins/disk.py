@@ -52,14 +52,26 @@ class DiskPressure(Plugin):
     enabled: bool = True
     taint: str = "lahar.sh/disk-pressure"
     kubelet: Threshold | None = None
+    """The kubelet's own `nodefs.available` threshold. Unless set, 10%, or less if the node's allocatable shows that."""
     soft: Threshold | None = None
+    """The free bytes under which it taints. Unless set, two margins above `kubelet`."""
     hard: Threshold | None = None
+    """The free bytes under which it evicts. Unless set, one margin above `kubelet`."""
     imagefs: Threshold | None = None
+    """The same for the disk of images. Unless set, a margin above one and a half times `kubelet`. 0 is off."""
     soft_inodes: Annotated[Threshold | None, Key("softInodes")] = None
+    """The free inodes under which it taints. Unless set, two margins above 5%."""
     hard_inodes: Annotated[Threshold | None, Key("hardInodes")] = None
+    """The free inodes under which it evicts. Unless set, one margin above 5%."""
     urgent: Threshold | None = None
+    """The free bytes, and for a percentage also inodes, under which evictions are urgent.
+
+    Unless set, half a margin above `kubelet`, and at most 50Gi or a million inodes.
+    """
     hold: Duration = Duration(30)
+    """How long a threshold must be met."""
     batch_only: Annotated[bool, Key("batchOnly")] = False
+    """Whether it evicts only batch pods."""
 
     def argument_warnings(self) -> Iterator[str]:
         return missing_units(

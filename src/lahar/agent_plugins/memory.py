@@ -34,14 +34,23 @@ class MemoryPressure(Plugin):
     enabled: bool = True
     taint: str = "lahar.sh/memory-pressure"
     hard: Threshold | None = None
+    """The available memory under which it evicts. Unless set, `kubelet` plus 5% of the machine, up to 2Gi."""
     soft: Threshold | None = None
+    """The available memory under which it taints. Unless set, half as far again above `kubelet` as `hard` is."""
     urgent: Threshold | None = None
+    """The available memory under which evictions are urgent. Unless set, `hard`, but at most 400Mi above `kubelet`."""
     kubelet: Threshold = Threshold("100Mi")
+    """The kubelet's own `memory.available` threshold. Set it if yours is higher."""
     stall: Percent = Percent(5)
+    """Tasks count as stalling if some wait for memory for this part of the time."""
     hold: Duration = Duration(1)
+    """How long the hard threshold must be met."""
     soft_hold: Annotated[Duration, Key("softHold")] = Duration(10)
+    """The same for the soft one, and for NUMA nodes."""
     numa: bool = True
+    """Whether it watches each NUMA node too."""
     batch_only: Annotated[bool, Key("batchOnly")] = False
+    """Whether it evicts only batch pods."""
 
     def argument_warnings(self) -> Iterator[str]:
         return missing_units(hard=self.hard, soft=self.soft, urgent=self.urgent, kubelet=self.kubelet)

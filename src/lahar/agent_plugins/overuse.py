@@ -11,8 +11,11 @@ class Overuse(Plugin):
 
     name = "overuse"
     ratio: float = 1.2
+    """The multiple of its memory request that a pod may use."""
     hold: Duration = Duration(300)
+    """How long it may use more."""
     batch_only: Annotated[bool, Key("batchOnly")] = False
+    """Whether it evicts only batch pods."""
 
     def argument_warnings(self) -> Iterator[str]:
         if not 1 <= self.ratio <= 1000:

@@ -19,11 +19,17 @@ class Watermarks(Plugin):
     enabled: bool = True
     taint: str = "volcano.sh/offline-job-evicting"
     cpu_high: Annotated[Percent, Key("cpuHigh")] = Percent(80)
+    """The use of CPU over which it evicts."""
     cpu_low: Annotated[Percent, Key("cpuLow")] = Percent(30)
+    """The use of CPU under which its taint may be lifted."""
     memory_high: Annotated[Percent, Key("memoryHigh")] = Percent(60)
+    """The use of memory over which it evicts."""
     memory_low: Annotated[Percent, Key("memoryLow")] = Percent(30)
+    """The use of memory under which its taint may be lifted."""
     hold: Duration = Duration(60)
+    """How long a high mark must be passed."""
     every_node: Annotated[bool, Key("everyNode")] = False
+    """Whether it applies on every node, whatever its labels."""
 
     def argument_warnings(self) -> Iterator[str]:
         for name, high, low in ((CPU, self.cpu_high, self.cpu_low), (MEMORY, self.memory_high, self.memory_low)):

@@ -78,7 +78,7 @@ def _seen_from(namespace: str, value: Any) -> Any:
 
 
 class Gated(Reason, frozen=True):
-    """The pod has scheduling gates."""
+    """A pod that the job needs has scheduling gates."""
 
     code = "SchedulingGated"
 
@@ -100,7 +100,7 @@ class Unsupported(Reason, frozen=True):
 
 
 class ClaimNotReady(Reason, frozen=True):
-    """One of the pod's persistent volume claims cannot be used on any node as it is."""
+    """A PVC or a resource claim of the pod cannot be used on any node as it stands."""
 
     code = "ClaimNotReady"
 
@@ -112,7 +112,7 @@ class ClaimNotReady(Reason, frozen=True):
 
 
 class BindFailed(Reason, frozen=True):
-    """The pod's bind was refused, and it is backing off."""
+    """The API server refused the pod's bind, which will be tried again."""
 
     code = "BindFailed"
     is_about_claims = False
@@ -127,7 +127,7 @@ class BindFailed(Reason, frozen=True):
 
 
 class VolumeFailed(BindFailed, frozen=True):
-    """The pod's claims were not bound, and it is backing off."""
+    """The pod's PVCs were not bound, and it will be tried again."""
 
     code = "VolumeFailed"
     is_about_claims = True
@@ -137,7 +137,7 @@ class VolumeFailed(BindFailed, frozen=True):
 
 
 class DeviceFailed(BindFailed, frozen=True):
-    """The pod's resource claims did not get their devices, and it is backing off."""
+    """The pod's resource claims did not get their devices, and it will be tried again."""
 
     code = "DeviceFailed"
     is_about_claims = True

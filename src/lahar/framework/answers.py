@@ -52,7 +52,7 @@ class Permitted(Ground, frozen=True):
 
 
 class Rejected(Reason, frozen=True):
-    """Stands for a vote against admission that gave no reason of its own."""
+    """A plugin voted against the job's admission, and gave no reason of its own."""
 
     code = "Rejected"
 

@@ -17,33 +17,54 @@ from lahar.framework.checks import Checker
 
 
 class Switch(StrEnum):
-    """A switch beside a plugin's name in the configuration. The irregular spelling is Volcano's."""
+    """A switch beside a plugin's name in the configuration. The irregular spelling is Volcano's.
+
+    Each docstring says what the switch turns on, for docs/configuration.md. One that has none has no effect.
+    """
 
     JOB_ORDER = "enableJobOrder"
+    """The order of jobs."""
     TASK_ORDER = "enableTaskOrder"
+    """The order of a job's pods."""
     QUEUE_ORDER = "enableQueueOrder"
+    """The order of queues."""
     SUB_JOB_ORDER = "enabledSubJobOrder"
     JOB_ENQUEUED = "enableJobEnqueued"
+    """The vote on admission."""
     JOB_READY = "enableJobReady"
+    """A gang's minimum when it is placed. Evictions respect the minimum whatever this says."""
     SUB_JOB_READY = "enabledSubJobReady"
     JOB_PIPELINED = "enableJobPipelined"
+    """Whether jobs may reserve room."""
     SUB_JOB_PIPELINED = "enabledSubJobPipelined"
     JOB_STARVING = "enableJobStarving"
+    """Which jobs may have others evicted."""
     PREEMPTABLE = "enablePreemptable"
+    """Whom `preempt` may evict."""
     RECLAIMABLE = "enableReclaimable"
+    """Whom `reclaim` may evict."""
     PREEMPTIVE = "enablePreemptive"
+    """Whether a queue may reclaim."""
     OVERUSED = "enabledOverused"
+    """Whether a queue that holds its whole share must borrow."""
     ALLOCATABLE = "enabledAllocatable"
+    """A queue's limits and share when pods are placed."""
     PREDICATE = "enablePredicate"
+    """Filters."""
     NODE_ORDER = "enableNodeOrder"
+    """Scores."""
     BEST_NODE = "enableBestNode"
     VICTIM = "enabledVictim"
+    """Naming pods to `shuffle`."""
     HYPER_NODE_ORDER = "enabledHyperNodeOrder"
+    """Ranking the network domains of one tier."""
     HYPER_NODE_GRADIENT = "enabledHyperNodeGradient"
+    """Describing the network."""
     TARGET_JOB = "enableTargetJob"
     RESERVED_NODES = "enableReservedNodes"
     CLUSTER_ORDER = "EnabledClusterOrder"
     HIERARCHY = "enableHierarchy"
+    """The queue tree of `drf`, `capacity` or `nodegroup`."""
 
 
 ON_BY_DEFAULT = frozenset(Switch) - {Switch.CLUSTER_ORDER, Switch.HIERARCHY}

@@ -19,7 +19,7 @@ _WRAPPED_AS_RULES = frozenset({"filter", "score", "filters", "scorers"})
 
 
 class PluginFailed(Reason, frozen=True):
-    """A hook has raised, or has given a wrong answer."""
+    """A plugin has raised an error, or has given a wrong answer."""
 
     code = "PluginFailed"
 

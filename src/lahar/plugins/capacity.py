@@ -91,7 +91,7 @@ def _with_all_models(share: Mapping[str, int], cluster: Overview) -> Mapping[str
 
 
 class MisplacedQueue(Reason, frozen=True):
-    """The queue stands in no place in the tree from which it could run jobs."""
+    """The queue cannot run jobs, because it has children, a missing parent, or a loop above it."""
 
     code = "QueueTree"
 

@@ -23,7 +23,7 @@ from lahar.plugin import (
 
 
 class ClusterFull(Reason, frozen=True):
-    """The job would take what is used and owed beyond the allowed multiple of the cluster."""
+    """The job is not admitted, because the cluster has too little room beside the jobs that are."""
 
     code = CLUSTER_FULL
 

@@ -132,9 +132,11 @@ class Plugin(Configurable):
     """The base class of the agent's plugins. Each hook must be a pure function of what it is given."""
 
     enabled: bool = False
+    """Whether it runs. Naming it in the file turns this on."""
     dry_run: Annotated[bool, Key("dryRun")] = False
+    """Whether it only reports."""
     taint: str = ""
-    """The key of the `NoSchedule` taint that the node gets while this plugin finds pressure."""
+    """The key of its `NoSchedule` taint. An empty one sets none."""
 
     def shortages(self, sample: Sample) -> Iterable[Shortage]:
         """Returns the thresholds that this sample meets."""

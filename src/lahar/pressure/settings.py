@@ -18,18 +18,27 @@ _TAINT_KEY = re.compile(
 
 
 class Settings(Configurable):
-    """The top level of the configuration file. docs/agent.md says what each key means."""
+    """The top level of the configuration file."""
 
     name = "agent"
     period: Period = Period(0.5)
+    """The time between samples. Pods' cgroups are read every 10 s, and before each choice."""
     quiet_period: Annotated[Period, Key("quietPeriod")] = Period(300)
+    """How long the node must be calm before a taint is lifted. A restart may add a fifth to that."""
     urgent_grace: Annotated[Duration, Key("urgentGracePeriod")] = Duration(30)
+    """Caps the grace period of an urgent eviction. None is under 1 s."""
     exempt_namespaces: Annotated[list[str], Key("exemptNamespaces")] = ["kube-system"]
+    """Their pods are never evicted."""
     exempt_keys: Annotated[list[str], Key("exemptKeys")] = []
+    """Pods with such a label or annotation are never evicted, whatever its value."""
     node_interval: Annotated[Period, Key("nodeInterval")] = Period(10)
+    """The time between a node's evictions that are not urgent."""
     cluster_budget: Annotated[int, Meta(ge=0, le=1000), Key("clusterBudget")] = 10
+    """The most such evictions in the whole cluster, from 0 to 1000."""
     cluster_window: Annotated[Period, Key("clusterWindow")] = Period(600)
+    """The time over which that budget is counted."""
     plugins: dict[str, Any] = {}
+    """Each plugin's section, by name."""
 
 
 class AgentConfiguration(NamedTuple):

@@ -7,7 +7,7 @@ from lahar.plugin import CLUSTER_FULL, PODS, Pod, Queue, Reason, Resources, Shor
 
 
 class QueueClosed(Reason, frozen=True):
-    """The queue takes no jobs in its present state."""
+    """The queue is not open."""
 
     code = "QueueClosed"
 
@@ -40,7 +40,7 @@ _WORDS = {
 
 
 class QueueLimit(Reason, frozen=True):
-    """The queue has too little of a resource left under one of its limits."""
+    """A limit of the queue or of one above it, or other queues' guarantees, leave too little of a resource."""
 
     code = "QueueLimit"
 

@@ -71,7 +71,9 @@ class Executor:
         """These entries have been popped, so their task reports them even if they are withdrawn."""
         self._budget_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._has_news = asyncio.Event()
-        length = Gauge("lahar_eviction_queue_length", "Pods not yet accepted.", ["lane"], registry=registry)
+        length = Gauge(
+            "lahar_eviction_queue_length", "Victims whose eviction is not yet accepted.", ["lane"], registry=registry
+        )
         for lane in Lane:
             length.labels(lane.label).set_function(partial(self._length_of, lane))
 

@@ -43,7 +43,7 @@ class Obstacle(NamedTuple):
 
 
 class NoNodeFits(Reason, frozen=True):
-    """No node takes the job's next pod, after `placed` of the `needed` have found one."""
+    """Not all the pods that must start together fit. The message says what ruled out each node for the next one."""
 
     code = "NoNodeFits"
 
@@ -69,7 +69,7 @@ class NoNodeFits(Reason, frozen=True):
 
 
 class OverShare(Reason, frozen=True):
-    """The job could start only by borrowing, and may not or cannot."""
+    """The job could start only by borrowing, and the idle room is kept for another job."""
 
     code = "QueueShare"
 
@@ -92,8 +92,9 @@ class WaitingForRoom(Reason, frozen=True):
     stuck: tuple[Mention, ...] = ()
 
     def __str__(self) -> str:
-        nominated, terminating = counted(self.nominated, "pod"), counted(self.terminating, "terminating pod")
-        return f"room for {nominated} is being freed by {terminating}{_of_stuck(self.stuck)}"
+        # None terminates on its own nodes if, say, its victims elsewhere only make room under a queue's limit.
+        cause = f" by {counted(self.terminating, 'terminating pod')}" if self.terminating else ""
+        return f"room for {counted(self.nominated, 'pod')} is being freed{cause}{_of_stuck(self.stuck)}"
 
 
 class Unhelped(Reason, frozen=True):
@@ -150,7 +151,7 @@ class Missing(Reason, frozen=True):
 
 
 class Invalid(Reason, frozen=True):
-    """The job depends on an object that cannot be read."""
+    """The job depends on an object that cannot be read, or that is past a limit."""
 
     code = "Invalid"
 
@@ -163,7 +164,10 @@ class Invalid(Reason, frozen=True):
 
 
 class NamespaceNotAllowed(Reason, frozen=True):
-    """The job's queue is not open to its namespace. Only operators are told which namespaces it is open to."""
+    """The job's queue is not open to its namespace.
+
+    Only operators are told which namespaces it is open to.
+    """
 
     code = "NamespaceNotAllowed"
 
@@ -186,7 +190,7 @@ class NamespaceNotAllowed(Reason, frozen=True):
 
 
 class NotTried(Reason, frozen=True):
-    """No action has given the job a turn."""
+    """The action that would place the job is not configured, or comes to it in the next cycle."""
 
     code = "NotTried"
 

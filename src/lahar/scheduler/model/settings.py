@@ -24,16 +24,23 @@ class Evictions(Configurable):
 
     name = "evictions"
     preempt: Brake = Brake.ON
-    """`on` evicts, `report` only says what it would evict, and `off` does neither. So do the next seven."""
+    """The brake of `preempt`. `on` evicts, `report` only says what it would evict, and `off` does neither."""
     reclaim: Brake = Brake.ON
+    """The same for `reclaim`."""
     gangpreempt: Brake = Brake.ON
+    """The same for `gangpreempt`."""
     gangreclaim: Brake = Brake.ON
+    """The same for `gangreclaim`."""
     consolidate: Brake = Brake.ON
+    """The same for `consolidate`."""
     shuffle: Brake = Brake.ON
+    """The same for `shuffle`."""
     release: Brake = Brake.ON
+    """The same for the release of broken gangs."""
     timelimit: Brake = Brake.ON
+    """The same for time limits."""
     hourly_budget: Annotated[Annotated[int, Meta(ge=0)] | None, Key("hourlyBudget")] = None
-    """The most pods evicted in any hour."""
+    """The most pods evicted in any hour. A job whose victims would exceed it waits."""
     preemption_rate: Annotated[Rate, Key("claimRate")] = 200
     """Pods a second, for preempt, reclaim and time limits."""
     shuffle_rate: Annotated[Rate, Key("shuffleRate")] = 0.2
@@ -65,7 +72,7 @@ class Metrics(Configurable):
     source: Annotated[Source | None, Key("type")] = None
     """`prometheus`, or `metrics_server` for the metrics.k8s.io API."""
     address: str = ""
-    """Prometheus' URL."""
+    """Prometheus' URL. It may have a path and a percent-encoded `user:password`."""
     interval: Period = Period(30)
     """Between readings."""
     skips_tls_verify: Annotated[bool, Key("tls.insecureSkipVerify")] = False

@@ -17,7 +17,7 @@ from lahar.scheduler.model.need import Need
 
 
 class WouldBorrowForGood(Reason, frozen=True):
-    """The job's pods cannot be evicted, and would take their queue beyond what it is assured."""
+    """The job's pods cannot be evicted, and their queue would have to borrow for them."""
 
     code = "NotPreemptable"
 

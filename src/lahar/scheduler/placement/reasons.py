@@ -48,7 +48,7 @@ class UnknownTier(Reason, frozen=True):
 
 
 class NoDomain(Reason, frozen=True):
-    """No domain lies within the job's limit and contains the nodes on which it already runs."""
+    """No network domain lies within the job's limit and contains the nodes on which it already runs."""
 
     code = "NoDomain"
 

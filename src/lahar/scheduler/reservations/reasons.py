@@ -16,7 +16,7 @@ _OWN_START = re.compile(r"; it [^;,]*, and is (expected to start by|estimated to
 
 
 class Reserved(Reason, frozen=True):
-    """The job waits for `why`, and has reserved what it will need."""
+    """The job cannot start yet, and has reserved the room that it will need."""
 
     why: Reason
     start: float
@@ -52,7 +52,10 @@ def start_in(message: str) -> tuple[datetime, bool] | None:
 
 
 class HeldBack(Reason, frozen=True):
-    """The job fits, but would delay one that has reserved. The words do not change with time, which saves writes."""
+    """The job fits, but would delay one that has reserved.
+
+    The words do not change with time, which saves writes.
+    """
 
     code = "HeldBack"
 

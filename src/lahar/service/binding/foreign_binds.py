@@ -26,7 +26,7 @@ class ForeignBinds:
     def __init__(self, cluster: Cluster, events: Events, registry: CollectorRegistry) -> None:
         self._cluster = cluster
         self._events = events
-        self._count = Counter("lahar_foreign_binds", "Our pods that another process bound.", registry=registry)
+        self._count = Counter("lahar_foreign_binds", "Lahar's pods that another process bound.", registry=registry)
         self._seen = 0
         self._told_at = -inf
 

@@ -29,7 +29,10 @@ class ControllerMetrics:
         self.registry = registry = CollectorRegistry()
         self.is_leading = False
         self.steps = Histogram(
-            "lahar_controller_step_seconds", "One step of one job.", buckets=_STEP_SECONDS, registry=registry
+            "lahar_controller_step_seconds",
+            "The time of one step of one job.",
+            buckets=_STEP_SECONDS,
+            registry=registry,
         )
         self.failures = Counter("lahar_controller_failures", "Steps that met a bug in Lahar.", registry=registry)
         self.refusals = Counter("lahar_controller_refusals", "Steps in which a write was refused.", registry=registry)
@@ -45,7 +48,7 @@ class ControllerMetrics:
         if self.is_leading:
             jobs = (job for job in self._jobs.values() if isinstance(job, StoredJob))
             counts = Tally(job.status.state.phase or JobPhase.PENDING for job in jobs)
-            family = GaugeMetricFamily("lahar_controller_jobs", "Volcano Jobs.", labels=["phase"])
+            family = GaugeMetricFamily("lahar_controller_jobs", "The Volcano Jobs in each phase.", labels=["phase"])
             for phase in JobPhase:
                 family.add_metric([phase], counts[phase])
             yield family

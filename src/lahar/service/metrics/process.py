@@ -31,7 +31,9 @@ class ProcessMetrics:
         self.registry = registry = CollectorRegistry()
         self.leader = Gauge("lahar_leader", "1 while this process schedules.", registry=registry)
         self.audit_mismatches = Counter(
-            "lahar_audit_mismatches", "Jobs that only an audit started. Each is a bug in Lahar.", registry=registry
+            "lahar_audit_mismatches",
+            "Jobs that only the recheck each minute started. Each is a bug in Lahar.",
+            registry=registry,
         )
         self.latencies = Latencies(cluster)
         self._binds = Counter("lahar_binds", "Binds, by what came of them.", ["outcome"], registry=registry)
@@ -53,7 +55,9 @@ class ProcessMetrics:
             "lahar_configuration_reload_failures", "Changed configuration files that were refused.", source.refusals
         )
         yield GaugeMetricFamily(
-            "lahar_configuration_stale", "1 while the file is refused, and an older one is in force.", source.is_stale
+            "lahar_configuration_stale",
+            "1 while the configuration file is refused, and an older one is in force.",
+            source.is_stale,
         )
         yield GaugeMetricFamily(
             "lahar_eviction_budget_limit", "The most pods evicted in any hour.", inf if budget is None else budget
@@ -63,7 +67,9 @@ class ProcessMetrics:
             "Pods counted against the hourly budget.",
             self._cluster.evictions.spent(time.time()),
         )
-        brakes = GaugeMetricFamily("lahar_eviction_brake", "1 for each action's setting.", labels=["action", "setting"])
+        brakes = GaugeMetricFamily(
+            "lahar_eviction_brake", "1 for the setting of each action's brake.", labels=["action", "setting"]
+        )
         evictions = source.current.configuration.evictions
         for action in (name for name, default in vars(Evictions).items() if isinstance(default, Brake)):
             brakes.add_metric([action, evictions.brake(action)], 1)

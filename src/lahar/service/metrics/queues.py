@@ -24,10 +24,16 @@ class QueueCounts:
     def __init__(self, cluster: Cluster, cache: ObjectCache) -> None:
         self._cluster, labels = cluster, ["queue_name"]
         self._waits = Histogram(
-            "lahar_queue_wait_seconds", "Until a job's minimum starts.", labels, registry=None, buckets=_WAITS
+            "lahar_queue_wait_seconds",
+            "The time from a job's creation until its minimum starts.",
+            labels,
+            registry=None,
+            buckets=_WAITS,
         )
-        self._evicted = Counter("lahar_queue_evicted_pods", "Its pods that were evicted.", labels, registry=None)
-        self._lost = Counter("lahar_queue_lost_gpu_seconds", "The GPU time that those had run.", labels, registry=None)
+        self._evicted = Counter("lahar_queue_evicted_pods", "The queue's evicted pods.", labels, registry=None)
+        self._lost = Counter(
+            "lahar_queue_lost_gpu_seconds", "The GPU time that the queue's victims had run.", labels, registry=None
+        )
         self._all = (self._waits, self._evicted, self._lost)
         cache.subscribe_to_deletions(Queue, self._forget)
 

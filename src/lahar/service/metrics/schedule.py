@@ -142,11 +142,10 @@ class ScheduleMetrics:
             for each in {*nodes.total, *nodes.used}
             if (CLASS_PREFIX in each and IN_GROUP not in each) or each in vgpu.RESOURCES
         )
-        for name, meaning, amounts, by_model in (
-            ("lahar_devices_capacity", "What the nodes have.", nodes.total, models.total),
-            ("lahar_devices_used", "What is in use.", nodes.used, models.used),
-        ):
-            family = GaugeMetricFamily(name, meaning, labels=["resource"])
+        meaning = "The devices of each class, the vGPU cards and the GPUs of each model."
+        capacity = GaugeMetricFamily("lahar_devices_capacity", meaning, labels=["resource"])
+        used = GaugeMetricFamily("lahar_devices_used", "The devices, vGPU cards and GPUs in use.", labels=["resource"])
+        for family, amounts, by_model in ((capacity, nodes.total, models.total), (used, nodes.used, models.used)):
             for resource in resources:
                 family.add_metric([resource], amounts[resource])
             for model in sorted(models.total):
@@ -155,8 +154,12 @@ class ScheduleMetrics:
 
     def _in_node_groups(self, queues: list[Queue]) -> Iterator[Metric]:
         labels = ["queue_name", "node_group", "resource"]
-        held = GaugeMetricFamily("lahar_queue_node_group_used", "What it holds where it has a limit.", labels=labels)
-        most = GaugeMetricFamily("lahar_queue_node_group_limit", "Its limit. CPU is in cores.", labels=labels)
+        held = GaugeMetricFamily(
+            "lahar_queue_node_group_used", "What a queue holds in a node group where it has a limit.", labels=labels
+        )
+        most = GaugeMetricFamily(
+            "lahar_queue_node_group_limit", "A queue's limit in a node group. CPU is in cores.", labels=labels
+        )
         for queue in queues:
             for group, resource, used, limit in group_limits(self._cluster, queue):
                 held.add_metric([queue.name, group, resource], _in_units(resource, used))
@@ -174,10 +177,14 @@ class ScheduleMetrics:
             name = queue_label(job)
             oldest[name] = max(oldest[name], now - wait.since)
             by_reason[name, wait.reason] += 1
-        jobs = GaugeMetricFamily("lahar_waiting_jobs", "Jobs under their minimum.", labels=["queue_name", "reason"])
+        jobs = GaugeMetricFamily(
+            "lahar_waiting_jobs", "Waiting jobs, by the code of their reason.", labels=["queue_name", "reason"]
+        )
         for labels, count in by_reason.items():
             jobs.add_metric(labels, count)
-        ages = GaugeMetricFamily("lahar_queue_oldest_wait_seconds", "Of its waiting jobs.", labels=["queue_name"])
+        ages = GaugeMetricFamily(
+            "lahar_queue_oldest_wait_seconds", "The longest wait among the queue's waiting jobs.", labels=["queue_name"]
+        )
         for name, seconds in oldest.items():
             ages.add_metric([name], seconds)
         pods = GaugeMetricFamily("volcano_unschedule_task_count", "Pods that a waiting job lacks.", labels=["job_id"])

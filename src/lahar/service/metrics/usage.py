@@ -22,7 +22,11 @@ class UsageMetrics:
         now, usage, labels = time.time(), self._usage, ["queue", "user"]
         gpus = CounterMetricFamily("lahar_user_gpu_seconds", "GPU time held this month.", labels=[*labels, "model"])
         cpus = CounterMetricFamily("lahar_user_cpu_seconds", "CPU time held this month.", labels=labels)
-        decayed = GaugeMetricFamily("lahar_user_decayed_usage", "The mean held lately.", labels=[*labels, "resource"])
+        decayed = GaugeMetricFamily(
+            "lahar_user_decayed_usage",
+            "A moving average of the GPUs or cores that a user has held.",
+            labels=[*labels, "resource"],
+        )
         for key, used in usage.this_month(now).items():
             cpus.add_metric(key, used[CPU] / _THOUSAND)
             for name, amount in used.items():

@@ -42,7 +42,7 @@ class Clashes:
         self._holders: dict[DeviceId, list[tuple[str, AllocationResult]]] = {}
         self._suspects: set[str] = set()
         self._reported: set[str] = set()
-        meaning = "Devices of our pods that another claim was given too."
+        meaning = "Devices of Lahar's pods that another claim was given too."
         self._count = prometheus_client.Counter("lahar_device_clashes", meaning, registry=registry)
         self._cache.subscribe(ResourceClaim, self._on_claim)
 

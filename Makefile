@@ -3,7 +3,7 @@ MINUTES ?= 15
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test quick lint sandbox soak bench picture compiled
+.PHONY: demo test quick lint sandbox soak bench manual picture compiled
 
 demo: $(READY) ## Plan the example cluster
 	$(BIN)/lahar plan examples/two-teams
@@ -28,6 +28,9 @@ soak: $(READY) ## Churn and faults for MINUTES, and whether memory stays flat
 
 bench: compiled ## The figures of docs/performance.md. VOLCANO=path adds vc-scheduler; ONLY=names picks some
 	$(BIN)/python -m benchmarks $(if $(VOLCANO),--volcano '$(VOLCANO)') $(ONLY)
+
+manual: $(READY) ## The tables and examples in docs/ that come from the code
+	$(BIN)/python -m tests.manual.generator
 
 picture: $(READY) ## docs/plan.png
 	$(BIN)/python -m testbed.picture

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -20,13 +19,6 @@ from tests.scheduler.harness import World, config, plan
 from tests.service.harness import LAHAR
 
 MIB = 2**20
-
-
-def test_the_manual_states_every_limit_in_order():
-    page = (Path(__file__).parents[1] / "docs/limits.md").read_text()
-    stated = re.findall(r"^\| [^|]+ \| (\d[^|]*) \|", page, re.MULTILINE)
-    values = [value for name, value in vars(limits).items() if name.isupper() and not name.startswith("_")]
-    assert stated == [f"{value:,}" if value % MIB else limits.describe_bytes(value) for value in values]
 
 
 def sparse(start, size):

@@ -3,15 +3,9 @@
 import pytest
 import typer
 import yaml
-from prometheus_client import CollectorRegistry
 
 from lahar import agent_plugin
-from lahar.agent.reporter import Reporter
-from lahar.agent_plugins import BUILT_IN
 from lahar.cli.app import new_app
-from lahar.configurable.arguments import arguments_of
-from lahar.objects import Node
-from lahar.pressure.settings import Settings
 from testbed import builders, helm
 from testbed.machine import MI
 from tests.manual.pages import block, quoted, rows
@@ -20,34 +14,7 @@ PAGE = "agent.md"
 COMMAND = typer.main.get_command(new_app()).commands["agent"]
 
 
-def shown(default):
-    if isinstance(default, list):
-        return ", ".join(map(str, default)) or "none"
-    return "none" if default in (None, "", {}) else str(default).replace("True", "true").replace("False", "false")
-
-
-def test_every_key_is_listed_with_its_default():
-    def keys(kind):
-        return {(each.key, shown(each.default)) for each in arguments_of(kind)}
-
-    common = keys(agent_plugin.Plugin)
-    sections = {"": keys(Settings), "each plugin": common}
-    sections |= {kind.name: keys(kind) - common - {("enabled", "true")} for kind in BUILT_IN}
-    listed = {
-        (section.strip("`"), key.strip("`"), default) for section, key, default, *_ in rows(PAGE, "Configuration")
-    }
-    assert listed == {(section, *key) for section, found in sections.items() for key in found}
-
-
-def test_every_flag_metric_and_public_name_is_listed(bench):
-    assert {name for cell, *_ in rows(PAGE, "Flags") for name in quoted(cell)} == {
-        each.opts[0] for each in COMMAND.params
-    }
-    reporter = Reporter(None, bench.sampler.summaries, registry := CollectorRegistry())
-    reporter.observe(bench.sampler.sample(0, Node(bench.node), {}))
-    served = {family.name for family in registry.collect() if family.name.startswith("lahar_")}
-    listed = {name.removesuffix("_total") for cell, *_ in rows(PAGE, "Monitoring") for name in quoted(cell)}
-    assert listed == served | {"lahar_eviction_queue_length"}
+def test_every_public_name_is_listed():
     public = {
         name: quoted(attributes) for names, attributes, *_ in rows(PAGE, "What is public") for name in quoted(names)
     }
@@ -88,8 +55,6 @@ def test_the_chart_grants_what_is_listed_and_a_dry_run_cannot_act():
     }
     assert rights(dryRun=False) == listed
     assert rights(dryRun=True) == listed - {("nodes", "patch"), ("pods/eviction", "create")}
-    [group] = helm.render_agent("alerts", is_monitored=True)["PrometheusRule"]["spec"]["groups"]
-    assert [name.strip("`") for name, *_ in rows(PAGE, "Alerts")] == [rule["alert"] for rule in group["rules"]]
     values = yaml.safe_load((helm.CHART / "values.yaml").read_text())["agent"]
     assert {name for cell, *_ in rows(PAGE, "The chart") for name in quoted(cell)} == values.keys()
 

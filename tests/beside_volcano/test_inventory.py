@@ -3,7 +3,9 @@
 import re
 import subprocess
 
-from tests.manual.compatibility import listed_actions, listed_flags, supported_plugins, unsupported_plugins
+from lahar.cli.go_flags import INERT_OPTIONS, INERT_SWITCHES
+from tests.commands import every_command
+from tests.manual.compatibility import listed_actions, supported_plugins, unsupported_plugins
 
 
 def test_every_action_plugin_and_flag_of_volcano_has_a_row(volcano):
@@ -16,5 +18,5 @@ def test_every_action_plugin_and_flag_of_volcano_has_a_row(volcano):
     assert actions == listed_actions()
     usage = subprocess.run([volcano.binaries / "vc-scheduler", "--help"], capture_output=True, text=True)
     flags = set(re.findall(r"^ +(?:-\w, )?(--[\w-]+)", usage.stdout + usage.stderr, re.MULTILINE))
-    hidden = {"--lock-object-namespace"}
-    assert flags | hidden == listed_flags("installing.md") | listed_flags("volcano.md")
+    inert = {f"--{name}" for name in (*INERT_OPTIONS, *INERT_SWITCHES)}
+    assert inert <= flags <= inert | {each.opts[0] for each in every_command()["lahar run"].params}

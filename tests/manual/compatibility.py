@@ -4,9 +4,6 @@ import re
 
 from tests.manual.pages import quoted, rows, section
 
-OWN_FLAGS = {"--lenient-config", "--dry-run", "--controllers", "--healthz-timeout", "--log-format", "--page-address"}
-FLAG = r"`(--[\w-]+)`"
-
 
 def listed_actions():
     return set(re.findall(r"`(\w+)`", section("volcano.md", "Actions")))
@@ -19,7 +16,3 @@ def supported_plugins():
 
 def unsupported_plugins():
     return {name for names, *_ in rows("volcano.md", "Not supported") for name in quoted(names)}
-
-
-def listed_flags(page):
-    return {name for names, *_ in rows(page, "Flags") for name in re.findall(FLAG, names)} - OWN_FLAGS

@@ -13,6 +13,10 @@ _HERE_DOCUMENT = r".*<<(\w+)\n(?:.*\n)*?\1$"
 _CONTINUED_LINE = r"(?:.*(?:\\|&&|\|)\n)*.+"
 
 
+def path_of(page):
+    return ROOT / page if page == "README.md" else ROOT / "docs" / page
+
+
 def block(page, language):
     return re.search(f"```{language}\n(.*?)```", PAGES[page], re.DOTALL)[1]
 

@@ -24,7 +24,8 @@ LIVE_PAGES = {
     "users.md",
     "installing.md",
     "agent.md",
-    "jobs.md",
+    "recipes.md",
+    "teams.md",
     "input.md",
     "operating.md",
     "volcano.md",
@@ -57,11 +58,14 @@ def test_a_page_that_needs_no_cluster(reader, page):
     assert reader.follow(page)
 
 
-def test_installing_and_then_the_agent(operator, admin):
+def test_installing_and_then_the_agent_and_a_policy(operator, admin):
     operator.follow("installing.md")
     operator.follow("agent.md")
     [agent] = admin.get("DaemonSet", "lahar-agent", "lahar")["spec"]["template"]["spec"]["containers"]
     assert "--dry-run" not in agent["args"]
+    operator.follow("teams.md")
+    assert admin.get("Queue", "speech")["spec"]["parent"] == "research"
+    assert "fairshare" in str(admin.get("ConfigMap", "lahar", "lahar")["data"])
 
 
 def test_planning_for_a_cluster(operator, admin):
@@ -88,7 +92,7 @@ def test_operating_a_scheduler_that_has_evicted_and_closing_a_queue(operator, ad
     assert scheduler.stop() == 0
     assert "vision" in operator.follow("users.md")
     operator.start_scheduler("--leader-elect=false")
-    operator.follow("jobs.md")
+    assert "gpu-7" in operator.follow("recipes.md")
     eventually(lambda: admin.get("Queue", "vision")["status"]["state"] == "Closed", "the queue to close")
 
 

@@ -2,14 +2,12 @@
 
 import pytest
 
-from lahar.cli.go_flags import INERT_OPTIONS, INERT_SWITCHES
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import load_configuration
 from lahar.scheduler.config.loader import ACTIONS, UNSUPPORTED_PLUGINS
 from testbed.builders import gang, node
 from tests.manual.compatibility import (
     listed_actions,
-    listed_flags,
     supported_plugins,
     unsupported_plugins,
 )
@@ -20,11 +18,10 @@ OWN_PLUGINS = {"fragmentation", "reservation"}
 """Volcano v1.15.1 has none of these."""
 
 
-def test_it_has_the_actions_plugins_and_flags_that_the_code_has():
+def test_it_has_the_actions_and_plugins_that_the_code_has():
     assert listed_actions() == ACTIONS.keys() - OWN_ACTIONS
     assert supported_plugins() == {kind.name for kind in BUILT_IN} - OWN_PLUGINS
     assert unsupported_plugins() == set(UNSUPPORTED_PLUGINS)
-    assert listed_flags("volcano.md") == {f"--{name}" for name in (*INERT_OPTIONS, *INERT_SWITCHES)}
 
 
 DEVICES = ("volcano.sh/gpu-memory", "volcano.sh/vgpu-number", "huawei.com/npu-core", "huawei.com/Ascend910B-memory")

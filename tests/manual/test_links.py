@@ -4,21 +4,20 @@ import re
 
 import pytest
 
-from tests.manual.pages import PAGES, ROOT, SOURCE, prose, quoted, rows, section
+from tests.manual.pages import PAGES, ROOT, SOURCE, path_of, prose, quoted, rows, section
 
 
-@pytest.mark.parametrize("page", sorted(PAGES))
-def test_links_lead_somewhere(page):
-    folder = ROOT if page == "README.md" else ROOT / "docs"
-    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", PAGES[page]):
-        text = (folder / target).read_text(errors="ignore") if target else PAGES[page]
+@pytest.mark.parametrize("path", [*map(path_of, sorted(PAGES)), ROOT / "CHANGELOG.md"], ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", path.read_text()):
+        text = (path.parent / target if target else path).read_text(errors="ignore")
         titles = re.findall(r"^#+ (.+)", prose(text), re.MULTILINE)
         anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
         assert not anchor or anchors.count(anchor) == 1, f"{target}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"\(docs/(\S+)\)", section("README.md", "Manual"))
+    listed = re.findall(r"\(docs/(\S+?)\)", section("README.md", "Manual"))
     assert sorted(listed) == sorted(PAGES.keys() - {"README.md"})
 
 

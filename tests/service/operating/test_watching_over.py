@@ -170,7 +170,7 @@ def test_metrics_follow_jobs_and_queues_and_go_with_them(lahar, admin, view, kub
         assert 0 < process.metric(name, **labels) < process.metric(name, **labels)
 
     served = set(re.findall(r"^# TYPE ((?:lahar|volcano)_\w+)", process.page(), re.MULTILINE))
-    names = [name for names, _ in rows("operating.md", "Volcano's metrics") for name in quoted(names)]
+    names = [name for names, _ in rows("metrics.md", "Volcano's metrics") for name in quoted(names)]
     patterns = [re.sub("<.*>", "[a-z_]+", name) for name in names]
     assert [name for name in served if name.startswith("volcano_") and not re.fullmatch("|".join(patterns), name)] == []
     unserved = [each for each in patterns if not any(re.fullmatch(each, name) for name in served)]

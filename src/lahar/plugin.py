@@ -1,7 +1,7 @@
 """All that a plugin needs, and the only part of Lahar that the built-in plugins import.
 
-docs/plugins.md lists each of these names with its members, either as public or as provisional. Only the public ones
-are kept in later releases.
+docs/plugins.md lists the public names with their members, and plugins/README.md the provisional ones. Only the public
+ones are kept in later releases.
 """
 
 from lahar.cluster import Job, Nodes, Pod, Queue, Reason, Shape, State

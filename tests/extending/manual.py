@@ -1,11 +1,11 @@
-"""Reads the tables of docs/plugins.md, and compares them with the code."""
+"""Reads the tables of docs/plugins.md and of what is provisional, and compares them with the code."""
 
 import re
 from inspect import getsource, signature
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/plugins.md").read_text()
+PAGE = "\n".join((ROOT / name).read_text() for name in ("docs/plugins.md", "src/lahar/plugins/README.md"))
 PUBLIC, PROVISIONAL = "What is public", "Provisional names and members"
 
 

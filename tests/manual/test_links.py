@@ -7,7 +7,11 @@ import pytest
 from tests.manual.pages import PAGES, ROOT, SOURCE, path_of, prose, quoted, rows, section
 
 
-@pytest.mark.parametrize("path", [*map(path_of, sorted(PAGES)), ROOT / "CHANGELOG.md"], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    [*map(path_of, sorted(PAGES)), ROOT / "CHANGELOG.md", SOURCE / "plugins/README.md"],
+    ids=lambda path: path.name,
+)
 def test_links_lead_somewhere(path):
     for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", path.read_text()):
         text = (path.parent / target if target else path).read_text(errors="ignore")

@@ -12,6 +12,7 @@ from lahar.scheduler.config.loader import DEFAULT
 from testbed.builders import gang, group, node, priority_class, queue
 from tests.commands import dump, lahar, printed
 from tests.manual.pages import PAGES, ROOT
+from tests.simulation.replays import job as row, replay, waits
 
 GPU = "nvidia.com/gpu"
 NOON = "2026-01-01T12:00:00Z"
@@ -132,6 +133,16 @@ def test_a_gang_larger_than_its_share_gets_a_turn_after_a_day(plan, created, sta
     assert plan(configuration("enqueue, allocate", "reservation"), cluster, jobs).starts["speech"] == starts
 
 
+@pytest.mark.parametrize(("gap", "fills_it"), [("70m", True), ("50m", False)])
+def test_a_job_that_states_no_run_time_may_fill_a_gap_as_long_as_its_user_s_shortest_job(gap, fills_it):
+    """This takes a replay, since a prediction needs jobs that have ended."""
+    rows = [row(f"past-{hours}", 0, f"{hours}h", user="ada", gpus=8) for hours in (1, 2, 6)]
+    rows += [row("old", "7h", gap, estimate=gap, pods=2, gpus=8), row("big", "7h1m", "1h", pods=4, gpus=8)]
+    rows.append(row("new", "7h2m", "10m", user="ada", gpus=8))
+    run = replay(rows, config=configuration("enqueue, allocate", "reservation"), nodes=4)
+    assert (waits(run)["new"] == 0) == fills_it
+
+
 def test_fair_share(plan):
     jobs = [
         job("old", on="n0", user="ada"),
@@ -193,6 +204,10 @@ def test_a_gang_loses_surplus_pods_or_all(plan):
     cluster = [nodes(4), job("old", 4, min_member=2, on=["n0", "n1", "n2", "n3"])]
     assert plan(EVICTING, cluster, job("new", 2, priority=1000)).evicts == {"old": 2}
     assert plan(EVICTING, cluster, job("new", 3, priority=1000)).evicts == {"old": 4}
+    vetoing = {"actions": "allocate, preempt", "tiers": [{"plugins": [{"name": "priority"}, {"name": "gang"}]}]}
+    assert plan(vetoing, cluster, job("new", 3, priority=1000)).evicts == {}
+    vetoing["tiers"].append({"plugins": [{"name": "drf"}]})
+    assert plan(vetoing, cluster, job("new", 3, priority=1000)).evicts == {"old": 4}
 
 
 def test_the_least_work_is_lost(plan):

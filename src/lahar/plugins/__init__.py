@@ -4,7 +4,7 @@ Each module holds one policy: who goes first, which nodes suit a pod, what a que
 `rules/` has Kubernetes' own filters and scores, and `common/` what several plugins share.
 
 The invariant is that they can do nothing that a user's plugin cannot. They import only `lahar.plugin`, and touch only
-the members that docs/plugins.md lists.
+the members that docs/plugins.md and README.md list.
 """
 
 from lahar.plugin import Plugin

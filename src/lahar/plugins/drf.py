@@ -48,7 +48,7 @@ class LargerShare(Ground, frozen=True):
 
 
 class Drf(Plugin):
-    """Serves first the job whose largest share of any resource is smallest, and lets it preempt up to a level share."""
+    """Serves first the job whose largest share of any resource is smallest, and lets it preempt jobs that hold more."""
 
     name = "drf"
     skips_checks = True

@@ -32,7 +32,7 @@ _ANSWERS_KEPT = 1_000_000
 
 
 class Fragmentation(Plugin, ChoosesCards):
-    """Scores a node by how little GPU the pod would strand there, judged by the pods that run and that wait."""
+    """Scores a node by how little GPU the pod would leave unusable there for the pods that run and that wait."""
 
     name = "fragmentation"
     skips_checks = True

@@ -49,13 +49,13 @@ class ClusterFull(Reason, frozen=True):
 
 
 class Overcommit(Plugin):
-    """Admits a job while what is used and owed stays within a multiple of the cluster."""
+    """Admits a job while the jobs that run or are admitted need no more than a multiple of the cluster."""
 
     name = "overcommit"
     skips_checks = True
     is_monotonic = True
     factor: Annotated[float, Key("overcommit-factor"), Meta(ge=1, le=1e18)] = 1.2
-    """The multiple."""
+    """The multiple of the cluster that those jobs may need."""
 
     def begin(self, cluster: Overview) -> None:
         self._cluster = cluster

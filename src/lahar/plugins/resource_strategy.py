@@ -1,4 +1,8 @@
-"""`resource-strategy-fit`: packs some resources and spreads others, and saves the nodes that have scarce devices."""
+"""`resource-strategy-fit`: packs some resources and spreads others, and saves the nodes that have scarce devices.
+
+As in Volcano, nobody is evicted from a node that `proportional` refuses. Unlike there, a pod may preempt on a node that
+has no idle device.
+"""
 
 import re
 from collections.abc import Iterator

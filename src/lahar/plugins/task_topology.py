@@ -23,13 +23,13 @@ _SIZE_OF = {CPU: 1.0, MEMORY: 2.0**-20}
 
 
 class TaskTopology(Plugin):
-    """Sorts a job's pods into buckets by its roles' affinities, and prefers the node that can hold a whole bucket."""
+    """Puts a job's roles on the same nodes or on different ones, as its annotations ask."""
 
     name = "task-topology"
     depends = Depends.CLUSTER
     skips_checks = True
     weight: Annotated[SignedWeight, Key("task-topology.weight")] = 1
-    """A node that can hold all of the job's largest bucket scores 100 times this."""
+    """A node that can hold all of the largest set of pods that belong together scores 100 times this."""
 
     def pod_order(self, pod: Pod) -> SortKey:
         layout = _layout(pod.job)

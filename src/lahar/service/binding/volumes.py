@@ -2,6 +2,9 @@
 
 A volume that exists gets the claim in its `claimRef`, and otherwise the claim gets the node in an annotation.
 Kubernetes' controller or the provisioner does the rest, and the watch shows what has come of it.
+
+After a timeout the claim keeps its node until the provisioner removes it. The provisioner may still be making the
+volume, and a second one for another node would orphan the first.
 """
 
 from collections.abc import Callable

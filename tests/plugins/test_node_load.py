@@ -65,9 +65,9 @@ def test_the_scheduler_wakes_when_a_reading_goes_stale():
     assert stage.cycle(after=10).started == ["job"]
 
 
-def crowded(*others, meta=CONTROLLED, min_member=1, **cool):
+def crowded(*others, meta=CONTROLLED, min_member=1, group_fields=None, **cool):
     """Each of the eight pods on `hot` is a tenth of a node."""
-    job = gang("job", 8, min_member=min_member, on="hot", cpu=1, meta=meta)
+    job = gang("job", 8, min_member=min_member, on="hot", cpu=1, meta=meta, group_fields=group_fields)
     return Stage(node("hot", cpu=10), node("cool", **{"cpu": 10} | cool), job, others, config=REBALANCING)
 
 
@@ -99,7 +99,7 @@ def test_pods_move_by_load(loads, age, moved):
         pytest.param([], {"meta": None}, 0, id="pods that no controller would replace"),
         pytest.param([], {"min_member": 7}, 1, id="a gang with one surplus pod"),
         pytest.param([], {"min_member": 8}, 0, id="a gang with no surplus pod"),
-        pytest.param([], {"meta": None}, 0, id="pods that nothing would replace"),
+        pytest.param([], {"group_fields": {"annotations": {"lahar.sh/hold": "true"}}}, 0, id="a held job"),
     ],
 )
 def test_a_pod_moves_only_if_its_gang_and_the_cool_node_allow(others, fields, moved):

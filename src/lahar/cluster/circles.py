@@ -65,8 +65,9 @@ class Circles:
 
     def note_end(self, pod: Pod) -> None:
         """Forgets the kind of a pod that has ended without being evicted, since such pods are getting somewhere."""
-        for kind in _kinds_of([pod]) if self.histories else ():
-            self.histories.pop(kind, None)
+        if self.histories:
+            for kind in _kinds_of([pod]):
+                self.histories.pop(kind, None)
 
     def _lead_to(self, kinds: Collection[Kind], goal: Kind) -> bool:
         seen, unseen = set[Kind](), set(kinds)

@@ -555,15 +555,18 @@ class Cluster:
         """Works out what follows from the slices, classes and claims that have changed."""
         served = self.devices.extended.classes
         if self.devices.renew_inventory():
-            for node in self.nodes.ordered if served or self.devices.extended.classes else ():
-                self._apply_node(node.name, node.facts)
+            if served or self.devices.extended.classes:
+                for node in self.nodes.ordered:
+                    self._apply_node(node.name, node.facts)
             # Pods that ask for an extended resource may have come before the class that serves it.
-            for pod in self.pods.values() if self.devices.extended.classes.keys() - served.keys() else ():
-                self.attach_allocators(pod)
+            if self.devices.extended.classes.keys() - served.keys():
+                for pod in self.pods.values():
+                    self.attach_allocators(pod)
         news = self.devices.settle()
         self.reshape(news.pods)
-        for pod in news.pods if self.label_charges.is_in_use else ():
-            self.label_charges.move(pod, pod.state, pod.node)
+        if self.label_charges.is_in_use:
+            for pod in news.pods:
+                self.label_charges.move(pod, pod.state, pod.node)
         if news.may_help:
             self.wake_waiting_jobs()
         elif news.has_taken:

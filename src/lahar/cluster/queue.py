@@ -244,8 +244,9 @@ def _inherit_limits(queue: Queue) -> None:
     )
     queue.limits_problem = next(problems, None)
     queue.user_limiters = tuple(each for each in path if each.max_per_user)
-    for job in queue.jobs if queue.user_limiters else ():
-        queue.charge_user(job.user, job.allocated, 1)
+    if queue.user_limiters:
+        for job in queue.jobs:
+            queue.charge_user(job.user, job.allocated, 1)
 
 
 def _ancestors(queue: Queue, queues: Mapping[str, Queue]) -> Iterator[Queue]:

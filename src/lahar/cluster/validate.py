@@ -68,9 +68,10 @@ def _check_queues(cluster: Cluster) -> None:
         unevictable = sum((job.unevictable_with() for job in jobs), NOTHING).beyond(NOTHING)
         expect(f"{queue} unevictable", queue.unevictable, unevictable)
         by_user: defaultdict[str, Tally] = defaultdict(Tally)
-        for job in cluster.jobs.values() if queue.held_by_user or queue.user_limiters else ():
-            if job.allocated and job.queue and queue in job.queue.user_limiters:
-                by_user[job.user].add(job.allocated)
+        if queue.held_by_user or queue.user_limiters:
+            for job in cluster.jobs.values():
+                if job.allocated and job.queue and queue in job.queue.user_limiters:
+                    by_user[job.user].add(job.allocated)
         expect(f"{queue} by user", queue.held_by_user, dict(by_user))
         lingering = [pod.charge for job in jobs for pod in job.pods if pod.state is State.LINGERING]
         expect(f"{queue} lingering", queue.lingering, sum(lingering, NOTHING))

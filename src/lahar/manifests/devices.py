@@ -16,7 +16,9 @@ def reserve_claims(store: Store) -> None:
 
     A claim that is reserved for nobody is never freed, so no eviction could make room on its devices.
     """
-    for pod in _running(store) if store.all(ResourceClaim) else ():
+    if not store.all(ResourceClaim):
+        return
+    for pod in _running(store):
         for key in _claims_of(pod):
             claim, meta = store.get(ResourceClaim, key), pod.metadata
             if not (isinstance(claim, ResourceClaim) and claim.status.allocation):

@@ -38,8 +38,9 @@ class SpellChecker:
             known = _parts_of(kind)
             for key, value in content.items():
                 if (part := known.get(key)) and key in _maps_of(kind):
-                    for name, item in value.items() if isinstance(value, dict) else ():
-                        yield from self.warnings(item, part, f"{path}.{key}[{name}]")
+                    if isinstance(value, dict):
+                        for name, item in value.items():
+                            yield from self.warnings(item, part, f"{path}.{key}[{name}]")
                 elif part:
                     yield from self.warnings(value, part, f"{path}.{key}")
                 elif key not in known and value is not None and (advice := self._advice(kind, str(key))):

@@ -93,9 +93,10 @@ class NodeGroup(Plugin, ChargesByLabel):
                 yield LabelCharge(_GROUP_LABEL, group, resource, name)
 
     def flaw(self, job: Job) -> Reason | None:
-        for queue in (job.queue, *job.queue.ancestors) if job.queue else ():
-            if isinstance(problem := queue.node_group_limits, str):
-                return UnreadableLimits(queue.name, problem)
+        if job.queue:
+            for queue in (job.queue, *job.queue.ancestors):
+                if isinstance(problem := queue.node_group_limits, str):
+                    return UnreadableLimits(queue.name, problem)
         return None
 
     def over_limit(self, queue: Queue, request: Resources) -> Reason | None:

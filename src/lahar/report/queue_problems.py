@@ -65,10 +65,13 @@ class _Checks:
 
     def _of_names(self, queue: Queue) -> Iterator[str]:
         """Leaves out the root, whose amounts Volcano writes and nobody can change."""
-        for name in _stated(queue) if self._nodes and queue.name != ROOT_QUEUE else ():
-            if name not in self._known:
-                yield f"it has a quota for {name}, but {self._absence(name)}"
-        for name in sorted(queue.max_per_user.keys() - self._known) if self._nodes else ():
+        if not self._nodes:
+            return
+        if queue.name != ROOT_QUEUE:
+            for name in _stated(queue):
+                if name not in self._known:
+                    yield f"it has a quota for {name}, but {self._absence(name)}"
+        for name in sorted(queue.max_per_user.keys() - self._known):
             yield f"it limits each user's {name}, but {self._absence(name)}"
 
     def _why_absent(self, name: str) -> str:

@@ -103,9 +103,10 @@ class Inventory:
                     self.remote.append(offer)
                 elif (node := table.get(offer.node)) and node.facts:
                     self.local[node.index].append(offer)
-        for node in self.nodes if shares_cards else ():
-            if node.facts:
-                self.local[node.index] += map(partial(offer_of_card, node.name), node.facts.cards)
+        if shares_cards:
+            for node in self.nodes:
+                if node.facts:
+                    self.local[node.index] += map(partial(offer_of_card, node.name), node.facts.cards)
 
         self.wide.update(offer.id for offer in self.remote)
         self.places = {offer.id: (-1, position) for position, offer in enumerate(self.remote)}
@@ -249,9 +250,10 @@ class Inventory:
             shares = max(min(offer.shares_left({}, smallest), _MOST_SHARES), 1)
             total.add({name: shares - 1 for name in charge if name.startswith(CLASS_PREFIX)})
         whole = self.claimable & ~self.shareable & among
-        for node in np.flatnonzero(whole).tolist() if self.counted_capacities else ():
-            for bit in positions_in(whole[node] >> len(self.remote) << len(self.remote)):
-                total.add(self._capacities_counted(self.offer(node, bit).id))
+        if self.counted_capacities:
+            for node in np.flatnonzero(whole).tolist():
+                for bit in positions_in(whole[node] >> len(self.remote) << len(self.remote)):
+                    total.add(self._capacities_counted(self.offer(node, bit).id))
         for node, model in self.models.items():
             total.add({model: self.gpus_on(node, among[node])})
         return total

@@ -438,11 +438,12 @@ def _by_turns(pods: Sequence[Pod]) -> Iterator[Pod]:
 
 def _named_in(pod: Pod) -> set[_Named]:
     named: set[_Named] = {(ResourceClaim, extended_claim_key(pod.key, pod.uid))}
-    for _, claim, template in pod.devices.claims if pod.devices else ():
-        if claim:
-            named.add((ResourceClaim, f"{pod.namespace}/{claim}"))
-        if template:
-            named.add((ResourceClaimTemplate, f"{pod.namespace}/{template}"))
+    if pod.devices:
+        for _, claim, template in pod.devices.claims:
+            if claim:
+                named.add((ResourceClaim, f"{pod.namespace}/{claim}"))
+            if template:
+                named.add((ResourceClaimTemplate, f"{pod.namespace}/{template}"))
     return named
 
 

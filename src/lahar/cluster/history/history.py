@@ -147,10 +147,11 @@ class History:
         for name, totals in usage.periods.items():
             stored.periods[name] = stored_totals(totals)
             yield
-        for job in list(self._running) if self.time_limits.by_queue else ():
-            if job.run and job.run.began + _SAME_START < start_of_run(job, now):
-                stored.beginnings[job.key] = job.run.began
-            yield
+        if self.time_limits.by_queue:
+            for job in list(self._running):
+                if job.run and job.run.began + _SAME_START < start_of_run(job, now):
+                    stored.beginnings[job.key] = job.run.began
+                yield
         stored.run_times, stored.time_limits = self.run_times.stored(), self.time_limits.by_queue
 
     # These methods answer questions.
@@ -230,9 +231,10 @@ class History:
             labels = place.facts.labels if place and place.facts else {}
             amounts[MODEL_PREFIX + labels.get(self._cluster.label_charges.model_label, "")] += amount
             amounts[GPUS] += amount
-        for name in self._terms.resources - {GPUS} if self._terms else ():
-            if not name.startswith(MODEL_PREFIX):
-                amounts[name] = request[name] + pod.surcharge[name]
+        if self._terms:
+            for name in self._terms.resources - {GPUS}:
+                if not name.startswith(MODEL_PREFIX):
+                    amounts[name] = request[name] + pod.surcharge[name]
         amounts[CPU] = request[CPU]
         return +amounts
 
@@ -241,15 +243,8 @@ class History:
         cluster, now, finished = self._cluster, self.usage.now, []
         for job in list(cluster.jobs.values()):
             self._stale.add(job)
-            used: dict[tuple[str, float, float], Tally] = {}
-            for pod in job.pods if self._terms or self.is_recorded else ():
-                node = cluster.nodes.get(pod.ending.node) if pod.ending else pod.node
-                end = now if pod.is_on_node else min(pod.ending.at, now) if pod.ending else -inf
-                if (start := max(pod.since, since)) < end:
-                    queue = self._name_of(job.queue.name if job.queue else pod.queue)
-                    used.setdefault((queue, start, end), Tally()).add(self._amounts(pod, node))
-            for (queue, start, end), amounts in used.items():
-                self.usage.charge_past(queue, job.user, amounts, start, end)
+            if self._terms or self.is_recorded:
+                self._charge_since(job, since)
             if job.pods and len(ends := [pod.ending.at for pod in job.pods if pod.ending]) == len(job.pods):
                 finished.append((max(ends), job.key, min(pod.since for pod in job.pods), job))
             yield
@@ -257,6 +252,17 @@ class History:
             if max(since, began) < end <= now:
                 self.run_times.record(profile_of(job), end - began)
         self.changes += bool(finished)
+
+    def _charge_since(self, job: Job, since: float) -> None:
+        now, used = self.usage.now, dict[tuple[str, float, float], Tally]()
+        for pod in job.pods:
+            node = self._cluster.nodes.get(pod.ending.node) if pod.ending else pod.node
+            end = now if pod.is_on_node else min(pod.ending.at, now) if pod.ending else -inf
+            if (start := max(pod.since, since)) < end:
+                queue = self._name_of(job.queue.name if job.queue else pod.queue)
+                used.setdefault((queue, start, end), Tally()).add(self._amounts(pod, node))
+        for (queue, start, end), amounts in used.items():
+            self.usage.charge_past(queue, job.user, amounts, start, end)
 
     def _read_offered(self, now: float) -> None:
         offered, self._offered, archived = self._offered, {}, {}

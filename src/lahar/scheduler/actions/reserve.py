@@ -67,9 +67,10 @@ class ReservingLine:
         for queue, more in lines_of(without_pods, self._policy.line_order).items():
             lines[queue] = sorted([*lines.get(queue, ()), *more], key=itemgetter(0))
         # Where users are ranked, the last job of this order need not be the last to get its turn.
-        for queue, line in () if self._policy.line_order_by_user else lines.items():
-            end = next((end for end in range(len(line), 0, -1) if self._may_reserve(line[end - 1].job)), 0)
-            lines[queue] = line[:end]
+        if not self._policy.line_order_by_user:
+            for queue, line in lines.items():
+                end = next((end for end in range(len(line), 0, -1) if self._may_reserve(line[end - 1].job)), 0)
+                lines[queue] = line[:end]
         return lines
 
     def _rank(self, queue: Queue, first: Turn) -> SortKey:

@@ -60,7 +60,9 @@ def enforce_time_limits(cycle: Cycle) -> Iterator[Decision]:
     """Gives each job that is near its limit a warning, once for each end, and ends it when the time has come."""
     yield from _reprieve(cycle)
     brake = cycle.setup.evictions.brake(TIME_LIMIT)
-    for job in sorted(cycle.runs_of_jobs.near_limit, key=attrgetter("key")) if brake is not Brake.OFF else ():
+    if brake is Brake.OFF:
+        return
+    for job in sorted(cycle.runs_of_jobs.near_limit, key=attrgetter("key")):
         if not (job.queue and (run := job.run)):
             continue
         if run.warned_of != run.ends and brake is Brake.ON:
@@ -72,9 +74,8 @@ def enforce_time_limits(cycle: Cycle) -> Iterator[Decision]:
             cycle.wake_at(run.ends)
         else:
             yield from _end(cycle, job, run, job.queue.name)
-    if brake is not Brake.OFF:
-        for job in sorted(cycle.runs_of_jobs.overstaying, key=attrgetter("key")):
-            yield from _cut_grace_short(cycle, job)
+    for job in sorted(cycle.runs_of_jobs.overstaying, key=attrgetter("key")):
+        yield from _cut_grace_short(cycle, job)
 
 
 def _end(cycle: Cycle, job: Job, run: Run, queue: str) -> Iterator[Decision]:

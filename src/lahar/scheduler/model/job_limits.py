@@ -55,11 +55,12 @@ class JobLimits:
 
 def over_user_limit(job: Job, request: Resources) -> UserLimit | None:
     """Returns the limit that the job's user would pass with this much more."""
-    for queue in job.queue.user_limiters if job.queue else ():
-        held = queue.held_by_user.get(job.user, NOTHING)
-        for name, limit in sorted(queue.max_per_user.items()):
-            if request[name] and held[name] + request[name] > limit:
-                return UserLimit(job.user, queue.name, name, request[name], held[name], limit)
+    if job.queue:
+        for queue in job.queue.user_limiters:
+            held = queue.held_by_user.get(job.user, NOTHING)
+            for name, limit in sorted(queue.max_per_user.items()):
+                if request[name] and held[name] + request[name] > limit:
+                    return UserLimit(job.user, queue.name, name, request[name], held[name], limit)
     return None
 
 

@@ -281,9 +281,10 @@ class VictimSearch:
         every = tuple(bands)
         if (pods := pods_in(every)) <= MOST_PODS and (plan := self._exact(preemptor, every).best(None, pods)):
             return plan
-        for searched in self._depths(preemptor.need, bands) if is_tangled else ():
-            if self._search.steps.left > 0 and (plan := self._exact(preemptor, searched).with_all_gone()):
-                return plan
+        if is_tangled:
+            for searched in self._depths(preemptor.need, bands):
+                if self._search.steps.left > 0 and (plan := self._exact(preemptor, searched).with_all_gone()):
+                    return plan
         return None
 
     def _least_harmful(self, preemptor: Preemptor, bands: Bands, plan: VictimPlan) -> VictimPlan:

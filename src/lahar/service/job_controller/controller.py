@@ -241,8 +241,9 @@ class JobController:
         old, new = job.status.state, step.status.state
         if step.action:
             self._events.tell(StoredJob.api, job.metadata, step.action)
-        for problem in ignored_arguments(job) if old.phase is None else ():
-            self._events.warn(StoredJob.api, job.metadata, Notice.cut_to_fit("PluginError", problem), once=True)
+        if old.phase is None:
+            for problem in ignored_arguments(job):
+                self._events.warn(StoredJob.api, job.metadata, Notice.cut_to_fit("PluginError", problem), once=True)
         if new.phase is not old.phase:
             log.info("job %s is %s%s", job.metadata.key, new.phase, f": {new.message}" if new.message else "")
         if obstacle and (new != old or new.reason != obstacle.reason):

@@ -93,12 +93,13 @@ class DeviceBinder:
         """Begins to write the claims, or returns None if there are none. `on_end` is called later, between cycles."""
         start, wait = preconditions.start, DeviceWait(on_end)
         nodes = dict(start.placements)
-        for pod, allocations in start.claims.devices if start.claims else ():
-            sender = kube.Sender(pod.namespace, start.job, preconditions.priority)
-            for allocation in allocations:
-                if allocation.origin is not Origin.VGPU:
-                    claim = self._claim_for(pod, allocation)
-                    self._begin(Reservation(claim, pod, nodes[pod], allocation, sender, self._check_soon), wait)
+        if start.claims:
+            for pod, allocations in start.claims.devices:
+                sender = kube.Sender(pod.namespace, start.job, preconditions.priority)
+                for allocation in allocations:
+                    if allocation.origin is not Origin.VGPU:
+                        claim = self._claim_for(pod, allocation)
+                        self._begin(Reservation(claim, pod, nodes[pod], allocation, sender, self._check_soon), wait)
         return wait if wait.reservations else None
 
     def keep(self, pods: Iterable[PodRef], *, may_wait: bool = False) -> None:

@@ -60,6 +60,8 @@ class _Progress:
     """What this process knows of one job beyond what is stored. A new process does without it."""
 
     uid: str
+    job: Job | None = None
+    """This is the job as its latest step read it. It is kept only while the job is live."""
     written: int = 0
     """This is the version of the job that our last write made. An older one in the cache is not acted on."""
     expected: set[str] = field(default_factory=set)
@@ -173,7 +175,7 @@ class JobController:
     async def _read_and_step(self, stored: StoredJob, progress: _Progress) -> float:
         """Returns the seconds after which the job is due its next step, even if nothing happens."""
         try:
-            job = Job(stored)
+            job = progress.job.after(stored) if progress.job else Job(stored)
         except msgspec.ValidationError as error:
             problem = describe_problem(error)
         except ValueError as error:
@@ -181,6 +183,7 @@ class JobController:
         except RecursionError:
             problem = "its spec is nested too deeply"
         else:
+            progress.job = job if job.status.state.phase in LIVE else None
             return await self._step(job, progress)
         await self._refuse(stored, problem, progress)
         return inf

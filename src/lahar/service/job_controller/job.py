@@ -1,5 +1,6 @@
 """Reads a job's spec: fills in the defaults that Volcano's webhook would, and finds what no CRD can check."""
 
+import copy
 import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -102,6 +103,7 @@ class Job:
 
     def __init__(self, stored: StoredJob) -> None:
         self.metadata, self.status, self.name = stored.metadata, stored.status, stored.metadata.name
+        self._read_from = _what_is_read(stored)
         written = _without_nulls(decode(stored.spec, Document))
         self.workload = _as_workload(stored.metadata, written)
         _check_size(written, self.workload)
@@ -116,6 +118,15 @@ class Job:
         self.templates: dict[str, Document] = {task["name"]: task["template"] for task in self.spec["tasks"]}
         self.minimum = self.workload.spec.minimum
         self.size = sum(task.replicas for task in self.tasks.values())
+
+    def after(self, stored: StoredJob) -> "Job":
+        """Returns a later version of the same job. Most bring only a new status, and then the spec is not read again."""
+        if _what_is_read(stored) != self._read_from:
+            return Job(stored)
+        job = copy.copy(self)
+        job.metadata, job.status = stored.metadata, stored.status
+        job.workload = VolcanoJobWorkload(stored.metadata, self.workload.spec)
+        return job
 
     @property
     def defaults(self) -> Defaults:
@@ -173,6 +184,11 @@ def claim_name(job: Metadata, volume: Document) -> str:
     """The name is the same each time that it is worked out, so a crash before it is stored leaks no claim."""
     digest = hashlib.blake2b(f"{job.uid}/{volume.get('mountPath')}".encode(), digest_size=6)
     return f"{job.name}-pvc-{digest.hexdigest()}"
+
+
+def _what_is_read(stored: StoredJob) -> tuple[str, bytes, str | None]:
+    """Returns all that the reading of a job's spec depends on. The bytes are copied out of the watch's buffer."""
+    return stored.metadata.uid, bytes(stored.spec), stored.status.controlled_resources.get(DEFAULTS_KEY)
 
 
 def _check_size(spec: Document, workload: VolcanoJobWorkload) -> None:

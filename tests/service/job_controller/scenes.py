@@ -83,7 +83,7 @@ class Run:
         if step.status.state.phase != job.status.state.phase:
             self.phases.append(step.status.state.phase)
         self.commands = [each for each in self.commands if not (each in step.spent and does())]
-        for pod in step.doomed:
+        for pod in step.to_delete:
             if does():
                 self.evict(pod.metadata.name.removeprefix("job-"))
         for replica in step.missing:
@@ -92,7 +92,7 @@ class Run:
                 pod["metadata"]["creationTimestamp"] = stamp(self.now)
                 self.pods[name := f"{replica.task}-{replica.number}"] = pod | {"status": {"phase": "Pending"}}
                 self.created.append(name)
-        return step.status != job.status or bool(step.doomed or step.missing or step.spent)
+        return step.status != job.status or bool(step.to_delete or step.missing or step.spent)
 
     def settle(self, after=0):
         self.now += after

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from math import inf
@@ -53,6 +53,18 @@ class _Obstacle(NamedTuple):
     wanted: Hashable
     failures: int
     retry_at: float
+
+
+class _Plan(NamedTuple):
+    """A job's next step, with what was found out on the way to it."""
+
+    step: Step
+    plugins: Sequence[JobPlugin]
+    is_valid: bool
+    obstacle: Notice | None
+    """This says what is wrong with the spec, or else what was last refused to the job."""
+    ended: Mapping[str, JobPod]
+    """The step has seen these of the pods that had ended and were then deleted."""
 
 
 @dataclass(slots=True)
@@ -197,6 +209,22 @@ class JobController:
             self._events.warn(StoredJob.api, stored.metadata, why, once=True)
 
     async def _step(self, job: Job, progress: _Progress) -> float:
+        """Plans a step and carries it out. After a refusal, the same writes are tried again after a growing pause."""
+        plan = self._plan(job, progress)
+        wanted = (hash(msgspec.json.encode(job.spec)), plan.step.status.version, bool(plan.step.to_delete))
+        last = progress.obstacle if progress.obstacle and progress.obstacle.wanted == wanted else None
+        try:
+            if last and (pause := last.retry_at - time.monotonic()) > 0:
+                await self._record(job, plan, progress)
+                return min(pause, _until_next_step(plan))
+            return await self._carry_out(job, plan, progress)
+        except BlockedError as error:
+            self._metrics.refusals.inc()
+            failures = last.failures + 1 if last else 1
+            progress.obstacle = _Obstacle(error.notice, wanted, failures, time.monotonic() + _RETRIES.pause(failures))
+            return 0
+
+    def _plan(self, job: Job, progress: _Progress) -> _Plan:
         ended = dict(progress.ended)
         pods = [pod for pod in (self._pods.get(job.metadata.key, {}) | ended).values() if job.owns(pod.metadata)]
         plugins, invalid = _checked(job, has_begun=bool(pods) or _has_run(job.status))
@@ -204,32 +232,30 @@ class JobController:
         step = next_step(job, pods, self._group_of(job), self._commands_for(job), time.time(), obstacle)
         if step.missing and not invalid:
             step = step._replace(status=_with_plugin_keys(job, step.status))
+        return _Plan(step, plugins, invalid is None, obstacle, ended)
 
-        wanted = (hash(msgspec.json.encode(job.spec)), step.status.version, bool(step.doomed))
-        last = progress.obstacle if progress.obstacle and progress.obstacle.wanted == wanted else None
-        writer, pause = Writer(self._client, job, plugins), last.retry_at - time.monotonic() if last else 0
-        try:
-            needs_defaults = job.lacks_defaults and step.status.state.phase in LIVE and not invalid
-            if pause <= 0 and needs_defaults and await writer.store_defaults():
-                progress.obstacle = None
-                return inf
-            await self._store(job.metadata, job.status, step.status, progress)
-            progress.ended = {name: pod for name, pod in progress.ended.items() if ended.get(name) is not pod}
-            self._announce(job, step, obstacle)
-            for command in step.spent:
-                name, work = command.metadata.key, partial(self._delete, command)
-                self._work_queue.put(f"the deletion of the Command {name}", work, sender=kube.Sender.of(name))
-            if pause <= 0:
-                pause = await self._act(job, step, writer, progress, is_valid=not invalid)
-                if progress.obstacle:  # It has been overcome, and the next step takes it out of the status.
-                    progress.obstacle = None
-                    return 0
-        except BlockedError as error:
-            self._metrics.refusals.inc()
-            failures = last.failures + 1 if last else 1
-            progress.obstacle = _Obstacle(error.notice, wanted, failures, time.monotonic() + _RETRIES.pause(failures))
+    async def _carry_out(self, job: Job, plan: _Plan, progress: _Progress) -> float:
+        """Stores the step and acts on it. Returns the seconds until the next is due."""
+        writer = Writer(self._client, job, plan.plugins)
+        needs_defaults = job.lacks_defaults and plan.step.status.state.phase in LIVE and plan.is_valid
+        if needs_defaults and await writer.store_defaults():
+            progress.obstacle = None
+            return inf  # The watch will bring the job with its defaults.
+        await self._record(job, plan, progress)
+        pause = await self._act(job, plan.step, writer, progress, is_valid=plan.is_valid)
+        if progress.obstacle:  # It has been overcome, and the next step takes it out of the status.
+            progress.obstacle = None
             return 0
-        return 0 if ended else min(pause, step.wake_at - time.time())
+        return min(pause, _until_next_step(plan))
+
+    async def _record(self, job: Job, plan: _Plan, progress: _Progress) -> None:
+        """Stores the step's status and tells of it. What the step has taken in is then no longer needed."""
+        await self._store(job.metadata, job.status, plan.step.status, progress)
+        progress.ended = {name: pod for name, pod in progress.ended.items() if plan.ended.get(name) is not pod}
+        self._announce(job, plan.step, plan.obstacle)
+        for command in plan.step.spent:
+            name, work = command.metadata.key, partial(self._delete, command)
+            self._work_queue.put(f"the deletion of the Command {name}", work, sender=kube.Sender.of(name))
 
     async def _store(self, job: Metadata, old: JobStatus, new: JobStatus, progress: _Progress) -> None:
         """Stores a status that has changed. That fails with 409 if the job has, and then nothing more is done."""
@@ -256,8 +282,8 @@ class JobController:
 
     async def _act(self, job: Job, step: Step, writer: Writer, progress: _Progress, *, is_valid: bool) -> float:
         """Makes the writes that follow from a stored step, and returns the seconds until more may be due."""
-        if step.doomed:
-            await writer.delete_pods(step.doomed)
+        if step.to_delete:
+            await writer.delete_pods(step.to_delete)
         if step.status.state.phase not in LIVE:
             return await self._clear_up(job, step, writer, progress)
         if is_valid:
@@ -314,6 +340,11 @@ class JobController:
     def _priority_of(self, name: str) -> int:
         found = self._classes.get(name)
         return 0 if found is None or isinstance(found, Unreadable) else found.value
+
+
+def _until_next_step(plan: _Plan) -> float:
+    """A step that has seen deleted pods as they were is followed at once by one that sees them gone."""
+    return 0 if plan.ended else plan.step.wake_at - time.time()
 
 
 def _checked(job: Job, *, has_begun: bool) -> tuple[list[JobPlugin], Notice | None]:

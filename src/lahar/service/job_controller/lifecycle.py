@@ -51,7 +51,7 @@ class Step(NamedTuple):
     """What is to be done about a job now. The status must be stored before any of the rest is done."""
 
     status: JobStatus
-    doomed: Sequence[JobPod] = ()
+    to_delete: Sequence[JobPod] = ()
     """These pods are to be deleted."""
     missing: Sequence[Replica] = ()
     """Pods are to be created for these replicas."""
@@ -113,9 +113,9 @@ class _Decision:
         leaving = self._leaving()
         if self._phase in (JobPhase.PENDING, JobPhase.RUNNING):
             self._why = obstacle or self._why_group_waits()
-        doomed = [pod for pod in leaving if not pod.metadata.deletion_timestamp]
+        to_delete = [pod for pod in leaving if not pod.metadata.deletion_timestamp]
         gone = Counter(each.task for each in self._memory.succeeded - self._staying.keys())
-        return Step(self._status(len(leaving)), doomed, self._missing(), done, self._wake_at, self._action, gone)
+        return Step(self._status(len(leaving)), to_delete, self._missing(), done, self._wake_at, self._action, gone)
 
     # These methods find out what has happened.
 

@@ -17,6 +17,8 @@ from lahar.objects.volcano import (
     DEFAULT_QUEUE,
     GROUP_ANNOTATION,
     INDEX_KEY,
+    JOB_NAME_KEY,
+    JOB_NAMESPACE_LABEL,
     NUMA_POLICY_ANNOTATION,
     ROLE_KEY,
     SCHEDULER_NAME,
@@ -207,12 +209,12 @@ class VolcanoJobWorkload(GangWorkload, frozen=True):
     def _pod_metadata(self, role: str, task: Task, index: int) -> Metadata:
         job = self.metadata
         identity = {
-            "volcano.sh/job-name": job.name,
+            JOB_NAME_KEY: job.name,
             "volcano.sh/queue-name": self.spec.queue or DEFAULT_QUEUE,
             ROLE_KEY: role,
             INDEX_KEY: str(index),
         }
-        labels = identity | passed_labels(job) | {"volcano.sh/job-namespace": job.namespace}
+        labels = identity | passed_labels(job) | {JOB_NAMESPACE_LABEL: job.namespace}
         annotations = identity | passed_annotations(job)
         annotations |= {GROUP_ANNOTATION: self.group_name, "volcano.sh/template-uid": f"{job.name}-{role}"}
         if task.topology_policy:

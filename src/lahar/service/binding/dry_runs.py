@@ -8,7 +8,6 @@ nothing to do with `lahar run --dry-run`, which sends no binds at all.
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
 from contextlib import aclosing
 from itertools import starmap
 from math import inf
@@ -19,8 +18,14 @@ from lahar.cluster.events import BindRefused, DryRunRefused, PodEvent
 from lahar.cluster.podgroups import podgroup_of
 from lahar.cluster.reason import BindFailed
 from lahar.eviction_queue import EvictionUnit
-from lahar.objects import Api, Metadata, Object, PodGroup, Unreadable
-from lahar.objects.meta import Struct
+from lahar.objects import Metadata, Object, PodGroup, Unreadable
+from lahar.objects.admission import (
+    MutatingWebhookConfiguration,
+    Rule,
+    ValidatingAdmissionPolicy,
+    ValidatingWebhookConfiguration,
+    WebhookConfiguration,
+)
 from lahar.objects.volcano import CHARGED_QUEUE_ANNOTATION
 from lahar.runtime.eviction_executor import NoUseError, UnpreparedError
 from lahar.scheduler.model.decisions import Start
@@ -30,7 +35,7 @@ from lahar.service.inbox import Inbox
 log = logging.getLogger(__name__)
 
 
-_API = "admissionregistration.k8s.io/v1"
+_KINDS = (ValidatingWebhookConfiguration, MutatingWebhookConfiguration, ValidatingAdmissionPolicy)
 _NAMES_FOR_BINDING = frozenset({"pods/binding", "pods/*", "*/binding", "*/*"})
 _RETRY_SECONDS = 600
 
@@ -39,72 +44,6 @@ AFTER_REFUSAL_SECONDS = 600
 
 _BACK_OFF = kube.RetryPolicy(first_pause=2, longest_pause=120)
 _NOT_BOUND = "its preemptor could not be bound"
-
-
-class _Rule(Struct, frozen=True):
-    """The requests to which a webhook or a policy applies."""
-
-    api_groups: frozenset[str] = frozenset()
-    operations: frozenset[str] = frozenset()
-    resources: frozenset[str] = frozenset()
-
-    @property
-    def covers_binds(self) -> bool:
-        return bool(
-            self.api_groups & {"", "*"} and self.operations & {"CREATE", "*"} and self.resources & _NAMES_FOR_BINDING
-        )
-
-
-class _Webhook(Struct, frozen=True):
-    """One webhook of a configuration."""
-
-    rules: tuple[_Rule, ...] = ()
-
-
-class _ValidatingWebhooks(Object, frozen=True):
-    """A ValidatingWebhookConfiguration, of which only the rules are read."""
-
-    api = Api(_API, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations")
-
-    webhooks: tuple[_Webhook, ...] = ()
-
-    @property
-    def rules(self) -> Iterable[_Rule]:
-        return (rule for webhook in self.webhooks for rule in webhook.rules)
-
-
-class _MutatingWebhooks(_ValidatingWebhooks, frozen=True):
-    """A MutatingWebhookConfiguration, whose webhooks can deny a request too."""
-
-    api = Api(_API, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")
-
-
-class _Constraints(Struct, frozen=True):
-    """A policy's `matchConstraints`."""
-
-    resource_rules: tuple[_Rule, ...] = ()
-
-
-class _PolicySpec(Struct, frozen=True):
-    """A policy's `spec`."""
-
-    match_constraints: _Constraints = _Constraints()
-
-
-class _Policy(Object, frozen=True):
-    """A ValidatingAdmissionPolicy, of which only the rules are read."""
-
-    # Kubernetes serves this kind from 1.30 on.
-    api = Api(_API, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", is_optional=True)
-
-    spec: _PolicySpec = _PolicySpec()
-
-    @property
-    def rules(self) -> Iterable[_Rule]:
-        return self.spec.match_constraints.resource_rules
-
-
-_KINDS = (_ValidatingWebhooks, _MutatingWebhooks, _Policy)
 
 
 class BindAdmission:
@@ -131,7 +70,7 @@ class BindAdmission:
             for kind in _KINDS:
                 tasks.create_task(self._follow(kind))
 
-    async def _follow(self, kind: type[_ValidatingWebhooks | _Policy]) -> None:
+    async def _follow(self, kind: type[Object]) -> None:
         while True:
             try:
                 async with aclosing(kube.follow(self._client, kind)) as updates:
@@ -144,7 +83,7 @@ class BindAdmission:
             self._is_listed[kind].set()
             await asyncio.sleep(_RETRY_SECONDS)
 
-    def _take_in(self, kind: type[_ValidatingWebhooks | _Policy], update: kube.Update) -> None:
+    def _take_in(self, kind: type[Object], update: kube.Update) -> None:
         match update:
             case kube.Changed(item) if _covers_binds(item):
                 if (kind, item.metadata.key) not in self._covering:
@@ -160,7 +99,15 @@ class BindAdmission:
 
 
 def _covers_binds(item: Object | Unreadable) -> bool:
-    return not isinstance(item, _ValidatingWebhooks | _Policy) or any(rule.covers_binds for rule in item.rules)
+    if not isinstance(item, WebhookConfiguration | ValidatingAdmissionPolicy):
+        return True
+    return any(map(_applies_to_binds, item.rules))
+
+
+def _applies_to_binds(rule: Rule) -> bool:
+    return bool(
+        rule.api_groups & {"", "*"} and rule.operations & {"CREATE", "*"} and rule.resources & _NAMES_FOR_BINDING
+    )
 
 
 class DryRunPolicy:

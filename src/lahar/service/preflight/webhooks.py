@@ -1,40 +1,13 @@
 """Finds the webhooks that Volcano has left behind. They fail closed, so they refuse every Job, PodGroup and Queue."""
 
-from lahar.objects import Api, Metadata, Object
+from lahar.objects import Api, Object
+from lahar.objects.admission import MutatingWebhookConfiguration, ValidatingWebhookConfiguration, WebhookConfiguration
 from lahar.objects.meta import Struct
 from lahar.report.preflight import Area
 from lahar.service.preflight.survey import Survey
 
-_API_VERSION = "admissionregistration.k8s.io/v1"
+_KINDS = (MutatingWebhookConfiguration, ValidatingWebhookConfiguration)
 _SERVICE_LABEL = "kubernetes.io/service-name"
-
-
-class _ClientConfig(Struct, frozen=True):
-    service: Metadata | None = None
-
-
-class _Webhook(Struct, frozen=True):
-    name: str
-    client_config: _ClientConfig
-    failure_policy: str = "Fail"
-
-
-class _Configuration(Object, frozen=True):
-    webhooks: tuple[_Webhook, ...] = ()
-
-    @property
-    def volcanos_services(self) -> set[str]:
-        """Returns the key of each Service without which a webhook of Volcano's refuses requests."""
-        ours = (each for each in self.webhooks if each.name.endswith(".volcano.sh") and each.failure_policy == "Fail")
-        return {service.key for each in ours if (service := each.client_config.service)}
-
-
-class _Validating(_Configuration, frozen=True):
-    api = Api(_API_VERSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations")
-
-
-class _Mutating(_Configuration, frozen=True):
-    api = Api(_API_VERSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")
 
 
 class _EndpointConditions(Struct, frozen=True):
@@ -56,10 +29,18 @@ class _EndpointSlice(Object, frozen=True):
 
 
 async def check_webhooks(survey: Survey) -> None:
-    found = [each for kind in (_Mutating, _Validating) for each in await survey.list(kind) if each.volcanos_services]
+    found = [each for kind in _KINDS for each in await survey.list(kind) if _volcanos_services(each)]
     slices = await survey.list(_EndpointSlice, only=lambda each: each.is_ready) if found else []
     served = {f"{each.metadata.namespace}/{each.metadata.labels.get(_SERVICE_LABEL)}" for each in slices}
     for each in found:
-        for service in sorted(each.volcanos_services - served):
+        for service in sorted(_volcanos_services(each) - served):
             problem = f"nothing is ready behind its Service {service}, so it refuses every request: delete it"
             survey.report.add(Area.WEBHOOK, f"{each.api.kind} {each.metadata.name}", problem)
+
+
+def _volcanos_services(configuration: WebhookConfiguration) -> set[str]:
+    """Returns the key of each Service without which a webhook of Volcano's refuses requests."""
+    volcanos = (each for each in configuration.webhooks if each.name.endswith(".volcano.sh"))
+    return {
+        service.key for each in volcanos if each.failure_policy == "Fail" and (service := each.client_config.service)
+    }

@@ -7,6 +7,7 @@ import msgspec
 
 from lahar.objects.codec import describe_problem
 from lahar.objects.literals import GO_BOOLEANS
+from lahar.objects.volcano import JOB_NAME_KEY, JOB_NAMESPACE_LABEL
 from lahar.service.job_controller.children import Companion, append
 from lahar.service.job_controller.job import Document, Job
 from lahar.service.job_controller.objects import Replica
@@ -74,4 +75,4 @@ def mount(pod: Document, volume: Document, at: Document) -> None:
 
 
 def selector_of(job: Job) -> dict[str, str]:
-    return {"volcano.sh/job-name": job.name, "volcano.sh/job-namespace": job.metadata.namespace}
+    return {JOB_NAME_KEY: job.name, JOB_NAMESPACE_LABEL: job.metadata.namespace}

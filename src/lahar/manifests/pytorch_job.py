@@ -134,7 +134,11 @@ class PyTorchJob(GangWorkload, frozen=True):
         return self.spec.pytorch_replica_specs.by_name
 
     def _min_resources(self, minimum: int, priority_of: Callable[[str], int]) -> Resources:
-        """Returns the total request of `minimum` pods, which are taken first from the role of higher priority."""
+        """Returns the total request of `minimum` pods, which are taken first from the role of higher priority.
+
+        This is the operator's own sum, and so differs from `request_as_written`. It has none of a quota's keys, does not
+        count the pods themselves, and leaves out init containers.
+        """
         total = NOTHING
         for role in sorted(self._roles.values(), key=lambda each: -priority_of(each.template.spec.priority_class_name)):
             taken = min(role.replicas, minimum)

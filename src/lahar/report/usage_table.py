@@ -26,7 +26,7 @@ def usage_as_table(report: UsageReport) -> Iterator[RenderableType]:
         hours = [
             f"{each:,.1f}" for each in (row.gpu_hours, *(by_model.get(model, 0) for model in models), row.cpu_hours)
         ]
-        queue = row.queue or "(none)"
+        queue = row.queue
         if has_queue_rows:
             queue = "  " * row.depth + queue if row.user is None else ""
         names = (Text(printable(queue), "bold"), Text(printable(row.user or "")))

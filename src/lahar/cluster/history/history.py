@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from lahar.cluster.gpus import gpus_allocated, gpus_on
 from lahar.cluster.history.run_times import Prediction, Profile, RunTimes, profile_of
 from lahar.cluster.history.time_limits import TimeLimitLog, start_of_run
-from lahar.cluster.history.usage import GPUS, NO_QUEUE, Totals, Usage, stored_totals, totals_of
+from lahar.cluster.history.usage import GPUS, UNKNOWN_QUEUE, Totals, Usage, stored_totals, totals_of
 from lahar.cluster.job import Job
 from lahar.cluster.node import Node
 from lahar.cluster.pod import Pod, State
@@ -200,7 +200,7 @@ class History:
                 self.run_times.record(running.profile, max(now - running.began, 0))
 
     def _charge(self, running: _Running, job: Job, held: Mapping[str, int]) -> None:
-        queue = self._name_of(job.queue.name) if job.queue else running.queue or NO_QUEUE
+        queue = self._name_of(job.queue.name) if job.queue else running.queue or UNKNOWN_QUEUE
         if (queue, job.user, held) == (running.queue, running.user, running.held):
             return
         if running.held:
@@ -212,7 +212,7 @@ class History:
 
     def _name_of(self, queue: str | None) -> str:
         known = self._cluster.queues.get(queue or "")
-        return known.name if known and known.exists else NO_QUEUE
+        return known.name if known and known.exists else UNKNOWN_QUEUE
 
     def _held_by(self, pods: Collection[Pod]) -> Tally:
         held = Tally()

@@ -22,7 +22,7 @@ HALF_LIFE = 4 * 3600.0
 OTHERS = "(others)"
 """If users are too many to store, the smallest are added up under this name, which no label can have."""
 
-NO_QUEUE = "(none)"
+UNKNOWN_QUEUE = "(none)"
 """Usage and metrics have this name for all queues that do not exist, since a tenant can make up any number."""
 
 _FINER = 1000
@@ -156,11 +156,11 @@ def stored_totals(totals: Totals) -> list[StoredTotal]:
 
 def shares_among_siblings(queues: Iterable[Queue], resource: str) -> dict[Queue, float]:
     """Returns each queue's part of its parent's share. It goes by `deserved` if any sibling has one, or weight."""
-    families: defaultdict[Queue | None, list[Queue]] = defaultdict(list)
+    by_parent: defaultdict[Queue | None, list[Queue]] = defaultdict(list)
     for queue in queues:
-        families[queue.ancestors[0] if queue.ancestors else None].append(queue)
+        by_parent[queue.ancestors[0] if queue.ancestors else None].append(queue)
     shares = {}
-    for siblings in families.values():
+    for siblings in by_parent.values():
         parts = [queue.deserved[resource] for queue in siblings]
         parts = parts if any(parts) else [max(queue.weight, 1) for queue in siblings]
         whole = sum(parts)

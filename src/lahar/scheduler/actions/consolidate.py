@@ -202,19 +202,19 @@ class _Consolidation:
         total = cycle.cluster.nodes.total
         order = sorted(losses, key=lambda each: -max(dominant_share(request_of([pod]), total) for pod in losses[each]))
         for _ in range(_MOST_ORDERS):
-            with proposal.transaction.nested() as trial:
+            with proposal.transaction.nested() as attempt:
                 nominated = proposal.pods
                 for pod in nominated:
-                    trial.move(pod, State.PROMISED, pod.node)
+                    attempt.move(pod, State.PROMISED, pod.node)
                 nodes: dict[Pod, str] = {}
                 for loser in order:
                     cycle.work.evaluate(len(losses[loser]) * _PODS_FOR_A_STAND_IN)
                     constraints = partial(constraints_for_replacements, cycle, loser, making_room_for=job)
-                    if (found := cycle.replacements.find_room(loser, losses[loser], constraints, trial)) is None:
+                    if (found := cycle.replacements.find_room(loser, losses[loser], constraints, attempt)) is None:
                         break
                     nodes |= found
                 else:
-                    return nodes if self._still_fit(nominated, trial) else losses[order[0]]
+                    return nodes if self._still_fit(nominated, attempt) else losses[order[0]]
             if loser is order[0]:
                 break
             order.remove(loser)
@@ -231,15 +231,15 @@ class _Consolidation:
         first = next((pod.node for pod in victims if pod.node in wanted), victims[0].node)
         return [pod for pod in victims if pod.node is first]
 
-    def _still_fit(self, pods: list[Pod], trial: Transaction) -> bool:
+    def _still_fit(self, pods: list[Pod], attempt: Transaction) -> bool:
         """Returns whether the waiting job's pods keep their nodes, as the replacements may count in their spread."""
         cycle = self._cycle
         assignments = [Assignment(pod, cycle.cluster.shape_of(pod), pod.node) for pod in pods if pod.node]
         if not any(each.shape.terms.required_spread for each in assignments):
             return True
         for pod in pods:
-            trial.move(pod, State.PENDING, None)
-        return assign_all(trial, cycle.placer, assignments, State.PROMISED)
+            attempt.move(pod, State.PENDING, None)
+        return assign_all(attempt, cycle.placer, assignments, State.PROMISED)
 
     def _carry_out(
         self, job: Job, proposal: Proposal, nodes: dict[Pod, str]

@@ -88,14 +88,14 @@ def keep_room(cycle: Cycle) -> list[Pod]:
     """
     evictions = cycle.cluster.evictions
     # All that can keep their nodes do so before any looks for others.
-    homeless = []
+    to_place_again = []
     for job in sorted(evictions.moves, key=_key):
         _record(cycle, job, moves := _under_way(cycle, job))
         if moves and not _keep_their_nodes(cycle, job, moves):
-            homeless.append(job)
+            to_place_again.append(job)
 
     without_room: set[Pod] = set()
-    for job in homeless:
+    for job in to_place_again:
         moves, constraints = list(evictions.moves[job]), partial(constraints_for_replacements, cycle, job)
         victims = [move.victim for move in moves]
         nodes = cycle.replacements.find_room(job, victims, constraints)

@@ -116,12 +116,12 @@ def _overstay(cycle: Cycle, pod: Pod) -> ReachedTimeLimit | None:
 def _reprieve(cycle: Cycle) -> Iterator[Decision]:
     """Withdraws the ends that are still queued, if the brake has been pulled or the limit raised."""
     is_on = cycle.setup.evictions.brake(TIME_LIMIT) is Brake.ON
-    spared: list[Pod] = []
+    reprieved: list[Pod] = []
     for pod in cycle.cluster.evictions.withdrawable().get(TIME_LIMIT, ()):
         if pod.deletion_deadline is not None:
             if pod.state is State.LINGERING and not (is_on and _overstay(cycle, pod)):
-                spared.append(pod)
+                reprieved.append(pod)
         elif pod.job and not (is_on and pod.job.run and pod.job.run.ends <= cycle.now):
-            spared.append(pod)
+            reprieved.append(pod)
             cycle.hold(pod.job, None)
-    return cycle.withdraw(spared)
+    return cycle.withdraw(reprieved)

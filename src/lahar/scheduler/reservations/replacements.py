@@ -5,8 +5,8 @@ rule about it holds, and its queue is charged for it. Like a nomination it ends 
 next from the cluster's record of the move.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import inf
 
 from lahar.cluster import Job, Pod, State
@@ -42,7 +42,8 @@ class Replacements:
             pending = sorted(stand_ins.values(), key=self._policy.pod_order)
             minimums = [each for each in self._policy.preemption_minimums(job) if each.role is not None]
             minimums.append(Minimum(None, job.ready() + len(pending)))
-            with _supposed_deleted(victims):
+            with cluster.transaction() as supposed:
+                _suppose_deleted(victims, supposed)
                 pods = PendingPods(job, pending, minimums, cluster.shape_of)
                 need = next(iter(pods.needs()), None)
                 outcome = self._search.place(pods, need, constraints(need)) if need else None
@@ -79,14 +80,9 @@ class Replacements:
         return is_complete and assign_all(transaction, self._search.placer, assignments, State.PROMISED)
 
 
-@contextmanager
-def _supposed_deleted(victims: Sequence[Pod]) -> Iterator[None]:
+def _suppose_deleted(victims: Sequence[Pod], transaction: Transaction) -> None:
     """Shows queued victims as deleted, since until then they would tie their gang to its domain of the network."""
-    queued = [pod for pod in victims if pod.deletion_deadline is None]
-    for pod in queued:
-        pod.deletion_deadline = inf
-    try:
-        yield
-    finally:
-        for pod in queued:
-            pod.deletion_deadline = None
+    for pod in victims:
+        if pod.deletion_deadline is None:
+            pod.deletion_deadline = inf
+            transaction.on_rollback(partial(setattr, pod, "deletion_deadline", None))

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from prometheus_client import Counter, Histogram, Metric
 
 from lahar.cluster import Cluster, Job
-from lahar.cluster.history.usage import NO_QUEUE
+from lahar.cluster.history.usage import UNKNOWN_QUEUE
 from lahar.objects import Queue
 from lahar.scheduler.model.decisions import Start
 from lahar.service.cache import ObjectCache
@@ -50,14 +50,14 @@ class QueueCounts:
     def note_eviction(self, facts: Mapping[str, object]) -> None:
         """Counts a victim whose eviction has been accepted, from the facts that its log record has."""
         queue = self._cluster.queues.get(str(facts["queue"] or ""))
-        name = queue.name if queue and queue.exists else NO_QUEUE
+        name = queue.name if queue and queue.exists else UNKNOWN_QUEUE
         self._evicted.labels(name).inc()
         if isinstance(gpus := facts["gpus"], float) and isinstance(seconds := facts["ranSeconds"], int):
             self._lost.labels(name).inc(gpus * seconds)
 
     def collect(self) -> Iterator[Metric]:
         for metric in self._all:
-            for name in (NO_QUEUE, *(name for name, queue in self._cluster.queues.items() if queue.exists)):
+            for name in (UNKNOWN_QUEUE, *(name for name, queue in self._cluster.queues.items() if queue.exists)):
                 metric.labels(name)
             yield from metric.collect()
 
@@ -68,4 +68,4 @@ class QueueCounts:
 
 
 def queue_label(job: Job) -> str:
-    return job.queue.name if job.queue and job.queue.exists else NO_QUEUE
+    return job.queue.name if job.queue and job.queue.exists else UNKNOWN_QUEUE

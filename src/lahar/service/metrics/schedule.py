@@ -9,7 +9,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, UnknownMetricFamily
 
 from lahar.cluster import Cluster, Job, Node, Queue, State
-from lahar.cluster.history.usage import NO_QUEUE
+from lahar.cluster.history.usage import UNKNOWN_QUEUE
 from lahar.framework.policy import Share
 from lahar.objects import Queue as QueueObject, vgpu
 from lahar.objects.devices import CLASS_PREFIX
@@ -168,7 +168,7 @@ class ScheduleMetrics:
 
     def _waiting(self, queues: list[Queue]) -> Iterator[Metric]:
         now, missing, by_reason = time.time(), Counter[str](), Counter[tuple[str, str]]()
-        oldest = dict.fromkeys([*(queue.name for queue in queues), NO_QUEUE], 0.0)
+        oldest = dict.fromkeys([*(queue.name for queue in queues), UNKNOWN_QUEUE], 0.0)
         waits = self._waits | dict(self._waits_without_group())
         for key, wait in waits.items():
             job = self._cluster.jobs[key]
@@ -202,7 +202,7 @@ class ScheduleMetrics:
     def _broken_gangs(self, queues: list[Queue]) -> Metric:
         counts = Counter(map(queue_label, self._broken))
         family = GaugeMetricFamily("lahar_broken_gangs", "Jobs that run under their minimum.", labels=["queue_name"])
-        for name in (NO_QUEUE, *(queue.name for queue in queues)):
+        for name in (UNKNOWN_QUEUE, *(queue.name for queue in queues)):
             family.add_metric([name], counts[name])
         return family
 

@@ -136,8 +136,8 @@ class PyTorchJob(GangWorkload, frozen=True):
     def _min_resources(self, minimum: int, priority_of: Callable[[str], int]) -> Resources:
         """Returns the total request of `minimum` pods, which are taken first from the role of higher priority.
 
-        This is the operator's own sum, and so differs from `request_as_written`. It has none of a quota's keys, does not
-        count the pods themselves, and leaves out init containers.
+        This is the operator's own sum, and so differs from `request_as_written`. It has none of a quota's keys, does
+        not count the pods themselves, and leaves out init containers.
         """
         total = NOTHING
         for role in sorted(self._roles.values(), key=lambda each: -priority_of(each.template.spec.priority_class_name)):

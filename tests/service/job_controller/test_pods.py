@@ -8,9 +8,10 @@ import subprocess
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from lahar.objects import Pod, PodGroup, convert
+from lahar.objects import Pod, PodGroup, convert, decode
 from lahar.service.job_controller import children
-from lahar.service.job_controller.objects import Replica
+from lahar.service.job_controller.job import Job
+from lahar.service.job_controller.objects import Replica, StoredJob
 from lahar.service.job_controller.plugins import ignored_arguments, plugins_of
 from tests.service.job_controller.scenes import pod_of, read, task, vcjob
 
@@ -184,3 +185,15 @@ def test_arguments_count_up_to_the_first_bad_one(bad, problem):
     job = read(vcjob(task("a"), plugins={"pytorch": ["--port", "99", bad, "--master=a"]}))
     [_, pytorch], [warning] = plugins_of(job), ignored_arguments(job)
     assert (pytorch.port, pytorch.master, problem in warning) == (99, "master", True)
+
+
+def test_a_spec_is_read_again_only_if_it_has_changed():
+    def stored(replicas, **status):
+        manifest = vcjob(task("worker", replicas), meta={"uid": "uid-job"}) | {"status": status}
+        return decode(json.dumps(manifest).encode(), StoredJob)
+
+    first = Job(stored(2))
+    second = first.after(stored(2, running=2))
+    assert second.spec is first.spec
+    assert (first.status.running, second.status.running) == (0, 2)
+    assert second.after(stored(3)).size == 3

@@ -53,7 +53,7 @@ class BindAdmission:
         self._client = client
         self._unknown: set[type[Object]] = set(_KINDS)
         self._covering: set[tuple[type[Object], str]] = set()
-        self._is_listed = {kind: asyncio.Event() for kind in _KINDS}
+        self._is_listed: dict[type[Object], asyncio.Event] = {kind: asyncio.Event() for kind in _KINDS}
 
     @property
     def may_refuse(self) -> bool:

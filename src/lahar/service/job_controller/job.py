@@ -120,7 +120,7 @@ class Job:
         self.size = sum(task.replicas for task in self.tasks.values())
 
     def after(self, stored: StoredJob) -> "Job":
-        """Returns a later version of the same job. Most bring only a new status, and then the spec is not read again."""
+        """Returns a later version of the job. Most bring only a new status, and then the spec is not read again."""
         if _what_is_read(stored) != self._read_from:
             return Job(stored)
         job = copy.copy(self)

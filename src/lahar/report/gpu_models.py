@@ -42,15 +42,14 @@ class GpuModels:
         """
         cluster, used, is_now = self._cluster, self.gpus_in_use, self._horizon is Horizon.NOW
         models = {node: model for node in cluster.nodes.ordered if (model := model_of(node, self._label)) or every_node}
-        if models:
-            for use in list(cluster.devices.usage.uses.values()):
-                counts = use.is_real if is_now else use.counts[Horizon.LATER]
-                if counts:
-                    for node, amount in gpus_allocated(cluster, use.allocation):
-                        used[node] += amount
-                        if model := models.get(node):
-                            self._charge(use.payer, model, amount)
-                yield
+        uses = list(cluster.devices.usage.uses.values()) if models else []
+        for use in uses:
+            if use.is_real if is_now else use.counts[Horizon.LATER]:
+                for node, amount in gpus_allocated(cluster, use.allocation):
+                    used[node] += amount
+                    if model := models.get(node):
+                        self._charge(use.payer, model, amount)
+            yield
         left_out = Occupancy.NOMINATED if is_now else Occupancy.LEAVING
         for node, model in models.items():
             for pod in node.pods:

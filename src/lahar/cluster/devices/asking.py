@@ -90,22 +90,16 @@ class AskingReader:
         """Unless it `awaits_claims`, a claim that has yet to be made is planned from its template."""
         asked: dict[str, Asked] = {}
         obstacle: Reason | None = None
-        if pod.devices:
-            for entry in pod.devices.claims:
-                try:
-                    key, spec = self._claim(pod, entry, awaits_claims=awaits_claims and bool(pod.uid))
-                    if (
-                        pod.node is None
-                        and spec not in self._charges
-                        and self._inventory.evaluations > self._defers_after
-                    ):
-                        return NOT_READ_YET
-                    asked[key] = spec
-                    self._check(key, spec)
-                except UnusableError as error:
-                    obstacle = obstacle or DeviceClaimNotReady(
-                        entry.name if entry.template else entry.claim, str(error)
-                    )
+        entries = pod.devices.claims if pod.devices else ()
+        for entry in entries:
+            try:
+                key, spec = self._claim(pod, entry, awaits_claims=awaits_claims and bool(pod.uid))
+                if pod.node is None and spec not in self._charges and self._inventory.evaluations > self._defers_after:
+                    return NOT_READ_YET
+                asked[key] = spec
+                self._check(key, spec)
+            except UnusableError as error:
+                obstacle = obstacle or DeviceClaimNotReady(entry.name if entry.template else entry.claim, str(error))
         request, classes = pod.shape.request, self._extended.classes
         if classes and (served := tuple([(name, classes[name], request[name]) for name in request if name in classes])):
             asked[extended_claim_key(pod.key, pod.uid)] = Extended(served)

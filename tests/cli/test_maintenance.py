@@ -3,15 +3,17 @@
 import csv
 import json
 import time
+from math import inf
 
 import pytest
 
 from lahar.manifests import InputError
+from lahar.report.maintenance import NodeOutlook
 from testbed.builders import CONTROLLED, gang, manifest, node
 from tests.commands import dump, lahar, printed
-from tests.scheduler.harness import NOW, stamp
+from tests.scheduler.harness import NOW, World, stamp
 from tests.scheduler.reservations.scenes import job
-from tests.scheduler.test_maintenance import MAINTENANCE, due
+from tests.scheduler.test_maintenance import DAEMON, MAINTENANCE, due
 from tests.service.harness import RUN
 
 RBAC = "rbac.authorization.k8s.io"
@@ -42,6 +44,22 @@ def test_a_plan_warns_of_an_annotation_that_cannot_be_read():
     done = lahar("plan", "-", given=dump(node("n", annotations={MAINTENANCE: "friday"}), gang("j", 1, cpu=1)))
     assert done.returncode == 0
     assert f"no job starts there: {MAINTENANCE}: two times are needed" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("running", "in_the_way"),
+    [
+        (job("j", 1, "10s", on="n", ran=60), ["default/j"]),
+        (gang("j", 1, on="n", gpu=8, meta=DAEMON), ["default/j"]),
+        (gang("j", 1, on="n", cpu=1, meta=DAEMON), []),
+    ],
+    ids=["outlived its run time", "disguised as a DaemonSet's", "a DaemonSet's"],
+)
+def test_a_tenant_cannot_make_a_node_look_empty(running, in_the_way):
+    world = World(due("n"), running)
+    world.cycle()
+    [outlook] = NodeOutlook.of(world.cluster, {"n": world.cluster.nodes.named("n").facts.maintenance}, NOW)
+    assert (outlook.in_the_way, outlook.empty_at) == (in_the_way, inf if in_the_way else NOW)
 
 
 RACKS = [node("a", labels={"rack": "r1", "x.io/spot": ""}), node("b", labels={"rack": "r2"}), node("c")]

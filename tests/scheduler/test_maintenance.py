@@ -14,6 +14,7 @@ from tests.scheduler.test_work_in_a_mess import calls_of
 
 MAINTENANCE = "lahar.sh/maintenance"
 HIGH, LOW = {"priorityClassName": "high"}, {"priorityClassName": "low"}
+DAEMON = {"ownerReferences": [CONTROLLED["ownerReferences"][0] | {"kind": "DaemonSet", "apiVersion": "apps/v1"}]}
 
 
 def due(name, start=6, end=10, **fields):
@@ -111,6 +112,14 @@ def test_a_prediction_counts_and_a_new_one_wakes_the_job():
     assert world.cycle().started == ["next"]
 
 
+def test_a_new_prediction_costs_nothing_for_the_jobs_that_state_a_run_time():
+    backlog = [job(f"j{i}", 1, f"{7 + i}h") for i in range(30)]
+    world = World(due("n"), first := job("first", on="n", ran=HOUR), backlog, job("next"), config=reserving())
+    world.settle()
+    world.delete(first)
+    assert 0 < calls_of(world.cycle, "Maintenance.file") < 5
+
+
 def test_a_running_job_grows_onto_the_node_if_it_ends_in_time():
     first, second, third = job("j", 2, "8h", on="a", ran=3 * HOUR)
     del third["spec"]["nodeName"]
@@ -118,9 +127,9 @@ def test_a_running_job_grows_onto_the_node_if_it_ends_in_time():
     assert World(node("a", gpu=8), due("b"), first, second, third).cycle().binds == {"j-1": "b"}
 
 
-def test_a_daemon_set_s_pod_starts_during_the_window():
-    owner = {"ownerReferences": [CONTROLLED["ownerReferences"][0] | {"kind": "DaemonSet", "apiVersion": "apps/v1"}]}
-    assert World(due("n", -1, 1), gang("driver", 1, cpu=1, meta=owner)).cycle().started == ["driver"]
+def test_a_daemon_set_s_pod_starts_during_the_window_unless_it_asks_for_gpus():
+    pods = [gang("driver", 1, cpu=1, meta=DAEMON), gang("disguised", 1, gpu=1, meta=DAEMON)]
+    assert World(due("n", -1, 1), pods).cycle().started == ["driver"]
 
 
 def contest(runtime, *more, actions="enqueue, allocate, preempt, backfill", **victim):

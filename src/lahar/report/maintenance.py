@@ -11,6 +11,7 @@ from lahar.cluster import Cluster, Job, Pod
 from lahar.objects.maintenance import Window, format_time
 from lahar.report.tables import IfItFits, new_table
 from lahar.report.text import abridged, as_json, printable, roughly
+from lahar.scheduler.pending.maintenance import serves_node
 from lahar.scheduler.reservations.timeline import Timeline
 
 _COLUMNS = ("NODE", "MAINTENANCE", "PODS", "EMPTY", "IN THE WAY")
@@ -42,8 +43,10 @@ class NodeOutlook(NamedTuple):
 
         outlooks = []
         for name, window in windows.items():
-            pods = [pod for pod in cluster.nodes.named(name).pods if not pod.shape.is_resident]
-            expected = {pod: max(pod.deletion_deadline or ends.get(pod, inf), now) for pod in pods}
+            pods = [pod for pod in cluster.nodes.named(name).pods if not serves_node(pod)]
+            expected = {pod: pod.deletion_deadline or ends.get(pod, inf) for pod in pods}
+            # Nobody knows when a pod that has outlived its time will leave. Its owner may have stated any.
+            expected = {pod: end if end >= now else inf for pod, end in expected.items()}
             last = max(expected.values(), default=now)
             begins = max(window.start, now) if window and window.end > now and not window.problem else inf
             late = {_owner(pod) for pod, end in expected.items() if end > begins or begins == now}

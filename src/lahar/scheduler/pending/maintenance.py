@@ -14,11 +14,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lahar.cluster import Cluster, Job, Shape, State
+from lahar.cluster import Cluster, Job, Pod, Shape, State
+from lahar.cluster.label_charges import gpus_in
 from lahar.cluster.nodes import Mask
 from lahar.cluster.pod import LONGEST_WAIT_FOR_VICTIM
 from lahar.cluster.terms import OWNER_LABEL
 from lahar.lru import LRU
+from lahar.objects import vgpu
 from lahar.objects.maintenance import MAINTENANCE_ANNOTATION, Window
 from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.timers import Alarms, Timers
@@ -49,18 +51,27 @@ class Period(NamedTuple):
     masks: Sequence[NodeMask]
 
 
+def serves_node(pod: Pod) -> bool:
+    """Says whether the pod may stay on a node during maintenance, as a DaemonSet's driver or exporter does.
+
+    A tenant can create a DaemonSet, or name one as the owner of any pod. So a pod with devices counts as work.
+    """
+    request = pod.shape.request
+    return pod.shape.is_resident and not (gpus_in(request) or request[vgpu.NUMBER] or pod.device_charge)
+
+
 class _Stated(NamedTuple):
     """Holds what a job's own objects say of how long it runs."""
 
     runtime: float | None
     started: float
     is_service: bool
-    comes_with_nodes: bool
+    serves_nodes: bool
 
     @classmethod
     def of(cls, job: Job) -> "_Stated":
         is_service = any(OWNER_LABEL in pod.labels for pod in job.pods)
-        return cls(job.runtime, job.started, is_service, bool(job.pods) and all(p.shape.is_resident for p in job.pods))
+        return cls(job.runtime, job.started, is_service, bool(job.pods) and all(map(serves_node, job.pods)))
 
 
 class Maintenance:
@@ -78,7 +89,8 @@ class Maintenance:
         self._next_edge = inf
         """At this time the next window begins or ends."""
         self._masks: LRU[tuple[float, float], list[NodeMask]] = LRU(_MASKS_KEPT)
-        self._filed: dict[Job, Overlap | None] = {}
+        self._unstated: dict[Job, tuple[float, Overlap | None]] = {}
+        """These jobs state no run time. Each has the one that it was filed by, and what came of that."""
         self._alarms = Alarms()
 
     @property
@@ -98,15 +110,15 @@ class Maintenance:
             before = self._starts
             self._read_windows()
             if before != self._starts:
-                self._filed, self._alarms = {}, Alarms()
+                self._unstated, self._alarms = {}, Alarms()
                 cluster.changed_jobs.update(job for job in cluster.jobs.values() if not job.is_at_work)
         for job in self._alarms.due(now):
             cluster.touch(job)
 
     def note_predictions(self, users: Collection[str]) -> None:
         """Notes that other run times are predicted for these users' jobs."""
-        for job, overlap in list(self._filed.items()):
-            if job.user in users and self.file(job) != overlap:
+        for job, (runtime, overlap) in list(self._unstated.items()):
+            if job.user in users and self.runtime_of(job) != runtime and self.file(job) != overlap:
                 self._cluster.touch(job)
 
     def file(self, job: Job) -> Overlap | None:
@@ -120,11 +132,14 @@ class Maintenance:
         ]
         self._alarms.set(job, ends if ends > now else nextafter(min(last_chances, default=inf), inf))
         overlap = Overlap(*[self._starts[count - 1] if count else None for count in counts]) if any(counts) else None
-        self._filed[job] = overlap
+        if _stated(job).runtime:
+            self._unstated.pop(job, None)
+        else:
+            self._unstated[job] = (runtime, overlap)
         return overlap
 
     def forget(self, job: Job) -> None:
-        self._filed.pop(job, None)
+        self._unstated.pop(job, None)
         self._alarms.set(job, inf)
 
     # These methods say where a job may start.
@@ -173,10 +188,10 @@ class Maintenance:
     def _expected(self, job: Job) -> tuple[float, float]:
         """Returns the job's run time, and its stated end if it runs already. An end that has passed says nothing.
 
-        A DaemonSet's pods reach no window, since a drain leaves them and the work on a node may need them.
+        Pods that serve their node reach no window, since a drain leaves them and the work on a node may need them.
         """
         stated = _stated(job)
-        if stated.comes_with_nodes:
+        if stated.serves_nodes:
             return -inf, -inf
         is_running = job.spec.runtime and job.ready() and stated.started <= self._timers.now
         runtime = self.runtime_of(job)

@@ -50,6 +50,14 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.parametrize("gap", [" ", "_", "-"])
+def test_a_header_that_is_respelt_as_words_reads_the_same(read, gap):
+    header, lines = HISTORY.split("\n", 1)
+    respelt = re.sub("(?<=[a-z])(?=[A-Z]|limit)", gap, header).title()
+    assert f"Job{gap}Id|" in respelt
+    assert described(read(f"{respelt}\n{lines}")[0], NINE) == described(read(HISTORY)[0], NINE)
+
+
 def test_every_kind_of_line(read):
     scenario, warnings = read(HISTORY)
     wide = [("4 nvidia.com/gpu, 2 cpu, 512Gi memory", 1), ("3 nvidia.com/gpu, 2 cpu, 512Gi memory", 2)]

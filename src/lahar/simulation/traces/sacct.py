@@ -37,7 +37,7 @@ _TRES = ("alloctres", "reqtres")
 _CPUS = ("alloccpus", "ncpus", "reqcpus")
 _NODES = ("nnodes", "allocnodes", "reqnodes")
 _FIELDS = {"jobname", "partition", "account", "state", "submit", "elapsed", "elapsedraw", *_TRES, *_CPUS, *_NODES}
-_HEADER = re.compile(r'[\w\s|,;"]+')
+_HEADER = re.compile(r'[\w\s|,;"-]+')
 
 _ID = re.compile(r"(?P<job>\d{1,10}(?:_\d{1,10}|_\[[^.]*)?)(?:\+(?P<component>\d{1,5}))?(?P<step>\..+)?", re.ASCII)
 _MEMORY = re.compile(r"(\d{1,15}(?:\.\d+)?)([KMGTP]?)", re.ASCII)
@@ -66,7 +66,9 @@ _MOST_READINGS = 200
 def is_sacct(start: str) -> bool:
     """Says whether a file that starts so has sacct's header. One with a `duration` column is a CSV trace."""
     for line in start[:HEAD].strip().lower().splitlines()[:TITLE_ROWS]:
-        words = set(re.findall(r"\w+", line)) if _HEADER.fullmatch(line) else set()
+        # Without -P only spaces part the columns. Such a file is known too, so that it gets the right advice.
+        names = {*re.findall(r"\w+", line), *map(_Accounting.column_name, re.findall(r"[\w -]+", line))}
+        words = names if _HEADER.fullmatch(line) else set()
         if not words.isdisjoint(_IDS) and not words.isdisjoint(_FIELDS):
             return "duration" not in words
     return False
@@ -74,6 +76,11 @@ def is_sacct(start: str) -> bool:
 
 class _Accounting(Table):
     """A table whose cells are never quoted, unless a spreadsheet has saved it."""
+
+    @staticmethod
+    def column_name(written: str) -> str:
+        """People and libraries respell `AllocTRES` as `Alloc TRES` or `alloc_tres`."""
+        return re.sub("[ _-]", "", written.strip().lower())
 
     def _has_quoting(self, part_of_header: str) -> bool:
         return self.delimiter != "|" or '"' in part_of_header

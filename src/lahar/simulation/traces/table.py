@@ -27,10 +27,6 @@ class NoHeaderError(InputError):
     """No row near the start of the file has the column by which the header is known."""
 
 
-def column_name(written: str) -> str:
-    return written.strip().lower().replace(" ", "_")
-
-
 class Line(NamedTuple):
     """One row of a table, with its cells by the names of their columns."""
 
@@ -69,10 +65,10 @@ class Table:
 
         `mapped` is what `--column` says: for some of Lahar's columns, the file's column that holds their values.
         """
-        self.file, self.mapped = file, {ours: column_name(theirs) for ours, theirs in mapped.items()}
+        self.file, self.mapped = file, {ours: self.column_name(theirs) for ours, theirs in mapped.items()}
         known = [self.mapped.get(name, name) for name in known]
         # Spreadsheets in much of Europe write semicolons, and Slurm writes bars.
-        name = "|".join(re.escape(each).replace("_", "[ _]") for each in known)
+        name = "|".join("[ _-]?".join(map(re.escape, each.replace("_", ""))) for each in known)
         beside = re.search(rf'(?i)(?:{name})[ "]*([,;\t|])|([,;\t|])[ "]*(?:{name})', text[:HEAD])
         self.delimiter = (beside[1] or beside[2]) if beside else ","
         self._point_may_group = self.delimiter == ";" and not _DECIMAL_POINT.search(text)
@@ -84,7 +80,7 @@ class Table:
             strict=True,
         )
         self._rows = self._filled_rows()
-        headers = (list(map(column_name, row)) for row in islice(self._rows, TITLE_ROWS))
+        headers = (list(map(self.column_name, row)) for row in islice(self._rows, TITLE_ROWS))
         self.columns = next((names for names in headers if any(each in names for each in known)), [])
         if not self.columns:
             raise NoHeaderError(f"{file}:1: the first row must name the columns, and there is none called {known[0]}")
@@ -98,13 +94,17 @@ class Table:
                     f" the nearest is {nearest(theirs, self.columns)}"
                 )
 
+    @staticmethod
+    def column_name(written: str) -> str:
+        return written.strip().lower().replace(" ", "_")
+
     def has(self, column: str) -> bool:
         return column in self.columns or column in self.mapped
 
     def __iter__(self) -> Iterator[Line]:
         for cells in self._rows:
             # Files that were joined end to end repeat their header.
-            if column_name(cells[0]) == self.columns[0] and list(map(column_name, cells)) == self.columns:
+            if self.column_name(cells[0]) == self.columns[0] and list(map(self.column_name, cells)) == self.columns:
                 continue
             by_column = self._by_column(cells)
             if self.mapped:

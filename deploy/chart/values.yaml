@@ -82,7 +82,7 @@ monitoring:
   enabled: false
   labels: {}
   longestWaitSeconds: 21600
-  runbookUrl: docs/runbook.md # Where your people read that page. Each alert links to its section.
+  runbookUrl: "" # Each alert says what to do. It also links to its section of docs/runbook.md, if that is served here.
   dashboard:
     enabled: true
     namespace: "" # The release's.

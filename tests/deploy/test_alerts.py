@@ -1,5 +1,6 @@
 """The chart's rules in a real Prometheus. Each story is twenty minutes of one replica's series."""
 
+import re
 import time
 from math import inf
 
@@ -92,8 +93,9 @@ def check_stories(folder, rule, own_job, healthy, stories):
         loaded = {rule["name"]: rule["query"] for rule in server.rules()}
         assert loaded.keys() == {alert for _, alerts in stories for alert in alerts}
         for rule in server.rules():
-            assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{rule['name'].lower()}"
-            assert f"\n### {rule['name']}\n" in PAGES["runbook.md"]
+            section = PAGES["runbook.md"].split(f"\n### {rule['name']}\n")[1].partition("\n#")[0]
+            assert rule["annotations"]["description"].split() == re.sub(r"\[([^]]*)\]\(.*?\)", r"\1", section).split()
+            assert "runbook_url" not in rule["annotations"]
         for number, (story, expected) in enumerate(stories):
             job = f"story-{number}"
             server.write(series_of(healthy | story, job, now))

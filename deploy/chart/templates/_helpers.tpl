@@ -72,7 +72,17 @@ The name of the Secret with the token for /metrics, or nothing if they are open 
 increase({{ . }}[10m]) > 0 or ({{ . }} > 0 unless {{ . }} offset 10m)
 {{- end }}
 
-{{- /* The link from an alert to what to do about it. It takes the chart's context and the alert's name. */}}
+{{- /*
+The annotations that say what to do about an alert. It takes the chart's context and the alert's name.
+The runbook has no public address, so each alert carries its section as plain text. runbook.md is a link to that page.
+*/}}
 {{- define "lahar.runbook" -}}
-{{- print ((first .).Values.monitoring.runbookUrl | default "docs/runbook.md") "#" (last . | lower) | quote -}}
+{{- $chart := first . -}}
+{{- $alert := last . -}}
+{{- $section := $chart.Files.Get "runbook.md" | splitList (printf "\n### %s\n" $alert) | last | splitList "\n#" | first -}}
+{{- $unlinked := regexReplaceAll `\[([^\]]*)\]\([^)]*\)` $section "${1}" -}}
+description: {{ $unlinked | trim | replace "\n" " " | quote }}
+{{- with $chart.Values.monitoring.runbookUrl }}
+runbook_url: {{ print . "#" (lower $alert) | quote }}
+{{- end }}
 {{- end }}

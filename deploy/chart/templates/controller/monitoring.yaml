@@ -34,18 +34,18 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: No replica of Lahar's Job controller leads, so Volcano Jobs get no pods.
-            runbook_url: {{ include "lahar.runbook" (list . "LaharControllerHasNoLeader") }}
+            {{- include "lahar.runbook" (list . "LaharControllerHasNoLeader") | nindent 12 }}
         - alert: LaharControllerStandsBy
           expr: max by (namespace) (lahar_controller_standing_by{ {{- $ours -}} }) == 1
           for: 1h
           labels: {severity: info}
           annotations:
             summary: Lahar's Job controller does nothing, since Volcano's is at work.
-            runbook_url: {{ include "lahar.runbook" (list . "LaharControllerStandsBy") }}
+            {{- include "lahar.runbook" (list . "LaharControllerStandsBy") | nindent 12 }}
         - alert: LaharControllerFails
           expr: {{ include "lahar.risen" (printf "lahar_controller_failures_total{%s}" $ours) }}
           labels: {severity: warning}
           annotations:
             summary: Lahar's Job controller has failed on a job, which is a bug in Lahar. Its log names the job.
-            runbook_url: {{ include "lahar.runbook" (list . "LaharControllerFails") }}
+            {{- include "lahar.runbook" (list . "LaharControllerFails") | nindent 12 }}
 {{- end }}

@@ -36,9 +36,10 @@ class Holds:
             await self._write(key, why)
         except kube.KubeError as error:
             if error.transient:
-                raise UnpreparedError(f"cannot hold {key}: {error}", "cannot hold its job") from error
+                raise UnpreparedError(f"cannot hold {job.full_title}: {error}", "cannot hold its job") from error
             # A tenant can make the write fail, as by filling the annotations, and must not outlive its limit by that.
-            log.warning("cannot write the hold on %s, so it lasts only as long as this process: %s", key, error)
+            text = "cannot write the hold on %s, so it lasts only as long as this process: %s"
+            log.warning(text, job.full_title, error)
 
     def on_group(self, change: Change[AnyGroup]) -> None:
         """Volcano's controller answers a deleted pod by restarting its job, which deletes the group too."""

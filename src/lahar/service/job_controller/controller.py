@@ -274,7 +274,8 @@ class JobController:
             for problem in ignored_arguments(job):
                 self._events.warn(StoredJob.api, job.metadata, Notice.cut_to_fit("PluginError", problem), once=True)
         if new.phase is not old.phase:
-            log.info("job %s is %s%s", job.metadata.key, new.phase, f": {new.message}" if new.message else "")
+            title = f"{job.metadata.namespace}/vcjob/{job.metadata.name}"
+            log.info("%s is %s%s", title, new.phase, f": {new.message}" if new.message else "")
         if obstacle and (new != old or new.reason != obstacle.reason):
             self._events.warn(StoredJob.api, job.metadata, obstacle, topic=obstacle.reason)
         elif new.reason == GROUP_PENDING != old.reason:

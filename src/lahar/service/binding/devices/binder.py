@@ -71,9 +71,9 @@ class DeviceBinder:
     """Reserves a gang's claims, and says when it may be bound. Each pod must later be passed to `keep` or to `undo`."""
 
     def __init__(self, dependencies: WriterDependencies, work_queue: WorkQueue, registry: CollectorRegistry) -> None:
-        client, self._events, self._cache, cluster, self._inbox = dependencies
+        client, self._events, self._cache, self._cluster, self._inbox = dependencies
         self._claims = self._cache.store(ResourceClaim)
-        self._writer = ClaimWriter(client, work_queue, cluster.devices.catalog, registry)
+        self._writer = ClaimWriter(client, work_queue, self._cluster.devices.catalog, registry)
         self._clashes = Clashes(dependencies, registry)
         self._leftovers = Leftovers(dependencies, self._writer)
         self._by_pod: dict[PodRef, list[Reservation]] = {}
@@ -197,7 +197,7 @@ class DeviceBinder:
     def _announce(self, reservation: Reservation, condition: str, wait: DeviceWait) -> None:
         if reservation.pod not in wait.awaited_driver:
             if not wait.awaited_driver:
-                log.info("%s waits for its devices to be ready", reservation.sender.job)
+                log.info("%s waits for its devices to be ready", self._cluster.title_of(reservation.sender.job))
             wait.awaited_driver.add(reservation.pod)
             text = f"Keeps its room on {reservation.node} until claim {reservation.claim.name} is {condition}"
             self._events.tell(Pod.api, reservation.pod.metadata, Notice.cut_to_fit("WaitingForDevices", text))

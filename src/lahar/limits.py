@@ -58,6 +58,8 @@ Past it, the job waits and says why. A rule's values do not count, so name many 
 """
 QUEUE_DEPTH = 64
 """Queues above a queue. Past it, the queue's jobs wait and say why. A longer `volcano.sh/hierarchy` is cut short."""
+JOB_PRIORITIES_CHARACTERS = 100_000
+"""Characters that `lahar priority` stores on the root queue. That is enough for about 700 unfinished jobs."""
 TIERS = 64
 """Tiers that HyperNodes use. Those of higher tiers are left out."""
 PATTERN_INSTRUCTIONS = 2000

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 
-from lahar import kube
+from lahar import kube, limits
 from lahar.cli.live_jobs import read_jobs
 from lahar.configurable.spelling import nearest
 from lahar.explanation.subject import find_jobs, namespace_in
@@ -16,9 +16,9 @@ from lahar.objects.job_priorities import (
     job_priorities_in,
 )
 from lahar.objects.jobs import JobObjects
-from lahar.objects.meta import OwnerReference
+from lahar.objects.meta import OwnerReference, Struct
 from lahar.objects.podgroups import group_behind, lasting_uid
-from lahar.objects.volcano import HOLD_ANNOTATION, HOLD_REASON_ANNOTATION, ROOT_QUEUE, is_held
+from lahar.objects.volcano import HOLD_ANNOTATION, HOLD_REASON_ANNOTATION, ROOT_QUEUE, Phase, is_held
 
 _ATTEMPTS = 10
 _WORKLOADS = {
@@ -32,6 +32,16 @@ _WORKLOADS = {
     ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"): "leaderworkersets",
 }
 """These kinds pass a hold on to their groups. A tenant writes the owner references, so no other kind is followed."""
+
+
+class _Status(Struct, frozen=True):
+    phase: str = ""
+
+
+class _Group(Object, frozen=True):
+    """The little that is read of a PodGroup of any kind, so that the rest of it cannot spoil the reading."""
+
+    status: _Status = _Status()
 
 
 async def jobs_named(client: kube.Client, name: str, namespace: str | None) -> list[JobObjects]:
@@ -104,7 +114,7 @@ async def find_class(client: kube.Client, name: str) -> PriorityClass:
 
 
 async def give_class(client: kube.Client, jobs: Sequence[JobObjects], name: str | None) -> None:
-    """Stores the class of these jobs, or removes it if it is None. The choices for jobs that have gone are dropped."""
+    """Stores the class of these jobs, or removes it if it is None. The choices for jobs that are over are dropped."""
 
     async def read_and_write() -> None:
         if (root := await kube.get(client, Queue.api, Metadata(ROOT_QUEUE), Object)) is None:
@@ -112,25 +122,32 @@ async def give_class(client: kube.Client, jobs: Sequence[JobObjects], name: str 
         try:
             stored = job_priorities_in(root.metadata.annotations)
         except ValueError as error:
-            raise InputError(f"queue {ROOT_QUEUE}: {error}") from error
+            removal = f"kubectl annotate queue.scheduling.volcano.sh {ROOT_QUEUE} {JOB_PRIORITIES_ANNOTATION}-"
+            raise InputError(f"queue {ROOT_QUEUE}: {error}. To drop all that it holds, run `{removal}`") from error
         for job in jobs:
             stored.pop(job.key, None)
-        kept = {key: each for key, each in stored.items() if await _is_there(client, key, each)}
+        kept = {key: each for key, each in stored.items() if await _is_needed(client, key, each)}
         given = {job.key: JobPriority(lasting_uid(_group_of(job)), name) for job in jobs} if name else {}
-        annotations = {JOB_PRIORITIES_ANNOTATION: encode_job_priorities(kept | given)}
+        text = encode_job_priorities(kept | given)
+        if given and len(text or "") > limits.JOB_PRIORITIES_CHARACTERS:
+            raise InputError(
+                f"{len(kept):,} jobs have been given a priority already, and the queue {ROOT_QUEUE} stores at most"
+                f" {limits.JOB_PRIORITIES_CHARACTERS:,} characters of them: --reset some, or wait until they have ended"
+            )
+        annotations = {JOB_PRIORITIES_ANNOTATION: text}
         changes = {"metadata": {"resourceVersion": root.metadata.resource_version, "annotations": annotations}}
         await kube.patch(client, Queue.api, root.metadata, changes)
 
     await kube.retry_conflicts(read_and_write, _ATTEMPTS)
 
 
-async def _is_there(client: kube.Client, key: str, priority: JobPriority) -> bool:
-    """Says whether the job still exists. One that the caller may not read is taken to."""
+async def _is_needed(client: kube.Client, key: str, priority: JobPriority) -> bool:
+    """Says whether the job still exists and has not finished. One that the caller may not read is taken to."""
     kind, place = group_behind(key)
     for api in kind.api.versions:
         try:
-            if group := await kube.get(client, api, place, Object):
-                return priority.is_for(group.metadata)
+            if group := await kube.get(client, api, place, _Group):
+                return priority.is_for(group.metadata) and group.status.phase != Phase.COMPLETED
         except kube.ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise

@@ -2,7 +2,7 @@
 
 A pod's class cannot be changed, some kinds of PodGroup have none that can, and controllers set the others back. So
 `lahar priority` stores its choices in an annotation of the root queue. A queue is in no namespace, so a tenant can
-neither forge a choice nor remove one.
+neither forge a choice nor remove one. But whoever owns a job can add pods to it, or submit it anew without the class.
 """
 
 from collections.abc import Mapping

@@ -11,8 +11,10 @@ from lahar.objects.devices import ResourceClaim
 from lahar.objects.podgroups import CoschedulingGroup
 from lahar.report.jobs import job_rows
 from lahar.report.jobs_table import jobs_as_table
+from lahar.scheduler.model.reasons import Held
 from lahar.scheduler.reservations.reasons import start_in
-from testbed.builders import gang, group, manifest, pod
+from lahar.service.status.updater import notice_of
+from testbed.builders import gang, group, manifest, node, pod
 from tests.other_gangs import COSCHEDULING, other_gang
 from tests.scheduler.harness import NOW, flatten, plan, stamp
 from tests.scheduler.reservations.scenes import job, reserving
@@ -98,6 +100,35 @@ def test_the_start_that_is_read_from_a_message_is_the_job_s_own():
     assert "expected to start by" in reasons["long"]
     assert start_in(reasons["long"]) is start_in(reasons["big"].replace("2026-01", "2026-99")) is None
     assert max(map(len, reasons.values())) < 200
+
+
+def told(*scene, **options):
+    """Returns the table's line and the explanation of the job `big`, from the reason that a cycle gives it."""
+    reason, _, message = plan(*scene, **options).reasons["big"].partition(": ")
+    condition = {"type": "Unschedulable", "status": "True", "reason": reason, "message": message}
+    written = [group("big") | {"status": {"conditions": [condition]}}, pod("big-0", "big")]
+    _, line = jobs_as_table(list(rows(written).values()), NOW, 200, with_namespaces=False)
+    return line, as_written(find_subject("big", None, read(written), []), read(written), ["volcano"], NOW)
+
+
+def test_the_table_does_not_say_that_no_gpu_is_free_while_some_are():
+    assert "NoNodeFits: only 1 of 2 pods fit, and then 2 of 2 nodes short of" in told(one_idle_node())[0]
+    assert "NoNodeFits: 1 of 1 node short of" in told(node("n", gpu=4), job("big", 2))[0]
+
+
+def test_a_job_with_a_reservation_and_no_time_is_told_why():
+    _, answer = told(one_idle_node(None), config=reserving("proportion"))
+    assert answer.estimate.message == "it has a reservation, and waits for jobs whose end is unknown"
+
+
+def test_a_nominated_job_is_due():
+    leaving = job("old", on="n", meta={"deletionTimestamp": stamp(NOW + 20)})
+    line, answer = told(node("n", gpu=8), leaving, job("big"))
+    assert (line.split()[7], answer.estimate.message.startswith("as soon as")) == ("due", True)
+
+
+def test_what_a_tenant_writes_is_escaped_in_a_condition_or_an_event():
+    assert notice_of(Held("\x1b[2J\nnext")).message.startswith(r"it is held, because \x1b[2J\nnext;")
 
 
 def test_a_set_is_changed_whole_and_explained_by_the_gang_and_a_title_means_its_own_kind():

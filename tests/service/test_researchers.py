@@ -9,6 +9,7 @@ import tomllib
 import pytest
 import yaml
 
+from lahar import limits
 from lahar.objects.job_priorities import JOB_PRIORITIES_ANNOTATION
 from lahar.objects.last_eviction import LAST_EVICTION_ANNOTATION
 from testbed import helm
@@ -136,7 +137,7 @@ def test_a_researcher_lists_and_explains_jobs_of_every_kind(
         operator.explain("paused")["reason"] == researcher.jobs("--state=idle")["job/paused"]["reason"] == "Suspended"
     )
     waiting = {"vcjob_train": "NoNodeFits", "jobset_set": "NotEnoughPods", "own:kubernetes": "NotEnoughPods"}
-    jobs = through_proxy.wait_for(pod_notebook="running", **waiting, **{"ring:coscheduling": "Unschedulable"})
+    jobs = through_proxy.wait_for(pod_notebook="running", **waiting, **{"ring:coscheduling": "NoNodeFits"})
 
     sweep = jobs["job/sweep"]
     assert (sweep["name"], sweep["state"], sweep["queue"], sweep["user"]) == (
@@ -265,7 +266,7 @@ def test_a_record_takes_one_write_and_its_refusal_stops_nothing_and_a_drain_is_r
 
 
 def test_an_operator_holds_releases_and_reprioritises_and_a_tenant_cannot(
-    crds, researcher, operator, start, admin, view, kubelet
+    crds, researcher, operator, start, admin, view, kubelet, monkeypatch
 ):
     admin.create(*other_gang(COSCHEDULING, "ring", 1, gpu=8), batch_job("sweep", 8), volcano_job("train", 8))
     admin.create(*gang("plain", 1, gpu=8), volcano_job("born", 8, meta={"annotations": {"lahar.sh/hold": "true"}}))
@@ -310,9 +311,16 @@ def test_an_operator_holds_releases_and_reprioritises_and_a_tenant_cannot(
     eventually(lambda: admin.get("Pod", "born-w-0"), "the job that was submitted with a hold to get its pod")
 
     admin.delete(GROUP, "plain")
+    admin.create(*gang("done", 1, on="a", cpu=1))
+    operator.types("priority", "done", "low")
+    view.wait_status(GROUP, "done", running=1)
+    admin.patch("Pod", "done-0", {"status": {"phase": "Succeeded"}}, status=True)
+    view.wait_status(GROUP, "done", phase="Completed")
     operator.types("priority", "sweep", "--reset")
     stored = json.loads(admin.get("Queue", "root")["metadata"]["annotations"][JOB_PRIORITIES_ANNOTATION])
     assert (stored["version"], list(stored["jobs"])) == (1, ["default/ring:coscheduling"])
+    monkeypatch.setattr(limits, "JOB_PRIORITIES_CHARACTERS", len(json.dumps(stored)))
+    assert "--reset some" in operator.tries("priority", "sweep", "high").stderr
     admin.patch("Queue", "root", {"metadata": {"annotations": {JOB_PRIORITIES_ANNOTATION: '{"version":2}'}}})
     assert "cannot be read" in operator.tries("priority", "sweep", "high").stderr
     assert "so each job has the priority that it asks for" in operator.tries("queues", "--cluster").stderr

@@ -13,9 +13,10 @@ from lahar.objects.jobs import JobObjects, jobs_among
 from lahar.objects.requests import pod_request
 from lahar.objects.resources import NOTHING
 from lahar.report.condition import MinimumBound
-from lahar.report.jobs import NOT_WRITTEN, JobRow, JobState, claims_among, reason_on, row_of, spec_of
+from lahar.report.jobs import GENERAL_REASONS, NOT_WRITTEN, JobRow, JobState, claims_among, reason_on, row_of, spec_of
 from lahar.report.text import abridged, roughly
-from lahar.scheduler.reservations.reasons import start_in
+from lahar.scheduler.model.reasons import WaitingForRoom
+from lahar.scheduler.reservations.reasons import outlook_in, start_in
 
 _STATES = {
     JobState.RUNNING: SubjectState.RUNNING,
@@ -24,6 +25,7 @@ _STATES = {
     JobState.FINISHED: SubjectState.FINISHED,
 }
 _NO_PODS = "nothing of it waits: it has no pod to place. If it should have, its workload's events say why not"
+_NO_TIME = "unknown: only a job with a reservation is given a time. An administrator's `lahar explain` may estimate one"
 
 
 def as_written(
@@ -41,7 +43,7 @@ def as_written(
             assert row
             answer = _of_job(job, row)
         if answer.obstacle:
-            answer.estimate = _estimate(answer.obstacle.message, now)
+            answer.estimate = _estimate(answer.obstacle, now)
     answer.is_simulated = False
     return with_titles_and_eviction(answer, jobs)
 
@@ -52,7 +54,7 @@ def contradicts(written: Explanation, simulated: Explanation) -> bool:
         return False
     if simulated.obstacle is None:
         return True
-    if written.obstacle.reason in ("Unschedulable", "SchedulerError"):  # A pod has these words for several codes.
+    if written.obstacle.reason in GENERAL_REASONS:
         return False
     return written.obstacle.reason != simulated.obstacle.reason
 
@@ -72,10 +74,8 @@ def _of_pod(pod: Pod, row: JobRow | None, now: float) -> Explanation:
 
 
 def _of_job(job: JobObjects, row: JobRow) -> Explanation:
-    state, obstacle = (
-        _STATES[row.state],
-        StatedReason(row.reason, row.message or "") if row.reason is not None else None,
-    )
+    state = _STATES[row.state]
+    obstacle = None if row.reason is None else StatedReason(row.reason, row.message or "")
     if obstacle and state in (SubjectState.IGNORED, SubjectState.FINISHED):
         first, obstacle = obstacle, None
     elif obstacle and row.pods.running + row.pods.succeeded < max(row.min_member, 1):
@@ -118,8 +118,10 @@ def _notes(row: JobRow, waiting: Sequence[Pod]) -> Iterator[str]:
         yield f"on {counted(count, 'pod')}: {message}"
 
 
-def _estimate(message: str, now: float) -> StartEstimate:
-    start, is_estimate = start_in(message) or (None, False)
+def _estimate(obstacle: StatedReason, now: float) -> StartEstimate:
+    if obstacle.reason == WaitingForRoom.code:
+        return StartEstimate(None, "as soon as the pods that are leaving its nodes have gone")
+    start, is_estimate = start_in(obstacle.message) or (None, False)
     if start is None:
-        return StartEstimate(None, "unknown: the scheduler gives a time only for a job that has a reservation")
+        return StartEstimate(None, outlook_in(obstacle.message) or _NO_TIME)
     return by_reservation(start.timestamp(), is_estimate, now, ()) or StartEstimate(start, "it is due", (), is_estimate)

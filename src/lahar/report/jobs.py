@@ -3,6 +3,7 @@
 The fields of `JobRow` are the keys of `lahar jobs -o json`, so they may not be renamed.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -28,7 +29,10 @@ from lahar.scheduler.model.reasons import Held, Invalid
 from lahar.scheduler.reservations.reasons import start_in
 
 NOT_WRITTEN = ("NotWritten", "the scheduler has written no reason yet")
+GENERAL_REASONS = ("Unschedulable", "SchedulerError")
+"""A pod has these words of Kubernetes for several of Lahar's reasons."""
 
+_CODE_AND_MESSAGE = re.compile(r"([A-Z][A-Za-z0-9]*): (.*)")
 _GPU_DRIVERS = "gpu."
 """The names of the drivers and classes of GPUs begin with this, as `gpu.nvidia.com` does."""
 
@@ -196,9 +200,16 @@ def _stated(reason: Reason) -> tuple[str, str]:
 
 
 def reason_on(pod: Pod) -> tuple[str, str] | None:
-    """Returns the reason and the message that have been written on a pod that waits."""
+    """Returns the reason and the message that have been written on a pod that waits.
+
+    Where Kubernetes' word stands for several reasons, the message may begin with the exact one.
+    """
     written = find_condition(pod.status.conditions, "PodScheduled")
-    return (written.reason, written.message) if written and written.status == "False" else None
+    if not written or written.status != "False":
+        return None
+    if written.reason in GENERAL_REASONS and (exact := _CODE_AND_MESSAGE.fullmatch(written.message)):
+        return exact[1], exact[2]
+    return written.reason, written.message
 
 
 def _queue(job: JobObjects, spec: JobSpec, running: Sequence[Pod]) -> str | None:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from lahar.report.jobs import JobRow, JobState
 from lahar.report.text import printable, roughly
+from lahar.scheduler.model.reasons import WaitingForRoom, cause_in
 
 _NONE = "-"
 _NUMBERS = ("PODS", "GPUS", "TIME")
@@ -54,7 +55,7 @@ def _time(row: JobRow) -> str:
 
 def _start(row: JobRow, now: float) -> str:
     if row.expected_start is None:
-        return _NONE
+        return "due" if row.reason == WaitingForRoom.code else _NONE
     left = row.expected_start.timestamp() - now
     return "due" if left <= 0 else f"{'~' if row.is_predicted else '+'}{roughly(left)}"
 
@@ -70,4 +71,4 @@ def _since(moment: datetime, now: float) -> str:
 def _reason(row: JobRow) -> str:
     if row.reason is None:
         return _NONE
-    return printable(f"{row.reason}: {(row.message or '').partition('; ')[0]}")
+    return printable(f"{row.reason}: {cause_in(row.message or '')}")

@@ -14,6 +14,7 @@ from lahar.objects.volcano import HOLD_ANNOTATION, NAMESPACES_ANNOTATION
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _MOST_NAMED = 5
+_SOME_FIT = re.compile(r"; ([1-9][\d,]* of [\d,]+ pods fit)")
 
 _LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
@@ -66,6 +67,16 @@ class NoNodeFits(Reason, frozen=True):
         counts[0] += f" of {counted(sum(each.nodes for each in self.obstacles), 'node')}"
         causes = (each.words_for(self.request[each.cause]) for each in self.obstacles)
         return ", ".join(map(" ".join, zip(counts, causes, strict=True))) + progress + _of_stuck(self.stuck)
+
+
+def cause_in(message: str) -> str:
+    """Returns the first clause of a reason's message, for a table that has room for no more.
+
+    The nodes that `NoNodeFits` counts are as the job's first pods would leave them. Without a word of those pods it
+    would say that no GPU is free while some stand idle.
+    """
+    cause = message.partition("; ")[0]
+    return f"only {some[1]}, and then {cause}" if (some := _SOME_FIT.match(message, len(cause))) else cause
 
 
 class OverShare(Reason, frozen=True):

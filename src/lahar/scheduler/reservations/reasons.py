@@ -13,6 +13,7 @@ from lahar.objects.volcano import RUNTIME_ANNOTATION
 from lahar.scheduler.model.reasons import clock
 
 _OWN_START = re.compile(r"; it [^;,]*, and is (expected to start by|estimated to start at) ([-\d]{10} [:\d]{8}) UTC")
+_OWN_OUTLOOK = re.compile(r"; (it [^;,]*, and (?:waits for jobs whose end is unknown|is due to start))")
 
 
 class Reserved(Reason, frozen=True):
@@ -49,6 +50,11 @@ def start_in(message: str) -> tuple[datetime, bool] | None:
         return datetime.fromisoformat(f"{found[2]}Z"), found[1].startswith("estimated")
     except ValueError:  # A tenant can edit the message.
         return None
+
+
+def outlook_in(message: str) -> str | None:
+    """Reads back what `Reserved` has said in place of a time, if the start is due or unknown."""
+    return found[1] if (found := _OWN_OUTLOOK.search(message)) else None
 
 
 class HeldBack(Reason, frozen=True):

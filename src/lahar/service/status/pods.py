@@ -10,6 +10,7 @@ from lahar import kube
 from lahar.cluster.reason import BindFailed, DeviceFailed, Reason, VolumeFailed
 from lahar.objects import Metadata, Pod
 from lahar.objects.meta import find_condition
+from lahar.objects.podgroups import OTHER_GROUP_KINDS, group_behind
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.scheduler.model.decisions import JobStatus, Start
@@ -68,7 +69,7 @@ class PodStatusUpdater(StatusUpdater[_Unbound, Notice]):
         worded: dict[int, Notice] = {}  # Most of a job's pods share one reason, which need not be hashable.
         for pod, reason in job.waiting:
             if id(reason) not in worded:
-                worded[id(reason)] = _in_kubernetes_words(reason, job.namespace)
+                worded[id(reason)] = _in_kubernetes_words(reason, job)
             self._want(pod.key, worded[id(reason)])
             if job.name and pod.key in self._unbound:  # Pods without a group have nothing to do with each other.
                 self._still_from[pod.key] = still_from
@@ -114,13 +115,17 @@ class PodStatusUpdater(StatusUpdater[_Unbound, Notice]):
             self._events.warn(Pod.api, pod.metadata, Notice("FailedScheduling", notice.message), topic=notice.reason)
 
 
-def _in_kubernetes_words(reason: Reason, namespace: str) -> Notice:
+def _in_kubernetes_words(reason: Reason, job: JobStatus) -> Notice:
     """Words a reason.
 
-    Cluster Autoscaler adds nodes for an `Unschedulable` pod, so all that nodes would help say that.
+    Cluster Autoscaler adds nodes for an `Unschedulable` pod, so all that nodes would help say that. Only Volcano's
+    PodGroup has a place for the exact code, so the pods of the other kinds then have it at the start of the message.
     """
-    word = "SchedulerError" if reason.code in _SCHEDULER_ERRORS else reason.code
-    return Notice("Unschedulable" if reason.calls_for_nodes else word, notice_of(reason, namespace).message)
+    code, message = notice_of(reason, job.namespace)
+    word = "Unschedulable" if reason.calls_for_nodes else "SchedulerError" if code in _SCHEDULER_ERRORS else code
+    if word != code and group_behind(job.key)[0] in OTHER_GROUP_KINDS:
+        return Notice.cut_to_fit(word, f"{code}: {message}")
+    return Notice(word, message)
 
 
 def _can_be_explained(pod: Pod) -> bool:

@@ -10,6 +10,7 @@ from lahar import kube
 from lahar.cluster import Reason
 from lahar.objects import Metadata, Node, Object, Pod, Queue, Unreadable
 from lahar.objects.maintenance import Window
+from lahar.report.text import printable
 from lahar.runtime.events import Events
 from lahar.runtime.notice import Notice
 from lahar.runtime.work_queue import Work
@@ -154,8 +155,11 @@ def transition_time() -> datetime:
 
 
 def notice_of(reason: Reason, namespace: str = "") -> Notice:
-    """Words a reason for an object in this namespace, whose readers are not told the names of others' objects."""
-    return Notice.cut_to_fit(reason.code, str(reason.seen_from(namespace)))
+    """Words a reason for an object in this namespace, whose readers are not told the names of others' objects.
+
+    Control characters are escaped, since a reason may quote a tenant and will reach an operator's terminal.
+    """
+    return Notice.cut_to_fit(reason.code, printable(str(reason.seen_from(namespace))))
 
 
 def problem_of(item: Unreadable) -> Notice:

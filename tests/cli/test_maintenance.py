@@ -7,6 +7,7 @@ from math import inf
 
 import pytest
 
+from lahar import kube
 from lahar.manifests import InputError
 from lahar.report.maintenance import NodeOutlook
 from testbed.builders import CONTROLLED, gang, manifest, node
@@ -144,3 +145,14 @@ def test_announcing_showing_and_cancelling(control_plane, admin, view, spawn, tm
     maintenance("b", "--cancel")
     view.wait_bound("long-0")
     assert view.nodes()["long-0"] == "b"
+
+
+def test_a_job_that_starts_just_before_the_window_is_written_is_in_the_way(control_plane, admin, monkeypatch):
+    async def patch_after_a_start(*arguments, patch=kube.patch):
+        admin.create(*gang("quick", 1, on="a", cpu=1))
+        return await patch(*arguments)
+
+    admin.create(node("a"))
+    monkeypatch.setattr(kube, "patch", patch_after_a_start)
+    flags = (f"--kubeconfig={control_plane.kubeconfig}", "--start=now", "--end=1h", "--output=json")
+    assert json.loads(printed("maintenance", "a", *flags))["nodes"][0]["inTheWay"] == ["default/quick"]

@@ -2,8 +2,9 @@
 
 import time
 from collections import deque
+from collections.abc import Collection
 from math import ceil
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,6 +17,9 @@ from lahar.objects import Node
 from lahar.objects.duration import Duration
 from lahar.objects.maintenance import MAINTENANCE_ANNOTATION, Window, parse_time
 from lahar.objects.volcano import SCHEDULER_NAME
+
+if TYPE_CHECKING:
+    from lahar.report.maintenance import NodeOutlook
 
 
 def maintenance(
@@ -44,46 +48,57 @@ def maintenance(
 
     Exit status: 0, or 2 for bad input, or a cluster that cannot be read or changed.
     """
-    from lahar.cli.inputs import read_inputs
-    from lahar.report.maintenance import NodeOutlook, outlooks_as_json, outlooks_as_table
+    from lahar.report.maintenance import outlooks_as_json, outlooks_as_table
 
     window = _window(start, end, time.time())
     if window and cancel:
         raise InputError("--cancel takes no --start or --end")
     if (window or cancel) and not nodes and selector is None:
         raise InputError("name the nodes, or select them with --selector")
-    # Run times do not depend on the configuration, and the one in use may need plugins that are not at hand.
-    inputs = read_inputs(
-        Sources(
-            live=True,
-            kubeconfig=connection.kubeconfig,
-            context=connection.context,
-            configs=["default"],
-            scheduler_names=scheduler_names,
-        )
-    )
-    known = {each.metadata.name: each for each in inputs.objects if isinstance(each, Node)}
-    labels = {name: node.metadata.labels for name, node in known.items()}
-    names = nodes_named("NODE", nodes, labels)
-    names |= set() if selector is None else nodes_selected("--selector", selector, labels)
-
-    windows = {name: Window.of(node.metadata) for name, node in known.items()}
+    chosen = _nodes_chosen(connection, nodes, selector) if nodes or selector is not None else {}
     if window or cancel:
-        changed = sorted(name for name in names if windows[name] != window)
-        _annotate(connection, [known[name] for name in changed], window)
-        _tell_of_replaced([name for name in changed if window and (old := windows[name]) and old.end > inputs.now])
-        windows |= dict.fromkeys(names, window)
+        before = {name: Window.of(node.metadata) for name, node in chosen.items()}
+        changed = [name for name in chosen if before[name] != window]
+        _annotate(connection, [chosen[name] for name in changed], window)
+        _tell_of_replaced([name for name in changed if window and (old := before[name]) and old.end > time.time()])
 
+    # The pods are read only now. Until the window was written, any job could start on these nodes.
+    outlooks, now = _outlooks(connection, scheduler_names, chosen)
+    if output == "json":
+        write(outlooks_as_json(outlooks))
+    else:
+        show(outlooks_as_table(outlooks, now))
+
+
+def _nodes_chosen(connection: Connection, given: list[str], selector: str | None) -> dict[str, Node]:
+    from lahar import kube
+    from lahar.cli.connection import connected
+
+    listed = connected(connection, lambda client: kube.list_all(client, Node))
+    known = {each.metadata.name: each for each in listed if isinstance(each, Node)}
+    labels = {name: node.metadata.labels for name, node in known.items()}
+    names = nodes_named("NODE", given, labels)
+    names |= set() if selector is None else nodes_selected("--selector", selector, labels)
+    return {name: known[name] for name in sorted(names)}
+
+
+def _outlooks(
+    connection: Connection, scheduler_names: list[str], names: Collection[str]
+) -> tuple[list["NodeOutlook"], float]:
+    """Returns the outlooks of these nodes, or else of all that have a window, and the time for which they hold."""
+    from lahar.cli.inputs import read_inputs
+    from lahar.report.maintenance import NodeOutlook
+
+    # Run times do not depend on the configuration, and the one in use may need plugins that are not at hand.
+    sources = Sources(live=True, configs=["default"], scheduler_names=scheduler_names)
+    inputs = read_inputs(sources._replace(kubeconfig=connection.kubeconfig, context=connection.context))
     with showing_progress() as progress:
         cluster = inputs.cluster(progress=progress)
     cluster.history.is_recorded = True
     deque(inputs.scheduler().survey(cluster, inputs.now), maxlen=0)
-    shown = sorted(names or (name for name, each in windows.items() if each))
-    outlooks = NodeOutlook.of(cluster, {name: windows[name] for name in shown}, inputs.now)
-    if output == "json":
-        write(outlooks_as_json(outlooks))
-    else:
-        show(outlooks_as_table(outlooks, inputs.now))
+    windows = {each.metadata.name: Window.of(each.metadata) for each in inputs.objects if isinstance(each, Node)}
+    shown = sorted(windows.keys() & names if names else filter(windows.get, windows))
+    return NodeOutlook.of(cluster, {name: windows[name] for name in shown}, inputs.now), inputs.now
 
 
 def _window(start: str | None, end: str | None, now: float) -> Window | None:

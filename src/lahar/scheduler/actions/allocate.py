@@ -122,8 +122,14 @@ class _Allocation:
                 yield from early.take_turn(job, job_class)
             if job in job_class.jobs and job not in self._held_back:
                 done.add(job_class)
+                is_cut_short = bool(preemptors) and cycle.round.is_cut_short
+                if early and is_cut_short:
+                    early.postpone_the_rest()
+                    preemptors = set()
                 # An eviction could bring a queue back within its share, so with preemptors every class gets its turn.
-                if not preemptors and rescreening.is_due_after_failure():
+                if (is_cut_short and cycle.screen.suits(len(classes))) or (
+                    not preemptors and rescreening.is_due_after_failure()
+                ):
                     self._screen()
                     loop.keep_only(set(self._unrefused()))
 

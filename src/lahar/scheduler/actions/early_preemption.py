@@ -72,7 +72,16 @@ class EarlyPreemption:
             if job not in job_class.jobs or job_class in preemption.refused:
                 continue
             if not (yield from preemption.take_turn_in_round(job, job_class)):
-                self._postponed.add(job_class, preemption.rules)
+                self.postpone_the_rest()
+                return
+
+    def postpone_the_rest(self) -> None:
+        """Leaves to the next cycle every urgent class that has not failed yet."""
+        urgent, self._urgent = self._urgent, {}
+        for job_class, preemptions in urgent.items():
+            for preemption in preemptions:
+                if job_class.jobs and job_class not in preemption.refused:
+                    self._postponed.add(job_class, preemption.rules)
 
     def _could_have_rivals(self, rules: PreemptionRules) -> bool:
         ranks = self._cycle.pending.priorities_of_preemptors()

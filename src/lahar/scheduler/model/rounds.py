@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from lahar.scheduler.model.work import Work
 
-_FEWEST_STEPS = 250
+_FEWEST_STEPS = 150
 """Even in a hurry, a cycle gives its preemptors so many steps, so that the round ends. A step is about 0.5 ms."""
 _STEPS_FOR_A_SEARCH = 10
 """A search takes these, and one more for each pod that it evaluates. A turn that ends with a count takes one."""

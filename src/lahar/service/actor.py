@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 _LONGEST_WAIT_FOR_NEWS = 1.0
 """A cycle that has run for so many seconds leaves its remaining preemptors to the next, if news is waiting."""
 _LONGEST_WAIT_FOR_ARRIVALS = 0.1
-"""It does so after this many if the news is of a new job."""
+"""It does so after this many if a job is new."""
 
 
 class Actor(Driver):
@@ -157,13 +157,18 @@ class Actor(Driver):
                 self._hand_over(decision)
             yield
             resumed = time.perf_counter()
-            longest = _LONGEST_WAIT_FOR_ARRIVALS if self._inbox.has_arrivals else _LONGEST_WAIT_FOR_NEWS
-            if self._inbox.has_news and resumed > began + longest:
+            if self._has_kept_somebody_waiting(resumed - began):
                 scheduler.hurry()
         self._metrics.audit_mismatches.inc(scheduler.work.audit_mismatches - mismatches)
         if len(seconds) > 1:  # Otherwise no action had anything to do.
             self._metrics.latencies.note_cycle(seconds)
             log.debug("a cycle took %.1f ms", 1000 * sum(seconds.values()))
+
+    def _has_kept_somebody_waiting(self, seconds: float) -> bool:
+        """A new job counts while it is in this cycle too, since its turn may come after hundreds of preemptors'."""
+        if not self._no_job_is_new.is_set():
+            return seconds > _LONGEST_WAIT_FOR_ARRIVALS
+        return self._inbox.has_news and seconds > _LONGEST_WAIT_FOR_NEWS
 
     def _hand_over(self, decision: Decision) -> None:
         self._log.record(decision)

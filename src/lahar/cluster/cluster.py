@@ -14,7 +14,7 @@ from lahar.cluster.devices.allocator import DeviceAllocator
 from lahar.cluster.devices.ledger import Devices
 from lahar.cluster.events import Event, JobHeld, LoadsMeasured, ObjectDeleted, PodEvent
 from lahar.cluster.evictions import EvictionCount, EvictionTracker
-from lahar.cluster.history.history import History
+from lahar.cluster.history.history import History, Records
 from lahar.cluster.job import Job
 from lahar.cluster.label_charges import LabelCharges
 from lahar.cluster.neighbours import Neighbours
@@ -96,7 +96,8 @@ class Cluster:
         self.budgets = Budgets()
         self.quotas = Quotas()
         self.evictions.earlier = EvictionCount(scheduler_names)
-        self.history = History(self, scheduler_names)
+        records = Records(self.jobs, self.queues, self.nodes, self.devices, self.label_charges, self.evictions)
+        self.history = History(records, scheduler_names, on_restore=self.reconsider_jobs)
         self._pod_events = PodEvents(self, scheduler_names)
         self._priority_classes: dict[str, objects.PriorityClass] = {}
         self._default_class: objects.PriorityClass | None = None
@@ -153,6 +154,11 @@ class Cluster:
     def reconsider_nodes(self) -> None:
         """Notes that filters and scores may have other answers now, although no node's object has changed."""
         self.nodes.forget_answers()
+        self.wake_waiting_jobs()
+
+    def reconsider_jobs(self) -> None:
+        """Has the scheduler read every job again, and try those that wait."""
+        self.changed_jobs.update(self.jobs.values())
         self.wake_waiting_jobs()
 
     def advance(self, now: float, stuck_after: float, max_grace: float | None = None) -> None:

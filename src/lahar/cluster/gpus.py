@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from lahar.cluster.devices.allocations import Allocation
+from lahar.cluster.devices.ledger import Devices
 from lahar.cluster.label_charges import gpus_in
 from lahar.cluster.node import Node
 from lahar.objects.resources import Resources
-
-if TYPE_CHECKING:
-    from lahar.cluster.cluster import Cluster
 
 
 def gpus_on(node: Node | None, request: Resources) -> int:
@@ -21,9 +18,9 @@ def gpus_on(node: Node | None, request: Resources) -> int:
     return min(_gpus_in(request, without), _gpus_in(facts.allocatable, without))
 
 
-def gpus_allocated(cluster: "Cluster", allocation: Allocation) -> Iterator[tuple[Node, int]]:
+def gpus_allocated(devices: Devices, allocation: Allocation) -> Iterator[tuple[Node, int]]:
     """Yields the node and the size of each device or share of a card, unless several nodes can reach it."""
-    inventory = cluster.devices.usage.inventory
+    inventory = devices.usage.inventory
     for _, device, consumed, is_admin in allocation.results:
         if not is_admin and (place := inventory.places.get(device)) and place[0] >= 0:
             yield inventory.nodes[place[0]], inventory.gpu_part(device, consumed)

@@ -45,7 +45,7 @@ class GpuModels:
         uses = list(cluster.devices.usage.uses.values()) if models else []
         for use in uses:
             if use.is_real if is_now else use.counts[Horizon.LATER]:
-                for node, amount in gpus_allocated(cluster, use.allocation):
+                for node, amount in gpus_allocated(cluster.devices, use.allocation):
                     used[node] += amount
                     if model := models.get(node):
                         self._charge(use.payer, model, amount)

@@ -91,7 +91,7 @@ class NodeReader:
         for pod, stay in stays:
             amount = gpus_on(node, pod.shape.request)
             for allocation in pod.allocations:
-                amount += sum(part for on, part in gpus_allocated(self._cluster, allocation) if on is node)
+                amount += sum(part for on, part in gpus_allocated(self._cluster.devices, allocation) if on is node)
             key = (self._title(pod.job) if pod.job and pod.job.name else pod.key if amount else "", stay)
             pods[key] += 1
             gpus[key] += amount

@@ -248,8 +248,7 @@ class Scheduler:
             yield from self._run_phases(cycle, state.actions)
         except BaseException:
             # The cycle has been abandoned, perhaps half way through filing a job. The next files them all again.
-            cluster.changed_jobs.update(cluster.jobs.values())
-            cluster.wake_waiting_jobs()
+            cluster.reconsider_jobs()
             raise
         finally:
             cycle.replacements.end()

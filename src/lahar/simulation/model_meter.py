@@ -36,7 +36,7 @@ class ModelMeter:
             self._taken[pod] = (pod, *pod.allocations)
             self._hold(pod, [(pod.node, gpus_on(pod.node, pod.shape.request))], queue, now)
             for allocation in pod.allocations:
-                self._hold(allocation, gpus_allocated(self._cluster, allocation), queue, now)
+                self._hold(allocation, gpus_allocated(self._cluster.devices, allocation), queue, now)
 
     def release(self, pods: Iterable[Pod], now: float) -> None:
         for each in (each for pod in pods for each in self._taken.pop(pod, ())):

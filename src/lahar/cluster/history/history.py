@@ -1,24 +1,26 @@
 """Follows the jobs as they start and end, and feeds the usage, the run times and the log of time limits."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from math import inf
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+from lahar.cluster.devices.ledger import Devices
+from lahar.cluster.evictions import EvictionTracker
 from lahar.cluster.gpus import gpus_allocated, gpus_on
 from lahar.cluster.history.run_times import Prediction, Profile, RunTimes, profile_of
 from lahar.cluster.history.time_limits import TimeLimitLog, start_of_run
 from lahar.cluster.history.usage import GPUS, UNKNOWN_QUEUE, Totals, Usage, stored_totals, totals_of
 from lahar.cluster.job import Job
+from lahar.cluster.label_charges import LabelCharges
 from lahar.cluster.node import Node
+from lahar.cluster.node_table import NodeTable
 from lahar.cluster.pod import Pod, State
+from lahar.cluster.queue import Queue
 from lahar.objects.history import LABEL, HistoryMap, HistoryNames, Stored
 from lahar.objects.quantity import CPU, MODEL_PREFIX
 from lahar.objects.resources import Tally
-
-if TYPE_CHECKING:
-    from lahar.cluster.cluster import Cluster
 
 _SAME_START = 60.0
 """A job whose oldest pod is at most so many seconds younger than its run needs no start of its own to be stored."""
@@ -30,6 +32,17 @@ class UsageTerms(NamedTuple):
     half_life: float
     resources: frozenset[str]
     """These are counted beside GPUs and CPU."""
+
+
+class Records(NamedTuple):
+    """The parts of the cluster's state that the history reads. It changes none of them."""
+
+    jobs: Mapping[str, Job]
+    queues: Mapping[str, Queue]
+    nodes: NodeTable
+    devices: Devices
+    label_charges: LabelCharges
+    evictions: EvictionTracker
 
 
 @dataclass(slots=True)
@@ -51,7 +64,8 @@ class History:
     It costs nothing unless a plugin reads it, or a driver has set `is_recorded`.
     """
 
-    def __init__(self, cluster: "Cluster", scheduler_names: Collection[str]) -> None:
+    def __init__(self, cluster: Records, scheduler_names: Collection[str], on_restore: Callable[[], None]) -> None:
+        """`on_restore` is called when all that is known has been replaced by what another process stored."""
         self.names = HistoryNames(scheduler_names)
         self.usage, self.run_times, self.time_limits = Usage(), RunTimes(), TimeLimitLog()
         self.is_recorded = False
@@ -65,7 +79,7 @@ class History:
         """The root queue says that the history is stored in this namespace."""
         self.archived: dict[str, Totals] = {}
         """A snapshot has these periods in ConfigMaps of their own. They count in place of any in `usage`."""
-        self._cluster = cluster
+        self._cluster, self._on_restore = cluster, on_restore
         self._terms: UsageTerms | None = None
         self._running: dict[Job, _Running] = {}
         self._stale: set[Job] = set()
@@ -111,8 +125,7 @@ class History:
         self.time_limits.restore(stored)
         self._have_queues_changed = True
         self._running.clear()
-        self._cluster.changed_jobs.update(self._cluster.jobs.values())
-        self._cluster.wake_waiting_jobs()
+        self._on_restore()
 
     def advance(self, now: float) -> None:
         if self._offered:
@@ -226,7 +239,7 @@ class History:
         gpus = [(node, gpus_on(node, request))]
         for allocation in pod.allocations:
             if self._cluster.devices.usage.uses[allocation].payer is pod:
-                gpus += gpus_allocated(self._cluster, allocation)
+                gpus += gpus_allocated(self._cluster.devices, allocation)
         for place, amount in gpus:
             labels = place.facts.labels if place and place.facts else {}
             amounts[MODEL_PREFIX + labels.get(self._cluster.label_charges.model_label, "")] += amount

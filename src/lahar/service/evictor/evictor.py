@@ -238,7 +238,7 @@ def _facts_of(victim: Victim, evict: Evict, cluster: Cluster) -> dict[str, objec
     pod, preemptor = cluster.pods[victim.pod.key], cluster.jobs.get(evict.preemptor or "")
     assert pod.job
     paid_for = (each for each in pod.allocations if cluster.devices.usage.uses[each].payer is pod)
-    claimed = sum(amount for each in paid_for for _, amount in gpus_allocated(cluster, each))
+    claimed = sum(amount for each in paid_for for _, amount in gpus_allocated(cluster.devices, each))
     return {
         "job": victim.job,
         "title": pod.job.full_title,

@@ -13,7 +13,6 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from lahar.cluster.devices.allocations import Allocation, Allocations, DeviceId, Origin, Result
-from lahar.cluster.devices.asking import NOT_READ_YET, Asking, AskingReader, CardsNotShared, DeviceClaimNotReady
 from lahar.cluster.devices.cards import CardTable
 from lahar.cluster.devices.catalog import Catalog, extended_claim_key
 from lahar.cluster.devices.demands import Asked, Cards, Demand, Part, UnusableError
@@ -22,6 +21,7 @@ from lahar.cluster.devices.fits import Fit
 from lahar.cluster.devices.holdings import Holdings
 from lahar.cluster.devices.inventory import Inventory
 from lahar.cluster.devices.offers import CARD_CORES, CARD_MEMORY
+from lahar.cluster.devices.reading import NOT_READ_YET, Asking, AskingReader, CardsNotShared, DeviceClaimNotReady
 from lahar.cluster.devices.requests import CardSharing
 from lahar.cluster.devices.usage import Usage, Use
 from lahar.cluster.node import Horizon, Node, NodeFacts

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lahar.cluster.devices.asking import DeviceClaimNotReady
+from lahar.cluster.devices.reading import DeviceClaimNotReady
 from lahar.cluster.reason import Reason, counted
 from lahar.objects import Node, Object, Pod, vgpu
 from lahar.objects.devices import DeviceClass, ResourceSlice

@@ -212,7 +212,7 @@ def _check_devices(cluster: Cluster) -> None:
     usage, pods = cluster.devices.usage, cluster.pods.values()
     held = {(each, pod, OCCUPANCY.get(pod.state)) for pod in pods for each in pod.allocations}
     expect("holders of devices", {(key, *each) for key, use in usage.uses.items() for each in use.pods.items()}, held)
-    expect("pods that ask for devices", cluster.devices.askings.keys() - set(pods), set())
+    expect("pods that ask for devices", cluster.devices.pod_demands.keys() - set(pods), set())
     for pod in pods:
         if pod.node:
             paid = [use.charge for use in map(usage.uses.__getitem__, pod.allocations) if pod in use.payers]

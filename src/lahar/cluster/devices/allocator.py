@@ -8,7 +8,7 @@ import numpy as np
 
 from lahar.cluster.allocator import Cause, ClaimBinding, Surcharges
 from lahar.cluster.devices.allocations import Allocations
-from lahar.cluster.devices.demands import Cards, Demand, Part
+from lahar.cluster.devices.demands import Cards, Demand, DemandPart
 from lahar.cluster.devices.fits import NO_LIMIT, Fit
 from lahar.cluster.devices.ledger import Devices
 from lahar.cluster.devices.usage import Use
@@ -56,8 +56,8 @@ class DeviceAllocator:
         self._devices.review(pod)
 
     def demand_of(self, pod: Pod) -> Demand | None:
-        asking = self._devices.askings[pod]
-        return None if asking.obstacle else asking.demand
+        pod_demand = self._devices.pod_demands[pod]
+        return None if pod_demand.obstacle else pod_demand.demand
 
     def unbound_claims(self, pods: Iterable[Pod]) -> tuple[ClaimBinding, ...]:
         return ()
@@ -82,7 +82,7 @@ class DeviceAllocator:
             yield partial(self._worded, fit, horizon), fit.room(horizon) > 0
 
     def most_pods(self, shape: Shape, horizon: Horizon | None) -> Amounts:
-        def room_for(parts: list[Part]) -> Amounts:
+        def room_for(parts: list[DemandPart]) -> Amounts:
             if not parts:
                 return np.full(len(self._nodes), NO_LIMIT)
             return self._fit(parts).room_when_bare if horizon is None else self._fit(parts).room(horizon)
@@ -131,9 +131,8 @@ class DeviceAllocator:
             return None
         parts, uses = self._devices.split(demand)
         unpaid = sum((use.charge for use in uses if use.payer is None), NOTHING)
-        if (
-            when_bare
-        ):  # The amount will be multiplied by a number of pods, and only one of them pays for a shared claim.
+        # The amount will be multiplied by a number of pods, and only one of them pays for a shared claim.
+        if when_bare:
             parts, unpaid = [part for part in parts if not part.shared], NOTHING
         if not parts:
             return Surcharges(np.zeros(len(self._nodes), np.intp), [unpaid])
@@ -176,7 +175,7 @@ class DeviceAllocator:
     def _demand(self, shape: Shape) -> Demand:
         return cast(Demand, shape.allocators[self])
 
-    def _fit(self, parts: Iterable[Part]) -> Fit:
+    def _fit(self, parts: Iterable[DemandPart]) -> Fit:
         return self._devices.fit(tuple([part.asked for part in parts]))
 
     def _within_reach(self, use: Use) -> Mask:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lahar.cluster.devices.inventory import Bits
 from lahar.cluster.devices.offers import CARD_CORES, CARD_MEMORY, SHARERS
 from lahar.cluster.devices.requests import CardRequest
-from lahar.cluster.devices.usage import Usage
+from lahar.cluster.devices.usage import DeviceUsage
 from lahar.cluster.node import Horizon
 from lahar.cluster.nodes import Amounts, Mask
 from lahar.objects import vgpu
@@ -34,7 +34,7 @@ class CardRoom(NamedTuple):
 class CardTable:
     """The cards of one inventory. It catches up with the loads when it is read."""
 
-    def __init__(self, usage: Usage) -> None:
+    def __init__(self, usage: DeviceUsage) -> None:
         self._usage, inventory = usage, usage.inventory
         cards = [[offer for offer in offers if offer.card] for offers in inventory.local]
         # A node's cards come after all its other devices.

@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from lahar.cluster.devices.allocations import Allocation, DeviceId, Origin, Result
-from lahar.cluster.devices.offers import Offer, Pool, read_pool
+from lahar.cluster.devices.offers import Offer, SlicePool, read_pool
 from lahar.lru import LRU
 from lahar.objects import Object, Unreadable
 from lahar.objects.device_selectors import Selector, SelectorError
@@ -39,7 +39,7 @@ class Spec:
     constraints: tuple[DeviceConstraint, ...]
 
 
-class Catalog:
+class DeviceCatalog:
     """The classes, slices, taint rules, templates and claims, by key."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class Catalog:
         self.unseen = ""
         """This says why the classes, the slices or the claims cannot be read. Meanwhile no device is given out."""
         self._slices_by_pool: dict[PoolKey, dict[str, SliceSpec]] = {}
-        self._pools: dict[PoolKey, Pool] = {}
+        self._pools: dict[PoolKey, SlicePool] = {}
         self._specs: WeakValueDictionary[str, Spec] = WeakValueDictionary()
         self._latest = Spec((), ())
         self._selectors: LRU[str, Selector | SelectorError] = LRU(_SELECTORS_KEPT)
@@ -75,12 +75,12 @@ class Catalog:
             self._pools.clear()
         return True
 
-    def pools(self) -> list[Pool]:
+    def pools(self) -> list[SlicePool]:
         """Returns the pools in the order in which they are tried. Those whose devices take time to bind come last."""
         pools = [] if self.unseen else [pool for key in sorted(self._slices_by_pool) if (pool := self.pool(*key))]
         return sorted(pools, key=lambda pool: any(offer.spec.binding_conditions for offer in pool.offers))
 
-    def pool(self, driver: str, name: str) -> Pool | None:
+    def pool(self, driver: str, name: str) -> SlicePool | None:
         key = (driver, name)
         if key not in self._pools and key in self._slices_by_pool:
             pool = self._pools[key] = read_pool(spec for _, spec in sorted(self._slices_by_pool[key].items()))

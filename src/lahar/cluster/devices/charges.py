@@ -7,9 +7,9 @@ charged on any node, and a placed pod has what it was given.
 import numpy as np
 
 from lahar.cluster.devices.allocations import Origin
-from lahar.cluster.devices.catalog import Catalog
+from lahar.cluster.devices.catalog import DeviceCatalog
 from lahar.cluster.devices.demands import classes_by_request
-from lahar.cluster.devices.usage import Usage, Use
+from lahar.cluster.devices.usage import DeviceUsage, Use
 from lahar.cluster.node import Horizon
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.pod import Occupancy, Pod
@@ -20,7 +20,7 @@ from lahar.objects.resources import NOTHING, Resources, Tally
 class DeviceCharges:
     """Says what each use of devices costs and who pays, and adds that to the totals of the node table."""
 
-    def __init__(self, catalog: Catalog, usage: Usage, table: NodeTable) -> None:
+    def __init__(self, catalog: DeviceCatalog, usage: DeviceUsage, table: NodeTable) -> None:
         self.total = Tally()
         """This is the part of the table's total that is devices."""
         self._catalog, self._usage, self._table = catalog, usage, table

@@ -61,7 +61,7 @@ class Cards(NamedTuple):
 Asked = Spec | Extended | Cards
 
 
-class Part(NamedTuple):
+class DemandPart(NamedTuple):
     """What one claim of a pod asks for."""
 
     asked: Asked
@@ -78,14 +78,14 @@ class Part(NamedTuple):
 class Demand(msgspec.Struct, frozen=True, cache_hash=True):
     """All that a pod asks for in devices."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[DemandPart, ...]
     least: Resources
     """On no node would the pod be charged less than this, beyond its request."""
     is_charge_fixed: bool
     """This is true if it would not be charged more on any node either."""
 
 
-class Option(NamedTuple):
+class RequestOption(NamedTuple):
     """One way to meet a request."""
 
     name: str
@@ -104,14 +104,14 @@ class Want(NamedTuple):
     """One request, with its alternatives in order."""
 
     part: int
-    options: tuple[Option, ...]
+    options: tuple[RequestOption, ...]
     applies: Mask | None = None
     """An extended resource is taken from devices only on these nodes. On the others it is a plain resource."""
 
     def without(self, barred: Bits) -> "Want":
         """Returns the want with these devices ruled out. A request for all cannot be met where one of them matches."""
 
-        def left(option: Option) -> Bits:
+        def left(option: RequestOption) -> Bits:
             return option.bits & ~barred if option.devices else np.where(option.bits & barred, 0, option.bits)
 
         return self._replace(options=tuple([each._replace(bits=left(each)) for each in self.options]))
@@ -175,7 +175,7 @@ def charge_of(want: Want, inventory: Inventory) -> tuple[Resources, bool]:
     return least, all(is_fixed and charge == least for charge, is_fixed in charges)
 
 
-def _charge_of_option(option: Option, inventory: Inventory) -> tuple[Resources, bool]:
+def _charge_of_option(option: RequestOption, inventory: Inventory) -> tuple[Resources, bool]:
     if option.is_admin:
         return NOTHING, True
     bits, sizes = option.bits, count_of(option.bits)
@@ -201,13 +201,13 @@ def _alternatives(request: DeviceRequest) -> list[tuple[str, ExactRequest]]:
     return [(f"{request.name}/{each.name}", each) for each in request.first_available]
 
 
-def _options(request: DeviceRequest, inventory: Inventory) -> Iterator[Option]:
+def _options(request: DeviceRequest, inventory: Inventory) -> Iterator[RequestOption]:
     if not (alternatives := _alternatives(request)):
         raise UnusableError(f"has a kind of request that Lahar does not know ({request.name})")
     return (_option(name, each, inventory) for name, each in alternatives)
 
 
-def _option(name: str, request: ExactRequest, inventory: Inventory) -> Option:
+def _option(name: str, request: ExactRequest, inventory: Inventory) -> RequestOption:
     class_name, amounts, tolerations = request.device_class_name, request.capacity.requests, request.tolerations
     if request.allocation_mode not in ("", "ExactCount", "All"):
         raise UnusableError(f"has the allocation mode {request.allocation_mode}, which Lahar does not know")
@@ -227,10 +227,10 @@ def _option(name: str, request: ExactRequest, inventory: Inventory) -> Option:
         bits = np.where((bits & ~untainted).astype(np.bool_) | inventory.partly_known, 0, bits)
     words = f"{'matching ' if request.selectors or amounts else ''}devices of class {class_name}"
     count, share = None if takes_all else request.count or 1, partial(share_of, requests=amounts)
-    return Option(name, words, bits & untainted, count, share, request.admin_access, class_name)
+    return RequestOption(name, words, bits & untainted, count, share, request.admin_access, class_name)
 
 
-def _option_for_cards(asked: Cards, request: CardRequest, inventory: Inventory) -> Option:
+def _option_for_cards(asked: Cards, request: CardRequest, inventory: Inventory) -> RequestOption:
     def share(offer: Offer) -> Consumed | None:
         return asked.share(request, offer.card) if offer.card else None
 
@@ -245,7 +245,7 @@ def _option_for_cards(asked: Cards, request: CardRequest, inventory: Inventory) 
     if types := asked.use_types or asked.avoid_types:
         words += f", {'' if asked.use_types else 'not '}of type {types},"
     bits = inventory.where((request[2:], asked.use_types, asked.avoid_types), _card_model, suits)
-    return Option(str(request.container), words, bits, request.cards, share)
+    return RequestOption(str(request.container), words, bits, request.cards, share)
 
 
 def _capacities(offer: Offer) -> Hashable:

@@ -6,7 +6,7 @@ then gets is settled as for a claim.
 
 from collections.abc import Iterable
 
-from lahar.cluster.devices.catalog import Catalog
+from lahar.cluster.devices.catalog import DeviceCatalog
 from lahar.cluster.devices.inventory import Inventory, count_of
 from lahar.cluster.node import NodeFacts
 from lahar.cluster.nodes import Mask, Nodes
@@ -17,7 +17,7 @@ from lahar.objects.resources import NOTHING, Resources
 class ExtendedResources:
     """Knows which extended resources are served from devices, and how many of each every node has."""
 
-    def __init__(self, catalog: Catalog, nodes: Nodes) -> None:
+    def __init__(self, catalog: DeviceCatalog, nodes: Nodes) -> None:
         self.classes: dict[str, str] = {}
         """This gives the class of each resource for which some node has devices."""
         self._catalog, self._nodes = catalog, nodes

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from lahar.cluster.devices.allocations import Result
 from lahar.cluster.devices.cards import CardRoom, CardTable
 from lahar.cluster.devices.catalog import Spec
-from lahar.cluster.devices.demands import Asked, Cards, Option, Want, ties_of, wants_of
+from lahar.cluster.devices.demands import Asked, Cards, RequestOption, Want, ties_of, wants_of
 from lahar.cluster.devices.inventory import count_of, positions_in
 from lahar.cluster.devices.offers import CARD_MEMORY, SHARERS, Offer
 from lahar.cluster.devices.requests import CardSharing
 from lahar.cluster.devices.search import DeviceSearch, Pick
-from lahar.cluster.devices.usage import Load, Usage
+from lahar.cluster.devices.usage import DeviceUsage, Load
 from lahar.cluster.node import Horizon
 from lahar.cluster.nodes import Amounts, Mask, Scores
 from lahar.lru import LRU
@@ -54,7 +54,7 @@ class Fit:
     def __init__(
         self,
         asked: Sequence[Asked],
-        usage: Usage,
+        usage: DeviceUsage,
         served: Callable[[str], Mask],
         cards: CardSharing,
         table: CardTable,
@@ -212,7 +212,7 @@ class Fit:
             results[want.part].append(Result(option.name, device, pick.consumed, option.is_admin))
         return results
 
-    def free_for(self, option: Option, node: int, load: Load) -> int:
+    def free_for(self, option: RequestOption, node: int, load: Load) -> int:
         """Returns how many of the node's devices could be given for this option, each by itself."""
         bits = option.bits[node]
         if option.is_admin or not bits & self._inventory.entangled[node]:
@@ -246,7 +246,7 @@ class Fit:
         kept = self._kept[horizon] = (usage.position, room, scores)
         return kept
 
-    def _count(self, option: Option, node: int, load: Load) -> int:
+    def _count(self, option: RequestOption, node: int, load: Load) -> int:
         if (applies := self.wants[0].applies) is not None and not applies[node]:
             return NO_LIMIT
         bits: int = option.bits[node]
@@ -254,7 +254,7 @@ class Fit:
             return int(0 < bits.bit_count() <= MOST_DEVICES and not bits & load.busy(node))
         return (bits & ~load.busy(node)).bit_count() // option.devices if option.devices <= MOST_DEVICES else 0
 
-    def _count_everywhere(self, option: Option, load: Load) -> Amounts:
+    def _count_everywhere(self, option: RequestOption, load: Load) -> Amounts:
         free = count_of(option.bits & ~load.busy_everywhere())
         needed = count_of(option.bits) if option.devices is None else min(option.devices, NO_LIMIT)
         room = np.where(np.less_equal(needed, MOST_DEVICES), free // np.maximum(needed, 1), 0)
@@ -288,7 +288,7 @@ class Fit:
                 room = min(room, sum(self._most_pods(option, node, load) for option in want.options))
         return Answer(max(room, 1), picks, self._score(picks, node, load) if self.has_scores else 0)
 
-    def _most_pods(self, option: Option, node: int, load: Load) -> int:
+    def _most_pods(self, option: RequestOption, node: int, load: Load) -> int:
         """Returns a number of pods that the option cannot serve more of. It leaves out counters and constraints."""
         if option.is_admin:
             return NO_LIMIT

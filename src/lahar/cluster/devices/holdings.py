@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from lahar.cluster.devices.allocations import Allocation, Allocations, Origin
-from lahar.cluster.devices.catalog import Catalog, stored_allocation
+from lahar.cluster.devices.catalog import DeviceCatalog, stored_allocation
 from lahar.cluster.devices.charges import DeviceCharges, payers_of
-from lahar.cluster.devices.usage import Usage, Use
+from lahar.cluster.devices.usage import DeviceUsage, Use
 from lahar.cluster.job import Job
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.pod import Occupancy, Pod, State
@@ -14,7 +14,7 @@ from lahar.cluster.pod import Occupancy, Pod, State
 class Holdings:
     """An allocation is held by the pods that have it, and by the claim in whose status it is written."""
 
-    def __init__(self, catalog: Catalog, usage: Usage, table: NodeTable, pods: Mapping[str, Pod]) -> None:
+    def __init__(self, catalog: DeviceCatalog, usage: DeviceUsage, table: NodeTable, pods: Mapping[str, Pod]) -> None:
         self.charges = DeviceCharges(catalog, usage, table)
         self.stored: dict[str, Use] = {}
         """These are the uses that claims have in their statuses, by the key of each claim."""

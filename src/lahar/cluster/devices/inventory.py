@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lahar import limits
 from lahar.cluster.devices.allocations import Consumed, DeviceId, Result
-from lahar.cluster.devices.catalog import Catalog, verdict_of
+from lahar.cluster.devices.catalog import DeviceCatalog, verdict_of
 from lahar.cluster.devices.offers import (
     CARD_CORES,
     CARD_MEMORY,
@@ -76,7 +76,7 @@ class Inventory:
 
     def __init__(
         self,
-        catalog: Catalog,
+        catalog: DeviceCatalog,
         table: NodeTable,
         nodes: Nodes,
         model_of: Callable[[Node], str | None],

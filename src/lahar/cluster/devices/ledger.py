@@ -14,16 +14,16 @@ from typing import NamedTuple
 
 from lahar.cluster.devices.allocations import Allocation, Allocations, DeviceId, Origin, Result
 from lahar.cluster.devices.cards import CardTable
-from lahar.cluster.devices.catalog import Catalog, extended_claim_key
-from lahar.cluster.devices.demands import Asked, Cards, Demand, Part, UnusableError
+from lahar.cluster.devices.catalog import DeviceCatalog, extended_claim_key
+from lahar.cluster.devices.demands import Asked, Cards, Demand, DemandPart, UnusableError
 from lahar.cluster.devices.extended import ExtendedResources
 from lahar.cluster.devices.fits import Fit
 from lahar.cluster.devices.holdings import Holdings
 from lahar.cluster.devices.inventory import Inventory
 from lahar.cluster.devices.offers import CARD_CORES, CARD_MEMORY
-from lahar.cluster.devices.reading import NOT_READ_YET, Asking, AskingReader, CardsNotShared, DeviceClaimNotReady
+from lahar.cluster.devices.reading import NOT_READ_YET, CardsNotShared, DemandReader, DeviceClaimNotReady, PodDemand
 from lahar.cluster.devices.requests import CardSharing
-from lahar.cluster.devices.usage import Usage, Use
+from lahar.cluster.devices.usage import DeviceUsage, Use
 from lahar.cluster.node import Horizon, Node, NodeFacts
 from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Nodes
@@ -61,15 +61,15 @@ class Devices:
     def __init__(
         self, table: NodeTable, nodes: Nodes, pods: Mapping[str, Pod], model_of: Callable[[Node], str | None]
     ) -> None:
-        self.catalog = Catalog()
+        self.catalog = DeviceCatalog()
         self.awaits_claims = False
         """In a live cluster a pod waits for the claims that are to be made for it. Otherwise the templates will do."""
         self.has_deferred = False
         """This is true while some pods are left to be read before the next cycle."""
         self.choose_cards: Callable[[Pod, Node, Horizon], Sequence[int]] | None = None
         """If a plugin has a say, this gives the places among its node's cards of those that a pod should take."""
-        self.askings: dict[Pod, Asking] = {}
-        self.usage = Usage(Inventory(self.catalog, table, nodes, model_of, shares_cards=False))
+        self.pod_demands: dict[Pod, PodDemand] = {}
+        self.usage = DeviceUsage(Inventory(self.catalog, table, nodes, model_of, shares_cards=False))
         self.cards = CardTable(self.usage)
         self.holdings = Holdings(self.catalog, self.usage, table, pods)
         self.extended = ExtendedResources(self.catalog, nodes)
@@ -78,7 +78,7 @@ class Devices:
         self._named_by: dict[_Named, dict[Pod, None]] = {}
         """These pods name each claim and each template."""
         self._fits: LRU[tuple[tuple[Asked, ...], tuple[str, ...]], Fit] = LRU(_FITS_KEPT)
-        self._mates: Mapping[Pod, Node | None] = {}
+        self._gang: Mapping[Pod, Node | None] = {}
         self.barred: tuple[str, ...] = ()
         """For now, no device of these classes is given out."""
         self._counted_capacities: frozenset[str] = frozenset()
@@ -134,7 +134,7 @@ class Devices:
         return pod.devices is not None or self.extended.may_serve(pod.shape)
 
     def add(self, pod: Pod) -> None:
-        self.askings[pod] = Asking()
+        self.pod_demands[pod] = PodDemand()
         self._stale_pods[pod] = None
         self._is_inventory_stale |= self.extended.is_new_to(pod.shape)
         for named in _named_in(pod):
@@ -144,7 +144,7 @@ class Devices:
             users[pod] = None
 
     def remove(self, pod: Pod) -> None:
-        del self.askings[pod]
+        del self.pod_demands[pod]
         self._stale_pods.pop(pod, None)
         for named in _named_in(pod):
             users = self._named_by[named]
@@ -160,7 +160,7 @@ class Devices:
     def is_in_use(self) -> bool:
         """Returns False for a cluster without devices, which must pay nothing for them."""
         catalog, inventory = self.catalog, self.usage.inventory
-        return bool(self.askings or catalog.slices or self._stale_claims or self._sharing or inventory.places)
+        return bool(self.pod_demands or catalog.slices or self._stale_claims or self._sharing or inventory.places)
 
     def renew_inventory(self) -> bool:
         """Numbers the devices afresh if that is due, and returns whether it was."""
@@ -170,7 +170,7 @@ class Devices:
             Inventory(self.catalog, self._table, self._nodes, self._model_of, shares_cards=self._sharing is not None)
         )
         self.usage.inventory.counted_capacities = self._counted_capacities
-        self.extended.renew(self.usage.inventory, {pod.shape for pod in self.askings})
+        self.extended.renew(self.usage.inventory, {pod.shape for pod in self.pod_demands})
         self.cards, self.choose_cards = CardTable(self.usage), None
         self._fits.clear()
         self._reader, self._is_renewed = self._new_reader(), True
@@ -181,7 +181,7 @@ class Devices:
         may_help, has_taken = self._is_renewed, False
         if self._is_renewed:
             self.holdings.reprice()
-            self._stale_pods |= {pod: None for pod in self.askings if pod.node is None or not self._has_all(pod)}
+            self._stale_pods |= {pod: None for pod in self.pod_demands if pod.node is None or not self._has_all(pod)}
         while self._stale_shared:
             self._stale_pods |= self._named_by.get(self._stale_shared.pop(), {})
         for key in sorted(self._stale_claims):
@@ -195,7 +195,7 @@ class Devices:
         # Nothing else happens meanwhile. So a live scheduler reads only so much at a time, from each namespace in turn.
         self._reader.allow_evaluations(_EVALUATIONS_FOR_A_CYCLE if self.awaits_claims else inf)
         changed = [pod for pod in _by_turns(stale) if self._read(pod)]
-        self._stale_pods = {pod: None for pod in stale if self.askings[pod] is NOT_READ_YET}
+        self._stale_pods = {pod: None for pod in stale if self.pod_demands[pod] is NOT_READ_YET}
         self.has_deferred = bool(self._stale_pods)
         # A guess comes last, so that it takes no device which another pod is known to have.
         placed = [pod for pod in stale if pod.node and pod.state in OCCUPANCY]
@@ -209,7 +209,7 @@ class Devices:
 
     def read_at_once(self, pod: Pod) -> None:
         """Reads what a pod asks for that has been added during a cycle, and so cannot wait for `settle`."""
-        if pod in self.askings:
+        if pod in self.pod_demands:
             self._read(pod)
 
     def review(self, pod: Pod) -> None:
@@ -217,10 +217,10 @@ class Devices:
         if pod.devices and pod.devices.cards:
             self._read(pod)  # Its annotations have a say, and those can be edited.
         if pod.obstacle is None or isinstance(pod.obstacle, DeviceClaimNotReady | CardsNotShared):
-            pod.obstacle = self.askings[pod].obstacle
+            pod.obstacle = self.pod_demands[pod].obstacle
 
-    def _new_reader(self) -> AskingReader:
-        return AskingReader(
+    def _new_reader(self) -> DemandReader:
+        return DemandReader(
             self.catalog, self.usage.inventory, self.extended, self._sharing, self._is_shared, self._first_user
         )
 
@@ -235,39 +235,39 @@ class Devices:
 
     def _read(self, pod: Pod) -> bool:
         """Reads what the pod asks for, and returns whether it waits and that has changed."""
-        before, self.askings[pod] = self.askings[pod], self._reader.read(pod, awaits_claims=self.awaits_claims)
+        before, self.pod_demands[pod] = self.pod_demands[pod], self._reader.read(pod, awaits_claims=self.awaits_claims)
         if pod.state is not State.PENDING:
             return False
         self._charge_the_least(pod)
-        return before[1:] != self.askings[pod][1:]
+        return before[1:] != self.pod_demands[pod][1:]
 
     def _charge_the_least(self, pod: Pod) -> None:
-        demand = self.askings[pod].demand
+        demand = self.pod_demands[pod].demand
         pod.set_device_charge(demand.least if demand else NOTHING)
 
     def _has_all(self, pod: Pod) -> bool:
-        return len(pod.allocations) >= max(len(self.askings[pod].claims), 1)
+        return len(pod.allocations) >= max(len(self.pod_demands[pod].claims), 1)
 
     def _find_allocations(self, pod: Pod, *, may_guess: bool) -> bool:
         """Gives a pod that has a node what its claims or its annotation say. Returns whether its charge has changed.
 
         A pod whose devices are on no record has some all the same, or will have. So it is given any that are free.
         """
-        asking, node, before = self.askings[pod], pod.node, pod.device_charge
+        pod_demand, node, before = self.pod_demands[pod], pod.node, pod.device_charge
         assert node
         known = {allocation.claim: allocation for allocation in pod.allocations}
-        open_parts: dict[str, Part] = {}
-        for key, part in zip(asking.claims, asking.demand.parts if asking.demand else (), strict=True):
+        open_parts: dict[str, DemandPart] = {}
+        for key, part in zip(pod_demand.claims, pod_demand.demand.parts if pod_demand.demand else (), strict=True):
             if (use := self.usage.current(key)) and (use.stored_in or key not in known):
                 known[key] = use.allocation
             elif key not in known and isinstance(part.asked, Cards) and (shares := _listed(pod, node, part.asked)):
                 known[key] = Allocation(key, Origin.VGPU, shares)
             elif key not in known:
                 open_parts[key] = part
-        if may_guess and not asking.obstacle:
+        if may_guess and not pod_demand.obstacle:
             known |= {each.claim: each for each in self._choose(pod, open_parts, node, Horizon.NOW) or ()}
         # A pod that was planned from a template has that plan under another key than the claim which has come since.
-        allocations = [each for key, each in known.items() if key in asking.claims or asking.obstacle]
+        allocations = [each for key, each in known.items() if key in pod_demand.claims or pod_demand.obstacle]
         self.holdings.give(pod, tuple(allocations), OCCUPANCY[pod.state], node.name)
         return pod.device_charge != before
 
@@ -297,7 +297,7 @@ class Devices:
         if allocations is None:
             self._stale_pods[pod] = None
         elif len(allocations) == 1 and pod.job and allocations[0].claim not in self.usage.by_claim:
-            demand = self.askings[pod].demand
+            demand = self.pod_demands[pod].demand
             if demand and demand.is_charge_fixed and demand.least is pod.device_charge:
                 self.holdings.give_own(pod, allocations[0], occupancy, node.name)
                 return
@@ -313,16 +313,16 @@ class Devices:
         )
 
     @contextmanager
-    def leaving_room_for(self, mates: Mapping[Pod, Node | None]) -> Iterator[None]:
+    def leaving_room_for(self, gang: Mapping[Pod, Node | None]) -> Iterator[None]:
         """Has each pod take devices that leave room for these pods on their nodes. None stands for any node.
 
         That costs a search for each, and overrules the policy for cards. So it is for when the usual choice has failed.
         """
-        before, self._mates = self._mates, mates
+        before, self._gang = self._gang, gang
         try:
             yield
         finally:
-            self._mates = before
+            self._gang = before
 
     @contextmanager
     def without_classes(self, names: Iterable[str]) -> Iterator[None]:
@@ -340,7 +340,7 @@ class Devices:
         sharing = self._sharing or CardSharing()
         return self._fits.put(key, Fit(asked, self.usage, self.extended.nodes_served, sharing, self.cards, self.barred))
 
-    def split(self, demand: Demand) -> tuple[list[Part], list[Use]]:
+    def split(self, demand: Demand) -> tuple[list[DemandPart], list[Use]]:
         """Returns the parts that still need devices, and the uses of the shared claims that have them already."""
         parts, uses = [], []
         for part in demand.parts:
@@ -351,11 +351,11 @@ class Devices:
         return parts, uses
 
     def _allocate(self, pod: Pod, node: Node, state: State) -> Allocations | None:
-        asking = self.askings[pod]
-        if asking.demand is None:
+        pod_demand = self.pod_demands[pod]
+        if pod_demand.demand is None:
             return ()
         joined, open_parts = [], {}
-        for key, part in zip(asking.claims, asking.demand.parts, strict=True):
+        for key, part in zip(pod_demand.claims, pod_demand.demand.parts, strict=True):
             if part.shared and (use := self.usage.current(key)):
                 joined.append(use.allocation)
             else:
@@ -365,7 +365,7 @@ class Devices:
         return None if chosen is None else (*joined, *chosen)
 
     def _choose(
-        self, pod: Pod, parts: Mapping[str, Part], node: Node, horizon: Horizon, *, is_decided: bool = False
+        self, pod: Pod, parts: Mapping[str, DemandPart], node: Node, horizon: Horizon, *, is_decided: bool = False
     ) -> list[Allocation] | None:
         if not parts:
             return []
@@ -385,27 +385,29 @@ class Devices:
         results = fit.results(node.index, self.usage.loads[horizon], avoided)
         if results is None:
             return None
-        if self._mates:
-            results = self._beside_mates(pod, parts.values(), node, horizon) or results
+        if self._gang:
+            results = self._beside_its_gang(pod, parts.values(), node, horizon) or results
         return [
             Allocation(key, part.origin, tuple(each))
             for (key, part), each in zip(parts.items(), results, strict=False)
             if each or part.origin is Origin.CLAIM
         ]
 
-    def _beside_mates(self, pod: Pod, parts: Iterable[Part], node: Node, horizon: Horizon) -> list[list[Result]] | None:
-        """Chooses devices for the pod and for as many of its mates as fit beside it. The pod's own come first."""
+    def _beside_its_gang(
+        self, pod: Pod, parts: Iterable[DemandPart], node: Node, horizon: Horizon
+    ) -> list[list[Result]] | None:
+        """Chooses devices for the pod and for as much of its gang as fits beside it. The pod's own come first."""
         asked, results, refused = [part.asked for part in parts], None, set[Demand]()
-        for mate, where in self._mates.items():
-            if mate is pod or mate.node or where not in (None, node) or len(asked) >= _MOST_CLAIMS_TOGETHER:
+        for other, where in self._gang.items():
+            if other is pod or other.node or where not in (None, node) or len(asked) >= _MOST_CLAIMS_TOGETHER:
                 continue
-            asking = self.askings.get(mate)
-            if asking and asking.demand and not asking.obstacle and asking.demand not in refused:
-                more = [*asked, *(part.asked for part in asking.demand.parts if not part.shared)]
+            pod_demand = self.pod_demands.get(other)
+            if pod_demand and pod_demand.demand and not pod_demand.obstacle and pod_demand.demand not in refused:
+                more = [*asked, *(part.asked for part in pod_demand.demand.parts if not part.shared)]
                 if together := self.fit(tuple(more)).results(node.index, self.usage.loads[horizon]):
                     asked, results = more, together
                 else:
-                    refused.add(asking.demand)
+                    refused.add(pod_demand.demand)
         return results
 
     def _wanted_by_others(self, pod: Pod, fit: Fit, node: Node) -> int:
@@ -422,8 +424,8 @@ class Devices:
         return wanted
 
     def _asked_in(self, pods: Mapping[Pod, None]) -> set[tuple[Asked, ...]]:
-        askings = (self.askings[pod] for pod in pods if pod in self.askings and pod.state <= State.BINDING)
-        demands = {each.demand for each in askings if each.demand and not each.obstacle}
+        pod_demands = (self.pod_demands[pod] for pod in pods if pod in self.pod_demands and pod.state <= State.BINDING)
+        demands = {each.demand for each in pod_demands if each.demand and not each.obstacle}
         return {tuple([part.asked for part in demand.parts if not part.shared]) for demand in demands}
 
 

@@ -52,7 +52,7 @@ class Offer:
 
 
 @dataclass(slots=True)
-class Pool:
+class SlicePool:
     """The newest slices of one pool."""
 
     slices: Sequence[SliceSpec]
@@ -66,7 +66,7 @@ def without_domain(driver: str, name: str) -> str:
     return name.removeprefix(f"{driver}/")
 
 
-def read_pool(slices: Iterable[SliceSpec]) -> Pool:
+def read_pool(slices: Iterable[SliceSpec]) -> SlicePool:
     """Reads all the slices of one pool, which are given in the order of their names."""
     by_generation = defaultdict[int, list[SliceSpec]](list)
     for each in slices:
@@ -84,7 +84,7 @@ def read_pool(slices: Iterable[SliceSpec]) -> Pool:
         and len({each.name for each in sets}) == len(sets)
         and all(key in counters for offer in offers for key, _ in offer.counters)
     )
-    return Pool(newest, offers if is_valid else (), counters, is_valid)
+    return SlicePool(newest, offers if is_valid else (), counters, is_valid)
 
 
 def offer_of_card(node: str, card: vgpu.Card) -> Offer:

@@ -8,13 +8,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from lahar import limits
-from lahar.cluster.devices.catalog import Catalog, Spec, extended_claim_key
+from lahar.cluster.devices.catalog import DeviceCatalog, Spec, extended_claim_key
 from lahar.cluster.devices.demands import (
     Asked,
     Cards,
     Demand,
+    DemandPart,
     Extended,
-    Part,
     UnusableError,
     charge_of,
     ties_of,
@@ -52,7 +52,7 @@ class CardsNotShared(Unsupported, frozen=True):
 _NOT_SWITCHED_ON = CardsNotShared("a share of a card, which takes the plugin deviceshare with deviceshare.VGPUEnable")
 
 
-class Asking(NamedTuple):
+class PodDemand(NamedTuple):
     """What one pod asks for."""
 
     claims: tuple[str, ...] = ()
@@ -61,15 +61,15 @@ class Asking(NamedTuple):
     obstacle: Reason | None = None
 
 
-NOT_READ_YET = Asking(obstacle=DeviceClaimNotReady("", "waits for its turn to have its selectors evaluated"))
+NOT_READ_YET = PodDemand(obstacle=DeviceClaimNotReady("", "waits for its turn to have its selectors evaluated"))
 
 
-class AskingReader:
+class DemandReader:
     """Reads pods against one inventory."""
 
     def __init__(
         self,
-        catalog: Catalog,
+        catalog: DeviceCatalog,
         inventory: Inventory,
         extended: ExtendedResources,
         sharing: CardSharing | None,
@@ -78,7 +78,7 @@ class AskingReader:
     ) -> None:
         self._catalog, self._inventory, self._extended, self._sharing = catalog, inventory, extended, sharing
         self._defers_after = inf
-        self._demands: LRU[tuple[tuple[Part, ...], Resources], Demand] = LRU(_CHARGES_KEPT)
+        self._demands: LRU[tuple[tuple[DemandPart, ...], Resources], Demand] = LRU(_CHARGES_KEPT)
         self._is_shared, self._first_user = is_shared, first_user
         self._charges: LRU[Asked, tuple[Resources, bool] | str] = LRU(_CHARGES_KEPT)
 
@@ -86,7 +86,7 @@ class AskingReader:
         """After so many more evaluations of selectors, a pod with a claim of a new kind is left `NOT_READ_YET`."""
         self._defers_after = self._inventory.evaluations + evaluations
 
-    def read(self, pod: Pod, *, awaits_claims: bool) -> Asking:
+    def read(self, pod: Pod, *, awaits_claims: bool) -> PodDemand:
         """Unless it `awaits_claims`, a claim that has yet to be made is planned from its template."""
         asked: dict[str, Asked] = {}
         obstacle: Reason | None = None
@@ -107,7 +107,7 @@ class AskingReader:
             obstacle = obstacle or self._against_cards(pod)
             if self._sharing:
                 asked[f"{pod.key}/vgpu"] = self._cards(pod, self._sharing)
-        parts = tuple([Part(each, key if self._is_shared(key) else "") for key, each in asked.items()])
+        parts = tuple([DemandPart(each, key if self._is_shared(key) else "") for key, each in asked.items()])
         if (demand := self._demands.get((parts, request))) is None and parts:
             demand = self._demands.put((parts, request), self._demand(parts, request))
         # While a shared claim waits, one of its pods stands for its charge. Its queue could otherwise not ask for it.
@@ -115,7 +115,7 @@ class AskingReader:
             if part.shared and demand and not obstacle and self._first_user(part.shared) is pod:
                 charge = self._charge(part.asked)
                 demand = replace(demand, least=demand.least + (NOTHING if isinstance(charge, str) else charge[0]))
-        return Asking(tuple(asked), demand, obstacle)
+        return PodDemand(tuple(asked), demand, obstacle)
 
     def _claim(self, pod: Pod, entry: ClaimEntry, *, awaits_claims: bool) -> tuple[str, Spec]:
         catalog, key = self._catalog, f"{pod.namespace}/{entry.claim}"
@@ -159,7 +159,7 @@ class AskingReader:
         types = map(pod.annotations.get, (vgpu.USE_TYPES_ANNOTATION, vgpu.AVOID_TYPES_ANNOTATION))
         return Cards(pod.devices.cards, next(types), next(types), tuple(_marks_of(pod, sharing)))
 
-    def _demand(self, parts: tuple[Part, ...], request: Resources) -> Demand:
+    def _demand(self, parts: tuple[DemandPart, ...], request: Resources) -> Demand:
         least, is_fixed = NOTHING, not self._inventory.models
         for part in parts:
             charge = self._charge(part.asked)

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from lahar.cluster.devices.allocations import Consumed
-from lahar.cluster.devices.demands import Option, Tie, Want
+from lahar.cluster.devices.demands import RequestOption, Tie, Want
 from lahar.cluster.devices.inventory import Inventory, positions_in
 from lahar.cluster.devices.offers import CARD_MEMORY, SHARERS, CounterKey, Offer
 from lahar.cluster.devices.usage import Load
@@ -98,7 +98,7 @@ class DeviceSearch:
 
     # These methods count.
 
-    def _available(self, want: Want, option: Option) -> int:
+    def _available(self, want: Want, option: RequestOption) -> int:
         """Returns the devices that match, without those of which somebody has the whole.
 
         Admin access ignores what other claims have, and is ignored by them. No claim has a whole device twice.
@@ -181,7 +181,7 @@ class DeviceSearch:
         sizes = (*offer.capacity.items(), *offer.spec.capacity.items(), used is None, *(used or {}).items())
         return (*matches, *values, *picks, self._busy >> bit & 1, offer.counters, offer.is_shareable and sizes)
 
-    def _in_order(self, option: Option, available: int) -> list[int]:
+    def _in_order(self, option: RequestOption, available: int) -> list[int]:
         bits = list(positions_in(available))
         if not option.class_name:
             bits = self._cards_in_order(bits)
@@ -197,5 +197,5 @@ class DeviceSearch:
             return sorted(bits, key=lambda bit: used(bit, SHARERS))
         return bits[::-1]
 
-    def _option_of(self, pick: Pick) -> Option:
+    def _option_of(self, pick: Pick) -> RequestOption:
         return self._wants[pick.want].options[pick.option]

@@ -113,7 +113,7 @@ _SHARES = ""
 _UNUSED = Tally()
 
 
-class Usage:
+class DeviceUsage:
     """All the allocations in use, their load at each horizon, and a log of the nodes on which that has changed."""
 
     def __init__(self, inventory: Inventory) -> None:

@@ -16,7 +16,7 @@ from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Amounts, Classes, Mask, Nodes
 from lahar.cluster.pod import Occupancy, Pod, State
 from lahar.cluster.shape import Shape
-from lahar.cluster.volumes.catalog import Catalog
+from lahar.cluster.volumes.catalog import VolumeCatalog
 from lahar.cluster.volumes.ledger import Volumes
 from lahar.cluster.volumes.mounts import ANYWHERE, Attached, Mount, Ordered, Reach, ToBeMade, VolumeRequest
 from lahar.cluster.volumes.stock import nodes_within
@@ -43,7 +43,7 @@ class VolumeTopology:
     Each array is cached until a node changes, or one of the storage objects that it was made from.
     """
 
-    def __init__(self, catalog: Catalog, table: NodeTable, nodes: Nodes) -> None:
+    def __init__(self, catalog: VolumeCatalog, table: NodeTable, nodes: Nodes) -> None:
         self._catalog = catalog
         self._table = table
         self._nodes = nodes

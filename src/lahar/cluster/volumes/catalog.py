@@ -30,7 +30,7 @@ from lahar.objects.storage import (
 T = TypeVar("T", bound=Object)
 
 
-class Catalog:
+class VolumeCatalog:
     """The storage objects by kind and key, with the links between claims and volumes in both directions."""
 
     def __init__(self) -> None:

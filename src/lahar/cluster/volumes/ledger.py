@@ -14,7 +14,7 @@ from lahar.cluster.node_table import NodeTable
 from lahar.cluster.nodes import Nodes
 from lahar.cluster.pod import OCCUPANCY, Occupancy, Pod, State
 from lahar.cluster.reason import ClaimNotReady
-from lahar.cluster.volumes.catalog import Catalog
+from lahar.cluster.volumes.catalog import VolumeCatalog
 from lahar.cluster.volumes.mounts import (
     ANYWHERE,
     Attached,
@@ -50,7 +50,7 @@ class Volumes:
     """The ledger of all claims that pods use. It follows each move of such a pod."""
 
     def __init__(self, table: NodeTable, nodes: Nodes) -> None:
-        self.catalog = Catalog()
+        self.catalog = VolumeCatalog()
         self.checks = VolumeChecks()
         self.usages: dict[str, ClaimUsage] = {}
         self.pending: set[Pod] = set()

@@ -147,8 +147,8 @@ def assign_all(transaction: Transaction, placer: Placer, assignments: Sequence[A
 
     nodes = {each.pod: each.node for each in assignments if each.shape.allocators}
     # Pods that share a node's devices may fit only if those are chosen for all of them together.
-    for mates in ({}, nodes) if len(set(nodes.values())) < len(nodes) else ({},):
-        with transaction.nested() as attempt, placer.devices.leaving_room_for(mates):
+    for gang in ({}, nodes) if len(set(nodes.values())) < len(nodes) else ({},):
+        with transaction.nested() as attempt, placer.devices.leaving_room_for(gang):
             if in_passes(assignments, place):
                 attempt.commit()
                 return True

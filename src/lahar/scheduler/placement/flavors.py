@@ -179,7 +179,7 @@ class Flavors:
         most: dict[str, int] = {}
         for shape in need.shapes:
             if shape.allocators and (surcharges := self._surcharges(shape, when_bare=False)):
-                # A pod may leave its first choice to a mate, and so take a device of any other class.
+                # A pod may leave its first choice to another of its gang, and so take a device of any other class.
                 others = Resources({CLASS_PREFIX + name: 1 for name in self._cluster.devices.catalog.classes})
                 for name, amount in (each for amounts in (others, *surcharges.amounts) for each in amounts.items()):
                     if name.startswith(CLASS_PREFIX) and IN_GROUP not in name and name not in need.least:

@@ -226,8 +226,8 @@ class GangSearch:
             return None
         transaction, state = self.cluster.transaction(), State.BINDING if horizon is Horizon.NOW else State.PROMISED
         search = Backtracking(self.cluster, self.placer, pods, choice, horizon, masks, self.steps)
-        mates = dict.fromkeys(pod for pod, shape in pods.pods_for(choice) if shape.allocators)
-        with transaction.undone_if_abandoned(), self.cluster.devices.leaving_room_for(mates):
+        gang = dict.fromkeys(pod for pod, shape in pods.pods_for(choice) if shape.allocators)
+        with transaction.undone_if_abandoned(), self.cluster.devices.leaving_room_for(gang):
             is_placed = search.place(transaction, state, check_queue if choice.leaves_choice else None)
         return Proposal(transaction, horizon) if is_placed else None
 

@@ -1,6 +1,6 @@
 """Finds the victims that the greedy plan misses, by choosing the victims first and the nodes after.
 
-Among a few running jobs, every set of victims is tried in order of harm, so the first that works is the best. A count
+Among a few running jobs, every set of victims is tried in order of cost, so the first that works is the best. A count
 rules most sets out without moving a pod. Among many jobs, only the set of all is tried, and then cut down.
 """
 
@@ -23,7 +23,7 @@ from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.preemption.candidates import Candidates
 from lahar.scheduler.preemption.plan import VictimPlan, size_of
-from lahar.scheduler.preemption.pool import Harm
+from lahar.scheduler.preemption.pool import PlanCost
 from lahar.scheduler.preemption.preemptor import Preemptor
 from lahar.scheduler.preemption.units import Unit
 
@@ -63,17 +63,17 @@ class ExactSearch:
         nodes = [pod.node.index for unit in units for pod in unit.pods if pod.node and pod.node.facts]
         return self._plan(units, np.bincount(nodes, minlength=len(self._cluster.nodes.ordered)))
 
-    def best(self, to_beat: Harm | None, victims: int) -> VictimPlan | None:
-        """Returns the plan that does least harm, if that is less than `to_beat`, which has so many `victims`.
+    def best(self, to_beat: PlanCost | None, victims: int) -> VictimPlan | None:
+        """Returns the plan that costs least, if that is less than `to_beat`, which has so many `victims`.
 
         It does not begin if there are too many sets of that size, and it gives up when the cycle's steps are spent.
         """
         pool, claim = self._pool, self._claim
         units = [unit for job in pool.jobs() for unit in self._units_of(job)]
         self._steps.left -= len(units)
-        harms = [pool.harm(claim, [unit], [pool.cost(unit)], have_gone=False) for unit in units]
+        own_costs = [pool.plan_cost(claim, [unit], [pool.cost(unit)], have_gone=False) for unit in units]
         ranked = sorted(
-            (each for each in zip(harms, units, strict=True) if not to_beat or each[0] < to_beat),
+            (each for each in zip(own_costs, units, strict=True) if not to_beat or each[0] < to_beat),
             key=lambda each: each[0],
         )
         units = [unit for _, unit in ranked]
@@ -103,21 +103,21 @@ class ExactSearch:
         pods = self._preemptor.pending_pods
         return Backtracking(self._cluster, self._placer, pods, self._need, Horizon.LATER, self._masks, self._steps)
 
-    def _sets(self, units: Sequence[Unit], to_beat: Harm | None) -> Iterator[list[Unit]]:
-        """Yields the sets that jobs can lose, in order of harm. Each is found by adding a later unit to another."""
+    def _sets(self, units: Sequence[Unit], to_beat: PlanCost | None) -> Iterator[list[Unit]]:
+        """Yields the sets that jobs can lose, in order of cost. Each is found by adding a later unit to another."""
         pool, costs = self._pool, list(map(self._pool.cost, units))
-        heap: list[tuple[Harm, tuple[int, ...]]] = []
+        heap: list[tuple[PlanCost, tuple[int, ...]]] = []
         chosen: tuple[int, ...] = ()
         while self._steps.left > 0:
             for further in range(chosen[-1] + 1 if chosen else 0, len(units)):
                 members = [units[each] for each in (*chosen, further)]
                 if self._can_go_together(members):
                     self._steps.left -= 1
-                    harm = pool.harm(
+                    plan_cost = pool.plan_cost(
                         self._claim, members, [costs[each] for each in (*chosen, further)], have_gone=False
                     )
-                    if not to_beat or harm < to_beat:
-                        heappush(heap, (harm, (*chosen, further)))
+                    if not to_beat or plan_cost < to_beat:
+                        heappush(heap, (plan_cost, (*chosen, further)))
             if not heap:
                 return
             self._placer.work.pause()

@@ -22,7 +22,7 @@ from lahar.scheduler.preemption.clearing import Candidate
 from lahar.scheduler.preemption.cover import coverage
 from lahar.scheduler.preemption.domains import cheapest_domains
 from lahar.scheduler.preemption.plan import VictimPlan
-from lahar.scheduler.preemption.pool import Harm, Pool
+from lahar.scheduler.preemption.pool import PlanCost, Pool
 from lahar.scheduler.preemption.preemptor import Piece, Preemptor
 
 _DOMAINS_COMPARED = 4
@@ -47,7 +47,7 @@ class GreedySearch:
 
     def _in_cheapest_domain(self) -> VictimPlan | None:
         """Makes plans in the few domains of the network that look cheapest, and keeps the best."""
-        candidates, preemptor, plans = self._candidates, self._preemptor, list[tuple[Harm, VictimPlan]]()
+        candidates, preemptor, plans = self._candidates, self._preemptor, list[tuple[PlanCost, VictimPlan]]()
         victims = 0
         for domain in cheapest_domains(self._placer, candidates, preemptor.claim, preemptor.need, preemptor.masks):
             candidates.forget_costs()

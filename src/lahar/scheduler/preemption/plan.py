@@ -21,7 +21,7 @@ from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.preemption.candidates import Candidates
 from lahar.scheduler.preemption.clearing import Candidate
 from lahar.scheduler.preemption.domains import cheapest_domains, snuggest_domains
-from lahar.scheduler.preemption.pool import Harm
+from lahar.scheduler.preemption.pool import PlanCost
 from lahar.scheduler.preemption.preemptor import Piece, Preemptor
 from lahar.scheduler.preemption.reasons import NO_GROUND, NotOwed
 from lahar.scheduler.preemption.reprieve import Reprieve
@@ -90,11 +90,11 @@ class VictimPlan:
             self.proposal.take(unit.pods, ground)
         return True
 
-    def cost(self) -> Harm:
+    def cost(self) -> PlanCost:
         """Returns the key by which plans compare."""
         pool = self._candidates.pool
         units = [Unit(job, pods, not job.count(*PLACED)) for job, pods in self.proposal.victims_by_job().items()]
-        return pool.harm(self._claim, units, list(map(pool.cost, units)), have_gone=True)
+        return pool.plan_cost(self._claim, units, list(map(pool.cost, units)), have_gone=True)
 
     def suspend(self) -> None:
         """Takes the plan out of the cluster, so that another can be made and compared with it."""

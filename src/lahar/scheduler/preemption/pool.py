@@ -19,7 +19,7 @@ from lahar.scheduler.preemption.units import Cost, Unit, Units
 _FEW_PODS = 16
 
 
-class Harm(NamedTuple):
+class PlanCost(NamedTuple):
     """What a set of victims costs. Less is better, field by field, and no further victim makes it less."""
 
     queue_rank: int
@@ -77,7 +77,7 @@ class Pool:
             return False
         return not any(any(rules.bands(claim, [queue])) for queue in self._queues)
 
-    def harm(self, claim: Claim, units: Sequence[Unit], costs: Sequence[Cost], *, have_gone: bool) -> Harm:
+    def plan_cost(self, claim: Claim, units: Sequence[Unit], costs: Sequence[Cost], *, have_gone: bool) -> PlanCost:
         """Sums up these units, whose `costs` are given. If they `have_gone`, their queues no longer count them."""
         lost: defaultdict[Queue, Tally] = defaultdict(Tally)
         for unit in units:
@@ -90,7 +90,7 @@ class Pool:
             for queue, amounts in lost.items()
         )
         cost = Cost.of(costs)
-        return Harm(cost.queue_rank, is_below_share, max([unit.job.priority for unit in units], default=-inf), cost)
+        return PlanCost(cost.queue_rank, is_below_share, max([unit.job.priority for unit in units], default=-inf), cost)
 
     def judge(self, unit: Unit, claim: Claim, shape: Shape) -> Ground | None:
         """Returns the ground for taking the unit now, for a pod of this shape. If it may not go, this notes why."""

@@ -33,7 +33,7 @@ from lahar.scheduler.preemption.exact import MOST_PODS, ExactSearch, suits_exact
 from lahar.scheduler.preemption.findings import Findings, not_owed
 from lahar.scheduler.preemption.greedy import GreedySearch
 from lahar.scheduler.preemption.plan import VictimPlan
-from lahar.scheduler.preemption.pool import Harm, Pool
+from lahar.scheduler.preemption.pool import PlanCost, Pool
 from lahar.scheduler.preemption.preemptor import Preemptor, claim_of
 from lahar.scheduler.preemption.prices import Prices
 from lahar.scheduler.preemption.rules import PreemptionRules
@@ -184,7 +184,7 @@ class VictimSearch:
         return outcome if isinstance(outcome, VictimPlan) else None
 
     def _in_best_flavor(self, pending_pods: PendingPods, need: Need, any_will_do: bool) -> VictimPlan | Reason:
-        """Searches in each flavor, and keeps the plan that does least harm. A mix of flavors is the last resort."""
+        """Searches in each flavor, and keeps the plan that costs least. A mix of flavors is the last resort."""
         flavors, best = self._flavors(need, claim_of(pending_pods, need)), None
         refusal: Reason | None = None
         for flavor in flavors:
@@ -242,7 +242,7 @@ class VictimSearch:
             return objection
         bands = self._bands(preemptor.claim)
         if plan := self._greedy(preemptor, bands):
-            return plan if any_will_do or not plan.proposal.victims else self._least_harmful(preemptor, bands, plan)
+            return plan if any_will_do or not plan.proposal.victims else self._cheapest(preemptor, bands, plan)
         return self._missed_by_greedy(preemptor, bands) or self._no_victims(preemptor.claim, bands)
 
     def _greedy(self, preemptor: Preemptor, bands: Bands, *, keeps_shares: bool = False) -> VictimPlan | None:
@@ -287,26 +287,26 @@ class VictimSearch:
                     return plan
         return None
 
-    def _least_harmful(self, preemptor: Preemptor, bands: Bands, plan: VictimPlan) -> VictimPlan:
-        """Looks for a plan that does less harm than this one, and leaves the best standing."""
-        harm, losses = plan.cost(), plan.proposal.victims_by_job()
+    def _cheapest(self, preemptor: Preemptor, bands: Bands, plan: VictimPlan) -> VictimPlan:
+        """Looks for a plan that costs less than this one, and leaves the best standing."""
+        plan_cost, losses = plan.cost(), plan.proposal.victims_by_job()
         losers = {PriorityBand(job.queue, job.priority) for job in losses if job.queue}
         victims = sum(len(pods) if job.count(*PLACED) else 1 for job, pods in losses.items())
         # Within one queue, the cheapest single victim for a single pod cannot be bettered.
         is_best = preemptor.need.size == len(plan.proposal.victims) == 1 and not self._rules.is_reclaim
         may_be_exact = not is_best and self._search.steps.are_plenty and suits_exact_search(preemptor.need)
-        if not (harm.is_below_share or (may_be_exact and pods_in(losers) <= MOST_PODS)):
+        if not (plan_cost.is_below_share or (may_be_exact and pods_in(losers) <= MOST_PODS)):
             return plan
 
         plan.suspend()
-        rivals = self._bands_no_worse(bands, losers, preemptor.claim, harm)
-        if harm.is_below_share and (other := self._greedy(preemptor, Bands(iter(rivals)), keeps_shares=True)):
-            harm, plan = min((harm, plan), (other.cost(), other), key=itemgetter(0))
+        rivals = self._bands_no_worse(bands, losers, preemptor.claim, plan_cost)
+        if plan_cost.is_below_share and (other := self._greedy(preemptor, Bands(iter(rivals)), keeps_shares=True)):
+            plan_cost, plan = min((plan_cost, plan), (other.cost(), other), key=itemgetter(0))
             other.suspend()
         while rivals[-1] not in losers and pods_in(rivals) > MOST_PODS:
             rivals.pop()
         is_small = may_be_exact and pods_in(rivals) <= MOST_PODS
-        if is_small and (other := self._exact(preemptor, tuple(rivals)).best(harm, victims + 1)):
+        if is_small and (other := self._exact(preemptor, tuple(rivals)).best(plan_cost, victims + 1)):
             plan = other
         else:
             plan.resume()
@@ -335,13 +335,15 @@ class VictimSearch:
             self._findings.unreclaimable.add(band.queue)
         return is_reclaimable
 
-    def _bands_no_worse(self, bands: Bands, losers: set[PriorityBand], claim: Claim, harm: Harm) -> list[PriorityBand]:
-        """Returns the bands up to the last of the losers, and those after it that could do as little harm."""
+    def _bands_no_worse(
+        self, bands: Bands, losers: set[PriorityBand], claim: Claim, plan_cost: PlanCost
+    ) -> list[PriorityBand]:
+        """Returns the bands up to the last of the losers, and those after it that could cost as little."""
         found, unseen = list[PriorityBand](), set(losers)
         for band in bands:
             if not unseen:
                 last = found[-1]
-                if band.priority > harm.job_priority and not harm.is_below_share:
+                if band.priority > plan_cost.job_priority and not plan_cost.is_below_share:
                     break
                 # Equal queues can be many, so a further one is added only to a small pool.
                 if band.queue is not last.queue and (

@@ -13,7 +13,7 @@ from typing import Any
 
 from lahar import kube
 from lahar.cluster.allocator import ClaimBinding
-from lahar.cluster.volumes.catalog import Catalog
+from lahar.cluster.volumes.catalog import VolumeCatalog
 from lahar.objects import Object
 from lahar.objects.storage import BOUND_BY_CONTROLLER, SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 
@@ -22,7 +22,7 @@ class VolumeRequest:
     """The request for one claim's volume, and what the watch shows of its outcome."""
 
     def __init__(
-        self, binding: ClaimBinding, catalog: Catalog, client: kube.Client, written: Callable[[str], None]
+        self, binding: ClaimBinding, catalog: VolumeCatalog, client: kube.Client, written: Callable[[str], None]
     ) -> None:
         self.binding = binding
         self._catalog = catalog

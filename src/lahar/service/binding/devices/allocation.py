@@ -8,7 +8,7 @@ from uuid import uuid4
 import msgspec
 
 from lahar.cluster.devices.allocations import Result
-from lahar.cluster.devices.catalog import Catalog
+from lahar.cluster.devices.catalog import DeviceCatalog
 from lahar.cluster.devices.offers import Offer
 from lahar.objects.devices import DeviceClaim, ExactRequest
 from lahar.objects.quantity import CPU, MEMORY, format_quantity
@@ -16,7 +16,7 @@ from lahar.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from lahar.service.binding.devices.published import NotAllocatableError, class_named, find_offer
 
 
-def allocation_for(claim: DeviceClaim, results: Sequence[Result], node: str, catalog: Catalog) -> dict[str, Any]:
+def allocation_for(claim: DeviceClaim, results: Sequence[Result], node: str, catalog: DeviceCatalog) -> dict[str, Any]:
     """Returns the allocation, or raises a `NotAllocatableError` if something has changed since the decision."""
     requests = dict(_requests_of(claim))
     entries, offers = [], []
@@ -67,7 +67,7 @@ def _quantity(thousandths: int) -> str:
     return format_quantity(CPU, thousandths) if fraction else format_quantity(MEMORY, whole)
 
 
-def _class_config(chosen: dict[str, ExactRequest], catalog: Catalog) -> Iterator[dict[str, Any]]:
+def _class_config(chosen: dict[str, ExactRequest], catalog: DeviceCatalog) -> Iterator[dict[str, Any]]:
     by_class: dict[str, list[str]] = {}
     for name, request in chosen.items():
         by_class.setdefault(request.device_class_name, []).append(name)

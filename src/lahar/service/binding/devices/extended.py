@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lahar import limits
 from lahar.cluster.devices.allocations import Result
-from lahar.cluster.devices.catalog import Catalog
+from lahar.cluster.devices.catalog import DeviceCatalog
 from lahar.objects import Metadata, Pod
 from lahar.objects.devices import EXTENDED_CLAIM_ANNOTATION, FINALIZER, ResourceClaim
 from lahar.objects.pod import PodSpec
@@ -36,7 +36,7 @@ def is_extended_claim_of(pod: PodRef, claim: ResourceClaim) -> bool:
     return owner is not None and owner.uid == pod.uid and EXTENDED_CLAIM_ANNOTATION in claim.metadata.annotations
 
 
-def by_resource(results: Sequence[Result], claim: ResourceClaim, spec: PodSpec, catalog: Catalog) -> list[Result]:
+def by_resource(results: Sequence[Result], claim: ResourceClaim, spec: PodSpec, catalog: DeviceCatalog) -> list[Result]:
     """Returns results that name resources. Those that an earlier attempt has left in the claim name its requests."""
     asked = (name for each in spec.init_containers + spec.containers for name in each.resources.requests)
     by_class = {class_serving(catalog, name): name for name in asked}
@@ -44,7 +44,7 @@ def by_resource(results: Sequence[Result], claim: ResourceClaim, spec: PodSpec, 
     return [each._replace(request=by_class.get(classes.get(each.request, ""), each.request)) for each in results]
 
 
-def plan_extended_claim(pod: PodRef, spec: PodSpec, results: Sequence[Result], catalog: Catalog) -> ExtendedClaim:
+def plan_extended_claim(pod: PodRef, spec: PodSpec, results: Sequence[Result], catalog: DeviceCatalog) -> ExtendedClaim:
     """Shares the devices out among the containers. Each result's request is the name of a resource.
 
     An init container uses devices that later containers get after it. So there is one request for each run of devices

@@ -37,7 +37,7 @@ class Leftovers:
         self._is_leading = True
         for claim in self._claims.values():
             self._suspect_consumers(claim)
-        for pod in self._cluster.devices.askings:
+        for pod in self._cluster.devices.pod_demands:
             if pod.state is State.PENDING:
                 for key in filter(self._has_only_finalizer, _claims_of(pod)):
                     self.suspect(key, PodRef.of(pod))

@@ -16,7 +16,7 @@ from prometheus_client import CollectorRegistry, Counter
 
 from lahar import kube
 from lahar.cluster.devices.allocations import Allocation, DeviceId, Origin, Result
-from lahar.cluster.devices.catalog import Catalog
+from lahar.cluster.devices.catalog import DeviceCatalog
 from lahar.kube.verbs import collection_path, object_path
 from lahar.objects import Metadata, Pod, convert, decode
 from lahar.objects.devices import FINALIZER, Consumer, ResourceClaim, ResourceClaimSpec
@@ -53,7 +53,7 @@ class ClaimWriter:
     """Writes claims side by side, and each claim's writes in order."""
 
     def __init__(
-        self, client: kube.Client, work_queue: WorkQueue, catalog: Catalog, registry: CollectorRegistry
+        self, client: kube.Client, work_queue: WorkQueue, catalog: DeviceCatalog, registry: CollectorRegistry
     ) -> None:
         self._client = client
         self._catalog = catalog

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable
 from math import inf
 from typing import NamedTuple
 
+from lahar.cluster.job import pause_after
 from lahar.cluster.pod import Pod
 from lahar.lru import LRU
 from lahar.objects.resources import Resources
@@ -16,8 +17,6 @@ from lahar.objects.resources import Resources
 _KINDS_KEPT = 1000
 _FREE_LAPS = 1
 """Two queues may each be owed what the other has, so room may change hands back once."""
-_FIRST_PAUSE = 120.0
-_PAUSE_GROWS = 4.0
 
 
 class Kind(NamedTuple):
@@ -29,6 +28,8 @@ class Kind(NamedTuple):
 
 
 class _History(NamedTuple):
+    """What one kind of pod has won and lost by evictions."""
+
     victims: frozenset[Kind] = frozenset()
     """Pods of these kinds have been evicted for this one."""
     has_lost_since: bool = False
@@ -49,7 +50,7 @@ class Circles:
         for kind in sorted(_kinds_of(preemptors) & self.histories.keys(), key=repr):
             _, has_lost_since, laps, lapped_at = self.histories[kind]
             if has_lost_since and laps >= _FREE_LAPS and self._lead_to(lost, kind):
-                pause = _FIRST_PAUSE * _PAUSE_GROWS ** min(laps - _FREE_LAPS, 10)
+                pause = pause_after(laps - _FREE_LAPS)
                 return laps, pause, lapped_at + pause
         return None
 

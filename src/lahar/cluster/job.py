@@ -23,11 +23,10 @@ from lahar.objects.selectors import all_accept
 from lahar.objects.titles import title_of
 from lahar.objects.volcano import USER_LABEL, NetworkTopology, Phase, SubGroupPolicy
 
-_FIRST_PAUSE = 120.0
-"""If a job's first victims did not let it start, it gets no more until so many seconds after they were chosen."""
-_PAUSE_GROWS = 4.0
-
 T = TypeVar("T")
+
+_FIRST_PAUSE = 120.0
+_PAUSE_GROWS = 4.0
 
 PODS_AWAITED = 60.0
 """Room is kept for so many seconds for an admitted job's pods. Pods that never come must not keep it for ever."""
@@ -128,6 +127,11 @@ class Charged(NamedTuple):
     is_preemptable: bool
 
 
+def pause_after(earlier_pauses: int) -> float:
+    """Returns the seconds for which a preemptor whose evictions have come to nothing gets no more victims."""
+    return _FIRST_PAUSE * _PAUSE_GROWS ** min(earlier_pauses, 10)
+
+
 @dataclass(slots=True)
 class PreemptionHistory:
     """The evictions that were carried out for a job, and have not started it yet.
@@ -156,7 +160,7 @@ class PreemptionHistory:
         if was_refused and not self.has_replaced_a_victim:
             self.has_replaced_a_victim = True
         else:
-            self.pause = _FIRST_PAUSE * _PAUSE_GROWS ** min(self.failures, 10)
+            self.pause = pause_after(self.failures)
             self.paused_until, self.failures = self.evicted_at + self.pause, self.failures + 1
         self.evicted_at = None
 

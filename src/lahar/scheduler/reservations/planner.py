@@ -129,12 +129,15 @@ class Planner:
         """The search has been seen to place these needs, at this version of the nodes."""
 
     def plan(self, job: Job, job_class: JobClass, need: Need, earlier: Sequence[Reservation]) -> Reservation | None:
-        """Returns the job's reservation, or None if waiting would not let it in."""
+        """Returns the job's reservation, or None if waiting would not let it in.
+
+        The caller has asked about the limits that no wait lifts, for the least that the job could be charged.
+        """
         policy = self._policy
         allowance = Allowance(self._cluster, self.timeline, job)
         every = self._search.placer.flavors.of(need, job_class.queue)
         flavors = [each for each in every if not over_user_limit(job, each.charge)]
-        if (every and not flavors) or over_user_limit(job, need.first_choice()):
+        if every and not flavors:
             return None
         charge, masks = self._choose_among(flavors, job_class, need, allowance)
         within_limits: Check = partial(policy.over_limit, job_class.queue, charge)

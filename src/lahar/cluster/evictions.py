@@ -59,7 +59,7 @@ class EvictionCount:
         try:
             if self.annotation in annotations:
                 self.pods = msgspec.json.decode(annotations[self.annotation], type=_Stored).pods
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, RecursionError) as error:
             self.problem = str(error)
 
     def within_hour_of(self, now: float) -> int:

@@ -64,6 +64,12 @@ def test_a_count_that_cannot_be_read_is_taken_for_a_spent_budget(start, admin, v
     assert (audit.victims, stored(admin)) == ([], 3)
 
 
+def test_a_count_that_is_nested_without_end_is_only_unreadable():
+    count = EvictionCount(["volcano"])
+    count.read({COUNT: '{"more":' + "[" * 100_000})
+    assert count.problem
+
+
 def test_nobody_is_evicted_while_the_count_cannot_be_written(start, admin, view, proxy):
     admin.create(queue("root"), *occupied("a"), *urgent("preemptor"))
     proxy.inject(Answer(403), "^PATCH .*/queues/root$", ALWAYS)

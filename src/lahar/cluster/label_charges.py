@@ -119,9 +119,10 @@ class LabelCharges:
             }
             for node in table:
                 is_same = (places.get(node), offered.get(node)) == (self._places.get(node), self._offered.get(node))
-                for pod in () if is_same else node.pods:
-                    self.move(pod, pod.state, node)
-                    changed.append(pod)
+                if not is_same:
+                    for pod in node.pods:
+                        self.move(pod, pod.state, node)
+                        changed.append(pod)
         total = Tally()
         for node, amounts in self._offered.items():
             if node.is_open:

@@ -250,9 +250,10 @@ class SparkApplication(Workload, frozen=True):
             yield (
                 not_yet("the executors", "the driver") + f": set batchScheduler: {SCHEDULER_NAME} to plan them with it"
             )
-        for key in () if self._has_group else (QUEUE_ANNOTATION, MIN_MEMBER_ANNOTATION):
-            if key in self.metadata.annotations:
-                yield f"{key} has no effect, as its operator does not pass it on to the pods"
+        if not self._has_group:
+            for key in (QUEUE_ANNOTATION, MIN_MEMBER_ANNOTATION):
+                if key in self.metadata.annotations:
+                    yield f"{key} has no effect, as its operator does not pass it on to the pods"
 
     def _pod_metadata(self, name: str) -> Metadata:
         role = self.spec.role(name)

@@ -300,6 +300,8 @@ class TrainJobWorkload(Workload, frozen=True):
                 "on a cluster its gang would never form, as its operator counts those pods in the minimum:"
                 " remove the runtime's podGroupPolicy, since a JobSet is a gang without it"
             )
-        for key in () if self.policy.volcano or self.policy.coscheduling else (QUEUE_ANNOTATION, MIN_MEMBER_ANNOTATION):
+        if self.policy.volcano or self.policy.coscheduling:
+            return
+        for key in (QUEUE_ANNOTATION, MIN_MEMBER_ANNOTATION):
             if key in self.metadata.annotations and key not in self.jobset.metadata.annotations:
                 yield f"{key} has no effect, as its operator does not pass it on: put it on the runtime's template"

@@ -88,9 +88,10 @@ class NodeGroup(Plugin, ChargesByLabel):
 
     def label_charges(self, queues: Sequence[Queue]) -> Iterator[LabelCharge]:
         for limits in (queue.node_group_limits for queue in queues):
-            for name in () if isinstance(limits, str) else limits:
-                resource, _, group = name.partition(IN_GROUP)
-                yield LabelCharge(_GROUP_LABEL, group, resource, name)
+            if not isinstance(limits, str):
+                for name in limits:
+                    resource, _, group = name.partition(IN_GROUP)
+                    yield LabelCharge(_GROUP_LABEL, group, resource, name)
 
     def flaw(self, job: Job) -> Reason | None:
         if job.queue:

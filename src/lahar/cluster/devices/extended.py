@@ -43,9 +43,10 @@ class ExtendedResources:
         for resource, class_name in sorted((inventory.extended_resources | implicit).items()):
             bits, error = inventory.classes[class_name]
             own_devices = count_of(bits >> len(inventory.remote))
-            for index in () if error else own_devices.nonzero()[0].tolist():
-                self.classes[resource] = class_name
-                self._by_node.setdefault(inventory.nodes[index].name, {})[resource] = int(own_devices[index])
+            if not error:
+                for index in own_devices.nonzero()[0].tolist():
+                    self.classes[resource] = class_name
+                    self._by_node.setdefault(inventory.nodes[index].name, {})[resource] = int(own_devices[index])
 
     def added_to(self, facts: NodeFacts) -> NodeFacts:
         """Returns the node with the resources that its devices serve. One that it lists itself is left alone."""

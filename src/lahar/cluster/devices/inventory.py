@@ -93,8 +93,9 @@ class Inventory:
         """These nodes reach a pool that is incomplete or invalid, so nobody can tell what all their devices are."""
         self._catalog = catalog
         for pool in catalog.pools():
-            for spec in () if pool.is_valid else pool.slices:
-                self.partly_known |= _nodes_reaching(spec, nodes)
+            if not pool.is_valid:
+                for spec in pool.slices:
+                    self.partly_known |= _nodes_reaching(spec, nodes)
             self.counters |= pool.counters
             if pool.counters and len({offer.node for offer in pool.offers}) > 1:
                 self.wide.update(offer.id for offer in pool.offers)

@@ -24,7 +24,7 @@ from lahar.scheduler.model.proposal import Assignment
 from lahar.scheduler.model.settings import Brake
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.placement.attempt import assign_all
-from lahar.scheduler.placement.domains import is_well_laid
+from lahar.scheduler.placement.domains import keeps_topology
 
 
 def withdraw_disowned_evictions(cycle: Cycle) -> Iterator[Decision]:
@@ -145,7 +145,7 @@ def _assign(cycle: Cycle, job: Job, assignments: Sequence[Assignment], state: St
     minimums = cycle.policy.preemption_minimums(job)
     if job.spec.topology or job.subgroups:
         nodes = {pod: node for pod, _, node in assignments}
-        if not is_well_laid(job, nodes, minimums, cycle.placer.counts.network):
+        if not keeps_topology(job, nodes, minimums, cycle.placer.counts.network):
             return None
     shortfall = Shortfall(missing_of(job, minimums))
     for assignment in assignments:

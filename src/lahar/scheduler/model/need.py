@@ -77,8 +77,9 @@ def topology_constraint_of(
 
 
 def occupied_by(pods: Iterable[Pod]) -> frozenset[Node]:
-    """Returns the nodes that tie a job to a domain. A victim that may yet be reprieved counts, and a deleted pod does
-    not.
+    """Returns the nodes that tie a job to a domain.
+
+    A victim that may yet be reprieved counts, and a deleted pod does not.
     """
     return frozenset(
         [pod.node for pod in pods if pod.node and pod.deletion_deadline is None and pod.state not in _UNTIED]

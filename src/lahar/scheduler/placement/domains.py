@@ -195,7 +195,7 @@ def _commonest(need: Need) -> Shape:
     return pods_by_shape(need.pod_sets).most_common(1)[0][0]
 
 
-def is_well_laid(job: Job, assignments: Mapping[Pod, Node], minimums: Iterable[Minimum], network: Network) -> bool:
+def keeps_topology(job: Job, assignments: Mapping[Pod, Node], minimums: Iterable[Minimum], network: Network) -> bool:
     """Returns whether, with these pods on these nodes, their subgroups would be whole and every limit kept."""
 
     def is_close_enough(topology: NetworkTopology | None, pods: Mapping[Pod, None]) -> bool:

@@ -181,8 +181,8 @@ class _Decision:
 
     def _advance_live_job(self) -> None:
         job, succeeded, counts = self._job, len(self._memory.succeeded), self._counts()
-        is_torn = self._group is not None and self._group.status.phase == Phase.UNKNOWN
-        reactions = policies.reactions(job, self._staying, self._memory, int(self._now), is_torn=is_torn)
+        is_broken = self._group is not None and self._group.status.phase == Phase.UNKNOWN
+        reactions = policies.reactions(job, self._staying, self._memory, int(self._now), is_broken=is_broken)
         self._wake_at = min((each.due for each in reactions), default=inf)
         if succeeded >= (job.rules.min_success or inf):
             self._end(JobPhase.COMPLETED, Notice("MinSuccess", f"{succeeded} pods have succeeded"))
@@ -203,9 +203,10 @@ class _Decision:
         due.sort(key=attrgetter("rank"))
         whole = [each for each in due if each.action in (*_ENDING_IN, Action.RESTART_JOB)][:1]
         first, restarted = (whole or due)[0], set[Replica]()
-        for each in () if whole else due:
-            if each.event.replicas[0] not in restarted:
-                restarted |= each.restarted(self._job)
+        if not whole:
+            for each in due:
+                if each.event.replicas[0] not in restarted:
+                    restarted |= each.restarted(self._job)
         why = Notice(first.event.name, f"{first.action}, because {first.event.description}")
         if first.event.name is policies.EventName.TASK_COMPLETED:  # It is not to act again if the job is resumed.
             del self._memory.noticed[policies.completion_key(first.event.replicas[0].task)]

@@ -66,15 +66,15 @@ def completion_key(task: str) -> str:
     return f"{EventName.TASK_COMPLETED}/{task}"
 
 
-def reactions(job: Job, pods: Mapping[Replica, JobPod], memory: Memory, now: int, *, is_torn: bool) -> list[Reaction]:
+def reactions(job: Job, pods: Mapping[Replica, JobPod], memory: Memory, now: int, *, is_broken: bool) -> list[Reaction]:
     """Returns the reactions to all that holds now, and keeps in `memory` the times of only those events that have one.
 
-    `pods` are those that are not on their way out. `is_torn` says whether the job's PodGroup is `Unknown`.
+    `pods` are those that are not on their way out. `is_broken` says whether the job's PodGroup is `Unknown`.
     """
     found: list[Reaction] = []
     if job.rules.policies or any(task.policies for task in job.rules.tasks):
         events = (*_of_pods(job, pods, memory), *_of_tasks(job, pods, memory, now))
-        if is_torn and (event := _unknown(job, pods, memory, now)):
+        if is_broken and (event := _unknown(job, pods, memory, now)):
             events += (event,)
         found = [reaction for event in events if (reaction := _reaction_to(event, job))]
     memory.evicted = {

@@ -126,7 +126,9 @@ class VolcanosController:
         if keys := [suspects[uid].metadata.key for uid, verdict in self._verdicts.items() if verdict]:
             return f"the pod {min(keys)} runs it"
         # A controller manager whose Job controller is off holds the same Lease.
-        for namespace in () if False in self._verdicts.values() else self._namespaces:
+        if False in self._verdicts.values():
+            return None
+        for namespace in self._namespaces:
             lease = await kube.get(self._client, LEASE, Metadata(PROGRAM, namespace), _Lease)
             if lease and lease.is_held:
                 return f"it holds the Lease {lease.metadata.key}"

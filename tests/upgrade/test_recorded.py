@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import tomllib
 
 import pytest
 import yaml
@@ -11,7 +12,7 @@ from lahar import plugin
 from testbed.helm import CHART, helm
 from tests.commands import lahar
 from tests.extending.manual import PUBLIC, assert_has, rows
-from tests.manual.pages import PAGES
+from tests.manual.pages import PAGES, ROOT
 from tests.manual.reader import Reader
 from tests.upgrade.release import DUMPED_AT, PLUGINS_PAGE, RECORDED, tutorials_plugin
 
@@ -55,3 +56,8 @@ def test_its_values_give_the_same_release_as_todays_defaults(binaries, tmp_path)
         return [each | {"data": "random"} if each["kind"] == "Secret" else each for each in rendered if each]
 
     assert manifests(reused) == manifests(CHART, f"--values={RECORDED / 'values.yaml'}") == manifests(CHART)
+
+
+def test_its_version_is_not_used_again():
+    """Otherwise pip would keep the former package, and a node would run the former image with the new chart's flags."""
+    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] != "0.1.0"

@@ -4,9 +4,10 @@ import pytest
 
 from lahar.plugin import Plugin
 from lahar.scheduler.reservations import forecast
-from testbed import builders as b, storage
+from testbed import builders as b, devices as d, storage
 from tests.scheduler.harness import NOW, World, plan
 from tests.scheduler.reservations.scenes import HOUR, expected, job, nodes, one_idle_node, reserving
+from tests.scheduler.test_work_in_a_mess import calls_of
 
 
 @pytest.mark.parametrize(("runtime", "starts"), [("1h", True), ("2h", True), ("2h1s", False), (None, False)])
@@ -221,3 +222,22 @@ def test_pods_go_round_the_seats_that_a_filter_needs_and_it_is_asked_only_about_
     assert len(set(world.cycle().binds.values())) == 70
     assert expected(world) == {"big": HOUR}
     assert asked.count(7) < 70 * 40
+
+
+def test_a_reservation_for_devices_does_not_try_out_the_end_of_every_pod_that_has_some():
+    def moves_beside(running):
+        manifests = [d.device_class(), d.resource_claim("big", d.request("gpus", 2))]
+        manifests += [job("big", 1, "1h", gpu=0, cpu=1, spec=d.claiming("big"))]
+        for i in range(running):
+            name, on = f"old-{i}", f"n{i // 2}"
+            # The two pods of each node are four places apart in the order in which all end.
+            group, pod = job(name, 1, f"{10 + i // 2 + 4 * (i % 2)}m", on=on, gpu=0, cpu=1, spec=d.claiming(name))
+            pod["metadata"]["uid"] = name
+            manifests += [b.node(on), d.resource_slice(on, d.gpus(2)), group, pod]
+            manifests += [d.allocated_claim(name, on, [f"gpu-{i % 2}"], consumers=[pod])]
+        world = World(manifests, config=reserving())
+        moves = calls_of(world.cycle, "Transaction.move")
+        assert expected(world) == {"big": 14 * 60}
+        return moves
+
+    assert 0 < moves_beside(200) <= moves_beside(50)

@@ -27,6 +27,8 @@ from lahar.scheduler.reservations.timeline import Indices, Timeline
 
 _SIMULATED_PODS = 32
 """A simulation costs half a millisecond a pod, so a larger gang that needs only room is packed by counts."""
+_LEAP = 4
+"""A search that starts from the nearest steps looks this many times further ahead after each failure."""
 
 
 class EarliestStart(NamedTuple):
@@ -159,9 +161,14 @@ class Forecast:
         # The count is nearly always right, so its step is tried before any other.
         if assignments_at(steps[0]):
             return steps[0], assignments_at(steps[0])
-        if not assignments_at(steps[-1]):
-            return None
-        step = steps[bisect_left(steps, True, hi=len(steps) - 1, key=lambda step: bool(assignments_at(step)))]
+        # A count is blind to devices and volumes, and a later step costs more, as each pod that has any must be moved.
+        last = len(steps) - 1
+        reach = min(_LEAP, last) if any(shape.allocators for shape in self.need.shapes) else last
+        while not assignments_at(steps[reach]):
+            if reach == last:
+                return None
+            reach = min(reach * _LEAP, last)
+        step = steps[bisect_left(steps, True, hi=reach, key=lambda step: bool(assignments_at(step)))]
         return step, assignments_at(step)
 
     def _most(self, shape: Shape, is_placeholder: bool) -> Amounts:

@@ -29,7 +29,7 @@ def simulate(
     """Returns where the job would go once the nodes have so much `free` and these pods have left, or an empty list."""
     cluster = search.cluster
     with cluster.transaction() as future, search.work.without_pauses():
-        for pod in _minded(cluster, need, gone):
+        for pod in _minded(search, need, gone):
             future.move(pod, State.RELEASING, pod.node)
         freed = free - axis.free(cluster.view(Horizon.LATER))
         rows, nodes = freed.nonzero()
@@ -51,19 +51,28 @@ def assignments_of(cluster: Cluster, pods: Sequence[Pod]) -> list[Assignments]:
     return [Assignments(shape, np.array(where, np.intp)) for shape, where in nodes.items()]
 
 
-def _minded(cluster: Cluster, need: Need, gone: Iterable[Pod]) -> list[Pod]:
+def _minded(search: GangSearch, need: Need, gone: Iterable[Pod]) -> list[Pod]:
     """Returns the pods that must be moved one by one. For the rest it is enough to change the nodes' sums."""
-    shapes = list(filter(minds_other_pods, need.shapes))
+    cluster, shapes = search.cluster, list(filter(minds_other_pods, need.shapes))
     if not shapes:
         return []
     near = {pod for shape in shapes for each in shape.terms.selectors for pod in cluster.neighbours.pods_near(each)}
-    has_ports, is_allocated = any(shape.host_ports for shape in shapes), any(shape.allocators for shape in shapes)
+    has_ports, serving = any(shape.host_ports for shape in shapes), _nodes_that_could_serve(search, shapes)
     avoiders = frozenset().union(*(shape.selected_by for shape in shapes))
     return [
         pod
         for pod in gone
         if pod in near
         or (has_ports and pod.shape.host_ports)
-        or (is_allocated and pod.allocators)
+        or (pod.allocators and (serving is None or (pod.node and pod.node.index in serving)))
         or (pod.shape.terms.anti_affinity and any(term.selector in avoiders for term in pod.shape.terms.anti_affinity))
     ]
+
+
+def _nodes_that_could_serve(search: GangSearch, shapes: Sequence[Shape]) -> set[int] | None:
+    """Returns the nodes whose pods may hold devices or volumes that these shapes need, or None if that could be any."""
+    allocated = [shape for shape in shapes if shape.allocators]
+    if any(each.looks_around(shape) for shape in allocated for each in shape.allocators):
+        return None
+    rooms = map(search.placer.counts.room_when_bare, allocated)
+    return {index for room in rooms for index in np.flatnonzero(room).tolist()}

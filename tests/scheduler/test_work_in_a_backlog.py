@@ -211,3 +211,30 @@ def test_a_search_for_victims_pauses_and_decides_the_same(monkeypatch):
     assert max(between_pauses) <= 16 < work.victims_evaluated / 10
     decided = [each for each in decisions if not isinstance(each, Pause)]
     assert decided == [each for each in plain.cycle().decisions if not isinstance(each, Pause)]
+
+
+def reclaiming_beside(lenders, *, annotations=None, borrowed=0):
+    """Each lender runs 8 H100 of which it has `borrowed` some, and a launcher. A further queue wants a whole node."""
+    h100, lenders = "gpu.lahar.sh/H100", [f"q{i:02}" for i in range(lenders)]
+    return World(
+        [node(name, gpu=8, labels={"nvidia.com/gpu.product": "H100"}) for name in lenders],
+        [queue(name, deserved={h100: str(8 - borrowed)}, annotations=annotations) for name in lenders],
+        [gang(f"{name}-gpus", 8, min_member=1, queue=name, on=name, cpu=1, gpu=1) for name in lenders],
+        [gang(f"{name}-launcher", 1, queue=name, on=name, cpu=1) for name in lenders],
+        queue("owed", deserved={h100: "8"}),
+        gang("waiting", 1, queue="owed", cpu=1, gpu=8),
+        config=configuration("capacity"),
+    )
+
+
+@pytest.mark.parametrize("case", [{}, {"borrowed": 8, "annotations": {"lahar.sh/min-runtime": "1h"}}], ids=str)
+def test_reclaim_does_not_look_at_every_pod_of_queues_that_have_nothing_to_give(case):
+    few, many = (reclaiming_beside(lenders, **case) for lenders in (10, 40))
+    assert few.cycle().victims == many.cycle().victims == []
+    assert 0 < many.scheduler.work.victims_evaluated <= few.scheduler.work.victims_evaluated
+
+
+def test_reclaim_finds_the_one_queue_that_has_something_to_give_among_many():
+    world = reclaiming_beside(20, borrowed=8, annotations={"lahar.sh/min-runtime": "1h"})
+    world.apply(queue("q10", deserved={"gpu.lahar.sh/H100": "0"}))
+    assert world.cycle().victims == [f"q10-gpus-{i}" for i in range(8)]

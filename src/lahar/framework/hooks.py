@@ -145,6 +145,7 @@ _ROWS = (
     Hook("preempt_ground", Switch.PREEMPTABLE, _always(Vote.REJECT)),
     Hook("reclaim_ground", Switch.RECLAIMABLE, _always(Vote.REJECT)),
     Hook("shields", None, _always(True)),
+    Hook("shields_from_reclaim", None, _always(False)),
     Hook("victim_order", None, _goes_last, Checker.sort_key),
     # A guard is switched with the ground of the action that asks it, and always holds in a shuffle.
     Hook("guard", None, _the_failure),

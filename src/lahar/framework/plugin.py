@@ -229,6 +229,13 @@ class Plugin(Configurable):
         """
         return False
 
+    def shields_from_reclaim(self, pod: Pod) -> bool:
+        """Provisional. Says whether `reclaim_ground` would reject any victims that include this pod, for any preemptor.
+
+        It only saves work. The answer is kept within a cycle, until the pod's queue holds something else.
+        """
+        return False
+
     def victim_order(self, claim: Claim, queue: Queue) -> SortKey:
         """Returns the key that decides which queue loses pods first. Ties go by the reverse of `queue_order`."""
 

@@ -140,9 +140,12 @@ class Guards:
                 return JUST_BOUND if pod.state is State.BINDING else STILL_STARTING
             if pod.refusal and (pod.refusal.was_for_preemptor or not self._for_preemptor):
                 return pod.refusal
-        if self._for_job and (job := victims[0].job) and job.run and job.run.is_safe and job.queue:
+        return self.of_min_runtime(victims[0].job) or self.of_plugins(victims, for_queue)
+
+    def of_min_runtime(self, job: Job | None) -> Reason | None:
+        if self._for_job and job and job.run and job.run.is_safe and job.queue:
             return WithinMinRuntime(job.queue.limits.min_runtime or 0)
-        return self.of_plugins(victims, for_queue)
+        return None
 
     @staticmethod
     def of_owner(victims: Sequence[Pod]) -> Reason | None:

@@ -63,6 +63,7 @@ class Fit:
         self._usage, self._cards, self._table = usage, cards, table
         self._inventory = inventory = usage.inventory
         self._asked = asked
+        self._resources: dict[int, frozenset[str]] = {}
         self.wants = [want for n, each in enumerate(asked) for want in wants_of(n, each, inventory, served)]
         for name in barred:
             self.wants = [want.without(inventory.classes[name].bits) for want in self.wants]
@@ -147,15 +148,20 @@ class Fit:
         charge = (self._inventory.charge_for(claimed, {}), self._inventory.charge_for(requested, {}))
         return self._charges.setdefault(charge, len(self._charges))
 
-    def resources_on(self, node: int) -> set[str]:
+    def resources_on(self, node: int) -> frozenset[str]:
         """Returns the names under which queues count the node's devices that could be of use."""
+        if (known := self._resources.get(node)) is None:
+            known = self._resources[node] = self._resources_on(node)
+        return known
+
+    def _resources_on(self, node: int) -> frozenset[str]:
         inventory, bits = self._inventory, self.bits[node]
         offers = [inventory.offer(node, bit) for bit in positions_in(bits)]
         # A whole GPU may be short because its partitions are in use, and those are counted under other names.
         if counters := {key for each in offers for key, _ in each.counters}:
             offers += [each for each in inventory.local[node] if any(key in counters for key, _ in each.counters)]
         whole = [Result("", each.id, tuple(each.capacity.items()) if each.is_shareable else None) for each in offers]
-        return set(inventory.charge_for([each for each in whole if each.device.driver], {}))
+        return frozenset(inventory.charge_for([each for each in whole if each.device.driver], {}))
 
     def competes_with(self, other: "Fit") -> bool:
         """Returns whether a pod of one could take a device, or draw on a counter, that a pod of the other needs."""

@@ -135,6 +135,14 @@ class SharePlugin(Plugin, ChargesByLabel):
         holds_unnamed = any(name != PODS and name not in deserved and queue.allocated[name] for name in claim.request)
         return not (holds_unnamed and any(map((deserved.keys() - {PODS}).isdisjoint, queue.kinds)))
 
+    def shields_from_reclaim(self, pod: Pod) -> bool:
+        # What the share does not name comes with what it names, so only a job that has borrowed can lose such a pod.
+        job = pod.job
+        assert job
+        assert job.queue
+        has_named = any(name != PODS and name in self._deserved.get(job.queue, ()) for name in pod.kind)
+        return has_named and not any(job.allocated[name] for name in self._over_share(job.queue))
+
     def reclaim_ground(self, claim: Claim, victims: Sequence[Pod]) -> Vote | Ground:
         """Pods of a queue over its share of something short, for a preemptor that stays within its own.
 

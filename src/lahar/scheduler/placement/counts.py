@@ -76,13 +76,13 @@ class RoomCounter:
         """Returns the room and its sum. Many jobs ask about one shape, so both are kept until a load changes."""
         self._follow_loads()
         if shape.allocators or (counted := self._rooms.get((shape, horizon))) is None:
-            room = self._how_many(shape, [self._free(name, horizon)[0] for name in shape.request], horizon)
+            room = self.how_many(shape, [self._free(name, horizon)[0] for name in shape.request], horizon)
             counted = self._rooms.put((shape, horizon), (room, int(room.sum())))
         return counted
 
     def room_without(self, shape: Shape, bands: tuple[PriorityBand, ...]) -> Amounts:
         """Returns the room once terminating pods have left, and the pods of these priority bands too."""
-        room = self._how_many(shape, [self.free_without(bands, resource) for resource in shape.request])
+        room = self.how_many(shape, [self.free_without(bands, resource) for resource in shape.request])
         if not shape.allocators or any(allocator.looks_around(shape) for allocator in shape.allocators):
             return room
         # Where none of those pods runs, the allocators have no more to give than they would have anyway.
@@ -113,12 +113,12 @@ class RoomCounter:
     def room_when_empty(self, shape: Shape) -> Amounts:
         """Returns the room if every pod that can leave had left."""
         nodes = self._views[Horizon.LATER]
-        return self._how_many(shape, [nodes.allocatable(name) - nodes.used(Staying(name)) for name in shape.request])
+        return self.how_many(shape, [nodes.allocatable(name) - nodes.used(Staying(name)) for name in shape.request])
 
     def room_when_bare(self, shape: Shape) -> Amounts:
         """Returns the room if even the pods that never leave, such as a DaemonSet's, had left."""
         nodes = self._views[Horizon.LATER]
-        return self._how_many(shape, [nodes.allocatable(name) for name in shape.request])
+        return self.how_many(shape, [nodes.allocatable(name) for name in shape.request])
 
     def room_on_open_nodes(self, shape: Shape) -> Amounts:
         """Returns the room for a placeholder. No plugin is asked, since only its size is known."""
@@ -225,8 +225,8 @@ class RoomCounter:
         nodes = self._views[Horizon.LATER]
         return [nodes.domains(term.topology_key) for term in terms] if terms and self.looks_around(shape) else []
 
-    def _how_many(self, shape: Shape, free: list[Amounts], horizon: Horizon | None = None) -> Amounts:
-        """Without a horizon, the allocators are taken to have all that evictions could give them."""
+    def how_many(self, shape: Shape, free: list[Amounts], horizon: Horizon | None = None) -> Amounts:
+        """Counts in what is free of each resource. Without a horizon, the allocators have all that evictions give."""
         each = [amounts // min(asked, LARGEST) for amounts, asked in zip(free, shape.request.values(), strict=True)]
         counts: Amounts = np.maximum(np.minimum(reduce(np.minimum, each), 2**31), 0) * self._rankings.allowed(shape)
         for allocator in shape.allocators:

@@ -17,8 +17,10 @@ from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Shape
 from lahar.cluster.nodes import Amounts, Mask
 from lahar.cluster.pod import EVICTABLE
 from lahar.framework.views import Claim
+from lahar.objects.quantity import PODS
 from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.work import Work
+from lahar.scheduler.placement.domains import Room
 from lahar.scheduler.placement.placer import Placer
 from lahar.scheduler.placement.ranking import has_room
 from lahar.scheduler.preemption.clearing import Candidate, Clearing
@@ -79,6 +81,8 @@ class Candidates:
         """This is true once its costs hold only for masks that the class's next job will not share."""
         self.priced: dict[PriceList, Mask] = {}
         """The nodes that it has asked each list about. Guarded pods on those were passed over without a look."""
+        self.most_room: Room = {}
+        """If the search has counted more closely than by bands, no node can get more room for a shape than this."""
         self._cluster, self._placer, self._prices, self._work, self._smaller = cluster, placer, prices, work, smaller
         self._nodes: dict[Shape, tuple[LazyHeap[Node], int]] = {}
         self._curable: dict[Shape, Mask] = {}
@@ -143,7 +147,8 @@ class Candidates:
 
     def room(self, shape: Shape) -> Amounts:
         """Returns how many such pods each node could take if the whole pool had gone."""
-        return self._placer.counts.room_without(shape, self.pool.bands)
+        room = self._placer.counts.room_without(shape, self.pool.bands)
+        return np.minimum(room, self.most_room[shape]) if shape in self.most_room else room
 
     def known_costs(self, claim: Claim, shape: Shape, wanted: Mask, idle: Amounts) -> Mapping[int, Candidate | None]:
         """Returns each node's candidate for one pod beyond its `idle` room. It may be stale, so it is only a guide.
@@ -195,18 +200,21 @@ class Candidates:
     def _could_add_candidates(self, shape: Shape) -> Mask:
         """Returns the nodes worth evaluating once the smaller pool has run out.
 
-        They are those on which the further bands use something that the shape is short of.
+        They are those on which the further bands use something that the shape is, or may be, short of.
         """
         smaller, nodes = self._smaller, self._cluster.view(Horizon.LATER)
         heap, position = smaller._nodes.get(shape, (None, -1)) if smaller else (None, -1)
         changes = self._cluster.nodes.changes_since(position)
-        if not (smaller and heap and heap.is_exhausted) or changes is None or shape.allocators:
+        looks_around = any(each.looks_around(shape) for each in shape.allocators)
+        if not (smaller and heap and heap.is_exhausted) or changes is None or looks_around:
             return np.ones(len(nodes), np.bool_)
         has_more = np.zeros(len(nodes), np.bool_)
         has_more[[index for index, _ in changes]] = True
         for band in self.pool.bands[len(smaller.pool.bands) :]:
             for resource in shape.request:
                 has_more |= ~has_room(shape, nodes, resource) & (nodes.used((band, resource)) > 0)
+            if shape.allocators:
+                has_more |= nodes.used((band, PODS)) > 0
         return has_more
 
     def _estimates(self, claim: Claim, shape: Shape, nodes: Mask, clashing: Mask) -> list[tuple[Cost, str, Node]]:

@@ -19,6 +19,7 @@ from lahar.scheduler.preemption.clearing import Candidate, Clearing
 from lahar.scheduler.preemption.known import KnownByNode
 from lahar.scheduler.preemption.pool import Pool
 from lahar.scheduler.preemption.reasons import Protected
+from lahar.scheduler.preemption.reclaimable import Reclaimable
 from lahar.scheduler.preemption.units import NO_COST, Cost, Unit, Units
 
 _LISTS_KEPT = 256
@@ -99,6 +100,7 @@ class Prices:
         self.units = units
         self.refusals: LRU[Hashable, tuple[Protected, ...]] = LRU(_LISTS_KEPT)
         """Each of these sums up thousands of guarded pods, which is slow."""
+        self.reclaimable = Reclaimable(cluster, work)
         self._cluster, self._work = cluster, work
         self._lists: LRU[Hashable, PriceList] = LRU(_LISTS_KEPT)
         self._guides: LRU[Hashable, KnownByNode[Candidate | None]] = LRU(_LISTS_KEPT)

@@ -71,6 +71,11 @@ class PreemptionRules:
             return reasons.LeftWithoutQueue()
         return ground
 
+    def never_reclaims(self, pod: Pod) -> bool:
+        """Returns whether the pod is sure to stay, whichever job of another queue asks for its room."""
+        is_guarded = self.guards.of_owner([pod]) or self.guards.of_min_runtime(pod.job)
+        return bool(is_guarded) or any(judge.shields_from_reclaim(pod) for judge in self._first_judges)
+
     def may_take_nomination(self, claim: Claim, nominated: Sequence[Pod]) -> bool:
         """Returns whether the preemptor could evict these nominated pods, had they started."""
         return (

@@ -11,6 +11,8 @@ from functools import partial
 from math import inf
 from operator import itemgetter
 
+import numpy as np
+
 from lahar.cluster import Horizon, Job, Reason
 from lahar.cluster.pod import PLACED, request_of
 from lahar.cluster.priority_bands import Bands, PriorityBand, pods_in
@@ -24,7 +26,7 @@ from lahar.scheduler.model.pending_pods import PendingPods
 from lahar.scheduler.model.proposal import Proposal
 from lahar.scheduler.placement.attempt import pod_orders
 from lahar.scheduler.placement.backtracking import is_worth_backtracking
-from lahar.scheduler.placement.domains import usable_pod_sets
+from lahar.scheduler.placement.domains import Room, usable_pod_sets
 from lahar.scheduler.placement.flavors import Flavor
 from lahar.scheduler.placement.search import GangSearch
 from lahar.scheduler.preemption import reasons
@@ -38,6 +40,8 @@ from lahar.scheduler.preemption.preemptor import Preemptor, claim_of
 from lahar.scheduler.preemption.prices import Prices
 from lahar.scheduler.preemption.rules import PreemptionRules
 
+FEW_VICTIMS = 64
+"""So few pods are all looked at, so that a waiting job's reason can name each guard."""
 _MOST_DEPTHS = 8
 _MOST_FLAVORS = 8
 
@@ -247,9 +251,16 @@ class VictimSearch:
 
     def _greedy(self, preemptor: Preemptor, bands: Bands, *, keeps_shares: bool = False) -> VictimPlan | None:
         """Makes a plan pod by pod, in as few bands as will do."""
-        for fewest in self._depths(preemptor.need, bands):
+        most_room: Room = {}
+        for tries, fewest in enumerate(self._depths(preemptor.need, bands)):
+            # The first bands are often enough. If they are not, a closer count can save the search in all the others.
+            if tries == 1 and self._rules.is_reclaim and pods_in(bands) > FEW_VICTIMS:
+                most_room = self._reclaimable_room(preemptor, bands)
+            if most_room and not self._could_be_enough(preemptor.need, fewest, most_room):
+                continue
             searched = self._rules.with_equals(fewest, bands)
             candidates = self._candidates(preemptor.claim, searched, keeps_shares=keeps_shares)
+            candidates.most_room = most_room
             if plan := (search := GreedySearch(self._search, candidates, preemptor)).run():
                 return plan
             self._has_failed_with_victims |= search.has_failed_with_victims
@@ -259,6 +270,11 @@ class VictimSearch:
             if JUST_BOUND in candidates.pool.protected.values():
                 break
         return None
+
+    def _reclaimable_room(self, preemptor: Preemptor, bands: Bands) -> Room:
+        counts, own = self._placer.counts, [band for band in bands if band.queue is preemptor.claim.queue]
+        room = self._prices.reclaimable.room(self._rules, counts, preemptor.need.shapes, own)
+        return counts.within(preemptor.masks, room)
 
     def _missed_by_greedy(self, preemptor: Preemptor, bands: Bands) -> VictimPlan | None:
         """Chooses the victims first and the nodes after, if a greedy plan could have failed by its own choices."""
@@ -373,9 +389,12 @@ class VictimSearch:
             yield from (every[:depth] for depth in range(len(fewest) + step, len(every), step))
             yield every
 
-    def _could_be_enough(self, need: Need, bands: tuple[PriorityBand, ...]) -> bool:
+    def _could_be_enough(self, need: Need, bands: tuple[PriorityBand, ...], most_room: Room | None = None) -> bool:
         counts = self._placer.counts
-        return counts.could_hold(need, {shape: counts.room_without(shape, bands) for shape in need.shapes})
+        room = {shape: counts.room_without(shape, bands) for shape in need.shapes}
+        return counts.could_hold(
+            need, room | {each: np.minimum(room[each], n) for each, n in (most_room or {}).items()}
+        )
 
     def _candidates(self, claim: Claim, bands: tuple[PriorityBand, ...], *, keeps_shares: bool = False) -> Candidates:
         """Returns the candidates in these bands. Those of a search that `keeps_shares` are not kept."""

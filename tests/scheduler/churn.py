@@ -14,14 +14,17 @@ from collections import Counter
 import pytest
 
 from lahar.cluster.events import BindRefused, EvictionFailed, LoadsMeasured
+from lahar.objects.job_priorities import JobPriority, encode_job_priorities
 from lahar.objects.node_load import Load
+from lahar.objects.podgroups import lasting_uid
 from lahar.objects.quantity import parse_amount
 from lahar.scheduler.model.decisions import Start
 from testbed import builders as b, storage
 from tests.other_gangs import COSCHEDULING, LABEL, QUEUE, SUFFIXES, join
 from tests.scheduler.churn_devices import MODEL, DeviceChurn, vgpu_node_fields
+from tests.scheduler.churn_jobs import JobChurn
 from tests.scheduler.evicting import terminating
-from tests.scheduler.harness import NOW, World, config, stamp
+from tests.scheduler.harness import NOW, World, as_object, config, stamp
 from tests.scheduler.stage import budget
 from tests.scheduler.topology.trees import hypernodes, random_tree
 from tests.scheduler.users_code import Meddle, Whims
@@ -53,6 +56,10 @@ OTHER_GANGS = "other kinds of PodGroup"
 """This one does too."""
 MAINTENANCE = "lahar.sh/maintenance"
 """So does this one, which is named after its annotation."""
+VOLCANO_JOBS = "Volcano Jobs"
+"""This feature and the next have streams of their own too."""
+SPECIAL_RULES = "special rules"
+"""These are the rules that an operator gives one queue or job, and those that few pods have."""
 QUEUES = ("default", "red", "blue")
 NODES = [f"n{i}" for i in range(1, 8)]
 NODE_GROUP = "volcano.sh/nodegroup-name"
@@ -62,6 +69,7 @@ GUARDED = {"volcano.sh/preemptable": "false"}
 GROUP = "scheduling.k8s.io/group-name"
 CHARGED_QUEUE = "lahar.sh/queue"
 USER, HOLD = "lahar.sh/user", "lahar.sh/hold"
+NAMESPACES, JOB_PRIORITIES = "lahar.sh/namespaces", "lahar.sh/job-priorities"
 PER_USER, MIN_RUNTIME = "lahar.sh/max-per-user", "lahar.sh/min-runtime"
 
 _ACTIONS = ("enqueue, allocate, backfill", "allocate, backfill", "backfill, allocate, enqueue")
@@ -136,18 +144,23 @@ class Churn:
             "consolidation": seed % 3 == 0,
             USERS: seed % 5 == 0 or seed % 2,
             MAINTENANCE: seed % 9 in (1, 4),
+            VOLCANO_JOBS: seed % 4 == 2,
+            SPECIAL_RULES: seed % 8 in (3, 6),
             OTHER_GANGS: seed % 5 == 0 or seed % 4 == 1,
         }
         chosen.update(feature for feature, is_on in by_seed.items() if is_on)
         self._of_users = random.Random(-seed - 1)
         self._of_gangs = random.Random(f"gangs {seed}")
         self._of_windows = random.Random(f"windows {seed}")
+        self._of_rules = random.Random(f"rules {seed}")
         self.features = chosen.union(needs).difference(without)
         self.config = self._configuration()
         if USERS_CODE in self.features:
             self._configure_users_code(seed)
         if USERS in self.features and self._of_users.random() < 0.8:
             self._configure_fair_share()
+        if SPECIAL_RULES in self.features:
+            self._configure_special_rules()
         self.store, self.worlds, self.loads, self.tree = {}, [], {}, {}
         self.now = NOW
         self._serial = 0
@@ -166,6 +179,9 @@ class Churn:
             self.submit()
         for _ in range(self.random.randint(1, 3)):
             self.submit_plain("low")
+        self.volcano_jobs = JobChurn(self, seed)
+        for _ in range(2 if VOLCANO_JOBS in self.features else 0):
+            self.volcano_jobs.submit(QUEUES)
 
     def world(self, manifests=None, plugins=(), **options):
         """Returns a scheduler that has just started on the cluster as it stands."""
@@ -192,6 +208,8 @@ class Churn:
                 self._add_users_and_time(manifest)
             if MAINTENANCE in self.features and "uid" not in manifest["metadata"]:
                 self._add_window_or_runtime(manifest)
+            if SPECIAL_RULES in self.features and "uid" not in manifest["metadata"]:
+                self._add_special_rules(manifest)
             manifest["metadata"].setdefault("uid", f"uid-{self._serial}")
             manifest["metadata"].setdefault("creationTimestamp", stamp(NOW - 9000 + self._serial))
             self.store[key_of(manifest)] = manifest
@@ -295,6 +313,10 @@ class Churn:
         events += [event for feature, event in by_feature.items() if feature in self.features]
         for _ in range(self.random.randint(0, 5)):
             self.random.choice(events)()
+        if SPECIAL_RULES in self.features and self._of_rules.random() < 0.1:
+            self.give_priority()
+        if VOLCANO_JOBS in self.features:
+            self.volcano_jobs.stir(QUEUES)
         self.wait(self.random.choice([0, 0, 1, 1, 20, 200]))
 
     def submit(self):
@@ -389,6 +411,8 @@ class Churn:
         self.put(pod)
 
     def resubmit(self, pod):
+        if self.volcano_jobs.owns(pod):
+            return
         for field in ("uid", "creationTimestamp", "deletionTimestamp"):
             pod["metadata"].pop(field, None)
         pod["spec"].pop("nodeName", None)
@@ -445,6 +469,14 @@ class Churn:
             b.pod(f"foreign{self._serial}", on=choose(NODES), cpu=cpu, spec={"schedulerName": "default-scheduler"}),
         ]
         self.put(choose(others))
+
+    def give_priority(self):
+        """Does what `lahar priority` does."""
+        if groups := self.all("PodGroup"):
+            group, root = self._of_rules.choice(groups), self.store.get(("Queue", "root"), b.queue("root"))
+            given = JobPriority(lasting_uid(as_object(group).metadata), self._of_rules.choice(["high", "low"]))
+            root["metadata"]["annotations"][JOB_PRIORITIES] = encode_job_priorities({key_of(group)[1]: given})
+            self.put(root)
 
     def rewire(self):
         self.tree = random_tree(self.random, NODES)
@@ -534,6 +566,24 @@ class Churn:
             "fairshare.enableEnqueueGate": choose([False, False, True]),
         }
         self.config["tiers"][0]["plugins"].insert(1, {"name": "fairshare", "arguments": arguments})
+
+    def _configure_special_rules(self):
+        level = self._of_rules.choice([0, 1])
+        for plugin in self.config["tiers"][1]["plugins"]:
+            if plugin == {"name": "capacity", "enableHierarchy": True}:
+                plugin["arguments"] = {"ancestorReclaimLevel": level}
+
+    def _add_special_rules(self, manifest):
+        choose, meta = self._of_rules.choice, manifest["metadata"]
+        if manifest["kind"] == "Queue" and meta["name"] != "root":
+            manifest["spec"] |= choose([{}] * 4 + [{"reclaimable": False}, {"priority": 1}])
+            rules = [{NAMESPACES: "default"}, {"lahar.sh/non-preemptable-may-borrow": "true"}]
+            meta["annotations"] = meta["annotations"] | choose([{}] * 4 + rules)
+        elif manifest["kind"] == "Pod" and "nodeName" not in manifest["spec"]:
+            # The pods of one job have the same rule.
+            choose, spec = random.Random(group_of(manifest)).choice, manifest["spec"]
+            spec |= choose([{}] * 6 + [{"preemptionPolicy": "Never"}, {"activeDeadlineSeconds": 100}])
+            spec["containers"][0] |= choose([{}] * 7 + [{"ports": [{"containerPort": 80, "hostPort": 80}]}])
 
     def _add_users_and_time(self, manifest):
         """Gives a new job a user, and a new queue its limits. Some jobs state no run time, and so are predicted."""

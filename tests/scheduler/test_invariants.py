@@ -25,8 +25,10 @@ from tests.scheduler.churn import (
     GROUP_LIMITS,
     GUARDED,
     HOLD,
+    JOB_PRIORITIES,
     MAINTENANCE,
     MIN_RUNTIME,
+    NAMESPACES,
     NODE_GROUP,
     PER_USER,
     USER,
@@ -54,6 +56,7 @@ def _treat_backlogs_as_long(monkeypatch, seed):
     """These clusters are small. On every other seed, the short cuts for long backlogs are taken all the same."""
     if seed % 2 == 0:
         monkeypatch.setattr("lahar.scheduler.screen.FEW_CLASSES", 0)
+        monkeypatch.setattr("lahar.scheduler.preemption.search.FEW_VICTIMS", 0)
         monkeypatch.setattr("lahar.scheduler.pending.sizes._FEW_ROWS", 1)
         monkeypatch.setattr("lahar.scheduler.pending.jobs._SHORT_LINE", 0)
         monkeypatch.setattr("lahar.scheduler.actions.loop._TURNS_FOR_A_SEARCH", 100)
@@ -98,6 +101,9 @@ def assert_bind_is_sound(churn, pod, name):
     assert all(held[each] <= parse_amount(each, room[each]) for each in request_of(pod) if each != FPGA)
 
     queue = churn.store["Queue", pod["metadata"]["annotations"][CHARGED_QUEUE]]
+    assert queue["metadata"]["annotations"].get(NAMESPACES) in (None, pod["metadata"]["namespace"])
+    if "ports" in pod["spec"]["containers"][0]:
+        assert sum("ports" in each["spec"]["containers"][0] for each in filter(holds_node, there)) == 1
     if rules := queue["spec"].get("affinity"):
         assert node["metadata"]["labels"][NODE_GROUP] in rules["nodeGroupAffinity"][REQUIRED]
     if churn.devices:
@@ -203,7 +209,9 @@ def assert_laid_out(churn, job, changed, gone):
     assert_close(pods.keys(), spec)
     for policy in spec.get("subGroupPolicy", ()):
         parts = [{key for key, pod in pods.items() if pod["metadata"]["labels"]["part"] == part} for part in "01"]
-        assert not live or sum(len(part & ready) >= policy["subGroupSize"] for part in parts) >= policy["minSubGroups"]
+        assert not live or sum(len(part & ready) >= policy["subGroupSize"] for part in parts) >= policy.get(
+            "minSubGroups", 0
+        )
         for part in (part for part in parts if part & changed):
             assert not part & live.keys() or len(part & ready) >= policy["subGroupSize"]
             assert_close(part, policy)
@@ -212,7 +220,11 @@ def assert_laid_out(churn, job, changed, gone):
 def priority_of(churn, job):
     classes = {each["metadata"]["name"]: each for each in churn.all("PriorityClass")}
     default = next((each for each in classes.values() if each.get("globalDefault")), {"value": 0})
-    return classes.get(churn.store["PodGroup", job]["spec"].get("priorityClassName"), default)["value"]
+    group, root = churn.store["PodGroup", job], churn.store.get(("Queue", "root"))
+    given = json.loads(root["metadata"]["annotations"].get(JOB_PRIORITIES, "{}")).get("jobs", {}) if root else {}
+    if job in given and given[job]["uid"] in (group["metadata"]["uid"], job.rpartition("-")[2]):
+        return classes[given[job]["priorityClass"]]["value"]
+    return classes.get(group["spec"].get("priorityClassName"), default)["value"]
 
 
 def assert_has_ground(churn, eviction, victim):
@@ -231,6 +243,7 @@ def assert_has_ground(churn, eviction, victim):
     elif found := re.fullmatch(r"queue (\w+) holds .+, and its share is .+", ground):
         assert is_reclaim
         assert victim.job != eviction.preemptor
+        assert churn.store["Queue", found[1]]["spec"].get("reclaimable", True)
     elif found := re.fullmatch(r"its \w+ keeps a share of (\S+)%, and the preemptor's comes to (\S+)%", ground):
         assert may_preempt
         assert float(found[1]) >= float(found[2])
@@ -256,6 +269,7 @@ def assert_preemptor_gets_its_minimum(churn, eviction, gone):
     coming = {each.pod.key for each in eviction.nominations or eviction.expected}
     assert coming
     assert coming <= pods_of(churn, eviction.preemptor).keys()
+    assert not all(churn.store["Pod", key]["spec"].get("preemptionPolicy") == "Never" for key in coming)
     # A job that preempts early in a cycle can be a victim later in it.
     own_victims = {each.pod.key for each in eviction.victims}
     assert_gang_is_whole(churn, eviction.preemptor, gone & own_victims, coming)
@@ -447,6 +461,7 @@ def test_with_its_victims_resubmitted_an_unchanging_workload_stops_evicting(seed
             if "deletionTimestamp" in pod["metadata"]:
                 churn.delete(pod)
                 churn.resubmit(pod)
+        churn.volcano_jobs.run()
         churn.run_pods()
         outcome = world.cycle()
         churn.carry_out(outcome)

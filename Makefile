@@ -23,7 +23,7 @@ lint: $(READY) ## Style, types and layers
 sandbox: $(READY) ## A local cluster with simulated nodes and Lahar. CONFIG=file and NODES=file replace its own
 	$(BIN)/python -m testbed.sandbox $(if $(CONFIG),--config '$(CONFIG)') $(if $(NODES),--nodes '$(NODES)')
 
-soak: $(READY) ## Churn and faults for MINUTES, and whether memory stays flat
+soak: $(READY) ## Failover for MINUTES, then churn for as long, and whether memory stays flat
 	$(BIN)/python -m testbed.soak --minutes $(MINUTES)
 
 bench: compiled ## The figures of docs/performance.md. VOLCANO=path adds vc-scheduler; ONLY=names picks some

@@ -15,7 +15,7 @@ from lahar.cluster.events import ObjectDeleted
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
-from lahar.scheduler.model.decisions import Sleep, Start
+from lahar.scheduler.model.decisions import Decision, Sleep, Start
 from testbed.builders import gang, group, queue
 
 NODES, RUNNING, WAITING, ROUNDS = 5000, 150_000, 10_000, 30
@@ -25,20 +25,27 @@ _KINDS = {kind.api.kind: kind for kind in objects.KINDS}
 class Standing:
     def __init__(self, config: dict, now: float) -> None:
         self.cluster = Cluster()
-        self._scheduler = Scheduler(load_configuration(config, BUILT_IN).configuration, on_plugin_failure=print)
-        self._now = now
+        self.scheduler = Scheduler(load_configuration(config, BUILT_IN).configuration, on_plugin_failure=print)
+        self.now = now
 
     def apply(self, *manifests: dict) -> None:
         """From JSON, as from a watch, so that objects share no text by accident."""
         for manifest in manifests:
             self.cluster.apply(objects.decode(msgspec.json.encode(manifest), _KINDS[manifest["kind"]]))
 
+    def delete(self, kind: str, key: str) -> None:
+        self.cluster.apply(ObjectDeleted(_KINDS[kind], key))
+
+    def cycle(self, after: float) -> list[Decision]:
+        self.now += after
+        return list(self.scheduler.cycle(self.cluster, self.now))
+
     def settle(self, starts: int | None = None, after: float = 0.1) -> float:
         """Returns the time of all the cycles that the scheduler asks for. They must start so many jobs, if given."""
-        self._now += after
+        self.now += after
         began, decisions = time.perf_counter(), []
-        while not decisions or decisions[-1].until <= self._now:
-            cycle = self._scheduler.cycle(self.cluster, self._now)
+        while not decisions or decisions[-1].until <= self.now:
+            cycle = self.scheduler.cycle(self.cluster, self.now)
             decisions += [decision for decision in cycle if isinstance(decision, Start | Sleep)]
         if starts is not None:
             require("jobs started", sum(isinstance(decision, Start) for decision in decisions), starts)

@@ -78,8 +78,9 @@ class Admin:
         return self.request("PATCH", path, changes, {"Content-Type": "application/merge-patch+json"})
 
     def delete(self, kind: str, name: str, namespace: str = "default", *, force: bool = False) -> None:
-        """Deletes the object. Unless forced, a bound pod stays as terminating until a kubelet lets it go."""
-        self.request("DELETE", self._resource(kind).path(namespace, name), {"gracePeriodSeconds": 0} if force else {})
+        """Deletes the object as kubectl does. Unless forced, a bound pod is terminating until a kubelet lets it go."""
+        options = {"propagationPolicy": "Background"} | ({"gracePeriodSeconds": 0} if force else {})
+        self.request("DELETE", self._resource(kind).path(namespace, name), options)
 
     def service_account_token(self, name: str, rules: Iterable[dict] = ()) -> str:
         """Returns the token of a new account in the default namespace, which may do what these RBAC rules say,

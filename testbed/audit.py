@@ -22,22 +22,20 @@ _RECONNECT_SECONDS = 0.1
 _LONGEST_HOLD_SECONDS = 3600
 
 
-def auditor(plane: ControlPlane) -> AbstractContextManager["Auditor"]:
-    """Yields an auditor. It must be open before the first bind or eviction that it is to judge."""
-    return in_background(_watching(plane))
-
-
 class Auditor:
     """Judges binds and evictions as they happen, and the whole cluster when it is asked to."""
+
+    PATHS = ("/api/v1/nodes", "/apis/scheduling.volcano.sh/v1beta1/podgroups", "/api/v1/pods")
 
     def __init__(self, admin: Admin) -> None:
         self.victims: list[str] = []
         """The name of each pod that was evicted, with or without need."""
         self.hogs: set[str] = set()
         """The names of the pods that cause pressure on their node. The API does not show that, so the test says it."""
+        self.misdeeds: list[str] = []
+        """What was wrong with the binds and evictions so far."""
         self._admin = admin
-        self._misdeeds: list[str] = []
-        self._seen: dict[str, dict[str, dict]] = {"nodes": {}, "podgroups": {}, "pods": {}}
+        self._seen: dict[str, dict[str, dict]] = defaultdict(dict)
 
     def check(self, *, may_wait: Collection[str] = (), timeout: float = 60) -> None:
         """Returns once nothing is wrong, and otherwise fails with what is.
@@ -46,7 +44,7 @@ class Auditor:
         closed nodes and closed queues, and of no other reason.
         """
         with suppress(AssertionError):
-            eventually(lambda: self._misdeeds or not self.findings(may_wait), timeout=timeout)
+            eventually(lambda: self.misdeeds or not self.findings(may_wait), timeout=timeout)
         findings = self.findings(may_wait)
         assert not findings, "\n".join(findings)
 
@@ -62,13 +60,13 @@ class Auditor:
             missing = max(spec.get("minMember", 1), 1) - sum(map(_counts_for_its_gang, own))
             if missing <= 0:
                 continue
-            if any(map(_stays, own)):
+            if any(map(stays, own)):
                 found.append(f"{_key(group)} is partly bound: it lacks {missing}")
             elif group["metadata"]["name"] not in may_wait and spec.get("queue", "default") in open_queues:
-                waiting = list(filter(_waits, own))
+                waiting = list(filter(waits, own))
                 if len(waiting) >= missing and _first_fit(waiting, nodes, pods) >= missing:
                     found.append(f"{_key(group)} could run, and does not")
-        return self._misdeeds + found
+        return self.misdeeds + found
 
     async def follow(self, client: kube.Client, path: str, on_listed: Callable[[], None]) -> None:
         plural = path.rpartition("/")[2]
@@ -88,10 +86,12 @@ class Auditor:
             return
         seen, item = self._seen[plural], event["object"]
         if plural == "pods" and (before := seen.get(_key(item))):
-            if _waits(before) and holds_node(item):
+            if waits(before) and holds_node(item):
                 self._judge_bind(item)
-            elif _stays(before) and "deletionTimestamp" in item["metadata"] and _is_disrupted(item):
-                self._judge_eviction(before)
+            elif stays(before) and "deletionTimestamp" in item["metadata"] and _is_disrupted(item):
+                self._judge_eviction(
+                    before | {"status": before["status"] | {"conditions": item["status"]["conditions"]}}
+                )
         seen[_key(item)] = item
         if event["type"] == "DELETED":
             del seen[_key(item)]
@@ -100,7 +100,7 @@ class Auditor:
         node = self._seen["nodes"].get(pod["spec"]["nodeName"])
         is_ours = pod["spec"]["schedulerName"] != "default-scheduler"
         if is_ours and node and not request_of(pod) <= room_on(node, self._seen["pods"].values()):
-            self._misdeeds.append(f"{_key(pod)} was bound to {_key(node)}, which had no room for it")
+            self.misdeeds.append(f"{_key(pod)} was bound to {_key(node)}, which had no room for it")
 
     def _judge_eviction(self, victim: dict) -> None:
         """Checks that an eviction is needed.
@@ -115,13 +115,13 @@ class Auditor:
         gang = [pod for pod in pods if _group_of(pod) == _group_of(victim) and _counts_for_its_gang(pod)]
         surplus = len(gang) - (group["spec"].get("minMember", 1) if group else 0)
         if surplus >= 0 and not any(map(self._is_in_the_way, [victim] if surplus else gang)):
-            self._misdeeds.append(f"{_key(victim)} was evicted needlessly")
+            self.misdeeds.append(f"{_key(victim)} was evicted needlessly")
 
     def _is_in_the_way(self, pod: dict) -> bool:
         pods, node = self._seen["pods"].values(), self._seen["nodes"].get(pod["spec"]["nodeName"])
         if node is None:
             return True  # It has gone since, so nobody can tell.
-        waiting, room = list(filter(_waits, pods)), room_on(node, filter(_stays, pods))
+        waiting, room = list(filter(waits, pods)), room_on(node, filter(stays, pods))
         # Nothing is nominated while so slow a victim leaves, so any waiting pod that suits the node may preempt it.
         if pod["spec"]["terminationGracePeriodSeconds"] > _LONGEST_HOLD_SECONDS:
             return any(not request <= room and request <= room_on(node, ()) for request in map(request_of, waiting))
@@ -129,12 +129,16 @@ class Auditor:
         return not sum(map(request_of, coming), Counter()) <= room
 
 
+def auditor(plane: ControlPlane, kind: type[Auditor] = Auditor) -> AbstractContextManager[Auditor]:
+    """Yields an auditor. It must be open before the first bind or eviction that it is to judge."""
+    return in_background(_watching(plane, kind(plane.admin)))
+
+
 @asynccontextmanager
-async def _watching(plane: ControlPlane) -> AsyncIterator[Auditor]:
-    audit = Auditor(plane.admin)
+async def _watching(plane: ControlPlane, audit: Auditor) -> AsyncIterator[Auditor]:
     async with kube.connect(plane.kubeconfig) as client, asyncio.TaskGroup() as group:
         tasks = []
-        for path in ("/api/v1/nodes", "/apis/scheduling.volcano.sh/v1beta1/podgroups", "/api/v1/pods"):
+        for path in audit.PATHS:
             listed = asyncio.Event()
             tasks.append(group.create_task(audit.follow(client, path, listed.set)))
             await listed.wait()
@@ -186,17 +190,17 @@ def _is_open(node: dict) -> bool:
     return is_ready and not (node["spec"].get("unschedulable") or node["spec"].get("taints"))
 
 
-def _waits(pod: dict) -> bool:
+def waits(pod: dict) -> bool:
     is_free = not (pod["spec"].get("schedulingGates") or "deletionTimestamp" in pod["metadata"])
     return is_free and "nodeName" not in pod["spec"] and pod["status"]["phase"] == "Pending"
 
 
-def _stays(pod: dict) -> bool:
+def stays(pod: dict) -> bool:
     return holds_node(pod) and "deletionTimestamp" not in pod["metadata"]
 
 
 def _counts_for_its_gang(pod: dict) -> bool:
-    return _stays(pod) or pod["status"]["phase"] == "Succeeded"
+    return stays(pod) or pod["status"]["phase"] == "Succeeded"
 
 
 def _is_disrupted(pod: dict) -> bool:

@@ -13,12 +13,12 @@ _SERVED = 2**64 - 1
 class VgpuPlugin:
     """Answers for every node."""
 
-    def __init__(self, admin: Admin) -> None:
-        self._admin = admin
+    def __init__(self, admin: Admin, namespace: str = "default") -> None:
+        self._admin, self._namespace = admin, namespace
 
     def admit(self, name: str, *, fails: bool = False) -> dict[str, str]:
         """Admits a bound pod, and returns the cards that were given to each container, by the name that was guessed."""
-        spec, given = self._admin.get("Pod", name)["spec"], {}
+        spec, given = self._admin.get("Pod", name, self._namespace)["spec"], {}
         for container in spec["containers"]:
             if count := int(container.get("resources", {}).get("limits", {}).get(_PREFIX + "vgpu-number", 0)):
                 given |= self._allocate(spec["nodeName"], count, fails=fails)

@@ -19,22 +19,6 @@ CRDS = (
 )
 
 
-def crd(api_version, kind):
-    api_group, version = api_version.split("/")
-    plural, schema = f"{kind.lower()}s", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{api_group}"},
-        "spec": {
-            "group": api_group,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}],
-        },
-    }
-
-
 def other_group(api_version, name, minimum, *, labels=None, annotations=None, **spec):
     size = (
         {"minMember": minimum} if api_version == COSCHEDULING else {"schedulingPolicy": {"gang": {"minCount": minimum}}}

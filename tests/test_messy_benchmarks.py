@@ -5,6 +5,7 @@ import re
 import pytest
 
 from benchmarks import messy
+from benchmarks.messy import together
 from benchmarks.messy.builder import NOW
 from benchmarks.messy.clusters import CLUSTERS
 from benchmarks.process import TooSlowError, run_python
@@ -25,6 +26,11 @@ def test_each_table_has_its_figures():
     tidy, odd, later, simulated = (line for line in messy.measure(1, names, scale=0.1) if re.search(r"\d m?s \|", line))
     assert ("| 160 | 0 |" in tidy, "| 100 | 0 |" in odd) == (True, True)
     assert "over" not in later + simulated
+
+
+@pytest.mark.slow
+def test_the_cluster_with_every_feature_is_played_out():
+    assert [len(each) for each in together.measure(0.1).values()] == [1, 1, together.ROUNDS, together.ROUNDS]
 
 
 def test_a_process_is_stopped_at_its_time_limit():

@@ -14,7 +14,7 @@ from benchmarks.messy.clusters import CLUSTERS, TIDY, MessyCluster, configuratio
 from benchmarks.process import TooSlowError, require, run_python, write_manifests
 from benchmarks.traces import odd_jobs
 
-NAMES = (*(f"messy-{name}" for name in CLUSTERS), "messy-later", "messy-simulate")
+NAMES = (*(f"messy-{name}" for name in CLUSTERS), "messy-later", "messy-together", "messy-simulate")
 
 _MOST_SECONDS = 120
 _GAVE_UP = f"over {_MOST_SECONDS} s"
@@ -27,6 +27,8 @@ def measure(runs: int, names: Collection[str], scale: float = 10) -> Iterator[st
             yield from _first_cycles(clusters, runs, scale, Path(folder))
         if "messy-later" in names:
             yield from _later_cycles(scale / 5)
+        if "messy-together" in names:
+            yield from _together(scale)
         if "messy-simulate" in names:
             yield from _simulation(scale, Path(folder))
 
@@ -71,6 +73,15 @@ def _later_cycles(scale: float) -> Iterator[str]:
         yield f"| The cycles after one pod's end | {_GAVE_UP} in all | |\n"
     else:
         yield f"| The cycles after one pod's end | {1000 * median(seconds):.1f} ms | {1000 * max(seconds):.1f} ms |\n"
+
+
+def _together(scale: float) -> Iterator[str]:
+    yield "| Every feature at once | 100 nodes, 500 jobs | 1,000 nodes, 5,000 jobs | Growth |\n|---|--:|--:|--:|"
+    small, large = (run_python("-m", "benchmarks.messy.together", each).document for each in (scale / 10, scale))
+    for title in small:
+        less, more = median(small[title]), median(large[title])
+        yield f"| {title} | {less:.2f} s | {more:.2f} s | {more / less:.0f} |"
+    yield ""
 
 
 def _simulation(scale: float, folder: Path) -> Iterator[str]:

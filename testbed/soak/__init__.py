@@ -1,1 +1,1 @@
-"""`make soak`: churn and faults on a real control plane, and whether the scheduler's memory stays flat."""
+"""`make soak`: churn, faults and failover on a real control plane, and whether memory stays flat."""

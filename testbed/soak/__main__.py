@@ -1,13 +1,11 @@
-"""Runs the soak, and exits with 1 if an audit fails, if the scheduler ends, or if its memory is not flat."""
+"""Runs the soak test. It exits with 1 if an audit fails, if a process ends by itself, or if memory is not flat."""
 
 import argparse
-import os
 import signal
-import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -18,6 +16,8 @@ from testbed.audit import auditor
 from testbed.control_plane import LOOPBACK, ControlPlane, control_plane
 from testbed.kubelet import kubelet
 from testbed.proxy import proxy
+from testbed.soak import failover
+from testbed.soak.replicas import Replicas
 from testbed.soak.rounds import play
 from testbed.soak.scene import CONFIGURATION
 
@@ -31,67 +31,83 @@ _LOG_LINES_SHOWN = 40
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m testbed.soak", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=15, help="how long to go on (default: 15)")
-    minutes = parser.parse_args().minutes
-    if not 0 < minutes <= 24 * 60:
+    parser.add_argument("--minutes", type=float, default=15, help="how long each part goes on (default: 15)")
+    parser.add_argument("--only", choices=("failover", "memory"), help="run just this part")
+    parser.add_argument("--seed", type=int, default=0, help="chooses the jobs and faults of `failover` (default: 0)")
+    arguments = parser.parse_args()
+    if not 0 < arguments.minutes <= 24 * 60:
         parser.error("--minutes must be above 0, and at most a day")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    parts = {"failover": partial(_failover, seed=arguments.seed), "memory": _memory}
+    chosen = [part for name, part in parts.items() if arguments.only in (None, name)]
+    return 0 if all(_passes(part, arguments.minutes * 60) for part in chosen) else 1
+
+
+def _passes(part: Callable[[ControlPlane, float], bool], seconds: float) -> bool:
     with TemporaryDirectory(prefix="lahar-soak-") as folder, control_plane(Path(folder)) as plane:
         try:
-            with plane.claim_controller():
-                sizes = _soak(plane, minutes * 60)
+            return part(plane, seconds)
         except AssertionError as failure:
-            log = (plane.folder / "lahar.log").read_text().splitlines()
-            print(*log[-_LOG_LINES_SHOWN:], f"audit: failed\n{failure}", sep="\n")
-            return 1
+            # Each line begins with its time.
+            lines = sorted(line for log in plane.folder.glob("lahar-*.log") for line in log.read_text().splitlines())
+            print(*lines[-_LOG_LINES_SHOWN:], f"audit: failed\n{failure}", sep="\n")
+            return False
+
+
+def _failover(plane: ControlPlane, seconds: float, seed: int) -> bool:
+    print(f"failover: jobs arrive for {seconds:.0f} s, and then all must end", flush=True)
+    for what, times in sorted(failover.run(plane, seconds, seed).items()):
+        print(f"{times:7,} {what}")
+    print("audit: passed", flush=True)
+    return True
+
+
+def _memory(plane: ControlPlane, seconds: float) -> bool:
+    with plane.claim_controller():
+        sizes = _play_rounds(plane, seconds)
     print(f"audit: passed in each of {len(sizes):,} rounds")
-    return 0 if is_flat(sizes) else 1
+    verdicts = [is_flat([each[name] for each in sizes], name) for name in sizes[0]]
+    return all(verdicts)
 
 
-def is_flat(sizes: list[float]) -> bool:
+def is_flat(sizes: list[float], of: str = "lahar run") -> bool:
     """Says whether memory has stayed flat, and prints the verdict."""
     if len(sizes) < _FEWEST_ROUNDS:
-        print(f"memory: cannot be judged from fewer than {_FEWEST_ROUNDS} rounds")
+        print(f"memory of {of}: cannot be judged from fewer than {_FEWEST_ROUNDS} rounds")
         return False
     quarter = len(sizes) // 4
     early, late = median(sizes[quarter : 2 * quarter]), median(sizes[-quarter:])
     flat = late <= early * (1 + ALLOWED_GROWTH)
-    print(f"memory: {'flat' if flat else 'growing'}: {early:.1f} MiB in the second quarter, {late:.1f} in the last")
+    verdict = "flat" if flat else "growing"
+    print(f"memory of {of}: {verdict}: {early:.1f} MiB in the second quarter, {late:.1f} in the last")
     return flat
 
 
-def _soak(plane: ControlPlane, seconds: float) -> list[float]:
-    """Plays the rounds, and returns the scheduler's resident MiB after each."""
+def _play_rounds(plane: ControlPlane, seconds: float) -> list[dict[str, float]]:
+    """Returns the resident MiB of the scheduler and of the controller after each round."""
+    (configuration := plane.folder / "scheduler.conf").write_text(yaml.safe_dump(CONFIGURATION))
+    flags = ("--leader-elect=false", f"--listen-address={LOOPBACK}:0")
+    own_flags = (f"--scheduler-conf={configuration}", "--page-address=none", "--enable-metrics")
     sizes, pods, lines = [], 0, 0
-    with kubelet(plane.kubeconfig), auditor(plane) as audit, proxy(plane) as front, _lahar(plane, front.url) as lahar:
-        print("seconds  rounds     pods  evicted  RSS MiB")
+    with (
+        kubelet(plane.kubeconfig),
+        auditor(plane) as audit,
+        proxy(plane) as front,
+        Replicas(plane, front.url, "run", *flags, *own_flags) as scheduler,
+        Replicas(plane, front.url, "controller", *flags) as controller,
+    ):
+        print("seconds  rounds     pods  evicted  MiB of the scheduler and the controller")
         began = time.monotonic()
         while lines < _LINES:
             pods += play(len(sizes), plane.admin, front, audit)
-            assert lahar.poll() is None, "the scheduler has ended"
-            sizes.append(int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(lahar.pid)])) / 1024)
+            sizes.append({each.name: each.resident_mebibytes() for each in (scheduler, controller)})
             elapsed = time.monotonic() - began
             if (due := int(elapsed / seconds * _LINES)) > lines:
-                lines = due
-                print(f"{elapsed:7.0f} {len(sizes):7,} {pods:8,} {len(audit.victims):8,} {sizes[-1]:8.1f}", flush=True)
+                lines, resident = due, " ".join(f"{each:6.1f}" for each in sizes[-1].values())
+                print(f"{elapsed:7.0f} {len(sizes):7,} {pods:8,} {len(audit.victims):8,} {resident}", flush=True)
+        scheduler.check_logs()
+        controller.check_logs()
     return sizes
-
-
-@contextmanager
-def _lahar(plane: ControlPlane, master: str) -> Iterator[subprocess.Popen]:
-    (configuration := plane.folder / "scheduler.conf").write_text(yaml.safe_dump(CONFIGURATION))
-    command = [sys.executable, "-m", "lahar", "run", f"--kubeconfig={plane.kubeconfig}", f"--master={master}"]
-    command += [f"--scheduler-conf={configuration}", "--leader-elect=false", "--page-address=none"]
-    command += ["--enable-metrics", f"--listen-address={LOOPBACK}:0"]
-    environment = os.environ | {"DEBUG_SOCKET_DIR": str(plane.folder)}
-    with (
-        (plane.folder / "lahar.log").open("w") as log,
-        subprocess.Popen(command, stderr=log, env=environment) as process,
-    ):
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 if __name__ == "__main__":

@@ -56,6 +56,8 @@ class Scene:
             *self._gang("claiming", contested, 2, devices=0, rule=d.claiming("shared", templates=["own"])),
             b.pod("plain", namespace=self.name, cpu=f"{self._number + 1}m"),
         ]
+        self.volcano_job = self._volcano_job(contested)
+        """It is restarted once, when one of its pods is deleted."""
         self.claiming = [each for each in self.others if each["metadata"]["name"].startswith("claiming")]
         self.shaken = [
             next(each for each in self.setting + self.others if (each["kind"], each["metadata"]["name"]) == wanted)
@@ -80,6 +82,16 @@ class Scene:
         for pod in pods:
             pod["spec"]["containers"][0]["image"] = _image(pool)
         return [job, *pods]
+
+    def _volcano_job(self, pool: str) -> dict:
+        template = {"spec": b.pod("", cpu=f"{self._number + 1}m", spec={"nodeSelector": {pool: "in"}})["spec"]}
+        spec = {
+            "queue": pool,
+            "tasks": [{"name": self.name, "replicas": 2, "template": template}],
+            "plugins": {"svc": []},
+            "policies": [{"event": "PodEvicted", "action": "RestartJob"}],
+        }
+        return b.manifest("batch.volcano.sh/v1alpha1", "Job", "volcano", meta={"namespace": self.name}, spec=spec)
 
     def _term(self, job: str, topology: str = b.HOSTNAME) -> dict:
         return b.pod_term(topology, **{self.name: job})

@@ -7,7 +7,7 @@ from testbed import builders, helm
 from testbed.admin import RefusedError
 from testbed.clock import Clock
 from testbed.waiting import eventually
-from tests.other_gangs import CRDS, crd
+from tests.other_gangs import CRDS
 from tests.service.harness import LAHAR, RUN
 
 
@@ -36,7 +36,7 @@ def token(account):
 def crds(admin):
     """Installs CRDs for the other kinds of gang."""
     admin.list("PodGroup")  # The client learns that the bare name means Volcano's kind.
-    admin.create(*(crd(*each) for each in CRDS))
+    admin.create(*(builders.crd(*each) for each in CRDS))
 
     def are_served():
         with suppress(RefusedError):

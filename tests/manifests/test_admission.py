@@ -233,7 +233,7 @@ def test_files_are_admitted_by_the_live_clusters_rules(control_plane, admin, hou
     def plan(kubeconfig):
         return lahar("plan", "--cluster", "--config=default", f"--kubeconfig={kubeconfig}", "-", given=dump(new))
 
-    assert "needs 5 cpu" in plan(control_plane.kubeconfig).stdout
+    assert "no room for 5 cpu" in plan(control_plane.kubeconfig).stdout
 
     listable = sorted({kind.api.plural for kind in KINDS})
     token = admin.service_account_token("viewer", [{"apiGroups": ["*"], "resources": listable, "verbs": ["list"]}])

@@ -204,4 +204,5 @@ def test_every_annotation_that_the_core_names_is_kept():
     labels, the_agents = {"volcano.sh/nodegroup-name", "lahar.sh/user", "lahar.sh/history"}, "volcano.sh/task-index"
     only_written = {vgpu.REMAINING_ANNOTATION, vgpu.NODE_ANNOTATION, vgpu.PHASE_ANNOTATION}
     only_written |= {vgpu.TIME_ANNOTATION, vgpu.BIND_TIME_ANNOTATION, "lahar.sh/last-eviction"}
+    labels |= {"volcano.sh/job-name", "volcano.sh/job-namespace"}
     assert named - labels - {the_agents} - only_written - vgpu.RESOURCES <= ANNOTATIONS_READ

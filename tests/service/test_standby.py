@@ -29,6 +29,7 @@ def follower(make):
     settings = SimpleNamespace(
         kinds=KINDS, controllers=(), scheduler_names={"volcano"}, default_queue="default", history_namespace=""
     )
+    settings.endpoints = SimpleNamespace(metrics=None)
     cache, metrics = ObjectCache(client, KINDS), ProcessMetrics(cluster, None)
     driver = make(Dependencies(settings, None, cluster, client, cache, metrics, Health(1)))
     driver._configure(load_configuration(config(["gang"]), BUILT_IN).configuration)

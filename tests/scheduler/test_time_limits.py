@@ -2,7 +2,7 @@
 
 import pytest
 
-from lahar.scheduler.model.decisions import Warn
+from lahar.scheduler.model.decisions import Evict, Warn
 from testbed.builders import gang, node, pod as plain_pod, quantities, queue
 from tests.cluster.test_history import stored_form
 from tests.scheduler.evicting import CLASSES, evicting, job, terminating
@@ -62,6 +62,12 @@ def test_a_job_is_warned_and_then_ended(limits, stated, hours):
     world = world_with(timed(**limits))
     started(world, group_fields=stating(stated))
     assert until_ended(world) == ([hours * HOUR - 600], hours * HOUR)
+
+
+def test_the_default_does_not_end_a_job_that_states_its_run_time_only_on_its_pods():
+    world = world_with(timed(default="1h", max="4h"))
+    started(world, **stating("3h"))
+    assert until_ended(world)[1] == 4 * HOUR
 
 
 def test_a_stated_run_time_ends_nothing_in_a_queue_without_a_time_limit():
@@ -194,13 +200,26 @@ def test_replacing_each_pod_in_turn_does_not_stop_the_clock():
     assert until_ended(world)[1] == HOUR / 2
 
 
+@pytest.mark.parametrize(
+    ("own", "most", "given"), [(30, None, 30), (500 * HOUR, None, HOUR), (500 * HOUR, "3h", 3 * HOUR), (30, "0s", 1)]
+)
+def test_a_long_grace_period_does_not_outlast_the_limit(own, most, given):
+    world = world_with(timed(max="1h"), config=config(["gang"], evictions={"maxGracePeriod": most} if most else {}))
+    started(world, spec={"terminationGracePeriodSeconds": own})
+    world.cycle()
+    world.cycle(after=HOUR - 600)
+    [evict] = [each for each in world.cycle(after=600).decisions if isinstance(each, Evict)]
+    assert [victim.grace_seconds for victim in evict.victims] == [given]
+
+
 def deleted(pod, at, grace):
     metadata = terminating(pod, at + grace)["metadata"] | {"deletionGracePeriodSeconds": grace}
     return pod | {"metadata": metadata}
 
 
 @pytest.mark.parametrize(
-    ("own", "most", "seconds"), [(30, None, HOUR / 2), (500 * HOUR, "1m", HOUR / 2), (500 * HOUR, None, None)]
+    ("own", "most", "seconds"),
+    [(30, None, HOUR / 2), (500 * HOUR, "1m", HOUR / 2), (500 * HOUR, None, HOUR / 2), (500 * HOUR, "500h", None)],
 )
 def test_a_pod_that_its_owner_has_deleted_gets_no_more_grace_than_the_limit_would_give(own, most, seconds):
     settings = config(["gang"], evictions={"maxGracePeriod": most} if most else {})

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
-from math import inf
+from math import ceil, inf
 from operator import attrgetter
 
 from lahar import objects
@@ -313,6 +313,15 @@ class Cluster:
     def is_slow_to_leave(self, pod: Pod) -> bool:
         """Returns whether the pod, if it were evicted, could take longer to end than a preemptor waits."""
         return pod.grace_seconds > LONGEST_WAIT_FOR_VICTIM and self.max_grace > LONGEST_WAIT_FOR_VICTIM
+
+    def grace_at_time_limit(self, pod: Pod) -> int:
+        """Returns the seconds of grace that the pod gets at its job's time limit.
+
+        A pod can go on working in its grace period, and its owner chooses that. So here it is capped even by default.
+        """
+        most = LONGEST_WAIT_FOR_VICTIM if self.max_grace == inf else self.max_grace
+        # Zero would remove the pod, and free its room, while its processes still run.
+        return min(pod.grace_seconds, max(ceil(most), 1))
 
     def takes_nominated_room(self, pod: Pod) -> bool:
         """Returns whether a placed pod stands in room for which another scheduler has since nominated a pod."""

@@ -208,7 +208,8 @@ class EvictionGate:
         # The same victims come up in cycle after cycle, and are reported only in the first.
         self._reported.add(pods := frozenset(proposal.victims))
         if pods not in self._reported_earlier:
-            yield WouldEvict(Evict(action, _key_of(asked_by), (), _described(self._losses(proposal), proposal.victims)))
+            described = self._described(action, self._losses(proposal), proposal.victims)
+            yield WouldEvict(Evict(action, _key_of(asked_by), (), described))
         return OnlyReported(victims)
 
     def queue(self, proposal: Proposal, action: str, asked_by: Job | str, *, is_under_way: bool) -> Evict:
@@ -230,7 +231,7 @@ class EvictionGate:
             cluster.touch(job)
         transaction.commit()
         cluster.wake_waiting_jobs()
-        return Evict(action, _key_of(asked_by), (), _described(losses, proposal.victims), is_under_way)
+        return Evict(action, _key_of(asked_by), (), self._described(action, losses, proposal.victims), is_under_way)
 
     def put_back(self, pods: Iterable[Pod], transaction: Transaction) -> None:
         """Shows these queued victims as staying. To make that final, commit the transaction and `unqueue` them."""
@@ -257,20 +258,18 @@ class EvictionGate:
         is_a_loss = any(pod.deletion_deadline is None for pod in victims)
         return is_a_loss and len(job.pods) > 1 and not self._policy.is_whole(job)
 
+    def _described(self, action: str, losses: Iterable[_Loss], grounds: Mapping[Pod, Reason]) -> tuple[Victim, ...]:
+        victims = []
+        for job, pods, goes_whole in losses:
+            mark = f"{max(pod.created for pod in pods):.0f}" if goes_whole else None
+            for pod in pods:
+                assert pod.node
+                ground = str(grounds[pod].seen_from(pod.namespace))
+                grace = self._cluster.grace_at_time_limit(pod) if action == TIME_LIMIT else pod.grace_seconds
+                has_resisted = bool(pod.failures and pod.failures.has_resisted_eviction)
+                victims.append(Victim(PodRef.of(pod), pod.node.name, job.key, mark, ground, grace, has_resisted))
+        return tuple(victims)
+
 
 def _key_of(asked_by: Job | str) -> str | None:
     return asked_by.key if isinstance(asked_by, Job) else None
-
-
-def _described(losses: Iterable[_Loss], grounds: Mapping[Pod, Reason]) -> tuple[Victim, ...]:
-    victims = []
-    for job, pods, goes_whole in losses:
-        mark = f"{max(pod.created for pod in pods):.0f}" if goes_whole else None
-        for pod in pods:
-            assert pod.node
-            ground = str(grounds[pod].seen_from(pod.namespace))
-            has_resisted = bool(pod.failures and pod.failures.has_resisted_eviction)
-            victims.append(
-                Victim(PodRef.of(pod), pod.node.name, job.key, mark, ground, pod.grace_seconds, has_resisted)
-            )
-    return tuple(victims)

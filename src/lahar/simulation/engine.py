@@ -298,11 +298,13 @@ class Engine:
     def _delete(self, victim: Pod) -> None:
         """Starts a victim's grace period. A replacement is created when that ends."""
         assert victim.job
-        history, deadline = self.histories[victim.job.key], self.now + min(victim.grace_seconds, self._max_grace)
+        is_timed_out = self._cluster.evictions.queued[victim].action == TIME_LIMIT
+        grace = self._cluster.grace_at_time_limit(victim) if is_timed_out else victim.grace_seconds
+        history, deadline = self.histories[victim.job.key], self.now + min(grace, self._max_grace)
         self.evictions += 1
         history.evictions += 1
         self._last_eviction = self.now
-        history.is_timed_out |= self._cluster.evictions.queued[victim].action == TIME_LIMIT
+        history.is_timed_out |= is_timed_out
         self._events.delete(victim, deadline)
         self._at(deadline, partial(self._replace, victim))
         history.running -= 1

@@ -64,7 +64,12 @@ def start_of_run(job: Job, now: float) -> float:
 
 
 def _seconds_for(job: Job, limit: TimeLimit) -> float:
-    """The default is only for a job that is known to state nothing. A mistyped run time must not shorten its time."""
-    is_silent = job.source and not (job.runtime or job.source.metadata.annotations.get(RUNTIME_ANNOTATION))
+    """The default is only for a job that is known to state nothing.
+
+    A run time that is mistyped, or that stands on the pods where it is not read, must not shorten the job's time.
+    """
+    written = [job.annotations, *(pod.annotations for pod in job.pods)]
+    is_stated = job.runtime or any(each.get(RUNTIME_ANNOTATION) for each in written)
+    is_silent = job.source and not is_stated
     default = limit.default if is_silent else None
     return min(job.spec.runtime or default or inf, limit.most or inf)

@@ -74,7 +74,7 @@ class Victim(NamedTuple):
     """If the job goes whole, its PodGroup gets this value for `EVICTING_ANNOTATION` while its pods leave."""
     ground: str
     grace_seconds: int
-    """This is the pod's own grace period, before the configuration caps it."""
+    """This is the pod's own grace period, or what is left of it at a time limit. The configuration may cap it."""
     has_resisted: bool = False
     """This is true if an earlier eviction of the pod was refused or failed."""
 

@@ -46,7 +46,7 @@ class Evictions(Configurable):
     shuffle_rate: Annotated[Rate, Key("shuffleRate")] = 0.2
     """Pods a second, for consolidate, shuffle and release."""
     max_grace: Annotated[Duration | None, Key("maxGracePeriod")] = None
-    """Caps a victim's own grace period."""
+    """Caps a victim's own grace period. If it is not set, the cap at a time limit is an hour, and there is no other."""
     stuck_after: Annotated[Duration, Key("stuckAfter")] = Duration(120)
     """How long past its deletion deadline a pod still counts as room being freed."""
     release_after: Annotated[Period | None, Key("releaseBrokenGangsAfter")] = None

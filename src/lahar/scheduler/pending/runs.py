@@ -85,8 +85,7 @@ class Runs:
         Such a pod is no longer part of its job's run, which may have begun afresh. So its time counts from its own
         start. For any other pod this is infinite.
         """
-        # The grace that is sent is rounded up to whole seconds.
-        has_too_much = pod.deletion_grace > max(min(pod.grace_seconds, self._cluster.max_grace + 1), 0)
+        has_too_much = pod.deletion_grace > max(self._cluster.grace_at_time_limit(pod), 0)
         if not (pod.job and has_too_much and pod.state is State.LINGERING) or pod.namespace == _NEVER_ENDED:
             return inf
         return self._cluster.history.time_limits.limit_of(pod.job, pod.since)

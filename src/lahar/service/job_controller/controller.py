@@ -181,7 +181,7 @@ class JobController:
             raise
         except Exception as error:  # A tenant may write anything in a job, and that must stop no other job.
             self._metrics.failures.inc()
-            log.exception("cannot run the job %s", key)
+            log.exception("cannot run the Volcano Job %s", key)
             await self._refuse(stored, f"the controller has failed on it: {error!r}", progress)
 
     async def _read_and_step(self, stored: StoredJob, progress: _Progress) -> float:

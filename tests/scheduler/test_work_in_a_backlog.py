@@ -8,6 +8,7 @@ import random
 import pytest
 
 from lahar.cluster import State
+from lahar.plugin import Plugin, Vote
 from lahar.scheduler.model.decisions import Pause
 from lahar.service.pausing import with_pauses
 from testbed.builders import apart, gang, node, pod_term, priority_class, quantities, queue
@@ -238,3 +239,37 @@ def test_reclaim_finds_the_one_queue_that_has_something_to_give_among_many():
     world = reclaiming_beside(20, borrowed=8, annotations={"lahar.sh/min-runtime": "1h"})
     world.apply(queue("q10", deserved={"gpu.lahar.sh/H100": "0"}))
     assert world.cycle().victims == [f"q10-gpus-{i}" for i in range(8)]
+
+
+def test_reclaim_takes_a_pod_that_has_borrowed_nothing_for_its_slot_however_many_pods_there_are():
+    world = reclaiming_beside(20, borrowed=4, annotations={"lahar.sh/min-runtime": "1h"})
+    # This queue has borrowed the least, so it is searched last.
+    world.apply(queue("last", deserved=quantities(cpu=100, gpu=7)), node("crowded", gpu=8, pods=1), node("far", gpu=8))
+    world.apply(gang("slot", 1, queue="last", on="crowded", cpu=1))
+    world.apply(gang("borrower", 1, queue="last", on="far", gpu=8, annotations=GUARDED))
+    world.apply(queue("owed", deserved=quantities(gpu=8)), gang("gpus-only", 1, queue="owed", gpu=8))
+    assert world.cycle().victims == ["slot-0"]
+
+
+def test_the_count_for_victims_of_both_kinds_heeds_the_plugins_that_gangreclaim_does():
+    """Here the plugin in the first tier permits every victim, but only for the action to which no switch applies."""
+
+    class Generous(Plugin):
+        name = "generous"
+
+        def reclaim_ground(self, claim, victims):
+            return Vote.PERMIT
+
+    tiers = ["priority", "gang", {"name": "generous", "enableReclaimable": False}], ["predicates", "capacity"]
+    world = World(
+        [priority_class("high", 100), queue("default", deserved=quantities(gpu=8))],
+        [queue("first", deserved=quantities(gpu=1)), queue("second", deserved=quantities(gpu=99))],
+        [node("kept", gpu=8, pods=200), gang("kept", 70, queue="first", on="kept", cpu="1m")],
+        gang("guarded", 1, queue="first", on="kept", gpu=8, annotations=GUARDED),
+        [node("shared", gpu=8), gang("ours", 1, on="shared", gpu=4)],
+        gang("theirs", 1, queue="second", on="shared", gpu=4),
+        gang("urgent", 1, gpu=8, group_fields=HIGH),
+        config=config(*tiers, actions="allocate, gangpreempt, gangreclaim"),
+        plugins=[Generous],
+    )
+    assert world.cycle().victims == ["ours-0", "theirs-0"]

@@ -232,6 +232,7 @@ class Plugin(Configurable):
     def shields_from_reclaim(self, pod: Pod) -> bool:
         """Provisional. Says whether `reclaim_ground` would reject any victims that include this pod, for any preemptor.
 
+        Only victims that hold some of what the preemptor is short of are meant, and a pod's slot does not count.
         It only saves work. The answer is kept within a cycle, until the pod's queue holds something else.
         """
         return False

@@ -312,7 +312,8 @@ class Cycle:
         return VictimSearch(self.search, rules, constraints, prices, inside=inside, longest_grace=longest_grace)
 
     def new_prices(self) -> Prices:
-        return Prices(self.cluster, Units(self.policy, self.cluster.nodes.total, self.now), self.work)
+        units = Units(self.policy, self.cluster.nodes.total, self.now)
+        return Prices(self.cluster, units, self.work, short_cuts=self.setup.short_cuts)
 
     def still_lacks_room(self, job_class: JobClass) -> bool:
         """Returns whether the class was short of room before, and a count shows that it still is."""

@@ -4,7 +4,8 @@ A candidate is a set of victims that would do for one pod. The nodes wait in a h
 the top is evaluated, so the many pods of a job class share one pass over the nodes.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import chain, filterfalse
@@ -81,13 +82,21 @@ class Candidates:
         """This is true once its costs hold only for masks that the class's next job will not share."""
         self.priced: dict[PriceList, Mask] = {}
         """The nodes that it has asked each list about. Guarded pods on those were passed over without a look."""
-        self.most_room: Room = {}
-        """If the search has counted more closely than by bands, no node can get more room for a shape than this."""
+        self._most_room: Room = {}
         self._cluster, self._placer, self._prices, self._work, self._smaller = cluster, placer, prices, work, smaller
         self._nodes: dict[Shape, tuple[LazyHeap[Node], int]] = {}
         self._curable: dict[Shape, Mask] = {}
         self._lists: dict[Shape, PriceList] = {}
         self._holders: dict[tuple[frozenset[str], bool], LazyHeap[Pod]] = {}
+
+    @contextmanager
+    def within(self, most_room: Room) -> Iterator[None]:
+        """Counts on no more room than this for a while. Such a count holds for one preemptor, and for one moment."""
+        self._most_room = most_room
+        try:
+            yield
+        finally:
+            self._most_room = {}
 
     def forget_costs(self) -> None:
         """Drops the costs. Call it when victims have been put back, since any cost may then have fallen."""
@@ -148,7 +157,7 @@ class Candidates:
     def room(self, shape: Shape) -> Amounts:
         """Returns how many such pods each node could take if the whole pool had gone."""
         room = self._placer.counts.room_without(shape, self.pool.bands)
-        return np.minimum(room, self.most_room[shape]) if shape in self.most_room else room
+        return np.minimum(room, self._most_room[shape]) if shape in self._most_room else room
 
     def known_costs(self, claim: Claim, shape: Shape, wanted: Mask, idle: Amounts) -> Mapping[int, Candidate | None]:
         """Returns each node's candidate for one pod beyond its `idle` room. It may be stale, so it is only a guide.

@@ -47,6 +47,9 @@ class JointRules(PreemptionRules):
         with self._as_if_within_share(claim):
             return self._reclaim.ground(claim, victims)
 
+    def never_reclaims(self, pod: Pod) -> bool:
+        return self._reclaim.never_reclaims(pod)
+
     def bands(self, claim: Claim, queues: Iterable[Queue]) -> Iterator[PriorityBand]:
         """Yields the bands of those who have borrowed, and then the queue's own. Without both it yields none."""
         with self._as_if_within_share(claim):

@@ -96,11 +96,11 @@ class PriceList:
 class Prices:
     """All that the searches of one run of an action share. Make a new one once an eviction has been withdrawn."""
 
-    def __init__(self, cluster: Cluster, units: Units, work: Work) -> None:
+    def __init__(self, cluster: Cluster, units: Units, work: Work, *, short_cuts: bool) -> None:
         self.units = units
         self.refusals: LRU[Hashable, tuple[Protected, ...]] = LRU(_LISTS_KEPT)
         """Each of these sums up thousands of guarded pods, which is slow."""
-        self.reclaimable = Reclaimable(cluster, work)
+        self.reclaimable = Reclaimable(cluster, work) if short_cuts else None
         self._cluster, self._work = cluster, work
         self._lists: LRU[Hashable, PriceList] = LRU(_LISTS_KEPT)
         self._guides: LRU[Hashable, KnownByNode[Candidate | None]] = LRU(_LISTS_KEPT)

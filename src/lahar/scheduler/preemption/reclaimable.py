@@ -2,6 +2,9 @@
 
 A priority band stays open to reclaim if any one of its pods could go. So a queue that has borrowed one model of GPU, or
 runs a launcher without any, seems to offer all that it holds. This count leaves out the pods that are sure to stay.
+
+One decision can come sooner for it. A search that meets a pod whose bind is not confirmed waits for that, but it no
+longer meets such a pod on a node where evictions could never be enough.
 """
 
 from collections import Counter, defaultdict
@@ -43,9 +46,11 @@ class Reclaimable:
         """Returns the most pods of each shape that evictions could make room for. The `own` bands count in full."""
         self._catch_up(rules)
         room, bands = {}, tuple(own)
+        # A pod that holds nothing else which the preemptor needs can still be evicted for its slot.
+        slots = self._cluster.view(Horizon.LATER).allocatable(PODS)
         for shape in shapes:
-            free = [counts.free_without(bands, name) + self._totals[name] for name in shape.request]
-            room[shape] = counts.how_many(shape, free)
+            free = {name: counts.free_without(bands, name) + self._totals[name] for name in shape.request}
+            room[shape] = counts.how_many(shape, [slots if name == PODS else each for name, each in free.items()])
             if shape.allocators and not any(each.looks_around(shape) for each in shape.allocators):
                 is_touched = counts.free_without(bands, PODS) > counts.free_without((), PODS)
                 is_touched |= self._totals[_ALLOCATED] > 0

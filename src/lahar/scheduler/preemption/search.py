@@ -260,9 +260,10 @@ class VictimSearch:
                 continue
             searched = self._rules.with_equals(fewest, bands)
             candidates = self._candidates(preemptor.claim, searched, keeps_shares=keeps_shares)
-            candidates.most_room = most_room
-            if plan := (search := GreedySearch(self._search, candidates, preemptor)).run():
-                return plan
+            search = GreedySearch(self._search, candidates, preemptor)
+            with candidates.within(most_room):
+                if plan := search.run():
+                    return plan
             self._has_failed_with_victims |= search.has_failed_with_victims
             if not keeps_shares:
                 self._findings.add(candidates)
@@ -272,6 +273,8 @@ class VictimSearch:
         return None
 
     def _reclaimable_room(self, preemptor: Preemptor, bands: Bands) -> Room:
+        if self._prices.reclaimable is None:
+            return {}
         counts, own = self._placer.counts, [band for band in bands if band.queue is preemptor.claim.queue]
         room = self._prices.reclaimable.room(self._rules, counts, preemptor.need.shapes, own)
         return counts.within(preemptor.masks, room)

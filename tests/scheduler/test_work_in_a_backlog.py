@@ -273,3 +273,17 @@ def test_the_count_for_victims_of_both_kinds_heeds_the_plugins_that_gangreclaim_
         plugins=[Generous],
     )
     assert world.cycle().victims == ["ours-0", "theirs-0"]
+
+
+def test_a_stream_of_new_preemptors_does_not_keep_a_later_one_from_its_turn_for_ever():
+    queues = [queue("default", deserved=quantities(gpu=8)), queue("owed", deserved=quantities(gpu=8))]
+    cluster = [*queues, full(nodes=4, guarded=lambda number: number == 0), gang("z", 1, queue="owed", gpu=8)]
+    world = World(cluster, config=configuration("capacity"))
+    for number in range(12):
+        # Each of these fails, since the only node that it takes runs a guarded pod.
+        fields = {"gpu": 8, "group_fields": HIGH, "spec": {"nodeSelector": {"kubernetes.io/hostname": "n0"}}}
+        world.apply([gang(f"a{number}-{i}", 1, cpu=f"{100 + 20 * number + i}m", **fields) for i in range(20)])
+        if evictions := world.cycle(after=10, in_a_hurry=True).evictions:
+            break
+    assert number > 0
+    assert [each.preemptor for each in evictions] == ["default/z"]

@@ -67,7 +67,7 @@ class Scheduler:
         cycle, reporter, progress = state.cycle, state.reporter, state.cycle.progress
 
         yield from self._catch_up(state, now)
-        cycle.round.begin_cycle(cluster.version)
+        cycle.round.begin_cycle(cluster.version, now)
         if self._has_work(state):
             yield from self._decide(state)
 

@@ -120,3 +120,16 @@ def test_in_a_hurry_the_rest_of_a_floods_status_is_left_until_after_a_new_jobs(c
     assert (queues.status.count("other"), queues.status.count("flood")) == (1, 2 * FEW - 1)
     list(status.reconcile(lambda: False))
     assert queues.status.count("flood") == FLOOD
+
+
+def test_a_flood_that_never_ends_does_not_put_off_the_status_of_an_older_job_for_ever(cache, monkeypatch):
+    monkeypatch.setattr(updater, "_FEWEST_COMPARED", FEW)
+    queues = WorkQueues()
+    status = PodStatusUpdater(None, cache, queues, None)
+    monkeypatch.setattr(updater, "SOON_SECONDS", 0)
+    for number in range(2):
+        status.explain(add_pods(cache, f"flood-{number}", FEW))
+        if number == 0:
+            status.explain(add_pods(cache, "other", 1))
+        list(status.reconcile(lambda: True))
+        assert queues.status.count("other") == number

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from enum import Enum, auto
+from itertools import islice
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from lahar import kube
@@ -78,13 +79,16 @@ class StatusUpdater(ABC, Generic[Shown, Wanted]):
     def _correction(self, shown: Shown, wanted: Wanted | None) -> Correction | None: ...
 
     def reconcile(self, is_hurried: Callable[[], bool]) -> Iterator[None]:
-        """Compares one object a step. In a hurry it leaves some for after the next cycle, behind that one's own."""
+        """Compares one object a step. In a hurry it leaves some for after the next cycle.
+
+        Some that have just changed go first, and then those that have waited longest, so none is put off for ever.
+        """
         fresh, self._to_compare = self._to_compare, {}
-        keys = self._left_over = fresh | self._left_over
-        for position, key in enumerate(list(keys)):
+        self._left_over |= fresh
+        for position, key in enumerate(dict.fromkeys(islice(fresh, _FEWEST_COMPARED // 2)) | self._left_over):
             if position >= _FEWEST_COMPARED and is_hurried():
                 return
-            del keys[key]
+            del self._left_over[key]
             if shown := self._shown.get(key):
                 self._post(key, self._correction(shown, self._wanted.get(key)))
             else:

@@ -18,7 +18,10 @@ from testbed.soak.together import CARD_MEMORY, MAINTENANCE, MODEL, NAME, PER_USE
 from testbed.waiting import eventually
 
 _CHARGED_QUEUE = "lahar.sh/queue"
-_BELOW = ("low", "high")
+_CONDITION_MESSAGE = re.compile(r"(?P<action>[\w ]+?)(?: for \S+/(?P<preemptor>[\w-]+))?:")
+"""It matches `preempt for dept-0/vcjob/job-7: ...`, and the API server's own `Eviction API: evicting`."""
+_LONGEST_BIND = 60
+"""While requests fail, a bind may be seen so many seconds after it was decided."""
 
 
 class PolicyAuditor(Auditor):
@@ -75,11 +78,11 @@ class PolicyAuditor(Auditor):
         others = self.pods()
         staying = [pod, *filter(stays, others)]
         racks = {self._labels_of_node(each)[RACK] for each in staying if self._job_of(each) is job}
+        has_other_model = job.model not in ("", self._labels_of_node(pod)[MODEL])
         broken = {
             "its job is held": job.name in self.held,
-            "it is charged to another queue": pod["metadata"]["annotations"][_CHARGED_QUEUE] != job.queue,
-            "the node has another model": self._gpus_of(pod)
-            and job.model not in ("", self._labels_of_node(pod)[MODEL]),
+            "it is charged to another queue": pod["metadata"]["annotations"].get(_CHARGED_QUEUE) != job.queue,
+            "the node has another model": self._gpus_of(pod) > 0 and has_other_model,
             "its job runs in another rack": job.is_in_one_rack and len(racks) > 1,
             "its job would run into maintenance": _runs_into_maintenance(job, node),
             "a card has no room for it": _is_a_card_overfilled([pod, *filter(holds_node, others)]),
@@ -88,8 +91,11 @@ class PolicyAuditor(Auditor):
         for queue in self._queues_above(job.queue):
             below = [each for each in staying if queue in self._queues_above(self._job_of(each).queue)]
             broken |= self._limits_passed(pod, queue, below)
-        name = pod["metadata"]["name"]
-        self.misdeeds += [f"{name} was bound to {pod['spec']['nodeName']}, but {why}" for why in broken if broken[why]]
+        self._note(f"{pod['metadata']['name']} was bound to {pod['spec']['nodeName']}", broken)
+
+    def _note(self, deed: str, broken: dict[str, bool]) -> None:
+        """`broken` words each way in which the deed could break a rule, and says whether it does."""
+        self.misdeeds += [f"{deed}, but {why}" for why, is_so in broken.items() if is_so]
 
     def _queues_above(self, name: str) -> list[dict]:
         """Returns the queue and its ancestors, but not the root."""
@@ -115,19 +121,26 @@ class PolicyAuditor(Auditor):
         """A victim may be in the way of a limit or of a device, so it is not asked on which node room was needed."""
         job, name = self._job_of(victim), victim["metadata"]["name"]
         message = next(each["message"] for each in victim["status"]["conditions"] if each["type"] == "DisruptionTarget")
-        action, preemptor = re.match(r"([\w ]+?)(?: for \S+/([\w-]+))?:", message).groups()
+        action, preemptor = _CONDITION_MESSAGE.match(message).groups()
         self.evictions[action] += 1
-        broken = {"its budget allows no eviction": job.has_budget}
-        broken["its queue has no such limit"] = action == "timelimit" and job.seconds < inf
-        if gainer := self.jobs.get(preemptor):
-            own = [pod for pod in self.pods() if self._job_of(pod) is gainer]
-            broken |= {
-                "the preemptor is held": gainer.name in self.held,
-                "the preemptor has no nomination": own and not any(map(_has_a_node_or_nomination, own)),
-                "the preemptor is of another queue": action == "preempt" and gainer.queue != job.queue,
-                "it has no lower priority": gainer.queue == job.queue and (job.priority, gainer.priority) != _BELOW,
-            }
-        self.misdeeds += [f"{name} was evicted ({message}), but {why}" for why in broken if broken[why]]
+        broken = {
+            "its budget allows no eviction": job.has_budget,
+            "its queue has no such limit": action == "timelimit" and job.seconds < inf,
+            "no such preemptor is known": action in ("preempt", "reclaim") and preemptor not in self.jobs,
+        }
+        if preemptor in self.jobs:
+            broken |= self._rules_of_preemption(action, job, self.jobs[preemptor])
+        self._note(f"{name} was evicted ({message})", broken)
+
+    def _rules_of_preemption(self, action: str, victim: Job, preemptor: Job) -> dict[str, bool]:
+        pods = [pod for pod in self.pods() if self._job_of(pod) is preemptor]
+        is_lower = (victim.priority, preemptor.priority) == ("low", "high")
+        return {
+            "the preemptor is held": preemptor.name in self.held,
+            "the preemptor has no nomination": bool(pods) and not any(map(_has_a_node_or_nomination, pods)),
+            "the preemptor is of another queue": action == "preempt" and preemptor.queue != victim.queue,
+            "it has no lower priority": preemptor.queue == victim.queue and not is_lower,
+        }
 
 
 def _has_a_node_or_nomination(pod: dict) -> bool:
@@ -158,4 +171,6 @@ def _runs_into_maintenance(job: Job, node: dict) -> bool:
         return False
     start, end = (datetime.fromisoformat(each).timestamp() for each in window.split("/"))
     stated = int(job.runtime[:-1]) * {"m": 60, "h": 3600}[job.runtime[-1]] if job.runtime else 0
-    return start < time.time() + stated and time.time() < end
+    now = time.time()
+    is_under_way = start < now < end
+    return is_under_way or now < start < now - _LONGEST_BIND + stated
